@@ -1,0 +1,1 @@
+"""Races fitproof against its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,57 @@
+"""scikit-learn. Its lasso path fits no intercept, so the data is centred as `Lasso` does it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+
+from benchmarks.contestants.moments import centred_moments
+from benchmarks.exchange import Answer
+from benchmarks.workloads import Array
+
+_MAX_ITER = 100_000  # so that the tolerance alone ends a fit
+
+
+def ols(X: Array, y: Array) -> Answer:
+    """scikit-learn has no standard errors; NumPy adds those of the slopes."""
+    model = linear_model.LinearRegression().fit(X, y)
+    residuals = y - model.predict(X)
+    variance = residuals @ residuals / (len(y) - X.shape[1] - 1)
+    _, gram, _ = centred_moments(X, y)
+    _ = np.sqrt(variance * np.linalg.inv(gram).diagonal())
+    return model.coef_, model.intercept_
+
+
+def _logistic(solver: str, X: Array, y: Array, tol: float) -> Answer:
+    model = linear_model.LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=_MAX_ITER)
+    model.fit(X, y)
+    return model.coef_, model.intercept_
+
+
+logistic_newton = partial(_logistic, "newton-cholesky")
+logistic_lbfgs = partial(_logistic, "lbfgs")
+
+
+def _path(X: Array, y: Array, means: Array, **options: Any) -> Answer:
+    _, coefs, _ = linear_model.lasso_path(
+        X, y - y.mean(), max_iter=_MAX_ITER, check_input=False, **options
+    )
+    return coefs.T, y.mean() - means @ coefs
+
+
+def lasso_path_dense(X: Array, y: Array, alphas: Array, tol: float) -> Answer:
+    means = X.mean(0)
+    centred = np.subtract(X, means, order="F")
+    return _path(centred, y, means, alphas=alphas, tol=tol, precompute=False)
+
+
+def lasso_path_gram(X: Array, y: Array, alphas: Array, tol: float) -> Answer:
+    means, gram, Xy = centred_moments(X, y)
+    return _path(X, y, means, alphas=alphas, tol=tol, precompute=gram, Xy=Xy)
+
+
+def lasso_path_sparse(X: Array, y: Array, alphas: Array, tol: float) -> Answer:
+    means = np.asarray(X.mean(0)).ravel()
+    centring = {"X_offset": means, "X_scale": np.ones_like(means)}
+    return _path(X, y, means, alphas=alphas, tol=tol, precompute=False, **centring)

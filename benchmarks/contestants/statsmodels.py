@@ -1,0 +1,13 @@
+"""statsmodels."""
+
+import numpy as np
+from statsmodels.regression.linear_model import OLS
+
+from benchmarks.exchange import Answer
+from benchmarks.workloads import Array
+
+
+def ols(X: Array, y: Array) -> Answer:
+    fit = OLS(y, np.column_stack([X, np.ones(len(y))]), hasconst=True).fit()
+    _ = fit.bse
+    return fit.params[:-1], fit.params[-1]

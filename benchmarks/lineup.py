@@ -1,0 +1,91 @@
+"""Who races on each workload, and the speed-up that fitproof aims for."""
+
+import sys
+from dataclasses import dataclass
+
+from benchmarks.environments import python_with, rscript_with
+
+Ladder = tuple[float | None, ...]  # loosest first; None where there is no tolerance to set
+
+
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    library: str  # its file in contestants/
+    function: str
+    ladder: Ladder = (None,)
+
+
+@dataclass(frozen=True)
+class Lineup:
+    target: float  # the fastest peer's seconds over fitproof's
+    function: str  # fitproof's, in contestants/fitproof.py
+    peers: list[Contestant]  # the first gives the reference score, and is the one --quick races
+
+
+def _ladder(loosest: int, tightest: int) -> Ladder:
+    return tuple(float(f"1e-{digits}") for digits in range(loosest, tightest + 1))
+
+
+def _adelie(function: str, variant: str = "") -> Contestant:
+    return Contestant(f"adelie {variant}".strip(), "adelie", function, _ladder(6, 14))
+
+
+def _glmnet(function: str) -> Contestant:
+    return Contestant("glmnet", "glmnet", function, _ladder(6, 14))
+
+
+def _glum(function: str) -> Contestant:
+    return Contestant("glum", "glum", function, _ladder(0, 8))
+
+
+def _sklearn(function: str, variant: str = "") -> Contestant:
+    return Contestant(f"scikit-learn {variant}".strip(), "sklearn", function, _ladder(1, 10))
+
+
+_LASSO_PEERS = [
+    _adelie("lasso_path"),
+    _adelie("lasso_path_serial", "(one thread)"),
+    _glmnet("lasso_path"),
+]
+
+LINEUPS = {
+    "ols": Lineup(3, "ols", [
+        _glum("ols"),
+        Contestant("statsmodels", "statsmodels", "ols"),
+        Contestant("scikit-learn", "sklearn", "ols"),
+    ]),
+    "logistic": Lineup(3, "logistic", [
+        _sklearn("logistic_newton", "(newton-cholesky)"),
+        _sklearn("logistic_lbfgs", "(lbfgs)"),
+        _glum("logistic"),
+    ]),
+    "lasso_path_wide": Lineup(2, "lasso_path", [*_LASSO_PEERS, _sklearn("lasso_path_dense")]),
+    "lasso_path_tall": Lineup(1.5, "lasso_path", [
+        _sklearn("lasso_path_gram", "(Gram)"),
+        _adelie("lasso_path_gram", "(Gram)"),
+        _glmnet("lasso_path"),
+    ]),
+    "lasso_path_sparse": Lineup(1.5, "lasso_path", [*_LASSO_PEERS, _sklearn("lasso_path_sparse")]),
+    "logistic_path": Lineup(1.5, "logistic_path", [
+        _adelie("logistic_path"),
+        _adelie("logistic_path_serial", "(one thread)"),
+        _glmnet("logistic_path"),
+    ]),
+    "cox": Lineup(10, "cox", [Contestant("survival", "survival", "cox", _ladder(1, 10))]),
+}  # fmt: skip
+
+
+def worker_command(contestant: Contestant) -> list[str]:
+    """The command that starts the contestant's worker, all but the folder of inputs."""
+    entry = [contestant.library, contestant.function]
+    match contestant.library:
+        case "glmnet" | "survival":
+            return [rscript_with(contestant.library), "benchmarks/worker.R", *entry]
+        case "fitproof":
+            python = sys.executable
+        case "adelie":
+            python = python_with("adelie")
+        case _:
+            python = python_with("peers")
+    return [python, "-m", "benchmarks.worker", *entry]

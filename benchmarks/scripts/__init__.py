@@ -1,0 +1,1 @@
+"""Small programs that the startup workload times as whole processes."""
