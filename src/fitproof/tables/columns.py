@@ -1,0 +1,156 @@
+"""The chosen rows of a table's columns, as numbers or as levels."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fitproof.errors import InputError
+from fitproof.tables.cells import NUMBER, TRUTH, WHOLE, is_gap, is_text, to_number
+from fitproof.tables.table import Table, shown
+
+EXACT_INTEGERS = 2**53
+_FEW_LEVELS = 10
+_FORMATTED = re.compile(r"[-+−(]?[$€£¥￥]?\s?[-+−]?[\d.,][\d.,'’\s]*([eE][-+]?\d+)?[%％€$£)-]?")
+_DATE = re.compile(
+    r"\d{4}[-/年]\d{1,2}\b|\d{4}年|\d{1,2}[-/.]\d{1,2}[-/.]\d{2}|\d{1,2}:\d\d"
+    r"|(\d{1,2}[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-,. ]+\d",
+    re.IGNORECASE,
+)
+
+
+def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
+    """Which rows have a value in every one of the columns."""
+    complete = np.ones(len(table.frame), dtype=bool)
+    for name in names:
+        complete &= ~np.asarray(table.frame[name].array.isna())
+    return complete
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table, seen at the positions `rows`."""
+
+    table: Table
+    rows: NDArray[np.intp]
+
+    def series(self, name: str) -> pd.Series:
+        """A column as it is stored."""
+        column = self.table.frame[name]
+        return column if len(self.rows) == len(column) else column.iloc[self.rows]
+
+    def refuse(self, subject: str, values: Any, bad: NDArray[np.bool_], advice: str) -> None:
+        """Raise InputError for the first row where `bad` holds, if there is one."""
+        if bad.any():
+            first = int(bad.argmax())
+            value, place = shown(np.asarray(values)[first]), self.table.locate(self.rows[first])
+            raise InputError(f"{subject} has {value} in {place}{advice}")
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A column as finite float64. Integers are converted, so no power can wrap around."""
+        column, subject = self.series(name), f"Column {shown(name)}"
+        if column.dtype.kind in "biuf":
+            values = column.to_numpy(dtype=np.float64)
+        elif len(column) == 0:
+            values = np.empty(0)
+        else:
+            self._refuse_dates(name)
+            codes, cells = factorize(column)
+            # The reader has converted what it safely could; "1.234" may still be left in doubt.
+            stored = isinstance(column.dtype, pd.CategoricalDtype)
+            safe = [NUMBER.fullmatch(c) if stored else WHOLE.fullmatch(c) for c in cells]
+            if not all(safe):
+                self._refuse_text(name, ", which is not a number. Correct it, or leave it empty.")
+            values = np.array(cells, dtype=np.float64)[codes]
+        self.refuse(subject, values, ~np.isfinite(values), ". Correct it, or leave it empty.")
+        return values
+
+    def holds_levels(self, name: str) -> bool:
+        """Whether a column is a factor. Text that was meant as numbers or dates is refused."""
+        column = self.series(name)
+        if not is_text(column):
+            return isinstance(column.dtype, pd.CategoricalDtype)
+        self._refuse_dates(name)
+        counts = column.value_counts()
+        counts = counts[[not is_gap(str(cell)) for cell in counts.index]]
+        cells = [str(cell) for cell in counts.index]
+
+        def mostly(found: Iterable[object]) -> bool:
+            return bool(cells) and 2 * counts[list(map(bool, found))].sum() >= counts.sum()
+
+        as_factor = f"If the column holds categories, write C({name})."
+        if cells and all(WHOLE.fullmatch(cell) for cell in cells):
+            if len(cells) > _FEW_LEVELS:
+                raise InputError(
+                    f"Column {shown(name)} holds numbers stored as text. Convert it, or write "
+                    f"I({name}). {as_factor}"
+                )
+        elif mostly(NUMBER.fullmatch(c) or _FORMATTED.fullmatch(c) for c in cells) or (
+            len(cells) > _FEW_LEVELS and mostly(re.match(r"\W*\d", cell) for cell in cells)
+        ):
+            self._refuse_text(
+                name,
+                ", which is not a plain number. Correct it: use one decimal mark throughout, and "
+                f"no units or thousands separators. {as_factor}",
+            )
+        return True
+
+    def levels(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
+        """Each row's code, and the labels of the levels that occur, in their order."""
+        column = self.series(name)
+        if column.dtype.kind == "f":
+            values = column.to_numpy(dtype=np.float64)
+            advice = ", too large to tell levels apart. Store the column as text."
+            self.refuse(f"Column {shown(name)}", values, abs(values) >= EXACT_INTEGERS, advice)
+        return factorize(column)
+
+    def _refuse_text(self, name: str, advice: str) -> None:
+        """Point at the cell that most likely kept a column from being numbers."""
+        codes, cells = factorize(self.series(name))
+        strays = {
+            mark: np.array([np.isnan(to_number(c, mark)) and not is_gap(c) for c in cells])[codes]
+            for mark in ".,"
+        }
+        fewest = min(strays.values(), key=lambda stray: stray.sum() or np.inf)
+        bad = fewest if fewest.any() else np.array([not WHOLE.fullmatch(c) for c in cells])[codes]
+        self.refuse(f"Column {shown(name)}", self.series(name), bad, advice)
+
+    def _refuse_dates(self, name: str) -> None:
+        column = self.series(name)
+        sample = [str(cell) for cell in column.iloc[:100]]
+        if column.dtype.kind in "mM" or 2 * sum(bool(_DATE.match(c)) for c in sample) > len(sample):
+            raise InputError(
+                f"Column {shown(name)} holds dates or times, such as {shown(sample[0])}. Turn it "
+                f"into a number, such as days since the start, or write C({name}) for categories."
+            )
+
+
+def match_levels(labels: list[str], levels: list[str], exact_first: bool) -> list[int]:
+    """Each label's position among the levels, or -1. "01" matches 1, unless that is ambiguous."""
+    exact = {level: position for position, level in enumerate(levels)} if exact_first else {}
+    by_value: dict[object, int] = {}
+    for position, level in enumerate(levels):
+        by_value[_value(level)] = -1 if _value(level) in by_value else position
+    return [exact.get(label, by_value.get(_value(label), -1)) for label in labels]
+
+
+def _value(label: str) -> object:
+    if WHOLE.fullmatch(label) and len(label) < 100:
+        return int(label)
+    return float(label) if NUMBER.fullmatch(label) else TRUTH.get(label.lower(), label)
+
+
+def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
+    """Each value's code, and the labels of the distinct values in ascending order."""
+    codes, values = pd.factorize(column, sort=True)
+    return codes, [_label(value) for value in np.asarray(values)]
+
+
+def _label(value: object) -> str:
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)

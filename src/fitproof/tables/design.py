@@ -1,0 +1,181 @@
+"""From a formula and a table to the arrays that a model is fitted on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from fitproof.errors import InputError
+from fitproof.tables.bases import BASES
+from fitproof.tables.cells import is_text
+from fitproof.tables.coding import code_terms
+from fitproof.tables.columns import EXACT_INTEGERS, Columns, complete_rows
+from fitproof.tables.encoder import Encoder, FormulaTerm
+from fitproof.tables.factors import CATEGORICAL, Factor
+from fitproof.tables.formula import parse_formula
+from fitproof.tables.reading import read_table
+from fitproof.tables.table import Table, listed, shown
+
+_GROUPINGS = ("strata", "cluster")
+
+
+@dataclass(frozen=True)
+class ModelData:
+    """The complete rows of a table, as a formula asks for them.
+
+    Attributes
+    ----------
+    X : ndarray
+        C-contiguous float64, without a column for the intercept. `names` labels its columns.
+    response : Series
+        float64 if numeric; truth values, text and categoricals are left for the family to decode.
+        Its index holds the labels of the rows kept, and `rows` their positions in the table.
+    offset : ndarray or None
+        The sum of the offset() terms.
+    extras : dict of Series
+        The further columns that were asked for, by role, typed like the response.
+    dropped : int
+        The number of rows left out for a missing value.
+    encoder : Encoder
+        Builds X for new rows.
+    """
+
+    X: NDArray[np.float64]
+    names: tuple[str, ...]
+    intercept: bool
+    terms: tuple[FormulaTerm, ...]
+    response: pd.Series
+    offset: NDArray[np.float64] | None
+    extras: dict[str, pd.Series]
+    rows: NDArray[np.intp]
+    dropped: int
+    encoder: Encoder
+
+
+def model_data(
+    formula: str, table: Table, extras: Mapping[str, str | ArrayLike] = MappingProxyType({})
+) -> ModelData:
+    """Apply a formula to a table.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"y ~ log(x) + group"``.
+    table : Table
+    extras : mapping
+        From a role ("weights", "exposure", "event", "strata", "cluster") to a column's name, or
+        to an array with a value for each row. Such columns are left out of ".". Rows of weight
+        zero are left out before anything is learnt, and are not counted as dropped.
+    """
+    sources = {role: _extra(role, given, table) for role, given in extras.items()}
+    parsed = parse_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
+    factors = {f.source: f for term in [*parsed.terms, parsed.offsets] for f in term}
+    used = dict.fromkeys(n for f in [parsed.response, *factors.values()] for n in f.variables)
+    table.require(used)
+    rows, dropped = _choose_rows(table, list(used), sources)
+    columns = Columns(table, rows)
+    response = _response(parsed.response, columns)
+    values = {source: factor.learn(columns) for source, factor in factors.items()}
+    for factor in factors.values():
+        _refuse_identifier(factor, len(rows), factor.source in parsed.swept)
+    coding = code_terms(parsed.terms, parsed.intercept)
+    encoder = Encoder(parsed.response.source, parsed.intercept, factors.values(), coding)
+    X, offset = encoder.assemble(values, columns)
+    return ModelData(
+        X=X,
+        names=encoder.names,
+        intercept=parsed.intercept,
+        terms=encoder.terms,
+        response=response,
+        offset=offset,
+        extras={
+            role: _undecoded(Columns(source, rows), name, role in _GROUPINGS)
+            for role, (source, name) in sources.items()
+        },
+        rows=rows,
+        dropped=dropped,
+        encoder=encoder,
+    )
+
+
+def _extra(role: str, given: str | ArrayLike, table: Table) -> tuple[Table, str]:
+    """The table and column that hold an extra. An array becomes a table of its own."""
+    if isinstance(given, str):
+        table.require([given])
+        return table, given
+    index = table.frame.index
+    if np.asarray(given, dtype=object if isinstance(given, list) else None).shape != index.shape:
+        raise InputError(f"{role} must be a column's name, or {len(index)} values, one a row.")
+    frame = read_table({role: given}).frame
+    if not frame.index.equals(index) and set(frame.index) == set(index) and hasattr(given, "loc"):
+        raise InputError(
+            f"{role} has the table's row labels in another order. Reindex it, or pass an array."
+        )
+    return Table(frame.set_axis(index), lines=table.lines), role
+
+
+def _choose_rows(
+    table: Table, used: list[str], sources: dict[str, tuple[Table, str]]
+) -> tuple[NDArray[np.intp], int]:
+    """The positions of the rows to fit, and the number left out for a missing value."""
+    complete = complete_rows(table, used)
+    for source, name in sources.values():
+        complete &= complete_rows(source, [name])
+    counted = np.ones_like(complete)
+    if "weights" in sources:
+        source, name = sources["weights"]
+        columns = Columns(source, np.flatnonzero(complete_rows(source, [name])))
+        weights = columns.numbers(name)
+        advice = ". Weights cannot be negative."
+        columns.refuse(f"Column {shown(name)}", weights, weights < 0, advice)
+        counted[columns.rows[weights == 0]] = False
+    if not (complete & counted).any():
+        gaps = table.frame[used].isna().sum().sort_values(ascending=False)
+        cause = "every weight is zero or missing" if len(counted) else "the table has no rows"
+        if counted.any() and not complete.any():
+            names = gaps.index[gaps > 0].tolist() or [name for _, name in sources.values()]
+            cause = f"each one lacks a value in one of {listed(names)}"
+        raise InputError(f"No rows are left to fit: {cause}.")
+    return np.flatnonzero(complete & counted), int((counted & ~complete).sum())
+
+
+def _response(factor: Factor, columns: Columns) -> pd.Series:
+    if factor.wrapper in ("offset", *BASES):
+        raise InputError(f"{shown(factor.name)} cannot be the response.")
+    if factor.column:
+        response = _undecoded(columns, factor.column, factor.wrapper in CATEGORICAL)
+    else:
+        index = columns.table.frame.index[columns.rows]
+        response = pd.Series(factor.numbers(columns), index=index, copy=True)
+    if factor.wrapper in CATEGORICAL:
+        response = response.astype("category")
+    return response.rename(factor.name)
+
+
+def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
+    """A column as float64 if it is numeric, and otherwise as truth values, text or categories."""
+    column = columns.series(name)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories()
+    if column.dtype.kind == "b":
+        return column.astype(bool)
+    if is_text(column) and (as_labels or columns.holds_levels(name)):
+        return column.copy()
+    if as_labels and (column.dtype.kind in "mM" or column.abs().max() >= EXACT_INTEGERS):
+        codes, labels = columns.levels(name)
+        return pd.Series(np.array(labels, dtype=object)[codes], index=column.index, name=name)
+    return pd.Series(columns.numbers(name), index=column.index, name=name, copy=True)
+
+
+def _refuse_identifier(factor: Factor, rows: int, swept: bool) -> None:
+    """Names and serial numbers would each get a coefficient, and fit the data perfectly."""
+    count = len(factor.levels)
+    if factor.wrapper is None and count > 4 and count > (rows / 2 if swept else rows - 1):
+        raise InputError(
+            f"Column {shown(factor.name)} has {count} different values in {rows} rows, like an "
+            f"identifier. Leave it out with '- {factor.source}', or write C({factor.source}) to "
+            "fit a coefficient for each value."
+        )

@@ -1,0 +1,73 @@
+"""A table as read, and how messages point at its columns and rows."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fitproof.errors import InputError
+
+
+@dataclass(frozen=True)
+class Table:
+    """A user's data, ready for a formula.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        The data, under text headers.
+    notes : tuple of str
+        Plain sentences on the rows skipped and the cells read as missing.
+    lines : ndarray or None
+        For a file, the line on which each row stands, counted from 1.
+    """
+
+    frame: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    lines: NDArray[np.intp] | None = None
+
+    def locate(self, position: int | np.intp) -> str:
+        """Name the row at a position, for a message."""
+        row = f"row {shown(self.frame.index[[int(position)]].tolist()[0])}"
+        return row if self.lines is None else f"{row} (line {self.lines[position]} of the file)"
+
+    def require(self, names: Iterable[str]) -> None:
+        """Raise InputError unless each name is the header of exactly one column."""
+        counts = Counter(self.frame.columns)
+        for name in names:
+            if counts[name] > 1:
+                raise InputError(f"{counts[name]} columns are named {shown(name)}. Rename them.")
+            if counts[name] == 0:
+                raise InputError(f"There is no column {shown(name)}. {_hint(name, list(counts))}")
+
+
+def shown(value: object) -> str:
+    """Quote a user's value for a message: short, and with control characters escaped."""
+    text = repr(value.item() if isinstance(value, np.generic) else value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def listed(values: Sequence[object], most: int = 10) -> str:
+    """Quote the first few values, and count the rest."""
+    rest = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(map(shown, values[:most])) + rest
+
+
+def _hint(name: str, headers: list[str]) -> str:
+    folded = {header.casefold(): header for header in headers}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
+    nearest += [header for header in folded if name.casefold() in header]
+    if len(headers) == 1 and " " in headers[0]:
+        return (
+            f"The only column is {listed(headers)}. "
+            "In a file, separate the columns by commas, semicolons or tabs."
+        )
+    if not nearest:
+        return f"The columns are {listed(headers)}."
+    header = folded[nearest[0]]
+    advice = "" if header.isidentifier() else " In a formula, put it between backticks (`)."
+    return f"Did you mean {shown(header)}?{advice}"
