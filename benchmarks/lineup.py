@@ -28,11 +28,11 @@ def _ladder(loosest: int, tightest: int) -> Ladder:
 
 
 def _adelie(function: str, variant: str = "") -> Contestant:
-    return Contestant(f"adelie {variant}".strip(), "adelie", function, _ladder(6, 14))
+    return Contestant(f"adelie {variant}".strip(), "adelie", function, _ladder(3, 14))
 
 
 def _glmnet(function: str) -> Contestant:
-    return Contestant("glmnet", "glmnet", function, _ladder(6, 14))
+    return Contestant("glmnet", "glmnet", function, _ladder(3, 14))
 
 
 def _glum(function: str) -> Contestant:
@@ -52,8 +52,9 @@ _LASSO_PEERS = [
 LINEUPS = {
     "ols": Lineup(3, "ols", [
         _glum("ols"),
+        Contestant("scikit-learn (Ridge at alpha 0)", "sklearn", "ols_cholesky"),
+        Contestant("scikit-learn (LinearRegression)", "sklearn", "ols"),
         Contestant("statsmodels", "statsmodels", "ols"),
-        Contestant("scikit-learn", "sklearn", "ols"),
     ]),
     "logistic": Lineup(3, "logistic", [
         _sklearn("logistic_newton", "(newton-cholesky)"),

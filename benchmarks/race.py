@@ -17,8 +17,9 @@ from benchmarks.workloads import WORKLOADS
 SEED = 0
 ROUNDS = 5
 _CACHE = ROOT / ".bench_cache"
-_HOPELESS = 5  # a run is stopped at this many times the leading peer's seconds, plus one second
-_CLOSE = 1.5  # peers within this factor of the leader join the final, as one run can mislead
+_HOPELESS = 5  # a run is stopped at this many times the leading peer's seconds, plus the grace
+_GRACE = 2.0  # seconds, for the cost of a first call
+_CLOSE = 2.5  # peers within this factor of the leader join the final, as one run can mislead
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def _qualify(race: Race, peers: list[Contestant]) -> dict[Contestant, float | No
             if np.isinf(race.track.best).any():
                 runner.run(peer.ladder[-1])  # the reference that looser runs are judged by
             leading = min(map(race.seconds, race.timings), default=PATIENCE)
-            timing = _climb(runner, peer, cap=min(_HOPELESS * leading + 1, PATIENCE))
+            timing = _climb(runner, peer, cap=min(_HOPELESS * leading + _GRACE, PATIENCE))
             race.timings[peer] = timing
             log(f"  {peer.name}: {timing.run.seconds:.3f} s at tolerance {timing.tol}")
     leading = min(map(race.seconds, race.timings), default=PATIENCE)

@@ -13,14 +13,18 @@ from benchmarks.workloads import Array
 _MAX_ITER = 100_000  # so that the tolerance alone ends a fit
 
 
-def ols(X: Array, y: Array) -> Answer:
+def _ols(model: Any, X: Array, y: Array) -> Answer:
     """scikit-learn has no standard errors; NumPy adds those of the slopes."""
-    model = linear_model.LinearRegression().fit(X, y)
+    model.fit(X, y)
     residuals = y - model.predict(X)
     variance = residuals @ residuals / (len(y) - X.shape[1] - 1)
     _, gram, _ = centred_moments(X, y)
     _ = np.sqrt(variance * np.linalg.inv(gram).diagonal())
     return model.coef_, model.intercept_
+
+
+ols = partial(_ols, linear_model.LinearRegression())
+ols_cholesky = partial(_ols, linear_model.Ridge(alpha=0, solver="cholesky"))
 
 
 def _logistic(solver: str, X: Array, y: Array, tol: float) -> Answer:
