@@ -1,0 +1,91 @@
+"""Array types, and the checks that turn a user's numbers into them."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitproof.errors import InputError
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Rows = Indices | slice
+
+EPS = float(np.finfo(np.float64).eps)
+
+# Squares and their sums must fit in a double.
+LARGEST = 1e140
+SMALLEST = 1e-140
+
+
+def real_array(values: Any, name: str) -> NDArray[Any]:
+    """View `values` as an array of real numbers, copying only what is not numeric yet."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries. Drop or fill them first.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}.") from None
+    if array.dtype.kind not in "biuf":
+        kind = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
+        raise InputError(f"{name} must hold real numbers, but it holds {kind}.")
+    return array
+
+
+def refuse_entry(name: str, value: float, where: str) -> InputError:
+    """The error for an entry that is NaN, infinite or too large to square."""
+    if math.isfinite(value):
+        return InputError(f"{name} holds {value:g} at {where}, past {LARGEST:g}. Rescale it.")
+    kind = "NaN" if math.isnan(value) else "infinity"
+    return InputError(f"{name} holds {kind} at {where}. Drop or fill it first.")
+
+
+def vector(values: Any, name: str, size: int | None = None, unit: str = "row") -> Floats:
+    """Copy `values` to a finite vector, with one entry for each `unit`."""
+    array = real_array(values, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must be one-dimensional, but its shape is {array.shape}.")
+    if size is not None and len(array) != size:
+        raise InputError(
+            f"{name} has {len(array)} entries, but there are {size} {unit}s. "
+            f"It needs one for each {unit}."
+        )
+    result = np.array(array, dtype=np.float64)
+    if len(result) and not -LARGEST <= result.min() <= result.max() <= LARGEST:
+        first = int(np.argmin(np.abs(result) <= LARGEST))
+        raise refuse_entry(name, result[first], f"{unit} {first}")
+    return result
+
+
+def non_negative(values: Any, name: str, size: int | None = None, unit: str = "row") -> Floats:
+    """As `vector`, with no entry below zero."""
+    result = vector(values, name, size, unit)
+    if (result < 0).any():
+        first = int(np.argmax(result < 0))
+        raise InputError(
+            f"{name} must not be negative, but it holds {result[first]:g} at {unit} {first}."
+        )
+    return result
+
+
+def number(value: Any, name: str, *, positive: bool = False) -> float:
+    """Check a finite number that is not negative."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    valid = isinstance(value, Real) and math.isfinite(value) and float(value) >= 0
+    if not valid or (positive and value == 0):
+        wanted = "above zero" if positive else "that is not negative"
+        raise InputError(f"{name} must be a finite number {wanted}, not {value!r}.")
+    return float(value)
+
+
+def norm(values: Floats) -> float:
+    """The Euclidean norm of a vector, without the overhead of `numpy.linalg`."""
+    return math.sqrt(values @ values)

@@ -1,0 +1,1 @@
+"""Judges an answer. Imports no solver."""

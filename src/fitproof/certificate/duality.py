@@ -1,0 +1,208 @@
+"""The duality gap of a smooth loss with a separable penalty.
+
+For any u, with v = -Zᵀu, the objective at θ is above the optimum by at most
+
+    [f(η) + f*(u) - u·η] + [h(θ) + h*(v) - v·θ].
+
+Neither bracket is negative, so the sum has no cancellation. The work is to find a u that makes both
+finite and small. It starts as f'(η). A Newton step on the *pinned* columns puts their v exactly where
+it must be, and shrinking brings the rest within the penalty's reach.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, Indices
+from fitproof.operators.hessian import Hessian
+from fitproof.terms.least_squares import LeastSquares
+from fitproof.terms.separable import Separable
+from fitproof.terms.smooth import Point, SmoothLoss
+
+
+@dataclass(frozen=True)
+class Bound:
+    """How far an objective can be above the optimum.
+
+    Attributes
+    ----------
+    objective
+        Measured from the saturated model, so it is not negative.
+    excess
+        objective - optimum is at most this.
+    rounding
+        The part of the excess that no answer in double precision can avoid.
+    attained
+        Whether a finite optimum is proved to exist.
+    """
+
+    objective: float
+    excess: float
+    attained: bool
+    rounding: float = 0.0
+
+    @property
+    def gap(self) -> float:
+        if not (self.attained and math.isfinite(self.objective)):
+            return math.inf
+        beyond = self.excess - self.rounding
+        return 0.0 if beyond <= 0 else beyond / max(self.objective, beyond)
+
+
+def bound_all(
+    points: list[Point], penalties: list[Separable], tol: float, no_escape: bool = False
+) -> list[Bound]:
+    """Bound each point under its own penalty.
+
+    `no_escape` says that a search found no direction along which the loss falls for ever.
+    """
+    pairs = list(zip(points, penalties, strict=True))
+    quick = [_from_summary(point, penalty, tol) for point, penalty in pairs]
+    points[0].loss.fill_gradients([p for p, found in zip(points, quick, strict=True) if not found])
+    return [
+        found or _from_data(point, penalty, tol, no_escape)
+        for found, (point, penalty) in zip(quick, pairs, strict=True)
+    ]
+
+
+def _from_summary(point: Point, penalty: Separable, tol: float) -> Bound | None:
+    """Judge tall least squares by its Gram matrix, unless that matrix's rounding matters."""
+    loss = point.loss
+    if point.has_gradient or not isinstance(loss, LeastSquares) or loss.summary is None:
+        return None
+    found = _from_data(loss.summary.at(point.theta), penalty, tol, False)
+    # The summary can be wrong once at this point and once at the optimum.
+    found = Bound(found.objective, found.excess + 2 * loss.summary_error(point.theta), True)
+    return found if found.gap <= tol else None
+
+
+def _from_data(point: Point, penalty: Separable, tol: float, no_escape: bool) -> Bound:
+    loss, theta = point.loss, point.theta
+    support = np.flatnonzero(theta != 0)
+    objective = point.value + penalty.take(support).value(theta[support])
+    unchecked = penalty.unchecked()
+    can_escape = loss.function.can_escape and len(unchecked) > 0
+    best = Bound(objective, objective, not can_escape)  # u = 0 is always feasible.
+    if not math.isfinite(objective):
+        return best
+    free = unchecked[penalty.take(unchecked).interior(theta[unchecked])]
+    # From the cheapest repair to the tightest.
+    for thorough, pin_support in ((False, False), (True, False), (True, True)):
+        pinned = free
+        if pin_support:
+            pinned = np.append(free, np.setdiff1d(np.flatnonzero(penalty.interior(theta)), free))
+            if len(pinned) == len(free):
+                break
+        dual = _repair(point, penalty, pinned, unchecked, thorough)
+        if dual is not None:
+            excess = min(best.excess, dual.excess(point, penalty) + 4 * EPS * objective)
+            attained = best.attained or dual.proves_attained(point, no_escape)
+            best = Bound(objective, excess, attained, best.rounding)
+        if best.gap > tol and not best.rounding:
+            best = replace(best, rounding=loss.rounding(point))
+        if best.gap <= tol:
+            break
+    return best
+
+
+@dataclass(frozen=True, eq=False)
+class _Dual:
+    """u = f'(η) + D·move, and v = -Zᵀu to within `slack`."""
+
+    hessian: Hessian
+    move: Floats
+    v: Floats
+    slack: Floats
+    condition: float
+    well_posed: bool
+
+    def excess(self, point: Point, penalty: Separable) -> float:
+        # A zero coefficient whose v is within its L1 weight adds nothing.
+        matter = np.flatnonzero((point.theta != 0) | (np.abs(self.v) + self.slack > penalty.l1))
+        part, theta = penalty.take(matter), point.theta[matter]
+        least, most = part.dual_limits()
+        ends = self.v[matter] + np.multiply.outer([-1.0, 1.0], self.slack[matter])
+        inside = np.minimum(np.maximum(ends, least), most)
+        outside = inside != ends
+        shrink = float((inside[outside] / ends[outside]).min(initial=1.0))
+        ends = np.minimum(np.maximum(shrink * ends, least), most)
+        excess = part.fenchel_gap(theta, ends).max(axis=0).sum()
+        excess += point.loss.function.dual_gap(point.eta, self.hessian.curvature, self.move, shrink)
+        return math.inf if math.isnan(excess) else max(excess, 0) * (1 + 1e3 * EPS * self.condition)
+
+    def proves_attained(self, point: Point, no_escape: bool) -> bool:
+        """A feasible u inside the conjugate's domain by a margin shows that an optimum exists.
+
+        The margin means nothing if rounding has hidden the rows that run off to infinity.
+        """
+        margin = point.loss.function.has_margin(point.eta, self.hessian.curvature, self.move)
+        return margin and (self.well_posed or no_escape)
+
+
+def _repair(
+    point: Point, penalty: Separable, pinned: Indices, unchecked: Indices, thorough: bool
+) -> _Dual | None:
+    """Pin these columns, and then any on a one-sided bound whose v has the wrong sign."""
+    least, most = penalty.take(unchecked).dual_limits()
+    for _ in range(8):
+        dual = _pin(point, penalty, pinned, thorough)
+        if dual is None:
+            return None
+        v, slack = dual.v[unchecked], dual.slack[unchecked]
+        wrong = unchecked[(v - slack < least) | (v + slack > most)]
+        if len(wrong) == 0:
+            return dual
+        wrong = np.setdiff1d(wrong, pinned)
+        if len(wrong) == 0 or not thorough:
+            return None
+        is_unchecked = np.isin(pinned, unchecked)
+        pinned = np.concatenate([pinned[is_unchecked], wrong, pinned[~is_unchecked]])
+    return None
+
+
+def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _Dual | None:
+    """Take a Newton step on the pinned columns, after which their v is a slope of the penalty."""
+    loss, gradient, part = point.loss, point.gradient, penalty.take(pinned)
+    hessian = _hessian(point, pinned, thorough)
+    target = part.nearest_slope(point.theta[pinned], -gradient[pinned])
+    target[(part.l1 == 0) & (part.l2 == 0)] = 0
+    noise = None
+    if not hessian.is_direct:
+        noise = 64 * EPS * loss.norms[pinned] * loss.dual_norm(point.prediction.slope)
+    step = hessian.solve(-gradient[pinned] - target, part.l2, noise)
+    if not step.solved:
+        return None
+    exact, condition, well_posed = np.ones(len(pinned), bool), 1.0, False
+    if hessian.is_direct:
+        triangle = hessian.triangle(part.l2)
+        condition, well_posed = triangle.condition, triangle.from_gram
+        if len(triangle.redundant):
+            exact[triangle.redundant] = _truly_redundant(loss, pinned, target)[triangle.redundant]
+    move = hessian.design.apply(step.direction)
+    v, slack = -gradient, np.zeros(loss.size)
+    if exact.sum() < loss.size and len(pinned):
+        change = hessian.curvature.times(move)
+        if thorough:
+            v -= loss.design.adjoint(change)
+        else:
+            slack = loss.norms * loss.dual_norm(change)  # Cauchy-Schwarz saves a pass.
+    v[pinned[exact]] = (target + part.l2 * step.direction)[exact]
+    slack[pinned[exact]] = 0
+    return _Dual(hessian, move, v, slack, condition, well_posed)
+
+
+def _hessian(point: Point, pinned: Indices, fresh: bool) -> Hessian:
+    """Any curvature gives a valid u for a sum over rows, so one already formed will do."""
+    loss, known = point.loss, point.hessian
+    if len(pinned) == loss.size and loss.is_rowwise and not fresh:
+        if known is not None and known.design is loss.design:
+            return known
+    return loss.hessian(point, pinned)
+
+
+def _truly_redundant(loss: SmoothLoss, pinned: Indices, target: Floats) -> Floats:
+    """Which columns have v = 0 because they combine earlier columns that have."""
+    redundant = np.zeros(len(pinned), bool)
+    redundant[loss.plain_hessian(pinned).triangle().redundant] = True
+    return np.asarray(redundant & (np.cumsum(target != 0) == 0))

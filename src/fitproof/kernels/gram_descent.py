@@ -1,0 +1,148 @@
+"""Minimise a quadratic plus a separable penalty, given the quadratic's matrix H.
+
+Coordinate descent moves the coefficients that sit at zero or on a bound. The others, the *members*,
+move together by exact Newton steps, through a Cholesky factor that is updated as they come and go.
+"""
+
+from fitproof.arrays import Floats, Indices, Mask
+from fitproof.kernels import cholesky
+from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.vectors import add_scaled, coordinate_minimum, dot
+
+# About a tenth of a second of multiplications, after which the caller gets control back.
+_BUDGET = 1e9
+
+_VECTOR, _MATRIX = "f8[::1], ", "f8[:, ::1], "
+
+
+@helper
+def _is_interior(x: float, l1: float, lower: float, upper: float) -> bool:
+    return lower < x < upper and (x != 0 or l1 == 0)
+
+
+@helper
+def _penalty_slope(x: float, l1: float, l2: float) -> float:
+    return l2 * x + (l1 if x > 0 else -l1)
+
+
+@helper
+def _next_kink(x: float, step: float, l1: float, lower: float, upper: float) -> float:
+    """Where x first meets zero or a bound, going the way of `step`."""
+    if step > 0:
+        return 0.0 if l1 > 0 and x < 0 < upper else upper
+    return 0.0 if l1 > 0 and lower < 0 < x else lower
+
+
+@helper
+def _move_members(
+    R: Floats,
+    members: Indices,
+    count: int,
+    inside: Mask,
+    x: Floats,
+    penalty: Floats,
+    z: Floats,
+    step: Floats,
+) -> int:
+    """Follow Newton steps from z = -R⁻ᵀ·gradient, dropping each member that meets a kink."""
+    while count > 0:
+        cholesky.solve_backward(R, count, z, step)
+        length, blocker, stop = 1.0, -1, 0.0
+        for k in range(count):
+            j = members[k]
+            kink = _next_kink(x[j], step[k], penalty[0, j], penalty[2, j], penalty[3, j])
+            if abs(kink - x[j]) < length * abs(step[k]):
+                length, blocker, stop = (kink - x[j]) / step[k], k, kink
+        for k in range(count):
+            x[members[k]] += length * step[k]
+            z[k] *= 1 - length
+        if blocker < 0:
+            break
+        x[members[blocker]] = stop
+        # Others may have met their kinks in the same step, or passed them by rounding.
+        for k in range(count - 1, -1, -1):
+            j = members[k]
+            before = x[j] - length * step[k]
+            kink = _next_kink(before, step[k], penalty[0, j], penalty[2, j], penalty[3, j])
+            if k == blocker or (step[k] != 0 and (kink - x[j]) * step[k] <= 0):
+                x[j], inside[j] = stop if k == blocker else kink, False
+                cholesky.remove(R, members, count, k, z)
+                count -= 1
+    return count
+
+
+@kernel(f"i8({_MATRIX * 2}i8[::1], i8, b1[::1], {_VECTOR * 2}{_MATRIX}{_VECTOR}{_MATRIX})")
+def descend(
+    H: Floats,
+    R: Floats,
+    members: Indices,
+    count: int,
+    inside: Mask,
+    x: Floats,
+    gradient: Floats,
+    penalty: Floats,
+    allowed: Floats,
+    scratch: Floats,
+) -> int:
+    """Move x, with its gradient, until no coefficient's imbalance is above `allowed`.
+
+    RᵀR is H + diag(l2) on `members[:count]`, which `inside` marks. The rows of `penalty` are l1, l2,
+    lower and upper. Gives the new count.
+    """
+    size, work, first = len(x), 0.0, True
+    l1, l2, lower, upper = penalty[0], penalty[1], penalty[2], penalty[3]
+    z, step, change = scratch[0], scratch[1], scratch[2]
+    for k in range(count - 1, -1, -1):
+        j = members[k]
+        if not _is_interior(x[j], l1[j], lower[j], upper[j]):
+            cholesky.remove(R, members, count, k, z)
+            inside[j] = False
+            count -= 1
+    while work < _BUDGET:
+        moved = first
+        for j in range(size):
+            if inside[j] or work >= _BUDGET:
+                continue
+            bend = H[j, j] + l2[j]
+            best = coordinate_minimum(x[j], gradient[j], H[j, j], l1[j], l2[j], lower[j], upper[j])
+            # The members step first: most of the pull on the others goes with them.
+            if bend <= 0 or (not first and abs(best - x[j]) * bend > allowed[j]):
+                add_scaled(gradient, best - x[j], H[j, :size])
+                x[j], moved = best, moved or bend > 0
+            if bend > 0 and _is_interior(x[j], l1[j], lower[j], upper[j]):
+                for k in range(count):
+                    z[k] = H[j, members[k]]
+                cholesky.append(R, count, z, bend)
+                members[count], inside[j] = j, True
+                count += 1
+                work += count * count
+        if not moved:
+            break
+        for k in range(count):
+            j = members[k]
+            z[k] = -gradient[j] - _penalty_slope(x[j], l1[j], l2[j])
+        for j in range(size):
+            change[j] = x[j]
+        cholesky.solve_forward(R, count, z)
+        count = _move_members(R, members, count, inside, x, penalty, z, step)
+        for j in range(size):
+            change[j] = x[j] - change[j]
+        for j in range(size):
+            if inside[j]:
+                gradient[j] = -_penalty_slope(x[j], l1[j], l2[j])
+            else:
+                gradient[j] += dot(change, H[j, :size])
+        work, first = work + size * size + 1e4, False
+    return count
+
+
+@kernel(f"i8({_MATRIX}i8[::1], i8, i8[::1], {_VECTOR})")
+def forget(R: Floats, members: Indices, count: int, slots: Indices, scratch: Floats) -> int:
+    """Take any of these slots out of the factor. Gives the new count."""
+    for k in range(count - 1, -1, -1):
+        for slot in slots:
+            if members[k] == slot:
+                cholesky.remove(R, members, count, k, scratch)
+                count -= 1
+                break
+    return count

@@ -1,0 +1,1 @@
+"""Data as operators. Dense and sparse data differ here and nowhere else."""

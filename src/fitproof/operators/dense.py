@@ -1,0 +1,119 @@
+"""A dense matrix of any layout and dtype, read in blocks so that it is never copied whole."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitproof.arrays import LARGEST, Floats, Indices, Rows, refuse_entry
+from fitproof.operators.exact import two_sum
+from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix, bordered, side_by_side
+from fitproof.threads import map_threads, own_threads, split, sum_threads
+
+_SAMPLE_ROWS = 128
+
+
+class DenseMatrix(Matrix):
+    """The matrix `array - shift`, in double precision."""
+
+    def __init__(self, array: NDArray[Any], shift: Floats | None = None) -> None:
+        self.array, self.shift = array, shift
+        self.shape = (array.shape[0], array.shape[1])
+        self._ready = shift is None and array.dtype == np.float64 and 8 in array.strides
+        self._ready = self._ready and min(array.strides) > 0
+
+    @property
+    def stored(self) -> int:
+        return self.array.size
+
+    def dense(self) -> Floats:
+        return self._block(slice(None))
+
+    def _block(self, rows: slice, columns: slice = slice(None)) -> Floats:
+        block = self.array[rows, columns]
+        if self.shift is not None:
+            return np.subtract(block, self.shift[columns], dtype=np.float64)
+        return block if self._ready else block.astype(np.float64)
+
+    def _shares(self, size: int) -> list[slice]:
+        """Cut one side into a share for each thread, or into blocks where they are converted."""
+        blocks = -(-self.stored // BLOCK_ENTRIES)
+        if not self._ready or blocks == 1:
+            return split(size, blocks)
+        with own_threads() as count:
+            return split(size, min(count, blocks // 2))
+
+    def apply(self, w: Floats) -> Floats:
+        parts = map_threads(lambda rows: w @ self._block(rows).T, self._shares(self.shape[0]))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+    def adjoint(self, u: Floats) -> Floats:
+        n, p = self.shape
+        if n >= p:
+            total: Floats = sum_threads(lambda at: u[..., at] @ self._block(at), self._shares(n))
+            return total
+        parts = map_threads(lambda at: u @ self._block(slice(None), at), self._shares(p))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+    def gram(self, weights: Floats | None, beside: Sequence[Floats | None]) -> Floats:
+        def of_block(rows: slice) -> Floats:
+            block, extra = self._block(rows), side_by_side(beside, rows)
+            with np.errstate(
+                all="ignore"
+            ):  # The caller finds and names an entry that is not finite.
+                if weights is not None:
+                    root = np.sqrt(weights[rows])
+                    block, extra = block * root[:, None], extra * root
+                return bordered(block.T @ block, extra @ block, extra @ extra.T)
+
+        total: Floats = sum_threads(of_block, self.row_blocks(least=1024))
+        return total
+
+    def squared_norms(self, weights: Floats | None) -> Floats:
+        def of_block(rows: slice) -> Any:
+            block = self._block(rows)
+            if weights is None:
+                return np.einsum("ij,ij->j", block, block)
+            return np.einsum("i,ij,ij->j", weights[rows], block, block)
+
+        total: Floats = sum_threads(of_block, self._shares(self.shape[0]))
+        return total
+
+    def rows(self, rows: Rows) -> "DenseMatrix":
+        return DenseMatrix(self.array[rows], self.shift)
+
+    def columns(self, columns: Indices) -> "DenseMatrix":
+        shift = None if self.shift is None else self.shift[columns]
+        return DenseMatrix(self.array[:, columns], shift)
+
+    def by_column(self) -> tuple[Floats, Any, Any]:
+        n, p = self.shape
+        return self.dense().T.flatten(), np.empty(0, np.int32), np.arange(p + 1) * n
+
+    def centred(self, weights: Floats | None) -> tuple[Matrix, Floats]:
+        n, p = self.shape
+        if weights is None:
+            sample = self.array[:: max(1, n // _SAMPLE_ROWS)]
+        else:
+            total = np.cumsum(weights)
+            marks = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS * total[-1]
+            sample = self.array[np.unique(np.searchsorted(total, marks))]
+        with np.errstate(all="ignore"):
+            mean = sample.mean(axis=0, dtype=np.float64)
+            square = np.einsum("ij,ij->j", sample, sample, dtype=np.float64, casting="unsafe")
+            if (3 * mean**2 <= square / len(sample)).all():
+                return self, np.zeros(p)
+        return DenseMatrix(self.array, mean), mean
+
+    def rounding(self) -> Floats | None:
+        return None if self.shift is None else two_sum(self.array.astype(float), -self.shift)[1]
+
+    def require_finite(self) -> None:
+        if self.array.dtype.kind != "f":
+            return
+        for rows in self.row_blocks():
+            fine = np.abs(self.array[rows]) <= np.float64(LARGEST)
+            if not fine.all():
+                row, column = np.argwhere(~fine)[0] + (rows.start, 0)
+                raise refuse_entry("X", self.array[row, column], f"row {row}, column {column}")

@@ -1,0 +1,176 @@
+"""The design matrix: data, and the one place where the intercept is written."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import SMALLEST, Floats, Indices, Rows
+from fitproof.errors import InputError
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.exact import two_product
+from fitproof.operators.matrix import Matrix
+
+_FACTOR_COLUMNS = 3000
+_SPARSE_FACTOR_COLUMNS = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Z = [1, X - 1cᵀ] with an intercept, and X without.
+
+    Solvers work on θ, the coefficients of Z. Centring changes only θ's first entry, and
+    `to_user` undoes it.
+
+    Attributes
+    ----------
+    matrix
+        X - 1cᵀ.
+    shift
+        c.
+    level
+        A part of the intercept that has been moved into the offset.
+    """
+
+    matrix: Matrix
+    intercept: bool
+    shift: Floats
+    level: float = 0.0
+
+    @classmethod
+    def of(cls, matrix: Matrix, intercept: bool = False, weights: Floats | None = None) -> "Design":
+        if not intercept:
+            return cls(matrix, False, np.zeros(matrix.shape[1]))
+        centred, shift = matrix.centred(weights)
+        return cls(centred, True, shift)
+
+    def raised_to(self, level: float) -> "Design":
+        return replace(self, level=level)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape[0], self.matrix.shape[1] + self.intercept
+
+    @property
+    def is_factorable(self) -> bool:
+        """Whether a p × p matrix is small enough to form and factor."""
+        n, p = self.shape
+        return p <= (
+            _SPARSE_FACTOR_COLUMNS if self.matrix.is_sparse else max(n + 1, _FACTOR_COLUMNS)
+        )
+
+    def pad(self, values: Floats, first: float) -> Floats:
+        """Extend a value for each of X's columns with one for the intercept."""
+        return np.concatenate([[first], values]) if self.intercept else values
+
+    def apply(self, theta: Floats) -> Floats:
+        """Zθ."""
+        if not self.intercept:
+            return self.matrix.apply(theta)
+        product = self.matrix.apply(theta[..., 1:])
+        product += theta[..., :1]
+        return product
+
+    def adjoint(self, u: Floats) -> Floats:
+        """Zᵀu."""
+        product = self.matrix.adjoint(u)
+        if not self.intercept:
+            return product
+        return np.concatenate([u.sum(axis=-1, keepdims=True), product], axis=-1)
+
+    def gram(self, weights: Floats | None, beside: Sequence[Floats] = ()) -> Floats:
+        """AᵀDA for A = [Z, beside] and D = diag(weights)."""
+        gram = self.matrix.gram(weights, [None] * self.intercept + list(beside))
+        self._require_in_range(gram.diagonal())
+        if not self.intercept:
+            return gram
+        p = self.matrix.shape[1]
+        order = np.concatenate([[p], np.arange(p), np.arange(p + 1, len(gram))])
+        return gram[order][:, order]
+
+    def squared_norms(self, weights: Floats | None) -> Floats:
+        """The diagonal of ZᵀDZ."""
+        squares = self.matrix.squared_norms(weights)
+        self._require_in_range(squares)
+        return self.pad(squares, self.shape[0] if weights is None else weights.sum())
+
+    def uncentred(self, norms: Floats) -> Floats:
+        """Bounds on the columns' norms as the user gave them, which set their rounding."""
+        return norms + self.pad(np.abs(self.shift) * norms[0], 0) if self.intercept else norms
+
+    def _require_in_range(self, squares: Floats) -> None:
+        """Blame the data where its columns' sums of squares overflow or vanish."""
+        if not np.isfinite(squares).all():
+            self.matrix.require_finite()
+            raise InputError("The data and weights are too large for double precision. Rescale.")
+        faint = np.flatnonzero(squares[: self.matrix.shape[1]] < SMALLEST**2)
+        if (
+            len(faint)
+            and 0 < np.abs(self.matrix.columns(faint).by_column()[0]).max(initial=0) < SMALLEST
+        ):
+            raise InputError(
+                f"X has a column whose entries are all below {SMALLEST:g}. Rescale it."
+            )
+
+    def dense(self) -> Floats:
+        """The entries, for a block that is known to be small."""
+        block = self.matrix.dense()
+        return np.column_stack([np.ones(len(block)), block]) if self.intercept else block
+
+    def compressed(self) -> Any:
+        """The entries as a sparse matrix."""
+        matrix = self.matrix.compressed()
+        if self.intercept:
+            matrix = sparse.hstack([np.ones((self.shape[0], 1)), matrix])
+        return sparse.csr_array(matrix)
+
+    def converted(self) -> "Design":
+        """A small block with its entries worked out, ready for several products."""
+        return (
+            self
+            if self.matrix.is_sparse
+            else replace(self, matrix=DenseMatrix(self.matrix.dense()))
+        )
+
+    def rounding(self) -> Floats:
+        """What `dense` lost to centring."""
+        lost, result = self.matrix.rounding(), np.zeros(self.shape)
+        if lost is not None:
+            result[:, int(self.intercept) :] = lost
+        return result
+
+    def rows(self, rows: Rows) -> "Design":
+        return replace(self, matrix=self.matrix.rows(rows))
+
+    def columns(self, columns: Indices) -> "Design":
+        """The design of these columns. The intercept, if among them, must come first."""
+        if len(columns) == self.shape[1] and (columns == np.arange(len(columns))).all():
+            return self
+        intercept = self.intercept and len(columns) > 0 and columns[0] == 0
+        inner = columns[int(intercept) :] - self.intercept
+        return Design(self.matrix.columns(inner), bool(intercept), self.shift[inner])
+
+    def to_user(self, theta: Floats, tail: Floats | None = None) -> tuple[Floats, float]:
+        """The coefficients and intercept for θ + tail, rounded once."""
+        total = theta if tail is None else theta + tail
+        if not self.intercept:
+            return total, 0.0
+        parts = [theta[0], self.level, *self._shift_times(-theta[1:])]
+        if tail is not None:
+            parts.append(tail[0] - self.shift @ tail[1:])
+        return total[1:], math.fsum(parts)
+
+    def from_user(self, x: Floats, intercept: float) -> Floats:
+        """θ for these coefficients and intercept."""
+        return self.pad(x, math.fsum([intercept, -self.level, *self._shift_times(x)]))
+
+    def _shift_times(self, x: Floats) -> list[float]:
+        """Numbers whose exact sum is c·x."""
+        if not self.shift.any():
+            return []
+        used = np.flatnonzero(x != 0)
+        return list(np.concatenate(two_product(self.shift[used], x[used])).tolist())

@@ -1,0 +1,100 @@
+"""The Hessian ZᵀDZ of a loss, and the systems that it solves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, norm
+from fitproof.operators.curvature import Curvature, Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.triangular import Triangle, ranked_qr, safe_cholesky, tall_qr
+from fitproof.threads import checkpoint
+
+
+class Hessian:
+    """H = ZᵀDZ. It is formed and factored at most once, so paths and certificates can share it."""
+
+    def __init__(self, design: Design, curvature: Curvature) -> None:
+        self.design, self.curvature = design, curvature
+        self._last: tuple[Floats, Triangle] | None = None
+
+    @cached_property
+    def gram(self) -> Floats:
+        return self.curvature.gram(self.design)
+
+    @cached_property
+    def root(self) -> Floats:
+        """A matrix B with BᵀB = H, made without squaring the condition number."""
+        assert isinstance(self.curvature, Diagonal)
+        return tall_qr(self.design, self.curvature.weights)
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether H is small enough to form."""
+        return self.design.is_factorable
+
+    def triangle(self, ridge: Floats | None = None) -> Triangle:
+        """Factor H + diag(ridge)."""
+        ridge = np.zeros(self.design.shape[1]) if ridge is None else ridge
+        if self._last is None or not np.array_equal(self._last[0], ridge):
+            self._last = ridge, self._factor(ridge)
+        return self._last[1]
+
+    def _factor(self, ridge: Floats) -> Triangle:
+        uncentred = self.design.uncentred(np.sqrt(self.gram.diagonal()))
+        safe = safe_cholesky(self.gram + np.diag(ridge), uncentred)
+        if safe is not None:
+            return safe
+        return ranked_qr(np.vstack([self.root, np.diag(np.sqrt(ridge))[ridge > 0]]), uncentred)
+
+    def times(self, d: Floats) -> Floats:
+        return self.design.adjoint(self.curvature.times(self.design.apply(d)))
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        assert isinstance(self.curvature, Diagonal)
+        return self.design.squared_norms(self.curvature.weights)
+
+    def solve(self, g: Floats, ridge: Floats, enough: Floats | None = None) -> "Step":
+        """Solve (H + diag(ridge)) d = g.
+
+        Where H is too large to form, iterate until each entry of the residual is within `enough`.
+        """
+        if self.is_direct:
+            triangle = self.triangle(ridge)
+            return Step(triangle.solve(g), True)
+        return self.iterate(g, ridge, enough)
+
+    def iterate(
+        self, g: Floats, ridge: Floats, enough: Floats | None, limit: int = 2000, scale: bool = True
+    ) -> "Step":
+        """Conjugate gradients. Without scaling, the solution found is the one of least norm."""
+        diagonal = self.diagonal + ridge
+        inverse = np.divide(1, diagonal, out=np.zeros_like(g), where=diagonal > 0)
+        floor = 1e3 * EPS * np.sqrt(diagonal) * norm(g * np.sqrt(inverse))
+        enough = floor if enough is None else np.maximum(enough, floor)
+        if not scale:
+            inverse = np.ones_like(g)
+        d, residual, direction, last = np.zeros_like(g), g.copy(), np.zeros_like(g), 1.0
+        for _ in range(limit):
+            checkpoint()
+            if (np.abs(residual) <= enough).all():
+                return Step(d, True)
+            length = residual @ (inverse * residual)
+            direction, last = inverse * residual + length / last * direction, length
+            image = self.times(direction) + ridge * direction
+            bend = direction @ image
+            if not bend > EPS**1.5 * (diagonal @ direction**2):
+                break
+            d += length / bend * direction
+            residual -= length / bend * image
+        return Step(d, False)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A solution of a Newton system, and whether it holds to rounding."""
+
+    direction: Floats
+    solved: bool

@@ -1,0 +1,85 @@
+"""A SciPy sparse matrix, which stays sparse."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import LARGEST, Floats, Indices, Rows, refuse_entry
+from fitproof.operators.matrix import Matrix, bordered, side_by_side
+
+
+class SparseMatrix(Matrix):
+    """A matrix held by compressed columns, with no repeated entries."""
+
+    is_sparse = True
+
+    def __init__(self, matrix: Any) -> None:
+        self.csc = sparse.csc_array(matrix, dtype=np.float64)
+        if not self.csc.has_canonical_format:
+            self.csc = self.csc.copy()  # Summing duplicates would reorder the caller's arrays.
+            self.csc.sum_duplicates()
+        self.shape = self.csc.shape
+
+    @property
+    def stored(self) -> int:
+        return int(self.csc.nnz)
+
+    def dense(self) -> Floats:
+        return np.asarray(self.csc.toarray())
+
+    def compressed(self) -> Any:
+        return self.csc
+
+    def apply(self, w: Floats) -> Floats:
+        return np.ascontiguousarray((self.csc @ w.T).T)
+
+    def adjoint(self, u: Floats) -> Floats:
+        return np.ascontiguousarray((self.csc.T @ u.T).T)
+
+    def _with_values(self, values: Floats) -> Any:
+        return sparse.csc_array((values, self.csc.indices, self.csc.indptr), shape=self.shape)
+
+    def gram(self, weights: Floats | None, beside: Sequence[Floats | None]) -> Floats:
+        extra = side_by_side(beside, slice(0, self.shape[0]))
+        weighted, weighted_extra = self.csc, extra
+        if weights is not None:
+            weighted = self._with_values(self.csc.data * weights[self.csc.indices])
+            weighted_extra = extra * weights
+        corner = (weighted.T @ self.csc).toarray()
+        return bordered(corner, self.adjoint(weighted_extra), weighted_extra @ extra.T)
+
+    def squared_norms(self, weights: Floats | None) -> Floats:
+        with np.errstate(over="ignore"):
+            squares = self._with_values(np.square(self.csc.data))
+        return np.asarray(squares.T @ (np.ones(self.shape[0]) if weights is None else weights))
+
+    def rows(self, rows: Rows) -> "SparseMatrix":
+        return SparseMatrix(self.csc[rows])
+
+    def columns(self, columns: Indices) -> "SparseMatrix":
+        return SparseMatrix(self.csc[:, columns])
+
+    def by_column(self) -> tuple[Floats, Any, Any]:
+        csc = self.csc
+        return csc.data.copy(), csc.indices.astype(np.int32), csc.indptr.astype(np.int64)
+
+    def centred(self, weights: Floats | None) -> tuple[Matrix, Floats]:
+        # A column's mean can dwarf its spread only if it has few zeros, so filling them is cheap.
+        n, p = self.shape
+        shift = np.zeros(p)
+        full = np.flatnonzero(np.diff(self.csc.indptr) > 0.9 * n)
+        if len(full) == 0:
+            return self, shift
+        share = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+        shift[full] = self.csc[:, full].T @ share
+        means = sparse.csc_array(np.ones((n, 1))) @ sparse.csc_array(shift[None])
+        return SparseMatrix(self.csc - means), shift
+
+    def require_finite(self) -> None:
+        data = self.csc.data
+        if len(data) and not -LARGEST <= data.min() <= data.max() <= LARGEST:
+            first = int(np.argmin(np.abs(data) <= LARGEST))
+            column = np.searchsorted(self.csc.indptr, first, side="right") - 1
+            raise refuse_entry("X", data[first], f"row {self.csc.indices[first]}, column {column}")

@@ -1,0 +1,1 @@
+"""Problems, the choice of solver, the driver, paths and cross-validation."""

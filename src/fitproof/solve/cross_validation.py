@@ -1,0 +1,171 @@
+"""Choose a penalty's strength by its error on held-out rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitproof.arrays import Floats, Indices
+from fitproof.errors import FitproofError, InputError
+from fitproof.solve.driver import Settings
+from fitproof.solve.folds import Fold, make_folds
+from fitproof.solve.path import GRID_SIZE, Path, PathProblem, checked_strengths
+from fitproof.solve.problem import Constraints
+from fitproof.solve.progress import Progress
+from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.terms.loss import Loss
+from fitproof.terms.term import Objective
+from fitproof.threads import map_threads, own_threads
+
+# Folds run side by side where compiled code does most of the work and their copies are small.
+_SIDE_BY_SIDE_ENTRIES = range(1 << 18, 1 << 23)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """The held-out error of each strength, and the path on all rows.
+
+    Attributes
+    ----------
+    path : Path
+    error, std_error : ndarray
+        The mean held-out loss for each unit of weight, from the saturated model, and its standard
+        error over the folds.
+    """
+
+    path: Path
+    error: Floats
+    std_error: Floats
+
+    @property
+    def strengths(self) -> Floats:
+        return self.path.strengths
+
+    @property
+    def best_index(self) -> int:
+        """Where the error is least."""
+        return self._strongest(self.error.min())
+
+    @property
+    def one_se_index(self) -> int:
+        """The strongest penalty whose error is within one standard error of the least."""
+        return self._strongest(self.error.min() + self.std_error[self.best_index])
+
+    def _strongest(self, limit: float) -> int:
+        return int(np.argmax(np.where(self.error <= limit, self.strengths, -1)))
+
+    @property
+    def best(self) -> float:
+        return float(self.strengths[self.best_index])
+
+    @property
+    def one_se(self) -> float:
+        return float(self.strengths[self.one_se_index])
+
+    @property
+    def solution(self) -> Solution:
+        """The answer on all rows at the best strength."""
+        return self.path[self.best_index]
+
+    def __repr__(self) -> str:
+        return (
+            f"CrossValidation: best strength {self.best:.4g} (error {self.error.min():.4g}), "
+            f"one-standard-error strength {self.one_se:.4g}"
+        )
+
+
+def cross_validate(
+    loss: Objective,
+    penalty: Objective,
+    strengths: ArrayLike | None = None,
+    *,
+    cv: Any = 10,
+    seed: int | None = 0,
+    subject_to: Constraints = (),
+    intercept: bool = False,
+    standardize: bool = False,
+    tol: float | None = None,
+    solver: str | None = None,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+) -> CrossValidation:
+    """Estimate the held-out loss of each strength in loss + strength·penalty.
+
+    A fold that trains on a share s of the weight minimises loss/s + strength·penalty, so a strength
+    means the same in every fold as on all rows.
+
+    Parameters
+    ----------
+    cv : int, "time", splitter or list of (train, test) rows
+        A number of random folds, stratified for classes; or folds that train on earlier rows only;
+        or an object with scikit-learn's ``split``.
+    seed : int, optional
+        Fixes the random folds.
+    standardize : bool
+        As for `path`. Each fold uses the standard deviations of its own training rows.
+    loss, penalty, strengths, subject_to, intercept, tol, solver, time_limit, progress
+        As for `path`.
+    """
+    settings = Settings.of(tol, solver, time_limit)
+    grid = None if strengths is None else checked_strengths(strengths)
+    whole = PathProblem.of(loss, penalty, subject_to, intercept, standardize)
+    term, folds = whole.form.term, make_folds(cv, whole.form.term, seed)
+    fixed = Objective(tuple(part for part in loss.parts if not isinstance(part[1], Loss)))
+
+    def on_rows(rows: Indices) -> PathProblem:
+        part = term.rows(rows)
+        weight = whole.form.weight * term.total_weight / part.total_weight
+        return PathProblem.of(weight * part + fixed, penalty, subject_to, intercept, standardize)
+
+    total = (len(folds) + 1) * (GRID_SIZE if grid is None else len(grid))
+    with own_threads(), Progress("Cross-validating", total, progress) as bar:
+        grid = whole.default_strengths(settings, bar) if grid is None else grid
+        path = whole.solve(grid, settings, bar)
+        losses = _held_out_losses(term, folds, on_rows, grid, settings, bar)
+    weights = np.array([term.weight_of(test) for _, test in folds])
+    return CrossValidation(path, *pool_folds(losses, weights))
+
+
+def _held_out_losses(
+    term: Loss,
+    folds: Sequence[Fold],
+    on_rows: Callable[[Indices], PathProblem],
+    strengths: Floats,
+    settings: Settings,
+    progress: Progress,
+) -> Floats:
+    """Each fold's total held-out loss at each strength."""
+
+    def of_fold(k: int) -> tuple[Floats, float]:
+        train, test = folds[k]
+        losses, gap = np.empty(len(strengths)), 0.0
+        try:
+            problem, score = on_rows(train), term.scorer(train, test)
+            for index, attempt in problem.attempts(strengths, settings, progress):
+                losses[index] = score(*problem.form.to_user(attempt.point))
+                gap = max(gap, attempt.bound.gap)
+        except FitproofError as error:
+            raise InputError(
+                f"Fold {k + 1} of the cross-validation cannot be fitted on its {len(train)} training "
+                f"rows, though all the rows can. Give the strength, or other folds. {error}"
+            ) from error
+        return losses, gap
+
+    places = range(len(folds))
+    side_by_side = term.matrix.stored in _SIDE_BY_SIDE_ENTRIES
+    results = map_threads(of_fold, places) if side_by_side else [of_fold(k) for k in places]
+    worst = max(gap for _, gap in results)
+    if worst > settings.tol:
+        warn_stopped("A fold of the cross-validation", worst, settings)
+    return np.array([losses for losses, _ in results])
+
+
+def pool_folds(losses: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean loss for each unit of weight and its standard error, from one total for each fold."""
+    means = losses / weights[:, None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        error = np.average(means, axis=0, weights=weights)
+        spread = np.average((means - error) ** 2, axis=0, weights=weights)
+    return error, np.sqrt(np.nan_to_num(spread, nan=np.inf) / max(len(weights) - 1, 1))

@@ -1,0 +1,55 @@
+"""Split rows into training and held-out sets."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats, Indices
+from fitproof.errors import InputError
+from fitproof.terms.loss import Loss
+
+Fold = tuple[Indices, Indices]
+
+
+def make_folds(cv: Any, loss: Loss, seed: int | None) -> list[Fold]:
+    """The (training, held-out) rows of each fold, for `cv` as `cross_validate` takes it."""
+    n = len(loss.y)
+    rows = np.arange(n) if loss.weights is None else np.flatnonzero(loss.weights)
+    if isinstance(cv, str) and cv == "time":
+        return _in_time_order(rows)
+    if isinstance(cv, Integral) and not isinstance(cv, bool):
+        strata = None if loss.strata is None else loss.strata[rows]
+        return _at_random(rows, int(cv), strata, seed)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise InputError(f'cv must be a number of folds, "time" or a splitter, not {cv!r}.')
+    try:
+        pairs = cv.split(np.empty((n, 0)), loss.y) if hasattr(cv, "split") else cv
+        folds = [(np.arange(n)[train], np.arange(n)[test]) for train, test in pairs]
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(f"cv could not split the {n} rows: {error}") from None
+    if not folds or not all(np.isin(part, rows).any() for fold in folds for part in fold):
+        raise InputError("cv must give at least one fold, each with training and held-out rows.")
+    return folds
+
+
+def _at_random(rows: Indices, count: int, strata: Floats | None, seed: int | None) -> list[Fold]:
+    """Deal shuffled rows round the folds, class by class. With few rows, leave one out."""
+    if count < 2:
+        raise InputError(f"cv must be at least 2 folds, not {count}.")
+    if len(rows) < 3:
+        raise InputError(f"Cross-validation needs at least 3 rows, but there are {len(rows)}.")
+    order = np.random.default_rng(seed).permutation(len(rows))
+    if strata is not None:
+        order = order[np.argsort(strata[order], kind="stable")]
+    fold = np.empty(len(rows), np.intp)
+    fold[order] = np.arange(len(rows)) % count
+    return [(rows[fold != k], rows[fold == k]) for k in range(min(count, len(rows)))]
+
+
+def _in_time_order(rows: Indices) -> list[Fold]:
+    """Hold out each tenth of the later half in turn, and train on all rows before it."""
+    if len(rows) < 4:
+        raise InputError(f'cv="time" needs at least 4 rows, but there are {len(rows)}.')
+    later = rows[len(rows) // 2 :]
+    return [(rows[rows < test[0]], test) for test in np.array_split(later, min(10, len(later)))]

@@ -1,0 +1,195 @@
+"""Solve one loss under a penalty of many strengths."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitproof.arrays import Floats, non_negative
+from fitproof.certificate.certificate import Certificate
+from fitproof.errors import InputError
+from fitproof.solve.driver import Attempt, Driver, Settings
+from fitproof.solve.normal_form import NormalForm
+from fitproof.solve.problem import Constraints, Problem
+from fitproof.solve.progress import Progress
+from fitproof.solve.solution import Solution, Status, solution_of, warn_stopped
+from fitproof.terms.loss import Loss
+from fitproof.terms.separable import Separable
+from fitproof.terms.term import Objective, as_objective
+from fitproof.threads import own_threads
+
+GRID_SIZE = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Answers for a sequence of strengths, one row each. ``path[k]`` is the k-th `Solution`.
+
+    Attributes
+    ----------
+    strengths, x, intercept : ndarray
+    certificates : tuple of Certificate
+    solvers : tuple of str
+    """
+
+    strengths: Floats
+    x: Floats = field(repr=False)
+    intercept: Floats
+    certificates: tuple[Certificate, ...]
+    solvers: tuple[str, ...]
+
+    @property
+    def gap(self) -> Floats:
+        return np.array([certificate.gap for certificate in self.certificates])
+
+    @property
+    def objective(self) -> Floats:
+        return np.array([certificate.objective for certificate in self.certificates])
+
+    @property
+    def status(self) -> Status:
+        """The status is "optimal" only if every answer's is."""
+        return "optimal" if all(each.optimal for each in self.certificates) else "stopped"
+
+    def __len__(self) -> int:
+        return len(self.strengths)
+
+    def __getitem__(self, k: int) -> Solution:
+        certificate = self.certificates[k]
+        status: Status = "optimal" if certificate.optimal else "stopped"
+        return Solution(self.x[k].copy(), self.intercept[k], status, certificate, self.solvers[k])
+
+    def __repr__(self) -> str:
+        return (
+            f"Path: {self.status} at {len(self)} strengths from {self.strengths[0]:.4g} "
+            f"to {self.strengths[-1]:.4g}; the largest gap is {self.gap.max():.1e}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class PathProblem:
+    """form + strength·direction."""
+
+    form: NormalForm
+    direction: Separable
+
+    @classmethod
+    def of(
+        cls,
+        loss: Objective,
+        penalty: Objective,
+        subject_to: Constraints,
+        intercept: bool,
+        standardize: bool,
+    ) -> "PathProblem":
+        penalty = as_objective(penalty, "The penalty")
+        if any(isinstance(term, Loss) for _, term in penalty.parts):
+            raise InputError("The second argument takes penalties only. Put the loss in the first.")
+        form = Problem(loss, subject_to, intercept).form
+        problem = cls(form, form.separable(penalty))
+        return problem._standardized() if standardize else problem
+
+    def _standardized(self) -> "PathProblem":
+        """Penalise each coefficient in units of its column's standard deviation."""
+        form = self.form
+        spread = form.term.spread()
+        scale = form.loss.design.pad(spread, 1.0)
+        fixed = form.penalty.in_units(scale)
+        if form.loss.design.intercept:  # The intercept already does a constant column's work.
+            fixed = fixed.held(scale == 0)
+        return PathProblem(form.with_penalty(fixed), self.direction.in_units(scale))
+
+    def default_strengths(self, settings: Settings, progress: Progress) -> Floats:
+        """A geometric grid, from where the penalty leaves nothing to where it hardly acts."""
+        form, direction = self.form, self.direction
+        held = form.penalty.held((direction.l1 > 0) | (direction.l2 > 0))
+        if not (direction.has_l1 or direction.has_l2):
+            return np.ones(1)
+        start = Driver(form, replace(settings, solver=None), progress).solve(held).point
+        n, p = form.term.matrix.shape
+        smallest = 1e-4 if n > p else 1e-2
+        top, bottom = 0.0, np.inf
+        if direction.has_l1:
+            pull = form.penalty.imbalance(start.theta, start.gradient)
+            top = (pull[direction.l1 > 0] / direction.l1[direction.l1 > 0]).max()
+            # Just above the threshold, so that rounding lets no coefficient in.
+            top, bottom = top * (1 + 1e-12), top * smallest
+        if direction.has_l2:
+            ridged = direction.l2 > 0
+            bends = form.loss.stiffness(start) * form.loss.norms[ridged] ** 2 / direction.l2[ridged]
+            if bends.any():
+                top = top or 1e3 * bends.max()
+                bottom = min(bottom or np.inf, smallest * bends[bends > 0].min())
+        return np.geomspace(top, min(bottom, top), GRID_SIZE) if top > 0 else np.ones(1)
+
+    def attempts(
+        self, strengths: Floats, settings: Settings, progress: Progress
+    ) -> Iterator[tuple[int, Attempt]]:
+        """Solve from the strongest penalty to the weakest. Gives each with its place in `strengths`."""
+        order = np.argsort(-strengths, kind="stable")
+        attempts = Driver(self.form, settings, progress).solve_all(
+            len(order), lambda k: self.form.penalty.plus(self.direction, strengths[order[k]])
+        )
+        for index, attempt in zip(order, attempts, strict=True):
+            progress.update(done=1)
+            yield int(index), attempt
+
+    def solve(self, strengths: Floats, settings: Settings, progress: Progress) -> Path:
+        x, found = np.zeros((len(strengths), *self.form.shape)), {}
+        for index, attempt in self.attempts(strengths, settings, progress):
+            solution = solution_of(self.form, attempt, settings)
+            x[index], found[index] = (
+                solution.x,
+                (solution.intercept, solution.certificate, solution.solver),
+            )
+        intercepts, certificates, solvers = zip(*(found[k] for k in range(len(x))), strict=True)
+        result = Path(strengths, x, np.array(intercepts), certificates, solvers)
+        if result.status == "stopped":
+            warn_stopped("The path", result.gap.max(), settings)
+        return result
+
+
+def checked_strengths(strengths: ArrayLike) -> Floats:
+    checked = non_negative(np.atleast_1d(strengths), "strengths", unit="position")
+    if len(checked) == 0:
+        raise InputError("strengths is empty. Leave it out for the default grid.")
+    return checked
+
+
+def path(
+    loss: Objective,
+    penalty: Objective,
+    strengths: ArrayLike | None = None,
+    *,
+    subject_to: Constraints = (),
+    intercept: bool = False,
+    standardize: bool = False,
+    tol: float | None = None,
+    solver: str | None = None,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+) -> Path:
+    """Minimise loss + strength·penalty for each strength, and certify every answer.
+
+    Parameters
+    ----------
+    loss
+        A loss, with any penalties that are to stay fixed.
+    penalty
+        A penalty, or a weighted sum of penalties.
+    strengths : array_like, optional
+        In any order, which the result keeps. The default is 100 values, falling geometrically from
+        where an L1 penalty leaves no coefficient to 1e-4 of that (1e-2 unless rows outnumber columns).
+    standardize : bool
+        Penalise each coefficient times its column's standard deviation, as if the columns had been
+        standardised. The answers stay in the columns' own units.
+    subject_to, intercept, tol, solver, time_limit, progress
+        As for `minimize`.
+    """
+    settings = Settings.of(tol, solver, time_limit)
+    grid = None if strengths is None else checked_strengths(strengths)
+    with own_threads(), Progress("Path", GRID_SIZE if grid is None else len(grid), progress) as bar:
+        problem = PathProblem.of(loss, penalty, subject_to, intercept, standardize)
+        grid = problem.default_strengths(settings, bar) if grid is None else grid
+        return problem.solve(grid, settings, bar)

@@ -1,0 +1,1 @@
+"""Algorithms, one a file. A solver proposes points; it never judges them."""

@@ -1,0 +1,35 @@
+"""Anderson's acceleration of a fixed-point iteration."""
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.terms.separable import Separable
+
+_MEMORY = 6
+
+
+class Anderson:
+    """Mixes the latest targets so that their steps cancel, while the active set stays the same."""
+
+    def __init__(self, penalty: Separable, lengths: Floats) -> None:
+        self._penalty, self._lengths = penalty, lengths
+        self._pattern = np.empty(0)
+        self._targets: list[Floats] = []
+        self._steps: list[Floats] = []
+
+    def _pattern_of(self, theta: Floats) -> Floats:
+        return self._penalty.interior(theta) * np.where(self._penalty.l1 > 0, np.sign(theta), 1.0)
+
+    def mix(self, theta: Floats, target: Floats) -> Floats:
+        """A better point to try than `target`, the step's end from θ."""
+        pattern = self._pattern_of(target)
+        if not np.array_equal(pattern, self._pattern):
+            self._pattern, self._targets, self._steps = pattern, [], []
+        self._targets = [*self._targets[1 - _MEMORY :], target]
+        self._steps = [*self._steps[1 - _MEMORY :], (target - theta) * self._lengths]
+        if len(self._steps) == 1:
+            return target
+        changes = np.array(self._steps[:-1]) - self._steps[-1]
+        shares = np.linalg.lstsq(changes.T, -self._steps[-1], rcond=1e-10)[0]
+        mixed = target + (shares @ (np.array(self._targets[:-1]) - target)) * (pattern != 0)
+        return mixed if np.array_equal(self._pattern_of(mixed), pattern) else target

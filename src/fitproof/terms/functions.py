@@ -1,0 +1,160 @@
+"""Smooth convex functions of the predictions η. None of them sees X."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, Mask, Rows
+from fitproof.operators.curvature import Curvature, Diagonal
+
+
+@dataclass(frozen=True, eq=False)
+class Escapes:
+    """The changes δ of η that never raise a function: Mδ ≥ 0, with equality on the `level` rows.
+
+    The function falls for ever along such a δ unless Mδ = 0.
+    """
+
+    M: Any
+    level: Mask
+    meaning: str
+
+
+class SmoothFunction(ABC):
+    """A convex f(η) ≥ 0, measured from the saturated model so that no arbitrary constant counts.
+
+    Attributes
+    ----------
+    weights
+        The rows' weights, all positive. None stands for ones.
+    """
+
+    weights: Floats | None
+
+    @property
+    def constant(self) -> float:
+        """What the loss as the user knows it adds to f."""
+        return 0.0
+
+    @property
+    def unit(self) -> float:
+        """The change in a prediction over which the curvature changes."""
+        return 1.0
+
+    @property
+    def can_escape(self) -> bool:
+        """Whether f can fall for ever."""
+        return False
+
+    @abstractmethod
+    def evaluate(self, eta: Floats) -> tuple[float, Floats]:
+        """f(η) and f'(η)."""
+
+    @abstractmethod
+    def curvature(self, eta: Floats) -> Curvature:
+        """f''(η)."""
+
+    @abstractmethod
+    def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
+        """At least f(η) + f*(u) - u·η, for u = shrink·(f'(η) + curvature·move)."""
+
+    def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
+        """Whether that u would stay in the domain of f* for a move twice as long."""
+        return True
+
+    def escapes(self) -> Escapes:
+        raise NotImplementedError
+
+    def first_intercept(self, offset: Floats | None) -> float:
+        """An intercept to start from."""
+        return 0.0
+
+
+class RowLoss(ABC):
+    """The loss of one row, as a function of its prediction and target."""
+
+    unit = 1.0
+    escape_meaning = ""
+
+    @abstractmethod
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """The loss above its least value, and its slope."""
+
+    @abstractmethod
+    def curvature(self, eta: Floats, y: Floats) -> Floats | None:
+        """The second derivative. None stands for ones."""
+
+    @abstractmethod
+    def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
+        """loss(η) + conjugate(u) - u·η, computed without cancellation. Infinite off the domain."""
+
+    def least(self, y: Floats) -> Floats | float:
+        """The value that `evaluate` leaves out."""
+        return 0.0
+
+    def falls_towards(self, y: Floats) -> Floats:
+        """+1 or -1 where the loss falls for ever as η goes that way, and 0 elsewhere."""
+        return np.zeros_like(y)
+
+    def first_intercept(self, y: Floats, weights: Floats | None, offset: Floats | None) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class RowSum(SmoothFunction):
+    """f(η) = Σ weight·loss(η, y): the one place where row weights are written."""
+
+    loss: RowLoss
+    y: Floats
+    weights: Floats | None
+
+    def _total(self, values: Floats) -> float:
+        return float(values.sum() if self.weights is None else values @ self.weights)
+
+    @property
+    def constant(self) -> float:
+        least = self.loss.least(self.y)
+        return 0.0 if isinstance(least, float) else self._total(least)
+
+    @property
+    def unit(self) -> float:
+        return self.loss.unit
+
+    @property
+    def can_escape(self) -> bool:
+        return bool(self.loss.escape_meaning)
+
+    def evaluate(self, eta: Floats) -> tuple[float, Floats]:
+        values, slopes = self.loss.evaluate(eta, self.y)
+        return self._total(values), slopes if self.weights is None else slopes * self.weights
+
+    def curvature(self, eta: Floats) -> Diagonal:
+        bends = self.loss.curvature(eta, self.y)
+        return Diagonal(self.weights if bends is None else Diagonal(self.weights).times(bends))
+
+    def _dual(self, eta: Floats, curvature: Curvature, move: Floats) -> Floats:
+        change = curvature.times(move)
+        slopes = self.loss.evaluate(eta, self.y)[1]
+        return slopes + (change if self.weights is None else change / self.weights)
+
+    def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
+        u = shrink * self._dual(eta, curvature, move)
+        return self._total(self.loss.fenchel_gap(eta, self.y, u))
+
+    def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
+        u = self._dual(eta, curvature, 2 * move)
+        return bool((self.loss.falls_towards(self.y) * u <= 0).all())
+
+    def escapes(self) -> Escapes:
+        side = self.loss.falls_towards(self.y)
+        M = sparse.diags_array(np.where(side == 0, 1.0, side), format="csr")
+        return Escapes(M, side == 0, self.loss.escape_meaning)
+
+    def first_intercept(self, offset: Floats | None) -> float:
+        return self.loss.first_intercept(self.y, self.weights, offset)
+
+    def rows(self, rows: Rows) -> "RowSum":
+        return RowSum(self.loss, self.y[rows], None if self.weights is None else self.weights[rows])

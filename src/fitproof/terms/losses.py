@@ -1,0 +1,109 @@
+"""The smooth losses that add up over rows."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitproof.arrays import SMALLEST, Floats, non_negative
+from fitproof.errors import InputError
+from fitproof.operators.design import Design
+from fitproof.terms.functions import RowSum
+from fitproof.terms.least_squares import LeastSquares
+from fitproof.terms.loss import Loss
+from fitproof.terms.row_losses import LogLoss, PoissonLoss
+from fitproof.terms.smooth import SmoothLoss
+
+
+class SquaredError(Loss):
+    """Least squares: ½ Σ weight·(Xw + offset - y)².
+
+    Parameters
+    ----------
+    X : array_like, sparse matrix or None
+        The n × p data, of any layout and real dtype. None is the identity: w then has y's shape.
+    y : array_like
+        The n targets.
+    weights : array_like, optional
+        A weight for each row, not negative. A weight of 2 counts its row twice.
+    offset : array_like, optional
+        A known part of each prediction.
+    """
+
+    def _target(self, y: ArrayLike) -> Floats:
+        target = super()._target(y)
+        if 0 < max(target.max(), -target.min()) < SMALLEST:
+            raise InputError(f"y's entries are all below {SMALLEST:g}. Rescale it.")
+        return target
+
+    def _bind(self, design: Design) -> SmoothLoss:
+        design = design.raised_to(self._typical_y()) if design.intercept else design
+        offset = design.level - self.y
+        return LeastSquares.of(
+            design, offset if self.offset is None else offset + self.offset, self.weights
+        )
+
+    def _typical_y(self) -> float:
+        """A value of y near its middle: subtracting it is exact where y is far from zero."""
+        stride = max(1, len(self.y) // 64)
+        rest = self.y[::stride] - (0 if self.offset is None else self.offset[::stride])
+        return float(np.sort(rest)[len(rest) // 2])
+
+    def formula(self, intercept: bool) -> str:
+        return f"½ {self._sum()}({self._prediction(intercept)} - y)²"
+
+
+class Logistic(Loss):
+    """Logistic regression: Σ weight·log(1 + exp(-s·(Xw + offset))), with s the label's sign.
+
+    Parameters
+    ----------
+    X, weights, offset
+        As for `SquaredError`.
+    y : array_like
+        Labels 0 and 1, -1 and 1, or booleans. Both classes must occur.
+    """
+
+    def _target(self, y: ArrayLike) -> Floats:
+        labels = super()._target(y)
+        success = labels == 1
+        known = success | (labels == (-1 if labels.min() == -1 else 0))
+        if not known.all():
+            row = int(np.argmin(known))
+            raise InputError(
+                f"y must hold the labels 0 and 1, or -1 and 1, but row {row} holds {labels[row]:g}."
+            )
+        counted = success if self.weights is None else success[self.weights > 0]
+        if counted.all() or not counted.any():
+            raise InputError("y holds one class only. A classifier needs rows of both classes.")
+        return 2.0 * success - 1
+
+    @property
+    def strata(self) -> Floats:
+        return self.y
+
+    def _bind(self, design: Design) -> SmoothLoss:
+        return SmoothLoss(RowSum(LogLoss(), self.y, self.weights), design, self.offset)
+
+    def formula(self, intercept: bool) -> str:
+        return f"{self._sum()} log(1 + exp(-s·({self._prediction(intercept)})))"
+
+
+class Poisson(Loss):
+    """Poisson regression: Σ weight·(exp(η) - y·η), with η = Xw + offset.
+
+    Parameters
+    ----------
+    X, weights, offset
+        As for `SquaredError`. For rates, the offset is the logarithm of the exposure.
+    y : array_like
+        Counts, or any numbers that are not negative.
+    """
+
+    def _target(self, y: ArrayLike) -> Floats:
+        return non_negative(y, "y", self.matrix.shape[0])
+
+    def _bind(self, design: Design) -> SmoothLoss:
+        return SmoothLoss(RowSum(PoissonLoss(), self.y, self.weights), design, self.offset)
+
+    def formula(self, intercept: bool) -> str:
+        eta = self._prediction(intercept)
+        return f"{self._sum()}(exp({eta}) - y·({eta}))"

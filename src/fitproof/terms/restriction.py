@@ -1,0 +1,77 @@
+"""A loss restricted to some of its columns, which can be swapped without copying the others."""
+
+import numpy as np
+
+from fitproof.arrays import Floats, Indices
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
+from fitproof.terms.smooth import Point, SmoothLoss
+
+# A copy of more than this share of dense data would cost more memory than it saves time.
+_LARGEST_SHARE = 0.4
+_ALWAYS_WHOLE = 64
+
+
+class Restriction:
+    """The loss as a function of `columns` alone, with every other coefficient at zero.
+
+    Attributes
+    ----------
+    columns
+        The column in each slot. The intercept keeps the first slot.
+    loss
+        The loss of those slots.
+    """
+
+    def __init__(self, whole: SmoothLoss, everything: bool = False) -> None:
+        self.whole = whole
+        self._first = int(whole.design.intercept)
+        self._copy = np.empty((whole.design.shape[0], 0))
+        self.columns: Indices = np.arange(self._first)
+        if everything or whole.size <= _ALWAYS_WHOLE:
+            self._take_everything()
+        else:
+            self.loss = whole.on(whole.design.columns(self.columns))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.loss is self.whole
+
+    def _take_everything(self) -> None:
+        self.columns, self.loss, self._copy = np.arange(self.whole.size), self.whole, np.empty(0)
+
+    def put(self, columns: Indices, spare: Indices) -> Indices:
+        """Place new columns in the spare slots and then in new ones. Give the slots that changed."""
+        design, used = self.whole.design, len(self.columns)
+        reused = spare[: len(columns)]
+        slots = np.concatenate([reused, used + np.arange(len(columns) - len(reused))])
+        self.columns = np.concatenate([self.columns, columns[len(reused) :]])
+        self.columns[slots] = columns
+        if design.matrix.is_sparse:
+            self.loss = self.whole.on(design.columns(self.columns))
+        elif len(self.columns) > _LARGEST_SHARE * self.whole.size:
+            self._take_everything()
+            return self.columns
+        else:
+            copy = self._reserve(len(self.columns) - self._first)
+            copy[:, slots - self._first] = design.columns(columns).dense()
+            shift = design.shift[self.columns[self._first :] - self._first]
+            self.loss = self.whole.on(Design(DenseMatrix(copy), design.intercept, shift))
+        return slots
+
+    def _reserve(self, width: int) -> Floats:
+        n, capacity = self._copy.shape
+        if width > capacity:
+            larger = np.empty((n, width + width // 4 + 8))
+            larger[:, :capacity] = self._copy
+            self._copy = larger
+        return self._copy[:, :width]
+
+    def lift(self, point: Point) -> Point:
+        """The same point of the whole loss."""
+        if self.is_whole:
+            return point
+        lifted = self.whole.at(np.zeros(self.whole.size))
+        lifted.theta[self.columns] = point.theta
+        lifted.prediction = point.prediction
+        return lifted

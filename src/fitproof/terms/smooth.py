@@ -1,0 +1,181 @@
+"""A smooth loss in normal form, f(Zθ + offset), and points on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, Indices, Rows, norm
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
+from fitproof.terms.functions import RowSum, SmoothFunction
+from fitproof.threads import split, sum_threads
+
+# Both products with a block of this many entries cost one read of memory.
+_FUSED_ENTRIES = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """η = Zθ + offset, with f(η) and f'(η)."""
+
+    eta: Floats
+    value: float
+    slope: Floats
+
+
+class Point:
+    """Coefficients θ, with what the loss's own operators say about them, each computed once.
+
+    A solver chooses θ and nothing else, so the certificate can share its work without trusting it.
+
+    Attributes
+    ----------
+    tail
+        A last correction to θ, below θ's rounding.
+    hessian
+        The loss's Hessian at some point nearby, if one has been formed.
+    """
+
+    def __init__(self, loss: "SmoothLoss", theta: Floats) -> None:
+        self.loss, self.theta = loss, theta
+        self.tail: Floats | None = None
+        self.hessian: Hessian | None = None
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        return self.loss.predict(self.theta)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return self.loss.design.adjoint(self.prediction.slope)
+
+    @property
+    def has_gradient(self) -> bool:
+        return "gradient" in self.__dict__
+
+    @property
+    def eta(self) -> Floats:
+        return self.prediction.eta
+
+    @property
+    def value(self) -> float:
+        return self.prediction.value
+
+
+class SmoothLoss:
+    """f(Zθ + offset): the one place where the offset is written."""
+
+    is_quadratic = False
+
+    def __init__(self, function: SmoothFunction, design: Design, offset: Floats | None) -> None:
+        self.function, self.design, self.offset = function, design, offset
+        self.size = design.shape[1]
+
+    def on(self, design: Design) -> "SmoothLoss":
+        """The same function of other columns."""
+        return type(self)(self.function, design, self.offset)
+
+    def rows(self, rows: Rows) -> "SmoothLoss":
+        assert isinstance(self.function, RowSum)
+        offset = None if self.offset is None else self.offset[rows]
+        return type(self)(self.function.rows(rows), self.design.rows(rows), offset)
+
+    def contiguous(self) -> "SmoothLoss":
+        """The same loss with its few rows copied, ready for many products."""
+        return self.on(self.design.converted())
+
+    @property
+    def is_rowwise(self) -> bool:
+        return isinstance(self.function, RowSum)
+
+    def origin(self) -> Floats:
+        """No coefficients, and the intercept that suits that."""
+        theta = np.zeros(self.size)
+        if self.design.intercept:
+            theta[0] = self.function.first_intercept(self.offset)
+        return theta
+
+    def at(self, theta: Floats) -> Point:
+        return Point(self, theta)
+
+    def predict(self, theta: Floats) -> Prediction:
+        eta = self.design.apply(theta)
+        if self.offset is not None:
+            eta += self.offset
+        return Prediction(eta, *self.function.evaluate(eta))
+
+    def evaluate(self, theta: Floats) -> Point:
+        """The point with its gradient, from one pass over the data."""
+        point, matrix = self.at(theta), self.design.matrix
+        if matrix.stored > _FUSED_ENTRIES and self.is_rowwise and not matrix.is_sparse:
+            self._fill_by_blocks(point)
+        if not np.isfinite(point.gradient).all():
+            matrix.require_finite()
+        return point
+
+    def evaluate_closely(self, theta: Floats) -> Point:
+        """As `evaluate`, in as much precision as the loss has to offer."""
+        return self.evaluate(theta)
+
+    def _fill_by_blocks(self, point: Point) -> None:
+        n = self.design.shape[0]
+        eta, slope = np.empty(n), np.empty(n)
+
+        def of_block(rows: slice) -> Floats:
+            part = self.rows(rows)
+            with np.errstate(all="ignore"):
+                found = part.contiguous().at(point.theta)
+                eta[rows], slope[rows] = found.eta, found.prediction.slope
+                return np.append(found.gradient, found.value)
+
+        pairs = -(-self.design.matrix.stored // (2 * _FUSED_ENTRIES))
+        total = sum_threads(of_block, split(n, 2 * pairs))
+        point.prediction, point.gradient = Prediction(eta, total[-1], slope), total[:-1]
+
+    def fill_gradients(self, points: Sequence[Point]) -> None:
+        """Compute several points' gradients with one matrix product."""
+        missing = [point for point in points if not point.has_gradient]
+        if len(missing) > 1:
+            slopes = np.array([point.prediction.slope for point in missing])
+            for point, gradient in zip(missing, self.design.adjoint(slopes), strict=True):
+                point.gradient = gradient
+
+    def hessian(self, point: Point, columns: Indices | None = None) -> Hessian:
+        design = self.design if columns is None else self.design.columns(columns)
+        return Hessian(design, self.function.curvature(point.eta))
+
+    def plain_hessian(self, columns: Indices) -> Hessian:
+        """ZᵀWZ for the rows' own weights W, which tells whether columns are redundant."""
+        return Hessian(self.design.columns(columns), Diagonal(self.function.weights))
+
+    @cached_property
+    def norms(self) -> Floats:
+        """The length of each column, under the rows' weights."""
+        return np.sqrt(self.design.squared_norms(self.function.weights))
+
+    def dual_norm(self, u: Floats) -> float:
+        """The norm of u for which |Zᵀu| ≤ norms·‖u‖."""
+        weights = self.function.weights
+        return norm(u if weights is None else u / np.sqrt(weights))
+
+    @cached_property
+    def _total_weight(self) -> float:
+        weights = self.function.weights
+        return float(self.design.shape[0] if weights is None else weights.sum())
+
+    def stiffness(self, point: Point) -> float:
+        """The mean curvature for each unit of weight."""
+        return self.function.curvature(point.eta).trace(len(point.eta)) / self._total_weight
+
+    def rounding(self, point: Point) -> float:
+        """How far above its least value f can be left by rounding θ and η."""
+        size = self.design.uncentred(self.norms) @ np.abs(point.theta)
+        if self.offset is not None:
+            size += np.sqrt(self.offset @ Diagonal(self.function.weights).times(self.offset))
+        level = abs(self.design.level) if self.is_quadratic else self.function.unit
+        return float(
+            self.stiffness(point) * (4 * EPS * (size + level * self._total_weight**0.5)) ** 2
+        )

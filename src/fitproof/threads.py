@@ -1,0 +1,134 @@
+"""One thread pool for the whole package, with BLAS held to one thread inside it."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  # Loads SciPy's own BLAS, so that it is limited too.
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _State:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limiter: Any = None
+        self.count = 1
+        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fitproof")
+
+
+_state = _State()
+_local = threading.local()
+
+
+def _forget_parent() -> None:
+    global _state
+    if _state.holders:
+        _state.limiter.restore_original_limits()
+    _state = _State()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def own_threads() -> Iterator[int]:
+    """Take over BLAS's threads, and give their number.
+
+    The number is the one that BLAS had, so `threadpoolctl` and `OMP_NUM_THREADS` limit us too.
+    """
+    state = _state
+    with state.lock:
+        if state.holders == 0:
+            limits = [library.num_threads for library in _blas().lib_controllers]
+            state.count = max(1, min(limits, default=os.cpu_count() or 1))
+            state.limiter = _blas().limit(limits=1)
+        state.holders += 1
+    try:
+        yield 1 if getattr(_local, "abandoned", None) else state.count
+    finally:
+        with state.lock:
+            state.holders -= 1
+            if state.holders == 0:
+                state.limiter.restore_original_limits()
+
+
+class _Abandoned(BaseException):
+    """Unwinds a worker whose caller has failed or been interrupted."""
+
+
+def checkpoint() -> None:
+    """End this worker if nobody waits for it any more. Long work calls this now and then."""
+    abandoned = getattr(_local, "abandoned", None)
+    if abandoned is not None and abandoned.is_set():
+        raise _Abandoned
+
+
+def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Give `[work(item) for item in items]`, computed on threads. Nested calls run in place."""
+    if len(items) == 1:
+        return [work(items[0])]
+    with own_threads() as count:
+        if count == 1:
+            return [work(item) for item in items]
+        results: list[Any] = [None] * len(items)
+        remaining, abandoned = iter(range(len(items))), threading.Event()
+        failures: list[BaseException] = []
+
+        def drain() -> None:
+            _local.abandoned = abandoned
+            try:
+                for index in remaining:
+                    checkpoint()
+                    results[index] = work(items[index])
+            except BaseException as failure:
+                failures.append(failure)
+                abandoned.set()
+            finally:
+                _local.abandoned = None
+
+        helpers = [_state.pool.submit(drain) for _ in range(min(count, len(items)) - 1)]
+        try:
+            drain()
+            wait([helper for helper in helpers if not helper.cancel()])
+        finally:
+            abandoned.set()
+        if failures:
+            raise failures[0]
+        return results
+
+
+def sum_threads(work: Callable[[Item], Any], items: Sequence[Item]) -> Any:
+    """Add up `work(item)`, in an order that does not depend on timing."""
+    if len(items) == 1:
+        return work(items[0])
+
+    def add(share: Sequence[Item]) -> Any:
+        total = work(share[0])
+        for item in share[1:]:
+            checkpoint()
+            total += work(item)
+        return total
+
+    with own_threads() as count:
+        totals = map_threads(add, [items[share] for share in split(len(items), count)])
+    return sum(totals[1:], totals[0])
+
+
+def split(size: int, parts: int) -> list[slice]:
+    """Cut `range(size)` into at most `parts` even slices, and at least one."""
+    parts = max(1, min(size, parts))
+    return [slice(size * k // parts, size * (k + 1) // parts) for k in range(parts)]
