@@ -64,7 +64,7 @@ def run_race(name: str, quick: bool) -> Race:
     with tempfile.TemporaryDirectory() as folder:
         track = Track(WORKLOADS[name](SEED), Path(folder))
         race = Race(name, track, Contestant("fitproof", "fitproof", lineup.function))
-        if quick and _cache_file(name).exists():
+        if quick and _cache_file(race, lineup.peers[0]).exists():
             finalists = _recall(race, lineup.peers[0])
         else:
             finalists = _qualify(race, lineup.peers[:1] if quick else lineup.peers)
@@ -131,18 +131,18 @@ def _drop_inaccurate(race: Race) -> None:
                 raise NoResult(f"failed: {race.track.excess(timing.run):.1e} above the best score")
 
 
-def _cache_file(name: str) -> Path:
-    return _CACHE / f"{name}.json"
+def _cache_file(race: Race, peer: Contestant) -> Path:
+    return _CACHE / f"{race.name}.{peer.library}.{peer.function}.json"
 
 
 def _remember(race: Race, peer: Contestant) -> None:
     if peer in race.timings:
         _CACHE.mkdir(exist_ok=True)
         found = {"tol": race.timings[peer].tol, "best": race.track.best.tolist()}
-        _cache_file(race.name).write_text(json.dumps(found))
+        _cache_file(race, peer).write_text(json.dumps(found))
 
 
 def _recall(race: Race, peer: Contestant) -> dict[Contestant, float | None]:
-    found = json.loads(_cache_file(race.name).read_text())
+    found = json.loads(_cache_file(race, peer).read_text())
     race.track.best = np.array(found["best"])
     return {peer: found["tol"]}
