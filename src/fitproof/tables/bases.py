@@ -18,7 +18,7 @@ def _poly(x: Array, state: dict[str, Any], degree: int = 1, raw: bool = False) -
     _check_size("degree", degree)
     if raw:
         return np.array([np.float_power(x, power + 1) for power in range(degree)])
-    from formulaic.transforms import poly
+    from formulaic.transforms import poly  # type: ignore[import-untyped]
 
     if not state and len(np.unique(x)) <= degree:
         raise ValueError("the degree must be less than the number of distinct values")

@@ -1,6 +1,7 @@
 """What the text in a cell means: a number, a truth value, a gap or a word."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,11 @@ _SPELLINGS = {
     ".": str.maketrans("−－．", "--."),
     ",": str.maketrans("−－,.", "--.,"),
 }
+
+
+def clean(cell: object) -> str:
+    """A cell's text without the differences that no reader can see: padding, kinds of space."""
+    return unicodedata.normalize("NFC", " ".join(str(cell).split()))
 
 
 def is_gap(cell: str) -> bool:
@@ -42,13 +48,13 @@ def tidy(column: pd.Series, decimal: str = ".", keep_codes: bool = False) -> tup
     so does a column of strings such as "01". Also returns a note, which may be empty.
     """
     codes, values = pd.factorize(column)
-    cells = [str(value).strip() for value in values.tolist()]
+    cells = [clean(value) for value in values.tolist()]
     words = [cell for cell in cells if not is_gap(cell)] if _may_be_values(cells, decimal) else []
-    are_codes = keep_codes and all(isinstance(v, str) and WHOLE.fullmatch(v) for v in values)
+    are_codes = keep_codes and all(WHOLE.fullmatch(cell) for cell in cells if cell)
 
     def spread(distinct: list[object], dtype: str) -> pd.Series:
-        cells = pd.array([*distinct, None], dtype=dtype).take(codes)
-        return pd.Series(cells, index=column.index, name=column.name, dtype=dtype)
+        by_code: pd.Series = pd.Series([*distinct, None], name=column.name, dtype=dtype)
+        return by_code.take(codes).set_axis(column.index)
 
     if words and all(word.lower() in TRUTH for word in words):
         result = spread([TRUTH.get(cell.lower()) for cell in cells], "boolean")

@@ -8,6 +8,7 @@ from fitproof.errors import InputError
 from fitproof.tables.factors import Factor
 
 MAX_COLUMNS = 100_000
+MAX_GIB = 16
 
 # A block of columns: the product of some factors, each given by its source and by whether its
 # reference level is left out.
@@ -26,7 +27,7 @@ def code_terms(terms: list[tuple[Factor, ...]], intercept: bool) -> Iterator[tup
         pieces = [tuple(filter(None, choice)) for choice in itertools.product(*choices)]
         pieces = [piece for piece in pieces if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, pieces))
-        check_width(len(spanned) - intercept)
+        check_size(len(spanned) - intercept)
         yield _merge(pieces)
 
 
@@ -35,12 +36,18 @@ def block_width(block: Block, factors: dict[str, Factor]) -> int:
     return math.prod(factors[source].width - reduced for source, reduced in block)
 
 
-def check_width(columns: int) -> None:
-    """Refuse a model matrix with too many columns."""
+def check_size(columns: int, rows: int = 0) -> None:
+    """Refuse a model matrix with too many columns, or too large to hold."""
+    advice = "Use fewer terms, or factors with fewer levels."
     if columns > MAX_COLUMNS:
         raise InputError(
             f"The formula expands to {columns:,} columns or more, past the limit of "
-            f"{MAX_COLUMNS:,}. Use fewer interactions, or factors with fewer levels."
+            f"{MAX_COLUMNS:,}. {advice}"
+        )
+    if (size := rows * columns * 8 / 2**30) > MAX_GIB:
+        raise InputError(
+            f"{rows:,} rows of {columns:,} columns or more need {size:.1f} GiB, past the limit of "
+            f"{MAX_GIB} GiB. {advice}"
         )
 
 

@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fitproof.errors import InputError
-from fitproof.tables.cells import NUMBER, TRUTH, WHOLE, is_gap, is_text, to_number
+from fitproof.tables.cells import NUMBER, TRUTH, WHOLE, clean, is_gap, is_text, to_number
+from fitproof.tables.expressions import quote
 from fitproof.tables.table import Table, shown
 
 EXACT_INTEGERS = 2**53
@@ -71,7 +72,7 @@ class Columns:
 
     def holds_levels(self, name: str) -> bool:
         """Whether a column is a factor. Text that was meant as numbers or dates is refused."""
-        column = self.series(name)
+        column = self.table.frame[name]  # The mistyped cell may stand in a row that is left out.
         if not is_text(column):
             return isinstance(column.dtype, pd.CategoricalDtype)
         self._refuse_dates(name)
@@ -82,12 +83,12 @@ class Columns:
         def mostly(found: Iterable[object]) -> bool:
             return bool(cells) and 2 * counts[list(map(bool, found))].sum() >= counts.sum()
 
-        as_factor = f"If the column holds categories, write C({name})."
+        as_factor = f"If the column holds categories, write {_call('C', name)}."
         if cells and all(WHOLE.fullmatch(cell) for cell in cells):
             if len(cells) > _FEW_LEVELS:
                 raise InputError(
                     f"Column {shown(name)} holds numbers stored as text. Convert it, or write "
-                    f"I({name}). {as_factor}"
+                    f"{_call('I', name)}. {as_factor}"
                 )
         elif mostly(NUMBER.fullmatch(c) or _FORMATTED.fullmatch(c) for c in cells) or (
             len(cells) > _FEW_LEVELS and mostly(re.match(r"\W*\d", cell) for cell in cells)
@@ -110,14 +111,15 @@ class Columns:
 
     def _refuse_text(self, name: str, advice: str) -> None:
         """Point at the cell that most likely kept a column from being numbers."""
-        codes, cells = factorize(self.series(name))
+        filled = Columns(self.table, np.flatnonzero(complete_rows(self.table, [name])))
+        codes, cells = factorize(filled.series(name))
         strays = {
             mark: np.array([np.isnan(to_number(c, mark)) and not is_gap(c) for c in cells])[codes]
             for mark in ".,"
         }
         fewest = min(strays.values(), key=lambda stray: stray.sum() or np.inf)
         bad = fewest if fewest.any() else np.array([not WHOLE.fullmatch(c) for c in cells])[codes]
-        self.refuse(f"Column {shown(name)}", self.series(name), bad, advice)
+        filled.refuse(f"Column {shown(name)}", filled.series(name), bad, advice)
 
     def _refuse_dates(self, name: str) -> None:
         column = self.series(name)
@@ -125,7 +127,8 @@ class Columns:
         if column.dtype.kind in "mM" or 2 * sum(bool(_DATE.match(c)) for c in sample) > len(sample):
             raise InputError(
                 f"Column {shown(name)} holds dates or times, such as {shown(sample[0])}. Turn it "
-                f"into a number, such as days since the start, or write C({name}) for categories."
+                f"into a number, such as days since the start, or for categories write "
+                f"{_call('C', name)}."
             )
 
 
@@ -138,7 +141,12 @@ def match_levels(labels: list[str], levels: list[str], exact_first: bool) -> lis
     return [exact.get(label, by_value.get(_value(label), -1)) for label in labels]
 
 
+def _call(function: str, name: str) -> str:
+    return shown(f"{function}({quote(name)})")
+
+
 def _value(label: str) -> object:
+    label = clean(label)
     if WHOLE.fullmatch(label) and len(label) < 100:
         return int(label)
     return float(label) if NUMBER.fullmatch(label) else TRUTH.get(label.lower(), label)

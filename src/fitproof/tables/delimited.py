@@ -7,39 +7,53 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fitproof.errors import InputError
-from fitproof.tables.cells import NUMBER, is_text, tidy
-from fitproof.tables.margins import find_footnotes, find_summaries
+from fitproof.tables.cells import NUMBER, clean, is_text, tidy
+from fitproof.tables.margins import find_empty, find_footnotes, find_summaries
 from fitproof.tables.table import Table, listed, shown
 
 _SEPARATORS = "\t;|,"  # On a tie the comma loses, as it also turns up inside cells.
 _SAMPLE_ROWS = 200
+_MARGINS = {
+    "empty": find_empty,
+    "a footnote": find_footnotes,
+    "a summary of other rows": find_summaries,
+}
 _FRACTION = re.compile(r"[-+−]?\d*([.,])\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+
+# From 3.1 pandas always rounds correctly, and deprecates the option.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT: dict[str, Any] = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
 
 Rows = list[list[str]]
 
 
 def parse_delimited(text: str, decimal: str | None) -> Table:
     """Read the one table in a file's text, with a note on everything left out."""
-    if "\r" in text:
-        text = re.sub(r"\r*\n|\r", "\n", text) if "\r\r" in text else text.replace("\r\n", "\n")
-    content = text.replace("\r", "\n").rstrip("\n\x1a").encode()
+    content = text.encode().rstrip(b"\r\n\x1a")
+    if b"\r" in content:
+        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     separator, sample = _choose_separator(content)
     top = _find_header(sample)
-    header = [" ".join(cell.split()) for cell in sample[top]]
+    header = [clean(cell) for cell in sample[top]]
     decimal = decimal or _choose_decimal(sample[top + 1 :], separator)
     width = max(map(len, sample[top:]))
     frame = _parse_body(content, separator, decimal, top, width)
-    notes = [_skipped(np.arange(top) + 1, "above the header")]
-    notes += _drop_margins(frame, header, decimal)
+    notes = [_skipped(list(range(1, top + 1)), "above the header")]
+    for reason, find in _MARGINS.items():
+        if len(frame) and (margin := find(frame, decimal)):
+            frame = frame.drop(index=margin)
+            notes.append(_skipped(margin, reason))
     if frame.empty:
         raise InputError("The file has a header but no rows of data.")
     _refuse_short_rows(frame, content, separator, header)
+    _refuse_swallowed_rows(frame, content, separator)
     notes += _name_columns(frame, header)
     for position, (_, column) in enumerate(frame.items()):
         if is_text(column):
@@ -111,7 +125,7 @@ def _parse_body(content: bytes, separator: str, decimal: str, top: int, width: i
     """The rows under the header, labelled by line, with columns labelled by position."""
 
     def parse(columns: list[int] | None) -> pd.DataFrame:
-        return pd.read_csv(
+        body: pd.DataFrame = pd.read_csv(
             io.BytesIO(content),
             sep=separator,
             decimal=decimal,
@@ -122,9 +136,10 @@ def _parse_body(content: bytes, separator: str, decimal: str, top: int, width: i
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
             dtype=dict.fromkeys(columns, object) if columns else None,
+            **_EXACT,
         )
+        return body
 
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -145,35 +160,9 @@ def _parse_body(content: bytes, separator: str, decimal: str, top: int, width: i
     return frame
 
 
-def _drop_margins(frame: pd.DataFrame, header: list[str], decimal: str) -> list[str]:
-    """Drop the rows that are not observations, and say which they were."""
-    notes = []
-    finders = {
-        "empty": lambda: _find_empty(frame),
-        "a footnote": lambda: find_footnotes(frame, decimal) if _filled(header) > 1 else [],
-        "a summary of other rows": lambda: find_summaries(frame, decimal),
-    }
-    for reason, find in finders.items():
-        if len(frame) and (lines := find()):
-            frame.drop(index=lines, inplace=True)
-            notes.append(_skipped(np.array(lines), reason))
-    return notes
-
-
-def _find_empty(frame: pd.DataFrame) -> list[int]:
-    lines = frame.index
-    for _, column in frame.items():
-        cells = column if len(lines) == len(frame) else column[lines]
-        blank = cells.isna() | cells.str.isspace() if is_text(cells) else cells.isna()
-        lines = lines[blank.to_numpy(dtype=bool)]
-        if lines.empty:
-            break
-    return lines.tolist()
-
-
-def _skipped(lines: np.ndarray, reason: str) -> str:
+def _skipped(lines: list[int], reason: str) -> str:
     plural = "s" if len(lines) > 1 else ""
-    return f"Skipped line{plural} {listed(lines.tolist())}: {reason}." if len(lines) else ""
+    return f"Skipped line{plural} {listed(lines)}: {reason}." if lines else ""
 
 
 def _refuse_short_rows(frame: pd.DataFrame, content: bytes, mark: str, header: list[str]) -> None:
@@ -188,13 +177,25 @@ def _refuse_short_rows(frame: pd.DataFrame, content: bytes, mark: str, header: l
             )
 
 
+def _refuse_swallowed_rows(frame: pd.DataFrame, content: bytes, mark: str) -> None:
+    """Two stray quotes, such as ditto marks, turn the rows between them into one cell."""
+    if frame.shape[1] < 3 or b'"' not in content:
+        return
+    for _, column in frame.items():
+        for cell in column.dropna().unique() if is_text(column) else ():
+            if "\n" in cell and cell.count(mark) == cell.count("\n") * (frame.shape[1] - 1):
+                line = column.index[column == cell][0]
+                raise InputError(f"A stray quote in line {line} swallows rows: {shown(cell)}.")
+
+
 def _name_columns(frame: pd.DataFrame, header: list[str]) -> list[str]:
     """Put the header on, dropping empty columns and a first column of row labels."""
     names = header + [""] * (frame.shape[1] - len(header))
     first_named = next(position for position, name in enumerate(names) if name)
     notes = []
     for position in (position for position, name in enumerate(names) if not name):
-        cells = frame.pop(position).dropna()
+        cells = frame[position].dropna()
+        del frame[position]
         cells = cells[cells.astype(str).str.strip() != ""] if is_text(cells) else cells
         if len(cells) and position > first_named:
             raise InputError(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from fitproof.errors import InputError
 from fitproof.tables.bases import BASES
 from fitproof.tables.cells import is_text
-from fitproof.tables.coding import code_terms
+from fitproof.tables.coding import check_size, code_terms
 from fitproof.tables.columns import EXACT_INTEGERS, Columns, complete_rows
 from fitproof.tables.encoder import Encoder, FormulaTerm
 from fitproof.tables.factors import CATEGORICAL, Factor
@@ -19,7 +20,7 @@ from fitproof.tables.formula import parse_formula
 from fitproof.tables.reading import read_table
 from fitproof.tables.table import Table, listed, shown
 
-_GROUPINGS = ("strata", "cluster")
+_MOST_SWEPT_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,8 @@ def model_data(
     rows, dropped = _choose_rows(table, list(used), sources)
     columns = Columns(table, rows)
     response = _response(parsed.response, columns)
-    values = {source: factor.learn(columns) for source, factor in factors.items()}
-    for factor in factors.values():
-        _refuse_identifier(factor, len(rows), factor.source in parsed.swept)
+    check_size(len(parsed.terms), len(rows))
+    values = _learn(factors, columns, parsed.swept)
     coding = code_terms(parsed.terms, parsed.intercept)
     encoder = Encoder(parsed.response.source, parsed.intercept, factors.values(), coding)
     X, offset = encoder.assemble(values, columns)
@@ -92,7 +92,7 @@ def model_data(
         response=response,
         offset=offset,
         extras={
-            role: _undecoded(Columns(source, rows), name, role in _GROUPINGS)
+            role: _extra_values(role, Columns(source, rows), name)
             for role, (source, name) in sources.items()
         },
         rows=rows,
@@ -115,6 +115,12 @@ def _extra(role: str, given: str | ArrayLike, table: Table) -> tuple[Table, str]
             f"{role} has the table's row labels in another order. Reindex it, or pass an array."
         )
     return Table(frame.set_axis(index), lines=table.lines), role
+
+
+def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
+    if role in ("weights", "exposure"):
+        return _numeric(columns, name)
+    return _undecoded(columns, name, as_labels=role in ("strata", "cluster"))
 
 
 def _choose_rows(
@@ -142,6 +148,18 @@ def _choose_rows(
     return np.flatnonzero(complete & counted), int((counted & ~complete).sum())
 
 
+def _learn(
+    factors: dict[str, Factor], columns: Columns, swept: set[str]
+) -> dict[str, NDArray[Any]]:
+    values, width = {}, 0
+    for source, factor in factors.items():
+        values[source] = factor.learn(columns)
+        _refuse_identifier(factor, len(columns.rows), source in swept)
+        width += factor.width - bool(factor.levels)
+        check_size(width, len(columns.rows))
+    return values
+
+
 def _response(factor: Factor, columns: Columns) -> pd.Series:
     if factor.wrapper in ("offset", *BASES):
         raise InputError(f"{shown(factor.name)} cannot be the response.")
@@ -167,15 +185,20 @@ def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
     if as_labels and (column.dtype.kind in "mM" or column.abs().max() >= EXACT_INTEGERS):
         codes, labels = columns.levels(name)
         return pd.Series(np.array(labels, dtype=object)[codes], index=column.index, name=name)
-    return pd.Series(columns.numbers(name), index=column.index, name=name, copy=True)
+    return _numeric(columns, name)
+
+
+def _numeric(columns: Columns, name: str) -> pd.Series:
+    return pd.Series(columns.numbers(name), columns.series(name).index, name=name, copy=True)
 
 
 def _refuse_identifier(factor: Factor, rows: int, swept: bool) -> None:
     """Names and serial numbers would each get a coefficient, and fit the data perfectly."""
     count = len(factor.levels)
-    if factor.wrapper is None and count > 4 and count > (rows / 2 if swept else rows - 1):
+    most = min(rows / 2, _MOST_SWEPT_LEVELS) if swept else rows - 1
+    if factor.wrapper is None and count > max(most, 4):
         raise InputError(
             f"Column {shown(factor.name)} has {count} different values in {rows} rows, like an "
-            f"identifier. Leave it out with '- {factor.source}', or write C({factor.source}) to "
-            "fit a coefficient for each value."
+            f"identifier. Leave it out with {shown('- ' + factor.source)}. To fit a coefficient "
+            f"for each value, then add {shown(f'C({factor.source})')}."
         )

@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 
 from fitproof.errors import InputError
 from fitproof.tables.cells import is_gap, is_text
-from fitproof.tables.coding import Block, block_width, check_width
+from fitproof.tables.coding import Block, block_width, check_size
 from fitproof.tables.columns import Columns, complete_rows
 from fitproof.tables.factors import Factor
 from fitproof.tables.table import Table, listed, shown
-
-MAX_BYTES = 16 * 2**30
 
 _VERSION = 1
 _BUFFER_CELLS = 2**19
@@ -67,7 +65,7 @@ class Encoder:
         self._response, self.intercept, self._coding = response, intercept, list(coding)
         self._factors = {factor.source: factor for factor in factors}
         self._blocks = [block for blocks in self._coding for block in blocks]
-        check_width(sum(block_width(block, self._factors) for block in self._blocks))
+        check_size(sum(block_width(block, self._factors) for block in self._blocks))
         self._offsets = [f.source for f in self._factors.values() if f.wrapper == "offset"]
         names: list[str] = []
         terms, spelled = [], []
@@ -107,7 +105,7 @@ class Encoder:
         """X and the offset, from the values of the factors."""
         X = _allocate(len(columns.rows), len(self.names))
         # Columns are written along a small buffer, as striding down X would miss the cache.
-        step = max(_BUFFER_CELLS // max(X.shape[1], 1), 1024)
+        step = max(_BUFFER_CELLS // max(X.shape[1], 1), 256)
         for start in range(0, len(X) if self._blocks else 0, step):
             rows = slice(start, start + step)
             with np.errstate(all="ignore"):
@@ -194,14 +192,13 @@ class Encoder:
 
 
 def _allocate(rows: int, width: int) -> Array:
-    size = f"The model matrix of {rows:,} rows and {width:,} columns needs {rows * width / 2**27:.1f} GiB"
-    advice = "Use fewer terms or rows, or factors with fewer levels."
-    if rows * width * 8 > MAX_BYTES:
-        raise InputError(f"{size}, past the limit of {MAX_BYTES / 2**30:g} GiB. {advice}")
+    check_size(width, rows)
     try:
         return np.empty((rows, width))
     except MemoryError:
-        raise InputError(f"{size}, more than is free. {advice}") from None
+        raise InputError(
+            f"There is not enough free memory for {rows:,} rows of {width:,} columns."
+        ) from None
 
 
 def _pad(values: Array, complete: NDArray[np.bool_]) -> Array:

@@ -50,7 +50,8 @@ _OPERATORS: dict[type, np.ufunc] = {
 _RESPELLED = {"^": "**", "&": "and", "|": "or", "−": "-", "×": "*"}
 _WORD = r"[^\W\d][\w.]*"
 _TOKEN = re.compile(
-    rf"""(?P<quoted>`(?:[^`]|``)*`)|(?P<text>"[^"\\]*"|'[^'\\]*')|(?P<word>{_WORD})"""
+    rf"""(?P<quoted>`(?:[^`]|``)*`)|(?P<word>{_WORD})"""
+    r"""|(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
     r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<symbol>%in%|[*＊]{2}|//|[<>=!]=|\S)"
 )
 _RESERVED = {"True", "False", "and", "or", *_CONSTANTS}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fitproof.errors import InputError
 from fitproof.tables import expressions
 from fitproof.tables.bases import BASES
-from fitproof.tables.cells import is_text
+from fitproof.tables.cells import clean, is_text
 from fitproof.tables.columns import Columns, factorize, match_levels
 from fitproof.tables.table import listed, shown
 
@@ -52,7 +52,8 @@ class Factor:
         wrapper = expressions.function_name(tree)
         options: tuple[list[Any], dict[str, Any]] = ([], {})
         if isinstance(tree, ast.Call) and wrapper in _WRAPPERS and tree.args:
-            tree, options = tree.args[0], _options(tree, wrapper)
+            options = _options(tree, wrapper)
+            tree = tree.args[0]
         else:
             wrapper = None
         variables = tuple(dict.fromkeys(expressions.check(tree, _STANDARDISERS)))
@@ -149,7 +150,7 @@ class Factor:
     def _compare(self, columns: Columns, name: str, text: str, equal: bool) -> NDArray[np.bool_]:
         codes, labels = columns.levels(name)
         if is_text(columns.series(name)):
-            found = np.array([label == text for label in labels], dtype=bool)
+            found = np.array([label == clean(text) for label in labels], dtype=bool)
         else:
             found = np.array(match_levels(labels, [text], exact_first=True)) == 0
         if not self.width and not found.any():

@@ -39,6 +39,8 @@ def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Form
     pieces = list(_split(tokens[tildes[0] + 1 :]))
     written = [piece for piece in pieces if isinstance(piece, Factor)]
     table.require(name for factor in [response, *written] for name in factor.variables)
+    if pieces.count(".") > MAX_ORDER:
+        raise InputError(f"The formula uses '.' more than the limit of {MAX_ORDER} times.")
     taken = {*response.variables, *reserved}
     rest = [name for name in table.frame.columns if name not in taken] if "." in pieces else []
     swept = [Factor.of(ast.Name(quote(name))) for name in rest]
@@ -81,8 +83,8 @@ def _split(tokens: list[Token]) -> Iterator[Factor | str]:
 
 def _expand(algebra: str, dot: list[str], formula: str) -> list[tuple[str, ...]]:
     """The terms as tuples of aliases, the intercept being the empty one."""
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
+    from formulaic.errors import FormulaicError  # type: ignore[import-untyped]
+    from formulaic.parser import DefaultFormulaParser  # type: ignore[import-untyped]
 
     context = {"__formulaic_variables_available__": dot}
     try:
@@ -112,7 +114,7 @@ def _is_plain(algebra: str) -> bool:
 def _bounded_operators() -> Any:
     """formulaic's operators, with sums in linear time and a limit on the work in products."""
     from formulaic.parser import DefaultOperatorResolver
-    from formulaic.parser.types import Operator
+    from formulaic.parser.types import Operator  # type: ignore[import-untyped]
 
     budget = MAX_PRODUCTS
 
@@ -130,7 +132,8 @@ def _bounded_operators() -> Any:
         if not left or not right:
             raise InputError("One side of an interaction in the formula has no terms.")
         power = operator.symbol == "**"
-        budget -= len(left) ** int(str(next(iter(right)))) if power else len(left) * len(right)
+        degree = int(str(next(iter(right)))) if power else 0
+        budget -= (degree - 1) * len(left) ** degree if power else len(left) * len(right)
         if budget < 0:
             raise InputError(f"The formula expands past the limit of {MAX_PRODUCTS:,} products.")
         nested = operator.symbol in ("/", "in")
@@ -140,7 +143,7 @@ def _bounded_operators() -> Any:
         _check_order(max(len(term.factors) for term in terms))
         return terms
 
-    class Bounded(DefaultOperatorResolver):
+    class Bounded(DefaultOperatorResolver):  # type: ignore[misc]
         @property
         def operators(self) -> list[Operator]:
             return [

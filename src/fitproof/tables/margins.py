@@ -4,6 +4,8 @@ Each function takes the file's rows labelled by line, and returns the lines to s
 """
 
 import re
+from collections import Counter
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -17,17 +19,33 @@ _TAIL = 30  # Footnotes and totals are sought among this many last rows.
 _FEWEST_ROWS = 5  # Among fewer, one row is too easily the sum or mean of the others.
 _COINCIDENCE = 1e-6
 _NOTE = re.compile(r"[*#†]|(notes?|sources?)\b|(备?注|说明|.{0,2}来源)[:：]", re.IGNORECASE)
-_TOTAL = r"(.*\s|sub-?)?totals?|sum|mean|gesamt|summe|mittelwert|[合总小]\s*计|总和|平?均[值数]"
-# These are also ordinary levels of a factor, so they prove less.
-_STATISTIC = r"average|avg|median|sd|std|stdev|min|max|count|overall|平均|标准差|中位数"
-_LABEL = re.compile(rf"(?:(?P<total>{_TOTAL})|{_STATISTIC})\s*([(（].*)?[.:：]?", re.IGNORECASE)
+_TOTAL = (
+    r"(.*\s|sub-?)?totals?|sum|mean|median|sd|std|stdev|gesamt|summe|mittelwert"
+    r"|[合总小]\s*计|总和|平?均[值数]|标准差|中位数"
+)
+_ALSO_A_LEVEL = r"average|avg|min|max|count|overall|平均"
+_LABEL = re.compile(rf"(?:(?P<sure>{_TOTAL})|{_ALSO_A_LEVEL})\s*([(（].*)?[.:：]?", re.IGNORECASE)
+
+
+def find_empty(frame: pd.DataFrame, decimal: str) -> list[int]:
+    """Rows with nothing in them, and a rule of dashes under the header."""
+    lines = frame.index
+    for _, column in frame.items():
+        cells = column if len(lines) == len(frame) else column[lines]
+        blank = cells.isna() | cells.str.isspace() if is_text(cells) else cells.isna()
+        lines = lines[blank.to_numpy(dtype=bool)]
+        if lines.empty:
+            break
+    first = frame.iloc[0].dropna()
+    ruled = len(first) > 1 and all(re.fullmatch(r"[-–—=\s]+", str(cell)) for cell in first)
+    return lines.union(frame.index[: int(ruled)]).tolist()
 
 
 def find_footnotes(frame: pd.DataFrame, decimal: str) -> list[int]:
     """The last rows that hold only a remark in their first cell."""
     tail = frame.iloc[-_TAIL:].dropna(axis="columns", how="all")
     remarks = tail.iloc[:, 0]
-    if not is_text(remarks):
+    if frame.shape[1] == 1 or not is_text(remarks):
         return []
     alone = tail.iloc[:, 1:].isna().all(axis="columns") & np.isnan(_numbers(remarks, decimal))
     lines = tail.index[np.logical_and.accumulate(alone.to_numpy()[::-1])[::-1]].tolist()
@@ -42,55 +60,48 @@ def find_footnotes(frame: pd.DataFrame, decimal: str) -> list[int]:
 
 
 def find_summaries(frame: pd.DataFrame, decimal: str) -> list[int]:
-    """Rows labelled as totals or means. One that only might be a summary is refused."""
-    certain, doubtful = _labelled_rows(frame, decimal)
-    kept = frame.drop(index=list(certain)) if certain else frame
-    while len(kept) > _FEWEST_ROWS:
-        line = int(kept.index[-1])
-        chance = _chance_of_summary(kept, decimal)
-        if line in doubtful and chance < 1:
-            certain.add(line)
-            kept = kept.iloc[:-1]
-        elif chance < _COINCIDENCE:
-            raise _doubt(line, "holds the totals or means of the rows above it")
-        else:
+    """The last rows, if labelled as totals or means. A row that only might be one is refused."""
+    labels = _labels(frame)
+    block = list(takewhile(labels.__contains__, frame.index[: -_TAIL - 1 : -1].tolist()))[::-1]
+    counts = Counter(label for label, _ in labels.values())
+    skipped: list[int] = []
+    for count, line in enumerate(block):
+        label, column = labels[line]
+        rows = frame.loc[:line]
+        among_numbers = _mostly_numbers(column.loc[: line - 1].tail(_TAIL), decimal)
+        first_cell = rows.iloc[-1].first_valid_index() == column.name
+        lone = counts[label] == 1 and len(rows) > _FEWEST_ROWS
+        if (among_numbers and first_cell) or (lone and _chance_of_summary(rows, decimal) < 1):
+            skipped = block[count:]
             break
-    _refuse_other_totals(kept, {k: v for k, v in doubtful.items() if k not in certain}, decimal)
-    return sorted(certain)
+    kept = frame.iloc[: len(frame) - len(skipped)]
+    if len(kept) > _FEWEST_ROWS:
+        doubtful = {line: label for line, (label, _) in labels.items() if line not in skipped}
+        _refuse_other_summaries(kept, doubtful, decimal)
+    return skipped
 
 
-def _labelled_rows(frame: pd.DataFrame, decimal: str) -> tuple[set[int], dict[int, str]]:
-    """Rows with a summary's label: certain in a column of numbers, doubtful in one of text."""
-    certain: set[int] = set()
-    doubtful: dict[int, str] = {}
+def _labels(frame: pd.DataFrame) -> dict[int, tuple[str, pd.Series]]:
+    """By line, each cell that reads like the label of a summary, and its column."""
+    found = {}
     for _, column in frame.items():
-        if not is_text(column):
-            continue
-        distinct = column.dropna().unique().tolist()
-        labels = [cell for cell in distinct if _LABEL.fullmatch(cell.strip())]
-        if not labels:
-            continue
-        found = column.isin(labels)
-        leading = frame.loc[found].iloc[:, : frame.columns.tolist().index(column.name)].isna()
-        if leading.all(axis=None) and _mostly_numbers(column[~found].head(_TAIL), decimal):
-            certain.update(column.index[found])
-        else:
-            doubtful.update(zip(column.index[found], column[found].str.strip(), strict=True))
-    return certain, doubtful
+        if is_text(column):
+            words = [cell for cell in column.dropna().unique() if _LABEL.fullmatch(cell.strip())]
+            cells = column[column.isin(words)] if words else column.iloc[:0]
+            for line, cell in zip(cells.index.tolist(), cells.tolist(), strict=True):
+                found[line] = cell.strip(), column
+    return found
 
 
-def _refuse_other_totals(frame: pd.DataFrame, doubtful: dict[int, str], decimal: str) -> None:
-    """Refuse a first subtotal, and a lone "Total" or "Mean" that the arithmetic did not confirm."""
-    if not doubtful or len(frame) <= _FEWEST_ROWS:
-        return
-    first = min(doubtful)
-    if len(frame.loc[:first]) > 2 and _chance_of_summary(frame.loc[:first], decimal) < _COINCIDENCE:
-        raise _doubt(first, f"is labelled {shown(doubtful[first])} and sums up the rows above it")
-    labels = pd.Series(doubtful).drop_duplicates(keep=False)
-    for line, label in zip(labels.index, labels, strict=True):
-        match = _LABEL.fullmatch(label)
-        at_edge = line == frame.index[0] or line >= frame.index[-_FEWEST_ROWS]
-        if match and match["total"] and at_edge:
+def _refuse_other_summaries(frame: pd.DataFrame, labels: dict[int, str], decimal: str) -> None:
+    """Refuse unlabelled totals, subtotals, and a lone "Mean" that the sums do not bear out."""
+    for line in sorted({*sorted(labels)[:1], frame.index[-1]}):
+        if _chance_of_summary(frame.loc[:line], decimal) < _COINCIDENCE:
+            raise _doubt(line, "holds the totals or means of the rows above it")
+    counts = Counter(labels.values())
+    for line, label in labels.items():
+        match = _LABEL.fullmatch(label) if counts[label] == 1 else None
+        if match and match["sure"] and not frame.index[0] < line < frame.index[-_FEWEST_ROWS]:
             raise _doubt(line, f"is labelled {shown(label)}, like a summary of other rows")
 
 

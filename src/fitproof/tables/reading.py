@@ -49,7 +49,10 @@ def read_table(data: object, *, encoding: str | None = None, decimal: str | None
     notes = []
     for position, (_, column) in enumerate(frame.items()):
         if is_text(column):
-            column, note = tidy(_without_containers(column), decimal or ".", keep_codes=True)
+            kind = pd.api.types.infer_dtype(column)
+            # Lists and dicts cannot be hashed, and True would be taken for 1.
+            cells = column.map(str, na_action="ignore") if kind.startswith("mixed") else column
+            column, note = tidy(cells, decimal or ".", keep_codes=kind == "string")
             frame.isetitem(position, column.array)
             notes.append(note)
     return Table(frame, tuple(filter(None, notes)))
@@ -71,8 +74,9 @@ def _read_text(path: Path, encoding: str | None) -> str:
             text = content.decode(encoding)
         else:
             # A table is mostly digits and punctuation, which the default threshold calls noise.
-            match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100).best()
-            text = "\0" if match is None else str(match)
+            matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100)
+            # Accented names can score better as Chinese, but valid UTF-8 is hardly ever chance.
+            text = str(min(matches, key=lambda match: match.encoding != "utf_8", default="\0"))
     except (LookupError, UnicodeError) as error:
         raise InputError(f"Cannot read {name} with encoding {shown(encoding)}: {error}.") from None
     if "\0" in text:
@@ -98,6 +102,8 @@ def _to_pandas(data: Any) -> pd.DataFrame:
         column = frame[name]
         if isinstance(dtype, nw.Enum):
             columns[name] = pd.Categorical(column.to_list(), list(dtype.categories), ordered=True)
+        elif isinstance(dtype, nw.Categorical):
+            columns[name] = pd.Categorical(column.to_list())
         elif dtype.is_numeric() or dtype.is_temporal():
             columns[name] = column.to_numpy()
         else:
@@ -113,10 +119,3 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
     except (TypeError, ValueError) as error:
         raise InputError(f"Each column of data must be a flat sequence: {error}.") from None
     raise InputError(f"The columns of data differ in length: {listed(list(lengths.items()))}.")
-
-
-def _without_containers(column: pd.Series) -> pd.Series:
-    """Lists and dicts cannot be hashed; as text they are harmless until a formula uses them."""
-    if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
-        return column.map(str, na_action="ignore")
-    return column
