@@ -142,6 +142,8 @@ REFUSED = {
     "y ~ poly(k, 3)": "distinct values",
     "y ~ I(x + 9**9**9)": "inf in row 0",
     "y ~ log(k - 1)": r"'log\(k - 1\)' has -inf in row \d",
+    "y ~ scale(log(k - 1))": "nan in row",
+    "y ~ scale(x > 0)": "spread is 0",
     "y ~ I(log(z) > 0)": "nan in row",
     "y ~ I(x * 1e200):I(z * 1e200)": "inf in row 0",
     "y ~ frame": "no column 'frame'",

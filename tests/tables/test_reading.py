@@ -41,6 +41,7 @@ SAME_TABLE = {
     "padding": TEXT.replace(",", " , ").replace("\n", " \n"),
     "trailing separators": TEXT.replace("\n", ",,\n"),
     "title": "Trial results, 2024\n\n" + TEXT,
+    "details above": "Exported,2024-05-01,by the ward\n" + TEXT,
     "padded title": "Trial results,,,\n,,,\n" + TEXT,
     "empty rows": "\n".join([*LINES[:3], "", ",,,", "  ", *LINES[3:]]),
     "footnote": TEXT + "\nTaken from the ward's records\n",
@@ -119,6 +120,7 @@ def test_notes_list_skipped_lines_and_missing_marks(read):
 
 def test_rows_that_only_look_like_margins_are_kept(read):
     assert len(read(TEXT + "Average,2.5,30,6.1\n").frame) == 9
+    assert len(read("x\n1\n\n3\n").frame) == 3
     assert len(read("ward,y\neast,\nwest,\n").frame) == 2
     assert len(read("x,z\n-1,-1\n1,-1\n-1,1\n1,1\n0,0\n0,0\n").frame) == 6
 
@@ -143,6 +145,11 @@ def test_numbers_are_correctly_rounded(read, mark, gap):
 def test_late_mark_in_a_long_file(read):
     table = read("x;y\n" + "1,5;2\n" * 300_000 + "NA;3\n")
     assert table.frame["x"].sum() == 450_000
+
+
+def test_long_row_at_the_start_of_one_of_pandas_pieces(read):
+    with pytest.raises(InputError, match="line 262146"):
+        read("x,y\n" + "1,2\n" * 2**18 + "3,4,5\n1,2\n")
 
 
 def test_frames_and_dicts_agree_and_stay_unchanged():

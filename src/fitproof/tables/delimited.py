@@ -27,9 +27,11 @@ _MARGINS = {
 _FRACTION = re.compile(r"[-+−]?\d*([.,])\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
-# From 3.1 pandas always rounds correctly, and deprecates the option.
+# Before 3.1 pandas rounds some numbers wrongly, and cuts off a long row that opens a piece.
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
-_EXACT: dict[str, Any] = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
+_EXACT: dict[str, Any] = (
+    {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip", "low_memory": False}
+)
 
 Rows = list[list[str]]
 
@@ -97,12 +99,15 @@ def _choose_separator(content: bytes) -> tuple[str, Rows]:
 
 
 def _find_header(sample: Rows) -> int:
-    """The first row that fills most of the table's width. A blank corner cell counts."""
+    """The first full row if it is all words, or else the first that is more than half full."""
+    # The blank corner above row labels counts as filled.
     counts = [_filled(row) + bool(_filled(row) and not row[0].strip()) for row in sample]
     if not any(counts):
         raise InputError(f"The file is empty, or has no header in its first {_SAMPLE_ROWS} lines.")
     usual = np.quantile([count for count in counts if count], 0.75, method="higher")
-    top = next(line for line, count in enumerate(counts) if count > usual / 2)
+    top = next(line for line, count in enumerate(counts) if count >= usual)
+    if any(re.match(r"\W*\d", cell) for cell in sample[top]):
+        top = next(line for line, count in enumerate(counts) if count > usual / 2)
     if all(NUMBER.fullmatch(cell.strip().replace(",", ".") or "0") for cell in sample[top]):
         raise InputError(f"Line {top + 1} holds numbers, not a header. Add a row of column names.")
     return top
@@ -170,7 +175,7 @@ def _refuse_short_rows(frame: pd.DataFrame, content: bytes, mark: str, header: l
     width = max(position for position, name in enumerate(header) if name) + 1
     suspects = set(frame.index[frame[width - 1].isna()].tolist())
     for line, row in enumerate(islice(_rows(content, mark), max(suspects, default=0)), start=1):
-        if len(row) < width and line in suspects:
+        if 0 < len(row) < width and line in suspects:
             raise InputError(
                 f"Line {line} has {len(row)} of the header's {width} cells: "
                 f"{shown(mark.join(row))}. Add the separators of its empty cells, or remove it."

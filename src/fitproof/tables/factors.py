@@ -157,15 +157,18 @@ class Factor:
             raise InputError(f"Column {shown(name)} has no {shown(text)}, only {listed(labels)}.")
         return found[codes] if equal else ~found[codes]
 
-    def _standardise(self, call: ast.Call, x: Any) -> Any:
-        key = ast.unparse(call)
+    def _standardise(self, call: ast.Call, values: Any) -> Any:
+        key, x = ast.unparse(call), np.asarray(values, dtype=np.float64)
         with np.errstate(all="ignore"):
-            if not self.width:
-                scaled = expressions.function_name(call) == "scale"
-                if scaled and np.ptp(x) == 0:
-                    raise InputError(f"Cannot compute {shown(key)}: its values are all the same.")
-                self.state[key] = [float(np.mean(x)), float(np.std(x, ddof=1)) if scaled else 1.0]
-            mean, spread = self.state[key]
+            if not self.width and np.isfinite(x).all():
+                spread = 1.0
+                if expressions.function_name(call) == "scale":
+                    spread = float(np.std(x, ddof=1)) if np.ptp(x) else 0.0
+                if not 0 < spread < np.inf:
+                    raise InputError(f"Cannot compute {shown(key)}: the spread is {spread:g}.")
+                self.state[key] = [float(np.mean(x)), spread]
+            # Nothing is learnt from values such as log(0), whose row is about to be refused.
+            mean, spread = self.state.get(key, (0.0, np.where(np.isfinite(x), 1.0, np.nan)))
             return (x - mean) / spread
 
     def to_dict(self) -> dict[str, Any]:

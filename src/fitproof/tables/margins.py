@@ -20,15 +20,17 @@ _FEWEST_ROWS = 5  # Among fewer, one row is too easily the sum or mean of the ot
 _COINCIDENCE = 1e-6
 _NOTE = re.compile(r"[*#†]|(notes?|sources?)\b|(备?注|说明|.{0,2}来源)[:：]", re.IGNORECASE)
 _TOTAL = (
-    r"(.*\s|sub-?)?totals?|sum|mean|median|sd|std|stdev|gesamt|summe|mittelwert"
+    r"(.*\s|sub-?)?totals?|sum|mean|median|stdev|gesamt|summe|mittelwert"
     r"|[合总小]\s*计|总和|平?均[值数]|标准差|中位数"
 )
-_ALSO_A_LEVEL = r"average|avg|min|max|count|overall|平均"
+_ALSO_A_LEVEL = r"average|avg|sd|std|min|max|count|overall|平均"
 _LABEL = re.compile(rf"(?:(?P<sure>{_TOTAL})|{_ALSO_A_LEVEL})\s*([(（].*)?[.:：]?", re.IGNORECASE)
 
 
 def find_empty(frame: pd.DataFrame, decimal: str) -> list[int]:
     """Rows with nothing in them, and a rule of dashes under the header."""
+    if frame.shape[1] == 1:
+        return []  # A blank line is how a single column shows a missing value.
     lines = frame.index
     for _, column in frame.items():
         cells = column if len(lines) == len(frame) else column[lines]
@@ -44,8 +46,7 @@ def find_empty(frame: pd.DataFrame, decimal: str) -> list[int]:
 def find_footnotes(frame: pd.DataFrame, decimal: str) -> list[int]:
     """The last rows that hold only a remark in their first cell."""
     tail = frame.iloc[-_TAIL:].dropna(axis="columns", how="all")
-    remarks = tail.iloc[:, 0]
-    if frame.shape[1] == 1 or not is_text(remarks):
+    if frame.shape[1] == 1 or not is_text(remarks := tail.iloc[:, 0]):
         return []
     alone = tail.iloc[:, 1:].isna().all(axis="columns") & np.isnan(_numbers(remarks, decimal))
     lines = tail.index[np.logical_and.accumulate(alone.to_numpy()[::-1])[::-1]].tolist()
