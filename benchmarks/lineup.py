@@ -51,8 +51,8 @@ _LASSO_PEERS = [
 
 LINEUPS = {
     "ols": Lineup(3, "ols", [
-        _glum("ols"),
         Contestant("scikit-learn (Ridge at alpha 0)", "sklearn", "ols_cholesky"),
+        _glum("ols"),
         Contestant("scikit-learn (LinearRegression)", "sklearn", "ols"),
         Contestant("statsmodels", "statsmodels", "ols"),
     ]),

@@ -18,3 +18,51 @@ from fitproof.solve.solution import Solution
 from fitproof.terms.constraints import Box, NonNegative
 from fitproof.terms.losses import Logistic, Poisson, SquaredError
 from fitproof.terms.penalties import L1, SquaredL2
+
+if TYPE_CHECKING:
+    from fitproof.models.regression import families
+    from fitproof.models.regression.fit import Fit
+    from fitproof.models.regression.regress import regress
+
+# These need pandas or scikit-learn, which a program that only states problems should not wait for.
+_LAZY_MODULES = {"estimators": "estimators", "families": "models.regression.families"}
+_LAZY_NAMES = {"Fit": "models.regression.fit", "regress": "models.regression.regress"}
+
+__all__ = [
+    "L1",
+    "Box",
+    "Certificate",
+    "CrossValidation",
+    "Fit",
+    "FitproofError",
+    "InfeasibleError",
+    "InputError",
+    "Logistic",
+    "NonNegative",
+    "Path",
+    "Poisson",
+    "Problem",
+    "Solution",
+    "SquaredError",
+    "SquaredL2",
+    "StoppedWarning",
+    "UnboundedError",
+    "cross_validate",
+    "families",
+    "minimize",
+    "path",
+    "regress",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY_MODULES:
+            return import_module(f"fitproof.{_LAZY_MODULES[name]}")
+        if name in _LAZY_NAMES:
+            return getattr(import_module(f"fitproof.{_LAZY_NAMES[name]}"), name)
+        raise AttributeError(f"module 'fitproof' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  # Loads SciPy's own BLAS, so that it is limited too.
 from threadpoolctl import ThreadpoolController
 
@@ -49,6 +50,7 @@ def own_threads() -> Iterator[int]:
     """Take over BLAS's threads, and give their number.
 
     The number is the one that BLAS had, so `threadpoolctl` and `OMP_NUM_THREADS` limit us too.
+    NumPy's warnings are off inside: a trial step may overflow, and every result is checked.
     """
     state = _state
     with state.lock:
@@ -58,7 +60,8 @@ def own_threads() -> Iterator[int]:
             state.limiter = _blas().limit(limits=1)
         state.holders += 1
     try:
-        yield 1 if getattr(_local, "abandoned", None) else state.count
+        with np.errstate(all="ignore"):
+            yield 1 if getattr(_local, "abandoned", None) else state.count
     finally:
         with state.lock:
             state.holders -= 1
@@ -91,9 +94,10 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         def drain() -> None:
             _local.abandoned = abandoned
             try:
-                for index in remaining:
-                    checkpoint()
-                    results[index] = work(items[index])
+                with np.errstate(all="ignore"):
+                    for index in remaining:
+                        checkpoint()
+                        results[index] = work(items[index])
             except BaseException as failure:
                 failures.append(failure)
                 abandoned.set()

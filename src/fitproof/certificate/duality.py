@@ -5,8 +5,8 @@ For any u, with v = -Zᵀu, the objective at θ is above the optimum by at most
     [f(η) + f*(u) - u·η] + [h(θ) + h*(v) - v·θ].
 
 Neither bracket is negative, so the sum has no cancellation. The work is to find a u that makes both
-finite and small. It starts as f'(η). A Newton step on the *pinned* columns puts their v exactly where
-it must be, and shrinking brings the rest within the penalty's reach.
+finite and small. It starts as f'(η). A Newton step on the *pinned* columns puts their v exactly
+where it must be, and shrinking brings the rest within the penalty's reach.
 """
 
 import math
@@ -195,9 +195,9 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
 def _hessian(point: Point, pinned: Indices, fresh: bool) -> Hessian:
     """Any curvature gives a valid u for a sum over rows, so one already formed will do."""
     loss, known = point.loss, point.hessian
-    if len(pinned) == loss.size and loss.is_rowwise and not fresh:
-        if known is not None and known.design is loss.design:
-            return known
+    fits = known is not None and known.design is loss.design and len(pinned) == loss.size
+    if known is not None and fits and loss.is_rowwise and not fresh:
+        return known
     return loss.hessian(point, pinned)
 
 

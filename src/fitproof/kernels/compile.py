@@ -11,8 +11,13 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Full fast-math would assume away the infinite bounds.
-_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_OPTIONS = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract"},  # The full set would assume away infinite bounds.
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # Kernels allocate nothing, so their slices need no reference counts.
+}
 _compiling = threading.Lock()
 
 
@@ -24,8 +29,7 @@ def _digest() -> str:
 
 def helper(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def kernel(signature: str) -> Callable[[Function], Function]:
@@ -37,11 +41,10 @@ def kernel(signature: str) -> Callable[[Function], Function]:
 
         @cache
         def compiled() -> Any:
-            options = {"no_cfunc_wrapper": True, **_OPTIONS}
             try:
-                return numba.njit(signature, cache=True, **options)(function)
+                return numba.njit(signature, cache=True, **_OPTIONS)(function)
             except (RuntimeError, OSError):  # Nowhere is writable.
-                return numba.njit(signature, **options)(function)
+                return numba.njit(signature, **_OPTIONS)(function)
 
         @wraps(function)
         def call(*arguments: Any) -> Any:

@@ -86,15 +86,15 @@ def descend(
 ) -> int:
     """Move x, with its gradient, until no coefficient's imbalance is above `allowed`.
 
-    RᵀR is H + diag(l2) on `members[:count]`, which `inside` marks. The rows of `penalty` are l1, l2,
-    lower and upper. Gives the new count.
+    RᵀR is H + diag(l2) on `members[:count]`, and those that `inside` does not mark leave. The rows
+    of `penalty` are l1, l2, lower and upper. Gives the new count.
     """
     size, work, first = len(x), 0.0, True
     l1, l2, lower, upper = penalty[0], penalty[1], penalty[2], penalty[3]
     z, step, change = scratch[0], scratch[1], scratch[2]
     for k in range(count - 1, -1, -1):
         j = members[k]
-        if not _is_interior(x[j], l1[j], lower[j], upper[j]):
+        if not (inside[j] and _is_interior(x[j], l1[j], lower[j], upper[j])):
             cholesky.remove(R, members, count, k, z)
             inside[j] = False
             count -= 1
@@ -133,16 +133,4 @@ def descend(
             else:
                 gradient[j] += dot(change, H[j, :size])
         work, first = work + size * size + 1e4, False
-    return count
-
-
-@kernel(f"i8({_MATRIX}i8[::1], i8, i8[::1], {_VECTOR})")
-def forget(R: Floats, members: Indices, count: int, slots: Indices, scratch: Floats) -> int:
-    """Take any of these slots out of the factor. Gives the new count."""
-    for k in range(count - 1, -1, -1):
-        for slot in slots:
-            if members[k] == slot:
-                cholesky.remove(R, members, count, k, scratch)
-                count -= 1
-                break
     return count

@@ -3,8 +3,11 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
 from fitproof.arrays import Floats
 from fitproof.operators.design import Design
+from fitproof.operators.triangular import tall_qr
 
 
 class Curvature(ABC):
@@ -19,8 +22,12 @@ class Curvature(ABC):
         """ZᵀDZ."""
 
     @abstractmethod
-    def trace(self, n: int) -> float:
-        """The sum of the diagonal, or a number of its size."""
+    def diagonal(self, n: int) -> Floats:
+        """D's diagonal, or numbers of its size."""
+
+    @abstractmethod
+    def root(self, design: Design) -> Floats:
+        """A matrix B with BᵀB = ZᵀDZ, made without squaring the condition number."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,5 +42,8 @@ class Diagonal(Curvature):
     def gram(self, design: Design) -> Floats:
         return design.gram(self.weights)
 
-    def trace(self, n: int) -> float:
-        return float(n if self.weights is None else self.weights.sum())
+    def diagonal(self, n: int) -> Floats:
+        return np.ones(n) if self.weights is None else self.weights
+
+    def root(self, design: Design) -> Floats:
+        return tall_qr(design, self.weights)

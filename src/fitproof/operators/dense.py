@@ -1,6 +1,6 @@
 """A dense matrix of any layout and dtype, read in blocks so that it is never copied whole."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class DenseMatrix(Matrix):
     def _block(self, rows: slice, columns: slice = slice(None)) -> Floats:
         block = self.array[rows, columns]
         if self.shift is not None:
-            return np.subtract(block, self.shift[columns], dtype=np.float64)
+            return np.asarray(np.subtract(block, self.shift[columns], dtype=np.float64))
         return block if self._ready else block.astype(np.float64)
 
     def _shares(self, size: int) -> list[slice]:
@@ -48,24 +48,49 @@ class DenseMatrix(Matrix):
         parts = map_threads(lambda rows: w @ self._block(rows).T, self._shares(self.shape[0]))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
+    @property
+    def _is_compiled(self) -> bool:
+        """Whether the kernels can read the array, and it is large enough to be worth compiling."""
+        readable = self.array.dtype == np.float64 and self.array.strides[1] == 8
+        return self.may_compile and readable and self.stored > 4 * BLOCK_ENTRIES
+
     def adjoint(self, u: Floats) -> Floats:
         n, p = self.shape
+        multiply: Callable[[Floats, Floats], Floats] = np.matmul
+        if self._is_compiled and u.ndim == 2:
+            from fitproof.kernels.products import adjoint as multiply
         if n >= p:
-            total: Floats = sum_threads(lambda at: u[..., at] @ self._block(at), self._shares(n))
+            total: Floats = sum_threads(
+                lambda at: multiply(u[..., at], self._block(at)), self._shares(n)
+            )
             return total
-        parts = map_threads(lambda at: u @ self._block(slice(None), at), self._shares(p))
+        parts = map_threads(lambda at: multiply(u, self._block(slice(None), at)), self._shares(p))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
+    def _compiled_gram(self, weights: Floats | None, beside: Sequence[Floats | None]) -> Floats:
+        from fitproof.kernels import products
+
+        n, p = self.shape
+        shift = np.zeros(p) if self.shift is None else self.shift
+        scale = np.ones(n) if weights is None else np.sqrt(weights)
+
+        def of_share(rows: slice) -> Floats:
+            return products.gram(self.array[rows], shift, scale[rows], side_by_side(beside, rows))
+
+        with own_threads() as count:
+            upper = sum_threads(of_share, split(n, count))
+        return np.asarray(np.where(np.tri(len(upper), dtype=bool), upper.T, upper))
+
     def gram(self, weights: Floats | None, beside: Sequence[Floats | None]) -> Floats:
+        if self._is_compiled:
+            return self._compiled_gram(weights, beside)
+
         def of_block(rows: slice) -> Floats:
             block, extra = self._block(rows), side_by_side(beside, rows)
-            with np.errstate(
-                all="ignore"
-            ):  # The caller finds and names an entry that is not finite.
-                if weights is not None:
-                    root = np.sqrt(weights[rows])
-                    block, extra = block * root[:, None], extra * root
-                return bordered(block.T @ block, extra @ block, extra @ extra.T)
+            if weights is not None:
+                root = np.sqrt(weights[rows])
+                block, extra = block * root[:, None], extra * root
+            return bordered(block.T @ block, extra @ block, extra @ extra.T)
 
         total: Floats = sum_threads(of_block, self.row_blocks(least=1024))
         return total

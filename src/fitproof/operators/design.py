@@ -1,9 +1,7 @@
 """The design matrix: data, and the one place where the intercept is written."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,6 @@ from scipy import sparse
 from fitproof.arrays import SMALLEST, Floats, Indices, Rows
 from fitproof.errors import InputError
 from fitproof.operators.dense import DenseMatrix
-from fitproof.operators.exact import two_product
 from fitproof.operators.matrix import Matrix
 
 _FACTOR_COLUMNS = 3000
@@ -23,8 +20,7 @@ _SPARSE_FACTOR_COLUMNS = 1500
 class Design:
     """Z = [1, X - 1cᵀ] with an intercept, and X without.
 
-    Solvers work on θ, the coefficients of Z. Centring changes only θ's first entry, and
-    `to_user` undoes it.
+    Solvers work on θ, the coefficients of Z. Centring changes only θ's first entry.
 
     Attributes
     ----------
@@ -32,14 +28,11 @@ class Design:
         X - 1cᵀ.
     shift
         c.
-    level
-        A part of the intercept that has been moved into the offset.
     """
 
     matrix: Matrix
     intercept: bool
     shift: Floats
-    level: float = 0.0
 
     @classmethod
     def of(cls, matrix: Matrix, intercept: bool = False, weights: Floats | None = None) -> "Design":
@@ -47,9 +40,6 @@ class Design:
             return cls(matrix, False, np.zeros(matrix.shape[1]))
         centred, shift = matrix.centred(weights)
         return cls(centred, True, shift)
-
-    def raised_to(self, level: float) -> "Design":
-        return replace(self, level=level)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,7 +80,7 @@ class Design:
             return gram
         p = self.matrix.shape[1]
         order = np.concatenate([[p], np.arange(p), np.arange(p + 1, len(gram))])
-        return gram[order][:, order]
+        return gram.take(order, 0).take(order, 1)
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         """The diagonal of ZᵀDZ."""
@@ -153,24 +143,3 @@ class Design:
         intercept = self.intercept and len(columns) > 0 and columns[0] == 0
         inner = columns[int(intercept) :] - self.intercept
         return Design(self.matrix.columns(inner), bool(intercept), self.shift[inner])
-
-    def to_user(self, theta: Floats, tail: Floats | None = None) -> tuple[Floats, float]:
-        """The coefficients and intercept for θ + tail, rounded once."""
-        total = theta if tail is None else theta + tail
-        if not self.intercept:
-            return total, 0.0
-        parts = [theta[0], self.level, *self._shift_times(-theta[1:])]
-        if tail is not None:
-            parts.append(tail[0] - self.shift @ tail[1:])
-        return total[1:], math.fsum(parts)
-
-    def from_user(self, x: Floats, intercept: float) -> Floats:
-        """θ for these coefficients and intercept."""
-        return self.pad(x, math.fsum([intercept, -self.level, *self._shift_times(x)]))
-
-    def _shift_times(self, x: Floats) -> list[float]:
-        """Numbers whose exact sum is c·x."""
-        if not self.shift.any():
-            return []
-        used = np.flatnonzero(x != 0)
-        return list(np.concatenate(two_product(self.shift[used], x[used])).tolist())

@@ -1,14 +1,14 @@
 """The Hessian ZᵀDZ of a loss, and the systems that it solves."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, norm
-from fitproof.operators.curvature import Curvature, Diagonal
+from fitproof.lazy import lazy
+from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
-from fitproof.operators.triangular import Triangle, ranked_qr, safe_cholesky, tall_qr
+from fitproof.operators.triangular import Triangle, ranked_qr, safe_cholesky
 from fitproof.threads import checkpoint
 
 
@@ -19,15 +19,13 @@ class Hessian:
         self.design, self.curvature = design, curvature
         self._last: tuple[Floats, Triangle] | None = None
 
-    @cached_property
+    @lazy
     def gram(self) -> Floats:
         return self.curvature.gram(self.design)
 
-    @cached_property
+    @lazy
     def root(self) -> Floats:
-        """A matrix B with BᵀB = H, made without squaring the condition number."""
-        assert isinstance(self.curvature, Diagonal)
-        return tall_qr(self.design, self.curvature.weights)
+        return self.curvature.root(self.design)
 
     @property
     def is_direct(self) -> bool:
@@ -51,10 +49,9 @@ class Hessian:
     def times(self, d: Floats) -> Floats:
         return self.design.adjoint(self.curvature.times(self.design.apply(d)))
 
-    @cached_property
+    @lazy
     def diagonal(self) -> Floats:
-        assert isinstance(self.curvature, Diagonal)
-        return self.design.squared_norms(self.curvature.weights)
+        return self.design.squared_norms(self.curvature.diagonal(self.design.shape[0]))
 
     def solve(self, g: Floats, ridge: Floats, enough: Floats | None = None) -> "Step":
         """Solve (H + diag(ridge)) d = g.
@@ -81,7 +78,7 @@ class Hessian:
             checkpoint()
             if (np.abs(residual) <= enough).all():
                 return Step(d, True)
-            length = residual @ (inverse * residual)
+            length = float(residual @ (inverse * residual))
             direction, last = inverse * residual + length / last * direction, length
             image = self.times(direction) + ridge * direction
             bend = direction @ image

@@ -19,6 +19,9 @@ class Matrix(ABC):
 
     shape: tuple[int, int]
     is_sparse = False
+    # Set by a solver that loads the compiled kernels anyway. Otherwise they cost more than they
+    # save.
+    may_compile = False
 
     @property
     @abstractmethod
@@ -59,7 +62,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def centred(self, weights: Floats | None) -> tuple["Matrix", Floats]:
-        """X - 1cᵀ and c, which is near enough to the column means that products keep their digits."""
+        """X - 1cᵀ and c, with c near enough to the means that products keep their digits."""
 
     @abstractmethod
     def require_finite(self) -> None:

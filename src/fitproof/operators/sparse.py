@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import LARGEST, Floats, Indices, Rows, refuse_entry
-from fitproof.operators.matrix import Matrix, bordered, side_by_side
+from fitproof.lazy import lazy
+from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix, bordered, side_by_side
 
 
 class SparseMatrix(Matrix):
@@ -36,7 +37,15 @@ class SparseMatrix(Matrix):
         return np.ascontiguousarray((self.csc @ w.T).T)
 
     def adjoint(self, u: Floats) -> Floats:
-        return np.ascontiguousarray((self.csc.T @ u.T).T)
+        if self.may_compile and u.ndim == 2 and self.stored > 4 * BLOCK_ENTRIES:
+            from fitproof.kernels import products
+
+            return products.sparse_adjoint(u, self.csc)
+        return np.ascontiguousarray((self._transpose @ u.T).T)
+
+    @lazy
+    def _transpose(self) -> Any:
+        return self.csc.T
 
     def _with_values(self, values: Floats) -> Any:
         return sparse.csc_array((values, self.csc.indices, self.csc.indptr), shape=self.shape)

@@ -14,7 +14,8 @@ from fitproof.threads import checkpoint, map_threads, own_threads, split
 # A Gram matrix this well conditioned leaves ten digits in coefficients and standard errors.
 _SAFE_CONDITION = 1e6
 
-# A column is redundant if this relative change in the data makes it so. Spreadsheets keep 15 digits.
+# A column is redundant if this relative change in the data makes it so. Spreadsheets keep 15
+# digits.
 DATA_ROUNDING = 32 * EPS
 
 
@@ -137,7 +138,7 @@ def _upper(A: Floats) -> Floats:
     if min(A.shape) == 0:
         return A[:0]
     factored = lapack.dgeqrt(min(16, *A.shape), A)[0]
-    return np.triu(factored[: A.shape[1]])
+    return np.asarray(np.triu(factored[: A.shape[1]]))
 
 
 def tall_qr(design: Design, weights: Floats | None, beside: Sequence[Floats] = ()) -> Floats:

@@ -148,8 +148,9 @@ def _held_out_losses(
                 gap = max(gap, attempt.bound.gap)
         except FitproofError as error:
             raise InputError(
-                f"Fold {k + 1} of the cross-validation cannot be fitted on its {len(train)} training "
-                f"rows, though all the rows can. Give the strength, or other folds. {error}"
+                f"Fold {k + 1} of the cross-validation cannot be fitted on its {len(train)} "
+                "training rows, though all the rows can. Give the strength, or other folds. "
+                f"{error}"
             ) from error
         return losses, gap
 
@@ -163,7 +164,7 @@ def _held_out_losses(
 
 
 def pool_folds(losses: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The mean loss for each unit of weight and its standard error, from one total for each fold."""
+    """The mean loss for each unit of weight and its standard error, from each fold's total."""
     means = losses / weights[:, None]
     with np.errstate(over="ignore", invalid="ignore"):
         error = np.average(means, axis=0, weights=weights)

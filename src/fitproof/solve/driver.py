@@ -79,7 +79,7 @@ class Driver:
         n, p = self._form.loss.design.shape
         # A batch's predictions, slopes and gradients must stay small beside the data.
         room = self._form.loss.design.matrix.stored // (6 * (n + p))
-        largest = min(_LARGEST_BATCH, max(4, room))
+        largest = min(_LARGEST_BATCH, max(8, room))
         solved: list[Solved] = []
         upcoming: list[Separable] = []
         done = 0
@@ -97,7 +97,7 @@ class Driver:
     def _first_point(self, penalty: Separable, start: Floats | None) -> Point:
         """The user's start, unless it is worse than none."""
         loss = self._form.loss
-        origin = loss.at(penalty.project(loss.origin()))
+        origin = loss.at(penalty.project(self._form.layout.origin()))
         if start is None:
             return origin
         given = loss.at(penalty.project(start))
@@ -122,7 +122,7 @@ class Driver:
         while open_:
             bounds = self._bound(points, [attempt.penalty for attempt in open_])
             judged = zip(open_, points, bounds, strict=True)
-            open_ = [attempt for attempt, *found in judged if self._needs_more(attempt, *found)]
+            open_ = [each for each, point, bound in judged if self._needs_more(each, point, bound)]
             points = [self._run(attempt) for attempt in open_]
         return batch
 
@@ -184,7 +184,7 @@ def _escape_message(meaning: str, names: list[str]) -> str:
     columns = [name for name in names if name != "Intercept"] or ["the intercept alone"]
     listed = ", ".join(columns[:10]) + (f" and {len(columns) - 10} more" * (len(columns) > 10))
     return (
-        f"{meaning} by {'a combination of ' * (len(columns) > 1)}{listed}. The fit improves for ever "
-        "as the coefficients grow, so no finite estimate exists (separation). Remove or merge what "
-        "separates, or add a penalty."
+        f"{meaning} by {'a combination of ' * (len(columns) > 1)}{listed}. The fit improves for "
+        "ever as the coefficients grow, so no finite estimate exists (separation). Remove or merge "
+        "what separates, or add a penalty."
     )

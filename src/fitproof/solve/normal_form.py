@@ -1,7 +1,7 @@
 """Bring a user's terms to the form that solvers and the certificate share."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from fitproof.arrays import Floats, real_array, vector
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.terms.constraints import Box
+from fitproof.terms.layout import Layout
 from fitproof.terms.loss import Loss
 from fitproof.terms.penalties import SeparablePenalty
 from fitproof.terms.separable import Separable
@@ -24,6 +25,7 @@ class NormalForm:
     term: Loss
     weight: float
     loss: SmoothLoss
+    layout: Layout
     penalty: Separable
     shape: tuple[int, ...]
 
@@ -52,14 +54,13 @@ class NormalForm:
         for constraint in constraints:
             penalty = penalty.plus(constraint.separable(size))
         _require_feasible(penalty, constraints, term)
-        loss = term.bind(intercept)
-        form = cls(
-            term, weight, loss, _padded(penalty, loss), term.shape if shape is None else shape
-        )
+        loss, layout = term.bind(intercept)
+        shape = term.shape if shape is None else shape
+        form = cls(term, weight, loss, layout, _padded(penalty, layout), shape)
         return form.with_penalty(form.penalty.plus(form.separable(objective)))
 
     def with_penalty(self, penalty: Separable) -> "NormalForm":
-        return NormalForm(self.term, self.weight, self.loss, penalty, self.shape)
+        return replace(self, penalty=penalty)
 
     def separable(self, objective: Objective) -> Separable:
         """The penalties among these terms, on θ and relative to the loss."""
@@ -68,16 +69,19 @@ class NormalForm:
         for weight, term in objective.parts:
             if isinstance(term, SeparablePenalty):
                 total = total.plus(term.separable(size), weight / self.weight)
-        return _padded(total, self.loss)
+        return _padded(total, self.layout)
 
     def to_user(self, point: Point) -> tuple[Floats, Any]:
-        x, intercept = self.loss.design.to_user(point.theta, point.tail)
+        x, intercept = self.layout.to_user(point.theta, point.tail)
         return x.reshape(self.shape) + 0.0, intercept  # Adding zero turns -0.0 into 0.0.
 
     def from_user(self, x: Any, intercept: Any, name: str) -> Floats:
         given = real_array(x, name)
         flat = vector(given.ravel(), name, int(np.prod(self.shape)), unit="coefficient")
-        return self.loss.design.from_user(flat, float(vector([intercept], "intercept")[0]))
+        first = vector(np.ravel(intercept), "intercept")
+        if len(first) not in (1, self.layout.count):
+            raise InputError(f"intercept has {len(first)} entries, not {self.layout.count}.")
+        return self.layout.from_user(flat, first)
 
     def user_objective(self, value: float) -> float:
         """A value of loss(θ) + penalty(θ), as the user wrote the objective."""
@@ -85,8 +89,9 @@ class NormalForm:
 
     def names(self, entries: Iterable[int]) -> list[str]:
         """What to call these entries of θ."""
-        first = int(self.loss.design.intercept)
-        return [_name(self.term, j - first) if j >= first else "Intercept" for j in entries]
+        first = self.layout.count
+        names = (self.term.name_of(j - first) if j >= first else "Intercept" for j in entries)
+        return list(dict.fromkeys(names))
 
 
 def as_constraints(subject_to: Any) -> tuple[Box, ...]:
@@ -95,18 +100,15 @@ def as_constraints(subject_to: Any) -> tuple[Box, ...]:
     for constraint in constraints:
         if not isinstance(constraint, Box):
             raise InputError(
-                f"subject_to takes constraints such as NonNegative() or Box(0, 1), not {constraint!r}."
+                "subject_to takes constraints such as NonNegative() or Box(0, 1), not "
+                f"{constraint!r}."
             )
     return constraints
 
 
-def _name(term: Loss, column: int) -> str:
-    return f"column {column}" if term.names is None else term.names[column]
-
-
-def _padded(penalty: Separable, loss: SmoothLoss) -> Separable:
+def _padded(penalty: Separable, layout: Layout) -> Separable:
     """Leave the intercept free."""
-    pad = loss.design.pad
+    pad = layout.pad
     return Separable(
         pad(penalty.l1, 0),
         pad(penalty.l2, 0),
@@ -121,5 +123,6 @@ def _require_feasible(bounds: Separable, constraints: Sequence[Box], term: Loss)
         j = int(clashes[0])
         raise InfeasibleError(
             f"No point meets {' and '.join(map(repr, constraints))}: the coefficient of "
-            f"{_name(term, j)} would be at least {bounds.lower[j]:g} and at most {bounds.upper[j]:g}."
+            f"{term.name_of(j)} would be at least {bounds.lower[j]:g} and at most "
+            f"{bounds.upper[j]:g}."
         )

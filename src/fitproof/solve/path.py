@@ -94,9 +94,9 @@ class PathProblem:
         """Penalise each coefficient in units of its column's standard deviation."""
         form = self.form
         spread = form.term.spread()
-        scale = form.loss.design.pad(spread, 1.0)
+        scale = form.layout.pad(spread, 1.0)
         fixed = form.penalty.in_units(scale)
-        if form.loss.design.intercept:  # The intercept already does a constant column's work.
+        if form.layout.count:  # The intercept already does a constant column's work.
             fixed = fixed.held(scale == 0)
         return PathProblem(form.with_penalty(fixed), self.direction.in_units(scale))
 
@@ -126,7 +126,10 @@ class PathProblem:
     def attempts(
         self, strengths: Floats, settings: Settings, progress: Progress
     ) -> Iterator[tuple[int, Attempt]]:
-        """Solve from the strongest penalty to the weakest. Gives each with its place in `strengths`."""
+        """Solve from the strongest penalty to the weakest.
+
+        Gives each with its place in `strengths`.
+        """
         order = np.argsort(-strengths, kind="stable")
         attempts = Driver(self.form, settings, progress).solve_all(
             len(order), lambda k: self.form.penalty.plus(self.direction, strengths[order[k]])
@@ -180,7 +183,8 @@ def path(
         A penalty, or a weighted sum of penalties.
     strengths : array_like, optional
         In any order, which the result keeps. The default is 100 values, falling geometrically from
-        where an L1 penalty leaves no coefficient to 1e-4 of that (1e-2 unless rows outnumber columns).
+        where an L1 penalty leaves no coefficient to 1e-4 of that (1e-2 unless rows outnumber
+        columns).
     standardize : bool
         Penalise each coefficient times its column's standard deviation, as if the columns had been
         standardised. The answers stay in the columns' own units.

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.duality import Bound
+from fitproof.display.text import Text
 from fitproof.errors import InputError
 from fitproof.solve.dispatch import SOLVERS
 from fitproof.solve.driver import Attempt, Driver, Settings
@@ -100,7 +101,7 @@ class Problem:
             theta = form.from_user(start.x, start.intercept, "start")
         elif start is not None:
             theta = form.from_user(start, 0.0, "start")
-            theta[: int(self.intercept)] = form.loss.origin()[: int(self.intercept)]
+            theta[: form.layout.count] = form.layout.start
         with own_threads(), Progress("Solving", 1, progress) as bar:
             return Driver(form, settings, bar).solve(form.penalty, theta)
 
@@ -142,22 +143,16 @@ class Problem:
         lines = [f"minimise    {self.objective.formula(self.intercept)}"]
         lines += [f"subject to  {constraint.formula()}" for constraint in self.constraints]
         lines.append(
-            f"over        {matrix.shape[1]} coefficients w{' and a free intercept b' * self.intercept}, "
-            f"with X {'sparse' if matrix.is_sparse else 'dense'}, {matrix.shape[0]} × {matrix.shape[1]}"
+            f"over        {matrix.shape[1]} coefficients "
+            f"w{' and a free intercept b' * self.intercept}, with X "
+            f"{'sparse' if matrix.is_sparse else 'dense'}, {matrix.shape[0]} × {matrix.shape[1]}"
         )
         reasons = {solver: solver.decline(form.loss, form.penalty) for solver in SOLVERS}
         takers = [solver for solver, reason in reasons.items() if reason is None]
         lines.append(f"solver      {takers[0].name}: {takers[0].description}")
         lines += [f"in reserve  {solver.name}: {solver.description}" for solver in takers[1:]]
         lines += [f"declined    {solver.name}: {why}" for solver, why in reasons.items() if why]
-        return _Text("\n".join(lines))
-
-
-class _Text(str):
-    """Shows as itself at a prompt."""
-
-    def __repr__(self) -> str:
-        return str(self)
+        return Text("\n".join(lines))
 
 
 def minimize(

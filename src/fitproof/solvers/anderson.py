@@ -18,7 +18,8 @@ class Anderson:
         self._steps: list[Floats] = []
 
     def _pattern_of(self, theta: Floats) -> Floats:
-        return self._penalty.interior(theta) * np.where(self._penalty.l1 > 0, np.sign(theta), 1.0)
+        signs = np.where(self._penalty.l1 > 0, np.sign(theta), 1.0)
+        return np.where(self._penalty.interior(theta), signs, 0.0)
 
     def mix(self, theta: Floats, target: Floats) -> Floats:
         """A better point to try than `target`, the step's end from θ."""

@@ -35,6 +35,7 @@ class CoordinateDescent(Solver):
 
     def __init__(self, loss: SmoothLoss) -> None:
         super().__init__(loss)
+        loss.design.matrix.may_compile = True
         self._part = self._restriction()
         self._model: Quadratic | None = None
         self._age = 0
@@ -55,7 +56,7 @@ class CoordinateDescent(Solver):
         if self._part.is_whole or not solved:
             return 1
         point = solved[-1][1]
-        active = np.count_nonzero(point.theta)
+        active = int(np.count_nonzero(point.theta))
         # Least squares pays for a spare column once; other losses pay at every step.
         spare = 200 + (active if self.loss.is_quadratic else active // 8)
         count, self._forecast = forecast(solved, upcoming, spare) or (0, self._forecast[:0])
@@ -84,8 +85,8 @@ class CoordinateDescent(Solver):
         point = self._latest
         if point is None or point.loss is not part.loss or (point.theta != theta[columns]).any():
             point = part.loss.evaluate(theta[columns])
-        for self._latest in self._descend(penalty.take(columns), point, tol):
-            lifted = self._lift(self._latest)
+        for reached in self._descend(penalty.take(columns), point, tol):
+            self._latest, lifted = reached, self._lift(reached)
             yield lifted
         self._history = [*self._history[-64:], (penalty, lifted)]
 

@@ -20,6 +20,7 @@ class GramQuadratic(Quadratic):
         self._R = np.empty((0, 0))
         self._members, self._count = np.empty(0, np.int64), 0
         self._ridge = np.zeros(size)
+        self._replaced: Indices = np.empty(0, np.intp)
 
     @property
     def refresh_cost(self) -> float:
@@ -35,9 +36,7 @@ class GramQuadratic(Quadratic):
         size = design.shape[1]
         if design.matrix.is_sparse or 2 * len(slots) > size:
             return GramQuadratic(design, self.curvature)
-        from fitproof.kernels.gram_descent import forget
-
-        self._count = forget(self._R, self._members, self._count, slots, np.zeros(size))
+        self._replaced = np.append(self._replaced, slots)
         self.design, self._H = design, _grown(self._H, size)
         self._ridge = np.append(self._ridge, np.zeros(size - len(self._ridge)))
         rows = design.adjoint(self.curvature.times(design.columns(slots).dense().T))
@@ -53,6 +52,7 @@ class GramQuadratic(Quadratic):
         x, size = theta.copy(), len(theta)
         inside = np.zeros(size, bool)
         inside[self._members[: self._count]] = True
+        inside[self._replaced], self._replaced = False, self._replaced[:0]
         factor = self._R, self._members, self._count, inside
         self._count = descend(
             self._H, *factor, x, gradient.copy(), stacked(penalty), allowed, np.zeros((3, size))
@@ -66,7 +66,7 @@ class GramQuadratic(Quadratic):
             self._count = 0
         self._ridge = penalty.l2
         if len(self._R) < len(theta):
-            self._R = _grown(self._R, len(theta))
+            self._R = _grown(self._R[: self._count, : self._count], len(theta))
             self._members = np.resize(self._members, len(self._R))
         active = np.flatnonzero(penalty.interior(theta))
         if len(active) - self._count < 16 + len(active) // 8:
@@ -78,7 +78,7 @@ class GramQuadratic(Quadratic):
         np.fill_diagonal(block, diagonal)
         lower, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
         if not failed and (lower.diagonal() ** 2 > 1e-12 * diagonal).all():
-            self._count = len(active)
+            self._count, self._replaced = len(active), self._replaced[:0]
             self._R[: self._count, : self._count] = lower.T
             self._members[: self._count] = active
 
@@ -86,6 +86,6 @@ class GramQuadratic(Quadratic):
 def _grown(square: Floats, size: int) -> Floats:
     if size <= len(square):
         return square
-    larger = np.zeros((size + size // 8 + 8,) * 2)
+    larger = np.empty((size + size // 6 + 8,) * 2)
     larger[: len(square), : len(square)] = square
     return larger

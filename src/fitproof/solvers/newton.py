@@ -22,7 +22,10 @@ _SAMPLE_STRIDE = 16
 
 
 class Newton(Solver):
-    """Newton steps with a line search. On large data it starts from a sample, and reuses Hessians."""
+    """Newton steps with a line search.
+
+    On large data it starts from a sample, and reuses Hessians.
+    """
 
     name = "newton"
     description = "damped Newton steps"
@@ -34,7 +37,7 @@ class Newton(Solver):
     def run(self, penalty: Separable, start: Point, tol: float) -> Iterator[Point]:
         loss = self.loss
         point = start if start.has_gradient else None
-        if point is None and np.array_equal(start.theta, loss.origin()):
+        if point is None and not start.theta[1:].any():
             point = self._from_sample(penalty, start)
         yield from self._iterate(penalty, point or loss.evaluate(start.theta), tol)
 
@@ -47,13 +50,13 @@ class Newton(Solver):
             rate = math.inf
             if hessian is not None and hessian.is_direct:
                 step = self._step(hessian, gradient, penalty)
-                rate = math.sqrt(max(-gradient @ step, 0) / decrement)
+                rate = math.sqrt(max(float(-gradient @ step), 0) / decrement)
                 if stride * max(rate, stride) <= tol:
                     break
             if hessian is None or not (self._is_costly and rate < 0.05 and drift < 0.2):
                 hessian, drift = loss.hessian(point), 0.0
                 step = self._step(hessian, gradient, penalty)
-            previous, decrement = decrement, -gradient @ step
+            previous, decrement = decrement, float(-gradient @ step)
             stalled = decrement > 0.5 * previous and stride < 1e-4 and drift == 0
             moved = (
                 None if stalled or not decrement > 0 else search(point, point.theta + step, penalty)

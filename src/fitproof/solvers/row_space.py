@@ -55,7 +55,8 @@ class RowSpace(Solver):
         inner, free = reduction.solver.loss, len(reduction.others)
         inner_penalty = Separable.none(inner.size)
         inner_penalty.l2[free:] = strength
-        for point in reduction.solver.run(inner_penalty, inner.at(inner.origin()), tol):
+        origin = np.append(start.theta[reduction.others], np.zeros(inner.size - free))
+        for point in reduction.solver.run(inner_penalty, inner.at(origin), tol):
             theta = np.empty(loss.size)
             theta[reduction.others] = point.theta[:free]
             theta[columns] = reduction.scale * reduction.times_Q(point.theta[free:])
@@ -63,9 +64,9 @@ class RowSpace(Solver):
 
     def _reduce(self, columns: Indices, scale: Floats) -> _Reduction:
         known, loss = self._reduction, self.loss
-        if known and np.array_equal(known.columns, columns):
-            if np.allclose(known.scale, scale, rtol=8 * EPS, atol=0):
-                return known
+        same = known is not None and np.array_equal(known.columns, columns)
+        if known and same and np.allclose(known.scale, scale, rtol=8 * EPS, atol=0):
+            return known
         uncentred = norm(loss.design.uncentred(loss.norms)[columns] * scale)
         weights = loss.function.weights
         noise = 8 * EPS * uncentred / (1 if weights is None else np.sqrt(weights.mean()))

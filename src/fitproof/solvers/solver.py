@@ -11,7 +11,10 @@ Solved = tuple[Separable, Point]
 
 
 class Solver(ABC):
-    """An algorithm prepared for one loss. It keeps what it can reuse from one penalty to the next."""
+    """An algorithm prepared for one loss.
+
+    It keeps what it can reuse from one penalty to the next.
+    """
 
     name: ClassVar[str]
     description: ClassVar[str]
@@ -28,7 +31,8 @@ class Solver(ABC):
     def run(self, penalty: Separable, start: Point, tol: float) -> Iterator[Point]:
         """Yield a feasible point after each good piece of work, until there is no more to gain.
 
-        If the last point is not good enough, the driver runs again from it, with its gradient known.
+        If the last point is not good enough, the driver runs again from it, with its gradient
+        known.
         """
 
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Separable]) -> int:

@@ -35,8 +35,8 @@ def forecast(
 ) -> tuple[int, Indices] | None:
     """How many penalties to run at once, and the columns that may enter during them.
 
-    The gradient is extrapolated along the path. A longer run saves products with all the columns, but
-    needs a wider margin, which may bring in at most `spare` columns.
+    The gradient is extrapolated along the path. A longer run saves products with all the columns,
+    but needs a wider margin, which may bring in at most `spare` columns.
     """
     (earlier, before), (latest, point) = solved[0], solved[-1]
     span = latest.strength - earlier.strength

@@ -53,6 +53,8 @@ class Encoder:
         The columns of X, which has none for the intercept.
     terms : tuple of FormulaTerm
     intercept : bool
+    offsets : list of str
+        The offset() terms, as written.
     """
 
     def __init__(
@@ -66,7 +68,7 @@ class Encoder:
         self._factors = {factor.source: factor for factor in factors}
         self._blocks = [block for blocks in self._coding for block in blocks]
         check_size(sum(block_width(block, self._factors) for block in self._blocks))
-        self._offsets = [f.source for f in self._factors.values() if f.wrapper == "offset"]
+        self.offsets = [f.source for f in self._factors.values() if f.wrapper == "offset"]
         names: list[str] = []
         terms, spelled = [], []
         for blocks in self._coding:
@@ -78,7 +80,7 @@ class Encoder:
             terms.append(FormulaTerm(":".join(parts), columns, frozenset(parts)))
             spelled.append(":".join(sources))
         self.names, self.terms = tuple(names), tuple(terms)
-        right = ["0"] * (not intercept) + spelled + self._offsets
+        right = ["0"] * (not intercept) + spelled + self.offsets
         self.formula = f"{response} ~ {' + '.join(right) or '1'}"
         needed = (name for factor in self._factors.values() for name in factor.variables)
         self.variables = tuple(dict.fromkeys(needed))
@@ -115,7 +117,7 @@ class Encoder:
                 bad = ~np.isfinite(X[: start + step, column])
                 term = f"The term {shown(self.names[column])}"
                 columns.refuse(term, X[:, column], bad, ". Rescale its columns.")
-        offsets = [values[source][0] for source in self._offsets]
+        offsets = [values[source][0] for source in self.offsets]
         return X, np.sum(offsets, axis=0) if offsets else None
 
     def keep(self, term_names: Iterable[str]) -> "Encoder":

@@ -57,6 +57,10 @@ class SmoothFunction(ABC):
     def curvature(self, eta: Floats) -> Curvature:
         """f''(η)."""
 
+    def plain_curvature(self) -> Curvature:
+        """A curvature with the same null space as f'', and no row faint."""
+        return Diagonal(self.weights)
+
     @abstractmethod
     def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
         """At least f(η) + f*(u) - u·η, for u = shrink·(f'(η) + curvature·move)."""
@@ -67,10 +71,6 @@ class SmoothFunction(ABC):
 
     def escapes(self) -> Escapes:
         raise NotImplementedError
-
-    def first_intercept(self, offset: Floats | None) -> float:
-        """An intercept to start from."""
-        return 0.0
 
 
 class RowLoss(ABC):
@@ -98,9 +98,6 @@ class RowLoss(ABC):
     def falls_towards(self, y: Floats) -> Floats:
         """+1 or -1 where the loss falls for ever as η goes that way, and 0 elsewhere."""
         return np.zeros_like(y)
-
-    def first_intercept(self, y: Floats, weights: Floats | None, offset: Floats | None) -> float:
-        return 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +149,6 @@ class RowSum(SmoothFunction):
         side = self.loss.falls_towards(self.y)
         M = sparse.diags_array(np.where(side == 0, 1.0, side), format="csr")
         return Escapes(M, side == 0, self.loss.escape_meaning)
-
-    def first_intercept(self, offset: Floats | None) -> float:
-        return self.loss.first_intercept(self.y, self.weights, offset)
 
     def rows(self, rows: Rows) -> "RowSum":
         return RowSum(self.loss, self.y[rows], None if self.weights is None else self.weights[rows])

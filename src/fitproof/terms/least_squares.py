@@ -1,16 +1,16 @@
 """Least squares in normal form: its constant Hessian, its summary and its exact gradient."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from fitproof.arrays import EPS, Floats, Indices
+from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.exact import exact_product, exact_sum, two_product, two_sum
 from fitproof.operators.hessian import Hessian
+from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.triangular import safe_cholesky, tall_qr
 from fitproof.terms.functions import RowSum
 from fitproof.terms.row_losses import HalfSquare
@@ -36,19 +36,19 @@ class LeastSquares(SmoothLoss):
         """Whether passes over the data cost next to nothing."""
         return self.design.shape[0] * self.size <= _SMALL_ENTRIES
 
-    @cached_property
+    @lazy
     def moments(self) -> Floats:
         """AᵀWA for A = [Z, offset], from one pass over the data."""
         return self.design.gram(self.function.weights, [self.offset])
 
-    @cached_property
+    @lazy
     def whole_hessian(self) -> Hessian:
         hessian = Hessian(self.design, Diagonal(self.function.weights))
         if hessian.is_direct:
             hessian.gram = self.moments[:-1, :-1]
         return hessian
 
-    @cached_property
+    @lazy
     def _partial_hessians(self) -> dict[bytes, Hessian]:
         return {}
 
@@ -69,7 +69,7 @@ class LeastSquares(SmoothLoss):
         """Whether a summary of p + 1 rows is cheaper to work with than the data."""
         return not self.is_small and self.size <= min(_SUMMARY_COLUMNS, self.design.shape[0] // 2)
 
-    @cached_property
+    @lazy
     def summary(self) -> "LeastSquares | None":
         """The same function of θ in p + 1 rows, if the Gram matrix gives that safely."""
         if not self.is_tall:
@@ -89,10 +89,14 @@ class LeastSquares(SmoothLoss):
         Each moment is a sum within a block of rows and then over blocks. A sum of k terms is
         wrong by at most k·ε/2 of the product of its columns' norms.
         """
-        blocks = self.design.matrix.row_blocks(least=1024)
-        terms = self.design.shape[0] / (1 if self.design.matrix.is_sparse else len(blocks))
+        n = self.design.shape[0]
+        terms = (
+            n
+            if self.design.matrix.is_sparse
+            else max(2048, BLOCK_ENTRIES / max(self.size - 1, 1)) + n / 128
+        )
         reach = np.sqrt(self.moments.diagonal()) @ np.append(np.abs(theta), 1)
-        return float((terms + len(blocks) + self.size) * EPS / 4 * reach**2)
+        return float((min(n, terms) + self.size) * EPS / 4 * reach**2)
 
     def compressed(self) -> "LeastSquares":
         """The same function of θ in p + 1 rows, whatever the conditioning."""

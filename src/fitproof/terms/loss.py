@@ -13,6 +13,7 @@ from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix, column_names, identity
 from fitproof.operators.design import Design
 from fitproof.operators.triangular import DATA_ROUNDING
+from fitproof.terms.layout import Layout
 from fitproof.terms.smooth import SmoothLoss
 from fitproof.terms.term import Term
 
@@ -64,6 +65,9 @@ class Loss(Term):
     def total_weight(self) -> float:
         return float(len(self.y) if self.weights is None else self.weights.sum())
 
+    def name_of(self, coefficient: int) -> str:
+        return f"column {coefficient}" if self.names is None else self.names[coefficient]
+
     def weight_of(self, rows: Indices) -> float:
         return float(len(rows) if self.weights is None else self.weights[rows].sum())
 
@@ -79,8 +83,8 @@ class Loss(Term):
 
     def scorer(self, train: Indices, test: Indices) -> Callable[[Floats, Any], float]:
         """The loss on held-out rows, from the saturated model, as a function of an answer."""
-        loss = self.rows(test).bind(intercept=True)
-        return lambda x, intercept: loss.at(loss.design.from_user(x.ravel(), intercept)).value
+        loss, layout = self.rows(test).bind(intercept=True)
+        return lambda x, intercept: loss.at(layout.from_user(x.ravel(), intercept)).value
 
     def rows(self, rows: Indices) -> Self:
         """The same loss on these rows."""
@@ -90,7 +94,7 @@ class Loss(Term):
         part.offset = None if self.offset is None else self.offset[rows]
         return part
 
-    def bind(self, intercept: bool) -> SmoothLoss:
+    def bind(self, intercept: bool) -> tuple[SmoothLoss, Layout]:
         """The loss in normal form. Rows of weight zero take no part in it."""
         counted = self
         if self.weights is not None and not self.weights.all():
@@ -99,7 +103,24 @@ class Loss(Term):
         return counted._bind(Design.of(counted.matrix, intercept, counted.weights))
 
     @abstractmethod
-    def _bind(self, design: Design) -> SmoothLoss: ...
+    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]: ...
+
+    def _residual_form(self, design: Design) -> tuple[Floats, Layout]:
+        """The offset that makes η the residual, and the layout that goes with it.
+
+        A value of y from near its middle goes into the intercept: where y is far from zero,
+        subtracting that is exact.
+        """
+        level, known = 0.0, self.y if self.offset is None else self.y - self.offset
+        if design.intercept:
+            sample = np.sort(known[:: max(1, len(known) // 64)])
+            level = float(sample[len(sample) // 2])
+        return level - known, Layout.of(design, level=level)
+
+    def _mean(self, values: Any) -> float:
+        return float(
+            values.mean() if self.weights is None else np.average(values, None, self.weights)
+        )
 
     def _sum(self) -> str:
         return "Σ" if self.weights is None else "Σ weight·"

@@ -1,12 +1,15 @@
 """The smooth losses that add up over rows."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fitproof.arrays import SMALLEST, Floats, non_negative
 from fitproof.errors import InputError
 from fitproof.operators.design import Design
-from fitproof.terms.functions import RowSum
+from fitproof.terms.functions import RowLoss, RowSum
+from fitproof.terms.layout import Layout
 from fitproof.terms.least_squares import LeastSquares
 from fitproof.terms.loss import Loss
 from fitproof.terms.row_losses import LogLoss, PoissonLoss
@@ -34,18 +37,9 @@ class SquaredError(Loss):
             raise InputError(f"y's entries are all below {SMALLEST:g}. Rescale it.")
         return target
 
-    def _bind(self, design: Design) -> SmoothLoss:
-        design = design.raised_to(self._typical_y()) if design.intercept else design
-        offset = design.level - self.y
-        return LeastSquares.of(
-            design, offset if self.offset is None else offset + self.offset, self.weights
-        )
-
-    def _typical_y(self) -> float:
-        """A value of y near its middle: subtracting it is exact where y is far from zero."""
-        stride = max(1, len(self.y) // 64)
-        rest = self.y[::stride] - (0 if self.offset is None else self.offset[::stride])
-        return float(np.sort(rest)[len(rest) // 2])
+    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+        offset, layout = self._residual_form(design)
+        return LeastSquares.of(design, offset, self.weights), layout
 
     def formula(self, intercept: bool) -> str:
         return f"½ {self._sum()}({self._prediction(intercept)} - y)²"
@@ -74,14 +68,18 @@ class Logistic(Loss):
         counted = success if self.weights is None else success[self.weights > 0]
         if counted.all() or not counted.any():
             raise InputError("y holds one class only. A classifier needs rows of both classes.")
-        return 2.0 * success - 1
+        return np.asarray(2.0 * success - 1)
 
     @property
     def strata(self) -> Floats:
         return self.y
 
-    def _bind(self, design: Design) -> SmoothLoss:
-        return SmoothLoss(RowSum(LogLoss(), self.y, self.weights), design, self.offset)
+    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+        successes, failures = (self._mean(side) for side in (self.y > 0, self.y < 0))
+        start = math.log(successes / failures) if successes and failures else 0.0
+        start -= 0.0 if self.offset is None else self._mean(self.offset)
+        function = RowSum(LogLoss(), self.y, self.weights)
+        return SmoothLoss(function, design, self.offset), Layout.of(design, start)
 
     def formula(self, intercept: bool) -> str:
         return f"{self._sum()} log(1 + exp(-s·({self._prediction(intercept)})))"
@@ -101,8 +99,15 @@ class Poisson(Loss):
     def _target(self, y: ArrayLike) -> Floats:
         return non_negative(y, "y", self.matrix.shape[0])
 
-    def _bind(self, design: Design) -> SmoothLoss:
-        return SmoothLoss(RowSum(PoissonLoss(), self.y, self.weights), design, self.offset)
+    def _row_loss(self) -> RowLoss:
+        return PoissonLoss()
+
+    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+        offset = np.zeros_like(self.y) if self.offset is None else self.offset
+        exposure = self._mean(np.exp(offset - offset.max()))
+        start = math.log((self._mean(self.y) or 1.0) / exposure) - offset.max()
+        function = RowSum(self._row_loss(), self.y, self.weights)
+        return SmoothLoss(function, design, self.offset), Layout.of(design, start)
 
     def formula(self, intercept: bool) -> str:
         eta = self._prediction(intercept)

@@ -38,10 +38,17 @@ class Restriction:
         return self.loss is self.whole
 
     def _take_everything(self) -> None:
-        self.columns, self.loss, self._copy = np.arange(self.whole.size), self.whole, np.empty(0)
+        self.columns, self.loss, self._copy = (
+            np.arange(self.whole.size),
+            self.whole,
+            self._copy[:, :0].copy(),
+        )
 
     def put(self, columns: Indices, spare: Indices) -> Indices:
-        """Place new columns in the spare slots and then in new ones. Give the slots that changed."""
+        """Place new columns in the spare slots and then in new ones.
+
+        Give the slots that changed.
+        """
         design, used = self.whole.design, len(self.columns)
         reused = spare[: len(columns)]
         slots = np.concatenate([reused, used + np.arange(len(columns) - len(reused))])
@@ -57,6 +64,7 @@ class Restriction:
             copy[:, slots - self._first] = design.columns(columns).dense()
             shift = design.shift[self.columns[self._first :] - self._first]
             self.loss = self.whole.on(Design(DenseMatrix(copy), design.intercept, shift))
+            self.loss.design.matrix.may_compile = design.matrix.may_compile
         return slots
 
     def _reserve(self, width: int) -> Floats:

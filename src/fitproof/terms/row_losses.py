@@ -1,9 +1,7 @@
 """The losses of a single row."""
 
-import math
-
 import numpy as np
-from scipy.special import logsumexp, xlog1py, xlogy
+from scipy.special import xlog1py, xlogy
 
 from fitproof.arrays import Floats
 from fitproof.terms.functions import RowLoss
@@ -35,7 +33,7 @@ class LogLoss(RowLoss):
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         odds = np.exp(-np.abs(eta))
-        return odds / (1 + odds) ** 2
+        return np.asarray(odds / (1 + odds) ** 2)
 
     def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
         # The Kullback-Leibler divergence between two chances of the wrong label.
@@ -49,13 +47,6 @@ class LogLoss(RowLoss):
 
     def falls_towards(self, y: Floats) -> Floats:
         return y
-
-    def first_intercept(self, y: Floats, weights: Floats | None, offset: Floats | None) -> float:
-        successes, failures = (np.average(side, weights=weights) for side in (y > 0, y < 0))
-        if successes == 0 or failures == 0:
-            return 0.0
-        level = 0.0 if offset is None else float(np.average(offset, weights=weights))
-        return math.log(successes / failures) - level
 
 
 class PoissonLoss(RowLoss):
@@ -84,8 +75,3 @@ class PoissonLoss(RowLoss):
 
     def falls_towards(self, y: Floats) -> Floats:
         return np.where(y == 0, -1.0, 0.0)
-
-    def first_intercept(self, y: Floats, weights: Floats | None, offset: Floats | None) -> float:
-        total = y.sum() if weights is None else y @ weights
-        exposure = logsumexp(np.zeros_like(y) if offset is None else offset, b=weights)
-        return math.log(total or 1.0) - float(exposure)

@@ -1,11 +1,11 @@
 """Penalties and bounds that act on each coefficient alone, merged into four arrays."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
+from fitproof.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +28,15 @@ class Separable:
     def none(cls, size: int) -> "Separable":
         return cls(np.zeros(size), np.zeros(size), np.full(size, -np.inf), np.full(size, np.inf))
 
-    @cached_property
+    @lazy
     def has_l1(self) -> bool:
         return bool(self.l1.any())
 
-    @cached_property
+    @lazy
     def has_l2(self) -> bool:
         return bool(self.l2.any())
 
-    @cached_property
+    @lazy
     def has_bounds(self) -> bool:
         return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
 
@@ -74,13 +74,15 @@ class Separable:
 
     def interior(self, theta: Floats) -> Mask:
         """Where h is smooth at θ."""
-        return (self.lower < theta) & (theta < self.upper) & ((theta != 0) | (self.l1 == 0))
+        return np.asarray(
+            (self.lower < theta) & (theta < self.upper) & ((theta != 0) | (self.l1 == 0))
+        )
 
     def unchecked(self) -> Indices:
         """The coefficients that can grow without limit at no cost."""
         free = np.flatnonzero(self.l1 == 0)
         endless = np.isinf(self.lower[free]) | np.isinf(self.upper[free])
-        return free[endless & (self.l2[free] == 0)]
+        return np.asarray(free[endless & (self.l2[free] == 0)])
 
     def nearest_slope(self, theta: Floats, v: Floats) -> Floats:
         """The subgradient of h at θ that is nearest to v."""
@@ -106,4 +108,4 @@ class Separable:
         with np.errstate(divide="ignore", over="ignore"):
             best = self.project(np.divide(beyond, self.l2, out=beyond, where=beyond != 0))
             slope = 0.5 * self.l2 * (theta + best) - v
-            return self.l1 * (np.abs(theta) - np.abs(best)) + (theta - best) * slope
+            return np.asarray(self.l1 * (np.abs(theta) - np.abs(best)) + (theta - best) * slope)

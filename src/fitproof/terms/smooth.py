@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, Rows, norm
+from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
@@ -44,11 +44,11 @@ class Point:
         self.tail: Floats | None = None
         self.hessian: Hessian | None = None
 
-    @cached_property
+    @lazy
     def prediction(self) -> Prediction:
         return self.loss.predict(self.theta)
 
-    @cached_property
+    @lazy
     def gradient(self) -> Floats:
         return self.loss.design.adjoint(self.prediction.slope)
 
@@ -91,13 +91,6 @@ class SmoothLoss:
     def is_rowwise(self) -> bool:
         return isinstance(self.function, RowSum)
 
-    def origin(self) -> Floats:
-        """No coefficients, and the intercept that suits that."""
-        theta = np.zeros(self.size)
-        if self.design.intercept:
-            theta[0] = self.function.first_intercept(self.offset)
-        return theta
-
     def at(self, theta: Floats) -> Point:
         return Point(self, theta)
 
@@ -110,7 +103,7 @@ class SmoothLoss:
     def evaluate(self, theta: Floats) -> Point:
         """The point with its gradient, from one pass over the data."""
         point, matrix = self.at(theta), self.design.matrix
-        if matrix.stored > _FUSED_ENTRIES and self.is_rowwise and not matrix.is_sparse:
+        if matrix.stored > 16 * _FUSED_ENTRIES and self.is_rowwise and not matrix.is_sparse:
             self._fill_by_blocks(point)
         if not np.isfinite(point.gradient).all():
             matrix.require_finite()
@@ -149,9 +142,9 @@ class SmoothLoss:
 
     def plain_hessian(self, columns: Indices) -> Hessian:
         """ZᵀWZ for the rows' own weights W, which tells whether columns are redundant."""
-        return Hessian(self.design.columns(columns), Diagonal(self.function.weights))
+        return Hessian(self.design.columns(columns), self.function.plain_curvature())
 
-    @cached_property
+    @lazy
     def norms(self) -> Floats:
         """The length of each column, under the rows' weights."""
         return np.sqrt(self.design.squared_norms(self.function.weights))
@@ -161,21 +154,20 @@ class SmoothLoss:
         weights = self.function.weights
         return norm(u if weights is None else u / np.sqrt(weights))
 
-    @cached_property
+    @lazy
     def _total_weight(self) -> float:
         weights = self.function.weights
         return float(self.design.shape[0] if weights is None else weights.sum())
 
     def stiffness(self, point: Point) -> float:
         """The mean curvature for each unit of weight."""
-        return self.function.curvature(point.eta).trace(len(point.eta)) / self._total_weight
+        bends = self.function.curvature(point.eta).diagonal(len(point.eta))
+        return float(bends.sum()) / self._total_weight
 
     def rounding(self, point: Point) -> float:
         """How far above its least value f can be left by rounding θ and η."""
         size = self.design.uncentred(self.norms) @ np.abs(point.theta)
         if self.offset is not None:
             size += np.sqrt(self.offset @ Diagonal(self.function.weights).times(self.offset))
-        level = abs(self.design.level) if self.is_quadratic else self.function.unit
-        return float(
-            self.stiffness(point) * (4 * EPS * (size + level * self._total_weight**0.5)) ** 2
-        )
+        size += 0 if self.is_quadratic else self.function.unit * self._total_weight**0.5
+        return float(self.stiffness(point) * (4 * EPS * size) ** 2)

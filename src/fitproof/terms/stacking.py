@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Sequence
 
-
 import numpy as np
 from scipy import sparse
 

@@ -1,0 +1,1 @@
+"""Text tables and plots. Nothing here knows a model."""

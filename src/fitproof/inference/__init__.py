@@ -1,0 +1,1 @@
+"""Standard errors, tests and intervals, on arrays. Nothing here knows a family or a formula."""

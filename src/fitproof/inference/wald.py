@@ -1,0 +1,47 @@
+"""Tests and intervals from an estimate and its standard error.
+
+`df` is the degrees of freedom of Student's t. None stands for the normal distribution.
+"""
+
+from numbers import Real
+
+import numpy as np
+from scipy import special
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+
+
+def ratio(estimate: Floats, std_error: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return estimate / std_error
+
+
+def two_sided_p(statistic: Floats, df: float | None) -> Floats:
+    tail = special.ndtr(-np.abs(statistic)) if df is None else special.stdtr(df, -np.abs(statistic))
+    return np.asarray(2 * tail)
+
+
+def critical_value(level: float, df: float | None) -> float:
+    """How many standard errors a two-sided interval reaches on each side."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    upper = (1 + level) / 2
+    return float(special.ndtri(upper) if df is None else special.stdtrit(df, upper))
+
+
+def joint_p(chi_squared: float, count: int, df: float | None) -> float:
+    """The p-value of `count` restrictions: by χ², or with `df` by F = χ²/count."""
+    chi_squared = max(chi_squared, 0.0)
+    if df is None:
+        return float(special.chdtrc(count, chi_squared))
+    return float(special.fdtrc(count, df, chi_squared / count))
+
+
+def joint_chi_squared(estimate: Floats, root: Floats) -> float:
+    """bᵀV⁻¹b for V = root·rootᵀ; NaN where V is singular, as with too few clusters."""
+    scale = np.linalg.norm(root, axis=1)
+    if not (scale > 0).all():
+        return np.nan
+    whitened, _, rank, _ = np.linalg.lstsq(root / scale[:, None], estimate / scale, rcond=1e-12)
+    return float(whitened @ whitened) if rank == len(estimate) else np.nan

@@ -1,0 +1,141 @@
+"""The innermost loop of a matrix product, written with explicit vectors.
+
+A compiler does not keep a tile of sums in registers by itself, and that is where the speed is.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+
+# A tile is LANES rows of VECTORS vectors: 24 of AVX-512's 32 registers, or 12 of AVX2's 16.
+LANES = 8 if "+avx512f" in _FEATURES else 4
+VECTORS = 3
+WIDTH = LANES * VECTORS
+
+
+_INDEX, _VECTOR = ir.IntType(64), ir.VectorType(ir.DoubleType(), LANES)
+
+
+def _address(builder: Any, base: Any, kind: Any, *offsets: tuple[Any, Any]) -> Any:
+    for count, step in offsets:
+        base = builder.add(base, builder.mul(count, step))
+    return builder.inttoptr(base, kind.as_pointer())
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    """A vector with this value in every lane."""
+    first = builder.insert_element(_VECTOR(None), value, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
+    product = builder.fmul(a, b, flags=["contract"])
+    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+
+
+def _prefetch(builder: Any, base: Any, *offsets: tuple[Any, Any]) -> None:
+    """Ask for memory that will be read soon. Any address is harmless."""
+    at, flag = _address(builder, base, ir.IntType(8), *offsets), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [at.type, flag, flag, flag])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [at, flag(0), flag(2), flag(1)])
+
+
+def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    c, c_step, a, b, b_step, b_gap, depth, soon, soon_step = arguments
+    cells = [(i, v) for i in range(LANES) for v in range(VECTORS)]
+    sums = {cell: cgutils.alloca_once_value(builder, _VECTOR(None)) for cell in cells}
+    with cgutils.for_range(builder, depth) as loop:
+        right = [
+            builder.load(
+                _address(builder, b, _VECTOR, (loop.index, b_step), (_INDEX(v), b_gap)), align=1
+            )
+            for v in range(VECTORS)
+        ]
+        for v in range(VECTORS):
+            _prefetch(builder, soon, (loop.index, soon_step), (_INDEX(v), _INDEX(8 * LANES)))
+        for i in range(LANES):
+            at = _address(
+                builder, a, ir.DoubleType(), (loop.index, _INDEX(8 * LANES)), (_INDEX(i), _INDEX(8))
+            )
+            left = _spread(builder, builder.load(at))
+            for v in range(VECTORS):
+                _add_product(builder, sums[i, v], left, right[v])
+    for i, v in cells:
+        at = _address(builder, c, _VECTOR, (_INDEX(i), c_step), (_INDEX(v), _INDEX(8 * LANES)))
+        total = builder.fadd(builder.load(at, align=1), builder.load(sums[i, v]))
+        builder.store(total, at, align=1)
+
+
+def _tile_signature(
+    context: Any,
+    c: Any,
+    c_step: Any,
+    a: Any,
+    b: Any,
+    b_step: Any,
+    b_gap: Any,
+    depth: Any,
+    soon: Any,
+    soon_step: Any,
+) -> Any:
+    return types.void(*[types.int64] * 9), _emit_tile
+
+
+add_tile: Any = intrinsic(_tile_signature)
+"""add_tile(c, c_step, a, b, b_step, b_gap, depth, soon, soon_step) adds AᵀB to a LANES × WIDTH tile
+of C.
+
+Addresses and steps are in bytes. A is depth × LANES and contiguous. B's rows are `b_step` apart,
+and the vectors within a row `b_gap` apart. Meanwhile the memory at `soon`, `soon_step` further
+for each row, is fetched into the cache.
+"""
+
+
+def _emit_row(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    source, shift, scale, target, gap, count = arguments
+    scales, step = _spread(builder, scale), _INDEX(8 * LANES)
+    with cgutils.for_range(builder, count) as loop:
+        entries, shifts = (
+            builder.load(_address(builder, base, _VECTOR, (loop.index, step)), align=1)
+            for base in (source, shift)
+        )
+        packed = builder.fmul(builder.fsub(entries, shifts), scales)
+        builder.store(packed, _address(builder, target, _VECTOR, (loop.index, gap)), align=1)
+
+
+def _row_signature(
+    context: Any, source: Any, shift: Any, scale: Any, target: Any, gap: Any, count: Any
+) -> Any:
+    return types.void(types.int64, types.int64, types.float64, *[types.int64] * 3), _emit_row
+
+
+pack_row: Any = intrinsic(_row_signature)
+"""pack_row(source, shift, scale, target, gap, count) writes (source - shift)·scale as `count`
+vectors, `gap` bytes apart."""
+
+
+def _emit_gather(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    target, table, values, rows, count = arguments
+    total = cgutils.alloca_once_value(builder, _VECTOR(None))
+    with cgutils.for_range(builder, count) as loop:
+        value = builder.load(_address(builder, values, ir.DoubleType(), (loop.index, _INDEX(8))))
+        row = builder.load(_address(builder, rows, ir.IntType(32), (loop.index, _INDEX(4))))
+        at = _address(builder, table, _VECTOR, (builder.zext(row, _INDEX), _INDEX(8 * LANES)))
+        _add_product(builder, total, _spread(builder, value), builder.load(at, align=1))
+    builder.store(builder.load(total), _address(builder, target, _VECTOR), align=1)
+
+
+def _gather_signature(
+    context: Any, target: Any, table: Any, values: Any, rows: Any, count: Any
+) -> Any:
+    return types.void(*[types.int64] * 5), _emit_gather
+
+
+gather_sum: Any = intrinsic(_gather_signature)
+"""gather_sum(target, table, values, rows, count) writes the vector Σ values[k]·table[rows[k]]."""

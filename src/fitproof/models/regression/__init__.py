@@ -1,0 +1,1 @@
+"""Regression from a formula and a table."""

@@ -1,0 +1,70 @@
+"""Columns that earlier ones already explain."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.models.regression.sample import Sample
+from fitproof.operators.convert import as_matrix
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
+from fitproof.terms.layout import Layout
+from fitproof.threads import own_threads
+
+
+@dataclass(frozen=True, eq=False)
+class Aliasing:
+    """The redundant columns of X, and why: [1, X]·relation = 0 for each one's relation.
+
+    Attributes
+    ----------
+    relations
+        One row for each redundant column, over the intercept and then all of X's columns.
+    """
+
+    columns: tuple[int, ...]
+    relations: Floats
+
+    @classmethod
+    def none(cls, width: int) -> "Aliasing":
+        return cls((), np.empty((0, width + 1)))
+
+    @classmethod
+    def of(cls, sample: Sample, hessian: Hessian | None = None) -> "Aliasing":
+        """Judge on centred, scaled columns, against the rounding in the data.
+
+        The later column goes.
+        """
+        if hessian is None:
+            design = Design.of(as_matrix(sample.X), sample.intercept, sample.weights)
+            hessian = Hessian(design, Diagonal(sample.weights))
+        with own_threads():
+            triangle = hessian.triangle()
+        if len(triangle.redundant) == 0:
+            return cls.none(len(sample.names))
+        relations = Layout.of(hessian.design).changes_to_user(triangle.null_space()).T
+        relations = np.pad(relations, ((0, 0), (int(not sample.intercept), 0)))
+        # A constant that is only rounding would condemn a new row of zeros.
+        reach = np.abs(relations[:, 1:]) @ np.ravel(abs(sample.X).mean(axis=0))
+        relations[np.abs(relations[:, 0]) <= 1e-12 * reach, 0] = 0
+        return cls(tuple((triangle.redundant - sample.intercept).tolist()), relations)
+
+    @property
+    def kept(self) -> list[int]:
+        left_out = set(self.columns)
+        return [j for j in range(self.relations.shape[1] - 1) if j not in left_out]
+
+    def require_same(self, X: Floats, names: tuple[str, ...], labels: list[object]) -> None:
+        """Refuse new rows that break a relation: the data say nothing about them."""
+        for column, relation in zip(self.columns, self.relations, strict=True):
+            size = np.abs(X) @ np.abs(relation[1:]) + abs(relation[0])
+            broken = np.abs(X @ relation[1:] + relation[0]) > 1e-8 * size
+            if broken.any():
+                raise InputError(
+                    f"Row {labels[int(np.argmax(broken))]!r} cannot be predicted. In the fitted "
+                    f"data, {names[column]!r} followed from other columns and was left out, but in "
+                    "this row it does not follow from them, so its effect is unknown."
+                )

@@ -1,0 +1,160 @@
+"""What a family supplies. The estimation, inference and prediction around it are shared."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.models.regression.sample import Sample
+from fitproof.solve.solution import Solution
+from fitproof.tables import ModelData
+from fitproof.tables.table import listed, shown
+from fitproof.terms.loss import Loss
+
+if TYPE_CHECKING:
+    from fitproof.models.regression.estimate import Estimate
+
+Solve = Callable[[Loss], Solution]
+Statistics = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A kind of regression. Its fields are its options, and what it learns beside the coefficients.
+
+    A model's *parameters* are its coefficients, followed by any `ancillary` ones.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    # What exp(coefficient) is called, where it means something.
+    ratio_name: ClassVar[str | None] = None
+    # Whether tests use Student's t with the residual degrees of freedom.
+    uses_t: ClassVar[bool] = False
+    has_likelihood: ClassVar[bool] = True
+    # Whether thresholds or a baseline do the intercept's work, so that none is reported.
+    absorbs_intercept: ClassVar[bool] = False
+    covariances: ClassVar[tuple[str, ...]] = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
+
+    def roles(self) -> dict[str, str]:
+        """The further columns that the family needs, by role."""
+        return {}
+
+    def read(self, data: ModelData) -> tuple[Self, Sample]:
+        """Code the response. Gives the family with any levels that it has learnt."""
+        return self, sample_of(data, numeric_response(data.response, self.name))
+
+    @abstractmethod
+    def loss(self, sample: Sample) -> Loss:
+        """The engine's term for these rows."""
+
+    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
+        """Solve for the coefficients. Gives the family with anything else that it has estimated."""
+        return self, solve(self.loss(sample))
+
+    def parameters(self, sample: Sample, solution: Solution) -> Floats:
+        return np.append([solution.intercept] * sample.intercept, solution.x)
+
+    def coefficient_names(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+        """The coefficients' names, given the design's columns with any intercept."""
+        return columns
+
+    def ancillary(self) -> tuple[str, ...]:
+        """The names of the parameters that follow the coefficients."""
+        return ()
+
+    def mean(self, eta: Floats, ancillary: Floats) -> Floats:
+        """The prediction for each linear predictor. For several classes, a column for each."""
+        return eta
+
+    def left_side(self, response: str) -> list[str]:
+        """What the linear predictor equals, for each equation of the model."""
+        return [response]
+
+    def describe(self) -> list[str]:
+        """Sentences on how to read the fit."""
+        return []
+
+    @abstractmethod
+    def statistics(self, estimate: "Estimate") -> Statistics:
+        """The family's own measures of fit."""
+
+    def log_likelihood(self, estimate: "Estimate") -> float:
+        raise NotImplementedError
+
+    def parameter_count(self, estimate: "Estimate") -> int:
+        """The number of estimated parameters, for AIC and BIC."""
+        return len(estimate.parameters)
+
+    def information_size(self, sample: Sample) -> float:
+        """The n of BIC."""
+        return sample.n
+
+    def bread(self, estimate: "Estimate") -> Floats:
+        """A root of the inverse Hessian of the loss, over the parameters."""
+        return estimate.inverse_hessian_root()
+
+    def covariance_root(self, estimate: "Estimate") -> Floats | None:
+        """A root of the parameters' classical covariance; None where the family has none."""
+        return estimate.bread
+
+    def scores(self, estimate: "Estimate") -> Floats:
+        """Each row's gradient of the loss with respect to the parameters."""
+        return estimate.sample.design() * estimate.point.prediction.slope[:, None]
+
+    def leverage(self, estimate: "Estimate") -> Floats | None:
+        """The diagonal of the hat matrix, where the family has one."""
+        bends = estimate.form.loss.function.curvature(estimate.point.eta).diagonal(
+            estimate.sample.n
+        )
+        return np.asarray(bends * ((estimate.sample.design() @ estimate.bread) ** 2).sum(axis=1))
+
+
+def sample_of(data: ModelData, y: Floats) -> Sample:
+    weights = data.extras["weights"].to_numpy(float) if "weights" in data.extras else None
+    return Sample(data.X, data.names, data.intercept, y, weights, data.offset)
+
+
+def numeric_response(response: pd.Series, family: str) -> Floats:
+    if response.dtype.kind not in "fb":
+        raise InputError(
+            f"The response {shown(response.name)} holds the words "
+            f"{listed(levels_of(response), 4)}, but "
+            f'the {family} family needs numbers. For classes, use family="binomial", "multinomial" '
+            'or "ordinal".'
+        )
+    return response.to_numpy(float)
+
+
+def levels_of(response: pd.Series) -> list[str]:
+    """A response's distinct values as text: a categorical's in its own order, others sorted."""
+    if isinstance(response.dtype, pd.CategoricalDtype):
+        return [label(value) for value in response.cat.remove_unused_categories().cat.categories]
+    return [label(value) for value in sorted(response.unique())]
+
+
+def label(value: object) -> str:
+    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return f"{value:.0f}" if is_whole else str(value)
+
+
+def codes_of(response: pd.Series, levels: tuple[str, ...]) -> Floats:
+    """Each row's position among the levels; -1 for a value that is not one of them."""
+    codes, values = pd.factorize(response)
+    positions = {level: position for position, level in enumerate(levels)}
+    return np.array([positions.get(label(value), -1) for value in values], float)[codes]
+
+
+def refuse_rows(values: pd.Series, bad: np.ndarray, wanted: str) -> None:
+    """Name the first row, if any, whose value is not what is wanted."""
+    if bad.any():
+        first = int(np.argmax(bad))
+        raise InputError(
+            f"{shown(values.name)} must be {wanted}, but row {shown(values.index[first])} holds "
+            f"{shown(values.iloc[first])}."
+        )

@@ -1,0 +1,80 @@
+"""Penalised regression, scaled as in glmnet."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats, number
+from fitproof.errors import InputError
+from fitproof.models.regression.estimate import Estimate
+from fitproof.models.regression.families.family import Family
+from fitproof.models.regression.sample import Sample
+from fitproof.solve.cross_validation import CrossValidation, cross_validate
+from fitproof.terms.penalties import L1, SquaredL2
+from fitproof.terms.term import Objective
+
+PENALTIES = ("ridge", "lasso", "elastic_net")
+_RULES = ("cv", "cv_1se")
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """mean loss + alpha·(l1_ratio·‖w‖₁ + ½(1 - l1_ratio)·‖w‖²), with w on standardised columns.
+
+    Attributes
+    ----------
+    chosen_by
+        "cv", "cv_1se", or "given".
+    """
+
+    kind: str
+    alpha: float
+    l1_ratio: float
+    chosen_by: str
+
+    @classmethod
+    def of(cls, kind: str, alpha: Any, l1_ratio: float) -> "Penalty":
+        """Check a user's options. Alpha stays NaN until cross-validation has chosen it."""
+        if kind not in PENALTIES:
+            raise InputError(
+                f"There is no penalty {kind!r}. The penalties are: {', '.join(PENALTIES)}."
+            )
+        if number(l1_ratio, "l1_ratio") > 1:
+            raise InputError(f"l1_ratio must be between 0 and 1, not {l1_ratio!r}.")
+        ratio = {"ridge": 0.0, "lasso": 1.0}.get(kind, float(l1_ratio))
+        if not isinstance(alpha, str):
+            return cls(kind, number(alpha, "alpha"), ratio, "given")
+        if alpha not in _RULES:
+            raise InputError(f'alpha must be a number, "cv" or "cv_1se", not {alpha!r}.')
+        return cls(kind, np.nan, ratio, alpha)
+
+    def term(self, spread: Floats | None = None) -> Objective:
+        """The penalty for an alpha of one, on columns of this spread."""
+        squares = None if spread is None else spread**2
+        return self.l1_ratio * L1(spread) + (1 - self.l1_ratio) / 2 * SquaredL2(squares)
+
+
+def fit_penalised(
+    family: Family, sample: Sample, penalty: Penalty, cv: Any, seed: int | None
+) -> tuple[Estimate, Penalty, CrossValidation | None]:
+    """Fit with the alpha that is given, or with the one that cross-validation chooses."""
+
+    def at(alpha: float) -> Estimate:
+        spread = family.loss(sample).spread()
+        return Estimate.of(family, sample, alpha * penalty.term(spread))
+
+    if penalty.chosen_by == "given":
+        return at(penalty.alpha), penalty, None
+    loss = family.loss(sample)
+    loss.names = sample.names
+    search = cross_validate(
+        loss / loss.total_weight,
+        penalty.term(),
+        cv=cv,
+        seed=seed,
+        intercept=sample.intercept,
+        standardize=True,
+    )
+    alpha = search.best if penalty.chosen_by == "cv" else search.one_se
+    return at(alpha), replace(penalty, alpha=alpha), search

@@ -1,0 +1,84 @@
+"""How a solver's θ relates to the user's coefficients and intercepts."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.operators.design import Design
+from fitproof.operators.exact import two_product
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """θ is some free intercepts, then the coefficients w. The user's are θ[:k] + level - shift·w.
+
+    Attributes
+    ----------
+    shift
+        One row for each intercept: what centring took from the columns.
+    start
+        The intercepts to start from.
+    level
+        A part of the intercept that has been moved into the offset.
+    labels
+        What to call the intercepts.
+    """
+
+    shift: Floats
+    start: Floats
+    level: float = 0.0
+    labels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, design: Design, start: float = 0.0, level: float = 0.0) -> "Layout":
+        """The layout of a design, with its one intercept or none."""
+        count = int(design.intercept)
+        return cls(design.shift[None][:count], np.full(count, start), level)
+
+    @property
+    def count(self) -> int:
+        return len(self.start)
+
+    @property
+    def size(self) -> int:
+        return sum(self.shift.shape)
+
+    def pad(self, values: Floats, filler: float) -> Floats:
+        """Extend a value for each coefficient with one for each intercept."""
+        return np.concatenate([np.full(self.count, filler), values])
+
+    def origin(self) -> Floats:
+        """No coefficients, and the intercepts that suit that."""
+        return np.concatenate([self.start, np.zeros(self.shift.shape[1])])
+
+    def to_user(self, theta: Floats, tail: Floats | None = None) -> tuple[Floats, Any]:
+        """The coefficients and intercept for θ + tail, each rounded once."""
+        k = self.count
+        extra = np.zeros(k) if tail is None else tail[:k] - self.shift @ tail[k:]
+        intercepts = [
+            math.fsum([theta[i], self.level, extra[i], *_exact_terms(self.shift[i], -theta[k:])])
+            for i in range(k)
+        ]
+        x = theta[k:] if tail is None else theta[k:] + tail[k:]
+        return x, np.array(intercepts) if self.labels else sum(intercepts, 0.0)
+
+    def from_user(self, x: Floats, intercept: Any) -> Floats:
+        pairs = zip(np.broadcast_to(intercept, self.count), self.shift, strict=True)
+        first = [math.fsum([b, -self.level, *_exact_terms(shift, x)]) for b, shift in pairs]
+        return np.concatenate([first, x])
+
+    def changes_to_user(self, changes: Floats) -> Floats:
+        """Changes in (intercepts, coefficients) for changes in θ, one a column."""
+        k = self.count
+        return np.vstack([changes[:k] - self.shift @ changes[k:], changes[k:]])
+
+
+def _exact_terms(a: Floats, b: Floats) -> list[float]:
+    """Numbers whose exact sum is a·b."""
+    if not a.any():
+        return []
+    used = np.flatnonzero(b != 0)
+    return list(np.concatenate(two_product(a[used], b[used])).tolist())
