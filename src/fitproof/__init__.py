@@ -11,13 +11,18 @@ from fitproof.errors import (
     StoppedWarning,
     UnboundedError,
 )
+from fitproof.operators.transforms import Difference
 from fitproof.solve.cross_validation import CrossValidation, cross_validate
 from fitproof.solve.path import Path, path
 from fitproof.solve.problem import Problem, minimize
 from fitproof.solve.solution import Solution
-from fitproof.terms.constraints import Box, NonNegative
-from fitproof.terms.losses import Logistic, Poisson, SquaredError
-from fitproof.terms.penalties import L1, SquaredL2
+from fitproof.terms.class_losses import Multinomial
+from fitproof.terms.constraints import AtMost, Box, Equal, NonNegative
+from fitproof.terms.costs import Linear, Quadratic
+from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
+from fitproof.terms.penalties import L1, L2, TV, GroupL2, SquaredL2
+from fitproof.terms.piecewise_losses import AbsoluteError, Hinge, MaxError, Quantile, SquaredHinge
+from fitproof.terms.survival_losses import Cox
 
 if TYPE_CHECKING:
     from fitproof.models.regression import families
@@ -30,20 +35,36 @@ _LAZY_NAMES = {"Fit": "models.regression.fit", "regress": "models.regression.reg
 
 __all__ = [
     "L1",
+    "L2",
+    "TV",
+    "AbsoluteError",
+    "AtMost",
     "Box",
     "Certificate",
+    "Cox",
     "CrossValidation",
+    "Difference",
+    "Equal",
     "Fit",
     "FitproofError",
+    "GroupL2",
+    "Hinge",
+    "Huber",
     "InfeasibleError",
     "InputError",
+    "Linear",
     "Logistic",
+    "MaxError",
+    "Multinomial",
     "NonNegative",
     "Path",
     "Poisson",
     "Problem",
+    "Quadratic",
+    "Quantile",
     "Solution",
     "SquaredError",
+    "SquaredHinge",
     "SquaredL2",
     "StoppedWarning",
     "UnboundedError",

@@ -89,3 +89,22 @@ def number(value: Any, name: str, *, positive: bool = False) -> float:
 def norm(values: Floats) -> float:
     """The Euclidean norm of a vector, without the overhead of `numpy.linalg`."""
     return math.sqrt(values @ values)
+
+
+def label_codes(labels: Any, name: str, size: int | None, unit: str) -> Indices:
+    """Each label's position among the sorted distinct labels."""
+    array = np.asarray(labels)
+    if array.dtype.kind == "f":
+        vector(array, name, size, unit)
+    try:
+        codes = np.unique(array, return_inverse=True)[1]
+    except TypeError:
+        raise InputError(f"{name} mixes labels of different types, or has missing ones.") from None
+    return vector(codes, name, size, unit).astype(np.intp)
+
+
+def shrink_within(values: Floats, least: Floats, most: Floats) -> float:
+    """The largest s ≤ 1 with s·values in [least, most], an interval that holds zero."""
+    inside = np.minimum(np.maximum(values, least), most)
+    outside = inside != values
+    return float((inside[outside] / values[outside]).min(initial=1.0))

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -130,6 +130,22 @@ def sum_threads(work: Callable[[Item], Any], items: Sequence[Item]) -> Any:
     with own_threads() as count:
         totals = map_threads(add, [items[share] for share in split(len(items), count)])
     return sum(totals[1:], totals[0])
+
+
+def interruptibly(call: Callable[[], Result]) -> Result:
+    """Run one long call into a library on a thread of its own, so that Ctrl-C need not wait for it."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as failure:
+            future.set_exception(failure)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([future], timeout=0.1).done:
+        checkpoint()
+    return future.result()
 
 
 def split(size: int, parts: int) -> list[slice]:

@@ -14,9 +14,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices
+from fitproof.arrays import EPS, Floats, Indices, shrink_within
 from fitproof.operators.hessian import Hessian
 from fitproof.terms.least_squares import LeastSquares
+from fitproof.terms.program import FEASIBLE
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point, SmoothLoss
 
@@ -28,26 +29,36 @@ class Bound:
     Attributes
     ----------
     objective
-        Measured from the saturated model, so it is not negative.
+        Measured from the saturated model.
     excess
         objective - optimum is at most this.
     rounding
         The part of the excess that no answer in double precision can avoid.
     attained
         Whether a finite optimum is proved to exist.
+    natural_size
+        What the gap is relative to, where the objective is smaller.
+    violation
+        By what share of its scale the worst constraint is broken.
     """
 
     objective: float
     excess: float
     attained: bool
     rounding: float = 0.0
+    natural_size: float = 0.0
+    violation: float = 0.0
 
     @property
     def gap(self) -> float:
-        if not (self.attained and math.isfinite(self.objective)):
+        if not (self.attained and math.isfinite(self.objective + self.excess)):
             return math.inf
         beyond = self.excess - self.rounding
-        return 0.0 if beyond <= 0 else beyond / max(self.objective, beyond)
+        return 0.0 if beyond <= 0 else beyond / max(abs(self.objective), self.natural_size, beyond)
+
+    def shortfall(self, tol: float) -> float:
+        """How many times too large the gap or the violation is. At most one for a proved answer."""
+        return max(self.gap / tol, self.violation / FEASIBLE)
 
 
 def bound_all(
@@ -83,7 +94,8 @@ def _from_data(point: Point, penalty: Separable, tol: float, no_escape: bool) ->
     objective = point.value + penalty.take(support).value(theta[support])
     unchecked = penalty.unchecked()
     can_escape = loss.function.can_escape and len(unchecked) > 0
-    best = Bound(objective, objective, not can_escape)  # u = 0 is always feasible.
+    excess = objective if loss.function.is_bounded else math.inf  # From u = 0.
+    best = Bound(objective, excess, not can_escape, natural_size=loss.function.natural_size)
     if not math.isfinite(objective):
         return best
     free = unchecked[penalty.take(unchecked).interior(theta[unchecked])]
@@ -96,9 +108,9 @@ def _from_data(point: Point, penalty: Separable, tol: float, no_escape: bool) ->
                 break
         dual = _repair(point, penalty, pinned, unchecked, thorough)
         if dual is not None:
-            excess = min(best.excess, dual.excess(point, penalty) + 4 * EPS * objective)
+            excess = min(best.excess, dual.excess(point, penalty) + 4 * EPS * abs(objective))
             attained = best.attained or dual.proves_attained(point, no_escape)
-            best = Bound(objective, excess, attained, best.rounding)
+            best = replace(best, excess=excess, attained=attained)
         if best.gap > tol and not best.rounding:
             best = replace(best, rounding=loss.rounding(point))
         if best.gap <= tol:
@@ -123,12 +135,11 @@ class _Dual:
         part, theta = penalty.take(matter), point.theta[matter]
         least, most = part.dual_limits()
         ends = self.v[matter] + np.multiply.outer([-1.0, 1.0], self.slack[matter])
-        inside = np.minimum(np.maximum(ends, least), most)
-        outside = inside != ends
-        shrink = float((inside[outside] / ends[outside]).min(initial=1.0))
+        function, dual = point.loss.function, (point.eta, self.hessian.curvature, self.move)
+        shrink = min(shrink_within(ends, least, most), function.largest_shrink(*dual))
         ends = np.minimum(np.maximum(shrink * ends, least), most)
         excess = part.fenchel_gap(theta, ends).max(axis=0).sum()
-        excess += point.loss.function.dual_gap(point.eta, self.hessian.curvature, self.move, shrink)
+        excess += function.dual_gap(*dual, shrink)
         return math.inf if math.isnan(excess) else max(excess, 0) * (1 + 1e3 * EPS * self.condition)
 
     def proves_attained(self, point: Point, no_escape: bool) -> bool:
@@ -173,8 +184,12 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
     step = hessian.solve(-gradient[pinned] - target, part.l2, noise)
     if not step.solved:
         return None
-    exact, condition, well_posed = np.ones(len(pinned), bool), 1.0, False
-    if hessian.is_direct:
+    exact, condition = np.ones(len(pinned), bool), 1.0
+    if not hessian.is_direct:
+        n = loss.design.shape[0]
+        bends = hessian.curvature.diagonal(n) / loss.function.plain_curvature().diagonal(n)
+        well_posed = bool(np.nanmin(bends) > 1e-9 * np.nanmax(bends))
+    else:
         triangle = hessian.triangle(part.l2)
         condition, well_posed = triangle.condition, triangle.from_gram
         if len(triangle.redundant):
@@ -183,7 +198,7 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
     v, slack = -gradient, np.zeros(loss.size)
     if exact.sum() < loss.size and len(pinned):
         change = hessian.curvature.times(move)
-        if thorough:
+        if thorough or not loss.design.matrix.is_explicit:
             v -= loss.design.adjoint(change)
         else:
             slack = loss.norms * loss.dual_norm(change)  # Cauchy-Schwarz saves a pass.

@@ -26,13 +26,14 @@ def solve_backward(R: Floats, count: int, z: Floats, out: Floats) -> None:
 
 
 @helper
-def append(R: Floats, count: int, column: Floats, diagonal: float) -> None:
-    """Border RᵀR with a column, which is overwritten."""
+def append(R: Floats, count: int, column: Floats, diagonal: float) -> bool:
+    """Border RᵀR with a column, which is overwritten. Gives whether it is independent."""
     solve_forward(R, count, column)
     for i in range(count):
         R[i, count] = column[i]
     pivot = diagonal - dot(column[:count], column[:count])
     R[count, count] = math.sqrt(max(pivot, _LEAST_PIVOT * diagonal))
+    return pivot > 10 * _LEAST_PIVOT * diagonal
 
 
 @helper

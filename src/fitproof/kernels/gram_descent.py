@@ -106,16 +106,20 @@ def descend(
             bend = H[j, j] + l2[j]
             best = coordinate_minimum(x[j], gradient[j], H[j, j], l1[j], l2[j], lower[j], upper[j])
             # The members step first: most of the pull on the others goes with them.
-            if bend <= 0 or (not first and abs(best - x[j]) * bend > allowed[j]):
+            pulled = not first and abs(best - x[j]) * bend > allowed[j]
+            if pulled or bend <= 0:
                 add_scaled(gradient, best - x[j], H[j, :size])
-                x[j], moved = best, moved or bend > 0
-            if bend > 0 and _is_interior(x[j], l1[j], lower[j], upper[j]):
+                x[j], moved = best, moved or pulled
+            if (first or pulled) and bend > 0 and _is_interior(x[j], l1[j], lower[j], upper[j]):
                 for k in range(count):
                     z[k] = H[j, members[k]]
-                cholesky.append(R, count, z, bend)
-                members[count], inside[j] = j, True
-                count += 1
+                independent = cholesky.append(R, count, z, bend)
                 work += count * count
+                if independent or pulled:
+                    members[count], inside[j] = j, True
+                    count += 1
+                if pulled and not independent:  # Its null direction must be followed at once.
+                    break
         if not moved:
             break
         for k in range(count):

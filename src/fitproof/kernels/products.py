@@ -1,16 +1,17 @@
 """Products that BLAS is slow at: a tall Gram matrix, and data times a few vectors."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.kernels.compile import kernel
+from fitproof.kernels.compile import helper, kernel
 from fitproof.kernels.tile import LANES, WIDTH, add_tile, gather_sum, pack_row
-from fitproof.threads import checkpoint, map_threads
+from fitproof.kernels.vectors import add_scaled, dot
+from fitproof.threads import checkpoint, map_threads, own_threads, split, sum_threads
 
 _READ = "Array(f8, 2, 'A', readonly=True)"
+_READ_LIST = "Array({}, 1, 'C', readonly=True)"
 _VECTOR_BYTES = 8 * LANES
 _PANEL_ROWS = 128
 _STREAMS = 16
@@ -18,34 +19,46 @@ _STREAMS = 16
 _BUDGET = 1 << 32
 
 
-@kernel(f"void(f8[:, ::1], {_READ}, f8[::1], f8[::1], f8[:, ::1], f8[:, :, ::1])")
-def _add_gram(
-    out: Floats, X: Floats, shift: Floats, scale: Floats, beside: Floats, panels: Floats
+@helper
+def _pack(
+    panels: Floats, k: int, row: Floats, shift: Floats, scale: float, ones: int, beside: Floats
 ) -> None:
-    (n, p), size = X.shape, X.shape[1] + len(beside)
+    """Write ([1, row - shift, beside])·scale as row k of the panels."""
+    p, gap = len(row), panels.strides[0]
+    middle = max((ones + p) // LANES - 1, 0)
+    source, shifts = row[LANES - ones :].ctypes.data, shift[LANES - ones :].ctypes.data
+    pack_row(source, shifts, scale, panels[1, k].ctypes.data, gap, middle)
+    for edge in range(ones + p + len(beside) - middle * LANES):
+        at = edge if edge < LANES else edge + middle * LANES
+        j = at - ones
+        entry = 1.0 if j < 0 else row[j] - shift[j] if j < p else beside[j - p]
+        panels[at // LANES, k, at % LANES] = entry * scale
+
+
+@kernel(f"void(f8[:, ::1], {_READ}, f8[::1], f8[::1], i8, {_READ}, f8[:, :, ::1], i8, i8)")
+def _add_gram(
+    out: Floats,
+    X: Floats,
+    shift: Floats,
+    scale: Floats,
+    ones: int,
+    beside: Floats,
+    panels: Floats,
+    part: int,
+    parts: int,
+) -> None:
+    """Add to every `parts`-th column of tiles in the upper triangle."""
+    n, size = len(X), ones + X.shape[1] + beside.shape[1]
     c, c_step = np.int64(out.ctypes.data), out.strides[0]
     a, gap = np.int64(panels.ctypes.data), panels.strides[0]
-    tiles = 1 + size * (size + WIDTH) // (2 * LANES * WIDTH)
+    # The tiles share the work of fetching the next rows.
+    soon_step = X.strides[0] * 2 * LANES * WIDTH * parts // (size * (size + WIDTH)) + 1
     for first in range(0, n, _PANEL_ROWS):
         depth = min(_PANEL_ROWS, n - first)
-        for k in range(depth):
-            i = first + k
-            pack_row(
-                X[i].ctypes.data,
-                shift.ctypes.data,
-                scale[i],
-                a + k * _VECTOR_BYTES,
-                gap,
-                p // LANES,
-            )
-            for j in range(p - p % LANES, size):
-                entry = X[i, j] - shift[j] if j < p else beside[j - p, i]
-                panels[j // LANES, k, j % LANES] = entry * scale[i]
-        soon, soon_step = (
-            np.int64(X.ctypes.data) + (first + depth) * X.strides[0],
-            X.strides[0] // tiles + 1,
-        )
-        for j in range(0, size, WIDTH):
+        for i in range(first, first + depth):
+            _pack(panels, i - first, X[i], shift, scale[i], ones, beside[i])
+        soon = np.int64(X.ctypes.data) + (first + depth) * X.strides[0]
+        for j in range(part * WIDTH, size, parts * WIDTH):
             right = a + j // LANES * gap
             for i in range(0, min(size, j + WIDTH), LANES):
                 tile, left = c + i * c_step + 8 * j, a + i // LANES * gap
@@ -53,22 +66,31 @@ def _add_gram(
                 soon += depth * soon_step
 
 
-def gram(X: Floats, shift: Floats, scale: Floats, beside: Floats) -> Floats:
-    """The upper triangle of AᵀA, for A = diag(scale)·[X - shift, besideᵀ].
-
-    X's rows are contiguous.
-    """
-    size = X.shape[1] + len(beside)
+def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) -> Floats:
+    """AᵀA, for A = diag(scale)·[1, X - shift, beside]. X's rows are contiguous."""
+    size = ones + X.shape[1] + beside.shape[1]
     padded = -(-size // WIDTH) * WIDTH
-    out = _aligned((padded, padded))
-    # One spare row keeps the panels from falling on the same cache sets.
-    panels = _aligned((padded // LANES, _PANEL_ROWS + 1, LANES))
     step = max(1, _BUDGET // size**2 // _PANEL_ROWS) * _PANEL_ROWS
-    for first in range(0, len(X), step):
-        checkpoint()
-        rows = slice(first, first + step)
-        _add_gram(out, X[rows], shift, scale[rows], np.ascontiguousarray(beside[:, rows]), panels)
-    return out[:size, :size]
+
+    def add(out: Floats, share: slice, part: int, parts: int) -> Floats:
+        # One spare row keeps the panels from falling on the same cache sets.
+        panels = _aligned((padded // LANES, _PANEL_ROWS + 1, LANES))
+        for first in range(share.start, share.stop, step):
+            checkpoint()
+            rows = slice(first, min(first + step, share.stop))
+            _add_gram(out, X[rows], shift, scale[rows], ones, beside[rows], panels, part, parts)
+        return out
+
+    with own_threads() as count:
+        if len(X) > 8 * size:
+            shares = split(len(X), count)
+            out = sum_threads(lambda share: add(_aligned((padded, padded)), share, 0, 1), shares)
+        else:  # A result for each thread would be large, so they share one.
+            out = _aligned((padded, padded))
+            map_threads(lambda part: add(out, slice(0, len(X)), part, count), range(count))
+    for j in range(0, size, WIDTH):
+        out[j + WIDTH :, j : j + WIDTH] = out[j : j + WIDTH, j + WIDTH :].T
+    return np.asarray(out[:size, :size])
 
 
 @kernel(f"void(f8[:, ::1], f8[:, :, ::1], {_READ}, i8, i8)")
@@ -97,13 +119,10 @@ def adjoint(U: Floats, X: Floats) -> Floats:
 
 
 @kernel(
-    "void(f8[:, ::1], f8[:, ::1], Array(f8, 1, 'C', readonly=True), Array(i4, 1, 'C', "
-    "readonly=True), i8[::1], i8, i8)"
+    f"void(f8[:, ::1], f8[:, ::1], {_READ_LIST.format('f8')}, {_READ_LIST.format('i4')}, i8[::1])"
 )
-def _sparse_adjoint(
-    out: Floats, U: Floats, values: Floats, rows: Any, starts: Any, start: int, stop: int
-) -> None:
-    for j in range(start, stop):
+def _sparse_adjoint(out: Floats, U: Floats, values: Floats, rows: Any, starts: Any) -> None:
+    for j in range(len(out)):
         first, count = starts[j], starts[j + 1] - starts[j]
         entries, at = values[first:].ctypes.data, rows[first:].ctypes.data
         gather_sum(out[j].ctypes.data, U.ctypes.data, entries, at, count)
@@ -113,16 +132,35 @@ def sparse_adjoint(U: Floats, csc: Any) -> Floats:
     """U @ X for a few rows of U, with one read of X for each vector's worth."""
     panels, starts, p = _panels(U), csc.indptr.astype(np.int64), csc.shape[1]
     values, rows = np.ascontiguousarray(csc.data), np.ascontiguousarray(csc.indices, np.int32)
-    out, sums = np.empty((len(U), p)), np.empty((p, LANES))
-    cuts = [0, *np.searchsorted(starts, np.linspace(0, csc.nnz, 7)[1:-1]), p]
+    out = np.empty((len(U), p))
 
-    def fill(part: tuple[int, int]) -> None:
+    def fill(part: slice) -> None:
+        sums = np.empty((part.stop - part.start, LANES))
         for first, panel in zip(range(0, len(U), LANES), panels, strict=True):
-            _sparse_adjoint(sums, panel, values, rows, starts, *part)
-            out[first : first + LANES, slice(*part)] = sums[slice(*part), : len(U) - first].T
+            _sparse_adjoint(sums, panel, values, rows, starts[part.start :])
+            out[first : first + LANES, part] = sums[:, : len(U) - first].T
 
-    map_threads(fill, list(pairwise(cuts))[::-1])
+    map_threads(fill, split(p, 16))
     return out
+
+
+@kernel(f"void({'f8[::1], ' * 2}f8[:, ::1], {'f8[::1], ' * 3})")
+def push_and_pull(
+    gradient: Floats, move: Floats, X: Floats, step: Floats, slopes: Floats, bends: Floats
+) -> None:
+    """move += X·step, then gradient += Xᵀ(slopes + bends·move), with one read of X."""
+    p = len(step)
+    for i in range(0, len(X) - 1, 2):
+        upper, lower, a, b = X[i, :p], X[i + 1, :p], 0.0, 0.0
+        for j in range(p):
+            a, b = a + upper[j] * step[j], b + lower[j] * step[j]
+        move[i], move[i + 1] = move[i] + a, move[i + 1] + b
+        a, b = slopes[i] + bends[i] * move[i], slopes[i + 1] + bends[i + 1] * move[i + 1]
+        for j in range(p):
+            gradient[j] += a * upper[j] + b * lower[j]
+    for i in range(len(X) - len(X) % 2, len(X)):
+        move[i] += dot(X[i, :p], step)
+        add_scaled(gradient, slopes[i] + bends[i] * move[i], X[i, :p])
 
 
 def _panels(U: Floats) -> Floats:

@@ -1,12 +1,14 @@
-"""Turn what a user passes as X into a Matrix."""
+"""Turn what a user passes as a matrix into a Matrix."""
 
+import sys
 from typing import Any
 
 from scipy import sparse
 
-from fitproof.arrays import real_array
+from fitproof.arrays import real_array, vector
 from fitproof.errors import InputError
 from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.implicit import ImplicitMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import SparseMatrix
 
@@ -14,30 +16,37 @@ from fitproof.operators.sparse import SparseMatrix
 _CHECKED_AT_ONCE = 1 << 22
 
 
-def as_matrix(X: Any) -> Matrix:
-    """Wrap a dense or sparse two-dimensional array without copying it."""
+def as_matrix(X: Any, name: str = "X") -> Matrix:
+    """Wrap a dense or sparse two-dimensional array, or a LinearOperator, without copying it."""
     if isinstance(X, Matrix):
         return X
+    # Whoever has a LinearOperator has imported its module, which is slow to load.
+    if isinstance(X, getattr(sys.modules.get("scipy.sparse.linalg"), "LinearOperator", ())):
+        return ImplicitMatrix.of(X, name)
+    try:
+        return _checked(X, name)
+    except InputError:
+        for header in getattr(X, "columns", ()):  # A frame's fault is best named by its header.
+            vector(X[header], f"{name}'s column {header!r}")
+        raise
+
+
+def _checked(X: Any, name: str) -> Matrix:
     if sparse.issparse(X):
-        real_array(X.dtype.type(0), "X")
+        real_array(X.dtype.type(0), name)
     else:
-        X = real_array(X, "X")
+        X = real_array(X, name)
     if X.ndim != 2:
         raise InputError(
-            f"X must have rows and columns, but its shape is {X.shape}. "
-            "For a single predictor, pass x.reshape(-1, 1)."
+            f"{name} must have rows and columns, but its shape is {X.shape}. "
+            "For a single column, pass x.reshape(-1, 1)."
         )
     if X.shape[0] == 0:
-        raise InputError("X has no rows.")
+        raise InputError(f"{name} has no rows.")
     matrix = SparseMatrix(X) if sparse.issparse(X) else DenseMatrix(X)
-    if matrix.is_sparse or matrix.stored <= _CHECKED_AT_ONCE:
-        matrix.require_finite()
+    if matrix.is_sparse or matrix.stored <= _CHECKED_AT_ONCE or name != "X":
+        matrix.require_finite(name)
     return matrix
-
-
-def identity(size: int) -> Matrix:
-    """The matrix that `X=None` stands for."""
-    return SparseMatrix(sparse.eye_array(size))
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.structured import gram_by_products
 from fitproof.operators.triangular import tall_qr
 
 
@@ -24,6 +26,11 @@ class Curvature(ABC):
     @abstractmethod
     def diagonal(self, n: int) -> Floats:
         """D's diagonal, or numbers of its size."""
+
+    def lengths(self, design: Design, gram: Floats) -> Floats:
+        """The length under D of each column as the user gave it, which sets its rounding."""
+        squares = gram.diagonal()
+        return design.uncentred(np.sqrt(squares), squares[0] if design.intercept else 0.0)
 
     @abstractmethod
     def root(self, design: Design) -> Floats:
@@ -47,3 +54,22 @@ class Diagonal(Curvature):
 
     def root(self, design: Design) -> Floats:
         return tall_qr(design, self.weights)
+
+
+class Coupled(Curvature):
+    """D = LᵀL, for a function whose predictions interact."""
+
+    @abstractmethod
+    def half(self, columns: Floats) -> Floats:
+        """L times a matrix."""
+
+    def gram(self, design: Design) -> Floats:
+        return gram_by_products(design, self.times)
+
+    def root(self, design: Design) -> Floats:
+        return tall_qr(Design.of(DenseMatrix(self.half(design.dense()))), None)
+
+    def lengths(self, design: Design, gram: Floats) -> Floats:
+        # L takes differences, so a column's rounding can be far above what is left of it.
+        weights = self.diagonal(design.shape[0])
+        return design.uncentred(np.sqrt(design.squared_norms(weights)), weights.sum())

@@ -1,6 +1,6 @@
 """A dense matrix of any layout and dtype, read in blocks so that it is never copied whole."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,15 @@ from numpy.typing import NDArray
 
 from fitproof.arrays import LARGEST, Floats, Indices, Rows, refuse_entry
 from fitproof.operators.exact import two_sum
-from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix, bordered, side_by_side
+from fitproof.operators.matrix import (
+    BLOCK_ENTRIES,
+    Matrix,
+    bordered,
+    centres,
+    sample_rows,
+    with_ones,
+)
 from fitproof.threads import map_threads, own_threads, split, sum_threads
-
-_SAMPLE_ROWS = 128
 
 
 class DenseMatrix(Matrix):
@@ -52,12 +57,13 @@ class DenseMatrix(Matrix):
     def _is_compiled(self) -> bool:
         """Whether the kernels can read the array, and it is large enough to be worth compiling."""
         readable = self.array.dtype == np.float64 and self.array.strides[1] == 8
+        readable = readable and self.array.strides[0] >= 8 * self.shape[1] > 8
         return self.may_compile and readable and self.stored > 4 * BLOCK_ENTRIES
 
     def adjoint(self, u: Floats) -> Floats:
         n, p = self.shape
         multiply: Callable[[Floats, Floats], Floats] = np.matmul
-        if self._is_compiled and u.ndim == 2:
+        if self._is_compiled and u.ndim == 2 and len(u) <= 24:
             from fitproof.kernels.products import adjoint as multiply
         if n >= p:
             total: Floats = sum_threads(
@@ -67,30 +73,21 @@ class DenseMatrix(Matrix):
         parts = map_threads(lambda at: multiply(u, self._block(slice(None), at)), self._shares(p))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
-    def _compiled_gram(self, weights: Floats | None, beside: Sequence[Floats | None]) -> Floats:
-        from fitproof.kernels import products
-
+    def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
         n, p = self.shape
-        shift = np.zeros(p) if self.shift is None else self.shift
-        scale = np.ones(n) if weights is None else np.sqrt(weights)
-
-        def of_share(rows: slice) -> Floats:
-            return products.gram(self.array[rows], shift, scale[rows], side_by_side(beside, rows))
-
-        with own_threads() as count:
-            upper = sum_threads(of_share, split(n, count))
-        return np.asarray(np.where(np.tri(len(upper), dtype=bool), upper.T, upper))
-
-    def gram(self, weights: Floats | None, beside: Sequence[Floats | None]) -> Floats:
         if self._is_compiled:
-            return self._compiled_gram(weights, beside)
+            from fitproof.kernels import products
+
+            shift = np.zeros(p) if self.shift is None else self.shift
+            scale = np.ones(n) if weights is None else np.sqrt(weights)
+            return products.gram(self.array, shift, scale, ones, beside)
 
         def of_block(rows: slice) -> Floats:
-            block, extra = self._block(rows), side_by_side(beside, rows)
+            block, extra = self._block(rows), with_ones(ones, beside[rows])
             if weights is not None:
                 root = np.sqrt(weights[rows])
                 block, extra = block * root[:, None], extra * root
-            return bordered(block.T @ block, extra @ block, extra @ extra.T)
+            return bordered(block.T @ block, extra @ block, extra @ extra.T, ones)
 
         total: Floats = sum_threads(of_block, self.row_blocks(least=1024))
         return total
@@ -110,7 +107,7 @@ class DenseMatrix(Matrix):
 
     def columns(self, columns: Indices) -> "DenseMatrix":
         shift = None if self.shift is None else self.shift[columns]
-        return DenseMatrix(self.array[:, columns], shift)
+        return DenseMatrix(_take_columns(self.array, columns), shift)
 
     def by_column(self) -> tuple[Floats, Any, Any]:
         n, p = self.shape
@@ -118,27 +115,28 @@ class DenseMatrix(Matrix):
 
     def centred(self, weights: Floats | None) -> tuple[Matrix, Floats]:
         n, p = self.shape
-        if weights is None:
-            sample = self.array[:: max(1, n // _SAMPLE_ROWS)]
-        else:
-            total = np.cumsum(weights)
-            marks = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS * total[-1]
-            sample = self.array[np.unique(np.searchsorted(total, marks))]
+        sample = self.array[sample_rows(n, weights)]
         with np.errstate(all="ignore"):
             mean = sample.mean(axis=0, dtype=np.float64)
             square = np.einsum("ij,ij->j", sample, sample, dtype=np.float64, casting="unsafe")
             if (3 * mean**2 <= square / len(sample)).all():
                 return self, np.zeros(p)
-        return DenseMatrix(self.array, mean), mean
+            shift = centres(sample)
+        return DenseMatrix(self.array, shift), shift
 
     def rounding(self) -> Floats | None:
         return None if self.shift is None else two_sum(self.array.astype(float), -self.shift)[1]
 
-    def require_finite(self) -> None:
+    def require_finite(self, name: str = "X") -> None:
         if self.array.dtype.kind != "f":
             return
         for rows in self.row_blocks():
             fine = np.abs(self.array[rows]) <= np.float64(LARGEST)
             if not fine.all():
                 row, column = np.argwhere(~fine)[0] + (rows.start, 0)
-                raise refuse_entry("X", self.array[row, column], f"row {row}, column {column}")
+                raise refuse_entry(name, self.array[row, column], f"row {row}, column {column}")
+
+
+def _take_columns(array: NDArray[Any], columns: Indices) -> NDArray[Any]:
+    # `take` reads row by row, which is far faster in C order, but copies any other array whole.
+    return array.take(columns, axis=1) if array.flags.c_contiguous else array[:, columns]

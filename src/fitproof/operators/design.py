@@ -1,6 +1,5 @@
 """The design matrix: data, and the one place where the intercept is written."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +10,10 @@ from fitproof.arrays import SMALLEST, Floats, Indices, Rows
 from fitproof.errors import InputError
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
+from fitproof.operators.sparse import SparseMatrix
 
 _FACTOR_COLUMNS = 3000
+_IMPLICIT_FACTOR_COLUMNS = 300
 _SPARSE_FACTOR_COLUMNS = 1500
 
 
@@ -49,6 +50,8 @@ class Design:
     def is_factorable(self) -> bool:
         """Whether a p × p matrix is small enough to form and factor."""
         n, p = self.shape
+        if not self.matrix.is_explicit:
+            return p <= _IMPLICIT_FACTOR_COLUMNS
         return p <= (
             _SPARSE_FACTOR_COLUMNS if self.matrix.is_sparse else max(n + 1, _FACTOR_COLUMNS)
         )
@@ -72,15 +75,12 @@ class Design:
             return product
         return np.concatenate([u.sum(axis=-1, keepdims=True), product], axis=-1)
 
-    def gram(self, weights: Floats | None, beside: Sequence[Floats] = ()) -> Floats:
+    def gram(self, weights: Floats | None, beside: Floats | None = None) -> Floats:
         """AᵀDA for A = [Z, beside] and D = diag(weights)."""
-        gram = self.matrix.gram(weights, [None] * self.intercept + list(beside))
-        self._require_in_range(gram.diagonal())
-        if not self.intercept:
-            return gram
-        p = self.matrix.shape[1]
-        order = np.concatenate([[p], np.arange(p), np.arange(p + 1, len(gram))])
-        return gram.take(order, 0).take(order, 1)
+        extra = np.empty((self.shape[0], 0)) if beside is None else beside[:, None]
+        gram = self.matrix.gram(weights, self.intercept, extra)
+        self._require_in_range(gram.diagonal()[int(self.intercept) :])
+        return gram
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         """The diagonal of ZᵀDZ."""
@@ -88,9 +88,9 @@ class Design:
         self._require_in_range(squares)
         return self.pad(squares, self.shape[0] if weights is None else weights.sum())
 
-    def uncentred(self, norms: Floats) -> Floats:
+    def uncentred(self, norms: Floats, total_weight: float) -> Floats:
         """Bounds on the columns' norms as the user gave them, which set their rounding."""
-        return norms + self.pad(np.abs(self.shift) * norms[0], 0) if self.intercept else norms
+        return norms + self.pad(np.abs(self.shift) * np.sqrt(total_weight), 0)
 
     def _require_in_range(self, squares: Floats) -> None:
         """Blame the data where its columns' sums of squares overflow or vanish."""
@@ -98,6 +98,7 @@ class Design:
             self.matrix.require_finite()
             raise InputError("The data and weights are too large for double precision. Rescale.")
         faint = np.flatnonzero(squares[: self.matrix.shape[1]] < SMALLEST**2)
+        faint = faint[: len(faint) * self.matrix.holds_data]
         if (
             len(faint)
             and 0 < np.abs(self.matrix.columns(faint).by_column()[0]).max(initial=0) < SMALLEST
@@ -137,9 +138,15 @@ class Design:
         return replace(self, matrix=self.matrix.rows(rows))
 
     def columns(self, columns: Indices) -> "Design":
-        """The design of these columns. The intercept, if among them, must come first."""
+        """The design of these columns."""
         if len(columns) == self.shape[1] and (columns == np.arange(len(columns))).all():
             return self
+        if self.intercept and (columns[1:] == 0).any():
+            return Design.of(
+                SparseMatrix(
+                    self.columns(np.sort(columns)).compressed()[:, np.argsort(np.argsort(columns))]
+                )
+            )
         intercept = self.intercept and len(columns) > 0 and columns[0] == 0
         inner = columns[int(intercept) :] - self.intercept
         return Design(self.matrix.columns(inner), bool(intercept), self.shift[inner])

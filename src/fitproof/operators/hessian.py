@@ -32,16 +32,16 @@ class Hessian:
         """Whether H is small enough to form."""
         return self.design.is_factorable
 
-    def triangle(self, ridge: Floats | None = None) -> Triangle:
-        """Factor H + diag(ridge)."""
+    def triangle(self, ridge: Floats | None = None, loose: bool = False) -> Triangle:
+        """Factor H + diag(ridge). An iteration that corrects itself can be `loose` about digits."""
         ridge = np.zeros(self.design.shape[1]) if ridge is None else ridge
         if self._last is None or not np.array_equal(self._last[0], ridge):
-            self._last = ridge, self._factor(ridge)
+            self._last = ridge, self._factor(ridge, loose)
         return self._last[1]
 
-    def _factor(self, ridge: Floats) -> Triangle:
-        uncentred = self.design.uncentred(np.sqrt(self.gram.diagonal()))
-        safe = safe_cholesky(self.gram + np.diag(ridge), uncentred)
+    def _factor(self, ridge: Floats, loose: bool) -> Triangle:
+        uncentred = self.curvature.lengths(self.design, self.gram)
+        safe = safe_cholesky(self.gram + np.diag(ridge), uncentred, loose)
         if safe is not None:
             return safe
         return ranked_qr(np.vstack([self.root, np.diag(np.sqrt(ridge))[ridge > 0]]), uncentred)

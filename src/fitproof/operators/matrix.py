@@ -1,7 +1,6 @@
 """The interface that every kind of data matrix gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from fitproof.threads import split
 
 # A block of this many doubles stays in cache between two products with it.
 BLOCK_ENTRIES = 1 << 17
+_SAMPLE_ROWS = 128
 
 
 class Matrix(ABC):
@@ -19,6 +19,10 @@ class Matrix(ABC):
 
     shape: tuple[int, int]
     is_sparse = False
+    # Whether the entries are at hand, and not only products with them.
+    is_explicit = True
+    # Whether it holds a user's entries itself, and is not built from other matrices.
+    holds_data = True
     # Set by a solver that loads the compiled kernels anyway. Otherwise they cost more than they
     # save.
     may_compile = False
@@ -37,8 +41,8 @@ class Matrix(ABC):
         """Xᵀ u."""
 
     @abstractmethod
-    def gram(self, weights: Floats | None, beside: Sequence[Floats | None]) -> Floats:
-        """AᵀDA for A = [X, beside] and D = diag(weights). None stands for ones."""
+    def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
+        """AᵀDA for A = [1, X, beside] and D = diag(weights). The ones are there if asked for."""
 
     @abstractmethod
     def squared_norms(self, weights: Floats | None) -> Floats:
@@ -65,8 +69,14 @@ class Matrix(ABC):
         """X - 1cᵀ and c, with c near enough to the means that products keep their digits."""
 
     @abstractmethod
-    def require_finite(self) -> None:
+    def require_finite(self, name: str = "X") -> None:
         """Raise InputError at the first entry that is NaN, infinite or too large."""
+
+    def absolute_apply(self, w: Floats) -> Floats:
+        """|X| w."""
+        if self.is_sparse:
+            return np.asarray(abs(self.compressed()) @ w)
+        return np.concatenate([np.abs(self.rows(rows).dense()) @ w for rows in self.row_blocks()])
 
     def compressed(self) -> Any:
         """The entries as a sparse matrix."""
@@ -82,17 +92,35 @@ class Matrix(ABC):
         return split(n, -(-n // max(least, BLOCK_ENTRIES // max(p, 1))))
 
 
-def side_by_side(beside: Sequence[Floats | None], rows: slice) -> Floats:
-    """These rows of each vector, one vector a row. None stands for ones."""
-    result = np.empty((len(beside), rows.stop - rows.start))
-    for row, values in zip(result, beside, strict=True):
-        row[:] = 1.0 if values is None else values[rows]
-    return result
+def sample_rows(n: int, weights: Floats | None) -> Indices:
+    """A hundred or so rows, spread evenly over the weight."""
+    marks = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS
+    if weights is None:
+        return np.unique((marks * n).astype(np.intp))
+    total = np.cumsum(weights)
+    return np.unique(np.searchsorted(total, marks * total[-1]))
 
 
-def bordered(corner: Floats, border: Floats, rest: Floats) -> Floats:
-    """The symmetric matrix [[corner, borderᵀ], [border, rest]]."""
-    p = len(corner)
-    result = np.empty((p + len(rest),) * 2)
-    result[:p, :p], result[p:, :p], result[:p, p:], result[p:, p:] = corner, border, border.T, rest
+def centres(sample: Floats) -> Floats:
+    """Each column's mean, held among its ordinary values.
+
+    So a constant column centres to exactly zero, and one wild entry costs the others no digits.
+    """
+    skip = len(sample) // 16 or int(len(sample) >= 4)
+    ordered = np.sort(sample.T.astype(np.float64, order="C"), axis=1)
+    return np.asarray(np.clip(ordered.mean(axis=1), ordered[:, skip], ordered[:, -1 - skip]))
+
+
+def with_ones(ones: bool, beside: Floats) -> Floats:
+    """The columns [1, beside], one a row."""
+    return np.vstack([np.ones((int(ones), len(beside))), beside.T])
+
+
+def bordered(inner: Floats, cross: Floats, outer: Floats, ones: bool) -> Floats:
+    """The Gram matrix of [1, X, beside] from XᵀX, EᵀX and EᵀE, where E = [1, beside]."""
+    p, size = len(inner), len(inner) + len(outer)
+    own, extra = slice(int(ones), ones + p), np.r_[: int(ones), ones + p : size]
+    result = np.empty((size, size))
+    result[own, own], result[extra, own], result[own, extra] = inner, cross, cross.T
+    result[np.ix_(extra, extra)] = outer
     return result

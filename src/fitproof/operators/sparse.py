@@ -1,6 +1,6 @@
 """A SciPy sparse matrix, which stays sparse."""
 
-from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,14 @@ from scipy import sparse
 
 from fitproof.arrays import LARGEST, Floats, Indices, Rows, refuse_entry
 from fitproof.lazy import lazy
-from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix, bordered, side_by_side
+from fitproof.operators.matrix import (
+    BLOCK_ENTRIES,
+    Matrix,
+    bordered,
+    centres,
+    sample_rows,
+    with_ones,
+)
 
 
 class SparseMatrix(Matrix):
@@ -50,19 +57,26 @@ class SparseMatrix(Matrix):
     def _with_values(self, values: Floats) -> Any:
         return sparse.csc_array((values, self.csc.indices, self.csc.indptr), shape=self.shape)
 
-    def gram(self, weights: Floats | None, beside: Sequence[Floats | None]) -> Floats:
-        extra = side_by_side(beside, slice(0, self.shape[0]))
+    def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
+        extra = with_ones(ones, beside)
         weighted, weighted_extra = self.csc, extra
         if weights is not None:
             weighted = self._with_values(self.csc.data * weights[self.csc.indices])
             weighted_extra = extra * weights
         corner = (weighted.T @ self.csc).toarray()
-        return bordered(corner, self.adjoint(weighted_extra), weighted_extra @ extra.T)
+        return bordered(corner, self.adjoint(weighted_extra), weighted_extra @ extra.T, ones)
 
     def squared_norms(self, weights: Floats | None) -> Floats:
-        with np.errstate(over="ignore"):
-            squares = self._with_values(np.square(self.csc.data))
-        return np.asarray(squares.T @ (np.ones(self.shape[0]) if weights is None else weights))
+        weights = np.ones(self.shape[0]) if weights is None else weights
+        data, rows, starts = self.csc.data, self.csc.indices, self.csc.indptr
+        # A few columns at a time, so that the squares need little memory.
+        cuts = np.searchsorted(starts, np.arange(0, self.stored, BLOCK_ENTRIES), side="right") - 1
+        norms = np.zeros(self.shape[1])
+        for first, last in pairwise(np.unique([*cuts, self.shape[1]])):
+            entries = slice(starts[first], starts[last])
+            parts = data[entries] ** 2, rows[entries], starts[first : last + 1] - starts[first]
+            norms[first:last] = sparse.csr_array(parts, (last - first, self.shape[0])) @ weights
+        return norms
 
     def rows(self, rows: Rows) -> "SparseMatrix":
         return SparseMatrix(self.csc[rows])
@@ -81,14 +95,37 @@ class SparseMatrix(Matrix):
         full = np.flatnonzero(np.diff(self.csc.indptr) > 0.9 * n)
         if len(full) == 0:
             return self, shift
-        share = np.full(n, 1 / n) if weights is None else weights / weights.sum()
-        shift[full] = self.csc[:, full].T @ share
+        shift[full] = centres(self.csc[:, full][sample_rows(n, weights)].toarray())
         means = sparse.csc_array(np.ones((n, 1))) @ sparse.csc_array(shift[None])
         return SparseMatrix(self.csc - means), shift
 
-    def require_finite(self) -> None:
+    def require_finite(self, name: str = "X") -> None:
         data = self.csc.data
         if len(data) and not -LARGEST <= data.min() <= data.max() <= LARGEST:
             first = int(np.argmin(np.abs(data) <= LARGEST))
             column = np.searchsorted(self.csc.indptr, first, side="right") - 1
-            raise refuse_entry("X", data[first], f"row {self.csc.indices[first]}, column {column}")
+            raise refuse_entry(name, data[first], f"row {self.csc.indices[first]}, column {column}")
+
+
+class Identity(SparseMatrix):
+    """What `X=None` stands for, and a penalty with no transform."""
+
+    def __init__(self, size: int) -> None:
+        self.shape = (size, size)
+
+    @lazy
+    def csc(self) -> Any:  # type: ignore[override]
+        return sparse.eye_array(self.shape[0], format="csc")
+
+    @property
+    def stored(self) -> int:
+        return self.shape[0]
+
+    def apply(self, w: Floats) -> Floats:
+        return w.copy()
+
+    def adjoint(self, u: Floats) -> Floats:
+        return u.copy()
+
+    def squared_norms(self, weights: Floats | None) -> Floats:
+        return np.ones(self.shape[0]) if weights is None else weights.copy()

@@ -1,6 +1,5 @@
 """Triangular factors of a Hessian: by Cholesky when that is safe, and by QR when it is not."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,6 @@ from scipy.linalg import lapack, solve_triangular
 
 from fitproof.arrays import EPS, Floats, Indices, norm
 from fitproof.operators.design import Design
-from fitproof.operators.matrix import side_by_side
 from fitproof.threads import checkpoint, map_threads, own_threads, split
 
 # A Gram matrix this well conditioned leaves ten digits in coefficients and standard errors.
@@ -73,7 +71,7 @@ class Triangle:
         return theta - null @ np.linalg.lstsq(null[skip:], theta[skip:])[0]
 
 
-def safe_cholesky(gram: Floats, uncentred: Floats) -> Triangle | None:
+def safe_cholesky(gram: Floats, uncentred: Floats, loose: bool = False) -> Triangle | None:
     """Factor a Gram matrix, unless that would lose digits or hide a redundant column."""
     size, norms = len(gram), np.sqrt(gram.diagonal())
     if size == 0:
@@ -86,7 +84,7 @@ def safe_cholesky(gram: Floats, uncentred: Floats) -> Triangle | None:
         return None
     # Rounding is spread over the entries, so it is the inverse's norm that magnifies it.
     reciprocal = lapack.dpocon(R, 1.0)[0]
-    if not reciprocal * _SAFE_CONDITION > 1:
+    if not reciprocal * _SAFE_CONDITION * (1e4 if loose else 1) > 1:
         return None
     return Triangle(R * norms, size, np.arange(size), 1 / reciprocal, True, np.empty((size, 0)))
 
@@ -141,16 +139,17 @@ def _upper(A: Floats) -> Floats:
     return np.asarray(np.triu(factored[: A.shape[1]]))
 
 
-def tall_qr(design: Design, weights: Floats | None, beside: Sequence[Floats] = ()) -> Floats:
+def tall_qr(design: Design, weights: Floats | None, beside: Floats | None = None) -> Floats:
     """The R of √D [Z, beside] = QR, from one block of rows at a time."""
-    width = design.shape[1] + len(beside)
+    width = design.shape[1] + (beside is not None)
     blocks = design.matrix.row_blocks(least=2 * width)
 
     def fold(share: slice) -> Floats:
         R = np.empty((0, width))
         for rows in blocks[share]:
             checkpoint()
-            block = np.hstack([design.rows(rows).dense(), side_by_side(beside, rows).T])
+            extra = [] if beside is None else [beside[rows]]
+            block = np.column_stack([design.rows(rows).dense(), *extra])
             if weights is not None:
                 block *= np.sqrt(weights[rows])[:, None]
             R = _upper(np.vstack([R, block]))

@@ -111,12 +111,20 @@ def cross_validate(
     settings = Settings.of(tol, solver, time_limit)
     grid = None if strengths is None else checked_strengths(strengths)
     whole = PathProblem.of(loss, penalty, subject_to, intercept, standardize)
-    term, folds = whole.form.term, make_folds(cv, whole.form.term, seed)
+    term = whole.form.term
+    weights = [weight for weight, each in loss.parts if each is term]
+    if (
+        term is None
+        or len(weights) != sum(isinstance(each, Loss) for _, each in loss.parts)
+        or not weights
+    ):
+        raise InputError("Cross-validation needs exactly one loss, whose rows it splits.")
+    folds = make_folds(cv, term, seed)
     fixed = Objective(tuple(part for part in loss.parts if not isinstance(part[1], Loss)))
 
     def on_rows(rows: Indices) -> PathProblem:
         part = term.rows(rows)
-        weight = whole.form.weight * term.total_weight / part.total_weight
+        weight = sum(weights) * term.total_weight / part.total_weight
         return PathProblem.of(weight * part + fixed, penalty, subject_to, intercept, standardize)
 
     total = (len(folds) + 1) * (GRID_SIZE if grid is None else len(grid))
@@ -124,8 +132,8 @@ def cross_validate(
         grid = whole.default_strengths(settings, bar) if grid is None else grid
         path = whole.solve(grid, settings, bar)
         losses = _held_out_losses(term, folds, on_rows, grid, settings, bar)
-    weights = np.array([term.weight_of(test) for _, test in folds])
-    return CrossValidation(path, *pool_folds(losses, weights))
+    sizes = np.array([term.weight_of(test) for _, test in folds])
+    return CrossValidation(path, *pool_folds(losses, sizes))
 
 
 def _held_out_losses(
@@ -142,7 +150,8 @@ def _held_out_losses(
         train, test = folds[k]
         losses, gap = np.empty(len(strengths)), 0.0
         try:
-            problem, score = on_rows(train), term.scorer(train, test)
+            problem = on_rows(train)
+            score = term.scorer(train, test, problem.form.intercept)
             for index, attempt in problem.attempts(strengths, settings, progress):
                 losses[index] = score(*problem.form.to_user(attempt.point))
                 gap = max(gap, attempt.bound.gap)

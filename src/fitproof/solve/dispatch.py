@@ -5,10 +5,10 @@ from fitproof.solvers.active_set import ActiveSet
 from fitproof.solvers.descent import CoordinateDescent, GramDescent
 from fitproof.solvers.least_squares import Direct
 from fitproof.solvers.newton import Newton
+from fitproof.solvers.piecewise.solver import InteriorPoint
 from fitproof.solvers.row_space import RowSpace
 from fitproof.solvers.solver import Solver
-from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import SmoothLoss
+from fitproof.terms.program import Program
 
 SOLVERS: tuple[type[Solver], ...] = (
     RowSpace,
@@ -16,19 +16,20 @@ SOLVERS: tuple[type[Solver], ...] = (
     Newton,
     GramDescent,
     CoordinateDescent,
+    InteriorPoint,
     ActiveSet,
 )
 
 
-def candidates(loss: SmoothLoss, penalty: Separable, name: str | None) -> list[type[Solver]]:
-    """The solvers that take a problem, in the order to try them; or the one that is named."""
-    if name is None:
-        return [solver for solver in SOLVERS if solver.decline(loss, penalty) is None]
-    for solver in SOLVERS:
-        if solver.name == name:
-            reason = solver.decline(loss, penalty)
-            if reason is not None:
-                raise InputError(f"solver={name!r} does not take this problem: {reason}.")
-            return [solver]
-    known = ", ".join(solver.name for solver in SOLVERS)
-    raise InputError(f"There is no solver {name!r}. The solvers are: {known}.")
+def candidates(program: Program, name: str | None) -> list[type[Solver]]:
+    """The solvers that take a program, in the order to try them; or the one that is named."""
+    named = [solver for solver in SOLVERS if name in (None, solver.name)]
+    if not named:
+        known = ", ".join(solver.name for solver in SOLVERS)
+        raise InputError(f"There is no solver {name!r}. The solvers are: {known}.")
+    takers = [solver for solver in named if solver.decline(program) is None]
+    if not takers:
+        reasons = "; ".join(f"{solver.name}: {solver.decline(program)}" for solver in named)
+        who = "No solver takes" if name is None else f"solver={name!r} does not take"
+        raise InputError(f"{who} this problem ({reasons}).")
+    return takers

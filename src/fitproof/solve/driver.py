@@ -3,20 +3,18 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
+from dataclasses import dataclass, field, replace
 
 from fitproof.arrays import Floats, number
-from fitproof.certificate.duality import Bound, bound_all
-from fitproof.certificate.escape import escape_direction
-from fitproof.errors import UnboundedError
+from fitproof.certificate.duality import Bound
+from fitproof.certificate.judge import judge
 from fitproof.solve.dispatch import candidates
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
-from fitproof.solvers.line_search import objective
+from fitproof.solve.refusals import refuse_if_hopeless, refuse_if_separated
+from fitproof.solvers.line_search import is_lower
 from fitproof.solvers.solver import Solved, Solver
-from fitproof.terms.separable import Separable
+from fitproof.terms.program import FEASIBLE, Program
 from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
 
@@ -39,7 +37,7 @@ class Settings:
     @classmethod
     def of(cls, tol: float | None, solver: str | None, time_limit: float | None) -> "Settings":
         tol = DEFAULT_TOL if tol is None else number(tol, "tol", positive=True)
-        if time_limit is None:
+        if time_limit is None or time_limit == math.inf:
             return cls(tol, solver)
         return cls(tol, solver, time.monotonic() + number(time_limit, "time_limit"))
 
@@ -52,28 +50,33 @@ class Settings:
 class Attempt:
     """The best that is known for one penalty, and who is working on it."""
 
-    penalty: Separable
+    program: Program
     point: Point
     solvers: list[type[Solver]]
     bound: Bound = field(default=Bound(math.inf, math.inf, False))
     solver_name: str = ""
     runs: int = 0
     steps: int = 0
+    judged: bool = False
+    explained: bool = False
 
 
 class Driver:
-    """Solves one loss under a sequence of penalties. A single problem is a sequence of one."""
+    """Solves one loss under a sequence of programs. A single problem is a sequence of one."""
 
-    def __init__(self, form: NormalForm, settings: Settings, progress: Progress) -> None:
+    def __init__(
+        self, form: NormalForm, settings: Settings, progress: Progress, explains: bool = True
+    ) -> None:
+        self._explains = explains
         self._form, self._settings, self._progress = form, settings, progress
         self._prepared: dict[type[Solver], Solver] = {}
         self._searched: set[bytes] = set()
 
-    def solve(self, penalty: Separable, start: Floats | None = None) -> Attempt:
-        return next(self.solve_all(1, lambda _: penalty, start))
+    def solve(self, program: Program, start: Floats | None = None) -> Attempt:
+        return next(self.solve_all(1, lambda _: program, start))
 
     def solve_all(
-        self, count: int, penalty_at: Callable[[int], Separable], start: Floats | None = None
+        self, count: int, program_at: Callable[[int], Program], start: Floats | None = None
     ) -> Iterator[Attempt]:
         """Solve under each penalty in turn, starting from the answer before."""
         n, p = self._form.loss.design.shape
@@ -81,46 +84,53 @@ class Driver:
         room = self._form.loss.design.matrix.stored // (6 * (n + p))
         largest = min(_LARGEST_BATCH, max(8, room))
         solved: list[Solved] = []
-        upcoming: list[Separable] = []
+        upcoming: list[Program] = []
         done = 0
         while done < count:
-            upcoming += map(penalty_at, range(done + len(upcoming), min(count, done + largest)))
+            upcoming += map(program_at, range(done + len(upcoming), min(count, done + largest)))
             point = solved[-1][1] if solved else self._first_point(upcoming[0], start)
             solvers = self._candidates(upcoming[0])
             size = self._solver(solvers[0]).look_ahead(solved, upcoming)
             batch = self._solve_batch(upcoming[:size], point)
             del upcoming[:size]
-            solved = [*solved, *((attempt.penalty, attempt.point) for attempt in batch)][-2:]
+            solved = [*solved, *((attempt.program, attempt.point) for attempt in batch)][-2:]
             done += size
-            yield from batch
+            while batch:  # Each is freed as soon as it has been used.
+                yield batch.pop(0)
 
-    def _first_point(self, penalty: Separable, start: Floats | None) -> Point:
+    def _first_point(self, program: Program, start: Floats | None) -> Point:
         """The user's start, unless it is worse than none."""
         loss = self._form.loss
-        origin = loss.at(penalty.project(self._form.layout.origin()))
+        origin = loss.at(program.penalty.project(self._form.layout.origin()))
         if start is None:
             return origin
-        given = loss.at(penalty.project(start))
-        return given if objective(given, penalty) <= objective(origin, penalty) else origin
+        given = loss.at(program.penalty.project(start))
+        return (
+            given
+            if program.pieces or program.objective(given) <= program.objective(origin)
+            else origin
+        )
 
-    def _candidates(self, penalty: Separable) -> list[type[Solver]]:
-        return candidates(self._form.loss, penalty, self._settings.solver)
+    def _candidates(self, program: Program) -> list[type[Solver]]:
+        name = self._settings.solver
+        # A path's solver need not suit its end, where the penalty vanishes.
+        return candidates(program, name if program.strength else None)
 
     def _solver(self, kind: type[Solver]) -> Solver:
         if kind not in self._prepared:
             self._prepared[kind] = kind(self._form.loss)
         return self._prepared[kind]
 
-    def _solve_batch(self, penalties: Sequence[Separable], start: Point) -> list[Attempt]:
+    def _solve_batch(self, programs: Sequence[Program], start: Point) -> list[Attempt]:
         """Run each penalty, judge them together, and run again those that fall short."""
         batch = []
-        for penalty in penalties:
-            batch.append(Attempt(penalty, start, self._candidates(penalty)))
+        for program in programs:
+            batch.append(Attempt(program, start, self._candidates(program)))
             start = batch[-1].point = self._run(batch[-1])
             batch[-1].solver_name = batch[-1].solvers[0].name
         open_, points = batch, [attempt.point for attempt in batch]
         while open_:
-            bounds = self._bound(points, [attempt.penalty for attempt in open_])
+            bounds = self._bound(points, [attempt.program for attempt in open_])
             judged = zip(open_, points, bounds, strict=True)
             open_ = [each for each, point, bound in judged if self._needs_more(each, point, bound)]
             points = [self._run(attempt) for attempt in open_]
@@ -134,57 +144,67 @@ class Driver:
         solver = self._solver(attempt.solvers[0])
         # After a miss, aim further inside the tolerance.
         tol = settings.tol / (10 if attempt.bound.gap < 10 * settings.tol else 1)
-        for point in solver.run(attempt.penalty, attempt.point, tol):  # noqa: B007
+        for point in solver.run(attempt.program, attempt.point, tol):
             checkpoint()
             attempt.steps += 1
             if settings.out_of_time:
                 break
             if attempt.steps == _SUSPICIOUS_STEPS:
-                self._refuse_if_unbounded(attempt.penalty)
+                self._refuse_if_separated(attempt.program, point)
         return point
 
-    def _bound(self, points: list[Point], penalties: list[Separable]) -> list[Bound]:
-        bounds = bound_all(points, penalties, self._settings.tol)
-        for index, (point, penalty) in enumerate(zip(points, penalties, strict=True)):
-            if not bounds[index].attained and not self._settings.out_of_time:
-                self._refuse_if_unbounded(penalty)
-                bounds[index] = bound_all([point], [penalty], self._settings.tol, no_escape=True)[0]
+    def _bound(self, points: list[Point], programs: list[Program]) -> list[Bound]:
+        tol = self._settings.tol
+        bounds = judge(programs, points, tol)
+        for index, (point, program) in enumerate(zip(points, programs, strict=True)):
+            if not bounds[index].attained and self._refuse_if_separated(program, point):
+                bounds[index] = judge([program], [point], tol, no_escape=True)[0]
         return bounds
 
     def _needs_more(self, attempt: Attempt, point: Point, bound: Bound) -> bool:
         """Record a result, and hand the problem to the next solver if this one has stalled."""
         tol, before, kind = self._settings.tol, attempt.bound, attempt.solvers[0]
-        improved = bound.objective < before.objective * (1 - 1e-12) or bound.gap < before.gap / 2
-        if improved or bound.gap <= max(before.gap, tol):
+        is_feasible = bound.violation <= FEASIBLE
+        improved = bound.shortfall(tol) < before.shortfall(tol) / 2 or (
+            is_feasible
+            and (before.violation > FEASIBLE or is_lower(bound.objective, before.objective))
+        )
+        proved = bound.shortfall(tol) <= 1
+        if proved or (
+            before.shortfall(tol) > 1
+            and (improved or bound.shortfall(tol) < before.shortfall(tol) or not attempt.judged)
+        ):
             attempt.point, attempt.bound, attempt.solver_name = point, bound, kind.name
+        attempt.judged = True
         self._progress.update(note=f"gap {attempt.bound.gap:.0e}")
         if self._settings.out_of_time:
             return False
         stalled = not improved or attempt.runs >= _RUNS_PER_SOLVER
-        if attempt.bound.gap <= tol:
+        if attempt.bound.shortfall(tol) <= 1:
             return not (
-                stalled or self._solver(kind).is_finished(attempt.penalty, attempt.point, tol)
+                stalled or self._solver(kind).is_finished(attempt.program, attempt.point, tol)
             )
         if stalled:
+            self._refuse_if_hopeless(attempt)
             attempt.solvers, attempt.runs = attempt.solvers[1:], 0
         return bool(attempt.solvers)
 
-    def _refuse_if_unbounded(self, penalty: Separable) -> None:
-        loss, key = self._form.loss, penalty.unchecked().tobytes()
-        if key in self._searched:
-            return
-        self._searched.add(key)
-        direction = escape_direction(loss, penalty)
-        if direction is not None:
-            names = self._form.names(np.flatnonzero(direction))
-            raise UnboundedError(_escape_message(loss.function.escapes().meaning, names), names)
+    def _refuse_if_separated(self, program: Program, point: Point) -> bool:
+        """Raise UnboundedError if the loss falls for ever. Gives whether the search ran to its end."""
+        key = program.penalty.unchecked().tobytes() + bytes(len(program.pieces))
+        if key not in self._searched and not self._settings.out_of_time:
+            self._searched.add(key)
+            refuse_if_separated(self._form, program, point, self._settings.deadline)
+        return not self._settings.out_of_time
 
+    def _refuse_if_hopeless(self, attempt: Attempt) -> None:
+        """When a solver stalls, find out once whether there is an answer at all."""
+        if attempt.program.pieces and self._explains and not attempt.explained:
+            attempt.explained = True
+            refuse_if_hopeless(self._form, attempt.program, attempt.bound, self._solve_aside)
 
-def _escape_message(meaning: str, names: list[str]) -> str:
-    columns = [name for name in names if name != "Intercept"] or ["the intercept alone"]
-    listed = ", ".join(columns[:10]) + (f" and {len(columns) - 10} more" * (len(columns) > 10))
-    return (
-        f"{meaning} by {'a combination of ' * (len(columns) > 1)}{listed}. The fit improves for "
-        "ever as the coefficients grow, so no finite estimate exists (separation). Remove or merge "
-        "what separates, or add a penalty."
-    )
+    def _solve_aside(self, program: Program) -> tuple[Point, Bound]:
+        """Solve a program that always has an answer, within the same limits."""
+        form, settings = replace(self._form, program=program), replace(self._settings, solver=None)
+        attempt = Driver(form, settings, self._progress, explains=False).solve(program)
+        return attempt.point, attempt.bound

@@ -35,6 +35,8 @@ def make_folds(cv: Any, loss: Loss, seed: int | None) -> list[Fold]:
 
 def _at_random(rows: Indices, count: int, strata: Floats | None, seed: int | None) -> list[Fold]:
     """Deal shuffled rows round the folds, class by class. With few rows, leave one out."""
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
     if count < 2:
         raise InputError(f"cv must be at least 2 folds, not {count}.")
     if len(rows) < 3:

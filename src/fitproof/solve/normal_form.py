@@ -1,75 +1,175 @@
-"""Bring a user's terms to the form that solvers and the certificate share."""
+"""Bring a user's terms to a program, and a program's answer back to the user's terms."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from fitproof.arrays import Floats, real_array, vector
 from fitproof.errors import InfeasibleError, InputError
+from fitproof.operators.design import Design
+from fitproof.operators.stacked import Padded
 from fitproof.terms.constraints import Box
 from fitproof.terms.layout import Layout
+from fitproof.terms.limits import limited
 from fitproof.terms.loss import Loss
-from fitproof.terms.penalties import SeparablePenalty
+from fitproof.terms.program import NoLoss, Piece, Program
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point, SmoothLoss
 from fitproof.terms.stacking import stack_losses
-from fitproof.terms.term import Objective
+from fitproof.terms.term import Constraint, Limit, Objective, Penalty, Shape, Term, refuse_class
 
 
 @dataclass(frozen=True, eq=False)
 class NormalForm:
-    """The objective weight·(loss(θ) + constant + penalty(θ)), with the bounds in the penalty."""
+    """The user's objective is weight·(the program's objective + constant).
 
-    term: Loss
-    weight: float
-    loss: SmoothLoss
+    Attributes
+    ----------
+    term
+        The first loss, in the objective or else in a constraint. It names the columns.
+    bound
+        That loss in normal form.
+    places
+        For each constraint, its piece's position in the program; None for bounds.
+    """
+
+    program: Program
     layout: Layout
-    penalty: Separable
-    shape: tuple[int, ...]
+    shape: Shape
+    intercept: bool
+    weight: float = 1.0
+    constant: float = 0.0
+    term: Loss | None = None
+    bound: SmoothLoss | Piece | None = None
+    constraints: tuple[Constraint, ...] = ()
+    places: tuple[int | None, ...] = ()
+
+    @property
+    def loss(self) -> SmoothLoss:
+        return self.program.loss
+
+    @property
+    def penalty(self) -> Separable:
+        return self.program.penalty
 
     @classmethod
     def of(
         cls,
         objective: Objective,
-        constraints: Sequence[Box],
+        constraints: Sequence[Constraint],
         intercept: bool,
-        shape: tuple[int, ...] | None = None,
+        shape: Any = None,
     ) -> "NormalForm":
-        losses = [(w, term) for w, term in objective.parts if isinstance(term, Loss) and w > 0]
-        if not losses:
-            raise InputError(
-                "The objective needs a loss of positive weight, such as SquaredError(X, y)."
-            )
-        weight, term = losses[0] if len(losses) == 1 else (1.0, stack_losses(losses))
-        size = int(np.prod(term.shape))
-        if size == 0 and not intercept:
-            raise InputError(
-                "X has no columns and there is no intercept, so there is nothing to fit."
-            )
-        if shape is not None and np.prod(shape) != size:
-            raise InputError(f"shape is {shape}, but the terms have {size} unknowns.")
-        penalty = Separable.none(size)
+        losses = stack_losses(
+            [(w, term) for w, term in objective.parts if isinstance(term, Loss) and w]
+        )
+        held = [each.term for each in constraints if isinstance(each, Limit)]
+        terms = [term for _, term in losses] + [term for term in held if isinstance(term, Loss)]
+        shape = _shape(shape, [*terms, *(term for _, term in objective.parts), *constraints])
+        bound, layout = _bind(terms, intercept, shape)
+        intercept = intercept or any(term.has_own_intercepts for term in terms)
+        form = cls(
+            Program(NoLoss.on_unknowns(layout.size), Separable.none(layout.size)),
+            layout,
+            shape,
+            intercept,
+        )
+        if terms:
+            form = replace(form, term=terms[0], bound=bound[0])
+        for (weight, term), each in zip(losses, bound, strict=False):
+            form = form._with_loss(weight, each, repr(term))
+        form = replace(form, program=form.program.plus(form.penalties(objective), 1.0))
+        in_constraints = iter(bound[len(losses) :])
         for constraint in constraints:
-            penalty = penalty.plus(constraint.separable(size))
-        _require_feasible(penalty, constraints, term)
-        loss, layout = term.bind(intercept)
-        shape = term.shape if shape is None else shape
-        form = cls(term, weight, loss, layout, _padded(penalty, layout), shape)
-        return form.with_penalty(form.penalty.plus(form.separable(objective)))
+            is_loss = isinstance(constraint, Limit) and isinstance(constraint.term, Loss)
+            form = form._with_constraint(constraint, next(in_constraints) if is_loss else None)
+        form._require_room()
+        return form
 
-    def with_penalty(self, penalty: Separable) -> "NormalForm":
-        return replace(self, penalty=penalty)
+    def _with_loss(self, weight: float, bound: SmoothLoss | Piece, label: str) -> "NormalForm":
+        program = self.program
+        if isinstance(bound, SmoothLoss) and not (program.has_loss or program.pieces):
+            constant = bound.function.constant
+            return replace(
+                self, program=replace(program, loss=bound), weight=weight, constant=constant
+            )
+        piece = replace(_as_piece(bound), weight=weight / self.weight, label=label)
+        constant = self.constant + (
+            piece.weight * piece.function.constant if piece.is_smooth else 0
+        )
+        return replace(
+            self, program=replace(program, pieces=(*program.pieces, piece)), constant=constant
+        )
 
-    def separable(self, objective: Objective) -> Separable:
-        """The penalties among these terms, on θ and relative to the loss."""
-        size = int(np.prod(self.shape))
-        total = Separable.none(size)
+    def penalties(self, objective: Objective) -> Program:
+        """The penalties among these terms, on θ and in the program's units."""
+        total, pieces = Separable.none(int(np.prod(self.shape))), []
         for weight, term in objective.parts:
-            if isinstance(term, SeparablePenalty):
-                total = total.plus(term.separable(size), weight / self.weight)
-        return _padded(total, self.layout)
+            if not isinstance(term, Penalty):
+                continue
+            if (separable := term.separable(self.shape)) is not None:
+                total = total.plus(separable, weight / self.weight)
+            elif weight:
+                piece = self._on_theta(term.piece(self.shape), repr(term))
+                pieces.append(replace(piece, weight=weight / self.weight))
+        return Program(self.loss, self._padded(total), tuple(pieces))
+
+    def _with_constraint(self, constraint: Any, bound: SmoothLoss | Piece | None) -> "NormalForm":
+        program, piece = self.program, None
+        if isinstance(constraint, Box):
+            program = replace(
+                program,
+                penalty=program.penalty.plus(self._padded(constraint.separable(self.shape))),
+            )
+        elif not isinstance(constraint, Limit):
+            piece = self._on_theta(constraint.piece(self.shape), repr(constraint))
+        elif constraint.limit < np.inf:
+            term: Any = constraint.term
+            whole = (
+                self._on_theta(term.piece(self.shape), "") if bound is None else _as_piece(bound)
+            )
+            piece = limited(
+                replace(whole, label=repr(constraint)), constraint.weight, constraint.limit
+            )
+        place = None if piece is None else len(program.pieces)
+        program = program if piece is None else replace(program, pieces=(*program.pieces, piece))
+        return replace(
+            self,
+            program=program,
+            constraints=(*self.constraints, constraint),
+            places=(*self.places, place),
+        )
+
+    def piece_of(self, term: Any) -> Piece:
+        """One of this problem's terms by itself, on θ."""
+        if not isinstance(term, Loss):
+            return self._on_theta(term.piece(self.shape), repr(term))
+        is_first = term is self.term and self.bound is not None
+        return _as_piece(
+            self.bound if is_first and self.bound else term.bind(self.intercept, shared=True)[0]
+        )
+
+    def _on_theta(self, piece: Piece, label: str) -> Piece:
+        design = Design.of(Padded(piece.design.matrix, self.layout.count))
+        return replace(piece, design=design, label=label)
+
+    def _padded(self, penalty: Separable) -> Separable:
+        """Leave the intercepts free."""
+        pad = self.layout.pad
+        bounds = pad(penalty.lower, -np.inf), pad(penalty.upper, np.inf)
+        return Separable(pad(penalty.l1, 0), pad(penalty.l2, 0), *bounds)
+
+    def _require_room(self) -> None:
+        lower, upper = self.penalty.lower, self.penalty.upper
+        for j in np.flatnonzero(lower > upper)[:1]:
+            boxes = " and ".join(repr(each) for each in self.constraints if isinstance(each, Box))
+            raise InfeasibleError(
+                f"No point meets {boxes}: the coefficient of {self.names([j])[0]} would be at least "
+                f"{lower[j]:g} and at most {upper[j]:g}."
+            )
 
     def to_user(self, point: Point) -> tuple[Floats, Any]:
         x, intercept = self.layout.to_user(point.theta, point.tail)
@@ -78,51 +178,73 @@ class NormalForm:
     def from_user(self, x: Any, intercept: Any, name: str) -> Floats:
         given = real_array(x, name)
         flat = vector(given.ravel(), name, int(np.prod(self.shape)), unit="coefficient")
-        first = vector(np.ravel(intercept), "intercept")
-        if len(first) not in (1, self.layout.count):
-            raise InputError(f"intercept has {len(first)} entries, not {self.layout.count}.")
-        return self.layout.from_user(flat, first)
+        return self.layout.from_user(flat, intercept)
 
     def user_objective(self, value: float) -> float:
-        """A value of loss(θ) + penalty(θ), as the user wrote the objective."""
-        return self.weight * (value + self.loss.function.constant)
+        """A value of the program's objective, as the user wrote it."""
+        return float(self.weight * (value + self.constant))
 
-    def names(self, entries: Iterable[int]) -> list[str]:
+    def names(self, entries: Iterable[Any]) -> list[str]:
         """What to call these entries of θ."""
-        first = self.layout.count
-        names = (self.term.name_of(j - first) if j >= first else "Intercept" for j in entries)
-        return list(dict.fromkeys(names))
+        first, name = self.layout.count, "w[{}]".format if self.term is None else self.term.name_of
+        return list(
+            dict.fromkeys(name(int(j) - first) if j >= first else "Intercept" for j in entries)
+        )
 
 
-def as_constraints(subject_to: Any) -> tuple[Box, ...]:
+def as_constraints(subject_to: Any) -> tuple[Constraint, ...]:
     listed = subject_to if isinstance(subject_to, list | tuple) else [subject_to]
     constraints = tuple(constraint for constraint in listed if constraint is not None)
     for constraint in constraints:
-        if not isinstance(constraint, Box):
+        if not isinstance(constraint, Constraint):
+            refuse_class(constraint, "An entry of subject_to")
             raise InputError(
-                "subject_to takes constraints such as NonNegative() or Box(0, 1), not "
-                f"{constraint!r}."
+                "subject_to takes constraints such as NonNegative(), Box(0, 1) or L1() <= 2, "
+                f"not {constraint!r}."
             )
     return constraints
 
 
-def _padded(penalty: Separable, layout: Layout) -> Separable:
-    """Leave the intercept free."""
-    pad = layout.pad
-    return Separable(
-        pad(penalty.l1, 0),
-        pad(penalty.l2, 0),
-        pad(penalty.lower, -np.inf),
-        pad(penalty.upper, np.inf),
+def _as_piece(bound: SmoothLoss | Piece) -> Piece:
+    return bound if isinstance(bound, Piece) else Piece(bound.function, bound.design, bound.offset)
+
+
+def _shape(given: Any, sources: Sequence[Term | Constraint]) -> Shape:
+    """The shape that is given, or else the first that a term fixes. Each term checks its own size."""
+    known = [source.shape for source in sources if source.shape is not None]
+    if given is None:
+        if not known:
+            raise InputError(
+                "No term fixes the unknown's size. Add a loss, such as SquaredError(X, y), or give shape=."
+            )
+        return max((each for each in known if np.prod(each) == np.prod(known[0])), key=len)
+    shape = tuple(given) if np.iterable(given) else (given,)
+    if not all(isinstance(side, Integral) and int(side) > 0 for side in shape):
+        raise InputError(f"shape must hold whole numbers above zero, not {given!r}.")
+    if known and np.prod(shape) != np.prod(known[0]):
+        raise InputError(f"shape is {shape}, but the terms have {np.prod(known[0])} unknowns.")
+    return shape
+
+
+def _bind(
+    terms: Sequence[Loss], intercept: bool, shape: Shape
+) -> tuple[list[SmoothLoss | Piece], Layout]:
+    """Each loss in normal form, and the layout of the θ that they share."""
+    size = int(np.prod(shape))
+    if not terms:
+        if intercept:
+            raise InputError(
+                "intercept=True needs a loss to add the intercept to, such as SquaredError(X, y)."
+            )
+        return [], Layout(np.empty((0, size)), np.empty(0))
+    for term in terms:
+        if np.prod(term.shape) != size:
+            raise InputError(
+                f"The losses disagree on the unknown's shape: {terms[0].shape} and {term.shape}."
+            )
+    bound, layouts = zip(
+        *(term.bind(intercept, shared=len(terms) > 1) for term in terms), strict=True
     )
-
-
-def _require_feasible(bounds: Separable, constraints: Sequence[Box], term: Loss) -> None:
-    clashes = np.flatnonzero(bounds.lower > bounds.upper)
-    if len(clashes):
-        j = int(clashes[0])
-        raise InfeasibleError(
-            f"No point meets {' and '.join(map(repr, constraints))}: the coefficient of "
-            f"{term.name_of(j)} would be at least {bounds.lower[j]:g} and at most "
-            f"{bounds.upper[j]:g}."
-        )
+    if len({layout.size for layout in layouts}) > 1:
+        raise InputError(f"{' and '.join(map(repr, terms))} cannot share their intercepts.")
+    return list(bound), layouts[0]

@@ -1,21 +1,24 @@
 """Solve one loss under a penalty of many strengths."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, non_negative
+from fitproof.arrays import Floats, non_negative, real_array
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import InputError
 from fitproof.solve.driver import Attempt, Driver, Settings
+from fitproof.solve.grid import strength_range
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.problem import Constraints, Problem
 from fitproof.solve.progress import Progress
 from fitproof.solve.solution import Solution, Status, solution_of, warn_stopped
 from fitproof.terms.loss import Loss
-from fitproof.terms.separable import Separable
+from fitproof.terms.program import Program
 from fitproof.terms.term import Objective, as_objective
 from fitproof.threads import own_threads
 
@@ -56,7 +59,7 @@ class Path:
         return len(self.strengths)
 
     def __getitem__(self, k: int) -> Solution:
-        certificate = self.certificates[k]
+        certificate = self.certificates[operator.index(k)]
         status: Status = "optimal" if certificate.optimal else "stopped"
         return Solution(self.x[k].copy(), self.intercept[k], status, certificate, self.solvers[k])
 
@@ -72,7 +75,7 @@ class PathProblem:
     """form + strength·direction."""
 
     form: NormalForm
-    direction: Separable
+    direction: Program
 
     @classmethod
     def of(
@@ -82,45 +85,34 @@ class PathProblem:
         subject_to: Constraints,
         intercept: bool,
         standardize: bool,
+        shape: Any = None,
     ) -> "PathProblem":
         penalty = as_objective(penalty, "The penalty")
         if any(isinstance(term, Loss) for _, term in penalty.parts):
             raise InputError("The second argument takes penalties only. Put the loss in the first.")
-        form = Problem(loss, subject_to, intercept).form
-        problem = cls(form, form.separable(penalty))
+        form = Problem(
+            as_objective(loss, "The loss") + 0 * penalty, subject_to, intercept, shape=shape
+        ).form
+        problem = cls(form, form.penalties(penalty))
         return problem._standardized() if standardize else problem
 
     def _standardized(self) -> "PathProblem":
         """Penalise each coefficient in units of its column's standard deviation."""
         form = self.form
-        spread = form.term.spread()
-        scale = form.layout.pad(spread, 1.0)
-        fixed = form.penalty.in_units(scale)
-        if form.layout.count:  # The intercept already does a constant column's work.
-            fixed = fixed.held(scale == 0)
-        return PathProblem(form.with_penalty(fixed), self.direction.in_units(scale))
+        if form.term is None:
+            raise InputError("standardize=True needs a loss, whose columns give the scale.")
+        scale = form.layout.pad(form.term.spread(), 1.0)
+        program = form.program.in_units(scale)
+        if form.intercept:  # The intercept already does a constant column's work.
+            program = replace(program, penalty=program.penalty.held(scale == 0))
+        return PathProblem(replace(form, program=program), self.direction.in_units(scale))
 
     def default_strengths(self, settings: Settings, progress: Progress) -> Floats:
         """A geometric grid, from where the penalty leaves nothing to where it hardly acts."""
-        form, direction = self.form, self.direction
-        held = form.penalty.held((direction.l1 > 0) | (direction.l2 > 0))
-        if not (direction.has_l1 or direction.has_l2):
-            return np.ones(1)
-        start = Driver(form, replace(settings, solver=None), progress).solve(held).point
-        n, p = form.term.matrix.shape
-        smallest = 1e-4 if n > p else 1e-2
-        top, bottom = 0.0, np.inf
-        if direction.has_l1:
-            pull = form.penalty.imbalance(start.theta, start.gradient)
-            top = (pull[direction.l1 > 0] / direction.l1[direction.l1 > 0]).max()
-            # Just above the threshold, so that rounding lets no coefficient in.
-            top, bottom = top * (1 + 1e-12), top * smallest
-        if direction.has_l2:
-            ridged = direction.l2 > 0
-            bends = form.loss.stiffness(start) * form.loss.norms[ridged] ** 2 / direction.l2[ridged]
-            if bends.any():
-                top = top or 1e3 * bends.max()
-                bottom = min(bottom or np.inf, smallest * bends[bends > 0].min())
+        driver = Driver(self.form, replace(settings, solver=None), progress)
+        top, bottom = strength_range(
+            self.form, self.direction, lambda held: driver.solve(held).point
+        )
         return np.geomspace(top, min(bottom, top), GRID_SIZE) if top > 0 else np.ones(1)
 
     def attempts(
@@ -132,7 +124,7 @@ class PathProblem:
         """
         order = np.argsort(-strengths, kind="stable")
         attempts = Driver(self.form, settings, progress).solve_all(
-            len(order), lambda k: self.form.penalty.plus(self.direction, strengths[order[k]])
+            len(order), lambda k: self.form.program.plus(self.direction, strengths[order[k]])
         )
         for index, attempt in zip(order, attempts, strict=True):
             progress.update(done=1)
@@ -154,7 +146,9 @@ class PathProblem:
 
 
 def checked_strengths(strengths: ArrayLike) -> Floats:
-    checked = non_negative(np.atleast_1d(strengths), "strengths", unit="position")
+    checked = non_negative(
+        np.atleast_1d(real_array(strengths, "strengths")), "strengths", unit="position"
+    )
     if len(checked) == 0:
         raise InputError("strengths is empty. Leave it out for the default grid.")
     return checked
@@ -172,6 +166,7 @@ def path(
     solver: str | None = None,
     time_limit: float | None = None,
     progress: bool | None = None,
+    shape: tuple[int, ...] | None = None,
 ) -> Path:
     """Minimise loss + strength·penalty for each strength, and certify every answer.
 
@@ -188,12 +183,12 @@ def path(
     standardize : bool
         Penalise each coefficient times its column's standard deviation, as if the columns had been
         standardised. The answers stay in the columns' own units.
-    subject_to, intercept, tol, solver, time_limit, progress
+    subject_to, intercept, tol, solver, time_limit, progress, shape
         As for `minimize`.
     """
     settings = Settings.of(tol, solver, time_limit)
     grid = None if strengths is None else checked_strengths(strengths)
     with own_threads(), Progress("Path", GRID_SIZE if grid is None else len(grid), progress) as bar:
-        problem = PathProblem.of(loss, penalty, subject_to, intercept, standardize)
+        problem = PathProblem.of(loss, penalty, subject_to, intercept, standardize, shape)
         grid = problem.default_strengths(settings, bar) if grid is None else grid
         return problem.solve(grid, settings, bar)

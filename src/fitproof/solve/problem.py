@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fitproof.certificate.certificate import Certificate
-from fitproof.certificate.duality import Bound
 from fitproof.display.text import Text
 from fitproof.errors import InputError
 from fitproof.solve.dispatch import SOLVERS
@@ -16,11 +16,11 @@ from fitproof.solve.driver import Attempt, Driver, Settings
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.progress import Progress
 from fitproof.solve.solution import Solution, certificate_of, solution_of, warn_stopped
-from fitproof.terms.constraints import Box
-from fitproof.terms.term import Objective, as_objective
+from fitproof.terms.joined import join
+from fitproof.terms.term import Constraint, Objective, as_objective
 from fitproof.threads import own_threads
 
-Constraints = Sequence[Box] | Box | None
+Constraints = Sequence[Constraint] | Constraint | None
 
 
 class Problem:
@@ -52,6 +52,8 @@ class Problem:
         shape: tuple[int, ...] | None = None,
     ) -> None:
         self.objective = as_objective(objective, "The objective")
+        if not isinstance(intercept, bool | np.bool_):
+            raise InputError(f"intercept must be True or False, not {intercept!r}.")
         self.constraints, self.intercept = as_constraints(subject_to), bool(intercept)
         self.form = NormalForm.of(self.objective, self.constraints, self.intercept, shape)
 
@@ -103,7 +105,7 @@ class Problem:
             theta = form.from_user(start, 0.0, "start")
             theta[: form.layout.count] = form.layout.start
         with own_threads(), Progress("Solving", 1, progress) as bar:
-            return Driver(form, settings, bar).solve(form.penalty, theta)
+            return Driver(form, settings, bar).solve(form.program, theta)
 
     def certify(
         self, x: ArrayLike, intercept: float | None = None, *, tol: float | None = None
@@ -128,28 +130,42 @@ class Problem:
         theta = form.from_user(x, intercept if self.intercept else 0.0, "x")
         best = self._attempt(Settings(min(tol, Settings.tol) / 10), None, None)
         with own_threads():
-            value = form.loss.evaluate_closely(theta).value + form.penalty.value(theta)
-            rounding = form.loss.rounding(best.point)
+            value = form.program.objective(form.loss.evaluate_closely(theta))
+            whole = join(form.program, best.point) if form.program.pieces else best.point
+            rounding = whole.loss.rounding(whole)
+            violation = form.program.violation(theta)
         value = math.inf if math.isnan(value) else value
-        excess = max(value - (best.bound.objective - best.bound.excess), 0.0)
-        violation = float(np.abs(theta - form.penalty.project(theta)).max())
-        return certificate_of(
-            form, Bound(value, excess, best.bound.attained, rounding), tol, violation
+        lower = best.bound.objective - best.bound.excess
+        bound = replace(
+            best.bound,
+            objective=value,
+            excess=max(value - lower, 0.0),
+            rounding=rounding,
+            violation=violation,
+        )
+        found = certificate_of(form, bound, tol)
+        outside = float(np.abs(theta - form.penalty.project(theta)).max(initial=0))
+        return replace(
+            found,
+            lower_bound=form.user_objective(lower),
+            violation=max(violation, outside),
+            feasible=found.feasible and not outside,
         )
 
     def explain(self) -> str:
         """The formula as solved, the solver chosen, and why the others declined."""
-        form, matrix = self.form, self.form.term.matrix
+        form, program = self.form, self.form.program
         lines = [f"minimise    {self.objective.formula(self.intercept)}"]
-        lines += [f"subject to  {constraint.formula()}" for constraint in self.constraints]
-        lines.append(
-            f"over        {matrix.shape[1]} coefficients "
-            f"w{' and a free intercept b' * self.intercept}, with X "
-            f"{'sparse' if matrix.is_sparse else 'dense'}, {matrix.shape[0]} × {matrix.shape[1]}"
-        )
-        reasons = {solver: solver.decline(form.loss, form.penalty) for solver in SOLVERS}
+        lines += [f"subject to  {each.formula(self.intercept)}" for each in self.constraints]
+        over = f"{np.prod(form.shape)} coefficients w{' and a free intercept b' * self.intercept}"
+        if form.term is not None:
+            X = form.term.matrix
+            kind = "an operator" if not X.is_explicit else "sparse" if X.is_sparse else "dense"
+            over += f", with X {kind}, {X.shape[0]} × {X.shape[1]}"
+        lines.append(f"over        {over}")
+        reasons = {solver: solver.decline(program) for solver in SOLVERS}
         takers = [solver for solver, reason in reasons.items() if reason is None]
-        lines.append(f"solver      {takers[0].name}: {takers[0].description}")
+        lines += [f"solver      {solver.name}: {solver.description}" for solver in takers[:1]]
         lines += [f"in reserve  {solver.name}: {solver.description}" for solver in takers[1:]]
         lines += [f"declined    {solver.name}: {why}" for solver, why in reasons.items() if why]
         return Text("\n".join(lines))

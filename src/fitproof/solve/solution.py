@@ -15,6 +15,7 @@ from fitproof.certificate.duality import Bound
 from fitproof.errors import StoppedWarning
 from fitproof.solve.driver import Attempt, Settings
 from fitproof.solve.normal_form import NormalForm
+from fitproof.terms.program import FEASIBLE
 
 Status = Literal["optimal", "local", "stopped"]
 
@@ -57,15 +58,11 @@ class Solution:
         )
 
 
-def certificate_of(
-    form: NormalForm, bound: Bound, tol: float, violation: float = 0.0
-) -> Certificate:
-    lower = bound.objective - bound.excess if math.isfinite(bound.objective) else 0.0
-    objective, lower_bound = (
-        form.user_objective(bound.objective),
-        form.user_objective(max(lower, 0)),
-    )
-    return Certificate(float(objective), float(lower_bound), float(bound.gap), violation, tol)
+def certificate_of(form: NormalForm, bound: Bound, tol: float) -> Certificate:
+    lower = bound.objective - bound.excess if math.isfinite(bound.objective) else -math.inf
+    objective, lower_bound = form.user_objective(bound.objective), form.user_objective(lower)
+    feasible = bound.violation <= FEASIBLE
+    return Certificate(objective, lower_bound, float(bound.gap), bound.violation, tol, feasible)
 
 
 def solution_of(form: NormalForm, attempt: Attempt, settings: Settings) -> Solution:

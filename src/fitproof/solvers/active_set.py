@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices
-from fitproof.solvers.line_search import objective, search
-from fitproof.solvers.solver import Solver
+from fitproof.solvers.line_search import is_lower, objective, search
+from fitproof.solvers.solver import Solver, not_kinked
+from fitproof.terms.program import Program
 from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point, SmoothLoss
+from fitproof.terms.smooth import Point
 
 
 class ActiveSet(Solver):
@@ -18,12 +19,12 @@ class ActiveSet(Solver):
     description = "an active-set Newton method on QR factors: slow, but loses no digits"
 
     @classmethod
-    def decline(cls, loss: SmoothLoss, penalty: Separable) -> str | None:
-        if not (penalty.has_l1 or penalty.has_bounds):
-            return "the problem is smooth"
-        return None if loss.design.is_factorable else "too many columns"
+    def decline(cls, program: Program) -> str | None:
+        loss = program.loss
+        return not_kinked(program) or (None if loss.design.is_factorable else "too many columns")
 
-    def run(self, penalty: Separable, start: Point, tol: float) -> Iterator[Point]:
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        penalty = program.penalty
         point, idle = self.loss.evaluate_closely(start.theta), 0
         for _ in range(100 + 10 * self.loss.size):
             moved = self._step(point, penalty, entering=None)
@@ -77,11 +78,8 @@ class ActiveSet(Solver):
         target = point.theta.copy()
         target[active] = np.where(room <= length, kinks, theta + length * step)
         target = penalty.project(target)
-        return (
-            self.loss.evaluate_closely(target)
-            if self.loss.is_quadratic
-            else search(point, target, penalty)
-        )
+        trial = self.loss.evaluate_closely(target)
+        return trial if self.loss.is_quadratic else search(point, trial, penalty)
 
     def _direction(
         self, point: Point, active: Indices, slope: Floats, bend: Floats, ridge: Floats
@@ -98,4 +96,4 @@ def _gains(point: Point, moved: Point, penalty: Separable) -> bool:
     """Whether a step lowered the objective by more than rounding, or met a kink."""
     if (penalty.interior(point.theta) & ~penalty.interior(moved.theta)).any():
         return True
-    return objective(moved, penalty) < objective(point, penalty) * (1 - 1e-13)
+    return is_lower(objective(moved, penalty), objective(point, penalty))

@@ -10,11 +10,12 @@ from fitproof.operators.curvature import Curvature
 from fitproof.solvers.anderson import Anderson
 from fitproof.solvers.column_quadratic import ColumnQuadratic
 from fitproof.solvers.gram_quadratic import GramQuadratic
-from fitproof.solvers.line_search import objective, search
+from fitproof.solvers.line_search import is_lower, objective, search
 from fitproof.solvers.quadratic import Quadratic
-from fitproof.solvers.solver import Solved, Solver
+from fitproof.solvers.solver import Solved, Solver, not_kinked
 from fitproof.solvers.working_set import forecast, most_wanted, pulled
 from fitproof.terms.least_squares import LeastSquares
+from fitproof.terms.program import Program
 from fitproof.terms.restriction import Restriction
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point, SmoothLoss
@@ -42,36 +43,39 @@ class CoordinateDescent(Solver):
         self._forecast = np.empty(0, np.intp)
         self._planned: Sequence[Separable] = ()
         self._latest: Point | None = None
-        self._history: list[Solved] = []
+        self._history: list[tuple[Separable, Point]] = []
 
     def _restriction(self) -> Restriction:
         return Restriction(self.loss)
 
     @classmethod
-    def decline(cls, loss: SmoothLoss, penalty: Separable) -> str | None:
-        return None if penalty.has_l1 or penalty.has_bounds else "the problem is smooth"
+    def decline(cls, program: Program) -> str | None:
+        return not_kinked(program)
 
-    def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Separable]) -> int:
-        self._history = list(solved)
+    def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
+        self._history = [(program.penalty, point) for program, point in solved]
+        penalties = [program.penalty for program in upcoming]
         if self._part.is_whole or not solved:
             return 1
         point = solved[-1][1]
         active = int(np.count_nonzero(point.theta))
         # Least squares pays for a spare column once; other losses pay at every step.
         spare = 200 + (active if self.loss.is_quadratic else active // 8)
-        count, self._forecast = forecast(solved, upcoming, spare) or (0, self._forecast[:0])
-        self._planned = upcoming[:count]
+        count, self._forecast = forecast(self._history, penalties, spare) or (0, self._forecast[:0])
+        self._planned = penalties[:count]
         self._admit(np.append(np.flatnonzero(point.theta), self._forecast))
         return max(count, 1)
 
-    def is_finished(self, penalty: Separable, point: Point, tol: float) -> bool:
+    def is_finished(self, program: Program, point: Point, tol: float) -> bool:
+        penalty = program.penalty
         if self._part.is_whole:
             return True
         columns, imbalance = pulled(penalty, point.theta, point.gradient)
         allowed = _allowed(point, penalty.l1[columns], self.loss.norms[columns], tol)
         return bool((imbalance <= 4 * allowed)[point.theta[columns] == 0].all())
 
-    def run(self, penalty: Separable, start: Point, tol: float) -> Iterator[Point]:
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        penalty = program.penalty
         is_retry = any(penalty is earlier for earlier, _ in self._history)
         if not self._part.is_whole:
             wanted = np.flatnonzero(start.theta != 0)
@@ -85,10 +89,15 @@ class CoordinateDescent(Solver):
         point = self._latest
         if point is None or point.loss is not part.loss or (point.theta != theta[columns]).any():
             point = part.loss.evaluate(theta[columns])
-        for reached in self._descend(penalty.take(columns), point, tol):
+        for reached in self._descend(self._on_columns(penalty), point, tol):
             self._latest, lifted = reached, self._lift(reached)
             yield lifted
         self._history = [*self._history[-64:], (penalty, lifted)]
+
+    def _on_columns(self, penalty: Separable) -> Separable:
+        """The penalty on the working set, holding still any column that is only rounding."""
+        part, blank = penalty.take(self._part.columns), self.loss.blank[self._part.columns]
+        return part.held(blank) if blank.any() else part
 
     def _lift(self, point: Point) -> Point:
         return self._part.lift(point)
@@ -153,13 +162,14 @@ class CoordinateDescent(Solver):
                 model, fresh = self._refresh(loss.function.curvature(point.eta)), True
                 mixer = Anderson(penalty, lengths)
             target = model.minimize(point.theta, point.gradient, penalty, allowed)
-            moved = search(point, target if fresh else mixer.mix(point.theta, target), penalty)
+            target = target if fresh else mixer.mix(point.theta, target)
+            moved = search(point, self._part.step(point, target), penalty)
             if moved is None and not (fresh or loss.is_quadratic):
                 model = None
                 continue
             if moved is None:
                 break
-            if objective(moved, penalty) < objective(point, penalty) * (1 - 1e-13):
+            if is_lower(objective(moved, penalty), objective(point, penalty)):
                 stalls = 0
             stride = _relative(lengths * (moved.theta - point.theta), lengths * moved.theta)
             point, fresh, self._age = moved, loss.is_quadratic, self._age + 1
@@ -186,10 +196,11 @@ class GramDescent(CoordinateDescent):
     loss: LeastSquares
 
     @classmethod
-    def decline(cls, loss: SmoothLoss, penalty: Separable) -> str | None:
+    def decline(cls, program: Program) -> str | None:
+        loss = program.loss
         if not (isinstance(loss, LeastSquares) and loss.is_tall):
             return "it is for least squares on many more rows than columns"
-        return super().decline(loss, penalty)
+        return super().decline(program)
 
     def _restriction(self) -> Restriction:
         return Restriction(self.loss.compressed(), everything=True)
@@ -197,14 +208,14 @@ class GramDescent(CoordinateDescent):
     def _lift(self, point: Point) -> Point:
         return self.loss.at(point.theta)
 
-    def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Separable]) -> int:
+    def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
         return len(upcoming)
 
 
 def _allowed(point: Point, l1: Floats, lengths: Floats, tol: float) -> Floats:
     """The imbalance that leaves both the gap and the coefficients within the tolerance."""
     scale = lengths * point.loss.dual_norm(point.prediction.slope)
-    wanted = np.where(l1 > 0, np.minimum(0.4 * l1, scale), 0.01 * scale)
+    wanted = np.where(l1 > 0, np.minimum(0.6 * l1, scale), 0.01 * scale)
     return np.asarray(np.maximum(tol * wanted, 4 * EPS * scale) + 1e-300)
 
 

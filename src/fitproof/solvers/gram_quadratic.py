@@ -24,7 +24,7 @@ class GramQuadratic(Quadratic):
 
     @property
     def refresh_cost(self) -> float:
-        return self.design.shape[1] / 40
+        return self.design.shape[1] / 30
 
     @property
     def is_delicate(self) -> bool:
@@ -73,7 +73,9 @@ class GramQuadratic(Quadratic):
             return
         # Small coefficients are the likely ones to leave, and late columns are cheap to remove.
         active = active[np.argsort(-np.abs(theta[active]) * self._H.diagonal()[active] ** 0.5)]
-        block = self._H[active][:, active]
+        block = np.empty((len(active), len(active)))
+        for row, slot in zip(block, active.tolist(), strict=True):
+            self._H[slot].take(active, out=row, mode="clip")
         diagonal = block.diagonal() + penalty.l2[active]
         np.fill_diagonal(block, diagonal)
         lower, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True, clean=False)

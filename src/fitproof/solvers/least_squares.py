@@ -8,8 +8,8 @@ from fitproof.arrays import EPS, Floats, norm
 from fitproof.operators.triangular import Triangle
 from fitproof.solvers.solver import Solver, not_smooth
 from fitproof.terms.least_squares import LeastSquares
-from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point, SmoothLoss
+from fitproof.terms.program import Program
+from fitproof.terms.smooth import Point
 
 # Past this condition number, a plain solve loses more than four digits.
 _WELL_CONDITIONED = 1e4
@@ -23,12 +23,14 @@ class Direct(Solver):
     loss: LeastSquares
 
     @classmethod
-    def decline(cls, loss: SmoothLoss, penalty: Separable) -> str | None:
+    def decline(cls, program: Program) -> str | None:
+        loss = program.loss
         if not isinstance(loss, LeastSquares):
             return "the loss is not a sum of squares"
-        return not_smooth(penalty) or (None if loss.design.is_factorable else "too many columns")
+        return not_smooth(program) or (None if loss.design.is_factorable else "too many columns")
 
-    def run(self, penalty: Separable, start: Point, tol: float) -> Iterator[Point]:
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        penalty = program.penalty
         loss = self.loss
         triangle = loss.whole_hessian.triangle(penalty.l2)
         theta = triangle.solve(-loss.moments[-1, :-1])

@@ -12,8 +12,9 @@ from fitproof.errors import InputError
 from fitproof.operators.hessian import Hessian
 from fitproof.solvers.line_search import objective, search
 from fitproof.solvers.solver import Solver, not_smooth
+from fitproof.terms.program import Program
 from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point, SmoothLoss
+from fitproof.terms.smooth import Point
 
 _STEPS = 200
 # Below this many multiplications, a new Hessian costs less than deciding to keep the old one.
@@ -31,10 +32,11 @@ class Newton(Solver):
     description = "damped Newton steps"
 
     @classmethod
-    def decline(cls, loss: SmoothLoss, penalty: Separable) -> str | None:
-        return not_smooth(penalty)
+    def decline(cls, program: Program) -> str | None:
+        return not_smooth(program)
 
-    def run(self, penalty: Separable, start: Point, tol: float) -> Iterator[Point]:
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        penalty = program.penalty
         loss = self.loss
         point = start if start.has_gradient else None
         if point is None and not start.theta[1:].any():
@@ -59,7 +61,9 @@ class Newton(Solver):
             previous, decrement = decrement, float(-gradient @ step)
             stalled = decrement > 0.5 * previous and stride < 1e-4 and drift == 0
             moved = (
-                None if stalled or not decrement > 0 else search(point, point.theta + step, penalty)
+                None
+                if stalled or not decrement > 0
+                else search(point, loss.evaluate(point.theta + step), penalty)
             )
             if moved is None:
                 break
@@ -101,12 +105,18 @@ class Newton(Solver):
     def _from_sample(self, penalty: Separable, origin: Point) -> Point | None:
         """Fit every sixteenth row, then take two steps on all rows with that fit's Hessian."""
         loss, n = self.loss, self.loss.design.shape[0]
-        if not (loss.is_rowwise and self._is_costly and n >= 100 * _SAMPLE_STRIDE * loss.size):
+        if not (
+            loss.function.can_sample and self._is_costly and n >= 100 * _SAMPLE_STRIDE * loss.size
+        ):
             return None
         sample = loss.rows(slice(None, None, _SAMPLE_STRIDE)).contiguous()
         lighter = replace(penalty, l2=penalty.l2 / _SAMPLE_STRIDE)
         try:
-            points = list(islice(Newton(sample).run(lighter, sample.at(origin.theta), 1e-2), 15))
+            points = list(
+                islice(
+                    Newton(sample).run(Program(sample, lighter), sample.at(origin.theta), 1e-2), 15
+                )
+            )
         except InputError:  # The whole data will raise it again, with the right row.
             return None
         hessian = points[-1].hessian
@@ -118,5 +128,5 @@ class Newton(Solver):
         for _ in range(2):
             gradient = (point.gradient + penalty.l2 * point.theta) / _SAMPLE_STRIDE
             step = hessian.triangle(lighter.l2).solve(-gradient)
-            point = search(point, point.theta + step, penalty) or point
+            point = search(point, loss.evaluate(point.theta + step), penalty) or point
         return point

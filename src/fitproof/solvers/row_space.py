@@ -11,8 +11,9 @@ from fitproof.operators.design import Design
 from fitproof.solvers.least_squares import Direct
 from fitproof.solvers.newton import Newton
 from fitproof.solvers.solver import Solver, not_smooth
+from fitproof.terms.program import Program
 from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point, SmoothLoss
+from fitproof.terms.smooth import Point
 from fitproof.threads import split, sum_threads
 
 _SAFE_CONDITION = 1e6
@@ -37,15 +38,19 @@ class RowSpace(Solver):
     _reduction: _Reduction | None = None
 
     @classmethod
-    def decline(cls, loss: SmoothLoss, penalty: Separable) -> str | None:
+    def decline(cls, program: Program) -> str | None:
+        loss = program.loss
         n, p = loss.design.matrix.shape
+        if not loss.design.matrix.is_explicit:
+            return "it would make an operator dense"
         if p <= n:
             return "there are no more columns than rows"
         if loss.design.matrix.is_sparse and not loss.design.is_factorable:
             return "it would make sparse data dense"
-        return not_smooth(penalty)
+        return not_smooth(program)
 
-    def run(self, penalty: Separable, start: Point, tol: float) -> Iterator[Point]:
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        penalty = program.penalty
         loss, ridge = self.loss, penalty.l2
         first = int(loss.design.intercept)
         columns = np.flatnonzero(ridge) if penalty.has_l2 else np.arange(first, loss.size)
@@ -56,7 +61,7 @@ class RowSpace(Solver):
         inner_penalty = Separable.none(inner.size)
         inner_penalty.l2[free:] = strength
         origin = np.append(start.theta[reduction.others], np.zeros(inner.size - free))
-        for point in reduction.solver.run(inner_penalty, inner.at(origin), tol):
+        for point in reduction.solver.run(Program(inner, inner_penalty), inner.at(origin), tol):
             theta = np.empty(loss.size)
             theta[reduction.others] = point.theta[:free]
             theta[columns] = reduction.scale * reduction.times_Q(point.theta[free:])
@@ -67,7 +72,7 @@ class RowSpace(Solver):
         same = known is not None and np.array_equal(known.columns, columns)
         if known and same and np.allclose(known.scale, scale, rtol=8 * EPS, atol=0):
             return known
-        uncentred = norm(loss.design.uncentred(loss.norms)[columns] * scale)
+        uncentred = norm(loss.uncentred_norms[columns] * scale)
         weights = loss.function.weights
         noise = 8 * EPS * uncentred / (1 if weights is None else np.sqrt(weights.mean()))
         T, times_Q = _by_gram(loss.design, columns, scale, noise) or _by_svd(

@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
-from fitproof.solvers.solver import Solved
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point
 
 _LEAST_GROWTH = 32
 # A gradient strays from its forecast by about this share of the change in the strength.
-_STRAY = 0.5
+_STRAY = 0.35
 
 
 def pulled(penalty: Separable, theta: Floats, gradient: Floats) -> tuple[Indices, Floats]:
@@ -31,7 +30,7 @@ def most_wanted(penalty: Separable, point: Point, present: Indices) -> Indices:
 
 
 def forecast(
-    solved: Sequence[Solved], upcoming: Sequence[Separable], spare: int
+    solved: Sequence[tuple[Separable, Point]], upcoming: Sequence[Separable], spare: int
 ) -> tuple[int, Indices] | None:
     """How many penalties to run at once, and the columns that may enter during them.
 

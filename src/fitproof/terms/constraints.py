@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from fitproof.arrays import Floats, real_array
+from fitproof.arrays import Floats, real_array, vector
 from fitproof.errors import InputError
+from fitproof.operators.convert import as_matrix
+from fitproof.operators.design import Design
+from fitproof.terms.convex import Piecewise
+from fitproof.terms.program import Piece
 from fitproof.terms.separable import Separable
+from fitproof.terms.term import Constraint, Shape
 
 
-class Box:
+class Box(Constraint):
     """The constraint lower ≤ w ≤ upper, which an answer meets exactly.
 
     Parameters
@@ -23,15 +29,17 @@ class Box:
     def __init__(self, lower: ArrayLike | None = None, upper: ArrayLike | None = None) -> None:
         self.lower = _bound(lower, "lower", -np.inf)
         self.upper = _bound(upper, "upper", np.inf)
+        self.shape = self.lower.shape or self.upper.shape or None
 
-    def separable(self, size: int) -> Separable:
+    def separable(self, shape: Shape) -> Separable:
+        size = int(np.prod(shape))
         for bound in (self.lower, self.upper):
             if bound.ndim and bound.size != size:
                 raise InputError(f"Box has {bound.size} bounds, but there are {size} columns.")
         lower, upper = np.full(size, self.lower.ravel()), np.full(size, self.upper.ravel())
         return replace(Separable.none(size), lower=lower, upper=upper)
 
-    def formula(self) -> str:
+    def formula(self, intercept: bool) -> str:
         def side(bound: Floats, name: str, pattern: str) -> str:
             if np.isinf(bound).all():
                 return ""
@@ -40,7 +48,7 @@ class Box:
         return side(self.lower, "lower", "{} ≤ ") + "w" + side(self.upper, "upper", " ≤ {}")
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.formula()})"
+        return f"{type(self).__name__}({self.formula(False)})"
 
 
 class NonNegative(Box):
@@ -55,3 +63,47 @@ def _bound(values: Any, side: str, open_end: float) -> Floats:
     if np.isnan(bound).any() or (bound == -open_end).any():
         raise InputError(f"Box's {side} holds NaN or {-open_end}. Use {open_end} for no bound.")
     return bound
+
+
+class LinearConstraint(Constraint):
+    """A w against b, row by row."""
+
+    relation: str
+    lowest_multiplier: float
+
+    def __init__(self, A: Any, b: ArrayLike) -> None:
+        is_row = (
+            not hasattr(A, "matvec") and not sparse.issparse(A) and real_array(A, "A").ndim == 1
+        )
+        self.matrix = as_matrix(np.atleast_2d(A) if is_row else A, "A")
+        rows, columns = self.matrix.shape
+        self.b = vector(np.full(rows, b) if real_array(b, "b").ndim == 0 else b, "b", rows)
+        self.shape = (columns,)
+
+    def piece(self, shape: Shape) -> Piece:
+        if self.matrix.shape[1] != np.prod(shape):
+            raise InputError(
+                f"{self!r}'s A has {self.matrix.shape[1]} columns, but there are {np.prod(shape)} coefficients."
+            )
+        function = Piecewise(
+            np.full(len(self.b), self.lowest_multiplier), np.full(len(self.b), np.inf)
+        )
+        return Piece(function, Design.of(self.matrix), -self.b)
+
+    def formula(self, intercept: bool) -> str:
+        return f"A w {self.relation} b"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(A, b)"
+
+
+class Equal(LinearConstraint):
+    """The constraint A w = b. A is a matrix, a LinearOperator or one row."""
+
+    relation, lowest_multiplier = "=", -np.inf
+
+
+class AtMost(LinearConstraint):
+    """The constraint A w ≤ b. A is a matrix, a LinearOperator or one row."""
+
+    relation, lowest_multiplier = "≤", 0.0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats, Mask, Rows
+from fitproof.arrays import Floats, Mask, Rows, shrink_within
 from fitproof.operators.curvature import Curvature, Diagonal
 
 
@@ -15,11 +15,12 @@ from fitproof.operators.curvature import Curvature, Diagonal
 class Escapes:
     """The changes δ of η that never raise a function: Mδ ≥ 0, with equality on the `level` rows.
 
-    The function falls for ever along such a δ unless Mδ = 0.
+    The function falls for ever along such a δ unless Mδ = 0 on the `falling` rows.
     """
 
     M: Any
     level: Mask
+    falling: Mask
     meaning: str
 
 
@@ -33,6 +34,18 @@ class SmoothFunction(ABC):
     """
 
     weights: Floats | None
+    # Whether `rows` gives the same kind of function on some of the rows.
+    can_sample = False
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether f ≥ 0 holds after all. Only a linear term or a bare logarithm breaks it."""
+        return True
+
+    @property
+    def natural_size(self) -> float:
+        """What the gap is relative to where f is smaller, because its zero is arbitrary."""
+        return 0.0
 
     @property
     def constant(self) -> float:
@@ -65,6 +78,10 @@ class SmoothFunction(ABC):
     def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
         """At least f(η) + f*(u) - u·η, for u = shrink·(f'(η) + curvature·move)."""
 
+    def largest_shrink(self, eta: Floats, curvature: Curvature, move: Floats) -> float:
+        """The largest shrink, up to one, that f*'s domain asks of that u."""
+        return 1.0
+
     def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
         """Whether that u would stay in the domain of f* for a move twice as long."""
         return True
@@ -72,12 +89,48 @@ class SmoothFunction(ABC):
     def escapes(self) -> Escapes:
         raise NotImplementedError
 
+    def rows(self, rows: Rows) -> "SmoothFunction":
+        raise NotImplementedError
+
+
+class CoupledFunction(SmoothFunction):
+    """A sum of terms log Σ exp(η) - η, each over a set of predictions.
+
+    A term's slope is a distribution p, and p·(1 + move - its mean) is another while the move spreads
+    over at most one. Its Fenchel gap is a Kullback-Leibler divergence, which is at most the variance.
+    """
+
+    @property
+    def can_escape(self) -> bool:
+        return True
+
+    @abstractmethod
+    def spread_of(self, move: Floats) -> float:
+        """The largest range of the move within one term."""
+
+    def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
+        if not self.spread_of(move) <= 1:
+            return np.inf
+        gap = shrink * abs(float(move @ curvature.times(move)))
+        return gap if shrink == 1 else gap + (1 - shrink) * self.evaluate(eta)[0]  # f* is convex.
+
+    def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
+        return self.spread_of(move) <= 0.5
+
 
 class RowLoss(ABC):
     """The loss of one row, as a function of its prediction and target."""
 
     unit = 1.0
     escape_meaning = ""
+
+    @property
+    def is_bounded(self) -> bool:
+        return True
+
+    def dual_limits(self, y: Floats) -> tuple[Floats, Floats] | None:
+        """The ends of the conjugate's domain, where the slope can reach them."""
+        return None
 
     @abstractmethod
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -97,7 +150,7 @@ class RowLoss(ABC):
 
     def falls_towards(self, y: Floats) -> Floats:
         """+1 or -1 where the loss falls for ever as η goes that way, and 0 elsewhere."""
-        return np.zeros_like(y)
+        return np.zeros(len(y))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +160,16 @@ class RowSum(SmoothFunction):
     loss: RowLoss
     y: Floats
     weights: Floats | None
+
+    can_sample = True
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.loss.is_bounded
+
+    @property
+    def natural_size(self) -> float:
+        return 0.0 if self.is_bounded else self._total(np.ones(len(self.y)))
 
     def _total(self, values: Floats) -> float:
         return float(values.sum() if self.weights is None else values @ self.weights)
@@ -141,14 +204,19 @@ class RowSum(SmoothFunction):
         u = shrink * self._dual(eta, curvature, move)
         return self._total(self.loss.fenchel_gap(eta, self.y, u))
 
+    def largest_shrink(self, eta: Floats, curvature: Curvature, move: Floats) -> float:
+        limits = self.loss.dual_limits(self.y)
+        return 1.0 if limits is None else shrink_within(self._dual(eta, curvature, move), *limits)
+
     def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
         u = self._dual(eta, curvature, 2 * move)
         return bool((self.loss.falls_towards(self.y) * u <= 0).all())
 
     def escapes(self) -> Escapes:
-        side = self.loss.falls_towards(self.y)
+        falls, limits = self.loss.falls_towards(self.y), self.loss.dual_limits(self.y)
+        side = falls if limits is None else (limits[1] == 0) - 1.0 * (limits[0] == 0)
         M = sparse.diags_array(np.where(side == 0, 1.0, side), format="csr")
-        return Escapes(M, side == 0, self.loss.escape_meaning)
+        return Escapes(M, side == 0, falls != 0, self.loss.escape_meaning)
 
     def rows(self, rows: Rows) -> "RowSum":
         return RowSum(self.loss, self.y[rows], None if self.weights is None else self.weights[rows])

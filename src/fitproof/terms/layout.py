@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, vector
+from fitproof.errors import InputError
 from fitproof.operators.design import Design
 from fitproof.operators.exact import two_product
 
@@ -23,14 +24,14 @@ class Layout:
         The intercepts to start from.
     level
         A part of the intercept that has been moved into the offset.
-    labels
-        What to call the intercepts.
+    is_vector
+        Whether the user sees an array of intercepts, and not one number.
     """
 
     shift: Floats
     start: Floats
     level: float = 0.0
-    labels: tuple[str, ...] = ()
+    is_vector: bool = False
 
     @classmethod
     def of(cls, design: Design, start: float = 0.0, level: float = 0.0) -> "Layout":
@@ -63,10 +64,10 @@ class Layout:
             for i in range(k)
         ]
         x = theta[k:] if tail is None else theta[k:] + tail[k:]
-        return x, np.array(intercepts) if self.labels else sum(intercepts, 0.0)
+        return x, np.array(intercepts) if self.is_vector else sum(intercepts, 0.0)
 
     def from_user(self, x: Floats, intercept: Any) -> Floats:
-        pairs = zip(np.broadcast_to(intercept, self.count), self.shift, strict=True)
+        pairs = zip(broadcast_intercepts(intercept, self.count), self.shift, strict=True)
         first = [math.fsum([b, -self.level, *_exact_terms(shift, x)]) for b, shift in pairs]
         return np.concatenate([first, x])
 
@@ -74,6 +75,13 @@ class Layout:
         """Changes in (intercepts, coefficients) for changes in θ, one a column."""
         k = self.count
         return np.vstack([changes[:k] - self.shift @ changes[k:], changes[k:]])
+
+
+def broadcast_intercepts(given: Any, count: int) -> Floats:
+    intercepts = vector(np.ravel(given), "intercept")
+    if len(intercepts) not in (1, count):
+        raise InputError(f"intercept has {len(intercepts)} entries, but the problem has {count}.")
+    return np.resize(intercepts, count)
 
 
 def _exact_terms(a: Floats, b: Floats) -> list[float]:

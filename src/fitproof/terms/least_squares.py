@@ -34,12 +34,18 @@ class LeastSquares(SmoothLoss):
     @property
     def is_small(self) -> bool:
         """Whether passes over the data cost next to nothing."""
-        return self.design.shape[0] * self.size <= _SMALL_ENTRIES
+        return self.design.shape[0] * self.size <= _SMALL_ENTRIES and self.design.matrix.is_explicit
 
     @lazy
     def moments(self) -> Floats:
         """AᵀWA for A = [Z, offset], from one pass over the data."""
-        return self.design.gram(self.function.weights, [self.offset])
+        return self.design.gram(self.function.weights, self.offset)
+
+    @lazy
+    def norms(self) -> Floats:
+        if "moments" in self.__dict__:
+            return np.sqrt(self.moments.diagonal()[:-1])
+        return np.sqrt(self.design.squared_norms(self.function.weights))
 
     @lazy
     def whole_hessian(self) -> Hessian:
@@ -67,7 +73,11 @@ class LeastSquares(SmoothLoss):
     @property
     def is_tall(self) -> bool:
         """Whether a summary of p + 1 rows is cheaper to work with than the data."""
-        return not self.is_small and self.size <= min(_SUMMARY_COLUMNS, self.design.shape[0] // 2)
+        return (
+            not self.is_small
+            and self.design.is_factorable
+            and self.size <= min(_SUMMARY_COLUMNS, self.design.shape[0] // 2)
+        )
 
     @lazy
     def summary(self) -> "LeastSquares | None":
@@ -75,7 +85,7 @@ class LeastSquares(SmoothLoss):
         if not self.is_tall:
             return None
         gram = self.moments[:-1, :-1]
-        triangle = safe_cholesky(gram, self.design.uncentred(np.sqrt(gram.diagonal())))
+        triangle = safe_cholesky(gram, self.whole_hessian.curvature.lengths(self.design, gram))
         if triangle is None or self.size == 0:
             return None
         explained = solve_triangular(triangle.R, self.moments[-1, :-1], trans="T")
@@ -102,11 +112,13 @@ class LeastSquares(SmoothLoss):
         """The same function of θ in p + 1 rows, whatever the conditioning."""
         if self.summary is not None:
             return self.summary
-        R = tall_qr(self.design, self.function.weights, [self.offset])
+        R = tall_qr(self.design, self.function.weights, self.offset)
         return LeastSquares.of(Design.of(DenseMatrix(R[:, :-1].copy())), R[:, -1].copy(), None)
 
     def evaluate_closely(self, theta: Floats) -> Point:
         """The point with its residuals and gradient computed in double-double."""
+        if not self.design.matrix.is_explicit:
+            return self.evaluate(theta)
         eta, weights = np.empty(self.design.shape[0]), self.function.weights
 
         def of_block(rows: slice) -> tuple[Floats, Floats]:
@@ -127,3 +139,8 @@ class LeastSquares(SmoothLoss):
         point.prediction = Prediction(eta, *self.function.evaluate(eta))
         point.gradient = exact_sum(parts[:, 0], parts[:, 1])[0]
         return point
+
+
+def is_square(function: object) -> bool:
+    """Whether a piece's function is ½ Σ weight·z²."""
+    return isinstance(function, RowSum) and isinstance(function.loss, HalfSquare)

@@ -3,17 +3,23 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from fitproof.arrays import LARGEST, SMALLEST, Floats, Indices, non_negative, real_array, vector
 from fitproof.errors import InputError
-from fitproof.operators.convert import as_matrix, column_names, identity
+from fitproof.operators.convert import as_matrix, column_names
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.matrix import Matrix
+from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.terms.layout import Layout
+from fitproof.terms.program import Piece
 from fitproof.terms.smooth import SmoothLoss
 from fitproof.terms.term import Term
 
@@ -29,7 +35,9 @@ class Loss(Term):
         The columns' names, for messages. A data frame supplies them.
     """
 
-    is_rowwise = True
+    shape: tuple[int, ...]
+    # Whether thresholds or a baseline are there whether or not an intercept is asked for.
+    has_own_intercepts = False
 
     def __init__(
         self,
@@ -40,9 +48,9 @@ class Loss(Term):
         offset: ArrayLike | None = None,
     ) -> None:
         if X is None:
-            self.shape: tuple[int, ...] = real_array(y, "y").shape
+            self.shape = real_array(y, "y").shape
             y, weights, offset = (_flat(values, self.shape) for values in (y, weights, offset))
-            self.matrix = identity(np.size(y))
+            self.matrix = Identity(np.size(y))
         else:
             self.matrix = as_matrix(X)
             self.shape = (self.matrix.shape[1],)
@@ -63,7 +71,7 @@ class Loss(Term):
 
     @property
     def total_weight(self) -> float:
-        return float(len(self.y) if self.weights is None else self.weights.sum())
+        return self.weight_of(np.arange(len(self.y)))
 
     def name_of(self, coefficient: int) -> str:
         return f"column {coefficient}" if self.names is None else self.names[coefficient]
@@ -75,16 +83,18 @@ class Loss(Term):
         """Each column's standard deviation, with divisor n; zero where rounding explains it."""
         design = Design.of(self.matrix, True, self.weights)
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
-        squares = design.squared_norms(self.weights)[1:] / self.total_weight
-        means = design.adjoint(weights)[1:] / self.total_weight
+        squares = design.squared_norms(self.weights)[1:] / weights.sum()
+        means = design.adjoint(weights)[1:] / weights.sum()
         variances = squares - means**2
         noise = DATA_ROUNDING * (squares + DATA_ROUNDING * design.shift**2)
         return np.sqrt(np.where(variances > noise, variances, 0))
 
-    def scorer(self, train: Indices, test: Indices) -> Callable[[Floats, Any], float]:
+    def scorer(
+        self, train: Indices, test: Indices, intercept: bool
+    ) -> Callable[[Floats, Any], float]:
         """The loss on held-out rows, from the saturated model, as a function of an answer."""
-        loss, layout = self.rows(test).bind(intercept=True)
-        return lambda x, intercept: loss.at(layout.from_user(x.ravel(), intercept)).value
+        loss, layout = self.rows(test).bind(intercept)
+        return lambda x, b: loss.value_at(layout.from_user(x.ravel(), b))
 
     def rows(self, rows: Indices) -> Self:
         """The same loss on these rows."""
@@ -94,28 +104,27 @@ class Loss(Term):
         part.offset = None if self.offset is None else self.offset[rows]
         return part
 
-    def bind(self, intercept: bool) -> tuple[SmoothLoss, Layout]:
-        """The loss in normal form. Rows of weight zero take no part in it."""
+    def bind(self, intercept: bool, shared: bool = False) -> tuple[SmoothLoss | Piece, Layout]:
+        """The loss in normal form. Rows of weight zero take no part in it.
+
+        Losses that are `shared` have one θ between them, so none may centre its own data.
+        """
         counted = self
         if self.weights is not None and not self.weights.all():
             self.matrix.require_finite()
             counted = self.rows(np.flatnonzero(self.weights))
-        return counted._bind(Design.of(counted.matrix, intercept, counted.weights))
+        intercept = intercept or self.has_own_intercepts
+        if not shared:
+            return counted._bind(Design.of(counted.matrix, intercept, counted.weights))
+        bound, layout = counted._bind(
+            Design(counted.matrix, intercept, np.zeros(self.matrix.shape[1]))
+        )
+        if layout.level and bound.offset is not None:
+            np.subtract(bound.offset, layout.level, out=bound.offset)
+        return bound, replace(layout, level=0.0, start=layout.start + layout.level)
 
     @abstractmethod
-    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]: ...
-
-    def _residual_form(self, design: Design) -> tuple[Floats, Layout]:
-        """The offset that makes η the residual, and the layout that goes with it.
-
-        A value of y from near its middle goes into the intercept: where y is far from zero,
-        subtracting that is exact.
-        """
-        level, known = 0.0, self.y if self.offset is None else self.y - self.offset
-        if design.intercept:
-            sample = np.sort(known[:: max(1, len(known) // 64)])
-            level = float(sample[len(sample) // 2])
-        return level - known, Layout.of(design, level=level)
+    def _bind(self, design: Design) -> tuple[SmoothLoss | Piece, Layout]: ...
 
     def _mean(self, values: Any) -> float:
         return float(
@@ -127,6 +136,19 @@ class Loss(Term):
 
     def _prediction(self, intercept: bool) -> str:
         return "Xw" + " + b" * intercept + " + offset" * (self.offset is not None)
+
+
+def with_leading_columns(lead: Any, matrix: Matrix) -> Design:
+    """The design [lead, -X], with rows of zeros under X where `lead` is the taller."""
+    extra = (lead.shape[0] - matrix.shape[0], matrix.shape[1])
+    matrix.require_finite()
+    if matrix.is_sparse:
+        below = sparse.vstack([-matrix.compressed(), sparse.csr_array(extra)])
+        return Design.of(SparseMatrix(sparse.hstack([sparse.csr_array(lead), below])))
+    joined = np.zeros((lead.shape[0], lead.shape[1] + extra[1]))
+    joined[:, : lead.shape[1]] = lead.toarray() if sparse.issparse(lead) else lead
+    joined[: matrix.shape[0], lead.shape[1] :] -= matrix.dense()
+    return Design.of(DenseMatrix(joined))
 
 
 def _flat(values: Any, shape: tuple[int, ...]) -> Any:

@@ -1,22 +1,45 @@
 """The smooth losses that add up over rows."""
 
 import math
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import SMALLEST, Floats, non_negative
+from fitproof.arrays import SMALLEST, Floats, Indices, non_negative, number
 from fitproof.errors import InputError
 from fitproof.operators.design import Design
 from fitproof.terms.functions import RowLoss, RowSum
 from fitproof.terms.layout import Layout
 from fitproof.terms.least_squares import LeastSquares
 from fitproof.terms.loss import Loss
-from fitproof.terms.row_losses import LogLoss, PoissonLoss
+from fitproof.terms.row_losses import CappedSquare, LogLoss, NegativeBinomialLoss, PoissonLoss
 from fitproof.terms.smooth import SmoothLoss
 
 
-class SquaredError(Loss):
+class Residual(Loss):
+    """A loss on the differences between the predictions and y."""
+
+    def _target(self, y: ArrayLike) -> Floats:
+        target = super()._target(y)
+        if 0 < max(target.max(), -target.min()) < SMALLEST:
+            raise InputError(f"y's entries are all below {SMALLEST:g}. Rescale it.")
+        return target
+
+    def _residual_form(self, design: Design) -> tuple[Floats, Layout]:
+        """The offset that makes η the residual, and the layout that goes with it.
+
+        A value of y from near its middle goes into the intercept: where y is far from zero,
+        subtracting that is exact.
+        """
+        level, known = 0.0, self.y if self.offset is None else self.y - self.offset
+        if design.intercept:
+            sample = np.sort(known[:: max(1, len(known) // 64)])
+            level = float(sample[len(sample) // 2])
+        return level - known, Layout.of(design, level=level)
+
+
+class SquaredError(Residual):
     """Least squares: ½ Σ weight·(Xw + offset - y)².
 
     Parameters
@@ -31,12 +54,6 @@ class SquaredError(Loss):
         A known part of each prediction.
     """
 
-    def _target(self, y: ArrayLike) -> Floats:
-        target = super()._target(y)
-        if 0 < max(target.max(), -target.min()) < SMALLEST:
-            raise InputError(f"y's entries are all below {SMALLEST:g}. Rescale it.")
-        return target
-
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
         offset, layout = self._residual_form(design)
         return LeastSquares.of(design, offset, self.weights), layout
@@ -45,16 +62,8 @@ class SquaredError(Loss):
         return f"½ {self._sum()}({self._prediction(intercept)} - y)²"
 
 
-class Logistic(Loss):
-    """Logistic regression: Σ weight·log(1 + exp(-s·(Xw + offset))), with s the label's sign.
-
-    Parameters
-    ----------
-    X, weights, offset
-        As for `SquaredError`.
-    y : array_like
-        Labels 0 and 1, -1 and 1, or booleans. Both classes must occur.
-    """
+class Classifier(Loss):
+    """A loss on two classes, whose y is each label's sign."""
 
     def _target(self, y: ArrayLike) -> Floats:
         labels = super()._target(y)
@@ -73,6 +82,18 @@ class Logistic(Loss):
     @property
     def strata(self) -> Floats:
         return self.y
+
+
+class Logistic(Classifier):
+    """Logistic regression: Σ weight·log(1 + exp(-s·(Xw + offset))), with s the label's sign.
+
+    Parameters
+    ----------
+    X, weights, offset
+        As for `SquaredError`.
+    y : array_like
+        Labels 0 and 1, -1 and 1, or booleans. Both classes must occur.
+    """
 
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
         successes, failures = (self._mean(side) for side in (self.y > 0, self.y < 0))
@@ -112,3 +133,65 @@ class Poisson(Loss):
     def formula(self, intercept: bool) -> str:
         eta = self._prediction(intercept)
         return f"{self._sum()}(exp({eta}) - y·({eta}))"
+
+
+class NegativeBinomial(Poisson):
+    """The negative binomial model of known θ, whose variance is μ + μ²/θ: half its deviance."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: ArrayLike,
+        theta: float,
+        *,
+        weights: ArrayLike | None,
+        offset: ArrayLike | None,
+    ) -> None:
+        super().__init__(X, y, weights=weights, offset=offset)
+        self.theta = theta
+
+    def _row_loss(self) -> RowLoss:
+        return PoissonLoss() if math.isinf(self.theta) else NegativeBinomialLoss(self.theta)
+
+    def formula(self, intercept: bool) -> str:
+        return f"½ negative binomial deviance({self._prediction(intercept)}; θ = {self.theta:g})"
+
+
+class Huber(Residual):
+    """Huber's loss: Σ weight·(½r² if |r| ≤ delta, else delta·(|r| - ½delta)), r = Xw + offset - y.
+
+    Parameters
+    ----------
+    X, y, weights, offset
+        As for `SquaredError`.
+    delta : float or array_like
+        Where the loss turns from a square to a line, in y's units: one for all rows or one for each.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: ArrayLike,
+        delta: ArrayLike = 1.0,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(X, y, weights=weights, offset=offset)
+        if np.ndim(delta) == 0:
+            delta = np.full(len(self.y), number(delta, "delta", positive=True))
+        self.delta = non_negative(delta, "delta", len(self.y))
+
+    def rows(self, rows: Indices) -> Self:
+        part = super().rows(rows)
+        part.delta = self.delta[rows]
+        return part
+
+    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+        offset, layout = self._residual_form(design)
+        loss = CappedSquare(min(float(self.delta.max()), float(np.abs(offset).mean())) or 1.0)
+        function = RowSum(loss, np.column_stack([-self.delta, self.delta]), self.weights)
+        return SmoothLoss(function, design, offset), layout
+
+    def formula(self, intercept: bool) -> str:
+        return f"{self._sum()} huber({self._prediction(intercept)} - y)"

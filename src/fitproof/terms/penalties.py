@@ -1,60 +1,167 @@
-"""Penalties on the coefficients. None touches the intercept."""
+"""Convex penalties on the coefficients. None touches the intercept."""
 
-from abc import abstractmethod
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, non_negative, vector
+from fitproof.arrays import Floats, label_codes, non_negative, vector
+from fitproof.errors import InputError
+from fitproof.operators.convert import as_matrix
+from fitproof.operators.design import Design
+from fitproof.operators.gradient import Gradient
+from fitproof.operators.matrix import Matrix
+from fitproof.operators.sparse import Identity
+from fitproof.operators.transforms import DifferenceMatrix, Transform, transform_matrix
+from fitproof.terms.convex import GroupNorm, Piecewise
+from fitproof.terms.functions import RowSum
+from fitproof.terms.program import Piece
+from fitproof.terms.row_losses import HalfSquare
 from fitproof.terms.separable import Separable
-from fitproof.terms.term import Term
+from fitproof.terms.term import Penalty, Shape, refuse_class
 
 
-class SeparablePenalty(Term):
-    """A penalty that adds up over the coefficients, with a factor for each."""
+class Transformed(Penalty):
+    """A penalty on `transform @ w`, or on w itself."""
 
-    def __init__(self, factors: ArrayLike | None = None) -> None:
+    def __init__(self, *, transform: Any = None) -> None:
+        refuse_class(transform, "transform")
+        if transform is not None and not isinstance(transform, Transform):
+            transform = as_matrix(transform, "transform")
+        self.transform = transform
+        if isinstance(transform, Matrix):
+            self.shape = (transform.shape[1],)
+
+    @property
+    def _argument(self) -> str:
+        if isinstance(self.transform, Transform):
+            return f"{self.transform!r}·w"
+        return "w" if self.transform is None else "Tw"
+
+
+class Factored(Transformed):
+    """A penalty that adds up over entries, with a factor for each."""
+
+    def __init__(self, factors: ArrayLike | None = None, *, transform: Any = None) -> None:
+        super().__init__(transform=transform)
+        if factors is not None and np.isscalar(factors):
+            raise InputError(
+                f"{self!r}'s factors are one for each column. For a weight, write {factors!r} * {self!r}()."
+            )
         name = f"{self!r}'s factors"
         self.factors = None if factors is None else non_negative(factors, name, unit="column")
+        if self.factors is not None and transform is None:
+            self.shape = self.factors.shape
 
     def _factors(self, size: int) -> Floats:
         if self.factors is None:
             return np.ones(size)
-        return vector(self.factors, f"{self!r}'s factors", size, unit="column")
-
-    @abstractmethod
-    def separable(self, size: int) -> Separable:
-        """The penalty on `size` coefficients."""
+        unit = "column" if self.transform is None else "transformed value"
+        return vector(self.factors, f"{self!r}'s factors", size, unit)
 
 
-class L1(SeparablePenalty):
+class L1(Factored):
     """The lasso penalty Σ factor·|w|, which sets coefficients exactly to zero.
 
     Parameters
     ----------
     factors : array_like, optional
         One for each coefficient; ones by default. A factor of 0 leaves its coefficient free.
+    transform : matrix, LinearOperator, Difference, Wavelet or Kronecker, optional
+        Penalise `transform @ w` in place of w.
     """
 
-    def separable(self, size: int) -> Separable:
-        return replace(Separable.none(size), l1=self._factors(size))
+    def separable(self, shape: Shape) -> Separable | None:
+        size = int(np.prod(shape))
+        return (
+            None
+            if self.transform is not None
+            else replace(Separable.none(size), l1=self._factors(size))
+        )
+
+    def piece(self, shape: Shape) -> Piece:
+        matrix = transform_matrix(self.transform, shape)
+        factors = self._factors(matrix.shape[0])
+        return Piece(Piecewise(-factors, factors), Design.of(matrix))
 
     def formula(self, intercept: bool) -> str:
-        return "‖w‖₁" if self.factors is None else "Σ factor·|w|"
+        return f"‖{self._argument}‖₁" if self.factors is None else f"Σ factor·|{self._argument}|"
 
 
-class SquaredL2(SeparablePenalty):
-    """The ridge penalty ‖w‖², or Σ factor·w². It has no ½.
+class SquaredL2(Factored):
+    """The ridge penalty ‖w‖², or Σ factor·w². It has no ½. Its parameters are those of `L1`."""
+
+    def separable(self, shape: Shape) -> Separable | None:
+        size = int(np.prod(shape))
+        return (
+            None
+            if self.transform is not None
+            else replace(Separable.none(size), l2=2 * self._factors(size))
+        )
+
+    def piece(self, shape: Shape) -> Piece:
+        matrix = transform_matrix(self.transform, shape)
+        factors = self._factors(matrix.shape[0])
+        if not factors.all():
+            matrix, factors = matrix.rows(np.flatnonzero(factors)), factors[factors > 0]
+        return Piece(RowSum(HalfSquare(), 0 * factors, 2 * factors), Design.of(matrix))
+
+    def formula(self, intercept: bool) -> str:
+        return f"‖{self._argument}‖²" if self.factors is None else f"Σ factor·({self._argument})²"
+
+
+class L2(Transformed):
+    """The Euclidean norm ‖w‖, not squared. `transform` is as for `L1`."""
+
+    def piece(self, shape: Shape) -> Piece:
+        matrix = transform_matrix(self.transform, shape)
+        return Piece(GroupNorm(np.zeros(matrix.shape[0], np.intp), np.ones(1)), Design.of(matrix))
+
+    def formula(self, intercept: bool) -> str:
+        return f"‖{self._argument}‖"
+
+
+class GroupL2(Penalty):
+    """The group lasso Σ √size·‖w of the group‖, which sets whole groups exactly to zero.
 
     Parameters
     ----------
-    factors : array_like, optional
-        One for each coefficient; ones by default. A factor of 0 leaves its coefficient free.
+    groups : array_like
+        One label for each coefficient.
     """
 
-    def separable(self, size: int) -> Separable:
-        return replace(Separable.none(size), l2=2 * self._factors(size))
+    def __init__(self, groups: ArrayLike) -> None:
+        self.groups = label_codes(np.ravel(groups), "groups", None, "column")
+        self.shape = np.shape(groups)
+
+    def piece(self, shape: Shape) -> Piece:
+        size = len(vector(self.groups, "groups", int(np.prod(shape)), "column"))
+        return Piece(
+            GroupNorm(self.groups, np.sqrt(np.bincount(self.groups))), Design.of(Identity(size))
+        )
 
     def formula(self, intercept: bool) -> str:
-        return "‖w‖²" if self.factors is None else "Σ factor·w²"
+        return "Σ √size·‖w_group‖"
+
+
+class TV(Penalty):
+    """Total variation: Σ |diff(w)| for a vector, and Σ √(down² + across²) for an image.
+
+    Differences are forward, and zero at the last row and column. An image's channels, on its last axis,
+    share one square root.
+    """
+
+    def piece(self, shape: Shape) -> Piece:
+        if len(shape) == 1:
+            ones = np.ones(max(shape[0] - 1, 0))
+            return Piece(Piecewise(-ones, ones), Design.of(DifferenceMatrix(shape, 1)))
+        if len(shape) not in (2, 3):
+            raise InputError(f"TV takes a vector or an image, not an array of shape {shape}.")
+        gradient = Gradient(shape)
+        return Piece(
+            GroupNorm(gradient.pixels(), np.ones(shape[0] * shape[1])), Design.of(gradient)
+        )
+
+    def formula(self, intercept: bool) -> str:
+        return "TV(w)"

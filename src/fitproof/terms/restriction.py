@@ -5,11 +5,13 @@ import numpy as np
 from fitproof.arrays import Floats, Indices
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.terms.smooth import Point, SmoothLoss
+from fitproof.terms.smooth import Point, Prediction, SmoothLoss
+from fitproof.threads import own_threads, split, sum_threads
 
 # A copy of more than this share of dense data would cost more memory than it saves time.
 _LARGEST_SHARE = 0.4
 _ALWAYS_WHOLE = 64
+_SINGLE_READ_ENTRIES = 1 << 19
 
 
 class Restriction:
@@ -70,10 +72,42 @@ class Restriction:
     def _reserve(self, width: int) -> Floats:
         n, capacity = self._copy.shape
         if width > capacity:
-            larger = np.empty((n, width + width // 4 + 8))
+            larger = np.empty(
+                (n, max(width + width // 4, min(2 * width + 8, self.whole.size // 10)))
+            )
             larger[:, :capacity] = self._copy
             self._copy = larger
         return self._copy[:, :width]
+
+    def step(self, point: Point, theta: Floats) -> Point:
+        """Evaluate a point near a known one, where possible with one read of the columns.
+
+        The predictions are exact. The gradient is off by the square of a short step, which does not
+        slow the solve, and is never lifted to the certificate.
+        """
+        loss, first = self.loss, self._first
+        if self._copy.size < _SINGLE_READ_ENTRIES or not loss.is_rowwise:
+            return loss.evaluate(theta)
+        from fitproof.kernels.products import push_and_pull
+
+        step, n = theta - point.theta, len(self._copy)
+        move, slopes = np.full(n, step[:first].sum()), point.prediction.slope
+        bends = np.array(loss.function.curvature(point.eta).diagonal(n))
+
+        def of_share(rows: slice) -> Floats:
+            part = np.zeros(len(step) - first)
+            push_and_pull(
+                part, move[rows], self._copy[rows], step[first:], slopes[rows], bends[rows]
+            )
+            return part
+
+        with own_threads() as count:
+            gradient = sum_threads(of_share, split(n, count))
+        moved, eta = loss.at(theta), point.eta + move
+        moved.prediction = Prediction(eta, *loss.function.evaluate(eta))
+        if loss.is_quadratic or np.abs(move).max() < 0.1 * loss.function.unit:
+            moved.gradient = loss.design.pad(gradient, (slopes + bends * move).sum())
+        return moved
 
     def lift(self, point: Point) -> Point:
         """The same point of the whole loss."""

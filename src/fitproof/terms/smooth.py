@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, Rows, norm
+from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, norm
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
+from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.terms.functions import RowSum, SmoothFunction
 from fitproof.threads import split, sum_threads
+
+if TYPE_CHECKING:
+    from fitproof.terms.program import Dual
 
 # Both products with a block of this many entries cost one read of memory.
 _FUSED_ENTRIES = 1 << 19
@@ -29,7 +34,7 @@ class Prediction:
 class Point:
     """Coefficients θ, with what the loss's own operators say about them, each computed once.
 
-    A solver chooses θ and nothing else, so the certificate can share its work without trusting it.
+    A solver chooses only θ and the duals, so the certificate can share its work without trusting it.
 
     Attributes
     ----------
@@ -37,12 +42,15 @@ class Point:
         A last correction to θ, below θ's rounding.
     hessian
         The loss's Hessian at some point nearby, if one has been formed.
+    duals
+        What the solver offers for each of the program's pieces. The certificate repairs them.
     """
 
     def __init__(self, loss: "SmoothLoss", theta: Floats) -> None:
         self.loss, self.theta = loss, theta
         self.tail: Floats | None = None
         self.hessian: Hessian | None = None
+        self.duals: Sequence[Dual] | None = None
 
     @lazy
     def prediction(self) -> Prediction:
@@ -79,7 +87,6 @@ class SmoothLoss:
         return type(self)(self.function, design, self.offset)
 
     def rows(self, rows: Rows) -> "SmoothLoss":
-        assert isinstance(self.function, RowSum)
         offset = None if self.offset is None else self.offset[rows]
         return type(self)(self.function.rows(rows), self.design.rows(rows), offset)
 
@@ -93,6 +100,9 @@ class SmoothLoss:
 
     def at(self, theta: Floats) -> Point:
         return Point(self, theta)
+
+    def value_at(self, theta: Floats) -> float:
+        return self.at(theta).value
 
     def predict(self, theta: Floats) -> Prediction:
         eta = self.design.apply(theta)
@@ -135,6 +145,9 @@ class SmoothLoss:
             slopes = np.array([point.prediction.slope for point in missing])
             for point, gradient in zip(missing, self.design.adjoint(slopes), strict=True):
                 point.gradient = gradient
+            # The last two outlive their batch, and must not keep all of it in memory.
+            for point in missing[-2:]:
+                point.gradient = point.gradient.copy()
 
     def hessian(self, point: Point, columns: Indices | None = None) -> Hessian:
         design = self.design if columns is None else self.design.columns(columns)
@@ -148,6 +161,15 @@ class SmoothLoss:
     def norms(self) -> Floats:
         """The length of each column, under the rows' weights."""
         return np.sqrt(self.design.squared_norms(self.function.weights))
+
+    @property
+    def uncentred_norms(self) -> Floats:
+        return self.design.uncentred(self.norms, self._total_weight)
+
+    @lazy
+    def blank(self) -> Mask:
+        """The columns that centring has left with nothing but rounding."""
+        return np.asarray(self.norms <= DATA_ROUNDING * self.uncentred_norms)
 
     def dual_norm(self, u: Floats) -> float:
         """The norm of u for which |Zᵀu| ≤ norms·‖u‖."""
@@ -166,7 +188,7 @@ class SmoothLoss:
 
     def rounding(self, point: Point) -> float:
         """How far above its least value f can be left by rounding θ and η."""
-        size = self.design.uncentred(self.norms) @ np.abs(point.theta)
+        size = self.uncentred_norms @ np.abs(point.theta)
         if self.offset is not None:
             size += np.sqrt(self.offset @ Diagonal(self.function.weights).times(self.offset))
         size += 0 if self.is_quadratic else self.function.unit * self._total_weight**0.5

@@ -7,21 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats
-from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
 from fitproof.terms.loss import Loss
+from fitproof.terms.losses import Logistic, Poisson, SquaredError
 
 
-def stack_losses(losses: Sequence[tuple[float, Loss]]) -> Loss:
-    """Stack the rows of weighted losses of one kind. They share the intercept."""
+def stack_losses(losses: Sequence[tuple[float, Loss]]) -> list[tuple[float, Loss]]:
+    """Stack the rows of smooth losses that are all of one kind, so that the fastest solvers apply."""
+    kinds = {(type(loss), loss.matrix.shape[1], loss.matrix.is_explicit) for _, loss in losses}
+    if len(losses) < 2 or len(kinds) > 1:
+        return list(losses)
     first = losses[0][1]
-    for _, loss in losses:
-        if type(loss) is not type(first) or not loss.is_rowwise:
-            raise InputError(f"No solver takes {first!r} + {loss!r}. Use one kind of loss.")
-        if np.prod(loss.shape) != np.prod(first.shape):
-            raise InputError(
-                f"The losses disagree on the unknown's shape: {first.shape} and {loss.shape}."
-            )
+    if type(first) not in (SquaredError, Logistic, Poisson) or not first.matrix.is_explicit:
+        return list(losses)
     matrices = [loss.matrix for _, loss in losses]
     if any(matrix.is_sparse for matrix in matrices):
         X = sparse.vstack([matrix.compressed() for matrix in matrices])
@@ -32,7 +30,7 @@ def stack_losses(losses: Sequence[tuple[float, Loss]]) -> Loss:
     stacked.y = np.concatenate([loss.y for _, loss in losses])
     stacked.weights = np.concatenate([w * _filled(loss.weights, loss, 1.0) for w, loss in losses])
     stacked.offset = np.concatenate([_filled(loss.offset, loss, 0.0) for _, loss in losses])
-    return stacked
+    return [(1.0, stacked)]
 
 
 def _filled(values: Floats | None, loss: Loss, default: float) -> Floats:

@@ -1,14 +1,22 @@
-"""Terms, and their weighted sums."""
+"""Terms, their weighted sums, and constraints."""
 
+import math
 from abc import ABC, abstractmethod
+from numbers import Real
 from typing import Any
 
-from fitproof.arrays import number
+import numpy as np
+
+from fitproof.arrays import LARGEST, number
 from fitproof.errors import InputError
+from fitproof.terms.program import Piece
+from fitproof.terms.separable import Separable
+
+Shape = tuple[int, ...]
 
 
 class Objective:
-    """A flat sum of `weight * term`, made with `+`, `*` and `/`."""
+    """A flat sum of `weight * term`, made with `+`, `-`, `*` and `/`."""
 
     # Makes a NumPy number on the left defer to __rmul__.
     __array_ufunc__ = None
@@ -27,14 +35,34 @@ class Objective:
 
     __radd__ = __add__
 
+    def __neg__(self) -> "Objective":
+        return self * -1
+
+    def __sub__(self, other: Any) -> "Objective":
+        return self + -as_objective(other, "What is taken from a term")
+
     def __mul__(self, factor: float) -> "Objective":
-        factor = number(factor, f"The weight of {self!r}")
-        return Objective(tuple((factor * weight, term) for weight, term in self.parts))
+        may_flip = all(term.takes_negative_weight for _, term in self.parts)
+        flips = may_flip and isinstance(factor, Real) and factor < 0
+        size = number(-factor if flips else factor, f"The weight of {self!r}")
+        if size > LARGEST:
+            raise InputError(f"The weight of {self!r} is {size:g}, past {LARGEST:g}. Rescale.")
+        return Objective(tuple(((-size if flips else size) * w, term) for w, term in self.parts))
 
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: float) -> "Objective":
         return self * (1 / number(divisor, f"The divisor of {self!r}", positive=True))
+
+    def __le__(self, limit: float) -> "Limit":
+        return Limit(self, limit)
+
+    def __ge__(self, limit: float) -> "Limit":
+        if not all(term.takes_negative_weight for _, term in self.parts):
+            raise InputError(
+                f"{self!r} >= {limit!r} is not convex. A term can be held only below a number."
+            )
+        return Limit(-self, -limit)
 
     def __repr__(self) -> str:
         return " + ".join(_weighted(weight, "*", repr(term)) for weight, term in self.parts)
@@ -46,7 +74,16 @@ class Objective:
 
 
 class Term(Objective, ABC):
-    """One loss or penalty: a sum with a single part."""
+    """One loss, penalty or cost: a sum with a single part.
+
+    Attributes
+    ----------
+    shape
+        The shape of the unknown, where this term fixes it.
+    """
+
+    shape: Shape | None = None
+    takes_negative_weight = False
 
     def __init__(self) -> None:
         pass
@@ -63,15 +100,66 @@ class Term(Objective, ABC):
         """The term in mathematical notation."""
 
 
+class Penalty(Term):
+    """A term on the coefficients alone."""
+
+    @abstractmethod
+    def piece(self, shape: Shape) -> Piece:
+        """The term as f(Aw + offset), on the flattened coefficients."""
+
+    def separable(self, shape: Shape) -> Separable | None:
+        """The term in the form that the fastest solvers take, if it has that form."""
+        return None
+
+
+class Constraint(ABC):
+    """A condition on the answer."""
+
+    shape: Shape | None = None
+
+    @abstractmethod
+    def formula(self, intercept: bool) -> str:
+        """The condition in mathematical notation."""
+
+    def __bool__(self) -> bool:
+        raise InputError(
+            f"{self!r} is a constraint, not a truth value. Write each side of a range apart."
+        )
+
+
+class Limit(Constraint):
+    """The constraint `weight * term <= limit`."""
+
+    def __init__(self, objective: Objective, limit: Any) -> None:
+        limit = limit.item() if isinstance(limit, np.ndarray) and limit.ndim == 0 else limit
+        if not isinstance(limit, Real) or math.isnan(limit):
+            raise InputError(f"{objective!r} can be held only below a number, not {limit!r}.")
+        if len(objective.parts) != 1 or objective.parts[0][0] == 0:
+            raise InputError(f"A limit applies to one term with a weight, not to {objective!r}.")
+        self.objective, self.limit = objective, float(limit)
+        self.weight, self.term = objective.parts[0]
+        self.shape = self.term.shape
+
+    def formula(self, intercept: bool) -> str:
+        return f"{self.objective.formula(intercept)} ≤ {self.limit:g}"
+
+    def __repr__(self) -> str:
+        return f"{self.objective!r} <= {self.limit:g}"
+
+
 def as_objective(value: Any, name: str) -> Objective:
     if isinstance(value, Objective):
         return value
-    if isinstance(value, type) and issubclass(value, Term):
-        raise InputError(f"{name} is the class {value.__name__}. Call it: {value.__name__}(...).")
+    refuse_class(value, name)
     raise InputError(
         f"{name} must be a loss or a penalty, such as SquaredError(X, y) + 0.5 * L1(), "
         f"not {type(value).__name__}. Constraints go in subject_to=[...]."
     )
+
+
+def refuse_class(value: Any, name: str) -> None:
+    if isinstance(value, type):
+        raise InputError(f"{name} is the class {value.__name__}. Call it: {value.__name__}(...).")
 
 
 def _weighted(weight: float, times: str, text: str) -> str:

@@ -7,9 +7,6 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.models.regression.sample import Sample
-from fitproof.operators.convert import as_matrix
-from fitproof.operators.curvature import Diagonal
-from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.terms.layout import Layout
 from fitproof.threads import own_threads
@@ -38,9 +35,7 @@ class Aliasing:
 
         The later column goes.
         """
-        if hessian is None:
-            design = Design.of(as_matrix(sample.X), sample.intercept, sample.weights)
-            hessian = Hessian(design, Diagonal(sample.weights))
+        hessian = hessian or sample.gram(sample.weights)
         with own_threads():
             triangle = hessian.triangle()
         if len(triangle.redundant) == 0:

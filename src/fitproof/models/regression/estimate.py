@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.models.regression.sample import Sample
+from fitproof.operators.hessian import Hessian
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.problem import Problem
 from fitproof.solve.solution import Solution
+from fitproof.terms.layout import Layout
 from fitproof.terms.loss import Loss
 from fitproof.terms.smooth import Point
 from fitproof.terms.term import Objective
@@ -29,7 +31,7 @@ class Estimate:
     Attributes
     ----------
     form
-        The last problem that the family solved.
+        The convex problem that the solution minimises; for a non-convex fit, the plain loss.
     """
 
     family: "Family"
@@ -44,20 +46,33 @@ class Estimate:
 
         A penalty is added to the mean loss; without one, no column may be redundant.
         """
-        forms: list[NormalForm] = []
-        start: Solution | None = None
+        latest: list[tuple[Loss, NormalForm, Solution]] = []
 
-        def solve(loss: Loss) -> Solution:
-            nonlocal start
+        def solve(loss: Loss, prior: Objective | None = None, /) -> Solution:
+            if penalty is not None:
+                loss = family.penalised_loss(sample) or loss
             loss.names = sample.names
             objective = loss if penalty is None else loss / loss.total_weight + penalty
-            problem = Problem(objective, intercept=sample.intercept)
-            forms[:], start = [problem.form], problem.solve(start=start)
-            return start
+            problem = Problem(
+                objective if prior is None else objective + prior, (), sample.intercept
+            )
+            latest[:] = [
+                (loss, problem.form, problem.solve(start=latest[0][2] if latest else None))
+            ]
+            return latest[0][2]
 
         with own_threads():
             fitted, solution = family.fit(sample, solve)
-        return cls(fitted, sample, solution, forms[0], penalty is not None)
+        if solution.certificate.stationarity is not None:
+            return cls.at(fitted, sample, solution)
+        return cls(fitted, sample, solution, latest[0][1], penalty is not None)
+
+    @classmethod
+    def at(cls, family: "Family", sample: Sample, solution: Solution) -> "Estimate":
+        """The family's plain loss at coefficients that were found some other way."""
+        loss = family.loss(sample)
+        loss.names = sample.names
+        return cls(family, sample, solution, Problem(loss, intercept=sample.intercept).form)
 
     @lazy
     def parameters(self) -> Floats:
@@ -74,8 +89,8 @@ class Estimate:
         return self.family.coefficient_names(columns)
 
     @property
-    def df_residual(self) -> int:
-        return self.sample.n - len(self.parameters)
+    def df_residual(self) -> float:
+        return self.family.degrees_of_freedom(self.sample, len(self.parameters))
 
     @lazy
     def point(self) -> Point:
@@ -85,9 +100,18 @@ class Estimate:
     @lazy
     def loss_value(self) -> float:
         """The loss without any penalty, measured from the saturated model."""
-        if self.penalised or self.form.loss.function.constant:
-            return self.point.value
-        return self.solution.objective
+        if (
+            self.form.loss.is_quadratic
+            and self.solution.solver == "least_squares"
+            and not self.form.penalty.has_l2
+        ):
+            return self.solution.objective / self.form.weight  # Its residuals were the more exact.
+        assert self.form.bound is not None
+        return (
+            self.point.value
+            if self.form.bound is self.form.loss
+            else self.form.bound.value_at(self.point.theta)
+        )
 
     @lazy
     def eta(self) -> Floats:
@@ -115,22 +139,36 @@ class Estimate:
     def bread(self) -> Floats:
         return self.family.bread(self)
 
+    @lazy
+    def leverage(self) -> Any:
+        return self.family.leverage(self)
+
     def inverse_hessian_root(self) -> Floats:
-        """B with BBᵀ the inverse of the loss's Hessian, over the intercepts and coefficients."""
+        """B with BBᵀ the inverse of the objective's Hessian, over the intercepts and coefficients."""
+        return self._inverse_root(self.form.loss.hessian(self.point), self.form.layout)
+
+    def inverse_gram_root(self, weights: Floats) -> Floats:
+        """B with BBᵀ = (XᵀWX)⁻¹, for X the design with its intercept."""
+        hessian = self.sample.gram(weights)
+        return self._inverse_root(hessian, Layout.of(hessian.design))
+
+    def spans(self, weights: Floats) -> bool:
+        """Whether the rows that have weight determine every coefficient."""
+        return not len(self.sample.gram(weights).triangle().redundant)
+
+    def _inverse_root(self, hessian: Hessian, layout: Layout) -> Floats:
         with own_threads():
-            triangle = self.form.loss.hessian(self.point).triangle()
+            triangle = hessian.triangle(self.form.penalty.l2)
         if len(triangle.redundant):
             names = ", ".join(self.form.names(triangle.redundant))
             raise InputError(f"The data hold no information on {names}. Leave it out of the model.")
-        return self.form.layout.changes_to_user(triangle.inverse_root())
+        return layout.changes_to_user(triangle.inverse_root())
 
     def null_loss_value(self) -> float:
         """The loss of the model with no columns, at this one's scale or shape."""
-        loss = self.family.loss(self.sample.columns([]))
-        if not self.sample.intercept:
-            return loss.bind(False)[0].at(np.empty(0)).value
-        problem = Problem(loss, intercept=True)
-        return Estimate(self.family, self.sample, problem.solve(), problem.form).loss_value
+        null = self.sample.columns([])
+        problem = Problem(self.family.loss(null), intercept=null.intercept)
+        return Estimate(self.family, null, problem.solve(), problem.form).loss_value
 
     def deviances(self) -> "Statistics":
         return {"deviance": 2 * self.loss_value, "null_deviance": 2 * self.null_loss_value()}

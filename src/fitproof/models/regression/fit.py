@@ -13,6 +13,7 @@ from fitproof.inference import wald
 from fitproof.inference.covariance import lengths
 from fitproof.models.regression.aliasing import Aliasing
 from fitproof.models.regression.estimate import Estimate
+from fitproof.models.regression.families import Ordinal
 from fitproof.models.regression.families.family import Family, Statistics
 from fitproof.models.regression.penalised import Penalty
 from fitproof.models.regression.prediction import predict
@@ -126,6 +127,14 @@ class Fit:
     def p_value(self) -> pd.Series:
         statistic = wald.ratio(self.parameters, self._errors)
         return self._series(wald.two_sided_p(statistic, self.df), "p_value")
+
+    @property
+    def thresholds(self) -> pd.Series | None:
+        """An ordinal model's cut points; None for other families."""
+        if not isinstance(self.family, Ordinal):
+            return None
+        values = self.parameters[len(self.names) :]
+        return pd.Series(values, list(self.family.ancillary()), name="threshold", copy=True)
 
     @property
     def covariance(self) -> pd.DataFrame:

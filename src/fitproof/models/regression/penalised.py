@@ -11,6 +11,7 @@ from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.sample import Sample
 from fitproof.solve.cross_validation import CrossValidation, cross_validate
+from fitproof.terms.loss import Loss
 from fitproof.terms.penalties import L1, SquaredL2
 from fitproof.terms.term import Objective
 
@@ -60,21 +61,28 @@ def fit_penalised(
 ) -> tuple[Estimate, Penalty, CrossValidation | None]:
     """Fit with the alpha that is given, or with the one that cross-validation chooses."""
 
-    def at(alpha: float) -> Estimate:
-        spread = family.loss(sample).spread()
-        return Estimate.of(family, sample, alpha * penalty.term(spread))
+    if not family.takes_penalty:
+        raise InputError(
+            f"This {family.name} fit has a prior or a non-convex loss, so it takes no penalty."
+        )
 
+    def loss_of(fitted: Family) -> Loss:
+        loss = fitted.penalised_loss(sample) or fitted.loss(sample)
+        loss.names = sample.names
+        return loss
+
+    spread = loss_of(family).spread()
     if penalty.chosen_by == "given":
-        return at(penalty.alpha), penalty, None
-    loss = family.loss(sample)
-    loss.names = sample.names
-    search = cross_validate(
-        loss / loss.total_weight,
-        penalty.term(),
-        cv=cv,
-        seed=seed,
-        intercept=sample.intercept,
-        standardize=True,
-    )
-    alpha = search.best if penalty.chosen_by == "cv" else search.one_se
-    return at(alpha), replace(penalty, alpha=alpha), search
+        return Estimate.of(family, sample, penalty.alpha * penalty.term(spread)), penalty, None
+    # A scale or shape comes first from the model with no columns, and then from the first choice.
+    pilot = Estimate.of(family, sample.columns([])).family
+    for _ in range(2):
+        loss = loss_of(pilot)
+        options = {"cv": cv, "seed": seed, "intercept": sample.intercept, "standardize": True}
+        search = cross_validate(loss / loss.total_weight, penalty.term(), **options)
+        alpha = search.best if penalty.chosen_by == "cv" else search.one_se
+        estimate = Estimate.of(family, sample, alpha * penalty.term(spread))
+        if estimate.family == pilot:
+            break
+        pilot = estimate.family
+    return estimate, replace(penalty, alpha=alpha), search

@@ -1,5 +1,6 @@
 """Fit a regression from a formula and a table."""
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -69,13 +70,16 @@ def regress(
     table = read_table(data, encoding=encoding, decimal=decimal)
     rows = model_data(formula, table, family.roles() | _given(weights=weights))
     family, sample = family.read(rows)
-    search = None
+    if family.absorbs_intercept:
+        sample = replace(sample, intercept=True)
+    if not (sample.names or sample.intercept):
+        raise InputError("The formula leaves neither a predictor nor an intercept to fit.")
+    search, aliasing = None, Aliasing.none(len(sample.names))
     if chosen is None:
-        aliasing = Aliasing.of(sample)
+        aliasing = Aliasing.of(sample) if family.drops_redundant else aliasing
         _require_enough_rows(sample, aliasing)
         estimate = Estimate.of(family, sample.columns(aliasing.kept))
     else:
-        aliasing = Aliasing.none(len(sample.names))
         estimate, chosen, search = fit_penalised(family, sample, chosen, cv, seed)
     return Fit.of(
         estimate,

@@ -7,6 +7,11 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.lazy import lazy
+from fitproof.operators.convert import as_matrix
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
+from fitproof.solve.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +47,17 @@ class Sample:
     def design(self) -> Floats:
         """X, after a column of ones if there is an intercept."""
         return np.column_stack([np.ones((self.n, int(self.intercept))), self.X])
+
+    def gram(self, weights: Floats | None) -> Hessian:
+        """XᵀWX, on the centred design."""
+        return Hessian(
+            Design.of(as_matrix(self.X), self.intercept, self.weights), Diagonal(weights)
+        )
+
+    def predictor(self, solution: Solution) -> Floats:
+        """Xw + intercept + offset, for a solution with one equation."""
+        eta = self.X @ solution.x + solution.intercept
+        return np.asarray(eta if self.offset is None else eta + self.offset)
 
     def columns(self, columns: Any) -> "Sample":
         columns = np.asarray(columns, np.intp)

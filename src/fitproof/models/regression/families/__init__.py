@@ -1,14 +1,51 @@
 """The families of `regress`. Pass one by its name, or as an object where it has options."""
 
 from fitproof.errors import InputError
+from fitproof.models.regression.families.bayesian import Bayesian
 from fitproof.models.regression.families.binomial import Binomial
-from fitproof.models.regression.families.counts import Poisson
+from fitproof.models.regression.families.classes import Multinomial, Ordinal
+from fitproof.models.regression.families.counts import NegativeBinomial, Poisson
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.families.gaussian import Gaussian
+from fitproof.models.regression.families.quantiles import LAD, Minimax, Quantile
+from fitproof.models.regression.families.robust import MM, Huber
+from fitproof.models.regression.families.survival import Cox, Weibull
 
-__all__ = ["Binomial", "Family", "Gaussian", "Poisson"]
+__all__ = [
+    "LAD",
+    "MM",
+    "Bayesian",
+    "Binomial",
+    "Cox",
+    "Family",
+    "Gaussian",
+    "Huber",
+    "Minimax",
+    "Multinomial",
+    "NegativeBinomial",
+    "Ordinal",
+    "Poisson",
+    "Quantile",
+    "Weibull",
+]
 
-BY_NAME: dict[str, type[Family]] = {kind.name: kind for kind in (Gaussian, Binomial, Poisson)}
+_KINDS = (
+    Gaussian,
+    Binomial,
+    Multinomial,
+    Ordinal,
+    Poisson,
+    NegativeBinomial,
+    Cox,
+    Weibull,
+    Huber,
+    MM,
+    Quantile,
+    LAD,
+    Minimax,
+    Bayesian,
+)
+BY_NAME: dict[str, type[Family]] = {kind.name: kind for kind in _KINDS}
 
 
 def as_family(family: object) -> Family:

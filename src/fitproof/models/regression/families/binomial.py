@@ -6,17 +6,20 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, norm
 from fitproof.errors import InputError
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import (
     Family,
+    Solve,
     Statistics,
     codes_of,
     levels_of,
     sample_of,
 )
 from fitproof.models.regression.sample import Sample
+from fitproof.models.regression.settle import as_local, settle
+from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.tables.table import listed, shown
 from fitproof.terms.loss import Loss
@@ -28,12 +31,19 @@ class Binomial(Family):
     """Logistic regression: logit P(success) = Xβ. A weight counts its row that many times.
 
     The response is 0/1, ±1, truth values, or two words, of which the later is the success.
+
+    Parameters
+    ----------
+    firth : bool
+        Add ½·log det(information) to the log-likelihood. That removes most of the bias of a small
+        sample, and gives finite estimates under separation. Errors are Wald's.
     """
 
     name = "binomial"
     title = "Logistic regression"
     ratio_name = "odds_ratio"
 
+    firth: bool = False
     levels: tuple[str, ...] = field(default=(), kw_only=True)
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
@@ -59,6 +69,35 @@ class Binomial(Family):
     def loss(self, sample: Sample) -> Loss:
         return Logistic(sample.X, sample.y, weights=sample.weights, offset=sample.offset)
 
+    @property
+    def takes_penalty(self) -> bool:  # type: ignore[override]
+        return not self.firth
+
+    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
+        if not self.firth:
+            return super().fit(sample, solve)
+        # Firth's fit is the plain one after adding h/2 of a success and of a failure to each row.
+        both = replace(
+            sample.rows(np.tile(np.arange(sample.n), 2)), y=np.repeat([0.0, 1.0], sample.n)
+        )
+        seen = np.concatenate([1 - sample.y, sample.y]) * both.w
+
+        def update(log_leverage: Floats) -> tuple[Floats, Solution]:
+            added = np.tile(np.exp(log_leverage), 2) / 2
+            solution = solve(self.loss(replace(both, weights=seen + added)))
+            leverage = Estimate.at(self, sample, solution).leverage
+            return np.log(np.maximum(leverage, 1e-8 / sample.n)), solution
+
+        width = len(sample.names) + sample.intercept
+        solution = settle(update, np.full(sample.n, np.log(width / sample.n)))[1]
+        estimate = Estimate.at(self, sample, solution)
+        slopes = estimate.point.prediction.slope - estimate.leverage * (0.5 - estimate.fitted)
+        stationarity = norm(slopes @ (sample.design() @ estimate.bread))
+        return self, as_local(solution, -self._penalised_log_likelihood(estimate), stationarity)
+
+    def _penalised_log_likelihood(self, estimate: Estimate) -> float:
+        return estimate.log_likelihood - float(np.log(np.abs(estimate.bread.diagonal())).sum())
+
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         return np.asarray(expit(eta))
 
@@ -66,10 +105,14 @@ class Binomial(Family):
         return [f"logit P({response} = {self.levels[1]})"]
 
     def describe(self) -> list[str]:
-        return [f"Success is {shown(self.levels[1])}, against {shown(self.levels[0])}."]
+        success = f"Success is {shown(self.levels[1])}, against {shown(self.levels[0])}."
+        return [success] + ["The likelihood carries Firth's penalty."] * self.firth
 
     def log_likelihood(self, estimate: Estimate) -> float:
         return -estimate.loss_value
 
     def statistics(self, estimate: Estimate) -> Statistics:
-        return estimate.deviances()
+        if not self.firth:
+            return estimate.deviances()
+        penalised = self._penalised_log_likelihood(estimate)
+        return estimate.deviances() | {"penalized_log_likelihood": penalised}

@@ -1,15 +1,18 @@
 """Regression for counts."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import betaln, digamma, gammaln, polygamma, xlogy
 
 from fitproof.arrays import Floats
 from fitproof.models.regression.estimate import Estimate
-from fitproof.models.regression.families.family import Family, Statistics, refuse_rows
+from fitproof.models.regression.families.family import Family, Solve, Statistics, refuse_rows
 from fitproof.models.regression.sample import Sample
+from fitproof.models.regression.settle import settle
+from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.terms import losses
 from fitproof.terms.loss import Loss
@@ -60,3 +63,99 @@ class Poisson(Family):
 
     def statistics(self, estimate: Estimate) -> Statistics:
         return estimate.deviances()
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """Counts of variance μ + μ²/θ, with log μ = Xβ + log exposure and θ by maximum likelihood.
+
+    Errors come from the expected information at that θ, and AIC counts θ. Where the counts vary no more
+    than Poisson's, θ is infinite and the fit is Poisson's.
+
+    Parameters
+    ----------
+    exposure : str, optional
+        As for `Poisson`.
+    """
+
+    name = "negative_binomial"
+    title = "Negative binomial regression"
+
+    theta: float = field(default=math.inf, kw_only=True)
+
+    def loss(self, sample: Sample) -> Loss:
+        options = {"weights": sample.weights, "offset": sample.offset}
+        return losses.NegativeBinomial(sample.X, sample.y, self.theta, **options)
+
+    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
+        # The state is log(variance / mean) at the mean count, which is zero for Poisson's model.
+        typical = float(np.average(sample.y, weights=sample.weights)) or 1.0
+
+        def at(state: Floats) -> Self:
+            return replace(self, theta=typical / math.expm1(state[0]) if state[0] > 0 else math.inf)
+
+        def update(state: Floats) -> tuple[Floats, Solution]:
+            solution = solve(at(state).loss(sample))
+            mean = np.exp(sample.predictor(solution))
+            return np.log1p([typical / _best_theta(sample, mean)]), solution
+
+        state, solution = settle(update, np.zeros(1))
+        return at(state), solution
+
+    def describe(self) -> list[str]:
+        if math.isinf(self.theta):
+            return [
+                "The counts vary no more than Poisson's, so theta is infinite: this is the Poisson fit."
+            ]
+        return ["The variance is μ + μ²/theta. Errors and the verdict hold theta at its estimate."]
+
+    def log_likelihood(self, estimate: Estimate) -> float:
+        if math.isinf(self.theta):
+            return super().log_likelihood(estimate)
+        y, mean, theta = estimate.sample.y, estimate.fitted, self.theta
+        ways = -betaln(y + 1, theta) - np.log(y + theta)
+        chances = xlogy(y, mean / (mean + theta)) - theta * np.log1p(mean / theta)
+        return float(estimate.sample.w @ (ways + chances))
+
+    def parameter_count(self, estimate: Estimate) -> int:
+        return len(estimate.parameters) + 1
+
+    def statistics(self, estimate: Estimate) -> Statistics:
+        y, mean, theta = estimate.sample.y, estimate.fitted, self.theta
+        found = estimate.deviances() | {"theta": theta}
+        if math.isfinite(theta) and not estimate.penalised:
+            bends = polygamma(1, theta) - polygamma(1, y + theta) - mean / theta / (mean + theta)
+            information = float(estimate.sample.w @ (bends - (y - mean) / (mean + theta) ** 2))
+            found["theta_std_error"] = information**-0.5 if information > 0 else math.nan
+        return found
+
+    def working_weights(self, estimate: Estimate) -> Floats:
+        return estimate.sample.w * estimate.fitted / (1 + estimate.fitted / self.theta)
+
+    def bread(self, estimate: Estimate) -> Floats:
+        return estimate.inverse_gram_root(self.working_weights(estimate))
+
+
+def _best_theta(sample: Sample, mean: Floats) -> float:
+    """The θ of greatest likelihood at these means."""
+    from scipy.optimize import brentq
+
+    y, w = sample.y, sample.w
+
+    def score(log_theta: float) -> float:
+        theta = math.exp(log_theta)
+        gain = _digamma_excess(theta) - _digamma_excess(y + theta)
+        ratio = (y - mean) / (mean + theta)
+        return float(w @ (np.log1p(ratio) - ratio - gain)) * theta**2
+
+    least, most = math.log(1e-10), math.log(1e7 * max(mean.max(), 1.0))
+    if score(most) >= 0:
+        return math.inf
+    return math.exp(least if score(least) <= 0 else brentq(score, least, most, xtol=1e-13))
+
+
+def _digamma_excess(x: Any) -> Any:
+    """ψ(x) - log x, by its series where the difference would cancel."""
+    square = 1 / np.square(x)
+    series = -0.5 / x - square * (1 / 12 - square * (1 / 120 - square / 252))
+    return np.where(x > 60, series, digamma(x) - np.log(x))

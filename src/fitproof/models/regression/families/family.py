@@ -1,9 +1,8 @@
 """What a family supplies. The estimation, inference and prediction around it are shared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,18 @@ from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.tables.table import listed, shown
 from fitproof.terms.loss import Loss
+from fitproof.terms.term import Objective
 
 if TYPE_CHECKING:
     from fitproof.models.regression.estimate import Estimate
 
-Solve = Callable[[Loss], Solution]
+
+class Solve(Protocol):
+    """Minimises a loss, with any prior of the family's own and any penalty of the user's."""
+
+    def __call__(self, loss: Loss, prior: Objective | None = None, /) -> Solution: ...
+
+
 Statistics = dict[str, float]
 
 
@@ -37,6 +43,8 @@ class Family(ABC):
     # Whether tests use Student's t with the residual degrees of freedom.
     uses_t: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True
+    takes_penalty: ClassVar[bool] = True
+    drops_redundant: ClassVar[bool] = True
     # Whether thresholds or a baseline do the intercept's work, so that none is reported.
     absorbs_intercept: ClassVar[bool] = False
     covariances: ClassVar[tuple[str, ...]] = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
@@ -52,6 +60,10 @@ class Family(ABC):
     @abstractmethod
     def loss(self, sample: Sample) -> Loss:
         """The engine's term for these rows."""
+
+    def penalised_loss(self, sample: Sample) -> Loss | None:
+        """The term to put under a penalty, where it is another."""
+        return None
 
     def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
         """Solve for the coefficients. Gives the family with anything else that it has estimated."""
@@ -91,6 +103,12 @@ class Family(ABC):
         """The number of estimated parameters, for AIC and BIC."""
         return len(estimate.parameters)
 
+    def degrees_of_freedom(self, sample: Sample, parameters: int) -> float:
+        return sample.n - parameters
+
+    def residuals(self, estimate: "Estimate") -> Floats:
+        return estimate.sample.y - estimate.fitted
+
     def information_size(self, sample: Sample) -> float:
         """The n of BIC."""
         return sample.n
@@ -107,12 +125,14 @@ class Family(ABC):
         """Each row's gradient of the loss with respect to the parameters."""
         return estimate.sample.design() * estimate.point.prediction.slope[:, None]
 
+    def working_weights(self, estimate: "Estimate") -> Floats:
+        """Each row's weight in the information matrix."""
+        return estimate.form.loss.function.curvature(estimate.point.eta).diagonal(estimate.sample.n)
+
     def leverage(self, estimate: "Estimate") -> Floats | None:
         """The diagonal of the hat matrix, where the family has one."""
-        bends = estimate.form.loss.function.curvature(estimate.point.eta).diagonal(
-            estimate.sample.n
-        )
-        return np.asarray(bends * ((estimate.sample.design() @ estimate.bread) ** 2).sum(axis=1))
+        reach = ((estimate.sample.design() @ estimate.bread) ** 2).sum(axis=1)
+        return np.asarray(self.working_weights(estimate) * reach)
 
 
 def sample_of(data: ModelData, y: Floats) -> Sample:

@@ -1,0 +1,142 @@
+"""Quantile, least-absolute-deviation and minimax regression: linear programs, solved exactly."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.inference.covariance import sandwich
+from fitproof.models.regression.estimate import Estimate
+from fitproof.models.regression.families.family import Family, Statistics
+from fitproof.models.regression.sample import Sample
+from fitproof.terms import piecewise_losses
+from fitproof.terms.loss import Loss
+
+
+@dataclass(frozen=True)
+class Quantile(Family):
+    """The conditional quantile: minimise Σ weight·max(q·r, (q - 1)·r), for r = y - Xβ.
+
+    Errors are a sandwich around each row's density at the quantile, with Hall and Sheather's bandwidth.
+
+    Parameters
+    ----------
+    quantile : float
+        Between 0 and 1.
+    errors : {"nid", "ker"}
+        Estimate the densities from fits at two nearby quantiles, or with Powell's kernel. The kernel
+        also serves where tied responses make the two fits meet.
+    """
+
+    name = "quantile"
+    title = "Quantile regression"
+    uses_t = True
+    has_likelihood = False
+    covariances = ("classical", "cluster")
+
+    quantile: float = 0.5
+    errors: str = "nid"
+
+    def __post_init__(self) -> None:
+        piecewise_losses.checked_quantile(self.quantile)
+        if self.errors not in ("nid", "ker"):
+            raise InputError(f'errors must be "nid" or "ker", not {self.errors!r}.')
+
+    def loss(self, sample: Sample) -> Loss:
+        options = {"weights": sample.weights, "offset": sample.offset}
+        return piecewise_losses.Quantile(sample.X, sample.y, self.quantile, **options)
+
+    def left_side(self, response: str) -> list[str]:
+        return [f"{self.quantile:g} quantile of {response}"]
+
+    def statistics(self, estimate: Estimate) -> Statistics:
+        null = estimate.null_loss_value()
+        explained = 1 - estimate.loss_value / null if null else math.nan
+        return {"objective": estimate.loss_value, "pseudo_r_squared": explained}
+
+    def bread(self, estimate: Estimate) -> Floats:
+        sample, q = estimate.sample, self.quantile
+        z = float(ndtri(q))
+        reach = (
+            1.5 * ndtri(0.975) ** 2 * _normal_density(z) ** 2 / (2 * z * z + 1) / sample.n
+        ) ** (1 / 3)
+        while not reach < q < 1 - reach:
+            reach /= 2
+        if self.errors == "nid":
+            low, high = (Estimate.of(Quantile(q + side), sample).eta for side in (-reach, reach))
+            spread = (high - low) * sample.w
+            apart = spread > 1e-8 * np.abs(self.residuals(estimate) * sample.w).mean()
+            density = np.divide(2 * reach, spread, out=np.zeros(sample.n), where=apart)
+            if apart.mean() > 0.5 and estimate.spans(density):
+                return estimate.inverse_gram_root(density * sample.w**2)
+        residuals = self.residuals(estimate) * sample.w
+        quartiles = float(np.ptp(np.percentile(residuals, [25, 75]))) / 1.34
+        deviation = residuals.std(ddof=1)
+        width = float(ndtri(q + reach) - ndtri(q - reach)) * min(
+            deviation, quartiles if quartiles > 1e-8 * deviation else math.inf
+        )
+        if width == 0:  # An exact fit.
+            return np.zeros((len(estimate.parameters),) * 2)
+        return estimate.inverse_gram_root(_normal_density(residuals / width) / width * sample.w**2)
+
+    def covariance_root(self, estimate: Estimate) -> Floats:
+        spread = estimate.sample.w * math.sqrt(self.quantile * (1 - self.quantile))
+        return sandwich(estimate.bread, estimate.sample.design() * spread[:, None])
+
+    def scores(self, estimate: Estimate) -> Floats:
+        slopes = (self.residuals(estimate) < 0) - self.quantile
+        return estimate.sample.design() * (slopes * estimate.sample.w)[:, None]
+
+    def leverage(self, estimate: Estimate) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class LAD(Quantile):
+    """The conditional median: minimise Σ weight·|y - Xβ|. Errors are as for `Quantile`."""
+
+    name = "lad"
+    title = "Least-absolute-deviation regression"
+
+    quantile: float = field(default=0.5, init=False)
+
+    def loss(self, sample: Sample) -> Loss:
+        options = {"weights": sample.weights, "offset": sample.offset}
+        return piecewise_losses.AbsoluteError(sample.X, sample.y, **options)
+
+    def left_side(self, response: str) -> list[str]:
+        return [f"median of {response}"]
+
+
+@dataclass(frozen=True)
+class Minimax(Family):
+    """Minimise the largest weight·|y - Xβ|. A penalty is added to that largest error itself."""
+
+    name = "minimax"
+    title = "Minimax regression"
+    has_likelihood = False
+    covariances = ("classical",)
+
+    def loss(self, sample: Sample) -> Loss:
+        options = {"weights": sample.weights, "offset": sample.offset}
+        return piecewise_losses.MaxError(sample.X, sample.y, **options)
+
+    def describe(self) -> list[str]:
+        return ["A minimax fit rests on a few extreme rows, so it has no standard errors."]
+
+    def statistics(self, estimate: Estimate) -> Statistics:
+        return {"max_error": estimate.loss_value}
+
+    def covariance_root(self, estimate: Estimate) -> None:
+        return None
+
+    def leverage(self, estimate: Estimate) -> None:
+        return None
+
+
+def _normal_density(z: Any) -> Any:
+    return np.exp(-np.square(z) / 2) / math.sqrt(2 * math.pi)

@@ -1,0 +1,214 @@
+"""Regression that outliers in the response cannot carry off: Huber's M-estimate and the MM-estimate."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from fitproof.arrays import Floats, norm
+from fitproof.errors import InputError
+from fitproof.models.regression import bisquare
+from fitproof.models.regression.estimate import Estimate
+from fitproof.models.regression.families.family import Family, Solve, Statistics
+from fitproof.models.regression.sample import Sample
+from fitproof.models.regression.settle import as_local, settle
+from fitproof.solve.solution import Solution
+from fitproof.terms import losses
+from fitproof.terms.loss import Loss
+
+_HUBER_K = 1.345
+_NORMAL_MEDIAN = 0.6745
+
+
+@dataclass(frozen=True)
+class Robust(Family):
+    """A family that measures residuals against a robust scale. Weights are precision weights."""
+
+    uses_t = True
+    has_likelihood = False
+    covariances = ("classical", "HC0", "HC1", "cluster")
+
+    scale: float = field(default=math.inf, kw_only=True)
+
+    def statistics(self, estimate: Estimate) -> Statistics:
+        return {"scale": self.scale}
+
+    def standardised(self, estimate: Estimate) -> Floats:
+        """The residuals in units of the scale."""
+        return _residuals(estimate.sample, estimate.solution) / self.scale
+
+    def robustness_weights(self, estimate: Estimate) -> Floats:
+        """How much each row counts, from 1 for an ordinary row down to 0."""
+        raise NotImplementedError
+
+    def scores(self, estimate: Estimate) -> Floats:
+        pull = self.scale * self.standardised(estimate) * self.robustness_weights(estimate)
+        return estimate.sample.design() * (-pull * np.sqrt(estimate.sample.w))[:, None]
+
+    def leverage(self, estimate: Estimate) -> None:
+        return None
+
+    def _require_scale(self, scale: float, sample: Sample) -> float:
+        if not scale > 1e-13 * np.median(np.abs(sample.y) * np.sqrt(sample.w)):
+            raise InputError(
+                f"Half of the rows or more are fitted exactly, so the {self.name} family has no scale "
+                'to judge the others by. Use family="lad".'
+            )
+        return scale
+
+
+@dataclass(frozen=True)
+class Huber(Robust):
+    """Huber's M-estimate with k = 1.345, and scale = median|residual|/0.6745 at the solution."""
+
+    name = "huber"
+    title = "Huber regression"
+
+    def loss(self, sample: Sample) -> Loss:
+        options = {"weights": sample.weights, "offset": sample.offset}
+        if math.isinf(self.scale):
+            return losses.SquaredError(sample.X, sample.y, **options)
+        return losses.Huber(
+            sample.X, sample.y, _HUBER_K * self.scale / np.sqrt(sample.w), **options
+        )
+
+    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
+        def log_scale(solution: Solution) -> Floats:
+            spread = float(np.median(np.abs(_residuals(sample, solution)))) / _NORMAL_MEDIAN
+            return np.log([self._require_scale(spread, sample)])
+
+        def update(state: Floats) -> tuple[Floats, Solution]:
+            solution = solve(replace(self, scale=math.exp(state[0])).loss(sample))
+            return log_scale(solution), solution
+
+        state, solution = settle(update, log_scale(solve(self.loss(sample))))
+        return replace(self, scale=math.exp(state[0])), solution
+
+    def describe(self) -> list[str]:
+        return [
+            "Residuals beyond 1.345 scales count linearly. The verdict holds the scale at its estimate."
+        ]
+
+    def robustness_weights(self, estimate: Estimate) -> Floats:
+        return _HUBER_K / np.maximum(np.abs(self.standardised(estimate)), _HUBER_K)
+
+    def _inlying(self, estimate: Estimate) -> Floats:
+        return (np.abs(self.standardised(estimate)) <= _HUBER_K).astype(float)
+
+    def bread(self, estimate: Estimate) -> Floats:
+        return estimate.inverse_gram_root(estimate.sample.w * self._inlying(estimate))
+
+    def covariance_root(self, estimate: Estimate) -> Floats:
+        """Huber's formula, with his correction κ for small samples."""
+        inlying, n = self._inlying(estimate), estimate.sample.n
+        pulls = self.scale * np.clip(self.standardised(estimate), -_HUBER_K, _HUBER_K)
+        kappa = 1 + len(estimate.parameters) * inlying.var(ddof=1) / (n * inlying.mean() ** 2)
+        spread = norm(pulls) / math.sqrt(estimate.df_residual) * kappa / inlying.mean()
+        return np.asarray(estimate.inverse_gram_root(estimate.sample.w) * spread)
+
+
+@dataclass(frozen=True)
+class MM(Robust):
+    """Yohai's MM-estimate: it withstands half the rows being wrong, and is 95% efficient.
+
+    A bisquare S-estimate, searched from seeded subsets of the rows, gives the start and the scale.
+    """
+
+    name = "mm"
+    title = "MM regression"
+    takes_penalty = False
+
+    start: tuple[float, ...] = field(default=(), kw_only=True)
+
+    def loss(self, sample: Sample) -> Loss:
+        return losses.SquaredError(sample.X, sample.y, weights=sample.weights, offset=sample.offset)
+
+    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
+        width = len(sample.names) + sample.intercept
+        if sample.n <= 2 * width:
+            raise InputError(f"An MM fit of {width} coefficients needs more than {2 * width} rows.")
+
+        def scale_of(residuals: Floats) -> float:
+            return self._require_scale(float(bisquare.scale(residuals, width)), sample)
+
+        def reweigh(first: Floats, weigh: Callable[[Floats], Floats]) -> Solution:
+            def update(weights: Floats) -> tuple[Floats, Solution]:
+                solution = solve(self.loss(replace(sample, weights=sample.w * weights)))
+                return weigh(_residuals(sample, solution)), solution
+
+            return settle(update, weigh(first), accelerate=False)[1]
+
+        tries = [
+            reweigh(residuals, lambda r: bisquare.weights(r / scale_of(r), bisquare.BREAKDOWN))
+            for residuals in bisquare.promising_residuals(*_whitened(sample))
+        ]
+        start = min(tries, key=lambda solution: scale_of(_residuals(sample, solution)))
+        scale = scale_of(_residuals(sample, start))
+        solution = reweigh(
+            _residuals(sample, start), lambda r: bisquare.weights(r / scale, bisquare.EFFICIENT)
+        )
+        z = _residuals(sample, solution) / scale
+        pulls = z * bisquare.weights(z, bisquare.EFFICIENT)
+        slope = norm(pulls @ _whitened(sample)[0]) / norm(pulls)
+        local = as_local(solution, float(bisquare.rho(z, bisquare.EFFICIENT).sum()), slope)
+        return replace(
+            self, scale=scale, start=tuple(self.parameters(sample, start).tolist())
+        ), local
+
+    def robustness_weights(self, estimate: Estimate) -> Floats:
+        return bisquare.weights(self.standardised(estimate), bisquare.EFFICIENT)
+
+    def _whitened_parts(self, estimate: Estimate) -> tuple[Floats, Floats, Floats]:
+        """B, the orthonormal Q = √w·X·B, and the Hessian in Q's coordinates."""
+        B = estimate.inverse_gram_root(estimate.sample.w)
+        Q = np.sqrt(estimate.sample.w)[:, None] * (estimate.sample.design() @ B)
+        return (
+            B,
+            Q,
+            Q.T @ (Q * bisquare.bend(self.standardised(estimate), bisquare.EFFICIENT)[:, None]),
+        )
+
+    def bread(self, estimate: Estimate) -> Floats:
+        B, _, hessian = self._whitened_parts(estimate)
+        values, vectors = np.linalg.eigh(hessian)
+        return np.asarray(B @ vectors / np.sqrt(values))
+
+    def covariance_root(self, estimate: Estimate) -> Floats:
+        """The sandwich of Croux, Dhaene and Hoorelbeke, which allows for the estimated scale."""
+        sample, z = estimate.sample, self.standardised(estimate)
+        B, Q, hessian = self._whitened_parts(estimate)
+        first = (
+            z
+            + np.sqrt(sample.w)
+            * (sample.design() @ (estimate.parameters - self.start))
+            / self.scale
+        )
+        pulls, rho = z * self.robustness_weights(estimate), bisquare.rho(first, bisquare.BREAKDOWN)
+        of_scale = (
+            Q.T @ (z * bisquare.bend(z, bisquare.EFFICIENT)) / bisquare.rho_response(first).sum()
+        )
+        cross = np.outer(of_scale, Q.T @ (pulls * rho))
+        meat = (
+            (Q.T * pulls**2) @ Q
+            - cross
+            - cross.T
+            + (rho**2 - 0.25).sum() * np.outer(of_scale, of_scale)
+        )
+        values, vectors = np.linalg.eigh(meat)
+        return np.asarray(
+            self.scale * B @ np.linalg.solve(hessian, vectors * np.sqrt(np.abs(values)))
+        )
+
+
+def _residuals(sample: Sample, solution: Solution) -> Floats:
+    return np.asarray((sample.y - sample.predictor(solution)) * np.sqrt(sample.w))
+
+
+def _whitened(sample: Sample) -> tuple[Floats, Floats]:
+    """An orthonormal basis of the weighted design, and the weighted response."""
+    X, root = sample.X - sample.intercept * sample.X.mean(axis=0), np.sqrt(sample.w)
+    basis = np.linalg.qr(replace(sample, X=X).design() * root[:, None])[0]
+    y = sample.y - (0 if sample.offset is None else sample.offset)
+    return basis, (y - sample.intercept * np.median(y)) * root

@@ -1,0 +1,221 @@
+"""Regression for times that may be censored."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import gamma
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.inference.covariance import lengths
+from fitproof.models.regression.estimate import Estimate
+from fitproof.models.regression.families.family import (
+    Family,
+    Statistics,
+    codes_of,
+    levels_of,
+    refuse_rows,
+)
+from fitproof.models.regression.sample import Sample
+from fitproof.solve.solution import Solution
+from fitproof.tables import ModelData
+from fitproof.terms import survival_losses
+from fitproof.terms.loss import Loss
+from fitproof.terms.risk_sets import Risks
+
+
+@dataclass(frozen=True)
+class Survival(Family):
+    """A family whose response is a time, and whose `event` column says whether it was seen to end."""
+
+    covariances = ("classical", "HC0", "HC1", "cluster")
+
+    event: str | None = None
+
+    def roles(self) -> dict[str, str]:
+        if self.event is None:
+            raise InputError(
+                f"The {self.name} family needs the column that is 1 for an event and 0 for a censored "
+                f'time: {type(self).__name__}(event="status"), or --event.'
+            )
+        return {"event": self.event}
+
+    def read(self, data: ModelData) -> tuple[Self, Sample]:
+        event = data.extras["event"]
+        refuse_rows(
+            event, ~event.isin([0, 1]).to_numpy(), "1 for an event and 0 for a censored time"
+        )
+        refuse_rows(
+            data.response, (sample := super().read(data)[1]).y < 0, "a time, which is not negative"
+        )
+        return self, replace(sample, event=event.to_numpy(float))
+
+    def leverage(self, estimate: Estimate) -> None:
+        return None
+
+    def _events(self, sample: Sample) -> Floats:
+        assert sample.event is not None
+        return sample.event
+
+
+@dataclass(frozen=True)
+class Cox(Survival):
+    """Proportional hazards: hazard(t) = baseline(t)·exp(Xβ), with Efron's rule for ties.
+
+    Parameters
+    ----------
+    event : str
+        The column that is 1 for an event and 0 for a censored time.
+    strata : str, optional
+        A column whose every level has a baseline of its own.
+    """
+
+    name = "cox"
+    title = "Cox regression"
+    ratio_name = "hazard_ratio"
+    absorbs_intercept = True
+
+    strata: str | None = None
+    strata_levels: tuple[str, ...] = field(default=(), kw_only=True)
+
+    def roles(self) -> dict[str, str]:
+        return super().roles() | ({} if self.strata is None else {"strata": self.strata})
+
+    def read(self, data: ModelData) -> tuple[Self, Sample]:
+        sample = super().read(data)[1]
+        if not sample.names:
+            raise InputError("A Cox model needs at least one predictor.")
+        if self.strata is None:
+            return self, sample
+        levels = tuple(levels_of(data.extras["strata"]))
+        strata = codes_of(data.extras["strata"], levels).astype(np.intp)
+        return replace(self, strata_levels=levels), replace(sample, strata=strata)
+
+    def loss(self, sample: Sample) -> Loss:
+        event, weights, offset = self._events(sample), sample.weights, sample.offset
+        return survival_losses.Cox(
+            sample.X, sample.y, event, strata=sample.strata, weights=weights, offset=offset
+        )
+
+    def parameters(self, sample: Sample, solution: Solution) -> Floats:
+        return solution.x
+
+    def mean(self, eta: Floats, ancillary: Floats) -> Floats:
+        return np.exp(eta)
+
+    def left_side(self, response: str) -> list[str]:
+        return ["log(hazard / baseline)"]
+
+    def log_likelihood(self, estimate: Estimate) -> float:
+        return -estimate.loss_value - estimate.form.loss.function.constant
+
+    def information_size(self, sample: Sample) -> float:
+        return float(self._events(sample).sum())
+
+    def statistics(self, estimate: Estimate) -> Statistics:
+        gain = estimate.null_loss_value() - estimate.loss_value
+        return {
+            "n_events": int(self._events(estimate.sample).sum()),
+            "null_log_likelihood": estimate.log_likelihood - gain,
+        }
+
+    def residuals(self, estimate: Estimate) -> Floats:
+        """Martingale residuals: the events seen less those expected."""
+        return -estimate.point.prediction.slope / estimate.sample.w
+
+    def risks(self, estimate: Estimate) -> Risks:
+        """The risk sets at the estimate."""
+        risks = estimate.form.loss.function.curvature(estimate.point.eta)
+        assert isinstance(risks, Risks)
+        return risks
+
+    def scores(self, estimate: Estimate) -> Floats:
+        risks, X = self.risks(estimate), estimate.form.loss.design.dense()
+        sets, means = risks.sets, risks.means(risks.pooled(X)[0])
+        pulls = [
+            risks.shared_out(risks.share * risks.sum_backwards(sets.counts * m)) for m in means.T
+        ]
+        means[sets.tied] = sets.over_ties(means[sets.tied]) / sets.tie_size[:, None]
+        slopes = (risks.expected - sets.observed)[:, None] * X[sets.order]
+        return sets.unsorted(slopes + sets.observed[:, None] * means - np.transpose(pulls))
+
+
+@dataclass(frozen=True)
+class Weibull(Survival):
+    """Accelerated failure: log T = Xβ + scale·W, with W of the extreme-value law and shape 1/scale.
+
+    Predictions are mean times. A penalty acts on β/scale, the log hazard ratios, which keeps it convex.
+
+    Parameters
+    ----------
+    event : str
+        The column that is 1 for an event and 0 for a censored time.
+    """
+
+    name = "weibull"
+    title = "Weibull regression"
+    ratio_name = "time_ratio"
+
+    def read(self, data: ModelData) -> tuple[Self, Sample]:
+        sample = super().read(data)[1]
+        refuse_rows(data.response, sample.y <= 0, "above zero for a Weibull model")
+        return self, sample
+
+    def _level(self, sample: Sample) -> float:
+        """The part of log T that is moved into the intercept, so that the rest is centred."""
+        logs = np.log(sample.y) - (0 if sample.offset is None else sample.offset)
+        return float(np.average(logs, weights=sample.weights)) if sample.intercept else 0.0
+
+    def loss(self, sample: Sample) -> Loss:
+        logs, event = np.log(sample.y) - self._level(sample), self._events(sample)
+        return survival_losses.Weibull(
+            sample.X, logs, event, weights=sample.weights, offset=sample.offset
+        )
+
+    def parameters(self, sample: Sample, solution: Solution) -> Floats:
+        shape, *intercept = solution.intercept
+        coef = np.append(intercept, solution.x) / shape
+        coef[: len(intercept)] += self._level(sample)
+        return np.append(coef, -math.log(shape))
+
+    def ancillary(self) -> tuple[str, ...]:
+        return ("log(scale)",)
+
+    def mean(self, eta: Floats, ancillary: Floats) -> Floats:
+        return np.asarray(np.exp(eta) * gamma(1 + np.exp(ancillary[0])))
+
+    def left_side(self, response: str) -> list[str]:
+        return [f"log({response}) - scale·W"]
+
+    def _standardised(self, estimate: Estimate) -> Floats:
+        return estimate.point.eta[:-1]
+
+    def log_likelihood(self, estimate: Estimate) -> float:
+        sample, z = estimate.sample, self._standardised(estimate)
+        density = z - estimate.parameters[-1] - np.log(sample.y)
+        return float(sample.w @ (self._events(sample) * density - np.exp(z)))
+
+    def statistics(self, estimate: Estimate) -> Statistics:
+        null = Estimate.of(self, estimate.sample.columns([]))
+        found = {
+            "n_events": int(self._events(estimate.sample).sum()),
+            "scale": math.exp(estimate.parameters[-1]),
+            "null_log_likelihood": null.log_likelihood,
+        }
+        if not estimate.penalised:
+            found["log_scale_std_error"] = float(lengths(estimate.bread[-1]))
+        return found
+
+    def bread(self, estimate: Estimate) -> Floats:
+        """From (shape, shape·β) to (β, log scale) by the delta method, which is exact at the optimum."""
+        root, solution = estimate.inverse_hessian_root(), estimate.solution
+        shape, scaled = solution.intercept[0], np.append(solution.intercept[1:], solution.x)
+        return np.vstack([root[1:] - np.outer(scaled / shape, root[0]), -root[0]]) / shape
+
+    def scores(self, estimate: Estimate) -> Floats:
+        sample, z = estimate.sample, self._standardised(estimate)
+        surprise, shape = self._events(sample) - np.exp(z), estimate.solution.intercept[0]
+        of_coef = sample.design() * (shape * surprise)[:, None]
+        return np.column_stack([of_coef, surprise * z + self._events(sample)]) * sample.w[:, None]

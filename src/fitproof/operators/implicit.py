@@ -1,0 +1,106 @@
+"""A matrix known only by its products, such as a blur. It is never made dense."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, Indices, Rows, norm
+from fitproof.errors import InputError
+from fitproof.lazy import lazy
+from fitproof.operators.matrix import Matrix
+from fitproof.operators.structured import StructuredMatrix
+from fitproof.threads import checkpoint
+
+Product = Callable[[Floats], Floats]
+
+_PROBES = 16
+
+
+class ImplicitMatrix(StructuredMatrix):
+    """`forward` and `backward` each take one vector. Column lengths are estimates."""
+
+    is_explicit = False
+
+    def __init__(self, shape: tuple[int, int], forward: Product, backward: Product) -> None:
+        self.shape, self._forward, self._backward = shape, forward, backward
+
+    @classmethod
+    def of(cls, operator: Any, name: str) -> "ImplicitMatrix":
+        """Wrap a LinearOperator, after checking that its two products belong together."""
+        if np.dtype(operator.dtype).kind == "c":
+            raise InputError(f"{name} must hold real numbers, but it is a complex operator.")
+        matrix = cls(operator.shape, operator.matvec, operator.rmatvec)
+        random = np.random.default_rng(0)
+        w, u = random.standard_normal(matrix.shape[1]), random.standard_normal(matrix.shape[0])
+        try:
+            forward, backward = matrix.apply(w), matrix.adjoint(u)
+        except NotImplementedError:
+            raise InputError(
+                f"{name} is a LinearOperator with no rmatvec. Give its adjoint too."
+            ) from None
+        if not (np.isfinite(forward).all() and np.isfinite(backward).all()):
+            raise InputError(f"{name} is a LinearOperator whose products hold NaN or infinity.")
+        if abs(u @ forward - w @ backward) > 1e-9 * (norm(forward) + norm(backward)):
+            raise InputError(
+                f"{name}'s rmatvec is not the adjoint of its matvec in double precision: u·(X w) is "
+                f"{u @ forward:.10g}, but (Xᵀu)·w is {w @ backward:.10g}."
+            )
+        return matrix
+
+    @property
+    def stored(self) -> int:
+        return 10 * sum(self.shape)
+
+    def apply(self, w: Floats) -> Floats:
+        return _each(self._forward, w, self.shape[0])
+
+    def adjoint(self, u: Floats) -> Floats:
+        return _each(self._backward, u, self.shape[1])
+
+    def _signs(self, size: int) -> Floats:
+        return np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, size))
+
+    def squared_norms(self, weights: Floats | None) -> Floats:
+        if weights is None:
+            return self._plain_norms
+        return np.asarray(
+            (self.adjoint(self._signs(self.shape[0]) * np.sqrt(weights)) ** 2).mean(0)
+        )
+
+    @lazy
+    def _plain_norms(self) -> Floats:
+        return self.squared_norms(np.ones(self.shape[0]))
+
+    def absolute_apply(self, w: Floats) -> Floats:
+        return np.asarray(np.abs(self.apply(self._signs(len(w))[:4] * w)).max(axis=0))
+
+    def rows(self, rows: Rows) -> Matrix:
+        kept = np.arange(self.shape[0])[rows]
+        return ImplicitMatrix(
+            (len(kept), self.shape[1]),
+            lambda w: self.apply(w)[kept],
+            lambda u: self.adjoint(np.bincount(kept, u, self.shape[0]).astype(float)),
+        )
+
+    def columns(self, columns: Indices) -> Matrix:
+        return ImplicitMatrix(
+            (self.shape[0], len(columns)),
+            lambda w: self.apply(np.bincount(columns, w, self.shape[1]).astype(float)),
+            lambda u: self.adjoint(u)[columns],
+        )
+
+    def compressed(self) -> Any:
+        """The entries of a few chosen rows or columns."""
+        n, p = self.shape
+        return sparse.csc_array(self.adjoint(np.eye(n)) if n < p else self.apply(np.eye(p)).T)
+
+
+def _each(product: Product, vectors: Floats, size: int) -> Floats:
+    """The product with one vector or with each row. A user's function gets and keeps only copies."""
+    result = np.empty((*vectors.shape[:-1], size))
+    for index in np.ndindex(vectors.shape[:-1]):
+        checkpoint()
+        result[index] = np.ravel(product(vectors[index].copy()))
+    return result

@@ -1,0 +1,67 @@
+"""The range of strengths over which a penalty goes from leaving nothing to hardly acting."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.solve.normal_form import NormalForm
+from fitproof.terms.convex import GroupNorm
+from fitproof.terms.joined import join
+from fitproof.terms.limits import limited
+from fitproof.terms.program import Piece, Program
+from fitproof.terms.smooth import Point
+
+
+def strength_range(
+    form: NormalForm, direction: Program, solve: Callable[[Program], Point]
+) -> tuple[float, float]:
+    """The strongest and weakest strengths worth trying; zero where the penalty never acts."""
+    h, skip = direction.penalty, form.layout.count
+    diagonal = [piece for piece in direction.pieces if _is_diagonal(piece)]
+    others = [
+        piece for piece in direction.pieces if piece not in diagonal and piece.function.is_bounded
+    ]
+    held = (h.l1 > 0) | (h.l2 > 0) | (bool(diagonal) & (np.arange(len(h.l1)) >= skip))
+    flat = tuple(limited(piece, 1.0, 0.0) for piece in others if not held[skip:].all())
+    program = Program(form.loss, form.penalty.held(held), form.program.pieces + flat)
+    start = solve(program)
+    gradient = join(program, start).gradient if program.pieces else start.gradient
+    pull = form.penalty.imbalance(start.theta, gradient)
+    tops = [(pull[h.l1 > 0] / h.l1[h.l1 > 0]).max()] if h.has_l1 else []
+    tops += [_group_top(piece, pull) for piece in diagonal]
+    # Any one penalty that is strong enough leaves nothing. Just above that, rounding lets none in.
+    top = float(min(tops, default=0.0)) * (1 + 1e-12)
+    for piece, dual in zip(others, (start.duals or [])[len(form.program.pieces) :], strict=False):
+        if not piece.is_smooth and dual.u is not None:
+            top = max(top, piece.weighted.gauge(dual.u))
+    smallest = 1e-4 if form.term is None or len(form.term.y) > np.prod(form.shape) else 1e-2
+    ridge = sum(
+        (p.weight * p.design.squared_norms(p.function.weights) for p in others if p.is_smooth), h.l2
+    )
+    bends = _bends(form, start)[ridge > 0] / ridge[ridge > 0]
+    if not bends.any():
+        return top, top * smallest
+    return top or 1e3 * bends.max(), smallest * min(top or np.inf, bends[bends > 0].min())
+
+
+def _is_diagonal(piece: Piece) -> bool:
+    """Whether a piece is a norm of groups of the coefficients, each perhaps rescaled."""
+    return isinstance(piece.function, GroupNorm) and piece.diagonal is not None
+
+
+def _group_top(piece: Piece, pull: Floats) -> float:
+    scale = piece.diagonal
+    assert scale is not None
+    own = pull[len(pull) - len(scale) :]
+    return piece.weighted.gauge(np.divide(own, scale, out=np.zeros(len(scale)), where=scale != 0))
+
+
+def _bends(form: NormalForm, start: Point) -> Floats:
+    """How sharply the loss curves along each coefficient; for a kinked loss, over a typical residual."""
+    bound = form.bound
+    if isinstance(bound, Piece):
+        z = bound.argument(start.theta)
+        bend = form.program.pieces[0].weight * bound.level(z) / (z @ z or 1.0)
+        return bend * bound.design.squared_norms(None)
+    return form.loss.stiffness(start) * form.loss.norms**2

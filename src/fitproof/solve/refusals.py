@@ -1,0 +1,158 @@
+"""Prove that a problem has no answer, and say why in the user's terms."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.certificate.duality import Bound
+from fitproof.certificate.escape import escape_direction
+from fitproof.errors import InfeasibleError, UnboundedError
+from fitproof.solve.normal_form import NormalForm
+from fitproof.terms.constraints import Box
+from fitproof.terms.convex import Piecewise
+from fitproof.terms.functions import RowSum
+from fitproof.terms.joined import join
+from fitproof.terms.piecewise_losses import Hinge
+from fitproof.terms.program import FEASIBLE, NoLoss, Piece, Program
+from fitproof.terms.separable import Separable
+from fitproof.terms.smooth import Point
+from fitproof.terms.term import Limit
+
+Solve = Callable[[Program], tuple[Point, Bound]]
+
+
+def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadline: float) -> None:
+    """Raise UnboundedError if a smooth loss falls for ever towards a value that it never reaches."""
+    if (
+        any(piece.is_constraint for piece in program.pieces)
+        and program.violation(point.theta) > 1e-6
+    ):
+        return  # Nothing is unbounded until something is feasible.
+    whole = join(program, point) if program.pieces else point
+    direction = escape_direction(whole, program.penalty, deadline)
+    if direction is not None:
+        names = form.names(np.flatnonzero(direction))
+        raise UnboundedError(
+            f"{whole.loss.function.escapes().meaning} by {_listed(names)}. The fit improves for ever as "
+            "the coefficients grow, so no finite estimate exists (separation). Remove or merge what "
+            "separates, or add a penalty.",
+            names,
+        )
+
+
+def refuse_if_hopeless(form: NormalForm, program: Program, bound: Bound, solve: Solve) -> None:
+    """Raise InfeasibleError or UnboundedError if either can be proved."""
+    if bound.violation > FEASIBLE:
+        _refuse_if_infeasible(form, program, solve)
+    if not all(piece.function.is_bounded for piece in program.pieces):
+        _refuse_if_falling(form, program, solve)
+
+
+def _refuse_if_infeasible(form: NormalForm, program: Program, solve: Solve) -> None:
+    """Take the constraints in turn, and minimise each one's violation subject to those before it."""
+    size, h = program.loss.size, program.penalty
+    base = Program(
+        NoLoss.on_unknowns(size), replace(Separable.none(size), lower=h.lower, upper=h.upper)
+    )
+    labels = [repr(each) for each in form.constraints if isinstance(each, Box)]
+    constraints = [piece for piece in program.pieces if piece.is_constraint]
+    for piece in sorted(constraints, key=lambda piece: piece.limit is not None):
+        measure = replace(piece, limit=None, weight=1.0)
+        if piece.limit is None:
+            below, above = piece.function.signs(piece.design.shape[0])
+            measure = replace(measure, function=Piecewise(-1.0 * below, 1.0 * above))
+        try:
+            point, bound = solve(replace(base, pieces=(*base.pieces, measure)))
+        except UnboundedError:  # It falls towards zero, so any limit can be met.
+            point, bound = None, Bound(0.0, 0.0, False)
+        enough = (piece.limit or 0.0) * (1 + FEASIBLE)
+        if (
+            point
+            and bound.objective - bound.excess > enough
+            and piece.violation(point.theta) > FEASIBLE
+        ):
+            raise InfeasibleError(_conflict(form, piece, labels, measure, point.theta, solve, base))
+        base, labels = replace(base, pieces=(*base.pieces, piece)), [*labels, piece.label]
+
+
+def _conflict(
+    form: NormalForm,
+    piece: Piece,
+    labels: list[str],
+    measure: Piece,
+    theta: Floats,
+    solve: Solve,
+    base: Program,
+) -> str:
+    message = f"No point meets {piece.label}" + f" together with {' and '.join(labels)}" * bool(
+        labels
+    )
+    constraint = next((each for each in form.constraints if repr(each) == piece.label), None)
+    if not isinstance(constraint, Limit):
+        return (
+            f"{message}: its rows would be missed by at least {measure.value_at(theta):.6g} in all."
+        )
+    own = form.piece_of(constraint.term)
+    if piece.limit is None:
+        theta = solve(
+            replace(base, pieces=(*base.pieces, replace(own, weight=np.sign(constraint.weight))))
+        )[0].theta
+    least = constraint.weight * (
+        own.value_at(theta) + (own.function.constant if own.is_smooth else 0)
+    )
+    # Rounded up, so that the number as printed does work.
+    message += f": the smallest bound that would work is {least + 1e-7 * abs(least):.8g}."
+    if isinstance(constraint.term, Hinge) and constraint.limit == 0:
+        message += " The classes overlap, so no hard margin separates them. Put the hinge in the objective for a soft margin."
+    return message
+
+
+def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None:
+    """Minimise the objective's slope at infinity over directions in a box. It is negative on a ray."""
+    h, loss = program.penalty, program.loss
+    pieces = [Piece(loss.function, loss.design, loss.offset)] * program.has_loss + list(
+        program.pieces
+    )
+    slopes = [_at_infinity(piece) for piece in pieces]
+    lengths = np.sqrt(sum(piece.design.squared_norms(None) for piece in pieces))
+    reach = np.where(h.l2 > 0, 0, 1 / np.where(lengths > 0, lengths, 1))
+    lower, upper = -reach * np.isinf(h.lower), reach * np.isinf(h.upper)
+    rays = Program(
+        NoLoss.on_unknowns(loss.size), Separable(h.l1, 0 * h.l2, lower, upper), tuple(slopes)
+    )
+    point, bound = solve(rays)
+    costs = [piece for piece in slopes if not piece.function.is_bounded]
+    size = sum(abs(piece.weight) * piece.reach(point.theta).sum() for piece in costs)
+    if (
+        bound.violation <= FEASIBLE
+        and bound.objective < -1e-7 * size
+        and (np.abs(point.theta) > 0.5 * reach).any()
+    ):
+        names = form.names(np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
+        others = [repr(each) for each in form.constraints]
+        raise UnboundedError(
+            f"{' + '.join(piece.label for piece in costs)} falls for ever along {_listed(names)}, and "
+            f"{'nothing in ' + ', '.join(others) if others else 'no other term'} stops it, so there is no minimum.",
+            names,
+        )
+
+
+def _at_infinity(piece: Piece) -> Piece:
+    """The piece's slope far out along a direction. A limit must not rise at all."""
+    function, size = piece.function, piece.design.shape[0]
+    if isinstance(function, RowSum):
+        far = [function.evaluate(np.full(size, side))[1] for side in (-1e200, 1e200)]
+        function = Piecewise(*(np.where(np.abs(each) > 1e100, each * np.inf, each) for each in far))
+    elif piece.is_smooth:
+        function = Piecewise(np.full(size, -np.inf), np.full(size, np.inf))
+    if piece.limit is not None:
+        return replace(piece, function=function.zero_set(size), offset=None, limit=None)
+    return replace(piece, function=function, offset=None)
+
+
+def _listed(names: list[str]) -> str:
+    columns = [name for name in names if name != "Intercept"] or ["the intercept alone"]
+    more = f" and {len(columns) - 10} more" * (len(columns) > 10)
+    return "a combination of " * (len(columns) > 1) + ", ".join(columns[:10]) + more

@@ -1,0 +1,1 @@
+"""Programs that are piecewise linear, or that plus a quadratic: solved exactly."""

@@ -1,0 +1,268 @@
+"""A whole program as one function of its stacked arguments.
+
+A kinked piece joins with the dual that a solver offered as its slope. Its "curvature" says how freely
+each entry of that dual may be corrected. So the certificate for a smooth loss serves every program.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import EPS, Floats, norm
+from fitproof.operators.curvature import Curvature, Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.stacked import Stacked
+from fitproof.terms.functions import Escapes, SmoothFunction
+from fitproof.terms.program import Dual, Piece, Program
+from fitproof.terms.smooth import Point, Prediction, SmoothLoss
+
+# Kinked duals stay as offered; or give way where they have room; or give way evenly.
+Give = Literal["rigid", "room", "even"]
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A piece with its weight or multiplier, and for a kinked one its dual and its give."""
+
+    piece: Piece
+    rows: slice
+    weight: float
+    u: Floats | None = None
+    give: Floats | None = None
+
+    def evaluate(self, z: Floats) -> tuple[float, Floats]:
+        if self.u is None:
+            level, slope = self.piece.function.evaluate(z)
+            slope = self.weight * slope
+        else:
+            level, slope = self.piece.level(z), self.u
+        return 0.0 if self.piece.limit is not None else self.weight * level, slope
+
+    def curvature(self, z: Floats) -> tuple[float, Curvature]:
+        if self.u is None:
+            return self.weight, self.piece.function.curvature(z)
+        return 1.0, Diagonal(self.give)
+
+    def largest_shrink(self, z: Floats, curvature: Curvature, move: Floats) -> float:
+        if self.u is None:
+            return (
+                float(self.piece.function.largest_shrink(z, curvature, move))
+                if self.weight
+                else 1.0
+            )
+        if self.piece.limit is not None:
+            return 1.0
+        return self.piece.weighted.largest_shrink(self.u + curvature.times(move))
+
+    def dual_gap(self, z: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
+        piece = self.piece
+        if self.u is None:
+            spare = 0.0 if piece.limit is None else piece.limit - piece.level(z)
+            gap = piece.function.dual_gap(z, curvature, move, shrink) if self.weight else 0.0
+            return self.weight * float(gap + spare)
+        u = shrink * (self.u + curvature.times(move))
+        if piece.limit is None:
+            return piece.weighted.fenchel_gap(z, u)
+        return float(piece.limit * piece.function.gauge(u) - u @ z)
+
+    def escapes(self, size: int) -> Escapes:
+        function = self.piece.function
+        if self.u is None:
+            found: Escapes = function.escapes()
+            counts = self.piece.limit is None
+            return Escapes(found.M, found.level, found.falling & counts, found.meaning * counts)
+        below, above = function.signs(size)
+        M = sparse.diags_array(below - 1.0 * (above & ~below), format="csr")
+        return Escapes(M, below & above, np.zeros(size, bool), "")
+
+
+@dataclass(frozen=True, eq=False)
+class _Blocks(Curvature):
+    """A curvature for each part, with its weight."""
+
+    slices: Sequence[slice]
+    blocks: Sequence[tuple[float, Curvature]]
+
+    def times(self, v: Floats) -> Floats:
+        each = zip(self.slices, self.blocks, strict=True)
+        return np.concatenate([w * block.times(v[..., rows]) for rows, (w, block) in each], axis=-1)
+
+    def _designs(self, design: Design) -> list[tuple[float, Curvature, Design]]:
+        matrix = design.matrix
+        parts = matrix.parts if isinstance(matrix, Stacked) else map(design.rows, self.slices)
+        return [(w, block, part) for (w, block), part in zip(self.blocks, parts, strict=True)]
+
+    def gram(self, design: Design) -> Floats:
+        return np.asarray(sum(w * block.gram(part) for w, block, part in self._designs(design)))
+
+    def root(self, design: Design) -> Floats:
+        return np.vstack(
+            [np.sqrt(w) * block.root(part) for w, block, part in self._designs(design)]
+        )
+
+    def lengths(self, design: Design, gram: Floats) -> Floats:
+        each = (
+            w * block.lengths(part, block.gram(part)) ** 2
+            for w, block, part in self._designs(design)
+            if part.shift.any()
+        )
+        return np.sqrt(sum(each, gram.diagonal()))
+
+    def diagonal(self, n: int) -> Floats:
+        each = zip(self.slices, self.blocks, strict=True)
+        return np.concatenate([w * block.diagonal(at.stop - at.start) for at, (w, block) in each])
+
+
+class Joined(SmoothFunction):
+    """The sum of the parts, each on its own rows."""
+
+    weights = None
+
+    def __init__(self, parts: Sequence[_Part]) -> None:
+        self.parts = parts
+        self._in_objective = [part for part in parts if part.piece.limit is None]
+
+    @property
+    def is_bounded(self) -> bool:
+        return all(part.piece.function.is_bounded for part in self._in_objective)
+
+    @property
+    def natural_size(self) -> float:
+        smooth = (part for part in self._in_objective if part.u is None)
+        return sum((part.weight * part.piece.function.natural_size for part in smooth), 0.0)
+
+    @property
+    def can_escape(self) -> bool:
+        return any(part.u is None and part.piece.function.can_escape for part in self._in_objective)
+
+    def evaluate(self, eta: Floats) -> tuple[float, Floats]:
+        values, slopes = zip(*(part.evaluate(eta[part.rows]) for part in self.parts), strict=True)
+        return sum(values), np.concatenate(slopes)
+
+    def curvature(self, eta: Floats) -> _Blocks:
+        return _Blocks([p.rows for p in self.parts], [p.curvature(eta[p.rows]) for p in self.parts])
+
+    def plain_curvature(self) -> _Blocks:
+        def plain(part: _Part) -> Curvature:
+            function = part.piece.function
+            if part.u is None:
+                return function.plain_curvature()  # type: ignore[no-any-return]
+            return Diagonal(np.logical_or(*function.signs(len(part.u))).astype(float))
+
+        return _Blocks(
+            [part.rows for part in self.parts], [(1.0, plain(part)) for part in self.parts]
+        )
+
+    def _each(
+        self, eta: Floats, curvature: Curvature, move: Floats
+    ) -> list[tuple[_Part, Floats, Curvature, Floats]]:
+        assert isinstance(curvature, _Blocks)
+        pairs = zip(self.parts, curvature.blocks, strict=True)
+        return [(part, eta[part.rows], block, move[part.rows]) for part, (_, block) in pairs]
+
+    def largest_shrink(self, eta: Floats, curvature: Curvature, move: Floats) -> float:
+        return min(
+            part.largest_shrink(z, D, m) for part, z, D, m in self._each(eta, curvature, move)
+        )
+
+    def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
+        return sum(
+            part.dual_gap(z, D, m, shrink) for part, z, D, m in self._each(eta, curvature, move)
+        )
+
+    def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
+        return all(
+            part.piece.function.has_margin(z, D, m)
+            for part, z, D, m in self._each(eta, curvature, move)
+            if part.u is None and part.piece.limit is None
+        )
+
+    def escapes(self) -> Escapes:
+        each = [part.escapes(part.rows.stop - part.rows.start) for part in self.parts]
+        return Escapes(
+            sparse.block_diag([found.M for found in each], format="csr"),
+            np.concatenate([found.level for found in each]),
+            np.concatenate([found.falling for found in each]),
+            max(found.meaning for found in each),
+        )
+
+
+class JoinedLoss(SmoothLoss):
+    """A program's loss and pieces as one loss."""
+
+    function: Joined
+
+    def rounding(self, point: Point) -> float:
+        total = 0.0
+        for part in self.function.parts:
+            piece = part.piece
+            if part.u is None:
+                loss = SmoothLoss(piece.function, piece.design, piece.offset)
+                total += part.weight * loss.rounding(loss.at(point.theta))
+            else:
+                slopes = np.maximum(
+                    part.weight * piece.function.steepness(len(part.u)), np.abs(part.u)
+                )
+                total += 8 * EPS * float(slopes @ piece.reach(point.theta))
+        return total
+
+
+def join(program: Program, point: Point, give: Give = "rigid") -> Point:
+    """The point, with its duals, as a point of the joined loss."""
+    loss, theta = program.loss, point.theta
+    duals = list(point.duals or [Dual()] * len(program.pieces))
+    pieces, arguments = list(program.pieces), [piece.argument(theta) for piece in program.pieces]
+    if program.has_loss or not pieces:
+        pieces, duals = [Piece(loss.function, loss.design, loss.offset), *pieces], [Dual(), *duals]
+        arguments.insert(0, point.eta)
+    matrix = Stacked([piece.design for piece in pieces])
+    size = 0.0 if give == "rigid" else abs(program.objective(point)) or 1.0
+    parts = [
+        _part(piece, rows, dual, z, theta, give, size)
+        for piece, rows, dual, z in zip(pieces, matrix.slices, duals, arguments, strict=True)
+    ]
+    offsets = [
+        0 * z if p.offset is None else p.offset for p, z in zip(pieces, arguments, strict=True)
+    ]
+    joined = JoinedLoss(Joined(parts), Design.of(matrix), np.concatenate(offsets)).at(theta)
+    eta = np.concatenate(arguments)
+    joined.prediction = Prediction(eta, *joined.loss.function.evaluate(eta))
+    if program.has_loss:
+        slope = joined.prediction.slope
+        joined.gradient = sum(
+            (p.piece.design.adjoint(slope[p.rows]) for p in parts[1:]), point.gradient
+        )
+    return joined
+
+
+def _part(
+    piece: Piece, rows: slice, dual: Dual, z: Floats, theta: Floats, give: Give, size: float
+) -> _Part:
+    multiplier = dual.multiplier if 0 < dual.multiplier < np.inf else 0.0
+    weight = piece.weight if piece.limit is None else multiplier
+    if piece.is_smooth:
+        return _Part(piece, rows, weight)
+    function, zeros = (
+        piece.weighted if piece.limit is None else piece.function.scaled(weight),
+        np.zeros(len(z)),
+    )
+    if weight == 0:
+        return _Part(piece, rows, weight, zeros, zeros)
+    u = function.project_dual(
+        zeros if dual.u is None else np.nan_to_num(dual.u, posinf=0, neginf=0)
+    )
+    if give == "rigid":
+        return _Part(piece, rows, weight, u, zeros)
+    reach = piece.reach(theta)
+    reach += reach.max() * 1e-12 or 1.0
+    below, above = function.signs(len(z))
+    # A dual on the edge of its set may give way too, since shrinking brings it back. One at zero may not.
+    room = np.minimum(function.room(u), np.maximum(np.abs(u), size / reach)) + 1e-6 * np.abs(u)
+    if give == "even":
+        typical = np.maximum(function.steepness(len(z)), norm(u) / np.sqrt(len(u))) / reach.mean()
+        return _Part(piece, rows, weight, u, np.where(below & above, typical, room / reach.mean()))
+    is_fixed = getattr(function, "is_linear", False)
+    return _Part(piece, rows, weight, u, zeros if is_fixed else room / (np.abs(z) + 1e-6 * reach))

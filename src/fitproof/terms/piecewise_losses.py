@@ -1,0 +1,114 @@
+"""Losses with kinks."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.operators.design import Design
+from fitproof.terms.convex import Kinked, MaxAbs, Piecewise
+from fitproof.terms.functions import RowSum
+from fitproof.terms.layout import Layout
+from fitproof.terms.losses import Classifier, Residual
+from fitproof.terms.program import Piece
+from fitproof.terms.row_losses import CappedSquare
+from fitproof.terms.smooth import SmoothLoss
+
+
+class AbsoluteError(Residual):
+    """Least absolute deviations: Σ weight·|Xw + offset - y|. Parameters are as for `SquaredError`."""
+
+    def _function(self, weights: Floats) -> Kinked:
+        return Piecewise(-weights, weights)
+
+    def _bind(self, design: Design) -> tuple[Piece, Layout]:
+        offset, layout = self._residual_form(design)
+        weights = np.ones(len(offset)) if self.weights is None else self.weights
+        return Piece(self._function(weights), design, offset), layout
+
+    def formula(self, intercept: bool) -> str:
+        return f"{self._sum()}|{self._prediction(intercept)} - y|"
+
+
+class Quantile(AbsoluteError):
+    """The check loss Σ weight·max(-q·r, (1 - q)·r), with r = Xw + offset - y.
+
+    Parameters
+    ----------
+    X, y, weights, offset
+        As for `SquaredError`.
+    quantile : float
+        q, between 0 and 1: the share of the rows that end below the fit.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: ArrayLike,
+        quantile: float = 0.5,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(X, y, weights=weights, offset=offset)
+        self.quantile = checked_quantile(quantile)
+
+    def _function(self, weights: Floats) -> Kinked:
+        return Piecewise(-self.quantile * weights, (1 - self.quantile) * weights)
+
+    def formula(self, intercept: bool) -> str:
+        return f"{self._sum()} check({self._prediction(intercept)} - y; q = {self.quantile:g})"
+
+
+class MaxError(AbsoluteError):
+    """The minimax loss: the largest weight·|Xw + offset - y|. Parameters are as for `SquaredError`."""
+
+    def weight_of(self, rows: Any) -> float:
+        return 1.0  # A maximum does not grow with the rows.
+
+    def _function(self, weights: Floats) -> Kinked:
+        return MaxAbs(weights)
+
+    def formula(self, intercept: bool) -> str:
+        return f"max {'weight·' * (self.weights is not None)}|{self._prediction(intercept)} - y|"
+
+
+class Hinge(Classifier):
+    """The support vector machine's loss, Σ weight·max(0, 1 - s·(Xw + offset)).
+
+    Parameters are as for `Logistic`. ``Hinge(X, y) <= 0`` is the hard margin.
+    """
+
+    def _bind(self, design: Design) -> tuple[Piece | SmoothLoss, Layout]:
+        pull = -self.y * (1.0 if self.weights is None else self.weights)
+        function = Piecewise(np.minimum(pull, 0), np.maximum(pull, 0))
+        return Piece(function, design, self._shortfall()), Layout.of(design)
+
+    def _shortfall(self) -> Floats:
+        """The offset that puts each row's kink at zero."""
+        return -self.y if self.offset is None else self.offset - self.y
+
+    def formula(self, intercept: bool) -> str:
+        return f"{self._sum()} max(0, 1 - s·({self._prediction(intercept)}))"
+
+
+class SquaredHinge(Hinge):
+    """Σ weight·max(0, 1 - s·(Xw + offset))², with no ½. Parameters are as for `Logistic`."""
+
+    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+        limits = np.where(self.y[:, None] > 0, [-np.inf, 0], [0, np.inf])
+        weights = 2 * (np.ones(len(self.y)) if self.weights is None else self.weights)
+        function = RowSum(CappedSquare(), limits, weights)
+        return SmoothLoss(function, design, self._shortfall()), Layout.of(design)
+
+    def formula(self, intercept: bool) -> str:
+        return super().formula(intercept) + "²"
+
+
+def checked_quantile(quantile: Any) -> float:
+    if not (isinstance(quantile, Real) and 0 < float(quantile) < 1):
+        raise InputError(f"quantile must be between 0 and 1, such as 0.9, not {quantile!r}.")
+    return float(quantile)

@@ -1,0 +1,198 @@
+"""The normal form that solvers and the certificate share."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, norm
+from fitproof.lazy import lazy
+from fitproof.operators.design import Design
+from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.stacked import Padded
+from fitproof.terms.convex import Kinked, Piecewise
+from fitproof.terms.functions import SmoothFunction
+from fitproof.terms.least_squares import LeastSquares
+from fitproof.terms.separable import Separable
+from fitproof.terms.smooth import Point, SmoothLoss
+
+# Constraints other than simple bounds hold to this share of their scale.
+FEASIBLE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """weight·f(Aθ + offset), or with a `limit` the constraint f(Aθ + offset) ≤ limit.
+
+    Attributes
+    ----------
+    function
+        A `Kinked` or a `SmoothFunction`.
+    design
+        A. A penalty's matrix is `Padded`, so that it passes over the intercepts.
+    label
+        What the user wrote, for messages.
+    """
+
+    function: Any
+    design: Design
+    offset: Floats | None = None
+    weight: float = 1.0
+    limit: float | None = None
+    label: str = ""
+
+    @property
+    def is_smooth(self) -> bool:
+        return isinstance(self.function, SmoothFunction)
+
+    @property
+    def is_constraint(self) -> bool:
+        function = self.function
+        return self.limit is not None or (
+            isinstance(function, Piecewise) and function.has_constraints
+        )
+
+    @property
+    def transform(self) -> Any:
+        """A penalty's matrix on the coefficients alone; None for a loss."""
+        matrix = self.design.matrix
+        return matrix.inner if isinstance(matrix, Padded) else None
+
+    @lazy
+    def diagonal(self) -> Floats | None:
+        """The scale of each coefficient, for a penalty whose matrix only rescales them."""
+        matrix = self.transform
+        if not isinstance(matrix, SparseMatrix) or matrix.shape[0] != matrix.shape[1]:
+            return None
+        scale: Floats = matrix.csc.diagonal()
+        return scale if np.count_nonzero(scale) == np.count_nonzero(matrix.csc.data) else None
+
+    @lazy
+    def weighted(self) -> Kinked:
+        """weight·f, for a kinked f."""
+        assert isinstance(self.function, Kinked)
+        return self.function.scaled(self.weight)
+
+    def in_units(self, scale: Floats) -> "Piece":
+        """A penalty on scale·θ."""
+        skip = len(scale) - self.transform.shape[1]
+        inner = SparseMatrix(self.transform.compressed() @ sparse.diags_array(scale[skip:]))
+        return replace(self, design=Design.of(Padded(inner, skip)))
+
+    def argument(self, theta: Floats) -> Floats:
+        z = self.design.apply(theta)
+        return z if self.offset is None else z + self.offset
+
+    def level(self, z: Floats) -> float:
+        """f(z), without the weight."""
+        return float(self.function.evaluate(z)[0] if self.is_smooth else self.function.value(z))
+
+    def value_at(self, theta: Floats) -> float:
+        """What the piece adds to the objective."""
+        return 0.0 if self.limit is not None else self.weight * self.level(self.argument(theta))
+
+    def violation(self, theta: Floats) -> float:
+        """By what share of its own scale a constraint is broken."""
+        if not self.is_constraint:
+            return 0.0
+        z = self.argument(theta)
+        if self.limit is not None:
+            return max(self.level(z) - self.limit, 0.0) / abs(self.limit)
+        broken = self.function.violation(z)
+        return (
+            float((broken / self.reach(theta))[broken > 0].max(initial=0)) if broken.any() else 0.0
+        )
+
+    def reach(self, theta: Floats) -> Floats:
+        """The size of the terms that make up each entry of z, and of z as a whole."""
+        terms = self.design.matrix.absolute_apply(np.abs(theta[int(self.design.intercept) :]))
+        terms = terms + (abs(theta[0]) if self.design.intercept else 0)
+        terms += 0 if self.offset is None else np.abs(self.offset)
+        # A row whose own terms all vanish can be wrong only by the rounding of the others.
+        return np.asarray(
+            terms
+            + 1e-5
+            * self.design.matrix.absolute_apply(np.full(self.design.matrix.shape[1], norm(theta)))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Dual:
+    """A solver's dual for one piece.
+
+    Attributes
+    ----------
+    u
+        For a kinked piece, a slope at its argument, with any weight or multiplier included.
+    multiplier
+        For a piece with a limit: the weight that would do the same as a penalty.
+    """
+
+    u: Floats | None = None
+    multiplier: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Minimise loss(θ) + penalty(θ) + Σ pieces(θ).
+
+    The smooth loss and the separable penalty stand apart because most problems have nothing else.
+    """
+
+    loss: SmoothLoss
+    penalty: Separable
+    pieces: tuple[Piece, ...] = ()
+
+    @property
+    def strength(self) -> float:
+        """Where on a path this program lies."""
+        return self.penalty.strength
+
+    @property
+    def has_loss(self) -> bool:
+        return not isinstance(self.loss, NoLoss)
+
+    def plus(self, other: "Program", strength: float) -> "Program":
+        """With strength times the other's penalties added."""
+        added = (replace(piece, weight=strength * piece.weight) for piece in other.pieces)
+        pieces = self.pieces + (tuple(added) if strength else ())
+        return Program(self.loss, self.penalty.plus(other.penalty, strength), pieces)
+
+    def in_units(self, scale: Floats) -> "Program":
+        """With the penalties on scale·θ. Losses and constraints stay on θ."""
+        pieces = (
+            p if p.transform is None or p.is_constraint else p.in_units(scale) for p in self.pieces
+        )
+        return Program(self.loss, self.penalty.in_units(scale), tuple(pieces))
+
+    def objective(self, point: Point) -> float:
+        rest = sum(piece.value_at(point.theta) for piece in self.pieces)
+        return point.value + self.penalty.value(point.theta) + rest
+
+    def violation(self, theta: Floats) -> float:
+        return max((piece.violation(theta) for piece in self.pieces), default=0.0)
+
+    def separable_pieces(self) -> list[Piece]:
+        """The L1 penalty and the bounds as pieces, each row of which picks one coefficient."""
+        h, identity = self.penalty, sparse.eye_array(self.loss.size, format="csr")
+        zero, endless = np.zeros(len(h.l1)), np.full(len(h.l1), np.inf)
+        loose = h.lower < h.upper
+        kinds = (
+            (loose & (h.l1 > 0), -h.l1, h.l1, zero),
+            (loose & np.isfinite(h.lower), -endless, zero, h.lower),
+            (loose & np.isfinite(h.upper), zero, endless, h.upper),
+        )
+        return [
+            Piece(Piecewise(low[at], high[at]), Design.of(SparseMatrix(identity[at])), -kink[at])
+            for at, low, high, kink in kinds
+            if at.any()
+        ]
+
+
+class NoLoss(LeastSquares):
+    """The zero function, for a program with no smooth loss."""
+
+    @classmethod
+    def on_unknowns(cls, size: int) -> LeastSquares:
+        return cls.of(Design.of(SparseMatrix(sparse.csc_array((1, size)))), np.zeros(1), None)
