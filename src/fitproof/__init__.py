@@ -31,7 +31,17 @@ if TYPE_CHECKING:
 
 # These need pandas or scikit-learn, which a program that only states problems should not wait for.
 _LAZY_MODULES = {"estimators": "estimators", "families": "models.regression.families"}
-_LAZY_NAMES = {"Fit": "models.regression.fit", "regress": "models.regression.regress"}
+_LAZY_NAMES = {
+    "Fit": "models.regression.fit",
+    "regress": "models.regression.regress",
+    "load": "models.regression.saving",
+    "Stepwise": "models.regression.selection",
+    "compare": "models.regression.comparison",
+    "ecological_regression": "models.ecological",
+    "choose_degree": "models.regression.complexity",
+    "error_curve": "models.regression.complexity",
+    "bias_variance": "models.regression.complexity",
+}
 
 __all__ = [
     "L1",

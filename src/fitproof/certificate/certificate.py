@@ -18,8 +18,8 @@ class Certificate:
         (objective - lower_bound) / objective, with the objective measured from the saturated
         model, and less what rounding the answer to double precision can cost.
     violation : float
-        By how much the answer breaks its worst constraint: in w's units for a bound, and as a share of
-        the constraint's own scale for any other.
+        By how much the answer breaks its worst constraint: in w's units for a bound, and as a share
+        of the constraint's own scale for any other.
     feasible : bool
         Whether bounds hold exactly, and other constraints to 1e-9 of their scale.
     tol : float

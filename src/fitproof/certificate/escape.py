@@ -20,7 +20,10 @@ _FEW_COLUMNS = 60
 
 
 def escape_direction(point: Point, penalty: Separable, deadline: float) -> Floats | None:
-    """Find a direction of θ that lowers the objective without end. None if none is found in time."""
+    """Find a direction of θ that lowers the objective without end.
+
+    None if none is found in time.
+    """
     loss, columns = point.loss, penalty.unchecked()
     if not loss.function.can_escape or len(columns) == 0:
         return None

@@ -44,8 +44,8 @@ class ImplicitMatrix(StructuredMatrix):
             raise InputError(f"{name} is a LinearOperator whose products hold NaN or infinity.")
         if abs(u @ forward - w @ backward) > 1e-9 * (norm(forward) + norm(backward)):
             raise InputError(
-                f"{name}'s rmatvec is not the adjoint of its matvec in double precision: u·(X w) is "
-                f"{u @ forward:.10g}, but (Xᵀu)·w is {w @ backward:.10g}."
+                f"{name}'s rmatvec is not the adjoint of its matvec in double precision: u·(X w) "
+                f"is {u @ forward:.10g}, but (Xᵀu)·w is {w @ backward:.10g}."
             )
         return matrix
 
@@ -98,7 +98,10 @@ class ImplicitMatrix(StructuredMatrix):
 
 
 def _each(product: Product, vectors: Floats, size: int) -> Floats:
-    """The product with one vector or with each row. A user's function gets and keeps only copies."""
+    """The product with one vector or with each row.
+
+    A user's function gets and keeps only copies.
+    """
     result = np.empty((*vectors.shape[:-1], size))
     for index in np.ndindex(vectors.shape[:-1]):
         checkpoint()

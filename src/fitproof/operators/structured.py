@@ -52,4 +52,4 @@ def gram_by_products(matrix: Any, middle: Any) -> Floats:
         gram[part] = matrix.adjoint(
             middle(matrix.apply(np.eye(part.stop - part.start, p, part.start)))
         )
-    return (gram + gram.T) / 2
+    return np.asarray((gram + gram.T) / 2)

@@ -190,7 +190,10 @@ class Driver:
         return bool(attempt.solvers)
 
     def _refuse_if_separated(self, program: Program, point: Point) -> bool:
-        """Raise UnboundedError if the loss falls for ever. Gives whether the search ran to its end."""
+        """Raise UnboundedError if the loss falls for ever.
+
+        Gives whether the search ran to its end.
+        """
         key = program.penalty.unchecked().tobytes() + bytes(len(program.pieces))
         if key not in self._searched and not self._settings.out_of_time:
             self._searched.add(key)

@@ -58,7 +58,9 @@ def _group_top(piece: Piece, pull: Floats) -> float:
 
 
 def _bends(form: NormalForm, start: Point) -> Floats:
-    """How sharply the loss curves along each coefficient; for a kinked loss, over a typical residual."""
+    """How sharply the loss curves along each coefficient; for a kinked loss, over a typical
+    residual.
+    """
     bound = form.bound
     if isinstance(bound, Piece):
         z = bound.argument(start.theta)

@@ -167,8 +167,8 @@ class NormalForm:
         for j in np.flatnonzero(lower > upper)[:1]:
             boxes = " and ".join(repr(each) for each in self.constraints if isinstance(each, Box))
             raise InfeasibleError(
-                f"No point meets {boxes}: the coefficient of {self.names([j])[0]} would be at least "
-                f"{lower[j]:g} and at most {upper[j]:g}."
+                f"No point meets {boxes}: the coefficient of {self.names([j])[0]} would be at "
+                f"least {lower[j]:g} and at most {upper[j]:g}."
             )
 
     def to_user(self, point: Point) -> tuple[Floats, Any]:
@@ -210,12 +210,16 @@ def _as_piece(bound: SmoothLoss | Piece) -> Piece:
 
 
 def _shape(given: Any, sources: Sequence[Term | Constraint]) -> Shape:
-    """The shape that is given, or else the first that a term fixes. Each term checks its own size."""
+    """The shape that is given, or else the first that a term fixes.
+
+    Each term checks its own size.
+    """
     known = [source.shape for source in sources if source.shape is not None]
     if given is None:
         if not known:
             raise InputError(
-                "No term fixes the unknown's size. Add a loss, such as SquaredError(X, y), or give shape=."
+                "No term fixes the unknown's size. Add a loss, such as SquaredError(X, y), or give "
+                "shape=."
             )
         return max((each for each in known if np.prod(each) == np.prod(known[0])), key=len)
     shape = tuple(given) if np.iterable(given) else (given,)

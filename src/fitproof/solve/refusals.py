@@ -35,9 +35,9 @@ def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadli
     if direction is not None:
         names = form.names(np.flatnonzero(direction))
         raise UnboundedError(
-            f"{whole.loss.function.escapes().meaning} by {_listed(names)}. The fit improves for ever as "
-            "the coefficients grow, so no finite estimate exists (separation). Remove or merge what "
-            "separates, or add a penalty.",
+            f"{whole.loss.function.escapes().meaning} by {_listed(names)}. The fit improves for "
+            "ever as the coefficients grow, so no finite estimate exists (separation). Remove or "
+            "merge what separates, or add a penalty.",
             names,
         )
 
@@ -110,7 +110,10 @@ def _conflict(
 
 
 def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None:
-    """Minimise the objective's slope at infinity over directions in a box. It is negative on a ray."""
+    """Minimise the objective's slope at infinity over directions in a box.
+
+    It is negative on a ray.
+    """
     h, loss = program.penalty, program.loss
     pieces = [Piece(loss.function, loss.design, loss.offset)] * program.has_loss + list(
         program.pieces
@@ -133,8 +136,9 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
         names = form.names(np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
         others = [repr(each) for each in form.constraints]
         raise UnboundedError(
-            f"{' + '.join(piece.label for piece in costs)} falls for ever along {_listed(names)}, and "
-            f"{'nothing in ' + ', '.join(others) if others else 'no other term'} stops it, so there is no minimum.",
+            f"{' + '.join(piece.label for piece in costs)} falls for ever along {_listed(names)}, "
+            f"and {'nothing in ' + ', '.join(others) if others else 'no other term'} stops it, so "
+            "there is no minimum.",
             names,
         )
 

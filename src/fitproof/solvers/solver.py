@@ -29,10 +29,11 @@ class Solver(ABC):
 
     @abstractmethod
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
-        """Yield a point within the bounds after each good piece of work, until there is no more to gain.
+        """Yield a point within the bounds after each good piece of work, until there is no more to
+        gain.
 
-        A point carries a dual for each piece. If the last point is not good enough, the driver runs again from it, with its gradient
-        known.
+        A point carries a dual for each piece. If the last point is not good enough, the driver runs
+        again from it, with its gradient known.
         """
 
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:

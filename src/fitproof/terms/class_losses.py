@@ -101,10 +101,13 @@ class _SymmetricLayout(Layout):
 
 
 class Ordinal(ClassLoss):
-    """The proportional-odds model, logit P(y ≤ k) = thresholdₖ - Xw. Its intercepts are the thresholds.
+    """The proportional-odds model, logit P(y ≤ k) = thresholdₖ - Xw.
 
-    With a and b the logits above and below a row's class, its loss -log(σ(a) - σ(b)) is two logistic
-    losses and a barrier on a - b, the distance between two thresholds. So it is a sum over rows.
+    Its intercepts are the thresholds.
+
+    With a and b the logits above and below a row's class, its loss -log(σ(a) - σ(b)) is two
+    logistic losses and a barrier on a - b, the distance between two thresholds. So it is a sum over
+    rows.
     """
 
     has_own_intercepts = True

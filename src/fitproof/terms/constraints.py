@@ -83,7 +83,8 @@ class LinearConstraint(Constraint):
     def piece(self, shape: Shape) -> Piece:
         if self.matrix.shape[1] != np.prod(shape):
             raise InputError(
-                f"{self!r}'s A has {self.matrix.shape[1]} columns, but there are {np.prod(shape)} coefficients."
+                f"{self!r}'s A has {self.matrix.shape[1]} columns, but there are {np.prod(shape)} "
+                "coefficients."
             )
         function = Piecewise(
             np.full(len(self.b), self.lowest_multiplier), np.full(len(self.b), np.inf)

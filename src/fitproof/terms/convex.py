@@ -1,4 +1,7 @@
-"""Convex functions with kinks. Each is positively homogeneous: f(z) = max of u·z over a set of u."""
+"""Convex functions with kinks.
+
+Each is positively homogeneous: f(z) = max of u·z over a set of u.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace

@@ -68,8 +68,8 @@ def _dense_root(Q: Any) -> Matrix | None:
     """B with BᵀB = Q, or None if Q is indefinite by more than rounding."""
     if Q.shape[0] > 5000 and sparse.issparse(Q):
         raise InputError(
-            "A sparse Q of more than 5000 columns must be positive definite or diagonally dominant. "
-            "If Q = BᵀB, write 0.5 * SquaredL2(transform=B)."
+            "A sparse Q of more than 5000 columns must be positive definite or diagonally "
+            "dominant. If Q = BᵀB, write 0.5 * SquaredL2(transform=B)."
         )
     Q = Q.toarray() if sparse.issparse(Q) else Q
     scale = np.sqrt(np.abs(Q.diagonal()))

@@ -96,8 +96,9 @@ class SmoothFunction(ABC):
 class CoupledFunction(SmoothFunction):
     """A sum of terms log Σ exp(η) - η, each over a set of predictions.
 
-    A term's slope is a distribution p, and p·(1 + move - its mean) is another while the move spreads
-    over at most one. Its Fenchel gap is a Kullback-Leibler divergence, which is at most the variance.
+    A term's slope is a distribution p, and p·(1 + move - its mean) is another while the move
+    spreads over at most one. Its Fenchel gap is a Kullback-Leibler divergence, which is at most the
+    variance.
     """
 
     @property

@@ -1,7 +1,8 @@
 """A whole program as one function of its stacked arguments.
 
-A kinked piece joins with the dual that a solver offered as its slope. Its "curvature" says how freely
-each entry of that dual may be corrected. So the certificate for a smooth loss serves every program.
+A kinked piece joins with the dual that a solver offered as its slope. Its "curvature" says how
+freely each entry of that dual may be corrected. So the certificate for a smooth loss serves every
+program.
 """
 
 from collections.abc import Sequence
@@ -259,7 +260,8 @@ def _part(
     reach = piece.reach(theta)
     reach += reach.max() * 1e-12 or 1.0
     below, above = function.signs(len(z))
-    # A dual on the edge of its set may give way too, since shrinking brings it back. One at zero may not.
+    # A dual on the edge of its set may give way too, since shrinking brings it back. One at zero
+    # may not.
     room = np.minimum(function.room(u), np.maximum(np.abs(u), size / reach)) + 1e-6 * np.abs(u)
     if give == "even":
         typical = np.maximum(function.steepness(len(z)), norm(u) / np.sqrt(len(u))) / reach.mean()

@@ -11,7 +11,9 @@ from fitproof.terms.program import Piece
 
 
 def limited(piece: Piece, weight: float, limit: float) -> Piece:
-    """A linear limit, or one at f's least value, becomes linear constraints, which have multipliers."""
+    """A linear limit, or one at f's least value, becomes linear constraints, which have
+    multipliers.
+    """
     function, size = piece.function, piece.design.shape[0]
     if isinstance(function, Piecewise) and function.is_linear:
         slope = np.array([0.0, np.inf] if weight > 0 else [-np.inf, 0.0])

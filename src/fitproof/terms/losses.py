@@ -165,7 +165,8 @@ class Huber(Residual):
     X, y, weights, offset
         As for `SquaredError`.
     delta : float or array_like
-        Where the loss turns from a square to a line, in y's units: one for all rows or one for each.
+        Where the loss turns from a square to a line, in y's units: one for all rows or one for
+        each.
     """
 
     def __init__(

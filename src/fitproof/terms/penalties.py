@@ -47,7 +47,8 @@ class Factored(Transformed):
         super().__init__(transform=transform)
         if factors is not None and np.isscalar(factors):
             raise InputError(
-                f"{self!r}'s factors are one for each column. For a weight, write {factors!r} * {self!r}()."
+                f"{self!r}'s factors are one for each column. For a weight, write {factors!r} * "
+                f"{self!r}()."
             )
         name = f"{self!r}'s factors"
         self.factors = None if factors is None else non_negative(factors, name, unit="column")
@@ -148,8 +149,8 @@ class GroupL2(Penalty):
 class TV(Penalty):
     """Total variation: Σ |diff(w)| for a vector, and Σ √(down² + across²) for an image.
 
-    Differences are forward, and zero at the last row and column. An image's channels, on its last axis,
-    share one square root.
+    Differences are forward, and zero at the last row and column. An image's channels, on its last
+    axis, share one square root.
     """
 
     def piece(self, shape: Shape) -> Piece:

@@ -19,7 +19,10 @@ from fitproof.terms.smooth import SmoothLoss
 
 
 class AbsoluteError(Residual):
-    """Least absolute deviations: Σ weight·|Xw + offset - y|. Parameters are as for `SquaredError`."""
+    """Least absolute deviations: Σ weight·|Xw + offset - y|.
+
+    Parameters are as for `SquaredError`.
+    """
 
     def _function(self, weights: Floats) -> Kinked:
         return Piecewise(-weights, weights)
@@ -64,7 +67,10 @@ class Quantile(AbsoluteError):
 
 
 class MaxError(AbsoluteError):
-    """The minimax loss: the largest weight·|Xw + offset - y|. Parameters are as for `SquaredError`."""
+    """The minimax loss: the largest weight·|Xw + offset - y|.
+
+    Parameters are as for `SquaredError`.
+    """
 
     def weight_of(self, rows: Any) -> float:
         return 1.0  # A maximum does not grow with the rows.

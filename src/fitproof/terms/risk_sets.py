@@ -1,7 +1,7 @@
 """Cox's partial likelihood as a function of the predictions.
 
-With rows sorted from the latest time to the earliest, a risk set is a prefix. Efron's rule for d tied
-events gives each the group's mean risk, and then treats them as d events in a row.
+With rows sorted from the latest time to the earliest, a risk set is a prefix. Efron's rule for d
+tied events gives each the group's mean risk, and then treats them as d events in a row.
 """
 
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ class PartialLikelihood(CoupledFunction):
     Attributes
     ----------
     order
-        The rows by stratum and falling time, with events after the others of their time. Every other
-        array here is in this order.
+        The rows by stratum and falling time, with events after the others of their time. Every
+        other array here is in this order.
     """
 
     can_sample = True
@@ -141,7 +141,9 @@ class Risks(Coupled):
         self.expected = self.shared_out(self.share * self.hazard)
 
     def sum_backwards(self, values: Floats) -> Floats:
-        """For each row, Σ over the risk sets that hold it of value·(its own set's sum / that set's)."""
+        """For each row, Σ over the risk sets that hold it of value·(its own set's sum / that
+        set's).
+        """
         from fitproof.kernels.risk_sets import sum_backwards
 
         out = np.empty(len(values))

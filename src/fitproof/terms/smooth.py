@@ -34,7 +34,8 @@ class Prediction:
 class Point:
     """Coefficients θ, with what the loss's own operators say about them, each computed once.
 
-    A solver chooses only θ and the duals, so the certificate can share its work without trusting it.
+    A solver chooses only θ and the duals, so the certificate can share its work without trusting
+    it.
 
     Attributes
     ----------

@@ -53,8 +53,8 @@ class SurvivalLoss(Loss):
 class Cox(SurvivalLoss):
     """The negative partial log-likelihood of Cox's model, with Efron's rule for ties.
 
-    Σ over events of weight·(log Σ over those still at risk of weight·exp(η) - η), with η = Xw + offset.
-    The baseline hazard does an intercept's work, so an intercept comes back as 0.
+    Σ over events of weight·(log Σ over those still at risk of weight·exp(η) - η), with η = Xw +
+    offset. The baseline hazard does an intercept's work, so an intercept comes back as 0.
 
     Parameters
     ----------
@@ -94,7 +94,9 @@ class Cox(SurvivalLoss):
     def scorer(
         self, train: Indices, test: Indices, intercept: bool
     ) -> Callable[[Floats, Any], float]:
-        """What the held-out rows add to the training rows' loss: alone, their risk sets are too thin."""
+        """What the held-out rows add to the training rows' loss: alone, their risk sets are too
+        thin.
+        """
         both, known = (self.rows(rows).bind(True)[0] for rows in (np.append(train, test), train))
         return lambda x, _: both.value_at(x) - known.value_at(x)
 

@@ -33,7 +33,7 @@ def rho_response(z: Floats) -> Floats:
 
 
 def _inside(z: Floats, c: float) -> Floats:
-    return np.maximum(1 - np.square(z / c), 0)
+    return np.asarray(np.maximum(1 - np.square(z / c), 0))
 
 
 def scale(residuals: Floats, width: int, accuracy: float = 1e-13) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Indices
 from fitproof.display.text import Text
 from fitproof.errors import InputError
 from fitproof.inference import wald
@@ -16,11 +16,12 @@ from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families import Ordinal
 from fitproof.models.regression.families.family import Family, Statistics
 from fitproof.models.regression.penalised import Penalty
-from fitproof.models.regression.prediction import predict
+from fitproof.models.regression.prediction import Outlook, predict
+from fitproof.models.regression.selection import Selection
 from fitproof.models.regression.summary import summarise
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Solution
-from fitproof.tables import Encoder
+from fitproof.tables import Encoder, Table
 
 # These are None, and not an error, where a family has no such thing.
 _COMMON = ("log_likelihood", "aic", "bic", "deviance", "r_squared", "adj_r_squared")
@@ -32,7 +33,10 @@ class Training:
 
     estimate: Estimate
     index: pd.Index
-    cross_validation: CrossValidation | None = None
+    cross_validation: CrossValidation | None
+    table: Table
+    rows: Indices
+    clusters: Indices | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,8 @@ class Fit:
     aliasing: Aliasing
     encoder: Encoder | None = None
     penalty: Penalty | None = None
+    selection: Selection | None = None
+    outlook: Outlook | None = None
     notes: tuple[str, ...] = ()
     kept_training: Training | None = field(default=None)
 
@@ -211,6 +217,30 @@ class Fit:
             For a level that the fitted data did not hold.
         """
         return predict(self, new, interval, level)
+
+    def survival(self, new: Any, times: Any = None) -> pd.DataFrame:
+        """For a Cox or Weibull fit, P(T > t): a row for each time, and a column for each new row."""
+        from fitproof.models.regression.survival_curves import survival_curves
+
+        return survival_curves(self, new, times)
+
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """Draw the fit, and give the matplotlib figure.
+
+        Parameters
+        ----------
+        kind : {"diagnostics", "coefficients", "path", "roc", "survival"}, optional
+            By default, the one that suits the fit.
+        """
+        from fitproof.models.regression.plots import plot_fit
+
+        return plot_fit(self, kind, **options)
+
+    def save(self, path: Any) -> None:
+        """Write the model as JSON, without its data. `fitproof.load` reads it back."""
+        from fitproof.models.regression.saving import save
+
+        save(self, path)
 
     def summary(self) -> Text:
         """The equation, the coefficients, the measures of fit and the verdict, as text."""

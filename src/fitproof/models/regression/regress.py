@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from fitproof.errors import InputError
@@ -11,7 +12,10 @@ from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families import Family, as_family
 from fitproof.models.regression.fit import Fit, Training
 from fitproof.models.regression.penalised import Penalty, fit_penalised
+from fitproof.models.regression.prediction import outlook_of
+from fitproof.models.regression.robust_errors import with_robust_errors
 from fitproof.models.regression.sample import Sample
+from fitproof.models.regression.selection import select_terms
 from fitproof.tables import ModelData, Table, model_data, read_table
 
 
@@ -20,11 +24,14 @@ def regress(
     data: Any,
     family: str | Family = "gaussian",
     weights: str | ArrayLike | None = None,
-    *,
+    cov: str = "classical",
+    select: Any = None,
     penalty: str | None = None,
     alpha: float | str = "cv",
     l1_ratio: float = 0.5,
     cv: Any = 10,
+    *,
+    cluster: str | ArrayLike | None = None,
     seed: int | None = 0,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -43,6 +50,12 @@ def regress(
         A name, or an object from `fitproof.families` where the family has options.
     weights : str or array_like, optional
         Precision weights for least squares, and otherwise how many times a row counts.
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
+        The kind of standard errors. The HC kinds allow for unequal variance.
+    cluster : str or array_like, optional
+        The groups within which errors may be correlated. It implies ``cov="cluster"``.
+    select : {"forward", "backward", "both", "best"} or Stepwise, optional
+        Choose the terms, by AIC unless a `Stepwise` says otherwise.
     penalty : {"ridge", "lasso", "elastic_net"}, optional
         Minimise mean loss + alpha·(ρ‖w‖₁ + ½(1 - ρ)‖w‖²) on standardised columns, with ρ = 0, 1 and
         `l1_ratio`. Coefficients come back in the data's own units.
@@ -63,34 +76,69 @@ def regress(
     UnboundedError
         Where no finite estimate exists, as when a predictor separates the classes.
     """
-    family = as_family(family)
+    if not isinstance(formula, str):
+        raise InputError('The formula comes first, and is text: regress("y ~ x", data).')
+    family, cov = (
+        as_family(family),
+        "cluster" if cluster is not None and cov == "classical" else cov,
+    )
+    _check_covariance(family, cov, cluster is not None)
+    if penalty is not None and (select is not None or cov != "classical"):
+        raise InputError(
+            "A penalty chooses its own columns and has no standard errors, so it takes neither "
+            "select nor cov."
+        )
+    if penalty != "elastic_net" and l1_ratio != 0.5:
+        raise InputError('l1_ratio has an effect only with penalty="elastic_net".')
     if penalty is None and not (isinstance(alpha, str) and alpha == "cv"):
         raise InputError('alpha has no effect without a penalty. Add penalty="lasso", for one.')
     chosen = None if penalty is None else Penalty.of(penalty, alpha, l1_ratio)
     table = read_table(data, encoding=encoding, decimal=decimal)
-    rows = model_data(formula, table, family.roles() | _given(weights=weights))
+    rows = model_data(formula, table, family.roles() | _given(weights=weights, cluster=cluster))
     family, sample = family.read(rows)
     if family.absorbs_intercept:
         sample = replace(sample, intercept=True)
     if not (sample.names or sample.intercept):
         raise InputError("The formula leaves neither a predictor nor an intercept to fit.")
+    encoder, selection = rows.encoder, None
+    if select is not None:
+        selection = select_terms(family, sample, rows.terms, select)
+        encoder = encoder.keep(selection.selected)
+        sample = sample.columns(
+            [j for term in rows.terms if term.name in selection.selected for j in term.columns]
+        )
     search, aliasing = None, Aliasing.none(len(sample.names))
     if chosen is None:
         aliasing = Aliasing.of(sample) if family.drops_redundant else aliasing
-        _require_enough_rows(sample, aliasing)
+        if family.uses_t:
+            _require_enough_rows(sample, aliasing)
         estimate = Estimate.of(family, sample.columns(aliasing.kept))
     else:
         estimate, chosen, search = fit_penalised(family, sample, chosen, cv, seed)
-    return Fit.of(
+    clusters = None if cluster is None else pd.factorize(rows.extras["cluster"])[0]
+    fit = Fit.of(
         estimate,
         response=str(rows.response.name),
         columns=sample.names,
         aliasing=aliasing,
-        encoder=rows.encoder,
+        encoder=encoder,
+        selection=selection,
+        outlook=outlook_of(estimate, weights if isinstance(weights, str) else None),
         penalty=chosen,
         notes=_notes(table, rows),
-        kept_training=Training(estimate, rows.response.index, search),
+        kept_training=Training(estimate, rows.response.index, search, table, rows.rows, clusters),
     )
+    return fit if cov == "classical" else with_robust_errors(fit, cov)
+
+
+def _check_covariance(family: Family, cov: str, has_clusters: bool) -> None:
+    if cov not in family.covariances:
+        kinds = ", ".join(family.covariances)
+        raise InputError(f"cov={cov!r} is not one of the {family.name} family's kinds: {kinds}.")
+    if has_clusters != (cov == "cluster"):
+        raise InputError(
+            'Clustered errors need cluster=, the column of groups, and no cov but "cluster".'
+        )
 
 
 def _given(**options: Any) -> dict[str, Any]:

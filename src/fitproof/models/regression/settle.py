@@ -22,7 +22,8 @@ def settle(
     """Find the state that `update` leaves unchanged, and the solution that goes with it.
 
     `update` solves a convex problem for a state, such as a scale, and estimates the state anew.
-    The state has no units. Acceleration can jump between basins, so a non-convex search turns it off.
+    The state has no units. Acceleration can jump between basins, so a non-convex search turns it
+    off.
     """
     free, unit = Separable.none(len(state)), np.ones(len(state))
     mixer, least, idle = Anderson(free, unit, memory=min(len(state) + 1, 8)), np.inf, 0

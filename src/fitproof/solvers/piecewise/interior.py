@@ -1,7 +1,7 @@
 """Mehrotra's interior-point method, on the p × p normal equations.
 
-Each row's z is split as above - below, against the dual's distances from its two slopes. Their products
-are driven to zero together. A row with an infinite slope lacks one of the two pairs.
+Each row's z is split as above - below, against the dual's distances from its two slopes. Their
+products are driven to zero together. A row with an infinite slope lacks one of the two pairs.
 """
 
 from collections.abc import Iterator

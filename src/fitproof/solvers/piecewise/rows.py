@@ -16,8 +16,8 @@ from fitproof.terms.program import Piece
 class RowProblem:
     """Minimise Σ max(low·z, high·z) + ½‖Bθ + b‖² + ½ Σ ridge·θ² + linear·θ, with z = Aθ + offset.
 
-    Every row has low < high, and at least one of them finite. `design` is A above B, and `offset` has
-    b at its end.
+    Every row has low < high, and at least one of them finite. `design` is A above B, and `offset`
+    has b at its end.
     """
 
     design: Design

@@ -17,7 +17,10 @@ _MOST_COLUMNS = 1500
 
 
 class InteriorPoint(Solver):
-    """Mehrotra's method, then an exact finish. On tall data it solves with only the rows that matter."""
+    """Mehrotra's method, then an exact finish.
+
+    On tall data it solves with only the rows that matter.
+    """
 
     name = "interior_point"
     description = "an interior-point method on the rows that matter, finishing on a vertex"

@@ -22,8 +22,8 @@ from fitproof.terms.penalties import SquaredL2
 class Bayesian(Family):
     """y ~ N(Xβ, σ²/weight), with β·sd(column) ~ N(0, σ²/prior_precision) and a flat intercept.
 
-    The posterior of each coefficient is Student's t: `std_error` is its scale, intervals are credible
-    intervals, and `p_value` is twice the posterior chance of the other sign.
+    The posterior of each coefficient is Student's t: `std_error` is its scale, intervals are
+    credible intervals, and `p_value` is twice the posterior chance of the other sign.
 
     Parameters
     ----------

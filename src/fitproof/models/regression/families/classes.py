@@ -33,7 +33,10 @@ _MOST_CLASSES = 100
 
 @dataclass(frozen=True)
 class Classes(Family):
-    """A family that predicts a chance for each of its `levels`. A weight counts its row that often."""
+    """A family that predicts a chance for each of its `levels`.
+
+    A weight counts its row that often.
+    """
 
     ratio_name = "odds_ratio"
     covariances = ("classical", "HC0", "HC1", "cluster")
@@ -46,7 +49,8 @@ class Classes(Family):
             raise InputError(f"The response {name} has one class only: {listed(levels)}.")
         if len(levels) > _MOST_CLASSES:
             raise InputError(
-                f"The response {name} has {len(levels)} different values, and the {self.name} family "
+                f"The response {name} has {len(levels)} different values, and the {self.name} "
+                "family "
                 f'takes at most {_MOST_CLASSES} classes. For a measurement, use family="gaussian".'
             )
         codes = codes_of(data.response, tuple(levels))
@@ -60,7 +64,9 @@ class Classes(Family):
         return estimate.deviances() | {"weight_sum": float(estimate.sample.w.sum())}
 
     def residuals(self, estimate: Estimate) -> Floats:
-        return (estimate.sample.y[:, None] == np.arange(len(self.levels))) - estimate.fitted
+        return np.asarray(
+            (estimate.sample.y[:, None] == np.arange(len(self.levels))) - estimate.fitted
+        )
 
     def leverage(self, estimate: Estimate) -> None:
         return None
@@ -142,8 +148,8 @@ class Ordinal(Classes):
             )
         if not given and not _has_order(response):
             raise InputError(
-                f"The levels of {shown(response.name)} have no known order: {listed(present)}. Give "
-                "them from lowest to highest, as Ordinal(levels=[...]) or --levels."
+                f"The levels of {shown(response.name)} have no known order: {listed(present)}. "
+                "Give them from lowest to highest, as Ordinal(levels=[...]) or --levels."
             )
         # A level that no row has would need two thresholds in one place.
         return self._with_levels(
@@ -181,7 +187,9 @@ class Ordinal(Classes):
         of_cuts = (below + squeeze)[:, None] * unit[classes] - (above + squeeze)[:, None] * unit[
             classes + 1
         ]
-        return np.hstack([sample.X * (above - below)[:, None], of_cuts]) * sample.w[:, None]
+        return np.asarray(
+            np.hstack([sample.X * (above - below)[:, None], of_cuts]) * sample.w[:, None]
+        )
 
 
 def _has_order(response: pd.Series) -> bool:

@@ -69,8 +69,8 @@ class Poisson(Family):
 class NegativeBinomial(Poisson):
     """Counts of variance μ + μ²/θ, with log μ = Xβ + log exposure and θ by maximum likelihood.
 
-    Errors come from the expected information at that θ, and AIC counts θ. Where the counts vary no more
-    than Poisson's, θ is infinite and the fit is Poisson's.
+    Errors come from the expected information at that θ, and AIC counts θ. Where the counts vary no
+    more than Poisson's, θ is infinite and the fit is Poisson's.
 
     Parameters
     ----------
@@ -105,7 +105,8 @@ class NegativeBinomial(Poisson):
     def describe(self) -> list[str]:
         if math.isinf(self.theta):
             return [
-                "The counts vary no more than Poisson's, so theta is infinite: this is the Poisson fit."
+                "The counts vary no more than Poisson's, so theta is infinite: this is the Poisson "
+                "fit."
             ]
         return ["The variance is μ + μ²/theta. Errors and the verdict hold theta at its estimate."]
 

@@ -21,15 +21,16 @@ from fitproof.terms.loss import Loss
 class Quantile(Family):
     """The conditional quantile: minimise Σ weight·max(q·r, (q - 1)·r), for r = y - Xβ.
 
-    Errors are a sandwich around each row's density at the quantile, with Hall and Sheather's bandwidth.
+    Errors are a sandwich around each row's density at the quantile, with Hall and Sheather's
+    bandwidth.
 
     Parameters
     ----------
     quantile : float
         Between 0 and 1.
     errors : {"nid", "ker"}
-        Estimate the densities from fits at two nearby quantiles, or with Powell's kernel. The kernel
-        also serves where tied responses make the two fits meet.
+        Estimate the densities from fits at two nearby quantiles, or with Powell's kernel. The
+        kernel also serves where tied responses make the two fits meet.
     """
 
     name = "quantile"

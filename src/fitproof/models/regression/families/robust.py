@@ -1,4 +1,6 @@
-"""Regression that outliers in the response cannot carry off: Huber's M-estimate and the MM-estimate."""
+"""Regression that outliers in the response cannot carry off: Huber's M-estimate and the
+MM-estimate.
+"""
 
 import math
 from collections.abc import Callable
@@ -53,7 +55,8 @@ class Robust(Family):
     def _require_scale(self, scale: float, sample: Sample) -> float:
         if not scale > 1e-13 * np.median(np.abs(sample.y) * np.sqrt(sample.w)):
             raise InputError(
-                f"Half of the rows or more are fitted exactly, so the {self.name} family has no scale "
+                f"Half of the rows or more are fitted exactly, so the {self.name} family has no "
+                "scale "
                 'to judge the others by. Use family="lad".'
             )
         return scale
@@ -88,7 +91,8 @@ class Huber(Robust):
 
     def describe(self) -> list[str]:
         return [
-            "Residuals beyond 1.345 scales count linearly. The verdict holds the scale at its estimate."
+            "Residuals beyond 1.345 scales count linearly. The verdict holds the scale at its "
+            "estimate."
         ]
 
     def robustness_weights(self, estimate: Estimate) -> Floats:

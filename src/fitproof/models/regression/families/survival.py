@@ -37,7 +37,8 @@ class Survival(Family):
     def roles(self) -> dict[str, str]:
         if self.event is None:
             raise InputError(
-                f"The {self.name} family needs the column that is 1 for an event and 0 for a censored "
+                f"The {self.name} family needs the column that is 1 for an event and 0 for a "
+                "censored "
                 f'time: {type(self).__name__}(event="status"), or --event.'
             )
         return {"event": self.event}
@@ -146,7 +147,8 @@ class Cox(Survival):
 class Weibull(Survival):
     """Accelerated failure: log T = Xβ + scale·W, with W of the extreme-value law and shape 1/scale.
 
-    Predictions are mean times. A penalty acts on β/scale, the log hazard ratios, which keeps it convex.
+    Predictions are mean times. A penalty acts on β/scale, the log hazard ratios, which keeps it
+    convex.
 
     Parameters
     ----------
@@ -209,10 +211,14 @@ class Weibull(Survival):
         return found
 
     def bread(self, estimate: Estimate) -> Floats:
-        """From (shape, shape·β) to (β, log scale) by the delta method, which is exact at the optimum."""
+        """From (shape, shape·β) to (β, log scale) by the delta method, which is exact at the
+        optimum.
+        """
         root, solution = estimate.inverse_hessian_root(), estimate.solution
         shape, scaled = solution.intercept[0], np.append(solution.intercept[1:], solution.x)
-        return np.vstack([root[1:] - np.outer(scaled / shape, root[0]), -root[0]]) / shape
+        return np.asarray(
+            np.vstack([root[1:] - np.outer(scaled / shape, root[0]), -root[0]]) / shape
+        )
 
     def scores(self, estimate: Estimate) -> Floats:
         sample, z = estimate.sample, self._standardised(estimate)
