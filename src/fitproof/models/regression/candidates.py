@@ -1,0 +1,215 @@
+"""Score the models that a search compares. All of them use the same rows."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import chdtrc, fdtrc
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError, UnboundedError
+from fitproof.models.regression.aliasing import Aliasing
+from fitproof.models.regression.estimate import Estimate
+from fitproof.models.regression.families.family import Family
+from fitproof.models.regression.sample import Sample
+from fitproof.operators.triangular import DATA_ROUNDING, ranked_qr, tall_qr
+from fitproof.tables.table import listed
+
+Columns = frozenset[int]
+
+
+@dataclass(frozen=True)
+class Score:
+    """-2·log-likelihood, which is -inf for an exact fit, and the parameters that it took."""
+
+    deviance: float
+    parameters: int
+
+    def criterion(self, cost: float) -> float:
+        return self.deviance + cost * self.parameters
+
+    def gain_over(self, other: "Score") -> float:
+        """The fall in deviance; none between two exact fits."""
+        return 0.0 if self.deviance == other.deviance else other.deviance - self.deviance
+
+
+class Candidates(ABC):
+    """The models made of some of a sample's columns."""
+
+    def __init__(self, family: Family, sample: Sample) -> None:
+        self.family, self.sample = family, sample
+
+    def cost(self, criterion: str) -> float:
+        """The price of a parameter."""
+        return math.log(self.family.information_size(self.sample)) if criterion == "bic" else 2.0
+
+    @abstractmethod
+    def score(self, columns: Columns) -> Score | None:
+        """None for a model with as many coefficients as rows, which fits anything."""
+
+    def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
+        """The score after each change: its columns enter if they are out, and leave if in."""
+        return [self.score(columns ^ change) for change in changes]
+
+    def log_p(self, small: Score, large: Score) -> float:
+        """The log of the p-value of a model against a larger one."""
+        gain, df = large.gain_over(small), large.parameters - small.parameters
+        if gain <= 0 or df <= 0:
+            return 0.0
+        if p := self._tail(gain, df, large):
+            return math.log(p)
+        # Where p underflows, the leading term of the χ² tail still puts the terms in order.
+        leading = (df / 2 - 1) * math.log(gain / 2) - gain / 2 - math.lgamma(df / 2)
+        return min(leading, math.log(math.ulp(0))) if gain < math.inf else -math.inf
+
+    def _tail(self, gain: float, df: int, large: Score) -> float:
+        return float(chdtrc(df, gain))
+
+
+class LikelihoodCandidates(Candidates):
+    """Each model is fitted in full, with any scale or shape of its own."""
+
+    def __init__(self, family: Family, sample: Sample) -> None:
+        super().__init__(family, sample)
+        self._known: dict[Columns, Score | None] = {}
+
+    def score(self, columns: Columns) -> Score | None:
+        if columns not in self._known:
+            self._known[columns] = self._fit(self.sample.columns(sorted(columns)))
+        return self._known[columns]
+
+    def _fit(self, sample: Sample) -> Score | None:
+        if sample.names:
+            sample = sample.columns(Aliasing.of(sample).kept)
+        # A table of counts may have a coefficient for each row, but not more columns than that.
+        if len(sample.names) + sample.intercept >= sample.n and self._is_wide:
+            return None
+        stop = f"Selection stopped at the candidate with {listed(sample.names) or 'no columns'}"
+        try:
+            estimate = Estimate.of(self.family, sample)
+        except UnboundedError as error:
+            raise UnboundedError(
+                f"{stop}, which has no finite estimate to compare. Take "
+                f"{listed(error.columns) or 'a term'} out of the formula, or use a penalty in "
+                f"place of select. {error}",
+                error.columns,
+            ) from error
+        except InputError as error:
+            raise InputError(f"{stop}. {error}") from error
+        return Score(-2 * estimate.log_likelihood, self.family.parameter_count(estimate))
+
+    @property
+    def _is_wide(self) -> bool:
+        return len(self.sample.names) + self.sample.intercept > self.sample.n
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """The response on some columns, of which `kept` are independent and equal basis·inverse⁻¹."""
+
+    kept: list[int]
+    basis: Floats
+    inverse: Floats
+
+
+class LeastSquaresCandidates(Candidates):
+    """Every model comes from the R of one QR factorisation of the centred [X, y].
+
+    R has the same inner products as the data in at most p + 1 rows, and its condition is theirs,
+    not the square of it.
+    """
+
+    def __init__(self, family: Family, sample: Sample) -> None:
+        super().__init__(family, sample)
+        y = sample.y if sample.offset is None else sample.y - sample.offset
+        design, skip = sample.gram(sample.weights).design, int(sample.intercept)
+        level = np.average(y, weights=sample.weights) if skip else 0.0
+        self.factor = tall_qr(design, sample.weights, y - level)[skip:, skip:]
+        # The lengths of the columns as the user gave them set their rounding.
+        shift = np.abs(np.append(design.shift, level)) * math.sqrt(sample.w.sum())
+        self._lengths = np.linalg.norm(self.factor, axis=0) + shift
+        if sample.offset is not None:
+            self._lengths[-1] += math.sqrt(sample.w @ sample.offset**2)
+        self._log_weights = float(np.log(sample.w).sum())
+
+    def project(self, columns: Columns) -> Projection:
+        kept = np.array(sorted(columns), np.intp)
+        if len(kept):
+            kept = kept[ranked_qr(self.factor[:, kept], self._lengths[kept]).kept]
+        basis, R = np.linalg.qr(self.factor[:, kept])
+        return Projection(kept.tolist(), basis, solve_triangular(R, np.eye(len(R))))
+
+    def _unexplained(self, model: Projection, columns: list[int]) -> tuple[Floats, Floats]:
+        """What a model leaves of some columns, and how much of that rounding could account for."""
+        along = model.basis.T @ self.factor[:, columns]
+        rest = self.factor[:, columns] - model.basis @ along
+        rest -= model.basis @ (model.basis.T @ rest)
+        reach = self._lengths[columns] + self._lengths[model.kept] @ np.abs(model.inverse @ along)
+        return rest, DATA_ROUNDING * reach
+
+    def rss(self, model: Projection) -> float:
+        """The residual sum of squares; zero where it is only rounding."""
+        residual, noise = self._unexplained(model, [-1])
+        return float(_beyond((residual**2).sum(axis=0), noise)[0])
+
+    def score(self, columns: Columns) -> Score | None:
+        model = self.project(columns)
+        return self._score(self.rss(model), len(model.kept))
+
+    def _score(self, rss: float, rank: int) -> Score | None:
+        n, coefficients = self.sample.n, rank + self.sample.intercept
+        if coefficients >= n:
+            return None
+        fit = n * (math.log(2 * math.pi * rss / n) + 1) if rss else -math.inf
+        return Score(fit - self._log_weights, coefficients + 1)
+
+    def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
+        """Single columns are scored all at once, by updating the present model."""
+        model = self.project(columns)
+        single = self._with_each(model, sorted(set(range(len(self.sample.names))) - columns))
+        if len(model.kept) == len(columns):
+            single |= self._without_each(model)
+        return [
+            single[min(change)]
+            if len(change) == 1 and min(change) in single
+            else self.score(columns ^ change)
+            for change in changes
+        ]
+
+    def _with_each(self, model: Projection, outside: list[int]) -> dict[int, Score | None]:
+        rest, noise = self._unexplained(model, [*outside, -1])
+        new, residual = rest[:, :-1], rest[:, -1]
+        squares = _beyond((new**2).sum(axis=0), noise[:-1])
+        slopes = np.divide(residual @ new, squares, out=np.zeros(len(outside)), where=squares > 0)
+        left = ((residual[:, None] - new * slopes) ** 2).sum(axis=0)
+        sums = _beyond(left, noise[-1] + np.abs(slopes) * noise[:-1])
+        return {
+            column: self._score(float(rss), len(model.kept) + bool(square))
+            for column, rss, square in zip(outside, sums, squares, strict=True)
+        }
+
+    def _without_each(self, model: Projection) -> dict[int, Score | None]:
+        residual, noise = self._unexplained(model, [-1])
+        rises = (self.directions(model) @ (model.basis.T @ self.factor[:, -1])) ** 2
+        sums = _beyond((residual**2).sum() + rises, noise)
+        return {
+            column: self._score(float(rss), len(model.kept) - 1)
+            for column, rss in zip(model.kept, sums, strict=True)
+        }
+
+    def directions(self, model: Projection) -> Floats:
+        """For each column, the unit vector in the model's basis that it alone supplies."""
+        return np.asarray(model.inverse / np.linalg.norm(model.inverse, axis=1)[:, None])
+
+    def _tail(self, gain: float, df: int, large: Score) -> float:
+        """The partial F test. The gain is n·log of the ratio of the two sums of squares."""
+        left = self.sample.n - large.parameters + 1
+        with np.errstate(over="ignore"):
+            return float(fdtrc(df, left, np.expm1(gain / self.sample.n) * left / df))
+
+
+def _beyond(squares: Floats, noise: Floats) -> Floats:
+    return np.where(squares > noise**2, squares, 0.0)
