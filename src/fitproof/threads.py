@@ -133,7 +133,7 @@ def sum_threads(work: Callable[[Item], Any], items: Sequence[Item]) -> Any:
 
 
 def interruptibly(call: Callable[[], Result]) -> Result:
-    """Run one long call into a library on a thread of its own, so that Ctrl-C need not wait for it."""
+    """Run one long library call on a thread of its own, so that Ctrl-C need not wait for it."""
     future: Future[Result] = Future()
 
     def run() -> None:

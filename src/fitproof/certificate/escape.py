@@ -53,7 +53,7 @@ class _Search:
         return M[:, used] @ self.design.rows(used).compressed()
 
     def wrongness(self, direction: Floats) -> tuple[Floats, bool]:
-        """How far each row goes the wrong way, as a share of its own terms; and whether any gains."""
+        """How far each row goes the wrong way, as a share of its terms; and whether any gains."""
         sides, first = self.escapes.M @ self.design.apply(direction), int(self.design.intercept)
         terms = self.design.matrix.absolute_apply(np.abs(direction[first:]))
         terms += np.abs(direction[:first]).sum() + np.abs(self.design.shift) @ np.abs(

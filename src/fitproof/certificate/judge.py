@@ -38,6 +38,8 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
 def _gives(program: Program) -> tuple[Give, ...]:
     """How the offered duals may be corrected, the likeliest way first."""
     design = program.loss.design
+    if not all(piece.function.is_bounded for piece in program.pieces):
+        return ("inside", "room", "rigid")  # A linear cost's dual cannot shrink.
     if isinstance(design.matrix, Identity):  # The loss's own dual can take up any residual.
         return ("rigid", "room") if design.is_factorable else ("rigid",)
     return ("room", "even", "rigid") if design.is_factorable else ("even", "room")

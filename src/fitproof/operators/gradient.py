@@ -11,9 +11,7 @@ from fitproof.operators.structured import StructuredMatrix
 
 
 class Gradient(StructuredMatrix):
-    """From an image to an array (2, height, width, channels): down, then across; zero at the far
-    edges.
-    """
+    """From an image to (2, height, width, channels): down, then across; zero at the far edges."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.image = (shape[0], shape[1], int(np.prod(shape[2:])))

@@ -114,7 +114,7 @@ class Identity(SparseMatrix):
         self.shape = (size, size)
 
     @lazy
-    def csc(self) -> Any:  # type: ignore[override]
+    def csc(self) -> Any:
         return sparse.eye_array(self.shape[0], format="csc")
 
     @property

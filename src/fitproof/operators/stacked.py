@@ -16,7 +16,7 @@ from fitproof.operators.structured import StructuredMatrix
 
 
 class Padded(StructuredMatrix):
-    """[0, inner], with `skip` columns of zeros: a penalty's matrix, which never sees an intercept."""
+    """[0, inner], with `skip` columns of zeros: a penalty never sees an intercept."""
 
     def __init__(self, inner: Matrix, skip: int) -> None:
         self.inner, self.skip, self.is_explicit = inner, skip, inner.is_explicit

@@ -2,8 +2,10 @@
 
 from fitproof.errors import InputError
 from fitproof.solvers.active_set import ActiveSet
+from fitproof.solvers.conic.solver import Conic
 from fitproof.solvers.descent import CoordinateDescent, GramDescent
 from fitproof.solvers.least_squares import Direct
+from fitproof.solvers.merged import SmoothSum
 from fitproof.solvers.newton import Newton
 from fitproof.solvers.piecewise.solver import InteriorPoint
 from fitproof.solvers.row_space import RowSpace
@@ -14,9 +16,11 @@ SOLVERS: tuple[type[Solver], ...] = (
     RowSpace,
     Direct,
     Newton,
+    SmoothSum,
     GramDescent,
     CoordinateDescent,
     InteriorPoint,
+    Conic,
     ActiveSet,
 )
 

@@ -54,13 +54,11 @@ def _group_top(piece: Piece, pull: Floats) -> float:
     scale = piece.diagonal
     assert scale is not None
     own = pull[len(pull) - len(scale) :]
-    return piece.weighted.gauge(np.divide(own, scale, out=np.zeros(len(scale)), where=scale != 0))
+    return float(piece.weighted.gauge(np.divide(own, scale, out=0 * own, where=scale != 0)))
 
 
 def _bends(form: NormalForm, start: Point) -> Floats:
-    """How sharply the loss curves along each coefficient; for a kinked loss, over a typical
-    residual.
-    """
+    """The loss's curvature along each coefficient; a kinked loss's over a typical residual."""
     bound = form.bound
     if isinstance(bound, Piece):
         z = bound.argument(start.theta)

@@ -21,6 +21,8 @@ from fitproof.terms.smooth import Point, SmoothLoss
 from fitproof.terms.stacking import stack_losses
 from fitproof.terms.term import Constraint, Limit, Objective, Penalty, Shape, Term, refuse_class
 
+_NOTHING = Objective(())
+
 
 @dataclass(frozen=True, eq=False)
 class NormalForm:
@@ -44,6 +46,7 @@ class NormalForm:
     constant: float = 0.0
     term: Loss | None = None
     bound: SmoothLoss | Piece | None = None
+    objective: Objective = _NOTHING
     constraints: tuple[Constraint, ...] = ()
     places: tuple[int | None, ...] = ()
 
@@ -81,7 +84,9 @@ class NormalForm:
             form = replace(form, term=terms[0], bound=bound[0])
         for (weight, term), each in zip(losses, bound, strict=False):
             form = form._with_loss(weight, each, repr(term))
-        form = replace(form, program=form.program.plus(form.penalties(objective), 1.0))
+        form = replace(
+            form, objective=objective, program=form.program.plus(form.penalties(objective), 1.0)
+        )
         in_constraints = iter(bound[len(losses) :])
         for constraint in constraints:
             is_loss = isinstance(constraint, Limit) and isinstance(constraint.term, Loss)

@@ -15,7 +15,7 @@ from fitproof.solve.dispatch import SOLVERS
 from fitproof.solve.driver import Attempt, Driver, Settings
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.progress import Progress
-from fitproof.solve.solution import Solution, certificate_of, solution_of, warn_stopped
+from fitproof.solve.solution import Solution, certificate_of, described, solution_of, warn_stopped
 from fitproof.terms.joined import join
 from fitproof.terms.term import Constraint, Objective, as_objective
 from fitproof.threads import own_threads
@@ -92,7 +92,8 @@ class Problem:
             If the status is "stopped".
         """
         settings = Settings.of(tol, solver, time_limit)
-        solution = solution_of(self.form, self._attempt(settings, start, progress), settings)
+        attempt = self._attempt(settings, start, progress)
+        solution = described(solution_of(self.form, attempt, settings), self.form, attempt)
         if solution.status == "stopped":
             warn_stopped("The solve", solution.certificate.gap, settings)
         return solution

@@ -24,7 +24,7 @@ Solve = Callable[[Program], tuple[Point, Bound]]
 
 
 def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadline: float) -> None:
-    """Raise UnboundedError if a smooth loss falls for ever towards a value that it never reaches."""
+    """Raise UnboundedError if a smooth loss falls for ever."""
     if (
         any(piece.is_constraint for piece in program.pieces)
         and program.violation(point.theta) > 1e-6
@@ -51,7 +51,7 @@ def refuse_if_hopeless(form: NormalForm, program: Program, bound: Bound, solve: 
 
 
 def _refuse_if_infeasible(form: NormalForm, program: Program, solve: Solve) -> None:
-    """Take the constraints in turn, and minimise each one's violation subject to those before it."""
+    """Minimise each constraint's violation in turn, subject to those before it."""
     size, h = program.loss.size, program.penalty
     base = Program(
         NoLoss.on_unknowns(size), replace(Separable.none(size), lower=h.lower, upper=h.upper)
@@ -105,7 +105,10 @@ def _conflict(
     # Rounded up, so that the number as printed does work.
     message += f": the smallest bound that would work is {least + 1e-7 * abs(least):.8g}."
     if isinstance(constraint.term, Hinge) and constraint.limit == 0:
-        message += " The classes overlap, so no hard margin separates them. Put the hinge in the objective for a soft margin."
+        message += (
+            " The classes overlap, so no hard margin separates them. Put the hinge in the "
+            "objective for a soft margin."
+        )
     return message
 
 

@@ -3,7 +3,8 @@
 import math
 import sys
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from fitproof.arrays import Floats
 from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.duality import Bound
 from fitproof.errors import StoppedWarning
+from fitproof.solve.byproducts import details, multipliers
 from fitproof.solve.driver import Attempt, Settings
 from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.program import FEASIBLE
@@ -35,6 +37,15 @@ class Solution:
     certificate : Certificate
     solver : str
         The algorithm that gave the answer.
+    multipliers : tuple
+        One for each constraint: by how much the optimum would fall for each unit that its right
+        side rose. An array for `Equal` and `AtMost`, a number for `term <= limit`. For bounds, an
+        array that is positive where the upper one binds and negative where the lower one does.
+    penalty_weight : float
+        With a loss and one penalty, one of them held below a limit: the weight at which
+        loss + weight·penalty has the same answer.
+    support_vectors, margin
+        With a hinge loss: the rows on or inside the margin, and its half-width 1/‖x‖.
     """
 
     x: Floats = field(repr=False)
@@ -42,6 +53,14 @@ class Solution:
     status: Status
     certificate: Certificate
     solver: str
+    multipliers: tuple[Any, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> Any:
+        details = self.__dict__.get("details", {})
+        if name not in details:
+            raise AttributeError(f"This solution has no {name!r}.")
+        return details[name]
 
     @property
     def objective(self) -> float:
@@ -69,6 +88,14 @@ def solution_of(form: NormalForm, attempt: Attempt, settings: Settings) -> Solut
     certificate = certificate_of(form, attempt.bound, settings.tol)
     status: Status = "optimal" if certificate.optimal else "stopped"
     return Solution(*form.to_user(attempt.point), status, certificate, attempt.solver_name)
+
+
+def described(solution: Solution, form: NormalForm, attempt: Attempt) -> Solution:
+    """With the multipliers, and whatever else the problem's terms give."""
+    found = multipliers(form, attempt.program, attempt.point)
+    return replace(
+        solution, multipliers=found, details=details(form, attempt.point, solution.x, found)
+    )
 
 
 def warn_stopped(what: str, gap: float, settings: Settings) -> None:

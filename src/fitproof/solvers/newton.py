@@ -83,7 +83,7 @@ class Newton(Solver):
         yield point
 
     def _unit(self, point: Point) -> float:
-        if self.loss.is_quadratic:
+        if self.loss.is_quadratic or math.isinf(self.loss.function.unit):
             return float(np.abs(point.eta).max()) or 1.0
         return self.loss.function.unit
 

@@ -17,11 +17,13 @@ from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Stacked
 from fitproof.terms.functions import Escapes, SmoothFunction
+from fitproof.terms.least_squares import LeastSquares, is_square
 from fitproof.terms.program import Dual, Piece, Program
 from fitproof.terms.smooth import Point, Prediction, SmoothLoss
 
-# Kinked duals stay as offered; or give way where they have room; or give way evenly.
-Give = Literal["rigid", "room", "even"]
+# Kinked duals stay as offered; or give way only inside their sets; or a little past them too; or
+# evenly.
+Give = Literal["rigid", "inside", "room", "even"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class _Part:
             )
         if self.piece.limit is not None:
             return 1.0
-        return self.piece.weighted.largest_shrink(self.u + curvature.times(move))
+        return float(self.piece.weighted.largest_shrink(self.u + curvature.times(move)))
 
     def dual_gap(self, z: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
         piece = self.piece
@@ -66,7 +68,7 @@ class _Part:
             return self.weight * float(gap + spare)
         u = shrink * (self.u + curvature.times(move))
         if piece.limit is None:
-            return piece.weighted.fenchel_gap(z, u)
+            return float(piece.weighted.fenchel_gap(z, u))
         return float(piece.limit * piece.function.gauge(u) - u @ z)
 
     def escapes(self, size: int) -> Escapes:
@@ -136,6 +138,11 @@ class Joined(SmoothFunction):
         return sum((part.weight * part.piece.function.natural_size for part in smooth), 0.0)
 
     @property
+    def unit(self) -> float:
+        smooth = [part.piece.function for part in self.parts if part.u is None]
+        return min((float(each.unit) for each in smooth if not is_square(each)), default=np.inf)
+
+    @property
     def can_escape(self) -> bool:
         return any(part.u is None and part.piece.function.can_escape for part in self._in_objective)
 
@@ -201,7 +208,8 @@ class JoinedLoss(SmoothLoss):
         for part in self.function.parts:
             piece = part.piece
             if part.u is None:
-                loss = SmoothLoss(piece.function, piece.design, piece.offset)
+                kind = LeastSquares if is_square(piece.function) else SmoothLoss
+                loss = kind(piece.function, piece.design, piece.offset)
                 total += part.weight * loss.rounding(loss.at(point.theta))
             else:
                 slopes = np.maximum(
@@ -262,7 +270,8 @@ def _part(
     below, above = function.signs(len(z))
     # A dual on the edge of its set may give way too, since shrinking brings it back. One at zero
     # may not.
-    room = np.minimum(function.room(u), np.maximum(np.abs(u), size / reach)) + 1e-6 * np.abs(u)
+    room = np.minimum(function.room(u), np.maximum(np.abs(u), size / reach))
+    room += 0 if give == "inside" else 1e-6 * np.abs(u)
     if give == "even":
         typical = np.maximum(function.steepness(len(z)), norm(u) / np.sqrt(len(u))) / reach.mean()
         return _Part(piece, rows, weight, u, np.where(below & above, typical, room / reach.mean()))

@@ -11,9 +11,7 @@ from fitproof.terms.program import Piece
 
 
 def limited(piece: Piece, weight: float, limit: float) -> Piece:
-    """A linear limit, or one at f's least value, becomes linear constraints, which have
-    multipliers.
-    """
+    """A linear limit, or one at f's least value, becomes linear constraints."""
     function, size = piece.function, piece.design.shape[0]
     if isinstance(function, Piecewise) and function.is_linear:
         slope = np.array([0.0, np.inf] if weight > 0 else [-np.inf, 0.0])
@@ -23,7 +21,7 @@ def limited(piece: Piece, weight: float, limit: float) -> Piece:
     least = function.constant if piece.is_smooth else 0.0
     spare = limit / weight - least
     if spare > 0:
-        return replace(piece, limit=spare, weight=weight)
+        return replace(piece, limit=spare)
     zero_set = _zero_set(function, size) if spare == 0 else None
     if zero_set is None:
         raise InfeasibleError(

@@ -36,6 +36,7 @@ class Loss(Term):
     """
 
     shape: tuple[int, ...]
+    matrix: Matrix
     # Whether thresholds or a baseline are there whether or not an intercept is asked for.
     has_own_intercepts = False
 

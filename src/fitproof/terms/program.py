@@ -9,6 +9,7 @@ from scipy import sparse
 from fitproof.arrays import Floats, norm
 from fitproof.lazy import lazy
 from fitproof.operators.design import Design
+from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.operators.stacked import Padded
 from fitproof.terms.convex import Kinked, Piecewise
@@ -69,7 +70,7 @@ class Piece:
         return scale if np.count_nonzero(scale) == np.count_nonzero(matrix.csc.data) else None
 
     @lazy
-    def weighted(self) -> Kinked:
+    def weighted(self) -> Any:
         """weight·f, for a kinked f."""
         assert isinstance(self.function, Kinked)
         return self.function.scaled(self.weight)
@@ -152,6 +153,10 @@ class Program:
     @property
     def has_loss(self) -> bool:
         return not isinstance(self.loss, NoLoss)
+
+    @property
+    def matrices(self) -> list[Matrix]:
+        return [self.loss.design.matrix, *(piece.design.matrix for piece in self.pieces)]
 
     def plus(self, other: "Program", strength: float) -> "Program":
         """With strength times the other's penalties added."""

@@ -13,9 +13,7 @@ from fitproof.terms.program import Piece, Program
 
 
 def screen_rows(program: Program, k: int, theta: Floats) -> Work:
-    """Portnoy and Koenker's method: a sample's fit tells most rows' signs, and those act as one
-    row.
-    """
+    """Portnoy and Koenker: a sample's fit tells most rows' signs, and those act as one row."""
     piece = program.pieces[k]
     (n, p), function = piece.design.shape, piece.weighted
     assert isinstance(function, Piecewise)

@@ -43,7 +43,7 @@ class InteriorPoint(Solver):
             return "it handles one MaxError"
         if all(piece.is_smooth for piece in program.pieces):
             return "no term is piecewise linear"
-        if not all(each.design.matrix.is_explicit for each in (program.loss, *program.pieces)):
+        if not all(matrix.is_explicit for matrix in program.matrices):
             return "it would make an operator dense"
         return "too many columns" if program.loss.size > _MOST_COLUMNS else None
 

@@ -83,7 +83,7 @@ def rows_of(piece: Piece, rows: Indices, weight: float = 1.0) -> Piece:
     if len(rows) == piece.design.shape[0]:
         return piece
     offset = None if piece.offset is None else piece.offset[rows]
-    return Piece(piece.weighted.take(rows), piece.design.rows(rows), offset, weight)  # type: ignore[attr-defined]
+    return Piece(piece.weighted.take(rows), piece.design.rows(rows), offset, weight)
 
 
 def replaced(program: Program, k: int, pieces: Sequence[Piece]) -> Program:

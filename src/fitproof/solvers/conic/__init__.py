@@ -1,0 +1,1 @@
+"""The general solver for small problems: cone programs, solved by Clarabel."""

@@ -1,0 +1,79 @@
+"""Make exact what an interior point only approaches: zeros, bounds and kinks."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, Mask
+from fitproof.solvers.conic.step import Step, conic_step
+from fitproof.terms.convex import MaxAbs
+from fitproof.terms.program import FEASIBLE, Dual, Piece, Program
+
+_MOST_ENTRIES = 4_000_000
+
+
+def polish(program: Program, step: Step, tol: float) -> Floats:
+    """The nearest point on the kinks that the duals point to, unless it is worse."""
+    theta, held, rows, offsets = step.theta.copy(), np.zeros(len(step.theta), bool), [], []
+    for piece, dual in zip(step.pieces, step.duals, strict=True):
+        if piece.is_smooth or isinstance(piece.function, MaxAbs):
+            continue
+        A = sparse.csr_array(piece.design.compressed())
+        A.eliminate_zeros()
+        at = _at_kinks(piece, dual, A, step)
+        offset = np.zeros(len(at)) if piece.offset is None else piece.offset
+        alone = at & (np.diff(A.indptr) == 1)
+        single = A[alone]
+        theta[single.indices], held[single.indices] = -offset[alone] / single.data, True
+        rows.append(A[at & ~alone])
+        offsets.append(offset[at & ~alone])
+    theta = program.penalty.project(theta)
+    allowed = program.objective(program.loss.at(step.theta)) + 0.05 * tol * step.size
+    feasible = max(program.violation(step.theta), FEASIBLE / 4)
+
+    def will_do(candidate: Floats) -> bool:
+        is_low = program.objective(program.loss.at(candidate)) <= allowed
+        return is_low and program.violation(candidate) <= feasible
+
+    if rows and 0 < sum(each.shape[0] for each in rows) * len(theta) <= _MOST_ENTRIES:
+        projected = program.penalty.project(
+            _onto(sparse.vstack(rows).toarray(), np.concatenate(offsets), theta, step.scale * ~held)
+        )
+        if will_do(projected):
+            return projected
+    if will_do(theta):
+        return theta
+    h = program.penalty
+    pinned = replace(h, lower=np.where(held, theta, h.lower), upper=np.where(held, theta, h.upper))
+    again = conic_step(replace(program, penalty=pinned), theta)
+    return again.theta if again is not None and will_do(again.theta) else step.theta
+
+
+def _at_kinks(piece: Piece, dual: Dual, A: sparse.csr_array, step: Step) -> Mask:
+    """An entry's distance from its kink, times its dual's room, tends to zero.
+
+    Which is the smaller?
+    """
+    weight = piece.weight if piece.limit is None else dual.multiplier
+    z = piece.argument(step.theta)
+    if dual.u is None or not weight:
+        return np.zeros(len(z), bool)
+    function = piece.function.scaled(weight)
+    unit = function.magnitudes(np.sqrt((A * A) @ step.scale**2))
+    steepness = function.steepness(len(z))
+    room = function.room(dual.u) / np.where(steepness > 0, steepness, step.size / unit)
+    is_slack = piece.limit is not None and weight * piece.limit < 1e-7 * step.size
+    return np.asarray(
+        np.asarray(function.magnitudes(z) < np.minimum(room, 1e-3) * unit) & ~np.bool_(is_slack)
+    )
+
+
+def _onto(A: Floats, offset: Floats, theta: Floats, scale: Floats) -> Floats:
+    B = A * scale
+    lengths = np.linalg.norm(B, axis=1)
+    lengths[lengths == 0] = 1
+    inverse = np.linalg.pinv(B / lengths[:, None], rcond=1e-13)
+    for _ in range(2):
+        theta = theta - scale * (inverse @ ((A @ theta + offset) / lengths))
+    return theta

@@ -1,0 +1,108 @@
+"""Any small convex program, as a sequence of cone programs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fitproof.arrays import Floats
+from fitproof.solvers.conic.polish import polish
+from fitproof.solvers.conic.step import Step, all_pieces, conic_step, is_exact
+from fitproof.solvers.solver import Solver
+from fitproof.terms.convex import GroupNorm, MaxAbs, Piecewise
+from fitproof.terms.program import FEASIBLE, NoLoss, Program
+from fitproof.terms.separable import Separable
+from fitproof.terms.smooth import Point
+
+_STEPS = 60
+_MOST_ENTRIES, _MOST_COLUMNS = 2_000_000, 30_000
+
+
+class Conic(Solver):
+    """Clarabel sees only linear and second-order cones, on which it reaches twelve digits.
+
+    A logistic or Poisson loss gets there by Newton's method, each step a cone program.
+    """
+
+    name = "clarabel"
+    description = "cone programs solved by Clarabel, then polished to exact zeros"
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        for piece in program.pieces:
+            if not (piece.is_smooth or isinstance(piece.function, Piecewise | MaxAbs | GroupNorm)):
+                return f"it does not handle {piece.label}"
+        if not all(matrix.is_explicit for matrix in program.matrices):
+            return "it would make an operator dense"
+        entries = sum(matrix.stored for matrix in program.matrices)
+        return (
+            "the problem is too large"
+            if entries > _MOST_ENTRIES or program.loss.size > _MOST_COLUMNS
+            else None
+        )
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        theta, last = start.theta, None
+        exact = all(map(is_exact, all_pieces(program)))
+        for _ in range(_STEPS):
+            step = conic_step(program, theta)
+            if step is None:
+                theta, before = _towards_feasible(program, theta), theta
+                if theta is before:
+                    break
+                continue
+            last, gain, theta = (
+                step,
+                *((0.0, step.theta) if exact else _search(program, theta, step)),
+            )
+            yield program.loss.at(theta)
+            if gain <= 1e-12 * step.size:
+                break
+        if last is None:
+            return
+        point = program.loss.at(polish(program, replace(last, theta=theta), tol))
+        point.duals = last.duals[: len(program.pieces)]
+        yield point
+
+
+def _search(program: Program, theta: Floats, step: Step) -> tuple[float, Floats]:
+    """Halve the step until it lowers the objective plus a charge on the curved constraints."""
+    pairs = zip(program.pieces, step.duals, strict=False)
+    curved = [
+        (piece, 2 * dual.multiplier + 1e-6 * step.size / piece.limit)
+        for piece, dual in pairs
+        if piece.limit and not is_exact(piece)
+    ]
+    exact = replace(program, pieces=tuple(filter(is_exact, program.pieces)))
+
+    def merit(point: Floats) -> float:
+        charges = (charge * piece.violation(point) * (piece.limit or 0) for piece, charge in curved)
+        return program.objective(program.loss.at(point)) + sum(charges)
+
+    start, trial = merit(theta), step.theta
+    # A full step meets the exact constraints, and is worth its cost unless that is wild.
+    allowance = 100 * step.size if exact.violation(theta) > 100 * FEASIBLE else 1e-11 * step.size
+    for _ in range(60):
+        if (value := merit(trial)) <= start + allowance:
+            return max(abs(start - value), allowance * (allowance > step.size)), trial
+        trial = (theta + trial) / 2
+    return 0.0, theta
+
+
+def _towards_feasible(program: Program, theta: Floats) -> Floats:
+    """A curved constraint's model can be infeasible far from the answer.
+
+    Then lower that term alone.
+    """
+    broken = [p for p in program.pieces if p.limit and not is_exact(p) and p.violation(theta) > 0]
+    if not broken:
+        return theta
+    kept = [piece for piece in program.pieces if piece.is_constraint and is_exact(piece)]
+    h, size = program.penalty, len(theta)
+    bounds = replace(Separable.none(size), lower=h.lower, upper=h.upper)
+    lowering = Program(
+        NoLoss.on_unknowns(size),
+        bounds,
+        (*kept, *(replace(p, limit=None, weight=1 / (p.limit or 1)) for p in broken)),
+    )
+    step = conic_step(lowering, theta)
+    gain, moved = (0.0, theta) if step is None else _search(lowering, theta, step)
+    return moved if gain > 1e-10 else theta
