@@ -19,6 +19,7 @@ from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
 
 DEFAULT_TOL = 1e-8
+IMAGE_TOL = 1e-4
 
 _LARGEST_BATCH = 16
 # A solve that is still moving after this many steps may be running off to infinity.
@@ -33,13 +34,18 @@ class Settings:
     tol: float = DEFAULT_TOL
     solver: str | None = None
     deadline: float = math.inf
+    has_default_tol: bool = False
 
     @classmethod
     def of(cls, tol: float | None, solver: str | None, time_limit: float | None) -> "Settings":
-        tol = DEFAULT_TOL if tol is None else number(tol, "tol", positive=True)
-        if time_limit is None or time_limit == math.inf:
-            return cls(tol, solver)
-        return cls(tol, solver, time.monotonic() + number(time_limit, "time_limit"))
+        checked = DEFAULT_TOL if tol is None else number(tol, "tol", positive=True)
+        is_endless = time_limit is None or time_limit == math.inf
+        seconds = math.inf if is_endless else number(time_limit, "time_limit")
+        return cls(checked, solver, time.monotonic() + seconds, tol is None)
+
+    def suited_to(self, form: NormalForm) -> "Settings":
+        """With the default tolerance for this kind of problem, unless the user chose one."""
+        return replace(self, tol=IMAGE_TOL) if self.has_default_tol and form.is_image else self
 
     @property
     def out_of_time(self) -> bool:
@@ -68,7 +74,7 @@ class Driver:
         self, form: NormalForm, settings: Settings, progress: Progress, explains: bool = True
     ) -> None:
         self._explains = explains
-        self._form, self._settings, self._progress = form, settings, progress
+        self._form, self._settings, self._progress = form, settings.suited_to(form), progress
         self._prepared: dict[type[Solver], Solver] = {}
         self._searched: set[bytes] = set()
 

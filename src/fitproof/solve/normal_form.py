@@ -15,6 +15,7 @@ from fitproof.terms.constraints import Box
 from fitproof.terms.layout import Layout
 from fitproof.terms.limits import limited
 from fitproof.terms.loss import Loss
+from fitproof.terms.penalties import TV, Transformed
 from fitproof.terms.program import NoLoss, Piece, Program
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point, SmoothLoss
@@ -57,6 +58,15 @@ class NormalForm:
     @property
     def penalty(self) -> Separable:
         return self.program.penalty
+
+    @property
+    def is_image(self) -> bool:
+        """Whether the unknown has two or three axes, under TV or a penalty with a transform."""
+        held = [each.term for each in self.constraints if isinstance(each, Limit)]
+        return len(self.shape) in (2, 3) and any(
+            isinstance(term, TV) or (isinstance(term, Transformed) and term.transform is not None)
+            for term in [*(term for _, term in self.objective.parts), *held]
+        )
 
     @classmethod
     def of(

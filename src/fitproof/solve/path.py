@@ -131,6 +131,7 @@ class PathProblem:
             yield int(index), attempt
 
     def solve(self, strengths: Floats, settings: Settings, progress: Progress) -> Path:
+        settings = settings.suited_to(self.form)
         x, found = np.zeros((len(strengths), *self.form.shape)), {}
         for index, attempt in self.attempts(strengths, settings, progress):
             solution = solution_of(self.form, attempt, settings)

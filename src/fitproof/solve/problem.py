@@ -71,7 +71,8 @@ class Problem:
         Parameters
         ----------
         tol : float, optional
-            The relative duality gap to reach; 1e-8 by default.
+            The relative duality gap to reach: 1e-8 by default, and 1e-4 for an image under TV or
+            a transform.
         solver : str, optional
             An algorithm that `explain` lists. By default, the first that takes the problem.
         start : array_like or Solution, optional
@@ -91,7 +92,7 @@ class Problem:
         StoppedWarning
             If the status is "stopped".
         """
-        settings = Settings.of(tol, solver, time_limit)
+        settings = Settings.of(tol, solver, time_limit).suited_to(self.form)
         attempt = self._attempt(settings, start, progress)
         solution = described(solution_of(self.form, attempt, settings), self.form, attempt)
         if solution.status == "stopped":
@@ -121,15 +122,16 @@ class Problem:
         intercept : float
             Needed if, and only if, the problem has one.
         tol : float, optional
-            The gap within which `Certificate.optimal` holds; 1e-8 by default.
+            The gap within which `Certificate.optimal` holds; by default, as for `solve`.
         """
         if self.intercept and intercept is None:
             raise InputError("This problem has an intercept, so certify needs intercept= too.")
         if not self.intercept and np.any(intercept):
             raise InputError("This problem has no intercept. State it with intercept=True.")
-        form, tol = self.form, Settings.of(tol, None, None).tol
+        form, tol = self.form, Settings.of(tol, None, None).suited_to(self.form).tol
+        usual = Settings.of(None, None, None).suited_to(form).tol
         theta = form.from_user(x, intercept if self.intercept else 0.0, "x")
-        best = self._attempt(Settings(min(tol, Settings.tol) / 10), None, None)
+        best = self._attempt(Settings(min(tol, usual) / 10), None, None)
         with own_threads():
             value = form.program.objective(form.loss.evaluate_closely(theta))
             whole = join(form.program, best.point) if form.program.pieces else best.point
