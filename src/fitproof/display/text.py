@@ -52,6 +52,24 @@ def p_value(value: float) -> str:
     return "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
+def statistic(value: float) -> str:
+    """A test statistic, to three decimals."""
+    if not math.isfinite(value):
+        return "-"
+    return f"{value:.3f}" if abs(value) < 1e6 else f"{value:.2e}"
+
+
+def ordinal(count: int) -> str:
+    """1st, 2nd, 3rd, 4th and so on."""
+    ending = "th" if 10 < count % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(count % 10, "th")
+    return f"{count}{ending}"
+
+
+def page(blocks: Iterable[Sequence[str]]) -> Text:
+    """Blocks of lines, with an empty line between them."""
+    return Text("\n\n".join("\n".join(block) for block in blocks if block))
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     """The lines of a three-line table, with all but the first column set to the right."""
     cells = [[printable(cell) for cell in row] for row in [header, *rows]]

@@ -8,17 +8,20 @@ import numpy as np
 from fitproof.arrays import Floats, Indices
 from fitproof.errors import InputError
 
-COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
-
 
 def lengths(root: Floats) -> Floats:
     """The standard errors: the length of each row of the root."""
     return np.asarray(np.hypot.reduce(root, axis=-1, initial=0.0))
 
 
+def triangle_of(columns: Floats) -> Floats:
+    """The upper triangle R with RᵀR = columnsᵀ·columns."""
+    return np.asarray(np.linalg.qr(columns, mode="r"))
+
+
 def sandwich(bread: Floats, scores: Floats) -> Floats:
     """The root of I⁻¹ (Σ s sᵀ) I⁻¹, for I⁻¹ = bread·breadᵀ and one score s a row."""
-    return np.asarray(bread @ np.transpose(np.linalg.qr(scores @ bread, mode="r")))
+    return bread @ triangle_of(scores @ bread).T
 
 
 def heteroscedastic(kind: str, bread: Floats, scores: Floats, leverage: Floats | None) -> Floats:
@@ -43,4 +46,15 @@ def clustered(bread: Floats, scores: Floats, clusters: Indices, small_sample: bo
         raise InputError("Clustered errors need at least two clusters, but there is only one.")
     sums = np.column_stack([np.bincount(clusters, column, count) for column in scores.T])
     factor = count / (count - 1) * ((n - 1) / (n - k) if small_sample else 1)
-    return sandwich(bread, sums * np.sqrt(factor))
+    _, sizes, directions = np.linalg.svd(sums @ bread, full_matrices=False)
+    # Scores sum to zero, over all rows and within a cluster that has its own coefficient. What is
+    # left in those directions is rounding, which a joint test would take for great precision.
+    sizes[sizes < 1e-8 * score_size(bread, scores)] = 0
+    sizes[count - 1 :] = 0
+    root = bread @ (directions.T * sizes) * np.sqrt(factor)
+    return np.pad(root, ((0, 0), (0, k - len(sizes))))
+
+
+def score_size(bread: Floats, scores: Floats) -> float:
+    """The ratio of a typical sandwich error to the bread's own."""
+    return float(np.linalg.norm(scores @ bread) / np.sqrt(len(bread)))

@@ -10,6 +10,7 @@ from scipy import special
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.inference.covariance import lengths, triangle_of
 
 
 def ratio(estimate: Floats, std_error: Floats) -> Floats:
@@ -38,10 +39,16 @@ def joint_p(chi_squared: float, count: int, df: float | None) -> float:
     return float(special.fdtrc(count, df, chi_squared / count))
 
 
-def joint_chi_squared(estimate: Floats, root: Floats) -> float:
-    """bᵀV⁻¹b for V = root·rootᵀ; NaN where V is singular, as with too few clusters."""
-    scale = np.linalg.norm(root, axis=1)
-    if not (scale > 0).all():
+def joint_chi_squared(estimate: Floats, root: Floats, given: int = 0) -> float:
+    """bᵀV⁻¹b for V = root·rootᵀ, less the same for the first `given` entries alone.
+
+    NaN where V is singular, as with too few clusters.
+    """
+    scale = lengths(root)
+    if not (scale > 0).all() or root.shape[1] < len(root):
         return np.nan
-    whitened, _, rank, _ = np.linalg.lstsq(root / scale[:, None], estimate / scale, rcond=1e-12)
-    return float(whitened @ whitened) if rank == len(estimate) else np.nan
+    triangle = triangle_of((root / scale[:, None]).T)
+    if np.abs(triangle.diagonal()).min() < 1e-12:
+        return np.nan
+    whitened = np.linalg.solve(triangle.T, estimate / scale)[given:]
+    return float(whitened @ whitened)

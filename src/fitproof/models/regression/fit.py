@@ -11,12 +11,18 @@ from fitproof.display.text import Text
 from fitproof.errors import InputError
 from fitproof.inference import wald
 from fitproof.inference.covariance import lengths
+from fitproof.models.regression import classification, effects, term_tests
 from fitproof.models.regression.aliasing import Aliasing
+from fitproof.models.regression.diagnostics import Diagnostics, diagnose
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families import Ordinal
+from fitproof.models.regression.families.classes import Classes
 from fitproof.models.regression.families.family import Family, Statistics
+from fitproof.models.regression.families.robust import Robust
+from fitproof.models.regression.hazards import concordance_statistics, proportional_hazards
+from fitproof.models.regression.outlook import Outlook
 from fitproof.models.regression.penalised import Penalty
-from fitproof.models.regression.prediction import Outlook, predict
+from fitproof.models.regression.prediction import predict
 from fitproof.models.regression.selection import Selection
 from fitproof.models.regression.summary import summarise
 from fitproof.solve.cross_validation import CrossValidation
@@ -93,7 +99,7 @@ class Fit:
             root=family.covariance_root(estimate) if has_errors else None,
             cov="classical",
             df=estimate.df_residual if family.uses_t else None,
-            statistics=estimate.statistics(),
+            statistics=_statistics(estimate),
             solution=estimate.solution,
             **context,
         )
@@ -106,11 +112,15 @@ class Fit:
             f"This fit has no {name!r}. Its statistics are: {', '.join(statistics)}."
         )
 
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.statistics]
+
     @property
     def training(self) -> Training:
         if self.kept_training is None:
             raise InputError(
-                "This fit holds none of its data. Fit the model again with fp.regress."
+                "This needs the rows that were fitted, which neither a loaded model nor an "
+                "estimator's result_ keeps. Fit those rows with fp.regress."
             )
         return self.kept_training
 
@@ -134,13 +144,25 @@ class Fit:
         statistic = wald.ratio(self.parameters, self._errors)
         return self._series(wald.two_sided_p(statistic, self.df), "p_value")
 
+    def _of_thresholds(self, values: Floats, name: str) -> pd.Series | None:
+        if not isinstance(self.family, Ordinal):
+            return None
+        labels = list(self.family.ancillary())
+        return pd.Series(values[len(self.names) :], labels, name=name, copy=True)
+
     @property
     def thresholds(self) -> pd.Series | None:
         """An ordinal model's cut points; None for other families."""
-        if not isinstance(self.family, Ordinal):
-            return None
-        values = self.parameters[len(self.names) :]
-        return pd.Series(values, list(self.family.ancillary()), name="threshold", copy=True)
+        return self._of_thresholds(self.parameters, "threshold")
+
+    @property
+    def threshold_std_error(self) -> pd.Series | None:
+        return self._of_thresholds(self._errors, "std_error")
+
+    @property
+    def standardized_coef(self) -> pd.Series:
+        """coef·sd(column), divided by sd(response) where the model is linear in the response."""
+        return effects.standardized(self)
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -169,17 +191,27 @@ class Fit:
         """The held-out error and the coefficients at each alpha that was tried."""
         return self.training.cross_validation
 
-    @property
-    def fitted(self) -> pd.Series:
-        """The prediction for each row that was used, on the response's scale."""
-        return pd.Series(
-            self.training.estimate.fitted, self.training.index, name="fitted", copy=True
-        )
+    def _by_row(self, values: Floats, name: str) -> Any:
+        if isinstance(self.family, Classes):
+            return pd.DataFrame(values, self.training.index, list(self.family.levels), copy=True)
+        return pd.Series(values, self.training.index, name=name, copy=True)
 
     @property
-    def residuals(self) -> pd.Series:
-        """The response less its fitted value."""
-        return self.fitted.rsub(self.training.estimate.sample.y).rename("residual")
+    def fitted(self) -> Any:
+        """Each used row's prediction. For several classes, a frame with the chance of each."""
+        return self._by_row(self.training.estimate.fitted, "fitted")
+
+    @property
+    def residuals(self) -> Any:
+        """The response less its fitted value. For Cox's model, martingale residuals."""
+        return self._by_row(self.family.residuals(self.training.estimate), "residual")
+
+    @property
+    def robustness_weights(self) -> Any:
+        """How much each row counts in a Huber or MM fit, from 1 down to 0."""
+        if not isinstance(self.family, Robust):
+            raise InputError('Only the "huber" and "mm" families have robustness weights.')
+        return self._by_row(self.family.robustness_weights(self.training.estimate), "weight")
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """estimate ± quantile·std_error, in the columns `lower` and `upper`."""
@@ -187,16 +219,39 @@ class Fit:
         return pd.DataFrame({"lower": self.coef - reach, "upper": self.coef + reach})
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """One row for each coefficient: estimate, error, t or z, p-value and interval."""
-        statistic = (self.coef / self.std_error).rename("z" if self.df is None else "t")
-        parts: list[Any] = [
-            self.coef,
-            self.std_error,
-            statistic,
-            self.p_value,
-            self.conf_int(level),
-        ]
-        return pd.DataFrame(pd.concat(parts, axis=1))
+        """A row for each coefficient: estimate, error, t or z, p-value, interval and any ratio."""
+        return effects.table(self, level)
+
+    def ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """exp(coef) with its interval: odds, rate, hazard or time ratios."""
+        return effects.ratios(self, level)
+
+    def term_tests(self) -> pd.DataFrame:
+        """Test each term whole, given all others but the interactions that contain it (type II).
+
+        By F for least squares and by likelihood ratio for other likelihoods. Under robust errors,
+        for Firth's fit and without a likelihood, by Wald's test.
+        """
+        return term_tests.term_tests(self)
+
+    def confusion(self, threshold: float | None = None) -> pd.DataFrame:
+        """The weight of each observed class (rows) that is predicted as each class (columns).
+
+        The likeliest class is predicted, or a binomial's success from a chance of `threshold` up.
+        """
+        return classification.confusion(self.training.estimate, threshold)
+
+    def roc(self, level: object = None) -> pd.DataFrame:
+        """The ROC curve of one class against the rest. Of two, the later is the default."""
+        return classification.roc(self.training.estimate, level)
+
+    def proportional_hazards(self) -> pd.DataFrame:
+        """For a Cox fit, a score test that each term's effect, and all, stay the same over time."""
+        return proportional_hazards(self)
+
+    def diagnostics(self) -> Diagnostics:
+        """Checks of the model's assumptions and of single rows. Print it to read them in words."""
+        return diagnose(self)
 
     def predict(self, new: Any, interval: str | None = None, level: float = 0.95) -> Any:
         """Predict new rows on the response's scale: one output row for each, NaN where incomplete.
@@ -219,7 +274,7 @@ class Fit:
         return predict(self, new, interval, level)
 
     def survival(self, new: Any, times: Any = None) -> pd.DataFrame:
-        """For a Cox or Weibull fit, P(T > t): a row for each time, and a column for each new row."""
+        """For a Cox or Weibull fit, P(T > t): a row for each time, a column for each new row."""
         from fitproof.models.regression.survival_curves import survival_curves
 
         return survival_curves(self, new, times)
@@ -251,3 +306,9 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _statistics(estimate: Estimate) -> Statistics:
+    found = estimate.statistics()
+    found |= term_tests.overall_likelihood_ratio(estimate, found)
+    return found | classification.auc_statistics(estimate) | concordance_statistics(estimate)

@@ -3,16 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from fitproof.arrays import Indices
 from fitproof.errors import InputError
 from fitproof.models.regression.aliasing import Aliasing
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families import Family, as_family
 from fitproof.models.regression.fit import Fit, Training
+from fitproof.models.regression.outlook import outlook_of
 from fitproof.models.regression.penalised import Penalty, fit_penalised
-from fitproof.models.regression.prediction import outlook_of
 from fitproof.models.regression.robust_errors import with_robust_errors
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.selection import select_terms
@@ -64,6 +66,7 @@ def regress(
         error of that.
     cv : int, "time" or splitter
         A number of random folds, folds that train on earlier rows only, or scikit-learn's splitter.
+        A list of (train, test) pairs gives positions in `data`, incomplete rows included.
     seed : int, optional
         Fixes the random folds.
     encoding, decimal : str, optional
@@ -88,10 +91,7 @@ def regress(
             "A penalty chooses its own columns and has no standard errors, so it takes neither "
             "select nor cov."
         )
-    if penalty != "elastic_net" and l1_ratio != 0.5:
-        raise InputError('l1_ratio has an effect only with penalty="elastic_net".')
-    if penalty is None and not (isinstance(alpha, str) and alpha == "cv"):
-        raise InputError('alpha has no effect without a penalty. Add penalty="lasso", for one.')
+    _refuse_idle_options(penalty, alpha, l1_ratio, cv)
     chosen = None if penalty is None else Penalty.of(penalty, alpha, l1_ratio)
     table = read_table(data, encoding=encoding, decimal=decimal)
     rows = model_data(formula, table, family.roles() | _given(weights=weights, cluster=cluster))
@@ -114,7 +114,9 @@ def regress(
             _require_enough_rows(sample, aliasing)
         estimate = Estimate.of(family, sample.columns(aliasing.kept))
     else:
-        estimate, chosen, search = fit_penalised(family, sample, chosen, cv, seed)
+        estimate, chosen, search = fit_penalised(
+            family, sample, chosen, folds_in_kept_rows(cv, rows.rows, len(table.frame)), seed
+        )
     clusters = None if cluster is None else pd.factorize(rows.extras["cluster"])[0]
     fit = Fit.of(
         estimate,
@@ -139,6 +141,30 @@ def _check_covariance(family: Family, cov: str, has_clusters: bool) -> None:
         raise InputError(
             'Clustered errors need cluster=, the column of groups, and no cov but "cluster".'
         )
+
+
+def _refuse_idle_options(penalty: str | None, alpha: float | str, l1_ratio: float, cv: Any) -> None:
+    if penalty != "elastic_net" and l1_ratio != 0.5:
+        raise InputError('l1_ratio has an effect only with penalty="elastic_net".')
+    if penalty is None and not (isinstance(alpha, str) and alpha == "cv"):
+        raise InputError('alpha has no effect without a penalty. Add penalty="lasso", for one.')
+    if (penalty is None or not isinstance(alpha, str)) and not (isinstance(cv, int) and cv == 10):
+        raise InputError('cv has an effect only with a penalty whose alpha is "cv" or "cv_1se".')
+
+
+def folds_in_kept_rows(cv: Any, kept: Indices, total: int) -> Any:
+    """Renumber folds that are fixed in advance, from the table's rows to those that were kept."""
+    if hasattr(cv, "test_fold"):  # scikit-learn's PredefinedSplit
+        cv = cv.split()
+    if hasattr(cv, "split") or not np.iterable(cv):
+        return cv
+    places = np.full(total, -1)
+    places[kept] = np.arange(len(kept))
+    try:
+        folds = [(places[train], places[test]) for train, test in cv]
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(f"cv could not split the {total} rows: {error}") from None
+    return [(train[train >= 0], test[test >= 0]) for train, test in folds]
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -2,17 +2,48 @@
 
 from dataclasses import replace
 
-from fitproof.inference.covariance import clustered, heteroscedastic
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.inference.covariance import clustered, heteroscedastic, lengths, score_size
 from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.term_tests import overall_wald
+from fitproof.tables.table import listed
 
 
 def with_robust_errors(fit: Fit, cov: str) -> Fit:
     """The fit with sandwich errors. With G clusters, Student's t has G - 1 degrees of freedom."""
     estimate, clusters = fit.training.estimate, fit.training.clusters
-    scores = fit.family.scores(estimate)
-    if clusters is None:
-        return replace(
-            fit, cov=cov, root=heteroscedastic(cov, estimate.bread, scores, estimate.leverage)
+    if estimate.sample.n <= len(fit.parameters):
+        raise InputError(
+            f"Robust errors are estimated from residuals, and {len(fit.parameters)} parameters "
+            f'leave none in {estimate.sample.n} rows. Use fewer columns, or cov="classical".'
         )
-    root = clustered(estimate.bread, scores, clusters, small_sample=fit.family.uses_t)
-    return replace(fit, cov=cov, root=root, df=int(clusters.max()) if fit.family.uses_t else None)
+    scores, df = fit.family.scores(estimate), fit.df
+    # A likelihood ratio assumes the very variance that these errors doubt.
+    statistics = {k: v for k, v in fit.statistics.items() if not k.startswith("lr_")}
+    if clusters is None:
+        leverage = estimate.leverage if cov in ("HC2", "HC3") else None
+        root = heteroscedastic(cov, estimate.bread, scores, leverage)
+    else:
+        root = clustered(estimate.bread, scores, clusters, small_sample=fit.family.uses_t)
+        statistics["n_clusters"] = int(clusters.max()) + 1
+        df = None if df is None else statistics["n_clusters"] - 1
+    _refuse_vanished(fit, root, score_size(estimate.bread, scores))
+    if "log_scale_std_error" in statistics:
+        statistics["log_scale_std_error"] = float(lengths(root[-1]))
+    fit = replace(fit, cov=cov, root=root, df=df)
+    return replace(fit, statistics=statistics | overall_wald(fit))
+
+
+def _refuse_vanished(fit: Fit, root: Floats, typical: float) -> None:
+    """An error that is zero by construction would pass for certainty."""
+    vanished = lengths(root) < 1e-9 * typical * lengths(fit.training.estimate.bread)
+    if vanished.any():
+        names = np.array([*fit.names, *fit.family.ancillary()])[vanished].tolist()
+        raise InputError(
+            f"The robust error of {listed(names)} would be zero, because it rests on single "
+            "clusters, or on rows that the model fits exactly. Leave out the term that singles "
+            'them out, or use cov="classical" without cluster.'
+        )

@@ -3,29 +3,54 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from fitproof.display import text
 from fitproof.display.text import Text
+from fitproof.models.regression.families import Poisson
 from fitproof.solve.solution import Solution
+from fitproof.tables.factors import Factor
+from fitproof.tables.table import shown
 
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
 _STATISTICS = {
     "n": "n",
+    "weight_sum": "total weight",
+    "n_events": "events",
+    "n_clusters": "clusters",
     "r_squared": "R²",
     "adj_r_squared": "adjusted R²",
+    "pseudo_r_squared": "pseudo R²",
     "residual_sd": "residual SD",
+    "scale": "scale",
+    "log_scale_std_error": "std. error of log scale",
+    "theta": "theta",
+    "theta_std_error": "std. error of theta",
+    "objective": "total loss",
+    "max_error": "largest error",
+    "auc": "AUC",
+    "concordance": "concordance",
     "f_statistic": "F",
     "f_p_value": "p(F)",
+    "lr_statistic": "likelihood ratio χ²",
+    "lr_p_value": "p(χ²)",
+    "wald_statistic": "Wald χ²",
+    "wald_p_value": "p(χ²)",
     "df_residual": "residual df",
     "deviance": "deviance",
     "null_deviance": "null deviance",
     "log_likelihood": "log-likelihood",
+    "penalized_log_likelihood": "penalised log-likelihood",
+    "prior_precision": "prior precision",
+    "log_evidence": "log evidence",
     "aic": "AIC",
     "bic": "BIC",
 }
 _HEADERS = {"std_error": "std. error", "p_value": "p", "lower": "95% lower", "upper": "95% upper"}
+_FORMATS = {"p_value": text.p_value, "t": text.statistic, "z": text.statistic}
+_FEW_CLUSTERS = 30
 _CHOICES = {
     "given": "",
     "cv": ", chosen by cross-validation",
@@ -34,25 +59,37 @@ _CHOICES = {
 
 
 def summarise(fit: "Fit") -> Text:
-    sentences = [*fit.family.describe(), *_cautions(fit), *fit.notes, verdict(fit.solution)]
-    blocks = [
-        _heading(fit),
-        _equations(fit),
-        _coefficients(fit),
-        _statistics(fit),
-        [line for sentence in sentences for line in text.paragraph(sentence)],
+    sentences = [
+        *fit.family.describe(),
+        *_readings(fit),
+        *_errors(fit),
+        *_cautions(fit),
+        *fit.notes,
+        verdict(fit.solution),
     ]
-    return Text("\n\n".join("\n".join(block) for block in blocks if block))
+    return text.page(
+        [
+            _heading(fit),
+            _equations(fit),
+            _coefficients(fit),
+            _thresholds(fit),
+            [] if fit.family.ratio_name is None else _table(fit.ratios(), _HEADERS),
+            _statistics(fit),
+            _selection(fit),
+            [line for sentence in sentences for line in text.paragraph(sentence)],
+        ]
+    )
 
 
 def verdict(solution: Solution) -> str:
-    """The certificate in a sentence."""
-    meaning = {
-        "optimal": "No coefficients fit better, to within the gap",
-        "local": "No nearby coefficients fit better; the problem is not convex",
-        "stopped": "The solve ended before it could prove this answer",
-    }[solution.status]
-    return f"Verdict: {solution.status}. {meaning}. Certificate: {solution.certificate}."
+    """The certificate in a sentence. Its objective is on the solver's scale, so it is left out."""
+    proof = solution.certificate
+    if solution.status == "local":
+        return "Verdict: local. No nearby coefficients fit better; the problem is not convex."
+    if solution.status == "stopped":
+        return f"Verdict: stopped. The solve ended before it could prove this answer: {proof}."
+    reach = f"a relative gap of {proof.gap:.1e}" if proof.gap > 0 else "rounding"
+    return f"Verdict: optimal. It is proved that no coefficients fit better, to within {reach}."
 
 
 def _heading(fit: "Fit") -> list[str]:
@@ -79,26 +116,82 @@ def _equations(fit: "Fit") -> list[str]:
     return lines
 
 
-def _coefficients(fit: "Fit") -> list[str]:
-    table = fit.table().dropna(axis=1, how="all")
-    if table.empty:
+def _table(frame: pd.DataFrame, headers: dict[str, str]) -> list[str]:
+    frame = frame.dropna(axis=1, how="all")
+    if frame.empty:
         return []
-    formats = {"p_value": text.p_value, "t": "{:.3f}".format, "z": "{:.3f}".format}
-    cells = [map(formats.get(str(name), text.number), table[name].tolist()) for name in table]
-    header = ["", *(_HEADERS.get(name, name.replace("_", " ")) for name in table.columns)]
-    return text.table(header, zip(table.index, *cells, strict=True))
+    cells = [map(_FORMATS.get(str(name), text.number), frame[name].tolist()) for name in frame]
+    header = ["", *(headers.get(name, name.replace("_", " ")) for name in frame.columns)]
+    return text.table(header, zip(frame.index, *cells, strict=True))
+
+
+def _coefficients(fit: "Fit") -> list[str]:
+    headers = _HEADERS if fit.selection is None else _HEADERS | {"p_value": "p (optimistic)"}
+    return _table(fit.table().loc[:, "estimate":"upper"], headers)
+
+
+def _thresholds(fit: "Fit") -> list[str]:
+    if fit.thresholds is None:
+        return []
+    columns = {"threshold": fit.thresholds, "std_error": fit.threshold_std_error}
+    return _table(pd.DataFrame(columns), _HEADERS)
+
+
+def _selection(fit: "Fit") -> list[str]:
+    if fit.selection is None:
+        return []
+    return [text.printable(line) for line in fit.selection.describe()]
 
 
 def _statistics(fit: "Fit") -> list[str]:
     found = dict(fit.statistics)
     if "rss" in found:  # The deviances would only repeat what R² says.
         found.pop("deviance", None), found.pop("null_deviance", None)
+    if found.get("weight_sum") == found["n"]:
+        del found["weight_sum"]
     pieces = [
         f"{label} {(text.p_value if name.endswith('p_value') else text.number)(found[name])}"
         for name, label in _STATISTICS.items()
         if name in found
     ]
     return text.flow(pieces, separator="   ")
+
+
+def _readings(fit: "Fit") -> list[str]:
+    """What the coefficients are measured against."""
+    found = []
+    if isinstance(fit.family, Poisson) and (exposure := fit.family.exposure) is not None:
+        found.append(f"The equation gives a rate. Fitted values are counts: rate × {exposure}.")
+    if fit.encoder is not None:
+        saved = fit.encoder.to_dict()
+        parts = (part for term in saved["terms"] for block in term for part in block)
+        contrasted = {source for source, reduced in parts if reduced}
+        references = [
+            f"{factor.name} = {shown(factor.levels[0])}"
+            for factor in map(Factor.from_dict, saved["factors"])
+            if factor.levels and factor.source in contrasted
+        ]
+        if references:
+            found.append(f"Reference levels: {', '.join(references)}.")
+    return found
+
+
+def _errors(fit: "Fit") -> list[str]:
+    if fit.root is None or not fit.family.drops_redundant:  # A Bayesian fit describes its own.
+        return []
+    if fit.cov == "classical":
+        return ["Standard errors are classical."]
+    if fit.cov != "cluster":
+        found = [f"Standard errors and tests are robust to unequal variance ({fit.cov})."]
+    else:
+        count = fit.statistics["n_clusters"]
+        degrees = "" if fit.df is None else f", and t has {fit.df:g} degrees of freedom"
+        found = [f"Standard errors and tests allow for correlation in {count} clusters{degrees}."]
+        if count < _FEW_CLUSTERS:
+            found.append(f"With fewer than {_FEW_CLUSTERS} clusters, they tend to be too small.")
+    if any(np.isnan(fit.statistics.get(name, 0)) for name in ("f_statistic", "wald_statistic")):
+        found.append("There are too few clusters or rows to test all the coefficients at once.")
+    return found
 
 
 def _cautions(fit: "Fit") -> list[str]:
@@ -109,6 +202,13 @@ def _cautions(fit: "Fit") -> list[str]:
         found.append(
             "A penalised fit has no standard errors or p-values: the usual ones would mislead."
         )
-    elif fit.statistics.get("df_residual") == 0:
+    elif fit.df == 0:
         found.append("There are as many coefficients as rows, so none are left to estimate errors.")
+    elif fit.statistics.get("rss", 1) <= 1e-26 * fit.statistics.get("null_deviance", 0):
+        found.append("The fit is exact to rounding, so its errors and p-values say nothing.")
+    if fit.selection is not None:
+        found.append(
+            "The same rows chose the terms and tested them, so the p-values are optimistic and "
+            "the intervals too narrow."
+        )
     return found

@@ -1,0 +1,116 @@
+"""Test nested models against each other."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import EPS
+from fitproof.errors import InputError
+from fitproof.inference.wald import joint_p
+from fitproof.models.regression.effects import OPTIMISTIC
+from fitproof.models.regression.families import Gaussian
+from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.influence import basis_of
+from fitproof.models.regression.sample import Sample
+from fitproof.models.regression.term_tests import maximises_likelihood
+from fitproof.tables.table import shown
+
+_SHARED = {"y": "response", "weights": "weights", "event": "events", "strata": "strata"}
+
+
+def compare(*fits: Fit) -> pd.DataFrame:
+    """Test each of some nested models against the next smaller one.
+
+    Least squares uses F = (fall in RSS / df) / σ², with σ² from the largest model. Other families
+    use χ² = 2·(gain in log-likelihood).
+
+    Returns
+    -------
+    DataFrame
+        A row for each formula, from the smallest model to the largest.
+
+    Raises
+    ------
+    InputError
+        For fits that are not nested, or that differ in family, rows, response or weights.
+    """
+    if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
+        raise InputError("compare takes two or more results of regress: compare(small, large).")
+    for fit in fits:
+        _require_likelihood(fit)
+    ordered = sorted(fits, key=lambda fit: len(fit.parameters))
+    for small, large in pairwise(ordered):
+        _require_same_data(small, large)
+        _require_nested(small, large)
+    by_f = isinstance(fits[0].family, Gaussian)
+    measures = ["rss"] * by_f + ["log_likelihood", "aic", "bic"]
+    found = pd.DataFrame(
+        [[len(fit.parameters), *(fit.statistics[name] for name in measures)] for fit in ordered],
+        pd.Index([fit.formula for fit in ordered], name="model"),
+        ["parameters", *measures],
+    )
+    counts, df = found["parameters"].diff(), ordered[-1].df
+    if df == 0:
+        raise InputError("The largest model has as many coefficients as rows, so F is undefined.")
+    if df is None:
+        gains = 2 * found["log_likelihood"].diff().clip(lower=0)
+    else:
+        gains = (-found["rss"].diff()).clip(lower=0) / found["rss"].iloc[-1] * df
+    found = found.assign(
+        df=counts,
+        statistic=gains / counts if by_f else gains,
+        p_value=[joint_p(gain, count, df) for gain, count in zip(gains, counts, strict=True)],
+        test="F" if by_f else "likelihood ratio χ²",
+    )
+    return found.assign(note=OPTIMISTIC) if any(fit.selection for fit in fits) else found
+
+
+def _require_likelihood(fit: Fit) -> None:
+    if fit.penalty is not None:
+        raise InputError("A penalised fit cannot be tested. Compare held-out errors instead.")
+    if fit.cov != "classical" or not maximises_likelihood(fit.family):
+        raise InputError(
+            "compare needs plain maximum-likelihood fits with classical errors, and "
+            f"{shown(fit.formula)} is not one. Use term_tests() on the larger fit for Wald's tests."
+        )
+
+
+def _require_same_data(small: Fit, large: Fit) -> None:
+    if small.family.name != large.family.name:
+        raise InputError(
+            f"The fits differ in family: {small.family.name} and {large.family.name}. "
+            "A test needs one family."
+        )
+    one, other = small.training.estimate.sample, large.training.estimate.sample
+    if not small.training.index.equals(large.training.index):
+        raise InputError(
+            f"The fits use different rows ({one.n} and {other.n}). Drop the rows that lack a value "
+            "in any of the models, and fit each to what is left."
+        )
+    for field, name in _SHARED.items():
+        source = "w" if field == "weights" else field
+        if not np.array_equal(getattr(one, source), getattr(other, source)):
+            raise InputError(f"The fits differ in their {name}, so they cannot be compared.")
+
+
+def _require_nested(small: Fit, large: Fit) -> None:
+    names = f"{shown(small.formula)} and {shown(large.formula)}"
+    if not _spans(large.training.estimate.sample, small.training.estimate.sample):
+        raise InputError(
+            f"{names} are not nested: neither is a special case of the other. Compare their AIC."
+        )
+    if len(small.parameters) == len(large.parameters):
+        raise InputError(f"{names} are the same model, so there is nothing to test.")
+
+
+def _spans(large: Sample, small: Sample) -> bool:
+    """Whether the larger design can make the smaller's columns, and the difference in offsets."""
+    own, other = (np.zeros(s.n) if s.offset is None else s.offset for s in (small, large))
+    columns = np.column_stack([small.design(), own - other])
+    sizes = np.linalg.norm(np.column_stack([small.design(), abs(own) + abs(other)]), axis=0)
+    if large.intercept:
+        columns -= columns.mean(axis=0)
+    basis = basis_of(large, np.ones(large.n))
+    missed = np.linalg.norm(columns - basis @ (basis.T @ columns), axis=0)
+    return bool((missed <= 1e-7 * np.linalg.norm(columns, axis=0) + 16 * EPS * sizes).all())
