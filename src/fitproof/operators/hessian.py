@@ -1,10 +1,11 @@
 """The Hessian ZᵀDZ of a loss, and the systems that it solves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, norm
+from fitproof.arrays import EPS, Floats
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
@@ -67,26 +68,44 @@ class Hessian:
         self, g: Floats, ridge: Floats, enough: Floats | None, limit: int = 2000, scale: bool = True
     ) -> "Step":
         """Conjugate gradients. Without scaling, the solution found is the one of least norm."""
-        diagonal = self.diagonal + ridge
-        inverse = np.divide(1, diagonal, out=np.zeros_like(g), where=diagonal > 0)
-        floor = 1e3 * EPS * np.sqrt(diagonal) * norm(g * np.sqrt(inverse))
-        enough = floor if enough is None else np.maximum(enough, floor)
-        if not scale:
-            inverse = np.ones_like(g)
-        d, residual, direction, last = np.zeros_like(g), g.copy(), np.zeros_like(g), 1.0
-        for _ in range(limit):
-            checkpoint()
-            if (np.abs(residual) <= enough).all():
-                return Step(d, True)
-            length = float(residual @ (inverse * residual))
-            direction, last = inverse * residual + length / last * direction, length
-            image = self.times(direction) + ridge * direction
-            bend = direction @ image
-            if not bend > EPS**1.5 * (diagonal @ direction**2):
-                break
-            d += length / bend * direction
-            residual -= length / bend * image
-        return Step(d, False)
+
+        def times(d: Floats) -> Floats:
+            return self.times(d) + ridge * d
+
+        return conjugate_gradients(times, g, self.diagonal + ridge, enough, limit, scale)
+
+
+def conjugate_gradients(
+    times: Callable[[Floats], Floats],
+    g: Floats,
+    diagonal: Floats,
+    enough: Floats | None,
+    limit: int,
+    scale: bool = True,
+) -> "Step":
+    """Solve H d = g, given products with H and the size of its diagonal."""
+    inverse = np.divide(1, diagonal, out=np.zeros_like(g), where=diagonal > 0)
+    floor = np.sqrt(diagonal * ((1e3 * EPS) ** 2 * (g @ (g * inverse))))
+    enough = floor if enough is None else np.maximum(enough, floor)
+    if not scale:
+        inverse = np.ones_like(g)
+    d, residual, direction, last = np.zeros_like(g), g.copy(), np.zeros_like(g), 1.0
+    for count in range(limit):
+        checkpoint()
+        if (np.abs(residual) <= enough).all():
+            # Over many steps, the residual that is carried along drifts from the true one.
+            return Step(d, count < 2 or bool((np.abs(g - times(d)) <= 16 * enough).all()))
+        scaled = inverse * residual
+        length = float(residual @ scaled)
+        direction *= length / last
+        direction += scaled
+        image, last = times(direction), length
+        bend = direction @ image
+        if not bend > EPS**1.5 * (diagonal @ direction**2):
+            break
+        d += length / bend * direction
+        residual -= length / bend * image
+    return Step(d, False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from fitproof.threads import checkpoint
 
 Product = Callable[[Floats], Floats]
 
-_PROBES = 16
+PROBES = 32
 
 
 class ImplicitMatrix(StructuredMatrix):
@@ -59,22 +59,32 @@ class ImplicitMatrix(StructuredMatrix):
     def adjoint(self, u: Floats) -> Floats:
         return _each(self._backward, u, self.shape[1])
 
-    def _signs(self, size: int) -> Floats:
-        return np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, size))
-
     def squared_norms(self, weights: Floats | None) -> Floats:
+        """Estimates, unless there are few columns. They size steps and rounding, and bound nothing."""
         if weights is None:
             return self._plain_norms
-        return np.asarray(
-            (self.adjoint(self._signs(self.shape[0]) * np.sqrt(weights)) ** 2).mean(0)
-        )
+        if len(weights) and weights.min() == weights.max():
+            return np.asarray(weights[0] * self._plain_norms)
+        return self._measured(weights)
+
+    def _measured(self, weights: Floats) -> Floats:
+        (n, p), random = self.shape, np.random.default_rng(0)
+        if p <= 2 * PROBES:
+            return np.array([self.apply(column) ** 2 @ weights for column in np.eye(p)])
+        # Unlike random signs, normal probes never cancel, so only a blank column gets zero.
+        roots = np.sqrt(weights)
+        total = sum(self.adjoint(roots * random.standard_normal(n)) ** 2 for _ in range(PROBES))
+        return pooled(np.asarray(total) / PROBES)
 
     @lazy
     def _plain_norms(self) -> Floats:
-        return self.squared_norms(np.ones(self.shape[0]))
+        return self._measured(np.ones(self.shape[0]))
 
     def absolute_apply(self, w: Floats) -> Floats:
-        return np.asarray(np.abs(self.apply(self._signs(len(w))[:4] * w)).max(axis=0))
+        """Never above |X| w, so a violation that is measured against it is never understated."""
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (4, len(w)))
+        signs[0] = 1
+        return np.asarray(np.abs(self.apply(signs * w)).max(axis=0))
 
     def rows(self, rows: Rows) -> Matrix:
         kept = np.arange(self.shape[0])[rows]
@@ -95,6 +105,13 @@ class ImplicitMatrix(StructuredMatrix):
         """The entries of a few chosen rows or columns."""
         n, p = self.shape
         return sparse.csc_array(self.adjoint(np.eye(n)) if n < p else self.apply(np.eye(p)).T)
+
+
+def pooled(squares: Floats) -> Floats:
+    """Mean squares from random probes, with one value for those that chance alone sets apart."""
+    middle = np.median(squares)
+    alike = (squares >= middle / 5) & (squares <= 3 * middle)
+    return np.where(alike, squares[alike].mean(), squares) if alike.any() else squares
 
 
 def _each(product: Product, vectors: Floats, size: int) -> Floats:

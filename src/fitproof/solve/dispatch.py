@@ -4,12 +4,18 @@ from fitproof.errors import InputError
 from fitproof.solvers.active_set import ActiveSet
 from fitproof.solvers.conic.solver import Conic
 from fitproof.solvers.descent import CoordinateDescent, GramDescent
+from fitproof.solvers.dual_descent import DualDescent
+from fitproof.solvers.image_denoising import ImageDenoising
 from fitproof.solvers.least_squares import Direct
 from fitproof.solvers.merged import SmoothSum
 from fitproof.solvers.newton import Newton
 from fitproof.solvers.piecewise.solver import InteriorPoint
 from fitproof.solvers.row_space import RowSpace
 from fitproof.solvers.solver import Solver
+from fitproof.solvers.splitting.solver import PrimalDual
+from fitproof.solvers.transformed.fused import Fused
+from fitproof.solvers.transformed.orthonormal import OrthonormalBasis
+from fitproof.solvers.weight_search import WeightSearch
 from fitproof.terms.program import Program
 
 SOLVERS: tuple[type[Solver], ...] = (
@@ -19,8 +25,14 @@ SOLVERS: tuple[type[Solver], ...] = (
     SmoothSum,
     GramDescent,
     CoordinateDescent,
+    Fused,
+    OrthonormalBasis,
+    ImageDenoising,
+    WeightSearch,
+    DualDescent,
     InteriorPoint,
     Conic,
+    PrimalDual,
     ActiveSet,
 )
 

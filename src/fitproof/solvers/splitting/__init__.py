@@ -1,0 +1,1 @@
+"""Primal-dual splitting: the fallback for any convex program, from products alone."""

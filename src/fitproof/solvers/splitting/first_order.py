@@ -1,0 +1,98 @@
+"""The primal-dual hybrid gradient method, over-relaxed, with restarts that rebalance its steps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitproof.arrays import Floats, norm
+from fitproof.solvers.splitting.saddle import Saddle
+from fitproof.terms.smooth import Point
+from fitproof.threads import checkpoint
+
+STEPS_PER_ROUND = 20
+_RELAXATION = 1.8
+_LARGEST_CHANGE = 4.0
+BAL = 1.0
+
+
+class HybridGradient:
+    """θ takes a proximal step against the duals, and the duals one against θ extrapolated."""
+
+    def __init__(self, saddle: Saddle) -> None:
+        self._saddle, self._blocks = saddle, saddle.blocks
+        self._probe = np.random.default_rng(0).standard_normal(len(saddle.theta))
+        self._drift = np.ones(len(self._blocks))
+        self._fit_steps(20)
+
+    def _fit_steps(self, products: int) -> None:
+        """The longest primal steps that the duals' steps allow, by power iteration."""
+        scale, self._norm = 1 / np.sqrt(self._saddle.metric()), 1.0
+        for _ in range(products):
+            theta = scale * self._probe / norm(self._probe)
+            image = scale * self._pull([b.sigma * b.design.apply(theta) for b in self._blocks])
+            if image.any():
+                self._probe, self._norm = image, 1.1 * norm(image)
+        self._tau = scale**2 / self._norm
+
+    def _pull(self, duals: list[Floats]) -> Floats:
+        total = np.zeros(len(self._probe))
+        for block, u in zip(self._blocks, duals, strict=True):
+            total += block.design.adjoint(u)
+        return total
+
+    def _state(self) -> list[Floats]:
+        return [self._saddle.theta, *(block.u for block in self._blocks)]
+
+    def _move_to(self, state: list[Floats]) -> None:
+        self._saddle.theta = state[0]
+        for block, u in zip(self._blocks, state[1:], strict=True):
+            block.u = u
+
+    def _step(self) -> list[Floats]:
+        saddle, tau = self._saddle, self._tau
+        theta = saddle.prox(saddle.theta - tau * self._pull(self._state()[1:]), tau)
+        ahead = 2 * theta - saddle.theta
+        return [theta, *(block.resolve(block.piece.argument(ahead)) for block in self._blocks)]
+
+    def _distance(self, one: list[Floats], other: list[Floats]) -> list[float]:
+        """The squared distance in θ and in each dual, in the units of their steps."""
+        steps = [self._tau, *(block.sigma for block in self._blocks)]
+        return [float((a - b) @ ((a - b) / s)) for a, b, s in zip(one, other, steps, strict=True)]
+
+    def rounds(self) -> Iterator[Point]:
+        """A point after every few steps, without end."""
+        anchor, done, since, first = self._state(), 0, 0, np.inf
+        while True:
+            for _ in range(STEPS_PER_ROUND):
+                checkpoint()
+                before, after = self._state(), self._step()
+                self._move_to([_relaxed(a, b) for a, b in zip(before, after, strict=True)])
+            yield self._saddle.point(after[0], after[1:])
+            done, since = done + 1, since + 1
+            residual = sum(self._distance(before, after))
+            first = residual if since == 1 else first
+            if residual > 4 * first:  # Power iteration had not found the norm yet.
+                self._tau, first = self._tau / 1.5, residual
+            if residual < 0.04 * first or since >= 0.3 * done:
+                self._move_to(after)
+                self._rebalance(anchor, after)
+                anchor, since = after, 0
+
+    def _rebalance(self, anchor: list[Floats], state: list[Floats]) -> None:
+        """Choose each block's step so that θ and its dual have come equally far."""
+        moved = (state[0] - anchor[0]) ** 2
+        for index, dual in enumerate(self._distance(anchor, state)[1:]):
+            primal = self._norm * float(self._saddle.squares[index] @ moved)
+            wanted = (BAL * dual / primal) ** 0.25 if primal > 0 else _LARGEST_CHANGE if dual else 1.0
+            factor = np.clip(wanted, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
+            factor = np.clip(factor, 1e-4 / self._drift[index], 1e4 / self._drift[index])
+            self._drift[index] *= factor
+            self._saddle.stiffen(index, factor)
+        self._fit_steps(6)
+
+
+def _relaxed(before: Floats, after: Floats) -> Floats:
+    moved = after - before
+    moved *= _RELAXATION
+    moved += before
+    return moved

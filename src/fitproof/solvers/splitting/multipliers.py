@@ -1,0 +1,171 @@
+"""The proximal method of multipliers, with semismooth Newton steps: it gains the last digits."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from fitproof.arrays import EPS, Floats, norm
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import conjugate_gradients
+from fitproof.operators.stacked import Stacked
+from fitproof.solvers.splitting.blocks import Bend
+from fitproof.solvers.splitting.saddle import Saddle
+from fitproof.terms.smooth import Point
+from fitproof.threads import checkpoint
+
+_NEWTON_STEPS = 40
+_GROWTH, _STIFFEST = 4.0, 1e7
+
+
+class Multipliers:
+    """Minimise the augmented Lagrangian in θ, move the duals, stiffen their steps, and repeat.
+
+    The separable penalty gets a dual too, `_v`, and its prox gives the exact zeros and bounds.
+    """
+
+    def __init__(self, saddle: Saddle) -> None:
+        self._saddle, self._blocks, self._h = saddle, saddle.blocks, saddle.program.penalty
+        self._metric, self._stiffness = saddle.metric(), 1.0
+        self._theta = self._centre = saddle.theta
+        pull = sum((block.design.adjoint(block.u) for block in self._blocks), 0 * self._theta)
+        self._v = self._h.nearest_slope(self._h.project(self._theta), -pull)
+        self._is_direct = is_factorable(saddle)
+
+    def rounds(self) -> Iterator[tuple[Point, bool]]:
+        """A point after every Newton step, without end, and whether the duals have just moved."""
+        saddle = self._saddle
+        while True:
+            for count in range(_NEWTON_STEPS):
+                if self._newton_step(count):
+                    break
+                yield saddle.point(self._separable(self._theta)[0], self._duals()), False
+            for block in self._blocks:
+                block.accept(block.piece.argument(self._theta))
+            theta, self._v = self._separable(self._theta)
+            self._centre = self._theta
+            yield saddle.point(theta, self._duals()), True
+            if self._stiffness < _STIFFEST and count < _NEWTON_STEPS // 2:
+                self._stiffness *= _GROWTH
+                for index in range(len(self._blocks)):
+                    saddle.stiffen(index, _GROWTH)
+
+    def _duals(self) -> list[Floats]:
+        return [block.u for block in self._blocks]
+
+    @property
+    def _tether(self) -> Floats:
+        """The weight of the proximal term, which keeps every Newton system definite."""
+        return self._metric * max(1e-2 / self._stiffness**2, 1e-13)
+
+    def _separable(self, theta: Floats) -> tuple[Floats, Floats]:
+        """The penalty's prox and its dual."""
+        stiff = self._metric * self._stiffness
+        near = self._saddle.prox(theta + self._v / stiff, 1 / stiff)
+        return near, self._h.nearest_slope(near, self._v + stiff * (theta - near))
+
+    def _own_slope(self, theta: Floats) -> Floats:
+        return self._separable(theta)[1] + self._tether * (theta - self._centre)
+
+    def _newton_step(self, count: int) -> bool:
+        """Take one step, and say whether θ is now near enough to the minimum."""
+        theta, blocks, stiff = self._theta, self._blocks, self._metric * self._stiffness
+        arguments = [block.piece.argument(theta) for block in blocks]
+        slopes = [block.slope(z) for block, z in zip(blocks, arguments, strict=True)]
+        pulls = (block.design.adjoint(u) for block, u in zip(blocks, slopes, strict=True))
+        gradient = sum(pulls, self._own_slope(theta))
+        near, v = self._separable(theta)
+        ridge = stiff * self._h.l2 / (stiff + self._h.l2)
+        ridge = np.where(self._h.interior(near), ridge, stiff) + self._tether
+        bends = [block.bend(z) for block, z in zip(blocks, arguments, strict=True)]
+        step = (self._factored if self._is_direct else self._iterated)(bends, ridge, -gradient)
+        decrement = -float(gradient @ step)
+        if not 0 < decrement < np.inf:
+            return True
+        length = self._search(step, arguments, decrement)
+        self._theta = theta + length * step
+        # What is left to gain in θ must be small beside what the duals' move will gain.
+        moves = [(u - b.u, b.sigma) for b, u in zip(blocks, slopes, strict=True) if b.has_dual]
+        gain = sum(float(move @ (move / s)) for move, s in [*moves, (v - self._v, stiff)])
+        if count == 0:
+            self._first = decrement
+        is_lost = norm(length * step * self._metric**0.5) <= 8 * EPS * norm(theta * self._metric**0.5)
+        return is_lost or (abs(length - 1) < 0.5 and decrement <= max(1e-3 * gain, 1e-8 * self._first))
+
+    def _search(self, step: Floats, arguments: list[Floats], decrement: float) -> float:
+        """Where the slope along the step is nearly zero. Slopes keep digits that values lose."""
+        moves = [block.design.apply(step) for block in self._blocks]
+
+        def slope_at(length: float) -> float:
+            each = zip(self._blocks, arguments, moves, strict=True)
+            total = sum(float(block.slope(z + length * move) @ move) for block, z, move in each)
+            return total + float(self._own_slope(self._theta + length * step) @ step)
+
+        low, high, below, above, length = 0.0, 1.0, -decrement, np.inf, 1.0
+        for count in range(60):
+            checkpoint()
+            slope = slope_at(length)
+            if -0.1 * decrement <= slope <= 1e-3 * decrement or (slope < 0 and length == 1):
+                return length
+            if slope < 0:
+                low, below = length, slope
+            else:
+                high, above = length, slope
+            is_secant = count % 2 == 0 and np.isfinite(above)
+            share = below / (below - above) if is_secant else 0.5 if low else 0.1
+            length = low + share * (high - low)
+        return low
+
+    def _factored(self, bends: list[Bend], ridge: Floats, g: Floats) -> Floats:
+        grams = (_gram(bend, block.design) for block, bend in zip(self._blocks, bends, strict=True))
+        H = sum(grams, np.diag(ridge))
+        scale = 1 / np.sqrt(np.maximum(H.diagonal(), ridge))
+        H *= np.outer(scale, scale)
+        for jitter in (1e-15, 1e-12, 1e-9, 1e-6):
+            try:
+                factor = cho_factor(H + jitter * np.eye(len(g)), check_finite=False)
+            except LinAlgError:
+                continue
+            return np.asarray(scale * cho_solve(factor, scale * g, check_finite=False))
+        return 0 * g
+
+    def _iterated(self, bends: list[Bend], ridge: Floats, g: Floats) -> Floats:
+        pairs = [(block.design, bend) for block, bend in zip(self._blocks, bends, strict=True)]
+
+        def times(d: Floats) -> Floats:
+            return sum((A.adjoint(bend.times(A.apply(d))) for A, bend in pairs), ridge * d)
+
+        squares = (A.squared_norms(b.weight * b.base.diagonal(A.shape[0])) for A, b in pairs)
+        diagonal = sum(squares, ridge)
+        enough = 0.02 * np.sqrt(diagonal * np.mean(g * g / diagonal))
+        return conjugate_gradients(times, g, diagonal, enough, limit=300).direction
+
+
+def is_factorable(saddle: Saddle) -> bool:
+    designs = [block.design for block in saddle.blocks] or [saddle.program.loss.design]
+    return Design.of(Stacked(designs)).is_factorable
+
+
+def _gram(bend: Bend, design: Design) -> Floats:
+    """Aᵀ·bend·A."""
+    base, whole = bend.base, design
+    if isinstance(base, Diagonal) and base.weights is not None:
+        rows = np.flatnonzero(base.weights)
+        if 0 < len(rows) < len(base.weights) / 2 and design.matrix.holds_data:
+            base, design = Diagonal(base.weights[rows]), design.rows(rows)
+    gram = bend.weight * base.gram(design)
+    if bend.lost is not None and bend.groups is not None:
+        normals = sparse.csr_array((bend.lost, (bend.groups, np.arange(len(bend.lost)))))
+        if whole.matrix.is_sparse and whole.matrix.is_explicit:
+            images = normals @ whole.compressed()
+            gram -= (images.T @ images).toarray()
+        else:
+            for first in range(0, normals.shape[0], 64):
+                images = whole.adjoint(normals[first : first + 64].toarray())
+                gram -= images.T @ images
+    if bend.added is not None:
+        image = whole.adjoint(bend.added)
+        gram += np.outer(image, image)
+    return gram
