@@ -12,6 +12,8 @@ REFUSED = [name for name, case in CASES.items() if "refusal" in case["expect"]]
 
 def fit_case(name):
     call = {key: value for key, value in CASES[name]["call"].items() if key != "predict"}
+    if "event" in call:
+        call["family"] = fp.families.Cox(call.pop("event"))
     return fp.regress(data=DATA / "hard" / f"{name}.csv", **call)
 
 
@@ -20,7 +22,7 @@ def test_answers(name):
     fit, expected = fit_case(name), CASES[name]["expect"]
     assert fit.solution.status == "optimal"
     assert list(fit.aliased) == expected.get("aliased", [])
-    for key in {"coef", "std_error", "fitted"} & expected.keys():
+    for key in {"coef", "std_error", "fitted", "objective"} & expected.keys():
         np.testing.assert_allclose(getattr(fit, key), expected[key], rtol=expected["rtol"])
 
 

@@ -4,10 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from fitproof.display.text import width
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PANEL_INCHES = 5.2, 3.9
+_WIDEST_NAME = 32
 
 
 def new_figure(rows: int = 1, columns: int = 1) -> tuple["Figure", NDArray[Any]]:
@@ -17,8 +20,8 @@ def new_figure(rows: int = 1, columns: int = 1) -> tuple["Figure", NDArray[Any]]
     """
     from fitproof.display.notebook_figure import NotebookFigure
 
-    width, height = _PANEL_INCHES
-    figure = NotebookFigure(figsize=(width * columns, height * rows), dpi=110, layout="constrained")
+    across, down = _PANEL_INCHES
+    figure = NotebookFigure(figsize=(across * columns, down * rows), dpi=110, layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False).ravel()
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
@@ -28,3 +31,12 @@ def new_figure(rows: int = 1, columns: int = 1) -> tuple["Figure", NDArray[Any]]
 def plain(text: object) -> str:
     """A user's text as a label: on one line, and never read as mathtext."""
     return "".join(c if c.isprintable() else " " for c in str(text)).replace("$", r"\$")
+
+
+def short(text: object) -> str:
+    """As `plain`, with the middle cut out of a name that would crowd out the plot."""
+    name = str(text)
+    if width(name) > _WIDEST_NAME:
+        end = len(name) * (_WIDEST_NAME // 2 - 1) // width(name)
+        name = f"{name[:end]}…{name[-end:]}"
+    return plain(name)

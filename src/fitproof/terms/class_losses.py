@@ -124,7 +124,7 @@ class Ordinal(ClassLoss):
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
         loss = WithBarriers(LogLoss(), True, LogLoss.escape_meaning)
         function = RowSum(loss, sides, np.append(weights, totals[1:-1][inner]))
-        offset = None if self.offset is None else np.append(-self.offset[rows], 0 * inner)
+        offset = None if self.offset is None else np.pad(-self.offset[rows], (0, len(inner)))
         padded = totals + 1e-9 * totals.sum()
         start = logit(np.cumsum(padded)[:-1] / padded.sum())
         start += 0 if self.offset is None else self._mean(self.offset)

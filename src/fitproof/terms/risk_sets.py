@@ -42,7 +42,7 @@ class PartialLikelihood(CoupledFunction):
         self._starts = np.flatnonzero(~self.follows[self.tied])
         self._sizes = np.diff(np.append(self._starts, len(self.tied)))
         self.tie_size = np.repeat(self._sizes, self._sizes)
-        self.observed = self.event * (1.0 if weights is None else weights[self.order])
+        self.observed: Floats = self.event * (1.0 if weights is None else weights[self.order])
         self.counts = self.observed.copy()
         self.counts[self.tied] = self.over_ties(self.observed[self.tied]) / self.tie_size
 
@@ -53,7 +53,7 @@ class PartialLikelihood(CoupledFunction):
         return np.repeat(combine.reduceat(values, self._starts), self._sizes, axis=0)
 
     @lazy
-    def constant(self) -> float:  # type: ignore[override]
+    def constant(self) -> float:
         """The least value: each event's risk dwarfs all that outlive it."""
         rank = np.ones(len(self.order))
         rank[self.tied] = np.arange(len(self.tied)) - np.repeat(self._starts, self._sizes) + 1
@@ -69,7 +69,7 @@ class PartialLikelihood(CoupledFunction):
         risks = self.curvature(eta)
         value = self.counts @ (risks.top - risks.eta + np.log(risks.total))
         value += (self.counts - self.observed)[self.tied] @ risks.eta[self.tied]
-        return max(value - self.constant, 0.0), self.unsorted(risks.expected - self.observed)
+        return max(float(value) - self.constant, 0.0), self.unsorted(risks.expected - self.observed)
 
     def curvature(self, eta: Floats) -> "Risks":
         return Risks(self, eta[self.order])
@@ -141,9 +141,7 @@ class Risks(Coupled):
         self.expected = self.shared_out(self.share * self.hazard)
 
     def sum_backwards(self, values: Floats) -> Floats:
-        """For each row, Σ over the risk sets that hold it of value·(its own set's sum / that
-        set's).
-        """
+        """For each row, Σ value·(its own set's sum / that set's), over the sets that hold it."""
         from fitproof.kernels.risk_sets import sum_backwards
 
         out = np.empty(len(values))
@@ -181,7 +179,7 @@ class Risks(Coupled):
         return np.reshape(result, v.shape)
 
     def half(self, columns: Floats) -> Floats:
-        """Welford's update splits each covariance into one square for each row that joins the set."""
+        """Welford's update splits each covariance into a square for each row that joins it."""
         from fitproof.kernels.risk_sets import deviations
 
         rows, within = self.pooled(columns)

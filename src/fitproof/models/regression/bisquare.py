@@ -7,7 +7,7 @@ from fitproof.arrays import Floats, norm
 # The tuning constants for a breakdown point of one half, and for 95% efficiency at the normal.
 BREAKDOWN, EFFICIENT = 1.54764, 4.685061
 
-_SUBSETS, _FINALISTS, _SEARCH_ROWS = 1000, 5, 1000
+_SUBSETS, _FINALISTS, _SEARCH_ROWS, _STEPS = 1000, 5, 1000, 1000
 
 
 def weights(z: Floats, c: float) -> Floats:
@@ -33,13 +33,16 @@ def rho_response(z: Floats) -> Floats:
 
 
 def _inside(z: Floats, c: float) -> Floats:
-    return np.asarray(np.maximum(1 - np.square(z / c), 0))
+    return np.asarray(1 - np.square(np.minimum(np.abs(z / c), 1)))
 
 
-def scale(residuals: Floats, width: int, accuracy: float = 1e-13) -> Floats:
+def scale(
+    residuals: Floats, width: int, accuracy: float = 1e-13, start: float | None = None
+) -> Floats:
     """The s with Σ ρ(r/s) = (n - width)/2, for one vector of residuals or one a row."""
     target = (residuals.shape[-1] - width) / 2
-    s = np.maximum(np.median(np.abs(residuals), axis=-1, keepdims=True) / 0.6745, 1e-300)
+    first = start or np.median(np.abs(residuals), axis=-1, keepdims=True) / 0.6745
+    s = np.maximum(np.atleast_1d(first), 1e-300)
     for _ in range(200):
         z = residuals / s
         excess = rho(z, BREAKDOWN).sum(axis=-1, keepdims=True) - target
@@ -50,10 +53,29 @@ def scale(residuals: Floats, width: int, accuracy: float = 1e-13) -> Floats:
         s = np.maximum(s * np.exp(step), 1e-300)
         if np.abs(step).max() <= accuracy:
             break
-    return s[..., 0]
+    return np.asarray(s[..., 0])
 
 
-def promising_residuals(Q: Floats, y: Floats) -> Floats:
+def s_estimate(Q: Floats, y: Floats) -> tuple[Floats, float]:
+    """The residuals of least scale, and that scale. Q's columns are orthonormal."""
+    return min((_descend(Q, start) for start in _promising_residuals(Q, y)), key=lambda end: end[1])
+
+
+def _descend(Q: Floats, residuals: Floats) -> tuple[Floats, float]:
+    """Reweighted least squares, each step of which lowers the scale."""
+    width = Q.shape[1]
+    s = float(scale(residuals, width))
+    for _ in range(_STEPS):
+        counts = weights(residuals / s, BREAKDOWN)
+        move = Q @ np.linalg.lstsq((Q.T * counts) @ Q, (counts * residuals) @ Q)[0]
+        residuals = residuals - move
+        s = float(scale(residuals, width, start=s))
+        if np.abs(move).max() <= 1e-10 * s:
+            break
+    return residuals, s
+
+
+def _promising_residuals(Q: Floats, y: Floats) -> Floats:
     """The residuals of the few starts of least scale, one a row. Q's columns are orthonormal.
 
     Each start fits a random subset exactly, and is then improved by two reweighted steps.
@@ -66,15 +88,15 @@ def promising_residuals(Q: Floats, y: Floats) -> Floats:
     coef = np.linalg.solve(A[subsets], b[subsets][..., None])[..., 0]
     for _ in range(2):
         residuals = b - coef @ A.T
-        counts = weights(residuals / scale(residuals, width, 0.01)[:, None], BREAKDOWN) + 1e-9
-        grams = np.array([(A.T * each) @ A for each in counts])
+        counts = weights(residuals / scale(residuals, width, 0.01)[:, None], BREAKDOWN)
+        grams = np.array([(A.T * each) @ A for each in counts]) + 1e-9 * A.T @ A
         coef += np.linalg.solve(grams, ((counts * residuals) @ A)[..., None])[..., 0]
     best = np.argsort(scale(b - coef @ A.T, width, 1e-6))[:_FINALISTS]
     return np.asarray(y - coef[best] @ Q.T)
 
 
 def _independent_rows(Q: Floats, random: np.random.Generator) -> list[int]:
-    """As many random rows as columns, skipping those that add nothing, as a factor's often would."""
+    """As many random rows as columns, skipping any that add nothing, as a factor's often do."""
     width = Q.shape[1]
     free, chosen = np.eye(width), list[int]()
     order = random.permutation(len(Q))

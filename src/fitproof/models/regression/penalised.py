@@ -11,6 +11,7 @@ from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.sample import Sample
 from fitproof.solve.cross_validation import CrossValidation, cross_validate
+from fitproof.tables.table import shown
 from fitproof.terms.loss import Loss
 from fitproof.terms.penalties import L1, SquaredL2
 from fitproof.terms.term import Objective
@@ -60,7 +61,6 @@ def fit_penalised(
     family: Family, sample: Sample, penalty: Penalty, cv: Any, seed: int | None
 ) -> tuple[Estimate, Penalty, CrossValidation | None]:
     """Fit with the alpha that is given, or with the one that cross-validation chooses."""
-
     if not family.takes_penalty:
         raise InputError(
             f"This {family.name} fit has a prior or a non-convex loss, so it takes no penalty."
@@ -74,6 +74,7 @@ def fit_penalised(
     spread = loss_of(family).spread()
     if penalty.chosen_by == "given":
         return Estimate.of(family, sample, penalty.alpha * penalty.term(spread)), penalty, None
+    _require_two_of_each_class(family, sample)
     # A scale or shape comes first from the model with no columns, and then from the first choice.
     pilot = Estimate.of(family, sample.columns([])).family
     for _ in range(2):
@@ -86,3 +87,12 @@ def fit_penalised(
             break
         pilot = estimate.family
     return estimate, replace(penalty, alpha=alpha), search
+
+
+def _require_two_of_each_class(family: Family, sample: Sample) -> None:
+    for code, level in enumerate(getattr(family, "levels", ())):
+        if np.count_nonzero(sample.y == code) < 2:
+            raise InputError(
+                f"The class {shown(level)} has one row only, so cross-validation cannot both learn "
+                "it and test it. Merge it with another class, or give alpha."
+            )

@@ -14,6 +14,7 @@ from fitproof.models.regression.families.family import Family, Solve, Statistics
 from fitproof.models.regression.families.gaussian import Gaussian, total_squares
 from fitproof.models.regression.sample import Sample
 from fitproof.solve.solution import Solution
+from fitproof.tables.table import listed
 from fitproof.terms.loss import Loss
 from fitproof.terms.penalties import SquaredL2
 
@@ -47,7 +48,8 @@ class Bayesian(Family):
     tuned: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        number(self.noise_shape, "noise_shape"), number(self.noise_scale, "noise_scale")
+        number(self.noise_shape, "noise_shape")
+        number(self.noise_scale, "noise_scale")
         if self.prior_precision is not None:
             number(self.prior_precision, "prior_precision", positive=True)
 
@@ -55,23 +57,31 @@ class Bayesian(Family):
         return Gaussian().loss(sample)
 
     def _spread(self, sample: Sample) -> Floats:
-        """Each column's standard deviation; for a constant one, its size."""
+        """Each column's standard deviation; for one that stands in for the intercept, its size."""
         spread = self.loss(sample).spread()
-        return np.where(spread > 0, spread, np.where(sample.X[0] != 0, np.abs(sample.X[0]), 1))
+        if not sample.intercept:
+            spread = np.where(spread > 0, spread, np.abs(sample.X[0]))
+        if not spread.all():
+            constant = [name for name, each in zip(sample.names, spread, strict=True) if not each]
+            raise InputError(
+                f"The data hold no information on {listed(constant)}, which is constant. Leave it "
+                "out of the model."
+            )
+        return spread
 
     def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
-        if self.degrees_of_freedom(sample, 0) <= 0 or not (
-            total_squares(sample) or self.noise_scale
-        ):
+        has_noise = total_squares(sample) > 0 or self.noise_scale > 0
+        if self.degrees_of_freedom(sample, 0) <= 0 or not has_noise:
             raise InputError(
                 "A Bayesian fit needs a response that varies, or a prior on the noise."
             )
-        fitted = self
-        if self.prior_precision is None or self.tuned:
-            fitted = replace(self, prior_precision=_Evidence(self, sample).best(), tuned=True)
-        assert fitted.prior_precision is not None
-        prior = fitted.prior_precision / 2 * SquaredL2(self._spread(sample) ** 2)
-        return fitted, solve(self.loss(sample), prior)
+        precision, tuned = self.prior_precision, self.prior_precision is None or self.tuned
+        if precision is None or tuned:
+            precision = _Evidence(self, sample).best()
+        prior = precision / 2 * SquaredL2(self._spread(sample) ** 2)
+        return replace(self, prior_precision=precision, tuned=tuned), solve(
+            self.loss(sample), prior
+        )
 
     def degrees_of_freedom(self, sample: Sample, parameters: int) -> float:
         return sample.n - sample.intercept + 2 * self.noise_shape
@@ -82,7 +92,7 @@ class Bayesian(Family):
         )
 
     def describe(self) -> list[str]:
-        how = "was tuned by the evidence" if self.tuned else "was given"
+        how = "was tuned by the evidence, and is taken as known" if self.tuned else "was given"
         return [
             f"The prior's precision {how}. Intervals are credible intervals, and p is twice the "
             "posterior chance of the other sign."
@@ -90,9 +100,9 @@ class Bayesian(Family):
 
     def statistics(self, estimate: Estimate) -> Statistics:
         assert self.prior_precision is not None
+        rss, total = 2 * estimate.point.value, total_squares(estimate.sample)
         return {
-            "r_squared": 1
-            - 2 * estimate.point.value / (total_squares(estimate.sample) or math.nan),
+            "r_squared": 1 - rss / total if total else math.nan,
             "residual_sd": self._noise(estimate),
             "prior_precision": self.prior_precision,
             "log_evidence": _Evidence(self, estimate.sample).at(math.log(self.prior_precision)),
@@ -120,6 +130,7 @@ class _Evidence:
         self.beyond = float(np.sum((both[:, -1] - U @ self.along) ** 2))
         self.shape, self.scale = family.degrees_of_freedom(sample, 0) / 2, family.noise_scale
         rows = sample.n - sample.intercept
+        self.can_interpolate = np.count_nonzero(lengths > 1e-10 * lengths.max(initial=0)) >= rows
         self.constant = (
             gammaln(self.shape) + (np.log(sample.w).sum() - rows * math.log(2 * math.pi)) / 2
         )
@@ -136,8 +147,17 @@ class _Evidence:
         """The evidence can have several peaks, so a grid comes before the polish."""
         from scipy.optimize import minimize_scalar
 
-        grid = math.log(self.squares.max(initial=0) or 1.0) + np.linspace(-40, 4, 177)
-        k = int(np.argmax([self.at(point) for point in grid]))
+        if not len(self.squares):
+            return 1.0
+        grid = math.log(self.squares.max()) + np.linspace(-40, 4, 177)
+        evidence = np.array([self.at(point) for point in grid])
+        k = int(np.argmax(evidence))
+        if self.can_interpolate and evidence[0] > evidence[k] - 1e-6:
+            raise InputError(
+                "The columns can fit every row exactly, and the evidence cannot tell the noise "
+                "from the signal. Give Bayesian(prior_precision=...), or a prior on the noise "
+                "with noise_shape and noise_scale."
+            )
         ends = grid[max(k - 1, 0)], grid[min(k + 1, len(grid) - 1)]
         found = minimize_scalar(lambda t: -self.at(t), bounds=ends, options={"xatol": 1e-10})
         return math.exp(found.x)

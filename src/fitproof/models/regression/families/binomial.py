@@ -1,6 +1,7 @@
 """Logistic regression."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from fitproof.models.regression.families.family import (
     sample_of,
 )
 from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.settle import as_local, settle
+from fitproof.models.regression.settle import as_local, predictor_rounding, settle
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.tables.table import listed, shown
@@ -56,8 +57,7 @@ class Binomial(Family):
                 f"A binomial response has two classes, but {name} has {len(levels)}: "
                 f"{listed(levels, 5)}. "
                 'For more classes use family="multinomial". For shares or counts of successes, '
-                "give one "
-                "row for each outcome, with its count as the weight."
+                "give one row for each outcome, with its count as the weight."
             )
         if response.dtype.kind == "f" and levels not in (("0", "1"), ("-1", "1")):
             raise InputError(
@@ -72,6 +72,11 @@ class Binomial(Family):
     @property
     def takes_penalty(self) -> bool:  # type: ignore[override]
         return not self.firth
+
+    @property
+    def covariances(self) -> tuple[str, ...]:  # type: ignore[override]
+        # Under separation the rows' scores vanish, and a sandwich would claim near certainty.
+        return ("classical",) if self.firth else Family.covariances
 
     def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
         if not self.firth:
@@ -89,11 +94,14 @@ class Binomial(Family):
             return np.log(np.maximum(leverage, 1e-8 / sample.n)), solution
 
         width = len(sample.names) + sample.intercept
-        solution = settle(update, np.full(sample.n, np.log(width / sample.n)))[1]
+        first = np.full(sample.n, np.log(max(width, 1) / sample.n))
+        solution = settle(update, first, partial(predictor_rounding, sample))[1]
         estimate = Estimate.at(self, sample, solution)
         slopes = estimate.point.prediction.slope - estimate.leverage * (0.5 - estimate.fitted)
         stationarity = norm(slopes @ (sample.design() @ estimate.bread))
-        return self, as_local(solution, -self._penalised_log_likelihood(estimate), stationarity)
+        blur = predictor_rounding(sample, solution) * float(np.sqrt(sample.w.sum()))
+        objective = -self._penalised_log_likelihood(estimate)
+        return self, as_local(solution, objective, stationarity, blur)
 
     def _penalised_log_likelihood(self, estimate: Estimate) -> float:
         return estimate.log_likelihood - float(np.log(np.abs(estimate.bread.diagonal())).sum())
@@ -106,7 +114,8 @@ class Binomial(Family):
 
     def describe(self) -> list[str]:
         success = f"Success is {shown(self.levels[1])}, against {shown(self.levels[0])}."
-        return [success] + ["The likelihood carries Firth's penalty."] * self.firth
+        firth = "The likelihood carries Firth's penalty."
+        return [success] * (self.levels != ("0", "1")) + [firth] * self.firth
 
     def log_likelihood(self, estimate: Estimate) -> float:
         return -estimate.loss_value

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -50,8 +50,8 @@ class Classes(Family):
         if len(levels) > _MOST_CLASSES:
             raise InputError(
                 f"The response {name} has {len(levels)} different values, and the {self.name} "
-                "family "
-                f'takes at most {_MOST_CLASSES} classes. For a measurement, use family="gaussian".'
+                f"family takes at most {_MOST_CLASSES} classes. For a measurement, use "
+                'family="gaussian".'
             )
         codes = codes_of(data.response, tuple(levels))
         refuse_rows(data.response, codes < 0, f"one of the levels {listed(levels)}")
@@ -139,13 +139,15 @@ class Ordinal(Classes):
     title = "Ordinal logistic regression"
     absorbs_intercept = True
 
+    def _given_levels(self) -> list[str]:
+        levels: Any = () if self.levels is None else self.levels
+        if np.ndim(levels) == 1 and len({label(level) for level in levels}) == len(levels):
+            return [label(level) for level in levels]
+        raise InputError(f"levels must be a list of different levels, not {shown(levels)}.")
+
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         response, present = data.response, levels_of(data.response)
-        given = [] if self.levels is None else [label(level) for level in self.levels]
-        if isinstance(self.levels, str) or len(set(given)) < len(given):
-            raise InputError(
-                f"levels must be a list of different levels, not {shown(self.levels)}."
-            )
+        given = self._given_levels()
         if not given and not _has_order(response):
             raise InputError(
                 f"The levels of {shown(response.name)} have no known order: {listed(present)}. "
@@ -184,9 +186,8 @@ class Ordinal(Classes):
         cuts = np.concatenate([[-np.inf], estimate.solution.intercept, [np.inf]])
         above, below = expit(estimate.eta - cuts[classes + 1]), expit(cuts[classes] - estimate.eta)
         squeeze, unit = 1 / np.expm1(np.diff(cuts))[classes], np.eye(len(cuts))[:, 1:-1]
-        of_cuts = (below + squeeze)[:, None] * unit[classes] - (above + squeeze)[:, None] * unit[
-            classes + 1
-        ]
+        of_cuts = (below + squeeze)[:, None] * unit[classes]
+        of_cuts -= (above + squeeze)[:, None] * unit[classes + 1]
         return np.asarray(
             np.hstack([sample.X * (above - below)[:, None], of_cuts]) * sample.w[:, None]
         )

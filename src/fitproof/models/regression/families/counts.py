@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from fitproof.arrays import Floats
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family, Solve, Statistics, refuse_rows
 from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.settle import settle
+from fitproof.models.regression.settle import predictor_rounding, settle
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.terms import losses
@@ -91,16 +92,16 @@ class NegativeBinomial(Poisson):
         # The state is log(variance / mean) at the mean count, which is zero for Poisson's model.
         typical = float(np.average(sample.y, weights=sample.weights)) or 1.0
 
-        def at(state: Floats) -> Self:
-            return replace(self, theta=typical / math.expm1(state[0]) if state[0] > 0 else math.inf)
+        def theta_at(state: Floats) -> float:
+            return typical / math.expm1(state[0]) if state[0] > 0 else math.inf
 
         def update(state: Floats) -> tuple[Floats, Solution]:
-            solution = solve(at(state).loss(sample))
+            solution = solve(replace(self, theta=theta_at(state)).loss(sample))
             mean = np.exp(sample.predictor(solution))
             return np.log1p([typical / _best_theta(sample, mean)]), solution
 
-        state, solution = settle(update, np.zeros(1))
-        return at(state), solution
+        state, solution = settle(update, np.zeros(1), partial(predictor_rounding, sample))
+        return replace(self, theta=theta_at(state)), solution
 
     def describe(self) -> list[str]:
         if math.isinf(self.theta):
@@ -147,7 +148,10 @@ def _best_theta(sample: Sample, mean: Floats) -> float:
         theta = math.exp(log_theta)
         gain = _digamma_excess(theta) - _digamma_excess(y + theta)
         ratio = (y - mean) / (mean + theta)
-        return float(w @ (np.log1p(ratio) - ratio - gain)) * theta**2
+        # Near -1 the ratio has lost the digits that its logarithm needs.
+        far = np.log((y + theta) / (mean + theta))
+        logs = np.where(ratio > -0.5, np.log1p(np.maximum(ratio, -0.5)), far)
+        return float(w @ (logs - ratio - gain)) * theta**2
 
     least, most = math.log(1e-10), math.log(1e7 * max(mean.max(), 1.0))
     if score(most) >= 0:

@@ -13,6 +13,7 @@ from fitproof.inference.covariance import sandwich
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family, Statistics
 from fitproof.models.regression.sample import Sample
+from fitproof.models.regression.settle import residual_rounding
 from fitproof.terms import piecewise_losses
 from fitproof.terms.loss import Loss
 
@@ -60,36 +61,47 @@ class Quantile(Family):
         return {"objective": estimate.loss_value, "pseudo_r_squared": explained}
 
     def bread(self, estimate: Estimate) -> Floats:
-        sample, q = estimate.sample, self.quantile
-        z = float(ndtri(q))
-        reach = (
-            1.5 * ndtri(0.975) ** 2 * _normal_density(z) ** 2 / (2 * z * z + 1) / sample.n
-        ) ** (1 / 3)
-        while not reach < q < 1 - reach:
-            reach /= 2
-        if self.errors == "nid":
-            low, high = (Estimate.of(Quantile(q + side), sample).eta for side in (-reach, reach))
-            spread = (high - low) * sample.w
-            apart = spread > 1e-8 * np.abs(self.residuals(estimate) * sample.w).mean()
-            density = np.divide(2 * reach, spread, out=np.zeros(sample.n), where=apart)
-            if apart.mean() > 0.5 and estimate.spans(density):
-                return estimate.inverse_gram_root(density * sample.w**2)
-        residuals = self.residuals(estimate) * sample.w
-        quartiles = float(np.ptp(np.percentile(residuals, [25, 75]))) / 1.34
-        deviation = residuals.std(ddof=1)
-        width = float(ndtri(q + reach) - ndtri(q - reach)) * min(
-            deviation, quartiles if quartiles > 1e-8 * deviation else math.inf
-        )
-        if width == 0:  # An exact fit.
+        density = self._density_from_fits(estimate) if self.errors == "nid" else None
+        if density is None:
+            density = self._density_from_kernel(estimate)
+        if density is None:
             return np.zeros((len(estimate.parameters),) * 2)
-        return estimate.inverse_gram_root(_normal_density(residuals / width) / width * sample.w**2)
+        return estimate.inverse_gram_root(density * estimate.sample.w)
+
+    def _bandwidth(self, n: int) -> float:
+        z = float(ndtri(self.quantile))
+        reach = (1.5 * ndtri(0.975) ** 2 * _normal_density(z) ** 2 / (2 * z * z + 1) / n) ** (1 / 3)
+        while not reach < self.quantile < 1 - reach:
+            reach /= 2
+        return float(reach)
+
+    def _density_from_fits(self, estimate: Estimate) -> Floats | None:
+        """The chance between two nearby quantiles, over their distance. None where they meet."""
+        sample, reach = estimate.sample, self._bandwidth(estimate.sample.n)
+        low, high = (Estimate.of(Quantile(self.quantile + d), sample).eta for d in (-reach, reach))
+        apart = high - low > _negligible(estimate)
+        density = np.divide(2 * reach, high - low, out=np.zeros(sample.n), where=apart)
+        return density if apart.mean() > 0.5 and estimate.spans(density) else None
+
+    def _density_from_kernel(self, estimate: Estimate) -> Floats | None:
+        """Powell's estimate, on the weighted residuals. None for an exact fit."""
+        sample, reach = estimate.sample, self._bandwidth(estimate.sample.n)
+        missed = np.abs(self.residuals(estimate)) > _negligible(estimate)
+        if not missed.any():
+            return None
+        residuals = self.residuals(estimate) * missed * sample.w
+        quartiles = float(np.ptp(np.percentile(residuals, [25, 75]))) / 1.34
+        spread = min(residuals.std(ddof=1), quartiles or np.median(np.abs(residuals[missed])))
+        width = float(ndtri(self.quantile + reach) - ndtri(self.quantile - reach)) * spread
+        return np.asarray(_normal_density(residuals / width) / width * sample.w)
 
     def covariance_root(self, estimate: Estimate) -> Floats:
         spread = estimate.sample.w * math.sqrt(self.quantile * (1 - self.quantile))
         return sandwich(estimate.bread, estimate.sample.design() * spread[:, None])
 
     def scores(self, estimate: Estimate) -> Floats:
-        slopes = (self.residuals(estimate) < 0) - self.quantile
+        # The rows on the fit count as above it, whichever way they were rounded.
+        slopes = (self.residuals(estimate) < -_negligible(estimate)) - self.quantile
         return estimate.sample.design() * (slopes * estimate.sample.w)[:, None]
 
     def leverage(self, estimate: Estimate) -> None:
@@ -137,6 +149,14 @@ class Minimax(Family):
 
     def leverage(self, estimate: Estimate) -> None:
         return None
+
+
+def _negligible(estimate: Estimate) -> float:
+    """The distance below which two fitted values are the same. No outlier has a say in it."""
+    rounding = residual_rounding(estimate.sample, estimate.solution)
+    misses = np.abs(estimate.sample.y - estimate.eta)
+    real = misses[misses > rounding]
+    return max(rounding, 1e-8 * float(np.median(real))) if len(real) else rounding
 
 
 def _normal_density(z: Any) -> Any:

@@ -1,9 +1,7 @@
-"""Regression that outliers in the response cannot carry off: Huber's M-estimate and the
-MM-estimate.
-"""
+"""Regression that outliers cannot carry off: Huber's M-estimate and the MM-estimate."""
 
 import math
-from collections.abc import Callable
+from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -15,7 +13,7 @@ from fitproof.models.regression import bisquare
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family, Solve, Statistics
 from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.settle import as_local, settle
+from fitproof.models.regression.settle import as_local, residual_rounding, settle
 from fitproof.solve.solution import Solution
 from fitproof.terms import losses
 from fitproof.terms.loss import Loss
@@ -41,9 +39,9 @@ class Robust(Family):
         """The residuals in units of the scale."""
         return _residuals(estimate.sample, estimate.solution) / self.scale
 
+    @abstractmethod
     def robustness_weights(self, estimate: Estimate) -> Floats:
         """How much each row counts, from 1 for an ordinary row down to 0."""
-        raise NotImplementedError
 
     def scores(self, estimate: Estimate) -> Floats:
         pull = self.scale * self.standardised(estimate) * self.robustness_weights(estimate)
@@ -52,12 +50,11 @@ class Robust(Family):
     def leverage(self, estimate: Estimate) -> None:
         return None
 
-    def _require_scale(self, scale: float, sample: Sample) -> float:
-        if not scale > 1e-13 * np.median(np.abs(sample.y) * np.sqrt(sample.w)):
+    def _require_scale(self, scale: float, rounding: float) -> float:
+        if not scale > 4 * rounding:
             raise InputError(
                 f"Half of the rows or more are fitted exactly, so the {self.name} family has no "
-                "scale "
-                'to judge the others by. Use family="lad".'
+                'scale to judge the others by. Use family="lad".'
             )
         return scale
 
@@ -80,13 +77,16 @@ class Huber(Robust):
     def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
         def log_scale(solution: Solution) -> Floats:
             spread = float(np.median(np.abs(_residuals(sample, solution)))) / _NORMAL_MEDIAN
-            return np.log([self._require_scale(spread, sample)])
+            return np.log([self._require_scale(spread, _rounding(sample, solution))])
 
         def update(state: Floats) -> tuple[Floats, Solution]:
             solution = solve(replace(self, scale=math.exp(state[0])).loss(sample))
             return log_scale(solution), solution
 
-        state, solution = settle(update, log_scale(solve(self.loss(sample))))
+        def blur(solution: Solution) -> float:
+            return _rounding(sample, solution) / math.exp(log_scale(solution)[0])
+
+        state, solution = settle(update, log_scale(solve(self.loss(sample))), blur)
         return replace(self, scale=math.exp(state[0])), solution
 
     def describe(self) -> list[str]:
@@ -131,35 +131,32 @@ class MM(Robust):
 
     def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
         width = len(sample.names) + sample.intercept
-        if sample.n <= 2 * width:
-            raise InputError(f"An MM fit of {width} coefficients needs more than {2 * width} rows.")
+        if not 0 < 2 * width < sample.n:
+            raise InputError(
+                "An MM fit needs a coefficient to fit, and more than two rows for each. This "
+                f"model has {width} for {sample.n} rows."
+            )
+        Q, y = _whitened(sample)
+        # The search keeps to orthonormal columns, where a step is cheap and keeps its digits.
+        residuals, scale = bisquare.s_estimate(Q, y)
+        kept = bisquare.weights(residuals / scale, bisquare.BREAKDOWN)
+        start = solve(self.loss(replace(sample, weights=sample.w * kept)))
+        rounding = _rounding(sample, start)
+        self._require_scale(min(scale, float(np.median(np.abs(residuals)))), rounding)
 
-        def scale_of(residuals: Floats) -> float:
-            return self._require_scale(float(bisquare.scale(residuals, width)), sample)
+        def weigh(solution: Solution) -> Floats:
+            return bisquare.weights(_residuals(sample, solution) / scale, bisquare.EFFICIENT)
 
-        def reweigh(first: Floats, weigh: Callable[[Floats], Floats]) -> Solution:
-            def update(weights: Floats) -> tuple[Floats, Solution]:
-                solution = solve(self.loss(replace(sample, weights=sample.w * weights)))
-                return weigh(_residuals(sample, solution)), solution
+        def update(weights: Floats) -> tuple[Floats, Solution]:
+            solution = solve(self.loss(replace(sample, weights=sample.w * weights)))
+            return weigh(solution), solution
 
-            return settle(update, weigh(first), accelerate=False)[1]
-
-        tries = [
-            reweigh(residuals, lambda r: bisquare.weights(r / scale_of(r), bisquare.BREAKDOWN))
-            for residuals in bisquare.promising_residuals(*_whitened(sample))
-        ]
-        start = min(tries, key=lambda solution: scale_of(_residuals(sample, solution)))
-        scale = scale_of(_residuals(sample, start))
-        solution = reweigh(
-            _residuals(sample, start), lambda r: bisquare.weights(r / scale, bisquare.EFFICIENT)
-        )
+        solution = settle(update, weigh(start), lambda _: rounding / scale, accelerate=False)[1]
         z = _residuals(sample, solution) / scale
-        pulls = z * bisquare.weights(z, bisquare.EFFICIENT)
-        slope = norm(pulls @ _whitened(sample)[0]) / norm(pulls)
-        local = as_local(solution, float(bisquare.rho(z, bisquare.EFFICIENT).sum()), slope)
-        return replace(
-            self, scale=scale, start=tuple(self.parameters(sample, start).tolist())
-        ), local
+        pulls, objective = z * weigh(solution), float(bisquare.rho(z, bisquare.EFFICIENT).sum())
+        local = as_local(solution, objective, norm(pulls @ Q) / norm(pulls), rounding / scale)
+        first = tuple(self.parameters(sample, start).tolist())
+        return replace(self, scale=scale, start=first), local
 
     def robustness_weights(self, estimate: Estimate) -> Floats:
         return bisquare.weights(self.standardised(estimate), bisquare.EFFICIENT)
@@ -168,11 +165,8 @@ class MM(Robust):
         """B, the orthonormal Q = √w·X·B, and the Hessian in Q's coordinates."""
         B = estimate.inverse_gram_root(estimate.sample.w)
         Q = np.sqrt(estimate.sample.w)[:, None] * (estimate.sample.design() @ B)
-        return (
-            B,
-            Q,
-            Q.T @ (Q * bisquare.bend(self.standardised(estimate), bisquare.EFFICIENT)[:, None]),
-        )
+        bends = bisquare.bend(self.standardised(estimate), bisquare.EFFICIENT)
+        return B, Q, (Q.T * bends) @ Q
 
     def bread(self, estimate: Estimate) -> Floats:
         B, _, hessian = self._whitened_parts(estimate)
@@ -183,31 +177,28 @@ class MM(Robust):
         """The sandwich of Croux, Dhaene and Hoorelbeke, which allows for the estimated scale."""
         sample, z = estimate.sample, self.standardised(estimate)
         B, Q, hessian = self._whitened_parts(estimate)
-        first = (
-            z
-            + np.sqrt(sample.w)
-            * (sample.design() @ (estimate.parameters - self.start))
-            / self.scale
-        )
+        moved = sample.design() @ (estimate.parameters - self.start)
+        first = z + np.sqrt(sample.w) * moved / self.scale
         pulls, rho = z * self.robustness_weights(estimate), bisquare.rho(first, bisquare.BREAKDOWN)
-        of_scale = (
-            Q.T @ (z * bisquare.bend(z, bisquare.EFFICIENT)) / bisquare.rho_response(first).sum()
-        )
+        of_scale = Q.T @ (z * bisquare.bend(z, bisquare.EFFICIENT))
+        of_scale /= bisquare.rho_response(first).sum()
+        # A row with a coefficient to itself shows no residual, but is as noisy as the others.
+        alone = (Q**2).sum(axis=1) > 1 - 1e-8
+        squares = np.where(alone, 1.0, pulls**2)
         cross = np.outer(of_scale, Q.T @ (pulls * rho))
-        meat = (
-            (Q.T * pulls**2) @ Q
-            - cross
-            - cross.T
-            + (rho**2 - 0.25).sum() * np.outer(of_scale, of_scale)
-        )
+        meat = (Q.T * squares) @ Q - cross - cross.T
+        meat += (rho**2 - 0.25).sum() * np.outer(of_scale, of_scale)
         values, vectors = np.linalg.eigh(meat)
-        return np.asarray(
-            self.scale * B @ np.linalg.solve(hessian, vectors * np.sqrt(np.abs(values)))
-        )
+        root = np.linalg.solve(hessian, vectors * np.sqrt(np.abs(values)))
+        return np.asarray(self.scale * B @ root)
 
 
 def _residuals(sample: Sample, solution: Solution) -> Floats:
     return np.asarray((sample.y - sample.predictor(solution)) * np.sqrt(sample.w))
+
+
+def _rounding(sample: Sample, solution: Solution) -> float:
+    return residual_rounding(sample, solution) * math.sqrt(np.median(sample.w))
 
 
 def _whitened(sample: Sample) -> tuple[Floats, Floats]:

@@ -28,7 +28,7 @@ from fitproof.terms.risk_sets import Risks
 
 @dataclass(frozen=True)
 class Survival(Family):
-    """A family whose response is a time, and whose `event` column says whether it was seen to end."""
+    """A family whose response is a time. Its `event` column says which times were seen to end."""
 
     covariances = ("classical", "HC0", "HC1", "cluster")
 
@@ -38,8 +38,7 @@ class Survival(Family):
         if self.event is None:
             raise InputError(
                 f"The {self.name} family needs the column that is 1 for an event and 0 for a "
-                "censored "
-                f'time: {type(self).__name__}(event="status"), or --event.'
+                f'censored time: {type(self).__name__}(event="status"), or --event.'
             )
         return {"event": self.event}
 
@@ -48,9 +47,8 @@ class Survival(Family):
         refuse_rows(
             event, ~event.isin([0, 1]).to_numpy(), "1 for an event and 0 for a censored time"
         )
-        refuse_rows(
-            data.response, (sample := super().read(data)[1]).y < 0, "a time, which is not negative"
-        )
+        sample = super().read(data)[1]
+        refuse_rows(data.response, sample.y < 0, "a time, which is not negative")
         return self, replace(sample, event=event.to_numpy(float))
 
     def leverage(self, estimate: Estimate) -> None:
@@ -194,6 +192,10 @@ class Weibull(Survival):
     def _standardised(self, estimate: Estimate) -> Floats:
         return estimate.point.eta[:-1]
 
+    def residuals(self, estimate: Estimate) -> Floats:
+        """Martingale residuals, since a censored time less its mean would say nothing."""
+        return self._events(estimate.sample) - np.exp(self._standardised(estimate))
+
     def log_likelihood(self, estimate: Estimate) -> float:
         sample, z = estimate.sample, self._standardised(estimate)
         density = z - estimate.parameters[-1] - np.log(sample.y)
@@ -211,9 +213,7 @@ class Weibull(Survival):
         return found
 
     def bread(self, estimate: Estimate) -> Floats:
-        """From (shape, shape·β) to (β, log scale) by the delta method, which is exact at the
-        optimum.
-        """
+        """From (shape, shape·β) to (β, log scale). The delta method is exact at the optimum."""
         root, solution = estimate.inverse_hessian_root(), estimate.solution
         shape, scaled = solution.intercept[0], np.append(solution.intercept[1:], solution.x)
         return np.asarray(
@@ -222,6 +222,6 @@ class Weibull(Survival):
 
     def scores(self, estimate: Estimate) -> Floats:
         sample, z = estimate.sample, self._standardised(estimate)
-        surprise, shape = self._events(sample) - np.exp(z), estimate.solution.intercept[0]
+        surprise, shape = self.residuals(estimate), estimate.solution.intercept[0]
         of_coef = sample.design() * (shape * surprise)[:, None]
         return np.column_stack([of_coef, surprise * z + self._events(sample)]) * sample.w[:, None]

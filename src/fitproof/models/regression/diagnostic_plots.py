@@ -1,0 +1,170 @@
+"""The diagnostic panel: whichever views of the residuals and of influence the fit has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from fitproof.arrays import Floats, Indices
+from fitproof.display.figures import new_figure, short
+from fitproof.errors import InputError
+from fitproof.models.regression.families.classes import Classes
+from fitproof.models.regression.families.survival import Survival
+from fitproof.models.regression.findings import INFLUENTIAL
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fitproof.models.regression.fit import Fit
+
+_MOST_POINTS, _CELLS, _NAMED = 3000, 300, 3
+_GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": "--"}
+
+
+def plot_diagnostics(fit: "Fit") -> "Figure":
+    """Residuals against the fit, their distribution and spread, and each row's influence."""
+    rows = _Rows.of(fit)
+    views = rows.views(is_measured=fit.family.ratio_name is None)
+    if not views:
+        raise InputError('This fit has no residuals or influence to draw. Use kind="roc".')
+    figure, panels = new_figure(*((2, 2) if len(views) == 4 else (1, len(views))))
+    for view, panel in zip(views, panels, strict=True):
+        view(panel)
+    figure.suptitle(f"{fit.family.title} of {short(fit.response)}")
+    return figure
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Each row's numbers. One that the fit lacks is a column of NaN."""
+
+    labels: pd.Index
+    eta: Floats
+    residuals: Floats
+    leverage: Floats
+    cooks: Floats
+    eta_name: str
+    residual_name: str
+
+    @classmethod
+    def of(cls, fit: "Fit") -> "_Rows":
+        estimate, checks = fit.training.estimate, None if fit.penalty else fit.diagnostics()
+        residuals, leverage, cooks = (
+            np.full(estimate.sample.n, getattr(checks, name, None), float)
+            for name in ("studentized_residual", "leverage", "cooks_distance")
+        )
+        name, is_measured = "studentised residual", fit.family.ratio_name is None
+        if np.isnan(residuals).all() and not isinstance(fit.family, Classes):
+            residuals = fit.family.residuals(estimate)
+            name = "martingale residual" if isinstance(fit.family, Survival) else "residual"
+        eta_name = "fitted value" if is_measured else "linear predictor"
+        numbers = estimate.eta, residuals, leverage, cooks
+        return cls(fit.training.index, *numbers, eta_name, name)
+
+    def views(self, is_measured: bool) -> list[Callable[[Any], None]]:
+        residuals, leverage, cooks = (
+            np.isfinite(each).any() for each in (self.residuals, self.leverage, self.cooks)
+        )
+        possible = [
+            (self._against_fit, residuals),
+            (self._against_normal, residuals and is_measured),
+            (self._spread, residuals and is_measured),
+            (self._against_leverage, leverage and cooks),
+            (self._influence, cooks and not is_measured),
+        ]
+        return [view for view, has_numbers in possible if has_numbers]
+
+    def _against_fit(self, panel: Any) -> None:
+        self._scatter(panel, self.eta, self.residuals, np.abs(self.residuals))
+        _trend(panel, self.eta, self.residuals)
+        panel.axhline(0, **_GUIDE)
+        panel.set(title="Residuals", xlabel=self.eta_name, ylabel=self.residual_name)
+
+    def _against_normal(self, panel: Any) -> None:
+        ranks = pd.Series(self.residuals).rank(method="first").to_numpy()
+        expected = ndtri((ranks - 0.5) / np.nanmax(ranks))
+        self._scatter(panel, expected, self.residuals, np.abs(self.residuals))
+        low, high = np.percentile(self.residuals[np.isfinite(self.residuals)], [25, 75])
+        panel.axline((ndtri(0.25), low), (ndtri(0.75), high), **_GUIDE)
+        panel.set(title="Normality", xlabel="normal quantile", ylabel=self.residual_name)
+
+    def _spread(self, panel: Any) -> None:
+        roots = np.sqrt(np.abs(self.residuals))
+        self._scatter(panel, self.eta, roots, roots)
+        _trend(panel, self.eta, roots)
+        panel.set(title="Spread", xlabel=self.eta_name, ylabel=f"√|{self.residual_name}|")
+
+    def _against_leverage(self, panel: Any) -> None:
+        self._scatter(panel, self.leverage, self.residuals, self.cooks, give_size=True)
+        heavy = self.cooks > INFLUENTIAL
+        panel.plot(self.leverage[heavy], self.residuals[heavy], "o", color="C3", markersize=5)
+        panel.axhline(0, **_GUIDE)
+        panel.set(title="Influence (D is Cook's distance)", xlim=(0, None))
+        panel.set(xlabel="leverage", ylabel=self.residual_name)
+
+    def _influence(self, panel: Any) -> None:
+        self._scatter(panel, np.arange(len(self.cooks), dtype=float), self.cooks, self.cooks)
+        panel.set(title="Influence by row", xlabel="position", ylabel="Cook's distance")
+
+    def _scatter(
+        self, panel: Any, x: Floats, y: Floats, size: Floats, give_size: bool = False
+    ) -> None:
+        """Draw the rows, and name those of greatest size."""
+        finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y) & np.isfinite(size))
+        drawn, is_few = _thinned(finite, x, y), len(finite) <= 300
+        panel.plot(x[drawn], y[drawn], "o", ms=4.5 if is_few else 2.5, mew=0, alpha=0.6)
+        panel.margins(0.08)
+        named = finite[np.argsort(-size[finite], kind="stable")[:_NAMED]]
+        texts = [short(self.labels[k]) + f" (D {size[k]:.2g})" * give_size for k in named]
+        if len(finite):
+            _name_points(panel, texts, x[named], y[named], x[finite], y[finite])
+
+
+def _thinned(rows: Indices, x: Floats, y: Floats) -> Indices:
+    """One row for each cell of a fine grid: a random sample would lose the outliers."""
+    if len(rows) <= _MOST_POINTS:
+        return rows
+    across, up = (np.rint(_CELLS * _share(each[rows], each[rows])) for each in (x, y))
+    return rows[np.unique(across * (_CELLS + 1) + up, return_index=True)[1]]
+
+
+def _share(values: Floats, whole: Floats) -> Floats:
+    """How far along the range of the whole each value lies."""
+    return np.asarray((values - whole.min()) / (np.ptp(whole) or 1))
+
+
+def _name_points(
+    panel: Any, texts: list[str], x: Floats, y: Floats, all_x: Floats, all_y: Floats
+) -> None:
+    """Each name goes towards the middle, and drops a line if it would cover the one above."""
+    across, up = _share(x, all_x), _share(y, all_y)
+    taken: list[tuple[float, float]] = []
+    for k in np.argsort(-up):
+        near = [height for place, height in taken if abs(place - across[k]) < 0.35]
+        height = min([up[k], *(each - 0.06 for each in near)])
+        taken.append((across[k], height))
+        is_left = across[k] > 0.6
+        panel.annotate(
+            texts[k],
+            (x[k], y[k]),
+            (-5 if is_left else 5, 180 * (height - up[k])),
+            textcoords="offset points",
+            ha="right" if is_left else "left",
+            va="center",
+            fontsize=8,
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
+        )
+
+
+def _trend(panel: Any, x: Floats, y: Floats) -> None:
+    """The means of equal groups along x."""
+    rows = np.flatnonzero(np.isfinite(y))
+    count = min(int(len(rows) ** (1 / 3)), 25)
+    if count >= 3:
+        points = pd.DataFrame({"x": x[rows], "y": y[rows]})
+        # Equal values of x share a group, whatever the order of the rows.
+        means = points.groupby(points["x"].rank() * count // (len(rows) + 1)).mean()
+        panel.plot(means["x"], means["y"], color="C1")

@@ -1,0 +1,159 @@
+"""The plots of a fit."""
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.display.figures import new_figure, plain, short
+from fitproof.errors import InputError
+from fitproof.models.regression.diagnostic_plots import plot_diagnostics
+from fitproof.models.regression.effects import slope_places
+from fitproof.models.regression.families.binomial import Binomial
+from fitproof.models.regression.families.classes import Classes
+from fitproof.models.regression.families.survival import Cox, Survival
+from fitproof.models.regression.path_plot import plot_path
+from fitproof.tables.table import shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fitproof.models.regression.fit import Fit
+
+_MOST_COEFFICIENTS, _MOST_NAMED_CURVES, _MOST_CURVES = 40, 10, 200
+
+
+def plot_fit(fit: "Fit", kind: str | None = None, **options: Any) -> "Figure":
+    """Draw one kind of plot, by default the one that suits the fit."""
+    kind = _usual_kind(fit) if kind is None else kind
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise InputError(f"There is no plot {shown(kind)}. The plots are: {', '.join(_KINDS)}.")
+    known = list(inspect.signature(_KINDS[kind]).parameters)[1:]
+    for name in options.keys() - known:
+        raise InputError(
+            f"The {kind} plot has no option {name!r}. It takes: {', '.join(known) or 'none'}."
+        )
+    return _KINDS[kind](fit, **options)
+
+
+def _usual_kind(fit: "Fit") -> str:
+    if fit.kept_training is None:
+        return "coefficients"
+    if fit.penalty is not None and fit.aliasing.kept:
+        return "coefficients" if fit.cross_validation is None else "path"
+    if isinstance(fit.family, Survival):
+        return "survival"
+    return "roc" if isinstance(fit.family, Binomial | Classes) else "diagnostics"
+
+
+def _plot_coefficients(fit: "Fit", level: float = 0.95) -> "Figure":
+    """Each slope with its interval; as a ratio, where the family has one."""
+    table, note = _slopes_to_show(fit, level)
+    figure, (panel,) = new_figure()
+    figure.set_size_inches(6.4, 1.3 + 0.28 * max(len(table), 3))
+    label, neutral = "estimate", 0.0
+    low, high = np.nanmin(table.to_numpy(), initial=0), np.nanmax(table.to_numpy(), initial=0)
+    # Ratios that span a trillion would make an unreadable axis.
+    if fit.family.ratio_name and fit.aliasing.kept and high - low < np.log(1e12):
+        table, label, neutral = table.apply(np.exp), fit.family.ratio_name.replace("_", " "), 1.0
+        _use_ratio_axis(panel, np.exp(high - low))
+    places = np.arange(len(table))
+    panel.axvline(neutral, color="0.6", linewidth=0.8)
+    panel.plot(table["estimate"], places, "o", markersize=5)
+    if fit.root is not None:
+        panel.hlines(places, table["lower"], table["upper"])
+        label += f", with {100 * level:g}% interval"
+    panel.set_yticks(places, [short(name) for name in table.index])
+    panel.set(xlabel=label + note, ylim=(len(table) - 0.4, -0.6))
+    figure.suptitle(f"{fit.family.title} of {short(fit.response)}")
+    return figure
+
+
+def _slopes_to_show(fit: "Fit", level: float) -> tuple[pd.DataFrame, str]:
+    if not fit.names:
+        raise InputError("This fit has no coefficients to draw.")
+    table = pd.concat([fit.coef, fit.conf_int(level)], axis=1)
+    places = slope_places(fit).ravel() if fit.aliasing.kept else np.arange(len(table))
+    if len(places) <= _MOST_COEFFICIENTS:
+        return table.iloc[places], ""
+    size = fit.coef if fit.root is None else fit.coef / fit.std_error
+    chosen = np.argsort(-np.abs(size.to_numpy()[places]))[:_MOST_COEFFICIENTS]
+    which = "largest" if fit.root is None else "most significant"
+    return table.iloc[places[np.sort(chosen)]], f"\nthe {len(chosen)} {which} of {len(places)}"
+
+
+def _use_ratio_axis(panel: Any, span: float) -> None:
+    from matplotlib.ticker import LogLocator
+
+    panel.set_xscale("log")
+    marks = (1,) if span > 300 else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 5, 7)
+    panel.xaxis.set_major_locator(LogLocator(subs=marks))
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.minorticks_off()
+
+
+def _plot_roc(fit: "Fit", level: object = None) -> "Figure":
+    """One class against the rest; of three or more, each in turn unless `level` picks one."""
+    levels = list(fit.family.levels) if isinstance(fit.family, Binomial | Classes) else [None]
+    chosen = [level] if level is not None else levels[1:] if len(levels) == 2 else levels
+    figure, (panel,) = new_figure()
+    figure.set_size_inches(4.8, 4.8)
+    lines, labels = [], []
+    for each in chosen:
+        curve = fit.roc(each)
+        false, true = curve["false_positive_rate"], curve["true_positive_rate"]
+        lines += panel.plot(false, true)
+        labels.append(f"{short(each)}: AUC {np.trapezoid(true, false):.3f}")
+    panel.plot([0, 1], [0, 1], "--", color="0.6", linewidth=0.8)
+    panel.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
+    panel.set_title(f"ROC of {short(fit.response)}, on the fitted rows")
+    if len(lines) <= _MOST_NAMED_CURVES:
+        panel.legend(lines, labels, loc="lower right", frameon=False)
+    return figure
+
+
+def _plot_survival(fit: "Fit", new: Any = None, times: Any = None) -> "Figure":
+    """A curve for each new row; by default, for a few typical rows of the data."""
+    if not isinstance(fit.family, Survival):
+        raise InputError(f"Survival curves need a cox or weibull fit, not a {fit.family.name} one.")
+    if new is None:
+        typical = _typical_rows(fit)
+        rows = fit.training.table.frame.iloc[fit.training.rows[list(typical)]]
+        curves = fit.survival(rows, times).set_axis(list(typical.values()), axis=1)
+    else:
+        curves = fit.survival(new, times)
+    if curves.shape[1] > _MOST_CURVES:
+        raise InputError(f"A plot holds {_MOST_CURVES} curves at most, not {curves.shape[1]}.")
+    figure, (panel,) = new_figure()
+    style, curves = "steps-post" if isinstance(fit.family, Cox) else "default", curves.sort_index()
+    lines = panel.plot(curves.index, curves.to_numpy(), drawstyle=style)
+    panel.set(xlabel=plain(fit.response), ylabel="chance of survival", ylim=(0, 1.02))
+    panel.set(title=fit.family.title, xlim=(0, None))
+    if 0 < len(lines) <= _MOST_NAMED_CURVES:
+        panel.legend(lines, map(short, curves.columns), loc="upper right", frameon=False)
+    return figure
+
+
+def _typical_rows(fit: "Fit") -> dict[int, str]:
+    """Positions and labels: the middle row of each large stratum, or three percentiles of risk."""
+    estimate, family = fit.training.estimate, fit.family
+    risk, strata = estimate.eta * (1 if isinstance(family, Cox) else -1), estimate.sample.strata
+    order = np.argsort(risk, kind="stable")
+    if isinstance(family, Cox) and strata is not None:
+        largest = np.sort(np.argsort(-np.bincount(strata), kind="stable")[:_MOST_NAMED_CURVES])
+        members = {family.strata_levels[k]: order[strata[order] == k] for k in largest}
+        return {rows[len(rows) // 2]: f"{name}, median risk" for name, rows in members.items()}
+    if np.ptp(risk) == 0:
+        return {0: "every row"}
+    return {order[len(order) * p // 100]: f"{p}th percentile of risk" for p in (10, 50, 90)}
+
+
+_KINDS: dict[str, Callable[..., "Figure"]] = {
+    "diagnostics": plot_diagnostics,
+    "coefficients": _plot_coefficients,
+    "path": plot_path,
+    "roc": _plot_roc,
+    "survival": _plot_survival,
+}
