@@ -14,8 +14,8 @@ from fitproof.kernels.compile import helper, kernel
 Integers = NDArray[np.int64]
 
 # What `nodes` holds for each depth: the columns kept and their number, the number of terms that
-# may go, and how many of those have been tried.
-KEPT, SIZE, FREE, TRIED = range(4)
+# may go, how many of those have been tried, and a mask of the sizes that could still improve.
+KEPT, SIZE, FREE, TRIED, OPEN = range(5)
 # A subset must beat the best so far by more than rounding, or ties would never be pruned.
 _BETTER = 1 - 1e-13
 
@@ -50,8 +50,17 @@ def _leave_out(rows: Floats, going: int, staying: int) -> float:
 
 
 @helper
+def _push(values: Floats, count: int, value: float) -> None:
+    """Keep the first `count` values in rising order."""
+    while count and values[count - 1] > value:
+        values[count] = values[count - 1]
+        count -= 1
+    values[count] = value
+
+
+@helper
 def _insert(values: Floats, labels: Integers, count: int, value: float, label: int) -> None:
-    """Keep the first `count` values, and their labels, in rising order."""
+    """As `_push`, for values that carry labels."""
     while count and values[count - 1] > value:
         values[count], labels[count] = values[count - 1], labels[count - 1]
         count -= 1
@@ -59,43 +68,67 @@ def _insert(values: Floats, labels: Integers, count: int, value: float, label: i
 
 
 @helper
-def _may_improve(
-    rows: Floats, free: int, rss: float, best: Floats, costs: Floats, labels: Integers
-) -> bool:
-    """Whether leaving out k more columns could beat best[-1 - k], for any k.
+def _open_sizes(
+    rows: Floats, free: int, sizes: int, rss: float, best: Floats, room: Floats, labels: Integers
+) -> int:
+    """Those of the sizes at which leaving out more columns could beat the best so far.
 
-    They cost at least the dearest of them alone, and at least their sum over the largest
-    eigenvalue of their rows' Gram matrix, which Gershgorin's circles bound.
+    The node's own size is the last of `best`. A set of columns costs at least the dearest alone.
     """
-    p, count, overlap = rows.shape[1], 0, 1.0
+    p, count, costs = rows.shape[1], 0, room[-1]
     for j in range(p):
         if free >> j & 1:
             _insert(costs, labels, count, _dot(rows[j], rows[p]) ** 2, j)
             count += 1
-    total, measured = 0.0, False
+    still_open, total, measured = 0, 0.0, False
     for k in range(1, count + 1):
-        total += costs[k - 1]
-        room = best[len(best) - 1 - k] * _BETTER - rss
-        if costs[k - 1] >= room:
+        size, total = len(best) - 1 - k, total + costs[k - 1]
+        slack = best[size] * _BETTER - rss
+        if not sizes >> size & 1 or costs[k - 1] >= slack:
             continue
-        if total < room:
-            return True
-        if not measured:
-            overlap, measured = _widest_circle(rows, labels[:count]), True
-        if total < room * overlap:
-            return True
-    return False
+        if total >= slack:
+            if not measured:
+                _measure_overlaps(rows, labels[:count], room)
+                measured = True
+            if _least_rise(costs[:count], room, k) >= slack:
+                continue
+        still_open |= 1 << size
+    return still_open
 
 
 @helper
-def _widest_circle(rows: Floats, chosen: Integers) -> float:
-    widest = 1.0
-    for j in chosen:
-        circle = 0.0
-        for k in chosen:
-            circle += abs(_dot(rows[j], rows[k]))
-        widest = max(widest, circle)
-    return widest
+def _measure_overlaps(rows: Floats, chosen: Integers, overlaps: Floats) -> None:
+    """Set overlaps[a, k] to the sum of the k largest u[a]·u[b]·C[a, b] over the other columns b.
+
+    C holds the rows' inner products, and u their products with Qᵀy.
+    """
+    count, u = len(chosen), overlaps[-2]
+    for a in range(count):
+        u[a] = _dot(rows[chosen[a]], rows[-1])
+        for b in range(a):
+            overlap = u[a] * u[b] * _dot(rows[chosen[a]], rows[chosen[b]])
+            _push(overlaps[a, 1:], b, -overlap)
+            _push(overlaps[b, 1:], a - 1, -overlap)
+    for a in range(count):
+        overlaps[a, 0] = 0.0
+        for k in range(1, count):
+            overlaps[a, k] = overlaps[a, k - 1] - overlaps[a, k]
+
+
+@helper
+def _least_rise(costs: Floats, overlaps: Floats, k: int) -> float:
+    """A lower bound on the rise from any k columns: uᵀC⁻¹u ≥ 2t·uᵀu - t²·uᵀCu for every t."""
+    alone, together, shares = 0.0, 0.0, overlaps[-2]
+    for a in range(k):
+        alone += costs[a]
+        together += costs[a] + overlaps[a, k - 1]
+    t = alone / together if together > alone / 4 else 4.0
+    for a in range(len(costs)):
+        _push(shares, a, t * (2 * costs[a] - t * (costs[a] + overlaps[a, k - 1])))
+    rise = 0.0
+    for a in range(k):
+        rise += shares[a]
+    return rise
 
 
 @helper
@@ -109,7 +142,7 @@ def _dearest_column(rows: Floats, columns: int) -> float:
 
 @kernel(
     "i8(f8[:, :, ::1], f8[::1], i8[:, ::1], i8[:, ::1], i8[::1], i8[::1], f8[::1], i8[::1], "
-    "f8[::1], i8[::1], i8, i8)"
+    "f8[:, ::1], i8[::1], i8, i8)"
 )
 def explore(
     rows: Floats,
@@ -120,7 +153,7 @@ def explore(
     falls: Integers,
     best: Floats,
     winners: Integers,
-    costs: Floats,
+    room: Floats,
     labels: Integers,
     depth: int,
     budget: int,
@@ -138,8 +171,8 @@ def explore(
         For each term: its columns; and those with the columns of every term that needs it.
     best, winners
         For each size, the least RSS so far in that many columns or fewer, and its columns.
-    costs, labels
-        Room to sort in.
+    room, labels
+        Space to sort in.
     """
     p = rows.shape[2]
     while depth >= 0 and budget > 0:
@@ -160,7 +193,10 @@ def explore(
         for j in range(p):
             size -= going >> j & 1
             least_size -= (going | free) >> j & 1
-        if rss[depth] + _dearest_column(rows[depth], going) >= best[least_size] * _BETTER:
+        while least_size <= size and not node[OPEN] >> least_size & 1:
+            least_size += 1
+        floor = rss[depth] + _dearest_column(rows[depth], going)
+        if least_size > size or floor >= best[least_size] * _BETTER:
             continue
         below = rows[depth + 1]
         for j in range(p + 1):
@@ -173,11 +209,12 @@ def explore(
             if value >= best[larger]:
                 break
             best[larger], winners[larger] = value, child[KEPT]
-        if _may_improve(below, free, value, best[: size + 1], costs, labels):
+        child[OPEN] = _open_sizes(below, free, node[OPEN], value, best[: size + 1], room, labels)
+        if child[OPEN]:
             for other in order[depth, :place]:
                 if own[other] & free:
                     cost = _dearest_column(below, falls[other] & free)
-                    _insert(costs, order[depth + 1], child[FREE], cost, other)
+                    _insert(room[-1], order[depth + 1], child[FREE], cost, other)
                     child[FREE] += 1
             depth += 1
     return depth

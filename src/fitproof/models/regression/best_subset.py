@@ -61,13 +61,14 @@ def _winners(candidates: LeastSquaresCandidates, scope: Scope, full: Projection)
     rows, rss = np.zeros((len(terms) + 2, p + 1, p)), np.zeros(len(terms) + 2)
     rows[0, :p], rows[0, p] = candidates.directions(full), full.basis.T @ candidates.factor[:, -1]
     rss[0] = candidates.rss(full)
-    nodes, order = np.zeros((len(rss), 4), np.int64), np.zeros((len(rss), len(terms)), np.int64)
-    nodes[0, [subsets.KEPT, subsets.SIZE, subsets.FREE]] = 2**p - 1, p, len(terms)
+    nodes, order = np.zeros((len(rss), 5), np.int64), np.zeros((len(rss), len(terms)), np.int64)
+    nodes[0, [subsets.KEPT, subsets.OPEN]] = 2**p - 1
+    nodes[0, [subsets.SIZE, subsets.FREE]] = p, len(terms)
     alone = (rows[0, :p] @ rows[0, p]) ** 2
     order[0] = np.argsort([alone[list(scope.columns(each))].max() for each in dependents])
     best, winners = np.full(p + 1, rss[0] + rows[0, p] @ rows[0, p]), np.zeros(p + 1, np.int64)
     best[p], winners[p] = rss[0], 2**p - 1
-    room, depth = (np.zeros(p), np.zeros(p, np.int64)), 0
+    room, depth = (np.zeros((p + 2, p + 1)), np.zeros(p, np.int64)), 0
     while depth >= 0:
         depth = subsets.explore(
             rows, rss, nodes, order, own, falls, best, winners, *room, depth, _NODES_AT_A_TIME

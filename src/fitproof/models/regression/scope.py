@@ -63,7 +63,9 @@ def _refuse_shared_columns(terms: Sequence[FormulaTerm], sample: Sample) -> None
     The earlier one gets its columns, unless that part is in the formula itself. The later one
     would then mean something else once the earlier had left.
     """
-    present = {term.factors for term in terms} | ({frozenset()} if sample.intercept else set())
+    present = {term.factors for term in terms}
+    if sample.intercept:
+        present.add(frozenset())
     by_numeric_part: dict[frozenset[str], list[FormulaTerm]] = {}
     for term in terms:
         alike = by_numeric_part.setdefault(_numeric_factors(term, sample), [])
