@@ -168,6 +168,20 @@ def test_a_constant_response_shows_no_effect(family, y):
     assert "Verdict: optimal" in str(fit)
 
 
+def test_explicit_folds_number_the_tables_own_rows():
+    table = survey("gaussian")
+    table.loc[:9, "x"] = np.nan
+    options = {"formula": "y ~ x + z", "penalty": "lasso"}
+    found = fp.regress(data=table, cv=[(range(100), range(100, 130))], **options)
+    expected = fp.regress(data=table[10:], cv=[(range(90), range(90, 120))], **options)
+    assert_allclose(found.cross_validation.error, expected.cross_validation.error)
+
+
+def test_a_saturated_table_of_counts_may_lack_a_cell():
+    fit = fp.regress("y ~ a * b", {"a": list("ppq"), "b": list("uvu"), "y": [3, 5, 8]}, "poisson")
+    assert_allclose(np.exp(fit.coef), [3, 8 / 3, 5 / 3])
+
+
 TABLE = survey("poisson", 30)
 BAD_CALLS = {
     "unknown column": ({"formula": "y ~ x + height"}, "height"),
@@ -191,6 +205,8 @@ BAD_CALLS = {
     "negative alpha": ({"penalty": "lasso", "alpha": -1}, "alpha"),
     "unknown rule": ({"penalty": "lasso", "alpha": "aic"}, "cv_1se"),
     "large ratio": ({"penalty": "elastic_net", "l1_ratio": 2}, "l1_ratio"),
+    "folds alone": ({"cv": 5}, "cv"),
+    "folds past the end": ({"penalty": "lasso", "cv": [([0, 1], [30])]}, "30 rows"),
     "ratio of a lasso": ({"penalty": "lasso", "l1_ratio": 0.2}, "l1_ratio"),
 }
 

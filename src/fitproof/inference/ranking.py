@@ -4,6 +4,8 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
 
+_CACHED_ROWS = 1 << 13
+
 
 def roc_curve(score: Floats, positive: Mask, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """The false and true positive rates of the rule score ≥ threshold, and each threshold.
@@ -31,23 +33,25 @@ def concordance(risk: Floats, time: Floats, event: Mask, weights: Floats, strata
     """
     n = len(risk)
     # Earlier strata rank higher, so that no pair from two strata is ever counted as rising.
-    rank = _ranks(risk) + n * (strata.max() - strata)
-    moment = 2 * (_ranks(-time) + n * strata) + event
+    rank, moment = _ranks(risk, strata.max() - strata), 2 * _ranks(-time, strata) + event
     # The latest time comes first. Within one moment ranks fall, so that none of its pairs rises.
-    by_rank = np.argsort(-rank)
-    order = by_rank[np.argsort(moment[by_rank], kind="stable")]
+    order = np.argsort(moment * n - rank)
     rank, moment, weights = rank[order], moment[order], weights[order] / weights.max()
     failed = weights * event[order]
     pairs = _pairs_within(strata[order], moment, weights, failed)
-    falling = np.argsort(-rank, kind="stable")
+    falling = np.argsort(np.arange(n) - rank * n)
     tied = _pairs_within(rank[falling], moment[falling], weights[falling], failed[falling])
     distinct = np.empty(n, np.intp)
     distinct[falling] = np.arange(n)[::-1]
     return (_rising_pairs(distinct, weights, failed) + tied / 2) / pairs if pairs else np.nan
 
 
-def _ranks(values: Floats) -> Indices:
-    return np.unique(values, return_inverse=True)[1]
+def _ranks(values: Floats, groups: Indices) -> Indices:
+    """Each row's rank by group and then by value, with no gaps."""
+    ranks = np.unique(values, return_inverse=True)[1]
+    if groups.any():
+        return np.unique(groups * len(values) + ranks, return_inverse=True)[1]
+    return ranks
 
 
 def _pairs_within(group: Indices, moment: Indices, weights: Floats, failed: Floats) -> float:
@@ -66,16 +70,21 @@ def _rising_pairs(rank: Indices, first: Floats, second: Floats) -> float:
     """
     size = 1 << (len(rank) - 1).bit_length()
     first, second = (np.pad(values, (0, size - len(rank))) for values in (first, second))
-    rank, total = np.append(rank, np.arange(len(rank), size)), 0.0
-    while size > 1:
-        half = size // 2
+    return _count_by_bits(np.append(rank, np.arange(len(rank), size)), first, second)
+
+
+def _count_by_bits(rank: Indices, first: Floats, second: Floats) -> float:
+    half, total, middle = len(rank) // 2, 0.0, len(rank) // 2
+    while half:
         is_high = (rank & half) > 0
         low, high = np.flatnonzero(~is_high), np.flatnonzero(is_high)
         split = np.concatenate([low, high])
-        rank, first, second = rank[split], first[split], second[split]
-        passed = np.append(0.0, np.cumsum(first[: len(low)]))
-        lows_before = high - np.arange(len(high))
-        in_block = passed[lows_before].reshape(-1, half) - passed[:-1:half, None]
-        total += float(second[len(low) :] @ in_block.ravel())
-        size = half
+        rank, first, second = rank.take(split), first.take(split), second.take(split)
+        passed = np.append(0.0, np.cumsum(first[:middle]))
+        lows_before = passed.take(high - np.arange(middle)).reshape(-1, half)
+        total += float(second[middle:] @ (lows_before - passed[:-1:half, None]).ravel())
+        if middle > _CACHED_ROWS:  # The halves no longer meet, and are faster one at a time.
+            sides = (slice(middle), slice(middle, None))
+            return total + sum(_count_by_bits(rank[s], first[s], second[s]) for s in sides)
+        half //= 2
     return total

@@ -62,7 +62,7 @@ def durbin_watson(residuals: Floats, basis: Floats) -> Check:
 def inflation(root: Floats, groups: list[list[int]]) -> list[float]:
     """Each group's generalised VIF, det(C[g, g])·det(C⁻¹[g, g]), for the covariance C of a root."""
     triangle = triangle_of((root / lengths(root)[:, None]).T)
-    roots = (triangle, np.linalg.inv(triangle).T)
+    roots = (triangle, np.asarray(np.linalg.inv(triangle).T, float))
 
     def log_volume(columns: Floats) -> float:
         return float(np.log(np.abs(triangle_of(columns).diagonal())).sum())

@@ -203,7 +203,7 @@ class Fit:
 
     @property
     def residuals(self) -> Any:
-        """The response less its fitted value. For Cox's model, martingale residuals."""
+        """The response less its fitted value. For survival times, martingale residuals."""
         return self._by_row(self.family.residuals(self.training.estimate), "residual")
 
     @property
@@ -265,6 +265,8 @@ class Fit:
         Returns
         -------
         Series, or with an interval a DataFrame of `fit`, `lower` and `upper`.
+            For several classes, a DataFrame with a column for each. ``attrs["incomplete"]``
+            counts the rows that are NaN.
 
         Raises
         ------
@@ -286,6 +288,8 @@ class Fit:
         ----------
         kind : {"diagnostics", "coefficients", "path", "roc", "survival"}, optional
             By default, the one that suits the fit.
+        **options
+            `level` for the coefficients and the ROC curve; `new` and `times` for survival.
         """
         from fitproof.models.regression.plots import plot_fit
 

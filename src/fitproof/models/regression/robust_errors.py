@@ -11,6 +11,11 @@ from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.term_tests import overall_wald
 from fitproof.tables.table import listed
 
+_ONE_UNIT = (
+    "Robust errors take each row as one sampled unit, whatever its weight. If a weight counts "
+    "separate cases, give each case its own row."
+)
+
 
 def with_robust_errors(fit: Fit, cov: str) -> Fit:
     """The fit with sandwich errors. With G clusters, Student's t has G - 1 degrees of freedom."""
@@ -34,7 +39,9 @@ def with_robust_errors(fit: Fit, cov: str) -> Fit:
     if "log_scale_std_error" in statistics:
         statistics["log_scale_std_error"] = float(lengths(root[-1]))
     fit = replace(fit, cov=cov, root=root, df=df)
-    return replace(fit, statistics=statistics | overall_wald(fit))
+    are_counts = clusters is None and estimate.sample.weights is not None and df is None
+    notes = fit.notes + (_ONE_UNIT,) * are_counts
+    return replace(fit, statistics=statistics | overall_wald(fit), notes=notes)
 
 
 def _refuse_vanished(fit: Fit, root: Floats, typical: float) -> None:

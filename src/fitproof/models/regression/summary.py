@@ -140,13 +140,15 @@ def _thresholds(fit: "Fit") -> list[str]:
 def _selection(fit: "Fit") -> list[str]:
     if fit.selection is None:
         return []
-    return [text.printable(line) for line in fit.selection.describe()]
+    return list(fit.selection.describe())
 
 
 def _statistics(fit: "Fit") -> list[str]:
     found = dict(fit.statistics)
     if "rss" in found:  # The deviances would only repeat what R² says.
         found.pop("deviance", None), found.pop("null_deviance", None)
+    if found.get("rss") == 0:  # The likelihood of an exact fit has no bound.
+        found = {name: value for name, value in found.items() if np.isfinite(value)}
     if found.get("weight_sum") == found["n"]:
         del found["weight_sum"]
     pieces = [
