@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class CoordinateDescent(Solver):
         loss.design.matrix.may_compile = True
         self._part = self._restriction()
         self._model: Quadratic | None = None
-        self._age = 0
+        self._age, self._has_ridge = 0, False
         self._forecast = np.empty(0, np.intp)
         self._planned: Sequence[Separable] = ()
         self._latest: Point | None = None
@@ -76,13 +77,20 @@ class CoordinateDescent(Solver):
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         penalty = program.penalty
+        self._has_ridge = penalty.has_l2
         is_retry = any(penalty is earlier for earlier, _ in self._history)
         if not self._part.is_whole:
             wanted = np.flatnonzero(start.theta != 0)
             if is_retry or not any(penalty is planned for planned in self._planned):
                 self.loss.norms  # noqa: B018  # Checks the data before any other use.
                 wanted = np.append(wanted, most_wanted(penalty, start, self._part.columns))
-                self._forecast = np.union1d(self._forecast, self._part.columns)
+                # A column that is nearly pulled in stays, so that it does not come and go.
+                near = replace(penalty, l1=0.8 * penalty.l1)
+                present = self._part.columns
+                staying = near.take(present).imbalance(
+                    start.theta[present], start.gradient[present]
+                )
+                wanted = np.append(wanted, present[staying > 0])
             self._admit(wanted)
         part, columns = self._part, self._part.columns
         theta = start.theta if is_retry else self._extrapolate(penalty, start.theta)
@@ -119,7 +127,9 @@ class CoordinateDescent(Solver):
     def _model_type(self) -> type[GramQuadratic | ColumnQuadratic]:
         design = self._part.loss.design
         size = design.shape[1]
-        affordable = size <= _GRAM_AT_MOST and size**2 <= 4 * design.matrix.stored
+        # Without a ridge, wide dense data are too ill-conditioned for anything but exact solves.
+        is_delicate = not (design.matrix.is_sparse or self._has_ridge)
+        affordable = size <= _GRAM_AT_MOST and (is_delicate or size**2 <= 4 * design.matrix.stored)
         if size <= _GRAM_ALWAYS or affordable or not self.loss.is_rowwise:
             return GramQuadratic
         return ColumnQuadratic

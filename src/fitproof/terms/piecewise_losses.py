@@ -73,7 +73,8 @@ class MaxError(AbsoluteError):
     """
 
     def weight_of(self, rows: Any) -> float:
-        return 1.0  # A maximum does not grow with the rows.
+        # A maximum does not grow with the rows.
+        return 1.0 if self.weights is None else float(self.weights[rows].max())
 
     def _function(self, weights: Floats) -> Kinked:
         return MaxAbs(weights)

@@ -10,6 +10,7 @@ from fitproof.threads import own_threads, split, sum_threads
 
 # A copy of more than this share of dense data would cost more memory than it saves time.
 _LARGEST_SHARE = 0.4
+_ANY_SHARE = 1 << 21
 _ALWAYS_WHOLE = 64
 _SINGLE_READ_ENTRIES = 1 << 19
 
@@ -58,7 +59,9 @@ class Restriction:
         self.columns[slots] = columns
         if design.matrix.is_sparse:
             self.loss = self.whole.on(design.columns(self.columns))
-        elif len(self.columns) > _LARGEST_SHARE * self.whole.size:
+        elif len(self.columns) > max(
+            _LARGEST_SHARE * self.whole.size, _ANY_SHARE / design.shape[0]
+        ):
             self._take_everything()
             return self.columns
         else:

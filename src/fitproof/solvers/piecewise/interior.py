@@ -66,7 +66,7 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
                 ).sum()
                 centre = (reached / gap) ** 3 * gap / present.sum()
                 aim = (centre - min(primal, dual, 1) * d_parts * d_rooms) / rooms * present
-        primal, dual = min(1, 0.995 * primal), min(1, 0.995 * dual)
+        primal, dual = min(1, 0.9995 * primal), min(1, 0.9995 * dual)
         theta, z, parts = theta + primal * step, z + primal * move, parts + primal * d_parts
         u, rooms = u + dual * du, rooms + dual * d_rooms
         unsolved *= 1 - min(primal, dual)

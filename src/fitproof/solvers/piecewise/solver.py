@@ -1,16 +1,19 @@
 """Interior-point solvers for LAD, quantile, minimax, hinge and linearly constrained problems."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
 import numpy as np
 
+from fitproof.arrays import Floats
+from fitproof.solvers.piecewise.columns import add_pulled_columns
 from fitproof.solvers.piecewise.minimax import add_worst_rows
 from fitproof.solvers.piecewise.screening import screen_rows
-from fitproof.solvers.piecewise.whole import solve_rows
+from fitproof.solvers.piecewise.whole import Work, solve_rows
 from fitproof.solvers.solver import Solver
 from fitproof.terms.convex import MaxAbs, Piecewise
 from fitproof.terms.least_squares import is_square
-from fitproof.terms.program import Program
+from fitproof.terms.program import Piece, Program
 from fitproof.terms.smooth import Point
 
 _MOST_COLUMNS = 1500
@@ -29,37 +32,56 @@ class InteriorPoint(Solver):
     def decline(cls, program: Program) -> str | None:
         if not program.loss.is_quadratic:
             return "the loss is neither a sum of squares nor piecewise linear"
-        for piece in program.pieces:
-            if piece.limit is not None or not (
-                is_square(piece.function) or isinstance(piece.function, Piecewise | MaxAbs)
-            ):
-                return f"it does not handle {piece.label}"
-            if (
-                isinstance(piece.function, Piecewise)
-                and (np.isinf(piece.function.low) & np.isinf(piece.function.high)).any()
-            ):
-                return "it does not handle equalities"
+        for piece in filterfalse(_is_handled, program.pieces):
+            return f"it does not handle {piece.label}"
         if sum(isinstance(piece.function, MaxAbs) for piece in program.pieces) > 1:
             return "it handles one MaxError"
         if all(piece.is_smooth for piece in program.pieces):
             return "no term is piecewise linear"
         if not all(matrix.is_explicit for matrix in program.matrices):
             return "it would make an operator dense"
-        return "too many columns" if program.loss.size > _MOST_COLUMNS else None
+        is_narrow = program.loss.size <= _MOST_COLUMNS or _is_sparse_in_few_rows(program)
+        return None if is_narrow else "too many columns"
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
-        kinked = [k for k, piece in enumerate(program.pieces) if not piece.is_smooth]
-        k = max(
-            kinked,
-            key=lambda k: (
-                isinstance(program.pieces[k].function, MaxAbs),
-                program.pieces[k].design.shape[0],
-            ),
-        )
-        piece, n = program.pieces[k], program.pieces[k].design.shape[0]
-        if isinstance(piece.function, MaxAbs):
-            yield (yield from add_worst_rows(program, k, start.theta))
-        elif n > 200 * program.loss.size + 4000 and not piece.is_constraint:
-            yield (yield from screen_rows(program, k, start.theta))
+        if _is_sparse_in_few_rows(program):
+            yield (yield from add_pulled_columns(program, start.theta, _solve))
         else:
-            yield (yield from solve_rows(program, start.theta))
+            yield (yield from _solve(program, start.theta))
+
+
+def _solve(program: Program, theta: Floats) -> Work:
+    def rank(k: int) -> tuple[bool, bool, int]:
+        piece = program.pieces[k]
+        return isinstance(piece.function, MaxAbs), not piece.is_smooth, piece.design.shape[0]
+
+    k = max(range(len(program.pieces)), key=rank)
+    if isinstance(program.pieces[k].function, MaxAbs):
+        return add_worst_rows(program, k, theta)
+    is_tall = program.pieces[k].design.shape[0] > 200 * program.loss.size + 4000
+    if is_tall and not program.pieces[k].is_constraint:
+        return screen_rows(program, k, theta)
+    return solve_rows(program, theta)
+
+
+def _is_handled(piece: Piece) -> bool:
+    function = piece.function
+    if isinstance(function, Piecewise):
+        has_equalities = (np.isinf(function.low) & np.isinf(function.high)).any()
+        return piece.limit is None and not has_equalities
+    return piece.limit is None and (is_square(function) or isinstance(function, MaxAbs))
+
+
+def _is_sparse_in_few_rows(program: Program) -> bool:
+    """Whether an L1 penalty on many columns will leave few: at most one for each row."""
+    h, rows = program.penalty, sum(matrix.shape[0] for matrix in program.matrices)
+    is_plain = not any(
+        piece.is_constraint or not piece.function.is_bounded for piece in program.pieces
+    )
+    penalised = np.count_nonzero(h.l1)
+    return bool(
+        is_plain
+        and penalised > 200
+        and len(h.l1) - penalised < 200
+        and (rows <= _MOST_COLUMNS or len(h.l1) <= _MOST_COLUMNS)
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from fitproof.arrays import Floats, Indices, Mask, norm
+from fitproof.arrays import EPS, Floats, Indices, Mask, norm
 from fitproof.solvers.piecewise.interior import Interior
 from fitproof.solvers.piecewise.rows import RowProblem
 
@@ -25,23 +25,16 @@ def finish(problem: RowProblem, near: Interior) -> tuple[Floats, Mask]:
         theta = _onto(problem, theta, np.append(basis, reached), scale)
     else:
         theta = _newton(problem, theta, free * scale[:, None], kinks)
-    z, before = problem.argument(theta), problem.argument(near.theta)
-    size = np.abs(near.u) @ (np.abs(before) + np.abs(problem.offset))[: problem.count]
-    noise = (
-        1e-12
-        * (
-            problem.design.matrix.absolute_apply(
-                np.abs(theta) + scale * 1e-3 * norm(z - problem.offset)
-            )
-            + np.abs(problem.offset)
-        )[: problem.count]
-    )
-    broken = problem.function.violation(z[: problem.count])
-    start = problem.objective(near.theta, before)
-    if problem.objective(theta, z) <= start + 1e-10 * abs(start) + 1e-14 * size and (
-        broken is None or (broken <= noise).all()
-    ):
-        return theta, np.abs(z[: problem.count]) <= noise
+    before = problem.argument(near.theta)
+    reach = norm(before - problem.offset) + np.median(np.abs(before))
+    theta[np.abs(theta) * lengths <= EPS * reach] = 0
+    z, kinked = problem.argument(theta), slice(problem.count)
+    terms = problem.design.matrix.absolute_apply(np.abs(theta) + 1e-3 * reach * scale)
+    noise = 1e-12 * (terms + np.abs(problem.offset))[kinked]
+    start, broken = problem.objective(near.theta, before), problem.function.violation(z[kinked])
+    allowed = start + 1e-10 * abs(start) + 0.01 * np.abs(near.u) @ noise
+    if problem.objective(theta, z) <= allowed and (broken is None or (broken <= noise).all()):
+        return theta, np.abs(z[kinked]) <= noise
     return near.theta, np.zeros_like(kinks)
 
 

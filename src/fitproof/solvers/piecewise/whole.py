@@ -1,6 +1,6 @@
 """Solve a piecewise program on all of its rows."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,51 +10,70 @@ from fitproof.arrays import Floats, Indices
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import SparseMatrix
-from fitproof.solvers.piecewise.interior import follow_central_path
+from fitproof.solvers.piecewise.interior import Interior, follow_central_path
 from fitproof.solvers.piecewise.rows import RowProblem
 from fitproof.solvers.piecewise.vertex import finish
 from fitproof.terms.least_squares import LeastSquares
 from fitproof.terms.program import Dual, Piece, Program
 from fitproof.terms.smooth import Point
 
-_ACCURACY = 1e-11
+ACCURACY = 1e-11
+_WILD = 1e5
 Work = Generator[Point, None, Point]
 
 
-def solve_rows(program: Program, theta: Floats, accuracy: float = _ACCURACY) -> Work:
+def solve_rows(program: Program, theta: Floats, accuracy: float = ACCURACY) -> Work:
     """Solve on all the rows. Every kinked piece is piecewise linear."""
     h, loss = program.penalty, program.loss
-    pieces = [piece for piece in program.pieces if not piece.is_smooth] + program.separable_pieces()
+    own, simple = [p for p in program.pieces if not p.is_smooth], program.separable_pieces()
+    pieces, loose, theta = own + simple, np.flatnonzero(h.lower < h.upper), h.project(theta)
     bent = [np.flatnonzero(piece.function.low < piece.function.high) for piece in pieces]
-    straight = [np.where(p.weighted.low == p.weighted.high, p.weighted.low, 0) for p in pieces]
-    linear = sum(
-        piece.design.adjoint(u) for piece, u in zip(pieces, straight, strict=True) if u.any()
-    )
-    loose, theta = np.flatnonzero(h.lower < h.upper), h.project(theta)
+    # A row whose slopes are equal is a linear cost, and that slope is its dual.
+    duals = [np.where(p.weighted.low == p.weighted.high, p.weighted.low, 0) for p in pieces]
+    costs = (piece.design.adjoint(u) for piece, u in zip(pieces, duals, strict=True) if u.any())
+    linear = sum(costs, np.zeros(loss.size))
     chosen = [rows_of(piece, rows) for piece, rows in zip(pieces, bent, strict=True)]
-    problem = RowProblem.of(
-        chosen, _squares(program), h.l2, linear + np.zeros(loss.size), loose, theta
-    )
-    near = None
-    for near in follow_central_path(problem, theta[loose], accuracy) if problem.count else ():
+    problem = RowProblem.of(chosen, _squares(program), h.l2, linear, loose, theta)
+    for near in _iterates(problem, theta[loose], accuracy):
+        theta = theta.copy()
         theta[loose] = near.theta
         yield loss.at(h.project(theta))
-    if near is None:
-        return loss.at(theta)
-    theta[loose], kinks = (
-        finish(problem, near) if accuracy <= _ACCURACY else (near.theta, near.kinks & False)
-    )
     ends = np.cumsum([len(rows) for rows in bent])[:-1]
-    for u, rows, found in zip(straight, bent, np.split(near.u, ends), strict=True):
+    for u, rows, found in zip(duals, bent, np.split(near.u, ends), strict=True):
         u[rows] = found
-    for piece, at in list(zip(pieces, np.split(kinks, ends), strict=True))[
-        sum(not p.is_smooth for p in program.pieces) :
-    ]:
-        assert piece.offset is not None
-        theta[piece.design.compressed().indices[at]] = -piece.offset[at]
-    point, duals = loss.at(h.project(theta)), iter(straight)
-    point.duals = [Dual() if piece.is_smooth else Dual(next(duals)) for piece in program.pieces]
+    for piece, at in zip(simple, np.split(near.kinks, ends)[len(own) :], strict=True):
+        theta[piece.design.compressed().indices[at]] = -piece.argument(0 * theta)[at]
+    point, offered = loss.at(h.project(theta)), iter(duals)
+    point.duals = [Dual() if piece.is_smooth else Dual(next(offered)) for piece in program.pieces]
     return point
+
+
+def _iterates(problem: RowProblem, theta: Floats, accuracy: float) -> Iterator[Interior]:
+    """The last has the answer, and marks only the rows that are exactly at their kinks.
+
+    A wild row is first moved nearer, since only its sign counts, and its size would swamp the gap.
+    """
+    z, zeros = problem.argument(theta), np.zeros(problem.count)
+    near = Interior(theta, zeros, zeros, z[: problem.count] == 0)
+    broken = problem.function.violation(z[: problem.count])
+    is_least = problem.objective(theta, z) == 0 and not problem.linear.any()
+    if problem.count == 0 or (is_least and (broken is None or not broken.any())):
+        yield near
+        return
+    sizes = np.abs(z[: problem.count]) * problem.function.steepness(problem.count)
+    cap = _WILD * (np.median(sizes[sizes > 0]) if sizes.any() else 1.0)
+    while True:
+        wild, offset = np.flatnonzero(sizes > cap), problem.offset.copy()
+        offset[wild] = z[wild] * (cap / sizes[wild]) - problem.design.apply(theta)[wild]
+        tamed = replace(problem, offset=offset)
+        for near in follow_central_path(tamed, theta, accuracy):
+            yield replace(near, kinks=zeros > 0)
+        if (tamed.argument(near.theta)[wild] / tamed.argument(theta)[wild] > 0.1).all():
+            break
+        cap *= _WILD
+    if accuracy <= ACCURACY:
+        theta, kinks = finish(tamed, near)
+        yield replace(near, theta=theta, kinks=kinks)
 
 
 def _squares(program: Program) -> list[Piece]:

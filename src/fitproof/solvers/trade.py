@@ -1,0 +1,125 @@
+"""Read a constrained program as a trade between a smooth loss and a separable penalty."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, norm
+from fitproof.operators.design import Design
+from fitproof.terms.convex import GroupNorm, Piecewise
+from fitproof.terms.least_squares import LeastSquares, is_square
+from fitproof.terms.program import Dual, Piece, Program
+from fitproof.terms.separable import Separable
+from fitproof.terms.smooth import Point, SmoothLoss
+
+
+@dataclass(frozen=True, eq=False)
+class Trade:
+    """loss + fixed + weight·varied. The limit is on `varied`, or else on the loss."""
+
+    loss: SmoothLoss
+    fixed: Separable
+    varied: Separable
+    limit: float
+    limits_loss: bool
+    # Whether the objective is √(2·varied), a norm that is not squared.
+    is_norm: bool = False
+
+    def level(self, point: Point) -> float:
+        return point.value if self.limits_loss else self.varied.value(point.theta)
+
+    def at(self, weight: float) -> Program:
+        return Program(self.loss, self.fixed.plus(self.varied, weight))
+
+
+def dual_of(piece: Piece, trade: Trade, weight: float, point: Point, slope: Floats) -> Dual:
+    if piece.diagonal is None:  # The loss, under its limit.
+        worth = 1 / weight if weight else 0.0
+        if trade.is_norm:
+            worth /= math.sqrt(2 * trade.varied.value(point.theta)) or 1.0
+        return Dual(None if piece.is_smooth else worth * slope, worth)
+    if piece.is_smooth:
+        return Dual(None, weight)
+    z, skip = piece.argument(point.theta), len(point.theta) - len(piece.diagonal)
+    if trade.limits_loss:
+        return Dual(piece.weighted.steepness(len(z)) * z / (norm(z) or 1.0))
+    pull = -point.gradient - trade.fixed.nearest_slope(point.theta, -point.gradient)
+    u = np.divide(
+        pull[skip:],
+        piece.diagonal,
+        out=0 * z,
+        where=piece.function.steepness(len(z)) * piece.diagonal != 0,
+    )
+    return Dual(u, piece.function.gauge(u) * (1 + EPS)) if weight else Dual(0 * z)
+
+
+def _as_separable(piece: Piece, size: int, limit: float) -> tuple[Separable, float] | None:
+    """A plain L1, L2 or squared L2 piece as a separable penalty, with its limit to match."""
+    function, none = piece.function, Separable.none(size)
+    if piece.diagonal is None or piece.offset is not None:
+        return None
+    scale = np.abs(np.pad(piece.diagonal, (size - len(piece.diagonal), 0)))
+    pad = (size - len(piece.diagonal), 0)
+    if is_square(function):
+        return replace(
+            none, l2=np.pad(function.curvature(scale).diagonal(len(piece.diagonal)), pad) * scale**2
+        ), limit
+    if isinstance(function, GroupNorm) and len(function.factors) == 1:
+        return replace(none, l2=(function.factors[0] * scale) ** 2), limit**2 / 2
+    if (
+        isinstance(function, Piecewise)
+        and not function.has_constraints
+        and (function.low == -function.high).all()
+    ):
+        return replace(none, l1=np.pad(function.high, pad) * scale), limit
+    return None
+
+
+def trade_of(program: Program) -> Trade | None:
+    h, size = program.penalty, program.loss.size
+    limited = [piece for piece in program.pieces if piece.is_constraint]
+    others = [piece for piece in program.pieces if not piece.is_constraint]
+    if len(limited) != 1 or len(others) > 1:
+        return None
+    piece = limited[0]
+    if program.has_loss:
+        found = None if others or piece.limit is None else _as_separable(piece, size, piece.limit)
+        return found and Trade(program.loss, h, *found, limits_loss=False)
+    bounds, varied = (
+        replace(Separable.none(size), lower=h.lower, upper=h.upper),
+        replace(Separable.none(size), l1=h.l1, l2=h.l2),
+    )
+    if others:
+        found = (
+            _as_separable(replace(others[0], function=others[0].weighted), size, 0.0)
+            if isinstance(others[0].function, GroupNorm)
+            else None
+        )
+        if found is None or h.has_l1 or h.has_l2:
+            return None
+        varied = found[0]
+    loss = _as_loss(piece, size)
+    if (
+        loss is None
+        or not (varied.has_l1 or varied.has_l2)
+        or (piece.limit is None and (varied.has_l2 or not varied.has_l1))
+    ):
+        return None
+    return Trade(loss, bounds, varied, piece.limit or 0.0, limits_loss=True, is_norm=bool(others))
+
+
+def _as_loss(piece: Piece, size: int) -> SmoothLoss | None:
+    """A smooth term under a limit, or the squared error of equalities."""
+    if piece.diagonal is not None:
+        return None
+    function, design = piece.function, piece.design
+    if piece.transform is not None and piece.transform.shape[1] == size:
+        design = Design.of(piece.transform)
+    offset = np.zeros(design.shape[0]) if piece.offset is None else piece.offset
+    if piece.is_smooth:
+        return (LeastSquares if is_square(function) else SmoothLoss)(function, design, offset)
+    is_equality = (
+        piece.limit is None and np.isinf(function.low).all() and np.isinf(function.high).all()
+    )
+    return LeastSquares.of(design, offset, None) if is_equality else None
