@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fitproof.certificate.duality import Bound, bound_all
+from fitproof.operators.gradient import on_image
 from fitproof.operators.sparse import Identity
+from fitproof.terms.grouped import Grouped
 from fitproof.terms.joined import Give, join
 from fitproof.terms.program import Program
+from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point
 
 
@@ -17,15 +20,23 @@ def judge(
 
     `no_escape` says that a search found no direction along which the objective falls for ever.
     """
-    if not any(program.pieces for program in programs):
-        return bound_all(list(points), [program.penalty for program in programs], tol, no_escape)
+    penalties = [h for pair in zip(programs, points, strict=True) if (h := _sole_penalty(*pair))]
+    if len(penalties) == len(programs):
+        return bound_all(list(points), penalties, tol, no_escape)
     points[0].loss.fill_gradients(points)
     return [_judge(*pair, tol, no_escape) for pair in zip(programs, points, strict=True)]
 
 
-def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound:
+def _sole_penalty(program: Program, point: Point) -> Separable | None:
+    """All of a program beside its loss, where that can take up v = -Zᵀu with no offered dual."""
     if not program.pieces:
-        return bound_all([point], [program.penalty], tol, no_escape)[0]
+        return program.penalty
+    return None if point.duals else Grouped.of(program)
+
+
+def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound:
+    if penalty := _sole_penalty(program, point):
+        return bound_all([point], [penalty], tol, no_escape)[0]
     bounds = []
     for give in _gives(program):
         bounds += bound_all([join(program, point, give)], [program.penalty], tol, no_escape)
@@ -42,4 +53,6 @@ def _gives(program: Program) -> tuple[Give, ...]:
         return ("inside", "room", "rigid")  # A linear cost's dual cannot shrink.
     if isinstance(design.matrix, Identity):  # The loss's own dual can take up any residual.
         return ("rigid", "room") if design.is_factorable else ("rigid",)
+    if not design.is_factorable and any(on_image(piece.transform) for piece in program.pieces):
+        return ("even",)  # Uneven give would take conjugate gradients thousands of steps.
     return ("room", "even", "rigid") if design.is_factorable else ("even", "room")

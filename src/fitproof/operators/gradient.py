@@ -8,6 +8,7 @@ from scipy import sparse
 from fitproof.arrays import Floats, Indices
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.structured import StructuredMatrix
+from fitproof.operators.transforms import DifferenceMatrix
 
 
 class Gradient(StructuredMatrix):
@@ -70,3 +71,10 @@ class Gradient(StructuredMatrix):
         return sparse.vstack(
             [identity[below.ravel()] - identity, identity[right.ravel()] - identity], format="csc"
         )
+
+
+def on_image(matrix: Matrix | None) -> bool:
+    """Whether a matrix takes differences between an image's neighbouring pixels."""
+    return isinstance(matrix, Gradient) or (
+        isinstance(matrix, DifferenceMatrix) and len(matrix.layout) > 1
+    )

@@ -22,7 +22,7 @@ _OVERLAP = 12
 _PIXELS_PER_YIELD = 1 << 26
 _MOST_STEPS = 100_000
 # The share of the loss's strong convexity that the steps count on.
-_CONVEXITY = 0.5
+_CONVEXITY = 0.4
 
 
 class ImageDenoising(Solver):

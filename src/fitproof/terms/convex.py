@@ -185,7 +185,18 @@ class GroupNorm(Kinked):
     groups: Indices
     factors: Floats
 
+    @lazy
+    def _is_tiled(self) -> bool:
+        """Whether z is a table with a column for each group, as for a grey image's differences."""
+        count = len(self.factors)
+        if count == 0 or len(self.groups) % count:
+            return False
+        return bool((self.groups.reshape(-1, count) == np.arange(count)).all())
+
     def lengths(self, z: Floats) -> Floats:
+        if self._is_tiled:
+            table = z.reshape(-1, len(self.factors))
+            return np.asarray(np.sqrt(np.einsum("ij,ij->j", table, table)))
         return np.sqrt(np.bincount(self.groups, z * z, len(self.factors)))
 
     def value(self, z: Floats) -> float:
@@ -195,7 +206,10 @@ class GroupNorm(Kinked):
         return replace(self, factors=weight * self.factors)
 
     def project_dual(self, u: Floats) -> Floats:
-        return u * (self.factors / np.maximum(self.lengths(u), self.factors))[self.groups]
+        shrink = self.factors / np.maximum(self.lengths(u), self.factors)
+        if self._is_tiled:
+            return np.asarray((u.reshape(-1, len(shrink)) * shrink).ravel())
+        return u * shrink[self.groups]
 
     def gauge(self, u: Floats) -> float:
         return float((self.lengths(u) / self.factors).max(initial=0))

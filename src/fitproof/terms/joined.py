@@ -6,7 +6,7 @@ program.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy import sparse
 from fitproof.arrays import EPS, Floats, norm
 from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.design import Design
+from fitproof.operators.sparse import Identity
 from fitproof.operators.stacked import Stacked
 from fitproof.terms.functions import Escapes, SmoothFunction
 from fitproof.terms.least_squares import LeastSquares, is_square
@@ -124,8 +125,8 @@ class Joined(SmoothFunction):
 
     weights = None
 
-    def __init__(self, parts: Sequence[_Part]) -> None:
-        self.parts = parts
+    def __init__(self, parts: Sequence[_Part], is_factorable: bool) -> None:
+        self.parts, self._is_factorable = parts, is_factorable
         self._in_objective = [part for part in parts if part.piece.limit is None]
 
     @property
@@ -158,7 +159,10 @@ class Joined(SmoothFunction):
             function = part.piece.function
             if part.u is None:
                 return function.plain_curvature()  # type: ignore[no-any-return]
-            return Diagonal(np.logical_or(*function.signs(len(part.u))).astype(float))
+            counts = np.logical_or(*function.signs(len(part.u)))
+            if not self._is_factorable:  # No rank is sought, and a held dual is not a faint row.
+                counts &= np.not_equal(part.give, 0)
+            return Diagonal(counts.astype(float))
 
         return _Blocks(
             [part.rows for part in self.parts], [(1.0, plain(part)) for part in self.parts]
@@ -236,7 +240,8 @@ def join(program: Program, point: Point, give: Give = "rigid") -> Point:
     offsets = [
         0 * z if p.offset is None else p.offset for p, z in zip(pieces, arguments, strict=True)
     ]
-    joined = JoinedLoss(Joined(parts), Design.of(matrix), np.concatenate(offsets)).at(theta)
+    design = Design.of(matrix)
+    joined = JoinedLoss(Joined(parts, design.is_factorable), design, np.concatenate(offsets)).at(theta)
     eta = np.concatenate(arguments)
     joined.prediction = Prediction(eta, *joined.loss.function.evaluate(eta))
     if program.has_loss:
@@ -245,6 +250,36 @@ def join(program: Program, point: Point, give: Give = "rigid") -> Point:
             (p.piece.design.adjoint(slope[p.rows]) for p in parts[1:]), point.gradient
         )
     return joined
+
+
+def denoising_gap(program: Program, point: Point) -> tuple[float, float] | None:
+    """The objective and its duality gap, where the loss is ½ Σ weight·(θ + offset)².
+
+    That loss joins the separable penalty, whose conjugate is then finite everywhere, so the duals
+    need no repair. None for any other program.
+    """
+    loss, h, theta = program.loss, program.penalty, point.theta
+    is_plain = isinstance(loss.design.matrix, Identity) and not loss.design.intercept
+    if not (is_plain and isinstance(loss, LeastSquares) and point.duals):
+        return None
+    if any(piece.is_smooth or piece.is_constraint for piece in program.pieces):
+        return None
+    weights = 1.0 if loss.function.weights is None else loss.function.weights
+    objective, gap, v = point.value + h.value(theta), 0.0, -weights * loss.offset
+    sizes = np.abs(v)
+    for piece, dual in zip(program.pieces, point.duals, strict=True):
+        if dual.u is None:
+            return None
+        z, u = piece.argument(theta), piece.weighted.project_dual(dual.u)
+        value, pull = piece.weighted.value(z), piece.design.adjoint(u)
+        objective, gap = objective + value, gap + value - u @ z + 16 * EPS * abs(value)
+        v -= pull
+        sizes += np.abs(pull)
+    rest = max(replace(h, l2=h.l2 + weights).fenchel_gap(theta, v).sum(), 0.0)
+    # Rounding v moves the root of that part by no more than this.
+    blur = 4 * EPS * norm(sizes / np.sqrt(weights))
+    gap += (np.sqrt(rest) + blur) ** 2 + 4 * EPS * abs(objective)
+    return (objective, max(float(gap), 0.0)) if np.isfinite(gap) else None
 
 
 def _part(

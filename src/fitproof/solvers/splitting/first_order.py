@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import Floats, norm
+from fitproof.solvers.splitting.blocks import Block
 from fitproof.solvers.splitting.saddle import Saddle
 from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
@@ -20,22 +21,12 @@ class HybridGradient:
 
     def __init__(self, saddle: Saddle) -> None:
         self._saddle, self._blocks = saddle, saddle.blocks
-        self._probe = np.random.default_rng(0).standard_normal(len(saddle.theta))
         self._drift = np.ones(len(self._blocks))
-        self._fit_steps(20)
-
-    def _fit_steps(self, products: int) -> None:
-        """The longest primal steps that the duals' steps allow, by power iteration."""
-        scale, self._norm = 1 / np.sqrt(self._saddle.metric()), 1.0
-        for _ in range(products):
-            theta = scale * self._probe / norm(self._probe)
-            image = scale * self._pull([b.sigma * b.design.apply(theta) for b in self._blocks])
-            if image.any():
-                self._probe, self._norm = image, 1.1 * norm(image)
-        self._tau = scale**2 / self._norm
+        self._norms = [_norm(*pair) for pair in zip(self._blocks, saddle.squares, strict=True)]
+        self._tau = 1 / saddle.metric(self._norms)
 
     def _pull(self, duals: list[Floats]) -> Floats:
-        total = np.zeros(len(self._probe))
+        total = np.zeros(len(self._tau))
         for block, u in zip(self._blocks, duals, strict=True):
             total += block.design.adjoint(u)
         return total
@@ -71,7 +62,8 @@ class HybridGradient:
             done, since = done + 1, since + 1
             residual = sum(self._distance(before, after))
             first = residual if since == 1 else first
-            if residual > 4 * first:  # Power iteration had not found the norm yet.
+            if residual > 4 * first:  # With steps short enough, it would not grow.
+                self._norms = [1.5 * each for each in self._norms]
                 self._tau, first = self._tau / 1.5, residual
             if residual < 0.04 * first or since >= 0.3 * done:
                 self._move_to(after)
@@ -82,13 +74,23 @@ class HybridGradient:
         """Choose each block's step so that θ and its dual have come equally far."""
         moved = (state[0] - anchor[0]) ** 2
         for index, dual in enumerate(self._distance(anchor, state)[1:]):
-            primal = self._norm * float(self._saddle.squares[index] @ moved)
+            primal = self._norms[index] * float(self._saddle.squares[index] @ moved)
             wanted = (BAL * dual / primal) ** 0.25 if primal > 0 else _LARGEST_CHANGE if dual else 1.0
             factor = np.clip(wanted, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
             factor = np.clip(factor, 1e-4 / self._drift[index], 1e4 / self._drift[index])
             self._drift[index] *= factor
             self._saddle.stiffen(index, factor)
-        self._fit_steps(6)
+        self._tau = 1 / self._saddle.metric(self._norms)
+
+
+def _norm(block: Block, squares: Floats) -> float:
+    """The largest eigenvalue of Aᵀ·sigma·A over its diagonal, by power iteration, with a margin."""
+    scale = np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
+    probe = np.random.default_rng(0).standard_normal(len(scale))
+    for _ in range(20):
+        theta = scale * probe / (norm(probe) or 1.0)
+        probe = scale * block.design.adjoint(block.sigma * block.design.apply(theta))
+    return 1.1 * norm(probe)
 
 
 def _relaxed(before: Floats, after: Floats) -> Floats:

@@ -70,9 +70,10 @@ class Saddle:
             total += (block.design.apply(probes) ** 2).sum(axis=0)
         return np.sqrt(block.evened(_filled(pooled(total / PROBES))))
 
-    def metric(self) -> Floats:
-        """The stiffness of each coefficient under the blocks' steps."""
-        total = sum(self.squares, 0 * self.theta)
+    def metric(self, factors: list[float] | None = None) -> Floats:
+        """The stiffness of each coefficient under the blocks' steps, with a factor on each block."""
+        pairs = zip(factors or [1.0] * len(self.blocks), self.squares, strict=True)
+        total = sum((factor * squares for factor, squares in pairs), np.zeros(len(self.unit)))
         return np.where(total > 0, total, self.size / len(total) / self.unit**2)
 
     def stiffen(self, index: int, factor: float) -> None:

@@ -100,7 +100,7 @@ def _second_order(
 
 
 def _shortfall(program: Program, point: Point, tol: float) -> float:
-    bound = judge([program], [point], tol)[0]
+    bound = judge([program], [point], tol, no_escape=True)[0]
     if DEBUG: print('  judged', bound.objective, bound.gap, bound.violation)
     return bound.shortfall(tol)
 
@@ -109,16 +109,17 @@ def _estimate(saddle: Saddle, point: Point) -> tuple[float, float]:
     """The objective, and a cheap guess at the relative gap. It only says when to ask for proof."""
     program, theta = saddle.program, point.theta
     gradient, gap = point.gradient.copy(), 0.0
-    for piece, dual in zip(program.pieces, point.duals or (), strict=True):
+    for block, dual in zip(saddle.blocks[program.has_loss :], point.duals or (), strict=True):
+        piece = block.piece
         z = piece.argument(theta)
         if piece.is_smooth:
             level, slope = piece.function.evaluate(z)
             u = dual.multiplier * slope
-            gap += 0 if piece.limit is None else dual.multiplier * abs(piece.limit - level)
+            gap += 0 if block.limit is None else dual.multiplier * abs(block.limit - level)
         else:
             assert dual.u is not None
             u = dual.u
-            gap += abs(dual.multiplier * (piece.limit or piece.level(z)) - u @ z)
+            gap += abs(dual.multiplier * (block.limit or piece.level(z)) - u @ z)
         gradient += piece.design.adjoint(u)
     imbalance = program.penalty.imbalance(theta, gradient)
     gap += norm(imbalance * theta)
