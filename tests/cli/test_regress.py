@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from family_oracle import FAMILIES, F, simulate
 from oracle import DATA, EXAMPLES, survey
 
 import fitproof as fp
@@ -88,6 +89,14 @@ def test_headers_and_levels_stay_text(command, tmp_path):
         ([GLUCOSE, "glucose ~ .", "--penalty", "lasso", "--seed=-1"], "seed"),
         ([GLUCOSE, "glucose ~ .", "--encoding", "klingon"], "klingon"),
         ([GLUCOSE, "glucose ~ .", "--colour"], "--colour"),
+        ([GLUCOSE, "glucose", "~", "insulin"], "in quotes"),
+        ([GLUCOSE, "glucose ~ .", "--firth"], "--family binomial"),
+        ([GLUCOSE, "glucose ~ .", "--family", "lad", "--quantile", "0.2"], "no --quantile"),
+        ([GLUCOSE, "glucose ~ .", "--family", "binomial", "--levels", "a,b"], "no --levels"),
+        ([GLUCOSE, "glucose ~ .", "--family", "cox"], "--event"),
+        ([GLUCOSE, "glucose ~ .", "--enter", "0.1"], "only with --select"),
+        ([GLUCOSE, "glucose ~ .", "--plot", "fit.doc"], ".png"),
+        ([GLUCOSE, "glucose ~ .", "--plot-kind", "roc"], "needs --plot"),
     ],
 )
 def test_bad_input_exits_with_2_and_a_message(command, arguments, cause):
@@ -111,3 +120,61 @@ def test_help_lists_the_options(command):
     status, out, _ = command("--help")
     assert status == 0
     assert all(option in out for option in ("--family", "--penalty", "--alpha", "--json"))
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "options"),
+    [
+        ("binomial", "--firth", {"family": F.Binomial(firth=True)}),
+        ("ordinal", "--levels 3,2,1,0", {"family": F.Ordinal([3, 2, 1, 0])}),
+        ("negative_binomial", "--exposure w", {"family": F.NegativeBinomial("w")}),
+        ("cox", "--event event --strata g", {"family": F.Cox("event", "g")}),
+        ("weibull", "--event event --cluster g", {"family": F.Weibull("event"), "cluster": "g"}),
+        ("quantile", "--quantile 0.2 --errors ker", {"family": F.Quantile(0.2, "ker")}),
+        ("bayesian", "--prior-precision 3 --noise-shape 2", {"family": F.Bayesian(3.0, 2.0)}),
+        ("gaussian", "--cov HC3", {"cov": "HC3"}),
+        ("gaussian", "--select best --criterion bic", {"select": fp.Stepwise("best", "bic")}),
+        (
+            "gaussian",
+            "--select forward --enter 0.01 --start o",
+            {"select": fp.Stepwise("forward", "p", 0.01, start=["o"])},
+        ),
+    ],
+)
+def test_each_option_reaches_the_fit(command, tmp_path, name, flags, options):
+    file, saved = tmp_path / "table.csv", tmp_path / "model.json"
+    simulate(name).to_csv(file, index=False)
+    status, out, _ = command(
+        file, "y ~ a + b + o", "--family", name, "--save", saved, *flags.split()
+    )
+    expected = fp.regress("y ~ a + b + o", file, **options).summary()
+    assert (status, out, fp.load(saved).summary()) == (0, expected + "\n", expected)
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("firth", "minimax")])
+def test_tests_and_diagnostics_reach_the_text_and_the_json(command, tmp_path, name):
+    file = tmp_path / "table.csv"
+    simulate(name).to_csv(file, index=False)
+    arguments = [file, "y ~ a + b", "--family", name, "--term-tests", "--diagnostics"]
+    arguments += ["--event", "event"] * (name in ("cox", "weibull"))
+    record, text = strict_json(command(*arguments, "--json")[1]), command(*arguments)[1]
+    fit = fp.regress("y ~ a + b", file, name if name == "quantile" else FAMILIES[name])
+    assert record["term_tests"]["b"]["p_value"] == fit.term_tests().p_value["b"]
+    assert record["diagnostics"]["vif"] == fit.diagnostics().vif.to_dict()
+    assert "Tests of terms" in text
+    assert record["diagnostics"]["text"] in text
+
+
+def test_a_plot_is_written_and_a_refusal_writes_nothing(command, tmp_path):
+    outputs = ["--plot", tmp_path / "fit.png", "--save", tmp_path / "model.json"]
+    assert command(GLUCOSE, "glucose ~ .", *outputs, "--plot-kind", "roc")[0] == 2
+    assert not list(tmp_path.iterdir())
+    assert command(GLUCOSE, "glucose ~ .", *outputs)[0] == 0
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_saving_never_replaces_the_table(command, tmp_path):
+    file = tmp_path / "table.csv"
+    file.write_bytes(GLUCOSE.read_bytes())
+    assert command(file, "glucose ~ .", "--save", file)[0] == 2
+    assert file.read_bytes() == GLUCOSE.read_bytes()

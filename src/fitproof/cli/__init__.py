@@ -6,18 +6,21 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, UnusedCliTokensError
 
+from fitproof.cli.output import remark
+from fitproof.cli.predict import predict
 from fitproof.cli.regress import regress
-from fitproof.display.text import printable
 from fitproof.errors import FitproofError, InputError, StoppedWarning
 
 app = App(
     name="fitproof",
-    help="Regression and optimisation: a right answer with its proof, or a clear refusal.",
+    help="Regression and optimisation: a right answer with its proof, or a clear refusal.\n\n"
+    'Example: `fitproof regress glucose.csv "glucose ~ ."`',
     result_action="return_value",
 )
 app.command(regress)
+app.command(predict)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,8 +32,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", StoppedWarning)
             app(arguments, exit_on_error=False, print_error=False)
             sys.stdout.flush()
+    except UnusedCliTokensError as error:
+        remark(f"{str(error).rstrip('.')}. Put a formula, or a name with spaces, in quotes.")
+        return 2
     except (FitproofError, CycloptsError) as error:
-        _complain(error)
+        remark(error)
         return 2 if isinstance(error, InputError | CycloptsError) else 1
     except KeyboardInterrupt:
         return 130
@@ -38,9 +44,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     for warning in caught:
-        _complain(warning.message)
+        remark(warning.message)
     return int(any(warning.category is StoppedWarning for warning in caught))
-
-
-def _complain(message: object) -> None:
-    print(f"fitproof: {printable(message)}", file=sys.stderr)

@@ -1,39 +1,90 @@
-"""Results as JSON."""
+"""Results as JSON and as text."""
 
 import json
 import math
-from dataclasses import asdict
-from typing import Any
+import sys
+from dataclasses import asdict, fields, is_dataclass
+from typing import TYPE_CHECKING, Any
 
-import fitproof as fp
+import numpy as np
+
+from fitproof.display import text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fitproof.models.regression.diagnostics import Diagnostics
+    from fitproof.models.regression.fit import Fit
 
 
-def fit_record(fit: "fp.Fit") -> dict[str, Any]:
+def remark(message: object) -> None:
+    print(f"fitproof: {text.printable(message)}", file=sys.stderr)
+
+
+def fit_record(fit: "Fit") -> dict[str, Any]:
+    columns = {str(name): values.to_dict() for name, values in fit.table().items()}
     return {
         "formula": fit.formula,
         "family": fit.family.name,
-        "coef": fit.coef.to_dict(),
-        "std_error": fit.std_error.to_dict(),
-        "p_value": fit.p_value.to_dict(),
-        **{str(side): ends.to_dict() for side, ends in fit.conf_int().items()},
+        "coef": columns.pop("estimate"),
+        **columns,
+        "thresholds": fit.thresholds,
+        "cov": fit.cov,
         **fit.statistics,
         "aliased": fit.aliased,
         "alpha": fit.alpha,
+        "penalty": fit.penalty,
+        "selection": fit.selection,
         "status": fit.solution.status,
         "solver": fit.solution.solver,
-        "certificate": asdict(fit.solution.certificate),
+        "certificate": fit.solution.certificate,
         "notes": [*fit.family.describe(), *fit.notes],
     }
 
 
+def frame_record(frame: "pd.DataFrame") -> dict[Any, Any]:
+    """An object for each row, by its label."""
+    return frame.to_dict("index")
+
+
+def diagnostics_record(found: "Diagnostics") -> dict[str, Any]:
+    record = {each.name: getattr(found, each.name) for each in fields(found) if each.name != "fit"}
+    if found.proportional_hazards is not None:
+        record["proportional_hazards"] = frame_record(found.proportional_hazards)
+    derived = {"durbin_watson": found.durbin_watson, "influential": found.influential}
+    return record | derived | {"text": found.summary()}
+
+
+def tests_text(tests: "pd.DataFrame") -> str:
+    def cell(name: object, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        return text.p_value(value) if name == "p_value" else text.number(value)
+
+    rows = [
+        [str(term), *(cell(name, value) for name, value in row.items())]
+        for term, row in frame_record(tests).items()
+    ]
+    header = ["", *("p" if name == "p_value" else name.replace("_", " ") for name in tests.columns)]
+    return "\n".join(["Tests of terms", *text.table(header, rows)])
+
+
 def as_json(record: dict[str, Any]) -> str:
-    return json.dumps(_without_nan(record), indent=2, allow_nan=False)
+    return json.dumps(_plain(record), indent=2, allow_nan=False)
 
 
-def _without_nan(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become null."""
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
+def _plain(value: Any) -> Any:
+    """A value in JSON's own types. It has no NaN or infinity, so they become null."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, np.generic):
+        return _plain(value.item())
+    if is_dataclass(value) and not isinstance(value, type):
+        return _plain(asdict(value))
+    if hasattr(value, "_asdict"):
+        return _plain(value._asdict())
+    if hasattr(value, "items"):
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return [_plain(item) for item in value]
+    return value

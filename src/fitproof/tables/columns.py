@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fitproof.errors import InputError
 from fitproof.tables.cells import NUMBER, TRUTH, WHOLE, clean, is_gap, is_text, to_number
 from fitproof.tables.expressions import quote
-from fitproof.tables.table import Table, shown
+from fitproof.tables.table import Table, listed, shown
 
 EXACT_INTEGERS = 2**53
 _FEW_LEVELS = 10
@@ -108,6 +108,26 @@ class Columns:
             advice = ", too large to tell levels apart. Store the column as text."
             self.refuse(f"Column {shown(name)}", values, abs(values) >= EXACT_INTEGERS, advice)
         return factorize(column)
+
+    def positions(self, name: str, levels: list[str]) -> NDArray[np.intp]:
+        """Each row's position among the levels that a model has learnt for a column."""
+        as_written = self.series(name).dtype.kind == "O"
+        return self.match(f"Column {shown(name)}", *self.levels(name), levels, as_written)
+
+    def match(
+        self,
+        subject: str,
+        codes: NDArray[np.intp],
+        labels: list[str],
+        levels: list[str],
+        as_written: bool,
+    ) -> NDArray[np.intp]:
+        """Turn codes of these labels into positions among the levels, or refuse a new one."""
+        known = np.array(match_levels(labels, levels, as_written), dtype=np.intp)[codes]
+        if (known < 0).any():
+            advice = f", a level that the model has not seen. It knows {listed(levels)}."
+            self.refuse(subject, np.array(labels)[codes], known < 0, advice)
+        return known
 
     def _refuse_text(self, name: str, advice: str) -> None:
         """Point at the cell that most likely kept a column from being numbers."""

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -36,15 +37,38 @@ _EXACT: dict[str, Any] = (
 Rows = list[list[str]]
 
 
-def parse_delimited(text: str, decimal: str | None) -> Table:
-    """Read the one table in a file's text, with a note on everything left out."""
+@dataclass(frozen=True)
+class Written:
+    """A file's table with every cell as it was typed. `rows` holds them by line."""
+
+    separator: str
+    decimal: str
+    header: list[str]
+    rows: dict[int, list[str]]
+
+
+def as_written(text: str, decimal: str | None) -> Written:
+    """The header and every row under it, even those that `parse_delimited` skips."""
+    content, separator, sample, top, decimal = _layout(text, decimal)
+    body = enumerate(islice(_rows(content, separator), top + 1, None), start=top + 2)
+    rows = {line: row for line, row in body if row or len(sample[top]) == 1}
+    return Written(separator, decimal, sample[top], rows)
+
+
+def _layout(text: str, decimal: str | None) -> tuple[bytes, str, Rows, int, str]:
+    """The content, its separator, its first rows, the header's place and the decimal mark."""
     content = text.encode().rstrip(b"\r\n\x1a")
     if b"\r" in content:
         content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     separator, sample = _choose_separator(content)
     top = _find_header(sample)
+    return content, separator, sample, top, decimal or _choose_decimal(sample[top + 1 :], separator)
+
+
+def parse_delimited(text: str, decimal: str | None) -> Table:
+    """Read the one table in a file's text, with a note on everything left out."""
+    content, separator, sample, top, decimal = _layout(text, decimal)
     header = [clean(cell) for cell in sample[top]]
-    decimal = decimal or _choose_decimal(sample[top + 1 :], separator)
     width = max(map(len, sample[top:]))
     frame = _parse_body(content, separator, decimal, top, width)
     notes = [_skipped(list(range(1, top + 1)), "above the header")]

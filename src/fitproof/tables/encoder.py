@@ -3,8 +3,9 @@
 import copy
 import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,10 +89,15 @@ class Encoder:
             if clashes := [name for name, count in Counter(used).items() if count > 1]:
                 raise InputError(f"Two terms would be named {listed(clashes)}. Rename the column.")
 
-    def encode(self, table: Table) -> Encoded:
-        """Build X and the offset for a table, which need not hold the response."""
-        table.require(self.variables)
-        complete = complete_rows(table, self.variables) & ~self._marked_missing(table)
+    def encode(self, table: Table, also: Mapping[str, list[str]] = MappingProxyType({})) -> Encoded:
+        """Build X and the offset for a table, which need not hold the response.
+
+        `also` names further columns that a complete row must fill, each with any levels it has.
+        """
+        levels = {f.column: f.levels for f in self._factors.values() if f.levels}
+        needed = {name: levels.get(name, []) for name in self.variables} | dict(also)
+        table.require(needed)
+        complete = complete_rows(table, needed) & ~_marked_missing(table, needed)
         columns = Columns(table, np.flatnonzero(complete))
         values = {source: factor.values(columns) for source, factor in self._factors.items()}
         X, offset = self.assemble(values, columns)
@@ -180,17 +186,17 @@ class Encoder:
             )
         return np.asarray(product)
 
-    def _marked_missing(self, table: Table) -> NDArray[np.bool_]:
-        """A new column that holds only marks such as "NA" has come out as text."""
-        levels = {f.column: f.levels for f in self._factors.values() if f.levels}
-        missing = np.zeros(len(table.frame), dtype=bool)
-        for name in self.variables:
-            column = table.frame[name]
-            if is_text(column):
-                cells = set(column.dropna().unique())
-                if all(is_gap(str(cell)) for cell in cells):
-                    missing |= column.isin(cells - set(levels.get(name, ()))).to_numpy()
-        return missing
+
+def _marked_missing(table: Table, levels: dict[str, list[str]]) -> NDArray[np.bool_]:
+    """A new column that holds only marks such as "NA" has come out as text."""
+    missing = np.zeros(len(table.frame), dtype=bool)
+    for name, known in levels.items():
+        column = table.frame[name]
+        if is_text(column):
+            cells = set(column.dropna().unique())
+            if all(is_gap(str(cell)) for cell in cells):
+                missing |= column.isin(cells - set(known)).to_numpy()
+    return missing
 
 
 def _allocate(rows: int, width: int) -> Array:

@@ -127,14 +127,9 @@ class Factor:
         return factorize(pd.Series(self.numbers(columns)))
 
     def _codes(self, columns: Columns) -> NDArray[np.intp]:
-        codes, labels = self._observed(columns)
-        as_written = self.column is None or columns.series(self.column).dtype.kind == "O"
-        known = np.array(match_levels(labels, self.levels, as_written), dtype=np.intp)[codes]
-        if (known < 0).any():
-            subject = f"Column {shown(self.column)}" if self.column else shown(self.name)
-            advice = f", a level that the model has not seen. It knows {listed(self.levels)}."
-            columns.refuse(subject, np.array(labels)[codes], known < 0, advice)
-        return known
+        if self.column:
+            return columns.positions(self.column, self.levels)
+        return columns.match(shown(self.name), *self._observed(columns), self.levels, True)
 
     def _evaluate(self, tree: ast.expr, columns: Columns) -> Any:
         def look_up(node: ast.expr) -> Any:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fitproof.errors import InputError
 from fitproof.tables.cells import is_text, tidy
-from fitproof.tables.delimited import parse_delimited
+from fitproof.tables.delimited import Written, as_written, parse_delimited
 from fitproof.tables.table import Table, listed, shown
 
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
@@ -40,8 +40,7 @@ def read_table(data: object, *, encoding: str | None = None, decimal: str | None
     """
     if isinstance(data, Table):
         return data
-    if decimal not in (None, ".", ","):
-        raise InputError(f"decimal must be '.' or ',', not {shown(decimal)}.")
+    _check_decimal(decimal)
     if isinstance(data, str | os.PathLike):
         return parse_delimited(_read_text(Path(data), encoding), decimal)
     frame = _to_pandas(data).copy(deep=False)
@@ -56,6 +55,18 @@ def read_table(data: object, *, encoding: str | None = None, decimal: str | None
             frame.isetitem(position, column.array)
             notes.append(note)
     return Table(frame, tuple(filter(None, notes)))
+
+
+def read_with_cells(path: Path, encoding: str | None, decimal: str | None) -> tuple[Table, Written]:
+    """A file's table, and its cells as typed, for writing them out again unchanged."""
+    _check_decimal(decimal)
+    text = _read_text(path, encoding)
+    return parse_delimited(text, decimal), as_written(text, decimal)
+
+
+def _check_decimal(decimal: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise InputError(f"decimal must be '.' or ',', not {shown(decimal)}.")
 
 
 def _read_text(path: Path, encoding: str | None) -> str:

@@ -1,38 +1,80 @@
 """Predictions for new rows."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from fitproof.arrays import Floats
 from fitproof.errors import InputError
-from fitproof.models.regression.estimate import Estimate, linear_predictor
-from fitproof.tables import read_table
+from fitproof.inference.wald import critical_value
+from fitproof.models.regression import intervals
+from fitproof.models.regression.families import Bayesian, Cox, Gaussian
+from fitproof.models.regression.families.classes import Classes
+from fitproof.models.regression.families.robust import Robust
+from fitproof.models.regression.new_rows import NewRows, outlook, read_rows
+from fitproof.tables.table import shown
 
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
-
-@dataclass(frozen=True)
-class Outlook:
-    """What prediction needs beyond the coefficients. Plain data, so that it can be saved."""
-
-    weights: str | None
-
-
-def outlook_of(estimate: Estimate, weights: str | None) -> Outlook:
-    return Outlook(weights)
+_INTERVALS = {"confidence": intervals.for_mean, "prediction": intervals.for_observation}
+_CELLS_AT_ONCE = 2**21
 
 
 def predict(fit: "Fit", new: Any, interval: str | None, level: float) -> Any:
-    if fit.encoder is None:
-        raise InputError("This fit has no formula. Use its estimator's predict.")
-    table = read_table(new)
-    X, offset, complete = fit.encoder.encode(table)
-    index = table.frame.index
-    fit.aliasing.require_same(X, fit.columns, index.tolist())
-    X, coef = X[:, fit.aliasing.kept], fit.parameters[: len(fit.names)]
-    eta = linear_predictor(X, coef, fit.encoder.intercept, offset)
-    eta[~complete] = np.nan
-    return pd.Series(fit.family.mean(eta, fit.parameters[len(coef) :]), index, name="fit")
+    """One row for each row of `new`. `attrs["incomplete"]` counts those that are NaN."""
+    if not (interval is None or (isinstance(interval, str) and interval in _INTERVALS)):
+        raise InputError(f'interval must be "confidence" or "prediction", not {shown(interval)}.')
+    reach = critical_value(level, fit.df)
+    known = None if interval is None else _uncertainty(fit, level, reach)
+    rows = read_rows(fit, new, _weights_column(fit) if interval == "prediction" else None)
+    # Far from the data a mean may pass the largest float, and infinity is then the answer.
+    with np.errstate(all="ignore"):
+        parts = {"fit": _mean(fit, rows)}
+        if interval is not None and known is not None:
+            parts["lower"], parts["upper"] = _ends(fit, rows, interval, known)
+    labelled = {name: _labelled(fit, rows, values) for name, values in parts.items()}
+    result = labelled["fit"] if interval is None else pd.concat(labelled, axis=1)
+    result.attrs["incomplete"] = rows.incomplete
+    return result
+
+
+def _mean(fit: "Fit", rows: NewRows) -> Floats:
+    if isinstance(fit.family, Cox):
+        return np.exp(rows.eta)
+    return fit.family.mean(rows.eta, fit.parameters[len(fit.names) :])
+
+
+def _uncertainty(fit: "Fit", level: float, reach: float) -> intervals.Uncertainty:
+    if fit.root is None:
+        cause = "A penalised fit" if fit.penalty is not None else f"This {fit.family.name} fit"
+        raise InputError(f"{cause} has no standard errors, so it gives no intervals.")
+    # A product's last bits depend on the layout, which saving does not keep.
+    root, ancillary = np.ascontiguousarray(fit.root), fit.parameters[len(fit.names) :]
+    return intervals.Uncertainty(root, ancillary, fit.statistics, outlook(fit), level, reach)
+
+
+def _weights_column(fit: "Fit") -> str | None:
+    """The column of precision weights, which say how far a new row may fall from its mean."""
+    if not (outlook(fit).weighted and isinstance(fit.family, Gaussian | Bayesian | Robust)):
+        return None
+    if outlook(fit).weights is None:
+        raise InputError(
+            "A weighted fit's prediction interval needs each new row's weight. Fit the model with "
+            "weights= naming a column, and give the new rows that column too."
+        )
+    return outlook(fit).weights
+
+
+def _ends(fit: "Fit", rows: NewRows, interval: str, known: intervals.Uncertainty) -> Floats:
+    classes = len(fit.family.levels) if isinstance(fit.family, Classes) else 1
+    step = max(_CELLS_AT_ONCE // (classes * (classes + known.root.shape[1])), 1)
+    parts = (rows.part(slice(at, at + step)) for at in range(0, max(len(rows.eta), 1), step))
+    return np.concatenate([_INTERVALS[interval](fit.family, part, known) for part in parts], axis=1)
+
+
+def _labelled(fit: "Fit", rows: NewRows, values: Floats) -> Any:
+    if isinstance(fit.family, Classes):
+        return pd.DataFrame(rows.padded(values), rows.index, list(fit.family.levels))
+    return pd.Series(rows.padded(values), rows.index, name="fit")

@@ -1,0 +1,162 @@
+"""The groups of options that the regress command takes."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from cyclopts import Parameter
+
+from fitproof.cli.options import Flag, items, number_or_word
+from fitproof.errors import InputError
+
+if TYPE_CHECKING:
+    from fitproof.models.regression.families import Family
+    from fitproof.models.regression.selection import Stepwise
+
+
+def _given(options: Any) -> dict[str, Any]:
+    return {
+        k: value for k, value in asdict(options).items() if not (value is None or value is False)
+    }
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@Parameter(name="*", group="Family")
+@dataclass(frozen=True)
+class FamilyOptions:
+    """The family and its own options.
+
+    Parameters
+    ----------
+    family
+        gaussian, binomial, multinomial, ordinal, poisson, negative_binomial, cox, weibull, huber,
+        mm, quantile, lad, minimax or bayesian.
+    firth
+        binomial: Firth's penalty, which gives finite estimates under separation.
+    levels
+        ordinal: the levels from lowest to highest, such as low,medium,high.
+    exposure
+        poisson, negative_binomial: the column of time or population at risk.
+    event
+        cox, weibull: the column that is 1 for an event and 0 for a censored time.
+    strata
+        cox: a column whose every level has a baseline of its own.
+    quantile
+        quantile: between 0 and 1; 0.5 unless given.
+    errors
+        quantile, lad: nid or ker, the way to estimate the density.
+    prior_precision
+        bayesian: the prior's precision; tuned by the evidence unless given.
+    noise_shape
+        bayesian: the shape of the inverse-gamma prior on the variance.
+    noise_scale
+        bayesian: the scale of that prior.
+    """
+
+    family: str = "gaussian"
+    firth: Flag = False
+    levels: str | None = None
+    exposure: str | None = None
+    event: str | None = None
+    strata: str | None = None
+    quantile: float | None = None
+    errors: str | None = None
+    prior_precision: float | None = None
+    noise_shape: float | None = None
+    noise_scale: float | None = None
+
+    def build(self) -> "Family":
+        from fitproof.models.regression.families import BY_NAME, as_family
+
+        options = _given(self)
+        kind = type(as_family(options.pop("family").replace("-", "_")))
+        for name in options:
+            owners = [word for word, each in BY_NAME.items() if _takes(each, name)]
+            if kind.name not in owners:
+                raise InputError(
+                    f"The {kind.name} family has no {_flag(name)}. That is an option of --family "
+                    f"{' or '.join(owners)}."
+                )
+        if self.levels is not None:
+            options["levels"] = items(self.levels)
+        return kind(**options)
+
+
+def _takes(kind: type["Family"], option: str) -> bool:
+    """A family's keyword-only fields are what it learns, and not options."""
+    return any(each.name == option and each.init and not each.kw_only for each in fields(kind))
+
+
+@Parameter(name="*", group="Selection")
+@dataclass(frozen=True)
+class SelectionOptions:
+    """How to choose the terms.
+
+    Parameters
+    ----------
+    select
+        forward, backward, both or best.
+    criterion
+        aic, bic or p. The default is aic, or p with --enter or --remove.
+    enter
+        A term enters below this p-value; 0.05 unless given.
+    remove
+        A term leaves above this p-value; 0.10 unless given.
+    start
+        The first model: empty, full, or terms with commas between.
+    """
+
+    select: str | None = None
+    criterion: str | None = None
+    enter: float | None = None
+    remove: float | None = None
+    start: str | None = None
+
+    def build(self) -> "Stepwise | None":
+        options = _given(self)
+        if not options:
+            return None
+        if options.pop("select", None) is None:
+            raise InputError(f"{_flag(next(iter(options)))} has an effect only with --select.")
+        from fitproof.models.regression.selection import Stepwise
+
+        if options.keys() & {"enter", "remove"}:
+            options.setdefault("criterion", "p")
+        if self.start is not None and self.start not in ("empty", "full"):
+            options["start"] = items(self.start)
+        return Stepwise(str(self.select), **options)
+
+
+@Parameter(name="*", group="Penalty")
+@dataclass(frozen=True)
+class PenaltyOptions:
+    """The penalty, and how to choose its weight.
+
+    Parameters
+    ----------
+    penalty
+        ridge, lasso or elastic_net.
+    alpha
+        The penalty's weight: a number, cv (the default), or cv_1se.
+    l1_ratio
+        The lasso's share of an elastic net; 0.5 unless given.
+    cv
+        A number of folds, 10 unless given, or "time" to train on earlier rows only.
+    seed
+        Fixes the random folds.
+    """
+
+    penalty: str | None = None
+    alpha: str | None = None
+    l1_ratio: float | None = None
+    cv: str | None = None
+    seed: int | None = None
+
+    def build(self) -> dict[str, Any]:
+        options = _given(self)
+        for name, kind in (("alpha", float), ("cv", int)):
+            if name in options:
+                options[name] = number_or_word(kind, options[name])
+        return options

@@ -1,0 +1,43 @@
+"""Write a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from fitproof.errors import InputError
+
+
+def as_path(path: object) -> Path:
+    """A user's path, with "~" expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be the name of a file, not {type(path).__name__}.")
+    return Path(os.path.expanduser(path))
+
+
+def write_atomically(path: object, content: bytes) -> None:
+    """Replace a file in one step, keeping its permissions. On failure the old file stays."""
+    given = as_path(path)
+    try:
+        _replace(given.resolve(), content)
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot write {str(given)!r}: {cause}.") from None
+
+
+def _replace(target: Path, content: bytes) -> None:
+    if target.exists() and not target.is_file():
+        raise OSError("it is a folder or a device, not a file")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise OSError("it is read-only")
+    draft = target.with_name(f".fitproof-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

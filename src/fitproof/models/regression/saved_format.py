@@ -1,0 +1,196 @@
+"""Version 1 of the saved model, entry by entry.
+
+Every later release must read what this writes, so no entry may change its name or its meaning. The
+files in tests/data/models hold it to that.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fitproof.certificate.certificate import Certificate
+from fitproof.models.regression import families
+from fitproof.models.regression.aliasing import Aliasing
+from fitproof.models.regression.families.classes import Classes
+from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.json_kinds import (
+    ARRAY,
+    COUNT,
+    COUNTS,
+    FLAG,
+    NUMBER,
+    TEXT,
+    Kind,
+    many,
+    named,
+    one_of,
+    optional,
+    part,
+    record,
+    require,
+)
+from fitproof.models.regression.outlook import Baseline, ErrorSizes, Outlook
+from fitproof.models.regression.penalised import PENALTIES, Penalty
+from fitproof.models.regression.selection_log import Selection, Step, Subset
+from fitproof.solve.solution import Solution
+from fitproof.tables import Encoder
+
+_TEXTS, _MAYBE_TEXT, _MAYBE_NUMBER = many(TEXT), optional(TEXT), optional(NUMBER)
+
+_FAMILIES = {
+    "gaussian": record(families.Gaussian),
+    "binomial": record(families.Binomial, firth=FLAG, levels=_TEXTS),
+    "multinomial": record(families.Multinomial, levels=_TEXTS),
+    "ordinal": record(families.Ordinal, levels=_TEXTS),
+    "poisson": record(families.Poisson, exposure=_MAYBE_TEXT),
+    "negative_binomial": record(families.NegativeBinomial, exposure=_MAYBE_TEXT, theta=NUMBER),
+    "cox": record(families.Cox, event=TEXT, strata=_MAYBE_TEXT, strata_levels=_TEXTS),
+    "weibull": record(families.Weibull, event=TEXT),
+    "huber": record(families.Huber, scale=NUMBER),
+    "mm": record(families.MM, scale=NUMBER, start=many(NUMBER)),
+    "quantile": record(families.Quantile, quantile=NUMBER, errors=TEXT),
+    "lad": record(families.LAD, errors=TEXT),
+    "minimax": record(families.Minimax),
+    "bayesian": record(
+        families.Bayesian,
+        prior_precision=NUMBER,
+        noise_shape=NUMBER,
+        noise_scale=NUMBER,
+        tuned=FLAG,
+    ),
+}
+
+
+def _write_family(family: families.Family) -> dict[str, Any]:
+    known = type(family) is families.BY_NAME.get(family.name)
+    require(known, f"Only fitproof's own families can be saved, not {type(family).__name__}.")
+    return {"name": family.name, **_FAMILIES[family.name].write(family)}
+
+
+def _read_family(saved: Any, place: str) -> Any:
+    return _FAMILIES[part(saved, "name", one_of(*_FAMILIES), place)].read(saved, place)
+
+
+_SOLUTION = record(
+    Solution,
+    x=ARRAY,
+    intercept=ARRAY,
+    status=one_of("optimal", "local", "stopped"),
+    solver=TEXT,
+    certificate=record(
+        Certificate,
+        objective=NUMBER,
+        lower_bound=NUMBER,
+        gap=NUMBER,
+        violation=NUMBER,
+        tol=NUMBER,
+        feasible=FLAG,
+        stationarity=_MAYBE_NUMBER,
+    ),
+)
+_PENALTY = record(
+    Penalty,
+    kind=one_of(*PENALTIES),
+    alpha=NUMBER,
+    l1_ratio=NUMBER,
+    chosen_by=one_of("given", "cv", "cv_1se"),
+)
+_SELECTION = record(
+    Selection,
+    method=one_of("forward", "backward", "both", "best"),
+    criterion=one_of("aic", "bic", "p"),
+    selected=_TEXTS,
+    steps=many(record(Step, action=one_of("+", "-"), term=TEXT, df=COUNT, value=_MAYBE_NUMBER)),
+    start=_TEXTS,
+    start_value=_MAYBE_NUMBER,
+    enter=_MAYBE_NUMBER,
+    remove=_MAYBE_NUMBER,
+    subsets=many(record(Subset, size=COUNT, terms=_TEXTS, rss=NUMBER, value=_MAYBE_NUMBER)),
+    notes=_TEXTS,
+)
+_BASELINE = record(
+    Baseline, centre=ARRAY, offset=NUMBER, strata=COUNTS, times=ARRAY, log_steps=ARRAY, ends=ARRAY
+)
+_OUTLOOK = record(
+    Outlook,
+    weighted=FLAG,
+    weights=_MAYBE_TEXT,
+    baseline=optional(_BASELINE),
+    error_sizes=optional(record(ErrorSizes, levels=ARRAY, sizes=ARRAY)),
+    horizon=_MAYBE_NUMBER,
+)
+MODEL = record(
+    Fit,
+    family=Kind(_write_family, _read_family),
+    response=TEXT,
+    names=_TEXTS,
+    parameters=ARRAY,
+    root=optional(ARRAY),
+    cov=TEXT,
+    df=_MAYBE_NUMBER,
+    statistics=named(NUMBER),
+    solution=_SOLUTION,
+    columns=_TEXTS,
+    aliasing=record(Aliasing, columns=many(COUNT), relations=ARRAY),
+    encoder=Kind(Encoder.to_dict, lambda saved, _: Encoder.from_dict(saved)),
+    penalty=optional(_PENALTY),
+    selection=optional(_SELECTION),
+    outlook=_OUTLOOK,
+    notes=_TEXTS,
+)
+
+
+def check_parts_agree(fit: Fit) -> None:
+    """Refuse entries that are each of the right kind, but do not make one model."""
+    family, aliasing, width = fit.family, fit.aliasing, len(fit.columns)
+    assert fit.encoder is not None
+    require(fit.columns == fit.encoder.names, "the columns are not the formula's")
+    left_out = set(aliasing.columns) & set(range(width))
+    require(
+        aliasing.relations.shape == (len(left_out), width + 1)
+        and len(left_out) == len(aliasing.columns),
+        "the redundant columns are not among the formula's",
+    )
+    if isinstance(family, Classes | families.Binomial):
+        most = 2 if isinstance(family, families.Binomial) else len(set(family.levels))
+        require(2 <= len(family.levels) == most, "the response has the wrong levels")
+    intercept = fit.encoder.intercept and not family.absorbs_intercept
+    kept = ("Intercept",) * intercept + tuple(fit.columns[j] for j in aliasing.kept)
+    equations = len(family.left_side(fit.response))
+    require(
+        len(fit.names) == equations * len(kept) and fit.names == family.coefficient_names(kept),
+        "the coefficients are not the formula's",
+    )
+    count = len(fit.names) + len(family.ancillary())
+    require(fit.parameters.shape == (count,), f"there are not {count} parameters")
+    require(np.isfinite(fit.parameters).all(), "a parameter is not finite")
+    require(
+        fit.root is None or (fit.root.ndim == 2 and len(fit.root) == count >= fit.root.shape[1]),
+        "the covariance is not the parameters'",
+    )
+    require(fit.cov in family.covariances, "the kind of errors is not one of the family's")
+    if isinstance(family, families.NegativeBinomial):
+        require(family.theta > 0, "theta is not positive")
+    _check_outlook(fit)
+
+
+def _check_outlook(fit: Fit) -> None:
+    family, outlook = fit.family, fit.outlook
+    assert outlook is not None
+    if isinstance(family, families.Weibull):
+        require(0 < (outlook.horizon or 0) < np.inf, "the longest time is not positive")
+    if (errors := outlook.error_sizes) is not None:
+        require(
+            errors.levels.shape == errors.sizes.shape == (max(errors.sizes.size, 1),)
+            and ((errors.levels > 0) & (errors.levels < 1)).all(),
+            "the quantiles of the errors do not pair with their levels",
+        )
+    baseline, is_cox = outlook.baseline, isinstance(family, families.Cox)
+    require((baseline is not None) == is_cox, "a baseline belongs to a Cox model, and to no other")
+    if baseline is not None and isinstance(family, families.Cox):
+        require(
+            baseline.centre.shape == fit.parameters.shape
+            and baseline.strata.shape == baseline.times.shape == baseline.log_steps.shape
+            and baseline.ends.shape == (len(family.strata_levels) or 1,),
+            "the baseline does not fit the model",
+        )

@@ -1,0 +1,99 @@
+"""Save a fit as JSON, and load it again."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitproof.errors import InputError
+from fitproof.files import as_path, write_atomically
+from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.json_kinds import COUNT, TEXT, part, require
+from fitproof.models.regression.saved_format import MODEL, check_parts_agree
+
+FORMAT, VERSION = "fitproof model", 1
+MOST_BYTES = 2**28
+_OPENING_BYTES = 1024
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write a fit without its rows. An older file is replaced only once the new one is whole."""
+    if fit.encoder is None:
+        raise InputError("Only a fit from a formula can be saved. Fit the model with fp.regress.")
+    model = MODEL.write(fit)
+    document = {"format": FORMAT, "version": VERSION, "sha256": _digest(model), "model": model}
+    text = json.dumps(document, ensure_ascii=False, allow_nan=False) + "\n"
+    content = text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
+    if len(content) > MOST_BYTES:
+        raise InputError(
+            f"The model would take more than {MOST_BYTES >> 20} MiB, the most that can be loaded."
+        )
+    write_atomically(path, content)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a model that `Fit.save` wrote. Nothing in the file is executed.
+
+    The fit prints and predicts as it did. It has no residuals or diagnostics, which need the rows.
+
+    Raises
+    ------
+    InputError
+        For a file that is damaged, is not a saved model, or comes from a newer release.
+    """
+    file = as_path(path)
+    name, content = repr(str(file)), _read(file)
+    try:
+        document = json.loads(content)
+        version = part(document, "version", COUNT, "file")
+        if version <= VERSION:
+            return _fit_of(document)
+    except RecursionError:
+        raise InputError(f"{name} is damaged: it is nested too deeply.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name} is cut short or damaged: {error}.") from None
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise InputError(f"{name} is damaged: {str(error).rstrip('.')}.") from None
+    raise InputError(
+        f"{name} has format version {version}, and this release of fitproof reads up to version "
+        f"{VERSION}. Upgrade fitproof."
+    )
+
+
+def _read(file: Path) -> bytes:
+    """A foreign file is refused by its opening, however long it is."""
+    name = repr(str(file))
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(_OPENING_BYTES)
+            is_ours, size = f'"{FORMAT}"'.encode() in content, file.stat().st_size
+            if is_ours and size <= MOST_BYTES:
+                content += stream.read(MOST_BYTES)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from None
+    require(is_ours, f"{name} is not a saved fitproof model. Write one with fit.save or --save.")
+    require(
+        max(size, len(content)) <= MOST_BYTES,
+        f"{name} is larger than {MOST_BYTES >> 20} MiB, the most that a saved model may take.",
+    )
+    return content
+
+
+def _fit_of(document: dict[str, Any]) -> Fit:
+    known = document.get("format") == FORMAT and document["version"] == VERSION
+    require(known, "its format or version is not one that fitproof writes")
+    unchanged = part(document, "sha256", TEXT, "file") == _digest(document.get("model"))
+    require(unchanged, "its checksum shows that it has changed since it was saved")
+    fit: Fit = MODEL.read(document.get("model"), "model")
+    check_parts_agree(fit)
+    with np.errstate(all="ignore"):
+        fit.summary()  # What cannot be printed is refused now, and not on first use.
+    return fit
+
+
+def _digest(model: Any) -> str:
+    text = json.dumps(model, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
