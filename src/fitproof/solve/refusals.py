@@ -13,6 +13,7 @@ from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.constraints import Box
 from fitproof.terms.convex import Piecewise
 from fitproof.terms.functions import RowSum
+from fitproof.terms.grouped import Grouped
 from fitproof.terms.joined import join
 from fitproof.terms.piecewise_losses import Hinge
 from fitproof.terms.program import FEASIBLE, NoLoss, Piece, Program
@@ -30,8 +31,9 @@ def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadli
         and program.violation(point.theta) > 1e-6
     ):
         return  # Nothing is unbounded until something is feasible.
-    whole = join(program, point) if program.pieces else point
-    direction = escape_direction(whole, program.penalty, deadline)
+    grouped = Grouped.of(program)
+    whole = join(program, point) if program.pieces and not grouped else point
+    direction = escape_direction(whole, grouped or program.penalty, deadline)
     if direction is not None:
         names = form.names(np.flatnonzero(direction))
         raise UnboundedError(

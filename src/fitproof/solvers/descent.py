@@ -51,6 +51,9 @@ class CoordinateDescent(Solver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
+        design = program.loss.design
+        if not (design.matrix.is_explicit or design.is_factorable):
+            return "it would make an operator dense"
         return not_kinked(program)
 
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:

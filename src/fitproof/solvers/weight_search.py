@@ -39,11 +39,11 @@ class WeightSearch(Solver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        return (
-            None
-            if trade_of(program)
-            else "it is for a smooth loss and an L1 or L2 term, one under a limit"
-        )
+        trade = trade_of(program)
+        if trade is None:
+            return "it is for a smooth loss and an L1 or L2 term, one under a limit"
+        reasons = [kind.decline(trade.at(1.0)) for kind in _PENALISED]
+        return reasons[-1] if all(reasons) else None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         trade, self._inner = trade_of(program), {}

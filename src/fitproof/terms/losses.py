@@ -6,9 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import SMALLEST, Floats, Indices, non_negative, number
+from fitproof.arrays import SMALLEST, Floats, Indices, non_negative, number, real_array, vector
 from fitproof.errors import InputError
+from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
+from fitproof.operators.replicated import Replicated
 from fitproof.terms.functions import RowLoss, RowSum
 from fitproof.terms.layout import Layout
 from fitproof.terms.least_squares import LeastSquares
@@ -47,14 +49,44 @@ class SquaredError(Residual):
     X : array_like, sparse matrix or None
         The n × p data, of any layout and real dtype. None is the identity: w then has y's shape.
     y : array_like
-        The n targets.
+        The n targets; or an n × k matrix, for an unknown of shape p × k.
     weights : array_like, optional
         A weight for each row, not negative. A weight of 2 counts its row twice.
     offset : array_like, optional
         A known part of each prediction.
     """
 
+    def __init__(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> None:
+        table = real_array(y, "y")
+        rows = getattr(X, "shape", (len(X) if isinstance(X, list) else 0,))[:1]
+        self._has_many_targets = table.ndim == 2 and table.shape[1] > 1 and rows == (len(table),)
+        if not self._has_many_targets:
+            super().__init__(X, y, weights=weights, offset=offset)
+            return
+        data, count = as_matrix(X), table.shape[1]
+        source, copy = np.divmod(np.arange(data.shape[1] * count), count)
+        super().__init__(
+            Replicated(Design.of(data), count, copy, source),
+            table.ravel("F"),
+            weights=None
+            if weights is None
+            else np.tile(vector(weights, "weights", len(table)), count),
+            offset=None if offset is None else real_array(offset, "offset").ravel("F"),
+        )
+        self.shape = (data.shape[1], count)
+
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+        if self._has_many_targets and design.intercept:
+            raise InputError(
+                "With several columns in y, give X a column of ones in place of intercept=True."
+            )
         offset, layout = self._residual_form(design)
         return LeastSquares.of(design, offset, self.weights), layout
 

@@ -10,11 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitproof.arrays import Floats, Mask
-from fitproof.operators.curvature import Diagonal
-from fitproof.operators.hessian import Hessian
 from fitproof.solvers.piecewise.rows import RowProblem
 
-_STEPS = 120
+_STEPS = 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +23,12 @@ class Interior:
     u: Floats
     stiffness: Floats
     kinks: Mask
+    z: Floats
 
 
 def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> Iterator[Interior]:
     """Yield iterates until the duality gap is within `accuracy` of the objective."""
-    design, m = problem.design, problem.count
+    m = problem.count
     present = np.isfinite([problem.function.high, problem.function.low])
     z = problem.argument(theta)
     u, parts, rooms = _start(problem, theta, z, present)
@@ -40,21 +39,18 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
         stiffness = 1 / (ratios[0] + ratios[1])
         if not np.isfinite(gap + stiffness.sum()):
             return
-        yield Interior(theta, u, stiffness, stiffness > previous)
+        yield Interior(theta, u, stiffness, stiffness > previous, z)
         if (
             gap <= max(accuracy * abs(problem.objective(theta, z)), 1e-17 * first)
             and unsolved <= accuracy
         ):
             return
-        weights = np.append(stiffness, np.ones(len(z) - m))
-        triangle = Hessian(design, Diagonal(weights)).triangle(problem.ridge, loose=True)
+        solve = problem.newton(stiffness)
         # The predictor aims at zero. The corrector aims as far as the predictor could get.
         aim = np.zeros_like(parts)
         for is_predictor in (True, False):
             shifted = z[:m] - (aim[0] - aim[1])
-            step = triangle.solve(-problem.gradient(theta, z, u + stiffness * shifted))
-            move = design.apply(step)
-            du = stiffness * (move[:m] + shifted)
+            step, move, du = solve(theta, z, u, shifted)
             d_rooms = np.array([-du, du]) * present
             d_parts = aim - parts - ratios * d_rooms
             primal, dual = _longest(parts, d_parts), _longest(rooms, d_rooms)

@@ -1,15 +1,19 @@
 """The problem that the interior-point method takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
+from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
 from fitproof.operators.stacked import Stacked
 from fitproof.terms.convex import Piecewise
 from fitproof.terms.program import Piece
+
+NewtonSolve = Callable[[Floats, Floats, Floats, Floats], tuple[Floats, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,3 +70,15 @@ class RowProblem:
     def gradient(self, theta: Floats, z: Floats, u: Floats) -> Floats:
         """The Lagrangian's gradient for the duals u of the kinked rows."""
         return self.design.adjoint(np.append(u, z[self.count :])) + self.ridge * theta + self.linear
+
+    def newton(self, stiffness: Floats) -> NewtonSolve:
+        """Factor the Newton system. What it gives finds the changes in θ, z and u."""
+        weights = np.append(stiffness, np.ones(len(self.offset) - self.count))
+        triangle = Hessian(self.design, Diagonal(weights)).triangle(self.ridge, loose=True)
+
+        def solve(theta: Floats, z: Floats, u: Floats, shifted: Floats) -> tuple[Floats, ...]:
+            step = triangle.solve(-self.gradient(theta, z, u + stiffness * shifted))
+            move = self.design.apply(step)
+            return step, move, stiffness * (move[: self.count] + shifted)
+
+        return solve

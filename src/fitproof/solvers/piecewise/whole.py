@@ -54,7 +54,7 @@ def _iterates(problem: RowProblem, theta: Floats, accuracy: float) -> Iterator[I
     A wild row is first moved nearer, since only its sign counts, and its size would swamp the gap.
     """
     z, zeros = problem.argument(theta), np.zeros(problem.count)
-    near = Interior(theta, zeros, zeros, z[: problem.count] == 0)
+    near = Interior(theta, zeros, zeros, z[: problem.count] == 0, z)
     broken = problem.function.violation(z[: problem.count])
     is_least = problem.objective(theta, z) == 0 and not problem.linear.any()
     if problem.count == 0 or (is_least and (broken is None or not broken.any())):
