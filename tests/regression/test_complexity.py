@@ -2,6 +2,7 @@
 
 import io
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +52,14 @@ def test_the_choice_follows_leave_one_out_errors(origin):
 def test_an_exact_polynomial_gets_its_own_degree():
     x = np.arange(1990.0, 2020)
     assert choose_degree("y ~ x", {"x": x, "y": 1e-9 * (x - 2001.3) ** 2}).degree == 2
+
+
+def test_a_skewed_predictor_keeps_every_degree():
+    x, y = np.geomspace(1e-3, 1e3, 25), np.random.default_rng(0).normal(size=25)
+    with mpmath.workdps(150):
+        powers = mpmath.matrix([[mpmath.mpf(value) ** k for k in range(11)] for value in x])
+        exact = float(mpmath.qr_solve(powers, mpmath.matrix(y))[1]) ** 2 / 25
+    assert error_curve("y ~ x", {"x": x, "y": y}).errors["train"][10] == pytest.approx(exact)
 
 
 def test_other_terms_and_offsets_stay_in_the_model():

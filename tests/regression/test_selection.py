@@ -150,6 +150,13 @@ def test_a_cox_model_may_lose_every_term():
     assert "no terms" in fit.summary()
 
 
+def test_a_term_that_the_strata_explain_costs_nothing_and_leaves():
+    data = table(0).assign(time=lambda d: np.exp(d.y), seen=1, ward=lambda d: d.g)
+    fit = fp.regress("time ~ g + a", data, Cox("seen", "ward"), select="both")
+    assert [(step.term, step.df) for step in fit.selection.steps] == [("g", 0)]
+    assert fit.selection.start_value == pytest.approx(fit.aic)
+
+
 def test_a_dropped_term_does_not_bring_its_missing_rows_back():
     data = table(0).assign(junk=np.random.default_rng(3).normal(size=90))
     data.loc[:9, "junk"] = np.nan

@@ -68,7 +68,7 @@ class EcologicalFit:
         lines = [f"Ecological regression on {len(self.districts)} districts"]
         lines += text.table(header, rows)
         lines += [line for remark in self._remarks() for line in text.paragraph(remark)]
-        lines.append(f"Solution: {self.solution.status}; {self.solution.certificate}")
+        lines += text.paragraph(f"Solution: {self.solution.status}; {self.solution.certificate}.")
         return text.Text("\n".join(lines))
 
     def _remarks(self) -> list[str]:

@@ -92,14 +92,16 @@ class LikelihoodCandidates(Candidates):
             estimate = Estimate.of(self.family, sample)
         except UnboundedError as error:
             raise UnboundedError(
-                f"{stop}, which has no finite estimate to compare. Take "
-                f"{listed(error.columns) or 'a term'} out of the formula, or use a penalty in "
-                f"place of select. {error}",
+                f"{stop}. {error} If many columns separate only together, a stricter rule, such "
+                'as Stepwise("forward", "p", enter=0.01), may stop before them.',
                 error.columns,
             ) from error
         except InputError as error:
             raise InputError(f"{stop}. {error}") from error
-        return Score(-2 * estimate.log_likelihood, self.family.parameter_count(estimate))
+        parameters = self.family.parameter_count(estimate)
+        if sample.strata is not None:  # The strata may explain a column that no other does.
+            parameters -= len(estimate.form.loss.hessian(estimate.point).triangle().redundant)
+        return Score(-2 * estimate.log_likelihood, parameters)
 
     @property
     def _is_wide(self) -> bool:
@@ -108,7 +110,7 @@ class LikelihoodCandidates(Candidates):
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """The response on some columns, of which `kept` are independent and equal basis·inverse⁻¹."""
+    """A model's independent columns, `kept`, as QR: `basis` is Q, and `inverse` is R⁻¹."""
 
     kept: list[int]
     basis: Floats

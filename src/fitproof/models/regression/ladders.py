@@ -6,11 +6,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
 from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
-from fitproof.arrays import Floats, non_negative, real_array
+from fitproof.arrays import Floats, non_negative, norm, real_array
 from fitproof.errors import InputError
 from fitproof.models.regression.penalised import Penalty
 from fitproof.models.regression.sample import Sample
@@ -83,10 +82,9 @@ class Degrees(Ladder):
         return cls(np.arange(max_degree + 1), term.columns[0])
 
     def _design(self, sample: Sample, X: Floats) -> Floats:
-        """Chebyshev's basis on the sample's own range stays well conditioned, even for years."""
+        """The constant, the other columns, and the polynomials by rising degree."""
         x, others = sample.X[:, self.column], np.delete(sample.X, self.column, axis=1)
-        scaled = 2 * (X[:, self.column] - x.min()) / (np.ptp(x) or 1.0) - 1
-        basis = chebvander(scaled, self.values[-1])
+        basis = _orthonormal_polynomials(x, X[:, self.column], self.values[-1])
         centred = np.delete(X, self.column, axis=1) - others.mean(axis=0)
         return np.column_stack([basis[:, 0], centred, basis[:, 1:]])
 
@@ -162,6 +160,23 @@ class Alphas(Ladder):
         squares = np.linalg.svd(X / np.where(spread > 0, spread, 1), compute_uv=False) ** 2
         ridge = sample.n * self.values[rung] * (1 - self.penalty.l1_ratio)
         return sample.intercept + float(np.sum(squares / (squares + ridge), where=squares > 0))
+
+
+def _orthonormal_polynomials(x: Floats, new: Floats, degree: int) -> Floats:
+    """The polynomials that are orthonormal over x, at new points; zero past what x determines.
+
+    Arnoldi's process never forms a power, so it suits calendar years and skewed values alike.
+    """
+    points, places = np.unique(np.concatenate([x, new]), return_inverse=True)
+    mass = np.bincount(places[: len(x)], minlength=len(points)) / len(x)
+    basis, centred = np.zeros((degree + 1, len(points))), points - np.median(x)
+    basis[0] = 1
+    for k in range(1, min(degree + 1, int(np.count_nonzero(mass)))):
+        rest = centred * basis[k - 1]
+        for _ in range(2):
+            rest -= basis[:k] @ (mass * rest) @ basis[:k]
+        basis[k] = rest / norm(np.sqrt(mass) * rest)
+    return basis.T[places[len(x) :]]
 
 
 def _mean_loss(sample: Sample) -> Objective:
