@@ -13,7 +13,7 @@ from fitproof.threads import checkpoint
 STEPS_PER_ROUND = 20
 _RELAXATION = 1.8
 _LARGEST_CHANGE = 4.0
-BAL = 1.0
+BAL = 0.25
 
 
 class HybridGradient:

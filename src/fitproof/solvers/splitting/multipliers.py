@@ -17,7 +17,7 @@ from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
 
 _NEWTON_STEPS = 40
-_GROWTH, _STIFFEST = 4.0, 1e7
+_GROWTH, _LEAP, _STIFFEST = 3.0, 10.0, 1e3
 
 
 class Multipliers:
@@ -29,6 +29,11 @@ class Multipliers:
     def __init__(self, saddle: Saddle) -> None:
         self._saddle, self._blocks, self._h = saddle, saddle.blocks, saddle.program.penalty
         self._metric, self._stiffness = saddle.metric(), 1.0
+        self._stiff = self._metric
+        self._loosest = np.minimum(self._metric, saddle.size / len(saddle.unit) / saddle.unit**2)
+        # The weight of the proximal term, which keeps every Newton system definite.
+        self._tether = 1e-2 * self._loosest
+        self._misses: list[Floats | float] = [np.inf] * (len(self._blocks) + 1)
         self._theta = self._centre = saddle.theta
         pull = sum((block.design.adjoint(block.u) for block in self._blocks), 0 * self._theta)
         self._v = self._h.nearest_slope(self._h.project(self._theta), -pull)
@@ -42,27 +47,50 @@ class Multipliers:
                 if self._newton_step(count):
                     break
                 yield saddle.point(self._separable(self._theta)[0], self._duals()), False
+            else:  # The steps were too stiff for Newton's method, so the duals would be wrong.
+                self._soften()
+                yield saddle.point(self._separable(self._theta)[0], self._duals()), True
+                continue
+            before = [*self._duals(), self._v]
             for block in self._blocks:
                 block.accept(block.piece.argument(self._theta))
             theta, self._v = self._separable(self._theta)
             self._centre = self._theta
             yield saddle.point(theta, self._duals()), True
-            if self._stiffness < _STIFFEST and count < _NEWTON_STEPS // 2:
-                self._stiffness *= _GROWTH
-                for index in range(len(self._blocks)):
-                    saddle.stiffen(index, _GROWTH)
+            self._stiffen(before)
+
+    def _soften(self) -> None:
+        self._stiff = self._stiff / _LEAP
+        for index in range(len(self._blocks)):
+            self._saddle.stiffen(index, 1 / _LEAP)
+
+    def _stiffen(self, before: list[Floats]) -> None:
+        """Lengthen all the duals' steps a little, and far more where a dual is slow to settle."""
+        blocks, saddle = self._blocks, self._saddle
+        growth = _GROWTH if self._stiffness < _STIFFEST else 1.0
+        self._stiffness *= growth
+        self._tether = np.maximum(self._tether / 10, 1e-14 * self._loosest)
+        steps = [*(block.sigma for block in blocks), self._stiff]
+        moves = [(u - old) ** 2 for u, old in zip([*self._duals(), self._v], before, strict=True)]
+        moves[:-1] = [b.evened(move) * b.has_dual for b, move in zip(blocks, moves, strict=False)]
+        reaches = [*(b.evened(b.piece.reach(self._theta)) for b in blocks), np.abs(self._theta)]
+        largest = max((move / step).max(initial=0) for move, step in zip(moves, steps, strict=True))
+        for index, (move, step, reach) in enumerate(zip(moves, steps, reaches, strict=True)):
+            miss = np.sqrt(move) / step
+            is_slow = (miss > 0.25 * self._misses[index]) & (miss > 1e3 * EPS * reach)
+            factor = np.where(is_slow & (move / step > 1e-4 * largest), _LEAP, growth)
+            self._misses[index] = miss
+            if index < len(blocks):
+                saddle.stiffen(index, factor)
+            else:
+                self._stiff = self._stiff * factor
 
     def _duals(self) -> list[Floats]:
         return [block.u for block in self._blocks]
 
-    @property
-    def _tether(self) -> Floats:
-        """The weight of the proximal term, which keeps every Newton system definite."""
-        return self._metric * max(1e-2 / self._stiffness**2, 1e-13)
-
     def _separable(self, theta: Floats) -> tuple[Floats, Floats]:
         """The penalty's prox and its dual."""
-        stiff = self._metric * self._stiffness
+        stiff = self._stiff
         near = self._saddle.prox(theta + self._v / stiff, 1 / stiff)
         return near, self._h.nearest_slope(near, self._v + stiff * (theta - near))
 
@@ -71,7 +99,7 @@ class Multipliers:
 
     def _newton_step(self, count: int) -> bool:
         """Take one step, and say whether θ is now near enough to the minimum."""
-        theta, blocks, stiff = self._theta, self._blocks, self._metric * self._stiffness
+        theta, blocks, stiff = self._theta, self._blocks, self._stiff
         arguments = [block.piece.argument(theta) for block in blocks]
         slopes = [block.slope(z) for block, z in zip(blocks, arguments, strict=True)]
         pulls = (block.design.adjoint(u) for block, u in zip(blocks, slopes, strict=True))

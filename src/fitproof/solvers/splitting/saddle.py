@@ -76,9 +76,11 @@ class Saddle:
         total = sum((factor * squares for factor, squares in pairs), np.zeros(len(self.unit)))
         return np.where(total > 0, total, self.size / len(total) / self.unit**2)
 
-    def stiffen(self, index: int, factor: float) -> None:
-        self.blocks[index].sigma = factor * self.blocks[index].sigma
-        self.squares[index] = factor * self.squares[index]
+    def stiffen(self, index: int, factor: float | Floats) -> None:
+        block = self.blocks[index]
+        block.sigma = factor * block.sigma
+        if np.isscalar(factor):
+            self.squares[index] = factor * self.squares[index]
 
     def prox(self, v: Floats, steps: Floats) -> Floats:
         """The separable penalty's prox, with a step for each coefficient."""

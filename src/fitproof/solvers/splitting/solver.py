@@ -18,7 +18,7 @@ from fitproof.terms.smooth import Point
 _WARM_UP_ROUNDS, _MOST_ROUNDS = 5, 2000
 # First-order steps have stalled if this many rounds, and as many as came before, halve nothing.
 _PATIENCE = 40
-_MOST_UPDATES, _IDLE_UPDATES = 80, 10
+_MOST_UPDATES, _IDLE_UPDATES = 100, 15
 DEBUG = False
 
 
