@@ -16,10 +16,20 @@ from fitproof.operators.sparse import SparseMatrix
 _CHECKED_AT_ONCE = 1 << 22
 
 
+class TwoSided:
+    """A linear map from matrices of the shape it `takes` to those of the shape it `gives`."""
+
+    matrix: Matrix
+    takes: tuple[int, int]
+    gives: tuple[int, int]
+
+
 def as_matrix(X: Any, name: str = "X") -> Matrix:
     """Wrap a dense or sparse two-dimensional array, or a LinearOperator, without copying it."""
     if isinstance(X, Matrix):
         return X
+    if isinstance(X, TwoSided):
+        return X.matrix
     # Whoever has a LinearOperator has imported its module, which is slow to load.
     if isinstance(X, getattr(sys.modules.get("scipy.sparse.linalg"), "LinearOperator", ())):
         return ImplicitMatrix.of(X, name)

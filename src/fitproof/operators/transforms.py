@@ -1,5 +1,6 @@
 """Linear maps under which a penalty acts."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Integral
@@ -8,7 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix
@@ -52,7 +55,48 @@ class DifferenceMatrix(SparseMatrix):
 
     def __init__(self, layout: Shape, order: int) -> None:
         self.layout, self.order = layout, order
-        super().__init__(sparse.vstack([self._along(axis) for axis in range(min(2, len(layout)))]))
+        size = int(np.prod(layout))
+        self.shape = (sum(size // side * max(side - order, 0) for side in layout[:2]), size)
+
+    @lazy
+    def csc(self) -> Any:
+        along = [self._along(axis) for axis in range(min(2, len(self.layout)))]
+        return sparse.csc_array(sparse.vstack(along))
+
+    @property
+    def stored(self) -> int:
+        return self.shape[0] * (self.order + 1)
+
+    @property
+    def _is_vector(self) -> bool:
+        return len(self.layout) == 1
+
+    # Differences taken one order at a time are nearly exact on a smooth vector. A sum with binomial
+    # weights is not.
+    def apply(self, w: Floats) -> Floats:
+        return np.diff(w, self.order) if self._is_vector else super().apply(w)
+
+    def adjoint(self, u: Floats) -> Floats:
+        if not self._is_vector:
+            return super().adjoint(u)
+        ends = np.zeros((*u.shape[:-1], self.order))
+        return np.diff(np.concatenate([ends, -u if self.order % 2 else u, ends], -1), self.order)
+
+    @property
+    def _binomials(self) -> Floats:
+        return np.array([math.comb(self.order, k) for k in range(self.order + 1)], float)
+
+    def absolute_apply(self, w: Floats) -> Floats:
+        if not (self._is_vector and self.shape[0]):
+            return super().absolute_apply(w)
+        return np.convolve(w, self._binomials, "valid")
+
+    def squared_norms(self, weights: Floats | None) -> Floats:
+        if not (self._is_vector and self.shape[0]):
+            return super().squared_norms(weights)
+        return np.convolve(
+            np.ones(self.shape[0]) if weights is None else weights, self._binomials**2
+        )
 
     def _along(self, axis: int) -> Any:
         steps = sparse.eye_array(self.layout[axis], format="csr")

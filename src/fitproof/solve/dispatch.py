@@ -9,11 +9,19 @@ from fitproof.solvers.image_denoising import ImageDenoising
 from fitproof.solvers.least_squares import Direct
 from fitproof.solvers.merged import SmoothSum
 from fitproof.solvers.newton import Newton
+from fitproof.solvers.nonconvex.direct import HardThreshold, Segmentation
+from fitproof.solvers.nonconvex.integer import MixedInteger
+from fitproof.solvers.nonconvex.quasi_newton import QuasiNewton, StiefelDescent
+from fitproof.solvers.nonconvex.rounding import Rounding
+from fitproof.solvers.nonconvex.sequential import Sequential
+from fitproof.solvers.nonconvex.subsets import SubsetSearch
 from fitproof.solvers.piecewise.solver import InteriorPoint
 from fitproof.solvers.row_space import RowSpace
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.splitting.solver import PrimalDual
+from fitproof.solvers.teaching import Bfgs, ConjugateGradients, LimitedBfgs, SteepestDescent
 from fitproof.solvers.transformed.fused import Fused
+from fitproof.solvers.transformed.generalised import GeneralisedLasso, TrendFilter
 from fitproof.solvers.transformed.orthonormal import OrthonormalBasis
 from fitproof.solvers.weight_search import WeightSearch
 from fitproof.terms.program import Program
@@ -26,14 +34,28 @@ SOLVERS: tuple[type[Solver], ...] = (
     GramDescent,
     CoordinateDescent,
     Fused,
+    TrendFilter,
     OrthonormalBasis,
     ImageDenoising,
     WeightSearch,
     DualDescent,
+    GeneralisedLasso,
     InteriorPoint,
     Conic,
     PrimalDual,
     ActiveSet,
+    HardThreshold,
+    Segmentation,
+    SubsetSearch,
+    MixedInteger,
+    Rounding,
+    StiefelDescent,
+    QuasiNewton,
+    Sequential,
+    SteepestDescent,
+    ConjugateGradients,
+    Bfgs,
+    LimitedBfgs,
 )
 
 

@@ -12,16 +12,17 @@ from scipy import sparse
 
 from fitproof.arrays import LARGEST, SMALLEST, Floats, Indices, non_negative, real_array, vector
 from fitproof.errors import InputError
-from fitproof.operators.convert import as_matrix, column_names
+from fitproof.operators.convert import TwoSided, as_matrix, column_names
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.implicit import ImplicitMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.terms.layout import Layout
 from fitproof.terms.program import Piece
 from fitproof.terms.smooth import SmoothLoss
-from fitproof.terms.term import Term
+from fitproof.terms.term import Shape, Term
 
 
 class Loss(Term):
@@ -54,7 +55,8 @@ class Loss(Term):
             self.matrix = Identity(np.size(y))
         else:
             self.matrix = as_matrix(X)
-            self.shape = (self.matrix.shape[1],)
+            self.shape, image = _shapes(X, self.matrix, y)
+            y, weights, offset = (_flat(values, image) for values in (y, weights, offset))
         n = self.matrix.shape[0]
         self.names = column_names(X)
         self.weights = None if weights is None else _weights(weights, n)
@@ -152,8 +154,24 @@ def with_leading_columns(lead: Any, matrix: Matrix) -> Design:
     return Design.of(DenseMatrix(joined))
 
 
-def _flat(values: Any, shape: tuple[int, ...]) -> Any:
-    return np.ravel(values) if values is not None and np.shape(values) == shape else values
+def _shapes(X: Any, matrix: Matrix, y: Any) -> tuple[Shape, Shape | None]:
+    """The unknown's shape, and the image's that y may have. A square operator keeps that shape."""
+    n, p = matrix.shape
+    if isinstance(X, TwoSided):
+        given = real_array(y, "y").shape
+        if given not in (X.gives, (n,), (n, 1)):
+            raise InputError(f"y has shape {given}, but {X!r} gives {X.gives}.")
+        return X.takes, X.gives
+    if isinstance(matrix, ImplicitMatrix):
+        given = real_array(y, "y").shape
+        if np.prod(given) == n and given not in ((), (n,), (n, 1)):
+            return given if n == p else (p,), given
+    return (p,), None
+
+
+def _flat(values: Any, shape: Shape | None) -> Any:
+    is_image = shape is not None and values is not None and np.shape(values) == shape
+    return np.ravel(values) if is_image else values
 
 
 def _weights(values: ArrayLike, n: int) -> Floats:

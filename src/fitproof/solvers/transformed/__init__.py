@@ -1,0 +1,1 @@
+"""Specialists for an L1 penalty under a transform."""

@@ -1,0 +1,95 @@
+"""Accelerated proximal gradient steps find the runs, and Newton's method finds their values."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats
+from fitproof.solvers.line_search import is_lower
+from fitproof.solvers.transformed.chain import Chain
+from fitproof.solvers.transformed.runs import metric_of, newton_target
+from fitproof.terms.smooth import Point
+from fitproof.threads import checkpoint
+
+_ROUNDS, _PATIENCE = 60, 4
+_FIRST_BURST, _LONGEST_BURST = 12, 200
+
+
+def descend(point: Point, chain: Chain, tol: float) -> Iterator[Point]:
+    """Yield better points until the optimality conditions hold well within `tol`."""
+    loss, matrix = point.loss, point.loss.design.matrix
+    # With about one entry a row the metric is the Hessian itself, and a step is nearly exact.
+    is_diagonal = matrix.is_explicit and matrix.is_sparse and matrix.stored <= matrix.shape[0]
+    burst = 2 if is_diagonal else _FIRST_BURST
+    value, least, idle, bend = np.inf, np.inf, 0, 1.0
+    for _ in range(_ROUNDS):
+        metric = metric_of(point)
+        point, bend = _accelerate(point, chain, metric, bend, burst)
+        for _ in range(2 if loss.is_quadratic else 4):
+            before, point = point, _newton(point, chain, bend * metric, burst)
+            if point is before or _error(point, chain, metric) > 1e-3:
+                break
+        yield point
+        error, before_value, value = _error(point, chain, metric), value, _objective(point, chain)
+        idle = 0 if is_lower(value, before_value) or error < 0.8 * least else idle + 1
+        if error <= max(1e-4 * tol, 16 * EPS) or idle == _PATIENCE:
+            return
+        least, burst = min(least, error), min(burst + 1 + burst // 4, _LONGEST_BURST)
+
+
+def _objective(point: Point, chain: Chain) -> float:
+    return point.value + chain.value(point.theta)
+
+
+def _error(point: Point, chain: Chain, metric: Floats) -> float:
+    """The worst imbalance, as a share of the largest slope."""
+    lengths = np.sqrt(metric)
+    worst = (chain.imbalance(point.theta, point.gradient) / lengths).max()
+    return float(worst and worst / (np.abs(point.gradient) / lengths).max(initial=worst))
+
+
+def _accelerate(
+    point: Point, chain: Chain, metric: Floats, bend: float, steps: int
+) -> tuple[Point, float]:
+    """FISTA in the metric times `bend`, which adapts. Momentum restarts when it points uphill."""
+    loss, last, age = point.loss, point, 0
+    for _ in range(steps):
+        checkpoint()
+        momentum = age / (age + 3)
+        theta = point.theta + momentum * (point.theta - last.theta)
+        eta = point.eta + momentum * (point.eta - last.eta)
+        slope = loss.function.evaluate(eta)[1]
+        gradient = loss.design.adjoint(slope)
+        if not np.isfinite(gradient).all():
+            loss.design.matrix.require_finite()
+            break
+        for _ in range(100):
+            trial = loss.at(chain.prox(bend * metric, bend * metric * theta - gradient))
+            step = trial.theta - theta
+            length = float((metric * step) @ step)
+            if length <= (16 * EPS) ** 2 * ((metric * theta) @ theta):
+                return trial, bend
+            met = float((trial.prediction.slope - slope) @ (trial.eta - eta)) / length
+            if met <= bend * (1 + 1e-9):
+                break
+            bend = min(max(1.5 * bend, met), 10 * bend) if np.isfinite(met) else 10 * bend
+        else:
+            break
+        bend = max(0.9 * bend, met) if met > 1e-3 * bend else bend / 2
+        age = age + 1 if (metric * step) @ (trial.theta - point.theta) > 0 else 0
+        last, point = point, trial
+    return point, bend
+
+
+def _newton(point: Point, chain: Chain, metric: Floats, products: int) -> Point:
+    """The Newton target or a point towards it, unless all are worse."""
+    loss, value = point.loss, _objective(point, chain)
+    step = (target := newton_target(point, chain, products)) - point.theta
+    for halvings in range(4 if step.any() else 0):
+        trial = loss.at(chain.h.project(point.theta + step / 2**halvings if halvings else target))
+        if np.isfinite(trial.value) and chain.is_crossed(point.theta, trial.theta):
+            # A proximal step brings back the levels that have crossed their kinks.
+            trial = loss.at(chain.prox(metric, metric * trial.theta - trial.gradient))
+        if np.isfinite(trial.value) and not is_lower(value, _objective(trial, chain)):
+            return trial
+    return point
