@@ -50,6 +50,7 @@ _STATISTICS = {
 }
 _HEADERS = {"std_error": "std. error", "p_value": "p", "lower": "95% lower", "upper": "95% upper"}
 _FORMATS = {"p_value": text.p_value, "t": text.statistic, "z": text.statistic}
+_COUNTS = ("n", "weight_sum", "n_events", "n_clusters", "df_residual")
 _FEW_CLUSTERS = 30
 _CHOICES = {
     "given": "",
@@ -152,11 +153,17 @@ def _statistics(fit: "Fit") -> list[str]:
     if found.get("weight_sum") == found["n"]:
         del found["weight_sum"]
     pieces = [
-        f"{label} {(text.p_value if name.endswith('p_value') else text.number)(found[name])}"
+        f"{label} {_statistic(name, found[name])}"
         for name, label in _STATISTICS.items()
         if name in found
     ]
     return text.flow(pieces, separator="   ")
+
+
+def _statistic(name: str, value: float) -> str:
+    if name.endswith("p_value"):
+        return text.p_value(value)
+    return text.number(int(value) if name in _COUNTS and value == int(value) else float(value))
 
 
 def _readings(fit: "Fit") -> list[str]:
