@@ -73,6 +73,17 @@ def test_separation_is_refused_by_name(name, changes):
         fp.regress("y ~ a + ward", data, FAMILIES[name])
 
 
+def test_a_false_peak_at_poissons_fit_is_passed_over():
+    random = np.random.default_rng(14)
+    a = random.normal(size=8)
+    y = random.poisson(np.exp(2 * a + 2 * random.normal(size=8)))
+    fit, poisson = (
+        fp.regress("y ~ a", {"y": y, "a": a}, n) for n in ("negative_binomial", "poisson")
+    )
+    assert ((y - poisson.fitted) ** 2 - y).sum() < 0  # So a little overdispersion fits worse.
+    assert fit.log_likelihood > poisson.log_likelihood + 1
+
+
 def test_without_overdispersion_the_fit_is_poissons():
     data = simulate("binomial")
     fit, poisson = (fp.regress("y ~ a", data, name) for name in ("negative_binomial", "poisson"))
@@ -104,7 +115,8 @@ def test_an_exact_fit_is_found(name):
     assert not (fit.std_error > 1e-8).any()
 
 
-@pytest.mark.parametrize(("name", "far"), [("huber", 1e30), ("mm", 1e30), ("lad", 1e12)])
+@pytest.mark.parametrize("far", [1e12, 1e30])
+@pytest.mark.parametrize("name", ["huber", "mm", "lad"])
 def test_how_far_out_an_outlier_lies_does_not_matter(name, far):
     data = simulate(name)
     near, wild = (slopes(name, data.assign(y=data.y.mask(data.index == 0, y))) for y in (1e3, far))

@@ -39,6 +39,10 @@ def total_loss(fit, data):
     return lambda b: w @ losses(b), fit.parameters, slice(1, 5)
 
 
+def folds(alpha):
+    return {"cv": 3} if alpha == "cv" else {}
+
+
 def rows_for(name):
     data = simulate(name, 80)
     return data.assign(w=1.0) if name == "huber" else data
@@ -50,7 +54,9 @@ def rows_for(name):
 @pytest.mark.parametrize("name", SMOOTH)
 def test_the_fit_is_optimal(name, penalty, alpha):
     data = rows_for(name)
-    fit = fp.regress(FORMULA, data, FAMILIES[name], "w", penalty=penalty, alpha=alpha, cv=3)
+    fit = fp.regress(
+        FORMULA, data, FAMILIES[name], "w", penalty=penalty, alpha=alpha, **folds(alpha)
+    )
     loss, at, slopes = total_loss(fit, data)
     gradient = derivative(loss, at) / data.w.sum()
     assert fit.solution.status == "optimal"
@@ -63,7 +69,9 @@ def test_the_fit_is_optimal(name, penalty, alpha):
 @pytest.mark.parametrize(("penalty", "alpha"), [("ridge", 0.2), ("lasso", 0.03), ("lasso", "cv")])
 def test_a_multinomial_penalty_acts_on_every_class(penalty, alpha):
     data = rows_for("multinomial")
-    fit = fp.regress(FORMULA, data, "multinomial", "w", penalty=penalty, alpha=alpha, cv=3)
+    fit = fp.regress(
+        FORMULA, data, "multinomial", "w", penalty=penalty, alpha=alpha, **folds(alpha)
+    )
     X, W, sd = data[COLUMNS].to_numpy(), fit.solution.x, spread(data)[:, None]
     chances = softmax(X @ W + fit.solution.intercept, axis=1)
     misses = (chances - np.eye(3)[data.y.astype(int)]) * (data.w / data.w.sum()).to_numpy()[:, None]

@@ -18,6 +18,8 @@ from fitproof.tables import ModelData
 from fitproof.terms import losses
 from fitproof.terms.loss import Loss
 
+_WIDE_THETA = 0.1
+
 
 @dataclass(frozen=True)
 class Poisson(Family):
@@ -100,7 +102,17 @@ class NegativeBinomial(Poisson):
             mean = np.exp(sample.predictor(solution))
             return np.log1p([typical / _best_theta(sample, mean)]), solution
 
-        state, solution = settle(update, np.zeros(1), partial(predictor_rounding, sample))
+        def peak_from(start: float) -> tuple[float, Floats, Solution]:
+            state, solution = settle(update, np.array([start]), partial(predictor_rounding, sample))
+            height = _log_likelihood(sample, sample.predictor(solution), theta_at(state))
+            return height, state, solution
+
+        # Poisson's fit can chase one large count and then see no spread, which is a false peak.
+        first, second = peak_from(0.0), peak_from(math.log1p(typical / _WIDE_THETA))
+        _, state, solution = second
+        if first[0] > second[0] and abs(first[1][0] - state[0]) > 1e-6:
+            # Solved again, because the estimate is built on the latest problem.
+            _, state, solution = peak_from(first[1][0])
         return replace(self, theta=theta_at(state)), solution
 
     def describe(self) -> list[str]:
@@ -114,10 +126,7 @@ class NegativeBinomial(Poisson):
     def log_likelihood(self, estimate: Estimate) -> float:
         if math.isinf(self.theta):
             return super().log_likelihood(estimate)
-        y, mean, theta = estimate.sample.y, estimate.fitted, self.theta
-        ways = -betaln(y + 1, theta) - np.log(y + theta)
-        chances = xlogy(y, mean / (mean + theta)) - theta * np.log1p(mean / theta)
-        return float(estimate.sample.w @ (ways + chances))
+        return _log_likelihood(estimate.sample, estimate.eta, self.theta)
 
     def parameter_count(self, estimate: Estimate) -> int:
         return len(estimate.parameters) + 1
@@ -136,6 +145,15 @@ class NegativeBinomial(Poisson):
 
     def bread(self, estimate: Estimate) -> Floats:
         return estimate.inverse_gram_root(self.working_weights(estimate))
+
+
+def _log_likelihood(sample: Sample, eta: Floats, theta: float) -> float:
+    y, mean = sample.y, np.exp(eta)
+    if math.isinf(theta):
+        return float(sample.w @ (y * eta - mean - gammaln(y + 1)))
+    ways = -betaln(y + 1, theta) - np.log(y + theta)
+    chances = -y * np.logaddexp(0, math.log(theta) - eta) - theta * np.log1p(mean / theta)
+    return float(sample.w @ (ways + chances))
 
 
 def _best_theta(sample: Sample, mean: Floats) -> float:
