@@ -16,13 +16,17 @@ from fitproof.solve.cross_validation import CrossValidation, cross_validate
 from fitproof.solve.path import Path, path
 from fitproof.solve.problem import Problem, minimize
 from fitproof.solve.solution import Solution
+from fitproof.solvers.teaching import GradientDescent
 from fitproof.terms.class_losses import Multinomial
 from fitproof.terms.constraints import AtMost, Box, Equal, NonNegative
 from fitproof.terms.costs import Linear, Quadratic
+from fitproof.terms.discrete import L0, Binary
 from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
+from fitproof.terms.orthonormal import Orthonormal
 from fitproof.terms.penalties import L1, L2, TV, GroupL2, SquaredL2
 from fitproof.terms.piecewise_losses import AbsoluteError, Hinge, MaxError, Quantile, SquaredHinge
 from fitproof.terms.survival_losses import Cox
+from fitproof.terms.user_function import Smooth
 
 if TYPE_CHECKING:
     from fitproof.models.regression import families
@@ -44,11 +48,13 @@ _LAZY_NAMES = {
 }
 
 __all__ = [
+    "L0",
     "L1",
     "L2",
     "TV",
     "AbsoluteError",
     "AtMost",
+    "Binary",
     "Box",
     "Certificate",
     "Cox",
@@ -57,6 +63,7 @@ __all__ = [
     "Equal",
     "Fit",
     "FitproofError",
+    "GradientDescent",
     "GroupL2",
     "Hinge",
     "Huber",
@@ -67,11 +74,13 @@ __all__ = [
     "MaxError",
     "Multinomial",
     "NonNegative",
+    "Orthonormal",
     "Path",
     "Poisson",
     "Problem",
     "Quadratic",
     "Quantile",
+    "Smooth",
     "Solution",
     "SquaredError",
     "SquaredHinge",

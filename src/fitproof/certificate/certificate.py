@@ -25,7 +25,8 @@ class Certificate:
     tol : float
         The gap that was asked for.
     stationarity : float or None
-        For a non-convex problem: how far, relative to its scale, the slope is from zero.
+        For a non-convex problem: how far, relative to its scale, the slope is from zero. For L0
+        and Binary: the gap of the convex problem that is left when their pattern is fixed.
     """
 
     objective: float
@@ -40,6 +41,11 @@ class Certificate:
     def optimal(self) -> bool:
         """Whether the answer is feasible and its gap is within `tol`."""
         return self.gap <= self.tol and self.feasible
+
+    @property
+    def stationary(self) -> bool:
+        """Whether the answer to a non-convex problem is feasible, and stationary within `tol`."""
+        return self.stationarity is not None and self.stationarity <= self.tol and self.feasible
 
     def __str__(self) -> str:
         if not self.feasible:

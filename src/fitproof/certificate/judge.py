@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fitproof.certificate.duality import Bound, bound_all
+from fitproof.certificate.local import judge_locally
 from fitproof.operators.gradient import on_image
 from fitproof.operators.sparse import Identity
 from fitproof.terms.grouped import Grouped
-from fitproof.terms.joined import Give, join
+from fitproof.terms.joined import Give, denoising_gap, join
+from fitproof.terms.nonconvex import is_convex
 from fitproof.terms.program import Program
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point
@@ -20,6 +22,11 @@ def judge(
 
     `no_escape` says that a search found no direction along which the objective falls for ever.
     """
+    if not all(map(is_convex, programs)):
+        return [
+            judge_locally(*pair, lambda convex, at: judge([convex], [at], tol, no_escape)[0])
+            for pair in zip(programs, points, strict=True)
+        ]
     penalties = [h for pair in zip(programs, points, strict=True) if (h := _sole_penalty(*pair))]
     if len(penalties) == len(programs):
         return bound_all(list(points), penalties, tol, no_escape)
@@ -37,6 +44,8 @@ def _sole_penalty(program: Program, point: Point) -> Separable | None:
 def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound:
     if penalty := _sole_penalty(program, point):
         return bound_all([point], [penalty], tol, no_escape)[0]
+    if (found := denoising_gap(program, point)) and (quick := Bound(*found, True)).gap <= tol:
+        return quick
     bounds = []
     for give in _gives(program):
         bounds += bound_all([join(program, point, give)], [program.penalty], tol, no_escape)

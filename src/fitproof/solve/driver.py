@@ -1,60 +1,46 @@
 """The one loop that runs solvers: it owns the tolerance, the limits and the verdict."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from fitproof.arrays import Floats, number
+from fitproof.arrays import Floats
 from fitproof.certificate.duality import Bound
 from fitproof.certificate.judge import judge
-from fitproof.solve.dispatch import candidates
+from fitproof.errors import FitproofError
+from fitproof.solve.history import History
+from fitproof.solve.host import DriverHost
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
 from fitproof.solve.refusals import refuse_if_hopeless, refuse_if_separated
+from fitproof.solve.routing import solvers_for
+from fitproof.solve.settings import Settings
 from fitproof.solvers.line_search import is_lower
 from fitproof.solvers.solver import Solved, Solver
+from fitproof.terms.nonconvex import is_convex
 from fitproof.terms.program import FEASIBLE, Program
 from fitproof.terms.smooth import Point
+from fitproof.terms.stand_ins import Face
 from fitproof.threads import checkpoint
 
-DEFAULT_TOL = 1e-8
-IMAGE_TOL = 1e-4
+__all__ = ["Attempt", "Driver", "Settings"]
 
 _LARGEST_BATCH = 16
 # A solve that is still moving after this many steps may be running off to infinity.
 _SUSPICIOUS_STEPS = 15
-_RUNS_PER_SOLVER = 100
-
-
-@dataclass(frozen=True)
-class Settings:
-    """A user's options, checked."""
-
-    tol: float = DEFAULT_TOL
-    solver: str | None = None
-    deadline: float = math.inf
-    has_default_tol: bool = False
-
-    @classmethod
-    def of(cls, tol: float | None, solver: str | None, time_limit: float | None) -> "Settings":
-        checked = DEFAULT_TOL if tol is None else number(tol, "tol", positive=True)
-        is_endless = time_limit is None or time_limit == math.inf
-        seconds = math.inf if is_endless else number(time_limit, "time_limit")
-        return cls(checked, solver, time.monotonic() + seconds, tol is None)
-
-    def suited_to(self, form: NormalForm) -> "Settings":
-        """With the default tolerance for this kind of problem, unless the user chose one."""
-        return replace(self, tol=IMAGE_TOL) if self.has_default_tol and form.is_image else self
-
-    @property
-    def out_of_time(self) -> bool:
-        return time.monotonic() >= self.deadline
 
 
 @dataclass(eq=False)
 class Attempt:
-    """The best that is known for one penalty, and who is working on it."""
+    """The best that is known for one penalty, and who is working on it.
+
+    Attributes
+    ----------
+    is_late
+        Whether the time limit had passed at its end.
+    excuse
+        The last solver's own reason for ending short.
+    """
 
     program: Program
     point: Point
@@ -65,21 +51,33 @@ class Attempt:
     steps: int = 0
     judged: bool = False
     explained: bool = False
+    is_late: bool = False
+    excuse: str = ""
 
 
 class Driver:
     """Solves one loss under a sequence of programs. A single problem is a sequence of one."""
 
     def __init__(
-        self, form: NormalForm, settings: Settings, progress: Progress, explains: bool = True
+        self,
+        form: NormalForm,
+        settings: Settings,
+        progress: Progress,
+        explains: bool = True,
+        history: History | None = None,
     ) -> None:
-        self._explains = explains
+        self._explains, self._history = explains, history
+        self._watch: Callable[[Point], None] | None = None
         self._form, self._settings, self._progress = form, settings.suited_to(form), progress
         self._prepared: dict[type[Solver], Solver] = {}
         self._searched: set[bytes] = set()
 
     def solve(self, program: Program, start: Floats | None = None) -> Attempt:
         return next(self.solve_all(1, lambda _: program, start))
+
+    def with_duals(self, program: Program, theta: Floats) -> Point:
+        """Anyone's θ, ready to be judged."""
+        return self._solver(self._candidates(program)[-1]).with_duals(program, theta)
 
     def solve_all(
         self, count: int, program_at: Callable[[int], Program], start: Floats | None = None
@@ -111,20 +109,20 @@ class Driver:
         if start is None:
             return origin
         given = loss.at(program.penalty.project(start))
-        return (
-            given
-            if program.pieces or program.objective(given) <= program.objective(origin)
-            else origin
-        )
+        if program.pieces or (self._settings.solver and self._candidates(program)[0].must_be_named):
+            return given
+        return given if program.objective(given) <= program.objective(origin) else origin
 
     def _candidates(self, program: Program) -> list[type[Solver]]:
         name = self._settings.solver
         # A path's solver need not suit its end, where the penalty vanishes.
-        return candidates(program, name if program.strength else None)
+        return solvers_for(program, name if program.strength else None)
 
     def _solver(self, kind: type[Solver]) -> Solver:
         if kind not in self._prepared:
-            self._prepared[kind] = kind(self._form.loss)
+            solver = self._prepared[kind] = kind(self._form.loss)
+            if kind.takes_nonconvex:
+                solver.host = DriverHost(self._form, self._settings, self._history, self._drive)
         return self._prepared[kind]
 
     def _solve_batch(self, programs: Sequence[Program], start: Point) -> list[Attempt]:
@@ -140,7 +138,18 @@ class Driver:
             judged = zip(open_, points, bounds, strict=True)
             open_ = [each for each, point, bound in judged if self._needs_more(each, point, bound)]
             points = [self._run(attempt) for attempt in open_]
+        for attempt in batch:
+            attempt.is_late = self._settings.out_of_time
+            if attempt.bound.violation > FEASIBLE and not is_convex(attempt.program):
+                raise self._none_found()
         return batch
+
+    def _none_found(self) -> FitproofError:
+        constraints = " together with ".join(map(repr, self._form.constraints))
+        advice = "Allow more time" if self._settings.out_of_time else "Give a start= that does"
+        return FitproofError(
+            f"No point was found that meets {constraints}, though one may exist. {advice}."
+        )
 
     def _run(self, attempt: Attempt) -> Point:
         point, settings = attempt.point, self._settings
@@ -153,10 +162,15 @@ class Driver:
         for point in solver.run(attempt.program, attempt.point, tol):
             checkpoint()
             attempt.steps += 1
+            if self._history is not None and not solver.keeps_history:
+                self._history.add_point(attempt.program, point)
+            if self._watch is not None:
+                self._watch(point)
             if settings.out_of_time:
                 break
-            if attempt.steps == _SUSPICIOUS_STEPS:
+            if attempt.steps == _SUSPICIOUS_STEPS and is_convex(attempt.program):
                 self._refuse_if_separated(attempt.program, point)
+        attempt.excuse = solver.excuse
         return point
 
     def _bound(self, points: list[Point], programs: list[Program]) -> list[Bound]:
@@ -185,7 +199,7 @@ class Driver:
         self._progress.update(note=f"gap {attempt.bound.gap:.0e}")
         if self._settings.out_of_time:
             return False
-        stalled = not improved or attempt.runs >= _RUNS_PER_SOLVER
+        stalled = not improved or attempt.runs >= kind.runs
         if attempt.bound.shortfall(tol) <= 1:
             return not (
                 stalled or self._solver(kind).is_finished(attempt.program, attempt.point, tol)
@@ -200,6 +214,9 @@ class Driver:
 
         Gives whether the search ran to its end.
         """
+        if not is_convex(program):
+            face = Face.at(program, point.theta)
+            program, point = face.program, face.point(point)
         key = program.penalty.unchecked().tobytes() + bytes(len(program.pieces))
         if key not in self._searched and not self._settings.out_of_time:
             self._searched.add(key)
@@ -208,9 +225,22 @@ class Driver:
 
     def _refuse_if_hopeless(self, attempt: Attempt) -> None:
         """When a solver stalls, find out once whether there is an answer at all."""
-        if attempt.program.pieces and self._explains and not attempt.explained:
+        program = attempt.program
+        if program.pieces and is_convex(program) and self._explains and not attempt.explained:
             attempt.explained = True
-            refuse_if_hopeless(self._form, attempt.program, attempt.bound, self._solve_aside)
+            refuse_if_hopeless(self._form, program, attempt.bound, self._solve_aside)
+
+    def _drive(
+        self, form: NormalForm, start: Floats, watch: Callable[[Point], None]
+    ) -> tuple[Point, Bound]:
+        """Solve a solver's convex sub-program, well within the tolerance and the same limits."""
+        settings = Settings(
+            min(self._settings.tol, Settings.tol) / 10, None, self._settings.deadline
+        )
+        driver = Driver(form, settings, self._progress)
+        driver._watch = watch
+        attempt = driver.solve(form.program, start)
+        return attempt.point, attempt.bound
 
     def _solve_aside(self, program: Program) -> tuple[Point, Bound]:
         """Solve a program that always has an answer, within the same limits."""

@@ -12,6 +12,8 @@ from fitproof.errors import InfeasibleError, InputError
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Padded
 from fitproof.terms.constraints import Box
+from fitproof.terms.costs import Quadratic
+from fitproof.terms.discrete import Binary, binary_bounds
 from fitproof.terms.layout import Layout
 from fitproof.terms.limits import limited
 from fitproof.terms.loss import Loss
@@ -101,6 +103,9 @@ class NormalForm:
         for constraint in constraints:
             is_loss = isinstance(constraint, Limit) and isinstance(constraint.term, Loss)
             form = form._with_constraint(constraint, next(in_constraints) if is_loss else None)
+        if any(isinstance(each, Binary) for each in constraints):
+            bounds = binary_bounds(form.penalty, layout.count)
+            form = replace(form, program=replace(form.program, penalty=bounds))
         form._require_room()
         return form
 
@@ -180,7 +185,7 @@ class NormalForm:
     def _require_room(self) -> None:
         lower, upper = self.penalty.lower, self.penalty.upper
         for j in np.flatnonzero(lower > upper)[:1]:
-            boxes = " and ".join(repr(each) for each in self.constraints if isinstance(each, Box))
+            boxes = " and ".join(repr(c) for c in self.constraints if isinstance(c, Box | Binary))
             raise InfeasibleError(
                 f"No point meets {boxes}: the coefficient of {self.names([j])[0]} would be at "
                 f"least {lower[j]:g} and at most {upper[j]:g}."
@@ -229,7 +234,11 @@ def _shape(given: Any, sources: Sequence[Term | Constraint]) -> Shape:
 
     Each term checks its own size.
     """
-    known = [source.shape for source in sources if source.shape is not None]
+    terms = [source.term if isinstance(source, Limit) else source for source in sources]
+    known = [term.shape for term in terms if term.shape is not None]
+    firm = [term.shape for term in terms if term.shape and not isinstance(term, Quadratic)]
+    if given is not None or any(len(each) == 2 for each in firm):
+        known = firm  # Q may be for each column of a matrix.
     if given is None:
         if not known:
             raise InputError(

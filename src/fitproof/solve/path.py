@@ -11,14 +11,18 @@ from numpy.typing import ArrayLike
 from fitproof.arrays import Floats, non_negative, real_array
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import InputError
-from fitproof.solve.driver import Attempt, Driver, Settings
+from fitproof.solve.driver import Attempt, Driver
 from fitproof.solve.grid import strength_range
-from fitproof.solve.normal_form import NormalForm
+from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.problem import Constraints, Problem
 from fitproof.solve.progress import Progress
+from fitproof.solve.settings import Settings, SolverChoice
 from fitproof.solve.solution import Solution, Status, solution_of, warn_stopped
+from fitproof.solve.user_functions import has_smooth
 from fitproof.terms.loss import Loss
+from fitproof.terms.nonconvex import Count, convex_part, is_convex, pieces_of
 from fitproof.terms.program import Program
+from fitproof.terms.stand_ins import Face
 from fitproof.terms.term import Objective, as_objective
 from fitproof.threads import own_threads
 
@@ -33,7 +37,7 @@ class Path:
     ----------
     strengths, x, intercept : ndarray
     certificates : tuple of Certificate
-    solvers : tuple of str
+    solvers, statuses : tuple of str
     """
 
     strengths: Floats
@@ -41,6 +45,7 @@ class Path:
     intercept: Floats
     certificates: tuple[Certificate, ...]
     solvers: tuple[str, ...]
+    statuses: tuple[Status, ...]
 
     @property
     def gap(self) -> Floats:
@@ -52,15 +57,14 @@ class Path:
 
     @property
     def status(self) -> Status:
-        """The status is "optimal" only if every answer's is."""
-        return "optimal" if all(each.optimal for each in self.certificates) else "stopped"
+        """The weakest of the answers' verdicts."""
+        return min(self.statuses, key=("stopped", "local", "optimal").index)
 
     def __len__(self) -> int:
         return len(self.strengths)
 
     def __getitem__(self, k: int) -> Solution:
-        certificate = self.certificates[operator.index(k)]
-        status: Status = "optimal" if certificate.optimal else "stopped"
+        certificate, status = self.certificates[operator.index(k)], self.statuses[k]
         return Solution(self.x[k].copy(), self.intercept[k], status, certificate, self.solvers[k])
 
     def __repr__(self) -> str:
@@ -90,6 +94,10 @@ class PathProblem:
         penalty = as_objective(penalty, "The penalty")
         if any(isinstance(term, Loss) for _, term in penalty.parts):
             raise InputError("The second argument takes penalties only. Put the loss in the first.")
+        if has_smooth(as_objective(loss, "The loss") + penalty, as_constraints(subject_to)):
+            raise InputError(
+                "A path cannot hold Smooth. Call minimize with start= for each strength."
+            )
         form = Problem(
             as_objective(loss, "The loss") + 0 * penalty, subject_to, intercept, shape=shape
         ).form
@@ -110,10 +118,28 @@ class PathProblem:
     def default_strengths(self, settings: Settings, progress: Progress) -> Floats:
         """A geometric grid, from where the penalty leaves nothing to where it hardly acts."""
         driver = Driver(self.form, replace(settings, solver=None), progress)
-        top, bottom = strength_range(
-            self.form, self.direction, lambda held: driver.solve(held).point
-        )
+        if pieces_of(self.direction, Count):
+            top, bottom = self._count_range(driver)
+        elif is_convex(self.direction):
+            convex = replace(self.form, program=convex_part(self.form.program))
+            top, bottom = strength_range(convex, self.direction, lambda p: driver.solve(p).point)
+        else:
+            raise InputError(
+                "This penalty is not convex, so it has no default grid. Give strengths."
+            )
         return np.geomspace(top, min(bottom, top), GRID_SIZE) if top > 0 else np.ones(1)
+
+    def _count_range(self, driver: Driver) -> tuple[float, float]:
+        """At a price above all that there is to gain, nothing is worth counting."""
+        convex, count = convex_part(self.form.program), pieces_of(self.direction, Count)[0]
+        counted = replace(convex, pieces=(*convex.pieces, count))
+        nothing = Face.at(counted, convex.penalty.project(np.zeros(convex.loss.size))).program
+        gain = driver.solve(nothing).bound.objective
+        if not all(piece.function.is_bounded for piece in convex.pieces):
+            gain -= driver.solve(convex).bound.objective
+        n, p = self.form.loss.design.shape
+        # A column of noise gains about 1/n of the whole.
+        return gain / count.weight, gain / count.weight / (max(1e4, 100 * n) if n > p else 1e3)
 
     def attempts(
         self, strengths: Floats, settings: Settings, progress: Progress
@@ -137,12 +163,15 @@ class PathProblem:
             solution = solution_of(self.form, attempt, settings)
             x[index], found[index] = (
                 solution.x,
-                (solution.intercept, solution.certificate, solution.solver),
+                (solution.intercept, solution.certificate, solution.solver, solution.status),
             )
-        intercepts, certificates, solvers = zip(*(found[k] for k in range(len(x))), strict=True)
-        result = Path(strengths, x, np.array(intercepts), certificates, solvers)
+        intercepts, certificates, solvers, statuses = zip(
+            *(found[k] for k in range(len(x))), strict=True
+        )
+        result = Path(strengths, x, np.array(intercepts), certificates, solvers, statuses)
         if result.status == "stopped":
-            warn_stopped("The path", result.gap.max(), settings)
+            stopped = np.array(statuses) == "stopped"
+            warn_stopped("The path", result.gap[stopped].max(), settings)
         return result
 
 
@@ -164,7 +193,7 @@ def path(
     intercept: bool = False,
     standardize: bool = False,
     tol: float | None = None,
-    solver: str | None = None,
+    solver: SolverChoice = None,
     time_limit: float | None = None,
     progress: bool | None = None,
     shape: tuple[int, ...] | None = None,

@@ -1,6 +1,5 @@
 """State a problem, solve it, explain it, or judge an answer to it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,15 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fitproof.arrays import Floats, real_array
 from fitproof.certificate.certificate import Certificate
 from fitproof.display.text import Text
 from fitproof.errors import InputError
+from fitproof.solve.anyones_answer import bound_at
 from fitproof.solve.dispatch import SOLVERS
-from fitproof.solve.driver import Attempt, Driver, Settings
+from fitproof.solve.driver import Attempt, Driver
+from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.progress import Progress
+from fitproof.solve.relaxing import relaxed_constraint, relaxed_objective
+from fitproof.solve.routing import refusal
+from fitproof.solve.settings import Settings, SolverChoice
 from fitproof.solve.solution import Solution, certificate_of, described, solution_of, warn_stopped
-from fitproof.terms.joined import join
+from fitproof.solve.user_functions import anchored, check_gradients, has_smooth, missing_start
 from fitproof.terms.term import Constraint, Objective, as_objective
 from fitproof.threads import own_threads
 
@@ -55,13 +60,32 @@ class Problem:
         if not isinstance(intercept, bool | np.bool_):
             raise InputError(f"intercept must be True or False, not {intercept!r}.")
         self.constraints, self.intercept = as_constraints(subject_to), bool(intercept)
-        self.form = NormalForm.of(self.objective, self.constraints, self.intercept, shape)
+        self._shape, self._needs_start = shape, has_smooth(self.objective, self.constraints)
+        self._form = None if self._needs_start else self._normal_form(shape)
+
+    def _normal_form(self, shape: Any) -> NormalForm:
+        return NormalForm.of(self.objective, self.constraints, self.intercept, shape)
+
+    @property
+    def form(self) -> NormalForm:
+        if self._form is None:
+            raise missing_start()
+        return self._form
+
+    def _form_for(self, start: Any, name: str) -> NormalForm:
+        """The normal form. With a user's function, it takes its shape from the start."""
+        if not self._needs_start or start is None:
+            return self.form
+        given = real_array(start.x if isinstance(start, Solution) else start, name)
+        if given.size == 0:
+            raise InputError(f"{name} is empty. It needs a number for each coefficient.")
+        return self._normal_form(self._shape or given.shape or (1,))
 
     def solve(
         self,
         *,
         tol: float | None = None,
-        solver: str | None = None,
+        solver: SolverChoice = None,
         start: ArrayLike | Solution | None = None,
         time_limit: float | None = None,
         progress: bool | None = None,
@@ -73,10 +97,10 @@ class Problem:
         tol : float, optional
             The relative duality gap to reach: 1e-8 by default, and 1e-4 for an image under TV or
             a transform.
-        solver : str, optional
+        solver : str or GradientDescent, optional
             An algorithm that `explain` lists. By default, the first that takes the problem.
         start : array_like or Solution, optional
-            Coefficients to start from.
+            Coefficients to start from. `Smooth` needs them.
         time_limit : float, optional
             Seconds after which to stop, with the best point and its true gap.
         progress : bool, optional
@@ -92,29 +116,26 @@ class Problem:
         StoppedWarning
             If the status is "stopped".
         """
-        settings = Settings.of(tol, solver, time_limit).suited_to(self.form)
-        attempt = self._attempt(settings, start, progress)
-        solution = described(solution_of(self.form, attempt, settings), self.form, attempt)
+        form = self._form_for(start, "start")
+        settings = Settings.of(tol, solver, time_limit).suited_to(form)
+        history = History(is_wanted=solver is not None)
+        attempt = _attempt(form, settings, _theta_of(form, start), progress, history)
+        steps = history.table(attempt.bound.objective)
+        steps[:, 1:] = form.weight * (steps[:, 1:] + np.array([form.constant, 0]))
+        with np.errstate(all="ignore"):
+            solution = described(solution_of(form, attempt, settings), form, attempt)
+        method = {"method": str(settings.options)} if settings.options else {}
         if solution.status == "stopped":
-            warn_stopped("The solve", solution.certificate.gap, settings)
-        return solution
-
-    def _attempt(self, settings: Settings, start: Any, progress: bool | None) -> Attempt:
-        form, theta = self.form, None
-        if isinstance(start, Solution):
-            theta = form.from_user(start.x, start.intercept, "start")
-        elif start is not None:
-            theta = form.from_user(start, 0.0, "start")
-            theta[: form.layout.count] = form.layout.start
-        with own_threads(), Progress("Solving", 1, progress) as bar:
-            return Driver(form, settings, bar).solve(form.program, theta)
+            _warn(solution.certificate, settings, attempt.excuse)
+        return replace(solution, steps=steps, details={**solution.details, **method})
 
     def certify(
         self, x: ArrayLike, intercept: float | None = None, *, tol: float | None = None
     ) -> Certificate:
         """Judge anyone's answer: the objective at `x` against a proved lower bound.
 
-        The problem is solved to find the bound, so the gap is tight even for a poor answer.
+        The problem is solved to find the bound, so the gap is tight even for a poor answer. Where
+        it is not convex there may be no bound, and `stationarity` is measured as well.
 
         Parameters
         ----------
@@ -128,25 +149,12 @@ class Problem:
             raise InputError("This problem has an intercept, so certify needs intercept= too.")
         if not self.intercept and np.any(intercept):
             raise InputError("This problem has no intercept. State it with intercept=True.")
-        form, tol = self.form, Settings.of(tol, None, None).suited_to(self.form).tol
-        usual = Settings.of(None, None, None).suited_to(form).tol
+        form = self._form_for(x, "x")
+        tol = Settings.of(tol, None, None).suited_to(form).tol
+        settings = Settings(min(tol, Settings.of(None, None, None).suited_to(form).tol) / 10)
         theta = form.from_user(x, intercept if self.intercept else 0.0, "x")
-        best = self._attempt(Settings(min(tol, usual) / 10), None, None)
-        with own_threads():
-            value = form.program.objective(form.loss.evaluate_closely(theta))
-            whole = join(form.program, best.point) if form.program.pieces else best.point
-            rounding = whole.loss.rounding(whole)
-            violation = form.program.violation(theta)
-        value = math.inf if math.isnan(value) else value
-        lower = best.bound.objective - best.bound.excess
-        bound = replace(
-            best.bound,
-            objective=value,
-            excess=max(value - lower, 0.0),
-            rounding=rounding,
-            violation=violation,
-        )
-        found = certificate_of(form, bound, tol)
+        bound, lower = bound_at(form, settings, theta)
+        found, violation = certificate_of(form, bound, tol), bound.violation
         outside = float(np.abs(theta - form.penalty.project(theta)).max(initial=0))
         return replace(
             found,
@@ -155,23 +163,77 @@ class Problem:
             feasible=found.feasible and not outside,
         )
 
+    def relax(self) -> "Problem":
+        """The convex stand-in: L1 for L0, Nuclear for Rank, and Box(0, 1) for Binary.
+
+        Relaxing a constraint gives a lower bound. Relaxing a penalty gives only a surrogate.
+
+        Raises
+        ------
+        InputError
+            For a term with no stand-in, and for ``L0() <= k`` on unbounded coefficients.
+        """
+        objective = relaxed_objective(self.objective)
+        form = self._sketch()
+        constraints = [relaxed_constraint(each, form) for each in self.constraints]
+        return Problem(objective, constraints, self.intercept, shape=form.shape)
+
+    def _sketch(self) -> NormalForm:
+        """The normal form; for one coefficient, if only a start will tell how many there are."""
+        shapes = [term.shape for _, term in self.objective.parts]
+        is_known = self._shape or any(shapes) or any(each.shape for each in self.constraints)
+        return self._form or self._normal_form(self._shape if is_known else (1,))
+
     def explain(self) -> str:
         """The formula as solved, the solver chosen, and why the others declined."""
-        form, program = self.form, self.form.program
+        form = self._sketch()
         lines = [f"minimise    {self.objective.formula(self.intercept)}"]
         lines += [f"subject to  {each.formula(self.intercept)}" for each in self.constraints]
-        over = f"{np.prod(form.shape)} coefficients w{' and a free intercept b' * self.intercept}"
+        count = "the start's" if self._needs_start else np.prod(form.shape)
+        over = f"{count} coefficients w{' and a free intercept b' * self.intercept}"
         if form.term is not None:
             X = form.term.matrix
             kind = "an operator" if not X.is_explicit else "sparse" if X.is_sparse else "dense"
             over += f", with X {kind}, {X.shape[0]} × {X.shape[1]}"
         lines.append(f"over        {over}")
-        reasons = {solver: solver.decline(program) for solver in SOLVERS}
-        takers = [solver for solver, reason in reasons.items() if reason is None]
+        reasons = {solver: refusal(solver, form.program) for solver in SOLVERS}
+        takers = [solver for solver, why in reasons.items() if not (why or solver.must_be_named)]
+        optional = [solver for solver, why in reasons.items() if not why and solver.must_be_named]
         lines += [f"solver      {solver.name}: {solver.description}" for solver in takers[:1]]
         lines += [f"in reserve  {solver.name}: {solver.description}" for solver in takers[1:]]
+        lines += [f"if named    {solver.name}: {solver.description}" for solver in optional]
         lines += [f"declined    {solver.name}: {why}" for solver, why in reasons.items() if why]
         return Text("\n".join(lines))
+
+
+def _warn(found: Certificate, settings: Settings, excuse: str) -> None:
+    if found.stationarity is not None and settings.tol < found.stationarity < found.gap:
+        warn_stopped("The solve", found.stationarity, settings, excuse, "stationarity")
+    else:
+        warn_stopped("The solve", found.gap, settings, excuse)
+
+
+def _theta_of(form: NormalForm, start: Any) -> Floats | None:
+    if start is None:
+        return None
+    if isinstance(start, Solution):
+        return form.from_user(start.x, start.intercept, "start")
+    theta = form.from_user(start, 0.0, "start")
+    theta[: form.layout.count] = form.layout.start
+    return theta
+
+
+def _attempt(
+    form: NormalForm, settings: Settings, start: Floats | None, show: bool | None, history: History
+) -> Attempt:
+    program = form.program
+    with own_threads(), Progress("Solving", 1, show) as bar:
+        if start is not None:
+            program = anchored(program, start[form.layout.count :])
+            check_gradients(program, start, "the start")
+        attempt = Driver(form, settings, bar, history=history).solve(program, start)
+        check_gradients(program, attempt.point.theta, "the point reached")
+    return attempt
 
 
 def minimize(
@@ -180,7 +242,7 @@ def minimize(
     intercept: bool = False,
     *,
     tol: float | None = None,
-    solver: str | None = None,
+    solver: SolverChoice = None,
     start: ArrayLike | Solution | None = None,
     time_limit: float | None = None,
     progress: bool | None = None,

@@ -6,18 +6,28 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.duality import Bound
-from fitproof.errors import StoppedWarning
+from fitproof.certificate.local import LocalBound
+from fitproof.errors import InputError, StoppedWarning
 from fitproof.solve.byproducts import details, multipliers
-from fitproof.solve.driver import Attempt, Settings
+from fitproof.solve.driver import Attempt
+from fitproof.solve.history import history_frame, plot_histories
 from fitproof.solve.normal_form import NormalForm
+from fitproof.solve.settings import Settings
+from fitproof.terms.nonconvex import Curved, is_convex, pieces_of
 from fitproof.terms.program import FEASIBLE
+from fitproof.terms.stand_ins import has_faces, tangent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 Status = Literal["optimal", "local", "stopped"]
 
@@ -33,7 +43,8 @@ class Solution:
     intercept : float
         0.0 where the problem has none.
     status : str
-        "optimal" if the certificate proves it; "stopped" if a limit or rounding came first.
+        "optimal" if the certificate proves it; "local" at a stationary point of a non-convex
+        problem; "stopped" if a limit or rounding came first.
     certificate : Certificate
     solver : str
         The algorithm that gave the answer.
@@ -41,6 +52,7 @@ class Solution:
         One for each constraint: by how much the optimum would fall for each unit that its right
         side rose. An array for `Equal` and `AtMost`, a number for `term <= limit`. For bounds, an
         array that is positive where the upper one binds and negative where the lower one does.
+        There are none under L0, Binary or Orthonormal.
     penalty_weight : float
         With a loss and one penalty, one of them held below a limit: the weight at which
         loss + weight·penalty has the same answer.
@@ -55,6 +67,7 @@ class Solution:
     solver: str
     multipliers: tuple[Any, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    steps: Floats = field(default_factory=lambda: np.empty((0, 3)), repr=False)
 
     def __getattr__(self, name: str) -> Any:
         details = self.__dict__.get("details", {})
@@ -66,6 +79,29 @@ class Solution:
     def objective(self) -> float:
         """The value of the objective as it was written."""
         return self.certificate.objective
+
+    @property
+    def history(self) -> "DataFrame":
+        """A row for each iteration.
+
+        The columns are `iteration`, `seconds`, `objective`, `above_bound` (the objective less the
+        final lower bound) and `gradient_norm`. What a solver never needed is NaN on large data,
+        though naming the solver fills in the objective.
+        """
+        return history_frame(self.steps, self.certificate.lower_bound)
+
+    def plot(self, *others: "Solution", ax: "Axes | None" = None) -> "Figure":
+        """Draw how this solve converged, and any others, by iteration and by time.
+
+        The height is the objective above the lower bound; without one, the gradient's norm.
+        Given `ax`, only the panel by iteration is drawn, on those axes.
+        """
+        solutions = (self, *others)
+        if not all(isinstance(each, Solution) for each in others):
+            raise InputError("plot takes other solutions to compare, and axes as ax=.")
+        labels = [each.details.get("method", each.solver) for each in solutions]
+        figure: Figure = plot_histories([each.history for each in solutions], labels, ax)
+        return figure
 
     def __repr__(self) -> str:
         return (
@@ -81,26 +117,41 @@ def certificate_of(form: NormalForm, bound: Bound, tol: float) -> Certificate:
     lower = bound.objective - bound.excess if math.isfinite(bound.objective) else -math.inf
     objective, lower_bound = form.user_objective(bound.objective), form.user_objective(lower)
     feasible = bound.violation <= FEASIBLE
-    return Certificate(objective, lower_bound, float(bound.gap), bound.violation, tol, feasible)
+    left = bound.stationarity if isinstance(bound, LocalBound) else None
+    gap = float(bound.gap)
+    return Certificate(objective, lower_bound, gap, bound.violation, tol, feasible, left)
 
 
 def solution_of(form: NormalForm, attempt: Attempt, settings: Settings) -> Solution:
     certificate = certificate_of(form, attempt.bound, settings.tol)
-    status: Status = "optimal" if certificate.optimal else "stopped"
+    # Any pattern of zeros can be stationary, so a search that was cut short is not yet "local".
+    is_local = certificate.stationary and not (attempt.is_late and has_faces(attempt.program))
+    status: Status = "optimal" if certificate.optimal else "local" if is_local else "stopped"
     return Solution(*form.to_user(attempt.point), status, certificate, attempt.solver_name)
 
 
 def described(solution: Solution, form: NormalForm, attempt: Attempt) -> Solution:
     """With the multipliers, and whatever else the problem's terms give."""
-    found = multipliers(form, attempt.program, attempt.point)
+    program = attempt.program
+    if not is_convex(program):
+        if len(curved := pieces_of(program, Curved)) < len(pieces_of(program)):
+            return solution
+        pieces = (tangent(p, attempt.point.theta) if p in curved else p for p in program.pieces)
+        program = replace(program, pieces=tuple(pieces))
+    found = multipliers(form, program, attempt.point)
     return replace(
         solution, multipliers=found, details=details(form, attempt.point, solution.x, found)
     )
 
 
-def warn_stopped(what: str, gap: float, settings: Settings) -> None:
-    cause = "the time limit was reached" if settings.out_of_time else "rounding ended progress"
-    message = f"{what} stopped with a gap of {gap:.1e}, above tol={settings.tol:g}: {cause}."
+def warn_stopped(
+    what: str, size: float, settings: Settings, excuse: str = "", measure: str = "gap"
+) -> None:
+    cause = "the time limit was reached" if settings.out_of_time else excuse
+    message = (
+        f"{what} stopped with a {measure} of {size:.1e}, above tol={settings.tol:g}: "
+        f"{cause or 'rounding ended progress'}."
+    )
     warnings.warn(message, StoppedWarning, stacklevel=_callers_level())
 
 

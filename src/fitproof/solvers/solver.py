@@ -1,23 +1,103 @@
 """What the driver asks of a solver."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
+from fitproof.arrays import Floats
+from fitproof.terms.layout import Layout
 from fitproof.terms.program import Program
 from fitproof.terms.smooth import Point, SmoothLoss
 
 Solved = tuple[Program, Point]
 
 
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The end of a convex solve within another.
+
+    Attributes
+    ----------
+    value, lower
+        The objective and a certified bound on it. Infinite if no point was found; if none exists.
+    falls
+        Whether the objective falls for ever.
+    """
+
+    point: Point
+    value: float
+    lower: float
+    falls: bool = False
+
+
+class Host(ABC):
+    """What the driver lends to a solver.
+
+    Attributes
+    ----------
+    weight
+        The user's objective over the program's.
+    options
+        What the user gave as `solver=`, if it was more than a name.
+    """
+
+    layout: Layout
+    weight: float
+    deadline: float
+    options: Any
+
+    @abstractmethod
+    def solve(self, program: Program, start: Floats, refuses: bool = False) -> Outcome:
+        """Solve a convex program. One with no answer raises the user's error if this `refuses`."""
+
+    @abstractmethod
+    def is_late(self) -> bool:
+        """Whether the time limit has passed."""
+
+    @abstractmethod
+    def record(self, objective: float, gradient_norm: float = math.nan) -> None:
+        """Add a row to the history."""
+
+    @abstractmethod
+    def unrecorded(self) -> AbstractContextManager[None]:
+        """Leave what is done inside out of the history."""
+
+    @abstractmethod
+    def names(self, entries: Iterable[Any]) -> list[str]:
+        """What the user calls these entries of θ."""
+
+    @property
+    @abstractmethod
+    def constraints(self) -> list[str]:
+        """The constraints as the user wrote them."""
+
+
 class Solver(ABC):
     """An algorithm prepared for one loss.
 
     It keeps what it can reuse from one penalty to the next.
+
+    Attributes
+    ----------
+    keeps_history
+        Whether it records its own iterations. Otherwise each point that it yields is one.
+    runs
+        The most times that the driver runs it on one program.
+    excuse
+        Why it ended short, if not for time or rounding.
     """
 
     name: ClassVar[str]
     description: ClassVar[str]
+    takes_nonconvex: ClassVar[bool] = False
+    must_be_named: ClassVar[bool] = False
+    keeps_history: ClassVar[bool] = False
+    runs: ClassVar[int] = 100
+    host: Host
+    excuse = ""
 
     def __init__(self, loss: SmoothLoss) -> None:
         self.loss = loss
@@ -39,6 +119,10 @@ class Solver(ABC):
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
         """Prepare for a path's next penalties, and say how many to run before they are judged."""
         return 1
+
+    def with_duals(self, program: Program, theta: Floats) -> Point:
+        """Anyone's θ as a point, with the duals that best show it to be stationary."""
+        return self.loss.at(theta)
 
     def is_finished(self, program: Program, point: Point, tol: float) -> bool:
         """Whether the coefficients of a certified point are right as well."""

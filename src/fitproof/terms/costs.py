@@ -8,16 +8,21 @@ from scipy import sparse
 
 from fitproof.arrays import EPS, real_array, vector
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
-from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.replicated import Replicated
+from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.terms.convex import Piecewise
 from fitproof.terms.functions import RowSum
+from fitproof.terms.nonconvex import Indefinite, NonConvexPiece
 from fitproof.terms.program import Piece
 from fitproof.terms.row_losses import HalfSquare
-from fitproof.terms.term import Penalty, Shape
+from fitproof.terms.term import Penalty, Shape, Term
+
+_MOST_DENSE_COLUMNS = 5000
 
 
 class Linear(Penalty):
@@ -38,7 +43,12 @@ class Linear(Penalty):
 
 
 class Quadratic(Penalty):
-    """The cost ½ wᵀQw, for a dense or sparse Q. Only Q's symmetric part counts."""
+    """The cost ½ wᵀQw, for a dense or sparse Q; for a matrix unknown, ½ tr(WᵀQW).
+
+    Only Q's symmetric part counts. Q may be indefinite, and the term may be subtracted.
+    """
+
+    takes_negative_weight = True
 
     def __init__(self, Q: Any) -> None:
         matrix = as_matrix(Q, "Q")
@@ -46,31 +56,49 @@ class Quadratic(Penalty):
             raise InputError(
                 f"Q must be a square array or sparse matrix, but its shape is {matrix.shape}."
             )
+        matrix.require_finite("Q")
         entries = matrix.compressed() if matrix.is_sparse else matrix.dense()
-        self.Q, self.shape = (entries + entries.T) / 2, (matrix.shape[0],)
-        self.root = _sparse_root(self.Q) if matrix.is_sparse else None
-        self.root = self.root or _dense_root(self.Q)
+        self.Q, self.shape, self._minus = (entries + entries.T) / 2, (matrix.shape[0],), ""
+
+    @lazy
+    def root(self) -> Matrix | None:
+        """B with BᵀB = Q; None unless Q is found to be positive semidefinite."""
+        if (self.Q.diagonal() < 0).any():
+            return None
+        return (_sparse_root(self.Q) if sparse.issparse(self.Q) else None) or _dense_root(self.Q)
+
+    def negated(self) -> tuple[float, Term]:
+        opposite = Quadratic(-self.Q)
+        opposite._minus = "" if self._minus else "-"
+        return 1.0, opposite
+
+    def relaxed(self) -> Term:
+        if self.root is None:
+            raise InputError(f"{self!r} is not convex, and has no convex stand-in.")
+        return self
 
     def piece(self, shape: Shape) -> Piece:
-        if self.root is None:
-            raise InputError("Q has a negative eigenvalue, so ½ wᵀQw is not convex.")
-        if self.root.shape[1] != np.prod(shape):
-            raise InputError(
-                f"Q has {self.root.shape[1]} columns, but there are {np.prod(shape)} coefficients."
-            )
-        return Piece(RowSum(HalfSquare(), np.zeros(self.root.shape[0]), None), Design.of(self.root))
+        size, rows, root = int(np.prod(shape)), self.Q.shape[0], self.root
+        if rows != size and shape != (rows, size // rows):
+            raise InputError(f"Q has {rows} columns, but there are {size} coefficients.")
+        if root is None:
+            return NonConvexPiece(Indefinite(self.Q), Design.of(Identity(size)))
+        if rows != size:
+            source, copy = np.divmod(np.arange(size), shape[1])
+            root = Replicated(Design.of(root), shape[1], copy, source)
+        return Piece(RowSum(HalfSquare(), np.zeros(root.shape[0]), None), Design.of(root))
 
     def formula(self, intercept: bool) -> str:
-        return "½ wᵀQw"
+        return f"{self._minus}½ wᵀQw"
+
+    def __repr__(self) -> str:
+        return f"{self._minus}Quadratic"
 
 
 def _dense_root(Q: Any) -> Matrix | None:
-    """B with BᵀB = Q, or None if Q is indefinite by more than rounding."""
-    if Q.shape[0] > 5000 and sparse.issparse(Q):
-        raise InputError(
-            "A sparse Q of more than 5000 columns must be positive definite or diagonally "
-            "dominant. If Q = BᵀB, write 0.5 * SquaredL2(transform=B)."
-        )
+    """B with BᵀB = Q, or None if Q is indefinite by more than rounding, or too large to tell."""
+    if Q.shape[0] > _MOST_DENSE_COLUMNS and sparse.issparse(Q):
+        return None
     Q = Q.toarray() if sparse.issparse(Q) else Q
     scale = np.sqrt(np.abs(Q.diagonal()))
     scale[scale == 0] = 1

@@ -1,5 +1,6 @@
 """Turn `weight * f(z) <= limit` into a piece."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from fitproof.errors import InfeasibleError
 from fitproof.terms.convex import Kinked, Piecewise
 from fitproof.terms.functions import RowSum
+from fitproof.terms.nonconvex import Count, Curved
 from fitproof.terms.program import Piece
 
 
@@ -18,6 +20,10 @@ def limited(piece: Piece, weight: float, limit: float) -> Piece:
         return replace(
             piece, function=Piecewise(slope[:1], slope[1:]), offset=np.full(1, -limit / weight)
         )
+    if isinstance(function, Curved):
+        return replace(piece, limit=limit / weight)
+    if isinstance(function, Count) and limit >= 0:
+        return replace(piece, limit=math.floor(min(limit / weight * (1 + 1e-14), size)))
     least = function.constant if piece.is_smooth else 0.0
     spare = limit / weight - least
     if spare > 0:

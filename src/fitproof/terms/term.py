@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import LARGEST, number
+from fitproof.arrays import LARGEST, Floats, number
 from fitproof.errors import InputError
 from fitproof.terms.program import Piece
 from fitproof.terms.separable import Separable
@@ -47,7 +47,8 @@ class Objective:
         size = number(-factor if flips else factor, f"The weight of {self!r}")
         if size > LARGEST:
             raise InputError(f"The weight of {self!r} is {size:g}, past {LARGEST:g}. Rescale.")
-        return Objective(tuple(((-size if flips else size) * w, term) for w, term in self.parts))
+        signed = ((w, *(term.negated() if flips else (1.0, term))) for w, term in self.parts)
+        return Objective(tuple((sign * size * w, term) for w, sign, term in signed))
 
     __rmul__ = __mul__
 
@@ -99,6 +100,18 @@ class Term(Objective, ABC):
     def formula(self, intercept: bool) -> str:
         """The term in mathematical notation."""
 
+    def negated(self) -> "tuple[float, Term]":
+        """A sign and a term whose product is minus this one, if it takes a negative weight."""
+        return -1.0, self
+
+    def relaxed(self) -> "Term":
+        """The convex term that stands in for this one."""
+        return self
+
+    def relaxed_within(self, largest: Floats) -> Objective:
+        """A convex term that is nowhere above this one while |w| is within `largest`."""
+        return self
+
 
 class Penalty(Term):
     """A term on the coefficients alone."""
@@ -120,6 +133,10 @@ class Constraint(ABC):
     @abstractmethod
     def formula(self, intercept: bool) -> str:
         """The condition in mathematical notation."""
+
+    def relaxed(self) -> "Constraint":
+        """The convex constraint that stands in for this one."""
+        return self
 
     def __bool__(self) -> bool:
         raise InputError(

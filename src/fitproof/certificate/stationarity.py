@@ -1,0 +1,78 @@
+"""How nearly a point meets the first-order conditions of a non-convex program.
+
+Each entry of the Lagrangian's gradient is set against the size of the terms that cancel in it, and
+against its change as θ moves by its own size. So the measure has no units, and a constant added to
+the objective does not count.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fitproof.arrays import Floats, norm
+from fitproof.terms.landscape import is_differentiable, lengths, level_and_slope, smooth_part
+from fitproof.terms.nonconvex import Curved, Region, Stiefel, pieces_of
+from fitproof.terms.program import Dual, Piece, Program
+from fitproof.terms.smooth import Point
+
+_PROBES, _PROBE_STEP = 3, 1e-6
+
+
+def stationarity(program: Program, point: Point) -> float:
+    """The largest share of a slope left uncancelled, or of a multiplier that acts at a distance."""
+    theta, h = point.theta, replace(program.penalty, l2=0 * program.penalty.l2)
+    duals = [
+        Dual(dual.u, dual.multiplier if 0 < dual.multiplier < math.inf else 0.0)
+        for dual in point.duals or [Dual()] * len(program.pieces)
+    ]
+    extent = max(piece.extent for piece in pieces_of(program))
+    sizes, gradient = lengths(theta, 1e-6, extent), smooth_part(program, theta, duals)[1]
+    scale = _changes(program, theta, duals, gradient, sizes) + h.l1
+    scale += program.loss.norms * program.loss.dual_norm(point.prediction.slope)
+    slack = 0.0
+    for piece, dual in zip(program.pieces, duals, strict=True):
+        if isinstance(piece.function, Region):
+            continue
+        u, own_slack = _slope(piece, dual, theta)
+        slack += own_slack
+        if not is_differentiable(piece):
+            gradient = gradient + piece.design.adjoint(u)
+        if isinstance(piece.function, Curved):
+            scale += np.abs(piece.design.adjoint(u))
+        else:
+            scale += np.sqrt(piece.design.squared_norms(None)) * np.abs(u).max(initial=0)
+    for piece in pieces_of(program, Stiefel)[:1]:
+        skip = len(theta) - piece.design.shape[0]
+        gradient[skip:] = piece.function.tangent(theta[skip:], gradient[skip:])
+        scale[skip:] = norm(scale[skip:])
+    left = np.append(h.imbalance(theta, gradient), slack)
+    scale = np.append(scale, scale @ sizes)
+    if not np.isfinite(left + scale).all():
+        return math.inf
+    return float((left[left > 0] / np.maximum(scale, left)[left > 0]).max(initial=0))
+
+
+def _changes(
+    program: Program, theta: Floats, duals: list[Dual], gradient: Floats, sizes: Floats
+) -> Floats:
+    """How much each entry of the gradient would change if θ moved by its own size."""
+    ways = np.random.default_rng(0).uniform(-1, 1, (_PROBES, len(theta))) * sizes
+    moved = (program.penalty.project(theta + _PROBE_STEP * way) for way in ways)
+    changes = np.abs([smooth_part(program, each, duals)[1] - gradient for each in moved])
+    return np.asarray(np.nan_to_num(changes, posinf=0).max(axis=0) / _PROBE_STEP)
+
+
+def _slope(piece: Piece, dual: Dual, theta: Floats) -> tuple[Floats, float]:
+    """A piece's weighted slope, and by how much it misses being one at θ itself."""
+    weight = piece.weight if piece.limit is None else dual.multiplier
+    if is_differentiable(piece):
+        level, slope = level_and_slope(piece, theta)
+        return weight * slope, 0.0 if piece.limit is None else weight * abs(piece.limit - level)
+    z = piece.argument(theta)
+    if not weight:
+        return 0 * z, 0.0
+    offered = 0 * z if dual.u is None else np.nan_to_num(dual.u, posinf=0, neginf=0)
+    u = piece.function.scaled(weight).project_dual(offered)
+    level = piece.level(z) if piece.limit is None else piece.limit
+    return u, abs(weight * level - float(u @ z))

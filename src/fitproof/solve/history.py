@@ -1,0 +1,104 @@
+"""The course of a solve, and its plot."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fitproof.arrays import Floats, norm
+from fitproof.display.figures import new_figure, plain
+from fitproof.errors import InputError
+from fitproof.terms.program import Program
+from fitproof.terms.smooth import Point
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# A pass over this many entries costs less than a solver's own bookkeeping.
+_FEW_ENTRIES = 50_000
+_MEASURES = {
+    "above_bound": "Objective above the lower bound",
+    "gradient_norm": "Norm of the gradient",
+    "objective": "Objective",
+}
+
+
+class History:
+    """Rows of seconds, objective and gradient norm, in the program's units; NaN where unknown.
+
+    Parameters
+    ----------
+    is_wanted
+        Whether an objective that the solver never needed is worth a pass over the data.
+    """
+
+    def __init__(self, is_wanted: bool) -> None:
+        self.rows: list[list[float]] = []
+        self._is_wanted, self._began = is_wanted, time.perf_counter()
+
+    def add(self, objective: float, gradient_norm: float = math.nan) -> None:
+        self.rows.append([time.perf_counter() - self._began, objective, gradient_norm])
+
+    def add_point(self, program: Program, point: Point) -> None:
+        is_cheap = self._is_wanted or sum(m.stored for m in program.matrices) <= _FEW_ENTRIES
+        is_known = "prediction" in point.__dict__ and point.loss is program.loss
+        objective = steepness = math.nan
+        if is_cheap or (is_known and not program.pieces):
+            objective = program.objective(point if is_known else program.loss.at(point.theta))
+        if is_cheap and is_known and point.has_gradient and not program.pieces:
+            steepness = norm(program.penalty.imbalance(point.theta, point.gradient))
+        self.add(objective, steepness)
+
+    def table(self, last: float) -> Floats:
+        """The rows, with the judged objective in the last if it has none."""
+        if not self.rows:
+            self.add(last)
+        rows = np.array(self.rows)
+        rows[-1, 1] = last if math.isnan(rows[-1, 1]) else rows[-1, 1]
+        return rows
+
+
+def history_frame(steps: Floats, lower_bound: float) -> "DataFrame":
+    from pandas import DataFrame
+
+    seconds, objective, gradient_norm = steps.T
+    above = objective - lower_bound if math.isfinite(lower_bound) else math.nan
+    return DataFrame(
+        {
+            "iteration": np.arange(len(steps)),
+            "seconds": seconds,
+            "objective": objective,
+            "above_bound": above,
+            "gradient_norm": gradient_norm,
+        }
+    )
+
+
+def plot_histories(histories: Sequence["DataFrame"], labels: Sequence[str], ax: Any) -> Any:
+    """Draw the best measure that all have: by iteration, and without `ax` by time too."""
+    from matplotlib.ticker import MaxNLocator
+
+    if any(history.empty for history in histories):
+        raise InputError("This solution kept no history. Those of minimize and Problem.solve do.")
+    measure = next(m for m in _MEASURES if all(h[m].notna().any() for h in histories))
+    panels = new_figure(1, 2)[1] if ax is None else [ax]
+    for panel, across in zip(panels, ("iteration", "seconds"), strict=False):
+        for history, label in zip(histories, labels, strict=True):
+            rows = history.dropna(subset=measure)
+            heights = rows[measure]
+            if measure != "objective":  # A logarithm has no room for an exact zero.
+                heights = heights.clip(lower=1e-16 * heights.iloc[0] or None)
+            marker = "." if len(rows) < 50 else None
+            panel.plot(rows[across], heights, marker=marker, label=plain(label))
+        is_logarithmic = measure != "objective" and any((h[measure] > 0).any() for h in histories)
+        panel.set(xlabel=across.capitalize(), ylabel=_MEASURES[measure])
+        panel.set_yscale("log" if is_logarithmic else "linear")
+    counts = [max(len(line.get_xdata()), 1) for line in panels[0].lines]
+    if max(counts) > max(200, 20 * min(counts)):
+        panels[0].set_xscale("symlog", linthresh=1, linscale=0.3)
+    else:
+        panels[0].xaxis.set_major_locator(MaxNLocator(integer=True))
+    panels[0].legend(panels[0].lines, [line.get_label() for line in panels[0].lines], frameon=False)
+    return panels[0].figure

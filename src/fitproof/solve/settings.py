@@ -1,0 +1,45 @@
+"""The options of a solve."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+from fitproof.arrays import number
+from fitproof.solve.normal_form import NormalForm
+from fitproof.solvers.teaching import GradientDescent, SteepestDescent
+from fitproof.terms.term import refuse_class
+
+DEFAULT_TOL = 1e-8
+IMAGE_TOL = 1e-4
+
+SolverChoice = str | GradientDescent | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A user's options, checked."""
+
+    tol: float = DEFAULT_TOL
+    solver: str | None = None
+    deadline: float = math.inf
+    has_default_tol: bool = False
+    options: GradientDescent | None = None
+
+    @classmethod
+    def of(cls, tol: float | None, solver: SolverChoice, time_limit: float | None) -> "Settings":
+        checked = DEFAULT_TOL if tol is None else number(tol, "tol", positive=True)
+        is_endless = time_limit is None or time_limit == math.inf
+        seconds = math.inf if is_endless else number(time_limit, "time_limit")
+        deadline = time.monotonic() + seconds
+        if isinstance(solver, GradientDescent):
+            return cls(checked, SteepestDescent.name, deadline, tol is None, solver)
+        refuse_class(solver, "solver")
+        return cls(checked, solver, deadline, tol is None)
+
+    def suited_to(self, form: NormalForm) -> "Settings":
+        """With the default tolerance for this kind of problem, unless the user chose one."""
+        return replace(self, tol=IMAGE_TOL) if self.has_default_tol and form.is_image else self
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline

@@ -1,0 +1,1 @@
+"""Solvers for programs with a term that is not convex."""

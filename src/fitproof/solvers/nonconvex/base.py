@@ -1,0 +1,35 @@
+"""What the solvers of non-convex programs share."""
+
+from fitproof.arrays import Floats
+from fitproof.errors import InfeasibleError
+from fitproof.solvers.solver import Solver
+from fitproof.terms.nonconvex import Offer, pieces_of
+from fitproof.terms.program import Program
+from fitproof.terms.smooth import Point
+from fitproof.terms.stand_ins import Face, has_faces
+
+
+class NonConvexSolver(Solver):
+    """A solver that keeps its own history and watches the clock itself."""
+
+    takes_nonconvex = True
+    keeps_history = True
+    runs = 1
+
+    def with_duals(self, program: Program, theta: Floats) -> Point:
+        if not has_faces(program):
+            return self.loss.at(theta)
+        face = Face.at(program, theta)
+        duals = self.host.solve(face.program, theta).point.duals
+        return Offer(self.loss, theta, face.whole_duals(duals))
+
+    def infeasible(self) -> InfeasibleError:
+        return InfeasibleError(f"No point meets {' together with '.join(self.host.constraints)}.")
+
+
+def not_only(program: Program, kind: type, name: str) -> str | None:
+    """The reason for a solver of one kind of non-convex term to decline."""
+    if not pieces_of(program, kind):
+        return f"there is no {name}"
+    others = [piece for piece in pieces_of(program) if not isinstance(piece.function, kind)]
+    return f"it does not handle {others[0].label}" if others else None

@@ -1,0 +1,74 @@
+"""What descents on a smooth, non-convex objective share."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitproof.arrays import LARGEST, Floats
+from fitproof.errors import UnboundedError
+from fitproof.solvers.nonconvex.base import NonConvexSolver
+from fitproof.solvers.solver import Host
+from fitproof.terms.landscape import lengths
+from fitproof.terms.nonconvex import Offer
+from fitproof.terms.program import FEASIBLE, Program
+from fitproof.terms.smooth import Point
+
+# A descent that has gone this many times as far out as its start will not come to rest.
+_RUNAWAY = 1e30
+_NUDGE = 1e-3
+
+
+def rise(before: float, after: float, by_slopes: float) -> float:
+    """The change in an objective; from its slopes, where rounding has hidden that of its values."""
+    change = after - before
+    if math.isnan(change):
+        return math.inf
+    is_hidden = max(abs(change), abs(by_slopes)) <= 1e-11 * abs(before)
+    return by_slopes if is_hidden else change
+
+
+def refuse_runaway(host: Host, start: Floats, theta: Floats, value: float) -> None:
+    """Raise UnboundedError if a descent has left every scale of the problem behind."""
+    is_far = np.abs(theta).max() > _RUNAWAY * max(np.abs(start).max(), 1.0)
+    if is_far or value < -(LARGEST**2):
+        moved = np.abs(theta - start)
+        names = host.names(np.flatnonzero(moved >= 1e-6 * moved.max()))
+        raise UnboundedError(
+            f"The objective falls without end along {', '.join(names[:10])}: it was still falling "
+            f"at {value * host.weight:.3g}, with a coefficient at {np.abs(theta).max():.3g}. Add "
+            "bounds or a penalty, or start elsewhere.",
+            names,
+        )
+
+
+class LocalDescent(NonConvexSolver):
+    """Descends, and then once more from a point nearby, which leads off a peak or a saddle."""
+
+    runs = 3
+
+    @abstractmethod
+    def descend(self, program: Program, theta: Floats, tol: float) -> Offer:
+        """Go downhill from θ, which may break the constraints, until nothing more is gained."""
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        yield (best := self.descend(program, start.theta, tol))
+        random = np.random.default_rng(0)
+        while not self.host.is_late():
+            nudge = _NUDGE * lengths(best.theta, 0.1) * random.standard_normal(len(best.theta))
+            with self.host.unrecorded():
+                other = self.descend(program, program.penalty.project(best.theta + nudge), tol)
+            if not _is_better(program, other, best):
+                return
+            self.host.record(program.objective(other))
+            yield (best := other)
+
+
+def _is_better(program: Program, point: Point, than: Point) -> bool:
+    if program.violation(point.theta) > FEASIBLE:
+        return False
+    value, before = program.objective(point), program.objective(than)
+    has_moved = np.abs(point.theta - than.theta).max() > _NUDGE * np.abs(than.theta).max()
+    is_lower = bool(has_moved) and value < before - 1e-12 * abs(before)
+    return is_lower or program.violation(than.theta) > FEASIBLE

@@ -1,0 +1,92 @@
+"""Binary programs whose other terms are piecewise linear, by SciPy's milp."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.solvers.nonconvex.base import NonConvexSolver
+from fitproof.solvers.nonconvex.linear_program import LinearProgram
+from fitproof.solvers.solver import Host
+from fitproof.terms.convex import MaxAbs, Piecewise
+from fitproof.terms.nonconvex import Count, Offer, ZeroOrOne, pieces_of
+from fitproof.terms.program import FEASIBLE, Piece, Program
+from fitproof.terms.smooth import Point
+from fitproof.terms.stand_ins import Face, relaxation
+
+# HiGHS stops at an absolute gap of 1e-6, so the objective is given this size.
+_OBJECTIVE_SIZE = 1e5
+_CUTS = 100
+_SOLVED, _INFEASIBLE = 0, 2
+
+
+def is_piecewise_linear(piece: Piece) -> bool:
+    return isinstance(piece.function, Piecewise | MaxAbs) and piece.design.matrix.is_explicit
+
+
+class MixedInteger(NonConvexSolver):
+    """HiGHS's answer is checked in our own terms.
+
+    If only its tolerances let it by, it is cut off.
+    """
+
+    name = "milp"
+    description = "branch and cut by HiGHS, through SciPy's milp"
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        if not pieces_of(program, ZeroOrOne):
+            return "there is no Binary"
+        for piece in program.pieces:
+            is_sum = isinstance(piece.function, Count) and piece.diagonal is not None
+            if not (is_piecewise_linear(piece) or is_sum or isinstance(piece.function, ZeroOrOne)):
+                return f"{piece.label} is not piecewise linear"
+        return "the loss is not piecewise linear" if program.has_loss else None
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        best, floor = branch_and_cut(program, self.host, tol)
+        if floor == math.inf:
+            raise self.infeasible()
+        if best is not None:
+            yield Offer(self.loss, best.theta, best.duals, floor)
+
+
+def with_intercepts(program: Program, theta: Floats, host: Host) -> Offer:
+    """θ's zeros and ones, with the intercepts that suit them best."""
+    if not host.layout.count:
+        return Offer(program.loss, theta)
+    face = Face.at(program, theta)
+    point = host.solve(face.program, theta).point
+    return Offer(program.loss, point.theta, face.whole_duals(point.duals))
+
+
+def branch_and_cut(program: Program, host: Host, tol: float) -> tuple[Offer | None, float]:
+    """The best point found, and a value that none is below: infinite if there is no point."""
+    relaxed, skip = relaxation(program), host.layout.count
+    assert relaxed is not None
+    linear = LinearProgram.of(relaxed, skip)
+    costs = np.abs(linear.cost[linear.cost != 0]) if linear.cost.any() else np.ones(1)
+    best, value, floor, scale = None, math.inf, -math.inf, _OBJECTIVE_SIZE / costs.max()
+    for _ in range(_CUTS):
+        result = linear.solve(scale, tol, host.deadline)
+        if result.status == _INFEASIBLE:
+            return best, value
+        if result.x is None:
+            break
+        theta = result.x[: program.loss.size] * linear.units
+        theta[skip:] = np.round(theta[skip:])
+        point = with_intercepts(program, theta, host)
+        if program.violation(point.theta) <= FEASIBLE and program.objective(point) < value:
+            best, value = point, program.objective(point)
+            host.record(value)
+        size = max(abs(result.fun / scale + linear.constant), costs.min())
+        finer = min(_OBJECTIVE_SIZE / size, 1e15 / costs.max())
+        if finer > 100 * scale:  # The answer is so far below the dearest cost that it may be wrong.
+            scale = finer
+            continue
+        floor = min(result.mip_dual_bound / scale + linear.constant, value)
+        if result.status != _SOLVED or (best and value - floor <= tol * abs(value)):
+            break
+        linear = linear.without(theta[skip:], skip)
+    return best, floor

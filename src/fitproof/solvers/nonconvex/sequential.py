@@ -1,0 +1,112 @@
+"""Smooth non-convex terms beside any convex ones, as a sequence of convex programs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitproof.arrays import Floats, norm
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
+from fitproof.solvers.nonconvex.base import not_only
+from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway
+from fitproof.solvers.nonconvex.model import Model
+from fitproof.terms.landscape import lengths
+from fitproof.terms.least_squares import LeastSquares
+from fitproof.terms.nonconvex import Curved, Offer, convex_part, pieces_of
+from fitproof.terms.program import FEASIBLE, Program
+from fitproof.terms.smooth import Point
+
+MOST_COLUMNS = 1000
+_STEPS = 200
+_FIRST_DAMPING, _LEAST_DAMPING = 1e-1, 1e-6
+
+
+class Sequential(LocalDescent):
+    """Each step replaces the smooth terms by a convex quadratic, and their limits by planes.
+
+    Kinked terms and convex constraints stay as they are, so zeros and bounds are exact.
+    """
+
+    name = "sequential"
+    description = "Newton steps, each a convex program that keeps the constraints"
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        too_many = f"there are more than {MOST_COLUMNS} coefficients"
+        reason = not_only(program, Curved, "Smooth or indefinite Quadratic")
+        return reason or (too_many if program.loss.size > MOST_COLUMNS else None)
+
+    def descend(self, program: Program, theta: Floats, tol: float) -> Offer:
+        point = Offer(self.loss, self._within_convex(program, theta))
+        damping, charges, last = _FIRST_DAMPING, np.zeros(len(program.pieces)), np.inf
+        extent = max(piece.extent for piece in pieces_of(program))
+        for _ in range(_STEPS):
+            value = program.objective(point)
+            self.host.record(value)
+            if program.violation(point.theta) <= 1e-3:
+                refuse_runaway(self.host, theta, point.theta, value)
+            if self.host.is_late() or not np.isfinite(value):
+                break
+            model = Model.at(program, point, damping)
+            if model is None or (full := model.minimum(self.host, point.theta)) is None:
+                break
+            needed = 1.5 * np.array([dual.multiplier for dual in full.duals or []])
+            charges = np.maximum(needed, (charges + needed) / 2)
+            size = np.abs((full.theta - point.theta) / lengths(point.theta, 1e-3, extent)).max()
+            moved, is_whole = self._search(model, point, full, charges)
+            damping = max(damping / 10, _LEAST_DAMPING) if is_whole else min(10 * damping, 1e4)
+            point = Offer(self.loss, point.theta if moved is None else moved, full.duals)
+            if moved is None or size < 1e-13 or last <= size < 1e-9:
+                break
+            last = size
+        return point
+
+    def with_duals(self, program: Program, theta: Floats) -> Point:
+        point = Offer(self.loss, theta)
+        model = Model.at(program, point, _FIRST_DAMPING)
+        full = None if model is None else model.minimum(self.host, theta)
+        return Offer(self.loss, theta, None if full is None else full.duals)
+
+    def _within_convex(self, program: Program, theta: Floats) -> Floats:
+        """The nearest point that meets the convex constraints. Every step then meets them too."""
+        convex, h = convex_part(program), program.penalty
+        if convex.violation(theta) <= FEASIBLE:
+            return theta
+        distance = LeastSquares.of(Design.of(DenseMatrix(np.eye(len(theta)))), -theta, None)
+        constraints = tuple(piece for piece in convex.pieces if piece.is_constraint)
+        nearest = Program(distance, replace(h, l1=0 * h.l1, l2=0 * h.l2), constraints)
+        return self.host.solve(nearest, theta, refuses=True).point.theta
+
+    def _search(
+        self, model: Model, point: Point, full: Point, charges: Floats
+    ) -> tuple[Floats | None, bool]:
+        """A point towards the model's minimum that is no worse, and whether it is all the way."""
+        program, step = model.program, full.theta - point.theta
+        start = _merit(program, point.theta, charges)
+        sizes = lengths(point.theta, 1e-3)
+        # A step this short gains less than the convex solvers' own error.
+        is_tiny = norm(step) <= 1e-6 * norm(sizes)
+        enough = start + 1e-13 * abs(start) + is_tiny * 1e-9 * (abs(start) + model.size)
+        if _merit(program, full.theta, charges) <= enough:
+            return full.theta, True
+        if charges.any():  # Allow for how the limits bend over this step.
+            bent = model.minimum(self.host, full.theta)
+            if bent is not None and _merit(program, bent.theta, charges) <= enough:
+                return bent.theta, True
+        for _ in range(40):
+            step = step / 2
+            if (
+                _merit(program, trial := program.penalty.project(point.theta + step), charges)
+                < start
+            ):
+                return trial, False
+        return None, False
+
+
+def _merit(program: Program, theta: Floats, charges: Floats) -> float:
+    """The objective, plus a charge on each broken limit that the steps treat as a plane."""
+    total = program.objective(program.loss.at(theta))
+    for piece, charge in zip(program.pieces, charges, strict=True):
+        if piece.limit is not None and isinstance(piece.function, Curved):
+            total += charge * np.maximum(piece.level(piece.argument(theta)) - piece.limit, 0)
+    return float(total)

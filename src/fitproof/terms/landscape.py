@@ -1,0 +1,67 @@
+"""The differentiable part of any program, convex or not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.terms.convex import Piecewise
+from fitproof.terms.least_squares import is_square
+from fitproof.terms.nonconvex import Curved, Indefinite, Region
+from fitproof.terms.program import Dual, Piece, Program
+
+
+def is_linear(piece: Piece) -> bool:
+    return isinstance(piece.function, Piecewise) and piece.function.is_linear
+
+
+def is_differentiable(piece: Piece) -> bool:
+    return piece.is_smooth or is_linear(piece) or isinstance(piece.function, Curved)
+
+
+def is_smooth_cost(piece: Piece) -> bool:
+    """Whether a piece is a differentiable part of the objective."""
+    return piece.limit is None and is_differentiable(piece)
+
+
+def is_quadratic(program: Program) -> bool:
+    """Whether the pieces, regions apart, and the loss add up to a quadratic."""
+    return program.loss.is_quadratic and all(
+        is_linear(p) or is_square(p.function) or isinstance(p.function, Indefinite | Region)
+        for p in program.pieces
+    )
+
+
+def level_and_slope(piece: Piece, theta: Floats) -> tuple[float, Floats]:
+    """f(z) and f'(z) for a differentiable piece, without its weight."""
+    z, function = piece.argument(theta), piece.function
+    if piece.is_smooth:
+        level, slope = function.evaluate(z)
+        return level, slope
+    return function.value(z), function.low if is_linear(piece) else function.gradient(z)
+
+
+def smooth_part(
+    program: Program, theta: Floats, duals: Sequence[Dual] | None = None
+) -> tuple[float, Floats]:
+    """The value and gradient of the loss, the ridge and the differentiable pieces.
+
+    With `duals`, the gradient also holds each differentiable limit times its multiplier.
+    """
+    gradient = program.penalty.l2 * theta
+    value = float(gradient @ theta) / 2
+    if program.has_loss:
+        point = program.loss.at(theta)
+        value, gradient = value + point.value, gradient + point.gradient
+    for piece, dual in zip(program.pieces, duals or [Dual()] * len(program.pieces), strict=True):
+        weight = piece.weight if piece.limit is None else dual.multiplier
+        if weight and is_differentiable(piece):
+            level, slope = level_and_slope(piece, theta)
+            value += weight * level if piece.limit is None else 0.0
+            gradient += weight * piece.design.adjoint(slope)
+    return value, gradient
+
+
+def lengths(theta: Floats, share: float, extent: float = 0.0) -> Floats:
+    """A length for each entry: its own size, and a share of the largest."""
+    return np.abs(theta) + (share * max(np.abs(theta).max(), extent) or 1.0)

@@ -1,0 +1,133 @@
+"""A user's own differentiable function, and the check of its gradient."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, real_array
+from fitproof.errors import InputError
+from fitproof.operators.design import Design
+from fitproof.operators.sparse import Identity
+from fitproof.terms.nonconvex import Curved, NonConvexPiece
+from fitproof.terms.program import Piece
+from fitproof.terms.separable import Separable
+from fitproof.terms.term import Penalty, Shape, Term
+
+# Up to this many entries of a gradient are checked one by one; more, along random directions.
+_ENTRIES_CHECKED = 40
+_DIRECTIONS_CHECKED = 5
+
+
+class Smooth(Penalty):
+    """A differentiable function of your own, convex or not. Solving needs `start`.
+
+    It may be subtracted, and held above or below a number.
+
+    Parameters
+    ----------
+    value : callable
+        Takes a copy of w, in the shape of `start`, and gives a number: NaN or infinity where the
+        function is not defined.
+    gradient : callable
+        Takes the same, and gives an array of that shape. It is checked against differences of
+        `value`, at the start and at the answer.
+    """
+
+    takes_negative_weight = True
+
+    def __init__(self, value: Callable[[Floats], Any], gradient: Callable[[Floats], Any]) -> None:
+        for name, given in (("value", value), ("gradient", gradient)):
+            if not callable(given):
+                raise InputError(f"Smooth's {name} must be a function of w, not {given!r}.")
+        self.value, self.gradient, self._sign = value, gradient, 1.0
+
+    def negated(self) -> tuple[float, Term]:
+        opposite = Smooth(self.value, self.gradient)
+        opposite._sign = -self._sign
+        return 1.0, opposite
+
+    def relaxed(self) -> Term:
+        raise InputError("Smooth has no convex stand-in. Solve the problem as it is.")
+
+    def piece(self, shape: Shape) -> Piece:
+        function = UserFunction(self.value, self.gradient, shape, self._sign)
+        return NonConvexPiece(function, Design.of(Identity(int(np.prod(shape)))))
+
+    def formula(self, intercept: bool) -> str:
+        return "-" * (self._sign < 0) + "f(w)"
+
+    def __repr__(self) -> str:
+        return "-" * (self._sign < 0) + "Smooth"
+
+
+@dataclass(frozen=True, eq=False)
+class UserFunction(Curved):
+    """sign·(a user's function), on the flattened coefficients."""
+
+    given_value: Callable[[Floats], Any]
+    given_gradient: Callable[[Floats], Any]
+    shape: Shape
+    sign: float
+
+    def value(self, z: Floats) -> float:
+        given = self.given_value(z.reshape(self.shape).copy())
+        found = real_array(given, "What Smooth's value returns")
+        if found.size != 1:
+            raise InputError(f"Smooth's value must return one number, not shape {found.shape}.")
+        return self.sign * float(found.item())
+
+    def gradient(self, z: Floats) -> Floats:
+        given = self.given_gradient(z.reshape(self.shape).copy())
+        found = real_array(given, "What Smooth's gradient returns")
+        if found.squeeze().shape not in (z.reshape(self.shape).squeeze().shape, z.shape):
+            raise InputError(
+                f"Smooth's gradient must return w's shape, {self.shape}, not {found.shape}."
+            )
+        return self.sign * found.astype(np.float64).ravel()
+
+    def check(self, z: Floats, bounds: Separable, where: str) -> None:
+        """Raise InputError unless the gradient at z agrees with differences of the value."""
+        if not (math.isfinite(self.value(z)) and np.isfinite(self.gradient(z)).all()):
+            raise InputError(
+                f"Smooth's value or gradient is not finite at {where}. Start where both are."
+            )
+        lengths = np.where(z != 0, np.abs(z), np.abs(z).max() or 1.0)
+        by_entry = len(z) <= _ENTRIES_CHECKED
+        random = np.random.default_rng(0).standard_normal
+        ways = np.eye(len(z)) if by_entry else random((_DIRECTIONS_CHECKED, len(z)))
+        for j, way in enumerate(ways):
+            if (slopes := self._disagreement(z, way * lengths, bounds)) is None:
+                continue
+            claimed, measured = self.sign * np.array(slopes) / (lengths[j] if by_entry else 1)
+            entry = ", ".join(map(str, np.unravel_index(j, self.shape)))
+            raise InputError(
+                f"Smooth's gradient does not match its value at {where}: "
+                f"{f'for w[{entry}]' if by_entry else 'along one direction'} it gives "
+                f"{claimed:.6g}, but differences of the value give {measured:.6g}. Correct it."
+            )
+
+    def _disagreement(self, z: Floats, way: Floats, bounds: Separable) -> Floats | None:
+        """The slope claimed and the slope measured, if differences settle on another one."""
+        found = []
+        for step in 10.0 ** -np.arange(3, 14):
+            ends = bounds.project(z - step * way), bounds.project(z + step * way)
+            span = (ends[1] - ends[0]) / (2 * step)
+            values = np.array([self.value(end) for end in ends])
+            slopes = np.array([self.gradient(end) @ span for end in ends])
+            claimed, measured = slopes.mean(), (values[1] - values[0]) / (2 * step)
+            if abs(claimed - measured) <= 1e-5 * abs(measured):
+                return None
+            # The value may have been rounded to single precision, or be a difference itself.
+            unit = 1e-7 if (values == values.astype(np.float32)).all() else 100 * EPS
+            doubt = np.ptp(slopes) + unit * np.abs(values).max() / step
+            if math.isfinite(claimed + measured + doubt) and values[0] != values[1]:
+                found.append((claimed, measured, doubt))
+            elif not found and values[0] == values[1] and abs(claimed) > 1e3 * doubt:
+                found += [(claimed, measured, doubt)] * 2
+        settled = [(abs(a[1] - b[1]) + a[2] + b[2], *b[:2]) for a, b in pairwise(found)]
+        doubt, claimed, measured = min(settled, default=(math.inf, 0.0, 0.0))
+        return np.array([claimed, measured]) if abs(claimed - measured) > 10 * doubt else None
