@@ -11,7 +11,9 @@ from fitproof.errors import (
     StoppedWarning,
     UnboundedError,
 )
+from fitproof.operators.kronecker import Kronecker
 from fitproof.operators.transforms import Difference
+from fitproof.operators.wavelet import Wavelet
 from fitproof.solve.cross_validation import CrossValidation, cross_validate
 from fitproof.solve.path import Path, path
 from fitproof.solve.problem import Problem, minimize
@@ -29,9 +31,14 @@ from fitproof.terms.survival_losses import Cox
 from fitproof.terms.user_function import Smooth
 
 if TYPE_CHECKING:
+    from fitproof.models.ecological import ecological_regression
     from fitproof.models.regression import families
+    from fitproof.models.regression.comparison import compare
+    from fitproof.models.regression.complexity import bias_variance, choose_degree, error_curve
     from fitproof.models.regression.fit import Fit
     from fitproof.models.regression.regress import regress
+    from fitproof.models.regression.saving import load
+    from fitproof.models.regression.selection import Stepwise
 
 # These need pandas or scikit-learn, which a program that only states problems should not wait for.
 _LAZY_MODULES = {"estimators": "estimators", "families": "models.regression.families"}
@@ -69,6 +76,7 @@ __all__ = [
     "Huber",
     "InfeasibleError",
     "InputError",
+    "Kronecker",
     "Linear",
     "Logistic",
     "MaxError",
@@ -85,10 +93,18 @@ __all__ = [
     "SquaredError",
     "SquaredHinge",
     "SquaredL2",
+    "Stepwise",
     "StoppedWarning",
     "UnboundedError",
+    "Wavelet",
+    "bias_variance",
+    "choose_degree",
+    "compare",
     "cross_validate",
+    "ecological_regression",
+    "error_curve",
     "families",
+    "load",
     "minimize",
     "path",
     "regress",

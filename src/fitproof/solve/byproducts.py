@@ -69,12 +69,11 @@ def details(form: NormalForm, point: Point, x: Floats, found: tuple[Any, ...]) -
         if isinstance(each, Limit)
     ]
     if len(limits) == len(form.objective.parts) == 1:
-        (weight, term), (limit, multiplier) = form.objective.parts[0], limits[0]
-        ratio = multiplier * limit.weight / weight if weight else math.inf
-        if isinstance(term, Loss) != isinstance(limit.term, Loss):
-            result["penalty_weight"] = (
-                ratio if isinstance(term, Loss) else 1 / ratio if ratio else math.inf
-            )
+        (_, term), (limit, multiplier) = form.objective.parts[0], limits[0]
+        if isinstance(term, Loss) and not isinstance(limit.term, Loss):
+            result["penalty_weight"] = multiplier
+        elif isinstance(limit.term, Loss) and not isinstance(term, Loss):
+            result["penalty_weight"] = 1 / multiplier if multiplier else math.inf
     if isinstance(form.term, Hinge) and form.bound is not None:
         term = form.term
         rows = np.arange(len(term.y)) if term.weights is None else np.flatnonzero(term.weights)

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, Indices
 from fitproof.errors import FitproofError, InputError
-from fitproof.solve.driver import Settings
 from fitproof.solve.folds import Fold, make_folds
 from fitproof.solve.path import GRID_SIZE, Path, PathProblem, checked_strengths
 from fitproof.solve.problem import Constraints
 from fitproof.solve.progress import Progress
+from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
@@ -154,7 +154,8 @@ def _held_out_losses(
             score = term.scorer(train, test, problem.form.intercept)
             for index, attempt in problem.attempts(strengths, settings, progress):
                 losses[index] = score(*problem.form.to_user(attempt.point))
-                gap = max(gap, attempt.bound.gap)
+                if attempt.bound.shortfall(settings.tol) > 1:
+                    gap = max(gap, attempt.bound.gap)
         except FitproofError as error:
             raise InputError(
                 f"Fold {k + 1} of the cross-validation cannot be fitted on its {len(train)} "

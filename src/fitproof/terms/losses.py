@@ -1,6 +1,8 @@
 """The smooth losses that add up over rows."""
 
+import copy
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +43,20 @@ class Residual(Loss):
         return level - known, Layout.of(design, level=level)
 
 
+class Resistant(Residual):
+    """A loss on residuals that grows only linearly, so that a far row's distance is a constant."""
+
+    def scorer(
+        self, train: Indices, test: Indices, intercept: bool
+    ) -> Callable[[Floats, Any], float]:
+        # One fill value such as 1e30 would round away every difference between the answers.
+        tamed, middle = copy.copy(self), np.median(self.y)
+        apart = np.abs(self.y - middle)
+        reach = 1e6 * np.median(apart[apart > 0]) if apart.any() else 0.0
+        tamed.y = np.clip(self.y, middle - reach, middle + reach)
+        return super(Resistant, tamed).scorer(train, test, intercept)
+
+
 class SquaredError(Residual):
     """Least squares: ½ Σ weight·(Xw + offset - y)².
 
@@ -71,9 +87,9 @@ class SquaredError(Residual):
             super().__init__(X, y, weights=weights, offset=offset)
             return
         data, count = as_matrix(X), table.shape[1]
-        source, copy = np.divmod(np.arange(data.shape[1] * count), count)
+        source, target = np.divmod(np.arange(data.shape[1] * count), count)
         super().__init__(
-            Replicated(Design.of(data), count, copy, source),
+            Replicated(Design.of(data), count, target, source),
             table.ravel("F"),
             weights=None
             if weights is None
@@ -189,7 +205,7 @@ class NegativeBinomial(Poisson):
         return f"½ negative binomial deviance({self._prediction(intercept)}; θ = {self.theta:g})"
 
 
-class Huber(Residual):
+class Huber(Resistant):
     """Huber's loss: Σ weight·(½r² if |r| ≤ delta, else delta·(|r| - ½delta)), r = Xw + offset - y.
 
     Parameters

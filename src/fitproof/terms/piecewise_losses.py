@@ -1,5 +1,6 @@
 """Losses with kinks."""
 
+from abc import abstractmethod
 from numbers import Real
 from typing import Any
 
@@ -12,13 +13,25 @@ from fitproof.operators.design import Design
 from fitproof.terms.convex import Kinked, MaxAbs, Piecewise
 from fitproof.terms.functions import RowSum
 from fitproof.terms.layout import Layout
-from fitproof.terms.losses import Classifier, Residual
+from fitproof.terms.losses import Classifier, Residual, Resistant
 from fitproof.terms.program import Piece
 from fitproof.terms.row_losses import CappedSquare
 from fitproof.terms.smooth import SmoothLoss
 
 
-class AbsoluteError(Residual):
+class Polyhedral(Residual):
+    """A piecewise linear loss on the residuals."""
+
+    @abstractmethod
+    def _function(self, weights: Floats) -> Kinked: ...
+
+    def _bind(self, design: Design) -> tuple[Piece, Layout]:
+        offset, layout = self._residual_form(design)
+        weights = np.ones(len(offset)) if self.weights is None else self.weights
+        return Piece(self._function(weights), design, offset), layout
+
+
+class AbsoluteError(Resistant, Polyhedral):
     """Least absolute deviations: Σ weight·|Xw + offset - y|.
 
     Parameters are as for `SquaredError`.
@@ -26,11 +39,6 @@ class AbsoluteError(Residual):
 
     def _function(self, weights: Floats) -> Kinked:
         return Piecewise(-weights, weights)
-
-    def _bind(self, design: Design) -> tuple[Piece, Layout]:
-        offset, layout = self._residual_form(design)
-        weights = np.ones(len(offset)) if self.weights is None else self.weights
-        return Piece(self._function(weights), design, offset), layout
 
     def formula(self, intercept: bool) -> str:
         return f"{self._sum()}|{self._prediction(intercept)} - y|"
@@ -66,7 +74,7 @@ class Quantile(AbsoluteError):
         return f"{self._sum()} check({self._prediction(intercept)} - y; q = {self.quantile:g})"
 
 
-class MaxError(AbsoluteError):
+class MaxError(Polyhedral):
     """The minimax loss: the largest weight·|Xw + offset - y|.
 
     Parameters are as for `SquaredError`.

@@ -14,9 +14,9 @@ from fitproof.errors import InputError
 from fitproof.models.regression.penalised import Penalty
 from fitproof.models.regression.sample import Sample
 from fitproof.operators.triangular import ranked_qr
-from fitproof.solve.driver import Settings
 from fitproof.solve.path import Path, PathProblem, path
 from fitproof.solve.progress import Progress
+from fitproof.solve.settings import Settings
 from fitproof.tables import FormulaTerm
 from fitproof.tables.table import listed, shown
 from fitproof.terms.losses import SquaredError

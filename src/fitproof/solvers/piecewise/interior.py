@@ -37,7 +37,8 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
         gap, previous = (parts * rooms).sum(), stiffness
         ratios = parts / rooms
         stiffness = 1 / (ratios[0] + ratios[1])
-        if not np.isfinite(gap + stiffness.sum()):
+        # An infeasible or unbounded problem runs off to infinity.
+        if not (gap < 1e30 * first and np.abs(z).max() < 1e100 and stiffness.max() < 1e100):
             return
         yield Interior(theta, u, stiffness, stiffness > previous, z)
         if (

@@ -21,6 +21,8 @@ def add_worst_rows(program: Program, k: int, theta: Floats) -> Work:
     (n, p), weights = piece.design.shape, piece.weighted.steepness(0)
     batch = 100 + 10 * p
     rows: Indices = np.arange(0, n, max(1, n // batch))
+    if program.objective(program.loss.at(theta)) == 0 == program.violation(theta) and all(each.function.is_bounded for each in program.pieces):
+        return program.loss.at(theta)
     while True:
         errors = weights * np.abs(piece.argument(theta))
         rows = np.union1d(rows, np.argpartition(-errors, min(batch, n - 1))[: batch + 1])
