@@ -10,10 +10,11 @@ from fitproof.solvers.splitting.saddle import Saddle
 from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
 
-STEPS_PER_ROUND = 20
+_STEPS_PER_ROUND = 20
 _RELAXATION = 1.8
 _LARGEST_CHANGE = 4.0
-BAL = 0.25
+# The certificate minds an unbalanced dual more than a rough θ, so θ gets the longer steps.
+_LEANING = 0.25
 
 
 class HybridGradient:
@@ -54,7 +55,7 @@ class HybridGradient:
         """A point after every few steps, without end."""
         anchor, done, since, first = self._state(), 0, 0, np.inf
         while True:
-            for _ in range(STEPS_PER_ROUND):
+            for _ in range(_STEPS_PER_ROUND):
                 checkpoint()
                 before, after = self._state(), self._step()
                 self._move_to([_relaxed(a, b) for a, b in zip(before, after, strict=True)])
@@ -75,7 +76,8 @@ class HybridGradient:
         moved = (state[0] - anchor[0]) ** 2
         for index, dual in enumerate(self._distance(anchor, state)[1:]):
             primal = self._norms[index] * float(self._saddle.squares[index] @ moved)
-            wanted = (BAL * dual / primal) ** 0.25 if primal > 0 else _LARGEST_CHANGE if dual else 1.0
+            ratio = _LEANING * dual / primal if primal > 0 else np.inf if dual else 1.0
+            wanted = ratio**0.25  # Half of the way there, on a log scale.
             factor = np.clip(wanted, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
             factor = np.clip(factor, 1e-4 / self._drift[index], 1e4 / self._drift[index])
             self._drift[index] *= factor

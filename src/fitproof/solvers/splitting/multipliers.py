@@ -3,16 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from fitproof.arrays import EPS, Floats, norm
-from fitproof.operators.curvature import Diagonal
-from fitproof.operators.design import Design
-from fitproof.operators.hessian import conjugate_gradients
-from fitproof.operators.stacked import Stacked
-from fitproof.solvers.splitting.blocks import Bend
 from fitproof.solvers.splitting.saddle import Saddle
+from fitproof.solvers.splitting.systems import factored, iterated
 from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
 
@@ -26,7 +20,7 @@ class Multipliers:
     The separable penalty gets a dual too, `_v`, and its prox gives the exact zeros and bounds.
     """
 
-    def __init__(self, saddle: Saddle) -> None:
+    def __init__(self, saddle: Saddle, is_direct: bool) -> None:
         self._saddle, self._blocks, self._h = saddle, saddle.blocks, saddle.program.penalty
         self._metric, self._stiffness = saddle.metric(), 1.0
         self._stiff = self._metric
@@ -37,7 +31,8 @@ class Multipliers:
         self._theta = self._centre = saddle.theta
         pull = sum((block.design.adjoint(block.u) for block in self._blocks), 0 * self._theta)
         self._v = self._h.nearest_slope(self._h.project(self._theta), -pull)
-        self._is_direct = is_factorable(saddle)
+        self._solve = factored if is_direct else iterated
+        self._first_decrement = 0.0
 
     def rounds(self) -> Iterator[tuple[Point, bool]]:
         """A point after every Newton step, without end, and whether the duals have just moved."""
@@ -107,8 +102,8 @@ class Multipliers:
         near, v = self._separable(theta)
         ridge = stiff * self._h.l2 / (stiff + self._h.l2)
         ridge = np.where(self._h.interior(near), ridge, stiff) + self._tether
-        bends = [block.bend(z) for block, z in zip(blocks, arguments, strict=True)]
-        step = (self._factored if self._is_direct else self._iterated)(bends, ridge, -gradient)
+        terms = [(block.design, block.bend(z)) for block, z in zip(blocks, arguments, strict=True)]
+        step = self._solve(terms, ridge, -gradient)
         decrement = -float(gradient @ step)
         if not 0 < decrement < np.inf:
             return True
@@ -118,9 +113,11 @@ class Multipliers:
         moves = [(u - b.u, b.sigma) for b, u in zip(blocks, slopes, strict=True) if b.has_dual]
         gain = sum(float(move @ (move / s)) for move, s in [*moves, (v - self._v, stiff)])
         if count == 0:
-            self._first = decrement
-        is_lost = norm(length * step * self._metric**0.5) <= 8 * EPS * norm(theta * self._metric**0.5)
-        return is_lost or (abs(length - 1) < 0.5 and decrement <= max(1e-3 * gain, 1e-8 * self._first))
+            self._first_decrement = decrement
+        is_small = decrement <= max(1e-3 * gain, 1e-8 * self._first_decrement)
+        lengths = np.sqrt(self._metric)
+        is_lost = length * norm(lengths * step) <= 8 * EPS * norm(lengths * theta)
+        return is_lost or (length > 0.5 and is_small)
 
     def _search(self, step: Floats, arguments: list[Floats], decrement: float) -> float:
         """Where the slope along the step is nearly zero. Slopes keep digits that values lose."""
@@ -132,7 +129,7 @@ class Multipliers:
             return total + float(self._own_slope(self._theta + length * step) @ step)
 
         low, high, below, above, length = 0.0, 1.0, -decrement, np.inf, 1.0
-        for count in range(60):
+        for trial in range(60):
             checkpoint()
             slope = slope_at(length)
             if -0.1 * decrement <= slope <= 1e-3 * decrement or (slope < 0 and length == 1):
@@ -141,59 +138,8 @@ class Multipliers:
                 low, below = length, slope
             else:
                 high, above = length, slope
-            is_secant = count % 2 == 0 and np.isfinite(above)
+            is_secant = trial % 2 == 0 and np.isfinite(above)
             share = below / (below - above) if is_secant else 0.5 if low else 0.1
             length = low + share * (high - low)
         return low
 
-    def _factored(self, bends: list[Bend], ridge: Floats, g: Floats) -> Floats:
-        grams = (_gram(bend, block.design) for block, bend in zip(self._blocks, bends, strict=True))
-        H = sum(grams, np.diag(ridge))
-        scale = 1 / np.sqrt(np.maximum(H.diagonal(), ridge))
-        H *= np.outer(scale, scale)
-        for jitter in (1e-15, 1e-12, 1e-9, 1e-6):
-            try:
-                factor = cho_factor(H + jitter * np.eye(len(g)), check_finite=False)
-            except LinAlgError:
-                continue
-            return np.asarray(scale * cho_solve(factor, scale * g, check_finite=False))
-        return 0 * g
-
-    def _iterated(self, bends: list[Bend], ridge: Floats, g: Floats) -> Floats:
-        pairs = [(block.design, bend) for block, bend in zip(self._blocks, bends, strict=True)]
-
-        def times(d: Floats) -> Floats:
-            return sum((A.adjoint(bend.times(A.apply(d))) for A, bend in pairs), ridge * d)
-
-        squares = (A.squared_norms(b.weight * b.base.diagonal(A.shape[0])) for A, b in pairs)
-        diagonal = sum(squares, ridge)
-        enough = 0.02 * np.sqrt(diagonal * np.mean(g * g / diagonal))
-        return conjugate_gradients(times, g, diagonal, enough, limit=300).direction
-
-
-def is_factorable(saddle: Saddle) -> bool:
-    designs = [block.design for block in saddle.blocks] or [saddle.program.loss.design]
-    return Design.of(Stacked(designs)).is_factorable
-
-
-def _gram(bend: Bend, design: Design) -> Floats:
-    """Aᵀ·bend·A."""
-    base, whole = bend.base, design
-    if isinstance(base, Diagonal) and base.weights is not None:
-        rows = np.flatnonzero(base.weights)
-        if 0 < len(rows) < len(base.weights) / 2 and design.matrix.holds_data:
-            base, design = Diagonal(base.weights[rows]), design.rows(rows)
-    gram = bend.weight * base.gram(design)
-    if bend.lost is not None and bend.groups is not None:
-        normals = sparse.csr_array((bend.lost, (bend.groups, np.arange(len(bend.lost)))))
-        if whole.matrix.is_sparse and whole.matrix.is_explicit:
-            images = normals @ whole.compressed()
-            gram -= (images.T @ images).toarray()
-        else:
-            for first in range(0, normals.shape[0], 64):
-                images = whole.adjoint(normals[first : first + 64].toarray())
-                gram -= images.T @ images
-    if bend.added is not None:
-        image = whole.adjoint(bend.added)
-        gram += np.outer(image, image)
-    return gram

@@ -19,7 +19,7 @@ class Saddle:
     size
         What the objective changes by over such a move.
     squares
-        For each block, the diagonal of Aᵀ·diag(sigma)·A.
+        For each block, the size of the diagonal of Aᵀ·diag(sigma)·A.
     """
 
     def __init__(self, program: Program, start: Point) -> None:
@@ -45,15 +45,14 @@ class Saddle:
 
     def _choose_steps(self) -> float:
         """A dual's step is its size over its row's. A constraint's is as stiff as the objective."""
-        h, moves = self.program.penalty, [self._row_moves(block) for block in self.blocks]
+        h, moves = self.program.penalty, [self.row_moves(block) for block in self.blocks]
         size = h.value(self.unit)
         for block, move in zip(self.blocks, moves, strict=True):
             function = block.piece.function
             if block.piece.is_smooth:
-                stiff = function.curvature(block.piece.argument(self.theta)).diagonal(len(move))
-                slopes = function.evaluate(block.piece.argument(self.theta))[1]
-                stiff = np.full(len(move), stiff.mean())
-                stiff = np.maximum(stiff, 0.1 * norm(slopes) / norm(move))
+                z = block.piece.argument(self.theta)
+                bend = function.curvature(z).diagonal(len(z)).mean()
+                stiff = np.full(len(z), max(bend, 0.1 * norm(function.evaluate(z)[1]) / norm(move)))
             else:
                 stiff = function.steepness(len(move)) / move
             block.sigma = abs(block.multiplier) * stiff
@@ -63,7 +62,8 @@ class Saddle:
             block.sigma = np.where(block.sigma > 0, block.sigma, size / len(move) / move**2)
         return size
 
-    def _row_moves(self, block: Block) -> Floats:
+    def row_moves(self, block: Block) -> Floats:
+        """How far each of a block's rows goes when θ moves by its unit."""
         random, total = np.random.default_rng(0), np.zeros(len(block.u))
         for _ in range(PROBES // 4):
             probes = self.unit * random.standard_normal((4, len(self.unit)))
@@ -79,8 +79,7 @@ class Saddle:
     def stiffen(self, index: int, factor: float | Floats) -> None:
         block = self.blocks[index]
         block.sigma = factor * block.sigma
-        if np.isscalar(factor):
-            self.squares[index] = factor * self.squares[index]
+        self.squares[index] = np.mean(factor) * self.squares[index]
 
     def prox(self, v: Floats, steps: Floats) -> Floats:
         """The separable penalty's prox, with a step for each coefficient."""

@@ -2,24 +2,31 @@
 
 import math
 from collections.abc import Generator, Iterator
+from itertools import islice
 
 import numpy as np
 
 from fitproof.arrays import norm
 from fitproof.certificate.judge import judge
+from fitproof.operators.design import Design
+from fitproof.operators.stacked import Stacked
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.splitting.blocks import KINKED
 from fitproof.solvers.splitting.first_order import HybridGradient
-from fitproof.solvers.splitting.multipliers import Multipliers, is_factorable
+from fitproof.solvers.splitting.multipliers import Multipliers
 from fitproof.solvers.splitting.saddle import Saddle
+from fitproof.solvers.splitting.systems import restored
 from fitproof.terms.program import FEASIBLE, Program
 from fitproof.terms.smooth import Point
 
-_WARM_UP_ROUNDS, _MOST_ROUNDS = 5, 2000
-# First-order steps have stalled if this many rounds, and as many as came before, halve nothing.
+# Rounds of first-order steps, for a Newton system that is cheap, costly or too large to factor.
+_WARM_UP_ROUNDS, _SOME_ROUNDS, _MOST_ROUNDS = 5, 150, 1500
+_COSTLY_COLUMNS = 4000
+# First-order steps have stalled if this many rounds, and twice those before, halve nothing.
 _PATIENCE = 40
-_MOST_UPDATES, _IDLE_UPDATES = 100, 15
-DEBUG = False
+_IDLE_UPDATES, _MOST_FACTORED_STEPS, _MOST_ITERATED_STEPS = 15, 1500, 200
+# A gap this far inside the tolerance leaves the coefficients right as well.
+_WELL_INSIDE = 1e-4
 
 
 class PrimalDual(Solver):
@@ -27,7 +34,7 @@ class PrimalDual(Solver):
 
     name = "primal_dual"
     description = "primal-dual splitting from products alone, finished by Newton steps"
-    _ended: Point | None = None
+    _ended: tuple[Program, Point] | None = None
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -37,72 +44,92 @@ class PrimalDual(Solver):
         return None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
-        if start is self._ended and program is self._program:
+        if self._ended is not None and self._ended[0] is program and self._ended[1] is start:
             return  # It has done all that it can.
         saddle = Saddle(program, start)
-        point, shortfall = yield from _first_order(saddle, tol)
+        rounds = _first_order_rounds(saddle)
+        point, shortfall = yield from _first_order(saddle, rounds, tol)
         if shortfall > 1 and np.isfinite(saddle.theta).all():
-            point = yield from _second_order(saddle, point, shortfall, tol)
-        self._ended, self._program = point, program
+            point = yield from _second_order(saddle, rounds < _MOST_ROUNDS, point, shortfall, tol)
+        self._ended = program, point
         yield point
 
 
-def _first_order(saddle: Saddle, tol: float) -> Generator[Point, None, tuple[Point, float]]:
+def _first_order_rounds(saddle: Saddle) -> int:
+    designs = [block.design for block in saddle.blocks] or [saddle.program.loss.design]
+    whole = Design.of(Stacked(designs))
+    if whole.is_factorable:
+        return _WARM_UP_ROUNDS
+    is_costly = whole.matrix.is_explicit and whole.shape[1] <= _COSTLY_COLUMNS
+    return _SOME_ROUNDS if is_costly else _MOST_ROUNDS
+
+
+def _first_order(
+    saddle: Saddle, rounds: int, tol: float
+) -> Generator[Point, None, tuple[Point, float]]:
     """Give the last point, and how many times too far it is from being proved."""
-    program, is_warm_up = saddle.program, is_factorable(saddle)
-    target, best, best_at = tol, math.inf, 0
-    for count, point in enumerate(HybridGradient(saddle).rounds(), 1):
+    program, target, best, best_at, due = saddle.program, tol, math.inf, 0, 0
+    for count, point in enumerate(islice(HybridGradient(saddle).rounds(), rounds), 1):
         yield point
-        if is_warm_up:
-            if count == _WARM_UP_ROUNDS:
-                return point, math.inf
+        if rounds == _WARM_UP_ROUNDS:
             continue
         objective, gap = _estimate(saddle, point)
         violation = program.violation(point.theta)
-        if DEBUG and count % DEBUG == 0: print(count*20, objective, gap, violation, [b.sigma.mean() for b in saddle.blocks])
-        if gap <= target and violation <= FEASIBLE:
-            shortfall = _shortfall(program, point, tol)
-            if shortfall <= 1:
-                return point, shortfall
-            target = gap * max(0.7 / shortfall, 0.1)
+        # The estimate can be as large as the root of the true gap, so look now and then anyway.
+        is_due = count >= due and gap**2 <= tol / 1000 < 1e-9
+        if (gap <= target or is_due) and _meets_limits(program, point):
+            offer = point if violation <= FEASIBLE else _repaired(saddle, point)
+            shortfall, due = _shortfall(program, offer, tol), count + count // 2
+            if shortfall <= (1 if gap <= tol else _WELL_INSIDE):
+                return offer, shortfall
+            if gap <= target:
+                target = gap * min(0.7, max(0.7 / shortfall, 0.1))
         _aim_inside(saddle, 0.3 * tol * abs(objective), tol)
         if gap + violation < best / 2:
             best, best_at = gap + violation, count
-        if count > min(_PATIENCE + 2 * best_at, _MOST_ROUNDS) or not np.isfinite(saddle.theta).all():
+        if count > _PATIENCE + 3 * best_at or not np.isfinite(saddle.theta).all():
             break
-    return point, _shortfall(program, point, tol)
+    return point, math.inf if rounds == _WARM_UP_ROUNDS else _shortfall(program, point, tol)
+
+
+def _meets_limits(program: Program, point: Point) -> bool:
+    limited = (piece for piece in program.pieces if piece.limit is not None)
+    return all(piece.violation(point.theta) <= FEASIBLE for piece in limited)
+
+
+def _repaired(saddle: Saddle, point: Point) -> Point:
+    moved = point.loss.at(restored(saddle, point.theta))
+    moved.duals = point.duals
+    return moved
 
 
 def _second_order(
-    saddle: Saddle, best: Point, least: float, tol: float
+    saddle: Saddle, is_direct: bool, best: Point, least: float, tol: float
 ) -> Generator[Point, None, Point]:
     """Give the best point. Once one is proved, go on while the coefficients still improve fast."""
-    updates, idle, record = 0, 0, math.inf
     for block in saddle.blocks:
         block.limit = block.piece.limit
-    enough = 1e-4 if is_factorable(saddle) else 1.0
-    for point, is_update in Multipliers(saddle).rounds():
+    idle, record, steps = 0, math.inf, _MOST_FACTORED_STEPS if is_direct else _MOST_ITERATED_STEPS
+    for point, is_update in islice(Multipliers(saddle, is_direct).rounds(), steps):
         if not np.isfinite(point.theta).all():
             break
         if is_update:
             shortfall = _shortfall(saddle.program, point, tol)
-            progress = _estimate(saddle, point)[1] + saddle.program.violation(point.theta)
-            updates, idle = updates + 1, 0 if progress < record / 2 else idle + 1
-            record = progress if idle == 0 else record
             if shortfall <= least:
                 best, least = point, shortfall
-            if least <= enough or updates == _MOST_UPDATES:
+            progress = _estimate(saddle, point)[1] + saddle.program.violation(point.theta)
+            idle, record = (0, progress) if progress < record / 2 else (idle + 1, record)
+            is_proved = least <= 1
+            if least <= _WELL_INSIDE or (is_proved and not is_direct):
                 break
-            if idle >= (_IDLE_UPDATES if least > 1 else 2):
+            if idle >= (2 if is_proved else _IDLE_UPDATES):
                 break
         yield best if least < math.inf else point
     return best
 
 
 def _shortfall(program: Program, point: Point, tol: float) -> float:
-    bound = judge([program], [point], tol, no_escape=True)[0]
-    if DEBUG: print('  judged', bound.objective, bound.gap, bound.violation)
-    return bound.shortfall(tol)
+    return judge([program], [point], tol, no_escape=True)[0].shortfall(tol)
 
 
 def _estimate(saddle: Saddle, point: Point) -> tuple[float, float]:
