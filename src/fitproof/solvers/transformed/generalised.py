@@ -18,7 +18,7 @@ from fitproof.solvers.line_search import is_lower
 from fitproof.solvers.piecewise.interior import follow_central_path
 from fitproof.solvers.piecewise.whole import rows_of
 from fitproof.solvers.solver import Solver
-from fitproof.solvers.transformed.forms import factor_form, row_counts
+from fitproof.solvers.transformed.forms import factor_form, is_direct
 from fitproof.solvers.transformed.knots import finish_on_knots, on_grid, snap
 from fitproof.solvers.transformed.penalty import difference_order, not_transformed_l1
 from fitproof.solvers.transformed.systems import FactoredRows, SplitRows, TrendRows
@@ -112,12 +112,7 @@ class TrendFilter(GeneralisedLasso):
             return reason
         if len(program.pieces) > 1 or not difference_order(program.pieces[0]):
             return "the transform is not one Difference along a vector"
-        X = program.loss.design
-        if (
-            X.intercept
-            or not isinstance(X.matrix, SparseMatrix)
-            or row_counts(X.matrix.csc).max() > 1
-        ):
+        if program.loss.design.intercept or not is_direct(program.loss.design.matrix):
             return "a row of the loss depends on several unknowns"
         h = program.penalty
         return "the bounds fix a coefficient" if (h.lower == h.upper).any() else None

@@ -12,6 +12,7 @@ from fitproof.operators.matrix import Matrix
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.transformed.chain import Chain
 from fitproof.solvers.transformed.fused import is_denoising
+from fitproof.solvers.transformed.generalised import GeneralisedLasso
 from fitproof.solvers.transformed.penalty import not_transformed_l1
 from fitproof.solvers.transformed.proximal import descend
 from fitproof.terms.program import Dual, Program
@@ -26,6 +27,8 @@ class OrthonormalBasis(Solver):
     name = "orthonormal_basis"
     description = "a lasso on the transformed coefficients, in closed form for denoising"
 
+    _tried: Program | None = None
+
     @classmethod
     def decline(cls, program: Program) -> str | None:
         if reason := not_transformed_l1(program):
@@ -38,6 +41,10 @@ class OrthonormalBasis(Solver):
         return None if _is_orthonormal(T) else "the transform is not orthonormal"
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        # Columns of very different sizes mix in the new basis. Factors, if affordable, do not mind.
+        if program is self._tried and GeneralisedLasso.decline(program) is None:
+            return
+        self._tried = program
         loss, piece = self.loss, program.pieces[0]
         T, first = piece.transform, int(loss.design.intercept)
         h = replace(program.penalty, l1=np.pad(piece.weighted.high, (first, 0)))

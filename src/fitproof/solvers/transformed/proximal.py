@@ -21,6 +21,8 @@ def descend(point: Point, chain: Chain, tol: float) -> Iterator[Point]:
     # With about one entry a row the metric is the Hessian itself, and a step is nearly exact.
     is_diagonal = matrix.is_explicit and matrix.is_sparse and matrix.stored <= matrix.shape[0]
     burst = 2 if is_diagonal else _FIRST_BURST
+    # The usual tolerance asks for coefficients right to rounding; an image's does not.
+    goal = max(tol * min(1e4 * tol, 0.1), 16 * EPS)
     value, least, idle, bend = np.inf, np.inf, 0, 1.0
     for _ in range(_ROUNDS):
         metric = metric_of(point)
@@ -32,7 +34,7 @@ def descend(point: Point, chain: Chain, tol: float) -> Iterator[Point]:
         yield point
         error, before_value, value = _error(point, chain, metric), value, _objective(point, chain)
         idle = 0 if is_lower(value, before_value) or error < 0.8 * least else idle + 1
-        if error <= max(1e-4 * tol, 16 * EPS) or idle == _PATIENCE:
+        if error <= goal or idle == _PATIENCE:
             return
         least, burst = min(least, error), min(burst + 1 + burst // 4, _LONGEST_BURST)
 

@@ -34,6 +34,17 @@ class SplitRows(RowProblem):
         own = self.Z.squared_norms(self.bends) + self.ridge
         return np.where(own > 0, own, _FAINTEST * (own.mean() or 1.0))
 
+    @lazy
+    def _rows(self) -> Any:
+        return self.A.compressed()
+
+    @lazy
+    def _caps(self) -> Floats:
+        """The most stiffness each row may have. Its multiplier, step by step, does the rest."""
+        seen = self.diagonal[self.diagonal > _FAINTEST * self.diagonal.max()]
+        bends = np.maximum(self.diagonal, 1e-3 * np.median(seen))
+        return np.asarray(_STIFFEST / np.maximum(self._rows.power(2) @ (1 / bends), 1e-250))
+
     def noise(self, theta: Floats) -> Floats:
         """How far from zero rounding can leave each kinked row."""
         sizes = np.abs(theta) + np.abs(theta).mean()
@@ -55,7 +66,9 @@ class TrendRows(SplitRows):
         from fitproof.kernels import trend
 
         m, n, k = len(self.chosen), len(self.ridge), self.order
-        others = np.append(np.zeros(m), stiffness[m:])
+        others = np.zeros(self.count)
+        if m < self.count:
+            others[m:] = np.minimum(stiffness[m:], self._caps[m:] / 10)
         bend = self.diagonal + self.A.squared_norms(others) if m < self.count else self.diagonal
         own, P, gains = self._spread(stiffness), np.zeros((k, k)), np.empty((n - k, k))
         trend.factor(bend, own, P, gains)
@@ -100,21 +113,11 @@ class FactoredRows(SplitRows):
     form: str
 
     @lazy
-    def _rows(self) -> Any:
-        return self.A.compressed()
-
-    @lazy
     def _gram(self) -> Any:
         if self.form == "dense":
             return self.Z.gram(self.bends)
         Z = self.Z.compressed()
         return Z.T @ sparse.diags_array(self.bends) @ Z
-
-    @lazy
-    def _caps(self) -> Floats:
-        seen = self.diagonal[self.diagonal > _FAINTEST * self.diagonal.max()]
-        bends = np.maximum(self.diagonal, 1e-3 * np.median(seen))
-        return np.asarray(_STIFFEST / np.maximum(self._rows.power(2) @ (1 / bends), 1e-250))
 
     def _factor(self, stiffness: Floats) -> Solve:
         damping = self.ridge + _FAINTEST * self.diagonal
@@ -142,7 +145,6 @@ class FactoredRows(SplitRows):
         return refined
 
     def newton(self, stiffness: Floats) -> NewtonSolve:
-        # A capped row is held by its multiplier in place of its stiffness, which later steps mend.
         capped = np.minimum(stiffness, self._caps)
         inverse = self._factor(capped)
 
