@@ -82,7 +82,8 @@ def blur():
 
 
 @pytest.mark.parametrize(
-    "case", ["deblur", "anisotropic", "inpaint", "l1", "poisson", "tv_limit", "error_limit", "equal"]
+    "case",
+    ["deblur", "anisotropic", "inpaint", "l1", "poisson", "tv_limit", "error_limit", "equal"],
 )
 def test_restoration(case):
     image, x, A = picture(SHAPE, 0.03).ravel(), cp.Variable(np.prod(SHAPE)), blur()

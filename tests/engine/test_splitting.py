@@ -34,7 +34,7 @@ def losses(X, y, eta):
 
 
 def penalties(w):
-    groups = sum(np.sqrt((GROUPS == k).sum()) * cp.norm(w[GROUPS == k]) for k in range(4))
+    groups = sum(np.sqrt((k == GROUPS).sum()) * cp.norm(w[k == GROUPS]) for k in range(4))
     return {
         "l1": (fp.L1(), cp.norm1(w)),
         "group": (fp.GroupL2(GROUPS), groups),

@@ -60,7 +60,10 @@ class ImplicitMatrix(StructuredMatrix):
         return _each(self._backward, u, self.shape[1])
 
     def squared_norms(self, weights: Floats | None) -> Floats:
-        """Estimates, unless there are few columns. They size steps and rounding, and bound nothing."""
+        """Estimates, unless there are few columns.
+
+        They size steps and rounding, and bound nothing.
+        """
         if weights is None:
             return self._plain_norms
         if len(weights) and weights.min() == weights.max():

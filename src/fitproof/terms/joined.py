@@ -160,8 +160,9 @@ class Joined(SmoothFunction):
             if part.u is None:
                 return function.plain_curvature()  # type: ignore[no-any-return]
             counts = np.logical_or(*function.signs(len(part.u)))
-            if not self._is_factorable:  # No rank is sought, and a held dual is not a faint row.
-                counts &= np.not_equal(part.give, 0)
+            # Where no rank is sought, a dual that is held must not pass for a faint row.
+            if not self._is_factorable and part.give is not None:
+                counts &= part.give != 0
             return Diagonal(counts.astype(float))
 
         return _Blocks(
@@ -241,7 +242,9 @@ def join(program: Program, point: Point, give: Give = "rigid") -> Point:
         0 * z if p.offset is None else p.offset for p, z in zip(pieces, arguments, strict=True)
     ]
     design = Design.of(matrix)
-    joined = JoinedLoss(Joined(parts, design.is_factorable), design, np.concatenate(offsets)).at(theta)
+    joined = JoinedLoss(Joined(parts, design.is_factorable), design, np.concatenate(offsets)).at(
+        theta
+    )
     eta = np.concatenate(arguments)
     joined.prediction = Prediction(eta, *joined.loss.function.evaluate(eta))
     if program.has_loss:

@@ -48,7 +48,9 @@ class Block(ABC):
 
     @property
     def has_dual(self) -> bool:
-        """Whether the augmented Lagrangian needs one, which a smooth term of the objective does not."""
+        """Whether the augmented Lagrangian needs one, which a smooth term of the objective does
+        not.
+        """
         return not self.piece.is_smooth or self.limit is not None
 
     @abstractmethod
@@ -89,7 +91,7 @@ class _Norms(Block):
 
         def excess(multiplier: float) -> tuple[float, float]:
             beyond = np.maximum(lengths - multiplier * factors, 0)
-            return costs @ beyond - limit, (costs * (beyond > 0)) @ factors
+            return float(costs @ beyond - limit), float((costs * (beyond > 0)) @ factors)
 
         self.multiplier = _root(excess, self.multiplier, 50)
         if not self.multiplier:
@@ -176,7 +178,7 @@ class Curved(Block):
     def resolve(self, z: Floats) -> Floats:
         if self._is_square and self.limit is None:
             stiff = self.multiplier * self._bends
-            return (self.u + self.sigma * z) * (stiff / (stiff + self.sigma))
+            return np.asarray((self.u + self.sigma * z) * (stiff / (stiff + self.sigma)))
         pull = self.u + self.sigma * (z - self._centre)
         if self.limit is not None:
             self._accepted = self.multiplier = self._multiplier_for(pull, self.limit)
@@ -185,7 +187,7 @@ class Curved(Block):
         return pull - self.sigma * move
 
     def _move(self, pull: Floats, weight: float) -> Floats:
-        return (pull - weight * self._slope) / (self.sigma + weight * self._bends)
+        return np.asarray((pull - weight * self._slope) / (self.sigma + weight * self._bends))
 
     def _multiplier_for(self, pull: Floats, limit: float) -> float:
         def excess(weight: float) -> tuple[float, float]:

@@ -142,4 +142,3 @@ class Multipliers:
             share = below / (below - above) if is_secant else 0.5 if low else 0.1
             length = low + share * (high - low)
         return low
-

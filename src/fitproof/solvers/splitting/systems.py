@@ -55,7 +55,10 @@ def restored(saddle: Saddle, theta: Floats) -> Floats:
     for block in linear:
         function, z = block.piece.function, block.piece.argument(theta)
         misses.append(z)
-        binds.append((function.violation(z) > 0) | np.isinf(np.where(block.u > 0, function.high, function.low)) & (block.u != 0))
+        binds.append(
+            (function.violation(z) > 0)
+            | np.isinf(np.where(block.u > 0, function.high, function.low)) & (block.u != 0)
+        )
     rows, freedom = np.concatenate(binds), saddle.unit**2 * h.interior(theta)
 
     def move(forces: Floats) -> Floats:
