@@ -62,7 +62,8 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
                     (parts + min(primal, 1) * d_parts) * (rooms + min(dual, 1) * d_rooms)
                 ).sum()
                 centre = (reached / gap) ** 3 * gap / present.sum()
-                aim = (centre - min(primal, dual, 1) * d_parts * d_rooms) / rooms * present
+                trust = min(10 * primal, 10 * dual, 1)  # A very short predictor says little.
+                aim = (centre - trust * d_parts * d_rooms) / rooms * present
         primal, dual = min(1, 0.9995 * primal), min(1, 0.9995 * dual)
         theta, z, parts = theta + primal * step, z + primal * move, parts + primal * d_parts
         u, rooms = u + dual * du, rooms + dual * d_rooms
