@@ -48,9 +48,7 @@ class Block(ABC):
 
     @property
     def has_dual(self) -> bool:
-        """Whether the augmented Lagrangian needs one, which a smooth term of the objective does
-        not.
-        """
+        """Whether the augmented Lagrangian needs one. A smooth term of the objective does not."""
         return not self.piece.is_smooth or self.limit is not None
 
     @abstractmethod

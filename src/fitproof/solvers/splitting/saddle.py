@@ -71,7 +71,7 @@ class Saddle:
         return np.sqrt(block.evened(_filled(pooled(total / PROBES))))
 
     def metric(self, factors: list[float] | None = None) -> Floats:
-        """The stiffness of each coefficient under the blocks' steps, with a factor on each block."""
+        """The stiffness of each coefficient under the blocks' steps, each times its factor."""
         pairs = zip(factors or [1.0] * len(self.blocks), self.squares, strict=True)
         total = sum((factor * squares for factor, squares in pairs), np.zeros(len(self.unit)))
         return np.where(total > 0, total, self.size / len(total) / self.unit**2)

@@ -146,7 +146,7 @@ def _estimate(saddle: Saddle, point: Point) -> tuple[float, float]:
         else:
             assert dual.u is not None
             u = dual.u
-            gap += abs(dual.multiplier * (block.limit or piece.level(z)) - u @ z)
+            gap += abs(dual.multiplier * (block.limit or piece.level(z)) - float(u @ z))
         gradient += piece.design.adjoint(u)
     imbalance = program.penalty.imbalance(theta, gradient)
     gap += norm(imbalance * theta)
