@@ -1,4 +1,4 @@
-"""The duality gap of a smooth loss with a separable penalty.
+"""The duality gap of a smooth loss with a penalty that separates by coefficient or by group.
 
 For any u, with v = -Zᵀu, the objective at θ is above the optimum by at most
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, shrink_within
 from fitproof.operators.hessian import Hessian
+from fitproof.terms.grouped import Grouped
 from fitproof.terms.least_squares import LeastSquares
 from fitproof.terms.program import FEASIBLE
 from fitproof.terms.separable import Separable
@@ -104,7 +105,9 @@ def _from_data(point: Point, penalty: Separable, tol: float, no_escape: bool) ->
         pinned = free
         if pin_support:
             pinned = np.append(free, np.setdiff1d(np.flatnonzero(penalty.interior(theta)), free))
-            if len(pinned) == len(free):
+            # Groups often hold more coefficients than there are rows to pin them with.
+            too_many = isinstance(penalty, Grouped) and len(pinned) > loss.design.shape[0]
+            if len(pinned) == len(free) or too_many:
                 break
         dual = _repair(point, penalty, pinned, unchecked, thorough)
         if dual is not None:
@@ -137,6 +140,8 @@ class _Dual:
         ends = self.v[matter] + np.multiply.outer([-1.0, 1.0], self.slack[matter])
         function, dual = point.loss.function, (point.eta, self.hessian.curvature, self.move)
         shrink = min(shrink_within(ends, least, most), function.largest_shrink(*dual))
+        if isinstance(part, Grouped):
+            shrink = part.largest_shrink(ends, shrink)
         ends = np.minimum(np.maximum(shrink * ends, least), most)
         excess = part.fenchel_gap(theta, ends).max(axis=0).sum()
         excess += function.dual_gap(*dual, shrink)
@@ -177,7 +182,7 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
     loss, gradient, part = point.loss, point.gradient, penalty.take(pinned)
     hessian = _hessian(point, pinned, thorough)
     target = part.nearest_slope(point.theta[pinned], -gradient[pinned])
-    target[(part.l1 == 0) & (part.l2 == 0)] = 0
+    target[(part.l1 == 0) & (part.l2 == 0) & ~part.interior(point.theta[pinned])] = 0
     noise = None
     if not hessian.is_direct:
         noise = 64 * EPS * loss.norms[pinned] * loss.dual_norm(point.prediction.slope)
