@@ -65,3 +65,11 @@ def test_a_row_is_never_given_more_reach_than_it_has():
     signed, w = X * np.cos(np.arange(P)), np.linspace(0, 1, P)
     reach = ImplicitMatrix.of(aslinearoperator(signed), "X").absolute_apply(w)
     assert (reach <= np.abs(signed) @ w + 1e-15).all()
+
+
+def test_a_sparse_system_too_ill_conditioned_for_plain_iteration():
+    steps = sparse.diags_array([1.0, -1.0], offsets=[0, -1], shape=(3001, 3000))
+    y = np.random.default_rng(0).standard_normal(3001)
+    solution = fp.minimize(fp.SquaredError(steps, y))
+    assert solution.status == "optimal"
+    assert solution.x == pytest.approx(np.cumsum(y - y.mean())[:-1], abs=1e-6)

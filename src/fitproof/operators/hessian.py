@@ -4,13 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from fitproof.arrays import EPS, Floats
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.triangular import Triangle, ranked_qr, safe_cholesky
-from fitproof.threads import checkpoint
+from fitproof.threads import checkpoint, interruptibly
+
+Product = Callable[[Floats], Floats]
+
+# Conjugate gradients get this many steps before a sparse factorisation helps them, and after.
+_STEPS_UNAIDED, _STEPS_AIDED = 200, 50
+_MOST_PRODUCTS, _LARGEST_BAND = 5e7, 4e7
 
 
 class Hessian:
@@ -19,6 +26,7 @@ class Hessian:
     def __init__(self, design: Design, curvature: Curvature) -> None:
         self.design, self.curvature = design, curvature
         self._last: tuple[Floats, Triangle] | None = None
+        self._sparse: tuple[Floats, Product | None] | None = None
 
     @lazy
     def gram(self) -> Floats:
@@ -72,30 +80,61 @@ class Hessian:
         def times(d: Floats) -> Floats:
             return self.times(d) + ridge * d
 
-        return conjugate_gradients(times, g, self.diagonal + ridge, enough, limit, scale)
+        diagonal = self.diagonal + ridge
+        plain = None if scale else np.copy
+        matrix = self.design.matrix
+        if not (scale and matrix.is_sparse and matrix.is_explicit and limit > _STEPS_UNAIDED):
+            return conjugate_gradients(times, g, diagonal, enough, limit, plain)
+        if self._sparse is None or not np.array_equal(self._sparse[0], ridge):
+            step = conjugate_gradients(times, g, diagonal, enough, _STEPS_UNAIDED)
+            if step.solved:
+                return step
+            self._sparse = ridge, self._sparse_inverse(ridge)
+        inverse = self._sparse[1]
+        limit = limit if inverse is None else _STEPS_AIDED
+        return conjugate_gradients(times, g, diagonal, enough, limit, inverse)
+
+    def _sparse_inverse(self, ridge: Floats) -> Product | None:
+        """Nearly the inverse of H + diag(ridge), unless its factors would fill too much memory."""
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+        from scipy.sparse.linalg import splu
+
+        Z, p = self.design.compressed(), len(ridge)
+        if (np.diff(Z.indptr).astype(float) ** 2).sum() > _MOST_PRODUCTS:
+            return None
+        H = Z.T @ sparse.diags_array(self.curvature.diagonal(Z.shape[0])) @ Z
+        diagonal = H.diagonal() + ridge
+        H = sparse.csc_array(H + sparse.diags_array(ridge + 1e-11 * diagonal + (diagonal == 0)))
+        place, (rows, columns) = np.argsort(reverse_cuthill_mckee(H, True)), H.nonzero()
+        if p * np.abs(place[rows] - place[columns]).max() > _LARGEST_BAND:
+            return None
+        options = {"SymmetricMode": True}
+        try:
+            factors = interruptibly(lambda: splu(H, "MMD_AT_PLUS_A", 0.0, options=options))
+        except RuntimeError:  # A pivot rounded to zero.
+            return None
+        return factors.solve  # type: ignore[no-any-return]
 
 
 def conjugate_gradients(
-    times: Callable[[Floats], Floats],
+    times: Product,
     g: Floats,
     diagonal: Floats,
     enough: Floats | None,
     limit: int,
-    scale: bool = True,
+    precondition: Product | None = None,
 ) -> "Step":
-    """Solve H d = g, given products with H and the size of its diagonal."""
+    """Solve H d = g, given products with H and its diagonal, which preconditions by default."""
     inverse = np.divide(1, diagonal, out=np.zeros_like(g), where=diagonal > 0)
     floor = np.sqrt(diagonal * ((1e3 * EPS) ** 2 * (g @ (g * inverse))))
     enough = floor if enough is None else np.maximum(enough, floor)
-    if not scale:
-        inverse = np.ones_like(g)
     d, residual, direction, last = np.zeros_like(g), g.copy(), np.zeros_like(g), 1.0
     for count in range(limit):
         checkpoint()
         if (np.abs(residual) <= enough).all():
             # Over many steps, the residual that is carried along drifts from the true one.
-            return Step(d, count < 2 or bool((np.abs(g - times(d)) <= 16 * enough).all()))
-        scaled = inverse * residual
+            return Step(d, count == 0 or bool((np.abs(g - times(d)) <= 16 * enough).all()))
+        scaled = inverse * residual if precondition is None else precondition(residual)
         length = float(residual @ scaled)
         direction *= length / last
         direction += scaled

@@ -1,10 +1,12 @@
 """The table of solvers, from the most specialised to the most general."""
 
+from fitproof.certificate.judge import judge
 from fitproof.errors import InputError
 from fitproof.solvers.active_set import ActiveSet
 from fitproof.solvers.conic.solver import Conic
 from fitproof.solvers.descent import CoordinateDescent, GramDescent
 from fitproof.solvers.dual_descent import DualDescent
+from fitproof.solvers.groups.solver import BlockDescent
 from fitproof.solvers.image_denoising import ImageDenoising
 from fitproof.solvers.least_squares import Direct
 from fitproof.solvers.merged import SmoothSum
@@ -33,6 +35,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     SmoothSum,
     GramDescent,
     CoordinateDescent,
+    BlockDescent,
     Fused,
     TrendFilter,
     OrthonormalBasis,
@@ -42,7 +45,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     GeneralisedLasso,
     InteriorPoint,
     Conic,
-    PrimalDual,
+    PrimalDual.judged_by(judge),
     ActiveSet,
     HardThreshold,
     Segmentation,

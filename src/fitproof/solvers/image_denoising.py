@@ -85,8 +85,8 @@ def _image_shape(piece: Piece) -> tuple[int, int, int] | None:
         return matrix.image
     if not (isinstance(matrix, DifferenceMatrix) and isinstance(function, Piecewise)):
         return None
-    layout, factor = matrix.layout, function.high[0]
-    if matrix.order > 1 or len(layout) < 2 or factor == 0 or (function.high != factor).any():
+    layout, factors = matrix.layout, function.high
+    if matrix.order > 1 or len(layout) < 2 or not factors.all() or (factors != factors[0]).any():
         return None
     return layout[0], layout[1], math.prod(layout[2:])
 

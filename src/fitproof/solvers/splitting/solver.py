@@ -1,13 +1,13 @@
 """Any convex program, by primal-dual splitting."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from itertools import islice
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fitproof.arrays import norm
-from fitproof.certificate.judge import judge
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Stacked
 from fitproof.solvers.solver import Solver
@@ -28,6 +28,8 @@ _IDLE_UPDATES, _MOST_FACTORED_STEPS, _MOST_ITERATED_STEPS = 15, 1500, 200
 # A gap this far inside the tolerance leaves the coefficients right as well.
 _WELL_INSIDE = 1e-4
 
+Shortfall = Callable[[Point], float]
+
 
 class PrimalDual(Solver):
     """First-order steps, which are cheap, and then Newton steps if those do not get there."""
@@ -35,6 +37,12 @@ class PrimalDual(Solver):
     name = "primal_dual"
     description = "primal-dual splitting from products alone, finished by Newton steps"
     _ended: tuple[Program, Point] | None = None
+    _judge: ClassVar[Callable[..., Any]]
+
+    @classmethod
+    def judged_by(cls, judge: Callable[..., Any]) -> type[Solver]:
+        """The solver, with a judge to ask when to stop: its own iterates cannot tell it."""
+        return type(cls.__name__, (cls,), {"_judge": staticmethod(judge)})
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -46,11 +54,17 @@ class PrimalDual(Solver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         if self._ended is not None and self._ended[0] is program and self._ended[1] is start:
             return  # It has done all that it can.
+
+        def shortfall_of(point: Point) -> float:
+            return float(type(self)._judge([program], [point], tol, True)[0].shortfall(tol))
+
         saddle = Saddle(program, start)
         rounds = _first_order_rounds(saddle)
-        point, shortfall = yield from _first_order(saddle, rounds, tol)
+        point, shortfall = yield from _first_order(saddle, rounds, tol, shortfall_of)
         if shortfall > 1 and np.isfinite(saddle.theta).all():
-            point = yield from _second_order(saddle, rounds < _MOST_ROUNDS, point, shortfall, tol)
+            point = yield from _second_order(
+                saddle, rounds < _MOST_ROUNDS, point, shortfall, shortfall_of
+            )
         self._ended = program, point
         yield point
 
@@ -65,7 +79,7 @@ def _first_order_rounds(saddle: Saddle) -> int:
 
 
 def _first_order(
-    saddle: Saddle, rounds: int, tol: float
+    saddle: Saddle, rounds: int, tol: float, shortfall_of: Shortfall
 ) -> Generator[Point, None, tuple[Point, float]]:
     """Give the last point, and how many times too far it is from being proved."""
     program, target, best, best_at, due = saddle.program, tol, math.inf, 0, 0
@@ -79,7 +93,7 @@ def _first_order(
         is_due = count >= due and gap**2 <= tol / 1000 < 1e-9
         if (gap <= target or is_due) and _meets_limits(program, point):
             offer = point if violation <= FEASIBLE else _repaired(saddle, point)
-            shortfall, due = _shortfall(program, offer, tol), count + count // 2
+            shortfall, due = shortfall_of(offer), count + count // 2
             if shortfall <= (1 if gap <= tol else _WELL_INSIDE):
                 return offer, shortfall
             if gap <= target:
@@ -89,7 +103,7 @@ def _first_order(
             best, best_at = gap + violation, count
         if count > _PATIENCE + 3 * best_at or not np.isfinite(saddle.theta).all():
             break
-    return point, math.inf if rounds == _WARM_UP_ROUNDS else _shortfall(program, point, tol)
+    return point, math.inf if rounds == _WARM_UP_ROUNDS else shortfall_of(point)
 
 
 def _meets_limits(program: Program, point: Point) -> bool:
@@ -104,7 +118,7 @@ def _repaired(saddle: Saddle, point: Point) -> Point:
 
 
 def _second_order(
-    saddle: Saddle, is_direct: bool, best: Point, least: float, tol: float
+    saddle: Saddle, is_direct: bool, best: Point, least: float, shortfall_of: Shortfall
 ) -> Generator[Point, None, Point]:
     """Give the best point. Once one is proved, go on while the coefficients still improve fast."""
     for block in saddle.blocks:
@@ -114,7 +128,7 @@ def _second_order(
         if not np.isfinite(point.theta).all():
             break
         if is_update:
-            shortfall = _shortfall(saddle.program, point, tol)
+            shortfall = shortfall_of(point)
             if shortfall <= least:
                 best, least = point, shortfall
             progress = _estimate(saddle, point)[1] + saddle.program.violation(point.theta)
@@ -126,10 +140,6 @@ def _second_order(
                 break
         yield best if least < math.inf else point
     return best
-
-
-def _shortfall(program: Program, point: Point, tol: float) -> float:
-    return judge([program], [point], tol, no_escape=True)[0].shortfall(tol)
 
 
 def _estimate(saddle: Saddle, point: Point) -> tuple[float, float]:
