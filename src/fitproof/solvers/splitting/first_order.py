@@ -22,9 +22,14 @@ class HybridGradient:
 
     def __init__(self, saddle: Saddle) -> None:
         self._saddle, self._blocks = saddle, saddle.blocks
+        self._leaning, self._must_restart = _LEANING, False
         self._drift = np.ones(len(self._blocks))
         self._norms = [_norm(*pair) for pair in zip(self._blocks, saddle.squares, strict=True)]
         self._tau = 1 / saddle.metric(self._norms)
+
+    def favour_duals(self) -> None:
+        """Lengthen θ's steps, which brings the duals into balance sooner."""
+        self._leaning, self._must_restart = max(self._leaning / 4, _LEANING / 16), True
 
     def _pull(self, duals: list[Floats]) -> Floats:
         total = np.zeros(len(self._tau))
@@ -66,17 +71,17 @@ class HybridGradient:
             if residual > 4 * first:  # With steps short enough, it would not grow.
                 self._norms = [1.5 * each for each in self._norms]
                 self._tau, first = self._tau / 1.5, residual
-            if residual < 0.04 * first or since >= 0.3 * done:
+            if self._must_restart or residual < 0.04 * first or since >= 0.3 * done:
                 self._move_to(after)
                 self._rebalance(anchor, after)
-                anchor, since = after, 0
+                anchor, since, self._must_restart = after, 0, False
 
     def _rebalance(self, anchor: list[Floats], state: list[Floats]) -> None:
         """Choose each block's step so that θ and its dual have come equally far."""
         moved = (state[0] - anchor[0]) ** 2
         for index, dual in enumerate(self._distance(anchor, state)[1:]):
             primal = self._norms[index] * float(self._saddle.squares[index] @ moved)
-            ratio = _LEANING * dual / primal if primal > 0 else np.inf if dual else 1.0
+            ratio = self._leaning * dual / primal if primal > 0 else np.inf if dual else 1.0
             wanted = ratio**0.25  # Half of the way there, on a log scale.
             factor = np.clip(wanted, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
             factor = np.clip(factor, 1e-4 / self._drift[index], 1e4 / self._drift[index])

@@ -83,7 +83,8 @@ def _first_order(
 ) -> Generator[Point, None, tuple[Point, float]]:
     """Give the last point, and how many times too far it is from being proved."""
     program, target, best, best_at, due = saddle.program, tol, math.inf, 0, 0
-    for count, point in enumerate(islice(HybridGradient(saddle).rounds(), rounds), 1):
+    method = HybridGradient(saddle)
+    for count, point in enumerate(islice(method.rounds(), rounds), 1):
         yield point
         if rounds == _WARM_UP_ROUNDS:
             continue
@@ -98,6 +99,8 @@ def _first_order(
                 return offer, shortfall
             if gap <= target:
                 target = gap * min(0.7, max(0.7 / shortfall, 0.1))
+                if shortfall * tol > 3 * gap:  # Most of the gap came from repairing the duals.
+                    method.favour_duals()
         _aim_inside(saddle, 0.3 * tol * abs(objective), tol)
         if gap + violation < best / 2:
             best, best_at = gap + violation, count
