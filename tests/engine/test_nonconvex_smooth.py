@@ -55,7 +55,9 @@ def test_a_function_with_a_domain():
     assert fp.minimize(f, start=[5.0, 0.1]).x == pytest.approx([1e-3, 1e-3])
 
 
-@pytest.mark.parametrize("case", ["l1", "box", "equal", "at_most", "ball", "own_limit", "tv"])
+@pytest.mark.parametrize(
+    "case", ["l1", "box", "equal", "at_most", "ball", "own_limit", "tv", "groups", "squares"]
+)
 def test_a_convex_function_agrees_with_cvxpy(case):
     rng = np.random.default_rng(0)
     X, y, A, w = (
@@ -75,6 +77,13 @@ def test_a_convex_function_agrees_with_cvxpy(case):
         "ball": (0, [fp.L2() <= 0.2], 0, [cp.norm(w) <= 0.2]),
         "own_limit": (0, [SQUARE <= 0.04], 0, [cp.sum_squares(w) <= 0.04]),
         "tv": (fp.TV(), [], cp.tv(w), []),
+        "groups": (
+            2 * fp.GroupL2([0, 0, 1, 1, 1]),
+            [],
+            8**0.5 * cp.norm(w[:2]) + 12**0.5 * cp.norm(w[2:]),
+            [],
+        ),
+        "squares": (0, [fp.SquaredL2() <= 0.04], 0, [cp.sum_squares(w) <= 0.04]),
     }[case]
     found = fp.minimize(f + penalty, constraints, start=np.ones(5))
     reference = cp.Problem(cp.Minimize(cp.sum(cp.logistic(X @ w - y)) + theirs), their_constraints)
@@ -82,7 +91,9 @@ def test_a_convex_function_agrees_with_cvxpy(case):
     assert found.objective == pytest.approx(reference.solve(), rel=1e-6)
     assert np.array_equal(found.x == 0, abs(w.value) < 1e-6)
     if case in ("equal", "at_most", "own_limit"):
-        assert found.multipliers[0] == pytest.approx(their_constraints[0].dual_value, rel=1e-3)
+        assert found.multipliers[0] == pytest.approx(
+            their_constraints[0].dual_value, rel=1e-3, abs=1e-7
+        )
     problem = fp.Problem(f + penalty, constraints)
     assert problem.certify(found.x).stationary
     assert not problem.certify(0.99 * found.x).stationary
@@ -224,3 +235,26 @@ def test_what_orthonormal_cannot_go_with():
         fp.minimize(fp.Linear(np.ones((2, 3))), [fp.Orthonormal()])
     with pytest.raises(fp.InputError, match="bounds beside Orthonormal"):
         fp.minimize(fp.Linear(np.ones(3)), [fp.Orthonormal(), fp.NonNegative()])
+
+
+def test_unknowns_of_very_different_sizes():
+    units = np.array([1e-6, 1e6])
+    f = fp.Smooth(lambda w: rosen(w / units), lambda w: rosen_der(w / units) / units)
+    assert fp.minimize(f, start=[-1.2, 1] * units).x / units == pytest.approx([1, 1])
+
+
+def test_the_greatest_entropy_with_a_given_mean():
+    f = fp.Smooth(lambda w: w @ np.log(w), lambda w: np.log(w) + 1)
+    moments = fp.Equal([np.ones(6), np.arange(6)], [1, 4])
+    found = fp.minimize(f, [fp.NonNegative(), moments], start=np.full(6, 1 / 6))
+    assert np.diff(np.log(found.x), 2) == pytest.approx(np.zeros(4), abs=1e-7)
+
+
+def test_two_limits_make_an_equality():
+    found = fp.minimize(fp.Linear([3, 4]), [fp.SquaredL2() <= 1, SQUARE >= 1], start=[1.0, 0.0])
+    assert found.x == pytest.approx([-0.6, -0.8])
+
+
+def test_a_gradient_that_is_right_only_at_the_start():
+    with pytest.raises(fp.InputError, match="near the start"):
+        fp.minimize(fp.Smooth(lambda w: w @ w, lambda w: w), start=[0.0, 0.0])

@@ -61,6 +61,8 @@ def test_a_step_that_diverges_gives_the_best_point_and_its_true_gap():
 def test_verdicts_are_those_of_any_solver(name):
     with pytest.raises(fp.UnboundedError):
         fp.minimize(fp.Logistic(X, X[:, 0] > 0), solver=name)
+    with pytest.raises(fp.UnboundedError):
+        fp.minimize(fp.Linear([1, 1]), solver=name)
     with pytest.raises(fp.InputError, match="L1"):
         fp.minimize(fp.SquaredError(X, y) + fp.L1(), solver=name)
 

@@ -48,7 +48,9 @@ def judge_locally(program: Program, point: Point, judge_convex: JudgeConvex) -> 
     if has_faces(program):
         face = Face.at(program, point.theta)
         on_face = judge_convex(face.program, face.point(point))
-        attained, left = on_face.attained, on_face.gap
+        attained, left = on_face.attained, float(on_face.gap)
+        if (face.program.penalty.lower == face.program.penalty.upper).all():
+            left = 0.0  # Nothing is left to choose.
         rounding = on_face.rounding + _rounding(program, point)
     else:
         left = stationarity(program, point)

@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats, norm
-from fitproof.terms.landscape import is_differentiable, lengths, level_and_slope, smooth_part
+from fitproof.terms.convex import GroupNorm
+from fitproof.terms.landscape import is_differentiable, level_and_slope, smooth_part
 from fitproof.terms.nonconvex import Curved, Region, Stiefel, pieces_of
 from fitproof.terms.program import Dual, Piece, Program
 from fitproof.terms.smooth import Point
@@ -26,22 +27,24 @@ def stationarity(program: Program, point: Point) -> float:
         Dual(dual.u, dual.multiplier if 0 < dual.multiplier < math.inf else 0.0)
         for dual in point.duals or [Dual()] * len(program.pieces)
     ]
-    extent = max(piece.extent for piece in pieces_of(program))
-    sizes, gradient = lengths(theta, 1e-6, extent), smooth_part(program, theta, duals)[1]
+    sizes, gradient = _sizes(program, theta), smooth_part(program, theta, duals)[1]
     scale = _changes(program, theta, duals, gradient, sizes) + h.l1
     scale += program.loss.norms * program.loss.dual_norm(point.prediction.slope)
-    slack = 0.0
+    slack, held = 0.0, np.zeros(len(theta))
     for piece, dual in zip(program.pieces, duals, strict=True):
         if isinstance(piece.function, Region):
             continue
         u, own_slack = _slope(piece, dual, theta)
-        slack += own_slack
-        if not is_differentiable(piece):
-            gradient = gradient + piece.design.adjoint(u)
-        if isinstance(piece.function, Curved):
-            scale += np.abs(piece.design.adjoint(u))
+        pull, slack = piece.design.adjoint(u), slack + own_slack
+        gradient += 0 if is_differentiable(piece) else pull
+        size = np.sqrt(piece.design.squared_norms(None)) * np.abs(u).max(initial=0)
+        if (
+            piece.is_constraint
+        ):  # Multipliers can cancel at any size, so it is their sum that counts.
+            held, scale = held + pull, scale + 1e-4 * size
         else:
-            scale += np.sqrt(piece.design.squared_norms(None)) * np.abs(u).max(initial=0)
+            scale += np.abs(pull) if isinstance(piece.function, Curved) else size
+    scale += np.abs(held)
     for piece in pieces_of(program, Stiefel)[:1]:
         skip = len(theta) - piece.design.shape[0]
         gradient[skip:] = piece.function.tangent(theta[skip:], gradient[skip:])
@@ -51,6 +54,15 @@ def stationarity(program: Program, point: Point) -> float:
     if not np.isfinite(left + scale).all():
         return math.inf
     return float((left[left > 0] / np.maximum(scale, left)[left > 0]).max(initial=0))
+
+
+def _sizes(program: Program, theta: Floats) -> Floats:
+    """Each entry's own size. One that is zero, or on its way there, borrows a little of another."""
+    extent = pieces_of(program)[0].extent
+    sizes = np.abs(theta) + 1e-6 * extent
+    largest = max(sizes.max(), np.max(extent))
+    is_lost = (extent == 0) & (sizes <= 1e-13 * largest)
+    return np.asarray(np.where(is_lost, 1e-6 * largest or 1.0, sizes))
 
 
 def _changes(
@@ -74,5 +86,8 @@ def _slope(piece: Piece, dual: Dual, theta: Floats) -> tuple[Floats, float]:
         return 0 * z, 0.0
     offered = 0 * z if dual.u is None else np.nan_to_num(dual.u, posinf=0, neginf=0)
     u = piece.function.scaled(weight).project_dual(offered)
+    if isinstance(norms := piece.function, GroupNorm):  # Off its kink, a norm has only one slope.
+        is_off = norms.magnitudes(z) > 1e-9 * norms.magnitudes(piece.reach(theta))
+        u = np.where(is_off, weight * norms.steepness(len(z)) * z / norms.magnitudes(z), u)
     level = piece.level(z) if piece.limit is None else piece.limit
     return u, abs(weight * level - float(u @ z))

@@ -28,6 +28,8 @@ __all__ = ["Attempt", "Driver", "Settings"]
 _LARGEST_BATCH = 16
 # A solve that is still moving after this many steps may be running off to infinity.
 _SUSPICIOUS_STEPS = 15
+# These take more steps than that on any problem.
+_SLOW_STEPPERS = ("primal_dual",)
 
 
 @dataclass(eq=False)
@@ -159,6 +161,7 @@ class Driver:
         solver = self._solver(attempt.solvers[0])
         # After a miss, aim further inside the tolerance.
         tol = settings.tol / (10 if attempt.bound.gap < 10 * settings.tol else 1)
+        is_suspect = solver.name not in _SLOW_STEPPERS and is_convex(attempt.program)
         for point in solver.run(attempt.program, attempt.point, tol):
             checkpoint()
             attempt.steps += 1
@@ -168,7 +171,7 @@ class Driver:
                 self._watch(point)
             if settings.out_of_time:
                 break
-            if attempt.steps == _SUSPICIOUS_STEPS and is_convex(attempt.program):
+            if attempt.steps == _SUSPICIOUS_STEPS and is_suspect:
                 self._refuse_if_separated(attempt.program, point)
         attempt.excuse = solver.excuse
         return point

@@ -21,7 +21,13 @@ from fitproof.solve.relaxing import relaxed_constraint, relaxed_objective
 from fitproof.solve.routing import refusal
 from fitproof.solve.settings import Settings, SolverChoice
 from fitproof.solve.solution import Solution, certificate_of, described, solution_of, warn_stopped
-from fitproof.solve.user_functions import anchored, check_gradients, has_smooth, missing_start
+from fitproof.solve.user_functions import (
+    anchored,
+    check_gradients,
+    check_start,
+    has_smooth,
+    missing_start,
+)
 from fitproof.terms.term import Constraint, Objective, as_objective
 from fitproof.threads import own_threads
 
@@ -229,8 +235,8 @@ def _attempt(
     program = form.program
     with own_threads(), Progress("Solving", 1, show) as bar:
         if start is not None:
-            program = anchored(program, start[form.layout.count :])
-            check_gradients(program, start, "the start")
+            program = anchored(program, start)
+            check_start(program, start)
         attempt = Driver(form, settings, bar, history=history).solve(program, start)
         check_gradients(program, attempt.point.theta, "the point reached")
     return attempt

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.terms.landscape import lengths, level_and_slope
 from fitproof.terms.nonconvex import NonConvexPiece, pieces_of
 from fitproof.terms.program import Program
 from fitproof.terms.term import Constraint, Limit, Objective
@@ -27,7 +28,7 @@ def missing_start() -> InputError:
 
 def anchored(program: Program, start: Floats) -> Program:
     """With the size of the start's coefficients noted in each non-convex piece."""
-    extent = float(np.abs(start).max())
+    extent = np.abs(start)
     pieces = (
         replace(piece, extent=extent) if isinstance(piece, NonConvexPiece) else piece
         for piece in program.pieces
@@ -35,8 +36,26 @@ def anchored(program: Program, start: Floats) -> Program:
     return replace(program, pieces=tuple(pieces))
 
 
+def check_start(program: Program, start: Floats) -> None:
+    """A gradient that is wrong by a factor is right where it is zero, so look nearby as well."""
+    if not pieces_of(program, UserFunction):
+        return
+    start = program.penalty.project(start)
+    if not all(_is_finite(piece, start) for piece in pieces_of(program, UserFunction)):
+        raise InputError(
+            "Smooth's value or gradient is not finite at the start. Start where both are."
+        )
+    check_gradients(program, start, "the start")
+    check_gradients(program, start + 1e-3 * lengths(program, start, 1e-3), "a point near the start")
+
+
 def check_gradients(program: Program, theta: Floats, where: str) -> None:
+    theta = program.penalty.project(theta)
     for piece in pieces_of(program, UserFunction):
         own = np.arange(len(theta) - piece.design.shape[0], len(theta))
-        bounds = program.penalty.take(own)
-        piece.function.check(bounds.project(theta[own]), bounds, where)
+        if _is_finite(piece, theta):
+            piece.function.check(theta[own], program.penalty.take(own), where)
+
+
+def _is_finite(piece: NonConvexPiece, theta: Floats) -> bool:
+    return bool(np.isfinite(np.append(*level_and_slope(piece, theta))).all())

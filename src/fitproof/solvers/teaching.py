@@ -23,6 +23,7 @@ from fitproof.terms.smooth import Point
 ITERATIONS = 10_000
 # A fixed step that has made the gradient this many times as long will not recover.
 _DIVERGED = 1e12
+_SUSPICIOUS_STEPS = 50
 _MOST_BFGS_COLUMNS = 2000
 
 
@@ -116,9 +117,18 @@ class Textbook(Solver):
         if self._best.rise_to(visit) <= 0:
             self._best = visit
             refuse_runaway(self.host, self._start, visit.theta, visit.value / self.host.weight)
+        if self._taken == _SUSPICIOUS_STEPS:
+            self._refuse_if_endless()
         if self._taken >= iterations:
             self.excuse = f"its {iterations} iterations were used up"
         return not (self.excuse or self.host.is_late())
+
+    def _refuse_if_endless(self) -> None:
+        """Steps of a limited length never get far enough to tell, so look along their way."""
+        here = self._best
+        while (there := self._visit(4 * here.move)).value < here.value:
+            refuse_runaway(self.host, self._start, there.theta, there.value / self.host.weight)
+            here = there
 
 
 class SteepestDescent(Textbook):
@@ -167,6 +177,10 @@ class FromSciPy(Textbook):
         def objective(move: Floats) -> tuple[float, Floats]:
             nonlocal latest
             latest = self._visit(move.copy())
+            if latest.value < first.value:
+                refuse_runaway(
+                    self.host, self._start, latest.theta, latest.value / self.host.weight
+                )
             return first.rise_to(latest), latest.gradient
 
         def after_step(move: Floats) -> None:

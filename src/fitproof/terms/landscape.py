@@ -7,7 +7,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.terms.convex import Piecewise
 from fitproof.terms.least_squares import is_square
-from fitproof.terms.nonconvex import Curved, Indefinite, Region
+from fitproof.terms.nonconvex import Curved, Indefinite, Region, pieces_of
 from fitproof.terms.program import Dual, Piece, Program
 
 
@@ -62,6 +62,8 @@ def smooth_part(
     return value, gradient
 
 
-def lengths(theta: Floats, share: float, extent: float = 0.0) -> Floats:
-    """A length for each entry: its own size, and a share of the largest."""
-    return np.abs(theta) + (share * max(np.abs(theta).max(), extent) or 1.0)
+def lengths(program: Program, theta: Floats, share: float) -> Floats:
+    """A length for each entry: its own size, and a share of its start's or else of the largest."""
+    extent, largest = pieces_of(program)[0].extent, np.abs(theta).max()
+    others = np.where(extent > 0, np.minimum(extent, largest or np.inf), largest)
+    return np.asarray(np.abs(theta) + np.where(others > 0, share * others, 1.0))

@@ -104,10 +104,11 @@ class NonConvexPiece(Piece):
     Attributes
     ----------
     extent
-        The largest entry of the user's start: the only length there is, where the answer is zero.
+        The size of each entry of θ at the user's start: the only length there is, where the answer
+        is zero.
     """
 
-    extent: float = 0.0
+    extent: Floats | float = 0.0
 
     @property
     def is_constraint(self) -> bool:
@@ -120,9 +121,10 @@ class NonConvexPiece(Piece):
 
     def argument(self, theta: Floats) -> Floats:
         """Aθ. For a count, an entry that is only what rounding left of a sum is zero."""
-        z = self.design.apply(theta)
-        is_exact = self.diagonal is not None or self.is_first_difference
-        if is_exact or not isinstance(self.function, Count):
+        z = super().argument(theta)
+        if not isinstance(self.function, Count):
+            return z
+        if self.diagonal is not None or self.is_first_difference:
             return z
         sizes = np.abs(theta[len(theta) - self.transform.shape[1] :])
         noise = self.transform.absolute_apply(1e-12 * sizes + 64 * EPS * sizes.max())
@@ -142,8 +144,8 @@ class NonConvexPiece(Piece):
             return 0.0
         scale = abs(self.limit)
         if isinstance(self.function, Curved):  # A limit of zero has no scale of its own.
-            sizes = np.abs(z) + 1e-6 * self.extent
-            scale = scale or float(np.abs(self.function.gradient(z)) @ sizes)
+            sizes = np.abs(theta) + 1e-6 * self.extent
+            scale = scale or float(np.abs(self.design.adjoint(self.function.gradient(z))) @ sizes)
         share = excess / (scale or excess)
         return share if math.isfinite(share) else math.inf
 

@@ -28,8 +28,8 @@ _MOST_SHIFTED_COLUMNS = 3000
 
 def affine(row: Floats, offset: float, low: float = 1.0, high: float = 1.0) -> Piece:
     """max(low·z, high·z) for z = row·θ + offset."""
-    function = Piecewise(np.full(1, low), np.full(1, high))
-    return Piece(function, Design.of(DenseMatrix(row[None])), np.full(1, offset))
+    function = Piecewise(np.full(1, low, float), np.full(1, high, float))
+    return Piece(function, Design.of(DenseMatrix(row[None])), np.full(1, offset, float))
 
 
 def tangent(piece: Piece, theta: Floats) -> Piece:

@@ -91,10 +91,6 @@ class UserFunction(Curved):
 
     def check(self, z: Floats, bounds: Separable, where: str) -> None:
         """Raise InputError unless the gradient at z agrees with differences of the value."""
-        if not (math.isfinite(self.value(z)) and np.isfinite(self.gradient(z)).all()):
-            raise InputError(
-                f"Smooth's value or gradient is not finite at {where}. Start where both are."
-            )
         lengths = np.where(z != 0, np.abs(z), np.abs(z).max() or 1.0)
         by_entry = len(z) <= _ENTRIES_CHECKED
         random = np.random.default_rng(0).standard_normal

@@ -11,7 +11,7 @@ from fitproof.errors import UnboundedError
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.solver import Host
 from fitproof.terms.landscape import lengths
-from fitproof.terms.nonconvex import Offer
+from fitproof.terms.nonconvex import Offer, pieces_of
 from fitproof.terms.program import FEASIBLE, Program
 from fitproof.terms.smooth import Point
 
@@ -44,7 +44,7 @@ def refuse_runaway(host: Host, start: Floats, theta: Floats, value: float) -> No
 
 
 class LocalDescent(NonConvexSolver):
-    """Descends, and then once more from a point nearby, which leads off a peak or a saddle."""
+    """Descends, and then again from points nearby, which leads off a peak or a saddle."""
 
     runs = 3
 
@@ -56,10 +56,13 @@ class LocalDescent(NonConvexSolver):
         yield (best := self.descend(program, start.theta, tol))
         random = np.random.default_rng(0)
         while not self.host.is_late():
-            nudge = _NUDGE * lengths(best.theta, 0.1) * random.standard_normal(len(best.theta))
+            sizes = lengths(program, best.theta, 0.1) + 0.1 * pieces_of(program)[0].extent
+            nudge = _NUDGE * sizes * random.standard_normal(len(sizes))
+            nearby = (program.penalty.project(best.theta + way) for way in (nudge, -nudge))
             with self.host.unrecorded():
-                other = self.descend(program, program.penalty.project(best.theta + nudge), tol)
-            if not _is_better(program, other, best):
+                ends = (self.descend(program, theta, tol) for theta in nearby)
+                other = next((end for end in ends if _is_better(program, end, best)), None)
+            if other is None:
                 return
             self.host.record(program.objective(other))
             yield (best := other)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import orth
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import LARGEST, SMALLEST, Floats, norm
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.solvers.solver import Host
@@ -44,8 +44,8 @@ class Model:
 
     @classmethod
     def at(cls, program: Program, point: Point, damping: float) -> "Model | None":
-        """None where a derivative is not finite."""
-        theta, units = point.theta, lengths(point.theta, 0.1)
+        """None where a derivative is not finite, or is too near underflow or overflow."""
+        theta, units = point.theta, lengths(program, point.theta, 0.1)
         offered = point.duals or [Dual()] * len(program.pieces)
         normals = {
             place: piece.design.adjoint(level_and_slope(piece, theta)[1])
@@ -59,6 +59,8 @@ class Model:
             return None
         steepness = norm(gradient * units) + norm(program.penalty.l1 * units)
         size = steepness + np.abs(hessian).max() or abs(program.objective(point)) or 1.0
+        if not SMALLEST**0.5 < size < LARGEST**0.5:
+            return None
         binding = [normals[place] for place in normals if duals[place].multiplier > 0]
         held = np.vstack([*binding, _held_rows(program, theta)]) * units
         root = _convex_root(hessian / size, held, damping * (steepness / size or 1.0))
@@ -91,8 +93,21 @@ class Model:
             u = duals.get(place, Dual()).u
             is_slack = kept[place].argument(found.point.theta)[0] < -1e-7 * self._reach(place)
             duals[place] = Dual(None, 0.0 if u is None or is_slack else max(float(u[0]), 0.0))
+        duals |= self._uncancelled({place: duals[place].multiplier for place in self.normals})
         every = [duals.get(place, Dual()) for place in range(len(whole.pieces))]
         return Offer(whole.loss, found.point.theta, every)
+
+    def _uncancelled(self, multipliers: dict[int, float]) -> dict[int, Dual]:
+        """The same pull from as few limits as will give it: a pair may hold one from both sides."""
+        from scipy.optimize import nnls
+
+        binding = [place for place, size in multipliers.items() if size * self._reach(place) > 0]
+        if len(binding) < 2:
+            return {}
+        reaches = np.array([self._reach(place) for place in binding])
+        normals = np.array([self.normals[place] * self.units for place in binding]).T
+        sizes = nnls(normals / reaches, normals @ [multipliers[place] for place in binding])[0]
+        return {p: Dual(None, size) for p, size in zip(binding, sizes / reaches, strict=True)}
 
     def _reach(self, place: int) -> float:
         return norm(self.normals[place] * self.units)
@@ -107,7 +122,7 @@ class Model:
 def _hessian(program: Program, theta: Floats, duals: list[Dual], units: Floats) -> Floats:
     """The Lagrangian's, in `units`, from differences of gradients within the bounds."""
     h, here = program.penalty, smooth_part(program, theta, duals)[1]
-    steps = _DIFFERENCE_STEP * lengths(theta, 1e-3)
+    steps = _DIFFERENCE_STEP * lengths(program, theta, 1e-3)
     steps = np.where(h.upper - theta >= np.minimum(steps, theta - h.lower), steps, -steps)
     ends, rows = h.project(theta + steps), np.zeros((len(theta), len(theta)))
     for j in np.flatnonzero(ends != theta):

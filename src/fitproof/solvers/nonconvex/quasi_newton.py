@@ -10,7 +10,7 @@ import numpy as np
 from fitproof.arrays import EPS, Floats, norm
 from fitproof.solvers.nonconvex.base import not_only
 from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway, rise
-from fitproof.terms.landscape import is_smooth_cost, lengths, smooth_part
+from fitproof.terms.landscape import is_smooth_cost, smooth_part
 from fitproof.terms.nonconvex import Curved, Offer, Stiefel, pieces_of
 from fitproof.terms.orthonormal import TraceForm
 from fitproof.terms.program import Program
@@ -108,7 +108,7 @@ class QuasiNewton(LocalDescent):
                 continue
             pairs.append((moved.theta - place.theta, moved.gradient - place.gradient))
             place = moved
-            if (np.abs(pairs[-1][0]) <= 4 * EPS * lengths(place.theta, EPS, norm(theta))).all():
+            if (np.abs(pairs[-1][0]) <= 4 * EPS * (np.abs(place.theta) + EPS * norm(theta))).all():
                 break
         return Offer(self.loss, place.theta)
 

@@ -1,5 +1,6 @@
 """Smooth non-convex terms beside any convex ones, as a sequence of convex programs."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,10 @@ from fitproof.operators.design import Design
 from fitproof.solvers.nonconvex.base import not_only
 from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway
 from fitproof.solvers.nonconvex.model import Model
-from fitproof.terms.landscape import lengths
+from fitproof.solvers.nonconvex.unkinked import Unkinked
+from fitproof.terms.landscape import lengths, smooth_part
 from fitproof.terms.least_squares import LeastSquares
-from fitproof.terms.nonconvex import Curved, Offer, convex_part, pieces_of
+from fitproof.terms.nonconvex import Curved, Offer, convex_part
 from fitproof.terms.program import FEASIBLE, Program
 from fitproof.terms.smooth import Point
 
@@ -36,10 +38,18 @@ class Sequential(LocalDescent):
         reason = not_only(program, Curved, "Smooth or indefinite Quadratic")
         return reason or (too_many if program.loss.size > MOST_COLUMNS else None)
 
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        """Descend; or, if a descent's end was not good enough, polish it."""
+        near = Unkinked.at(program, start.theta)
+        if start.duals is None or near.program.pieces == program.pieces:
+            yield from super().run(program, start, tol)
+        else:
+            end = self.descend(near.program, start.theta, tol)
+            yield Offer(self.loss, end.theta, near.whole_duals(end.theta, end.duals))
+
     def descend(self, program: Program, theta: Floats, tol: float) -> Offer:
         point = Offer(self.loss, self._within_convex(program, theta))
         damping, charges, last = _FIRST_DAMPING, np.zeros(len(program.pieces)), np.inf
-        extent = max(piece.extent for piece in pieces_of(program))
         for _ in range(_STEPS):
             value = program.objective(point)
             self.host.record(value)
@@ -52,20 +62,20 @@ class Sequential(LocalDescent):
                 break
             needed = 1.5 * np.array([dual.multiplier for dual in full.duals or []])
             charges = np.maximum(needed, (charges + needed) / 2)
-            size = np.abs((full.theta - point.theta) / lengths(point.theta, 1e-3, extent)).max()
+            size = np.abs((full.theta - point.theta) / lengths(program, point.theta, 1e-3)).max()
             moved, is_whole = self._search(model, point, full, charges)
             damping = max(damping / 10, _LEAST_DAMPING) if is_whole else min(10 * damping, 1e4)
             point = Offer(self.loss, point.theta if moved is None else moved, full.duals)
-            if moved is None or size < 1e-13 or last <= size < 1e-9:
+            if moved is None or size < 1e-13 or last <= size < 1e-6:
                 break
             last = size
         return point
 
     def with_duals(self, program: Program, theta: Floats) -> Point:
-        point = Offer(self.loss, theta)
-        model = Model.at(program, point, _FIRST_DAMPING)
+        near = Unkinked.at(program, theta)
+        model = Model.at(near.program, self.loss.at(theta), _FIRST_DAMPING)
         full = None if model is None else model.minimum(self.host, theta)
-        return Offer(self.loss, theta, None if full is None else full.duals)
+        return Offer(self.loss, theta, near.whole_duals(theta, full.duals if full else None))
 
     def _within_convex(self, program: Program, theta: Floats) -> Floats:
         """The nearest point that meets the convex constraints. Every step then meets them too."""
@@ -75,7 +85,15 @@ class Sequential(LocalDescent):
         distance = LeastSquares.of(Design.of(DenseMatrix(np.eye(len(theta)))), -theta, None)
         constraints = tuple(piece for piece in convex.pieces if piece.is_constraint)
         nearest = Program(distance, replace(h, l1=0 * h.l1, l2=0 * h.l2), constraints)
-        return self.host.solve(nearest, theta, refuses=True).point.theta
+        found = self.host.solve(nearest, theta, refuses=True).point.theta
+        for share in (1e-1, 1e-3, 1e-6):  # A function such as w·log(w) has no slope on a bound.
+            if _has_slope(program, found):
+                break
+            lower, upper = ((1 - share) * end + share * theta for end in (h.lower, h.upper))
+            inner = replace(nearest.penalty, lower=lower, upper=upper)
+            inside = self.host.solve(replace(nearest, penalty=inner), theta)
+            found = h.project(inside.point.theta) if np.isfinite(inside.value) else found
+        return found
 
     def _search(
         self, model: Model, point: Point, full: Point, charges: Floats
@@ -83,7 +101,7 @@ class Sequential(LocalDescent):
         """A point towards the model's minimum that is no worse, and whether it is all the way."""
         program, step = model.program, full.theta - point.theta
         start = _merit(program, point.theta, charges)
-        sizes = lengths(point.theta, 1e-3)
+        sizes = lengths(program, point.theta, 1e-3)
         # A step this short gains less than the convex solvers' own error.
         is_tiny = norm(step) <= 1e-6 * norm(sizes)
         enough = start + 1e-13 * abs(start) + is_tiny * 1e-9 * (abs(start) + model.size)
@@ -103,10 +121,14 @@ class Sequential(LocalDescent):
         return None, False
 
 
+def _has_slope(program: Program, theta: Floats) -> bool:
+    return bool(np.isfinite(np.append(*smooth_part(program, theta))).all())
+
+
 def _merit(program: Program, theta: Floats, charges: Floats) -> float:
     """The objective, plus a charge on each broken limit that the steps treat as a plane."""
     total = program.objective(program.loss.at(theta))
     for piece, charge in zip(program.pieces, charges, strict=True):
         if piece.limit is not None and isinstance(piece.function, Curved):
             total += charge * np.maximum(piece.level(piece.argument(theta)) - piece.limit, 0)
-    return float(total)
+    return float(total) if total == -np.inf or _has_slope(program, theta) else np.inf

@@ -31,7 +31,8 @@ def first_fit(supports: Supports, counting: Counting, start: Floats) -> Fit:
 def importance(supports: Supports, fit: Fit) -> Floats:
     """Each counted coefficient's size in the loss's units; below zero for the others."""
     norms = supports.program.loss.norms
-    return np.where(supports.counted, np.abs(fit.theta) * (norms if norms.any() else 1.0), -1.0)
+    has_units = norms[supports.counted].all()
+    return np.where(supports.counted, np.abs(fit.theta) * (norms if has_units else 1.0), -1.0)
 
 
 def descend(supports: Supports, counting: Counting, fit: Fit) -> Fit:
