@@ -22,6 +22,8 @@ from fitproof.terms.program import FEASIBLE
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point, SmoothLoss
 
+_FEW_COLUMNS = 200
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -100,6 +102,10 @@ def _from_data(point: Point, penalty: Separable, tol: float, no_escape: bool) ->
     if not math.isfinite(objective):
         return best
     free = unchecked[penalty.take(unchecked).interior(theta[unchecked])]
+    if len(free) > _FEW_COLUMNS:  # An exact fit needs no repair, and this one would be slow.
+        best = replace(best, rounding=loss.rounding(point))
+        if best.gap <= tol:
+            return best
     # From the cheapest repair to the tightest.
     for thorough, pin_support in ((False, False), (True, False), (True, True)):
         pinned = free

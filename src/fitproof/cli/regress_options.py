@@ -137,7 +137,7 @@ class PenaltyOptions:
     Parameters
     ----------
     penalty
-        ridge, lasso or elastic_net.
+        ridge, lasso, elastic_net or group_lasso.
     alpha
         The penalty's weight: a number, cv (the default), or cv_1se.
     l1_ratio

@@ -1,12 +1,14 @@
 """The range of strengths over which a penalty goes from leaving nothing to hardly acting."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.convex import GroupNorm
+from fitproof.terms.grouped import Grouped
 from fitproof.terms.joined import join
 from fitproof.terms.limits import limited
 from fitproof.terms.program import Piece, Program
@@ -29,7 +31,7 @@ def strength_range(
     gradient = join(program, start).gradient if program.pieces else start.gradient
     pull = form.penalty.imbalance(start.theta, gradient)
     tops = [(pull[h.l1 > 0] / h.l1[h.l1 > 0]).max()] if h.has_l1 else []
-    tops += [_group_top(piece, pull) for piece in diagonal]
+    tops += [_group_top(replace(direction, pieces=(piece,)), pull) for piece in diagonal]
     # Any one penalty that is strong enough leaves nothing. Just above that, rounding lets none in.
     top = float(min(tops, default=0.0)) * (1 + 1e-12)
     for piece, dual in zip(others, (start.duals or [])[len(form.program.pieces) :], strict=False):
@@ -50,11 +52,19 @@ def _is_diagonal(piece: Piece) -> bool:
     return isinstance(piece.function, GroupNorm) and piece.diagonal is not None
 
 
-def _group_top(piece: Piece, pull: Floats) -> float:
+def _group_top(direction: Program, pull: Floats) -> float:
+    """The strength at which the first group enters."""
+    piece = direction.pieces[0]
     scale = piece.diagonal
     assert scale is not None
     own = pull[len(pull) - len(scale) :]
-    return float(piece.weighted.gauge(np.divide(own, scale, out=0 * own, where=scale != 0)))
+    top = float(piece.weighted.gauge(np.divide(own, scale, out=0 * own, where=scale != 0)))
+    grouped = Grouped.of(direction)
+    if not (top and grouped and grouped.has_l1):
+        return top
+    # An L1 penalty shares the work, so the pull can be larger than the norm alone would hold.
+    unridged = replace(grouped, l2=0 * grouped.l2)
+    return 1 / unridged.largest_shrink(pull[None], 1e6 / top)
 
 
 def _bends(form: NormalForm, start: Point) -> Floats:

@@ -34,14 +34,14 @@ class Grouped(Separable):
             return None
         if piece.offset is not None or piece.diagonal is None or not piece.weight > 0:
             return None
-        pad = (len(h.l1) - len(piece.diagonal), 0)
-        scale = np.pad(np.abs(piece.diagonal), pad)
+        intercepts = np.zeros(len(h.l1) - len(piece.diagonal), np.intp)
+        scale = np.append(intercepts, np.abs(piece.diagonal))
         if h.has_bounds:
             held = (h.lower == 0) & (h.upper == 0)
             if not (held | (np.isinf(h.lower) & np.isinf(h.upper))).all():
                 return None
             scale[held] = 0
-        groups, factors = np.pad(piece.function.groups, pad), piece.weighted.factors
+        groups, factors = np.append(intercepts, piece.function.groups), piece.weighted.factors
         arrays = h.l1, h.l2, h.lower, h.upper
         return cls(*arrays, h.strength, groups=groups, factors=factors, scale=scale)
 
@@ -50,7 +50,7 @@ class Grouped(Separable):
         return replace(self, **{name: getattr(self, name)[indices] for name in names})
 
     def sums(self, values: Floats) -> Floats:
-        return np.bincount(self.groups, values, len(self.factors))
+        return np.asarray(np.bincount(self.groups, values, len(self.factors)), float)
 
     def lengths(self, theta: Floats) -> Floats:
         """‖scale·θ‖ of each group."""
@@ -71,7 +71,7 @@ class Grouped(Separable):
         return super().value(theta) + float(self.factors @ self.lengths(theta))
 
     def interior(self, theta: Floats) -> Mask:
-        return super().interior(theta) & ((self.scale == 0) | (self.bends(theta) > 0))
+        return np.asarray(super().interior(theta) & ((self.scale == 0) | (self.bends(theta) > 0)))
 
     def unchecked(self) -> Indices:
         free = super().unchecked()

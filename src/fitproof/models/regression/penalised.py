@@ -1,28 +1,36 @@
 """Penalised regression, scaled as in glmnet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from fitproof.arrays import Floats, number
+from fitproof.arrays import Floats, Indices, number
 from fitproof.errors import InputError
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.sample import Sample
+from fitproof.operators.design import Design
+from fitproof.operators.sparse import SparseMatrix
 from fitproof.solve.cross_validation import CrossValidation, cross_validate
+from fitproof.tables.encoder import FormulaTerm
 from fitproof.tables.table import shown
 from fitproof.terms.loss import Loss
-from fitproof.terms.penalties import L1, SquaredL2
-from fitproof.terms.term import Objective
+from fitproof.terms.penalties import L1, GroupL2, SquaredL2
+from fitproof.terms.program import Piece
+from fitproof.terms.term import Objective, Shape
 
-PENALTIES = ("ridge", "lasso", "elastic_net")
+PENALTIES = ("ridge", "lasso", "elastic_net", "group_lasso")
 _RULES = ("cv", "cv_1se")
 
 
 @dataclass(frozen=True)
 class Penalty:
     """mean loss + alpha·(l1_ratio·‖w‖₁ + ½(1 - l1_ratio)·‖w‖²), with w on standardised columns.
+
+    The group lasso has Σ √size·‖w of a term‖ in place of ‖w‖₁.
 
     Attributes
     ----------
@@ -44,21 +52,49 @@ class Penalty:
             )
         if number(l1_ratio, "l1_ratio") > 1:
             raise InputError(f"l1_ratio must be between 0 and 1, not {l1_ratio!r}.")
-        ratio = {"ridge": 0.0, "lasso": 1.0}.get(kind, float(l1_ratio))
+        ratio = {"ridge": 0.0, "lasso": 1.0, "group_lasso": 1.0}.get(kind, float(l1_ratio))
         if not isinstance(alpha, str):
             return cls(kind, number(alpha, "alpha"), ratio, "given")
         if alpha not in _RULES:
             raise InputError(f'alpha must be a number, "cv" or "cv_1se", not {alpha!r}.')
         return cls(kind, np.nan, ratio, alpha)
 
-    def term(self, spread: Floats | None = None) -> Objective:
-        """The penalty for an alpha of one, on columns of this spread."""
+    def term(self, spread: Floats | None = None, groups: Indices | None = None) -> Objective:
+        """The penalty for an alpha of one, on columns of this spread and in these groups."""
+        if self.kind == "group_lasso":
+            if groups is None:
+                raise InputError('Only regress takes penalty="group_lasso". Use "lasso" here.')
+            return 1.0 * (GroupL2(groups) if spread is None else _ScaledGroups(groups, spread))
         squares = None if spread is None else spread**2
         return self.l1_ratio * L1(spread) + (1 - self.l1_ratio) / 2 * SquaredL2(squares)
 
 
+class _ScaledGroups(GroupL2):
+    """The group lasso on spread·w."""
+
+    def __init__(self, groups: Indices, spread: Floats) -> None:
+        super().__init__(groups)
+        self._scale = Design.of(SparseMatrix(sparse.diags_array(spread)))
+
+    def piece(self, shape: Shape) -> Piece:
+        return replace(super().piece(shape), design=self._scale)
+
+
+def _groups(terms: Sequence[FormulaTerm], shape: Shape) -> Indices:
+    """Each coefficient's term. With several classes, a term is one group across them all."""
+    groups = np.zeros(shape, np.intp)
+    for place, term in enumerate(terms):
+        groups[list(term.columns)] = place
+    return groups
+
+
 def fit_penalised(
-    family: Family, sample: Sample, penalty: Penalty, cv: Any, seed: int | None
+    family: Family,
+    sample: Sample,
+    terms: Sequence[FormulaTerm],
+    penalty: Penalty,
+    cv: Any,
+    seed: int | None,
 ) -> tuple[Estimate, Penalty, CrossValidation | None]:
     """Fit with the alpha that is given, or with the one that cross-validation chooses."""
     if not family.takes_penalty:
@@ -71,18 +107,23 @@ def fit_penalised(
         loss.names = sample.names
         return loss
 
-    spread = loss_of(family).spread()
+    first = loss_of(family)
+    spread, groups = first.spread(), _groups(terms, first.shape)
     if penalty.chosen_by == "given":
-        return Estimate.of(family, sample, penalty.alpha * penalty.term(spread)), penalty, None
+        return (
+            Estimate.of(family, sample, penalty.alpha * penalty.term(spread, groups)),
+            penalty,
+            None,
+        )
     _require_two_of_each_class(family, sample)
     # A scale or shape comes first from the model with no columns, and then from the first choice.
     pilot = Estimate.of(family, sample.columns([])).family
     for _ in range(2):
         loss = loss_of(pilot)
         options = {"cv": cv, "seed": seed, "intercept": sample.intercept, "standardize": True}
-        search = cross_validate(loss / loss.total_weight, penalty.term(), **options)
+        search = cross_validate(loss / loss.total_weight, penalty.term(groups=groups), **options)
         alpha = search.best if penalty.chosen_by == "cv" else search.one_se
-        estimate = Estimate.of(family, sample, alpha * penalty.term(spread))
+        estimate = Estimate.of(family, sample, alpha * penalty.term(spread, groups))
         if estimate.family == pilot:
             break
         pilot = estimate.family

@@ -58,9 +58,10 @@ def regress(
         The groups within which errors may be correlated. It implies ``cov="cluster"``.
     select : {"forward", "backward", "both", "best"} or Stepwise, optional
         Choose the terms, by AIC unless a `Stepwise` says otherwise.
-    penalty : {"ridge", "lasso", "elastic_net"}, optional
+    penalty : {"ridge", "lasso", "elastic_net", "group_lasso"}, optional
         Minimise mean loss + alpha·(ρ‖w‖₁ + ½(1 - ρ)‖w‖²) on standardised columns, with ρ = 0, 1 and
-        `l1_ratio`. Coefficients come back in the data's own units.
+        `l1_ratio`. The group lasso's penalty is alpha·Σ √size·‖w of a term‖, so that a factor stays
+        or goes as a whole. Coefficients come back in the data's own units.
     alpha : float, "cv" or "cv_1se"
         The penalty's weight; or the one of least held-out loss; or the largest within one standard
         error of that.
@@ -115,7 +116,12 @@ def regress(
         estimate = Estimate.of(family, sample.columns(aliasing.kept))
     else:
         estimate, chosen, search = fit_penalised(
-            family, sample, chosen, folds_in_kept_rows(cv, rows.rows, len(table.frame)), seed
+            family,
+            sample,
+            rows.terms,
+            chosen,
+            folds_in_kept_rows(cv, rows.rows, len(table.frame)),
+            seed,
         )
     clusters = None if cluster is None else pd.factorize(rows.extras["cluster"])[0]
     fit = Fit.of(
