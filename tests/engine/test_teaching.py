@@ -92,9 +92,9 @@ def test_every_solver_keeps_a_history(objective):
 
 def test_the_plot_compares_solvers():
     first, second = (fp.minimize(OBJECTIVES["logistic"], solver=name) for name in NAMES[:2])
-    by_iteration, by_time = first.plot(second).axes
-    assert [text.get_text()[:2] for text in by_iteration.get_legend().texts] == ["gr", "cg"]
-    assert len(by_time.lines[1].get_xdata()) == len(second.history)
+    both = first.plot(second)
+    assert [text.get_text()[:2] for text in both.legends[0].texts] == ["gr", "cg"]
+    assert len(both.axes[1].lines[1].get_xdata()) == len(second.history)
     figure, (ax,) = new_figure()
     assert first.plot(ax=ax) is second.plot(ax=ax) is figure
     assert (len(ax.lines), ax.get_yscale()) == (2, "log")

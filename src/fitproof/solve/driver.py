@@ -162,6 +162,8 @@ class Driver:
         # After a miss, aim further inside the tolerance.
         tol = settings.tol / (10 if attempt.bound.gap < 10 * settings.tol else 1)
         is_suspect = solver.name not in _SLOW_STEPPERS and is_convex(attempt.program)
+        if self._history is not None and not (self._history.rows or solver.keeps_history):
+            self._history.add_point(attempt.program, point)
         for point in solver.run(attempt.program, attempt.point, tol):
             checkpoint()
             attempt.steps += 1

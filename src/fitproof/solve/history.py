@@ -89,16 +89,23 @@ def plot_histories(histories: Sequence["DataFrame"], labels: Sequence[str], ax: 
             rows = history.dropna(subset=measure)
             heights = rows[measure]
             if measure != "objective":  # A logarithm has no room for an exact zero.
-                heights = heights.clip(lower=1e-16 * heights.iloc[0] or None)
+                heights = heights.clip(lower=1e-16 * abs(heights.iloc[0]) or None)
             marker = "." if len(rows) < 50 else None
             panel.plot(rows[across], heights, marker=marker, label=plain(label))
         is_logarithmic = measure != "objective" and any((h[measure] > 0).any() for h in histories)
         panel.set(xlabel=across.capitalize(), ylabel=_MEASURES[measure])
         panel.set_yscale("log" if is_logarithmic else "linear")
-    counts = [max(len(line.get_xdata()), 1) for line in panels[0].lines]
+    counts = [len(line.get_xdata()) for line in panels[0].lines]
     if max(counts) > max(200, 20 * min(counts)):
         panels[0].set_xscale("symlog", linthresh=1, linscale=0.3)
+        for by_time in panels[1:]:
+            by_time.set_xscale("log")
     else:
         panels[0].xaxis.set_major_locator(MaxNLocator(integer=True))
-    panels[0].legend(panels[0].lines, [line.get_label() for line in panels[0].lines], frameon=False)
-    return panels[0].figure
+    panels[0].set_xlim(0, max(counts))
+    figure, lines = panels[0].figure, list(panels[0].lines)
+    if ax is None:
+        figure.legend(handles=lines, loc="outside upper center", ncols=4, frameon=False)
+    else:
+        ax.legend(frameon=False)
+    return figure

@@ -1,5 +1,6 @@
 """A convex model, near a point, of a program with smooth non-convex terms."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,10 +67,10 @@ class Model:
         root = _convex_root(hessian / size, held, damping * (steepness / size or 1.0))
         return cls(program, theta, units, size, root, gradient, normals)
 
-    def minimum(self, host: Host, through: Floats) -> Offer | None:
+    def minimum(self, host: Host, through: Floats, idle: Collection[int] = ()) -> Offer | None:
         """The model's least point, with the whole program's duals.
 
-        Each plane takes its limit's value at `through`.
+        Each plane takes its limit's value at `through`. The `idle` ones are left out.
         """
         whole, root = self.program, self.root / self.units * np.sqrt(self.size)
         kept = {
@@ -77,9 +78,10 @@ class Model:
             if place in self.normals
             else piece
             for place, piece in enumerate(whole.pieces)
-            if not is_smooth_cost(piece)
+            if not (is_smooth_cost(piece) or place in idle)
         }
-        if not all(np.isfinite(kept[place].argument(through)).all() for place in self.normals):
+        planes = [place for place in self.normals if place in kept]
+        if not all(np.isfinite(kept[place].argument(through)).all() for place in planes):
             return None
         square = LeastSquares.of(Design.of(DenseMatrix(root)), -root @ self.theta, None)
         # The constant keeps the objective, to which the gap is relative, away from zero.
@@ -89,25 +91,26 @@ class Model:
         if not np.isfinite(found.value):
             return None
         duals = dict(zip(kept, found.point.duals or [], strict=False))
-        for place in self.normals:
+        for place in planes:
             u = duals.get(place, Dual()).u
             is_slack = kept[place].argument(found.point.theta)[0] < -1e-7 * self._reach(place)
             duals[place] = Dual(None, 0.0 if u is None or is_slack else max(float(u[0]), 0.0))
-        duals |= self._uncancelled({place: duals[place].multiplier for place in self.normals})
+        if not idle and (spare := self._cancelling({p: duals[p].multiplier for p in planes})):
+            return self.minimum(host, through, spare)
         every = [duals.get(place, Dual()) for place in range(len(whole.pieces))]
         return Offer(whole.loss, found.point.theta, every)
 
-    def _uncancelled(self, multipliers: dict[int, float]) -> dict[int, Dual]:
-        """The same pull from as few limits as will give it: a pair may hold one from both sides."""
+    def _cancelling(self, multipliers: dict[int, float]) -> list[int]:
+        """Limits without which the rest pull as hard. Such a pair costs the duals their digits."""
         from scipy.optimize import nnls
 
         binding = [place for place, size in multipliers.items() if size * self._reach(place) > 0]
         if len(binding) < 2:
-            return {}
+            return []
         reaches = np.array([self._reach(place) for place in binding])
         normals = np.array([self.normals[place] * self.units for place in binding]).T
         sizes = nnls(normals / reaches, normals @ [multipliers[place] for place in binding])[0]
-        return {p: Dual(None, size) for p, size in zip(binding, sizes / reaches, strict=True)}
+        return [place for place, size in zip(binding, sizes, strict=True) if size == 0]
 
     def _reach(self, place: int) -> float:
         return norm(self.normals[place] * self.units)
