@@ -28,6 +28,7 @@ def save_inputs(folder: Path, data: dict[str, Any]) -> None:
 
 def load_inputs(folder: Path) -> dict[str, Any]:
     data = {path.stem: np.load(path) for path in folder.glob("*.npy")}
+    data |= {name: value.item() for name, value in data.items() if value.ndim == 0}
     if "indptr" in data:
         *parts, shape = (data.pop(part) for part in _CSC_PARTS)
         data["X"] = sparse.csc_matrix(tuple(parts), shape=tuple(shape))

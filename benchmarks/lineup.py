@@ -27,8 +27,8 @@ def _ladder(loosest: int, tightest: int) -> Ladder:
     return tuple(float(f"1e-{digits}") for digits in range(loosest, tightest + 1))
 
 
-def _adelie(function: str, variant: str = "") -> Contestant:
-    return Contestant(f"adelie {variant}".strip(), "adelie", function, _ladder(3, 14))
+def _adelie(function: str, variant: str = "", loosest: int = 3) -> Contestant:
+    return Contestant(f"adelie {variant}".strip(), "adelie", function, _ladder(loosest, 14))
 
 
 def _glmnet(function: str) -> Contestant:
@@ -43,6 +43,12 @@ def _sklearn(function: str, variant: str = "") -> Contestant:
     return Contestant(f"scikit-learn {variant}".strip(), "sklearn", function, _ladder(1, 10))
 
 
+def _highs(function: str, variant: str) -> Contestant:
+    return Contestant(f"HiGHS ({variant})", "highs", function)
+
+
+_CHAMBOLLE_LADDER = (6e-4, 5e-4, 4e-4, 2e-4)
+_SURVIVAL = Contestant("survival", "survival", "cox", _ladder(1, 10))
 _LASSO_PEERS = [
     _adelie("lasso_path"),
     _adelie("lasso_path_serial", "(one thread)"),
@@ -73,7 +79,29 @@ LINEUPS = {
         _adelie("logistic_path_serial", "(one thread)"),
         _glmnet("logistic_path"),
     ]),
-    "cox": Lineup(10, "cox", [Contestant("survival", "survival", "cox", _ladder(1, 10))]),
+    "group_lasso_path": Lineup(2, "group_lasso_path", [
+        _adelie("lasso_path", loosest=10),
+        _adelie("lasso_path_serial", "(one thread)", loosest=10),
+    ]),
+    "lad": Lineup(3, "lad", [Contestant("quantreg (pfn)", "quantreg", "lad", _ladder(2, 6))]),
+    "minimax": Lineup(10, "minimax", [
+        _highs("minimax_simplex", "simplex"),
+        _highs("minimax_interior", "interior point"),
+        _highs("minimax_dual_interior", "interior point, dual program"),
+    ]),
+    "svm": Lineup(5, "svm", [Contestant("liblinear", "sklearn", "svm", _ladder(1, 4))]),
+    "cox": Lineup(10, "cox", [_SURVIVAL]),
+    "cox_regress": Lineup(10, "cox_regress", [_SURVIVAL]),
+    "fused_lasso": Lineup(100, "fused_lasso", [
+        Contestant("CVXPY (Clarabel, QDLDL)", "cvxpy", "fused_lasso_qdldl", _ladder(4, 8)),
+        Contestant("CVXPY (Clarabel's default)", "cvxpy", "fused_lasso", _ladder(5, 8)),
+    ]),
+    "basis_pursuit": Lineup(1, "basis_pursuit", [
+        Contestant("spgl1", "spgl1", "basis_pursuit", _ladder(1, 10)),
+    ]),
+    "tv_denoise": Lineup(20, "tv_denoise", [
+        Contestant("scikit-image (1/tol steps)", "skimage", "tv_denoise", _CHAMBOLLE_LADDER),
+    ]),
 }  # fmt: skip
 
 
@@ -81,7 +109,7 @@ def worker_command(contestant: Contestant) -> list[str]:
     """The command that starts the contestant's worker, all but the folder of inputs."""
     entry = [contestant.library, contestant.function]
     match contestant.library:
-        case "glmnet" | "survival":
+        case "glmnet" | "quantreg" | "survival":
             return [rscript_with(contestant.library), "benchmarks/worker.R", *entry]
         case "fitproof":
             python = sys.executable

@@ -16,6 +16,7 @@ from benchmarks.workloads import WORKLOADS
 
 SEED = 0
 ROUNDS = 5
+_SLOW = 3.0  # seconds; a contestant slower than this is run fewer times
 _CACHE = ROOT / ".bench_cache"
 _HOPELESS = 5  # a run is stopped at this many times the leading peer's seconds, plus the grace
 _GRACE = 2.0  # seconds, for the cost of a first call
@@ -69,15 +70,19 @@ def run_race(name: str, quick: bool) -> Race:
         else:
             finalists = _qualify(race, lineup.peers[:1] if quick else lineup.peers)
             _remember(race, lineup.peers[0])
-        _final(race, {race.fitproof: None} | finalists)
+        ours = {} if race.fitproof in race.problems else {race.fitproof: None}
+        _final(race, ours | finalists)
     return race
 
 
 def _qualify(race: Race, peers: list[Contestant]) -> dict[Contestant, float | None]:
     """Time every peer at its loosest passing tolerance; return those near the lead, with it."""
+    # A slow peer's tightest run is far from exact, so alone it would pass too loose a tolerance.
+    with race.attempt(race.fitproof), race.track.enter(race.fitproof) as runner:
+        runner.run(None)
     for peer in peers:
         with race.attempt(peer), race.track.enter(peer) as runner:
-            if np.isinf(race.track.best).any():
+            if not race.timings and len(peer.ladder) > 1:
                 runner.run(peer.ladder[-1])  # the reference that looser runs are judged by
             leading = min(map(race.seconds, race.timings), default=PATIENCE)
             timing = _climb(runner, peer, cap=min(_HOPELESS * leading + _GRACE, PATIENCE))
@@ -89,11 +94,12 @@ def _qualify(race: Race, peers: list[Contestant]) -> dict[Contestant, float | No
 
 
 def _climb(runner: Runner, peer: Contestant, cap: float) -> Timing:
-    """Tighten the tolerance until the answer passes; that run is the warm-up for a timed one."""
+    """Tighten the tolerance until the answer passes; a short run is then timed again, warm."""
     for tol in peer.ladder:
         run = runner.run(tol, cap)
         if runner.track.accepts(run):
-            return Timing(tol, min(run, runner.run(tol), key=lambda run: run.seconds))
+            runs = [run] if run.seconds > _SLOW else [run, runner.run(tol)]
+            return Timing(tol, _fastest_with_worst_score(runs))
     raise NoResult(f"failed: {runner.track.excess(run):.1e} above the best score at its tightest")
 
 
@@ -105,9 +111,9 @@ def _final(race: Race, tolerances: dict[Contestant, float | None]) -> None:
         for contestant, tol in tolerances.items():
             with race.attempt(contestant):
                 runners[contestant] = stack.enter_context(race.track.enter(contestant))
-                runners[contestant].run(tol)
+                runs[contestant].append(runners[contestant].run(tol))
         for contestant in ROUNDS * list(runners):
-            if contestant not in race.problems:
+            if contestant not in race.problems and _has_time_left(runs[contestant]):
                 with race.attempt(contestant):
                     runs[contestant].append(runners[contestant].run(tolerances[contestant]))
         if race.fitproof not in race.problems:
@@ -117,6 +123,12 @@ def _final(race: Race, tolerances: dict[Contestant, float | None]) -> None:
         if contestant not in race.problems:
             race.timings[contestant] = Timing(tol, _fastest_with_worst_score(runs[contestant]))
     _drop_inaccurate(race)
+
+
+def _has_time_left(runs: list[Run]) -> bool:
+    """Everyone gets a round after the warm-up, and more until the slow have used their share."""
+    timed = [run.seconds for run in runs[1:]]
+    return not timed or sum(timed) + min(timed) <= ROUNDS * _SLOW
 
 
 def _fastest_with_worst_score(runs: list[Run]) -> Run:

@@ -51,7 +51,7 @@ def _label(race: Race, peer: Contestant) -> str:
 
 def _memory(race: Race) -> str:
     """The peak over the size of X. A path's own coefficients can be much of it, so say how much."""
-    X = race.track.workload.data["X"]
+    X = race.track.workload.matrix
     size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sparse.issparse(X) else X.nbytes
-    answer = race.track.best.size * X.shape[1] * X.dtype.itemsize
+    answer = race.track.best.size * race.track.workload.unknowns * X.dtype.itemsize
     return f"{race.peak_bytes / size:.2f} (answer {answer / size:.2f})"

@@ -17,7 +17,7 @@ from benchmarks.exchange import load_answer, save_inputs
 from benchmarks.lineup import Contestant, worker_command
 from benchmarks.workloads import Array, Workload
 
-PATIENCE = 60.0  # seconds, where no tighter cap applies
+PATIENCE = 180.0  # seconds, where no tighter cap applies
 _PAUSE = 0.1  # seconds for the last contestant's threads to stop spinning
 
 
@@ -37,7 +37,7 @@ class Track:
 
     def score_answer(self) -> Array:
         try:
-            answer = load_answer(self.folder, self.workload.data["X"].shape[1])
+            answer = load_answer(self.folder, self.workload.unknowns)
             score = self.workload.score(*answer)
         except ValueError as error:
             raise NoResult(f"failed: the answer has the wrong shape ({error})") from error

@@ -15,13 +15,28 @@ from benchmarks.workloads import Array
 _WHOLE_PATH = {"early_exit": False, "progress_bar": False}
 
 
-def _path(family: Any, X: Array, y: Array, alphas: Array, tol: float, threads: int) -> Answer:
+def _path(
+    family: Any,
+    X: Array,
+    y: Array,
+    alphas: Array,
+    tol: float,
+    threads: int,
+    groups: Array | None = None,
+) -> Answer:
+    starts = None if groups is None else np.unique(groups, return_index=True)[1]
     if sparse.issparse(X):
         matrix = ad.matrix.sparse(X, n_threads=threads)
     else:
         matrix = ad.matrix.dense(np.asfortranarray(X), n_threads=threads)
     state = ad.grpnet(
-        matrix, family(y), lmda_path=alphas, tol=tol, n_threads=threads, **_WHOLE_PATH
+        matrix,
+        family(y),
+        groups=starts,
+        lmda_path=alphas,
+        tol=tol,
+        n_threads=threads,
+        **_WHOLE_PATH,
     )
     return state.betas, state.intercepts
 

@@ -1,8 +1,16 @@
-"""fitproof at its defaults, input checks and certificate included."""
+"""fitproof at its defaults, input checks and certificate included. An unproved answer fails."""
+
+import pandas as pd
 
 import fitproof as fp
 from benchmarks.exchange import Answer
 from benchmarks.workloads import Array
+
+
+def _proved(result: fp.Solution | fp.Path) -> Answer:
+    if result.status != "optimal":
+        raise RuntimeError(f'the status is "{result.status}", not "optimal"')
+    return result.x, result.intercept
 
 
 def ols(X: Array, y: Array) -> Answer:
@@ -10,23 +18,60 @@ def ols(X: Array, y: Array) -> Answer:
 
     model = LinearRegression().fit(X, y)
     _ = model.result_.std_error
+    _proved(model.solution_)
     return model.coef_, model.intercept_
 
 
 def logistic(X: Array, y: Array) -> Answer:
-    solution = fp.minimize(fp.Logistic(X, y), intercept=True)
-    return solution.x, solution.intercept
+    return _proved(fp.minimize(fp.Logistic(X, y), intercept=True))
 
 
 def lasso_path(X: Array, y: Array, alphas: Array) -> Answer:
-    path = fp.path(fp.SquaredError(X, y), fp.L1(), len(y) * alphas, intercept=True)
-    return path.x, path.intercept
+    return _proved(fp.path(fp.SquaredError(X, y), fp.L1(), len(y) * alphas, intercept=True))
 
 
 def logistic_path(X: Array, y: Array, alphas: Array) -> Answer:
-    path = fp.path(fp.Logistic(X, y), fp.L1(), len(y) * alphas, intercept=True)
-    return path.x, path.intercept
+    return _proved(fp.path(fp.Logistic(X, y), fp.L1(), len(y) * alphas, intercept=True))
+
+
+def group_lasso_path(X: Array, y: Array, alphas: Array, groups: Array) -> Answer:
+    path = fp.path(fp.SquaredError(X, y), fp.GroupL2(groups), len(y) * alphas, intercept=True)
+    return _proved(path)
+
+
+def lad(X: Array, y: Array) -> Answer:
+    return _proved(fp.minimize(fp.AbsoluteError(X, y), intercept=True))
+
+
+def minimax(X: Array, y: Array) -> Answer:
+    return _proved(fp.minimize(fp.MaxError(X, y), intercept=True))
+
+
+def svm(X: Array, y: Array) -> Answer:
+    return _proved(fp.minimize(fp.Hinge(X, y) + 0.5 * fp.SquaredL2()))
 
 
 def cox(X: Array, time: Array, event: Array) -> Answer:
-    return fp.minimize(fp.Cox(X, time, event)).x, 0.0
+    return _proved(fp.minimize(fp.Cox(X, time, event)))
+
+
+def cox_regress(X: Array, time: Array, event: Array) -> Answer:
+    """All that R's coxph does: a formula on a frame, standard errors and the concordance."""
+    frame = pd.DataFrame(X, copy=False).add_prefix("x").assign(time=time, event=event)
+    fit = fp.regress("time ~ .", frame, family=fp.families.Cox(event="event"))
+    _ = fit.std_error, fit.concordance
+    _proved(fit.solution)
+    return fit.coef.to_numpy(), 0.0
+
+
+def fused_lasso(X: Array, y: Array, l1: float, tv: float) -> Answer:
+    return _proved(fp.minimize(fp.SquaredError(X, y) + l1 * fp.L1() + tv * fp.TV()))
+
+
+def basis_pursuit(X: Array, y: Array, radius: float) -> Answer:
+    return _proved(fp.minimize(fp.L1(), [fp.SquaredError(X, y) <= radius**2 / 2]))
+
+
+def tv_denoise(image: Array, weight: float) -> Answer:
+    denoised, intercept = _proved(fp.minimize(fp.SquaredError(None, image) + weight * fp.TV()))
+    return denoised.ravel(), intercept

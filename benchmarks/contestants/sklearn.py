@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.svm import LinearSVC
 
 from benchmarks.contestants.moments import centred_moments
 from benchmarks.exchange import Answer
@@ -59,3 +60,9 @@ def lasso_path_sparse(X: Array, y: Array, alphas: Array, tol: float) -> Answer:
     means = np.asarray(X.mean(0)).ravel()
     centring = {"X_offset": means, "X_scale": np.ones_like(means)}
     return _path(X, y, means, alphas=alphas, tol=tol, precompute=False, **centring)
+
+
+def svm(X: Array, y: Array, tol: float) -> Answer:
+    # liblinear counts a pass over the few rows still in play as an iteration, so it needs many.
+    model = LinearSVC(loss="hinge", fit_intercept=False, tol=tol, max_iter=10**9, random_state=0)
+    return model.fit(X, y).coef_, 0.0

@@ -1,0 +1,23 @@
+"""CVXPY with Clarabel. Stating the problem is timed, as it is for fitproof."""
+
+from functools import partial
+
+import cvxpy as cp
+
+from benchmarks.exchange import Answer
+from benchmarks.workloads import Array
+
+
+def _fused_lasso(
+    factorisation: str, X: Array, y: Array, l1: float, tv: float, tol: float
+) -> Answer:
+    w = cp.Variable(X.shape[1])
+    objective = 0.5 * cp.sum_squares(X @ w - y) + l1 * cp.norm1(w) + tv * cp.norm1(cp.diff(w))
+    problem = cp.Problem(cp.Minimize(objective))
+    tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tol)
+    problem.solve(solver=cp.CLARABEL, direct_solve_method=factorisation, **tolerances)
+    return w.value, 0.0
+
+
+fused_lasso = partial(_fused_lasso, "auto")
+fused_lasso_qdldl = partial(_fused_lasso, "qdldl")  # far faster than "auto" on this many columns

@@ -1,0 +1,11 @@
+"""spgl1."""
+
+from spgl1 import spg_bpdn
+
+from benchmarks.exchange import Answer
+from benchmarks.workloads import Array
+
+
+def basis_pursuit(X: Array, y: Array, radius: float, tol: float) -> Answer:
+    coefs, *_ = spg_bpdn(X, y, radius, opt_tol=tol)
+    return coefs, 0.0
