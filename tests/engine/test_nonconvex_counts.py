@@ -221,3 +221,18 @@ def test_convex_solvers_decline():
     assert "solver      subset_search" in problem.explain()
     with pytest.raises(fp.InputError, match="L0 is not convex"):
         problem.solve(solver="clarabel")
+
+
+def test_branching_finds_what_no_swap_reaches():
+    beaten = 0
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(12, 10)) @ rng.normal(size=(10, 10)), rng.normal(size=12)
+        fits, loss = [(len(s), squares(X[:, s], y)) for s in subsets(10)], fp.SquaredError(X, y)
+        check(fp.minimize(loss + 0.2 * fp.L0()), min(v + 0.2 * k for k, v in fits))
+        found = fp.minimize(loss, [fp.L0() <= 4])
+        check(found, min(v for k, v in fits if k <= 4))
+        # Columns of zeros put the problem past the size at which branching is tried.
+        padded = fp.SquaredError(np.hstack([X, np.zeros((12, 60))]), y)
+        beaten += fp.minimize(padded, [fp.L0() <= 4]).objective > 1.001 * found.objective
+    assert beaten
