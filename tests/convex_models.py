@@ -19,11 +19,11 @@ def _margins(y, eta):
 
 def _partial_likelihood(y, eta):
     """The rows are in order of time, and those with y > 0 end in the event."""
-    return sum(cp.log_sum_exp(eta[i:]) - eta[i] for i in np.flatnonzero(y > 0)[::3])
+    return sum(cp.log_sum_exp(eta[i:]) - eta[i] for i in np.flatnonzero(y > 0)[::2])
 
 
 def _cox(X, y):
-    return fp.Cox(X, np.arange(ROWS), np.isin(np.arange(ROWS), np.flatnonzero(y > 0)[::3]))
+    return fp.Cox(X, np.arange(ROWS), np.isin(np.arange(ROWS), np.flatnonzero(y > 0)[::2]))
 
 
 LOSSES = {

@@ -45,7 +45,7 @@ def test_every_solver_that_takes_a_problem_gives_the_same_answer(loss):
     ):
         problem = twins(loss, penalty, constraint, intercept=True).problem
         expected = problem.solve()
-        for solver in candidates(problem.form.program, None)[1:]:
+        for solver in list(candidates(problem.form.program, None))[1:]:
             found = problem.solve(solver=solver.name)
             assert found.status == "optimal", (penalty, constraint, solver.name)
             assert found.objective == pytest.approx(expected.objective, rel=2e-8)

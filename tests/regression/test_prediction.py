@@ -33,8 +33,7 @@ def test_each_row_gets_one_answer_and_gaps_are_counted(name):
         assert_allclose(found.to_numpy()[[0, 2, 3]], whole[[0, 2, 3]], rtol=1e-12)
         assert len(fit.predict(new[:0], interval)) == 0
         assert fit.predict(new.assign(b="NA"), interval).attrs == {"incomplete": 4}
-    if name != "cox":
-        assert_allclose(fit.predict(data), fit.fitted, rtol=1e-12, atol=1e-14)
+    assert_allclose(fit.predict(data), fit.fitted, rtol=1e-12, atol=1e-14)
 
 
 @pytest.mark.parametrize("name", WITH_ERRORS)

@@ -1,6 +1,7 @@
 """The table of solvers, from the most specialised to the most general."""
 
-from fitproof.certificate.judge import judge
+from collections.abc import Iterator
+
 from fitproof.errors import InputError
 from fitproof.solvers.active_set import ActiveSet
 from fitproof.solvers.conic.solver import Conic
@@ -26,6 +27,7 @@ from fitproof.solvers.transformed.fused import Fused
 from fitproof.solvers.transformed.generalised import GeneralisedLasso, TrendFilter
 from fitproof.solvers.transformed.orthonormal import OrthonormalBasis
 from fitproof.solvers.weight_search import WeightSearch
+from fitproof.terms.nonconvex import is_convex, pieces_of
 from fitproof.terms.program import Program
 
 SOLVERS: tuple[type[Solver], ...] = (
@@ -44,9 +46,11 @@ SOLVERS: tuple[type[Solver], ...] = (
     DualDescent,
     GeneralisedLasso,
     InteriorPoint,
+    # The general fallbacks.
     Conic,
-    PrimalDual.judged_by(judge),
+    PrimalDual,
     ActiveSet,
+    # Non-convex programs.
     HardThreshold,
     Segmentation,
     SubsetSearch,
@@ -55,6 +59,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     StiefelDescent,
     QuasiNewton,
     Sequential,
+    # For teaching, when named.
     SteepestDescent,
     ConjugateGradients,
     Bfgs,
@@ -62,15 +67,27 @@ SOLVERS: tuple[type[Solver], ...] = (
 )
 
 
-def candidates(program: Program, name: str | None) -> list[type[Solver]]:
+def refusal(solver: type[Solver], program: Program) -> str | None:
+    """Why a solver does not take a program. A convex solver is never asked about any other."""
+    if solver.takes_nonconvex or is_convex(program):
+        return solver.decline(program)
+    return f"{pieces_of(program)[0].label} is not convex"
+
+
+def candidates(program: Program, name: str | None) -> Iterator[type[Solver]]:
     """The solvers that take a program, in the order to try them; or the one that is named."""
-    named = [solver for solver in SOLVERS if name in (None, solver.name)]
-    if not named:
+    asked = [each for each in SOLVERS if (each.name == name if name else not each.must_be_named)]
+    if not asked:
         known = ", ".join(solver.name for solver in SOLVERS)
         raise InputError(f"There is no solver {name!r}. The solvers are: {known}.")
-    takers = [solver for solver in named if solver.decline(program) is None]
-    if not takers:
-        reasons = "; ".join(f"{solver.name}: {solver.decline(program)}" for solver in named)
-        who = "No solver takes" if name is None else f"solver={name!r} does not take"
-        raise InputError(f"{who} this problem ({reasons}).")
-    return takers
+    reasons = {}
+    for solver in asked:
+        if (reason := refusal(solver, program)) is None:
+            yield solver
+        else:
+            reasons[solver] = reason
+    if len(reasons) == len(asked):
+        told = (each for each in asked if name or each.takes_nonconvex != is_convex(program))
+        who = f"solver={name!r} does not take" if name else "No solver takes"
+        listed = "; ".join(f"{solver.name}: {reasons[solver]}" for solver in told)
+        raise InputError(f"{who} this problem ({listed}).")

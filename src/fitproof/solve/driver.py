@@ -1,21 +1,20 @@
 """The one loop that runs solvers: it owns the tolerance, the limits and the verdict."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from fitproof.arrays import Floats
 from fitproof.certificate.duality import Bound
 from fitproof.certificate.judge import judge
 from fitproof.errors import FitproofError
+from fitproof.solve.attempt import Attempt
+from fitproof.solve.dispatch import candidates
 from fitproof.solve.history import History
 from fitproof.solve.host import DriverHost
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
 from fitproof.solve.refusals import refuse_if_hopeless, refuse_if_separated
-from fitproof.solve.routing import solvers_for
 from fitproof.solve.settings import Settings
-from fitproof.solvers.line_search import is_lower
 from fitproof.solvers.solver import Solved, Solver
 from fitproof.terms.nonconvex import is_convex
 from fitproof.terms.program import FEASIBLE, Program
@@ -23,38 +22,9 @@ from fitproof.terms.smooth import Point
 from fitproof.terms.stand_ins import Face
 from fitproof.threads import checkpoint
 
-__all__ = ["Attempt", "Driver", "Settings"]
-
 _LARGEST_BATCH = 16
 # A solve that is still moving after this many steps may be running off to infinity.
 _SUSPICIOUS_STEPS = 15
-# These take more steps than that on any problem.
-_SLOW_STEPPERS = ("primal_dual",)
-
-
-@dataclass(eq=False)
-class Attempt:
-    """The best that is known for one penalty, and who is working on it.
-
-    Attributes
-    ----------
-    is_late
-        Whether the time limit had passed at its end.
-    excuse
-        The last solver's own reason for ending short.
-    """
-
-    program: Program
-    point: Point
-    solvers: list[type[Solver]]
-    bound: Bound = field(default=Bound(math.inf, math.inf, False))
-    solver_name: str = ""
-    runs: int = 0
-    steps: int = 0
-    judged: bool = False
-    explained: bool = False
-    is_late: bool = False
-    excuse: str = ""
 
 
 class Driver:
@@ -79,7 +49,7 @@ class Driver:
 
     def with_duals(self, program: Program, theta: Floats) -> Point:
         """Anyone's θ, ready to be judged."""
-        return self._solver(self._candidates(program)[-1]).with_duals(program, theta)
+        return self._solver([*self._candidates(program)][-1]).with_duals(program, theta)
 
     def solve_all(
         self, count: int, program_at: Callable[[int], Program], start: Floats | None = None
@@ -95,8 +65,7 @@ class Driver:
         while done < count:
             upcoming += map(program_at, range(done + len(upcoming), min(count, done + largest)))
             point = solved[-1][1] if solved else self._first_point(upcoming[0], start)
-            solvers = self._candidates(upcoming[0])
-            size = self._solver(solvers[0]).look_ahead(solved, upcoming)
+            size = self._solver(next(self._candidates(upcoming[0]))).look_ahead(solved, upcoming)
             batch = self._solve_batch(upcoming[:size], point)
             del upcoming[:size]
             solved = [*solved, *((attempt.program, attempt.point) for attempt in batch)][-2:]
@@ -111,20 +80,21 @@ class Driver:
         if start is None:
             return origin
         given = loss.at(program.penalty.project(start))
-        if program.pieces or (self._settings.solver and self._candidates(program)[0].must_be_named):
+        if program.pieces or (
+            self._settings.solver and next(self._candidates(program)).must_be_named
+        ):
             return given
         return given if program.objective(given) <= program.objective(origin) else origin
 
-    def _candidates(self, program: Program) -> list[type[Solver]]:
+    def _candidates(self, program: Program) -> Iterator[type[Solver]]:
         name = self._settings.solver
         # A path's solver need not suit its end, where the penalty vanishes.
-        return solvers_for(program, name if program.strength else None)
+        return candidates(program, name if program.strength else None)
 
     def _solver(self, kind: type[Solver]) -> Solver:
         if kind not in self._prepared:
             solver = self._prepared[kind] = kind(self._form.loss)
-            if kind.takes_nonconvex:
-                solver.host = DriverHost(self._form, self._settings, self._history, self._drive)
+            solver.host = DriverHost(self._form, self._settings, self._history, self._drive)
         return self._prepared[kind]
 
     def _solve_batch(self, programs: Sequence[Program], start: Point) -> list[Attempt]:
@@ -133,7 +103,6 @@ class Driver:
         for program in programs:
             batch.append(Attempt(program, start, self._candidates(program)))
             start = batch[-1].point = self._run(batch[-1])
-            batch[-1].solver_name = batch[-1].solvers[0].name
         open_, points = batch, [attempt.point for attempt in batch]
         while open_:
             bounds = self._bound(points, [attempt.program for attempt in open_])
@@ -158,10 +127,10 @@ class Driver:
         attempt.runs += 1
         if settings.out_of_time:
             return point
-        solver = self._solver(attempt.solvers[0])
+        solver = self._solver(attempt.solver)
         # After a miss, aim further inside the tolerance.
         tol = settings.tol / (10 if attempt.bound.gap < 10 * settings.tol else 1)
-        is_suspect = solver.name not in _SLOW_STEPPERS and is_convex(attempt.program)
+        is_suspect = not solver.takes_many_steps and is_convex(attempt.program)
         if self._history is not None and not (self._history.rows or solver.keeps_history):
             self._history.add_point(attempt.program, point)
         for point in solver.run(attempt.program, attempt.point, tol):
@@ -188,31 +157,18 @@ class Driver:
 
     def _needs_more(self, attempt: Attempt, point: Point, bound: Bound) -> bool:
         """Record a result, and hand the problem to the next solver if this one has stalled."""
-        tol, before, kind = self._settings.tol, attempt.bound, attempt.solvers[0]
-        is_feasible = bound.violation <= FEASIBLE
-        improved = bound.shortfall(tol) < before.shortfall(tol) / 2 or (
-            is_feasible
-            and (before.violation > FEASIBLE or is_lower(bound.objective, before.objective))
-        )
-        proved = bound.shortfall(tol) <= 1
-        if proved or (
-            before.shortfall(tol) > 1
-            and (improved or bound.shortfall(tol) < before.shortfall(tol) or not attempt.judged)
-        ):
-            attempt.point, attempt.bound, attempt.solver_name = point, bound, kind.name
-        attempt.judged = True
+        tol = self._settings.tol
+        is_moving = attempt.record(point, bound, tol)
         self._progress.update(note=f"gap {attempt.bound.gap:.0e}")
         if self._settings.out_of_time:
             return False
-        stalled = not improved or attempt.runs >= kind.runs
         if attempt.bound.shortfall(tol) <= 1:
-            return not (
-                stalled or self._solver(kind).is_finished(attempt.program, attempt.point, tol)
-            )
-        if stalled:
-            self._refuse_if_hopeless(attempt)
-            attempt.solvers, attempt.runs = attempt.solvers[1:], 0
-        return bool(attempt.solvers)
+            solver = self._solver(attempt.solver)
+            return is_moving and not solver.is_finished(attempt.program, attempt.point, tol)
+        if is_moving:
+            return True
+        self._refuse_if_hopeless(attempt)
+        return attempt.hand_on()
 
     def _refuse_if_separated(self, program: Program, point: Point) -> bool:
         """Raise UnboundedError if the loss falls for ever.

@@ -10,6 +10,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.certificate.duality import Bound
+from fitproof.certificate.judge import judge
 from fitproof.errors import InfeasibleError, UnboundedError
 from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm
@@ -38,6 +39,9 @@ class DriverHost(Host):
 
     def names(self, entries: Iterable[Any]) -> list[str]:
         return self._form.names(entries)
+
+    def shortfall(self, program: Program, point: Point, tol: float) -> float:
+        return judge([program], [point], tol, no_escape=True)[0].shortfall(tol)
 
     def is_late(self) -> bool:
         checkpoint()

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from fitproof.arrays import Floats, non_negative, real_array
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import InputError
-from fitproof.solve.driver import Attempt, Driver
+from fitproof.solve.attempt import Attempt
+from fitproof.solve.driver import Driver
 from fitproof.solve.grid import strength_range
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.problem import Constraints, Problem

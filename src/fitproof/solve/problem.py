@@ -12,13 +12,13 @@ from fitproof.certificate.certificate import Certificate
 from fitproof.display.text import Text
 from fitproof.errors import InputError
 from fitproof.solve.anyones_answer import bound_at
-from fitproof.solve.dispatch import SOLVERS
-from fitproof.solve.driver import Attempt, Driver
+from fitproof.solve.attempt import Attempt
+from fitproof.solve.dispatch import SOLVERS, refusal
+from fitproof.solve.driver import Driver
 from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.progress import Progress
 from fitproof.solve.relaxing import relaxed_constraint, relaxed_objective
-from fitproof.solve.routing import refusal
 from fitproof.solve.settings import Settings, SolverChoice
 from fitproof.solve.solution import Solution, certificate_of, described, solution_of, warn_stopped
 from fitproof.solve.user_functions import (

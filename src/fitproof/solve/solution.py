@@ -15,8 +15,8 @@ from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.duality import Bound
 from fitproof.certificate.local import LocalBound
 from fitproof.errors import InputError, StoppedWarning
+from fitproof.solve.attempt import Attempt
 from fitproof.solve.byproducts import details, multipliers
-from fitproof.solve.driver import Attempt
 from fitproof.solve.history import history_frame, plot_histories
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.settings import Settings

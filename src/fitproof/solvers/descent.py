@@ -207,6 +207,7 @@ class GramDescent(CoordinateDescent):
     name = "gram_descent"
     description = "coordinate descent on the Gram matrix, with exact solves on the active set"
     loss: LeastSquares
+    _strength = 0.0
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -214,6 +215,19 @@ class GramDescent(CoordinateDescent):
         if not (isinstance(loss, LeastSquares) and loss.is_tall):
             return "it is for least squares on many more rows than columns"
         return super().decline(program)
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        model, known, penalty = self._model, self._latest, self._on_columns(program.penalty)
+        is_next = program.strength < self._strength and not start.has_gradient
+        self._strength = program.strength
+        if is_next and model is not None and known is not None and not model.is_delicate:
+            # The model is the loss itself, so one solve of it is the whole of a path's step.
+            allowed = _allowed(known, penalty.l1, self._lengths(), tol)
+            theta = model.minimize(known.theta, known.gradient, penalty, allowed)
+            self._latest = known.loss.at(theta)
+            yield self._lift(self._latest)
+        else:
+            yield from super().run(program, start, tol)
 
     def _restriction(self) -> Restriction:
         return Restriction(self.loss.compressed(), everything=True)

@@ -71,7 +71,8 @@ class Newton(Solver):
             point, drift = moved, drift + stride
             point.hessian = hessian
             yield point
-            if stride <= tol / 10:
+            is_exact_fit = loss.is_quadratic and objective(point, penalty) <= loss.rounding(point)
+            if stride <= tol / 10 or is_exact_fit:
                 break
         if (
             hessian is not None

@@ -54,6 +54,10 @@ class Host(ABC):
         """Solve a convex program. One with no answer raises the user's error if this `refuses`."""
 
     @abstractmethod
+    def shortfall(self, program: Program, point: Point, tol: float) -> float:
+        """How many times too far a point is from being proved, for a solver that cannot tell."""
+
+    @abstractmethod
     def is_late(self) -> bool:
         """Whether the time limit has passed."""
 
@@ -84,6 +88,8 @@ class Solver(ABC):
     ----------
     keeps_history
         Whether it records its own iterations. Otherwise each point that it yields is one.
+    takes_many_steps
+        Whether a long run is usual for it, and so no sign of separation.
     runs
         The most times that the driver runs it on one program.
     excuse
@@ -95,6 +101,7 @@ class Solver(ABC):
     takes_nonconvex: ClassVar[bool] = False
     must_be_named: ClassVar[bool] = False
     keeps_history: ClassVar[bool] = False
+    takes_many_steps: ClassVar[bool] = False
     runs: ClassVar[int] = 100
     host: Host
     excuse = ""
@@ -109,8 +116,7 @@ class Solver(ABC):
 
     @abstractmethod
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
-        """Yield a point within the bounds after each good piece of work, until there is no more to
-        gain.
+        """Yield a point within the bounds after each good piece of work, while there is a gain.
 
         A point carries a dual for each piece. If the last point is not good enough, the driver runs
         again from it, with its gradient known.

@@ -1,5 +1,7 @@
 """Least squares in normal form: its constant Hessian, its summary and its exact gradient."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -93,8 +95,8 @@ class LeastSquares(SmoothLoss):
         R = np.vstack([triangle.R, np.zeros(self.size)])
         return LeastSquares.of(Design.of(DenseMatrix(R)), np.append(explained, rest), None)
 
-    def summary_error(self, theta: Floats) -> float:
-        """A bound on the summary's error in f(θ).
+    def summary_error(self, theta: Floats) -> Any:
+        """A bound on the summary's error in f(θ), for one θ or one a row.
 
         Each moment is a sum within a block of rows and then over blocks. A sum of k terms is
         wrong by at most k·ε/2 of the product of its columns' norms.
@@ -105,8 +107,13 @@ class LeastSquares(SmoothLoss):
             if self.design.matrix.is_sparse
             else max(2048, BLOCK_ENTRIES / max(self.size - 1, 1)) + n / 128
         )
-        reach = np.sqrt(self.moments.diagonal()) @ np.append(np.abs(theta), 1)
-        return float((min(n, terms) + self.size) * EPS / 4 * reach**2)
+        lengths = np.sqrt(self.moments.diagonal())
+        return (
+            (min(n, terms) + self.size)
+            * EPS
+            / 4
+            * (np.abs(theta) @ lengths[:-1] + lengths[-1]) ** 2
+        )
 
     def compressed(self) -> "LeastSquares":
         """The same function of θ in p + 1 rows, whatever the conditioning."""

@@ -189,8 +189,9 @@ class SmoothLoss:
 
     def rounding(self, point: Point) -> float:
         """How far above its least value f can be left by rounding θ and η."""
-        size = self.uncentred_norms @ np.abs(point.theta)
+        own = 0.0 if self.is_quadratic else self.function.unit * self._total_weight**0.5
         if self.offset is not None:
-            size += np.sqrt(self.offset @ Diagonal(self.function.weights).times(self.offset))
-        size += 0 if self.is_quadratic else self.function.unit * self._total_weight**0.5
+            own += np.sqrt(self.offset @ Diagonal(self.function.weights).times(self.offset))
+        # Huge coefficients that cancel must not excuse a poor fit.
+        size = own + min(float(self.uncentred_norms @ np.abs(point.theta)), 1e11 * own or np.inf)
         return float(self.stiffness(point) * (4 * EPS * size) ** 2)

@@ -121,7 +121,7 @@ class Estimate:
 
     @lazy
     def fitted(self) -> Floats:
-        return self.family.mean(self.eta, self.parameters[len(self.names) :])
+        return self.family.fitted(self)
 
     @lazy
     def log_likelihood(self) -> float:

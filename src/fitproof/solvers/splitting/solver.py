@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Generator, Iterator
 from itertools import islice
-from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,12 +36,7 @@ class PrimalDual(Solver):
     name = "primal_dual"
     description = "primal-dual splitting from products alone, finished by Newton steps"
     _ended: tuple[Program, Point] | None = None
-    _judge: ClassVar[Callable[..., Any]]
-
-    @classmethod
-    def judged_by(cls, judge: Callable[..., Any]) -> type[Solver]:
-        """The solver, with a judge to ask when to stop: its own iterates cannot tell it."""
-        return type(cls.__name__, (cls,), {"_judge": staticmethod(judge)})
+    takes_many_steps = True
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -56,7 +50,7 @@ class PrimalDual(Solver):
             return  # It has done all that it can.
 
         def shortfall_of(point: Point) -> float:
-            return float(type(self)._judge([program], [point], tol, True)[0].shortfall(tol))
+            return self.host.shortfall(program, point, tol)
 
         saddle = Saddle(program, start)
         rounds = _first_order_rounds(saddle)

@@ -84,6 +84,9 @@ class Family(ABC):
         """The prediction for each linear predictor. For several classes, a column for each."""
         return eta
 
+    def fitted(self, estimate: "Estimate") -> Floats:
+        return self.mean(estimate.eta, estimate.parameters[len(estimate.names) :])
+
     def left_side(self, response: str) -> list[str]:
         """What the linear predictor equals, for each equation of the model."""
         return [response]

@@ -104,6 +104,10 @@ class Cox(Survival):
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         return np.exp(eta)
 
+    def fitted(self, estimate: Estimate) -> Floats:
+        """Each row's hazard against the average row's."""
+        return np.exp(estimate.eta - np.average(estimate.eta, weights=estimate.sample.weights))
+
     def left_side(self, response: str) -> list[str]:
         return ["log(hazard / baseline)"]
 

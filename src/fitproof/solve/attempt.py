@@ -1,0 +1,55 @@
+"""The best that is known of one program, and who is working on it."""
+
+import math
+from collections.abc import Iterator
+
+from fitproof.certificate.duality import Bound
+from fitproof.solvers.line_search import is_lower
+from fitproof.solvers.solver import Solver
+from fitproof.terms.program import FEASIBLE, Program
+from fitproof.terms.smooth import Point
+
+
+class Attempt:
+    """A program on its way down the table of solvers.
+
+    Attributes
+    ----------
+    point, bound, solver_name
+        The best answer so far, and who gave it.
+    solver
+        Whose turn it is.
+    runs, steps
+        How often that solver has run, and how many points all have yielded.
+    explained
+        Whether it has been checked that there is an answer at all.
+    is_late
+        Whether the time limit had passed at its end.
+    excuse
+        The last solver's own reason for ending short.
+    """
+
+    def __init__(self, program: Program, start: Point, solvers: Iterator[type[Solver]]) -> None:
+        self.program, self.point, self._reserve = program, start, solvers
+        self.solver = next(solvers)
+        self.bound, self.solver_name = Bound(math.inf, math.inf, False), ""
+        self.runs = self.steps = 0
+        self.explained = self.is_late = False
+        self.excuse = ""
+
+    def record(self, point: Point, bound: Bound, tol: float) -> bool:
+        """Keep a result if it is the best. Gives whether it is progress enough to run again."""
+        before, now = self.bound.shortfall(tol), bound.shortfall(tol)
+        has_fallen = self.bound.violation > FEASIBLE or is_lower(
+            bound.objective, self.bound.objective
+        )
+        improved = now < before / 2 or (has_fallen and bound.violation <= FEASIBLE)
+        if now <= 1 or not self.solver_name or (before > 1 and (improved or now < before)):
+            self.point, self.bound, self.solver_name = point, bound, self.solver.name
+        return improved and self.runs < self.solver.runs
+
+    def hand_on(self) -> bool:
+        """Give the next solver its turn, if there is one."""
+        following = next(self._reserve, None)
+        self.solver, self.runs = following or self.solver, 0
+        return following is not None
