@@ -108,16 +108,19 @@ def _from_data(point: Point, penalty: Separable, tol: float, no_escape: bool) ->
             return best
     # From the cheapest repair to the tightest.
     for thorough, pin_support in ((False, False), (True, False), (True, True)):
+        if not (thorough or loss.design.is_factorable) and len(free) == loss.size:
+            continue  # The thorough repair would repeat the same long iteration.
         pinned = free
         if pin_support:
-            pinned = np.append(free, np.setdiff1d(np.flatnonzero(penalty.interior(theta)), free))
+            smooth = np.flatnonzero(penalty.interior(theta))
+            pinned = np.append(free, np.setdiff1d(smooth, free, assume_unique=True))
             # Groups often hold more coefficients than there are rows to pin them with.
             too_many = isinstance(penalty, Grouped) and len(pinned) > loss.design.shape[0]
             if len(pinned) == len(free) or too_many:
                 break
         dual = _repair(point, penalty, pinned, unchecked, thorough)
         if dual is not None:
-            excess = min(best.excess, dual.excess(point, penalty) + 4 * EPS * abs(objective))
+            excess = min(best.excess, dual.excess(point, penalty, free) + 4 * EPS * abs(objective))
             attained = best.attained or dual.proves_attained(point, no_escape)
             best = replace(best, excess=excess, attained=attained)
         if best.gap > tol and not best.rounding:
@@ -138,9 +141,13 @@ class _Dual:
     condition: float
     well_posed: bool
 
-    def excess(self, point: Point, penalty: Separable) -> float:
-        # A zero coefficient whose v is within its L1 weight adds nothing.
-        matter = np.flatnonzero((point.theta != 0) | (np.abs(self.v) + self.slack > penalty.l1))
+    def excess(self, point: Point, penalty: Separable, free: Indices) -> float:
+        # A zero coefficient whose v is within its L1 weight adds nothing; nor does a free one with
+        # v = 0.
+        beyond = np.abs(self.v) + self.slack > penalty.l1
+        counts = (point.theta != 0) | beyond
+        counts[free] = beyond[free] | np.isnan(self.v[free])
+        matter = np.flatnonzero(counts)
         part, theta = penalty.take(matter), point.theta[matter]
         least, most = part.dual_limits()
         ends = self.v[matter] + np.multiply.outer([-1.0, 1.0], self.slack[matter])
@@ -175,7 +182,7 @@ def _repair(
         wrong = unchecked[(v - slack < least) | (v + slack > most)]
         if len(wrong) == 0:
             return dual
-        wrong = np.setdiff1d(wrong, pinned)
+        wrong = np.setdiff1d(wrong, pinned, assume_unique=True)
         if len(wrong) == 0 or not thorough:
             return None
         is_unchecked = np.isin(pinned, unchecked)

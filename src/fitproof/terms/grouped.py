@@ -35,7 +35,7 @@ class Grouped(Separable):
         if piece.offset is not None or piece.diagonal is None or not piece.weight > 0:
             return None
         intercepts = np.zeros(len(h.l1) - len(piece.diagonal), np.intp)
-        scale = np.append(intercepts, np.abs(piece.diagonal))
+        scale: Floats = np.append(np.zeros(len(intercepts)), np.abs(piece.diagonal))
         if h.has_bounds:
             held = (h.lower == 0) & (h.upper == 0)
             if not (held | (np.isinf(h.lower) & np.isinf(h.upper))).all():

@@ -10,27 +10,55 @@ from fitproof.terms.grouped import Grouped
 from fitproof.threads import checkpoint
 
 _HALVINGS = 30
+# About a tenth of a second of factoring.
+_WORK = 2e9
 
 
-def newton_step(model: Model, x: Floats, gradient: Floats, penalty: Grouped) -> Floats:
-    """Lower the model plus the penalty from x, where the model has this gradient."""
-    active = np.flatnonzero(penalty.interior(x))
-    if len(active) == 0:
-        return x
-    slope = gradient + penalty.nearest_slope(x, -gradient)
-    step, system = np.zeros(len(x)), (active, penalty.take(active), x[active], -slope[active])
-    step[active] = (
-        _factored(model, *system) if isinstance(model, GramModel) else _iterated(model, *system)
-    )
-    before = penalty.value(x)
+def newton_steps(model: Model, x: Floats, gradient: Floats, penalty: Grouped) -> Floats:
+    """Lower the model plus the penalty from x, where the model has this gradient.
+
+    While steps end on new zeros, and are cheap, another follows.
+    """
+    size = int(np.count_nonzero(x)) or 1
+    for _ in range(1 + min(size, int(_WORK / size**3)) * isinstance(model, GramModel)):
+        moved = _search(model, x, gradient, penalty, _direction(model, x, gradient, penalty))
+        if np.count_nonzero(moved) >= np.count_nonzero(x):
+            return moved
+        x, gradient = moved, gradient + model.times(moved - x)
+    return x
+
+
+def _direction(model: Model, x: Floats, gradient: Floats, penalty: Grouped) -> Floats:
+    step, active = np.zeros(len(x)), np.flatnonzero(penalty.interior(x))
+    if len(active):
+        slope = gradient + penalty.nearest_slope(x, -gradient)
+        system = active, penalty.take(active), x[active], -slope[active]
+        if isinstance(model, GramModel):
+            step[active] = _factored(model, *system)
+        else:
+            step[active] = _iterated(model, *system)
+    return step
+
+
+def _search(model: Model, x: Floats, gradient: Floats, penalty: Grouped, step: Floats) -> Floats:
+    """Shorten the step until it is no worse, stopping on the way just past the first kink."""
+    before, length, kink = penalty.value(x), 1.0, _first_kink(x, step, penalty) * (1 + 1e-9)
     for _ in range(_HALVINGS):
-        trial = _stopped_at_zero(x, x + step, penalty)
+        trial = _stopped_at_zero(x, x + length * step, penalty)
         change = trial - x
         fall = change @ (gradient + model.times(change) / 2) + penalty.value(trial) - before
         if fall <= 8 * EPS * before:
             return trial
-        step /= 2
+        length = length / 2 if length <= kink else max(length / 4, kink) if length > 0.1 else kink
     return x
+
+
+def _first_kink(x: Floats, step: Floats, penalty: Grouped) -> float:
+    """The share of the step at which a coefficient or a group first turns round."""
+    squares = penalty.scale**2 * x
+    sizes = np.append(penalty.sums(squares * x), x * x)
+    rates = np.append(penalty.sums(squares * step), x * step * (penalty.l1 > 0))
+    return float((-sizes[rates < 0] / rates[rates < 0]).min(initial=np.inf))
 
 
 def _stopped_at_zero(x: Floats, trial: Floats, penalty: Grouped) -> Floats:

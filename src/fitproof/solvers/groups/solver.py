@@ -7,7 +7,7 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats
 from fitproof.solvers.groups.models import ColumnModel, GramModel, Model
-from fitproof.solvers.groups.newton import newton_step
+from fitproof.solvers.groups.newton import newton_steps
 from fitproof.solvers.groups.sweeps import descend
 from fitproof.solvers.groups.working_set import WorkingSet, forecast_groups
 from fitproof.solvers.line_search import is_lower, objective, search
@@ -172,7 +172,7 @@ def _minimize(
     x, is_settled = descend(model, theta, gradient, penalty, allowed)
     if is_settled and not (isinstance(model, GramModel) and np.count_nonzero(x) <= _NEWTON_ALWAYS):
         return x
-    return newton_step(model, x, gradient + model.times(x - theta), penalty)
+    return newton_steps(model, x, gradient + model.times(x - theta), penalty)
 
 
 def _continued(older: Point, newer: Point, ratio: float) -> Point:
