@@ -239,3 +239,16 @@ def test_a_small_regression_loads_no_heavy_library(tmp_path):
     loaded = set(subprocess.check_output(command, text=True).split())
     assert "fitproof" in loaded
     assert not loaded & {"numba", "sklearn", "cvxpy", "matplotlib", "scipy.stats", "scipy.optimize"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("Surv(y, x) ~ x", "event="),
+        ("cbind(y, x) ~ x", "weights"),
+        ("y ~ relevel(x, 2)", "Treatment"),
+    ],
+)
+def test_functions_of_r_are_answered_with_what_to_write(formula, advice):
+    with pytest.raises(fp.InputError, match=advice):
+        fp.regress(formula, {"y": [1, 3, 2], "x": [1, 2, 3]})

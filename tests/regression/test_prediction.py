@@ -183,3 +183,11 @@ def test_weibull_curves():
         fit.survival(data, pd.Series([1, -1]))
     with pytest.raises(fp.InputError, match="cox or weibull"):
         fitted("gaussian")[0].survival(data)
+
+
+def test_a_single_value_in_a_dict_serves_every_row():
+    fit = fp.regress(
+        "y ~ x + g", {"y": [1, 3, 12, 14, 16], "x": [0, 1, 0, 1, 2], "g": list("aabbb")}
+    )
+    assert_allclose(fit.predict({"x": 3, "g": "b"}), [18])
+    assert_allclose(fit.predict({"x": [3, 4], "g": "a"}), [7, 9])

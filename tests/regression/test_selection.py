@@ -255,10 +255,26 @@ def test_without_an_intercept_a_factor_keeps_all_its_levels():
     assert fit.aic == pytest.approx(again.aic + 2)
 
 
-def test_a_separated_candidate_is_named():
+@pytest.mark.parametrize("select", ["forward", Stepwise("both", "p", enter=0.9, remove=0.95)])
+def test_a_separating_term_is_passed_over_and_named(select):
     data = table(0).eval("leak = hit + 0.01 * w")
-    with pytest.raises(fp.UnboundedError, match=r"Selection stopped.*'leak'"):
-        fp.regress("hit ~ a + leak", data, "binomial", select="forward")
+    fit = fp.regress("hit ~ a + leak + b", data, "binomial", select=select)
+    without = fp.regress("hit ~ a + b", data, "binomial", select=select)
+    assert fit.selection.steps == without.selection.steps != ()
+    again = smf.logit(f"hit ~ {' + '.join(fit.selection.selected)}", data).fit(disp=0)
+    assert fit.coef.to_dict() == pytest.approx(again.params.to_dict())
+    assert "Passed over for separation: 'leak'" in str(fit)
+
+
+def test_a_separated_start_is_refused():
+    data = table(0).eval("leak = hit + 0.01 * w")
+    with pytest.raises(fp.UnboundedError, match=r'cannot start.*leak.*select="forward"'):
+        fp.regress("hit ~ a + leak", data, "binomial", select="both")
+
+
+def test_thresholds_imply_selection_by_p():
+    fit = fp.regress("glucose ~ .", GLUCOSE, select=Stepwise(enter=0.05, remove=0.10))
+    assert fit.selection.selected == ("cholesterol", "hba1c")
 
 
 @pytest.mark.parametrize(

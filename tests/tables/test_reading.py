@@ -173,7 +173,7 @@ def test_polars_enum_keeps_its_order():
     ("data", "message"),
     [
         ({"a": [1, 2], "b": [1]}, "differ in length"),
-        ({"a": 1}, "flat sequence"),
+        ({"a": object()}, "flat sequence"),
         (np.ones((2, 2)), "not ndarray"),
         ("no-such-file.csv", "Cannot read"),
     ],

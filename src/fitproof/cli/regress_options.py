@@ -122,8 +122,6 @@ class SelectionOptions:
             raise InputError(f"{_flag(next(iter(options)))} has an effect only with --select.")
         from fitproof.models.regression.selection import Stepwise
 
-        if options.keys() & {"enter", "remove"}:
-            options.setdefault("criterion", "p")
         if self.start is not None and self.start not in ("empty", "full"):
             options["start"] = items(self.start)
         return Stepwise(str(self.select), **options)

@@ -27,6 +27,13 @@ FUNCTIONS: dict[str, np.ufunc] = {name: getattr(np, name) for name in _FROM_NUMP
 FUNCTIONS |= {"I": np.positive, "ln": np.log, "power": np.float_power}
 FUNCTIONS |= {"asin": np.arcsin, "acos": np.arccos, "atan": np.arctan}
 _CONSTANTS = {"np.pi": np.pi}
+_INSTEAD_OF_R = {
+    "Surv": 'Write time ~ x, with family=Cox(event="status") or Weibull(event="status").',
+    "cbind": "Give a row for the successes and one for the failures, with the counts as weights.",
+    "relevel": 'Write C(column, Treatment("level")) to choose the reference level.',
+    "ifelse": "A comparison is 1 or 0 already, as in I(age > 65).",
+    "ns": "Write bs(x, df=4) for a spline.",
+}
 _OPERATORS: dict[type, np.ufunc] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -201,6 +208,8 @@ def _operation(node: ast.expr, extra: Collection[str]) -> tuple[np.ufunc, list[a
         case ast.Call(ast.Name(), arguments, keywords):
             name = str(function_name(node))
             function = np.positive if name in extra else FUNCTIONS.get(name)
+            if name in _INSTEAD_OF_R:
+                raise InputError(f"There is no {name}() here. {_INSTEAD_OF_R[name]}")
             if function is None:
                 raise InputError(
                     f"The function {shown(name)} is not allowed here. If {shown(ast.unparse(node))}"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from fitproof.errors import InputError
 from fitproof.tables.cells import is_text, tidy
@@ -123,8 +124,11 @@ def _to_pandas(data: Any) -> pd.DataFrame:
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    """A single value stands for a column that holds it in every row."""
+    if columns and all(map(is_scalar, columns.values())):
+        return pd.DataFrame([dict(columns)])
     try:
-        lengths = {name: len(column) for name, column in columns.items()}
+        lengths = {name: len(column) for name, column in columns.items() if not is_scalar(column)}
         if len(set(lengths.values())) <= 1:
             return pd.DataFrame(dict(columns))
     except (TypeError, ValueError) as error:

@@ -36,6 +36,10 @@ class Score:
         return 0.0 if self.deviance == other.deviance else other.deviance - self.deviance
 
 
+# Stands for a model whose likelihood has no peak, and so has no score to compare.
+SEPARATED = Score(math.inf, 0)
+
+
 class Candidates(ABC):
     """The models made of some of a sample's columns."""
 
@@ -81,23 +85,27 @@ class LikelihoodCandidates(Candidates):
             self._known[columns] = self._fit(self.sample.columns(sorted(columns)))
         return self._known[columns]
 
+    def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
+        """A neighbour with no finite estimate is `SEPARATED`."""
+        scores = []
+        for change in changes:
+            try:
+                scores.append(self.score(columns ^ change))
+            except UnboundedError:
+                scores.append(SEPARATED)
+        return scores
+
     def _fit(self, sample: Sample) -> Score | None:
         if sample.names:
             sample = sample.columns(Aliasing.of(sample).kept)
         # A table of counts may have a coefficient for each row, but not more columns than that.
         if len(sample.names) + sample.intercept >= sample.n and self._is_wide:
             return None
-        stop = f"Selection stopped at the candidate with {listed(sample.names) or 'no columns'}"
         try:
             estimate = Estimate.of(self.family, sample)
-        except UnboundedError as error:
-            raise UnboundedError(
-                f"{stop}. {error} If many columns separate only together, a stricter rule, such "
-                'as Stepwise("forward", "p", enter=0.01), may stop before them.',
-                error.columns,
-            ) from error
         except InputError as error:
-            raise InputError(f"{stop}. {error}") from error
+            names = listed(sample.names) or "no columns"
+            raise InputError(f"Selection stopped at the candidate with {names}. {error}") from error
         parameters = self.family.parameter_count(estimate)
         if sample.strata is not None:  # The strata may explain a column that no other does.
             parameters -= len(estimate.form.loss.hessian(estimate.point).triangle().redundant)

@@ -82,10 +82,9 @@ def regress(
     """
     if not isinstance(formula, str):
         raise InputError('The formula comes first, and is text: regress("y ~ x", data).')
-    family, cov = (
-        as_family(family),
-        "cluster" if cluster is not None and cov == "classical" else cov,
-    )
+    family = as_family(family)
+    if cluster is not None and cov == "classical":
+        cov = "cluster"
     _check_covariance(family, cov, cluster is not None)
     if penalty is not None and (select is not None or cov != "classical"):
         raise InputError(
@@ -182,8 +181,7 @@ def _require_enough_rows(sample: Sample, aliasing: Aliasing) -> None:
     if aliasing.columns and len(aliasing.kept) + sample.intercept >= sample.n:
         raise InputError(
             f"The model has {len(sample.names) + sample.intercept} coefficients but only "
-            f"{sample.n} "
-            'complete rows. Use fewer columns, or a penalty such as penalty="lasso".'
+            f'{sample.n} complete rows. Use fewer columns, or a penalty such as penalty="lasso".'
         )
 
 

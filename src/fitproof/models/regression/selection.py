@@ -39,9 +39,10 @@ class Stepwise:
     ----------
     direction : {"both", "forward", "backward", "best"}
         "best" searches every subset, for least squares.
-    criterion : {"aic", "bic", "p"}
+    criterion : {"aic", "bic", "p"}, optional
         -2·log-likelihood + k·parameters, with k = 2 or log n; or the p-value of the partial F test
-        for least squares, and of the likelihood ratio otherwise.
+        for least squares, and of the likelihood ratio otherwise. The default is "aic", or "p"
+        where `enter` or `remove` is given.
     enter, remove : float, optional
         For "p": a term enters below the first, 0.05 by default, and leaves above the second, 0.10.
     start : "empty", "full" or list of str, optional
@@ -50,12 +51,15 @@ class Stepwise:
     """
 
     direction: str = "both"
-    criterion: str = "aic"
+    criterion: str | None = None
     enter: float | None = None
     remove: float | None = None
     start: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        if self.criterion is None:
+            has_threshold = self.enter is not None or self.remove is not None
+            object.__setattr__(self, "criterion", "p" if has_threshold else "aic")
         _require_among("The direction of selection", self.direction, _DIRECTIONS)
         _require_among("The criterion", self.criterion, _CRITERIA)
         if self.direction == "best" and (self.criterion == "p" or self.start is not None):
@@ -119,6 +123,7 @@ def select_terms(
 
 
 def _search(candidates: Candidates, scope: Scope, rule: Stepwise) -> Selection:
+    assert rule.criterion is not None
     if rule.direction != "best":
         search = StepwiseSearch(candidates, scope, rule.direction, rule.criterion, rule.thresholds)
         return search.run(rule.first_model(scope))

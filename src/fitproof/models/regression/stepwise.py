@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from fitproof.errors import InputError
-from fitproof.models.regression.candidates import Candidates, Score
+from fitproof.errors import InputError, UnboundedError
+from fitproof.models.regression.candidates import SEPARATED, Candidates, Score
 from fitproof.models.regression.scope import Model, Scope
 from fitproof.models.regression.selection_log import Selection, Step
-from fitproof.tables.table import shown
+from fitproof.tables.table import listed, shown
 
 # Log-likelihoods and log p-values this close are tied. Neither depends on the data's units.
 _TIE = 1e-7
@@ -44,22 +44,16 @@ class StepwiseSearch:
         self.enter, self.remove = thresholds
         self.cost = candidates.cost(criterion)
         self.notes: dict[str, None] = {}
+        self.separating: set[int] = set()
 
     def run(self, start: Model) -> Selection:
-        first = self.candidates.score(self.scope.columns(start))
-        if first is None:
-            raise InputError(
-                f"The search would start from a model that fits all {self.candidates.sample.n} "
-                'rows by its size alone. Use select="forward", Stepwise("both", start="empty"), '
-                'or penalty="lasso".'
-            )
+        first = self._starting_score(start)
         model, score, visited, steps = start, first, {start}, []
         while move := self._choose(self._moves(model), score):
             name = self.scope.terms[move.term].name
             if model ^ {move.term} in visited:
-                self.notes[f"The search ended where moving {shown(name)} would begin a cycle."] = (
-                    None
-                )
+                cycle = f"The search ended where moving {shown(name)} would begin a cycle."
+                self.notes[cycle] = None
                 break
             df = abs(move.score.parameters - score.parameters)
             steps.append(Step("+" if move.enters else "-", name, df, self._value(move, score)))
@@ -75,8 +69,33 @@ class StepwiseSearch:
             start_value=None if by_p else finite(first.criterion(self.cost)),
             enter=self.enter if by_p else None,
             remove=self.remove if by_p else None,
-            notes=tuple(self.notes),
+            notes=(*self.notes, *self._separation_notes(model)),
         )
+
+    def _starting_score(self, start: Model) -> Score:
+        try:
+            score = self.candidates.score(self.scope.columns(start))
+        except UnboundedError as error:
+            raise UnboundedError(
+                f'Selection cannot start from this model. {error} Or use select="forward", which '
+                "passes over the terms that separate.",
+                error.columns,
+            ) from error
+        if score is None:
+            raise InputError(
+                f"The search would start from a model that fits all {self.candidates.sample.n} "
+                'rows by its size alone. Use select="forward", Stepwise("both", start="empty"), '
+                'or penalty="lasso".'
+            )
+        return score
+
+    def _separation_notes(self, model: Model) -> list[str]:
+        names = self.scope.names(frozenset(self.separating - model))
+        note = (
+            f"Passed over for separation: {listed(names)}. Adding such a term leaves no finite "
+            "estimate, yet it may be the strongest predictor. A penalty can fit it."
+        )
+        return [note] if names else []
 
     def _moves(self, model: Model) -> list[Move]:
         terms = [] if self.direction == "forward" else self.scope.may_leave(model)[::-1]
@@ -88,14 +107,16 @@ class StepwiseSearch:
                 "The search ran out of rows for more terms, so the model may be fitting noise. "
                 'Prefer a small p-to-enter, or penalty="lasso".'
             ] = None
-        pairs = zip(terms, scores, strict=True)
-        return [Move(term, term not in model, score) for term, score in pairs if score]
+        moves = []
+        for term, score in zip(terms, scores, strict=True):
+            if score is SEPARATED:
+                self.separating.add(term)
+            elif score:
+                moves.append(Move(term, term not in model, score))
+        return moves
 
     def _choose(self, moves: list[Move], now: Score) -> Move | None:
-        """A term that adds nothing leaves first.
-
-        In a tie, the formula's earlier term is favoured.
-        """
+        """A term that adds nothing leaves first, and a tie favours the formula's earlier term."""
         useful = [move for move in moves if move.score.parameters != now.parameters]
         for move in moves:
             if not move.enters and move.score.parameters == now.parameters:
