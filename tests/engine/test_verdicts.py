@@ -56,8 +56,10 @@ def test_every_solver_gives_the_same_answer_or_declines(kind, shape, terms):
     for name in listed(problem, "solver", "in reserve"):
         solution = case.solve(solver=name)
         assert solution.solver == name
-        assert_optimal(case, solution)
-        assert_same(solution, default)
+        # The large fallback promises its coefficients only to the root of its gap.
+        rtol = 1e-5 if name == "primal_dual" else 1e-7
+        assert_optimal(case, solution, rtol)
+        assert_same(solution, default, 10 * rtol)
     for name in listed(problem, "declined"):
         with pytest.raises(fp.InputError, match=f"{name}.*does not take"):
             case.solve(solver=name)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, shrink_within
+from fitproof.certificate.summary import shrunk_gaps
 from fitproof.operators.hessian import Hessian
 from fitproof.terms.grouped import Grouped
 from fitproof.terms.least_squares import LeastSquares
@@ -72,7 +73,7 @@ def bound_all(
     `no_escape` says that a search found no direction along which the loss falls for ever.
     """
     pairs = list(zip(points, penalties, strict=True))
-    quick = [_from_summary(point, penalty, tol) for point, penalty in pairs]
+    quick = _from_summary(points, penalties, tol)
     points[0].loss.fill_gradients([p for p, found in zip(points, quick, strict=True) if not found])
     return [
         found or _from_data(point, penalty, tol, no_escape)
@@ -80,15 +81,26 @@ def bound_all(
     ]
 
 
-def _from_summary(point: Point, penalty: Separable, tol: float) -> Bound | None:
+def _from_summary(
+    points: list[Point], penalties: list[Separable], tol: float
+) -> list[Bound | None]:
     """Judge tall least squares by its Gram matrix, unless that matrix's rounding matters."""
-    loss = point.loss
-    if point.has_gradient or not isinstance(loss, LeastSquares) or loss.summary is None:
-        return None
-    found = _from_data(loss.summary.at(point.theta), penalty, tol, False)
-    # The summary can be wrong once at this point and once at the optimum.
-    found = Bound(found.objective, found.excess + 2 * loss.summary_error(point.theta), True)
-    return found if found.gap <= tol else None
+    loss = points[0].loss
+    if points[0].has_gradient or not isinstance(loss, LeastSquares) or loss.summary is None:
+        return [None] * len(points)
+    thetas = np.array([point.theta for point in points])
+    # The summary can be wrong once at the point and once at the optimum.
+    errors = 2 * loss.summary_error(thetas)
+    objectives, excesses = shrunk_gaps(loss, thetas, penalties)
+    bounds = []
+    for theta, penalty, objective, excess, error in zip(
+        thetas, penalties, objectives, excesses, errors, strict=True
+    ):
+        if not excess + error <= tol * objective:
+            found = _from_data(loss.summary.at(theta), penalty, tol, False)
+            objective, excess = found.objective, found.excess
+        bounds.append(Bound(float(objective), float(excess + error), True))
+    return [bound if bound.gap <= tol else None for bound in bounds]
 
 
 def _from_data(point: Point, penalty: Separable, tol: float, no_escape: bool) -> Bound:
@@ -198,7 +210,7 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
     target[(part.l1 == 0) & (part.l2 == 0) & ~part.interior(point.theta[pinned])] = 0
     noise = None
     if not hessian.is_direct:
-        noise = 64 * EPS * loss.norms[pinned] * loss.dual_norm(point.prediction.slope)
+        noise = 2 * EPS * loss.norms[pinned] * loss.dual_norm(point.prediction.slope)
     step = hessian.solve(-gradient[pinned] - target, part.l2, noise)
     if not step.solved:
         return None
