@@ -252,3 +252,24 @@ def test_a_small_regression_loads_no_heavy_library(tmp_path):
 def test_functions_of_r_are_answered_with_what_to_write(formula, advice):
     with pytest.raises(fp.InputError, match=advice):
         fp.regress(formula, {"y": [1, 3, 2], "x": [1, 2, 3]})
+
+
+def test_options_that_agree_with_the_penalty_are_accepted():
+    data = {"y": [1, 3, 2, 6], "x": [-1, 1, -1, 1]}
+    lasso = fp.regress("y ~ x", data, penalty="lasso", alpha=0.5, l1_ratio=1, cv=np.int64(10))
+    ridge = fp.regress("y ~ x", data, penalty="ridge", alpha=0.5, l1_ratio=0)
+    assert (lasso.coef["x"], ridge.coef["x"]) == pytest.approx((1.5 - 0.5, 1.5 / (1 + 0.5)))
+
+
+@pytest.mark.parametrize(
+    "family", [fp.families.Poisson(np.ones(3)), fp.families.Cox("e", strata=["x", "e", "y"])]
+)
+def test_a_family_takes_its_columns_by_name(family):
+    with pytest.raises(fp.InputError, match="must be the name of one column"):
+        fp.regress("y ~ x", {"y": [1, 3, 2], "x": [1, 2, 3], "e": [1, 1, 1]}, family)
+
+
+def test_the_null_cox_model_keeps_the_offset():
+    data = {"y": [1, 2, 3], "x": [1, 0, 2], "e": [1, 1, 1], "r": [1, 2, 4]}
+    fit = fp.regress("y ~ x + offset(log(r))", data, fp.families.Cox("e"))
+    assert fit.null_log_likelihood == pytest.approx(np.log(1 / 7 * 2 / 6))

@@ -23,6 +23,7 @@ from fitproof.terms.program import Piece
 from fitproof.terms.term import Objective, Shape
 
 PENALTIES = ("ridge", "lasso", "elastic_net", "group_lasso")
+L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "group_lasso": 1.0}
 _RULES = ("cv", "cv_1se")
 
 
@@ -52,7 +53,7 @@ class Penalty:
             )
         if number(l1_ratio, "l1_ratio") > 1:
             raise InputError(f"l1_ratio must be between 0 and 1, not {l1_ratio!r}.")
-        ratio = {"ridge": 0.0, "lasso": 1.0, "group_lasso": 1.0}.get(kind, float(l1_ratio))
+        ratio = L1_RATIOS.get(kind, float(l1_ratio))
         if not isinstance(alpha, str):
             return cls(kind, number(alpha, "alpha"), ratio, "given")
         if alpha not in _RULES:
@@ -110,11 +111,8 @@ def fit_penalised(
     first = loss_of(family)
     spread, groups = first.spread(), _groups(terms, first.shape)
     if penalty.chosen_by == "given":
-        return (
-            Estimate.of(family, sample, penalty.alpha * penalty.term(spread, groups)),
-            penalty,
-            None,
-        )
+        estimate = Estimate.of(family, sample, penalty.alpha * penalty.term(spread, groups))
+        return estimate, penalty, None
     _require_two_of_each_class(family, sample)
     # A scale or shape comes first from the model with no columns, and then from the first choice.
     pilot = Estimate.of(family, sample.columns([])).family

@@ -1,6 +1,7 @@
 """Fit a regression from a formula and a table."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families import Family, as_family
 from fitproof.models.regression.fit import Fit, Training
 from fitproof.models.regression.outlook import outlook_of
-from fitproof.models.regression.penalised import Penalty, fit_penalised
+from fitproof.models.regression.penalised import L1_RATIOS, Penalty, fit_penalised
 from fitproof.models.regression.robust_errors import with_robust_errors
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.selection import select_terms
@@ -94,7 +95,9 @@ def regress(
     _refuse_idle_options(penalty, alpha, l1_ratio, cv)
     chosen = None if penalty is None else Penalty.of(penalty, alpha, l1_ratio)
     table = read_table(data, encoding=encoding, decimal=decimal)
-    rows = model_data(formula, table, family.roles() | _given(weights=weights, cluster=cluster))
+    rows = model_data(
+        formula, table, _named_roles(family) | _given(weights=weights, cluster=cluster)
+    )
     family, sample = family.read(rows)
     if family.absorbs_intercept:
         sample = replace(sample, intercept=True)
@@ -138,6 +141,18 @@ def regress(
     return fit if cov == "classical" else with_robust_errors(fit, cov)
 
 
+def _named_roles(family: Family) -> dict[str, str]:
+    """A family's columns go by name, because new rows and saved models must find them again."""
+    roles = family.roles()
+    for role, name in roles.items():
+        if not isinstance(name, str):
+            raise InputError(
+                f"{role} must be the name of one column, not a {type(name).__name__}. Put the "
+                "values in a column of the data, and give its name."
+            )
+    return roles
+
+
 def _check_covariance(family: Family, cov: str, has_clusters: bool) -> None:
     if cov not in family.covariances:
         kinds = ", ".join(family.covariances)
@@ -149,11 +164,12 @@ def _check_covariance(family: Family, cov: str, has_clusters: bool) -> None:
 
 
 def _refuse_idle_options(penalty: str | None, alpha: float | str, l1_ratio: float, cv: Any) -> None:
-    if penalty != "elastic_net" and l1_ratio != 0.5:
+    if penalty != "elastic_net" and l1_ratio not in (0.5, L1_RATIOS.get(str(penalty), 0.5)):
         raise InputError('l1_ratio has an effect only with penalty="elastic_net".')
     if penalty is None and not (isinstance(alpha, str) and alpha == "cv"):
         raise InputError('alpha has no effect without a penalty. Add penalty="lasso", for one.')
-    if (penalty is None or not isinstance(alpha, str)) and not (isinstance(cv, int) and cv == 10):
+    is_default_cv = isinstance(cv, Integral) and int(cv) == 10
+    if (penalty is None or not isinstance(alpha, str)) and not is_default_cv:
         raise InputError('cv has an effect only with a penalty whose alpha is "cv" or "cv_1se".')
 
 

@@ -118,9 +118,12 @@ class Cox(Survival):
         return float(self._events(sample).sum())
 
     def statistics(self, estimate: Estimate) -> Statistics:
-        gain = estimate.null_loss_value() - estimate.loss_value
+        # The null model has nothing to fit, so the risk sets that are already sorted serve it.
+        sample = estimate.sample
+        null_eta = np.zeros(sample.n) if sample.offset is None else sample.offset
+        gain = estimate.form.loss.function.evaluate(null_eta)[0] - estimate.loss_value
         return {
-            "n_events": int(self._events(estimate.sample).sum()),
+            "n_events": int(self._events(sample).sum()),
             "null_log_likelihood": estimate.log_likelihood - gain,
         }
 
