@@ -17,6 +17,7 @@ from fitproof.threads import interruptibly
 # A row may be on the wrong side by this share of the terms that make up its prediction.
 _ROUNDING = 2e-14
 _FEW_COLUMNS = 60
+_MOST_ENTRIES = 4_000_000
 
 
 def escape_direction(point: Point, penalty: Separable, deadline: float) -> Floats | None:
@@ -92,11 +93,12 @@ class _Search:
             )
             if scaled is None:
                 return None
-            direction = np.where(
-                np.abs(scaled) > _ROUNDING * np.abs(scaled).max(), scaled / scale, 0
-            )
+            direction = _without_rounding(scaled) / scale
             if self.proves(direction):
                 return direction
+            sharper = _without_rounding(_onto_edges(A, scaled)) / scale
+            if self.proves(sharper):
+                return sharper
             wrong = self.wrongness(direction)[0]
             wrong[rows] = 0
             worst = np.argsort(-wrong)[:batch]
@@ -104,6 +106,21 @@ class _Search:
                 return None
             rows = np.append(rows, worst[wrong[worst] > _ROUNDING])
         return None
+
+
+def _without_rounding(d: Floats) -> Floats:
+    return np.where(np.abs(d) > _ROUNDING * np.abs(d).max(), d, 0)
+
+
+def _onto_edges(A: Any, d: Floats) -> Floats:
+    """Make zero the entries of A d that are nearly so. The zeros of d stay."""
+    used = np.flatnonzero(d)
+    edges = sparse.csr_array(A)[np.abs(A @ d) <= 1e-8 * (abs(A) @ np.abs(d))][:, used]
+    if not 0 < np.prod(edges.shape) <= _MOST_ENTRIES:
+        return d
+    moved = d.copy()
+    moved[used] -= np.linalg.lstsq(edges.toarray(), edges @ d[used])[0]
+    return moved
 
 
 def _sparsest(A: Any, level: Any, total: Floats, open_sides: Any, deadline: float) -> Floats | None:

@@ -29,22 +29,26 @@ def strength_range(
     program = Program(form.loss, form.penalty.held(held), form.program.pieces + flat)
     start = solve(program)
     gradient = join(program, start).gradient if program.pieces else start.gradient
-    pull = form.penalty.imbalance(start.theta, gradient)
-    tops = [(pull[h.l1 > 0] / h.l1[h.l1 > 0]).max()] if h.has_l1 else []
-    tops += [_group_top(replace(direction, pieces=(piece,)), pull) for piece in diagonal]
-    # Any one penalty that is strong enough leaves nothing. Just above that, rounding lets none in.
-    top = float(min(tops, default=0.0)) * (1 + 1e-12)
+    top = _separable_top(direction, diagonal, form.penalty.imbalance(start.theta, gradient))
     for piece, dual in zip(others, (start.duals or [])[len(form.program.pieces) :], strict=False):
         if not piece.is_smooth and dual.u is not None:
             top = max(top, piece.weighted.gauge(dual.u))
     smallest = 1e-4 if form.term is None or len(form.term.y) > np.prod(form.shape) else 1e-2
-    ridge = sum(
-        (p.weight * p.design.squared_norms(p.function.weights) for p in others if p.is_smooth), h.l2
-    )
+    squares = (piece for piece in others if piece.is_smooth)
+    ridge = sum((p.weight * p.design.squared_norms(p.function.weights) for p in squares), h.l2)
     bends = _bends(form, start)[ridge > 0] / ridge[ridge > 0]
     if not bends.any():
         return top, top * smallest
     return top or 1e3 * bends.max(), smallest * min(top or np.inf, bends[bends > 0].min())
+
+
+def _separable_top(direction: Program, diagonal: list[Piece], pull: Floats) -> float:
+    """The least strength at which L1 and the group norms leave nothing; zero if there are none."""
+    h = direction.penalty
+    tops = [(pull[h.l1 > 0] / h.l1[h.l1 > 0]).max()] if h.has_l1 else []
+    tops += [_group_top(replace(direction, pieces=(piece,)), pull) for piece in diagonal]
+    # Any one penalty that is strong enough leaves nothing. Just above that, rounding lets none in.
+    return float(min(tops, default=0.0)) * (1 + 1e-12)
 
 
 def _is_diagonal(piece: Piece) -> bool:

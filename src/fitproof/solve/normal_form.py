@@ -86,12 +86,8 @@ class NormalForm:
         shape = _shape(shape, [*terms, *(term for _, term in objective.parts), *constraints])
         bound, layout = _bind(terms, intercept, shape)
         intercept = intercept or any(term.has_own_intercepts for term in terms)
-        form = cls(
-            Program(NoLoss.on_unknowns(layout.size), Separable.none(layout.size)),
-            layout,
-            shape,
-            intercept,
-        )
+        empty = Program(NoLoss.on_unknowns(layout.size), Separable.none(layout.size))
+        form = cls(empty, layout, shape, intercept)
         if terms:
             form = replace(form, term=terms[0], bound=bound[0])
         for (weight, term), each in zip(losses, bound, strict=False):
@@ -117,12 +113,9 @@ class NormalForm:
                 self, program=replace(program, loss=bound), weight=weight, constant=constant
             )
         piece = replace(_as_piece(bound), weight=weight / self.weight, label=label)
-        constant = self.constant + (
-            piece.weight * piece.function.constant if piece.is_smooth else 0
-        )
-        return replace(
-            self, program=replace(program, pieces=(*program.pieces, piece)), constant=constant
-        )
+        added = piece.weight * piece.function.constant if piece.is_smooth else 0
+        program = replace(program, pieces=(*program.pieces, piece))
+        return replace(self, program=program, constant=self.constant + added)
 
     def penalties(self, objective: Objective) -> Program:
         """The penalties among these terms, on θ and in the program's units."""
@@ -140,20 +133,14 @@ class NormalForm:
     def _with_constraint(self, constraint: Any, bound: SmoothLoss | Piece | None) -> "NormalForm":
         program, piece = self.program, None
         if isinstance(constraint, Box):
-            program = replace(
-                program,
-                penalty=program.penalty.plus(self._padded(constraint.separable(self.shape))),
-            )
+            bounds = self._padded(constraint.separable(self.shape))
+            program = replace(program, penalty=program.penalty.plus(bounds))
         elif not isinstance(constraint, Limit):
             piece = self._on_theta(constraint.piece(self.shape), repr(constraint))
         elif constraint.limit < np.inf:
-            term: Any = constraint.term
-            whole = (
-                self._on_theta(term.piece(self.shape), "") if bound is None else _as_piece(bound)
-            )
-            piece = limited(
-                replace(whole, label=repr(constraint)), constraint.weight, constraint.limit
-            )
+            whole = self.piece_of(constraint.term) if bound is None else _as_piece(bound)
+            labelled = replace(whole, label=repr(constraint))
+            piece = limited(labelled, constraint.weight, constraint.limit)
         place = None if piece is None else len(program.pieces)
         program = program if piece is None else replace(program, pieces=(*program.pieces, piece))
         return replace(
@@ -167,10 +154,9 @@ class NormalForm:
         """One of this problem's terms by itself, on θ."""
         if not isinstance(term, Loss):
             return self._on_theta(term.piece(self.shape), repr(term))
-        is_first = term is self.term and self.bound is not None
-        return _as_piece(
-            self.bound if is_first and self.bound else term.bind(self.intercept, shared=True)[0]
-        )
+        if term is self.term and self.bound is not None:
+            return _as_piece(self.bound)
+        return _as_piece(term.bind(self.intercept, shared=True)[0])
 
     def _on_theta(self, piece: Piece, label: str) -> Piece:
         design = Design.of(Padded(piece.design.matrix, self.layout.count))
@@ -218,9 +204,10 @@ def as_constraints(subject_to: Any) -> tuple[Constraint, ...]:
     for constraint in constraints:
         if not isinstance(constraint, Constraint):
             refuse_class(constraint, "An entry of subject_to")
+            hint = " For an equality, write Equal(A, b), not ==." if constraint is False else ""
             raise InputError(
                 "subject_to takes constraints such as NonNegative(), Box(0, 1) or L1() <= 2, "
-                f"not {constraint!r}."
+                f"not {constraint!r}.{hint}"
             )
     return constraints
 

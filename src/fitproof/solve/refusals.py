@@ -26,10 +26,7 @@ Solve = Callable[[Program], tuple[Point, Bound]]
 
 def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadline: float) -> None:
     """Raise UnboundedError if a smooth loss falls for ever."""
-    if (
-        any(piece.is_constraint for piece in program.pieces)
-        and program.violation(point.theta) > 1e-6
-    ):
+    if program.violation(point.theta) > 1e-6:
         return  # Nothing is unbounded until something is feasible.
     grouped = Grouped.of(program)
     whole = join(program, point) if program.pieces and not grouped else point
@@ -54,10 +51,7 @@ def refuse_if_hopeless(form: NormalForm, program: Program, bound: Bound, solve: 
 
 def _refuse_if_infeasible(form: NormalForm, program: Program, solve: Solve) -> None:
     """Minimise each constraint's violation in turn, subject to those before it."""
-    size, h = program.loss.size, program.penalty
-    base = Program(
-        NoLoss.on_unknowns(size), replace(Separable.none(size), lower=h.lower, upper=h.upper)
-    )
+    base = Program(NoLoss.on_unknowns(program.loss.size), program.penalty.bounds())
     labels = [repr(each) for each in form.constraints if isinstance(each, Box)]
     constraints = [piece for piece in program.pieces if piece.is_constraint]
     for piece in sorted(constraints, key=lambda piece: piece.limit is not None):
@@ -70,11 +64,8 @@ def _refuse_if_infeasible(form: NormalForm, program: Program, solve: Solve) -> N
         except UnboundedError:  # It falls towards zero, so any limit can be met.
             point, bound = None, Bound(0.0, 0.0, False)
         enough = (piece.limit or 0.0) * (1 + FEASIBLE)
-        if (
-            point
-            and bound.objective - bound.excess > enough
-            and piece.violation(point.theta) > FEASIBLE
-        ):
+        is_proved = bound.objective - bound.excess > enough
+        if point and is_proved and piece.violation(point.theta) > FEASIBLE:
             raise InfeasibleError(_conflict(form, piece, labels, measure, point.theta, solve, base))
         base, labels = replace(base, pieces=(*base.pieces, piece)), [*labels, piece.label]
 
@@ -88,22 +79,18 @@ def _conflict(
     solve: Solve,
     base: Program,
 ) -> str:
-    message = f"No point meets {piece.label}" + f" together with {' and '.join(labels)}" * bool(
-        labels
-    )
+    company = f" together with {' and '.join(labels)}" if labels else ""
+    message = f"No point meets {piece.label}{company}"
     constraint = next((each for each in form.constraints if repr(each) == piece.label), None)
     if not isinstance(constraint, Limit):
-        return (
-            f"{message}: its rows would be missed by at least {measure.value_at(theta):.6g} in all."
-        )
+        miss = measure.value_at(theta)
+        return f"{message}: its rows would be missed by at least {miss:.6g} in all."
     own = form.piece_of(constraint.term)
     if piece.limit is None:
-        theta = solve(
-            replace(base, pieces=(*base.pieces, replace(own, weight=np.sign(constraint.weight))))
-        )[0].theta
-    least = constraint.weight * (
-        own.value_at(theta) + (own.function.constant if own.is_smooth else 0)
-    )
+        signed = replace(own, weight=np.sign(constraint.weight))
+        theta = solve(replace(base, pieces=(*base.pieces, signed)))[0].theta
+    constant = own.function.constant if own.is_smooth else 0
+    least = constraint.weight * (own.value_at(theta) + constant)
     # Rounded up, so that the number as printed does work.
     message += f": the smallest bound that would work is {least + 1e-7 * abs(least):.8g}."
     if isinstance(constraint.term, Hinge) and constraint.limit == 0:
@@ -120,9 +107,8 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
     It is negative on a ray.
     """
     h, loss = program.penalty, program.loss
-    pieces = [Piece(loss.function, loss.design, loss.offset)] * program.has_loss + list(
-        program.pieces
-    )
+    smooth = [Piece(loss.function, loss.design, loss.offset)] if program.has_loss else []
+    pieces = [*smooth, *program.pieces]
     slopes = [_at_infinity(piece) for piece in pieces]
     lengths = np.sqrt(sum(piece.design.squared_norms(None) for piece in pieces))
     reach = np.where(h.l2 > 0, 0, 1 / np.where(lengths > 0, lengths, 1))
@@ -133,11 +119,9 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
     point, bound = solve(rays)
     costs = [piece for piece in slopes if not piece.function.is_bounded]
     size = sum(abs(piece.weight) * piece.reach(point.theta).sum() for piece in costs)
-    if (
-        bound.violation <= FEASIBLE
-        and bound.objective < -1e-7 * size
-        and (np.abs(point.theta) > 0.5 * reach).any()
-    ):
+    falls = bound.violation <= FEASIBLE and bound.objective < -1e-7 * size
+    reaches_far = (np.abs(point.theta) > 0.5 * reach).any()
+    if falls and reaches_far:
         names = form.names(np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
         others = [repr(each) for each in form.constraints]
         raise UnboundedError(

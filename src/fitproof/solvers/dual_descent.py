@@ -18,7 +18,7 @@ from fitproof.solvers.column_quadratic import ColumnQuadratic
 from fitproof.solvers.gram_quadratic import GramQuadratic
 from fitproof.solvers.solver import Solver
 from fitproof.terms.convex import Piecewise
-from fitproof.terms.program import Dual, Program
+from fitproof.terms.program import Dual, Piece, Program
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point
 
@@ -38,42 +38,27 @@ class DualDescent(Solver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        h, piece = program.penalty, program.pieces[0] if len(program.pieces) == 1 else None
-        if (
-            piece is None
-            or program.has_loss
-            or piece.transform is not None
-            or piece.limit is not None
-            or not isinstance(piece.function, Piecewise)
-        ):
+        if program.has_loss or len(program.pieces) != 1 or not _is_loss(program.pieces[0]):
             return "it is for one piecewise linear loss"
-        if (
-            h.has_l1
-            or h.has_bounds
-            or not h.has_l2
-            or not h.l2[int(piece.design.intercept) :].all()
-        ):
+        h, piece = program.penalty, program.pieces[0]
+        is_all_ridged = h.has_l2 and h.l2[int(piece.design.intercept) :].all()
+        if h.has_l1 or h.has_bounds or not is_all_ridged:
             return "it needs a ridge on every coefficient, and nothing else"
         (n, p), matrix = piece.design.shape, piece.design.matrix
         if not matrix.is_explicit:
             return "it would make an operator dense"
-        return (
-            "the data are tall"
-            if p <= 300 or (p <= n / 4 and p <= 1500 and not matrix.is_sparse)
-            else None
-        )
+        is_tall = p <= 300 or (p <= n / 4 and p <= 1500 and not matrix.is_sparse)
+        return "the data are tall" if is_tall else None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         piece, first = program.pieces[0], int(program.pieces[0].design.intercept)
         function, n = piece.weighted, piece.design.shape[0]
         box = Separable(np.zeros(n), np.zeros(n), function.low, function.high)
-        softness = np.divide(
-            1, program.penalty.l2, out=np.zeros(program.loss.size), where=program.penalty.l2 > 0
-        )
+        ridge, offset = program.penalty.l2, 0 if piece.offset is None else piece.offset
+        softness = np.divide(1, ridge, out=np.zeros(len(ridge)), where=ridge > 0)
         softness[:first] = piece.design.squared_norms(None) @ softness / n or 1.0
-        u = box.project(
-            start.duals[0].u if start.duals and start.duals[0].u is not None else np.zeros(n)
-        )
+        known = start.duals[0].u if start.duals else None
+        u = box.project(np.zeros(n) if known is None else known)
         centre, least, idle = np.pad(start.theta[:first], (0, len(softness) - first)), np.inf, 0
         for _ in range(_ROUNDS):
             theta = centre - softness * piece.design.adjoint(u)
@@ -82,17 +67,18 @@ class DualDescent(Solver):
             yield point
             drift, centre[:first] = (theta - centre)[:first].sum(), theta[:first]
             z += drift  # The intercept moves with its centre.
-            imbalance, unit = (
-                box.imbalance(u, -z),
-                np.abs(z - (piece.offset if piece.offset is not None else 0)).mean()
-                + np.abs(z).mean(),
-            )
+            imbalance, unit = box.imbalance(u, -z), np.abs(z - offset).mean() + np.abs(z).mean()
             error = max(imbalance.max(), abs(drift)) / (unit or 1.0)
             least, idle = min(least, error), 0 if error < 0.9 * least else idle + 1
             if error <= 1e-4 * tol or idle >= _PATIENCE:
                 return
             rows = np.flatnonzero((imbalance > 0) | box.interior(u))
             u[rows] = _minimize(piece.design, rows, softness, u, -z, box, 1e-5 * tol * unit)
+
+
+def _is_loss(piece: Piece) -> bool:
+    """Whether a piece is a piecewise linear loss, with no limit on it."""
+    return piece.transform is None and piece.limit is None and isinstance(piece.function, Piecewise)
 
 
 def _minimize(
@@ -106,9 +92,8 @@ def _minimize(
 ) -> Floats:
     part = design.rows(rows)
     if design.matrix.is_sparse:
-        turned = Design.of(
-            SparseMatrix((part.compressed() @ sparse.diags_array(np.sqrt(softness))).T)
-        )
+        scaled = part.compressed() @ sparse.diags_array(np.sqrt(softness))
+        turned = Design.of(SparseMatrix(scaled.T))
     else:
         turned = Design.of(DenseMatrix((part.dense() * np.sqrt(softness)).T))
     is_small = len(rows) <= _GRAM_ROWS and len(rows) ** 2 <= max(16 * turned.matrix.stored, 1 << 18)

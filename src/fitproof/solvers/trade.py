@@ -45,12 +45,8 @@ def dual_of(piece: Piece, trade: Trade, weight: float, point: Point, slope: Floa
     if trade.limits_loss:
         return Dual(piece.weighted.steepness(len(z)) * z / (norm(z) or 1.0))
     pull = -point.gradient - trade.fixed.nearest_slope(point.theta, -point.gradient)
-    u = np.divide(
-        pull[skip:],
-        piece.diagonal,
-        out=0 * z,
-        where=piece.function.steepness(len(z)) * piece.diagonal != 0,
-    )
+    is_limited = piece.function.steepness(len(z)) * piece.diagonal != 0
+    u = np.divide(pull[skip:], piece.diagonal, out=0 * z, where=is_limited)
     return Dual(u, piece.function.gauge(u) * (1 + EPS)) if weight else Dual(0 * z)
 
 
@@ -59,54 +55,53 @@ def _as_separable(piece: Piece, size: int, limit: float) -> tuple[Separable, flo
     function, none = piece.function, Separable.none(size)
     if piece.diagonal is None or piece.offset is not None:
         return None
-    scale = np.abs(np.pad(piece.diagonal, (size - len(piece.diagonal), 0)))
     pad = (size - len(piece.diagonal), 0)
+    scale = np.abs(np.pad(piece.diagonal, pad))
     if is_square(function):
-        return replace(
-            none, l2=np.pad(function.curvature(scale).diagonal(len(piece.diagonal)), pad) * scale**2
-        ), limit
+        factors = function.curvature(scale).diagonal(len(piece.diagonal))
+        return replace(none, l2=np.pad(factors, pad) * scale**2), limit
     if isinstance(function, GroupNorm) and len(function.factors) == 1:
         return replace(none, l2=(function.factors[0] * scale) ** 2), limit**2 / 2
-    if (
-        isinstance(function, Piecewise)
-        and not function.has_constraints
-        and (function.low == -function.high).all()
-    ):
+    is_penalty = isinstance(function, Piecewise) and not function.has_constraints
+    if is_penalty and (function.low == -function.high).all():
         return replace(none, l1=np.pad(function.high, pad) * scale), limit
     return None
 
 
 def trade_of(program: Program) -> Trade | None:
-    h, size = program.penalty, program.loss.size
     limited = [piece for piece in program.pieces if piece.is_constraint]
     others = [piece for piece in program.pieces if not piece.is_constraint]
     if len(limited) != 1 or len(others) > 1:
         return None
-    piece = limited[0]
     if program.has_loss:
-        found = None if others or piece.limit is None else _as_separable(piece, size, piece.limit)
-        return found and Trade(program.loss, h, *found, limits_loss=False)
-    bounds, varied = (
-        replace(Separable.none(size), lower=h.lower, upper=h.upper),
-        replace(Separable.none(size), l1=h.l1, l2=h.l2),
-    )
-    if others:
-        found = (
-            _as_separable(replace(others[0], function=others[0].weighted), size, 0.0)
-            if isinstance(others[0].function, GroupNorm)
-            else None
-        )
-        if found is None or h.has_l1 or h.has_l2:
+        return None if others else _with_limited_penalty(program, limited[0])
+    return _with_limited_loss(program, limited[0], others[0] if others else None)
+
+
+def _with_limited_penalty(program: Program, piece: Piece) -> Trade | None:
+    found = None if piece.limit is None else _as_separable(piece, program.loss.size, piece.limit)
+    return found and Trade(program.loss, program.penalty, *found, limits_loss=False)
+
+
+def _with_limited_loss(program: Program, piece: Piece, cost: Piece | None) -> Trade | None:
+    """The objective is the separable penalty, or else `cost` if that is an L2 norm."""
+    h, size = program.penalty, program.loss.size
+    varied = replace(Separable.none(size), l1=h.l1, l2=h.l2)
+    if cost is not None:
+        if h.has_l1 or h.has_l2 or not isinstance(cost.function, GroupNorm):
+            return None
+        found = _as_separable(replace(cost, function=cost.weighted), size, 0.0)
+        if found is None:
             return None
         varied = found[0]
-    loss = _as_loss(piece, size)
-    if (
-        loss is None
-        or not (varied.has_l1 or varied.has_l2)
-        or (piece.limit is None and (varied.has_l2 or not varied.has_l1))
-    ):
+    # Only a lasso's path ends in a straight piece, which leads to an exact fit.
+    is_lasso = varied.has_l1 and not varied.has_l2
+    is_usable = is_lasso if piece.limit is None else varied.has_l1 or varied.has_l2
+    loss = _as_loss(piece, size) if is_usable else None
+    if loss is None:
         return None
-    return Trade(loss, bounds, varied, piece.limit or 0.0, limits_loss=True, is_norm=bool(others))
+    limit = piece.limit or 0.0
+    return Trade(loss, h.bounds(), varied, limit, limits_loss=True, is_norm=cost is not None)
 
 
 def _as_loss(piece: Piece, size: int) -> SmoothLoss | None:

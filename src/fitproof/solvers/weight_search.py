@@ -90,9 +90,9 @@ class WeightSearch(Solver):
             tried.append((weight**power, trade.level(point) - trade.limit))
             if abs(tried[-1][1]) <= 1e-12 * trade.limit or tried[-1][0] in dict(tried[:-1]):
                 break
-            if len({miss > 0 for _, miss in tried}) == 1 and weight < (
-                first if trade.limit == 0 else 1e-3 * first
-            ):
+            is_bracketed = len({miss > 0 for _, miss in tried}) > 1
+            is_near_zero = weight < (first if trade.limit == 0 else 1e-3 * first)
+            if is_near_zero and not is_bracketed:
                 exact = _without_penalty(trade, point, weight)
                 if exact is not None:
                     return weight * trade.limits_loss, exact, point.prediction.slope
@@ -107,12 +107,9 @@ def _strongest(trade: Trade, point: Point) -> float:
     varied, pull = trade.varied, trade.fixed.imbalance(point.theta, point.gradient)
     if varied.has_l1:
         return float((pull[varied.l1 > 0] / varied.l1[varied.l1 > 0]).max())
-    bends = (
-        trade.loss.stiffness(point)
-        * trade.loss.norms[varied.l2 > 0] ** 2
-        / varied.l2[varied.l2 > 0]
-    )
-    return float(bends.max())
+    ridged = varied.l2 > 0
+    bends = trade.loss.stiffness(point) * trade.loss.norms[ridged] ** 2
+    return float((bends / varied.l2[ridged]).max())
 
 
 def _next_try(tried: list[tuple[float, float]], rises: bool, first: float) -> float:
@@ -125,9 +122,8 @@ def _next_try(tried: list[tuple[float, float]], rises: bool, first: float) -> fl
     (a, miss_a), (b, miss_b) = tried[-2:][0], tried[-1]
     root = b - miss_b * (b - a) / (miss_b - miss_a) if miss_a != miss_b else -1.0
     if low == 0:
-        return max(
-            root if root < high else 0, high * (0.1 if rises else 0.3) ** max(1, len(tried) / 4)
-        )
+        warm = high * (0.1 if rises else 0.3) ** max(1, len(tried) / 4)
+        return max(root if root < high else 0, warm)
     if math.isinf(high):
         return 10 * low
     is_slow = len(tried) > 3 and abs(miss_b) > 0.5 * abs(tried[-3][1])
@@ -144,20 +140,14 @@ def _without_penalty(trade: Trade, point: Point, weight: float) -> Point | None:
         active, theta = np.flatnonzero(penalty.interior(end.theta)), end.theta.copy()
         hessian = loss.hessian(end, active)
         for _ in range(2):
-            theta[active] -= hessian.solve(
-                hessian.design.adjoint(loss.at(theta).prediction.slope), np.zeros(len(active))
-            ).direction
+            gradient = hessian.design.adjoint(loss.at(theta).prediction.slope)
+            theta[active] -= hessian.solve(gradient, np.zeros(len(active))).direction
         sizes = loss.norms * np.abs(theta)
         theta[(sizes < 1e-11 * sizes.max()) & (penalty.l1 > 0)] = 0
         end = loss.at(theta)
-    if ((end.theta * point.theta < 0) & (penalty.l1 > 0)).any() or (
-        penalty.project(end.theta) != end.theta
-    ).any():
+    changes_sign = ((end.theta * point.theta < 0) & (penalty.l1 > 0)).any()
+    leaves_bounds = (penalty.project(end.theta) != end.theta).any()
+    if changes_sign or leaves_bounds or not end.value <= 1e4 * loss.rounding(end):
         return None
-    if end.value <= 1e4 * loss.rounding(end):
-        return (
-            end
-            if trade.limit == 0 or (not trade.limits_loss and trade.level(end) <= trade.limit)
-            else None
-        )
-    return None
+    meets_limit = trade.limit == 0 or (not trade.limits_loss and trade.level(end) <= trade.limit)
+    return end if meets_limit else None

@@ -11,10 +11,12 @@ from fitproof.arrays import Floats, real_array, vector
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
+from fitproof.operators.matrix import Matrix
+from fitproof.operators.transforms import Transform
 from fitproof.terms.convex import Piecewise
 from fitproof.terms.program import Piece
 from fitproof.terms.separable import Separable
-from fitproof.terms.term import Constraint, Shape
+from fitproof.terms.term import Constraint, Shape, refuse_class
 
 
 class Box(Constraint):
@@ -65,6 +67,11 @@ def _bound(values: Any, side: str, open_end: float) -> Floats:
     return bound
 
 
+def _rows(A: Any) -> Matrix:
+    is_row = not hasattr(A, "matvec") and not sparse.issparse(A) and real_array(A, "A").ndim == 1
+    return as_matrix(np.atleast_2d(A) if is_row else A, "A")
+
+
 class LinearConstraint(Constraint):
     """A w against b, row by row."""
 
@@ -72,24 +79,24 @@ class LinearConstraint(Constraint):
     lowest_multiplier: float
 
     def __init__(self, A: Any, b: ArrayLike) -> None:
-        is_row = (
-            not hasattr(A, "matvec") and not sparse.issparse(A) and real_array(A, "A").ndim == 1
-        )
-        self.matrix = as_matrix(np.atleast_2d(A) if is_row else A, "A")
-        rows, columns = self.matrix.shape
-        self.b = vector(np.full(rows, b) if real_array(b, "b").ndim == 0 else b, "b", rows)
-        self.shape = (columns,)
+        refuse_class(A, "A")
+        self.A = A if isinstance(A, Transform) else _rows(A)
+        self.b = real_array(b, "b")
+        if isinstance(self.A, Matrix):
+            self.b, self.shape = self._right_side(self.A.shape[0]), (self.A.shape[1],)
+
+    def _right_side(self, rows: int) -> Floats:
+        return vector(np.full(rows, self.b) if self.b.ndim == 0 else self.b, "b", rows)
 
     def piece(self, shape: Shape) -> Piece:
-        if self.matrix.shape[1] != np.prod(shape):
+        matrix = self.A.matrix(shape) if isinstance(self.A, Transform) else self.A
+        rows, columns = matrix.shape
+        if columns != np.prod(shape):
             raise InputError(
-                f"{self!r}'s A has {self.matrix.shape[1]} columns, but there are {np.prod(shape)} "
-                "coefficients."
+                f"{self!r}'s A has {columns} columns, but there are {np.prod(shape)} coefficients."
             )
-        function = Piecewise(
-            np.full(len(self.b), self.lowest_multiplier), np.full(len(self.b), np.inf)
-        )
-        return Piece(function, Design.of(self.matrix), -self.b)
+        function = Piecewise(np.full(rows, self.lowest_multiplier), np.full(rows, np.inf))
+        return Piece(function, Design.of(matrix), -self._right_side(rows))
 
     def formula(self, intercept: bool) -> str:
         return f"A w {self.relation} b"
@@ -99,12 +106,12 @@ class LinearConstraint(Constraint):
 
 
 class Equal(LinearConstraint):
-    """The constraint A w = b. A is a matrix, a LinearOperator or one row."""
+    """The constraint A w = b. A is a matrix, a LinearOperator, a transform or one row."""
 
     relation, lowest_multiplier = "=", -np.inf
 
 
 class AtMost(LinearConstraint):
-    """The constraint A w ≤ b. A is a matrix, a LinearOperator or one row."""
+    """The constraint A w ≤ b. A is a matrix, a LinearOperator, a transform or one row."""
 
     relation, lowest_multiplier = "≤", 0.0

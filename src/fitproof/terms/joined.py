@@ -12,12 +12,12 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import EPS, Floats, norm
+from fitproof.arrays import EPS, Floats, Mask, norm
 from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity
 from fitproof.operators.stacked import Stacked
-from fitproof.terms.functions import Escapes, SmoothFunction
+from fitproof.terms.functions import Escapes, RowSum, SmoothFunction
 from fitproof.terms.least_squares import LeastSquares, is_square
 from fitproof.terms.program import Dual, Piece, Program
 from fitproof.terms.smooth import Point, Prediction, SmoothLoss
@@ -29,13 +29,17 @@ Give = Literal["rigid", "inside", "room", "even"]
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """A piece with its weight or multiplier, and for a kinked one its dual and its give."""
+    """A piece with its weight or multiplier, and for a kinked one its dual and its give.
+
+    `flat` marks a smooth one's rows that have neither slope nor curvature at the point.
+    """
 
     piece: Piece
     rows: slice
     weight: float
     u: Floats | None = None
     give: Floats | None = None
+    flat: Mask | None = None
 
     def evaluate(self, z: Floats) -> tuple[float, Floats]:
         if self.u is None:
@@ -157,6 +161,9 @@ class Joined(SmoothFunction):
     def plain_curvature(self) -> _Blocks:
         def plain(part: _Part) -> Curvature:
             function = part.piece.function
+            if part.flat is not None and self._is_factorable:
+                # A flat row's dual stays zero, so it cannot tell two columns apart.
+                return Diagonal(function.plain_curvature().diagonal(len(part.flat)) * ~part.flat)
             if part.u is None:
                 return function.plain_curvature()  # type: ignore[no-any-return]
             counts = np.logical_or(*function.signs(len(part.u)))
@@ -285,17 +292,23 @@ def denoising_gap(program: Program, point: Point) -> tuple[float, float] | None:
     return (objective, max(float(gap), 0.0)) if np.isfinite(gap) else None
 
 
+def _flat_rows(piece: Piece, z: Floats) -> Mask | None:
+    """The rows beyond a squared hinge's margin; None for a loss whose slope has no limits."""
+    function = piece.function
+    if not isinstance(function, RowSum) or function.loss.dual_limits(function.y) is None:
+        return None
+    return np.asarray(function.curvature(z).diagonal(len(z)) == 0)
+
+
 def _part(
     piece: Piece, rows: slice, dual: Dual, z: Floats, theta: Floats, give: Give, size: float
 ) -> _Part:
     multiplier = dual.multiplier if 0 < dual.multiplier < np.inf else 0.0
     weight = piece.weight if piece.limit is None else multiplier
     if piece.is_smooth:
-        return _Part(piece, rows, weight)
-    function, zeros = (
-        piece.weighted if piece.limit is None else piece.function.scaled(weight),
-        np.zeros(len(z)),
-    )
+        return _Part(piece, rows, weight, flat=None if give == "rigid" else _flat_rows(piece, z))
+    function = piece.weighted if piece.limit is None else piece.function.scaled(weight)
+    zeros = np.zeros(len(z))
     if weight == 0:
         return _Part(piece, rows, weight, zeros, zeros)
     u = function.project_dual(

@@ -60,6 +60,10 @@ class Separable:
         """The same penalty on scale·θ, with the bounds still on θ."""
         return replace(self, l1=self.l1 * scale, l2=self.l2 * scale**2)
 
+    def bounds(self) -> "Separable":
+        """The bounds alone, with no penalty."""
+        return Separable(np.zeros(len(self.l1)), np.zeros(len(self.l1)), self.lower, self.upper)
+
     def held(self, which: Mask) -> "Separable":
         """With these coefficients held at zero, or as near as their bounds allow."""
         rest = self.project(np.zeros(len(which)))

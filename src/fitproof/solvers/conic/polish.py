@@ -37,9 +37,8 @@ def polish(program: Program, step: Step, tol: float) -> Floats:
         return is_low and program.violation(candidate) <= feasible
 
     if rows and 0 < sum(each.shape[0] for each in rows) * len(theta) <= _MOST_ENTRIES:
-        projected = program.penalty.project(
-            _onto(sparse.vstack(rows).toarray(), np.concatenate(offsets), theta, step.scale * ~held)
-        )
+        kinked, freedom = sparse.vstack(rows).toarray(), step.scale * ~held
+        projected = program.penalty.project(_onto(kinked, np.concatenate(offsets), theta, freedom))
         if will_do(projected):
             return projected
     if will_do(theta):
@@ -63,10 +62,9 @@ def _at_kinks(piece: Piece, dual: Dual, A: sparse.csr_array, step: Step) -> Mask
     unit = function.magnitudes(np.sqrt((A * A) @ step.scale**2))
     steepness = function.steepness(len(z))
     room = function.room(dual.u) / np.where(steepness > 0, steepness, step.size / unit)
-    is_slack = piece.limit is not None and weight * piece.limit < 1e-7 * step.size
-    return np.asarray(
-        np.asarray(function.magnitudes(z) < np.minimum(room, 1e-3) * unit) & ~np.bool_(is_slack)
-    )
+    if piece.limit is not None and weight * piece.limit < 1e-7 * step.size:
+        return np.zeros(len(z), bool)  # The limit is slack.
+    return np.asarray(function.magnitudes(z) < np.minimum(room, 1e-3) * unit)
 
 
 def _onto(A: Floats, offset: Floats, theta: Floats, scale: Floats) -> Floats:

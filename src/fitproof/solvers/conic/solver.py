@@ -9,7 +9,6 @@ from fitproof.solvers.conic.step import Step, all_pieces, conic_step, is_exact
 from fitproof.solvers.solver import Solver
 from fitproof.terms.convex import GroupNorm, MaxAbs, Piecewise
 from fitproof.terms.program import FEASIBLE, NoLoss, Program
-from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point
 
 _STEPS = 60
@@ -33,11 +32,8 @@ class Conic(Solver):
         if not all(matrix.is_explicit for matrix in program.matrices):
             return "it would make an operator dense"
         entries = sum(matrix.stored for matrix in program.matrices)
-        return (
-            "the problem is too large"
-            if entries > _MOST_ENTRIES or program.loss.size > _MOST_COLUMNS
-            else None
-        )
+        is_large = entries > _MOST_ENTRIES or program.loss.size > _MOST_COLUMNS
+        return "the problem is too large" if is_large else None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         theta, last = start.theta, None
@@ -49,10 +45,8 @@ class Conic(Solver):
                 if theta is before:
                     break
                 continue
-            last, gain, theta = (
-                step,
-                *((0.0, step.theta) if exact else _search(program, theta, step)),
-            )
+            gain, theta = (0.0, step.theta) if exact else _search(program, theta, step)
+            last = step
             yield program.loss.at(theta)
             if gain <= 1e-12 * step.size:
                 break
@@ -96,13 +90,8 @@ def _towards_feasible(program: Program, theta: Floats) -> Floats:
     if not broken:
         return theta
     kept = [piece for piece in program.pieces if piece.is_constraint and is_exact(piece)]
-    h, size = program.penalty, len(theta)
-    bounds = replace(Separable.none(size), lower=h.lower, upper=h.upper)
-    lowering = Program(
-        NoLoss.on_unknowns(size),
-        bounds,
-        (*kept, *(replace(p, limit=None, weight=1 / (p.limit or 1)) for p in broken)),
-    )
+    shares = [replace(piece, limit=None, weight=1 / (piece.limit or 1)) for piece in broken]
+    lowering = Program(NoLoss.on_unknowns(len(theta)), program.penalty.bounds(), (*kept, *shares))
     step = conic_step(lowering, theta)
     gain, moved = (0.0, theta) if step is None else _search(lowering, theta, step)
     return moved if gain > 1e-10 else theta

@@ -4,6 +4,7 @@ Kinked and piecewise quadratic terms are modelled exactly, and other smooth ones
 Everything is scaled to the size that it has at θ, so a second step sharpens the first.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,38 +81,35 @@ def conic_step(program: Program, theta: Floats) -> Step | None:
     step_cost = sum(A.T @ model.cost for model, A in zip(models, matrices, strict=True))
     cost = np.concatenate([step_cost, *(model.own_cost for model in models)]) / size
     squares = np.concatenate([np.zeros(len(loose)), *(model.root**2 for model in models)]) / size
-    found = _clarabel(
-        squares, cost, G, constant, [cone for model in models for cone in model.cones if cone[1]]
-    )
+    filled = [(kind, rows) for model in models for kind, rows in model.cones if rows]
+    found = _clarabel(squares, cost, G, constant, filled)
     if found is None:
         return None
+    unknowns, cone_duals = found
+    moved = program.penalty.project(theta + columns @ unknowns[: len(loose)])
+    return Step(moved, pieces, _duals(pieces, models, cone_duals * size), scale, size)
+
+
+def _duals(
+    pieces: list[Piece], models: Sequence[cones.ConeModel], cone_duals: Floats
+) -> list[Dual]:
+    """Each piece's dual, from those of its own cones."""
+    ends = np.cumsum([len(model.constant) for model in models])[:-1]
     duals = []
-    parts = np.split(found[1] * size, np.cumsum([len(model.constant) for model in models])[:-1])
-    for piece, model, y in zip(pieces, models, parts, strict=True):
+    for piece, model, y in zip(pieces, models, np.split(cone_duals, ends), strict=True):
         multiplier = 0.0 if piece.limit is None else model.limit_dual(y) / piece.limit
         duals.append(Dual(None if piece.is_smooth else model.cost - model.on_z.T @ y, multiplier))
-    return Step(
-        program.penalty.project(theta + columns @ found[0][: len(loose)]),
-        pieces,
-        duals,
-        scale,
-        size,
-    )
+    return duals
 
 
 def _model(
     piece: Piece, theta: Floats, columns: Any, size: float
 ) -> tuple[Any, Floats, cones.ConeModel]:
     """The matrix and the value at θ of the model's argument, and the model."""
-    function, z, weight = (
-        piece.function,
-        piece.argument(theta),
-        1.0 if piece.limit else piece.weight,
-    )
-    limit = piece.limit
-    if piece.is_smooth and not (
-        isinstance(function, RowSum) and isinstance(function.loss, CappedSquare)
-    ):
+    function, z, limit = piece.function, piece.argument(theta), piece.limit
+    weight = 1.0 if limit else piece.weight
+    is_capped = isinstance(function, RowSum) and isinstance(function.loss, CappedSquare)
+    if piece.is_smooth and not is_capped:
         value, slope = function.evaluate(z)
         root = _root(piece.design, function.curvature(z)) * np.sqrt(weight)
         A = sparse.vstack([weight * piece.design.adjoint(slope)[None], root]) @ columns
@@ -174,11 +172,8 @@ def _stiffness(piece: Piece, theta: Floats, size: float) -> Floats:
             weights = piece.function.curvature(z).diagonal(len(z))
         return piece.design.squared_norms(weights) / size
     if size:
-        return np.asarray(
-            piece.design.squared_norms(piece.function.steepness(len(z)) ** 2)
-            * len(z) ** 0.5
-            / size**2
-        )
+        pulls = piece.design.squared_norms(piece.function.steepness(len(z)) ** 2)
+        return np.asarray(pulls * len(z) ** 0.5 / size**2)
     reach = 0.0 if piece.offset is None else norm(piece.offset)
     return piece.design.squared_norms(None) / reach**2 if reach else np.zeros(len(theta))
 
@@ -199,16 +194,16 @@ def _clarabel(
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.presolve_enable = False, False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
-    settings.static_regularization_constant = 1e-11
     settings.iterative_refinement_reltol = settings.iterative_refinement_abstol = 1e-15
-    P, cone_list = (
-        sparse.csc_matrix(sparse.diags_array(squares)),
-        [kinds[kind](rows) for kind, rows in listed],
-    )
-    found = interruptibly(
-        lambda: clarabel.DefaultSolver(
-            P, cost, sparse.csc_matrix(-G), constant, cone_list, settings
-        ).solve()
-    )
+    P, A = sparse.csc_matrix(sparse.diags_array(squares)), sparse.csc_matrix(-G)
+    cone_list = [kinds[kind](rows) for kind, rows in listed]
+    # Little regularisation gives the most digits, but can leave the first system unsolvable.
+    for regularisation in (1e-11, 1e-8):
+        settings.static_regularization_constant = regularisation
+        found = interruptibly(
+            lambda: clarabel.DefaultSolver(P, cost, A, constant, cone_list, settings).solve()
+        )
+        if str(found.status) != "NumericalError" or found.iterations > 2:
+            break
     x, duals = np.array(found.x), np.array(found.z)
     return None if "Infeasible" in str(found.status) or not np.isfinite(x).all() else (x, duals)

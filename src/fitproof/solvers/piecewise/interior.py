@@ -41,10 +41,8 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
         if not (gap < 1e30 * first and np.abs(z).max() < 1e100 and stiffness.max() < 1e100):
             return
         yield Interior(theta, u, stiffness, stiffness > previous, z)
-        if (
-            gap <= max(accuracy * abs(problem.objective(theta, z)), 1e-17 * first)
-            and unsolved <= accuracy
-        ):
+        enough = max(accuracy * abs(problem.objective(theta, z)), 1e-17 * first)
+        if gap <= enough and unsolved <= accuracy:
             return
         solve = problem.newton(stiffness)
         # The predictor aims at zero. The corrector aims as far as the predictor could get.
@@ -58,9 +56,8 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
             if not problem.is_linear:
                 primal = dual = min(primal, dual)
             if is_predictor:
-                reached = (
-                    (parts + min(primal, 1) * d_parts) * (rooms + min(dual, 1) * d_rooms)
-                ).sum()
+                next_parts = parts + min(primal, 1) * d_parts
+                reached = (next_parts * (rooms + min(dual, 1) * d_rooms)).sum()
                 centre = (reached / gap) ** 3 * gap / present.sum()
                 trust = min(10 * primal, 10 * dual, 1)  # A very short predictor says little.
                 aim = (centre - trust * d_parts * d_rooms) / rooms * present
@@ -87,9 +84,8 @@ def _start(
     lengths = np.sqrt(problem.design.squared_norms(None))
     distance = np.abs(z).mean() * np.sqrt(len(z)) or 1.0
     travel = np.divide(distance, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-    slack = np.maximum(
-        np.abs(z), problem.design.matrix.absolute_apply(travel) / np.sqrt(len(travel) or 1)
-    )[:m]
+    swing = problem.design.matrix.absolute_apply(travel) / np.sqrt(len(travel) or 1)
+    slack = np.maximum(np.abs(z), swing)[:m]
     slack[slack == 0] = distance
     size = half @ np.abs(z[:m]) + z[m:] @ z[m:] + np.abs(problem.linear) @ travel
     product = (size or half @ slack + problem.ridge @ travel**2 or 1.0) / m

@@ -12,6 +12,7 @@ from fitproof.operators.sparse import SparseMatrix
 from fitproof.solvers.piecewise.whole import Work, replaced, solve_rows, with_dual
 from fitproof.terms.convex import Piecewise
 from fitproof.terms.program import Piece, Program
+from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point
 
 
@@ -21,7 +22,8 @@ def add_worst_rows(program: Program, k: int, theta: Floats) -> Work:
     (n, p), weights = piece.design.shape, piece.weighted.steepness(0)
     batch = 100 + 10 * p
     rows: Indices = np.arange(0, n, max(1, n // batch))
-    if program.objective(program.loss.at(theta)) == 0 == program.violation(theta) and all(each.function.is_bounded for each in program.pieces):
+    is_bounded = all(each.function.is_bounded for each in program.pieces)
+    if is_bounded and program.objective(program.loss.at(theta)) == 0 == program.violation(theta):
         return program.loss.at(theta)
     while True:
         errors = weights * np.abs(piece.argument(theta))
@@ -45,9 +47,8 @@ def _epigraph(program: Program, k: int, rows: Indices) -> Program:
     piece, size = program.pieces[k], program.loss.size
 
     def widened(design: Design, last: float = 0.0) -> Design:
-        return Design.of(
-            SparseMatrix(sparse.hstack([design.compressed(), np.full((design.shape[0], 1), last)]))
-        )
+        column = np.full((design.shape[0], 1), last)
+        return _design_of(sparse.hstack([design.compressed(), column]))
 
     scale = np.tile(piece.weighted.steepness(0)[rows], 2) * np.repeat([1, -1], len(rows))
     twice = _design_of(sparse.diags_array(scale) @ piece.design.rows(np.tile(rows, 2)).compressed())
@@ -61,15 +62,10 @@ def _epigraph(program: Program, k: int, rows: Indices) -> Program:
         for j, piece in enumerate(program.pieces)
     )
     h = program.penalty
-    penalty = type(h)(
-        np.append(h.l1, 0),
-        np.append(h.l2, 0),
-        np.append(h.lower, -np.inf),
-        np.append(h.upper, np.inf),
-    )
-    return replaced(
-        Program(program.loss.on(widened(program.loss.design)), penalty, pieces), k, [below, cost]
-    )
+    lower, upper = np.append(h.lower, -np.inf), np.append(h.upper, np.inf)
+    penalty = Separable(np.append(h.l1, 0), np.append(h.l2, 0), lower, upper)
+    wider = Program(program.loss.on(widened(program.loss.design)), penalty, pieces)
+    return replaced(wider, k, [below, cost])
 
 
 def _design_of(matrix: object) -> Design:

@@ -15,7 +15,7 @@ from fitproof.solvers.piecewise.rows import RowProblem
 from fitproof.solvers.piecewise.vertex import finish
 from fitproof.terms.least_squares import LeastSquares
 from fitproof.terms.program import Dual, Piece, Program
-from fitproof.terms.smooth import Point
+from fitproof.terms.smooth import Point, SmoothLoss
 
 ACCURACY = 1e-11
 _WILD = 1e5
@@ -61,7 +61,11 @@ def _iterates(problem: RowProblem, theta: Floats, accuracy: float) -> Iterator[I
         yield near
         return
     sizes = np.abs(z[: problem.count]) * problem.function.steepness(problem.count)
-    cap = _WILD * (np.median(sizes[sizes > 0]) if sizes.any() else 1.0)
+    cap = _WILD * _typical(sizes)
+    if (sizes > cap).any():
+        # A warm start leaves many rows on their kinks. Their rounding is no typical size.
+        terms = problem.design.matrix.absolute_apply(np.abs(theta))
+        cap = _WILD * _typical(sizes[(np.abs(z) > 1e-9 * terms)[: problem.count]])
     while True:
         wild, offset = np.flatnonzero(sizes > cap), problem.offset.copy()
         offset[wild] = z[wild] * (cap / sizes[wild]) - problem.design.apply(theta)[wild]
@@ -76,26 +80,27 @@ def _iterates(problem: RowProblem, theta: Floats, accuracy: float) -> Iterator[I
         yield replace(near, theta=theta, kinks=kinks)
 
 
+def _typical(sizes: Floats) -> float:
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else np.inf
+
+
 def _squares(program: Program) -> list[Piece]:
     """The quadratic terms, each as ½‖Bθ + b‖² in few rows."""
-    found = []
-    own = [
-        Piece(program.loss.function, program.loss.design, program.loss.offset)
-    ] * program.has_loss
-    for piece in [*own, *(piece for piece in program.pieces if piece.is_smooth)]:
-        n = piece.design.shape[0]
-        offset = np.zeros(n) if piece.offset is None else piece.offset
-        loss = (
-            program.loss
-            if own and piece is own[0]
-            else LeastSquares.of(piece.design, offset, piece.function.weights)
-        )
-        assert isinstance(loss, LeastSquares)
-        loss = loss.compressed() if n > 2 * loss.size else loss
-        scale = np.sqrt(piece.weight * Diagonal(loss.function.weights).diagonal(len(loss.offset)))
-        matrix = SparseMatrix(sparse.diags_array(scale) @ loss.design.compressed())
-        found.append(Piece(loss.function, Design.of(matrix), scale * loss.offset))
+    found = [_in_few_rows(program.loss, 1.0)] if program.has_loss else []
+    for piece in program.pieces:
+        if piece.is_smooth:
+            offset = np.zeros(piece.design.shape[0]) if piece.offset is None else piece.offset
+            loss = LeastSquares.of(piece.design, offset, piece.function.weights)
+            found.append(_in_few_rows(loss, piece.weight))
     return found
+
+
+def _in_few_rows(loss: SmoothLoss, weight: float) -> Piece:
+    assert isinstance(loss, LeastSquares)
+    short = loss.compressed() if len(loss.offset) > 2 * loss.size else loss
+    scale = np.sqrt(weight * Diagonal(short.function.weights).diagonal(len(short.offset)))
+    matrix = SparseMatrix(sparse.diags_array(scale) @ short.design.compressed())
+    return Piece(short.function, Design.of(matrix), scale * short.offset)
 
 
 def rows_of(piece: Piece, rows: Indices, weight: float = 1.0) -> Piece:

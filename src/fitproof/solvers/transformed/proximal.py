@@ -13,6 +13,7 @@ from fitproof.threads import checkpoint
 
 _ROUNDS, _PATIENCE = 60, 4
 _FIRST_BURST, _LONGEST_BURST = 12, 200
+_BISECTIONS = 50
 
 
 def descend(point: Point, chain: Chain, tol: float) -> Iterator[Point]:
@@ -83,7 +84,7 @@ def _accelerate(
     return point, bend
 
 
-def _newton(point: Point, chain: Chain, metric: Floats, products: int) -> Point:
+def _newton(point: Point, chain: Chain, metric: Floats, products: int, retries: int = 10) -> Point:
     """The Newton target or a point towards it, unless all are worse."""
     loss, value = point.loss, _objective(point, chain)
     step = (target := newton_target(point, chain, products)) - point.theta
@@ -94,4 +95,26 @@ def _newton(point: Point, chain: Chain, metric: Floats, products: int) -> Point:
             trial = loss.at(chain.prox(metric, metric * trial.theta - trial.gradient))
         if np.isfinite(trial.value) and not is_lower(value, _objective(trial, chain)):
             return trial
-    return point
+    if loss.is_quadratic or not (retries and step.any()):
+        return point
+    trial = loss.at(chain.h.project(point.theta + _best_share(point, chain, step) * step))
+    if not _objective(trial, chain) < value:
+        return point
+    # At once, since proximal steps would push the row that was met out of sight again.
+    return _newton(trial, chain, metric, products, retries - 1)
+
+
+def _best_share(point: Point, chain: Chain, step: Floats) -> float:
+    """Where the objective stops falling along a step, by bisection.
+
+    A squared hinge's model is blind to the rows beyond the margin, and may overshoot by far. The
+    lowest point lies just inside the margin of the row in the way, so the next model sees that row.
+    """
+    loss, short, long = point.loss, 0.0, 1.0
+    move = loss.design.apply(step)
+    for _ in range(_BISECTIONS):
+        share = (short + long) / 2
+        slope = loss.function.evaluate(point.eta + share * move)[1] @ move
+        slope += chain.slope(point.theta + share * step) @ step
+        short, long = (share, long) if slope < 0 else (short, share)
+    return long

@@ -1,0 +1,82 @@
+"""Problems as a modeller would type them, against answers found another way."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.optimize import isotonic_regression
+
+import fitproof as fp
+
+
+def optimum(objective, constraints=()):
+    return cp.Problem(cp.Minimize(objective), list(constraints)).solve("CLARABEL")
+
+
+def assert_proved(solution, expected):
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(expected, rel=1e-6)
+    assert solution.certificate.lower_bound <= expected * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("weight", [1.0, 1e-12])
+def test_squared_hinge_with_groups_of_one_class(weight):
+    group = np.arange(40) % 4
+    labels = np.where(group < 2, group, np.arange(40) < 12)
+    loss = fp.SquaredHinge(np.eye(4)[group], labels, weights=np.full(40, weight))
+    solution = fp.minimize(loss, [fp.Equal([1, 2, 3, 4], 1)], intercept=True)
+    # A pure group costs nothing. One of 3 against 7 costs 4·3·7/10.
+    assert_proved(solution, weight * 2 * 8.4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_separation_by_a_trend_that_the_penalty_leaves_free(seed):
+    X = np.random.default_rng(seed).normal(size=(20, 50))
+    t = np.linspace(-1, 1, 50)
+    objective = fp.Logistic(X, X @ (t**3 - t) > 0) + fp.L1(transform=fp.Difference(4))
+    with pytest.raises(fp.UnboundedError, match="separated"):
+        fp.minimize(objective, intercept=True)
+
+
+def test_the_interior_point_method_proves_a_path_from_its_own_vertices():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(60, 8))
+    y = 2 * X[:, 0] + rng.normal(size=60)
+    strengths, trend = np.geomspace(1.2, 0.3, 12), fp.L1(transform=fp.Difference(2))
+    path = fp.path(fp.MaxError(X, y), trend, strengths, intercept=True, solver="interior_point")
+    w, b = cp.Variable(8), cp.Variable()
+    for k, strength in enumerate(strengths):
+        expected = optimum(cp.norm_inf(X @ w + b - y) + strength * cp.norm1(cp.diff(w, 2)))
+        assert_proved(path[k], expected)
+
+
+def test_a_difference_in_a_constraint_gives_isotonic_regression():
+    y = np.random.default_rng(0).normal(size=80) - np.linspace(0, 3, 80)
+    solution = fp.minimize(fp.SquaredError(None, y), [fp.AtMost(fp.Difference(1), 0)])
+    assert solution.x == pytest.approx(isotonic_regression(y, increasing=False).x)
+    assert solution.multipliers[0] == pytest.approx(np.cumsum(solution.x - y)[:-1], abs=1e-6)
+
+
+def test_a_difference_held_at_zero_gives_a_line():
+    y, t = np.random.default_rng(0).normal(size=30), np.arange(30)
+    solution = fp.minimize(fp.SquaredError(None, y), [fp.Equal(fp.Difference(2), 0)])
+    assert solution.x == pytest.approx(np.polyval(np.polyfit(t, y, 1), t))
+    with pytest.raises(fp.InputError, match="28"):
+        fp.minimize(fp.SquaredError(None, y), [fp.Equal(fp.Difference(2), np.zeros(30))])
+
+
+def test_a_double_equals_sign_points_to_equal():
+    with pytest.raises(fp.InputError, match=r"Equal\(A, b\)"):
+        fp.minimize(fp.SquaredL2(), [fp.Linear([1, 1]) == 1])
+
+
+@pytest.mark.parametrize("seed", [194, 207, 253, 259])
+def test_fused_squared_hinge_on_columns_of_very_different_sizes(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(100, 10)) * (rng.random((100, 10)) < 0.2)
+    signs = np.sign(X @ rng.normal(size=10) + 0.05 * rng.normal(size=100))
+    scale = 10 ** rng.uniform(-4, 4, 10)
+    objective = fp.SquaredHinge(X * scale, signs) + 0.01 * fp.TV()
+    v, b = cp.Variable(10), cp.Variable()
+    loss = cp.sum_squares(cp.pos(1 - cp.multiply(signs, X @ v + b)))
+    expected = optimum(loss + 0.01 * cp.tv(cp.multiply(v, 1 / scale)))
+    assert_proved(fp.minimize(objective, intercept=True, solver="fused"), expected)
