@@ -80,3 +80,17 @@ def test_fused_squared_hinge_on_columns_of_very_different_sizes(seed):
     loss = cp.sum_squares(cp.pos(1 - cp.multiply(signs, X @ v + b)))
     expected = optimum(loss + 0.01 * cp.tv(cp.multiply(v, 1 / scale)))
     assert_proved(fp.minimize(objective, intercept=True, solver="fused"), expected)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_linear_program_with_equalities_on_columns_of_very_different_sizes(seed):
+    rng = np.random.default_rng(seed)
+    X, scale = rng.normal(size=(40, 8)), 10 ** rng.permutation(np.linspace(-3, 3, 8))
+    y, cost, A = rng.normal(size=40), 0.1 * rng.normal(size=8), rng.normal(size=(2, 8))
+    target = A @ (0.1 * np.minimum(1, 1 / scale))
+    objective = fp.Quantile(X * scale, y, 0.8) + fp.Linear(cost * scale)
+    solution = fp.minimize(objective, [fp.Equal(A, target)], intercept=True, solver="clarabel")
+    v, b = cp.Variable(8), cp.Variable()
+    r = X @ v + b - y
+    loss = cp.sum(cp.maximum(-0.8 * r, 0.2 * r))
+    assert_proved(solution, optimum(loss + cost @ v, [A / scale @ v == target]))

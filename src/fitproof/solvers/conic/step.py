@@ -197,13 +197,13 @@ def _clarabel(
     settings.iterative_refinement_reltol = settings.iterative_refinement_abstol = 1e-15
     P, A = sparse.csc_matrix(sparse.diags_array(squares)), sparse.csc_matrix(-G)
     cone_list = [kinds[kind](rows) for kind, rows in listed]
-    # Little regularisation gives the most digits, but can leave the first system unsolvable.
+    # Little regularisation gives the most digits, but can break down on equalities.
     for regularisation in (1e-11, 1e-8):
         settings.static_regularization_constant = regularisation
         found = interruptibly(
             lambda: clarabel.DefaultSolver(P, cost, A, constant, cone_list, settings).solve()
         )
-        if str(found.status) != "NumericalError" or found.iterations > 2:
+        if str(found.status) not in ("NumericalError", "InsufficientProgress"):
             break
     x, duals = np.array(found.x), np.array(found.z)
     return None if "Infeasible" in str(found.status) or not np.isfinite(x).all() else (x, duals)
