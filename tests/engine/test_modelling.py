@@ -94,3 +94,19 @@ def test_linear_program_with_equalities_on_columns_of_very_different_sizes(seed)
     r = X @ v + b - y
     loss = cp.sum(cp.maximum(-0.8 * r, 0.2 * r))
     assert_proved(solution, optimum(loss + cost @ v, [A / scale @ v == target]))
+
+
+def test_constraints_that_leave_no_room_inside_do_not_excuse_a_gap():
+    A = [[0, 2, 0], [-1, 0, 0], [0, -2, 2], [0, 1, 0], [0, 0, -2]]  # So w1 = w2 = 0, and w0 ≥ 0.
+    limits = [fp.AtMost(A, [0, 0, 0, 1, 0]), fp.Box([-np.inf, 0, 0], [9, np.inf, np.inf])]
+    solution = fp.minimize(fp.Linear([1, 0, -1]), limits)
+    assert solution.status == "optimal"
+    assert solution.x == pytest.approx([0, 0, 0], abs=1e-12)
+
+
+def test_linear_program_that_only_the_origin_meets():
+    A = [[0, 0, 0], [1, 0, 2], [4, 0, 2], [-2, 0, 0]]
+    limits = [fp.AtMost(A, [0, 0, 2, 0]), fp.Box([0, 0, -np.inf], [np.inf, np.inf, 9])]
+    solution = fp.minimize(fp.Linear([-1, -2, 0]), [*limits, fp.Equal([[0, -3, 0], [1, 0, -1]], 0)])
+    assert solution.status == "optimal"
+    assert not solution.x.any()

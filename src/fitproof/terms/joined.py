@@ -25,6 +25,7 @@ from fitproof.terms.smooth import Point, Prediction, SmoothLoss
 # Kinked duals stay as offered; or give way only inside their sets; or a little past them too; or
 # evenly.
 Give = Literal["rigid", "inside", "room", "even"]
+_CREDIBLE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,7 +235,7 @@ class JoinedLoss(SmoothLoss):
 def join(program: Program, point: Point, give: Give = "rigid") -> Point:
     """The point, with its duals, as a point of the joined loss."""
     loss, theta = program.loss, point.theta
-    duals = list(point.duals or [Dual()] * len(program.pieces))
+    duals = _credible_duals(program, point)
     pieces, arguments = list(program.pieces), [piece.argument(theta) for piece in program.pieces]
     if program.has_loss or not pieces:
         pieces, duals = [Piece(loss.function, loss.design, loss.offset), *pieces], [Dual(), *duals]
@@ -260,6 +261,26 @@ def join(program: Program, point: Point, give: Give = "rigid") -> Point:
             (p.piece.design.adjoint(slope[p.rows]) for p in parts[1:]), point.gradient
         )
     return joined
+
+
+def _credible_duals(program: Program, point: Point) -> list[Dual]:
+    """The offered duals, with zero for any of a constraint's whose rounding swamps the objective.
+
+    Where constraints leave no room inside, their duals can cancel each other at any size. The
+    rounding of such duals would excuse any gap.
+    """
+    duals, theta = list(point.duals or [Dual()] * len(program.pieces)), point.theta
+    rows = [k for k, p in enumerate(program.pieces) if p.is_constraint and p.limit is None]
+    if not (rows and point.duals):
+        return duals
+    costs = [piece for piece in program.pieces if not piece.function.is_bounded]
+    size = abs(program.objective(point))
+    size += sum(abs(piece.weight) * piece.reach(theta).sum() for piece in costs)
+    for k in rows:
+        if (u := duals[k].u) is not None:
+            rounding = 8 * EPS * np.abs(u) * program.pieces[k].reach(theta)
+            duals[k] = Dual(np.where(rounding > _CREDIBLE * size, 0.0, u))
+    return duals
 
 
 def denoising_gap(program: Program, point: Point) -> tuple[float, float] | None:

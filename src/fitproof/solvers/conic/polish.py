@@ -36,6 +36,11 @@ def polish(program: Program, step: Step, tol: float) -> Floats:
         is_low = program.objective(program.loss.at(candidate)) <= allowed
         return is_low and program.violation(candidate) <= feasible
 
+    # Where the answer is zero and no constraint has a right side, any rounding is all the scale.
+    is_rounding = np.abs(theta) <= 1e-9 * step.scale
+    origin = program.penalty.project(np.zeros(len(theta)))
+    if is_rounding.all() and program.violation(step.theta) > FEASIBLE and will_do(origin):
+        return origin
     if rows and 0 < sum(each.shape[0] for each in rows) * len(theta) <= _MOST_ENTRIES:
         kinked, freedom = sparse.vstack(rows).toarray(), step.scale * ~held
         projected = program.penalty.project(_onto(kinked, np.concatenate(offsets), theta, freedom))
