@@ -10,7 +10,7 @@ demo: $(VENV)/.core
 	$(BIN)/fitproof regress examples/glucose.csv "glucose ~ ." --penalty lasso
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
