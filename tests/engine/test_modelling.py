@@ -110,3 +110,19 @@ def test_linear_program_that_only_the_origin_meets():
     solution = fp.minimize(fp.Linear([-1, -2, 0]), [*limits, fp.Equal([[0, -3, 0], [1, 0, -1]], 0)])
     assert solution.status == "optimal"
     assert not solution.x.any()
+
+
+def test_endless_duals_do_not_prove_the_origin_optimal():
+    A = [
+        [1, 1, 0, 2],
+        [-1, 2, 0, -1],
+        [0, -1, -1, 0],
+        [0, -1, -1, 0],
+        [1, -5, 0, 0],
+        [-1, 0, 0, 1],
+        [0, -2, -1, 0],
+    ]
+    b, cost, lower = [0, 1, 1, 2, 2, 0, 0], [-1, -2, 2, 1], [0, 0, 0, -np.inf]
+    assert optimum(cost @ (w := cp.Variable(4)), [np.array(A) @ w <= b, w[:3] >= 0]) == -np.inf
+    with pytest.raises(fp.UnboundedError):
+        fp.minimize(fp.Linear(cost), [fp.AtMost(A, b), fp.Box(lower)])

@@ -269,17 +269,22 @@ def _credible_duals(program: Program, point: Point) -> list[Dual]:
     Where constraints leave no room inside, their duals can cancel each other at any size. The
     rounding of such duals would excuse any gap.
     """
-    duals, theta = list(point.duals or [Dual()] * len(program.pieces)), point.theta
-    rows = [k for k, p in enumerate(program.pieces) if p.is_constraint and p.limit is None]
-    if not (rows and point.duals):
+    duals = list(point.duals or [Dual()] * len(program.pieces))
+    linear = [k for k, p in enumerate(program.pieces) if p.is_constraint and p.limit is None]
+    if not (linear and point.duals):
         return duals
+    probes = [point]
+    if not point.theta.any():  # Nothing rounds at the origin, so look a step away too.
+        lengths = np.sqrt(sum(program.pieces[k].design.squared_norms(None) for k in linear))
+        probes.append(program.loss.at(np.divide(1, lengths, out=0 * lengths, where=lengths > 0)))
     costs = [piece for piece in program.pieces if not piece.function.is_bounded]
-    size = abs(program.objective(point))
-    size += sum(abs(piece.weight) * piece.reach(theta).sum() for piece in costs)
-    for k in rows:
-        if (u := duals[k].u) is not None:
-            rounding = 8 * EPS * np.abs(u) * program.pieces[k].reach(theta)
-            duals[k] = Dual(np.where(rounding > _CREDIBLE * size, 0.0, u))
+    for probe in probes:
+        size = abs(program.objective(probe))
+        size += sum(abs(piece.weight) * piece.reach(probe.theta).sum() for piece in costs)
+        for k in linear:
+            if (u := duals[k].u) is not None:
+                rounding = 8 * EPS * np.abs(u) * program.pieces[k].reach(probe.theta)
+                duals[k] = Dual(np.where(rounding > _CREDIBLE * size, 0.0, u))
     return duals
 
 

@@ -27,6 +27,7 @@ class InteriorPoint(Solver):
 
     name = "interior_point"
     description = "an interior-point method on the rows that matter, finishing on a vertex"
+    runs = 5  # Each run goes to the end. One that gains every time is following an endless ray.
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
