@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from scipy.optimize import isotonic_regression
+from scipy.optimize import isotonic_regression, linprog
 
 import fitproof as fp
 
@@ -126,3 +126,22 @@ def test_endless_duals_do_not_prove_the_origin_optimal():
     assert optimum(cost @ (w := cp.Variable(4)), [np.array(A) @ w <= b, w[:3] >= 0]) == -np.inf
     with pytest.raises(fp.UnboundedError):
         fp.minimize(fp.Linear(cost), [fp.AtMost(A, b), fp.Box(lower)])
+
+
+def test_an_endless_linear_program_is_refused_though_its_columns_combine():
+    rng = np.random.default_rng(364)
+
+    def entries(*shape):
+        return np.round(2 * rng.normal(size=shape)) * (rng.random(shape) < 0.6)
+
+    n = rng.choice([3, 8, 30])
+    unused, rows = rng.integers(0, n // 2 + 2), rng.integers(1, 2 * n)
+    _, A, cost, inside = entries(unused, n), entries(rows, n), entries(n), abs(entries(n))
+    b = A @ inside + abs(entries(rows)) * rng.integers(2) - (rng.random() < 0.15)
+    units = 10 ** (rng.uniform(-3, 3, n) * rng.integers(2))
+    lower = np.where(rng.random(n) < 0.8, 0, -np.inf)
+    upper = np.where(rng.random(n) < rng.random(), 9, np.inf)
+    assert linprog(cost, A, b, bounds=np.column_stack([lower, upper])).status == 3  # Unbounded.
+    constraints = [fp.AtMost(A * units, b), fp.Box(lower / units, upper / units)]
+    with pytest.raises(fp.UnboundedError):
+        fp.minimize(fp.Linear(cost * units), constraints)

@@ -224,6 +224,8 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
         condition, well_posed = triangle.condition, triangle.from_gram
         if len(triangle.redundant):
             exact[triangle.redundant] = _truly_redundant(loss, pinned, target)[triangle.redundant]
+            # A combination has v = 0 only if every column before it has.
+            exact[triangle.redundant] &= np.logical_and.accumulate(exact)[triangle.redundant]
     move = hessian.design.apply(step.direction)
     v, slack = -gradient, np.zeros(loss.size)
     if exact.sum() < loss.size and len(pinned):
