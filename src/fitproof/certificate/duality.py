@@ -240,10 +240,10 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
 
 
 def _hessian(point: Point, pinned: Indices, fresh: bool) -> Hessian:
-    """Any curvature gives a valid u for a sum over rows, so one already formed will do."""
+    """Any nearby curvature gives a valid u, so one already formed will do."""
     loss, known = point.loss, point.hessian
     fits = known is not None and known.design is loss.design and len(pinned) == loss.size
-    if known is not None and fits and loss.is_rowwise and not fresh:
+    if known is not None and fits and not fresh:
         return known
     return loss.hessian(point, pinned)
 

@@ -59,6 +59,11 @@ class Diagonal(Curvature):
 class Coupled(Curvature):
     """D = LᵀL, for a function whose predictions interact."""
 
+    @property
+    @abstractmethod
+    def origin(self) -> Floats:
+        """The predictions at which it was taken."""
+
     @abstractmethod
     def half(self, columns: Floats) -> Floats:
         """L times a matrix."""

@@ -84,11 +84,16 @@ class DenseMatrix(Matrix):
 
         def of_block(rows: slice) -> Floats:
             block, extra = self._block(rows), with_ones(ones, beside[rows])
+            if len(extra) == 0:
+                block = block if weights is None else block * np.sqrt(weights[rows])[:, None]
+                return block.T @ block
             if weights is not None:
                 root = np.sqrt(weights[rows])
                 block, extra = block * root[:, None], extra * root
             return bordered(block.T @ block, extra @ block, extra @ extra.T, ones)
 
+        if self.stored <= 2 * BLOCK_ENTRIES:  # Not worth waking a thread.
+            return of_block(slice(0, n))
         total: Floats = sum_threads(of_block, self.row_blocks(least=1024))
         return total
 
@@ -103,7 +108,9 @@ class DenseMatrix(Matrix):
         return total
 
     def rows(self, rows: Rows) -> "DenseMatrix":
-        return DenseMatrix(self.array[rows], self.shift)
+        if isinstance(rows, slice) or not self.array.flags.c_contiguous:
+            return DenseMatrix(self.array[rows], self.shift)
+        return DenseMatrix(self.array.take(rows, axis=0), self.shift)
 
     def columns(self, columns: Indices) -> "DenseMatrix":
         shift = None if self.shift is None else self.shift[columns]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Rows
-from fitproof.threads import split
+from fitproof.threads import map_threads, split
 
 # A block of this many doubles stays in cache between two products with it.
 BLOCK_ENTRIES = 1 << 17
@@ -76,7 +76,8 @@ class Matrix(ABC):
         """|X| w."""
         if self.is_sparse:
             return np.asarray(abs(self.compressed()) @ w)
-        return np.concatenate([np.abs(self.rows(rows).dense()) @ w for rows in self.row_blocks()])
+        parts = map_threads(lambda rows: np.abs(self.rows(rows).dense()) @ w, self.row_blocks())
+        return np.concatenate(parts)
 
     def compressed(self) -> Any:
         """The entries as a sparse matrix."""

@@ -115,6 +115,13 @@ class Stacked(StructuredMatrix):
         return sparse.vstack([part.compressed() for part in self.parts], format="csc")
 
     def joined(self) -> Matrix:
-        """A copy as one plain matrix, for many products."""
+        """A copy as one plain matrix, for many products.
+
+        Few columns are quickest when contiguous.
+        """
         small = self.shape[0] * self.shape[1] <= max(4 * self.stored, 1 << 16)
-        return DenseMatrix(self.dense()) if small else SparseMatrix(self.compressed())
+        return (
+            DenseMatrix(np.asfortranarray(self.dense()))
+            if small
+            else SparseMatrix(self.compressed())
+        )

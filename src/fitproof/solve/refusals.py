@@ -26,6 +26,9 @@ Solve = Callable[[Program], tuple[Point, Bound]]
 
 def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadline: float) -> None:
     """Raise UnboundedError if a smooth loss falls for ever."""
+    smooth = [program.loss.function, *(p.function for p in program.pieces if p.is_smooth)]
+    if not any(function.can_escape for function in smooth):
+        return
     if program.violation(point.theta) > 1e-6:
         return  # Nothing is unbounded until something is feasible.
     grouped = Grouped.of(program)

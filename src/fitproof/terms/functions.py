@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Mask, Rows, shrink_within
-from fitproof.operators.curvature import Curvature, Diagonal
+from fitproof.operators.curvature import Coupled, Curvature, Diagonal
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,13 +110,19 @@ class CoupledFunction(SmoothFunction):
         """The largest range of the move within one term."""
 
     def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
-        if not self.spread_of(move) <= 1:
+        wear = self._wear(eta, curvature)
+        if not wear * self.spread_of(move) <= 1:
             return np.inf
-        gap = shrink * abs(float(move @ curvature.times(move)))
+        gap = shrink * wear * abs(float(move @ curvature.times(move)))
         return gap if shrink == 1 else gap + (1 - shrink) * self.evaluate(eta)[0]  # f* is convex.
 
     def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
-        return self.spread_of(move) <= 0.5
+        return self._wear(eta, curvature) * self.spread_of(move) <= 0.5
+
+    def _wear(self, eta: Floats, curvature: Curvature) -> float:
+        """The most by which the chances that a curvature was taken at exceed those at η."""
+        assert isinstance(curvature, Coupled)
+        return float(np.exp(self.spread_of(eta - curvature.origin)))
 
 
 class RowLoss(ABC):

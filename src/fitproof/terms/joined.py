@@ -241,7 +241,10 @@ def join(program: Program, point: Point, give: Give = "rigid") -> Point:
         pieces, duals = [Piece(loss.function, loss.design, loss.offset), *pieces], [Dual(), *duals]
         arguments.insert(0, point.eta)
     matrix = Stacked([piece.design for piece in pieces])
-    size = 0.0 if give == "rigid" else abs(program.objective(point)) or 1.0
+    costs = (
+        p.weight * p.level(z) for p, z in zip(pieces, arguments, strict=True) if p.limit is None
+    )
+    size = 0.0 if give == "rigid" else abs(sum(costs) + program.penalty.value(theta)) or 1.0
     parts = [
         _part(piece, rows, dual, z, theta, give, size)
         for piece, rows, dual, z in zip(pieces, matrix.slices, duals, arguments, strict=True)

@@ -49,6 +49,8 @@ class Layout:
 
     def pad(self, values: Floats, filler: float) -> Floats:
         """Extend a value for each coefficient with one for each intercept."""
+        if (values == filler).all():  # Most of a penalty's arrays, which then take no memory.
+            return np.broadcast_to(np.float64(filler), self.count + len(values))
         return np.concatenate([np.full(self.count, filler), values])
 
     def origin(self) -> Floats:

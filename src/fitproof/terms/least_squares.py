@@ -105,7 +105,7 @@ class LeastSquares(SmoothLoss):
         terms = (
             n
             if self.design.matrix.is_sparse
-            else max(2048, BLOCK_ENTRIES / max(self.size - 1, 1)) + n / 128
+            else max(2048, 2 * BLOCK_ENTRIES / max(self.size - 1, 1)) + n / 128
         )
         lengths = np.sqrt(self.moments.diagonal())
         return (

@@ -107,15 +107,11 @@ class Piece:
 
     def reach(self, theta: Floats) -> Floats:
         """The size of the terms that make up each entry of z, and of z as a whole."""
-        terms = self.design.matrix.absolute_apply(np.abs(theta[int(self.design.intercept) :]))
-        terms = terms + (abs(theta[0]) if self.design.intercept else 0)
-        terms += 0 if self.offset is None else np.abs(self.offset)
+        first = int(self.design.intercept)
         # A row whose own terms all vanish can be wrong only by the rounding of the others.
-        return np.asarray(
-            terms
-            + 1e-5
-            * self.design.matrix.absolute_apply(np.full(self.design.matrix.shape[1], norm(theta)))
-        )
+        terms = self.design.matrix.absolute_apply(np.abs(theta[first:]) + 1e-5 * norm(theta))
+        terms += np.abs(theta[:first]).sum()
+        return terms if self.offset is None else terms + np.abs(self.offset)
 
 
 @dataclass(frozen=True, eq=False)

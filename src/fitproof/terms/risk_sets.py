@@ -12,9 +12,9 @@ from scipy import sparse
 from fitproof.arrays import Floats, Indices, Rows
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Coupled
-from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.terms.functions import CoupledFunction, Escapes
+from fitproof.threads import checkpoint
 
 
 class PartialLikelihood(CoupledFunction):
@@ -101,10 +101,11 @@ class PartialLikelihood(CoupledFunction):
 
 
 def _sorted(time: Floats, event: Floats, strata: Indices | None) -> Indices:
-    # One sort of whole numbers is several times faster than a sort on three keys.
-    rank = np.unique(-time, return_inverse=True)[1]
-    key = 2 * rank + (event > 0) + (0 if strata is None else 2 * len(time) * strata)
-    return np.argsort(key)
+    # The second sort is of whole numbers that are nearly in order, which is quick.
+    order = np.argsort(-time)
+    key = 2 * np.cumsum(np.diff(time[order], prepend=time.max()) != 0) + (event[order] > 0)
+    key += 0 if strata is None else 2 * len(time) * strata[order]
+    return order[np.argsort(key, kind="stable")]
 
 
 @dataclass(eq=False)
@@ -191,8 +192,36 @@ class Risks(Coupled):
     def gram(self, design: Design) -> Floats:
         if design.matrix.is_sparse:
             return super().gram(design)
-        half = DenseMatrix(self.half(design.dense()))
-        return half.gram(None, False, np.empty((half.shape[0], 0)))
+        from fitproof.kernels.risk_sets import deviations
+
+        # As `half`, but a block at a time, so that the sorted rows stay in the cache.
+        order, tied = self.sets.order, self.sets.tied
+        own = design.rows(order[tied]).dense()
+        pooled = self.sets.over_ties(own * self.part[:, None])
+        within = (own - pooled) * np.sqrt(self.expected[tied])[:, None]
+        gram, mean = within.T @ within, np.zeros(design.shape[1])
+        scale = np.sqrt(self.hazard * self.share * self.keep)
+        for at in design.matrix.row_blocks(least=256):
+            checkpoint()
+            rows = np.ascontiguousarray(design.rows(order[at]).dense())
+            ties = slice(*np.searchsorted(tied, [at.start, at.stop]))
+            rows[tied[ties] - at.start] = pooled[ties]
+            deviations(rows, self.share[at], self.keep[at], scale[at], mean)
+            gram += rows.T @ rows
+        if not np.isfinite(gram).all():
+            design.matrix.require_finite()
+        return np.asarray(gram)
+
+    def lengths(self, design: Design, gram: Floats) -> Floats:
+        # They only set the size of rounding, so a sample of the rows will do.
+        stride, total = max(1, design.shape[0] // 2048), self.expected.sum()
+        sample = design.rows(slice(None, None, stride))
+        squares = sample.squared_norms(None) * (total / sample.shape[0])
+        return design.uncentred(np.sqrt(squares + gram.diagonal()), total)
+
+    @property
+    def origin(self) -> Floats:
+        return self.sets.unsorted(self.eta)
 
     def diagonal(self, n: int) -> Floats:
         return self.sets.unsorted(self.expected)

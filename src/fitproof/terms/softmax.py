@@ -46,10 +46,10 @@ class Softmax(CoupledFunction):
     def curvature(self, eta: Floats) -> "Chances":
         table = self.by_class(eta)
         odds = np.exp(table - table.max(axis=0))
-        return Chances(self, odds / odds.sum(axis=0))
+        return Chances(self, odds / odds.sum(axis=0), eta)
 
     def plain_curvature(self) -> "Chances":
-        return Chances(self, np.full((self.classes, len(self.labels)), 1 / self.classes))
+        return self.curvature(np.zeros((self.classes - self.skipped) * len(self.labels)))
 
     def spread_of(self, move: Floats) -> float:
         return float(np.ptp(self.by_class(move), axis=0).max())
@@ -70,6 +70,11 @@ class Chances(Coupled):
 
     function: Softmax
     p: Floats
+    eta: Floats
+
+    @property
+    def origin(self) -> Floats:
+        return self.eta
 
     def _centred(self, v: Floats) -> Floats:
         table = self.function.by_class(v)

@@ -26,14 +26,14 @@ def screen_rows(program: Program, k: int, theta: Floats) -> Work:
     """Portnoy and Koenker: a sample's fit tells most rows' signs, and those act as one row."""
     piece = program.pieces[k]
     n, p = piece.design.shape
-    size = int((3 * n * p**0.5) ** (2 / 3))
+    size = int((1.5 * n * p**0.5) ** (2 / 3))
     sample = np.sort(np.random.default_rng(0).choice(n, min(size, n), replace=False))
     sampled = replaced(program, k, [rows_of(piece, sample, n / len(sample))])
-    theta = (yield from solve_rows(sampled, theta, 1e-3)).theta
+    theta = (yield from solve_rows(sampled, theta, 3e-3)).theta
     uncertainty, kept = _uncertainty(piece.design, sample), np.zeros(n, bool)
     z = piece.argument(theta)
     # A rough solve on a wide band of rows, and then an exact one on a narrow band.
-    bands = [(size, 1e-5), (max(size // 6, 20 * p), ACCURACY)]
+    bands = [(size, 3e-5), (max(size // 4, 20 * p), ACCURACY)]
     while 2 * bands[0][0] < n:
         size, accuracy = bands[0]
         kept[np.argpartition(np.abs(z) / uncertainty, size)[:size]] = True
