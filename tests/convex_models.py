@@ -69,7 +69,7 @@ class Twins:
 
 
 def twins(loss, penalty, constraint, intercept, decades=0):
-    """Columns span 2·decades powers of ten. The constraint "loss" swaps the loss's and penalty's roles."""
+    """Columns span 2·decades powers of ten. The constraint "loss" puts a limit on the loss."""
     rng = np.random.default_rng(zlib.crc32(f"{loss} {penalty} {constraint} {intercept}".encode()))
     plain, units = (
         rng.normal(size=(ROWS, COLUMNS)),

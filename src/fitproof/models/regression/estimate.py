@@ -144,7 +144,7 @@ class Estimate:
         return self.family.leverage(self)
 
     def inverse_hessian_root(self) -> Floats:
-        """B with BBᵀ the inverse of the objective's Hessian, over the intercepts and coefficients."""
+        """B with BBᵀ the inverse of the objective's Hessian, over intercepts and coefficients."""
         return self._inverse_root(self.form.loss.hessian(self.point), self.form.layout)
 
     def inverse_gram_root(self, weights: Floats) -> Floats:

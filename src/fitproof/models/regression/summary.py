@@ -68,6 +68,8 @@ def summarise(fit: "Fit") -> Text:
         *fit.notes,
         verdict(fit.solution),
     ]
+    if fit.penalty is not None:  # Only here is the objective one that no other number shows.
+        sentences.append(f"Certificate, by {fit.solution.solver}: {fit.solution.certificate}.")
     return text.page(
         [
             _heading(fit),
