@@ -9,7 +9,7 @@ from fitproof.terms.smooth import Point, Prediction, SmoothLoss
 from fitproof.threads import own_threads, split, sum_threads
 
 # A copy of more than this share of dense data would cost more memory than it saves time.
-_LARGEST_SHARE = 0.4
+_LARGEST_SHARE = 0.32
 _ANY_SHARE = 1 << 21
 _ALWAYS_WHOLE = 64
 _SINGLE_READ_ENTRIES = 1 << 19
