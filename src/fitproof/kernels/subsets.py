@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
 from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.vectors import dot
 
 Integers = NDArray[np.int64]
 
@@ -21,14 +22,6 @@ _BETTER = 1 - 1e-13
 
 
 @helper
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@helper
 def _leave_out(rows: Floats, going: int, staying: int) -> float:
     """Modified Gram-Schmidt, which keeps rows of unit length. Gives the rise in RSS."""
     p, rise = rows.shape[1], 0.0
@@ -36,14 +29,14 @@ def _leave_out(rows: Floats, going: int, staying: int) -> float:
         if not going >> j & 1:
             continue
         going ^= 1 << j
-        rise += _dot(rows[j], rows[p]) ** 2
+        rise += dot(rows[j], rows[p]) ** 2
         for k in range(p + 1):
             if k == p or (going | staying) >> k & 1:
-                along = _dot(rows[j], rows[k])
+                along = dot(rows[j], rows[k])
                 for i in range(p):
                     rows[k, i] -= along * rows[j, i]
                 if k < p:
-                    scale = 1 / np.sqrt(_dot(rows[k], rows[k]))
+                    scale = 1 / np.sqrt(dot(rows[k], rows[k]))
                     for i in range(p):
                         rows[k, i] *= scale
     return rise
@@ -78,7 +71,7 @@ def _open_sizes(
     p, count, costs = rows.shape[1], 0, room[-1]
     for j in range(p):
         if free >> j & 1:
-            _insert(costs, labels, count, _dot(rows[j], rows[p]) ** 2, j)
+            _insert(costs, labels, count, dot(rows[j], rows[p]) ** 2, j)
             count += 1
     still_open, total, measured = 0, 0.0, False
     for k in range(1, count + 1):
@@ -104,9 +97,9 @@ def _measure_overlaps(rows: Floats, chosen: Integers, overlaps: Floats) -> None:
     """
     count, u = len(chosen), overlaps[-2]
     for a in range(count):
-        u[a] = _dot(rows[chosen[a]], rows[-1])
+        u[a] = dot(rows[chosen[a]], rows[-1])
         for b in range(a):
-            overlap = u[a] * u[b] * _dot(rows[chosen[a]], rows[chosen[b]])
+            overlap = u[a] * u[b] * dot(rows[chosen[a]], rows[chosen[b]])
             _push(overlaps[a, 1:], b, -overlap)
             _push(overlaps[b, 1:], a - 1, -overlap)
     for a in range(count):
@@ -136,7 +129,7 @@ def _dearest_column(rows: Floats, columns: int) -> float:
     p, dearest = rows.shape[1], 0.0
     for j in range(p):
         if columns >> j & 1:
-            dearest = max(dearest, _dot(rows[j], rows[p]) ** 2)
+            dearest = max(dearest, dot(rows[j], rows[p]) ** 2)
     return dearest
 
 
