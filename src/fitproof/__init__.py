@@ -37,15 +37,15 @@ if TYPE_CHECKING:
     from fitproof.models.regression.complexity import bias_variance, choose_degree, error_curve
     from fitproof.models.regression.fit import Fit
     from fitproof.models.regression.regress import regress
-    from fitproof.models.regression.saving import load
     from fitproof.models.regression.selection import Stepwise
+    from fitproof.models.saving.file import load
 
 # These need pandas or scikit-learn, which a program that only states problems should not wait for.
 _LAZY_MODULES = {"estimators": "estimators", "families": "models.regression.families"}
 _LAZY_NAMES = {
     "Fit": "models.regression.fit",
     "regress": "models.regression.regress",
-    "load": "models.regression.saving",
+    "load": "models.saving.file",
     "Stepwise": "models.regression.selection",
     "compare": "models.regression.comparison",
     "ecological_regression": "models.ecological",

@@ -108,7 +108,7 @@ BAD_FILES = {
     "pickle": ("cos\nsystem\n(S'true'\ntR.", "not a saved"),
     "cut": (GOOD[:-99], "cut short"),
     "one digit": (GOOD.replace('"n": 40', '"n": 41'), "checksum"),
-    "newer": (GOOD.replace('"version": 1', '"version": 2', 1), "version 2.*Upgrade"),
+    "newer": (GOOD.replace('"version": 1', '"version": 99', 1), "version 99.*Upgrade"),
     "nested": ('{"format": "fitproof model", "model": ' + "[" * 10**6, "nested"),
     "list": ('["fitproof model"]', "must be an object"),
     "code": (sealed(json.loads(GOOD.replace('"source": "a"', '"source": "exit(a)"'))), "exit"),

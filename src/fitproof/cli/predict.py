@@ -55,7 +55,7 @@ def predict(
     json
         Print one JSON object in place of the table.
     """
-    from fitproof.models.regression.saving import load
+    from fitproof.models.saving.file import load
     from fitproof.tables.reading import read_with_cells
     from fitproof.tables.writing import with_results
 

@@ -1,23 +1,19 @@
 """The regress command."""
 
-import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter
-
 import fitproof as fp
-from fitproof.cli.options import Flag, check_outputs
-from fitproof.cli.output import as_json, diagnostics_record, fit_record, frame_record, tests_text
+from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.options import Flag
+from fitproof.cli.output import diagnostics_record, fit_record, frame_record, tests_text
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
+from fitproof.cli.source import AS_SAVED, Source
 from fitproof.errors import InputError
-from fitproof.files import write_atomically
 
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
-_PICTURES = (".png", ".svg", ".pdf")
-_OUTPUT = Parameter(group="Output")
 _PLAIN, _ALL_TERMS, _NO_PENALTY = FamilyOptions(), SelectionOptions(), PenaltyOptions()
 
 
@@ -29,17 +25,15 @@ def regress(
     weights: str | None = None,
     cov: str = "classical",
     cluster: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
+    source: Source = AS_SAVED,
     family: FamilyOptions = _PLAIN,
     selection: SelectionOptions = _ALL_TERMS,
     penalty: PenaltyOptions = _NO_PENALTY,
-    term_tests: Annotated[Flag, _OUTPUT] = False,
-    diagnostics: Annotated[Flag, _OUTPUT] = False,
-    plot: Annotated[Path | None, _OUTPUT] = None,
-    plot_kind: Annotated[str | None, _OUTPUT] = None,
-    save: Annotated[Path | None, _OUTPUT] = None,
-    json: Annotated[Flag, _OUTPUT] = False,
+    term_tests: Annotated[Flag, OUTPUT] = False,
+    diagnostics: Annotated[Flag, OUTPUT] = False,
+    plot_kind: Annotated[str | None, OUTPUT] = None,
+    save: Annotated[Path | None, OUTPUT] = None,
+    delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Fit a regression to a table.
 
@@ -57,43 +51,28 @@ def regress(
         The kind of standard errors: classical, HC0, HC1, HC2, HC3 or cluster.
     cluster
         The column of groups within which errors may be correlated.
-    encoding
-        The file's encoding, if it is not UTF-8, UTF-16, GB18030 or Windows-1252.
-    decimal
-        The decimal mark, where the file leaves it in doubt.
     term_tests
         Test each term, with factors kept whole.
     diagnostics
         Check the model's assumptions, and name the influential rows.
-    plot
-        Draw the fit in this .png, .svg or .pdf file.
     plot_kind
         diagnostics, coefficients, path, roc or survival. By default, the one that suits the fit.
     save
         Write the model to this JSON file, for `fitproof predict`.
-    json
-        Print one JSON object in place of the text.
     """
-    _check_plot(plot, plot_kind)
-    check_outputs([file], plot=plot, save=save)
-    options = {"cluster": cluster, "encoding": encoding, "decimal": decimal, **penalty.build()}
-    fit = fp.regress(formula, file, family.build(), weights, cov, selection.build(), **options)
-    # Whatever may still be refused comes before the first file is written.
-    report = (_record if json else _text)(fit, term_tests, diagnostics)
-    if plot is not None:
-        picture = io.BytesIO()
-        fit.plot(plot_kind).savefig(picture, format=plot.suffix[1:].lower())
-        write_atomically(plot, picture.getvalue())
-    if save is not None:
-        fit.save(save)
-    print(report)
-
-
-def _check_plot(plot: Path | None, kind: str | None) -> None:
-    if plot is None and kind is not None:
+    if delivery.plot is None and plot_kind is not None:
         raise InputError("--plot-kind needs --plot, the file to draw in.")
-    if plot is not None and plot.suffix.lower() not in _PICTURES:
-        raise InputError(f"--plot takes a file that ends in .png, .svg or .pdf, not {str(plot)!r}.")
+    delivery.check([file], save=save)
+    choices = family.build(), weights, cov, selection.build()
+    options = {"cluster": cluster, **penalty.build()}
+    fit = fp.regress(formula, source.read(file), *choices, **options)
+    delivery.deliver(
+        fit,
+        lambda: _record(fit, term_tests, diagnostics),
+        {save: fit.save},
+        lambda: _text(fit, term_tests, diagnostics),
+        kind=plot_kind,
+    )
 
 
 def _text(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:
@@ -105,10 +84,10 @@ def _text(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:
     return "\n\n".join(blocks)
 
 
-def _record(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:
+def _record(fit: "Fit", term_tests: bool, diagnostics: bool) -> dict[str, Any]:
     record: dict[str, Any] = fit_record(fit)
     if term_tests:
         record["term_tests"] = frame_record(fit.term_tests())
     if diagnostics:
         record["diagnostics"] = diagnostics_record(fit.diagnostics())
-    return as_json(record)
+    return record

@@ -100,7 +100,7 @@ def paragraph(text: str) -> list[str]:
 
 
 def equation(left: str, terms: Iterable[tuple[float | None, str]]) -> list[str]:
-    """The lines of `left = a + b x - c z`. Zero terms are left out; None is an unwritten 1."""
+    """The pieces of `left = a + b x - c z`. Zero terms are left out; None is an unwritten 1."""
     shown = [(value, name) for value, name in terms if value != 0]
     pieces = []
     for value, name in shown[:_MOST_EQUATION_TERMS]:
@@ -111,4 +111,4 @@ def equation(left: str, terms: Iterable[tuple[float | None, str]]) -> list[str]:
     if len(shown) > _MOST_EQUATION_TERMS:
         pieces.append(f"+ ... ({len(shown) - _MOST_EQUATION_TERMS} more terms)")
     first = pieces[0].removeprefix("+ ").replace("- ", "-", pieces[0][0] == "-") if pieces else "0"
-    return flow([f"{left} = {first}", *pieces[1:]], indent="    ")
+    return [f"{left} = {first}", *pieces[1:]]

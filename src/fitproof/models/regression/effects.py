@@ -21,9 +21,8 @@ def slope_places(fit: "Fit") -> Indices:
     return places[:, places.shape[1] - len(fit.aliasing.kept) :]
 
 
-def table(fit: "Fit", level: float) -> pd.DataFrame:
-    statistic = (fit.coef / fit.std_error).rename("z" if fit.df is None else "t")
-    parts: list[Any] = [fit.coef, fit.std_error, statistic, fit.p_value, fit.conf_int(level)]
+def with_ratios(fit: "Fit", table: pd.DataFrame, level: float) -> pd.DataFrame:
+    parts: list[Any] = [table]
     if (name := fit.family.ratio_name) is not None:
         ends = {"lower": f"{name}_lower", "upper": f"{name}_upper"}
         parts.append(ratios(fit, level).rename(columns=ends))

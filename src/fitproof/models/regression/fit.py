@@ -3,14 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Indices
-from fitproof.display.text import Text
+from fitproof.display.document import Block
 from fitproof.errors import InputError
-from fitproof.inference import wald
-from fitproof.inference.covariance import lengths
+from fitproof.models.estimates import Estimates
 from fitproof.models.regression import classification, effects, term_tests
 from fitproof.models.regression.aliasing import Aliasing
 from fitproof.models.regression.diagnostics import Diagnostics, diagnose
@@ -29,9 +27,6 @@ from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Solution
 from fitproof.tables import Encoder, Table
 
-# These are None, and not an error, where a family has no such thing.
-_COMMON = ("log_likelihood", "aic", "bic", "deviance", "r_squared", "adj_r_squared")
-
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -45,8 +40,8 @@ class Training:
     clusters: Indices | None
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Estimates):
     """A fitted regression. Print it, or call `summary`, to read it.
 
     Each entry of `statistics` is an attribute too: `n`, `log_likelihood`, `aic`, `r_squared` and so
@@ -104,17 +99,6 @@ class Fit:
             **context,
         )
 
-    def __getattr__(self, name: str) -> Any:
-        statistics = self.__dict__.get("statistics", {})
-        if name in statistics or name in _COMMON:
-            return statistics.get(name)
-        raise AttributeError(
-            f"This fit has no {name!r}. Its statistics are: {', '.join(statistics)}."
-        )
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self.statistics]
-
     @property
     def training(self) -> Training:
         if self.kept_training is None:
@@ -123,26 +107,6 @@ class Fit:
                 "estimator's result_ keeps. Fit those rows with fp.regress."
             )
         return self.kept_training
-
-    def _series(self, values: Floats, name: str) -> pd.Series:
-        return pd.Series(values[: len(self.names)], list(self.names), name=name, copy=True)
-
-    @property
-    def _errors(self) -> Floats:
-        return np.full(len(self.parameters), np.nan) if self.root is None else lengths(self.root)
-
-    @property
-    def coef(self) -> pd.Series:
-        return self._series(self.parameters, "estimate")
-
-    @property
-    def std_error(self) -> pd.Series:
-        return self._series(self._errors, "std_error")
-
-    @property
-    def p_value(self) -> pd.Series:
-        statistic = wald.ratio(self.parameters, self._errors)
-        return self._series(wald.two_sided_p(statistic, self.df), "p_value")
 
     def _of_thresholds(self, values: Floats, name: str) -> pd.Series | None:
         if not isinstance(self.family, Ordinal):
@@ -165,12 +129,8 @@ class Fit:
         return effects.standardized(self)
 
     @property
-    def covariance(self) -> pd.DataFrame:
-        """The covariance matrix of the coefficients and of any thresholds or scale."""
-        labels = [*self.names, *self.family.ancillary()]
-        return pd.DataFrame(
-            np.nan if self.root is None else self.root @ self.root.T, labels, labels
-        )
+    def _labels(self) -> list[str]:
+        return [*self.names, *self.family.ancillary()]
 
     @property
     def aliased(self) -> tuple[str, ...]:
@@ -213,14 +173,9 @@ class Fit:
             raise InputError('Only the "huber" and "mm" families have robustness weights.')
         return self._by_row(self.family.robustness_weights(self.training.estimate), "weight")
 
-    def conf_int(self, level: float = 0.95) -> pd.DataFrame:
-        """estimate ± quantile·std_error, in the columns `lower` and `upper`."""
-        reach = wald.critical_value(level, self.df) * self.std_error
-        return pd.DataFrame({"lower": self.coef - reach, "upper": self.coef + reach})
-
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each coefficient: estimate, error, t or z, p-value, interval and any ratio."""
-        return effects.table(self, level)
+        return effects.with_ratios(self, super().table(level), level)
 
     def ratios(self, level: float = 0.95) -> pd.DataFrame:
         """exp(coef) with its interval: odds, rate, hazard or time ratios."""
@@ -297,19 +252,16 @@ class Fit:
 
     def save(self, path: Any) -> None:
         """Write the model as JSON, without its data. `fitproof.load` reads it back."""
-        from fitproof.models.regression.saving import save
+        from fitproof.models.saving.file import save
 
-        save(self, path)
+        if self.encoder is None:
+            raise InputError(
+                "Only a fit from a formula can be saved. Fit the model with fp.regress."
+            )
+        save(self, "regression", path)
 
-    def summary(self) -> Text:
-        """The equation, the coefficients, the measures of fit and the verdict, as text."""
+    def blocks(self) -> list[Block]:
         return summarise(self)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def _statistics(estimate: Estimate) -> Statistics:

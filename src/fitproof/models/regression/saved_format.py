@@ -1,4 +1,4 @@
-"""Version 1 of the saved model, entry by entry.
+"""A saved regression, entry by entry.
 
 Every later release must read what this writes, so no entry may change its name or its meaning. The
 files in tests/data/models hold it to that.
@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.certificate.certificate import Certificate
 from fitproof.models.regression import families
 from fitproof.models.regression.aliasing import Aliasing
 from fitproof.models.regression.families.classes import Classes
 from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.json_kinds import (
+from fitproof.models.regression.outlook import Baseline, ErrorSizes, Outlook
+from fitproof.models.regression.penalised import PENALTIES, Penalty
+from fitproof.models.regression.selection_log import Selection, Step, Subset
+from fitproof.models.saving.kinds import (
     ARRAY,
     COUNT,
     COUNTS,
     FLAG,
     NUMBER,
+    SOLUTION,
     TEXT,
     Kind,
     many,
@@ -29,10 +32,6 @@ from fitproof.models.regression.json_kinds import (
     record,
     require,
 )
-from fitproof.models.regression.outlook import Baseline, ErrorSizes, Outlook
-from fitproof.models.regression.penalised import PENALTIES, Penalty
-from fitproof.models.regression.selection_log import Selection, Step, Subset
-from fitproof.solve.solution import Solution
 from fitproof.tables import Encoder
 
 _TEXTS, _MAYBE_TEXT, _MAYBE_NUMBER = many(TEXT), optional(TEXT), optional(NUMBER)
@@ -71,23 +70,6 @@ def _read_family(saved: Any, place: str) -> Any:
     return _FAMILIES[part(saved, "name", one_of(*_FAMILIES), place)].read(saved, place)
 
 
-_SOLUTION = record(
-    Solution,
-    x=ARRAY,
-    intercept=ARRAY,
-    status=one_of("optimal", "local", "stopped"),
-    solver=TEXT,
-    certificate=record(
-        Certificate,
-        objective=NUMBER,
-        lower_bound=NUMBER,
-        gap=NUMBER,
-        violation=NUMBER,
-        tol=NUMBER,
-        feasible=FLAG,
-        stationarity=_MAYBE_NUMBER,
-    ),
-)
 _PENALTY = record(
     Penalty,
     kind=one_of(*PENALTIES),
@@ -129,7 +111,7 @@ MODEL = record(
     cov=TEXT,
     df=_MAYBE_NUMBER,
     statistics=named(NUMBER),
-    solution=_SOLUTION,
+    solution=SOLUTION,
     columns=_TEXTS,
     aliasing=record(Aliasing, columns=many(COUNT), relations=ARRAY),
     encoder=Kind(Encoder.to_dict, lambda saved, _: Encoder.from_dict(saved)),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fitproof.display import text
+from fitproof.display.document import Block, Paragraph, Steps, as_text
 
 _METHODS = {
     "forward": "Forward selection",
@@ -72,11 +73,14 @@ class Selection:
 
     def describe(self) -> list[str]:
         """The log, as lines of text."""
-        log = self._subset_lines() if self.method == "best" else self._step_lines()
-        kept = f"Selected: {', '.join(self.selected) or 'no terms'}."
-        return log + [line for each in (kept, *self.notes) for line in text.paragraph(each)]
+        return as_text(self.blocks()).splitlines()
 
-    def _step_lines(self) -> list[str]:
+    def blocks(self) -> list[Block]:
+        log = self._subsets() if self.method == "best" else self._steps()
+        kept = f"Selected: {', '.join(self.selected) or 'no terms'}."
+        return [*log, *map(Paragraph, (kept, *self.notes))]
+
+    def _steps(self) -> list[Block]:
         count = len(self.start)
         origin = f"from {count or 'no'} {'term' if count == 1 else 'terms'}"
         if self.criterion == "p":
@@ -85,25 +89,22 @@ class Selection:
             rule = f"p-value ({', '.join(rules)}), {origin}"
         else:
             rule = f"{self.criterion.upper()}, {origin} ({self._shown(self.start_value)})"
-        lines = [f"{_METHODS[self.method]} by {rule}:"]
-        for place, step in enumerate(self.steps, 1):
+        lines = []
+        for step in self.steps:
             verb = "added" if step.action == "+" else "removed"
             why = self._shown(step.value) if step.df else "the other terms already explain it"
-            lines.append(f"  {place}. {verb} {text.printable(step.term)}: {why}")
-        return lines if self.steps else [*lines, "  No step improved on the start."]
+            lines.append(f"{verb} {step.term}: {why}")
+        log = Steps(f"{_METHODS[self.method]} by {rule}:", lines)
+        return [log] if lines else [log, Paragraph("No step improved on the start.")]
 
-    def _subset_lines(self) -> list[str]:
+    def _subsets(self) -> list[Block]:
         name = self.criterion.upper()
-        rows = [
-            (str(each.size), text.number(each.rss), text.number(each.value))
+        lines = [
+            f"{', '.join(each.terms) or 'none'}: {each.size} columns, RSS {text.number(each.rss)}, "
+            f"{self._shown(each.value)}"
             for each in self.subsets
         ]
-        rule, header, _, *body, _ = text.table(("Columns", "RSS", name), rows)
-        lines = [f"{_METHODS[self.method]} by {name}:", f"{header}  Terms"]
-        for line, each in zip(body, self.subsets, strict=True):
-            names = [f"{term}," for term in each.terms[:-1]] + list(each.terms[-1:])
-            lines += text.flow([f"{line} ", *(names or ["none"])], indent=" " * (len(rule) + 2))
-        return lines
+        return [Steps(f"{_METHODS[self.method]} by {name}:", lines)]
 
     def _shown(self, value: float | None) -> str:
         if value is None:

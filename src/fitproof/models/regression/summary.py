@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from fitproof.display import text
-from fitproof.display.text import Text
+from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph
 from fitproof.models.regression.families import Poisson
+from fitproof.models.result import grid_of
 from fitproof.solve.solution import Solution
 from fitproof.tables.factors import Factor
 from fitproof.tables.table import shown
@@ -48,8 +49,6 @@ _STATISTICS = {
     "aic": "AIC",
     "bic": "BIC",
 }
-_HEADERS = {"std_error": "std. error", "p_value": "p", "lower": "95% lower", "upper": "95% upper"}
-_FORMATS = {"p_value": text.p_value, "t": text.statistic, "z": text.statistic}
 _COUNTS = ("n", "weight_sum", "n_events", "n_clusters", "df_residual")
 _FEW_CLUSTERS = 30
 _CHOICES = {
@@ -59,7 +58,7 @@ _CHOICES = {
 }
 
 
-def summarise(fit: "Fit") -> Text:
+def summarise(fit: "Fit") -> list[Block]:
     sentences = [
         *fit.family.describe(),
         *_readings(fit),
@@ -70,18 +69,14 @@ def summarise(fit: "Fit") -> Text:
     ]
     if fit.penalty is not None:  # Only here is the objective one that no other number shows.
         sentences.append(f"Certificate, by {fit.solution.solver}: {fit.solution.certificate}.")
-    return text.page(
-        [
-            _heading(fit),
-            _equations(fit),
-            _coefficients(fit),
-            _thresholds(fit),
-            [] if fit.family.ratio_name is None else _table(fit.ratios(), _HEADERS),
-            _statistics(fit),
-            _selection(fit),
-            [line for sentence in sentences for line in text.paragraph(sentence)],
-        ]
-    )
+    return [
+        *_heading(fit),
+        *_equations(fit),
+        *_tables(fit),
+        _statistics(fit),
+        *([] if fit.selection is None else fit.selection.blocks()),
+        *map(Paragraph, sentences),
+    ]
 
 
 def verdict(solution: Solution) -> str:
@@ -95,58 +90,44 @@ def verdict(solution: Solution) -> str:
     return f"Verdict: optimal. It is proved that no coefficients fit better, to within {reach}."
 
 
-def _heading(fit: "Fit") -> list[str]:
-    lines = [f"{fit.family.title} of {text.printable(fit.response)}"]
+def _heading(fit: "Fit") -> list[Block]:
+    lines: list[Block] = [Heading(f"{fit.family.title} of {fit.response}")]
     if (penalty := fit.penalty) is not None:
         mix = f", l1_ratio {penalty.l1_ratio:g}" if penalty.kind == "elastic_net" else ""
         kind = penalty.kind.replace("_", " ")
         lines.append(
-            f"Penalty: {kind}{mix}, alpha {penalty.alpha:.4g}{_CHOICES[penalty.chosen_by]}"
+            Paragraph(
+                f"Penalty: {kind}{mix}, alpha {penalty.alpha:.4g}{_CHOICES[penalty.chosen_by]}"
+            )
         )
     return lines
 
 
-def _equations(fit: "Fit") -> list[str]:
+def _equations(fit: "Fit") -> list[Block]:
     sides = fit.family.left_side(fit.response)
     columns = [fit.columns[j] for j in fit.aliasing.kept]
     rows = np.split(fit.parameters[: len(fit.names)], len(sides))
     offsets = () if fit.encoder is None else fit.encoder.offsets
-    lines = []
+    lines: list[Block] = []
     for side, values in zip(sides, rows, strict=True):
         labels = [""] * (len(values) - len(columns)) + columns
         terms = [*zip(values.tolist(), labels, strict=True), *((None, name) for name in offsets)]
-        lines += text.equation(side, terms)
+        lines.append(Equation(text.equation(side, terms)))
     return lines
 
 
-def _table(frame: pd.DataFrame, headers: dict[str, str]) -> list[str]:
-    frame = frame.dropna(axis=1, how="all")
-    if frame.empty:
-        return []
-    cells = [map(_FORMATS.get(str(name), text.number), frame[name].tolist()) for name in frame]
-    header = ["", *(headers.get(name, name.replace("_", " ")) for name in frame.columns)]
-    return text.table(header, zip(frame.index, *cells, strict=True))
+def _tables(fit: "Fit") -> list[Block]:
+    frames = {"Coefficients": fit.table().loc[:, "estimate":"upper"]}
+    if fit.thresholds is not None:
+        columns = {"threshold": fit.thresholds, "std_error": fit.threshold_std_error}
+        frames["Thresholds"] = pd.DataFrame(columns)
+    if fit.family.ratio_name is not None:
+        frames["Ratios"] = fit.ratios()
+    headers = {} if fit.selection is None else {"p_value": "p (optimistic)"}
+    return [grid_of(frame, name, headers) for name, frame in frames.items() if not frame.empty]
 
 
-def _coefficients(fit: "Fit") -> list[str]:
-    headers = _HEADERS if fit.selection is None else _HEADERS | {"p_value": "p (optimistic)"}
-    return _table(fit.table().loc[:, "estimate":"upper"], headers)
-
-
-def _thresholds(fit: "Fit") -> list[str]:
-    if fit.thresholds is None:
-        return []
-    columns = {"threshold": fit.thresholds, "std_error": fit.threshold_std_error}
-    return _table(pd.DataFrame(columns), _HEADERS)
-
-
-def _selection(fit: "Fit") -> list[str]:
-    if fit.selection is None:
-        return []
-    return list(fit.selection.describe())
-
-
-def _statistics(fit: "Fit") -> list[str]:
+def _statistics(fit: "Fit") -> Facts:
     found = dict(fit.statistics)
     if "rss" in found:  # The deviances would only repeat what R² says.
         found.pop("deviance", None), found.pop("null_deviance", None)
@@ -154,12 +135,13 @@ def _statistics(fit: "Fit") -> list[str]:
         found = {name: value for name, value in found.items() if np.isfinite(value)}
     if found.get("weight_sum") == found["n"]:
         del found["weight_sum"]
-    pieces = [
-        f"{label} {_statistic(name, found[name])}"
-        for name, label in _STATISTICS.items()
-        if name in found
-    ]
-    return text.flow(pieces, separator="   ")
+    return Facts(
+        [
+            (label, _statistic(name, found[name]))
+            for name, label in _STATISTICS.items()
+            if name in found
+        ]
+    )
 
 
 def _statistic(name: str, value: float) -> str:

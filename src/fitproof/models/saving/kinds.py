@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.certificate.certificate import Certificate
 from fitproof.errors import InputError
+from fitproof.solve.solution import Solution
 from fitproof.tables.table import listed, shown
 
 _NOT_FINITE = ("nan", "inf", "-inf")
@@ -124,3 +126,22 @@ def part(saved: Any, name: str, kind: Kind, place: str) -> Any:
     """Read one entry of a JSON object."""
     require(name in _object(saved, place), f"{place}.{name} is missing")
     return kind.read(saved[name], f"{place}.{name}")
+
+
+SOLUTION = record(
+    Solution,
+    x=ARRAY,
+    intercept=ARRAY,
+    status=one_of("optimal", "local", "stopped"),
+    solver=TEXT,
+    certificate=record(
+        Certificate,
+        objective=NUMBER,
+        lower_bound=NUMBER,
+        gap=NUMBER,
+        violation=NUMBER,
+        tol=NUMBER,
+        feasible=FLAG,
+        stationarity=optional(NUMBER),
+    ),
+)

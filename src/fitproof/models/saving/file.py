@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +11,24 @@ import numpy as np
 
 from fitproof.errors import InputError
 from fitproof.files import as_path, write_atomically
-from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.json_kinds import COUNT, TEXT, part, require
-from fitproof.models.regression.saved_format import MODEL, check_parts_agree
+from fitproof.models.saving.kinds import COUNT, TEXT, one_of, part, require
 
-FORMAT, VERSION = "fitproof model", 1
+FORMAT, VERSION = "fitproof model", 2
+# The module that describes each kind of model, by its MODEL and its check_parts_agree.
+_FORMATS = {
+    "regression": "fitproof.models.regression.saved_format",
+    "curve": "fitproof.models.curves.saved_format",
+    "likelihood": "fitproof.models.likelihood.saved_format",
+}
 MOST_BYTES = 2**28
 _OPENING_BYTES = 1024
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save(fit: object, kind: str, path: str | os.PathLike[str]) -> None:
     """Write a fit without its rows. An older file is replaced only once the new one is whole."""
-    if fit.encoder is None:
-        raise InputError("Only a fit from a formula can be saved. Fit the model with fp.regress.")
-    model = MODEL.write(fit)
-    document = {"format": FORMAT, "version": VERSION, "sha256": _digest(model), "model": model}
+    model = import_module(_FORMATS[kind]).MODEL.write(fit)
+    document = {"format": FORMAT, "version": VERSION, "kind": kind}
+    document |= {"sha256": _digest(model), "model": model}
     text = json.dumps(document, ensure_ascii=False, allow_nan=False) + "\n"
     content = text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
     if len(content) > MOST_BYTES:
@@ -34,8 +38,8 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     write_atomically(path, content)
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a model that `Fit.save` wrote. Nothing in the file is executed.
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that a fit's `save` wrote. Nothing in the file is executed.
 
     The fit prints and predicts as it did. It has no residuals or diagnostics, which need the rows.
 
@@ -82,13 +86,16 @@ def _read(file: Path) -> bytes:
     return content
 
 
-def _fit_of(document: dict[str, Any]) -> Fit:
-    known = document.get("format") == FORMAT and document["version"] == VERSION
+def _fit_of(document: dict[str, Any]) -> Any:
+    known = document.get("format") == FORMAT and document["version"] >= 1
     require(known, "its format or version is not one that fitproof writes")
     unchanged = part(document, "sha256", TEXT, "file") == _digest(document.get("model"))
     require(unchanged, "its checksum shows that it has changed since it was saved")
-    fit: Fit = MODEL.read(document.get("model"), "model")
-    check_parts_agree(fit)
+    only_regressions = document["version"] == 1
+    kind = "regression" if only_regressions else part(document, "kind", one_of(*_FORMATS), "file")
+    described = import_module(_FORMATS[kind])
+    fit = described.MODEL.read(document.get("model"), "model")
+    described.check_parts_agree(fit)
     with np.errstate(all="ignore"):
         fit.summary()  # What cannot be printed is refused now, and not on first use.
     return fit

@@ -1,0 +1,67 @@
+"""What every command does with its result: print it, and write the files that were asked for."""
+
+import io
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cyclopts import Parameter
+
+from fitproof.cli.options import Flag, check_outputs
+from fitproof.cli.output import as_json
+from fitproof.errors import InputError
+from fitproof.files import write_atomically
+
+if TYPE_CHECKING:
+    from fitproof.models.result import Result
+
+_PICTURES = (".png", ".svg", ".pdf")
+OUTPUT = Parameter(group="Output")
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True)
+class Delivery:
+    """
+    Parameters
+    ----------
+    plot
+        Draw the result in this .png, .svg or .pdf file.
+    json
+        Print one JSON object in place of the text.
+    """
+
+    plot: Path | None = None
+    json: Flag = False
+
+    def check(self, inputs: list[Path], **outputs: Path | None) -> None:
+        """Before any work, refuse files that cannot be written. `outputs` are the command's own."""
+        if self.plot is not None and self.plot.suffix.lower() not in _PICTURES:
+            raise InputError(
+                f"--plot takes a file that ends in .png, .svg or .pdf, not {str(self.plot)!r}."
+            )
+        check_outputs(inputs, plot=self.plot, **outputs)
+
+    def deliver(
+        self,
+        result: "Result",
+        record: Callable[[], dict[str, Any]],
+        files: Mapping[Path | None, Callable[[Any], object]] = {},
+        text: Callable[[], str] | None = None,
+        **plot_options: Any,
+    ) -> None:
+        """`files` gives the function that writes each of the command's own outputs."""
+        # Whatever may still be refused comes before the first file is written.
+        printed = as_json(record()) if self.json else (text or result.summary)()
+        if self.plot is not None:
+            picture = io.BytesIO()
+            result.plot(**plot_options).savefig(picture, format=self.plot.suffix[1:].lower())
+            write_atomically(self.plot, picture.getvalue())
+        for path, write in files.items():
+            if path is not None:
+                write(path)
+        print(printed)
+
+
+PRINT_ONLY = Delivery()

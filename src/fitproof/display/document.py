@@ -1,0 +1,82 @@
+"""What a result says about itself, apart from how it is laid out. Every string is plain text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from fitproof.display import text
+from fitproof.display.language import local
+from fitproof.display.text import Text
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Equation:
+    """Pieces in a row, such as "y = 1.5" and "+ 2 x". A line breaks only between them."""
+
+    pieces: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A three-line table. The first column names the rows."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Single figures, each after its label."""
+
+    pairs: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A numbered list, after the sentence that introduces it."""
+
+    lead: str
+    items: Sequence[str]
+
+
+Block = Heading | Paragraph | Equation | Grid | Facts | Steps
+
+
+def as_text(blocks: Iterable[Block]) -> Text:
+    """For a terminal. Paragraphs in a row stand together, and captions are left out."""
+    groups: list[list[str]] = []
+    follows_paragraph = False
+    for block in blocks:
+        if follows_paragraph and isinstance(block, Paragraph):
+            groups[-1] += _lines(block)
+        else:
+            groups.append(_lines(block))
+        follows_paragraph = isinstance(block, Paragraph)
+    return text.page(groups)
+
+
+def _lines(block: Block) -> list[str]:
+    match block:
+        case Heading(title):
+            return [text.printable(local(title))]
+        case Paragraph(words):
+            return text.paragraph(local(words))
+        case Equation(pieces):
+            return text.flow(pieces, indent="    ")
+        case Grid(header, rows):
+            return text.table([local(cell) for cell in header], rows)
+        case Steps(lead, items):
+            numbered = (f"  {place}. {item}" for place, item in enumerate(items, 1))
+            return [text.printable(line) for line in (lead, *numbered)]
+        case Facts(pairs):
+            return text.flow((f"{local(label)} {value}" for label, value in pairs), "   ")

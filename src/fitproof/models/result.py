@@ -1,0 +1,58 @@
+"""What every model's result has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fitproof.display import text
+from fitproof.display.document import Block, Grid, as_text
+from fitproof.display.language import say
+from fitproof.display.text import Text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_HEADERS = {
+    "estimate": say("estimate", "估计值"),
+    "std_error": say("std. error", "标准误"),
+    "p_value": "p",
+    "lower": say("95% lower", "95% 下限"),
+    "upper": say("95% upper", "95% 上限"),
+}
+_FORMATS = {"p_value": text.p_value, "t": text.statistic, "z": text.statistic}
+
+
+class Result(ABC):
+    """A result describes itself once, in blocks, for the terminal and the notebook alike."""
+
+    @abstractmethod
+    def blocks(self) -> list[Block]:
+        """The summary, from its heading to its verdict, in the language in force."""
+
+    @abstractmethod
+    def plot(self) -> "Figure":
+        """Draw the result, and give the matplotlib figure."""
+
+    def summary(self) -> Text:
+        """The result in words and tables."""
+        return as_text(self.blocks())
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def grid_of(frame: pd.DataFrame, caption: str, headers: Mapping[str, str] = {}) -> Grid:
+    """A frame as a table, without its empty columns. `headers` adds to the usual ones."""
+    frame, known = frame.dropna(axis=1, how="all"), {**_HEADERS, **headers}
+    cells = [[_cell(str(name), value) for value in frame[name].tolist()] for name in frame]
+    header = ["", *(known.get(name, str(name).replace("_", " ")) for name in frame.columns)]
+    return Grid(header, list(zip(map(str, frame.index), *cells, strict=True)), caption)
+
+
+def _cell(column: str, value: Any) -> str:
+    return value if isinstance(value, str) else _FORMATS.get(column, text.number)(value)

@@ -1,0 +1,1 @@
+"""Saved models: the file, and the kinds of value in it."""
