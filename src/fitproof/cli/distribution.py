@@ -1,0 +1,102 @@
+"""The distribution command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+import fitproof as fp
+from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.options import items, number_or_word
+from fitproof.cli.output import frame_record
+from fitproof.cli.source import AS_SAVED, Source
+from fitproof.errors import InputError
+
+if TYPE_CHECKING:
+    from fitproof.models.likelihood.fit import DistributionFit
+    from fitproof.models.likelihood.ranking import DistributionRanking
+
+_Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
+
+
+def distribution(
+    file: Path,
+    column: str,
+    /,
+    *names: str,
+    fixed: _Repeated = (),
+    free: _Repeated = (),
+    weights: str | None = None,
+    discrete: bool | None = None,
+    source: Source = AS_SAVED,
+    save: Annotated[Path | None, OUTPUT] = None,
+    delivery: Delivery = PRINT_ONLY,
+) -> None:
+    """Fit a distribution to a column by maximum likelihood, or rank several.
+
+    Example: `fitproof distribution waits.csv minutes gamma weibull --plot fit.png`
+
+    Parameters
+    ----------
+    file
+        A CSV file with a header.
+    column
+        The column that holds the sample.
+    names
+        Such as normal, lognormal, gamma, weibull or poisson, or any name in scipy.stats. Several
+        are ranked by AIC. With none, the usual ones are.
+    fixed
+        Parameters to hold, such as df=4,loc=0.
+    free
+        Parameters to estimate that are usually held, such as loc for a positive family.
+    weights
+        The column of frequencies.
+    discrete
+        Whether to rank distributions of counts. By default, whole numbers from 0 up are counts.
+    save
+        Write the fit, or the best one, to this JSON file.
+    """
+    delivery.check([file], save=save)
+    result = fp.maximum_likelihood(
+        names[0] if len(names) == 1 else names or None,
+        column,
+        _held(fixed),
+        free=[name for text in free for name in items(text)],
+        weights=weights,
+        data=source.read(file),
+        discrete=discrete,
+    )
+    record = _fit_record if len(names) == 1 else _ranking_record
+    delivery.deliver(result, lambda: record(result), {save: result.save})
+
+
+def _held(texts: tuple[str, ...]) -> dict[str, Any]:
+    held = {}
+    for item in (item for text in texts for item in items(text)):
+        name, equals, value = map(str.strip, item.partition("="))
+        if not equals or name in held:
+            raise InputError(f"--fixed takes each parameter once, as in loc=0, not {item!r}.")
+        held[name] = number_or_word(float, value)
+    return held
+
+
+def _fit_record(fit: "DistributionFit") -> dict[str, Any]:
+    columns = {str(name): values.to_dict() for name, values in fit.table().items()}
+    return {
+        "distribution": fit.name,
+        "column": fit.variable,
+        "coef": columns.pop("estimate"),
+        **columns,
+        "fixed": fit.fixed,
+        "irregular": fit.irregular,
+        **fit.statistics,
+        "status": fit.solution.status,
+        "solver": fit.solution.solver,
+        "certificate": fit.solution.certificate,
+        "notes": fit.notes,
+    }
+
+
+def _ranking_record(ranking: "DistributionRanking") -> dict[str, Any]:
+    rest = {"ranking": frame_record(ranking.table()), "refused": ranking.refused}
+    return _fit_record(ranking.best) | rest

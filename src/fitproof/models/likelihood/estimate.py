@@ -1,0 +1,213 @@
+"""From a family and a sample to the estimate: by a closed form, or by a search."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError, UnboundedError
+from fitproof.models.likelihood import irregular
+from fitproof.models.likelihood.closed_forms import CLOSED_FORMS, IRREGULAR
+from fitproof.models.likelihood.family import Family
+from fitproof.models.likelihood.newton import Peak, climb
+from fitproof.models.likelihood.request import Request
+from fitproof.models.likelihood.sample import Sample
+from fitproof.models.likelihood.search import search, starts
+from fitproof.models.likelihood.surface import Chart, Surface, changed
+from fitproof.tables.table import shown
+
+_PRECISION = 1e-9
+# The search for a peak sees this many values. The peak is then measured on all of them.
+_SEARCHED = 600
+_FARTHEST_WHOLE = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """
+    Attributes
+    ----------
+    surface, theta
+        On a sample and a loc from which `shift` was taken, so that an offset costs no digits.
+    peak
+        Over the parameters that have standard errors.
+    kinds
+        Why each other estimated parameter has none: "bound", "edge", "kink" or "whole".
+    slope
+        How far from stationary it is, in standard errors of the surface.
+    """
+
+    surface: Surface
+    theta: Floats
+    peak: Peak | None
+    kinds: dict[int, str] = field(default_factory=dict)
+    slope: float = 0.0
+    is_global: bool = False
+    spikes_elsewhere: bool = False
+    shift: float = 0.0
+
+    @property
+    def offsets(self) -> Floats:
+        """What turns `theta` into the user's parameters."""
+        return np.array([self.shift * (name == "loc") for name in self.surface.family.names])
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.surface(self.theta) / self.surface.factor
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """A search tries parameters at which densities overflow, and complain of it."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def estimate(family: Family, sample: Sample, request: Request) -> Estimate:
+    """The maximum, for a request that has been made for this family."""
+    if family.discrete and len(sample.fractions):
+        raise InputError(
+            f"The sample holds {shown(sample.fractions[0])}, but {family.name} takes only whole "
+            "numbers. Choose a continuous distribution."
+        )
+    shift = _shift(family, sample, request)
+    offsets = {name: shift * (name == "loc") for name in family.names}
+    lower, upper = (np.array([request.bounds[k][s] - offsets[k] for k in offsets]) for s in (0, 1))
+    held = {name: value - offsets[name] for name, value in request.fixed.items()}
+    free = [j for j, name in enumerate(family.names) if name not in held]
+    surface = Surface(family, sample.less(shift), lower, upper)
+    if found := _closed_form(surface, held, free):
+        return replace(found, shift=shift)
+    if whole := [name for name in family.whole if name not in held]:
+        return _best_whole(family, sample, request, whole)
+    given = {name: value - offsets[name] for name, value in request.start.items()} | held
+    places = {family.names.index(name): value for name, value in given.items()}
+    return replace(_searched(surface, places, free, shift), shift=shift)
+
+
+def _shift(family: Family, sample: Sample, request: Request) -> float:
+    if family.scipy is None or "loc" in request.fixed:
+        return 0.0 if family.scipy is None else request.fixed["loc"]
+    return float(sample.values[0] if family.scipy.a >= 0 else sample.quantiles(0.5))
+
+
+def _closed_form(surface: Surface, held: dict[str, float], free: list[int]) -> Estimate | None:
+    family, names = surface.family, surface.family.names
+    solve = CLOSED_FORMS.get(family.key or "")
+    if solve is None or (values := solve(surface.sample, held)) is None:
+        return None
+    theta = np.array([(values | held).get(name, 1.0) for name in names], np.float64)
+    if ((theta < surface.lower) | (theta > surface.upper)).any():
+        return None
+    if not np.isfinite(surface(theta)):
+        ends = {names[j]: theta[j] for j in free if theta[j] in family.domains[names[j]]}
+        if ends:
+            raise irregular.no_maximum(surface, ends, is_infinite=not family.discrete)
+        return None
+    known = IRREGULAR.get(family.key or "", {})
+    kinds = {j: "bound" for j in free if theta[j] in (surface.lower[j], surface.upper[j])}
+    kinds |= {j: known[names[j]] for j in free if names[j] in known}
+    peak = climb(Chart.at(surface, theta, [j for j in free if j not in kinds]), 1e-8, stay=True)
+    return Estimate(surface, theta, peak, kinds, peak.slope if peak else 0.0, is_global=True)
+
+
+def _searched(surface: Surface, given: dict[int, float], free: list[int], shift: float) -> Estimate:
+    """The highest of several searches, short of any that ends in a spike."""
+    family = surface.family
+    leads_support = family.scipy is not None and family.scipy.a == 0
+    if leads_support and (loc := family.names.index("loc")) in free:
+        surface = replace(surface, upper=changed(surface.upper, loc, min(surface.upper[loc], 0)))
+    thin = surface.thinned(_SEARCHED)
+    count = 3 if family.scipy is not None or len(free) < 3 else 10
+    ends = [(search(thin, each, free), each) for each in starts(thin, given, free, shift, count)]
+    spike = None
+    for theta, start in sorted(ends, key=lambda end: -thin(end[0])):
+        theta = _unsigned(thin, theta, free)
+        if peak := climb(Chart.at(surface, theta, free), _PRECISION):
+            theta, is_spiked = peak.chart.origin, spike is not None
+            return Estimate(surface, theta, peak, {}, peak.slope, not free, is_spiked)
+        if spike is not None:
+            continue
+        try:
+            found = _irregular(surface, theta, free, start)
+        except irregular.Spike as error:
+            spike = error
+            continue
+        if leads_support and found.kinds.get(loc) == "bound" and found.theta[loc] == 0:
+            found.kinds[loc] = "edge"
+        return found
+    assert spike is not None
+    raise spike
+
+
+def _unsigned(surface: Surface, theta: Floats, free: list[int]) -> Floats:
+    """A parameter that enters only as its square is reported as positive."""
+    for j in free:
+        if theta[j] < 0 and surface(flipped := changed(theta, j, -theta[j])) == surface(theta):
+            theta = flipped
+    return theta
+
+
+def _irregular(surface: Surface, theta: Floats, free: list[int], start: Floats) -> Estimate:
+    """Set aside the parameters on a bound, an edge or a kink, and find the peak in the rest."""
+    if not np.isfinite(surface(theta)):
+        raise InputError(
+            f"{surface.family.name} is not finite at some of the sample's values. Check it for "
+            "gaps in its support."
+        )
+    theta, kinds = irregular.pin(surface, search(surface, theta, free, 1e-7), free)
+    inner = [j for j in free if j not in kinds]
+    peak = climb(Chart.at(surface, theta, inner), _PRECISION)
+    if peak is None:
+        irregular.refuse_runaway(surface, theta, inner, start)
+        theta, kinked = irregular.kinks(surface, search(surface, theta, inner, 1e-11), inner)
+        kinds |= dict.fromkeys(kinked, "kink")
+        peak = climb(Chart.at(surface, theta, [j for j in inner if j not in kinds]), _PRECISION)
+    if peak is None:
+        return Estimate(surface, theta, None, slope=np.inf)
+    theta = peak.chart.origin
+    slope = max(peak.slope, irregular.steepest_rise(surface, theta, list(kinds)))
+    # A kinked parameter is as uncertain as the rest, so errors that hold it still would be short.
+    return Estimate(surface, theta, None if "kink" in kinds.values() else peak, kinds, slope)
+
+
+def _best_whole(family: Family, sample: Sample, request: Request, whole: list[str]) -> Estimate:
+    """Over one whole-number parameter: double the stride uphill, and then halve it."""
+    if len(whole) > 1:
+        raise InputError(
+            f"{' and '.join(whole)} of {family.name} are whole numbers, and only one such "
+            "parameter can be estimated. Hold the others with fixed=."
+        )
+    name, (low, high), refusals = whole[0], request.bounds[whole[0]], []
+
+    @cache
+    def at(value: float) -> Estimate | None:
+        try:
+            is_allowed = low <= value <= high
+            return estimate(family, sample, request.holding(name, value)) if is_allowed else None
+        except (InputError, UnboundedError) as error:
+            refusals.append(error)
+            return None
+
+    def height(value: float) -> float:
+        return found.log_likelihood if (found := at(value)) else -np.inf
+
+    least, most = np.round(sample.values[[0, -1]])
+    guesses = [least, least - 1] if name == "loc" else [most, 1, 2 * most]
+    guesses = np.clip([request.start.get(name, guesses[0]), *guesses], np.ceil(low), np.floor(high))
+    first = best = max(map(float, guesses), key=height)
+    if (found := at(best)) is None:
+        raise refusals[0] if refusals else InputError(f"{name}'s bounds hold no whole number.")
+    stride = 1.0
+    while stride >= 1:
+        better = max(best, best + stride, best - stride, key=height)
+        best, stride = better, stride / 2 if better == best else stride * 2
+        if abs(best - first) > _FARTHEST_WHOLE:
+            raise irregular.no_maximum(found.surface, {name: (best - first) * np.inf}, False)
+    found = at(best) or found
+    kinds = found.kinds | {family.names.index(name): "whole"}
+    return replace(found, peak=None, kinds=kinds, is_global=False)

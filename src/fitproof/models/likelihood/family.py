@@ -1,0 +1,202 @@
+"""A family of distributions: one of SciPy's, or the user's own log-density."""
+
+import difflib
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from fitproof.arrays import Floats, real_array
+from fitproof.errors import InputError
+from fitproof.models.likelihood.densities import STEADY
+from fitproof.tables.table import shown
+
+MOST_PARAMETERS = 20
+_SCIPY = stats.rv_continuous, stats.rv_discrete
+_ANY = -np.inf, np.inf
+_EVERYDAY = {
+    "norm": "normal gaussian 正态 高斯",
+    "expon": "exponential 指数",
+    "lognorm": "lognormal 对数正态",
+    "weibull_min": "weibull 威布尔 韦伯",
+    "binom": "binomial 二项",
+    "nbinom": "negativebinomial 负二项",
+    "betabinom": "betabinomial",
+    "geom": "geometric 几何",
+    "invgauss": "inversegaussian 逆高斯",
+    "invgamma": "inversegamma",
+    "halfnorm": "halfnormal 半正态",
+    "skewnorm": "skewnormal",
+    "t": "student studentt studentst",
+    "chi2": "chisquare chisquared 卡方",
+    "gumbel_r": "gumbel",
+    "genextreme": "gev",
+    "genpareto": "gpd",
+    "fisk": "loglogistic",
+    "triang": "triangular",
+    "poisson": "泊松",
+    "bernoulli": "伯努利",
+    "gamma": "伽马",
+    "beta": "贝塔",
+    "uniform": "均匀",
+    "laplace": "拉普拉斯",
+    "pareto": "帕累托",
+    "rayleigh": "瑞利",
+    "cauchy": "柯西",
+}
+# Where the support alone would mislead about which of loc and scale are meant to be estimated.
+_HELD = {
+    "uniform": (),
+    "triang": (),
+    "trapezoid": (),
+    "loguniform": ("loc", "scale"),
+    "reciprocal": ("loc", "scale"),
+    "vonmises": ("scale",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """
+    Attributes
+    ----------
+    log_density
+        Of the values, and of a vector of all the parameters. NaN where it is undefined.
+    domains
+        The least and greatest value of each parameter, by name and in order.
+    held
+        The parameters that are not estimated unless the user asks.
+    whole
+        The parameters that take only whole numbers.
+    scipy
+        SciPy's object, or None for a function.
+    """
+
+    name: str
+    discrete: bool
+    log_density: Callable[[Floats, Floats], Floats]
+    domains: dict[str, tuple[float, float]]
+    held: dict[str, float] = field(default_factory=dict)
+    whole: tuple[str, ...] = ()
+    scipy: Any = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.domains)
+
+    @property
+    def key(self) -> str | None:
+        """SciPy's name for it. A subclass that only borrows the name has none."""
+        return None if self.scipy is None else _key(self.scipy)
+
+
+def family_of(distribution: Any, discrete: bool | None = None) -> Family:
+    """The family that the user means. `discrete` says which kind a function is."""
+    if isinstance(distribution, str):
+        distribution = _by_name(distribution)
+    if isinstance(distribution, _SCIPY):
+        family = _from_scipy(distribution)
+        if discrete not in (None, family.discrete):
+            kind = "discrete" if family.discrete else "continuous"
+            raise InputError(f"{family.name} is {kind}, but discrete={discrete} was given.")
+        return family
+    if isinstance(getattr(distribution, "dist", None), _SCIPY):
+        raise InputError(
+            "This distribution has its parameters already. Give "
+            f"scipy.stats.{distribution.dist.name} itself, and hold parameters with fixed=."
+        )
+    if isinstance(distribution, type) or not callable(distribution):
+        raise InputError(
+            'distribution must be a name such as "gamma", a family such as scipy.stats.gamma, a '
+            f"log-density f(x, a, b), or a list of these, not {shown(distribution)}."
+        )
+    return _from_function(distribution, bool(discrete))
+
+
+def _by_name(name: str) -> Any:
+    def folded(word: str) -> str:
+        return re.sub(r"[\s_'’-]|分布$", "", word.casefold())
+
+    known = {folded(key): key for key, each in vars(stats).items() if isinstance(each, _SCIPY)}
+    known |= {word: key for key, words in _EVERYDAY.items() for word in words.split()}
+    if folded(name) in known:
+        return getattr(stats, known[folded(name)])
+    nearest = difflib.get_close_matches(folded(name)[:100], known, n=1)
+    hint = f"Did you mean {known[nearest[0]]!r}?" if nearest else "Use a name from scipy.stats."
+    raise InputError(f"There is no distribution {shown(name)}. {hint}")
+
+
+def _key(scipy: Any) -> str | None:
+    return scipy.name if getattr(stats, scipy.name, None) is scipy else None
+
+
+def _from_scipy(scipy: Any) -> Family:
+    discrete, key = isinstance(scipy, stats.rv_discrete), _key(scipy)
+    domains = dict.fromkeys((scipy.shapes or "").replace(",", " ").split(), _ANY)
+    whole = ["loc"] * discrete
+    # scipy.stats.fit reads the shapes' domains here too. A user's subclass may have none.
+    for shape in getattr(scipy, "_shape_info", list)():
+        if shape.name not in domains:
+            raise InputError(f"{scipy.name} takes a vector as a parameter, so it cannot be fitted.")
+        domains[shape.name] = float(shape.endpoints[0]), float(shape.endpoints[1])
+        whole += [shape.name] * (shape.integrality and key != "nbinom")
+    domains |= {"loc": _ANY} if discrete else {"loc": _ANY, "scale": (0.0, np.inf)}
+    usual = ["loc"] * bool(discrete or scipy.a >= 0)
+    usual += ["scale"] * (not discrete and (scipy.a, scipy.b) == (0, 1))
+    held = {name: float(name == "scale") for name in _HELD.get(key or "", usual)}
+    density = partial(_scipy_density, scipy, STEADY.get(key or ""))
+    return Family(scipy.name, discrete, density, domains, held, tuple(whole), scipy)
+
+
+def _scipy_density(scipy: Any, steady: Any, x: Floats, theta: Floats) -> Floats:
+    plain = scipy.logpmf if isinstance(scipy, stats.rv_discrete) else scipy.logpdf
+    if steady is None:
+        try:
+            return np.asarray(plain(x, *theta))
+        except ArithmeticError:  # Some of SciPy's special functions raise where others overflow.
+            return np.full(len(x), np.nan)
+    place = scipy.numargs
+    found: Floats = steady(x - theta[place], *theta[:place], *theta[place + 1 :])
+    if (ends := ~np.isfinite(found)).any():
+        found[ends] = plain(x[ends], *theta)
+    return found
+
+
+def _from_function(function: Any, discrete: bool) -> Family:
+    try:
+        arguments = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        arguments = []
+    names = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)]
+    if not 1 <= len(names[1:]) <= MOST_PARAMETERS:
+        raise InputError(
+            f"A log-density takes the values and then 1 to {MOST_PARAMETERS} parameters, each "
+            "under its own name, as in f(x, mu, sigma)."
+        )
+    name = getattr(function, "__name__", "<lambda>").replace("<lambda>", "log_density")
+    return Family(name, discrete, partial(_users_density, function), dict.fromkeys(names[1:], _ANY))
+
+
+def _users_density(function: Any, x: Floats, theta: Floats) -> Floats:
+    def of_one(value: float) -> Any:
+        try:
+            return function(value, *theta)
+        except (ValueError, ArithmeticError):  # As math.log raises, where NumPy gives NaN.
+            return np.nan
+
+    try:
+        found = function(x.copy(), *theta)
+    except (TypeError, ValueError, ArithmeticError):
+        found = [of_one(value) for value in x]
+    logs = real_array(found, "The log-density's result")
+    if logs.shape != x.shape:
+        raise InputError(
+            f"The log-density must give one number for each value, and not their sum: for "
+            f"{len(x)} values its result has the shape {logs.shape}."
+        )
+    return logs.astype(np.float64)

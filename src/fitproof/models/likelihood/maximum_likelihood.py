@@ -1,0 +1,193 @@
+"""Fit a distribution to a sample, or rank several."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.certificate.certificate import Certificate
+from fitproof.errors import FitproofError, InputError, UnboundedError
+from fitproof.models.likelihood.estimate import Estimate, estimate, quietly
+from fitproof.models.likelihood.family import Family, family_of
+from fitproof.models.likelihood.fit import DistributionFit
+from fitproof.models.likelihood.ranking import DistributionRanking
+from fitproof.models.likelihood.request import Request
+from fitproof.models.likelihood.sample import Sample, read_sample
+from fitproof.models.likelihood.spread import cumulative
+from fitproof.solve.settings import DEFAULT_TOL, Settings
+from fitproof.solve.solution import Solution, Status, warn_stopped
+
+
+def maximum_likelihood(
+    distribution: Any,
+    sample: Any,
+    fixed: Mapping[str, float] | None = None,
+    *,
+    free: str | Iterable[str] | None = None,
+    start: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    weights: Any = None,
+    data: Any = None,
+    discrete: bool | None = None,
+) -> Any:
+    """Find the parameters θ that maximise Σ weight·log f(x; θ).
+
+    Parameters
+    ----------
+    distribution
+        A SciPy distribution, its name, or a log-density `f(x, a, b)` that gives a number for each
+        x. A list of these is ranked by AIC, and None ranks the usual ones that suit the sample.
+    sample : array_like or str
+        The values, or their column in `data`. Missing ones are left out.
+    fixed : dict
+        Parameters to hold, such as {"df": 4}. Positive and discrete families hold loc at 0 anyway,
+        and those on [0, 1], such as beta, hold scale at 1 too.
+    free : str or list of str
+        Which of those to estimate after all, such as "loc". A start or bounds frees one too.
+    start, bounds : dict
+        A first guess, and (lower, upper) with None for no bound, for any of the parameters.
+    weights : array_like or str
+        How many times each value was seen.
+    data
+        A frame, a dict of columns, or the path of a file.
+    discrete : bool
+        Whether a log-density is that of whole numbers, or which kind to rank. By default a
+        function is continuous, and with no distribution whole numbers from 0 up are counts.
+
+    Returns
+    -------
+    DistributionFit, or DistributionRanking for a list or None.
+
+    Raises
+    ------
+    UnboundedError
+        Where the likelihood has no maximum. It names the parameter that runs away.
+    InputError
+        For a value outside the support, or parameters that the sample cannot tell apart.
+    """
+    if not (discrete is None or isinstance(discrete, bool | np.bool_)):
+        raise InputError(f"discrete must be True, False or None, not {discrete!r}.")
+    values = read_sample(sample, weights, data)
+    is_ranking = distribution is None or isinstance(distribution, list | tuple)
+    candidates = _usual(values, discrete) if distribution is None else distribution
+    families = [family_of(each, discrete) for each in (candidates if is_ranking else [candidates])]
+    _require_one_kind(families)
+    request = Request.of(families, fixed, free, start, bounds)
+    if is_ranking:
+        guessed = distribution is None and discrete is None and families[0].discrete
+        return DistributionRanking(*_ranked(families, values, request), guessed)
+    fit = _fitted(families[0], values, request)
+    if fit.solution.status == "stopped":
+        left, why = fit.solution.certificate.stationarity, "no smooth peak was found"
+        warn_stopped(f"The fit of {fit.name}", left or np.inf, Settings(), why, "stationarity")
+    return fit
+
+
+def _usual(sample: Sample, discrete: bool | None) -> list[str]:
+    least, most = sample.values[[0, -1]]
+    if discrete or (discrete is None and least >= 0 and not len(sample.fractions)):
+        return ["poisson", "nbinom"] + ["geom"] * bool(least >= 1) + ["bernoulli"] * bool(most <= 1)
+    names = ["norm", "logistic", "t", "laplace", "gumbel_r", "uniform"]
+    names += ["expon"] * bool(least >= 0) + ["beta"] * bool(least > 0 and most < 1)
+    return names + ["lognorm", "gamma", "weibull_min", "invgauss", "pareto"] * bool(least > 0)
+
+
+def _require_one_kind(families: list[Family]) -> None:
+    if not families:
+        raise InputError("The list of distributions is empty. Give None to rank the usual ones.")
+    if len(kinds := {family.discrete: family.name for family in families}) > 1:
+        raise InputError(
+            f"{kinds[True]} is discrete and {kinds[False]} is continuous. A probability does not "
+            "compare with a density, so rank each kind apart. For a function of counts, give "
+            "discrete=True."
+        )
+
+
+def _ranked(
+    families: list[Family], sample: Sample, request: Request
+) -> tuple[dict[str, DistributionFit], dict[str, str]]:
+    fits: dict[str, DistributionFit] = {}
+    refusals: dict[str, FitproofError] = {}
+    for place, family in enumerate(families, 1):
+        is_taken = family.name in fits or family.name in refusals
+        label = f"{family.name} ({place})" if is_taken else family.name
+        try:
+            fits[label] = _comparable(_fitted(family, sample, request))
+        except (InputError, UnboundedError) as error:
+            refusals[label] = error
+    if not fits:
+        are_unbounded = all(isinstance(error, UnboundedError) for error in refusals.values())
+        reasons = " ".join(dict.fromkeys(map(str, refusals.values())))
+        raise (UnboundedError if are_unbounded else InputError)(f"No candidate fits. {reasons}")
+    ranked = dict(sorted(fits.items(), key=lambda pair: pair[1].aic))
+    return ranked, {label: str(error) for label, error in refusals.items()}
+
+
+def _comparable(fit: DistributionFit) -> DistributionFit:
+    if fit.solution.status == "stopped":
+        raise InputError(f"The search found no peak of the likelihood of {fit.name}.")
+    if not fit.is_normalised:
+        raise InputError(
+            f"The total probability of {fit.name} is about {fit.total_probability:.3g}, not 1. "
+            "Include its constant terms."
+        )
+    return fit
+
+
+def _fitted(family: Family, sample: Sample, request: Request) -> DistributionFit:
+    request = request.for_family(family)
+    with quietly():
+        try:
+            found = estimate(family, sample, request)
+        except UnboundedError as error:  # The search's own kinds of it are no concern of the user.
+            raise UnboundedError(str(error), error.columns) from None
+        log_likelihood, root = found.log_likelihood, _root(found)
+    lower, upper = np.transpose(list(request.bounds.values()))
+    parameters = np.clip(found.theta + found.offsets, lower, upper)
+    k = len(family.names) - len(request.fixed)
+    statistics = {
+        "n": sample.n,
+        "k": k,
+        "log_likelihood": log_likelihood,
+        "aic": 2 * k - 2 * log_likelihood,
+        "bic": k * float(np.log(sample.n)) - 2 * log_likelihood,
+        "n_missing": sample.missing,
+        "n_weightless": sample.weightless,
+    }
+    if family.scipy is None:
+        statistics["total_probability"] = float(cumulative(found)[1][-1])
+    return DistributionFit(
+        name=family.name,
+        variable=sample.name,
+        discrete=family.discrete,
+        is_scipy=family.key is not None,
+        names=family.names,
+        parameters=parameters,
+        root=root,
+        fixed=tuple(name for name in family.names if name in request.fixed),
+        irregular={family.names[j]: kind for j, kind in sorted(found.kinds.items())},
+        spikes_elsewhere=found.spikes_elsewhere,
+        statistics=statistics,
+        notes=sample.notes,
+        solution=_solution(found, parameters, -log_likelihood),
+        estimate=found,
+    )
+
+
+def _root(found: Estimate) -> Floats | None:
+    if found.peak is None or not (chart := found.peak.chart).free:
+        return None
+    root = np.full((len(found.theta), len(chart.free)), np.nan)
+    root[chart.free] = chart.stretch[:, None] * found.peak.basis * np.sqrt(found.surface.factor)
+    return root
+
+
+def _solution(found: Estimate, parameters: Floats, objective: float) -> Solution:
+    """Stationarity is the Newton step that is left, in standard errors of one observation."""
+    left = float(found.slope / np.sqrt(found.surface.size))
+    status: Status = "stopped" if left > DEFAULT_TOL else "optimal" if found.is_global else "local"
+    bound, gap = (objective, 0.0) if status == "optimal" else (-np.inf, np.inf)
+    certificate = Certificate(objective, bound, gap, 0.0, DEFAULT_TOL, stationarity=left)
+    solver = "closed_form" if found.is_global else "simplex_newton"
+    return Solution(parameters.copy(), 0.0, status, certificate, solver)

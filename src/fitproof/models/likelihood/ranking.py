@@ -1,0 +1,108 @@
+"""Several distributions fitted to one sample, in order of AIC."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.display.document import Block, Heading, Paragraph
+from fitproof.display.language import say
+from fitproof.models.likelihood import plots
+from fitproof.models.likelihood.fit import DistributionFit
+from fitproof.models.likelihood.summary import LOG_LIKELIHOOD
+from fitproof.models.result import Result, grid_of
+from fitproof.solve.solution import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_HEADERS = {
+    "parameters": say("parameters", "参数个数"),
+    "log_likelihood": LOG_LIKELIHOOD,
+    "aic": "AIC",
+    "delta_aic": "ΔAIC",
+    "weight": say("weight", "权重"),
+    "bic": "BIC",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DistributionRanking(Result):
+    """
+    Attributes
+    ----------
+    fits : dict
+        Each candidate's fit by its name, the best first.
+    refused : dict
+        Each other candidate's reason for having none.
+    took_for_counts : bool
+        Whether discrete candidates were chosen only because the values are whole numbers.
+    """
+
+    fits: dict[str, DistributionFit]
+    refused: dict[str, str]
+    took_for_counts: bool = False
+
+    @property
+    def best(self) -> DistributionFit:
+        """The fit with the least AIC."""
+        return next(iter(self.fits.values()))
+
+    @property
+    def coef(self) -> pd.Series:
+        """The best fit's parameters."""
+        return self.best.coef
+
+    @property
+    def solution(self) -> Solution:
+        return self.best.solution
+
+    def table(self) -> pd.DataFrame:
+        """A row for each fit. `weight` is exp(-ΔAIC/2), as a share of its sum."""
+        rows = [(fit.k, fit.log_likelihood, fit.aic, fit.bic) for fit in self.fits.values()]
+        table = pd.DataFrame(rows, list(self.fits), ["parameters", "log_likelihood", "aic", "bic"])
+        delta = table["aic"] - self.best.aic
+        support = np.exp(-delta / 2)
+        return table.assign(delta_aic=delta, weight=support / support.sum())[list(_HEADERS)]
+
+    def blocks(self) -> list[Block]:
+        variable, table = self.best.variable, self.table()
+        table["weight"] = [f"{weight:.3f}" for weight in table["weight"]]
+        remarks = [
+            say(
+                "A lower AIC is better, and a difference under 2 is slight. The best of these may "
+                "still fit badly: see the Q-Q plot.",
+                "AIC 越小越好，相差不到 2 可视为相当。排名第一的分布也可能拟合不佳，请查看 Q-Q "
+                "图。",
+            ),
+            *(
+                say(f"Not ranked: {k}. {v}", f"未参与排名：{k}。{v}")
+                for k, v in self.refused.items()
+            ),
+        ]
+        if self.took_for_counts:
+            remarks.append(
+                say(
+                    "The values are whole numbers, and were taken as counts. If they are rounded "
+                    "measurements, give discrete=False (--no-discrete).",
+                    "样本均为整数，已按计数数据处理；若是取整后的测量值，"
+                    "请指定 discrete=False（--no-discrete）。",
+                )
+            )
+        return [
+            Heading(
+                say(f"Distributions of {variable}, by AIC", f"{variable} 的候选分布（按 AIC 排序）")
+            ),
+            grid_of(table, say("Ranking", "排名"), _HEADERS),
+            *map(Paragraph, remarks),
+            *self.best.blocks(),
+        ]
+
+    def plot(self) -> "Figure":
+        """The histogram under the three best densities, and the best one's Q-Q plot."""
+        return plots.draw(self.fits)
+
+    def save(self, path: Any) -> None:
+        """Write the best fit as JSON."""
+        self.best.save(path)

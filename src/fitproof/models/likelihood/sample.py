@@ -1,0 +1,131 @@
+"""A sample, as its distinct values and how often each occurs."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import LARGEST, SMALLEST, Floats, real_array
+from fitproof.errors import InputError
+from fitproof.tables import Table, read_table
+from fitproof.tables.columns import Columns, complete_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`values` ascend. `missing` and `weightless` count the rows that were left out."""
+
+    values: Floats
+    counts: Floats
+    name: str = "sample"
+    missing: int = 0
+    weightless: int = 0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n(self) -> float:
+        total = float(self.counts.sum())
+        return int(total) if total.is_integer() and total < 2**53 else total
+
+    @property
+    def fractions(self) -> Floats:
+        """The values that are not whole numbers."""
+        return np.asarray(self.values[self.values != np.round(self.values)])
+
+    def average(self, of: Floats) -> float:
+        """The mean over the sample of something that is given for each distinct value."""
+        return float(np.sum(self.counts / self.counts.sum() * of))
+
+    @property
+    def mean(self) -> float:
+        middle = self.median
+        return middle + self.average(self.values - middle)
+
+    @property
+    def deviation(self) -> float:
+        """The standard deviation, with divisor n."""
+        near = self.values - self.median
+        return float(np.sqrt(self.average((near - self.average(near)) ** 2)))
+
+    @property
+    def median(self) -> float:
+        below = np.cumsum(self.counts)
+        ends = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]
+        return float(self.values[ends].mean())
+
+    def quantiles(self, levels: Any) -> Floats:
+        below = np.cumsum(self.counts)
+        return np.asarray(self.values[np.searchsorted(below, np.multiply(levels, below[-1]))])
+
+    def less(self, shift: float) -> "Sample":
+        return replace(self, values=self.values - shift)
+
+    def thinned(self, most: int) -> "Sample":
+        """Runs of neighbours merged into their middle value. The tails keep their detail."""
+        size = len(self.values)
+        if size <= most:
+            return self
+        tail = np.geomspace(1, size / 2, most // 4).astype(np.intp)
+        body = np.linspace(0, size, most // 2).astype(np.intp)
+        cuts = np.unique(np.concatenate([tail, size - tail, body]))
+        middles = self.values[(cuts[:-1] + cuts[1:]) // 2]
+        return replace(self, values=middles, counts=np.add.reduceat(self.counts, cuts[:-1]))
+
+
+def read_sample(sample: Any, weights: Any, data: Any) -> Sample:
+    """Check the user's values, and leave out the rows that are missing or have no weight."""
+    table, names = _from_arrays(sample, weights) if data is None else _named(data, sample, weights)
+    columns = Columns(table, np.flatnonzero(complete_rows(table, names)))
+    values = columns.numbers(names[0])
+    counts = np.ones(len(values)) if weights is None else columns.numbers(names[1])
+    columns.refuse("weights", counts, counts < 0, ". A frequency cannot be negative.")
+    for subject, numbers in (("The sample", values), ("weights", counts)):
+        columns.refuse(subject, numbers, abs(numbers) > LARGEST, f", past {LARGEST:g}. Rescale it.")
+    if not (kept := counts > 0).any():
+        raise InputError("The sample is empty, once missing values and zero weights are left out.")
+    distinct, codes = np.unique(values[kept], return_inverse=True)
+    if 0 < np.ptp(distinct) < SMALLEST:
+        raise InputError(f"The sample's values differ by less than {SMALLEST:g}. Rescale it.")
+    left_out = len(table.frame) - len(values), int((~kept).sum())
+    totals = np.asarray(np.bincount(codes, counts[kept]), np.float64)
+    return Sample(distinct, totals, names[0], *left_out, table.notes)
+
+
+def _named(data: Any, sample: Any, weights: Any) -> tuple[Table, list[str]]:
+    names = [sample] if weights is None else [sample, weights]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError("With data=, give sample and weights as the names of its columns.")
+    table = read_table(data)
+    table.require(names)
+    return table, names
+
+
+def _from_arrays(sample: Any, weights: Any) -> tuple[Table, list[str]]:
+    values = _series(sample, "sample")
+    name = "sample" if values.name in (None, "weights") else str(values.name)
+    frame = values.to_frame(name)
+    if weights is not None:
+        counts = _series(weights, "weights")
+        if len(counts) != len(values):
+            raise InputError(f"weights has {len(counts)} entries, but sample has {len(values)}.")
+        labelled = isinstance(sample, pd.Series) and isinstance(weights, pd.Series)
+        if labelled and not counts.index.equals(values.index):
+            raise InputError(
+                "sample and weights have different row labels. Reindex one, or pass arrays."
+            )
+        frame["weights"] = counts.array
+    return Table(frame), list(frame.columns)
+
+
+def _series(values: Any, name: str) -> pd.Series:
+    if isinstance(values, str):
+        raise InputError(f"{name} is text. To name a column, give its table as data=.")
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series):
+        return values
+    array = real_array(values, name)
+    if array.shape not in ((array.size,), (array.size, 1)):
+        raise InputError(f"{name} must be one-dimensional, but its shape is {array.shape}.")
+    return pd.Series(array.ravel().astype(np.float64))
