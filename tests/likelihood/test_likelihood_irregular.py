@@ -35,6 +35,7 @@ def mixture(x, share, mu, sigma):
         ("lognormal", STEEP[:8], "loc", "loc"),
         (mixture, [*NORMAL[:12], 30], None, "sigma"),
         ("t", EVEN, None, "df"),
+        ("t", EVEN * 1e9, None, "df"),
         ("nbinom", [3, 4, 4, 5], None, "n"),
         ("binomial", [0, 1, 1, 9, 14], None, "n"),
         ("skewnorm", STEEP, None, "a"),

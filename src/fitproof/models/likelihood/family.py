@@ -105,10 +105,11 @@ def family_of(distribution: Any, discrete: bool | None = None) -> Family:
             kind = "discrete" if family.discrete else "continuous"
             raise InputError(f"{family.name} is {kind}, but discrete={discrete} was given.")
         return family
-    if isinstance(getattr(distribution, "dist", None), _SCIPY):
+    frozen: Any = getattr(distribution, "dist", None)
+    if isinstance(frozen, _SCIPY):
         raise InputError(
             "This distribution has its parameters already. Give "
-            f"scipy.stats.{distribution.dist.name} itself, and hold parameters with fixed=."
+            f"scipy.stats.{frozen.name} itself, and hold parameters with fixed=."
         )
     if isinstance(distribution, type) or not callable(distribution):
         raise InputError(
@@ -132,7 +133,8 @@ def _by_name(name: str) -> Any:
 
 
 def _key(scipy: Any) -> str | None:
-    return scipy.name if getattr(stats, scipy.name, None) is scipy else None
+    name: str = scipy.name
+    return name if getattr(stats, name, None) is scipy else None
 
 
 def _from_scipy(scipy: Any) -> Family:

@@ -1,7 +1,7 @@
 """What a search has found, when it is no smooth peak: a bound, an edge, a kink, or no maximum."""
 
 from collections import defaultdict
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 
@@ -173,8 +173,8 @@ class _Ridge:
             return "bystander" if self.rise(k, 0.0) > ahead / 2 else "spike", step
         if ahead > slack or (travel and self.rise(k, -travel) < -1e-6):
             return "limit", step
-        for side in (step, -step):
-            if -np.inf < self.rise(k, -side * (8 if is_curved else 1)) < -1e-4:
+        for far, side in product((8, 20) if is_curved else (1,), (step, -step)):
+            if -np.inf < self.rise(k, -side * far) < -1e-4:
                 return "limit", side
         return "level", step
 

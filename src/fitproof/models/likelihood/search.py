@@ -50,6 +50,8 @@ def _pool(surface: Surface, j: int) -> Floats:
     ratios = [abs(mean) / spread, (mean / spread) ** 2]
     if family.scipy is not None and name in ("loc", "scale"):
         pool = places if name == "loc" else [*sizes, spread**2 / abs(mean)]
+    elif family.scipy is not None and not (family.discrete or "scale" in family.held):
+        pool = [*_PLAIN, *ratios]  # Beside a scale, a shape has no units.
     else:
         pool = [*_PLAIN, *ratios, mean, 1 / mean, mean * ratios[1], (1 - mean) * ratios[1]]
         pool += [least - margin, most + margin, 0.9 * least, mean / spread**2]
