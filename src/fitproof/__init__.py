@@ -31,7 +31,9 @@ from fitproof.terms.survival_losses import Cox
 from fitproof.terms.user_function import Smooth
 
 if TYPE_CHECKING:
+    from fitproof.models.curves.fit_curve import fit_curve
     from fitproof.models.ecological import ecological_regression
+    from fitproof.models.likelihood.maximum_likelihood import maximum_likelihood
     from fitproof.models.regression import families
     from fitproof.models.regression.comparison import compare
     from fitproof.models.regression.complexity import bias_variance, choose_degree, error_curve
@@ -46,6 +48,8 @@ _LAZY_NAMES = {
     "Fit": "models.regression.fit",
     "regress": "models.regression.regress",
     "load": "models.saving.file",
+    "fit_curve": "models.curves.fit_curve",
+    "maximum_likelihood": "models.likelihood.maximum_likelihood",
     "Stepwise": "models.regression.selection",
     "compare": "models.regression.comparison",
     "ecological_regression": "models.ecological",
@@ -104,7 +108,9 @@ __all__ = [
     "ecological_regression",
     "error_curve",
     "families",
+    "fit_curve",
     "load",
+    "maximum_likelihood",
     "minimize",
     "path",
     "regress",

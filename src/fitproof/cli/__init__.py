@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, UnusedCliTokensError
 
+from fitproof.cli.curve import curve
+from fitproof.cli.distribution import distribution
 from fitproof.cli.output import remark
 from fitproof.cli.predict import predict
 from fitproof.cli.regress import regress
@@ -19,8 +21,8 @@ app = App(
     'Example: `fitproof regress glucose.csv "glucose ~ ."`',
     result_action="return_value",
 )
-app.command(regress)
-app.command(predict)
+for command in (regress, curve, distribution, predict):
+    app.command(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

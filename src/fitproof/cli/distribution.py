@@ -7,10 +7,9 @@ from cyclopts import Parameter
 
 import fitproof as fp
 from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
-from fitproof.cli.options import items, number_or_word
-from fitproof.cli.output import frame_record
+from fitproof.cli.options import assignments, items
+from fitproof.cli.output import estimates_record, frame_record
 from fitproof.cli.source import AS_SAVED, Source
-from fitproof.errors import InputError
 
 if TYPE_CHECKING:
     from fitproof.models.likelihood.fit import DistributionFit
@@ -60,7 +59,7 @@ def distribution(
     result = fp.maximum_likelihood(
         names[0] if len(names) == 1 else names or None,
         column,
-        _held(fixed),
+        assignments(",".join(fixed), "--fixed"),
         free=[name for text in free for name in items(text)],
         weights=weights,
         data=source.read(file),
@@ -70,29 +69,13 @@ def distribution(
     delivery.deliver(result, lambda: record(result), {save: result.save})
 
 
-def _held(texts: tuple[str, ...]) -> dict[str, Any]:
-    held = {}
-    for item in (item for text in texts for item in items(text)):
-        name, equals, value = map(str.strip, item.partition("="))
-        if not equals or name in held:
-            raise InputError(f"--fixed takes each parameter once, as in loc=0, not {item!r}.")
-        held[name] = number_or_word(float, value)
-    return held
-
-
 def _fit_record(fit: "DistributionFit") -> dict[str, Any]:
-    columns = {str(name): values.to_dict() for name, values in fit.table().items()}
     return {
         "distribution": fit.name,
         "column": fit.variable,
-        "coef": columns.pop("estimate"),
-        **columns,
+        **estimates_record(fit),
         "fixed": fit.fixed,
         "irregular": fit.irregular,
-        **fit.statistics,
-        "status": fit.solution.status,
-        "solver": fit.solution.solver,
-        "certificate": fit.solution.certificate,
         "notes": fit.notes,
     }
 

@@ -3,7 +3,7 @@
 import csv
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -25,6 +25,33 @@ def number_or_word(kind: type[float], text: str) -> float | str:
         return kind(text)
     except ValueError:
         return text
+
+
+def assignments(text: str | None, option: str) -> dict[str, Any] | None:
+    """Such as a=2,b=0.5. The library checks the values."""
+    if text is None:
+        return None
+    return {name: number_or_word(float, value) for name, value in _pairs(text, option).items()}
+
+
+def ranges(text: str | None, option: str) -> dict[str, Any] | None:
+    """Such as a=0:10,b=0: where an end may be left open."""
+    if text is None:
+        return None
+    return {
+        name: tuple(number_or_word(float, end) if end.strip() else None for end in value.split(":"))
+        for name, value in _pairs(text, option).items()
+    }
+
+
+def _pairs(text: str, option: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for item in items(text):
+        name, equals, value = map(str.strip, item.partition("="))
+        if not equals or name in found:
+            raise InputError(f"{option} takes each parameter once, as in a=0, not {item!r}.")
+        found[name] = value
+    return found
 
 
 def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:

@@ -13,31 +13,45 @@ from fitproof.display import text
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fitproof.models.estimates import Estimates
     from fitproof.models.regression.diagnostics import Diagnostics
     from fitproof.models.regression.fit import Fit
+    from fitproof.solve.solution import Solution
 
 
 def remark(message: object) -> None:
     print(f"fitproof: {text.printable(message)}", file=sys.stderr)
 
 
-def fit_record(fit: "Fit") -> dict[str, Any]:
+def solution_record(solution: "Solution") -> dict[str, Any]:
+    return {
+        "status": solution.status,
+        "solver": solution.solver,
+        "certificate": solution.certificate,
+    }
+
+
+def estimates_record(fit: "Estimates") -> dict[str, Any]:
     columns = {str(name): values.to_dict() for name, values in fit.table().items()}
+    return {
+        "coef": columns.pop("estimate"),
+        **columns,
+        **fit.statistics,
+        **solution_record(fit.solution),
+    }
+
+
+def fit_record(fit: "Fit") -> dict[str, Any]:
     return {
         "formula": fit.formula,
         "family": fit.family.name,
-        "coef": columns.pop("estimate"),
-        **columns,
+        **estimates_record(fit),
         "thresholds": fit.thresholds,
         "cov": fit.cov,
-        **fit.statistics,
         "aliased": fit.aliased,
         "alpha": fit.alpha,
         "penalty": fit.penalty,
         "selection": fit.selection,
-        "status": fit.solution.status,
-        "solver": fit.solution.solver,
-        "certificate": fit.solution.certificate,
         "notes": [*fit.family.describe(), *fit.notes],
     }
 

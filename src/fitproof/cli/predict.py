@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fitproof.cli.options import Flag, check_outputs, items
 from fitproof.cli.output import as_json, remark
+from fitproof.cli.source import AS_SAVED, Source
 from fitproof.display.text import printable
 from fitproof.errors import InputError
 from fitproof.files import write_atomically
@@ -26,8 +27,7 @@ def predict(
     interval: str | None = None,
     level: float | None = None,
     times: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
+    source: Source = AS_SAVED,
     json: Flag = False,
 ) -> None:
     """Predict the rows of a table from a saved model.
@@ -37,7 +37,7 @@ def predict(
     Parameters
     ----------
     model
-        A file from `fitproof regress --save`.
+        A file from `--save` of `fitproof regress` or `fitproof curve`.
     file
         A CSV file with the model's predictors.
     output
@@ -48,10 +48,6 @@ def predict(
         The interval's level; 0.95 unless given.
     times
         For cox and weibull: give the chance of outliving each of these times, such as 30,90,365.
-    encoding
-        The file's encoding, if it is not UTF-8, UTF-16, GB18030 or Windows-1252.
-    decimal
-        The decimal mark, where the file leaves it in doubt.
     json
         Print one JSON object in place of the table.
     """
@@ -62,7 +58,10 @@ def predict(
     _check(interval, level, times, output)
     check_outputs([model, file], output=output)
     fit = load(model)
-    table, written = read_with_cells(file, encoding, decimal)
+    if not hasattr(fit, "predict" if times is None else "survival"):
+        wanted = "predictions" if times is None else "survival times"
+        raise InputError(f"{str(model)!r} holds a model that gives no {wanted}.")
+    table, written = read_with_cells(file, source.encoding, source.decimal)
     results = _results(fit, table, interval, 0.95 if level is None else level, times)
     # The rows that the reader skipped keep their places, with no prediction.
     assert table.lines is not None

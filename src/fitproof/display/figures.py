@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.display.text import width
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 _PANEL_INCHES = 5.2, 3.9
 _WIDEST_NAME = 32
+_MOST_POINTS, _CELLS = 3000, 300
+GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": "--"}
 
 
 def new_figure(rows: int = 1, columns: int = 1) -> tuple["Figure", NDArray[Any]]:
@@ -26,6 +29,21 @@ def new_figure(rows: int = 1, columns: int = 1) -> tuple["Figure", NDArray[Any]]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def dots(panel: Any, x: NDArray[Any], y: NDArray[Any], **style: Any) -> None:
+    """Of many points, draw one for each cell of a fine grid: a sample would lose the outliers."""
+    size = 4.5 if len(x) <= 300 else 2.5
+    if len(x) > _MOST_POINTS:
+        across, up = (np.rint(_CELLS * share_of(each, each)) for each in (x, y))
+        kept = np.unique(across * (_CELLS + 1) + up, return_index=True)[1]
+        x, y = x[kept], y[kept]
+    panel.plot(x, y, "o", ms=size, mew=0, alpha=0.6, **style)
+
+
+def share_of(values: NDArray[Any], whole: NDArray[Any]) -> NDArray[Any]:
+    """How far along the range of the whole each value lies."""
+    return np.asarray((values - whole.min()) / (np.ptp(whole) or 1))
 
 
 def plain(text: object) -> str:

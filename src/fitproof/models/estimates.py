@@ -9,6 +9,7 @@ from fitproof.arrays import Floats
 from fitproof.inference import wald
 from fitproof.inference.covariance import lengths
 from fitproof.models.result import Result
+from fitproof.solve.solution import Solution
 
 # These are None, and not an error, where a model has no such thing.
 _COMMON = ("log_likelihood", "aic", "bic", "deviance", "r_squared", "adj_r_squared")
@@ -34,6 +35,7 @@ class Estimates(Result):
     root: Floats | None
     df: float | None
     statistics: dict[str, Any]
+    solution: Solution
 
     def __getattr__(self, name: str) -> Any:
         statistics = self.__dict__.get("statistics", {})

@@ -10,6 +10,7 @@ from fitproof.display import text
 from fitproof.display.document import Block, Grid, as_text
 from fitproof.display.language import say
 from fitproof.display.text import Text
+from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,6 +45,31 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def verdict(solution: Solution) -> str:
+    """The certificate in a sentence. Its objective is on the solver's scale, so it is left out."""
+    proof = solution.certificate
+    if solution.status == "local":
+        return say(
+            "Verdict: local. No nearby coefficients fit better; the problem is not convex.",
+            "结论：局部最优。附近没有拟合得更好的系数；该问题不是凸问题，无法证明全局最优。",
+        )
+    if solution.status == "stopped":
+        return say(
+            f"Verdict: stopped. The solve ended before it could prove this answer: {proof}.",
+            "结论：提前停止。求解在证明这一结果最优之前就结束了，请谨慎使用。",
+        )
+    gap = f"{proof.gap:.1e}"
+    reach = (
+        say(f"a relative gap of {gap}", f"相对误差 {gap} ")
+        if proof.gap > 0
+        else say("rounding", "舍入误差")
+    )
+    return say(
+        f"Verdict: optimal. It is proved that no coefficients fit better, to within {reach}.",
+        f"结论：最优。已经证明，在{reach}的范围内，没有任何一组系数能拟合得更好。",
+    )
 
 
 def grid_of(frame: pd.DataFrame, caption: str, headers: Mapping[str, str] = {}) -> Grid:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.bases import BASES
 from fitproof.tables.cells import is_text
@@ -54,6 +55,23 @@ class ModelData:
     rows: NDArray[np.intp]
     dropped: int
     encoder: Encoder
+
+    def notes(self, table: Table) -> tuple[str, ...]:
+        """What the reader skipped, and how many rows were then left out."""
+        weightless = len(table.frame) - self.dropped - len(self.rows)
+        causes = [
+            (self.dropped, "a missing value", "含有缺失值"),
+            (weightless, "a weight of zero", "权重为零"),
+        ]
+        left_out = (
+            say(
+                f"{n} {'row' if n == 1 else 'rows'} left out for {english}.",
+                f"有 {n} 行因{chinese}而未参与拟合。",
+            )
+            for n, english, chinese in causes
+            if n
+        )
+        return (*table.notes, *left_out)
 
 
 def model_data(

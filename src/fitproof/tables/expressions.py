@@ -92,6 +92,18 @@ def tokenize(source: str) -> list[Token]:
     return tokens
 
 
+def spelt(tokens: list[Token]) -> str:
+    """Tokens as one would type them, with spaces around the signs that join terms."""
+    pieces, after_operand = [], False
+    for kind, text in tokens:
+        is_operand = text == ")" or (kind != "symbol" and text not in ("and", "or"))
+        is_tight = text in ("*", "/", "**", "(", ")", ",") or not after_operand
+        piece = {"**": "^", ",": ", "}.get(text, text)
+        pieces.append(piece if is_tight else f" {piece}" + " " * (not is_operand))
+        after_operand = is_operand
+    return "".join(pieces)
+
+
 def quote(name: str) -> str:
     """A column's name as a formula spells it."""
     plain = re.fullmatch(_WORD, name) and name not in _RESERVED
@@ -160,7 +172,7 @@ def check(node: ast.expr, extra: Collection[str] = ()) -> Iterator[str]:
         if node.id not in _CONSTANTS:
             yield unquote(node.id)
     elif not _is_number(node):
-        for operand in _operation(node, extra)[1]:
+        for operand in operation(node, extra)[1]:
             yield from check(operand, extra)
 
 
@@ -174,7 +186,7 @@ def evaluate(
         return look_up(node)
     if _is_number(node):
         return np.float64(ast.literal_eval(node))
-    function, operands = _operation(node, extra)
+    function, operands = operation(node, extra)
     values = [np.asarray(evaluate(each, look_up, extra), dtype=np.float64) for each in operands]
     with np.errstate(all="ignore"):
         result = function(*values[:2])
@@ -194,7 +206,7 @@ def _is_number(node: ast.expr) -> bool:
     return False
 
 
-def _operation(node: ast.expr, extra: Collection[str]) -> tuple[np.ufunc, list[ast.expr]]:
+def operation(node: ast.expr, extra: Collection[str]) -> tuple[np.ufunc, list[ast.expr]]:
     """The allow-list itself: the function behind a node, and its operands."""
     match node:
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:

@@ -136,21 +136,11 @@ class Factor:
             if isinstance(node, ast.Name):
                 return columns.numbers(expressions.unquote(node.id))
             if comparison := expressions.compared_text(node):
-                return self._compare(columns, *comparison)
+                return text_matches(columns, *comparison, must_occur=not self.width)
             assert isinstance(node, ast.Call)
             return self._standardise(node, self._evaluate(node.args[0], columns))
 
         return expressions.evaluate(tree, look_up, _STANDARDISERS)
-
-    def _compare(self, columns: Columns, name: str, text: str, equal: bool) -> NDArray[np.bool_]:
-        codes, labels = columns.levels(name)
-        if is_text(columns.series(name)):
-            found = np.array([label == clean(text) for label in labels], dtype=bool)
-        else:
-            found = np.array(match_levels(labels, [text], exact_first=True)) == 0
-        if not self.width and not found.any():
-            raise InputError(f"Column {shown(name)} has no {shown(text)}, only {listed(labels)}.")
-        return found[codes] if equal else ~found[codes]
 
     def _standardise(self, call: ast.Call, values: Any) -> Any:
         key, x = ast.unparse(call), np.asarray(values, dtype=np.float64)
@@ -213,3 +203,17 @@ def _options(call: ast.Call, wrapper: str) -> tuple[list[Any], dict[str, Any]]:
         f"The options in {shown(ast.unparse(call))} are not allowed. Examples: poly(x, 2), "
         "poly(x, 2, raw=True), bs(x, df=5), C(group, Treatment('control')), offset(log(t))."
     )
+
+
+def text_matches(
+    columns: Columns, name: str, text: str, equal: bool, *, must_occur: bool
+) -> NDArray[np.bool_]:
+    """Which rows hold the text, or unless `equal` which do not."""
+    codes, labels = columns.levels(name)
+    if is_text(columns.series(name)):
+        found = np.array([label == clean(text) for label in labels], dtype=bool)
+    else:
+        found = np.array(match_levels(labels, [text], exact_first=True)) == 0
+    if must_occur and not found.any():
+        raise InputError(f"Column {shown(name)} has no {shown(text)}, only {listed(labels)}.")
+    return found[codes] if equal else ~found[codes]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from fitproof.arrays import Floats, Indices
-from fitproof.display.figures import new_figure, short
+from fitproof.arrays import Floats
+from fitproof.display.figures import GUIDE, dots, new_figure, share_of, short
 from fitproof.errors import InputError
 from fitproof.models.regression.families.classes import Classes
 from fitproof.models.regression.families.survival import Survival
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 
     from fitproof.models.regression.fit import Fit
 
-_MOST_POINTS, _CELLS, _NAMED = 3000, 300, 3
-_GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": "--"}
+_NAMED = 3
 
 
 def plot_diagnostics(fit: "Fit") -> "Figure":
@@ -33,7 +32,7 @@ def plot_diagnostics(fit: "Fit") -> "Figure":
     figure, panels = new_figure(*((2, 2) if len(views) == 4 else (1, len(views))))
     for view, panel in zip(views, panels, strict=True):
         view(panel)
-    figure.suptitle(f"{fit.family.title} of {short(fit.response)}")
+    figure.suptitle(fit.family.heading(short(fit.response)))
     return figure
 
 
@@ -80,7 +79,7 @@ class _Rows:
     def _against_fit(self, panel: Any) -> None:
         self._scatter(panel, self.eta, self.residuals, np.abs(self.residuals))
         _trend(panel, self.eta, self.residuals)
-        panel.axhline(0, **_GUIDE)
+        panel.axhline(0, **GUIDE)
         panel.set(title="Residuals", xlabel=self.eta_name, ylabel=self.residual_name)
 
     def _against_normal(self, panel: Any) -> None:
@@ -88,7 +87,7 @@ class _Rows:
         expected = ndtri((ranks - 0.5) / np.nanmax(ranks))
         self._scatter(panel, expected, self.residuals, np.abs(self.residuals))
         low, high = np.percentile(self.residuals[np.isfinite(self.residuals)], [25, 75])
-        panel.axline((ndtri(0.25), low), (ndtri(0.75), high), **_GUIDE)
+        panel.axline((ndtri(0.25), low), (ndtri(0.75), high), **GUIDE)
         panel.set(title="Normality", xlabel="normal quantile", ylabel=self.residual_name)
 
     def _spread(self, panel: Any) -> None:
@@ -101,7 +100,7 @@ class _Rows:
         self._scatter(panel, self.leverage, self.residuals, self.cooks, give_size=True)
         heavy = self.cooks > INFLUENTIAL
         panel.plot(self.leverage[heavy], self.residuals[heavy], "o", color="C3", markersize=5)
-        panel.axhline(0, **_GUIDE)
+        panel.axhline(0, **GUIDE)
         panel.set(title="Influence (D is Cook's distance)", xlim=(0, None))
         panel.set(xlabel="leverage", ylabel=self.residual_name)
 
@@ -114,8 +113,7 @@ class _Rows:
     ) -> None:
         """Draw the rows, and name those of greatest size."""
         finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y) & np.isfinite(size))
-        drawn, is_few = _thinned(finite, x, y), len(finite) <= 300
-        panel.plot(x[drawn], y[drawn], "o", ms=4.5 if is_few else 2.5, mew=0, alpha=0.6)
+        dots(panel, x[finite], y[finite])
         panel.margins(0.08)
         named = finite[np.argsort(-size[finite], kind="stable")[:_NAMED]]
         texts = [short(self.labels[k]) + f" (D {size[k]:.2g})" * give_size for k in named]
@@ -123,24 +121,11 @@ class _Rows:
             _name_points(panel, texts, x[named], y[named], x[finite], y[finite])
 
 
-def _thinned(rows: Indices, x: Floats, y: Floats) -> Indices:
-    """One row for each cell of a fine grid: a random sample would lose the outliers."""
-    if len(rows) <= _MOST_POINTS:
-        return rows
-    across, up = (np.rint(_CELLS * _share(each[rows], each[rows])) for each in (x, y))
-    return rows[np.unique(across * (_CELLS + 1) + up, return_index=True)[1]]
-
-
-def _share(values: Floats, whole: Floats) -> Floats:
-    """How far along the range of the whole each value lies."""
-    return np.asarray((values - whole.min()) / (np.ptp(whole) or 1))
-
-
 def _name_points(
     panel: Any, texts: list[str], x: Floats, y: Floats, all_x: Floats, all_y: Floats
 ) -> None:
     """Each name goes towards the middle, and drops a line if it would cover the one above."""
-    across, up = _share(x, all_x), _share(y, all_y)
+    across, up = share_of(x, all_x), share_of(y, all_y)
     taken: list[tuple[float, float]] = []
     for k in np.argsort(-up):
         near = [height for place, height in taken if abs(place - across[k]) < 0.35]

@@ -29,7 +29,7 @@ def describe(found: "Diagnostics") -> Text:
         _leverage(found),
         _normality(found.normality),
         _variance(found),
-        _independence(found.autocorrelation),
+        _independence(found),
         _dispersion(found),
         _unchecked(found),
     ]
@@ -113,9 +113,7 @@ def _outliers(found: "Diagnostics") -> str:
         advice = (
             "The fit already gives such rows less weight."
             if is_robust
-            else (
-                'Check such a row for a mistake. family="mm" gives a fit that outliers cannot pull.'
-            )
+            else f"Check such a row for a mistake. {found.fit.family.remedies.outliers}"
         )
         return f"{meaning} Here it is {rows}. {advice}"
     return f"{meaning} No row lies that far from its fitted value."
@@ -155,22 +153,22 @@ def _variance(found: "Diagnostics") -> str:
     verdict = "There is no clear sign that the errors' spread changes with the predictors."
     if check.p_value < SIGNIFICANT:
         verdict = "The errors' spread changes with the predictors. " + (
-            'The standard errors assume that it does not, so use cov="HC3".'
+            f"The standard errors assume that it does not, so {found.fit.family.remedies.spread}"
             if found.fit.cov == "classical"
             else "This fit's robust errors allow for that."
         )
     return f"Equal variance. {_result(check)} {verdict}"
 
 
-def _independence(check: Check | None) -> str:
-    if check is None:
+def _independence(found: "Diagnostics") -> str:
+    if (check := found.autocorrelation) is None:
         return ""
     verdict = "There is no clear sign that neighbouring rows have related errors."
     if check.p_value < SIGNIFICANT:
         verdict = (
             f"Neighbouring rows have {'similar' if check.statistic < 2 else 'opposite'} errors. If "
-            "the rows are in order of time or by group, the standard errors may mislead: add the "
-            "missing trend, or use cluster=."
+            "the rows are in order of time or by group, the standard errors may mislead: "
+            f"{found.fit.family.remedies.runs}"
         )
     return f"Independence. {_result(check)} Independent errors give about 2. {verdict}"
 

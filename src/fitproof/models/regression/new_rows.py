@@ -84,7 +84,7 @@ def read_rows(fit: "Fit", new: Any, weights: str | None = None, strata: bool = F
     offset = np.zeros(count) if offset is None else offset[complete]
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         if exposure is not None:
-            offset = np.log(_not_negative(columns, exposure)) + offset
+            offset = np.log(not_negative(columns, exposure)) + offset
         if baseline is not None:
             X, offset = X - baseline.centre, offset - baseline.offset
         intercept = fit.encoder.intercept and not family.absorbs_intercept
@@ -94,12 +94,12 @@ def read_rows(fit: "Fit", new: Any, weights: str | None = None, strata: bool = F
         columns,
         design=np.column_stack([np.ones((count, int(intercept))), X]),
         eta=eta,
-        weights=np.ones(count) if weights is None else _not_negative(columns, weights),
+        weights=np.ones(count) if weights is None else not_negative(columns, weights),
         strata=codes[0] if codes else np.zeros(count, np.intp),
     )
 
 
-def _not_negative(columns: Columns, name: str) -> Floats:
+def not_negative(columns: Columns, name: str) -> Floats:
     values = columns.numbers(name)
     columns.refuse(f"Column {shown(name)}", values, values < 0, ", but it cannot be negative.")
     return values

@@ -1,5 +1,6 @@
 """Predictions for new rows."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,35 +10,47 @@ from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
 from fitproof.models.regression import intervals
-from fitproof.models.regression.families import Bayesian, Cox, Gaussian
+from fitproof.models.regression.families import Bayesian, Cox, Family, Gaussian
 from fitproof.models.regression.families.classes import Classes
 from fitproof.models.regression.families.robust import Robust
 from fitproof.models.regression.new_rows import NewRows, outlook, read_rows
+from fitproof.models.regression.outlook import Outlook
 from fitproof.tables.table import shown
 
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
-_INTERVALS = {"confidence": intervals.for_mean, "prediction": intervals.for_observation}
+Rule = Callable[[Family, NewRows, intervals.Uncertainty], intervals.Ends]
+_INTERVALS: dict[str, Rule] = {
+    "confidence": intervals.for_mean,
+    "prediction": intervals.for_observation,
+}
 _CELLS_AT_ONCE = 2**21
 
 
 def predict(fit: "Fit", new: Any, interval: str | None, level: float) -> Any:
     """One row for each row of `new`. `attrs["incomplete"]` counts those that are NaN."""
-    if not (interval is None or (isinstance(interval, str) and interval in _INTERVALS)):
-        raise InputError(f'interval must be "confidence" or "prediction", not {shown(interval)}.')
+    rule = interval_rule(interval)
     reach = critical_value(level, fit.df)
     known = None if interval is None else _uncertainty(fit, level, reach)
-    rows = read_rows(fit, new, _weights_column(fit) if interval == "prediction" else None)
+    rows = read_rows(
+        fit, new, weights_column(fit.family, outlook(fit)) if interval == "prediction" else None
+    )
     # Far from the data a mean may pass the largest float, and infinity is then the answer.
     with np.errstate(all="ignore"):
         parts = {"fit": _mean(fit, rows)}
-        if interval is not None and known is not None:
-            parts["lower"], parts["upper"] = _ends(fit, rows, interval, known)
+        if rule is not None and known is not None:
+            parts["lower"], parts["upper"] = _ends(fit, rows, rule, known)
     labelled = {name: _labelled(fit, rows, values) for name, values in parts.items()}
     result = labelled["fit"] if interval is None else pd.concat(labelled, axis=1)
     result.attrs["incomplete"] = rows.incomplete
     return result
+
+
+def interval_rule(interval: str | None) -> Rule | None:
+    if not (interval is None or (isinstance(interval, str) and interval in _INTERVALS)):
+        raise InputError(f'interval must be "confidence" or "prediction", not {shown(interval)}.')
+    return None if interval is None else _INTERVALS[interval]
 
 
 def _mean(fit: "Fit", rows: NewRows) -> Floats:
@@ -55,23 +68,23 @@ def _uncertainty(fit: "Fit", level: float, reach: float) -> intervals.Uncertaint
     return intervals.Uncertainty(root, ancillary, fit.statistics, outlook(fit), level, reach)
 
 
-def _weights_column(fit: "Fit") -> str | None:
+def weights_column(family: Family, known: Outlook) -> str | None:
     """The column of precision weights, which say how far a new row may fall from its mean."""
-    if not (outlook(fit).weighted and isinstance(fit.family, Gaussian | Bayesian | Robust)):
+    if not (known.weighted and isinstance(family, Gaussian | Bayesian | Robust)):
         return None
-    if outlook(fit).weights is None:
+    if known.weights is None:
         raise InputError(
             "A weighted fit's prediction interval needs each new row's weight. Fit the model with "
             "weights= naming a column, and give the new rows that column too."
         )
-    return outlook(fit).weights
+    return known.weights
 
 
-def _ends(fit: "Fit", rows: NewRows, interval: str, known: intervals.Uncertainty) -> Floats:
+def _ends(fit: "Fit", rows: NewRows, rule: Rule, known: intervals.Uncertainty) -> Floats:
     classes = len(fit.family.levels) if isinstance(fit.family, Classes) else 1
     step = max(_CELLS_AT_ONCE // (classes * (classes + known.root.shape[1])), 1)
     parts = (rows.part(slice(at, at + step)) for at in range(0, max(len(rows.eta), 1), step))
-    return np.concatenate([_INTERVALS[interval](fit.family, part, known) for part in parts], axis=1)
+    return np.concatenate([rule(fit.family, part, known) for part in parts], axis=1)
 
 
 def _labelled(fit: "Fit", rows: NewRows, values: Floats) -> Any:

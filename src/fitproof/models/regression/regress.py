@@ -19,7 +19,7 @@ from fitproof.models.regression.penalised import L1_RATIOS, Penalty, fit_penalis
 from fitproof.models.regression.robust_errors import with_robust_errors
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.selection import select_terms
-from fitproof.tables import ModelData, Table, model_data, read_table
+from fitproof.tables import model_data, read_table
 
 
 def regress(
@@ -135,7 +135,7 @@ def regress(
         selection=selection,
         outlook=outlook_of(estimate, weights if isinstance(weights, str) else None),
         penalty=chosen,
-        notes=_notes(table, rows),
+        notes=rows.notes(table),
         kept_training=Training(estimate, rows.response.index, search, table, rows.rows, clusters),
     )
     return fit if cov == "classical" else with_robust_errors(fit, cov)
@@ -199,12 +199,3 @@ def _require_enough_rows(sample: Sample, aliasing: Aliasing) -> None:
             f"The model has {len(sample.names) + sample.intercept} coefficients but only "
             f'{sample.n} complete rows. Use fewer columns, or a penalty such as penalty="lasso".'
         )
-
-
-def _notes(table: Table, rows: ModelData) -> tuple[str, ...]:
-    weightless = len(table.frame) - rows.dropped - len(rows.rows)
-    counts = {"for a missing value": rows.dropped, "for a weight of zero": weightless}
-    left_out = [
-        f"{n} {'row' if n == 1 else 'rows'} left out {why}." for why, n in counts.items() if n
-    ]
-    return (*table.notes, *left_out)

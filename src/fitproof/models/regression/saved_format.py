@@ -93,7 +93,7 @@ _SELECTION = record(
 _BASELINE = record(
     Baseline, centre=ARRAY, offset=NUMBER, strata=COUNTS, times=ARRAY, log_steps=ARRAY, ends=ARRAY
 )
-_OUTLOOK = record(
+OUTLOOK = record(
     Outlook,
     weighted=FLAG,
     weights=_MAYBE_TEXT,
@@ -117,7 +117,7 @@ MODEL = record(
     encoder=Kind(Encoder.to_dict, lambda saved, _: Encoder.from_dict(saved)),
     penalty=optional(_PENALTY),
     selection=optional(_SELECTION),
-    outlook=_OUTLOOK,
+    outlook=OUTLOOK,
     notes=_TEXTS,
 )
 
@@ -161,12 +161,7 @@ def _check_outlook(fit: Fit) -> None:
     assert outlook is not None
     if isinstance(family, families.Weibull):
         require(0 < (outlook.horizon or 0) < np.inf, "the longest time is not positive")
-    if (errors := outlook.error_sizes) is not None:
-        require(
-            errors.levels.shape == errors.sizes.shape == (max(errors.sizes.size, 1),)
-            and ((errors.levels > 0) & (errors.levels < 1)).all(),
-            "the quantiles of the errors do not pair with their levels",
-        )
+    check_error_sizes(outlook)
     baseline, is_cox = outlook.baseline, isinstance(family, families.Cox)
     require((baseline is not None) == is_cox, "a baseline belongs to a Cox model, and to no other")
     if baseline is not None and isinstance(family, families.Cox):
@@ -175,4 +170,13 @@ def _check_outlook(fit: Fit) -> None:
             and baseline.strata.shape == baseline.times.shape == baseline.log_steps.shape
             and baseline.ends.shape == (len(family.strata_levels) or 1,),
             "the baseline does not fit the model",
+        )
+
+
+def check_error_sizes(outlook: Outlook) -> None:
+    if (errors := outlook.error_sizes) is not None:
+        require(
+            errors.levels.shape == errors.sizes.shape == (max(errors.sizes.size, 1),)
+            and ((errors.levels > 0) & (errors.levels < 1)).all(),
+            "the quantiles of the errors do not pair with their levels",
         )

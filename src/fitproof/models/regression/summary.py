@@ -8,8 +8,8 @@ import pandas as pd
 from fitproof.display import text
 from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph
 from fitproof.models.regression.families import Poisson
-from fitproof.models.result import grid_of
-from fitproof.solve.solution import Solution
+from fitproof.models.regression.families.family import Statistics
+from fitproof.models.result import grid_of, verdict
 from fitproof.tables.factors import Factor
 from fitproof.tables.table import shown
 
@@ -73,25 +73,14 @@ def summarise(fit: "Fit") -> list[Block]:
         *_heading(fit),
         *_equations(fit),
         *_tables(fit),
-        _statistics(fit),
+        statistics_of(fit.statistics),
         *([] if fit.selection is None else fit.selection.blocks()),
         *map(Paragraph, sentences),
     ]
 
 
-def verdict(solution: Solution) -> str:
-    """The certificate in a sentence. Its objective is on the solver's scale, so it is left out."""
-    proof = solution.certificate
-    if solution.status == "local":
-        return "Verdict: local. No nearby coefficients fit better; the problem is not convex."
-    if solution.status == "stopped":
-        return f"Verdict: stopped. The solve ended before it could prove this answer: {proof}."
-    reach = f"a relative gap of {proof.gap:.1e}" if proof.gap > 0 else "rounding"
-    return f"Verdict: optimal. It is proved that no coefficients fit better, to within {reach}."
-
-
 def _heading(fit: "Fit") -> list[Block]:
-    lines: list[Block] = [Heading(f"{fit.family.title} of {fit.response}")]
+    lines: list[Block] = [Heading(fit.family.heading(fit.response))]
     if (penalty := fit.penalty) is not None:
         mix = f", l1_ratio {penalty.l1_ratio:g}" if penalty.kind == "elastic_net" else ""
         kind = penalty.kind.replace("_", " ")
@@ -127,8 +116,8 @@ def _tables(fit: "Fit") -> list[Block]:
     return [grid_of(frame, name, headers) for name, frame in frames.items() if not frame.empty]
 
 
-def _statistics(fit: "Fit") -> Facts:
-    found = dict(fit.statistics)
+def statistics_of(statistics: Statistics) -> Facts:
+    found = dict(statistics)
     if "rss" in found:  # The deviances would only repeat what R² says.
         found.pop("deviance", None), found.pop("null_deviance", None)
     if found.get("rss") == 0:  # The likelihood of an exact fit has no bound.

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.models.regression.sample import Sample
 from fitproof.solve.solution import Solution
@@ -29,6 +30,19 @@ class Solve(Protocol):
 Statistics = dict[str, float]
 
 
+class Remedies(NamedTuple):
+    """What diagnostics advise against outliers, a changing spread, and runs of like errors."""
+
+    outliers: str = say(
+        'family="mm" gives a fit that outliers cannot pull.',
+        '用 family="mm" 可以得到不受异常值左右的拟合。',
+    )
+    spread: str = say('use cov="HC3".', '请改用 cov="HC3"。')
+    runs: str = say(
+        "add the missing trend, or use cluster=.", "请加入遗漏的趋势项，或使用 cluster=。"
+    )
+
+
 @dataclass(frozen=True)
 class Family(ABC):
     """A kind of regression. Its fields are its options, and what it learns beside the coefficients.
@@ -48,6 +62,11 @@ class Family(ABC):
     # Whether thresholds or a baseline do the intercept's work, so that none is reported.
     absorbs_intercept: ClassVar[bool] = False
     covariances: ClassVar[tuple[str, ...]] = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
+
+    remedies: ClassVar[Remedies] = Remedies()
+
+    def heading(self, response: str) -> str:
+        return say(f"{local(self.title)} of {response}", f"{response} 的{local(self.title)}")
 
     def roles(self) -> dict[str, str]:
         """The further columns that the family needs, by role."""

@@ -1,0 +1,163 @@
+"""A curve as the user states it: which names are columns, and which are parameters."""
+
+import ast
+import difflib
+import inspect
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fitproof.errors import InputError
+from fitproof.models.curves.model import Expression, Model
+from fitproof.models.curves.opaque import Opaque
+from fitproof.models.curves.tracing import traced
+from fitproof.models.curves.tree import build
+from fitproof.tables import Table, expressions
+from fitproof.tables.columns import Columns
+from fitproof.tables.expressions import parse, quote, tokenize, unquote
+from fitproof.tables.factors import text_matches
+from fitproof.tables.table import listed, shown
+
+MOST_PARAMETERS, MOST_CHARACTERS = 50, 5000
+_CONSTANTS = {"pi": np.pi, "π": np.pi, "e": np.e}
+
+
+@dataclass(frozen=True)
+class Curve:
+    """An expression, or with a `function` only the way it is called.
+
+    Attributes
+    ----------
+    function
+        Takes the columns and then the parameters, in one list.
+    kind
+        The name of a named curve.
+    """
+
+    source: str
+    columns: tuple[str, ...]
+    names: tuple[str, ...]
+    function: Callable[[Sequence[Any]], Any] | None = None
+    kind: str | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.names) > MOST_PARAMETERS:
+            raise InputError(f"The curve has more than the limit of {MOST_PARAMETERS} parameters.")
+
+    @classmethod
+    def written(cls, source: str, table: Table, declared: Collection[str]) -> "Curve":
+        """Any name that is not a column is a parameter. `declared` ones have a start or bounds."""
+        tree, headers = parsed(source), set(table.frame.columns)
+        used = Counter(expressions.check(tree))
+        texts = (expressions.compared_text(n) for n in ast.walk(tree) if isinstance(n, ast.expr))
+        table.require(each[0] for each in texts if each)
+        constants = {"pi", "π"} | ({"e"} if used["e"] == _powers_of_e(tree) else set())
+        names = [n for n in used if n not in headers and (n in declared or n not in constants)]
+        columns = tuple(name for name in used if name in headers)
+        table.require(columns)
+        _refuse_misspelt([name for name in names if name not in declared], columns, table)
+        return cls(source, columns, tuple(names))
+
+    @classmethod
+    def called(cls, function: Callable[..., Any], table: Table, x: Callable[[], str]) -> "Curve":
+        """Leading arguments named as columns get those columns. If none is, the first gets `x`."""
+        arguments = [each.name for each in _arguments(function)]
+        count = next((k for k, name in enumerate(arguments) if name not in table.frame), 0)
+        columns, names = tuple(arguments[:count]) or (x(),), tuple(arguments[max(count, 1) :])
+        table.require(columns)
+        source = f"{getattr(function, '__name__', 'f').strip('<>')}({', '.join(columns + names)})"
+        return cls(source, columns, names, _Spread(function))
+
+    def written_out(self) -> "Curve":
+        """A function as an expression, if it is only arithmetic."""
+        names = self.columns + self.names
+        if self.function is None or len(set(names)) < len(names):
+            return self
+        if (source := traced(self.function, [quote(name) for name in names])) is None:
+            return self
+        try:
+            list(expressions.check(parsed(source)))
+        except InputError:
+            return self
+        return replace(self, source=source, function=None)
+
+    def on(self, columns: Columns, *, is_fitting: bool = False) -> Model:
+        """The curve on some rows of a table."""
+        if self.function is not None:
+            values = [columns.numbers(name) for name in self.columns]
+            return Opaque(self.function, values, np.arange(len(columns.rows)), len(self.names))
+
+        def look_up(node: ast.expr) -> Any:
+            if comparison := expressions.compared_text(node):
+                return text_matches(columns, *comparison, must_occur=is_fitting)
+            assert isinstance(node, ast.Name)
+            name = unquote(node.id)
+            return columns.numbers(name) if name in self.columns else _CONSTANTS[name]
+
+        return Expression(build(parsed(self.source), self.names, look_up), len(columns.rows))
+
+    def check(self) -> None:
+        """Refuse a loaded curve whose expression does not go with its names."""
+        known = {*self.columns, *self.names, *_CONSTANTS}
+        if set(expressions.check(parsed(self.source))) - known or not self.columns:
+            raise InputError("the curve's names are not its expression's")
+
+
+@dataclass(frozen=True)
+class _Spread:
+    function: Callable[..., Any]
+
+    def __call__(self, arguments: Sequence[Any]) -> Any:
+        return self.function(*arguments)
+
+
+def parsed(source: str) -> ast.expr:
+    if len(source) > MOST_CHARACTERS:
+        raise InputError(f"The curve is longer than the limit of {MOST_CHARACTERS:,} characters.")
+    return parse(tokenize(source))
+
+
+def default_start(function: Callable[..., Any]) -> dict[str, Any]:
+    """A function's numeric defaults."""
+    return {
+        each.name: each.default
+        for each in _arguments(function)
+        if isinstance(each.default, int | float)
+    }
+
+
+def _arguments(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    advice = "Write the function as f(x, a, b), with a name for each parameter."
+    try:
+        found = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        raise InputError(advice) from None
+    named = [each for each in found if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    if len(named) < 2 or any(each.kind == each.VAR_POSITIONAL for each in found):
+        raise InputError(advice)
+    return named
+
+
+def _powers_of_e(tree: ast.expr) -> int:
+    """How often `e` is raised to a power. If always, it is Euler's number."""
+    powers = (n for n in ast.walk(tree) if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Pow))
+    return sum(isinstance(each.left, ast.Name) and each.left.id == "e" for each in powers)
+
+
+def _refuse_misspelt(names: list[str], columns: tuple[str, ...], table: Table) -> None:
+    """A misspelt column would otherwise be fitted as one more parameter."""
+    unused = {header.casefold(): header for header in table.frame.columns if header not in columns}
+    for name in names:
+        near = difflib.get_close_matches(name.casefold(), unused, 1, 0.8)
+        if near and (len(name) > 2 or not columns):
+            raise InputError(
+                f"There is no column {shown(name)}. Did you mean {shown(unused[near[0]])}? If it "
+                "is a parameter, give it another name, or a start."
+            )
+    if not columns:
+        raise InputError(
+            f"The curve uses no column. The columns are {listed(list(table.frame.columns))}."
+        )

@@ -1,0 +1,197 @@
+"""Fit a curve to a table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitproof.display.language import say
+from fitproof.errors import InputError
+from fitproof.models.curves.curve import Curve, default_start
+from fitproof.models.curves.fit import CurveFit, Training
+from fitproof.models.curves.options import Options
+from fitproof.models.curves.ranking import Rank, best_named, fit_named
+from fitproof.models.curves.request import read_request
+from fitproof.models.curves.rows import Rows
+from fitproof.models.curves.solve import Outcome
+from fitproof.models.curves.tangent import Tangent
+from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.outlook import Outlook, outlook_of
+from fitproof.solve.settings import Settings
+from fitproof.solve.solution import warn_stopped
+from fitproof.tables import read_table
+from fitproof.terms.term import Objective
+from fitproof.threads import own_threads
+
+_LEFT_START = say(
+    "The start led to a worse fit than this one, which a search found. To stay near it, give "
+    "bounds.",
+    "从给定初值出发只能得到较差的拟合，这里的结果由搜索得到。若要留在初值附近，请给出参数的取值范围。",
+)
+
+
+def fit_curve(
+    model: str | Callable[..., Any] | None = None,
+    data: Any = None,
+    start: Mapping[str, float] | Sequence[float] | None = None,
+    loss: str = "squared",
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    degree: int | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    weights: str | ArrayLike | None = None,
+    delta: float | None = None,
+    penalty: Objective | None = None,
+    seed: int | None = 0,
+) -> CurveFit:
+    """Fit a curve, with no need of starting values.
+
+    Minimises loss(y - f(x; θ)) + penalty(θ) over the parameters θ.
+
+    Parameters
+    ----------
+    model : str or callable, optional
+        An equation such as ``"y ~ a*exp(b*x)"``, in which each name that is not a column is a
+        parameter. Or a function ``f(x, a, b)``. Or a name, alone or as in ``"y ~ logistic(x)"``:
+        line, polynomial, hyperbola, exponential, power, logistic or gaussian. With none, or
+        ``"y ~ x"``, the named curves are compared by cross-validation.
+    data : DataFrame, dict or path
+    start : dict or sequence, optional
+        For some parameters or all. The search still looks for a better valley.
+    loss : {"squared", "absolute", "minimax", "huber"}
+        ½Σr², Σ|r|, max|r|, or ½r² up to `delta` and linear beyond.
+    x, y : str, optional
+        The columns, where the model does not name them. By default those called x and y, or the
+        first and second of a table that has two.
+    degree : int, optional
+        A polynomial's. By default cross-validation chooses it, from 2 to 6.
+    bounds : dict, optional
+        (lower, upper) by name, with None for no bound.
+    fixed : dict, optional
+        Values to hold.
+    weights : str or array_like, optional
+        As in `regress`: 1/variance for the squared and Huber losses, and a factor of |r| otherwise.
+    delta : float, optional
+        Huber's threshold. By default 1.345·median|r|/0.6745, at the answer.
+    penalty : optional
+        The engine's penalties, such as ``0.1 * fp.L1()``, on the parameters in the order of `coef`.
+    seed : int, optional
+        Fixes the trial points and the folds.
+
+    Raises
+    ------
+    InputError
+        For bad input, a curve that is undefined in some row, or parameters past the range of
+        numbers.
+    """
+    if data is None:
+        raise InputError(
+            'Give the table too: fit_curve("y ~ a*exp(b*x)", data), or fit_curve(data=data).'
+        )
+    options, table = Options.of(start, bounds, fixed, loss, delta, penalty, seed), read_table(data)
+    request = read_request(model, table, x, y, degree, options.declared, weights)
+    rows, ranks = Rows.of(request, table, weights), tuple[Rank, ...]()
+    with own_threads(), np.errstate(all="ignore"):
+        if request.curve is not None:
+            defaults = default_start(model) if callable(model) else {}
+            curve, outcome = _fit_stated(request.curve, rows, options, defaults)
+        elif len(request.named) == 1:
+            curve, outcome = fit_named(request.named[0], request.column, rows, options)
+        else:
+            curve, outcome, ranks = best_named(request.named, request.column, rows, options)
+        fit = _result(curve, outcome, rows, ranks, weights if isinstance(weights, str) else None)
+    if (left := fit.solution.certificate.stationarity) and fit.solution.status == "stopped":
+        excuse = "the fit still improves as its parameters drift. Give bounds, or a simpler curve"
+        warn_stopped("The curve fit", left, Settings.of(None, None, None), excuse, "stationarity")
+    return fit
+
+
+def _fit_stated(
+    curve: Curve, rows: Rows, options: Options, defaults: Mapping[str, Any]
+) -> tuple[Curve, Outcome]:
+    """A function's expression stands in for it only if the two agree at the answer."""
+    if (written := curve.written_out()) is not curve:
+        outcome = rows.fit(written, options, defaults)
+        point = outcome.solution.x[None]
+        own, traced = curve.on(rows.columns).values(point), outcome.task.model.values(point)
+        if np.abs(own - traced).max() <= 1e-7 * np.abs(traced).max():
+            return written, outcome
+    return curve, rows.fit(curve, options, defaults)
+
+
+def _result(
+    curve: Curve, outcome: Outcome, rows: Rows, ranks: tuple[Rank, ...], weights: str | None
+) -> CurveFit:
+    task, tangent = outcome.task, Tangent.of(outcome, rows.weights)
+    is_plain = task.penalty is None
+    linear = (
+        tangent.regression(rows.response, rows.columns) if is_plain and tangent.lift.size else None
+    )
+
+    def among(mask: Any) -> tuple[str, ...]:
+        return tuple(name for name, is_in in zip(curve.names, mask, strict=True) if is_in)
+
+    return CurveFit(
+        curve=curve,
+        response=rows.response,
+        loss=task.criterion.name,
+        delta=task.criterion.delta,
+        penalty=None if task.penalty is None else task.penalty.formula(False),
+        parameters=outcome.solution.x.copy(),
+        band_root=None if linear is None or linear.root is None else tangent.lift @ linear.root,
+        blind=tangent.blind[:, : None if is_plain and not task.curved else 0],
+        df=None if linear is None else linear.df,
+        statistics=_statistics(outcome, rows, tangent, linear),
+        solution=outcome.solution,
+        undetermined=among(tangent.undetermined) if is_plain else (),
+        at_bound=among(tangent.at_bound),
+        fixed=among(task.lower == task.upper),
+        digits=_digits(outcome),
+        outlook=Outlook() if linear is None else outlook_of(linear.training.estimate, weights),
+        ranks=ranks,
+        notes=(*rows.notes, *[_LEFT_START] * outcome.left_start),
+        kept_training=Training(rows, tangent.fitted, linear),
+    )
+
+
+def _statistics(
+    outcome: Outcome, rows: Rows, tangent: Tangent, linear: Fit | None
+) -> dict[str, Any]:
+    task, y = outcome.task, rows.y - rows.y[0]
+    weights = np.ones(len(y)) if rows.weights is None else rows.weights
+    rss, total = (
+        weights @ (rows.y - tangent.fitted) ** 2,
+        weights @ (y - np.average(y, weights=weights)) ** 2,
+    )
+    found = {
+        "n": len(y),
+        "rss": float(rss),
+        "r_squared": float(1 - rss / total) if total else np.nan,
+    }
+    if task.criterion.name != "squared":
+        value = task.criterion.value(task.residuals(outcome.solution.x[None]))[0]
+        found["max_error" if task.criterion.name == "minimax" else "objective"] = float(value)
+    if linear is None or not linear.df:
+        return found
+    found["df_residual"], estimate = linear.df, linear.training.estimate
+    if task.criterion.name == "squared":
+        found |= {
+            "adj_r_squared": 1 - (1 - found["r_squared"]) * (len(y) - 1) / linear.df,
+            "residual_sd": float(np.sqrt(rss / linear.df)),
+            "log_likelihood": estimate.log_likelihood,
+            "aic": estimate.criterion(2),
+            "bic": estimate.criterion(estimate.bic_cost),
+        }
+    return found
+
+
+def _digits(outcome: Outcome) -> int:
+    """Enough that the printed equation gives the fitted values, to far less than the residuals."""
+    task, point = outcome.task, outcome.solution.x
+    residuals, slopes = (each[0] for each in task.tangent(point[None], task.free))
+    noise = max(np.abs(residuals).mean(), 1e-4 * np.ptp(task.factors * task.y), 1e-300)
+    ratio = (np.abs(point[task.free]) @ np.abs(slopes)).max() / noise
+    return int(np.clip(np.nan_to_num(np.log10(ratio)) + 3, 5, 17))

@@ -1,0 +1,84 @@
+"""A curve on given rows, as the search sees it. Trial points are the rows of an array."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitproof.arrays import Floats, Indices
+from fitproof.models.curves.draws import Canvas, draw_points, summands
+from fitproof.models.curves.tree import Node
+
+
+class Model(ABC):
+    """
+    Attributes
+    ----------
+    precision
+        Columns of the Jacobian that agree to this share count as the same.
+    effort
+        The share of the usual number of trial points that a search may spend.
+    keeps_near_start
+        Whether a search is ruled out. A user's code may be slow, or hang, far from their start.
+    """
+
+    precision: float
+    effort: float
+    keeps_near_start: bool = False
+
+    @abstractmethod
+    def slopes(self, points: Floats, wanted: Sequence[int]) -> tuple[Floats, Floats]:
+        """The values (point, row) and the derivatives (point, wanted parameter, row)."""
+
+    @abstractmethod
+    def rows(self, rows: Indices) -> "Model": ...
+
+    @abstractmethod
+    def linear(self, free: Sequence[int]) -> list[int]:
+        """As many of the free parameters as can be found in which the curve is jointly affine."""
+
+    @abstractmethod
+    def draw(self, canvas: Canvas) -> Floats:
+        """Fill in the canvas's points, at the data's own scales."""
+
+    def groups(self) -> list[frozenset[int]]:
+        """Sets of parameters that belong together, such as the place and the width of a peak."""
+        return []
+
+    def values(self, points: Floats) -> Floats:
+        return self.slopes(points, ())[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Expression(Model):
+    tree: Node
+    count: int
+
+    precision = 1e-13
+    effort = 1.0
+
+    def slopes(self, points: Floats, wanted: Sequence[int]) -> tuple[Floats, Floats]:
+        with np.errstate(all="ignore"):
+            value, found = self.tree.evaluate(points, wanted)
+        slopes = np.empty((len(points), len(wanted), self.count))
+        for place, index in enumerate(wanted):
+            slopes[:, place] = found.get(index, 0.0)
+        return np.broadcast_to(value, (len(points), self.count)), slopes
+
+    def rows(self, rows: Indices) -> "Expression":
+        return Expression(self.tree.rows(rows), len(rows))
+
+    def linear(self, free: Sequence[int]) -> list[int]:
+        choices: list[list[int]] = [[], []]
+        for chosen, order in zip(choices, (free, free[::-1]), strict=True):
+            for index in order:
+                if self.tree.degree({*chosen, index}) == 1:
+                    chosen.append(index)
+        return sorted(choices[len(choices[1]) > len(choices[0])])
+
+    def draw(self, canvas: Canvas) -> Floats:
+        return draw_points(self.tree, canvas)
+
+    def groups(self) -> list[frozenset[int]]:
+        return [term.parameters for _, term in summands(self.tree)]

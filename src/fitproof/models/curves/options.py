@@ -1,0 +1,136 @@
+"""The user's start, bounds, fixed values, loss and penalty, checked."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats, number
+from fitproof.errors import InputError
+from fitproof.models.curves.curve import Curve
+from fitproof.models.curves.task import LOSSES, Criterion
+from fitproof.tables.table import listed, shown
+from fitproof.terms.term import Objective, Penalty
+
+_LOSS_NAMES = {"lad": "absolute", "max": "minimax"}
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    start: Any
+    bounds: Any
+    fixed: Any
+    criterion: Criterion
+    penalty: Objective | None
+    seed: int | None
+
+    @classmethod
+    def of(
+        cls, start: Any, bounds: Any, fixed: Any, loss: Any, delta: Any, penalty: Any, seed: Any
+    ) -> "Options":
+        loss = _LOSS_NAMES.get(loss, loss) if isinstance(loss, str) else loss
+        if not isinstance(loss, str) or loss not in LOSSES:
+            raise InputError(f"loss must be one of {listed(LOSSES)}, not {shown(loss)}.")
+        if delta is not None and loss != "huber":
+            raise InputError('delta has an effect only with loss="huber".')
+        if penalty is not None and not (
+            isinstance(penalty, Objective)
+            and all(isinstance(term, Penalty) for _, term in penalty.parts)
+        ):
+            raise InputError(
+                "penalty must be a sum of the engine's penalties, such as 0.1 * fp.L1(), not "
+                f"{shown(penalty)}."
+            )
+        if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
+            raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
+        threshold = math.inf if delta is None else number(delta, "delta", positive=True)
+        start, bounds, fixed = (
+            each.to_dict() if isinstance(each, pd.Series) else each
+            for each in (start, bounds, fixed)
+        )
+        return cls(
+            start,
+            bounds,
+            fixed,
+            Criterion(loss, threshold),
+            penalty,
+            None if seed is None else int(seed),
+        )
+
+    @property
+    def declared(self) -> set[str]:
+        """The names that the user treats as parameters."""
+        given = (self.start, self.bounds, self.fixed)
+        return {name for each in given if isinstance(each, Mapping) for name in each}
+
+    @property
+    def is_specific(self) -> bool:
+        """Whether any option speaks of one curve's parameters."""
+        return any(each is not None for each in (self.start, self.bounds, self.fixed, self.penalty))
+
+    def arrays(self, curve: Curve, defaults: Mapping[str, Any]) -> tuple[Floats, Floats, Floats]:
+        """The start, NaN where it is not given, and the lower and upper bounds."""
+        start, lower, upper = (np.full(len(curve.names), v) for v in (np.nan, -np.inf, np.inf))
+        for j, pair in _by_place(self.bounds, curve, "bounds").items():
+            lower[j], upper[j] = _ends(pair, curve.names[j])
+        for j, name in enumerate(curve.names):
+            start[j] = np.clip(defaults.get(name, np.nan), lower[j], upper[j])
+        for option in ("start", "fixed"):
+            for j, value in _by_place(getattr(self, option), curve, option).items():
+                start[j] = _within(
+                    value, lower[j], upper[j], f"{option} for {shown(curve.names[j])}"
+                )
+        for j in _by_place(self.fixed, curve, "fixed"):
+            lower[j] = upper[j] = start[j]
+        if (lower == upper).all():
+            raise InputError("Every parameter is fixed, so there is nothing to fit.")
+        return np.where(lower == upper, lower, start), lower, upper
+
+
+def _by_place(given: Any, curve: Curve, option: str) -> dict[int, Any]:
+    if given is None:
+        return {}
+    if (
+        option == "start"
+        and isinstance(given, list | tuple | np.ndarray)
+        and np.shape(given) == (len(curve.names),)
+    ):
+        return dict(enumerate(given))
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"{option} must be a dict by the parameters' names: {listed(curve.names)}."
+        )
+    for name in given:
+        if name not in curve.names:
+            cause = "a column of the table" if name in curve.columns else "not in the curve"
+            raise InputError(
+                f"{option} names {shown(name)}, which is {cause}. The parameters are "
+                f"{listed(curve.names)}."
+            )
+    return {curve.names.index(name): value for name, value in given.items()}
+
+
+def _ends(pair: Any, name: str) -> tuple[float, float]:
+    try:
+        low, high = pair
+        ends = -math.inf if low is None else float(low), math.inf if high is None else float(high)
+        if ends[0] <= ends[1] and ends[0] < math.inf and ends[1] > -math.inf:
+            return ends
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"The bounds of {shown(name)} must be (lower, upper), with None for no bound, not "
+        f"{shown(pair)}."
+    )
+
+
+def _within(value: Any, low: float, high: float, subject: str) -> float:
+    if not (isinstance(value, Real) and math.isfinite(value)):
+        raise InputError(f"{subject} must be a finite number, not {shown(value)}.")
+    if not low <= float(value) <= high:
+        raise InputError(f"{subject} is {value:g}, outside its bounds {low:g} and {high:g}.")
+    return float(value)

@@ -1,0 +1,70 @@
+"""The data, the fitted curve with its bands, and the residuals."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.display.figures import GUIDE, dots, new_figure, short
+from fitproof.display.language import say
+from fitproof.errors import InputError
+from fitproof.inference.wald import critical_value
+from fitproof.tables.cells import is_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fitproof.models.curves.fit import CurveFit
+
+_GRID = 800
+
+
+def plot_curve(fit: "CurveFit", level: float) -> "Figure":
+    """A curve in several columns cannot be drawn, so the response stands against its fit."""
+    critical_value(level, None)
+    rows, fitted = fit.training.rows, fit.training.fitted
+    (name, *others), (figure, (main, rest)) = fit.curve.columns, new_figure(1, 2)
+    if others or is_text(rows.columns.series(name)):
+        x, label = fitted, say("fitted value", "拟合值")
+        main.axline((fitted.min(), fitted.min()), slope=1, **GUIDE)
+        dots(main, x, rows.y)
+    else:
+        x, label = rows.columns.numbers(name), short(name)
+        _curve(main, fit, x, level)
+    main.set(xlabel=label, ylabel=short(fit.response), title=say("Fit", "拟合"))
+    dots(rest, x, rows.y - fitted)
+    rest.axhline(0, **GUIDE)
+    rest.set(xlabel=label, ylabel=say("residual", "残差"), title=say("Residuals", "残差"))
+    figure.suptitle(fit.family.heading(short(fit.response)))
+    return figure
+
+
+def _curve(panel: Any, fit: "CurveFit", x: Floats, level: float) -> None:
+    grid, y = np.linspace(x.min(), x.max(), _GRID), fit.training.rows.y
+    if x.min() > 0 and np.median(x) < x.max() / 30:
+        grid = np.geomspace(x.min(), x.max(), _GRID)
+        for each in panel.figure.axes:
+            each.set_xscale("log")
+    if fit.curve.function is not None or fit.blind.size:  # These may hold at the fitted rows alone.
+        grid = x
+    bands = {
+        "prediction": (0.1, say(f"{100 * level:g}% prediction band", f"{100 * level:g}% 预测带")),
+        "confidence": (0.3, say(f"{100 * level:g}% confidence band", f"{100 * level:g}% 置信带")),
+    }
+    order = np.argsort(grid)[:: max(len(grid) // (4 * _GRID), 1)]
+    dots(panel, x, y)
+    for interval, (alpha, label) in bands.items():
+        try:
+            band = fit.predict(grid, interval, level).iloc[order]
+        except InputError:  # This fit has no such band.
+            continue
+        panel.fill_between(
+            grid[order], band["lower"], band["upper"], color="C1", alpha=alpha, lw=0, label=label
+        )
+    panel.plot(
+        grid[order], fit.predict(grid).iloc[order], color="C1", label=say("curve", "拟合曲线")
+    )
+    # A pole must not flatten the rest.
+    (low, high), reach = panel.get_ylim(), np.ptp(y) / 2 or np.inf
+    panel.set_ylim(max(low, y.min() - reach), min(high, y.max() + reach))
+    panel.legend(frameon=False, fontsize=8)

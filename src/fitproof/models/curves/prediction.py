@@ -1,0 +1,71 @@
+"""A fitted curve at new rows, with its bands."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats, real_array
+from fitproof.errors import InputError
+from fitproof.inference.wald import critical_value
+from fitproof.models.regression import intervals
+from fitproof.models.regression.new_rows import NewRows, not_negative
+from fitproof.models.regression.prediction import interval_rule, weights_column
+from fitproof.tables import read_table
+from fitproof.tables.columns import Columns, complete_rows
+
+if TYPE_CHECKING:
+    from fitproof.models.curves.fit import CurveFit
+
+
+def predict(fit: "CurveFit", new: Any, interval: str | None, level: float) -> Any:
+    rule, reach = interval_rule(interval), critical_value(level, fit.df)
+    if rule is not None and fit.band_root is None:
+        raise InputError("This fit has no standard errors, so it gives no intervals.")
+    weights = weights_column(fit.family, fit.outlook) if interval == "prediction" else None
+    with np.errstate(all="ignore"):
+        rows = _new_rows(fit, new, weights, needs_slopes=rule is not None or bool(fit.blind.size))
+        _require_determined(fit, rows)
+        parts = {"fit": rows.eta}
+        if rule is not None and fit.band_root is not None:
+            root = np.ascontiguousarray(fit.band_root)
+            known = intervals.Uncertainty(
+                root, np.empty(0), fit.statistics, fit.outlook, level, reach
+            )
+            parts["lower"], parts["upper"] = rule(fit.family, rows, known)
+    frame = pd.DataFrame({name: rows.padded(values) for name, values in parts.items()}, rows.index)
+    result = frame["fit"] if rule is None else frame
+    result.attrs["incomplete"] = int(frame["fit"].isna().sum())
+    return result
+
+
+def _new_rows(fit: "CurveFit", new: Any, weights: str | None, needs_slopes: bool) -> NewRows:
+    names = [*fit.curve.columns, *filter(None, [weights])]
+    if (
+        isinstance(new, list | tuple | range | np.ndarray | pd.Series | int | float)
+        and len(names) == 1
+    ):
+        new = {
+            names[0]: new if isinstance(new, pd.Series) else np.atleast_1d(real_array(new, "new"))
+        }
+    table = read_table(new)
+    table.require(names)
+    columns = Columns(table, np.flatnonzero(complete_rows(table, names)))
+    wanted = range(len(fit.names) * needs_slopes)
+    values, slopes = fit.curve.on(columns).slopes(fit.parameters[None], wanted)
+    design: Floats = np.ascontiguousarray(np.nan_to_num(slopes[0].T, posinf=0, neginf=0))
+    count = len(columns.rows)
+    found = np.ones(count) if weights is None else not_negative(columns, weights)
+    return NewRows(columns, design, np.array(values[0]), found, np.zeros(count, np.intp))
+
+
+def _require_determined(fit: "CurveFit", rows: NewRows) -> None:
+    """Columns that always moved together say nothing of a row in which they do not."""
+    if fit.blind.size:
+        is_open = np.abs(rows.design @ fit.blind) > 1e-6 * np.abs(rows.design) @ np.abs(fit.blind)
+        if is_open.any():
+            row = rows.columns.table.locate(rows.columns.rows[is_open.any(axis=1).argmax()])
+            raise InputError(
+                f"The fitted data do not determine the curve in {row}: they could not tell "
+                f"{', '.join(fit.undetermined)} apart, and this row does."
+            )

@@ -1,0 +1,146 @@
+"""Read the many ways to ask for a curve: an equation, a name, a function, or nothing."""
+
+import ast
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from fitproof.errors import InputError
+from fitproof.models.curves.curve import Curve, parsed
+from fitproof.models.curves.named import TITLES, Named, kind_of
+from fitproof.tables import Table, expressions
+from fitproof.tables.expressions import function_name, quote, tokenize, unquote
+from fitproof.tables.table import listed, shown
+
+_DEGREES = range(2, 7)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One `curve`, or else one or more `named` ones in the `column`.
+
+    The response is an expression.
+    """
+
+    response: str
+    curve: Curve | None = None
+    named: tuple[Named, ...] = ()
+    column: str = ""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,) if self.curve is None else self.curve.columns
+
+
+def read_request(
+    model: Any, table: Table, x: Any, y: Any, degree: Any, declared: Collection[str], weights: Any
+) -> Request:
+    for role, name in {"x": x, "y": y}.items():
+        if not (name is None or isinstance(name, str)):
+            raise InputError(
+                f'{role} must be the name of a column. Pass arrays as data={{"x": x, "y": y}}.'
+            )
+    table.require(name for name in (x, y) if name is not None)
+    if not (model is None or isinstance(model, str) or callable(model)):
+        raise InputError(
+            'The model comes first, and is text or a function: fit_curve("y ~ a*exp(b*x)", data).'
+        )
+    response, model = _sides(model, y) if isinstance(model, str) else (None, model)
+    others = [
+        name for name in table.frame.columns if not (isinstance(weights, str) and name == weights)
+    ]
+    if response is None:
+        response = quote(
+            y
+            if y is not None
+            else _default("y", [name for name in others if name != x], 1 + (x is None))
+        )
+    taken = set(expressions.check(parsed(response)))
+    table.require(taken)
+
+    def predictor() -> str:
+        return str(
+            x if x is not None else _default("x", [name for name in others if name not in taken], 1)
+        )
+
+    kind, column, degree = _named(model, table, degree)
+    if kind is not None:
+        request = Request(response, named=_candidates(kind, degree), column=column or predictor())
+    elif callable(model):
+        request = Request(response, Curve.called(model, table, predictor))
+    else:
+        request = Request(response, Curve.written(model, table, declared))
+    _check(request, taken, x, degree is not None and kind != "polynomial")
+    return request
+
+
+def _sides(model: str, y: str | None) -> tuple[str | None, str]:
+    tokens = tokenize(model)
+    marks = [place for place, token in enumerate(tokens) if token.text == "~"]
+    marks = marks or [place for place, token in enumerate(tokens) if token.text == "="]
+    if not marks and tokens:
+        return None, model.strip()
+    if len(marks) != 1 or marks[0] in (0, len(tokens) - 1):
+        raise InputError(f"Write the curve as 'y ~ a*exp(b*x)', not {shown(model)}.")
+    if y is not None:
+        raise InputError("The curve names its response already, so it takes no y=.")
+    return expressions.spelt(tokens[: marks[0]]), expressions.spelt(tokens[marks[0] + 1 :])
+
+
+def _default(role: str, headers: list[str], count: int) -> str:
+    """The column of that name; otherwise the first of two is x, and the second y."""
+    if role in headers or len(headers) == count:
+        return role if role in headers else headers[-1]
+    raise InputError(
+        f"Say which column is {role}, with {role}=. The columns are {listed(headers)}."
+    )
+
+
+def _named(model: Any, table: Table, degree: Any) -> tuple[str | None, str, Any]:
+    """The kind ("" for all), column and degree of a request for named curves."""
+    if not isinstance(model, str):
+        return "" if model is None else None, "", degree
+    if model not in table.frame and kind_of(model):
+        return kind_of(model), "", degree
+    tree = parsed(model)
+    kind = kind_of(function_name(tree) or "")
+    match tree:
+        case ast.Name(name) if unquote(name) in table.frame:
+            return "", unquote(name), degree
+        case ast.Name(name):
+            raise InputError(
+                f"{shown(model)} is neither a column nor one of the named curves: "
+                f"{', '.join(TITLES)}."
+            )
+        case ast.Call(_, [ast.Name(name)], []) if kind:
+            table.require([unquote(name)])
+            return kind, unquote(name), degree
+        case ast.Call(_, [ast.Name(name), ast.Constant(given)], []) if kind == "polynomial":
+            table.require([unquote(name)])
+            return kind, unquote(name), given
+    return None, "", degree
+
+
+def _candidates(kind: str, degree: Any) -> tuple[Named, ...]:
+    polynomials = tuple(Named("polynomial", k) for k in (_DEGREES if degree is None else [degree]))
+    if kind:
+        return polynomials if kind == "polynomial" else (Named(kind),)
+    return (*(Named(each) for each in TITLES if each != "polynomial"), *polynomials[:3])
+
+
+def _check(request: Request, taken: set[str], x: str | None, has_idle_degree: bool) -> None:
+    if has_idle_degree:
+        raise InputError('degree has an effect only with "polynomial".')
+    if x is not None and x not in request.columns:
+        raise InputError(
+            f"The curve does not use {shown(x)}. It names its own columns, so it takes no x=."
+        )
+    if taken and taken <= set(request.columns):
+        raise InputError(
+            f"{listed(sorted(taken))} is the response, so it cannot be in the curve too."
+        )
+    if request.curve is not None and not request.curve.names:
+        raise InputError(
+            f"The curve has no parameters: {listed(request.curve.columns)} are all columns. Give "
+            "the parameters other names, or for a formula of terms use regress."
+        )

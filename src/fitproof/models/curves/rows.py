@@ -1,0 +1,110 @@
+"""The rows that a curve is fitted on, and the fit of one curve to them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, vector
+from fitproof.errors import InputError
+from fitproof.models.curves.curve import Curve
+from fitproof.models.curves.model import Expression
+from fitproof.models.curves.opaque import Opaque
+from fitproof.models.curves.options import Options
+from fitproof.models.curves.request import Request
+from fitproof.models.curves.solve import Outcome, UndefinedCurve, solve
+from fitproof.models.curves.task import Task
+from fitproof.tables import Table, model_data
+from fitproof.tables.columns import Columns
+from fitproof.tables.table import shown
+
+_RANGE = 1e290
+
+
+class OutOfRange(InputError):
+    """The best parameters cannot be held, or the curve computed from them, in double precision."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The complete rows of positive weight."""
+
+    columns: Columns
+    response: str
+    y: Floats
+    weights: Floats | None
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, request: Request, table: Table, weights: Any) -> "Rows":
+        extras: dict[str, Any] = {f"column {name}": name for name in request.columns}
+        data = model_data(
+            f"{request.response} ~ 1",
+            table,
+            extras | ({} if weights is None else {"weights": weights}),
+        )
+        columns, name = Columns(table, data.rows), str(data.response.name)
+        y = vector(
+            data.response if data.response.dtype.kind in "fb" else columns.numbers(name),
+            shown(name),
+        )
+        found = None if weights is None else vector(data.extras["weights"], "weights")
+        return cls(columns, name, y, found, data.notes(table))
+
+    def fit(self, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}) -> Outcome:
+        start, lower, upper = options.arrays(curve, defaults)
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        factors = np.sqrt(weights) if options.criterion.name in ("squared", "huber") else weights
+        model = curve.on(self.columns, is_fitting=True)
+        if isinstance(model, Opaque):
+            model = replace(model, keeps_near_start=bool(np.isfinite(start).all()))
+        task = Task(model, self.y, factors, options.criterion, lower, upper, options.penalty)
+        if len(task.free) > len(self.y) and options.penalty is None:
+            raise InputError(
+                f"The curve has {len(task.free)} parameters but only {len(self.y)} complete rows."
+            )
+        if isinstance(model, Expression):
+            self._require_finite_parts(model)
+        try:
+            outcome = solve(task, start, options.seed)
+        except UndefinedCurve:
+            raise UndefinedCurve(self._undefined(curve, task, start)) from None
+        _require_digits(curve, outcome)
+        return outcome
+
+    def _require_finite_parts(self, model: Expression) -> None:
+        """A part without parameters, such as log(x), that is undefined can never be mended."""
+        for node in model.tree.walk():
+            if node.known is not None and np.isnan(node.known).any():
+                row = self.columns.table.locate(self.columns.rows[np.isnan(node.known).argmax()])
+                raise UndefinedCurve(f"The curve is undefined in {row}, whatever its parameters.")
+
+    def _undefined(self, curve: Curve, task: Task, start: Floats) -> str:
+        """Names the row that is undefined at the most of some plain trial points."""
+        trials = np.clip(
+            np.where(np.isnan(start), [[0.5], [-0.5], [1.5], [1e-9]], start), task.lower, task.upper
+        )
+        with np.errstate(all="ignore"):
+            worst = (~np.isfinite(task.model.values(trials))).sum(axis=0).argmax()
+        return (
+            f"No parameters were found at which {shown(curve.source)} has a value in every row. "
+            f"Look at {self.columns.table.locate(self.columns.rows[worst])} for a division by "
+            "zero, or a log, root or power of a negative number; or give start=."
+        )
+
+
+def _require_digits(curve: Curve, outcome: Outcome) -> None:
+    task, point = outcome.task, outcome.solution.x
+    advice = f"Measure {shown(curve.columns[0])} from an origin near its values, as in (x - 2000), or in other units."
+    for j in task.linear:
+        if point[j] and not 1 / _RANGE < abs(point[j]) < _RANGE:
+            raise OutOfRange(
+                f"The best {shown(curve.names[j])} is past what a number can hold "
+                f"({point[j]:.0e}). {advice}"
+            )
+    with np.errstate(all="ignore"):
+        slopes = task.model.slopes(point[None], task.linear)[1][0]
+        blur = EPS * (np.abs(point[task.linear]) @ np.abs(slopes)).max(initial=0)
+    if blur > 1e-4 * np.ptp(task.y) + 1e3 * EPS * np.abs(task.y).max() and not task.curved:
+        raise OutOfRange(f"The curve's terms cancel, and leave too few digits. {advice}")

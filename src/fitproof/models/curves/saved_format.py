@@ -1,0 +1,67 @@
+"""A saved curve, entry by entry. No entry may change its name or its meaning."""
+
+import numpy as np
+
+from fitproof.models.curves.curve import Curve
+from fitproof.models.curves.fit import CurveFit
+from fitproof.models.curves.named import TITLES
+from fitproof.models.curves.ranking import REMARKS, Rank
+from fitproof.models.curves.task import LOSSES
+from fitproof.models.regression.saved_format import OUTLOOK, check_error_sizes
+from fitproof.models.saving.kinds import (
+    ARRAY,
+    COUNT,
+    NUMBER,
+    SOLUTION,
+    TEXT,
+    many,
+    named,
+    one_of,
+    optional,
+    record,
+    require,
+)
+
+_TEXTS, _KIND = many(TEXT), one_of(*TITLES)
+MODEL = record(
+    CurveFit,
+    curve=record(Curve, source=TEXT, columns=_TEXTS, names=_TEXTS, kind=optional(_KIND)),
+    response=TEXT,
+    loss=one_of(*LOSSES),
+    delta=NUMBER,
+    penalty=optional(TEXT),
+    parameters=ARRAY,
+    band_root=optional(ARRAY),
+    blind=ARRAY,
+    df=optional(NUMBER),
+    statistics=named(NUMBER),
+    solution=SOLUTION,
+    undetermined=_TEXTS,
+    at_bound=_TEXTS,
+    fixed=_TEXTS,
+    digits=COUNT,
+    outlook=OUTLOOK,
+    ranks=many(
+        record(
+            Rank, kind=_KIND, source=TEXT, parameters=COUNT, error=NUMBER, remark=one_of(*REMARKS)
+        )
+    ),
+    notes=_TEXTS,
+)
+
+
+def check_parts_agree(fit: CurveFit) -> None:
+    """Refuse entries that are each of the right kind, but do not make one model."""
+    fit.curve.check()
+    count = len(set(fit.names))
+    require(
+        fit.parameters.shape == (count,) == (len(fit.names),), f"there are not {count} parameters"
+    )
+    require(np.isfinite(fit.parameters).all(), "a parameter is not finite")
+    for matrix in (fit.blind,) if fit.band_root is None else (fit.blind, fit.band_root):
+        require(
+            matrix.ndim == 2 and len(matrix) == count >= matrix.shape[1],
+            "the covariance is not the parameters'",
+        )
+    require(fit.digits <= 17, "the equation has too many digits")
+    check_error_sizes(fit.outlook)

@@ -1,0 +1,127 @@
+"""A fitted curve in words and tables."""
+
+import re
+from typing import TYPE_CHECKING
+
+from fitproof.display import text
+from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
+from fitproof.display.language import joined, local, say
+from fitproof.models.curves.named import TITLES
+from fitproof.models.curves.ranking import REMARKS
+from fitproof.models.regression.summary import statistics_of
+from fitproof.models.result import grid_of, verdict
+from fitproof.tables.expressions import Token, spelt, tokenize, unquote
+
+if TYPE_CHECKING:
+    from fitproof.models.curves.fit import CurveFit
+
+
+def summarise(fit: "CurveFit") -> list[Block]:
+    kind = "" if fit.model is None else say(": ", "：") + local(TITLES[fit.model])
+    blocks: list[Block] = [Heading(fit.family.heading(fit.response) + kind)]
+    blocks += [_equation(fit.response, each) for each in _forms(fit)]
+    blocks += [grid_of(fit.table(), say("Parameters", "参数估计")), statistics_of(fit.statistics)]
+    blocks += _ranking(fit) if fit.ranks else []
+    return [*blocks, *map(Paragraph, [*_cautions(fit), *fit.notes, verdict(fit.solution)])]
+
+
+def _forms(fit: "CurveFit") -> list[str]:
+    """The curve with its parameters' names, and with their values."""
+    if fit.curve.function is not None:
+        return [fit.curve.source]
+    values = dict(zip(fit.names, fit.parameters, strict=True))
+    tokens, filled = tokenize(fit.curve.source), list[Token]()
+    for token, after in zip(tokens, [*tokens[1:], Token("", "")], strict=True):
+        is_name = token.kind in ("word", "quoted") and after.text != "("
+        if not (is_name and unquote(token.text) in values):
+            filled.append(token)
+            continue
+        value, before = values[unquote(token.text)], filled[-1].text if filled else "("
+        size = Token("number", f"{abs(value):.{fit.digits}g}")
+        if value >= 0:
+            filled.append(size)
+        elif after.text == "**" or before not in ("(", ",", "+", "-"):
+            filled += [Token("symbol", "("), Token("symbol", "-"), size, Token("symbol", ")")]
+        elif before in ("+", "-"):
+            filled[-1:] = [Token("symbol", "+" if before == "-" else "-"), size]
+        else:
+            filled += [Token("symbol", "-"), size]
+    return [spelt(tokens), spelt(filled)]
+
+
+def _equation(response: str, source: str) -> Equation:
+    return Equation(re.split(r" (?=[-+] )", f"{response} = {source}"))
+
+
+def _ranking(fit: "CurveFit") -> list[Block]:
+    is_squared = fit.loss in ("squared", "minimax")
+    error = (
+        say("held-out RMSE", "交叉验证均方根误差")
+        if is_squared
+        else say("held-out mean error", "交叉验证平均绝对误差")
+    )
+    rows = [
+        (
+            local(TITLES[rank.kind]) + f" ({rank.parameters - 1})" * (rank.kind == "polynomial"),
+            str(rank.parameters),
+            text.number(rank.error if rank.error < float("inf") else None),
+            local(REMARKS[rank.remark]),
+        )
+        for rank in fit.ranks
+    ]
+    header = [say("curve", "曲线"), say("parameters", "参数个数"), error, ""]
+    rule = say(
+        "The chosen curve has the fewest parameters among those within one standard error of the "
+        "least held-out error. The same rows chose it, so its intervals are somewhat too narrow.",
+        "在交叉验证误差与最小值相差不超过一个标准误的曲线中，选用参数最少的一条。"
+        "选曲线和估计参数用的是同一批数据，因此区间略偏窄。",
+    )
+    return [Grid(header, rows, say("Curves compared", "曲线比较")), Paragraph(rule)]
+
+
+def _cautions(fit: "CurveFit") -> list[str]:
+    found = []
+    if fit.penalty is not None:
+        found.append(
+            say(
+                f"Penalty: {fit.penalty}, for an objective of {fit.solution.objective:.8g}. A "
+                "penalised fit has no standard errors: the usual ones would mislead.",
+                f"惩罚项为 {fit.penalty}，目标函数值为 "
+                f"{fit.solution.objective:.8g}。带惩罚的拟合不给出标准误，因为通常的算法会误导。",
+            )
+        )
+    if names := joined(fit.undetermined):
+        found.append(
+            say(
+                f"The data cannot determine {names}: other values fit as well, so no errors are "
+                "given for them. Fix one, or use a simpler curve.",
+                "数据无法确定 "
+                f"{names}：换成别的值拟合得同样好，因此不给出其标准误。请固定其中一个，或改用更简单的曲线。",
+            )
+        )
+    if names := joined(fit.at_bound):
+        found.append(
+            say(
+                f"On a bound, and so without an error: {names}.",
+                f"{names} 落在边界上，因此没有标准误。",
+            )
+        )
+    if names := joined(fit.fixed):
+        found.append(say(f"Held fixed: {names}.", f"固定不变的参数：{names}。"))
+    if fit.loss == "huber":
+        found.append(
+            say(
+                f"Residuals beyond {fit.delta:.5g} count linearly.",
+                f"绝对值超过 {fit.delta:.5g} 的残差按线性计入损失。",
+            )
+        )
+    if fit.loss == "minimax":
+        found += fit.family.describe()
+    elif fit.df == 0:
+        found.append(
+            say(
+                "There are as many parameters as rows, so none are left to estimate errors.",
+                "参数个数与行数相同，无法估计标准误。",
+            )
+        )
+    return found

@@ -1,0 +1,139 @@
+"""An expression as a tree over its parameters, with exact derivatives.
+
+Values have a row for each trial point and a column for each data row, or broadcast to that.
+"""
+
+import ast
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.lazy import lazy
+from fitproof.tables import expressions
+
+Slopes = dict[int, Any]
+
+_LN2, _LN10 = np.log(2), np.log(10)
+# For each operand: the derivative, from the result and the operands. Steps are left out.
+_DERIVATIVES: dict[np.ufunc, tuple[Callable[..., Any], ...]] = {
+    np.add: (lambda f, u, v: 1.0, lambda f, u, v: 1.0),
+    np.subtract: (lambda f, u, v: 1.0, lambda f, u, v: -1.0),
+    np.multiply: (lambda f, u, v: v, lambda f, u, v: u),
+    np.divide: (lambda f, u, v: 1 / v, lambda f, u, v: -f / v),
+    np.float_power: (
+        lambda f, u, v: v * np.float_power(u, v - 1),
+        lambda f, u, v: f * np.log(u),
+    ),
+    np.mod: (lambda f, u, v: 1.0, lambda f, u, v: -np.floor(u / v)),
+    np.minimum: (lambda f, u, v: 1.0 * (u <= v), lambda f, u, v: 1.0 * (u > v)),
+    np.maximum: (lambda f, u, v: 1.0 * (u >= v), lambda f, u, v: 1.0 * (u < v)),
+    np.positive: (lambda f, u: 1.0,),
+    np.negative: (lambda f, u: -1.0,),
+    np.abs: (lambda f, u: np.sign(u),),
+    np.sqrt: (lambda f, u: 0.5 / f,),
+    np.cbrt: (lambda f, u: 1 / (3 * f * f),),
+    np.square: (lambda f, u: 2 * u,),
+    np.exp: (lambda f, u: f,),
+    np.exp2: (lambda f, u: f * _LN2,),
+    np.expm1: (lambda f, u: np.exp(u),),
+    np.log: (lambda f, u: 1 / u,),
+    np.log2: (lambda f, u: 1 / (u * _LN2),),
+    np.log10: (lambda f, u: 1 / (u * _LN10),),
+    np.log1p: (lambda f, u: 1 / (1 + u),),
+    np.sin: (lambda f, u: np.cos(u),),
+    np.cos: (lambda f, u: -np.sin(u),),
+    np.tan: (lambda f, u: 1 + f * f,),
+    np.arcsin: (lambda f, u: 1 / np.sqrt(1 - u * u),),
+    np.arccos: (lambda f, u: -1 / np.sqrt(1 - u * u),),
+    np.arctan: (lambda f, u: 1 / (1 + u * u),),
+    np.sinh: (lambda f, u: np.cosh(u),),
+    np.cosh: (lambda f, u: np.sinh(u),),
+    np.tanh: (lambda f, u: np.cosh(u) ** -2.0,),
+    np.arcsinh: (lambda f, u: 1 / np.hypot(1, u),),
+}
+SUMS = (np.add, np.subtract, np.negative, np.positive)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A function of its operands, a parameter by its `index`, or else `known` values."""
+
+    function: np.ufunc | None = None
+    operands: tuple["Node", ...] = ()
+    index: int | None = None
+    known: Any = None
+
+    @lazy
+    def parameters(self) -> frozenset[int]:
+        own = () if self.index is None else (self.index,)
+        return frozenset(own).union(*(each.parameters for each in self.operands))
+
+    @lazy
+    def has_data(self) -> bool:
+        return np.ndim(self.known) > 0 or any(each.has_data for each in self.operands)
+
+    def walk(self) -> Iterator["Node"]:
+        """This node, and then all below it."""
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
+
+    def rows(self, rows: Any) -> "Node":
+        if not self.has_data:
+            return self
+        if self.function is None:
+            return Node(known=self.known[rows])
+        return Node(self.function, tuple(each.rows(rows) for each in self.operands))
+
+    def evaluate(self, points: Floats, wanted: Collection[int] = ()) -> tuple[Any, Slopes]:
+        """The value, and its derivative by each wanted parameter that it depends on."""
+        if self.index is not None:
+            return points[:, self.index, None], {self.index: 1.0} if self.index in wanted else {}
+        if self.function is None:
+            return self.known, {}
+        values, inner = zip(*(each.evaluate(points, wanted) for each in self.operands), strict=True)
+        value = np.asarray(self.function(*values), np.float64)
+        slopes: Slopes = {}
+        for rule, below in zip(_DERIVATIVES.get(self.function, ()), inner, strict=False):
+            outer = rule(value, *values) if below else 0.0
+            for index, slope in below.items():
+                slopes[index] = _chain(outer, slope) + slopes.get(index, 0.0)
+        return value, slopes
+
+    def degree(self, chosen: Collection[int]) -> int:
+        """0 if it is free of the chosen parameters, 1 if it is affine in them, and otherwise 2."""
+        if self.parameters.isdisjoint(chosen) or self.index is not None:
+            return int(self.index in chosen)
+        degrees = [each.degree(chosen) for each in self.operands]
+        if self.function in SUMS:
+            return max(degrees)
+        if self.function is np.multiply or (self.function is np.divide and not degrees[1]):
+            return min(sum(degrees), 2)
+        return 2
+
+
+def _chain(outer: Any, inner: Any) -> Any:
+    """0·∞ arises where a term has died out, as 0^b or 1/(1 + exp(800)) has. Its slope is 0."""
+    product = outer * inner
+    return (
+        np.nan_to_num(product, nan=0.0, posinf=np.inf, neginf=-np.inf)
+        if np.isnan(np.sum(product))
+        else product
+    )
+
+
+def build(tree: ast.expr, names: Sequence[str], look_up: Callable[[ast.expr], Any]) -> Node:
+    """Each part without a parameter is worked out once. `look_up` gives the data."""
+    if not set(expressions.check(tree)) & set(names):
+        return Node(known=np.asarray(expressions.evaluate(tree, look_up), np.float64))
+    if isinstance(tree, ast.Name):
+        return Node(index=names.index(expressions.unquote(tree.id)))
+    function, operands = expressions.operation(tree, ())
+    nodes = [build(each, names, look_up) for each in operands]
+    node = Node(function, tuple(nodes[:2]))
+    for further in nodes[2:]:
+        node = Node(function, (node, further))
+    return node
