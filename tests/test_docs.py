@@ -7,7 +7,10 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SELF_CONTAINED = ["README.md", "docs/architecture.md", "docs/estimators.md", "docs/problems.md"]
+SELF_CONTAINED = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("architecture", "curves", "estimators", "problems")),
+]
 
 
 @pytest.mark.parametrize("page", SELF_CONTAINED)

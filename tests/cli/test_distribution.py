@@ -69,7 +69,7 @@ def test_several_are_ranked(command, arguments, best):
         (["waits", "normal"], 2, "Did you mean 'wait'"),
         (["word", "normal"], 2, "not a number"),
         (["wait", "poisson"], 2, "whole numbers"),
-        (["wait", "gamma", "--fixed", "loc"], 2, "as in loc=0"),
+        (["wait", "gamma", "--fixed", "loc"], 2, "as name=value"),
         (["wait", "gamma", "--fixed", "loc=x"], 2, "finite number"),
         (["same", "normal"], 1, "scale nears 0"),
     ],

@@ -49,7 +49,7 @@ def _pairs(text: str, option: str) -> dict[str, str]:
     for item in items(text):
         name, equals, value = map(str.strip, item.partition("="))
         if not equals or name in found:
-            raise InputError(f"{option} takes each parameter once, as in a=0, not {item!r}.")
+            raise InputError(f"{option} takes each parameter once, as name=value, not {item!r}.")
         found[name] = value
     return found
 

@@ -151,7 +151,7 @@ def _refuse_misspelt(names: list[str], columns: tuple[str, ...], table: Table) -
     """A misspelt column would otherwise be fitted as one more parameter."""
     unused = {header.casefold(): header for header in table.frame.columns if header not in columns}
     for name in names:
-        near = difflib.get_close_matches(name.casefold(), unused, 1, 0.8)
+        near = difflib.get_close_matches(name.casefold(), unused, 1, 0.8 if columns else 0.6)
         if near and (len(name) > 2 or not columns):
             raise InputError(
                 f"There is no column {shown(name)}. Did you mean {shown(unused[near[0]])}? If it "

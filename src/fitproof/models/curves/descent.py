@@ -24,7 +24,7 @@ def project(task: Task, points: Floats, factors: Floats | None = None) -> tuple[
     for _ in linear:
         rest = left - _combined(found * held, slopes) if held.any() else left
         open_slopes = np.where(held[..., None], 0, slopes) if held.any() else slopes
-        triangle, scale = _reduced(open_slopes, rest, factors, task.model.precision / 100)
+        triangle, scale = _reduced(open_slopes, rest, factors, task.model.precision)
         wanted = np.where(held, found, _solved(triangle) / scale)
         found = np.clip(wanted, low, high)
         if not (passed := (wanted < low) | (wanted > high)).any():
@@ -86,6 +86,8 @@ def polish(task: Task, point: Floats) -> Floats:
         if not (promise[0] < least and task.objective(point[None])[0] <= ceiling):
             break
         best, least, point = point, promise[0], moved[0]
+        if least < 1e-26 * len(task.y):
+            break
     return best
 
 
@@ -101,7 +103,7 @@ def _step(
             "bkn,bn->bk", slopes, residuals if factors is None else residuals * factors**2
         )
         slopes[np.where(pull > 0, now >= high, now <= low)] = 0
-    triangle, scale = _reduced(slopes, residuals, factors, task.model.precision / 100)
+    triangle, scale = _reduced(slopes, residuals, factors, task.model.precision)
     squares = np.square(triangle[:, :, -1])
     # Only what the linear parameters cannot make up for counts towards a column's length.
     lengths = np.linalg.norm(triangle[:, count:, count:-1], axis=1) * scale[:, count:]
@@ -118,9 +120,9 @@ def _step(
 
 
 def _reduced(
-    slopes: Floats, target: Floats, factors: Floats | None, floor: float
+    slopes: Floats, target: Floats, factors: Floats | None, precision: float
 ) -> tuple[Floats, Floats]:
-    """The triangle of [slopes/scale, target], and the scale. The floor keeps it invertible."""
+    """The triangle of [slopes/scale, target], and the scale. Redundant columns get no weight."""
     _, count, size = slopes.shape
     stack = np.zeros((len(target), count + 1, size + count + 1))
     stack[:, :count, :size], stack[:, count, :size] = slopes, target
@@ -130,8 +132,14 @@ def _reduced(
     stack[~np.isfinite(scale).all(axis=1)] = 0
     scale = np.where((scale > 1e-305) & np.isfinite(scale), scale, 1.0)[:, :count]
     stack[:, :count] /= scale[..., None]
-    stack[:, range(count), range(size, size + count)] = floor * np.sqrt(size)
-    return triangle_of(stack.transpose(0, 2, 1)), scale
+    stack[:, range(count), range(size, size + count)] = precision / 100
+    triangle = triangle_of(stack.transpose(0, 2, 1))
+    own = np.abs(np.diagonal(triangle, axis1=1, axis2=2))
+    is_redundant = (own < precision * np.linalg.norm(triangle, axis=1))[:, :count]
+    if (some := is_redundant.any(axis=1)).any():
+        stack[:, :count, :size][is_redundant] = 0
+        triangle[some] = triangle_of(stack[some].transpose(0, 2, 1))
+    return triangle, scale
 
 
 def _solved(triangle: Floats) -> Floats:

@@ -63,10 +63,12 @@ def best_named(
             f"Comparing these curves needs at least {candidates[0].degree + 3} different values of "
             "x. Name one curve, and a polynomial's degree."
         )
-    order = np.random.default_rng(options.seed).permutation(len(x))[:_MOST_ROWS]
+    rng = np.random.default_rng(options.seed)
+    few = rows.part(np.sort(rng.permutation(len(x))[:_MOST_ROWS]))
+    order = rng.permutation(len(few.y))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", StoppedWarning)
-        trials = [_Trial.of(named, column, rows, options, order) for named in candidates]
+        trials = [_Trial.of(named, column, few, options, order) for named in candidates]
     trials.sort(key=lambda trial: trial.misses.mean())
     sound = [trial for trial in trials if not trial.remark] or trials[:1]
     # Exact data leave only rounding, which must not decide.
@@ -85,6 +87,8 @@ def best_named(
         )
         for each in trials
     )
+    if len(few.y) < len(x):
+        return *fit_named(chosen.named, column, rows, options), tuple(ranks)
     return chosen.curve, chosen.outcome, tuple(ranks)
 
 
@@ -101,6 +105,7 @@ def _is_close(excess: Floats, noise: float) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
+    named: Named
     curve: Curve
     outcome: Outcome | None
     misses: Floats
@@ -113,12 +118,13 @@ class _Trial:
         x = rows.columns.numbers(column)
         curve, none = named.curves(column, x)[0], np.full(len(order), np.inf)
         if len(curve.names) + 2 > len(np.unique(x)):
-            return cls(curve, None, none, "few_rows")
+            return cls(named, curve, None, none, "few_rows")
         try:
             curve, outcome = fit_named(named, column, rows, options)
             misses = np.abs(_held_out(outcome, order, options.seed)) ** _power(options)
         except InputError as error:
             return cls(
+                named,
                 curve,
                 None,
                 none,
@@ -129,6 +135,7 @@ class _Trial:
             and not Tangent.of(outcome, rows.weights).undetermined.any()
         )
         return cls(
+            named,
             curve,
             outcome,
             np.nan_to_num(misses, nan=np.inf, posinf=np.inf),

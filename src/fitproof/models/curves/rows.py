@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, vector
+from fitproof.arrays import EPS, Floats, Indices, vector
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.model import Expression
@@ -52,6 +52,11 @@ class Rows:
         found = None if weights is None else vector(data.extras["weights"], "weights")
         return cls(columns, name, y, found, data.notes(table))
 
+    def part(self, rows: Indices) -> "Rows":
+        columns = Columns(self.columns.table, self.columns.rows[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, columns=columns, y=self.y[rows], weights=weights)
+
     def fit(self, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}) -> Outcome:
         start, lower, upper = options.arrays(curve, defaults)
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
@@ -96,7 +101,10 @@ class Rows:
 
 def _require_digits(curve: Curve, outcome: Outcome) -> None:
     task, point = outcome.task, outcome.solution.x
-    advice = f"Measure {shown(curve.columns[0])} from an origin near its values, as in (x - 2000), or in other units."
+    advice = (
+        f"Measure {shown(curve.columns[0])} from an origin near its values, as in (x - 2000), or "
+        "in other units."
+    )
     for j in task.linear:
         if point[j] and not 1 / _RANGE < abs(point[j]) < _RANGE:
             raise OutOfRange(

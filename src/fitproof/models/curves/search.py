@@ -9,17 +9,34 @@ from fitproof.models.curves.descent import descend, screen
 from fitproof.models.curves.draws import Canvas
 from fitproof.models.curves.task import Criterion, Task
 
-_MOST_ROWS, _PROBES, _MOST_ROUNDS = 400, 120, 16
+_SAMPLES, _PROBES, _MOST_ROUNDS = (400, 4000), 120, 16
+# A curve that explains less than this many rows' noise in a sample may have been lost in it.
+_CLEAR = 100
 _DRAWS, _DESCENTS = 300, 12
 
 
 def search(task: Task, start: Floats, rng: np.random.Generator) -> Floats:
     """The ends of all descents, best first. `start` is NaN where the user gave no value."""
-    task = smoothed(task)
-    small = task if len(task.y) <= _MOST_ROWS else _thinned(task, rng)
+    task, pool = smoothed(task), np.empty((0, len(start)))
+    for size in _SAMPLES:
+        small = thinned(task, size, rng)
+        pool, losses = _rounds(task, small, start, pool[:3], rng)
+        if small is task:
+            break
+        pool, losses = _on_all_rows(task, pool, losses)
+        level = task.criterion.value(task.factors * (task.y - np.median(task.y)))
+        if len(pool) and size * (level - losses[0]) > _CLEAR * losses[0]:
+            break
+    return pool
+
+
+def _rounds(
+    task: Task, small: Task, start: Floats, pool: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Descents run on the `small` sample, while draws see all rows."""
     breadth = task.model.effort * min(len(task.curved), 4)
     unexplained = task.factors * (task.y - np.median(task.y))
-    pool, losses = np.empty((0, len(start))), np.empty(0)
+    pool, losses = _ranked(pool, small.objective(pool))
     idle = 0
     for _ in range(_MOST_ROUNDS):
         drawn = draw(task, start, unexplained, int(_DRAWS * breadth), rng)
@@ -38,9 +55,7 @@ def search(task: Task, start: Floats, rng: np.random.Generator) -> Floats:
             if losses[0] <= small.rounding(pool[0]):
                 break
             unexplained = np.nan_to_num(task.residuals(pool[:1])[0], posinf=0, neginf=0)
-    if small is not task:
-        pool = _on_all_rows(task, pool, losses)
-    return pool
+    return pool, losses
 
 
 def smoothed(task: Task) -> Task:
@@ -78,12 +93,14 @@ def _probes(unexplained: Floats, rng: np.random.Generator) -> Indices:
     return np.unique([*worst, *ends, *rng.choice(len(unexplained), _PROBES, replace=False)])
 
 
-def _thinned(task: Task, rng: np.random.Generator) -> Task:
+def thinned(task: Task, size: int, rng: np.random.Generator) -> Task:
     """A weighted sample that favours unusual responses, so that a narrow peak is not lost."""
+    if len(task.y) <= size:
+        return task
     pull = np.abs(task.factors * (task.y - np.median(task.y)))
     pull = np.square(pull / (pull.max() or 1))
     pull += pull.mean() or 1
-    chance = np.minimum(_MOST_ROWS * pull / pull.sum(), 1)
+    chance = np.minimum(size * pull / pull.sum(), 1)
     rows = np.flatnonzero(rng.random(len(chance)) < chance)
     return task.rows(rows, chance[rows] ** (-1.0 if task.criterion.name == "absolute" else -0.5))
 
@@ -110,13 +127,13 @@ def _ranked(points: Floats, losses: Floats) -> tuple[Floats, Floats]:
     return points[order], losses[order]
 
 
-def _on_all_rows(task: Task, pool: Floats, losses: Floats) -> Floats:
+def _on_all_rows(task: Task, pool: Floats, losses: Floats) -> tuple[Floats, Floats]:
     """The sample may rank valleys wrongly, or hold none of the rows where a curve is undefined."""
     leaders, found = (
         _ranked(*screen(task, pool[distinct(losses, 12)])) if len(pool) else (pool, losses)
     )
     if not len(leaders):
-        return leaders
+        return leaders, found
     close = leaders[found <= 1.5 * found[0]][:3]
     ends = [descend(task, point[None], 30, 1e-7) for point in close]
-    return _ranked(*map(np.concatenate, zip(*ends, strict=True)))[0]
+    return _ranked(*map(np.concatenate, zip(*ends, strict=True)))

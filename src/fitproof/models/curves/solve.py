@@ -10,13 +10,14 @@ from fitproof.errors import InputError
 from fitproof.models.curves.convex_steps import solve_tangent
 from fitproof.models.curves.descent import descend, screen
 from fitproof.models.curves.finish import Floor, finish
-from fitproof.models.curves.search import distinct, draw, search, smoothed
+from fitproof.models.curves.search import distinct, draw, search, smoothed, thinned
 from fitproof.models.curves.sparsity import sparsest, without_counts
 from fitproof.models.curves.symmetry import plainest
 from fitproof.models.curves.task import TOL, Criterion, Task
 from fitproof.solve.solution import Solution
 
 HUBER_K, _NORMAL_MEDIAN = 1.345, 0.6745
+_MOST_SEARCHED = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,8 @@ def solve(task: Task, start: Floats, seed: int | None, *, searches: bool = True)
             return _with_own_threshold(task, start, seed, searches)
         if task.free and not task.curved:
             return _linear(task)
-        rng = np.random.default_rng(seed)
+        # Simulated data may come from the same seed, and a sample of rows must not depend on them.
+        rng = np.random.default_rng(seed).spawn(8)[-1]
         starts, left_start = (
             _valleys(task, start, rng) if searches and task.free else ([start], False)
         )
@@ -62,7 +64,8 @@ class UndefinedCurve(InputError):
 
 def _valleys(task: Task, start: Floats, rng: np.random.Generator) -> tuple[list[Floats], bool]:
     """The points to finish from, and whether the search found better than the start's valley."""
-    smooth, is_whole = smoothed(task), bool(np.isfinite(start).all())
+    smooth = thinned(smoothed(task), _MOST_SEARCHED, rng)
+    is_whole = bool(np.isfinite(start).all())
     own, own_loss = np.empty((0, len(start))), np.inf
     if is_whole:
         projected, losses = screen(smooth, start[None])
@@ -71,27 +74,18 @@ def _valleys(task: Task, start: Floats, rng: np.random.Generator) -> tuple[list[
         )
         own, own_loss = own[np.isfinite(losses)], losses[0]
     trusts_start = len(own) and task.model.keeps_near_start
-    pool = own if trusts_start else np.concatenate([own, search(task, start, rng)])
+    pool = own if trusts_start else np.concatenate([own, search(smooth, start, rng)])
     if not len(pool):
         raise UndefinedCurve
     losses = np.concatenate([smooth.objective(point[None]) for point in pool])
     order = np.argsort(losses, kind="stable")
     pool, losses = pool[order], losses[order]
-    few = (
-        smooth
-        if len(task.y) <= 2000
-        else smooth.rows(np.sort(rng.choice(len(task.y), 2000, replace=False)))
-    )
-    best = pool[0] if trusts_start else plainest(few, pool, start)
+    best = pool[0] if trusts_start else plainest(smooth, pool, start, rng)
     left_start = is_whole and own_loss > losses[0] * (1 + 1e-3) + smooth.rounding(best)
-    starts = [
-        best if few is smooth or trusts_start else descend(smooth, best[None], 30, 1e-10)[0][0]
-    ]
-    if few is not smooth and smooth.objective(starts[0][None])[0] > losses[0] * (1 + 1e-6):
-        starts = [pool[0]]
+    starts = [best]
     if not task.is_plain:
         others = distinct(losses, 4)[1:]
-        starts += list(pool[others[losses[others] < 1.5 * losses[0]]])
+        starts += list(pool[others[losses[others] < (1 + 5 / np.sqrt(len(task.y))) * losses[0]]])
     if task.penalty is not None:
         starts += _small_penalties(without_counts(task), start, best, rng)
     return starts, bool(left_start) and task.penalty is None

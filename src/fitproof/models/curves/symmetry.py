@@ -1,34 +1,39 @@
 """Among parameters that draw the same curve, choose those that a reader expects."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.models.curves.descent import descend, screen
-from fitproof.models.curves.task import Task
+from fitproof.models.curves.search import thinned
+from fitproof.models.curves.task import Criterion, Task
 
-_MOST_TWINS, _MOST_PAIRED = 24, 10
+_MOST_TWINS, _MOST_PAIRED, _ROWS = 24, 10, 200
 
 
-def plainest(task: Task, pool: Floats, start: Floats) -> Floats:
+def plainest(task: Task, pool: Floats, start: Floats, rng: np.random.Generator) -> Floats:
     """The twin of the best point that is nearest to the start.
 
     Without a start: the one with positive parameters, then small ones, then rising ones.
     """
-    best = pool[0]
-    slack = task.rounding(best) + 1e-6 * task.objective(pool[:1])[0]
-    twins = _twins(task, best, pool[: 4 * _MOST_TWINS], slack)
+    best, few = pool[0], thinned(task, _ROWS, rng)
+    # A twin fits the best curve's own values exactly, which a few rows can show.
+    slack = few.rounding(best) + 1e-6 * np.square(few.residuals(pool[:1])).sum()
+    copy = replace(few, y=few.model.values(pool[:1])[0], criterion=Criterion("squared"))
+    twins = _twins(copy, best, pool[: 4 * _MOST_TWINS], slack)
     for _ in range(3):
         moved = np.concatenate([_moves(task, each) for each in twins])
-        more = _twins(task, best, np.concatenate([twins, moved]), slack)
+        more = _twins(copy, best, np.concatenate([twins, moved]), slack)
         if len(more) == len(twins):
             break
         twins = more
     chosen = min(twins, key=lambda point: _oddness(task, point, start))
     # Along a valley that never ends, near twins are not equally good.
     ends, losses = descend(task, np.array([chosen, best]), 30, 1e-12)
-    return np.asarray(ends[int(losses[0] > losses[1] + slack / 100 + task.rounding(best))])
+    allowed = losses[1] * (1 + (1e-9 if task.criterion.name == "squared" else 1e-4))
+    return np.asarray(ends[int(losses[0] > allowed + task.rounding(best))])
 
 
 def _twins(task: Task, best: Floats, points: Floats, slack: float) -> Floats:

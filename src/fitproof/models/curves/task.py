@@ -108,7 +108,7 @@ class Task:
         for weight, term in () if self.penalty is None else self.penalty.parts:
             assert isinstance(term, Penalty)
             piece = term.piece(points.shape[1:])
-            total += [weight * piece.function.value(piece.design.apply(each)) for each in points]
+            total += [weight * piece.value_at(each) for each in points]
         return total
 
     def rounding(self, point: Floats) -> float:
