@@ -102,6 +102,15 @@ LINEUPS = {
     "tv_denoise": Lineup(20, "tv_denoise", [
         Contestant("scikit-image (1/tol steps)", "skimage", "tv_denoise", _CHAMBOLLE_LADDER),
     ]),
+    "graphical_lasso": Lineup(3, "graphical_lasso", [
+        Contestant("scikit-learn", "sklearn", "graphical_lasso", _ladder(0, 8)),
+    ]),
+    "robust_pca": Lineup(5, "robust_pca", [
+        Contestant("pyrpca", "pyrpca", "robust_pca", _ladder(1, 8)),
+    ]),
+    "spectral": Lineup(3, "spectral", [
+        Contestant("scikit-learn (arpack)", "sklearn", "spectral", (1e-2, 1e-4, 1e-6, 0.0)),
+    ]),
 }  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """fitproof at its defaults, input checks and certificate included. An unproved answer fails."""
 
+import numpy as np
 import pandas as pd
 
 import fitproof as fp
@@ -75,3 +76,18 @@ def basis_pursuit(X: Array, y: Array, radius: float) -> Answer:
 def tv_denoise(image: Array, weight: float) -> Answer:
     denoised, intercept = _proved(fp.minimize(fp.SquaredError(None, image) + weight * fp.TV()))
     return denoised.ravel(), intercept
+
+
+def graphical_lasso(S: Array, alpha: float) -> Answer:
+    return _proved(fp.graphical_lasso(covariance=S, alpha=alpha).solution)[0].ravel(), 0.0
+
+
+def robust_pca(Y: Array, weight: float) -> Answer:
+    return _proved(fp.robust_pca(Y, weight).solution)[0].ravel(), 0.0
+
+
+def spectral(X: Array, clusters: int, neighbors: int) -> Answer:
+    result = fp.spectral_clustering(X, clusters, neighbors)
+    if result.solution.status == "stopped":
+        raise RuntimeError("the eigenvectors are not proved")
+    return np.asarray(result.labels, float), 0.0

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import linear_model
+from sklearn import cluster, covariance, linear_model
 from sklearn.svm import LinearSVC
 
 from benchmarks.contestants.moments import centred_moments
@@ -66,3 +66,14 @@ def svm(X: Array, y: Array, tol: float) -> Answer:
     # liblinear counts a pass over the few rows still in play as an iteration, so it needs many.
     model = LinearSVC(loss="hinge", fit_intercept=False, tol=tol, max_iter=10**9, random_state=0)
     return model.fit(X, y).coef_, 0.0
+
+
+def graphical_lasso(S: Array, alpha: float, tol: float) -> Answer:
+    _, precision = covariance.graphical_lasso(S, alpha, tol=tol, enet_tol=min(tol, 1e-4))
+    return precision.ravel(), 0.0
+
+
+def spectral(X: Array, clusters: int, neighbors: int, tol: float) -> Answer:
+    options = {"n_neighbors": neighbors, "eigen_tol": tol, "n_jobs": 2, "random_state": 0}
+    model = cluster.SpectralClustering(clusters, affinity="nearest_neighbors", **options)
+    return model.fit_predict(X).astype(float), 0.0

@@ -31,9 +31,20 @@ from fitproof.terms.survival_losses import Cox
 from fitproof.terms.user_function import Smooth
 
 if TYPE_CHECKING:
+    from fitproof.models.clustering.spectral_clustering import spectral_clustering
+    from fitproof.models.components.pca import pca
     from fitproof.models.curves.fit_curve import fit_curve
     from fitproof.models.ecological import ecological_regression
     from fitproof.models.likelihood.maximum_likelihood import maximum_likelihood
+    from fitproof.models.low_rank.completion import complete_matrix
+    from fitproof.models.low_rank.robust_pca import robust_pca
+    from fitproof.models.phase.distance import phase_distance
+    from fitproof.models.phase.fourier import Fourier
+    from fitproof.models.phase.retrieve_phase import retrieve_phase
+    from fitproof.models.precision.graphical_lasso import graphical_lasso
+    from fitproof.models.precision.likelihood import gaussian_precision
+    from fitproof.models.precision.residual import residual_precision
+    from fitproof.models.ratings.fit_ratings import fit_ratings
     from fitproof.models.regression import families
     from fitproof.models.regression.comparison import compare
     from fitproof.models.regression.complexity import bias_variance, choose_degree, error_curve
@@ -50,6 +61,17 @@ _LAZY_NAMES = {
     "load": "models.saving.file",
     "fit_curve": "models.curves.fit_curve",
     "maximum_likelihood": "models.likelihood.maximum_likelihood",
+    "pca": "models.components.pca",
+    "robust_pca": "models.low_rank.robust_pca",
+    "complete_matrix": "models.low_rank.completion",
+    "fit_ratings": "models.ratings.fit_ratings",
+    "graphical_lasso": "models.precision.graphical_lasso",
+    "gaussian_precision": "models.precision.likelihood",
+    "residual_precision": "models.precision.residual",
+    "retrieve_phase": "models.phase.retrieve_phase",
+    "Fourier": "models.phase.fourier",
+    "phase_distance": "models.phase.distance",
+    "spectral_clustering": "models.clustering.spectral_clustering",
     "Stepwise": "models.regression.selection",
     "compare": "models.regression.comparison",
     "ecological_regression": "models.ecological",
@@ -74,6 +96,7 @@ __all__ = [
     "Equal",
     "Fit",
     "FitproofError",
+    "Fourier",
     "GradientDescent",
     "GroupL2",
     "Hinge",
@@ -104,16 +127,26 @@ __all__ = [
     "bias_variance",
     "choose_degree",
     "compare",
+    "complete_matrix",
     "cross_validate",
     "ecological_regression",
     "error_curve",
     "families",
     "fit_curve",
+    "fit_ratings",
+    "gaussian_precision",
+    "graphical_lasso",
     "load",
     "maximum_likelihood",
     "minimize",
     "path",
+    "pca",
+    "phase_distance",
     "regress",
+    "residual_precision",
+    "retrieve_phase",
+    "robust_pca",
+    "spectral_clustering",
 ]
 
 if not TYPE_CHECKING:

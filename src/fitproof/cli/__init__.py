@@ -8,10 +8,16 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, UnusedCliTokensError
 
+from fitproof.cli.background import background
+from fitproof.cli.cluster import cluster
 from fitproof.cli.curve import curve
+from fitproof.cli.denoise import denoise
 from fitproof.cli.distribution import distribution
+from fitproof.cli.network import network
 from fitproof.cli.output import remark
+from fitproof.cli.pca import pca
 from fitproof.cli.predict import predict
+from fitproof.cli.recommend import recommend
 from fitproof.cli.regress import regress
 from fitproof.errors import FitproofError, InputError, StoppedWarning
 
@@ -21,7 +27,18 @@ app = App(
     'Example: `fitproof regress glucose.csv "glucose ~ ."`',
     result_action="return_value",
 )
-for command in (regress, curve, distribution, predict):
+for command in (
+    regress,
+    curve,
+    distribution,
+    predict,
+    pca,
+    cluster,
+    network,
+    recommend,
+    background,
+    denoise,
+):
     app.command(command)
 
 

@@ -54,6 +54,11 @@ def _pairs(text: str, option: str) -> dict[str, str]:
     return found
 
 
+def check_table_name(output: Path | None) -> None:
+    if output is not None and output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json"):
+        raise InputError(f"--output writes CSV, not {output.suffix}. End its name in .csv.")
+
+
 def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
     """Before any work, refuse an output that would replace an input or another output."""
     taken = [_real(path) for path in inputs]

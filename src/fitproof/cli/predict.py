@@ -4,12 +4,11 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fitproof.cli.options import Flag, check_outputs, items
+from fitproof.cli.options import Flag, check_outputs, check_table_name, items
 from fitproof.cli.output import as_json, remark
 from fitproof.cli.source import AS_SAVED, Source
 from fitproof.display.text import printable
 from fitproof.errors import InputError
-from fitproof.files import write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,9 +52,10 @@ def predict(
     """
     from fitproof.models.saving.file import load
     from fitproof.tables.reading import read_with_cells
-    from fitproof.tables.writing import with_results
+    from fitproof.tables.writing import with_results, write_results
 
-    _check(interval, level, times, output)
+    _check(interval, level, times)
+    check_table_name(output)
     check_outputs([model, file], output=output)
     fit = load(model)
     if not hasattr(fit, "predict" if times is None else "survival"):
@@ -69,8 +69,7 @@ def predict(
     incomplete = int(results.isna().all(axis=1).sum())
     columns = {str(name): values.tolist() for name, values in results.items()}
     if output is not None:
-        # Without the byte-order mark, Excel misreads UTF-8.
-        write_atomically(output, with_results(written, columns).encode("utf-8-sig", "replace"))
+        write_results(output, results, written)
     if json:
         counts = {"n": len(results), "incomplete": incomplete, "notes": table.notes}
         print(as_json({"line": list(written.rows), **columns, **counts}))
@@ -80,15 +79,11 @@ def predict(
         remark(note)
 
 
-def _check(
-    interval: str | None, level: float | None, times: str | None, output: Path | None
-) -> None:
+def _check(interval: str | None, level: float | None, times: str | None) -> None:
     if level is not None and interval is None:
         raise InputError("--level has an effect only with --interval.")
     if times is not None and interval is not None:
         raise InputError("Survival curves have no intervals. Give --times or --interval, not both.")
-    if output is not None and output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json"):
-        raise InputError(f"--output writes CSV, not {output.suffix}. End its name in .csv.")
 
 
 def _results(

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fitproof.tables import Table
 
 
@@ -29,6 +31,15 @@ class Source:
         from fitproof.tables import read_table
 
         return read_table(file, **asdict(self))
+
+    def write_beside(self, file: Path, results: "pd.DataFrame", output: Path) -> None:
+        """Write the file's table as it was typed, with results that are labelled as its rows are."""
+        from fitproof.tables.reading import read_with_cells
+        from fitproof.tables.writing import write_results
+
+        table, written = read_with_cells(file, **asdict(self))
+        assert table.lines is not None
+        write_results(output, results.set_axis(table.lines[results.index]), written)
 
 
 AS_SAVED = Source()

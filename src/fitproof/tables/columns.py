@@ -100,6 +100,10 @@ class Columns:
             )
         return True
 
+    def holds_labels(self, name: str) -> bool:
+        """Whether a column holds words or dates, and so no measurements."""
+        return self._holds_dates(name) or self.holds_levels(name)
+
     def levels(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's code, and the labels of the levels that occur, in their order."""
         column = self.series(name)
@@ -141,14 +145,19 @@ class Columns:
         bad = fewest if fewest.any() else np.array([not WHOLE.fullmatch(c) for c in cells])[codes]
         filled.refuse(f"Column {shown(name)}", filled.series(name), bad, advice)
 
-    def _refuse_dates(self, name: str) -> None:
+    def _holds_dates(self, name: str) -> bool:
         column = self.series(name)
-        sample = [str(cell) for cell in column.iloc[:100]]
-        if column.dtype.kind in "mM" or 2 * sum(bool(_DATE.match(c)) for c in sample) > len(sample):
+        sample = [str(cell) for cell in column.iloc[:100]] if column.dtype.kind == "O" else []
+        return column.dtype.kind in "mM" or 2 * sum(bool(_DATE.match(c)) for c in sample) > len(
+            sample
+        )
+
+    def _refuse_dates(self, name: str) -> None:
+        if self._holds_dates(name):
             raise InputError(
-                f"Column {shown(name)} holds dates or times, such as {shown(sample[0])}. Turn it "
-                f"into a number, such as days since the start, or for categories write "
-                f"{_call('C', name)}."
+                f"Column {shown(name)} holds dates or times, such as "
+                f"{shown(str(self.series(name).iloc[0]))}. Turn it into a number, such as days "
+                f"since the start, or for categories write {_call('C', name)}."
             )
 
 

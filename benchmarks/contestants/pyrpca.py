@@ -1,0 +1,11 @@
+"""pyrpca's inexact augmented Lagrangian method."""
+
+from pyrpca import rpca_pcp_ialm
+
+from benchmarks.exchange import Answer
+from benchmarks.workloads import Array
+
+
+def robust_pca(Y: Array, weight: float, tol: float) -> Answer:
+    low_rank, _ = rpca_pcp_ialm(Y, weight, tol=tol, verbose=False)
+    return low_rank.ravel(), 0.0

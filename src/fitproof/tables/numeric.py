@@ -1,0 +1,137 @@
+"""A table of measurements, for the models that have no formula."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import LARGEST, Floats, Indices, real_array, refuse_entry
+from fitproof.display.language import say
+from fitproof.errors import InputError
+from fitproof.tables.columns import Columns, complete_rows
+from fitproof.tables.reading import read_table
+from fitproof.tables.table import Table, listed
+
+_FEWEST_SERIAL = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """Finite numbers, with a row for each observation.
+
+    Attributes
+    ----------
+    values
+        Never to be written to: it may be the caller's own array.
+    names, index
+        The columns' names and the rows' labels. An array's names are x0, x1 and so on.
+    rows
+        The positions in the data of the rows that were kept.
+    table
+        None for an array.
+    """
+
+    values: Floats
+    names: tuple[str, ...]
+    index: pd.Index
+    rows: Indices
+    notes: tuple[str, ...] = ()
+    table: Table | None = None
+
+
+def measurements(
+    data: Any, columns: Sequence[str] | None = None, *, keep_gaps: bool = False
+) -> Measurements:
+    """The numeric columns of a frame, dict or file; or a matrix as it is.
+
+    Unless `columns` names them, columns of words and a file's row numbers are left out, with a
+    note. So are a table's incomplete rows. With `keep_gaps` they stay, and NaN marks the gaps.
+    """
+    if not (isinstance(data, Table | Mapping | str | os.PathLike) or hasattr(data, "columns")):
+        if columns is not None:
+            raise InputError("columns= names a table's columns, but data is an array.")
+        return _of_array(data, keep_gaps)
+    table = read_table(data)
+    names, notes = _usable(table) if columns is None else (_chosen(columns), [])
+    table.require(names)
+    values = np.full((len(table.frame), len(names)), np.nan)
+    for place, name in enumerate(names):
+        filled = Columns(table, np.flatnonzero(complete_rows(table, [name])))
+        numbers = values[filled.rows, place] = filled.numbers(name)
+        filled.refuse(f"Column {name!r}", numbers, np.abs(numbers) > LARGEST, ". Rescale it.")
+    rows = np.arange(len(values)) if keep_gaps else np.flatnonzero(complete_rows(table, names))
+    if not len(rows):
+        raise InputError(
+            f"No row has a value in every one of {listed(names)}. Choose with columns=."
+        )
+    if lost := len(values) - len(rows):
+        values = values[rows]
+        notes.append(
+            say(
+                f"{lost} {'row' if lost == 1 else 'rows'} left out for a missing value.",
+                f"有 {lost} 行因含有缺失值而未参与计算。",
+            )
+        )
+    return Measurements(
+        values, tuple(names), table.frame.index[rows], rows, (*table.notes, *notes), table
+    )
+
+
+def _chosen(columns: Sequence[str]) -> list[str]:
+    names = [columns] if isinstance(columns, str) else [str(name) for name in columns]
+    if not names or len(set(names)) < len(names):
+        raise InputError("columns must name at least one column, and each only once.")
+    return names
+
+
+def _usable(table: Table) -> tuple[list[str], list[str]]:
+    table.require(table.frame.columns)
+    every = Columns(table, np.arange(len(table.frame)))
+    empty = [name for name, column in table.frame.items() if column.isna().all()]
+    words = [name for name in table.frame if name not in empty and every.holds_labels(str(name))]
+    serial = [
+        name
+        for name in table.frame.columns[:1]
+        if table.lines is not None and _counts_rows(table.frame[name])
+    ]
+    names = [str(name) for name in table.frame if name not in (*empty, *words, *serial)]
+    if not names:
+        raise InputError(
+            f"No column holds measurements. The columns are {listed(list(table.frame))}."
+        )
+    causes = [
+        (empty, "empty", "空列"),
+        (words, "not numbers", "不是数值"),
+        (serial, "row numbers", "行号"),
+    ]
+    return names, [
+        say(
+            f"Left out, as {english}: {listed(found)}.",
+            f"未使用的列（{chinese}）：{listed(found)}。",
+        )
+        for found, english, chinese in causes
+        if found
+    ]
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    if column.dtype.kind not in "iuf" or len(column) < _FEWEST_SERIAL:
+        return False
+    return bool((np.diff(column.to_numpy(np.float64)) == 1).all())
+
+
+def _of_array(data: Any, keep_gaps: bool) -> Measurements:
+    if keep_gaps and np.ma.isMaskedArray(data):
+        data = data.astype(np.float64).filled(np.nan)
+    values = real_array(data, "data").astype(np.float64, copy=False)
+    if values.ndim != 2 or not values.size:
+        raise InputError(f"data must have rows and columns, but its shape is {values.shape}.")
+    if not -LARGEST <= values.min() <= values.max() <= LARGEST:
+        is_bad = np.abs(values) > LARGEST if keep_gaps else ~(np.abs(values) <= LARGEST)
+        for i, j in np.argwhere(is_bad)[:1]:
+            raise refuse_entry("data", values[i, j], f"row {i}, column {j}")
+    names = tuple(f"x{j}" for j in range(values.shape[1]))
+    return Measurements(values, names, pd.RangeIndex(len(values)), np.arange(len(values)))
