@@ -24,6 +24,7 @@ from fitproof.terms.constraints import AtMost, Box, Equal, NonNegative
 from fitproof.terms.costs import Linear, Quadratic
 from fitproof.terms.discrete import L0, Binary
 from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
+from fitproof.terms.matrices import Nuclear, PositiveSemidefinite, Rank
 from fitproof.terms.orthonormal import Orthonormal
 from fitproof.terms.penalties import L1, L2, TV, GroupL2, SquaredL2
 from fitproof.terms.piecewise_losses import AbsoluteError, Hinge, MaxError, Quantile, SquaredHinge
@@ -109,12 +110,15 @@ __all__ = [
     "MaxError",
     "Multinomial",
     "NonNegative",
+    "Nuclear",
     "Orthonormal",
     "Path",
     "Poisson",
+    "PositiveSemidefinite",
     "Problem",
     "Quadratic",
     "Quantile",
+    "Rank",
     "Smooth",
     "Solution",
     "SquaredError",

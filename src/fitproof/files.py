@@ -3,9 +3,12 @@
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
-from fitproof.errors import InputError
+from fitproof.errors import FitproofError, InputError
 
 
 def as_path(path: object) -> Path:
@@ -17,15 +20,26 @@ def as_path(path: object) -> Path:
 
 def write_atomically(path: object, content: bytes) -> None:
     """Replace a file in one step, keeping its permissions. On failure the old file stays."""
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: object) -> Iterator[BinaryIO]:
+    """As `write_atomically`, for content that comes in pieces."""
     given = as_path(path)
     try:
-        _replace(given.resolve(), content)
+        with _draft_of(given.resolve()) as file:
+            yield file
+    except FitproofError:
+        raise
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot write {str(given)!r}: {cause}.") from None
 
 
-def _replace(target: Path, content: bytes) -> None:
+@contextmanager
+def _draft_of(target: Path) -> Iterator[BinaryIO]:
     if target.exists() and not target.is_file():
         raise OSError("it is a folder or a device, not a file")
     if target.exists() and not os.access(target, os.W_OK):
@@ -35,7 +49,7 @@ def _replace(target: Path, content: bytes) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fitproof.certificate.duality import Bound, bound_all
+from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.certificate.local import judge_locally
 from fitproof.operators.gradient import on_image
 from fitproof.operators.sparse import Identity
+from fitproof.terms.entrywise import EntrywiseProgram
 from fitproof.terms.grouped import Grouped
 from fitproof.terms.joined import Give, denoising_gap, join
 from fitproof.terms.nonconvex import is_convex
@@ -44,6 +46,10 @@ def _sole_penalty(program: Program, point: Point) -> Separable | None:
 def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound:
     if penalty := _sole_penalty(program, point):
         return bound_all([point], [penalty], tol, no_escape)[0]
+    if (parts := EntrywiseProgram.of(program)) and point.duals:
+        shape, u = parts.form.target.shape, point.duals[parts.nuclear].u
+        if u is not None:
+            return entrywise_bound(parts.form, point.theta.reshape(shape), -u.reshape(shape))
     if (found := denoising_gap(program, point)) and (quick := Bound(*found, True)).gap <= tol:
         return quick
     bounds = []

@@ -8,11 +8,12 @@ import numpy as np
 
 from fitproof.arrays import EPS
 from fitproof.certificate.duality import Bound
-from fitproof.certificate.stationarity import stationarity
+from fitproof.certificate.stationarity import rank_stationarity, stationarity
 from fitproof.terms.nonconvex import Offer, Stiefel, ZeroOrOne, is_convex, pieces_of
 from fitproof.terms.orthonormal import TraceForm
 from fitproof.terms.program import FEASIBLE, Program
 from fitproof.terms.smooth import Point
+from fitproof.terms.spectra import MatrixRank
 from fitproof.terms.stand_ins import Face, has_faces, relaxation
 
 JudgeConvex = Callable[[Program, Point], Bound]
@@ -52,6 +53,8 @@ def judge_locally(program: Program, point: Point, judge_convex: JudgeConvex) -> 
         if (face.program.penalty.lower == face.program.penalty.upper).all():
             left = 0.0  # Nothing is left to choose.
         rounding = on_face.rounding + _rounding(program, point)
+    elif pieces_of(program, MatrixRank):
+        left, rounding = rank_stationarity(program, point), _rounding(program, point)
     else:
         left = stationarity(program, point)
     for piece in pieces_of(program, Stiefel)[:1]:

@@ -16,6 +16,7 @@ from fitproof.terms.landscape import is_differentiable, level_and_slope, smooth_
 from fitproof.terms.nonconvex import Curved, Region, Stiefel, pieces_of
 from fitproof.terms.program import Dual, Piece, Program
 from fitproof.terms.smooth import Point
+from fitproof.terms.spectra import SemidefiniteCone
 
 _PROBES, _PROBE_STEP = 3, 1e-6
 
@@ -54,6 +55,34 @@ def stationarity(program: Program, point: Point) -> float:
     if not np.isfinite(left + scale).all():
         return math.inf
     return float((left[left > 0] / np.maximum(scale, left)[left > 0]).max(initial=0))
+
+
+def rank_stationarity(program: Program, point: Point) -> float:
+    """The share of the slope that runs along the matrices of this rank, or into a spare rank."""
+    piece, theta = pieces_of(program)[0], point.theta
+    shape = piece.function.shape
+    gradient, skip = smooth_part(program, theta)[1], len(theta) - piece.design.shape[0]
+    scale = np.abs(gradient - smooth_part(program, 0 * theta)[1]) + np.abs(gradient)
+    scale += program.loss.norms * program.loss.dual_norm(point.prediction.slope)
+    W, G, rank = (
+        theta[skip:].reshape(shape),
+        gradient[skip:].reshape(shape),
+        int(piece.level(theta[skip:])),
+    )
+    is_semidefinite = any(isinstance(each.function, SemidefiniteCone) for each in program.pieces)
+    G = (G + G.T) / 2 if is_semidefinite else G
+    left, _, right = np.linalg.svd(W, full_matrices=False)
+    across = G - left[:, :rank] @ (left[:, :rank].T @ G)
+    across -= (across @ right[:rank].T) @ right[:rank]
+    missed = norm((G - across).ravel())
+    if rank < (piece.limit or 0):
+        missed += (
+            max(-np.linalg.eigvalsh(across)[0], 0) if is_semidefinite else norm(across.ravel())
+        )
+    shares = np.append(np.abs(gradient[:skip]), missed) / np.append(
+        scale[:skip], norm(scale[skip:])
+    ).clip(1e-300)
+    return float(shares.max()) if np.isfinite(shares).all() else math.inf
 
 
 def _sizes(program: Program, theta: Floats) -> Floats:

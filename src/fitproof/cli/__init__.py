@@ -13,6 +13,7 @@ from fitproof.cli.cluster import cluster
 from fitproof.cli.curve import curve
 from fitproof.cli.denoise import denoise
 from fitproof.cli.distribution import distribution
+from fitproof.cli.low_rank import complete, robust_pca
 from fitproof.cli.network import network
 from fitproof.cli.output import remark
 from fitproof.cli.pca import pca
@@ -33,6 +34,8 @@ for command in (
     distribution,
     predict,
     pca,
+    robust_pca,
+    complete,
     cluster,
     network,
     recommend,

@@ -33,7 +33,7 @@ class Source:
         return read_table(file, **asdict(self))
 
     def write_beside(self, file: Path, results: "pd.DataFrame", output: Path) -> None:
-        """Write the file's table as it was typed, with results that are labelled as its rows are."""
+        """Write the file's table as it was typed, with results under its rows' labels."""
         from fitproof.tables.reading import read_with_cells
         from fitproof.tables.writing import write_results
 

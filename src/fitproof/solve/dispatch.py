@@ -21,6 +21,8 @@ from fitproof.solvers.nonconvex.subsets import SubsetSearch
 from fitproof.solvers.piecewise.solver import InteriorPoint
 from fitproof.solvers.row_space import RowSpace
 from fitproof.solvers.solver import Solver
+from fitproof.solvers.spectral.entrywise import SingularValueThresholding
+from fitproof.solvers.spectral.rank import LowRank
 from fitproof.solvers.splitting.solver import PrimalDual
 from fitproof.solvers.teaching import Bfgs, ConjugateGradients, LimitedBfgs, SteepestDescent
 from fitproof.solvers.transformed.fused import Fused
@@ -42,6 +44,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     TrendFilter,
     OrthonormalBasis,
     ImageDenoising,
+    SingularValueThresholding,
     WeightSearch,
     DualDescent,
     GeneralisedLasso,
@@ -56,6 +59,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     SubsetSearch,
     MixedInteger,
     Rounding,
+    LowRank,
     StiefelDescent,
     QuasiNewton,
     Sequential,

@@ -165,6 +165,8 @@ class Driver:
         if attempt.bound.shortfall(tol) <= 1:
             solver = self._solver(attempt.solver)
             return is_moving and not solver.is_finished(attempt.program, attempt.point, tol)
+        if attempt.bound.shortfall(self._settings.tol_for(attempt.bound.gap)) <= 1:
+            return False
         if is_moving:
             return True
         self._refuse_if_hopeless(attempt)

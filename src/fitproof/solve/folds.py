@@ -33,15 +33,20 @@ def make_folds(cv: Any, loss: Loss, seed: int | None) -> list[Fold]:
     return folds
 
 
-def _at_random(rows: Indices, count: int, strata: Floats | None, seed: int | None) -> list[Fold]:
-    """Deal shuffled rows round the folds, class by class. With few rows, leave one out."""
+def random_source(seed: int | None) -> np.random.Generator:
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
         raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
+    return np.random.default_rng(seed)
+
+
+def _at_random(rows: Indices, count: int, strata: Floats | None, seed: int | None) -> list[Fold]:
+    """Deal shuffled rows round the folds, class by class. With few rows, leave one out."""
+    rng = random_source(seed)
     if count < 2:
         raise InputError(f"cv must be at least 2 folds, not {count}.")
     if len(rows) < 3:
         raise InputError(f"Cross-validation needs at least 3 rows, but there are {len(rows)}.")
-    order = np.random.default_rng(seed).permutation(len(rows))
+    order = rng.permutation(len(rows))
     if strata is not None:
         order = order[np.argsort(strata[order], kind="stable")]
     fold = np.empty(len(rows), np.intp)

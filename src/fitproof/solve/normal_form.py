@@ -17,6 +17,7 @@ from fitproof.terms.discrete import Binary, binary_bounds
 from fitproof.terms.layout import Layout
 from fitproof.terms.limits import limited
 from fitproof.terms.loss import Loss
+from fitproof.terms.matrices import Nuclear
 from fitproof.terms.penalties import TV, Transformed
 from fitproof.terms.program import NoLoss, Piece, Program
 from fitproof.terms.separable import Separable
@@ -64,11 +65,19 @@ class NormalForm:
     @property
     def is_image(self) -> bool:
         """Whether the unknown has two or three axes, under TV or a penalty with a transform."""
-        held = [each.term for each in self.constraints if isinstance(each, Limit)]
         return len(self.shape) in (2, 3) and any(
             isinstance(term, TV) or (isinstance(term, Transformed) and term.transform is not None)
-            for term in [*(term for _, term in self.objective.parts), *held]
+            for term in self._terms
         )
+
+    @property
+    def has_nuclear_norm(self) -> bool:
+        return any(isinstance(term, Nuclear) for term in self._terms)
+
+    @property
+    def _terms(self) -> list[Term]:
+        held = (each.term for each in self.constraints if isinstance(each, Limit))
+        return [*(term for _, term in self.objective.parts), *held]
 
     @classmethod
     def of(

@@ -23,6 +23,7 @@ from fitproof.solve.user_functions import has_smooth
 from fitproof.terms.loss import Loss
 from fitproof.terms.nonconvex import Count, convex_part, is_convex, pieces_of
 from fitproof.terms.program import Program
+from fitproof.terms.spectra import MatrixRank
 from fitproof.terms.stand_ins import Face
 from fitproof.terms.term import Objective, as_objective
 from fitproof.threads import own_threads
@@ -119,7 +120,7 @@ class PathProblem:
     def default_strengths(self, settings: Settings, progress: Progress) -> Floats:
         """A geometric grid, from where the penalty leaves nothing to where it hardly acts."""
         driver = Driver(self.form, replace(settings, solver=None), progress)
-        if pieces_of(self.direction, Count):
+        if pieces_of(self.direction, Count) or pieces_of(self.direction, MatrixRank):
             top, bottom = self._count_range(driver)
         elif is_convex(self.direction):
             convex = replace(self.form, program=convex_part(self.form.program))
@@ -132,8 +133,8 @@ class PathProblem:
 
     def _count_range(self, driver: Driver) -> tuple[float, float]:
         """At a price above all that there is to gain, nothing is worth counting."""
-        convex, count = convex_part(self.form.program), pieces_of(self.direction, Count)[0]
-        counted = replace(convex, pieces=(*convex.pieces, count))
+        convex, count = convex_part(self.form.program), pieces_of(self.direction)[0]
+        counted = replace(convex, pieces=(*convex.pieces, replace(count, function=Count())))
         nothing = Face.at(counted, convex.penalty.project(np.zeros(convex.loss.size))).program
         gain = driver.solve(nothing).bound.objective
         if not all(piece.function.is_bounded for piece in convex.pieces):

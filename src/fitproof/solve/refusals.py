@@ -19,6 +19,7 @@ from fitproof.terms.piecewise_losses import Hinge
 from fitproof.terms.program import FEASIBLE, NoLoss, Piece, Program
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point
+from fitproof.terms.spectra import SemidefiniteCone
 from fitproof.terms.term import Limit
 
 Solve = Callable[[Program], tuple[Point, Bound]]
@@ -57,8 +58,14 @@ def _refuse_if_infeasible(form: NormalForm, program: Program, solve: Solve) -> N
     base = Program(NoLoss.on_unknowns(program.loss.size), program.penalty.bounds())
     labels = [repr(each) for each in form.constraints if isinstance(each, Box)]
     constraints = [piece for piece in program.pieces if piece.is_constraint]
-    for piece in sorted(constraints, key=lambda piece: piece.limit is not None):
+    for piece in sorted(
+        constraints,
+        key=lambda p: (not isinstance(p.function, SemidefiniteCone), p.limit is not None),
+    ):
         measure = replace(piece, limit=None, weight=1.0)
+        if isinstance(piece.function, SemidefiniteCone):  # It always has a point of its own.
+            base, labels = replace(base, pieces=(*base.pieces, piece)), [*labels, piece.label]
+            continue
         if piece.limit is None:
             below, above = piece.function.signs(piece.design.shape[0])
             measure = replace(measure, function=Piecewise(-1.0 * below, 1.0 * above))

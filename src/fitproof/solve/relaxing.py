@@ -5,6 +5,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.solve.normal_form import NormalForm
+from fitproof.terms.matrices import Nuclear
 from fitproof.terms.orthonormal import Orthonormal
 from fitproof.terms.penalties import L1, L2
 from fitproof.terms.term import Constraint, Limit, Objective
@@ -35,7 +36,9 @@ def _largest_entries(form: NormalForm) -> Floats:
     largest = np.maximum(np.abs(form.penalty.lower), np.abs(form.penalty.upper))
     for each in (each for each in form.constraints if isinstance(each, Limit)):
         term = each.term
-        is_norm = isinstance(term, L1 | L2) and term.transform is None
+        is_norm = isinstance(term, Nuclear) or (
+            isinstance(term, L1 | L2) and term.transform is None
+        )
         if is_norm and getattr(term, "factors", None) is None:
             largest = np.minimum(largest, each.limit / each.weight)
     return np.asarray(largest[form.layout.count :].reshape(form.shape))

@@ -11,19 +11,21 @@ from fitproof.terms.term import refuse_class
 
 DEFAULT_TOL = 1e-8
 IMAGE_TOL = 1e-4
+NUCLEAR_TOL, NUCLEAR_SETTLE = 1e-5, 1e-3
 
 SolverChoice = str | GradientDescent | None
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A user's options, checked."""
+    """A user's options, checked. `settle` is a looser gap that will do where progress is slow."""
 
     tol: float = DEFAULT_TOL
     solver: str | None = None
     deadline: float = math.inf
     has_default_tol: bool = False
     options: GradientDescent | None = None
+    settle: float = 0.0
 
     @classmethod
     def of(cls, tol: float | None, solver: SolverChoice, time_limit: float | None) -> "Settings":
@@ -38,7 +40,18 @@ class Settings:
 
     def suited_to(self, form: NormalForm) -> "Settings":
         """With the default tolerance for this kind of problem, unless the user chose one."""
+        if form.has_nuclear_norm:
+            return self.for_nuclear_norm()
         return replace(self, tol=IMAGE_TOL) if self.has_default_tol and form.is_image else self
+
+    def for_nuclear_norm(self) -> "Settings":
+        return (
+            replace(self, tol=NUCLEAR_TOL, settle=NUCLEAR_SETTLE) if self.has_default_tol else self
+        )
+
+    def tol_for(self, gap: float) -> float:
+        """The tolerance that an answer with this gap is held to."""
+        return self.settle if self.tol < gap <= self.settle else self.tol
 
     @property
     def out_of_time(self) -> bool:

@@ -123,7 +123,7 @@ def certificate_of(form: NormalForm, bound: Bound, tol: float) -> Certificate:
 
 
 def solution_of(form: NormalForm, attempt: Attempt, settings: Settings) -> Solution:
-    certificate = certificate_of(form, attempt.bound, settings.tol)
+    certificate = certificate_of(form, attempt.bound, settings.tol_for(attempt.bound.gap))
     # Any pattern of zeros can be stationary, so a search that was cut short is not yet "local".
     is_local = certificate.stationary and not (attempt.is_late and has_faces(attempt.program))
     status: Status = "optimal" if certificate.optimal else "local" if is_local else "stopped"

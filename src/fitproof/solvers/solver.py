@@ -40,6 +40,8 @@ class Host(ABC):
     ----------
     weight
         The user's objective over the program's.
+    settle
+        A gap that will do, if it falls only slowly towards the tolerance. Usually zero.
     options
         What the user gave as `solver=`, if it was more than a name.
     """
@@ -47,6 +49,7 @@ class Host(ABC):
     layout: Layout
     weight: float
     deadline: float
+    settle: float
     options: Any
 
     @abstractmethod

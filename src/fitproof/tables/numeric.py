@@ -102,7 +102,7 @@ def _usable(table: Table) -> tuple[list[str], list[str]]:
         raise InputError(
             f"No column holds measurements. The columns are {listed(list(table.frame))}."
         )
-    causes = [
+    causes: list[tuple[Sequence[object], str, str]] = [
         (empty, "empty", "空列"),
         (words, "not numbers", "不是数值"),
         (serial, "row numbers", "行号"),
@@ -125,7 +125,7 @@ def _counts_rows(column: pd.Series) -> bool:
 
 def _of_array(data: Any, keep_gaps: bool) -> Measurements:
     if keep_gaps and np.ma.isMaskedArray(data):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(data.astype(np.float64), np.nan)
     values = real_array(data, "data").astype(np.float64, copy=False)
     if values.ndim != 2 or not values.size:
         raise InputError(f"data must have rows and columns, but its shape is {values.shape}.")

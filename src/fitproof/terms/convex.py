@@ -24,6 +24,11 @@ class Kinked(ABC):
         """Whether f ≥ 0, which is when the dual set holds zero."""
         return True
 
+    @property
+    def has_constraints(self) -> bool:
+        """Whether f is infinite anywhere."""
+        return False
+
     @abstractmethod
     def value(self, z: Floats) -> float:
         """f(z), leaving out any part that is a constraint."""

@@ -10,6 +10,7 @@ from fitproof.terms.convex import Kinked, Piecewise
 from fitproof.terms.functions import RowSum
 from fitproof.terms.nonconvex import Count, Curved
 from fitproof.terms.program import Piece
+from fitproof.terms.spectra import MatrixRank
 
 
 def limited(piece: Piece, weight: float, limit: float) -> Piece:
@@ -22,7 +23,7 @@ def limited(piece: Piece, weight: float, limit: float) -> Piece:
         )
     if isinstance(function, Curved):
         return replace(piece, limit=limit / weight)
-    if isinstance(function, Count) and limit >= 0:
+    if isinstance(function, Count | MatrixRank) and limit >= 0:
         return replace(piece, limit=math.floor(min(limit / weight * (1 + 1e-14), size)))
     least = function.constant if piece.is_smooth else 0.0
     spare = limit / weight - least

@@ -50,9 +50,7 @@ class Piece:
     @property
     def is_constraint(self) -> bool:
         function = self.function
-        return self.limit is not None or (
-            isinstance(function, Piecewise) and function.has_constraints
-        )
+        return self.limit is not None or (isinstance(function, Kinked) and function.has_constraints)
 
     @property
     def transform(self) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from fitproof.arrays import Floats, number
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.task import LOSSES, Criterion
+from fitproof.solve.folds import random_source
 from fitproof.tables.table import listed, shown
 from fitproof.terms.term import Objective, Penalty
 
@@ -45,8 +46,7 @@ class Options:
                 "penalty must be a sum of the engine's penalties, such as 0.1 * fp.L1(), not "
                 f"{shown(penalty)}."
             )
-        if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
-            raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
+        random_source(seed)
         threshold = math.inf if delta is None else number(delta, "delta", positive=True)
         start, bounds, fixed = (
             each.to_dict() if isinstance(each, pd.Series) else each
@@ -58,7 +58,7 @@ class Options:
             fixed,
             Criterion(loss, threshold),
             penalty,
-            None if seed is None else int(seed),
+            seed,
         )
 
     @property

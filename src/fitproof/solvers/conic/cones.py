@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Indices
 from fitproof.terms.convex import GroupNorm, Kinked, MaxAbs, Piecewise
+from fitproof.terms.spectra import NuclearNorm, SemidefiniteCone
 
 Cone = tuple[str, int]
 
@@ -17,7 +18,7 @@ class ConeModel:
     """f(z) = min over a of cost·z + own_cost·a + ½ Σ (root·a)², with on_z·z + on_own·a + constant
     in the cones.
 
-    A cone is "zero", "positive" or "norm", with its number of rows.
+    A cone is "zero", "positive", "norm" or "semidefinite", with its number of rows.
     """
 
     on_z: Any
@@ -66,6 +67,10 @@ def of_kinked(function: Kinked, unit: Floats) -> ConeModel:
         return _piecewise(function, unit)
     if isinstance(function, GroupNorm):
         return _groups(function, unit)
+    if isinstance(function, NuclearNorm):
+        return _nuclear(function, unit)
+    if isinstance(function, SemidefiniteCone):
+        return _semidefinite(function.side, unit)
     assert isinstance(function, MaxAbs)
     size = (function.weights * unit).mean()
     scaled = sparse.diags_array(function.weights / size)
@@ -121,6 +126,40 @@ def _groups(function: GroupNorm, unit: Floats) -> ConeModel:
     return ConeModel(
         on_z, on_own, np.zeros(height), cones, 0 * unit, function.factors * scale, np.zeros(count)
     )
+
+
+def _triangle(side: int) -> tuple[Indices, Indices, Floats]:
+    """Clarabel lists a symmetric matrix's upper triangle by column, off the diagonal times √2."""
+    columns, rows = np.tril_indices(side)
+    return rows, columns, np.where(rows == columns, 1, np.sqrt(2))
+
+
+def _semidefinite(side: int, unit: Floats) -> ConeModel:
+    (rows, columns, factors), picks = _triangle(side), sparse.eye_array(side * side, format="csr")
+    roots = np.sqrt(unit.reshape(side, side).diagonal())
+    scaled = sparse.diags_array(factors / (2 * roots[rows] * roots[columns]))
+    upper, lower = scaled @ picks[rows * side + columns], scaled @ picks[columns * side + rows]
+    on_z = sparse.vstack([(upper - lower)[rows < columns], upper + lower])
+    cones = [("zero", len(rows) - side), ("semidefinite", len(rows))]
+    none = np.zeros(0)
+    return ConeModel(
+        on_z, sparse.csr_array((side * side, 0)), np.zeros(side * side), cones, 0 * unit, none, none
+    )
+
+
+def _nuclear(function: NuclearNorm, unit: Floats) -> ConeModel:
+    """‖Z‖* is the least (tr A + tr B)/2 for which [[A, Z], [Zᵀ, B]] is semidefinite."""
+    (height, width), scale = (
+        function.shape,
+        float(np.linalg.norm(unit)) / np.sqrt(min(function.shape)),
+    )
+    rows, columns, factors = _triangle(height + width)
+    at = np.flatnonzero(is_corner := (rows < height) & (columns >= height))
+    entries = factors[at] / scale, (at, rows[at] * width + columns[at] - height)
+    on_own = sparse.eye_array(len(rows), format="csc")[:, ~is_corner]
+    own_cost = function.factor * scale / 2 * (rows == columns)[~is_corner]
+    on_z, cones = sparse.csr_array(entries, (len(rows), len(unit))), [("semidefinite", len(rows))]
+    return ConeModel(on_z, on_own, np.zeros(len(rows)), cones, 0 * unit, own_cost, 0 * own_cost)
 
 
 def of_capped_square(slopes: Piecewise, weights: Floats, unit: Floats) -> ConeModel:

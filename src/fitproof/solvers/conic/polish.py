@@ -7,8 +7,9 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Mask
 from fitproof.solvers.conic.step import Step, conic_step
-from fitproof.terms.convex import MaxAbs
+from fitproof.terms.convex import GroupNorm, Piecewise
 from fitproof.terms.program import FEASIBLE, Dual, Piece, Program
+from fitproof.terms.spectra import with_exact_spectrum
 
 _MOST_ENTRIES = 4_000_000
 
@@ -17,7 +18,7 @@ def polish(program: Program, step: Step, tol: float) -> Floats:
     """The nearest point on the kinks that the duals point to, unless it is worse."""
     theta, held, rows, offsets = step.theta.copy(), np.zeros(len(step.theta), bool), [], []
     for piece, dual in zip(step.pieces, step.duals, strict=True):
-        if piece.is_smooth or isinstance(piece.function, MaxAbs):
+        if piece.is_smooth or not isinstance(piece.function, Piecewise | GroupNorm):
             continue
         A = sparse.csr_array(piece.design.compressed())
         A.eliminate_zeros()
@@ -41,6 +42,11 @@ def polish(program: Program, step: Step, tol: float) -> Floats:
     origin = program.penalty.project(np.zeros(len(theta)))
     if is_rounding.all() and program.violation(step.theta) > FEASIBLE and will_do(origin):
         return origin
+    for piece in program.pieces:
+        if (exact := with_exact_spectrum(piece, theta, 1e-6)) is not theta and will_do(
+            exact := program.penalty.project(exact)
+        ):
+            theta = exact
     if rows and 0 < sum(each.shape[0] for each in rows) * len(theta) <= _MOST_ENTRIES:
         kinked, freedom = sparse.vstack(rows).toarray(), step.scale * ~held
         projected = program.penalty.project(_onto(kinked, np.concatenate(offsets), theta, freedom))

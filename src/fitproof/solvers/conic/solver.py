@@ -10,13 +10,18 @@ from fitproof.solvers.solver import Solver
 from fitproof.terms.convex import GroupNorm, MaxAbs, Piecewise
 from fitproof.terms.program import FEASIBLE, NoLoss, Program
 from fitproof.terms.smooth import Point
+from fitproof.terms.spectra import NuclearNorm, SemidefiniteCone
 
 _STEPS = 60
 _MOST_ENTRIES, _MOST_COLUMNS = 2_000_000, 30_000
+# A semidefinite cone costs the sixth power of its side. A nuclear norm has faster ways.
+_WIDEST_CONE = 50
+_KINKED = Piecewise | MaxAbs | GroupNorm | NuclearNorm | SemidefiniteCone
 
 
 class Conic(Solver):
-    """Clarabel sees only linear and second-order cones, on which it reaches twelve digits.
+    """Clarabel sees only linear, second-order and semidefinite cones, on which it reaches twelve
+    digits.
 
     A logistic or Poisson loss gets there by Newton's method, each step a cone program.
     """
@@ -27,8 +32,16 @@ class Conic(Solver):
     @classmethod
     def decline(cls, program: Program) -> str | None:
         for piece in program.pieces:
-            if not (piece.is_smooth or isinstance(piece.function, Piecewise | MaxAbs | GroupNorm)):
+            function = piece.function
+            if not (piece.is_smooth or isinstance(function, _KINKED)):
                 return f"it does not handle {piece.label}"
+            side = (
+                sum(function.shape) * 2
+                if isinstance(function, NuclearNorm)
+                else getattr(function, "side", 0)
+            )
+            if side > _WIDEST_CONE:
+                return f"the matrix of {piece.label} is too large"
         if not all(matrix.is_explicit for matrix in program.matrices):
             return "it would make an operator dense"
         entries = sum(matrix.stored for matrix in program.matrices)

@@ -4,6 +4,7 @@ Kinked and piecewise quadratic terms are modelled exactly, and other smooth ones
 Everything is scaled to the size that it has at θ, so a second step sharpens the first.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -190,9 +191,11 @@ def _clarabel(
         "zero": clarabel.ZeroConeT,
         "positive": clarabel.NonnegativeConeT,
         "norm": clarabel.SecondOrderConeT,
+        "semidefinite": lambda rows: clarabel.PSDTriangleConeT(math.isqrt(2 * rows)),
     }
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.presolve_enable = False, False
+    settings.chordal_decomposition_enable = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
     settings.iterative_refinement_reltol = settings.iterative_refinement_abstol = 1e-15
     P, A = sparse.csc_matrix(sparse.diags_array(squares)), sparse.csc_matrix(-G)

@@ -11,6 +11,7 @@ from fitproof.operators.curvature import Coupled, Curvature, Diagonal
 from fitproof.terms.convex import GroupNorm, MaxAbs, Piecewise
 from fitproof.terms.least_squares import is_square
 from fitproof.terms.program import Piece
+from fitproof.terms.spectra import NuclearNorm, SemidefiniteCone, singular_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +60,9 @@ class Block(ABC):
         """The slope at z of this piece's term in the augmented Lagrangian."""
         return self.resolve(z)
 
-    @abstractmethod
     def bend(self, z: Floats) -> Bend:
-        """The derivative of `slope`."""
+        """The derivative of `slope`, which Newton's steps need."""
+        raise NotImplementedError
 
     def accept(self, z: Floats) -> None:
         """Move the dual to `slope`."""
@@ -163,6 +164,32 @@ class Largest(Block):
         return Bend(base, lost=lost, groups=np.zeros(len(u), np.intp))
 
 
+class Spectral(Block):
+    """A function of singular values or eigenvalues. It takes first-order steps only.
+
+    Attributes
+    ----------
+    primal
+        The z that goes with the last dual. Its rank is exact.
+    """
+
+    primal: Floats | None = None
+
+    def resolve(self, z: Floats) -> Floats:
+        function, v = self.piece.function, self.u + self.sigma * z
+        if self.limit is not None:
+            beyond = (
+                np.cumsum(singular_values(v.reshape(function.shape)))
+                - self.sigma[0] * self.limit / function.factor
+            )
+            self.multiplier = (
+                max((beyond / np.arange(1, len(beyond) + 1)).max(), 0) / function.factor
+            )
+        u = function.scaled(self.multiplier).project_dual(v)
+        self.primal = (v - u) / self.sigma
+        return np.asarray(u)
+
+
 class Curved(Block):
     """A smooth function. Its prox is that of a quadratic model, which follows the answers."""
 
@@ -243,6 +270,8 @@ KINKED: dict[type, Callable[[Piece], Block]] = {
     Piecewise: Entries,
     GroupNorm: Groups,
     MaxAbs: Largest,
+    NuclearNorm: Spectral,
+    SemidefiniteCone: Spectral,
 }
 
 

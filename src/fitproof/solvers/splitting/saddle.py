@@ -4,7 +4,8 @@ import numpy as np
 
 from fitproof.arrays import Floats, norm
 from fitproof.operators.implicit import PROBES, pooled
-from fitproof.solvers.splitting.blocks import Block, block_of
+from fitproof.operators.sparse import Identity
+from fitproof.solvers.splitting.blocks import Block, Spectral, block_of
 from fitproof.terms.program import Dual, Piece, Program
 from fitproof.terms.smooth import Point
 
@@ -93,11 +94,17 @@ class Saddle:
     def point(self, theta: Floats, duals: list[Floats]) -> Point:
         """The point to offer, with exact zeros where a norm's dual is inside its set."""
         theta = theta.copy()
-        for block, u in zip(self.blocks, duals, strict=True):
+        pairs = zip(self.blocks, duals, strict=True)
+        for block, u in sorted(
+            pairs, key=lambda pair: (not isinstance(pair[0], Spectral), pair[0].piece.is_constraint)
+        ):
             piece = block.piece
             if piece.is_smooth or piece.diagonal is None or piece.offset is not None:
                 continue
-            if block.multiplier:
+            if isinstance(block, Spectral):
+                is_own = block.primal is not None and isinstance(piece.transform, Identity)
+                theta[-len(u) :] = block.primal if is_own else theta[-len(u) :]
+            elif block.multiplier:
                 function, own = piece.function.scaled(block.multiplier), theta[-len(u) :]
                 pushed = function.magnitudes(block.sigma * piece.diagonal * own)
                 own[(pushed + 1e-12 * function.steepness(len(u)) < function.room(u))] = 0

@@ -10,7 +10,7 @@ from fitproof.arrays import norm
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Stacked
 from fitproof.solvers.solver import Solver
-from fitproof.solvers.splitting.blocks import KINKED
+from fitproof.solvers.splitting.blocks import KINKED, Spectral
 from fitproof.solvers.splitting.first_order import HybridGradient
 from fitproof.solvers.splitting.multipliers import Multipliers
 from fitproof.solvers.splitting.saddle import Saddle
@@ -54,8 +54,10 @@ class PrimalDual(Solver):
 
         saddle = Saddle(program, start)
         rounds = _first_order_rounds(saddle)
-        point, shortfall = yield from _first_order(saddle, rounds, tol, shortfall_of)
-        if shortfall > 1 and np.isfinite(saddle.theta).all():
+        point, shortfall = yield from _first_order(
+            saddle, rounds, tol, self.host.settle, shortfall_of
+        )
+        if shortfall > 1 and not _is_spectral(saddle) and np.isfinite(saddle.theta).all():
             point = yield from _second_order(
                 saddle, rounds < _MOST_ROUNDS, point, shortfall, shortfall_of
             )
@@ -63,7 +65,13 @@ class PrimalDual(Solver):
         yield point
 
 
+def _is_spectral(saddle: Saddle) -> bool:
+    return any(isinstance(block, Spectral) for block in saddle.blocks)
+
+
 def _first_order_rounds(saddle: Saddle) -> int:
+    if _is_spectral(saddle):
+        return _MOST_ROUNDS
     designs = [block.design for block in saddle.blocks] or [saddle.program.loss.design]
     whole = Design.of(Stacked(designs))
     if whole.is_factorable:
@@ -73,7 +81,7 @@ def _first_order_rounds(saddle: Saddle) -> int:
 
 
 def _first_order(
-    saddle: Saddle, rounds: int, tol: float, shortfall_of: Shortfall
+    saddle: Saddle, rounds: int, tol: float, settle: float, shortfall_of: Shortfall
 ) -> Generator[Point, None, tuple[Point, float]]:
     """Give the last point, and how many times too far it is from being proved."""
     program, target, best, best_at, due = saddle.program, tol, math.inf, 0, 0
@@ -98,6 +106,10 @@ def _first_order(
         _aim_inside(saddle, 0.3 * tol * abs(objective), tol)
         if gap + violation < best / 2:
             best, best_at = gap + violation, count
+        if gap <= settle and count > _PATIENCE / 4 + 1.5 * best_at and count % 5 == 0:
+            offer = point if violation <= FEASIBLE else _repaired(saddle, point)
+            if shortfall_of(offer) * tol <= settle and program.violation(offer.theta) <= FEASIBLE:
+                return offer, 1.0
         if count > _PATIENCE + 3 * best_at or not np.isfinite(saddle.theta).all():
             break
     return point, math.inf if rounds == _WARM_UP_ROUNDS else shortfall_of(point)

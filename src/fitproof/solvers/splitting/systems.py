@@ -9,7 +9,7 @@ from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import conjugate_gradients
 from fitproof.operators.stacked import Stacked
-from fitproof.solvers.splitting.blocks import Bend
+from fitproof.solvers.splitting.blocks import Bend, Entries
 from fitproof.solvers.splitting.saddle import Saddle
 
 Terms = list[tuple[Design, Bend]]
@@ -47,7 +47,11 @@ def iterated(terms: Terms, ridge: Floats, g: Floats) -> Floats:
 
 def restored(saddle: Saddle, theta: Floats) -> Floats:
     """The nearest θ that meets the binding linear constraints, moving no zero and no bound."""
-    linear = [b for b in saddle.blocks if b.piece.is_constraint and b.limit is None]
+    linear = [
+        b
+        for b in saddle.blocks
+        if isinstance(b, Entries) and b.piece.is_constraint and b.limit is None
+    ]
     if not linear:
         return theta
     h, A = saddle.program.penalty, Stacked([block.design for block in linear])

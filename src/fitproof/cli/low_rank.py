@@ -1,0 +1,100 @@
+"""The commands that work on a table as a matrix of low rank."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import fitproof as fp
+from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.options import Flag, check_table_name, items
+from fitproof.cli.output import solution_record
+from fitproof.cli.source import AS_SAVED, Source
+
+
+def complete(
+    file: Path,
+    /,
+    *,
+    columns: str | None = None,
+    penalty: float | None = None,
+    exact: Flag = False,
+    source: Source = AS_SAVED,
+    output: Annotated[Path | None, OUTPUT] = None,
+    delivery: Delivery = PRINT_ONLY,
+) -> None:
+    """Fill in the empty cells of a table of numbers.
+
+    Example: `fitproof complete scores.csv --output filled.csv`
+
+    Parameters
+    ----------
+    file
+        A table with a header.
+    columns
+        The columns to use, with commas between. By default, the numeric ones.
+    penalty
+        The weight of the nuclear norm. By default held-out cells choose it.
+    exact
+        Fit every known cell exactly.
+    output
+        Write the table, with the filled columns beside it, to this file.
+    """
+    check_table_name(output)
+    delivery.check([file], output=output)
+    found = fp.complete_matrix(source.read(file), penalty, exact=exact, columns=_names(columns))
+    delivery.deliver(
+        found,
+        lambda: _record(found) | {"penalty": found.penalty, "filled": found.filled.to_dict("list")},
+        {output: lambda path: source.write_beside(file, found.filled.add_prefix("filled "), path)},
+    )
+
+
+def robust_pca(
+    file: Path,
+    /,
+    *,
+    columns: str | None = None,
+    weight: float | None = None,
+    source: Source = AS_SAVED,
+    output: Annotated[Path | None, OUTPUT] = None,
+    delivery: Delivery = PRINT_ONLY,
+) -> None:
+    """Split a table of numbers into a pattern of low rank and a few gross errors.
+
+    Example: `fitproof robust-pca sensors.csv --output parts.csv`
+
+    Parameters
+    ----------
+    file
+        A table with a header. Cells may be empty.
+    columns
+        The columns to use, with commas between. By default, the numeric ones.
+    weight
+        The price of an error. A larger one leaves fewer.
+    output
+        Write the table, with both parts beside it, to this file.
+    """
+    check_table_name(output)
+    delivery.check([file], output=output)
+    found = fp.robust_pca(source.read(file), weight, columns=_names(columns))
+    parts = found.low_rank.add_prefix("low-rank ").join(found.sparse.add_prefix("sparse "))
+    delivery.deliver(
+        found,
+        lambda: (
+            _record(found)
+            | {
+                "weight": found.weight,
+                "low_rank": found.low_rank.to_dict("list"),
+                "sparse": found.sparse.to_dict("list"),
+            }
+        ),
+        {output: lambda path: source.write_beside(file, parts, path)},
+    )
+
+
+def _names(columns: str | None) -> list[str] | None:
+    return None if columns is None else items(columns)
+
+
+def _record(found: Any) -> dict[str, Any]:
+    spectrum = {"rank": found.rank, "singular_values": found.singular_values.tolist()}
+    return spectrum | solution_record(found.solution) | {"notes": found.source.notes}

@@ -1,0 +1,1 @@
+"""Robust PCA, matrix completion, and the background of a video."""

@@ -1,0 +1,1 @@
+"""Solvers for terms on a matrix's singular values."""

@@ -1,0 +1,45 @@
+"""Robust PCA and matrix completion as problems of the engine."""
+
+from collections.abc import Iterator
+
+from fitproof.solvers.solver import Solver
+from fitproof.solvers.spectral.thresholding import Candidate, Thresholding
+from fitproof.terms.entrywise import EntrywiseProgram
+from fitproof.terms.program import Dual, Program
+from fitproof.terms.smooth import Point
+
+
+class SingularValueThresholding(Solver):
+    name = "singular_values"
+    description = "splitting that thresholds singular values through a small Gram matrix"
+    takes_many_steps = True
+    runs = 1
+    _latest: Candidate | None = None
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        if EntrywiseProgram.of(program) is None:
+            return "it is for Nuclear with one even loss, or one equality, on single entries"
+        return None
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        parts = EntrywiseProgram.of(program)
+        assert parts is not None
+
+        def point_of(candidate: Candidate) -> Point:
+            point, u = self.loss.at(candidate.W.flatten()), candidate.U.flatten()
+            point.duals = [
+                Dual(-u if k == parts.nuclear else u[parts.entries])
+                for k in range(len(program.pieces))
+            ]
+            return point
+
+        def gap_of(candidate: Candidate) -> float:
+            return self.host.shortfall(program, point_of(candidate), 1.0)
+
+        method = Thresholding(parts.form, self._latest)
+        for _ in method.solve(gap_of, tol, max(tol, self.host.settle)):
+            if self.host.is_late():
+                break
+        self._latest = method.candidate()
+        yield point_of(self._latest)

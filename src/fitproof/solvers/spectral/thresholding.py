@@ -1,0 +1,168 @@
+"""Douglas-Rachford splitting between an entrywise loss and the nuclear norm.
+
+Singular values are thresholded through the Gram matrix of the shorter side, and each step is one
+pass over the matrix, in blocks that stay in the cache.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh
+
+from fitproof.arrays import Floats
+from fitproof.terms.entrywise import Entrywise
+from fitproof.threads import checkpoint, split, sum_threads
+
+_BLOCK_ENTRIES, _MOST_STEPS, _PATIENCE = 1 << 16, 20_000, 40
+# Below this share of the largest singular value, a Gram matrix has too few digits.
+_GRAM_REACH = 1e-4
+_LARGEST_CHANGE, _RELAXATION, _WATCHED_ROWS = 3.0, 1.3, 500
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A matrix, the loss's dual, and orthonormal columns that span the matrix's shorter side."""
+
+    W: Floats
+    U: Floats
+    span: Floats | None
+    sizes: Floats
+
+
+class Thresholding:
+    def __init__(self, form: Entrywise, start: Candidate | None = None) -> None:
+        self.form, self._is_wide = form, form.target.shape[0] < form.target.shape[1]
+        self._target = np.ascontiguousarray(self._upright(form.target))
+        height, width = self._target.shape
+        self._blocks = split(height, height // max(_BLOCK_ENTRIES // width, width))
+        self._W, self._U, self._state = (np.empty((height, width)) for _ in range(3))
+        self._gram = sum_threads(self._begin, self._blocks)
+        top = math.sqrt(max(np.linalg.eigvalsh(self._gram)[-1], 0))
+        self._step = self._before = 2 * form.weight / (top or 1)
+        # With squares, the first step is the answer if every entry is known, or if that is zero.
+        is_direct = bool(form.soft) and math.isinf(form.cap)
+        is_direct &= top <= 1.01 * form.weight * form.soft or not np.isnan(self._target.sum())
+        is_warm = start is not None and len(start.sizes) > 0 and not is_direct
+        if is_direct:
+            self._step = self._before = 1 / form.soft
+        elif start is not None and is_warm:
+            self._step = self._before = form.weight / np.median(start.sizes)
+            self._state[:] = self._upright(start.W - start.U / self._step)
+            self._gram = self._state.T @ self._state
+        self._span, self._sizes = np.empty((width, 0)), np.empty(0)
+        self._watched = slice(None, None, max(height // _WATCHED_ROWS, 1))
+        self._anchor: tuple[int, Floats, Floats] | None = None
+        # An absolute loss must also settle which entries it fits, which long steps do sooner.
+        self._leaning = 2.0 if math.isfinite(form.cap) else 1.0
+        entries = np.abs(self._target[self._watched])
+        typical = math.sqrt(height) * np.nansum(entries) / max(np.isfinite(entries).sum(), 1)
+        self._cruise = (
+            self._step
+            if is_warm or is_direct
+            else 2 * self._leaning**2 * form.weight / (typical or top or 1)
+        )
+
+    def _upright(self, matrix: Floats) -> Floats:
+        return matrix.T if self._is_wide else matrix
+
+    def _begin(self, rows: slice) -> Floats:
+        block = self._state[rows]
+        block[:] = self._target[rows]
+        block[np.isnan(block)] = 0
+        return block.T @ block
+
+    def candidate(self) -> Candidate:
+        """The latest. Its arrays are written over by the next step."""
+        if self.form.is_exact:
+            W = np.where(np.isnan(self._target), self._W, self._target)
+            return Candidate(self._upright(W), self._upright(self._U), None, self._sizes)
+        return Candidate(self._upright(self._W), self._upright(self._U), self._span, self._sizes)
+
+    def _directions(self, threshold: float) -> tuple[Floats, Floats]:
+        """The state's singular values above the threshold, and their vectors."""
+        if threshold**2 > _GRAM_REACH**2 * self._gram.trace():
+            is_few = 8 * len(self._sizes) < len(self._gram)
+            wanted = {"subset_by_value": (threshold**2, np.inf)} if is_few else {"driver": "evd"}
+            squares, vectors = eigh(self._gram, check_finite=False, **wanted)
+            sizes = np.sqrt(np.maximum(squares, 0))
+        else:
+            _, sizes, right = np.linalg.svd(np.linalg.qr(self._state, mode="r"))
+            vectors = right.T
+        return sizes[sizes > threshold], np.ascontiguousarray(vectors[:, sizes > threshold])
+
+    def solve(
+        self, judge: Callable[[Candidate], float], tol: float, settle: float
+    ) -> Iterator[float]:
+        """Yield an estimate of the gap after each step.
+
+        `judge` gives a candidate's proved gap, which costs a few steps.
+
+        It ends at `tol`, or within `settle` once the gap has stopped falling fast.
+        """
+        estimates, trust, due = [], 1.0, 0
+        for count in range(1, _MOST_STEPS + 1):
+            checkpoint()
+            estimates.append(min(self._advance(), 1.0))
+            self._retune(count)
+            yield estimates[-1]
+            window = max(count // 4, 5)
+            before, now = (
+                min(estimates[: len(estimates) - lag], default=1.0) for lag in (window, 0)
+            )
+            is_slow = count >= _PATIENCE and now > before / (3 if count < 4 * _PATIENCE else 100)
+            wanted = settle if is_slow else tol
+            is_stuck = count > 1000 and now > 0.99 * before
+            if (estimates[-1] * trust <= wanted and count >= due) or is_stuck:
+                gap = judge(self.candidate())
+                if gap <= wanted or is_stuck:
+                    return
+                trust, due = min(gap / max(estimates[-1], 1e-300), 30), count + 1 + count // 10
+
+    def _retune(self, count: int) -> None:
+        """Lengthen the dual's step from the start, and then keep it so that both sides move alike."""
+        self._before = self._step
+        W, U = self._W[self._watched], self._U[self._watched]
+        if self._anchor is None and self._step < self._cruise:
+            self._step = min(_LARGEST_CHANGE * self._step, self._cruise)
+            return
+        if self._anchor is not None:
+            if count - self._anchor[0] < 2 + count // 8:
+                return
+            primal, dual = np.linalg.norm(W - self._anchor[1]), np.linalg.norm(U - self._anchor[2])
+            ratio = (
+                self._leaning * dual / primal / self._step if primal else np.inf if dual else 1.0
+            )
+            self._step *= float(np.clip(math.sqrt(ratio), 1 / _LARGEST_CHANGE, _LARGEST_CHANGE))
+        self._anchor = count, W.copy(), U.copy()
+
+    def _advance(self) -> float:
+        """Take one step, and give an estimate of the relative gap."""
+        from fitproof.kernels.entrywise import split_step
+
+        form, threshold = self.form, self.form.weight / self._before
+        sizes, span = self._directions(threshold)
+        self._span, self._sizes = span, sizes - threshold
+        shrunk, rank = (span * (self._sizes / sizes)).T, len(sizes)
+        settings = np.array([self._before, self._step, _RELAXATION, form.cap, form.soft])
+
+        def of_block(rows: slice) -> Floats:
+            state, W, U, sums = self._state[rows], self._W[rows], self._U[rows], np.empty(3)
+            np.matmul(state @ span, shrunk, out=W)
+            split_step(
+                state.ravel(), W.ravel(), self._target[rows].ravel(), U.ravel(), settings, sums
+            )
+            along = U @ span
+            return np.concatenate([sums, (along.T @ along).ravel(), (state.T @ state).ravel()])
+
+        total = sum_threads(of_block, self._blocks)
+        loss, pull, squares = total[:3]
+        self._gram = total[3 + rank * rank :].reshape(self._gram.shape)
+        top = math.sqrt(
+            np.linalg.eigvalsh(total[3 : 3 + rank * rank].reshape(rank, rank)).max(initial=0)
+        )
+        objective = (loss + form.weight * self._sizes.sum()) or 1e-300
+        primal = abs(objective + pull + form.soft * squares / 2) / objective
+        dual = max(top / form.weight - 1, 0)
+        return primal + dual
