@@ -1,0 +1,167 @@
+"""The lowest eigenpairs of a graph's Laplacian, by preconditioned block descent (LOBPCG).
+
+Vectors are the rows of a block, and belong to the symmetric form M^-½ (D - W) M^-½.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import eigh
+
+from fitproof.arrays import Floats
+from fitproof.models.clustering.graphs import Graph
+from fitproof.models.clustering.multigrid import Multigrid
+from fitproof.threads import map_threads, split
+
+_MOST_DIRECT = 250
+_MOST_STEPS = 500
+_SHIFT = 1e-11
+_ROUGHLY = 0.05
+_LONG = 10_000
+
+Operator = Callable[[Floats], Floats]
+
+
+class Spectrum:
+    """The `count` lowest eigenpairs above the zeros, of which there is one for each part.
+
+    The zeros' vectors are known exactly, so no solver can miss one of them.
+    """
+
+    def __init__(self, graph: Graph, laplacian: str, count: int, seed: int) -> None:
+        self.graph, self.masses = graph, graph.masses(laplacian)
+        self.zeros = int(graph.parts.max()) + 1
+        self.count = min(count, len(self.masses) - self.zeros)
+        self.size = float((graph.degrees / self.masses).max()) or 1.0
+        self._root = np.sqrt(self.masses / self.masses.max())
+        # Scaled so that the eigenvalues lie in [0, 2], whatever the weights' units.
+        self._matrix = (sparse.diags_array(graph.degrees) - graph.weights).tocsr()
+        self._matrix.data /= self.size * self.masses.max()
+        shares = self._root / np.sqrt(np.bincount(graph.parts, self._root**2))[graph.parts]
+        self._null = sparse.csr_array((shares, (graph.parts, np.arange(len(shares)))))
+        self._shares = shares
+        self._grid: Multigrid | None = None
+        if len(shares) <= max(_MOST_DIRECT, 6 * self.count) or not self.count:
+            self._values, self._vectors = self._directly()
+        else:
+            self._values, self._vectors = self._start(np.random.default_rng(seed))
+
+    @property
+    def method(self) -> str:
+        return "eigh" if self._grid is None else "lobpcg"
+
+    @property
+    def values(self) -> Floats:
+        """From the first zero up."""
+        above = self.size * np.maximum(self._values[: self.count], 0)
+        return np.concatenate([np.zeros(self.zeros), above])
+
+    def vectors(self, count: int) -> Floats:
+        """The first orthonormal eigenvectors as columns, each with its largest entry positive."""
+        rows = np.vstack([self._null.toarray(), self._vectors[: count - self.zeros]])
+        return np.asarray(rows.T * np.sign(rows[np.arange(count), np.abs(rows).argmax(axis=1)]))
+
+    def refine(self, exact: int = 0, tol: float = 1e-10) -> None:
+        """Bring the first `exact` residuals within `tol`, and the rest within 5% of their values."""
+        if self._grid is None:
+            return
+        is_rough = np.arange(self.count) >= exact - self.zeros
+        x, values = self._vectors, self._values
+        image, moves = _each(self._times, x), x[:0]
+        for _ in range(_MOST_STEPS):
+            residuals = image - values[:, None] * x
+            limits = np.maximum(tol / 2, _ROUGHLY * values[: self.count] * is_rough)
+            is_open = np.ones(len(x), bool)
+            is_open[: self.count] = _lengths(residuals[: self.count]) > limits
+            if not is_open[: self.count].any():
+                break
+            fresh = _each(self._precondition, residuals[is_open])
+            search = np.vstack([fresh, moves[is_open]]) if len(moves) else fresh
+            search = _orthonormal(_minus_shadow(search, x))
+            if not len(search):
+                break
+            values, x, image, moves = _best_within(x, image, search, _each(self._times, search))
+        self._values, self._vectors = values, x
+
+    def _directly(self) -> tuple[Floats, Floats]:
+        if not self.count:
+            return np.empty(0), np.empty((0, len(self._root)))
+        symmetric = self._matrix.toarray() / self._root / self._root[:, None]
+        # Lifting the known zeros above every other eigenvalue keeps tiny ones apart from them.
+        symmetric += 3 * (self._null.T @ self._null).toarray()
+        values, vectors = eigh(symmetric, subset_by_index=(0, self.count - 1))
+        return values, vectors.T
+
+    def _start(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Inverse iteration on the coarsest level, carried up through the others."""
+        masses = self._root**2
+        shifted = self._matrix + sparse.diags_array(_SHIFT * masses)
+        grid = self._grid = Multigrid(shifted, self.graph.weights, rng)
+        width = self.count + 1 + self.count // 5  # Spare vectors speed up the last wanted one.
+        for level in grid.levels:
+            masses = level.down @ masses
+        x = rng.standard_normal((width + self.zeros, len(masses)))
+        for _ in range(8 if grid.levels else 0):
+            x = np.linalg.qr(grid.solve_coarsest((x * masses).T))[0].T
+        for level in reversed(grid.levels):
+            x = _each(level.up.__matmul__, x)
+        x = _orthonormal(_each(self._off_null, x * self._root))
+        if len(x) < width:
+            extra = rng.standard_normal((width - len(x), len(self._root)))
+            x = _orthonormal(np.vstack([x, _orthonormal(_each(self._off_null, extra))]))
+        values, turn = np.linalg.eigh(_inner(x, _each(self._times, x)))
+        return values[:width], _each(self._off_null, turn[:, :width].T @ x)
+
+    def _times(self, vector: Floats) -> Floats:
+        return np.asarray(self._matrix @ (vector / self._root) / self._root)
+
+    def _off_null(self, vector: Floats) -> Floats:
+        return np.asarray(vector - self._shares * (self._null @ vector)[self.graph.parts])
+
+    def _precondition(self, residual: Floats) -> Floats:
+        assert self._grid is not None
+        return self._off_null(self._root * self._grid.cycle(self._root * self._off_null(residual)))
+
+
+def _each(operator: Operator, block: Floats) -> Floats:
+    if block.shape[1] < _LONG:
+        return np.array([operator(row) for row in block])
+    return np.array(map_threads(operator, list(block)))
+
+
+def _lengths(block: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", block, block)))
+
+
+def _inner(left: Floats, right: Floats) -> Floats:
+    return left @ right.T
+
+
+def _minus_shadow(block: Floats, basis: Floats) -> Floats:
+    for _ in range(2):
+        block -= _inner(block, basis) @ basis
+    return block
+
+
+def _orthonormal(block: Floats) -> Floats:
+    """An orthonormal basis of the rows, without the directions that rounding has blurred."""
+    gram = _inner(block, block)
+    lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    values, turn = np.linalg.eigh(gram / lengths / lengths[:, None])
+    kept = values > 1e-7
+    return np.asarray((turn[:, kept] / np.sqrt(values[kept])).T / lengths @ block)
+
+
+def _best_within(
+    x: Floats, image: Floats, search: Floats, search_image: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Rayleigh-Ritz: the new values, vectors and images, and the steps that led to them."""
+    width, across, overlap = len(x), _inner(search, image), _inner(search, x)
+    small = np.block([[_inner(x, image), across.T], [across, _inner(search, search_image)]])
+    gram = np.block([[_inner(x, x), overlap.T], [overlap, _inner(search, search)]])
+    values, turn = eigh(small, gram, check_finite=False)
+    stay, go = turn[:width, :width].T, turn[width:, :width].T
+    moves = go @ search
+    return values[:width], stay @ x + moves, stay @ image + go @ search_image, moves

@@ -1,0 +1,126 @@
+"""Weighted graphs: from neighbours, from all distances, or as the user gave them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+
+from fitproof.arrays import LARGEST, Floats, Indices, real_array, refuse_entry
+from fitproof.errors import InputError
+
+_STEEPEST = 9.0
+_NEGLIGIBLE = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Symmetric sparse weights with no self-loops. A vertex stands for `copies` rows."""
+
+    weights: Any
+    copies: Floats
+
+    @cached_property
+    def degrees(self) -> Floats:
+        return np.asarray(self.weights.sum(axis=1))
+
+    @cached_property
+    def parts(self) -> Indices:
+        """Each vertex's connected part, numbered from the one with most rows."""
+        # On symmetric weights the strong components are the same, and need no transpose.
+        return by_size(connected_components(self.weights, connection="strong")[1], self.copies)
+
+    def masses(self, laplacian: str) -> Floats:
+        """The diagonal M for which the Laplacian's eigenvalues solve (D - W) v = λ M v."""
+        if laplacian == "unnormalized":
+            return self.copies
+        return np.where(self.degrees > 0, self.degrees, self.degrees.max() or 1.0)
+
+    def among(self, kept: Indices) -> "Graph":
+        if len(kept) == len(self.copies):
+            return self
+        return Graph(self.weights[kept][:, kept], self.copies[kept])
+
+    def leaving(self, labels: Indices) -> Floats:
+        """For each cluster, the weight of the edges that leave it."""
+        own = np.repeat(labels, np.diff(self.weights.indptr))
+        crosses = own != labels[self.weights.indices]
+        return np.bincount(own[crosses], self.weights.data[crosses], labels.max() + 1) * 1.0
+
+
+def by_size(labels: Indices, copies: Floats) -> Indices:
+    """The same groups, numbered from the largest down."""
+    return np.argsort(np.argsort(-np.bincount(labels, copies), kind="stable"))[labels]
+
+
+def neighbour_graph(distances: Floats, which: Indices, copies: Floats, scale: float | None) -> Graph:
+    """Two points are joined where either is a neighbour of the other."""
+    size, count = which.shape
+    exponents = _self_tuned(distances, which) if scale is None else (distances / scale) ** 2 / 2
+    starts = np.arange(0, size * count + 1, count, dtype=np.int32)
+    ends = which.astype(np.int32).ravel()
+    directed = sparse.csr_array((np.exp(-exponents).ravel(), ends, starts), shape=(size, size))
+    return _graph_of(directed.maximum(directed.T), copies)
+
+
+def _self_tuned(distances: Floats, which: Indices) -> Floats:
+    """c d² / (rᵢ rⱼ), where r is the distance to a point's last neighbour."""
+    reach = distances[:, -1]
+    # In many dimensions all neighbours are about as far, and a steep decay would leave only pairs.
+    decay = min(_STEEPEST, 1.5 / np.median(distances[:, 0] / reach) ** 2)
+    # The cap keeps an outlier tied to its neighbours.
+    return np.asarray(np.minimum(decay * distances**2 / (reach[:, None] * reach[which]), decay + 1))
+
+
+def gaussian_graph(places: Floats, copies: Floats, widths: Floats) -> Graph:
+    """Every pair is joined, with the weight exp(-d² / (2 sᵢ sⱼ))."""
+    weights = cdist(places, places, "sqeuclidean")
+    weights /= -2 * widths
+    weights /= widths[:, None]
+    np.exp(weights, out=weights)
+    return _graph_of(sparse.csr_array(weights), copies)
+
+
+def given_graph(data: Any) -> Graph:
+    """The user's own weights, checked."""
+    matrix = data if sparse.issparse(data) else real_array(data, "data")
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
+        raise InputError(f"The weights must be a square matrix, but their shape is {matrix.shape}.")
+    weights = checked_weights(matrix)
+    uneven = abs(weights - weights.T).tocoo()
+    if uneven.nnz and uneven.data.max() > 1e-6 * weights.data.max():
+        i, j = (int(axis[uneven.data.argmax()]) for axis in uneven.coords)
+        raise InputError(
+            f"The weights must be symmetric, but row {i}, column {j} holds {weights[i, j]:g} and "
+            f"its mirror holds {weights[j, i]:g}. Pass (W + W.T) / 2."
+        )
+    return _graph_of((weights + weights.T) / 2, np.ones(matrix.shape[0]))
+
+
+def checked_weights(matrix: Any) -> Any:
+    """A sparse copy of a matrix whose entries are finite and not negative."""
+    if matrix.dtype.kind == "c":
+        raise InputError("The weights must be real numbers, but they are complex.")
+    weights = sparse.csr_array(matrix.astype(np.float64))
+    weights.sum_duplicates()
+    for place in np.flatnonzero(~((weights.data >= 0) & (weights.data <= LARGEST)))[:1]:
+        value, row = weights.data[place], np.searchsorted(weights.indptr, place, "right") - 1
+        where = f"row {row}, column {weights.indices[place]}"
+        if value < 0:
+            raise InputError(f"Weights must not be negative, but {where} holds {value:g}.")
+        raise refuse_entry("The matrix of weights", value, where)
+    return weights
+
+
+def _graph_of(weights: Any, copies: Floats) -> Graph:
+    """Drop self-loops and edges that rounding would hide; join every copy of an edge's ends."""
+    rows = np.repeat(np.arange(len(copies), dtype=np.int32), np.diff(weights.indptr))
+    weights.data[rows == weights.indices] = 0
+    weights.data[weights.data < _NEGLIGIBLE * weights.data.max(initial=0)] = 0
+    if copies.max() > 1:
+        weights.data *= copies[rows] * copies[weights.indices]
+    weights.eliminate_zeros()
+    return Graph(weights, copies)

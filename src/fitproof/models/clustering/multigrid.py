@@ -1,0 +1,105 @@
+"""Smoothed-aggregation multigrid: an approximate inverse of a graph's Laplacian."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import splu
+
+from fitproof.arrays import Floats, Indices
+
+_COARSEST = 2500
+_DAMPING = 1.6  # Over a bound on the spectral radius; any figure below 2 converges.
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """A matrix, its Jacobi step, and the maps from and to the next coarser level."""
+
+    matrix: Any
+    step: Floats
+    up: Any
+    down: Any
+
+
+class Multigrid:
+    """For a positive definite matrix that is a Laplacian of `weights` plus a tiny diagonal."""
+
+    def __init__(self, matrix: Any, weights: Any, rng: np.random.Generator) -> None:
+        self.levels: list[Level] = []
+        while matrix.shape[0] > _COARSEST and not _is_dense(matrix):
+            groups, coarse = _coarsened(weights, rng)
+            if not 200 < coarse.shape[0] < matrix.shape[0] / 2:
+                if matrix.shape[0] < 4 * _COARSEST or coarse.shape[0] > 200:
+                    break
+            step = _DAMPING / abs(matrix).sum(axis=1)
+            up = _membership(groups)
+            # Where every group touches many others, smoothing would fill the coarse matrix.
+            if coarse.nnz < 20 * coarse.shape[0]:
+                up = up - sparse.diags_array(step) @ (matrix @ up)
+            down = up.T.tocsr()
+            self.levels.append(Level(matrix, step, up, down))
+            matrix, weights = down @ (matrix @ up), coarse
+        self.coarsest = matrix
+        self.solve_coarsest = _factorised(matrix)
+
+    def cycle(self, right: Floats, depth: int = 0) -> Floats:
+        """One V-cycle on a vector."""
+        if depth == len(self.levels):
+            return self.solve_coarsest(right)
+        level = self.levels[depth]
+        x = level.step * right
+        x += level.up @ self.cycle(level.down @ (right - level.matrix @ x), depth + 1)
+        x += level.step * (right - level.matrix @ x)
+        return x
+
+
+def _is_dense(matrix: Any) -> bool:
+    return bool(matrix.nnz > 0.05 * matrix.shape[0] ** 2)
+
+
+def _factorised(matrix: Any) -> Callable[[Floats], Floats]:
+    if _is_dense(matrix):
+        factor = cho_factor(matrix.toarray(), overwrite_a=True, check_finite=False)
+        return partial(cho_solve, factor, check_finite=False)
+    options = {"SymmetricMode": True}
+    solve: Callable[[Floats], Floats] = splu(
+        matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options
+    ).solve
+    return solve
+
+
+def _membership(groups: Indices) -> Any:
+    size = len(groups)
+    return sparse.csr_array((np.ones(size), groups, np.arange(size + 1, dtype=groups.dtype)))
+
+
+def _coarsened(weights: Any, rng: np.random.Generator) -> tuple[Indices, Any]:
+    """Groups of about ten vertices, and the graph between the groups."""
+    groups = np.arange(weights.shape[0])
+    for _ in range(2):
+        merged = _along_heaviest_edges(weights, rng)
+        members = _membership(merged)
+        weights = members.T.tocsr() @ (weights @ members)
+        weights = weights - sparse.diags_array(weights.diagonal())
+        groups = merged[groups]
+    return groups, weights
+
+
+def _along_heaviest_edges(weights: Any, rng: np.random.Generator) -> Indices:
+    """Each vertex joins its strongest neighbour, so no group straddles a weak cut."""
+    size, counts = weights.shape[0], np.diff(weights.indptr)
+    linked = np.flatnonzero(counts)
+    # Dividing by the degree keeps hubs from swallowing everything; the noise breaks ties.
+    appeal = rng.uniform(1, 1.01, size) / np.sqrt(weights.sum(axis=1))
+    strength = weights.data * appeal[weights.indices]
+    best = np.maximum.reduceat(strength, weights.indptr[linked])
+    edges = np.flatnonzero(strength == np.repeat(best, counts[linked]))
+    ends = np.searchsorted(weights.indptr, edges, "right") - 1, weights.indices[edges]
+    forest = sparse.csr_array((np.ones(len(edges)), ends), shape=(size, size))
+    return np.asarray(connected_components(forest, directed=False)[1])

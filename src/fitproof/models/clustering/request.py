@@ -1,0 +1,55 @@
+"""The options of a clustering, checked."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from fitproof.arrays import number
+from fitproof.errors import InputError
+
+_GRAPHS = ("neighbors", "gaussian", "precomputed")
+_LAPLACIANS = ("random_walk", "symmetric", "unnormalized")
+_MOST_CLUSTERS = 500
+
+
+@dataclass(frozen=True)
+class Request:
+    clusters: int | None
+    neighbors: int | None
+    graph: str
+    scale: float | None
+    laplacian: str
+    standardize: bool
+    max_clusters: int
+    tol: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        _check_word(self.graph, "graph", _GRAPHS)
+        _check_word(self.laplacian, "laplacian", _LAPLACIANS)
+        if self.clusters is not None:
+            _check_whole(self.clusters, "clusters", 1, _MOST_CLUSTERS)
+        if self.neighbors is not None:
+            _check_whole(self.neighbors, "neighbors", 1, 10**9)
+        if self.scale is not None:
+            number(self.scale, "scale", positive=True)
+        _check_whole(self.max_clusters, "max_clusters", 2, _MOST_CLUSTERS)
+        _check_whole(self.seed, "seed", 0, 2**32 - 1)
+        number(self.tol, "tol", positive=True)
+        if self.graph == "precomputed" and (self.neighbors or self.scale or self.standardize):
+            raise InputError(
+                'With graph="precomputed" the weights are given, so leave out neighbors, scale '
+                "and standardize."
+            )
+        if self.graph == "gaussian" and self.neighbors and self.scale:
+            raise InputError("A Gaussian graph takes its width from scale or neighbors, not both.")
+
+
+def _check_word(value: Any, name: str, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def _check_whole(value: Any, name: str, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")

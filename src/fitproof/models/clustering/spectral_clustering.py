@@ -1,0 +1,189 @@
+"""Spectral clustering in one call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fitproof.display.language import say
+from fitproof.errors import InputError
+from fitproof.models.clustering.clustering import Clustering
+from fitproof.models.clustering.graphs import given_graph
+from fitproof.models.clustering.labelling import partition
+from fitproof.models.clustering.points import Points
+from fitproof.models.clustering.request import Request
+from fitproof.models.clustering.residuals import eigen_certificate
+from fitproof.models.clustering.tuning import CLEAR, Candidate, clearest, graphs_of
+from fitproof.solve.settings import Settings
+from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.tables.numeric import Measurements, measurements
+from fitproof.threads import own_threads
+
+_MOST_POLISHED = 20_000
+
+
+def spectral_clustering(
+    data: Any,
+    clusters: int | None = None,
+    neighbors: int | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    graph: str = "neighbors",
+    scale: float | None = None,
+    laplacian: str = "random_walk",
+    standardize: bool = False,
+    max_clusters: int = 10,
+    tol: float = 1e-8,
+    seed: int = 0,
+) -> Clustering:
+    """Group rows that are linked by chains of near neighbours, whatever the groups' shapes.
+
+    The rows are the vertices of a graph with weights W and degrees D. The eigenvectors of the k
+    smallest eigenvalues of its Laplacian give each row k coordinates, and k-means groups those.
+
+    Parameters
+    ----------
+    data : array_like, frame, dict or path
+        A row for each point. With ``graph="precomputed"``, the symmetric matrix W, dense or sparse.
+    clusters : int, optional
+        By default, the k with the clearest gap λₖ₊₁ / λₖ, or 1 where no gap is clear.
+    neighbors : int, optional
+        How many distinct points each is joined to. By default, the count with the clearest gap.
+    columns : sequence of str, optional
+        A table's columns to use. By default, all that hold numbers.
+    graph : {"neighbors", "gaussian", "precomputed"}
+        With rᵢ the distance from point i to its last neighbour, "neighbors" joins neighbours with
+        the weight exp(-c min(d² / (rᵢ rⱼ), 1 + 1/c)), where c is 9, or less in many dimensions.
+        "gaussian" joins every pair, with the weight exp(-d² / (2 sᵢ sⱼ)) for sᵢ = rᵢ / 3.
+    scale : float, optional
+        A fixed width s in the data's units. Weights are then exp(-d² / (2 s²)).
+    laplacian : {"random_walk", "symmetric", "unnormalized"}
+        I - D⁻¹W; or I - D^-½ W D^-½, with the embedding's rows scaled to length 1; or D - W. The
+        first two relax the normalised cut, and the last relaxes the ratio cut.
+    standardize : bool
+        Divide each column by its standard deviation first, for columns in different units.
+    max_clusters : int
+        How far the eigengap is sought. A graph with more separate parts gives a cluster for each.
+    tol : float
+        The largest residual ‖Lv - λv‖ of an eigenvector, relative to L's largest diagonal entry.
+    seed : int
+        Seeds the eigensolver's start and k-means.
+
+    Returns
+    -------
+    Clustering
+    """
+    request = Request(
+        clusters, neighbors, graph, scale, laplacian, standardize, max_clusters, tol, seed
+    )
+    if graph == "precomputed":
+        if columns is not None:
+            raise InputError('With graph="precomputed" every column is used. Leave out columns=.')
+        given = given_graph(data)
+        _check_enough(len(given.copies), request)
+        with own_threads():
+            found = clearest(iter([(given, None)]), request)
+            index = data.index if isinstance(data, pd.DataFrame) else None
+            return _finished(found, request, index)
+    if sparse.issparse(data):
+        raise InputError(
+            'data is sparse. If it holds a graph\'s weights, pass graph="precomputed"; if it '
+            "holds points, pass data.toarray()."
+        )
+    measured = measurements(data, columns)
+    with own_threads():
+        points = Points.of(measured.values, standardize)
+        _check_enough(len(points.places), request)
+        found = clearest(graphs_of(points, request), request)
+        index = None if measured.table is None else measured.index
+        return _finished(found, request, index, measured, points)
+
+
+def _check_enough(distinct: int, request: Request) -> None:
+    if request.clusters is not None and request.clusters > distinct:
+        raise InputError(
+            f"clusters={request.clusters} is more than the number of distinct points, {distinct}."
+        )
+
+
+def _finished(
+    found: Candidate,
+    request: Request,
+    index: "pd.Index | None",
+    measured: Measurements | None = None,
+    points: Points | None = None,
+) -> Clustering:
+    spectrum, graph = found.spectrum, found.graph
+    # The eigenvalues past the last cluster only show the gap, so a large graph leaves them rough.
+    is_small = len(found.kept) <= _MOST_POLISHED
+    spectrum.refine(len(spectrum.values) if is_small else found.clusters, request.tol)
+    labels, embedding, vectors = partition(found, points, request.laplacian, request.seed)
+    proof = eigen_certificate(spectrum.graph, request.laplacian, vectors, request.tol)
+    if not proof.optimal:
+        warn_stopped("The eigensolver", proof.gap, Settings(tol=request.tol), measure="residual")
+    of_row = np.arange(len(labels)) if points is None else points.of_row
+    embedding = embedding[of_row]
+    status: Any = "optimal" if proof.optimal else "stopped"
+    return Clustering(
+        labels=labels[of_row] if index is None else pd.Series(labels[of_row], index, name="cluster"),
+        embedding=embedding if index is None else pd.DataFrame(embedding, index),
+        eigenvalues=spectrum.values,
+        clusters=found.clusters,
+        neighbors=found.neighbors,
+        parts=int(graph.parts.max()) + 1,
+        sizes=np.bincount(labels[of_row]),
+        volumes=np.bincount(labels, graph.degrees),
+        leaving=graph.leaving(labels),
+        names=() if measured is None else measured.names,
+        notes=(*(() if measured is None else measured.notes), *_notes(found, request, len(of_row))),
+        solution=Solution(embedding, 0.0, status, proof, spectrum.method),
+        request=request,
+        points=points,
+        place_labels=labels,
+    )
+
+
+def _notes(found: Candidate, request: Request, rows: int) -> list[str]:
+    notes, has_places = [], request.graph != "precomputed"
+    if repeats := rows - len(found.graph.copies):
+        notes.append(
+            say(
+                f"Rows that repeat another, and share its cluster: {repeats}.",
+                f"有 {repeats} 行与其他行完全相同，相同的行归入同一类。",
+            )
+        )
+    if strays := rows - int(found.spectrum.graph.copies.sum()):
+        host = ("nearest", "最近") if has_places else ("largest", "最大")
+        notes.append(
+            say(
+                f"Stray rows, cut off from the rest and put in the {host[0]} cluster: {strays}.",
+                f"有 {strays} 行与其余数据不相连，已归入{host[1]}的类。",
+            )
+        )
+    if (parts := found.spectrum.zeros) > found.clusters:
+        joined = ("closest", "相距最近") if has_places else ("smallest", "最小")
+        notes.append(
+            say(
+                f"The graph has {parts} separate parts, so the {joined[0]} were joined.",
+                f"图分成 {parts} 个互不相连的部分，多于类数，已合并其中{joined[1]}的部分。",
+            )
+        )
+    elif found.clusters == 1 and request.clusters is None:
+        notes.append(
+            say(
+                "No gap in the eigenvalues is clear, so the rows form one cluster. To split them "
+                "anyway, give the number of clusters.",
+                "特征值之间没有明显的间隔，因此所有行归为一类。如仍需划分，请指定类数。",
+            )
+        )
+    elif found.gap < CLEAR:
+        notes.append(
+            say(
+                f"The clusters are not well separated: the next eigenvalue is only "
+                f"{found.gap:.2f} times the last one used.",
+                f"各类之间界限不清：下一个特征值仅为所用最后一个特征值的 {found.gap:.2f} 倍。",
+            )
+        )
+    return notes
