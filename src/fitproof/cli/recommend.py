@@ -1,1 +1,120 @@
-def recommend() -> None: ...
+"""The recommend command."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+import fitproof as fp
+from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.options import check_table_name, items
+from fitproof.cli.output import solution_record
+from fitproof.cli.source import AS_SAVED, Source
+from fitproof.display import text
+from fitproof.display.document import Block, Grid, Paragraph, as_text
+from fitproof.display.language import say
+from fitproof.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fitproof.models.ratings.fit import RatingsFit
+
+_USERS_SHOWN = 20
+
+
+def recommend(
+    file: Path,
+    /,
+    *,
+    columns: str | None = None,
+    user: str | None = None,
+    n: Annotated[int, Parameter(name=["--number", "-n"])] = 5,
+    penalty: float | None = None,
+    rank: int | None = None,
+    source: Source = AS_SAVED,
+    output: Annotated[Path | None, OUTPUT] = None,
+    delivery: Delivery = PRINT_ONLY,
+) -> None:
+    """List each user's best unseen items, from a table of ratings.
+
+    Example: `fitproof recommend ratings.csv --user 007 -n 10`
+
+    Parameters
+    ----------
+    file
+        A CSV file with a header, and a row for each rating.
+    columns
+        The columns of users, items and ratings, with commas between. By default they are known by
+        their headers, or among three by their order.
+    user
+        Only for these users, with commas between.
+    n
+        How many items for each user.
+    penalty
+        The weight of the nuclear norm. By default it is chosen on held-out ratings.
+    rank
+        The most factors. 0 leaves the biases only.
+    output
+        Write every recommendation to this CSV file.
+    """
+    from fitproof.models.ratings.sources import read_ratings
+    from fitproof.tables.writing import write_results
+
+    names = [None] * 3 if columns is None else items(columns)
+    if len(names) != 3:
+        raise InputError("--columns takes three names, as in --columns user,item,rating.")
+    if n < 1:
+        raise InputError(f"-n must be at least 1, not {n}.")
+    check_table_name(output)
+    delivery.check([file], output=output)
+    table = read_ratings(file, names, **asdict(source))
+    fit = fp.fit_ratings(*names, data=table, penalty=penalty, rank=rank)
+    users = fit.triples.users if user is None else items(user)
+    # Where only the screen is written to, the users that it has no room for cost nothing.
+    is_cut = user is None and not delivery.json
+    best = fit.recommendations(n, users[:_USERS_SHOWN] if is_cut and output is None else users)
+    shown = best[best["user"].isin(users[:_USERS_SHOWN])] if is_cut else best
+    rest = len(users) - _USERS_SHOWN if is_cut else 0
+    delivery.deliver(
+        fit,
+        lambda: _record(fit, best),
+        {output: lambda path: write_results(path, best)},
+        lambda: as_text([*fit.blocks(), *_listing(shown, rest)]),
+    )
+
+
+def _listing(best: "pd.DataFrame", rest: int) -> list[Block]:
+    header = [
+        say("user", "用户"),
+        say("rank", "名次"),
+        say("item", "物品"),
+        say("predicted", "预测评分"),
+    ]
+    rows = [
+        (str(user) if rank == 1 else "", str(rank), str(item), text.number(rating))
+        for user, rank, item, rating in best.itertuples(index=False)
+    ]
+    nothing = say("These users have rated every item.", "这些用户已为所有物品评过分。")
+    more = say(
+        f"Users not shown: {rest:,}. Name one with --user, or write them all with --output.",
+        f"另有 {rest:,} 位用户未显示。可用 --user 指定用户，或用 --output 写出全部结果。",
+    )
+    listing = Grid(header, rows, say("Recommendations", "推荐结果")) if rows else Paragraph(nothing)
+    return [listing, Paragraph(more)] if rest > 0 else [listing]
+
+
+def _record(fit: "RatingsFit", best: "pd.DataFrame") -> dict[str, Any]:
+    held = fit.validation
+    return {
+        "n": fit.n,
+        "scale": fit.scale,
+        "rank": fit.rank,
+        "penalty": fit.penalty,
+        "held_out_rmse": held and held.rmse,
+        "baseline_rmse": held and held.baseline_rmse,
+        **solution_record(fit.solution),
+        "notes": fit.notes,
+        "recommendations": best.to_dict("records"),
+    }

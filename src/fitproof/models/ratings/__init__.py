@@ -1,0 +1,1 @@
+"""Biases and low-rank factors for sparse ratings."""

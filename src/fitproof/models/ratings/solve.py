@@ -1,0 +1,42 @@
+"""Run the alternation until the certificate is content."""
+
+import math
+from dataclasses import replace
+
+from fitproof.certificate.certificate import Certificate
+from fitproof.models.ratings.alternation import Alternation
+from fitproof.models.ratings.problem import Model, Observed, Penalties
+from fitproof.models.ratings.proof import certify, is_provable, objective_of
+from fitproof.solve.settings import DEFAULT_TOL
+from fitproof.solve.solution import Status
+
+_TIGHT, _LOOSE = 1e-5, 1e-3
+_MOST_ROUNDS, _LONGEST_WAIT = 400, 25
+
+
+def solve(
+    observed: Observed, penalties: Penalties, start: Model, most_rank: int, tol: float | None
+) -> tuple[Model, Certificate, Status]:
+    """By default, aim at a tight gap while it falls fast, and otherwise at a loose one."""
+    has_factors = math.isfinite(penalties.nuclear)
+    tight, loose = (tol or _TIGHT, tol or _LOOSE) if has_factors else (tol or DEFAULT_TOL,) * 2
+    can_prove = not has_factors or is_provable(observed)
+    objective = objective_of(penalties, start, start.residuals(observed))
+    # A proof can cost many rounds, so it waits until the solver's own progress promises one.
+    due = loose / 5 if can_prove else loose
+    fall = gap = math.inf
+    for count, step in enumerate(Alternation(observed, most_rank).rounds(start, penalties), 1):
+        is_fast, fall = step.fall < fall / 4, step.fall
+        if (step.is_growing or fall > due**2 * objective) and count % _LONGEST_WAIT:
+            continue
+        proof = certify(observed, penalties, step.model, tight)
+        if proof.optimal:
+            return step.model, proof, "optimal"
+        is_fast = is_fast and can_prove and proof.gap < gap / 2
+        proof, gap, objective = replace(proof, tol=loose), proof.gap, proof.objective
+        is_capped = step.model.rank == most_rank < min(observed.shape)
+        is_local = has_factors and proof.stationary and (is_capped or not can_prove)
+        if count >= _MOST_ROUNDS or (not is_fast and (proof.optimal or is_local)):
+            break
+        due = 0.6 * math.sqrt(fall / objective)
+    return step.model, proof, "optimal" if proof.optimal else "local" if is_local else "stopped"

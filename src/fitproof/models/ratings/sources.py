@@ -1,0 +1,101 @@
+"""Find the users, items and ratings in a table."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.display.language import say
+from fitproof.errors import InputError
+from fitproof.models.ratings.ids import as_column
+from fitproof.tables.cells import clean, is_text
+from fitproof.tables.columns import Columns, complete_rows
+from fitproof.tables.reading import read_table, read_with_cells
+from fitproof.tables.table import Table, listed
+
+ROLES = "users", "items", "ratings"
+_USUAL_HEADERS = [
+    re.compile(rf"({words})s?[ _-]?(id|name|编号|名称|名)?", re.IGNORECASE)
+    for words in (
+        "user|customer|member|reviewer|rater|uid|用户|顾客|客户|会员",
+        "item|movie|film|product|book|song|iid|物品|商品|产品|电影|图书|歌曲",
+        "rating|score|star|评分|打分|分数|星级",
+    )
+]
+# A leading zero, a plus sign, or the zero bytes of UTF-16, which would hide both.
+_LOST_IN_NUMBERS = re.compile(rb"0(?<![\d.:/-]0)\d|\+\d|\0")
+
+
+def read_ratings(
+    file: Path, names: Sequence[Any], encoding: str | None = None, decimal: str | None = None
+) -> Table:
+    """A file's table, with its ids as they were typed: 007 is not 7, nor 1.10 the same as 1.1."""
+    table = read_table(file, encoding=encoding, decimal=decimal)
+    frame = table.frame
+    parsed = [name for name in _headers(table, names)[:2] if not is_text(frame[name])]
+    # The cells as typed take many times the memory, so plain whole numbers do without them.
+    are_whole = all(frame[name].dtype.kind == "i" for name in parsed)
+    if not parsed or (are_whole and not _LOST_IN_NUMBERS.search(file.expanduser().read_bytes())):
+        return table
+    written = read_with_cells(file, encoding, decimal)[1]
+    assert table.lines is not None
+    rows, header = [written.rows[line] for line in table.lines], list(map(clean, written.header))
+    for name in parsed:
+        place, gaps = header.index(name), frame[name].isna()
+        cells = [None if gap else row[place].strip() for row, gap in zip(rows, gaps, strict=True)]
+        frame[name] = pd.Series(cells, dtype=object)
+    return replace(table, frame=frame)
+
+
+def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[str]]:
+    """The three columns, and notes on how they were read."""
+    is_file = isinstance(data, str | os.PathLike)
+    table = read_ratings(Path(data), names) if is_file else read_table(data)
+    user, item, rating = _headers(table, names)
+    filled = Columns(table, np.flatnonzero(complete_rows(table, [rating])))
+    ratings = np.full(len(table.frame), np.nan)
+    ratings[filled.rows] = filled.numbers(rating)
+    # The reader tidies text, but an id has to stay the caller's own.
+    source = table.frame if is_file or isinstance(data, Table) else data
+    keys = {str(key): key for key in (source if isinstance(source, Mapping) else source.columns)}
+    ids = [as_column(source[keys[name]], name) for name in (user, item)]
+    notes = list(table.notes)
+    if any(name is None for name in names):
+        notes.append(
+            say(
+                f"Users are read from {user!r}, items from {item!r} and ratings from {rating!r}.",
+                f"用户取自 {user!r} 列，物品取自 {item!r} 列，评分取自 {rating!r} 列。",
+            )
+        )
+    return [*ids, pd.Series(ratings, copy=False)], notes
+
+
+def _headers(table: Table, names: Sequence[Any]) -> list[str]:
+    """Columns that are not named are known by their headers, or among three by their order."""
+    if not all(map(pd.api.types.is_scalar, names)):
+        raise InputError("With data=, users, items and ratings are the names of its columns.")
+    headers = list(table.frame.columns)
+    chosen = [None if name is None else str(name) for name in names]
+    for role, pattern in enumerate(_USUAL_HEADERS):
+        usual = [name for name in headers if pattern.fullmatch(name) and name not in chosen]
+        if chosen[role] is None and len(usual) == 1:
+            chosen[role] = usual[0]
+    if None in chosen and len(headers) != len(ROLES):
+        raise InputError(
+            f"Name the columns of users, items and ratings (--columns USER,ITEM,RATING on the "
+            "command line), in a table with a row for each rating. The columns are "
+            f"{listed(headers)}."
+        )
+    others = [name for name in headers if name not in chosen] + headers
+    found = [others.pop(0) if name is None else name for name in chosen]
+    table.require(found)
+    if len(set(found)) < len(ROLES):
+        raise InputError(
+            f"users, items and ratings must be different columns, not {listed(found)}."
+        )
+    return found

@@ -1,0 +1,206 @@
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+
+import fitproof as fp
+from fitproof.display.language import language
+from fitproof.models.ratings import proof, solve
+
+
+def planted(shape=(60, 40), rank=2, share=0.5, noise=0.2, seed=0):
+    random = np.random.default_rng(seed)
+    truth = random.normal(size=(shape[0], rank)) @ random.normal(size=(rank, shape[1]))
+    truth += 3 + random.normal(size=(shape[0], 1)) + random.normal(size=shape[1])
+    users, items = np.nonzero(random.random(shape) < share)
+    return users, items, truth[users, items] + noise * random.normal(size=len(users)), truth
+
+
+@pytest.fixture(scope="module")
+def case():
+    *triples, truth = planted()
+    return fp.fit_ratings(*triples), *triples, truth
+
+
+def conic_optimum(users, items, ratings, fit):
+    shape = users.max() + 1, items.max() + 1
+    mean, a, b, M = cp.Variable(), cp.Variable(shape[0]), cp.Variable(shape[1]), cp.Variable(shape)
+    cost = cp.sum_squares(ratings - mean - a[users] - b[items] - M[users, items]) / 2
+    for ridge, bias in zip(fit.bias_penalties, (a, b), strict=True):
+        cost += ridge * cp.sum_squares(bias) / 2
+    problem = cp.Problem(cp.Minimize(cost + fit.penalty * cp.normNuc(M)))
+    problem.solve(solver="CLARABEL")
+    return problem.value, mean.value + a.value[:, None] + b.value + M.value
+
+
+@pytest.mark.parametrize(("shape", "penalty"), [((12, 9), 0.3), ((7, 14), 1.5), ((8, 8), 50.0)])
+def test_matches_a_conic_model(shape, penalty):
+    users, items, ratings, _ = planted(shape, share=0.7)
+    fit = fp.fit_ratings(users, items, ratings, penalty=penalty, tol=1e-7, scale=(-99, 99))
+    optimum, matrix = conic_optimum(users, items, ratings, fit)
+    assert fit.solution.status == "optimal"
+    assert fit.solution.objective == pytest.approx(optimum, rel=1e-6)
+    assert fit.predict(*np.indices(shape).reshape(2, -1)) == pytest.approx(matrix.ravel(), abs=5e-3)
+
+
+def test_a_binding_rank_is_local_and_its_bound_is_true():
+    users, items, ratings, _ = planted((12, 9), rank=3, share=0.8)
+    fit = fp.fit_ratings(users, items, ratings, penalty=0.5, rank=1)
+    certificate = fit.solution.certificate
+    assert (fit.solution.status, fit.rank) == ("local", 1)
+    assert certificate.stationarity <= 1e-3
+    assert (
+        certificate.lower_bound
+        < conic_optimum(users, items, ratings, fit)[0]
+        < certificate.objective
+    )
+    assert "limit of 1" in " ".join(fit.summary().split())
+
+
+def test_without_a_bound_nothing_is_called_optimal(case, monkeypatch):
+    monkeypatch.setattr(proof, "_LARGEST_GRAM", 10)
+    fit = fp.fit_ratings(*case[1:4])
+    assert fit.solution.status == "local"
+    assert fit.solution.objective == pytest.approx(case[0].solution.objective, rel=1e-3)
+    assert "too many users" in " ".join(fit.summary().split())
+
+
+def test_an_unreached_tolerance_is_stopped(case, monkeypatch):
+    monkeypatch.setattr(solve, "_MOST_ROUNDS", 1)
+    with pytest.warns(fp.StoppedWarning):
+        assert fp.fit_ratings(*case[1:4], penalty=0.01, tol=1e-14).solution.status == "stopped"
+
+
+def test_the_attributes_give_the_objective(case):
+    fit, users, items, ratings, _ = case
+    a, b = fit.user_bias.to_numpy(), fit.item_bias.to_numpy()
+    M = fit.user_factors.to_numpy() @ fit.item_factors.to_numpy().T
+    residuals = ratings - fit.intercept - a[users] - b[items] - M[users, items]
+    squares = residuals @ residuals + np.dot(fit.bias_penalties, [a @ a, b @ b])
+    assert fit.solution.objective == pytest.approx(
+        squares / 2 + fit.penalty * np.linalg.norm(M, "nuc")
+    )
+
+
+def test_tuning_recovers_planted_tastes(case):
+    fit, *_, truth = case
+    errors = fit.predict(*np.indices(truth.shape).reshape(2, -1)) - truth.ravel()
+    assert fit.solution.status == "optimal"
+    assert errors.std() < 0.3
+    assert fit.validation.rmse < fit.validation.baseline_rmse / 2
+
+
+def test_factors_that_do_not_help_are_dropped():
+    fit = fp.fit_ratings(*planted(rank=0, noise=1)[:3])
+    assert (fit.rank, fit.penalty, fit.solution.status) == (0, np.inf, "optimal")
+    assert fit.bias_penalties == pytest.approx((1, 1), rel=0.6)
+    assert "only the biases are kept" in " ".join(fit.summary().split())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_tables_are_solved(seed):
+    random = np.random.default_rng(seed)
+    shape, noise = tuple(random.integers(2, 40, 2)), random.choice([0, 0.1, 1])
+    *triples, _ = planted(shape, seed % 4, random.uniform(0.15, 1), noise, seed)
+    assert fp.fit_ratings(*triples).solution.status == "optimal"
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-100, 0), (1e100, 0), (1, 1e9)])
+def test_units_and_row_order_do_not_matter(case, unit, offset):
+    fit, users, items, ratings, _ = case
+    other = fp.fit_ratings(users[::-1], items[::-1], (unit * ratings + offset)[::-1])
+    assert other.penalty / unit == pytest.approx(fit.penalty, rel=1e-4)
+    assert (other.predict(users, items) - offset) / unit == pytest.approx(
+        fit.predict(users, items), abs=1e-3
+    )
+
+
+def test_recommendations_are_the_best_unseen(case):
+    fit, users, items, ratings, _ = case
+    unseen = np.setdiff1d(np.arange(40), items[users == 5])
+    expected = pd.Series(fit.predict(5, unseen), unseen).sort_values(ascending=False)
+    assert list(fit.recommend(5, 3).index) == list(expected.index[:3])
+    assert fit.recommend(5, 999).to_numpy() == pytest.approx(expected.to_numpy())
+    everyone = fit.recommendations(3)
+    assert list(everyone["rank"]) == [1, 2, 3] * 60
+    assert list(everyone["item"][everyone["user"] == 5]) == list(expected.index[:3])
+    assert fit.scale == (ratings.min(), ratings.max())
+
+
+def test_predictions_are_clipped():
+    users, items = np.indices((6, 6)).reshape(2, -1)[:, :-1]
+    assert fp.fit_ratings(users, items, users + items).predict(5, 5) == 9
+    wide = fp.fit_ratings(users, items, users + items, scale=(0, 20))
+    assert wide.predict(5, 5) == pytest.approx(10, abs=0.05)
+
+
+def test_new_ids_fall_back_to_biases(case):
+    fit = case[0]
+    with pytest.warns(UserWarning, match="'new'.*falls back to biases"):
+        found = fit.predict(["new", 3, "new"], [2, "new", "new"])
+    with pytest.warns(UserWarning, match="user 'new'"):
+        best = fit.recommend("new", 1)
+    assert found == pytest.approx(fit.intercept + np.array([fit.item_bias[2], fit.user_bias[3], 0]))
+    assert best.index[0] == fit.item_bias.idxmax()
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["007", "7", "张三"],
+        [1, "a", 2.5],
+        [(1, 2), (1, 3), (2, 1)],
+        [2**70, 2**70 + 1, 3],
+        ["1.10", "1.1", "2"],
+    ],
+)
+def test_any_labels_are_ids(ids):
+    columns = {"who": ids * 2, "what": list("aaabbb"), "stars": [1, 3, 5] * 2}
+    for fit in fp.fit_ratings(*columns.values()), fp.fit_ratings(*columns, data=columns):
+        assert fit.predict(ids, "a") == pytest.approx([1, 3, 5], abs=0.1)
+        assert fit.recommend(ids[0]).empty
+
+
+def test_gaps_and_repeats_are_noted():
+    fit = fp.fit_ratings([1, 1, 2, None, 2, 9], list("aabbaa"), [1, 3, 4, 5, 5, pd.NA])
+    plain = fp.fit_ratings([1, 2, 2], list("aba"), [2, 4, 5])
+    assert fit.predict([1, 2], "b") == pytest.approx(plain.predict([1, 2], "b"), abs=1e-3)
+    assert "2 rows left out" in fit.notes[0]
+    assert "1 row repeats" in fit.notes[1]
+    assert list(fit.user_bias.index) == [1, 2]
+
+
+@pytest.mark.parametrize("size", [1, 200])
+@pytest.mark.parametrize("penalty", [None, 0.1])
+def test_constant_ratings(size, penalty):
+    fit = fp.fit_ratings(np.arange(size) % 13, np.arange(size) % 17, [0.1] * size, penalty=penalty)
+    assert (fit.predict(0, 0), fit.rank, fit.solution.status) == (0.1, 0, "optimal")
+    assert fit.plot().axes
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"ratings": [1, 2]}, "one entry for each"),
+        ({"ratings": [1, np.inf, 2]}, "infinity at row 1"),
+        ({"ratings": ["good", "bad", "bad"]}, "ratings must"),
+        ({"ratings": [None] * 3}, "no ratings"),
+        ({"users": [[1], [2], [3]]}, "labels"),
+        ({"users": "user"}, "data="),
+        ({"penalty": 0}, "penalty"),
+        ({"penalty": 1e-30}, "rounding"),
+        ({"rank": 1.5}, "rank"),
+        ({"scale": (1, 2)}, "outside the scale"),
+        ({"data": {"a": [1]}}, "names of its columns"),
+    ],
+)
+def test_bad_input(change, message):
+    with pytest.raises(fp.InputError, match=message):
+        fp.fit_ratings(**{"users": [1, 2, 3], "items": [1, 1, 2], "ratings": [1, 2, 3], **change})
+
+
+def test_chinese_summary_and_plot(case):
+    with language("zh"):
+        assert "仅偏置" in case[0].summary()
+        assert "结论：最优" in case[0].summary()
+        assert case[0].plot().axes[0].get_xlabel() == "惩罚系数"
