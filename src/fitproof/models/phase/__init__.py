@@ -1,0 +1,1 @@
+"""Phase retrieval: a signal from the magnitudes of its measurements."""

@@ -1,0 +1,94 @@
+"""PhaseLift in the user's units, and the signal that it gives."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fitproof.arrays import LARGEST, Floats, norm
+from fitproof.certificate.certificate import Certificate
+from fitproof.errors import InputError
+from fitproof.models.phase.distance import upright
+from fitproof.models.phase.frame import Frame
+from fitproof.models.phase.inputs import Numbers
+from fitproof.models.phase.lift import TOL, Lift
+from fitproof.models.phase.sensor import Sensor
+
+_MOST_ENTRIES, _MOST_MAGNITUDES = 256, 2048
+_WIDEST_UNITS = 1e60
+_NO_NOISE = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Lifted:
+    """The answer to PhaseLift.
+
+    Attributes
+    ----------
+    matrix : ndarray
+        The semidefinite X.
+    eigenvalues : ndarray
+        Of X, the largest first.
+    leading : ndarray
+        The v for which vvᴴ is nearest to X.
+    penalty : float
+        The weight of the trace.
+    certificate : Certificate
+    """
+
+    matrix: Numbers = field(repr=False)
+    eigenvalues: Floats = field(repr=False)
+    leading: Numbers = field(repr=False)
+    penalty: float
+    certificate: Certificate
+
+    @property
+    def rank_one_share(self) -> float:
+        """The largest eigenvalue's share of the trace: 1 where X has rank one."""
+        return float(self.eigenvalues[0] / self.eigenvalues.sum()) if self.eigenvalues[0] else 1.0
+
+
+def check_liftable(sensor: Sensor, magnitudes: Floats) -> None:
+    rows, size = sensor.A.shape
+    if size > _MOST_ENTRIES or rows > _MOST_MAGNITUDES:
+        raise InputError(
+            f'method="lift" takes up to {_MOST_ENTRIES} entries and {_MOST_MAGNITUDES} magnitudes, '
+            f'not {size} and {rows}. Use method="amplitude".'
+        )
+    sizes = np.append(sensor.column_norms(np.ones(rows)), magnitudes.max())
+    if np.abs(np.log(sizes[sizes > 0])).max(initial=0) > np.log(_WIDEST_UNITS):
+        raise InputError(
+            f'method="lift" works with fourth powers, so A and the magnitudes must lie between '
+            f"{1 / _WIDEST_UNITS:g} and {_WIDEST_UNITS:g} in size. Rescale them."
+        )
+
+
+def solve_lifted(frame: Frame, magnitudes: Floats, x: Numbers, penalty: float | None) -> Lifted:
+    """`x` is the best fit of the intensities that is known."""
+    size = norm(magnitudes**2) or 1.0
+    units = np.eye(len(x), dtype=x.dtype)
+    Q, basis = (np.column_stack([*map(each, units)]) for each in (frame.forward, frame.signal))
+    trace, intensities = basis.conj().T @ basis, magnitudes**2 / size
+    z = frame.coordinates(x) / np.sqrt(size)
+    if penalty is None:
+        penalty = size * _noise_penalty(Lift(Q, intensities, trace, frame.sensor.real), z)
+    elif penalty / size * float(np.abs(trace).max()) > LARGEST:
+        raise InputError(f"penalty={penalty:g} is far past the weight at which X is zero.")
+    found = Lift(Q, intensities, penalty / size * trace, frame.sensor.real).solve(z)
+    factor = np.sqrt(size) * basis @ found.factor
+    vectors, values, _ = np.linalg.svd(factor, full_matrices=False)
+    return Lifted(
+        factor @ factor.conj().T,
+        np.pad(values**2, (0, len(x) - len(values))),
+        upright(values[0] * vectors[:, 0]).reshape(frame.sensor.shape),
+        penalty,
+        Certificate(found.objective * size**2, found.lower_bound * size**2, found.gap, 0.0, TOL),
+    )
+
+
+def _noise_penalty(lift: Lift, z: Numbers) -> float:
+    """The weight that offsets the noise's strongest pull towards a second component."""
+    residual = lift.residual(z[:, None])
+    if norm(residual) < _NO_NOISE or not z.any():
+        return 0.0
+    pull = max(-np.linalg.eigvalsh(lift.spread(residual))[0], 0.0)
+    return float(pull * np.vdot(z, z).real / np.vdot(z, lift.cost @ z).real)

@@ -1,0 +1,171 @@
+"""Find a signal from the magnitudes of its measurements."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import SMALLEST, Floats, non_negative, norm, number, real_array
+from fitproof.certificate.certificate import Certificate
+from fitproof.errors import InputError, StoppedWarning
+from fitproof.models.phase.descent import Misfit
+from fitproof.models.phase.distance import upright
+from fitproof.models.phase.fourier import Fourier
+from fitproof.models.phase.frame import Frame, frames_of, row_sizes
+from fitproof.models.phase.identifiability import check_connected, check_count, symmetry_of
+from fitproof.models.phase.inputs import Numbers, whole
+from fitproof.models.phase.lifted import check_liftable, solve_lifted
+from fitproof.models.phase.outcome import Outcome, judge
+from fitproof.models.phase.retrieval import Retrieval
+from fitproof.models.phase.search import Search
+from fitproof.models.phase.sensor import Sensor, sensor_of
+from fitproof.solve.solution import Solution, Status
+
+_POWERS = {"amplitude": 1, "intensity": 2, "lift": 2}
+_TOL, _STEPS = 1e-8, 3000
+_ZERO_MISFIT = 1e-12
+
+
+def retrieve_phase(
+    A: Any,
+    magnitudes: Any,
+    method: str = "amplitude",
+    *,
+    real: bool | None = None,
+    noise: float | None = None,
+    penalty: float | None = None,
+    restarts: int | None = None,
+    seed: int = 0,
+) -> Retrieval:
+    """Find x, up to a global phase, from magnitudes b = abs(A @ x).
+
+    Parameters
+    ----------
+    A : array_like, sparse matrix, LinearOperator or Fourier
+        Real or complex.
+    magnitudes : array_like
+        One for each row of A. For `Fourier`, they may also be shaped as spectra.
+    method : {"amplitude", "intensity", "lift"}
+        Minimise ½ Σ (abs(Ax) - b)²; or ½ Σ (abs(Ax)² - b²)²; or, over semidefinite X,
+        ½ Σ (diag(AXAᴴ) - b²)² + penalty·trace(X). The last is convex, and takes up to 256
+        entries and 2048 magnitudes.
+    real : bool, optional
+        Whether the signal is real. By default it is real where A is.
+    noise : float, optional
+        The standard deviation of each magnitude's error. A larger residual is then a failure.
+    penalty : float, optional
+        For "lift". By default it follows the noise in the data, and is 0 where there is none.
+    restarts : int, optional
+        The most random starts after the spectral one: 40, or 8 past 20,000 magnitudes.
+    seed : int
+        For those starts.
+
+    Returns
+    -------
+    Retrieval
+        With the signal `.x`, and `.recovered`, which says whether to trust it.
+
+    Raises
+    ------
+    InputError
+        For bad input, or where the design cannot identify a signal.
+
+    Warns
+    -----
+    StoppedWarning
+        Where the signal was not recovered.
+    """
+    _check_method(method, penalty)
+    noise = None if noise is None else number(noise, "noise")
+    penalty = None if penalty is None else number(penalty, "penalty")
+    restarts = None if restarts is None else whole(restarts, "restarts", 0)
+    sensor = sensor_of(A, real)
+    b = _checked_magnitudes(magnitudes, sensor)
+    check_count(sensor)
+    if method == "lift":
+        check_liftable(sensor, b)
+    sizes = row_sizes(sensor)
+    check_connected(sensor)
+    frames = frames_of(sensor, sizes)
+    plain, symmetry = frames[-1], symmetry_of(frames[0])
+
+    def judged(search: Search) -> Outcome:
+        x = search.x if noise is None else _refined(plain, b, search, 1)[0]
+        return judge(search, symmetry, norm(np.abs(sensor.A @ x) - b), noise)
+
+    for frame in frames:
+        search = Search(frame, b, sizes, whole(seed, "seed", 0))
+        search.run(restarts, has_twins=symmetry is not None)
+        if (outcome := judged(search)).is_recovered or search.is_exact:
+            break
+    x, certificate = _refined(plain, b, search, _POWERS[method])
+    lifted = None
+    if method == "lift":
+        lifted = solve_lifted(plain, b, x, penalty)
+        search.add(search.frame.coordinates(lifted.leading.ravel()) / search.unit)
+        outcome, certificate = judged(search), lifted.certificate
+        x = _refined(plain, b, search, 2)[0]
+
+    x, status = upright(x).reshape(sensor.shape), _status(outcome, certificate)
+    unknown, solver = (x, "lbfgs") if lifted is None else (lifted.matrix, "interior_point")
+    solution = Solution(unknown, 0.0, status, certificate, solver)
+    fitted, starts = np.abs(sensor.A @ x.ravel()), len(search.points)
+    result = Retrieval(x, b, fitted, method, outcome, starts, search.agreeing, lifted, solution)
+    _warn(result)
+    return result
+
+
+def _check_method(method: str, penalty: float | None) -> None:
+    if not isinstance(method, str) or method not in _POWERS:
+        raise InputError(f'method must be "amplitude", "intensity" or "lift", not {method!r}.')
+    if penalty is not None and method != "lift":
+        raise InputError('penalty weighs the trace, so it needs method="lift".')
+
+
+def _checked_magnitudes(magnitudes: Any, sensor: Sensor) -> Floats:
+    given, A = real_array(magnitudes, "magnitudes"), sensor.A
+    if isinstance(A, Fourier) and given.ndim > 1 and given.shape != (A.shape[0], 1):
+        if given.squeeze().shape != tuple(length for length in A.output_shape if length > 1):
+            raise InputError(
+                f"magnitudes must be flat or of shape {A.output_shape}, not {given.shape}."
+            )
+        given = given.ravel()
+    b = non_negative(given, "magnitudes", A.shape[0], "measurement")
+    if 0 < b.max() < SMALLEST:
+        raise InputError(f"The magnitudes are all below {SMALLEST:g}. Rescale them.")
+    return b
+
+
+def _refined(frame: Frame, b: Floats, search: Search, power: int) -> tuple[Numbers, Certificate]:
+    """The search's best signal, taken on to a minimum of the objective as it is written."""
+    unit = norm(b) or 1.0
+    misfit, start = Misfit(frame, b / unit, power), frame.coordinates(search.x) / unit
+    point = misfit.descend(start, _TOL / 10, _STEPS)
+    x = unit * frame.signal(point.z)
+    if search.frame is not frame and search.is_spoilt(x):
+        # The descent gave up what the small rows say, to fit the large ones' errors.
+        x, point = search.x, misfit.at(start)
+    objective = math.prod([point.misfit * misfit.size, *[unit] * power] * 2) / 2
+    # A sum of squares is never below zero, and no better bound is known.
+    gap = 0.0 if point.misfit <= _ZERO_MISFIT else 1.0
+    return x, Certificate(objective, 0.0, gap, 0.0, _TOL, stationarity=point.slope)
+
+
+def _status(outcome: Outcome, certificate: Certificate) -> Status:
+    if not (outcome.is_recovered or outcome.has_twin):
+        return "stopped"
+    return "optimal" if certificate.optimal else "local" if certificate.stationary else "stopped"
+
+
+def _warn(result: Retrieval) -> None:
+    outcome, is_stopped = result.outcome, result.solution.status == "stopped"
+    if not outcome.is_recovered:
+        message = (
+            f"The signal was not recovered (relative residual {result.residual:.2g}). "
+            f"{outcome.english}"
+        )
+        warnings.warn(message, StoppedWarning if is_stopped else UserWarning, stacklevel=3)
+    elif is_stopped:
+        message = f"Phase retrieval stopped short of its tolerance: {result.solution.certificate}."
+        warnings.warn(message, StoppedWarning, stacklevel=3)
