@@ -1,1 +1,83 @@
-def network() -> None: ...
+"""The network command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import fitproof as fp
+from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.options import Flag, check_table_name, items, number_or_word
+from fitproof.cli.output import frame_record, solution_record
+from fitproof.cli.source import AS_SAVED, Source
+
+if TYPE_CHECKING:
+    from fitproof.models.precision.network import Network
+
+
+def network(
+    file: Path,
+    /,
+    *,
+    columns: str | None = None,
+    alpha: str = "ebic",
+    standardize: bool | None = None,
+    penalize_diagonal: Flag = False,
+    gamma: float = 0.5,
+    cv: int = 5,
+    source: Source = AS_SAVED,
+    output: Annotated[Path | None, OUTPUT] = None,
+    delivery: Delivery = PRINT_ONLY,
+) -> None:
+    """Find which columns are linked directly, by the graphical lasso.
+
+    Example: `fitproof network marks.csv --plot network.png --output edges.csv`
+
+    Parameters
+    ----------
+    file
+        A CSV file with a header.
+    columns
+        Such as x,y,z. By default, all that hold numbers.
+    alpha
+        The penalty: a number, or ebic or cv to choose it. A larger one leaves fewer edges, and 0
+        gives every partial correlation.
+    standardize
+        Apply alpha to standardised columns. By default, only where alpha is chosen.
+    penalize_diagonal
+        Penalise the precision matrix's diagonal too.
+    gamma
+        How much more than BIC the EBIC charges for an edge.
+    cv
+        The number of folds, for --alpha cv.
+    output
+        Write every edge to this CSV file.
+    """
+    from fitproof.tables.writing import write_results
+
+    check_table_name(output)
+    delivery.check([file], output=output)
+    found = fp.graphical_lasso(
+        source.read(file),
+        number_or_word(float, alpha),
+        columns=None if columns is None else items(columns),
+        standardize=standardize,
+        penalize_diagonal=penalize_diagonal,
+        gamma=gamma,
+        cv=cv,
+    )
+    files = {output: lambda path: write_results(path, found.edges)}
+    delivery.deliver(found, lambda: _record(found), files)
+
+
+def _record(found: "Network") -> dict[str, Any]:
+    return {
+        "n": found.n,
+        "columns": found.names,
+        "alpha": found.alpha,
+        "standardized": found.standardized,
+        "edges": found.edges.to_dict("records"),
+        "nodes": frame_record(found.nodes),
+        "precision": found.solution.x.tolist(),
+        "path": None if found.path is None else found.path.to_dict("records"),
+        "notes": found.sample.notes,
+        **solution_record(found.solution),
+    }

@@ -1,0 +1,1 @@
+"""Gaussian graphical models: precision matrices, and the networks that they describe."""

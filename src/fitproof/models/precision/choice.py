@@ -1,0 +1,129 @@
+"""Choose the graphical lasso's alpha, by EBIC or by cross-validation."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats
+from fitproof.certificate.precision import gaussian_loss
+from fitproof.errors import InputError
+from fitproof.models.precision.penalised import Penalty, solve_penalised
+from fitproof.models.precision.sample import Sample, correlation_of, is_definite
+from fitproof.solve.folds import make_folds
+from fitproof.solve.settings import Settings
+from fitproof.terms.losses import SquaredError
+from fitproof.threads import map_threads
+
+_PER_DECADE = 12
+_SEARCH_TOL = 1e-4
+_FEW_COLUMNS = 50
+_NEARLY_SINGULAR = 1e-8
+
+Scores = dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """`path` has a row for each alpha tried, with its score under the criterion's name."""
+
+    criterion: str
+    path: pd.DataFrame
+    is_cut_short: bool
+
+    @property
+    def alpha(self) -> float:
+        return float(self.path["alpha"].iloc[int(np.argmin(self.path[self.criterion]))])
+
+    @property
+    def is_at_end(self) -> bool:
+        return len(self.path) > 1 and self.alpha == self.path["alpha"].iloc[-1]
+
+
+def by_ebic(sample: Sample, penalty: Penalty, gamma: float, settings: Settings) -> Choice:
+    """Minimise -2·log-likelihood + edges·(log n + 4·gamma·log p)."""
+    S, n, p = sample.covariance, sample.n, len(sample.names)
+    if n is None:
+        raise InputError("To choose alpha from covariance=, give n=, its number of rows.")
+
+    def score(alpha: float) -> Scores:
+        P = _rough_fit(S, penalty.at(alpha), settings)
+        edges = (int(np.count_nonzero(P)) - p) // 2
+        deviance = n * (gaussian_loss(S, P) + p * math.log(2 * math.pi))
+        return {"ebic": deviance + edges * (math.log(n) + 4 * gamma * math.log(p)), "edges": edges}
+
+    return _search("ebic", score, sample, penalty, settings)
+
+
+def by_cross_validation(
+    sample: Sample, penalty: Penalty, cv: Any, seed: int | None, settings: Settings
+) -> Choice:
+    """Minimise the negative log-likelihood of a held-out row."""
+    X = sample.centred
+    if X is None:
+        raise InputError('alpha="cv" needs the rows. Pass data, or use alpha="ebic" with n=.')
+    folds = make_folds(cv, SquaredError(None, np.zeros(len(X))), seed)
+    sizes = [len(test) for _, test in folds]
+
+    def held_out(alpha: float, fold: tuple[Any, Any]) -> float:
+        mean = X[fold[0]].mean(axis=0)
+        train, test = (_moments(X[rows] - mean) for rows in fold)
+        # A rare indicator can be constant in one fold. It then borrows its overall variance.
+        variances, overall = train.diagonal(), sample.covariance.diagonal()
+        np.fill_diagonal(train, np.where(np.ptp(X[fold[0]], axis=0) > 0, variances, overall))
+        P = _rough_fit(train, penalty.at(alpha), settings)
+        return (gaussian_loss(test, P) + len(P) * math.log(2 * math.pi)) / 2
+
+    def score(alpha: float) -> Scores:
+        losses = map_threads(partial(held_out, alpha), folds)
+        return {"cv": float(np.average(losses, weights=sizes))}
+
+    return _search("cv", score, sample, penalty, settings)
+
+
+def _moments(rows: Floats) -> Floats:
+    return rows.T @ rows / len(rows)
+
+
+def _rough_fit(S: Floats, weights: Floats, settings: Settings) -> Floats:
+    return solve_penalised(S, weights, replace(settings, tol=_SEARCH_TOL)).x
+
+
+def _search(
+    name: str,
+    score: Callable[[float], Scores],
+    sample: Sample,
+    penalty: Penalty,
+    settings: Settings,
+) -> Choice:
+    """Go down the grid, and stop well past the best: the dense fits beyond are the costly ones."""
+    p = len(sample.names)
+    patience = _PER_DECADE if p <= _FEW_COLUMNS else _PER_DECADE // 3
+    # Above the size of chance correlations, a score may rise for a while and then fall further.
+    variances = (sample.spreads / penalty.scale) ** 2
+    chance = math.sqrt(math.log(p) / (sample.n or 1)) * np.median(variances)
+    rows: list[Scores] = []
+    for alpha in _grid(sample, penalty):
+        found = {"alpha": alpha, **score(alpha)}
+        if settings.out_of_time:
+            return Choice(name, pd.DataFrame(rows or [found]), is_cut_short=True)
+        rows.append(found)
+        if alpha < chance and len(rows) - np.argmin([row[name] for row in rows]) > patience:
+            break
+    return Choice(name, pd.DataFrame(rows), is_cut_short=False)
+
+
+def _grid(sample: Sample, penalty: Penalty) -> list[float]:
+    """Down from the least alpha that leaves no edge."""
+    S = sample.covariance
+    top = np.abs(np.triu(S / np.outer(penalty.scale, penalty.scale), 1)).max()
+    if top == 0:
+        return [1.0]
+    # On a singular covariance the likelihood has no limit, and would win any long search.
+    decades = 4 if is_definite(correlation_of(S), -_NEARLY_SINGULAR) else 2
+    steps = np.arange(decades * _PER_DECADE + 1) / _PER_DECADE
+    return [float(alpha) for alpha in top * (1 + 1e-12) * 10.0**-steps]

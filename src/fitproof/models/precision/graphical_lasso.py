@@ -1,0 +1,132 @@
+"""The graphical lasso."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import EPS, LARGEST, Floats, number
+from fitproof.display.language import say
+from fitproof.errors import InputError, StoppedWarning
+from fitproof.models.precision.choice import by_cross_validation, by_ebic
+from fitproof.models.precision.likelihood import solve_plain
+from fitproof.models.precision.network import Network
+from fitproof.models.precision.penalised import PRECISION_TOL, Penalty, solve_penalised
+from fitproof.models.precision.sample import MOST_COLUMNS, Sample, sample_of
+from fitproof.solve.settings import Settings
+from fitproof.solve.solution import Solution, warn_stopped
+
+# A fitted covariance whose inverse is this large, in standard units, is singular to rounding.
+_LARGEST_PRECISION = 1e-3 / EPS
+
+
+def graphical_lasso(
+    data: Any = None,
+    alpha: float | str | None = None,
+    *,
+    covariance: Any = None,
+    n: int | None = None,
+    columns: Sequence[str] | None = None,
+    standardize: bool | None = None,
+    penalize_diagonal: bool = False,
+    gamma: float = 0.5,
+    cv: Any = 5,
+    seed: int | None = 0,
+    tol: float | None = None,
+    time_limit: float | None = None,
+) -> Network:
+    """Find which variables are linked directly, by a sparse estimate of the inverse covariance.
+
+    Minimises tr(SP) - log det P + alpha·Σ|P[i, j]| over definite P, where the sum is over i ≠ j
+    and S is the covariance with divisor n. S may be singular.
+
+    Parameters
+    ----------
+    data
+        A matrix, frame, dict or file, with a row for each observation and at most 5000 columns.
+    alpha
+        A number, "ebic" (the default) or "cv". A larger one leaves fewer edges.
+    covariance, n
+        S, in place of data; and its number of rows, which EBIC needs.
+    columns
+        The columns to use. By default, all that hold measurements.
+    standardize
+        Whether the penalty applies to standardised columns, so that units don't matter. By
+        default it does where alpha is chosen, and does not where alpha is a number. The result is
+        in the data's units either way.
+    penalize_diagonal
+        Whether the sum takes in i = j.
+    gamma
+        EBIC is -2·log-likelihood + edges·(log n + 4·gamma·log p). Zero gives BIC.
+    cv, seed
+        A number of folds, "time" or a splitter; and the seed that deals the folds.
+    tol
+        The duality gap per dimension; 1e-6 by default.
+    time_limit
+        Seconds for the search, where alpha is chosen, and otherwise for the fit.
+
+    Raises
+    ------
+    UnboundedError
+        If a column is constant and its diagonal entry is free, or alpha is 0 and S is singular.
+
+    Examples
+    --------
+    >>> import fitproof as fp
+    >>> fit = fp.graphical_lasso(covariance=[[1, 0.6], [0.6, 1]], alpha=0.1)
+    >>> fit.edges["partial_correlation"].round(6).tolist()
+    [0.5]
+    """
+    settings = Settings.of(PRECISION_TOL if tol is None else tol, None, time_limit)
+    request, gamma = _checked(alpha), number(gamma, "gamma")
+    sample = sample_of(data, covariance, n, columns, MOST_COLUMNS)
+    is_standardized = isinstance(request, str) if standardize is None else bool(standardize)
+    if is_standardized or not penalize_diagonal or request == 0:
+        sample.refuse_constants()
+    scale = sample.spreads if is_standardized else np.ones(len(sample.names))
+    penalty, choice = Penalty(scale, bool(penalize_diagonal)), None
+    if isinstance(request, str):
+        choice = (
+            by_ebic(sample, penalty, gamma, settings)
+            if request == "ebic"
+            else by_cross_validation(sample, penalty, cv, seed, settings)
+        )
+        if choice.is_cut_short:
+            warnings.warn("The time limit cut short the search for alpha.", StoppedWarning, 2)
+        # The limit was the search's. Its best fit is worth finishing.
+        request, settings = choice.alpha, Settings(settings.tol)
+    elif request * float(scale.max()) ** 2 > 1e20 * LARGEST**2:
+        raise InputError(f"alpha={request:g} is too large for double precision. Lower it.")
+    if request == 0:
+        solution = solve_plain(sample, settings)
+    else:
+        solution = _fit(sample, penalty.at(request), settings)
+    title = say("Graphical lasso", "图套索（graphical lasso）")
+    return Network(title, sample, solution, request, is_standardized, choice)
+
+
+def _checked(alpha: float | str | None) -> float | str:
+    if alpha is None:
+        return "ebic"
+    if not isinstance(alpha, str):
+        return number(alpha, "alpha")
+    if alpha not in ("ebic", "cv"):
+        raise InputError(f'alpha must be a number, "ebic" or "cv", not {alpha!r}.')
+    return alpha
+
+
+def _fit(sample: Sample, weights: Floats, settings: Settings) -> Solution:
+    solution = solve_penalised(sample.covariance, weights, settings)
+    if solution.status == "optimal":
+        return solution
+    largest = (solution.x.diagonal() * sample.covariance.diagonal()).max()
+    is_lost = largest > _LARGEST_PRECISION or not np.isfinite(solution.certificate.gap)
+    if is_lost and not settings.out_of_time:
+        raise InputError(
+            "The covariance is singular or nearly so, and beside its variances (up to "
+            f"{sample.spreads.max() ** 2:.3g}) alpha is lost in rounding. Raise alpha, or pass "
+            "standardize=True."
+        )
+    warn_stopped("The graphical lasso", solution.certificate.gap, settings)
+    return solution

@@ -1,0 +1,76 @@
+"""The precision matrix of greatest likelihood."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import EPS
+from fitproof.display.language import say
+from fitproof.errors import UnboundedError
+from fitproof.models.precision.network import Network
+from fitproof.models.precision.penalised import PRECISION_TOL, judged
+from fitproof.models.precision.sample import (
+    MOST_COLUMNS,
+    Sample,
+    correlation_of,
+    is_null,
+    sample_of,
+)
+from fitproof.solve.settings import Settings
+from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.tables.table import listed
+
+_ADVICE = "The graphical lasso, with an alpha above zero, has an answer."
+
+
+def gaussian_precision(
+    data: Any = None,
+    *,
+    covariance: Any = None,
+    n: int | None = None,
+    columns: Sequence[str] | None = None,
+    tol: float | None = None,
+) -> Network:
+    """Estimate the inverse covariance, and every partial correlation, with no penalty.
+
+    Minimises tr(SP) - log det P, which gives P = S⁻¹. S has divisor n. The parameters are those
+    of `graphical_lasso`.
+
+    Raises
+    ------
+    UnboundedError
+        If S is singular. It names the columns that are constant or depend on each other.
+    """
+    settings = Settings.of(PRECISION_TOL if tol is None else tol, None, None)
+    sample = sample_of(data, covariance, n, columns, MOST_COLUMNS)
+    sample.refuse_constants()
+    title = say("Precision matrix by maximum likelihood", "精度矩阵的极大似然估计")
+    return Network(title, sample, solve_plain(sample, settings))
+
+
+def solve_plain(sample: Sample, settings: Settings) -> Solution:
+    """Invert the correlations, so that units play no part in what counts as singular."""
+    S, p = sample.covariance, len(sample.names)
+    if sample.n is not None and sample.n <= p:
+        raise UnboundedError(
+            f"The covariance of {p} columns from {sample.n} rows is singular, so the likelihood "
+            f"has no maximum. {_ADVICE}",
+            sample.names,
+        )
+    values, vectors = np.linalg.eigh(correlation_of(S))
+    if dependent := sample.named(np.linalg.norm(vectors[:, is_null(values)], axis=1) > 1e-6):
+        raise UnboundedError(
+            f"The covariance is singular, so the likelihood has no maximum: {listed(dependent)} "
+            f"depend on each other. Leave one out. {_ADVICE}",
+            dependent,
+        )
+    root = vectors / np.sqrt(values) / sample.spreads[:, None]
+    P = root @ root.T
+    # Where the true entry is zero, as between independent groups, rounding must not draw an edge.
+    P[np.abs(correlation_of(P)) <= min(1e-12, 10 * p * EPS)] = 0.0
+    solution = judged(S, np.zeros_like(S), P, S, settings.tol, "inverse")
+    if solution.status == "stopped":
+        excuse = "the covariance is nearly singular"
+        warn_stopped("The inversion", solution.certificate.gap, settings, excuse)
+    return solution

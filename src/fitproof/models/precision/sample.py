@@ -1,0 +1,145 @@
+"""The covariance that an estimator starts from: of a table, or as it was given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg.lapack import dpotrf
+
+from fitproof.arrays import EPS, LARGEST, SMALLEST, Floats, Mask, real_array, refuse_entry
+from fitproof.errors import InputError, UnboundedError
+from fitproof.tables.numeric import measurements
+from fitproof.tables.table import listed
+
+MOST_COLUMNS = 5000
+# A covariance that was computed in single precision is this far from symmetric and semidefinite.
+_SLACK = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A covariance with divisor n. `centred` holds the rows behind it, where they are known."""
+
+    covariance: Floats
+    names: tuple[str, ...]
+    is_named: bool
+    n: int | None
+    centred: Floats | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def spreads(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal())
+
+    def named(self, chosen: Mask) -> list[str]:
+        return [self.names[j] for j in np.flatnonzero(chosen)]
+
+    def refuse_constants(self) -> None:
+        if self.n == 1 and self.centred is not None:
+            raise InputError("data has one row, and a covariance needs at least two.")
+        if constant := self.named(self.spreads == 0):
+            raise UnboundedError(
+                f"No finite precision exists, because there is no variation in {listed(constant)}. "
+                "Leave constant columns out.",
+                constant,
+            )
+
+
+def sample_of(
+    data: Any, covariance: Any, n: int | None, columns: Sequence[str] | None, most: int
+) -> Sample:
+    """Check whichever of data and covariance was given. `most` limits the number of columns."""
+    if (data is None) == (covariance is None):
+        raise InputError("Give either data, with a row for each observation, or covariance=.")
+    if data is None:
+        if columns is not None:
+            raise InputError("columns= chooses from data. Cut covariance= to size yourself.")
+        return _of_covariance(covariance, n, most)
+    if n is not None:
+        raise InputError("n= goes with covariance=. The rows of data are counted.")
+    found = measurements(data, columns)
+    _refuse_size(len(found.names), most)
+    # Taking off a row first is exact under a huge mean, and leaves a constant column at zero.
+    centred = found.values - found.values[0]
+    centred -= centred.mean(axis=0)
+    S, is_named = centred.T @ centred / len(centred), found.table is not None
+    sample = Sample(S, found.names, is_named, len(centred), centred, found.notes)
+    _refuse_tiny(sample, centred.any(axis=0))
+    return sample
+
+
+def correlation_of(S: Floats) -> Floats:
+    """A constant column keeps its zeros."""
+    spreads = np.sqrt(S.diagonal())
+    spreads[spreads == 0] = 1
+    units: Floats = np.outer(spreads, spreads)
+    return np.divide(S, units, out=units)
+
+
+def is_definite(correlation: Floats, shift: float) -> bool:
+    """Whether every eigenvalue is above -shift."""
+    shifted = np.array(correlation).T
+    np.fill_diagonal(shifted, correlation.diagonal() + shift)
+    return not dpotrf(shifted, lower=True, clean=False, overwrite_a=True)[1]
+
+
+def is_null(eigenvalues: Floats) -> Mask:
+    """Which of a correlation matrix's eigenvalues are zero but for rounding."""
+    return np.asarray(eigenvalues <= 10 * len(eigenvalues) * EPS * eigenvalues.max())
+
+
+def _of_covariance(covariance: Any, n: int | None, most: int) -> Sample:
+    if n is not None and not (isinstance(n, Integral) and n >= 2):
+        raise InputError(f"n must be the number of rows behind the covariance, not {n!r}.")
+    given = real_array(covariance, "covariance")
+    if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.size:
+        raise InputError(f"covariance must be a square matrix, but its shape is {given.shape}.")
+    _refuse_size(len(given), most)
+    S = np.ascontiguousarray(given, np.float64)
+    if not -(LARGEST**2) <= S.min() <= S.max() <= LARGEST**2:
+        i, j = np.argwhere(~(np.abs(S) <= LARGEST**2))[0]
+        raise refuse_entry("covariance", S[i, j], f"row {i}, column {j}")
+    is_named = isinstance(covariance, pd.DataFrame)
+    names = map(str, covariance.columns) if is_named else (f"x{j}" for j in range(len(S)))
+    sample = Sample((S + S.T) / 2, tuple(names), is_named, None if n is None else int(n))
+    _refuse_impossible(sample, S)
+    _refuse_tiny(sample, S.diagonal() > 0)
+    return sample
+
+
+def _refuse_impossible(sample: Sample, given: Floats) -> None:
+    S = sample.covariance
+    if negative := sample.named(S.diagonal() < 0):
+        raise InputError(f"covariance gives a negative variance to {listed(negative)}.")
+    rows, columns = np.nonzero(given != S)
+    allowed = _SLACK * sample.spreads[rows] * sample.spreads[columns]
+    for k in np.flatnonzero(np.abs(given[rows, columns] - S[rows, columns]) > allowed)[:1]:
+        i, j = rows[k], columns[k]
+        raise InputError(
+            f"covariance must be symmetric, but it holds {given[i, j]:g} at row {i}, column {j} "
+            f"and {given[j, i]:g} opposite. Pass a table of observations as data."
+        )
+    with np.errstate(over="ignore"):
+        correlation = correlation_of(S)
+    np.clip(correlation, -2, 2, out=correlation)
+    if S[S.diagonal() == 0].any() or not is_definite(correlation, _SLACK * len(S)):
+        raise InputError(
+            "covariance has a negative eigenvalue, so no data could have given it. Rounding and "
+            "pairwise deletion can cause that: compute it from complete rows, or pass the data."
+        )
+
+
+def _refuse_tiny(sample: Sample, varies: Mask) -> None:
+    if tiny := sample.named(varies & (sample.spreads < SMALLEST)):
+        raise InputError(f"The spread of {listed(tiny)} is below {SMALLEST:g}. Rescale it.")
+
+
+def _refuse_size(count: int, most: int) -> None:
+    if count > most:
+        raise InputError(
+            f"There are {count} columns, and this estimator takes at most {most}. "
+            "Choose fewer with columns=."
+        )

@@ -1,0 +1,1 @@
+"""The algorithm for sparse precision matrices."""
