@@ -92,7 +92,9 @@ class Clustering(Result):
         """
         if self.points is None:
             return self._by_weights(new)
-        by_name = isinstance(self.labels, pd.Series) and not isinstance(new, np.ndarray | list | tuple)
+        by_name = isinstance(self.labels, pd.Series) and not isinstance(
+            new, np.ndarray | list | tuple
+        )
         rows = measurements(new, self.names if by_name else None)
         if len(rows.names) != len(self.names):
             raise InputError(

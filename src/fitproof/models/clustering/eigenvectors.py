@@ -4,7 +4,6 @@ Vectors are the rows of a block, and belong to the symmetric form M^-½ (D - W) 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,13 +12,14 @@ from scipy.linalg import eigh
 from fitproof.arrays import Floats
 from fitproof.models.clustering.graphs import Graph
 from fitproof.models.clustering.multigrid import Multigrid
-from fitproof.threads import map_threads, split
+from fitproof.threads import map_threads
 
 _MOST_DIRECT = 250
 _MOST_STEPS = 500
 _SHIFT = 1e-11
-_ROUGHLY = 0.05
+_SETTLED = 0.01
 _LONG = 10_000
+MOST_POLISHED = 20_000
 
 Operator = Callable[[Floats], Floats]
 
@@ -47,6 +47,7 @@ class Spectrum:
             self._values, self._vectors = self._directly()
         else:
             self._values, self._vectors = self._start(np.random.default_rng(seed))
+        self._fall = np.full(len(self._values), np.inf)
 
     @property
     def method(self) -> str:
@@ -64,25 +65,25 @@ class Spectrum:
         return np.asarray(rows.T * np.sign(rows[np.arange(count), np.abs(rows).argmax(axis=1)]))
 
     def refine(self, exact: int = 0, tol: float = 1e-10) -> None:
-        """Bring the first `exact` residuals within `tol`, and the rest within 5% of their values."""
+        """Bring the first `exact` residuals within `tol`, and let the other values settle."""
         if self._grid is None:
             return
-        is_rough = np.arange(self.count) >= exact - self.zeros
+        is_rough = np.arange(len(self._values)) >= exact - self.zeros
         x, values = self._vectors, self._values
         image, moves = _each(self._times, x), x[:0]
         for _ in range(_MOST_STEPS):
             residuals = image - values[:, None] * x
-            limits = np.maximum(tol / 2, _ROUGHLY * values[: self.count] * is_rough)
-            is_open = np.ones(len(x), bool)
-            is_open[: self.count] = _lengths(residuals[: self.count]) > limits
+            has_settled = is_rough & (self._fall <= _SETTLED * values + 1e-15)
+            is_open = (_lengths(residuals) > 0.9 * tol) & ~has_settled
             if not is_open[: self.count].any():
                 break
-            fresh = _each(self._precondition, residuals[is_open])
+            fresh = self._precondition(residuals[is_open])
             search = np.vstack([fresh, moves[is_open]]) if len(moves) else fresh
-            search = _orthonormal(_minus_shadow(search, x))
+            search = self._basis(search - search @ x.T @ x)
             if not len(search):
                 break
-            values, x, image, moves = _best_within(x, image, search, _each(self._times, search))
+            lower, x, image, moves = _best_within(x, image, search, _each(self._times, search))
+            self._fall, values = values - lower, lower
         self._values, self._vectors = values, x
 
     def _directly(self) -> tuple[Floats, Floats]:
@@ -95,34 +96,40 @@ class Spectrum:
         return values, vectors.T
 
     def _start(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Inverse iteration on the coarsest level, carried up through the others."""
+        """Set up the multigrid, and give the best pairs that its coarsest level suggests."""
         masses = self._root**2
         shifted = self._matrix + sparse.diags_array(_SHIFT * masses)
         grid = self._grid = Multigrid(shifted, self.graph.weights, rng)
-        width = self.count + 1 + self.count // 5  # Spare vectors speed up the last wanted one.
-        for level in grid.levels:
-            masses = level.down @ masses
-        x = rng.standard_normal((width + self.zeros, len(masses)))
-        for _ in range(8 if grid.levels else 0):
-            x = np.linalg.qr(grid.solve_coarsest((x * masses).T))[0].T
-        for level in reversed(grid.levels):
-            x = _each(level.up.__matmul__, x)
-        x = _orthonormal(_each(self._off_null, x * self._root))
-        if len(x) < width:
-            extra = rng.standard_normal((width - len(x), len(self._root)))
-            x = _orthonormal(np.vstack([x, _orthonormal(_each(self._off_null, extra))]))
-        values, turn = np.linalg.eigh(_inner(x, _each(self._times, x)))
-        return values[:width], _each(self._off_null, turn[:, :width].T @ x)
+        # Spare vectors speed up the last wanted one, which only a small graph needs exactly.
+        width = self.count + self.count // 5 + 2 * (len(masses) <= MOST_POLISHED)
+        drawn = width + self.zeros + 2
+        if grid.levels and grid.levels[-1].up.shape[1] > 4 * drawn:
+            x = grid.smoothest(masses, drawn, rng)
+        else:
+            x = rng.standard_normal((width, len(masses)))
+        x = self._basis(self._basis(x * self._root))
+        values, turn = np.linalg.eigh(x @ _each(self._times, x).T)
+        return values[:width], turn[:, :width].T @ x
+
+    def _basis(self, block: Floats) -> Floats:
+        return _orthonormal(self._off_null(block))
 
     def _times(self, vector: Floats) -> Floats:
         return np.asarray(self._matrix @ (vector / self._root) / self._root)
 
-    def _off_null(self, vector: Floats) -> Floats:
-        return np.asarray(vector - self._shares * (self._null @ vector)[self.graph.parts])
+    def _off_null(self, block: Floats) -> Floats:
+        """The block, changed in place, without its share of the zeros' vectors."""
+        for row in block:
+            if self.zeros == 1:
+                row -= self._shares * (self._shares @ row)
+            else:
+                row -= self._shares * (self._null @ row)[self.graph.parts]
+        return block
 
-    def _precondition(self, residual: Floats) -> Floats:
+    def _precondition(self, residuals: Floats) -> Floats:
         assert self._grid is not None
-        return self._off_null(self._root * self._grid.cycle(self._root * self._off_null(residual)))
+        right = self._root * self._off_null(residuals)
+        return self._off_null(self._root * _each(self._grid.cycle, right))
 
 
 def _each(operator: Operator, block: Floats) -> Floats:
@@ -135,19 +142,9 @@ def _lengths(block: Floats) -> Floats:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", block, block)))
 
 
-def _inner(left: Floats, right: Floats) -> Floats:
-    return left @ right.T
-
-
-def _minus_shadow(block: Floats, basis: Floats) -> Floats:
-    for _ in range(2):
-        block -= _inner(block, basis) @ basis
-    return block
-
-
 def _orthonormal(block: Floats) -> Floats:
     """An orthonormal basis of the rows, without the directions that rounding has blurred."""
-    gram = _inner(block, block)
+    gram = block @ block.T
     lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
     values, turn = np.linalg.eigh(gram / lengths / lengths[:, None])
     kept = values > 1e-7
@@ -158,9 +155,9 @@ def _best_within(
     x: Floats, image: Floats, search: Floats, search_image: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Rayleigh-Ritz: the new values, vectors and images, and the steps that led to them."""
-    width, across, overlap = len(x), _inner(search, image), _inner(search, x)
-    small = np.block([[_inner(x, image), across.T], [across, _inner(search, search_image)]])
-    gram = np.block([[_inner(x, x), overlap.T], [overlap, _inner(search, search)]])
+    width, across, overlap = len(x), search @ image.T, search @ x.T
+    small = np.block([[x @ image.T, across.T], [across, search @ search_image.T]])
+    gram = np.block([[x @ x.T, overlap.T], [overlap, search @ search.T]])
     values, turn = eigh(small, gram, check_finite=False)
     stay, go = turn[:width, :width].T, turn[width:, :width].T
     moves = go @ search

@@ -12,7 +12,9 @@ from scipy.spatial.distance import cdist
 from fitproof.arrays import LARGEST, Floats, Indices, real_array, refuse_entry
 from fitproof.errors import InputError
 
+MANY_POINTS = 10_000
 _STEEPEST = 9.0
+_HOPS, _THINNEST = 4, 50.0
 _NEGLIGIBLE = 1e-14
 
 
@@ -48,7 +50,8 @@ class Graph:
         """For each cluster, the weight of the edges that leave it."""
         own = np.repeat(labels, np.diff(self.weights.indptr))
         crosses = own != labels[self.weights.indices]
-        return np.bincount(own[crosses], self.weights.data[crosses], labels.max() + 1) * 1.0
+        totals = np.bincount(own[crosses], self.weights.data[crosses], labels.max() + 1)
+        return totals.astype(np.float64)
 
 
 def by_size(labels: Indices, copies: Floats) -> Indices:
@@ -56,7 +59,9 @@ def by_size(labels: Indices, copies: Floats) -> Indices:
     return np.argsort(np.argsort(-np.bincount(labels, copies), kind="stable"))[labels]
 
 
-def neighbour_graph(distances: Floats, which: Indices, copies: Floats, scale: float | None) -> Graph:
+def neighbour_graph(
+    distances: Floats, which: Indices, copies: Floats, scale: float | None
+) -> Graph:
     """Two points are joined where either is a neighbour of the other."""
     size, count = which.shape
     exponents = _self_tuned(distances, which) if scale is None else (distances / scale) ** 2 / 2
@@ -67,12 +72,28 @@ def neighbour_graph(distances: Floats, which: Indices, copies: Floats, scale: fl
 
 
 def _self_tuned(distances: Floats, which: Indices) -> Floats:
-    """c d² / (rᵢ rⱼ), where r is the distance to a point's last neighbour."""
-    reach = distances[:, -1]
+    """Each edge's -log weight: c d² / (rᵢ rⱼ), for r the distance to a point's last neighbour."""
+    reach = distances[:, -1].copy()
+    lengths = distances / reach[:, None] * (distances / reach[which])
     # In many dimensions all neighbours are about as far, and a steep decay would leave only pairs.
-    decay = min(_STEEPEST, 1.5 / np.median(distances[:, 0] / reach) ** 2)
-    # The cap keeps an outlier tied to its neighbours.
-    return np.asarray(np.minimum(decay * distances**2 / (reach[:, None] * reach[which]), decay + 1))
+    decay = 1.5 / max(np.median(distances[:, 0] / reach) ** 2, 1.5 / _STEEPEST)
+    # The caps keep an outlier tied to its neighbours.
+    if len(reach) <= MANY_POINTS:
+        return np.asarray(np.minimum(decay * lengths, decay + 1))
+    thinness = _thinness(distances.mean(axis=1), which)
+    return np.asarray(np.minimum(lengths, 5) + thinness[:, None] + thinness[which])
+
+
+def _thinness(spacing: Floats, which: Indices) -> Floats:
+    """2 log of a point's spacing over the least within a few hops.
+
+    Among many points, noise bridges the valleys between clusters with edges of ordinary length
+    for their place. Only the low density there gives them away.
+    """
+    least, hops = spacing, np.ascontiguousarray(which.T)
+    for _ in range(_HOPS):
+        least = np.minimum(least, least[hops].min(axis=0))
+    return np.asarray(2 * np.log(np.minimum(spacing / least, _THINNEST)))
 
 
 def gaussian_graph(places: Floats, copies: Floats, widths: Floats) -> Graph:

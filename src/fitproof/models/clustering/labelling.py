@@ -46,7 +46,9 @@ def _k_means(rows: Floats, copies: Floats, seed: int) -> Indices:
     # Restarts run on a sample. It is weighted, so that a small far cluster is not missed.
     chance = np.einsum("ij,ij->i", rows, rows) * copies
     chance = chance / chance.sum() + copies / copies.sum()
-    drawn = np.random.default_rng(seed).choice(size, _MOST_SAMPLED + 50 * k, p=chance / chance.sum())
+    drawn = np.random.default_rng(seed).choice(
+        size, _MOST_SAMPLED + 50 * k, p=chance / chance.sum()
+    )
     centres = search.fit(rows[drawn], sample_weight=(copies / chance)[drawn]).cluster_centers_
     polish = KMeans(k, init=centres, n_init=1)
     return np.asarray(polish.fit_predict(rows, sample_weight=copies), np.intp)
@@ -70,7 +72,7 @@ def _merged(parts: Indices, clusters: int, places: Floats | None) -> Indices:
 def _with_strays(
     found: Candidate, points: Points | None, labels: Indices, rows: Floats
 ) -> tuple[Indices, Floats]:
-    """A stray takes after the nearest kept point; with no distances, it joins the largest cluster."""
+    """A stray copies the nearest kept point; with no distances, it joins the largest cluster."""
     size, kept = len(found.graph.copies), found.kept
     every, embedding = np.zeros(size, np.intp), np.zeros((size, rows.shape[1]))
     every[kept], embedding[kept] = by_size(labels, found.spectrum.graph.copies), rows

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from fitproof.arrays import Floats, Indices
+from fitproof.threads import map_threads, own_threads, split
 
 _COARSEST = 2500
 _DAMPING = 1.6  # Over a bound on the spectral radius; any figure below 2 converges.
@@ -34,29 +35,49 @@ class Multigrid:
         self.levels: list[Level] = []
         while matrix.shape[0] > _COARSEST and not _is_dense(matrix):
             groups, coarse = _coarsened(weights, rng)
-            if not 200 < coarse.shape[0] < matrix.shape[0] / 2:
-                if matrix.shape[0] < 4 * _COARSEST or coarse.shape[0] > 200:
-                    break
+            if coarse.shape[0] > 0.9 * matrix.shape[0]:
+                break
             step = _DAMPING / abs(matrix).sum(axis=1)
             up = _membership(groups)
             # Where every group touches many others, smoothing would fill the coarse matrix.
             if coarse.nnz < 20 * coarse.shape[0]:
-                up = up - sparse.diags_array(step) @ (matrix @ up)
+                up = up - sparse.diags_array(step) @ _product(matrix, up)
             down = up.T.tocsr()
             self.levels.append(Level(matrix, step, up, down))
-            matrix, weights = down @ (matrix @ up), coarse
-        self.coarsest = matrix
+            matrix, weights = _product(down, _product(matrix, up)), coarse
         self.solve_coarsest = _factorised(matrix)
 
+    def smoothest(self, masses: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Rows near the lowest eigenvectors: coarse inverse iteration, carried up."""
+        for level in self.levels:
+            masses = level.down @ masses
+        x = rng.standard_normal((len(masses), count))
+        for _ in range(8):
+            x = np.linalg.qr(self.solve_coarsest(x * masses[:, None]))[0]
+        for level in reversed(self.levels):
+            x = level.up @ x
+        return np.ascontiguousarray(x.T)
+
     def cycle(self, right: Floats, depth: int = 0) -> Floats:
-        """One V-cycle on a vector."""
+        """One cycle on a vector."""
         if depth == len(self.levels):
             return self.solve_coarsest(right)
         level = self.levels[depth]
         x = level.step * right
-        x += level.up @ self.cycle(level.down @ (right - level.matrix @ x), depth + 1)
+        # Coarse levels cost little, and a second visit makes up for their rough groups.
+        for _ in range(1 if depth == 0 else 2):
+            x += level.up @ self.cycle(level.down @ (right - level.matrix @ x), depth + 1)
         x += level.step * (right - level.matrix @ x)
         return x
+
+
+def _product(left: Any, right: Any) -> Any:
+    """A sparse product, with its rows shared among the threads."""
+    with own_threads() as count:
+        if count == 1:
+            return left @ right
+        shares = split(left.shape[0], count)
+        return sparse.vstack(map_threads(lambda rows: left[rows] @ right, shares), format="csr")
 
 
 def _is_dense(matrix: Any) -> bool:
@@ -76,7 +97,9 @@ def _factorised(matrix: Any) -> Callable[[Floats], Floats]:
 
 def _membership(groups: Indices) -> Any:
     size = len(groups)
-    return sparse.csr_array((np.ones(size), groups, np.arange(size + 1, dtype=groups.dtype)))
+    # Narrow indices carry through every product, and make each faster.
+    starts = np.arange(size + 1, dtype=np.int32)
+    return sparse.csr_array((np.ones(size), groups.astype(np.int32), starts))
 
 
 def _coarsened(weights: Any, rng: np.random.Generator) -> tuple[Indices, Any]:
@@ -85,7 +108,7 @@ def _coarsened(weights: Any, rng: np.random.Generator) -> tuple[Indices, Any]:
     for _ in range(2):
         merged = _along_heaviest_edges(weights, rng)
         members = _membership(merged)
-        weights = members.T.tocsr() @ (weights @ members)
+        weights = _product(members.T.tocsr(), _product(weights, members))
         weights = weights - sparse.diags_array(weights.diagonal())
         groups = merged[groups]
     return groups, weights

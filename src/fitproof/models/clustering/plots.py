@@ -32,7 +32,9 @@ def _draw_points(panel: Any, found: "Clustering") -> None:
         dots(panel, *places[found.place_labels == label].T, label=str(label))
     panel.set(xlabel=names[0], ylabel=names[1], title=say("Clusters", "聚类结果"))
     if 1 < found.clusters <= _MOST_IN_LEGEND:
-        panel.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=2, handletextpad=0)
+        panel.legend(
+            loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=2, handletextpad=0
+        )
 
 
 def _view(found: "Clustering") -> tuple[Floats, list[str]]:
@@ -57,7 +59,9 @@ def _draw_eigenvalues(panel: Any, found: "Clustering") -> None:
     values, k = found.eigenvalues, found.clusters
     order = np.arange(1, len(values) + 1)
     panel.plot(order[:k], values[:k], "o", color="0.15", label=say("used", "已使用"))
-    panel.plot(order[k:], values[k:], "o", color="0.15", mfc="none", label=say("not used", "未使用"))
+    panel.plot(
+        order[k:], values[k:], "o", color="0.15", mfc="none", label=say("not used", "未使用")
+    )
     panel.axvline(k + 0.5, **GUIDE)
     panel.locator_params(axis="x", integer=True)
     panel.set(
@@ -65,4 +69,4 @@ def _draw_eigenvalues(panel: Any, found: "Clustering") -> None:
         ylabel=say("eigenvalue", "特征值"),
         title=say("Smallest eigenvalues of the Laplacian", "拉普拉斯矩阵的最小特征值"),
     )
-    panel.legend(frameon=False, loc="upper left")
+    panel.legend(frameon=False, loc="best")

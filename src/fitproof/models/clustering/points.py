@@ -13,7 +13,7 @@ _MOST_TREE_COLUMNS = 15
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Row i of the data is `centre + unit * places[of_row[i]]`; `copies` counts each place's rows."""
+    """Row i of the data is `centre + unit * places[of_row[i]]`; a place has `copies` rows."""
 
     places: Floats
     copies: Floats

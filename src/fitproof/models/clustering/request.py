@@ -51,5 +51,9 @@ def _check_word(value: Any, name: str, choices: tuple[str, ...]) -> None:
 
 
 def _check_whole(value: Any, name: str, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
         raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")

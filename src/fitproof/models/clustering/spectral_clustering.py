@@ -10,6 +10,7 @@ from scipy import sparse
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.clustering.clustering import Clustering
+from fitproof.models.clustering.eigenvectors import MOST_POLISHED
 from fitproof.models.clustering.graphs import given_graph
 from fitproof.models.clustering.labelling import partition
 from fitproof.models.clustering.points import Points
@@ -20,8 +21,6 @@ from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
 from fitproof.tables.numeric import Measurements, measurements
 from fitproof.threads import own_threads
-
-_MOST_POLISHED = 20_000
 
 
 def spectral_clustering(
@@ -56,6 +55,7 @@ def spectral_clustering(
     graph : {"neighbors", "gaussian", "precomputed"}
         With rᵢ the distance from point i to its last neighbour, "neighbors" joins neighbours with
         the weight exp(-c min(d² / (rᵢ rⱼ), 1 + 1/c)), where c is 9, or less in many dimensions.
+        Past 10,000 points c is 1, and edges are weakened where points are thinner than nearby.
         "gaussian" joins every pair, with the weight exp(-d² / (2 sᵢ sⱼ)) for sᵢ = rᵢ / 3.
     scale : float, optional
         A fixed width s in the data's units. Weights are then exp(-d² / (2 s²)).
@@ -117,7 +117,7 @@ def _finished(
 ) -> Clustering:
     spectrum, graph = found.spectrum, found.graph
     # The eigenvalues past the last cluster only show the gap, so a large graph leaves them rough.
-    is_small = len(found.kept) <= _MOST_POLISHED
+    is_small = len(found.kept) <= MOST_POLISHED
     spectrum.refine(len(spectrum.values) if is_small else found.clusters, request.tol)
     labels, embedding, vectors = partition(found, points, request.laplacian, request.seed)
     proof = eigen_certificate(spectrum.graph, request.laplacian, vectors, request.tol)
@@ -127,14 +127,16 @@ def _finished(
     embedding = embedding[of_row]
     status: Any = "optimal" if proof.optimal else "stopped"
     return Clustering(
-        labels=labels[of_row] if index is None else pd.Series(labels[of_row], index, name="cluster"),
+        labels=labels[of_row]
+        if index is None
+        else pd.Series(labels[of_row], index, name="cluster"),
         embedding=embedding if index is None else pd.DataFrame(embedding, index),
         eigenvalues=spectrum.values,
         clusters=found.clusters,
         neighbors=found.neighbors,
         parts=int(graph.parts.max()) + 1,
         sizes=np.bincount(labels[of_row]),
-        volumes=np.bincount(labels, graph.degrees),
+        volumes=np.bincount(labels, graph.degrees).astype(np.float64),
         leaving=graph.leaving(labels),
         names=() if measured is None else measured.names,
         notes=(*(() if measured is None else measured.notes), *_notes(found, request, len(of_row))),

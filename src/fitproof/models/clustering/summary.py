@@ -45,7 +45,9 @@ def _sizes(found: "Clustering") -> Grid:
     header = [say("cluster", "类"), say("rows", "行数"), say("share", "占比")]
     rows = [
         [str(label), str(size), f"{size / len(found.labels):.1%}", text.number(leaving)]
-        for label, size, leaving in zip(range(_MOST_LISTED), found.sizes, found.leaving, strict=False)
+        for label, size, leaving in zip(
+            range(_MOST_LISTED), found.sizes, found.leaving, strict=False
+        )
     ]
     if (rest := found.clusters - _MOST_LISTED) > 0:
         size = found.sizes[_MOST_LISTED:].sum()

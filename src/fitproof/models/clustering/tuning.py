@@ -8,12 +8,12 @@ import numpy as np
 from fitproof.arrays import SMALLEST, Indices
 from fitproof.errors import InputError
 from fitproof.models.clustering.eigenvectors import Spectrum
-from fitproof.models.clustering.graphs import Graph, gaussian_graph, neighbour_graph
+from fitproof.models.clustering.graphs import MANY_POINTS, Graph, gaussian_graph, neighbour_graph
 from fitproof.models.clustering.points import Points
 from fitproof.models.clustering.request import Request
 
 _LADDER = (4, 5, 6, 8, 11, 15, 21, 30)
-_MANY_POINTS, _SHORT_LADDER = 10_000, (11, 21)
+_SHORT_LADDER = (11, 21)
 _MOST_GAUSSIAN = 5000
 _MOST_EDGES = 50_000_000
 _MOST_PARTS = 500
@@ -69,7 +69,8 @@ def clearest(graphs: Iterator[tuple[Graph, int | None]], request: Request) -> Ca
 def graphs_of(points: Points, request: Request) -> Iterator[tuple[Graph, int | None]]:
     """Each graph worth trying, with its number of neighbours."""
     size, is_full = len(points.places), request.graph == "gaussian"
-    scale = request.scale and max(request.scale / (1 if request.standardize else points.unit[0]), SMALLEST)
+    unit = 1.0 if request.standardize else float(points.unit[0])
+    scale = None if request.scale is None else max(request.scale / unit, SMALLEST)
     if is_full and size > _MOST_GAUSSIAN:
         raise InputError(
             f"A full Gaussian graph takes at most {_MOST_GAUSSIAN:,} distinct points, not "
@@ -90,7 +91,7 @@ def graphs_of(points: Points, request: Request) -> Iterator[tuple[Graph, int | N
 
 def _ladder(size: int, request: Request) -> list[int]:
     if request.neighbors is None:
-        rungs = _LADDER if size <= _MANY_POINTS else _SHORT_LADDER
+        rungs = _LADDER if size <= MANY_POINTS else _SHORT_LADDER
         return [count for count in rungs if count < size] or [size - 1]
     count = min(int(request.neighbors), size - 1)
     if count * size > _MOST_EDGES:
