@@ -38,6 +38,11 @@ def test_extreme_units(unit, offset):
     assert agreement(truth, fp.spectral_clustering(data).labels) == 1
 
 
+def test_moons_that_touch():
+    X, truth = moons(1000, 2, noise=0.1)
+    assert agreement(truth, fp.spectral_clustering(X).labels) > 0.95
+
+
 def test_noise_between_many_points_does_not_join_the_arms():
     X, truth = spirals(25_000, 0, noise=0.04, even=False)
     assert agreement(truth, fp.spectral_clustering(X, 3, 10).labels) > 0.97

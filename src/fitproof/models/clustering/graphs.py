@@ -14,7 +14,7 @@ from fitproof.errors import InputError
 
 MANY_POINTS = 10_000
 _STEEPEST = 9.0
-_HOPS, _THINNEST = 4, 50.0
+_THINNEST = 50.0
 _NEGLIGIBLE = 1e-14
 
 
@@ -72,28 +72,30 @@ def neighbour_graph(
 
 
 def _self_tuned(distances: Floats, which: Indices) -> Floats:
-    """Each edge's -log weight: c d² / (rᵢ rⱼ), for r the distance to a point's last neighbour."""
-    reach = distances[:, -1].copy()
+    """Each edge's -log weight: its length for its place, plus the thinness at its two ends."""
+    reach, spacing = distances[:, -1].copy(), distances.mean(axis=1)
     lengths = distances / reach[:, None] * (distances / reach[which])
-    # In many dimensions all neighbours are about as far, and a steep decay would leave only pairs.
-    decay = 1.5 / max(np.median(distances[:, 0] / reach) ** 2, 1.5 / _STEEPEST)
     # The caps keep an outlier tied to its neighbours.
-    if len(reach) <= MANY_POINTS:
-        return np.asarray(np.minimum(decay * lengths, decay + 1))
-    thinness = _thinness(distances.mean(axis=1), which)
-    return np.asarray(np.minimum(lengths, 5) + thinness[:, None] + thinness[which])
+    if len(reach) > MANY_POINTS:
+        lengths, thinness = np.minimum(lengths, 5), 2 * _thinness(spacing, which, hops=4)
+    else:
+        # In many dimensions all neighbours are about as far, and a steep decay leaves only pairs.
+        decay = 1.5 / max(np.median(distances[:, 0] / reach) ** 2, 1.5 / _STEEPEST)
+        lengths = np.minimum(decay * lengths, decay + 1)
+        thinness = _thinness(spacing, which, hops=2)
+    return np.asarray(lengths + thinness[:, None] + thinness[which])
 
 
-def _thinness(spacing: Floats, which: Indices) -> Floats:
-    """2 log of a point's spacing over the least within a few hops.
+def _thinness(spacing: Floats, which: Indices, hops: int) -> Floats:
+    """The log of a point's spacing over the least within a few hops.
 
-    Among many points, noise bridges the valleys between clusters with edges of ordinary length
-    for their place. Only the low density there gives them away.
+    Noise bridges the valleys between clusters with edges of ordinary length for their place. Only
+    the low density there gives them away.
     """
-    least, hops = spacing, np.ascontiguousarray(which.T)
-    for _ in range(_HOPS):
-        least = np.minimum(least, least[hops].min(axis=0))
-    return np.asarray(2 * np.log(np.minimum(spacing / least, _THINNEST)))
+    least, ends = spacing, np.ascontiguousarray(which.T)
+    for _ in range(hops):
+        least = np.minimum(least, least[ends].min(axis=0))
+    return np.asarray(np.log(np.minimum(spacing / least, _THINNEST)))
 
 
 def gaussian_graph(places: Floats, copies: Floats, widths: Floats) -> Graph:

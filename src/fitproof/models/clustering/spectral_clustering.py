@@ -55,7 +55,7 @@ def spectral_clustering(
     graph : {"neighbors", "gaussian", "precomputed"}
         With rᵢ the distance from point i to its last neighbour, "neighbors" joins neighbours with
         the weight exp(-c min(d² / (rᵢ rⱼ), 1 + 1/c)), where c is 9, or less in many dimensions.
-        Past 10,000 points c is 1, and edges are weakened where points are thinner than nearby.
+        Past 10,000 points c is 1. Edges are also weakened where points are thinner than nearby.
         "gaussian" joins every pair, with the weight exp(-d² / (2 sᵢ sⱼ)) for sᵢ = rᵢ / 3.
     scale : float, optional
         A fixed width s in the data's units. Weights are then exp(-d² / (2 s²)).
