@@ -93,7 +93,7 @@ def test_a_chosen_alpha_ignores_units_and_means(alpha):
     plain, moved = fp.graphical_lasso(X, alpha), fp.graphical_lasso((X + 2.0**50) * units, alpha)
     assert moved.alpha == pytest.approx(plain.alpha)
     assert_allclose(moved.precision * np.outer(units, units), plain.precision, rtol=1e-9)
-    again = fp.graphical_lasso(X, plain.alpha, standardize=True)
+    again = fp.graphical_lasso(X, plain.alpha, standardize=True, refit=plain.refitted)
     assert_array_equal(again.precision, plain.precision)
 
 
@@ -105,11 +105,24 @@ def test_a_given_alpha_holds_under_mixed_units():
 def test_ebic_is_its_formula_and_finds_a_chain():
     X = chain(500, 12)
     fit = fp.graphical_lasso(X)
-    likelihood = multivariate_normal(X.mean(0), fit.covariance).logpdf(X).sum()
+
+    # On a chain, the greatest likelihood is that of the neighbouring pairs over their overlaps.
+    def best(Y):
+        return multivariate_normal(Y.mean(0), moments(Y)).logpdf(Y).sum()
+
+    pairs = sum(best(X[:, j : j + 2]) for j in range(11))
+    likelihood = pairs - sum(best(X[:, [j]]) for j in range(1, 11))
     expected = -2 * likelihood + len(fit.edges) * (np.log(500) + 2 * np.log(12))
     assert fit.path["ebic"].min() == pytest.approx(expected, rel=1e-5)
-    strongest = {(a, b) for a, b, *_ in fit.edges.head(11).to_numpy()}
+    strongest = {(a, b) for a, b, *_ in fit.edges.to_numpy()}
     assert strongest == {(f"x{j}", f"x{j + 1}") for j in range(11)}
+    assert multivariate_normal(X.mean(0), fit.covariance).logpdf(X).sum() == pytest.approx(
+        likelihood
+    )
+    shrunken = fp.graphical_lasso(X, refit=False)
+    assert_stationary(
+        np.corrcoef(X.T), shrunken.precision * np.outer(X.std(0), X.std(0)), fit.alpha
+    )
     assert fit.path["edges"].iloc[0] == 0
     assert fp.graphical_lasso(covariance=moments(X), n=500).alpha == pytest.approx(fit.alpha)
     assert fp.graphical_lasso(chain(200, 12, rho=0)).edges.empty

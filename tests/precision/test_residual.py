@@ -75,4 +75,13 @@ def test_refusals():
     with pytest.raises(fp.InputError, match="norm must"):
         fp.residual_precision(X, 1, norm="l2")
     with pytest.raises(fp.InputError, match="at most"):
-        fp.residual_precision(covariance=np.eye(41), alpha=1)
+        fp.residual_precision(covariance=np.eye(31), alpha=1)
+
+
+def test_an_answer_on_the_cones_boundary_has_no_dust():
+    random = np.random.default_rng(0)
+    random.standard_normal((60, 10))
+    wide = random.standard_normal((6, 10)) @ (np.eye(10) + 0.6 * np.eye(10, k=1))
+    fit = fp.residual_precision(wide, limit=2.4)
+    assert fit.solution.status == "optimal"
+    assert fit.edges["precision"].abs().min() > 1e-7

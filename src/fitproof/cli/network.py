@@ -20,6 +20,7 @@ def network(
     columns: str | None = None,
     alpha: str = "ebic",
     standardize: bool | None = None,
+    refit: bool | None = None,
     penalize_diagonal: Flag = False,
     gamma: float = 0.5,
     cv: int = 5,
@@ -42,6 +43,8 @@ def network(
         gives every partial correlation.
     standardize
         Apply alpha to standardised columns. By default, only where alpha is chosen.
+    refit
+        Fit the edges found again, without shrinkage. By default, only after ebic.
     penalize_diagonal
         Penalise the precision matrix's diagonal too.
     gamma
@@ -61,6 +64,7 @@ def network(
         columns=None if columns is None else items(columns),
         standardize=standardize,
         penalize_diagonal=penalize_diagonal,
+        refit=refit,
         gamma=gamma,
         cv=cv,
     )
@@ -74,6 +78,7 @@ def _record(found: "Network") -> dict[str, Any]:
         "columns": found.names,
         "alpha": found.alpha,
         "standardized": found.standardized,
+        "refitted": found.refitted,
         "edges": found.edges.to_dict("records"),
         "nodes": frame_record(found.nodes),
         "precision": found.solution.x.tolist(),

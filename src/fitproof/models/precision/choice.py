@@ -12,7 +12,7 @@ import pandas as pd
 from fitproof.arrays import Floats
 from fitproof.certificate.precision import gaussian_loss
 from fitproof.errors import InputError
-from fitproof.models.precision.penalised import Penalty, solve_penalised
+from fitproof.models.precision.penalised import Penalty, bears_refit, relaxed, solve_penalised
 from fitproof.models.precision.sample import Sample, correlation_of, is_definite
 from fitproof.solve.folds import make_folds
 from fitproof.solve.settings import Settings
@@ -37,7 +37,7 @@ class Choice:
 
     @property
     def alpha(self) -> float:
-        return float(self.path["alpha"].iloc[int(np.argmin(self.path[self.criterion]))])
+        return float(self.path["alpha"].iloc[_best(self.path[self.criterion].tolist())])
 
     @property
     def is_at_end(self) -> bool:
@@ -45,15 +45,29 @@ class Choice:
 
 
 def by_ebic(sample: Sample, penalty: Penalty, gamma: float, settings: Settings) -> Choice:
-    """Minimise -2·log-likelihood + edges·(log n + 4·gamma·log p)."""
+    """Minimise -2·log-likelihood + edges·(log n + 4·gamma·log p).
+
+    The likelihood is that of the edges refitted with next to no penalty. The shrunken fit's own
+    would accept false edges for the sake of less shrinkage on the true ones.
+    """
     S, n, p = sample.covariance, sample.n, len(sample.names)
     if n is None:
         raise InputError("To choose alpha from covariance=, give n=, its number of rows.")
 
+    refitted: dict[bytes, float] = {}
+
+    def loss(P: Floats, weights: Floats) -> float:
+        if not bears_refit(P, n):
+            return gaussian_loss(S, P)
+        if (key := np.packbits(P != 0).tobytes()) not in refitted:
+            refitted[key] = gaussian_loss(S, _rough_fit(S, relaxed(S, weights, P), settings))
+        return refitted[key]
+
     def score(alpha: float) -> Scores:
-        P = _rough_fit(S, penalty.at(alpha), settings)
+        weights = penalty.at(alpha)
+        P = _rough_fit(S, weights, settings)
         edges = (int(np.count_nonzero(P)) - p) // 2
-        deviance = n * (gaussian_loss(S, P) + p * math.log(2 * math.pi))
+        deviance = n * (loss(P, weights) + p * math.log(2 * math.pi))
         return {"ebic": deviance + edges * (math.log(n) + 4 * gamma * math.log(p)), "edges": edges}
 
     return _search("ebic", score, sample, penalty, settings)
@@ -85,6 +99,11 @@ def by_cross_validation(
     return _search("cv", score, sample, penalty, settings)
 
 
+def _best(scores: list[float]) -> int:
+    """Of alphas that tie, the last shrinks the least."""
+    return len(scores) - 1 - int(np.argmin(scores[::-1]))
+
+
 def _moments(rows: Floats) -> Floats:
     return rows.T @ rows / len(rows)
 
@@ -112,7 +131,7 @@ def _search(
         if settings.out_of_time:
             return Choice(name, pd.DataFrame(rows or [found]), is_cut_short=True)
         rows.append(found)
-        if alpha < chance and len(rows) - np.argmin([row[name] for row in rows]) > patience:
+        if alpha < chance and len(rows) - _best([row[name] for row in rows]) > patience:
             break
     return Choice(name, pd.DataFrame(rows), is_cut_short=False)
 

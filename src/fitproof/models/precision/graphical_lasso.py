@@ -12,7 +12,13 @@ from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.precision.choice import by_cross_validation, by_ebic
 from fitproof.models.precision.likelihood import solve_plain
 from fitproof.models.precision.network import Network
-from fitproof.models.precision.penalised import PRECISION_TOL, Penalty, solve_penalised
+from fitproof.models.precision.penalised import (
+    PRECISION_TOL,
+    Penalty,
+    bears_refit,
+    relaxed,
+    solve_penalised,
+)
 from fitproof.models.precision.sample import MOST_COLUMNS, Sample, sample_of
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
@@ -30,6 +36,7 @@ def graphical_lasso(
     columns: Sequence[str] | None = None,
     standardize: bool | None = None,
     penalize_diagonal: bool = False,
+    refit: bool | None = None,
     gamma: float = 0.5,
     cv: Any = 5,
     seed: int | None = 0,
@@ -57,6 +64,9 @@ def graphical_lasso(
         in the data's units either way.
     penalize_diagonal
         Whether the sum takes in i = j.
+    refit
+        Whether to fit the edges found again, with a thousandth of the penalty, which undoes the
+        shrinkage. By default, where EBIC chose alpha and no variable has more than n/4 edges.
     gamma
         EBIC is -2·log-likelihood + edges·(log n + 4·gamma·log p). Zero gives BIC.
     cv, seed
@@ -99,11 +109,16 @@ def graphical_lasso(
     elif request * float(scale.max()) ** 2 > 1e20 * LARGEST**2:
         raise InputError(f"alpha={request:g} is too large for double precision. Lower it.")
     if request == 0:
-        solution = solve_plain(sample, settings)
+        solution, refit = solve_plain(sample, settings), False
     else:
-        solution = _fit(sample, penalty.at(request), settings)
+        solution = _fit(sample, weights := penalty.at(request), settings)
+        if refit is None:
+            refit = alpha in (None, "ebic") and bears_refit(solution.x, sample.n or 0)
+        # Edges that were not proved must not come back under the refit's certificate.
+        if refit := bool(refit) and solution.status == "optimal":
+            solution = _fit(sample, relaxed(sample.covariance, weights, solution.x), settings)
     title = say("Graphical lasso", "图套索（graphical lasso）")
-    return Network(title, sample, solution, request, is_standardized, choice)
+    return Network(title, sample, solution, request, is_standardized, choice, refit)
 
 
 def _checked(alpha: float | str | None) -> float | str:

@@ -36,6 +36,8 @@ class Network(Result):
         The penalty's weight, as given or chosen.
     standardized : bool
         Whether alpha applies to standardised columns.
+    refitted : bool
+        Whether the edges were fitted again without shrinkage. `solution` is then the refit's.
     """
 
     title: str
@@ -44,6 +46,7 @@ class Network(Result):
     alpha: float | None = None
     standardized: bool = False
     choice: Choice | None = None
+    refitted: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ from fitproof.solve.solution import Solution, Status
 from fitproof.solvers.precision.solver import NAME, candidates
 
 PRECISION_TOL = 1e-6
+_ROWS_PER_EDGE = 4
+_RELAXED = 1e-3  # Not zero, so that a refit exists on a singular covariance too.
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,17 @@ class Penalty:
         if not self.has_diagonal:
             np.fill_diagonal(weights, 0.0)
         return weights
+
+
+def relaxed(S: Floats, weights: Floats, P: Floats) -> Floats:
+    """Weights that all but free P's edges, and are too large for any other edge to enter."""
+    spreads = np.sqrt(S.diagonal() + weights.diagonal())
+    return np.where(P != 0, _RELAXED * weights, 2 * np.outer(spreads, spreads))
+
+
+def bears_refit(P: Floats, n: int) -> bool:
+    """Whether there are rows enough for each variable's edges to do without shrinkage."""
+    return bool(_ROWS_PER_EDGE * (np.count_nonzero(P, axis=1).max() - 1) <= n)
 
 
 def solve_penalised(S: Floats, weights: Floats, settings: Settings) -> Solution:

@@ -1,34 +1,37 @@
-"""Precision matrices that make SP - I small, as problems on the engine."""
+"""Precision matrices that make SP - I small."""
 
 import math
-import warnings
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from fitproof.arrays import Floats, number
+from fitproof.arrays import Floats, Mask, number
 from fitproof.display.language import say
-from fitproof.errors import InfeasibleError, InputError, StoppedWarning
+from fitproof.errors import InfeasibleError, InputError
 from fitproof.models.precision.network import Network
 from fitproof.models.precision.penalised import PRECISION_TOL
-from fitproof.models.precision.sample import correlation_of, is_null, sample_of
+from fitproof.models.precision.residual_problems import (
+    least_residual,
+    limited,
+    penalised,
+    solve_quietly,
+)
+from fitproof.models.precision.sample import correlation_of, sample_of
 from fitproof.solve.problem import Problem
-from fitproof.solve.solution import Solution
-from fitproof.terms.constraints import Box
-from fitproof.terms.losses import SquaredError
-from fitproof.terms.matrices import PositiveSemidefinite
-from fitproof.terms.penalties import L1, L2
-from fitproof.terms.piecewise_losses import AbsoluteError, MaxError
+from fitproof.solve.settings import Settings
+from fitproof.solve.solution import Solution, Status, warn_stopped
 
-MOST_COLUMNS = 40
-_DUST = 1e-12
+MOST_COLUMNS = 30
+# An entry that moves SP by less than the first is rounding, and by less than the second, suspect.
+_ROUNDING, _FAINT = 1e-12, 1e-6
 _NORMS = {
-    "frobenius": say("Frobenius norm", "Frobenius 范数"),
-    "l1": say("entrywise L1 norm", "逐元素 L1 范数"),
-    "max": say("max norm", "最大值范数"),
+    "frobenius": ("Frobenius norm", "Frobenius 范数"),
+    "l1": ("entrywise L1 norm", "逐元素 L1 范数"),
+    "max": ("max norm", "最大值范数"),
 }
 
 
@@ -49,7 +52,7 @@ def residual_precision(
 
     Given `alpha`, minimises ‖SP - I‖ + alpha·‖P‖₁. Given `limit`, minimises ‖P‖₁ subject to
     ‖SP - I‖ ≤ limit. P is symmetric and semidefinite, ‖P‖₁ adds up all its entries' sizes, and
-    there may be at most 40 columns. Other parameters are those of `graphical_lasso`.
+    there may be at most 30 columns. Other parameters are those of `graphical_lasso`.
 
     Parameters
     ----------
@@ -71,91 +74,73 @@ def residual_precision(
         raise InputError("Give either alpha, the weight of ‖P‖₁, or limit, the most for ‖SP - I‖.")
     if not isinstance(norm, str) or norm not in _NORMS:
         raise InputError(f'norm must be "frobenius", "l1" or "max", not {norm!r}.')
+    settings = Settings.of(PRECISION_TOL if tol is None else tol, None, time_limit)
     sample = sample_of(data, covariance, n, columns, MOST_COLUMNS)
     if standardize:
         sample.refuse_constants()
     S = correlation_of(sample.covariance) if standardize else sample.covariance
     # The engine works on unit·P, whose entries are near 1 whatever the data's common unit.
     unit = float(S.diagonal().max()) or 1.0
+    S = S / unit
     if limit is None:
         alpha = number(alpha, "alpha")
-        problem, worth = _penalised(S / unit, alpha / unit, norm), 1.0
+        state, worth = partial(penalised, S, alpha / unit, norm), 1.0
     else:
-        problem, worth = _limited(S / unit, number(limit, "limit"), norm), 1 / unit
-    solution = problem.solve(tol=PRECISION_TOL if tol is None else tol, time_limit=time_limit)
+        state, worth = partial(limited, S, _within_reach(S, limit, norm), norm), 1 / unit
+    solution = _solve_sparsely(state, S, settings)
+    if solution.status == "stopped":
+        proof = solution.certificate
+        size, measure = (proof.gap, "gap") if proof.feasible else (proof.violation, "violation")
+        warn_stopped("The residual estimate", size, settings, measure=measure)
     units = np.outer(sample.spreads, sample.spreads) if standardize else np.full(S.shape, unit)
-    name: Any = _NORMS[norm]
+    english, chinese = _NORMS[norm]
     title = say(
-        f"Precision matrix from its residual, in the {name.english}",
-        f"精度矩阵的残差估计（{name.chinese}）",
+        f"Precision matrix from its residual, in the {english}", f"精度矩阵的残差估计（{chinese}）"
     )
-    return Network(
-        title,
-        sample,
-        _in_units(_without_dust(solution, S / unit), units, worth),
-        alpha,
-        bool(standardize),
-    )
+    return Network(title, sample, _in_units(solution, units, worth), alpha, bool(standardize))
 
 
-def _residual(S: Floats) -> tuple[Any, Floats]:
-    """A and b, such that A·vec(P) - b is SP - I, row by row."""
-    return sparse.kron(S, sparse.identity(len(S)), format="csr"), np.eye(len(S)).ravel()
-
-
-def _least_residual(S: Floats, norm: str) -> float:
-    """A lower bound on ‖SP - I‖ over semidefinite P, which is zero unless S is singular."""
-    values = np.linalg.eigvalsh(correlation_of(S))
-    nullity = int(is_null(values).sum())
-    if norm == "frobenius" or not nullity:
-        return math.sqrt(nullity)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", StoppedWarning)  # A loose bound is still a bound.
-        return _penalised(S, 0.0, norm).solve(tol=PRECISION_TOL).certificate.lower_bound
-
-
-def _limited(S: Floats, limit: float, norm: str) -> Problem:
-    if limit < (least := _least_residual(S, norm)):
+def _within_reach(S: Floats, limit: float, norm: str) -> float:
+    limit = number(limit, "limit")
+    if limit < (least := least_residual(S, norm)) * (1 - _FAINT):
         raise InfeasibleError(
             f"The covariance is singular, so no P brings ‖SP - I‖ below {least:.6g} in the {norm} "
             f"norm, and limit={limit:g} cannot be met. Raise the limit, or give alpha."
         )
-    A, b = _residual(S)
-    if norm == "frobenius":
-        within = SquaredError(A, b) <= limit * limit / 2
-    else:
-        within = (AbsoluteError if norm == "l1" else MaxError)(A, b) <= limit
-    return Problem(L1(), [within, PositiveSemidefinite()], shape=S.shape)
+    return limit
 
 
-def _penalised(S: Floats, alpha: float, norm: str) -> Problem:
-    if norm == "frobenius":
-        return _penalised_frobenius(S, alpha)
-    loss = (AbsoluteError if norm == "l1" else MaxError)(*_residual(S))
-    return Problem(loss + alpha * L1(), [PositiveSemidefinite()], shape=S.shape)
+def _solve_sparsely(
+    state: Callable[[Mask | None], Problem], S: Floats, settings: Settings
+) -> Solution:
+    """An interior-point answer has dust where zeros belong, and dust would be drawn as edges.
 
+    So the faint entries are held at zero in a second solve, which the first one's bound judges.
+    """
+    reach = np.maximum.outer(*[np.abs(S).max(axis=0)] * 2)
 
-def _penalised_frobenius(S: Floats, alpha: float) -> Problem:
-    """L2 takes no offset, so the unknown is diag(P, 1), and its corner multiplies I."""
-    p = len(S)
-    A, b = _residual(S)
-    is_inside = np.pad(np.ones((p, p), bool), (0, 1)).ravel()
-    every = sparse.identity(len(is_inside), format="csr")
-    transform = A @ every[is_inside] - sparse.csr_matrix(b[:, None]) @ every[-1]
-    border = np.zeros(len(is_inside))
-    border[-1] = 1.0
-    fixed = Box(np.where(is_inside, -np.inf, border), np.where(is_inside, np.inf, border))
-    objective = L2(transform=transform) + alpha * L1(is_inside.astype(np.float64))
-    return Problem(objective, [fixed, PositiveSemidefinite()], shape=(p + 1, p + 1))
+    def solve(zeros: Mask | None) -> Solution:
+        left = max(settings.deadline - time.monotonic(), 0.0)
+        found = solve_quietly(state(zeros), settings.tol, left)
+        P = found.x[: len(S), : len(S)]
+        is_rounding = np.abs(P) * np.maximum(reach, 1 / max(np.abs(P).max(), 1.0)) <= _ROUNDING
+        return replace(found, x=np.where(is_rounding, 0.0, P))
 
-
-def _without_dust(solution: Solution, S: Floats) -> Solution:
-    """Clear entries that change both P and SP by no more than rounding: they are not edges."""
-    P = solution.x[: len(S), : len(S)]
-    reach = np.abs(S).max(axis=0)
-    is_dust = np.abs(P) * np.maximum.outer(reach, reach) <= _DUST
-    is_dust &= np.abs(P) <= _DUST * max(np.abs(P).max(), 1.0)
-    return replace(solution, x=np.where(is_dust, 0.0, P))
+    first = solve(None)
+    is_faint = np.abs(first.x + first.x.T) * reach <= 2 * _FAINT
+    if not first.x[is_faint].any() or not math.isfinite(first.certificate.gap):
+        return first
+    try:
+        second = solve(is_faint)
+    except InfeasibleError:
+        return first
+    lower = first.certificate.lower_bound
+    gap = max(second.objective - lower, 0.0) / (second.objective or 1.0)
+    proof = replace(second.certificate, lower_bound=lower, gap=gap)
+    if not proof.feasible or gap > max(settings.tol, first.certificate.gap):
+        return first
+    status: Status = "optimal" if proof.optimal else "stopped"
+    return replace(second, status=status, certificate=proof)
 
 
 def _in_units(solution: Solution, units: Floats, worth: float) -> Solution:

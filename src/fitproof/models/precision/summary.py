@@ -6,7 +6,6 @@ from fitproof.display import text
 from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import local, say, sentences
 from fitproof.models.result import grid_of, verdict
-from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:
     from fitproof.models.precision.network import Network
@@ -15,7 +14,7 @@ _MOST_EDGES, _MOST_NODES = 20, 10
 
 
 def describe(network: "Network") -> list[Block]:
-    remarks = [*_on_alpha(network), *map(local, network.sample.notes), _verdict(network.solution)]
+    remarks = [*_on_alpha(network), *map(local, network.sample.notes), _verdict(network)]
     head: list[Block] = [Heading(local(network.title)), _facts(network)]
     return [*head, *_tables(network), *map(Paragraph, remarks)]
 
@@ -99,10 +98,18 @@ def _on_alpha(network: "Network") -> list[str]:
     return [sentences(*parts)]
 
 
-def _verdict(solution: Solution) -> str:
+def _verdict(network: "Network") -> str:
+    solution = network.solution
     if solution.status != "optimal":
         return verdict(solution)
     gap = f"{solution.certificate.gap:.1e}"
+    if network.refitted:
+        return say(
+            "Verdict: optimal. The edges were refitted to undo the penalty's shrinkage, and it is "
+            f"proved that no precision matrix with these edges scores better, to within {gap}.",
+            "结论：最优。选出的边已重新拟合，以消除惩罚造成的收缩；"
+            f"已经证明，在 {gap} 的误差范围内，由这些边构成的精度矩阵中没有更好的。",
+        )
     return say(
         f"Verdict: optimal. It is proved that no precision matrix scores better, to within {gap}.",
         f"结论：最优。已经证明，在 {gap} 的误差范围内，没有更好的精度矩阵。",
