@@ -90,6 +90,14 @@ def test_tuning_recovers_planted_tastes(case):
     assert fit.validation.rmse < fit.validation.baseline_rmse / 2
 
 
+def test_one_busy_user_does_not_end_the_search():
+    users, items, ratings, _ = planted()
+    noise = np.random.default_rng(1).normal(3, 1.5, 1500)
+    busy = np.full(1500, 60), 40 + np.arange(1500), noise
+    fit = fp.fit_ratings(*map(np.append, (users, items, ratings), busy))
+    assert fit.validation.rmse < 0.9 * fit.validation.baseline_rmse
+
+
 def test_factors_that_do_not_help_are_dropped():
     fit = fp.fit_ratings(*planted(rank=0, noise=1)[:3])
     assert (fit.rank, fit.penalty, fit.solution.status) == (0, np.inf, "optimal")

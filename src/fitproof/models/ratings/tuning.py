@@ -18,6 +18,7 @@ _MOST_HELD_OUT = 200_000
 _LARGE = 2_000_000
 _PATH_DEPTH = 1e-3
 _POWER_STEPS = 8
+_MOVED, _MEMORISED = 0.1, 0.3
 _SETTLED, _WORTHWHILE = 1e-4, 2e-4
 
 
@@ -64,15 +65,18 @@ class HeldOut:
         self.path: list[tuple[float, int, float]] = []
         model, self.ridges = fit_biases(self.train)
         self.baseline = self._trial(math.inf, model)
+        self.unexplained = model.residuals(self.train)
 
     def best(self) -> Trial:
         """The trial with the least error; the baseline unless factors clearly improve on it."""
         best, misses = self.baseline, 0
         for trial in self._trials(self._ladder()):
-            misses = 0 if trial.rmse < (1 - _WORTHWHILE) * best.rmse else misses + 1
-            best = best if misses else trial
-            if misses >= self.effort.patience:
-                break
+            if trial.rmse < (1 - _WORTHWHILE) * best.rmse:
+                best, misses = trial, 0
+            elif self._is_fair(trial):
+                misses += 1
+                if misses >= self.effort.patience or best.beats(trial):
+                    break
         return best if best.beats(self.baseline) else self.baseline
 
     def at(self, penalty: float) -> Trial:
@@ -83,9 +87,15 @@ class HeldOut:
                 last = trial
         return last
 
+    def _is_fair(self, trial: Trial) -> bool:
+        """Whether the factors had their chance. The first may fit only one very busy user."""
+        if norm(trial.errors - self.baseline.errors) > _MOVED * norm(self.baseline.errors):
+            return True
+        return norm(trial.model.residuals(self.train)) < _MEMORISED * norm(self.unexplained)
+
     def _ladder(self) -> list[float]:
         """Penalties that fall from about where the first factor enters."""
-        residuals = self.train.matrix(self.baseline.model.residuals(self.train))
+        residuals = self.train.matrix(self.unexplained)
         if norm(residuals.data) <= len(self.train) * EPS:
             return []
         direction = np.random.default_rng(0).standard_normal(residuals.shape[1])
