@@ -5,7 +5,7 @@ import pytest
 
 import fitproof as fp
 from fitproof.display.language import language
-from fitproof.models.ratings import proof, solve
+from fitproof.models.ratings import problem, proof, solve
 
 
 def planted(shape=(60, 40), rank=2, share=0.5, noise=0.2, seed=0):
@@ -28,9 +28,9 @@ def conic_optimum(users, items, ratings, fit):
     cost = cp.sum_squares(ratings - mean - a[users] - b[items] - M[users, items]) / 2
     for ridge, bias in zip(fit.bias_penalties, (a, b), strict=True):
         cost += ridge * cp.sum_squares(bias) / 2
-    problem = cp.Problem(cp.Minimize(cost + fit.penalty * cp.normNuc(M)))
-    problem.solve(solver="CLARABEL")
-    return problem.value, mean.value + a.value[:, None] + b.value + M.value
+    conic = cp.Problem(cp.Minimize(cost + fit.penalty * cp.normNuc(M)))
+    conic.solve(solver="CLARABEL")
+    return conic.value, mean.value + a.value[:, None] + b.value + M.value
 
 
 @pytest.mark.parametrize(("shape", "penalty"), [((12, 9), 0.3), ((7, 14), 1.5), ((8, 8), 50.0)])
@@ -57,9 +57,11 @@ def test_a_binding_rank_is_local_and_its_bound_is_true():
     assert "limit of 1" in " ".join(fit.summary().split())
 
 
-def test_without_a_bound_nothing_is_called_optimal(case, monkeypatch):
+@pytest.mark.parametrize("large", [10, 10**6])
+def test_without_a_bound_nothing_is_called_optimal(case, monkeypatch, large):
+    monkeypatch.setattr(problem, "_LARGE", large)
     monkeypatch.setattr(proof, "_LARGEST_GRAM", 10)
-    fit = fp.fit_ratings(*case[1:4])
+    fit = fp.fit_ratings(*case[1:4], penalty=case[0].penalty)
     assert fit.solution.status == "local"
     assert fit.solution.objective == pytest.approx(case[0].solution.objective, rel=1e-3)
     assert "too many users" in " ".join(fit.summary().split())

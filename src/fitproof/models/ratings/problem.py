@@ -13,6 +13,7 @@ from fitproof.threads import split
 
 Codes = NDArray[np.integer[Any]]
 _CACHED_NUMBERS = 2**16
+_LARGE = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,11 @@ class Observed:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether each sweep takes long enough to be worth saving."""
+        return len(self) > _LARGE
 
     def where(self, kept: Mask) -> "Observed":
         return Observed(self.users[kept], self.items[kept], self.values[kept], self.shape)

@@ -15,7 +15,6 @@ from fitproof.models.ratings.proof import objective_of
 
 FEWEST_RATINGS = 50
 _MOST_HELD_OUT = 200_000
-_LARGE = 2_000_000
 _PATH_DEPTH = 1e-3
 _POWER_STEPS = 8
 _MOVED, _MEMORISED = 0.1, 0.3
@@ -59,7 +58,7 @@ class HeldOut:
         is_held[np.random.default_rng(0).choice(size, count, replace=False)] = True
         self.train, self.test = observed.where(~is_held), observed.where(is_held)
         self.scale, self.most_rank = scale, most_rank
-        self.effort = Effort(0.5, 2, 1) if size > _LARGE else Effort(0.75, 8, 2)
+        self.effort = Effort(0.5, 2, 1) if observed.is_large else Effort(0.75, 8, 2)
         # The penalty has to outweigh the noise's top singular value, which grows as √ratings.
         self.growth = math.sqrt(size / len(self.train))
         self.path: list[tuple[float, int, float]] = []
