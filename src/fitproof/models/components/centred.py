@@ -1,0 +1,139 @@
+"""Data less its mean and over its scale, without a centred copy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import SMALLEST, Floats
+from fitproof.errors import InputError
+from fitproof.models.components.decomposition import Moments
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
+from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
+from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.triangular import tall_qr
+from fitproof.threads import split, sum_threads
+
+_SAMPLE, _NARROW = 255, 800
+
+
+@dataclass(frozen=True, eq=False)
+class Centred:
+    """Z = (matrix - remainder) / scale, where the matrix is the data less the shift.
+
+    The shift takes away any mean that is large beside the scatter, entry by entry and exactly. What
+    remains is small enough to be subtracted after a product.
+    """
+
+    matrix: Matrix
+    moments: Moments
+    products: Floats | None = None  # The matrix's own Gram matrix, if it is known already.
+
+    @classmethod
+    def of(cls, values: Any, names: tuple[str, ...], scale: bool) -> "Centred":
+        """Measure a finite matrix, dense or sparse."""
+        n = values.shape[0]
+        shift = _sparse_shift(values) if sparse.issparse(values) else _dense_shift(values)
+        matrix = shifted(values, shift)
+        sums, squares, products = _totals(matrix)
+        remainder = sums / n
+        variances = np.maximum(squares - n * remainder**2, 0) / (n - 1)
+        _refuse_underflow(matrix, variances, names)
+        if not variances.any():
+            raise InputError("Every column is constant, so there is no variance to explain.")
+        divisors = np.sqrt(np.where(scale & (variances > 0), variances, 1.0))
+        return cls(matrix, Moments(n, shift, remainder, variances, divisors), products)
+
+    def apply(self, axes: Floats) -> Floats:
+        """Z v for each row v, or for one vector."""
+        weights = axes / self.moments.scale
+        product = self.matrix.apply(weights)
+        product -= (weights @ self.moments.remainder)[..., None]
+        return product
+
+    def adjoint(self, scores: Floats) -> Floats:
+        """Zᵀu for each row u, or for one vector."""
+        means = scores.sum(axis=-1)[..., None] * self.moments.remainder
+        return np.asarray((self.matrix.adjoint(scores) - means) / self.moments.scale)
+
+    def dense(self) -> Floats:
+        return (self.matrix.dense() - self.moments.remainder) / self.moments.scale
+
+    def gram(self) -> Floats:
+        """ZᵀZ."""
+        n, remainder, scale = self.moments.rows, self.moments.remainder, self.moments.scale
+        gram = np.outer(-n * remainder, remainder)
+        is_known = self.products is not None
+        gram += self.products if is_known else self.matrix.gram(None, False, np.empty((n, 0)))
+        gram /= np.outer(scale, scale)
+        return gram
+
+    def row_gram(self) -> Floats:
+        """ZZᵀ."""
+        (n, p), moments = self.matrix.shape, self.moments
+        if self.matrix.is_sparse:
+            scaled = self.matrix.compressed() @ sparse.diags_array(1 / moments.scale)
+            gram = (scaled @ scaled.T).toarray()
+            gram -= gram.mean(axis=0)
+            gram -= gram.mean(axis=1, keepdims=True)
+            return np.asarray(gram)
+
+        def of_block(at: slice) -> Floats:
+            block = self.matrix.columns(np.arange(at.start, at.stop)).dense()
+            block -= moments.remainder[at]
+            block /= moments.scale[at]
+            return block @ block.T
+
+        return np.asarray(sum_threads(of_block, split(p, p // max(1024, BLOCK_ENTRIES // n))))
+
+    def triangle(self) -> Floats:
+        """The R of Z = QR. A leading column of ones takes the remainder away."""
+        design = Design(self.matrix, True, self.moments.shift)
+        return tall_qr(design, None)[1:, 1:] / self.moments.scale
+
+
+def shifted(values: Any, shift: Floats) -> Matrix:
+    """The data less the shift. Sparse data is filled in only in the columns that are shifted."""
+    if not sparse.issparse(values):
+        return DenseMatrix(values, shift if shift.any() else None)
+    if shift.any():
+        values = values - sparse.csc_array(np.ones((values.shape[0], 1))) @ sparse.csc_array(
+            [shift]
+        )
+    return SparseMatrix(values)
+
+
+def _totals(matrix: Matrix) -> tuple[Floats, Floats, Floats | None]:
+    """The columns' sums and squares. Tall data's Gram matrix comes from the same reading."""
+    n, p = matrix.shape
+    if p >= min(n, _NARROW):
+        return matrix.adjoint(np.ones(n)), matrix.squared_norms(None), None
+    gram = matrix.gram(None, True, np.empty((n, 0)))
+    return gram[0, 1:], gram.diagonal()[1:], gram[1:, 1:]
+
+
+def _dense_shift(values: Floats) -> Floats:
+    """A middle value of each column, so a constant one becomes zero; none if no mean is large."""
+    rows = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE), replace=False)
+    sample = np.sort(values[rows], axis=0)
+    low, middle, high = (sample[len(rows) * quarter // 4] for quarter in (1, 2, 3))
+    return np.asarray(middle * (np.abs(middle) > high - low).any())
+
+
+def _sparse_shift(csc: Any) -> Floats:
+    """A column that is at least half zeros has a mean no larger than its spread."""
+    shift = np.zeros(csc.shape[1])
+    for j in np.flatnonzero(2 * np.diff(csc.indptr) > csc.shape[0]):
+        shift[j] = np.quantile(csc.data[csc.indptr[j] : csc.indptr[j + 1]], 0.5, method="lower")
+    return shift
+
+
+def _refuse_underflow(matrix: Matrix, variances: Floats, names: tuple[str, ...]) -> None:
+    suspects = np.flatnonzero(variances < SMALLEST**2)
+    if len(suspects):
+        columns = matrix.columns(suspects)
+        entries = columns.compressed() if matrix.is_sparse else columns.dense()
+        for j in suspects[np.flatnonzero(abs(entries).sum(axis=0))][:1]:
+            raise InputError(f"Column {names[j]!r} varies by less than {SMALLEST:g}. Rescale it.")

@@ -1,0 +1,61 @@
+"""Principal component analysis in one call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fitproof.errors import InputError
+from fitproof.models.components.centred import Centred
+from fitproof.models.components.decomposition import Wanted
+from fitproof.models.components.residual import solution_of
+from fitproof.models.components.result import PrincipalComponents, fingerprint
+from fitproof.models.components.routes import decompose
+from fitproof.models.components.rows import read_rows
+
+
+def pca(
+    data: Any,
+    components: float | None = None,
+    *,
+    scale: bool = False,
+    columns: Sequence[str] | None = None,
+) -> PrincipalComponents:
+    """Find the directions in which the data varies most.
+
+    With Z the centred data of n rows, the components are the leading eigenvectors of ZᵀZ/(n - 1),
+    and their variances are its eigenvalues. Each component's largest entry is positive.
+
+    Parameters
+    ----------
+    data : array, sparse matrix, data frame, dict of columns, or path
+        A row for each observation. A table's incomplete rows and columns of words are left out,
+        with a note. Sparse data is centred implicitly.
+    components : int or float, optional
+        How many to keep; or, between 0 and 1, the share of the variance that they must reach. By
+        default, all.
+    scale : bool
+        Divide each column by its standard deviation, which analyses the correlations. Use it when
+        the columns have different units.
+    columns : sequence of str, optional
+        The columns of a table to use.
+
+    Returns
+    -------
+    PrincipalComponents
+
+    Examples
+    --------
+    >>> pca([[0, 0], [3, 4], [6, 8]], 1).components.round(6)
+    array([[0.6, 0.8]])
+    """
+    if not isinstance(scale, bool | np.bool_):
+        raise InputError(f"scale must be True or False, not {scale!r}.")
+    rows = read_rows(data, columns)
+    if rows.values.shape[0] < 2:
+        raise InputError("PCA needs at least 2 complete rows, but data has 1.")
+    wanted = Wanted.of(components, rows.values.shape)
+    centred = Centred.of(rows.values, rows.names, scale)
+    found = decompose(centred, wanted)
+    solution = solution_of(centred, found)
+    return PrincipalComponents(found, bool(scale), solution, rows, fingerprint(rows))

@@ -1,0 +1,84 @@
+"""The certificate of a decomposition, from the data's rows and not from any factor of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.certificate.certificate import Certificate
+from fitproof.models.components.centred import Centred
+from fitproof.models.components.decomposition import Decomposition
+from fitproof.operators.dense import DenseMatrix
+from fitproof.solve.settings import Settings
+from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.threads import sum_threads
+
+TOL = 1e-8
+
+
+@dataclass(frozen=True)
+class EigenCertificate(Certificate):
+    """How nearly the components are eigenvectors of the covariance C.
+
+    `gap` is the worst of ‖Cv - λv‖/λ₁ and of two errors in the scores, beyond rounding: the
+    relative one in their standard deviation, and their squared correlation with earlier scores.
+    `violation` is the largest entry of VVᵀ - I. `objective` is the variance left unexplained.
+    `lower_bound` takes from it what the residuals allow, given that the eigenvalues are the leading
+    ones.
+    """
+
+    def __str__(self) -> str:
+        verb = "within" if self.optimal else "above"
+        return (
+            f"eigen-residual {self.gap:.1e} ({verb} the tolerance {self.tol:g}), "
+            f"orthonormal to {self.violation:.1e}"
+        )
+
+
+def certify(data: Centred, found: Decomposition) -> EigenCertificate:
+    axes, variances, moments = found.axes, found.variances, found.moments
+    products = _covariance_times(data, axes)
+    images, observed = products[:, :-1], np.sqrt(products[:, -1])
+    residuals = np.linalg.norm((images - variances[:, None] * axes) / variances[0], axis=1)
+    gap = float(np.max([residuals.max(), _error_in_scores(found, images, observed)]))
+    violation = float(np.abs(axes @ axes.T - np.eye(len(axes))).max())
+    left = max(moments.total - float(variances.sum()), 0.0)
+    least = max(left - float(residuals.sum() * variances[0]), 0.0)
+    return EigenCertificate(left, least, gap, violation, TOL, violation <= TOL)
+
+
+def _error_in_scores(found: Decomposition, images: Floats, observed: Floats) -> float:
+    """The residual alone would pass any variance that is small beside the first."""
+    rank, moments = np.count_nonzero(found.variances), found.moments
+    axes, claimed = found.axes[:rank], np.sqrt(found.variances[:rank])
+    rounding = 8 * moments.rounding * (np.abs(axes) @ moments.spreads) / claimed
+    misfit = np.abs(observed[:rank] / claimed - 1) - rounding
+    # A correlation with an earlier component's scores adds its square to a variance.
+    correlations = np.abs(axes @ images[:rank].T) / np.outer(claimed, claimed)
+    leaks = np.triu(np.maximum(correlations - rounding - rounding[:, None], 0), 1)
+    return float(np.max([misfit, np.sum(leaks**2, axis=0)]))
+
+
+def _covariance_times(data: Centred, axes: Floats) -> Floats:
+    """Cv for each axis v, and then the variance of its scores, in one reading of the rows."""
+    matrix, freedom = data.matrix, data.moments.rows - 1
+
+    def of_rows(block: Centred) -> Floats:
+        scores = block.apply(axes)
+        return np.column_stack([block.adjoint(scores), np.einsum("ij,ij->i", scores, scores)])
+
+    if matrix.is_sparse:
+        return of_rows(data) / freedom
+
+    def of_block(rows: slice) -> Floats:
+        return of_rows(replace(data, matrix=DenseMatrix(matrix.rows(rows).dense())))
+
+    blocks = matrix.row_blocks(least=4 * len(axes))
+    return np.asarray(sum_threads(of_block, blocks) / freedom)
+
+
+def solution_of(data: Centred, found: Decomposition) -> Solution:
+    proof = certify(data, found)
+    if not proof.optimal:
+        warn_stopped("PCA", max(proof.gap, proof.violation), Settings(tol=TOL), measure="residual")
+    return Solution(found.axes, 0.0, "optimal" if proof.optimal else "stopped", proof, found.method)

@@ -1,0 +1,57 @@
+"""The cheapest way to the components that keeps their digits."""
+
+import numpy as np
+
+from fitproof.errors import InputError
+from fitproof.models.components.centred import Centred
+from fitproof.models.components.decomposition import (
+    Decomposition,
+    Wanted,
+    from_gram,
+    from_root,
+    safe_eigenpairs,
+)
+
+# Shorter sides, beyond which a few components come sooner from products than from a Gram matrix.
+_LARGE_DENSE, _LARGE_SPARSE = 2500, 800
+_LONGEST_SIDE, _MOST_ITERATED, _MOST_ENTRIES = 12_000, 1000, 500_000_000
+
+
+def decompose(data: Centred, wanted: Wanted) -> Decomposition:
+    (n, p), is_sparse = data.matrix.shape, data.matrix.is_sparse
+    side = min(n, p)
+    affordable = _MOST_ENTRIES // p if is_sparse else side
+    is_direct = side <= _LONGEST_SIDE
+    few = min(side // 20 if is_direct else _MOST_ITERATED, affordable)
+    is_few = wanted.count <= few or (wanted.share is not None and (is_sparse or not is_direct))
+    is_large = side > (_LARGE_SPARSE if is_sparse else _LARGE_DENSE) or side > affordable
+    if is_large and is_few and (found := _iterated(data, wanted, few)):
+        return found
+    if not is_direct or wanted.count > affordable:
+        raise InputError(
+            f"For data of {n:,} rows and {p:,} columns, at most "
+            f"{affordable if is_direct else few:,} components can be found, and this takes more. "
+            "Give a smaller count as components."
+        )
+    found = from_gram(data.moments, data.gram(), wanted) if n > p else _from_rows(data, wanted)
+    if not found and is_sparse and n * p > 1e6 and (wanted.share or wanted.count <= side // 4):
+        found = _iterated(data, wanted, side // 4)
+    # Wide sparse data is filled in only if it is small, or its components take about as much room.
+    return found or from_root(data.moments, data.triangle() if n > p else data.dense(), wanted)
+
+
+def _iterated(data: Centred, wanted: Wanted, most: int) -> Decomposition | None:
+    from fitproof.models.components.lanczos import by_lanczos
+
+    return by_lanczos(data, wanted, most)
+
+
+def _from_rows(data: Centred, wanted: Wanted) -> Decomposition | None:
+    """ZZᵀ has the same eigenvalues as ZᵀZ, and Zᵀ takes its eigenvectors to the axes."""
+    found = safe_eigenpairs(data.row_gram(), data.moments, wanted)
+    if found is None:
+        return None
+    vectors, variances = found
+    axes = data.adjoint(np.ascontiguousarray(vectors))
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+    return Decomposition.of(data.moments, axes, variances, wanted, "row_gram")

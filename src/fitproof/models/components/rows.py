@@ -1,0 +1,40 @@
+"""The rows that a PCA is fitted to or applied to, with their labels."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+
+from fitproof.errors import InputError
+from fitproof.operators.convert import as_matrix
+from fitproof.tables.numeric import measurements
+from fitproof.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A finite matrix, dense or in compressed columns. Only a table has an `index`."""
+
+    values: Any
+    names: tuple[str, ...]
+    index: pd.Index | None = None
+    notes: tuple[str, ...] = ()
+
+
+def is_table(data: Any) -> bool:
+    return isinstance(data, Table | Mapping | str | os.PathLike) or hasattr(data, "columns")
+
+
+def read_rows(data: Any, columns: Sequence[str] | None) -> Rows:
+    if not sparse.issparse(data):
+        found = measurements(data, columns)
+        return Rows(found.values, found.names, found.index if is_table(data) else None, found.notes)
+    if columns is not None:
+        raise InputError("columns= names a table's columns, but data is a sparse matrix.")
+    values = as_matrix(data, "data").compressed()
+    if not values.shape[1]:
+        raise InputError("data has no columns.")
+    return Rows(values, tuple(f"x{j}" for j in range(values.shape[1])))

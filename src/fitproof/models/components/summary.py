@@ -1,0 +1,110 @@
+"""A PCA in words and tables."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fitproof.display import text
+from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
+from fitproof.display.language import say
+from fitproof.solve.solution import Solution
+from fitproof.tables.table import listed
+
+if TYPE_CHECKING:
+    from fitproof.models.components.result import PrincipalComponents
+
+_MOST_COMPONENTS, _MOST_ACROSS, _MOST_COLUMNS = 15, 6, 20
+_DOMINANT = 0.9
+
+
+def summary_blocks(fit: "PrincipalComponents") -> list[Block]:
+    heading = (
+        say("Principal components of the correlations", "主成分分析（基于相关系数矩阵）")
+        if fit.scaled
+        else say("Principal components of the covariances", "主成分分析（基于协方差矩阵）")
+    )
+    facts = [
+        (say("rows", "样本量"), str(fit.n)),
+        (say("columns", "变量数"), str(len(fit.rows.names))),
+        (say("components", "主成分数"), str(len(fit.labels))),
+        (say("variance explained", "累计方差贡献率"), f"{fit.table()['share'].sum():.2%}"),
+    ]
+    remarks = [*fit.rows.notes, *_remarks(fit), _verdict(fit.solution)]
+    return [Heading(heading), Facts(facts), *_variances(fit), *_axes(fit), *map(Paragraph, remarks)]
+
+
+def _variances(fit: "PrincipalComponents") -> Iterator[Block]:
+    header = ["", say("variance", "方差"), say("share", "贡献率"), say("cumulative", "累计贡献率")]
+    rows = [
+        [label, text.number(variance), f"{share:.2%}", f"{so_far:.2%}"]
+        for label, variance, share, so_far in fit.table()[:_MOST_COMPONENTS].itertuples()
+    ]
+    yield Grid(header, rows, say("Variance explained", "方差解释"))
+    if rest := len(fit.labels) - len(rows):
+        yield Paragraph(say(f"And {rest} more, in table().", f"其余 {rest} 个主成分见 table()。"))
+
+
+def _axes(fit: "PrincipalComponents") -> Iterator[Block]:
+    axes, names = fit.decomposition.axes[:_MOST_ACROSS], fit.rows.names
+    weight = fit.decomposition.variances[: len(axes)] @ axes**2
+    shown = np.sort(np.argsort(-weight, kind="stable")[:_MOST_COLUMNS])
+    rows = [[names[j], *(f"{entry:z.4f}" for entry in axes[:, j])] for j in shown]
+    caption = say("Each column's weight in the components", "主成分系数（特征向量）")
+    yield Grid(["", *fit.labels[: len(axes)]], rows, caption)
+    if rest := len(fit.labels) - len(axes):
+        yield Paragraph(say(f"Components not shown: {rest}.", f"另有 {rest} 个主成分未列出。"))
+    if rest := len(names) - len(shown):
+        yield Paragraph(
+            say(
+                f"Columns of less weight, not shown: {rest}.",
+                f"另有 {rest} 个权重较小的变量未列出。",
+            )
+        )
+
+
+def _remarks(fit: "PrincipalComponents") -> Iterator[str]:
+    moments, variances, names = (
+        fit.decomposition.moments,
+        fit.decomposition.variances,
+        fit.rows.names,
+    )
+    if constant := [names[j] for j in np.flatnonzero(moments.variances == 0)]:
+        yield say(
+            f"Constant, and so of no weight: {listed(constant)}.",
+            f"以下变量为常数，对主成分没有贡献：{listed(constant)}。",
+        )
+    largest = int(np.argmax(moments.spreads))
+    share = moments.spreads[largest] ** 2 / moments.total
+    if share > _DOMINANT and len(names) - len(constant) > 1:
+        yield say(
+            f"{names[largest]!r} alone has {share:.1%} of the variance. If the columns have "
+            "different units, use scale=True (--scale).",
+            f"仅 {names[largest]!r} 一个变量就占总方差的 {share:.1%}。"
+            "如果各变量的量纲不同，请用 scale=True（--scale）先做标准化。",
+        )
+    rank = np.count_nonzero(variances)
+    if rank < len(variances):
+        yield say(
+            f"From PC{rank + 1} on there is no variance: the earlier components hold all the data.",
+            f"从 PC{rank + 1} 起方差为零：前面的主成分已包含数据的全部信息。",
+        )
+    for k in np.flatnonzero(variances[1:rank] >= (1 - 1e-8) * variances[: rank - 1])[:1]:
+        yield say(
+            f"PC{k + 1} and PC{k + 2} have equal variance, so any rotation of them is as good.",
+            f"PC{k + 1} 与 PC{k + 2} 的方差相等，因此它们的方向不唯一。",
+        )
+
+
+def _verdict(solution: Solution) -> str:
+    error = f"{max(solution.certificate.gap, solution.certificate.violation):.1e}"
+    if solution.status == "optimal":
+        return say(
+            "Verdict: optimal. A separate check against the data confirms each component and its "
+            f"variance, to a relative error of {error}.",
+            f"结论：最优。已用原始数据独立验证每个主成分及其方差，相对误差为 {error}。",
+        )
+    return say(
+        f"Verdict: stopped. A check against the data leaves a relative error of {error}.",
+        f"结论：未达到精度要求。用原始数据验证时相对误差为 {error}，请谨慎使用。",
+    )
