@@ -65,8 +65,10 @@ class Centred:
         """ZᵀZ."""
         n, remainder, scale = self.moments.rows, self.moments.remainder, self.moments.scale
         gram = np.outer(-n * remainder, remainder)
-        is_known = self.products is not None
-        gram += self.products if is_known else self.matrix.gram(None, False, np.empty((n, 0)))
+        if self.products is None:
+            gram += self.matrix.gram(None, False, np.empty((n, 0)))
+        else:
+            gram += self.products
         gram /= np.outer(scale, scale)
         return gram
 

@@ -15,7 +15,11 @@ from fitproof.files import as_path
 
 _CODECS = {".png": "png", ".tif": "tiff", ".tiff": "tiff"}
 SUFFIXES = (*_CODECS, ".jpg", ".jpeg", ".bmp", ".webp", ".npy")
-_QUALITY = {".jpg": {"quality": 95}, ".jpeg": {"quality": 95}, ".webp": {"lossless": True}}
+_QUALITY: dict[str, dict[str, Any]] = {
+    ".jpg": {"quality": 95},
+    ".jpeg": {"quality": 95},
+    ".webp": {"lossless": True},
+}
 # Pillow cuts these to 8 bits without a word, so FFmpeg reads and writes them. By channels:
 _DEEP = {2: "ya16", 3: "rgb48", 4: "rgba64"}
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")

@@ -25,6 +25,7 @@ _FEWEST = 5
 # Stein's estimate charges 2 for each degree of freedom. Its minimum is flat and noisy on the side
 # of too little smoothing, and a slightly higher charge keeps away from there.
 _CHARGE = 2.4
+_SLACK = 6.0  # A rise in the risk of a few degrees of freedom may be chance.
 # A faint pull towards the straight line across a gap makes the answer unique, and its proof quick.
 _GAP_WEIGHT = 1e-8
 
@@ -57,15 +58,15 @@ def denoise_signal(
         raise InputError(f"method must be auto, {', '.join(_METHODS)}, not {method!r}.")
     y = _with_gaps(values, name)
     level = signal_noise(y) if noise is None else number(noise, "noise", positive=True)
-    signal = _Signal(y, level)
     methods = list(_ORDERS) if method == "auto" else [method]
     if weight is None and level:
-        (_, strength), method = min((signal.tune(each), each) for each in methods)
+        (_, strength), method = min((_Signal(y, level, each).tune(), each) for each in methods)
         weight = strength * level
     else:
         method, weight = methods[0], 0.0 if weight is None else number(weight, "weight")
-        strength = weight / signal.unit
-    solution = signal.solve(method, strength)
+        strength = weight / (level or 1.0)
+    signal = _Signal(y, level or 1.0, method if weight else "tv")
+    solution = signal.solve(strength)
     cleaned = signal.restore(solution.x)
     if weight == 0:
         cleaned = np.where(np.isnan(y), cleaned, y)
@@ -83,49 +84,50 @@ def _with_gaps(values: Any, name: str) -> Floats:
 
 
 class _Signal:
-    """The values from the first known one to the last, centred and in units of the noise."""
+    """The values from the first known one to the last, as one method sees them.
 
-    def __init__(self, y: Floats, noise: float) -> None:
-        self.size, self.known = len(y), np.flatnonzero(~np.isnan(y))
-        self.centre, self.unit = float(np.median(y[self.known])), noise or 1.0
-        self.y = (y[self.known] - self.centre) / self.unit
-        self.places = self.known - self.known[0]
-        self.span = int(self.places[-1]) + 1
+    They are in units of the noise, less the polynomial that the penalty ignores: a steep one would
+    cost the solver its digits.
+    """
 
-    def solve(self, method: str, strength: float) -> Solution:
-        """Total variation is the same however a gap is crossed, so it sees only known values."""
-        if method == "tv" or strength == 0:
-            return minimize(SquaredError(None, self.y) + strength * L1(transform=Difference(1)))
-        y, weights = np.interp(np.arange(self.span), self.places, self.y), None
-        if self.span > len(self.y):
-            weights = np.maximum(np.bincount(self.places), _GAP_WEIGHT)
-        if method == "wavelet":
+    def __init__(self, y: Floats, unit: float, method: str) -> None:
+        self.size, self.unit, self.method = len(y), unit, method
+        self.order = _ORDERS.get(method, 1)
+        known = np.flatnonzero(~np.isnan(y))
+        # Total variation is the same however a gap is crossed, so it sees only the known values.
+        self.places = known if method == "tv" else np.arange(known[0], known[-1] + 1)
+        self.is_known = ~np.isnan(y[self.places])
+        self.centre = float(np.median(y[known]))
+        scaled = (y[known] - self.centre) / unit
+        self.trend = np.polynomial.Legendre.fit(known, scaled, self.order - 1)(self.places)
+        self.y = np.interp(self.places, known, scaled) - self.trend
+
+    def solve(self, strength: float) -> Solution:
+        weights = None if self.is_known.all() else np.where(self.is_known, 1, _GAP_WEIGHT)
+        if self.method == "wavelet":
             wavelet = Wavelet(_WAVELET)
-            penalty = L1(wavelet.details(self.span), transform=wavelet)
+            penalty = L1(wavelet.details(len(self.y)), transform=wavelet)
         else:
-            penalty = L1(transform=Difference(_ORDERS[method]))
-        return minimize(SquaredError(None, y, weights=weights) + strength * penalty)
+            penalty = L1(transform=Difference(self.order))
+        return minimize(SquaredError(None, self.y, weights=weights) + strength * penalty)
 
     def restore(self, x: Floats) -> Floats:
         """In the data's units, straight across any gap that is left, and level beyond the ends."""
-        places = self.known if len(x) < self.span else self.known[0] + np.arange(self.span)
-        return np.asarray(self.centre + self.unit * np.interp(np.arange(self.size), places, x))
+        whole = np.interp(np.arange(self.size), self.places, x + self.trend)
+        return np.asarray(self.centre + self.unit * whole)
 
-    def tune(self, method: str) -> tuple[float, float]:
+    def tune(self) -> tuple[float, float]:
         """The least estimated risk, and the strength that gives it."""
-        order = _ORDERS.get(method, 0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", StoppedWarning)
-            start, stride = 4.0**order, 2.0 ** max(order, 1)
-            return least_risk(lambda strength: self._risk(method, strength), start, stride, 6.0)
+            return least_risk(self._risk, 4.0**self.order, 2.0**self.order, _SLACK)
 
-    def _risk(self, method: str, strength: float) -> float:
-        solution = self.solve(method, strength)
+    def _risk(self, strength: float) -> float:
+        solution = self.solve(strength)
         if solution.status != "optimal":
             return math.inf
-        x = solution.x
-        misfit = (x if len(x) < self.span else x[self.places]) - self.y
-        return float(misfit @ misfit + _CHARGE * _freedom(method, x))
+        misfit = (solution.x - self.y)[self.is_known]
+        return float(misfit @ misfit + _CHARGE * _freedom(self.method, solution.x))
 
 
 def _freedom(method: str, x: Floats) -> int:
