@@ -242,3 +242,18 @@ def test_rank_relaxes_to_the_nuclear_norm():
 def test_refusals(call, words):
     with pytest.raises(fp.InputError, match=words):
         call()
+
+
+@pytest.mark.parametrize("solver", [None, "primal_dual"])
+def test_zeros_stay_exact_beside_the_semidefinite_constraint(solver):
+    objective = fp.SquaredError(None, S + 2 * np.eye(6)) + 1.2 * fp.L1()
+    x = fp.minimize(objective, [fp.PositiveSemidefinite()], solver=solver).x
+    assert 0 < np.count_nonzero(x) == (np.abs(x) > 1e-6).sum() < x.size
+
+
+@pytest.mark.parametrize("loss", [fp.SquaredError, fp.AbsoluteError, fp.MaxError])
+def test_a_limit_that_no_semidefinite_matrix_meets(loss):
+    singular = np.cov(X[:4, :6].T)
+    residual = loss(sparse.kron(singular, np.eye(6)), np.eye(6).ravel())
+    with pytest.raises(fp.InfeasibleError, match="smallest bound"):
+        fp.minimize(fp.L1(), [residual <= 0.1, fp.PositiveSemidefinite()], shape=(6, 6))

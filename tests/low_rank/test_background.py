@@ -37,8 +37,8 @@ def test_the_square_leaves_the_background_and_is_the_foreground(video, grey, red
     truth = (SCENE @ [0.299, 0.587, 0.114]) * LIGHT[:, None, None]
     assert np.abs(behind - truth).mean() < 4
     assert np.abs(behind - truth)[20, 20:28, 24:32].mean() < 15
-    assert ahead[20, 21:27, 25:31].mean() > 200
-    assert ahead[:, :16].mean() < 3
+    assert ahead[20, 21:27, 25:31].mean() > 100
+    assert ahead[:, :16].mean() < 5
 
 
 def test_refusals_leave_no_files(video, capsys):

@@ -17,6 +17,7 @@ from fitproof.cli.low_rank import complete, robust_pca
 from fitproof.cli.network import network
 from fitproof.cli.output import remark
 from fitproof.cli.pca import pca
+from fitproof.cli.phase import phase
 from fitproof.cli.predict import predict
 from fitproof.cli.recommend import recommend
 from fitproof.cli.regress import regress
@@ -34,6 +35,7 @@ for command in (
     distribution,
     predict,
     pca,
+    phase,
     robust_pca,
     complete,
     cluster,

@@ -21,6 +21,7 @@ from fitproof.terms.functions import Escapes, RowSum, SmoothFunction
 from fitproof.terms.least_squares import LeastSquares, is_square
 from fitproof.terms.program import Dual, Piece, Program
 from fitproof.terms.smooth import Point, Prediction, SmoothLoss
+from fitproof.terms.spectra import SemidefiniteCone
 
 # Kinked duals stay as offered; or give way only inside their sets; or a little past them too; or
 # evenly.
@@ -347,6 +348,8 @@ def _part(
         return _Part(piece, rows, weight, u, zeros)
     reach = piece.reach(theta)
     reach += reach.max() * 1e-12 or 1.0
+    if isinstance(function, SemidefiniteCone):
+        piece = replace(piece, function=replace(function, floor=1e-12 * size / norm(reach)))
     below, above = function.signs(len(z))
     # A dual on the edge of its set may give way too, since shrinking brings it back. One at zero
     # may not.

@@ -10,8 +10,8 @@ from fitproof.terms.convex import Kinked
 from fitproof.terms.nonconvex import NonConvex
 from fitproof.terms.program import Piece
 
-# An eigenvalue this far past zero, beside the largest, is zero but for rounding.
-_EIGENVALUE_ROUNDING = 1e-11
+# A dual may miss its cone by this share, as an answer may miss a constraint. The gap is charged.
+_EIGENVALUE_ROUNDING = 1e-9
 
 
 def singular_values(matrix: Floats) -> Floats:
@@ -66,10 +66,12 @@ class NuclearNorm(Kinked):
 class SemidefiniteCone(Kinked):
     """The constraint that a matrix is symmetric, with no negative eigenvalue.
 
-    A dual is any matrix whose symmetric part has no positive eigenvalue.
+    A dual is any matrix whose symmetric part has no positive eigenvalue. One below `floor` is too
+    small to matter beside the objective.
     """
 
     side: int
+    floor: float = 0.0
 
     @property
     def has_constraints(self) -> bool:
@@ -84,7 +86,7 @@ class SemidefiniteCone(Kinked):
         return np.ravel(root @ root.T)
 
     def violation(self, z: Floats) -> Floats:
-        """The distance from the cone, set against the largest entry: it belongs to no single one."""
+        """The distance from the cone belongs to no one entry, so it stands at the largest."""
         distance = np.abs(z - self.nearest(z)).max()
         return np.where(np.arange(len(z)) == np.abs(z).argmax(), distance, 0.0)
 
@@ -98,7 +100,7 @@ class SemidefiniteCone(Kinked):
         return float(np.linalg.eigvalsh(symmetric(u, self.side))[-1])
 
     def gauge(self, u: Floats) -> float:
-        return 0.0 if self._excess(u) <= _EIGENVALUE_ROUNDING * norm(u) else np.inf
+        return 0.0 if self._excess(u) <= _EIGENVALUE_ROUNDING * norm(u) + self.floor else np.inf
 
     def largest_shrink(self, u: Floats) -> float:
         return 0.0 if self.gauge(u) else 1.0

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # The decomposition sees this many frames of this many pixels. Every frame is then fitted to it.
 MOST_FRAMES, MOST_PIXELS = 150, 160 * 120
-_MOST_IMAGES, _REWEIGHTINGS, _FAINT, _CLEAR = 8, 8, 12.0, 30.0
+_MOST_IMAGES, _REWEIGHTINGS = 8, 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +51,7 @@ class Background(Result):
         return _picture(self.whole @ shares.astype(np.float32), frame)
 
     def separated(self) -> Iterator[tuple[Frame, Frame]]:
-        """Each frame's background, and the frame on black wherever it differs from that."""
+        """Each frame's background, and by how much the frame differs from that."""
         for frame in self.clip.frames():
             background = self.background_of(frame)
             yield background, _foreground(frame, background)
@@ -67,7 +67,8 @@ class Background(Result):
         method = say(
             f"Robust PCA ran on {seen} frames at {across} × {down}. Every frame was then fitted, "
             f"at full size, to the leading {self.small.shape[1]} of its background images.",
-            f"稳健主成分分析使用了 {seen} 帧，画面缩小到 {across} × {down}。随后用其中最主要的 {self.small.shape[1]} "
+            f"稳健主成分分析使用了 {seen} 帧，画面缩小到 {across} × {down}。"
+            f"随后用其中最主要的 {self.small.shape[1]} "
             "幅背景图，按原始大小拟合每一帧。",
         )
         heading = Heading(say("Video background", "视频背景分离"))
@@ -126,7 +127,7 @@ def _full_size(
     images = np.column_stack(
         [clip.enlarged(each.reshape(reduced), shape).ravel() for each in (low_rank @ courses).T]
     )
-    sample = slice(None, None, -(-len(frames) // 41))
+    sample = slice(None, None, -(-len(frames) // 21))
     details = np.stack(
         [
             frame.ravel() - images @ course.astype(np.float32)
@@ -157,9 +158,4 @@ def _picture(values: Any, like: Frame) -> Frame:
 
 
 def _foreground(frame: Frame, background: Frame) -> Frame:
-    apart = np.maximum(frame, background) - np.minimum(frame, background)
-    largest = np.maximum.reduce([apart[..., k] for k in range(apart.shape[2])])
-    opacity = (np.arange(256, dtype=np.float32) - _FAINT).clip(0, _CLEAR - _FAINT) / (
-        _CLEAR - _FAINT
-    )
-    return _picture(frame * opacity[largest][..., None], frame)
+    return np.asarray(np.maximum(frame, background) - np.minimum(frame, background))

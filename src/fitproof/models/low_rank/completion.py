@@ -108,7 +108,7 @@ class Completion(Result):
         ]
 
     def plot(self) -> "Figure":
-        """Draw the known entries, the completed matrix, its singular values and the held-out error."""
+        """Draw the matrix before and after, its singular values and the held-out error."""
         parts = {
             say("Known entries", "已知元素"): self.levels.removed(self.source.values),
             say("Completed", "补全结果"): self.solution.x,
@@ -186,7 +186,7 @@ def _require_every_line(source: Measurements) -> None:
     is_gap = np.isnan(source.values)
     names = np.arange(is_gap.shape[1]) if source.table is None else np.array(source.names)
     for kind, empty in (
-        ("row", source.index[is_gap.all(axis=1)]),
+        ("row", source.index.to_numpy()[is_gap.all(axis=1)]),
         ("column", names[is_gap.all(axis=0)]),
     ):
         if len(empty):

@@ -56,7 +56,7 @@ def labelled(values: Floats, source: Measurements) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Solved:
-    """`singular_values` are those of the low-rank matrix that are not zero, from the largest down."""
+    """`singular_values` are those that are not zero, from the largest down."""
 
     solution: Solution
     singular_values: Floats

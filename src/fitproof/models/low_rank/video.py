@@ -59,7 +59,7 @@ class Clip:
     def frames(self) -> Iterator[Frame]:
         try:
             with ExitStack() as stack:
-                stream, size = self._opened(stack), {}
+                stream, size = self._opened(stack), dict[str, int]()
                 for frame in islice(stream.container.decode(stream), self.most):
                     size = size or {"width": frame.width, "height": frame.height}
                     picture = np.atleast_3d(

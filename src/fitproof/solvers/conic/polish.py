@@ -43,10 +43,9 @@ def polish(program: Program, step: Step, tol: float) -> Floats:
     if is_rounding.all() and program.violation(step.theta) > FEASIBLE and will_do(origin):
         return origin
     for piece in program.pieces:
-        if (exact := with_exact_spectrum(piece, theta, 1e-6)) is not theta and will_do(
-            exact := program.penalty.project(exact)
-        ):
-            theta = exact
+        if (exact := with_exact_spectrum(piece, theta, 1e-6)) is not theta:
+            exact = program.penalty.project(np.where(held, theta, exact))
+            theta = exact if will_do(exact) else theta
     if rows and 0 < sum(each.shape[0] for each in rows) * len(theta) <= _MOST_ENTRIES:
         kinked, freedom = sparse.vstack(rows).toarray(), step.scale * ~held
         projected = program.penalty.project(_onto(kinked, np.concatenate(offsets), theta, freedom))

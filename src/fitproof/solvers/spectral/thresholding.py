@@ -12,13 +12,15 @@ import numpy as np
 from scipy.linalg import eigh
 
 from fitproof.arrays import Floats
+from fitproof.solvers.spectral.pacing import Pacing
 from fitproof.terms.entrywise import Entrywise
 from fitproof.threads import checkpoint, split, sum_threads
 
 _BLOCK_ENTRIES, _MOST_STEPS, _PATIENCE = 1 << 16, 20_000, 40
 # Below this share of the largest singular value, a Gram matrix has too few digits.
 _GRAM_REACH = 1e-4
-_LARGEST_CHANGE, _RELAXATION, _WATCHED_ROWS = 3.0, 1.3, 500
+_FINEST, _CHEAP_WORK = 1e-12, 10**7
+_RELAXATION, _WATCHED_ROWS = 1.3, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,29 +41,31 @@ class Thresholding:
         self._blocks = split(height, height // max(_BLOCK_ENTRIES // width, width))
         self._W, self._U, self._state = (np.empty((height, width)) for _ in range(3))
         self._gram = sum_threads(self._begin, self._blocks)
-        top = math.sqrt(max(np.linalg.eigvalsh(self._gram)[-1], 0))
-        self._step = self._before = 2 * form.weight / (top or 1)
-        # With squares, the first step is the answer if every entry is known, or if that is zero.
-        is_direct = bool(form.soft) and math.isinf(form.cap)
-        is_direct &= top <= 1.01 * form.weight * form.soft or not np.isnan(self._target.sum())
-        is_warm = start is not None and len(start.sizes) > 0 and not is_direct
-        if is_direct:
-            self._step = self._before = 1 / form.soft
-        elif start is not None and is_warm:
-            self._step = self._before = form.weight / np.median(start.sizes)
-            self._state[:] = self._upright(start.W - start.U / self._step)
-            self._gram = self._state.T @ self._state
-        self._span, self._sizes = np.empty((width, 0)), np.empty(0)
+        self._span, self._sizes, self._detail = np.empty((width, 0)), np.empty(0), 1.0
         self._watched = slice(None, None, max(height // _WATCHED_ROWS, 1))
-        self._anchor: tuple[int, Floats, Floats] | None = None
-        # An absolute loss must also settle which entries it fits, which long steps do sooner.
-        self._leaning = 2.0 if math.isfinite(form.cap) else 1.0
+        self._pacing = self._first_pacing(start)
+        self._before = self._pacing.step
+
+    def _first_pacing(self, start: Candidate | None) -> Pacing:
+        form, top = self.form, math.sqrt(max(np.linalg.eigvalsh(self._gram)[-1], 0)) or 1.0
+        is_absolute = math.isfinite(form.cap) and not form.soft
+        # With squares, the first step is the answer if every entry is known, or if that is zero.
+        is_squares = form.soft and math.isinf(form.cap)
+        if is_squares and (
+            top <= 1.01 * form.weight * form.soft or not np.isnan(self._target.sum())
+        ):
+            return Pacing(1 / form.soft, 0.0, is_absolute)
+        if start is not None and len(start.sizes):
+            step = form.weight / float(np.median(start.sizes))
+            self._state[:] = self._upright(start.W - start.U / step)
+            self._gram = self._state.T @ self._state
+            return Pacing(step, 0.0, is_absolute)
         entries = np.abs(self._target[self._watched])
-        typical = math.sqrt(height) * np.nansum(entries) / max(np.isfinite(entries).sum(), 1)
-        self._cruise = (
-            self._step
-            if is_warm or is_direct
-            else 2 * self._leaning**2 * form.weight / (typical or top or 1)
+        typical = math.sqrt(len(self._W)) * np.nansum(entries) / max(np.isfinite(entries).sum(), 1)
+        return Pacing(
+            2 * form.weight / top,
+            (6 if is_absolute else 2) * form.weight / (typical or top),
+            is_absolute,
         )
 
     def _upright(self, matrix: Floats) -> Floats:
@@ -102,40 +106,23 @@ class Thresholding:
         It ends at `tol`, or within `settle` once the gap has stopped falling fast.
         """
         estimates, trust, due = [], 1.0, 0
+        patience = min(max(_PATIENCE, _CHEAP_WORK // self._W.size), 10 * _PATIENCE)
         for count in range(1, _MOST_STEPS + 1):
             checkpoint()
             estimates.append(min(self._advance(), 1.0))
-            self._retune(count)
             yield estimates[-1]
             window = max(count // 4, 5)
             before, now = (
                 min(estimates[: len(estimates) - lag], default=1.0) for lag in (window, 0)
             )
-            is_slow = count >= _PATIENCE and now > before / (3 if count < 4 * _PATIENCE else 100)
-            wanted = settle if is_slow else tol
+            is_slow = count >= patience and now > before / (3 if count < 4 * patience else 100)
+            wanted = min(settle if is_slow else tol, max(self._detail * settle, _FINEST))
             is_stuck = count > 1000 and now > 0.99 * before
             if (estimates[-1] * trust <= wanted and count >= due) or is_stuck:
                 gap = judge(self.candidate())
                 if gap <= wanted or is_stuck:
                     return
                 trust, due = min(gap / max(estimates[-1], 1e-300), 30), count + 1 + count // 10
-
-    def _retune(self, count: int) -> None:
-        """Lengthen the dual's step from the start, and then keep it so that both sides move alike."""
-        self._before = self._step
-        W, U = self._W[self._watched], self._U[self._watched]
-        if self._anchor is None and self._step < self._cruise:
-            self._step = min(_LARGEST_CHANGE * self._step, self._cruise)
-            return
-        if self._anchor is not None:
-            if count - self._anchor[0] < 2 + count // 8:
-                return
-            primal, dual = np.linalg.norm(W - self._anchor[1]), np.linalg.norm(U - self._anchor[2])
-            ratio = (
-                self._leaning * dual / primal / self._step if primal else np.inf if dual else 1.0
-            )
-            self._step *= float(np.clip(math.sqrt(ratio), 1 / _LARGEST_CHANGE, _LARGEST_CHANGE))
-        self._anchor = count, W.copy(), U.copy()
 
     def _advance(self) -> float:
         """Take one step, and give an estimate of the relative gap."""
@@ -145,7 +132,7 @@ class Thresholding:
         sizes, span = self._directions(threshold)
         self._span, self._sizes = span, sizes - threshold
         shrunk, rank = (span * (self._sizes / sizes)).T, len(sizes)
-        settings = np.array([self._before, self._step, _RELAXATION, form.cap, form.soft])
+        settings = np.array([self._before, self._pacing.step, _RELAXATION, form.cap, form.soft])
 
         def of_block(rows: slice) -> Floats:
             state, W, U, sums = self._state[rows], self._W[rows], self._U[rows], np.empty(3)
@@ -165,4 +152,12 @@ class Thresholding:
         objective = (loss + form.weight * self._sizes.sum()) or 1e-300
         primal = abs(objective + pull + form.soft * squares / 2) / objective
         dual = max(top / form.weight - 1, 0)
-        return primal + dual
+        # A huge mean is one singular value, which must not hide how rough the rest still is.
+        self._detail = 10 * (1 - form.weight * self._sizes.max(initial=0) / objective)
+        W, U, self._before = self._W[self._watched], self._U[self._watched], self._pacing.step
+        # The two terms' duals cancel at the optimum. The new state holds what is left of their sum.
+        left = np.linalg.norm((self._state[self._watched] - W) * self._before + U) / (
+            _RELAXATION - 1
+        )
+        self._pacing.update(W, U, primal, float(left / (np.linalg.norm(U) or 1)))
+        return float(primal + dual)

@@ -102,8 +102,14 @@ class Saddle:
             if piece.is_smooth or piece.diagonal is None or piece.offset is not None:
                 continue
             if isinstance(block, Spectral):
-                is_own = block.primal is not None and isinstance(piece.transform, Identity)
-                theta[-len(u) :] = block.primal if is_own else theta[-len(u) :]
+                is_own = isinstance(piece.transform, Identity)
+                if is_own and block.primal is not None:  # Exact zeros come before an exact rank.
+                    own = theta[-len(u) :]
+                    np.copyto(
+                        own,
+                        block.primal,
+                        where=(own != 0) | (self.program.penalty.l1[-len(u) :] == 0),
+                    )
             elif block.multiplier:
                 function, own = piece.function.scaled(block.multiplier), theta[-len(u) :]
                 pushed = function.magnitudes(block.sigma * piece.diagonal * own)
