@@ -14,6 +14,7 @@ class Contestant:
     library: str  # its file in contestants/
     function: str
     ladder: Ladder = (None,)
+    excused: bool = False  # timed although it cannot reach the accuracy
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def _highs(function: str, variant: str) -> Contestant:
 
 
 _CHAMBOLLE_LADDER = (6e-4, 5e-4, 4e-4, 2e-4)
+_SWEEPS_LADDER = tuple(1 / count for count in range(2, 7))
 _SURVIVAL = Contestant("survival", "survival", "cox", _ladder(1, 10))
 _LASSO_PEERS = [
     _adelie("lasso_path"),
@@ -103,13 +105,13 @@ LINEUPS = {
         Contestant("scikit-image (1/tol steps)", "skimage", "tv_denoise", _CHAMBOLLE_LADDER),
     ]),
     "graphical_lasso": Lineup(3, "graphical_lasso", [
-        Contestant("scikit-learn", "sklearn", "graphical_lasso", _ladder(0, 8)),
+        Contestant("scikit-learn (1/tol sweeps)", "sklearn", "graphical_lasso", _SWEEPS_LADDER),
     ]),
     "robust_pca": Lineup(5, "robust_pca", [
         Contestant("pyrpca", "pyrpca", "robust_pca", _ladder(1, 8)),
     ]),
     "spectral": Lineup(3, "spectral", [
-        Contestant("scikit-learn (arpack)", "sklearn", "spectral", (1e-2, 1e-4, 1e-6, 0.0)),
+        Contestant("scikit-learn (inaccurate)", "sklearn", "spectral", (1e-4,), excused=True),
     ]),
 }  # fmt: skip
 

@@ -97,7 +97,7 @@ def _climb(runner: Runner, peer: Contestant, cap: float) -> Timing:
     """Tighten the tolerance until the answer passes; a short run is then timed again, warm."""
     for tol in peer.ladder:
         run = runner.run(tol, cap)
-        if runner.track.accepts(run):
+        if peer.excused or runner.track.accepts(run):
             runs = [run] if run.seconds > _SLOW else [run, runner.run(tol)]
             return Timing(tol, _fastest_with_worst_score(runs))
     raise NoResult(f"failed: {runner.track.excess(run):.1e} above the best score at its tightest")
@@ -139,7 +139,7 @@ def _drop_inaccurate(race: Race) -> None:
     """Judge everyone again, since the best known score may have fallen after they passed."""
     for contestant, timing in list(race.timings.items()):
         with race.attempt(contestant):
-            if not race.track.accepts(timing.run):
+            if not (contestant.excused or race.track.accepts(timing.run)):
                 raise NoResult(f"failed: {race.track.excess(timing.run):.1e} above the best score")
 
 

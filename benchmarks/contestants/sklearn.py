@@ -69,7 +69,8 @@ def svm(X: Array, y: Array, tol: float) -> Answer:
 
 
 def graphical_lasso(S: Array, alpha: float, tol: float) -> Answer:
-    _, precision = covariance.graphical_lasso(S, alpha, tol=tol, enet_tol=min(tol, 1e-4))
+    """A fixed number of sweeps, as its stopping rule runs on long after the answer is good."""
+    _, precision = covariance.graphical_lasso(S, alpha, tol=1e-300, max_iter=round(1 / tol))
     return precision.ravel(), 0.0
 
 

@@ -12,7 +12,7 @@ from scipy.linalg import eigh
 from fitproof.arrays import Floats
 from fitproof.models.clustering.graphs import Graph
 from fitproof.models.clustering.multigrid import Multigrid
-from fitproof.threads import map_threads
+from fitproof.threads import map_threads, split, sum_threads
 
 _MOST_DIRECT = 250
 _MOST_STEPS = 500
@@ -155,10 +155,22 @@ def _best_within(
     x: Floats, image: Floats, search: Floats, search_image: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Rayleigh-Ritz: the new values, vectors and images, and the steps that led to them."""
-    width, across, overlap = len(x), search @ image.T, search @ x.T
-    small = np.block([[x @ image.T, across.T], [across, search @ search_image.T]])
-    gram = np.block([[x @ x.T, overlap.T], [overlap, search @ search.T]])
-    values, turn = eigh(small, gram, check_finite=False)
+    width, spans = len(x), split(x.shape[1], x.shape[1] // _LONG)
+
+    def products(span: slice) -> Floats:
+        both = np.vstack([x[:, span], search[:, span]])
+        return np.array(
+            [both @ np.vstack([image[:, span], search_image[:, span]]).T, both @ both.T]
+        )
+
+    values, turn = eigh(*sum_threads(products, spans), check_finite=False)
     stay, go = turn[:width, :width].T, turn[width:, :width].T
-    moves = go @ search
-    return values[:width], stay @ x + moves, stay @ image + go @ search_image, moves
+    vectors, images, moves = (np.empty_like(x) for _ in range(3))
+
+    def combine(span: slice) -> None:
+        moves[:, span] = step = go @ search[:, span]
+        vectors[:, span] = stay @ x[:, span] + step
+        images[:, span] = stay @ image[:, span] + go @ search_image[:, span]
+
+    map_threads(combine, spans)
+    return values[:width], vectors, images, moves

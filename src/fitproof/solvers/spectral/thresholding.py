@@ -159,5 +159,7 @@ class Thresholding:
         left = np.linalg.norm((self._state[self._watched] - W) * self._before + U) / (
             _RELAXATION - 1
         )
-        self._pacing.update(W, U, primal, float(left / (np.linalg.norm(U) or 1)))
+        residual = float(left / (np.linalg.norm(U) or 1))
+        # A residual that costs the bound little is no reason to shorten the step.
+        self._pacing.update(W, U, primal, min(residual, 8 * max(dual, primal / 4)))
         return float(primal + dual)
