@@ -52,7 +52,7 @@ def test_the_scale_of_alpha_follows_its_option(command):
 
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
-    [((), 1, "flat"), (("--alpha", "big"), 2, "alpha"), (("--output", "e.xlsx"), 2, "CSV")],
+    [((), 1, "flat"), (("--alpha", "big"), 2, "alpha"), (("--output", "e.xls"), 2, ".csv")],
 )
 def test_refusals(command, arguments, status, message):
     found, out, err = command(*arguments)

@@ -83,7 +83,7 @@ def test_no_escape_code_reaches_the_terminal(command):
     [
         ("lad", ["--output", "./new.csv"], "overwrite"),
         ("lad", ["--output", "absent/out.csv"], "folder"),
-        ("lad", ["--output", "out.xlsx"], "writes CSV"),
+        ("lad", ["--output", "out.xls"], "writes .csv"),
         ("lad", ["--level", "0.9"], "only with --interval"),
         ("lad", ["--times", "1"], "cox or weibull"),
         ("cox", ["--times", "soon"], "takes numbers"),

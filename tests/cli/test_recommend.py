@@ -53,7 +53,7 @@ def test_named_columns_and_a_long_list(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     "options",
-    [["-n", "0"], ["--columns", "a,b"], ["--columns", "用户,用户,评分"], ["--output", "o.xlsx"]],
+    [["-n", "0"], ["--columns", "a,b"], ["--columns", "用户,用户,评分"], ["--output", "o.xls"]],
 )
 def test_bad_options(file, options):
     assert main(["recommend", file, *options]) == 2

@@ -70,7 +70,7 @@ REFUSED = {
     "\n".join([*LINES[:5], "Subtotal,13.75,156,28.13", *LINES[5:]]): "Line 6 holds the totals",
     "a;b\n1.234;2\n5.678;3\n": "'1.234' may set off decimals or thousands",
     TEXT.replace("west", '"'): "stray quote in line 4",
-    "PK\x03\x04": "as CSV",
+    "PK\x03\x04": "as a workbook",
     "a,b\n1,\0\0\0\n": "not text",
 }
 
@@ -114,7 +114,7 @@ def test_notes_list_skipped_lines_and_missing_marks(read):
     assert table.notes == (
         "Skipped line 1: above the header.",
         "Skipped line 10: a summary of other rows.",
-        "In column 'x', read as missing: 'NA', '—'.",
+        "In column 'x', read as missing: '—' in line 4, 'NA' in line 5, a blank in line 6.",
     )
 
 
@@ -125,7 +125,7 @@ def test_rows_that_only_look_like_margins_are_kept(read):
     assert len(read("x,z\n-1,-1\n1,-1\n-1,1\n1,1\n0,0\n0,0\n").frame) == 6
 
 
-@pytest.mark.parametrize("cell", ["4..5", "4.5 mg", "<0.1", '"4,5"', "45%", '"1,234.5"'])
+@pytest.mark.parametrize("cell", ["4..5", "4.5 mg", "<0.1", '"4,5"', "45%", '"1,23.5"'])
 def test_mistyped_cell_is_refused_only_when_used(read, cell):
     table = read(TEXT.replace(",4.5,", f",{cell},"))
     assert model_data("y ~ age", table).X.shape == (8, 1)

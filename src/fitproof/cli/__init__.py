@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Literal
 
 from cyclopts import App, CycloptsError, UnusedCliTokensError
 
@@ -45,6 +46,16 @@ for command in (
     denoise,
 ):
     app.command(command)
+app.register_install_completion_command()
+
+
+@app.command
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that completes commands and options in a shell.
+
+    Example: `source <(fitproof completion bash)`
+    """
+    print(app.generate_completion(shell=shell))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -55,8 +55,8 @@ def _pairs(text: str, option: str) -> dict[str, str]:
 
 
 def check_table_name(output: Path | None) -> None:
-    if output is not None and output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json"):
-        raise InputError(f"--output writes CSV, not {output.suffix}. End its name in .csv.")
+    if output is not None and output.suffix.lower() in (".xls", ".ods", ".parquet", ".json"):
+        raise InputError(f"--output writes .csv, .tsv or .xlsx, not {output.suffix}.")
 
 
 def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:

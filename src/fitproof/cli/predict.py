@@ -40,7 +40,7 @@ def predict(
     file
         A CSV file with the model's predictors.
     output
-        Write the table with its predictions to this CSV file, in place of printing it.
+        Write the table with its predictions to this .csv or .xlsx file, in place of printing it.
     interval
         confidence, for the mean, or prediction, for a new observation.
     level
@@ -51,7 +51,7 @@ def predict(
         Print one JSON object in place of the table.
     """
     from fitproof.models.saving.file import load
-    from fitproof.tables.reading import read_with_cells
+    from fitproof.tables.reading import lines_of
     from fitproof.tables.writing import with_results, write_results
 
     _check(interval, level, times)
@@ -61,11 +61,11 @@ def predict(
     if not hasattr(fit, "predict" if times is None else "survival"):
         wanted = "predictions" if times is None else "survival times"
         raise InputError(f"{str(model)!r} holds a model that gives no {wanted}.")
-    table, written = read_with_cells(file, source.encoding, source.decimal)
+    opened = source.open(file)
+    table, written = opened.table(), opened.written()
     results = _results(fit, table, interval, 0.95 if level is None else level, times)
     # The rows that the reader skipped keep their places, with no prediction.
-    assert table.lines is not None
-    results = results.set_axis(table.lines).reindex(list(written.rows))
+    results = results.set_axis(lines_of(table)).reindex(list(written.rows))
     incomplete = int(results.isna().all(axis=1).sum())
     columns = {str(name): values.tolist() for name, values in results.items()}
     if output is not None:

@@ -1,6 +1,5 @@
 """The recommend command."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -69,7 +68,7 @@ def recommend(
         raise InputError(f"-n must be at least 1, not {n}.")
     check_table_name(output)
     delivery.check([file], output=output)
-    table = read_ratings(file, names, **asdict(source))
+    table = read_ratings(source.open(file), names)
     fit = fp.fit_ratings(*names, data=table, penalty=penalty, rank=rank)
     users = fit.triples.users if user is None else items(user)
     # Where only the screen is written to, the users that it has no room for cost nothing.

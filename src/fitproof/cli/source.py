@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fitproof.tables import Table
+    from fitproof.tables.reading import File
 
 
 @Parameter(name="*", group="Reading the file")
@@ -21,25 +22,36 @@ class Source:
     encoding
         The file's encoding, if it is not UTF-8, UTF-16, GB18030 or Windows-1252.
     decimal
-        The decimal mark, where the file leaves it in doubt.
+        The decimal mark, where numbers such as 1,234 leave it in doubt.
+    sheet
+        A workbook's sheet, by name or by its place from 1.
+    date_order
+        dmy, mdy or ymd, where dates such as 01/02/2024 leave it in doubt.
     """
 
     encoding: str | None = None
     decimal: str | None = None
+    sheet: str | None = None
+    date_order: str | None = None
+
+    def open(self, file: Path) -> "File":
+        from fitproof.tables.options import ReadOptions
+        from fitproof.tables.reading import open_file
+
+        return open_file(file, ReadOptions(**asdict(self)))
 
     def read(self, file: Path) -> "Table":
-        from fitproof.tables import read_table
-
-        return read_table(file, **asdict(self))
+        return self.open(file).table()
 
     def write_beside(self, file: Path, results: "pd.DataFrame", output: Path) -> None:
         """Write the file's table as it was typed, with results under its rows' labels."""
-        from fitproof.tables.reading import read_with_cells
+        from fitproof.tables.reading import lines_of
         from fitproof.tables.writing import write_results
 
-        table, written = read_with_cells(file, **asdict(self))
-        assert table.lines is not None
-        write_results(output, results.set_axis(table.lines[results.index]), written)
+        opened = self.open(file)
+        write_results(
+            output, results.set_axis(lines_of(opened.table())[results.index]), opened.written()
+        )
 
 
 AS_SAVED = Source()

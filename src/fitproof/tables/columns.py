@@ -1,7 +1,7 @@
 """The chosen rows of a table's columns, as numbers or as levels."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,18 +10,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fitproof.errors import InputError
-from fitproof.tables.cells import NUMBER, TRUTH, WHOLE, clean, is_gap, is_text, to_number
+from fitproof.tables import dates
+from fitproof.tables.cells import TRUTH, clean, is_gap, is_text
 from fitproof.tables.expressions import quote
+from fitproof.tables.layout import mark_in_doubt
+from fitproof.tables.numerals import NUMBER, WHOLE, numeral, to_number
+from fitproof.tables.options import named
 from fitproof.tables.table import Table, listed, shown
 
 EXACT_INTEGERS = 2**53
 _FEW_LEVELS = 10
-_FORMATTED = re.compile(r"[-+−(]?[$€£¥￥]?\s?[-+−]?[\d.,][\d.,'’\s]*([eE][-+]?\d+)?[%％€$£)-]?")
-_DATE = re.compile(
-    r"\d{4}[-/年]\d{1,2}\b|\d{4}年|\d{1,2}[-/.]\d{1,2}[-/.]\d{2}|\d{1,2}:\d\d"
-    r"|(\d{1,2}[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-,. ]+\d",
-    re.IGNORECASE,
-)
+_TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d|\d{4}年|[a-z]{3}-\d\d$", re.IGNORECASE)
 
 
 def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
@@ -58,8 +57,10 @@ class Columns:
             values = column.to_numpy(dtype=np.float64)
         elif len(column) == 0:
             values = np.empty(0)
+        elif self.holds_dates(name):
+            values = self._days(name)
         else:
-            self._refuse_dates(name)
+            self._refuse_doubt(name)
             codes, cells = factorize(column)
             # The reader has converted what it safely could; "1.234" may still be left in doubt.
             stored = isinstance(column.dtype, pd.CategoricalDtype)
@@ -71,11 +72,13 @@ class Columns:
         return values
 
     def holds_levels(self, name: str) -> bool:
-        """Whether a column is a factor. Text that was meant as numbers or dates is refused."""
+        """Whether a column is a factor. Text that was meant as numbers is refused."""
         column = self.table.frame[name]  # The mistyped cell may stand in a row that is left out.
         if not is_text(column):
             return isinstance(column.dtype, pd.CategoricalDtype)
-        self._refuse_dates(name)
+        if self.holds_dates(name):
+            return False
+        self._refuse_doubt(name)
         counts = column.value_counts()
         counts = counts[[not is_gap(str(cell)) for cell in counts.index]]
         cells = [str(cell) for cell in counts.index]
@@ -90,19 +93,19 @@ class Columns:
                     f"Column {shown(name)} holds numbers stored as text. Convert it, or write "
                     f"{_call('I', name)}. {as_factor}"
                 )
-        elif mostly(NUMBER.fullmatch(c) or _FORMATTED.fullmatch(c) for c in cells) or (
+        elif mostly(NUMBER.fullmatch(c) or numeral(c) for c in cells) or (
             len(cells) > _FEW_LEVELS and mostly(re.match(r"\W*\d", cell) for cell in cells)
         ):
             self._refuse_text(
                 name,
-                ", which is not a plain number. Correct it: use one decimal mark throughout, and "
-                f"no units or thousands separators. {as_factor}",
+                ", which is not a number like the others. Correct it: use one decimal mark and one "
+                f"unit throughout. {as_factor}",
             )
         return True
 
     def holds_labels(self, name: str) -> bool:
         """Whether a column holds words or dates, and so no measurements."""
-        return self._holds_dates(name) or self.holds_levels(name)
+        return self.holds_dates(name) or self._holds_times(name) or self.holds_levels(name)
 
     def levels(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's code, and the labels of the levels that occur, in their order."""
@@ -143,21 +146,62 @@ class Columns:
         }
         fewest = min(strays.values(), key=lambda stray: stray.sum() or np.inf)
         bad = fewest if fewest.any() else np.array([not WHOLE.fullmatch(c) for c in cells])[codes]
+        units = np.array([getattr(numeral(c), "unit", "") for c in cells])[codes]
+        if len(set(units)) > 1 and not strays["."].any() & strays[","].any():
+            bad = units != pd.Series(units).mode()[0]
         filled.refuse(f"Column {shown(name)}", filled.series(name), bad, advice)
 
-    def _holds_dates(self, name: str) -> bool:
-        column = self.series(name)
-        sample = [str(cell) for cell in column.iloc[:100]] if column.dtype.kind == "O" else []
-        return column.dtype.kind in "mM" or 2 * sum(bool(_DATE.match(c)) for c in sample) > len(
-            sample
+    def _mostly(self, name: str, test: Callable[[str], object]) -> bool:
+        column = self.table.frame[name]
+        sample = (
+            [str(cell) for cell in column.iloc[:1000].dropna()[:100]] if is_text(column) else []
+        )
+        return 2 * sum(bool(test(cell)) for cell in sample) > len(sample)
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether a column holds dates, or lengths of time. They count in days."""
+        kind = self.table.frame[name].dtype
+        return (
+            kind.kind in "mM"
+            or isinstance(kind, pd.PeriodDtype)
+            or self._mostly(name, dates.looks_like_date)
         )
 
-    def _refuse_dates(self, name: str) -> None:
-        if self._holds_dates(name):
+    def _holds_times(self, name: str) -> bool:
+        return self._mostly(name, _TIME_OF_DAY.match)
+
+    def _days(self, name: str) -> NDArray[np.float64]:
+        """Every row of the table has a say in the order of day and month."""
+        if not is_text(column := self.table.frame[name]):
+            return dates.in_days(self.series(name))
+        codes, distinct = pd.factorize(column)
+        cells, subject = list(map(str, distinct)), f"Column {shown(name)}"
+        found = dates.readings(cells, self.table.date_order)
+        fewest = min(np.isnan(days).sum() for days in found.values())
+        (order, days), *others = ((o, d) for o, d in found.items() if np.isnan(d).sum() == fewest)
+        filled = Columns(self.table, np.flatnonzero(codes >= 0))
+        filled.refuse(
+            subject,
+            filled.series(name),
+            np.isnan(days)[codes[filled.rows]],
+            ", which is not a date like the others.",
+        )
+        for other, rival in others:
+            either = " or ".join(named("date_order", each) for each in (order, other))
+            advice = f", which can be read in two ways. Name its order: {either}."
+            filled.refuse(subject, filled.series(name), (days != rival)[codes[filled.rows]], advice)
+        return np.asarray(days[codes[self.rows]])
+
+    def _refuse_doubt(self, name: str) -> None:
+        column = self.table.frame[name]
+        if (cell := self.table.doubts.get(name)) is not None:
+            row = self.table.locate(np.argmax(column.to_numpy() == cell))
+            raise InputError(mark_in_doubt(f"{shown(cell)}, in column {shown(name)}, {row},"))
+        if self._holds_times(name):
             raise InputError(
-                f"Column {shown(name)} holds dates or times, such as "
-                f"{shown(str(self.series(name).iloc[0]))}. Turn it into a number, such as days "
-                f"since the start, or for categories write {_call('C', name)}."
+                f"Column {shown(name)} holds times, such as {shown(column.dropna().iloc[0])}, "
+                "whose unit is not plain. Turn it into a number, or for categories write "
+                f"{_call('C', name)}."
             )
 
 
@@ -178,7 +222,7 @@ def _value(label: str) -> object:
     label = clean(label)
     if WHOLE.fullmatch(label) and len(label) < 100:
         return int(label)
-    return float(label) if NUMBER.fullmatch(label) else TRUTH.get(label.lower(), label)
+    return TRUTH.get(label.lower(), label) if np.isnan(number := to_number(label)) else number
 
 
 def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:

@@ -55,6 +55,7 @@ class ModelData:
     rows: NDArray[np.intp]
     dropped: int
     encoder: Encoder
+    dated: tuple[str, ...] = ()
 
     def notes(self, table: Table) -> tuple[str, ...]:
         """What the reader skipped, and how many rows were then left out."""
@@ -71,7 +72,7 @@ class ModelData:
             for n, english, chinese in causes
             if n
         )
-        return (*table.notes, *left_out)
+        return (*table.notes, *left_out, *map(_date_note, self.dated))
 
 
 def model_data(
@@ -102,6 +103,8 @@ def model_data(
     coding = code_terms(parsed.terms, parsed.intercept)
     encoder = Encoder(parsed.response.source, parsed.intercept, factors.values(), coding)
     X, offset = encoder.assemble(values, columns)
+    measured = [n for f in factors.values() if not f.levels for n in f.variables]
+    measured += [name for role, (_, name) in sources.items() if role.startswith("column ")]
     return ModelData(
         X=X,
         names=encoder.names,
@@ -116,6 +119,18 @@ def model_data(
         rows=rows,
         dropped=dropped,
         encoder=encoder,
+        dated=tuple(
+            name
+            for name in dict.fromkeys(measured)
+            if name in table.frame and columns.holds_dates(name)
+        ),
+    )
+
+
+def _date_note(name: str) -> str:
+    return say(
+        f"Column {shown(name)} counts in days, with dates measured from 1970-01-01.",
+        f"{shown(name)} 列以天为单位，日期从 1970-01-01 起算。",
     )
 
 

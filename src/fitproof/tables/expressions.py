@@ -54,7 +54,17 @@ _OPERATORS: dict[type, np.ufunc] = {
     ast.Or: np.logical_or,
 }
 # As in R. Python's own ^, & and | work on bits, and bind in another order.
-_RESPELLED = {"^": "**", "&": "and", "|": "or", "−": "-", "×": "*"}
+_RESPELLED = {
+    "^": "**",
+    "&": "and",
+    "|": "or",
+    "−": "-",
+    "×": "*",
+    "〜": "~",
+    "∼": "~",
+    "÷": "/",
+    "–": "-",
+}
 _WORD = r"[^\W\d][\w.]*"
 _TOKEN = re.compile(
     rf"""(?P<quoted>`(?:[^`]|``)*`)|(?P<word>{_WORD})"""
@@ -76,11 +86,7 @@ def tokenize(source: str) -> list[Token]:
     if len(source) > MAX_LENGTH:
         raise InputError(f"The formula is longer than the limit of {MAX_LENGTH:,} characters.")
     tokens, depth = [], 0
-    for match in _TOKEN.finditer(source):
-        kind, text = str(match.lastgroup), match[0]
-        if kind in ("symbol", "number"):
-            text = unicodedata.normalize("NFKC", text)
-            text = _RESPELLED.get(text, text)
+    for kind, text in tokens_of(source):
         depth += (text == "(") - (text == ")")
         if depth > MAX_BRACKETS:
             raise InputError(f"The formula nests brackets past the limit of {MAX_BRACKETS}.")
@@ -90,6 +96,15 @@ def tokenize(source: str) -> list[Token]:
     if depth:
         raise InputError(f"The brackets in {shown(source)} do not match.")
     return tokens
+
+
+def tokens_of(source: str) -> Iterator[Token]:
+    for match in _TOKEN.finditer(source):
+        kind, text = str(match.lastgroup), match[0]
+        if kind in ("symbol", "number"):
+            text = unicodedata.normalize("NFKC", text)
+            text = _RESPELLED.get(text, text)
+        yield Token(kind, text)
 
 
 def spelt(tokens: list[Token]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from fitproof.errors import InputError
 from fitproof.tables.expressions import Token, parse, quote, tokenize
 from fitproof.tables.factors import Factor
+from fitproof.tables.headers import with_headers
 from fitproof.tables.table import Table, shown
 
 MAX_PRODUCTS = 100_000
@@ -31,7 +32,9 @@ class Formula:
 
 def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Formula:
     """Check and expand a formula, evaluating nothing. "." leaves out the `reserved` columns."""
-    tokens = tokenize(formula) if isinstance(formula, str) else []
+    tokens = (
+        with_headers(tokenize(formula), table.frame.columns) if isinstance(formula, str) else []
+    )
     tildes = [place for place, token in enumerate(tokens) if token.text == "~"]
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
         raise InputError(f"Write the formula as 'response ~ predictors', not {shown(formula)}.")

@@ -12,7 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fitproof.errors import InputError
-from fitproof.tables.cells import is_gap, is_text, to_number
+from fitproof.tables.cells import clean, is_gap, is_text
+from fitproof.tables.numerals import to_number
 from fitproof.tables.table import shown
 
 _TAIL = 30  # Footnotes and totals are sought among this many last rows.
@@ -32,7 +33,7 @@ def find_empty(frame: pd.DataFrame, decimal: str) -> list[int]:
     if frame.shape[1] == 1:
         return []  # A blank line is how a single column shows a missing value.
     lines = frame.index
-    for _, column in frame.items():
+    for _, column in sorted(frame.items(), key=lambda item: is_text(item[1])):
         cells = column if len(lines) == len(frame) else column[lines]
         blank = cells.isna() | cells.str.isspace() if is_text(cells) else cells.isna()
         lines = lines[blank.to_numpy(dtype=bool)]
@@ -43,12 +44,36 @@ def find_empty(frame: pd.DataFrame, decimal: str) -> list[int]:
     return lines.union(frame.index[: int(ruled)]).tolist()
 
 
-def find_footnotes(frame: pd.DataFrame, decimal: str) -> list[int]:
-    """The last rows that hold only a remark in their first cell."""
-    tail = frame.iloc[-_TAIL:].dropna(axis="columns", how="all")
-    if frame.shape[1] == 1 or not is_text(remarks := tail.iloc[:, 0]):
+def find_headers(frame: pd.DataFrame, header: list[str]) -> list[int]:
+    """Rows that repeat the header, as where files were joined or pages printed."""
+    named = [(frame[position], name) for position, name in enumerate(header) if name]
+    if len(named) < 2 or not all(is_text(column) for column, _ in named):
         return []
-    alone = tail.iloc[:, 1:].isna().all(axis="columns") & np.isnan(_numbers(remarks, decimal))
+    lines = frame.index
+    for column, name in named:
+        lines = lines[(column[lines].str.strip(" \ufeff") == name).to_numpy(dtype=bool)]
+    return lines.tolist()
+
+
+def find_units(frame: pd.DataFrame, decimal: str) -> list[int]:
+    """A first row with no number, and with words above columns of numbers."""
+    first = [clean(cell) for cell in frame.iloc[0].fillna("")]
+    if any(re.match(r"\W*\d", cell) and "/" not in cell for cell in first) or len(frame) < 3:
+        return []
+    words = [k for k, cell in enumerate(first) if not is_gap(cell)]
+    units = [k for k in words if _mostly_numbers(frame[k].iloc[1:_TAIL], decimal)]
+    return [frame.index[0]] * (len(units) > 1 or len(units) == len(words) == 1 < len(first))
+
+
+def find_footnotes(frame: pd.DataFrame, decimal: str) -> list[int]:
+    """The last rows that hold only a remark, in one column."""
+    tail = frame.iloc[-_TAIL:]
+    place = tail.iloc[-1].first_valid_index()
+    if frame.shape[1] == 1 or place is None or not is_text(remarks := tail[place]):
+        return []
+    alone = tail.drop(columns=place).isna().all(axis="columns") & np.isnan(
+        _numbers(remarks, decimal)
+    )
     lines = tail.index[np.logical_and.accumulate(alone.to_numpy()[::-1])[::-1]].tolist()
     above = frame[remarks.name].iloc[: len(frame) - len(lines)].tail(_TAIL)
     if above.empty or _mostly_numbers(above, decimal):
@@ -87,7 +112,11 @@ def _labels(frame: pd.DataFrame) -> dict[int, tuple[str, pd.Series]]:
     found = {}
     for _, column in frame.items():
         if is_text(column):
-            words = [cell for cell in column.dropna().unique() if _LABEL.fullmatch(cell.strip())]
+            words = [
+                c
+                for c in column.unique().tolist()
+                if isinstance(c, str) and _LABEL.fullmatch(c.strip())
+            ]
             cells = column[column.isin(words)] if words else column.iloc[:0]
             for line, cell in zip(cells.index.tolist(), cells.tolist(), strict=True):
                 found[line] = cell.strip(), column

@@ -1,136 +1,179 @@
 """Every kind of data that a user may hand in, as a Table."""
 
+import io
 import os
-from collections.abc import Mapping
+import sys
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from pandas.api.types import is_scalar
 
 from fitproof.errors import InputError
-from fitproof.tables.cells import is_text, tidy
+from fitproof.tables import sheets
+from fitproof.tables.cells import Marks
 from fitproof.tables.delimited import Written, as_written, parse_delimited
-from fitproof.tables.table import Table, listed, shown
+from fitproof.tables.frames import to_pandas
+from fitproof.tables.layout import Layout
+from fitproof.tables.notes import tidied
+from fitproof.tables.options import ReadOptions
+from fitproof.tables.table import Table, shown
 
+STANDARD_INPUT = "-"
+PARQUET = b"PAR1\x15"
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
-_SIGNATURES = {
-    b"PK\x03\x04": "a spreadsheet or zip",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
-    b"PAR1\x15": "a Parquet",
-    b"\x1f\x8b": "a compressed",
-}
+_LONG = 1 << 20
 
 
-def read_table(data: object, *, encoding: str | None = None, decimal: str | None = None) -> Table:
-    """Read a user's data.
+def read_table(
+    data: object,
+    *,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+    date_order: str | None = None,
+) -> Table:
+    """Read a user's data. Every model takes the result as its `data`.
 
     Parameters
     ----------
     data : DataFrame, dict, path or Table
-        A pandas or Polars frame, a dict of columns, or the path of a delimited text file.
+        A pandas or Polars frame, a dict of columns, or a file: delimited or aligned text, xlsx,
+        xls, ods or Parquet. "-" is standard input.
     encoding : str, optional
         The file's encoding, if it is not UTF-8, UTF-16, GB18030 or Windows-1252.
     decimal : {".", ","}, optional
-        The decimal mark of numbers written as text, where the file leaves it in doubt.
+        The decimal mark of numbers written as text, where they leave it in doubt.
+    sheet : str or int, optional
+        A workbook's sheet, by its name or by its place from 1, where several hold tables.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of day, month and year, where dates such as 01/02/2024 leave it in doubt.
 
     Returns
     -------
     Table
         The data, with notes on whatever was skipped. The caller's frame is never changed.
     """
+    options = ReadOptions(encoding, decimal, sheet, date_order)
     if isinstance(data, Table):
-        return data
-    _check_decimal(decimal)
+        return data if date_order is None else replace(data, date_order=date_order)
     if isinstance(data, str | os.PathLike):
-        return parse_delimited(_read_text(Path(data), encoding), decimal)
-    frame = _to_pandas(data).copy(deep=False)
+        return open_file(Path(data), options).table()
+    return table_of(to_pandas(data), options)
+
+
+def table_of(frame: pd.DataFrame, options: ReadOptions) -> Table:
+    frame = frame.copy(deep=False)
     frame.columns = pd.Index([str(header) for header in frame.columns])
-    notes = []
-    for position, (_, column) in enumerate(frame.items()):
-        if is_text(column):
-            kind = pd.api.types.infer_dtype(column)
-            # Lists and dicts cannot be hashed, and True would be taken for 1.
-            cells = column.map(str, na_action="ignore") if kind.startswith("mixed") else column
-            column, note = tidy(cells, decimal or ".", keep_codes=kind == "string")
-            frame.isetitem(position, column.array)
-            notes.append(note)
-    return Table(frame, tuple(filter(None, notes)))
+    return tidied(
+        Table(frame, date_order=options.date_order), Marks(options.decimal), is_file=False
+    )
 
 
-def read_with_cells(path: Path, encoding: str | None, decimal: str | None) -> tuple[Table, Written]:
-    """A file's table, and its cells as typed, for writing them out again unchanged."""
-    _check_decimal(decimal)
-    text = _read_text(path, encoding)
-    return parse_delimited(text, decimal), as_written(text, decimal)
+@dataclass(frozen=True, eq=False)
+class File:
+    """A file that has been opened: as text with a `layout`, or as a `frame`."""
+
+    name: str
+    options: ReadOptions
+    layout: Layout | None = None
+    frame: pd.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+
+    def table(self) -> Table:
+        if self.layout is None:
+            assert self.frame is not None
+            return replace(table_of(self.frame, self.options), source=self.name)
+        found = parse_delimited(self.layout)
+        return replace(
+            found,
+            notes=self.notes + found.notes,
+            source=self.name,
+            date_order=self.options.date_order,
+        )
+
+    def written(self) -> Written:
+        """Every row with its cells as typed, for writing them out again unchanged."""
+        if self.layout is not None:
+            return as_written(self.layout)
+        assert self.frame is not None
+        cells = self.frame.astype(object).where(self.frame.notna(), "").map(str)
+        return Written(
+            ",", ".", list(map(str, self.frame.columns)), dict(enumerate(cells.to_numpy().tolist()))
+        )
 
 
-def _check_decimal(decimal: str | None) -> None:
-    if decimal not in (None, ".", ","):
-        raise InputError(f"decimal must be '.' or ',', not {shown(decimal)}.")
+def lines_of(table: Table) -> Any:
+    """For each row of a file's table, its key among the rows as written."""
+    return np.arange(len(table.frame)) if table.lines is None else table.lines
 
 
-def _read_text(path: Path, encoding: str | None) -> str:
-    from charset_normalizer import from_bytes
-
-    name = repr(str(path))
+def open_file(path: Path, options: ReadOptions) -> File:
+    """Its first bytes say what kind it is, whatever its name."""
+    is_piped = str(path) == STANDARD_INPUT
+    name = "standard input" if is_piped else repr(str(path))
     try:
-        content = path.expanduser().read_bytes()
+        content = _piped(sys.stdin) if is_piped else path.expanduser().read_bytes()
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from None
-    for signature, kind in _SIGNATURES.items():
-        if content.startswith(signature):
-            raise InputError(f"{name} is {kind} file. Save the table as CSV.")
+    file = File("" if is_piped else path.name, options)
+    if content.startswith(sheets.SIGNATURES):
+        text, notes = sheets.sheet_as_text(content, name, options.sheet, options.decimal or ".")
+        return replace(
+            file, layout=Layout.of(text, options.decimal, is_sheet=True), notes=tuple(notes)
+        )
+    if options.sheet is not None:
+        raise InputError(f"{name} is not a workbook, so it has no sheet {shown(options.sheet)}.")
+    if content.startswith(PARQUET):
+        return replace(file, frame=_parquet(content, name))
+    if content.startswith(b"\x1f\x8b"):
+        raise InputError(f"{name} is a compressed file. Unpack it first.")
+    text, encoding = as_utf8(content, name, options.encoding)
+    is_long_utf8 = len(text) > _LONG and encoding == "utf_8" and not is_piped and path.is_file()
+    return replace(
+        file, layout=Layout.of(text, options.decimal, path=path.resolve() if is_long_utf8 else None)
+    )
+
+
+@lru_cache(maxsize=1)
+def _piped(stream: Any) -> bytes:
+    """A pipe can be read only once."""
+    if stream is None or stream.isatty():
+        raise InputError("nothing is piped in")
+    content: bytes = stream.buffer.read()
+    return content
+
+
+def _parquet(content: bytes, name: str) -> pd.DataFrame:
+    from pyarrow import ArrowException
+
     try:
-        if encoding:
-            text = content.decode(encoding)
-        else:
-            # A table is mostly digits and punctuation, which the default threshold calls noise.
-            matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100)
-            # Accented names can score better as Chinese, but valid UTF-8 is hardly ever chance.
-            text = str(min(matches, key=lambda match: match.encoding != "utf_8", default="\0"))
+        frame = pd.read_parquet(io.BytesIO(content))
+    except (ArrowException, OSError) as error:
+        raise InputError(f"Cannot read {name} as Parquet: {error}") from None
+    named = [level for level in frame.index.names if level is not None and level not in frame]
+    return (frame.reset_index(named) if named else frame).reset_index(drop=True)
+
+
+def as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
+    """The text in UTF-8, and the encoding that it was in."""
+    from charset_normalizer import from_bytes
+
+    is_named = bool(encoding)
+    if not encoding:
+        # A table is mostly digits and punctuation, which the default threshold calls noise.
+        matches = from_bytes(
+            content[:4096] if content.isascii() else content, cp_isolation=_ENCODINGS, threshold=100
+        )
+        # Accented names can score better as Chinese, but valid UTF-8 is hardly ever chance.
+        encoding = min((match.encoding for match in matches), key="utf_8".__ne__, default="")
+    try:
+        is_ready = encoding == "utf_8" and not is_named
+        text = content if is_ready else content.decode(encoding).encode() if encoding else b"\0"
     except (LookupError, UnicodeError) as error:
         raise InputError(f"Cannot read {name} with encoding {shown(encoding)}: {error}.") from None
-    if "\0" in text:
+    if b"\0" in text:
         raise InputError(f"{name} is not text in a known encoding. Save it as CSV in UTF-8.")
-    return text.removeprefix("\ufeff")
-
-
-def _to_pandas(data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return data
-    if isinstance(data, Mapping):
-        return _from_columns(data)
-    import narwhals as nw
-
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        raise InputError(
-            "data must be a pandas or Polars frame, a dict of columns or the path of a file, "
-            f"not {type(data).__name__}."
-        )
-    columns: dict[str, Any] = {}
-    for name, dtype in frame.schema.items():
-        column = frame[name]
-        if isinstance(dtype, nw.Enum):
-            columns[name] = pd.Categorical(column.to_list(), list(dtype.categories), ordered=True)
-        elif isinstance(dtype, nw.Categorical):
-            columns[name] = pd.Categorical(column.to_list())
-        elif dtype.is_numeric() or dtype.is_temporal():
-            columns[name] = column.to_numpy()
-        else:
-            columns[name] = column.to_list()
-    return pd.DataFrame(columns)
-
-
-def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
-    """A single value stands for a column that holds it in every row."""
-    if columns and all(map(is_scalar, columns.values())):
-        return pd.DataFrame([dict(columns)])
-    try:
-        lengths = {name: len(column) for name, column in columns.items() if not is_scalar(column)}
-        if len(set(lengths.values())) <= 1:
-            return pd.DataFrame(dict(columns))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Each column of data must be a flat sequence: {error}.") from None
-    raise InputError(f"The columns of data differ in length: {listed(list(lengths.items()))}.")
+    return text.removeprefix("\ufeff".encode()), encoding

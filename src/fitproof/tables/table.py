@@ -2,8 +2,8 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -24,11 +24,20 @@ class Table:
         Plain sentences on the rows skipped and the cells read as missing.
     lines : ndarray or None
         For a file, the line on which each row stands, counted from 1.
+    source : str
+        A file's name.
+    doubts : dict
+        By column, a cell such as 1,234 that kept it from being read as numbers.
+    date_order : str or None
+        The order of day, month and year that the user named.
     """
 
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
     lines: NDArray[np.intp] | None = None
+    source: str = ""
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    date_order: str | None = None
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""
@@ -63,11 +72,10 @@ def _hint(name: str, headers: list[str]) -> str:
     nearest += [header for header in folded if name.casefold() in header]
     if len(headers) == 1 and " " in headers[0]:
         return (
-            f"The only column is {listed(headers)}. "
-            "In a file, separate the columns by commas, semicolons or tabs."
+            f"The only column is {listed(headers)}. In a file, part the columns by commas, "
+            "semicolons or tabs, or put quotes around a header with spaces."
         )
     if not nearest:
         return f"The columns are {listed(headers)}."
     header = folded[nearest[0]]
-    advice = "" if header.isidentifier() else " In a formula, put it between backticks (`)."
-    return f"Did you mean {shown(header)}?{advice}"
+    return f"Did you mean {shown(header)}?"

@@ -2,16 +2,24 @@
 
 import csv
 import io
+import math
+import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from fitproof.display import text
+from fitproof.errors import InputError
 from fitproof.files import write_atomically
-from fitproof.tables.cells import NUMBER, is_gap
+from fitproof.tables.cells import is_gap
 from fitproof.tables.delimited import Written
+from fitproof.tables.numerals import NUMBER, to_number
 
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 _FORMULA_MARKS = tuple("=+-@＝＋－＠")
 
 
@@ -45,8 +53,58 @@ def write_results(path: Path, results: pd.DataFrame, beside: Written | None = No
     else:
         results = results.astype(object).reindex(list(beside.rows))
     columns = {str(name): values.tolist() for name, values in results.items()}
-    # Without the byte-order mark, Excel misreads UTF-8.
-    write_atomically(path, with_results(beside, columns).encode("utf-8-sig", "replace"))
+    if path.suffix.lower() == ".xlsx":
+        write_atomically(path, _workbook(beside, columns))
+    else:
+        separator = {".tsv": "\t", ".csv": beside.separator.replace("\t", ",")}.get(
+            path.suffix.lower()
+        )
+        lines = with_results(replace(beside, separator=separator or beside.separator), columns)
+        # Without the byte-order mark, Excel misreads UTF-8.
+        write_atomically(path, lines.encode("utf-8-sig", "replace"))
+
+
+def _workbook(table: Written, results: Mapping[str, Sequence[Any]]) -> bytes:
+    """Text goes in as text, so no cell becomes a formula or a link."""
+    from xlsxwriter import Workbook
+
+    width, content = max(map(len, [table.header, *table.rows.values()])), io.BytesIO()
+    if len(table.rows) >= _SHEET_ROWS or width + len(results) > _SHEET_COLUMNS:
+        raise InputError("The table is larger than a sheet can hold. Write it as .csv.")
+    with Workbook(content, {"in_memory": True}) as book:
+        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+        names = [
+            *table.header,
+            *[""] * (width - len(table.header)),
+            *_apart_from(table.header, list(results)),
+        ]
+        for column, name in enumerate(names):
+            sheet.write_string(0, column, name, bold)
+            sheet.set_column(column, column, min(max(text.width(name) + 2, 12), 40))
+        for row, (cells, *values) in enumerate(
+            zip(table.rows.values(), *results.values(), strict=True), 1
+        ):
+            typed = [_stored(cell, table.decimal) for cell in cells]
+            for column, value in [*enumerate(typed), *enumerate(values, width)]:
+                if isinstance(value, Real) and math.isfinite(value):
+                    sheet.write_number(row, column, value)
+                elif (
+                    not pd.isna(value)
+                    and value != ""
+                    and sheet.write_string(row, column, str(value))
+                ):
+                    raise InputError(
+                        f"Row {row} has a longer text than a sheet can hold. Write it as .csv."
+                    )
+        sheet.freeze_panes(1, 0)
+    return content.getvalue()
+
+
+def _stored(cell: str, decimal: str) -> str | float:
+    """A plain number as a number. Codes such as 007, and very long ids, stay text."""
+    plain = cell.strip().replace(decimal, ".") if decimal == "." or "." not in cell else ""
+    is_code = re.fullmatch(r"\+.*|-?0\d.*|-?\d{16,}", plain)
+    return to_number(plain) if NUMBER.fullmatch(plain) and not is_code else cell
 
 
 def as_text(cell: str) -> str:

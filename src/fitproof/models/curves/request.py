@@ -10,6 +10,7 @@ from fitproof.models.curves.curve import Curve, parsed
 from fitproof.models.curves.named import TITLES, Named, kind_of
 from fitproof.tables import Table, expressions
 from fitproof.tables.expressions import function_name, quote, tokenize, unquote
+from fitproof.tables.headers import with_headers
 from fitproof.tables.table import listed, shown
 
 _DEGREES = range(2, 7)
@@ -45,7 +46,7 @@ def read_request(
         raise InputError(
             'The model comes first, and is text or a function: fit_curve("y ~ a*exp(b*x)", data).'
         )
-    response, model = _sides(model, y) if isinstance(model, str) else (None, model)
+    response, model = _sides(model, y, table) if isinstance(model, str) else (None, model)
     others = [
         name for name in table.frame.columns if not (isinstance(weights, str) and name == weights)
     ]
@@ -74,12 +75,12 @@ def read_request(
     return request
 
 
-def _sides(model: str, y: str | None) -> tuple[str | None, str]:
-    tokens = tokenize(model)
+def _sides(model: str, y: str | None, table: Table) -> tuple[str | None, str]:
+    tokens = with_headers(tokenize(model), table.frame.columns)
     marks = [place for place, token in enumerate(tokens) if token.text == "~"]
     marks = marks or [place for place, token in enumerate(tokens) if token.text == "="]
     if not marks and tokens:
-        return None, model.strip()
+        return None, model.strip() if kind_of(model) else expressions.spelt(tokens)
     if len(marks) != 1 or marks[0] in (0, len(tokens) - 1):
         raise InputError(f"Write the curve as 'y ~ a*exp(b*x)', not {shown(model)}.")
     if y is not None:

@@ -15,7 +15,8 @@ from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column
 from fitproof.tables.cells import clean, is_text
 from fitproof.tables.columns import Columns, complete_rows
-from fitproof.tables.reading import read_table, read_with_cells
+from fitproof.tables.options import ReadOptions
+from fitproof.tables.reading import File, open_file, read_table
 from fitproof.tables.table import Table, listed
 
 ROLES = "users", "items", "ratings"
@@ -27,22 +28,24 @@ _USUAL_HEADERS = [
         "rating|score|star|评分|打分|分数|星级",
     )
 ]
-# A leading zero, a plus sign, or the zero bytes of UTF-16, which would hide both.
-_LOST_IN_NUMBERS = re.compile(rb"0(?<![\d.:/-]0)\d|\+\d|\0")
+# A leading zero, or a plus sign.
+_LOST_IN_NUMBERS = re.compile(rb"0(?<![\d.:/-]0)\d|\+\d")
 
 
-def read_ratings(
-    file: Path, names: Sequence[Any], encoding: str | None = None, decimal: str | None = None
-) -> Table:
+def read_ratings(file: File, names: Sequence[Any]) -> Table:
     """A file's table, with its ids as they were typed: 007 is not 7, nor 1.10 the same as 1.1."""
-    table = read_table(file, encoding=encoding, decimal=decimal)
+    table = file.table()
     frame = table.frame
     parsed = [name for name in _headers(table, names)[:2] if not is_text(frame[name])]
     # The cells as typed take many times the memory, so plain whole numbers do without them.
     are_whole = all(frame[name].dtype.kind == "i" for name in parsed)
-    if not parsed or (are_whole and not _LOST_IN_NUMBERS.search(file.expanduser().read_bytes())):
+    if (
+        not parsed
+        or file.layout is None
+        or (are_whole and not _LOST_IN_NUMBERS.search(file.layout.content))
+    ):
         return table
-    written = read_with_cells(file, encoding, decimal)[1]
+    written = file.written()
     assert table.lines is not None
     rows, header = [written.rows[line] for line in table.lines], list(map(clean, written.header))
     for name in parsed:
@@ -55,7 +58,9 @@ def read_ratings(
 def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[str]]:
     """The three columns, and notes on how they were read."""
     is_file = isinstance(data, str | os.PathLike)
-    table = read_ratings(Path(data), names) if is_file else read_table(data)
+    table = (
+        read_ratings(open_file(Path(data), ReadOptions()), names) if is_file else read_table(data)
+    )
     user, item, rating = _headers(table, names)
     filled = Columns(table, np.flatnonzero(complete_rows(table, [rating])))
     ratings = np.full(len(table.frame), np.nan)

@@ -1,0 +1,96 @@
+"""Numbers as people write them: 1,234.5 or 1 234,5, 12%, $3.20, (40) and −7."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+WHOLE = re.compile(r"[-+]?\d+")
+_MONEY = "[$€£¥₹₩]"
+_DRESSED = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_MONEY})? ?(?P<inner>[-+])?"
+    r"(?P<digits>[\d.,](?:[\d.,' ]*[\d.,])?)(?:[eE](?P<power>[-+]?\d{1,4}))?"
+    rf" ?(?P<after>{_MONEY}|[%‰元])?(?P<trailing>-)?(?(open)\))"
+)
+_SIGNS = str.maketrans("−–‐’", "---'")
+_POWERS = {"%": -2, "‰": -3}
+_THOUSANDS_OR_NOT = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def _digits(point: str, comma: str) -> re.Pattern[str]:
+    """Groups are of three; or as in India, of two before the last."""
+    threes = rf"[1-9]\d{{0,2}}(?P<gap>[{comma}' ])\d{{3}}(?:(?P=gap)\d{{3}})*"
+    whole = rf"\d+|{threes}|[1-9]\d?(?:,\d\d)+,\d{{3}}" if comma == "," else rf"\d+|{threes}"
+    return re.compile(rf"(?P<whole>{whole})(?:[{point}](?P<fraction>\d*))?|[{point}](?P<bare>\d+)")
+
+
+_DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
+
+
+class Numeral(NamedTuple):
+    """A cell's sign, its digits with their marks, its power of ten, and any % or currency."""
+
+    sign: str
+    digits: str
+    power: int
+    unit: str
+
+    def value(self, decimal: str) -> float:
+        """Correctly rounded; NaN if the marks make no sense under this decimal mark."""
+        if (match := _DIGITS[decimal].fullmatch(self.digits)) is None:
+            return np.nan
+        whole, fraction = (
+            re.sub(r"\D", "", match["whole"] or "0"),
+            match["fraction"] or match["bare"],
+        )
+        return float(f"{self.sign}{whole}.{fraction or 0}e{self.power + _POWERS.get(self.unit, 0)}")
+
+    @property
+    def doubtful_mark(self) -> str | None:
+        """The mark in 1,234 or 1.234, which may set off decimals or thousands."""
+        return (
+            self.digits[-4] if _THOUSANDS_OR_NOT.fullmatch(self.digits) and not self.power else None
+        )
+
+    @property
+    def decimal(self) -> str | None:
+        """The only decimal mark under which it is a number, if there is only one."""
+        valid = [mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(self.digits)]
+        if self.power and _THOUSANDS_OR_NOT.fullmatch(self.digits):
+            return self.digits[-4]
+        return valid[0] if len(valid) == 1 else None
+
+
+def numeral(cell: str) -> Numeral | None:
+    if len(cell) > 400 or not re.search(r"\d", cell):
+        return None
+    # Compatibility forms would also turn ² and ① into digits.
+    plain = cell if cell.isascii() else re.sub("[！-～￥￡\xa0\u2009\u202f]+", _narrow, cell)
+    if (match := _DRESSED.fullmatch(plain.translate(_SIGNS))) is None:
+        return None
+    signs = [match[part] for part in ("open", "sign", "inner", "trailing") if match[part]]
+    if len(signs) > 1 or (match["before"] and match["after"]):
+        return None
+    sign, unit = "-" * bool(signs and signs[0] != "+"), match["before"] or match["after"] or ""
+    return Numeral(sign, match["digits"], int(match["power"] or 0), unit)
+
+
+def _narrow(match: re.Match[str]) -> str:
+    return unicodedata.normalize("NFKC", match[0])
+
+
+def to_number(cell: str, decimal: str = ".") -> float:
+    """The value of a cell, or NaN if it is not a number."""
+    if NUMBER.fullmatch(cell) and (decimal == "." or "." not in cell):
+        return float(cell)
+    found = numeral(cell)
+    return np.nan if found is None else found.value(decimal)
+
+
+def evident_decimal(numerals: Iterable[Numeral | None]) -> str | None:
+    """The decimal mark that most of the cells which can tell speak for."""
+    marks = [each.decimal for each in numerals if each is not None]
+    return max(".,", key=marks.count) if any(marks) else None
