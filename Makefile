@@ -2,15 +2,23 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-browser lint bench clean
 
 demo: $(VENV)/.core
 	$(BIN)/fitproof regress examples/glucose.csv "glucose ~ ."
 	@echo
 	$(BIN)/fitproof regress examples/glucose.csv "glucose ~ ." --penalty lasso
+	@echo
+	$(BIN)/fitproof regress examples/glucose.csv "glucose ~ ." --select both --report demo-report.html
+	@echo
+	@echo "The last fit's report is in demo-report.html."
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+# Needs Chromium or Chrome on PATH, or its path in CHROMIUM.
+test-browser: $(VENV)/.test
+	$(BIN)/python -m pytest -q -m browser tests/report
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -23,7 +31,7 @@ bench: $(VENV)/.core
 	$(BIN)/python -m benchmarks $(WORKLOAD)
 
 clean:
-	rm -rf $(VENV) .venv-bench-* .bench_cache
+	rm -rf $(VENV) .venv-bench-* .bench_cache demo-report.html
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -53,6 +53,8 @@ if TYPE_CHECKING:
     from fitproof.models.regression.regress import regress
     from fitproof.models.regression.selection import Stepwise
     from fitproof.models.saving.file import load
+    from fitproof.models.side_by_side import side_by_side
+    from fitproof.tables.reading import read_table
 
 # These need pandas or scikit-learn, which a program that only states problems should not wait for.
 _LAZY_MODULES = {"estimators": "estimators", "families": "models.regression.families"}
@@ -73,7 +75,9 @@ _LAZY_NAMES = {
     "Fourier": "models.phase.fourier",
     "phase_distance": "models.phase.distance",
     "spectral_clustering": "models.clustering.spectral_clustering",
+    "read_table": "tables.reading",
     "Stepwise": "models.regression.selection",
+    "side_by_side": "models.side_by_side",
     "compare": "models.regression.comparison",
     "ecological_regression": "models.ecological",
     "choose_degree": "models.regression.complexity",
@@ -146,10 +150,12 @@ __all__ = [
     "path",
     "pca",
     "phase_distance",
+    "read_table",
     "regress",
     "residual_precision",
     "retrieve_phase",
     "robust_pca",
+    "side_by_side",
     "spectral_clustering",
 ]
 

@@ -4,14 +4,16 @@ import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
 from fitproof.cli.options import Flag, check_outputs
 from fitproof.cli.output import as_json
+from fitproof.display.language import language
 from fitproof.errors import InputError
 from fitproof.files import write_atomically
+from fitproof.report import format_of
 
 if TYPE_CHECKING:
     from fitproof.models.result import Result
@@ -26,12 +28,18 @@ class Delivery:
     """
     Parameters
     ----------
+    report
+        Write a report to this .html, .docx, .tex or .md file.
+    lang
+        The language of the text, the plot and the report: English or Chinese.
     plot
         Draw the result in this .png, .svg or .pdf file.
     json
         Print one JSON object in place of the text.
     """
 
+    report: Path | None = None
+    lang: Literal["en", "zh"] = "en"
     plot: Path | None = None
     json: Flag = False
 
@@ -41,7 +49,9 @@ class Delivery:
             raise InputError(
                 f"--plot takes a file that ends in .png, .svg or .pdf, not {str(self.plot)!r}."
             )
-        check_outputs(inputs, plot=self.plot, **outputs)
+        if self.report is not None:
+            format_of(self.report)
+        check_outputs(inputs, report=self.report, plot=self.plot, **outputs)
 
     def deliver(
         self,
@@ -53,10 +63,15 @@ class Delivery:
     ) -> None:
         """`files` gives the function that writes each of the command's own outputs."""
         # Whatever may still be refused comes before the first file is written.
-        printed = as_json(record()) if self.json else (text or result.summary)()
+        picture = io.BytesIO()
+        with language("en" if self.json else self.lang):  # Programs read the JSON.
+            printed = as_json(record()) if self.json else (text or result.summary)()
         if self.plot is not None:
-            picture = io.BytesIO()
-            result.plot(**plot_options).savefig(picture, format=self.plot.suffix[1:].lower())
+            with language(self.lang):
+                result.plot(**plot_options).savefig(picture, format=self.plot.suffix[1:].lower())
+        if self.report is not None:
+            result.report(self.report, self.lang)
+        if self.plot is not None:
             write_atomically(self.plot, picture.getvalue())
         for path, write in files.items():
             if path is not None:

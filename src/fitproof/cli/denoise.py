@@ -80,7 +80,9 @@ def _of_table(
         raise InputError(f"Name the column to denoise after the file: {listed(found.names)}.")
     result = denoise_signal(found.values[:, 0], method, name=found.names[0], **strength)
     frame = pd.DataFrame({f"{result.name}_denoised": result.values}, found.index)
-    return replace(result, notes=found.notes), lambda path: source.write_beside(file, frame, path)
+    return replace(result, notes=found.notes, measured=found), lambda path: source.write_beside(
+        file, frame, path
+    )
 
 
 def _of_picture(file: Path, output: Path | None, method: str, **strength: Any) -> _Outcome:

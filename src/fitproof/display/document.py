@@ -1,11 +1,15 @@
 """What a result says about itself, apart from how it is laid out. Every string is plain text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from fitproof.display import text
 from fitproof.display.language import local
 from fitproof.display.text import Text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,12 @@ class Equation:
 
 @dataclass(frozen=True)
 class Grid:
-    """A three-line table. The first column names the rows."""
+    """A three-line table. The first column names the rows. The last `footer` rows stand apart."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
+    footer: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,32 @@ class Steps:
     items: Sequence[str]
 
 
-Block = Heading | Paragraph | Equation | Grid | Facts | Steps
+@dataclass(frozen=True)
+class Picture:
+    """A figure, drawn only when it is laid out. The terminal leaves it out."""
+
+    draw: Callable[[], "Figure"]
+    caption: str
+
+
+Block = Heading | Paragraph | Equation | Grid | Facts | Steps | Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    """`source` names the file that the section describes, which its report must not replace."""
+
+    title: str
+    blocks: Sequence[Block]
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Document:
+    """A report."""
+
+    title: str
+    sections: Sequence[Section]
 
 
 def as_text(blocks: Iterable[Block]) -> Text:
@@ -74,9 +104,11 @@ def _lines(block: Block) -> list[str]:
         case Equation(pieces):
             return text.flow(pieces, indent="    ")
         case Grid(header, rows):
-            return text.table([local(cell) for cell in header], rows)
+            return text.table([*map(local, header)], ([*map(local, row)] for row in rows))
         case Steps(lead, items):
-            numbered = (f"  {place}. {item}" for place, item in enumerate(items, 1))
-            return [text.printable(line) for line in (lead, *numbered)]
+            numbered = (f"  {place}. {local(item)}" for place, item in enumerate(items, 1))
+            return [text.printable(line) for line in (local(lead), *numbered)]
+        case Picture():
+            return []
         case Facts(pairs):
             return text.flow((f"{local(label)} {value}" for label, value in pairs), "   ")

@@ -1,14 +1,27 @@
 """What every model's result has in common."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from fitproof.display import text
-from fitproof.display.document import Block, Grid, as_text
-from fitproof.display.language import say
+from fitproof.display.document import (
+    Block,
+    Document,
+    Equation,
+    Grid,
+    Heading,
+    Paragraph,
+    Picture,
+    Section,
+    as_text,
+)
+from fitproof.display.html import for_notebook
+from fitproof.display.language import local, say
 from fitproof.display.text import Text
 from fitproof.solve.solution import Solution
 
@@ -26,7 +39,7 @@ _FORMATS = {"p_value": text.p_value, "t": text.statistic, "z": text.statistic}
 
 
 class Result(ABC):
-    """A result describes itself once, in blocks, for the terminal and the notebook alike."""
+    """A result describes itself once, in blocks, for the terminal, the notebook and reports."""
 
     @abstractmethod
     def blocks(self) -> list[Block]:
@@ -40,11 +53,54 @@ class Result(ABC):
         """The result in words and tables."""
         return as_text(self.blocks())
 
+    def report(self, path: str | os.PathLike[str], lang: str = "en") -> None:
+        """Write the data, the model, its tables and figures, and the verdict as a report.
+
+        Parameters
+        ----------
+        path
+            Its extension sets the format: .html, .docx, .tex or .md. The figures of the last two go
+            in a folder beside it.
+        lang : {"en", "zh"}
+            English or Chinese.
+        """
+        from fitproof.report import write_report
+
+        write_report(self.document, path, lang)
+
+    def document(self) -> Document:
+        """The whole content of the report, in the language in force."""
+        heading, *body, conclusion = self.blocks()
+        assert isinstance(heading, Heading)
+        data = self._data()
+        told = {local(b.text) for part in data for b in part.blocks if isinstance(b, Paragraph)}
+        body = [b for b in body if not (isinstance(b, Paragraph) and local(b.text) in told)]
+        equations = list(takewhile(lambda block: isinstance(block, Equation), body))
+        sections = [
+            *data,
+            Section(say("Model", "模型"), [*equations, *self._model()]),
+            Section(say("Results", "结果"), [*body[len(equations) :], *self._pictures()]),
+            Section(say("Certificate", "求解结论"), [conclusion]),
+        ]
+        return Document(heading.text, [section for section in sections if section.blocks])
+
+    def _data(self) -> list[Section]:
+        """For a report: the data as read, if the result knows it."""
+        return []
+
+    def _model(self) -> list[Block]:
+        """For a report: the model as an equation, and what its symbols mean."""
+        return []
+
+    def _pictures(self) -> list[Block]:
+        """For a report: the figures, with their captions."""
+        return [Picture(self.plot, say("The result at a glance", "结果图示"))]
+
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+        return for_notebook(self.blocks())
 
 
 def verdict(solution: Solution) -> str:

@@ -8,19 +8,27 @@ import pandas as pd
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, real_array
-from fitproof.display.document import Block
+from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.clustering.graphs import checked_weights
 from fitproof.models.clustering.plots import plot_clustering
 from fitproof.models.clustering.points import Points
 from fitproof.models.clustering.request import Request
 from fitproof.models.clustering.summary import blocks_of
+from fitproof.models.data_section import measured_section
 from fitproof.models.result import Result
 from fitproof.solve.solution import Solution
-from fitproof.tables.numeric import measurements
+from fitproof.tables.numeric import Measurements, measurements
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_EIGENPROBLEMS = {
+    "random_walk": "(D − W) v = λ D v",
+    "symmetric": "(D − W) u = λ D u,  v = √D u",
+    "unnormalized": "(D − W) v = λ v",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,6 +68,7 @@ class Clustering(Result):
     request: Request
     points: Points | None
     place_labels: Indices
+    measured: Measurements | None
 
     @property
     def cut(self) -> float:
@@ -118,6 +127,27 @@ class Clustering(Result):
 
     def blocks(self) -> list[Block]:
         return blocks_of(self)
+
+    def _data(self) -> list[Section]:
+        return [] if self.measured is None else [measured_section(self.measured)]
+
+    def _model(self) -> list[Block]:
+        meaning = say(
+            "W holds the weights of a graph that joins similar rows, and D the sum of each row's "
+            "weights. The eigenvectors v with the smallest λ give each row coordinates, which "
+            "k-means groups.",
+            "把相似的样本连成图，W 是各边的权重，D 是各样本的权重之和。取 λ 最小的若干特征向量 v 作为样本的坐标，再用 k "
+            "均值法分类。",
+        )
+        return [Equation([_EIGENPROBLEMS[self.request.laplacian]]), Paragraph(meaning)]
+
+    def _pictures(self) -> list[Block]:
+        return [
+            Picture(
+                self.plot,
+                say("The clusters, and the smallest eigenvalues", "聚类结果与最小的特征值"),
+            )
+        ]
 
     def plot(self) -> "Figure":
         """Draw the points by cluster, and the eigenvalues with the gap that was used.

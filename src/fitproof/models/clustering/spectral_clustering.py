@@ -144,6 +144,7 @@ def _finished(
         request=request,
         points=points,
         place_labels=labels,
+        measured=measured,
     )
 
 

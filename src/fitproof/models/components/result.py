@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats
-from fitproof.display.document import Block
+from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.components.centred import Centred, shifted
 from fitproof.models.components.decomposition import Decomposition
 from fitproof.models.components.rows import Rows, is_table, read_rows
 from fitproof.models.components.summary import summary_blocks
+from fitproof.models.data_section import array_section, measured_section
 from fitproof.models.result import Result
 from fitproof.solve.solution import Solution
 
@@ -123,6 +125,31 @@ class PrincipalComponents(Result):
         from fitproof.models.components.plots import plot_components
 
         return plot_components(self, kind)
+
+    def _data(self) -> list[Section]:
+        return [
+            array_section(self.rows.values.shape)
+            if self.rows.measured is None
+            else measured_section(self.rows.measured)
+        ]
+
+    def _model(self) -> list[Block]:
+        matrix = say("correlation", "相关系数") if self.scaled else say("covariance", "协方差")
+        meaning = say(
+            f"S is the {matrix} matrix of the columns. Each component v is the direction of "
+            "greatest variance that is at right angles to all earlier ones.",
+            f"S 是各变量的{matrix}矩阵。每个主成分 v "
+            "都是在与之前各主成分正交的方向中，方差最大的方向。",
+        )
+        return [Equation(["max vᵀSv,", "‖v‖ = 1"]), Paragraph(meaning)]
+
+    def _pictures(self) -> list[Block]:
+        caption = (
+            say("Scree plot and biplot", "碎石图与双标图")
+            if len(self.labels) > 1
+            else say("Scree plot", "碎石图")
+        )
+        return [Picture(self.plot, caption)]
 
     def _project(self, rows: Rows, count: int) -> Floats:
         moments = self.decomposition.moments

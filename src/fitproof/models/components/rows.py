@@ -10,7 +10,7 @@ from scipy import sparse
 
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
-from fitproof.tables.numeric import measurements
+from fitproof.tables.numeric import Measurements, measurements
 from fitproof.tables.table import Table
 
 
@@ -22,6 +22,7 @@ class Rows:
     names: tuple[str, ...]
     index: pd.Index | None = None
     notes: tuple[str, ...] = ()
+    measured: Measurements | None = None
 
 
 def is_table(data: Any) -> bool:
@@ -31,7 +32,9 @@ def is_table(data: Any) -> bool:
 def read_rows(data: Any, columns: Sequence[str] | None) -> Rows:
     if not sparse.issparse(data):
         found = measurements(data, columns)
-        return Rows(found.values, found.names, found.index if is_table(data) else None, found.notes)
+        return Rows(
+            found.values, found.names, found.index if is_table(data) else None, found.notes, found
+        )
     if columns is not None:
         raise InputError("columns= names a table's columns, but data is a sparse matrix.")
     values = as_matrix(data, "data").compressed()

@@ -8,11 +8,13 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.display import text
-from fitproof.display.document import Block, Facts, Heading, Paragraph
+from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture, Section
 from fitproof.display.figures import GUIDE, dots, new_figure, short
 from fitproof.display.language import local, say
+from fitproof.models.data_section import array_section, measured_section
 from fitproof.models.result import Result, verdict
 from fitproof.solve.solution import Solution
+from fitproof.tables.numeric import Measurements
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,6 +24,12 @@ _METHODS = {
     "linear": say("a piecewise linear trend", "分段线性趋势"),
     "smooth": say("a piecewise quadratic trend", "分段二次趋势"),
     "wavelet": say("wavelet shrinkage", "小波收缩"),
+}
+_ROUGHNESS = {
+    "tv": say("differences between neighbours", "相邻值之差"),
+    "linear": say("second differences", "二阶差分"),
+    "smooth": say("third differences", "三阶差分"),
+    "wavelet": say("wavelet details", "小波细节系数"),
 }
 _BEFORE, _AFTER, _REMOVED = (
     say("before", "去噪前"),
@@ -45,6 +53,7 @@ class Denoised(Result):
     noise: float
     solution: Solution
     notes: tuple[str, ...] = ()
+    measured: Measurements | None = None
 
     @property
     def removed(self) -> float:
@@ -68,6 +77,31 @@ class Denoised(Result):
             (say("removed (RMS)", "去除部分的均方根"), text.number(self.removed)),
         ]
         return [Heading(heading), Facts(facts), *map(Paragraph, self._remarks())]
+
+    def _data(self) -> list[Section]:
+        return [
+            array_section(self.values.shape)
+            if self.measured is None
+            else measured_section(self.measured)
+        ]
+
+    def _model(self) -> list[Block]:
+        rough = local(_ROUGHNESS[self.method])
+        meaning = say(
+            f"y is the data, x is the answer, and Tx holds its {rough}.",
+            f"y 是原始数据，x 是去噪结果，Tx 是 x 的{rough}。",
+        )
+        return [Equation(["min ½ ‖x − y‖²", f"+ {self.weight:.5g} ‖Tx‖₁"]), Paragraph(meaning)]
+
+    def _pictures(self) -> list[Block]:
+        return [
+            Picture(
+                self.plot,
+                say(
+                    "Before and after denoising, and what was removed", "去噪前后的对比及去除的部分"
+                ),
+            )
+        ]
 
     def _remarks(self) -> Iterator[str]:
         yield from self.notes

@@ -8,12 +8,16 @@ import pandas as pd
 from scipy import stats
 
 from fitproof.arrays import Floats
-from fitproof.display.document import Block
+from fitproof.display import text
+from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
+from fitproof.models.data_section import data_section
 from fitproof.models.estimates import Estimates
 from fitproof.models.likelihood import plots, profile, summary
 from fitproof.models.likelihood.estimate import Estimate
+from fitproof.models.likelihood.sample import Sample
 from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:
@@ -61,6 +65,7 @@ class DistributionFit(Estimates):
     estimate: Estimate | None = None
     profiles: dict[float, Floats] = field(default_factory=dict)
     df: None = None
+    sample: Sample | None = None
 
     @property
     def distribution(self) -> Any:
@@ -106,6 +111,27 @@ class DistributionFit(Estimates):
     def plot(self) -> "Figure":
         """The sample's histogram under the fitted density, and a Q-Q plot."""
         return plots.draw({self.name: self})
+
+    def _data(self) -> list[Section]:
+        if self.sample is None or (read := self.sample.read) is None:
+            return []
+        return [data_section(read.table, self.sample.columns, read.rows, summary.left_out(self))]
+
+    def _model(self) -> list[Block]:
+        values = ", ".join(f"{name} = {text.number(value)}" for name, value in self.coef.items())
+        meaning = say(
+            "The parameters θ maximise the log-likelihood Σ log f(x; θ), where f is the "
+            "distribution's density or probability.",
+            "参数 θ 使对数似然 Σ log f(x; θ) 达到最大，其中 f 是该分布的密度或概率。",
+        )
+        return [Equation([f"{self.variable} ∼", f"{self.name}({values})"]), Paragraph(meaning)]
+
+    def _pictures(self) -> list[Block]:
+        caption = say(
+            "The sample under the fitted distribution, and a Q-Q plot",
+            "样本与拟合分布的对比及 Q-Q 图",
+        )
+        return [] if self.estimate is None else [Picture(self.plot, caption)]
 
     def save(self, path: Any) -> None:
         """Write the fit as JSON, without its sample. `fitproof.load` reads it back."""

@@ -172,6 +172,7 @@ def _fitted(family: Family, sample: Sample, request: Request) -> DistributionFit
         notes=sample.notes,
         solution=_solution(found, parameters, -log_likelihood),
         estimate=found,
+        sample=sample,
     )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fitproof.display.document import Block, Heading, Paragraph
+from fitproof.display.document import Block, Heading, Paragraph, Picture, Section
 from fitproof.display.language import say
 from fitproof.models.likelihood import plots
 from fitproof.models.likelihood.fit import DistributionFit
@@ -97,6 +97,23 @@ class DistributionRanking(Result):
             grid_of(table, say("Ranking", "排名"), _HEADERS),
             *map(Paragraph, remarks),
             *self.best.blocks(),
+        ]
+
+    def _data(self) -> list[Section]:
+        return self.best._data()
+
+    def _model(self) -> list[Block]:
+        return self.best._model()
+
+    def _pictures(self) -> list[Block]:
+        return [
+            Picture(
+                self.plot,
+                say(
+                    "The sample under the best distributions, and the best one's Q-Q plot",
+                    "样本与排名靠前的分布，以及最佳分布的 Q-Q 图",
+                ),
+            )
         ]
 
     def plot(self) -> "Figure":

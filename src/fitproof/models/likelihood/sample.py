@@ -22,6 +22,8 @@ class Sample:
     missing: int = 0
     weightless: int = 0
     notes: tuple[str, ...] = ()
+    read: Columns | None = None
+    columns: tuple[str, ...] = ()
 
     @property
     def n(self) -> float:
@@ -89,7 +91,15 @@ def read_sample(sample: Any, weights: Any, data: Any) -> Sample:
         raise InputError(f"The sample's values differ by less than {SMALLEST:g}. Rescale it.")
     left_out = len(table.frame) - len(values), int((~kept).sum())
     totals = np.asarray(np.bincount(codes, counts[kept]), np.float64)
-    return Sample(distinct, totals, names[0], *left_out, table.notes)
+    return Sample(
+        distinct,
+        totals,
+        names[0],
+        *left_out,
+        table.notes,
+        Columns(table, columns.rows[kept]),
+        tuple(names),
+    )
 
 
 def _named(data: Any, sample: Any, weights: Any) -> tuple[Table, list[str]]:

@@ -21,7 +21,7 @@ def blocks(fit: "DistributionFit") -> list[Block]:
         f"极大似然估计：用 {fit.name} 分布拟合 {fit.variable}",
     )
     figures = {"n": fit.n, LOG_LIKELIHOOD: fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic}
-    remarks = [*_left_out(fit), *_errors(fit), *_cautions(fit), _verdict(fit)]
+    remarks = [*left_out(fit), *_errors(fit), *_cautions(fit), _verdict(fit)]
     return [
         Heading(title),
         grid_of(fit.table(), say("Parameters", "参数估计")),
@@ -30,7 +30,7 @@ def blocks(fit: "DistributionFit") -> list[Block]:
     ]
 
 
-def _left_out(fit: "DistributionFit") -> list[str]:
+def left_out(fit: "DistributionFit") -> list[str]:
     found = list(fit.notes)
     for count, why, chinese in (
         (fit.n_missing, "a missing value", "含缺失值"),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
-from fitproof.display.document import Block, Facts, Heading, Paragraph
+from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture
 from fitproof.display.figures import new_figure
 from fitproof.display.language import say
 from fitproof.models.low_rank.robust_pca import robust_pca
@@ -73,6 +73,22 @@ class Background(Result):
         )
         heading = Heading(say("Video background", "视频背景分离"))
         return [heading, Facts(facts), Paragraph(method), Paragraph(matrix_verdict(self.solution))]
+
+    def _model(self) -> list[Block]:
+        meaning = say(
+            "Each column of Y is a frame. L, of low rank, is the background, and the sparse S is "
+            "what moves.",
+            "Y 的每一列是一帧画面。低秩部分 L 是背景，稀疏部分 S 是运动的前景。",
+        )
+        return [Equation(["min ‖L‖* + λ ‖S‖₁,", "Y = L + S"]), Paragraph(meaning)]
+
+    def _pictures(self) -> list[Block]:
+        return [
+            Picture(
+                self.plot,
+                say("A frame, its background and its foreground", "一帧画面及其背景与前景"),
+            )
+        ]
 
     def plot(self) -> "Figure":
         """Draw a frame from the middle, with its background and foreground."""

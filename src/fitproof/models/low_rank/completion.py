@@ -9,11 +9,12 @@ import pandas as pd
 
 from fitproof.arrays import Floats, number
 from fitproof.display import text
-from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph
+from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture, Section
 from fitproof.display.figures import GUIDE
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
+from fitproof.models.data_section import measured_section
 from fitproof.models.low_rank.held_out import choose_penalty
 from fitproof.models.low_rank.levels import Levels
 from fitproof.models.low_rank.solving import labelled, read_matrix, solve_entrywise
@@ -104,6 +105,29 @@ class Completion(Result):
                 "The penalty was chosen on held-out entries, whose root mean square error is "
                 f"{least}, against {none} with no low-rank part.",
                 f"惩罚系数由留出的元素选定，其均方根误差为 {least}；不用低秩部分时为 {none}。",
+            )
+        ]
+
+    def _data(self) -> list[Section]:
+        return [measured_section(self.source)]
+
+    def _model(self) -> list[Block]:
+        meaning = say(
+            "W is the completed matrix, and Y the data. ‖W‖* adds up the singular values, so "
+            "keeping it small favours a low rank.",
+            "W 是补全后的矩阵，Y 是原始数据。‖W‖* "
+            "是奇异值之和，使它尽量小，就倾向于得到低秩的结果。",
+        )
+        return [Paragraph(meaning)]
+
+    def _pictures(self) -> list[Block]:
+        return [
+            Picture(
+                self.plot,
+                say(
+                    "The matrix before and after completion, and its singular values",
+                    "补全前后的矩阵及其奇异值",
+                ),
             )
         ]
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from fitproof.arrays import Floats, number
 from fitproof.display import text
-from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph
+from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture, Section
 from fitproof.display.language import say
 from fitproof.lazy import lazy
+from fitproof.models.data_section import measured_section
 from fitproof.models.low_rank.solving import labelled, read_matrix, solve_entrywise
 from fitproof.models.low_rank.views import heat_maps, matrix_verdict, spectrum_grid
 from fitproof.models.result import Result
@@ -74,6 +75,29 @@ class RobustPCA(Result):
             Facts(facts),
             *[spectrum_grid(self.singular_values)] * bool(self.rank),
             *map(Paragraph, [*self.source.notes, matrix_verdict(self.solution)]),
+        ]
+
+    def _data(self) -> list[Section]:
+        return [measured_section(self.source)]
+
+    def _model(self) -> list[Block]:
+        meaning = say(
+            "The data Y is split into a part L of low rank and a sparse part S, which holds the "
+            "gross errors. ‖L‖* adds up the singular values, and ‖S‖₁ the sizes of the entries.",
+            "把数据 Y 分解为低秩部分 L 与稀疏部分 S，S 容纳粗大误差。‖L‖* 是奇异值之和，‖S‖₁ "
+            "是各元素的绝对值之和。",
+        )
+        return [Paragraph(meaning)]
+
+    def _pictures(self) -> list[Block]:
+        return [
+            Picture(
+                self.plot,
+                say(
+                    "The data, its two parts and the singular values",
+                    "原始数据、分解得到的两部分及奇异值",
+                ),
+            )
         ]
 
     def plot(self) -> "Figure":

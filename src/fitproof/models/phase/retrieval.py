@@ -7,7 +7,15 @@ import numpy as np
 
 from fitproof.arrays import Floats, norm
 from fitproof.display import text
-from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
+from fitproof.display.document import (
+    Block,
+    Equation,
+    Facts,
+    Grid,
+    Heading,
+    Paragraph,
+    Picture,
+)
 from fitproof.display.language import local, say, sentences
 from fitproof.models.phase.inputs import Numbers
 from fitproof.models.phase.lifted import Lifted
@@ -24,6 +32,14 @@ _TITLES = {
     "amplitude": say("Phase retrieval by least squares on amplitudes", "相位恢复：幅值最小二乘"),
     "intensity": say("Phase retrieval by least squares on intensities", "相位恢复：强度最小二乘"),
     "lift": say("Phase retrieval by PhaseLift", "相位恢复：PhaseLift 半定松弛"),
+}
+_OBJECTIVES = {
+    "amplitude": "min ½ Σ (|Ax| − b)²",
+    "intensity": "min ½ Σ (|Ax|² − b²)²",
+    "lift": say(
+        "min ½ Σ (diag(AXAᴴ) − b²)² + λ tr(X), for semidefinite X ≈ xxᴴ",
+        "min ½ Σ (diag(AXAᴴ) − b²)² + λ tr(X)，X ≈ xxᴴ 为半正定矩阵",
+    ),
 }
 
 
@@ -87,6 +103,24 @@ class Retrieval(Result):
     def plot(self) -> "Figure":
         """The signal, the fitted magnitudes against the measured ones, and any eigenvalues."""
         return plot_retrieval(self)
+
+    def _model(self) -> list[Block]:
+        meaning = say(
+            "b holds the measured magnitudes, A is the measurement, and x is the signal.",
+            "b 是测得的幅值，A 是测量矩阵，x 是待求的信号。",
+        )
+        return [Equation([_OBJECTIVES[self.method]]), Paragraph(meaning)]
+
+    def _pictures(self) -> list[Block]:
+        return [
+            Picture(
+                self.plot,
+                say(
+                    "The signal, and the fitted against the measured magnitudes",
+                    "求得的信号，以及拟合幅值与实测幅值的对比",
+                ),
+            )
+        ]
 
     def _facts(self) -> Facts:
         kind = say("complex", "复数") if np.iscomplexobj(self.x) else say("real", "实数")

@@ -118,7 +118,9 @@ def graphical_lasso(
         if refit := bool(refit) and solution.status == "optimal":
             solution = _fit(sample, relaxed(sample.covariance, weights, solution.x), settings)
     title = say("Graphical lasso", "图套索（graphical lasso）")
-    return Network(title, sample, solution, request, is_standardized, choice, refit)
+    entries = "" if penalize_diagonal else ", i ≠ j"
+    objective = f"min tr(SP) − log det P + alpha Σ |P[i, j]|{entries}"
+    return Network(title, objective, sample, solution, request, is_standardized, choice, refit)
 
 
 def _checked(alpha: float | str | None) -> float | str:

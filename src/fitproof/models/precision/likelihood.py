@@ -46,7 +46,7 @@ def gaussian_precision(
     sample = sample_of(data, covariance, n, columns, MOST_COLUMNS)
     sample.refuse_constants()
     title = say("Precision matrix by maximum likelihood", "精度矩阵的极大似然估计")
-    return Network(title, sample, solve_plain(sample, settings))
+    return Network(title, "min tr(SP) − log det P", sample, solve_plain(sample, settings))
 
 
 def solve_plain(sample: Sample, settings: Settings) -> Solution:

@@ -8,9 +8,11 @@ import pandas as pd
 from scipy.linalg import inv
 
 from fitproof.arrays import Floats
-from fitproof.display.document import Block
+from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
+from fitproof.models.data_section import measured_section
 from fitproof.models.precision.choice import Choice
 from fitproof.models.precision.plots import plot_network
 from fitproof.models.precision.sample import Sample, correlation_of, is_definite
@@ -41,6 +43,7 @@ class Network(Result):
     """
 
     title: str
+    objective: str
     sample: Sample
     solution: Solution
     alpha: float | None = None
@@ -109,6 +112,21 @@ class Network(Result):
     def plot(self) -> "Figure":
         """Draw the network and, where alpha was chosen, the score of each one tried."""
         return plot_network(self)
+
+    def _data(self) -> list[Section]:
+        return [] if self.sample.measured is None else [measured_section(self.sample.measured)]
+
+    def _model(self) -> list[Block]:
+        meaning = say(
+            "S is the covariance matrix, and P estimates its inverse. Where an entry of P is zero, "
+            "its two variables are uncorrelated once all the others are held fixed.",
+            "S 是协方差矩阵，P 是其逆矩阵（精度矩阵）的估计。P "
+            "中某元素为零，表示在其余变量固定时，对应的两个变量不相关。",
+        )
+        return [Equation([self.objective]), Paragraph(meaning)]
+
+    def _pictures(self) -> list[Block]:
+        return [Picture(self.plot, say("The network of partial correlations", "偏相关网络"))]
 
     def _labelled(self, matrix: Floats) -> Any:
         names = list(self.names)

@@ -97,7 +97,10 @@ def residual_precision(
     title = say(
         f"Precision matrix from its residual, in the {english}", f"精度矩阵的残差估计（{chinese}）"
     )
-    return Network(title, sample, _in_units(solution, units, worth), alpha, bool(standardize))
+    objective = "min ‖SP − I‖ + alpha ‖P‖₁" if limit is None else f"min ‖P‖₁, ‖SP − I‖ ≤ {limit:g}"
+    return Network(
+        title, objective, sample, _in_units(solution, units, worth), alpha, bool(standardize)
+    )
 
 
 def _within_reach(S: Floats, limit: float, norm: str) -> float:

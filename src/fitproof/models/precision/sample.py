@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dpotrf
 
 from fitproof.arrays import EPS, LARGEST, SMALLEST, Floats, Mask, real_array, refuse_entry
 from fitproof.errors import InputError, UnboundedError
-from fitproof.tables.numeric import measurements
+from fitproof.tables.numeric import Measurements, measurements
 from fitproof.tables.table import listed
 
 MOST_COLUMNS = 5000
@@ -29,6 +29,7 @@ class Sample:
     n: int | None
     centred: Floats | None = None
     notes: tuple[str, ...] = ()
+    measured: Measurements | None = None
 
     @property
     def spreads(self) -> Floats:
@@ -66,7 +67,7 @@ def sample_of(
     centred = found.values - found.values[0]
     centred -= centred.mean(axis=0)
     S, is_named = centred.T @ centred / len(centred), found.table is not None
-    sample = Sample(S, found.names, is_named, len(centred), centred, found.notes)
+    sample = Sample(S, found.names, is_named, len(centred), centred, found.notes, found)
     _refuse_tiny(sample, centred.any(axis=0))
     return sample
 

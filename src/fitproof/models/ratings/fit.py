@@ -1,7 +1,7 @@
 """A fitted recommender."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Indices
-from fitproof.display.document import Block
+from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
+from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.models.data_section import data_section
 from fitproof.models.ratings import plots, summary
 from fitproof.models.ratings.ids import as_column, positions
 from fitproof.models.ratings.problem import Codes, Model
 from fitproof.models.ratings.triples import Triples
 from fitproof.models.result import Result
 from fitproof.solve.solution import Solution
+from fitproof.tables.columns import complete_rows
 from fitproof.tables.table import listed
 from fitproof.threads import split
 
@@ -193,6 +196,42 @@ class RatingsFit(Result):
     def blocks(self) -> list[Block]:
         """The summary, from its heading to its verdict, in the language in force."""
         return summary.blocks(self)
+
+    def _data(self) -> list[Section]:
+        if (table := self.triples.table) is None:
+            return []
+        user, item, _ = names = self.triples.columns
+        rows = np.flatnonzero(complete_rows(table, names))
+        frame = table.frame.astype({user: object, item: object})  # Ids have no mean.
+        return [data_section(replace(table, frame=frame), names, rows, self.notes)]
+
+    def _model(self) -> list[Block]:
+        factors = say(" p[u] and q[i] are their factors.", "p[u] 和 q[i] 是两者的隐因子。") * bool(
+            self.rank
+        )
+        meaning = say(
+            f"μ is the overall level, a[u] the bias of user u, and b[i] that of item i.{factors}",
+            f"μ 是总体水平，a[u] 是用户 u 的偏置，b[i] 是物品 i 的偏置。{factors}",
+        )
+        return [
+            Equation(
+                [
+                    say("rating ≈ μ", "评分 ≈ μ"),
+                    "+ a[u]",
+                    "+ b[i]",
+                    *["+ p[u]·q[i]"] * bool(self.rank),
+                ]
+            ),
+            Paragraph(meaning),
+        ]
+
+    def _pictures(self) -> list[Block]:
+        return [
+            Picture(
+                self.plot,
+                say("The held-out error, and the spread of the biases", "留出集误差与偏置的分布"),
+            )
+        ]
 
     def plot(self) -> "Figure":
         """Draw the held-out error against the penalty, and the spread of the biases."""

@@ -55,8 +55,8 @@ def read_ratings(file: File, names: Sequence[Any]) -> Table:
     return replace(table, frame=frame)
 
 
-def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[str]]:
-    """The three columns, and notes on how they were read."""
+def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[str], Table]:
+    """The three columns, notes on how they were read, and their table."""
     is_file = isinstance(data, str | os.PathLike)
     table = (
         read_ratings(open_file(Path(data), ReadOptions()), names) if is_file else read_table(data)
@@ -77,7 +77,9 @@ def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[s
                 f"用户取自 {user!r} 列，物品取自 {item!r} 列，评分取自 {rating!r} 列。",
             )
         )
-    return [*ids, pd.Series(ratings, copy=False)], notes
+    columns = [*ids, pd.Series(ratings, copy=False)]
+    named = zip(columns, (user, item, rating), strict=True)
+    return [column.rename(name) for column, name in named], notes, table
 
 
 def _headers(table: Table, names: Sequence[Any]) -> list[str]:

@@ -12,6 +12,7 @@ from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column, encoded
 from fitproof.models.ratings.problem import Codes, Observed
 from fitproof.models.ratings.sources import ROLES, columns_of
+from fitproof.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Triples:
     centre: float
     unit: float
     notes: tuple[str, ...]
+    table: Table | None
+    columns: tuple[str, ...]
 
     def rating(self, values: Floats) -> Floats:
         return np.clip(self.centre + self.unit * values, *self.scale)
@@ -32,7 +35,10 @@ class Triples:
 
 def triples_of(given: tuple[Any, Any, Any], data: Any, scale: Any) -> Triples:
     """Incomplete rows are left out and repeated pairs averaged, each with a note."""
-    users, items, ratings, notes = _complete(given, data)
+    columns, notes, table = (
+        (list(map(as_column, given, ROLES)), [], None) if data is None else columns_of(data, given)
+    )
+    users, items, ratings, notes = _complete(columns, notes)
     (user_codes, user_ids), (item_codes, item_ids) = (
         encoded(users, "users"),
         encoded(items, "items"),
@@ -50,16 +56,21 @@ def triples_of(given: tuple[Any, Any, Any], data: Any, scale: Any) -> Triples:
             )
         )
     return Triples(
-        observed, user_ids, item_ids, _scale(scale, low, high), centre, unit, tuple(notes)
+        observed,
+        user_ids,
+        item_ids,
+        _scale(scale, low, high),
+        centre,
+        unit,
+        tuple(notes),
+        table,
+        tuple(str(column.name) for column in columns),
     )
 
 
 def _complete(
-    given: tuple[Any, Any, Any], data: Any
+    columns: list[pd.Series], notes: list[str]
 ) -> tuple[pd.Series, pd.Series, Floats, list[str]]:
-    columns, notes = (
-        (list(map(as_column, given, ROLES)), []) if data is None else columns_of(data, given)
-    )
     users, items, ratings = columns
     if not len(users) == len(items) == len(ratings):
         raise InputError(

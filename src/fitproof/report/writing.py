@@ -1,0 +1,54 @@
+"""From a document to its files."""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from fitproof.display.document import Document, Section
+from fitproof.display.language import language
+from fitproof.display.typeset import cleaned, words
+from fitproof.errors import InputError
+from fitproof.files import as_path, write_atomically
+from fitproof.report.pictures import Folder
+
+_FORMATS = {".html": "page", ".htm": "page", ".docx": "word", ".tex": "latex", ".md": "markdown"}
+
+
+def format_of(path: Path) -> str:
+    """The module that writes this kind of file."""
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(
+            f"A report is a file that ends in .html, .docx, .tex or .md, not {str(path)!r}."
+        )
+    return _FORMATS[path.suffix.lower()]
+
+
+def write_report(build: Callable[[], Document], path: object, lang: str) -> None:
+    """No file is touched until the whole report is ready in memory."""
+    target = as_path(path)
+    module = import_module(f"fitproof.report.{format_of(target)}")
+    with language(lang):
+        document = build()
+        _refuse_source(document, target)
+        sections = [
+            Section(words(section.title), [cleaned(block) for block in section.blocks])
+            for section in document.sections
+        ]
+        figures = Folder(target)
+        content = module.render(Document(words(document.title), sections), figures)
+    figures.write()
+    write_atomically(target, content)
+
+
+def _refuse_source(document: Document, target: Path) -> None:
+    """A table knows only its file's name, so any existing file of that name is spared."""
+    sources = {section.source.casefold() for section in document.sections}
+    if os.path.isfile(target) and sources & {
+        target.name.casefold(),
+        target.resolve().name.casefold(),
+    }:
+        raise InputError(
+            f"The report would overwrite {str(target)!r}, and the data was read from a file of "
+            "that name. Choose another name."
+        )
