@@ -27,7 +27,7 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 # make bench WORKLOAD=ols races one workload.
-bench: $(VENV)/.core
+bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(WORKLOAD)
 
 clean:

@@ -50,6 +50,7 @@ def _highs(function: str, variant: str) -> Contestant:
 
 _CHAMBOLLE_LADDER = (6e-4, 5e-4, 4e-4, 2e-4)
 _SWEEPS_LADDER = tuple(1 / count for count in range(2, 7))
+_CLARABEL = Contestant("CVXPY (Clarabel)", "cvxpy", "written_clarabel", _ladder(4, 8))
 _SURVIVAL = Contestant("survival", "survival", "cox", _ladder(1, 10))
 _LASSO_PEERS = [
     _adelie("lasso_path"),
@@ -113,6 +114,8 @@ LINEUPS = {
     "spectral": Lineup(3, "spectral", [
         Contestant("scikit-learn (inaccurate)", "sklearn", "spectral", (1e-4,), excused=True),
     ]),
+    "cvxpy_lasso": Lineup(20, "written_in_cvxpy", [_CLARABEL]),
+    "cvxpy_fused_lasso": Lineup(20, "written_in_cvxpy", [_CLARABEL]),
 }  # fmt: skip
 
 

@@ -91,3 +91,10 @@ def spectral(X: Array, clusters: int, neighbors: int) -> Answer:
     if result.solution.status == "stopped":
         raise RuntimeError("the eigenvectors are not proved")
     return np.asarray(result.labels, float), 0.0
+
+
+def written_in_cvxpy(X: Array, y: Array, l1: float, tv: float) -> Answer:
+    import fitproof.cvxpy  # noqa: F401
+    from benchmarks.contestants.cvxpy import written
+
+    return written(X, y, l1, tv, method="fitproof")

@@ -1,0 +1,246 @@
+"""An affine CVXPY expression as matrices.
+
+Entries are listed column by column, as CVXPY lists them.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats
+
+# Atoms that only rearrange entries.
+_MOVES = {
+    "index",
+    "special_index",
+    "reshape",
+    "transpose",
+    "Promote",
+    "broadcast_to",
+    "Hstack",
+    "Vstack",
+    "Concatenate",
+    "diag_mat",
+    "diag_vec",
+    "upper_tri",
+}
+_MOST_PROBED = 2000
+
+
+class Unrecognised(Exception):
+    """Says which part of a problem fitproof does not take."""
+
+
+def kinds(expression: Any) -> set[str]:
+    """The names of an atom's class and its bases.
+
+    CVXPY's own module paths change between releases.
+    """
+    return {kind.__name__ for kind in type(expression).__mro__}
+
+
+def brief(expression: Any) -> str:
+    return f"{type(expression).__name__} of shape {expression.shape}"
+
+
+def value_of(expression: Any, keeps_sparse: bool = False) -> Any:
+    """A constant, or a parameter's present value."""
+    value = expression.value
+    if value is None or expression.is_complex():
+        raise Unrecognised(
+            "a parameter has no value" if value is None else "it has complex numbers"
+        )
+    if sparse.issparse(value):
+        return sparse.csr_array(value, dtype=float) if keeps_sparse else value.toarray()
+    return np.asarray(value, np.float64)
+
+
+def spread(values: Any, shape: tuple[int, ...]) -> Floats:
+    """Broadcast to a shape, as a list of entries."""
+    return np.broadcast_to(values, shape).ravel("F")
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """constant + Σ block·variable, with the blocks under their variables' ids."""
+
+    blocks: dict[int, Any]
+    constant: Floats
+
+    def mapped(self, matrix: Any) -> "Affine":
+        """matrix·this. A user's data times a variable itself is not copied."""
+        blocks = {
+            key: matrix if is_identity(block) else matrix @ block
+            for key, block in self.blocks.items()
+        }
+        return Affine(
+            blocks, matrix @ self.constant if self.constant.any() else np.zeros(matrix.shape[0])
+        )
+
+    def scaled(self, factors: Any) -> "Affine":
+        factors = np.broadcast_to(factors, len(self.constant))
+        if (factors == 1).all():
+            return self
+        blocks = {
+            key: sparse.diags_array(factors) @ block
+            if sparse.issparse(block)
+            else factors[:, None] * block
+            for key, block in self.blocks.items()
+        }
+        return Affine(blocks, factors * self.constant)
+
+    def rows(self, rows: Any) -> "Affine":
+        blocks = {
+            key: (block.tocsr() if sparse.issparse(block) else block)[rows]
+            for key, block in self.blocks.items()
+        }
+        return Affine(blocks, self.constant[rows])
+
+    def __add__(self, other: "Affine") -> "Affine":
+        blocks = dict(self.blocks)
+        for key, block in other.blocks.items():
+            blocks[key] = blocks[key] + block if key in blocks else block
+        return Affine(blocks, self.constant + other.constant)
+
+    def equals(self, other: "Affine") -> bool:
+        if self.blocks.keys() != other.blocks.keys() or not np.array_equal(
+            self.constant, other.constant
+        ):
+            return False
+        pairs = ((block, other.blocks[key]) for key, block in self.blocks.items())
+        return all(one is two or not abs(one - two).max() for one, two in pairs)
+
+
+def is_identity(block: Any) -> bool:
+    is_square = sparse.issparse(block) and block.shape[0] == block.shape[1] == block.nnz
+    return bool(is_square and (block.diagonal() == 1).all())
+
+
+def stacked(parts: list[Affine]) -> Affine:
+    widths = {key: block.shape[1] for part in parts for key, block in part.blocks.items()}
+    blocks = {
+        key: joined(
+            [part.blocks.get(key, sparse.csr_array((len(part.constant), width))) for part in parts],
+            0,
+        )
+        for key, width in widths.items()
+    }
+    return Affine(blocks, np.concatenate([part.constant for part in parts]))
+
+
+def joined(blocks: list[Any], axis: int) -> Any:
+    """Dense if most of the result is."""
+    if len(blocks) == 1:
+        return blocks[0]
+    dense = sum(block.size for block in blocks if not sparse.issparse(block))
+    if 2 * dense > sum(block.shape[0] * block.shape[1] for block in blocks):
+        return np.concatenate([b.toarray() if sparse.issparse(b) else b for b in blocks], axis)
+    return (sparse.hstack if axis else sparse.vstack)(
+        list(map(sparse.csr_array, blocks)), format="csr"
+    )
+
+
+def affine_of(expression: Any) -> Affine:
+    names, shape, args = kinds(expression), expression.shape, expression.args
+    if isinstance(expression, cp.Variable):
+        return Affine(
+            {expression.id: sparse.eye_array(expression.size, format="csr")},
+            np.zeros(expression.size),
+        )
+    if not expression.variables():
+        return Affine({}, spread(value_of(expression), shape))
+    if "AddExpression" in names:
+        first, *rest = (_broadcast(each, shape) for each in args)
+        return sum(rest, first)
+    if (found := scaling_of(expression)) is not None:
+        return _broadcast(found[0], shape).scaled(spread(found[1], shape))
+    if "MulExpression" in names and "multiply" not in names:
+        return _product(*args)
+    if "Sum" in names:
+        rows = spread(
+            np.arange(expression.size).reshape(kept_shape(expression), order="F"), args[0].shape
+        )
+        return affine_of(args[0]).mapped(
+            sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))))
+        )
+    if names & _MOVES:
+        return _moved(expression)
+    if "AffAtom" in names and sum(bool(each.variables()) for each in args) == 1:
+        return _probed(expression)
+    raise Unrecognised(f"{brief(expression)} is inside another function")
+
+
+def scaling_of(expression: Any) -> tuple[Any, Any] | None:
+    """For a constant times an expression, entry by entry: that expression, and the constant."""
+    names, args = kinds(expression), expression.args
+    if "NegExpression" in names:
+        return args[0], -1.0
+    if "DivExpression" in names and not args[1].variables():
+        return args[0], 1 / value_of(args[1])
+    for one, other in (args, args[::-1]) if "multiply" in names else ():
+        if not one.variables():
+            return other, value_of(one)
+    return None
+
+
+def kept_shape(reduction: Any) -> tuple[int, ...]:
+    """The shape of a sum or a norm, with a 1 for each axis that it takes away."""
+    shape, axis = reduction.args[0].shape, getattr(reduction, "axis", None)
+    gone = range(len(shape)) if axis is None else np.atleast_1d(axis) % len(shape)
+    return tuple(1 if k in gone else side for k, side in enumerate(shape))
+
+
+def _broadcast(expression: Any, shape: tuple[int, ...]) -> Affine:
+    found = affine_of(expression)
+    if expression.shape == shape:
+        return found
+    return found.rows(
+        spread(np.arange(expression.size).reshape(expression.shape, order="F"), shape)
+    )
+
+
+def _product(left: Any, right: Any) -> Affine:
+    if (left.variables() and right.variables()) or max(left.ndim, right.ndim) > 2:
+        raise Unrecognised("it multiplies two variables, or stacks of matrices")
+    is_left = not left.variables()
+    data, other = (
+        value_of(left if is_left else right, keeps_sparse=True),
+        right if is_left else left,
+    )
+    data = (data if is_left else data.T) if data.ndim == 2 else data.reshape(1, -1)
+    copies = sparse.eye_array(other.shape[is_left] if other.ndim == 2 else 1)
+    if copies.shape[0] > 1:
+        data = sparse.kron(*((copies, data) if is_left else (data, copies)), format="csr")
+    return affine_of(other).mapped(data)
+
+
+def _moved(expression: Any) -> Affine:
+    """Run the atom on the entries' own numbers, from 1. A zero is an entry that it fills in."""
+    starts = np.cumsum([1, *(each.size for each in expression.args)])
+    numbers = [
+        np.arange(start, start + each.size, dtype=float).reshape(each.shape, order="F")
+        for start, each in zip(starts, expression.args, strict=False)
+    ]
+    moved = expression.numeric(numbers)
+    places = np.ravel(moved.toarray() if sparse.issparse(moved) else moved, "F").astype(np.intp)
+    whole = stacked([affine_of(each) for each in expression.args])
+    return whole.rows(np.maximum(places - 1, 0)).scaled(1.0 * (places > 0))
+
+
+def _probed(expression: Any) -> Affine:
+    """Any other linear atom, such as cumsum or trace, by its effect on each entry in turn."""
+    inner = next(each for each in expression.args if each.variables())
+    if inner.size > _MOST_PROBED:
+        raise Unrecognised(f"{brief(expression)} is too large to write out")
+    units = (unit.reshape(inner.shape, order="F") for unit in np.eye(inner.size))
+    images = [
+        np.ravel(
+            expression.numeric([unit if each is inner else each.value for each in expression.args]),
+            "F",
+        )
+        for unit in units
+    ]
+    return affine_of(inner).mapped(sparse.csr_array(np.column_stack(images)))

@@ -1,0 +1,251 @@
+"""Random models in random spellings agree with Clarabel; anything else is left to CVXPY."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+
+import fitproof.cvxpy
+from fitproof.cvxpy import explain, method
+
+N, P = 30, 8
+
+
+def losses(eta, y, labels, counts, w):
+    r, signs = eta - y, 2 * labels - 1
+    margins = cp.multiply(signs, eta)
+    return [
+        cp.sum_squares(r),
+        cp.norm(-r) ** 2 / 3,
+        cp.sum(cp.square(y - eta)),
+        cp.mean(r**2),
+        w @ cp.square(r),
+        cp.square(cp.norm2(r)),
+        cp.quad_over_lin(r, 4),
+        cp.norm(r, 2),
+        cp.norm1(r),
+        cp.sum(cp.abs(r)),
+        cp.sum(cp.multiply(w, cp.abs(r))),
+        cp.sum(cp.huber(r, 0.7)),
+        9 * cp.norm_inf(r),
+        cp.max(cp.abs(r)) * 9,
+        cp.sum(cp.pos(1 - margins)),
+        cp.sum(cp.maximum(0, 1 - margins)),
+        cp.sum(cp.neg(margins - 2)),
+        cp.sum_squares(cp.pos(1 - margins)),
+        cp.sum(cp.logistic(-margins)),
+        cp.sum(cp.logistic(eta) - cp.multiply(labels, eta)),
+        cp.sum(cp.logistic(eta)) - labels @ eta,
+        cp.sum(cp.exp(eta)) - counts @ eta,
+        cp.sum(cp.maximum(0.3 * r, -0.7 * r)),
+        cp.sum(cp.scalene(r, 0.2, 0.8)),
+    ]
+
+
+def penalties(x, rng):
+    D, f = rng.normal(size=(3, P)), rng.uniform(0, 2, P)
+    return [
+        cp.norm1(x),
+        cp.norm(x, 1),
+        cp.sum(cp.abs(x)),
+        f @ cp.abs(x),
+        cp.norm1(cp.multiply(f, x)),
+        cp.norm1(x[2:]),
+        cp.sum_squares(x),
+        cp.norm(x) ** 2,
+        cp.quad_form(x, D.T @ D),
+        cp.norm(x),
+        cp.tv(x),
+        cp.norm1(cp.diff(x)),
+        cp.sum(cp.abs(x[:-1] - x[1:])),
+        cp.norm1(cp.diff(x, 2)),
+        cp.norm1(D @ x),
+        cp.sum_squares(cp.cumsum(x)),
+        cp.norm(x[:3]) + 2 * cp.norm(x[3:]),
+        cp.norm(x[[5, 0]]) + cp.norm(x[1:3]),
+        cp.norm_inf(x),
+        cp.sum_squares(x - 1),
+        cp.sum(cp.norm(cp.reshape(x, (2, 4), order="F"), 2, axis=0)),
+        cp.mixed_norm(cp.reshape(x, (2, 4), order="C"), 2, 1),
+        cp.sum(cp.hstack([cp.norm(x[:4]), cp.norm(x[4:])])),
+    ]
+
+
+def constraints(x, rng):
+    A = rng.normal(size=(2, P))
+    return [
+        [x >= 0],
+        [x <= 0.2, x >= -0.1],
+        [-2 * x[:3] <= 0.1],
+        [cp.abs(x) <= 0.2],
+        [cp.norm_inf(x) <= 0.2],
+        [cp.norm1(x) <= 0.5],
+        [2 * cp.norm(x) <= 0.7],
+        [cp.sum_squares(x) <= 0.1],
+        [cp.sum(x) == 1],
+        [A @ x == [0.1, 0]],
+        [A @ x <= -0.1],
+        [cp.diff(x) >= 0],
+        [cp.norm(A @ x - 1) <= 0.5],
+        [cp.tv(x) <= 0.3],
+    ]
+
+
+def random_problem(seed):
+    rng = np.random.default_rng(seed)
+
+    def one_of(items):
+        return items[rng.integers(len(items))]
+
+    X, x, b = rng.normal(size=(N, P)), cp.Variable(P), cp.Variable()
+    eta = one_of([X @ x, x @ X.T, sparse.csr_array(X) @ x, X[:, :3] @ x[:3] + X[:, 3:] @ x[3:]])
+    eta = one_of([eta, eta + b, b + eta, eta - b, eta + 2 * b])
+    data = (
+        X[:, 0] + rng.normal(size=N),
+        1.0 * (rng.random(N) < 0.5),
+        rng.poisson(2, N),
+        rng.uniform(0.5, 2, N),
+    )
+    weight = cp.Parameter(nonneg=True, value=rng.uniform(0.3, 2))
+    terms = [one_of(losses(eta, *data)), 0.1 * cp.sum_squares(x), one_of([0, 3.5])]
+    terms += [one_of([weight, 0.8]) * one_of(penalties(x, rng)) for _ in range(rng.integers(3))]
+    total = sum(terms[k] for k in rng.permutation(len(terms))) * rng.uniform(0.2, 5)
+    objective = one_of([cp.Minimize(total), cp.Maximize(-total)])
+    return cp.Problem(objective, one_of([[], one_of(constraints(x, rng))]))
+
+
+def agree(problem, duals=True):
+    value = problem.solve(method="fitproof")
+    assert problem.solver_stats.solver_name == "fitproof", explain(problem)
+    assert (problem.status, problem.value) == ("optimal", value)
+    ours = (
+        [each.value for each in problem.variables()],
+        [each.dual_value for each in problem.constraints],
+    )
+    tight = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10)
+    assert value == pytest.approx(problem.solve("CLARABEL", **tight), rel=1e-6)
+    for found, variable in zip(ours[0], problem.variables(), strict=True):
+        assert np.shape(found) == variable.shape
+        if variable.size > 1:
+            np.testing.assert_allclose(found, variable.value, atol=3e-3)
+    for found, constraint in zip(ours[1] * duals, problem.constraints, strict=False):
+        assert np.shape(found) == constraint.shape
+        np.testing.assert_allclose(found, constraint.dual_value, rtol=3e-3, atol=3e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("seed", range(250))
+def test_random_models_agree_with_clarabel(seed):
+    problem = random_problem(seed)
+    # Where a kink meets a constraint, several duals are right.
+    is_smooth = not any(
+        name in str(problem.objective) for name in ("norm1", "abs", "max", "min", "inf", "Pnorm")
+    )
+    agree(problem, is_smooth)
+
+
+rng = np.random.default_rng(0)
+X, y, Y = rng.normal(size=(N, P)), rng.normal(size=N), rng.normal(size=(5, 4))
+
+
+@pytest.mark.parametrize("case", range(len(constraints(cp.Variable(P), rng))))
+@pytest.mark.parametrize("sense", [cp.Minimize, lambda total: cp.Maximize(-total)])
+def test_duals_match(case, sense):
+    x, b = cp.Variable(P), cp.Variable()
+    agree(
+        cp.Problem(
+            sense(cp.sum_squares(X @ (x - 1) + b - y)),
+            constraints(x, np.random.default_rng(1))[case],
+        )
+    )
+
+
+def test_matrices_and_declared_bounds():
+    W, S, u, v = (
+        cp.Variable((5, 4)),
+        cp.Variable((4, 4), PSD=True),
+        cp.Variable(P, nonneg=True),
+        cp.Variable(P, bounds=[-0.1, 0.1]),
+    )
+    known = rng.random(Y.shape) < 0.7
+    for objective, held in [
+        (cp.sum_squares(W - Y) + 2 * cp.normNuc(W), []),
+        (cp.norm(X[:, :5] @ W - X[:, 4:], "fro") ** 2 + 5 * cp.norm(W, "nuc"), []),
+        (cp.normNuc(W), [W[known] == Y[known]]),
+        (cp.sum_squares(W @ Y.T - np.eye(5)) + cp.sum(cp.abs(W.T)), [W[0] >= 0.1]),
+        (cp.sum_squares(W - Y) + cp.tv(W), []),
+        (cp.sum_squares(S - Y[:4]), [cp.trace(S) == 1]),
+        (cp.sum_squares(X @ u - y) + cp.sum_squares(X @ v + X @ u - 1), []),
+    ]:
+        agree(cp.Problem(cp.Minimize(objective), held))
+
+
+def test_parameters_are_read_at_each_solve_and_zeros_are_exact():
+    x, b, weight = cp.Variable(P), cp.Variable(), cp.Parameter(nonneg=True)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(X @ x + b - y) + weight * cp.norm1(x)))
+    counts = []
+    for weight.value in (0.0, 8.0, 1e3):
+        problem.solve(method="fitproof")
+        counts.append(np.count_nonzero(x.value))
+    assert P == counts[0] > counts[1] > counts[2] == 0
+    assert b.value == pytest.approx(y.mean())
+    assert "+ b" in explain(problem)
+
+
+@pytest.mark.parametrize(
+    ("penalty", "solver"),
+    [
+        (cp.norm1, "_descent"),
+        (lambda x: cp.norm1(x) + cp.tv(x), "fused"),
+        (lambda x: cp.norm(x[4:]) + cp.norm(x[:4]), "block_descent"),
+    ],
+)
+def test_the_usual_models_reach_their_specialists(penalty, solver):
+    x = cp.Variable(P)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(y - X @ x) + penalty(x)))
+    assert solver in explain(problem)
+    problem.solve(method="fitproof")
+    assert problem.solver_stats.extra_stats["solution"].solver.endswith(solver)
+
+
+x, whole = cp.Variable(P), cp.Variable(P, integer=True)
+
+
+@pytest.mark.parametrize(
+    ("objective", "held", "words"),
+    [
+        (cp.norm(X @ x - y, 3), [], "not one of fitproof's terms"),
+        (cp.sum_squares(X @ x - y) - cp.sum(cp.log(x)), [], "log"),
+        (cp.norm1(X @ whole - 5 * y), [], "integer"),
+        (cp.sum_squares(X @ x - y), [cp.norm1(x) + cp.norm(x) <= 1], "sum of several"),
+        (cp.sum_squares(x), [x >= 1, cp.sum(x) <= 0], "No point meets"),
+        (cp.sum(x), [x <= 1], "falls for ever"),
+    ],
+)
+def test_anything_else_goes_to_cvxpy_and_says_why(objective, held, words, capsys):
+    problem = cp.Problem(cp.Minimize(objective), held)
+    value, status = problem.solve(method="fitproof"), problem.status
+    assert words in explain(problem)
+    assert problem.solver_stats.solver_name != "fitproof"
+    assert (value, status) == (pytest.approx(problem.solve()), problem.status)
+
+
+def test_cvxpys_own_errors_come_through():
+    with pytest.raises(cp.error.DCPError):
+        cp.Problem(cp.Maximize(cp.norm1(x))).solve(method="fitproof")
+    with pytest.raises(cp.error.ParameterError):
+        cp.Problem(cp.Minimize(cp.norm1(x - cp.Parameter(P)))).solve(method="fitproof")
+
+
+def test_a_misreading_cannot_pass(monkeypatch):
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(X @ x - y) + cp.norm1(x)), [x >= -0.05])
+    expected, parts_of, read = problem.solve(), method.parts_of, method.read
+    for name, wrong in [
+        ("parts_of", lambda expression, sign: parts_of(expression, sign)[:1]),
+        ("read", lambda _: read(x >= -1)),
+        ("read", lambda source: fitproof.cvxpy.constraints.Reading(source, read(x >= 0.1).rows)),
+    ]:
+        with monkeypatch.context() as patch:
+            patch.setattr(method, name, wrong)
+            assert problem.solve(method="fitproof") == pytest.approx(expected, rel=1e-4)
+        assert "did not confirm" in explain(problem)
