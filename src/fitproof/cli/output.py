@@ -69,20 +69,6 @@ def diagnostics_record(found: "Diagnostics") -> dict[str, Any]:
     return record | derived | {"text": found.summary()}
 
 
-def tests_text(tests: "pd.DataFrame") -> str:
-    def cell(name: object, value: Any) -> str:
-        if isinstance(value, str):
-            return value
-        return text.p_value(value) if name == "p_value" else text.number(value)
-
-    rows = [
-        [str(term), *(cell(name, value) for name, value in row.items())]
-        for term, row in frame_record(tests).items()
-    ]
-    header = ["", *("p" if name == "p_value" else name.replace("_", " ") for name in tests.columns)]
-    return "\n".join(["Tests of terms", *text.table(header, rows)])
-
-
 def as_json(record: dict[str, Any]) -> str:
     return json.dumps(_plain(record), indent=2, allow_nan=False)
 

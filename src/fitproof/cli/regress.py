@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import fitproof as fp
 from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
 from fitproof.cli.options import Flag
-from fitproof.cli.output import diagnostics_record, fit_record, frame_record, tests_text
+from fitproof.cli.output import diagnostics_record, fit_record, frame_record
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
 from fitproof.cli.source import AS_SAVED, Source
+from fitproof.display.document import Heading, as_text
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -76,9 +77,12 @@ def regress(
 
 
 def _text(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:
+    from fitproof.models.regression.term_tests import tests_grid
+
     blocks: list[str] = [fit.summary()]
     if term_tests:
-        blocks.append(tests_text(fit.term_tests()))
+        grid = tests_grid(fit.term_tests())
+        blocks.append(as_text([Heading(grid.caption), grid]))
     if diagnostics:
         blocks.append(fit.diagnostics().summary())
     return "\n\n".join(blocks)

@@ -9,8 +9,11 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, non_negative, vector
 from fitproof.display import text
+from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
 from fitproof.display.figures import new_figure
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
+from fitproof.models.result import Result, verdict
 from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.solve.problem import minimize
 from fitproof.solve.solution import Solution
@@ -21,12 +24,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _GROUPS = ["group", "others"]
+_TITLES = {"group": say("group", "目标群体"), "others": say("others", "其他人群")}
 # A rate this close to a bound is on it.
 _ON_BOUND = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
-class EcologicalFit:
+@dataclass(frozen=True, eq=False, repr=False)
+class EcologicalFit(Result):
     """The rate of the outcome in the group and among the others.
 
     Attributes
@@ -61,31 +65,54 @@ class EcologicalFit:
         """One row for the group and one for the others: the estimates beside the bounds."""
         return pd.concat([self.rates, self.bounds, self.unconstrained], axis=1)
 
-    def summary(self) -> text.Text:
-        """The estimates, the bounds, and what they do and do not show."""
-        header = ("", "Rate", "Lower bound", "Upper bound", "Unconstrained")
-        rows = [(name, *(f"{v:.4f}" for v in row)) for name, *row in self.table().itertuples()]
-        lines = [f"Ecological regression on {len(self.districts)} districts"]
-        lines += text.table(header, rows)
-        lines += [line for remark in self._remarks() for line in text.paragraph(remark)]
-        lines += text.paragraph(f"Solution: {self.solution.status}; {self.solution.certificate}.")
-        return text.Text("\n".join(lines))
+    def blocks(self) -> list[Block]:
+        count = len(self.districts)
+        title = say(f"Ecological regression on {count} districts", f"{count} 个地区的生态回归")
+        header = [
+            "",
+            say("Rate", "发生率"),
+            say("Lower bound", "下界"),
+            say("Upper bound", "上界"),
+            say("Unconstrained", "无约束估计"),
+        ]
+        rows = [
+            (local(_TITLES[name]), *(f"{value:.4f}" for value in row))
+            for name, *row in self.table().itertuples()
+        ]
+        grid = Grid(header, rows, say("Rates and their bounds", "发生率的估计值及其界限"))
+        return [Heading(title), grid, *map(Paragraph, [*self._remarks(), verdict(self.solution)])]
+
+    def _model(self) -> list[Block]:
+        outcome, share = say("outcome", "总发生率"), say("share", "占比")
+        group, others = self.rates.tolist()
+        meaning = say(
+            "In each district, the outcome mixes the two rates by the group's share of its people.",
+            "每个地区的总发生率，是两个群体的发生率按目标群体的人口占比加权的平均。",
+        )
+        terms = [(group, f"× {share}"), (others, f"× (1 - {share})")]
+        return [Paragraph(meaning), Equation(text.equation(outcome, terms))]
 
     def _remarks(self) -> list[str]:
-        remarks = [
+        method = say(
             "The bounds (Duncan and Davis) follow from the totals alone. The rates (Goodman) "
-            "assume that neither rate depends on the group's share of a district."
-        ]
-        if self.was_constrained:
-            remarks.append(
-                "The unconstrained estimate lies outside [0, 1], which casts doubt on that "
-                "assumption. The rates shown are the best fit within [0, 1]."
+            "assume that neither rate depends on the group's share of a district.",
+            "上下界（Duncan-Davis 法）仅由各地区的汇总数推出。"
+            "发生率（Goodman 法）则假定两个群体的发生率都与目标群体在当地的占比无关。",
+        )
+        doubt = say(
+            "The unconstrained estimate lies outside [0, 1], which casts doubt on that "
+            "assumption. The rates shown are the best fit within [0, 1].",
+            "无约束估计超出了 [0, 1]，提示这一假定可能不成立。表中的发生率是 [0, 1] 内的最优拟合。",
+        )
+        impossible = (
+            say(
+                f"The estimate for the {name} lies outside its logical bounds, so it cannot be the "
+                "true overall rate. Rely on the bounds.",
+                f"{local(_TITLES[name])}的估计值超出了上下界，不可能是真实的总发生率，应以上下界为准。",
             )
-        return remarks + [
-            f"The estimate for the {name} lies outside its logical bounds, so it cannot be the "
-            "true overall rate. Rely on the bounds."
             for name in self.outside_bounds
-        ]
+        )
+        return [method, *[doubt] * self.was_constrained, *impossible]
 
     def plot(self) -> "Figure":
         """The districts with the fitted line, and the pairs of rates that each district allows."""
@@ -100,7 +127,11 @@ class EcologicalFit:
             data=self.districts,
         )
         fitted.plot([1, 0], self.rates.to_numpy(), color="C3")
-        fitted.set(xlabel="The group's share", ylabel="Outcome", title="Districts and fitted line")
+        fitted.set(
+            xlabel=say("The group's share", "目标群体的占比"),
+            ylabel=say("Outcome", "总发生率"),
+            title=say("Districts and fitted line", "各地区与拟合直线"),
+        )
         self._draw_tomography(tomography)
         for panel in (fitted, tomography):
             panel.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
@@ -119,18 +150,24 @@ class EcologicalFit:
         ends = self.districts[["group_lower", "others_upper", "group_upper", "others_lower"]]
         segments = np.where(ends.isna(), [0, 1, 1, 0], ends).reshape(-1, 2, 2)
         faint = min(0.6, max(30 / len(segments), 0.02))
-        lines = LineCollection(list(segments), linewidths=0.8, alpha=faint, label="A district")
+        lines = LineCollection(
+            list(segments), linewidths=0.8, alpha=faint, label=say("A district", "单个地区")
+        )
         panel.add_collection(lines)
         (left, right), (bottom, top) = self.bounds.to_numpy()
-        panel.plot([left, right], [top, bottom], color="black", lw=2, label="Overall bounds")
-        panel.plot(*self.rates, "o", color="C3", label="Goodman's estimate")
-        panel.set(xlabel="The group's rate", ylabel="The others' rate", title="Tomography lines")
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+        panel.plot(
+            [left, right],
+            [top, bottom],
+            color="black",
+            lw=2,
+            label=say("Overall bounds", "总体界限"),
+        )
+        panel.plot(*self.rates, "o", color="C3", label=say("Goodman's estimate", "Goodman 估计"))
+        panel.set(
+            xlabel=say("The group's rate", "目标群体的发生率"),
+            ylabel=say("The others' rate", "其他人群的发生率"),
+            title=say("Tomography lines", "各地区允许的发生率组合"),
+        )
 
 
 def ecological_regression(

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats
-from fitproof.display.document import Block
+from fitproof.display.document import Block, Document
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.prediction import predict
 from fitproof.models.curves.ranking import REMARKS, Rank
+from fitproof.models.curves.report import document_of
 from fitproof.models.curves.rows import Rows
 from fitproof.models.curves.summary import summarise
 from fitproof.models.curves.tangent import family_of
@@ -181,3 +182,7 @@ class CurveFit(Estimates):
 
     def blocks(self) -> list[Block]:
         return summarise(self)
+
+    def document(self) -> Document:
+        """The content of the report. A loaded model's lacks the parts that need its rows."""
+        return document_of(self)

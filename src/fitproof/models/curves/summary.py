@@ -17,12 +17,24 @@ if TYPE_CHECKING:
 
 
 def summarise(fit: "CurveFit") -> list[Block]:
+    closing = [*cautions(fit), *fit.notes, verdict(fit.solution)]
+    return [
+        Heading(title(fit)),
+        *equations(fit),
+        grid_of(fit.table(), say("Parameters", "参数估计"), {"p_value": say("p", "P 值")}),
+        statistics_of(fit.statistics),
+        *ranking(fit),
+        *(Paragraph(local(each)) for each in closing),
+    ]
+
+
+def title(fit: "CurveFit") -> str:
     kind = "" if fit.model is None else say(": ", "：") + local(TITLES[fit.model])
-    blocks: list[Block] = [Heading(fit.family.heading(fit.response) + kind)]
-    blocks += [_equation(fit.response, each) for each in _forms(fit)]
-    blocks += [grid_of(fit.table(), say("Parameters", "参数估计")), statistics_of(fit.statistics)]
-    blocks += _ranking(fit) if fit.ranks else []
-    return [*blocks, *map(Paragraph, [*_cautions(fit), *fit.notes, verdict(fit.solution)])]
+    return fit.family.heading(fit.response) + kind
+
+
+def equations(fit: "CurveFit") -> list[Equation]:
+    return [Equation(re.split(r" (?=[-+] )", f"{fit.response} = {form}")) for form in _forms(fit)]
 
 
 def _forms(fit: "CurveFit") -> list[str]:
@@ -49,11 +61,9 @@ def _forms(fit: "CurveFit") -> list[str]:
     return [spelt(tokens), spelt(filled)]
 
 
-def _equation(response: str, source: str) -> Equation:
-    return Equation(re.split(r" (?=[-+] )", f"{response} = {source}"))
-
-
-def _ranking(fit: "CurveFit") -> list[Block]:
+def ranking(fit: "CurveFit") -> list[Block]:
+    if not fit.ranks:
+        return []
     is_squared = fit.loss in ("squared", "minimax")
     error = (
         say("held-out RMSE", "交叉验证均方根误差")
@@ -79,7 +89,7 @@ def _ranking(fit: "CurveFit") -> list[Block]:
     return [Grid(header, rows, say("Curves compared", "曲线比较")), Paragraph(rule)]
 
 
-def _cautions(fit: "CurveFit") -> list[str]:
+def cautions(fit: "CurveFit") -> list[str]:
     found = []
     if fit.penalty is not None:
         found.append(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import EPS
+from fitproof.display.language import local
 from fitproof.errors import InputError
 from fitproof.inference.wald import joint_p
 from fitproof.models.regression.effects import OPTIMISTIC
@@ -13,7 +14,7 @@ from fitproof.models.regression.families import Gaussian
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.influence import basis_of
 from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.term_tests import maximises_likelihood
+from fitproof.models.regression.term_tests import LIKELIHOOD_RATIO, maximises_likelihood
 from fitproof.tables.table import shown
 
 _SHARED = {"y": "response", "weights": "weights", "event": "events", "strata": "strata"}
@@ -61,9 +62,9 @@ def compare(*fits: Fit) -> pd.DataFrame:
         df=counts,
         statistic=gains / counts if by_f else gains,
         p_value=[joint_p(gain, count, df) for gain, count in zip(gains, counts, strict=True)],
-        test="F" if by_f else "likelihood ratio χ²",
+        test="F" if by_f else local(LIKELIHOOD_RATIO),
     )
-    return found.assign(note=OPTIMISTIC) if any(fit.selection for fit in fits) else found
+    return found.assign(note=local(OPTIMISTIC)) if any(fit.selection for fit in fits) else found
 
 
 def _require_likelihood(fit: Fit) -> None:

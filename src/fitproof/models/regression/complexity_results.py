@@ -1,6 +1,6 @@
 """Errors against a model's flexibility, as tables and plots."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,26 +9,34 @@ import pandas as pd
 
 from fitproof.arrays import Floats
 from fitproof.display import text
+from fitproof.display.document import Block, Document, Grid, Heading, Paragraph, Picture, Section
 from fitproof.display.figures import new_figure, plain
+from fitproof.display.language import local, say
 from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.wording import spaced
+from fitproof.models.result import Result, verdict
+from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LABELS = {
-    "train": "Training",
-    "test": "Test",
-    "cv": "Cross-validated",
-    "std_error": "Std. error",
-    "bias_squared": "Bias²",
-    "variance": "Variance",
-    "noise": "Noise",
-    "total": "Total",
+    "degree": say("Degree", "多项式次数"),
+    "alpha": say("Alpha", "惩罚系数 α"),
+    "train": say("Training", "训练误差"),
+    "test": say("Test", "测试误差"),
+    "cv": say("Cross-validated", "交叉验证误差"),
+    "std_error": say("Std. error", "标准误"),
+    "bias_squared": say("Bias²", "偏差²"),
+    "variance": say("Variance", "方差"),
+    "noise": say("Noise", "噪声"),
+    "total": say("Total", "总误差"),
 }
+_ERROR = say("Mean squared error", "均方误差")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Curves(ABC):
+class Curves(Result):
     """Mean squared errors for each degree or alpha, from the simplest model on.
 
     Attributes
@@ -49,14 +57,22 @@ class Curves(ABC):
     @abstractmethod
     def _verdict(self) -> str: ...
 
-    def summary(self) -> text.Text:
-        """The table, and the choice that it supports."""
-        header = [self.parameter.capitalize(), *(_LABELS[name] for name in self.errors)]
+    def blocks(self) -> list[Block]:
+        header = [local(_LABELS[name]) for name in (self.parameter, *self.errors)]
         columns = [each.tolist() for each in (self.values, *self.errors.values())]
         rows = [[text.number(value) for value in row] for row in zip(*columns, strict=True)]
-        lines = [f"Mean squared error by {self.parameter}", *text.table(header, rows)]
-        lines += [line for each in (self._verdict(), *self.notes) for line in text.paragraph(each)]
-        return text.Text("\n".join(lines))
+        title = say(
+            f"Mean squared error by {self.parameter}", spaced("不同", header[0], "下的均方误差")
+        )
+        closing = (Paragraph(local(each)) for each in (self._verdict(), *self.notes))
+        return [Heading(title), Grid(header, rows, local(_ERROR)), *closing]
+
+    def document(self) -> Document:
+        """These errors come from many fits, so there is no one certificate."""
+        heading, *body = self.blocks()
+        assert isinstance(heading, Heading)
+        picture = Picture(self.plot, heading.text)
+        return Document(heading.text, [Section(say("Results", "结果"), [*body, picture])])
 
     def plot(self) -> "Figure":
         """Draw the errors against the degree or alpha."""
@@ -71,7 +87,9 @@ class Curves(ABC):
     def _draw_lines(self, panel: Any, names: list[str], best: float, worst: float) -> None:
         """An overfitted model's error can dwarf the rest, so a wide range gets a log scale."""
         for name in names:
-            panel.plot(self.values, self.errors[name], "o-", markersize=3, label=_LABELS[name])
+            panel.plot(
+                self.values, self.errors[name], "o-", markersize=3, label=local(_LABELS[name])
+            )
         if worst > 30 * best > 0:
             panel.set(yscale="log", ylim=(max(best, 1e-12 * worst) / 100, 2 * worst))
         else:
@@ -80,16 +98,12 @@ class Curves(ABC):
             panel.locator_params(axis="x", integer=True)
         elif self.values[-1] > 0:
             panel.set_xscale("log")
-        panel.set(xlabel=self.parameter.capitalize(), ylabel="Mean squared error")
+        panel.set(xlabel=local(_LABELS[self.parameter]), ylabel=local(_ERROR))
 
     def _named(self, value: float) -> str:
-        return f"{self.parameter} {value:.4g}"
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+        return say(
+            f"{self.parameter} {value:.4g}", f"{local(_LABELS[self.parameter])} = {value:.4g}"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,9 +121,11 @@ class ErrorCurve(Curves):
     one_se: Any
 
     def _verdict(self) -> str:
-        return (
-            f"The held-out error is least at {self._named(self.best)}. The simplest model within "
-            f"one standard error of that has {self._named(self.one_se)}."
+        best, simplest = self._named(self.best), self._named(self.one_se)
+        return say(
+            f"The held-out error is least at {best}. The simplest model within one standard error "
+            f"of that has {simplest}.",
+            f"{best} 时验证误差最小；与之相差不超过一倍标准误的最简模型为{simplest}。",
         )
 
     def draw(self, panel: Any) -> None:
@@ -117,8 +133,13 @@ class ErrorCurve(Curves):
         error, reach = self.errors[name], self.errors["std_error"]
         self._draw_lines(panel, ["train", name], np.nanmin(error), np.nanmax(error))
         panel.fill_between(self.values, error - reach, error + reach, color="C1", alpha=0.2, lw=0)
-        panel.axvline(self.best, color="grey", linestyle="--", label="Least error")
-        panel.axvline(self.one_se, color="grey", linestyle=":", label="Within one std. error")
+        panel.axvline(self.best, color="grey", linestyle="--", label=say("Least error", "误差最小"))
+        panel.axvline(
+            self.one_se,
+            color="grey",
+            linestyle=":",
+            label=say("Within one std. error", "一倍标准误以内"),
+        )
         panel.legend(fontsize="small")
 
 
@@ -140,25 +161,32 @@ class BiasVariance(Curves):
         return self.values[np.nanargmin(self.errors["total"])].item()
 
     def _verdict(self) -> str:
-        verdict = f"The total is least at {self._named(self.best)}."
+        best = self._named(self.best)
+        least = say(f"The total is least at {best}.", f"{best} 时总误差最小。")
         if self.stand_in is None:
-            return verdict
-        return (
-            f"{verdict} The truth is unknown, so the fit with {self._named(self.stand_in)} stands "
+            return least
+        stand_in = self._named(self.stand_in)
+        return say(
+            f"{least} The truth is unknown, so the fit with {stand_in} stands "
             "in for it. Whatever that fit misses is counted as noise, not as bias, and the totals "
-            "favour it. Data alone cannot tell the two apart."
+            "favour it. Data alone cannot tell the two apart.",
+            f"{least}真实函数未知，故以{stand_in} 的拟合代替。"
+            "该拟合遗漏的部分会计入噪声而非偏差，总误差因而对它有利；仅凭数据无法区分二者。",
         )
 
     def draw(self, panel: Any) -> None:
         total = self.errors["total"]
         self._draw_lines(panel, list(self.errors), np.nanmin(total), np.nanmax(total))
         if self.stand_in is not None:
-            panel.set_title(f"Bias from the fit with {self._named(self.stand_in)}")
+            stand_in = self._named(self.stand_in)
+            panel.set_title(
+                say(f"Bias from the fit with {stand_in}", f"偏差以{stand_in} 的拟合为基准")
+            )
         panel.legend(fontsize="small")
 
 
-@dataclass(frozen=True, eq=False)
-class DegreeChoice:
+@dataclass(frozen=True, eq=False, repr=False)
+class DegreeChoice(Result):
     """A polynomial's degree, as cross-validation chose it.
 
     Attributes
@@ -182,10 +210,16 @@ class DegreeChoice:
         """The training and cross-validated error of each degree."""
         return self.curve.table()
 
-    def summary(self) -> text.Text:
-        """The errors, and the model that was chosen."""
-        chosen = text.paragraph(f"Fitted with degree {self.degree}: {self.fit.formula}")
-        return text.Text("\n".join([self.curve.summary(), *chosen]))
+    @property
+    def solution(self) -> Solution:
+        return self.fit.solution
+
+    def blocks(self) -> list[Block]:
+        degree, formula = self.degree, self.fit.formula
+        chosen = say(
+            f"Fitted with degree {degree}: {formula}", f"按 {degree} 次多项式拟合：{formula}"
+        )
+        return [*self.curve.blocks(), Paragraph(chosen), Paragraph(verdict(self.solution))]
 
     def plot(self) -> "Figure":
         """The error curve, and the polynomial through the data."""
@@ -196,12 +230,6 @@ class DegreeChoice:
         fitted.set(
             xlabel=plain(self.variable),
             ylabel=plain(self.fit.response),
-            title=f"Degree {self.degree}",
+            title=say(f"Degree {self.degree}", f"{self.degree} 次多项式"),
         )
         return figure
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.complexity_results import ErrorCurve
 from fitproof.models.regression.families import Gaussian
@@ -44,7 +45,7 @@ class Study:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*self.table.notes, *_left_out(self.rows.dropped, "row"))
+        return (*self.table.notes, *_left_out(self.rows.dropped, "row", ""))
 
     def cross_validated(self, ladder: Ladder, cv: Any, seed: int | None) -> ErrorCurve:
         sample = self.sample
@@ -63,7 +64,7 @@ class Study:
         X, y = self._encode(table)
         squares = (ladder.predict(self.sample, X) - y) ** 2
         std_error = squares.std(axis=1) / np.sqrt(max(len(y) - 1, 1))
-        notes = (*table.notes, *_left_out(len(table.frame) - len(y), "test row"))
+        notes = (*table.notes, *_left_out(len(table.frame) - len(y), "test row", "测试数据"))
         return self._curve(ladder, "test", squares.mean(axis=1), std_error, notes)
 
     def _encode(self, table: Table) -> tuple[Floats, Floats]:
@@ -89,7 +90,12 @@ class Study:
         one_se = int(np.argmax(error <= error[best] + std_error[best]))
         if np.isnan(error).any():
             first = ladder.values[np.argmax(np.isnan(error))]
-            notes += (f"From degree {first} on, the training rows are too few to fix the curve.",)
+            notes += (
+                say(
+                    f"From degree {first} on, the training rows are too few to fix the curve.",
+                    f"从 {first} 次起，训练数据不足以确定曲线。",
+                ),
+            )
         errors = {
             "train": np.where(train <= rounding, 0, train),
             kind: error,
@@ -99,5 +105,9 @@ class Study:
         return ErrorCurve(ladder.name, ladder.values, errors, self.notes + notes, *choices)
 
 
-def _left_out(count: int, unit: str) -> tuple[str, ...]:
-    return (f"{count} {unit}{'s' * (count > 1)} left out for a missing value.",) if count else ()
+def _left_out(count: int, unit: str, source: str) -> tuple[str, ...]:
+    note = say(
+        f"{count} {unit}{'s' * (count > 1)} left out for a missing value.",
+        f"{source}有 {count} 行因含有缺失值而未使用。",
+    )
+    return (note,) if count else ()

@@ -9,7 +9,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from fitproof.arrays import Floats
+from fitproof.display.document import Picture
 from fitproof.display.figures import GUIDE, dots, new_figure, share_of, short
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.families.classes import Classes
 from fitproof.models.regression.families.survival import Survival
@@ -18,7 +20,7 @@ from fitproof.models.regression.findings import INFLUENTIAL
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fitproof.models.regression.fit import Fit
+    from fitproof.models.regression.fit import Fit, Training
 
 _NAMED = 3
 
@@ -36,11 +38,18 @@ def plot_diagnostics(fit: "Fit") -> "Figure":
     return figure
 
 
+def residual_picture(fit: "Fit") -> Picture:
+    caption = say(
+        "Diagnostic plots, with the most extreme rows named", "诊断图（标出了最极端的几个观测）"
+    )
+    return Picture(lambda: plot_diagnostics(fit), caption)
+
+
 @dataclass(frozen=True, eq=False)
 class _Rows:
     """Each row's numbers. One that the fit lacks is a column of NaN."""
 
-    labels: pd.Index
+    training: "Training"
     eta: Floats
     residuals: Floats
     leverage: Floats
@@ -55,13 +64,19 @@ class _Rows:
             np.full(estimate.sample.n, getattr(checks, name, None), float)
             for name in ("studentized_residual", "leverage", "cooks_distance")
         )
-        name, is_measured = "studentised residual", fit.family.ratio_name is None
+        name, is_measured = say("studentised residual", "学生化残差"), fit.family.ratio_name is None
         if np.isnan(residuals).all() and not isinstance(fit.family, Classes):
             residuals = fit.family.residuals(estimate)
-            name = "martingale residual" if isinstance(fit.family, Survival) else "residual"
-        eta_name = "fitted value" if is_measured else "linear predictor"
+            name = (
+                say("martingale residual", "鞅残差")
+                if isinstance(fit.family, Survival)
+                else say("residual", "残差")
+            )
+        eta_name = (
+            say("fitted value", "拟合值") if is_measured else say("linear predictor", "线性预测值")
+        )
         numbers = estimate.eta, residuals, leverage, cooks
-        return cls(fit.training.index, *numbers, eta_name, name)
+        return cls(fit.training, *numbers, eta_name, name)
 
     def views(self, is_measured: bool) -> list[Callable[[Any], None]]:
         residuals, leverage, cooks = (
@@ -80,7 +95,7 @@ class _Rows:
         self._scatter(panel, self.eta, self.residuals, np.abs(self.residuals))
         _trend(panel, self.eta, self.residuals)
         panel.axhline(0, **GUIDE)
-        panel.set(title="Residuals", xlabel=self.eta_name, ylabel=self.residual_name)
+        panel.set(title=say("Residuals", "残差图"), xlabel=self.eta_name, ylabel=self.residual_name)
 
     def _against_normal(self, panel: Any) -> None:
         ranks = pd.Series(self.residuals).rank(method="first").to_numpy()
@@ -88,25 +103,42 @@ class _Rows:
         self._scatter(panel, expected, self.residuals, np.abs(self.residuals))
         low, high = np.percentile(self.residuals[np.isfinite(self.residuals)], [25, 75])
         panel.axline((ndtri(0.25), low), (ndtri(0.75), high), **GUIDE)
-        panel.set(title="Normality", xlabel="normal quantile", ylabel=self.residual_name)
+        panel.set(
+            title=say("Normality", "正态 Q-Q 图"),
+            xlabel=say("normal quantile", "正态分位数"),
+            ylabel=self.residual_name,
+        )
 
     def _spread(self, panel: Any) -> None:
         roots = np.sqrt(np.abs(self.residuals))
         self._scatter(panel, self.eta, roots, roots)
         _trend(panel, self.eta, roots)
-        panel.set(title="Spread", xlabel=self.eta_name, ylabel=f"√|{self.residual_name}|")
+        panel.set(
+            title=say("Spread", "位置-尺度图"),
+            xlabel=self.eta_name,
+            ylabel=f"√|{self.residual_name}|",
+        )
 
     def _against_leverage(self, panel: Any) -> None:
         self._scatter(panel, self.leverage, self.residuals, self.cooks, give_size=True)
         heavy = self.cooks > INFLUENTIAL
         panel.plot(self.leverage[heavy], self.residuals[heavy], "o", color="C3", markersize=5)
         panel.axhline(0, **GUIDE)
-        panel.set(title="Influence (D is Cook's distance)", xlim=(0, None))
-        panel.set(xlabel="leverage", ylabel=self.residual_name)
+        panel.set(
+            title=say("Influence (D is Cook's distance)", "强影响点（D 为 Cook 距离）"),
+            xlim=(0, None),
+        )
+        panel.set(xlabel=say("leverage", "杠杆值"), ylabel=self.residual_name)
 
     def _influence(self, panel: Any) -> None:
         self._scatter(panel, np.arange(len(self.cooks), dtype=float), self.cooks, self.cooks)
-        panel.set(title="Influence by row", xlabel="position", ylabel="Cook's distance")
+        panel.set(title=say("Influence by row", "各观测的影响"), xlabel=say("position", "观测顺序"))
+        panel.set_ylabel(say("Cook's distance", "Cook 距离"))
+
+    def _label(self, place: int) -> str:
+        """As the findings name the row."""
+        label, lines = short(self.training.index[place]), self.training.table.lines
+        return label if lines is None else say(label, f"第 {lines[self.training.rows[place]]} 行")
 
     def _scatter(
         self, panel: Any, x: Floats, y: Floats, size: Floats, give_size: bool = False
@@ -116,7 +148,7 @@ class _Rows:
         dots(panel, x[finite], y[finite])
         panel.margins(0.08)
         named = finite[np.argsort(-size[finite], kind="stable")[:_NAMED]]
-        texts = [short(self.labels[k]) + f" (D {size[k]:.2g})" * give_size for k in named]
+        texts = [self._label(k) + f" (D {size[k]:.2g})" * give_size for k in named]
         if len(finite):
             _name_points(panel, texts, x[named], y[named], x[finite], y[finite])
 

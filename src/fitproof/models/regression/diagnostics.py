@@ -1,6 +1,6 @@
 """Checks of a fit's assumptions, and of its single rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,26 +8,32 @@ import pandas as pd
 from scipy import special
 
 from fitproof.arrays import Floats, norm
-from fitproof.display.text import Text
+from fitproof.display.document import Block, Document, Heading, Section
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference import residuals
 from fitproof.inference.residuals import Check
 from fitproof.inference.wald import critical_value
+from fitproof.models.regression.diagnostic_plots import plot_diagnostics, residual_picture
 from fitproof.models.regression.effects import slope_places
 from fitproof.models.regression.families import Binomial, Cox, Gaussian, NegativeBinomial, Poisson
 from fitproof.models.regression.families.robust import Robust
-from fitproof.models.regression.findings import INFLUENTIAL, SIGNIFICANT, describe
+from fitproof.models.regression.findings import INFLUENTIAL, SIGNIFICANT, findings
 from fitproof.models.regression.influence import Influence, basis_of, score_distance
 from fitproof.models.regression.term_tests import kept_terms
+from fitproof.models.result import Result
+from fitproof.solve.solution import Solution
 from fitproof.terms.layout import Layout
 from fitproof.threads import own_threads
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from fitproof.models.regression.fit import Fit
 
 
-@dataclass(frozen=True, eq=False)
-class Diagnostics:
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics(Result):
     """Print it to read the checks in words. One that has no meaning for the fit is None.
 
     Attributes
@@ -48,7 +54,7 @@ class Diagnostics:
     proportional_hazards : DataFrame
     """
 
-    fit: "Fit" = field(repr=False)
+    fit: "Fit"
     vif: pd.Series | None = None
     gvif: pd.Series | None = None
     leverage: pd.Series | None = None
@@ -73,14 +79,22 @@ class Diagnostics:
             return None
         return distances[distances.to_numpy() > INFLUENTIAL].sort_values(ascending=False)
 
-    def summary(self) -> Text:
-        return describe(self)
+    @property
+    def solution(self) -> Solution:
+        return self.fit.solution
 
-    def __repr__(self) -> str:
-        return str(self.summary())
+    def blocks(self) -> list[Block]:
+        heading = self.fit.family.heading(self.fit.response)
+        return [Heading(say(f"Diagnostics. {heading}", f"模型诊断：{heading}")), *findings(self)]
 
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    def document(self) -> Document:
+        title = self.fit.family.heading(self.fit.response)
+        blocks = [*findings(self), residual_picture(self.fit)]
+        return Document(title, [Section(say("Diagnostics", "模型诊断"), blocks)])
+
+    def plot(self) -> "Figure":
+        """Residuals against the fit, their distribution and spread, and each row's influence."""
+        return plot_diagnostics(self.fit)
 
 
 def diagnose(fit: "Fit") -> Diagnostics:

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Indices
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
-OPTIMISTIC = "p is optimistic after selection"
+OPTIMISTIC = say("p is optimistic after selection", "经变量筛选，P 值偏小")
 
 
 def slope_places(fit: "Fit") -> Indices:
@@ -27,7 +28,7 @@ def with_ratios(fit: "Fit", table: pd.DataFrame, level: float) -> pd.DataFrame:
         ends = {"lower": f"{name}_lower", "upper": f"{name}_upper"}
         parts.append(ratios(fit, level).rename(columns=ends))
     found = pd.DataFrame(pd.concat(parts, axis=1))
-    return found if fit.selection is None else found.assign(note=OPTIMISTIC)
+    return found if fit.selection is None else found.assign(note=local(OPTIMISTIC))
 
 
 def ratios(fit: "Fit", level: float) -> pd.DataFrame:

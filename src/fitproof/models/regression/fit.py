@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fitproof.arrays import Floats, Indices
-from fitproof.display.document import Block
+from fitproof.display.document import Block, Document
 from fitproof.errors import InputError
 from fitproof.models.estimates import Estimates
 from fitproof.models.regression import classification, effects, term_tests
@@ -21,6 +21,7 @@ from fitproof.models.regression.hazards import concordance_statistics, proportio
 from fitproof.models.regression.outlook import Outlook
 from fitproof.models.regression.penalised import Penalty
 from fitproof.models.regression.prediction import predict
+from fitproof.models.regression.report import document_of
 from fitproof.models.regression.selection import Selection
 from fitproof.models.regression.summary import summarise
 from fitproof.solve.cross_validation import CrossValidation
@@ -38,6 +39,8 @@ class Training:
     table: Table
     rows: Indices
     clusters: Indices | None
+    # The columns on the right side and in roles, before any selection.
+    variables: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -262,6 +265,10 @@ class Fit(Estimates):
 
     def blocks(self) -> list[Block]:
         return summarise(self)
+
+    def document(self) -> Document:
+        """The content of the report. A loaded model's lacks the parts that need its rows."""
+        return document_of(self)
 
 
 def _statistics(estimate: Estimate) -> Statistics:

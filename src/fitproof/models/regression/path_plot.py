@@ -5,8 +5,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitproof.display.figures import new_figure, short
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.models.regression.families.classes import Multinomial
+from fitproof.models.regression.wording import (
+    PENALTY_TITLES,
+    column_labels,
+    spaced,
+)
 from fitproof.solve.cross_validation import CrossValidation
 
 if TYPE_CHECKING:
@@ -30,19 +36,22 @@ def plot_path(fit: "Fit") -> "Figure":
     _draw_coefficients(path, fit, search)
     _draw_error(error, search)
     for panel in (path, error):
-        panel.set(xscale="log", xlabel="alpha")
+        panel.set(xscale="log", xlabel=say("alpha", "惩罚系数 α"))
     path.axvline(fit.alpha, color="0.3", linestyle="--", linewidth=1)
-    kind = fit.penalty.kind.replace("_", " ")
-    figure.suptitle(f"{fit.family.title} of {short(fit.response)}: {kind} path")
+    heading, kind = fit.family.heading(short(fit.response)), local(PENALTY_TITLES[fit.penalty.kind])
+    figure.suptitle(say(f"{heading}: {kind} path", spaced(heading, "：", kind, "的系数路径")))
     return figure
 
 
 def _draw_coefficients(panel: Any, fit: "Fit", search: CrossValidation) -> None:
     sample = fit.training.estimate.sample
     loss = fit.family.penalised_loss(sample) or fit.family.loss(sample)
-    paths, names = search.path.x.reshape(len(search.strengths), -1) * loss.spread(), sample.names
+    paths, names = (
+        search.path.x.reshape(len(search.strengths), -1) * loss.spread(),
+        column_labels(fit),
+    )
     if isinstance(fit.family, Multinomial):
-        names = tuple(f"{level}:{name}" for name in names for level in fit.family.levels)
+        names = [f"{level}:{name}" for name in names for level in fit.family.levels]
     # The largest at the chosen alpha come first, and then those that grow the largest.
     chosen = np.abs(paths[np.argmax(search.strengths == fit.alpha)])
     order = np.lexsort((np.abs(paths).max(axis=0), chosen))[::-1]
@@ -52,7 +61,7 @@ def _draw_coefficients(panel: Any, fit: "Fit", search: CrossValidation) -> None:
     lines = panel.plot(search.strengths, paths[:, named])
     labels = [short(names[j]) for j in named]
     panel.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    panel.set_ylabel("coefficient of the standardised column")
+    panel.set_ylabel(say("coefficient of the standardised column", "自变量标准化后的系数"))
 
 
 def _draw_error(panel: Any, search: CrossValidation) -> None:
@@ -61,9 +70,10 @@ def _draw_error(panel: Any, search: CrossValidation) -> None:
     alphas, error, spread = search.strengths[shown], error[shown], spread[shown]
     panel.fill_between(alphas, error - spread, error + spread, alpha=0.2, linewidth=0)
     panel.plot(alphas, error)
-    for alpha, style, name in [(search.best, "--", "least"), (search.one_se, ":", "one SE")]:
+    least, near = say("least", "损失最小"), say("one SE", "一倍标准误")
+    for alpha, style, name in [(search.best, "--", least), (search.one_se, ":", near)]:
         panel.axvline(
             alpha, color="0.3", linestyle=style, linewidth=1, label=f"{name}: {alpha:.3g}"
         )
     panel.legend(frameon=False)
-    panel.set_ylabel("held-out loss ± standard error")
+    panel.set_ylabel(say("held-out loss ± standard error", "交叉验证损失 ± 标准误"))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.display.figures import new_figure, plain, short
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.models.regression.diagnostic_plots import plot_diagnostics
 from fitproof.models.regression.effects import slope_places
@@ -15,6 +16,11 @@ from fitproof.models.regression.families.binomial import Binomial
 from fitproof.models.regression.families.classes import Classes
 from fitproof.models.regression.families.survival import Cox, Survival
 from fitproof.models.regression.path_plot import plot_path
+from fitproof.models.regression.wording import (
+    RATIO_TITLES,
+    coefficient_labels,
+    spaced,
+)
 from fitproof.tables.table import shown
 
 if TYPE_CHECKING:
@@ -53,35 +59,38 @@ def _plot_coefficients(fit: "Fit", level: float = 0.95) -> "Figure":
     table, note = _slopes_to_show(fit, level)
     figure, (panel,) = new_figure()
     figure.set_size_inches(6.4, 1.3 + 0.28 * max(len(table), 3))
-    label, neutral = "estimate", 0.0
+    label, neutral = say("estimate", "回归系数"), 0.0
     low, high = np.nanmin(table.to_numpy(), initial=0), np.nanmax(table.to_numpy(), initial=0)
     # Ratios that span a trillion would make an unreadable axis.
     if fit.family.ratio_name and fit.aliasing.kept and high - low < np.log(1e12):
-        table, label, neutral = table.apply(np.exp), fit.family.ratio_name.replace("_", " "), 1.0
+        table, label, neutral = table.apply(np.exp), local(RATIO_TITLES[fit.family.ratio_name]), 1.0
         _use_ratio_axis(panel, np.exp(high - low))
     places = np.arange(len(table))
     panel.axvline(neutral, color="0.6", linewidth=0.8)
     panel.plot(table["estimate"], places, "o", markersize=5)
     if fit.root is not None:
         panel.hlines(places, table["lower"], table["upper"])
-        label += f", with {100 * level:g}% interval"
+        share = f"{100 * level:g}%"
+        label = say(f"{label}, with {share} interval", spaced(label, f"及其 {share} 区间"))
     panel.set_yticks(places, [short(name) for name in table.index])
     panel.set(xlabel=label + note, ylim=(len(table) - 0.4, -0.6))
-    figure.suptitle(f"{fit.family.title} of {short(fit.response)}")
+    figure.suptitle(fit.family.heading(short(fit.response)))
     return figure
 
 
 def _slopes_to_show(fit: "Fit", level: float) -> tuple[pd.DataFrame, str]:
     if not fit.names:
         raise InputError("This fit has no coefficients to draw.")
-    table = pd.concat([fit.coef, fit.conf_int(level)], axis=1)
+    table = pd.concat([fit.coef, fit.conf_int(level)], axis=1).set_axis(coefficient_labels(fit))
     places = slope_places(fit).ravel() if fit.aliasing.kept else np.arange(len(table))
     if len(places) <= _MOST_COEFFICIENTS:
         return table.iloc[places], ""
     size = fit.coef if fit.root is None else fit.coef / fit.std_error
     chosen = np.argsort(-np.abs(size.to_numpy()[places]))[:_MOST_COEFFICIENTS]
-    which = "largest" if fit.root is None else "most significant"
-    return table.iloc[places[np.sort(chosen)]], f"\nthe {len(chosen)} {which} of {len(places)}"
+    which = say("largest", "绝对值最大") if fit.root is None else say("most significant", "最显著")
+    count, total = len(chosen), len(places)
+    note = say(f"the {count} {which} of {total}", f"{total} 个系数中{which}的 {count} 个")
+    return table.iloc[places[np.sort(chosen)]], f"\n{note}"
 
 
 def _use_ratio_axis(panel: Any, span: float) -> None:
@@ -107,8 +116,15 @@ def _plot_roc(fit: "Fit", level: object = None) -> "Figure":
         lines += panel.plot(false, true)
         labels.append(f"{short(each)}: AUC {np.trapezoid(true, false):.3f}")
     panel.plot([0, 1], [0, 1], "--", color="0.6", linewidth=0.8)
-    panel.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
-    panel.set_title(f"ROC of {short(fit.response)}, on the fitted rows")
+    panel.set(
+        xlabel=say("false positive rate", "1 − 特异度"),
+        ylabel=say("true positive rate", "灵敏度"),
+        aspect="equal",
+    )
+    name = short(fit.response)
+    panel.set_title(
+        say(f"ROC of {name}, on the fitted rows", spaced(name, "的 ROC 曲线（建模数据）"))
+    )
     if len(lines) <= _MOST_NAMED_CURVES:
         panel.legend(lines, labels, loc="lower right", frameon=False)
     return figure
@@ -129,8 +145,10 @@ def _plot_survival(fit: "Fit", new: Any = None, times: Any = None) -> "Figure":
     figure, (panel,) = new_figure()
     style, curves = "steps-post" if isinstance(fit.family, Cox) else "default", curves.sort_index()
     lines = panel.plot(curves.index, curves.to_numpy(), drawstyle=style)
-    panel.set(xlabel=plain(fit.response), ylabel="chance of survival", ylim=(0, 1.02))
-    panel.set(title=fit.family.title, xlim=(0, None))
+    panel.set(
+        xlabel=plain(fit.response), ylabel=say("chance of survival", "生存率"), ylim=(0, 1.02)
+    )
+    panel.set(title=local(fit.family.title), xlim=(0, None))
     if 0 < len(lines) <= _MOST_NAMED_CURVES:
         panel.legend(lines, map(short, curves.columns), loc="upper right", frameon=False)
     return figure
@@ -144,10 +162,16 @@ def _typical_rows(fit: "Fit") -> dict[int, str]:
     if isinstance(family, Cox) and strata is not None:
         largest = np.sort(np.argsort(-np.bincount(strata), kind="stable")[:_MOST_NAMED_CURVES])
         members = {family.strata_levels[k]: order[strata[order] == k] for k in largest}
-        return {rows[len(rows) // 2]: f"{name}, median risk" for name, rows in members.items()}
+        return {
+            rows[len(rows) // 2]: say(f"{name}, median risk", f"{name}，中位风险")
+            for name, rows in members.items()
+        }
     if np.ptp(risk) == 0:
-        return {0: "every row"}
-    return {order[len(order) * p // 100]: f"{p}th percentile of risk" for p in (10, 50, 90)}
+        return {0: say("every row", "全部观测")}
+    return {
+        order[len(order) * p // 100]: say(f"{p}th percentile of risk", f"风险的第 {p} 百分位数")
+        for p in (10, 50, 90)
+    }
 
 
 _KINDS: dict[str, Callable[..., "Figure"]] = {

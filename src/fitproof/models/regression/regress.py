@@ -38,6 +38,8 @@ def regress(
     seed: int | None = 0,
     encoding: str | None = None,
     decimal: str | None = None,
+    sheet: str | int | None = None,
+    date_order: str | None = None,
 ) -> Fit:
     """Fit a regression, with its standard errors and a proof that the fit is the best.
 
@@ -48,7 +50,7 @@ def regress(
     formula : str
         Such as ``"y ~ log(x) + group"``. A "." stands for every other column.
     data : DataFrame, dict or path
-        A pandas or Polars frame, a dict of columns, or a CSV file.
+        A pandas or Polars frame, a dict of columns, or a file that `read_table` reads.
     family : str or Family
         A name, or an object from `fitproof.families` where the family has options.
     weights : str or array_like, optional
@@ -71,8 +73,8 @@ def regress(
         A list of (train, test) pairs gives positions in `data`, incomplete rows included.
     seed : int, optional
         Fixes the random folds.
-    encoding, decimal : str, optional
-        A file's encoding and decimal mark, where the file leaves them in doubt.
+    encoding, decimal, sheet, date_order : optional
+        As for `read_table`, where a file leaves them in doubt.
 
     Raises
     ------
@@ -94,7 +96,7 @@ def regress(
         )
     _refuse_idle_options(penalty, alpha, l1_ratio, cv)
     chosen = None if penalty is None else Penalty.of(penalty, alpha, l1_ratio)
-    table = read_table(data, encoding=encoding, decimal=decimal)
+    table = read_table(data, encoding=encoding, decimal=decimal, sheet=sheet, date_order=date_order)
     rows = model_data(
         formula, table, _named_roles(family) | _given(weights=weights, cluster=cluster)
     )
@@ -126,6 +128,8 @@ def regress(
             seed,
         )
     clusters = None if cluster is None else pd.factorize(rows.extras["cluster"])[0]
+    named = (each for each in (weights, cluster) if isinstance(each, str))
+    variables = (*rows.encoder.variables, *family.roles().values(), *named)
     fit = Fit.of(
         estimate,
         response=str(rows.response.name),
@@ -136,7 +140,9 @@ def regress(
         outlook=outlook_of(estimate, weights if isinstance(weights, str) else None),
         penalty=chosen,
         notes=rows.notes(table),
-        kept_training=Training(estimate, rows.response.index, search, table, rows.rows, clusters),
+        kept_training=Training(
+            estimate, rows.response.index, search, table, rows.rows, clusters, variables
+        ),
     )
     return fit if cov == "classical" else with_robust_errors(fit, cov)
 

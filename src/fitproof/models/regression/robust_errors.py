@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import clustered, heteroscedastic, lengths, score_size
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.term_tests import overall_wald
 from fitproof.tables.table import listed
 
-_ONE_UNIT = (
+_ONE_UNIT = say(
     "Robust errors take each row as one sampled unit, whatever its weight. If a weight counts "
-    "separate cases, give each case its own row."
+    "separate cases, give each case its own row.",
+    "稳健标准误把每一行当作一个抽样单位，而不论其权重。若权重表示例数，请让每例各占一行。",
 )
 
 

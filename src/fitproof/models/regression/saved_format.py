@@ -35,6 +35,8 @@ from fitproof.models.saving.kinds import (
 from fitproof.tables import Encoder
 
 _TEXTS, _MAYBE_TEXT, _MAYBE_NUMBER = many(TEXT), optional(TEXT), optional(NUMBER)
+# A file does not depend on the language that was in force during the fit.
+NOTES = many(Kind(lambda note: str(getattr(note, "english", note)), TEXT.read))
 
 _FAMILIES = {
     "gaussian": record(families.Gaussian),
@@ -88,7 +90,7 @@ _SELECTION = record(
     enter=_MAYBE_NUMBER,
     remove=_MAYBE_NUMBER,
     subsets=many(record(Subset, size=COUNT, terms=_TEXTS, rss=NUMBER, value=_MAYBE_NUMBER)),
-    notes=_TEXTS,
+    notes=NOTES,
 )
 _BASELINE = record(
     Baseline, centre=ARRAY, offset=NUMBER, strata=COUNTS, times=ARRAY, log_steps=ARRAY, ends=ARRAY
@@ -118,7 +120,7 @@ MODEL = record(
     penalty=optional(_PENALTY),
     selection=optional(_SELECTION),
     outlook=OUTLOOK,
-    notes=_TEXTS,
+    notes=NOTES,
 )
 
 

@@ -4,12 +4,17 @@ from dataclasses import dataclass
 
 from fitproof.display import text
 from fitproof.display.document import Block, Paragraph, Steps, as_text
+from fitproof.display.language import joined, local, say
+from fitproof.models.regression.wording import (
+    p_text,
+    spaced,
+)
 
 _METHODS = {
-    "forward": "Forward selection",
-    "backward": "Backward elimination",
-    "both": "Stepwise selection",
-    "best": "Best subset",
+    "forward": say("Forward selection", "向前选择法"),
+    "backward": say("Backward elimination", "向后剔除法"),
+    "both": say("Stepwise selection", "逐步回归法"),
+    "best": say("Best subset", "最优子集法"),
 }
 
 
@@ -77,38 +82,58 @@ class Selection:
 
     def blocks(self) -> list[Block]:
         log = self._subsets() if self.method == "best" else self._steps()
-        kept = f"Selected: {', '.join(self.selected) or 'no terms'}."
-        return [*log, *map(Paragraph, (kept, *self.notes))]
+        names = joined(self.selected) or say("no terms", "无")
+        kept = say(f"Selected: {names}.", f"最终入选的变量：{names}。")
+        return [*log, *(Paragraph(local(each)) for each in (kept, *self.notes))]
 
     def _steps(self) -> list[Block]:
-        count = len(self.start)
-        origin = f"from {count or 'no'} {'term' if count == 1 else 'terms'}"
+        method, count = local(_METHODS[self.method]), len(self.start)
+        origin = say(
+            f"from {count or 'no'} {'term' if count == 1 else 'terms'}",
+            f"从含 {count} 个变量的模型开始" if count else "从不含自变量的模型开始",
+        )
         if self.criterion == "p":
-            rules = [f"enter below {self.enter:g}"] * (self.method != "backward")
-            rules += [f"leave above {self.remove:g}"] * (self.method != "forward")
-            rule = f"p-value ({', '.join(rules)}), {origin}"
+            rules = joined(self._thresholds())
+            lead = say(
+                f"{method} by p-value ({rules}), {origin}:", f"采用{method}（{rules}），{origin}："
+            )
         else:
-            rule = f"{self.criterion.upper()}, {origin} ({self._shown(self.start_value)})"
-        lines = []
-        for step in self.steps:
-            verb = "added" if step.action == "+" else "removed"
-            why = self._shown(step.value) if step.df else "the other terms already explain it"
-            lines.append(f"{verb} {step.term}: {why}")
-        log = Steps(f"{_METHODS[self.method]} by {rule}:", lines)
-        return [log] if lines else [log, Paragraph("No step improved on the start.")]
+            name, first = self.criterion.upper(), self._shown(self.start_value)
+            lead = say(
+                f"{method} by {name}, {origin} ({first}):",
+                f"采用{method}，以 {name} 最小为准则，{origin}（{first}）：",
+            )
+        log = Steps(lead, [self._step(step) for step in self.steps])
+        idle = say("No step improved on the start.", "引入或剔除任何变量都不能改进初始模型。")
+        return [log] if self.steps else [log, Paragraph(idle)]
+
+    def _thresholds(self) -> list[str]:
+        enter = say(f"enter below {self.enter:g}", f"P < {self.enter:g} 时引入")
+        leave = say(f"leave above {self.remove:g}", f"P > {self.remove:g} 时剔除")
+        return [enter] * (self.method != "backward") + [leave] * (self.method != "forward")
+
+    def _step(self, step: Step) -> str:
+        verb = say("added", "引入") if step.action == "+" else say("removed", "剔除")
+        redundant = say("the other terms already explain it", "它可由其他变量线性表示")
+        why = self._shown(step.value) if step.df else redundant
+        return say(f"{verb} {step.term}: {why}", spaced(verb, step.term, "：", why))
 
     def _subsets(self) -> list[Block]:
-        name = self.criterion.upper()
-        lines = [
-            f"{', '.join(each.terms) or 'none'}: {each.size} columns, RSS {text.number(each.rss)}, "
-            f"{self._shown(each.value)}"
-            for each in self.subsets
-        ]
-        return [Steps(f"{_METHODS[self.method]} by {name}:", lines)]
+        method, name, lines = local(_METHODS[self.method]), self.criterion.upper(), []
+        for each in self.subsets:
+            terms = joined(each.terms) or say("none", "不含自变量")
+            rss, value = text.number(each.rss), self._shown(each.value)
+            lines.append(
+                say(
+                    f"{terms}: {each.size} columns, RSS {rss}, {value}",
+                    f"{terms}：{each.size} 列，残差平方和 = {rss}，{value}",
+                )
+            )
+        return [Steps(say(f"{method} by {name}:", f"采用{method}，以 {name} 最小为准则："), lines)]
 
     def _shown(self, value: float | None) -> str:
         if value is None:
-            return "an exact fit"
+            return say("an exact fit", "完全拟合")
         if self.criterion == "p":
-            return f"p {text.p_value(value)}"
-        return f"{self.criterion.upper()} {text.number(value)}"
+            return p_text(value)
+        return self.criterion.upper() + say(" ", " = ") + text.number(value)

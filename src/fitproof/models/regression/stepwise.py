@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from fitproof.display.language import say
 from fitproof.errors import InputError, UnboundedError
 from fitproof.models.regression.candidates import SEPARATED, Candidates, Score
 from fitproof.models.regression.scope import Model, Scope
@@ -11,6 +12,13 @@ from fitproof.tables.table import listed, shown
 
 # Log-likelihoods and log p-values this close are tied. Neither depends on the data's units.
 _TIE = 1e-7
+
+_OUT_OF_ROWS = say(
+    "The search ran out of rows for more terms, so the model may be fitting noise. "
+    'Prefer a small p-to-enter, or penalty="lasso".',
+    "样本量已不足以引入更多变量，模型可能在拟合噪声。"
+    '宜采用更严的引入标准，或改用 Lasso 回归（penalty="lasso"）。',
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,10 @@ class StepwiseSearch:
         while move := self._choose(self._moves(model), score):
             name = self.scope.terms[move.term].name
             if model ^ {move.term} in visited:
-                cycle = f"The search ended where moving {shown(name)} would begin a cycle."
+                cycle = say(
+                    f"The search ended where moving {shown(name)} would begin a cycle.",
+                    f"再引入或剔除“{name}”将陷入循环，筛选到此结束。",
+                )
                 self.notes[cycle] = None
                 break
             df = abs(move.score.parameters - score.parameters)
@@ -91,9 +102,11 @@ class StepwiseSearch:
 
     def _separation_notes(self, model: Model) -> list[str]:
         names = self.scope.names(frozenset(self.separating - model))
-        note = (
+        note = say(
             f"Passed over for separation: {listed(names)}. Adding such a term leaves no finite "
-            "estimate, yet it may be the strongest predictor. A penalty can fit it."
+            "estimate, yet it may be the strongest predictor. A penalty can fit it.",
+            f"因数据分离而未引入：{'、'.join(names)}。引入这样的变量后不存在有限的估计值，"
+            "但它可能恰是最强的预测因素，可改用惩罚回归来拟合。",
         )
         return [note] if names else []
 
@@ -103,10 +116,7 @@ class StepwiseSearch:
         changes = [self.scope.columns([term]) for term in terms]
         scores = self.candidates.neighbours(self.scope.columns(model), changes)
         if None in scores:
-            self.notes[
-                "The search ran out of rows for more terms, so the model may be fitting noise. "
-                'Prefer a small p-to-enter, or penalty="lasso".'
-            ] = None
+            self.notes[_OUT_OF_ROWS] = None
         moves = []
         for term, score in zip(terms, scores, strict=True):
             if score is SEPARATED:

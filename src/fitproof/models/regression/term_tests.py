@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from fitproof.display.document import Grid
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.inference.wald import joint_chi_squared, joint_p
 from fitproof.models.regression.effects import OPTIMISTIC, slope_places
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families import Binomial, Family, Gaussian, NegativeBinomial
 from fitproof.models.regression.families.family import Statistics
+from fitproof.models.result import grid_of
 from fitproof.tables import FormulaTerm
 
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
+LIKELIHOOD_RATIO = say("likelihood ratio χ²", "似然比 χ²")
 # A term's own columns, and those of the interactions that contain it.
 Hypothesis = tuple[list[int], list[int]]
 
@@ -51,7 +55,10 @@ def term_tests(fit: "Fit") -> pd.DataFrame:
     ]
     is_exact = fit.cov == "classical" and maximises_likelihood(fit.family)
     if is_exact and not isinstance(fit.family, Gaussian):
-        test, values = "likelihood ratio χ²", _likelihood_ratios(fit.training.estimate, hypotheses)
+        test, values = (
+            local(LIKELIHOOD_RATIO),
+            _likelihood_ratios(fit.training.estimate, hypotheses),
+        )
     else:
         test = "F" if is_exact else "Wald χ²" if fit.df is None else "Wald F"
         values = [_wald(fit, *hypothesis) for hypothesis in hypotheses]
@@ -62,7 +69,19 @@ def term_tests(fit: "Fit") -> pd.DataFrame:
     ]
     index = pd.Index([term.name for term in terms], name="term")
     found = pd.DataFrame(rows, index, ["df", "statistic", "p_value", "test"])
-    return found if fit.selection is None else found.assign(note=OPTIMISTIC)
+    return found if fit.selection is None else found.assign(note=local(OPTIMISTIC))
+
+
+def tests_grid(tests: pd.DataFrame) -> Grid:
+    """The frame that `term_tests` gives, as a table to show."""
+    headers = {
+        "df": say("df", "自由度"),
+        "statistic": say("statistic", "统计量"),
+        "p_value": say("p", "P 值"),
+        "test": say("test", "检验方法"),
+        "note": say("note", "备注"),
+    }
+    return grid_of(tests, say("Tests of terms", "各项的整体检验"), headers)
 
 
 def overall_wald(fit: "Fit") -> Statistics:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from fitproof.arrays import Floats, number
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family, Solve, Statistics
@@ -35,7 +36,7 @@ class Bayesian(Family):
     """
 
     name = "bayesian"
-    title = "Bayesian linear regression"
+    title = say("Bayesian linear regression", "贝叶斯线性回归")
     uses_t = True
     has_likelihood = False
     takes_penalty = False
@@ -92,10 +93,19 @@ class Bayesian(Family):
         )
 
     def describe(self) -> list[str]:
-        how = "was tuned by the evidence, and is taken as known" if self.tuned else "was given"
+        how = (
+            say(
+                "was tuned by the evidence, and is taken as known", "按边际似然最大选定，并视为已知"
+            )
+            if self.tuned
+            else say("was given", "为事先给定")
+        )
         return [
-            f"The prior's precision {how}. Intervals are credible intervals, and p is twice the "
-            "posterior chance of the other sign."
+            say(
+                f"The prior's precision {how}. Intervals are credible intervals, and p is twice "
+                "the posterior chance of the other sign.",
+                f"先验精度{how}。区间为贝叶斯后验区间，P 值为系数取相反符号的后验概率的两倍。",
+            )
         ]
 
     def statistics(self, estimate: Estimate) -> Statistics:

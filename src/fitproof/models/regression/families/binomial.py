@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from fitproof.arrays import Floats, norm
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import (
@@ -41,7 +42,7 @@ class Binomial(Family):
     """
 
     name = "binomial"
-    title = "Logistic regression"
+    title = say("Logistic regression", "Logistic 回归")
     ratio_name = "odds_ratio"
 
     firth: bool = False
@@ -112,9 +113,16 @@ class Binomial(Family):
     def left_side(self, response: str) -> list[str]:
         return [f"logit P({response} = {self.levels[1]})"]
 
+    def quantities(self, response: str) -> list[str]:
+        outcome = f"{response} = {self.levels[1]}"
+        return [say(f"the odds of {outcome}", f"“{outcome}”的优势")]
+
     def describe(self) -> list[str]:
-        success = f"Success is {shown(self.levels[1])}, against {shown(self.levels[0])}."
-        firth = "The likelihood carries Firth's penalty."
+        success = say(
+            f"Success is {shown(self.levels[1])}, against {shown(self.levels[0])}.",
+            f"以“{self.levels[1]}”为阳性结局，“{self.levels[0]}”为参照。",
+        )
+        firth = say("The likelihood carries Firth's penalty.", "采用 Firth 惩罚似然估计。")
         return [success] * (self.levels != ("0", "1")) + [firth] * self.firth
 
     def log_likelihood(self, estimate: Estimate) -> float:

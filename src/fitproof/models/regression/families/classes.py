@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import (
@@ -22,6 +23,9 @@ from fitproof.models.regression.families.family import (
     sample_of,
 )
 from fitproof.models.regression.sample import Sample
+from fitproof.models.regression.wording import (
+    spaced,
+)
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.tables.table import listed, shown
@@ -81,7 +85,7 @@ class Multinomial(Classes):
     """
 
     name = "multinomial"
-    title = "Multinomial logistic regression"
+    title = say("Multinomial logistic regression", "无序多分类 Logistic 回归")
 
     levels: Sequence[str] = field(default=(), kw_only=True)
 
@@ -113,8 +117,23 @@ class Multinomial(Classes):
     def left_side(self, response: str) -> list[str]:
         return [f"log(P({level}) / P({self.levels[0]}))" for level in self.levels[1:]]
 
+    def quantities(self, response: str) -> list[str]:
+        first, *others = self.levels
+        return [
+            say(
+                f"the odds of {response} = {level} against {first}",
+                f"“{response} = {level}”相对于“{first}”的优势",
+            )
+            for level in others
+        ]
+
     def describe(self) -> list[str]:
-        return [f"The reference class is {shown(self.levels[0])}."]
+        return [
+            say(
+                f"The reference class is {shown(self.levels[0])}.",
+                f"因变量以“{self.levels[0]}”为参照类别。",
+            )
+        ]
 
     def bread(self, estimate: Estimate) -> Floats:
         root = estimate.inverse_hessian_root()
@@ -136,7 +155,7 @@ class Ordinal(Classes):
     """
 
     name = "ordinal"
-    title = "Ordinal logistic regression"
+    title = say("Ordinal logistic regression", "有序 Logistic 回归")
     absorbs_intercept = True
 
     def _given_levels(self) -> list[str]:
@@ -176,7 +195,12 @@ class Ordinal(Classes):
         return np.asarray(above * below * -np.expm1(-np.diff(cuts)))
 
     def left_side(self, response: str) -> list[str]:
-        return [f"logit P({response} > level) + threshold"]
+        return [
+            say(f"logit P({response} > level) + threshold", f"logit P({response} > 等级) + 阈值")
+        ]
+
+    def quantities(self, response: str) -> list[str]:
+        return [say(f"the odds of a higher {response}", spaced(response, "处于更高等级的优势"))]
 
     def bread(self, estimate: Estimate) -> Floats:
         return np.roll(estimate.inverse_hessian_root(), 1 - len(self.levels), axis=0)

@@ -9,10 +9,14 @@ import numpy as np
 from scipy.special import betaln, digamma, gammaln, polygamma, xlogy
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family, Solve, Statistics, refuse_rows
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.settle import predictor_rounding, settle
+from fitproof.models.regression.wording import (
+    spaced,
+)
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.terms import losses
@@ -32,7 +36,7 @@ class Poisson(Family):
     """
 
     name = "poisson"
-    title = "Poisson regression"
+    title = say("Poisson regression", "Poisson 回归")
     ratio_name = "rate_ratio"
 
     exposure: str | None = None
@@ -60,6 +64,11 @@ class Poisson(Family):
         rate = response if self.exposure is None else f"{response} / {self.exposure}"
         return [f"log E({rate})"]
 
+    def quantities(self, response: str) -> list[str]:
+        if self.exposure is None:
+            return super().quantities(response)
+        return [say(f"the rate of {response}", spaced(response, "的发生率"))]
+
     def log_likelihood(self, estimate: Estimate) -> float:
         y = estimate.sample.y
         return float(estimate.sample.w @ (xlogy(y, y) - y - gammaln(y + 1))) - estimate.loss_value
@@ -82,7 +91,7 @@ class NegativeBinomial(Poisson):
     """
 
     name = "negative_binomial"
-    title = "Negative binomial regression"
+    title = say("Negative binomial regression", "负二项回归")
 
     theta: float = field(default=math.inf, kw_only=True)
 
@@ -118,10 +127,18 @@ class NegativeBinomial(Poisson):
     def describe(self) -> list[str]:
         if math.isinf(self.theta):
             return [
-                "The counts vary no more than Poisson's, so theta is infinite: this is the Poisson "
-                "fit."
+                say(
+                    "The counts vary no more than Poisson's, so theta is infinite: this is the "
+                    "Poisson fit.",
+                    "计数的变异不超过 Poisson 分布，θ 为无穷大，结果与 Poisson 回归相同。",
+                )
             ]
-        return ["The variance is μ + μ²/theta. Errors and the verdict hold theta at its estimate."]
+        return [
+            say(
+                "The variance is μ + μ²/theta. Errors and the verdict hold theta at its estimate.",
+                "方差为 μ + μ²/θ。计算标准误和验证最优性时，θ 固定在其估计值。",
+            )
+        ]
 
     def log_likelihood(self, estimate: Estimate) -> float:
         if math.isinf(self.theta):

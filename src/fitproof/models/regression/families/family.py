@@ -11,6 +11,9 @@ from fitproof.arrays import Floats
 from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.models.regression.sample import Sample
+from fitproof.models.regression.wording import (
+    spaced,
+)
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.tables.table import listed, shown
@@ -35,11 +38,12 @@ class Remedies(NamedTuple):
 
     outliers: str = say(
         'family="mm" gives a fit that outliers cannot pull.',
-        '用 family="mm" 可以得到不受异常值左右的拟合。',
+        '也可改用不受异常值左右的 MM 稳健回归（family="mm"）。',
     )
-    spread: str = say('use cov="HC3".', '请改用 cov="HC3"。')
+    spread: str = say('use cov="HC3" for robust errors.', '宜改用稳健标准误（cov="HC3"）。')
     runs: str = say(
-        "add the missing trend, or use cluster=.", "请加入遗漏的趋势项，或使用 cluster=。"
+        "add the missing trend, or use cluster= for errors that allow for groups.",
+        "可加入遗漏的趋势项，或改用聚类稳健标准误（cluster=）。",
     )
 
 
@@ -66,7 +70,7 @@ class Family(ABC):
     remedies: ClassVar[Remedies] = Remedies()
 
     def heading(self, response: str) -> str:
-        return say(f"{local(self.title)} of {response}", f"{response} 的{local(self.title)}")
+        return say(f"{local(self.title)} of {response}", spaced(response, "的", local(self.title)))
 
     def roles(self) -> dict[str, str]:
         """The further columns that the family needs, by role."""
@@ -109,6 +113,10 @@ class Family(ABC):
     def left_side(self, response: str) -> list[str]:
         """What the linear predictor equals, for each equation of the model."""
         return [response]
+
+    def quantities(self, response: str) -> list[str]:
+        """For each equation, in words, what a coefficient adds to or its ratio multiplies."""
+        return [say(f"the mean of {response}", spaced(response, "的均值"))]
 
     def describe(self) -> list[str]:
         """Sentences on how to read the fit."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.inference.wald import joint_p
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family, Statistics
@@ -19,7 +20,7 @@ class Gaussian(Family):
     """Linear regression: y = Xβ + ε, with Var ε = σ²/weight. AIC and BIC count σ."""
 
     name = "gaussian"
-    title = "Linear regression"
+    title = say("Linear regression", "线性回归")
     uses_t = True
 
     def loss(self, sample: Sample) -> Loss:

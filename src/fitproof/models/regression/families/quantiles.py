@@ -8,12 +8,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import sandwich
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family, Statistics
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.settle import residual_rounding
+from fitproof.models.regression.wording import (
+    spaced,
+)
 from fitproof.terms import piecewise_losses
 from fitproof.terms.loss import Loss
 
@@ -35,7 +39,7 @@ class Quantile(Family):
     """
 
     name = "quantile"
-    title = "Quantile regression"
+    title = say("Quantile regression", "分位数回归")
     uses_t = True
     has_likelihood = False
     covariances = ("classical", "cluster")
@@ -53,7 +57,11 @@ class Quantile(Family):
         return piecewise_losses.Quantile(sample.X, sample.y, self.quantile, **options)
 
     def left_side(self, response: str) -> list[str]:
-        return [f"{self.quantile:g} quantile of {response}"]
+        share = f"{self.quantile:g}"
+        return [say(f"{share} quantile of {response}", spaced(response, "的", share, "分位数"))]
+
+    def quantities(self, response: str) -> list[str]:
+        return [say(f"the {side}", side) for side in self.left_side(response)]
 
     def statistics(self, estimate: Estimate) -> Statistics:
         null = estimate.null_loss_value()
@@ -113,7 +121,7 @@ class LAD(Quantile):
     """The conditional median: minimise Σ weight·|y - Xβ|. Errors are as for `Quantile`."""
 
     name = "lad"
-    title = "Least-absolute-deviation regression"
+    title = say("Least-absolute-deviation regression", "最小一乘回归")
 
     quantile: float = field(default=0.5, init=False)
 
@@ -122,7 +130,7 @@ class LAD(Quantile):
         return piecewise_losses.AbsoluteError(sample.X, sample.y, **options)
 
     def left_side(self, response: str) -> list[str]:
-        return [f"median of {response}"]
+        return [say(f"median of {response}", spaced(response, "的中位数"))]
 
 
 @dataclass(frozen=True)
@@ -130,7 +138,7 @@ class Minimax(Family):
     """Minimise the largest weight·|y - Xβ|. A penalty is added to that largest error itself."""
 
     name = "minimax"
-    title = "Minimax regression"
+    title = say("Minimax regression", "极小极大回归")
     has_likelihood = False
     covariances = ("classical",)
 
@@ -138,8 +146,16 @@ class Minimax(Family):
         options = {"weights": sample.weights, "offset": sample.offset}
         return piecewise_losses.MaxError(sample.X, sample.y, **options)
 
+    def quantities(self, response: str) -> list[str]:
+        return [say(f"the fitted {response}", spaced(response, "的拟合值"))]
+
     def describe(self) -> list[str]:
-        return ["A minimax fit rests on a few extreme rows, so it has no standard errors."]
+        return [
+            say(
+                "A minimax fit rests on a few extreme rows, so it has no standard errors.",
+                "极小极大拟合只取决于少数极端观测，因此没有标准误。",
+            )
+        ]
 
     def statistics(self, estimate: Estimate) -> Statistics:
         return {"max_error": estimate.loss_value}

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from fitproof.arrays import Floats, norm
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression import bisquare
 from fitproof.models.regression.estimate import Estimate
@@ -64,7 +65,7 @@ class Huber(Robust):
     """Huber's M-estimate with k = 1.345, and scale = median|residual|/0.6745 at the solution."""
 
     name = "huber"
-    title = "Huber regression"
+    title = say("Huber regression", "Huber 稳健回归")
 
     def loss(self, sample: Sample) -> Loss:
         options = {"weights": sample.weights, "offset": sample.offset}
@@ -91,8 +92,11 @@ class Huber(Robust):
 
     def describe(self) -> list[str]:
         return [
-            "Residuals beyond 1.345 scales count linearly. The verdict holds the scale at its "
-            "estimate."
+            say(
+                "Residuals beyond 1.345 scales count linearly. The verdict holds the scale at its "
+                "estimate.",
+                "超过 1.345 倍尺度的残差按线性计入损失。验证最优性时，尺度固定在其估计值。",
+            )
         ]
 
     def robustness_weights(self, estimate: Estimate) -> Floats:
@@ -121,7 +125,7 @@ class MM(Robust):
     """
 
     name = "mm"
-    title = "MM regression"
+    title = say("MM regression", "MM 稳健回归")
     takes_penalty = False
 
     start: tuple[float, ...] = field(default=(), kw_only=True)

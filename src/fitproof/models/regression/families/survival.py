@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import gamma
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import lengths
 from fitproof.models.regression.estimate import Estimate
@@ -72,7 +73,7 @@ class Cox(Survival):
     """
 
     name = "cox"
-    title = "Cox regression"
+    title = say("Cox regression", "Cox 回归")
     ratio_name = "hazard_ratio"
     absorbs_intercept = True
 
@@ -109,7 +110,10 @@ class Cox(Survival):
         return np.exp(estimate.eta - np.average(estimate.eta, weights=estimate.sample.weights))
 
     def left_side(self, response: str) -> list[str]:
-        return ["log(hazard / baseline)"]
+        return [say("log(hazard / baseline)", "log(风险 / 基线风险)")]
+
+    def quantities(self, response: str) -> list[str]:
+        return [say("the hazard of the event", "事件发生的风险")]
 
     def log_likelihood(self, estimate: Estimate) -> float:
         return -estimate.loss_value - estimate.form.loss.function.constant
@@ -162,7 +166,7 @@ class Weibull(Survival):
     """
 
     name = "weibull"
-    title = "Weibull regression"
+    title = say("Weibull regression", "Weibull 回归")
     ratio_name = "time_ratio"
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
@@ -194,7 +198,10 @@ class Weibull(Survival):
         return np.asarray(np.exp(eta) * gamma(1 + np.exp(ancillary[0])))
 
     def left_side(self, response: str) -> list[str]:
-        return [f"log({response}) - scale·W"]
+        return [say(f"log({response}) - scale·W", f"log({response}) - 尺度·W")]
+
+    def quantities(self, response: str) -> list[str]:
+        return [say("the time to the event", "生存时间")]
 
     def _standardised(self, estimate: Estimate) -> Floats:
         return estimate.point.eta[:-1]

@@ -1,0 +1,108 @@
+"""The report of a fitted curve."""
+
+from typing import TYPE_CHECKING
+
+from fitproof.display import text
+from fitproof.display.document import Block, Document, Grid, Paragraph, Picture, Section
+from fitproof.display.language import joined, say, sentences
+from fitproof.models.curves import summary
+from fitproof.models.data_section import data_section
+from fitproof.models.regression import report, report_tables
+from fitproof.models.regression.diagnostic_plots import residual_picture
+from fitproof.models.regression.findings import SIGNIFICANT, findings
+from fitproof.models.regression.interpretation import accuracy
+from fitproof.models.regression.summary import statistics_of
+from fitproof.models.regression.wording import spaced
+from fitproof.tables.cells import is_text
+
+if TYPE_CHECKING:
+    from fitproof.models.curves.fit import CurveFit
+
+
+def document_of(fit: "CurveFit") -> Document:
+    cautions = sentences(*summary.cautions(fit))
+    lead = say(
+        f"The curve was fitted to {fit.response} as a function of {joined(fit.curve.columns)}:",
+        spaced(
+            "以",
+            fit.response,
+            "为因变量，以",
+            joined(fit.curve.columns),
+            "为自变量拟合曲线，得到：",
+        ),
+    )
+    model: list[Block] = [Paragraph(lead), *summary.equations(fit), _parameters(fit)]
+    parts: dict[str, list[Block]] = {
+        say("Choice of curve", "曲线的选择"): summary.ranking(fit),
+        report.MODEL: [*model, *[Paragraph(cautions)] * bool(cautions)],
+        report.FIT: [statistics_of(fit.statistics), *_picture(fit)],
+        report.CHECKS: _checks(fit),
+        report.MEANING: [Paragraph(each) for each in _meaning(fit) if each],
+    }
+    return report.assembled(summary.title(fit), _data(fit), parts, fit.solution)
+
+
+def _data(fit: "CurveFit") -> Section:
+    if fit.kept_training is None:
+        return report.without_rows(fit.statistics["n"], fit.notes)
+    used = fit.training.rows.columns
+    columns = report.with_response(used.table, fit.response, fit.curve.columns)
+    return data_section(used.table, columns, used.rows, fit.notes)
+
+
+def _parameters(fit: "CurveFit") -> Grid:
+    table = fit.table()
+    cells = {
+        say("estimate", "估计值"): report_tables.numbers(table["estimate"]),
+        say("std. error", "标准误"): report_tables.numbers(table["std_error"]),
+        **report_tables.wald_cells(table),
+        report_tables.interval_title(): report_tables.intervals(table["lower"], table["upper"]),
+    }
+    corner, caption = say("parameter", "参数"), say("Parameters", "参数估计")
+    return report_tables.filled_grid(corner, fit.names, cells, caption)
+
+
+def _picture(fit: "CurveFit") -> list[Block]:
+    caption = say("The data with the fit, and the residuals", "实测值、拟合结果与残差")
+    return [] if fit.kept_training is None else [Picture(fit.plot, caption)]
+
+
+def _checks(fit: "CurveFit") -> list[Block]:
+    if fit.kept_training is None or fit.training.tangent is None:
+        return []
+    return [*findings(fit.diagnostics()), residual_picture(fit.tangent)]
+
+
+def _meaning(fit: "CurveFit") -> list[str]:
+    loose = joined(fit.p_value.index[fit.p_value >= SIGNIFICANT])
+    zero = say(
+        f"The data do not tell {loose} from zero: the 95% interval includes it.",
+        spaced("参数", loose, "的 95% 置信区间包含 0，尚不能认为其不为零。"),
+    )
+    limit = say(
+        "The curve describes these data. It shows no cause, and may fail beyond their range.",
+        "曲线只是对这批数据的描述，不能据此推断因果关系，也不宜外推到数据范围之外。",
+    )
+    return [
+        accuracy(fit.response, fit.statistics, fit.outlook),
+        sentences(_course(fit), zero * bool(loose)),
+        limit,
+    ]
+
+
+def _course(fit: "CurveFit") -> str:
+    """The fitted values at the two ends of a single predictor."""
+    if fit.kept_training is None:
+        return ""
+    used, (name, *others) = fit.training.rows.columns, fit.curve.columns
+    if others or is_text(used.series(name)):
+        return ""
+    x = used.numbers(name)
+    ends = [x.argmin(), x.argmax()]
+    left, right = (f"{value:.8g}" for value in x[ends])
+    first, last = map(text.number, fit.training.fitted[ends].tolist())
+    return say(
+        f"The data run from {name} = {left}, where the curve gives {first}, to {right}, where it "
+        f"gives {last}.",
+        spaced(name, f"的取值范围为 {left}～{right}，曲线在两端的拟合值分别为 {first} 和 {last}。"),
+    )
