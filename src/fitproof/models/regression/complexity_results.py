@@ -131,8 +131,8 @@ class ErrorCurve(Curves):
     def draw(self, panel: Any) -> None:
         name = "cv" if "cv" in self.errors else "test"
         error, reach = self.errors[name], self.errors["std_error"]
-        self._draw_lines(panel, ["train", name], np.nanmin(error), np.nanmax(error))
         panel.fill_between(self.values, error - reach, error + reach, color="C1", alpha=0.2, lw=0)
+        self._draw_lines(panel, ["train", name], np.nanmin(error), np.nanmax(error))
         panel.axvline(self.best, color="grey", linestyle="--", label=say("Least error", "误差最小"))
         panel.axvline(
             self.one_se,
