@@ -13,7 +13,8 @@ from fitproof.display.document import (
     Picture,
     Steps,
 )
-from fitproof.display.typeset import alignments, cleaned
+from fitproof.display.text import width
+from fitproof.display.typeset import NUMBER, alignments, cleaned
 
 _LONGEST_UNBROKEN = 24
 # Every rule is under .fitproof, and colours are inherited, so a notebook keeps its own theme.
@@ -38,13 +39,12 @@ padding-block: .4em } .fitproof .grid tbody tr:nth-child(n) { background: none }
 .fitproof .grid .left { text-align: left }
 .fitproof .grid .center { text-align: center }
 .fitproof .grid .right { text-align: right }
-.fitproof dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(14em, 1fr));
-  gap: 0 2em; margin: 1.1em 0; font-size: .92em }
-.fitproof dl div { display: flex; justify-content: space-between; gap: 1em; padding: .2em 0;
-  border-bottom: 1px solid #8884 }
+.fitproof dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(9.5em, 1fr));
+  gap: .6em 1em; margin: 1.1em 0; line-height: 1.35 }
+.fitproof dl div { padding-left: .6em; border-left: 2px solid #8886 }
 .fitproof dl dt, .fitproof dl dd { float: none; width: auto; margin: 0; padding: 0;
   font-weight: normal; overflow-wrap: anywhere }
-.fitproof dl dd { text-align: right }
+.fitproof dl dt { font-size: .85em; opacity: .75 }
 """
 
 
@@ -79,13 +79,17 @@ def _tag(name: str, text: str, attributes: str = "") -> str:
     return f"<{name}{attributes}>{escape(text, quote=False)}</{name}>"
 
 
+def _may_wrap(cell: str) -> bool:
+    return width(cell) > _LONGEST_UNBROKEN and not NUMBER.fullmatch(cell)
+
+
 def _table(grid: Grid) -> str:
     sides = alignments(grid)
 
     def row(cells: Sequence[str], is_header: bool = False) -> str:
         tags = []
         for place, (cell, side) in enumerate(zip(cells, sides, strict=True)):
-            style = f' class="{side}{" long" * (len(cell) > _LONGEST_UNBROKEN)}"'
+            style = f' class="{side}{" long" * _may_wrap(cell)}"'
             tags.append(_tag("th" if is_header or not place else "td", cell, style))
         return f"<tr>{''.join(tags)}</tr>\n"
 

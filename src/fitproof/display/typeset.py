@@ -22,7 +22,9 @@ Alignment = Literal["left", "center", "right"]
 CHINESE = re.compile(
     "[\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff00-\uffef\U00020000-\U0003ffff]"
 )
-NUMBER = re.compile(r"[(<>+−-]?(\d[\d,]*(\.\d+)?(e[+-]?\d+)?%?|inf)\)?\**")
+_FIGURE = r"[<>+−-]?(?:\d[\d,]*(?:\.\d+)?(?:e[+-]?\d+)?%?|inf)"
+# With any stars, or as an error or an interval in brackets.
+NUMBER = re.compile(rf"{_FIGURE}\**|\({_FIGURE}(?:, {_FIGURE})?\)")
 _BLANKS = ("", "-", "…")
 
 
@@ -55,12 +57,12 @@ def cleaned(block: Block) -> Block:
 
 
 def alignments(grid: Grid) -> list[Alignment]:
-    """Words stand to the left and numbers to the right. Estimates over their errors are centred."""
+    """Words stand to the left and numbers to the right. Intervals and fits are centred."""
     found: list[Alignment] = ["left"]
     for place in range(1, len(grid.header)):
         cells = [row[place] for row in grid.rows if row[place] not in _BLANKS]
         numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
-        if grid.footer:
+        if grid.footer or any(", " in cell for cell in numbers):
             found.append("center")
         else:
             found.append("right" if 2 * len(numbers) >= len(cells) else "left")

@@ -15,7 +15,7 @@ from fitproof.tables.table import Table
 
 _TITLE = say("Data", "数据")
 _MOST_COLUMNS, _MOST_LEVELS, _LONGEST_CELL = 30, 6, 60
-# A table of up to _WHOLE rows is shown whole, and a longer one by its _FIRST rows.
+# A table of up to _WHOLE rows is shown whole, and a longer one or a lone column by its _FIRST rows.
 _WHOLE, _FIRST, _COLUMNS_SHOWN = 30, 8, 10
 
 
@@ -75,7 +75,7 @@ def _extent(table: Table, columns: int, rows: int) -> str:
 
 
 def _first_rows(table: Table, used: pd.DataFrame, rows: Indices, columns: int) -> Grid:
-    count = len(used) if len(used) <= _WHOLE else _FIRST
+    count = len(used) if len(used) <= _WHOLE and columns > 1 else min(len(used), _FIRST)
     shown = used.iloc[:count, :_COLUMNS_SHOWN]
     places = shown.index if table.lines is None else table.lines[rows[:count]]
     cells = [_as_read(column) for _, column in shown.items()]
@@ -94,7 +94,7 @@ def _as_read(column: pd.Series) -> list[str]:
     """Measurements share their number of decimals, unless they were computed to full precision."""
     if column.dtype.kind != "f":
         return [_cell(value) for value in column.tolist()]
-    values = column.to_numpy(na_value=np.nan)
+    values = column.to_numpy(na_value=np.nan) + 0  # -0.0 becomes 0.0
     known = values[np.isfinite(values)]
     if np.abs(known).max(initial=0) < 1e15:
         for decimals in range(7):

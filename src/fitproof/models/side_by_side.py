@@ -15,7 +15,8 @@ from fitproof.errors import InputError
 from fitproof.models.data_section import data_section
 from fitproof.models.estimates import Estimates
 from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.wording import coefficient_labels, factors_of
+from fitproof.models.regression.report import with_response
+from fitproof.models.regression.wording import coefficient_labels
 from fitproof.models.result import Result
 
 if TYPE_CHECKING:
@@ -230,10 +231,8 @@ def _share_data(fits: list[Estimates]) -> bool:
 
 def _data_of(fits: list[Fit]) -> Section:
     table = fits[0].training.table
-    used = {name for fit in fits for name in _variables(fit)}
+    used = {
+        name for fit in fits for name in with_response(table, fit.response, fit.training.variables)
+    }
     rows = np.unique(np.concatenate([fit.training.rows for fit in fits]))
     return data_section(table, [n for n in table.frame.columns if n in used], rows, table.notes)
-
-
-def _variables(fit: Fit) -> list[str]:
-    return [fit.response, *(name for factor in factors_of(fit) for name in factor.variables)]

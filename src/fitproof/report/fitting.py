@@ -8,9 +8,9 @@ from fitproof.display.typeset import CHINESE, NUMBER
 
 TEXT_WIDTH = 453.0  # Points between margins of 25 mm on A4.
 PADDING = 4.0  # Points on each side of a cell.
-SHORT_TABLE = 16  # Up to this many rows stay on one page.
+_SHORT_TABLE, _PAGE_OF_ROWS = 16, 36
 _SIZES = 10, 9, 8
-_WRAPPED_EMS, _WIDEST_EMS, _ROOMY = 11.0, 30.0, 14.0
+_WRAPPED_EMS, _WIDEST_EMS, _ROOMY = 10.0, 30.0, 14.0
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,16 @@ class Panel:
 
 
 def ems(text: str) -> float:
-    """A generous guess at the width of text in a serif font."""
+    """About the width in DejaVu Serif, the widest font that a reader's machine may substitute."""
     return sum(map(_em, text))
 
 
 def _em(character: str) -> float:
     if CHINESE.match(character) or character in "MWmw%@…":
         return 1.0
-    if character in " .,:;()[]iljft'":
+    if character in " .,:;()[]iljft'-":
         return 0.36
-    return 0.53 if character.isascii() and (character.islower() or character.isdigit()) else 0.78
+    return 0.64 if character.isascii() and (character.islower() or character.isdigit()) else 0.78
 
 
 def panels(grid: Grid, room: float = TEXT_WIDTH) -> list[Panel]:
@@ -63,7 +63,7 @@ def _need(column: Sequence[str]) -> float:
     """A number never breaks. A header breaks between its words, and long text where it must."""
     header, *cells = column
     pieces = header.split(" ") if ems(header) > 5 else [header]
-    longest = 6.0 if CHINESE.search(header) else _WRAPPED_EMS
+    longest = 4.0 if CHINESE.search(header) else _WRAPPED_EMS
     widths = [min(ems(piece), longest) for piece in pieces]
     widths += [min(ems(c), _WIDEST_EMS if NUMBER.fullmatch(c) else _WRAPPED_EMS) for c in cells]
     return max(widths)
@@ -77,6 +77,11 @@ def _shared(least: Sequence[float], most: Sequence[float], room: float) -> list[
     spare = room - sum(widths)
     gap = min(spare, max(_ROOMY * len(widths), 0.6 * room - sum(widths))) / len(widths)
     return [width + gap for width in widths]
+
+
+def stays_whole(grid: Grid) -> bool:
+    """Whether to keep it on one page. A break would part estimates from their errors."""
+    return len(grid.rows) <= (_PAGE_OF_ROWS if grid.footer else _SHORT_TABLE)
 
 
 def in_pairs(facts: Facts) -> list[list[str]]:

@@ -15,7 +15,7 @@ from fitproof.display.document import (
 )
 from fitproof.display.language import say
 from fitproof.display.typeset import CHINESE, alignments
-from fitproof.report.fitting import PADDING, SHORT_TABLE, Panel, ems, in_pairs, panels
+from fitproof.report.fitting import PADDING, Panel, ems, in_pairs, panels, stays_whole
 from fitproof.report.latex_text import tex
 from fitproof.report.pictures import Folder, drawn
 
@@ -80,7 +80,7 @@ def _block(block: Block, figures: Folder) -> str:
             image = drawn(block, "pdf")
             file = figures.add(image.content, "pdf")
             graphic = rf"\includegraphics[width={image.share:.2f}\linewidth]{{{file}}}"
-            return _within("figure", [r"\centering", graphic, _caption(caption)], "[H]")
+            return _within("figure", [r"\centering", graphic, _caption(caption)], "[!htb]")
 
 
 def _caption(text: str) -> str:
@@ -104,7 +104,7 @@ def _table(panel: Panel, is_first: bool) -> str:
         rows.insert(-grid.footer, r"\midrule")
     size = rf"\fontsize{{{panel.size}}}{{{panel.size + 3}}}\selectfont"
     caption = [_caption(grid.caption)] * is_first
-    if len(rows) <= SHORT_TABLE:
+    if stays_whole(grid):
         table = _within("tabular", [*head, *rows, r"\bottomrule"], f"{{{columns}}}")
         return _within("table", [r"\centering", *caption, size, table], "[H]")
     first = [*(line + r" \\" for line in caption), *head, r"\endfirsthead"]

@@ -9,12 +9,15 @@ from fitproof.report.captions import Captions
 from fitproof.report.fitting import panels
 from fitproof.report.pictures import Folder, inline_svg
 
-_ROOM = 430  # Points, as if the type were as small as the other formats make it.
+_ROOM = 480  # Points, at the smallest type of the other formats.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _PAGE_STYLE = """
+/* Chinese fonts give mathematical signs the width of a character. */
+@font-face { font-family: Signs; unicode-range: U+2016, U+2200-22FF;
+  src: local("Cambria Math"), local("STIX Two Math"), local("DejaVu Serif") }
 body { max-width: 50em; margin: 3em auto; padding: 0 1.2em; color: #111; background: #fff;
-  font: 16px/1.6 "Times New Roman", "Liberation Serif", "Noto Serif CJK SC", "Source Han Serif SC",
-    "Songti SC", SimSun, serif }
+  font: 16px/1.6 Signs, "Times New Roman", "Liberation Serif", "Noto Serif CJK SC",
+    "Source Han Serif SC", "Songti SC", SimSun, serif }
 :lang(zh) body { line-height: 1.75 }
 h1 { font-size: 1.7em; line-height: 1.3; text-align: center; margin-bottom: 1.2em;
   overflow-wrap: anywhere }

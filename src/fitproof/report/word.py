@@ -22,11 +22,12 @@ from fitproof.display.document import (
 )
 from fitproof.display.typeset import Alignment, alignments
 from fitproof.report.captions import Captions
-from fitproof.report.fitting import PADDING, SHORT_TABLE, TEXT_WIDTH, in_pairs, panels
+from fitproof.report.fitting import PADDING, TEXT_WIDTH, in_pairs, panels, stays_whole
 from fitproof.report.pictures import Folder, drawn
 from fitproof.report.word_styles import add_field, element, set_up
 
 _HEAVY, _LIGHT = 12, 6  # Rules, in eighths of a point.
+_FACT_WIDTHS = 120, 90, 20, 120, 90
 
 
 def render(document: Document, _: Folder) -> bytes:
@@ -55,12 +56,15 @@ def _add(file: Any, block: Block, captions: Captions) -> None:
             for panel in panels(block):
                 grid = panel.grid
                 rows = [grid.header, *grid.rows]
-                table = _table(file, rows, alignments(grid), panel.widths, panel.size)
+                table = _table(
+                    file, rows, alignments(grid), panel.widths, panel.size, stays_whole(grid)
+                )
                 _set_header(table.rows[0])
                 if grid.footer:
                     _rule(table.rows[-grid.footer], "top")
         case Facts(pairs) if pairs:
-            _table(file, in_pairs(block), ["left", "right"] * 2, [125, 85, 125, 85], 10)
+            rows = [[*row[:2], "", *row[2:]] for row in in_pairs(block)]
+            _table(file, rows, ["left", "right", "left", "left", "right"], _FACT_WIDTHS, 10)
         case Steps(lead, items):
             file.add_paragraph(lead).paragraph_format.keep_with_next = True
             for place, item in enumerate(items, 1):
@@ -88,6 +92,7 @@ def _table(
     sides: Sequence[Alignment],
     widths: Sequence[float],
     size: int,
+    whole: bool = True,
 ) -> Any:
     table = file.add_table(0, len(widths))
     table.alignment, table.autofit = WD_TABLE_ALIGNMENT.CENTER, False
@@ -102,12 +107,11 @@ def _table(
     for place, texts in enumerate(rows, 1):
         row = table.add_row()
         row._tr.get_or_add_trPr().append(element("cantSplit"))
-        holds_on = place < (len(rows) if len(rows) <= SHORT_TABLE + 1 else 3)
         for cell, text, side in zip(row.cells, texts, sides, strict=True):
             paragraph = cell.paragraphs[0]
             paragraph._p.style = style  # Setting it by name searches every style for each cell.
             paragraph.alignment = getattr(WD_ALIGN_PARAGRAPH, side.upper())
-            paragraph.paragraph_format.keep_with_next = holds_on
+            paragraph.paragraph_format.keep_with_next = place < (len(rows) if whole else 3)
             paragraph.add_run(text).font.size = Pt(size)
     file.add_paragraph(style="After Table")
     return table

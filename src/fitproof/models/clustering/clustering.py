@@ -136,8 +136,8 @@ class Clustering(Result):
             "W holds the weights of a graph that joins similar rows, and D the sum of each row's "
             "weights. The eigenvectors v with the smallest λ give each row coordinates, which "
             "k-means groups.",
-            "把相似的样本连成图，W 是各边的权重，D 是各样本的权重之和。取 λ 最小的若干特征向量 v 作为样本的坐标，再用 k "
-            "均值法分类。",
+            "把相似的样本连成图，W 是各边的权重，D 是各样本的权重之和。"
+            "取 λ 最小的若干特征向量 v 作为样本的坐标，再用 k 均值法分类。",
         )
         return [Equation([_EIGENPROBLEMS[self.request.laplacian]]), Paragraph(meaning)]
 

@@ -134,7 +134,7 @@ class Denoised(Result):
         rows, is_known = np.arange(1, len(self.values) + 1), ~np.isnan(self.original)
         dots(both, rows[is_known], self.original[is_known], color="0.6", label=local(_BEFORE))
         both.plot(rows, self.values, label=local(_AFTER))
-        both.legend(loc="upper right", edgecolor="none", framealpha=0.9)
+        figure.legend(loc="outside lower left", ncols=2, frameon=False)
         both.set(title=short(self.name), xlabel=say("row", "行"))
         dots(rest, rows[is_known], (self.original - self.values)[is_known], color="0.6")
         rest.axhline(0, **GUIDE)
