@@ -26,7 +26,7 @@ STYLE = """
 .fitproof .equation span { display: inline-block }
 .fitproof .grid { margin: 1.3em 0; overflow-x: auto }
 .fitproof .grid table { border-collapse: collapse; table-layout: auto; margin: 0 auto;
-  min-width: 60%; font-size: .9em; line-height: 1.35; font-variant-numeric: tabular-nums;
+  min-width: 45%; font-size: .9em; line-height: 1.35; font-variant-numeric: tabular-nums;
   border-top: 2px solid; border-bottom: 2px solid }
 .fitproof .grid caption { caption-side: top; padding-bottom: .45em; font-weight: bold; color:
 inherit } .fitproof .grid thead th { border-bottom: 1px solid; vertical-align: bottom;

@@ -16,7 +16,7 @@ from fitproof.display.document import (
     Steps,
 )
 from fitproof.display.language import local
-from fitproof.display.text import printable
+from fitproof.display.text import printable, width
 
 Alignment = Literal["left", "center", "right"]
 CHINESE = re.compile(
@@ -25,6 +25,7 @@ CHINESE = re.compile(
 _FIGURE = r"[<>+−-]?(?:\d[\d,]*(?:\.\d+)?(?:e[+-]?\d+)?%?|inf)"
 # With any stars, or as an error or an interval in brackets.
 NUMBER = re.compile(rf"{_FIGURE}\**|\({_FIGURE}(?:, {_FIGURE})?\)")
+_SHORT_WORD = 10
 _BLANKS = ("", "-", "…")
 
 
@@ -57,13 +58,15 @@ def cleaned(block: Block) -> Block:
 
 
 def alignments(grid: Grid) -> list[Alignment]:
-    """Words stand to the left and numbers to the right. Intervals and fits are centred."""
+    """Text to the left and numbers to the right; short words, intervals and fits centred."""
     found: list[Alignment] = ["left"]
     for place in range(1, len(grid.header)):
         cells = [row[place] for row in grid.rows if row[place] not in _BLANKS]
         numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
         if grid.footer or any(", " in cell for cell in numbers):
             found.append("center")
+        elif 2 * len(numbers) >= len(cells):
+            found.append("right")
         else:
-            found.append("right" if 2 * len(numbers) >= len(cells) else "left")
+            found.append("center" if max(map(width, cells)) <= _SHORT_WORD else "left")
     return found

@@ -100,9 +100,10 @@ def _table(panel: Panel, is_first: bool) -> str:
     )
     head = [r"\toprule", _row(grid.header), r"\midrule"]
     rows = [_row(row) for row in grid.rows]
+    rows[-3:-1] = [row + "*" for row in rows[-3:-1]]  # No row stands alone on a new page.
     if grid.footer:
         rows.insert(-grid.footer, r"\midrule")
-    size = rf"\fontsize{{{panel.size}}}{{{panel.size + 3}}}\selectfont"
+    size = rf"\linespread{{1.05}}\fontsize{{{panel.size}}}{{{panel.size + 3}}}\selectfont"
     caption = [_caption(grid.caption)] * is_first
     if stays_whole(grid):
         table = _within("tabular", [*head, *rows, r"\bottomrule"], f"{{{columns}}}")
