@@ -31,15 +31,26 @@ def heteroscedastic(kind: str, bread: Floats, scores: Floats, leverage: Floats |
         return sandwich(bread, scores * np.sqrt(n / (n - k) if kind == "HC1" else 1))
     if leverage is None:
         raise InputError(f"{kind} needs leverages, which this family lacks. Use HC0 or HC1.")
+    return sandwich(bread, inflated(kind, scores, leverage))
+
+
+def inflated(kind: str, scores: Floats, leverage: Floats) -> Floats:
+    """The scores of HC2 or HC3."""
     if leverage.max() > 1 - 1e-10:
         raise InputError(
             f"{kind} is undefined here, because the model fits a row exactly (leverage 1), as it "
             "does a level with one row. Use HC1, or merge that level with another."
         )
-    return sandwich(bread, scores / ((1 - leverage) ** (0.5 if kind == "HC2" else 1))[:, None])
+    return np.asarray(scores / ((1 - leverage) ** (0.5 if kind == "HC2" else 1))[:, None])
 
 
-def clustered(bread: Floats, scores: Floats, clusters: Indices, small_sample: bool) -> Floats:
+def clustered(
+    bread: Floats,
+    scores: Floats,
+    clusters: Indices,
+    small_sample: bool,
+    typical: float | None = None,
+) -> Floats:
     """Scores summed within each of G clusters, times G/(G - 1), and (n - 1)/(n - k) if asked."""
     (n, k), count = scores.shape, int(clusters.max()) + 1
     if count < 2:
@@ -49,7 +60,7 @@ def clustered(bread: Floats, scores: Floats, clusters: Indices, small_sample: bo
     _, sizes, directions = np.linalg.svd(sums @ bread, full_matrices=False)
     # Scores sum to zero, over all rows and within a cluster that has its own coefficient. What is
     # left in those directions is rounding, which a joint test would take for great precision.
-    sizes[sizes < 1e-8 * score_size(bread, scores)] = 0
+    sizes[sizes < 1e-8 * (typical or score_size(bread, scores))] = 0
     sizes[count - 1 :] = 0
     root = bread @ (directions.T * sizes) * np.sqrt(factor)
     return np.pad(root, ((0, 0), (0, k - len(sizes))))

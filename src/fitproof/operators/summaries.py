@@ -54,7 +54,9 @@ class Triangle:
         """Shifted rows and weights with the same triangle: the mean, plus and minus each spread."""
         count = max(len(self.shift), 1)
         spreads = self.R[-count:, 1:] * np.sqrt(count / (self.weight or 1))
-        return self.offsets + np.vstack([spreads, -spreads]), np.full(2 * count, self.weight / (2 * count))
+        return self.offsets + np.vstack([spreads, -spreads]), np.full(
+            2 * count, self.weight / (2 * count)
+        )
 
     def columns(self, columns: list[int]) -> "Triangle":
         return Triangle(_square(self.R[:, [0, *(j + 1 for j in columns)]]), self.shift[columns])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from fitproof.solve.dispatch import SOLVERS, refusal
 from fitproof.solve.driver import Driver
 from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm, as_constraints
+from fitproof.solve.on_dask import chunked_loss, solve_on_dask
 from fitproof.solve.progress import Progress
 from fitproof.solve.relaxing import relaxed_constraint, relaxed_objective
 from fitproof.solve.settings import Settings, SolverChoice
@@ -67,13 +69,16 @@ class Problem:
             raise InputError(f"intercept must be True or False, not {intercept!r}.")
         self.constraints, self.intercept = as_constraints(subject_to), bool(intercept)
         self._shape, self._needs_start = shape, has_smooth(self.objective, self.constraints)
-        self._form = None if self._needs_start else self._normal_form(shape)
+        self._is_chunked = chunked_loss(self.objective) is not None
+        self._form = None if self._needs_start or self._is_chunked else self._normal_form(shape)
 
     def _normal_form(self, shape: Any) -> NormalForm:
         return NormalForm.of(self.objective, self.constraints, self.intercept, shape)
 
     @property
     def form(self) -> NormalForm:
+        if self._form is None and self._is_chunked:
+            return self._normal_form(self._shape)  # Which says that only a solve is possible.
         if self._form is None:
             raise missing_start()
         return self._form
@@ -122,6 +127,17 @@ class Problem:
         StoppedWarning
             If the status is "stopped".
         """
+        if self._is_chunked:
+            problem_with = partial(
+                Problem, subject_to=self.constraints, intercept=self.intercept, shape=self._shape
+            )
+            return solve_on_dask(
+                self.objective,
+                problem_with,
+                self.intercept,
+                Settings.of(tol, solver, time_limit),
+                progress,
+            )
         form = self._form_for(start, "start")
         settings = Settings.of(tol, solver, time_limit).suited_to(form)
         history = History(is_wanted=solver is not None)

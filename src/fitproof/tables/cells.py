@@ -71,11 +71,13 @@ class Tidied:
     keeps_na: bool = False
 
 
-def tidy(column: pd.Series, marks: Marks, keep_codes: bool = False) -> Tidied:
+def tidy(
+    column: pd.Series, marks: Marks, keep_codes: bool = False, keep_words: bool = False
+) -> Tidied:
     """Turn a column of text into numbers or truth values if every cell allows it.
 
     Otherwise it stays text, stripped of padding and with blank cells missing. With `keep_codes`,
-    so does a column of strings such as "01".
+    so does a column of strings such as "01", and with `keep_words` any column.
     """
     codes, distinct = pd.factorize(column)
     values = distinct.tolist()
@@ -100,11 +102,15 @@ def tidy(column: pd.Series, marks: Marks, keep_codes: bool = False) -> Tidied:
         return Tidied(spread([None if gap else next(rest) for gap in gaps], dtype), marked, unit)
 
     doubt = None
-    if words and all(word.lower() in TRUTH for word in words):
+    if words and not keep_words and all(word.lower() in TRUTH for word in words):
         return read_as([TRUTH[word.lower()] for word in words], "boolean")
     if is_dated and all(map(looks_like_date, words[:1000])):
         return read_as(words, "object")
-    if words and not (keep_codes and all(WHOLE.fullmatch(cell) for cell in cells if cell)):
+    if (
+        words
+        and not keep_words
+        and not (keep_codes and all(WHOLE.fullmatch(cell) for cell in cells if cell))
+    ):
         # Under a header such as "rate (%)", the sign only repeats the unit.
         bare = (
             [word.rstrip("%％ ") for word in words]

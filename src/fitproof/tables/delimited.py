@@ -1,6 +1,7 @@
 """The rows of delimited text, as a table."""
 
 import io
+import re
 import warnings
 from dataclasses import dataclass
 from itertools import islice
@@ -18,6 +19,7 @@ from fitproof.tables.margins import (
     find_headers,
     find_summaries,
     find_units,
+    refuse_huge_last_row,
 )
 from fitproof.tables.notes import skipped, tidied
 from fitproof.tables.table import Table, shown
@@ -48,43 +50,60 @@ class Written:
 
 def as_written(layout: Layout) -> Written:
     """The header and every row under it, even those that `parse_delimited` skips."""
-    header, body = layout.sample[layout.top], islice(layout.rows(), layout.top + 1, None)
-    rows = {line: row for line, row in enumerate(body, layout.top + 2) if row or len(header) == 1}
+    header, body = layout.sample[layout.top], islice(layout.rows(), layout.skipped, None)
+    rows = {
+        line: row
+        for line, row in enumerate(body, layout.before + layout.skipped + 1)
+        if row or len(header) == 1
+    }
     return Written(layout.separator, layout.marks.likely, header, rows)
 
 
 def parse_delimited(layout: Layout) -> Table:
     """Read the one table in a file's text, with a note on everything left out."""
     header, frame = [clean(cell) for cell in layout.sample[layout.top]], _parse_body(layout)
-    notes = skipped(range(1, layout.top + 1), "title")
+    notes = skipped(range(1, layout.skipped), "title")
     if repeats := find_headers(frame, header):
         frame, notes = frame.drop(index=repeats), notes + skipped(repeats, "header")
     for reason, find in _MARGINS.items():
-        if len(frame) and (margin := find(frame, layout.marks.likely)):
+        applies = not layout.before if reason == "units" else layout.has_end or reason == "empty"
+        if applies and len(frame) and (margin := find(frame, layout.marks.likely)):
             frame, notes = frame.drop(index=margin), notes + skipped(margin, reason)
-    if frame.empty:
+    if layout.before and layout.has_end:
+        refuse_huge_last_row(frame)
+    if frame.empty and not layout.before:
         raise InputError("The file has a header but no rows of data.")
     _refuse_short_rows(frame, layout, header)
     _refuse_swallowed_rows(frame, layout.content, layout.separator)
     notes += _name_columns(frame, header)
     table = Table(frame.reset_index(drop=True), tuple(notes), frame.index.to_numpy())
-    return tidied(table, layout.marks, is_file=True)
+    return tidied(table, layout.marks, is_file=True, words=layout.words)
 
 
 def _parse_body(layout: Layout) -> pd.DataFrame:
     """The rows under the header, labelled by line, with columns labelled by position."""
+    words = [k for k, cell in enumerate(layout.sample[layout.top]) if clean(cell) in layout.words]
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            frame = _parse(layout, [])
+            frame = _parse(layout, words)
         # A long file is typed piece by piece, so a column may mix numbers with text.
-        as_text = [k for k, (_, column) in enumerate(frame.items()) if _is_mixed(column)]
-        frame = _parse(layout, as_text) if as_text else frame
+        as_text = [
+            k for k, (_, column) in enumerate(frame.items()) if k not in words and _is_mixed(column)
+        ]
+        frame = _parse(layout, as_text + words) if as_text else frame
     except (pd.errors.ParserError, OverflowError) as error:
         cause = str(error).split("C error: ")[-1].strip()
+        cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + layout.before), cause)
         raise InputError(
             f"The file's rows do not line up ({cause}). Look for a stray separator or quote."
         ) from None
-    frame.index = pd.RangeIndex(layout.top + 2, layout.top + 2 + len(frame))
+    if not isinstance(
+        frame.index, pd.RangeIndex
+    ):  # pandas took a long first row's cell for a label.
+        raise InputError(
+            f"Line {layout.before + layout.skipped + 1} has more cells than the header."
+        )
+    frame.index = pd.RangeIndex(len(frame)) + (layout.before + layout.skipped + 1)
     return frame
 
 
@@ -100,7 +119,7 @@ def _parse(layout: Layout, as_text: list[int]) -> pd.DataFrame:
         decimal=layout.marks.likely,
         header=None,
         names=range(max(map(len, layout.sample[layout.top :]))),
-        skiprows=layout.top + 1,
+        skiprows=layout.skipped,
         skip_blank_lines=False,
         skipinitialspace=True,
         keep_default_na=False,
@@ -115,7 +134,10 @@ def _refuse_short_rows(frame: pd.DataFrame, layout: Layout, header: list[str]) -
     """pandas pads a short row at its end, but the lost cell may have stood anywhere."""
     width = max(position for position, name in enumerate(header) if name) + 1
     suspects = set(frame.index[frame[width - 1].isna()].tolist())
-    for line, row in enumerate(islice(layout.rows(), max(suspects, default=0)), start=1):
+    for line, row in enumerate(
+        islice(layout.rows(), max(suspects, default=layout.before) - layout.before),
+        start=layout.before + 1,
+    ):
         if 0 < len(row) < width and line in suspects:
             raise InputError(
                 f"Line {line} has {len(row)} of the header's {width} cells: "

@@ -1,6 +1,6 @@
 """From a formula and a table to the arrays that a model is fitted on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
@@ -60,19 +60,24 @@ class ModelData:
     def notes(self, table: Table) -> tuple[str, ...]:
         """What the reader skipped, and how many rows were then left out."""
         weightless = len(table.frame) - self.dropped - len(self.rows)
-        causes = [
-            (self.dropped, "a missing value", "含有缺失值"),
-            (weightless, "a weight of zero", "权重为零"),
-        ]
-        left_out = (
-            say(
-                f"{n} {'row' if n == 1 else 'rows'} left out for {english}.",
-                f"有 {n} 行因{chinese}而未参与拟合。",
-            )
-            for n, english, chinese in causes
-            if n
+        return (*table.notes, *left_out(self.dropped, weightless, self.dated))
+
+
+def left_out(dropped: int, weightless: int, dated: Sequence[str]) -> list[str]:
+    """Notes on the rows that were not fitted, and on columns of dates."""
+    causes = [
+        (dropped, "a missing value", "含有缺失值"),
+        (weightless, "a weight of zero", "权重为零"),
+    ]
+    notes = [
+        say(
+            f"{n} {'row' if n == 1 else 'rows'} left out for {english}.",
+            f"有 {n} 行因{chinese}而未参与拟合。",
         )
-        return (*table.notes, *left_out, *map(_date_note, self.dated))
+        for n, english, chinese in causes
+        if n
+    ]
+    return [*notes, *map(_date_note, dated)]
 
 
 def model_data(
@@ -95,7 +100,7 @@ def model_data(
     factors = {f.source: f for term in [*parsed.terms, parsed.offsets] for f in term}
     used = dict.fromkeys(n for f in [parsed.response, *factors.values()] for n in f.variables)
     table.require(used)
-    rows, dropped = _choose_rows(table, list(used), sources)
+    rows, dropped = choose_rows(table, list(used), sources)
     columns = Columns(table, rows)
     response = _response(parsed.response, columns)
     check_size(len(parsed.terms), len(rows))
@@ -156,8 +161,8 @@ def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
     return _undecoded(columns, name, as_labels=role in ("strata", "cluster"))
 
 
-def _choose_rows(
-    table: Table, used: list[str], sources: dict[str, tuple[Table, str]]
+def choose_rows(
+    table: Table, used: list[str], sources: dict[str, tuple[Table, str]], may_be_none: bool = False
 ) -> tuple[NDArray[np.intp], int]:
     """The positions of the rows to fit, and the number left out for a missing value."""
     complete = complete_rows(table, used)
@@ -171,7 +176,7 @@ def _choose_rows(
         advice = ". Weights cannot be negative."
         columns.refuse(f"Column {shown(name)}", weights, weights < 0, advice)
         counted[columns.rows[weights == 0]] = False
-    if not (complete & counted).any():
+    if not (may_be_none or (complete & counted).any()):
         gaps = table.frame[used].isna().sum().sort_values(ascending=False)
         cause = "every weight is zero or missing" if len(counted) else "the table has no rows"
         if counted.any() and not complete.any():

@@ -66,24 +66,24 @@ class Encoder:
         coding: Iterable[tuple[Block, ...]],
     ) -> None:
         self._response, self.intercept, self._coding = response, intercept, list(coding)
-        self._factors = {factor.source: factor for factor in factors}
+        self.factors = {factor.source: factor for factor in factors}
         self._blocks = [block for blocks in self._coding for block in blocks]
-        check_size(sum(block_width(block, self._factors) for block in self._blocks))
-        self.offsets = [f.source for f in self._factors.values() if f.wrapper == "offset"]
+        check_size(sum(block_width(block, self.factors) for block in self._blocks))
+        self.offsets = [f.source for f in self.factors.values() if f.wrapper == "offset"]
         names: list[str] = []
         terms, spelled = [], []
         for blocks in self._coding:
             start = len(names)
             names += [name for block in blocks for name in self._block_names(block)]
             sources = [source for source, _ in max(blocks, key=len)]
-            parts = [self._factors[source].name for source in sources]
+            parts = [self.factors[source].name for source in sources]
             columns = tuple(range(start, len(names)))
             terms.append(FormulaTerm(":".join(parts), columns, frozenset(parts)))
             spelled.append(":".join(sources))
         self.names, self.terms = tuple(names), tuple(terms)
         right = ["0"] * (not intercept) + spelled + self.offsets
         self.formula = f"{response} ~ {' + '.join(right) or '1'}"
-        needed = (name for factor in self._factors.values() for name in factor.variables)
+        needed = (name for factor in self.factors.values() for name in factor.variables)
         self.variables = tuple(dict.fromkeys(needed))
         for used in (["Intercept"] * intercept + names, [term.name for term in terms]):
             if clashes := [name for name, count in Counter(used).items() if count > 1]:
@@ -94,12 +94,12 @@ class Encoder:
 
         `also` names further columns that a complete row must fill, each with any levels it has.
         """
-        levels = {f.column: f.levels for f in self._factors.values() if f.levels}
+        levels = {f.column: f.levels for f in self.factors.values() if f.levels}
         needed = {name: levels.get(name, []) for name in self.variables} | dict(also)
         table.require(needed)
         complete = complete_rows(table, needed) & ~_marked_missing(table, needed)
         columns = Columns(table, np.flatnonzero(complete))
-        values = {source: factor.values(columns) for source, factor in self._factors.items()}
+        values = {source: factor.values(columns) for source, factor in self.factors.items()}
         X, offset = self.assemble(values, columns)
         if complete.all():
             return Encoded(X, offset, complete)
@@ -133,7 +133,7 @@ class Encoder:
             raise InputError(f"The model has no term {listed(sorted(unknown))}.")
         coding = [b for b, t in zip(self._coding, self.terms, strict=True) if t.name in wanted]
         used = {source for blocks in coding for block in blocks for source, _ in block}
-        factors = [f for f in self._factors.values() if f.source in used or f.wrapper == "offset"]
+        factors = [f for f in self.factors.values() if f.source in used or f.wrapper == "offset"]
         return Encoder(self._response, self.intercept, factors, coding)
 
     def to_dict(self) -> dict[str, Any]:
@@ -142,7 +142,7 @@ class Encoder:
             "version": _VERSION,
             "response": self._response,
             "intercept": self.intercept,
-            "factors": [copy.deepcopy(factor.to_dict()) for factor in self._factors.values()],
+            "factors": [copy.deepcopy(factor.to_dict()) for factor in self.factors.values()],
             "terms": [[list(map(list, block)) for block in blocks] for blocks in self._coding],
             "formula": self.formula,
             "names": list(self.names),
@@ -171,7 +171,7 @@ class Encoder:
         return Encoder.from_dict, (self.to_dict(),)
 
     def _block_names(self, block: Block) -> list[str]:
-        labels = [self._factors[source].labels(reduced) for source, reduced in block]
+        labels = [self.factors[source].labels(reduced) for source, reduced in block]
         return [":".join(parts[::-1]) for parts in itertools.product(*labels[::-1])]
 
     def _block(self, block: Block, values: dict[str, NDArray[Any]], rows: slice) -> Array:
@@ -179,7 +179,7 @@ class Encoder:
         product = None
         for source, reduced in block:
             part = values[source][..., rows]
-            if levels := self._factors[source].levels:
+            if levels := self.factors[source].levels:
                 part = (part == np.arange(int(reduced), len(levels))[:, None]).astype(np.float64)
             product = (
                 part if product is None else (part[:, None] * product).reshape(-1, part.shape[1])

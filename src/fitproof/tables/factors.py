@@ -17,7 +17,7 @@ from fitproof.tables.table import listed, shown
 
 CATEGORICAL = ("C", "factor", "as.factor")
 _WRAPPERS = (*CATEGORICAL, "offset", *BASES)
-_STANDARDISERS = ("center", "scale")
+STANDARDISERS = ("center", "scale")
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Factor:
             tree = tree.args[0]
         else:
             wrapper = None
-        variables = tuple(dict.fromkeys(expressions.check(tree, _STANDARDISERS)))
+        variables = tuple(dict.fromkeys(expressions.check(tree, STANDARDISERS)))
         if not variables and wrapper != "offset":
             raise InputError(f"{shown(name)} uses no column of the table.")
         return cls(source, name, wrapper, tree, variables, options)
@@ -106,7 +106,7 @@ class Factor:
         """The argument's value in each row: finite numbers, or truth values."""
         if self.column:
             return columns.numbers(self.column)
-        values = np.broadcast_to(self._evaluate(self.argument, columns), len(columns.rows))
+        values = np.broadcast_to(self.evaluate(self.argument, columns), len(columns.rows))
         advice = ". Change the term, or leave that row out."
         columns.refuse(f"The term {shown(self.name)}", values, ~np.isfinite(values), advice)
         return values
@@ -131,16 +131,16 @@ class Factor:
             return columns.positions(self.column, self.levels)
         return columns.match(shown(self.name), *self._observed(columns), self.levels, True)
 
-    def _evaluate(self, tree: ast.expr, columns: Columns) -> Any:
+    def evaluate(self, tree: ast.expr, columns: Columns) -> Any:
         def look_up(node: ast.expr) -> Any:
             if isinstance(node, ast.Name):
                 return columns.numbers(expressions.unquote(node.id))
             if comparison := expressions.compared_text(node):
                 return text_matches(columns, *comparison, must_occur=not self.width)
             assert isinstance(node, ast.Call)
-            return self._standardise(node, self._evaluate(node.args[0], columns))
+            return self._standardise(node, self.evaluate(node.args[0], columns))
 
-        return expressions.evaluate(tree, look_up, _STANDARDISERS)
+        return expressions.evaluate(tree, look_up, STANDARDISERS)
 
     def _standardise(self, call: ast.Call, values: Any) -> Any:
         key, x = ast.unparse(call), np.asarray(values, dtype=np.float64)
@@ -167,7 +167,7 @@ class Factor:
         factor.levels, factor.state = list(saved["levels"]), dict(saved["state"])
         factor.width = len(factor.levels) or 1
         for node in ast.walk(factor.argument):
-            if isinstance(node, ast.Call) and expressions.function_name(node) in _STANDARDISERS:
+            if isinstance(node, ast.Call) and expressions.function_name(node) in STANDARDISERS:
                 mean, spread = factor.state[ast.unparse(node)]
                 if not (np.isfinite(mean) and 0 < spread < np.inf):
                     raise ValueError(f"{shown(factor.name)} has a wrong mean or spread")

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -36,6 +36,11 @@ class Layout:
         The header's place among the rows.
     path
         A long file that holds just this content. pandas reads a path on several threads.
+    gap
+        The blanks that were turned into tabs.
+    before, has_end, words
+        For a piece of a file: the lines before it, whether it is the last, and the columns that
+        are text in the first.
     """
 
     content: bytes
@@ -44,6 +49,10 @@ class Layout:
     top: int
     marks: Marks
     path: Path | None = None
+    gap: re.Pattern[bytes] | None = None
+    before: int = 0
+    has_end: bool = True
+    words: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -60,7 +69,7 @@ class Layout:
         separator, sample = (
             ("\t", _sample(content, "\t")) if is_sheet else _choose_separator(content)
         )
-        if not is_sheet and (gap := _blanks_between(content, sample)):
+        if gap := None if is_sheet else _blanks_between(content, sample):
             content, separator = _with_tabs(content, gap), "\t"
             sample = _sample(content, separator)
         top = _find_header(sample)
@@ -72,7 +81,20 @@ class Layout:
             top,
             Marks(decimal, shows),
             path if content is given else None,
+            gap,
         )
+
+    def continued(
+        self, content: bytes, before: int, has_end: bool, words: tuple[str, ...]
+    ) -> "Layout":
+        """A piece of the file that this opens."""
+        content = content if self.gap is None else _with_tabs(content, self.gap)
+        return replace(self, content=content, before=before, has_end=has_end, words=words)
+
+    @property
+    def skipped(self) -> int:
+        """The rows of the content above the data."""
+        return 0 if self.before else self.top + 1
 
     def rows(self) -> Iterator[list[str]]:
         return _rows(self.content, self.separator)

@@ -107,6 +107,14 @@ def find_summaries(frame: pd.DataFrame, decimal: str) -> list[int]:
     return skipped
 
 
+def refuse_huge_last_row(frame: pd.DataFrame) -> None:
+    """A piece lacks the rows that a total adds up, but a long file's total dwarfs every row."""
+    sizes = frame.select_dtypes("number").abs()
+    is_huge = sizes.iloc[-1:].max() > 20 * sizes.iloc[:-1].max()
+    if len(frame) > _TAIL and 2 * is_huge.sum() > max(len(is_huge), 2):
+        raise _doubt(frame.index[-1], "looks like the totals of the rows above it")
+
+
 def _labels(frame: pd.DataFrame) -> dict[int, tuple[str, pd.Series]]:
     """By line, each cell that reads like the label of a summary, and its column."""
     found = {}

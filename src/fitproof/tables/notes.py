@@ -41,7 +41,7 @@ def skipped(lines: Sequence[int], reason: str) -> list[str]:
     ]
 
 
-def tidied(table: Table, marks: Marks, is_file: bool) -> Table:
+def tidied(table: Table, marks: Marks, is_file: bool, words: Sequence[str] = ()) -> Table:
     """With each column of text as numbers where it can be. A file's empty cells are listed too."""
     frame, notes, doubts, with_gaps = table.frame, list(table.notes), dict[str, str](), 0
     for position, (name, column) in enumerate(frame.items()):
@@ -50,7 +50,7 @@ def tidied(table: Table, marks: Marks, is_file: bool) -> Table:
             kind = "string" if is_file else pd.api.types.infer_dtype(column)
             # Lists and dicts cannot be hashed, and True would be taken for 1.
             cells = column.map(str, na_action="ignore") if kind.startswith("mixed") else column
-            found = tidy(cells, marks, keep_codes=kind == "string" and not is_file)
+            found = tidy(cells, marks, kind == "string" and not is_file, name in words)
             frame.isetitem(position, found.column.array)
             notes += _readings(shown(name), found)
             doubts |= {} if found.doubt is None else {str(name): found.doubt}
@@ -64,11 +64,12 @@ def tidied(table: Table, marks: Marks, is_file: bool) -> Table:
 
 
 def _readings(name: str, found: Tidied) -> list[str]:
+    bare = name[1:-1]
     if found.keeps_na:
         return [
             say(
                 f"In column {name}, 'NA' is read as a word, not as a missing value.",
-                f"{name} 列中的 'NA' 按文字读取，不视为缺失值。",
+                f"“{bare}”列中的 'NA' 按文字读取，不视为缺失值。",
             )
         ]
     if found.unit in ("%", "‰"):
@@ -76,13 +77,14 @@ def _readings(name: str, found: Tidied) -> list[str]:
         return [
             say(
                 f"In column {name}, {example[0]} is read as {example[1]}.",
-                f"{name} 列中，{example[0]} 按 {example[1]} 读取。",
+                f"“{bare}”列中，{example[0]} 按 {example[1]} 读取。",
             )
         ]
     return []
 
 
 def _missing(name: str, table: Table, found: Tidied, gaps: Indices) -> str:
+    bare = name[1:-1]
     first = [int(position) for position in gaps[:_MOST_LISTED]]
     marks = [shown(found.marks[k]) if k in found.marks else "" for k in first]
     places = (table.frame.index[first] if table.lines is None else table.lines[first]).tolist()
@@ -97,5 +99,5 @@ def _missing(name: str, table: Table, found: Tidied, gaps: Indices) -> str:
         [f"第 {place} 行的{f' {mark}' if mark else '空白'}" for mark, place in pairs], len(gaps)
     )[1]
     return say(
-        f"In column {name}, read as missing: {english}.", f"{name} 列中按缺失值处理：{chinese}。"
+        f"In column {name}, read as missing: {english}.", f"“{bare}”列中按缺失值处理：{chinese}。"
     )

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.errors import InputError
+from fitproof.operators.chunked import is_dask, memory_for
 from fitproof.tables import sheets
 from fitproof.tables.cells import Marks
 from fitproof.tables.delimited import Written, as_written, parse_delimited
@@ -24,6 +25,7 @@ from fitproof.tables.table import Table, shown
 STANDARD_INPUT = "-"
 PARQUET = b"PAR1\x15"
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+_THOSE_THAT_STREAM = "regress, pca and predict read a large file in pieces."
 _LONG = 1 << 20
 
 
@@ -59,6 +61,13 @@ def read_table(
     options = ReadOptions(encoding, decimal, sheet, date_order)
     if isinstance(data, Table):
         return data if date_order is None else replace(data, date_order=date_order)
+    if is_dask(data) or (
+        isinstance(data, str | os.PathLike) and os.path.isdir(os.path.expanduser(data))
+    ):
+        from fitproof.tables.pieces import pieces_of
+
+        if (pieces := pieces_of(data, options)) is not None:
+            return pieces.whole()
     if isinstance(data, str | os.PathLike):
         return open_file(Path(data), options).table()
     return table_of(to_pandas(data), options)
@@ -99,10 +108,14 @@ class File:
         if self.layout is not None:
             return as_written(self.layout)
         assert self.frame is not None
-        cells = self.frame.astype(object).where(self.frame.notna(), "").map(str)
-        return Written(
-            ",", ".", list(map(str, self.frame.columns)), dict(enumerate(cells.to_numpy().tolist()))
-        )
+        return written_frame(self.frame)
+
+
+def written_frame(frame: pd.DataFrame) -> Written:
+    cells = frame.astype(object).where(frame.notna(), "").map(str)
+    return Written(
+        ",", ".", list(map(str, frame.columns)), dict(enumerate(cells.to_numpy().tolist()))
+    )
 
 
 def lines_of(table: Table) -> Any:
@@ -115,9 +128,15 @@ def open_file(path: Path, options: ReadOptions) -> File:
     is_piped = str(path) == STANDARD_INPUT
     name = "standard input" if is_piped else repr(str(path))
     try:
+        if not is_piped:
+            memory_for(3 * path.expanduser().stat().st_size, "This model", _THOSE_THAT_STREAM)
         content = _piped(sys.stdin) if is_piped else path.expanduser().read_bytes()
+    except InputError:
+        raise
     except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from None
+        raise InputError(
+            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
+        ) from None
     file = File("" if is_piped else path.name, options)
     if content.startswith(sheets.SIGNATURES):
         text, notes = sheets.sheet_as_text(content, name, options.sheet, options.decimal or ".")
@@ -141,15 +160,18 @@ def open_file(path: Path, options: ReadOptions) -> File:
 def _piped(stream: Any) -> bytes:
     """A pipe can be read only once."""
     if stream is None or stream.isatty():
-        raise InputError("nothing is piped in")
+        raise OSError("nothing is piped in")
     content: bytes = stream.buffer.read()
     return content
 
 
 def _parquet(content: bytes, name: str) -> pd.DataFrame:
     from pyarrow import ArrowException
+    from pyarrow.parquet import ParquetFile
 
     try:
+        shape = ParquetFile(io.BytesIO(content)).metadata
+        memory_for(24 * shape.num_rows * shape.num_columns, "This model", _THOSE_THAT_STREAM)
         frame = pd.read_parquet(io.BytesIO(content))
     except (ArrowException, OSError) as error:
         raise InputError(f"Cannot read {name} as Parquet: {error}") from None

@@ -30,6 +30,8 @@ class Table:
         By column, a cell such as 1,234 that kept it from being read as numbers.
     date_order : str or None
         The order of day, month and year that the user named.
+    is_piece, key
+        Whether it is one chunk of a file, and what tells it from the other chunks.
     """
 
     frame: pd.DataFrame
@@ -38,11 +40,22 @@ class Table:
     source: str = ""
     doubts: Mapping[str, str] = field(default_factory=dict)
     date_order: str | None = None
+    is_piece: bool = False
+    key: tuple[int, ...] = ()
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""
         row = f"row {shown(self.frame.index[[int(position)]].tolist()[0])}"
+        if self.is_piece:
+            place = row if self.lines is None else f"line {self.lines[position]}"
+            return f"{place} of {self.source!r}"
         return row if self.lines is None else f"{row} (line {self.lines[position]} of the file)"
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __bool__(self) -> bool:
+        return True
 
     def require(self, names: Iterable[str]) -> None:
         """Raise InputError unless each name is the header of exactly one column."""

@@ -1,6 +1,7 @@
 """What every loss shares: its data, row weights and offset."""
 
 import copy
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,8 @@ from scipy import sparse
 
 from fitproof.arrays import LARGEST, SMALLEST, Floats, Indices, non_negative, real_array, vector
 from fitproof.errors import InputError
+from fitproof.operators.blocks import Block, dask_blocks
+from fitproof.operators.chunked import Chunked, cannot_stream, is_dask
 from fitproof.operators.convert import TwoSided, as_matrix, column_names
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
@@ -19,6 +22,7 @@ from fitproof.operators.implicit import ImplicitMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.operators.triangular import DATA_ROUNDING
+from fitproof.terms.functions import RowSum
 from fitproof.terms.layout import Layout
 from fitproof.terms.program import Piece
 from fitproof.terms.smooth import SmoothLoss
@@ -40,6 +44,10 @@ class Loss(Term):
     matrix: Matrix
     # Whether thresholds or a baseline are there whether or not an intercept is asked for.
     has_own_intercepts = False
+    # The chunks of a Dask array that each pass reads again. The loss's own rows are then only a
+    # few.
+    blocks: Chunked | None = None
+    is_summary = False
 
     def __init__(
         self,
@@ -49,6 +57,9 @@ class Loss(Term):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> None:
+        names = column_names(X)
+        if is_dask(X):
+            X, y, weights, offset = self._from_dask(dask_blocks(X, y, weights, offset), X)
         if X is None:
             self.shape = real_array(y, "y").shape
             y, weights, offset = (_flat(values, self.shape) for values in (y, weights, offset))
@@ -58,10 +69,23 @@ class Loss(Term):
             self.shape, image = _shapes(X, self.matrix, y)
             y, weights, offset = (_flat(values, image) for values in (y, weights, offset))
         n = self.matrix.shape[0]
-        self.names = column_names(X)
+        self.names = names
         self.weights = None if weights is None else _weights(weights, n)
         self.offset = None if offset is None else vector(offset, "offset", n)
         self.y = self._target(y)
+
+    def _from_dask(self, blocks: Chunked, X: Any) -> tuple[Any, Any, Any, Any]:
+        """Rows to stand in for a Dask array's."""
+        size = 8.0 * math.prod(X.shape if hasattr(X, "chunks") else (len(X), len(X.columns)))
+        raise InputError(
+            f"{cannot_stream(repr(self), size)}. Call X.compute() first. SquaredError, Logistic "
+            "and Poisson take Dask arrays."
+        )
+
+    @staticmethod
+    def function_of(block: Block) -> RowSum:
+        """For a loss with `blocks`: one block's part of it."""
+        raise NotImplementedError
 
     def _target(self, y: ArrayLike) -> Floats:
         """Check y, and put it in the form that the loss works with."""
@@ -101,6 +125,10 @@ class Loss(Term):
 
     def rows(self, rows: Indices) -> Self:
         """The same loss on these rows."""
+        if self.is_summary:
+            raise InputError(
+                "A Dask array's rows cannot be held out here. Use regress on a Dask frame."
+            )
         part = copy.copy(self)
         part.matrix, part.y = self.matrix.rows(rows), self.y[rows]
         part.weights = None if self.weights is None else self.weights[rows]
@@ -112,6 +140,10 @@ class Loss(Term):
 
         Losses that are `shared` have one θ between them, so none may centre its own data.
         """
+        if self.blocks is not None:
+            raise InputError(
+                f"{self!r} on a Dask array works with minimize alone, as the only loss."
+            )
         counted = self
         if self.weights is not None and not self.weights.all():
             self.matrix.require_finite()

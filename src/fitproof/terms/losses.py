@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import SMALLEST, Floats, Indices, non_negative, number, real_array, vector
 from fitproof.errors import InputError
+from fitproof.operators.blocks import Block, first_block
+from fitproof.operators.chunked import Chunked, is_dask
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
 from fitproof.operators.replicated import Replicated
@@ -80,7 +83,7 @@ class SquaredError(Residual):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> None:
-        table = real_array(y, "y")
+        table = np.empty(0) if is_dask(X) else real_array(y, "y")
         rows = getattr(X, "shape", (len(X) if isinstance(X, list) else 0,))[:1]
         self._has_many_targets = table.ndim == 2 and table.shape[1] > 1 and rows == (len(table),)
         if not self._has_many_targets:
@@ -97,6 +100,13 @@ class SquaredError(Residual):
             offset=None if offset is None else real_array(offset, "offset").ravel("F"),
         )
         self.shape = (data.shape[1], count)
+
+    def _from_dask(self, blocks: Chunked, X: Any) -> tuple[Any, Any, Any, Any]:
+        """One pass gives a few rows with exactly the same sum of squares."""
+        triangle = blocks.sum(partial(Block.triangle, shift=first_block(blocks).middle()))
+        rows, weights = triangle.rows()
+        rows, self.is_summary = rows + triangle.shift, True
+        return rows[:, :-1], rows[:, -1], weights, None
 
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
         if self._has_many_targets and design.intercept:
@@ -143,6 +153,18 @@ class Logistic(Classifier):
         Labels 0 and 1, -1 and 1, or booleans. Both classes must occur.
     """
 
+    def _from_dask(self, blocks: Chunked, X: Any) -> tuple[Any, Any, Any, Any]:
+        self.blocks, self.is_summary = blocks, True
+        return first_block(blocks).X[[0, 0]], [0, 1], None, None
+
+    @staticmethod
+    def function_of(block: Block) -> RowSum:
+        if not (known := (np.abs(block.y) == 1) | (block.y == 0)).all():
+            raise InputError(
+                f"y must hold the labels 0 and 1, or -1 and 1, but it holds {block.y[~known][0]:g}."
+            )
+        return RowSum(LogLoss(), np.where(block.y == 1, 1.0, -1.0), block.weights)
+
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
         successes, failures = (self._mean(side) for side in (self.y > 0, self.y < 0))
         start = math.log(successes / failures) if successes and failures else 0.0
@@ -170,6 +192,16 @@ class Poisson(Loss):
 
     def _row_loss(self) -> RowLoss:
         return PoissonLoss()
+
+    def _from_dask(self, blocks: Chunked, X: Any) -> tuple[Any, Any, Any, Any]:
+        self.blocks, self.is_summary = blocks, True
+        return first_block(blocks).X[:1], [1], None, None
+
+    @staticmethod
+    def function_of(block: Block) -> RowSum:
+        if (block.y < 0).any():
+            raise InputError(f"y must not be negative, but it holds {block.y.min():g}.")
+        return RowSum(PoissonLoss(), block.y, block.weights)
 
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
         offset = np.zeros_like(self.y) if self.offset is None else self.offset

@@ -7,7 +7,7 @@ from fitproof.models.curves.fit import CurveFit
 from fitproof.models.curves.named import TITLES
 from fitproof.models.curves.ranking import REMARKS, Rank
 from fitproof.models.curves.task import LOSSES
-from fitproof.models.regression.saved_format import OUTLOOK, check_error_sizes
+from fitproof.models.regression.saved_format import NOTES, OUTLOOK, check_error_sizes
 from fitproof.models.saving.kinds import (
     ARRAY,
     COUNT,
@@ -46,7 +46,7 @@ MODEL = record(
             Rank, kind=_KIND, source=TEXT, parameters=COUNT, error=NUMBER, remark=one_of(*REMARKS)
         )
     ),
-    notes=_TEXTS,
+    notes=NOTES,
 )
 
 

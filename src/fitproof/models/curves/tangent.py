@@ -21,7 +21,8 @@ _REMEDIES = Remedies(
         '用 loss="huber" 可以减轻异常值的影响。',
     ),
     spread=say(
-        "give weights=, or fit the log of the response.", "请给出 weights=，或对因变量取对数。"
+        "give weights=, or fit the log of the response.",
+        "可改用加权拟合（weights=），或对因变量取对数。",
     ),
     runs=say("the curve may have the wrong shape.", "曲线的形式可能不合适。"),
 )

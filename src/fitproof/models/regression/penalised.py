@@ -81,7 +81,7 @@ class _ScaledGroups(GroupL2):
         return replace(super().piece(shape), design=self._scale)
 
 
-def _groups(terms: Sequence[FormulaTerm], shape: Shape) -> Indices:
+def term_groups(terms: Sequence[FormulaTerm], shape: Shape) -> Indices:
     """Each coefficient's term. With several classes, a term is one group across them all."""
     groups = np.zeros(shape, np.intp)
     for place, term in enumerate(terms):
@@ -109,7 +109,7 @@ def fit_penalised(
         return loss
 
     first = loss_of(family)
-    spread, groups = first.spread(), _groups(terms, first.shape)
+    spread, groups = first.spread(), term_groups(terms, first.shape)
     if penalty.chosen_by == "given":
         estimate = Estimate.of(family, sample, penalty.alpha * penalty.term(spread, groups))
         return estimate, penalty, None

@@ -1,6 +1,6 @@
 """Fit a regression from a formula and a table."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from numbers import Integral
 from typing import Any
 
@@ -19,7 +19,9 @@ from fitproof.models.regression.penalised import L1_RATIOS, Penalty, fit_penalis
 from fitproof.models.regression.robust_errors import with_robust_errors
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.selection import select_terms
-from fitproof.tables import model_data, read_table
+from fitproof.tables import Table, model_data, read_table
+from fitproof.tables.options import ReadOptions
+from fitproof.tables.pieces import Pieces, pieces_of
 
 
 def regress(
@@ -40,6 +42,7 @@ def regress(
     decimal: str | None = None,
     sheet: str | int | None = None,
     date_order: str | None = None,
+    stream: bool | None = None,
 ) -> Fit:
     """Fit a regression, with its standard errors and a proof that the fit is the best.
 
@@ -75,6 +78,9 @@ def regress(
         Fixes the random folds.
     encoding, decimal, sheet, date_order : optional
         As for `read_table`, where a file leaves them in doubt.
+    stream : bool, optional
+        Whether to read the data in pieces. By default: a Dask frame, a folder, or a file past 256
+        MB.
 
     Raises
     ------
@@ -96,10 +102,43 @@ def regress(
         )
     _refuse_idle_options(penalty, alpha, l1_ratio, cv)
     chosen = None if penalty is None else Penalty.of(penalty, alpha, l1_ratio)
-    table = read_table(data, encoding=encoding, decimal=decimal, sheet=sheet, date_order=date_order)
-    rows = model_data(
-        formula, table, _named_roles(family) | _given(weights=weights, cluster=cluster)
-    )
+    extras = _named_roles(family) | _given(weights=weights, cluster=cluster)
+    reading = ReadOptions(encoding, decimal, sheet, date_order)
+
+    def in_memory() -> Fit:
+        table = read_table(data, **asdict(reading))
+        return _fit_table(formula, table, family, extras, cov, select, chosen, cv, seed)
+
+    if stream is False or (pieces := _pieces(data, reading, stream)) is None:
+        return in_memory()
+    from fitproof.models.streaming.regress import Request, regress_pieces
+
+    request = Request(formula, family, extras, cov, select, chosen, cv, seed)
+    return regress_pieces(request, pieces, bool(stream), in_memory)
+
+
+def _pieces(data: Any, reading: ReadOptions, stream: bool | None) -> Pieces | None:
+    pieces = pieces_of(data, reading, even_if_small=bool(stream))
+    if stream and pieces is None:
+        raise InputError(
+            "Only a Dask frame, a folder, Parquet, or text that is not UTF-16 can stream."
+        )
+    return pieces
+
+
+def _fit_table(
+    formula: str,
+    table: Table,
+    family: Family,
+    extras: dict[str, Any],
+    cov: str,
+    select: Any,
+    chosen: Penalty | None,
+    cv: Any,
+    seed: int | None,
+) -> Fit:
+    weights, cluster = extras.get("weights"), extras.get("cluster")
+    rows = model_data(formula, table, extras)
     family, sample = family.read(rows)
     if family.absorbs_intercept:
         sample = replace(sample, intercept=True)

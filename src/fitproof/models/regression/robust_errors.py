@@ -27,28 +27,36 @@ def with_robust_errors(fit: Fit, cov: str) -> Fit:
             f"Robust errors are estimated from residuals, and {len(fit.parameters)} parameters "
             f'leave none in {estimate.sample.n} rows. Use fewer columns, or cov="classical".'
         )
-    scores, df = fit.family.scores(estimate), fit.df
-    # A likelihood ratio assumes the very variance that these errors doubt.
-    statistics = {k: v for k, v in fit.statistics.items() if not k.startswith("lr_")}
+    scores, count = fit.family.scores(estimate), None
     if clusters is None:
         leverage = estimate.leverage if cov in ("HC2", "HC3") else None
         root = heteroscedastic(cov, estimate.bread, scores, leverage)
     else:
         root = clustered(estimate.bread, scores, clusters, small_sample=fit.family.uses_t)
-        statistics["n_clusters"] = int(clusters.max()) + 1
-        df = None if df is None else statistics["n_clusters"] - 1
-    _refuse_vanished(fit, root, score_size(estimate.bread, scores))
+        count = int(clusters.max()) + 1
+    return with_sandwich(fit, cov, root, score_size(estimate.bread, scores) * estimate.bread, count)
+
+
+def with_sandwich(fit: Fit, cov: str, root: Floats, typical: Floats, clusters: int | None) -> Fit:
+    """`typical` is the root that scores of their usual size would give."""
+    # A likelihood ratio assumes the very variance that these errors doubt.
+    statistics, df = {k: v for k, v in fit.statistics.items() if not k.startswith("lr_")}, fit.df
+    if clusters is not None:
+        statistics["n_clusters"], df = clusters, None if df is None else clusters - 1
+    _refuse_vanished(fit, root, typical)
     if "log_scale_std_error" in statistics:
         statistics["log_scale_std_error"] = float(lengths(root[-1]))
     fit = replace(fit, cov=cov, root=root, df=df)
-    are_counts = clusters is None and estimate.sample.weights is not None and df is None
+    are_counts = (
+        clusters is None and df is None and fit.outlook is not None and fit.outlook.weighted
+    )
     notes = fit.notes + (_ONE_UNIT,) * are_counts
     return replace(fit, statistics=statistics | overall_wald(fit), notes=notes)
 
 
-def _refuse_vanished(fit: Fit, root: Floats, typical: float) -> None:
+def _refuse_vanished(fit: Fit, root: Floats, typical: Floats) -> None:
     """An error that is zero by construction would pass for certainty."""
-    vanished = lengths(root) < 1e-9 * typical * lengths(fit.training.estimate.bread)
+    vanished = lengths(root) < 1e-9 * lengths(typical)
     if vanished.any():
         names = np.array([*fit.names, *fit.family.ancillary()])[vanished].tolist()
         raise InputError(

@@ -36,23 +36,26 @@ class Gaussian(Family):
         return len(estimate.parameters) + 1
 
     def statistics(self, estimate: Estimate) -> Statistics:
-        rss, total, df = (
-            2 * estimate.loss_value,
-            total_squares(estimate.sample),
-            estimate.df_residual,
+        df = 0 if estimate.penalised else estimate.df_residual
+        sample = estimate.sample
+        return squares_statistics(
+            2 * estimate.loss_value, total_squares(sample), df, len(sample.names)
         )
-        found = {"r_squared": 1 - rss / total if total else math.nan}
-        if not estimate.penalised and df > 0:
-            slopes = len(estimate.sample.names)
-            found["adj_r_squared"] = 1 - (1 - found["r_squared"]) * (df + slopes) / df
-            found["residual_sd"] = math.sqrt(rss / df)
-            if slopes and total:
-                found["f_statistic"] = (total - rss) / slopes / (rss / df) if rss else math.inf
-                found["f_p_value"] = joint_p(found["f_statistic"] * slopes, slopes, df)
-        return found | {"rss": rss, "deviance": rss, "null_deviance": total}
 
     def covariance_root(self, estimate: Estimate) -> Floats:
         return estimate.bread * math.sqrt(2 * estimate.loss_value / estimate.df_residual)
+
+
+def squares_statistics(rss: float, total: float, df: float, slopes: int) -> Statistics:
+    """With no degrees of freedom, only those that need none."""
+    found = {"r_squared": 1 - rss / total if total else math.nan}
+    if df > 0:
+        found["adj_r_squared"] = 1 - (1 - found["r_squared"]) * (df + slopes) / df
+        found["residual_sd"] = math.sqrt(rss / df)
+        if slopes and total:
+            found["f_statistic"] = (total - rss) / slopes / (rss / df) if rss else math.inf
+            found["f_p_value"] = joint_p(found["f_statistic"] * slopes, slopes, df)
+    return found | {"rss": rss, "deviance": rss, "null_deviance": total}
 
 
 def total_squares(sample: Sample) -> float:

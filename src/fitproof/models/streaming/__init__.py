@@ -1,0 +1,1 @@
+"""Regression on tables that are read in pieces."""

@@ -1,0 +1,228 @@
+"""A formula applied to each chunk of a table."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln, xlogy
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.models.regression.families import Binomial, Family, Poisson
+from fitproof.models.regression.sample import Sample
+from fitproof.operators.blocks import Block
+from fitproof.operators.chunked import Chunked, Tally
+from fitproof.operators.summaries import Triangle
+from fitproof.tables import Encoder, ModelData, Table
+from fitproof.tables.columns import Columns, factorize
+from fitproof.tables.formula import parse_formula
+from fitproof.tables.pieces import Pieces
+from fitproof.tables.survey import Plan, Survey, learn, survey_of
+from fitproof.tables.table import shown
+from fitproof.terms import losses
+from fitproof.terms.functions import RowSum
+from fitproof.terms.row_losses import HalfSquare
+
+_MOST_NOTES, _OPENING_ROWS = 20, 5000
+
+
+def plan_of(
+    formula: str, pieces: Pieces, family: Family, extras: dict[str, str]
+) -> tuple[Plan, Table]:
+    """With the table's first rows, which say what kind each column is."""
+    tables: list[Table] = []
+    for place in range(len(pieces.chunks.parts)):
+        tables += _part(pieces.chunks, place).sum(_opening) or []
+        if sum(map(len, tables)) >= _OPENING_ROWS // 10:
+            break
+    if not tables:
+        raise InputError("No rows are left to fit: the table has no rows.")
+    plan = Plan(
+        formula,
+        parse_formula(formula, tables[0], list(extras.values())),
+        extras,
+        isinstance(family, Binomial),
+    )
+    for table in tables:
+        table.require(plan.columns)
+    longest = max(tables, key=len)
+    return replace(plan, keys=plan.level_keys(longest)), longest
+
+
+def _part(chunks: Chunked, place: int) -> Chunked:
+    return replace(chunks, parts=chunks.parts[place : place + 1], tally=Tally())
+
+
+def _opening(table: Table) -> list[Table]:
+    return [replace(table, frame=table.frame.iloc[:_OPENING_ROWS].copy())] * bool(
+        len(table) and table.key[1] < 3
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """
+    Attributes
+    ----------
+    data, sample
+        Of a few rows that stand for all, and hold every level.
+    """
+
+    plan: Plan
+    chunks: Chunked
+    family: Family
+    data: ModelData
+    sample: Sample
+
+    @classmethod
+    def of(cls, plan: Plan, opening: Table, pieces: Pieces, family: Family, seed: int) -> "Design":
+        """Least squares on plain numbers has nothing to learn, so its first chunk will do."""
+        chunks, survey = pieces.only(plan.columns), None
+        if (
+            family.uses_t
+            and not plan.needs_survey(opening)
+            and all(f.wrapper != "poly" and "(" not in f.source for f in plan.factors)
+        ):
+            survey = survey_of(plan, seed, opening)
+        whole: Survey | None = survey or chunks.sum(partial(survey_of, plan, seed))
+        if whole is None:
+            raise InputError("No rows are left to fit: each one lacks a value, or has no weight.")
+        data = learn(plan, chunks, whole)
+        return cls(plan, chunks, *_read(family, data))
+
+    def blocks(self, kept: list[int] | None = None) -> Chunked:
+        return self.chunks.then(Encoding(self.plan, self.data.encoder, self.family, kept))
+
+
+def _read(family: Family, data: ModelData) -> tuple[Family, ModelData, Sample]:
+    family, sample = family.read(data)
+    return family, data, sample
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """From a chunk of the table to a block. `kept` are the columns that are not redundant."""
+
+    plan: Plan
+    encoder: Encoder
+    family: Family
+    kept: list[int] | None = None
+
+    def __call__(self, table: Table) -> Block:
+        return self.of(self.plan.kept(table)[0])
+
+    def of(self, columns: Columns) -> Block:
+        if not len(columns.rows):
+            return Block(
+                np.empty((0, len(self.encoder.names if self.kept is None else self.kept))),
+                np.empty(0),
+            )
+        X, offset = self.encoder.assemble(
+            {source: f.values(columns) for source, f in self.encoder.factors.items()}, columns
+        )
+        roles = {
+            role: columns.numbers(name)
+            for role, name in self.plan.extras.items()
+            if role != "cluster"
+        }
+        if (exposure := roles.get("exposure")) is not None:
+            offset = np.log(exposure) + (0 if offset is None else offset)
+        labels = None
+        if (cluster := self.plan.extras.get("cluster")) is not None:
+            codes, levels = columns.levels(cluster)
+            labels = np.array(levels, object)[codes]
+        X = X if self.kept is None or len(self.kept) == X.shape[1] else X[:, self.kept]
+        return Block(
+            X, self._response(columns), roles.get("weights"), offset, columns.table.key, labels
+        )
+
+    def _response(self, columns: Columns) -> Floats:
+        response = self.plan.parsed.response
+        if isinstance(self.family, Binomial):
+            found = (
+                columns.levels(response.column)
+                if response.column
+                else factorize(pd.Series(response.numbers(columns)))
+            )
+            return columns.match(
+                shown(response.name), *found, list(self.family.levels), True
+            ).astype(float)
+        y = np.asarray(response.numbers(columns), float)
+        if isinstance(self.family, Poisson):
+            columns.refuse(
+                f"The response {shown(response.name)}",
+                y,
+                y < 0,
+                ", but a count cannot be negative.",
+            )
+        return y
+
+
+def function_of(family: Family, block: Block) -> RowSum:
+    if isinstance(family, Binomial):
+        return losses.Logistic.function_of(block)
+    if isinstance(family, Poisson):
+        return losses.Poisson.function_of(block)
+    return RowSum(HalfSquare(), block.y, block.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """What one pass finds of the rows themselves.
+
+    Attributes
+    ----------
+    folds
+        For each fold, the triangle of the columns and the target.
+    constant
+        The part of the log-likelihood that depends on no coefficient.
+    """
+
+    rows: int
+    dropped: int
+    weightless: int
+    constant: float
+    folds: tuple[Triangle, ...]
+    notes: tuple[Any, ...]
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(
+            self.rows + other.rows,
+            self.dropped + other.dropped,
+            self.weightless + other.weightless,
+            self.constant + other.constant,
+            tuple(a + b for a, b in zip(self.folds, other.folds, strict=True)),
+            tuple(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES],
+        )
+
+    @property
+    def triangle(self) -> Triangle:
+        return sum(self.folds[1:], self.folds[0])
+
+
+def totals_of(encoding: Encoding, shift: Floats, folds: int, seed: int, table: Table) -> Totals:
+    columns, dropped = encoding.plan.kept(table)
+    block = encoding.of(columns)
+    constant = float(np.log(block.w).sum()) / 2
+    if isinstance(encoding.family, Poisson):
+        constant = float(block.w @ (xlogy(block.y, block.y) - block.y - gammaln(block.y + 1)))
+    triangles = tuple(each.triangle(shift) for each in dealt(block, folds, seed))
+    return Totals(
+        len(block),
+        dropped,
+        len(table.frame) - dropped - len(block),
+        constant,
+        triangles,
+        table.notes,
+    )
+
+
+def dealt(block: Block, folds: int, seed: int) -> list[Block]:
+    """The block's rows in each fold, the same on every pass."""
+    if folds == 1:
+        return [block]
+    rng = np.random.default_rng([seed, 1, *block.key])
+    fold = (rng.permutation(len(block)) + rng.integers(folds)) % folds
+    return [block.rows(fold == k) for k in range(folds)]

@@ -1,0 +1,172 @@
+"""The coefficients of a streamed regression. θ belongs to the shifted columns, after a one."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.errors import FitproofError, InputError
+from fitproof.models.regression.estimate import Estimate
+from fitproof.models.regression.penalised import Penalty, term_groups
+from fitproof.models.streaming.design import Design, Totals, dealt, function_of
+from fitproof.operators.blocks import Block
+from fitproof.operators.summaries import Triangle
+from fitproof.solve.cross_validation import CrossValidation
+from fitproof.solve.path import Path, path
+from fitproof.solve.problem import Problem
+from fitproof.solve.settings import Settings
+from fitproof.solve.solution import Solution
+from fitproof.solve.streamed import Streamed, squares_of
+from fitproof.terms.streamed import Expansion, FunctionOf, expand
+from fitproof.terms.term import Objective
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """`curvature` is the Hessian's triangle, and `loss` is measured from the saturated model."""
+
+    solution: Solution
+    theta: Floats
+    curvature: Triangle
+    loss: float
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    design: Design
+    totals: Totals
+    kept: list[int]
+
+    @property
+    def intercept(self) -> bool:
+        return self.design.sample.intercept
+
+    @property
+    def triangle(self) -> Triangle:
+        """Of the kept columns and the target."""
+        return self.totals.triangle.columns([*self.kept, len(self.design.sample.names)])
+
+    @property
+    def shift(self) -> Floats:
+        return self.triangle.shift[:-1]
+
+    def fit(self, penalty: Objective | None = None, start: Floats | None = None) -> Found:
+        """A penalty is added to the mean loss."""
+        weight = 1.0 if penalty is None else 1 / self.triangle.weight
+
+        def problem_of(squares: Objective) -> Problem:
+            return Problem(
+                squares if penalty is None else weight * squares + penalty, (), self.intercept
+            )
+
+        if self.design.family.uses_t:
+            return self._squares(problem_of(squares_of(self.triangle)).solve())
+        names = [self.design.sample.names[j] for j in self.kept]
+        function = partial(function_of, self.design.family)
+        whole = Streamed(
+            self.design.blocks(self.kept), function, problem_of, self.shift, names, weight
+        )
+        solution, theta, here = whole.solve(
+            self._pilot(penalty) if start is None else start, Settings()
+        )
+        return Found(solution, theta, here.curvature, here.value)
+
+    def _squares(self, solution: Solution) -> Found:
+        triangle = self.triangle
+        loss = float(np.square(triangle.R @ np.r_[solution.intercept, solution.x, -1]).sum()) / 2
+        theta = np.append(solution.intercept + triangle.shift[-1], solution.x)
+        solution = replace(solution, intercept=float(theta[0] - self.shift @ solution.x))
+        return Found(solution, theta, triangle.columns(list(range(len(self.kept)))), loss)
+
+    def _pilot(self, penalty: Objective | None) -> Floats:
+        """The sample's own fit.
+
+        A little ridge keeps it finite where the sample alone is separated.
+        """
+        sample = self.design.sample.columns(self.kept)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                ridge = Penalty.of("ridge", 0.1 / sample.n, 0)
+                mild = ridge.alpha * ridge.term(self.design.family.loss(sample).spread())
+                found = Estimate.of(
+                    self.design.family, sample, mild if penalty is None else penalty + mild
+                ).solution
+        except FitproofError:
+            return np.zeros(len(self.kept) + 1)
+        return np.append(found.intercept + self.shift @ found.x, found.x)
+
+    def penalty_term(self, penalty: Penalty, triangle: Triangle | None = None) -> Objective:
+        """For an alpha of one, on the standard deviations of these rows."""
+        squares = squares_of(self.triangle if triangle is None else triangle)
+        return penalty.term(squares.spread(), term_groups(self.design.data.terms, squares.shape))
+
+    def cross_validation(
+        self, penalty: Penalty, seed: int
+    ) -> tuple[CrossValidation, Floats | None]:
+        """A logistic or Poisson loss is replaced, fold by fold, by its quadratic model at a light
+        penalty.
+        """
+        plain = self.totals.folds
+        if min(each.weight for each in plain) == 0:
+            raise InputError(
+                f"There are too few rows for {len(plain)} folds. Give alpha, or fewer folds."
+            )
+        models, levels, theta = list(plain), np.zeros(len(plain)), None
+        if not self.design.family.uses_t:
+            theta = self.fit(0.1 / self.totals.rows * self.penalty_term(penalty)).theta
+            work = partial(
+                _expand_folds,
+                partial(function_of, self.design.family),
+                theta,
+                self.shift,
+                len(plain),
+                seed,
+            )
+            expansions: tuple[Expansion, ...] = self.design.blocks().sum(work)
+            models = [each.as_squares(theta) for each in expansions]
+            levels = np.array(
+                [
+                    e.value - np.square(m.R @ np.append(theta, -1)).sum() / 2
+                    for e, m in zip(expansions, models, strict=True)
+                ]
+            )
+
+        def path_without(fold: int | None, strengths: Floats | None) -> Path:
+            model, rows = (
+                _sum([each for k, each in enumerate(side) if k != fold]) for side in (models, plain)
+            )
+            return path(
+                squares_of(model) / rows.weight,
+                self.penalty_term(penalty, rows),
+                strengths,
+                intercept=self.intercept,
+            )
+
+        whole, errors = path_without(None, None), []
+        for fold, (model, level) in enumerate(zip(models, levels, strict=True)):
+            found = path_without(fold, whole.strengths)
+            misses = np.column_stack([found.intercept, found.x, -np.ones(len(found.x))]) @ model.R.T
+            errors.append((level + np.square(misses).sum(axis=1) / 2) / plain[fold].weight)
+        shares = np.array([each.weight for each in plain])
+        mean = np.average(errors, axis=0, weights=shares)
+        spread = np.sqrt(
+            np.average((errors - mean) ** 2, axis=0, weights=shares) / (len(plain) - 1)
+        )
+        whole = replace(
+            whole, intercept=whole.intercept + models[0].shift[-1] - whole.x @ self.shift
+        )
+        return CrossValidation(whole, mean, spread), theta
+
+
+def _sum(triangles: list[Triangle]) -> Triangle:
+    return sum(triangles[1:], triangles[0])
+
+
+def _expand_folds(
+    function: FunctionOf, theta: Floats, shift: Floats, folds: int, seed: int, block: Block
+) -> tuple[Expansion | None, ...]:
+    return tuple(
+        expand(function, theta, shift, 0 * theta, each) for each in dealt(block, folds, seed)
+    )

@@ -1,0 +1,147 @@
+"""Data that is never held whole: parts that are read again for each pass, here or on a cluster."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any
+
+from fitproof.errors import InputError
+from fitproof.threads import checkpoint, map_threads, own_threads
+
+_FAN_IN = 8
+
+
+def is_dask(data: object) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def has_cluster() -> bool:
+    """Whether the user has connected a Dask client."""
+    try:
+        return "distributed" in sys.modules and bool(sys.modules["distributed"].default_client())
+    except ValueError:
+        return False
+
+
+def total(one: Any, other: Any) -> Any:
+    """Add summaries, entry by entry for tuples. None is the summary of nothing."""
+    if one is None or other is None:
+        return other if one is None else one
+    return tuple(map(total, one, other)) if type(one) is tuple else one + other
+
+
+@dataclass(eq=False)
+class Tally:
+    """The passes made so far, and who is told of the rows as they go by."""
+
+    passes: int = 0
+    rows: int = 0
+    watcher: Callable[["Tally"], None] | None = None
+
+    def count(self, rows: int) -> None:
+        self.rows += rows
+        if self.watcher is not None:
+            self.watcher(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Chunked:
+    """
+    Attributes
+    ----------
+    parts
+        Each is small to describe, or is one of Dask's delayed values.
+    read
+        Gives a part's chunks, from the part and its place.
+    steps
+        What is done to each chunk in turn. One that gives None drops the chunk.
+    """
+
+    parts: Sequence[Any]
+    read: Callable[[Any, int], Iterable[Any]]
+    steps: tuple[Callable[[Any], Any], ...] = ()
+    tally: Tally = field(default_factory=Tally)
+
+    def then(self, step: Callable[[Any], Any]) -> "Chunked":
+        return replace(self, steps=(*self.steps, step))
+
+    def first(self, count: int = 1) -> "Chunked":
+        return replace(self, parts=self.parts[:count], tally=Tally())
+
+    def sum(self, summarise: Callable[[Any], Any]) -> Any:
+        """One pass. Summaries are added in the order of the rows, whoever computes them."""
+        self.tally.passes, self.tally.rows = self.tally.passes + 1, 0
+        self.tally.count(0)
+        work = partial(_of_part, self.read, (*self.steps, summarise))
+        if has_cluster() or any(map(is_dask, self.parts)):
+            rows, found = _with_dask(work, self.parts)
+            self.tally.count(rows)
+            return found
+        found = None
+        with own_threads() as threads:
+            for start in range(0, len(self.parts), 2 * threads):
+                wave = list(enumerate(self.parts[start : start + 2 * threads], start))
+                for rows, summary in map_threads(
+                    lambda each: _caught(work, each[1], each[0]), wave
+                ):
+                    if isinstance(summary, InputError):  # The earliest bad row, not the quickest.
+                        raise summary
+                    found = total(found, summary)
+                    self.tally.count(rows)
+        return found
+
+
+def _caught(work: Callable[[Any, int], tuple[int, Any]], part: Any, place: int) -> tuple[int, Any]:
+    try:
+        return work(part, place)
+    except InputError as error:
+        return 0, error
+
+
+def _of_part(
+    read: Callable[[Any, int], Iterable[Any]], steps: Sequence[Any], part: Any, place: int
+) -> tuple[int, Any]:
+    rows, found = 0, None
+    with own_threads():
+        for chunk in read(part, place):
+            checkpoint()
+            rows += len(chunk)
+            for step in steps:
+                chunk = None if chunk is None else step(chunk)
+            found = total(found, chunk)
+    return rows, found
+
+
+def _total_of(*summaries: Any) -> Any:
+    return reduce(total, summaries)
+
+
+def _with_dask(work: Callable[[Any, int], Any], parts: Sequence[Any]) -> Any:
+    """A tree of sums, so that only summaries travel. A lost worker's share is simply done again."""
+    from dask.delayed import delayed
+
+    task, add = delayed(work, name="fitproof-pass-" + os.urandom(8).hex()), delayed(_total_of)
+    level = [
+        task(part if is_dask(part) else delayed(part, traverse=False), k)
+        for k, part in enumerate(parts)
+    ]
+    while len(level) > 1:
+        level = [add(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
+    return level[0].compute()
+
+
+def memory_for(size: float, what: str, advice: str) -> None:
+    """Refuse, before it starts, what would take more than half of the machine's memory."""
+    whole = (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 16e9
+    )
+    if size > whole / 2:
+        raise InputError(
+            f"{cannot_stream(what, size)}, and this machine has {whole / 1e9:.3g} GB. {advice}"
+        )
+
+
+def cannot_stream(what: str, size: float) -> str:
+    return f"{what} cannot stream. In memory it would need about {size / 1e9:.3g} GB"

@@ -1,0 +1,209 @@
+"""Newton's method over chunks.
+
+Each step is a small problem for the engine, with the same penalties.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, norm
+from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.duality import Bound
+from fitproof.certificate.streamed import bound_from_model
+from fitproof.errors import InputError, StoppedWarning, UnboundedError
+from fitproof.operators.blocks import Block
+from fitproof.operators.chunked import Chunked
+from fitproof.operators.summaries import Triangle
+from fitproof.solve.settings import Settings
+from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.terms.losses import SquaredError
+from fitproof.terms.streamed import Expansion, FunctionOf, expand
+
+_MOST_PASSES, _SUSPICIOUS = 60, 8
+# Gives the problem of this least-squares term with the user's penalties and constraints.
+ProblemOf = Callable[[SquaredError], Any]
+
+
+def squares_of(triangle: Triangle) -> SquaredError:
+    """The last column on the others, both shifted."""
+    rows, weights = triangle.rows()
+    return SquaredError(rows[:, :-1], rows[:, -1], weights=weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Streamed:
+    """weight·loss on the blocks, with whatever `problem_of` adds. No intercept means no shift."""
+
+    blocks: Chunked
+    function_of: FunctionOf
+    problem_of: ProblemOf
+    shift: Floats
+    names: Sequence[str]
+    weight: float = 1.0
+
+    def expansion(self, theta: Floats, direction: Floats) -> Expansion:
+        found: Expansion = self.blocks.sum(
+            partial(expand, self.function_of, theta, self.shift, direction)
+        )
+        return found
+
+    def solve(self, theta: Floats, settings: Settings) -> tuple[Solution, Floats, Expansion]:
+        """From a θ that meets the constraints. Gives the last θ and its expansion too."""
+        here, rank, before = self.expansion(theta, 0 * theta), 0, math.inf
+        if not math.isfinite(here.value):
+            theta = 0 * theta
+            here = self.expansion(theta, theta)
+        if not math.isfinite(here.value):
+            raise InputError("The loss overflows at zero. Rescale the offset.")
+        for count in range(_MOST_PASSES):
+            model = _Model.of(self, theta, here)
+            rank, size = max(rank, model.rank), norm(here.curvature.R @ model.step) ** 2
+            # A gap bounds the objective alone, so go on until the coefficients have settled too.
+            scale = max(here.value, here.curvature.weight)
+            is_settled = size <= 1e-19 * scale or (size <= 1e-10 * scale and size > before / 4)
+            if is_settled or settings.out_of_time or count == _MOST_PASSES - 1:
+                break
+            moved, there = self._search(model)
+            if count >= _SUSPICIOUS:
+                self._refuse_if_separated(model, there)
+            if moved is theta:
+                break
+            theta, here, before = moved, there, size
+        bound = self._bound(model, rank, settings.tol)
+        return self._solution(model, bound, settings), theta, here
+
+    def _search(self, model: "_Model") -> tuple[Floats, Expansion]:
+        """A pass for each length, though the first is nearly always taken."""
+        for share in 4.0 ** -np.arange(12):
+            theta = model.target if share == 1 else model.theta + share * model.step
+            there = self.expansion(theta, model.step)
+            if self.weight * there.value + model.penalty(theta) <= model.objective * (
+                1 + 1e-13 * np.sign(model.objective)
+            ):
+                return theta, there
+        return model.theta, model.here
+
+    def _refuse_if_separated(self, model: "_Model", there: Expansion) -> None:
+        """The steps stay long, no row is the worse for them, and no penalty or constraint minds."""
+        far = model.theta + 1e6 * model.step
+        is_free = model.penalty(far) <= model.penalty(model.theta) + 1e-3 * abs(
+            model.objective
+        ) and model.allows(far)
+        if there.moves[0] > 0.5 and there.moves[1] <= 1e-6 * there.moves[0] and is_free:
+            effects = np.abs(model.step * there.reach)[1:]
+            names = [self.names[int(j)] for j in np.flatnonzero(effects > 1e-4 * there.moves[0])]
+            raise UnboundedError(
+                f"The fit improves for ever along {', '.join(names) or 'the intercept'}, so no "
+                "finite estimate exists (separation). Remove or merge what separates, or add a "
+                "penalty.",
+                names,
+            )
+
+    def _bound(self, model: "_Model", rank: int, tol: float) -> Bound:
+        """The columns' ranges bound every row's length.
+
+        Only if that is too rough is a pass spent.
+        """
+        root, gain = model.here.scaled_inverse(), model.gain / self.weight
+        leverage = norm(model.here.reach @ np.abs(root)) ** 2 if model.rank == rank else math.inf
+        if (
+            18 * gain * leverage >= 1
+            and model.rank == rank
+            and model.gain <= tol * abs(model.objective)
+        ):
+            leverage = max(self.blocks.sum(partial(_leverage, root, self.shift)))
+        natural = self.weight * model.here.curvature.weight * 1e-6
+        return bound_from_model(model.objective, model.gain, leverage / self.weight, natural)
+
+    def _solution(self, model: "_Model", bound: Bound, settings: Settings) -> Solution:
+        objective, own = (
+            bound.objective + self.weight * model.here.constant,
+            model.solution.certificate,
+        )
+        certificate = Certificate(
+            objective,
+            objective - bound.excess,
+            bound.gap,
+            own.violation,
+            settings.tol,
+            own.feasible,
+        )
+        if not certificate.optimal:
+            warn_stopped("The solve", bound.gap, settings)
+        x = model.theta[1:].reshape(model.solution.x.shape) + 0.0
+        status: Any = "optimal" if certificate.optimal else "stopped"
+        intercept = float(model.theta[0] - self.shift @ model.theta[1:])
+        return replace(
+            model.solution,
+            x=x,
+            intercept=intercept,
+            status=status,
+            certificate=certificate,
+            solver="streamed_newton",
+        )
+
+
+def _leverage(root: Floats, shift: Floats, block: Block) -> list[float]:
+    return [float(np.square((block.X - shift) @ root[1:] + root[0]).sum(axis=1).max(initial=0))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Model:
+    """The quadratic model at θ, solved. `objective` is the true one at θ."""
+
+    theta: Floats
+    here: Expansion
+    problem: Any
+    solution: Solution
+    weight: float
+
+    @classmethod
+    def of(cls, whole: Streamed, theta: Floats, here: Expansion) -> "_Model":
+        problem = whole.problem_of(squares_of(here.as_squares(theta)))
+        with warnings.catch_warnings(action="ignore", category=StoppedWarning):
+            return cls(theta, here, problem, problem.solve(tol=1e-12), whole.weight)
+
+    @property
+    def target(self) -> Floats:
+        return np.append(self.solution.intercept, self.solution.x)
+
+    @property
+    def step(self) -> Floats:
+        return self.target - self.theta
+
+    @property
+    def rank(self) -> int:
+        return int(self.here.scaled_inverse().shape[1])
+
+    def _at(self, theta: Floats) -> Any:
+        form = self.problem.form
+        return form.loss.at(form.from_user(theta[1:], theta[0], "x"))
+
+    def penalty(self, theta: Floats) -> float:
+        form, at = self.problem.form, self._at(theta).theta
+        return float(
+            form.weight
+            * (form.penalty.value(at) + sum(piece.value_at(at) for piece in form.program.pieces))
+        )
+
+    def allows(self, theta: Floats) -> bool:
+        form, at = self.problem.form, self._at(theta).theta
+        return bool(np.allclose(form.penalty.project(at), at) and form.program.violation(at) < 1e-6)
+
+    @property
+    def objective(self) -> float:
+        return self.weight * self.here.value + self.penalty(self.theta)
+
+    @property
+    def gain(self) -> float:
+        """The most that the model can fall, with the rounding of the sums."""
+        own = self.problem.form.weight * self._at(self.theta).value + self.penalty(self.theta)
+        return float(
+            max(own - self.solution.certificate.lower_bound, 0) + 64 * EPS * abs(self.objective)
+        )

@@ -1,0 +1,251 @@
+"""Learn a formula's levels and transforms from every chunk of a table."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.operators.chunked import Chunked
+from fitproof.operators.summaries import Triangle
+from fitproof.tables.bases import BASES
+from fitproof.tables.cells import is_text
+from fitproof.tables.columns import Columns
+from fitproof.tables.design import ModelData, choose_rows, model_data
+from fitproof.tables.expressions import compared_text, function_name
+from fitproof.tables.factors import CATEGORICAL, STANDARDISERS, Factor
+from fitproof.tables.formula import Formula
+from fitproof.tables.table import Table, shown
+
+SAMPLE_ROWS, MOST_LEVELS = 20_000, 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Rows that stand for a table: a random sample, and a row for each level and extreme.
+
+    Attributes
+    ----------
+    luck
+        Each row's random number. The sample is those of least luck; the others have none.
+    """
+
+    frame: pd.DataFrame
+    luck: Floats
+    keys: tuple[tuple[str, ...], ...]
+
+    def __add__(self, other: "Survey") -> "Survey":
+        frame = pd.concat([self.frame, other.frame], ignore_index=True)
+        for name in frame:
+            if all(
+                isinstance(each.frame[name].dtype, pd.CategoricalDtype) for each in (self, other)
+            ):
+                frame[name] = pd.api.types.union_categoricals(
+                    [self.frame[name], other.frame[name]], ignore_order=True
+                )
+        keys = tuple(dict.fromkeys(self.keys + other.keys))
+        return Survey(frame, np.append(self.luck, other.luck), keys).thinned()
+
+    def thinned(self) -> "Survey":
+        is_drawn = self.luck <= np.sort(self.luck)[:SAMPLE_ROWS].max()
+        is_kept = is_drawn.copy()
+        for names in self.keys:
+            is_first = ~self.frame.duplicated(list(names)).to_numpy()
+            if is_first.sum() > MOST_LEVELS:
+                raise InputError(
+                    f"{shown(names[0])} has more than {MOST_LEVELS:,} different values, like an "
+                    "identifier. That is the limit for a factor that is read in pieces."
+                )
+            is_kept |= is_first
+        return replace(
+            self, frame=self.frame[is_kept], luck=np.where(is_drawn, self.luck, np.inf)[is_kept]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A formula with its further columns by role, before anything is learnt.
+
+    `keys` are `level_keys`.
+    """
+
+    formula: str
+    parsed: Formula
+    extras: Mapping[str, str]
+    response_has_levels: bool
+    keys: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def factors(self) -> list[Factor]:
+        terms = [*self.parsed.terms, self.parsed.offsets]
+        return list({factor.source: factor for term in terms for factor in term}.values())
+
+    @property
+    def used(self) -> list[str]:
+        return list(
+            dict.fromkeys(
+                name for f in [self.parsed.response, *self.factors] for name in f.variables
+            )
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.used, *self.extras.values()]))
+
+    def kept(self, table: Table) -> tuple[Columns, int]:
+        """A chunk's rows that count, and how many lack a value."""
+        table.require(self.columns)
+        sources = {role: (table, name) for role, name in self.extras.items()}
+        rows, dropped = choose_rows(table, self.used, sources, may_be_none=True)
+        return Columns(table, rows), dropped
+
+    def obstacle(self) -> str | None:
+        for factor in self.factors:
+            if factor.wrapper == "bs" and (factor.options[0] or "df" in factor.options[1]):
+                return f"{factor.name}, whose knots are quantiles (give knots= in place of df),"
+        if _standardisers(self.parsed.response) or any(
+            _standardisers(f) and f.wrapper in CATEGORICAL for f in self.factors
+        ):
+            return "scale() or center() in the response, or inside C(),"
+        return None
+
+    def level_keys(self, table: Table) -> tuple[tuple[str, ...], ...]:
+        """The columns whose distinct values decide some factor's levels."""
+        keys = [f.variables for f in self.factors if f.wrapper in CATEGORICAL]
+        keys += [self.parsed.response.variables] * self.response_has_levels
+        every = Columns(table, np.arange(len(table.frame)))
+        keys += [(name,) for f in self.factors for name in compared(f)]
+        bare = (f.column for f in self.factors if f.column and f.wrapper is None)
+        return (*keys, *((name,) for name in bare if every.holds_levels(name)))
+
+    def needs_survey(self, table: Table) -> bool:
+        has_text = any(is_text(table.frame[name]) for name in self.used)
+        return has_text or bool(self.keys) or any(f.wrapper == "bs" for f in self.factors)
+
+
+def compared(factor: Factor) -> list[str]:
+    """The columns that a factor compares with a text."""
+    found = (
+        compared_text(node) for node in ast.walk(factor.argument) if isinstance(node, ast.expr)
+    )
+    return [each[0] for each in found if each]
+
+
+def _standardisers(factor: Factor) -> list[ast.Call]:
+    """The inner ones first."""
+    calls = [
+        n
+        for n in ast.walk(factor.argument)
+        if isinstance(n, ast.Call) and function_name(n) in STANDARDISERS
+    ]
+    return calls[::-1]
+
+
+def survey_of(plan: Plan, seed: int, table: Table) -> Survey | None:
+    columns = plan.kept(table)[0]
+    if not len(columns.rows):
+        return None
+    frame = table.frame.iloc[columns.rows][plan.columns].reset_index(drop=True)
+    # Text that is no factor is turned into numbers here, where a fault can still be placed.
+    keys = plan.keys
+    for name in (n for n in plan.used if not any(n in key for key in keys)):
+        if not columns.holds_dates(name):
+            frame[name] = columns.numbers(name)
+        else:
+            frame[name] = pd.to_datetime(columns.numbers(name), unit="D")
+    for role, name in plan.extras.items():
+        if role == "exposure":
+            columns.refuse(
+                f"Column {shown(name)}",
+                frame[name],
+                columns.numbers(name) <= 0,
+                ", but an exposure must be above zero.",
+            )
+    for factor in (
+        f
+        for f in [plan.parsed.response, *plan.factors]
+        if not (f.column or _standardisers(f) or compared(f))
+    ):
+        factor.numbers(columns)
+    luck = np.random.default_rng([seed, *table.key]).random(len(frame))
+    return Survey(frame, luck, keys).thinned()
+
+
+def learn(plan: Plan, chunks: Chunked, survey: Survey) -> ModelData:
+    """The survey's rows as model data, under an encoder whose state is that of all the rows."""
+    table = Table(survey.frame.reset_index(drop=True))
+    data = model_data(plan.formula, table, plan.extras)
+    factors = list(data.encoder.factors.values())
+    # Inner transforms come first, as each is learnt from what those inside it give.
+    queues = [
+        [*_standardisers(f), *[None] * (f.wrapper in BASES and bool(f.state[f.source]))]
+        for f in factors
+    ]
+    for depth in range(max(map(len, queues), default=0)):
+        tasks = [
+            (f, queue[depth])
+            for f, queue in zip(factors, queues, strict=True)
+            if depth < len(queue)
+        ]
+        found = chunks.sum(partial(_moments, plan, tasks))
+        for (factor, call), summary in zip(tasks, found, strict=True):
+            _settle(factor, call, summary)
+    columns = Columns(table, data.rows)
+    X, offset = data.encoder.assemble({f.source: f.values(columns) for f in factors}, columns)
+    return replace(data, X=X, offset=offset)
+
+
+def _moments(
+    plan: Plan, tasks: list[tuple[Factor, ast.Call | None]], table: Table
+) -> tuple[Any, ...] | None:
+    columns, found = plan.kept(table)[0], list[Any]()
+    if not len(columns.rows):
+        return None
+    for factor, call in tasks:
+        if call is not None:
+            values = np.broadcast_to(factor.evaluate(call.args[0], columns), len(columns.rows))
+            columns.refuse(f"The term {shown(factor.name)}", values, ~np.isfinite(values), ".")
+            found.append(
+                Triangle.of(values[:, None], None, np.array(factor.state[ast.unparse(call)][:1]))
+            )
+            continue
+        x = factor.numbers(columns)
+        if factor.wrapper == "bs":
+            found.append([float(x.min()), float(x.max())])
+        else:  # The sample's polynomials are nearly orthogonal on all the rows too.
+            basis, centre = factor.expand(x).T, factor.state[factor.source]["alpha"][0]
+            block = np.column_stack(
+                [basis, (x - centre)[:, None] * np.column_stack([np.ones(len(x)), basis])]
+            )
+            found.append(Triangle.of(block, None, np.zeros(block.shape[1])))
+    return tuple(found)
+
+
+def _settle(factor: Factor, call: ast.Call | None, summary: Any) -> None:
+    if call is not None:
+        spread = (
+            abs(summary.R[1, 1]) / np.sqrt(summary.weight - 1)
+            if function_name(call) == "scale"
+            else 1.0
+        )
+        factor.state[ast.unparse(call)] = [
+            float(summary.shift[0] + summary.offsets[0]),
+            float(spread),
+        ]
+        return
+    state = factor.state[factor.source]
+    if factor.wrapper == "bs":
+        ends = {state["lower_bound"]: min(summary), state["upper_bound"]: max(summary)}
+        state["knots"] = [ends.get(knot, knot) for knot in state["knots"]]
+        state["lower_bound"], state["upper_bound"] = min(summary), max(summary)
+        return
+    # Multiplying by x is tridiagonal in the orthonormal polynomials, and that is their recurrence.
+    size = factor.width + 1
+    jacobi = summary.R[:size, size:] @ np.linalg.inv(summary.R[:size, :size])
+    state["alpha"] = (state["alpha"][0] + jacobi.diagonal()[: len(state["alpha"])]).tolist()
+    state["norms2"] = (summary.weight * np.cumprod([1, *jacobi.diagonal(-1) ** 2])).tolist()
