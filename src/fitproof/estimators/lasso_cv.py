@@ -1,0 +1,139 @@
+"""The lasso and the elastic net, with the penalty chosen by cross-validation."""
+
+from dataclasses import KW_ONLY
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from fitproof.arrays import Floats, non_negative, number
+from fitproof.errors import InputError
+from fitproof.estimators.base import elastic_net, parameters
+from fitproof.estimators.checks import as_input_errors, share
+from fitproof.estimators.penalised import SparseModel
+from fitproof.operators.design import Design
+from fitproof.solve.folds import Fold, make_folds
+from fitproof.solve.path import GRID_SIZE, path
+from fitproof.terms.loss import Loss
+from fitproof.terms.term import Objective
+
+
+@parameters
+class LassoCV(SparseModel):
+    """`Lasso` at the alpha whose held-out squared error, averaged over the folds, is least.
+
+    Parameters
+    ----------
+    alphas : int or array_like
+        The values to try; or how many, falling geometrically from where the penalty leaves no
+        coefficient to `eps` times that.
+    cv : int, splitter or list of (train, test) rows
+        By default five folds of consecutive rows.
+    fit_intercept, positive, tol
+        As for `Lasso`.
+    precompute, max_iter, copy_X, verbose, n_jobs, random_state, selection
+        Without effect on the answer.
+
+    Attributes
+    ----------
+    alpha_, alphas_, mse_path_
+        The choice, the falling grid, and the error of each alpha on each fold.
+    """
+
+    _: KW_ONLY
+    eps: float = 1e-3
+    alphas: Any = GRID_SIZE
+    fit_intercept: bool = True
+    precompute: Any = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-4
+    copy_X: bool = True
+    cv: Any = None
+    verbose: int = False
+    n_jobs: int | None = None
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
+
+    def _prepare(self, X: Any, y: Any, weights: Floats | None) -> None:
+        self._search(X, y, weights, [1.0])
+
+    def _penalty(self) -> Objective:
+        return self.alpha_ * elastic_net(getattr(self, "l1_ratio_", 1.0))
+
+    def _search(self, X: Any, y: Any, weights: Floats | None, ratios: list[float]) -> float:
+        """Set alpha_ and the record of the search, and return the best of the ratios."""
+        loss = self._loss(X, y, weights)
+        loss.matrix.require_finite()
+        with as_input_errors():
+            folds = make_folds(list(check_cv(self.cv).split(X, y)), loss, None)
+        grids = np.array([self._grid(loss, ratio) for ratio in ratios])
+        errors = np.array(
+            [
+                np.transpose([self._held_out(loss, fold, ratio, grid) for fold in folds])
+                for ratio, grid in zip(ratios, grids, strict=True)
+            ]
+        )
+        best = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
+        self.alpha_, self.mse_path_ = float(grids[best]), errors.squeeze()
+        self.alphas_ = grids if len(grids) > 1 and self._counts_alphas() else grids[0]
+        return ratios[best[0]]
+
+    def _counts_alphas(self) -> bool:
+        return isinstance(self.alphas, Integral | None)
+
+    def _grid(self, loss: Loss, ratio: float) -> Floats:
+        count = GRID_SIZE if self.alphas is None else self.alphas
+        if (count if self._counts_alphas() else np.size(self.alphas)) < 1:
+            raise InputError(f"alphas must give at least one value to try, not {self.alphas!r}.")
+        if not self._counts_alphas():
+            return -np.sort(-non_negative(self.alphas, "alphas", unit="position"))
+        if ratio == 0:
+            raise InputError("At l1_ratio=0 no alpha empties the model. List the alphas to try.")
+        top = self._steepest_slope(loss) / ratio
+        if top == 0:  # Every alpha gives the empty model.
+            return np.full(count, np.finfo(float).resolution)
+        return np.geomspace(top, top * number(self.eps, "eps", positive=True), count)
+
+    def _steepest_slope(self, loss: Loss) -> float:
+        """The mean loss's largest slope at w = 0, along any coefficient that may move."""
+        intercept, weights = self._has_intercept(), loss.weights
+        residuals = loss.y - intercept * np.average(loss.y, weights=weights)
+        design = Design.of(loss.matrix, intercept, weights)
+        slopes = design.adjoint(residuals if weights is None else weights * residuals)[intercept:]
+        return (
+            float((slopes if self.positive else np.abs(slopes)).max(initial=0)) / loss.total_weight
+        )
+
+    def _held_out(self, loss: Loss, fold: Fold, ratio: float, alphas: Floats) -> Floats:
+        train, test = (loss.rows(rows) for rows in fold)
+        fits = path(
+            train / train.total_weight,
+            elastic_net(ratio),
+            alphas,
+            subject_to=self._constraints(),
+            intercept=self._has_intercept(),
+            tol=self._tol(),
+        )
+        residuals = test.matrix.apply(fits.x) + fits.intercept[:, None] - test.y
+        return np.asarray(np.average(residuals**2, axis=1, weights=test.weights))
+
+
+@parameters
+class ElasticNetCV(LassoCV):
+    """`ElasticNet` at the alpha and `l1_ratio` whose held-out squared error is least.
+
+    `l1_ratio` is a number or a list to try, and `l1_ratio_` is the choice. The rest is as for
+    `LassoCV`.
+    """
+
+    _: KW_ONLY
+    l1_ratio: Any = 0.5
+    verbose: int = 0
+
+    def _prepare(self, X: Any, y: Any, weights: Floats | None) -> None:
+        ratios = [share(each, "l1_ratio") for each in np.ravel(self.l1_ratio).tolist()]
+        if not ratios:
+            raise InputError("l1_ratio is empty. Give a number, or a list of numbers to try.")
+        self.l1_ratio_ = self._search(X, y, weights, ratios)

@@ -1,0 +1,78 @@
+"""A ridge's residual at each row when that row is left out, for many alphas from one factoring.
+
+It is the ordinary residual over 1 - leverage.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from fitproof.arrays import EPS, Floats
+from fitproof.errors import InputError
+from fitproof.estimators.spectrum import centred_root
+from fitproof.models.components.singular import singular_pairs
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
+from fitproof.operators.matrix import Matrix
+from fitproof.operators.triangular import DATA_ROUNDING
+from fitproof.threads import own_threads
+
+_LARGEST_SIDE = 10_000
+
+
+def left_out_residuals(
+    X: Matrix, Y: Floats, weights: Floats, alphas: Floats, intercept: bool
+) -> Floats:
+    """An array over rows, targets and alphas. A row of weight zero gets zero."""
+    rows = np.flatnonzero(weights)
+    if len(rows) < 2:
+        raise InputError("Leaving one row out needs 2 rows or more, but there is 1 sample.")
+    if min(len(rows), X.shape[1]) > _LARGEST_SIDE:
+        raise InputError(
+            f"Leaving one row out needs at most {_LARGEST_SIDE:,} rows or that many columns, but "
+            f"X is {X.shape[0]:,} × {X.shape[1]:,}. Give a number of folds as cv."
+        )
+    X.require_finite()
+    residuals = np.zeros((*Y.shape, len(alphas)))
+    X, Y, weights = X if len(rows) == len(Y) else X.rows(rows), Y[rows], weights[rows]
+    design = Design.of(X, intercept, weights)
+    Y = Y - intercept * np.average(Y, axis=0, weights=weights)
+    method = _by_columns if len(rows) > design.shape[1] else _by_rows
+    residuals[rows] = method(design, Y, weights, alphas)
+    return residuals
+
+
+def _by_columns(design: Design, Y: Floats, weights: Floats, alphas: Floats) -> Floats:
+    with own_threads():
+        root = centred_root(Hessian(design, Diagonal(weights)).triangle(), design.intercept)
+    values, axes = singular_pairs(root, DATA_ROUNDING) if len(root) else (np.empty(0), root)
+    X, shares = design.matrix, design.intercept * weights / weights.sum()
+    means, inverse = axes @ X.adjoint(shares), 1 / (values[:, None] ** 2 + alphas)
+    slopes = axes @ X.adjoint(np.ascontiguousarray(weights * Y.T)).T
+    coefficients = slopes[:, :, None] * inverse[:, None]
+    residuals = np.empty((*Y.shape, len(alphas)))
+    for rows in X.row_blocks():
+        scores = X.rows(rows).dense() @ axes.T - means
+        leverage = shares[rows, None] + weights[rows, None] * (scores**2 @ inverse)
+        ordinary = Y[rows, :, None] - np.tensordot(scores, coefficients, 1)
+        residuals[rows] = ordinary / np.maximum(1 - leverage, EPS)[:, None]
+    return residuals
+
+
+def _by_rows(design: Design, Y: Floats, weights: Floats, alphas: Floats) -> Floats:
+    """Leverages are near 1 here.
+
+    In a whole basis of the rows, 1 - leverage needs no subtraction.
+    """
+    roots = np.sqrt(weights)[:, None]
+    basis = linalg.qr(roots)[0][:, int(design.intercept) :]  # All that the intercept leaves.
+    if design.matrix.is_sparse:
+        X, scaled = design.matrix.compressed(), roots * basis
+        squares, turn = linalg.eigh(scaled.T @ (X @ X.T).toarray() @ scaled)
+    else:
+        triangle = np.asarray(np.linalg.qr(design.matrix.dense().T @ (roots * basis), "r"))
+        turn, values, _ = linalg.svd(triangle.T)
+        squares = values**2
+    basis, kept = basis @ turn, alphas / (np.maximum(squares, 0)[:, None] + alphas)
+    parts = (basis.T @ (roots * Y))[:, :, None] * kept[:, None]
+    return np.asarray(np.tensordot(basis, parts, 1) / (roots * (basis**2 @ kept))[:, None])

@@ -1,0 +1,115 @@
+"""Ridge regression, with the penalty chosen by cross-validation."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV
+
+from fitproof.arrays import Floats, non_negative, real_array
+from fitproof.errors import InputError
+from fitproof.estimators.base import parameters
+from fitproof.estimators.checks import as_input_errors, flag
+from fitproof.estimators.leave_one_out import left_out_residuals
+from fitproof.estimators.penalised import Ridge, RidgeModel
+from fitproof.operators.convert import as_matrix
+
+
+@parameters
+class RidgeCV(RidgeModel):
+    """`Ridge` at the alpha that scores best on held-out rows.
+
+    Parameters
+    ----------
+    alphas : array_like
+    cv : int, splitter or list of (train, test) rows
+        By default each row is left out in turn, exactly and for about the price of one fit.
+    scoring : str or callable
+        By default minus the mean squared error when leaving one out, and R² over folds.
+    store_cv_results : bool
+        Keep `cv_results_`: each row's squared error at each alpha or, with `scoring`, its
+        prediction. Not with `cv`.
+    alpha_per_target : bool
+        Choose an alpha for each column of y. Not with `cv`.
+    fit_intercept : bool
+    gcv_mode
+        Without effect on the answer.
+
+    Attributes
+    ----------
+    alpha_, best_score_
+    """
+
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    fit_intercept: bool = True
+    scoring: Any = None
+    cv: Any = None
+    gcv_mode: str | None = None
+    store_cv_results: bool = False
+    alpha_per_target: bool = False
+
+    def _prepare(self, X: Any, y: Any, weights: Floats | None) -> None:
+        given = np.atleast_1d(real_array(self.alphas, "alphas"))
+        alphas = non_negative(given, "alphas", unit="position")
+        if not len(alphas):
+            raise InputError("alphas is empty. List the values to try.")
+        search = self._left_out_scores if self.cv is None else self._fold_scores
+        with as_input_errors():
+            scores = search(X, y, weights, alphas)
+        if np.isnan(scores).any():
+            raise InputError(
+                "A held-out score is undefined. Give larger folds, or another scoring."
+            )
+        self.alpha_, self.best_score_ = alphas[scores.argmax(axis=-1)], scores.max(axis=-1)
+        self._alphas = np.full(y.size // len(y), self.alpha_)
+
+    def _fold_scores(self, X: Any, y: Any, weights: Floats | None, alphas: Floats) -> Floats:
+        for name in ("store_cv_results", "alpha_per_target"):
+            if getattr(self, name):
+                raise InputError(f"{name}=True needs cv=None, which leaves out one row at a time.")
+        model = Ridge(fit_intercept=self.fit_intercept)
+        options = {"scoring": self.scoring, "cv": self.cv, "refit": False, "error_score": "raise"}
+        search = GridSearchCV(model, {"alpha": alphas}, **options).fit(X, y, **_weighted(weights))
+        return np.asarray(search.cv_results_["mean_test_score"])
+
+    def _left_out_scores(self, X: Any, y: Any, weights: Floats | None, alphas: Floats) -> Floats:
+        """A score for each alpha; with `alpha_per_target`, a row of them for each target."""
+        if not alphas.all():
+            raise InputError("alphas must be above zero to leave one row out. Or give cv.")
+        Y, w = (
+            real_array(y, "y").reshape(len(y), -1),
+            np.ones(len(y)) if weights is None else weights,
+        )
+        residuals = left_out_residuals(as_matrix(X), Y, w, alphas, self._has_intercept())
+        is_apart = flag(self.alpha_per_target, "alpha_per_target") and Y.shape[1] > 1
+        if self.scoring is None:
+            results = w[:, None, None] * residuals**2
+            scores = -results.mean(axis=0 if is_apart else (0, 1))
+        else:
+            results = Y[:, :, None] - residuals
+            if is_apart:
+                pairs = zip(results.swapaxes(0, 1), Y.T, strict=True)
+                scores = np.array([self._scored(*pair, weights) for pair in pairs])
+            else:
+                scores = self._scored(results.reshape(*y.shape, -1), y, weights)
+        if flag(self.store_cv_results, "store_cv_results"):
+            self.cv_results_ = results.reshape(*y.shape, -1)
+        return np.asarray(scores)
+
+    def _scored(self, predictions: Floats, y: Floats, weights: Floats | None) -> Floats:
+        scorer, each_alpha = check_scoring(self, self.scoring), np.moveaxis(predictions, -1, 0)
+        return np.array([scorer(_Echo(), each, y, **_weighted(weights)) for each in each_alpha])
+
+
+class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Hands a scorer predictions that are made already."""
+
+    def predict(self, predictions: Floats) -> Floats:
+        return predictions
+
+
+def _weighted(weights: Floats | None) -> dict[str, Floats]:
+    return {} if weights is None else {"sample_weight": weights}
