@@ -216,3 +216,10 @@ def test_kronecker_as_x_has_the_two_sided_closed_form(side):
     assert_close(found.x, np.linalg.pinv(A) @ Y @ np.linalg.pinv(B).T, 1e-5)
     with pytest.raises(fp.InputError, match="y has shape"):
         fp.SquaredError(Kronecker(A, B), Y.T)
+
+
+def test_total_variation_of_a_single_coefficient_is_no_penalty():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 20))
+    solution = fp.minimize(fp.SquaredError(x[:, None], y) + fp.TV(), intercept=True)
+    assert_close(np.append(solution.x, solution.intercept), np.polyfit(x, y, 1))

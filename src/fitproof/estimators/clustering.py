@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import cluster
-from sklearn.cluster._spectral import cluster_qr, discretize
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 from sklearn.utils import check_random_state
@@ -106,9 +105,9 @@ class SpectralClustering(cluster.SpectralClustering):  # type: ignore[misc]
         elif rows.shape[1] != clusters:
             raise InputError(f"assign_labels={self.assign_labels!r} needs n_components=n_clusters.")
         elif self.assign_labels == "cluster_qr":
-            placed = cluster_qr(rows)
+            placed = cluster._spectral.cluster_qr(rows)
         else:
-            placed = discretize(rows, random_state=seed)
+            placed = cluster._spectral.discretize(rows, random_state=seed)
         labels = np.full(len(embedding), np.bincount(placed).argmax())
         labels[is_placed] = placed
         return labels

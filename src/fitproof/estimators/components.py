@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import decomposition
-from sklearn.decomposition._pca import _infer_dimension
 from sklearn.utils.validation import check_is_fitted
 
 from fitproof.arrays import Floats
@@ -73,6 +72,8 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
 
 
 def _minkas_count(X: Any) -> int:
+    from sklearn.decomposition._pca import _infer_dimension  # Private, so only this may need it.
+
     if not 2 <= X.shape[1] <= X.shape[0]:
         raise InputError('n_components="mle" needs two columns or more, and at least as many rows.')
     variances = pca(X).explained_variance

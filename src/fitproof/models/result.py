@@ -119,7 +119,7 @@ def verdict(solution: Solution) -> str:
     gap = f"{proof.gap:.1e}"
     reach = (
         say(f"a relative gap of {gap}", f"相对误差 {gap} ")
-        if proof.gap > 0
+        if proof.gap > 1e-13
         else say("rounding", "舍入误差")
     )
     return say(

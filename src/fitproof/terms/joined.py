@@ -347,7 +347,7 @@ def _part(
     if give == "rigid":
         return _Part(piece, rows, weight, u, zeros)
     reach = piece.reach(theta)
-    reach += reach.max() * 1e-12 or 1.0
+    reach += reach.max(initial=0) * 1e-12 or 1.0
     if isinstance(function, SemidefiniteCone):
         piece = replace(piece, function=replace(function, floor=1e-12 * size / norm(reach)))
     below, above = function.signs(len(z))

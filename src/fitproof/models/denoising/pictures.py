@@ -2,7 +2,6 @@
 
 import io
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.extras import media
 from fitproof.files import as_path
 
 _CODECS = {".png": "png", ".tif": "tiff", ".tiff": "tiff"}
@@ -53,7 +53,7 @@ class Picture:
         if dtype.itemsize == 2 and pixels.ndim == 3:
             return _encode_deep(pixels, _CODECS[suffix])
         options = {"is_batch": False, **self.options, **_QUALITY.get(suffix, {})}
-        write = _media("imageio.v3").imwrite
+        write = media("imageio.v3").imwrite
         return bytes(write("<bytes>", pixels, plugin="pillow", extension=suffix, **options))
 
     def require_room(self, suffix: str) -> None:
@@ -74,7 +74,7 @@ class Picture:
                 f"End its name in {' or '.join(fitting)}."
             )
         if suffix != ".npy":
-            _media("imageio.v3")
+            media("imageio.v3")
 
 
 def read_picture(path: Path) -> Picture:
@@ -94,7 +94,7 @@ def read_picture(path: Path) -> Picture:
 def _decode(content: bytes) -> Picture:
     pixels, options = _decode_deep(content), {}
     if pixels is None:
-        with _media("imageio.v3").imopen(content, "r", plugin="pillow") as file:
+        with media("imageio.v3").imopen(content, "r", plugin="pillow") as file:
             if (frames := file.properties(index=...).n_images) > 1 and content[:2] != b"\xff\xd8":
                 raise InputError(f"The file holds {frames} images. Denoise one at a time.")
             facts = file.metadata(index=0, exclude_applied=False)
@@ -117,7 +117,7 @@ def _decode_deep(content: bytes) -> NDArray[Any] | None:
     codec = {b"\x89P": "png", b"II": "tiff", b"MM": "tiff"}.get(content[:2])
     if codec is None:
         return None
-    av = _media("av")
+    av = media("av")
     try:
         frame = av.CodecContext.create(codec, "r").decode(av.Packet(content))[0]
     except (av.FFmpegError, IndexError):
@@ -134,7 +134,7 @@ def _decode_deep(content: bytes) -> NDArray[Any] | None:
 
 
 def _encode_deep(pixels: NDArray[Any], codec: str) -> bytes:
-    av, (height, width, channels) = _media("av"), pixels.shape
+    av, (height, width, channels) = media("av"), pixels.shape
     ending, dtype = ("be", ">u2") if codec == "png" else ("le", "<u2")
     frame = av.VideoFrame(width, height, _DEEP[channels] + ending)
     rows = np.zeros((height, frame.planes[0].line_size // 2), dtype)
@@ -143,12 +143,3 @@ def _encode_deep(pixels: NDArray[Any], codec: str) -> bytes:
     encoder = av.CodecContext.create(codec, "w")
     encoder.width, encoder.height, encoder.pix_fmt = width, height, frame.format.name
     return b"".join(map(bytes, [*encoder.encode(frame), *encoder.encode(None)]))
-
-
-def _media(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError(
-            'Images need the media extra. In the project, run pip install ".[media]".'
-        ) from None

@@ -13,22 +13,13 @@ from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.extras import media
 from fitproof.files import as_path, replacing
 
 # Rows, columns, and one channel or three.
 Frame = NDArray[np.uint8]
 CODECS = {".mp4": "libx264", ".mov": "libx264", ".mkv": "libx264", ".avi": "mpeg4"}
 _FEWEST_FRAMES = 3
-
-
-def _av() -> Any:
-    try:
-        import av
-    except ImportError:
-        raise InputError(
-            'Video needs the media extra. In the project, run pip install ".[media]".'
-        ) from None
-    return av
 
 
 @dataclass(frozen=True)
@@ -50,7 +41,7 @@ class Clip:
         """
         file = stack.enter_context(as_path(self.path).open("rb"))
         streams = stack.enter_context(
-            _av().open(file, "r", options={"protocol_whitelist": "none"})
+            media("av").open(file, "r", options={"protocol_whitelist": "none"})
         ).streams.video
         if not streams:
             raise InputError(f"{str(self.path)!r} holds no video.")
@@ -66,7 +57,7 @@ class Clip:
                         frame.to_ndarray(format="gray" if self.grey else "rgb24", **size)
                     )
                     yield np.ascontiguousarray(np.rot90(picture, round(frame.rotation / 90)))
-        except (OSError, _av().FFmpegError) as error:
+        except (OSError, media("av").FFmpegError) as error:
             raise InputError(
                 f"Cannot read {str(self.path)!r} as video: {error.strerror}."
             ) from None
@@ -99,8 +90,8 @@ class Clip:
 
 def _video_frame(frame: Frame) -> Any:
     if frame.shape[2] == 1:
-        return _av().VideoFrame.from_ndarray(frame[..., 0], format="gray")
-    return _av().VideoFrame.from_ndarray(frame, format="rgb24")
+        return media("av").VideoFrame.from_ndarray(frame[..., 0], format="gray")
+    return media("av").VideoFrame.from_ndarray(frame, format="rgb24")
 
 
 def write_videos(paths: Sequence[Path], frames: Iterable[Sequence[Frame]], rate: Fraction) -> None:
@@ -121,7 +112,7 @@ def write_videos(paths: Sequence[Path], frames: Iterable[Sequence[Frame]], rate:
 def _stream(stack: ExitStack, file: Any, path: Path, picture: Frame, rate: Fraction) -> Any:
     kind = path.suffix.lower()
     container = stack.enter_context(
-        _av().open(file, "w", format={".mkv": "matroska"}.get(kind, kind[1:]))
+        media("av").open(file, "w", format={".mkv": "matroska"}.get(kind, kind[1:]))
     )
     stream = container.add_stream(
         CODECS[kind], rate, {"preset": "veryfast", "crf": "20"} if kind != ".avi" else {"qmax": "3"}
