@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-browser lint bench clean
+.PHONY: demo test test-browser lint docs bench clean
 
 demo: $(VENV)/.core
 	$(BIN)/fitproof regress examples/glucose.csv "glucose ~ ."
@@ -26,12 +26,16 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+	@echo "The manual is in site/index.html."
+
 # make bench WORKLOAD=ols races one workload.
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(WORKLOAD)
 
 clean:
-	rm -rf $(VENV) .venv-bench-* .bench_cache demo-report.html
+	rm -rf $(VENV) .venv-bench-* .bench_cache site demo-report.html
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -40,6 +44,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[$*]"
 	@touch $@

@@ -32,6 +32,11 @@ class Difference(Transform):
     """Differences of neighbours, as `numpy.diff(w, order)`; for an image, down and then across.
 
     Under `L1`, order 1 gives a piecewise constant answer, and order 2 a piecewise linear trend.
+
+    Parameters
+    ----------
+    order : int
+        How many times the differences are taken.
     """
 
     order: int = 1

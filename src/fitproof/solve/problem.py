@@ -272,7 +272,14 @@ def minimize(
 ) -> Solution:
     """Minimise loss + penalties subject to constraints, and prove how good the answer is.
 
-    This is ``Problem(objective, subject_to, intercept, shape=shape).solve(...)``; see both.
+    This is ``Problem(objective, subject_to, intercept, shape=shape).solve(...)``.
+
+    Parameters
+    ----------
+    objective, subject_to, intercept, shape
+        As for `Problem`.
+    tol, solver, start, time_limit, progress
+        As for `Problem.solve`.
 
     Examples
     --------

@@ -106,12 +106,28 @@ class LinearConstraint(Constraint):
 
 
 class Equal(LinearConstraint):
-    """The constraint A w = b. A is a matrix, a LinearOperator, a transform or one row."""
+    """The constraint A w = b.
+
+    Parameters
+    ----------
+    A : matrix, LinearOperator, transform or one row
+        It acts on a matrix unknown's rows laid end to end.
+    b : float or array_like
+        The right side: one number for all of A's rows, or one for each.
+    """
 
     relation, lowest_multiplier = "=", -np.inf
 
 
 class AtMost(LinearConstraint):
-    """The constraint A w ≤ b. A is a matrix, a LinearOperator, a transform or one row."""
+    """The constraint A w ≤ b.
+
+    Parameters
+    ----------
+    A : matrix, LinearOperator, transform or one row
+        It acts on a matrix unknown's rows laid end to end.
+    b : float or array_like
+        The right side: one number for all of A's rows, or one for each.
+    """
 
     relation, lowest_multiplier = "≤", 0.0

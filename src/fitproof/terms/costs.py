@@ -26,7 +26,13 @@ _MOST_DENSE_COLUMNS = 5000
 
 
 class Linear(Penalty):
-    """The cost c·w. It may be subtracted, as a profit is."""
+    """The cost c·w. It may be subtracted, as a profit is.
+
+    Parameters
+    ----------
+    c : array_like
+        The cost of a unit of each coefficient.
+    """
 
     takes_negative_weight = True
 
@@ -45,7 +51,12 @@ class Linear(Penalty):
 class Quadratic(Penalty):
     """The cost ½ wᵀQw, for a dense or sparse Q; for a matrix unknown, ½ tr(WᵀQW).
 
-    Only Q's symmetric part counts. Q may be indefinite, and the term may be subtracted.
+    The term may be subtracted.
+
+    Parameters
+    ----------
+    Q : array_like or sparse matrix
+        A square matrix, which may be indefinite. Only its symmetric part counts.
     """
 
     takes_negative_weight = True

@@ -91,7 +91,13 @@ class L1(Factored):
 
 
 class SquaredL2(Factored):
-    """The ridge penalty ‖w‖², or Σ factor·w². It has no ½. Its parameters are those of `L1`."""
+    """The ridge penalty ‖w‖², or Σ factor·w². It has no ½.
+
+    Parameters
+    ----------
+    factors, transform : optional
+        As for `L1`.
+    """
 
     def separable(self, shape: Shape) -> Separable | None:
         size = int(np.prod(shape))
@@ -113,7 +119,13 @@ class SquaredL2(Factored):
 
 
 class L2(Transformed):
-    """The Euclidean norm ‖w‖, not squared. `transform` is as for `L1`."""
+    """The Euclidean norm ‖w‖, not squared.
+
+    Parameters
+    ----------
+    transform : optional
+        As for `L1`.
+    """
 
     def piece(self, shape: Shape) -> Piece:
         matrix = transform_matrix(self.transform, shape)

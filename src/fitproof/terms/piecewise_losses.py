@@ -34,7 +34,10 @@ class Polyhedral(Residual):
 class AbsoluteError(Resistant, Polyhedral):
     """Least absolute deviations: Σ weight·|Xw + offset - y|.
 
-    Parameters are as for `SquaredError`.
+    Parameters
+    ----------
+    X, y, weights, offset
+        As for `SquaredError`.
     """
 
     def _function(self, weights: Floats) -> Kinked:
@@ -77,7 +80,10 @@ class Quantile(AbsoluteError):
 class MaxError(Polyhedral):
     """The minimax loss: the largest weight·|Xw + offset - y|.
 
-    Parameters are as for `SquaredError`.
+    Parameters
+    ----------
+    X, y, weights, offset
+        As for `SquaredError`.
     """
 
     def weight_of(self, rows: Any) -> float:
@@ -94,7 +100,12 @@ class MaxError(Polyhedral):
 class Hinge(Classifier):
     """The support vector machine's loss, Σ weight·max(0, 1 - s·(Xw + offset)).
 
-    Parameters are as for `Logistic`. ``Hinge(X, y) <= 0`` is the hard margin.
+    ``Hinge(X, y) <= 0`` is the hard margin.
+
+    Parameters
+    ----------
+    X, y, weights, offset
+        As for `Logistic`.
     """
 
     def _bind(self, design: Design) -> tuple[Piece | SmoothLoss, Layout]:
@@ -111,7 +122,13 @@ class Hinge(Classifier):
 
 
 class SquaredHinge(Hinge):
-    """Σ weight·max(0, 1 - s·(Xw + offset))², with no ½. Parameters are as for `Logistic`."""
+    """Σ weight·max(0, 1 - s·(Xw + offset))², with no ½.
+
+    Parameters
+    ----------
+    X, y, weights, offset
+        As for `Logistic`.
+    """
 
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
         limits = np.where(self.y[:, None] > 0, [-np.inf, 0], [0, np.inf])

@@ -34,8 +34,12 @@ def gaussian_precision(
 ) -> Network:
     """Estimate the inverse covariance, and every partial correlation, with no penalty.
 
-    Minimises tr(SP) - log det P, which gives P = S⁻¹. S has divisor n. The parameters are those
-    of `graphical_lasso`.
+    Minimises tr(SP) - log det P, which gives P = S⁻¹. S has divisor n.
+
+    Parameters
+    ----------
+    data, covariance, n, columns, tol
+        As for `graphical_lasso`.
 
     Raises
     ------

@@ -52,10 +52,12 @@ def residual_precision(
 
     Given `alpha`, minimises ‖SP - I‖ + alpha·‖P‖₁. Given `limit`, minimises ‖P‖₁ subject to
     ‖SP - I‖ ≤ limit. P is symmetric and semidefinite, ‖P‖₁ adds up all its entries' sizes, and
-    there may be at most 30 columns. Other parameters are those of `graphical_lasso`.
+    there may be at most 30 columns.
 
     Parameters
     ----------
+    data, covariance, n, columns
+        As for `graphical_lasso`.
     alpha, limit
         Give one of them.
     norm
@@ -64,6 +66,8 @@ def residual_precision(
         Solve with the correlations as S. P comes back in the data's units.
     tol
         The relative duality gap; 1e-6 by default.
+    time_limit
+        Seconds after which to stop, with the best point and its true gap.
 
     Raises
     ------

@@ -26,6 +26,11 @@ def compare(*fits: Fit) -> pd.DataFrame:
     Least squares uses F = (fall in RSS / df) / σ², with σ² from the largest model. Other families
     use χ² = 2·(gain in log-likelihood).
 
+    Parameters
+    ----------
+    *fits : Fit
+        Two or more, in any order.
+
     Returns
     -------
     DataFrame

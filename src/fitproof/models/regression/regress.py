@@ -71,6 +71,8 @@ def regress(
     alpha : float, "cv" or "cv_1se"
         The penalty's weight; or the one of least held-out loss; or the largest within one standard
         error of that.
+    l1_ratio : float
+        The lasso's share ρ of an elastic net.
     cv : int, "time" or splitter
         A number of random folds, folds that train on earlier rows only, or scikit-learn's splitter.
         A list of (train, test) pairs gives positions in `data`, incomplete rows included.

@@ -118,7 +118,13 @@ class Quantile(Family):
 
 @dataclass(frozen=True)
 class LAD(Quantile):
-    """The conditional median: minimise Σ weight·|y - Xβ|. Errors are as for `Quantile`."""
+    """The conditional median: minimise Σ weight·|y - Xβ|.
+
+    Parameters
+    ----------
+    errors : {"nid", "ker"}
+        As for `Quantile`.
+    """
 
     name = "lad"
     title = say("Least-absolute-deviation regression", "最小一乘回归")
