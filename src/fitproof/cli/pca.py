@@ -7,10 +7,21 @@ import fitproof as fp
 from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
 from fitproof.cli.options import Flag, check_table_name, items
 from fitproof.cli.output import frame_record, solution_record
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import (
+    AS_SAVED,
+    BY_SIZE,
+    Source,
+    Streaming,
+    check_streamed_output,
+    files_of,
+)
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fitproof.models.components.result import PrincipalComponents
+    from fitproof.tables import Table
+    from fitproof.tables.pieces import Pieces
 
 
 def pca(
@@ -21,6 +32,7 @@ def pca(
     scale: Flag = False,
     columns: str | None = None,
     source: Source = AS_SAVED,
+    streaming: Streaming = BY_SIZE,
     output: Annotated[Path | None, OUTPUT] = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
@@ -31,7 +43,7 @@ def pca(
     Parameters
     ----------
     file
-        A CSV file with a header.
+        A table with a header: CSV, a workbook, Parquet, or a folder of CSV or Parquet files.
     components
         How many to keep, or the share of the variance to reach, such as 0.9. By default, all.
     scale
@@ -42,13 +54,36 @@ def pca(
         Write the table to this CSV file, with each row's scores beside it.
     """
     check_table_name(output)
-    delivery.check([file], output=output)
+    delivery.check(files_of(file), output=output)
     if components is not None and components.is_integer():
         components = int(components)
     chosen = None if columns is None else items(columns)
-    fit = fp.pca(source.read(file), components, scale=scale, columns=chosen)
-    files = {output: lambda path: source.write_beside(file, fit.scores, path)}
-    delivery.deliver(fit, lambda: _record(fit), files)
+    if (pieces := source.pieces(file, streaming.choice)) is not None:
+        check_streamed_output(output)
+    with streaming.connected():
+        fit = fp.pca(pieces or source.read(file), components, scale=scale, columns=chosen)
+
+        def write(path: Path) -> None:
+            if pieces is None:
+                source.write_beside(file, fit.scores, path)
+            else:
+                _write_in_pieces(fit, pieces, path)
+
+        delivery.deliver(fit, lambda: _record(fit), {output: write})
+
+
+def _write_in_pieces(fit: "PrincipalComponents", pieces: "Pieces", path: Path) -> None:
+    from fitproof.models.components.streamed import scores_of
+    from fitproof.tables.pieces import without_marks
+    from fitproof.tables.reading import lines_of
+    from fitproof.tables.writing import write_pieces
+
+    def scored(table: "Table") -> "pd.DataFrame":
+        names = fit.rows.names
+        scores = scores_of(fit.decomposition, names, without_marks(names, table))
+        return scores.set_axis(lines_of(table)[scores.index]).set_axis(fit.labels, axis=1)
+
+    write_pieces(path, ((written, scored(table)) for table, written in pieces.as_written()))
 
 
 def _record(fit: "PrincipalComponents") -> dict[str, Any]:

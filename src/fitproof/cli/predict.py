@@ -1,12 +1,15 @@
 """The predict command."""
 
 import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitproof.cli.options import Flag, check_outputs, check_table_name, items
 from fitproof.cli.output import as_json, remark
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, Source, check_streamed_output, files_of
 from fitproof.display.text import printable
 from fitproof.errors import InputError
 
@@ -15,6 +18,9 @@ if TYPE_CHECKING:
 
     from fitproof.models.regression.fit import Fit
     from fitproof.tables import Table
+    from fitproof.tables.delimited import Written
+    from fitproof.tables.pieces import Pieces
+    from fitproof.tables.reading import File
 
 
 def predict(
@@ -27,6 +33,7 @@ def predict(
     level: float | None = None,
     times: str | None = None,
     source: Source = AS_SAVED,
+    stream: bool | None = None,
     json: Flag = False,
 ) -> None:
     """Predict the rows of a table from a saved model.
@@ -38,7 +45,7 @@ def predict(
     model
         A file from `--save` of `fitproof regress` or `fitproof curve`.
     file
-        A CSV file with the model's predictors.
+        A table with the model's predictors, or a folder of CSV or Parquet files.
     output
         Write the table with its predictions to this .csv or .xlsx file, in place of printing it.
     interval
@@ -47,36 +54,98 @@ def predict(
         The interval's level; 0.95 unless given.
     times
         For cox and weibull: give the chance of outliving each of these times, such as 30,90,365.
+    stream
+        Whether to read and write in pieces. By default: a folder, or a file past 256 MB.
     json
         Print one JSON object in place of the table.
     """
     from fitproof.models.saving.file import load
-    from fitproof.tables.reading import lines_of
-    from fitproof.tables.writing import with_results, write_results
 
     _check(interval, level, times)
     check_table_name(output)
-    check_outputs([model, file], output=output)
+    check_outputs([model, *files_of(file)], output=output)
     fit = load(model)
     if not hasattr(fit, "predict" if times is None else "survival"):
         wanted = "predictions" if times is None else "survival times"
         raise InputError(f"{str(model)!r} holds a model that gives no {wanted}.")
-    opened = source.open(file)
-    table, written = opened.table(), opened.written()
-    results = _results(fit, table, interval, 0.95 if level is None else level, times)
-    # The rows that the reader skipped keep their places, with no prediction.
-    results = results.set_axis(lines_of(table)).reindex(list(written.rows))
-    incomplete = int(results.isna().all(axis=1).sum())
-    columns = {str(name): values.tolist() for name, values in results.items()}
-    if output is not None:
-        write_results(output, results, written)
-    if json:
-        counts = {"n": len(results), "incomplete": incomplete, "notes": table.notes}
-        print(as_json({"line": list(written.rows), **columns, **counts}))
-    elif output is None:
-        sys.stdout.write(with_results(written, columns, printable))
-    for note in [*table.notes, *_gaps(results, incomplete, times is not None)]:
+    level = 0.95 if level is None else level
+    run = _Run(partial(_results, fit, interval=interval, level=level, times=times))
+    if (pieces := source.pieces(file, stream)) is None:
+        run.whole(source.open(file), output, json)
+    elif json:
+        raise InputError("--json cannot stream. Leave it out, or for one file give --no-stream.")
+    else:
+        run.in_pieces(pieces, _factors(fit), output)
+    for note in [*run.notes, *run.gaps(times is not None)]:
         remark(note)
+
+
+@dataclass
+class _Run:
+    """Predicts a table or its pieces, and keeps count of what is to be remarked on."""
+
+    results_of: Callable[["Table"], "pd.DataFrame"]
+    notes: tuple[str, ...] = ()
+    rows: int = 0
+    incomplete: int = 0
+    has_gaps: bool = False
+
+    def _beside(self, table: "Table", written: "Written") -> "pd.DataFrame":
+        """The rows that the reader skipped keep their places, with no prediction."""
+        from fitproof.tables.reading import lines_of
+
+        results = self.results_of(table).set_axis(lines_of(table)).reindex(list(written.rows))
+        self.rows += len(results)
+        self.incomplete += int(results.isna().all(axis=1).sum())
+        self.has_gaps |= bool(results.isna().any(axis=None))
+        return results
+
+    def whole(self, file: "File", output: Path | None, json: bool) -> None:
+        from fitproof.tables.writing import with_results, write_results
+
+        table, written = file.table(), file.written()
+        results, self.notes = self._beside(table, written), table.notes
+        columns = {str(name): values.tolist() for name, values in results.items()}
+        if output is not None:
+            write_results(output, results, written)
+        if json:
+            counts = {"n": self.rows, "incomplete": self.incomplete, "notes": self.notes}
+            print(as_json({"line": list(written.rows), **columns, **counts}))
+        elif output is None:
+            sys.stdout.write(with_results(written, columns, printable))
+
+    def in_pieces(self, pieces: "Pieces", words: list[str], output: Path | None) -> None:
+        from fitproof.solve.progress import Progress
+        from fitproof.tables.pieces import some_notes
+        from fitproof.tables.writing import in_pieces, write_pieces
+
+        check_streamed_output(output)
+
+        def predicted() -> Iterator[tuple["Written", "pd.DataFrame"]]:
+            for table, written in pieces.as_written(words):
+                self.notes = some_notes(*self.notes, *table.notes)
+                yield written, self._beside(table, written)
+                bar.update(note=f"{self.rows:,} rows")
+
+        is_in_the_way = output is None and sys.stdout.isatty()
+        with Progress("Predicting", 1, False if is_in_the_way else None) as bar:
+            if output is None:
+                sys.stdout.writelines(in_pieces(predicted(), printable))
+            else:
+                write_pieces(output, predicted())
+
+    def gaps(self, is_survival: bool) -> list[str]:
+        late = "the time is past the end of follow-up"
+        if self.incomplete:
+            cause = f"a value is missing{f', or {late}' if is_survival else ''}"
+            return [f"No prediction for {self.incomplete} of {self.rows} rows: {cause}."]
+        return [f"Some chances are left empty: {late}."] * self.has_gaps
+
+
+def _factors(fit: "Fit") -> list[str]:
+    """Their cells are matched as typed, even in a piece where all of them look like numbers."""
+    encoder = getattr(fit, "encoder", None)
+    return [f.column for f in encoder.factors.values() if f.levels and f.column] if encoder else []
 
 
 def _check(interval: str | None, level: float | None, times: str | None) -> None:
@@ -110,11 +179,3 @@ def _times(text: str) -> dict[str, float]:
         return {item: float(item) for item in items(text) or [""]}
     except ValueError:
         raise InputError(f"--times takes numbers, such as 30,90,365, not {text!r}.") from None
-
-
-def _gaps(results: "pd.DataFrame", incomplete: int, is_survival: bool) -> list[str]:
-    late = "the time is past the end of follow-up"
-    if incomplete:
-        cause = f"a value is missing{f', or {late}' if is_survival else ''}"
-        return [f"No prediction for {incomplete} of {len(results)} rows: {cause}."]
-    return [f"Some chances are left empty: {late}."] * bool(results.isna().any(axis=None))

@@ -1,5 +1,6 @@
 """The regress command."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +9,7 @@ from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
 from fitproof.cli.options import Flag
 from fitproof.cli.output import diagnostics_record, fit_record, frame_record
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, BY_SIZE, Source, Streaming, files_of
 from fitproof.display.document import Heading, as_text
 from fitproof.errors import InputError
 
@@ -27,6 +28,7 @@ def regress(
     cov: str = "classical",
     cluster: str | None = None,
     source: Source = AS_SAVED,
+    streaming: Streaming = BY_SIZE,
     family: FamilyOptions = _PLAIN,
     selection: SelectionOptions = _ALL_TERMS,
     penalty: PenaltyOptions = _NO_PENALTY,
@@ -43,7 +45,7 @@ def regress(
     Parameters
     ----------
     file
-        A CSV file with a header.
+        A table with a header: CSV, a workbook, Parquet, or a folder of CSV or Parquet files.
     formula
         In quotes, such as "y ~ log(x) + group". A "." stands for every other column.
     weights
@@ -63,17 +65,18 @@ def regress(
     """
     if delivery.plot is None and plot_kind is not None:
         raise InputError("--plot-kind needs --plot, the file to draw in.")
-    delivery.check([file], save=save)
+    delivery.check(files_of(file), save=save)
     choices = family.build(), weights, cov, selection.build()
-    options = {"cluster": cluster, **penalty.build()}
-    fit = fp.regress(formula, source.read(file), *choices, **options)
-    delivery.deliver(
-        fit,
-        lambda: _record(fit, term_tests, diagnostics),
-        {save: fit.save},
-        lambda: _text(fit, term_tests, diagnostics),
-        kind=plot_kind,
-    )
+    options = {"cluster": cluster, "stream": streaming.choice, **penalty.build(), **asdict(source)}
+    with streaming.connected():
+        fit = fp.regress(formula, file, *choices, **options)
+        delivery.deliver(
+            fit,
+            lambda: _record(fit, term_tests, diagnostics),
+            {save: fit.save},
+            lambda: _text(fit, term_tests, diagnostics),
+            kind=plot_kind,
+        )
 
 
 def _text(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:

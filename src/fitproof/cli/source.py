@@ -1,16 +1,26 @@
 """The options that say how a table is to be read."""
 
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cyclopts import Parameter
+
+from fitproof.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from fitproof.tables import Table
+    from fitproof.tables.pieces import Pieces
     from fitproof.tables.reading import File
+
+_PATIENCE_SECONDS = 10
 
 
 @Parameter(name="*", group="Reading the file")
@@ -41,7 +51,17 @@ class Source:
         return open_file(file, ReadOptions(**asdict(self)))
 
     def read(self, file: Path) -> "Table":
-        return self.open(file).table()
+        from fitproof.tables import read_table
+
+        return read_table(file, **asdict(self))
+
+    def pieces(self, file: Path, stream: bool | None) -> "Pieces | None":
+        """None if the file is to be read whole."""
+        from fitproof.tables.options import ReadOptions
+        from fitproof.tables.pieces import pieces_of
+
+        options = ReadOptions(**asdict(self))
+        return None if stream is False else pieces_of(file, options, bool(stream))
 
     def write_beside(self, file: Path, results: "pd.DataFrame", output: Path) -> None:
         """Write the file's table as it was typed, with results under its rows' labels."""
@@ -54,4 +74,71 @@ class Source:
         )
 
 
-AS_SAVED = Source()
+@Parameter(name="*", group="Large data")
+@dataclass(frozen=True)
+class Streaming:
+    """
+    Parameters
+    ----------
+    stream
+        Whether to read the data in pieces. By default: a folder, or a file past 256 MB.
+    scheduler
+        Work on the Dask cluster at this address, such as tcp://127.0.0.1:8786. Its workers must
+        see the data under the same path.
+    """
+
+    stream: bool | None = None
+    scheduler: str | None = None
+
+    @property
+    def choice(self) -> bool | None:
+        if self.scheduler is not None and self.stream is False:
+            raise InputError(
+                "A cluster reads in pieces. Give --scheduler or --no-stream, not both."
+            )
+        return self.scheduler is not None or self.stream
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        if not self.choice or self.scheduler is None:
+            yield
+            return
+        with _client(self.scheduler) as client:
+            try:
+                client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+            except TimeoutError:
+                raise InputError(
+                    f"The scheduler at {self.scheduler!r} has no workers. Start one with "
+                    "`dask worker`."
+                ) from None
+            yield
+
+
+def _client(address: str) -> Any:
+    try:
+        distributed = import_module("distributed")
+    except ImportError:
+        raise InputError('--scheduler needs Dask: pip install "fitproof[dask]".') from None
+    if not re.fullmatch(r"(\w+://)?[^\s/]+:\d{1,5}", address):
+        raise InputError(f"--scheduler takes an address such as 127.0.0.1:8786, not {address!r}.")
+    try:
+        return distributed.Client(address, timeout=_PATIENCE_SECONDS)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"No Dask scheduler answers at {address!r}: {error}.") from None
+
+
+def files_of(source: Path) -> list[Path]:
+    """What no output may overwrite: the file, or everything in the folder."""
+    folder = os.path.expanduser(source)
+    return [source, *(Path(at, name) for at, _, names in os.walk(folder) for name in names)]
+
+
+def check_streamed_output(output: Path | None) -> None:
+    if output is not None and output.suffix.lower() == ".xlsx":
+        raise InputError(
+            "Data that is read in pieces cannot be written as .xlsx. Write it as .csv, or for one "
+            "file give --no-stream."
+        )
+
+
+AS_SAVED, BY_SIZE = Source(), Streaming()

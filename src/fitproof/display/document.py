@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fitproof.display import text
@@ -67,11 +68,11 @@ Block = Heading | Paragraph | Equation | Grid | Facts | Steps | Picture
 
 @dataclass(frozen=True)
 class Section:
-    """`source` names the file that the section describes, which its report must not replace."""
+    """`source` is the file that the section describes, which its report must not replace."""
 
     title: str
     blocks: Sequence[Block]
-    source: str = ""
+    source: Path | None = None
 
 
 @dataclass(frozen=True)

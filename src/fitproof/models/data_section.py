@@ -33,7 +33,7 @@ def data_section(
     blocks += map(Paragraph, dict.fromkeys(map(local, notes)))
     if names:
         blocks += [_first_rows(table, used, rows, len(names)), *_summaries(used)]
-    return Section(_TITLE, blocks, table.source)
+    return Section(_TITLE, blocks, table.path)
 
 
 def measured_section(found: Measurements) -> Section:

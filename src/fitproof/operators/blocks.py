@@ -59,7 +59,9 @@ class Block:
 def first_block(blocks: Chunked) -> Block:
     """A few of the first rows that count."""
     for place in range(len(blocks.parts)):
-        if found := replace(blocks, parts=blocks.parts[place : place + 1]).first().sum(_opening):
+        if found := blocks.opening(place).sum(_opening) or blocks.opening(place, None).sum(
+            _opening
+        ):
             return found[0]  # type: ignore[no-any-return]
     raise InputError("There are no rows of positive weight.")
 

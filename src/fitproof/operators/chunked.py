@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import islice
 from typing import Any
 
 from fitproof.errors import InputError
@@ -67,6 +68,11 @@ class Chunked:
     def then(self, step: Callable[[Any], Any]) -> "Chunked":
         return replace(self, steps=(*self.steps, step))
 
+    def opening(self, place: int, chunks: int | None = 1) -> "Chunked":
+        """The first chunks of one part. The rest of it is not read."""
+        read = partial(_some_chunks, self.read, place, chunks)
+        return replace(self, parts=self.parts[place : place + 1], read=read, tally=Tally())
+
     def first(self, count: int = 1) -> "Chunked":
         return replace(self, parts=self.parts[:count], tally=Tally())
 
@@ -76,9 +82,7 @@ class Chunked:
         self.tally.count(0)
         work = partial(_of_part, self.read, (*self.steps, summarise))
         if has_cluster() or any(map(is_dask, self.parts)):
-            rows, found = _with_dask(work, self.parts)
-            self.tally.count(rows)
-            return found
+            return _with_dask(work, self.parts, self.tally)
         found = None
         with own_threads() as threads:
             for start in range(0, len(self.parts), 2 * threads):
@@ -91,6 +95,10 @@ class Chunked:
                     found = total(found, summary)
                     self.tally.count(rows)
         return found
+
+
+def _some_chunks(read: Any, place: int, count: int | None, part: Any, _: int) -> Iterable[Any]:
+    return islice(read(part, place), count)
 
 
 def _caught(work: Callable[[Any, int], tuple[int, Any]], part: Any, place: int) -> tuple[int, Any]:
@@ -118,18 +126,38 @@ def _total_of(*summaries: Any) -> Any:
     return reduce(total, summaries)
 
 
-def _with_dask(work: Callable[[Any, int], Any], parts: Sequence[Any]) -> Any:
+def _with_dask(work: Callable[[Any, int], Any], parts: Sequence[Any], tally: Tally) -> Any:
     """A tree of sums, so that only summaries travel. A lost worker's share is simply done again."""
     from dask.delayed import delayed
 
     task, add = delayed(work, name="fitproof-pass-" + os.urandom(8).hex()), delayed(_total_of)
-    level = [
+    level = leaves = [
         task(part if is_dask(part) else delayed(part, traverse=False), k)
         for k, part in enumerate(parts)
     ]
     while len(level) > 1:
         level = [add(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
-    return level[0].compute()
+    if tally.watcher is None:
+        return level[0].compute()[1]
+    return (_on_cluster if has_cluster() else _locally)(level[0], leaves, tally)[1]
+
+
+def _locally(whole: Any, leaves: list[Any], tally: Tally) -> Any:
+    keys = {leaf.key for leaf in leaves}
+
+    def finished(key: Any, result: Any, *_: Any) -> None:
+        if key in keys:
+            tally.count(result[0])
+
+    return whole.compute(callbacks=[(None, None, None, finished, None)], optimize_graph=False)
+
+
+def _on_cluster(whole: Any, leaves: list[Any], tally: Tally) -> Any:
+    distributed = sys.modules["distributed"]
+    found, *counts = distributed.default_client().compute([whole, *(leaf[0] for leaf in leaves)])
+    for count in distributed.as_completed(counts):
+        tally.count(count.result())
+    return found.result()
 
 
 def memory_for(size: float, what: str, advice: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from fitproof.arrays import Floats
+from fitproof.arrays import SMALLEST, Floats
 
 # Cholesky's method on a block's scaled Gram matrix keeps twelve digits down to this.
 _LEAST_PIVOT = 1e-4
@@ -64,7 +64,10 @@ class Triangle:
 
 def _factor(A: Floats) -> Floats:
     gram = A.T @ A
-    used = np.flatnonzero(gram.diagonal())
+    is_used = gram.diagonal() > SMALLEST**2
+    if not np.isfinite(gram).all() or A[:, ~is_used].any():  # Squaring overflowed or underflowed.
+        return _square(A)
+    used = np.flatnonzero(is_used)
     lengths = np.sqrt(gram.diagonal()[used])
     upper, failed = lapack.dpotrf(gram[np.ix_(used, used)] / lengths / lengths[:, None])
     if failed or not lapack.dtrcon(upper)[0] ** 2 > _LEAST_PIVOT / len(used):

@@ -42,13 +42,9 @@ def write_report(build: Callable[[], Document], path: object, lang: str) -> None
 
 
 def _refuse_source(document: Document, target: Path) -> None:
-    """A table knows only its file's name, so any existing file of that name is spared."""
-    sources = {section.source.casefold() for section in document.sections}
-    if os.path.isfile(target) and sources & {
-        target.name.casefold(),
-        target.resolve().name.casefold(),
-    }:
+    sources = (section.source for section in document.sections if section.source is not None)
+    if os.path.isfile(target) and any(s.exists() and s.samefile(target) for s in sources):
         raise InputError(
-            f"The report would overwrite {str(target)!r}, and the data was read from a file of "
-            "that name. Choose another name."
+            f"The report would overwrite {str(target)!r}, which the data was read from. Choose "
+            "another name."
         )

@@ -55,32 +55,43 @@ def measurements(
             raise InputError("columns= names a table's columns, but data is an array.")
         return _of_array(data, keep_gaps)
     table = read_table(data)
-    names, notes = _usable(table) if columns is None else (_chosen(columns), [])
+    names, notes = _usable(table) if columns is None else (chosen(columns), [])
     table.require(names)
-    values = np.full((len(table.frame), len(names)), np.nan)
-    for place, name in enumerate(names):
-        filled = Columns(table, np.flatnonzero(complete_rows(table, [name])))
-        numbers = values[filled.rows, place] = filled.numbers(name)
-        filled.refuse(f"Column {name!r}", numbers, np.abs(numbers) > LARGEST, ". Rescale it.")
+    values = numbers_in(table, names)
     rows = np.arange(len(values)) if keep_gaps else np.flatnonzero(complete_rows(table, names))
     if not len(rows):
-        raise InputError(
-            f"No row has a value in every one of {listed(names)}. Choose with columns=."
-        )
+        raise no_complete_row(names)
     if lost := len(values) - len(rows):
         values = values[rows]
-        notes.append(
-            say(
-                f"{lost} {'row' if lost == 1 else 'rows'} left out for a missing value.",
-                f"有 {lost} 行因含有缺失值而未参与计算。",
-            )
-        )
+        notes.append(rows_lost(lost))
     return Measurements(
         values, tuple(names), table.frame.index[rows], rows, (*table.notes, *notes), table
     )
 
 
-def _chosen(columns: Sequence[str]) -> list[str]:
+def numbers_in(table: Table, names: Sequence[str]) -> Floats:
+    """NaN marks the gaps."""
+    values = np.full((len(table.frame), len(names)), np.nan)
+    for place, name in enumerate(names):
+        filled = Columns(table, np.flatnonzero(complete_rows(table, [name])))
+        numbers = filled.numbers(name)
+        values[slice(None) if len(numbers) == len(values) else filled.rows, place] = numbers
+        filled.refuse(f"Column {name!r}", numbers, np.abs(numbers) > LARGEST, ". Rescale it.")
+    return values
+
+
+def no_complete_row(names: Sequence[str]) -> InputError:
+    return InputError(f"No row has a value in every one of {listed(names)}. Choose with columns=.")
+
+
+def rows_lost(count: int) -> str:
+    return say(
+        f"{count} {'row' if count == 1 else 'rows'} left out for a missing value.",
+        f"有 {count} 行因含有缺失值而未参与计算。",
+    )
+
+
+def chosen(columns: Sequence[str]) -> list[str]:
     names = [columns] if isinstance(columns, str) else [str(name) for name in columns]
     if not names or len(set(names)) < len(names):
         raise InputError("columns must name at least one column, and each only once.")
@@ -95,13 +106,18 @@ def _usable(table: Table) -> tuple[list[str], list[str]]:
     serial = [
         name
         for name in table.frame.columns[:1]
-        if table.lines is not None and _counts_rows(table.frame[name])
+        if table.lines is not None and counts_rows(table.frame[name])
     ]
-    names = [str(name) for name in table.frame if name not in (*empty, *words, *serial)]
+    return apart_from(list(table.frame), empty, words, serial)
+
+
+def apart_from(
+    headers: list[Any], empty: Sequence[Any], words: Sequence[Any], serial: Sequence[Any]
+) -> tuple[list[str], list[str]]:
+    """The columns that hold measurements, and notes on the others."""
+    names = [str(name) for name in headers if name not in (*empty, *words, *serial)]
     if not names:
-        raise InputError(
-            f"No column holds measurements. The columns are {listed(list(table.frame))}."
-        )
+        raise InputError(f"No column holds measurements. The columns are {listed(headers)}.")
     causes: list[tuple[Sequence[object], str, str]] = [
         (empty, "empty", "空列"),
         (words, "not numbers", "不是数值"),
@@ -117,7 +133,7 @@ def _usable(table: Table) -> tuple[list[str], list[str]]:
     ]
 
 
-def _counts_rows(column: pd.Series) -> bool:
+def counts_rows(column: pd.Series) -> bool:
     if column.dtype.kind not in "iuf" or len(column) < _FEWEST_SERIAL:
         return False
     return bool((np.diff(column.to_numpy(np.float64)) == 1).all())

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -46,11 +47,11 @@ def read_table(
         xls, ods or Parquet. "-" is standard input.
     encoding : str, optional
         The file's encoding, if it is not UTF-8, UTF-16, GB18030 or Windows-1252.
-    decimal : {".", ","}, optional
+    decimal : {None, ".", ","}
         The decimal mark of numbers written as text, where they leave it in doubt.
     sheet : str or int, optional
         A workbook's sheet, by its name or by its place from 1, where several hold tables.
-    date_order : {"dmy", "mdy", "ymd"}, optional
+    date_order : {None, "dmy", "mdy", "ymd"}
         The order of day, month and year, where dates such as 01/02/2024 leave it in doubt.
 
     Returns
@@ -73,12 +74,10 @@ def read_table(
     return table_of(to_pandas(data), options)
 
 
-def table_of(frame: pd.DataFrame, options: ReadOptions) -> Table:
+def table_of(frame: pd.DataFrame, options: ReadOptions, words: Sequence[str] = ()) -> Table:
     frame = frame.copy(deep=False)
     frame.columns = pd.Index([str(header) for header in frame.columns])
-    return tidied(
-        Table(frame, date_order=options.date_order), Marks(options.decimal), is_file=False
-    )
+    return tidied(Table(frame, date_order=options.date_order), Marks(options.decimal), False, words)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +86,7 @@ class File:
 
     name: str
     options: ReadOptions
+    path: Path | None = None
     layout: Layout | None = None
     frame: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
@@ -94,12 +94,13 @@ class File:
     def table(self) -> Table:
         if self.layout is None:
             assert self.frame is not None
-            return replace(table_of(self.frame, self.options), source=self.name)
+            return replace(table_of(self.frame, self.options), source=self.name, path=self.path)
         found = parse_delimited(self.layout)
         return replace(
             found,
             notes=self.notes + found.notes,
             source=self.name,
+            path=self.path,
             date_order=self.options.date_order,
         )
 
@@ -137,7 +138,7 @@ def open_file(path: Path, options: ReadOptions) -> File:
         raise InputError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
         ) from None
-    file = File("" if is_piped else path.name, options)
+    file = File("", options) if is_piped else File(path.name, options, path.expanduser().resolve())
     if content.startswith(sheets.SIGNATURES):
         text, notes = sheets.sheet_as_text(content, name, options.sheet, options.decimal or ".")
         return replace(

@@ -1,8 +1,8 @@
 """Learn a formula's levels and transforms from every chunk of a table."""
 
 import ast
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -20,9 +20,10 @@ from fitproof.tables.design import ModelData, choose_rows, model_data
 from fitproof.tables.expressions import compared_text, function_name
 from fitproof.tables.factors import CATEGORICAL, STANDARDISERS, Factor
 from fitproof.tables.formula import Formula
+from fitproof.tables.pieces import joined
 from fitproof.tables.table import Table, shown
 
-SAMPLE_ROWS, MOST_LEVELS = 20_000, 3000
+SAMPLE_ROWS, MOST_LEVELS, _DISTINCT = 20_000, 3000, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,27 +34,31 @@ class Survey:
     ----------
     luck
         Each row's random number. The sample is those of least luck; the others have none.
+    ranged
+        The columns whose extremes and first distinct values are kept, however rare they are.
+    mixed
+        The columns that are text in only some chunks.
     """
 
     frame: pd.DataFrame
     luck: Floats
     keys: tuple[tuple[str, ...], ...]
+    ranged: tuple[str, ...]
+    mixed: frozenset[str] = frozenset()
 
     def __add__(self, other: "Survey") -> "Survey":
-        frame = pd.concat([self.frame, other.frame], ignore_index=True)
-        for name in frame:
-            if all(
-                isinstance(each.frame[name].dtype, pd.CategoricalDtype) for each in (self, other)
-            ):
-                frame[name] = pd.api.types.union_categoricals(
-                    [self.frame[name], other.frame[name]], ignore_order=True
-                )
-        keys = tuple(dict.fromkeys(self.keys + other.keys))
-        return Survey(frame, np.append(self.luck, other.luck), keys).thinned()
+        mixed = {str(n) for n, c in self.frame.items() if is_text(c) != is_text(other.frame[n])}
+        frame, luck = joined([self.frame, other.frame]), np.append(self.luck, other.luck)
+        return replace(
+            self, frame=frame, luck=luck, mixed=self.mixed | other.mixed | mixed
+        ).thinned()
 
     def thinned(self) -> "Survey":
         is_drawn = self.luck <= np.sort(self.luck)[:SAMPLE_ROWS].max()
         is_kept = is_drawn.copy()
+        for column in (self.frame[name] for name in self.ranged):
+            is_kept[[column.argmin(), column.argmax()]] = True
+            is_kept[np.flatnonzero(~column.duplicated())[:_DISTINCT]] = True
         for names in self.keys:
             is_first = ~self.frame.duplicated(list(names)).to_numpy()
             if is_first.sum() > MOST_LEVELS:
@@ -71,7 +76,7 @@ class Survey:
 class Plan:
     """A formula with its further columns by role, before anything is learnt.
 
-    `keys` are `level_keys`.
+    `keys` are `level_keys`, and `dated` says of each column of no levels whether it holds dates.
     """
 
     formula: str
@@ -79,6 +84,7 @@ class Plan:
     extras: Mapping[str, str]
     response_has_levels: bool
     keys: tuple[tuple[str, ...], ...] = ()
+    dated: Mapping[str, bool] = field(default_factory=dict)
 
     @property
     def factors(self) -> list[Factor]:
@@ -102,7 +108,19 @@ class Plan:
         table.require(self.columns)
         sources = {role: (table, name) for role, name in self.extras.items()}
         rows, dropped = choose_rows(table, self.used, sources, may_be_none=True)
-        return Columns(table, rows), dropped
+        columns = Columns(table, rows)
+        for name, is_dated in self.dated.items() if len(rows) else ():
+            if columns.holds_dates(name) != is_dated:
+                advice = f", but {'dates' if is_dated else 'numbers'} in the first rows."
+                columns.refuse(f"Column {shown(name)}", columns.series(name), rows >= 0, advice)
+        return columns, dropped
+
+    def knowing(self, samples: Mapping[str, Table]) -> "Plan":
+        """With each column's kind, from its first values."""
+        seen = {name: Columns(table, np.arange(len(table))) for name, table in samples.items()}
+        keys = self.level_keys(seen)
+        plain = (n for n in self.used if n in seen and not any(n in key for key in keys))
+        return replace(self, keys=keys, dated={n: seen[n].holds_dates(n) for n in plain})
 
     def obstacle(self) -> str | None:
         for factor in self.factors:
@@ -114,14 +132,16 @@ class Plan:
             return "scale() or center() in the response, or inside C(),"
         return None
 
-    def level_keys(self, table: Table) -> tuple[tuple[str, ...], ...]:
+    def level_keys(self, seen: Mapping[str, Columns]) -> tuple[tuple[str, ...], ...]:
         """The columns whose distinct values decide some factor's levels."""
         keys = [f.variables for f in self.factors if f.wrapper in CATEGORICAL]
         keys += [self.parsed.response.variables] * self.response_has_levels
-        every = Columns(table, np.arange(len(table.frame)))
         keys += [(name,) for f in self.factors for name in compared(f)]
         bare = (f.column for f in self.factors if f.column and f.wrapper is None)
-        return (*keys, *((name,) for name in bare if every.holds_levels(name)))
+        return (
+            *keys,
+            *((name,) for name in bare if name in seen and seen[name].holds_levels(name)),
+        )
 
     def needs_survey(self, table: Table) -> bool:
         has_text = any(is_text(table.frame[name]) for name in self.used)
@@ -153,11 +173,9 @@ def survey_of(plan: Plan, seed: int, table: Table) -> Survey | None:
     frame = table.frame.iloc[columns.rows][plan.columns].reset_index(drop=True)
     # Text that is no factor is turned into numbers here, where a fault can still be placed.
     keys = plan.keys
-    for name in (n for n in plan.used if not any(n in key for key in keys)):
-        if not columns.holds_dates(name):
-            frame[name] = columns.numbers(name)
-        else:
-            frame[name] = pd.to_datetime(columns.numbers(name), unit="D")
+    for name, is_dated in plan.dated.items():
+        numbers = columns.numbers(name)
+        frame[name] = (numbers * 864e8).astype("M8[us]") if is_dated else numbers
     for role, name in plan.extras.items():
         if role == "exposure":
             columns.refuse(
@@ -173,12 +191,16 @@ def survey_of(plan: Plan, seed: int, table: Table) -> Survey | None:
     ):
         factor.numbers(columns)
     luck = np.random.default_rng([seed, *table.key]).random(len(frame))
-    return Survey(frame, luck, keys).thinned()
+    varied = [plan.parsed.response, *(f for f in plan.factors if not f.column or f.wrapper)]
+    ranged = dict.fromkeys(n for f in varied for n in f.variables if n in plan.dated)
+    return Survey(frame, luck, keys, tuple(ranged)).thinned()
 
 
-def learn(plan: Plan, chunks: Chunked, survey: Survey) -> ModelData:
+def learn(plan: Plan, chunks: Chunked, survey: Survey, headers: Iterable[str]) -> ModelData:
     """The survey's rows as model data, under an encoder whose state is that of all the rows."""
-    table = Table(survey.frame.reset_index(drop=True))
+    # A column that the formula only takes away must still be there, and "." follows their order.
+    names = [n for n in dict.fromkeys(headers) if n in survey.frame or n in plan.formula]
+    table = Table(survey.frame.reindex(columns=names).reset_index(drop=True))
     data = model_data(plan.formula, table, plan.extras)
     factors = list(data.encoder.factors.values())
     # Inner transforms come first, as each is learnt from what those inside it give.

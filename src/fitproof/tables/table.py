@@ -4,6 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,8 +25,8 @@ class Table:
         Plain sentences on the rows skipped and the cells read as missing.
     lines : ndarray or None
         For a file, the line on which each row stands, counted from 1.
-    source : str
-        A file's name.
+    source, path
+        A file's name as it was given, and its real path.
     doubts : dict
         By column, a cell such as 1,234 that kept it from being read as numbers.
     date_order : str or None
@@ -42,6 +43,7 @@ class Table:
     date_order: str | None = None
     is_piece: bool = False
     key: tuple[int, ...] = ()
+    path: Path | None = None
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""

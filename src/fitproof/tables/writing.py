@@ -1,10 +1,12 @@
 """A user's table written out again, with columns of results beside it."""
 
+import codecs
 import csv
 import io
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -14,8 +16,8 @@ import pandas as pd
 
 from fitproof.display import text
 from fitproof.errors import InputError
-from fitproof.files import write_atomically
-from fitproof.tables.cells import is_gap
+from fitproof.files import replacing, write_atomically
+from fitproof.tables.cells import clean, is_gap
 from fitproof.tables.delimited import Written
 from fitproof.tables.numerals import NUMBER, to_number
 
@@ -27,8 +29,57 @@ def with_results(
     table: Written, results: Mapping[str, Sequence[Any]], show: Callable[[str], str] = str
 ) -> str:
     """Delimited text with the table's own separator and decimal mark. NaN is an empty cell."""
-    width = max(map(len, [table.header, *table.rows.values()]))
+    return _delimited(table, results, show, max(map(len, [table.header, *table.rows.values()])))
 
+
+def in_pieces(
+    pieces: Iterable[tuple[Written, pd.DataFrame]],
+    show: Callable[[str], str] = str,
+    path: Path | None = None,
+) -> Iterator[str]:
+    """As `with_results`, in the form of the first piece. Results are labelled by line."""
+    first = None
+    for table, results in pieces:
+        is_first, first = first is None, first or replace(_for_file(table, path), rows={})
+        aligned = replace(first, rows=_under(first.header, table))
+        yield _delimited(aligned, _columns(results, table), show, len(first.header), is_first)
+
+
+def write_pieces(path: Path, pieces: Iterable[tuple[Written, pd.DataFrame]]) -> None:
+    with replacing(path) as file:
+        file.write(codecs.BOM_UTF8)
+        for lines in in_pieces(pieces, path=path):
+            file.write(lines.encode("utf-8", "replace"))
+
+
+def _under(header: list[str], table: Written) -> dict[int, list[str]]:
+    """The rows with their cells in the order of another file's header."""
+    if table.header == header:
+        width = len(header)
+        return {k: row if any(row[width:]) else row[:width] for k, row in table.rows.items()}
+    places = {clean(name): place for place, name in enumerate(table.header)}
+    order = [places.get(clean(name), sys.maxsize) for name in header]
+    return {k: [row[j] if j < len(row) else "" for j in order] for k, row in table.rows.items()}
+
+
+def _for_file(table: Written, path: Path | None) -> Written:
+    separators = {".tsv": "\t", ".csv": table.separator.replace("\t", ",")}
+    suffix = "" if path is None else path.suffix.lower()
+    return replace(table, separator=separators.get(suffix, table.separator))
+
+
+def _columns(results: pd.DataFrame, beside: Written) -> dict[str, list[Any]]:
+    results = results.astype(object).reindex(list(beside.rows))
+    return {str(name): values.tolist() for name, values in results.items()}
+
+
+def _delimited(
+    table: Written,
+    results: Mapping[str, Sequence[Any]],
+    show: Callable[[str], str],
+    width: int,
+    has_header: bool = True,
+) -> str:
     def padded(cells: list[str]) -> list[str]:
         return [as_text(show(cell)) for cell in cells] + [""] * (width - len(cells))
 
@@ -40,7 +91,8 @@ def with_results(
     output = io.StringIO()
     writer = csv.writer(output, delimiter=table.separator, lineterminator="\n")
     names = [as_text(show(name)) for name in _apart_from(table.header, list(results))]
-    writer.writerow(padded(table.header) + names)
+    if has_header:
+        writer.writerow(padded(table.header) + names)
     for cells, *values in zip(table.rows.values(), *results.values(), strict=True):
         writer.writerow([*padded(cells), *map(written, values)])
     return output.getvalue()
@@ -50,16 +102,12 @@ def write_results(path: Path, results: pd.DataFrame, beside: Written | None = No
     """Write a frame's columns to a file. `beside` a user's table, its rows are labelled by line."""
     if beside is None:
         beside = Written(",", ".", [], {line: [] for line in range(len(results))})
-    else:
-        results = results.astype(object).reindex(list(beside.rows))
-    columns = {str(name): values.tolist() for name, values in results.items()}
+        results = results.reset_index(drop=True)
+    columns = _columns(results, beside)
     if path.suffix.lower() == ".xlsx":
         write_atomically(path, _workbook(beside, columns))
     else:
-        separator = {".tsv": "\t", ".csv": beside.separator.replace("\t", ",")}.get(
-            path.suffix.lower()
-        )
-        lines = with_results(replace(beside, separator=separator or beside.separator), columns)
+        lines = with_results(_for_file(beside, path), columns)
         # Without the byte-order mark, Excel misreads UTF-8.
         write_atomically(path, lines.encode("utf-8-sig", "replace"))
 

@@ -41,10 +41,7 @@ class Centred:
         remainder = sums / n
         variances = np.maximum(squares - n * remainder**2, 0) / (n - 1)
         _refuse_underflow(matrix, variances, names)
-        if not variances.any():
-            raise InputError("Every column is constant, so there is no variance to explain.")
-        divisors = np.sqrt(np.where(scale & (variances > 0), variances, 1.0))
-        return cls(matrix, Moments(n, shift, remainder, variances, divisors), products)
+        return cls(matrix, Moments.of(n, shift, remainder, variances, scale), products)
 
     def apply(self, axes: Floats) -> Floats:
         """Z v for each row v, or for one vector."""
@@ -138,4 +135,8 @@ def _refuse_underflow(matrix: Matrix, variances: Floats, names: tuple[str, ...])
         columns = matrix.columns(suspects)
         entries = columns.compressed() if matrix.is_sparse else columns.dense()
         for j in suspects[np.flatnonzero(abs(entries).sum(axis=0))][:1]:
-            raise InputError(f"Column {names[j]!r} varies by less than {SMALLEST:g}. Rescale it.")
+            raise too_small(names[j])
+
+
+def too_small(name: str) -> InputError:
+    return InputError(f"Column {name!r} varies by less than {SMALLEST:g}. Rescale it.")

@@ -29,6 +29,15 @@ class Moments:
     variances: Floats
     scale: Floats
 
+    @classmethod
+    def of(
+        cls, rows: int, shift: Floats, remainder: Floats, variances: Floats, is_scaled: bool
+    ) -> "Moments":
+        if not variances.any():
+            raise InputError("Every column is constant, so there is no variance to explain.")
+        scale = np.sqrt(np.where(is_scaled & (variances > 0), variances, 1.0))
+        return cls(rows, shift, remainder, variances, scale)
+
     @property
     def spreads(self) -> Floats:
         """The standard deviations after scaling."""
@@ -53,6 +62,8 @@ class Wanted:
 
     @classmethod
     def of(cls, components: object, shape: tuple[int, int]) -> "Wanted":
+        if shape[0] < 2:
+            raise InputError(f"PCA needs at least 2 complete rows, but data has {shape[0]}.")
         most = min(shape)
         if components is None:
             return cls(most)

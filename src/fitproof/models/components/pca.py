@@ -12,6 +12,8 @@ from fitproof.models.components.residual import solution_of
 from fitproof.models.components.result import PrincipalComponents, fingerprint
 from fitproof.models.components.routes import decompose
 from fitproof.models.components.rows import read_rows
+from fitproof.models.components.source import source_of
+from fitproof.models.components.streamed import streamed_pca
 
 
 def pca(
@@ -20,6 +22,7 @@ def pca(
     *,
     scale: bool = False,
     columns: Sequence[str] | None = None,
+    stream: bool | None = None,
 ) -> PrincipalComponents:
     """Find the directions in which the data varies most.
 
@@ -39,6 +42,9 @@ def pca(
         the columns have different units.
     columns : sequence of str, optional
         The columns of a table to use.
+    stream : bool, optional
+        Whether to read the data in pieces. By default: a Dask frame or array, a folder, or a file
+        past 256 MB.
 
     Returns
     -------
@@ -51,9 +57,9 @@ def pca(
     """
     if not isinstance(scale, bool | np.bool_):
         raise InputError(f"scale must be True or False, not {scale!r}.")
+    if stream is not False and (source := source_of(data, columns, bool(stream))) is not None:
+        return streamed_pca(source, components, bool(scale))
     rows = read_rows(data, columns)
-    if rows.values.shape[0] < 2:
-        raise InputError("PCA needs at least 2 complete rows, but data has 1.")
     wanted = Wanted.of(components, rows.values.shape)
     centred = Centred.of(rows.values, rows.names, scale)
     found = decompose(centred, wanted)

@@ -52,7 +52,7 @@ def _scree(panel: Any, fit: "PrincipalComponents") -> None:
 def _biplot(panel: Any, fit: "PrincipalComponents") -> None:
     """Scores in standard deviations, so that a row's projection on an arrow follows its value."""
     spreads = np.sqrt(fit.decomposition.variances[:2])
-    points = fit.leading_scores(2) / np.where(spreads > 0, spreads, np.inf)
+    points = fit.plotted_scores() / np.where(spreads > 0, spreads, np.inf)
     loadings = fit.decomposition.axes[:2].T * spreads
     lengths = np.hypot(*loadings.T)
     longest = np.argsort(-lengths, kind="stable")[:_MOST_ARROWS]

@@ -36,8 +36,12 @@ class EigenCertificate(Certificate):
 
 
 def certify(data: Centred, found: Decomposition) -> EigenCertificate:
+    return certify_products(_covariance_times(data, found.axes), found)
+
+
+def certify_products(products: Floats, found: Decomposition) -> EigenCertificate:
+    """From the sum of `products_of` over all rows, divided by n - 1."""
     axes, variances, moments = found.axes, found.variances, found.moments
-    products = _covariance_times(data, axes)
     images, observed = products[:, :-1], np.sqrt(products[:, -1])
     residuals = np.linalg.norm((images - variances[:, None] * axes) / variances[0], axis=1)
     gap = float(np.max([residuals.max(), _error_in_scores(found, images, observed)]))
@@ -59,26 +63,30 @@ def _error_in_scores(found: Decomposition, images: Floats, observed: Floats) -> 
     return float(np.max([misfit, np.sum(leaks**2, axis=0)]))
 
 
+def products_of(rows: Centred, axes: Floats) -> Floats:
+    """ZᵀZv for each axis v, and then the sum of its squared scores."""
+    scores = rows.apply(axes)
+    return np.column_stack([rows.adjoint(scores), np.einsum("ij,ij->i", scores, scores)])
+
+
 def _covariance_times(data: Centred, axes: Floats) -> Floats:
     """Cv for each axis v, and then the variance of its scores, in one reading of the rows."""
     matrix, freedom = data.matrix, data.moments.rows - 1
-
-    def of_rows(block: Centred) -> Floats:
-        scores = block.apply(axes)
-        return np.column_stack([block.adjoint(scores), np.einsum("ij,ij->i", scores, scores)])
-
     if matrix.is_sparse:
-        return of_rows(data) / freedom
+        return products_of(data, axes) / freedom
 
     def of_block(rows: slice) -> Floats:
-        return of_rows(replace(data, matrix=DenseMatrix(matrix.rows(rows).dense())))
+        return products_of(replace(data, matrix=DenseMatrix(matrix.rows(rows).dense())), axes)
 
     blocks = matrix.row_blocks(least=4 * len(axes))
     return np.asarray(sum_threads(of_block, blocks) / freedom)
 
 
 def solution_of(data: Centred, found: Decomposition) -> Solution:
-    proof = certify(data, found)
+    return solution_with(certify(data, found), found)
+
+
+def solution_with(proof: EigenCertificate, found: Decomposition) -> Solution:
     if not proof.optimal:
         warn_stopped("PCA", max(proof.gap, proof.violation), Settings(tol=TOL), measure="residual")
     return Solution(found.axes, 0.0, "optimal" if proof.optimal else "stopped", proof, found.method)

@@ -94,6 +94,10 @@ class PrincipalComponents(Result):
             )
         return self._project(self.rows, count)
 
+    def plotted_scores(self) -> Floats:
+        """The points of the biplot."""
+        return self.leading_scores(2)
+
     def transform(self, data: Any) -> Any:
         """The scores of new rows: (data - mean) / scale @ components.T.
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
 from fitproof.tables.numeric import Measurements, measurements
+from fitproof.tables.pieces import Pieces
 from fitproof.tables.table import Table
 
 
@@ -31,6 +32,7 @@ def is_table(data: Any) -> bool:
 
 def read_rows(data: Any, columns: Sequence[str] | None) -> Rows:
     if not sparse.issparse(data):
+        data = data.whole() if isinstance(data, Pieces) else data
         found = measurements(data, columns)
         return Rows(
             found.values, found.names, found.index if is_table(data) else None, found.notes, found

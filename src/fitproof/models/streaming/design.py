@@ -1,6 +1,6 @@
 """A formula applied to each chunk of a table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -8,57 +8,30 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln, xlogy
 
-from fitproof.arrays import Floats
+from fitproof.arrays import LARGEST, Floats
 from fitproof.errors import InputError
 from fitproof.models.regression.families import Binomial, Family, Poisson
 from fitproof.models.regression.sample import Sample
 from fitproof.operators.blocks import Block
-from fitproof.operators.chunked import Chunked, Tally
+from fitproof.operators.chunked import Chunked
 from fitproof.operators.summaries import Triangle
 from fitproof.tables import Encoder, ModelData, Table
+from fitproof.tables.cells import is_text
 from fitproof.tables.columns import Columns, factorize
 from fitproof.tables.formula import parse_formula
-from fitproof.tables.pieces import Pieces
+from fitproof.tables.pieces import Pieces, some_notes
 from fitproof.tables.survey import Plan, Survey, learn, survey_of
 from fitproof.tables.table import shown
 from fitproof.terms import losses
 from fitproof.terms.functions import RowSum
 from fitproof.terms.row_losses import HalfSquare
 
-_MOST_NOTES, _OPENING_ROWS = 20, 5000
 
-
-def plan_of(
-    formula: str, pieces: Pieces, family: Family, extras: dict[str, str]
-) -> tuple[Plan, Table]:
-    """With the table's first rows, which say what kind each column is."""
-    tables: list[Table] = []
-    for place in range(len(pieces.chunks.parts)):
-        tables += _part(pieces.chunks, place).sum(_opening) or []
-        if sum(map(len, tables)) >= _OPENING_ROWS // 10:
-            break
-    if not tables:
-        raise InputError("No rows are left to fit: the table has no rows.")
-    plan = Plan(
-        formula,
-        parse_formula(formula, tables[0], list(extras.values())),
-        extras,
-        isinstance(family, Binomial),
-    )
-    for table in tables:
-        table.require(plan.columns)
-    longest = max(tables, key=len)
-    return replace(plan, keys=plan.level_keys(longest)), longest
-
-
-def _part(chunks: Chunked, place: int) -> Chunked:
-    return replace(chunks, parts=chunks.parts[place : place + 1], tally=Tally())
-
-
-def _opening(table: Table) -> list[Table]:
-    return [replace(table, frame=table.frame.iloc[:_OPENING_ROWS].copy())] * bool(
-        len(table) and table.key[1] < 3
-    )
+def plan_of(formula: str, opening: Table, family: Family, extras: dict[str, str]) -> Plan:
+    parsed = parse_formula(formula, opening, list(extras.values()))
+    plan = Plan(formula, parsed, extras, isinstance(family, Binomial))
+    opening.require(plan.columns)
+    return plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +52,10 @@ class Design:
     @classmethod
     def of(cls, plan: Plan, opening: Table, pieces: Pieces, family: Family, seed: int) -> "Design":
         """Least squares on plain numbers has nothing to learn, so its first chunk will do."""
-        chunks, survey = pieces.only(plan.columns), None
+        samples, survey = pieces.samples(plan.columns), None
+        plan = plan.knowing(samples)
+        words = [n for n in samples if is_text(samples[n].frame[n]) and n not in plan.dated]
+        chunks = pieces.only(plan.columns, words)
         if (
             family.uses_t
             and not plan.needs_survey(opening)
@@ -87,9 +63,12 @@ class Design:
         ):
             survey = survey_of(plan, seed, opening)
         whole: Survey | None = survey or chunks.sum(partial(survey_of, plan, seed))
+        if whole is not None and whole.mixed:  # As numbers, a code such as 01 has lost its form.
+            chunks = pieces.only(plan.columns, [*words, *whole.mixed])
+            whole = chunks.sum(partial(survey_of, plan, seed))
         if whole is None:
             raise InputError("No rows are left to fit: each one lacks a value, or has no weight.")
-        data = learn(plan, chunks, whole)
+        data = learn(plan, chunks, whole, opening.frame.columns)
         return cls(plan, chunks, *_read(family, data))
 
     def blocks(self, kept: list[int] | None = None) -> Chunked:
@@ -194,7 +173,7 @@ class Totals:
             self.weightless + other.weightless,
             self.constant + other.constant,
             tuple(a + b for a, b in zip(self.folds, other.folds, strict=True)),
-            tuple(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES],
+            some_notes(*self.notes, *other.notes),
         )
 
     @property
@@ -209,6 +188,10 @@ def totals_of(encoding: Encoding, shift: Floats, folds: int, seed: int, table: T
     if isinstance(encoding.family, Poisson):
         constant = float(block.w @ (xlogy(block.y, block.y) - block.y - gammaln(block.y + 1)))
     triangles = tuple(each.triangle(shift) for each in dealt(block, folds, seed))
+    if not all(np.abs(each.R).max() < LARGEST for each in triangles):
+        names = [*encoding.encoder.names, encoding.plan.parsed.response.name]
+        for name, values in zip(names, [*block.X.T, block.y], strict=True):
+            columns.refuse(shown(name), values, np.abs(values) > LARGEST, ". Rescale it.")
     return Totals(
         len(block),
         dropped,

@@ -1,8 +1,9 @@
 """The result of a streamed regression."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from fitproof.display.document import Document
 from fitproof.lazy import lazy
 from fitproof.models.regression.fit import Fit, Training
 from fitproof.models.streaming.design import Encoding
-from fitproof.operators.chunked import Chunked
+from fitproof.operators.chunked import Chunked, memory_for
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.tables import Table
+from fitproof.tables.pieces import by_row
 from fitproof.terms.streamed import predictions
 
 
@@ -28,6 +30,7 @@ class Stream:
     theta: Floats
     shift: Floats
     search: CrossValidation | None
+    path: Path | None
     in_memory: Callable[[], Fit]
 
 
@@ -59,10 +62,8 @@ class StreamedFit(Fit):
     def _rows(self) -> pd.DataFrame:
         assert self.stream is not None
         stream = self.stream
-        parts: list[pd.DataFrame] = stream.chunks.sum(
-            partial(_by_row, stream.encoding, stream.theta, stream.shift)
-        )
-        return pd.concat(parts)
+        memory_for(48 * self.statistics["n"], "A result for every row", "Use fitproof predict.")
+        return by_row(stream.chunks, partial(_by_row, stream.encoding, stream.theta, stream.shift))
 
     @property
     def fitted(self) -> Any:
@@ -75,15 +76,12 @@ class StreamedFit(Fit):
     def document(self) -> Document:
         """As a loaded model's: without the parts that need the rows in memory."""
         fields = {name: getattr(self, name) for name in Fit.__dataclass_fields__}
-        return Fit(**fields).document()
+        whole, path = Fit(**fields).document(), self.stream.path if self.stream else None
+        return replace(whole, sections=[replace(each, source=path) for each in whole.sections])
 
 
-def _by_row(encoding: Encoding, theta: Floats, shift: Floats, table: Table) -> list[pd.DataFrame]:
+def _by_row(encoding: Encoding, theta: Floats, shift: Floats, table: Table) -> pd.DataFrame:
     columns = encoding.plan.kept(table)[0]
     block = encoding.of(columns)
     fitted = encoding.family.mean(predictions(block, theta, shift)[1], np.empty(0))
-    return [
-        pd.DataFrame(
-            {"fitted": fitted, "residual": block.y - fitted}, table.frame.index[columns.rows]
-        )
-    ]
+    return pd.DataFrame({"fitted": fitted, "residual": block.y - fitted}, columns.rows)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,8 @@ def regress_pieces(
 ) -> Fit:
     """`in_memory` is the same fit on the whole table, for what cannot stream but has room."""
     if (obstacle := request.obstacle()) is None:
-        plan, opening = plan_of(request.formula, pieces, request.family, request.extras)
+        opening = pieces.opening()
+        plan = plan_of(request.formula, opening, request.family, request.extras)
         obstacle = plan.obstacle()
     if obstacle is not None:
         if must_stream:
@@ -90,6 +92,7 @@ def regress_pieces(
                 request,
                 design,
                 seed,
+                pieces.path,
                 partial(_if_room, pieces, "Work on all the rows at once", in_memory),
             )
         finally:
@@ -112,7 +115,9 @@ def _if_room(pieces: Pieces, what: str, in_memory: Callable[[], Fit]) -> Fit:
     return in_memory()
 
 
-def _fit(request: Request, design: Design, seed: int, in_memory: Callable[[], Fit]) -> Fit:
+def _fit(
+    request: Request, design: Design, seed: int, path: Path | None, in_memory: Callable[[], Fit]
+) -> Fit:
     sample, family, penalty = design.sample, design.family, request.penalty
     if not 0 < len(sample.names) <= MOST_COLUMNS:
         return in_memory()
@@ -168,6 +173,7 @@ def _fit(request: Request, design: Design, seed: int, in_memory: Callable[[], Fi
             found.theta,
             estimation.shift,
             search,
+            path,
             in_memory,
         ),
     )

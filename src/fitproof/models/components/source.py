@@ -1,0 +1,117 @@
+"""The numbers of a large table or a Dask array, a chunk at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.operators.blocks import MOST_COLUMNS, Block, dask_blocks
+from fitproof.operators.chunked import Chunked, cannot_stream, is_dask, memory_for
+from fitproof.tables.columns import Columns
+from fitproof.tables.numeric import apart_from, chosen, counts_rows, numbers_in
+from fitproof.tables.options import ReadOptions
+from fitproof.tables.pieces import Pieces, pieces_of
+from fitproof.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """The complete rows, their `places` among all `count` of them, and the reader's notes."""
+
+    values: Floats
+    places: Any
+    count: int
+    key: tuple[int, ...]
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, names: Sequence[str], data: Table | Block) -> "Chunk":
+        if isinstance(data, Block):
+            return cls(data.X, np.arange(len(data)), len(data), data.key)
+        values = numbers_in(data, names)
+        places = np.flatnonzero(~np.isnan(values.sum(axis=1)))
+        values = values if len(places) == len(values) else values[places]
+        return cls(values, places, len(data), data.key, data.notes)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """`chunks` are tables, or else an array's blocks."""
+
+    chunks: Chunked
+    names: tuple[str, ...]
+    is_table: bool
+    notes: tuple[str, ...] = ()
+    path: Path | None = None
+
+    @property
+    def numbers(self) -> Chunked:
+        return self.chunks.then(partial(Chunk.of, self.names))
+
+
+def source_of(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Source | None:
+    """None for data that is better held whole."""
+    if is_dask(data) and not hasattr(data, "columns"):
+        return _of_array(data, columns, must_stream)
+    if (pieces := pieces_of(data, ReadOptions(), must_stream)) is None:
+        return None
+    opening = pieces.opening()
+    opening.require(opening.frame.columns if columns is None else chosen(columns))
+    names, notes = _usable(pieces, opening) if columns is None else (chosen(columns), [])
+    if _is_too_wide(len(names), pieces.size, must_stream):
+        return None
+    return Source(pieces.only(names), tuple(names), True, tuple(notes), pieces.path)
+
+
+def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Source | None:
+    if columns is not None:
+        raise InputError("columns= names a table's columns, but data is an array.")
+    if data.ndim != 2 or 0 in data.shape:
+        raise InputError(f"data must have rows and columns, but its shape is {data.shape}.")
+    if _is_too_wide(data.shape[1], 8 * data.size, must_stream):
+        return None
+    names = tuple(f"x{j}" for j in range(data.shape[1]))
+    return Source(dask_blocks(data, data[:, 0], None, None), names, False)
+
+
+def _is_too_wide(width: int, size: float, must_stream: bool) -> bool:
+    what = f"PCA of more than {MOST_COLUMNS:,} columns"
+    if width > MOST_COLUMNS:
+        if must_stream:
+            raise InputError(f"{cannot_stream(what, 3 * size)}.")
+        memory_for(3 * size, what, "Choose fewer with columns=.")
+    return width > MOST_COLUMNS
+
+
+def _usable(pieces: Pieces, opening: Table) -> tuple[list[str], list[str]]:
+    headers = list(opening.frame.columns)
+    samples = pieces.samples(headers)
+    words = [n for n, t in samples.items() if Columns(t, np.arange(len(t))).holds_labels(n)]
+    is_one_text = opening.lines is not None and pieces.path is not None and pieces.path.is_file()
+    is_serial = is_one_text and counts_rows(opening.frame.iloc[:, 0]) and _counts_on(pieces)
+    return apart_from(
+        headers,
+        [name for name in headers if name not in samples],
+        [name for name in headers if name in words],
+        headers[:is_serial],
+    )
+
+
+def _counts_on(pieces: Pieces) -> bool:
+    """Whether the first column numbers the rows to the very end. It takes a pass."""
+    runs = pieces.chunks.sum(_run)
+    return None not in runs and all(one[1] + 1 == after[0] for one, after in pairwise(runs))
+
+
+def _run(table: Table) -> list[tuple[float, float] | None]:
+    column = table.frame.iloc[:, 0].to_numpy()
+    if not len(column):
+        return []
+    is_run = column.dtype.kind in "iuf" and (np.diff(column) == 1).all()
+    return [(column[0], column[-1]) if is_run else None]
