@@ -16,6 +16,8 @@ theme:
   font: false # The theme's own fonts would be fetched at view time.
   features: [content.code.copy, navigation.sections]
 
+extra_css: [style.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
@@ -32,6 +34,8 @@ plugins:
             # The estimators get their constructors at run time, where this reader cannot see them.
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             docstring_section_style: list
+            # The second pattern hides methods that serve only fitproof itself.
+            filters: ["!^_", "!^(blocks|document|of|tangent|leading_scores|plotted_scores)$"]
             heading_level: 3
             members: false
             merge_init_into_class: true

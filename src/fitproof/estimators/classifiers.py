@@ -31,7 +31,7 @@ class LogisticRegression(LinearClassifier):
         At infinity there is no penalty, and `result_` holds the standard errors and tests.
     l1_ratio : float
         ρ.
-    penalty : {"l1", "l2", "elasticnet", None}, optional
+    penalty : "l1", "l2", "elasticnet" or None, optional
         The older spelling: ρ = 1, ρ = 0, ρ = `l1_ratio`, and no penalty.
     class_weight : dict or "balanced", optional
         It multiplies `sample_weight`.

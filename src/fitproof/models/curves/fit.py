@@ -148,7 +148,7 @@ class CurveFit(Estimates):
         ----------
         new : DataFrame, dict or path
             Or the values themselves, for a curve in one column.
-        interval : {"confidence", "prediction"}, optional
+        interval : {None, "confidence", "prediction"}
             For the curve, ± t·√(gᵀVg) with g its slopes by the parameters; or for a new
             observation.
 

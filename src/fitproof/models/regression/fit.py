@@ -217,7 +217,7 @@ class Fit(Estimates):
         Parameters
         ----------
         new : DataFrame, dict or path
-        interval : {"confidence", "prediction"}, optional
+        interval : {None, "confidence", "prediction"}
             For the mean, or for a new observation.
 
         Returns
@@ -244,7 +244,7 @@ class Fit(Estimates):
 
         Parameters
         ----------
-        kind : {"diagnostics", "coefficients", "path", "roc", "survival"}, optional
+        kind : {None, "diagnostics", "coefficients", "path", "roc", "survival"}
             By default, the one that suits the fit.
         **options
             `level` for the coefficients and the ROC curve; `new` and `times` for survival.

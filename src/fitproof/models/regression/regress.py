@@ -52,7 +52,7 @@ def regress(
     ----------
     formula : str
         Such as ``"y ~ log(x) + group"``. A "." stands for every other column.
-    data : DataFrame, dict or path
+    data : DataFrame, dict, str or PathLike
         A pandas or Polars frame, a dict of columns, or a file that `read_table` reads.
     family : str or Family
         A name, or an object from `fitproof.families` where the family has options.
@@ -62,9 +62,9 @@ def regress(
         The kind of standard errors. The HC kinds allow for unequal variance.
     cluster : str or array_like, optional
         The groups within which errors may be correlated. It implies ``cov="cluster"``.
-    select : {"forward", "backward", "both", "best"} or Stepwise, optional
+    select : {None, "forward", "backward", "both", "best"} or Stepwise
         Choose the terms, by AIC unless a `Stepwise` says otherwise.
-    penalty : {"ridge", "lasso", "elastic_net", "group_lasso"}, optional
+    penalty : {None, "ridge", "lasso", "elastic_net", "group_lasso"}
         Minimise mean loss + alpha·(ρ‖w‖₁ + ½(1 - ρ)‖w‖²) on standardised columns, with ρ = 0, 1 and
         `l1_ratio`. The group lasso's penalty is alpha·Σ √size·‖w of a term‖, so that a factor stays
         or goes as a whole. Coefficients come back in the data's own units.

@@ -39,7 +39,7 @@ class Stepwise:
     ----------
     direction : {"both", "forward", "backward", "best"}
         "best" searches every subset, for least squares.
-    criterion : {"aic", "bic", "p"}, optional
+    criterion : {None, "aic", "bic", "p"}
         -2·log-likelihood + k·parameters, with k = 2 or log n; or the p-value of the partial F test
         for least squares, and of the likelihood ratio otherwise. The default is "aic", or "p"
         where `enter` or `remove` is given.
