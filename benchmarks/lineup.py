@@ -44,6 +44,10 @@ def _sklearn(function: str, variant: str = "") -> Contestant:
     return Contestant(f"scikit-learn {variant}".strip(), "sklearn", function, _ladder(1, 10))
 
 
+def _one_pass(function: str) -> Contestant:
+    return Contestant("scikit-learn (one pass)", "sklearn", function, excused=True)
+
+
 def _highs(function: str, variant: str) -> Contestant:
     return Contestant(f"HiGHS ({variant})", "highs", function)
 
@@ -114,6 +118,8 @@ LINEUPS = {
     "spectral": Lineup(3, "spectral", [
         Contestant("scikit-learn (inaccurate)", "sklearn", "spectral", (1e-4,), excused=True),
     ]),
+    "sgd": Lineup(1, "sgd", [_one_pass("sgd")]),
+    "sgd_sparse": Lineup(1, "sgd_logistic", [_one_pass("sgd_logistic")]),
     "cvxpy_lasso": Lineup(20, "written_in_cvxpy", [_CLARABEL]),
     "cvxpy_fused_lasso": Lineup(20, "written_in_cvxpy", [_CLARABEL]),
 }  # fmt: skip

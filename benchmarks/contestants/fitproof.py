@@ -98,3 +98,18 @@ def written_in_cvxpy(X: Array, y: Array, l1: float, tv: float) -> Answer:
     from benchmarks.contestants.cvxpy import written
 
     return written(X, y, l1, tv, method="fitproof")
+
+
+def sgd(X: Array, y: Array, alpha: float) -> Answer:
+    """One pass, which proves nothing. The race checks its objective."""
+    from fitproof.estimators import SGDRegressor
+
+    model = SGDRegressor(alpha=alpha, max_iter=1, tol=None).fit(X, y)
+    return model.coef_, model.intercept_
+
+
+def sgd_logistic(X: Array, y: Array, alpha: float) -> Answer:
+    from fitproof.estimators import SGDClassifier
+
+    model = SGDClassifier("log_loss", alpha=alpha, max_iter=1, tol=None).fit(X, y)
+    return model.coef_, model.intercept_

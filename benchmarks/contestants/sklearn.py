@@ -78,3 +78,12 @@ def spectral(X: Array, clusters: int, neighbors: int, tol: float) -> Answer:
     options = {"n_neighbors": neighbors, "eigen_tol": tol, "n_jobs": 2, "random_state": 0}
     model = cluster.SpectralClustering(clusters, affinity="nearest_neighbors", **options)
     return model.fit_predict(X).astype(float), 0.0
+
+
+def _one_pass(kind: Any, loss: str, X: Array, y: Array, alpha: float) -> Answer:
+    model = kind(loss, alpha=alpha, max_iter=1, tol=None, random_state=0).fit(X, y)
+    return model.coef_, model.intercept_
+
+
+sgd = partial(_one_pass, linear_model.SGDRegressor, "squared_error")
+sgd_logistic = partial(_one_pass, linear_model.SGDClassifier, "log_loss")

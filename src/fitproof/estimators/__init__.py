@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from fitproof.estimators.general import Classifier, Regressor
     from fitproof.estimators.lasso_cv import ElasticNetCV, LassoCV
     from fitproof.estimators.linear_regression import LinearRegression
+    from fitproof.estimators.online_descent import SGDClassifier, SGDRegressor
+    from fitproof.estimators.online_least_squares import OnlineLinearRegression
     from fitproof.estimators.other_losses import PoissonRegressor, QuantileRegressor
     from fitproof.estimators.penalised import ElasticNet, FusedLasso, GroupLasso, Lasso, Ridge
     from fitproof.estimators.precision import GraphicalLasso
@@ -28,12 +30,15 @@ _MODULES = {
     "LinearRegression": "linear_regression",
     "LinearSVC": "classifiers",
     "LogisticRegression": "classifiers",
+    "OnlineLinearRegression": "online_least_squares",
     "PCA": "components",
     "PoissonRegressor": "other_losses",
     "QuantileRegressor": "other_losses",
     "Regressor": "general",
     "Ridge": "penalised",
     "RidgeCV": "ridge_cv",
+    "SGDClassifier": "online_descent",
+    "SGDRegressor": "online_descent",
     "SpectralClustering": "clustering",
 }
 
@@ -50,11 +55,14 @@ __all__ = [
     "LinearRegression",
     "LinearSVC",
     "LogisticRegression",
+    "OnlineLinearRegression",
     "PoissonRegressor",
     "QuantileRegressor",
     "Regressor",
     "Ridge",
     "RidgeCV",
+    "SGDClassifier",
+    "SGDRegressor",
     "SpectralClustering",
 ]
 

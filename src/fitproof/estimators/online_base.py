@@ -22,7 +22,8 @@ class OnlineModel(LinearModel):
         return hasattr(self, "_state")
 
     def _forget(self) -> None:
-        vars(self).pop("_state", None)
+        if self.__sklearn_is_fitted__():
+            del self._state
 
     def _batch(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> tuple[Any, Any, Floats]:
         """Checked rows. Once there is something to keep, a batch may have no weight at all."""

@@ -58,12 +58,25 @@ class StochasticModel(OnlineModel):
         penalty = one_of(self.penalty, "penalty", ("l2", "l1", "elasticnet", None))
         alpha = number(self.alpha, "alpha") * (penalty is not None)
         ratio = share(self.l1_ratio, "l1_ratio") if penalty == "elasticnet" else penalty == "l1"
-        start = _count(int(self.average) if isinstance(self.average, np.bool_) else self.average, "average, unless True or False,", 0)
-        return Plan(alpha * ratio, alpha * (1 - ratio), self._has_intercept(), start - 1.0 if start else math.inf)
+        start = _count(
+            int(self.average) if isinstance(self.average, np.bool_) else self.average,
+            "average, unless True or False,",
+            0,
+        )
+        return Plan(
+            alpha * ratio,
+            alpha * (1 - ratio),
+            self._has_intercept(),
+            start - 1.0 if start else math.inf,
+        )
 
     def _seed(self) -> int:
         with as_input_errors():
-            return int(check_random_state(0 if self.random_state is None else self.random_state).randint(2**31 - 1))
+            return int(
+                check_random_state(0 if self.random_state is None else self.random_state).randint(
+                    2**31 - 1
+                )
+            )
 
     def _residual_losses(self, y: Floats, weights: Floats) -> RowLosses:
         loss = one_of(self.loss, "loss", _RESIDUAL_LOSSES)
@@ -95,7 +108,11 @@ class StochasticModel(OnlineModel):
         most = _count(self.max_iter, "max_iter", 1)
         if not self._learn(X, losses, most, None if self.tol is None else number(self.tol, "tol")):
             advice = "Raise max_iter, or give tol=None to ask for just that many."
-            warnings.warn(f"The objective had not settled after {most} passes. {advice}", StoppedWarning, stacklevel=3)
+            warnings.warn(
+                f"The objective had not settled after {most} passes. {advice}",
+                StoppedWarning,
+                stacklevel=3,
+            )
 
     def _objective_stated(self) -> tuple[Any, ...]:
         plan = self._stated_plan()
@@ -204,27 +221,43 @@ class SGDClassifier(StochasticModel, LinearClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over these rows. The first call lists all the `classes` that may come."""
         if self.class_weight == "balanced":
-            raise InputError("class_weight='balanced' needs all the rows. For partial_fit, give a dict.")
+            raise InputError(
+                "class_weight='balanced' needs all the rows. For partial_fit, give a dict."
+            )
         if self.__sklearn_is_fitted__():
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-                raise InputError(f"classes differs from the first call's, {self.classes_.tolist()}.")
+                raise InputError(
+                    f"classes differs from the first call's, {self.classes_.tolist()}."
+                )
             classes = self.classes_
         elif classes is None:
-            raise InputError("The first call of partial_fit needs classes=, all the labels that may come.")
+            raise InputError(
+                "The first call of partial_fit needs classes=, all the labels that may come."
+            )
         self._learn(*self._rows(X, y, classes, sample_weight), 1, None)
         return self
 
-    def _rows(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> tuple[Any, list[RowLosses]]:
+    def _rows(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any
+    ) -> tuple[Any, list[RowLosses]]:
         one_of(self.loss, "loss", (*_MARGIN_LOSSES, *_RESIDUAL_LOSSES))
         X, y, weights = self._batch(X, y, sample_weight, ensure_all_finite=False)
         codes = self._codes(y, classes)
         if classes is None and np.count_nonzero(np.bincount(codes, weights)) < 2:
             raise InputError("The rows that count hold one class only. A classifier needs two.")
-        count, factors = len(self.classes_), self._class_factors(codes, weights) if isinstance(self.class_weight, str) else self._given_factors()
+        count, factors = (
+            len(self.classes_),
+            self._class_factors(codes, weights)
+            if isinstance(self.class_weight, str)
+            else self._given_factors(),
+        )
         if count == 2:
             return X, [self._label_losses(codes == 1, weights * factors[codes])]
         # As in scikit-learn, a class's weight acts in its own problem.
-        return X, [self._label_losses(codes == k, weights * np.where(codes == k, factors[k], 1)) for k in range(count)]
+        return X, [
+            self._label_losses(codes == k, weights * np.where(codes == k, factors[k], 1))
+            for k in range(count)
+        ]
 
     def _given_factors(self) -> Floats:
         """They do not depend on which classes a batch happens to hold."""
@@ -247,4 +280,6 @@ class SGDClassifier(StochasticModel, LinearClassifier):
         if self.loss not in _MARGIN_LOSSES:
             return self._residual_losses(signs, weights)
         steepest, width = _MARGIN_LOSSES[self.loss]
-        return RowLosses.one_sided(0.0 if width == LOGISTIC else -signs, signs, steepest, weights, width)
+        return RowLosses.one_sided(
+            0.0 if width == LOGISTIC else -signs, signs, steepest, weights, width
+        )

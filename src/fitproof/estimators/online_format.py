@@ -9,7 +9,20 @@ from fitproof.estimators.online_descent import SGDClassifier, SGDRegressor
 from fitproof.estimators.online_least_squares import OnlineLinearRegression
 from fitproof.models.online.descent import Descent
 from fitproof.models.online.least_squares import RunningSquares
-from fitproof.models.saving.kinds import ARRAY, COUNT, NUMBER, TEXT, Kind, many, named, one_of, optional, part, record, require
+from fitproof.models.saving.kinds import (
+    ARRAY,
+    COUNT,
+    NUMBER,
+    TEXT,
+    Kind,
+    many,
+    named,
+    one_of,
+    optional,
+    part,
+    record,
+    require,
+)
 from fitproof.operators.summaries import Triangle
 from fitproof.solvers.stochastic.learner import Learner
 from fitproof.solvers.stochastic.moments import Moments
@@ -27,16 +40,33 @@ _PAIRS = many(many(_PLAIN))
 # JSON's keys are text, so class weights are kept as pairs.
 _PARAMETER = Kind(
     lambda value: _PAIRS.write(value.items()) if isinstance(value, dict) else _plain(value),
-    lambda saved, place: dict(_PAIRS.read(saved, place)) if isinstance(saved, list) else _plain(saved, place),
+    lambda saved, place: (
+        dict(_PAIRS.read(saved, place)) if isinstance(saved, list) else _plain(saved, place)
+    ),
 )
 _DESCENT = record(
     Descent,
-    learners=many(record(Learner, pull=ARRAY, stiffness=ARRAY, total=ARRAY, centre=ARRAY, rows=NUMBER, intercept=NUMBER, intercept_total=NUMBER, typical=NUMBER)),
+    learners=many(
+        record(
+            Learner,
+            pull=ARRAY,
+            stiffness=ARRAY,
+            total=ARRAY,
+            centre=ARRAY,
+            rows=NUMBER,
+            intercept=NUMBER,
+            intercept_total=NUMBER,
+            typical=NUMBER,
+            intercept_step=NUMBER,
+        )
+    ),
     moments=many(record(Moments, rows=NUMBER, weight=NUMBER, mean=ARRAY, variance=ARRAY)),
     seed=COUNT,
     passes=NUMBER,
 )
-_SQUARES = record(RunningSquares, triangle=record(Triangle, R=ARRAY, shift=ARRAY), rows=NUMBER, updates=NUMBER)
+_SQUARES = record(
+    RunningSquares, triangle=record(Triangle, R=ARRAY, shift=ARRAY), rows=NUMBER, updates=NUMBER
+)
 _STATES = {SGDRegressor: _DESCENT, SGDClassifier: _DESCENT, OnlineLinearRegression: _SQUARES}
 _NAMES, _LABELS = optional(many(TEXT)), optional(many(_PLAIN))
 
@@ -78,12 +108,18 @@ MODEL = Kind(_write, _read)
 def check_parts_agree(model: Any) -> None:
     """Refuse entries that do not make one model, and work out the coefficients of one that does."""
     size, state = model.n_features_in_, model._state
-    require(len(getattr(model, "feature_names_in_", range(size))) == size, "the names are not the columns'")
+    require(
+        len(getattr(model, "feature_names_in_", range(size))) == size,
+        "the names are not the columns'",
+    )
     if isinstance(state, Descent):
         _check_descent(state, size, getattr(model, "classes_", np.arange(2)))
     else:
         R, shift = state.triangle.R, state.triangle.shift
-        require((R.shape, shift.shape) == ((size + 2, size + 2), (size + 1,)), "the triangle is not the columns'")
+        require(
+            (R.shape, shift.shape) == ((size + 2, size + 2), (size + 1,)),
+            "the triangle is not the columns'",
+        )
         require(np.isfinite(R).all() and np.isfinite(shift).all(), "the triangle is not finite")
         require(_are_counts(state.rows, state.updates), "a count is not one")
     model._publish()
@@ -95,14 +131,22 @@ def _are_counts(*values: Any) -> bool:
 
 def _check_descent(state: Descent, size: int, classes: Any) -> None:
     """The kernel trusts these sizes."""
-    require(len(classes) > 1 and np.array_equal(classes, np.unique(classes)), "the classes are not in order")
+    require(
+        len(classes) > 1 and np.array_equal(classes, np.unique(classes)),
+        "the classes are not in order",
+    )
     scores = 1 if len(classes) == 2 else len(classes)
     require(len(state.learners) == len(state.moments) == scores, "the scores are not the classes'")
     require(_are_counts(state.passes, *(each.rows for each in state.moments)), "a count is not one")
     for each in (*state.learners, *state.moments):
         for name, value in vars(each).items():
             is_sized = isinstance(value, int | float) or value.shape == (size,)
-            require(is_sized and np.isfinite(value).all(), f"{name} is not finite, or not the columns'")
+            require(
+                is_sized and np.isfinite(value).all(), f"{name} is not finite, or not the columns'"
+            )
     for learner, moments in zip(state.learners, state.moments, strict=True):
         least = min(learner.rows, learner.typical, moments.weight, moments.variance.min())
-        require(least >= 0 and learner.stiffness.min() > 0, "a size is negative")
+        require(
+            least >= 0 and min(learner.stiffness.min(), learner.intercept_step) > 0,
+            "a size is negative",
+        )

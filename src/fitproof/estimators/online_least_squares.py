@@ -58,13 +58,18 @@ class OnlineLinearRegression(RegressorMixin, OnlineModel):  # type: ignore[misc]
         self._has_intercept()
         X, y, weights = self._batch(X, y, sample_weight, y_numeric=True)
         if X.shape[1] > MOST_COLUMNS:
-            raise InputError(f"X has {X.shape[1]} columns, and exact online least squares takes up to {MOST_COLUMNS}. Use SGDRegressor.")
+            raise InputError(
+                f"X has {X.shape[1]} columns, and exact online least squares takes up to "
+                f"{MOST_COLUMNS}. Use SGDRegressor."
+            )
         as_matrix(X).require_finite()
         state = self._state if self.__sklearn_is_fitted__() else RunningSquares.empty(X.shape[1])
         with np.errstate(all="ignore"):
             state = state.plus(X, vector(y, "y"), weights)
             if not np.isfinite(np.square(state.triangle.R).sum()):
-                raise InputError("The data and weights are too large for double precision. Rescale.")
+                raise InputError(
+                    "The data and weights are too large for double precision. Rescale."
+                )
         self._state = state
         self._publish()
         return self
@@ -83,10 +88,19 @@ class OnlineLinearRegression(RegressorMixin, OnlineModel):  # type: ignore[misc]
         return self._linear_predictor(X)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """Estimate, error, t, p-value and interval of each parameter; NaN for a redundant column."""
+        """Each parameter's estimate, error, t, p and interval; NaN for a redundant column."""
         check_is_fitted(self)
-        estimate, errors, df = self._estimate.parameters, lengths(self._estimate.root), self.df_resid_ or 1
+        estimate, errors, df = (
+            self._estimate.parameters,
+            lengths(self._estimate.root),
+            self.df_resid_ or 1,
+        )
         t, reach = wald.ratio(estimate, errors), wald.critical_value(level, df) * errors
-        columns = {"estimate": estimate, "std_error": errors, "t": t, "p_value": wald.two_sided_p(t, df)}
+        columns = {
+            "estimate": estimate,
+            "std_error": errors,
+            "t": t,
+            "p_value": wald.two_sided_p(t, df),
+        }
         names = ["Intercept", *column_names(self)][-len(estimate) :]
         return pd.DataFrame(columns | {"lower": estimate - reach, "upper": estimate + reach}, names)

@@ -24,6 +24,7 @@ from fitproof.solvers.solver import Solver
 from fitproof.solvers.spectral.entrywise import SingularValueThresholding
 from fitproof.solvers.spectral.rank import LowRank
 from fitproof.solvers.splitting.solver import PrimalDual
+from fitproof.solvers.stochastic.solver import StochasticGradient
 from fitproof.solvers.teaching import Bfgs, ConjugateGradients, LimitedBfgs, SteepestDescent
 from fitproof.solvers.transformed.fused import Fused
 from fitproof.solvers.transformed.generalised import GeneralisedLasso, TrendFilter
@@ -63,7 +64,8 @@ SOLVERS: tuple[type[Solver], ...] = (
     StiefelDescent,
     QuasiNewton,
     Sequential,
-    # For teaching, when named.
+    # Only when named.
+    StochasticGradient,
     SteepestDescent,
     ConjugateGradients,
     Bfgs,

@@ -19,6 +19,7 @@ _FORMATS = {
     "regression": "fitproof.models.regression.saved_format",
     "curve": "fitproof.models.curves.saved_format",
     "likelihood": "fitproof.models.likelihood.saved_format",
+    "online": "fitproof.estimators.online_format",
 }
 MOST_BYTES = 2**28
 _OPENING_BYTES = 1024
@@ -42,6 +43,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that a fit's `save` wrote. Nothing in the file is executed.
 
     The fit prints and predicts as it did. It has no residuals or diagnostics, which need the rows.
+    An online estimator goes on learning from where it was saved.
+
+    Parameters
+    ----------
+    path : str or PathLike
+        The JSON file.
 
     Raises
     ------
@@ -96,8 +103,9 @@ def _fit_of(document: dict[str, Any]) -> Any:
     described = import_module(_FORMATS[kind])
     fit = described.MODEL.read(document.get("model"), "model")
     described.check_parts_agree(fit)
-    with np.errstate(all="ignore"):
-        fit.summary()  # What cannot be printed is refused now, and not on first use.
+    if kind != "online":  # That is an estimator, which has no summary.
+        with np.errstate(all="ignore"):
+            fit.summary()  # What cannot be printed is refused now, and not on first use.
     return fit
 
 

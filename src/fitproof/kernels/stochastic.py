@@ -1,0 +1,189 @@
+"""Stochastic gradient steps, one for each row.
+
+A coefficient is held as w = soft(pull, t·l1) / (stiffness + t·l2) after t rows. So both penalties
+go on acting on a column that a sparse row leaves out, at no cost.
+"""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from fitproof.kernels.compile import helper, kernel
+
+# The rows of `table`, which has a column for each coefficient.
+PULL, STIFFNESS, TOTAL, AVERAGED, SPREAD, L1, L2, CENTRE = range(8)
+# The entries of `state`.
+ROWS, INTERCEPT, INTERCEPT_TOTAL, TYPICAL, INTERCEPT_STEP = range(5)
+
+_DENSE = "Array(f8, 2, 'C', True)"  # Read-only, which takes any other as well.
+_SPARSE = "Array(f8, 1, 'C', True), Array(u4, 1, 'C', True), Array(i8, 1, 'C', True)"
+_LEARNING = "i8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], f8[::1], f8[::1]"
+# Shuffled rows are asked for this many steps early. Waiting for them would double the time.
+_AHEAD = 4
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _fetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an entry into the cache."""
+
+    def generate(context: Any, builder: Any, __: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(array, types.intp), generate
+
+
+@helper
+def _fetch_all(row: Any) -> None:
+    for j in range(0, min(len(row) + 7, 256), 8):
+        _fetch(row, j)
+
+
+@helper
+def _slope(z: float, reach: float, low: float, high: float, width: float, dead: float) -> Any:
+    """The slope u after z has moved by -reach·u, so that no step overshoots; and the slope at z."""
+    if width < 0:  # The logistic loss, by a bound on its curvature that holds over the whole step.
+        odds = math.exp(-abs(z))
+        side = low + high
+        slope = side * (1.0 if side * z > 0 else odds) / (1 + odds)
+        return slope / (1 + reach * min(abs(slope), 0.25, 0.5 / abs(z))), slope
+    z -= min(max(z, -dead), dead)
+    if z == 0:
+        return 0.0, 0.0
+    return min(max(z / (width + reach), low), high), min(max(z / width, low), high)
+
+
+@helper
+def _loosen(x: Any, columns: Any, table: Any, w: Any, force: float, t: float) -> None:
+    """Coefficients that L1 holds at zero do not give, so they feel more force, until they do."""
+    for k in range(len(x)):
+        j = k if columns is None else columns[k]
+        if w[k] == 0:
+            threshold = (t + 1) * table[L1, j]
+            table[PULL, j] = min(
+                max(table[PULL, j] - force * table[CENTRE, j], -threshold), threshold
+            )
+
+
+@helper
+def _step(x: Any, columns: Any, row: Any, table: Any, state: Any, rule: Any, work: Any) -> float:
+    """Learn from one row. `columns` is None if it is dense."""
+    width, dead, cap, freedom = rule[0], rule[1], rule[2], rule[3]
+    pace, mass, is_tied, delay = rule[4], rule[5], rule[6], rule[7]
+    t, typical, weight = state[ROWS], state[TYPICAL], row[3]
+    bend = min(cap / typical, 1 / width) if cap > 0 else max(typical, 1 / (t + 4))
+    stiffness = bend * math.sqrt(freedom * (freedom + t / pace**2))
+    averaged, before = max(t + 1 - delay, 0.0) ** 2, max(t - delay, 0.0) ** 2
+    intercept_step = 1 / (stiffness * mass)
+    z, reach = state[INTERCEPT] + row[0], intercept_step
+    breach, give, coupling = -state[INTERCEPT], intercept_step, -intercept_step
+    free_give = give
+    for k in range(len(x)):
+        j = k if columns is None else columns[k]
+        pull, threshold, ridge = table[PULL, j], t * table[L1, j], t * table[L2, j]
+        w = (pull - min(max(pull, -threshold), threshold)) / (table[STIFFNESS, j] + ridge)
+        work[k] = w
+        z += w * x[k]
+        step, centre = 1 / (stiffness * table[SPREAD, j] + ridge + table[L2, j]), table[CENTRE, j]
+        reach += step * x[k] * x[k]
+        breach += centre * w
+        give += step * centre * centre
+        free_give += step * centre * centre * (w != 0)
+        coupling += step * centre * x[k]
+    # A model with no intercept is centred too. A force then holds its intercept at centre·w.
+    force, reaction = (breach / give, coupling / give) if is_tied else (0.0, 0.0)
+    z, reach = z - force * coupling, max(reach - reaction * coupling, 0.0)
+    u, slope = _slope(z, weight * reach, row[1], row[2], width, dead)
+    u *= weight
+    force -= u * reaction
+    if is_tied and free_give < give / 2:
+        _loosen(x, columns, table, work, force * (give / free_give - 1), t)
+    for k in range(len(x)):
+        j = k if columns is None else columns[k]
+        threshold, own = t * table[L1, j], stiffness * table[SPREAD, j]
+        absorbed = table[PULL, j] if work[k] == 0 else math.copysign(threshold, work[k])
+        gradient = u * x[k] + force * table[CENTRE, j]
+        table[PULL, j] = absorbed + (own + t * table[L2, j]) * work[k] - gradient
+        table[STIFFNESS, j] = own
+        table[TOTAL, j] += (averaged - table[AVERAGED, j]) * work[k]
+        table[AVERAGED, j] = averaged
+    state[INTERCEPT_TOTAL] += (averaged - before) * state[INTERCEPT]
+    state[INTERCEPT] -= intercept_step * (u - force)
+    state[ROWS], state[INTERCEPT_STEP] = t + 1, intercept_step
+    if cap > 0:  # A residual's size, which outliers must not inflate.
+        seen, rate = max(min(abs(z), 4 * typical), 1e-140), 1 / (8 + math.sqrt(t))
+    else:  # A classifier's mean squared slope, which is about its mean curvature.
+        seen, rate = min(slope * slope, 1.0), 4 / (t + 16)
+    state[TYPICAL] += min(rate * weight / mass, 0.5) * (seen - typical)
+    return float(u)
+
+
+@kernel(f"void({_DENSE}, {_LEARNING}, f8[::1])")
+def dense_steps(
+    X: Any, order: Any, rows: Any, table: Any, state: Any, rule: Any, work: Any, slopes: Any, x: Any
+) -> None:
+    """Learn from the rows in `order`. `work` and `x` are room for one row."""
+    for k, i in enumerate(order):
+        coming = order[min(k + _AHEAD, len(order) - 1)]
+        _fetch_all(X[coming])
+        _fetch(rows[coming], 0)
+        row = X[i]
+        for j in range(len(x)):
+            x[j] = row[j] - table[CENTRE, j]
+        slopes[k] = _step(x, None, rows[i], table, state, rule, work)
+
+
+@kernel(f"void({_SPARSE}, {_LEARNING})")
+def sparse_steps(
+    values: Any,
+    columns: Any,
+    starts: Any,
+    order: Any,
+    rows: Any,
+    records: Any,
+    state: Any,
+    rule: Any,
+    work: Any,
+    slopes: Any,
+) -> None:
+    """The rows are centred already. `records` is the table transposed, a cache line a column."""
+    table, end = records.T, len(order) - 1
+    for k, i in enumerate(order):
+        _fetch(starts, order[min(k + 2 * _AHEAD, end)])
+        coming, following = order[min(k + _AHEAD, end)], order[min(k + 1, end)]
+        _fetch_all(values[starts[coming] : starts[coming + 1]])
+        _fetch_all(columns[starts[coming] : starts[coming + 1]])
+        _fetch(rows[coming], 0)
+        for j in columns[starts[following] : starts[following + 1]]:
+            _fetch(records[j], 0)
+        first, last = starts[i], starts[i + 1]
+        slopes[k] = _step(
+            values[first:last], columns[first:last], rows[i], table, state, rule, work
+        )
+
+
+@kernel(f"void({_DENSE}, f8[::1], f8[::1], f8[::1], f8[::1])")
+def dense_sums(X: Any, shares: Any, origin: Any, sums: Any, squares: Any) -> None:
+    """Add each column's weighted distances from the origin, and their squares."""
+    for i, share in enumerate(shares):
+        row = X[i]
+        for j in range(len(row)):
+            distance = row[j] - origin[j]
+            sums[j] += share * distance
+            squares[j] += share * distance * distance
+
+
+@kernel(f"void({_SPARSE}, f8[::1], f8[:, ::1])")
+def sparse_sums(values: Any, columns: Any, starts: Any, shares: Any, sums: Any) -> None:
+    """Add each column's weighted entries, and beside them their squares."""
+    for i, share in enumerate(shares):
+        entries, places = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
+        for k in range(len(entries)):
+            sums[places[k], 0] += share * entries[k]
+            sums[places[k], 1] += share * entries[k] * entries[k]

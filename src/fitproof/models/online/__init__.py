@@ -1,0 +1,1 @@
+"""Models that learn from one batch of rows after another."""

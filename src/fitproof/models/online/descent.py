@@ -1,0 +1,111 @@
+"""The whole state of a model that learns by stochastic gradients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.solvers.stochastic.learner import Learner, Plan
+from fitproof.solvers.stochastic.moments import Moments
+from fitproof.solvers.stochastic.rows import RowLosses
+
+# Fewer steps than this can sit on a plateau, and they cost next to nothing.
+_FEWEST_STEPS = 10_000
+# A classifier's loss has units of its own, in which a guess costs about 1.
+_CLASSIFIER_FLOOR = 0.5
+
+
+@dataclass(eq=False)
+class Descent:
+    """A learner for each score, with the moments of the columns under its own weights.
+
+    A pass's order follows from `seed` and `passes`, so there is no generator to save.
+    """
+
+    learners: Sequence[Learner]
+    moments: Sequence[Moments]
+    seed: int
+    passes: int = 0
+
+    @classmethod
+    def at_zero(cls, scores: int, size: int, seed: int) -> "Descent":
+        learners = [Learner.starting_at(np.zeros(size)) for _ in range(scores)]
+        return cls(learners, [Moments.none(size)] * scores, seed)
+
+    def meet(self, X: Any, losses: Sequence[RowLosses]) -> None:
+        """Take in the moments of new rows. Bad rows are refused before anything has changed."""
+        weights = [each.table[:, 3] for each in losses]
+        first = Moments.of(X, weights[0])
+        new = [
+            first,
+            *(
+                first if np.array_equal(own, weights[0]) else Moments.of(X, own)
+                for own in weights[1:]
+            ),
+        ]
+        self.moments = [old + added for old, added in zip(self.moments, new, strict=True)]
+
+    def make_pass(self, X: Any, losses: Sequence[RowLosses], plan: Plan, shuffle: bool) -> None:
+        order = np.arange(X.shape[0])
+        if shuffle:
+            np.random.default_rng([self.seed, self.passes]).shuffle(order)
+        for learner, own, moments in zip(self.learners, losses, self.moments, strict=True):
+            learner.learn(X, own, order, moments, plan)
+        self.passes += 1
+
+    def settle(
+        self,
+        X: Any,
+        losses: Sequence[RowLosses],
+        plan: Plan,
+        shuffle: bool,
+        most: int,
+        tol: float | None,
+    ) -> bool:
+        """Make passes until doubling their number moves no objective by the share `tol`.
+
+        From one pass to the next, a slow descent looks like none. Gives whether it settled.
+        """
+        seen: list[Floats] = []
+        floor = np.array([_floor(own, tol) for own in losses]) if tol and most > 1 else 0.0
+        for passes in range(1, most + 1):
+            self.make_pass(X, losses, plan, shuffle)
+            # The last pass is checked too, against the one halfway to it.
+            if tol is not None and most > 1 and _is_halving(passes, most):
+                seen.append(now := self._objectives(X, losses, plan))
+                is_enough = passes * X.shape[0] >= _FEWEST_STEPS or passes == most
+                if (
+                    len(seen) > 2
+                    and is_enough
+                    and (abs(seen[-2] - now) <= tol * (now + floor)).all()
+                ):
+                    return True
+        return tol is None
+
+    def answer(self, plan: Plan) -> tuple[Floats, Floats]:
+        """A row of coefficients and an intercept for each score."""
+        coef, intercept = zip(*(learner.answer(plan) for learner in self.learners), strict=True)
+        return np.array(coef), np.array(intercept)
+
+    def _objectives(self, X: Any, losses: Sequence[RowLosses], plan: Plan) -> Floats:
+        coef, intercept = self.answer(plan)
+        fits = [own.mean(X @ w + b) for own, w, b in zip(losses, coef, intercept, strict=True)]
+        return np.asarray(
+            fits + (np.abs(coef) * (plan.l1 + plan.l2 * np.abs(coef) / 2)).sum(axis=1)
+        )
+
+
+def _floor(losses: RowLosses, tol: float) -> float:
+    """What is added to the objective in judging it, so that one on its way to zero can settle."""
+    offsets, weights = losses.table[:, 0], losses.table[:, 3]
+    if not losses.cap:
+        return _CLASSIFIER_FLOOR * float(weights.mean())
+    # The loss of a constant, taken a little off so that it exceeds the rounding of a constant y.
+    return tol * losses.mean(np.full(len(offsets), -np.median(offsets) * (1 + 1e-11)))
+
+
+def _is_halving(passes: int, most: int) -> bool:
+    """Whether halving `most` again and again comes to this number."""
+    return passes == most >> (most.bit_length() - passes.bit_length())

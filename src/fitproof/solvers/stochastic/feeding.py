@@ -1,0 +1,76 @@
+"""Hand rows of any layout to the kernels, a block at a time and uncopied where possible."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, Indices
+from fitproof.threads import checkpoint, split
+
+_BLOCK_ENTRIES = 1 << 19
+_CACHE_LINE = 64
+
+
+def blocks_of(X: Any) -> list[slice]:
+    """Runs of rows that take a few milliseconds each."""
+    return split(X.shape[0], 1 + (X.size + X.shape[0]) // _BLOCK_ENTRIES)
+
+
+def sparse_parts(X: Any) -> tuple[Any, Any, Any]:
+    """The values, columns and row starts of a CSR matrix, in the kernels' types."""
+    columns = np.ascontiguousarray(X.indices, np.int32).view(np.uint32)
+    return (
+        np.ascontiguousarray(X.data, np.float64),
+        columns,
+        np.ascontiguousarray(X.indptr, np.int64),
+    )
+
+
+def table_of(parts: tuple[Any, ...], size: int, is_sparse: bool) -> Floats:
+    """A row for each part. For sparse data each column lies within one cache line."""
+    room = np.empty(len(parts) * size + _CACHE_LINE)
+    room = room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][: len(parts) * size]
+    table = room.reshape(len(parts), size, order="F" if is_sparse else "C")
+    for row, part in zip(table, parts, strict=True):
+        row[:] = part
+    return table
+
+
+def take_steps(
+    X: Any, rows: Floats, order: Indices, table: Floats, state: Floats, rule: Floats
+) -> Floats:
+    """Update the table and the state by each row in order, and give the rows' slopes."""
+    from fitproof.kernels.stochastic import CENTRE, dense_steps, sparse_steps
+
+    slopes, (work, x), centre = np.empty(len(order)), np.empty((2, X.shape[1])), table[CENTRE]
+    is_sparse = sparse.issparse(X)
+    is_ready = not centre.any() if is_sparse else X.dtype == np.float64 and X.flags.c_contiguous
+    whole = sparse_parts(X) if is_sparse and is_ready else (X,)
+    steps: Callable[..., None] = sparse_steps if is_sparse else dense_steps
+    room = [] if is_sparse else [x]
+    for at in blocks_of(X):
+        checkpoint()
+        chosen = order[at]
+        given = (
+            (*whole, chosen, rows)
+            if is_ready
+            else (*_converted(X[chosen], centre), np.arange(len(chosen)), rows[chosen])
+        )
+        arguments = [*given, table.T if is_sparse else table, state, rule, work, slopes[at]]
+        steps(*arguments, *room)
+    return slopes
+
+
+def _converted(block: Any, centre: Floats) -> tuple[Any, ...]:
+    """Dense rows in double precision, or sparse rows less their centres."""
+    if not sparse.issparse(block):
+        return (np.ascontiguousarray(block, np.float64),)
+    # Built by hand, since subtraction would drop the entries that equal their centre.
+    filled, count, entries = np.flatnonzero(centre), block.shape[0], block.tocoo()
+    kept = centre[entries.col] == 0
+    values = np.append(entries.data[kept], block[:, filled].toarray() - centre[filled])
+    rows = np.append(entries.row[kept], np.repeat(np.arange(count), len(filled)))
+    columns = np.append(entries.col[kept], np.tile(filled, count))
+    return sparse_parts(sparse.csr_array((values, (rows, columns)), block.shape))
