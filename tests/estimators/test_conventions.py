@@ -32,7 +32,8 @@ THEIRS = {
 }
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+# tests/online runs the SGD estimators' checks.
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if not name.startswith("SGD")])
 def test_scikit_learns_checks(name):
     estimator = getattr(ours, name)()
     if name in ("LassoCV", "ElasticNetCV"):

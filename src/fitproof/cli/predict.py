@@ -65,11 +65,16 @@ def predict(
     check_table_name(output)
     check_outputs([model, *files_of(file)], output=output)
     fit = load(model)
+    if hasattr(fit, "partial_fit"):
+        raise InputError(
+            f"{str(model)!r} holds an online estimator, which has no formula to read a table by. "
+            "In Python, call fp.load(path).predict(X)."
+        )
     if not hasattr(fit, "predict" if times is None else "survival"):
         wanted = "predictions" if times is None else "survival times"
         raise InputError(f"{str(model)!r} holds a model that gives no {wanted}.")
     level = 0.95 if level is None else level
-    run = _Run(partial(_results, fit, interval=interval, level=level, times=times))
+    run = _Run(partial(_in_slices, fit, interval=interval, level=level, times=times))
     if (pieces := source.pieces(file, stream)) is None:
         run.whole(source.open(file), output, json)
     elif json:
@@ -153,6 +158,15 @@ def _check(interval: str | None, level: float | None, times: str | None) -> None
         raise InputError("--level has an effect only with --interval.")
     if times is not None and interval is not None:
         raise InputError("Survival curves have no intervals. Give --times or --interval, not both.")
+
+
+def _in_slices(fit: "Fit", table: "Table", **options: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    from fitproof.tables.pieces import slices
+
+    parts = slices(table, len(getattr(fit, "columns", ()))) if table.is_piece else [table]
+    return pd.concat([_results(fit, part, **options) for part in parts])
 
 
 def _results(
