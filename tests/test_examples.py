@@ -132,6 +132,7 @@ def test_solvers(example):
         assert solution.objective == approx(least, rel=1e-4 if name == "sgd" else 1e-8)
     steps = {name: len(solution.history) for name, solution in example.solutions.items()}
     assert steps["default"] < steps["lbfgs"] < steps["gradient_descent"] / 5
+    assert steps["sgd"] > steps["lbfgs"]  # Each pass over the rows is an iteration.
 
 
 def test_margins(example):

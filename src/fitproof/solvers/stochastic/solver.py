@@ -63,10 +63,8 @@ class StochasticGradient(Solver):
             point = program.loss.at(design.pad(*learner.answer(plan)))
             if program.pieces:
                 point.duals = [Dual(duals.copy())]
-            is_checked = passes.bit_count() == 1
-            if is_checked or passes == most or self.host.is_late():
-                yield point
-            if is_checked and self.host.shortfall(program, point, tol) <= 1:
+            yield point
+            if passes.bit_count() == 1 and self.host.shortfall(program, point, tol) <= 1:
                 return
         self.excuse = f"{most} passes were made, and SGD gains digits slowly. Loosen tol"
 
