@@ -1,6 +1,6 @@
 import numpy as np
 
-from fitproof.cli.main import main
+from fitproof.cli import main
 from fitproof.estimators import OnlineLinearRegression
 
 

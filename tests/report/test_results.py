@@ -132,3 +132,9 @@ def test_side_by_side_says_what_does_not_compare():
 def test_side_by_side_refuses_what_is_no_list_of_fits(fits):
     with pytest.raises(fp.InputError, match="fit"):
         fp.side_by_side(fits)
+
+
+def test_a_summary_takes_a_language():
+    fit = fp.regress("glucose ~ .", GLUCOSE)
+    assert "结论：最优" in str(fit.summary(lang="zh"))
+    assert "Verdict: optimal" in str(fit.summary())

@@ -228,3 +228,8 @@ def test_thousands_of_columns():
     data = build("v0 ~ .", frame)
     np.testing.assert_array_equal(data.X, values[:, 1:])
     assert build(data.encoder.formula, frame).names == data.names
+
+
+def test_a_random_effect_is_refused_as_such():
+    with pytest.raises(InputError, match="no random effects"):
+        build("y ~ x + (1|g)", pd.DataFrame({"y": [1, 2], "x": [3, 4], "g": ["a", "b"]}))

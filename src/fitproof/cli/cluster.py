@@ -40,7 +40,7 @@ def cluster(
     Parameters
     ----------
     file
-        A CSV file with a header.
+        A table with a header.
     clusters
         How many. By default, the gap in the eigenvalues decides.
     columns

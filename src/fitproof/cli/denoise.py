@@ -36,7 +36,7 @@ def denoise(
     Parameters
     ----------
     file
-        A CSV file with a header; a PNG, TIFF, JPEG, BMP or WebP image; or a .npy array.
+        A table with a header; a PNG, TIFF, JPEG, BMP or WebP image; or a .npy array.
     column
         The table's column, if it has several of numbers. Its rows are taken as evenly spaced.
     method

@@ -38,7 +38,7 @@ def distribution(
     Parameters
     ----------
     file
-        A CSV file with a header.
+        A table with a header.
     column
         The column that holds the sample.
     names

@@ -35,7 +35,7 @@ def network(
     Parameters
     ----------
     file
-        A CSV file with a header.
+        A table with a header.
     columns
         Such as x,y,z. By default, all that hold numbers.
     alpha

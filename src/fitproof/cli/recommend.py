@@ -43,7 +43,7 @@ def recommend(
     Parameters
     ----------
     file
-        A CSV file with a header, and a row for each rating.
+        A table with a header, and a row for each rating.
     columns
         The columns of users, items and ratings, with commas between. By default they are known by
         their headers, or among three by their order.

@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from collections.abc import Mapping
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from fitproof.display.document import (
     as_text,
 )
 from fitproof.display.html import for_notebook
-from fitproof.display.language import local, say
+from fitproof.display.language import language, local, say
 from fitproof.display.text import Text
 from fitproof.solve.solution import Solution
 
@@ -49,9 +50,16 @@ class Result(ABC):
     def plot(self) -> "Figure":
         """Draw the result, and give the matplotlib figure."""
 
-    def summary(self) -> Text:
-        """The result in words and tables."""
-        return as_text(self.blocks())
+    def summary(self, lang: str | None = None) -> Text:
+        """The result in words and tables.
+
+        Parameters
+        ----------
+        lang : {"en", "zh"}, optional
+            English or Chinese.
+        """
+        with nullcontext() if lang is None else language(lang):
+            return as_text(self.blocks())
 
     def report(self, path: str | os.PathLike[str], lang: str = "en") -> None:
         """Write the data, the model, its tables and figures, and the verdict as a report.

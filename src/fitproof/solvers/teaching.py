@@ -209,8 +209,9 @@ class Bfgs(FromSciPy):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        is_large = program.loss.size > _MOST_BFGS_COLUMNS
-        return super().decline(program) or ("too many columns; lbfgs suits" if is_large else None)
+        if program.loss.size > _MOST_BFGS_COLUMNS:
+            return f"it takes at most {_MOST_BFGS_COLUMNS:,} coefficients; lbfgs takes more"
+        return super().decline(program)
 
 
 class LimitedBfgs(FromSciPy):

@@ -76,9 +76,14 @@ def _split(tokens: list[Token]) -> Iterator[Factor | str]:
             yield Factor.of(parse(tokens[start:end]))
         elif text in _SYMBOLS or re.fullmatch("[0-9]{1,2}", text):
             yield text
+        elif text == "or":
+            raise InputError(
+                "'|' has no meaning between terms: there are no random effects such as (1|g). "
+                "C(g) gives each group its own intercept. Put a condition inside I()."
+            )
         else:
             raise InputError(
-                f"{shown({'or': '|', 'and': '&'}.get(text, text))} has no meaning between terms. "
+                f"{shown('&' if text == 'and' else text)} has no meaning between terms. "
                 "Put arithmetic inside I(), and a header with such signs between backticks (`)."
             )
         start = end
