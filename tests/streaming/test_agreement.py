@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import fitproof as fp
 from fitproof.operators import chunked
-from fitproof.tables import pieces, survey
+from fitproof.tables import parts, pieces, survey
 
 N, CUTS = 3000, [0, 0, 7, 900, 900, 2500, 2960, 3000]
 rng = np.random.default_rng(0)
@@ -36,7 +36,7 @@ CHUNKS = [DATA.iloc[first:last] for first, last in pairwise(CUTS)]
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 120_000)
+    monkeypatch.setattr(parts, "PIECE_BYTES", 120_000)
     monkeypatch.setattr(survey, "SAMPLE_ROWS", 300)
 
 

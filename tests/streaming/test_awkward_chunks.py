@@ -1,5 +1,7 @@
 """What one chunk cannot tell by itself is still read as the whole table would be."""
 
+import tracemalloc
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -159,3 +161,15 @@ def test_a_report_spares_its_source_and_no_namesake(stream, tmp_path):
 def test_a_column_that_the_formula_takes_away(tmp_path):
     frame = BASE.assign(id=[f"n{k}" for k in range(N)], z=rng.random(N))
     agree("y ~ . - id + x:z", folder_of(frame, tmp_path), frame)
+
+
+def test_many_levels_do_not_swell_a_chunk(tmp_path):
+    rows = 200_000
+    frame = pd.DataFrame({"y": rng.normal(size=rows), "g": rng.integers(100, size=rows)})
+    frame.to_parquet(path := tmp_path / "t.parquet")
+    tracemalloc.start()
+    fit = fp.regress("y ~ 0 + C(g)", path, stream=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * rows * 100  # Less than one copy of the model matrix.
+    assert_allclose(fit.fitted, frame.groupby("g")["y"].transform("mean"), atol=1e-12)

@@ -11,7 +11,7 @@ import pytest
 
 import fitproof as fp
 from fitproof.cli import main, source
-from fitproof.tables import pieces
+from fitproof.tables import parts, pieces
 
 rng = np.random.default_rng(3)
 DATA = pd.DataFrame({"y": rng.random(300), "x": rng.random(300).round(4)})
@@ -22,7 +22,7 @@ DATA.loc[150, "x"] = np.nan
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 1500)
+    monkeypatch.setattr(parts, "PIECE_BYTES", 1500)
     DATA.to_csv("t.csv", index=False)
     DATA.to_parquet("t.parquet", row_group_size=100)
     (tmp_path / "parts").mkdir()

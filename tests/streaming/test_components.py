@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import fitproof as fp
 from fitproof.models.components import streamed
-from fitproof.tables import pieces
+from fitproof.tables import parts
 
 N = 900
 rng = np.random.default_rng(2)
@@ -25,7 +25,7 @@ FRAME.loc[:350, "b"] = np.nan
 )
 @pytest.mark.parametrize("source", ["csv", "parquet", "dask"])
 def test_tables_agree(source, options, tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 15_000)
+    monkeypatch.setattr(parts, "PIECE_BYTES", 15_000)
     FRAME.to_csv(tmp_path / "csv", index_label="id")
     FRAME.to_parquet(tmp_path / "parquet", row_group_size=301)
     data = dd.from_pandas(FRAME, npartitions=3) if source == "dask" else tmp_path / source
@@ -38,7 +38,7 @@ def test_tables_agree(source, options, tmp_path, monkeypatch):
 
 
 def test_a_first_column_that_stops_counting_is_a_measurement(tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 5000)
+    monkeypatch.setattr(parts, "PIECE_BYTES", 5000)
     frame = pd.DataFrame({"t": np.r_[: N - 1, 5], "a": X[:, 0]})
     frame.to_csv(tmp_path / "t.csv", index=False)
     assert list(fp.pca(tmp_path / "t.csv", stream=True).components) == ["t", "a"]

@@ -74,7 +74,7 @@ def pca(
 
 def _write_in_pieces(fit: "PrincipalComponents", pieces: "Pieces", path: Path) -> None:
     from fitproof.models.components.streamed import scores_of
-    from fitproof.tables.pieces import without_marks
+    from fitproof.tables.chunks import without_marks
     from fitproof.tables.reading import lines_of
     from fitproof.tables.writing import write_pieces
 

@@ -121,7 +121,7 @@ class _Run:
 
     def in_pieces(self, pieces: "Pieces", words: list[str], output: Path | None) -> None:
         from fitproof.solve.progress import Progress
-        from fitproof.tables.pieces import some_notes
+        from fitproof.tables.chunks import some_notes
         from fitproof.tables.writing import in_pieces, write_pieces
 
         check_streamed_output(output)
@@ -163,7 +163,7 @@ def _check(interval: str | None, level: float | None, times: str | None) -> None
 def _in_slices(fit: "Fit", table: "Table", **options: Any) -> "pd.DataFrame":
     import pandas as pd
 
-    from fitproof.tables.pieces import slices
+    from fitproof.tables.chunks import slices
 
     parts = slices(table, len(getattr(fit, "columns", ()))) if table.is_piece else [table]
     return pd.concat([_results(fit, part, **options) for part in parts])

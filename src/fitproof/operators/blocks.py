@@ -58,12 +58,10 @@ class Block:
 
 def first_block(blocks: Chunked) -> Block:
     """A few of the first rows that count."""
-    for place in range(len(blocks.parts)):
-        if found := blocks.opening(place).sum(_opening) or blocks.opening(place, None).sum(
-            _opening
-        ):
-            return found[0]  # type: ignore[no-any-return]
-    raise InputError("There are no rows of positive weight.")
+    found: Block | None = blocks.earliest(_opening)
+    if found is None:
+        raise InputError("There are no rows of positive weight.")
+    return found
 
 
 def _opening(block: Block) -> list[Block]:

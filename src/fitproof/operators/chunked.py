@@ -68,10 +68,18 @@ class Chunked:
     def then(self, step: Callable[[Any], Any]) -> "Chunked":
         return replace(self, steps=(*self.steps, step))
 
-    def opening(self, place: int, chunks: int | None = 1) -> "Chunked":
+    def opening(self, place: int, chunks: int | None) -> "Chunked":
         """The first chunks of one part. The rest of it is not read."""
         read = partial(_some_chunks, self.read, place, chunks)
         return replace(self, parts=self.parts[place : place + 1], read=read, tally=Tally())
+
+    def earliest(self, find: Callable[[Any], list[Any]]) -> Any:
+        """The first thing found in any chunk, or None. As little as may be is read."""
+        for place in range(len(self.parts)):
+            for chunks in (1, None):
+                if found := self.opening(place, chunks).sum(find):
+                    return found[0]
+        return None
 
     def first(self, count: int = 1) -> "Chunked":
         return replace(self, parts=self.parts[:count], tally=Tally())

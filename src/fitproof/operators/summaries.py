@@ -26,7 +26,10 @@ class Triangle:
             return cls(np.zeros((size, size)), shift)
         shares = np.ones(count) if weights is None else weights
         # From a row of its own, so that a constant column comes out as exactly zero.
-        A, first = np.empty((count, size)), block[shares.argmax()]
+        A, first = (
+            np.empty((count, size), order="F" if block.flags.fnc else "C"),
+            block[shares.argmax()],
+        )
         np.subtract(block, first, out=A[:, 1:])
         A[:, 0] = 1
         mean = shares @ A / shares.sum()

@@ -4,7 +4,6 @@ Each step is a small problem for the engine, with the same penalties.
 """
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,6 +23,7 @@ from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
 from fitproof.terms.losses import SquaredError
 from fitproof.terms.streamed import Expansion, FunctionOf, expand
+from fitproof.threads import silenced
 
 _MOST_PASSES, _SUSPICIOUS = 60, 8
 # Gives the problem of this least-squares term with the user's penalties and constraints.
@@ -166,7 +166,7 @@ class _Model:
     @classmethod
     def of(cls, whole: Streamed, theta: Floats, here: Expansion) -> "_Model":
         problem = whole.problem_of(squares_of(here.as_squares(theta)))
-        with warnings.catch_warnings(action="ignore", category=StoppedWarning):
+        with silenced(StoppedWarning):
             return cls(theta, here, problem, problem.solve(tol=1e-12), whole.weight)
 
     @property

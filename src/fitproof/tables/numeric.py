@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -69,9 +69,9 @@ def measurements(
     )
 
 
-def numbers_in(table: Table, names: Sequence[str]) -> Floats:
+def numbers_in(table: Table, names: Sequence[str], order: Literal["C", "F"] = "C") -> Floats:
     """NaN marks the gaps."""
-    values = np.full((len(table.frame), len(names)), np.nan)
+    values = np.full((len(table.frame), len(names)), np.nan, order=order)
     for place, name in enumerate(names):
         filled = Columns(table, np.flatnonzero(complete_rows(table, [name])))
         numbers = filled.numbers(name)

@@ -15,12 +15,12 @@ from fitproof.operators.chunked import Chunked
 from fitproof.operators.summaries import Triangle
 from fitproof.tables.bases import BASES
 from fitproof.tables.cells import is_text
+from fitproof.tables.chunks import all_numbers, joined
 from fitproof.tables.columns import Columns
 from fitproof.tables.design import ModelData, choose_rows, model_data
 from fitproof.tables.expressions import compared_text, function_name
 from fitproof.tables.factors import CATEGORICAL, STANDARDISERS, Factor
 from fitproof.tables.formula import Formula
-from fitproof.tables.pieces import joined
 from fitproof.tables.table import Table, shown
 
 SAMPLE_ROWS, MOST_LEVELS, _DISTINCT = 20_000, 3000, 32
@@ -108,9 +108,9 @@ class Plan:
         table.require(self.columns)
         sources = {role: (table, name) for role, name in self.extras.items()}
         rows, dropped = choose_rows(table, self.used, sources, may_be_none=True)
-        columns = Columns(table, rows)
+        columns, numbers = Columns(table, rows), all_numbers(table)
         for name, is_dated in self.dated.items() if len(rows) else ():
-            if columns.holds_dates(name) != is_dated:
+            if (name not in numbers and columns.holds_dates(name)) != is_dated:
                 advice = f", but {'dates' if is_dated else 'numbers'} in the first rows."
                 columns.refuse(f"Column {shown(name)}", columns.series(name), rows >= 0, advice)
         return columns, dropped

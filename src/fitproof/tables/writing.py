@@ -22,6 +22,8 @@ from fitproof.tables.delimited import Written
 from fitproof.tables.numerals import NUMBER, to_number
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+# A row of plain numbers needs no escapes, and one match is quicker than a look at each cell.
+_NUMBERS = re.compile(r"(?:(?:-?[0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]+)?)?,)*")
 _FORMULA_MARKS = tuple("=+-@＝＋－＠")
 
 
@@ -81,7 +83,10 @@ def _delimited(
     has_header: bool = True,
 ) -> str:
     def padded(cells: list[str]) -> list[str]:
-        return [as_text(show(cell)) for cell in cells] + [""] * (width - len(cells))
+        line = ",".join(cells)
+        is_plain = _NUMBERS.fullmatch(line + ",") and line.count(",") < len(cells)
+        safe = cells if is_plain else [as_text(show(cell)) for cell in cells]
+        return safe + [""] * (width - len(cells))
 
     def written(value: Any) -> str:
         if isinstance(value, str):

@@ -68,7 +68,7 @@ class Expansion:
 
 def predictions(block: Block, theta: Floats, shift: Floats) -> tuple[Floats, Floats]:
     """The shifted columns, and η."""
-    Z = block.X - shift
+    Z = np.subtract(block.X, shift, order="F")  # Sums down the columns are much the faster so.
     eta = Z @ theta[1:] + theta[0]
     return Z, eta if block.offset is None else eta + block.offset
 

@@ -34,7 +34,7 @@ class Chunk:
     def of(cls, names: Sequence[str], data: Table | Block) -> "Chunk":
         if isinstance(data, Block):
             return cls(data.X, np.arange(len(data)), len(data), data.key)
-        values = numbers_in(data, names)
+        values = numbers_in(data, names, "F")
         places = np.flatnonzero(~np.isnan(values.sum(axis=1)))
         values = values if len(places) == len(values) else values[places]
         return cls(values, places, len(data), data.key, data.notes)

@@ -23,8 +23,8 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.summaries import Triangle
 from fitproof.solve.on_dask import watching
 from fitproof.solve.progress import Progress
+from fitproof.tables.chunks import by_row, some_notes
 from fitproof.tables.numeric import no_complete_row, rows_lost
-from fitproof.tables.pieces import by_row, some_notes
 from fitproof.tables.table import Table
 
 _PLOTTED_ROWS = 2000
@@ -147,12 +147,10 @@ def streamed_pca(source: Source, components: object, scale: bool) -> StreamedCom
 
 def _shift(source: Source) -> Floats:
     """A middle value of each column in the first rows, so that a constant one becomes zero."""
-    numbers = source.numbers
-    for place in range(len(numbers.parts)):
-        for chunks in (1, None):
-            if found := numbers.opening(place, chunks).sum(_middle):
-                return found[0]  # type: ignore[no-any-return]
-    raise no_complete_row(source.names)
+    found: Floats | None = source.numbers.earliest(_middle)
+    if found is None:
+        raise no_complete_row(source.names)
+    return found
 
 
 def _middle(chunk: Chunk) -> list[Floats]:

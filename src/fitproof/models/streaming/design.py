@@ -17,9 +17,10 @@ from fitproof.operators.chunked import Chunked
 from fitproof.operators.summaries import Triangle
 from fitproof.tables import Encoder, ModelData, Table
 from fitproof.tables.cells import is_text
+from fitproof.tables.chunks import sliced, some_notes
 from fitproof.tables.columns import Columns, factorize
 from fitproof.tables.formula import parse_formula
-from fitproof.tables.pieces import Pieces, some_notes
+from fitproof.tables.pieces import Pieces
 from fitproof.tables.survey import Plan, Survey, learn, survey_of
 from fitproof.tables.table import shown
 from fitproof.terms import losses
@@ -69,7 +70,7 @@ class Design:
         if whole is None:
             raise InputError("No rows are left to fit: each one lacks a value, or has no weight.")
         data = learn(plan, chunks, whole, opening.frame.columns)
-        return cls(plan, chunks, *_read(family, data))
+        return cls(plan, sliced(chunks, len(data.names)), *_read(family, data))
 
     def blocks(self, kept: list[int] | None = None) -> Chunked:
         return self.chunks.then(Encoding(self.plan, self.data.encoder, self.family, kept))
@@ -98,9 +99,7 @@ class Encoding:
                 np.empty((0, len(self.encoder.names if self.kept is None else self.kept))),
                 np.empty(0),
             )
-        X, offset = self.encoder.assemble(
-            {source: f.values(columns) for source, f in self.encoder.factors.items()}, columns
-        )
+        X, offset = self._matrix(columns)
         roles = {
             role: columns.numbers(name)
             for role, name in self.plan.extras.items()
@@ -116,6 +115,15 @@ class Encoding:
         return Block(
             X, self._response(columns), roles.get("weights"), offset, columns.table.key, labels
         )
+
+    def _matrix(self, columns: Columns) -> tuple[Floats, Floats | None]:
+        """Plain columns are stacked as they lie, which spares a transpose."""
+        factors = self.encoder.factors
+        values = {source: factor.values(columns) for source, factor in factors.items()}
+        plain = tuple(f.name for f in factors.values() if not (f.levels or f.wrapper))
+        if 0 < len(plain) == len(factors) and plain == tuple(self.encoder.names):
+            return np.concatenate(list(values.values())).T, None
+        return self.encoder.assemble(values, columns)
 
     def _response(self, columns: Columns) -> Floats:
         response = self.plan.parsed.response

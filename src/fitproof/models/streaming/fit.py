@@ -17,7 +17,7 @@ from fitproof.models.streaming.design import Encoding
 from fitproof.operators.chunked import Chunked, memory_for
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.tables import Table
-from fitproof.tables.pieces import by_row
+from fitproof.tables.chunks import by_row
 from fitproof.terms.streamed import predictions
 
 

@@ -1,0 +1,106 @@
+"""Mend a table's chunks, cut them shorter, and put them or their results together."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.display.language import say
+from fitproof.operators.blocks import CHUNK_ENTRIES
+from fitproof.operators.chunked import Chunked
+from fitproof.tables.cells import is_gap, is_text
+from fitproof.tables.table import Table
+
+_MOST_NOTES = 20
+
+
+def holds_words(column: pd.Series) -> bool:
+    return is_text(column) and not all(is_gap(str(cell)) for cell in column.dropna().unique())
+
+
+def _holds_only_marks(column: pd.Series) -> bool:
+    return is_text(column) and not holds_words(column)
+
+
+def all_numbers(table: Table) -> set[str]:
+    """The columns that are stored as numbers. It is quicker to ask than to fetch each."""
+    return {str(name) for name, kind in table.frame.dtypes.items() if kind.kind in "biuf"}
+
+
+def without_marks(names: Sequence[str], table: Table) -> Table:
+    """A chunk in which a column of numbers is all NA cannot tell by itself that these are gaps."""
+    table.require(names)
+    texts = set(names) - all_numbers(table)
+    blank = {name: np.nan for name in texts if _holds_only_marks(table.frame[name])}
+    return replace(table, frame=table.frame.assign(**blank)) if blank else table
+
+
+def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """One under another. Categories keep their order, and numbers among text become text."""
+    frames = [each for each in frames if len(each)] or frames[:1]
+    frame = pd.concat(frames)
+    for name in frame.columns[~frame.columns.duplicated(keep=False)]:
+        columns = [each[name] for each in frames]
+        if len({str(each.dtype) for each in columns}) > 1 and frame[name].dtype == object:
+            has_text = any(is_text(each) and each.count() for each in columns)
+            frame[name] = (
+                frame[name].map(_as_word, "ignore") if has_text else frame[name].infer_objects()
+            )
+        kinds = [each.dtype for each in columns if each.count()]
+        if kinds and all(isinstance(kind, pd.CategoricalDtype) for kind in kinds):
+            order = dict.fromkeys(c for kind in kinds for c in getattr(kind, "categories", ()))
+            frame[name] = pd.Categorical(frame[name].astype(object), list(order))
+    return frame
+
+
+def _as_word(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def some_notes(*notes: str) -> tuple[str, ...]:
+    """Each once, and only so many, as every chunk may have its own."""
+    distinct = tuple(dict.fromkeys(notes))
+    if len(distinct) <= _MOST_NOTES:
+        return distinct
+    rest = say("Further notes on reading the table are left out.", "其余读取提示从略。")
+    return (*distinct[:_MOST_NOTES], rest)
+
+
+def slices(table: Table, width: int) -> Iterator[Table]:
+    """Short enough for a model matrix of this width. Factors make it wider than the table."""
+    step = max(2 * CHUNK_ENTRIES // max(width, 1), 2048)
+    if len(table) <= step:
+        yield table
+        return
+    for first in range(0, len(table), step):
+        rows = slice(first, first + step)
+        lines = None if table.lines is None else table.lines[rows]
+        yield replace(table, frame=table.frame.iloc[rows], lines=lines, key=(*table.key, first))
+
+
+def sliced(chunks: Chunked, width: int) -> Chunked:
+    return replace(chunks, read=partial(_read_slices, chunks.read, width))
+
+
+def _read_slices(read: Any, width: int, part: Any, place: int) -> Iterator[Table]:
+    for table in read(part, place):
+        yield from slices(table, width)
+
+
+def by_row(chunks: Chunked, results_of: Callable[[Table], pd.DataFrame]) -> pd.DataFrame:
+    """Gather results that are labelled by place in their chunk, under the whole table's labels."""
+    frames, start = [], 0
+    for count, is_piece, results in chunks.sum(partial(_labelled, results_of)):
+        frames.append(results.set_axis(results.index + start) if is_piece else results)
+        start += count
+    whole: pd.DataFrame = pd.concat(frames)
+    return whole
+
+
+def _labelled(results_of: Callable[[Table], pd.DataFrame], table: Table) -> list[Any]:
+    results = results_of(table)
+    labels = results.index if table.is_piece else table.frame.index[results.index]
+    return [(len(table), table.is_piece, results.set_axis(labels))]

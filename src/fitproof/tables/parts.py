@@ -1,0 +1,212 @@
+"""Cut a text or Parquet file into parts that can each be read alone."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.errors import InputError
+from fitproof.operators.blocks import CHUNK_ENTRIES
+from fitproof.tables import sheets
+from fitproof.tables.cells import clean
+from fitproof.tables.chunks import holds_words
+from fitproof.tables.delimited import Written, as_written, parse_delimited
+from fitproof.tables.layout import Layout
+from fitproof.tables.options import ReadOptions
+from fitproof.tables.reading import PARQUET, as_utf8, table_of, written_frame
+from fitproof.tables.table import Table
+
+PIECE_BYTES = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class TextPiece:
+    """Whole lines of a file. `opening` is the file up to its header, and `lines` come between."""
+
+    path: Path
+    span: tuple[int, int]
+    lines: int
+    opening: Layout
+    encoding: str
+    words: tuple[str, ...]
+    is_last: bool
+    date_order: str | None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for cell in self.opening.sample[self.opening.top] if (name := clean(cell))]
+
+    def layout(self) -> Layout:
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self.span[0])
+                raw = file.read(self.span[1] - self.span[0])
+        except OSError as error:
+            raise InputError(f"Cannot read {str(self.path)!r}: {error.strerror}.") from None
+        content = as_utf8(raw, repr(str(self.path)), self.encoding)[0]
+        return self.opening.continued(
+            content.rstrip(b"\r\n\x1a") if self.is_last else content,
+            self.lines,
+            self.is_last,
+            self.words,
+        )
+
+    def _table(self, layout: Layout) -> Table:
+        try:
+            table = parse_delimited(layout)
+        except InputError as error:
+            raise InputError(f"In {self.path.name!r}: {error}") from None
+        return _piece_of(self.path, replace(table, date_order=self.date_order))
+
+    def tables(self) -> Iterator[Table]:
+        yield self._table(self.layout())
+
+    def as_written(self) -> Iterator[tuple[Table, Written]]:
+        layout = self.layout()
+        yield self._table(layout), as_written(layout)
+
+
+def _piece_of(path: Path, table: Table) -> Table:
+    return replace(table, source=path.name, path=path, is_piece=True)
+
+
+@dataclass(frozen=True, eq=False)
+class RowGroup:
+    """One of a Parquet file's, which starts at the row `first`."""
+
+    path: Path
+    group: int
+    first: int
+    options: ReadOptions
+    names: tuple[str, ...]
+    words: tuple[str, ...] = ()
+
+    def _frames(self) -> Iterator[pd.DataFrame]:
+        from pyarrow import ArrowException
+        from pyarrow.parquet import ParquetFile
+
+        try:
+            with ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False) as file:
+                names, start = list(self.names), self.first
+                for batch in file.iter_batches(
+                    max(CHUNK_ENTRIES // len(names), 4096), [self.group], names, use_threads=False
+                ):
+                    frame = batch.to_pandas(
+                        use_threads=False, ignore_metadata=True, split_blocks=True
+                    )
+                    yield frame.set_axis(pd.RangeIndex(start, start + len(frame)))
+                    start += len(frame)
+        except (ArrowException, OSError) as error:
+            raise InputError(f"Cannot read {str(self.path)!r} as Parquet: {error}") from None
+
+    def _table(self, frame: pd.DataFrame) -> Table:
+        return _piece_of(self.path, table_of(frame, self.options, self.words))
+
+    def tables(self) -> Iterator[Table]:
+        return map(self._table, self._frames())
+
+    def as_written(self) -> Iterator[tuple[Table, Written]]:
+        return ((self._table(frame), written_frame(frame)) for frame in self._frames())
+
+
+def _parquet_columns(file: Any) -> tuple[str, ...]:
+    """A named index comes first, as it does when the file is read whole."""
+    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    names = (name for name in file.schema_arrow.names if not name.startswith("__index_level_"))
+    return tuple(sorted(names, key=lambda name: name not in index))
+
+
+def size_of(path: Path) -> float | None:
+    """None for a file that cannot be cut into pieces."""
+    with path.open("rb") as file:
+        opening = file.read(1 << 16)
+    if opening.startswith(PARQUET):
+        with _opened(path) as parquet:
+            return float(8 * parquet.metadata.num_rows * parquet.metadata.num_columns)
+    is_text_by_line = b"\0" not in opening and (b"\n" in opening or b"\r" not in opening)
+    return (
+        path.stat().st_size
+        if is_text_by_line and not opening.startswith((*sheets.SIGNATURES, b"\x1f\x8b"))
+        else None
+    )
+
+
+def _opened(path: Path) -> Any:
+    from pyarrow import ArrowException
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        return ParquetFile(path)
+    except ArrowException as error:
+        raise InputError(f"Cannot read {str(path)!r} as Parquet: {error}") from None
+
+
+def parts_of(path: Path, options: ReadOptions) -> list[Any]:
+    with path.open("rb") as file:
+        if file.read(len(PARQUET)) != PARQUET:
+            try:
+                return _text_pieces(path, options)
+            except InputError as error:
+                raise InputError(f"In {path.name!r}: {error}") from None
+    with _opened(path) as parquet:
+        counts = [parquet.metadata.row_group(k).num_rows for k in range(parquet.num_row_groups)]
+        names = _parquet_columns(parquet)
+    firsts = np.cumsum([0, *counts]).tolist()
+    return [RowGroup(path, k, firsts[k], options, names) for k, count in enumerate(counts) if count]
+
+
+def _text_pieces(path: Path, options: ReadOptions) -> list[TextPiece]:
+    """One quick read finds the cuts, their line numbers, and some text to tell the encoding by."""
+    cuts, lines, sample = [0], [0], b""
+    with path.open("rb") as file:
+        while content := _whole_lines(file):
+            sample = (
+                content if not sample or (sample.isascii() and not content.isascii()) else sample
+            )
+            cuts.append(file.tell())
+            lines.append(lines[-1] + content.count(b"\n"))
+        file.seek(0)
+        start = (
+            file.read(min(cuts[1], 1 << 20)) + file.readline() * (cuts[1] > 1 << 20)
+            if sample
+            else b""
+        )
+    if not sample.strip():
+        return []
+    encoding = as_utf8(sample, repr(str(path)), options.encoding)[1]
+    opening = Layout.of(as_utf8(start, repr(str(path)), encoding)[0], options.decimal)
+    if len(opening.sample) <= opening.top + 1:
+        return []
+    frame = parse_delimited(replace(opening, has_end=False)).frame
+    words = tuple(str(name) for name, column in frame.items() if holds_words(column))
+    # The footer must lie in one piece with some rows above it.
+    if len(cuts) > 2 and cuts[-1] - cuts[-2] < PIECE_BYTES // 4:
+        del cuts[-2], lines[-2]
+    bare = replace(opening, content=b"", sample=opening.sample[: opening.top + 2])
+    return [
+        TextPiece(
+            path,
+            (cuts[k], cuts[k + 1]),
+            lines[k],
+            bare,
+            encoding,
+            words,
+            k == len(cuts) - 2,
+            options.date_order,
+        )
+        for k in range(len(cuts) - 1)
+    ]
+
+
+def _whole_lines(file: io.BufferedReader) -> bytes:
+    """The next piece. It does not end inside a quoted cell, unless the quote is never closed."""
+    content, further = file.read(PIECE_BYTES) + file.readline(), list[bytes]()
+    is_open = content.count(b'"') % 2
+    while is_open and len(further) < 1000 and (line := file.readline()):
+        further.append(line)
+        is_open ^= line.count(b'"') % 2
+    return content + b"".join(further)
