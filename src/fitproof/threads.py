@@ -2,9 +2,11 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -69,6 +71,33 @@ def own_threads() -> Iterator[int]:
                 state.limiter.restore_original_limits()
 
 
+_SILENCED = ContextVar[tuple[type[Warning], ...]]("silenced", default=())
+
+
+class _ByContext(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return issubclass(category, _SILENCED.get())
+
+
+class _Silenced(Warning, metaclass=_ByContext):
+    """In a filter, it matches just what the thread that warns has silenced."""
+
+
+@contextmanager
+def silenced(category: type[Warning] = Warning) -> Iterator[None]:
+    """Ignore these warnings in this thread and its workers.
+
+    `warnings.catch_warnings` would hide other threads' warnings too, and may do so for good.
+    """
+    if not warnings.filters or warnings.filters[0][2] is not _Silenced:
+        warnings.simplefilter("ignore", _Silenced)
+    token = _SILENCED.set((*_SILENCED.get(), category))
+    try:
+        yield
+    finally:
+        _SILENCED.reset(token)
+
+
 class _Abandoned(BaseException):
     """Unwinds a worker whose caller has failed or been interrupted."""
 
@@ -104,7 +133,9 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
             finally:
                 _local.abandoned = None
 
-        helpers = [_state.pool.submit(drain) for _ in range(min(count, len(items)) - 1)]
+        helpers = [
+            _state.pool.submit(copy_context().run, drain) for _ in range(min(count, len(items)) - 1)
+        ]
         try:
             drain()
             wait([helper for helper in helpers if not helper.cancel()])
@@ -142,7 +173,7 @@ def interruptibly(call: Callable[[], Result]) -> Result:
         except BaseException as failure:
             future.set_exception(failure)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
     while not wait([future], timeout=0.1).done:
         checkpoint()
     return future.result()

@@ -1,7 +1,6 @@
 """Solve a CVXPY problem with the engine where it is wholly recognised, and otherwise with CVXPY."""
 
 import time
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +21,7 @@ from fitproof.solve.problem import Problem
 from fitproof.solve.settings import DEFAULT_TOL, Settings
 from fitproof.solve.solution import Solution
 from fitproof.terms.term import Objective
+from fitproof.threads import silenced
 
 _NUCLEAR_TOL, _AGREEMENT = 1e-7, 1e-7
 _OTHER_KINDS = ("gp", "qcp", "nlp", "requires_grad")
@@ -98,7 +98,7 @@ def _solved(source: Any, tol: float | None, time_limit: float | None) -> str:
         found = Translation.of(source)
     ready = time.perf_counter()
     tol = tol or (_NUCLEAR_TOL if found.problem.form.has_nuclear_norm else DEFAULT_TOL)
-    with warnings.catch_warnings(action="ignore", category=StoppedWarning):
+    with silenced(StoppedWarning):
         solution = found.problem.solve(tol=tol, time_limit=time_limit)
     is_late = time_limit is not None and time.perf_counter() - ready >= time_limit
     if solution.status != "optimal" and not (is_late and solution.certificate.feasible):

@@ -14,7 +14,7 @@ from fitproof.inference.covariance import lengths, triangle_of
 
 
 def ratio(estimate: Floats, std_error: Floats) -> Floats:
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         return estimate / std_error
 
 

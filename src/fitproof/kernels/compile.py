@@ -1,6 +1,7 @@
 """The decorator that every kernel uses."""
 
 import hashlib
+import os
 import threading
 from collections.abc import Callable
 from functools import cache, wraps
@@ -18,7 +19,13 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     "_nrt": False,  # Kernels allocate nothing, so their slices need no reference counts.
 }
-_compiling = threading.Lock()
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child would wait for ever for a thread that it lacks.
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
 
 
 @cache

@@ -18,6 +18,8 @@ _GAP = re.compile(
     r"|#(div/0!|value!|num!|ref!|name\?|null!)",
     re.IGNORECASE,
 )
+# A whole column of 20-, 30-, 40- holds bands, and one of (1), (2), (3) codes: not debts.
+_BAND_OR_CODE = re.compile(r"\d+[-－–]|[(（]\d\d?[)）]")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -129,6 +131,8 @@ def _numbers(words: list[str], marks: Marks) -> tuple[list[float] | None, str, s
     """The values and their unit; or None, and any cell that leaves them in doubt."""
     if marks.likely == "." and all(map(NUMBER.fullmatch, words)):
         return list(map(float, words)), "", None
+    if all(map(_BAND_OR_CODE.fullmatch, words)):
+        return None, "", None
     numerals = [each for word in words if (each := numeral(word))]
     # A zero may go without its percent sign, and any amount without its currency.
     units = {each.unit for each in numerals if each.unit or each.digits.strip("0.,")}

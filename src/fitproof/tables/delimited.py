@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -23,6 +22,7 @@ from fitproof.tables.margins import (
 )
 from fitproof.tables.notes import skipped, tidied
 from fitproof.tables.table import Table, shown
+from fitproof.threads import silenced
 
 _MARGINS = {
     "empty": find_empty,
@@ -65,10 +65,13 @@ def parse_delimited(layout: Layout) -> Table:
     notes = skipped(range(1, layout.skipped), "title")
     if repeats := find_headers(frame, header):
         frame, notes = frame.drop(index=repeats), notes + skipped(repeats, "header")
+    margins = []
     for reason, find in _MARGINS.items():
         applies = not layout.before if reason == "units" else layout.has_end or reason == "empty"
         if applies and len(frame) and (margin := find(frame, layout.marks.likely)):
-            frame, notes = frame.drop(index=margin), notes + skipped(margin, reason)
+            frame = frame.drop(index=margin)
+            margins.append((margin, reason))
+    notes += [note for margin in sorted(margins) for note in skipped(*margin)]
     if layout.before and layout.has_end:
         refuse_huge_last_row(frame)
     if frame.empty and not layout.before:
@@ -84,7 +87,7 @@ def _parse_body(layout: Layout) -> pd.DataFrame:
     """The rows under the header, labelled by line, with columns labelled by position."""
     words = [k for k, cell in enumerate(layout.sample[layout.top]) if clean(cell) in layout.words]
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        with silenced(pd.errors.DtypeWarning):
             frame = _parse(layout, words)
         # A long file is typed piece by piece, so a column may mix numbers with text.
         as_text = [

@@ -138,7 +138,9 @@ def _choose_separator(content: bytes) -> tuple[str, Rows]:
 
 
 def _with_tabs(content: bytes, gap: re.Pattern[bytes]) -> bytes:
-    trimmed = re.sub(rb"(?m)^[ \t]+|[ \t\r]+$", b"", content.replace("\u3000".encode(), b"  "))
+    trimmed = re.sub(
+        rb"(?m)^[ \t]+|(?<![ \t\r])[ \t\r]+$|^\r+$", b"", content.replace("\u3000".encode(), b"  ")
+    )
     return gap.sub((lambda match: match[1] or b"\t") if b'"' in content else b"\t", trimmed)
 
 

@@ -57,7 +57,7 @@ def find_headers(frame: pd.DataFrame, header: list[str]) -> list[int]:
 
 def find_units(frame: pd.DataFrame, decimal: str) -> list[int]:
     """A first row with no number, and with words above columns of numbers."""
-    first = [clean(cell) for cell in frame.iloc[0].fillna("")]
+    first = [clean(cell) for cell in frame.iloc[0].astype(object).fillna("")]
     if any(re.match(r"\W*\d", cell) and "/" not in cell for cell in first) or len(frame) < 3:
         return []
     words = [k for k, cell in enumerate(first) if not is_gap(cell)]

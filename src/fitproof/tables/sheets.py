@@ -24,7 +24,7 @@ def sheet_as_text(
     content: bytes, name: str, sheet: str | int | None, decimal: str
 ) -> tuple[bytes, list[str]]:
     """The text, with stored numbers under this decimal mark, and a note on the choice of sheet."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
         _require_room(content, name)
@@ -35,11 +35,17 @@ def sheet_as_text(
             visible if sheet is None else [_named(sheet, [each.name for each in sheets], visible)]
         )
         grids = {title: _grid(book, title) for title in titles}
-    except (CalamineError, zipfile.BadZipFile, OSError) as error:
+    except InputError:
+        raise
+    except BaseException as error:
+        # Damage raises errors of every kind, and a panic in the reader is not even an Exception.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         raise InputError(
             f"Cannot read {name} as a workbook: {error}. Is it whole, and without a password?"
         ) from None
     title = _only_table(grids, name)
+    _refuse_stray_cell(grids[title], name)
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
         [_typed(cell, decimal) for cell in row] for row in grids[title]
@@ -70,6 +76,16 @@ def _require_room(content: bytes, name: str) -> None:
                     f"A sheet of {name} reaches to {cell}, past the limit of {MOST_CELLS:,} cells. "
                     "Clear what lies outside the table."
                 )
+
+
+def _refuse_stray_cell(grid: Grid, name: str) -> None:
+    """A large rectangle with next to nothing in it would be slow to read, and is no table."""
+    cells = sum(map(len, grid))
+    if cells > 10**6 and cells > 1000 * (cells - sum(row.count("") for row in grid)):
+        raise InputError(
+            f"A sheet of {name} is nearly empty, but reaches to row {len(grid):,} and column "
+            f"{len(grid[0]):,}. Clear what lies outside the table."
+        )
 
 
 def _named(sheet: str | int, titles: list[str], visible: list[str]) -> str:

@@ -62,6 +62,8 @@ class Loss(Term):
             X, y, weights, offset = self._from_dask(dask_blocks(X, y, weights, offset), X)
         if X is None:
             self.shape = real_array(y, "y").shape
+            if 0 in self.shape:
+                raise InputError(f"y is empty: its shape is {self.shape}.")
             y, weights, offset = (_flat(values, self.shape) for values in (y, weights, offset))
             self.matrix = Identity(np.size(y))
         else:

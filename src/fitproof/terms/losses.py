@@ -84,7 +84,7 @@ class SquaredError(Residual):
         offset: ArrayLike | None = None,
     ) -> None:
         table = np.empty(0) if is_dask(X) else real_array(y, "y")
-        rows = getattr(X, "shape", (len(X) if isinstance(X, list) else 0,))[:1]
+        rows = getattr(X, "shape", (len(X) if isinstance(X, list) else -1,))[:1]
         self._has_many_targets = table.ndim == 2 and table.shape[1] > 1 and rows == (len(table),)
         if not self._has_many_targets:
             super().__init__(X, y, weights=weights, offset=offset)

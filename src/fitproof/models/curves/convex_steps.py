@@ -1,11 +1,10 @@
 """Steps that hand the curve's tangent, with the true loss and penalty, to the engine."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import LARGEST, Floats
 from fitproof.errors import StoppedWarning
 from fitproof.inference.covariance import triangle_of
 from fitproof.models.curves.task import TOL, Task
@@ -13,6 +12,7 @@ from fitproof.solve.problem import minimize
 from fitproof.solve.solution import Solution
 from fitproof.terms.constraints import Box
 from fitproof.terms.term import Objective
+from fitproof.threads import silenced
 
 
 def solve_tangent(task: Task, point: Floats) -> tuple[Floats, Solution]:
@@ -63,8 +63,7 @@ def _box(lower: Floats, upper: Floats) -> list[Box]:
 
 def convex_step(task: Task, point: Floats) -> tuple[Floats, Solution]:
     """As `solve_tangent`. The step is judged on the curve itself, so it need not be proved."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", StoppedWarning)
+    with silenced(StoppedWarning):
         return solve_tangent(task, point)
 
 
@@ -78,7 +77,8 @@ def convex_descent(task: Task, point: Floats, steps: int) -> Floats:
             # Its zeros and bounds are exact, where the point's own may be only near.
             return moved if task.objective(moved[None])[0] <= value + floor else point
         found = task.objective(moved[None])[0]
-        if value - found < (value - solution.objective) / 2 and task.linear and np.isfinite(found):
+        is_poor = value - found < (value - solution.objective) / 2
+        if is_poor and task.linear and np.abs(task.residuals(moved[None])).max() < LARGEST:
             held = np.where(np.isin(np.arange(len(point)), task.linear), np.inf, 0)
             moved = convex_step(_within(task, moved, held), moved)[0]
             found = task.objective(moved[None])[0]

@@ -1,6 +1,5 @@
 """Compare named curves by cross-validation."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from fitproof.models.curves.options import Options
 from fitproof.models.curves.rows import OutOfRange, Rows
 from fitproof.models.curves.solve import Outcome, UndefinedCurve, solve
 from fitproof.models.curves.tangent import Tangent
+from fitproof.threads import silenced
 
 _FOLDS, _MOST_ROWS = 10, 5000
 REMARKS = {
@@ -66,8 +66,7 @@ def best_named(
     rng = np.random.default_rng(options.seed)
     few = rows.part(np.sort(rng.permutation(len(x))[:_MOST_ROWS]))
     order = rng.permutation(len(few.y))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", StoppedWarning)
+    with silenced(StoppedWarning):
         trials = [_Trial.of(named, column, few, options, order) for named in candidates]
     trials.sort(key=lambda trial: trial.misses.mean())
     sound = [trial for trial in trials if not trial.remark] or trials[:1]

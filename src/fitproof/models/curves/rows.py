@@ -12,8 +12,10 @@ from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.model import Expression
 from fitproof.models.curves.opaque import Opaque
 from fitproof.models.curves.options import Options
+from fitproof.models.curves.origins import too_far
+from fitproof.models.curves.outliers import solve_past_outliers
 from fitproof.models.curves.request import Request
-from fitproof.models.curves.solve import Outcome, UndefinedCurve, solve
+from fitproof.models.curves.solve import Outcome, UndefinedCurve
 from fitproof.models.curves.task import Task
 from fitproof.tables import Table, model_data
 from fitproof.tables.columns import Columns
@@ -72,10 +74,12 @@ class Rows:
         if isinstance(model, Expression):
             self._require_finite_parts(model)
         try:
-            outcome = solve(task, start, options.seed)
+            outcome = solve_past_outliers(task, start, options.seed)
         except UndefinedCurve:
             raise UndefinedCurve(self._undefined(curve, task, start)) from None
         _require_digits(curve, outcome)
+        if (far := too_far(curve, self.columns, outcome, options.seed)) is not None:
+            raise OutOfRange(f"The parameters are lost in rounding. {_advice(far)}")
         return outcome
 
     def _require_finite_parts(self, model: Expression) -> None:
@@ -99,12 +103,15 @@ class Rows:
         )
 
 
-def _require_digits(curve: Curve, outcome: Outcome) -> None:
-    task, point = outcome.task, outcome.solution.x
-    advice = (
-        f"Measure {shown(curve.columns[0])} from an origin near its values, as in (x - 2000), or "
-        "in other units."
+def _advice(column: str) -> str:
+    return (
+        f"Measure {shown(column)} from an origin near its values, as in (x - 2000), or in other "
+        "units."
     )
+
+
+def _require_digits(curve: Curve, outcome: Outcome) -> None:
+    task, point, advice = outcome.task, outcome.solution.x, _advice(curve.columns[0])
     for j in task.linear:
         if point[j] and not 1 / _RANGE < abs(point[j]) < _RANGE:
             raise OutOfRange(

@@ -1,7 +1,6 @@
 """Denoising of evenly spaced values, some of which may be missing."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from fitproof.solve.problem import minimize
 from fitproof.solve.solution import Solution
 from fitproof.terms.losses import SquaredError
 from fitproof.terms.penalties import L1
+from fitproof.threads import silenced
 
 _ORDERS = {"tv": 1, "linear": 2, "smooth": 3}
 _METHODS = (*_ORDERS, "wavelet")
@@ -118,8 +118,7 @@ class _Signal:
 
     def tune(self) -> tuple[float, float]:
         """The least estimated risk, and the strength that gives it."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", StoppedWarning)
+        with silenced(StoppedWarning):
             return least_risk(self._risk, 4.0**self.order, 2.0**self.order, _SLACK)
 
     def _risk(self, strength: float) -> float:

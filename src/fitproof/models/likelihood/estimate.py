@@ -1,6 +1,5 @@
 """From a family and a sample to the estimate: by a closed form, or by a search."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -19,6 +18,7 @@ from fitproof.models.likelihood.sample import Sample
 from fitproof.models.likelihood.search import search, starts
 from fitproof.models.likelihood.surface import Chart, Surface, changed
 from fitproof.tables.table import shown
+from fitproof.threads import silenced
 
 _PRECISION = 1e-9
 # The search for a peak sees this many values. The peak is then measured on all of them.
@@ -63,7 +63,7 @@ class Estimate:
 @contextmanager
 def quietly() -> Iterator[None]:
     """A search tries parameters at which densities overflow, and complain of it."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    with np.errstate(all="ignore"), silenced():
         yield
 
 

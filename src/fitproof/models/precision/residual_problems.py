@@ -1,7 +1,6 @@
 """The residual estimators as problems on the engine. S's largest variance is 1."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from fitproof.terms.losses import SquaredError
 from fitproof.terms.matrices import PositiveSemidefinite
 from fitproof.terms.penalties import L1, L2
 from fitproof.terms.piecewise_losses import AbsoluteError, MaxError
+from fitproof.threads import silenced
 
 _LOSSES = {"l1": AbsoluteError, "max": MaxError}
 
@@ -67,8 +67,7 @@ def solve_quietly(
     problem: Problem, tol: float = PRECISION_TOL, time_limit: float | None = None
 ) -> Solution:
     """For a step whose caller judges the certificate itself."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", StoppedWarning)
+    with silenced(StoppedWarning):
         return problem.solve(tol=tol, time_limit=time_limit)
 
 

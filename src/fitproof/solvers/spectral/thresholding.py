@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from fitproof.arrays import Floats
+from fitproof.solvers.spectral.outliers import Outliers
 from fitproof.solvers.spectral.pacing import Pacing
 from fitproof.terms.entrywise import Entrywise
 from fitproof.threads import checkpoint, split, sum_threads
@@ -36,7 +37,10 @@ class Candidate:
 class Thresholding:
     def __init__(self, form: Entrywise, start: Candidate | None = None) -> None:
         self.form, self._is_wide = form, form.target.shape[0] < form.target.shape[1]
-        self._target = np.ascontiguousarray(self._upright(form.target))
+        self._restart(Outliers.of(form, np.ascontiguousarray(self._upright(form.target))), start)
+
+    def _restart(self, outliers: Outliers, start: Candidate | None = None) -> None:
+        self._outliers, self._target = outliers, outliers.target
         height, width = self._target.shape
         self._blocks = split(height, height // max(_BLOCK_ENTRIES // width, width))
         self._W, self._U, self._state = (np.empty((height, width)) for _ in range(3))
@@ -111,12 +115,17 @@ class Thresholding:
             checkpoint()
             estimates.append(min(self._advance(), 1.0))
             yield estimates[-1]
+            if (outliers := self._outliers.after(self._W)) is not self._outliers:
+                self._restart(outliers)
+                yield from self.solve(judge, tol, settle)
+                return
             window = max(count // 4, 5)
             before, now = (
                 min(estimates[: len(estimates) - lag], default=1.0) for lag in (window, 0)
             )
             is_slow = count >= patience and now > before / (3 if count < 4 * patience else 100)
-            wanted = min(settle if is_slow else tol, max(self._detail * settle, _FINEST))
+            asked = settle if is_slow else tol
+            wanted = min(asked, max(self._detail * min(settle, 10 * asked), _FINEST))
             is_stuck = count > 1000 and now > 0.99 * before
             if (estimates[-1] * trust <= wanted and count >= due) or is_stuck:
                 gap = judge(self.candidate())
