@@ -5,14 +5,14 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  # Loads SciPy's own BLAS, so that it is limited too.
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,6 +24,7 @@ class _State:
         self.holders = 0
         self.limiter: Any = None
         self.count = 1
+        self.is_forked = False
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fitproof")
 
 
@@ -36,6 +37,7 @@ def _forget_parent() -> None:
     if _state.holders:
         _state.limiter.restore_original_limits()
     _state = _State()
+    _state.is_forked = True
 
 
 if hasattr(os, "register_at_fork"):
@@ -69,6 +71,11 @@ def own_threads() -> Iterator[int]:
             state.holders -= 1
             if state.holders == 0:
                 state.limiter.restore_original_limits()
+
+
+def safe_openmp() -> AbstractContextManager[Any]:
+    """For scikit-learn, once imported. In a forked child, OpenMP waits for its parent's threads."""
+    return threadpool_limits(1, "openmp") if _state.is_forked else nullcontext()
 
 
 _SILENCED = ContextVar[tuple[type[Warning], ...]]("silenced", default=())

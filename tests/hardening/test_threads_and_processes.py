@@ -69,9 +69,9 @@ from hardening.cases import answer, assert_close
 names = ["curve huber", "likelihood gamma", "pca", "robust pca", "ratings", "network", "clusters"]
 own = list(map(answer, names))
 with multiprocessing.get_context({method!r}).Pool(1) as pool:
-    print(len(list(map(assert_close, names, pool.map(answer, names), own))))
+    print(len(list(map(assert_close, names, pool.map_async(answer, names).get(90), own))))
 """
-    assert run(script) == "7\n"
+    assert run(script, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2") == "7\n"
 
 
 @posix

@@ -8,6 +8,7 @@ from fitproof.arrays import Floats, Indices
 from fitproof.models.clustering.graphs import by_size
 from fitproof.models.clustering.points import Points, nearest
 from fitproof.models.clustering.tuning import Candidate
+from fitproof.threads import safe_openmp
 
 _MOST_SAMPLED = 2000
 _RESTARTS = 10
@@ -42,16 +43,18 @@ def _k_means(rows: Floats, copies: Floats, seed: int) -> Indices:
     size, k = rows.shape
     search = KMeans(k, n_init=_RESTARTS, random_state=seed)
     if size <= 5 * _MOST_SAMPLED:
-        return np.asarray(search.fit_predict(rows, sample_weight=copies), np.intp)
+        with safe_openmp():
+            return np.asarray(search.fit_predict(rows, sample_weight=copies), np.intp)
     # Restarts run on a sample. It is weighted, so that a small far cluster is not missed.
     chance = np.einsum("ij,ij->i", rows, rows) * copies
     chance = chance / chance.sum() + copies / copies.sum()
     drawn = np.random.default_rng(seed).choice(
         size, _MOST_SAMPLED + 50 * k, p=chance / chance.sum()
     )
-    centres = search.fit(rows[drawn], sample_weight=(copies / chance)[drawn]).cluster_centers_
-    polish = KMeans(k, init=centres, n_init=1)
-    return np.asarray(polish.fit_predict(rows, sample_weight=copies), np.intp)
+    with safe_openmp():
+        centres = search.fit(rows[drawn], sample_weight=(copies / chance)[drawn]).cluster_centers_
+        polish = KMeans(k, init=centres, n_init=1)
+        return np.asarray(polish.fit_predict(rows, sample_weight=copies), np.intp)
 
 
 def _merged(parts: Indices, clusters: int, places: Floats | None) -> Indices:

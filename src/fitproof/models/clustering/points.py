@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from fitproof.arrays import SMALLEST, Floats, Indices
-from fitproof.threads import own_threads
+from fitproof.threads import own_threads, safe_openmp
 
 _MOST_TREE_COLUMNS = 15
 
@@ -64,7 +64,8 @@ def _by_products(among: Floats, queries: Floats, count: int) -> tuple[Floats, In
     from sklearn.neighbors import NearestNeighbors
 
     asked = min(count + 1, len(among))
-    distances, which = NearestNeighbors(algorithm="brute").fit(among).kneighbors(queries, asked)
+    with safe_openmp():
+        distances, which = NearestNeighbors(algorithm="brute").fit(among).kneighbors(queries, asked)
     # Products lose distances that are tiny beside the points' own lengths.
     lost = distances[:, -1] < 1e-5 * np.linalg.norm(queries, axis=1)
     if lost.any():
