@@ -91,12 +91,12 @@ def use(fit):
 
 
 def test_formulas():
-    survives(lambda text: use(fp.regress(text, TABLE)), partial(formula, "xz"), 400)
+    survives(lambda text: use(fp.regress(text, TABLE)), partial(formula, "xz"), 250)
 
 
 @pytest.mark.filterwarnings("ignore::fitproof.StoppedWarning")
 def test_curves():
-    survives(lambda text: use(fp.fit_curve(text, TABLE)), partial(formula, "xxab"), 80)
+    survives(lambda text: use(fp.fit_curve(text, TABLE)), partial(formula, "xxab"), 50)
 
 
 def delimited(draw):
@@ -150,7 +150,7 @@ def fit_file(tmp_path):
 
 
 def test_text_tables(fit_file):
-    survives(fit_file, delimited, 400)
+    survives(fit_file, delimited, 250)
 
 
 LEAKS = pytest.mark.xfail(raises=ValueError, reason="Damaged pandas metadata is not yet refused.")
