@@ -153,13 +153,19 @@ def test_text_tables(fit_file):
     survives(fit_file, delimited, 250)
 
 
-LEAKS = pytest.mark.xfail(raises=ValueError, reason="Damaged pandas metadata is not yet refused.")
-
-
-@pytest.mark.parametrize("method", ["to_excel", pytest.param("to_parquet", marks=LEAKS)])
+@pytest.mark.parametrize("method", ["to_excel", "to_parquet"])
 def test_damaged_files(fit_file, method):
     content = written(method)
     survives(fit_file, lambda draw: damaged(draw, content), 150)
+
+
+def test_damaged_parquet_read_in_pieces(tmp_path):
+    def fit(content):
+        (tmp_path / "table").write_bytes(content)
+        fp.regress("y ~ .", tmp_path / "table", stream=True)
+
+    content = written("to_parquet")
+    survives(fit, lambda draw: damaged(draw, content), 150)
 
 
 def test_damaged_old_workbooks(tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -138,3 +139,11 @@ def test_a_summary_takes_a_language():
     fit = fp.regress("glucose ~ .", GLUCOSE)
     assert "结论：最优" in str(fit.summary(lang="zh"))
     assert "Verdict: optimal" in str(fit.summary())
+
+
+def test_reports_written_from_several_threads_are_the_same_bytes(tmp_path):
+    fit, paths = fp.regress("glucose ~ insulin", GLUCOSE), [tmp_path / f"{k}.html" for k in "abcd"]
+    fit.report(paths[0])
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(fit.report, paths[1:]))
+    assert len({path.read_bytes() for path in paths}) == 1

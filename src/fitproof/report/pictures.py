@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ _WIDEST_INCHES, _LEAST_SHRINK = 9.0, 0.66
 _TALLEST = 1.25  # In widths of the text, which leaves a page room for the caption.
 # Without dates, the same report is the same bytes.
 _METADATA: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+# matplotlib's settings and its parser of mathematics belong to the whole process.
+_DRAWING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,11 @@ def drawn(picture: Picture, kind: str) -> Drawn:
     figure.set_size_inches(across * shrink, down * shrink)
     file = io.BytesIO()
     # Text stays text in SVG, so the browser finds a font for it where matplotlib has none.
-    with rc_context(
-        {"svg.fonttype": "none", "svg.hashsalt": picture.caption, "svg.image_inline": True}
+    with (
+        _DRAWING,
+        rc_context(
+            {"svg.fonttype": "none", "svg.hashsalt": picture.caption, "svg.image_inline": True}
+        ),
     ):
         figure.savefig(
             file, format=kind, dpi=200 if kind == "png" else 130, metadata=_METADATA[kind]

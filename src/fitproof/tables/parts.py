@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from fitproof.tables.chunks import holds_words
 from fitproof.tables.delimited import Written, as_written, parse_delimited
 from fitproof.tables.layout import Layout
 from fitproof.tables.options import ReadOptions
-from fitproof.tables.reading import PARQUET, as_utf8, table_of, written_frame
+from fitproof.tables.reading import PARQUET, as_utf8, reading_parquet, table_of, written_frame
 from fitproof.tables.table import Table
 
 PIECE_BYTES = 1 << 23
@@ -86,22 +87,14 @@ class RowGroup:
     words: tuple[str, ...] = ()
 
     def _frames(self) -> Iterator[pd.DataFrame]:
-        from pyarrow import ArrowException
-        from pyarrow.parquet import ParquetFile
-
-        try:
-            with ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False) as file:
-                names, start = list(self.names), self.first
-                for batch in file.iter_batches(
-                    max(CHUNK_ENTRIES // len(names), 4096), [self.group], names, use_threads=False
-                ):
-                    frame = batch.to_pandas(
-                        use_threads=False, ignore_metadata=True, split_blocks=True
-                    )
-                    yield frame.set_axis(pd.RangeIndex(start, start + len(frame)))
-                    start += len(frame)
-        except (ArrowException, OSError) as error:
-            raise InputError(f"Cannot read {str(self.path)!r} as Parquet: {error}") from None
+        with _opened(self.path) as file:
+            names, start = list(self.names), self.first
+            for batch in file.iter_batches(
+                max(CHUNK_ENTRIES // len(names), 4096), [self.group], names, use_threads=False
+            ):
+                frame = batch.to_pandas(use_threads=False, ignore_metadata=True, split_blocks=True)
+                yield frame.set_axis(pd.RangeIndex(start, start + len(frame)))
+                start += len(frame)
 
     def _table(self, frame: pd.DataFrame) -> Table:
         return _piece_of(self.path, table_of(frame, self.options, self.words))
@@ -135,14 +128,15 @@ def size_of(path: Path) -> float | None:
     )
 
 
-def _opened(path: Path) -> Any:
-    from pyarrow import ArrowException
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
 
-    try:
-        return ParquetFile(path)
-    except ArrowException as error:
-        raise InputError(f"Cannot read {str(path)!r} as Parquet: {error}") from None
+    with (
+        reading_parquet(repr(str(path))),
+        ParquetFile(path, buffer_size=1 << 18, pre_buffer=False) as file,
+    ):
+        yield file
 
 
 def parts_of(path: Path, options: ReadOptions) -> list[Any]:

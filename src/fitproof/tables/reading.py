@@ -3,7 +3,8 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -166,16 +167,24 @@ def _piped(stream: Any) -> bytes:
     return content
 
 
+@contextmanager
+def reading_parquet(name: str) -> Iterator[None]:
+    """Refuse a damaged file. Its pandas metadata can raise errors of nearly any kind."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot read {name} as Parquet: {error}") from None
+
+
 def _parquet(content: bytes, name: str) -> pd.DataFrame:
-    from pyarrow import ArrowException
     from pyarrow.parquet import ParquetFile
 
-    try:
+    with reading_parquet(name):
         shape = ParquetFile(io.BytesIO(content)).metadata
         memory_for(24 * shape.num_rows * shape.num_columns, "This model", _THOSE_THAT_STREAM)
         frame = pd.read_parquet(io.BytesIO(content))
-    except (ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {name} as Parquet: {error}") from None
     named = [level for level in frame.index.names if level is not None and level not in frame]
     return (frame.reset_index(named) if named else frame).reset_index(drop=True)
 

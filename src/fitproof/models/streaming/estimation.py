@@ -1,6 +1,5 @@
 """The coefficients of a streamed regression. θ belongs to the shifted columns, after a one."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -21,6 +20,7 @@ from fitproof.solve.solution import Solution
 from fitproof.solve.streamed import Streamed, squares_of
 from fitproof.terms.streamed import Expansion, FunctionOf, expand
 from fitproof.terms.term import Objective
+from fitproof.threads import silenced
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ class Estimation:
         """
         sample = self.design.sample.columns(self.kept)
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with silenced():
                 ridge = Penalty.of("ridge", 0.1 / sample.n, 0)
                 mild = ridge.alpha * ridge.term(self.design.family.loss(sample).spread())
                 found = Estimate.of(
