@@ -58,3 +58,9 @@ def test_refusals(command, arguments, status, message):
     found, out, err = command(*arguments)
     assert (found, out) == (status, "")
     assert message in err
+
+
+def test_no_file_in_an_input_folder_is_overwritten(tmp_path, capsys):
+    (part := tmp_path / "part.csv").write_text("a,b\n1,2\n2,1\n3,5\n4,3\n")
+    assert main(["network", str(tmp_path), "--output", str(part)]) == 2
+    assert "would overwrite" in capsys.readouterr().err

@@ -77,7 +77,6 @@ def test_headers_and_levels_stay_text(command, tmp_path):
     ("arguments", "cause"),
     [
         (["absent.csv", "y ~ x"], "absent.csv"),
-        ([EXAMPLES, "y ~ x"], "examples"),
         ([GLUCOSE], "FORMULA"),
         ([GLUCOSE, "glucose ~ insuline"], "insuline"),
         ([GLUCOSE, "glucose ~ ("], "brackets"),

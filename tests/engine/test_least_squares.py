@@ -93,6 +93,17 @@ def test_of_equally_good_answers_the_shortest_is_given(shape, intercept, form):
     assert_close(coefficients(solution), least_norm(case))
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_very_wide_rows_that_disagree_are_proved_by_the_direct_solver(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(12, 4000)), 5 * rng.normal(size=12)
+    X[1] = X[0]
+    case = Case("squared", X, y)
+    solution = case.solve()
+    assert (solution.status, solution.solver) == ("optimal", "row_space")
+    assert_close(coefficients(solution), least_norm(case))
+
+
 @pytest.mark.parametrize("strength", [1e-9, 1.0, 1e9])
 @pytest.mark.parametrize("p", [90, 4000])
 def test_wide_ridge_matches_its_closed_form(p, strength):

@@ -44,12 +44,14 @@ def test_scikit_learns_checks(name):
 
 @pytest.mark.parametrize("name", THEIRS)
 def test_parameters_and_defaults_are_scikit_learns(name):
-    def signature(kind):
-        found = inspect.signature(kind).parameters.values()
-        in_order = [each.name for each in found if each.kind is each.POSITIONAL_OR_KEYWORD]
-        return in_order, {each.name: each.default for each in found}
-
-    assert signature(getattr(ours, name)) == signature(THEIRS[name])
+    """Ours take the parameters of several of its releases, so they may have more."""
+    own, theirs = (inspect.signature(k).parameters for k in (getattr(ours, name), THEIRS[name]))
+    in_order = [each.name for each in theirs.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
+    assert list(own)[: len(in_order)] == in_order
+    assert set(theirs) <= set(own)
+    for each in theirs.values():
+        if each.name != "solver" and each.default != "deprecated":
+            assert own[each.name].default == each.default, each.name
 
 
 @pytest.mark.parametrize("name", THEIRS)

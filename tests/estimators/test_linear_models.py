@@ -138,8 +138,7 @@ def test_leaving_one_out_equals_refitting_in_extreme_units(n, p, units):
         {"C": 0.3, "class_weight": "balanced"},
         {"class_weight": {"a": 3}, "fit_intercept": False},
         {"C": np.inf},
-        {"penalty": None},
-        {"penalty": "l1", "C": 0.2, "solver": "saga"},
+        {"l1_ratio": 1, "C": 0.2, "solver": "saga"},
         {"l1_ratio": 0.4, "C": 0.2, "solver": "saga"},
     ],
     ids=str,
@@ -150,6 +149,35 @@ def test_logistic_regression(options, classes):
     other.set_params(tol=1e-10, max_iter=10_000).fit(X, y, weights)
     for form in FORMS:
         assert_agree(ours.LogisticRegression(**options).fit(form(X), y, weights), other, X, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "meaning"),
+    [
+        ({"penalty": None}, {"C": np.inf}),
+        ({"alpha": 0}, {"C": np.inf}),
+        ({"alpha": 4}, {"C": 0.25}),
+        ({"penalty": "l1", "C": 0.2}, {"l1_ratio": 1, "C": 0.2}),
+    ],
+    ids=str,
+)
+def test_each_spelling_of_a_logistic_penalty(spelling, meaning):
+    X, y, _ = data(classes=2)
+    one, other = (ours.LogisticRegression(**each).fit(X, y) for each in (spelling, meaning))
+    assert_agree(one, other, X, 1e-8)
+    with pytest.raises(fp.InputError, match="not both"):
+        ours.LogisticRegression(alpha=2, C=2).fit(X, y)
+
+
+def test_the_poisson_elastic_net_meets_its_optimality_conditions():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 6))
+    y = rng.poisson(np.exp(X[:, 0] / 2))
+    model = ours.PoissonRegressor(alpha=0.2, l1_ratio=0.75).fit(X, y)
+    w, pull = model.coef_, X.T @ (y - model.predict(X)) / len(y)
+    assert 0 < np.count_nonzero(w) < 6
+    assert np.abs(pull - 0.05 * w - 0.15 * np.sign(w))[w != 0].max() < 1e-6
+    assert np.abs(pull[w == 0]).max() <= 0.15
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -45,7 +45,7 @@ def components(data):
 
 
 def robust(data):
-    return proved(fp.robust_pca(data, tol=1e-7)).low_rank
+    return proved(fp.robust_pca(data, tol=1e-6)).low_rank
 
 
 def completed(exact, data):

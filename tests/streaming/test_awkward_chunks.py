@@ -1,6 +1,7 @@
 """What one chunk cannot tell by itself is still read as the whole table would be."""
 
 import tracemalloc
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -173,3 +174,11 @@ def test_many_levels_do_not_swell_a_chunk(tmp_path):
     tracemalloc.stop()
     assert peak < 8 * rows * 100  # Less than one copy of the model matrix.
     assert_allclose(fit.fitted, frame.groupby("g")["y"].transform("mean"), atol=1e-12)
+
+
+@pytest.mark.parametrize("later", [["5", "7"], ["5‰", "7‰"]])
+def test_a_percent_sign_in_only_some_chunks_is_refused(tmp_path, later):
+    folder = folder_of(BASE.assign(v=by_third(["5%", "7%"], ["0"], later)), tmp_path)
+    for read in (partial(fp.regress, "y ~ v"), partial(fp.regress, "y ~ v", stream=False), fp.pca):
+        with pytest.raises(fp.InputError, match=r"line 2 of '2\.csv', but with '%'"):
+            read(folder)

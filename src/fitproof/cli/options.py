@@ -61,7 +61,7 @@ def check_table_name(output: Path | None) -> None:
 
 def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
     """Before any work, refuse an output that would replace an input or another output."""
-    taken = [_real(path) for path in inputs]
+    taken = [_real(path) for given in inputs for path in _with_its_files(given)]
     for option, given in outputs.items():
         if given is None:
             continue
@@ -74,6 +74,11 @@ def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
         if not os.path.isdir(path.parent):
             raise InputError(f"Cannot write {str(given)!r}: its folder does not exist.")
         taken.append(path)
+
+
+def _with_its_files(source: Path) -> list[Path]:
+    folder = os.path.expanduser(source)
+    return [source, *(Path(at, name) for at, _, names in os.walk(folder) for name in names)]
 
 
 def _same_file(one: Path, other: Path) -> bool:

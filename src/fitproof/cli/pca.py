@@ -13,7 +13,6 @@ from fitproof.cli.source import (
     Source,
     Streaming,
     check_streamed_output,
-    files_of,
 )
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def pca(
         Write the table to this CSV file, with each row's scores beside it.
     """
     check_table_name(output)
-    delivery.check(files_of(file), output=output)
+    delivery.check([file], output=output)
     if components is not None and components.is_integer():
         components = int(components)
     chosen = None if columns is None else items(columns)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fitproof.cli.options import Flag, check_outputs, check_table_name, items
 from fitproof.cli.output import as_json, remark
-from fitproof.cli.source import AS_SAVED, Source, check_streamed_output, files_of
+from fitproof.cli.source import AS_SAVED, Source, check_streamed_output
 from fitproof.display.text import printable
 from fitproof.errors import InputError
 
@@ -63,7 +63,7 @@ def predict(
 
     _check(interval, level, times)
     check_table_name(output)
-    check_outputs([model, *files_of(file)], output=output)
+    check_outputs([model, file], output=output)
     fit = load(model)
     if hasattr(fit, "partial_fit"):
         raise InputError(

@@ -9,7 +9,7 @@ from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
 from fitproof.cli.options import Flag
 from fitproof.cli.output import diagnostics_record, fit_record, frame_record
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
-from fitproof.cli.source import AS_SAVED, BY_SIZE, Source, Streaming, files_of
+from fitproof.cli.source import AS_SAVED, BY_SIZE, Source, Streaming
 from fitproof.display.document import Heading, as_text
 from fitproof.errors import InputError
 
@@ -65,7 +65,7 @@ def regress(
     """
     if delivery.plot is None and plot_kind is not None:
         raise InputError("--plot-kind needs --plot, the file to draw in.")
-    delivery.check(files_of(file), save=save)
+    delivery.check([file], save=save)
     choices = family.build(), weights, cov, selection.build()
     options = {"cluster": cluster, "stream": streaming.choice, **penalty.build(), **asdict(source)}
     with streaming.connected():

@@ -1,6 +1,5 @@
 """The options that say how a table is to be read."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -125,12 +124,6 @@ def _client(address: str) -> Any:
         return distributed.Client(address, timeout=_PATIENCE_SECONDS)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"No Dask scheduler answers at {address!r}: {error}.") from None
-
-
-def files_of(source: Path) -> list[Path]:
-    """What no output may overwrite: the file, or everything in the folder."""
-    folder = os.path.expanduser(source)
-    return [source, *(Path(at, name) for at, _, names in os.walk(folder) for name in names)]
 
 
 def check_streamed_output(output: Path | None) -> None:

@@ -92,6 +92,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         pick = 0 if is_single else slice(None)
         self.solution_ = [answer.solution for answer in answers][pick]
         self.result_ = [answer.result for answer in answers][pick]
+        self.solver_ = answers[0].solution.solver
         self.n_iter_: Any = [max(len(answer.solution.steps), 1) for answer in answers][pick]
 
     def _linear_predictor(self, X: Any) -> Floats:

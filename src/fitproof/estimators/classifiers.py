@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 from fitproof.arrays import Floats, number
+from fitproof.errors import InputError
 from fitproof.estimators.base import elastic_net, parameters
 from fitproof.estimators.checks import one_of, share
 from fitproof.estimators.classification import LinearClassifier
@@ -27,8 +28,9 @@ class LogisticRegression(LinearClassifier):
 
     Parameters
     ----------
-    C : float
-        At infinity there is no penalty, and `result_` holds the standard errors and tests.
+    alpha, C : float
+        Give one of them: alpha = 1/C, and the default is 1. At alpha = 0 there is no penalty, and
+        `result_` holds the standard errors and tests.
     l1_ratio : float
         ρ.
     penalty : "l1", "l2", "elasticnet" or None, optional
@@ -48,6 +50,7 @@ class LogisticRegression(LinearClassifier):
 
     penalty: str | None = "deprecated"
     _: KW_ONLY
+    alpha: float = 1.0
     C: float = 1.0
     l1_ratio: float | None = 0.0
     dual: bool = False
@@ -73,12 +76,15 @@ class LogisticRegression(LinearClassifier):
 
     def _objective(self, loss: Loss) -> Objective:
         one_of(self.penalty, "penalty", (*_L1_RATIOS, "elasticnet", None, "none", "deprecated"))
-        if math.inf == self.C:
+        alpha = number(self.alpha, "alpha")
+        if alpha != 1 and self.C != 1:
+            raise InputError("Give alpha or C, which is 1/alpha, but not both.")
+        if math.inf == self.C or alpha == 0:
             return loss
         if self.penalty in (None, "none"):
-            self._warn_if_overruled(self.C != 1 or bool(self.l1_ratio), "C and l1_ratio")
+            self._warn_if_overruled(alpha != self.C or bool(self.l1_ratio), "C and l1_ratio")
             return loss
-        return number(self.C, "C", positive=True) * loss + elastic_net(self._ratio())
+        return number(self.C, "C", positive=True) / alpha * loss + elastic_net(self._ratio())
 
     def _ratio(self) -> float:
         if self.penalty in _L1_RATIOS:

@@ -6,22 +6,25 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, number
-from fitproof.estimators.base import LinearRegressor, parameters
+from fitproof.estimators.base import LinearRegressor, elastic_net, parameters
+from fitproof.estimators.checks import share
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Poisson
-from fitproof.terms.penalties import L1, SquaredL2
+from fitproof.terms.penalties import L1
 from fitproof.terms.piecewise_losses import Quantile
 from fitproof.terms.term import Objective
 
 
 @parameters
 class PoissonRegressor(LinearRegressor):
-    """Minimise mean(exp(η) - y·η) + ½·alpha·‖w‖², with η = Xw + b.
+    """Minimise mean(exp(η) - y·η) + alpha·(ρ‖w‖₁ + ½(1 - ρ)‖w‖²), with η = Xw + b.
 
     Parameters
     ----------
     alpha : float
         At zero, `result_` holds the standard errors and tests.
+    l1_ratio : float
+        ρ.
     fit_intercept, tol
         As for `Ridge`.
     solver, max_iter, warm_start, verbose
@@ -30,6 +33,7 @@ class PoissonRegressor(LinearRegressor):
 
     _: KW_ONLY
     alpha: float = 1.0
+    l1_ratio: float = 0.0
     fit_intercept: bool = True
     solver: str = "lbfgs"
     max_iter: int = 100
@@ -41,7 +45,8 @@ class PoissonRegressor(LinearRegressor):
         return Poisson(X, y, weights=weights)
 
     def _objective(self, loss: Loss) -> Objective:
-        return loss / loss.total_weight + number(self.alpha, "alpha") / 2 * SquaredL2()
+        penalty = elastic_net(share(self.l1_ratio, "l1_ratio"))
+        return loss / loss.total_weight + number(self.alpha, "alpha") * penalty
 
     def predict(self, X: Any) -> Floats:
         """The expected counts, exp(Xw + b)."""

@@ -58,11 +58,6 @@ class Ridge(RidgeModel):
         else:
             self._alphas = non_negative(self.alpha, "alpha", count, "target")
 
-    @property
-    def solver_(self) -> str:
-        """The algorithm that gave the answer; for several targets, the first."""
-        return str(np.ravel(self.solution_)[0].solver)
-
 
 class SparseModel(LinearRegressor, ABC):
     """Half the mean squared error, plus a penalty that makes exact zeros."""

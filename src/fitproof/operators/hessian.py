@@ -18,6 +18,8 @@ Product = Callable[[Floats], Floats]
 # Conjugate gradients get this many steps before a sparse factorisation helps them, and after.
 _STEPS_UNAIDED, _STEPS_AIDED = 200, 50
 _MOST_PRODUCTS, _LARGEST_BAND = 5e7, 4e7
+# A residual within this multiple of its target will do, after this many steps that gain nothing.
+_NEARLY, _PATIENCE = 16, 20
 
 
 class Hessian:
@@ -129,11 +131,15 @@ def conjugate_gradients(
     floor = np.sqrt(diagonal * ((1e3 * EPS) ** 2 * (g @ (g * inverse))))
     enough = floor if enough is None else np.maximum(enough, floor)
     d, residual, direction, last = np.zeros_like(g), g.copy(), np.zeros_like(g), 1.0
+    # The part of g that is rounding may lie outside a singular H's range, where no step removes it.
+    best, least, found_at = d, np.inf, 0
     for count in range(limit):
         checkpoint()
-        if (np.abs(residual) <= enough).all():
-            # Over many steps, the residual that is carried along drifts from the true one.
-            return Step(d, count == 0 or bool((np.abs(g - times(d)) <= 16 * enough).all()))
+        size = np.max(np.abs(residual) / np.maximum(enough, np.finfo(float).tiny), initial=0)
+        if size <= min(least, _NEARLY):
+            best, least, found_at = d.copy(), size, count
+        if least <= 1 or (least <= _NEARLY and count > found_at + _PATIENCE):
+            break
         scaled = inverse * residual if precondition is None else precondition(residual)
         length = float(residual @ scaled)
         direction *= length / last
@@ -144,7 +150,11 @@ def conjugate_gradients(
             break
         d += length / bend * direction
         residual -= length / bend * image
-    return Step(d, False)
+    if least > _NEARLY:
+        return Step(d, False)
+    # Over many steps, the residual that is carried along drifts from the true one.
+    is_close = found_at == 0 or (np.abs(g - times(best)) <= _NEARLY * enough).all()
+    return Step(best, bool(is_close))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Mend a table's chunks, cut them shorter, and put them or their results together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from fitproof.display.language import say
+from fitproof.errors import InputError
 from fitproof.operators.blocks import CHUNK_ENTRIES
 from fitproof.operators.chunked import Chunked
 from fitproof.tables.cells import is_gap, is_text
-from fitproof.tables.table import Table
+from fitproof.tables.table import Table, shown
 
 _MOST_NOTES = 20
 
@@ -36,6 +37,32 @@ def without_marks(names: Sequence[str], table: Table) -> Table:
     texts = set(names) - all_numbers(table)
     blank = {name: np.nan for name in texts if _holds_only_marks(table.frame[name])}
     return replace(table, frame=table.frame.assign(**blank)) if blank else table
+
+
+def units_of(tables: Iterable[tuple[str, Table]]) -> dict[str, str]:
+    """By column, the sign on its first numbers. A zero may go without one, so it does not count."""
+    units: dict[str, str] = {}
+    for name, table in tables:
+        if name in units or name not in all_numbers(table):
+            continue
+        if table.frame[[name]].any(axis=None):
+            units[name] = table.units.get(name, "")
+    return units
+
+
+def in_units(units: Mapping[str, str], table: Table) -> Table:
+    """Refuse a chunk that has 5 where another has 5%, or another currency."""
+    differing = [name for name, unit in units.items() if table.units.get(name, "") != unit]
+    for name, own in units_of((name, table) for name in differing).items():
+        first = units[name]
+        if (own and first) or {own, first} & {"%", "‰"}:
+            place = table.locate(np.flatnonzero(table.frame[name].fillna(0))[0])
+            here, before = (shown(unit) if unit else "no sign" for unit in (own, first))
+            raise InputError(
+                f"Column {shown(name)} has numbers with {here} in {place}, but with {before} in "
+                "its first rows. Write them one way."
+            )
+    return table
 
 
 def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:

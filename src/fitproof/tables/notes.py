@@ -44,6 +44,7 @@ def skipped(lines: Sequence[int], reason: str) -> list[str]:
 def tidied(table: Table, marks: Marks, is_file: bool, words: Sequence[str] = ()) -> Table:
     """With each column of text as numbers where it can be. A file's empty cells are listed too."""
     frame, notes, doubts, with_gaps = table.frame, list(table.notes), dict[str, str](), 0
+    units = dict(table.units)
     for position, (name, column) in enumerate(frame.items()):
         found = Tidied(column)
         if is_text(column):
@@ -54,13 +55,14 @@ def tidied(table: Table, marks: Marks, is_file: bool, words: Sequence[str] = ())
             frame.isetitem(position, found.column.array)
             notes += _readings(shown(name), found)
             doubts |= {} if found.doubt is None else {str(name): found.doubt}
+            units |= {str(name): found.unit} if found.unit else {}
         gaps = np.flatnonzero(found.column.isna()) if is_file else np.array(list(found.marks))
         with_gaps += bool(len(gaps))
         if len(gaps) and with_gaps <= _MOST_LISTED:
             notes.append(_missing(shown(name), table, found, gaps))
     if (rest := with_gaps - _MOST_LISTED) > 0:
         notes.append(say(f"{rest} more columns have missing cells.", f"另有 {rest} 列含有缺失值。"))
-    return replace(table, notes=tuple(notes), doubts=doubts)
+    return replace(table, notes=tuple(notes), doubts=doubts, units=units)
 
 
 def _readings(name: str, found: Tidied) -> list[str]:

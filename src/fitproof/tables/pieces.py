@@ -1,7 +1,7 @@
 """Large files, folders of them and Dask frames, as chunks of a table."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from fitproof.display.language import Phrase, say
 from fitproof.errors import InputError
 from fitproof.operators.chunked import Chunked, is_dask, memory_for
 from fitproof.tables.cells import is_text
-from fitproof.tables.chunks import joined, some_notes, without_marks
+from fitproof.tables.chunks import in_units, joined, some_notes, units_of, without_marks
 from fitproof.tables.delimited import Written
 from fitproof.tables.options import ReadOptions
 from fitproof.tables.parts import RowGroup, parts_of, size_of
@@ -67,14 +67,18 @@ class Pieces:
         assert isinstance(self.chunks.read, _Reader)
         return replace(self.chunks.read, words=tuple(words))
 
-    def only(self, columns: Sequence[str], words: Sequence[str] = ()) -> Chunked:
-        """Of which `words` are text. Parquet need not read the other columns."""
+    def only(
+        self, columns: Sequence[str], samples: Mapping[str, Table], words: Sequence[str] = ()
+    ) -> Chunked:
+        """In the units of their `samples`, with `words` as text. Parquet reads no other column."""
         parts = [
             replace(p, names=tuple(columns)) if isinstance(p, RowGroup) else p
             for p in self.chunks.parts
         ]
         chunks = replace(self.chunks, parts=parts, read=self._reader(words))
-        return chunks.then(partial(without_marks, [n for n in columns if n not in words]))
+        numbers = [name for name in columns if name not in words]
+        units = units_of((name, samples[name]) for name in numbers if name in samples)
+        return chunks.then(partial(without_marks, numbers)).then(partial(in_units, units))
 
     def opening(self) -> Table:
         """A few of the first rows."""
@@ -90,7 +94,7 @@ class Pieces:
             for chunks in (1, None):
                 if not (unseen := [name for name in names if name not in found]):
                     return found
-                part = self.only(unseen).opening(place, chunks)
+                part = self.only(unseen, {}).opening(place, chunks)
                 found |= part.sum(partial(_Samples.of, unseen)) or {}
         return found
 
@@ -107,7 +111,8 @@ class Pieces:
         tables: list[Table] = self.chunks.sum(_alone)
         if words := _text_in_some(tables):
             tables = replace(self.chunks, read=self._reader(words)).sum(_alone)
-        frame = joined([each.frame for each in tables])
+        units = units_of((str(name), each) for each in tables for name in each.frame.columns)
+        frame = joined([in_units(units, each).frame for each in tables])
         frame = frame if self.path is None else frame.reset_index(drop=True)
         notes = some_notes(*(note for each in tables for note in each.notes))
         doubts = {name: cell for each in tables for name, cell in each.doubts.items()}

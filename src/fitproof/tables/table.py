@@ -29,6 +29,8 @@ class Table:
         A file's name as it was given, and its real path.
     doubts : dict
         By column, a cell such as 1,234 that kept it from being read as numbers.
+    units : dict
+        By column, a sign such as % that was taken off its numbers.
     date_order : str or None
         The order of day, month and year that the user named.
     is_piece, key
@@ -44,6 +46,7 @@ class Table:
     is_piece: bool = False
     key: tuple[int, ...] = ()
     path: Path | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""

@@ -66,7 +66,9 @@ def source_of(data: Any, columns: Sequence[str] | None, must_stream: bool) -> So
     names, notes = _usable(pieces, opening) if columns is None else (chosen(columns), [])
     if _is_too_wide(len(names), pieces.size, must_stream):
         return None
-    return Source(pieces.only(names), tuple(names), True, tuple(notes), pieces.path)
+    return Source(
+        pieces.only(names, pieces.samples(names)), tuple(names), True, tuple(notes), pieces.path
+    )
 
 
 def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Source | None:

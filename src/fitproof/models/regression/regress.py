@@ -21,7 +21,7 @@ from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.selection import select_terms
 from fitproof.tables import Table, model_data, read_table
 from fitproof.tables.options import ReadOptions
-from fitproof.tables.pieces import Pieces, pieces_of
+from fitproof.tables.pieces import pieces_of
 
 
 def regress(
@@ -111,21 +111,12 @@ def regress(
         table = read_table(data, **asdict(reading))
         return _fit_table(formula, table, family, extras, cov, select, chosen, cv, seed)
 
-    if stream is False or (pieces := _pieces(data, reading, stream)) is None:
+    if stream is False or (pieces := pieces_of(data, reading, bool(stream))) is None:
         return in_memory()
     from fitproof.models.streaming.regress import Request, regress_pieces
 
     request = Request(formula, family, extras, cov, select, chosen, cv, seed)
     return regress_pieces(request, pieces, bool(stream), in_memory)
-
-
-def _pieces(data: Any, reading: ReadOptions, stream: bool | None) -> Pieces | None:
-    pieces = pieces_of(data, reading, even_if_small=bool(stream))
-    if stream and pieces is None:
-        raise InputError(
-            "Only a Dask frame, a folder, Parquet, or text that is not UTF-16 can stream."
-        )
-    return pieces
 
 
 def _fit_table(

@@ -56,7 +56,7 @@ class Design:
         samples, survey = pieces.samples(plan.columns), None
         plan = plan.knowing(samples)
         words = [n for n in samples if is_text(samples[n].frame[n]) and n not in plan.dated]
-        chunks = pieces.only(plan.columns, words)
+        chunks = pieces.only(plan.columns, samples, words)
         if (
             family.uses_t
             and not plan.needs_survey(opening)
@@ -65,7 +65,7 @@ class Design:
             survey = survey_of(plan, seed, opening)
         whole: Survey | None = survey or chunks.sum(partial(survey_of, plan, seed))
         if whole is not None and whole.mixed:  # As numbers, a code such as 01 has lost its form.
-            chunks = pieces.only(plan.columns, [*words, *whole.mixed])
+            chunks = pieces.only(plan.columns, samples, [*words, *whole.mixed])
             whole = chunks.sum(partial(survey_of, plan, seed))
         if whole is None:
             raise InputError("No rows are left to fit: each one lacks a value, or has no weight.")
