@@ -108,3 +108,11 @@ def shrink_within(values: Floats, least: Floats, most: Floats) -> float:
     inside = np.minimum(np.maximum(values, least), most)
     outside = inside != values
     return float((inside[outside] / values[outside]).min(initial=1.0))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating[Any]] = np.float64) -> Any:
+    """Zeros that start on a cache line."""
+    size = int(np.prod(shape))
+    buffer = np.zeros(size + 16, dtype)
+    skip = -buffer.ctypes.data % 64 // buffer.itemsize
+    return buffer[skip : skip + size].reshape(shape)

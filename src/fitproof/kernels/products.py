@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, aligned_zeros
 from fitproof.kernels.compile import helper, kernel
 from fitproof.kernels.tile import LANES, WIDTH, add_tile, gather_sum, pack_row
 from fitproof.kernels.vectors import add_scaled, dot
@@ -74,7 +74,7 @@ def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) ->
 
     def add(out: Floats, share: slice, part: int, parts: int) -> Floats:
         # One spare row keeps the panels from falling on the same cache sets.
-        panels = _aligned((padded // LANES, _PANEL_ROWS + 1, LANES))
+        panels = aligned_zeros((padded // LANES, _PANEL_ROWS + 1, LANES))
         for first in range(share.start, share.stop, step):
             checkpoint()
             rows = slice(first, min(first + step, share.stop))
@@ -84,9 +84,11 @@ def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) ->
     with own_threads() as count:
         if len(X) > 8 * size:
             shares = split(len(X), count)
-            out = sum_threads(lambda share: add(_aligned((padded, padded)), share, 0, 1), shares)
+            out = sum_threads(
+                lambda share: add(aligned_zeros((padded, padded)), share, 0, 1), shares
+            )
         else:  # A result for each thread would be large, so they share one.
-            out = _aligned((padded, padded))
+            out = aligned_zeros((padded, padded))
             map_threads(lambda part: add(out, slice(0, len(X)), part, count), range(count))
     for j in range(0, size, WIDTH):
         out[j + WIDTH :, j : j + WIDTH] = out[j : j + WIDTH, j + WIDTH :].T
@@ -110,12 +112,12 @@ def _add_adjoint(out: Floats, panels: Floats, X: Floats, start: int, stop: int) 
 def adjoint(U: Floats, X: Floats) -> Floats:
     """U @ X for a few rows of U, with one read of X. X's rows are contiguous."""
     panels, p = _panels(U), X.shape[1]
-    out = _aligned((len(panels) * LANES, -(-p // LANES) * LANES))
+    out = aligned_zeros((len(panels) * LANES, -(-p // LANES) * LANES))
     whole, chunk = p - p % WIDTH, 100 * WIDTH
     for start in range(0, whole, chunk):
         _add_adjoint(out, panels, X, start, min(whole, start + chunk))
     out[: len(U), whole:p] = U @ X[:, whole:]
-    return out[: len(U), :p]
+    return np.asarray(out[: len(U), :p])
 
 
 @kernel(
@@ -165,15 +167,7 @@ def push_and_pull(
 
 def _panels(U: Floats) -> Floats:
     """U's rows in groups of LANES, each group transposed and filled out with zeros."""
-    panels = _aligned((-(-len(U) // LANES), U.shape[1], LANES))
+    panels = aligned_zeros((-(-len(U) // LANES), U.shape[1], LANES))
     for panel, first in zip(panels, range(0, len(U), LANES), strict=True):
         panel[:, : len(U) - first] = U[first : first + LANES].T
-    return panels
-
-
-def _aligned(shape: tuple[int, ...]) -> Floats:
-    """Zeros that start on a cache line."""
-    size = int(np.prod(shape))
-    buffer = np.zeros(size + 8)
-    skip = -buffer.ctypes.data % 64 // 8
-    return buffer[skip : skip + size].reshape(shape)
+    return np.asarray(panels)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import Floats, Indices, aligned_zeros
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
@@ -142,13 +142,14 @@ class ColumnModel(Model):
     def _add_dense(self, new: slice, roots: Floats, constant: Floats) -> tuple[Floats, Floats]:
         n = self.design.shape[0]
         if self._dense is None or new.stop > len(self._dense):
-            larger = np.empty((new.stop + new.stop // 3, n), np.float32)
+            # Zeros fill each column out to whole cache lines.
+            larger = aligned_zeros((new.stop + new.stop // 3, n + -n % 16), np.float32)
             larger[: new.start] = self._dense[: new.start] if new.start else 0
             self._dense = larger
 
         def fill(part: slice) -> Floats:
             block = self.design.columns(self.slots[new][part]).dense().T
-            self._dense[new][part] = block = block * roots / self.units[new][part, None]
+            self._dense[new][part, :n] = block = block * roots / self.units[new][part, None]
             return np.array([block @ constant, np.einsum("ij,ij->i", block, block)])
 
         count = new.stop - new.start
@@ -194,10 +195,11 @@ class ColumnModel(Model):
 
         n, csr = self.design.shape[0], self._sparse
         if csr is None:
+            n = self._dense.shape[1]
             columns = self._dense.ravel(), np.empty(0, np.int32), np.arange(len(self.slots) + 1) * n
         else:
             columns = csr.data, np.asarray(csr.indices, np.int32), csr.indptr.astype(np.int64)
-        data = *columns, self.means, np.empty((2, n), np.float32)
+        data = *columns, self.means, aligned_zeros((2, n), np.float32)
         return partial(_call, sweep_columns, data), np.zeros(n + 1)
 
     def curve(self, change: Floats, response: Floats) -> float:
