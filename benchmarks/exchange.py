@@ -14,13 +14,13 @@ from benchmarks.workloads import Array
 
 Answer = tuple[Any, Any]  # coefficients, dense or sparse, and intercepts
 
-_CSC_PARTS = ("data", "indices", "indptr", "shape")
+_SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
 def save_inputs(folder: Path, data: dict[str, Any]) -> None:
     for name, value in data.items():
         if sparse.issparse(value):
-            for part in _CSC_PARTS:
+            for part in _SPARSE_PARTS:
                 np.save(folder / f"{part}.npy", getattr(value, part))
         else:
             np.save(folder / f"{name}.npy", value)
@@ -30,8 +30,11 @@ def load_inputs(folder: Path) -> dict[str, Any]:
     data = {path.stem: np.load(path) for path in folder.glob("*.npy")}
     data |= {name: value.item() for name, value in data.items() if value.ndim == 0}
     if "indptr" in data:
-        *parts, shape = (data.pop(part) for part in _CSC_PARTS)
-        data["X"] = sparse.csc_matrix(tuple(parts), shape=tuple(shape))
+        *parts, shape = (data.pop(part) for part in _SPARSE_PARTS)
+        by_column = len(parts[2]) == shape[1] + 1
+        data["X"] = (sparse.csc_matrix if by_column else sparse.csr_matrix)(
+            tuple(parts), shape=tuple(shape)
+        )
     return data
 
 

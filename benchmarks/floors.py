@@ -10,6 +10,7 @@ from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from benchmarks import report
@@ -38,7 +39,8 @@ def _floor(name: str, X: Any) -> tuple[str, Callable[[], object]]:
         return "one inverse", lambda: np.linalg.inv(X + np.eye(len(X)))
     if name == "spectral":
         return "nearest neighbours", lambda: KDTree(X).query(X, 11, workers=-1)
-    return "one read", partial(np.dot, X.ravel(), X.ravel())
+    values = X.data if sparse.issparse(X) else X.ravel()
+    return "one read", partial(np.dot, values, values)
 
 
 def _seconds(call: Callable[[], object]) -> float:

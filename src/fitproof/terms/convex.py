@@ -109,7 +109,8 @@ class Piecewise(Kinked):
         return bool((self.low == self.high).all())
 
     def slopes(self, z: Floats) -> Floats:
-        return np.where(z > 0, self.finite[1], self.finite[0])
+        is_above = z > 0  # np.where would branch on signs that are as good as random.
+        return np.asarray(self.finite[1] * is_above + self.finite[0] * ~is_above)
 
     def value(self, z: Floats) -> float:
         return float(self.slopes(z) @ z)
