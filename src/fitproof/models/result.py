@@ -2,8 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
 from collections.abc import Mapping
+from contextlib import nullcontext
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
