@@ -43,9 +43,10 @@ def units_of(tables: Iterable[tuple[str, Table]]) -> dict[str, str]:
     """By column, the sign on its first numbers. A zero may go without one, so it does not count."""
     units: dict[str, str] = {}
     for name, table in tables:
-        if name in units or name not in all_numbers(table):
+        if name in units:
             continue
-        if table.frame[[name]].any(axis=None):
+        column = table.frame[[name]]
+        if column.dtypes.iloc[0].kind in "biuf" and column.any(axis=None):
             units[name] = table.units.get(name, "")
     return units
 

@@ -62,13 +62,13 @@ def source_of(data: Any, columns: Sequence[str] | None, must_stream: bool) -> So
     if (pieces := pieces_of(data, ReadOptions(), must_stream)) is None:
         return None
     opening = pieces.opening()
-    opening.require(opening.frame.columns if columns is None else chosen(columns))
-    names, notes = _usable(pieces, opening) if columns is None else (chosen(columns), [])
+    headers = list(opening.frame.columns) if columns is None else chosen(columns)
+    opening.require(headers)
+    samples = pieces.samples(headers)
+    names, notes = _usable(pieces, opening, samples) if columns is None else (headers, [])
     if _is_too_wide(len(names), pieces.size, must_stream):
         return None
-    return Source(
-        pieces.only(names, pieces.samples(names)), tuple(names), True, tuple(notes), pieces.path
-    )
+    return Source(pieces.only(names, samples), tuple(names), True, tuple(notes), pieces.path)
 
 
 def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Source | None:
@@ -91,9 +91,10 @@ def _is_too_wide(width: int, size: float, must_stream: bool) -> bool:
     return width > MOST_COLUMNS
 
 
-def _usable(pieces: Pieces, opening: Table) -> tuple[list[str], list[str]]:
+def _usable(
+    pieces: Pieces, opening: Table, samples: dict[str, Table]
+) -> tuple[list[str], list[str]]:
     headers = list(opening.frame.columns)
-    samples = pieces.samples(headers)
     words = [n for n, t in samples.items() if Columns(t, np.arange(len(t))).holds_labels(n)]
     is_one_text = opening.lines is not None and pieces.path is not None and pieces.path.is_file()
     is_serial = is_one_text and counts_rows(opening.frame.iloc[:, 0]) and _counts_on(pieces)
