@@ -128,3 +128,29 @@ def test_a_mixture_needs_no_start():
     parts = sorted([(fit.coef["m1"], fit.coef["s1"]), (fit.coef["m2"], fit.coef["s2"])])
     known = [(NORMAL.mean(), NORMAL.std()), (100 + SKEWED.mean(), SKEWED.std())]
     assert_allclose(parts, known, rtol=1e-7)
+
+
+@pytest.mark.parametrize("size", [1e4, 1e14, 1e37])
+def test_a_wild_value_in_a_straight_tail_counts_only_by_its_side(size):
+    x = np.append(np.random.default_rng(0).logistic(5, 1, 50), size)
+    fit = fp.maximum_likelihood("logistic", x, {"scale": 1})
+    assert np.tanh((x - fit.coef["loc"]) / 2).sum() == pytest.approx(0, abs=1e-7)
+    assert fit.log_likelihood == pytest.approx(stats.logistic.logpdf(x, fit.coef["loc"]).sum())
+
+
+def test_a_wild_value_that_hides_the_rest_is_refused_by_name():
+    def curved_tail(x, centre):
+        return -np.hypot(1, x - centre) - np.log1p((x - centre) ** 2) * centre**2
+
+    x = np.append(np.random.default_rng(0).normal(5, 1, 50), -1e15)
+    with pytest.raises(fp.InputError, match="lost in rounding"):
+        fp.maximum_likelihood(curved_tail, x)
+
+
+def test_the_cuts_of_a_truncated_family_lie_on_the_samples_ends():
+    x = stats.truncnorm.rvs(-1, 2, size=200, random_state=0)
+    fit = fp.maximum_likelihood("truncnorm", x)
+    assert fit.irregular == {"a": "edge", "b": "edge"}
+    np.testing.assert_allclose(fit.distribution.support(), [x.min(), x.max()])
+    # Between known ends it is an exponential family, whose estimate matches two moments.
+    np.testing.assert_allclose(fit.distribution.stats(), [x.mean(), x.var()], rtol=1e-6)

@@ -36,7 +36,7 @@ def exponential(x, rate):
         (stats.gamma(2), WAITS, {}, "has its parameters already"),
         (3, WAITS, {}, "distribution must be"),
         ([], WAITS, {}, "is empty"),
-        (["poisson", "normal"], COUNTS, {}, "poisson is discrete and norm is continuous"),
+        (["poisson", "normal"], WAITS, {}, "poisson is discrete and norm is continuous"),
         (["gamma", "lognorm"], -WAITS, {}, "No candidate fits"),
         (lambda x, a: exponential(x, a).sum(), WAITS, {}, "not their sum"),
         (lambda x, *a: x, WAITS, {}, "each under its own name"),
@@ -94,8 +94,8 @@ def test_a_ranking_orders_by_aic_and_explains_its_refusals():
     assert "Not ranked: beta." in ranking.summary()
 
 
-def test_the_usual_candidates_are_of_one_kind():
-    assert list(fp.maximum_likelihood(None, COUNTS).fits) == ["nbinom", "poisson"]
+def test_the_usual_candidates_can_be_held_to_one_kind():
+    assert list(fp.maximum_likelihood(None, COUNTS, discrete=True).fits) == ["nbinom", "poisson"]
     measured = fp.maximum_likelihood(None, COUNTS, discrete=False)
     assert not any(fit.discrete for fit in measured.fits.values())
     assert fp.maximum_likelihood(None, WAITS).best.name == "gamma"

@@ -51,7 +51,8 @@ def distribution(
     weights
         The column of frequencies.
     discrete
-        Whether to rank distributions of counts. By default, whole numbers from 0 up are counts.
+        Whether to rank distributions of counts. By default, whole numbers are ranked as both
+        counts and rounded measurements.
     save
         Write the fit, or the best one, to this JSON file.
     """

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
+from fitproof.arrays import Floats
 from fitproof.models.likelihood.densities import divergence, log_ratio
 from fitproof.models.likelihood.sample import Sample
 
@@ -39,6 +40,16 @@ def _uniform(x: Sample, held: Held) -> Found:
     scale = x.values[-1] - loc
     fits = x.values[0] >= loc and held.get("scale", scale) >= scale
     return {"loc": loc, "scale": scale} if fits else None
+
+
+def rounded_uniform(x: Sample) -> Floats:
+    """loc and scale. Each end covers as much of its interval as its count earns, or all of it."""
+    shares, inner = x.counts[[0, -1]] / x.n, np.ptp(x.values) - x.step
+    # The width w solves w = inner + Σ min(step, share·w), and so is the least over the four cases.
+    cases = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    widths = (inner + x.step * cases.sum(axis=1)) / (1 - (1 - cases) @ shares)
+    width = widths[widths > 0].min(initial=np.inf)
+    return np.array([x.values[0] + x.step / 2 - min(x.step, shares[0] * width), width])
 
 
 def _whole_uniform(x: Sample, held: Held) -> Found:

@@ -1,7 +1,7 @@
-"""Log-densities that keep their digits where a sample's spread is tiny beside its mean.
+"""Log-densities that keep their digits where a sample's spread is tiny beside its mean, or far out.
 
-There SciPy's subtract huge terms. Each of these is the standard form, with loc = 0, and need only
-be right where it is finite: SciPy's gives the ends of the support.
+There SciPy's subtract huge terms, or underflow. Each of these is the standard form, with loc = 0,
+and need only be right where it is finite: SciPy's gives the ends of the support.
 """
 
 from collections.abc import Callable
@@ -80,7 +80,9 @@ STEADY: dict[str, Callable[..., Any]] = {
     "beta": _beta,
     "binom": lambda k, n, p: _trials(k, n - k, p),
     "gamma": _gamma,
+    "hypsecant": lambda x, scale: np.log(2 / np.pi / scale) - np.logaddexp(x / scale, -x / scale),
     "invgauss": _inverse_gaussian,
+    "laplace": lambda x, scale: -abs(x) / scale - np.log(2 * scale),
     "lognorm": _lognormal,
     "nbinom": lambda k, n, p: _trials(n, k, p) - np.log1p(k / n),
     "pareto": lambda x, b, scale: np.where(

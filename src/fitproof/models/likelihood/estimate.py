@@ -9,8 +9,8 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError, UnboundedError
-from fitproof.models.likelihood import irregular
-from fitproof.models.likelihood.closed_forms import CLOSED_FORMS, IRREGULAR
+from fitproof.models.likelihood import irregular, truncated
+from fitproof.models.likelihood.closed_forms import CLOSED_FORMS, IRREGULAR, rounded_uniform
 from fitproof.models.likelihood.family import Family
 from fitproof.models.likelihood.newton import Peak, climb
 from fitproof.models.likelihood.request import Request
@@ -39,6 +39,8 @@ class Estimate:
         Why each other estimated parameter has none: "bound", "edge", "kink" or "whole".
     slope
         How far from stationary it is, in standard errors of the surface.
+    constant
+        The part of the log-likelihood that the surface leaves out, as no parameter affects it.
     """
 
     surface: Surface
@@ -49,6 +51,7 @@ class Estimate:
     is_global: bool = False
     spikes_elsewhere: bool = False
     shift: float = 0.0
+    constant: float = 0.0
 
     @property
     def offsets(self) -> Floats:
@@ -57,7 +60,7 @@ class Estimate:
 
     @property
     def log_likelihood(self) -> float:
-        return self.surface(self.theta) / self.surface.factor
+        return self.surface(self.theta) / self.surface.factor + self.constant
 
 
 @contextmanager
@@ -80,13 +83,19 @@ def estimate(family: Family, sample: Sample, request: Request) -> Estimate:
     held = {name: value - offsets[name] for name, value in request.fixed.items()}
     free = [j for j, name in enumerate(family.names) if name not in held]
     surface = Surface(family, sample.less(shift), lower, upper)
-    if found := _closed_form(surface, held, free):
+    if found := (_rounded_form if sample.step else _closed_form)(surface, held, free):
         return replace(found, shift=shift)
     if whole := [name for name in family.whole if name not in held]:
         return _best_whole(family, sample, request, whole)
     given = {name: value - offsets[name] for name, value in request.start.items()} | held
     places = {family.names.index(name): value for name, value in given.items()}
-    return replace(_searched(surface, places, free, shift), shift=shift)
+    if not (cuts := truncated.cuts_of(surface, free)):
+        return replace(_searched(surface, places, free, shift), shift=shift)
+    # On this surface a cut's own value is idle, and need only be one that is allowed.
+    idle, rest = dict.fromkeys(cuts, 2.0), [j for j in free if j not in cuts]
+    found = _searched(truncated.following(surface, cuts), places | idle, rest, shift)
+    theta, kinds = truncated.tightened(surface, cuts, found.theta), dict.fromkeys(cuts, "edge")
+    return replace(found, theta=theta, kinds=found.kinds | kinds, shift=shift)
 
 
 def _shift(family: Family, sample: Sample, request: Request) -> float:
@@ -115,12 +124,37 @@ def _closed_form(surface: Surface, held: dict[str, float], free: list[int]) -> E
     return Estimate(surface, theta, peak, kinds, peak.slope if peak else 0.0, is_global=True)
 
 
+def _rounded_form(surface: Surface, held: dict[str, float], free: list[int]) -> Estimate | None:
+    """Rounding moves a peak only a little, so the formula for exact values starts the climb."""
+    family, sample = surface.family, surface.sample
+    if family.key == "uniform" and not held:
+        theta = rounded_uniform(sample)
+        is_allowed = np.isfinite(surface(theta))
+        kinds = dict.fromkeys(free, "edge")
+        return Estimate(surface, theta, None, kinds, is_global=True) if is_allowed else None
+    solve = CLOSED_FORMS.get(family.key or "")
+    # A zero stands for the positive half of its interval.
+    middles = np.where((sample.values == 0) & (family.scipy.a == 0), sample.step / 4, sample.values)
+    if solve is None or (values := solve(replace(sample, values=middles), held)) is None:
+        return None
+    theta = np.array([(values | held).get(name, 1.0) for name in family.names], np.float64)
+    # An end of the support most often moves out to cover the whole of the first interval.
+    known = IRREGULAR.get(family.key or "", {})
+    edges = [j for j in free if known.get(family.names[j]) == "edge"]
+    theta[edges] -= sample.step / 2
+    peak = climb(Chart.at(surface, theta, [j for j in free if j not in edges]), _PRECISION)
+    if peak is None or irregular.steepest_rise(surface, peak.chart.origin, edges) > 0:
+        return None
+    return Estimate(surface, peak.chart.origin, peak, dict.fromkeys(edges, "edge"), peak.slope)
+
+
 def _searched(surface: Surface, given: dict[int, float], free: list[int], shift: float) -> Estimate:
     """The highest of several searches, short of any that ends in a spike."""
     family = surface.family
     leads_support = family.scipy is not None and family.scipy.a == 0
     if leads_support and (loc := family.names.index("loc")) in free:
-        surface = replace(surface, upper=changed(surface.upper, loc, min(surface.upper[loc], 0)))
+        most = min(surface.upper[loc], surface.sample.step / 2)
+        surface = replace(surface, upper=changed(surface.upper, loc, most))
     thin = surface.thinned(_SEARCHED)
     count = 3 if family.scipy is not None or len(free) < 3 else 10
     ends = [(search(thin, each, free), each) for each in starts(thin, given, free, shift, count)]
@@ -162,13 +196,17 @@ def _irregular(surface: Surface, theta: Floats, free: list[int], start: Floats) 
     theta, kinds = irregular.pin(surface, search(surface, theta, free, 1e-7), free)
     inner = [j for j in free if j not in kinds]
     peak = climb(Chart.at(surface, theta, inner), _PRECISION)
+    if peak is None and (bound := irregular.peak_on_bound(surface, theta, inner)):
+        peak, kinds = bound[0], kinds | {bound[1]: "bound"}
     if peak is None:
         irregular.refuse_runaway(surface, theta, inner, start)
         theta, kinked = irregular.kinks(surface, search(surface, theta, inner, 1e-11), inner)
         kinds |= dict.fromkeys(kinked, "kink")
         peak = climb(Chart.at(surface, theta, [j for j in inner if j not in kinds]), _PRECISION)
     if peak is None:
-        return Estimate(surface, theta, None, slope=np.inf)
+        # No curvature can be measured, as where it jumps. One-sided slopes still can.
+        kinds |= dict.fromkeys(inner, "kink")
+        return Estimate(surface, theta, None, kinds, irregular.steepest_rise(surface, theta, free))
     theta = peak.chart.origin
     slope = max(peak.slope, irregular.steepest_rise(surface, theta, list(kinds)))
     # A kinked parameter is as uncertain as the rest, so errors that hold it still would be short.

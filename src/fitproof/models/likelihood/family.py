@@ -57,6 +57,11 @@ _HELD = {
     "loguniform": ("loc", "scale"),
     "reciprocal": ("loc", "scale"),
     "vonmises": ("scale",),
+    "truncpareto": ("loc",),
+    "truncweibull_min": ("loc",),
+    # The shapes of these two already set the scale.
+    "dpareto_lognorm": ("loc", "scale"),
+    "genexpon": ("loc", "scale"),
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.errors import InputError, UnboundedError
 from fitproof.models.likelihood.family import Family
-from fitproof.models.likelihood.newton import SMOOTH, along
+from fitproof.models.likelihood.newton import SMOOTH, Peak, along, climb
 from fitproof.models.likelihood.search import search
 from fitproof.models.likelihood.surface import Chart, Surface, changed
 
@@ -75,6 +75,18 @@ def pin(surface: Surface, theta: Floats, free: list[int]) -> tuple[Floats, dict[
                     theta, kinds[j], outward[j] = edge, "edge", side
     _refuse_shared_edge(surface, theta, outward)
     return theta, kinds
+
+
+def peak_on_bound(surface: Surface, theta: Floats, free: list[int]) -> tuple[Peak, int] | None:
+    """Where a ridge ends on a bound that is allowed: the others' peak, and who is on the bound."""
+    height = surface(theta)
+    for j, ends in product(free, (surface.lower, surface.upper)):
+        others = [k for k in free if k != j]
+        peak = climb(Chart.at(surface, changed(theta, j, ends[j]), others), 1e-9)
+        is_higher = peak is not None and peak.height >= height - surface.rounding(height)
+        if peak and is_higher and _matters(surface, peak.chart.origin, j):
+            return peak, j
+    return None
 
 
 def _plain_width(surface: Surface, theta: Floats, j: int) -> float:

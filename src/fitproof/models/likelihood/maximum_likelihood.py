@@ -1,6 +1,7 @@
 """Fit a distribution to a sample, or rank several."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import FitproofError, InputError, UnboundedError
-from fitproof.models.likelihood.estimate import Estimate, estimate, quietly
+from fitproof.models.likelihood.candidates import favourite, usual
+from fitproof.models.likelihood.estimate import Estimate, quietly
 from fitproof.models.likelihood.family import Family, family_of
 from fitproof.models.likelihood.fit import DistributionFit
+from fitproof.models.likelihood.irregular import steepest_rise
+from fitproof.models.likelihood.outliers import estimate_past_outliers
 from fitproof.models.likelihood.ranking import DistributionRanking
 from fitproof.models.likelihood.request import Request
+from fitproof.models.likelihood.rounding import step_of
 from fitproof.models.likelihood.sample import Sample, read_sample
 from fitproof.models.likelihood.spread import cumulative
 from fitproof.solve.settings import DEFAULT_TOL, Settings
@@ -53,7 +58,8 @@ def maximum_likelihood(
         A frame, a dict of columns, or the path of a file.
     discrete : bool
         Whether a log-density is that of whole numbers, or which kind to rank. By default a
-        function is continuous, and with no distribution whole numbers from 0 up are counts.
+        function is continuous, and whole numbers are ranked under both kinds: a continuous law
+        gives x the probability F(x + h/2) - F(x - h/2), where h is the step that they share.
 
     Returns
     -------
@@ -70,38 +76,51 @@ def maximum_likelihood(
         raise InputError(f"discrete must be True, False or None, not {discrete!r}.")
     values = read_sample(sample, weights, data)
     is_ranking = distribution is None or isinstance(distribution, list | tuple)
-    candidates = _usual(values, discrete) if distribution is None else distribution
+    if distribution is None and discrete is None:
+        values = replace(values, step=step_of(values))
+    candidates = usual(values, discrete) if distribution is None else distribution
     families = [family_of(each, discrete) for each in (candidates if is_ranking else [candidates])]
-    _require_one_kind(families)
+    values = _on_one_scale(families, values)
     request = Request.of(families, fixed, free, start, bounds)
     if is_ranking:
-        guessed = distribution is None and discrete is None and families[0].discrete
-        return DistributionRanking(*_ranked(families, values, request), guessed)
+        fits, refused = _ranked(families, values, request)
+        if distribution is None:
+            first = favourite(fits, values)
+            fits = {first: fits[first]} | fits
+        return DistributionRanking(fits, refused)
     fit = _fitted(families[0], values, request)
     if fit.solution.status == "stopped":
-        left, why = fit.solution.certificate.stationarity, "no smooth peak was found"
-        warn_stopped(f"The fit of {fit.name}", left or np.inf, Settings(), why, "stationarity")
+        left = fit.solution.certificate.stationarity or np.inf
+        warn_stopped(f"The fit of {fit.name}", left, Settings(), _no_peak(fit), "stationarity")
     return fit
 
 
-def _usual(sample: Sample, discrete: bool | None) -> list[str]:
-    least, most = sample.values[[0, -1]]
-    if discrete or (discrete is None and least >= 0 and not len(sample.fractions)):
-        return ["poisson", "nbinom"] + ["geom"] * bool(least >= 1) + ["bernoulli"] * bool(most <= 1)
-    names = ["norm", "logistic", "t", "laplace", "gumbel_r", "uniform"]
-    names += ["expon"] * bool(least >= 0) + ["beta"] * bool(least > 0 and most < 1)
-    return names + ["lognorm", "gamma", "weibull_min", "invgauss", "pareto"] * bool(least > 0)
+def _no_peak(fit: DistributionFit) -> str:
+    assert fit.estimate is not None
+    surface, theta = fit.estimate.surface, fit.estimate.theta
+    free = [j for j, name in enumerate(fit.names) if name not in fit.fixed]
+    with quietly():
+        name = fit.names[max(free, key=lambda j: steepest_rise(surface, theta, [j]))]
+    return (
+        f"the likelihood still rises as {name} changes, and is too rough there to climb. Check "
+        f"the density's precision, or hold {name} with fixed="
+    )
 
 
-def _require_one_kind(families: list[Family]) -> None:
+def _on_one_scale(families: list[Family], sample: Sample) -> Sample:
+    """Beside a law of counts, a continuous law must give probabilities too."""
     if not families:
         raise InputError("The list of distributions is empty. Give None to rank the usual ones.")
-    if len(kinds := {family.discrete: family.name for family in families}) > 1:
+    if len({family.discrete for family in families}) == 1:
+        return sample
+    kinds = {family.discrete: family for family in sorted(families, key=lambda f: not f.scipy)}
+    if not kinds[False].scipy or not (step := step_of(sample)):
         raise InputError(
-            f"{kinds[True]} is discrete and {kinds[False]} is continuous. A probability does not "
-            "compare with a density, so rank each kind apart. For a function of counts, give "
-            "discrete=True."
+            f"{kinds[True].name} is discrete and {kinds[False].name} is continuous. They compare "
+            "only on whole numbers, and if the continuous one is SciPy's, so rank each kind apart. "
+            "For a function of counts, give discrete=True."
         )
+    return replace(sample, step=step)
 
 
 def _ranked(
@@ -137,9 +156,10 @@ def _comparable(fit: DistributionFit) -> DistributionFit:
 
 def _fitted(family: Family, sample: Sample, request: Request) -> DistributionFit:
     request = request.for_family(family)
+    sample = replace(sample, step=0.0) if family.discrete else sample
     with quietly():
         try:
-            found = estimate(family, sample, request)
+            found = estimate_past_outliers(family, sample, request)
         except UnboundedError as error:  # The search's own kinds of it are no concern of the user.
             raise UnboundedError(str(error), error.columns) from None
         log_likelihood, root = found.log_likelihood, _root(found)
@@ -155,6 +175,8 @@ def _fitted(family: Family, sample: Sample, request: Request) -> DistributionFit
         "n_missing": sample.missing,
         "n_weightless": sample.weightless,
     }
+    if sample.step:
+        statistics["step"] = sample.step
     if family.scipy is None:
         statistics["total_probability"] = float(cumulative(found)[1][-1])
     return DistributionFit(

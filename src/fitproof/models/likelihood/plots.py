@@ -28,9 +28,10 @@ def draw(fits: Mapping[str, "DistributionFit"]) -> "Figure":
     if not estimates:
         raise InputError("A saved fit has no sample to plot. Fit it again.")
     label, first = next(iter(estimates.items()))
-    sample, discrete = first.surface.sample.less(-first.shift), first.surface.family.discrete
+    sample, discrete = fits[label].sample, first.surface.family.discrete
+    assert sample is not None
     figure, (density, qq) = new_figure(1, 2)
-    edges = _bins(sample, discrete)
+    edges = _bins(sample, 1.0 if discrete else sample.step)
     heights = np.histogram(sample.values, edges, weights=sample.counts)[0] / sample.n
     heights = heights / np.diff(edges)
     style = {"color": "0.8", "edgecolor": "white", "linewidth": 0.5, "align": "edge"}
@@ -51,16 +52,20 @@ def draw(fits: Mapping[str, "DistributionFit"]) -> "Figure":
     return figure
 
 
-def _bins(sample: Sample, discrete: bool) -> Floats:
-    """Far outliers are left to the Q-Q plot, or the rest would share one bar."""
+def _bins(sample: Sample, step: float) -> Floats:
+    """Far outliers are left to the Q-Q plot, or the rest would share one bar.
+
+    Each bar holds the same number of the steps that the values lie on.
+    """
     least, low, high, most = sample.quantiles([0, 0.1, 0.9, 1])
-    if high > low and not (discrete and most - least < _MOST_BARS):
+    if high > low and most - least >= _MOST_BARS * step:
         least, most = max(least, low - 3 * (high - low)), min(most, high + 3 * (high - low))
-    if discrete:
-        stride = (most - least) // _MOST_BARS + 1
-        return np.asarray(least - 0.5 + stride * np.arange((most - least) // stride + 2))
-    margin = 0 if most > least else abs(most) / 2 or 0.5
     bars = int(np.clip(np.sqrt(len(sample.values)) * 1.2, 5, _MOST_BARS))
+    if step:
+        span = most - least
+        stride = step * (span // (step * bars) + 1 if span >= _MOST_BARS * step else 1)
+        return np.asarray(least - step / 2 + stride * np.arange(span // stride + 2))
+    margin = 0 if most > least else abs(most) / 2 or 0.5
     return np.unique(np.linspace(least - margin, most + margin, bars + 1))
 
 

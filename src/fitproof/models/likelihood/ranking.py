@@ -36,17 +36,14 @@ class DistributionRanking(Result):
         Each candidate's fit by its name, the best first.
     refused : dict
         Each other candidate's reason for having none.
-    took_for_counts : bool
-        Whether discrete candidates were chosen only because the values are whole numbers.
     """
 
     fits: dict[str, DistributionFit]
     refused: dict[str, str]
-    took_for_counts: bool = False
 
     @property
     def best(self) -> DistributionFit:
-        """The fit with the least AIC."""
+        """The least AIC, unless a count and a measurement fit about equally well."""
         return next(iter(self.fits.values()))
 
     @property
@@ -62,7 +59,7 @@ class DistributionRanking(Result):
         """A row for each fit. `weight` is exp(-ΔAIC/2), as a share of its sum."""
         rows = [(fit.k, fit.log_likelihood, fit.aic, fit.bic) for fit in self.fits.values()]
         table = pd.DataFrame(rows, list(self.fits), ["parameters", "log_likelihood", "aic", "bic"])
-        delta = table["aic"] - self.best.aic
+        delta = table["aic"] - table["aic"].min()
         support = np.exp(-delta / 2)
         return table.assign(delta_aic=delta, weight=support / support.sum())[list(_HEADERS)]
 
@@ -81,15 +78,8 @@ class DistributionRanking(Result):
                 for k, v in self.refused.items()
             ),
         ]
-        if self.took_for_counts:
-            remarks.append(
-                say(
-                    "The values are whole numbers, and were taken as counts. If they are rounded "
-                    "measurements, give discrete=False (--no-discrete).",
-                    "样本均为整数，已按计数数据处理；若是取整后的测量值，"
-                    "请指定 discrete=False（--no-discrete）。",
-                )
-            )
+        if self.best.aic > table["aic"].min():
+            remarks.insert(0, self._preference())
         return [
             Heading(
                 say(f"Distributions of {variable}, by AIC", f"{variable} 的候选分布（按 AIC 排序）")
@@ -98,6 +88,24 @@ class DistributionRanking(Result):
             *map(Paragraph, remarks),
             *self.best.blocks(),
         ]
+
+    def _preference(self) -> str:
+        name = self.best.name
+        if self.best.discrete:
+            return say(
+                f"{name} comes first because small whole numbers are usually counts, and no "
+                "continuous law fits far better. If they are measurements, give discrete=False "
+                "(--no-discrete).",
+                f"较小的整数通常是计数，且没有哪个连续分布拟合得好很多，因此 {name} 排在首位；"
+                "若是测量值，请指定 discrete=False（--no-discrete）。",
+            )
+        return say(
+            f"{name} comes first because whole numbers of this size are usually rounded "
+            "measurements, and no law of counts fits far better. If they are counts, give "
+            "discrete=True (--discrete).",
+            f"这样大小的整数通常是取整后的测量值，且没有哪个计数分布拟合得好很多，因此 {name} "
+            "排在首位；若是计数，请指定 discrete=True（--discrete）。",
+        )
 
     def _data(self) -> list[Section]:
         return self.best._data()

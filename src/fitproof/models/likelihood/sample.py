@@ -14,7 +14,10 @@ from fitproof.tables.columns import Columns, complete_rows
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`values` ascend. `missing` and `weightless` count the rows that were left out."""
+    """`values` ascend. `missing` and `weightless` count the rows that were left out.
+
+    With a `step`, each value stands for the interval of that width around it.
+    """
 
     values: Floats
     counts: Floats
@@ -24,6 +27,7 @@ class Sample:
     notes: tuple[str, ...] = ()
     read: Columns | None = None
     columns: tuple[str, ...] = ()
+    step: float = 0.0
 
     @property
     def n(self) -> float:

@@ -21,7 +21,7 @@ def blocks(fit: "DistributionFit") -> list[Block]:
         f"极大似然估计：用 {fit.name} 分布拟合 {fit.variable}",
     )
     figures = {"n": fit.n, LOG_LIKELIHOOD: fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic}
-    remarks = [*left_out(fit), *_errors(fit), *_cautions(fit), _verdict(fit)]
+    remarks = [*left_out(fit), *_rounding(fit), *_errors(fit), *_cautions(fit), _verdict(fit)]
     return [
         Heading(title),
         grid_of(fit.table(), say("Parameters", "参数估计")),
@@ -39,6 +39,19 @@ def left_out(fit: "DistributionFit") -> list[str]:
         english = f"{count} {'row' if count == 1 else 'rows'} left out for {why}."
         found += [say(english, f"已剔除{chinese}的 {count} 行。")] * bool(count)
     return found
+
+
+def _rounding(fit: "DistributionFit") -> list[str]:
+    if not (step := fit.statistics.get("step")):
+        return []
+    return [
+        say(
+            f"The values are taken as rounded to the nearest {step:.15g}: each has the probability "
+            "of its interval, so the AIC compares with that of a law of counts.",
+            f"样本视为按间隔 {step:.15g} 取整的测量值，似然取各值所在区间的概率，"
+            "因此 AIC 可与计数分布比较。",
+        )
+    ]
 
 
 def _errors(fit: "DistributionFit") -> list[str]:

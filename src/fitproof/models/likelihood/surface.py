@@ -8,6 +8,7 @@ import numpy as np
 from fitproof.arrays import EPS, Floats
 from fitproof.lazy import lazy
 from fitproof.models.likelihood.family import Family
+from fitproof.models.likelihood.rounding import log_chances
 from fitproof.models.likelihood.sample import Sample
 
 _LEAST_SIZE = 25
@@ -39,6 +40,8 @@ class Surface:
         return self.sample.counts * self.factor
 
     def rows(self, theta: Floats) -> Floats:
+        if self.sample.step:
+            return log_chances(self.family, self.sample.values, self.sample.step, theta)
         return self.family.log_density(self.sample.values, theta)
 
     def __call__(self, theta: Floats) -> float:
