@@ -23,6 +23,7 @@ def curve(
     degree: int | None = None,
     loss: str = "squared",
     delta: float | None = None,
+    errors: str | None = None,
     start: str | None = None,
     bounds: str | None = None,
     fixed: str | None = None,
@@ -42,8 +43,8 @@ def curve(
     file
         A table with a header.
     model
-        An equation in quotes, or one of line, polynomial, hyperbola, exponential, power, logistic
-        and gaussian. With none, those are compared by cross-validation.
+        An equation in quotes, or one of line, polynomial, hyperbola, exponential, power, logistic,
+        gaussian, logistic4 and hill. With none, those are compared by cross-validation.
     x
         The predictor's column, where the model does not name it.
     y
@@ -54,6 +55,9 @@ def curve(
         squared, absolute, minimax or huber.
     delta
         Huber's threshold. By default it comes from the residuals.
+    errors
+        additive, or multiplicative for errors that grow with the value. By default additive, but
+        with no model both are tried.
     start
         Starting values, such as a=2,b=0.1.
     bounds
@@ -75,6 +79,7 @@ def curve(
         "degree": degree,
         "weights": weights,
         "delta": delta,
+        "errors": errors,
         "seed": seed,
         **values,
     }
@@ -92,5 +97,6 @@ def curve(
 def _record(fit: "CurveFit", diagnostics: bool) -> dict[str, Any]:
     record = {"formula": fit.formula, "model": fit.model, "loss": fit.loss, **estimates_record(fit)}
     record |= {name: getattr(fit, name) for name in ("undetermined", "at_bound", "fixed", "notes")}
+    record["errors"] = fit.errors
     record["ranking"] = None if fit.ranking is None else fit.ranking.to_dict("records")
     return record | ({"diagnostics": diagnostics_record(fit.diagnostics())} if diagnostics else {})

@@ -35,6 +35,9 @@ class Curve:
         Takes the columns and then the parameters, in one list.
     kind
         The name of a named curve.
+    log_line
+        Where its logarithm is linear in the parameters, that expression, with the first parameter
+        standing for its own logarithm.
     """
 
     source: str
@@ -42,6 +45,7 @@ class Curve:
     names: tuple[str, ...]
     function: Callable[[Sequence[Any]], Any] | None = None
     kind: str | None = None
+    log_line: str | None = None
 
     def __post_init__(self) -> None:
         if len(self.names) > MOST_PARAMETERS:
@@ -84,6 +88,11 @@ class Curve:
             return self
         return replace(self, source=source, function=None)
 
+    def logged(self) -> "Curve":
+        """The curve's logarithm."""
+        function = None if self.function is None else _Logged(self.function)
+        return replace(self, source=f"log({self.source})", function=function, log_line=None)
+
     def on(self, columns: Columns, *, is_fitting: bool = False) -> Model:
         """The curve on some rows of a table."""
         if self.function is not None:
@@ -112,6 +121,14 @@ class _Spread:
 
     def __call__(self, arguments: Sequence[Any]) -> Any:
         return self.function(*arguments)
+
+
+@dataclass(frozen=True)
+class _Logged:
+    function: Callable[[Sequence[Any]], Any]
+
+    def __call__(self, arguments: Sequence[Any]) -> Any:
+        return np.log(self.function(arguments))
 
 
 def parsed(source: str) -> ast.expr:

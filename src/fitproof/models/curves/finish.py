@@ -23,30 +23,34 @@ class Floor:
         collect on that, as at a kink or far down an endless valley, the share that steps do gain.
     adrift
         The parameters that such a valley carries off.
+    moving
+        Those, or else the ones that the tangent model would change the most.
     """
 
     point: Floats
     objective: float
     stationarity: float
     adrift: Mask
+    moving: Mask
 
 
 def finish(task: Task, point: Floats) -> Floor:
     value = float(task.objective(point[None])[0])
-    adrift, share = np.zeros(len(point), bool), 0.0
+    none = adrift = moving = np.zeros(len(point), bool)
+    share = 0.0
     for _ in range(_MOST_ROUNDS if task.free and np.isfinite(value) else 0):
         before, point = value, _descended(task, point)
         value, floor = float(task.objective(point[None])[0]), task.rounding(point)
         step, promise = _full_step(task, point, value)
         if promise <= floor + TOL * value:
-            return Floor(
-                point, value, max(promise - floor, 0) / (value or 1), np.zeros(len(point), bool)
-            )
-        adrift = np.abs(step) > 10 * np.abs(point)
+            return Floor(point, value, max(promise - floor, 0) / (value or 1), none, none)
+        changes = np.abs(step) / np.abs(point).clip(1e-300)
+        adrift = changes > 10
+        moving = adrift if adrift.any() else changes >= changes.max() / 10
         point, value = _probed(task, point, value, step)
         if (share := max(before - value - floor, 0) / (value or 1)) <= TOL:
             break
-    return Floor(point, value, share, adrift)
+    return Floor(point, value, share, adrift, moving)
 
 
 def _descended(task: Task, point: Floats) -> Floats:

@@ -9,6 +9,7 @@ import pandas as pd
 from fitproof.arrays import Floats
 from fitproof.display.document import Block, Document
 from fitproof.errors import InputError
+from fitproof.inference.support import References
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.prediction import predict
 from fitproof.models.curves.ranking import REMARKS, Rank
@@ -53,6 +54,14 @@ class CurveFit(Estimates):
         "optimal" if the curve is linear in its parameters, and otherwise "local".
     delta : float
         Huber's threshold.
+    errors : str
+        "additive" or "multiplicative". Under the second, the curve is the response's median, and
+        `rss`, `r_squared` and `residual_sd` are those of its logarithm.
+    multipliers : tuple of str
+        Under multiplicative errors, the parameters that the curve is proportional to. Their
+        intervals are found on their logarithms. They cannot be zero, so they have no test.
+    errors_lead : float or None
+        Where the two kinds of error were compared, the other's BIC less this one's.
     """
 
     curve: Curve
@@ -73,6 +82,10 @@ class CurveFit(Estimates):
     outlook: Outlook
     ranks: tuple[Rank, ...]
     notes: tuple[str, ...]
+    errors: str = "additive"
+    multipliers: tuple[str, ...] = ()
+    errors_lead: float | None = None
+    references: References | None = None
     kept_training: Training | None = None
 
     @property
@@ -83,8 +96,44 @@ class CurveFit(Estimates):
     def root(self) -> Floats | None:  # type: ignore[override]
         if self.band_root is None:
             return None
-        lacks = np.isin(self.names, [*self.undetermined, *self.at_bound, *self.fixed])
+        lacks = np.isin(
+            self.names, [*self.undetermined, *self.at_bound, *self.fixed, *self.unsupported]
+        )
         return np.where(lacks[:, None], np.nan, self.band_root)
+
+    @property
+    def _references(self) -> References | None:
+        return self.references
+
+    @property
+    def unsupported(self) -> tuple[str, ...]:
+        """The parameters whose error would rest on one or two rows, and so is not given."""
+        if self.references is None:
+            return ()
+        return tuple(self.names[j] for j in np.flatnonzero(np.isnan(self.references.df)))
+
+    @property
+    def is_multiplicative(self) -> bool:
+        return self.errors == "multiplicative"
+
+    @property
+    def p_value(self) -> pd.Series:
+        return super().p_value.mask(np.isin(self.names, self.multipliers))
+
+    def conf_int(self, level: float = 0.95) -> pd.DataFrame:
+        """estimate ± t·std_error, or for a multiplier estimate·exp(±t·std_error/estimate)."""
+        ends = super().conf_int(level)
+        for name in self.multipliers:
+            with np.errstate(over="ignore"):
+                ratios = np.exp(ends.loc[name].to_numpy() / self.coef[name] - 1)
+            ends.loc[name] = np.sort(self.coef[name] * ratios)
+        return ends
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """A row for each parameter: estimate, error, t, p-value and interval."""
+        table = super().table(level)
+        table.iloc[np.isin(self.names, self.multipliers), 2] = np.nan
+        return table
 
     @property
     def family(self) -> Family:
@@ -150,7 +199,7 @@ class CurveFit(Estimates):
             Or the values themselves, for a curve in one column.
         interval : {None, "confidence", "prediction"}
             For the curve, ± t·√(gᵀVg) with g its slopes by the parameters; or for a new
-            observation.
+            observation. Under multiplicative errors, both are found on the logarithm.
 
         Returns
         -------

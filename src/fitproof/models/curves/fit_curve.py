@@ -10,8 +10,9 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve, default_start
 from fitproof.models.curves.fit import CurveFit, Training
+from fitproof.models.curves.multiplicative import fit_curve_to, multipliers
 from fitproof.models.curves.options import Options
-from fitproof.models.curves.ranking import Rank, best_named, fit_named
+from fitproof.models.curves.ranking import Choice, best_named, fit_named
 from fitproof.models.curves.request import read_request
 from fitproof.models.curves.rows import Rows
 from fitproof.models.curves.solve import Outcome
@@ -21,6 +22,7 @@ from fitproof.models.regression.outlook import Outlook, outlook_of
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import warn_stopped
 from fitproof.tables import read_table
+from fitproof.tables.table import listed
 from fitproof.terms.term import Objective
 from fitproof.threads import own_threads
 
@@ -45,6 +47,7 @@ def fit_curve(
     weights: str | ArrayLike | None = None,
     delta: float | None = None,
     penalty: Objective | None = None,
+    errors: str | None = None,
     seed: int | None = 0,
 ) -> CurveFit:
     """Fit a curve, with no need of starting values.
@@ -56,8 +59,8 @@ def fit_curve(
     model : str or callable, optional
         An equation such as ``"y ~ a*exp(b*x)"``, in which each name that is not a column is a
         parameter. Or a function ``f(x, a, b)``. Or a name, alone or as in ``"y ~ logistic(x)"``:
-        line, polynomial, hyperbola, exponential, power, logistic or gaussian. With none, or
-        ``"y ~ x"``, the named curves are compared by cross-validation.
+        line, polynomial, hyperbola, exponential, power, logistic, gaussian, logistic4 or hill.
+        With none, or ``"y ~ x"``, the named curves are compared by cross-validation.
     data : DataFrame, dict or path
     start : dict or sequence, optional
         For some parameters or all. The search still looks for a better valley.
@@ -78,6 +81,9 @@ def fit_curve(
         Huber's threshold. By default 1.345·median|r|/0.6745, at the answer.
     penalty : optional
         The engine's penalties, such as ``0.1 * fp.L1()``, on the parameters in the order of `coef`.
+    errors : {"additive", "multiplicative"}, optional
+        y = f + ε, or y = f·exp(ε), whose loss is that of log y - log f. By default additive; but
+        where the named curves are compared, the two kinds are compared too.
     seed : int, optional
         Fixes the trial points and the folds.
 
@@ -91,22 +97,32 @@ def fit_curve(
         raise InputError(
             'Give the table too: fit_curve("y ~ a*exp(b*x)", data), or fit_curve(data=data).'
         )
-    options, table = Options.of(start, bounds, fixed, loss, delta, penalty, seed), read_table(data)
+    options = Options.of(start, bounds, fixed, loss, delta, penalty, seed, errors)
+    table = read_table(data)
     request = read_request(model, table, x, y, degree, options.declared, weights)
-    rows, ranks = Rows.of(request, table, weights), tuple[Rank, ...]()
+    rows = Rows.of(request, table, weights)
     with own_threads(), np.errstate(all="ignore"):
         if request.curve is not None:
             defaults = default_start(model) if callable(model) else {}
-            curve, outcome = _fit_stated(request.curve, rows, options, defaults)
+            choice = Choice(*_fit_stated(request.curve, rows, options, defaults), options)
         elif len(request.named) == 1:
-            curve, outcome = fit_named(request.named[0], request.column, rows, options)
+            choice = Choice(*fit_named(request.named[0], request.column, rows, options), options)
         else:
-            curve, outcome, ranks = best_named(request.named, request.column, rows, options)
-        fit = _result(curve, outcome, rows, ranks, weights if isinstance(weights, str) else None)
+            choice = best_named(request.named, request.column, rows, options)
+        fit = _result(choice, rows, weights if isinstance(weights, str) else None)
     if (left := fit.solution.certificate.stationarity) and fit.solution.status == "stopped":
-        excuse = "the fit still improves as its parameters drift. Give bounds, or a simpler curve"
-        warn_stopped("The curve fit", left, Settings.of(None, None, None), excuse, "stationarity")
+        settings = Settings.of(None, None, None)
+        warn_stopped("The curve fit", left, settings, _no_floor(choice), "stationarity")
     return fit
+
+
+def _no_floor(choice: Choice) -> str:
+    moving = [choice.curve.names[j] for j in np.flatnonzero(choice.outcome.moving)]
+    course = "run off" if choice.outcome.adrift.any() else "creep along a narrow valley"
+    return (
+        f"the fit still improves as the values of {listed(moving)} {course}. Give bounds, fix one "
+        "of them, or use a simpler curve"
+    )
 
 
 def _fit_stated(
@@ -114,22 +130,24 @@ def _fit_stated(
 ) -> tuple[Curve, Outcome]:
     """A function's expression stands in for it only if the two agree at the answer."""
     if (written := curve.written_out()) is not curve:
-        outcome = rows.fit(written, options, defaults)
+        outcome = fit_curve_to(rows, written, options, defaults)
         point = outcome.solution.x[None]
-        own, traced = curve.on(rows.columns).values(point), outcome.task.model.values(point)
+        own, traced = (each.on(rows.columns).values(point) for each in (curve, written))
         if np.abs(own - traced).max() <= 1e-7 * np.abs(traced).max():
             return written, outcome
-    return curve, rows.fit(curve, options, defaults)
+    return curve, fit_curve_to(rows, curve, options, defaults)
 
 
-def _result(
-    curve: Curve, outcome: Outcome, rows: Rows, ranks: tuple[Rank, ...], weights: str | None
-) -> CurveFit:
+def _result(choice: Choice, rows: Rows, weights: str | None) -> CurveFit:
+    curve, outcome, is_logged = choice.curve, choice.outcome, choice.options.is_multiplicative
     task, tangent = outcome.task, Tangent.of(outcome, rows.weights)
-    is_plain = task.penalty is None
-    linear = (
-        tangent.regression(rows.response, rows.columns) if is_plain and tangent.lift.size else None
-    )
+    is_plain, scaled = task.penalty is None, rows.logged() if is_logged else rows
+    has_tangent = is_plain and tangent.lift.size
+    linear = tangent.regression(scaled.response, rows.columns) if has_tangent else None
+    statistics = _statistics(outcome, scaled, tangent, linear)
+    if is_logged and "aic" in statistics:  # The Jacobian, so that they are the response's own.
+        for name, times in {"log_likelihood": -1, "aic": 2, "bic": 2}.items():
+            statistics[name] += times * float(scaled.y.sum())
 
     def among(mask: Any) -> tuple[str, ...]:
         return tuple(name for name, is_in in zip(curve.names, mask, strict=True) if is_in)
@@ -144,16 +162,22 @@ def _result(
         band_root=None if linear is None or linear.root is None else tangent.lift @ linear.root,
         blind=tangent.blind[:, : None if is_plain and not task.curved else 0],
         df=None if linear is None else linear.df,
-        statistics=_statistics(outcome, rows, tangent, linear),
+        statistics=statistics,
         solution=outcome.solution,
         undetermined=among(tangent.undetermined) if is_plain else (),
         at_bound=among(tangent.at_bound),
         fixed=among(task.lower == task.upper),
         digits=_digits(outcome),
         outlook=Outlook() if linear is None else outlook_of(linear.training.estimate, weights),
-        ranks=ranks,
+        ranks=choice.ranks,
         notes=(*rows.notes, *[_LEFT_START] * outcome.left_start),
-        kept_training=Training(rows, tangent.fitted, linear),
+        errors="multiplicative" if is_logged else "additive",
+        multipliers=among(multipliers(outcome)) if is_logged else (),
+        errors_lead=choice.lead,
+        references=None if linear is None else tangent.references(linear),
+        kept_training=Training(
+            rows, np.exp(tangent.fitted) if is_logged else tangent.fitted, linear
+        ),
     )
 
 

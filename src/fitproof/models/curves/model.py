@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import EPS, Floats, Indices, Mask
 from fitproof.models.curves.draws import Canvas, draw_points, summands
 from fitproof.models.curves.tree import Node
 
@@ -41,6 +42,14 @@ class Model(ABC):
     @abstractmethod
     def draw(self, canvas: Canvas) -> Floats:
         """Fill in the canvas's points, at the data's own scales."""
+
+    def blur(self, points: Floats) -> Any:
+        """What rounding may do to the values where the curve's terms cancel, if that is known."""
+        return 0.0
+
+    def inert(self) -> Mask:
+        """The rows that no parameters can affect, as far as the curve's form shows."""
+        return np.zeros(1, bool)
 
     def groups(self) -> list[frozenset[int]]:
         """Sets of parameters that belong together, such as the place and the width of a peak."""
@@ -79,6 +88,12 @@ class Expression(Model):
 
     def draw(self, canvas: Canvas) -> Floats:
         return draw_points(self.tree, canvas)
+
+    def blur(self, points: Floats) -> Any:
+        return EPS * sum(np.abs(term.evaluate(points)[0]) for _, term in summands(self.tree))
+
+    def inert(self) -> Mask:
+        return np.broadcast_to(np.isfinite(self.tree.settled()), self.count)
 
     def groups(self) -> list[frozenset[int]]:
         return [term.parameters for _, term in summands(self.tree)]

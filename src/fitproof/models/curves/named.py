@@ -19,7 +19,10 @@ _FORMS = {
     "power": "{a}*{u}^{b}",
     "logistic": "{a}/(1 + exp(-{b}*({x} - {c})))",
     "gaussian": "{a}*exp(-({x} - {b})^2/(2*{c}^2))",
+    "logistic4": "{d} + ({a} - {d})/(1 + exp(-{b}*({x} - {c})))",
+    "hill": "{a} + ({d} - {a})/(1 + ({x}/{c})^{b})",
 }
+_LOG_LINES = {"exponential": "{a} + {b}*{u}", "power": "{a} + {b}*log({u})"}
 TITLES = {
     "line": say("line", "直线"),
     "polynomial": say("polynomial", "多项式"),
@@ -28,8 +31,15 @@ TITLES = {
     "power": say("power", "幂函数"),
     "logistic": say("logistic", "逻辑斯蒂曲线"),
     "gaussian": say("Gaussian peak", "高斯峰"),
+    "logistic4": say("four-parameter logistic", "四参数逻辑斯蒂曲线"),
+    "hill": say("Hill dose-response", "Hill 剂量反应曲线"),
 }
-_SPELLINGS = {"linear": "line", "gaussian_peak": "gaussian", "peak": "gaussian"}
+_SPELLINGS = {
+    "linear": "line",
+    "gaussian_peak": "gaussian",
+    "peak": "gaussian",
+    "four_parameter_logistic": "logistic4",
+}
 MOST_DEGREE = 20
 
 
@@ -72,13 +82,16 @@ class Named:
             names = [unused(f"b{k}") for k in range(self.degree + 1)]
             powers = ["", f"*{u}", *(f"*{u}^{k}" for k in range(2, self.degree + 1))]
             source = " + ".join(name + power for name, power in zip(names, powers, strict=False))
-        else:
-            letters = {name: unused(name) for name in "abc" if f"{{{name}}}" in _FORMS[self.kind]}
-            names, source = (
-                list(letters.values()),
-                _FORMS[self.kind].format(x=quote(column), u=u, **letters),
-            )
-        return Curve(source, (column,), tuple(names), kind=self.kind)
+            return Curve(source, (column,), tuple(names), kind=self.kind)
+        form, line = _FORMS[self.kind], _LOG_LINES.get(self.kind)
+        letters = {name: unused(name) for name in "abcd" if f"{{{name}}}" in form}
+        return Curve(
+            form.format(x=quote(column), u=u, **letters),
+            (column,),
+            tuple(letters.values()),
+            kind=self.kind,
+            log_line=line and line.format(u=u, **letters),
+        )
 
 
 def _origin(x: Floats) -> float:

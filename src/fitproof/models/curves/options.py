@@ -17,6 +17,7 @@ from fitproof.solve.folds import random_source
 from fitproof.tables.table import listed, shown
 from fitproof.terms.term import Objective, Penalty
 
+ERRORS = ("additive", "multiplicative")
 _LOSS_NAMES = {"lad": "absolute", "max": "minimax"}
 
 
@@ -28,10 +29,19 @@ class Options:
     criterion: Criterion
     penalty: Objective | None
     seed: int | None
+    errors: str | None
 
     @classmethod
     def of(
-        cls, start: Any, bounds: Any, fixed: Any, loss: Any, delta: Any, penalty: Any, seed: Any
+        cls,
+        start: Any,
+        bounds: Any,
+        fixed: Any,
+        loss: Any,
+        delta: Any,
+        penalty: Any,
+        seed: Any,
+        errors: Any,
     ) -> "Options":
         loss = _LOSS_NAMES.get(loss, loss) if isinstance(loss, str) else loss
         if not isinstance(loss, str) or loss not in LOSSES:
@@ -46,6 +56,8 @@ class Options:
                 "penalty must be a sum of the engine's penalties, such as 0.1 * fp.L1(), not "
                 f"{shown(penalty)}."
             )
+        if not (errors is None or (isinstance(errors, str) and errors in ERRORS)):
+            raise InputError(f"errors must be one of {listed(ERRORS)}, not {shown(errors)}.")
         random_source(seed)
         threshold = math.inf if delta is None else number(delta, "delta", positive=True)
         start, bounds, fixed = (
@@ -59,6 +71,7 @@ class Options:
             Criterion(loss, threshold),
             penalty,
             seed,
+            errors,
         )
 
     @property
@@ -66,6 +79,10 @@ class Options:
         """The names that the user treats as parameters."""
         given = (self.start, self.bounds, self.fixed)
         return {name for each in given if isinstance(each, Mapping) for name in each}
+
+    @property
+    def is_multiplicative(self) -> bool:
+        return self.errors == "multiplicative"
 
     @property
     def is_specific(self) -> bool:

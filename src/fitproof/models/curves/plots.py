@@ -32,9 +32,12 @@ def plot_curve(fit: "CurveFit", level: float) -> "Figure":
         x, label = rows.columns.numbers(name), short(name)
         _curve(main, fit, x, level)
     main.set(xlabel=label, ylabel=short(fit.response), title=say("Fit", "拟合"))
-    dots(rest, x, rows.y - fitted)
+    residuals, title = rows.y - fitted, say("residual", "残差")
+    if fit.is_multiplicative:
+        residuals, title = np.log(rows.y / fitted), say("log(value/fit)", "log(实测值/拟合值)")
+    dots(rest, x, residuals)
     rest.axhline(0, **GUIDE)
-    rest.set(xlabel=label, ylabel=say("residual", "残差"), title=say("Residuals", "残差"))
+    rest.set(xlabel=label, ylabel=title, title=say("Residuals", "残差"))
     figure.suptitle(fit.family.heading(short(fit.response)))
     return figure
 
@@ -64,7 +67,12 @@ def _curve(panel: Any, fit: "CurveFit", x: Floats, level: float) -> None:
     panel.plot(
         grid[order], fit.predict(grid).iloc[order], color="C1", label=say("curve", "拟合曲线")
     )
-    # A pole must not flatten the rest.
-    (low, high), reach = panel.get_ylim(), np.ptp(y) / 2 or np.inf
-    panel.set_ylim(max(low, y.min() - reach), min(high, y.max() + reach))
+    if fit.is_multiplicative and np.median(y) < y.max() / 10:
+        panel.set_yscale("log")
+        least, most = y.min() / 10, y.max() * 10
+    else:
+        reach = np.ptp(y) / 2 or np.inf
+        least, most = y.min() - reach, y.max() + reach
+    low, high = panel.get_ylim()
+    panel.set_ylim(max(low, least), min(high, most))  # A pole must not flatten the rest.
     panel.legend(frameon=False, fontsize=8)

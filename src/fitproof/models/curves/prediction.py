@@ -33,6 +33,8 @@ def predict(fit: "CurveFit", new: Any, interval: str | None, level: float) -> An
                 root, np.empty(0), fit.statistics, fit.outlook, level, reach
             )
             parts["lower"], parts["upper"] = rule(fit.family, rows, known)
+        if fit.is_multiplicative:
+            parts = {name: np.exp(values) for name, values in parts.items()}
     frame = pd.DataFrame({name: rows.padded(values) for name, values in parts.items()}, rows.index)
     result = frame["fit"] if rule is None else frame
     result.attrs["incomplete"] = int(frame["fit"].isna().sum())
@@ -52,7 +54,8 @@ def _new_rows(fit: "CurveFit", new: Any, weights: str | None, needs_slopes: bool
     table.require(names)
     columns = Columns(table, np.flatnonzero(complete_rows(table, names)))
     wanted = range(len(fit.names) * needs_slopes)
-    values, slopes = fit.curve.on(columns).slopes(fit.parameters[None], wanted)
+    curve = fit.curve.logged() if fit.is_multiplicative else fit.curve
+    values, slopes = curve.on(columns).slopes(fit.parameters[None], wanted)
     design: Floats = np.ascontiguousarray(np.nan_to_num(slopes[0].T, posinf=0, neginf=0))
     count = len(columns.rows)
     found = np.ones(count) if weights is None else not_negative(columns, weights)

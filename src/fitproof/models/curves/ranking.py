@@ -1,7 +1,7 @@
-"""Compare named curves by cross-validation."""
+"""Compare named curves by cross-validation, and the two kinds of error by likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.descent import descend
+from fitproof.models.curves.multiplicative import fit_curve_to
 from fitproof.models.curves.named import Named
 from fitproof.models.curves.options import Options
 from fitproof.models.curves.rows import OutOfRange, Rows
@@ -18,6 +19,10 @@ from fitproof.models.curves.tangent import Tangent
 from fitproof.threads import silenced
 
 _FOLDS, _MOST_ROWS = 10, 5000
+# With this lead in BIC asked of them, multiplicative errors win by chance at most 1 time in 40.
+_CLEAR_LEAD = 4.0
+# For a robust loss, a miss counts as at most this many upper quartiles of the best curve's misses.
+_FARTHEST_MISS = 20.0
 REMARKS = {
     "": "",
     "chosen": say("chosen", "选用"),
@@ -42,17 +47,26 @@ def fit_named(named: Named, column: str, rows: Rows, options: Options) -> tuple[
     *usual, last = named.curves(column, rows.columns.numbers(column))
     for curve in usual:
         try:
-            return curve, rows.fit(curve, options)
+            return curve, fit_curve_to(rows, curve, options)
         except (OutOfRange, UndefinedCurve):
             if options.is_specific:  # They speak of the usual form's parameters.
                 raise
-    return last, rows.fit(last, options)
+    return last, fit_curve_to(rows, last, options)
 
 
-def best_named(
-    candidates: Sequence[Named], column: str, rows: Rows, options: Options
-) -> tuple[Curve, Outcome, tuple[Rank, ...]]:
-    """The curve of fewest parameters whose error is within a standard error of the least."""
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A fitted curve. `lead` is by how much its BIC beat the best with the other kind of errors."""
+
+    curve: Curve
+    outcome: Outcome
+    options: Options
+    ranks: tuple[Rank, ...] = ()
+    lead: float | None = None
+
+
+def best_named(candidates: Sequence[Named], column: str, rows: Rows, options: Options) -> Choice:
+    """The simplest curve that predicts about as well as any, under the errors that suit best."""
     x = rows.columns.numbers(column)
     if options.is_specific:
         raise InputError(
@@ -67,39 +81,128 @@ def best_named(
     few = rows.part(np.sort(rng.permutation(len(x))[:_MOST_ROWS]))
     order = rng.permutation(len(few.y))
     with silenced(StoppedWarning):
-        trials = [_Trial.of(named, column, few, options, order) for named in candidates]
-    trials.sort(key=lambda trial: trial.misses.mean())
-    sound = [trial for trial in trials if not trial.remark] or trials[:1]
-    # Exact data leave only rounding, which must not decide.
-    noise = (1e-11 * np.abs(rows.y).max()) ** _power(options)
-    close = [trial for trial in sound if _is_close(trial.misses - sound[0].misses, noise)]
-    chosen = min(close or sound, key=lambda trial: len(trial.curve.names))
-    if chosen.outcome is None:
+        best, lead = _Contest.of(candidates, column, few, options, order), None
+        if _may_multiply(candidates, rows, options):
+            best, lead = _against_multiplicative(best, candidates, column, order)
+    if (outcome := best.chosen.outcome) is None:
         raise InputError("None of the named curves could be fitted. Write the curve out.")
-    ranks = (
-        Rank(
-            str(each.curve.kind),
-            each.curve.source,
-            len(each.curve.names),
-            float(each.misses.mean() ** (1 / _power(options))),
-            "chosen" if each is chosen else each.remark,
-        )
-        for each in trials
-    )
+    curve = best.chosen.curve
     if len(few.y) < len(x):
-        return *fit_named(chosen.named, column, rows, options), tuple(ranks)
-    return chosen.curve, chosen.outcome, tuple(ranks)
+        curve, outcome = fit_named(best.chosen.named, column, rows, best.options)
+    return Choice(curve, outcome, best.options, best.ranks, lead)
+
+
+def _against_multiplicative(
+    additive: "_Contest", candidates: Sequence[Named], column: str, order: Indices
+) -> tuple["_Contest", float | None]:
+    """The winner, and its lead. All the curves are fitted again only if a few show promise."""
+    rows, options = additive.rows, replace(additive.options, errors="multiplicative")
+    if not np.isfinite(additive.bic):
+        return additive, None
+    scouts = dict.fromkeys([Named("exponential"), Named("power"), additive.chosen.named])
+    bics = [_Contest.of([each], column, rows, options, order).bic for each in scouts]
+    if min(bics) < additive.bic + _CLEAR_LEAD:
+        # Polynomials would only mimic the growth that the other curves describe.
+        others = [each for each in candidates if each.kind != "polynomial"]
+        contest = _Contest.of(others, column, rows, options, order)
+        if contest.bic < additive.bic - _CLEAR_LEAD:
+            return contest, additive.bic - contest.bic
+        bics = [contest.bic]
+    return additive, min(bics) - additive.bic
+
+
+def _may_multiply(candidates: Sequence[Named], rows: Rows, options: Options) -> bool:
+    """Weights, a threshold and the minimax loss each state the errors in the response's units."""
+    is_stated = (
+        options.errors is not None
+        or rows.weights is not None
+        or np.isfinite(options.criterion.delta)
+        or options.criterion.name == "minimax"
+    )
+    return not is_stated and rows.y.min() > 0 and len({each.kind for each in candidates}) > 1
+
+
+@dataclass(frozen=True, eq=False)
+class _Contest:
+    """The curves under one kind of errors, from the least held-out error up."""
+
+    trials: list["_Trial"]
+    chosen: "_Trial"
+    rows: Rows
+    options: Options
+
+    @classmethod
+    def of(
+        cls, candidates: Sequence[Named], column: str, rows: Rows, options: Options, order: Indices
+    ) -> "_Contest":
+        y = rows.logged().y if options.is_multiplicative else rows.y
+        trials = [_Trial.of(named, column, rows, options, order) for named in candidates]
+        if _power(options) == 1:
+            cap = min(_cap(trial.misses) for trial in trials)
+            trials = [each.capped(cap) for each in trials]
+        trials.sort(key=lambda trial: trial.misses.mean())
+        sound = [trial for trial in trials if not trial.remark] or trials[:1]
+        # Exact data leave only rounding, which must not decide.
+        noise = _rounding(y, options) ** _power(options)
+        close = [each for each in sound if _is_as_good(each, sound[0], noise, _power(options))]
+        chosen = min(close or sound, key=lambda trial: len(trial.curve.names))
+        return cls(trials, chosen, rows, options)
+
+    @property
+    def ranks(self) -> tuple[Rank, ...]:
+        return tuple(
+            Rank(
+                str(each.curve.kind),
+                each.curve.source,
+                len(each.curve.names),
+                float(each.misses.mean() ** (1 / _power(self.options))),
+                "chosen" if each is self.chosen else each.remark,
+            )
+            for each in self.trials
+        )
+
+    @property
+    def bic(self) -> float:
+        """The chosen curve's, for the response itself, less a constant. An exact fit has none.
+
+        The errors are normal, or for a robust loss Laplace's. On logarithms, the Jacobian adds
+        2·Σ log y.
+        """
+        if (outcome := self.chosen.outcome) is None:
+            return np.inf
+        task, point, power = outcome.task, outcome.solution.x[None], _power(self.options)
+        y, fitted, residuals = task.y, task.model.values(point)[0], task.residuals(point)[0]
+        cap = _cap(np.abs(residuals)) if power == 1 else np.inf
+        residuals = residuals.clip(-cap, cap)
+        size = np.mean(np.abs(residuals) ** power) ** (1 / power)
+        if size <= _rounding(y, self.options) and not self.options.is_multiplicative:
+            return -np.inf
+        size = max(size, 1e-300)
+        jacobian = (fitted + residuals).sum() * self.options.is_multiplicative
+        charge = len(self.chosen.curve.names) * np.log(len(y))
+        return float(2 * (len(y) * np.log(size) + jacobian) + charge)
+
+
+def _cap(misses: Floats) -> float:
+    return _FARTHEST_MISS * float(np.quantile(misses, 0.75, method="higher")) or np.inf
+
+
+def _rounding(y: Floats, options: Options) -> float:
+    return 1e-11 * float(np.abs(y).max() if _power(options) == 2 else np.median(np.abs(y)))
 
 
 def _power(options: Options) -> int:
     return 2 if options.criterion.name in ("squared", "minimax") else 1
 
 
-def _is_close(excess: Floats, noise: float) -> bool:
-    return bool(
-        np.isfinite(excess).all()
-        and excess.mean() <= excess.std(ddof=1) / np.sqrt(len(excess)) + noise
-    )
+def _is_as_good(trial: "_Trial", leader: "_Trial", noise: float, power: int) -> bool:
+    """Whether the leader gains less than a standard error, or than BIC charges for its extras."""
+    excess, n = trial.misses - leader.misses, len(trial.misses)
+    extra = max(len(leader.curve.names) - len(trial.curve.names), 0)
+    allowed = leader.misses.mean() * np.expm1(power / 2 * extra * np.log(n) / n)
+    # One bad miss inflates the standard error as much as the mean, and must not excuse itself.
+    error = min(excess.std(ddof=1) / np.sqrt(n), leader.misses.mean())
+    return bool(np.isfinite(excess).all() and excess.mean() <= max(error, allowed) + noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +212,10 @@ class _Trial:
     outcome: Outcome | None
     misses: Floats
     remark: str
+
+    def capped(self, most: float) -> "_Trial":
+        is_far = np.isfinite(self.misses) & (self.misses > most)
+        return replace(self, misses=np.where(is_far, most, self.misses))
 
     @classmethod
     def of(
@@ -138,7 +245,7 @@ class _Trial:
             curve,
             outcome,
             np.nan_to_num(misses, nan=np.inf, posinf=np.inf),
-            "" if is_sound else "undetermined",
+            "" if is_sound and np.isfinite(misses).all() else "undetermined",
         )
 
 

@@ -1,5 +1,6 @@
 """The report of a fitted curve."""
 
+import math
 from typing import TYPE_CHECKING
 
 from fitproof.display import text
@@ -84,10 +85,26 @@ def _meaning(fit: "CurveFit") -> list[str]:
         "曲线只是对这批数据的描述，不能据此推断因果关系，也不宜外推到数据范围之外。",
     )
     return [
-        accuracy(fit.response, fit.statistics, fit.outlook),
+        _accuracy(fit),
         sentences(_course(fit), zero * bool(loose)),
         limit,
     ]
+
+
+def _accuracy(fit: "CurveFit") -> str:
+    if not fit.is_multiplicative:
+        return accuracy(fit.response, fit.statistics, fit.outlook)
+    share = accuracy(f"log({fit.response})", {"r_squared": fit.r_squared}, None)
+    if fit.outlook.weighted or not (spread := fit.statistics.get("residual_sd")):
+        return share
+    factor = text.number(round(math.exp(min(spread, 700)), 2 + max(-int(math.log10(spread)), 0)))
+    return sentences(
+        share,
+        say(
+            f"A value typically lies within a factor of {factor} of its fitted value.",
+            f"实测值与拟合值之比一般在 1/{factor} 到 {factor} 之间。",
+        ),
+    )
 
 
 def _course(fit: "CurveFit") -> str:

@@ -59,7 +59,15 @@ class Rows:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, columns=columns, y=self.y[rows], weights=weights)
 
-    def fit(self, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}) -> Outcome:
+    def logged(self) -> "Rows":
+        cause = ", but multiplicative errors need a positive response."
+        self.columns.refuse(shown(self.response), self.y, self.y <= 0, cause)
+        return replace(self, response=f"log({self.response})", y=np.log(self.y))
+
+    def task(
+        self, curve: Curve, options: Options, defaults: Mapping[str, Any]
+    ) -> tuple[Task, Floats]:
+        """What to minimise, and the start."""
         start, lower, upper = options.arrays(curve, defaults)
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
         factors = np.sqrt(weights) if options.criterion.name in ("squared", "huber") else weights
@@ -73,6 +81,10 @@ class Rows:
             )
         if isinstance(model, Expression):
             self._require_finite_parts(model)
+        return task, start
+
+    def fit(self, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}) -> Outcome:
+        task, start = self.task(curve, options, defaults)
         try:
             outcome = solve_past_outliers(task, start, options.seed)
         except UndefinedCurve:
@@ -110,14 +122,18 @@ def _advice(column: str) -> str:
     )
 
 
+def require_range(curve: Curve, j: int, value: float) -> None:
+    if value and not 1 / _RANGE < abs(value) < _RANGE:
+        raise OutOfRange(
+            f"The best {shown(curve.names[j])} is past what a number can hold ({value:.0e}). "
+            + _advice(curve.columns[0])
+        )
+
+
 def _require_digits(curve: Curve, outcome: Outcome) -> None:
     task, point, advice = outcome.task, outcome.solution.x, _advice(curve.columns[0])
     for j in task.linear:
-        if point[j] and not 1 / _RANGE < abs(point[j]) < _RANGE:
-            raise OutOfRange(
-                f"The best {shown(curve.names[j])} is past what a number can hold "
-                f"({point[j]:.0e}). {advice}"
-            )
+        require_range(curve, j, point[j])
     with np.errstate(all="ignore"):
         slopes = task.model.slopes(point[None], task.linear)[1][0]
         blur = EPS * (np.abs(point[task.linear]) @ np.abs(slopes)).max(initial=0)

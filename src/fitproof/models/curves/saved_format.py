@@ -1,10 +1,14 @@
 """A saved curve, entry by entry. No entry may change its name or its meaning."""
 
+from typing import Any
+
 import numpy as np
 
+from fitproof.inference.support import References
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.fit import CurveFit
 from fitproof.models.curves.named import TITLES
+from fitproof.models.curves.options import ERRORS
 from fitproof.models.curves.ranking import REMARKS, Rank
 from fitproof.models.curves.task import LOSSES
 from fitproof.models.regression.saved_format import NOTES, OUTLOOK, check_error_sizes
@@ -14,6 +18,7 @@ from fitproof.models.saving.kinds import (
     NUMBER,
     SOLUTION,
     TEXT,
+    Kind,
     many,
     named,
     one_of,
@@ -23,7 +28,7 @@ from fitproof.models.saving.kinds import (
 )
 
 _TEXTS, _KIND = many(TEXT), one_of(*TITLES)
-MODEL = record(
+_FIT = record(
     CurveFit,
     curve=record(Curve, source=TEXT, columns=_TEXTS, names=_TEXTS, kind=optional(_KIND)),
     response=TEXT,
@@ -47,7 +52,20 @@ MODEL = record(
         )
     ),
     notes=NOTES,
+    errors=one_of(*ERRORS),
+    multipliers=_TEXTS,
+    errors_lead=optional(NUMBER),
+    references=optional(record(References, df=ARRAY, widening=ARRAY)),
 )
+
+
+def _read_fit(saved: Any, place: str) -> Any:
+    """A file without the last four entries has additive errors, and the usual tests."""
+    absent = {"errors": "additive", "multipliers": [], "errors_lead": None, "references": None}
+    return _FIT.read(absent | saved if isinstance(saved, dict) else saved, place)
+
+
+MODEL = Kind(_FIT.write, _read_fit)
 
 
 def check_parts_agree(fit: CurveFit) -> None:
@@ -63,5 +81,8 @@ def check_parts_agree(fit: CurveFit) -> None:
             matrix.ndim == 2 and len(matrix) == count >= matrix.shape[1],
             "the covariance is not the parameters'",
         )
+    require(set(fit.multipliers) <= set(fit.names), "a multiplier is not a parameter")
+    if (tests := fit.references) is not None:
+        require(tests.df.shape == tests.widening.shape == (count,), "the tests are not the curve's")
     require(fit.digits <= 17, "the equation has too many digits")
     check_error_sizes(fit.outlook)

@@ -27,6 +27,7 @@ class Outcome:
     task: Task
     solution: Solution
     adrift: Mask
+    moving: Mask
     left_start: bool = False
 
 
@@ -45,7 +46,7 @@ def solve(task: Task, start: Floats, seed: int | None, *, searches: bool = True)
         floors = [finish(without_counts(task), point) for point in starts]
         least = min(each.objective for each in floors)
         floor = sparsest(task, next(each for each in floors if each.objective <= least * (1 + TOL)))
-        return Outcome(task, _local(floor), floor.adrift, left_start)
+        return Outcome(task, _local(floor), floor.adrift, floor.moving, left_start)
 
 
 def _linear(task: Task) -> Outcome:
@@ -55,7 +56,8 @@ def _linear(task: Task) -> Outcome:
     if not (np.isfinite(values).all() and np.isfinite(slopes).all()):
         raise UndefinedCurve
     point, solution = solve_tangent(task, origin)
-    return Outcome(task, replace(solution, x=point, intercept=0.0), np.zeros(len(point), bool))
+    none = np.zeros(len(point), bool)
+    return Outcome(task, replace(solution, x=point, intercept=0.0), none, none)
 
 
 class UndefinedCurve(InputError):
@@ -77,7 +79,7 @@ def _valleys(task: Task, start: Floats, rng: np.random.Generator) -> tuple[list[
     pool = own if trusts_start else np.concatenate([own, search(smooth, start, rng)])
     if not len(pool):
         raise UndefinedCurve
-    losses = np.concatenate([smooth.objective(point[None]) for point in pool])
+    losses = np.concatenate([_at_worst(smooth, point[None]) for point in pool])
     order = np.argsort(losses, kind="stable")
     pool, losses = pool[order], losses[order]
     best = pool[0] if trusts_start else plainest(smooth, pool, start, rng)
@@ -89,6 +91,12 @@ def _valleys(task: Task, start: Floats, rng: np.random.Generator) -> tuple[list[
     if task.penalty is not None:
         starts += _small_penalties(without_counts(task), start, best, rng)
     return starts, bool(left_start) and task.penalty is None
+
+
+def _at_worst(task: Task, points: Floats) -> Floats:
+    """The loss with rounding against it. Huge terms that cancel can fit the noise by luck."""
+    sizes = np.abs(task.residuals(points)) + task.factors * task.model.blur(points)
+    return np.asarray(task.criterion.value(sizes))
 
 
 def _small_penalties(
@@ -114,7 +122,7 @@ def _with_own_threshold(task: Task, start: Floats, seed: int | None, searches: b
     left_start, delta = outcome.left_start, 0.0
     for _ in range(200):
         point, before = outcome.solution.x, delta
-        sizes = np.sort(np.abs(task.residuals(point[None])[0]))
+        sizes = np.sort(np.abs(task.residuals(point[None])[0][task.factors > 0]))
         # Absolute loss fits one row exactly for each parameter.
         delta = (
             HUBER_K

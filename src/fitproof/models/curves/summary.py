@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from fitproof.display import text
 from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
-from fitproof.display.language import joined, local, say
+from fitproof.display.language import joined, local, say, sentences
 from fitproof.models.curves.named import TITLES
 from fitproof.models.curves.ranking import REMARKS
 from fitproof.models.regression.summary import statistics_of
@@ -70,6 +70,7 @@ def ranking(fit: "CurveFit") -> list[Block]:
         if is_squared
         else say("held-out mean error", "交叉验证平均绝对误差")
     )
+    error += say(" of logs", "（对数）") * fit.is_multiplicative
     rows = [
         (
             local(TITLES[rank.kind]) + f" ({rank.parameters - 1})" * (rank.kind == "polynomial"),
@@ -81,16 +82,49 @@ def ranking(fit: "CurveFit") -> list[Block]:
     ]
     header = [say("curve", "曲线"), say("parameters", "参数个数"), error, ""]
     rule = say(
-        "The chosen curve has the fewest parameters among those within one standard error of the "
-        "least held-out error. The same rows chose it, so its intervals are somewhat too narrow.",
-        "在交叉验证误差与最小值相差不超过一个标准误的曲线中，选用参数最少的一条。"
+        "The chosen curve has the fewest parameters among those whose held-out error is about as "
+        "low as any. The same rows chose it, so its intervals are somewhat too narrow.",
+        "在交叉验证误差与最小值相当的曲线中，选用参数最少的一条。"
         "选曲线和估计参数用的是同一批数据，因此区间略偏窄。",
     )
-    return [Grid(header, rows, say("Curves compared", "曲线比较")), Paragraph(rule)]
+    grid = Grid(header, rows, say("Curves compared", "曲线比较"))
+    return [grid, Paragraph(sentences(rule, _kind_of_errors(fit)))]
+
+
+def _kind_of_errors(fit: "CurveFit") -> str:
+    if fit.errors_lead is None:
+        return ""
+    lead = f"{fit.errors_lead:.1f}"
+    if fit.is_multiplicative:
+        return say(
+            f"Multiplicative errors beat additive ones by {lead} in BIC.",
+            f"乘性误差的 BIC 比加性误差低 {lead}，故采用乘性误差。",
+        )
+    return say(
+        "Errors that grow with the value were tried too, and fit no clearly better.",
+        "也尝试了随数值增大的乘性误差，拟合没有明显改善。",
+    )
 
 
 def cautions(fit: "CurveFit") -> list[str]:
     found = []
+    if fit.is_multiplicative:
+        y = fit.response
+        found.append(
+            say(
+                f"The errors are multiplicative: the curve is fitted to log({y}), and gives the "
+                f"median of {y}. R² and the sizes of residuals are those of the logarithm.",
+                f"误差为乘性误差：拟合在 log({y}) 上进行，曲线给出的是 {y} 的中位数；"
+                "R² 和残差的大小均按对数计算。",
+            )
+        )
+    if names := joined(fit.multipliers):
+        found.append(
+            say(
+                f"{names} cannot be zero, so it has no test, and its interval is not symmetric.",
+                f"{names} 不可能为零，因此不作检验，其置信区间也不对称。",
+            )
+        )
     if fit.penalty is not None:
         found.append(
             say(
@@ -107,6 +141,13 @@ def cautions(fit: "CurveFit") -> list[str]:
                 "given for them. Fix one, or use a simpler curve.",
                 "数据无法确定 "
                 f"{names}：换成别的值拟合得同样好，因此不给出其标准误。请固定其中一个，或改用更简单的曲线。",
+            )
+        )
+    if names := joined(name for name in fit.unsupported if name not in fit.undetermined):
+        found.append(
+            say(
+                f"Resting on one or two rows, and so without an error or a test: {names}.",
+                f"{names} 只取决于一两行数据，因此不给出标准误和检验。",
             )
         )
     if names := joined(fit.at_bound):

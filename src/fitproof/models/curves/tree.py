@@ -103,6 +103,19 @@ class Node:
                 slopes[index] = _chain(outer, slope) + slopes.get(index, 0.0)
         return value, slopes
 
+    def settled(self) -> Any:
+        """The value in the rows where it is the same for all parameters, and NaN in the others."""
+        if self.function is None:
+            return np.nan if self.index is not None else self.known
+        values = [each.settled() for each in self.operands]
+        first, last = values[0], values[-1]
+        if self.function is np.multiply:
+            return np.where((first == 0) | (last == 0), 0.0, first * last)
+        if self.function in (np.divide, np.float_power):
+            # 0^b is 0 wherever it is finite, but for the single point b = 0.
+            return np.where((first == 0) & np.isnan(last), 0.0, self.function(first, last))
+        return np.where(np.isnan(first) | np.isnan(last), np.nan, self.function(*values))
+
     def degree(self, chosen: Collection[int]) -> int:
         """0 if it is free of the chosen parameters, 1 if it is affine in them, and otherwise 2."""
         if self.parameters.isdisjoint(chosen) or self.index is not None:
