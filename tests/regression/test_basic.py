@@ -36,7 +36,9 @@ def by_statsmodels(formula, table, family, weights=None, offset=None):
 def test_matches_statsmodels(family, formula, weights, has_offset):
     table = survey(family)
     offset = np.log(table.t) if has_offset else None
-    fit = fp.regress(formula + " + offset(log(t))" * has_offset, table, family, weights)
+    fit = fp.regress(
+        formula + " + offset(log(t))" * has_offset, table, family, weights, "classical"
+    )
     other = by_statsmodels(formula, table, family, weights, offset)
     names = list(fit.coef.index)
     assert sorted(names) == sorted(other.params.index)

@@ -54,7 +54,7 @@ def test_many_rows_use_jarque_and_bera():
 @pytest.mark.parametrize("family", ["Binomial", "Poisson", "NegativeBinomial"])
 def test_a_generalised_linear_model(family):
     table = survey("binomial" if family == "Binomial" else "poisson")
-    fit = fp.regress("y ~ z", table, getattr(fp.families, family)())
+    fit = fp.regress("y ~ z", table, getattr(fp.families, family)(), cov="classical")
     options = {"alpha": 1 / fit.theta} if family == "NegativeBinomial" else {}
     other = smf.glm("y ~ z", table, family=getattr(sm.families, family)(**options)).fit(tol=1e-14)
     found, h = fit.diagnostics(), other.get_hat_matrix_diag(observed=False)

@@ -15,6 +15,8 @@ import fitproof as fp
 
 LINKS = {"binomial": sm.families.Binomial(), "poisson": sm.families.Poisson()}
 LINEAR = survey("gaussian").assign(site=np.arange(150) % 12)
+# Enough rows and clusters that the usual tests hold, uncorrected.
+AMPLE = 2400
 
 
 def glm(formula, table, family, **options):
@@ -24,9 +26,10 @@ def glm(formula, table, family, **options):
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("cov", ["HC0", "HC1", "HC2", "HC3", "cluster"])
 def test_robust_errors_and_their_overall_test(cov, weights):
-    cluster, options = ("site", {"groups": LINEAR.site}) if cov == "cluster" else (None, None)
-    fit = fp.regress("y ~ g + x + z", LINEAR, weights=weights, cov=cov, cluster=cluster)
-    model = smf.wls("y ~ g + x + z", LINEAR, weights=LINEAR.w if weights else 1.0)
+    table = survey("gaussian", AMPLE).assign(site=np.arange(AMPLE) % 120)
+    cluster, options = ("site", {"groups": table.site}) if cov == "cluster" else (None, None)
+    fit = fp.regress("y ~ g + x + z", table, weights=weights, cov=cov, cluster=cluster)
+    model = smf.wls("y ~ g + x + z", table, weights=table.w if weights else 1.0)
     other = model.fit(cov_type=cov, cov_kwds=options, use_t=True)
     assert_allclose(fit.covariance, other.cov_params())
     assert_allclose(fit.p_value, other.pvalues)
@@ -37,7 +40,7 @@ def test_robust_errors_and_their_overall_test(cov, weights):
 
 @pytest.mark.parametrize("family", LINKS)
 def test_robust_errors_of_a_likelihood(family):
-    table = survey(family).assign(site=LINEAR.site)
+    table = survey(family, AMPLE).assign(site=np.arange(AMPLE) % 12)
     fit = fp.regress("y ~ x + z", table, family, cov="HC0")
     other = glm("y ~ x + z", table, family, cov_type="HC0")
     assert_allclose(fit.std_error, other.bse, rtol=1e-6)
@@ -62,8 +65,6 @@ def test_too_few_clusters_give_no_overall_test(formula):
     [
         ("y ~ x", LINEAR[:2], {"cov": "HC1"}, "leave none"),
         ("y ~ x", LINEAR.assign(site=1), {"cluster": "site"}, "two clusters"),
-        ("y ~ g", LINEAR, {"cluster": "g"}, "would be zero"),
-        ("y ~ x + one", LINEAR.assign(one=np.eye(150)[0]), {"cov": "HC3"}, "leverage 1"),
         ("y ~ x", LINEAR, {"cov": "HC4"}, "HC3"),
     ],
 )
@@ -85,7 +86,8 @@ def test_terms_of_a_likelihood_get_likelihood_ratios(family):
     table = survey(family)
     sides = ("x * g", "x + g", "g", "x", "1")
     full, main, g, x, null = (glm(f"y ~ {side}", table, family).deviance for side in sides)
-    fit, gains = fp.regress("y ~ x * g", table, family), [g - main, x - main, main - full]
+    fit = fp.regress("y ~ x * g", table, family, cov="classical")
+    gains = [g - main, x - main, main - full]
     assert_allclose(fit.term_tests().p_value, stats.chi2.sf(gains, [1, 2, 2]), rtol=1e-6)
     assert fit.lr_p_value == pytest.approx(stats.chi2.sf(null - full, 5), rel=1e-6, abs=0)
     found = fp.compare(fit, fp.regress("y ~ x", table, family))
@@ -107,11 +109,11 @@ def test_a_multinomial_term_is_tested_in_every_equation():
     assert_allclose(fit.confusion(), full.pred_table())
 
 
-def test_a_redundant_term_has_no_test():
+def test_terms_that_explain_each_other_have_no_test():
     found = fp.regress("y ~ x + twin + z", LINEAR.assign(twin=2 * LINEAR.x)).term_tests()
-    assert list(found.df) == [1, 0, 1]
+    assert list(found.df) == [0, 0, 1]
     expected = smf.ols("y ~ x + z", LINEAR).fit().pvalues
-    assert_allclose(found.p_value, [expected["x"], np.nan, expected["z"]])
+    assert_allclose(found.p_value, [np.nan, np.nan, expected["z"]])
 
 
 def test_nested_linear_models_in_any_order():

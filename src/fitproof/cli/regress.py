@@ -25,7 +25,7 @@ def regress(
     /,
     *,
     weights: str | None = None,
-    cov: str = "classical",
+    cov: str | None = None,
     cluster: str | None = None,
     source: Source = AS_SAVED,
     streaming: Streaming = BY_SIZE,
@@ -51,7 +51,8 @@ def regress(
     weights
         The column of row weights.
     cov
-        The kind of standard errors: classical, HC0, HC1, HC2, HC3 or cluster.
+        The kind of standard errors: classical, HC0, HC1, HC2, HC3 or cluster. By default classical,
+        but robust for a Poisson fit to overdispersed counts.
     cluster
         The column of groups within which errors may be correlated.
     term_tests
@@ -92,7 +93,10 @@ def _text(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:
 
 
 def _record(fit: "Fit", term_tests: bool, diagnostics: bool) -> dict[str, Any]:
-    record: dict[str, Any] = fit_record(fit)
+    from fitproof.models.regression.error_remarks import why_untested
+
+    record: dict[str, Any] = fit_record(fit) | {"overdispersion": fit.overdispersion}
+    record["notes"] += why_untested(fit)
     if term_tests:
         record["term_tests"] = frame_record(fit.term_tests())
     if diagnostics:

@@ -12,6 +12,7 @@ from fitproof.models.regression.aliasing import Aliasing
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.robust_errors import with_errors
 from fitproof.models.regression.sample import Sample
 from fitproof.solve.problem import Problem
 from fitproof.solve.solution import Solution
@@ -45,7 +46,8 @@ def inference(
             estimate = Estimate.of(family, sample.columns(aliasing.kept))
         else:
             estimate = Estimate(family, sample, solution, problem.form)
-        return Fit.of(estimate, response="y", columns=names, aliasing=aliasing)
+        fit = Fit.of(estimate, response="y", columns=names, aliasing=aliasing)
+        return with_errors(fit, estimate, None, None)
     except InputError:  # The answer stands, though its errors cannot be had.
         return None
 

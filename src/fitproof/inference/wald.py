@@ -18,7 +18,7 @@ def ratio(estimate: Floats, std_error: Floats) -> Floats:
         return estimate / std_error
 
 
-def two_sided_p(statistic: Floats, df: float | None) -> Floats:
+def two_sided_p(statistic: Floats, df: Floats | float | None) -> Floats:
     tail = special.ndtr(-np.abs(statistic)) if df is None else special.stdtr(df, -np.abs(statistic))
     return np.asarray(2 * tail)
 

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from fitproof.arrays import Floats
 from fitproof.inference import wald
 from fitproof.inference.covariance import lengths
+from fitproof.inference.support import References
 from fitproof.models.result import Result
 from fitproof.solve.solution import Solution
 
@@ -69,9 +71,17 @@ class Estimates(Result):
         return self._series(self._errors, "std_error")
 
     @property
+    def _references(self) -> References | None:
+        """None where every parameter has the usual test."""
+        return None
+
+    @property
     def p_value(self) -> pd.Series:
         statistic = wald.ratio(self.parameters, self._errors)
-        return self._series(wald.two_sided_p(statistic, self.df), "p_value")
+        p = wald.two_sided_p(statistic, self.df)
+        if (own := self._references) is not None:
+            p = np.where(np.isinf(own.df), p, wald.two_sided_p(statistic / own.widening, own.df))
+        return self._series(p, "p_value")
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -81,12 +91,18 @@ class Estimates(Result):
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """estimate ± quantile·std_error, in the columns `lower` and `upper`."""
-        reach = wald.critical_value(level, self.df) * self.std_error
+        quantile: Any = wald.critical_value(level, self.df)
+        if (own := self._references) is not None:
+            wider = own.widening * special.stdtrit(own.df, (1 + level) / 2)
+            quantile = np.where(np.isinf(own.df), quantile, wider)
+        reach = self._series(quantile * self._errors, "reach")
         return pd.DataFrame({"lower": self.coef - reach, "upper": self.coef + reach})
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter: estimate, error, t or z, p-value and interval."""
         statistic = (self.coef / self.std_error).rename("z" if self.df is None else "t")
+        if (own := self._references) is not None:
+            statistic = statistic.mask(np.isnan(own.df[: len(self.names)]))
         parts: list[Any] = [
             self.coef,
             self.std_error,

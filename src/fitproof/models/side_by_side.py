@@ -14,6 +14,7 @@ from fitproof.display.language import joined, local, say, sentences
 from fitproof.errors import InputError
 from fitproof.models.data_section import data_section
 from fitproof.models.estimates import Estimates
+from fitproof.models.regression.error_remarks import why_untested
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.report import with_response
 from fitproof.models.regression.wording import coefficient_labels
@@ -102,12 +103,18 @@ class SideBySide(Result):
         for cov in dict.fromkeys(getattr(fit, "cov", "classical") for fit in self.fits.values()):
             if cov != "classical":
                 names = self._where(lambda fit, cov=cov: getattr(fit, "cov", None) == cov)
-                yield say(f"Robust errors ({cov}): {names}.", f"使用稳健标准误（{cov}）：{names}。")
+                kind = {"cluster": "聚类", "overdispersed": "校正过度离散"}.get(cov, cov)
+                yield say(
+                    f"Robust errors ({cov}): {names}.", f"使用稳健标准误（{kind}）：{names}。"
+                )
         if names := self._where(lambda fit: fit.std_error.isna().all()):
             yield say(
                 f"No valid errors, so no stars: {names}.",
                 f"没有有效的标准误，故不标星号：{names}。",
             )
+        for name, fit in self.fits.items():
+            for reason in why_untested(fit) if isinstance(fit, Fit) else ():
+                yield say(f"{name}: {reason}", f"{name}：{reason}")
         if names := self._where(lambda fit: getattr(fit, "selection", None)):
             yield say(
                 f"Terms were chosen on this data, so the stars are optimistic: {names}.",

@@ -1,13 +1,14 @@
-"""Columns that earlier ones already explain."""
+"""Columns that others already explain, and the coefficients that this leaves undetermined."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Mask
 from fitproof.errors import InputError
 from fitproof.models.regression.sample import Sample
 from fitproof.operators.hessian import Hessian
+from fitproof.tables import Encoder
 from fitproof.terms.layout import Layout
 from fitproof.threads import own_threads
 
@@ -47,6 +48,31 @@ class Aliasing:
         relations[np.abs(relations[:, 0]) <= 1e-12 * reach, 0] = 0
         return cls(tuple((triangle.redundant - sample.intercept).tolist()), relations)
 
+    @classmethod
+    def of_formula(cls, sample: Sample, encoder: Encoder) -> "Aliasing":
+        """A factor keeps its dummies, and a column that is constant within its levels goes.
+
+        A dummy in that column's place would be an arbitrary one, and hide the cause.
+        """
+        found = cls.of(sample)
+        if not found.columns:
+            return found
+        order = np.array(_dummies_first(encoder))
+        if (np.diff(order) > 0).all():
+            return found
+        found = cls.of(sample.columns(order))
+        columns = order[list(found.columns)]
+        relations = found.relations[np.argsort(columns)][:, np.append(0, 1 + np.argsort(order))]
+        return cls(tuple(np.sort(columns).tolist()), relations)
+
+    @property
+    def undetermined(self) -> Mask:
+        """For the intercept and then each kept column, whether some relation involves it.
+
+        Such a coefficient changes with the choice of the columns to leave out.
+        """
+        return np.asarray(np.delete(self.relations.any(axis=0), [j + 1 for j in self.columns]))
+
     @property
     def kept(self) -> list[int]:
         left_out = set(self.columns)
@@ -63,3 +89,17 @@ class Aliasing:
                     f"data, {names[column]!r} followed from other columns and was left out, but in "
                     "this row it does not follow from them, so its effect is unknown."
                 )
+
+
+def _dummies_first(encoder: Encoder) -> list[int]:
+    """The factors' columns, from the one of most levels down, and then the rest as written."""
+    with_levels = {factor.name for factor in encoder.factors.values() if factor.levels}
+    factors = [
+        term
+        for term in encoder.terms
+        if term.factors <= with_levels
+        and len(term.columns) > 1
+        and not any(other.factors < term.factors for other in encoder.terms)
+    ]
+    factors.sort(key=lambda term: -len(term.columns))
+    return list(dict.fromkeys(j for term in (*factors, *encoder.terms) for j in term.columns))

@@ -8,11 +8,13 @@ import pandas as pd
 from fitproof.arrays import EPS
 from fitproof.display.language import local
 from fitproof.errors import InputError
-from fitproof.inference.wald import joint_p
+from fitproof.inference.wald import joint_chi_squared, joint_p
 from fitproof.models.regression.effects import OPTIMISTIC
 from fitproof.models.regression.families import Gaussian
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.influence import basis_of
+from fitproof.models.regression.overdispersion import OVERDISPERSED
+from fitproof.models.regression.robust_errors import Geometry
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.term_tests import LIKELIHOOD_RATIO, maximises_likelihood
 from fitproof.tables.table import shown
@@ -24,7 +26,8 @@ def compare(*fits: Fit) -> pd.DataFrame:
     """Test each of some nested models against the next smaller one.
 
     Least squares uses F = (fall in RSS / df) / σ², with σ² from the largest model. Other families
-    use χ² = 2·(gain in log-likelihood).
+    use χ² = 2·(gain in log-likelihood). Where the largest is a Poisson fit to overdispersed counts,
+    χ² is Wald's, from that fit's robust errors.
 
     Parameters
     ----------
@@ -59,7 +62,10 @@ def compare(*fits: Fit) -> pd.DataFrame:
     counts, df = found["parameters"].diff(), ordered[-1].df
     if df == 0:
         raise InputError("The largest model has as many coefficients as rows, so F is undefined.")
-    if df is None:
+    test = "F" if by_f else local(LIKELIHOOD_RATIO)
+    if ordered[-1].cov == OVERDISPERSED:
+        gains, test = pd.Series([np.nan, *_wald_gains(ordered)], found.index), "Wald χ²"
+    elif df is None:
         gains = 2 * found["log_likelihood"].diff().clip(lower=0)
     else:
         gains = (-found["rss"].diff()).clip(lower=0) / found["rss"].iloc[-1] * df
@@ -67,17 +73,36 @@ def compare(*fits: Fit) -> pd.DataFrame:
         df=counts,
         statistic=gains / counts if by_f else gains,
         p_value=[joint_p(gain, count, df) for gain, count in zip(gains, counts, strict=True)],
-        test="F" if by_f else local(LIKELIHOOD_RATIO),
+        test=test,
     )
     return found.assign(note=local(OPTIMISTIC)) if any(fit.selection for fit in fits) else found
+
+
+def _wald_gains(ordered: list[Fit]) -> list[float]:
+    """Each model restricts the largest one's coefficients further than the next does."""
+    largest, errors = ordered[-1].training.estimate, ordered[-1].root
+    assert errors is not None
+    # In the basis's coordinates the information is the identity, whatever the columns' units.
+    geometry = Geometry.of(largest)
+    project = geometry.basis(slice(None)).T * np.sqrt(geometry.weights)
+    root = np.linalg.solve(geometry.root, errors)
+    restrictions, values, gains = np.empty((0, len(root))), np.empty(0), []
+    for fit in ordered[-2::-1]:
+        small, given = fit.training.estimate, len(restrictions)
+        spanned = np.hstack([project @ small.sample.design(), restrictions.T])
+        further = np.linalg.qr(spanned, mode="complete")[0][:, spanned.shape[1] :].T
+        restrictions = np.vstack([restrictions, further])
+        values = np.append(values, further @ project @ (largest.eta - small.eta))
+        gains.append(joint_chi_squared(values, restrictions @ root, given))
+    return gains[::-1]
 
 
 def _require_likelihood(fit: Fit) -> None:
     if fit.penalty is not None:
         raise InputError("A penalised fit cannot be tested. Compare held-out errors instead.")
-    if fit.cov != "classical" or not maximises_likelihood(fit.family):
+    if fit.cov not in ("classical", OVERDISPERSED) or not maximises_likelihood(fit.family):
         raise InputError(
-            "compare needs plain maximum-likelihood fits with classical errors, and "
+            "compare needs plain maximum-likelihood fits with their default errors, and "
             f"{shown(fit.formula)} is not one. Use term_tests() on the larger fit for Wald's tests."
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import Floats
 from fitproof.display.document import Block, Document, Heading, Section
 from fitproof.display.language import say
 from fitproof.errors import InputError
@@ -16,10 +16,11 @@ from fitproof.inference.residuals import Check
 from fitproof.inference.wald import critical_value
 from fitproof.models.regression.diagnostic_plots import plot_diagnostics, residual_picture
 from fitproof.models.regression.effects import slope_places
-from fitproof.models.regression.families import Binomial, Cox, Gaussian, NegativeBinomial, Poisson
+from fitproof.models.regression.families import Binomial, Cox, Gaussian, Poisson
 from fitproof.models.regression.families.robust import Robust
 from fitproof.models.regression.findings import INFLUENTIAL, SIGNIFICANT, findings
 from fitproof.models.regression.influence import Influence, basis_of, score_distance
+from fitproof.models.regression.overdispersion import fixes_variance
 from fitproof.models.regression.term_tests import kept_terms
 from fitproof.models.result import Result
 from fitproof.solve.solution import Solution
@@ -150,6 +151,11 @@ def _of_rows(fit: "Fit") -> dict[str, Any]:
         return found
     found["studentized_residual"] = influence.studentized()
     found["cooks_distance"] = influence.cooks_distance()
+    if fit.overdispersion is not None:  # Against Poisson's variance, most rows would stand out.
+        exposure = estimate.sample.w / family.copies(estimate.sample)
+        ratio = 1 + fit.overdispersion.excess(estimate.fitted * exposure)
+        found["studentized_residual"] /= np.sqrt(ratio)
+        found["cooks_distance"] /= ratio
     if isinstance(family, Gaussian):
         return found | _of_errors(influence)
     return found | (_dispersion(influence) if isinstance(family, Poisson) else {})
@@ -180,13 +186,13 @@ def _centred_basis(influence: Influence) -> Floats:
 
 def _dispersion(influence: Influence) -> dict[str, Any]:
     estimate, sample = influence.estimate, influence.estimate.sample
-    df = sample.w.sum() - len(estimate.parameters)  # A weight counts its row that many times.
-    if df <= 0:
-        return {}
-    found: dict[str, Any] = {"overdispersion": float(norm(influence.pearson) ** 2 / df)}
-    if not isinstance(estimate.family, NegativeBinomial):
-        mean = estimate.fitted
-        excess = sample.w @ ((sample.y - mean) ** 2 - sample.y) + influence.leverage @ mean
-        z = float(excess / np.sqrt(2 * sample.w @ mean**2))
+    copies = estimate.family.copies(sample)
+    found: dict[str, Any] = {
+        "overdispersion": float(copies @ influence.pearson**2 / estimate.df_residual)
+    }
+    if fixes_variance(estimate.family):
+        y, mean = (each * sample.w / copies for each in (sample.y, estimate.fitted))
+        excess = copies @ ((y - mean) ** 2 - y + influence.leverage * mean)
+        z = float(excess / np.sqrt(2 * copies @ mean**2))
         found["overdispersion_test"] = Check("Dean-Lawless z", z, float(special.ndtr(-z)))
     return found

@@ -45,12 +45,15 @@ def ratios(fit: "Fit", level: float) -> pd.DataFrame:
 
 def standardized(fit: "Fit") -> pd.Series:
     sample, places = fit.training.estimate.sample, slope_places(fit)
-    scale = np.array([_deviation(column, sample.w) for column in sample.X.T])
+    copies = fit.family.copies(sample)
+    scale = np.array([_deviation(column, sample.w, copies) for column in sample.X.T])
     if fit.family.ratio_name is None:
-        scale /= _deviation(sample.y, sample.w) or np.nan
+        scale /= _deviation(sample.y, sample.w, copies) or np.nan
     return fit.coef.iloc[places.ravel()].mul(np.tile(scale, len(places))).rename("standardized")
 
 
-def _deviation(values: Floats, weights: Floats) -> float:
-    """The weighted standard deviation, whose divisor is n - 1 where the weights are equal."""
-    return float(np.sqrt(np.cov(values - values[0], aweights=weights / weights.max())))
+def _deviation(values: Floats, weights: Floats, copies: Floats) -> float:
+    """The weighted standard deviation, whose divisor is n - 1 for n cases of equal weight."""
+    shares, moved = weights / weights.sum(), values - values[0]
+    squares = shares @ (moved - shares @ moved) ** 2
+    return float(np.sqrt(squares / (1 - shares @ (shares / copies))))

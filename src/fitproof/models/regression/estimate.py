@@ -175,6 +175,8 @@ class Estimate:
 
     def statistics(self) -> "Statistics":
         found: Statistics = {"n": self.sample.n}
+        if self.family.counts_rows(self.sample.y, self.sample.weights):
+            found["weight_sum"] = float(self.sample.w.sum())
         if not self.penalised:
             found["df_residual"] = self.df_residual
         found |= self.family.statistics(self)

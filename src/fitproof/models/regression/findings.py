@@ -10,6 +10,7 @@ from fitproof.display import text
 from fitproof.display.document import Block, Grid, Paragraph
 from fitproof.display.language import joined, local, say, sentences
 from fitproof.inference.residuals import Check
+from fitproof.models.regression.overdispersion import overdispersion_of
 from fitproof.models.regression.term_tests import kept_terms
 from fitproof.models.regression.wording import (
     p_text,
@@ -235,12 +236,19 @@ def _dispersion(found: "Diagnostics") -> str:
     if (check := found.overdispersion_test) is None:
         return ratio
     verdict = say("There is no clear sign of overdispersion.", "尚不能认为存在过度离散。")
-    if check.p_value < SIGNIFICANT:
+    if found.fit.overdispersion is not None:
         verdict = say(
-            "That is overdispersion, which makes classical errors too small. Use "
-            'family="negative_binomial" to model it, or cov="HC1" for robust errors.',
+            "That is overdispersion, and this fit's robust errors allow for it. To model it, use "
+            'family="negative_binomial".',
+            "存在过度离散，所用的稳健标准误已对此作了校正。"
+            '若要对其建模，可改用负二项回归（family="negative_binomial"）。',
+        )
+    elif check.p_value < SIGNIFICANT and overdispersion_of(found.fit.training.estimate):
+        verdict = say(
+            "That is overdispersion, which makes classical errors too small. Leave cov out for "
+            'errors that hold, or use family="negative_binomial" to model it.',
             "存在过度离散，常规标准误因而偏小。"
-            '宜改用负二项回归（family="negative_binomial"）或稳健标准误（cov="HC1"）。',
+            '不指定 cov 即可得到稳健标准误，也可改用负二项回归（family="negative_binomial"）。',
         )
     return sentences(ratio, _result(check), verdict)
 

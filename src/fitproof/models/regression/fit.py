@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Indices
 from fitproof.display.document import Block, Document
 from fitproof.errors import InputError
+from fitproof.inference.dispersion import Overdispersion
+from fitproof.inference.support import References
 from fitproof.models.estimates import Estimates
 from fitproof.models.regression import classification, effects, term_tests
 from fitproof.models.regression.aliasing import Aliasing
@@ -24,6 +27,7 @@ from fitproof.models.regression.prediction import predict
 from fitproof.models.regression.report import document_of
 from fitproof.models.regression.selection import Selection
 from fitproof.models.regression.summary import summarise
+from fitproof.models.regression.support import Support, references, unsupported
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Solution
 from fitproof.tables import Encoder, Table
@@ -53,13 +57,16 @@ class Fit(Estimates):
     Attributes
     ----------
     coef, std_error, p_value : Series
-        Errors and p-values are NaN under a penalty, where the usual ones would be too small.
+        Errors and p-values are NaN under a penalty, where the usual ones would be too small. So are
+        those that would rest on one or two rows or clusters, and an undetermined one's p-value.
     aliased : tuple of str
         The columns left out as redundant.
     solution : Solution
         The engine's answer, with its certificate.
     cov : str
-        The kind of standard errors.
+        The kind of standard errors: as asked for, or by default "classical" or "overdispersed".
+    overdispersion : Overdispersion or None
+        For a Poisson fit without classical errors, how far the counts vary beyond Poisson's law.
     df : float or None
         The degrees of freedom of tests and intervals; None where they use the normal distribution.
     notes : tuple of str
@@ -83,6 +90,8 @@ class Fit(Estimates):
     outlook: Outlook | None = None
     notes: tuple[str, ...] = ()
     kept_training: Training | None = field(default=None)
+    support: Support | None = None
+    overdispersion: Overdispersion | None = None
 
     @classmethod
     def of(cls, estimate: Estimate, **context: Any) -> "Fit":
@@ -110,6 +119,20 @@ class Fit(Estimates):
                 "estimator's result_ keeps. Fit those rows with fp.regress."
             )
         return self.kept_training
+
+    @property
+    def _errors(self) -> Floats:
+        return np.where(unsupported(self), np.nan, super()._errors)
+
+    @property
+    def _references(self) -> References | None:
+        return references(self)
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The covariance matrix of all the parameters; NaN for those that have no error."""
+        lacking = unsupported(self)
+        return super().covariance.mask(lacking | lacking[:, None])
 
     def _of_thresholds(self, values: Floats, name: str) -> pd.Series | None:
         if not isinstance(self.family, Ordinal):

@@ -32,6 +32,8 @@ class Influence:
     ----------
     pearson
         Each residual over its standard deviation, apart from a linear model's σ.
+    leverage
+        Where a weight counts rows, this and all else are those of one such row.
     slack
         1 - leverage, and NaN for a row that the model is bound to fit exactly.
     """
@@ -44,11 +46,13 @@ class Influence:
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Influence":
+        copies = estimate.family.copies(estimate.sample)
         weights = estimate.family.working_weights(estimate)
         basis = basis_of(estimate.sample, weights)
-        leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), 1)
+        leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), 1) / copies
         slopes = estimate.point.prediction.slope
         pearson = np.divide(-slopes, np.sqrt(weights), np.zeros(len(slopes)), where=weights > 0)
+        pearson /= np.sqrt(copies)
         if estimate.family.uses_t:  # What lies in the design's span is the coefficients' rounding.
             pearson -= basis @ (pearson @ basis)
         slack = np.where(leverage < 1 - 1e-13, 1 - leverage, np.nan)
@@ -90,6 +94,7 @@ class Influence:
 def score_distance(estimate: Estimate) -> Floats:
     """sᵀI⁻¹s / k for each row's score s: Cook's distance to first order, for any likelihood."""
     moves = estimate.family.scores(estimate) @ estimate.bread
+    moves /= estimate.family.copies(estimate.sample)[:, None]
     return np.asarray(np.einsum("ij,ij->i", moves, moves) / moves.shape[1])
 
 
@@ -104,4 +109,4 @@ def _deviances(estimate: Estimate) -> Floats:
             half -= xlog1py(y + family.theta, (y - mean) / (mean + family.theta))
         else:
             half -= y - mean
-    return np.asarray(2 * estimate.sample.w * np.maximum(half, 0))
+    return np.asarray(2 * estimate.sample.w / family.copies(estimate.sample) * np.maximum(half, 0))

@@ -2,25 +2,28 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.display.language import joined, local, say, sentences
+from fitproof.display.language import local, say, sentences
 from fitproof.models.regression.effects import slope_places
+from fitproof.models.regression.error_remarks import why_untested
 from fitproof.models.regression.families import Bayesian
 from fitproof.models.regression.findings import SIGNIFICANT
 from fitproof.models.regression.outlook import Outlook
 from fitproof.models.regression.report_tables import interval_title
 from fitproof.models.regression.summary import AFTER_SELECTION, is_exact
+from fitproof.models.regression.support import undetermined, unsupported
 from fitproof.models.regression.term_tests import kept_terms
 from fitproof.models.regression.wording import (
     coefficient_labels,
     column_labels,
     factors_of,
+    few,
     p_text,
     spaced,
 )
@@ -28,7 +31,7 @@ from fitproof.models.regression.wording import (
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
-_MOST_READ, _MOST_LISTED = 6, 12
+_MOST_READ = 6
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ def interpret(fit: "Fit") -> list[str]:
     """Paragraphs: the model as a whole, its clearest terms, the others, and the cautions."""
     changes, tangled = _changes(fit)
     places = slope_places(fit)[:, list(changes)].ravel()
+    places = places[~(undetermined(fit) | unsupported(fit))[places]]
     if _has_tests(fit):
         stands_out = fit.p_value.to_numpy()[places] < SIGNIFICANT
     else:
@@ -57,16 +61,10 @@ def interpret(fit: "Fit") -> list[str]:
         sentences(_named(fit, read), _unclear(fit, places[~stands_out].tolist())),
         _effects(fit, changes, read[:_MOST_READ]),
         _tangled(tangled),
+        sentences(*why_untested(fit)),
         _cautions(fit),
     ]
     return list(filter(None, paragraphs))
-
-
-def few(names: Sequence[str]) -> str:
-    """A list within a sentence, cut to a readable length."""
-    rest = len(names) - _MOST_LISTED
-    more = say(f" and {rest} more", f" 等 {len(names)} 项")
-    return joined(names[:_MOST_LISTED]) + more * (rest > 0)
 
 
 def accuracy(response: str, statistics: Mapping[str, float], outlook: Outlook | None) -> str:

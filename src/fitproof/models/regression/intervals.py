@@ -14,6 +14,7 @@ from scipy import special
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.inference.covariance import lengths
+from fitproof.inference.dispersion import Overdispersion
 from fitproof.models.regression import families
 from fitproof.models.regression.families import Family
 from fitproof.models.regression.families.family import Statistics
@@ -34,6 +35,7 @@ class Uncertainty:
     outlook: Outlook
     level: float
     reach: float
+    overdispersion: Overdispersion | None = None
 
     def moves(self, rows: NewRows, equation: int = 0) -> Floats:
         """A root of the covariance of the rows' linear predictors."""
@@ -136,10 +138,12 @@ def _robust(family: Robust, rows: NewRows, known: Uncertainty) -> Ends:
 @for_observation.register
 def _counts(family: families.Poisson, rows: NewRows, known: Uncertainty) -> Ends:
     """Doubt about the mean, taken as a gamma law, makes the new count negative binomial."""
-    own = 1 / family.theta if isinstance(family, families.NegativeBinomial) else 0.0
+    mean, tail = np.exp(rows.eta), (1 - known.level) / 2
+    own: Floats | float = 1 / family.theta if isinstance(family, families.NegativeBinomial) else 0.0
+    if known.overdispersion is not None:
+        own = known.overdispersion.excess(mean) / np.maximum(mean, 1e-100)
     # A row of zeros without an intercept has no doubt at all, and θ must stay finite.
     theta = 1 / np.maximum(own + (1 + own) * lengths(known.moves(rows)) ** 2, 1e-15)
-    mean, tail = np.exp(rows.eta), (1 - known.level) / 2
     return _count_quantile(mean, theta, tail), _count_quantile(mean, theta, 1 - tail)
 
 

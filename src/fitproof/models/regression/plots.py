@@ -85,7 +85,7 @@ def _slopes_to_show(fit: "Fit", level: float) -> tuple[pd.DataFrame, str]:
     places = slope_places(fit).ravel() if fit.aliasing.kept else np.arange(len(table))
     if len(places) <= _MOST_COEFFICIENTS:
         return table.iloc[places], ""
-    size = fit.coef if fit.root is None else fit.coef / fit.std_error
+    size = fit.coef if fit.root is None else fit.table().iloc[:, 2].fillna(0)
     chosen = np.argsort(-np.abs(size.to_numpy()[places]))[:_MOST_COEFFICIENTS]
     which = say("largest", "绝对值最大") if fit.root is None else say("most significant", "最显著")
     count, total = len(chosen), len(places)

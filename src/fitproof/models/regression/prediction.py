@@ -40,7 +40,10 @@ def predict(fit: "Fit", new: Any, interval: str | None, level: float) -> Any:
     with np.errstate(all="ignore"):
         parts = {"fit": _mean(fit, rows)}
         if rule is not None and known is not None:
-            parts["lower"], parts["upper"] = _ends(fit, rows, rule, known)
+            ends = _ends(fit, rows, rule, known)
+            if fit.support is not None:
+                ends[:, fit.support.hides(rows.design, isinstance(fit.family, Cox))] = np.nan
+            parts["lower"], parts["upper"] = ends
     labelled = {name: _labelled(fit, rows, values) for name, values in parts.items()}
     result = labelled["fit"] if interval is None else pd.concat(labelled, axis=1)
     result.attrs["incomplete"] = rows.incomplete
@@ -65,7 +68,9 @@ def _uncertainty(fit: "Fit", level: float, reach: float) -> intervals.Uncertaint
         raise InputError(f"{cause} has no standard errors, so it gives no intervals.")
     # A product's last bits depend on the layout, which saving does not keep.
     root, ancillary = np.ascontiguousarray(fit.root), fit.parameters[len(fit.names) :]
-    return intervals.Uncertainty(root, ancillary, fit.statistics, outlook(fit), level, reach)
+    return intervals.Uncertainty(
+        root, ancillary, fit.statistics, outlook(fit), level, reach, fit.overdispersion
+    )
 
 
 def weights_column(family: Family, known: Outlook) -> str | None:

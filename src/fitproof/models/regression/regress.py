@@ -16,7 +16,7 @@ from fitproof.models.regression.families import Family, as_family
 from fitproof.models.regression.fit import Fit, Training
 from fitproof.models.regression.outlook import outlook_of
 from fitproof.models.regression.penalised import L1_RATIOS, Penalty, fit_penalised
-from fitproof.models.regression.robust_errors import with_robust_errors
+from fitproof.models.regression.robust_errors import with_errors
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.selection import select_terms
 from fitproof.tables import Table, model_data, read_table
@@ -29,7 +29,7 @@ def regress(
     data: Any,
     family: str | Family = "gaussian",
     weights: str | ArrayLike | None = None,
-    cov: str = "classical",
+    cov: str | None = None,
     select: Any = None,
     penalty: str | None = None,
     alpha: float | str = "cv",
@@ -58,8 +58,9 @@ def regress(
         A name, or an object from `fitproof.families` where the family has options.
     weights : str or array_like, optional
         Precision weights for least squares, and otherwise how many times a row counts.
-    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
-        The kind of standard errors. The HC kinds allow for unequal variance.
+    cov : {None, "classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
+        The kind of standard errors. The HC kinds allow for unequal variance. By default they are
+        classical, unless a Poisson fit's counts are overdispersed: then they allow for that.
     cluster : str or array_like, optional
         The groups within which errors may be correlated. It implies ``cov="cluster"``.
     select : {None, "forward", "backward", "both", "best"} or Stepwise
@@ -94,10 +95,10 @@ def regress(
     if not isinstance(formula, str):
         raise InputError('The formula comes first, and is text: regress("y ~ x", data).')
     family = as_family(family)
-    if cluster is not None and cov == "classical":
+    if cluster is not None and cov in (None, "classical"):
         cov = "cluster"
     _check_covariance(family, cov, cluster is not None)
-    if penalty is not None and (select is not None or cov != "classical"):
+    if penalty is not None and (select is not None or cov not in (None, "classical")):
         raise InputError(
             "A penalty chooses its own columns and has no standard errors, so it takes neither "
             "select nor cov."
@@ -124,7 +125,7 @@ def _fit_table(
     table: Table,
     family: Family,
     extras: dict[str, Any],
-    cov: str,
+    cov: str | None,
     select: Any,
     chosen: Penalty | None,
     cv: Any,
@@ -139,14 +140,14 @@ def _fit_table(
         raise InputError("The formula leaves neither a predictor nor an intercept to fit.")
     encoder, selection = rows.encoder, None
     if select is not None:
-        selection = select_terms(family, sample, rows.terms, select)
+        selection = select_terms(family, sample, rows.terms, select, cov == "classical")
         encoder = encoder.keep(selection.selected)
         sample = sample.columns(
             [j for term in rows.terms if term.name in selection.selected for j in term.columns]
         )
     search, aliasing = None, Aliasing.none(len(sample.names))
     if chosen is None:
-        aliasing = Aliasing.of(sample) if family.drops_redundant else aliasing
+        aliasing = Aliasing.of_formula(sample, encoder) if family.drops_redundant else aliasing
         if family.uses_t:
             _require_enough_rows(sample, aliasing)
         estimate = Estimate.of(family, sample.columns(aliasing.kept))
@@ -176,7 +177,7 @@ def _fit_table(
             estimate, rows.response.index, search, table, rows.rows, clusters, variables
         ),
     )
-    return fit if cov == "classical" else with_robust_errors(fit, cov)
+    return with_errors(fit, estimate, cov, clusters)
 
 
 def _named_roles(family: Family) -> dict[str, str]:
@@ -191,8 +192,8 @@ def _named_roles(family: Family) -> dict[str, str]:
     return roles
 
 
-def _check_covariance(family: Family, cov: str, has_clusters: bool) -> None:
-    if cov not in family.covariances:
+def _check_covariance(family: Family, cov: str | None, has_clusters: bool) -> None:
+    if cov is not None and cov not in family.covariances:
         kinds = ", ".join(family.covariances)
         raise InputError(f"cov={cov!r} is not one of the {family.name} family's kinds: {kinds}.")
     if has_clusters != (cov == "cluster"):

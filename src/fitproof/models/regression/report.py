@@ -15,10 +15,10 @@ from fitproof.models.regression.families import Binomial, Cox, Weibull
 from fitproof.models.regression.families.classes import Classes
 from fitproof.models.regression.families.survival import Survival
 from fitproof.models.regression.findings import findings
-from fitproof.models.regression.interpretation import few, interpret
+from fitproof.models.regression.interpretation import interpret
 from fitproof.models.regression.report_tables import coefficient_grid, variance_grid
 from fitproof.models.regression.term_tests import kept_terms, tests_grid
-from fitproof.models.regression.wording import spaced
+from fitproof.models.regression.wording import few, spaced
 from fitproof.models.result import verdict
 from fitproof.solve.solution import Solution
 from fitproof.tables import Table

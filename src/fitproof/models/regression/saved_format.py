@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.inference.dispersion import Overdispersion
+from fitproof.inference.support import Blindness, References
 from fitproof.models.regression import families
 from fitproof.models.regression.aliasing import Aliasing
 from fitproof.models.regression.families.classes import Classes
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.outlook import Baseline, ErrorSizes, Outlook
+from fitproof.models.regression.overdispersion import OVERDISPERSED
 from fitproof.models.regression.penalised import PENALTIES, Penalty
 from fitproof.models.regression.selection_log import Selection, Step, Subset
+from fitproof.models.regression.support import Support
 from fitproof.models.saving.kinds import (
     ARRAY,
     COUNT,
@@ -103,7 +107,14 @@ OUTLOOK = record(
     error_sizes=optional(record(ErrorSizes, levels=ARRAY, sizes=ARRAY)),
     horizon=_MAYBE_NUMBER,
 )
-MODEL = record(
+_REFERENCES = record(References, df=ARRAY, widening=ARRAY)
+_SUPPORT = record(
+    Support,
+    parameters=_REFERENCES,
+    terms=_REFERENCES,
+    blindness=optional(record(Blindness, root=ARRAY, shares=ARRAY)),
+)
+_FIT = record(
     Fit,
     family=Kind(_write_family, _read_family),
     response=TEXT,
@@ -121,7 +132,18 @@ MODEL = record(
     selection=optional(_SELECTION),
     outlook=OUTLOOK,
     notes=NOTES,
+    support=optional(_SUPPORT),
+    overdispersion=optional(record(Overdispersion, ratio=NUMBER, linear=NUMBER, quadratic=NUMBER)),
 )
+
+
+def _read_fit(saved: Any, place: str) -> Any:
+    """The first releases wrote neither of the last two entries."""
+    absent = {"support": None, "overdispersion": None}
+    return _FIT.read(absent | saved if isinstance(saved, dict) else saved, place)
+
+
+MODEL = Kind(_FIT.write, _read_fit)
 
 
 def check_parts_agree(fit: Fit) -> None:
@@ -152,10 +174,30 @@ def check_parts_agree(fit: Fit) -> None:
         fit.root is None or (fit.root.ndim == 2 and len(fit.root) == count >= fit.root.shape[1]),
         "the covariance is not the parameters'",
     )
-    require(fit.cov in family.covariances, "the kind of errors is not one of the family's")
+    kinds = family.covariances + (OVERDISPERSED,) * (fit.overdispersion is not None)
+    require(fit.cov in kinds, "the kind of errors is not one of the family's")
     if isinstance(family, families.NegativeBinomial):
         require(family.theta > 0, "theta is not positive")
+    if (excess := fit.overdispersion) is not None:
+        sizes = (excess.linear, excess.quadratic)
+        require(all(0 <= size < np.inf for size in sizes), "the overdispersion is not a variance")
+    _check_support(fit)
     _check_outlook(fit)
+
+
+def _check_support(fit: Fit) -> None:
+    if (support := fit.support) is None:
+        return
+    assert fit.encoder is not None
+    counts = len(fit.parameters), len(fit.encoder.terms) + 1
+    for tests, count in zip((support.parameters, support.terms), counts, strict=True):
+        require(tests.df.shape == tests.widening.shape == (count,), "the tests are not the model's")
+    if (blindness := support.blindness) is not None:
+        width = len(fit.aliasing.kept) + (fit.encoder.intercept or fit.family.absorbs_intercept)
+        require(
+            blindness.root.shape == (width, width) and blindness.shares.shape == (width,),
+            "the blindness is not the design's",
+        )
 
 
 def _check_outlook(fit: Fit) -> None:

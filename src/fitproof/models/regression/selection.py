@@ -1,10 +1,11 @@
 """Choose a model's terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.best_subset import best_subset
 from fitproof.models.regression.candidates import (
@@ -12,7 +13,10 @@ from fitproof.models.regression.candidates import (
     LeastSquaresCandidates,
     LikelihoodCandidates,
 )
+from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families import Binomial, Family, Gaussian
+from fitproof.models.regression.overdispersion import fixes_variance
+from fitproof.models.regression.quasi_candidates import QuasiCandidates, roomy_fit
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.scope import Model, Scope
 from fitproof.models.regression.selection_log import Selection, Step, Subset
@@ -26,6 +30,13 @@ __all__ = ["Selection", "Step", "Stepwise", "Subset", "select_terms"]
 _DIRECTIONS = ("forward", "backward", "both", "best")
 _CRITERIA = ("aic", "bic", "p")
 _ENTER, _REMOVE = 0.05, 0.10
+# The terms and the variance that they leave mostly agree by the second search.
+_MOST_SEARCHES = 5
+_BY_QUASI_LIKELIHOOD = say(
+    "The counts are overdispersed, so the search divided each row's log-likelihood by its variance "
+    "over its mean. Its criteria and tests are those of that quasi-likelihood.",
+    "计数存在过度离散，筛选时已将各观测的对数似然除以其方差与均值之比，所列准则和检验均基于该拟似然。",
+)
 
 
 @dataclass(frozen=True)
@@ -106,19 +117,51 @@ class Stepwise:
 
 
 def select_terms(
-    family: Family, sample: Sample, terms: Sequence[FormulaTerm], select: Any
+    family: Family,
+    sample: Sample,
+    terms: Sequence[FormulaTerm],
+    select: Any,
+    is_classical: bool = True,
 ) -> Selection:
-    """Search among the terms, for `select` as `regress` takes it."""
+    """Search among the terms, for `select` as `regress` takes it.
+
+    Only a classical search takes Poisson's variance on trust.
+    """
     rule = select if isinstance(select, Stepwise) else Stepwise(select)
     if not terms:
         raise InputError("The formula has no terms to select from.")
     scope = Scope(terms, sample)
     with own_threads():
-        selection = _search(_candidates(family, sample), scope, rule)
+        if fixes_variance(family) and not is_classical:
+            selection = _search_counts(family, sample, scope, rule)
+        else:
+            selection = _search(_candidates(family, sample), scope, rule)
     if not (selection.selected or sample.intercept):
         raise InputError(
             "Selection kept no term, and the formula has no intercept, so nothing is left to fit."
         )
+    return selection
+
+
+def _search_counts(family: Family, sample: Sample, scope: Scope, rule: Stepwise) -> Selection:
+    """The full model shows the variance. Failing that, each search's choice does for the next."""
+
+    def search(model: Estimate | None) -> Selection:
+        quasi = None if model is None else QuasiCandidates.judged_by(family, sample, model)
+        found = _search(quasi or _candidates(family, sample), scope, rule)
+        return replace(found, notes=(*found.notes, _BY_QUASI_LIKELIHOOD)) if quasi else found
+
+    if (full := roomy_fit(family, sample)) is not None:
+        return search(full)
+    selection = search(roomy_fit(family, sample.columns([])))
+    chosen: tuple[str, ...] = ()
+    for _ in range(_MOST_SEARCHES):
+        if selection.selected == chosen:
+            break
+        chosen = selection.selected
+        columns = sorted(scope.columns(scope.named(chosen)))
+        if (model := roomy_fit(family, sample.columns(columns))) is not None:
+            selection = search(model)
     return selection
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from fitproof.display import text
 from fitproof.display.document import Block, Equation, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import joined, local, say
+from fitproof.models.regression.error_remarks import error_remarks
 from fitproof.models.regression.families import Poisson
 from fitproof.models.regression.families.family import Statistics
 from fitproof.models.regression.penalised import Penalty
@@ -59,7 +60,6 @@ _STATISTICS = {
     "bic": "BIC",
 }
 _COUNTS = ("n", "weight_sum", "n_events", "n_clusters", "df_residual")
-_FEW_CLUSTERS = 30
 _CHOICES = {
     "given": "",
     "cv": say(", chosen by cross-validation", "，由交叉验证选定"),
@@ -95,7 +95,13 @@ def summarise(fit: "Fit") -> list[Block]:
 
 def remarks(fit: "Fit") -> list[str]:
     """Sentences on how to read the coefficients and their errors."""
-    return [*fit.family.describe(), *_readings(fit), *_errors(fit), *_cautions(fit)]
+    return [
+        *fit.family.describe(),
+        *_readings(fit),
+        *_left_out(fit),
+        *error_remarks(fit),
+        *_cautions(fit),
+    ]
 
 
 def _certificate(solution: Solution) -> str:
@@ -196,57 +202,19 @@ def _readings(fit: "Fit") -> list[str]:
     return found
 
 
-def _errors(fit: "Fit") -> list[str]:
-    if fit.root is None or not fit.family.drops_redundant:  # A Bayesian fit describes its own.
+def _left_out(fit: "Fit") -> list[str]:
+    if not (names := joined(fit.aliased)):
         return []
-    if fit.cov == "classical":
-        return [say("Standard errors are classical.", "标准误按常规方法估计，未作稳健校正。")]
-    if fit.cov != "cluster":
-        found = [
-            say(
-                f"Standard errors and tests are robust to unequal variance ({fit.cov}).",
-                f"标准误和检验采用异方差稳健估计（{fit.cov}）。",
-            )
-        ]
-    else:
-        count = fit.statistics["n_clusters"]
-        degrees = (
-            ""
-            if fit.df is None
-            else say(f", and t has {fit.df:g} degrees of freedom", f"，t 的自由度为 {fit.df:g}")
+    return [
+        say(
+            f"Left out, because other columns explain them: {names}.",
+            f"因与其他变量完全共线而未纳入：{names}。",
         )
-        found = [
-            say(
-                f"Standard errors and tests allow for correlation in {count} clusters{degrees}.",
-                f"标准误和检验已校正 {count} 个聚类的组内相关{degrees}。",
-            )
-        ]
-        if count < _FEW_CLUSTERS:
-            found.append(
-                say(
-                    f"With fewer than {_FEW_CLUSTERS} clusters, they tend to be too small.",
-                    f"聚类数少于 {_FEW_CLUSTERS} 时，标准误往往偏小。",
-                )
-            )
-    if any(np.isnan(fit.statistics.get(name, 0)) for name in ("f_statistic", "wald_statistic")):
-        found.append(
-            say(
-                "There are too few clusters or rows to test all the coefficients at once.",
-                "聚类数或样本量太少，无法对全部系数作联合检验。",
-            )
-        )
-    return found
+    ]
 
 
 def _cautions(fit: "Fit") -> list[str]:
     found = []
-    if names := joined(fit.aliased):
-        found.append(
-            say(
-                f"Left out, because earlier columns explain them: {names}.",
-                f"因与前面的变量完全共线而未纳入：{names}。",
-            )
-        )
     if fit.penalty is not None:
         found.append(
             say(

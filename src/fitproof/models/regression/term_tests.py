@@ -1,18 +1,25 @@
 """Tests of whole terms, and of all terms at once."""
 
+from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pandas as pd
+from scipy.linalg import null_space, orth
 
+from fitproof.arrays import Floats
 from fitproof.display.document import Grid
 from fitproof.display.language import local, say
 from fitproof.errors import InputError
+from fitproof.inference.covariance import lengths
+from fitproof.inference.support import References
 from fitproof.inference.wald import joint_chi_squared, joint_p
 from fitproof.models.regression.effects import OPTIMISTIC, slope_places
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families import Binomial, Family, Gaussian, NegativeBinomial
 from fitproof.models.regression.families.family import Statistics
+from fitproof.models.regression.sample import Sample
 from fitproof.models.result import grid_of
 from fitproof.tables import FormulaTerm
 
@@ -20,21 +27,62 @@ if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
 LIKELIHOOD_RATIO = say("likelihood ratio χ²", "似然比 χ²")
-# A term's own columns, and those of the interactions that contain it.
-Hypothesis = tuple[list[int], list[int]]
+
+
+class Hypothesis(NamedTuple):
+    """That a term has no effect.
+
+    Attributes
+    ----------
+    own, containing
+        Its kept columns, and those of the interactions that contain it.
+    free
+        As columns, the changes of its coefficients that other terms' redundant columns could make.
+        The data say nothing of those, so the test leaves them open.
+    """
+
+    own: list[int]
+    containing: list[int]
+    free: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.own) - len(self.free.T)
+
+
+def _terms(fit: "Fit") -> list[FormulaTerm]:
+    if fit.encoder is None:
+        return [FormulaTerm(name, (j,), frozenset([name])) for j, name in enumerate(fit.columns)]
+    return list(fit.encoder.terms)
 
 
 def kept_terms(fit: "Fit") -> list[FormulaTerm]:
     """The terms, with their columns numbered among those that were not redundant."""
-    if fit.encoder is None:
-        terms = [FormulaTerm(name, (j,), frozenset([name])) for j, name in enumerate(fit.columns)]
-    else:
-        terms = list(fit.encoder.terms)
     places = {column: place for place, column in enumerate(fit.aliasing.kept)}
     return [
         FormulaTerm(term.name, tuple(places[j] for j in term.columns if j in places), term.factors)
-        for term in terms
+        for term in _terms(fit)
     ]
+
+
+def hypotheses_of(fit: "Fit") -> list[Hypothesis]:
+    """One for each term, and then that of all terms at once."""
+    terms, kept = kept_terms(fit), fit.aliasing.kept
+    relations, found = fit.aliasing.relations[:, 1:][:, kept], []
+    owners = [term.factors for term in _terms(fit) for _ in term.columns]
+    for term in terms:
+        own = list(term.columns)
+        containing = [j for t in terms if t.factors > term.factors for j in t.columns]
+        rivals = relations[[not owners[j] >= term.factors for j in fit.aliasing.columns]]
+        rivals = rivals[rivals[:, own].any(axis=1)]
+        if not len(rivals):
+            free = np.empty((len(own), 0))
+        elif rivals[:, containing].any():
+            free = np.eye(len(own))
+        else:
+            free = orth(rivals[:, own].T / lengths(rivals[:, own]), 1e-8)
+        found.append(Hypothesis(own, containing, free))
+    return [*found, Hypothesis(list(range(len(kept))), [], np.empty((len(kept), 0)))]
 
 
 def maximises_likelihood(family: Family) -> bool:
@@ -42,17 +90,13 @@ def maximises_likelihood(family: Family) -> bool:
 
 
 def term_tests(fit: "Fit") -> pd.DataFrame:
-    """A term whose columns are all redundant has no degrees of freedom, and no test."""
+    """A term that the others explain has no degrees of freedom, and no test."""
     if fit.root is None:
         raise InputError(
             "This fit has no standard errors, so its terms cannot be tested. That is so under a "
             "penalty, for minimax, and with as many coefficients as rows."
         )
-    terms = kept_terms(fit)
-    hypotheses = [
-        (list(term.columns), [j for t in terms if t.factors > term.factors for j in t.columns])
-        for term in terms
-    ]
+    terms, hypotheses = kept_terms(fit), hypotheses_of(fit)[:-1]
     is_exact = fit.cov == "classical" and maximises_likelihood(fit.family)
     if is_exact and not isinstance(fit.family, Gaussian):
         test, values = (
@@ -61,11 +105,12 @@ def term_tests(fit: "Fit") -> pd.DataFrame:
         )
     else:
         test = "F" if is_exact else "Wald χ²" if fit.df is None else "Wald F"
-        values = [_wald(fit, *hypothesis) for hypothesis in hypotheses]
-    counts = [len(term.columns) * len(slope_places(fit)) for term in terms]
+        values = [_wald(fit, hypothesis) for hypothesis in hypotheses]
+    counts = [hypothesis.size * len(slope_places(fit)) for hypothesis in hypotheses]
+    own = None if fit.support is None else fit.support.terms
     rows = [
-        (count, *_statistic_and_p(value, count, fit.df), test)
-        for count, value in zip(counts, values, strict=True)
+        (count, *_statistic_and_p(value, count, fit.df, own, place), test)
+        for place, (count, value) in enumerate(zip(counts, values, strict=True))
     ]
     index = pd.Index([term.name for term in terms], name="term")
     found = pd.DataFrame(rows, index, ["df", "statistic", "p_value", "test"])
@@ -89,7 +134,8 @@ def overall_wald(fit: "Fit") -> Statistics:
     places = slope_places(fit)
     if places.size == 0:
         return {}
-    found = _statistic_and_p(_wald(fit, list(range(places.shape[1])), []), places.size, fit.df)
+    own = None if fit.support is None else fit.support.terms
+    found = _statistic_and_p(_wald(fit, hypotheses_of(fit)[-1]), places.size, fit.df, own)
     kind = "wald" if fit.df is None else "f"
     return dict(zip((f"{kind}_statistic", f"{kind}_p_value"), found, strict=True))
 
@@ -110,30 +156,50 @@ def overall_likelihood_ratio(estimate: Estimate, found: Statistics) -> Statistic
     return {"lr_statistic": statistic, "lr_p_value": p}
 
 
-def _statistic_and_p(chi_squared: float, count: int, df: float | None) -> tuple[float, float]:
-    if count == 0:
+def _statistic_and_p(
+    chi_squared: float, count: int, df: float | None, own: References | None = None, place: int = -1
+) -> tuple[float, float]:
+    """χ², or with `df` F, and its p-value: against the test's `own` reference, if it has one."""
+    if count == 0 or (own is not None and np.isnan(own.df[place])):
         return float("nan"), float("nan")
-    return max(chi_squared, 0.0) / (1 if df is None else count), joint_p(chi_squared, count, df)
+    statistic = max(chi_squared, 0.0) / (1 if df is None else count)
+    if own is not None and np.isfinite(own.df[place]):
+        chi_squared, df = chi_squared / own.widening[place] ** 2, own.df[place]
+    return statistic, joint_p(chi_squared, count, df)
 
 
-def _wald(fit: "Fit", own: list[int], containing: list[int]) -> float:
+def _wald(fit: "Fit", hypothesis: Hypothesis) -> float:
     """For least squares this is exactly the fall in the sum of squares, over σ²."""
     assert fit.root is not None
-    places = slope_places(fit)
-    rows = places[:, containing + own].T.ravel()
-    given = len(containing) * len(places)
-    return joint_chi_squared(fit.parameters[rows], fit.root[rows], given) if own else 0.0
+    if not hypothesis.size:
+        return 0.0
+    places, both = slope_places(fit), np.column_stack([fit.parameters, fit.root])
+    given, own = both[places[:, hypothesis.containing]], both[places[:, hypothesis.own]]
+    if hypothesis.free.size:
+        own = null_space(hypothesis.free.T).T @ own
+    rows = np.vstack([*given, *own])
+    return joint_chi_squared(rows[:, 0], rows[:, 1:], len(hypothesis.containing) * len(places))
 
 
 def _likelihood_ratios(estimate: Estimate, hypotheses: list[Hypothesis]) -> list[float]:
+    sample = estimate.sample
+
+    def rest(columns: frozenset[int]) -> Sample:
+        return sample.columns([j for j in range(len(sample.names)) if j not in columns])
+
     @cache
     def without(columns: frozenset[int]) -> float:
-        if not columns:
-            return estimate.log_likelihood
-        rest = [j for j in range(len(estimate.sample.names)) if j not in columns]
-        return Estimate.of(estimate.family, estimate.sample.columns(rest)).log_likelihood
+        return (Estimate.of(estimate.family, rest(columns)) if columns else estimate).log_likelihood
+
+    def under(own: list[int], containing: list[int], free: Floats) -> float:
+        if not free.size:
+            return without(frozenset(containing + own))
+        others = rest(frozenset(containing + own))
+        X = np.column_stack([others.X, sample.X[:, own] @ free])
+        names = others.names + tuple(sample.names[j] for j in own[: free.shape[1]])
+        return Estimate.of(estimate.family, replace(others, X=X, names=names)).log_likelihood
 
     return [
-        2 * (without(frozenset(containing)) - without(frozenset(containing + own)))
-        for own, containing in hypotheses
+        2 * (without(frozenset(each.containing)) - under(*each)) if each.size else 0.0
+        for each in hypotheses
     ]

@@ -1,14 +1,16 @@
 """Names and phrases that a regression's summary, plots and report share."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fitproof.display import text
-from fitproof.display.language import say
+from fitproof.display.language import joined, say
 from fitproof.tables.factors import Factor
 
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
+_MOST_LISTED = 12
 RATIO_TITLES = {
     "odds_ratio": say("odds ratio", "优势比 OR"),
     "rate_ratio": say("rate ratio", "率比 RR"),
@@ -31,6 +33,13 @@ def spaced(*pieces: str) -> str:
         is_mixed = text.width(ends) == 3 and any("一" <= end <= "鿿" for end in ends)
         whole += " " * is_mixed + piece
     return whole
+
+
+def few(names: Sequence[str]) -> str:
+    """A list within a sentence, cut to a readable length."""
+    rest = len(names) - _MOST_LISTED
+    more = say(f" and {rest} more", f" 等 {len(names)} 项")
+    return joined(names[:_MOST_LISTED]) + more * (rest > 0)
 
 
 def p_text(value: float) -> str:

@@ -165,6 +165,8 @@ class Totals:
         For each fold, the triangle of the columns and the target.
     constant
         The part of the log-likelihood that depends on no coefficient.
+    counts_rows
+        Whether each weight is a number of like rows.
     """
 
     rows: int
@@ -173,6 +175,7 @@ class Totals:
     constant: float
     folds: tuple[Triangle, ...]
     notes: tuple[Any, ...]
+    counts_rows: bool
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(
@@ -182,7 +185,12 @@ class Totals:
             self.constant + other.constant,
             tuple(a + b for a, b in zip(self.folds, other.folds, strict=True)),
             some_notes(*self.notes, *other.notes),
+            self.counts_rows and other.counts_rows,
         )
+
+    @property
+    def cases(self) -> int:
+        return round(self.triangle.weight) if self.counts_rows else self.rows
 
     @property
     def triangle(self) -> Triangle:
@@ -207,6 +215,7 @@ def totals_of(encoding: Encoding, shift: Floats, folds: int, seed: int, table: T
         constant,
         triangles,
         table.notes,
+        not len(block) or encoding.family.counts_rows(block.y, block.weights),
     )
 
 

@@ -19,7 +19,6 @@ from fitproof.models.regression.families.gaussian import squares_statistics
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.outlook import Outlook
 from fitproof.models.regression.penalised import Penalty
-from fitproof.models.regression.robust_errors import with_sandwich
 from fitproof.models.regression.sample import Sample
 from fitproof.models.streaming.design import (
     Design,
@@ -29,7 +28,7 @@ from fitproof.models.streaming.design import (
     plan_of,
     totals_of,
 )
-from fitproof.models.streaming.errors import for_user, inverse_root, robust_root
+from fitproof.models.streaming.errors import for_user, inverse_root, with_streamed_errors
 from fitproof.models.streaming.estimation import Estimation, Found
 from fitproof.models.streaming.fit import Stream, StreamedFit
 from fitproof.models.streaming.null_model import null_loss
@@ -52,7 +51,7 @@ class Request:
     formula: str
     family: Family
     extras: dict[str, Any]
-    cov: str
+    cov: str | None
     select: Any
     penalty: Penalty | None
     cv: Any
@@ -127,7 +126,7 @@ def _fit(
     encoding = Encoding(design.plan, design.data.encoder, family)
     shift = np.append(sample.X[sample.n // 2], sample.y[sample.n // 2]) * sample.intercept
     totals: Totals = design.chunks.sum(partial(totals_of, encoding, shift, folds, seed))
-    aliasing = Aliasing.none(len(sample.names)) if penalty else _aliasing(totals, sample)
+    aliasing = Aliasing.none(len(sample.names)) if penalty else _aliasing(totals, design)
     if not aliasing.kept:
         return in_memory()
     estimation, search, start = Estimation(design, totals, aliasing.kept), None, None
@@ -177,15 +176,8 @@ def _fit(
             in_memory,
         ),
     )
-    if request.cov != "classical" and bread is not None:
-        root, typical, clusters = robust_root(estimation, found, request.cov)
-        fit = with_sandwich(
-            fit,
-            request.cov,
-            for_user(root, estimation.shift, sample.intercept),
-            typical * bread,
-            clusters,
-        )
+    if bread is not None:
+        fit = with_streamed_errors(fit, estimation, found, request.cov)
     passes = design.chunks.tally.passes
     note = say(
         f"The table was read in pieces, in {passes} pass{'es' * (passes > 1)}.",
@@ -195,19 +187,26 @@ def _fit(
     return replace(fit, passes=passes, notes=(*fit.notes, note))
 
 
-def _aliasing(totals: Totals, sample: Sample) -> Aliasing:
+def _aliasing(totals: Totals, design: Design) -> Aliasing:
     """On rows in the data's own units, whose rounding decides what is redundant."""
     rows, weights = totals.triangle.rows()
     rows = rows + totals.triangle.shift
-    return Aliasing.of(Sample(rows[:, :-1], sample.names, sample.intercept, rows[:, -1], weights))
+    sample = Sample(
+        rows[:, :-1], design.sample.names, design.sample.intercept, rows[:, -1], weights
+    )
+    return Aliasing.of_formula(sample, design.data.encoder)
 
 
 def _statistics(
     estimation: Estimation, found: Found, count: int, is_penalised: bool
 ) -> dict[str, float]:
     totals, family, slopes = estimation.totals, estimation.design.family, len(estimation.kept)
-    n, df, deviance = totals.rows, totals.rows - count, 2 * found.loss
-    result: dict[str, float] = {"n": n} | ({} if is_penalised else {"df_residual": df})
+    n, df, deviance = totals.cases, totals.cases - count, 2 * found.loss
+    result: dict[str, float] = {"n": totals.rows}
+    if totals.counts_rows:
+        result["weight_sum"] = float(n)
+    if not is_penalised:
+        result["df_residual"] = df
     if family.uses_t:
         spread = float(np.square(totals.triangle.R[int(estimation.intercept) :, -1]).sum())
         result |= squares_statistics(deviance, spread, 0 if is_penalised else df, slopes)

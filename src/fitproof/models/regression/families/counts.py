@@ -11,7 +11,13 @@ from scipy.special import betaln, digamma, gammaln, polygamma, xlogy
 from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.models.regression.estimate import Estimate
-from fitproof.models.regression.families.family import Family, Solve, Statistics, refuse_rows
+from fitproof.models.regression.families.family import (
+    Family,
+    Solve,
+    Statistics,
+    is_whole,
+    refuse_rows,
+)
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.settle import predictor_rounding, settle
 from fitproof.models.regression.wording import (
@@ -56,6 +62,10 @@ class Poisson(Family):
 
     def loss(self, sample: Sample) -> Loss:
         return losses.Poisson(sample.X, sample.y, weights=sample.weights, offset=sample.offset)
+
+    def counts_rows(self, y: Floats, weights: Floats | None) -> bool:
+        """A response with fractions is a rate, and its weight the exposure."""
+        return super().counts_rows(y, weights) and is_whole(y)
 
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         return np.exp(eta)

@@ -63,6 +63,8 @@ class Family(ABC):
     has_likelihood: ClassVar[bool] = True
     takes_penalty: ClassVar[bool] = True
     drops_redundant: ClassVar[bool] = True
+    # Whether even the classical errors are built row by row, and so may rest on a few.
+    has_sandwich: ClassVar[bool] = False
     # Whether thresholds or a baseline do the intercept's work, so that none is reported.
     absorbs_intercept: ClassVar[bool] = False
     covariances: ClassVar[tuple[str, ...]] = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
@@ -133,15 +135,26 @@ class Family(ABC):
         """The number of estimated parameters, for AIC and BIC."""
         return len(estimate.parameters)
 
+    def counts_rows(self, y: Floats, weights: Floats | None) -> bool:
+        """Whether each weight is a number of like rows. A fraction cannot be, nor a precision."""
+        return weights is not None and self.has_likelihood and not self.uses_t and is_whole(weights)
+
+    def copies(self, sample: Sample) -> Floats:
+        """How many independent cases each row stands for."""
+        return sample.w if self.counts_rows(sample.y, sample.weights) else np.ones(sample.n)
+
+    def cases(self, sample: Sample) -> int:
+        return int(sample.w.sum()) if self.counts_rows(sample.y, sample.weights) else sample.n
+
     def degrees_of_freedom(self, sample: Sample, parameters: int) -> float:
-        return sample.n - parameters
+        return self.cases(sample) - parameters
 
     def residuals(self, estimate: "Estimate") -> Floats:
         return estimate.sample.y - estimate.fitted
 
     def information_size(self, sample: Sample) -> float:
         """The n of BIC."""
-        return sample.n
+        return self.cases(sample)
 
     def bread(self, estimate: "Estimate") -> Floats:
         """A root of the inverse Hessian of the loss, over the parameters."""
@@ -163,6 +176,10 @@ class Family(ABC):
         """The diagonal of the hat matrix, where the family has one."""
         reach = ((estimate.sample.design() @ estimate.bread) ** 2).sum(axis=1)
         return np.asarray(self.working_weights(estimate) * reach)
+
+
+def is_whole(values: Floats) -> bool:
+    return bool((values == np.rint(values)).all())
 
 
 def sample_of(data: ModelData, y: Floats) -> Sample:
@@ -189,8 +206,8 @@ def levels_of(response: pd.Series) -> list[str]:
 
 
 def label(value: object) -> str:
-    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return f"{value:.0f}" if is_whole else str(value)
+    is_integer = isinstance(value, float | np.floating) and float(value).is_integer()
+    return f"{value:.0f}" if is_integer else str(value)
 
 
 def codes_of(response: pd.Series, levels: tuple[str, ...]) -> Floats:

@@ -42,6 +42,7 @@ class Quantile(Family):
     title = say("Quantile regression", "分位数回归")
     uses_t = True
     has_likelihood = False
+    has_sandwich = True
     covariances = ("classical", "cluster")
 
     quantile: float = 0.5

@@ -106,7 +106,10 @@ class Huber(Robust):
         return (np.abs(self.standardised(estimate)) <= _HUBER_K).astype(float)
 
     def bread(self, estimate: Estimate) -> Floats:
-        return estimate.inverse_gram_root(estimate.sample.w * self._inlying(estimate))
+        weights = estimate.sample.w * self._inlying(estimate)
+        if not estimate.spans(weights):  # Every row of some level lies beyond the bend.
+            weights = estimate.sample.w * self.robustness_weights(estimate)
+        return estimate.inverse_gram_root(weights)
 
     def covariance_root(self, estimate: Estimate) -> Floats:
         """Huber's formula, with his correction κ for small samples."""
@@ -127,6 +130,7 @@ class MM(Robust):
     name = "mm"
     title = say("MM regression", "MM 稳健回归")
     takes_penalty = False
+    has_sandwich = True
 
     start: tuple[float, ...] = field(default=(), kw_only=True)
 

@@ -1,0 +1,103 @@
+"""Whether counts vary more than Poisson's law allows, and by how much."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from fitproof.arrays import Floats
+
+# Of each of two tests that mostly agree, so about one true Poisson sample in sixteen fails.
+_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Overdispersion:
+    """A count of mean μ has the variance μ·(1 + linear + quadratic·μ).
+
+    Attributes
+    ----------
+    ratio
+        Pearson's χ² over its degrees of freedom.
+    """
+
+    ratio: float
+    linear: float
+    quadratic: float
+
+    def excess(self, mean: Floats) -> Floats:
+        """The variance over the mean, less one."""
+        return self.linear + self.quadratic * mean
+
+    def floored(self, meat: Floats, by_mean: Floats) -> Floats:
+        """A sandwich's root, raised in each direction to what this variance gives.
+
+        A sandwich holds whatever the variance is, but where few counts carry it, it can come out
+        small by chance. Poisson's information must be the identity, and `by_mean` is the same sum
+        with each count's part multiplied by its mean.
+        """
+        values, vectors = np.linalg.eigh(by_mean)
+        scale = np.sqrt(1 + self.excess(np.maximum(values, 0)))
+        directions, sizes, _ = np.linalg.svd((vectors / scale).T @ meat)
+        sizes = np.pad(sizes, (0, len(scale) - len(sizes)))
+        return np.asarray(vectors * scale @ (directions * np.maximum(sizes, 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Excess:
+    """Sums of each count's ((y - μ)² - y)/μ + leverage, whose mean is zero under Poisson's law.
+
+    They add up over chunks of data.
+
+    Attributes
+    ----------
+    scores, gram
+        The excesses times [1, μ], and the Gram matrix of those two columns.
+    pearson
+        Pearson's χ².
+    """
+
+    scores: Floats
+    gram: Floats
+    pearson: float
+
+    @classmethod
+    def of(
+        cls, y: Floats, mean: Floats, weights: Floats, copies: Floats, leverage: Floats
+    ) -> "Excess":
+        """Each row stands for `copies` counts. What is left of its weight is an exposure."""
+        y, mean = (each * weights / copies for each in (y, mean))
+        mean = np.maximum(mean, 1e-100)  # A mean may underflow, and its count is then zero.
+        squares, columns = (y - mean) ** 2 / mean, np.array([np.ones(len(y)), mean])
+        scores = columns @ (copies * (squares - y / mean) + leverage)
+        return cls(scores, (columns * copies) @ columns.T, float(copies @ squares))
+
+    def __add__(self, other: "Excess") -> "Excess":
+        return Excess(
+            self.scores + other.scores, self.gram + other.gram, self.pearson + other.pearson
+        )
+
+    def overdispersion(self, df: float) -> Overdispersion | None:
+        """None unless a score test finds a variance of φμ, or one of μ + μ²/θ."""
+        squares = self.gram.diagonal()
+        if df <= 0 or not squares.all():
+            return None
+        # Each sum is skewed like a χ² on as many counts as carry it, less what the fit used.
+        left = df / self.gram[0, 0]
+        counts = left * self.gram[0] ** 2 / squares
+        statistics = np.maximum(counts + self.scores * self.gram[0] / squares, 0)
+        if not special.chdtrc(counts, statistics).min() < _LEVEL:
+            return None
+        return Overdispersion(self.pearson / df, *self._variance(df).tolist())
+
+    def _variance(self, df: float) -> Floats:
+        """Least squares on [1, μ], with neither coefficient negative."""
+        sizes = np.sqrt(self.gram.diagonal())
+        alone, overlap = self.scores / sizes, self.gram[0, 1] / sizes.prod()
+        found = alone - overlap * alone[::-1]
+        if found.min() > 0 and overlap < 1 - 1e-8:
+            found /= 1 - overlap**2
+        else:
+            found = alone * (np.arange(2) == alone.argmax())
+        # Residuals are smaller than errors, because the fit has moved towards them.
+        return np.asarray(found / sizes * self.gram[0, 0] / df)

@@ -1,0 +1,211 @@
+"""How many rows or clusters a sandwich error rests on, and the test that it can bear.
+
+A sandwich sums the squared scores of independent *units*: rows, or clusters. Under the model's own
+variance, each unit has a share s of an estimate's variance, and the fit absorbs a part h of that
+unit's noise, which no residual shows. So the sandwich sees Σ s(1 - h) of the variance, and is about
+a χ² whose degrees of freedom follow from its first two moments, as Bell and McCaffrey proposed. For
+several restrictions at once, the same moments give Hotelling's T².
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from fitproof.arrays import Floats, Indices, Mask
+from fitproof.inference.covariance import inflation, lengths
+
+# Three equal units that share a coefficient each have a leverage of a third, and two have a half.
+_LONE = 0.4
+# Half of a variance, less rounding: two rows against two others have exactly that.
+_HALF = 0.5 - 1e-6
+# A sandwich that sees less of the variance than this says little but how the rest was rounded.
+_LEAST_SEEN = 0.05
+# The usual 5% test stays, and with it other programs' numbers, while it errs no more than this.
+_MOST_ALARMS = 0.07
+
+# The root's rows for some restrictions, and how many of the first of them are taken as true.
+Restrictions = tuple[Floats, int]
+
+
+@dataclass(frozen=True, eq=False)
+class References:
+    """For each of some tests, what its statistic is held against.
+
+    Attributes
+    ----------
+    df
+        Its own degrees of freedom. Infinite where the usual test holds, and NaN where none does.
+    widening
+        The factor on its standard errors.
+    """
+
+    df: Floats
+    widening: Floats
+
+    def at(self, places: Indices | slice) -> "References":
+        return References(self.df[places], self.widening[places])
+
+    def without(self, untested: Mask) -> "References":
+        return References(np.where(untested, np.nan, self.df), self.widening)
+
+
+@dataclass(frozen=True, eq=False)
+class Blindness:
+    """The combinations of coefficients whose variance comes from units that fit themselves.
+
+    Attributes
+    ----------
+    root, shares
+        A root of the model's own covariance, and such units' share in each of its columns.
+    """
+
+    root: Floats
+    shares: Floats
+
+    def hides(self, design: Floats) -> Mask:
+        """For each row, whether the sandwich misses half of its prediction's variance."""
+        parts = np.square(design @ self.root)
+        return np.asarray(parts @ self.shares > _HALF * parts.sum(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Sums over units, with a column for each test. They add up over chunks of data.
+
+    Attributes
+    ----------
+    sums
+        Of v, κv², cs, (cs)² and s², for c the share as the sandwich inflates it and v = c(1 - h).
+    greatest
+        The two greatest shares among the units that nearly fit themselves.
+    lone
+        Σ qqᵀ over those units' rows q of the orthonormal design.
+    """
+
+    sums: Floats
+    greatest: Floats
+    lone: Floats
+
+    def __add__(self, other: "Moments") -> "Moments":
+        greatest = _two_greatest(np.vstack([self.greatest, other.greatest]))
+        return Moments(self.sums + other.sums, greatest, self.lone + other.lone)
+
+    @property
+    def units(self) -> Floats:
+        """How many units of equal share would do as much."""
+        return np.asarray(1 / self.sums[4])
+
+    def thinned(self, share: float) -> "Moments":
+        """As if only this share of the units told anything of the variance."""
+        return replace(self, sums=self.sums / np.array([1, share, 1, 1, share])[:, None])
+
+    def blindness(self, root: Floats) -> Blindness | None:
+        if not self.lone.any():
+            return None
+        shares, directions = np.linalg.eigh(self.lone)
+        return Blindness(root @ directions, shares)
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """The tests to judge: one of each coefficient, and then some joint ones.
+
+    Attributes
+    ----------
+    root
+        Of the inverse of the weighted design's Gram matrix.
+    directions, widths
+        Each joint test's orthonormal directions side by side, after one for each coefficient; and
+        how many each test has. Their coordinates are those of `basis`, √weight·design·root.
+    sizes
+        The number of restrictions in each test, which counts every equation of the model.
+    """
+
+    root: Floats
+    directions: Floats
+    widths: Indices
+    sizes: Indices
+
+    @classmethod
+    def of(cls, root: Floats, joint: Sequence[Restrictions], equations: int = 1) -> "Probe":
+        bases = [np.linalg.qr(rows.T)[0][:, given:] for rows, given in joint]
+        widths = np.array([1] * len(root) + [basis.shape[1] for basis in bases], np.intp)
+        sizes = np.where(np.arange(len(widths)) < len(root), 1, widths * equations)
+        return cls(root, np.hstack([root.T / lengths(root), *bases]), widths, sizes)
+
+    def shares(self, basis: Floats) -> Floats:
+        """Each row's share of the variance in each test."""
+        squares = np.square(basis @ self.directions)
+        starts = self.widths.cumsum() - self.widths
+        return np.asarray(np.add.reduceat(squares, starts, axis=1) / self.widths)
+
+    def of_rows(self, kind: str, basis: Floats, copies: Floats) -> Moments:
+        """Each row stands for `copies` units."""
+        basis = basis / np.sqrt(copies)[:, None]
+        shares, leverage = self.shares(basis), np.minimum(np.square(basis).sum(axis=1), 1)
+        inflated = shares * np.square(inflation(kind, leverage))[:, None]
+        lone = np.flatnonzero(leverage >= _LONE)
+        lone = lone.repeat(copies[lone].astype(np.intp))
+        return Moments(
+            self._sums(shares, inflated, leverage[:, None], 1.0, copies),
+            _two_greatest(shares[lone]),
+            basis[lone].T @ basis[lone],
+        )
+
+    def parts(self, basis: Floats, weights: Floats) -> Floats:
+        """What `of_clusters` needs of each row, to be summed by cluster."""
+        return np.column_stack([weights, basis * np.sqrt(weights)[:, None], self.shares(basis)])
+
+    def of_clusters(self, parts: Floats) -> Moments:
+        """The fit absorbs a cluster's level by its leverage, and any noise by its share."""
+        weights, levels, shares = np.split(parts, [1, 1 + len(self.directions)], axis=1)
+        levels = np.divide(levels, np.sqrt(weights), np.zeros(levels.shape), where=weights > 0)
+        between = np.divide(self.shares(levels), shares, np.zeros(shares.shape), where=shares > 0)
+        leverage = np.square(levels).sum(axis=1)
+        absorbed = np.minimum(np.maximum(shares, between * leverage[:, None]), 1)
+        # A cluster's level is one direction, and what varies within it spreads over them all.
+        focus = between**2 + (1 - between**2) / self.sizes
+        lone = levels[leverage >= _LONE]
+        return Moments(
+            self._sums(shares, shares, absorbed, focus, np.ones(len(parts))),
+            _two_greatest(shares * (absorbed >= _LONE)),
+            lone.T @ lone,
+        )
+
+    def _sums(
+        self,
+        shares: Floats,
+        inflated: Floats,
+        absorbed: Floats,
+        focus: Floats | float,
+        copies: Floats,
+    ) -> Floats:
+        """`focus` is tr(P²)/tr(P)², for a unit's matrix P of shares in a joint test."""
+        seen, shared = inflated * (1 - absorbed), inflated * shares
+        spread = seen**2 * (self.sizes * (1 + focus) / (self.sizes + 1))
+        return np.array([copies @ each for each in (seen, spread, shared, shared**2, shares**2)])
+
+    def references(self, moments: Moments, factor: float, df: float | None) -> References:
+        """`factor` multiplies the sandwich, and `df` is that of the usual tests."""
+        seen, spread, shared, shared_squares, _ = moments.sums
+        sizes = self.sizes
+        with np.errstate(all="ignore"):
+            own = np.maximum(seen**2 / (spread + shared**2 - shared_squares), 1) - sizes + 1
+            # Hotelling's law averages over the directions, but one weak direction sets the tail.
+            members = self.shares(self.directions.T[: len(self.root)]) * self.widths > 1 - 1e-6
+            weakest = np.where(members, own[: len(self.root), None], np.inf).min(0, initial=np.inf)
+            own = np.minimum(own, np.sqrt(sizes) * weakest)
+            whole = own + sizes - 1
+            # Only in a linear model is the excess of a sandwich such as HC3 sure to be there.
+            scale = np.minimum(factor * seen, np.inf if df else 1) * own / whole
+            usual = special.fdtri(sizes, df, 0.95) if df else special.chdtri(sizes, 0.05) / sizes
+            holds = special.fdtrc(sizes, own, usual * scale) <= _MOST_ALARMS
+            found = References(np.where(holds, np.inf, own), np.where(holds, 1.0, scale**-0.5))
+        is_borne = (moments.greatest.sum(axis=0) < _HALF) & (seen > _LEAST_SEEN) & (own >= 1)
+        return found.without(~is_borne)
+
+
+def _two_greatest(values: Floats) -> Floats:
+    return np.partition(np.pad(values, ((2, 0), (0, 0))), -2, axis=0)[-2:]
