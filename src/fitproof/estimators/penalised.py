@@ -11,6 +11,7 @@ from sklearn.base import MultiOutputMixin
 from fitproof.arrays import Floats, non_negative, number
 from fitproof.estimators.base import LinearRegressor, elastic_net, parameters
 from fitproof.estimators.checks import share
+from fitproof.terms.group_labels import group_codes
 from fitproof.terms.loss import Loss
 from fitproof.terms.penalties import L1, TV, GroupL2, SquaredL2
 from fitproof.terms.term import Objective
@@ -145,8 +146,9 @@ class GroupLasso(StructuredLasso):
     Parameters
     ----------
     alpha : float
-    groups : array_like, optional
-        A label for each column. By default each column is a group, which gives the lasso.
+    groups : array_like, list of lists or dict, optional
+        A label for each column; or the columns of each group, by position or by their names in a
+        data frame. Every column is in exactly one group, by default its own, which gives the lasso.
     l1_ratio : float
         ρ. Above zero, a group that stays can hold zeros too.
     fit_intercept, positive
@@ -157,7 +159,10 @@ class GroupLasso(StructuredLasso):
     groups: Any = None
 
     def _penalty(self) -> Objective:
-        return self._mixed(L1() if self.groups is None else GroupL2(self.groups))
+        if self.groups is None:
+            return self._mixed(L1())
+        names = getattr(self, "feature_names_in_", None)
+        return self._mixed(GroupL2(group_codes(self.groups, (self.n_features_in_,), names)))
 
 
 @parameters

@@ -1,12 +1,13 @@
 """Convex penalties on the coefficients. None touches the intercept."""
 
+import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, label_codes, non_negative, vector
+from fitproof.arrays import Floats, non_negative, vector
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
@@ -16,6 +17,7 @@ from fitproof.operators.sparse import Identity
 from fitproof.operators.transforms import DifferenceMatrix, Transform, transform_matrix
 from fitproof.terms.convex import GroupNorm, Piecewise
 from fitproof.terms.functions import RowSum
+from fitproof.terms.group_labels import entries_of, group_codes, is_nested
 from fitproof.terms.program import Piece
 from fitproof.terms.row_losses import HalfSquare
 from fitproof.terms.separable import Separable
@@ -140,19 +142,23 @@ class GroupL2(Penalty):
 
     Parameters
     ----------
-    groups : array_like
-        One label for each coefficient.
+    groups : array_like, or list of lists
+        A label for each coefficient, as in ``[0, 0, 1]``; or the positions of each group's columns,
+        as in ``[[0, 1], [2]]``, with every column in exactly one group. For a matrix of unknowns,
+        a table of its shape holds labels, and a list takes in all of its columns' coefficients.
     """
 
-    def __init__(self, groups: ArrayLike) -> None:
-        self.groups = label_codes(np.ravel(groups), "groups", None, "column")
-        self.shape = np.shape(groups)
+    def __init__(self, groups: Any) -> None:
+        entries = entries_of(groups)
+        self.groups = copy.deepcopy(groups if hasattr(groups, "keys") else entries)
+        # What a nested list means depends on the unknown's shape, so it cannot fix that shape.
+        if not is_nested(entries):
+            self.shape = (len(entries),)
+            self.groups = group_codes(groups, self.shape)
 
     def piece(self, shape: Shape) -> Piece:
-        size = len(vector(self.groups, "groups", int(np.prod(shape)), "column"))
-        return Piece(
-            GroupNorm(self.groups, np.sqrt(np.bincount(self.groups))), Design.of(Identity(size))
-        )
+        codes = group_codes(self.groups, shape).ravel()
+        return Piece(GroupNorm(codes, np.sqrt(np.bincount(codes))), Design.of(Identity(len(codes))))
 
     def formula(self, intercept: bool) -> str:
         return "Σ √size·‖w_group‖"
