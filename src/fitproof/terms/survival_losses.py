@@ -15,6 +15,7 @@ from fitproof.terms.loss import Loss, with_leading_columns
 from fitproof.terms.risk_sets import PartialLikelihood
 from fitproof.terms.row_losses import PoissonLoss, WithBarriers
 from fitproof.terms.smooth import SmoothLoss
+from fitproof.terms.tied_times import with_ties_restored
 
 
 class SurvivalLoss(Loss):
@@ -61,7 +62,8 @@ class Cox(SurvivalLoss):
     X, weights, offset
         As for `SquaredError`.
     time, event : array_like
-        When each row ended, and whether in the event (1) or by censoring (0).
+        When each row ended, and whether in the event (1) or by censoring (0). Times that differ
+        only by rounding are tied.
     strata : array_like, optional
         A label for each row. Each stratum has a baseline hazard of its own.
     """
@@ -79,6 +81,7 @@ class Cox(SurvivalLoss):
         offset: ArrayLike | None = None,
     ) -> None:
         super().__init__(X, time, event, weights=weights, offset=offset)
+        self.y = with_ties_restored(self.y)
         self.groups = None if strata is None else label_codes(strata, "strata", len(self.y), "row")
 
     def rows(self, rows: Indices) -> Self:

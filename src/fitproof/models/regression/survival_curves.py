@@ -10,11 +10,14 @@ from fitproof.errors import InputError
 from fitproof.models.regression.families.survival import Survival
 from fitproof.models.regression.new_rows import NewRows, outlook, read_rows
 from fitproof.models.regression.outlook import Baseline, Outlook
+from fitproof.terms.tied_times import HALF_THE_DIGITS, snapped
 
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
 _MOST_VALUES = 10**8
+# A time that is asked for is an event's time within this share. t - 1e-9 still means just before t.
+_SAME_STEP = 1e-11
 
 
 def survival_curves(fit: "Fit", new: Any, times: Any) -> pd.DataFrame:
@@ -58,9 +61,11 @@ def _log_baseline(baseline: Baseline, rows: NewRows, times: Floats) -> Floats:
     """Each row's stratum's log cumulative hazard; NaN past the end of that stratum's follow-up."""
     strata, positions = np.unique(rows.strata, return_inverse=True)
     logs = np.empty((len(strata), len(times)))
+    steps = snapped(times, baseline.times, _SAME_STEP)
+    latest = snapped(times, np.append(baseline.times, baseline.ends), HALF_THE_DIGITS)
     for curve, stratum in zip(logs, strata, strict=True):
         own = slice(*np.searchsorted(baseline.strata, [stratum, stratum + 1]))
         totals = np.logaddexp.accumulate(np.append(-np.inf, baseline.log_steps[own]))
-        curve[:] = totals[np.searchsorted(baseline.times[own], times, side="right")]
-        curve[times > baseline.ends[stratum]] = np.nan
+        curve[:] = totals[np.searchsorted(baseline.times[own], steps, side="right")]
+        curve[latest > baseline.ends[stratum]] = np.nan
     return logs[positions]

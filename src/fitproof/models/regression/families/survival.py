@@ -25,6 +25,7 @@ from fitproof.tables import ModelData
 from fitproof.terms import survival_losses
 from fitproof.terms.loss import Loss
 from fitproof.terms.risk_sets import Risks
+from fitproof.terms.tied_times import with_ties_restored
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Survival(Family):
 class Cox(Survival):
     """Proportional hazards: hazard(t) = baseline(t)·exp(Xβ), with Efron's rule for ties.
 
+    Times that differ only by rounding, as differences of dates do, are tied.
+
     Parameters
     ----------
     event : str
@@ -87,6 +90,7 @@ class Cox(Survival):
         sample = super().read(data)[1]
         if not sample.names:
             raise InputError("A Cox model needs at least one predictor.")
+        sample = replace(sample, y=with_ties_restored(sample.y))
         if self.strata is None:
             return self, sample
         levels = tuple(levels_of(data.extras["strata"]))
@@ -157,7 +161,7 @@ class Weibull(Survival):
     """Accelerated failure: log T = Xβ + scale·W, with W of the extreme-value law and shape 1/scale.
 
     Predictions are mean times. A penalty acts on β/scale, the log hazard ratios, which keeps it
-    convex.
+    convex. A row that is censored at time zero adds nothing to the likelihood.
 
     Parameters
     ----------
@@ -171,19 +175,33 @@ class Weibull(Survival):
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         sample = super().read(data)[1]
-        refuse_rows(data.response, sample.y <= 0, "above zero for a Weibull model")
+        at_once = (sample.y == 0) & (self._events(sample) > 0)
+        refuse_rows(data.response, at_once, "above zero for an event in a Weibull model")
+        if not sample.y.any():
+            raise InputError("There are no events: every time is censored at zero.")
         return self, sample
+
+    def _log_times(self, sample: Sample) -> tuple[Floats, Floats | None]:
+        """log T and the weights. A row censored at zero has neither, since S(0) = 1 for any fit."""
+        if sample.y.all():
+            return np.log(sample.y), sample.weights
+        return np.log(np.where(sample.y > 0, sample.y, 1.0)), sample.w * (sample.y > 0)
 
     def _level(self, sample: Sample) -> float:
         """The part of log T that is moved into the intercept, so that the rest is centred."""
-        logs = np.log(sample.y) - (0 if sample.offset is None else sample.offset)
-        return float(np.average(logs, weights=sample.weights)) if sample.intercept else 0.0
+        logs, weights = self._log_times(sample)
+        logs -= 0 if sample.offset is None else sample.offset
+        return float(np.average(logs, weights=weights)) if sample.intercept else 0.0
 
     def loss(self, sample: Sample) -> Loss:
-        logs, event = np.log(sample.y) - self._level(sample), self._events(sample)
+        (logs, weights), event = self._log_times(sample), self._events(sample)
         return survival_losses.Weibull(
-            sample.X, logs, event, weights=sample.weights, offset=sample.offset
+            sample.X, logs - self._level(sample), event, weights=weights, offset=sample.offset
         )
+
+    def information_size(self, sample: Sample) -> float:
+        followed = sample if sample.y.all() else sample.rows(np.flatnonzero(sample.y))
+        return super().information_size(followed)
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
         shape, *intercept = solution.intercept
@@ -204,16 +222,23 @@ class Weibull(Survival):
         return [say("the time to the event", "生存时间")]
 
     def _standardised(self, estimate: Estimate) -> Floats:
-        return estimate.point.eta[:-1]
+        """(log T - η)/scale, with a zero in place of the -∞ of a row that is censored at zero."""
+        z = np.zeros(estimate.sample.n)
+        z[estimate.sample.y > 0] = estimate.point.eta[:-1]
+        return z
+
+    def _cumulative_hazards(self, estimate: Estimate) -> Floats:
+        return np.asarray(np.exp(self._standardised(estimate)) * (estimate.sample.y > 0))
 
     def residuals(self, estimate: Estimate) -> Floats:
         """Martingale residuals, since a censored time less its mean would say nothing."""
-        return self._events(estimate.sample) - np.exp(self._standardised(estimate))
+        return self._events(estimate.sample) - self._cumulative_hazards(estimate)
 
     def log_likelihood(self, estimate: Estimate) -> float:
         sample, z = estimate.sample, self._standardised(estimate)
-        density = z - estimate.parameters[-1] - np.log(sample.y)
-        return float(sample.w @ (self._events(sample) * density - np.exp(z)))
+        density = z - estimate.parameters[-1] - self._log_times(sample)[0]
+        hazards = self._cumulative_hazards(estimate)
+        return float(sample.w @ (self._events(sample) * density - hazards))
 
     def statistics(self, estimate: Estimate) -> Statistics:
         null = Estimate.of(self, estimate.sample.columns([]))
