@@ -255,15 +255,32 @@ def test_without_an_intercept_a_factor_keeps_all_its_levels():
     assert fit.aic == pytest.approx(again.aic + 2)
 
 
-@pytest.mark.parametrize("select", ["forward", Stepwise("both", "p", enter=0.9, remove=0.95)])
-def test_a_separating_term_is_passed_over_and_named(select):
-    data = table(0).eval("leak = hit + 0.01 * w")
-    fit = fp.regress("hit ~ a + leak + b", data, "binomial", select=select)
-    without = fp.regress("hit ~ a + b", data, "binomial", select=select)
+@pytest.mark.parametrize("select", ["forward", Stepwise("both", "p")])
+@pytest.mark.parametrize(
+    ("response", "family"),
+    [
+        ("leak > 0", "binomial"),
+        ("leak + a > 0", "binomial"),
+        ("(leak > 0) * 1 + (leak > 1) * 1", "multinomial"),
+        ("(leak == 3) * (1 + hit)", "poisson"),
+        ("exp(leak)", fp.families.Cox("hit")),
+    ],
+)
+def test_a_perfect_predictor_is_refused_by_name(response, family, select):
+    data = table(0)
+    data["leak"] = np.minimum(np.random.default_rng(1).normal(1, 3, len(data)), 3)
+    data["y"] = data.eval(response, engine="python")
+    with pytest.raises(fp.UnboundedError, match=r"would next take.*leak") as caught:
+        fp.regress("y ~ a + leak + b", data, family, select=select)
+    assert "leak" in caught.value.columns
+
+
+def test_a_term_that_separates_one_row_and_gains_little_stays_out():
+    data = table(0)
+    without = fp.regress("hit ~ a + b", data, "binomial", select="forward")
+    data["rare"] = (data.index == without.residuals.abs().idxmin()) * 1
+    fit = fp.regress("hit ~ a + rare + b", data, "binomial", select="forward")
     assert fit.selection.steps == without.selection.steps != ()
-    again = smf.logit(f"hit ~ {' + '.join(fit.selection.selected)}", data).fit(disp=0)
-    assert fit.coef.to_dict() == pytest.approx(again.params.to_dict())
-    assert "Passed over for separation: 'leak'" in str(fit)
 
 
 def test_a_separated_start_is_refused():

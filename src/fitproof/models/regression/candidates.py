@@ -3,30 +3,39 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import chdtrc, fdtrc
 
 from fitproof.arrays import Floats
-from fitproof.errors import InputError, UnboundedError
+from fitproof.errors import InputError, StoppedWarning, UnboundedError
 from fitproof.models.regression.aliasing import Aliasing
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.sample import Sample
 from fitproof.operators.triangular import DATA_ROUNDING, ranked_qr, tall_qr
 from fitproof.tables.table import listed
+from fitproof.terms.penalties import SquaredL2
+from fitproof.threads import silenced
 
 Columns = frozenset[int]
+
+# On standardised columns. It keeps a separated fit finite, at almost no cost in likelihood.
+_FAINT_RIDGE = 1e-10
 
 
 @dataclass(frozen=True)
 class Score:
-    """-2·log-likelihood, which is -inf for an exact fit, and the parameters that it took."""
+    """-2·log-likelihood, which is -inf for an exact fit, and the parameters that it took.
+
+    Where the likelihood has no peak, `separation` says why, and the deviance is its limit.
+    """
 
     deviance: float
     parameters: int
+    separation: UnboundedError | None = field(default=None, compare=False)
 
     def criterion(self, cost: float) -> float:
         return self.deviance + cost * self.parameters
@@ -34,10 +43,6 @@ class Score:
     def gain_over(self, other: "Score") -> float:
         """The fall in deviance; none between two exact fits."""
         return 0.0 if self.deviance == other.deviance else other.deviance - self.deviance
-
-
-# Stands for a model whose likelihood has no peak, and so has no score to compare.
-SEPARATED = Score(math.inf, 0)
 
 
 class Candidates(ABC):
@@ -85,16 +90,6 @@ class LikelihoodCandidates(Candidates):
             self._known[columns] = self._fit(self.sample.columns(sorted(columns)))
         return self._known[columns]
 
-    def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
-        """A neighbour with no finite estimate is `SEPARATED`."""
-        scores = []
-        for change in changes:
-            try:
-                scores.append(self.score(columns ^ change))
-            except UnboundedError:
-                scores.append(SEPARATED)
-        return scores
-
     def _fit(self, sample: Sample) -> Score | None:
         if sample.names:
             sample = sample.columns(Aliasing.of(sample).kept)
@@ -102,11 +97,23 @@ class LikelihoodCandidates(Candidates):
         if len(sample.names) + sample.intercept >= sample.n and self._is_wide:
             return None
         try:
-            estimate = Estimate.of(self.family, sample)
+            return self._score(Estimate.of(self.family, sample))
+        except UnboundedError as error:
+            # Without the traceback, which would keep the candidate's columns alive.
+            return replace(self._limit(sample), separation=error.with_traceback(None))
         except InputError as error:
             names = listed(sample.names) or "no columns"
             raise InputError(f"Selection stopped at the candidate with {names}. {error}") from error
-        parameters = self.family.parameter_count(estimate)
+
+    def _limit(self, sample: Sample) -> Score:
+        """The score that a separated model nears as its coefficients grow."""
+        loss = self.family.penalised_loss(sample) or self.family.loss(sample)
+        with silenced(StoppedWarning):
+            ridge = _FAINT_RIDGE * SquaredL2(loss.spread() ** 2)
+            return self._score(Estimate.of(self.family, sample, ridge))
+
+    def _score(self, estimate: Estimate) -> Score:
+        sample, parameters = estimate.sample, self.family.parameter_count(estimate)
         if sample.strata is not None:  # The strata may explain a column that no other does.
             parameters -= len(estimate.form.loss.hessian(estimate.point).triangle().redundant)
         return Score(-2 * estimate.log_likelihood, parameters)

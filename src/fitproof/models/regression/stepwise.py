@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from fitproof.display.language import say
 from fitproof.errors import InputError, UnboundedError
-from fitproof.models.regression.candidates import SEPARATED, Candidates, Score
+from fitproof.models.regression.candidates import Candidates, Score
 from fitproof.models.regression.scope import Model, Scope
 from fitproof.models.regression.selection_log import Selection, Step
-from fitproof.tables.table import listed, shown
+from fitproof.tables.table import shown
 
 # Log-likelihoods and log p-values this close are tied. Neither depends on the data's units.
 _TIE = 1e-7
@@ -52,13 +52,17 @@ class StepwiseSearch:
         self.enter, self.remove = thresholds
         self.cost = candidates.cost(criterion)
         self.notes: dict[str, None] = {}
-        self.separating: set[int] = set()
 
     def run(self, start: Model) -> Selection:
         first = self._starting_score(start)
         model, score, visited, steps = start, first, {start}, []
         while move := self._choose(self._moves(model), score):
             name = self.scope.terms[move.term].name
+            if (error := move.score.separation) is not None:
+                raise UnboundedError(
+                    f"Selection would next take {shown(name)}, the best of the terms. {error}",
+                    error.columns,
+                ) from error
             if model ^ {move.term} in visited:
                 cycle = say(
                     f"The search ended where moving {shown(name)} would begin a cycle.",
@@ -80,35 +84,24 @@ class StepwiseSearch:
             start_value=None if by_p else finite(first.criterion(self.cost)),
             enter=self.enter if by_p else None,
             remove=self.remove if by_p else None,
-            notes=(*self.notes, *self._separation_notes(model)),
+            notes=tuple(self.notes),
         )
 
     def _starting_score(self, start: Model) -> Score:
-        try:
-            score = self.candidates.score(self.scope.columns(start))
-        except UnboundedError as error:
-            raise UnboundedError(
-                f'Selection cannot start from this model. {error} Or use select="forward", which '
-                "passes over the terms that separate.",
-                error.columns,
-            ) from error
+        score = self.candidates.score(self.scope.columns(start))
         if score is None:
             raise InputError(
                 f"The search would start from a model that fits all {self.candidates.sample.n} "
                 'rows by its size alone. Use select="forward", Stepwise("both", start="empty"), '
                 'or penalty="lasso".'
             )
+        if (error := score.separation) is not None:
+            raise UnboundedError(
+                f'Selection cannot start from this model. {error} Or use select="forward", which '
+                "may not need the terms that separate.",
+                error.columns,
+            ) from error
         return score
-
-    def _separation_notes(self, model: Model) -> list[str]:
-        names = self.scope.names(frozenset(self.separating - model))
-        note = say(
-            f"Passed over for separation: {listed(names)}. Adding such a term leaves no finite "
-            "estimate, yet it may be the strongest predictor. A penalty can fit it.",
-            f"因数据分离而未引入：{'、'.join(names)}。引入这样的变量后不存在有限的估计值，"
-            "但它可能恰是最强的预测因素，可改用惩罚回归来拟合。",
-        )
-        return [note] if names else []
 
     def _moves(self, model: Model) -> list[Move]:
         terms = [] if self.direction == "forward" else self.scope.may_leave(model)[::-1]
@@ -117,13 +110,8 @@ class StepwiseSearch:
         scores = self.candidates.neighbours(self.scope.columns(model), changes)
         if None in scores:
             self.notes[_OUT_OF_ROWS] = None
-        moves = []
-        for term, score in zip(terms, scores, strict=True):
-            if score is SEPARATED:
-                self.separating.add(term)
-            elif score:
-                moves.append(Move(term, term not in model, score))
-        return moves
+        scored = zip(terms, scores, strict=True)
+        return [Move(term, term not in model, score) for term, score in scored if score]
 
     def _choose(self, moves: list[Move], now: Score) -> Move | None:
         """A term that adds nothing leaves first, and a tie favours the formula's earlier term."""
