@@ -163,7 +163,7 @@ def test_bad_input_is_refused_by_name(name, family, changes, message):
 
 @pytest.mark.parametrize(
     ("name", "rows", "message"),
-    [("mm", 4, "more than two rows"), ("huber", 2, "fitted exactly"), ("bayesian", 2, "noise")],
+    [("mm", 4, "more than two rows"), ("huber", 2, "fitted exactly"), ("bayesian", 1, "noise")],
 )
 def test_too_few_rows_are_refused(name, rows, message):
     with pytest.raises(fp.InputError, match=message):
