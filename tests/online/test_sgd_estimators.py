@@ -10,6 +10,9 @@ from sklearn.utils.estimator_checks import check_estimator
 import fitproof as fp
 from fitproof.estimators import OnlineLinearRegression, SGDClassifier, SGDRegressor
 
+# The steps alone, without the engine's finish.
+STEPS = {"max_iter": 250, "tol": None}
+
 
 def sgd(loss, **options):
     return (SGDClassifier if loss in MARGINS else SGDRegressor)(loss, **options)
@@ -23,9 +26,41 @@ def test_every_loss_and_penalty_reaches_its_minimum(loss, penalty):
     options = {"penalty": penalty, "alpha": 0.02, "fit_intercept": penalty != "elasticnet"}
     best = least(sgd(loss, **options), X, y, weights)
     for form in (np.asarray, sparse.csr_array):
+        model = sgd(loss, **options).fit(form(X), y, weights)
+        assert reached(model, X, y, weights) == pytest.approx(best, rel=1e-3)
         for average, excess in ((True, 5e-3), (False, 3e-2)):
-            model = sgd(loss, average=average, **options).fit(form(X), y, weights)
+            model = sgd(loss, average=average, max_iter=62, tol=None, **options)
+            model.fit(form(X), y, weights)
             assert reached(model, X, y, weights) == pytest.approx(best, rel=excess)
+            assert (model.n_iter_, model.solution_) == (62, None)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("most", [200, 1000])
+def test_correlated_raw_columns_reach_the_minimum(loss, most):
+    X, y = sample(loss)
+    X = (X + 30 * X[:, 3:4]) * np.geomspace(0.1, 100, 6)
+    model = sgd(loss, max_iter=most, tol=0.5).fit(X, y)
+    assert model.solution_.status == "optimal"
+    assert reached(model, X, y) == pytest.approx(model.solution_.objective, rel=1e-9)
+    assert reached(model, X, y) == pytest.approx(least(model, X, y), rel=1e-3)
+
+
+@pytest.mark.parametrize("average", [True, False])
+def test_learning_and_saving_go_on_from_the_minimum(average, tmp_path):
+    X, y = sample("squared_error")
+    X[:, 1] += 100 * X[:, 0]
+    model = SGDRegressor(penalty="elasticnet", average=average).fit(X, y)
+    model.save(tmp_path / "state.json")
+    np.testing.assert_array_equal(fp.load(tmp_path / "state.json").coef_, model.coef_)
+    assert reached(model.partial_fit(X, y), X, y) < 1.02 * least(model, X, y)
+    assert model.solution_ is None
+
+
+def test_separated_classes_have_no_minimum_without_a_penalty():
+    X = sample("hinge")[0]
+    with pytest.raises(fp.UnboundedError, match="separated"):
+        SGDClassifier("log_loss", penalty=None).fit(X, X[:, 0] > 0.1)
 
 
 @pytest.mark.parametrize(
@@ -52,16 +87,17 @@ def test_units_and_offsets_do_not_matter(loss, form, unit):
 def test_the_penalty_stays_on_the_coefficients_as_given(loss, penalty):
     X, y = sample(loss)
     X = (X + 50) * [0.01, 1, 100, 1e-3, 10, 1]
-    model = sgd(loss, penalty=penalty, alpha=0.01).fit(X, y)
+    model = sgd(loss, penalty=penalty, alpha=0.01, **STEPS).fit(X, y)
     assert reached(model, X, y) == pytest.approx(least(model, X, y), rel=3e-3)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "huber", "hinge", "log_loss"])
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
 @pytest.mark.parametrize("offsets", [1e3, [0, 0, 0, 0, 0, 1e5]])
-def test_columns_far_from_zero_need_no_intercept(loss, penalty, offsets):
+@pytest.mark.parametrize("limit", [{}, STEPS])
+def test_columns_far_from_zero_need_no_intercept(loss, penalty, offsets, limit):
     X, y = sample(loss)
-    X, model = X + offsets, sgd(loss, penalty=penalty, alpha=0.05, fit_intercept=False)
+    X, model = X + offsets, sgd(loss, penalty=penalty, alpha=0.05, fit_intercept=False, **limit)
     best = least(model, X, y)
     for form in (np.asarray, sparse.csr_array):
         assert reached(model.fit(form(X), y), X, y) == pytest.approx(best, rel=5e-3)
@@ -80,7 +116,7 @@ def test_huber_copes_with_wild_targets_and_a_tiny_epsilon():
 @pytest.mark.parametrize("average", [True, False, 500])
 def test_l1_gives_exact_zeros(form, average):
     X, y = sample("squared_error", 3000, 20)
-    model = SGDRegressor(penalty="l1", alpha=0.1, average=average).fit(form(X), y)
+    model = SGDRegressor(penalty="l1", alpha=0.1, average=average, **STEPS).fit(form(X), y)
     assert np.flatnonzero(model.coef_).tolist() == [0, 1, 2]
 
 

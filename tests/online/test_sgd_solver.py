@@ -28,13 +28,12 @@ def test_a_loose_gap_is_proved_and_true(kind, penalty, form):
     assert exact.objective * (1 - 1e-8) <= found.objective <= exact.objective * 1.0102
 
 
-def test_an_unproved_answer_is_stopped():
-    objective = fp.Hinge(*sample("hinge")) + fp.SquaredL2()
-    with pytest.warns(fp.StoppedWarning, match="passes were made"):
-        found = fp.minimize(objective, solver="sgd")
-    best = fp.minimize(objective).objective
-    assert found.status == "stopped"
-    assert found.certificate.lower_bound <= best <= found.objective < best * 1.001
+@pytest.mark.parametrize("kind", [fp.Hinge, fp.Logistic])
+def test_digits_beyond_the_passes_reach_are_gained_by_another_solver(kind):
+    objective = kind(*sample("hinge")) + fp.SquaredL2()
+    found = fp.minimize(objective, solver="sgd")
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(fp.minimize(objective).objective, rel=1e-8)
 
 
 def test_other_problems_are_declined():

@@ -12,15 +12,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 
 from fitproof.arrays import Floats, Indices, number, vector
-from fitproof.errors import InputError, StoppedWarning
+from fitproof.errors import FitproofError, InputError, StoppedWarning
 from fitproof.estimators.base import parameters
-from fitproof.estimators.checks import as_input_errors, flag, one_of, share
+from fitproof.estimators.checks import as_input_errors, column_names, flag, one_of, share, tightened
 from fitproof.estimators.classification import LinearClassifier
 from fitproof.estimators.online_base import OnlineModel
-from fitproof.models.online.descent import Descent
+from fitproof.models.online.descent import Descent, warming_passes
 from fitproof.solvers.stochastic.learner import Plan
 from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
+from fitproof.threads import own_threads
 
+# scikit-learn's default. A smaller max_iter is a budget that the user has set.
+_AMPLE_PASSES = 1000
+_LOOSEST_GAP = 1e-3
 _RESIDUAL_LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
 # The steepest slope and the width of each, as `RowLosses` takes them.
 _MARGIN_LOSSES = {
@@ -47,7 +51,7 @@ class StochasticModel(OnlineModel):
     alpha: float = 1e-4
     l1_ratio: float = 0.15
     fit_intercept: bool = True
-    max_iter: int = 1000
+    max_iter: int = _AMPLE_PASSES
     tol: float | None = 1e-3
     shuffle: bool = True
     epsilon: float = 0.1
@@ -101,18 +105,39 @@ class StochasticModel(OnlineModel):
         before = state.passes
         is_settled: bool = state.settle(X, losses, plan, shuffle, most, tol)
         self._state, self.n_iter_ = state, state.passes - before
+        self.solution_: Any = None
         self._publish()
         return is_settled
 
     def _fit(self, X: Any, losses: list[RowLosses]) -> None:
         most = _count(self.max_iter, "max_iter", 1)
-        if not self._learn(X, losses, most, None if self.tol is None else number(self.tol, "tol")):
+        tol = None if self.tol is None else number(self.tol, "tol")
+        if tol is None:
+            self._learn(X, losses, most, None)
+        elif most >= _AMPLE_PASSES:
+            self._learn(X, losses, warming_passes(X.shape[0]), None)
+            self._finish(X, losses)
+        elif self._learn(X, losses, most, tol):  # A slow descent can look settled, too.
+            self._finish(X, losses)
+        else:
             advice = "Raise max_iter, or give tol=None to ask for just that many."
             warnings.warn(
                 f"The objective had not settled after {most} passes. {advice}",
                 StoppedWarning,
                 stacklevel=3,
             )
+
+    def _finish(self, X: Any, losses: list[RowLosses]) -> None:
+        names = column_names(self) if hasattr(self, "feature_names_in_") else None
+        plan, tol = self._stated_plan(), tightened(self.tol, _LOOSEST_GAP)
+        try:
+            with own_threads():
+                solutions = self._state.finish(X, losses, plan, tol, names)
+        except FitproofError:
+            self._forget()
+            raise
+        self.solution_ = solutions[0] if len(solutions) == 1 else solutions
+        self._publish()
 
     def _objective_stated(self) -> tuple[Any, ...]:
         plan = self._stated_plan()
@@ -142,8 +167,8 @@ class StochasticModel(OnlineModel):
 class SGDRegressor(RegressorMixin, StochasticModel):  # type: ignore[misc]
     """Minimise mean(weight·loss(Xw + b - y)) + alpha·(ρ‖w‖₁ + ½(1 - ρ)‖w‖²), a row at a time.
 
-    The step sets itself, and X and y need no scaling. The answer is approximate and carries no
-    certificate; ``minimize(..., solver="sgd")`` gives one.
+    The step sets itself, and X and y need no scaling. `partial_fit` is approximate. `fit` ends at
+    the minimum, with a certificate, unless `max_iter` or ``tol=None`` limits it to some passes.
 
     Parameters
     ----------
@@ -154,9 +179,10 @@ class SGDRegressor(RegressorMixin, StochasticModel):  # type: ignore[misc]
     alpha, l1_ratio, epsilon : float
     fit_intercept, shuffle : bool
     max_iter : int
-        The most passes that `fit` makes.
+        Below 1000, the most passes that `fit` makes. It warns if the objective has not settled by
+        then, and otherwise goes on to the minimum.
     tol : float or None
-        `fit` ends once doubling the passes has changed the objective by less than this share.
+        The relative gap that `fit` proves, at most 1e-3. None asks for just `max_iter` passes.
     random_state : int or RandomState, optional
         Seeds the order of the rows. By default it is 0.
     average : bool or int
@@ -166,10 +192,12 @@ class SGDRegressor(RegressorMixin, StochasticModel):  # type: ignore[misc]
     ----------
     coef_, intercept_, n_iter_, t_, n_features_in_, feature_names_in_
         As in scikit-learn.
+    solution_ : Solution or None
+        The minimum with its certificate, where `fit` has reached it.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start again, and make passes over these rows until the objective settles."""
+        """Start again, and minimise the objective on these rows."""
         self._forget()
         self._fit(*self._rows(X, y, sample_weight))
         return self
@@ -213,7 +241,7 @@ class SGDClassifier(StochasticModel, LinearClassifier):
         return self.loss == "log_loss"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start again, and make passes over these rows until the objective settles."""
+        """Start again, and minimise the objective on these rows."""
         self._forget()
         self._fit(*self._rows(X, y, None, sample_weight))
         return self

@@ -99,6 +99,7 @@ def _read(saved: Any, place: str) -> Any:
         model.classes_ = np.array(part(saved, "classes", many(_PLAIN), place))
     if kind is not OnlineLinearRegression:
         model.n_iter_ = part(saved, "n_iter", COUNT, place)
+        model.solution_ = None
     return model
 
 

@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.models.online.finish import stated
+from fitproof.solve.problem import Problem
+from fitproof.solve.solution import Solution
 from fitproof.solvers.stochastic.learner import Learner, Plan
 from fitproof.solvers.stochastic.moments import Moments
-from fitproof.solvers.stochastic.rows import RowLosses
+from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
 
 # Fewer steps than this can sit on a plateau, and they cost next to nothing.
 _FEWEST_STEPS = 10_000
+# Enough for the step to have found its size, in case more batches follow the finish.
+_MOST_WARMING_PASSES = 32
 # A classifier's loss has units of its own, in which a guess costs about 1.
 _CLASSIFIER_FLOOR = 0.5
 
@@ -84,6 +89,28 @@ class Descent:
                     return True
         return tol is None
 
+    def finish(
+        self,
+        X: Any,
+        losses: Sequence[RowLosses],
+        plan: Plan,
+        tol: float,
+        names: tuple[str, ...] | None,
+    ) -> list[Solution | None]:
+        """Move each learner to its minimum, proved within the share `tol`.
+
+        A class with no weight has none under the log loss, and stays where the passes left it.
+        """
+        solutions: list[Solution | None] = []
+        for learner, own in zip(self.learners, losses, strict=True):
+            if own.width == LOGISTIC and not np.ptp(own.table[own.table[:, 3] > 0, 1]):
+                solutions.append(None)
+                continue
+            solution = Problem(stated(X, own, plan, names), (), plan.intercept).solve(tol=tol)
+            learner.move_to(solution.x, float(solution.intercept), plan)
+            solutions.append(solution)
+        return solutions
+
     def answer(self, plan: Plan) -> tuple[Floats, Floats]:
         """A row of coefficients and an intercept for each score."""
         coef, intercept = zip(*(learner.answer(plan) for learner in self.learners), strict=True)
@@ -95,6 +122,11 @@ class Descent:
         return np.asarray(
             fits + (np.abs(coef) * (plan.l1 + plan.l2 * np.abs(coef) / 2)).sum(axis=1)
         )
+
+
+def warming_passes(rows: int) -> int:
+    """The passes to make where the engine will finish in any case."""
+    return min(-(-_FEWEST_STEPS // rows), _MOST_WARMING_PASSES)
 
 
 def _floor(losses: RowLosses, tol: float) -> float:

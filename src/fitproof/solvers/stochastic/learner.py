@@ -82,6 +82,13 @@ class Learner:
         gives = (w != 0) * self.centre / (self.stiffness + self.rows * plan.l2)
         return w + gives * breach / (gives @ self.centre + self.intercept_step), 0.0
 
+    def move_to(self, w: Floats, intercept: float, plan: Plan) -> None:
+        """Make this the last point and the average, so that learning goes on from it."""
+        self.pull = w * (self.stiffness + self.rows * plan.l2) + np.sign(w) * self.rows * plan.l1
+        self.intercept = intercept + float(self.centre @ w)
+        count = self._averaged(plan)
+        self.total, self.intercept_total = count * w, count * self.intercept
+
     def learn(
         self, X: Any, losses: RowLosses, order: Indices, moments: Moments, plan: Plan
     ) -> Floats:

@@ -18,13 +18,20 @@ from fitproof.terms.smooth import Point
 
 # It makes enough passes for this many steps, within these limits.
 _STEPS, _FEWEST_PASSES, _MOST_PASSES = 1 << 22, 32, 2048
+# Before this many passes, the gap says little about its pace.
+_FIRST_PASSES = 8
 
 
 class StochasticGradient(Solver):
-    """Passes over shuffled rows. The gap is checked whenever their number has doubled."""
+    """Passes over shuffled rows. The gap is checked whenever their number has doubled.
+
+    SGD gains digits slowly. Those that it cannot gain in its passes are left to the other solvers.
+    """
 
     name = "sgd"
-    description = "averaged stochastic gradient steps, for a rough answer in a few passes"
+    description = (
+        "averaged stochastic gradient steps, finished by another solver if they fall short"
+    )
     must_be_named = takes_many_steps = True
     runs = 1
 
@@ -55,7 +62,6 @@ class StochasticGradient(Solver):
         learner = Learner.starting_at(start.theta[first:], start.theta[:first].sum())
         moments, duals = Moments.of(X, losses.table[:, 3]), np.zeros(n)
         random, most = np.random.default_rng(0), min(max(_STEPS // n, _FEWEST_PASSES), _MOST_PASSES)
-        self.excuse = ""
         for passes in range(1, most + 1):
             order = random.permutation(n)
             slopes = learner.learn(X, losses, order, moments, plan)
@@ -64,9 +70,14 @@ class StochasticGradient(Solver):
             if program.pieces:
                 point.duals = [Dual(duals.copy())]
             yield point
-            if passes.bit_count() == 1 and self.host.shortfall(program, point, tol) <= 1:
-                return
-        self.excuse = f"{most} passes were made, and SGD gains digits slowly. Loosen tol"
+            if passes.bit_count() == 1:
+                shortfall = self.host.shortfall(program, point, tol)
+                if shortfall <= 1:
+                    return
+                # At best, the gap falls with the square of the passes.
+                if passes >= _FIRST_PASSES and shortfall > (most / passes) ** 2:
+                    break
+        yield self.host.solve(program, point.theta, refuses=True).point
 
 
 def _has_row_loss(program: Program) -> bool:
