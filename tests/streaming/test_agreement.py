@@ -130,7 +130,7 @@ def test_cross_validation_follows_the_curve_in_memory(response, family, sources)
         for data in (sources["dask"], DATA)
     )
     ours, theirs = fit.cross_validation, whole.cross_validation
-    assert_allclose(ours.strengths, theirs.strengths, rtol=1e-8 if family == "gaussian" else 0.2)
+    assert_allclose(ours.strengths, theirs.strengths, rtol=1e-8)
     assert_allclose(ours.error, theirs.error, rtol=0.01)
     assert_allclose(ours.path.intercept, theirs.path.intercept, atol=0.05)
     same(fit, fp.regress(fit.formula, DATA, alpha=fit.alpha, **options))

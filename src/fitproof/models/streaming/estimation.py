@@ -9,16 +9,15 @@ from fitproof.arrays import Floats
 from fitproof.errors import FitproofError, InputError
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.penalised import Penalty, term_groups
-from fitproof.models.streaming.design import Design, Totals, dealt, function_of
-from fitproof.operators.blocks import Block
+from fitproof.models.streaming.design import Design, Totals, function_of
+from fitproof.models.streaming.fold_fits import FoldFits, Folds, training_total
 from fitproof.operators.summaries import Triangle
-from fitproof.solve.cross_validation import CrossValidation
+from fitproof.solve.cross_validation import CrossValidation, pool_folds
 from fitproof.solve.path import Path, path
 from fitproof.solve.problem import Problem
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution
 from fitproof.solve.streamed import Streamed, squares_of
-from fitproof.terms.streamed import Expansion, FunctionOf, expand
 from fitproof.terms.term import Objective
 from fitproof.threads import silenced
 
@@ -105,68 +104,36 @@ class Estimation:
     def cross_validation(
         self, penalty: Penalty, seed: int
     ) -> tuple[CrossValidation, Floats | None]:
-        """A logistic or Poisson loss is replaced, fold by fold, by its quadratic model at a light
-        penalty.
-        """
+        """The held-out loss of each alpha, and where there is a search, a θ to start it from."""
         plain = self.totals.folds
         if min(each.weight for each in plain) == 0:
             raise InputError(
                 f"There are too few rows for {len(plain)} folds. Give alpha, or fewer folds."
             )
-        models, levels, theta = list(plain), np.zeros(len(plain)), None
-        if not self.design.family.uses_t:
-            theta = self.fit(0.1 / self.totals.rows * self.penalty_term(penalty)).theta
-            work = partial(
-                _expand_folds,
-                partial(function_of, self.design.family),
-                theta,
-                self.shift,
-                len(plain),
-                seed,
-            )
-            expansions: tuple[Expansion, ...] = self.design.blocks().sum(work)
-            models = [each.as_squares(theta) for each in expansions]
-            levels = np.array(
-                [
-                    e.value - np.square(m.R @ np.append(theta, -1)).sum() / 2
-                    for e, m in zip(expansions, models, strict=True)
-                ]
-            )
+        weights = np.array([each.weight for each in plain])
+        training = [training_total(plain, fold) for fold in range(len(plain) + 1)]
+        terms = [self.penalty_term(penalty, rows) for rows in training]
 
-        def path_without(fold: int | None, strengths: Floats | None) -> Path:
-            model, rows = (
-                _sum([each for k, each in enumerate(side) if k != fold]) for side in (models, plain)
-            )
-            return path(
-                squares_of(model) / rows.weight,
-                self.penalty_term(penalty, rows),
-                strengths,
-                intercept=self.intercept,
-            )
+        def path_of(model: Triangle, fold: int, strengths: Floats | None) -> Path:
+            mean = squares_of(model) / training[fold].weight
+            return path(mean, terms[fold], strengths, intercept=self.intercept)
 
-        whole, errors = path_without(None, None), []
-        for fold, (model, level) in enumerate(zip(models, levels, strict=True)):
-            found = path_without(fold, whole.strengths)
-            misses = np.column_stack([found.intercept, found.x, -np.ones(len(found.x))]) @ model.R.T
-            errors.append((level + np.square(misses).sum(axis=1) / 2) / plain[fold].weight)
-        shares = np.array([each.weight for each in plain])
-        mean = np.average(errors, axis=0, weights=shares)
-        spread = np.sqrt(
-            np.average((errors - mean) ** 2, axis=0, weights=shares) / (len(plain) - 1)
-        )
-        whole = replace(
-            whole, intercept=whole.intercept + models[0].shift[-1] - whole.x @ self.shift
-        )
-        return CrossValidation(whole, mean, spread), theta
-
-
-def _sum(triangles: list[Triangle]) -> Triangle:
-    return sum(triangles[1:], triangles[0])
-
-
-def _expand_folds(
-    function: FunctionOf, theta: Floats, shift: Floats, folds: int, seed: int, block: Block
-) -> tuple[Expansion | None, ...]:
-    return tuple(
-        expand(function, theta, shift, 0 * theta, each) for each in dealt(block, folds, seed)
-    )
+        if self.design.family.uses_t:
+            whole, losses = path_of(training[-1], len(plain), None), []
+            for fold, rows in enumerate(plain):
+                fits = path_of(training[fold], fold, whole.strengths)
+                misses = np.column_stack([fits.intercept, fits.x, -np.ones(len(fits))]) @ rows.R.T
+                losses.append(np.square(misses).sum(axis=1) / 2)
+            whole = replace(whole, intercept=whole.intercept + plain[0].shift[-1])
+            found, start = CrossValidation(whole, *pool_folds(np.array(losses), weights)), None
+        else:
+            function = partial(function_of, self.design.family)
+            folds = Folds(self.design.blocks(), function, self.shift, len(plain), seed)
+            null = np.pad(replace(self, kept=[])._pilot(None), (0, len(self.kept)))
+            found = FoldFits(folds, path_of, weights, null, self._pilot(None)).cross_validation()
+            chosen = found.path[
+                found.best_index if penalty.chosen_by == "cv" else found.one_se_index
+            ]
+            start = np.append(chosen.intercept, chosen.x)
+        unshifted = replace(found.path, intercept=found.path.intercept - found.path.x @ self.shift)
+        return replace(found, path=unshifted), start
