@@ -91,6 +91,15 @@ def norm(values: Floats) -> float:
     return math.sqrt(values @ values)
 
 
+def typical(sizes: Floats) -> float:
+    """The lower median of the sizes above zero, from a thousand or so; zero if there are none."""
+    sample = sizes[:: len(sizes) // 1024 + 1]
+    if np.count_nonzero(sample > 0) < 64:
+        sample = sizes
+    sample = np.sort(sample[sample > 0])
+    return float(sample[(len(sample) - 1) // 2]) if len(sample) else 0.0
+
+
 def label_codes(labels: Any, name: str, size: int | None, unit: str) -> Indices:
     """Each label's position among the sorted distinct labels."""
     array = np.asarray(labels)

@@ -10,7 +10,9 @@ where it must be, and shrinking brings the rest within the penalty's reach.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,8 +24,13 @@ from fitproof.terms.least_squares import LeastSquares
 from fitproof.terms.program import FEASIBLE
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point, SmoothLoss
+from fitproof.terms.wild import Ordinary
 
 _FEW_COLUMNS = 200
+# Two objectives tell the ordinary rows apart while their rounding is below this share of those.
+_RESOLVED = 1e-4
+
+AnyBound = TypeVar("AnyBound", bound="Bound")
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,10 @@ class Bound:
         What the gap is relative to, where the objective is smaller.
     violation
         By what share of its scale the worst constraint is broken.
+    charge
+        What the objective has gained by breaking constraints. It counts towards the gap.
+    ordinary_gap, ordinary_share
+        Where wild terms make up most of the objective: the gap of the others, and their share.
     """
 
     objective: float
@@ -52,12 +63,19 @@ class Bound:
     rounding: float = 0.0
     natural_size: float = 0.0
     violation: float = 0.0
+    charge: float = 0.0
+    ordinary_gap: float = 0.0
+    ordinary_share: float = 1.0
 
     @property
     def gap(self) -> float:
+        return max(self.whole_gap, self.ordinary_gap)
+
+    @property
+    def whole_gap(self) -> float:
         if not (self.attained and math.isfinite(self.objective + self.excess)):
             return math.inf
-        beyond = self.excess - self.rounding
+        beyond = self.excess + self.charge - self.rounding
         return 0.0 if beyond <= 0 else beyond / max(abs(self.objective), self.natural_size, beyond)
 
     def shortfall(self, tol: float) -> float:
@@ -65,19 +83,37 @@ class Bound:
         return max(self.gap / tol, self.violation / FEASIBLE)
 
 
+def on_ordinary_scale(bound: AnyBound, scale: Ordinary | None) -> AnyBound:
+    """For a bound that is one difference of two objectives, and so has no parts to scale."""
+    if scale is None:
+        return bound
+    # The difference has the whole objective's rounding, which must not excuse a wrong row.
+    blur = 4 * EPS * scale.whole
+    excused = blur if blur <= _RESOLVED * scale.size else -blur
+    gap = max(bound.excess - excused, 0.0) / scale.size
+    return replace(bound, ordinary_gap=gap, ordinary_share=scale.size / scale.whole)
+
+
 def bound_all(
-    points: list[Point], penalties: list[Separable], tol: float, no_escape: bool = False
+    points: list[Point],
+    penalties: list[Separable],
+    tol: float,
+    no_escape: bool = False,
+    scales: Sequence[Ordinary | None] = (),
+    charge: float = 0.0,
 ) -> list[Bound]:
-    """Bound each point under its own penalty.
+    """Bound each point under its own penalty, and on its own ordinary scale if it has one.
 
     `no_escape` says that a search found no direction along which the loss falls for ever.
     """
-    pairs = list(zip(points, penalties, strict=True))
-    quick = _from_summary(points, penalties, tol)
+    cases = list(zip(points, penalties, scales or [None] * len(points), strict=True))
+    quick: Sequence[Bound | None] = [None] * len(points)
+    if not any(scales):
+        quick = _from_summary(points, penalties, tol)
     points[0].loss.fill_gradients([p for p, found in zip(points, quick, strict=True) if not found])
     return [
-        found or _from_data(point, penalty, tol, no_escape)
-        for found, (point, penalty) in zip(quick, pairs, strict=True)
+        found or _from_data(point, penalty, tol, no_escape, scale, charge)
+        for found, (point, penalty, scale) in zip(quick, cases, strict=True)
     ]
 
 
@@ -103,14 +139,25 @@ def _from_summary(
     return [bound if bound.gap <= tol else None for bound in bounds]
 
 
-def _from_data(point: Point, penalty: Separable, tol: float, no_escape: bool) -> Bound:
+def _from_data(
+    point: Point,
+    penalty: Separable,
+    tol: float,
+    no_escape: bool,
+    scale: Ordinary | None = None,
+    charge: float = 0.0,
+) -> Bound:
     loss, theta = point.loss, point.theta
     support = np.flatnonzero(theta != 0)
     objective = point.value + penalty.take(support).value(theta[support])
     unchecked = penalty.unchecked()
     can_escape = loss.function.can_escape and len(unchecked) > 0
     excess = objective if loss.function.is_bounded else math.inf  # From u = 0.
-    best = Bound(objective, excess, not can_escape, natural_size=loss.function.natural_size)
+    natural = loss.function.natural_size
+    best = Bound(objective, excess, not can_escape, natural_size=natural, charge=charge)
+    if scale is not None:
+        unfitted = scale.value / scale.size if loss.function.is_bounded else math.inf
+        best = replace(best, ordinary_gap=unfitted, ordinary_share=scale.size / scale.whole)
     if not math.isfinite(objective):
         return best
     free = unchecked[penalty.take(unchecked).interior(theta[unchecked])]
@@ -135,6 +182,9 @@ def _from_data(point: Point, penalty: Separable, tol: float, no_escape: bool) ->
             excess = min(best.excess, dual.excess(point, penalty, free) + 4 * EPS * abs(objective))
             attained = best.attained or dual.proves_attained(point, no_escape)
             best = replace(best, excess=excess, attained=attained)
+            if scale is not None:
+                own = dual.excess(point, penalty, free, scale) / scale.size
+                best = replace(best, ordinary_gap=min(best.ordinary_gap, own))
         if best.gap > tol and not best.rounding:
             best = replace(best, rounding=loss.rounding(point))
         if best.gap <= tol:
@@ -153,7 +203,10 @@ class _Dual:
     condition: float
     well_posed: bool
 
-    def excess(self, point: Point, penalty: Separable, free: Indices) -> float:
+    def excess(
+        self, point: Point, penalty: Separable, free: Indices, scale: Ordinary | None = None
+    ) -> float:
+        """The sum of the terms' Fenchel gaps; with a `scale`, each times its share."""
         # A zero coefficient whose v is within its L1 weight adds nothing; nor does a free one with
         # v = 0.
         beyond = np.abs(self.v) + self.slack > penalty.l1
@@ -168,8 +221,14 @@ class _Dual:
         if isinstance(part, Grouped):
             shrink = part.largest_shrink(ends, shrink)
         ends = np.minimum(np.maximum(shrink * ends, least), most)
-        excess = part.fenchel_gap(theta, ends).max(axis=0).sum()
-        excess += function.dual_gap(*dual, shrink)
+        own = part.fenchel_gap(theta, ends).max(axis=0)
+        if scale is None:
+            excess = own.sum() + function.dual_gap(*dual, shrink)
+        else:  # A broken constraint's gap is negative, and must not pay for another's.
+            rows = np.abs(function.row_gaps(*dual, shrink))
+            excess = own @ scale.coefficients[matter] + rows @ np.concatenate(
+                scale.rows or [np.ones(1)]
+            )
         return math.inf if math.isnan(excess) else max(excess, 0) * (1 + 1e3 * EPS * self.condition)
 
     def proves_attained(self, point: Point, no_escape: bool) -> bool:

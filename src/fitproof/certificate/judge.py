@@ -10,11 +10,12 @@ from fitproof.operators.gradient import on_image
 from fitproof.operators.sparse import Identity
 from fitproof.terms.entrywise import EntrywiseProgram
 from fitproof.terms.grouped import Grouped
-from fitproof.terms.joined import Give, denoising_gap, join
+from fitproof.terms.joined import Give, JoinedLoss, denoising_gap, join
 from fitproof.terms.nonconvex import is_convex
 from fitproof.terms.program import Program
 from fitproof.terms.separable import Separable
 from fitproof.terms.smooth import Point
+from fitproof.terms.wild import Ordinary
 
 
 def judge(
@@ -31,7 +32,8 @@ def judge(
         ]
     penalties = [h for pair in zip(programs, points, strict=True) if (h := _sole_penalty(*pair))]
     if len(penalties) == len(programs):
-        return bound_all(list(points), penalties, tol, no_escape)
+        scales = [_sole_scale(*pair, tol) for pair in zip(programs, points, strict=True)]
+        return bound_all(list(points), penalties, tol, no_escape, scales)
     points[0].loss.fill_gradients(points)
     return [_judge(*pair, tol, no_escape) for pair in zip(programs, points, strict=True)]
 
@@ -43,18 +45,33 @@ def _sole_penalty(program: Program, point: Point) -> Separable | None:
     return None if point.duals else Grouped.of(program)
 
 
+def _sole_scale(program: Program, point: Point, tol: float) -> Ordinary | None:
+    """The ordinary scale, with any norm of groups counted among the coefficients' terms."""
+    scale = Ordinary.at(program, point, tol)
+    if scale is None or not program.pieces:
+        return scale
+    own, grouped = scale.coefficients.copy(), scale.rows[1]
+    own[len(own) - len(grouped) :] = grouped
+    return replace(scale, rows=scale.rows[:1], coefficients=own)
+
+
 def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound:
     if penalty := _sole_penalty(program, point):
-        return bound_all([point], [penalty], tol, no_escape)[0]
+        return bound_all([point], [penalty], tol, no_escape, [_sole_scale(program, point, tol)])[0]
     if (parts := EntrywiseProgram.of(program)) and point.duals:
         shape, u = parts.form.target.shape, point.duals[parts.nuclear].u
         if u is not None:
             return entrywise_bound(parts.form, point.theta.reshape(shape), -u.reshape(shape))
-    if (found := denoising_gap(program, point)) and (quick := Bound(*found, True)).gap <= tol:
+    scale = Ordinary.at(program, point, tol)
+    found = None if scale else denoising_gap(program, point)
+    if found and (quick := Bound(*found, True)).gap <= tol:
         return quick
     bounds = []
     for give in _gives(program):
-        bounds += bound_all([join(program, point, give)], [program.penalty], tol, no_escape)
+        joined = join(program, point, give)
+        assert isinstance(joined.loss, JoinedLoss)
+        charge = joined.loss.function.charge(joined.eta)
+        bounds += bound_all([joined], [program.penalty], tol, no_escape, [scale], charge)
         if bounds[-1].gap <= tol:
             break
     best = min(bounds, key=lambda bound: (bound.gap, bound.excess))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitproof.arrays import EPS
-from fitproof.certificate.duality import Bound
+from fitproof.certificate.duality import Bound, on_ordinary_scale
 from fitproof.certificate.stationarity import rank_stationarity, stationarity
 from fitproof.terms.nonconvex import Offer, Stiefel, ZeroOrOne, is_convex, pieces_of
 from fitproof.terms.orthonormal import TraceForm
@@ -15,6 +15,7 @@ from fitproof.terms.program import FEASIBLE, Program
 from fitproof.terms.smooth import Point
 from fitproof.terms.spectra import MatrixRank
 from fitproof.terms.stand_ins import Face, has_faces, relaxation
+from fitproof.terms.wild import Ordinary
 
 JudgeConvex = Callable[[Program, Point], Bound]
 
@@ -66,7 +67,8 @@ def judge_locally(program: Program, point: Point, judge_convex: JudgeConvex) -> 
         if point.floor <= objective + 1e-9 * abs(objective) + rounding:
             lower = max(lower, point.floor)
     excess = max(objective - lower, 0.0)
-    return LocalBound(objective, excess, attained, rounding, violation=violation, stationarity=left)
+    bound = LocalBound(objective, excess, attained, rounding, 0.0, violation, stationarity=left)
+    return on_ordinary_scale(bound, Ordinary.at(program, point, 1.0))
 
 
 def _rounding(program: Program, point: Point) -> float:

@@ -9,8 +9,10 @@ from scipy import sparse
 from fitproof.arrays import SMALLEST, Floats, Indices, Rows
 from fitproof.errors import InputError
 from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.exact import exact_affine
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import SparseMatrix
+from fitproof.threads import map_threads
 
 _FACTOR_COLUMNS = 3000
 _IMPLICIT_FACTOR_COLUMNS = 300
@@ -67,6 +69,15 @@ class Design:
         product = self.matrix.apply(theta[..., 1:])
         product += theta[..., :1]
         return product
+
+    def apply_closely(self, theta: Floats, offset: Floats | None) -> Floats:
+        """Zθ + offset, each entry rounded once."""
+
+        def of_block(rows: slice) -> Floats:
+            part, known = self.rows(rows), 0.0 if offset is None else offset[rows]
+            return exact_affine(part.dense(), part.rounding(), theta, known)[0]
+
+        return np.concatenate(map_threads(of_block, self.matrix.row_blocks()))
 
     def adjoint(self, u: Floats) -> Floats:
         """Zᵀu."""

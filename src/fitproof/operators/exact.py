@@ -1,5 +1,7 @@
 """Sums and products in double-double: a pair (high, low) holds about 32 digits."""
 
+from typing import Any
+
 import numpy as np
 
 from fitproof.arrays import Floats
@@ -46,3 +48,10 @@ def exact_product(matrix: Floats, matrix_low: Floats, high: Floats, low: Floats)
     product, error = two_product(matrix, high[:, None])
     total, rest = exact_sum(product, error)
     return two_sum(total, rest + low @ matrix + high @ matrix_low)
+
+
+def exact_affine(matrix: Floats, matrix_low: Floats, w: Floats, offset: Any) -> Pair:
+    """(matrix + matrix_low) @ w + offset."""
+    high, low = exact_product(matrix.T, matrix_low.T, w, np.zeros_like(w))
+    high, error = two_sum(high, offset)
+    return two_sum(high, low + error)

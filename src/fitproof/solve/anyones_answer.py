@@ -28,9 +28,12 @@ def bound_at(form: NormalForm, settings: Settings, theta: Floats) -> tuple[Bound
         value = program.objective(form.loss.evaluate_closely(theta))
         whole = join(program, best.point) if program.pieces else best.point
         rounding, violation = whole.loss.rounding(whole), program.violation(theta)
+        ordinary = driver.ordinary_gap(program, theta, best.point)
     value = math.inf if math.isnan(value) else value
     lower = best.bound.objective - best.bound.excess
     own = replace(best.bound, objective=value, excess=max(value - lower, 0.0))
+    # Below the bound, an answer has gained that much from the constraints that it breaks.
+    own = replace(own, charge=max(lower - value, 0.0), ordinary_gap=ordinary)
     return replace(own, rounding=rounding, violation=violation), lower
 
 

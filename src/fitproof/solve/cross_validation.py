@@ -14,7 +14,7 @@ from fitproof.solve.path import GRID_SIZE, Path, PathProblem, checked_strengths
 from fitproof.solve.problem import Constraints
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.solve.solution import Solution, shortcoming_of, warn_short
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
 from fitproof.threads import map_threads, own_threads
@@ -146,30 +146,30 @@ def _held_out_losses(
 ) -> Floats:
     """Each fold's total held-out loss at each strength."""
 
-    def of_fold(k: int) -> tuple[Floats, float]:
+    def of_fold(k: int) -> tuple[Floats, list[tuple[float, str]]]:
         train, test = folds[k]
-        losses, gap = np.empty(len(strengths)), 0.0
+        losses, stops = np.empty(len(strengths)), []
         try:
             problem = on_rows(train)
             score = term.scorer(train, test, problem.form.intercept)
             for index, attempt in problem.attempts(strengths, settings, progress):
                 losses[index] = score(*problem.form.to_user(attempt.point))
-                if attempt.bound.shortfall(settings.tol) > 1:
-                    gap = max(gap, attempt.bound.gap)
+                tol = settings.suited_to(problem.form).tol_for(attempt.bound.gap)
+                if (shortfall := attempt.bound.shortfall(tol)) > 1:
+                    stops.append((shortfall, shortcoming_of(attempt, tol)))
         except FitproofError as error:
             raise InputError(
                 f"Fold {k + 1} of the cross-validation cannot be fitted on its {len(train)} "
                 "training rows, though all the rows can. Give the strength, or other folds. "
                 f"{error}"
             ) from error
-        return losses, gap
+        return losses, stops
 
     places = range(len(folds))
     side_by_side = term.matrix.stored in _SIDE_BY_SIDE_ENTRIES
     results = map_threads(of_fold, places) if side_by_side else [of_fold(k) for k in places]
-    worst = max(gap for _, gap in results)
-    if worst > settings.tol:
-        warn_stopped("A fold of the cross-validation", worst, settings)
+    if stops := [stop for _, own in results for stop in own]:
+        warn_short("A fold of the cross-validation", max(stops)[1], settings)
     return np.array([losses for losses, _ in results])
 
 

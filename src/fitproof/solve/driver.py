@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from fitproof.arrays import Floats
+from fitproof.arrays import EPS, Floats
 from fitproof.certificate.duality import Bound
 from fitproof.certificate.judge import judge
 from fitproof.errors import FitproofError
@@ -15,11 +16,13 @@ from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
 from fitproof.solve.refusals import refuse_if_hopeless, refuse_if_separated
 from fitproof.solve.settings import Settings
+from fitproof.solve.taming import Taming
 from fitproof.solvers.solver import Solved, Solver
 from fitproof.terms.nonconvex import is_convex
 from fitproof.terms.program import FEASIBLE, Program
 from fitproof.terms.smooth import Point
 from fitproof.terms.stand_ins import Face
+from fitproof.terms.wild import Ordinary
 from fitproof.threads import checkpoint
 
 _LARGEST_BATCH = 16
@@ -42,6 +45,7 @@ class Driver:
         self._watch: Callable[[Point], None] | None = None
         self._form, self._settings, self._progress = form, settings.suited_to(form), progress
         self._prepared: dict[type[Solver], Solver] = {}
+        self._taming = Taming.of(form.program)
         self._searched: set[bytes] = set()
 
     def solve(self, program: Program, start: Floats | None = None) -> Attempt:
@@ -49,12 +53,50 @@ class Driver:
 
     def with_duals(self, program: Program, theta: Floats) -> Point:
         """Anyone's θ, ready to be judged."""
+        self._tame(Taming({}))
         return self._solver([*self._candidates(program)][-1]).with_duals(program, theta)
+
+    def ordinary_gap(self, program: Program, theta: Floats, best: Point) -> float:
+        """The gap of anyone's θ on the rows beside wild ones, by the best point's duals."""
+        if Ordinary.at(program, best, self._settings.tol) is None and not self._taming.parts:
+            return 0.0
+        tamed = self._taming.after(theta).program(program)
+        point = tamed.loss.at(theta)
+        point.duals = best.duals
+        return judge([tamed], [point], self._settings.tol)[0].gap
 
     def solve_all(
         self, count: int, program_at: Callable[[int], Program], start: Floats | None = None
     ) -> Iterator[Attempt]:
         """Solve under each penalty in turn, starting from the answer before."""
+        done = 0
+        while self._taming.parts and done < count:
+            taming = self._taming
+            tamed = partial(_tamed_program, taming, program_at, done)
+            for attempt in self._solve_in_turn(count - done, tamed, start):
+                start = attempt.point.theta
+                if (wider := taming.after(start)) is not taming:
+                    self._tame(wider)
+                    break
+                yield self._restored(attempt, program_at(done))
+                done += 1
+        if not self._taming.parts:
+            yield from self._solve_in_turn(count, program_at, start)
+
+    def _tame(self, taming: Taming) -> None:
+        self._taming, self._prepared = taming, {}
+
+    def _restored(self, attempt: Attempt, given: Program) -> Attempt:
+        tamed, tol = attempt.bound, self._settings.tol_for(attempt.bound.gap)
+        attempt.point, attempt.bound = self._taming.restored(given, attempt.point, tamed, tol)
+        attempt.program = given
+        if self._history is not None:
+            self._history.level = attempt.bound.objective - tamed.objective
+        return attempt
+
+    def _solve_in_turn(
+        self, count: int, program_at: Callable[[int], Program], start: Floats | None
+    ) -> Iterator[Attempt]:
         n, p = self._form.loss.design.shape
         # A batch's predictions, slopes and gradients must stay small beside the data.
         room = self._form.loss.design.matrix.stored // (6 * (n + p))
@@ -75,7 +117,7 @@ class Driver:
 
     def _first_point(self, program: Program, start: Floats | None) -> Point:
         """The user's start, unless it is worse than none."""
-        loss = self._form.loss
+        loss = self._taming.loss(self._form.loss)
         origin = loss.at(program.penalty.project(self._form.layout.origin()))
         if start is None:
             return origin
@@ -93,8 +135,10 @@ class Driver:
 
     def _solver(self, kind: type[Solver]) -> Solver:
         if kind not in self._prepared:
-            solver = self._prepared[kind] = kind(self._form.loss)
-            solver.host = DriverHost(self._form, self._settings, self._history, self._drive)
+            solver = self._prepared[kind] = kind(self._taming.loss(self._form.loss))
+            # A bound method would make a cycle, and keep the data alive until a collection.
+            drive = partial(_drive, self._settings, self._progress)
+            solver.host = DriverHost(self._form, self._settings, self._history, drive)
         return self._prepared[kind]
 
     def _solve_batch(self, programs: Sequence[Program], start: Point) -> list[Attempt]:
@@ -130,6 +174,7 @@ class Driver:
         solver = self._solver(attempt.solver)
         # After a miss, aim further inside the tolerance.
         tol = settings.tol / (10 if attempt.bound.gap < 10 * settings.tol else 1)
+        tol = max(tol * attempt.bound.ordinary_share, min(tol, EPS))
         is_suspect = not solver.takes_many_steps and is_convex(attempt.program)
         if self._history is not None and not (self._history.rows or solver.keeps_history):
             self._history.add_point(attempt.program, point)
@@ -193,20 +238,29 @@ class Driver:
             attempt.explained = True
             refuse_if_hopeless(self._form, program, attempt.bound, self._solve_aside)
 
-    def _drive(
-        self, form: NormalForm, start: Floats, watch: Callable[[Point], None]
-    ) -> tuple[Point, Bound]:
-        """Solve a solver's convex sub-program, well within the tolerance and the same limits."""
-        settings = Settings(
-            min(self._settings.tol, Settings.tol) / 10, None, self._settings.deadline
-        )
-        driver = Driver(form, settings, self._progress)
-        driver._watch = watch
-        attempt = driver.solve(form.program, start)
-        return attempt.point, attempt.bound
-
     def _solve_aside(self, program: Program) -> tuple[Point, Bound]:
         """Solve a program that always has an answer, within the same limits."""
         form, settings = replace(self._form, program=program), replace(self._settings, solver=None)
         attempt = Driver(form, settings, self._progress, explains=False).solve(program)
         return attempt.point, attempt.bound
+
+
+def _tamed_program(
+    taming: Taming, program_at: Callable[[int], Program], skip: int, k: int
+) -> Program:
+    return taming.program(program_at(skip + k))
+
+
+def _drive(
+    outer: Settings,
+    progress: Progress,
+    form: NormalForm,
+    start: Floats,
+    watch: Callable[[Point], None],
+) -> tuple[Point, Bound]:
+    """Solve a solver's convex sub-program, well within the tolerance and the same limits."""
+    settings = Settings(min(outer.tol, Settings.tol) / 10, None, outer.deadline)
+    driver = Driver(form, settings, progress)
+    driver._watch = watch
+    attempt = driver.solve(form.program, start)
+    return attempt.point, attempt.bound

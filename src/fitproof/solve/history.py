@@ -32,10 +32,16 @@ class History:
     ----------
     is_wanted
         Whether an objective that the solver never needed is worth a pass over the data.
+
+    Attributes
+    ----------
+    level
+        A constant that the solvers did not see in the objective.
     """
 
     def __init__(self, is_wanted: bool) -> None:
         self.rows: list[list[float]] = []
+        self.level = 0.0
         self._is_wanted, self._began = is_wanted, time.perf_counter()
 
     def add(self, objective: float, gradient_norm: float = math.nan) -> None:
@@ -54,8 +60,9 @@ class History:
     def table(self, last: float) -> Floats:
         """The rows, with the judged objective in the last if it has none."""
         if not self.rows:
-            self.add(last)
+            self.add(math.nan)
         rows = np.array(self.rows)
+        rows[:, 1] += self.level
         rows[-1, 1] = last if math.isnan(rows[-1, 1]) else rows[-1, 1]
         return rows
 

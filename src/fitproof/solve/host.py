@@ -32,7 +32,7 @@ class DriverHost(Host):
         self._form, self._settings, self._history, self._drive = form, settings, history, drive
         self.layout, self.weight = form.layout, form.weight
         self.deadline, self.options = settings.deadline, settings.options
-        self.settle = settings.settle
+        self.tol, self.settle = settings.tol, settings.settle
 
     @property
     def constraints(self) -> list[str]:

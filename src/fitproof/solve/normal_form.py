@@ -14,6 +14,7 @@ from fitproof.operators.stacked import Padded
 from fitproof.terms.constraints import Box
 from fitproof.terms.costs import Quadratic
 from fitproof.terms.discrete import Binary, binary_bounds
+from fitproof.terms.dust import with_clean_sides, with_met_bounds
 from fitproof.terms.layout import Layout
 from fitproof.terms.limits import limited
 from fitproof.terms.loss import Loss
@@ -108,9 +109,10 @@ class NormalForm:
         for constraint in constraints:
             is_loss = isinstance(constraint, Limit) and isinstance(constraint.term, Loss)
             form = form._with_constraint(constraint, next(in_constraints) if is_loss else None)
+        bounds = with_met_bounds(form.penalty)
         if any(isinstance(each, Binary) for each in constraints):
-            bounds = binary_bounds(form.penalty, layout.count)
-            form = replace(form, program=replace(form.program, penalty=bounds))
+            bounds = binary_bounds(bounds, layout.count)
+        form = replace(form, program=with_clean_sides(replace(form.program, penalty=bounds)))
         form._require_room()
         return form
 
@@ -222,7 +224,7 @@ def as_constraints(subject_to: Any) -> tuple[Constraint, ...]:
 
 
 def _as_piece(bound: SmoothLoss | Piece) -> Piece:
-    return bound if isinstance(bound, Piece) else Piece(bound.function, bound.design, bound.offset)
+    return bound if isinstance(bound, Piece) else Piece.of(bound)
 
 
 def _shape(given: Any, sources: Sequence[Term | Constraint]) -> Shape:

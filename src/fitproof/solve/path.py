@@ -18,7 +18,7 @@ from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.problem import Constraints, Problem
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings, SolverChoice
-from fitproof.solve.solution import Solution, Status, solution_of, warn_stopped
+from fitproof.solve.solution import Solution, Status, shortcoming_of, solution_of, warn_short
 from fitproof.solve.user_functions import has_smooth
 from fitproof.terms.loss import Loss
 from fitproof.terms.nonconvex import Count, convex_part, is_convex, pieces_of
@@ -161,8 +161,11 @@ class PathProblem:
     def solve(self, strengths: Floats, settings: Settings, progress: Progress) -> Path:
         settings = settings.suited_to(self.form)
         x, found = np.zeros((len(strengths), *self.form.shape)), {}
+        stops: list[tuple[float, str]] = []
         for index, attempt in self.attempts(strengths, settings, progress):
             solution = solution_of(self.form, attempt, settings)
+            if solution.status == "stopped":
+                stops.append((attempt.bound.shortfall(1.0), shortcoming_of(attempt, settings.tol)))
             x[index], found[index] = (
                 solution.x,
                 (solution.intercept, solution.certificate, solution.solver, solution.status),
@@ -170,11 +173,9 @@ class PathProblem:
         intercepts, certificates, solvers, statuses = zip(
             *(found[k] for k in range(len(x))), strict=True
         )
-        result = Path(strengths, x, np.array(intercepts), certificates, solvers, statuses)
-        if result.status == "stopped":
-            stopped = np.array(statuses) == "stopped"
-            warn_stopped("The path", result.gap[stopped].max(), settings)
-        return result
+        if stops:
+            warn_short("The path", max(stops)[1], settings)
+        return Path(strengths, x, np.array(intercepts), certificates, solvers, statuses)
 
 
 def checked_strengths(strengths: ArrayLike) -> Floats:

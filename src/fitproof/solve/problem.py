@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fitproof.arrays import Floats, real_array
 from fitproof.certificate.certificate import Certificate
 from fitproof.display.text import Text
-from fitproof.errors import InputError
+from fitproof.errors import InfeasibleError, InputError
 from fitproof.solve.anyones_answer import bound_at
 from fitproof.solve.attempt import Attempt
 from fitproof.solve.dispatch import SOLVERS, refusal
@@ -22,7 +22,14 @@ from fitproof.solve.on_dask import chunked_loss, solve_on_dask
 from fitproof.solve.progress import Progress
 from fitproof.solve.relaxing import relaxed_constraint, relaxed_objective
 from fitproof.solve.settings import Settings, SolverChoice
-from fitproof.solve.solution import Solution, certificate_of, described, solution_of, warn_stopped
+from fitproof.solve.solution import (
+    Solution,
+    certificate_of,
+    described,
+    shortcoming_of,
+    solution_of,
+    warn_short,
+)
 from fitproof.solve.user_functions import (
     anchored,
     check_gradients,
@@ -30,6 +37,7 @@ from fitproof.solve.user_functions import (
     has_smooth,
     missing_start,
 )
+from fitproof.terms.dust import without_doubtful_dust
 from fitproof.terms.term import Constraint, Objective, as_objective
 from fitproof.threads import own_threads
 
@@ -142,13 +150,14 @@ class Problem:
         settings = Settings.of(tol, solver, time_limit).suited_to(form)
         history = History(is_wanted=solver is not None)
         attempt = _attempt(form, settings, _theta_of(form, start), progress, history)
-        steps = history.table(attempt.bound.objective)
-        steps[:, 1:] = form.weight * (steps[:, 1:] + np.array([form.constant, 0]))
         with np.errstate(all="ignore"):
             solution = described(solution_of(form, attempt, settings), form, attempt)
+        steps = history.table(attempt.bound.objective)
+        steps[:, 1:] = form.weight * (steps[:, 1:] + np.array([form.constant, 0]))
         method = {"method": str(settings.options)} if settings.options else {}
         if solution.status == "stopped":
-            _warn(solution.certificate, settings, attempt.excuse)
+            shortcoming = shortcoming_of(attempt, settings.tol)
+            warn_short("The solve", shortcoming, settings, attempt.excuse)
         return replace(solution, steps=steps, details={**solution.details, **method})
 
     def certify(
@@ -228,13 +237,6 @@ class Problem:
         return Text("\n".join(lines))
 
 
-def _warn(found: Certificate, settings: Settings, excuse: str) -> None:
-    if found.stationarity is not None and settings.tol < found.stationarity < found.gap:
-        warn_stopped("The solve", found.stationarity, settings, excuse, "stationarity")
-    else:
-        warn_stopped("The solve", found.gap, settings, excuse)
-
-
 def _theta_of(form: NormalForm, start: Any) -> Floats | None:
     if start is None:
         return None
@@ -253,7 +255,13 @@ def _attempt(
         if start is not None:
             program = anchored(program, start)
             check_start(program, start)
-        attempt = Driver(form, settings, bar, history=history).solve(program, start)
+        try:
+            attempt = Driver(form, settings, bar, history=history).solve(program, start)
+        except InfeasibleError:
+            if (swept := without_doubtful_dust(program)) is None:
+                raise
+            driver = Driver(replace(form, program=swept), settings, bar, history=history)
+            attempt = driver.solve(swept, start)
         check_gradients(program, attempt.point.theta, "the point reached")
     return attempt
 

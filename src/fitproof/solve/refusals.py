@@ -12,6 +12,7 @@ from fitproof.errors import InfeasibleError, UnboundedError
 from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.constraints import Box
 from fitproof.terms.convex import Piecewise
+from fitproof.terms.dust import DUST, LARGEST_SIZE, bounded_sizes
 from fitproof.terms.functions import RowSum
 from fitproof.terms.grouped import Grouped
 from fitproof.terms.joined import join
@@ -73,11 +74,20 @@ def _refuse_if_infeasible(form: NormalForm, program: Program, solve: Solve) -> N
             point, bound = solve(replace(base, pieces=(*base.pieces, measure)))
         except UnboundedError:  # It falls towards zero, so any limit can be met.
             point, bound = None, Bound(0.0, 0.0, False)
-        enough = (piece.limit or 0.0) * (1 + FEASIBLE)
-        is_proved = bound.objective - bound.excess > enough
-        if point and is_proved and piece.violation(point.theta) > FEASIBLE:
+        if point and _is_proved_broken(piece, point.theta, bound, base.penalty):
             raise InfeasibleError(_conflict(form, piece, labels, measure, point.theta, solve, base))
         base, labels = replace(base, pieces=(*base.pieces, piece)), [*labels, piece.label]
+
+
+def _is_proved_broken(piece: Piece, theta: Floats, least: Bound, bounds: Separable) -> bool:
+    """Whether the least miss is bounded above anything that rounding its rows could explain."""
+    if piece.violation(theta) <= FEASIBLE:
+        return False
+    if piece.limit is not None:
+        return least.objective - least.excess > piece.limit * (1 + FEASIBLE)
+    broken = piece.function.violation(piece.argument(theta)) > 0
+    sizes = piece.reach(np.maximum(np.abs(theta), np.minimum(bounded_sizes(bounds), LARGEST_SIZE)))
+    return bool(least.objective - least.excess > DUST * sizes[broken].max())
 
 
 def _conflict(

@@ -19,6 +19,7 @@ from fitproof.solve.attempt import Attempt
 from fitproof.solve.byproducts import details, multipliers
 from fitproof.solve.history import history_frame, plot_histories
 from fitproof.solve.normal_form import NormalForm
+from fitproof.solve.returned import as_returned
 from fitproof.solve.settings import Settings
 from fitproof.terms.nonconvex import Curved, is_convex, pieces_of
 from fitproof.terms.program import FEASIBLE
@@ -123,6 +124,7 @@ def certificate_of(form: NormalForm, bound: Bound, tol: float) -> Certificate:
 
 
 def solution_of(form: NormalForm, attempt: Attempt, settings: Settings) -> Solution:
+    settings = as_returned(form, attempt, settings)
     certificate = certificate_of(form, attempt.bound, settings.tol_for(attempt.bound.gap))
     # Any pattern of zeros can be stationary, so a search that was cut short is not yet "local".
     is_local = certificate.stationary and not (attempt.is_late and has_faces(attempt.program))
@@ -147,11 +149,34 @@ def described(solution: Solution, form: NormalForm, attempt: Attempt) -> Solutio
 def warn_stopped(
     what: str, size: float, settings: Settings, excuse: str = "", measure: str = "gap"
 ) -> None:
+    warn_short(what, _too_large(measure, size, settings.tol), settings, excuse)
+
+
+def shortcoming_of(attempt: Attempt, tol: float) -> str:
+    """What keeps an answer from being proved."""
+    program, bound, theta = attempt.program, attempt.bound, attempt.point.theta
+    if bound.violation > FEASIBLE:
+        with np.errstate(all="ignore"):
+            piece = program.pieces[int(np.argmax(program.violations(theta)))]
+            return f"{piece.label} broken by {piece.breach(theta):.3g}"
+    left = bound.stationarity if isinstance(bound, LocalBound) else math.inf
+    if left < bound.gap:
+        unfinished = "its search for a better answer unfinished"
+        return unfinished if left <= tol else _too_large("stationarity", left, tol)
+    if bound.whole_gap <= tol:
+        return f"{_too_large('gap', bound.gap, tol)}, on the rows beside a few huge values"
+    return _too_large("gap", bound.gap, tol)
+
+
+def _too_large(measure: str, size: float, tol: float) -> str:
+    if not math.isfinite(size):
+        return f"no bound on its {measure}"
+    return f"a {measure} of {size:.1e}, above tol={tol:g}"
+
+
+def warn_short(what: str, shortcoming: str, settings: Settings, excuse: str = "") -> None:
     cause = "the time limit was reached" if settings.out_of_time else excuse
-    message = (
-        f"{what} stopped with a {measure} of {size:.1e}, above tol={settings.tol:g}: "
-        f"{cause or 'rounding ended progress'}."
-    )
+    message = f"{what} stopped with {shortcoming}: {cause or 'rounding ended progress'}."
     warnings.warn(message, StoppedWarning, stacklevel=_callers_level())
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.terms.dust import DUST
 from fitproof.terms.landscape import lengths, level_and_slope
 from fitproof.terms.nonconvex import NonConvexPiece, pieces_of
 from fitproof.terms.program import Program
@@ -29,6 +30,7 @@ def missing_start() -> InputError:
 def anchored(program: Program, start: Floats) -> Program:
     """With the size of the start's coefficients noted in each non-convex piece."""
     extent = np.abs(start)
+    extent[extent <= DUST * extent.max()] = 0  # As cos(π/2) is: it tells nothing of a length.
     pieces = (
         replace(piece, extent=extent) if isinstance(piece, NonConvexPiece) else piece
         for piece in program.pieces

@@ -40,6 +40,8 @@ class Host(ABC):
     ----------
     weight
         The user's objective over the program's.
+    tol
+        The gap that the user asked for. A run may be asked for less.
     settle
         A gap that will do, if it falls only slowly towards the tolerance. Usually zero.
     options
@@ -49,6 +51,7 @@ class Host(ABC):
     layout: Layout
     weight: float
     deadline: float
+    tol: float
     settle: float
     options: Any
 

@@ -14,6 +14,7 @@ from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.transforms import Transform
 from fitproof.terms.convex import Piecewise
+from fitproof.terms.dust import without_dusty_entries
 from fitproof.terms.program import Piece
 from fitproof.terms.separable import Separable
 from fitproof.terms.term import Constraint, Shape, refuse_class
@@ -69,7 +70,7 @@ def _bound(values: Any, side: str, open_end: float) -> Floats:
 
 def _rows(A: Any) -> Matrix:
     is_row = not hasattr(A, "matvec") and not sparse.issparse(A) and real_array(A, "A").ndim == 1
-    return as_matrix(np.atleast_2d(A) if is_row else A, "A")
+    return without_dusty_entries(as_matrix(np.atleast_2d(A) if is_row else A, "A"))
 
 
 class LinearConstraint(Constraint):

@@ -73,6 +73,18 @@ class Kinked(ABC):
         """f(z) + f*(u) - u·z."""
         return self.value(z) - float(u @ z) if self.gauge(u) <= 1 + _ROUNDING else np.inf
 
+    def row_values(self, z: Floats) -> Floats:
+        """f(z) entry by entry. Entries that act together share their part evenly."""
+        return np.full(len(z), self.value(z) / len(z))
+
+    def row_gaps(self, z: Floats, u: Floats) -> Floats:
+        """`fenchel_gap` entry by entry, for a u in the dual set."""
+        return self.row_values(z) - self.evened(u * z)
+
+    def evened(self, values: Floats) -> Floats:
+        """With entries that act together at their mean."""
+        return np.full(len(values), values.mean())
+
     def zero_set(self, size: int) -> "Piecewise":
         """The constraint f(z) ≤ 0."""
         below, above = self.signs(size)
@@ -114,6 +126,15 @@ class Piecewise(Kinked):
 
     def value(self, z: Floats) -> float:
         return float(self.slopes(z) @ z)
+
+    def row_values(self, z: Floats) -> Floats:
+        return self.slopes(z) * z
+
+    def row_gaps(self, z: Floats, u: Floats) -> Floats:
+        return (self.slopes(z) - self.project_dual(u)) * z
+
+    def evened(self, values: Floats) -> Floats:
+        return values
 
     def violation(self, z: Floats) -> Floats | None:
         if not self.has_constraints:
@@ -207,6 +228,12 @@ class GroupNorm(Kinked):
 
     def value(self, z: Floats) -> float:
         return float(self.factors @ self.lengths(z))
+
+    def row_values(self, z: Floats) -> Floats:
+        return (self.factors * self.lengths(z))[self.groups] / np.bincount(self.groups)[self.groups]
+
+    def evened(self, values: Floats) -> Floats:
+        return np.bincount(self.groups, values)[self.groups] / np.bincount(self.groups)[self.groups]
 
     def scaled(self, weight: float) -> "GroupNorm":
         return replace(self, factors=weight * self.factors)

@@ -9,6 +9,7 @@ from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity
 from fitproof.operators.transforms import transform_matrix
 from fitproof.terms.constraints import Box
+from fitproof.terms.dust import DUST
 from fitproof.terms.nonconvex import Count, NonConvexPiece, ZeroOrOne
 from fitproof.terms.penalties import L1, Transformed
 from fitproof.terms.program import Piece
@@ -60,6 +61,6 @@ class Binary(Constraint):
 def binary_bounds(penalty: Separable, skip: int) -> Separable:
     """With the bounds after the first `skip` drawn in to 0 or 1."""
     lower, upper = penalty.lower.copy(), penalty.upper.copy()
-    lower[skip:] = np.maximum(np.ceil(lower[skip:]), 0)
-    upper[skip:] = np.minimum(np.floor(upper[skip:]), 1)
+    lower[skip:] = np.maximum(np.ceil(lower[skip:] - DUST), 0)
+    upper[skip:] = np.minimum(np.floor(upper[skip:] + DUST), 1)
     return replace(penalty, lower=lower, upper=upper)

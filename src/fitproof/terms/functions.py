@@ -78,6 +78,14 @@ class SmoothFunction(ABC):
     def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
         """At least f(η) + f*(u) - u·η, for u = shrink·(f'(η) + curvature·move)."""
 
+    def row_values(self, eta: Floats) -> Floats:
+        """f(η) row by row. Rows that are coupled share it evenly."""
+        return np.full(len(eta), self.evaluate(eta)[0] / len(eta))
+
+    def row_gaps(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> Floats:
+        """`dual_gap` row by row."""
+        return np.full(len(eta), self.dual_gap(eta, curvature, move, shrink) / len(eta))
+
     def largest_shrink(self, eta: Floats, curvature: Curvature, move: Floats) -> float:
         """The largest shrink, up to one, that f*'s domain asks of that u."""
         return 1.0
@@ -210,6 +218,13 @@ class RowSum(SmoothFunction):
     def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
         u = shrink * self._dual(eta, curvature, move)
         return self._total(self.loss.fenchel_gap(eta, self.y, u))
+
+    def row_values(self, eta: Floats) -> Floats:
+        return Diagonal(self.weights).times(self.loss.evaluate(eta, self.y)[0])
+
+    def row_gaps(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> Floats:
+        u = shrink * self._dual(eta, curvature, move)
+        return Diagonal(self.weights).times(self.loss.fenchel_gap(eta, self.y, u))
 
     def largest_shrink(self, eta: Floats, curvature: Curvature, move: Floats) -> float:
         limits = self.loss.dual_limits(self.y)

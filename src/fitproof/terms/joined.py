@@ -78,6 +78,26 @@ class _Part:
             return float(piece.weighted.fenchel_gap(z, u))
         return float(piece.limit * piece.function.gauge(u) - u @ z)
 
+    def row_gaps(self, z: Floats, curvature: Curvature, move: Floats, shrink: float) -> Floats:
+        total = self.dual_gap(z, curvature, move, shrink)
+        if self.piece.limit is not None or not (self.weight and np.isfinite(total)):
+            return np.full(len(z), total / len(z))
+        if self.u is None:
+            return np.asarray(
+                self.weight * self.piece.function.row_gaps(z, curvature, move, shrink)
+            )
+        u = shrink * (self.u + curvature.times(move))
+        return np.asarray(self.piece.weighted.row_gaps(z, u))
+
+    def charge(self, z: Floats) -> float:
+        """What breaking a constraint has gained, at the price of its multipliers."""
+        piece = self.piece
+        if piece.limit is not None:
+            return self.weight * max(piece.level(z) - piece.limit, 0.0)
+        if self.u is None or not piece.is_constraint:
+            return 0.0
+        return float(np.maximum(-piece.weighted.row_gaps(z, self.u), 0).sum())
+
     def escapes(self, size: int) -> Escapes:
         function = self.piece.function
         if self.u is None:
@@ -194,6 +214,13 @@ class Joined(SmoothFunction):
         return sum(
             part.dual_gap(z, D, m, shrink) for part, z, D, m in self._each(eta, curvature, move)
         )
+
+    def row_gaps(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> Floats:
+        each = self._each(eta, curvature, move)
+        return np.concatenate([part.row_gaps(z, D, m, shrink) for part, z, D, m in each])
+
+    def charge(self, eta: Floats) -> float:
+        return sum(part.charge(eta[part.rows]) for part in self.parts)
 
     def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
         return all(
@@ -347,7 +374,7 @@ def _part(
     if give == "rigid":
         return _Part(piece, rows, weight, u, zeros)
     reach = piece.reach(theta)
-    reach += reach.max(initial=0) * 1e-12 or 1.0
+    reach += min(reach.max(initial=0), piece.ceiling) * 1e-12 or 1.0
     if isinstance(function, SemidefiniteCone):
         piece = replace(piece, function=replace(function, floor=1e-12 * size / norm(reach)))
     below, above = function.signs(len(z))

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from fitproof.arrays import EPS, Floats, Indices
+from fitproof.arrays import EPS, Floats, Indices, typical
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.operators.exact import exact_product, exact_sum, two_product, two_sum
+from fitproof.operators.exact import exact_affine, exact_product, exact_sum, two_product
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.triangular import safe_cholesky, tall_qr
 from fitproof.terms.functions import RowSum
 from fitproof.terms.row_losses import HalfSquare
-from fitproof.terms.smooth import Point, Prediction, SmoothLoss
+from fitproof.terms.smooth import WILD, Point, Prediction, SmoothLoss, holds_wild
 from fitproof.threads import checkpoint, map_threads
 
 _SUMMARY_COLUMNS = 500
@@ -37,6 +37,16 @@ class LeastSquares(SmoothLoss):
     def is_small(self) -> bool:
         """Whether passes over the data cost next to nothing."""
         return self.design.shape[0] * self.size <= _SMALL_ENTRIES and self.design.matrix.is_explicit
+
+    @lazy
+    def has_wild_rows(self) -> bool:
+        """A long tail is no reason to give up the summary: wild rows must outweigh all the rest."""
+        is_wild = holds_wild(self.offset, self.function.weights)
+        if not (is_wild and self.is_tall):
+            return is_wild
+        values = self.function.row_values(self.offset)
+        cap = WILD**2 * typical(values)
+        return bool(values.max() > cap and values.sum() > WILD * np.minimum(values, cap).sum())
 
     @lazy
     def moments(self) -> Floats:
@@ -132,9 +142,7 @@ class LeastSquares(SmoothLoss):
             checkpoint()
             part = self.design.rows(rows)
             block, block_low = part.dense(), part.rounding()
-            high, low = exact_product(block.T, block_low.T, theta, np.zeros_like(theta))
-            high, error = two_sum(high, self.offset[rows])
-            high, low = two_sum(high, low + error)
+            high, low = exact_affine(block, block_low, theta, self.offset[rows])
             eta[rows] = high
             if weights is not None:
                 high, error = two_product(high, weights[rows])

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitproof.errors import InfeasibleError
 from fitproof.terms.convex import Kinked, Piecewise
+from fitproof.terms.dust import DUST
 from fitproof.terms.functions import RowSum
 from fitproof.terms.nonconvex import Count, Curved
 from fitproof.terms.program import Piece
@@ -27,6 +28,8 @@ def limited(piece: Piece, weight: float, limit: float) -> Piece:
         return replace(piece, limit=math.floor(min(limit / weight * (1 + 1e-14), size)))
     least = function.constant if piece.is_smooth else 0.0
     spare = limit / weight - least
+    if -DUST * max(abs(least), 1.0) <= spare < 0:
+        spare = 0.0
     if spare > 0:
         return replace(piece, limit=spare)
     zero_set = _zero_set(function, size) if spare == 0 else None

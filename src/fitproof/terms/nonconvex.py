@@ -115,6 +115,10 @@ class NonConvexPiece(Piece):
         return self.limit is not None or isinstance(self.function, Region)
 
     @property
+    def is_integral(self) -> bool:
+        return isinstance(self.function, ZeroOrOne)
+
+    @property
     def is_first_difference(self) -> bool:
         matrix = self.transform
         return isinstance(matrix, DifferenceMatrix) and matrix.order == len(matrix.layout) == 1

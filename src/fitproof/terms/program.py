@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import EPS, Floats, norm
 from fitproof.lazy import lazy
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
@@ -16,10 +16,12 @@ from fitproof.terms.convex import Kinked, Piecewise
 from fitproof.terms.functions import SmoothFunction
 from fitproof.terms.least_squares import LeastSquares
 from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point, SmoothLoss
+from fitproof.terms.smooth import Point, SmoothLoss, holds_wild
 
 # Constraints other than simple bounds hold to this share of their scale.
 FEASIBLE = 1e-9
+# On zeros and ones they hold to the rounding of a sum, such as that of 0.1 + 0.2 against 0.3.
+EXACT = 32 * EPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,8 @@ class Piece:
         A. A penalty's matrix is `Padded`, so that it passes over the intercepts.
     label
         What the user wrote, for messages.
+    ceiling
+        Beside wild data: the most that a coefficient counts for in a row that it has no part in.
     """
 
     function: Any
@@ -42,6 +46,14 @@ class Piece:
     weight: float = 1.0
     limit: float | None = None
     label: str = ""
+    ceiling: float = np.inf
+
+    @classmethod
+    def of(cls, loss: SmoothLoss) -> "Piece":
+        piece = cls(loss.function, loss.design, loss.offset)
+        if "has_wild_rows" in loss.__dict__:
+            piece.__dict__["has_wild_rows"] = loss.has_wild_rows
+        return piece
 
     @property
     def is_smooth(self) -> bool:
@@ -51,6 +63,20 @@ class Piece:
     def is_constraint(self) -> bool:
         function = self.function
         return self.limit is not None or (isinstance(function, Kinked) and function.has_constraints)
+
+    @property
+    def is_integral(self) -> bool:
+        """Whether the piece holds the coefficients to whole numbers."""
+        return False
+
+    @lazy
+    def has_wild_rows(self) -> bool:
+        """Whether a target, an offset or a weight is wild."""
+        if self.is_smooth:
+            return SmoothLoss(self.function, self.design, self.offset).has_wild_rows
+        if self.offset is None or not isinstance(self.function, Kinked):
+            return False
+        return holds_wild(self.offset, self.function.steepness(len(self.offset)))
 
     @property
     def transform(self) -> Any:
@@ -99,15 +125,47 @@ class Piece:
         if self.limit is not None:
             return max(self.level(z) - self.limit, 0.0) / abs(self.limit)
         broken = self.function.violation(z)
-        return (
-            float((broken / self.reach(theta))[broken > 0].max(initial=0)) if broken.any() else 0.0
-        )
+        # The rows' shares add up, as their effects on the answer do.
+        return float((broken / self.reach(theta))[broken > 0].sum()) if broken.any() else 0.0
+
+    def breach(self, theta: Floats) -> float:
+        """By how much a constraint is broken at worst, in its own units."""
+        z = self.argument(theta)
+        if self.limit is not None:
+            return self.level(z) - self.limit
+        is_kinked = isinstance(self.function, Kinked)
+        return float(self.function.violation(z).max()) if is_kinked else self.violation(theta)
+
+    def exact_violation(self, theta: Floats) -> float:
+        """As `violation` for whole numbers θ, on a scale where `FEASIBLE` is only rounding."""
+        if not (self.is_smooth or isinstance(self.function, Kinked)) or self.design.intercept:
+            return self.violation(theta)
+        if not self.is_constraint:
+            return 0.0
+        z = self.argument(theta)
+        terms = self.design.matrix.absolute_apply(np.abs(theta))
+        terms += 0.0 if self.offset is None else np.abs(self.offset)
+        if self.limit is not None:
+            slopes = (
+                self.function.evaluate(z)[1] if self.is_smooth else self.function.steepness(len(z))
+            )
+            broken = np.array([self.level(z) - self.limit])
+            terms = np.array([self.limit + np.abs(slopes) @ terms])
+        else:
+            broken = self.function.violation(z)
+        # Whole numbers add up without rounding, as far as 2⁵³.
+        is_whole = (broken == np.round(broken)) & (terms == np.round(terms)) & (terms <= 2.0**53)
+        if self.limit is None:  # An entry may itself be the dust of the row's others.
+            terms += self.design.matrix.absolute_apply(np.full(len(theta), 1 / 32))
+        allowed = np.minimum(EXACT * terms, np.where(is_whole, 0.5, np.inf))
+        return min(FEASIBLE * float((broken / allowed)[broken > 0].max(initial=0)), 1.0)
 
     def reach(self, theta: Floats) -> Floats:
         """The size of the terms that make up each entry of z, and of z as a whole."""
         first = int(self.design.intercept)
         # A row whose own terms all vanish can be wrong only by the rounding of the others.
-        terms = self.design.matrix.absolute_apply(np.abs(theta[first:]) + 1e-5 * norm(theta))
+        others = 1e-5 * norm(np.minimum(np.abs(theta), self.ceiling))
+        terms = self.design.matrix.absolute_apply(np.abs(theta[first:]) + others)
         terms += np.abs(theta[:first]).sum()
         return terms if self.offset is None else terms + np.abs(self.offset)
 
@@ -133,11 +191,13 @@ class Program:
     """Minimise loss(θ) + penalty(θ) + Σ pieces(θ).
 
     The smooth loss and the separable penalty stand apart because most problems have nothing else.
+    One that `is_step` is a solver's model of another program, and none of its numbers is wild data.
     """
 
     loss: SmoothLoss
     penalty: Separable
     pieces: tuple[Piece, ...] = ()
+    is_step: bool = False
 
     @property
     def strength(self) -> float:
@@ -147,6 +207,11 @@ class Program:
     @property
     def has_loss(self) -> bool:
         return not isinstance(self.loss, NoLoss)
+
+    @property
+    def with_loss(self) -> tuple[Piece, ...]:
+        """The pieces, after the loss as one more if there is a loss."""
+        return (Piece.of(self.loss), *self.pieces) if self.has_loss else self.pieces
 
     @property
     def matrices(self) -> list[Matrix]:
@@ -170,7 +235,13 @@ class Program:
         return point.value + self.penalty.value(point.theta) + rest
 
     def violation(self, theta: Floats) -> float:
-        return max((piece.violation(theta) for piece in self.pieces), default=0.0)
+        return max(self.violations(theta), default=0.0)
+
+    def violations(self, theta: Floats) -> list[float]:
+        """By what share of its own scale each piece is broken."""
+        if any(piece.is_integral for piece in self.pieces):
+            return [piece.exact_violation(theta) for piece in self.pieces]
+        return [piece.violation(theta) for piece in self.pieces]
 
     def separable_pieces(self) -> list[Piece]:
         """The L1 penalty and the bounds as pieces, each row of which picks one coefficient."""

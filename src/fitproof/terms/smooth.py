@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, norm
+from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, norm, typical
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
@@ -20,6 +20,25 @@ if TYPE_CHECKING:
 
 # Both products with a block of this many entries cost one read of memory.
 _FUSED_ENTRIES = 1 << 19
+# A value is wild at this many typical ones. Below that it costs the others two digits of eight.
+WILD = 100.0
+# Entries this small, yet not too small to be the largest one's rounding, were meant as zeros.
+_DUST, _DUST_SHARE = 1e-13, 1e-19
+
+
+def holds_wild(*data: Floats | None) -> bool:
+    """Whether any of these vectors has a wild entry."""
+    sizes = (np.abs(values) for values in data if values is not None and values.ndim == 1)
+    return any(map(_stands_out, sizes))
+
+
+def _stands_out(sizes: Floats) -> bool:
+    """The largest must be far above entries that are of one order, and that are more than dust."""
+    largest, usual = sizes.max(initial=0), typical(sizes)
+    if not largest > WILD * usual or _DUST_SHARE * largest < usual < _DUST:
+        return False
+    # The tail of a bell curve falls through every order, and holds no ordinary entries.
+    return usual <= WILD * typical(sizes[sizes <= usual])
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +117,12 @@ class SmoothLoss:
     @property
     def is_rowwise(self) -> bool:
         return isinstance(self.function, RowSum)
+
+    @lazy
+    def has_wild_rows(self) -> bool:
+        """Whether a target, an offset or a weight is wild."""
+        targets = None if self.is_quadratic else getattr(self.function, "y", None)
+        return holds_wild(self.offset, self.function.weights, targets)
 
     def at(self, theta: Floats) -> Point:
         return Point(self, theta)

@@ -32,6 +32,14 @@ class Softmax(CoupledFunction):
         return table[..., self.skipped :, :].reshape(*table.shape[:-2], -1)
 
     def evaluate(self, eta: Floats) -> tuple[float, Floats]:
+        values, slopes = self._by_row(eta)
+        return float(values @ self.row_weights), slopes
+
+    def row_values(self, eta: Floats) -> Floats:
+        copies = self.classes - self.skipped
+        return np.tile(self._by_row(eta)[0] * self.row_weights / copies, copies)
+
+    def _by_row(self, eta: Floats) -> tuple[Floats, Floats]:
         table = self.by_class(eta)
         table = table - table.max(axis=0)
         odds = np.exp(table)
@@ -39,9 +47,7 @@ class Softmax(CoupledFunction):
         others = odds.sum(axis=0)  # Summed apart, so that a sure prediction keeps its digits.
         values = np.log1p(others + (own - 1)) - table[self._own]
         odds[self._own] = -others
-        return float(values @ self.row_weights), self.flat(
-            odds * (self.row_weights / (own + others))
-        )
+        return values, self.flat(odds * (self.row_weights / (own + others)))
 
     def curvature(self, eta: Floats) -> "Chances":
         table = self.by_class(eta)

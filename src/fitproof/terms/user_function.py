@@ -20,6 +20,8 @@ from fitproof.terms.term import Penalty, Shape, Term
 # Up to this many entries of a gradient are checked one by one; more, along random directions.
 _ENTRIES_CHECKED = 40
 _DIRECTIONS_CHECKED = 5
+# The check's steps span ten decades, so from this share of a length they still reach its own.
+_SHORT = 1e-4
 
 
 class Smooth(Penalty):
@@ -91,7 +93,9 @@ class UserFunction(Curved):
 
     def check(self, z: Floats, bounds: Separable, where: str) -> None:
         """Raise InputError unless the gradient at z agrees with differences of the value."""
-        lengths = np.where(z != 0, np.abs(z), np.abs(z).max() or 1.0)
+        largest = max(float(np.abs(z).max()), 1.0)
+        # An entry near zero may be the dust of an ordinary one, too short a step to see a change.
+        lengths = np.where(np.abs(z) < _SHORT * largest, largest, np.abs(z))
         by_entry = len(z) <= _ENTRIES_CHECKED
         random = np.random.default_rng(0).standard_normal
         ways = np.eye(len(z)) if by_entry else random((_DIRECTIONS_CHECKED, len(z)))

@@ -1,12 +1,13 @@
 """Make exact what an interior point only approaches: zeros, bounds and kinks."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Mask
-from fitproof.solvers.conic.step import Step, conic_step
+from fitproof.solvers.conic.step import Step
 from fitproof.terms.convex import GroupNorm, Piecewise
 from fitproof.terms.program import FEASIBLE, Dual, Piece, Program
 from fitproof.terms.spectra import with_exact_spectrum
@@ -14,7 +15,9 @@ from fitproof.terms.spectra import with_exact_spectrum
 _MOST_ENTRIES = 4_000_000
 
 
-def polish(program: Program, step: Step, tol: float) -> Floats:
+def polish(
+    program: Program, step: Step, tol: float, solve: Callable[[Program, Floats], Step | None]
+) -> Floats:
     """The nearest point on the kinks that the duals point to, unless it is worse."""
     theta, held, rows, offsets = step.theta.copy(), np.zeros(len(step.theta), bool), [], []
     for piece, dual in zip(step.pieces, step.duals, strict=True):
@@ -55,7 +58,7 @@ def polish(program: Program, step: Step, tol: float) -> Floats:
         return theta
     h = program.penalty
     pinned = replace(h, lower=np.where(held, theta, h.lower), upper=np.where(held, theta, h.upper))
-    again = conic_step(replace(program, penalty=pinned), theta)
+    again = solve(replace(program, penalty=pinned), theta)
     return again.theta if again is not None and will_do(again.theta) else step.theta
 
 

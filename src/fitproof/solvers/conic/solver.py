@@ -1,18 +1,28 @@
 """Any small convex program, as a sequence of cone programs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from fitproof.arrays import Floats
 from fitproof.solvers.conic.polish import polish
+from fitproof.solvers.conic.refinement import refined
 from fitproof.solvers.conic.step import Step, all_pieces, conic_step, is_exact
 from fitproof.solvers.solver import Solver
 from fitproof.terms.convex import GroupNorm, MaxAbs, Piecewise
 from fitproof.terms.program import FEASIBLE, NoLoss, Program
 from fitproof.terms.smooth import Point
 from fitproof.terms.spectra import NuclearNorm, SemidefiniteCone
+from fitproof.terms.wild import Ordinary
 
 _STEPS = 60
+# A refinement gains about twelve digits of the objective, and the largest entry squared has 280.
+_REFINEMENTS = 25
+# Rounds that only sharpen a huge multiplier show no gain.
+_PATIENCE = 5
+# A gap this far inside the tolerance leaves the coefficients right as well.
+_WELL_INSIDE = 1e-3
 _MOST_ENTRIES, _MOST_COLUMNS = 2_000_000, 30_000
 # A semidefinite cone costs the sixth power of its side. A nuclear norm has faster ways.
 _WIDEST_CONE = 50
@@ -51,10 +61,11 @@ class Conic(Solver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         theta, last = start.theta, None
         exact = all(map(is_exact, all_pieces(program)))
+        solve = partial(conic_step, deadline=self.host.deadline)
         for _ in range(_STEPS):
-            step = conic_step(program, theta)
+            step = solve(program, theta)
             if step is None:
-                theta, before = _towards_feasible(program, theta), theta
+                theta, before = _towards_feasible(program, theta, self.host.deadline), theta
                 if theta is before:
                     break
                 continue
@@ -65,9 +76,27 @@ class Conic(Solver):
                 break
         if last is None:
             return
-        point = program.loss.at(polish(program, replace(last, theta=theta), tol))
-        point.duals = last.duals[: len(program.pieces)]
-        yield point
+        last = replace(last, theta=polish(program, replace(last, theta=theta), tol, solve))
+        yield from self._refine(program, last)
+
+    def _refine(self, program: Program, last: Step) -> Iterator[Point]:
+        """The step's answer; and beside wild terms, better ones until the others are right too."""
+        before, idle = (math.inf, math.inf), 0
+        for _ in range(_REFINEMENTS):
+            point = program.loss.at(last.theta)
+            point.duals = last.duals[: len(program.pieces)]
+            yield point
+            scale = Ordinary.at(program, point, self.host.tol)
+            if scale is None:
+                return
+            shortfall = self.host.shortfall(program, point, self.host.tol)
+            idle = 0 if shortfall < before[0] / 2 or scale.size < before[1] / 2 else idle + 1
+            if shortfall <= (_WELL_INSIDE if before[0] > 1 else 1) or idle > _PATIENCE:
+                return
+            before = shortfall, scale.size
+            if (better := refined(program, last, scale.size, self.host.deadline)) is None:
+                return
+            last = better
 
 
 def _search(program: Program, theta: Floats, step: Step) -> tuple[float, Floats]:
@@ -94,7 +123,7 @@ def _search(program: Program, theta: Floats, step: Step) -> tuple[float, Floats]
     return 0.0, theta
 
 
-def _towards_feasible(program: Program, theta: Floats) -> Floats:
+def _towards_feasible(program: Program, theta: Floats, deadline: float) -> Floats:
     """A curved constraint's model can be infeasible far from the answer.
 
     Then lower that term alone.
@@ -105,6 +134,6 @@ def _towards_feasible(program: Program, theta: Floats) -> Floats:
     kept = [piece for piece in program.pieces if piece.is_constraint and is_exact(piece)]
     shares = [replace(piece, limit=None, weight=1 / (piece.limit or 1)) for piece in broken]
     lowering = Program(NoLoss.on_unknowns(len(theta)), program.penalty.bounds(), (*kept, *shares))
-    step = conic_step(lowering, theta)
+    step = conic_step(lowering, theta, deadline)
     gain, moved = (0.0, theta) if step is None else _search(lowering, theta, step)
     return moved if gain > 1e-10 else theta

@@ -5,6 +5,7 @@ Everything is scaled to the size that it has at θ, so a second step sharpens th
 """
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -63,10 +64,17 @@ def is_exact(piece: Piece) -> bool:
     )
 
 
-def conic_step(program: Program, theta: Floats) -> Step | None:
-    """None if the model is infeasible or unbounded."""
+def conic_step(
+    program: Program, theta: Floats, deadline: float, scales: tuple[Floats, float] | None = None
+) -> Step | None:
+    """None if the model is infeasible or unbounded, or if time has run out.
+
+    `scales` may give the step's `scale` and `size`.
+    """
+    if time.monotonic() >= deadline:
+        return None
     pieces = all_pieces(program)
-    scale, size = _scales(program, pieces, theta)
+    scale, size = scales or _scales(program, pieces, theta)
     loose = np.flatnonzero(program.penalty.lower < program.penalty.upper)
     columns = sparse.diags_array(scale, format="csc")[:, loose]
     matrices, arguments, models = zip(
@@ -83,7 +91,7 @@ def conic_step(program: Program, theta: Floats) -> Step | None:
     cost = np.concatenate([step_cost, *(model.own_cost for model in models)]) / size
     squares = np.concatenate([np.zeros(len(loose)), *(model.root**2 for model in models)]) / size
     filled = [(kind, rows) for model in models for kind, rows in model.cones if rows]
-    found = _clarabel(squares, cost, G, constant, filled)
+    found = _clarabel(squares, cost, G, constant, filled, deadline)
     if found is None:
         return None
     unknowns, cone_duals = found
@@ -158,10 +166,15 @@ def _scales(program: Program, pieces: list[Piece], theta: Floats) -> tuple[Float
         )
     if not 0 < size < np.inf:
         size = 1.0
-    width = program.penalty.upper - program.penalty.lower
-    stiffness = held + sum(_stiffness(piece, theta, size / abs(piece.weight)) for piece in costs)
-    stiffness += np.divide(1, width**2, out=np.zeros(len(theta)), where=width > 0)
+    stiffness = held + cost_stiffness(program, pieces, theta, size)
     return np.divide(1, np.sqrt(stiffness), out=np.ones(len(theta)), where=stiffness > 0), size
+
+
+def cost_stiffness(program: Program, pieces: list[Piece], theta: Floats, size: float) -> Floats:
+    """1/distance² for each coefficient, where that distance costs `size` or spans its bounds."""
+    width = program.penalty.upper - program.penalty.lower
+    costs = (_stiffness(p, theta, size / abs(p.weight)) for p in pieces if not p.is_constraint)
+    return sum(costs, np.divide(1, width**2, out=np.zeros(len(theta)), where=width > 0))
 
 
 def _stiffness(piece: Piece, theta: Floats, size: float) -> Floats:
@@ -180,7 +193,12 @@ def _stiffness(piece: Piece, theta: Floats, size: float) -> Floats:
 
 
 def _clarabel(
-    squares: Floats, cost: Floats, G: Any, constant: Floats, listed: list[cones.Cone]
+    squares: Floats,
+    cost: Floats,
+    G: Any,
+    constant: Floats,
+    listed: list[cones.Cone],
+    deadline: float,
 ) -> tuple[Floats, Floats] | None:
     """Minimise ½ Σ squares·x² + cost·x with G x + constant in the cones. Gives x and the duals."""
     import clarabel
@@ -203,6 +221,7 @@ def _clarabel(
     # Little regularisation gives the most digits, but can break down on equalities.
     for regularisation in (1e-11, 1e-8):
         settings.static_regularization_constant = regularisation
+        settings.time_limit = max(deadline - time.monotonic(), 0.0)
         found = interruptibly(
             lambda: clarabel.DefaultSolver(P, cost, A, constant, cone_list, settings).solve()
         )

@@ -1,11 +1,11 @@
-"""Binary programs whose other terms are piecewise linear, by SciPy's milp."""
+"""Binary programs whose other terms are piecewise linear, by HiGHS."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import EPS, Floats
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.linear_program import LinearProgram
 from fitproof.solvers.solver import Host
@@ -14,11 +14,11 @@ from fitproof.terms.nonconvex import Count, Offer, ZeroOrOne, pieces_of
 from fitproof.terms.program import FEASIBLE, Piece, Program
 from fitproof.terms.smooth import Point
 from fitproof.terms.stand_ins import Face, relaxation
+from fitproof.terms.wild import Ordinary
 
 # HiGHS stops at an absolute gap of 1e-6, so the objective is given this size.
 _OBJECTIVE_SIZE = 1e5
 _CUTS = 100
-_SOLVED, _INFEASIBLE = 0, 2
 
 
 def is_piecewise_linear(piece: Piece) -> bool:
@@ -32,7 +32,7 @@ class MixedInteger(NonConvexSolver):
     """
 
     name = "milp"
-    description = "branch and cut by HiGHS, through SciPy's milp"
+    description = "branch and cut by HiGHS"
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -68,25 +68,45 @@ def branch_and_cut(program: Program, host: Host, tol: float) -> tuple[Offer | No
     linear = LinearProgram.of(relaxed, skip)
     costs = np.abs(linear.cost[linear.cost != 0]) if linear.cost.any() else np.ones(1)
     best, value, floor, scale = None, math.inf, -math.inf, _OBJECTIVE_SIZE / costs.max()
+    share, presolve = 1.0, True
     for _ in range(_CUTS):
-        result = linear.solve(scale, tol, host.deadline)
-        if result.status == _INFEASIBLE:
-            return best, value
-        if result.x is None:
-            break
-        theta = result.x[: program.loss.size] * linear.units
+        found = linear.solve(scale, share * tol / 10, host.deadline, presolve)
+        if found.floor == math.inf and presolve and best is None:
+            presolve = False  # Its reductions can lose a point to rounding, so search without.
+            continue
+        if found.x is None:
+            return best, value if found.is_complete else floor
+        theta = found.x[: program.loss.size] * linear.units
         theta[skip:] = np.round(theta[skip:])
         point = with_intercepts(program, theta, host)
-        if program.violation(point.theta) <= FEASIBLE and program.objective(point) < value:
+        is_feasible = program.violation(point.theta) <= FEASIBLE
+        if is_feasible and program.objective(point) < value:
             best, value = point, program.objective(point)
             host.record(value)
-        size = max(abs(result.fun / scale + linear.constant), costs.min())
+        ordinary = Ordinary.at(program, point, 1.0)
+        size = ordinary.size if ordinary else max(abs(found.value), costs.min())
         finer = min(_OBJECTIVE_SIZE / size, 1e15 / costs.max())
-        if finer > 100 * scale:  # The answer is so far below the dearest cost that it may be wrong.
-            scale = finer
+        if finer > 100 * scale or (ordinary and share == 1):
+            # What decides the answer is so far below the dearest cost that it may be wrong.
+            scale, share = max(finer, scale), ordinary.size / ordinary.whole if ordinary else 1.0
             continue
-        floor = min(result.mip_dual_bound / scale + linear.constant, value)
-        if result.status != _SOLVED or (best and value - floor <= tol * abs(value)):
+        floor = min(found.floor, value)
+        is_close = value - floor <= max(share * tol, 4 * EPS) * abs(value)
+        if not found.is_complete or (best and is_close):
             break
+        if not is_feasible:
+            for row, side in _broken_rows(program, point.theta):
+                linear = linear.with_exact_row(row, side)
         linear = linear.without(theta[skip:], skip)
     return best, floor
+
+
+def _broken_rows(program: Program, theta: Floats) -> Iterator[tuple[Floats, float]]:
+    """Each linear constraint's worst row, if θ breaks it, as row·θ ≤ side."""
+    for piece, share in zip(program.pieces, program.violations(theta), strict=True):
+        is_linear = isinstance(piece.function, Piecewise) and piece.limit is None
+        if share > FEASIBLE and is_linear and not piece.design.intercept:
+            z = piece.argument(theta)
+            worst = np.argmax(np.nan_to_num(piece.function.violation(z) / piece.reach(theta)))
+            row, sign = piece.design.rows(np.array([worst])).dense()[0], np.sign(z[worst])
+            yield sign * row, -sign * piece.argument(0 * theta)[worst]

@@ -1,5 +1,6 @@
 """A piecewise linear program over zeros and ones, as matrices scaled for HiGHS."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,11 +11,25 @@ from scipy import sparse
 from fitproof.arrays import Floats
 from fitproof.terms.convex import MaxAbs
 from fitproof.terms.landscape import is_linear
-from fitproof.terms.program import Piece, Program
+from fitproof.terms.program import EXACT, Piece, Program
 from fitproof.threads import interruptibly
 
 # HiGHS lets a row be out by 1e-6 whatever its size, so each row is given this size.
 _ROW_SIZE = 1e3
+# It lets a whole number be out by 1e-6 too, which times a digit of this base is far below one.
+_BASE = 1024.0
+# This share of a row's largest entry is well clear of both.
+_RESOLUTION = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """HiGHS's best point, if it has one, with its value, and a value that no point is below."""
+
+    x: Floats | None
+    value: float
+    floor: float
+    is_complete: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +46,7 @@ class LinearProgram:
     high: Floats
     lower: Floats
     upper: Floats
-    is_binary: Floats
+    is_whole: Floats
     units: Floats
 
     @classmethod
@@ -62,22 +77,67 @@ class LinearProgram:
     def without(self, chosen: Floats, skip: int) -> "LinearProgram":
         """With one point of zeros and ones cut off."""
         row = np.zeros((1, len(self.cost)))
-        row[0, skip : skip + len(chosen)] = 1 - 2 * chosen
-        low, high = np.append(self.low, 1 - chosen.sum()), np.append(self.high, np.inf)
-        return replace(self, A=sparse.vstack([self.A, sparse.csr_array(row)]), low=low, high=high)
+        row[0, skip : skip + len(chosen)] = 2 * chosen - 1
+        return self._with_rows(row, np.array([chosen.sum() - 1]))
 
-    def solve(self, scale: float, tol: float, deadline: float) -> Any:
-        from scipy.optimize import milp
+    def with_exact_row(self, row: Floats, side: float) -> "LinearProgram":
+        """With row·θ ≤ side added digit by digit, which leaves HiGHS's tolerances no room.
 
-        options = {"mip_rel_gap": tol / 10, "time_limit": max(deadline - time.monotonic(), 0)}
-        return interruptibly(
-            lambda: milp(
-                scale * self.cost,
-                integrality=self.is_binary,
-                bounds=(self.lower, self.upper),
-                constraints=[(self.A, self.low, self.high)] if len(self.low) else None,
-                options=options,
-            )
+        As in long addition, each place passes a whole number on to the next.
+        """
+        numbers, total = np.append(row, side), np.abs(row).sum() + abs(side)
+        if (numbers != np.round(numbers)).any() or total > 2.0**53:
+            numbers = np.round(np.ldexp(numbers, 52 - math.frexp(total)[1]))
+            numbers[-1] += 2 * EXACT * abs(numbers[-1]) // 1 + np.count_nonzero(row)
+        digits = []
+        while np.abs(numbers).max() > _BASE:
+            numbers, rest = np.divmod(numbers, _BASE)
+            digits.append(rest)
+        places, carries = np.array([*digits, numbers]), len(digits)
+        passed = np.eye(carries + 1, carries, -1) - _BASE * np.eye(carries + 1, carries)
+        between = np.zeros((carries + 1, len(self.cost) - len(row)))
+        wider = replace(
+            self,
+            cost=np.pad(self.cost, (0, carries)),
+            A=sparse.hstack([self.A, sparse.csr_array((self.A.shape[0], carries))]),
+            lower=np.pad(self.lower, (0, carries)),
+            upper=np.pad(self.upper, (0, carries), constant_values=len(row) + 1),
+            is_whole=np.pad(self.is_whole, (0, carries), constant_values=1),
+        )
+        return wider._with_rows(np.hstack([places[:, :-1], between, passed]), places[:, -1])
+
+    def _with_rows(self, rows: Floats, sides: Floats) -> "LinearProgram":
+        low, high = np.append(self.low, sides - np.inf), np.append(self.high, sides)
+        return replace(self, A=sparse.vstack([self.A, sparse.csr_array(rows)]), low=low, high=high)
+
+    def solve(self, scale: float, gap: float, deadline: float, presolve: bool = True) -> Search:
+        """Search to a relative `gap`, with the costs times `scale`."""
+        import highspy
+
+        highs, A = highspy.Highs(), sparse.csr_array(self.A)
+        highs.silent()
+        highs.setOptionValue("mip_rel_gap", gap)
+        highs.setOptionValue("time_limit", max(deadline - time.monotonic(), 0.0))
+        highs.setOptionValue("presolve", "on" if presolve else "off")
+        columns = np.arange(len(self.cost), dtype=np.int32)
+        stated = (
+            highs.addVars(len(columns), self.lower, self.upper),
+            highs.changeColsCost(len(columns), columns, scale * self.cost),
+            highs.changeColsIntegrality(len(columns), columns, self.is_whole.astype(np.uint8)),
+            highs.addRows(A.shape[0], self.low, self.high, A.nnz, A.indptr, A.indices, A.data),
+        )
+        if highspy.HighsStatus.kError in stated:
+            return Search(None, math.inf, -math.inf, False)
+        interruptibly(highs.run)
+        status, info = highs.getModelStatus(), highs.getInfo()
+        if status == highspy.HighsModelStatus.kInfeasible:
+            return Search(None, math.inf, math.inf, True)
+        if not (found := highs.getSolution()).value_valid:
+            return Search(None, math.inf, -math.inf, False)
+        value, floor = np.divide([info.objective_function_value, info.mip_dual_bound], scale)
+        is_complete = status == highspy.HighsModelStatus.kOptimal
+        return Search(
+            np.array(found.col_value), value + self.constant, floor + self.constant, is_complete
         )
 
 
@@ -102,10 +162,14 @@ class _Block:
             costs = A.T @ function.low, float(function.low @ offset)
             return cls(A[:0], sparse.csr_array((0, 0)), none, none, none, *costs)
         largest = np.maximum(abs(A).max(axis=1).toarray().ravel(), np.abs(offset))
+        if isinstance(function, MaxAbs):  # Its rows share one variable, and so one unit.
+            largest = (function.weights * largest).max() / function.weights
         sizes = np.where(largest > 0, largest, largest.max() or 1.0) / _ROW_SIZE
         A, target = sparse.diags_array(1 / sizes) @ A, -offset / sizes
         if isinstance(function, MaxAbs):
             block = cls._of_largest(A, target, function.weights * sizes)
+        elif piece.is_constraint and piece.limit is None and not piece.design.intercept:
+            block = cls._of_sum(A, target, function.low, function.high)._loosened(largest)
         else:
             block = cls._of_sum(A, target, function.low * sizes, function.high * sizes)
         return block if piece.limit is None else block._held_below(piece.limit)
@@ -124,6 +188,18 @@ class _Block:
         B = sparse.csr_array(np.tile(-weights.max() / weights, 2)[:, None])
         high = np.append(target, -target)
         return cls(sparse.vstack([A, -A]), B, high - np.inf, high, weights.max(keepdims=True))
+
+    def _loosened(self, largest: Floats) -> "_Block":
+        """With room to spare in rows that have more digits than HiGHS tells apart.
+
+        It could lose a point of such a row. One that it lets by is found, and the row made exact.
+        """
+        A = sparse.csr_array(self.A)
+        faint = A.copy()
+        faint.data *= np.abs(faint.data) < _RESOLUTION * _ROW_SIZE
+        lost = abs(faint).sum(axis=1)
+        room = lost + _RESOLUTION * _ROW_SIZE * ((lost > 0) | (largest * _RESOLUTION > 1))
+        return replace(self, A=A - faint, low=self.low - room, high=self.high + room)
 
     def _held_below(self, limit: float) -> "_Block":
         return _Block(

@@ -87,7 +87,7 @@ class Model:
         # The constant keeps the objective, to which the gap is relative, away from zero.
         cost = affine(self.gradient, self.size - float(self.gradient @ self.theta))
         h = replace(whole.penalty, l2=0 * whole.penalty.l2)
-        found = host.solve(Program(square, h, (*kept.values(), cost)), self.theta)
+        found = host.solve(Program(square, h, (*kept.values(), cost), is_step=True), self.theta)
         if not np.isfinite(found.value):
             return None
         duals = dict(zip(kept, found.point.duals or [], strict=False))

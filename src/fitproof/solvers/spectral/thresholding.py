@@ -20,7 +20,7 @@ from fitproof.threads import checkpoint, split, sum_threads
 _BLOCK_ENTRIES, _MOST_STEPS, _PATIENCE = 1 << 16, 20_000, 40
 # Below this share of the largest singular value, a Gram matrix has too few digits.
 _GRAM_REACH = 1e-4
-_FINEST, _CHEAP_WORK = 1e-12, 10**7
+_FINEST, _SETTLED, _CHEAP_WORK = 1e-12, 1e-2, 10**7
 _RELAXATION, _WATCHED_ROWS = 1.3, 500
 
 
@@ -115,7 +115,9 @@ class Thresholding:
             checkpoint()
             estimates.append(min(self._advance(), 1.0))
             yield estimates[-1]
-            if (outliers := self._outliers.after(self._W)) is not self._outliers:
+            # The first steps lean towards a wild entry even where the optimum does not.
+            has_settled = estimates[-1] <= max(settle, _SETTLED) or count > patience
+            if has_settled and (outliers := self._outliers.after(self._W)) is not self._outliers:
                 self._restart(outliers)
                 yield from self.solve(judge, tol, settle)
                 return
