@@ -30,3 +30,16 @@ def test_options_and_refusals(file, capsys):
     assert "200 rows: 3 clusters" in capsys.readouterr().out
     assert main(["cluster", file, "--clusters", "0"]) == 2
     assert main(["cluster", file, "--output", file]) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "scaling"),
+    [([], "range"), (["--standardize"], "deviation"), (["--no-standardize"], "none")],
+)
+def test_columns_in_different_units(options, scaling, file, capsys):
+    table = pd.read_csv(file)
+    table.assign(横=1000 * table["横"]).to_csv(file, index=False)
+    assert main(["cluster", file, "--json", *options]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["scaling"] == scaling
+    assert scaling == "none" or found["sizes"] == [100, 99]

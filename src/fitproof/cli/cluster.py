@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import fitproof as fp
 from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
-from fitproof.cli.options import Flag, check_table_name, items
+from fitproof.cli.options import check_table_name, items
 from fitproof.cli.output import solution_record
 from fitproof.cli.source import AS_SAVED, Source
 from fitproof.errors import InputError
@@ -13,7 +13,16 @@ from fitproof.errors import InputError
 if TYPE_CHECKING:
     from fitproof.models.clustering.clustering import Clustering
 
-_REPORTED = ("clusters", "neighbors", "parts", "cut", "normalized_cut", "ratio_cut", "notes")
+_REPORTED = (
+    "clusters",
+    "neighbors",
+    "scaling",
+    "parts",
+    "cut",
+    "normalized_cut",
+    "ratio_cut",
+    "notes",
+)
 
 
 def cluster(
@@ -22,7 +31,7 @@ def cluster(
     *,
     clusters: int | None = None,
     columns: str | None = None,
-    standardize: Flag = False,
+    standardize: bool | None = None,
     neighbors: int | None = None,
     graph: str = "neighbors",
     scale: float | None = None,
@@ -42,11 +51,12 @@ def cluster(
     file
         A table with a header.
     clusters
-        How many. By default, the gap in the eigenvalues decides.
+        How many. By default, the gaps between groups decide.
     columns
         Such as x,y. By default, all that hold numbers.
     standardize
-        Divide each column by its standard deviation, for columns in different units.
+        Divide each column by its standard deviation, or leave it as it is. By default, columns
+        of unlike ranges are divided by their ranges.
     neighbors
         How many points each is joined to. By default it is tuned.
     graph
@@ -56,7 +66,7 @@ def cluster(
     laplacian
         random_walk, symmetric or unnormalized.
     max_clusters
-        How far the gap is sought.
+        How far the count is sought.
     seed
         Seeds the random steps.
     output

@@ -17,6 +17,15 @@ from fitproof.models.clustering.spectral_clustering import spectral_clustering
 _MOST_PAIRED = 20_000
 # As many as `spectral_clustering` gives k-means.
 _RESTARTS = 10
+# Past this ratio of deviations, one width gives the narrowest column under 4% of the weight.
+_UNLIKE_SPREADS = 5.0
+
+
+def _has_unlike_columns(X: Any) -> bool:
+    if not isinstance(X, np.ndarray):
+        return False
+    spreads = (X - X[0]).std(axis=0)
+    return bool(spreads.max() > _UNLIKE_SPREADS * spreads[spreads > 0].min(initial=np.inf))
 
 
 class SpectralClustering(cluster.SpectralClustering):  # type: ignore[misc]
@@ -25,10 +34,12 @@ class SpectralClustering(cluster.SpectralClustering):  # type: ignore[misc]
     Parameters
     ----------
     n_clusters : int or None
-        None chooses it by the clearest gap in the eigenvalues.
+        None chooses it, as `fitproof.spectral_clustering` does.
     affinity : str or callable
         scikit-learn's graphs, with `gamma`, `n_neighbors`, `degree`, `coef0` and `kernel_params`;
-        or "self_tuning", fitproof's own graph of neighbours, which needs none of those.
+        or "self_tuning", fitproof's own graph of neighbours, which needs none of those. That also
+        stands in for the default, "rbf" with gamma=1, where the columns' standard deviations
+        differ over fivefold: a kernel would see only the columns in the largest units.
     n_components, assign_labels, n_init, random_state
         As in scikit-learn, but k-means starts at least ten times, and None is the seed 0.
     eigen_tol : float or "auto"
@@ -39,7 +50,7 @@ class SpectralClustering(cluster.SpectralClustering):  # type: ignore[misc]
     Attributes
     ----------
     labels_, affinity_matrix_
-        As in scikit-learn. The matrix is None for "self_tuning".
+        As in scikit-learn. The matrix is None for fitproof's own graph.
     embedding_, eigenvalues_, solution_
         The coordinates that were grouped, the Laplacian's least eigenvalues, and the certificate.
     """
@@ -73,6 +84,8 @@ class SpectralClustering(cluster.SpectralClustering):  # type: ignore[misc]
     def _weights(self, X: Any) -> Any:
         if self.affinity in ("self_tuning", "precomputed"):
             return X if self.affinity == "precomputed" else None
+        if (self.affinity, self.gamma) == ("rbf", 1) and _has_unlike_columns(X):
+            return None
         if self.affinity == "nearest_neighbors":
             near = kneighbors_graph(X, self.n_neighbors, include_self=True, n_jobs=self.n_jobs)
         elif self.affinity == "precomputed_nearest_neighbors":

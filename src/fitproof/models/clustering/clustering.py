@@ -16,6 +16,7 @@ from fitproof.models.clustering.plots import plot_clustering
 from fitproof.models.clustering.points import Points
 from fitproof.models.clustering.request import Request
 from fitproof.models.clustering.summary import blocks_of
+from fitproof.models.clustering.units import Scaling
 from fitproof.models.data_section import measured_section
 from fitproof.models.result import Result
 from fitproof.solve.solution import Solution
@@ -66,9 +67,15 @@ class Clustering(Result):
     notes: tuple[str, ...]
     solution: Solution
     request: Request
+    by_valleys: bool
     points: Points | None
     place_labels: Indices
     measured: Measurements | None
+
+    @property
+    def scaling(self) -> Scaling:
+        """What each column was divided by: "none", its "range" or its standard "deviation"."""
+        return "none" if self.points is None else self.points.scaling
 
     @property
     def cut(self) -> float:

@@ -50,7 +50,7 @@ def _view(found: "Clustering") -> tuple[Floats, list[str]]:
         return points.centre + points.unit * points.places, [short(name) for name in found.names]
     centred = points.places - points.places.mean(axis=0)
     axes = np.linalg.svd(centred, full_matrices=False)[2][:2]
-    unit = 1 if found.request.standardize else points.unit[0]
+    unit = points.unit[0] if points.scaling == "none" else 1
     names = [say(f"principal axis {i}", f"第 {i} 主成分") for i in range(1, len(axes) + 1)]
     return unit * centred @ axes.T, names
 

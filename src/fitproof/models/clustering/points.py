@@ -1,61 +1,98 @@
 """The distinct rows of the data, on a scale at which distances are safe to square."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from fitproof.arrays import SMALLEST, Floats, Indices
-from fitproof.threads import own_threads, safe_openmp
+from fitproof.models.clustering.units import Scaling, are_alike, ranges_and_steps
+from fitproof.threads import map_threads, safe_openmp, split
 
 _MOST_TREE_COLUMNS = 15
+# Few enough for Ctrl-C to be prompt, and enough to hide a call's own cost.
+_QUERIES_PER_CALL, _PRODUCTS_PER_CALL = 500, 10**10
+# Squares of coordinates this large still add up without overflow.
+_FARTHEST = 1e100
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Row i of the data is `centre + unit * places[of_row[i]]`; a place has `copies` rows."""
+    """Row i of the data is `centre + unit * places[of_row[i]]`; a place has `copies` rows.
+
+    `steps` is what each column of the places was rounded to, or 0.
+    """
 
     places: Floats
     copies: Floats
     of_row: Indices
     centre: Floats
     unit: Floats
+    steps: Floats
+    scaling: Scaling
 
     @classmethod
-    def of(cls, values: Floats, standardize: bool) -> "Points":
+    def of(cls, values: Floats, scaling: Scaling | None) -> "Points":
+        """With no `scaling` given, it is by range unless the ranges are alike."""
         centre = np.median(values, axis=0)
         moved = values - centre
         reach = np.abs(moved).max(axis=0)
-        if standardize:
+        ranges, steps = ranges_and_steps(values)
+        scaling = scaling or ("none" if are_alike(ranges) else "range")
+        if scaling == "deviation":
             reach[reach == 0] = 1
             unit = reach * (moved / reach).std(axis=0)
             unit[unit == 0] = 1
+        elif scaling == "range":
+            moved[:, ranges == 0] = 0
+            unit = np.where(ranges > 0, np.maximum(ranges, reach / _FARTHEST), _FARTHEST)
         else:
             unit = np.full(len(reach), reach.max() or 1.0)
         places, of_row = _distinct(moved / unit)
         # In a tree's order, neighbours lie close in memory, and every later step is faster.
         order = _tree(places).indices
         of_row = np.argsort(order)[of_row]
-        return cls(places[order], np.bincount(of_row).astype(np.float64), of_row, centre, unit)
+        copies = np.bincount(of_row).astype(np.float64)
+        return cls(places[order], copies, of_row, centre, unit, steps / unit, scaling)
+
+    @cached_property
+    def unrounded(self) -> Floats:
+        """The places, spread over the empty gaps that rounding left between a column's values."""
+        if not self.steps.any():
+            return self.places
+        noise = np.random.default_rng(0).random(self.places.shape) - 0.5
+        return np.asarray(self.places + self.steps * noise)
+
+    @property
+    def vertices(self) -> Floats:
+        """Where the graph is built. Scaling must not make a cluster of each value of a count."""
+        return self.unrounded if self.scaling == "range" else self.places
 
     def neighbours(self, count: int) -> tuple[Floats, Indices]:
         """The distances to the nearest other places, nearest first, and which those are."""
-        distances, which = nearest(self.places, self.places, count + 1)
+        distances, which = nearest(self.vertices, self.vertices, count + 1)
         return np.maximum(distances[:, 1:], SMALLEST), which[:, 1:]
 
     def closest_to(self, values: Floats) -> Indices:
         """The place nearest to each new row."""
         with np.errstate(over="ignore"):
-            scaled = np.clip((values - self.centre) / self.unit, -1e100, 1e100)
+            scaled = np.clip((values - self.centre) / self.unit, -_FARTHEST, _FARTHEST)
         return nearest(self.places, scaled, 1)[1][:, 0]
 
 
 def nearest(among: Floats, queries: Floats, count: int) -> tuple[Floats, Indices]:
     """For each query, the distances to the `count` nearest rows of `among`, and their positions."""
-    if among.shape[1] > _MOST_TREE_COLUMNS:
-        return _by_products(among, queries, count)
-    with own_threads() as threads:
-        distances, which = _tree(among).query(queries, count, workers=threads)
+    search = _by_products if among.shape[1] > _MOST_TREE_COLUMNS else _by_tree
+    return search(among, queries, count)
+
+
+def _by_tree(among: Floats, queries: Floats, count: int) -> tuple[Floats, Indices]:
+    tree = _tree(among)
+    # On Ctrl-C, SciPy's own workers go on writing to arrays that it has freed.
+    spans = split(len(queries), len(queries) // _QUERIES_PER_CALL)
+    found = map_threads(lambda span: tree.query(queries[span], count), spans)
+    distances, which = map(np.concatenate, zip(*found, strict=True))
     return distances.reshape(-1, count), which.reshape(-1, count)
 
 
@@ -64,13 +101,15 @@ def _by_products(among: Floats, queries: Floats, count: int) -> tuple[Floats, In
     from sklearn.neighbors import NearestNeighbors
 
     asked = min(count + 1, len(among))
+    search = NearestNeighbors(algorithm="brute").fit(among)
+    spans = split(len(queries), len(queries) * among.size // _PRODUCTS_PER_CALL)
     with safe_openmp():
-        distances, which = NearestNeighbors(algorithm="brute").fit(among).kneighbors(queries, asked)
+        found = [search.kneighbors(queries[span], asked) for span in spans]
+    distances, which = map(np.concatenate, zip(*found, strict=True))
     # Products lose distances that are tiny beside the points' own lengths.
     lost = distances[:, -1] < 1e-5 * np.linalg.norm(queries, axis=1)
     if lost.any():
-        exact = _tree(among).query(queries[lost], range(1, asked + 1))
-        distances[lost], which[lost] = exact
+        distances[lost], which[lost] = _by_tree(among, queries[lost], asked)
     return distances[:, :count], which[:, :count]
 
 

@@ -19,7 +19,7 @@ class Request:
     graph: str
     scale: float | None
     laplacian: str
-    standardize: bool
+    standardize: bool | None
     max_clusters: int
     tol: float
     seed: int

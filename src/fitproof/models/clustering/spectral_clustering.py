@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.models.clustering.choice import check_enough, chosen
 from fitproof.models.clustering.clustering import Clustering
 from fitproof.models.clustering.eigenvectors import MOST_POLISHED
 from fitproof.models.clustering.graphs import given_graph
@@ -16,7 +17,7 @@ from fitproof.models.clustering.labelling import partition
 from fitproof.models.clustering.points import Points
 from fitproof.models.clustering.request import Request
 from fitproof.models.clustering.residuals import eigen_certificate
-from fitproof.models.clustering.tuning import CLEAR, Candidate, clearest, graphs_of
+from fitproof.models.clustering.tuning import CLEAR, Candidate, assessed, clearest
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
 from fitproof.tables.numeric import Measurements, measurements
@@ -32,7 +33,7 @@ def spectral_clustering(
     graph: str = "neighbors",
     scale: float | None = None,
     laplacian: str = "random_walk",
-    standardize: bool = False,
+    standardize: bool | None = None,
     max_clusters: int = 10,
     tol: float = 1e-8,
     seed: int = 0,
@@ -47,7 +48,8 @@ def spectral_clustering(
     data : array_like, frame, dict or path
         A row for each point. With ``graph="precomputed"``, the symmetric matrix W, dense or sparse.
     clusters : int, optional
-        By default, the k with the clearest gap λₖ₊₁ / λₖ, or 1 where no gap is clear.
+        By default, the k with the clearest gap λₖ₊₁ / λₖ, or a larger one if the points thin out
+        between all its clusters; 1 where neither shows.
     neighbors : int, optional
         How many distinct points each is joined to. By default, the count with the clearest gap.
     columns : sequence of str, optional
@@ -62,10 +64,12 @@ def spectral_clustering(
     laplacian : {"random_walk", "symmetric", "unnormalized"}
         I - D⁻¹W; or I - D^-½ W D^-½, with the embedding's rows scaled to length 1; or D - W. The
         first two relax the normalised cut, and the last relaxes the ratio cut.
-    standardize : bool
-        Divide each column by its standard deviation first, for columns in different units.
+    standardize : bool, optional
+        True divides each column by its standard deviation, and False leaves it as it is. By
+        default, columns whose ranges differ over threefold are divided by their ranges, unless
+        that blurs groups that are plain without it, or `scale` is given.
     max_clusters : int
-        How far the eigengap is sought. A graph with more separate parts gives a cluster for each.
+        How far the count is sought. A graph with more separate parts gives a cluster for each.
     tol : float
         The largest residual ‖Lv - λv‖ of an eigenvector, relative to L's largest diagonal entry.
     seed : int
@@ -82,9 +86,9 @@ def spectral_clustering(
         if columns is not None:
             raise InputError('With graph="precomputed" every column is used. Leave out columns=.')
         given = given_graph(data)
-        _check_enough(len(given.copies), request)
+        check_enough(len(given.copies), request)
         with own_threads():
-            found = clearest(iter([(given, None)]), request)
+            found = clearest(assessed([(given, None)], request), request)
             index = data.index if isinstance(data, pd.DataFrame) else None
             return _finished(found, request, index)
     if sparse.issparse(data):
@@ -94,18 +98,9 @@ def spectral_clustering(
         )
     measured = measurements(data, columns)
     with own_threads():
-        points = Points.of(measured.values, standardize)
-        _check_enough(len(points.places), request)
-        found = clearest(graphs_of(points, request), request)
+        points, found = chosen(measured.values, request)
         index = None if measured.table is None else measured.index
         return _finished(found, request, index, measured, points)
-
-
-def _check_enough(distinct: int, request: Request) -> None:
-    if request.clusters is not None and request.clusters > distinct:
-        raise InputError(
-            f"clusters={request.clusters} is more than the number of distinct points, {distinct}."
-        )
 
 
 def _finished(
@@ -142,6 +137,7 @@ def _finished(
         notes=(*(() if measured is None else measured.notes), *_notes(found, request, len(of_row))),
         solution=Solution(embedding, 0.0, status, proof, spectrum.method),
         request=request,
+        by_valleys=found.by_valleys,
         points=points,
         place_labels=labels,
         measured=measured,
@@ -165,7 +161,7 @@ def _notes(found: Candidate, request: Request, rows: int) -> list[str]:
                 f"有 {strays} 行与其余数据不相连，已归入{host[1]}的类。",
             )
         )
-    if (parts := found.spectrum.zeros) > found.clusters:
+    if (parts := found.spectrum.zeros) > found.clusters > 1:
         joined = ("closest", "相距最近") if has_places else ("smallest", "最小")
         notes.append(
             say(
@@ -176,12 +172,12 @@ def _notes(found: Candidate, request: Request, rows: int) -> list[str]:
     elif found.clusters == 1 and request.clusters is None:
         notes.append(
             say(
-                "No gap in the eigenvalues is clear, so the rows form one cluster. To split them "
+                "No gap between groups is clear, so the rows form one cluster. To split them "
                 "anyway, give the number of clusters.",
-                "特征值之间没有明显的间隔，因此所有行归为一类。如仍需划分，请指定类数。",
+                "数据中没有明显的分界，因此所有行归为一类。如仍需划分，请指定类数。",
             )
         )
-    elif found.gap < CLEAR:
+    elif found.gap < CLEAR and not found.by_valleys:
         notes.append(
             say(
                 f"The clusters are not well separated: the next eigenvalue is only "

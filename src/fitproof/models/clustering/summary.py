@@ -18,6 +18,18 @@ _LAPLACIANS = {
     "symmetric": say("symmetric", "对称归一化"),
     "unnormalized": say("unnormalised", "未归一化"),
 }
+_SCALINGS = {
+    "none": say(
+        "The columns were used as they are, as if in one unit.", "各列按同一单位处理，未作缩放。"
+    ),
+    "range": say(
+        "The columns differ widely in spread, so each was divided by its range, without far "
+        "outliers. To keep their units, turn standardize off.",
+        "各列的取值范围相差悬殊，已分别除以其极差（不计极端值）。"
+        "如需保留原单位，请关闭 standardize。",
+    ),
+    "deviation": say("Each column was divided by its standard deviation.", "各列已除以其标准差。"),
+}
 
 
 def blocks_of(found: "Clustering") -> list[Block]:
@@ -82,11 +94,16 @@ def _remarks(found: "Clustering") -> list[str]:
         if rest > 0:
             names += say(f" and {rest} more", f"及其余 {rest} 列")
         remarks.append(say(f"Columns: {names}.", f"使用的列：{names}。"))
-    if found.request.standardize:
+    if len(found.names) > 1 or found.scaling != "none":
+        remarks.append(local(_SCALINGS[found.scaling]))
+    if found.by_valleys:
         remarks.append(
-            say("Each column was divided by its standard deviation.", "各列已除以其标准差。")
+            say(
+                "The number of clusters is the largest for which the points thin out between them.",
+                "在各类之间都有明显稀疏地带的划分中，取类数最多的一种。",
+            )
         )
-    if found.request.clusters is None and found.clusters > 1:
+    elif found.request.clusters is None and found.clusters > 1:
         remarks.append(
             say(
                 "The clearest gap in the eigenvalues chose the number of clusters.",

@@ -1,6 +1,6 @@
 """The eigengap chooses among graphs, and among numbers of clusters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +31,7 @@ class Candidate:
     kept: Indices
     spectrum: Spectrum
     clusters: int
+    by_valleys: bool = False
 
     @property
     def gap(self) -> float:
@@ -54,13 +55,14 @@ class Candidate:
         return float(spectrum.values[k] / (spectrum.values[k - 1] + floor))
 
 
-def clearest(graphs: Iterator[tuple[Graph, int | None]], request: Request) -> Candidate:
+def assessed(graphs: Iterable[tuple[Graph, int | None]], request: Request) -> list[Candidate]:
+    """Each graph, with its spectrum and the count at its clearest gap."""
+    return [_assessed(graph, neighbors, request) for graph, neighbors in graphs]
+
+
+def clearest(candidates: list[Candidate], request: Request) -> Candidate:
     """The graph with the clearest gap; of equals, the last, which has most edges."""
-    best = _assessed(*next(graphs), request)
-    for graph, neighbors in graphs:
-        other = _assessed(graph, neighbors, request)
-        if other.clarity >= best.clarity:
-            best = other
+    best = max(reversed(candidates), key=lambda each: each.clarity)
     if request.clusters is None and best.spectrum.zeros == 1 and best.gap < CLEAR:
         return replace(best, clusters=1)
     return best
@@ -79,17 +81,19 @@ def graphs_of(points: Points, request: Request) -> Iterator[tuple[Graph, int | N
     if size == 1 or (is_full and scale):
         yield gaussian_graph(points.places, points.copies, np.full(size, scale or 1.0)), None
         return
-    ladder = _ladder(size, request)
-    distances, which = points.neighbours(ladder[-1])
-    for count in ladder:
+    counts = ladder(size, request)
+    distances, which = points.neighbours(counts[-1])
+    for count in counts:
         if is_full:
-            yield gaussian_graph(points.places, points.copies, distances[:, count - 1] / 3), count
+            widths = distances[:, count - 1] / 3
+            yield gaussian_graph(points.vertices, points.copies, widths), count
         else:
             near = distances[:, :count], which[:, :count]
             yield neighbour_graph(*near, points.copies, scale), count
 
 
-def _ladder(size: int, request: Request) -> list[int]:
+def ladder(size: int, request: Request) -> list[int]:
+    """The numbers of neighbours to try, in rising order."""
     if request.neighbors is None:
         rungs = _LADDER if size <= MANY_POINTS else _SHORT_LADDER
         return [count for count in rungs if count < size] or [size - 1]
