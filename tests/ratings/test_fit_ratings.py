@@ -68,8 +68,8 @@ def test_without_a_bound_nothing_is_called_optimal(case, monkeypatch, large):
 
 
 def test_an_unreached_tolerance_is_stopped(case, monkeypatch):
-    monkeypatch.setattr(solve, "_MOST_ROUNDS", 1)
-    with pytest.warns(fp.StoppedWarning):
+    monkeypatch.setattr(solve, "MOST_ROUNDS", 1)
+    with pytest.warns(fp.StoppedWarning, match="still improving"):
         assert fp.fit_ratings(*case[1:4], penalty=0.01, tol=1e-14).solution.status == "stopped"
 
 
@@ -214,3 +214,31 @@ def test_chinese_summary_and_plot(case):
         assert "仅偏置" in case[0].summary()
         assert "结论：最优" in case[0].summary()
         assert case[0].plot().axes[0].get_xlabel() == "惩罚系数"
+
+
+def test_ratings_without_effects_solve_the_normal_equations():
+    random = np.random.default_rng(56)
+    users, items = np.nonzero(random.random((11, 18)) < 0.7)
+    ratings = random.integers(1, 6, len(users))
+    fit = fp.fit_ratings(users, items, ratings)
+    X = np.c_[np.ones(len(users)), np.eye(11)[users], np.eye(18)[items]]
+    ridge = np.diag(np.repeat([0, *fit.bias_penalties], [1, 11, 18]))
+    assert (fit.solution.status, fit.rank) == ("optimal", 0)
+    assert fit.intercept == pytest.approx(np.linalg.solve(X.T @ X + ridge, X.T @ ratings)[0], 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_small_full_table_with_a_repeated_column_is_solved(seed):
+    random = np.random.default_rng(seed)
+    table = random.normal(size=(12, 2)) @ random.normal(size=(2, 11))
+    table[:, 1] = table[:, 0]
+    users, items = np.indices(table.shape).reshape(2, -1)
+    assert fp.fit_ratings(users, items, table.ravel()).solution.status == "optimal"
+
+
+@pytest.mark.parametrize("code", [-9999, 1e9, 9.96921e36])
+def test_a_code_for_no_rating_is_refused_but_a_long_tail_is_not(code):
+    users, items, ratings, _ = planted()
+    with pytest.raises(fp.InputError, match="and 11 more, which would swamp"):
+        fp.fit_ratings(users, items, np.r_[[code] * 12, ratings[12:]])
+    assert fp.fit_ratings(users, items, np.exp(ratings), rank=0).solution.status == "optimal"

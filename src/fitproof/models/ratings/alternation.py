@@ -43,6 +43,9 @@ class Alternation:
         while True:
             if math.isfinite(penalty):
                 model = with_spares(model, alive, min(wanted, self.most_rank), penalty, self.random)
+            # Biases under a heavy ridge would take thousands of sweeps to carry this shift.
+            shift = model.residuals(self.observed).mean()
+            model = replace(model, intercept=model.intercept + shift)
             for _ in range(_SWEEPS):
                 model, fall = self._sweep(model, penalties)
             alive = np.ones(model.rank, dtype=bool)

@@ -21,9 +21,13 @@ def centred(model: Model, penalties: Penalties) -> Model:
 
 
 def _traded(own: Floats, other: Floats, bias: Floats, ratio: float) -> tuple[Floats, Floats]:
-    """A shift of one side's factors is undone by the other side's biases."""
-    bend = other.T @ other + ratio * len(own) * np.eye(own.shape[1])
-    shift = np.linalg.lstsq(bend, bias @ other - ratio * own.sum(axis=0))[0]
+    """A shift of one side's factors is undone by the other side's biases.
+
+    The mean of their change costs nothing, since it passes to the intercept.
+    """
+    varying = other - other.mean(axis=0)
+    bend = varying.T @ varying + ratio * len(own) * np.eye(own.shape[1])
+    shift = np.linalg.lstsq(bend, bias @ varying - ratio * own.sum(axis=0))[0]
     return own + shift, bias - other @ shift
 
 

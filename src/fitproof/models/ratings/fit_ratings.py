@@ -14,7 +14,7 @@ from fitproof.errors import InputError
 from fitproof.models.ratings.biases import fit_biases
 from fitproof.models.ratings.fit import RatingsFit, Validation
 from fitproof.models.ratings.problem import Model, Observed
-from fitproof.models.ratings.solve import solve
+from fitproof.models.ratings.solve import MOST_ROUNDS, solve
 from fitproof.models.ratings.triples import Triples, triples_of
 from fitproof.models.ratings.tuning import FEWEST_RATINGS, HeldOut
 from fitproof.solve.settings import Settings
@@ -22,6 +22,8 @@ from fitproof.solve.solution import Solution, Status, warn_stopped
 from fitproof.threads import own_threads
 
 _LEAST_PENALTY = 1e-8
+# The bound's own allowance for rounding is about this large.
+_ROUNDED_GAP = 1e-11
 _USUAL_RANKS = 24, 200
 _WORK_PER_SWEEP = 1e8
 _USUAL_ENTRIES, _MOST_ENTRIES = 10**7, 2 * 10**8
@@ -81,7 +83,7 @@ def fit_ratings(
         penalties = replace(ridges, nuclear=weight or math.inf)
         model, proof, status = solve(observed, penalties, start, most_rank, tol)
     if status == "stopped":
-        warn_stopped("fit_ratings", proof.gap, Settings(proof.tol), "a larger penalty is easier")
+        warn_stopped("fit_ratings", proof.gap, Settings(proof.tol), _cause(proof, model))
     return RatingsFit(
         penalty=penalty or penalties.nuclear * triples.unit,
         bias_penalties=(ridges.user, ridges.item),
@@ -91,6 +93,14 @@ def fit_ratings(
         triples=triples,
         model=model,
     )
+
+
+def _cause(proof: Certificate, model: Model) -> str:
+    """Why a fit stopped. With no cause given, the warning names rounding."""
+    if proof.gap <= _ROUNDED_GAP:
+        return ""
+    advice = "a larger penalty or tol needs fewer" if model.rank else "a larger tol needs fewer"
+    return f"it was still improving after {MOST_ROUNDS} rounds; {advice}"
 
 
 def _most_rank(rank: Any, observed: Observed) -> int:

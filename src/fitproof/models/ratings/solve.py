@@ -13,7 +13,7 @@ from fitproof.solve.solution import Status
 _TIGHT, _LOOSE = 1e-5, 1e-3
 # On real ratings, this stationarity leaves the objective well within 1e-3 of its limit.
 _ROUGHLY_STATIONARY = 5e-3
-_MOST_ROUNDS, _LONGEST_WAIT = 400, 25
+MOST_ROUNDS, _LONGEST_WAIT = 400, 25
 
 
 def solve(
@@ -40,7 +40,7 @@ def solve(
         proof, gap, objective = replace(proof, tol=loose), proof.gap, proof.objective
         is_capped = step.model.rank == most_rank < min(observed.shape)
         is_local = has_factors and proof.stationary and (is_capped or not can_prove)
-        if count >= _MOST_ROUNDS or (not is_fast and (proof.optimal or is_local)):
+        if count >= MOST_ROUNDS or (not is_fast and (proof.optimal or is_local)):
             break
         due = 0.6 * math.sqrt(fall / objective)
     return step.model, proof, "optimal" if proof.optimal else "local" if is_local else "stopped"

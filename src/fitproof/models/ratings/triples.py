@@ -14,6 +14,11 @@ from fitproof.models.ratings.problem import Codes, Observed
 from fitproof.models.ratings.sources import ROLES, columns_of
 from fitproof.tables.table import Table
 
+# This far out, one rating's square is 10,000 of the others', and it decides the penalty alone.
+_FAR = 100
+# Distances below this share of the median are rounding.
+_DUST = 1e-9
+
 
 @dataclass(frozen=True, eq=False)
 class Triples:
@@ -43,6 +48,7 @@ def triples_of(given: tuple[Any, Any, Any], data: Any, scale: Any) -> Triples:
         encoded(users, "users"),
         encoded(items, "items"),
     )
+    _refuse_codes(ratings)
     low, high = float(ratings.min()), float(ratings.max())
     centre, unit = (low + high) / 2, (high - low) / 2 or 1.0
     shape = len(user_ids), len(item_ids)
@@ -88,6 +94,25 @@ def _complete(
         f"有 {lost:,} 行因缺少用户、物品或评分而未参与计算。",
     )
     return users[~gaps], items[~gaps], values[~gaps], [*notes, note]
+
+
+def _refuse_codes(ratings: Floats) -> None:
+    """Refuse a few values far beyond all the rest, as codes for no rating are."""
+    middle = np.median(ratings)
+    distances = np.abs(ratings - middle)
+    usual = len(distances) * 9 // 10 - 1
+    if usual < 1:
+        return
+    outer = np.sort(np.partition(distances, usual)[usual:])
+    outer = outer[outer > _DUST * abs(middle)]
+    for reach in outer[:-1][outer[1:] / _FAR > outer[:-1]][:1]:
+        others, far = ratings[distances <= reach], ratings[distances > reach]
+        more = f" and {len(far) - 1:,} more" if len(far) > 1 else ""
+        raise InputError(
+            f"The ratings run from {others.min():g} to {others.max():g}, but for {far[0]:g}{more}, "
+            "which would swamp the fit. If a number stands for no rating, leave it empty; if the "
+            "ratings are counts, fit their logarithms."
+        )
 
 
 def _by_pair(users: Codes, items: Codes, values: Floats, shape: tuple[int, int]) -> Observed:
