@@ -240,3 +240,21 @@ def test_it_describes_and_draws_itself(p):
     figure = fit.plot()
     figure.draw_without_rendering()
     assert len(figure.axes[0].texts) == min(p, 60)
+
+
+@pytest.mark.parametrize(("parents", "pull"), [(range(9), 1.3), ([0] * 9, 2.5)])
+def test_strong_correlations_leave_only_chance_edges(parents, pull):
+    truth = {(f"x{parent}", f"x{child}") for child, parent in enumerate(parents, 1)}
+    false = 0
+    for X in np.random.default_rng(0).normal(size=(5, 300, 10)):
+        for child, parent in enumerate(parents, 1):
+            X[:, child] += pull * X[:, parent]
+        fit = fp.graphical_lasso(X)
+        found = {(a, b) for a, b, *_ in fit.edges.to_numpy()}
+        assert truth <= found
+        false += len(found - truth)
+    # Each end of 5·36 absent edges passes EBIC's price with the chance 0.0013: 0.5 are expected.
+    assert false <= 2
+    again = fp.graphical_lasso(X, fit.alpha, standardize=True, refit=fit.refitted)
+    assert_array_equal(again.precision, fit.precision)
+    assert len(fp.graphical_lasso(X, fit.alpha, standardize=True, refit=True).edges) > 14

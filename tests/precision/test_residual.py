@@ -85,3 +85,10 @@ def test_an_answer_on_the_cones_boundary_has_no_dust():
     fit = fp.residual_precision(wide, limit=2.4)
     assert fit.solution.status == "optimal"
     assert fit.edges["precision"].abs().min() > 1e-7
+
+
+def test_a_fill_value_is_refused():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    X[0, 2] = 9.96921e36
+    with pytest.raises(fp.InputError, match="spread of 'x2'"):
+        fp.residual_precision(X, 0.01)

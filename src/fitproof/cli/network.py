@@ -44,7 +44,8 @@ def network(
     standardize
         Apply alpha to standardised columns. By default, only where alpha is chosen.
     refit
-        Fit the edges found again, without shrinkage. By default, only after ebic.
+        Fit the edges found again, without shrinkage. By default, only after ebic, which also
+        drops needless edges.
     penalize_diagonal
         Penalise the precision matrix's diagonal too.
     gamma
@@ -78,7 +79,8 @@ def _record(found: "Network") -> dict[str, Any]:
         "columns": found.names,
         "alpha": found.alpha,
         "standardized": found.standardized,
-        "refitted": found.refitted,
+        "refitted": bool(found.refitted),
+        "pruned": found.refitted == "pruned",
         "edges": found.edges.to_dict("records"),
         "nodes": frame_record(found.nodes),
         "precision": found.solution.x.tolist(),

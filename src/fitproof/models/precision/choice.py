@@ -13,6 +13,7 @@ from fitproof.arrays import Floats
 from fitproof.certificate.precision import gaussian_loss
 from fitproof.errors import InputError
 from fitproof.models.precision.penalised import Penalty, bears_refit, relaxed, solve_penalised
+from fitproof.models.precision.pruning import edge_price
 from fitproof.models.precision.sample import Sample, correlation_of, is_definite
 from fitproof.solve.folds import make_folds
 from fitproof.solve.settings import Settings
@@ -68,7 +69,7 @@ def by_ebic(sample: Sample, penalty: Penalty, gamma: float, settings: Settings) 
         P = _rough_fit(S, weights, settings)
         edges = (int(np.count_nonzero(P)) - p) // 2
         deviance = n * (loss(P, weights) + p * math.log(2 * math.pi))
-        return {"ebic": deviance + edges * (math.log(n) + 4 * gamma * math.log(p)), "edges": edges}
+        return {"ebic": deviance + edges * edge_price(n, p, gamma), "edges": edges}
 
     return _search("ebic", score, sample, penalty, settings)
 

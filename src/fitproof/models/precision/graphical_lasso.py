@@ -11,7 +11,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.precision.choice import by_cross_validation, by_ebic
 from fitproof.models.precision.likelihood import solve_plain
-from fitproof.models.precision.network import Network
+from fitproof.models.precision.network import Network, Refit
 from fitproof.models.precision.penalised import (
     PRECISION_TOL,
     Penalty,
@@ -19,6 +19,7 @@ from fitproof.models.precision.penalised import (
     relaxed,
     solve_penalised,
 )
+from fitproof.models.precision.pruning import needed_edges
 from fitproof.models.precision.sample import MOST_COLUMNS, Sample, sample_of
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
@@ -36,7 +37,7 @@ def graphical_lasso(
     columns: Sequence[str] | None = None,
     standardize: bool | None = None,
     penalize_diagonal: bool = False,
-    refit: bool | None = None,
+    refit: Refit | None = None,
     gamma: float = 0.5,
     cv: Any = 5,
     seed: int | None = 0,
@@ -66,7 +67,8 @@ def graphical_lasso(
         Whether the sum takes in i = j.
     refit
         Whether to fit the edges found again, with a thousandth of the penalty, which undoes the
-        shrinkage. By default, where EBIC chose alpha and no variable has more than n/4 edges.
+        shrinkage. "pruned" first drops each edge that neither end's regression on its neighbours
+        needs, at EBIC's price. That is the default where EBIC chose alpha.
     gamma
         EBIC is -2·log-likelihood + edges·(log n + 4·gamma·log p). Zero gives BIC.
     cv, seed
@@ -112,11 +114,9 @@ def graphical_lasso(
         solution, refit = solve_plain(sample, settings), False
     else:
         solution = _fit(sample, weights := penalty.at(request), settings)
-        if refit is None:
-            refit = alpha in (None, "ebic") and bears_refit(solution.x, sample.n or 0)
-        # Edges that were not proved must not come back under the refit's certificate.
-        if refit := bool(refit) and solution.status == "optimal":
-            solution = _fit(sample, relaxed(sample.covariance, weights, solution.x), settings)
+        edges, refit = _refit_of(sample, solution, refit, alpha in (None, "ebic"), gamma)
+        if refit:
+            solution = _fit(sample, relaxed(sample.covariance, weights, edges), settings)
     title = say("Graphical lasso", "图套索（graphical lasso）")
     entries = "" if penalize_diagonal else ", i ≠ j"
     objective = f"min tr(SP) − log det P + alpha Σ |P[i, j]|{entries}"
@@ -131,6 +131,26 @@ def _checked(alpha: float | str | None) -> float | str:
     if alpha not in ("ebic", "cv"):
         raise InputError(f'alpha must be a number, "ebic" or "cv", not {alpha!r}.')
     return alpha
+
+
+def _refit_of(
+    sample: Sample, solution: Solution, asked: Refit | None, by_ebic: bool, gamma: float
+) -> tuple[Floats, Refit]:
+    """The entries to fit again, and the `refit` that repeats this choice."""
+    P = solution.x
+    if isinstance(asked, str) and (asked != "pruned" or sample.n is None):
+        raise InputError(
+            f'refit must be True, False or "pruned", which needs the row count n; not {asked!r}.'
+        )
+    # Edges that were not proved must not come back under the refit's certificate.
+    if solution.status != "optimal":
+        return P, False
+    if sample.n is None or not (asked == "pruned" or (asked is None and by_ebic)):
+        return P, bool(asked)
+    needed = P * needed_edges(sample.covariance, P, sample.n, gamma)
+    if not np.array_equal(needed, P):
+        return needed, "pruned"
+    return P, asked is not None or bears_refit(P, sample.n)
 
 
 def _fit(sample: Sample, weights: Floats, settings: Settings) -> Solution:

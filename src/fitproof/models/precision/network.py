@@ -1,7 +1,7 @@
 """An estimated precision matrix, read as a network."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ from fitproof.solve.solution import Solution
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Refit = bool | Literal["pruned"]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network(Result):
@@ -38,8 +40,9 @@ class Network(Result):
         The penalty's weight, as given or chosen.
     standardized : bool
         Whether alpha applies to standardised columns.
-    refitted : bool
-        Whether the edges were fitted again without shrinkage. `solution` is then the refit's.
+    refitted : bool or "pruned"
+        Whether the edges were fitted again without shrinkage; "pruned" if needless ones were
+        dropped first. `solution` is then the refit's.
     """
 
     title: str
@@ -49,7 +52,7 @@ class Network(Result):
     alpha: float | None = None
     standardized: bool = False
     choice: Choice | None = None
-    refitted: bool = False
+    refitted: Refit = False
 
     @property
     def names(self) -> tuple[str, ...]:

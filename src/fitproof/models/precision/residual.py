@@ -20,7 +20,7 @@ from fitproof.models.precision.residual_problems import (
     penalised,
     solve_quietly,
 )
-from fitproof.models.precision.sample import correlation_of, sample_of
+from fitproof.models.precision.sample import Sample, correlation_of, sample_of
 from fitproof.solve.problem import Problem
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, Status, warn_stopped
@@ -28,6 +28,8 @@ from fitproof.solve.solution import Solution, Status, warn_stopped
 MOST_COLUMNS = 30
 # An entry that moves SP by less than the first is rounding, and by less than the second, suspect.
 _ROUNDING, _FAINT = 1e-12, 1e-6
+# Variances then differ by 1e12, which leaves too few digits for the tolerance.
+_MOST_UNLIKE = 1e6
 _NORMS = {
     "frobenius": ("Frobenius norm", "Frobenius 范数"),
     "l1": ("entrywise L1 norm", "逐元素 L1 范数"),
@@ -82,6 +84,8 @@ def residual_precision(
     sample = sample_of(data, covariance, n, columns, MOST_COLUMNS)
     if standardize:
         sample.refuse_constants()
+    else:
+        _refuse_unlike(sample)
     S = correlation_of(sample.covariance) if standardize else sample.covariance
     # The engine works on unit·P, whose entries are near 1 whatever the data's common unit.
     unit = float(S.diagonal().max()) or 1.0
@@ -105,6 +109,17 @@ def residual_precision(
     return Network(
         title, objective, sample, _in_units(solution, units, worth), alpha, bool(standardize)
     )
+
+
+def _refuse_unlike(sample: Sample) -> None:
+    spreads = sample.spreads
+    largest, least = spreads.argmax(), np.where(spreads > 0, spreads, np.inf).argmin()
+    if spreads[largest] > _MOST_UNLIKE * spreads[least] > 0:
+        raise InputError(
+            f"The spread of {sample.names[largest]!r} is {spreads[largest] / spreads[least]:.1e} "
+            f"times that of {sample.names[least]!r}, which is then lost in rounding. Look for a "
+            "stray huge value, or pass standardize=True."
+        )
 
 
 def _within_reach(S: Floats, limit: float, norm: str) -> float:

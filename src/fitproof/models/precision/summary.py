@@ -86,9 +86,16 @@ def _on_alpha(network: "Network") -> list[str]:
         say(f"alpha is the best of {count} by {by}.", f"alpha 从 {count} 个候选值中选出（{by}）。"),
         units,
     ]
+    if network.refitted == "pruned":
+        parts.append(
+            say(
+                "Edges that neither end needs were then dropped.",
+                "随后剔除了两端变量都不需要的边。",
+            )
+        )
     if choice.is_cut_short:
         parts.append(say("The time limit cut the search short.", "搜索因时间限制提前结束。"))
-    elif choice.is_at_end:
+    elif choice.is_at_end and network.refitted != "pruned":
         parts.append(
             say(
                 "It is the smallest that was tried, so trust the weak edges less.",
