@@ -217,3 +217,9 @@ def test_scores_of_an_array_that_was_changed_are_refused(change):
 def test_refusals(data, components, message):
     with pytest.raises(fp.InputError, match=message):
         fp.pca(data, components)
+
+
+def test_two_columns_in_large_units_are_pointed_out():
+    X = np.random.default_rng(0).normal(size=(100, 5)) * [100, 100, 1, 1, 1]
+    assert "scale=True" in fp.pca(X).summary()
+    assert "scale=True" not in fp.pca(X, scale=True).summary()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fitproof.arrays import typical
 from fitproof.display import text
 from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import say
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 _MOST_COMPONENTS, _MOST_ACROSS, _MOST_COLUMNS = 15, 6, 20
 _DOMINANT = 0.9
+# At this ratio of spreads a column has 1% of the other's weight.
+_UNLIKE = 10
 
 
 def summary_blocks(fit: "PrincipalComponents") -> list[Block]:
@@ -82,6 +85,14 @@ def _remarks(fit: "PrincipalComponents") -> Iterator[str]:
             "different units, use scale=True (--scale).",
             f"仅 {names[largest]!r} 一个变量就占总方差的 {share:.1%}。"
             "如果各变量的量纲不同，请用 scale=True（--scale）先做标准化。",
+        )
+    elif moments.spreads[largest] > _UNLIKE * (usual := typical(moments.spreads)):
+        ratio = moments.spreads[largest] / usual
+        yield say(
+            f"{names[largest]!r} spreads {ratio:.0f} times as widely as the median column, so most "
+            "columns hardly count. If they have different units, use scale=True (--scale).",
+            f"{names[largest]!r} 的标准差是各变量标准差中位数的 {ratio:.0f} 倍，"
+            "多数变量几乎不起作用。如果各变量的量纲不同，请用 scale=True（--scale）先做标准化。",
         )
     rank = np.count_nonzero(variances)
     if rank < len(variances):

@@ -16,6 +16,8 @@ from fitproof.models.phase.sensor import Sensor
 _MOST_ENTRIES, _MOST_MAGNITUDES = 256, 2048
 _WIDEST_UNITS = 1e60
 _NO_NOISE = 1e-7
+# This far above the ceiling, the allowance is the tolerance times an ordinary row's fourth power.
+_MOST_EXCESS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,17 @@ def check_liftable(sensor: Sensor, magnitudes: Floats) -> None:
         raise InputError(
             f'method="lift" works with fourth powers, so A and the magnitudes must lie between '
             f"{1 / _WIDEST_UNITS:g} and {_WIDEST_UNITS:g} in size. Rescale them."
+        )
+
+
+def check_even(frame: Frame, magnitudes: Floats, is_exact: bool) -> None:
+    """Refuse data whose ordinary rows the lift's allowance for rounding would hide."""
+    is_swamped = magnitudes.max() > _MOST_EXCESS * frame.sensor.ceiling(magnitudes)
+    if frame.is_singular or (is_swamped and not is_exact):
+        raise InputError(
+            f'method="lift" works with fourth powers, and beside magnitude {magnitudes.argmax()}, '
+            f"which is {magnitudes.max():.3g}, the others are lost in rounding. Check that one; or "
+            "divide each row of A, and its magnitude, by the row's size."
         )
 
 

@@ -86,7 +86,7 @@ def judge(search: Search, symmetry: Symmetry | None, left: float, noise: float |
         return Outcome.ABOVE_NOISE
     elif not search.is_striking:
         return Outcome.CHANCE
-    elif noise is None and search.points[0].misfit > _MOST_UNSTATED_NOISE:
+    elif noise is None and search.unexplained > _MOST_UNSTATED_NOISE:
         return Outcome.LARGE_RESIDUAL
     elif noise is None and not search.is_confirmed:
         return Outcome.UNCONFIRMED

@@ -15,7 +15,7 @@ from fitproof.models.phase.fourier import Fourier
 from fitproof.models.phase.frame import Frame, frames_of, row_sizes
 from fitproof.models.phase.identifiability import check_connected, check_count, symmetry_of
 from fitproof.models.phase.inputs import Numbers, whole
-from fitproof.models.phase.lifted import check_liftable, solve_lifted
+from fitproof.models.phase.lifted import check_even, check_liftable, solve_lifted
 from fitproof.models.phase.outcome import Outcome, judge
 from fitproof.models.phase.retrieval import Retrieval
 from fitproof.models.phase.search import Search
@@ -102,6 +102,7 @@ def retrieve_phase(
     x, certificate = _refined(plain, b, search, _POWERS[method])
     lifted = None
     if method == "lift":
+        check_even(plain, b, search.is_exact)
         lifted = solve_lifted(plain, b, x, penalty)
         search.add(search.frame.coordinates(lifted.leading.ravel()) / search.unit)
         outcome, certificate = judged(search), lifted.certificate
@@ -112,7 +113,7 @@ def retrieve_phase(
     solution = Solution(unknown, 0.0, status, certificate, solver)
     fitted, starts = np.abs(sensor.A @ x.ravel()), len(search.points)
     result = Retrieval(x, b, fitted, method, outcome, starts, search.agreeing, lifted, solution)
-    _warn(result)
+    _warn(result, sensor)
     return result
 
 
@@ -146,10 +147,14 @@ def _refined(frame: Frame, b: Floats, search: Search, power: int) -> tuple[Numbe
     if search.frame is not frame and search.is_spoilt(x):
         # The descent gave up what the small rows say, to fit the large ones' errors.
         x, point = search.x, misfit.at(start)
-    objective = math.prod([point.misfit * misfit.size, *[unit] * power] * 2) / 2
-    # A sum of squares is never below zero, and no better bound is known.
-    gap = 0.0 if point.misfit <= _ZERO_MISFIT else 1.0
-    return x, Certificate(objective, 0.0, gap, 0.0, _TOL, stationarity=point.slope)
+    fitted, sizes = np.abs(frame.sensor.A @ x), search.sizes / search.frame.weights
+    objective = math.prod(
+        [norm((fitted / unit) ** power - (b / unit) ** power), *[unit] * power] * 2
+    )
+    # A sum of squares is never below zero, and no better bound is known. Each row is judged in
+    # its own size, or a huge one would pass the others' errors off as rounding.
+    gap = 0.0 if frame.sensor.misfit((fitted - b) / sizes, b / sizes) <= _ZERO_MISFIT else 1.0
+    return x, Certificate(objective / 2, 0.0, gap, 0.0, _TOL, stationarity=point.slope)
 
 
 def _status(outcome: Outcome, certificate: Certificate) -> Status:
@@ -158,14 +163,30 @@ def _status(outcome: Outcome, certificate: Certificate) -> Status:
     return "optimal" if certificate.optimal else "local" if certificate.stationary else "stopped"
 
 
-def _warn(result: Retrieval) -> None:
+def _shortfall(result: Retrieval) -> str:
+    """What kept a recovered signal from its verdict."""
+    proof = result.solution.certificate
+    if result.lifted is not None:
+        return (
+            f"with the lift's gap at {proof.gap:.1e}, above {proof.tol:g}: rounding ended progress"
+        )
+    return (
+        f"with a signal that fits, but short of the least squares (slope {proof.stationarity:.1e}, "
+        f"above {proof.tol:g}). Rows of A that differ widely in size cause that: divide each row, "
+        "and its magnitude, by the size of its error"
+    )
+
+
+def _warn(result: Retrieval, sensor: Sensor) -> None:
     outcome, is_stopped = result.outcome, result.solution.status == "stopped"
     if not outcome.is_recovered:
         message = (
             f"The signal was not recovered (relative residual {result.residual:.2g}). "
             f"{outcome.english}"
         )
+        if (b := result.magnitudes).max() > sensor.ceiling(b.ravel()):
+            message += f" Check magnitude {b.argmax()}: at {b.max():.3g}, it dwarfs the others."
         warnings.warn(message, StoppedWarning if is_stopped else UserWarning, stacklevel=3)
     elif is_stopped:
-        message = f"Phase retrieval stopped short of its tolerance: {result.solution.certificate}."
+        message = f"Phase retrieval stopped {_shortfall(result)}."
         warnings.warn(message, StoppedWarning, stacklevel=3)

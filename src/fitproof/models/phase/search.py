@@ -70,7 +70,15 @@ class Search:
     def is_exact(self) -> bool:
         """Whether small rows are fitted as well as large ones."""
         residual = np.abs(self.frame.forward(self.points[0].z)) - self.magnitudes
-        return norm(residual / self.sizes) <= EXACT * norm(self.magnitudes / self.sizes)
+        return (
+            self.frame.sensor.misfit(residual / self.sizes, self.magnitudes / self.sizes) <= EXACT
+        )
+
+    @property
+    def unexplained(self) -> float:
+        """The best fit's relative residual, which a few huge magnitudes cannot make small."""
+        residual = np.abs(self.frame.forward(self.points[0].z)) - self.magnitudes
+        return self.frame.sensor.misfit(residual, self.magnitudes)
 
     @property
     def agreeing(self) -> int:

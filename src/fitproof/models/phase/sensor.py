@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, norm
 from fitproof.errors import InputError
 from fitproof.models.phase.fourier import Fourier
 from fitproof.models.phase.inputs import Numbers, numbers
@@ -16,6 +16,8 @@ from fitproof.models.phase.inputs import Numbers, numbers
 # Up to this many entries, a sparse matrix or an operator is written out and factorised.
 _MOST_WRITTEN_OUT = 2_000_000
 _PROBES = 32
+# Random measurements never come near this multiple of their top tenth.
+_OUTSIZE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,18 @@ class Sensor:
         """The real numbers to be found. The global phase is not among them."""
         size = math.prod(self.shape)
         return size if self.real else 2 * size - 1
+
+    def ceiling(self, magnitudes: Floats) -> float:
+        """Above this a magnitude is one of a huge few, which some signal would fit in any case."""
+        if isinstance(self.A, Fourier):  # A spectrum's low frequencies are huge by nature.
+            return math.inf
+        place = len(magnitudes) - 1 - min(self.unknowns, max(len(magnitudes) // 10, 1))
+        return _OUTSIZE * float(np.partition(magnitudes, place)[place]) or math.inf
+
+    def misfit(self, residuals: Floats, magnitudes: Floats) -> float:
+        """‖residuals‖ / ‖magnitudes‖, with the rows above the ceiling brought down to it."""
+        excess = np.maximum(magnitudes / self.ceiling(magnitudes), 1)
+        return norm(residuals / excess) / (norm(magnitudes / excess) or 1.0)
 
     def adjoint(self, y: Numbers) -> Any:
         if isinstance(self.A, LinearOperator):
