@@ -3,12 +3,20 @@
 import os
 import secrets
 import shutil
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import FrameType
 from typing import BinaryIO
 
 from fitproof.errors import FitproofError, InputError
+
+# By default these end the process at once, and no `finally` runs.
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# Each with the process that writes it: a forked child must leave its parent's alone.
+_drafts: dict[Path, int] = {}
 
 
 def as_path(path: object) -> Path:
@@ -45,7 +53,7 @@ def _draft_of(target: Path) -> Iterator[BinaryIO]:
     if target.exists() and not os.access(target, os.W_OK):
         raise OSError("it is read-only")
     draft = target.with_name(f".fitproof-{secrets.token_hex(8)}.tmp")
-    try:
+    with _temporary(draft):
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
@@ -53,5 +61,31 @@ def _draft_of(target: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+
+
+@contextmanager
+def _temporary(draft: Path) -> Iterator[None]:
+    """Remove the file afterwards, also if a signal that the program does not handle ends it."""
+    can_handle = threading.current_thread() is threading.main_thread()
+    taken = [each for each in _ENDINGS if can_handle and signal.getsignal(each) is signal.SIG_DFL]
+    _drafts[draft] = os.getpid()
+    try:
+        for each in taken:
+            signal.signal(each, _end_tidily)
+        yield
     finally:
-        draft.unlink(missing_ok=True)
+        try:
+            draft.unlink(missing_ok=True)
+        finally:
+            del _drafts[draft]
+            for each in taken:
+                signal.signal(each, signal.SIG_DFL)
+
+
+def _end_tidily(ending: int, _: FrameType | None) -> None:
+    for draft, writer in list(_drafts.items()):
+        if writer == os.getpid():
+            with suppress(OSError):
+                draft.unlink()
+    signal.signal(ending, signal.SIG_DFL)
+    signal.raise_signal(ending)

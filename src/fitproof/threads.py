@@ -170,8 +170,12 @@ def sum_threads(work: Callable[[Item], Any], items: Sequence[Item]) -> Any:
     return sum(totals[1:], totals[0])
 
 
-def interruptibly(call: Callable[[], Result]) -> Result:
-    """Run one long library call on a thread of its own, so that Ctrl-C need not wait for it."""
+def interruptibly(call: Callable[[], Result], stop: Callable[[], object] | None = None) -> Result:
+    """Run one long library call on a thread of its own, so that Ctrl-C need not wait for it.
+
+    `stop` asks the library to return soon, and the thread is then waited for at exit: a library
+    that is torn down as it runs can crash. Without `stop`, the call is left behind.
+    """
     future: Future[Result] = Future()
 
     def run() -> None:
@@ -180,9 +184,13 @@ def interruptibly(call: Callable[[], Result]) -> Result:
         except BaseException as failure:
             future.set_exception(failure)
 
-    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
-    while not wait([future], timeout=0.1).done:
-        checkpoint()
+    try:
+        threading.Thread(target=copy_context().run, args=[run], daemon=stop is None).start()
+        while not wait([future], timeout=0.1).done:
+            checkpoint()
+    finally:
+        if stop is not None and not future.done():
+            stop()
     return future.result()
 
 

@@ -1,7 +1,6 @@
 """The command line: arguments in, a printed result out."""
 
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from fitproof.cli.denoise import denoise
 from fitproof.cli.distribution import distribution
 from fitproof.cli.low_rank import complete, robust_pca
 from fitproof.cli.network import network
-from fitproof.cli.output import remark
+from fitproof.cli.output import discard, remark
 from fitproof.cli.pca import pca
 from fitproof.cli.phase import phase
 from fitproof.cli.predict import predict
@@ -66,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", StoppedWarning)
             app(arguments, exit_on_error=False, print_error=False)
-            sys.stdout.flush()
+            print(end="", flush=True)
     except UnusedCliTokensError as error:
         remark(f"{str(error).rstrip('.')}. Put a formula, or a name with spaces, in quotes.")
         return 2
@@ -76,8 +75,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        discard(sys.stdout)
+    except OSError as error:  # Files are named in an InputError, which leaves the terminal's.
+        discard(sys.stdout)
+        remark(error if error.filename else f"Cannot write the output: {error.strerror or error}.")
+        return 2
     for warning in caught:
         remark(warning.message)
     return int(any(warning.category is StoppedWarning for warning in caught))

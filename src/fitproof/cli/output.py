@@ -1,10 +1,13 @@
 """Results as JSON and as text."""
 
+import io
 import json
 import math
+import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
@@ -20,7 +23,19 @@ if TYPE_CHECKING:
 
 
 def remark(message: object) -> None:
-    print(f"fitproof: {text.printable(message)}", file=sys.stderr)
+    """Write to standard error. If that is closed or full, the exit status must do."""
+    if sys.stderr is None:
+        return
+    try:
+        print(f"fitproof: {text.printable(message)}", file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Send what a broken stream still holds nowhere, or Python would try it again at exit."""
+    with suppress(io.UnsupportedOperation), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def solution_record(solution: "Solution") -> dict[str, Any]:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -48,10 +49,14 @@ def kernel(signature: str) -> Callable[[Function], Function]:
 
         @cache
         def compiled() -> Any:
-            try:
+            with suppress(Exception):
                 return numba.njit(signature, cache=True, **_OPTIONS)(function)
-            except (RuntimeError, OSError):  # Nowhere is writable.
-                return numba.njit(signature, **_OPTIONS)(function)
+            # A cache file that is cut off can raise anything. `recompile` empties the index.
+            with suppress(Exception):
+                numba.njit(cache=True, **_OPTIONS)(function).recompile()
+                return numba.njit(signature, cache=True, **_OPTIONS)(function)
+            # Nowhere is writable; or the kernel is at fault, and this shows it.
+            return numba.njit(signature, **_OPTIONS)(function)
 
         @wraps(function)
         def call(*arguments: Any) -> Any:
