@@ -154,3 +154,15 @@ def test_the_cuts_of_a_truncated_family_lie_on_the_samples_ends():
     np.testing.assert_allclose(fit.distribution.support(), [x.min(), x.max()])
     # Between known ends it is an exponential family, whose estimate matches two moments.
     np.testing.assert_allclose(fit.distribution.stats(), [x.mean(), x.var()], rtol=1e-6)
+
+
+def test_a_stopped_fit_names_the_parameter(monkeypatch):
+    def distance(x, centre):
+        return -abs(x - centre)
+
+    # A search that never leaves its start, on the side of the peak.
+    monkeypatch.setattr("fitproof.models.likelihood.estimate.search", lambda _, start, *rest: start)
+    monkeypatch.setattr("fitproof.models.likelihood.irregular.refuse_runaway", lambda *_: None)
+    with pytest.warns(fp.StoppedWarning, match="still rises as centre changes"):
+        fit = fp.maximum_likelihood(distance, np.arange(51.0), start={"centre": 10.5})
+    assert fit.solution.status == "stopped"

@@ -132,7 +132,7 @@ class CurveFit(Estimates):
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter: estimate, error, t, p-value and interval."""
         table = super().table(level)
-        table.iloc[np.isin(self.names, self.multipliers), 2] = np.nan
+        table.loc[list(self.multipliers), table.columns[2]] = np.nan
         return table
 
     @property

@@ -252,6 +252,11 @@ class _Trial:
 def _held_out(outcome: Outcome, order: Indices, seed: int | None) -> Floats:
     """Each row's residual from a fit without its fold, which starts from the whole fit."""
     task, start, found = outcome.task, outcome.solution.x, np.empty(len(order))
+    if task.criterion.name in ("absolute", "huber"):
+        # Only a far row's side counts, and its size would hide the other rows from a descent.
+        fitted = task.model.values(start[None])[0]
+        cap = _FARTHEST_MISS * _cap(np.abs(task.y - fitted))
+        task = replace(task, y=np.clip(task.y, fitted - cap, fitted + cap))
     folds = np.arange(len(order)) % _FOLDS
     for fold in np.unique(folds):
         training = task.rows(order[folds != fold])

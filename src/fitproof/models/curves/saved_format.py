@@ -61,7 +61,12 @@ _FIT = record(
 
 def _read_fit(saved: Any, place: str) -> Any:
     """A file without the last four entries has additive errors, and the usual tests."""
-    absent = {"errors": "additive", "multipliers": [], "errors_lead": None, "references": None}
+    absent: dict[str, Any] = {
+        "errors": "additive",
+        "multipliers": [],
+        "errors_lead": None,
+        "references": None,
+    }
     return _FIT.read(absent | saved if isinstance(saved, dict) else saved, place)
 
 

@@ -188,7 +188,7 @@ class Tangent:
         geometry, is_live = Geometry.of(linear.training.estimate), self.lift.any(axis=1)
         probe = Probe.of(self.lift[is_live] @ geometry.root, [])
         moments = geometry.moments(probe, "HC0", None)
-        own, found = probe.references(moments, 1.0, linear.df), usual(len(is_live))
+        own, found = probe.references(moments, 1.0, linear.df), usual(len(self.lift))
         is_few = moments.units <= max(len(self.fitted) / 6, 3)
         places = np.flatnonzero(is_live)[is_few]
         found.df[places], found.widening[places] = own.df[is_few], own.widening[is_few]

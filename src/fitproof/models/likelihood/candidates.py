@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fitproof.models.likelihood.fit import DistributionFit
+from fitproof.models.likelihood.rounding import step_of
 from fitproof.models.likelihood.sample import Sample
 
 # The lead in AIC that is usually read as leaving the other model no support. The best of a dozen
@@ -15,13 +16,23 @@ _LEAD_PER_ROW = 0.2
 _LOWEST_TENTH, _MIDDLE = 10, 30
 
 
+def as_rounded(sample: Sample) -> Sample:
+    """With its step, if it has one.
+
+    A continuous law can split its mass between two intervals in any way. So a sample of two values
+    is taken as counts, or else as exact.
+    """
+    step = step_of(sample)
+    is_usable = len(sample.values) > 2 or (step == 1 and sample.values[0] >= 0)
+    return replace(sample, step=step) if is_usable else sample
+
+
 def usual(sample: Sample, discrete: bool | None) -> list[str]:
     """The laws whose support can hold the sample."""
     least, most = sample.values[[0, -1]]
     counts = ["poisson", "nbinom"] + ["geom"] * bool(least >= 1) + ["bernoulli"] * bool(most <= 1)
     may_count = discrete is None and bool(sample.step) and least >= 0
-    # A continuous law can split its mass between any two intervals, which says nothing.
-    if discrete or (may_count and sample.step == 1 and len(sample.values) < 3):
+    if discrete or (may_count and len(sample.values) < 3):
         return counts
     is_positive = least + sample.step / 2 > 0
     names = ["norm", "logistic", "t", "laplace", "gumbel_r", "uniform"]

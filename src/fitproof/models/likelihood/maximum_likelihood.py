@@ -9,7 +9,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import FitproofError, InputError, UnboundedError
-from fitproof.models.likelihood.candidates import favourite, usual
+from fitproof.models.likelihood.candidates import as_rounded, favourite, usual
 from fitproof.models.likelihood.estimate import Estimate, quietly
 from fitproof.models.likelihood.family import Family, family_of
 from fitproof.models.likelihood.fit import DistributionFit
@@ -77,7 +77,7 @@ def maximum_likelihood(
     values = read_sample(sample, weights, data)
     is_ranking = distribution is None or isinstance(distribution, list | tuple)
     if distribution is None and discrete is None:
-        values = replace(values, step=step_of(values))
+        values = as_rounded(values)
     candidates = usual(values, discrete) if distribution is None else distribution
     families = [family_of(each, discrete) for each in (candidates if is_ranking else [candidates])]
     values = _on_one_scale(families, values)
