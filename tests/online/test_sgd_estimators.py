@@ -46,6 +46,19 @@ def test_correlated_raw_columns_reach_the_minimum(loss, most):
     assert reached(model, X, y) == pytest.approx(least(model, X, y), rel=1e-3)
 
 
+@pytest.mark.parametrize(("loss", "penalty"), [("hinge", "l1"), ("epsilon_insensitive", "l2")])
+def test_a_kinked_loss_on_wide_sparse_data_reaches_the_minimum(loss, penalty):
+    X, y = sample(loss, 200)
+    X = sparse.hstack([X, sparse.random_array((200, 1600), density=0.002, random_state=0)], "csr")
+    weights = np.arange(200) % 3
+    model = sgd(loss, penalty=penalty, alpha=0.02).fit(X, y, weights)
+    found, best = reached(model, X, y, weights), least(model, X, y, weights)
+    assert model.solution_.status == "optimal"
+    assert found == pytest.approx(model.solution_.objective, rel=1e-9)
+    assert model.solution_.certificate.lower_bound <= best * (1 + 1e-7)
+    assert found == pytest.approx(best, rel=1e-3)
+
+
 @pytest.mark.parametrize("average", [True, False])
 def test_learning_and_saving_go_on_from_the_minimum(average, tmp_path):
     X, y = sample("squared_error")

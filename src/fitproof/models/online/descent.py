@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.models.online.finish import stated
-from fitproof.solve.problem import Problem
+from fitproof.models.online.finish import minimum
 from fitproof.solve.solution import Solution
 from fitproof.solvers.stochastic.learner import Learner, Plan
 from fitproof.solvers.stochastic.moments import Moments
@@ -106,7 +105,7 @@ class Descent:
             if own.width == LOGISTIC and not np.ptp(own.table[own.table[:, 3] > 0, 1]):
                 solutions.append(None)
                 continue
-            solution = Problem(stated(X, own, plan, names), (), plan.intercept).solve(tol=tol)
+            solution = minimum(X, own, plan, tol, learner.typical if own.cap else 1.0, names)
             learner.move_to(solution.x, float(solution.intercept), plan)
             solutions.append(solution)
         return solutions

@@ -1,11 +1,16 @@
-"""The objective of stochastic gradient descent, stated for the engine."""
+"""Minimise the objective of stochastic gradient descent with the engine."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fitproof.certificate.judge import judge
+from fitproof.errors import StoppedWarning
 from fitproof.operators.design import Design
+from fitproof.solve.problem import Problem
+from fitproof.solve.solution import Solution, certificate_of
 from fitproof.solvers.stochastic.learner import Plan
 from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
 from fitproof.terms.convex import Piecewise
@@ -14,18 +19,48 @@ from fitproof.terms.layout import Layout
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Logistic, Residual, SquaredError
 from fitproof.terms.penalties import L1, SquaredL2
-from fitproof.terms.program import Piece
+from fitproof.terms.program import Dual, Piece
 from fitproof.terms.row_losses import CappedSquare
 from fitproof.terms.smooth import SmoothLoss
 from fitproof.terms.term import Objective
+from fitproof.threads import silenced
+
+# Past this many columns, the engine has only slow methods for a kink with L1 or a dead zone.
+_WIDE = 1500
+# The widths to round a kink over, beside a typical residual. The gap falls about with their square.
+_WIDTHS = (0.3, 0.1, 0.03, 0.01, 0.003)
 
 
-def stated(X: Any, losses: RowLosses, plan: Plan, names: tuple[str, ...] | None) -> Objective:
+def minimum(
+    X: Any, losses: RowLosses, plan: Plan, tol: float, typical: float, names: tuple[str, ...] | None
+) -> Solution:
+    """The minimum, proved within the share `tol`. `typical` is the usual size of a residual."""
+    problem = _stated(X, losses, plan, names)
+    if losses.width or X.shape[1] <= _WIDE or not (plan.l1 or losses.dead):
+        return problem.solve(tol=tol)
+    # Round the kink off. The smooth fit's slopes are duals of the true problem, which judges it.
+    form, found = problem.form, None
+    for width in _WIDTHS:
+        smooth = _stated(X, replace(losses, width=width * typical), plan, names)
+        with silenced(StoppedWarning):
+            found = smooth.solve(tol=tol / 10, start=found)
+        theta = form.from_user(found.x, found.intercept, "x")
+        slopes = smooth.form.loss.at(theta).prediction.slope
+        point = form.loss.at(theta)
+        point.duals = [Dual(slopes * smooth.form.weight / form.weight)]
+        certificate = certificate_of(form, judge([form.program], [point], tol)[0], tol)
+        if certificate.optimal:
+            return Solution(found.x, found.intercept, "optimal", certificate, found.solver)
+    return problem.solve(tol=tol, start=found)
+
+
+def _stated(X: Any, losses: RowLosses, plan: Plan, names: tuple[str, ...] | None) -> Problem:
     """The mean loss, plus the plan's penalties."""
     loss = _loss(X, losses)
     loss.names = names
     penalties = ((float(plan.l1), L1()), (float(plan.l2) / 2, SquaredL2()))
-    return Objective(((1 / X.shape[0], loss), *(each for each in penalties if each[0])))
+    parts = ((1 / X.shape[0], loss), *(each for each in penalties if each[0]))
+    return Problem(Objective(parts), (), plan.intercept)
 
 
 def _loss(X: Any, losses: RowLosses) -> Loss:
