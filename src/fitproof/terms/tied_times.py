@@ -31,7 +31,7 @@ def with_ties_restored(time: Floats) -> Floats:
     if not joined.any():
         return time
     earliest = values[np.append(True, ~joined)]
-    return earliest[np.searchsorted(earliest, time, side="right") - 1]
+    return np.asarray(earliest[np.searchsorted(earliest, time, side="right") - 1])
 
 
 def snapped(times: Floats, known: Floats, tolerance: float) -> Floats:
