@@ -30,8 +30,11 @@ def with_ties_restored(time: Floats) -> Floats:
     joined &= _is_in_a_clump(values, joined, room) | (gaps <= 2 * EPS * sizes)
     if not joined.any():
         return time
-    earliest = values[np.append(True, ~joined)]
-    return np.asarray(earliest[np.searchsorted(earliest, time, side="right") - 1])
+    # Only the later members are looked up, as there are often few.
+    later = values[1:][joined]
+    earliest = values[np.append(True, ~joined)][np.cumsum(~joined)[joined]]
+    place = np.minimum(np.searchsorted(later, time), len(later) - 1)
+    return np.where(later[place] == time, earliest[place], time)
 
 
 def snapped(times: Floats, known: Floats, tolerance: float) -> Floats:
