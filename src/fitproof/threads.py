@@ -1,7 +1,9 @@
 """One thread pool for the whole package, with BLAS held to one thread inside it."""
 
+import math
 import os
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -170,11 +172,14 @@ def sum_threads(work: Callable[[Item], Any], items: Sequence[Item]) -> Any:
     return sum(totals[1:], totals[0])
 
 
-def interruptibly(call: Callable[[], Result], stop: Callable[[], object] | None = None) -> Result:
+def interruptibly(
+    call: Callable[[], Result], stop: Callable[[], object] | None = None, deadline: float = math.inf
+) -> Result:
     """Run one long library call on a thread of its own, so that Ctrl-C need not wait for it.
 
     `stop` asks the library to return soon, and the thread is then waited for at exit: a library
-    that is torn down as it runs can crash. Without `stop`, the call is left behind.
+    that is torn down as it runs can crash. Without `stop`, the call is left behind. Past the
+    `deadline` it is given up in the same way, with TimeoutError.
     """
     future: Future[Result] = Future()
 
@@ -188,6 +193,8 @@ def interruptibly(call: Callable[[], Result], stop: Callable[[], object] | None 
         threading.Thread(target=copy_context().run, args=[run], daemon=stop is None).start()
         while not wait([future], timeout=0.1).done:
             checkpoint()
+            if time.monotonic() > deadline:
+                raise TimeoutError
     finally:
         if stop is not None and not future.done():
             stop()

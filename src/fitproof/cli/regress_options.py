@@ -48,7 +48,7 @@ class FamilyOptions:
     errors
         quantile, lad: nid or ker, the way to estimate the density.
     prior_precision
-        bayesian: the prior's precision; tuned by the evidence unless given.
+        bayesian: the prior's precision; integrated out unless given.
     noise_shape
         bayesian: the shape of the inverse-gamma prior on the variance.
     noise_scale

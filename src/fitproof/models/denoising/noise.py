@@ -6,7 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
-from fitproof.arrays import EPS, Floats, Mask
+from fitproof.arrays import EPS, Floats, Mask, typical
+from fitproof.terms.smooth import WILD
 
 _ORDER = 3
 _CUT = 3.0
@@ -23,7 +24,7 @@ def signal_noise(values: Floats) -> float:
     if 10 * len(rough) < len(known):
         rough = _differences(known)
     is_flat = ndimage.minimum_filter(rough == 0, _FLAT_RUN)
-    return _spread(rough[_away_from(is_flat, 2 * _FLAT_RUN)], np.abs(known).max())
+    return _spread(rough[_away_from(is_flat, 2 * _FLAT_RUN)], _usual_size(known))
 
 
 def image_noise(image: Floats) -> tuple[Floats, Floats]:
@@ -38,7 +39,7 @@ def image_noise(image: Floats) -> tuple[Floats, Floats]:
     is_high = frequency >= 0.45 * frequency.max()
     high, low = spectra[..., is_high], spectra[..., ~is_high & (frequency > 0)]
     quiet = [_quietest(blocks[:, :, c], low[:, :, c]) for c in range(image.shape[2])]
-    sizes = np.abs(blocks).max(axis=(0, 1, 3, 4))
+    sizes = [_usual_size(image[:, :, c]) for c in range(image.shape[2])]
     levels = np.array([_spread(high[:, :, c][at].ravel(), sizes[c]) for c, at in enumerate(quiet)])
     standard = high[quiet[np.argmax(levels)]] / np.where(levels > 0, levels, np.inf)[:, None]
     products = np.einsum("bik,bjk->ij", standard, standard)
@@ -75,6 +76,12 @@ def _away_from(is_flat: Mask, width: int) -> Mask:
     """A stretch with no noise at all, such as a border, says nothing unless little else is left."""
     is_away: Mask = ~ndimage.maximum_filter(is_flat, width)
     return is_away if is_away.mean() > _ENOUGH else np.ones_like(is_away)
+
+
+def _usual_size(values: Floats) -> float:
+    """The largest, unless that is a wild one, whose rounding the other values do not share."""
+    sizes = np.abs(values).ravel()
+    return min(float(sizes.max()), WILD * typical(sizes))
 
 
 def _spread(rough: Floats, largest: float) -> float:

@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from fitproof.arrays import Floats, number, real_array, vector
+from fitproof.arrays import Floats, number, real_array, typical, vector
 from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.denoising.noise import signal_noise
 from fitproof.models.denoising.result import Denoised
@@ -16,6 +17,7 @@ from fitproof.solve.problem import minimize
 from fitproof.solve.solution import Solution
 from fitproof.terms.losses import SquaredError
 from fitproof.terms.penalties import L1
+from fitproof.terms.smooth import WILD
 from fitproof.threads import silenced
 
 _ORDERS = {"tv": 1, "linear": 2, "smooth": 3}
@@ -99,7 +101,10 @@ class _Signal:
         self.is_known = ~np.isnan(y[self.places])
         self.centre = float(np.median(y[known]))
         scaled = (y[known] - self.centre) / unit
-        self.trend = np.polynomial.Legendre.fit(known, scaled, self.order - 1)(self.places)
+        # A spike would tilt the polynomial, and so cost all the other values their digits.
+        far = WILD * typical(np.abs(scaled))
+        usual = np.where(np.abs(scaled) > far, 0, scaled)
+        self.trend = np.polynomial.Legendre.fit(known, usual, self.order - 1)(self.places)
         self.y = np.interp(self.places, known, scaled) - self.trend
 
     def solve(self, strength: float) -> Solution:
@@ -131,8 +136,10 @@ class _Signal:
 
 def _freedom(method: str, x: Floats) -> int:
     """A generalised lasso's degrees of freedom: its knots, and what the penalty leaves free."""
-    floor = 1e-13 * np.abs(x).max()
     if method == "wavelet":
-        return int(np.sum(np.abs(Wavelet(_WAVELET).matrix(x.shape).apply(x)) > 1e-6 + floor))
-    order = _ORDERS[method]
+        floor = 1e-6 + 1e-13 * np.abs(x).max()
+        return int(np.sum(np.abs(Wavelet(_WAVELET).matrix(x.shape).apply(x)) > floor))
+    order, sizes = _ORDERS[method], np.abs(x)
+    nearby = sliding_window_view(sizes, order + 1).max(axis=1)
+    floor = 1e-13 * np.maximum(nearby, min(sizes.max(), WILD * typical(sizes)))
     return order + int(np.sum(np.abs(np.diff(x, order)) > floor))

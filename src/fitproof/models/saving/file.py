@@ -13,7 +13,7 @@ from fitproof.errors import InputError
 from fitproof.files import as_path, write_atomically
 from fitproof.models.saving.kinds import COUNT, TEXT, one_of, part, require
 
-FORMAT, VERSION = "fitproof model", 2
+FORMAT, VERSION = "fitproof model", 3
 # The module that describes each kind of model, by its MODEL and its check_parts_agree.
 _FORMATS = {
     "regression": "fitproof.models.regression.saved_format",

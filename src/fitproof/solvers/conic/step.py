@@ -25,6 +25,9 @@ from fitproof.terms.program import Dual, Piece, Program
 from fitproof.terms.row_losses import CappedSquare, HalfSquare
 from fitproof.threads import interruptibly
 
+# Clarabel looks at the clock only between factorisations. This long is waited for its last point.
+_GRACE = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -222,9 +225,13 @@ def _clarabel(
     for regularisation in (1e-11, 1e-8):
         settings.static_regularization_constant = regularisation
         settings.time_limit = max(deadline - time.monotonic(), 0.0)
-        found = interruptibly(
-            lambda: clarabel.DefaultSolver(P, cost, A, constant, cone_list, settings).solve()
-        )
+        try:
+            found = interruptibly(
+                lambda: clarabel.DefaultSolver(P, cost, A, constant, cone_list, settings).solve(),
+                deadline=deadline + _GRACE,
+            )
+        except TimeoutError:
+            return None
         if str(found.status) not in ("NumericalError", "InsufficientProgress"):
             break
     x, duals = np.array(found.x), np.array(found.z)

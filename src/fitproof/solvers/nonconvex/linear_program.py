@@ -128,7 +128,7 @@ class LinearProgram:
         )
         if highspy.HighsStatus.kError in stated:
             return Search(None, math.inf, -math.inf, False)
-        interruptibly(highs.run)
+        interruptibly(highs.run, stop=lambda: highs.setOptionValue("time_limit", 0.0))
         status, info = highs.getModelStatus(), highs.getInfo()
         if status == highspy.HighsModelStatus.kInfeasible:
             return Search(None, math.inf, math.inf, True)

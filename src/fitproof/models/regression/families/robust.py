@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import Floats, norm, typical
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression import bisquare
@@ -18,6 +18,7 @@ from fitproof.models.regression.settle import as_local, residual_rounding, settl
 from fitproof.solve.solution import Solution
 from fitproof.terms import losses
 from fitproof.terms.loss import Loss
+from fitproof.terms.smooth import WILD
 
 _HUBER_K = 1.345
 _NORMAL_MEDIAN = 0.6745
@@ -87,7 +88,7 @@ class Huber(Robust):
         def blur(solution: Solution) -> float:
             return _rounding(sample, solution) / math.exp(log_scale(solution)[0])
 
-        state, solution = settle(update, log_scale(solve(self.loss(sample))), blur)
+        state, solution = settle(update, log_scale(solve(self.loss(_drawn_in(sample)))), blur)
         return replace(self, scale=math.exp(state[0])), solution
 
     def describe(self) -> list[str]:
@@ -199,6 +200,14 @@ class MM(Robust):
         values, vectors = np.linalg.eigh(meat)
         root = np.linalg.solve(hessian, vectors * np.sqrt(np.abs(values)))
         return np.asarray(self.scale * B @ root)
+
+
+def _drawn_in(sample: Sample) -> Sample:
+    """With wild responses brought near the others, so that a first scale is of their order."""
+    known = sample.y - (0.0 if sample.offset is None else sample.offset)
+    middle = float(np.median(known))
+    far = WILD * typical(np.abs(known - middle))
+    return replace(sample, y=np.clip(known, middle - far, middle + far), offset=None)
 
 
 def _residuals(sample: Sample, solution: Solution) -> Floats:
