@@ -123,10 +123,10 @@ def test_how_far_out_an_outlier_lies_does_not_matter(name, far):
     assert_allclose(wild, near, rtol=1e-6)
 
 
-def test_mm_gives_a_level_of_one_row_the_error_of_one_row():
+def test_mm_gives_a_level_of_one_row_no_error():
     data = simulate("mm").assign(ward=["rare"] + ["common"] * 119)
     fit = fp.regress("y ~ a + ward", data, "mm")
-    assert fit.std_error["ward[T.rare]"] == pytest.approx(fit.scale, rel=0.05)
+    assert list(fit.std_error.isna()) == [False, False, True]
 
 
 def test_tied_responses_leave_a_median_its_errors():

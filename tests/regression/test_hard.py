@@ -14,7 +14,7 @@ def fit_case(name):
     call = {key: value for key, value in CASES[name]["call"].items() if key != "predict"}
     if "event" in call:
         call["family"] = fp.families.Cox(call.pop("event"))
-    return fp.regress(data=DATA / "hard" / f"{name}.csv", **call)
+    return fp.regress(data=DATA / "hard" / f"{name}.csv", cov="classical", **call)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSED])

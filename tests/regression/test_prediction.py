@@ -97,7 +97,7 @@ def test_counts_follow_the_new_exposure(kind):
 
 @pytest.mark.parametrize("kind", [F.Poisson, F.NegativeBinomial])
 def test_count_intervals_are_quantiles_of_the_gamma_mixture(kind):
-    fit = fp.regress("y ~ a", simulate("negative_binomial"), kind(exposure="w"))
+    fit = fp.regress("y ~ a", simulate("negative_binomial"), kind(exposure="w"), cov="classical")
     new = {"a": np.linspace(-2, 2, 30), "w": np.geomspace(1e-3, 1e6, 30)}
     mean, found = fit.predict(new, "confidence"), fit.predict(new, "prediction", 0.9)
     own = 1 / fit.statistics.get("theta", np.inf)

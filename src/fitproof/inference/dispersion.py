@@ -52,7 +52,8 @@ class Excess:
     Attributes
     ----------
     scores, gram
-        The excesses times [1, μ], and the Gram matrix of those two columns.
+        The excesses times four columns, and the columns' Gram matrix. [1, μ] serve the tests, and
+        (1 - leverage)·[1, μ] the estimate, because a residual shows only that part of a variance.
     pearson
         Pearson's χ².
     """
@@ -69,6 +70,7 @@ class Excess:
         y, mean = (each * weights / copies for each in (y, mean))
         mean = np.maximum(mean, 1e-100)  # A mean may underflow, and its count is then zero.
         squares, columns = (y - mean) ** 2 / mean, np.array([np.ones(len(y)), mean])
+        columns = np.vstack([columns, columns * (1 - leverage / copies)])
         scores = columns @ (copies * (squares - y / mean) + leverage)
         return cls(scores, (columns * copies) @ columns.T, float(copies @ squares))
 
@@ -79,25 +81,21 @@ class Excess:
 
     def overdispersion(self, df: float) -> Overdispersion | None:
         """None unless a score test finds a variance of φμ, or one of μ + μ²/θ."""
-        squares = self.gram.diagonal()
-        if df <= 0 or not squares.all():
+        sums, squares = self.gram[0, :2], self.gram.diagonal()[:2]
+        if df <= 0 or not self.gram.diagonal().all():
             return None
         # Each sum is skewed like a χ² on as many counts as carry it, less what the fit used.
-        left = df / self.gram[0, 0]
-        counts = left * self.gram[0] ** 2 / squares
-        statistics = np.maximum(counts + self.scores * self.gram[0] / squares, 0)
+        counts = df / sums[0] * sums**2 / squares
+        statistics = np.maximum(counts + self.scores[:2] * sums / squares, 0)
         if not special.chdtrc(counts, statistics).min() < _LEVEL:
             return None
-        return Overdispersion(self.pearson / df, *self._variance(df).tolist())
+        return Overdispersion(self.pearson / df, *self._variance().tolist())
 
-    def _variance(self, df: float) -> Floats:
-        """Least squares on [1, μ], with neither coefficient negative."""
-        sizes = np.sqrt(self.gram.diagonal())
-        alone, overlap = self.scores / sizes, self.gram[0, 1] / sizes.prod()
-        found = alone - overlap * alone[::-1]
-        if found.min() > 0 and overlap < 1 - 1e-8:
-            found /= 1 - overlap**2
-        else:
-            found = alone * (np.arange(2) == alone.argmax())
-        # Residuals are smaller than errors, because the fit has moved towards them.
-        return np.asarray(found / sizes * self.gram[0, 0] / df)
+    def _variance(self) -> Floats:
+        """Least squares on the last two columns, with neither coefficient negative."""
+        sizes = np.sqrt(self.gram.diagonal()[2:])
+        alone, overlap = self.scores[2:] / sizes, self.gram[2, 3] / sizes.prod()
+        both = alone - overlap * alone[::-1]
+        if both.min() > 0 and overlap < 1 - 1e-8:
+            return np.asarray(both / (1 - overlap**2) / sizes)
+        return np.asarray(np.maximum(alone, 0) * (np.arange(2) == alone.argmax()) / sizes)
