@@ -40,7 +40,9 @@ def with_value(frame, value):
 def test_a_robust_regression_does_not_mind_how_far_an_outlier_is(family, options):
     seed = zlib.crc32(f"{family} {options}".encode())
     near, *far = (
-        fp.regress("y ~ a + b + c + d", with_value(table(seed), (-1) ** seed * v), family, **options)
+        fp.regress(
+            "y ~ a + b + c + d", with_value(table(seed), (-1) ** seed * v), family, **options
+        )
         for v in (1e3, *[1e9] * ("cv" not in options), FILL)
     )
     for fit in far:

@@ -22,7 +22,7 @@ def assert_same(counted, repeated, data):
     assert counted.cov == repeated.cov
     pd.testing.assert_frame_equal(counted.table(), repeated.table(), rtol=1e-5)
     assert counted.weight_sum == repeated.n
-    for name in repeated.statistics.keys() - {"n", "n_events"}:
+    for name in repeated.statistics.keys() - {"n"}:
         assert counted.statistics[name] == pytest.approx(repeated.statistics[name], rel=1e-5), name
     found, expected = (fit.predict(data, "confidence") for fit in (counted, repeated))
     assert_allclose(found, expected, rtol=1e-5)

@@ -15,7 +15,7 @@ from family_oracle import (
     simulate,
 )
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import integrate, optimize, stats
 from scipy.special import expit
 
 import fitproof as fp
@@ -40,7 +40,7 @@ def errors(covariance):
 )
 def test_likelihood_is_maximal_with_its_errors(name, formula, weights):
     data = simulate(name)
-    fit = fp.regress(formula, data, FAMILIES[name], weights)
+    fit = fp.regress(formula, data, FAMILIES[name], weights, "classical")
     X = design(data, FORMULAS[formula].lstrip("1" * (name == "ordinal")))
     offset, w = data.o.to_numpy() * ("offset" in formula), design(data, weights or "1")[:, 0]
     losses, at = row_losses(fit, data, X, offset), fit.parameters
@@ -57,7 +57,8 @@ def test_likelihood_is_maximal_with_its_errors(name, formula, weights):
     inverse = np.linalg.inv(information)
     assert_allclose(fit.covariance, inverse, rtol=1e-6, atol=1e-9)
     robust = fp.regress(formula, data, FAMILIES[name], weights, cov="HC0")
-    assert_allclose(robust.covariance, inverse @ scores.T @ scores @ inverse, rtol=1e-6, atol=1e-9)
+    meat = (scores.T / w) @ scores  # A row of weight w is w rows, each with a part of its score.
+    assert_allclose(robust.covariance, inverse @ meat @ inverse, rtol=1e-6, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", [*LIKELIHOODS, "firth", "quantile", "lad"])
@@ -161,7 +162,7 @@ def test_cox_maximises_efrons_likelihood(strata, weights, tied):
     assert_allclose([fit.log_likelihood, fit.null_log_likelihood], [-loss(at), -loss(0 * at)])
     robust = fp.regress(formula, data, family, weights, cov="HC0")
     scores = efron_scores(X, X @ at + o, y, event, w, site)
-    assert_allclose(robust.covariance, inverse @ scores.T @ scores @ inverse, rtol=1e-6)
+    assert_allclose(robust.covariance, inverse @ (scores.T / w) @ scores @ inverse, rtol=1e-6)
 
 
 def efron_scores(X, eta, time, event, w, strata):
@@ -286,16 +287,23 @@ def test_bayesian_posterior_has_its_closed_form(formula):
     assert_allclose(fit.conf_int().T, interval, rtol=1e-8)
 
 
-def test_the_tuned_prior_has_the_greatest_evidence():
+def test_an_unknown_precision_is_integrated_out():
     data = simulate("bayesian", 25)
     X, y = design(data, "ab"), data.y - 1
     Z = X / X.std(axis=0)
 
-    def evidence(precision):
-        shape = 1.5 / 2 * (np.eye(25) + Z @ Z.T / precision)
-        return stats.multivariate_t.logpdf(y, np.zeros(25), shape, df=4)
+    def moments(spread):
+        """The joint density of y and the prior's spread, times 1, β and β's second moment."""
+        shape = 1.5 / 2 * (np.eye(25) + Z @ Z.T * spread**2)
+        density = stats.multivariate_t.pdf(y, np.zeros(25), shape, df=4) * 1e18
+        inverse = np.linalg.inv(Z.T @ Z + np.eye(2) / spread**2)
+        mean = inverse @ Z.T @ y
+        second = (y @ (y - Z @ mean) + 3) / 29 * inverse + np.outer(mean, mean)
+        return density * stats.halfcauchy.pdf(spread) * np.r_[1, mean, second.ravel()]
 
     fit = fp.regress("y ~ 0 + a + b", data.assign(y=y), F.Bayesian(None, 2.0, 1.5))
-    best = optimize.minimize_scalar(lambda t: -evidence(np.exp(t)), bounds=(-10, 10))
-    assert fit.prior_precision == pytest.approx(np.exp(best.x), rel=1e-4)
-    assert fit.log_evidence == pytest.approx(-best.fun)
+    sums = integrate.quad_vec(moments, 0, 1e3, epsrel=1e-8, points=[0.1, 1, 10])[0]
+    mean, second, sd = sums[1:3] / sums[0], sums[3:].reshape(2, 2) / sums[0], X.std(axis=0)
+    assert_allclose(fit.coef, mean / sd, rtol=1e-6)
+    assert_allclose(fit.covariance, (second - np.outer(mean, mean)) / np.outer(sd, sd), rtol=1e-5)
+    assert fit.log_evidence == pytest.approx(np.log(sums[0] / 1e18))

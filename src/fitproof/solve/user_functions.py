@@ -30,7 +30,9 @@ def missing_start() -> InputError:
 def anchored(program: Program, start: Floats) -> Program:
     """With the size of the start's coefficients noted in each non-convex piece."""
     extent = np.abs(start)
-    extent[extent <= DUST * extent.max()] = 0  # As cos(π/2) is: it tells nothing of a length.
+    extent[extent <= DUST * extent.max(initial=0)] = (
+        0  # As cos(π/2) is: it tells nothing of a length.
+    )
     pieces = (
         replace(piece, extent=extent) if isinstance(piece, NonConvexPiece) else piece
         for piece in program.pieces

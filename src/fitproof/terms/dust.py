@@ -10,9 +10,10 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.terms.convex import Piecewise
+from fitproof.terms.landscape import linear_costs
 from fitproof.terms.program import Piece, Program
 from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import WILD
+from fitproof.terms.smooth import WILD, holds_wild
 
 # What a few dozen roundings leave of a sum that should be zero.
 DUST = 64 * EPS
@@ -145,11 +146,18 @@ def _are_cancelled(values: Floats, size: float) -> Mask:
 
 
 def _with_ceiling(program: Program) -> Program:
-    """One wild coefficient must not loosen the rows of all the others."""
+    """Beside a wild target, side, bound or cost, note how large an ordinary coefficient can be."""
     if not program.pieces:
         return program
-    wild = [piece for piece in program.with_loss if piece.has_wild_rows]
-    if not wild:
+    h, pieces = program.penalty, program.with_loss
+    forced = np.abs(h.project(np.zeros(len(h.l1)))) if h.has_bounds else np.zeros(0)
+    sides = [p.offset for p in pieces if p.is_constraint and p.offset is not None]
+    wild = [piece for piece in pieces if piece.has_wild_rows and not piece.is_constraint]
+    if wild:
+        unit = max(typical(_implied_sizes(piece)) for piece in wild)
+    elif holds_wild(np.concatenate([forced, *sides]), linear_costs(program)):
+        unit = typical(np.concatenate([bounded_sizes(h), *map(_implied_sizes, pieces)]))
+    else:
         return program
-    ceiling = WILD**2 * max(typical(_implied_sizes(piece)) for piece in wild) or np.inf
+    ceiling = WILD**2 * unit or np.inf
     return replace(program, pieces=tuple(replace(p, ceiling=ceiling) for p in program.pieces))

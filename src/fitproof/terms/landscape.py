@@ -15,6 +15,12 @@ def is_linear(piece: Piece) -> bool:
     return isinstance(piece.function, Piecewise) and piece.function.is_linear
 
 
+def linear_costs(program: Program) -> Floats:
+    """What a unit of each coefficient costs in the linear pieces."""
+    costs = (p.design.adjoint(p.weighted.low) for p in program.pieces if is_linear(p))
+    return sum(costs, np.zeros(program.loss.size))
+
+
 def is_differentiable(piece: Piece) -> bool:
     return piece.is_smooth or is_linear(piece) or isinstance(piece.function, Curved)
 

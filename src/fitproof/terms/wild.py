@@ -6,12 +6,14 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, typical
 from fitproof.terms.convex import Kinked, Piecewise
-from fitproof.terms.landscape import is_linear
+from fitproof.terms.landscape import is_linear, linear_costs
 from fitproof.terms.program import Piece, Program
-from fitproof.terms.smooth import WILD, Point, holds_wild
+from fitproof.terms.smooth import WILD, Point
 
 # An exact fit has no typical residual, so a row counts as at least this share of its cost unfitted.
 _LEAST_SHARE = 1e-6
+# Among fewer terms, the typical one may itself be wild.
+_MANY_TERMS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,25 +43,22 @@ class Ordinary:
     @classmethod
     def at(cls, program: Program, point: Point, tol: float) -> "Ordinary | None":
         """None unless a few wild terms make up nearly all of the objective."""
-        if not may_hold_wild(program):
+        if program.is_step or not (program.loss.has_wild_rows or program.pieces):
             return None
-        pieces, theta, h = program.with_loss, point.theta, program.penalty
+        pieces, theta = program.with_loss, point.theta
+        fits = [k for k, p in enumerate(pieces) if not p.is_constraint and p.has_wild_rows]
+        ceiling = min((piece.ceiling for piece in pieces), default=np.inf)
+        if not fits and ceiling == np.inf:
+            return None
         duals = [None] * program.has_loss + [dual.u for dual in point.duals or ()]
         duals += [None] * (len(pieces) - len(duals))
         arguments = [point.eta] * program.has_loss + [p.argument(theta) for p in program.pieces]
-        costs = np.abs(_linear_costs(program))
-        own = (h.l1 + h.l2 / 2 * np.abs(theta) + costs) * np.abs(theta)
-        values = [*map(_row_values, pieces, arguments), own]
-        usual, least = _usual_term(pieces, values)
-        ceiling = min((piece.ceiling for piece in pieces), default=np.inf)
-        if costs.any() and not least and (holds_wild(costs) or ceiling < np.inf):
-            # An answer may have no ordinary term at all, and be wrong for just that reason.
-            least = typical(costs) * min(typical(np.abs(theta)), ceiling)
-            usual = max(min(typical(own), least), *map(typical, values[:-1]))
-        blurs = [
-            _rounding(piece, z, u, theta) if least or ceiling < np.inf else 0.0
-            for piece, z, u in zip(pieces, arguments, duals, strict=True)
-        ]
+        values = _terms(program, theta, arguments)
+        if fits:
+            usual, least = _usual_row(pieces[fits[0]], values[fits[0]])
+        else:
+            usual = least = _usual_term(program, values, ceiling / WILD**2)
+        blurs = [_rounding(*each, theta) for each in zip(pieces, arguments, duals, strict=True)]
         sizes = [value + blur / tol for value, blur in zip(values, [*blurs, 0.0], strict=True)]
         blurred, cap = sum(float(each.sum()) for each in sizes), WILD * usual
         size = max(sum(float(np.minimum(each, cap).sum()) for each in sizes), least)
@@ -71,30 +70,11 @@ class Ordinary:
         return cls(shares[:-1], shares[-1], value, size, max(whole, size))
 
 
-def may_hold_wild(program: Program) -> bool:
-    """Whether the data could force a wild term. Most programs are cleared without a pass."""
-    if program.is_step:
-        return False
-    h = program.penalty
-    is_forced = h.has_bounds and bool((h.lower > 0).any() or (h.upper < 0).any())
-    return (
-        is_forced
-        or program.loss.has_wild_rows
-        or any(
-            piece.has_wild_rows or is_linear(piece) or (piece.is_constraint and _has_side(piece))
-            for piece in program.pieces
-        )
-    )
-
-
-def _linear_costs(program: Program) -> Floats:
-    """What a unit of each coefficient costs in the linear pieces."""
-    costs = (p.design.adjoint(p.weighted.low) for p in program.pieces if is_linear(p))
-    return sum(costs, np.zeros(program.loss.size))
-
-
-def _has_side(piece: Piece) -> bool:
-    return piece.offset is not None and bool(piece.offset.any())
+def _terms(program: Program, theta: Floats, arguments: list[Floats]) -> list[Floats]:
+    """The rows' values for each piece, the loss first, and then each coefficient's own."""
+    h, sizes = program.penalty, np.abs(theta)
+    own = (h.l1 + h.l2 / 2 * sizes + np.abs(linear_costs(program))) * sizes
+    return [*map(_row_values, program.with_loss, arguments), own]
 
 
 def _row_values(piece: Piece, z: Floats) -> Floats:
@@ -106,17 +86,22 @@ def _row_values(piece: Piece, z: Floats) -> Floats:
     return np.full(len(z), abs(piece.weight * piece.level(z)) / len(z))
 
 
-def _usual_term(pieces: tuple[Piece, ...], values: list[Floats]) -> tuple[float, float]:
-    """A typical term, and the least that the ordinary objective counts as.
+def _usual_row(fit: Piece, values: Floats) -> tuple[float, float]:
+    """A loss's typical row, and the least that the ordinary objective counts as.
 
-    Where a loss has wild rows, its other rows set the scale: a penalty may hold wild terms alone.
+    A penalty cannot set the scale, as its terms may be zeros and wild ones alone.
     """
-    for piece, own in zip(pieces, values, strict=False):
-        if piece.has_wild_rows and not piece.is_constraint:
-            unfitted = np.zeros(len(own)) if piece.offset is None else piece.offset
-            floor = _LEAST_SHARE * typical(_row_values(piece, unfitted))
-            return max(typical(own), floor), floor * len(own)
-    return max(map(typical, values)), 0.0
+    unfitted = np.zeros(len(values)) if fit.offset is None else fit.offset
+    floor = _LEAST_SHARE * typical(_row_values(fit, unfitted))
+    return max(typical(values), floor), floor * len(values)
+
+
+def _usual_term(program: Program, values: list[Floats], unit: float) -> float:
+    """What coefficients of an ordinary size cost: an answer may have no ordinary term at all."""
+    probe = unit * np.random.default_rng(0).standard_normal(program.loss.size)
+    probed = _terms(program, probe, [piece.argument(probe) for piece in program.with_loss])
+    seen = (typical(each) for each in values if np.count_nonzero(each) >= _MANY_TERMS)
+    return max([*map(typical, probed), *seen])
 
 
 def _rounding(piece: Piece, z: Floats, u: Floats | None, theta: Floats) -> Floats | float:
