@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+LOWEST := .venv-lowest
 
-.PHONY: demo test test-browser lint docs bench clean
+.PHONY: demo test test-browser test-lowest lint docs bench clean
 
 demo: $(VENV)/.core
 	$(BIN)/fitproof regress examples/glucose.csv "glucose ~ ."
@@ -20,6 +21,10 @@ test: $(VENV)/.test
 test-browser: $(VENV)/.test
 	$(BIN)/python -m pytest -q -m browser tests/report
 
+# The oldest release of each library that pyproject.toml allows. TESTS=tests/cli runs a part.
+test-lowest: $(LOWEST)/.test
+	NUMBA_CACHE_DIR=$(LOWEST)/numba $(LOWEST)/bin/python -m pytest -q -n auto --maxprocesses 4 $(TESTS)
+
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,7 +40,7 @@ bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(WORKLOAD)
 
 clean:
-	rm -rf $(VENV) .venv-bench-* .bench_cache site demo-report.html
+	rm -rf $(VENV) $(LOWEST) .venv-bench-* .bench_cache site demo-report.html
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -46,4 +51,10 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[$*]"
+	@touch $@
+
+$(LOWEST)/.test: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install -q uv
+	$(LOWEST)/bin/uv pip install -q --python $(LOWEST) --resolution lowest-direct -e ".[test]"
 	@touch $@

@@ -45,6 +45,8 @@ def test_scikit_learns_checks(name):
 @pytest.mark.parametrize("name", THEIRS)
 def test_parameters_and_defaults_are_scikit_learns(name):
     """Ours take the parameters of several of its releases, so they may have more."""
+    if name in ("LassoCV", "ElasticNetCV", "LogisticRegression", "RidgeCV"):
+        pytest.importorskip("sklearn", "1.9")  # Its own options were others before.
     own, theirs = (inspect.signature(k).parameters for k in (getattr(ours, name), THEIRS[name]))
     in_order = [each.name for each in theirs.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
     assert list(own)[: len(in_order)] == in_order
@@ -56,6 +58,8 @@ def test_parameters_and_defaults_are_scikit_learns(name):
 
 @pytest.mark.parametrize("name", THEIRS)
 def test_fitted_attributes_are_scikit_learns(name):
+    if name in ("LassoCV", "ElasticNetCV"):
+        pytest.importorskip("sklearn", "1.7")  # Its own options were others before.
     case = draw("squared")
     X, y = pd.DataFrame(case.X, columns=list("abcdef")), (case.y > 0).astype(int)
     options = {"alphas": 3} if name in ("LassoCV", "ElasticNetCV") else {}

@@ -87,6 +87,8 @@ def test_several_targets(name, targets):
     ],
 )
 def test_cross_validated_lassos(name, options, form):
+    if isinstance(options.get("alphas"), int):
+        pytest.importorskip("sklearn", "1.7")  # Its own options were others before.
     X, y, weights = data()
     model = getattr(ours, name)(**options).fit(form(X), y, weights)
     other = getattr(linear_model, name)(**options, **TIGHT).fit(X, y, weights)
@@ -144,6 +146,8 @@ def test_leaving_one_out_equals_refitting_in_extreme_units(n, p, units):
     ids=str,
 )
 def test_logistic_regression(options, classes):
+    if "l1_ratio" in options or options.get("class_weight") == "balanced":
+        pytest.importorskip("sklearn", "1.8")  # Its own options were others before.
     X, y, weights = data(classes=classes)
     other = linear_model.LogisticRegression(**{"solver": "newton-cg", "random_state": 0} | options)
     other.set_params(tol=1e-10, max_iter=10_000).fit(X, y, weights)
