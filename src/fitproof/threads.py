@@ -51,6 +51,14 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _count_without_blas() -> int:
+    """Where threadpoolctl knows no BLAS, as with Apple's, nobody has read the limit for us."""
+    cores = os.cpu_count() or 1
+    # OpenMP takes a list, with a count for each level of nesting.
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(asked) or cores, cores) if asked.isdecimal() else cores
+
+
 @contextmanager
 def own_threads() -> Iterator[int]:
     """Take over BLAS's threads, and give their number.
@@ -62,7 +70,7 @@ def own_threads() -> Iterator[int]:
     with state.lock:
         if state.holders == 0:
             limits = [library.num_threads for library in _blas().lib_controllers]
-            state.count = max(1, min(limits, default=os.cpu_count() or 1))
+            state.count = max(1, min(limits) if limits else _count_without_blas())
             state.limiter = _blas().limit(limits=1)
         state.holders += 1
     try:

@@ -1,6 +1,7 @@
 """Streamed, Dask and in-memory fits agree, with uneven and empty chunks."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import dask.array as da
 import dask.dataframe as dd
@@ -12,7 +13,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitproof as fp
-from fitproof.operators import chunked
 from fitproof.tables import parts, pieces, survey
 
 N, CUTS = 3000, [0, 0, 7, 900, 900, 2500, 2960, 3000]
@@ -46,7 +46,7 @@ def sources(tmp_path_factory):
     DATA.to_csv(root / "one.csv", index=False)
     with pq.ParquetWriter(root / "one.parquet", pa.Schema.from_pandas(DATA)) as writer:
         for chunk in CHUNKS:
-            writer.write_table(pa.Table.from_pandas(chunk, preserve_index=False))
+            writer.write_table(pa.Table.from_pandas(chunk, writer.schema))
     (root / "folder").mkdir()
     for k, chunk in enumerate(CHUNKS):
         path = root / "folder" / f"{k}"
@@ -146,7 +146,7 @@ def test_large_files_stream_by_themselves_and_others_load_if_there_is_room(sourc
         )
     with pytest.raises(fp.InputError, match=r"quantiles.*cannot stream.*GB"):
         fp.regress("y ~ bs(b, df=4)", sources["csv"], stream=True)
-    monkeypatch.setattr(chunked.os, "sysconf", lambda _: 100, raising=False)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=10_000))
     for data in sources.values():
         with pytest.raises(fp.InputError, match=r"lad fit cannot stream.*would need about"):
             fp.regress("y ~ a", data, "lad")

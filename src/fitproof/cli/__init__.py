@@ -1,6 +1,5 @@
 """The command line: arguments in, a printed result out."""
 
-import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from fitproof.cli.denoise import denoise
 from fitproof.cli.distribution import distribution
 from fitproof.cli.low_rank import complete, robust_pca
 from fitproof.cli.network import network
-from fitproof.cli.output import discard, remark
+from fitproof.cli.output import discard, keep_text_whole, remark
 from fitproof.cli.pca import pca
 from fitproof.cli.phase import phase
 from fitproof.cli.predict import predict
@@ -59,8 +58,8 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Gives 0 for an answer, 2 for bad input, and 1 for no proved answer."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    keep_text_whole(sys.stdout)
+    keep_text_whole(sys.stderr)
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", StoppedWarning)

@@ -22,6 +22,15 @@ if TYPE_CHECKING:
     from fitproof.solve.solution import Solution
 
 
+def keep_text_whole(stream: TextIO | None) -> None:
+    """A pipe or a file gets UTF-8, as a code page such as Windows gives it lacks most characters.
+
+    A terminal keeps its own encoding, and what it cannot show is spelled out.
+    """
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def remark(message: object) -> None:
     """Write to standard error. If that is closed or full, the exit status must do."""
     if sys.stderr is None:

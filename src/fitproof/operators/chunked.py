@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from fitproof.errors import InputError
-from fitproof.threads import checkpoint, map_threads, own_threads
+from fitproof.threads import checkpoint, map_threads, own_threads, silenced
 
 _FAN_IN = 8
 
@@ -170,9 +170,10 @@ def _on_cluster(whole: Any, leaves: list[Any], tally: Tally) -> Any:
 
 def memory_for(size: float, what: str, advice: str) -> None:
     """Refuse, before it starts, what would take more than half of the machine's memory."""
-    whole = (
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 16e9
-    )
+    import psutil
+
+    with silenced(RuntimeWarning):  # Some containers lack figures that are not needed here.
+        whole = psutil.virtual_memory().total
     if size > whole / 2:
         raise InputError(
             f"{cannot_stream(what, size)}, and this machine has {whole / 1e9:.3g} GB. {advice}"
