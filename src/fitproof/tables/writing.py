@@ -2,26 +2,22 @@
 
 import codecs
 import csv
-import io
-import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
-from fitproof.display import text
-from fitproof.errors import InputError
 from fitproof.files import replacing, write_atomically
 from fitproof.tables.cells import clean, is_gap
 from fitproof.tables.delimited import Written
-from fitproof.tables.numerals import NUMBER, to_number
+from fitproof.tables.numerals import NUMBER
+from fitproof.tables.workbook import workbook
 
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 # A row of plain numbers needs no escapes, and one match is quicker than a look at each cell.
 _NUMBERS = re.compile(r"(?:(?:-?[0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]+)?)?,)*")
 _FORMULA_MARKS = tuple("=+-@＝＋－＠")
@@ -93,14 +89,16 @@ def _delimited(
             return as_text(show(value))
         return "" if pd.isna(value) else str(value).replace(".", table.decimal)
 
-    output = io.StringIO()
-    writer = csv.writer(output, delimiter=table.separator, lineterminator="\n")
+    lines: list[str] = []
+    # Only a character of the line's end makes `csv` quote a cell, so its own \r\n is changed after.
+    output = SimpleNamespace(write=lambda line: lines.append(line[:-2] + "\n"))
+    writer = csv.writer(output, delimiter=table.separator)
     names = [as_text(show(name)) for name in _apart_from(table.header, list(results))]
     if has_header:
         writer.writerow(padded(table.header) + names)
     for cells, *values in zip(table.rows.values(), *results.values(), strict=True):
         writer.writerow([*padded(cells), *map(written, values)])
-    return output.getvalue()
+    return "".join(lines)
 
 
 def write_results(path: Path, results: pd.DataFrame, beside: Written | None = None) -> None:
@@ -110,54 +108,12 @@ def write_results(path: Path, results: pd.DataFrame, beside: Written | None = No
         results = results.reset_index(drop=True)
     columns = _columns(results, beside)
     if path.suffix.lower() == ".xlsx":
-        write_atomically(path, _workbook(beside, columns))
+        names = _apart_from(beside.header, list(columns))
+        write_atomically(path, workbook(beside, dict(zip(names, columns.values(), strict=True))))
     else:
         lines = with_results(_for_file(beside, path), columns)
         # Without the byte-order mark, Excel misreads UTF-8.
         write_atomically(path, lines.encode("utf-8-sig", "replace"))
-
-
-def _workbook(table: Written, results: Mapping[str, Sequence[Any]]) -> bytes:
-    """Text goes in as text, so no cell becomes a formula or a link."""
-    from xlsxwriter import Workbook
-
-    width, content = max(map(len, [table.header, *table.rows.values()])), io.BytesIO()
-    if len(table.rows) >= _SHEET_ROWS or width + len(results) > _SHEET_COLUMNS:
-        raise InputError("The table is larger than a sheet can hold. Write it as .csv.")
-    with Workbook(content, {"in_memory": True}) as book:
-        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
-        names = [
-            *table.header,
-            *[""] * (width - len(table.header)),
-            *_apart_from(table.header, list(results)),
-        ]
-        for column, name in enumerate(names):
-            sheet.write_string(0, column, name, bold)
-            sheet.set_column(column, column, min(max(text.width(name) + 2, 12), 40))
-        for row, (cells, *values) in enumerate(
-            zip(table.rows.values(), *results.values(), strict=True), 1
-        ):
-            typed = [_stored(cell, table.decimal) for cell in cells]
-            for column, value in [*enumerate(typed), *enumerate(values, width)]:
-                if isinstance(value, Real) and math.isfinite(value):
-                    sheet.write_number(row, column, value)
-                elif (
-                    not pd.isna(value)
-                    and value != ""
-                    and sheet.write_string(row, column, str(value))
-                ):
-                    raise InputError(
-                        f"Row {row} has a longer text than a sheet can hold. Write it as .csv."
-                    )
-        sheet.freeze_panes(1, 0)
-    return content.getvalue()
-
-
-def _stored(cell: str, decimal: str) -> str | float:
-    """A plain number as a number. Codes such as 007, and very long ids, stay text."""
-    plain = cell.strip().replace(decimal, ".") if decimal == "." or "." not in cell else ""
-    is_code = re.fullmatch(r"\+.*|-?0\d.*|-?\d{16,}", plain)
-    return to_number(plain) if NUMBER.fullmatch(plain) and not is_code else cell
 
 
 def as_text(cell: str) -> str:

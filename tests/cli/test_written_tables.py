@@ -1,0 +1,90 @@
+"""What --output stores: dates as dates, and text as text."""
+
+import csv
+from datetime import date, datetime
+
+import pandas as pd
+import pytest
+from oracle import DATA
+from python_calamine import CalamineWorkbook
+from xlsxwriter import Workbook
+
+from fitproof.cli import main
+
+MODEL = str(DATA / "models" / "lad.json")
+DAYS = [date(2024, 3, 25), date(2024, 1, 2)]
+
+
+def third_column(source, *command):
+    output = source.with_name("out.xlsx")
+    assert main([*(command or ["predict", MODEL]), str(source), "--output", str(output)]) == 0
+    sheet = CalamineWorkbook.from_path(output).get_sheet_by_index(0, load_merged_cells=False)
+    return [row[2] for row in sheet.to_python()[1:]]
+
+
+def with_cells(folder, cells):
+    with (folder / "new.csv").open("w", encoding="utf-8", newline="") as file:
+        rows = [[k * k, k % 2, cell] for k, cell in enumerate(cells)]
+        csv.writer(file).writerows([["a", "b", "when"], *rows])
+    return folder / "new.csv"
+
+
+@pytest.mark.parametrize(
+    ("cells", "stored"),
+    [
+        (["2024-03-25", "2024-01-02"], DAYS),
+        (["2024/3/25", "2024/1/2"], DAYS),
+        (["2024年3月25日", "2024年1月2日"], DAYS),
+        (["25/03/2024", "02/01/2024"], DAYS),
+        (["3/25/2024", "1/2/2024"], DAYS),
+        (["25 Mar 2024", "January 2, 2024"], DAYS),
+        (["2024-03-25", "2024-01-02", "", "NA", "soon"], [*DAYS, "", "NA", "soon"]),
+        (["2024-03-25", "1899-01-02"], [DAYS[0], "1899-01-02"]),
+        (
+            ["2024-03-25 14:30", "2024-01-02T01:02:03.5"],
+            [datetime(2024, 3, 25, 14, 30), datetime(2024, 1, 2, 1, 2, 3, 500_000)],
+        ),
+    ],
+)
+def test_dates_beyond_doubt_are_stored_as_dates(tmp_path, cells, stored):
+    assert third_column(with_cells(tmp_path, cells)) == stored
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["01/02/2024", "03/04/2024"],
+        ["25/03/24", "26/03/24"],
+        ["2024-03", "2024-04"],
+        ["1-2-3", "10.1.12"],
+        ["MARCH1", "SEPT2"],
+        ["2024-01-05", "2024-13-77"],
+        ["2024-01-05", "call back", "paid"],
+        ["2024-01-05T10:00+08:00", "2024-01-05T10:00Z"],
+        ["2024-01-05 10:00:00.123456", "2024-01-05 10:00:00.123457"],
+    ],
+)
+def test_what_a_sheet_would_guess_at_or_cut_stays_text(tmp_path, cells):
+    assert third_column(with_cells(tmp_path, cells)) == cells
+
+
+def test_the_dates_of_a_workbook_and_of_parquet_come_back(tmp_path):
+    moments = [date(2024, 3, 25), datetime(2024, 1, 2, 8, 15, 1), date(1961, 12, 31)]
+    with Workbook(tmp_path / "new.xlsx", {"default_date_format": "d/m/yy h:mm"}) as book:
+        sheet = book.add_worksheet()
+        for k, row in enumerate(
+            [("a", "b", "when"), *zip([1, 2, 4], [3, 1, 2], moments, strict=True)]
+        ):
+            sheet.write_row(k, 0, row)
+    frame = pd.DataFrame({"a": [1, 2, 4], "b": [3, 1, 2], "when": pd.to_datetime(moments)})
+    frame.to_parquet(tmp_path / "new.parquet")
+    for name in ("new.xlsx", "new.parquet"):
+        assert third_column(tmp_path / name) == third_column(tmp_path / name, "pca") == moments
+
+
+def test_a_carriage_return_in_a_cell_does_not_split_its_row(tmp_path):
+    cells, output = ["one\rtwo", "three\r\nfour"], tmp_path / "out.csv"
+    pd.DataFrame({"a": [1, 2], "b": [3, 1], "when": cells}).to_parquet(tmp_path / "new.parquet")
+    assert main(["predict", MODEL, str(tmp_path / "new.parquet"), "--output", str(output)]) == 0
+    with output.open(encoding="utf-8-sig", newline="") as file:
+        assert [row["when"] for row in csv.DictReader(file)] == cells
