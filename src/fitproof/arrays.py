@@ -21,10 +21,50 @@ LARGEST = 1e140
 SMALLEST = 1e-140
 
 
-def real_array(values: Any, name: str) -> NDArray[Any]:
-    """View `values` as an array of real numbers, copying only what is not numeric yet."""
+def refuse_masked(values: Any, name: str) -> None:
+    """Converting a masked array uncovers whatever lies under its mask."""
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries. Drop or fill them first.")
+
+
+def shared_index(**arguments: Any) -> Any:
+    """The row labels of those arguments that are pandas objects, or None if none is.
+
+    Rows are paired by position, so labels that would pair them otherwise are refused. Lengths that
+    differ are left to the caller, who knows what they should be.
+    """
+    first, shared = "", None
+    for name, values in arguments.items():
+        if (index := _row_labels(values)) is None:
+            continue
+        if shared is None:
+            first, shared = name, index
+        elif len(index) == len(shared) and not index.equals(shared):
+            raise InputError(
+                f"{first} and {name} have different row labels. Reindex one, or pass arrays to "
+                "pair the rows by position."
+            )
+    return shared
+
+
+def columns_in_order(matrix: Any, rows: Any) -> Any:
+    """Put a frame's columns in the order of the labels of `rows`, if they bear just those."""
+    labels, columns = _row_labels(rows), getattr(matrix, "columns", None)
+    if labels is None or _row_labels(matrix) is None or columns is None:
+        return matrix
+    are_same = labels.is_unique and len(columns) == len(labels) and set(columns) == set(labels)
+    return matrix.reindex(columns=labels) if are_same else matrix
+
+
+def _row_labels(values: Any) -> Any:
+    """Known by a method, so that a program with no pandas object need not load pandas."""
+    index = getattr(values, "index", None)
+    return index if hasattr(index, "equals") else None
+
+
+def real_array(values: Any, name: str) -> NDArray[Any]:
+    """View `values` as an array of real numbers, copying only what is not numeric yet."""
+    refuse_masked(values, name)
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":
@@ -102,6 +142,7 @@ def typical(sizes: Floats) -> float:
 
 def label_codes(labels: Any, name: str, size: int | None, unit: str) -> Indices:
     """Each label's position among the sorted distinct labels."""
+    refuse_masked(labels, name)
     array = np.asarray(labels)
     if array.dtype.kind == "f":
         vector(array, name, size, unit)

@@ -8,7 +8,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fitproof.arrays import Floats
-from fitproof.estimators.checks import column_names, flag, row_weights, tightened, validated
+from fitproof.estimators.checks import (
+    column_names,
+    flag,
+    refuse_masks,
+    row_weights,
+    tightened,
+    validated,
+)
 from fitproof.operators.convert import as_matrix
 from fitproof.solve.problem import Constraints, Problem
 from fitproof.solve.solution import Solution
@@ -106,7 +113,16 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
+class ScoredByR2(RegressorMixin):  # type: ignore[misc]
+    """What scikit-learn asks of every regressor."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² = 1 - Σ weight·(y - prediction)² / Σ weight·(y - mean)²."""
+        refuse_masks(y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
+
+
+class LinearRegressor(ScoredByR2, LinearModel):
     """A linear model of a number, or of several with a problem for each."""
 
     # As in scikit-learn, most models take a y of one column for a vector.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from fitproof.arrays import Floats, non_negative, number
+from fitproof.arrays import Floats, non_negative, number, refuse_masked
 from fitproof.errors import InputError
 
 _TIGHTEST = 1e-10
@@ -26,8 +26,15 @@ def as_input_errors() -> Iterator[None]:
 
 def validated(estimator: Any, *data: Any, **options: Any) -> Any:
     """X, or X and y, as arrays. The estimator records or compares the columns' names."""
+    refuse_masks(**dict(zip("Xy", data, strict=False)))
     with as_input_errors():
         return validate_data(estimator, *data, **{"accept_sparse": ["csr", "csc"], **options})
+
+
+def refuse_masks(**arguments: Any) -> None:
+    """scikit-learn's checks drop a mask, and read the values under it."""
+    for name, values in arguments.items():
+        refuse_masked(values, name)
 
 
 def column_names(estimator: Any) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from fitproof.arrays import Floats, Indices, non_negative
 from fitproof.errors import InputError
 from fitproof.estimators.base import Answer, LinearModel
-from fitproof.estimators.checks import as_input_errors, one_of, row_weights, validated
+from fitproof.estimators.checks import as_input_errors, one_of, refuse_masks, row_weights, validated
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
@@ -100,6 +100,11 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         return self.classes_[
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         ]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the weight that falls on rows whose class is predicted rightly."""
+        refuse_masks(y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
     @available_if(lambda self: self._gives_chances())  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
-from fitproof.estimators.checks import flag, validated
+from fitproof.estimators.checks import flag, refuse_masks, validated
 from fitproof.models.components.centred import Centred, shifted
 from fitproof.models.components.pca import pca
 from fitproof.models.components.rows import read_rows
@@ -63,6 +63,16 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Fit, and give the scores of the same rows."""
         return self.fit(X).transform(X)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The rows that these scores stand for."""
+        refuse_masks(X=X)
+        return super().inverse_transform(X)
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log-likelihood under probabilistic PCA."""
+        refuse_masks(X=X)
+        return super().score_samples(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

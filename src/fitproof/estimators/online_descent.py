@@ -7,13 +7,12 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 
 from fitproof.arrays import Floats, Indices, number, vector
 from fitproof.errors import FitproofError, InputError, StoppedWarning
-from fitproof.estimators.base import parameters
+from fitproof.estimators.base import ScoredByR2, parameters
 from fitproof.estimators.checks import as_input_errors, column_names, flag, one_of, share, tightened
 from fitproof.estimators.classification import LinearClassifier
 from fitproof.estimators.online_base import OnlineModel
@@ -164,7 +163,7 @@ class StochasticModel(OnlineModel):
 
 
 @parameters
-class SGDRegressor(RegressorMixin, StochasticModel):  # type: ignore[misc]
+class SGDRegressor(ScoredByR2, StochasticModel):
     """Minimise mean(weight·loss(Xw + b - y)) + alpha·(ρ‖w‖₁ + ½(1 - ρ)‖w‖²), a row at a time.
 
     The step sets itself, and X and y need no scaling. `partial_fit` is approximate. `fit` ends at

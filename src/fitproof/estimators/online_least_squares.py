@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fitproof.arrays import Floats, vector
 from fitproof.errors import InputError
-from fitproof.estimators.base import parameters
+from fitproof.estimators.base import ScoredByR2, parameters
 from fitproof.estimators.checks import column_names
 from fitproof.estimators.online_base import OnlineModel
 from fitproof.inference import wald
@@ -22,7 +21,7 @@ MOST_COLUMNS = 3000
 
 
 @parameters
-class OnlineLinearRegression(RegressorMixin, OnlineModel):  # type: ignore[misc]
+class OnlineLinearRegression(ScoredByR2, OnlineModel):
     """Minimise ½ Σ weight·(Xw + b - y)² over all the rows so far, without keeping them.
 
     After each `partial_fit` it equals `LinearRegression` on those rows. Of several equally good w,

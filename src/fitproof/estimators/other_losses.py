@@ -7,7 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, number
 from fitproof.estimators.base import LinearRegressor, elastic_net, parameters
-from fitproof.estimators.checks import share
+from fitproof.estimators.checks import refuse_masks, share
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Poisson
 from fitproof.terms.penalties import L1
@@ -56,6 +56,7 @@ class PoissonRegressor(LinearRegressor):
         """D², the share of the Poisson deviance that is explained."""
         from sklearn.metrics import d2_tweedie_score
 
+        refuse_masks(y=y, sample_weight=sample_weight)
         return float(d2_tweedie_score(y, self.predict(X), sample_weight=sample_weight, power=1))
 
     def __sklearn_tags__(self) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, non_negative, vector
+from fitproof.arrays import Floats, non_negative, shared_index, vector
 from fitproof.display import text
 from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
 from fitproof.display.figures import new_figure
@@ -189,7 +189,7 @@ def ecological_regression(
     weighted : bool
         If false, each inhabited district counts equally in the regression.
     """
-    index = _shared_index(share=share, outcome=outcome, size=size)
+    index = shared_index(share=share, outcome=outcome, size=size)
     x = _fractions(share, "share", None)
     y, people = (
         _fractions(outcome, "outcome", len(x)),
@@ -216,18 +216,6 @@ def ecological_regression(
         districts=pd.DataFrame(columns, index),
         solution=solution,
     )
-
-
-def _shared_index(**arguments: ArrayLike) -> pd.Index | None:
-    """The districts' labels, where any argument is a Series."""
-    indexes = {name: each.index for name, each in arguments.items() if isinstance(each, pd.Series)}
-    first = next(iter(indexes), None)
-    for name, index in indexes.items():
-        if first and not index.equals(indexes[first]):
-            raise InputError(
-                f"{first} and {name} have different row labels. Reindex one, or pass arrays."
-            )
-    return indexes[first] if first else None
 
 
 def _fractions(values: ArrayLike, name: str, count: int | None) -> Floats:

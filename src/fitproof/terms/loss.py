@@ -11,7 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fitproof.arrays import LARGEST, SMALLEST, Floats, Indices, non_negative, real_array, vector
+from fitproof.arrays import (
+    LARGEST,
+    SMALLEST,
+    Floats,
+    Indices,
+    non_negative,
+    real_array,
+    shared_index,
+    vector,
+)
 from fitproof.errors import InputError
 from fitproof.operators.blocks import Block, dask_blocks
 from fitproof.operators.chunked import Chunked, cannot_stream, is_dask
@@ -57,6 +66,7 @@ class Loss(Term):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> None:
+        shared_index(X=X, y=y, weights=weights, offset=offset)
         names = column_names(X)
         if is_dask(X):
             X, y, weights, offset = self._from_dask(dask_blocks(X, y, weights, offset), X)

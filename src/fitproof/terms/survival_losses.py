@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, Indices, label_codes, vector
+from fitproof.arrays import Floats, Indices, label_codes, shared_index, vector
 from fitproof.errors import InputError
 from fitproof.operators.design import Design
 from fitproof.terms.functions import RowSum
@@ -30,6 +30,7 @@ class SurvivalLoss(Loss):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> None:
+        shared_index(X=X, time=time, event=event, weights=weights, offset=offset)
         super().__init__(X, time, weights=weights, offset=offset)
         self.event = vector(event, "event", len(self.y))
         if (odd := (self.event != 0) & (self.event != 1)).any():
@@ -80,6 +81,7 @@ class Cox(SurvivalLoss):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> None:
+        shared_index(X=X, time=time, event=event, strata=strata, weights=weights, offset=offset)
         super().__init__(X, time, event, weights=weights, offset=offset)
         self.y = with_ties_restored(self.y)
         self.groups = None if strata is None else label_codes(strata, "strata", len(self.y), "row")

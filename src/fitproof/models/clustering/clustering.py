@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fitproof.arrays import Floats, Indices, real_array
+from fitproof.arrays import Floats, Indices, columns_in_order, real_array
 from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
 from fitproof.display.language import say
 from fitproof.errors import InputError
@@ -63,7 +63,7 @@ class Clustering(Result):
     sizes: Indices
     volumes: Floats
     leaving: Floats
-    names: tuple[str, ...]
+    names: tuple[Any, ...]
     notes: tuple[str, ...]
     solution: Solution
     request: Request
@@ -111,7 +111,7 @@ class Clustering(Result):
         by_name = isinstance(self.labels, pd.Series) and not isinstance(
             new, np.ndarray | list | tuple
         )
-        rows = measurements(new, self.names if by_name else None)
+        rows = measurements(new, self.measured.names if by_name and self.measured else None)
         if len(rows.names) != len(self.names):
             raise InputError(
                 f"The new rows have {len(rows.names)} columns, but the clusters were found in "
@@ -121,6 +121,7 @@ class Clustering(Result):
         return labels if rows.table is None else pd.Series(labels, rows.index, name="cluster")
 
     def _by_weights(self, new: Any) -> Indices:
+        new = columns_in_order(new, self.labels)
         matrix = new if sparse.issparse(new) else real_array(new, "new")
         if matrix.ndim != 2 or matrix.shape[1] != len(self.labels):
             raise InputError(

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from fitproof.arrays import LARGEST, Floats, Indices, real_array, refuse_entry
+from fitproof.arrays import LARGEST, Floats, Indices, columns_in_order, real_array, refuse_entry
 from fitproof.errors import InputError
 
 MANY_POINTS = 10_000
@@ -109,7 +109,7 @@ def gaussian_graph(places: Floats, copies: Floats, widths: Floats) -> Graph:
 
 def given_graph(data: Any) -> Graph:
     """The user's own weights, checked."""
-    matrix = data if sparse.issparse(data) else real_array(data, "data")
+    matrix = data if sparse.issparse(data) else real_array(columns_in_order(data, data), "data")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
         raise InputError(f"The weights must be a square matrix, but their shape is {matrix.shape}.")
     weights = checked_weights(matrix)

@@ -47,7 +47,9 @@ def _view(found: "Clustering") -> tuple[Floats, list[str]]:
         numbers = range(first + 1, first + 1 + shown.shape[1])
         return shown, [say(f"eigenvector {i}", f"第 {i} 个特征向量") for i in numbers]
     if len(found.names) <= 2:
-        return points.centre + points.unit * points.places, [short(name) for name in found.names]
+        return points.centre + points.unit * points.places, [
+            short(str(each)) for each in found.names
+        ]
     centred = points.places - points.places.mean(axis=0)
     axes = np.linalg.svd(centred, full_matrices=False)[2][:2]
     unit = points.unit[0] if points.scaling == "none" else 1

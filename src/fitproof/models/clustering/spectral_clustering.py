@@ -133,7 +133,7 @@ def _finished(
         sizes=np.bincount(labels[of_row]),
         volumes=np.bincount(labels, graph.degrees).astype(np.float64),
         leaving=graph.leaving(labels),
-        names=() if measured is None else measured.names,
+        names=() if measured is None else tuple(measured.labels),
         notes=(*(() if measured is None else measured.notes), *_notes(found, request, len(of_row))),
         solution=Solution(embedding, 0.0, status, proof, spectrum.method),
         request=request,

@@ -90,7 +90,8 @@ def _settings(found: "Clustering") -> list[tuple[str, str]]:
 def _remarks(found: "Clustering") -> list[str]:
     remarks = []
     if isinstance(found.labels, pd.Series) and found.names:
-        names, rest = joined(found.names[:_MOST_LISTED]), len(found.names) - _MOST_LISTED
+        names = joined([str(name) for name in found.names[:_MOST_LISTED]])
+        rest = len(found.names) - _MOST_LISTED
         if rest > 0:
             names += say(f" and {rest} more", f"及其余 {rest} 列")
         remarks.append(say(f"Columns: {names}.", f"使用的列：{names}。"))

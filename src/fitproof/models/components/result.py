@@ -48,7 +48,7 @@ class PrincipalComponents(Result):
     @property
     def components(self) -> Any:
         """A row of unit length for each component."""
-        return self._named(self.decomposition.axes, self.labels, self.rows.names)
+        return self._named(self.decomposition.axes, self.labels, self._columns)
 
     @property
     def explained_variance(self) -> Any:
@@ -67,18 +67,18 @@ class PrincipalComponents(Result):
         With scaling, these are the correlations between columns and scores.
         """
         found = self.decomposition
-        return self._named(found.axes.T * np.sqrt(found.variances), self.rows.names, self.labels)
+        return self._named(found.axes.T * np.sqrt(found.variances), self._columns, self.labels)
 
     @property
     def mean(self) -> Any:
         """What is subtracted from each column."""
         moments = self.decomposition.moments
-        return self._named(moments.shift + moments.remainder, self.rows.names)
+        return self._named(moments.shift + moments.remainder, self._columns)
 
     @property
     def scale(self) -> Any:
         """What each column is then divided by."""
-        return self._named(self.decomposition.moments.scale, self.rows.names)
+        return self._named(self.decomposition.moments.scale, self._columns)
 
     @cached_property
     def scores(self) -> Any:
@@ -112,7 +112,7 @@ class PrincipalComponents(Result):
         """The rows that scores stand for: scores @ components * scale + mean."""
         by_name = set(self.labels) <= set(getattr(scores, "columns", ()))
         rows = _read(scores, self.labels, by_name, "scores")
-        return _labelled(self.decomposition.restore(rows.values), rows.index, self.rows.names)
+        return _labelled(self.decomposition.restore(rows.values), rows.index, self._columns)
 
     def table(self) -> pd.DataFrame:
         """Each component's variance, its share, and the share so far."""
@@ -160,15 +160,21 @@ class PrincipalComponents(Result):
         data = Centred(shifted(rows.values, moments.shift), moments)
         return data.apply(self.decomposition.axes[:count]).T
 
-    def _named(self, values: Floats, *labels: Sequence[str]) -> Any:
+    @property
+    def _columns(self) -> pd.Index:
+        """As the caller labelled them, which need not be by text."""
+        measured = self.rows.measured
+        return pd.Index(self.rows.names) if measured is None else measured.labels
+
+    def _named(self, values: Floats, *labels: list[str] | pd.Index) -> Any:
         if self.rows.index is None:
             return values.copy()
         kind = pd.Series if values.ndim == 1 else pd.DataFrame
-        return kind(values.copy(), *map(list, labels))
+        return kind(values.copy(), *labels)
 
 
-def _labelled(values: Floats, index: pd.Index | None, names: Sequence[str]) -> Any:
-    return values if index is None else pd.DataFrame(values, index, list(names), copy=False)
+def _labelled(values: Floats, index: pd.Index | None, columns: list[str] | pd.Index) -> Any:
+    return values if index is None else pd.DataFrame(values, index, columns, copy=False)
 
 
 def _read(data: Any, names: Sequence[str], by_name: bool, argument: str) -> Rows:

@@ -208,7 +208,7 @@ def complete_matrix(
 
 def _require_every_line(source: Measurements) -> None:
     is_gap = np.isnan(source.values)
-    names = np.arange(is_gap.shape[1]) if source.table is None else np.array(source.names)
+    names = np.arange(is_gap.shape[1]) if source.table is None else source.labels.to_numpy()
     for kind, empty in (
         ("row", source.index.to_numpy()[is_gap.all(axis=1)]),
         ("column", names[is_gap.all(axis=0)]),

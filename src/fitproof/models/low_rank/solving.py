@@ -49,9 +49,7 @@ def read_matrix(data: Any, columns: Any) -> Measurements:
 
 def labelled(values: Floats, source: Measurements) -> Any:
     """An array for an array, and a frame for a table."""
-    return (
-        values if source.table is None else pd.DataFrame(values, source.index, list(source.names))
-    )
+    return values if source.table is None else pd.DataFrame(values, source.index, source.labels)
 
 
 @dataclass(frozen=True, eq=False)

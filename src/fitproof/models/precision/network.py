@@ -55,9 +55,9 @@ class Network(Result):
     refitted: Refit = False
 
     @property
-    def names(self) -> tuple[str, ...]:
-        """The variables, in the matrices' order."""
-        return self.sample.names
+    def names(self) -> tuple[Any, ...]:
+        """The variables' labels, in the matrices' order."""
+        return tuple(self.sample.labels)
 
     @property
     def n(self) -> int | None:
@@ -94,7 +94,7 @@ class Network(Result):
     @lazy
     def edges(self) -> pd.DataFrame:
         """`source`, `target`, `partial_correlation` and `precision`, the strongest first."""
-        P, names = self.solution.x, np.array(self.names, dtype=object)
+        P, names = self.solution.x, self.sample.labels.to_flat_index()
         i, j = np.nonzero(np.triu(P, 1))
         partial = np.asarray(self.partial_correlations)[i, j]
         columns = {"source": names[i], "target": names[j], "partial_correlation": partial}
@@ -107,7 +107,7 @@ class Network(Result):
         sizes = np.abs(np.asarray(self.partial_correlations))
         np.fill_diagonal(sizes, 0.0)
         columns = {"degree": np.count_nonzero(sizes, axis=1), "strength": sizes.sum(axis=1)}
-        return pd.DataFrame(columns, index=list(self.names))
+        return pd.DataFrame(columns, index=self.sample.labels)
 
     def blocks(self) -> list[Block]:
         return describe(self)
@@ -132,5 +132,5 @@ class Network(Result):
         return [Picture(self.plot, say("The network of partial correlations", "偏相关网络"))]
 
     def _labelled(self, matrix: Floats) -> Any:
-        names = list(self.names)
+        names = self.sample.labels
         return pd.DataFrame(matrix, names, names) if self.sample.is_named else matrix

@@ -44,7 +44,7 @@ def _draw_ring(panel: Any, network: "Network") -> None:
         is_left = place[0] < 0
         panel.text(
             *1.08 * place,
-            short(network.names[variable]),
+            short(network.sample.names[variable]),
             rotation=np.degrees(angle) + 180 * is_left if len(kept) > 16 else 0,
             rotation_mode="anchor",
             ha="right" if is_left else "left",

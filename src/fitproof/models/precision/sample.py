@@ -9,8 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy.linalg.lapack import dpotrf
 
-from fitproof.arrays import EPS, LARGEST, SMALLEST, Floats, Mask, real_array, refuse_entry
+from fitproof.arrays import (
+    EPS,
+    LARGEST,
+    SMALLEST,
+    Floats,
+    Mask,
+    columns_in_order,
+    real_array,
+    refuse_entry,
+)
 from fitproof.errors import InputError, UnboundedError
+from fitproof.lazy import lazy
 from fitproof.tables.numeric import Measurements, measurements
 from fitproof.tables.table import listed
 
@@ -24,12 +34,17 @@ class Sample:
     """A covariance with divisor n. `centred` holds the rows behind it, where they are known."""
 
     covariance: Floats
-    names: tuple[str, ...]
+    labels: pd.Index
     is_named: bool
     n: int | None
     centred: Floats | None = None
     notes: tuple[str, ...] = ()
     measured: Measurements | None = None
+
+    @lazy
+    def names(self) -> tuple[str, ...]:
+        """The labels as text."""
+        return tuple(map(str, self.labels))
 
     @property
     def spreads(self) -> Floats:
@@ -67,7 +82,7 @@ def sample_of(
     centred = found.values - found.values[0]
     centred -= centred.mean(axis=0)
     S, is_named = centred.T @ centred / len(centred), found.table is not None
-    sample = Sample(S, found.names, is_named, len(centred), centred, found.notes, found)
+    sample = Sample(S, found.labels, is_named, len(centred), centred, found.notes, found)
     _refuse_tiny(sample, centred.any(axis=0))
     return sample
 
@@ -95,6 +110,7 @@ def is_null(eigenvalues: Floats) -> Mask:
 def _of_covariance(covariance: Any, n: int | None, most: int) -> Sample:
     if n is not None and not (isinstance(n, Integral) and n >= 2):
         raise InputError(f"n must be the number of rows behind the covariance, not {n!r}.")
+    covariance = columns_in_order(covariance, covariance)
     given = real_array(covariance, "covariance")
     if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.size:
         raise InputError(f"covariance must be a square matrix, but its shape is {given.shape}.")
@@ -104,8 +120,8 @@ def _of_covariance(covariance: Any, n: int | None, most: int) -> Sample:
         i, j = np.argwhere(~(np.abs(S) <= LARGEST**2))[0]
         raise refuse_entry("covariance", S[i, j], f"row {i}, column {j}")
     is_named = isinstance(covariance, pd.DataFrame)
-    names = map(str, covariance.columns) if is_named else (f"x{j}" for j in range(len(S)))
-    sample = Sample((S + S.T) / 2, tuple(names), is_named, None if n is None else int(n))
+    labels = covariance.columns if is_named else pd.Index([f"x{j}" for j in range(len(S))])
+    sample = Sample((S + S.T) / 2, labels, is_named, None if n is None else int(n))
     _refuse_impossible(sample, S)
     _refuse_tiny(sample, S.diagonal() > 0)
     return sample

@@ -60,6 +60,7 @@ def _grids(network: "Network") -> list[Block]:
         "强度是一个变量各条边的偏相关系数绝对值之和。",
     )
     strongest = nodes.head(_MOST_NODES).astype(object)
+    strongest.index = strongest.index.map(str)
     if (rest := len(nodes) - len(strongest)) > 0:
         strongest.loc[say(f"and {rest} weaker", f"另有 {rest} 个较弱的变量")] = ["", ""]
     hubs = say("The most connected variables", "联系最强的变量")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import Floats, Indices, shared_index
 from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
 from fitproof.display.language import say
 from fitproof.errors import InputError
@@ -140,6 +140,8 @@ class RatingsFit(Result):
                 f"predict takes pairs, but there are {len(found[0])} users and {len(found[1])} "
                 "items."
             )
+        if len(found[0]) > 1:
+            shared_index(users=users, items=items)
         u, i = np.broadcast_arrays(*found)
         values = self.model.at(u, i)
         new = np.flatnonzero((u < 0) | (i < 0))

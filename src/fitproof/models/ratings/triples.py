@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitproof.arrays import Floats, vector
+from fitproof.arrays import Floats, shared_index, vector
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column, encoded
@@ -40,6 +40,7 @@ class Triples:
 
 def triples_of(given: tuple[Any, Any, Any], data: Any, scale: Any) -> Triples:
     """Incomplete rows are left out and repeated pairs averaged, each with a note."""
+    shared_index(**dict(zip(ROLES, given, strict=True)))
     columns, notes, table = (
         (list(map(as_column, given, ROLES)), [], None) if data is None else columns_of(data, given)
     )
