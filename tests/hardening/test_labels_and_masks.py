@@ -166,6 +166,15 @@ def test_clusters_keep_the_frames_labels(table):
     assert found.plot().axes
 
 
+def test_groups_are_matched_to_the_frames_labels(table):
+    y, groups = table.iloc[:, 0], pd.Series([0, 0, 1, 1], table.columns).iloc[[0, 2, 1, 3]]
+    if table.columns.inferred_type == "mixed-integer":  # scikit-learn refuses such labels.
+        table, groups = table.rename(columns=str), groups.rename(str)
+    expected = estimators.GroupLasso(0.1, groups=[0, 0, 1, 1]).fit(table, y).coef_
+    for given in (groups, groups.to_dict()):
+        assert_allclose(estimators.GroupLasso(0.1, groups=given).fit(table, y).coef_, expected)
+
+
 def test_a_square_frames_columns_are_matched_to_its_rows():
     S = pd.DataFrame(np.cov(X.T), list("abc"), list("abc"))
     found = fp.gaussian_precision(covariance=S[list("cab")]).precision

@@ -11,7 +11,7 @@ from sklearn.base import MultiOutputMixin
 from fitproof.arrays import Floats, non_negative, number
 from fitproof.estimators.base import LinearRegressor, elastic_net, parameters
 from fitproof.estimators.checks import share
-from fitproof.terms.group_labels import group_codes
+from fitproof.terms.group_labels import entries_of, group_codes, is_nested
 from fitproof.terms.loss import Loss
 from fitproof.terms.penalties import L1, TV, GroupL2, SquaredL2
 from fitproof.terms.term import Objective
@@ -158,11 +158,19 @@ class GroupLasso(StructuredLasso):
     _: KW_ONLY
     groups: Any = None
 
+    def _data(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> tuple[Any, Any, Any]:
+        # scikit-learn keeps a frame's column labels only if they are text, so match them first.
+        columns, groups = list(getattr(X, "columns", ())), self.groups
+        is_keyed = columns and hasattr(groups, "keys") and set(groups.keys()) == set(columns)
+        is_by_label = is_keyed and len(groups) == len(columns) and not is_nested(entries_of(groups))
+        self._groups = [groups[column] for column in columns] if is_by_label else groups
+        return super()._data(X, y, sample_weight, **options)
+
     def _penalty(self) -> Objective:
         if self.groups is None:
             return self._mixed(L1())
         names = getattr(self, "feature_names_in_", None)
-        return self._mixed(GroupL2(group_codes(self.groups, (self.n_features_in_,), names)))
+        return self._mixed(GroupL2(group_codes(self._groups, (self.n_features_in_,), names)))
 
 
 @parameters
