@@ -10,7 +10,7 @@ from fitproof.tables import model_data, read_table
 
 CLEAN = pd.DataFrame(
     {
-        "ward": ["east", "None", "west", "NA", "east", "west", "None", "east"],
+        "ward": ["east", "None", "west", "north", "east", "west", "None", "east"],
         "dose": [1.25, 3.5, 0.75, 8.25, 4.5, 6.75, 2.25, 9.5],
         "age": [31, 45, 52, 28, 67, 39, 58, 44],
         "y": [5.13, 7.41, 4.22, 11.37, 8.05, 9.96, 6.58, 12.84],

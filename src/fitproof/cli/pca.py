@@ -73,16 +73,17 @@ def pca(
 
 def _write_in_pieces(fit: "PrincipalComponents", pieces: "Pieces", path: Path) -> None:
     from fitproof.models.components.streamed import scores_of
-    from fitproof.tables.chunks import without_marks
+    from fitproof.tables.new_data import as_fitted
     from fitproof.tables.reading import lines_of
     from fitproof.tables.writing import write_pieces
 
+    names = fit.rows.names
+
     def scored(table: "Table") -> "pd.DataFrame":
-        names = fit.rows.names
-        scores = scores_of(fit.decomposition, names, without_marks(names, table))
+        scores = scores_of(fit.decomposition, names, as_fitted(table, dict.fromkeys(names, ()), {}))
         return scores.set_axis(lines_of(table)[scores.index]).set_axis(fit.labels, axis=1)
 
-    write_pieces(path, ((written, scored(table)) for table, written in pieces.as_written()))
+    write_pieces(path, ((written, scored(table)) for table, written in pieces.as_written(names)))
 
 
 def _record(fit: "PrincipalComponents") -> dict[str, Any]:

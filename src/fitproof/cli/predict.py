@@ -80,7 +80,7 @@ def predict(
     elif json:
         raise InputError("--json cannot stream. Leave it out, or for one file give --no-stream.")
     else:
-        run.in_pieces(pieces, _factors(fit), output)
+        run.in_pieces(pieces, _columns(fit), _factors(fit), output)
     for note in [*run.notes, *run.gaps(times is not None)]:
         remark(note)
 
@@ -119,7 +119,9 @@ class _Run:
         elif output is None:
             sys.stdout.write(with_results(written, columns, printable))
 
-    def in_pieces(self, pieces: "Pieces", words: list[str], output: Path | None) -> None:
+    def in_pieces(
+        self, pieces: "Pieces", columns: list[str], words: list[str], output: Path | None
+    ) -> None:
         from fitproof.solve.progress import Progress
         from fitproof.tables.chunks import some_notes
         from fitproof.tables.writing import in_pieces, write_pieces
@@ -127,7 +129,7 @@ class _Run:
         check_streamed_output(output)
 
         def predicted() -> Iterator[tuple["Written", "pd.DataFrame"]]:
-            for table, written in pieces.as_written(words):
+            for table, written in pieces.as_written(columns, words):
                 self.notes = some_notes(*self.notes, *table.notes)
                 yield written, self._beside(table, written)
                 bar.update(note=f"{self.rows:,} rows")
@@ -145,6 +147,11 @@ class _Run:
             cause = f"a value is missing{f', or {late}' if is_survival else ''}"
             return [f"No prediction for {self.incomplete} of {self.rows} rows: {cause}."]
         return [f"Some chances are left empty: {late}."] * self.has_gaps
+
+
+def _columns(fit: Any) -> list[str]:
+    encoder = getattr(fit, "encoder", None)
+    return list(encoder.variables if encoder else fit.curve.columns)
 
 
 def _factors(fit: "Fit") -> list[str]:

@@ -1,69 +1,25 @@
-"""Mend a table's chunks, cut them shorter, and put them or their results together."""
+"""Cut a table's chunks shorter, and put them or their results together."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fitproof.display.language import say
-from fitproof.errors import InputError
 from fitproof.operators.blocks import CHUNK_ENTRIES
 from fitproof.operators.chunked import Chunked
-from fitproof.tables.cells import is_gap, is_text
-from fitproof.tables.table import Table, shown
+from fitproof.tables.cells import is_text
+from fitproof.tables.labels import label_of
+from fitproof.tables.table import Table
 
 _MOST_NOTES = 20
-
-
-def holds_words(column: pd.Series) -> bool:
-    return is_text(column) and not all(is_gap(str(cell)) for cell in column.dropna().unique())
-
-
-def _holds_only_marks(column: pd.Series) -> bool:
-    return is_text(column) and not holds_words(column)
 
 
 def all_numbers(table: Table) -> set[str]:
     """The columns that are stored as numbers. It is quicker to ask than to fetch each."""
     return {str(name) for name, kind in table.frame.dtypes.items() if kind.kind in "biuf"}
-
-
-def without_marks(names: Sequence[str], table: Table) -> Table:
-    """A chunk in which a column of numbers is all NA cannot tell by itself that these are gaps."""
-    table.require(names)
-    texts = set(names) - all_numbers(table)
-    blank = {name: np.nan for name in texts if _holds_only_marks(table.frame[name])}
-    return replace(table, frame=table.frame.assign(**blank)) if blank else table
-
-
-def units_of(tables: Iterable[tuple[str, Table]]) -> dict[str, str]:
-    """By column, the sign on its first numbers. A zero may go without one, so it does not count."""
-    units: dict[str, str] = {}
-    for name, table in tables:
-        if name in units:
-            continue
-        column = table.frame[[name]]
-        if column.dtypes.iloc[0].kind in "biuf" and column.any(axis=None):
-            units[name] = table.units.get(name, "")
-    return units
-
-
-def in_units(units: Mapping[str, str], table: Table) -> Table:
-    """Refuse a chunk that has 5 where another has 5%, or another currency."""
-    differing = [name for name, unit in units.items() if table.units.get(name, "") != unit]
-    for name, own in units_of((name, table) for name in differing).items():
-        first = units[name]
-        if (own and first) or {own, first} & {"%", "‰"}:
-            place = table.locate(np.flatnonzero(table.frame[name].fillna(0))[0])
-            here, before = (shown(unit) if unit else "no sign" for unit in (own, first))
-            raise InputError(
-                f"Column {shown(name)} has numbers with {here} in {place}, but with {before} in "
-                "its first rows. Write them one way."
-            )
-    return table
 
 
 def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -75,17 +31,13 @@ def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
         if len({str(each.dtype) for each in columns}) > 1 and frame[name].dtype == object:
             has_text = any(is_text(each) and each.count() for each in columns)
             frame[name] = (
-                frame[name].map(_as_word, "ignore") if has_text else frame[name].infer_objects()
+                frame[name].map(label_of, "ignore") if has_text else frame[name].infer_objects()
             )
         kinds = [each.dtype for each in columns if each.count()]
         if kinds and all(isinstance(kind, pd.CategoricalDtype) for kind in kinds):
             order = dict.fromkeys(c for kind in kinds for c in getattr(kind, "categories", ()))
             frame[name] = pd.Categorical(frame[name].astype(object), list(order))
     return frame
-
-
-def _as_word(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def some_notes(*notes: str) -> tuple[str, ...]:
@@ -104,9 +56,7 @@ def slices(table: Table, width: int) -> Iterator[Table]:
         yield table
         return
     for first in range(0, len(table), step):
-        rows = slice(first, first + step)
-        lines = None if table.lines is None else table.lines[rows]
-        yield replace(table, frame=table.frame.iloc[rows], lines=lines, key=(*table.key, first))
+        yield replace(table.rows(slice(first, first + step)), key=(*table.key, first))
 
 
 def sliced(chunks: Chunked, width: int) -> Chunked:

@@ -1,8 +1,10 @@
 """Dates in their usual spellings, as days since 1970-01-01."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,13 @@ _DATE = re.compile(
     r" ?(?P<zone>z|utc|[-+]\d\d:?\d\d)?)?"
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
-_PIVOT = 69  # As in POSIX, two digits below this are a year of the 2000s.
+_TIME = re.compile(r"[T, ]+\d\d?:\d\d.*")
+_DATE_HEADER = re.compile(r"(?i:(?<![a-z])(date|dt|dob|ymd)|date$|birthday)|Date|日期|生日|时间")
+_BIRTH_HEADER = re.compile(r"birth|born|\bdob\b|出生|生日", re.IGNORECASE)
+# The first of the hundred years that two digits stand for in POSIX.
+POSIX_CENTURY = 1969
+# Plans and due dates run this many years ahead. A longer break between years parts two centuries.
+_AHEAD, _BREAK = 20, 5
 
 Days = NDArray[np.float64]
 
@@ -50,19 +58,79 @@ def looks_like_date(cell: str) -> bool:
     return _parts(cell) is not None
 
 
-def readings(cells: Sequence[str], order: str | None) -> dict[str, Days]:
-    """The cells under each order of day, month and year that may be meant. NaN is not a date."""
+def without_time(cell: str) -> str:
+    return _TIME.sub("", cell)
+
+
+def names_dates(header: str) -> bool:
+    return _DATE_HEADER.search(header) is not None
+
+
+def from_digits(numbers: NDArray[Any]) -> Days:
+    """Numbers such as 20240105 as dates. NaN is not one."""
+    is_whole = (numbers % 1 == 0) & (numbers >= 18000101) & (numbers < 22000000)
+    digits = pd.Series(np.where(is_whole, numbers, 0).astype(np.int64)).astype(str)
+    return in_days(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"))
+
+
+def as_moments(days: Days) -> NDArray[np.datetime64]:
+    return np.asarray(np.round(days * 864e8).astype("M8[us]"))
+
+
+def moment(label: str) -> tuple[float] | None:
+    """What tells a date from any other value, if the label is one beyond doubt."""
+    if not label[:1].isalnum() or not looks_like_date(label):
+        return None
+    days = {float(each[0]) for each in readings([label], None).values() if not np.isnan(each[0])}
+    return (days.pop(),) if len(days) == 1 else None
+
+
+def readings(
+    cells: Sequence[str], order: str | None, century: int = POSIX_CENTURY
+) -> dict[str, Days]:
+    """The cells under each order of day, month and year that may be meant. NaN is not a date.
+
+    Two digits stand for a year among the hundred from `century` on.
+    """
     if all(map(_ISO.fullmatch, cells)):
         return {"ymd": _from_iso(cells)}
     matches = [_parts(cell) for cell in cells]
     return {
-        each: _from_iso([match and _iso(match, each) for match in matches])
+        each: _from_iso([match and _iso(match, each, century) for match in matches])
         for each in (DATE_ORDERS if order is None else [order])
     }
 
 
-def _iso(match: re.Match[str], order: str) -> str | None:
-    """The cell's own form goes before `order`, wherever it tells."""
+def century_of(cells: Sequence[str], order: str, header: str) -> int | None:
+    """The first of the hundred years that these cells' two-digit years lie in; None if in doubt.
+
+    Years that follow each other stay together, and none is far in the future.
+    """
+    matches = (_parts(cell) for cell in cells if not _ISO.fullmatch(cell))
+    fields = (_fields(match, order)[0] for match in matches if match)
+    years = sorted({int(year) for year in fields if len(year) == 2 and year.isdigit()})
+    now = datetime.date.today().year
+    start = now - 99
+    coming = sorted((year - now) % 100 for year in years if year != now % 100)
+    if not coming:
+        return start
+    if all(b - a <= _BREAK for a, b in pairwise([*years, years[0] + 100])):
+        return None
+    ahead, behind = _run_end(coming), sorted((now - year) % 100 for year in years)
+    if ahead <= _AHEAD and not _BIRTH_HEADER.search(header):
+        return start + ahead
+    # A run too long to lie ahead lies a century back, with any start that it has before now.
+    is_joined = coming[0] + behind[0] <= _BREAK
+    return now - 100 - _run_end(behind) if is_joined else start
+
+
+def _run_end(steps: list[int]) -> int:
+    """The last of these before the first long break."""
+    return next((a for a, b in pairwise(steps) if b - a > _BREAK), steps[-1])
+
+
+def _fields(match: re.Match[str], order: str) -> list[str]:
+    """The year, month and day. The cell's own form goes before `order`, wherever it tells."""
     parts = [part for part in match.group("a", "b", "c") if part]
     is_year_first = len(parts[0]) == 4 and parts[0].isdigit()
     if len(parts) == 2:
@@ -73,11 +141,15 @@ def _iso(match: re.Match[str], order: str) -> str | None:
         order = "mdy" if parts[0] in _MONTHS else "dmy"
     elif match["mark"] == "." and len(parts[2]) == 4 and order == "ymd":
         order = "dmy"
-    year, month, day = (parts[order.index(letter)] for letter in "ymd")
+    return [parts[order.index(letter)] for letter in "ymd"]
+
+
+def _iso(match: re.Match[str], order: str, century: int) -> str | None:
+    year, month, day = _fields(match, order)
     if not (year.isdigit() and day.isdigit() and len(year) in (2, 4)):
         return None
-    century = 0 if len(year) == 4 else 2000 if int(year) < _PIVOT else 1900
-    date = f"{century + int(year):04}-{int(_MONTHS.get(month, month)):02}-{int(day):02}"
+    whole = int(year) if len(year) == 4 else century + (int(year) - century) % 100
+    date = f"{whole:04}-{int(_MONTHS.get(month, month)):02}-{int(day):02}"
     if match["hour"] is None:
         return date
     hour = (

@@ -2,25 +2,23 @@
 
 import io
 import re
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
 from typing import Any
 
 import pandas as pd
 
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.tables.cells import clean, is_text
+from fitproof.tables.cells import QUOTED_NA, clean, is_text
 from fitproof.tables.layout import Layout
 from fitproof.tables.margins import (
     find_empty,
     find_footnotes,
     find_headers,
-    find_summaries,
     find_units,
-    refuse_huge_last_row,
 )
-from fitproof.tables.notes import skipped, tidied
+from fitproof.tables.notes import skipped
 from fitproof.tables.table import Table, shown
 from fitproof.threads import silenced
 
@@ -28,7 +26,6 @@ _MARGINS = {
     "empty": find_empty,
     "units": find_units,
     "footnote": find_footnotes,
-    "summary": find_summaries,
 }
 
 # Before 3.1 pandas rounds some numbers wrongly, and cuts off a long row that opens a piece.
@@ -60,7 +57,7 @@ def as_written(layout: Layout) -> Written:
 
 
 def parse_delimited(layout: Layout) -> Table:
-    """Read the one table in a file's text, with a note on everything left out."""
+    """The one table in a file's text, with a note on everything left out. Text stays as typed."""
     header, frame = [clean(cell) for cell in layout.sample[layout.top]], _parse_body(layout)
     notes = skipped(range(1, layout.skipped), "title")
     if repeats := find_headers(frame, header):
@@ -72,20 +69,22 @@ def parse_delimited(layout: Layout) -> Table:
             frame = frame.drop(index=margin)
             margins.append((margin, reason))
     notes += [note for margin in sorted(margins) for note in skipped(*margin)]
-    if layout.before and layout.has_end:
-        refuse_huge_last_row(frame)
     if frame.empty and not layout.before:
         raise InputError("The file has a header but no rows of data.")
     _refuse_short_rows(frame, layout, header)
     _refuse_swallowed_rows(frame, layout.content, layout.separator)
     notes += _name_columns(frame, header)
-    table = Table(frame.reset_index(drop=True), tuple(notes), frame.index.to_numpy())
-    return tidied(table, layout.marks, is_file=True, words=layout.words)
+    lines = frame.index.to_numpy()
+    return Table(
+        frame.reset_index(drop=True), tuple(notes), lines, marks=layout.marks, is_from_text=True
+    )
 
 
 def _parse_body(layout: Layout) -> pd.DataFrame:
     """The rows under the header, labelled by line, with columns labelled by position."""
     words = [k for k, cell in enumerate(layout.sample[layout.top]) if clean(cell) in layout.words]
+    words += [k for k in _may_be_codes(layout.sample[layout.top + 1 :]) if k not in words]
+    layout = _with_quoted_na(layout)
     try:
         with silenced(pd.errors.DtypeWarning):
             frame = _parse(layout, words)
@@ -108,6 +107,30 @@ def _parse_body(layout: Layout) -> pd.DataFrame:
         )
     frame.index = pd.RangeIndex(len(frame)) + (layout.before + layout.skipped + 1)
     return frame
+
+
+def _may_be_codes(rows: list[list[str]]) -> list[int]:
+    """Columns that parsing could blur: 3.10 beside 3.9, or more digits than a float holds."""
+    found = []
+    for k, cells in enumerate(zip_longest(*rows, fillvalue="")):
+        text = "\n".join(cells)
+        places = {len(digits) for digits in re.findall(r"(?m)^\d+\.(\d+)$", text)}
+        if re.search(r"(?m)^\d{16,}$" + r"|^\d+\.\d+0$" * (len(places) > 1), text):
+            found.append(k)
+    return found
+
+
+def _with_quoted_na(layout: Layout) -> Layout:
+    """R writes a missing value as NA and the word as "NA". Quotes round every cell tell nothing."""
+    if b'"NA"' not in layout.content:
+        return layout
+    mark = re.escape(layout.separator.encode())
+    last = layout.content[-(1 << 14) :].split(b"\n", 1)[-1]
+    if not re.search(rb"(?m)(?:^|%s) *[^\"\s%s]" % (mark, mark), re.sub(rb'"[^"]*"', b'""', last)):
+        return layout
+    quoted = rb'(?m)(?:^|(?<=%s)|(?<=%s ))"NA"(?= *(?:%s|\r?$))' % (mark, mark, mark)
+    content = re.sub(quoted, f'"{QUOTED_NA}"'.encode(), layout.content)
+    return replace(layout, content=content, path=None)
 
 
 def _is_mixed(column: pd.Series) -> bool:

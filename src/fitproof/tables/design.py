@@ -1,7 +1,7 @@
 """From a formula and a table to the arrays that a model is fitted on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -11,15 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.tables.attrition import Attrition
 from fitproof.tables.bases import BASES
 from fitproof.tables.cells import is_text
 from fitproof.tables.coding import check_size, code_terms
-from fitproof.tables.columns import EXACT_INTEGERS, Columns, complete_rows
+from fitproof.tables.columns import Columns, complete_rows
 from fitproof.tables.encoder import Encoder, FormulaTerm
 from fitproof.tables.factors import CATEGORICAL, Factor
 from fitproof.tables.formula import parse_formula
+from fitproof.tables.kinds import EXACT_INTEGERS, Labels
+from fitproof.tables.new_data import measures_of
 from fitproof.tables.reading import read_table
 from fitproof.tables.table import Table, listed, shown
+from fitproof.tables.totals import refuse_totals
 
 _MOST_SWEPT_LEVELS = 100
 
@@ -43,6 +47,10 @@ class ModelData:
         The number of rows left out for a missing value.
     encoder : Encoder
         Builds X for new rows.
+    measures : dict
+        What the numbers of each column measure, the further ones' included.
+    attrition : Attrition
+        The columns that cost the rows that were dropped.
     """
 
     X: NDArray[np.float64]
@@ -55,12 +63,18 @@ class ModelData:
     rows: NDArray[np.intp]
     dropped: int
     encoder: Encoder
+    measures: Mapping[str, str]
+    attrition: Attrition
     dated: tuple[str, ...] = ()
 
     def notes(self, table: Table) -> tuple[str, ...]:
         """What the reader skipped, and how many rows were then left out."""
         weightless = len(table.frame) - self.dropped - len(self.rows)
-        return (*table.notes, *left_out(self.dropped, weightless, self.dated))
+        return (
+            *table.notes,
+            *left_out(self.dropped, weightless, self.dated),
+            *self.attrition.notes,
+        )
 
 
 def left_out(dropped: int, weightless: int, dated: Sequence[str]) -> list[str]:
@@ -102,14 +116,22 @@ def model_data(
     table.require(used)
     rows, dropped = choose_rows(table, list(used), sources)
     columns = Columns(table, rows)
-    response = _response(parsed.response, columns)
-    check_size(len(parsed.terms), len(rows))
-    values = _learn(factors, columns, parsed.swept)
-    coding = code_terms(parsed.terms, parsed.intercept)
-    encoder = Encoder(parsed.response.source, parsed.intercept, factors.values(), coding)
-    X, offset = encoder.assemble(values, columns)
-    measured = [n for f in factors.values() if not f.levels for n in f.variables]
-    measured += [name for role, (_, name) in sources.items() if role.startswith("column ")]
+    attrition = Attrition.of(
+        [*((table, name) for name in used), *sources.values()], len(rows), dropped
+    )
+    with attrition.named_first():
+        refuse_totals(table, list(used), rows)
+        response = _response(parsed.response, columns)
+        check_size(len(parsed.terms), len(rows))
+        values = _learn(factors, columns, parsed.swept)
+        measured = [n for f in factors.values() if not f.levels for n in f.variables]
+        measured += [name for role, (_, name) in sources.items() if role.startswith("column ")]
+        measures = measures_of(columns, dict.fromkeys(n for n in measured if n in table.frame))
+        coding = code_terms(parsed.terms, parsed.intercept)
+        source = parsed.response.source
+        encoder = Encoder(source, parsed.intercept, factors.values(), coding, measures)
+        X, offset = encoder.assemble(values, columns)
+        further = {r: _extra_values(r, Columns(t, rows), name) for r, (t, name) in sources.items()}
     return ModelData(
         X=X,
         names=encoder.names,
@@ -117,18 +139,13 @@ def model_data(
         terms=encoder.terms,
         response=response,
         offset=offset,
-        extras={
-            role: _extra_values(role, Columns(source, rows), name)
-            for role, (source, name) in sources.items()
-        },
+        extras=further,
         rows=rows,
         dropped=dropped,
         encoder=encoder,
-        dated=tuple(
-            name
-            for name in dict.fromkeys(measured)
-            if name in table.frame and columns.holds_dates(name)
-        ),
+        measures=measures,
+        attrition=attrition,
+        dated=tuple(name for name in measures if columns.holds_dates(name)),
     )
 
 
@@ -147,12 +164,14 @@ def _extra(role: str, given: str | ArrayLike, table: Table) -> tuple[Table, str]
     index = table.frame.index
     if np.asarray(given, dtype=object if isinstance(given, list) else None).shape != index.shape:
         raise InputError(f"{role} must be a column's name, or {len(index)} values, one a row.")
-    frame = read_table({role: given}).frame
+    own = read_table({role: given})
+    frame = own.frame
     if not frame.index.equals(index) and set(frame.index) == set(index) and hasattr(given, "loc"):
         raise InputError(
             f"{role} has the table's row labels in another order. Reindex it, or pass an array."
         )
-    return Table(frame.set_axis(index), lines=table.lines), role
+    typed = {name: cells.set_axis(index) for name, cells in own.typed.items()}
+    return replace(own, frame=frame.set_axis(index), lines=table.lines, typed=typed), role
 
 
 def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
@@ -177,11 +196,10 @@ def choose_rows(
         columns.refuse(f"Column {shown(name)}", weights, weights < 0, advice)
         counted[columns.rows[weights == 0]] = False
     if not (may_be_none or (complete & counted).any()):
-        gaps = table.frame[used].isna().sum().sort_values(ascending=False)
         cause = "every weight is zero or missing" if len(counted) else "the table has no rows"
         if counted.any() and not complete.any():
-            names = gaps.index[gaps > 0].tolist() or [name for _, name in sources.values()]
-            cause = f"each one lacks a value in one of {listed(names)}"
+            lost = Attrition.of([*((table, n) for n in used), *sources.values()], 0, len(table))
+            cause = f"each one lacks a value in one of {lost.worst[0]}"
         raise InputError(f"No rows are left to fit: {cause}.")
     return np.flatnonzero(complete & counted), int((counted & ~complete).sum())
 
@@ -206,6 +224,13 @@ def _response(factor: Factor, columns: Columns) -> pd.Series:
     else:
         index = columns.table.frame.index[columns.rows]
         response = pd.Series(factor.numbers(columns), index=index, copy=True)
+    kind = columns.table.kinds.get(factor.column or "")
+    if isinstance(kind, Labels) and len(kind.counts) == 1 and kind.missing:
+        raise InputError(
+            f"The response {shown(factor.name)} has one class only, {listed(list(kind.counts))}, "
+            f"since {listed(sorted(kind.missing))} is read as missing. If that is a class too, "
+            "give it another name."
+        )
     if factor.wrapper in CATEGORICAL:
         response = response.astype("category")
     return response.rename(factor.name)
@@ -213,17 +238,19 @@ def _response(factor: Factor, columns: Columns) -> pd.Series:
 
 def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
     """A column as float64 if it is numeric, and otherwise as truth values, text or categories."""
-    column = columns.series(name)
+    column = columns.labels(name) if as_labels else columns.series(name)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_unused_categories()
     if column.dtype.kind == "b":
         return column.astype(bool)
-    if is_text(column) and (as_labels or columns.holds_levels(name)):
-        return column.copy()
-    if as_labels and (column.dtype.kind in "mM" or column.abs().max() >= EXACT_INTEGERS):
-        codes, labels = columns.levels(name)
-        return pd.Series(np.array(labels, dtype=object)[codes], index=column.index, name=name)
-    return _numeric(columns, name)
+    if is_text(column):
+        return column.copy() if as_labels or columns.holds_levels(name) else _numeric(columns, name)
+    if not as_labels:
+        return _numeric(columns, name)
+    if column.dtype.kind in "iuf" and column.abs().max() < EXACT_INTEGERS:
+        return column.astype(np.float64)
+    codes, labels = columns.levels(name)
+    return pd.Series(np.array(labels, dtype=object)[codes], index=column.index, name=name)
 
 
 def _numeric(columns: Columns, name: str) -> pd.Series:

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.errors import InputError
-from fitproof.tables.cells import is_gap, is_text
 from fitproof.tables.coding import Block, block_width, check_size
 from fitproof.tables.columns import Columns, complete_rows
 from fitproof.tables.factors import Factor
+from fitproof.tables.new_data import as_fitted, checked_measures
 from fitproof.tables.table import Table, listed, shown
 
 _VERSION = 1
@@ -56,6 +56,8 @@ class Encoder:
     intercept : bool
     offsets : list of str
         The offset() terms, as written.
+    measures : dict
+        What the numbers of each column measure, as `measures_of` gives it.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class Encoder:
         intercept: bool,
         factors: Iterable[Factor],
         coding: Iterable[tuple[Block, ...]],
+        measures: Mapping[str, str] = MappingProxyType({}),
     ) -> None:
         self._response, self.intercept, self._coding = response, intercept, list(coding)
         self.factors = {factor.source: factor for factor in factors}
@@ -85,19 +88,35 @@ class Encoder:
         self.formula = f"{response} ~ {' + '.join(right) or '1'}"
         needed = (name for factor in self.factors.values() for name in factor.variables)
         self.variables = tuple(dict.fromkeys(needed))
+        self.measures = {name: measures[name] for name in self.variables if name in measures}
         for used in (["Intercept"] * intercept + names, [term.name for term in terms]):
             if clashes := [name for name, count in Counter(used).items() if count > 1]:
                 raise InputError(f"Two terms would be named {listed(clashes)}. Rename the column.")
+
+    def read(self, table: Table, also: Mapping[str, list[str]] = MappingProxyType({})) -> Table:
+        """A table with its columns, and `also` these with any levels, as they were when fitted."""
+        factors = self.factors.values()
+        levels = {f.column: f.levels for f in factors if f.levels}
+        measured = {name for f in factors if not (f.levels and f.column) for name in f.variables}
+        compared = {name for f in factors for name in f.compared}
+        needed = {
+            name: [] if name in measured else levels[name]
+            for name in self.variables
+            if name not in compared
+        }
+        table.require(self.variables)
+        return as_fitted(table, needed | dict(also), self.measures)
 
     def encode(self, table: Table, also: Mapping[str, list[str]] = MappingProxyType({})) -> Encoded:
         """Build X and the offset for a table, which need not hold the response.
 
         `also` names further columns that a complete row must fill, each with any levels it has.
         """
-        levels = {f.column: f.levels for f in self.factors.values() if f.levels}
-        needed = {name: levels.get(name, []) for name in self.variables} | dict(also)
-        table.require(needed)
-        complete = complete_rows(table, needed) & ~_marked_missing(table, needed)
+        return self.encode_read(self.read(table, also), also)
+
+    def encode_read(self, table: Table, also: Iterable[str] = ()) -> Encoded:
+        """As `encode`, for a table that `read` has given."""
+        complete = complete_rows(table, [*self.variables, *also])
         columns = Columns(table, np.flatnonzero(complete))
         values = {source: factor.values(columns) for source, factor in self.factors.items()}
         X, offset = self.assemble(values, columns)
@@ -134,7 +153,7 @@ class Encoder:
         coding = [b for b, t in zip(self._coding, self.terms, strict=True) if t.name in wanted]
         used = {source for blocks in coding for block in blocks for source, _ in block}
         factors = [f for f in self.factors.values() if f.source in used or f.wrapper == "offset"]
-        return Encoder(self._response, self.intercept, factors, coding)
+        return Encoder(self._response, self.intercept, factors, coding, self.measures)
 
     def to_dict(self) -> dict[str, Any]:
         """The encoder in plain JSON types."""
@@ -146,7 +165,7 @@ class Encoder:
             "terms": [[list(map(list, block)) for block in blocks] for blocks in self._coding],
             "formula": self.formula,
             "names": list(self.names),
-        }
+        } | ({"measures": dict(self.measures)} if self.measures else {})
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Encoder":
@@ -159,7 +178,10 @@ class Encoder:
                 tuple(tuple((source, bool(reduced)) for source, reduced in b) for b in blocks)
                 for blocks in saved["terms"]
             ]
-            encoder = cls(str(saved["response"]), bool(saved["intercept"]), factors, coding)
+            measures = checked_measures(saved.get("measures", {}))
+            encoder = cls(
+                str(saved["response"]), bool(saved["intercept"]), factors, coding, measures
+            )
             if encoder.to_dict() != saved:
                 raise ValueError("its parts disagree")
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
@@ -185,18 +207,6 @@ class Encoder:
                 part if product is None else (part[:, None] * product).reshape(-1, part.shape[1])
             )
         return np.asarray(product)
-
-
-def _marked_missing(table: Table, levels: dict[str, list[str]]) -> NDArray[np.bool_]:
-    """A new column that holds only marks such as "NA" has come out as text."""
-    missing = np.zeros(len(table.frame), dtype=bool)
-    for name, known in levels.items():
-        column = table.frame[name]
-        if is_text(column):
-            cells = set(column.dropna().unique())
-            if all(is_gap(str(cell)) for cell in cells):
-                missing |= column.isin(cells - set(known)).to_numpy()
-    return missing
 
 
 def _allocate(rows: int, width: int) -> Array:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from fitproof.errors import InputError
 from fitproof.tables import expressions
 from fitproof.tables.bases import BASES
-from fitproof.tables.cells import clean, is_text
-from fitproof.tables.columns import Columns, factorize, match_levels
+from fitproof.tables.cells import clean
+from fitproof.tables.columns import Columns, factorize
+from fitproof.tables.labels import match_levels
 from fitproof.tables.table import listed, shown
 
 CATEGORICAL = ("C", "factor", "as.factor")
@@ -65,6 +66,12 @@ class Factor:
     def column(self) -> str | None:
         """The column's name, if the argument is nothing more than a column."""
         return self.variables[0] if isinstance(self.argument, ast.Name) and self.variables else None
+
+    @property
+    def compared(self) -> list[str]:
+        """The columns that the factor compares with a text."""
+        nodes = (node for node in ast.walk(self.argument) if isinstance(node, ast.expr))
+        return [found[0] for node in nodes if (found := expressions.compared_text(node))]
 
     def labels(self, reduced: bool) -> list[str]:
         """The names of the factor's columns. `reduced` leaves out the reference level."""
@@ -210,10 +217,8 @@ def text_matches(
 ) -> NDArray[np.bool_]:
     """Which rows hold the text, or unless `equal` which do not."""
     codes, labels = columns.levels(name)
-    if is_text(columns.series(name)):
-        found = np.array([label == clean(text) for label in labels], dtype=bool)
-    else:
-        found = np.array(match_levels(labels, [text], exact_first=True)) == 0
+    is_text = columns.labels(name).dtype.kind == "O"
+    found = np.arange(len(labels)) == match_levels([clean(text)], labels, is_text)[0]
     if must_occur and not found.any():
         raise InputError(f"Column {shown(name)} has no {shown(text)}, only {listed(labels)}.")
     return found[codes] if equal else ~found[codes]

@@ -14,7 +14,7 @@ import numpy as np
 from fitproof.errors import InputError
 from fitproof.tables.cells import Marks, clean
 from fitproof.tables.numerals import NUMBER, evident_decimal, numeral
-from fitproof.tables.options import named
+from fitproof.tables.options import mark_in_doubt
 from fitproof.tables.table import shown
 
 _SEPARATORS = "\t;|,"  # On a tie the comma loses, as it also turns up inside cells.
@@ -197,10 +197,3 @@ def _shown_decimal(body: Rows, separator: str) -> str | None:
     if doubtful and mark is None and separator == ";":
         raise InputError(mark_in_doubt(shown(doubtful[0])))
     return mark
-
-
-def mark_in_doubt(place: str) -> str:
-    return (
-        f"The mark in {place} may set off decimals or thousands. Name the decimal mark: "
-        f"{named('decimal', '.')} or {named('decimal', ',')}."
-    )

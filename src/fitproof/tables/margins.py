@@ -1,31 +1,19 @@
-"""Rows of a file that are not observations: footnotes, totals and means.
+"""Rows of a file that are not observations: empty ones, units and footnotes.
 
 Each function takes the file's rows labelled by line, and returns the lines to skip.
 """
 
 import re
-from collections import Counter
-from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fitproof.errors import InputError
 from fitproof.tables.cells import clean, is_gap, is_text
 from fitproof.tables.numerals import to_number
-from fitproof.tables.table import shown
 
-_TAIL = 30  # Footnotes and totals are sought among this many last rows.
-_FEWEST_ROWS = 5  # Among fewer, one row is too easily the sum or mean of the others.
-_COINCIDENCE = 1e-6
+_TAIL = 30  # Footnotes are sought among this many last rows.
 _NOTE = re.compile(r"[*#†]|(notes?|sources?)\b|(备?注|说明|.{0,2}来源)[:：]", re.IGNORECASE)
-_TOTAL = (
-    r"(.*\s|sub-?)?totals?|sum|mean|median|stdev|gesamt|summe|mittelwert"
-    r"|[合总小]\s*计|总和|平?均[值数]|标准差|中位数"
-)
-_ALSO_A_LEVEL = r"average|avg|sd|std|min|max|count|overall|平均"
-_LABEL = re.compile(rf"(?:(?P<sure>{_TOTAL})|{_ALSO_A_LEVEL})\s*([(（].*)?[.:：]?", re.IGNORECASE)
 
 
 def find_empty(frame: pd.DataFrame, decimal: str) -> list[int]:
@@ -85,87 +73,6 @@ def find_footnotes(frame: pd.DataFrame, decimal: str) -> list[int]:
     return []
 
 
-def find_summaries(frame: pd.DataFrame, decimal: str) -> list[int]:
-    """The last rows, if labelled as totals or means. A row that only might be one is refused."""
-    labels = _labels(frame)
-    block = list(takewhile(labels.__contains__, frame.index[: -_TAIL - 1 : -1].tolist()))[::-1]
-    counts = Counter(label for label, _ in labels.values())
-    skipped: list[int] = []
-    for count, line in enumerate(block):
-        label, column = labels[line]
-        rows = frame.loc[:line]
-        among_numbers = _mostly_numbers(column.loc[: line - 1].tail(_TAIL), decimal)
-        first_cell = rows.iloc[-1].first_valid_index() == column.name
-        lone = counts[label] == 1 and len(rows) > _FEWEST_ROWS
-        if (among_numbers and first_cell) or (lone and _chance_of_summary(rows, decimal) < 1):
-            skipped = block[count:]
-            break
-    kept = frame.iloc[: len(frame) - len(skipped)]
-    if len(kept) > _FEWEST_ROWS:
-        doubtful = {line: label for line, (label, _) in labels.items() if line not in skipped}
-        _refuse_other_summaries(kept, doubtful, decimal)
-    return skipped
-
-
-def refuse_huge_last_row(frame: pd.DataFrame) -> None:
-    """A piece lacks the rows that a total adds up, but a long file's total dwarfs every row."""
-    sizes = frame.select_dtypes("number").abs()
-    is_huge = sizes.iloc[-1:].max() > 20 * sizes.iloc[:-1].max()
-    if len(frame) > _TAIL and 2 * is_huge.sum() > max(len(is_huge), 2):
-        raise _doubt(frame.index[-1], "looks like the totals of the rows above it")
-
-
-def _labels(frame: pd.DataFrame) -> dict[int, tuple[str, pd.Series]]:
-    """By line, each cell that reads like the label of a summary, and its column."""
-    found = {}
-    for _, column in frame.items():
-        if is_text(column):
-            words = [
-                c
-                for c in column.unique().tolist()
-                if isinstance(c, str) and _LABEL.fullmatch(c.strip())
-            ]
-            cells = column[column.isin(words)] if words else column.iloc[:0]
-            for line, cell in zip(cells.index.tolist(), cells.tolist(), strict=True):
-                found[line] = cell.strip(), column
-    return found
-
-
-def _refuse_other_summaries(frame: pd.DataFrame, labels: dict[int, str], decimal: str) -> None:
-    """Refuse unlabelled totals, subtotals, and a lone "Mean" that the sums do not bear out."""
-    for line in sorted({*sorted(labels)[:1], frame.index[-1]}):
-        if _chance_of_summary(frame.loc[:line], decimal) < _COINCIDENCE:
-            raise _doubt(line, "holds the totals or means of the rows above it")
-    counts = Counter(labels.values())
-    for line, label in labels.items():
-        match = _LABEL.fullmatch(label) if counts[label] == 1 else None
-        if match and match["sure"] and not frame.index[0] < line < frame.index[-_FEWEST_ROWS]:
-            raise _doubt(line, f"is labelled {shown(label)}, like a summary of other rows")
-
-
-def _chance_of_summary(frame: pd.DataFrame, decimal: str) -> float:
-    """Roughly how often a true observation would match the sums or means as the last row does."""
-    chance = 1.0
-    for _, column in frame.items():
-        last = _numbers(column.iloc[-1:], decimal)[0]
-        if not np.isfinite(last):
-            continue
-        above = _numbers(column.iloc[:-1], decimal)
-        above = above[np.isfinite(above)]
-        if len(above) < 2 or above.min() == above.max():
-            continue
-        decimals = len(np.format_float_positional(last).partition(".")[2])
-        slack = max(0.51 * 10.0**-decimals, 1e-12 * abs(last))
-        with np.errstate(all="ignore"):
-            if abs(last - above.sum()) <= slack and abs(last) > 2 * np.abs(above).max():
-                chance *= _COINCIDENCE / 2
-            elif min(abs(last - above.sum()), abs(last - above.mean())) <= slack:
-                chance *= min(0.9, 2 * slack / above.std())
-            elif not (last == above[-1] + 1 and (np.diff(above) == 1).all()):  # Row numbers run on.
-                return 1.0
-    return chance
-
-
 def _numbers(column: pd.Series, decimal: str) -> NDArray[np.float64]:
     if not is_text(column):
         return column.to_numpy(dtype=np.float64)
@@ -174,10 +81,3 @@ def _numbers(column: pd.Series, decimal: str) -> NDArray[np.float64]:
 
 def _mostly_numbers(column: pd.Series, decimal: str) -> bool:
     return bool(2 * np.isfinite(_numbers(column, decimal)).sum() > column.count())
-
-
-def _doubt(line: int, finding: str) -> InputError:
-    return InputError(
-        f"Line {line} {finding}. Remove it. If it is a real observation, move it among the "
-        "other rows or pass the table as a data frame."
-    )

@@ -18,6 +18,18 @@ _DRESSED = re.compile(
 _SIGNS = str.maketrans("−–‐’", "---'")
 _POWERS = {"%": -2, "‰": -3}
 _THOUSANDS_OR_NOT = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_QUANTITY = re.compile(
+    r"(?P<number>[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?)(?P<space> ?)"
+    r"(?P<unit>(?:[^\W\d_]|[°℃℉㎀-㏟])(?:[^\W\d_]|[°℃℉㎀-㏟/／·^]|[23](?!\d)){0,11})"
+)
+_NAMES_A_CLASS = re.compile(
+    r"st|nd|rd|th|[ap]m|[AP]M|stars?|q|年?[班组号级期类型区队层楼栋室段届院连星档等月]|季度|.*以[上下内]"
+    r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+)
+# Joined to a number, most letters number a class or a part: 1a, 2B, 4G.
+_LETTERS_JOINED = "gmshdyLVW"
+_LETTERS_APART = _LETTERS_JOINED + "ltAKNJMCF"
+_CAPITALS = {"L", "V", "W", "IU", "KG", "CM", "MM", "ML", "MG", "KM", "KB", "MB", "GB", "TB", "MW"}
 
 
 def _digits(point: str, comma: str) -> re.Pattern[str]:
@@ -76,6 +88,22 @@ def numeral(cell: str) -> Numeral | None:
         return None
     sign, unit = "-" * bool(signs and signs[0] != "+"), match["before"] or match["after"] or ""
     return Numeral(sign, match["digits"], int(match["power"] or 0), unit)
+
+
+def quantity(cell: str) -> tuple[str, str] | None:
+    """The number and the unit of a cell such as 5 mg, 20℃ or 2000年. 3rd, 2A and 4班 are names."""
+    match = _QUANTITY.fullmatch(cell) if len(cell) < 60 else None
+    if match is None or not numeral(match["number"]):
+        return None
+    unit = unicodedata.normalize("NFKC", match["unit"])
+    if _NAMES_A_CLASS.fullmatch(unit):
+        return None
+    is_letter = len(unit) == 1 and unit.isascii()
+    if is_letter and unit not in (_LETTERS_APART if match["space"] else _LETTERS_JOINED):
+        return None
+    if not match["space"] and unit.isascii() and unit.isupper() and unit not in _CAPITALS:
+        return None
+    return match["number"], unit.removesuffix("s") if len(unit) > 3 and unit.isalpha() else unit
 
 
 def _narrow(match: re.Match[str]) -> str:

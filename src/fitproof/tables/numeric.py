@@ -11,11 +11,13 @@ import pandas as pd
 from fitproof.arrays import LARGEST, Floats, Indices, real_array, refuse_entry
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.tables.attrition import Attrition
 from fitproof.tables.columns import Columns, complete_rows
 from fitproof.tables.reading import read_table
 from fitproof.tables.table import Table, listed
+from fitproof.tables.totals import refuse_totals
 
-_FEWEST_SERIAL = 5
+_FEWEST_SERIAL, _FEWEST_ROWS = 5, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +43,25 @@ class Measurements:
     notes: tuple[str, ...] = ()
     table: Table | None = None
 
+    @property
+    def labels(self) -> pd.Index:
+        """The names, as the caller's own frame has them."""
+        own = {} if self.table is None else self.table.labels
+        return pd.Index([own.get(name, name) for name in self.names])
+
 
 def measurements(
-    data: Any, columns: Sequence[str] | None = None, *, keep_gaps: bool = False
+    data: Any,
+    columns: Sequence[str] | None = None,
+    *,
+    keep_gaps: bool = False,
+    is_fitted: bool = True,
 ) -> Measurements:
     """The numeric columns of a frame, dict or file; or a matrix as it is.
 
     Unless `columns` names them, columns of words and a file's row numbers are left out, with a
     note. So are a table's incomplete rows. With `keep_gaps` they stay, and NaN marks the gaps.
+    Rows that a model `is_fitted` to must not be totals of the others.
     """
     if not (isinstance(data, Table | Mapping | str | os.PathLike) or hasattr(data, "columns")):
         if columns is not None:
@@ -59,11 +72,18 @@ def measurements(
     table.require(names)
     values = numbers_in(table, names)
     rows = np.arange(len(values)) if keep_gaps else np.flatnonzero(complete_rows(table, names))
-    if not len(rows):
-        raise no_complete_row(names)
-    if lost := len(values) - len(rows):
+    lost = len(values) - len(rows)
+    attrition = Attrition.of(((table, name) for name in names), len(rows), lost)
+    with attrition.named_first():
+        if not len(rows):
+            raise no_complete_row(names)
+        if is_fitted and lost >= len(rows) < _FEWEST_ROWS:
+            raise InputError("That is too few. Choose other columns with columns=.")
+    if is_fitted:
+        refuse_totals(table, names, rows)
+    if lost:
         values = values[rows]
-        notes.append(rows_lost(lost))
+        notes += [rows_lost(lost), *attrition.notes]
     return Measurements(
         values, tuple(names), table.frame.index[rows], rows, (*table.notes, *notes), table
     )

@@ -13,6 +13,7 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | int | None = None
     date_order: str | None = None
+    missing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -24,3 +25,10 @@ class ReadOptions:
 def named(option: str, value: str) -> str:
     """An option as a message names it, for Python and for the command line."""
     return f'{option}="{value}" (--{option.replace("_", "-")} {value})'
+
+
+def mark_in_doubt(place: str) -> str:
+    return (
+        f"The mark in {place} may set off decimals or thousands. Name the decimal mark: "
+        f"{named('decimal', '.')} or {named('decimal', ',')}."
+    )

@@ -14,11 +14,11 @@ from fitproof.errors import InputError
 from fitproof.operators.blocks import CHUNK_ENTRIES
 from fitproof.tables import sheets
 from fitproof.tables.cells import clean
-from fitproof.tables.chunks import holds_words
 from fitproof.tables.delimited import Written, as_written, parse_delimited
+from fitproof.tables.frames import from_arrow
 from fitproof.tables.layout import Layout
 from fitproof.tables.options import ReadOptions
-from fitproof.tables.reading import PARQUET, as_utf8, reading_parquet, table_of, written_frame
+from fitproof.tables.reading import PARQUET, as_stored, as_utf8, reading_parquet, written_frame
 from fitproof.tables.table import Table
 
 PIECE_BYTES = 1 << 23
@@ -36,6 +36,10 @@ class TextPiece:
     words: tuple[str, ...]
     is_last: bool
     date_order: str | None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_last and not self.lines
 
     @property
     def names(self) -> list[str]:
@@ -92,12 +96,14 @@ class RowGroup:
             for batch in file.iter_batches(
                 max(CHUNK_ENTRIES // len(names), 4096), [self.group], names, use_threads=False
             ):
-                frame = batch.to_pandas(use_threads=False, ignore_metadata=True, split_blocks=True)
+                frame = from_arrow(
+                    batch, use_threads=False, ignore_metadata=True, split_blocks=True
+                )
                 yield frame.set_axis(pd.RangeIndex(start, start + len(frame)))
                 start += len(frame)
 
     def _table(self, frame: pd.DataFrame) -> Table:
-        return _piece_of(self.path, table_of(frame, self.options, self.words))
+        return _piece_of(self.path, as_stored(frame, self.options))
 
     def tables(self) -> Iterator[Table]:
         return map(self._table, self._frames())
@@ -175,12 +181,10 @@ def _text_pieces(path: Path, options: ReadOptions) -> list[TextPiece]:
     opening = Layout.of(as_utf8(start, repr(str(path)), encoding)[0], options.decimal)
     if len(opening.sample) <= opening.top + 1:
         return []
-    frame = parse_delimited(replace(opening, has_end=False)).frame
-    words = tuple(str(name) for name, column in frame.items() if holds_words(column))
     # The footer must lie in one piece with some rows above it.
     if len(cuts) > 2 and cuts[-1] - cuts[-2] < PIECE_BYTES // 4:
         del cuts[-2], lines[-2]
-    bare = replace(opening, content=b"", sample=opening.sample[: opening.top + 2])
+    bare = replace(opening, content=b"")
     return [
         TextPiece(
             path,
@@ -188,7 +192,7 @@ def _text_pieces(path: Path, options: ReadOptions) -> list[TextPiece]:
             lines[k],
             bare,
             encoding,
-            words,
+            (),
             k == len(cuts) - 2,
             options.date_order,
         )

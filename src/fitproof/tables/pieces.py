@@ -1,11 +1,13 @@
 """Large files, folders of them and Dask frames, as chunks of a table."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,37 +15,96 @@ import pandas as pd
 from fitproof.display.language import Phrase, say
 from fitproof.errors import InputError
 from fitproof.operators.chunked import Chunked, is_dask, memory_for
+from fitproof.tables import totals
 from fitproof.tables.cells import is_text
-from fitproof.tables.chunks import in_units, joined, some_notes, units_of, without_marks
+from fitproof.tables.census import Census, Unsettled, places_of
+from fitproof.tables.chunks import joined, some_notes
 from fitproof.tables.delimited import Written
+from fitproof.tables.frames import to_pandas
+from fitproof.tables.kinds import Kind, Labels, Numbers
+from fitproof.tables.labels import label_of
 from fitproof.tables.options import ReadOptions
 from fitproof.tables.parts import RowGroup, parts_of, size_of
-from fitproof.tables.reading import STANDARD_INPUT, table_of
+from fitproof.tables.reading import STANDARD_INPUT, as_stored
 from fitproof.tables.table import Table, listed
+from fitproof.tables.tidying import holds_text, tidied
 
 LARGE_BYTES = 1 << 28
 _SAMPLE_ROWS = 100
 _SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 
+Found = TypeVar("Found")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class _Reader:
-    """`words` are the columns that are text in the table, whatever they look like in one chunk."""
+    """From a part to its chunks.
+
+    Attributes
+    ----------
+    needed, labelled
+        The columns to read, and those of them that serve as labels. With none, each chunk is read
+        by itself alone.
+    words
+        The columns that are text in the table, whatever they look like in one chunk.
+    kinds, summaries
+        What a census has found: each column's kind, and by file the lines of its totals.
+    is_raw
+        Whether the cells are to stay as they are stored.
+    """
 
     options: ReadOptions
     is_folder: bool = False
+    needed: tuple[str, ...] = ()
+    labelled: tuple[str, ...] = ()
     words: tuple[str, ...] = ()
+    kinds: Mapping[str, Kind] | None = None
+    summaries: Mapping[Path | None, Sequence[int]] | None = None
+    is_raw: bool = False
 
     def __call__(self, part: Any, place: int) -> Iterator[Table]:
         if isinstance(part, pd.DataFrame):
-            tables = [table_of(part, self.options, self.words)]
+            tables = [as_stored(to_pandas(part), self.options)]
         else:
-            tables = self.told(part).tables()
+            tables = replace(part, words=self.words).tables()
         for count, table in enumerate(tables):
-            yield replace(self.noted(table), key=(place, count))
+            yield replace(self.read(table, getattr(part, "is_whole", False)), key=(place, count))
 
-    def told(self, part: Any) -> Any:
-        return replace(part, words=(*part.words, *self.words))
+    def read(self, stored: Table, is_whole_file: bool) -> Table:
+        stored = self._with_words(self._without_totals(stored, is_whole_file))
+        if self.is_raw:
+            return stored
+        table = tidied(stored, self.kinds or {}, self.needed or None)
+        if self.needed:
+            table.require(self.needed)
+            if self.summaries is None and not is_whole_file:
+                self._ask_about_totals(table)
+            if self.kinds is None and not all(_is_plain(table, name) for name in table.kinds):
+                raise Unsettled("The columns' kinds are not settled.", False)
+        return self.noted(table)
+
+    def _without_totals(self, stored: Table, is_whole_file: bool) -> Table:
+        if stored.lines is None:
+            return stored
+        if is_whole_file:
+            return totals.without_rows(stored, totals.summary_rows(stored)[0])
+        known = np.isin(stored.lines, (self.summaries or {}).get(stored.path, ()))
+        rows = np.union1d(totals.labelled_among_numbers(stored), np.flatnonzero(known))
+        return totals.without_rows(stored, rows)
+
+    def _with_words(self, table: Table) -> Table:
+        """A frame's column may be numbers in one chunk, and text in the next."""
+        stored = (name for name in self.words if name in table.frame)
+        texts = {
+            name: table.frame[name].astype(object).map(label_of, "ignore").astype(object)
+            for name in stored
+            if not holds_text(table.frame[name])
+        }
+        return replace(table, frame=table.frame.assign(**texts)) if texts else table
+
+    def _ask_about_totals(self, table: Table) -> None:
+        if totals.may_hold_totals(table, self.needed if table.lines is None else None):
+            raise Unsettled("Some rows may be totals.", True)
 
     def noted(self, table: Table) -> Table:
         """Among several files, a note's lines mean nothing without their file."""
@@ -55,6 +116,12 @@ class _Reader:
         return replace(table, notes=tuple(notes))
 
 
+def _is_plain(table: Table, name: str) -> bool:
+    """Whether a column of text is plain numbers, and so reads the same in any company."""
+    kind = table.kinds[name]
+    return isinstance(kind, Numbers) and kind.is_plain and not kind.blurs_labels
+
+
 @dataclass(frozen=True, eq=False)
 class Pieces:
     """`size` is about the bytes that the whole table takes in memory, and `path` is its origin."""
@@ -63,22 +130,77 @@ class Pieces:
     size: float
     path: Path | None = None
 
-    def _reader(self, words: Sequence[str]) -> _Reader:
+    @property
+    def _reader(self) -> _Reader:
         assert isinstance(self.chunks.read, _Reader)
-        return replace(self.chunks.read, words=tuple(words))
+        return self.chunks.read
 
-    def only(
-        self, columns: Sequence[str], samples: Mapping[str, Table], words: Sequence[str] = ()
-    ) -> Chunked:
-        """In the units of their `samples`, with `words` as text. Parquet reads no other column."""
+    def _with(self, **changes: Any) -> "Pieces":
+        return replace(self, chunks=replace(self.chunks, read=replace(self._reader, **changes)))
+
+    def only(self, columns: Sequence[str], labelled: Sequence[str] = ()) -> "Pieces":
+        """Read just these columns, each as the whole table has it. Parquet reads no other.
+
+        The result is for `work_on`. The `labelled` columns tell rows apart, as clusters do.
+        """
         parts = [
             replace(p, names=tuple(columns)) if isinstance(p, RowGroup) else p
             for p in self.chunks.parts
         ]
-        chunks = replace(self.chunks, parts=parts, read=self._reader(words))
-        numbers = [name for name in columns if name not in words]
-        units = units_of((name, samples[name]) for name in numbers if name in samples)
-        return chunks.then(partial(without_marks, numbers)).then(partial(in_units, units))
+        narrow = replace(self, chunks=replace(self.chunks, parts=parts))
+        return narrow._with(needed=tuple(columns), labelled=tuple(labelled))
+
+    def work_on(self, work: Callable[["Pieces"], Found]) -> Found:
+        """Do the work, and begin it again after a census if a chunk calls for one."""
+        pieces = self
+        while True:
+            try:
+                return work(pieces)
+            except Unsettled as doubt:
+                pieces = pieces._with_totals() if doubt.is_about_totals else pieces._with_kinds()
+
+    def _with_totals(self) -> "Pieces":
+        """A text file's summaries are skipped, and a frame's refused, as they are in memory."""
+        alone = self._with(needed=(), kinds=None, summaries={})
+        ledgers = alone.chunks.sum(_ledgers)
+        lines = {}
+        for (path, is_text_file), ledger in ledgers.items():
+            if is_text_file:
+                lines[path] = [each.key for each in ledger.summaries()]
+            else:
+                totals.refuse_any(ledger)
+        # A total's cells have no say in a column's kind.
+        return self._with(summaries=lines, **({"kinds": None} if any(lines.values()) else {}))
+
+    def _with_kinds(self) -> "Pieces":
+        reader = self._reader
+        raw, in_full = self._with(is_raw=True), set(reader.labelled)
+        like = raw.opening()
+        while True:
+            census = raw.chunks.sum(partial(Census.of, reader.needed, in_full))
+            texts = {name: tally for name, tally in census.items() if tally.has_text}
+            kinds = {name: tally.kind(name, like) for name, tally in texts.items()}
+            # As numbers, a code such as 01 has lost its form.
+            words = [n for n, k in kinds.items() if isinstance(k, Labels) or n in reader.labelled]
+            again = {n for n in words if texts[n].is_partial and texts[n].has_numbers}
+            is_settled = again <= in_full.intersection(raw._reader.words)
+            raw, in_full = raw._with(words=tuple(words)), in_full | again
+            if is_settled:
+                break
+        return self._with(kinds=raw._with_places(kinds), words=tuple(words))
+
+    def _with_places(self, kinds: dict[str, Kind]) -> dict[str, Kind]:
+        """Find the cells of any faults, for the chunks that lack them."""
+        faults = {
+            n: {k.fault.cell}
+            for n, k in kinds.items()
+            if k.fault and n not in self._reader.labelled
+        }
+        places = self.chunks.sum(partial(places_of, faults)) if faults else {}
+        own = defaultdict[str, dict[str, str]](dict)
+        for (name, cell), place in places.items():
+            own[name][cell] = place
+        return {n: replace(k, places=own[n]) if n in own else k for n, k in kinds.items()}
 
     def opening(self) -> Table:
         """A few of the first rows."""
@@ -94,36 +216,63 @@ class Pieces:
             for chunks in (1, None):
                 if not (unseen := [name for name in names if name not in found]):
                     return found
-                part = self.only(unseen, {}).opening(place, chunks)
-                found |= part.sum(partial(_Samples.of, unseen)) or {}
+                found |= self.chunks.opening(place, chunks).sum(partial(_Samples.of, unseen)) or {}
         return found
 
-    def as_written(self, words: Sequence[str] = ()) -> Iterator[tuple[Table, Written]]:
-        """Each chunk of the files in turn, with its cells as they were typed."""
-        reader = self._reader(words)
+    def as_written(
+        self, columns: Sequence[str], labelled: Sequence[str] = ()
+    ) -> Iterator[tuple[Table, Written]]:
+        """Each chunk of the files in turn, with its cells as they were typed.
+
+        What has been written cannot be taken back, so a census comes first or not at all. The
+        `labelled` columns are matched as typed, and need none.
+        """
+        measured, opening = [name for name in columns if name not in labelled], self.opening()
+        opening.require(columns)
+        reader = self._reader
+        if any(name in opening.kinds and not _is_plain(opening, name) for name in measured):
+            reader = self._with(needed=tuple(measured))._with_kinds()._reader
+        reader = replace(reader, needed=(), words=(*reader.words, *labelled))
         for part in self.chunks.parts:
-            for table, written in reader.told(part).as_written():
-                yield reader.noted(table), written
+            for table, written in replace(part, words=reader.words).as_written():
+                yield reader.read(table, getattr(part, "is_whole", False)), written
 
     def whole(self) -> Table:
+        """The table as one file would give it. Each file has its own totals."""
         if not np.isnan(self.size):
             memory_for(3 * self.size, "This model", "Use fewer files.")
-        tables: list[Table] = self.chunks.sum(_alone)
+        raw = self._with(is_raw=True)
+        tables: list[Table] = raw.chunks.sum(_alone)
         if words := _text_in_some(tables):
-            tables = replace(self.chunks, read=self._reader(words)).sum(_alone)
-        units = units_of((str(name), each) for each in tables for name in each.frame.columns)
-        frame = joined([in_units(units, each).frame for each in tables])
-        frame = frame if self.path is None else frame.reset_index(drop=True)
-        notes = some_notes(*(note for each in tables for note in each.notes))
-        doubts = {name: cell for each in tables for name, cell in each.doubts.items()}
-        source = "" if self.path is None else self.path.name
-        found = Table(frame, notes, None, source, doubts, tables[0].date_order, path=self.path)
-        # Whether NA is a word or a gap can be told only now.
-        return (
-            replace(found, frame=table_of(frame, self._reader(()).options).frame)
-            if words
-            else found
-        )
+            tables = raw._with(words=tuple(words)).chunks.sum(_alone)
+        files = [_one_file(list(own)) for _, own in groupby(tables, lambda each: each.path)]
+        frame = joined([each.frame for each in files])
+        notes = some_notes(*(note for each in files for note in self._reader.noted(each).notes))
+        if self.path is None:
+            return tidied(replace(files[0], frame=frame, notes=notes, is_piece=False, key=()))
+        found = replace(files[0], frame=frame.reset_index(drop=True), notes=notes, lines=None)
+        return tidied(replace(found, source=self.path.name, path=self.path, is_piece=False, key=()))
+
+
+def _one_file(pieces: list[Table]) -> Table:
+    first, frame = pieces[0], joined([each.frame for each in pieces])
+    notes = tuple(note for each in pieces for note in each.notes)
+    if first.lines is None:
+        return replace(first, frame=frame, notes=notes)
+    lines = np.concatenate([each.lines for each in pieces if each.lines is not None])
+    whole = replace(first, frame=frame.reset_index(drop=True), notes=notes, lines=lines)
+    return totals.without_rows(whole, totals.summary_rows(whole)[0]) if len(pieces) > 1 else whole
+
+
+class _Ledgers(dict[tuple[Path | None, bool], totals.Ledger]):
+    def __add__(self, later: "_Ledgers") -> "_Ledgers":
+        return _Ledgers(self | {k: self[k] + own if k in self else own for k, own in later.items()})
+
+
+def _ledgers(table: Table) -> _Ledgers:
+    """Each text file has its own. The files of a Parquet folder are one frame."""
+    key = (None, False) if table.lines is None else (table.path, True)
+    return _Ledgers({key: totals.Ledger.of(table)} if len(table) else {})
 
 
 class _Samples(dict[str, Table]):
@@ -136,8 +285,8 @@ class _Samples(dict[str, Table]):
             column = table.frame[name]
             rows = np.flatnonzero(column.notna())[: None if is_text(column) else _SAMPLE_ROWS]
             if len(rows):
-                lines = None if table.lines is None else table.lines[rows]
-                found[name] = replace(table, frame=column.iloc[rows].to_frame(), lines=lines)
+                typed = {name: table.typed[name]} if name in table.typed else {}
+                found[name] = replace(table, frame=column.to_frame(), typed=typed).rows(rows)
         return found
 
     def __add__(self, later: "_Samples") -> "_Samples":
@@ -149,8 +298,7 @@ def _alone(table: Table) -> list[Table]:
 
 
 def _head(table: Table) -> list[Table]:
-    lines = None if table.lines is None else table.lines[:5000]
-    return [replace(table, frame=table.frame.iloc[:5000].copy(), lines=lines)] * bool(len(table))
+    return [table.rows(np.arange(min(len(table), 5000)))] * bool(len(table))
 
 
 def _text_in_some(tables: list[Table]) -> list[str]:

@@ -18,11 +18,12 @@ from fitproof.operators.chunked import is_dask, memory_for
 from fitproof.tables import sheets
 from fitproof.tables.cells import Marks
 from fitproof.tables.delimited import Written, as_written, parse_delimited
-from fitproof.tables.frames import to_pandas
+from fitproof.tables.frames import from_arrow, to_pandas
 from fitproof.tables.layout import Layout
-from fitproof.tables.notes import tidied
 from fitproof.tables.options import ReadOptions
 from fitproof.tables.table import Table, shown
+from fitproof.tables.tidying import tidied
+from fitproof.tables.totals import tidied_without_totals
 
 STANDARD_INPUT = "-"
 PARQUET = b"PAR1\x15"
@@ -38,6 +39,7 @@ def read_table(
     decimal: str | None = None,
     sheet: str | int | None = None,
     date_order: str | None = None,
+    missing: Sequence[str] = (),
 ) -> Table:
     """Read a user's data. Every model takes the result as its `data`.
 
@@ -60,7 +62,7 @@ def read_table(
     Table
         The data, with notes on whatever was skipped. The caller's frame is never changed.
     """
-    options = ReadOptions(encoding, decimal, sheet, date_order)
+    options = ReadOptions(encoding, decimal, sheet, date_order, tuple(missing))
     if isinstance(data, Table):
         return data if date_order is None else replace(data, date_order=date_order)
     if is_dask(data) or (
@@ -72,13 +74,16 @@ def read_table(
             return pieces.whole()
     if isinstance(data, str | os.PathLike):
         return open_file(Path(data), options).table()
-    return table_of(to_pandas(data), options)
+    return tidied(as_stored(to_pandas(data), options))
 
 
-def table_of(frame: pd.DataFrame, options: ReadOptions, words: Sequence[str] = ()) -> Table:
+def as_stored(frame: pd.DataFrame, options: ReadOptions) -> Table:
+    """A frame under text headers, with its cells not yet read."""
+    labels = {str(header): header for header in frame.columns if not isinstance(header, str)}
     frame = frame.copy(deep=False)
     frame.columns = pd.Index([str(header) for header in frame.columns])
-    return tidied(Table(frame, date_order=options.date_order), Marks(options.decimal), False, words)
+    marks = Marks(options.decimal, None, options.missing)
+    return Table(frame, date_order=options.date_order, labels=labels, marks=marks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +97,13 @@ class File:
     frame: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
 
-    def table(self) -> Table:
+    def stored(self, words: Sequence[str] = ()) -> Table:
+        """The rows with their cells not yet read. A text file's `words` are not even parsed."""
         if self.layout is None:
             assert self.frame is not None
-            return replace(table_of(self.frame, self.options), source=self.name, path=self.path)
-        found = parse_delimited(self.layout)
+            found = as_stored(self.frame, self.options)
+        else:
+            found = parse_delimited(replace(self.layout, words=tuple(words)))
         return replace(
             found,
             notes=self.notes + found.notes,
@@ -104,6 +111,10 @@ class File:
             path=self.path,
             date_order=self.options.date_order,
         )
+
+    def table(self) -> Table:
+        stored = self.stored()
+        return tidied(stored) if self.layout is None else tidied_without_totals(stored)
 
     def written(self) -> Written:
         """Every row with its cells as typed, for writing them out again unchanged."""
@@ -182,9 +193,10 @@ def _parquet(content: bytes, name: str) -> pd.DataFrame:
     from pyarrow.parquet import ParquetFile
 
     with reading_parquet(name):
-        shape = ParquetFile(io.BytesIO(content)).metadata
+        file = ParquetFile(io.BytesIO(content))
+        shape = file.metadata
         memory_for(24 * shape.num_rows * shape.num_columns, "This model", _THOSE_THAT_STREAM)
-        frame = pd.read_parquet(io.BytesIO(content))
+        frame = to_pandas(from_arrow(file.read()))
     named = [level for level in frame.index.names if level is not None and level not in frame]
     return (frame.reset_index(named) if named else frame).reset_index(drop=True)
 

@@ -17,13 +17,16 @@ from fitproof.tables.bases import BASES
 from fitproof.tables.cells import is_text
 from fitproof.tables.chunks import all_numbers, joined
 from fitproof.tables.columns import Columns
+from fitproof.tables.dates import as_moments
 from fitproof.tables.design import ModelData, choose_rows, model_data
-from fitproof.tables.expressions import compared_text, function_name
+from fitproof.tables.expressions import function_name
 from fitproof.tables.factors import CATEGORICAL, STANDARDISERS, Factor
 from fitproof.tables.formula import Formula
 from fitproof.tables.table import Table, shown
 
 SAMPLE_ROWS, MOST_LEVELS, _DISTINCT = 20_000, 3000, 32
+# Under this sign a survey keeps a column's cells as they were typed. No header has it.
+_TYPED = "\0"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +39,19 @@ class Survey:
         Each row's random number. The sample is those of least luck; the others have none.
     ranged
         The columns whose extremes and first distinct values are kept, however rare they are.
-    mixed
-        The columns that are text in only some chunks.
+    like
+        One of the chunks, without its rows. It has the columns' kinds.
     """
 
     frame: pd.DataFrame
     luck: Floats
     keys: tuple[tuple[str, ...], ...]
     ranged: tuple[str, ...]
-    mixed: frozenset[str] = frozenset()
+    like: Table
 
     def __add__(self, other: "Survey") -> "Survey":
-        mixed = {str(n) for n, c in self.frame.items() if is_text(c) != is_text(other.frame[n])}
         frame, luck = joined([self.frame, other.frame]), np.append(self.luck, other.luck)
-        return replace(
-            self, frame=frame, luck=luck, mixed=self.mixed | other.mixed | mixed
-        ).thinned()
+        return replace(self, frame=frame, luck=luck).thinned()
 
     def thinned(self) -> "Survey":
         is_drawn = self.luck <= np.sort(self.luck)[:SAMPLE_ROWS].max()
@@ -60,7 +60,8 @@ class Survey:
             is_kept[[column.argmin(), column.argmax()]] = True
             is_kept[np.flatnonzero(~column.duplicated())[:_DISTINCT]] = True
         for names in self.keys:
-            is_first = ~self.frame.duplicated(list(names)).to_numpy()
+            typed = [_TYPED + name for name in names if _TYPED + name in self.frame]
+            is_first = ~self.frame.duplicated([*names, *typed]).to_numpy()
             if is_first.sum() > MOST_LEVELS:
                 raise InputError(
                     f"{shown(names[0])} has more than {MOST_LEVELS:,} different values, like an "
@@ -103,6 +104,13 @@ class Plan:
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*self.used, *self.extras.values()]))
 
+    @property
+    def labelled(self) -> list[str]:
+        """The columns that tell rows apart, whatever they hold."""
+        own = [f.column for f in self.factors if f.wrapper in CATEGORICAL and f.column]
+        own += [name for factor in self.factors for name in factor.compared]
+        return list(dict.fromkeys([*own, *filter(None, [self.extras.get("cluster")])]))
+
     def kept(self, table: Table) -> tuple[Columns, int]:
         """A chunk's rows that count, and how many lack a value."""
         table.require(self.columns)
@@ -136,7 +144,7 @@ class Plan:
         """The columns whose distinct values decide some factor's levels."""
         keys = [f.variables for f in self.factors if f.wrapper in CATEGORICAL]
         keys += [self.parsed.response.variables] * self.response_has_levels
-        keys += [(name,) for f in self.factors for name in compared(f)]
+        keys += [(name,) for f in self.factors for name in f.compared]
         bare = (f.column for f in self.factors if f.column and f.wrapper is None)
         return (
             *keys,
@@ -144,16 +152,8 @@ class Plan:
         )
 
     def needs_survey(self, table: Table) -> bool:
-        has_text = any(is_text(table.frame[name]) for name in self.used)
+        has_text = any(is_text(table.frame[name]) for name in self.used) or any(self.dated.values())
         return has_text or bool(self.keys) or any(f.wrapper == "bs" for f in self.factors)
-
-
-def compared(factor: Factor) -> list[str]:
-    """The columns that a factor compares with a text."""
-    found = (
-        compared_text(node) for node in ast.walk(factor.argument) if isinstance(node, ast.expr)
-    )
-    return [each[0] for each in found if each]
 
 
 def _standardisers(factor: Factor) -> list[ast.Call]:
@@ -175,7 +175,9 @@ def survey_of(plan: Plan, seed: int, table: Table) -> Survey | None:
     keys = plan.keys
     for name, is_dated in plan.dated.items():
         numbers = columns.numbers(name)
-        frame[name] = (numbers * 864e8).astype("M8[us]") if is_dated else numbers
+        frame[name] = as_moments(numbers) if is_dated else numbers
+    for name in (name for name in plan.labelled if name in table.typed):
+        frame[_TYPED + name] = table.typed[name].iloc[columns.rows].array
     for role, name in plan.extras.items():
         if role == "exposure":
             columns.refuse(
@@ -187,20 +189,23 @@ def survey_of(plan: Plan, seed: int, table: Table) -> Survey | None:
     for factor in (
         f
         for f in [plan.parsed.response, *plan.factors]
-        if not (f.column or _standardisers(f) or compared(f))
+        if not (f.column or _standardisers(f) or f.compared)
     ):
         factor.numbers(columns)
     luck = np.random.default_rng([seed, *table.key]).random(len(frame))
     varied = [plan.parsed.response, *(f for f in plan.factors if not f.column or f.wrapper)]
     ranged = dict.fromkeys(n for f in varied for n in f.variables if n in plan.dated)
-    return Survey(frame, luck, keys, tuple(ranged)).thinned()
+    return Survey(frame, luck, keys, tuple(ranged), table.rows(np.arange(0))).thinned()
 
 
 def learn(plan: Plan, chunks: Chunked, survey: Survey, headers: Iterable[str]) -> ModelData:
     """The survey's rows as model data, under an encoder whose state is that of all the rows."""
     # A column that the formula only takes away must still be there, and "." follows their order.
     names = [n for n in dict.fromkeys(headers) if n in survey.frame or n in plan.formula]
-    table = Table(survey.frame.reindex(columns=names).reset_index(drop=True))
+    frame = survey.frame.reset_index(drop=True)
+    typed = {name: frame[_TYPED + name] for name in plan.labelled if _TYPED + name in frame}
+    table = replace(survey.like, frame=frame.reindex(columns=names), typed=typed, lines=None)
+    table = replace(table, is_piece=False, is_from_text=True)  # Totals have been seen to.
     data = model_data(plan.formula, table, plan.extras)
     factors = list(data.encoder.factors.values())
     # Inner transforms come first, as each is learnt from what those inside it give.

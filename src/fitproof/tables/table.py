@@ -2,8 +2,8 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fitproof.errors import InputError
+from fitproof.tables.cells import Marks
+from fitproof.tables.kinds import Kind
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,16 @@ class Table:
         For a file, the line on which each row stands, counted from 1.
     source, path
         A file's name as it was given, and its real path.
-    doubts : dict
-        By column, a cell such as 1,234 that kept it from being read as numbers.
-    units : dict
-        By column, a sign such as % that was taken off its numbers.
+    kinds : dict
+        By column that came as text, what it holds.
+    typed : dict of Series
+        The cells as they came, for the columns that were converted or respelt.
+    labels : dict
+        By header, the caller's own label, where that is not text.
+    marks : Marks
+        The decimal mark, and the user's marks for a missing value.
+    is_from_text : bool
+        Whether the cells come from text files or sheets, where nothing has a type of its own.
     date_order : str or None
         The order of day, month and year that the user named.
     is_piece, key
@@ -41,12 +49,15 @@ class Table:
     notes: tuple[str, ...] = ()
     lines: NDArray[np.intp] | None = None
     source: str = ""
-    doubts: Mapping[str, str] = field(default_factory=dict)
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
     date_order: str | None = None
     is_piece: bool = False
     key: tuple[int, ...] = ()
     path: Path | None = None
-    units: Mapping[str, str] = field(default_factory=dict)
+    typed: Mapping[str, pd.Series] = field(default_factory=dict)
+    labels: Mapping[str, Hashable] = field(default_factory=dict)
+    marks: Marks = field(default_factory=Marks)
+    is_from_text: bool = False
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""
@@ -55,6 +66,15 @@ class Table:
             place = row if self.lines is None else f"line {self.lines[position]}"
             return f"{place} of {self.source!r}"
         return row if self.lines is None else f"{row} (line {self.lines[position]} of the file)"
+
+    def rows(self, rows: slice | NDArray[np.intp]) -> "Table":
+        """Some of the rows, with each column still of the kind that it has in all."""
+        return replace(
+            self,
+            frame=self.frame.iloc[rows],
+            lines=None if self.lines is None else self.lines[rows],
+            typed={name: column.iloc[rows] for name, column in self.typed.items()},
+        )
 
     def __len__(self) -> int:
         return len(self.frame)

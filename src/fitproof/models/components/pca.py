@@ -58,7 +58,7 @@ def pca(
     if not isinstance(scale, bool | np.bool_):
         raise InputError(f"scale must be True or False, not {scale!r}.")
     if stream is not False and (source := source_of(data, columns, bool(stream))) is not None:
-        return streamed_pca(source, components, bool(scale))
+        return source.work_on(lambda read: streamed_pca(read, components, bool(scale)))
     rows = read_rows(data, columns)
     wanted = Wanted.of(components, rows.values.shape)
     centred = Centred.of(rows.values, rows.names, scale)

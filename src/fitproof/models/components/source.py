@@ -1,11 +1,11 @@
 """The numbers of a large table or a Dask array, a chunk at a time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from fitproof.tables.numeric import apart_from, chosen, counts_rows, numbers_in
 from fitproof.tables.options import ReadOptions
 from fitproof.tables.pieces import Pieces, pieces_of
 from fitproof.tables.table import Table
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,13 @@ class Source:
     is_table: bool
     notes: tuple[str, ...] = ()
     path: Path | None = None
+    pieces: Pieces | None = None
+
+    def work_on(self, work: Callable[["Source"], Found]) -> Found:
+        """Do the work, and begin it again if a table's chunk turns out to need a census."""
+        if self.pieces is None:
+            return work(self)
+        return self.pieces.work_on(lambda read: work(replace(self, chunks=read.chunks)))
 
     @property
     def numbers(self) -> Chunked:
@@ -68,7 +77,8 @@ def source_of(data: Any, columns: Sequence[str] | None, must_stream: bool) -> So
     names, notes = _usable(pieces, opening, samples) if columns is None else (headers, [])
     if _is_too_wide(len(names), pieces.size, must_stream):
         return None
-    return Source(pieces.only(names, samples), tuple(names), True, tuple(notes), pieces.path)
+    needed = pieces.only(names)
+    return Source(needed.chunks, tuple(names), True, tuple(notes), pieces.path, needed)
 
 
 def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Source | None:

@@ -1,6 +1,6 @@
 """The result of fitting a curve."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,6 +86,7 @@ class CurveFit(Estimates):
     multipliers: tuple[str, ...] = ()
     errors_lead: float | None = None
     references: References | None = None
+    measures: dict[str, str] = field(default_factory=dict)
     kept_training: Training | None = None
 
     @property

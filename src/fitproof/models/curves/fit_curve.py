@@ -101,7 +101,7 @@ def fit_curve(
     table = read_table(data)
     request = read_request(model, table, x, y, degree, options.declared, weights)
     rows = Rows.of(request, table, weights)
-    with own_threads(), np.errstate(all="ignore"):
+    with own_threads(), np.errstate(all="ignore"), rows.attrition.named_first():
         if request.curve is not None:
             defaults = default_start(model) if callable(model) else {}
             choice = Choice(*_fit_stated(request.curve, rows, options, defaults), options)
@@ -175,6 +175,7 @@ def _result(choice: Choice, rows: Rows, weights: str | None) -> CurveFit:
         multipliers=among(multipliers(outcome)) if is_logged else (),
         errors_lead=choice.lead,
         references=None if linear is None else tangent.references(linear),
+        measures=dict(rows.measures),
         kept_training=Training(
             rows, np.exp(tangent.fitted) if is_logged else tangent.fitted, linear
         ),

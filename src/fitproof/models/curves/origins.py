@@ -23,9 +23,10 @@ def too_far(curve: Curve, columns: Columns, outcome: Outcome, seed: int | None) 
             continue
         x = columns.numbers(name)
         if 0 < _FAR * np.ptp(x) < np.abs(x).min() and Tangent.of(outcome, None).undetermined.any():
-            frame = columns.table.frame.iloc[columns.rows].copy()
+            kept = columns.table.rows(columns.rows)
+            frame = kept.frame.copy()
             frame[name] = x - x.min() + np.ptp(x) / len(x)
-            near = Columns(replace(columns.table, frame=frame), np.arange(len(x)))
+            near = Columns(replace(kept, frame=frame), np.arange(len(x)))
             start = np.full(len(curve.names), np.nan)
             try:
                 other = solve(replace(task, model=curve.on(near)), start, seed)

@@ -10,6 +10,8 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
 from fitproof.tables.cells import is_text
+from fitproof.tables.dates import as_moments
+from fitproof.tables.new_data import are_dates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,16 +58,17 @@ def _curve(panel: Any, fit: "CurveFit", x: Floats, level: float) -> None:
     }
     order = np.argsort(grid)[:: max(len(grid) // (4 * _GRID), 1)]
     dots(panel, x, y)
+    new = as_moments(grid) if any(map(are_dates, fit.measures.values())) else grid
     for interval, (alpha, label) in bands.items():
         try:
-            band = fit.predict(grid, interval, level).iloc[order]
+            band = fit.predict(new, interval, level).iloc[order]
         except InputError:  # This fit has no such band.
             continue
         panel.fill_between(
             grid[order], band["lower"], band["upper"], color="C1", alpha=alpha, lw=0, label=label
         )
     panel.plot(
-        grid[order], fit.predict(grid).iloc[order], color="C1", label=say("curve", "拟合曲线")
+        grid[order], fit.predict(new).iloc[order], color="C1", label=say("curve", "拟合曲线")
     )
     if fit.is_multiplicative and np.median(y) < y.max() / 10:
         panel.set_yscale("log")

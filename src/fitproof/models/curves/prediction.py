@@ -13,6 +13,8 @@ from fitproof.models.regression.new_rows import NewRows, not_negative
 from fitproof.models.regression.prediction import interval_rule, weights_column
 from fitproof.tables import read_table
 from fitproof.tables.columns import Columns, complete_rows
+from fitproof.tables.kinds import Labels
+from fitproof.tables.new_data import are_dates, as_fitted
 
 if TYPE_CHECKING:
     from fitproof.models.curves.fit import CurveFit
@@ -48,10 +50,16 @@ def _new_rows(fit: "CurveFit", new: Any, weights: str | None, needs_slopes: bool
         and len(names) == 1
     ):
         new = {
-            names[0]: new if isinstance(new, pd.Series) else np.atleast_1d(real_array(new, "new"))
+            names[0]: new
+            if (np.ndim(new) == 1
+            and are_dates(fit.measures.get(names[0], "")))
+            or isinstance(new, pd.Series)
+            else np.atleast_1d(real_array(new, "new"))
         }
     table = read_table(new)
     table.require(names)
+    measured = [name for name in names if not isinstance(table.kinds.get(name), Labels)]
+    table = as_fitted(table, dict.fromkeys(measured, ()), fit.measures)
     columns = Columns(table, np.flatnonzero(complete_rows(table, names)))
     wanted = range(len(fit.names) * needs_slopes)
     curve = fit.curve.logged() if fit.is_multiplicative else fit.curve

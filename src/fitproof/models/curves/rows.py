@@ -18,6 +18,7 @@ from fitproof.models.curves.request import Request
 from fitproof.models.curves.solve import Outcome, UndefinedCurve
 from fitproof.models.curves.task import Task
 from fitproof.tables import Table, model_data
+from fitproof.tables.attrition import Attrition
 from fitproof.tables.columns import Columns
 from fitproof.tables.table import shown
 
@@ -37,6 +38,8 @@ class Rows:
     y: Floats
     weights: Floats | None
     notes: tuple[str, ...]
+    measures: Mapping[str, str]
+    attrition: Attrition
 
     @classmethod
     def of(cls, request: Request, table: Table, weights: Any) -> "Rows":
@@ -52,7 +55,7 @@ class Rows:
             shown(name),
         )
         found = None if weights is None else vector(data.extras["weights"], "weights")
-        return cls(columns, name, y, found, data.notes(table))
+        return cls(columns, name, y, found, data.notes(table), data.measures, data.attrition)
 
     def part(self, rows: Indices) -> "Rows":
         columns = Columns(self.columns.table, self.columns.rows[rows])

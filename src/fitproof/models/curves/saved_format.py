@@ -56,16 +56,18 @@ _FIT = record(
     multipliers=_TEXTS,
     errors_lead=optional(NUMBER),
     references=optional(record(References, df=ARRAY, widening=ARRAY)),
+    measures=named(TEXT),
 )
 
 
 def _read_fit(saved: Any, place: str) -> Any:
-    """A file without the last four entries has additive errors, and the usual tests."""
+    """A file without the last five entries has additive errors, and the usual tests."""
     absent: dict[str, Any] = {
         "errors": "additive",
         "multipliers": [],
         "errors_lead": None,
         "references": None,
+        "measures": {},
     }
     return _FIT.read(absent | saved if isinstance(saved, dict) else saved, place)
 

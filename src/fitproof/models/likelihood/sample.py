@@ -10,6 +10,7 @@ from fitproof.arrays import LARGEST, SMALLEST, Floats, real_array
 from fitproof.errors import InputError
 from fitproof.tables import Table, read_table
 from fitproof.tables.columns import Columns, complete_rows
+from fitproof.tables.totals import refuse_totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,8 @@ def read_sample(sample: Any, weights: Any, data: Any) -> Sample:
     """Check the user's values, and leave out the rows that are missing or have no weight."""
     table, names = _from_arrays(sample, weights) if data is None else _named(data, sample, weights)
     columns = Columns(table, np.flatnonzero(complete_rows(table, names)))
+    if data is not None:
+        refuse_totals(table, names, columns.rows)
     values = columns.numbers(names[0])
     counts = np.ones(len(values)) if weights is None else columns.numbers(names[1])
     columns.refuse("weights", counts, counts < 0, ". A frequency cannot be negative.")

@@ -11,7 +11,8 @@ from fitproof.inference.ranking import area_under_curve, roc_curve
 from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.binomial import Binomial
 from fitproof.models.regression.families.classes import Classes
-from fitproof.models.regression.families.family import Statistics, label
+from fitproof.models.regression.families.family import Statistics
+from fitproof.tables.labels import label_of
 from fitproof.tables.table import listed, shown
 
 
@@ -29,7 +30,7 @@ def auc_statistics(estimate: Estimate) -> Statistics:
 
 def roc(estimate: Estimate, level: object) -> pd.DataFrame:
     levels, sample = _levels(estimate, "ROC curve"), estimate.sample
-    chosen = levels[1] if level is None and len(levels) == 2 else label(level)
+    chosen = levels[1] if level is None and len(levels) == 2 else label_of(level)
     if chosen not in levels:
         raise InputError(
             f"An ROC curve sets one class against the rest. Give level= one of {listed(levels)}, "

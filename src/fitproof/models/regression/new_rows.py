@@ -76,7 +76,8 @@ def read_rows(fit: "Fit", new: Any, weights: str | None = None, strata: bool = F
     if strata and isinstance(family, Cox) and family.strata is not None:
         levels[family.strata] = list(family.strata_levels)
     numeric: dict[str, list[str]] = {name: [] for name in (exposure, weights) if name is not None}
-    X, offset, complete = fit.encoder.encode(table, numeric | levels)
+    table = fit.encoder.read(table, numeric | levels)
+    X, offset, complete = fit.encoder.encode_read(table, numeric | levels)
     if fit.aliasing.columns:
         fit.aliasing.require_same(X, fit.columns, table.frame.index.tolist())
     columns = Columns(table, np.flatnonzero(complete))

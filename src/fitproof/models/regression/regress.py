@@ -19,7 +19,7 @@ from fitproof.models.regression.penalised import L1_RATIOS, Penalty, fit_penalis
 from fitproof.models.regression.robust_errors import with_errors
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.selection import select_terms
-from fitproof.tables import Table, model_data, read_table
+from fitproof.tables import ModelData, Table, model_data, read_table
 from fitproof.tables.options import ReadOptions
 from fitproof.tables.pieces import pieces_of
 
@@ -110,7 +110,9 @@ def regress(
 
     def in_memory() -> Fit:
         table = read_table(data, **asdict(reading))
-        return _fit_table(formula, table, family, extras, cov, select, chosen, cv, seed)
+        rows = model_data(formula, table, extras)
+        with rows.attrition.named_first():
+            return _fit_table(rows, table, family, extras, cov, select, chosen, cv, seed)
 
     if stream is False or (pieces := pieces_of(data, reading, bool(stream))) is None:
         return in_memory()
@@ -121,7 +123,7 @@ def regress(
 
 
 def _fit_table(
-    formula: str,
+    rows: ModelData,
     table: Table,
     family: Family,
     extras: dict[str, Any],
@@ -132,7 +134,6 @@ def _fit_table(
     seed: int | None,
 ) -> Fit:
     weights, cluster = extras.get("weights"), extras.get("cluster")
-    rows = model_data(formula, table, extras)
     family, sample = family.read(rows)
     if family.absorbs_intercept:
         sample = replace(sample, intercept=True)

@@ -16,7 +16,6 @@ from fitproof.operators.blocks import Block
 from fitproof.operators.chunked import Chunked
 from fitproof.operators.summaries import Triangle
 from fitproof.tables import Encoder, ModelData, Table
-from fitproof.tables.cells import is_text
 from fitproof.tables.chunks import sliced, some_notes
 from fitproof.tables.columns import Columns, factorize
 from fitproof.tables.formula import parse_formula
@@ -53,20 +52,14 @@ class Design:
     @classmethod
     def of(cls, plan: Plan, opening: Table, pieces: Pieces, family: Family, seed: int) -> "Design":
         """Least squares on plain numbers has nothing to learn, so its first chunk will do."""
-        samples, survey = pieces.samples(plan.columns), None
-        plan = plan.knowing(samples)
-        words = [n for n in samples if is_text(samples[n].frame[n]) and n not in plan.dated]
-        chunks = pieces.only(plan.columns, samples, words)
+        plan, chunks, survey = plan.knowing(pieces.samples(plan.columns)), pieces.chunks, None
         if (
             family.uses_t
             and not plan.needs_survey(opening)
             and all(f.wrapper != "poly" and "(" not in f.source for f in plan.factors)
         ):
-            survey = survey_of(plan, seed, opening)
+            survey = survey_of(plan, seed, pieces.opening())
         whole: Survey | None = survey or chunks.sum(partial(survey_of, plan, seed))
-        if whole is not None and whole.mixed:  # As numbers, a code such as 01 has lost its form.
-            chunks = pieces.only(plan.columns, samples, [*words, *whole.mixed])
-            whole = chunks.sum(partial(survey_of, plan, seed))
         if whole is None:
             raise InputError("No rows are left to fit: each one lacks a value, or has no weight.")
         data = learn(plan, chunks, whole, opening.frame.columns)

@@ -83,17 +83,16 @@ def regress_pieces(
             raise InputError(f"{cannot_stream(obstacle, _COPIES * _size(pieces))}. {_ADVICE}")
         return _if_room(pieces, obstacle, in_memory)
     seed = int(random_source(request.seed).integers(2**32))
+    whole = partial(_if_room, pieces, "Work on all the rows at once", in_memory)
+
+    def fit(read: Pieces) -> Fit:
+        design = Design.of(plan, opening, read, request.family, seed)
+        return _fit(request, design, seed, pieces.path, whole)
+
     with Progress("Fitting", 1, None) as bar:
         pieces.chunks.tally.watcher = watching(bar)
         try:
-            design = Design.of(plan, opening, pieces, request.family, seed)
-            return _fit(
-                request,
-                design,
-                seed,
-                pieces.path,
-                partial(_if_room, pieces, "Work on all the rows at once", in_memory),
-            )
+            return pieces.only(plan.columns, plan.labelled).work_on(fit)
         finally:
             pieces.chunks.tally.watcher = None
 

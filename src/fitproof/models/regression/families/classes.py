@@ -17,7 +17,6 @@ from fitproof.models.regression.families.family import (
     Family,
     Statistics,
     codes_of,
-    label,
     levels_of,
     refuse_rows,
     sample_of,
@@ -28,6 +27,7 @@ from fitproof.models.regression.wording import (
 )
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
+from fitproof.tables.labels import label_of
 from fitproof.tables.table import listed, shown
 from fitproof.terms import class_losses
 from fitproof.terms.loss import Loss
@@ -160,8 +160,8 @@ class Ordinal(Classes):
 
     def _given_levels(self) -> list[str]:
         levels: Any = () if self.levels is None else self.levels
-        if np.ndim(levels) == 1 and len({label(level) for level in levels}) == len(levels):
-            return [label(level) for level in levels]
+        if np.ndim(levels) == 1 and len({label_of(level) for level in levels}) == len(levels):
+            return [label_of(level) for level in levels]
         raise InputError(f"levels must be a list of different levels, not {shown(levels)}.")
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:

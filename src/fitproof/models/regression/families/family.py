@@ -16,6 +16,7 @@ from fitproof.models.regression.wording import (
 )
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
+from fitproof.tables.labels import label_of, match_levels
 from fitproof.tables.table import listed, shown
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
@@ -201,20 +202,14 @@ def numeric_response(response: pd.Series, family: str) -> Floats:
 def levels_of(response: pd.Series) -> list[str]:
     """A response's distinct values as text: a categorical's in its own order, others sorted."""
     if isinstance(response.dtype, pd.CategoricalDtype):
-        return [label(value) for value in response.cat.remove_unused_categories().cat.categories]
-    return [label(value) for value in sorted(response.unique())]
-
-
-def label(value: object) -> str:
-    is_integer = isinstance(value, float | np.floating) and float(value).is_integer()
-    return f"{value:.0f}" if is_integer else str(value)
+        return [label_of(value) for value in response.cat.remove_unused_categories().cat.categories]
+    return [label_of(value) for value in sorted(response.unique())]
 
 
 def codes_of(response: pd.Series, levels: tuple[str, ...]) -> Floats:
     """Each row's position among the levels; -1 for a value that is not one of them."""
     codes, values = pd.factorize(response)
-    positions = {level: position for position, level in enumerate(levels)}
-    return np.array([positions.get(label(value), -1) for value in values], float)[codes]
+    return np.array(match_levels([label_of(value) for value in values], levels, True), float)[codes]
 
 
 def refuse_rows(values: pd.Series, bad: np.ndarray, wanted: str) -> None:

@@ -1,0 +1,164 @@
+"""Which labels are the same, and which words mark a missing one."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from fitproof.tables import dates
+from fitproof.tables.cells import TRUTH, clean
+from fitproof.tables.numerals import WHOLE, quantity, to_number
+
+# Only what programs write. "None", "-" and "unknown" are answers as often as not.
+_MISSING = r"""
+? ？ . .. ... … : \N NULL NaN NaT <NA> NA N/A n/a N.A. n.a.
+#N/A #NA #DIV/0! #VALUE! #NUM! #REF! #NAME? #NULL!
+"""
+MISSING_WORDS = frozenset(_MISSING.split())
+# These are words too, as in a null genotype, and then they are common.
+_MISSING_IF_RARE, _RARE = ("null", "nan"), 0.25
+# ISO 3166's codes, and those in use for continents and sales regions. Among them NA is a place.
+_PLACE_CODES = """
+AD AE AF AG AI AL AM AO AQ AR AS AT AU AW AX AZ BA BB BD BE BF BG BH BI BJ BL BM BN BO BQ BR BS BT
+BV BW BY BZ CA CC CD CF CG CH CI CK CL CM CN CO CR CU CV CW CX CY CZ DE DJ DK DM DO DZ EC EE EG EH
+ER ES ET FI FJ FK FM FO FR GA GB GD GE GF GG GH GI GL GM GN GP GQ GR GS GT GU GW GY HK HM HN HR HT
+HU ID IE IL IM IN IO IQ IR IS IT JE JM JO JP KE KG KH KI KM KN KP KR KW KY KZ LA LB LC LI LK LR LS
+LT LU LV LY MA MC MD ME MF MG MH MK ML MM MN MO MP MQ MR MS MT MU MV MW MX MY MZ NC NE NF NG NI NL
+NO NP NR NU NZ OM PA PE PF PG PH PK PL PM PN PR PS PT PW PY QA RE RO RS RU RW SA SB SC SD SE SG SH
+SI SJ SK SL SM SN SO SR SS ST SV SX SY SZ TC TD TF TG TH TJ TK TL TM TN TO TR TT TV TW TZ UA UG UM
+US UY UZ VA VC VE VG VI VN VU WF WS YE YT ZA ZM ZW UK EL XK EU OC AN APAC EMEA LATAM MEA MENA ROW
+"""
+_PLACES = frozenset(_PLACE_CODES.split())
+_ANSWERS = ({"y", "n"}, {"m", "f"}, {"t", "f"})
+_SHORT_WORDS = {"no", "ok", "ja", "si", "up", "in", "on"}
+_WIDE = re.compile("[！-～]+")
+_INSIDE_CHINESE = re.compile(r"(?<=[\u3400-\u9fff]) | (?=[\u3400-\u9fff])")
+_CASINGS = (str.title, str.capitalize, str.lower, str.upper)
+# Such as 3+, >2, 5 or more, 3以上.
+_OPEN_CLASS = re.compile(r"[>≥＞]=? ?(\d+)|(\d+) ?(?:[+＋]|or more|and (?:over|above)|[及或]?以上)")
+
+
+def missing_words(counts: Mapping[str, int], are_quoted: bool) -> frozenset[str]:
+    """The cells that mark a gap among these words. With `are_quoted`, some NA stood in quotes."""
+    found = set(MISSING_WORDS.intersection(counts))
+    rare = [word for word in _MISSING_IF_RARE if word in counts]
+    found.update(word for word in rare if counts[word] < _RARE * sum(counts.values()))
+    if "NA" in found and not are_quoted and len(counts) <= len(_PLACES):
+        others = counts.keys() - found
+        if others and others <= _PLACES:
+            found.remove("NA")
+    return frozenset(found)
+
+
+def respellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each label that is another spelling of one, the spelling that stands for them all."""
+    groups = _groups(counts)
+    if not groups:
+        return {}
+    # One casing throughout keeps the levels in the order that a clean column would have.
+    casing = max(_CASINGS, key=lambda case: sum(n for c, n in counts.items() if case(c) == c))
+
+    def merit(cell: str) -> tuple[bool, bool, int, str]:
+        return _plain(cell) == cell, casing(cell) == cell, counts[cell], cell
+
+    return {
+        cell: best for group in groups for cell in group if cell != (best := max(group, key=merit))
+    }
+
+
+def _plain(label: str) -> str:
+    """With full-width signs narrow, and no spaces in or beside Chinese."""
+    if label.isascii():
+        return label
+    narrow = _WIDE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), label)
+    return _INSIDE_CHINESE.sub("", narrow)
+
+
+def _groups(labels: Collection[str]) -> list[list[str]]:
+    """The sets of two or more labels that are one."""
+    keys = [_plain(label).casefold() for label in labels]
+    if len(set(keys)) == len(keys):
+        return []
+    repeated = {key for key, count in Counter(keys).items() if count > 1}
+    by_key: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for label, key in zip(labels, keys, strict=True):
+        if key in repeated:
+            by_key[key][_plain(label)].append(label)
+    are_answers = set(keys) in _ANSWERS
+    groups: list[list[str]] = []
+    for key, casings in by_key.items():
+        is_one = are_answers or _case_is_chance(key, list(casings))
+        groups += [[c for same in casings.values() for c in same]] if is_one else casings.values()
+    return [group for group in groups if len(group) > 1]
+
+
+def _case_is_chance(key: str, spellings: list[str]) -> bool:
+    """It is in a word. In a code it has a meaning: AA and Aa, CO and Co, or two random ids."""
+    words = re.findall(r"[^\W\d_]+", key)
+    if key in _SHORT_WORDS:
+        return True
+    if all(re.fullmatch(r"(?:(.)\1)+", word) for word in words):  # A genotype, such as AaBb.
+        return False
+    if max(map(len, words)) < 3:
+        return len(key) == 2 == len(words[0]) and all(s.islower() or s.isupper() for s in spellings)
+    odd = sum(all(case(each) != each for case in _CASINGS) for each in spellings)
+    return odd <= (0 if re.search(r"\d", key) else 1)  # One may be McDonald or iPhone.
+
+
+def graded(labels: Collection[str]) -> tuple[str, ...]:
+    """Whole numbers under an open top class, such as 0, 1, 2 and 3+, in order; or nothing."""
+    numbers = sorted((label for label in labels if label.isdecimal()), key=int)
+    tops = [label for label in labels if not label.isdecimal()]
+    if not numbers or len(tops) != 1 or not (top := _OPEN_CLASS.fullmatch(tops[0])):
+        return ()
+    return (*numbers, *tops) if int(numbers[-1]) <= int(top[1] or top[2]) else ()
+
+
+def match_levels(labels: Sequence[str], levels: Sequence[str], exact_first: bool) -> list[int]:
+    """Each label's position among the levels, or -1.
+
+    "YES" matches "yes", "01" matches 1 and a date its other spellings, unless that is ambiguous.
+    """
+    places = {level: position for position, level in enumerate(levels)}
+    found = [places.get(label, -1) if exact_first else -1 for label in labels]
+    if -1 not in found:
+        return found
+    by_value = _positions((_value(level), k) for k, level in enumerate(levels))
+    respelt = {
+        label: places[known[0]]
+        for group in _groups(dict.fromkeys([*levels, *labels]))
+        if len(known := [each for each in group if each in places]) == 1
+        for label in group
+    }
+    return [
+        place if place >= 0 else by_value.get(_value(label), respelt.get(label, -1))
+        for label, place in zip(labels, found, strict=True)
+    ]
+
+
+def _positions(pairs: Iterable[tuple[object, int]]) -> dict[object, int]:
+    """-1 for a value that stands twice."""
+    found: dict[object, int] = {}
+    for value, position in pairs:
+        found[value] = -1 if value in found else position
+    return found
+
+
+def _value(label: str) -> object:
+    label = clean(label)
+    if WHOLE.fullmatch(label) and len(label) < 100:
+        return int(label)
+    if not np.isnan(number := to_number(label)):
+        return number
+    if (amount := quantity(label)) is not None:
+        return to_number(amount[0]), amount[1]
+    return TRUTH.get(label.lower(), dates.moment(label) or label)
+
+
+def label_of(value: object) -> str:
+    """A stored value as a level's name."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
