@@ -43,10 +43,10 @@ def recommend(
     Parameters
     ----------
     file
-        A table with a header, and a row for each rating.
+        A table with a row for each rating.
     columns
         The columns of users, items and ratings, with commas between. By default they are known by
-        their headers, or among three by their order.
+        their headers, or by their order among three or with no header.
     user
         Only for these users, with commas between.
     n

@@ -1,15 +1,16 @@
 """The options that say how a table is to be read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
+from fitproof.cli.options import items
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,6 +21,19 @@ if TYPE_CHECKING:
     from fitproof.tables.reading import File
 
 _PATIENCE_SECONDS = 10
+
+
+def _line(_: object, tokens: Sequence[Token]) -> int:
+    text = tokens[0].value
+    if text.lower() in ("false", "no", "none"):
+        return False
+    if not (text.isdecimal() and len(text) < 12 and int(text)):
+        raise InputError(f"--header takes a line's number, from 1, or false, not {text!r}.")
+    return int(text)
+
+
+def _marks(_: object, tokens: Sequence[Token]) -> tuple[str, ...]:
+    return tuple(mark for token in tokens for mark in items(token.value))
 
 
 @Parameter(name="*", group="Reading the file")
@@ -33,15 +47,27 @@ class Source:
     decimal
         The decimal mark, where numbers such as 1,234 leave it in doubt.
     sheet
-        A workbook's sheet, by name or by its place from 1.
+        A workbook's sheet, by name or by its place from 1; or a file in a zip archive.
     date_order
         dmy, mdy or ymd, where dates such as 01/02/2024 leave it in doubt.
+    header
+        The line that names the columns, from 1. With false there is none: they are x1, x2, ...
+    cells
+        The table's range, such as B3:F40. Ends may be open, as in B3:F.
+    missing
+        Further marks for a missing value, with commas between, such as -999,n.d.
     """
 
     encoding: str | None = None
     decimal: str | None = None
     sheet: str | None = None
     date_order: str | None = None
+    header: Annotated[int | None, Parameter(converter=_line)] = None
+    cells: str | None = None
+    missing: Annotated[
+        tuple[str, ...],
+        Parameter(converter=_marks, allow_leading_hyphen=True, negative=(), show_default=False),
+    ] = ()
 
     def open(self, file: Path) -> "File":
         from fitproof.tables.options import ReadOptions

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fitproof.display.language import say
@@ -19,6 +20,8 @@ from fitproof.tables.margins import (
     find_units,
 )
 from fitproof.tables.notes import skipped
+from fitproof.tables.numerals import numeral
+from fitproof.tables.options import NAME_THE_CELLS, mark_in_doubt
 from fitproof.tables.table import Table, shown
 from fitproof.threads import silenced
 
@@ -47,32 +50,42 @@ class Written:
 
 def as_written(layout: Layout) -> Written:
     """The header and every row under it, even those that `parse_delimited` skips."""
-    header, body = layout.sample[layout.top], islice(layout.rows(), layout.skipped, None)
+    header, body = layout.header, islice(layout.rows(), layout.skipped, None)
     rows = {
-        line: row
+        line: row[: layout.beside]
         for line, row in enumerate(body, layout.before + layout.skipped + 1)
-        if row or len(header) == 1
+        if row or (len(header) == 1 and line not in layout.comments)
     }
-    return Written(layout.separator, layout.marks.likely, header, rows)
+    return Written(layout.separator.replace(" ", "\t"), layout.marks.likely, header, rows)
 
 
 def parse_delimited(layout: Layout) -> Table:
     """The one table in a file's text, with a note on everything left out. Text stays as typed."""
-    header, frame = [clean(cell) for cell in layout.sample[layout.top]], _parse_body(layout)
-    notes = skipped(range(1, layout.skipped), "title")
+    header, frame = [clean(cell) for cell in layout.header], _parse_body(layout)
+    end = layout.before + layout.skipped + len(frame) + 1
+    notes = _above(layout)
+    if comments := [line for line in layout.comments if line != layout.header_line]:
+        frame = frame.drop(index=comments, errors="ignore")
+        notes += skipped(comments, "comment")
+    if layout.beside is not None:
+        frame = frame.drop(columns=frame.columns[layout.beside :])
     if repeats := find_headers(frame, header):
         frame, notes = frame.drop(index=repeats), notes + skipped(repeats, "header")
-    margins = []
+    has_top = not layout.before and layout.top == layout.header_line > 0
+    applies, margins = {"empty": True, "units": has_top, "footnote": layout.has_end}, []
     for reason, find in _MARGINS.items():
-        applies = not layout.before if reason == "units" else layout.has_end or reason == "empty"
-        if applies and len(frame) and (margin := find(frame, layout.marks.likely)):
+        if applies[reason] and len(frame) and (margin := find(frame, layout.marks)):
             frame = frame.drop(index=margin)
             margins.append((margin, reason))
     notes += [note for margin in sorted(margins) for note in skipped(*margin)]
+    notes += skipped(
+        [n for n in range(end, end + layout.endnotes) if n not in comments], "footnote"
+    )
     if frame.empty and not layout.before:
         raise InputError("The file has a header but no rows of data.")
     _refuse_short_rows(frame, layout, header)
     _refuse_swallowed_rows(frame, layout.content, layout.separator)
+    _refuse_dotted_thousands(frame, layout)
     notes += _name_columns(frame, header)
     lines = frame.index.to_numpy()
     return Table(
@@ -80,10 +93,27 @@ def parse_delimited(layout: Layout) -> Table:
     )
 
 
+def _above(layout: Layout) -> list[str]:
+    """Notes on what stands above the table and beside it, for the first piece only."""
+    if layout.before:
+        return []
+    cells, last = layout.options.range, layout.header_line or layout.top + 1
+    titles = [n for n in range(cells.top + 1 if cells else 1, last) if n not in layout.comments]
+    notes = skipped(titles, "title" if layout.header_line else "preamble")
+    if layout.beside is not None:
+        notes.append(
+            say(
+                f"Skipped the notes beside the table, to the right of column {layout.beside}.",
+                f"已跳过第 {layout.beside} 列右侧的备注。",
+            )
+        )
+    return notes
+
+
 def _parse_body(layout: Layout) -> pd.DataFrame:
     """The rows under the header, labelled by line, with columns labelled by position."""
-    words = [k for k, cell in enumerate(layout.sample[layout.top]) if clean(cell) in layout.words]
-    words += [k for k in _may_be_codes(layout.sample[layout.top + 1 :]) if k not in words]
+    words = [k for k, cell in enumerate(layout.header) if clean(cell) in layout.words]
+    words += [k for k in _may_be_codes(layout.sample) if k not in words]
     layout = _with_quoted_na(layout)
     try:
         with silenced(pd.errors.DtypeWarning):
@@ -97,13 +127,15 @@ def _parse_body(layout: Layout) -> pd.DataFrame:
         cause = str(error).split("C error: ")[-1].strip()
         cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + layout.before), cause)
         raise InputError(
-            f"The file's rows do not line up ({cause}). Look for a stray separator or quote."
+            f"The file's rows do not line up ({cause}). Look for a stray separator or quote. If "
+            f"that is no part of the table, {NAME_THE_CELLS}."
         ) from None
     if not isinstance(
         frame.index, pd.RangeIndex
     ):  # pandas took a long first row's cell for a label.
         raise InputError(
-            f"Line {layout.before + layout.skipped + 1} has more cells than the header."
+            f"Line {layout.before + layout.skipped + 1} has more cells than the header. If they "
+            f"are no part of the table, {NAME_THE_CELLS}."
         )
     frame.index = pd.RangeIndex(len(frame)) + (layout.before + layout.skipped + 1)
     return frame
@@ -144,7 +176,7 @@ def _parse(layout: Layout, as_text: list[int]) -> pd.DataFrame:
         sep=layout.separator,
         decimal=layout.marks.likely,
         header=None,
-        names=range(max(map(len, layout.sample[layout.top :]))),
+        names=range(max(map(len, [layout.header, *layout.sample]))),
         skiprows=layout.skipped,
         skip_blank_lines=False,
         skipinitialspace=True,
@@ -167,8 +199,8 @@ def _refuse_short_rows(frame: pd.DataFrame, layout: Layout, header: list[str]) -
         if 0 < len(row) < width and line in suspects:
             raise InputError(
                 f"Line {line} has {len(row)} of the header's {width} cells: "
-                f"{shown(layout.separator.join(row))}. Add the separators of its empty cells, or "
-                "remove it."
+                f"{shown(layout.separator.join(row))}. Add the separators of its empty cells. If "
+                f"it is no part of the table, {NAME_THE_CELLS}."
             )
 
 
@@ -183,6 +215,28 @@ def _refuse_swallowed_rows(frame: pd.DataFrame, content: bytes, mark: str) -> No
                 raise InputError(f"A stray quote in line {line} swallows rows: {shown(cell)}.")
 
 
+def _refuse_dotted_thousands(frame: pd.DataFrame, layout: Layout) -> None:
+    """Beside 850 and 920, 1.234 may be over a thousand, unless other cells show the mark."""
+    is_known = layout.marks.named or layout.marks.shows or layout.is_sheet
+    if is_known or layout.separator == "," or b"." not in layout.content:
+        return
+    places = [k for k, (_, column) in enumerate(frame.items()) if _may_be_grouped(column)]
+    typed = _parse(layout, places) if places else frame
+    for k in places:
+        first = [row[k] for row in layout.sample if k < len(row)]
+        cells = [clean(cell) for cell in [*first, *typed[k].dropna().unique()]]
+        dotted = {cell: each for cell in cells if "." in cell and (each := numeral(cell))}
+        has_hundreds = any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in cells)
+        if dotted and has_hundreds and all(each.doubtful_mark for each in dotted.values()):
+            raise InputError(mark_in_doubt(shown(next(iter(dotted)))))
+
+
+def _may_be_grouped(column: pd.Series) -> bool:
+    if is_text(column):
+        return any(numeral(clean(cell)) for cell in column.iloc[:: len(column) // 20 + 1].dropna())
+    return column.dtype.kind == "f" and bool(np.abs(column).max() < 1000)
+
+
 def _name_columns(frame: pd.DataFrame, header: list[str]) -> list[str]:
     """Put the header on, dropping empty columns and a first column of row labels."""
     names = header + [""] * (frame.shape[1] - len(header))
@@ -195,7 +249,8 @@ def _name_columns(frame: pd.DataFrame, header: list[str]) -> list[str]:
         if len(cells) and position > first_named:
             raise InputError(
                 f"Line {cells.index[0]} has {shown(cells.iloc[0])} in column {position + 1}, which "
-                "has no header. Name the column, or look for a stray separator in that line."
+                "has no header. Look for a stray separator in that line. Otherwise give the "
+                f"header's line with header= (--header), or {NAME_THE_CELLS}."
             )
         if len(cells):
             notes.append(

@@ -1,28 +1,31 @@
-"""Find the table in delimited text: its separator, its header and its decimal mark."""
+"""Find the table in delimited text: its rows and columns, its header and its decimal mark."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
 from fitproof.errors import InputError
 from fitproof.tables.cells import Marks, clean
-from fitproof.tables.numerals import NUMBER, evident_decimal, numeral
-from fitproof.tables.options import mark_in_doubt
+from fitproof.tables.heading import find_header, first_of_data, has_row_names, without_sign
+from fitproof.tables.numerals import evident_decimal, numeral
+from fitproof.tables.options import Range, ReadOptions, mark_in_doubt
+from fitproof.tables.remarks import Shape, opening_of, without_comments, without_endnotes
+from fitproof.tables.separators import (
+    SAMPLE_ROWS,
+    Gap,
+    Rows,
+    filled,
+    first_rows,
+    rows_in,
+    separator_of,
+    with_tabs,
+)
 from fitproof.tables.table import shown
-
-_SEPARATORS = "\t;|,"  # On a tie the comma loses, as it also turns up inside cells.
-_SAMPLE_ROWS = 200
-# Runs of blanks outside quotes. Headers may hold single spaces where columns are further apart.
-_GAPS = [re.compile(rb'("[^"\n]*")|' + gap) for gap in (rb"[ \t]+", rb"[ \t]{2,}|\t")]
-
-Rows = list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,19 @@ class Layout:
     Attributes
     ----------
     content
-        UTF-8.
-    top
-        The header's place among the rows.
+        UTF-8, with comments left empty, and without what lies outside `cells` or under the table.
+    gap, shape
+        What was turned into tabs, and how a row is told from a comment.
+    header, top, sample
+        The columns' names as typed, the number of lines above the data, and its first rows.
+    header_line
+        Counted from 1; or 0 where the names are made up.
+    beside
+        The first of the columns that hold notes beside the table.
+    comments, endnotes
+        The cells of each comment by its line, and how many lines were cut from the end.
     path
-        A long file that holds just this content. pandas reads a path on several threads.
-    gap
-        The blanks that were turned into tabs.
+        A long file that reads as this content. pandas reads a path on several threads.
     before, has_end, words
         For a piece of a file: the lines before it, whether it is the last, and the columns that
         are text in the first.
@@ -45,149 +54,192 @@ class Layout:
 
     content: bytes
     separator: str
-    sample: Rows
-    top: int
-    marks: Marks
+    options: ReadOptions
+    is_sheet: bool = False
+    gap: Gap = None
+    shape: Shape | None = None
+    header: list[str] = field(default_factory=list)
+    header_line: int = 0
+    top: int = 0
+    sample: Rows = field(default_factory=list)
+    beside: int | None = None
+    marks: Marks = field(default_factory=Marks)
+    comments: Mapping[int, list[str]] = field(default_factory=dict)
+    endnotes: int = 0
     path: Path | None = None
-    gap: re.Pattern[bytes] | None = None
     before: int = 0
     has_end: bool = True
     words: tuple[str, ...] = ()
 
     @classmethod
     def of(
-        cls, content: bytes, decimal: str | None, is_sheet: bool = False, path: Path | None = None
+        cls,
+        content: bytes,
+        options: ReadOptions,
+        is_sheet: bool = False,
+        path: Path | None = None,
+        has_end: bool = True,
     ) -> "Layout":
         """A sheet comes with tabs, and its stored numbers say nothing of how its text is typed."""
-        given = content
+        given, cells = content, options.range
         if re.search(rb"\r(?!\n)", content[: 1 << 16]) if path else b"\r" in content:
             content = (
                 content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             )
         if content.endswith((b"\n\n", b"\n\r\n", b"\x1a", b"\x1a\n")):
             content = content.rstrip(b"\r\n\x1a")
-        separator, sample = (
-            ("\t", _sample(content, "\t")) if is_sheet else _choose_separator(content)
+        opening = opening_of(content, options.lines_above, cells.bottom if cells else None)
+        separator, gap = (
+            ("\t", None) if is_sheet else separator_of(opening, options.header is not False)
         )
-        if gap := None if is_sheet else _blanks_between(content, sample):
-            content, separator = _with_tabs(content, gap), "\t"
-            sample = _sample(content, separator)
-        top = _find_header(sample)
-        shows = None if is_sheet or decimal else _shown_decimal(sample[top + 1 :], separator)
-        return cls(
-            content,
-            separator,
-            sample,
-            top,
-            Marks(decimal, shows),
-            path if content is given else None,
-            gap,
-        )
+        may_have_comments = not (has_end and _lacks_signs(content)) and not (cells and cells.left)
+        rows = first_rows(with_tabs(opening, gap), separator) if may_have_comments else None
+        shape = None if rows is None else Shape.of(rows, separator)
+        found = cls(content, separator, options, is_sheet, gap, shape, has_end=has_end)._trimmed()
+        found = found._with_header()
+        # pandas skips comments above the data as they stand, unless they hold a quote.
+        is_as_given = content is given and not (gap or cells or found.endnotes)
+        if found.comments:
+            above = islice(io.BytesIO(given), max(found.comments))
+            is_as_given &= max(found.comments) <= found.top and b'"' not in b"".join(above)
+        decimal = options.decimal
+        shows = None if is_sheet or decimal else _shown_decimal(found.sample, separator)
+        marks = Marks(decimal, shows, options.missing)
+        return replace(found, marks=marks, path=path if is_as_given else None)
 
     def continued(
         self, content: bytes, before: int, has_end: bool, words: tuple[str, ...]
     ) -> "Layout":
         """A piece of the file that this opens."""
-        content = content if self.gap is None else _with_tabs(content, self.gap)
-        return replace(self, content=content, before=before, has_end=has_end, words=words)
+        piece = replace(self, content=content, before=before, has_end=has_end, words=words)
+        return piece._trimmed()._without_endnotes(self.sample)
 
     @property
     def skipped(self) -> int:
         """The rows of the content above the data."""
-        return 0 if self.before else self.top + 1
+        return 0 if self.before else self.top
 
     def rows(self) -> Iterator[list[str]]:
-        return _rows(self.content, self.separator)
+        return rows_in(io.BytesIO(self.content), self.separator)
 
+    def _trimmed(self) -> "Layout":
+        content, comments = with_tabs(self.content, self.gap), dict[int, list[str]]()
+        if self.shape is not None:
+            content, comments = without_comments(content, self.shape)
+        comments = {line + self.before: cells for line, cells in comments.items()}
+        found = replace(self, content=content, comments=comments)
+        return found if (cells := self.options.range) is None else found._within(cells)
 
-def _rows(content: bytes, separator: str) -> Iterator[list[str]]:
-    lines = (line.decode() for line in io.BytesIO(content))
-    try:
-        yield from csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    except csv.Error as error:
-        raise InputError(f"The file is not a table: {error}. Is a quote left open?") from None
-
-
-def _sample(content: bytes, separator: str) -> Rows:
-    return list(islice(_rows(content, separator), _SAMPLE_ROWS))
-
-
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _agreement(sample: Rows) -> tuple[int, int]:
-    """How many rows have the commonest number of cells above one, and that number."""
-    widths = Counter(len(row) for row in sample if len(row) > 1 and _filled(row))
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
-
-
-def _choose_separator(content: bytes) -> tuple[str, Rows]:
-    """The separator that cuts the most rows into the same number of cells, and those rows."""
-    samples = {}
-    for separator in _SEPARATORS:
-        try:
-            if separator == "," or content.find(separator.encode(), 0, 1 << 20) >= 0:
-                samples[separator] = _sample(content, separator)
-        except InputError:
-            # Under the wrong separator a very wide row is one cell, longer than csv allows.
-            if separator == "," and not samples:
-                raise
-    best = max(reversed(samples), key=lambda mark: (_agreement(samples[mark])[0], mark != ","))
-    return best, samples[best]
-
-
-def _with_tabs(content: bytes, gap: re.Pattern[bytes]) -> bytes:
-    trimmed = re.sub(
-        rb"(?m)^[ \t]+|(?<![ \t\r])[ \t\r]+$|^\r+$", b"", content.replace("\u3000".encode(), b"  ")
-    )
-    return gap.sub((lambda match: match[1] or b"\t") if b'"' in content else b"\t", trimmed)
-
-
-def _blanks_between(content: bytes, sample: Rows) -> re.Pattern[bytes] | None:
-    """The blanks between columns, if they make a table with a header and no mark does as well."""
-    opening, to_beat = (
-        b"".join(islice(io.BytesIO(content), _SAMPLE_ROWS))[: 1 << 14],
-        _agreement(sample)[0],
-    )
-    found = None
-    for gap in _GAPS:
-        rows = [row for row in _sample(_with_tabs(opening, gap), "\t") if row]
-        count, width = _agreement(rows)
-        full = [row for row in rows if len(row) == width]
-        is_headed = count > 1 and not any(
-            numeral(cell) or re.search("[,;|]", cell) for cell in full[0]
+    def _within(self, cells: Range) -> "Layout":
+        """The lines above the range are left empty, but for the header."""
+        text, header = io.StringIO(), self.options.header
+        last = None if cells.bottom is None else max(cells.bottom - self.before, 0)
+        rows = enumerate(islice(self.rows(), last), self.before + 1)
+        csv.writer(text, delimiter=self.separator, lineterminator="\n").writerows(
+            row[cells.left : cells.right] if line > cells.top or line == header else []
+            for line, row in rows
         )
-        has_numbers = any(numeral(cell) for row in full[1:] for cell in row)
-        if is_headed and has_numbers and count > max(to_beat, len(rows) // 2):
-            found, to_beat = gap, count
-    return found
+        comments = {
+            line: row[: cells.right]
+            for line, row in self.comments.items()
+            if line == header or cells.top < line <= (cells.bottom or line)
+        }
+        return replace(self, content=text.getvalue().encode(), comments=comments)
+
+    def _without_endnotes(self, sample: Rows) -> "Layout":
+        if not self.has_end:
+            return replace(self, endnotes=0)
+        content, count = without_endnotes(self.content, sample, self.separator)
+        return replace(self, content=content, endnotes=count)
+
+    def _first_rows(self) -> Rows:
+        cells = self.options.range
+        start = max(self.options.lines_above, cells.top if cells else 0)
+        while start + 1 in self.comments or start + 2 in self.comments:
+            start += 1
+        return first_rows(self.content, self.separator, start + SAMPLE_ROWS)
+
+    def _with_header(self) -> "Layout":
+        rows = self._first_rows()
+        found = self._without_endnotes(rows[self.options.lines_above :])
+        rows = found._first_rows() if found.endnotes else rows
+        named, cells = self.options.header, self.options.range
+        if cells and not any(map(any, rows)):
+            raise InputError(f"There is nothing in cells={self.options.cells!r}.")
+        apart = None if cells else _empty_column(rows[self.options.lines_above :])
+        left = rows if apart is None else [row[:apart] for row in rows]
+        if named is False:
+            top = first_of_data(left)
+            beside = apart if apart and _are_notes([], rows[top:], apart) else None
+            header = _made_up([row[:beside] for row in rows[top:]], is_exact=cells is not None)
+            return replace(found, header=header, top=top, sample=rows[top:], beside=beside)
+        line = int(named) if named else find_header(left, self.comments) + 1
+        header = self.comments.get(line) or (rows[line - 1] if line <= len(rows) else [])
+        if not any(map(clean, header)):
+            state = "is empty" if line <= len(rows) else f"is past the last, line {len(rows)}"
+            raise InputError(f"Line {line} {state}, so header= cannot name it.")
+        top = max(line, cells.top if cells else 0)
+        body = rows[top:]
+        header = without_sign(header, body, len(self.comments.keys() - {line}) > 0)
+        if len(header) < max(map(len, body), default=0):
+            is_quoted = self.content[self.content.rfind(b"\n", 0, -1) + 1 :].startswith(b'"')
+            if has_row_names(header, body, bool(named) or is_quoted, self.separator):
+                header = ["", *header]
+        beside = apart if apart and _are_notes(header, body, apart) else _remarks(header, body)
+        header = header[:beside]
+        return replace(found, header=header, header_line=line, top=top, sample=body, beside=beside)
 
 
-def _find_header(sample: Rows) -> int:
-    """The first full row if it is all words, or else the first that is more than half full."""
-    # The blank corner above row labels counts as filled.
-    counts = [_filled(row) + bool(_filled(row) and not row[0].strip()) for row in sample]
-    if not any(counts):
-        raise InputError(f"The file is empty, or has no header in its first {_SAMPLE_ROWS} lines.")
-    usual = np.quantile([count for count in counts if count], 0.75, method="higher")
-    top = next(line for line, count in enumerate(counts) if count >= usual)
-    if any(re.match(r"\W*\d", cell) for cell in sample[top]):
-        top = next(line for line, count in enumerate(counts) if count > usual / 2)
-    if all(NUMBER.fullmatch(cell.strip().replace(",", ".") or "0") for cell in sample[top]):
-        raise InputError(f"Line {top + 1} holds numbers, not a header. Add a row of column names.")
-    return top
+def _lacks_signs(content: bytes) -> bool:
+    return b"#" not in content and b"%" not in content and b"/" not in content
+
+
+def _made_up(rows: Rows, is_exact: bool) -> list[str]:
+    """x1, x2 and so on. Empty columns at the sides are none of the table's, unless named so."""
+    width = Counter(len(row) for row in rows if filled(row)).most_common(1)[0][0]
+    used = [k for k in range(width) if is_exact or any(_cells(rows, k))] or [0]
+    return [""] * used[0] + [f"x{k + 1}" for k in range(used[-1] + 1 - used[0])]
+
+
+def _cells(rows: Rows, k: int) -> Iterator[str]:
+    return (cell for row in rows if k < len(row) and (cell := row[k].strip()))
+
+
+def _empty_column(rows: Rows) -> int | None:
+    """The first that parts a table from something at its right, which is in few of the rows."""
+    rows = [row for row in rows if any(row)]
+    is_used = [any(_cells(rows, k)) for k in range(max(map(len, rows), default=0))]
+    for k in (k for k in range(1, len(is_used)) if is_used[k - 1] and not is_used[k]):
+        left, right = (sum(any(row[at]) for row in rows) for at in (slice(k), slice(k, None)))
+        if 0 < 2 * right <= left:
+            return k
+    return None
+
+
+def _are_notes(header: list[str], body: Rows, start: int) -> bool:
+    """Past an empty column, a name with several numbers under it is still one of the table's."""
+    named = (k for k in range(start, len(header)) if header[k].strip())
+    counts = (sum(numeral(cell) is not None for cell in _cells(body, k)) for k in named)
+    return all(count < min(3, len(body)) for count in counts)
+
+
+def _remarks(header: list[str], body: Rows) -> int | None:
+    """Where a few words stand right beside the table. A stray separator would lengthen its row."""
+    start = max(k for k, name in enumerate(header) if clean(name)) + 1
+    if start == len(header) or any(len(row) not in (0, len(header)) for row in body):
+        return None
+    cells = [cell for k in range(start, len(header)) for cell in _cells(body, k)]
+    are_remarks = 0 < 2 * len(cells) <= len(body) and not any(map(numeral, cells))
+    return start if are_remarks else None
 
 
 def _shown_decimal(body: Rows, separator: str) -> str | None:
     """The mark in numbers such as 5,68, which cannot be a thousands separator."""
     cells = [
-        clean(cell) for row in body for cell in row[:_SAMPLE_ROWS] if "." in cell or "," in cell
+        clean(cell) for row in body for cell in row[:SAMPLE_ROWS] if "." in cell or "," in cell
     ]
     cells = (
-        cells[:: len(cells) // _SAMPLE_ROWS + 1]
-        if not any("," in cell for cell in cells)
-        else cells
+        cells[:: len(cells) // SAMPLE_ROWS + 1] if not any("," in cell for cell in cells) else cells
     )
     numerals = [numeral(cell) for cell in cells]
     mark = evident_decimal(numerals)

@@ -9,14 +9,28 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fitproof.tables.cells import clean, is_gap, is_text
-from fitproof.tables.numerals import to_number
+from fitproof.tables.cells import Marks, clean, is_gap, is_text
+from fitproof.tables.dates import looks_like_date
+from fitproof.tables.numerals import numeral, to_number
 
-_TAIL = 30  # Footnotes are sought among this many last rows.
-_NOTE = re.compile(r"[*#†]|(notes?|sources?)\b|(备?注|说明|.{0,2}来源)[:：]", re.IGNORECASE)
+TAIL = 30  # Footnotes are sought among this many last rows.
+NOTE = re.compile(r"[*#†]|(notes?|sources?)\b|(备?注|说明|.{0,2}来源)[:：]", re.IGNORECASE)
+_UNMEASURED = re.compile(
+    r"[<>≤≥＜＞].*|n[./]?d\.?|b[dq]l|[lu]?lo[dq]|trace|(not|below|un) ?detect.*|未检出|低于.*",
+    re.IGNORECASE,
+)
+# 10^4 t, 1000 ha, '000, 1/s and 2015=100.
+_SCALED_UNIT = re.compile(
+    r"\W*(10+ ?(\^|\*\*|[^\d.,])|1e\d|000|\d+ ?=|\d+ ?/ ?[^\d\s])", re.IGNORECASE
+)
 
 
-def find_empty(frame: pd.DataFrame, decimal: str) -> list[int]:
+def stands_for_number(cell: str) -> bool:
+    """Whether a cell is what is written where a number could not be had."""
+    return is_gap(cell) or _UNMEASURED.fullmatch(cell) is not None
+
+
+def find_empty(frame: pd.DataFrame, marks: Marks) -> list[int]:
     """Rows with nothing in them, and a rule of dashes under the header."""
     if frame.shape[1] == 1:
         return []  # A blank line is how a single column shows a missing value.
@@ -43,19 +57,29 @@ def find_headers(frame: pd.DataFrame, header: list[str]) -> list[int]:
     return lines.tolist()
 
 
-def find_units(frame: pd.DataFrame, decimal: str) -> list[int]:
-    """A first row with no number, and with words above columns of numbers."""
+def find_units(frame: pd.DataFrame, marks: Marks) -> list[int]:
+    """A first row with no value, and with words above columns of numbers."""
     first = [clean(cell) for cell in frame.iloc[0].astype(object).fillna("")]
-    if any(re.match(r"\W*\d", cell) and "/" not in cell for cell in first) or len(frame) < 3:
+    if len(frame) < 3 or any(map(_is_value, first)):
         return []
-    words = [k for k, cell in enumerate(first) if not is_gap(cell)]
-    units = [k for k in words if _mostly_numbers(frame[k].iloc[1:_TAIL], decimal)]
+    words = [k for k, cell in enumerate(first) if not is_gap(cell) and cell not in marks.missing]
+    below = {k: frame.iloc[1:TAIL, k] for k in words}
+    if any((below[k] == frame.iat[0, k]).any() for k in words):
+        return []  # A level or a mark comes again, and a unit does not.
+    units = [k for k in words if _mostly_numbers(below[k], marks.likely)]
     return [frame.index[0]] * (len(units) > 1 or len(units) == len(words) == 1 < len(first))
 
 
-def find_footnotes(frame: pd.DataFrame, decimal: str) -> list[int]:
+def _is_value(cell: str) -> bool:
+    if not re.match(r"\W*\d", cell):
+        return _UNMEASURED.fullmatch(cell) is not None
+    is_unit = _SCALED_UNIT.match(cell) and not _UNMEASURED.fullmatch(cell)
+    return not is_unit or looks_like_date(cell) or (bool(numeral(cell)) and "'000" not in cell)
+
+
+def find_footnotes(frame: pd.DataFrame, marks: Marks) -> list[int]:
     """The last rows that hold only a remark, in one column."""
-    tail = frame.iloc[-_TAIL:]
+    tail, decimal = frame.iloc[-TAIL:], marks.likely
     place = tail.iloc[-1].first_valid_index()
     if frame.shape[1] == 1 or place is None or not is_text(remarks := tail[place]):
         return []
@@ -63,12 +87,12 @@ def find_footnotes(frame: pd.DataFrame, decimal: str) -> list[int]:
         _numbers(remarks, decimal)
     )
     lines = tail.index[np.logical_and.accumulate(alone.to_numpy()[::-1])[::-1]].tolist()
-    above = frame[remarks.name].iloc[: len(frame) - len(lines)].tail(_TAIL)
+    above = frame[remarks.name].iloc[: len(frame) - len(lines)].tail(TAIL)
     if above.empty or _mostly_numbers(above, decimal):
         return [line for line in lines if len(above) and not is_gap(remarks[line].strip())]
     # Under a column of text, a lone cell may be a row whose other values are missing.
     for count, line in enumerate(lines):
-        if _NOTE.match(remarks[line]) or line - 1 not in frame.index:
+        if NOTE.match(remarks[line]) or line - 1 not in frame.index:
             return lines[count:]
     return []
 

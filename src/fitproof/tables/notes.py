@@ -7,6 +7,8 @@ from fitproof.display.language import say
 MOST_LISTED = 20
 REASONS = {
     "title": ("above the header", "位于表头之上"),
+    "comment": ("a comment", "是注释"),
+    "preamble": ("above the table", "位于表格之上"),
     "empty": ("empty", "是空行"),
     "units": ("units under the header", "是表头下的单位"),
     "header": ("the header again", "是重复的表头"),

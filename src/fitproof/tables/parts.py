@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,21 @@ import pandas as pd
 
 from fitproof.errors import InputError
 from fitproof.operators.blocks import CHUNK_ENTRIES
-from fitproof.tables import sheets
+from fitproof.tables import labelled, sheets, unpacking
 from fitproof.tables.cells import clean
+from fitproof.tables.decoding import as_utf8, encoding_notes, encoding_of
 from fitproof.tables.delimited import Written, as_written, parse_delimited
 from fitproof.tables.frames import from_arrow
 from fitproof.tables.layout import Layout
 from fitproof.tables.options import ReadOptions
-from fitproof.tables.reading import PARQUET, as_stored, as_utf8, reading_parquet, written_frame
+from fitproof.tables.reading import PARQUET, as_stored, open_file, reading_parquet, written_frame
+from fitproof.tables.separators import rows_in
 from fitproof.tables.table import Table
 
 PIECE_BYTES = 1 << 23
+_OPENING_BYTES = 1 << 20
+_FEWEST_ROWS = 5
+_PACKING = 4  # About how many times smaller a table of numbers gets.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +49,7 @@ class TextPiece:
 
     @property
     def names(self) -> list[str]:
-        return [name for cell in self.opening.sample[self.opening.top] if (name := clean(cell))]
+        return [name for cell in self.opening.header if (name := clean(cell))]
 
     def layout(self) -> Layout:
         try:
@@ -65,7 +71,9 @@ class TextPiece:
             table = parse_delimited(layout)
         except InputError as error:
             raise InputError(f"In {self.path.name!r}: {error}") from None
-        return _piece_of(self.path, replace(table, date_order=self.date_order))
+        notes = (() if self.lines else encoding_notes(self.encoding)) + table.notes
+        table = replace(table, notes=notes, date_order=self.date_order, encoding=self.encoding)
+        return _piece_of(self.path, table)
 
     def tables(self) -> Iterator[Table]:
         yield self._table(self.layout())
@@ -73,6 +81,34 @@ class TextPiece:
     def as_written(self) -> Iterator[tuple[Table, Written]]:
         layout = self.layout()
         yield self._table(layout), as_written(layout)
+
+
+@dataclass(frozen=True, eq=False)
+class PackedFile:
+    """A compressed file is one piece, as it can be read only from its start."""
+
+    path: Path
+    options: ReadOptions
+    words: tuple[str, ...] = ()
+    is_whole = True
+
+    @property
+    def names(self) -> list[str]:
+        file = open_file(self.path, self.options)
+        names = file.stored().frame.columns if file.layout is None else file.layout.header
+        return [name for cell in names if (name := clean(cell))]
+
+    def tables(self) -> Iterator[Table]:
+        yield _piece_of(self.path, open_file(self.path, self.options).stored(self.words))
+
+    def as_written(self) -> Iterator[tuple[Table, Written]]:
+        file = open_file(self.path, self.options)
+        yield _piece_of(self.path, file.stored(self.words)), file.written()
+
+
+def _is_packed(path: Path, opening: bytes) -> bool:
+    is_zip = opening.startswith(unpacking.ZIP)
+    return unpacking.is_archive(path) if is_zip else unpacking.is_compressed(opening)
 
 
 def _piece_of(path: Path, table: Table) -> Table:
@@ -126,12 +162,11 @@ def size_of(path: Path) -> float | None:
     if opening.startswith(PARQUET):
         with _opened(path) as parquet:
             return float(8 * parquet.metadata.num_rows * parquet.metadata.num_columns)
+    if _is_packed(path, opening):
+        return _PACKING * path.stat().st_size
     is_text_by_line = b"\0" not in opening and (b"\n" in opening or b"\r" not in opening)
-    return (
-        path.stat().st_size
-        if is_text_by_line and not opening.startswith((*sheets.SIGNATURES, b"\x1f\x8b"))
-        else None
-    )
+    is_other = opening.startswith(sheets.SIGNATURES) or labelled.format_of(opening)
+    return path.stat().st_size if is_text_by_line and not is_other else None
 
 
 @contextmanager
@@ -147,11 +182,14 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def parts_of(path: Path, options: ReadOptions) -> list[Any]:
     with path.open("rb") as file:
-        if file.read(len(PARQUET)) != PARQUET:
-            try:
-                return _text_pieces(path, options)
-            except InputError as error:
-                raise InputError(f"In {path.name!r}: {error}") from None
+        opening = file.read(16)
+    if _is_packed(path, opening):
+        return [PackedFile(path, options)]
+    if not opening.startswith(PARQUET):
+        try:
+            return _text_pieces(path, options)
+        except InputError as error:
+            raise InputError(f"In {path.name!r}: {error}") from None
     with _opened(path) as parquet:
         counts = [parquet.metadata.row_group(k).num_rows for k in range(parquet.num_row_groups)]
         names = _parquet_columns(parquet)
@@ -160,31 +198,36 @@ def parts_of(path: Path, options: ReadOptions) -> list[Any]:
 
 
 def _text_pieces(path: Path, options: ReadOptions) -> list[TextPiece]:
-    """One quick read finds the cuts, their line numbers, and some text to tell the encoding by."""
-    cuts, lines, sample = [0], [0], b""
+    """One quick read finds the cuts and their line numbers."""
+    name, cells = repr(str(path)), options.range
     with path.open("rb") as file:
-        while content := _whole_lines(file):
-            sample = (
-                content if not sample or (sample.isascii() and not content.isascii()) else sample
-            )
-            cuts.append(file.tell())
-            lines.append(lines[-1] + content.count(b"\n"))
+        above = max(options.lines_above, cells.top if cells else 0)
+        start = b"".join(islice(file, above)) + file.read(_OPENING_BYTES) + file.readline()
+        has_end = not file.read(1)
+        if not start.strip():
+            return []
         file.seek(0)
-        start = (
-            file.read(min(cuts[1], 1 << 20)) + file.readline() * (cuts[1] > 1 << 20)
-            if sample
-            else b""
-        )
-    if not sample.strip():
-        return []
-    encoding = as_utf8(sample, repr(str(path)), options.encoding)[1]
-    opening = Layout.of(as_utf8(start, repr(str(path)), encoding)[0], options.decimal)
-    if len(opening.sample) <= opening.top + 1:
-        return []
-    # The footer must lie in one piece with some rows above it.
-    if len(cuts) > 2 and cuts[-1] - cuts[-2] < PIECE_BYTES // 4:
+        encoding = options.encoding or encoding_of(file, name)
+        text, encoding = as_utf8(start, name, encoding)
+        opening = Layout.of(text, options, has_end=has_end)
+        if not opening.sample:
+            return []
+        file.seek(0)
+        cuts, lines, last = [0], [0], cells.bottom if cells else None
+        while (last is None or lines[-1] < last) and (content := _whole_lines(file)):
+            cuts.append(file.tell())
+            count = content.count(b"\n")
+            if last is not None and b'"' in content:  # A cell that spans lines counts as one.
+                piece = io.BytesIO(as_utf8(content, name, encoding)[0])
+                count = sum(1 for _ in rows_in(piece, opening.separator))
+            lines.append(lines[-1] + count)
+    # The header must lie in one piece with some rows under it, and the footer with some above.
+    while len(cuts) > 2 and lines[1] < opening.top + _FEWEST_ROWS:
+        del cuts[1], lines[1]
+    is_short = last is not None or cuts[-1] - cuts[-2] < PIECE_BYTES // 4
+    if len(cuts) > 2 and is_short:
         del cuts[-2], lines[-2]
-    bare = replace(opening, content=b"")
+    bare = replace(opening, content=b"", comments={})
     return [
         TextPiece(
             path,

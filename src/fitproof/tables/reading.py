@@ -15,19 +15,20 @@ import pandas as pd
 
 from fitproof.errors import InputError
 from fitproof.operators.chunked import is_dask, memory_for
-from fitproof.tables import sheets
+from fitproof.tables import labelled, sheets
 from fitproof.tables.cells import Marks
+from fitproof.tables.decoding import UTF8, as_utf8, encoding_notes
 from fitproof.tables.delimited import Written, as_written, parse_delimited
 from fitproof.tables.frames import from_arrow, to_pandas
 from fitproof.tables.layout import Layout
-from fitproof.tables.options import ReadOptions
+from fitproof.tables.options import Missing, ReadOptions, marks_of
 from fitproof.tables.table import Table, shown
 from fitproof.tables.tidying import tidied
 from fitproof.tables.totals import tidied_without_totals
+from fitproof.tables.unpacking import unpacked
 
 STANDARD_INPUT = "-"
 PARQUET = b"PAR1\x15"
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _THOSE_THAT_STREAM = "regress, pca and predict read a large file in pieces."
 _LONG = 1 << 20
 
@@ -39,7 +40,9 @@ def read_table(
     decimal: str | None = None,
     sheet: str | int | None = None,
     date_order: str | None = None,
-    missing: Sequence[str] = (),
+    header: int | None = None,
+    cells: str | None = None,
+    missing: Missing = None,
 ) -> Table:
     """Read a user's data. Every model takes the result as its `data`.
 
@@ -47,23 +50,36 @@ def read_table(
     ----------
     data : DataFrame, dict, path or Table
         A pandas or Polars frame, a dict of columns, or a file: delimited or aligned text, xlsx,
-        xls, ods or Parquet. "-" is standard input.
+        xls, ods, Parquet, Stata, SPSS or SAS, also compressed. "-" is standard input.
     encoding : str, optional
         The file's encoding, if it is not UTF-8, UTF-16, GB18030 or Windows-1252.
     decimal : {None, ".", ","}
         The decimal mark of numbers written as text, where they leave it in doubt.
     sheet : str or int, optional
-        A workbook's sheet, by its name or by its place from 1, where several hold tables.
+        A workbook's sheet, by its name or by its place from 1, where several hold tables. Or
+        one of the files in a zip archive.
     date_order : {None, "dmy", "mdy", "ymd"}
         The order of day, month and year, where dates such as 01/02/2024 leave it in doubt.
+    header : int or False, optional
+        The line that names the columns, counted from 1. With False there is none, and the columns
+        are x1, x2 and so on.
+    cells : str, optional
+        The table's range in a sheet or a text file, such as "B3:F40". Ends may be open: "B3:F",
+        "B3:", "B:F" or "3:40".
+    missing : str, number or list of them, optional
+        Further marks for a missing value, such as -999. They hold in every column.
 
     Returns
     -------
     Table
         The data, with notes on whatever was skipped. The caller's frame is never changed.
     """
-    options = ReadOptions(encoding, decimal, sheet, date_order, tuple(missing))
+    options = ReadOptions(encoding, decimal, sheet, date_order, marks_of(missing), header, cells)
+    if not isinstance(data, str | os.PathLike):
+        options.refuse_layout("data in memory")
     if isinstance(data, Table):
+        if not set(options.missing) <= set(data.marks.missing):
+            raise InputError("This Table is read already. Give missing= where it is first read.")
         return data if date_order is None else replace(data, date_order=date_order)
     if is_dask(data) or (
         isinstance(data, str | os.PathLike) and os.path.isdir(os.path.expanduser(data))
@@ -79,6 +95,7 @@ def read_table(
 
 def as_stored(frame: pd.DataFrame, options: ReadOptions) -> Table:
     """A frame under text headers, with its cells not yet read."""
+    options.refuse_layout("columns that come with their names")
     labels = {str(header): header for header in frame.columns if not isinstance(header, str)}
     frame = frame.copy(deep=False)
     frame.columns = pd.Index([str(header) for header in frame.columns])
@@ -96,6 +113,7 @@ class File:
     layout: Layout | None = None
     frame: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
+    encoding: str | None = None
 
     def stored(self, words: Sequence[str] = ()) -> Table:
         """The rows with their cells not yet read. A text file's `words` are not even parsed."""
@@ -109,6 +127,7 @@ class File:
             notes=self.notes + found.notes,
             source=self.name,
             path=self.path,
+            encoding=self.encoding,
             date_order=self.options.date_order,
         )
 
@@ -150,23 +169,25 @@ def open_file(path: Path, options: ReadOptions) -> File:
         raise InputError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
         ) from None
+    given = content
+    content, sheet = unpacked(content, name, options.sheet)
+    options = replace(options, sheet=sheet)
     file = File("", options) if is_piped else File(path.name, options, path.expanduser().resolve())
     if content.startswith(sheets.SIGNATURES):
-        text, notes = sheets.sheet_as_text(content, name, options.sheet, options.decimal or ".")
-        return replace(
-            file, layout=Layout.of(text, options.decimal, is_sheet=True), notes=tuple(notes)
-        )
+        text, notes = sheets.sheet_as_text(content, name, options)
+        return replace(file, layout=Layout.of(text, options, is_sheet=True), notes=tuple(notes))
     if options.sheet is not None:
         raise InputError(f"{name} is not a workbook, so it has no sheet {shown(options.sheet)}.")
     if content.startswith(PARQUET):
         return replace(file, frame=_parquet(content, name))
-    if content.startswith(b"\x1f\x8b"):
-        raise InputError(f"{name} is a compressed file. Unpack it first.")
+    if labelled.format_of(content):
+        frame, notes = labelled.read_labelled(content, name, options.encoding, options.missing)
+        return replace(file, frame=frame, notes=tuple(notes))
     text, encoding = as_utf8(content, name, options.encoding)
-    is_long_utf8 = len(text) > _LONG and encoding == "utf_8" and not is_piped and path.is_file()
-    return replace(
-        file, layout=Layout.of(text, options.decimal, path=path.resolve() if is_long_utf8 else None)
-    )
+    is_long_utf8 = len(text) > _LONG and encoding == UTF8 and content is given
+    on_disk = file.path if is_long_utf8 and not is_piped and path.is_file() else None
+    layout = Layout.of(text, options, path=on_disk)
+    return replace(file, layout=layout, notes=encoding_notes(encoding), encoding=encoding)
 
 
 @lru_cache(maxsize=1)
@@ -199,25 +220,3 @@ def _parquet(content: bytes, name: str) -> pd.DataFrame:
         frame = to_pandas(from_arrow(file.read()))
     named = [level for level in frame.index.names if level is not None and level not in frame]
     return (frame.reset_index(named) if named else frame).reset_index(drop=True)
-
-
-def as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
-    """The text in UTF-8, and the encoding that it was in."""
-    from charset_normalizer import from_bytes
-
-    is_named = bool(encoding)
-    if not encoding:
-        # A table is mostly digits and punctuation, which the default threshold calls noise.
-        matches = from_bytes(
-            content[:4096] if content.isascii() else content, cp_isolation=_ENCODINGS, threshold=100
-        )
-        # Accented names can score better as Chinese, but valid UTF-8 is hardly ever chance.
-        encoding = min((match.encoding for match in matches), key="utf_8".__ne__, default="")
-    try:
-        is_ready = encoding == "utf_8" and not is_named
-        text = content if is_ready else content.decode(encoding).encode() if encoding else b"\0"
-    except (LookupError, UnicodeError) as error:
-        raise InputError(f"Cannot read {name} with encoding {shown(encoding)}: {error}.") from None
-    if b"\0" in text:
-        raise InputError(f"{name} is not text in a known encoding. Save it as CSV in UTF-8.")
-    return text.removeprefix("\ufeff".encode()), encoding

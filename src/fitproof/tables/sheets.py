@@ -11,21 +11,22 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.cells import clean
 from fitproof.tables.numerals import numeral
-from fitproof.tables.options import named
+from fitproof.tables.options import NAME_THE_CELLS, ReadOptions, column_number, named
+from fitproof.tables.percentages import Percent, show_percentages
 from fitproof.tables.table import listed, shown
+from fitproof.tables.unpacking import ZIP, require_unpacked_size
 
-SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-MOST_UNPACKED_BYTES, MOST_CELLS = 2**32, 2 * 10**8
+SIGNATURES = (ZIP, b"\xd0\xcf\x11\xe0")
+MOST_CELLS = 2 * 10**8
 
 Grid = list[list[Any]]
 
 
-def sheet_as_text(
-    content: bytes, name: str, sheet: str | int | None, decimal: str
-) -> tuple[bytes, list[str]]:
-    """The text, with stored numbers under this decimal mark, and a note on the choice of sheet."""
+def sheet_as_text(content: bytes, name: str, options: ReadOptions) -> tuple[bytes, list[str]]:
+    """The text, with stored numbers under the decimal mark, and a note on the choice of sheet."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+    sheet, decimal = options.sheet, options.decimal or "."
     try:
         _require_room(content, name)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -35,6 +36,13 @@ def sheet_as_text(
             visible if sheet is None else [_named(sheet, [each.name for each in sheets], visible)]
         )
         grids = {title: _grid(book, title) for title in titles}
+        grid = grids[title := _only_table(grids, name)]
+        if cells := options.range:
+            grid = [
+                [""] * cells.left + row[cells.left : cells.right] for row in grid[: cells.bottom]
+            ]
+        _refuse_stray_cell(grid, name)
+        show_percentages(grid, content, name)
     except InputError:
         raise
     except BaseException as error:
@@ -44,11 +52,9 @@ def sheet_as_text(
         raise InputError(
             f"Cannot read {name} as a workbook: {error}. Is it whole, and without a password?"
         ) from None
-    title = _only_table(grids, name)
-    _refuse_stray_cell(grids[title], name)
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-        [_typed(cell, decimal) for cell in row] for row in grids[title]
+        [_typed(cell, decimal) for cell in row] for row in grid
     )
     note = say(f"Read sheet {shown(title)}.", f"读取的是工作表 {shown(title)}。")
     return text.getvalue().encode(errors="replace"), [note] * (len(sheets) > 1)
@@ -56,21 +62,16 @@ def sheet_as_text(
 
 def _require_room(content: bytes, name: str) -> None:
     """A sheet is held as one rectangle, which a stray cell in a far corner would make huge."""
-    if not content.startswith(SIGNATURES[0]):
+    if not content.startswith(ZIP):
         return
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if sum(each.file_size for each in archive.infolist()) > MOST_UNPACKED_BYTES:
-            raise InputError(f"{name} unpacks past the limit of {MOST_UNPACKED_BYTES >> 30} GiB.")
+        require_unpacked_size(sum(each.file_size for each in archive.infolist()), name)
         for part in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
             with archive.open(part) as stream:
                 corner = re.search(
                     rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', stream.read(4096)
                 )
-            if (
-                corner
-                and int(corner[2]) * sum((c - 64) * 26**k for k, c in enumerate(corner[1][::-1]))
-                > MOST_CELLS
-            ):
+            if corner and int(corner[2]) * column_number(corner[1].decode()) > MOST_CELLS:
                 cell = (corner[1] + corner[2]).decode()
                 raise InputError(
                     f"A sheet of {name} reaches to {cell}, past the limit of {MOST_CELLS:,} cells. "
@@ -84,7 +85,7 @@ def _refuse_stray_cell(grid: Grid, name: str) -> None:
     if cells > 10**6 and cells > 1000 * (cells - sum(row.count("") for row in grid)):
         raise InputError(
             f"A sheet of {name} is nearly empty, but reaches to row {len(grid):,} and column "
-            f"{len(grid[0]):,}. Clear what lies outside the table."
+            f"{len(grid[0]):,}. To leave the rest out, {NAME_THE_CELLS}."
         )
 
 
@@ -141,6 +142,8 @@ def _rows_with_numbers(grid: Grid) -> int:
 def _typed(cell: Any, decimal: str) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
+    if isinstance(cell, Percent):
+        return cell.replace(".", decimal)
     if isinstance(cell, datetime.timedelta):
         return _typed(cell / datetime.timedelta(days=1), decimal)
     return str(cell)

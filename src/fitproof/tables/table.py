@@ -39,6 +39,8 @@ class Table:
         The decimal mark, and the user's marks for a missing value.
     is_from_text : bool
         Whether the cells come from text files or sheets, where nothing has a type of its own.
+    encoding : str or None
+        That of a text file.
     date_order : str or None
         The order of day, month and year that the user named.
     is_piece, key
@@ -58,6 +60,7 @@ class Table:
     labels: Mapping[str, Hashable] = field(default_factory=dict)
     marks: Marks = field(default_factory=Marks)
     is_from_text: bool = False
+    encoding: str | None = None
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""
@@ -89,7 +92,19 @@ class Table:
             if counts[name] > 1:
                 raise InputError(f"{counts[name]} columns are named {shown(name)}. Rename them.")
             if counts[name] == 0:
-                raise InputError(f"There is no column {shown(name)}. {_hint(name, list(counts))}")
+                hint = _hint(name, list(counts)) + self._reading_hint(name)
+                raise InputError(f"There is no column {shown(name)}. {hint}")
+
+    def _reading_hint(self, name: str) -> str:
+        """Letters may have been misread, or the wrong line taken for the header."""
+        if self.encoding and not "".join([name, *self.frame.columns]).isascii():
+            return (
+                f" The file was read as {self.encoding}. If letters look wrong, name another "
+                "encoding with encoding= (--encoding)."
+            )
+        if self.is_from_text and _hint(name, list(self.frame.columns)).startswith("The columns"):
+            return " If the names stand in another line, give it with header= (--header)."
+        return ""
 
 
 def shown(value: object) -> str:

@@ -83,7 +83,10 @@ def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[s
 
 
 def _headers(table: Table, names: Sequence[Any]) -> list[str]:
-    """Columns that are not named are known by their headers, or among three by their order."""
+    """Columns that are not named are known by their headers, or by their order.
+
+    The order counts among three, and where a file has no header. MovieLens's fourth is the time.
+    """
     if not all(map(pd.api.types.is_scalar, names)):
         raise InputError("With data=, users, items and ratings are the names of its columns.")
     headers = list(table.frame.columns)
@@ -92,7 +95,10 @@ def _headers(table: Table, names: Sequence[Any]) -> list[str]:
         usual = [name for name in headers if pattern.fullmatch(name) and name not in chosen]
         if chosen[role] is None and len(usual) == 1:
             chosen[role] = usual[0]
-    if None in chosen and len(headers) != len(ROLES):
+    is_in_order = len(headers) == len(ROLES) or (
+        table.is_from_text and headers == ["x1", "x2", "x3", "x4"]
+    )
+    if None in chosen and not is_in_order:
         raise InputError(
             f"Name the columns of users, items and ratings (--columns USER,ITEM,RATING on the "
             "command line), in a table with a row for each rating. The columns are "

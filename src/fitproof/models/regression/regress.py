@@ -20,7 +20,7 @@ from fitproof.models.regression.robust_errors import with_errors
 from fitproof.models.regression.sample import Sample
 from fitproof.models.regression.selection import select_terms
 from fitproof.tables import ModelData, Table, model_data, read_table
-from fitproof.tables.options import ReadOptions
+from fitproof.tables.options import Missing, ReadOptions, marks_of
 from fitproof.tables.pieces import pieces_of
 
 
@@ -42,6 +42,9 @@ def regress(
     decimal: str | None = None,
     sheet: str | int | None = None,
     date_order: str | None = None,
+    header: int | None = None,
+    cells: str | None = None,
+    missing: Missing = None,
     stream: bool | None = None,
 ) -> Fit:
     """Fit a regression, with its standard errors and a proof that the fit is the best.
@@ -79,7 +82,7 @@ def regress(
         A list of (train, test) pairs gives positions in `data`, incomplete rows included.
     seed : int, optional
         Fixes the random folds.
-    encoding, decimal, sheet, date_order : optional
+    encoding, decimal, sheet, date_order, header, cells, missing : optional
         As for `read_table`, where a file leaves them in doubt.
     stream : bool, optional
         Whether to read the data in pieces. By default: a Dask frame, a folder, or a file past 256
@@ -106,7 +109,7 @@ def regress(
     _refuse_idle_options(penalty, alpha, l1_ratio, cv)
     chosen = None if penalty is None else Penalty.of(penalty, alpha, l1_ratio)
     extras = _named_roles(family) | _given(weights=weights, cluster=cluster)
-    reading = ReadOptions(encoding, decimal, sheet, date_order)
+    reading = ReadOptions(encoding, decimal, sheet, date_order, marks_of(missing), header, cells)
 
     def in_memory() -> Fit:
         table = read_table(data, **asdict(reading))
