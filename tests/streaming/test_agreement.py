@@ -24,7 +24,7 @@ DATA = pd.DataFrame(
         "stamp": 1.7e12 + 1e3 * np.arange(N),
     }
 )
-DATA["g"] = [*rng.choice(["north", "NA", "10"], N - 30, p=[0.5, 0.4, 0.1]), *["east"] * 30]
+DATA["g"] = [*rng.choice(["north", "Na", "10"], N - 30, p=[0.5, 0.4, 0.1]), *["east"] * 30]
 DATA["total"], DATA["k"] = DATA["a"] + DATA["b"], rng.integers(0, 60, N)
 eta = 0.5 * DATA["a"] - 0.1 * DATA["b"] + 0.4 * (DATA["g"] == "north")
 DATA["y"], DATA["count"] = eta + rng.normal(size=N) * DATA["b"] / 5, rng.poisson(np.exp(eta + 1))
@@ -109,8 +109,8 @@ def test_passes_are_few_and_rows_come_on_demand(sources, tmp_path):
         fp.regress(MODELS[m][0], sources["csv"], stream=True, **MODELS[m][1]).passes
         for m in ("plain", "factor", "logistic")
     ]
-    assert passes[:2] == [1, 2]
-    assert passes[2] <= 8
+    assert passes[:2] == [1, 3]  # One finds the kinds of the text columns, and one their levels.
+    assert passes[2] <= 9
     fit, whole = (
         fp.regress("y ~ a + g", sources["csv"], stream=stream) for stream in (True, False)
     )
@@ -119,7 +119,7 @@ def test_passes_are_few_and_rows_come_on_demand(sources, tmp_path):
     fit.save(tmp_path / "m.json")
     assert fp.load(tmp_path / "m.json").summary() == fit.summary()
     fit.report(tmp_path / "r.md")
-    assert "2 passes" in (tmp_path / "r.md").read_text("utf-8")
+    assert "3 passes" in (tmp_path / "r.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("sick", "binomial")])

@@ -120,9 +120,9 @@ def test_extreme_units_agree_or_are_refused_alike(unit, family):
     ("last", "words"),
     [
         ("y,x,z\n1,2,3\n", r"only one of '0.csv' and '3.csv' has 'z'"),
-        ("y,x\n1,2024-01-01\n", r"line 2 of '3.csv', but numbers in the first rows"),
+        ("y,x\n1,2024-01-01\n", r"line 2 of '3.csv', which is not a number like the others"),
         ("y,x\n1,2\n1,1e200\n", r"line 3 of '3.csv'. Rescale"),
-        ("1,2\n3,4\n", r"In '3.csv': Line 1 holds numbers"),
+        ("1,2\n3,4\n", r"In '3.csv': Line 1 looks like a row of data"),
     ],
 )
 def test_a_file_unlike_the_others_is_named(last, words, tmp_path):
@@ -180,5 +180,5 @@ def test_many_levels_do_not_swell_a_chunk(tmp_path):
 def test_a_percent_sign_in_only_some_chunks_is_refused(tmp_path, later):
     folder = folder_of(BASE.assign(v=by_third(["5%", "7%"], ["0"], later)), tmp_path)
     for read in (partial(fp.regress, "y ~ v"), partial(fp.regress, "y ~ v", stream=False), fp.pca):
-        with pytest.raises(fp.InputError, match=r"line 2 of '2\.csv', but with '%'"):
+        with pytest.raises(fp.InputError, match=r"has '\d[%‰]?' in line .* one unit throughout"):
             read(folder)

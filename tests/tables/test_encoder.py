@@ -90,6 +90,9 @@ def damaged_copies(value):
 
 def test_any_damage_is_refused(frame):
     saved = model_data("y ~ poly(x, 2) + b:scale(x) + bs(z)", read_table(frame)).encoder.to_dict()
-    for damaged in damaged_copies(saved):
+    # A model of an earlier format has no measures, and any word may be a unit.
+    measures = saved.pop("measures")
+    wrong = [None, [], {"x": None}, {"x": "dates from then"}, measures | {"unknown": ""}]
+    for damaged in [*damaged_copies(saved), *(saved | {"measures": each} for each in wrong)]:
         with pytest.raises(InputError, match="damaged"):
             Encoder.from_dict(damaged)

@@ -67,7 +67,7 @@ REFUSED = {
     TEXT + 'east,"1.5,40,9.1\n': "quote",
     TEXT + ",36.75,364,65.56\n": "Line 10 holds the totals",
     TEXT + "Total,1,2,3\n": "Line 10 is labelled 'Total'",
-    "\n".join([*LINES[:5], "Subtotal,13.75,156,28.13", *LINES[5:]]): "Line 6 holds the totals",
+    "\n".join([*LINES[:5], ",13.75,156,28.13", *LINES[5:]]): "Line 6 holds the totals",
     "a;b\n1.234;2\n5.678;3\n": "'1.234' may set off decimals or thousands",
     TEXT.replace("west", '"'): "stray quote in line 4",
     "PK\x03\x04": "as a workbook",

@@ -6,8 +6,9 @@ and the work begins again once the census has been taken.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,8 @@ class Tally:
             cells = [_as_typed(value, table) for value in values.iloc[:1000].unique()]
             counts = Counter(dict.fromkeys(cells[: 2 * FEW_LEVELS], 1))
             counts.update(dict.fromkeys(cells[:1], len(values) - len(counts)))
-            return cls(counts, bool(cells), False, bool(cells), not cells, False)
+            has_text = in_full and has_lost_form(table, str(column.name))
+            return cls(counts, bool(cells), has_text, bool(cells), not cells, False)
         found = Cells.of(column)
         kind, counts = None if in_full else kind_in(table, found), Counter(found.counts)
         if kind is None or (isinstance(kind, Labels) and len(counts) <= _MOST_LABELS):
@@ -93,6 +95,13 @@ class Tally:
         )
 
 
+def has_lost_form(table: Table, name: str) -> bool:
+    """Whether a file's column was parsed as fractions, among which 3.10 has become 3.1."""
+    column = table.frame[name]
+    is_parsed = table.is_from_text and column.dtype.kind == "f"
+    return is_parsed and bool((column.round() != column).sum() > column.isna().sum())
+
+
 def _as_typed(value: Any, table: Table) -> str:
     return label_of(value).replace(".", table.marks.likely)
 
@@ -121,17 +130,25 @@ class Census(dict[str, Tally]):
         return Census({name: tally + later[name] for name, tally in self.items()})
 
 
-def places_of(cells: Mapping[str, set[str]], table: Table) -> "Places":
-    """Where in this piece each column first has each of these cells."""
+def placed(
+    kinds: Mapping[str, Kind], summed: Callable[[Callable[[Table], "Places"]], "Places"]
+) -> dict[str, Kind]:
+    """The kinds that have a fault, with where its cell stands. `summed` asks every piece."""
+    faults = {name: kind.fault.cell for name, kind in kinds.items() if kind.fault}
+    places = summed(partial(_places_of, faults)) if faults else {}
+    return {n: replace(kinds[n], places={faults[n]: place}) for n, place in places.items()}
+
+
+def _places_of(cells: Mapping[str, str], table: Table) -> "Places":
     found = Places()
     for name, wanted in cells.items():
         own = Cells.of(table.frame[name])
-        for code, cell in enumerate(own.cleaned):
-            if cell in wanted and (own.codes == code).any():
-                found.setdefault((name, cell), table.locate(np.argmax(own.codes == code)))
+        rows = np.isin(own.codes, [k for k, cell in enumerate(own.cleaned) if cell == wanted])
+        if rows.any():
+            found[name] = table.locate(np.argmax(rows))
     return found
 
 
-class Places(dict[tuple[str, str], str]):
+class Places(dict[str, str]):
     def __add__(self, later: "Places") -> "Places":
         return Places(later | self)

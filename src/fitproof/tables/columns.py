@@ -82,7 +82,9 @@ class Columns:
         try:
             return np.array(cells, np.float64)[codes]
         except ValueError:
-            raise InputError(f"Column {shown(name)} has {shown(cells[0])}, which is not a number.") from None
+            raise InputError(
+                f"Column {shown(name)} has {shown(cells[0])}, which is not a number."
+            ) from None
 
     def holds_levels(self, name: str) -> bool:
         """Whether a column is a factor. Text that was meant as numbers is refused."""

@@ -68,7 +68,7 @@ def names_dates(header: str) -> bool:
 
 def from_digits(numbers: NDArray[Any]) -> Days:
     """Numbers such as 20240105 as dates. NaN is not one."""
-    is_whole = (numbers % 1 == 0) & (numbers >= 18000101) & (numbers < 22000000)
+    is_whole = (numbers == np.floor(numbers)) & (numbers >= 18000101) & (numbers < 22000000)
     digits = pd.Series(np.where(is_whole, numbers, 0).astype(np.int64)).astype(str)
     return in_days(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"))
 

@@ -221,4 +221,4 @@ def text_matches(
     found = np.arange(len(labels)) == match_levels([clean(text)], labels, is_text)[0]
     if must_occur and not found.any():
         raise InputError(f"Column {shown(name)} has no {shown(text)}, only {listed(labels)}.")
-    return found[codes] if equal else ~found[codes]
+    return np.asarray(found[codes] == equal)

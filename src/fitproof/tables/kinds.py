@@ -30,9 +30,10 @@ from fitproof.tables.options import mark_in_doubt, named
 
 EXACT_INTEGERS = 2**53
 FEW_LEVELS = 10
-_SAMPLE = 1000
+_SAMPLE, _MOST_BANDS = 1000, 30
 # A whole column of 20-, 30-, 40- holds bands, and one of (1), (2), (3) codes: not debts.
 _BAND_OR_CODE = re.compile(r"\d+[-－–]|[(（]\d\d?[)）]")
+_RANGE = re.compile(r"\D{0,2}\d[\d.,]*%? ?(?:[-－–~～至到]|to) ?\D?\d[\d.,]*\D*")
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d|\d{4}年|[a-z]{3}-\d\d$", re.IGNORECASE)
 _UNDETECTED = re.compile(r"n\.?d\.?|[<＜]? ?(b?[dq]l|l+o[dq]|blo?q|mdl)|未检出", re.IGNORECASE)
 _BEYOND = re.compile(r"[<>≤≥＜＞]=? ?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
@@ -121,7 +122,7 @@ class Numbers(Kind):
     def blurs_labels(self) -> bool:
         """Whether two labels would be one as numbers: 3.1 and 3.10, or two ids of 17 digits."""
         values = np.array([self.value(cell) for cell in self.counts])
-        fractions = values[values % 1 != 0]
+        fractions = values[values != np.floor(values)]
         is_long = (np.abs(values) >= EXACT_INTEGERS).any()
         return self.is_plain and bool(is_long or len(np.unique(fractions)) < len(fractions))
 
@@ -253,7 +254,8 @@ class Labels(Kind):
     def fault_as_numbers(self) -> Fault | None:
         if self.is_numeric:
             return None
-        if self.fault and (self.doubt or self.holds_times or _detection_limit(self._filled)):
+        is_unlike = self.doubt or numeral(self._stray) or quantity(self._stray)
+        if self.fault and (is_unlike or self.holds_times or _detection_limit(self._filled)):
             return self.fault
         return _has(self._stray, ", which is not a number. Correct it, or leave it empty.")
 
@@ -265,11 +267,13 @@ class Labels(Kind):
         amounts = [quantity(cell) or (cell, getattr(numeral(cell), "unit", "")) for cell in cells]
         strays = {m: np.array([np.isnan(to_number(n, m)) for n, _ in amounts]) for m in ".,"}
         units = Counter[str]()
-        for (_, unit), count in zip(amounts, counts, strict=True):
-            units[unit] += count
+        for (number, unit), count in zip(amounts, counts, strict=True):
+            if unit or number.strip("0.,"):  # A zero may go without its unit.
+                units[unit] += count
         bad = min(strays.values(), key=lambda stray: counts @ stray or np.inf)
         if len(units) > 1 and not (strays["."] & strays[","]).any():
-            bad = np.array([unit != units.most_common(1)[0][0] for _, unit in amounts])
+            usual = units.most_common(1)[0][0]
+            bad = np.array([unit != usual and bool(unit or n.strip("0.,")) for n, unit in amounts])
         elif not bad.any():
             bad = np.array([not WHOLE.fullmatch(cell) for cell in cells])
         return cells[int(bad.argmax())]
@@ -438,12 +442,22 @@ def _detection_limit(counts: Mapping[str, int]) -> str | None:
 def _were_meant_as_numbers(counts: Mapping[str, int]) -> bool:
     """Most rows hold a number; or most distinct cells do, and they are no mere codes."""
     cells = _first(counts, _SAMPLE)
+    bands = sum(bool(_RANGE.fullmatch(cell) or _BAND_OR_CODE.fullmatch(cell)) for cell in cells)
+    if len(cells) - 3 <= bands > len(cells) / 2 and len(cells) <= _MOST_BANDS:
+        return False  # Such as 0-4, 5-9 and so on, with open classes at the ends.
     numbers = [cell for cell in cells if NUMBER.fullmatch(cell) or numeral(cell)]
     rows = sum(counts[cell] for cell in cells)
     if 2 * sum(counts[cell] for cell in numbers) >= rows:
         return True
     if 2 * len(numbers) > len(cells) > 2 and not all(map(WHOLE.fullmatch, numbers)):
         return True
+    if all(amounts := [quantity(cell) for cell in cells]):
+        units = Counter[str]()
+        for cell, amount in zip(cells, filter(None, amounts), strict=True):
+            units[amount[1]] += counts[cell]
+        # 1 day, 1 week and 1 month are levels, but a rare other unit among amounts is a slip.
+        if len(units) < len(cells) and 0.9 * rows < max(units.values()) < rows:
+            return True
     leading = [cell for cell in cells if re.match(r"\W*\d", cell)]
     is_most = 2 * sum(counts[cell] for cell in leading) >= rows or 2 * len(numbers) > len(cells)
     return len(cells) > FEW_LEVELS and is_most

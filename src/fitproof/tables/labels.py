@@ -108,12 +108,19 @@ def _case_is_chance(key: str, spellings: list[str]) -> bool:
 
 
 def graded(labels: Collection[str]) -> tuple[str, ...]:
-    """Whole numbers under an open top class, such as 0, 1, 2 and 3+, in order; or nothing."""
+    """Whole numbers under an open top class, such as 0, 1, 2 and 3+, in order; or nothing.
+
+    There may be an open class below them too.
+    """
     numbers = sorted((label for label in labels if label.isdecimal()), key=int)
-    tops = [label for label in labels if not label.isdecimal()]
+    below = [f"{sign}{n}" for n in numbers[:1] for sign in ("<", "< ", "＜")]
+    bottoms = [label for label in below if label in labels][:1]
+    tops = [label for label in labels if not (label.isdecimal() or label in bottoms)]
     if not numbers or len(tops) != 1 or not (top := _OPEN_CLASS.fullmatch(tops[0])):
         return ()
-    return (*numbers, *tops) if int(numbers[-1]) <= int(top[1] or top[2]) else ()
+    if bottoms and tops[0][0] in ">≥＞":  # As likely the limits of an instrument.
+        return ()
+    return (*bottoms, *numbers, *tops) if int(numbers[-1]) <= int(top[1] or top[2]) else ()
 
 
 def match_levels(labels: Sequence[str], levels: Sequence[str], exact_first: bool) -> list[int]:
@@ -126,16 +133,21 @@ def match_levels(labels: Sequence[str], levels: Sequence[str], exact_first: bool
     if -1 not in found:
         return found
     by_value = _positions((_value(level), k) for k, level in enumerate(levels))
-    respelt = {
-        label: places[known[0]]
-        for group in _groups(dict.fromkeys([*levels, *labels]))
-        if len(known := [each for each in group if each in places]) == 1
-        for label in group
-    }
+    respelt = other_spellings(labels, places)
     return [
         place if place >= 0 else by_value.get(_value(label), respelt.get(label, -1))
         for label, place in zip(labels, found, strict=True)
     ]
+
+
+def other_spellings(labels: Iterable[str], places: Mapping[str, int]) -> dict[str, int]:
+    """For the labels that spell one of the known ones in another way, its place."""
+    return {
+        label: places[known[0]]
+        for group in _groups(dict.fromkeys([*places, *labels]))
+        if len(known := [each for each in group if each in places]) == 1
+        for label in group
+    }
 
 
 def _positions(pairs: Iterable[tuple[object, int]]) -> dict[object, int]:

@@ -34,8 +34,9 @@ def measures_of(columns: Columns, names: Iterable[str]) -> dict[str, str]:
 
 def checked_measures(saved: Mapping[str, str]) -> dict[str, str]:
     """Damage raises ValueError, TypeError or AttributeError."""
-    for measure in filter(are_dates, saved.values()):
-        int(measure.removeprefix(_DATES))
+    for measure in saved.values():
+        if are_dates(measure):
+            int(measure.removeprefix(_DATES))
     return dict(saved)
 
 

@@ -1,11 +1,11 @@
 """Large files, folders of them and Dask frames, as chunks of a table."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby
+from operator import add
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,12 +17,13 @@ from fitproof.errors import InputError
 from fitproof.operators.chunked import Chunked, is_dask, memory_for
 from fitproof.tables import totals
 from fitproof.tables.cells import is_text
-from fitproof.tables.census import Census, Unsettled, places_of
+from fitproof.tables.census import Census, Unsettled, has_lost_form, placed
 from fitproof.tables.chunks import joined, some_notes
 from fitproof.tables.delimited import Written
 from fitproof.tables.frames import to_pandas
 from fitproof.tables.kinds import Kind, Labels, Numbers
 from fitproof.tables.labels import label_of
+from fitproof.tables.ledger import Ledger
 from fitproof.tables.options import ReadOptions
 from fitproof.tables.parts import RowGroup, parts_of, size_of
 from fitproof.tables.reading import STANDARD_INPUT, as_stored
@@ -79,7 +80,10 @@ class _Reader:
             table.require(self.needed)
             if self.summaries is None and not is_whole_file:
                 self._ask_about_totals(table)
-            if self.kinds is None and not all(_is_plain(table, name) for name in table.kinds):
+            if self.kinds is None and (
+                not all(_is_plain(table, name) for name in table.kinds)
+                or any(has_lost_form(table, name) for name in self.labelled)
+            ):
                 raise Unsettled("The columns' kinds are not settled.", False)
         return self.noted(table)
 
@@ -103,7 +107,7 @@ class _Reader:
         return replace(table, frame=table.frame.assign(**texts)) if texts else table
 
     def _ask_about_totals(self, table: Table) -> None:
-        if totals.may_hold_totals(table, self.needed if table.lines is None else None):
+        if totals.may_hold_totals(table, self.needed if table.lines is None else None, True):
             raise Unsettled("Some rows may be totals.", True)
 
     def noted(self, table: Table) -> Table:
@@ -187,20 +191,8 @@ class Pieces:
             raw, in_full = raw._with(words=tuple(words)), in_full | again
             if is_settled:
                 break
-        return self._with(kinds=raw._with_places(kinds), words=tuple(words))
-
-    def _with_places(self, kinds: dict[str, Kind]) -> dict[str, Kind]:
-        """Find the cells of any faults, for the chunks that lack them."""
-        faults = {
-            n: {k.fault.cell}
-            for n, k in kinds.items()
-            if k.fault and n not in self._reader.labelled
-        }
-        places = self.chunks.sum(partial(places_of, faults)) if faults else {}
-        own = defaultdict[str, dict[str, str]](dict)
-        for (name, cell), place in places.items():
-            own[name][cell] = place
-        return {n: replace(k, places=own[n]) if n in own else k for n, k in kinds.items()}
+        measured = {name: kind for name, kind in kinds.items() if name not in reader.labelled}
+        return self._with(kinds=kinds | placed(measured, raw.chunks.sum), words=tuple(words))
 
     def opening(self) -> Table:
         """A few of the first rows."""
@@ -251,7 +243,11 @@ class Pieces:
         if self.path is None:
             return tidied(replace(files[0], frame=frame, notes=notes, is_piece=False, key=()))
         found = replace(files[0], frame=frame.reset_index(drop=True), notes=notes, lines=None)
-        return tidied(replace(found, source=self.path.name, path=self.path, is_piece=False, key=()))
+        table = tidied(
+            replace(found, source=self.path.name, path=self.path, is_piece=False, key=())
+        )
+        kinds = placed(table.kinds, lambda find: reduce(add, map(find, files)))
+        return replace(table, kinds={**table.kinds, **kinds})
 
 
 def _one_file(pieces: list[Table]) -> Table:
@@ -264,7 +260,7 @@ def _one_file(pieces: list[Table]) -> Table:
     return totals.without_rows(whole, totals.summary_rows(whole)[0]) if len(pieces) > 1 else whole
 
 
-class _Ledgers(dict[tuple[Path | None, bool], totals.Ledger]):
+class _Ledgers(dict[tuple[Path | None, bool], Ledger]):
     def __add__(self, later: "_Ledgers") -> "_Ledgers":
         return _Ledgers(self | {k: self[k] + own if k in self else own for k, own in later.items()})
 
@@ -272,7 +268,7 @@ class _Ledgers(dict[tuple[Path | None, bool], totals.Ledger]):
 def _ledgers(table: Table) -> _Ledgers:
     """Each text file has its own. The files of a Parquet folder are one frame."""
     key = (None, False) if table.lines is None else (table.path, True)
-    return _Ledgers({key: totals.Ledger.of(table)} if len(table) else {})
+    return _Ledgers({key: Ledger.of(table)} if len(table) else {})
 
 
 class _Samples(dict[str, Table]):

@@ -34,7 +34,7 @@ class Cells:
     @classmethod
     def of(cls, column: pd.Series) -> "Cells":
         if isinstance(column.dtype, pd.CategoricalDtype):
-            codes, typed = column.cat.codes.to_numpy(np.intp), column.cat.categories.tolist()
+            codes, typed = np.asarray(column.cat.codes, np.intp), column.cat.categories.tolist()
             return cls(column, codes, typed, [clean(cell) for cell in typed], True)
         stored = pd.api.types.infer_dtype(column)
         # Lists and dicts cannot be hashed, and True would be taken for 1.
@@ -105,7 +105,9 @@ def tidied(
             kind = kinds[name] = known.get(name) or kind_in(table, cells)
             found, marked = _read(cells, kind)
             notes += _readings(name, kind)
-            if found is not column and not (is_file and _loses_nothing(kind)):
+            if found is not column and not (
+                is_file and not table.is_piece and _loses_nothing(kind)
+            ):
                 typed[name] = cells.spread([cell or None for cell in cells.cleaned], "category")
         elif is_number:
             found, marked = _without_own_marks(column, table.marks.missing)
@@ -134,7 +136,7 @@ def _read(cells: Cells, kind: Kind) -> tuple[pd.Series, dict[int, str]]:
     grades = kind.grades if isinstance(kind, Labels) else ()
     if values == cells.typed and (is_declared or str(column.dtype) == "str") and not grades:
         return column, {}
-    dtype: Any = pd.CategoricalDtype(grades, ordered=True) if grades else kind.dtype
+    dtype: Any = pd.CategoricalDtype([*grades], ordered=True) if grades else kind.dtype
     if is_declared:
         order = dict.fromkeys(value for value in values if value is not None)
         dtype = pd.CategoricalDtype(list(order), ordered=column.cat.ordered)

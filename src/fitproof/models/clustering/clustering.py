@@ -111,7 +111,8 @@ class Clustering(Result):
         by_name = isinstance(self.labels, pd.Series) and not isinstance(
             new, np.ndarray | list | tuple
         )
-        rows = measurements(new, self.measured.names if by_name and self.measured else None)
+        names = self.measured.names if by_name and self.measured else None
+        rows = measurements(new, names, is_fitted=False)
         if len(rows.names) != len(self.names):
             raise InputError(
                 f"The new rows have {len(rows.names)} columns, but the clusters were found in "

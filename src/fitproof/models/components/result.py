@@ -178,7 +178,7 @@ def _labelled(values: Floats, index: pd.Index | None, columns: list[str] | pd.In
 
 
 def _read(data: Any, names: Sequence[str], by_name: bool, argument: str) -> Rows:
-    rows = read_rows(data, names if by_name else None)
+    rows = read_rows(data, names if by_name else None, is_fitted=False)
     if len(rows.names) != len(names):
         raise InputError(
             f"{argument} must have {len(names)} columns of numbers, but it has {len(rows.names)}."

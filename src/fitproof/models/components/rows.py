@@ -30,10 +30,10 @@ def is_table(data: Any) -> bool:
     return isinstance(data, Table | Mapping | str | os.PathLike) or hasattr(data, "columns")
 
 
-def read_rows(data: Any, columns: Sequence[str] | None) -> Rows:
+def read_rows(data: Any, columns: Sequence[str] | None, is_fitted: bool = True) -> Rows:
     if not sparse.issparse(data):
         data = data.whole() if isinstance(data, Pieces) else data
-        found = measurements(data, columns)
+        found = measurements(data, columns, is_fitted=is_fitted)
         return Rows(
             found.values, found.names, found.index if is_table(data) else None, found.notes, found
         )

@@ -7,6 +7,8 @@ import pandas as pd
 
 from fitproof.errors import InputError
 from fitproof.models.ratings.problem import Codes
+from fitproof.tables.cells import clean
+from fitproof.tables.labels import other_spellings
 
 
 def as_column(values: Any, name: str) -> pd.Series:
@@ -46,5 +48,9 @@ def positions(ids: pd.Series, known: pd.Index, name: str) -> Codes:
     found = known.get_indexer(labels)
     if (found < 0).any() and not known.dtype.kind == labels.dtype.kind == "i":
         by_text = {str(label): place for place, label in enumerate(known)}
-        found[found < 0] = [by_text.get(str(label), -1) for label in labels[found < 0]]
+        texts = [
+            text if (text := str(each)) in by_text else clean(each) for each in labels[found < 0]
+        ]
+        by_text = other_spellings(texts, by_text) | by_text
+        found[found < 0] = [by_text.get(text, -1) for text in texts]
     return np.append(found, -1)[codes]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln, xlogy
 
-from fitproof.arrays import LARGEST, Floats
+from fitproof.arrays import LARGEST, Floats, Indices
 from fitproof.errors import InputError
 from fitproof.models.regression.families import Binomial, Family, Poisson
 from fitproof.models.regression.sample import Sample
@@ -16,8 +16,9 @@ from fitproof.operators.blocks import Block
 from fitproof.operators.chunked import Chunked
 from fitproof.operators.summaries import Triangle
 from fitproof.tables import Encoder, ModelData, Table
+from fitproof.tables.attrition import Attrition
 from fitproof.tables.chunks import sliced, some_notes
-from fitproof.tables.columns import Columns, factorize
+from fitproof.tables.columns import Columns, complete_rows, factorize
 from fitproof.tables.formula import parse_formula
 from fitproof.tables.pieces import Pieces
 from fitproof.tables.survey import Plan, Survey, learn, survey_of
@@ -32,6 +33,20 @@ def plan_of(formula: str, opening: Table, family: Family, extras: dict[str, str]
     plan = Plan(formula, parsed, extras, isinstance(family, Binomial))
     opening.require(plan.columns)
     return plan
+
+
+def attrition_of(plan: Plan, pieces: Pieces) -> Attrition:
+    """It costs a pass, so the gaps are counted only if they take most of the first rows."""
+    first = _gaps(plan, pieces.opening())
+    kept, dropped, *gaps = first if first[1] < first[0] else pieces.chunks.sum(partial(_gaps, plan))
+    by_name = dict(zip(plan.columns, map(int, gaps), strict=True))
+    return Attrition(int(kept), int(dropped), by_name if dropped >= max(kept, 1) else {})
+
+
+def _gaps(plan: Plan, table: Table) -> Indices:
+    """How many rows are complete, how many are not, and each column's gaps."""
+    kept = int(complete_rows(table, plan.columns).sum())
+    return np.array([kept, len(table) - kept, *table.frame[plan.columns].isna().sum()])
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ from fitproof.models.streaming.design import (
     Design,
     Encoding,
     Totals,
+    attrition_of,
     function_of,
     plan_of,
     totals_of,
@@ -86,8 +87,11 @@ def regress_pieces(
     whole = partial(_if_room, pieces, "Work on all the rows at once", in_memory)
 
     def fit(read: Pieces) -> Fit:
-        design = Design.of(plan, opening, read, request.family, seed)
-        return _fit(request, design, seed, pieces.path, whole)
+        attrition = attrition_of(plan, read)
+        with attrition.named_first():
+            design = Design.of(plan, opening, read, request.family, seed)
+            found = _fit(request, design, seed, pieces.path, whole)
+        return replace(found, notes=(*found.notes, *attrition.notes))
 
     with Progress("Fitting", 1, None) as bar:
         pieces.chunks.tally.watcher = watching(bar)

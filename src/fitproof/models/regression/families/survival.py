@@ -131,7 +131,7 @@ class Cox(Survival):
         null_eta = np.zeros(sample.n) if sample.offset is None else sample.offset
         gain = estimate.form.loss.function.evaluate(null_eta)[0] - estimate.loss_value
         return {
-            "n_events": round(self.copies(sample) @ self._events(sample)),
+            "n_events": round(float(self.copies(sample) @ self._events(sample))),
             "null_log_likelihood": estimate.log_likelihood - gain,
         }
 
@@ -243,7 +243,7 @@ class Weibull(Survival):
     def statistics(self, estimate: Estimate) -> Statistics:
         null = Estimate.of(self, estimate.sample.columns([]))
         found = {
-            "n_events": round(self.copies(estimate.sample) @ self._events(estimate.sample)),
+            "n_events": round(float(self.copies(estimate.sample) @ self._events(estimate.sample))),
             "scale": math.exp(estimate.parameters[-1]),
             "null_log_likelihood": null.log_likelihood,
         }

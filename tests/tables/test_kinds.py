@@ -1,0 +1,223 @@
+"""What a column is taken to be, and which labels are the same, in a file and in a frame."""
+
+import json
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from oracle import DATA
+
+import fitproof as fp
+
+N = 48
+NOISE = np.repeat([-0.5, 0.5], N // 2)
+OLD_MODELS = DATA / "models_2"
+OLD = json.loads((OLD_MODELS / "predictions.json").read_text("utf-8"))
+
+
+def table_of(cells, means, name="v"):
+    """Each cell in turn, beside a response whose group means are exact."""
+    return pd.DataFrame(
+        {name: np.resize(np.array(cells, object), N), "y": np.resize(means, N) + NOISE}
+    )
+
+
+@pytest.fixture(params=["frame", "file", "pieces"])
+def given(request, tmp_path):
+    def saved(frame):
+        if request.param == "frame":
+            return frame
+        if request.param == "file":
+            frame.to_csv(tmp_path / "t.csv", index=False)
+            return tmp_path / "t.csv"
+        (tmp_path / "parts").mkdir(exist_ok=True)
+        # Sorted, so that no piece shows all the kinds of cell.
+        ordered = frame.iloc[np.argsort(frame.iloc[:, 0].astype(str), kind="stable")]
+        for k, rows in enumerate(np.array_split(np.arange(len(frame)), 3)):
+            ordered.iloc[rows].to_csv(tmp_path / "parts" / f"{k}.csv", index=False)
+        return tmp_path / "parts"
+
+    return saved
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Yes", "yes ", "YES", "No"],
+        ["Male", "ＭＡＬＥ", " male", "Female"],
+        ["北京", "北 京", "北\u3000京", "上海"],
+        ["M", "m", "M ", "F"],
+    ],
+)
+def test_spellings_of_a_label_are_one_level(cells, given):
+    fit = fp.regress("y ~ v", given(table_of(cells, [1, 1, 1, 5])))
+    assert len(fit.coef) == 2
+    assert_allclose(fit.predict({"v": cells}), [1, 1, 1, 5])
+    assert any("spellings" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["AA", "Aa", "aa"],
+        ["AaBb", "AABB", "aabb"],
+        ["CO", "Co", "Fe"],
+        ["3.1", "3.10", "3.9"],
+        ["None", "mild", "severe"],
+        ["NA", "ZA", "BW"],
+        ["aB3x", "Ab3X", "ab3x"],
+        ["10000000000000001", "10000000000000002", "10000000000000003"],
+    ],
+)
+def test_codes_stay_apart(cells, given):
+    fit = fp.regress("y ~ C(v)", given(table_of(cells, [1, 2, 4])))
+    assert fit.n == N
+    assert_allclose(fit.predict({"v": cells}), [1, 2, 4])
+
+
+@pytest.mark.parametrize("store", ["csv", "parquet", "arrow"])
+def test_long_ids_beside_a_null_stay_apart(store, tmp_path):
+    ids = pd.array(np.resize([10**16 + 1, 10**16 + 2, 10**16 + 3, None], N).tolist(), "Int64")
+    frame = table_of([0], [1, 2, 4, 9]).assign(v=ids)
+    data = pa.Table.from_pandas(frame).replace_schema_metadata()
+    if store != "arrow":
+        getattr(frame, f"to_{store}")(data := tmp_path / f"t.{store}", index=False)
+    assert_allclose(fp.regress("y ~ 0 + C(v)", data).coef, [1, 2, 4])
+
+
+@pytest.mark.parametrize("mark", ["?", "#N/A", "NULL", "NA", "", "#DIV/0!"])
+def test_a_mark_among_words_is_missing(mark, given):
+    fit = fp.regress("y ~ 0 + v", given(table_of(["blue", "red", mark], [1, 2, 50])))
+    assert fit.n == 2 * N // 3
+    assert_allclose(fit.coef, [1, 2])
+
+
+def test_a_quoted_na_is_a_word_and_a_bare_one_missing(tmp_path):
+    rows = [f"{cell},{y}" for cell, y in table_of(['"EUR"', '"NA"', "NA"], [1, 2, 50]).to_numpy()]
+    (tmp_path / "t.csv").write_text("\n".join(['"v","y"', *rows]))
+    assert_allclose(fp.regress("y ~ 0 + v", tmp_path / "t.csv").coef, [1, 2])
+
+
+@pytest.mark.parametrize("form", ["{} mg", "{}℃", "{}年", "{}kg"])
+def test_a_shared_unit_gives_numbers(form, given):
+    amounts = np.array([5, 10, 20, 40])
+    cells = [form.format(each) for each in amounts]
+    fit = fp.regress("y ~ v", given(table_of(cells, 2 * amounts)))
+    assert_allclose(fit.coef, [0, 2], atol=1e-9)
+    assert_allclose(fit.predict({"v": [form.format(7)]}), 14)
+    assert_allclose(fit.predict({"v": [7]}), 14)
+    with pytest.raises(fp.InputError, match="fitted on numbers in"):
+        fit.predict({"v": ["7 lb"]})
+
+
+def test_a_colon_is_missing_however_common(given):
+    fit = fp.regress("y ~ v", given(table_of([":", ":", ":", ":", "1.5", "2.5"], [9] * 4 + [3, 5])))
+    assert fit.n == N // 3
+    assert_allclose(fit.coef, [0, 2], atol=1e-9)
+
+
+@pytest.mark.parametrize("limit", ["<0.01", "ND", "未检出", "< LOD"])
+def test_a_detection_limit_is_refused_by_name(limit, given):
+    data = given(table_of([limit] * 4 + ["0.15", "0.25"], [1]))
+    with pytest.raises(fp.InputError, match=f"'{limit}'.*limit of detection"):
+        fp.regress("y ~ v", data)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["0", "1", "2", "3+"],
+        ["<5", "5", "6", "7", "8", "9+"],
+        ["20-", "30-", "40-"],
+        [*(f"{5 * k}-{5 * k + 4}" for k in range(11)), "55+"],
+    ],
+)
+def test_classes_and_bands_are_levels(cells, given):
+    fit = fp.regress("y ~ v", given(table_of(cells, np.arange(len(cells)))))
+    assert len(fit.coef) == len(cells)
+    assert_allclose(fit.predict({"v": cells}), np.arange(len(cells)), atol=1e-9)
+
+
+def test_eight_digits_are_a_date_under_a_header_that_says_so(given):
+    cells, days = [20240130, 20240131, 20240201, 20240301], np.array([0, 1, 2, 31])
+    fit = fp.regress("y ~ order_date", given(table_of(cells, days, "order_date").infer_objects()))
+    assert fit.coef["order_date"] == pytest.approx(1)
+    assert_allclose(fit.predict({"order_date": ["2024-02-02"]}), 3, atol=1e-6)
+    plain = fp.regress("y ~ sales", table_of(cells, cells, "sales").infer_objects())
+    assert plain.coef["sales"] == pytest.approx(1)
+
+
+def test_two_digit_years_stay_in_one_run(given):
+    years = np.arange(50, 98)
+    frame = pd.DataFrame({"born": [f"25/03/{year}" for year in years], "y": years + NOISE / 100})
+    fit = fp.regress("y ~ born", given(frame))
+    assert 365.25 * fit.coef["born"] == pytest.approx(1, abs=1e-3)
+    assert_allclose(fit.predict({"born": ["25/03/55", "25/03/1955"]}), 55, atol=0.02)
+
+
+def test_predict_tells_a_year_from_a_date():
+    years = np.arange(1990, 2020)
+    y = years + np.resize([-0.1, 0.1], 30)
+    on_dates = fp.regress("y ~ t", {"t": pd.to_datetime(years.astype(str)), "y": y})
+    with pytest.raises(fp.InputError, match="fitted on dates"):
+        on_dates.predict({"t": [2021]})
+    for date in (["2021-01-01"], pd.to_datetime(["2021-01-01"])):
+        with pytest.raises(fp.InputError, match="fitted on plain numbers"):
+            fp.regress("y ~ t", {"t": years, "y": y}).predict({"t": date})
+
+
+def test_periods_decimals_and_dictionaries():
+    months = pd.period_range("2021-01", periods=4, freq="M")
+    frame = table_of([0], [0, 31, 59, 90]).assign(v=months[np.arange(N) % 4])
+    assert fp.regress("y ~ v", frame).coef["v"] == pytest.approx(1)
+    assert_allclose(fp.regress("y ~ 0 + C(v)", frame).coef, [0, 31, 59, 90], atol=1e-9)
+    table = pa.table(
+        {
+            "price": [Decimal(k % 4) / 2 for k in range(N)],
+            "g": pa.array(["a", "b", "c"] * (N // 3)).dictionary_encode(),
+            "y": np.arange(N) % 4 + np.arange(N) % 3 + NOISE,
+        }
+    )
+    for data in (table, table.to_pandas(types_mapper=pd.ArrowDtype)):
+        assert_allclose(fp.regress("y ~ price + g", data).coef, [0, 2, 1, 2], atol=1e-9)
+
+
+def test_clusters_strata_and_responses_share_the_labels():
+    rng = np.random.default_rng(0)
+    towns = rng.choice(["Leeds", "York", "Hull", "Bath", "Ely", "Wells"], 200)
+    x, sick = rng.normal(size=200), rng.choice(["Yes", "No"], 200)
+    clean = pd.DataFrame({"x": x, "t": rng.exponential(np.exp(x)), "sick": sick, "town": towns})
+    clean["event"] = sick == "Yes"
+    typed = clean.copy()
+    for name in ("sick", "town"):
+        typed.loc[::3, name] = clean[name].str.upper()
+        typed.loc[1::7, name] = clean[name].str.lower() + " "
+    for formula, options in [
+        ("t ~ x", {"cluster": "town"}),
+        ("sick ~ x", {"family": "binomial"}),
+        ("town ~ x", {"family": "multinomial"}),
+        ("t ~ x", {"family": fp.families.Cox("event", "town")}),
+    ]:
+        pd.testing.assert_frame_equal(
+            *(fp.regress(formula, data, **options).table() for data in (typed, clean))
+        )
+
+
+def test_few_rows_are_named_before_any_other_refusal(given):
+    frame = table_of(["a", "b"], [1, 2]).assign(x=np.arange(N) % 7, rare=np.nan)
+    frame.loc[[0, 2], "rare"] = [1.5, 2.5]
+    with pytest.raises(fp.InputError, match=r"^Missing values leave only 2 of 48.*'rare' \(46"):
+        fp.regress("y ~ v + x + rare", given(frame))
+
+
+@pytest.mark.parametrize("name", OLD)
+def test_models_of_format_2_read_new_rows_as_they_did(name, tmp_path):
+    """Their levels hold marks, spellings and units that a new fit would read in another way."""
+    fit, known = fp.load(OLD_MODELS / f"{name}.json"), OLD[name]
+    new = pd.DataFrame({known["column"]: known["cells"], "id": "a"})
+    new.to_csv(tmp_path / "new.csv", index=False)
+    for data in (new, tmp_path / "new.csv"):
+        assert_allclose(fit.predict(data), known["fit"], rtol=1e-10)

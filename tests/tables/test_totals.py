@@ -1,0 +1,92 @@
+"""A row of totals is never fitted, and an ordinary row is never taken for one."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import fitproof as fp
+from fitproof.tables import parts
+
+
+def shops(n=60, seed=0):
+    rng = np.random.default_rng(seed)
+    x, y = rng.uniform(1, 9, (2, n)).round(2)
+    return pd.DataFrame({"shop": [f"s{k}" for k in range(n)], "x": x, "y": y})
+
+
+def with_total(frame, place, label):
+    """At the top it sums all the rows, and anywhere else those above it."""
+    own = frame[: place or None]
+    row = {"shop": label, "x": round(own.x.sum(), 2), "y": round(own.y.sum(), 2)}
+    both = pd.concat([frame[:place], pd.DataFrame([row]), frame[place:]], ignore_index=True)
+    return both.assign(rate=(both.y / both.x).round(3))
+
+
+def slope(frame):
+    return np.polyfit(frame.x, frame.y, 1)[::-1]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("label", ["Total", "合计", "All", "Subtotal"])
+@pytest.mark.parametrize("place", [0, 250, 600])
+def test_a_files_labelled_total_is_skipped(place, label, stream, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "PIECE_BYTES", 3000)
+    with_total(shops(600), place, label).to_csv(tmp_path / "t.csv", index=False)
+    fit = fp.regress("y ~ x", tmp_path / "t.csv", stream=stream)
+    assert_allclose(fit.coef, slope(shops(600)))
+    assert any(f"ine {place + 2}" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("place", [0, 250, 600])
+def test_a_total_with_no_label_is_refused(place, stream, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "PIECE_BYTES", 3000)
+    with_total(shops(600), place, "Britain").to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(fp.InputError, match=f"Line {place + 2} .*totals"):
+        fp.regress("y ~ x", tmp_path / "t.csv", stream=stream)
+
+
+@pytest.mark.parametrize("label", ["Total", "Britain"])
+@pytest.mark.parametrize("place", [0, 25, 60])
+def test_a_frames_total_is_refused(place, label):
+    frame = with_total(shops(), place, label)
+    for data in (frame, frame.set_index("shop"), dd.from_pandas(frame, npartitions=3)):
+        with pytest.raises(fp.InputError, match=r"summary|totals"):
+            fp.regress("y ~ x", data)
+    with pytest.raises(fp.InputError, match=r"summary|totals"):
+        fp.pca(frame)
+
+
+def test_a_total_may_be_predicted():
+    fit, new = fp.regress("y ~ x", shops()), with_total(shops(), 60, "Total")
+    assert_allclose(fit.predict(new), fit.coef["Intercept"] + fit.coef["x"] * new.x)
+    assert len(fp.pca(shops()).transform(new)) == 61
+
+
+def test_subtotals_of_each_group_are_skipped(tmp_path):
+    frame = shops()
+    groups = [with_total(frame[k : k + 12], 12, f"Area {k} total") for k in range(0, 60, 12)]
+    pd.concat(groups).to_csv(tmp_path / "t.csv", index=False)
+    assert_allclose(fp.regress("y ~ x", tmp_path / "t.csv").coef, slope(frame))
+
+
+def test_a_level_named_like_a_summary_is_kept(tmp_path):
+    frame = shops().assign(shop=np.resize(["Partial", "Total", "Average"], 60))
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    assert fp.regress("y ~ x + shop", tmp_path / "t.csv").n == 60
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_ordinary_rows_are_no_totals(seed):
+    rng = np.random.default_rng(seed)
+    shape = (int(rng.choice([6, 12, 40, 500])), 3)
+    for values in (
+        rng.poisson(2, shape),
+        rng.poisson(1, shape) * 0.4728,
+        rng.normal(size=shape).round(1),
+        rng.lognormal(3, 2, shape).round(),
+        2.0 ** rng.integers(0, 9, shape),
+    ):
+        assert fp.regress("y ~ x + z", pd.DataFrame(values, columns=["x", "z", "y"])).n == shape[0]
