@@ -82,6 +82,8 @@ LAYOUTS = {
     "notes beside": beside({0: ",,Checked in May", 3: ",,12.5"}),
     "notes right beside": beside({2: ",odd", 40: ",weighed again"}),
     "notes under": TEXT + "\nTaken in May, June, July, and August\nby Ann, Bo\n",
+    "sentence under": TEXT + "Data from Smith, Jones, Lee, and Wu\n",
+    "long title over blanks": "Results of the May trial\n" + TEXT.replace(",", " "),
     "source under": TEXT + "Source: records, 2024\n",
     "source in two cells": TEXT + "来源：,统计局,\n",
     "full-width commas": TEXT.replace(",", "，"),
@@ -147,6 +149,8 @@ HEADLESS = {
     "marks": "?,?,east\n" + BODY,
     "limit": "ND,3.5,east\n" + BODY,
     "gaps": "12.5,,\n" + BODY,
+    "sorted words": "treated,ill\n" * 9 + "treated,well\ncontrol,ill\n",
+    "series by month": "1969,1687\n1969.08,1508\n1969.17,1507\n1969.25,1385\n",
     "blanks": BODY.replace(",", "  "),
     "padded": BODY.replace(",", ", "),
     "comments": "# made by a\n" + BODY,
@@ -176,7 +180,7 @@ def test_no_header(saved, stream):
     [
         *["2019,2020,site", "2021,2019,country", "y,2nd,g", "a,b,c", "N,Na,K", "0,1,group"],
         *["% fat,# of rooms,g", "# of rooms,x,g", "#,x,g", "y,2020,g", "2020-01,2020-02,g"],
-        *["400,410,sample", "5 mg,10 mg,g"],
+        *["400,410,sample", "#1,#2,g", "5 mg,10 mg,g"],
     ],
 )
 def test_real_headers_stay(saved, header):

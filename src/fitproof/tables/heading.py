@@ -12,7 +12,7 @@ from fitproof.tables.dates import looks_like_date
 from fitproof.tables.margins import stands_for_number
 from fitproof.tables.numerals import NUMBER, numeral, to_number
 from fitproof.tables.options import NAME_THE_CELLS
-from fitproof.tables.separators import Rows, filled
+from fitproof.tables.separators import SAMPLE_ROWS, Rows, filled
 from fitproof.tables.table import shown
 
 _COLUMNS_SEEN, _ROWS_SEEN = 40, 20  # Enough to tell what a column holds, and quick on a small file.
@@ -46,13 +46,18 @@ def find_header(rows: Rows, comments: Mapping[int, list[str]]) -> int:
     # The blank corner above row labels counts as filled.
     counts = [(n := filled(row)) + bool(n and not row[0].strip()) for row in rows]
     if not any(counts):
-        raise InputError(f"The file is empty, or has no header in its first {len(rows)} lines.")
+        raise InputError(
+            f"The file is empty in its first {len(rows)} lines. Give the header's line with "
+            "header= (--header)."
+            if len(rows) >= SAMPLE_ROWS
+            else "The file is empty."
+        )
     usual = np.quantile([count for count in counts if count], 0.75, method="higher")
     full = next(k for k, count in enumerate(counts) if count >= usual)
     if (short := _above_row_names(rows, counts, full)) is not None:
         return short
     votes = _votes(rows[full], rows[full + 1 :])
-    if (later := _under_details(rows, counts, full, votes)) is not None:
+    if (later := _under_details(rows, counts, int(usual), full, votes)) is not None:
         return later
     if votes.names >= 1 and not votes.is_data:
         return full
@@ -89,7 +94,8 @@ def without_sign(header: list[str], body: Rows, has_comments: bool) -> list[str]
     match = re.fullmatch(r"(#+|%+|//)\s*(.*)", header[0].strip()) if header else None
     if match is None or match[2].lower().startswith("of "):
         return header
-    if _most(row[0].startswith(match[1]) for row in body if row):
+    is_habit = any(cell.startswith(match[1]) for cell in header[1:])
+    if is_habit or _most(row[0].startswith(match[1]) for row in body if row):
         return header
     if not match[2]:
         return header[1:] if len(header) > max(map(len, body), default=len(header)) else header
@@ -104,7 +110,9 @@ def _above_row_names(rows: Rows, counts: list[int], full: int) -> int | None:
     if first and 0 < counts[first - 1] == len(rows[first - 1]) == width - 1:
         body = rows[first:]
         own, votes = _votes(["", *rows[first - 1]], body), _votes(body[0], body[1:])
-        if not own.is_data and (votes.is_data or not votes.names):
+        # One cell may be a title as well.
+        is_likely = width > 2 or has_row_names(rows[first - 1], body, False, "")
+        if is_likely and not own.is_data and (votes.is_data or not votes.names):
             return first - 1
     return None
 
@@ -127,7 +135,9 @@ def has_row_names(header: list[str], body: Rows, is_sure: bool, separator: str) 
     return not any(numeral(name) or looks_like_date(name) for name in names)
 
 
-def _under_details(rows: Rows, counts: list[int], full: int, votes: _Votes) -> int | None:
+def _under_details(
+    rows: Rows, counts: list[int], usual: int, full: int, votes: _Votes
+) -> int | None:
     """A header under a title or details that are as wide as the table, such as "Trial, 2024"."""
     has_values = votes.is_data or any(re.match(r"\W*\d", cell) for cell in rows[full])
     for k in range(full + 1, min(full + _LONGEST_TITLE, len(rows) - 2)):
@@ -136,8 +146,8 @@ def _under_details(rows: Rows, counts: list[int], full: int, votes: _Votes) -> i
             counts[k], _COLUMNS_SEEN
         ):
             return None
-        is_apart = not counts[k - 1] or (has_values and k == full + 1)
-        if not is_apart or len(set(row) - {""}) < counts[full] or rows[k] == rows[full]:
+        is_apart = not counts[k - 1] or (k == full + 1 and (has_values or len(row) < counts[full]))
+        if not is_apart or len(set(row) - {""}) < usual or rows[k] == rows[full]:
             continue
         own = _votes(row, rows[k + 1 :])
         # Where the rows above are a table already, this is a row of it, or a second table.
@@ -164,7 +174,7 @@ def _votes(row: list[str], body: Rows) -> _Votes:
     # Joined files repeat their header. In a table of words, so does a common row.
     if row not in body[:1] and any(numeral(cell) for each in body[:3] for cell in each):
         body = [each for each in body if each != row]
-    names = hints = values = 0.0
+    names = hints = surest = values = 0.0
     numbers: list[tuple[float, list[float]]] = []
     for k, cell in enumerate(map(str.strip, row[:_COLUMNS_SEEN])):
         column = [each[k].strip() for each in body if k < len(each)]
@@ -188,10 +198,10 @@ def _votes(row: list[str], body: Rows) -> _Votes:
         elif re.search(r"\d", cell) and _most(_form(each) == _form(cell) for each in seen):
             values += 0.5
         elif _USUAL_NAME.fullmatch(cell):
-            hints += 0.9
+            hints, surest = hints + 1, 0.9
         elif len(column) >= 4 * len(set(column)) > 0:
-            hints += 0.5  # It is none of the few levels.
-    names += min(hints, 0.9) if numbers else hints  # Hints alone never outweigh a number.
+            hints, surest = hints + 0.5, max(surest, 0.5)  # It is none of the few levels.
+    names += surest if numbers else hints  # Hints alone never outweigh a number.
     has_corner = bool(row) and not row[0].strip()
     if numbers and _are_names(numbers, names + 0.5 * has_corner):
         return _Votes(names + 1, values)

@@ -1,9 +1,12 @@
 """Files of Stata, SPSS and SAS, with their value labels."""
 
 import io
+import pickle
 import re
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
-from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -32,6 +35,13 @@ _NO_ANSWER = re.compile(
 )
 _LIKE_A_CODE = re.compile(r"-\d+|9+\d?|8{2,}|7{2,}")
 _MOST_LISTED = 5
+# A damaged file can crash pyreadstat, so it runs in a process of its own.
+_READSTAT = """
+import io, pickle, sys, pyreadstat
+read, file = getattr(pyreadstat, sys.argv[1]), io.BytesIO(sys.stdin.buffer.read())
+frame, about = read(file, dates_as_pandas_datetime=True, encoding=sys.argv[2] or None)
+pickle.dump((frame, about.variable_value_labels), sys.stdout.buffer)
+"""
 
 ValueLabels = Mapping[Any, str]
 
@@ -64,13 +74,14 @@ def read_labelled(
 
 
 def _stata(content: bytes) -> tuple[pd.DataFrame, dict[str, ValueLabels]]:
+    read: Any = pd.read_stata
     with (
         silenced(UnicodeWarning),
-        pd.read_stata(io.BytesIO(content), iterator=True, convert_categoricals=False) as reader,
+        read(io.BytesIO(content), iterator=True, convert_categoricals=False) as reader,
     ):
         frame, sets = reader.read(), reader.value_labels()
         # Nothing public says which set a column uses, and pandas's own use refuses repeated labels.
-        used = zip(frame.columns, reader._lbllist, strict=True)  # type: ignore[attr-defined]
+        used = zip(frame.columns, reader._lbllist, strict=True)
     return frame, {header: sets[name] for header, name in used if name in sets}
 
 
@@ -78,9 +89,15 @@ def _readstat(
     content: bytes, kind: str | None, encoding: str | None
 ) -> tuple[pd.DataFrame, dict[str, ValueLabels]]:
     """The codes that the file declares as missing come as NaN."""
-    read = getattr(import_module("pyreadstat"), f"read_{kind}")
-    frame, about = read(io.BytesIO(content), dates_as_pandas_datetime=True, encoding=encoding)
-    return frame, about.variable_value_labels
+    if find_spec("pyreadstat") is None:
+        raise ImportError
+    command = [sys.executable, "-P", "-c", _READSTAT, f"read_{kind}", encoding or ""]
+    done = subprocess.run(command, input=content, capture_output=True, check=False)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().splitlines() or ["it is damaged"]
+        raise ValueError(said[-1].split("Error: ", 1)[-1])
+    found: tuple[pd.DataFrame, dict[str, ValueLabels]] = pickle.loads(done.stdout)
+    return found
 
 
 def _with_labels(

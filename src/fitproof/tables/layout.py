@@ -27,6 +27,10 @@ from fitproof.tables.separators import (
 )
 from fitproof.tables.table import shown
 
+# Most files show their point at a glance, with no look at each cell.
+_PLAIN_FRACTIONS = re.compile(r"(?:-?\d*\.\d+\n)*+")
+_SURE_POINT = re.compile(r"\.(\d\d?|\d{4,})\n")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -235,9 +239,10 @@ def _remarks(header: list[str], body: Rows) -> int | None:
 
 def _shown_decimal(body: Rows, separator: str) -> str | None:
     """The mark in numbers such as 5,68, which cannot be a thousands separator."""
-    cells = [
-        clean(cell) for row in body for cell in row[:SAMPLE_ROWS] if "." in cell or "," in cell
-    ]
+    cells = [cell for row in body for cell in row[:SAMPLE_ROWS] if "." in cell or "," in cell]
+    if _PLAIN_FRACTIONS.fullmatch(text := "\n".join(cells) + "\n") and _SURE_POINT.search(text):
+        return "."
+    cells = [clean(cell) for cell in cells]
     cells = (
         cells[:: len(cells) // SAMPLE_ROWS + 1] if not any("," in cell for cell in cells) else cells
     )

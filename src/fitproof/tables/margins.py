@@ -19,9 +19,9 @@ _UNMEASURED = re.compile(
     r"[<>≤≥＜＞].*|n[./]?d\.?|b[dq]l|[lu]?lo[dq]|trace|(not|below|un) ?detect.*|未检出|低于.*",
     re.IGNORECASE,
 )
-# 10^4 t, 1000 ha, '000, 1/s and 2015=100.
+# 10^4 t, or 104 t where the power has sunk; 1000 ha, '000, 1/s and 2015=100.
 _SCALED_UNIT = re.compile(
-    r"\W*(10+ ?(\^|\*\*|[^\d.,])|1e\d|000|\d+ ?=|\d+ ?/ ?[^\d\s])", re.IGNORECASE
+    r"\W*(10+\d? ?(\^|\*\*|[^\d.,])|1e\d|000|\d+ ?=|\d+ ?/ ?[^\d\s])", re.IGNORECASE
 )
 
 

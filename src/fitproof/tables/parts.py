@@ -155,6 +155,13 @@ def _parquet_columns(file: Any) -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: name not in index))
 
 
+def is_table_name(path: Path) -> bool:
+    """Whether a folder's file is one of its tables, compressed or not."""
+    name = path.name.lower()
+    inner = Path(name).stem if name.endswith(unpacking.SUFFIXES) else name
+    return inner.endswith((".csv", ".tsv", ".txt", ".parquet", ".pq"))
+
+
 def size_of(path: Path) -> float | None:
     """None for a file that cannot be cut into pieces."""
     with path.open("rb") as file:

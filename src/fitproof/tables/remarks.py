@@ -16,6 +16,7 @@ from fitproof.tables.numerals import numeral
 from fitproof.tables.separators import SAMPLE_ROWS, Rows, filled, rows_in
 
 _SIGNS = (b"#", b"%", b"//")
+_SENTENCE = re.compile(r"(?:\b[^\W\d]+,? ){4}")
 _LONGEST_PREAMBLE = 10_000
 _ROWS_SEEN, _COLUMNS_SEEN = 20, 12  # Enough to tell which of the first columns hold numbers.
 
@@ -109,16 +110,19 @@ def without_endnotes(content: bytes, sample: Rows, separator: str) -> tuple[byte
     if not any(_opens_note(line, separator) for line in lines):
         return content, 0
     shape, count, cells, most = Shape.of(sample, separator), 0, 0, 0
+    is_usual = any(NOTE.match(row[0]) for row in sample[: len(sample) // 2 : 5][1:] if row)
     for k in range(len(lines) - 1, 0, -1):
         if lines[k].count(b'"') % 2:
             break
         row = next(rows_in([lines[k]], separator), [])
         text = " ".join(row).strip()
-        is_named = bool(NOTE.match(text) and re.match(r"[^:：]{1,12}[:：]", text))
+        is_named = not is_usual and bool(NOTE.match(text) and re.match(r"[^:：]{1,12}[:：]", text))
         if filled(row) > 1 and not (shape.is_prose(row) or (is_named and filled(row) == 2)):
             break
         cells = max(cells, filled(row), 2 * (len(row) > shape.width and bool(text)))
-        if text and (NOTE.match(text) or not lines[k - 1].strip(separator.encode() + b" \r\n")):
+        is_wordy = filled(row) > 1 and not any(map(numeral, row))
+        is_note = NOTE.match(text) or (is_wordy and _SENTENCE.search(lines[k].decode()))
+        if text and (is_note or not lines[k - 1].strip(separator.encode() + b" \r\n")):
             count, most = len(lines) - k, cells
     # A lone cell parses as a row, and is judged among the rows.
     if most < 2 or shape.width < 2 or count >= len(lines) - 1:
@@ -128,4 +132,4 @@ def without_endnotes(content: bytes, sample: Rows, separator: str) -> tuple[byte
 
 def _opens_note(line: bytes, separator: str) -> bool:
     text = line.decode(errors="replace").strip(separator + ' "\r\n')
-    return not text or NOTE.match(text) is not None
+    return not text or bool(NOTE.match(text) or _SENTENCE.search(text))

@@ -15,6 +15,7 @@ from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column
 from fitproof.tables.cells import clean, is_text
 from fitproof.tables.columns import Columns, complete_rows
+from fitproof.tables.kinds import Labels
 from fitproof.tables.options import ReadOptions
 from fitproof.tables.reading import File, open_file, read_table
 from fitproof.tables.table import Table, listed
@@ -65,10 +66,9 @@ def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[s
     filled = Columns(table, np.flatnonzero(complete_rows(table, [rating])))
     ratings = np.full(len(table.frame), np.nan)
     ratings[filled.rows] = filled.numbers(rating)
-    # The reader tidies text, but an id has to stay the caller's own.
     source = table.frame if is_file or isinstance(data, Table) else data
     keys = {str(key): key for key in (source if isinstance(source, Mapping) else source.columns)}
-    ids = [as_column(source[keys[name]], name) for name in (user, item)]
+    ids = [_ids(as_column(source[keys[name]], name), table, name) for name in (user, item)]
     notes = list(table.notes)
     if any(name is None for name in names):
         notes.append(
@@ -80,6 +80,13 @@ def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[s
     columns = [*ids, pd.Series(ratings, copy=False)]
     named = zip(columns, (user, item, rating), strict=True)
     return [column.rename(name) for column, name in named], notes, table
+
+
+def _ids(own: pd.Series, table: Table, name: str) -> pd.Series:
+    """The caller's own, unless the reader has found marks for a gap, or spellings of one id."""
+    read = table.frame[name]
+    is_changed = isinstance(table.kinds.get(name), Labels) and read.nunique() != own.nunique()
+    return as_column(read, name) if is_changed else own
 
 
 def _headers(table: Table, names: Sequence[Any]) -> list[str]:
