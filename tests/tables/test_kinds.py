@@ -206,6 +206,16 @@ def test_clusters_strata_and_responses_share_the_labels():
         )
 
 
+def test_spellings_of_an_id_are_one_user():
+    users, items = np.divmod(np.arange(N), 8)
+    names = np.array(["Ann", "Bob", "Cyd", "Dee", "Eve", "Flo"], object)[users]
+    clean = pd.DataFrame({"user": names, "item": items, "stars": 1 + (users + items // 3) % 5})
+    typed = clean.copy()
+    typed.loc[::5, "user"] = clean.user.str.upper() + " "
+    expected = fp.fit_ratings(data=clean).predict(clean.user, items)
+    assert_allclose(fp.fit_ratings(data=typed).predict(typed.user, items), expected)
+
+
 def test_few_rows_are_named_before_any_other_refusal(given):
     frame = table_of(["a", "b"], [1, 2]).assign(x=np.arange(N) % 7, rare=np.nan)
     frame.loc[[0, 2], "rare"] = [1.5, 2.5]

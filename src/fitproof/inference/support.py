@@ -97,6 +97,10 @@ class Moments:
         """How many units of equal share would do as much."""
         return np.asarray(1 / self.sums[4])
 
+    def draws_on_all(self, rows: int) -> Mask:
+        """On at least half as many rows as a normal predictor does, which is a third of them."""
+        return self.units > max(rows / 6, 3)
+
     def thinned(self, share: float) -> "Moments":
         """As if only this share of the units told anything of the variance."""
         return replace(self, sums=self.sums / np.array([1, share, 1, 1, share])[:, None])

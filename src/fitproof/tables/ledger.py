@@ -225,8 +225,13 @@ def nearby_chance(values: Floats, k: int) -> float:
 
 
 def run_that_adds_up(column: Floats, value: float) -> int:
-    """How many of the first entries add up to the value; zero if none do."""
-    if len(column) < FEWEST_PARTS or not abs(value) > 2 * np.nanmax(np.abs(column[:2]), initial=0):
+    """How many of the first entries add up to the value, each under half of it; or zero."""
+    for length in (64, len(column)):  # Beside an ordinary row, such a run soon ends.
+        is_large = 2 * np.abs(column[:length]) >= abs(value)
+        if is_large.any():
+            column = column[: is_large.argmax()]
+            break
+    if len(column) < FEWEST_PARTS or not np.isfinite(value):
         return 0
     misses = np.abs(np.nancumsum(column) - value)
     count = int(misses.argmin()) + 1

@@ -81,6 +81,8 @@ def _as_labels(table: Table, name: str, levels: Sequence[str]) -> pd.Series:
         return column
     cells = Cells.of(column)
     places = np.array([*match_levels(cells.cleaned, levels, exact_first=True), -1])
+    if (places[:-1] >= 0).all():
+        return pd.Series(pd.Categorical.from_codes(places[cells.codes], pd.Index(levels)))
     is_level = places[cells.codes] >= 0
     are_marks = all(map(is_gap, cells.cleaned))
     others = read.astype(object).where(read.notna() & (not are_marks), None)

@@ -14,6 +14,7 @@ import pandas as pd
 
 from fitproof.display.language import Phrase, say
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.operators.chunked import Chunked, is_dask, memory_for
 from fitproof.tables import totals
 from fitproof.tables.cells import is_text
@@ -196,6 +197,10 @@ class Pieces:
 
     def opening(self) -> Table:
         """A few of the first rows."""
+        return self._opening
+
+    @lazy
+    def _opening(self) -> Table:
         found: Table | None = self.chunks.earliest(_head)
         if found is None:
             raise InputError("The table has no rows.")

@@ -60,16 +60,23 @@ def may_hold_totals(
             return True
         if looks and any(all(look.is_mean[end] for look in looks) for end in (0, -1)):
             return True
-        runs = {look.largest for look in looks if look.follows_parts}
-        return bool(runs) and any(nearby_chance(values_of(table), k) < UNLABELLED for k in runs)
+        for k, count in {(look.largest, look.parts) for look in looks if look.parts}:
+            first = max(k - count, 0)
+            near = values_of(table.rows(slice(first, k + count + 1)))
+            if nearby_chance(near, k - first) < UNLABELLED:
+                return True
+    return False
 
 
 class _Look(NamedTuple):
-    """What one column suggests. `is_mean` is about its first and its last row."""
+    """What one column suggests. `parts` rows beside the `largest` add up to it.
+
+    `is_mean` is about its first and its last row.
+    """
 
     largest: int
     is_total: bool
-    follows_parts: bool
+    parts: int
     is_mean: tuple[bool, ...]
 
     @classmethod
@@ -90,8 +97,8 @@ class _Look(NamedTuple):
         reach = spread * (min(4 / math.sqrt(n), 0.2) if is_piece else 0.05) + 2e-3 * abs(mean)
         numbers_rows = column[-1] - column[0] == n - 1
         is_mean = tuple(numbers_rows or not abs(x - mean) > reach for x in ends)
-        follows = any(run_that_adds_up(side, value) for side in (column[:k][::-1], column[k + 1 :]))
-        return cls(k, bool(is_total), follows, is_mean)
+        parts = max(run_that_adds_up(side, value) for side in (column[:k][::-1], column[k + 1 :]))
+        return cls(k, bool(is_total), parts, is_mean)
 
 
 def labelled_among_numbers(table: Table) -> Indices:

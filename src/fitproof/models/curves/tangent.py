@@ -189,7 +189,7 @@ class Tangent:
         probe = Probe.of(self.lift[is_live] @ geometry.root, [])
         moments = geometry.moments(probe, "HC0", None)
         own, found = probe.references(moments, 1.0, linear.df), usual(len(self.lift))
-        is_few = moments.units <= max(len(self.fitted) / 6, 3)
+        is_few = ~moments.draws_on_all(len(self.fitted))
         places = np.flatnonzero(is_live)[is_few]
         found.df[places], found.widening[places] = own.df[is_few], own.widening[is_few]
         return found

@@ -155,8 +155,7 @@ def _with_robust_errors(fit: Fit, estimate: Estimate, cov: str, clusters: Indice
 def _with_own_sandwich_judged(fit: Fit, estimate: Estimate) -> Fit:
     """The classical errors of an MM or quantile fit.
 
-    Their usual tests stay for a coefficient that draws on all the rows: on at least half as many
-    as a normal predictor does, which is a third of them.
+    Their usual tests stay for a coefficient that draws on all the rows.
     """
     geometry = Geometry.of(estimate)
     probe = probe_of(fit, geometry.root)
@@ -164,7 +163,7 @@ def _with_own_sandwich_judged(fit: Fit, estimate: Estimate) -> Fit:
     if isinstance(fit.family, Quantile):  # An outer quantile is known by the few rows beyond it.
         moments = moments.thinned(2 * min(fit.family.quantile, 1 - fit.family.quantile))
     found = probe.references(moments, 1.0, fit.df)
-    stays = (moments.units > max(estimate.sample.n / 6, 3)) & (probe.sizes == 1)
+    stays = moments.draws_on_all(estimate.sample.n) & (probe.sizes == 1)
     found = References(np.where(stays, np.inf, found.df), np.where(stays, 1.0, found.widening))
     vanished = np.zeros(len(fit.parameters), bool)
     return replace(fit, support=_support(fit, found, moments.blindness(probe.root), vanished))
