@@ -107,3 +107,9 @@ def test_a_hard_link_to_the_input_is_not_overwritten(command, tmp_path):
 def test_each_help_has_an_example(capsys, words):
     assert main([*words, "--help"]) == 0
     assert "Example: fitproof" in capsys.readouterr().out
+
+
+def test_redirected_cells_stay_whole(command):
+    note = "two\nlines\tof\u200cit"
+    _, out, _ = command("lad", f'a,b,note\n1,2,"{note}"\n')
+    assert next(csv.DictReader(io.StringIO(out)))["note"] == note

@@ -88,3 +88,9 @@ def test_a_carriage_return_in_a_cell_does_not_split_its_row(tmp_path):
     assert main(["predict", MODEL, str(tmp_path / "new.parquet"), "--output", str(output)]) == 0
     with output.open(encoding="utf-8-sig", newline="") as file:
         assert [row["when"] for row in csv.DictReader(file)] == cells
+
+
+def test_a_named_order_leaves_no_doubt(tmp_path):
+    source = with_cells(tmp_path, ["01/02/2024", "03/04/2024"])
+    found = third_column(source, "predict", MODEL, "--date-order", "dmy")
+    assert found == [date(2024, 2, 1), date(2024, 4, 3)]

@@ -184,3 +184,30 @@ def test_a_square_frames_columns_are_matched_to_its_rows():
     found = fp.spectral_clustering(W[names[::-1]], 2, graph="precomputed")
     assert_array_equal(found.labels == found.labels["h"], side)
     assert_array_equal(found.predict(W[names[::-1]]), found.labels)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda other: fp.SquaredError(FRAME, other),
+        lambda other: fp.Huber(FRAME, ROWS.y, other.weights),
+        lambda other: fp.Equal(FRAME, other.y),
+        lambda other: fp.retrieve_phase(FRAME, other.weights),
+    ],
+)
+def test_whatever_else_goes_row_by_row_refuses_other_labels(call):
+    with pytest.raises(fp.InputError, match="different row labels"):
+        call(ROWS[::-1])
+
+
+@pytest.mark.parametrize("change", OTHER_LABELS.values(), ids=OTHER_LABELS)
+def test_weights_under_other_labels_than_the_table_are_refused(change):
+    for fit, model in ((fp.regress, "y ~ time"), (fp.fit_curve, "y ~ a + b*time")):
+        with pytest.raises(fp.InputError, match="row labels"):
+            fit(model, ROWS, weights=change(ROWS.weights))
+
+
+def test_streamed_components_keep_the_frames_labels():
+    import dask.dataframe as dd
+
+    assert fp.pca(dd.from_pandas(FRAME, 2)).mean.index.tolist() == [0, 1, 2]

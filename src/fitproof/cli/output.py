@@ -4,9 +4,12 @@ import io
 import json
 import math
 import os
+import re
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
     from fitproof.solve.solution import Solution
 
+# All control characters but the tab and the line breaks.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+
 
 def keep_text_whole(stream: TextIO | None) -> None:
     """A pipe or a file gets UTF-8, as a code page such as Windows gives it lacks most characters.
@@ -29,6 +35,13 @@ def keep_text_whole(stream: TextIO | None) -> None:
     """
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
+def cell_for_output() -> Callable[[str], str]:
+    """How to print a table's cell. A pipe may end in a terminal, so escape codes never pass."""
+    if sys.stdout.isatty():
+        return text.printable
+    return partial(_CONTROLS.sub, lambda found: text.printable(found[0]))
 
 
 def remark(message: object) -> None:

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitproof.cli.options import Flag, check_outputs, check_table_name, items
-from fitproof.cli.output import as_json, remark
+from fitproof.cli.output import as_json, cell_for_output, remark
 from fitproof.cli.source import AS_SAVED, Source, check_streamed_output
-from fitproof.display.text import printable
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -117,7 +116,7 @@ class _Run:
             counts = {"n": self.rows, "incomplete": self.incomplete, "notes": self.notes}
             print(as_json({"line": list(written.rows), **columns, **counts}))
         elif output is None:
-            sys.stdout.write(with_results(written, columns, printable))
+            sys.stdout.write(with_results(written, columns, cell_for_output()))
 
     def in_pieces(
         self, pieces: "Pieces", columns: list[str], words: list[str], output: Path | None
@@ -137,7 +136,7 @@ class _Run:
         is_in_the_way = output is None and sys.stdout.isatty()
         with Progress("Predicting", 1, False if is_in_the_way else None) as bar:
             if output is None:
-                sys.stdout.writelines(in_pieces(predicted(), printable))
+                sys.stdout.writelines(in_pieces(predicted(), cell_for_output()))
             else:
                 write_pieces(output, predicted())
 

@@ -165,7 +165,13 @@ def _from_iso(texts: Sequence[Any]) -> Days:
     moments = pd.to_datetime(
         pd.Series(texts, dtype=object), format="ISO8601", utc=True, errors="coerce"
     )
-    return in_days(moments)
+    days = in_days(moments)
+    # pandas 2 holds only the years 1677 to 2262. The calendar repeats every 400 years.
+    for k in np.flatnonzero(np.isnan(days)).tolist():
+        if texts[k] and not 1677 < (year := int(texts[k][:4])) < 2262 and year:
+            cycles, rest = divmod(year - 1800, 400)
+            days[k] = _from_iso([f"{1800 + rest}{texts[k][4:]}"])[0] + 146_097 * cycles
+    return days
 
 
 def in_days(column: pd.Series) -> Days:

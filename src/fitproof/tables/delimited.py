@@ -46,6 +46,7 @@ class Written:
     decimal: str
     header: list[str]
     rows: dict[int, list[str]]
+    date_order: str | None = None
 
 
 def as_written(layout: Layout) -> Written:

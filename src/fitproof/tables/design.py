@@ -166,7 +166,7 @@ def _extra(role: str, given: str | ArrayLike, table: Table) -> tuple[Table, str]
         raise InputError(f"{role} must be a column's name, or {len(index)} values, one a row.")
     own = read_table({role: given})
     frame = own.frame
-    if not frame.index.equals(index) and set(frame.index) == set(index) and hasattr(given, "loc"):
+    if hasattr(given, "loc") and not frame.index.equals(index) and set(frame.index) & set(index):
         raise InputError(
             f"{role} has the table's row labels in another order. Reindex it, or pass an array."
         )

@@ -59,7 +59,7 @@ def find_headers(frame: pd.DataFrame, header: list[str]) -> list[int]:
 
 def find_units(frame: pd.DataFrame, marks: Marks) -> list[int]:
     """A first row with no value, and with words above columns of numbers."""
-    first = [clean(cell) for cell in frame.iloc[0].astype(object).fillna("")]
+    first = ["" if pd.isna(cell) else clean(cell) for cell in frame.iloc[0]]
     if len(frame) < 3 or any(map(_is_value, first)):
         return []
     words = [k for k, cell in enumerate(first) if not is_gap(cell) and cell not in marks.missing]
@@ -100,7 +100,9 @@ def find_footnotes(frame: pd.DataFrame, marks: Marks) -> list[int]:
 def _numbers(column: pd.Series, decimal: str) -> NDArray[np.float64]:
     if not is_text(column):
         return column.to_numpy(dtype=np.float64)
-    return np.array([to_number(str(cell).strip(), decimal) for cell in column.fillna("")])
+    return np.array(
+        [to_number(str(cell).strip(), decimal) for cell in column.to_numpy(object, na_value="")]
+    )
 
 
 def _mostly_numbers(column: pd.Series, decimal: str) -> bool:

@@ -26,14 +26,13 @@ from fitproof.tables.kinds import Kind, Labels, Numbers
 from fitproof.tables.labels import label_of
 from fitproof.tables.ledger import Ledger
 from fitproof.tables.options import ReadOptions
-from fitproof.tables.parts import RowGroup, parts_of, size_of
+from fitproof.tables.parts import RowGroup, is_table_name, parts_of, size_of
 from fitproof.tables.reading import STANDARD_INPUT, as_stored
 from fitproof.tables.table import Table, listed
 from fitproof.tables.tidying import holds_text, tidied
 
 LARGE_BYTES = 1 << 28
 _SAMPLE_ROWS = 100
-_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 
 Found = TypeVar("Found")
 
@@ -368,11 +367,9 @@ def _files_in(folder: Path) -> list[Path]:
         for each in folder.rglob("*")
         if each.is_file() and not any(part[0] in "._" for part in each.relative_to(folder).parts)
     )
-    if others := [
-        each.name for each in found if each.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz")
-    ]:
+    if others := [each.name for each in found if each.suffix.lower() in (".xlsx", ".xls", ".ods")]:
         raise InputError(
             f"{str(folder)!r} holds {listed(others)}, but only text and Parquet files can be read "
             "from a folder."
         )
-    return [each for each in found if each.suffix.lower() in _SUFFIXES]
+    return [each for each in found if is_table_name(each)]

@@ -138,9 +138,9 @@ class File:
     def written(self) -> Written:
         """Every row with its cells as typed, for writing them out again unchanged."""
         if self.layout is not None:
-            return as_written(self.layout)
+            return replace(as_written(self.layout), date_order=self.options.date_order)
         assert self.frame is not None
-        return written_frame(self.frame)
+        return replace(written_frame(self.frame), date_order=self.options.date_order)
 
 
 def written_frame(frame: pd.DataFrame) -> Written:

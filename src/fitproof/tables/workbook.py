@@ -72,7 +72,7 @@ def workbook(table: Written, results: Mapping[str, Sequence[Any]]) -> bytes:
 def _stored(cells: Sequence[str], table: Written) -> list[Any]:
     """One column's cells, as the sheet is to hold them."""
     values = [_number_or_text(cell, table.decimal) for cell in cells]
-    moments = _moments(values, None)
+    moments = _moments(values, table.date_order)
     return [moments.get(value, value) for value in values] if moments else values
 
 

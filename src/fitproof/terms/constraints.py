@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fitproof.arrays import Floats, real_array, vector
+from fitproof.arrays import Floats, real_array, shared_index, vector
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
@@ -81,6 +81,7 @@ class LinearConstraint(Constraint):
 
     def __init__(self, A: Any, b: ArrayLike) -> None:
         refuse_class(A, "A")
+        shared_index(A=A, b=b)
         self.A = A if isinstance(A, Transform) else _rows(A)
         self.b = real_array(b, "b")
         if isinstance(self.A, Matrix):

@@ -9,7 +9,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import SMALLEST, Floats, Indices, non_negative, number, real_array, vector
+from fitproof.arrays import (
+    SMALLEST,
+    Floats,
+    Indices,
+    non_negative,
+    number,
+    real_array,
+    shared_index,
+    vector,
+)
 from fitproof.errors import InputError
 from fitproof.operators.blocks import Block, first_block
 from fitproof.operators.chunked import Chunked, is_dask
@@ -89,6 +98,7 @@ class SquaredError(Residual):
         if not self._has_many_targets:
             super().__init__(X, y, weights=weights, offset=offset)
             return
+        shared_index(X=X, y=y, weights=weights, offset=offset)
         data, count = as_matrix(X), table.shape[1]
         source, target = np.divmod(np.arange(data.shape[1] * count), count)
         super().__init__(
@@ -261,6 +271,7 @@ class Huber(Resistant):
         super().__init__(X, y, weights=weights, offset=offset)
         if np.ndim(delta) == 0:
             delta = np.full(len(self.y), number(delta, "delta", positive=True))
+        shared_index(X=X, y=y, weights=weights, offset=offset, delta=delta)
         self.delta = non_negative(delta, "delta", len(self.y))
 
     def rows(self, rows: Indices) -> Self:

@@ -52,6 +52,7 @@ class Source:
     notes: tuple[str, ...] = ()
     path: Path | None = None
     pieces: Pieces | None = None
+    labels: tuple[Any, ...] = ()
 
     def work_on(self, work: Callable[["Source"], Found]) -> Found:
         """Do the work, and begin it again if a table's chunk turns out to need a census."""
@@ -78,7 +79,9 @@ def source_of(data: Any, columns: Sequence[str] | None, must_stream: bool) -> So
     if _is_too_wide(len(names), pieces.size, must_stream):
         return None
     needed = pieces.only(names)
-    return Source(needed.chunks, tuple(names), True, tuple(notes), pieces.path, needed)
+    own = {str(label): label for label in getattr(data, "columns", ())} if is_dask(data) else {}
+    labels = tuple(own.get(name, name) for name in names)
+    return Source(needed.chunks, tuple(names), True, tuple(notes), pieces.path, needed, labels)
 
 
 def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Source | None:

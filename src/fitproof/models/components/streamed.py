@@ -55,6 +55,10 @@ class StreamedComponents(PrincipalComponents):
     def plotted_scores(self) -> Floats:
         return self._project(self.rows, 2)
 
+    @property
+    def _columns(self) -> pd.Index:
+        return pd.Index(list(self.source.labels or self.source.names))
+
     def _gathered(self, count: int) -> Any:
         advice = "`fitproof pca --output` writes them in pieces."
         memory_for(16 * self.n * count, "The table of all scores", advice)

@@ -51,8 +51,7 @@ def _new_rows(fit: "CurveFit", new: Any, weights: str | None, needs_slopes: bool
     ):
         new = {
             names[0]: new
-            if (np.ndim(new) == 1
-            and are_dates(fit.measures.get(names[0], "")))
+            if (np.ndim(new) == 1 and are_dates(fit.measures.get(names[0], "")))
             or isinstance(new, pd.Series)
             else np.atleast_1d(real_array(new, "new"))
         }

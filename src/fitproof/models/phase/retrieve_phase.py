@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import SMALLEST, Floats, non_negative, norm, number, real_array
+from fitproof.arrays import SMALLEST, Floats, non_negative, norm, number, real_array, shared_index
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.phase.descent import Misfit
@@ -81,6 +81,7 @@ def retrieve_phase(
     penalty = None if penalty is None else number(penalty, "penalty")
     restarts = None if restarts is None else whole(restarts, "restarts", 0)
     sensor = sensor_of(A, real)
+    shared_index(A=A, magnitudes=magnitudes)
     b = _checked_magnitudes(magnitudes, sensor)
     check_count(sensor)
     if method == "lift":
