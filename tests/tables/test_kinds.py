@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
@@ -50,6 +51,7 @@ def given(request, tmp_path):
         ["Male", "ＭＡＬＥ", " male", "Female"],
         ["北京", "北 京", "北\u3000京", "上海"],
         ["M", "m", "M ", "F"],
+        ["wt", "WT", "Wt", "KO"],
     ],
 )
 def test_spellings_of_a_label_are_one_level(cells, given):
@@ -68,6 +70,7 @@ def test_spellings_of_a_label_are_one_level(cells, given):
         ["3.1", "3.10", "3.9"],
         ["None", "mild", "severe"],
         ["NA", "ZA", "BW"],
+        ["NA", "EU", "Other"],
         ["aB3x", "Ab3X", "ab3x"],
         ["10000000000000001", "10000000000000002", "10000000000000003"],
     ],
@@ -88,7 +91,7 @@ def test_long_ids_beside_a_null_stay_apart(store, tmp_path):
     assert_allclose(fp.regress("y ~ 0 + C(v)", data).coef, [1, 2, 4])
 
 
-@pytest.mark.parametrize("mark", ["?", "#N/A", "NULL", "NA", "", "#DIV/0!"])
+@pytest.mark.parametrize("mark", ["?", "#N/A", "NULL", "NA", "", "#DIV/0!", "N/a", "nan", "缺失"])
 def test_a_mark_among_words_is_missing(mark, given):
     fit = fp.regress("y ~ 0 + v", given(table_of(["blue", "red", mark], [1, 2, 50])))
     assert fit.n == 2 * N // 3
@@ -101,7 +104,7 @@ def test_a_quoted_na_is_a_word_and_a_bare_one_missing(tmp_path):
     assert_allclose(fp.regress("y ~ 0 + v", tmp_path / "t.csv").coef, [1, 2])
 
 
-@pytest.mark.parametrize("form", ["{} mg", "{}℃", "{}年", "{}kg"])
+@pytest.mark.parametrize("form", ["{} mg", "{}℃", "{}年", "{}kg", "{}万元", "{} mg/100g"])
 def test_a_shared_unit_gives_numbers(form, given):
     amounts = np.array([5, 10, 20, 40])
     cells = [form.format(each) for each in amounts]
@@ -119,7 +122,7 @@ def test_a_colon_is_missing_however_common(given):
     assert_allclose(fit.coef, [0, 2], atol=1e-9)
 
 
-@pytest.mark.parametrize("limit", ["<0.01", "ND", "未检出", "< LOD"])
+@pytest.mark.parametrize("limit", ["<0.01", "ND", "未检出", "< LOD", "Not detected", "低于检出限"])
 def test_a_detection_limit_is_refused_by_name(limit, given):
     data = given(table_of([limit] * 4 + ["0.15", "0.25"], [1]))
     with pytest.raises(fp.InputError, match=f"'{limit}'.*limit of detection"):
@@ -132,6 +135,9 @@ def test_a_detection_limit_is_refused_by_name(limit, given):
         ["0", "1", "2", "3+"],
         ["<5", "5", "6", "7", "8", "9+"],
         ["20-", "30-", "40-"],
+        ["None", "1", "2", "3+"],
+        ["None", "5 mg", "10 mg"],
+        ["1车间", "2车间", "3车间"],
         [*(f"{5 * k}-{5 * k + 4}" for k in range(11)), "55+"],
     ],
 )
@@ -167,6 +173,59 @@ def test_predict_tells_a_year_from_a_date():
     for date in (["2021-01-01"], pd.to_datetime(["2021-01-01"])):
         with pytest.raises(fp.InputError, match="fitted on plain numbers"):
             fp.regress("y ~ t", {"t": years, "y": y}).predict({"t": date})
+
+
+def test_predict_reads_as_the_fit_did(tmp_path):
+    days = ["25/01/2024", "03/02/2024", "20/03/2024"]
+    frame = table_of(days, [0, 9, 55]).assign(x=np.resize([1, 2, 4, -999], N), cost="$5")
+    frame.loc[::5, "cost"] = "$8"
+    fp.regress("y ~ v + x + cost", frame, missing=-999).save(tmp_path / "m.json")
+    fit = fp.load(tmp_path / "m.json")
+    found = fit.predict({"v": "03/02/2024", "x": [2, -999], "cost": 5})
+    assert_allclose(found, [fit.predict({"v": "2024-02-03", "x": 2, "cost": "$5"})[0], np.nan])
+    with pytest.raises(fp.InputError, match=r"fitted on numbers in '\$'"):
+        fit.predict({"v": "2024-02-03", "x": 2, "cost": "€5"})
+
+
+def test_spellings_of_a_date_are_one_cluster(given):
+    cells = [f"2024-01-0{k}" for k in (5, 6, 7, 8)]
+    x = np.random.default_rng(0).normal(size=N)
+    errors = [
+        fp.regress("y ~ x", given(table_of(each, [1, 2, 4, 3]).assign(x=x)), cluster="v").std_error
+        for each in (cells, [*cells, *(f"2024/1/{k}" for k in (5, 6, 7, 8))])
+    ]
+    assert_allclose(*errors)
+
+
+def test_an_ordinal_response_may_carry_a_unit():
+    rng, levels = np.random.default_rng(0), ["1分", "2分", "3分"]
+    x = rng.normal(size=N)
+    grade = np.digitize(x + rng.logistic(size=N), [-1, 1])
+    fit = fp.regress("v ~ x", {"v": np.array(levels)[grade], "x": x}, fp.families.Ordinal(levels))
+    assert_allclose(fit.coef, fp.regress("v ~ x", {"v": grade, "x": x}, "ordinal").coef)
+
+
+def test_ratings_keep_long_ids_and_need_no_header(tmp_path):
+    users, items = np.divmod(np.arange(N), 8)
+    stars, ids = 1 + users * items % 5, [None, *(10**16 + users[1:]).tolist()]
+    frame = pl.DataFrame({"user": ids, "item": items, "rating": stars})
+    assert len(fp.fit_ratings(data=frame, penalty=1).triples.users) == 6
+    lines = (
+        f"{u}::{i}::{s}::978300760" for u, i, s in zip(users + 1, items + 1, stars, strict=True)
+    )
+    (tmp_path / "ratings.dat").write_text("\n".join(lines))
+    found, expected = (
+        fp.fit_ratings(data=tmp_path / "ratings.dat", penalty=1),
+        fp.fit_ratings(users + 1, items + 1, stars, penalty=1),
+    )
+    assert_allclose(found.predict(users + 1, items + 1), expected.predict(users + 1, items + 1))
+
+
+@pytest.mark.parametrize("first", ["control,1.67", "Blank,0.002"])
+def test_a_first_row_with_one_word_is_no_header(first, tmp_path):
+    (tmp_path / "t.csv").write_text("\n".join([first, *(f"{5 * k},{k}.25" for k in range(1, 20))]))
+    with pytest.raises(fp.InputError, match="header="):
+        fp.read_table(tmp_path / "t.csv")
 
 
 def test_periods_decimals_and_dictionaries():

@@ -273,7 +273,7 @@ def test_what_cannot_be_worked_out_names_the_way_out(saved, text):
 @pytest.mark.parametrize(
     ("separator", "header"), [("\t", ""), ("::", ""), (",", "userId,movieId,rating,timestamp\n")]
 )
-def test_ratings_as_movielens_lays_them_out(saved, capsys, separator, header):
+def test_ratings_as_movielens_lays_them_out(saved, separator, header):
     rng = np.random.default_rng(1)
     pairs = np.array(divmod(rng.permutation(300)[:200], 20)) + 1
     ratings, times = rng.integers(1, 6, 200), rng.integers(8 * 10**8, 9 * 10**8, 200)
@@ -281,10 +281,7 @@ def test_ratings_as_movielens_lays_them_out(saved, capsys, separator, header):
     table = fp.read_table(path, header=None if header else False)
     fit, direct = fp.fit_ratings(data=table, rank=0), fp.fit_ratings(*pairs, ratings, rank=0)
     assert_allclose(fit.predict(*pairs), direct.predict(*pairs))
-    if not header:
-        assert main(["recommend", str(path)]) == 2
-        assert "--header false" in capsys.readouterr().err
-    assert main(["recommend", str(path), "--rank", "0", *["--header", "false"] * (not header)]) == 0
+    assert main(["recommend", str(path), "--rank", "0"]) == 0
 
 
 def test_command_line(saved, capsys):

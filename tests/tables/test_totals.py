@@ -59,6 +59,63 @@ def test_a_frames_total_is_refused(place, label):
         fp.pca(frame)
 
 
+def kept_or_refused(frame, rows, folder, monkeypatch):
+    """Whole, in small pieces and as a frame, no more than these rows are fitted."""
+    monkeypatch.setattr(parts, "PIECE_BYTES", 150)
+    frame.to_csv(folder / "t.csv", index=False)
+    outcomes = []
+    for data, stream in ((folder / "t.csv", False), (folder / "t.csv", True), (frame, False)):
+        try:
+            outcomes.append(fp.regress("y ~ x", data, stream=stream).n)
+        except fp.InputError:
+            outcomes.append("refused")
+    assert outcomes in ([rows, rows, "refused"], ["refused"] * 3)
+
+
+@pytest.mark.parametrize(
+    ("label", "place", "share"),
+    [
+        ("全 国", 0, 1.0002),
+        ("EU27", 0, 1.0002),
+        ("", 0, 0.9999),
+        ("Total", 30, 1.01),
+        ("Total all areas", 30, 1),
+    ],
+)
+def test_a_total_that_is_a_little_off(label, place, share, tmp_path, monkeypatch):
+    frame = with_total(shops(), place, label)
+    frame.loc[place, ["x", "y"]] = (frame.loc[place, ["x", "y"]] * share).astype(float).round(2)
+    kept_or_refused(frame, 60, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("label", "size"), [("All", 6), ("Total R{}", 3), ("区{} 汇总", 3), ("Both sexes", 2)]
+)
+def test_subtotals_of_small_groups(label, size, tmp_path, monkeypatch):
+    groups = [with_total(shops()[k : k + size], size, label.format(k)) for k in range(0, 60, size)]
+    kept_or_refused(pd.concat(groups, ignore_index=True), 60, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"Total": "sum", "最大值": "max", "最小值": "min"},
+        {"Mean": "mean", "Std. Deviation": "std", "N": "count"},
+        {"n": "count"},
+        {"Total": "sum", "Spread": "var"},
+    ],
+)
+def test_statistics_under_a_table(block, tmp_path, monkeypatch):
+    rows = shops()[["x", "y"]].agg(list(block.values())).round(3).assign(shop=list(block))
+    kept_or_refused(pd.concat([shops(), rows], ignore_index=True), 60, tmp_path, monkeypatch)
+
+
+def test_a_total_in_an_index_of_several_levels():
+    frame = with_total(shops(), 60, "Total").assign(area="north").set_index(["shop", "area"])
+    with pytest.raises(fp.InputError, match="labelled 'Total'"):
+        fp.regress("y ~ x", frame)
+
+
 def test_a_total_may_be_predicted():
     fit, new = fp.regress("y ~ x", shops()), with_total(shops(), 60, "Total")
     assert_allclose(fit.predict(new), fit.coef["Intercept"] + fit.coef["x"] * new.x)
@@ -76,6 +133,13 @@ def test_a_level_named_like_a_summary_is_kept(tmp_path):
     frame = shops().assign(shop=np.resize(["Partial", "Total", "Average"], 60))
     frame.to_csv(tmp_path / "t.csv", index=False)
     assert fp.regress("y ~ x + shop", tmp_path / "t.csv").n == 60
+
+
+def test_one_coincidence_in_two_units_is_no_total():
+    frame = shops()
+    frame.loc[30, "x"] = frame.x[25:30].sum()
+    frame["share"] = frame.x / 100
+    assert fp.regress("y ~ x", frame.astype({"x": "float32", "share": "float32"})).n == 60
 
 
 @pytest.mark.parametrize("seed", range(40))

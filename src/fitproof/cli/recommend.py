@@ -58,7 +58,7 @@ def recommend(
     output
         Write every recommendation to this CSV file.
     """
-    from fitproof.models.ratings.sources import read_ratings
+    from fitproof.models.ratings.sources import ratings_in
     from fitproof.tables.writing import write_results
 
     names = [None] * 3 if columns is None else items(columns)
@@ -68,7 +68,7 @@ def recommend(
         raise InputError(f"-n must be at least 1, not {n}.")
     check_table_name(output)
     delivery.check([file], output=output)
-    table = read_ratings(source.open(file), names)
+    table = ratings_in(file, source.options(), names)
     fit = fp.fit_ratings(*names, data=table, penalty=penalty, rank=rank)
     users = fit.triples.users if user is None else items(user)
     # Where only the screen is written to, the users that it has no room for cost nothing.

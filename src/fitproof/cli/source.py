@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fitproof.tables import Table
+    from fitproof.tables.options import ReadOptions
     from fitproof.tables.pieces import Pieces
     from fitproof.tables.reading import File
 
@@ -69,11 +70,15 @@ class Source:
         Parameter(converter=_marks, allow_leading_hyphen=True, negative=(), show_default=False),
     ] = ()
 
-    def open(self, file: Path) -> "File":
+    def options(self) -> "ReadOptions":
         from fitproof.tables.options import ReadOptions
+
+        return ReadOptions(**asdict(self))
+
+    def open(self, file: Path) -> "File":
         from fitproof.tables.reading import open_file
 
-        return open_file(file, ReadOptions(**asdict(self)))
+        return open_file(file, self.options())
 
     def read(self, file: Path) -> "Table":
         from fitproof.tables import read_table
@@ -82,11 +87,9 @@ class Source:
 
     def pieces(self, file: Path, stream: bool | None) -> "Pieces | None":
         """None if the file is to be read whole."""
-        from fitproof.tables.options import ReadOptions
         from fitproof.tables.pieces import pieces_of
 
-        options = ReadOptions(**asdict(self))
-        return None if stream is False else pieces_of(file, options, bool(stream))
+        return None if stream is False else pieces_of(file, self.options(), bool(stream))
 
     def write_beside(self, file: Path, results: "pd.DataFrame", output: Path) -> None:
         """Write the file's table as it was typed, with results under its rows' labels."""

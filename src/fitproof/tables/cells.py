@@ -11,7 +11,7 @@ TRUTH = {"true": True, "false": False}
 QUOTED_NA = "NA\u2060"
 _GAP = re.compile(
     r"[-‐–—―−－./／?？*…:]*|#?n[./]?a\.?|<na>|na[nt]|null|none|missing|\\n|缺失?|未测|未知|不详|暂无"
-    r"|#(div/0!|value!|num!|ref!|name\?|null!)",
+    r"|: ?[a-z]{1,2}|#(div/0!|value!|num!|ref!|name\?|null!)",
     re.IGNORECASE,
 )
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))

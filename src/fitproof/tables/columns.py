@@ -106,15 +106,18 @@ class Columns:
     def labels(self, name: str) -> pd.Series:
         """A column as what tells its rows apart. Where numbers would not, it is as it was typed."""
         kind, column = self.table.kinds.get(name), self.series(name)
+        if isinstance(kind, Dates) and holds_text(column) and not kind.fault:
+            cells = list(kind.counts)
+            spellings = _firsts(cells, kind.days(cells).tolist())
+            return column.map(lambda cell: spellings.get(cell, cell), "ignore")
         if name not in self.table.typed:
             return column
         typed = self.table.typed[name].iloc[self.rows]
         if isinstance(kind, Numbers) and (kind.is_measured or kind.blurs_labels):
-            # Of 5 mg and 5mg, the first stands for both.
-            same = [column.to_numpy()] + [typed.to_numpy()] * kind.blurs_labels
-            cells = typed.astype(object).groupby(same).transform("first")
-            order = sorted(cells.dropna().unique(), key=lambda cell: (kind.value(cell), cell))
-            return cells.astype(pd.CategoricalDtype(order))
+            cells = sorted(kind.counts, key=lambda cell: (kind.value(cell), cell))
+            spellings = _firsts(cells, cells if kind.blurs_labels else map(kind.value, cells))
+            order = pd.CategoricalDtype(list(dict.fromkeys(spellings.values())))
+            return typed.astype(object).map(spellings).astype(order)
         return typed if typed.dtype.kind in "iuf" else column
 
     def levels(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
@@ -167,6 +170,12 @@ class Columns:
                 number=number,
             )
         )
+
+
+def _firsts(cells: list[str], values: Iterable[object]) -> dict[str, str]:
+    """Of the cells that spell one value, as 5 mg and 5mg do, the first stands for all."""
+    first: dict[object, str] = {}
+    return {cell: first.setdefault(value, cell) for cell, value in zip(cells, values, strict=True)}
 
 
 def _is_temporal(column: pd.Series) -> bool:

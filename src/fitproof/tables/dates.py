@@ -29,8 +29,11 @@ _DATE = re.compile(
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 _TIME = re.compile(r"[T, ]+\d\d?:\d\d.*")
-_DATE_HEADER = re.compile(r"(?i:(?<![a-z])(date|dt|dob|ymd)|date$|birthday)|Date|日期|生日|时间")
-_BIRTH_HEADER = re.compile(r"birth|born|\bdob\b|出生|生日", re.IGNORECASE)
+_DATE_HEADER = re.compile(
+    r"(?i:(?<![a-z])(date|dt|dob|ymd|datum|fecha|month)|date$|birthday)"
+    r"|Date|DT$|日$|日期|年月|月份|时间"
+)
+_BIRTH_HEADER = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])|出生|生日", re.IGNORECASE)
 # The first of the hundred years that two digits stand for in POSIX.
 POSIX_CENTURY = 1969
 # Plans and due dates run this many years ahead. A longer break between years parts two centuries.
@@ -67,7 +70,8 @@ def names_dates(header: str) -> bool:
 
 
 def from_digits(numbers: NDArray[Any]) -> Days:
-    """Numbers such as 20240105 as dates. NaN is not one."""
+    """Numbers such as 20240105 as dates, and 202401 as its month's first. NaN is not one."""
+    numbers = np.where((numbers < 1e6) & (numbers == np.floor(numbers)), 100 * numbers + 1, numbers)
     is_whole = (numbers == np.floor(numbers)) & (numbers >= 18000101) & (numbers < 22000000)
     digits = pd.Series(np.where(is_whole, numbers, 0).astype(np.int64)).astype(str)
     return in_days(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"))

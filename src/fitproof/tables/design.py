@@ -145,7 +145,7 @@ def model_data(
         encoder=encoder,
         measures=measures,
         attrition=attrition,
-        dated=tuple(name for name in measures if columns.holds_dates(name)),
+        dated=tuple(name for name in measures if name in table.frame and columns.holds_dates(name)),
     )
 
 

@@ -15,7 +15,7 @@ from fitproof.errors import InputError
 from fitproof.tables.coding import Block, block_width, check_size
 from fitproof.tables.columns import Columns, complete_rows
 from fitproof.tables.factors import Factor
-from fitproof.tables.new_data import as_fitted, checked_measures
+from fitproof.tables.new_data import OWN_MARKS, as_fitted, checked_measures
 from fitproof.tables.table import Table, listed, shown
 
 _VERSION = 1
@@ -88,7 +88,9 @@ class Encoder:
         self.formula = f"{response} ~ {' + '.join(right) or '1'}"
         needed = (name for factor in self.factors.values() for name in factor.variables)
         self.variables = tuple(dict.fromkeys(needed))
-        self.measures = {name: measures[name] for name in self.variables if name in measures}
+        self.measures = {
+            name: measures[name] for name in (*self.variables, OWN_MARKS) if name in measures
+        }
         for used in (["Intercept"] * intercept + names, [term.name for term in terms]):
             if clashes := [name for name, count in Counter(used).items() if count > 1]:
                 raise InputError(f"Two terms would be named {listed(clashes)}. Rename the column.")

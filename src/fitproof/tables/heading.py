@@ -30,6 +30,10 @@ _WAYS_OUT = (
 )
 
 
+class NoHeader(InputError):
+    """The first row is like the data."""
+
+
 class _Votes(NamedTuple):
     """How much of a row speaks for names, and how much for one more observation."""
 
@@ -76,7 +80,7 @@ def find_header(rows: Rows, comments: Mapping[int, list[str]]) -> int:
                     + _WAYS_OUT.format(line=line)
                 )
     if votes.is_data:
-        raise InputError(
+        raise NoHeader(
             f"Line {full + 1} looks like a row of data, not a header: "
             f"{shown(', '.join(rows[full][:_COLUMNS_SEEN]))}. " + _WAYS_OUT.format(line=full + 1)
         )
@@ -131,7 +135,7 @@ def has_row_names(header: list[str], body: Rows, is_sure: bool, separator: str) 
     if separator == "," and not any("." in cell for row in body for cell in row):
         return False
     if all(name.isdecimal() and len(name) < 16 for name in names):
-        return all(int(a) < int(b) for a, b in pairwise(names))
+        return separator != "," or all(int(a) < int(b) for a, b in pairwise(names))
     return not any(numeral(name) or looks_like_date(name) for name in names)
 
 
@@ -205,7 +209,8 @@ def _votes(row: list[str], body: Rows) -> _Votes:
     has_corner = bool(row) and not row[0].strip()
     if numbers and _are_names(numbers, names + 0.5 * has_corner):
         return _Votes(names + 1, values)
-    return _Votes(names, values + len(numbers))
+    # No column is named 1.67, so that outweighs one word over numbers, such as "control".
+    return _Votes(names, values + len(numbers) + 0.5 * any(x % 1 != 0 for x, _ in numbers))
 
 
 def _most(found: Iterable[bool]) -> bool:
@@ -227,7 +232,8 @@ def _form(cell: str) -> str:
 def _are_names(numbers: list[tuple[float, list[float]]], names: float) -> bool:
     """Whether numbers are plainly years, doses or column numbers: in order, and unlike the data."""
     own = [value for value, _ in numbers]
-    if not (np.isfinite(own).all() and all(under for _, under in numbers)):
+    is_lone_fraction = len(own) == 1 and own[0] % 1 != 0
+    if is_lone_fraction or not (np.isfinite(own).all() and all(under for _, under in numbers)):
         return False
     steps, count = np.diff(own), len(own)
     if not ((steps > 0).all() or (steps < 0).all()):

@@ -35,7 +35,11 @@ _SAMPLE, _MOST_BANDS = 1000, 30
 _BAND_OR_CODE = re.compile(r"\d+[-－–]|[(（]\d\d?[)）]")
 _RANGE = re.compile(r"\D{0,2}\d[\d.,]*%? ?(?:[-－–~～至到]|to) ?\D?\d[\d.,]*\D*")
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d|\d{4}年|[a-z]{3}-\d\d$", re.IGNORECASE)
-_UNDETECTED = re.compile(r"n\.?d\.?|[<＜]? ?(b?[dq]l|l+o[dq]|blo?q|mdl)|未检出", re.IGNORECASE)
+_UNDETECTED = re.compile(
+    r"n[./]?d\.?|[<＜]? ?(b?[dq]l|l+o[dq]|blo?q|mdl)|(not |non-?|un)detect\w*|below .*|trace|tr\.?"
+    r"|未检[出测]到?|([<＜]|低于).*限|痕量",
+    re.IGNORECASE,
+)
 _BEYOND = re.compile(r"[<>≤≥＜＞]=? ?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _AS_FACTOR = "If the column holds categories, write {factor}."
 
@@ -166,6 +170,13 @@ class Dates(Kind):
     @property
     def fault(self) -> Fault | None:
         return self._reading[2]
+
+    @property
+    def known_order(self) -> str | None:
+        """The user's, or the only one in which all the cells are dates."""
+        found = dates.readings(_first(self.counts, _SAMPLE), self.order)
+        fitting = [order for order, days in found.items() if not np.isnan(days).any()]
+        return self.order or (fitting[0] if len(fitting) == 1 < len(found) else None)
 
     def days(self, cells: Sequence[str]) -> dates.Days:
         """NaN for a cell that is not a date."""
@@ -308,14 +319,19 @@ def kind_of(
     if not filled or (keeps_codes and all(map(WHOLE.fullmatch, cells))):
         return _labels(cells, missing)
     found = _numbers(filled, header, marks)
+    # Beside a few doses or classes with no zero, "None" is the control group.
+    nones = {c: cells[c] for c in ("None", "none") if c in cells and len(filled) <= FEW_LEVELS}
+    if any(re.fullmatch(r"0[.,]?0*\D*", cell) for cell in filled if nones):
+        nones = {}
     if isinstance(found, Numbers):
-        return replace(found, missing=missing)
+        is_factor = nones and found.is_measured
+        return _labels(cells, missing) if is_factor else replace(found, missing=missing)
     # Among numbers that went wrong, a gap is a gap whatever its mark.
     labels = _labels(cells, missing, doubt=found)
     if grades := graded(filled) if len(filled) <= 2 * FEW_LEVELS else ():
-        return Labels(
-            counts=filled, missing=missing | (cells.keys() - filled.keys()), grades=grades
-        )
+        counted = nones | filled
+        gaps = missing | (cells.keys() - counted.keys())
+        return Labels(counts=counted, missing=gaps, grades=(*nones, *grades))
     return labels
 
 
@@ -429,7 +445,10 @@ def _detection_limit(counts: Mapping[str, int]) -> str | None:
     """A cell such as <0.01 or ND among measurements. Two bands, <50 and >50, are labels."""
     marks, has_numbers = [], False
     for cell in counts:
-        if _BEYOND.fullmatch(cell) or _UNDETECTED.fullmatch(cell):
+        is_beyond = _BEYOND.fullmatch(cell) or (
+            cell[0] in "<>≤≥＜＞" and quantity(cell[1:].strip())
+        )
+        if is_beyond or _UNDETECTED.fullmatch(cell):
             marks.append(cell)
         elif numeral(cell) or quantity(cell):
             has_numbers = True
@@ -458,6 +477,8 @@ def _were_meant_as_numbers(counts: Mapping[str, int]) -> bool:
         # 1 day, 1 week and 1 month are levels, but a rare other unit among amounts is a slip.
         if len(units) < len(cells) and 0.9 * rows < max(units.values()) < rows:
             return True
+    if numbers and len({a[1] for a in amounts if a}) == 1 and len(numbers) == amounts.count(None):
+        return True  # Some have a unit, and the others lack it.
     leading = [cell for cell in cells if re.match(r"\W*\d", cell)]
     is_most = 2 * sum(counts[cell] for cell in leading) >= rows or 2 * len(numbers) > len(cells)
     return len(cells) > FEW_LEVELS and is_most

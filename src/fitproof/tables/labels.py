@@ -13,12 +13,12 @@ from fitproof.tables.numerals import WHOLE, quantity, to_number
 
 # Only what programs write. "None", "-" and "unknown" are answers as often as not.
 _MISSING = r"""
-? ？ . .. ... … : \N NULL NaN NaT <NA> NA N/A n/a N.A. n.a.
-#N/A #NA #DIV/0! #VALUE! #NUM! #REF! #NAME? #NULL!
+? ？ . .. ... … : \N NULL NaN nan NaT <NA> NA ＮＡ N/A N/a n/a N.A. n.a. 缺失 缺失值
+#N/A #n/a #NA #DIV/0! #VALUE! #NUM! #REF! #NAME? #NULL!
 """
 MISSING_WORDS = frozenset(_MISSING.split())
 # These are words too, as in a null genotype, and then they are common.
-_MISSING_IF_RARE, _RARE = ("null", "nan"), 0.25
+_MISSING_IF_RARE, _RARE = ("null", "Null"), 0.25
 # ISO 3166's codes, and those in use for continents and sales regions. Among them NA is a place.
 _PLACE_CODES = """
 AD AE AF AG AI AL AM AO AQ AR AS AT AU AW AX AZ BA BB BD BE BF BG BH BI BJ BL BM BN BO BQ BR BS BT
@@ -31,6 +31,7 @@ SI SJ SK SL SM SN SO SR SS ST SV SX SY SZ TC TD TF TG TH TJ TK TL TM TN TO TR TT
 US UY UZ VA VC VE VG VI VN VU WF WS YE YT ZA ZM ZW UK EL XK EU OC AN APAC EMEA LATAM MEA MENA ROW
 """
 _PLACES = frozenset(_PLACE_CODES.split())
+_OTHER_PLACES = {"other", "others", "asia", "africa", "europe", "global", "world"}
 _ANSWERS = ({"y", "n"}, {"m", "f"}, {"t", "f"})
 _SHORT_WORDS = {"no", "ok", "ja", "si", "up", "in", "on"}
 _WIDE = re.compile("[！-～]+")
@@ -46,8 +47,8 @@ def missing_words(counts: Mapping[str, int], are_quoted: bool) -> frozenset[str]
     rare = [word for word in _MISSING_IF_RARE if word in counts]
     found.update(word for word in rare if counts[word] < _RARE * sum(counts.values()))
     if "NA" in found and not are_quoted and len(counts) <= len(_PLACES):
-        others = counts.keys() - found
-        if others and others <= _PLACES:
+        others = {cell for cell in counts.keys() - found if cell.lower() not in _OTHER_PLACES}
+        if others and others <= _PLACES and others != {"AM", "PM"}:
             found.remove("NA")
     return frozenset(found)
 
@@ -61,14 +62,14 @@ def respellings(counts: Mapping[str, int]) -> dict[str, str]:
     casing = max(_CASINGS, key=lambda case: sum(n for c, n in counts.items() if case(c) == c))
 
     def merit(cell: str) -> tuple[bool, bool, int, str]:
-        return _plain(cell) == cell, casing(cell) == cell, counts[cell], cell
+        return plain(cell) == cell, casing(cell) == cell, counts[cell], cell
 
     return {
         cell: best for group in groups for cell in group if cell != (best := max(group, key=merit))
     }
 
 
-def _plain(label: str) -> str:
+def plain(label: str) -> str:
     """With full-width signs narrow, and no spaces in or beside Chinese."""
     if label.isascii():
         return label
@@ -78,18 +79,19 @@ def _plain(label: str) -> str:
 
 def _groups(labels: Collection[str]) -> list[list[str]]:
     """The sets of two or more labels that are one."""
-    keys = [_plain(label).casefold() for label in labels]
+    keys = [plain(label).casefold() for label in labels]
     if len(set(keys)) == len(keys):
         return []
     repeated = {key for key, count in Counter(keys).items() if count > 1}
     by_key: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for label, key in zip(labels, keys, strict=True):
         if key in repeated:
-            by_key[key][_plain(label)].append(label)
-    are_answers = set(keys) in _ANSWERS
+            by_key[key][plain(label)].append(label)
+    # Beside them may stand an "unknown" or two, but among many letters each is a code.
+    answers = [pair for pair in _ANSWERS if pair <= (own := set(keys)) and len(own) <= 4]
     groups: list[list[str]] = []
     for key, casings in by_key.items():
-        is_one = are_answers or _case_is_chance(key, list(casings))
+        is_one = any(key in pair for pair in answers) or _case_is_chance(key, list(casings))
         groups += [[c for same in casings.values() for c in same]] if is_one else casings.values()
     return [group for group in groups if len(group) > 1]
 
@@ -102,9 +104,25 @@ def _case_is_chance(key: str, spellings: list[str]) -> bool:
     if all(re.fullmatch(r"(?:(.)\1)+", word) for word in words):  # A genotype, such as AaBb.
         return False
     if max(map(len, words)) < 3:
-        return len(key) == 2 == len(words[0]) and all(s.islower() or s.isupper() for s in spellings)
+        is_word = (
+            key in spellings
+            and key.upper() in spellings
+            and key.title().swapcase() not in spellings
+        )
+        return len(key) == 2 == len(words[0]) and is_word
     odd = sum(all(case(each) != each for case in _CASINGS) for each in spellings)
     return odd <= (0 if re.search(r"\d", key) else 1)  # One may be McDonald or iPhone.
+
+
+def kept_apart(labels: Collection[str]) -> list[str]:
+    """Two labels that differ only in case, if there are any."""
+    seen: dict[str, str] = {}
+    pairs = (
+        [seen[key], each]
+        for each in labels
+        if seen.setdefault(key := each.casefold(), each) != each
+    )
+    return next(pairs, [])
 
 
 def graded(labels: Collection[str]) -> tuple[str, ...]:
@@ -132,12 +150,23 @@ def match_levels(labels: Sequence[str], levels: Sequence[str], exact_first: bool
     found = [places.get(label, -1) if exact_first else -1 for label in labels]
     if -1 not in found:
         return found
-    by_value = _positions((_value(level), k) for k, level in enumerate(levels))
+    values = [_value(level) for level in levels]
+    # A bare number finds its amount, as 5 finds 5 mg.
+    amounts = [(v[0], k) for k, v in enumerate(values) if isinstance(v, tuple) and len(v) == 2]
+    by_value = _positions(amounts) | _positions((value, k) for k, value in enumerate(values))
+    if exact_first and _are_versions(levels):
+        by_value = {}
     respelt = other_spellings(labels, places)
     return [
         place if place >= 0 else by_value.get(_value(label), respelt.get(label, -1))
         for label, place in zip(labels, found, strict=True)
     ]
+
+
+def _are_versions(levels: Sequence[str]) -> bool:
+    """Whether they are such as 3.9 and 3.10, so that a last zero is no padding."""
+    parts = [match[1] for level in levels if (match := re.fullmatch(r"\d+\.(\d+)", level))]
+    return len(set(map(len, parts))) > 1 and any(re.fullmatch(r"[1-9]\d*0", p) for p in parts)
 
 
 def other_spellings(labels: Iterable[str], places: Mapping[str, int]) -> dict[str, int]:

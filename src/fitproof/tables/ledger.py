@@ -6,9 +6,10 @@ round it is. All that takes is a `Ledger`, which adds up over the pieces of a ta
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ import pandas as pd
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.tables.cells import clean
+from fitproof.tables.labels import plain
 from fitproof.tables.table import Table, shown
 from fitproof.tables.tidying import holds_text
 
@@ -29,12 +31,20 @@ _MISMATCH = 10.0
 # Totals match in most columns, so a look at a few finds them.
 LEAD_COLUMNS_OF_FILE = 8
 _MOST_JUDGED = 200
+# A total may include rows that are not shown, or come from another source.
+NEAR_SUM = 0.03
+_MOST_UNDER_TOTAL = 10
 _TOTAL = (
-    r"(?:.*\s|sub-?|grand)?totals?|sum|mean|median|stdev|gesamt|summe|mittelwert"
-    r"|.{0,12}[合总小]\s*计|总和|平?均[值数]|标准差|中位数"
+    r"(?:.*\s|sub-?|grand)?totals?|sum|mean|median|stdev|std\.? ?dev(?:iation)?|correlation"
+    r"|standard deviation|gesamt|summe|mittelwert"
+    r"|.{0,12}(?:[合总小]计|汇总)|总和|平?均[值数]|标准差|中位数|最[大小]值|方差|相关系数"
 )
-_ALSO_A_LEVEL = r"average|avg|sd|std|min|max|count|overall|all|world|平均|全国|全部|总体"
+_ALSO_A_LEVEL = (
+    r"(?P<of>(?:sub-?)?totals? .{1,30})|average|avg|sd|std|min(?:imum)?|max(?:imum)?|count|overall"
+    r"|n|all|both sexes|world|平均|全[国省市区县部]|总体"
+)
 _LABEL = re.compile(rf"(?:(?P<sure>{_TOTAL})|{_ALSO_A_LEVEL})\s*(?:[(（].*)?[.:：]?", re.IGNORECASE)
+SURE = {"total", "subtotal", "summary"}
 
 
 class _Run(NamedTuple):
@@ -44,11 +54,19 @@ class _Run(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats) -> "_Run":
-        filled = np.nan_to_num(values, posinf=0, neginf=0)
-        sums = [np.isfinite(values).sum(0), filled.sum(0), (filled * filled).sum(0)]
+        return cls.between(values, [])[0]
+
+    @classmethod
+    def between(cls, values: Floats, rows: list[int]) -> list["_Run"]:
+        """The runs before, between and after these rows."""
+        is_counted = np.isfinite(values)
+        is_counted[rows] = False
+        filled, starts = np.where(is_counted, values, 0), [0, *rows]
         sizes = np.abs(filled)
-        extremes = [sizes.max(0, initial=0), sizes.min(0, initial=np.inf, where=sizes > 0)]
-        return cls(np.array([*sums, *extremes], np.float64))
+        stats = [np.add.reduceat(x, starts) for x in (is_counted * 1.0, filled, filled * filled)]
+        stats.append(np.maximum.reduceat(sizes, starts))
+        stats.append(np.minimum.reduceat(np.where(sizes > 0, sizes, np.inf), starts))
+        return list(map(cls, np.stack(stats, axis=1)))
 
     @classmethod
     def joined(cls, runs: Sequence["_Run"]) -> "_Run":
@@ -81,12 +99,15 @@ class Ledger:
             int(np.argmax(np.nan_to_num(np.abs(x)))) for x in values.T if np.isfinite(x).any()
         }
         rows = sorted({*labels, *largest, 0, len(table) - 1})
+        # A label may stand in many rows, and a message names only the first.
+        firsts = {label: k for k, label in sorted(labels.items(), reverse=True)}
+        named = {*largest, *firsts.values(), rows[0], rows[-1]}
         keys = np.arange(len(table)) if table.lines is None else table.lines
         with np.errstate(all="ignore"):
             suspects = [
                 _Suspect(
                     int(keys[k]),
-                    _place(table, k),
+                    _place(table, k) if k in named else "",
                     labels.get(k, ""),
                     values[k],
                     nearby_chance(values, k) if k in largest else 1.0,
@@ -94,7 +115,7 @@ class Ledger:
                 for k in rows
             ]
             between = list(zip([-1, *rows], [*rows, len(table)], strict=True))
-            runs = [_Run.of(values[a + 1 : b]) for a, b in between]
+            runs = _Run.between(values, rows)
         return cls(suspects, runs, [b - a - 1 for a, b in between])
 
     def __add__(self, later: "Ledger") -> "Ledger":
@@ -106,33 +127,66 @@ class Ledger:
 
     def summaries(self) -> list[_Suspect]:
         """The labelled rows that their numbers bear out. One that only might be is refused."""
+        by_word = defaultdict[str, list[int]](list)
+        for k, suspect in enumerate(self.suspects):
+            by_word[word_of(suspect.label)].append(k)
+        unlabelled = by_word.pop("", [])
+        # A word that may be a level, and stands as often as one, is no summary by its company.
+        likely = {k for word, own in by_word.items() if word in SURE or len(own) <= 2 for k in own}
         with np.errstate(all="ignore"):
-            by_word = defaultdict[str, list[int]](list)
-            for k, suspect in enumerate(self.suspects):
-                by_word[word_of(suspect.label)].append(k)
-            unlabelled = by_word.pop("", [])
-            # A word that may be a level, and stands as often as one, is one.
-            words = {w: own for w, own in by_word.items() if w in SURE or len(own) <= 2}
-            labelled = sorted(k for own in words.values() for k in own)
-            found = {k for own in words.values() if self._bear_out(own, labelled) for k in own}
-            found |= self._neighbours(found, labelled)
-            for k in (k for k in labelled if k not in found):
-                word = word_of(self.suspects[k].label)
-                if word in SURE and len(words[word]) == 1 and self._is_at_edge(k):
-                    label = shown(self.suspects[k].label)
-                    raise doubt(
-                        self.suspects[k], f"is labelled {label}, like a summary of other rows"
-                    )
+            found = {
+                k
+                for word, own in by_word.items()
+                if self._bear_out(own, likely.union(own), word in SURE)
+                for k in own
+            }
+            found |= self._neighbours(found, sorted(likely))
+            self._refuse_lone_labels(likely - found)
             for k in unlabelled:
-                chance = min(self.suspects[k].chance, self._chance(k, sorted(found), False))
-                if chance < UNLABELLED:
+                chance = min(self.suspects[k].chance, self._chance(k, found | {k}, False))
+                is_outer = k in (0, len(self.suspects) - 1)
+                if chance < (_LABELLED if is_outer and self._dwarfs(k) else UNLABELLED):
                     raise doubt(self.suspects[k], "holds the totals or means of other rows")
+        self._refuse_rows_under(found)
         return [self.suspects[k] for k in sorted(found)]
 
-    def _bear_out(self, own: list[int], labelled: list[int]) -> bool:
-        chances = np.array([self._chance(k, labelled, True) for k in own[:_MOST_JUDGED]])
-        enough = 1.0 if len(own) == 1 and self._is_at_edge(own[0]) else _LABELLED
-        return bool((chances < 1).mean() > 0.6 and chances.prod() < enough)
+    def _bear_out(self, own: list[int], apart: set[int], is_sure: bool) -> bool:
+        is_many = len(own) > _MOST_JUDGED
+        chances = np.array([self._chance(k, apart, True, is_many) for k in own[:_MOST_JUDGED]])
+        enough = _LABELLED if is_sure or len(own) <= 2 else UNLABELLED
+        if len(own) == 1 and self._is_at_edge(own[0]):
+            enough = 1.0 if is_sure else 0.05
+        # A level's rows match now and then, and more often the more spans are tried.
+        is_usual = (chances < 1).mean() > 0.6 and (len(own) <= 2 or np.median(chances) < 0.1)
+        return bool(is_usual and chances.prod() < enough)
+
+    def _refuse_lone_labels(self, unproved: set[int]) -> None:
+        counts = Counter(suspect.label for suspect in self.suspects)
+        lone = [k for k in sorted(unproved) if counts[self.suspects[k].label] == 1]
+        for k in lone[:EDGE] + lone[EDGE:][-EDGE:]:
+            suspect = self.suspects[k]
+            if word_of(suspect.label) in SURE and (self._is_at_edge(k) or self._dwarfs(k)):
+                finding = f"is labelled {shown(suspect.label)}, like a summary of other rows"
+                raise doubt(suspect, finding)
+
+    def _refuse_rows_under(self, found: set[int]) -> None:
+        """A few rows under the only total are further statistics, or a note's figures."""
+        labels = [self.suspects[k].label for k in found]
+        if not found or 0 in found or len(set(labels)) < len(labels):
+            return
+        if any(word_of(label) in ("subtotal", "total of") for label in labels):
+            return
+        first = min(found)
+        above = sum(self.sizes[: first + 1]) + first
+        under = sum(self.sizes[first + 1 :]) + len(self.suspects) - first - len(found)
+        if 0 < under <= min(_MOST_UNDER_TOTAL, above // 2):
+            finding = "sums up the table, yet rows follow it that may be no observations"
+            raise doubt(self.suspects[first], finding, "them")
+
+    def _dwarfs(self, k: int) -> bool:
+        """Whether in some column it is many times every other row, as a total of many is."""
+        others = self._between(0, len(self.suspects), {k}).stats
+        return bool((np.abs(self.suspects[k].values) > 3 * others[3])[others[3] > 0].any())
 
     def _neighbours(self, found: set[int], labelled: list[int]) -> set[int]:
         """A median or a deviation cannot be checked, but stands in one block with what can."""
@@ -148,14 +202,16 @@ class Ledger:
         after += len(self.suspects) - 1 - k
         return before + after >= FEWEST_PARTS + 1 and (before == 0 or after < EDGE)
 
-    def _chance(self, k: int, others: list[int], is_labelled: bool) -> float:
+    def _chance(self, k: int, apart: set[int], is_labelled: bool, is_local: bool = False) -> float:
         """The least for the rows up to the next summary on either side, all above, and all."""
-        last, apart = len(self.suspects), {*others, k}
+        last = len(self.suspects)
         above = next((j for j in range(k, 0, -1) if self.sizes[j] or j - 1 not in apart), 0)
         below = next((j for j in range(k + 1, last) if self.sizes[j] or j not in apart), last)
         start = next((j + 1 for j in range(above - 1, -1, -1) if j in apart), 0)
         stop = next((j for j in range(below, last) if j in apart), last)
-        spans = dict.fromkeys([(start, above), (below, stop), (0, above), (0, last)])
+        spans = dict.fromkeys(
+            [(start, above), (below, stop), *[(0, above), (0, last)] * (not is_local)]
+        )
         return min(
             _chance(self.suspects[k].values, self._between(*span, apart), is_labelled)
             for span in spans
@@ -168,29 +224,35 @@ class Ledger:
         return _Run.joined([*self.runs[start : stop + 1], *own])
 
 
-SURE = {"total", "subtotal", "summary"}
+def _match(label: str) -> re.Match[str] | None:
+    return _LABEL.fullmatch(plain(label.strip()))
 
 
+@lru_cache(maxsize=1024)
 def word_of(label: str) -> str:
     """What kind of label it is. East total and West total are of one kind."""
-    match = _LABEL.fullmatch(label)
-    if match is None or not match["sure"]:
-        return label.casefold()
-    if re.search(r"sub|小\s*计|(?<!grand)\stotal|.[合总]\s*计", label, re.IGNORECASE):
+    if (match := _match(label)) is None or not match["sure"]:
+        return "total of" if match and match["of"] else label.casefold()
+    if re.search(r"sub|小计|(?<!grand)\stotal|.(?:[合总]计|汇总)", match[0], re.IGNORECASE):
         return "subtotal"
-    return "total" if re.search("total|sum|gesamt|计|和", label, re.IGNORECASE) else "summary"
+    return "total" if re.search("total|sum|gesamt|计|总", match[0], re.IGNORECASE) else "summary"
 
 
 def _chance(row: Floats, parts: _Run, is_labelled: bool) -> float:
     """Roughly how often an observation would match the sums or the means as well as this row."""
-    chance, misses, dwarfs = 1.0, 0, False
+    chance, misses, leap, seen = 1.0, 0.0, 0.0, set()
     for value, (count, total, squares, largest, least) in zip(row, parts.stats.T, strict=True):
         if not np.isfinite(value) or count < (2 if is_labelled else FEWEST_PARTS):
             continue
         spread = math.sqrt(max(squares / count - (total / count) ** 2, 0))
         if not spread > 1e-6 * largest:
             continue
-        digits = np.format_float_positional(value, trim="-")
+        # A column in another unit is no further evidence.
+        if (shape := (round(value / largest, 5), round(total / largest, 5))) in seen:
+            continue
+        seen.add(shape)
+        short = np.float32(value)
+        digits = np.format_float_positional(short if short == value else value, trim="-")
         step = max(10.0 ** -len(digits.partition(".")[2]), 1e-11 * abs(value))
         coarse = max(step, 10.0 ** (len(digits) - len(digits.rstrip("0"))) * (value % 1 == 0))
         # Multiples of one amount add up by chance as easily as small counts do.
@@ -199,18 +261,23 @@ def _chance(row: Floats, parts: _Run, is_labelled: bool) -> float:
             coarse = max(coarse, least)
         # A total of unrounded numbers misses that of the rounded ones.
         slack = step * (0.51 + is_labelled * math.sqrt(count))
-        if abs(value - total) <= slack:
-            is_large = abs(value) > (1 if is_labelled else 2) * largest
+        is_large = abs(value) > (1 if is_labelled else 2) * largest
+        if abs(value - total) <= max(slack, NEAR_SUM * abs(value) * (abs(value) > 3 * largest)):
             miss = max(2 * abs(value - total), coarse)
             chance *= min(0.9, miss / max(spread, abs(value) * is_large))
-            dwarfs |= is_large
+            leap = max(leap, is_large * abs(value) / largest)
         elif abs(value - total / count) <= 0.51 * step:
             chance *= min(0.9, coarse / spread)
+        elif is_labelled and value == count > largest:
+            chance *= 0.1
         elif not (value == largest + 1 == count + 1 or value == largest + 1 == count):
-            misses += 1  # Row numbers run on, and are no mismatch.
-    if misses and not dwarfs:
+            # Row numbers run on, and are no mismatch. A middling value may be a weighted mean.
+            misses += 0.5 if abs(value - total / count) < spread else 1
+    if misses and not leap:
         return 1.0
-    return min(1.0, chance * (_MISMATCH ** (0.5 if is_labelled else 1)) ** min(misses, 3))
+    # Even under the heaviest usual tails, the largest value is r times the next once in r times.
+    chance /= max(leap / 2, 1)
+    return float(min(1.0, chance * _MISMATCH ** (min(misses, 3) * (0.5 if is_labelled else 1))))
 
 
 def nearby_chance(values: Floats, k: int) -> float:
@@ -249,21 +316,25 @@ def values_of(table: Table) -> Floats:
     return np.array([numbers_of(table.frame.iloc[:, k]) for k in range(table.frame.shape[1])]).T
 
 
-def is_label(cell: object) -> bool:
-    return isinstance(cell, str) and _LABEL.fullmatch(cell.strip()) is not None
+def is_label(cell: object, column: pd.Series) -> bool:
+    """A lone N may be a count, but more of them are answers."""
+    if not isinstance(cell, str) or _match(cell) is None:
+        return False
+    return len(cell.strip()) > 1 or int((column == cell).sum()) == 1
 
 
 def label_columns(table: Table) -> Iterator[pd.Series]:
     """A frame's index may hold the label too, as after pivot_table."""
-    if table.frame.index.inferred_type in ("string", "mixed", "mixed-integer"):
-        yield table.frame.index.to_series()
+    for level in map(table.frame.index.get_level_values, range(table.frame.index.nlevels)):
+        if level.inferred_type in ("string", "mixed", "mixed-integer"):
+            yield pd.Series(level)
     for k, dtype in enumerate(table.frame.dtypes):
         if dtype.kind == "O" and holds_text(column := table.frame.iloc[:, k]):
             yield column
 
 
 def labels_in(column: pd.Series) -> dict[int, str]:
-    words = list(filter(is_label, column.dropna().unique().tolist()))
+    words = [cell for cell in column.dropna().unique().tolist() if is_label(cell, column)]
     rows = np.flatnonzero(column.isin(words)).tolist() if words else []
     return {k: clean(cell) for k, cell in zip(rows, column.iloc[rows].tolist(), strict=True)}
 
@@ -279,10 +350,10 @@ def _place(table: Table, position: int) -> str:
     return table.locate(position)
 
 
-def doubt(suspect: _Suspect, finding: str) -> InputError:
+def doubt(suspect: _Suspect, finding: str, what: str = "it") -> InputError:
     way = ", as cells= (--cells) can" if suspect.place.startswith("line") else ""
     place = suspect.place[0].upper() + suspect.place[1:]
     return InputError(
-        f"{place} {finding}. Leave it out{way}. If it is a real observation, move it among the "
-        "other rows, or give it another label."
+        f"{place} {finding}. Leave {what} out{way}. A real observation can be moved among the "
+        "other rows, or be given another label."
     )

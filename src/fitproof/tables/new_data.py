@@ -12,23 +12,30 @@ from fitproof.tables.columns import Columns, complete_rows
 from fitproof.tables.kinds import Dates, Numbers
 from fitproof.tables.labels import match_levels
 from fitproof.tables.table import Table, shown
-from fitproof.tables.tidying import Cells, holds_text
+from fitproof.tables.tidying import Cells, holds_text, tidied
 
 _DATES = "dates from "
+# No column has this name. Under it stand the user's own marks for a missing value, a line each.
+OWN_MARKS = ""
 
 
 def measures_of(columns: Columns, names: Iterable[str]) -> dict[str, str]:
     """What each column's numbers measure: their unit, or "" for none, or "dates from 1930".
 
-    That year is the first of the hundred that two digits stand for in new rows.
+    That year is the first of the hundred that two digits stand for in new rows. After it comes the
+    order of day and month, where that is known.
     """
     found, dtypes = {}, columns.table.frame.dtypes
     for name in names:
         kind = columns.table.kinds.get(name)
-        found[name] = kind.unit if isinstance(kind, Numbers) and kind.is_measured else ""
+        found[name] = kind.unit if isinstance(kind, Numbers) else ""
         if dtypes[name].kind not in "biufm" and columns.holds_dates(name):
             days = columns.numbers(name)
             found[name] = f"{_DATES}{1920 + round((days.min() + days.max()) / 2 / 365.25)}"
+            if isinstance(kind, Dates) and kind.known_order:
+                found[name] += f" {kind.known_order}"
+    if marks := columns.table.marks.missing:
+        found[OWN_MARKS] = "\n".join(marks)
     return found
 
 
@@ -36,8 +43,15 @@ def checked_measures(saved: Mapping[str, str]) -> dict[str, str]:
     """Damage raises ValueError, TypeError or AttributeError."""
     for measure in saved.values():
         if are_dates(measure):
-            int(measure.removeprefix(_DATES))
+            _century_and_order(measure)
     return dict(saved)
+
+
+def _century_and_order(measure: str) -> tuple[int, str | None]:
+    year, _, order = measure.removeprefix(_DATES).partition(" ")
+    if order not in ("", "dmy", "mdy", "ymd"):
+        raise ValueError(f"{order!r} is no order of a date")
+    return int(year), order or None
 
 
 def are_dates(measure: str) -> bool:
@@ -53,6 +67,12 @@ def as_fitted(
     A model of format 1 or 2 has no `measures`.
     """
     table.require(levels)
+    if marks := measures.get(OWN_MARKS):
+        own = replace(table.marks, missing=(*table.marks.missing, *marks.split("\n")))
+        again = tidied(replace(table, marks=own), only=levels)
+        table = replace(
+            again, kinds={**table.kinds, **again.kinds}, typed={**again.typed, **table.typed}
+        )
     changed, kinds = dict[str, pd.Series](), dict(table.kinds)
     for name, known in levels.items():
         column = table.frame[name]
@@ -64,8 +84,9 @@ def as_fitted(
         elif column.count():
             changed |= _as_measured(table, name, measures.get(name))
             if isinstance(kind := Columns(table, np.arange(0)).kind(name), Dates):
-                own = measures.get(name, f"{_DATES}{dates.POSIX_CENTURY}").removeprefix(_DATES)
-                kinds[name] = replace(kind, century=int(own))
+                century, order = _century_and_order(measures.get(name, str(dates.POSIX_CENTURY)))
+                kind = replace(kind, century=century)
+                kinds[name] = replace(kind, order=kind.order or order) if kind.fault else kind
     frame = table.frame.copy(deep=False)
     for name, column in changed.items():
         frame[name] = column.array
@@ -112,7 +133,7 @@ def _as_measured(table: Table, name: str, measure: str | None) -> dict[str, pd.S
         moments[filled.rows] = dates.as_moments(days)
         return {name: pd.Series(moments)}
     kind = table.kinds.get(name)
-    if measure and isinstance(kind, Numbers) and kind.is_measured and kind.unit != measure:
+    if measure and isinstance(kind, Numbers) and kind.unit not in ("", measure):
         refuse(f", but the model was fitted on numbers in {shown(measure)}.")
     return {}
 

@@ -19,12 +19,16 @@ _SIGNS = str.maketrans("−–‐’", "---'")
 _POWERS = {"%": -2, "‰": -3}
 _THOUSANDS_OR_NOT = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _QUANTITY = re.compile(
-    r"(?P<number>[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?)(?P<space> ?)"
-    r"(?P<unit>(?:[^\W\d_]|[°℃℉㎀-㏟])(?:[^\W\d_]|[°℃℉㎀-㏟/／·^]|[23](?!\d)){0,11})"
+    r"(?P<number>[-+−]?(?:\d{1,3}(?: \d{3})+[.,]?\d*|[\d.,]*\d)(?:[eE][-+]?\d+)?)(?P<space> ?)"
+    r"(?P<unit>(?:[^\W\d_]|[°℃℉㎀-㏟])(?:[^\W\d_]|[°℃℉㎀-㏟/／·^]|[23](?!\d)|(?<=/)10+ ?){0,11})"
 )
 _NAMES_A_CLASS = re.compile(
-    r"st|nd|rd|th|[ap]m|[AP]M|stars?|q|年?[班组号级期类型区队层楼栋室段届院连星档等月]|季度|.*以[上下内]"
-    r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"st|nd|rd|th|[ap]m|[AP]M|stars?|q|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+)
+# Any other Chinese word after a number is likelier a name, as in 1车间 or 2号线.
+_CHINESE_UNIT = re.compile(
+    "[十百千万亿]*(?:[美欧日港]?元|[年岁天日周分秒人个次件斤吨亩度台辆户例只头株根份支片粒]|周岁|个月|小时|分钟"
+    "|人次|公[斤里顷]|摄氏度|(?:[平立]方)?(?:[毫微厘纳分千]?[米克升瓦伏安焦帕]|公里)时?|[平立]方|[万亿])(?:[/每].+)?"
 )
 # Joined to a number, most letters number a class or a part: 1a, 2B, 4G.
 _LETTERS_JOINED = "gmshdyLVW"
@@ -96,14 +100,15 @@ def quantity(cell: str) -> tuple[str, str] | None:
     if match is None or not numeral(match["number"]):
         return None
     unit = unicodedata.normalize("NFKC", match["unit"])
-    if _NAMES_A_CLASS.fullmatch(unit):
+    if _NAMES_A_CLASS.fullmatch(unit) or (unit >= "\u3400" and not _CHINESE_UNIT.fullmatch(unit)):
         return None
     is_letter = len(unit) == 1 and unit.isascii()
     if is_letter and unit not in (_LETTERS_APART if match["space"] else _LETTERS_JOINED):
         return None
     if not match["space"] and unit.isascii() and unit.isupper() and unit not in _CAPITALS:
         return None
-    return match["number"], unit.removesuffix("s") if len(unit) > 3 and unit.isalpha() else unit
+    unit = unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit
+    return match["number"], re.sub(r"\b([mμud]?)l\b", r"\1L", unit)
 
 
 def _narrow(match: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 """The options that settle what a file leaves in doubt."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -103,7 +104,7 @@ def marks_of(missing: Missing) -> tuple[str, ...]:
 
 def named(option: str, value: str) -> str:
     """An option as a message names it, for Python and for the command line."""
-    return f'{option}="{value}" (--{option.replace("_", "-")} {value})'
+    return f'{option}="{value}" (--{option.replace("_", "-")} {shlex.quote(value)})'
 
 
 def mark_in_doubt(place: str) -> str:

@@ -14,11 +14,12 @@ from fitproof.display.language import say
 from fitproof.tables import dates
 from fitproof.tables.cells import QUOTED_NA, clean, is_text
 from fitproof.tables.kinds import Kind, Labels, Numbers, kind_of
+from fitproof.tables.labels import kept_apart
 from fitproof.tables.notes import MOST_LISTED, some
 from fitproof.tables.numerals import to_number
 from fitproof.tables.table import Table, shown
 
-_MOST_RESPELT = 5
+_MOST_RESPELT, _MOST_COMPARED = 5, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,11 +158,12 @@ def _without_own_marks(
 
 
 def _are_dates(column: pd.Series) -> bool:
-    """Whether most of the numbers are such as 20240105."""
+    """Whether most of the numbers are such as 20240105, or all are such as 202401."""
     sample = column.iloc[:: len(column) // 200 + 1].dropna().to_numpy(np.float64)
-    return bool(len(sample) and np.median(sample) > 1e7) and bool(
-        np.isfinite(dates.from_digits(sample)).mean() > 0.5
-    )
+    if not len(sample) or (middle := np.median(sample)) < 1e5:
+        return False
+    share = np.isfinite(dates.from_digits(sample)).mean()
+    return bool(share > 0.5 if middle > 1e7 else share == 1)
 
 
 def _as_dates(column: pd.Series) -> pd.Series:
@@ -193,6 +195,16 @@ def _readings(name: str, kind: Kind) -> list[str]:
         taken = some([f"{a} 并入 {b}" for a, b in pairs], count)[1]
         notes.append(
             say(f"{english} other spellings are read as one: {read}.", f"{chinese}{taken}。")
+        )
+    if len(kind.counts) <= _MOST_COMPARED and (
+        pair := kept_apart([cell for cell in kind.counts if cell not in kind.spellings])
+    ):
+        a, b = map(shown, pair)
+        notes.append(
+            say(
+                f"{english} {a} and {b} are read as two codes.",
+                f"{chinese}{a} 与 {b} 按不同代码读取。",
+            )
         )
     if "NA" in kind.counts:
         notes.append(

@@ -13,6 +13,7 @@ from fitproof.tables.ledger import (
     EDGE,
     FEWEST_PARTS,
     LEAD_COLUMNS_OF_FILE,
+    NEAR_SUM,
     SURE,
     UNLABELLED,
     Ledger,
@@ -41,7 +42,7 @@ def may_hold_totals(
 ) -> bool:
     """A quick look at the edges, and at the largest row of a few columns: these, or a file's."""
     n = len(table)
-    if n <= FEWEST_PARTS:
+    if n <= (0 if is_piece else FEWEST_PARTS):
         return False
     lead = [k for k, dtype in enumerate(table.frame.dtypes) if dtype.kind in "iuf"]
     if names is None:
@@ -52,9 +53,9 @@ def may_hold_totals(
         lead = [k for k in places if isinstance(k, int) and k in lead][:_LEAD_COLUMNS]
     with np.errstate(all="ignore"):
         looks = [_Look.at(numbers_of(table.frame.iloc[:, k]), is_piece) for k in lead]
-        rows = [*range(EDGE), *range(n - EDGE, n), *(look.largest for look in looks)]
+        rows = [*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)]
         for column in label_columns(table):
-            if any(map(is_label, column.array.take(rows).tolist())):
+            if any(is_label(cell, column) for cell in column.array.take(rows).tolist()):
                 return True
         if any(look.is_total for look in looks):
             return True
@@ -89,8 +90,8 @@ class _Look(NamedTuple):
         sizes = np.abs(column)
         k = int(sizes.argmax())
         value, mean = column[k], total / n
-        is_total = any(abs(2 * x - total) <= 1e-3 * abs(x) for x in (value, *ends) if x) or (
-            n > 2 * EDGE and np.count_nonzero(sizes * _DWARFS > sizes[k]) <= EDGE
+        is_total = any(abs(2 * x - total) <= NEAR_SUM * abs(x) for x in (value, *ends) if x) or (
+            np.count_nonzero(sizes * _DWARFS > sizes[k]) <= min(EDGE, n // 3)
         )
         # A piece's mean is within a few standard errors of its table's, and a mean is rounded.
         spread = math.sqrt(max(column @ column / n - mean**2, 0))

@@ -8,6 +8,8 @@ import pandas as pd
 from fitproof.errors import InputError
 from fitproof.models.ratings.problem import Codes
 from fitproof.tables.cells import clean
+from fitproof.tables.frames import to_pandas
+from fitproof.tables.kinds import EXACT_INTEGERS
 from fitproof.tables.labels import other_spellings
 
 
@@ -15,6 +17,8 @@ def as_column(values: Any, name: str) -> pd.Series:
     """A flat sequence, by position, with every entry as it was given."""
     if isinstance(values, list | tuple | range):
         return pd.Series(values, dtype=object)
+    if hasattr(values, "null_count") and hasattr(values, "to_frame"):
+        values = to_pandas(values.to_frame()).iloc[:, 0]  # Polars would round ids beside a null.
     if np.ma.isMaskedArray(values):
         values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
     array: Any = values.array if isinstance(values, pd.Series | pd.Index) else np.asarray(values)
@@ -32,7 +36,9 @@ def encoded(ids: pd.Series, name: str) -> tuple[Codes, pd.Index]:
     except TypeError as error:
         raise InputError(f"{name} must hold labels, such as numbers or text: {error}.") from None
     labels = pd.Index(np.asarray(labels), tupleize_cols=False).infer_objects()
-    if labels.dtype.kind == "f" and (np.abs(labels) < 2**53).all() and (labels % 1 == 0).all():
+    if labels.dtype.kind == "f" and (np.abs(labels) >= EXACT_INTEGERS).any():
+        raise InputError(f"{name} holds floats too large to tell ids apart. Store them as text.")
+    if labels.dtype.kind == "f" and (labels % 1 == 0).all():
         labels = labels.astype(np.int64)  # A gap turns a column of whole numbers into floats.
     try:
         order = labels.argsort()

@@ -15,6 +15,7 @@ from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column
 from fitproof.tables.cells import clean, is_text
 from fitproof.tables.columns import Columns, complete_rows
+from fitproof.tables.heading import NoHeader
 from fitproof.tables.kinds import Labels
 from fitproof.tables.options import ReadOptions
 from fitproof.tables.reading import File, open_file, read_table
@@ -33,7 +34,17 @@ _USUAL_HEADERS = [
 _LOST_IN_NUMBERS = re.compile(rb"0(?<![\d.:/-]0)\d|\+\d")
 
 
-def read_ratings(file: File, names: Sequence[Any]) -> Table:
+def ratings_in(path: Path, options: ReadOptions, names: Sequence[Any]) -> Table:
+    """Columns that go by their order need no header, and MovieLens's files have none."""
+    try:
+        return _with_ids_as_typed(open_file(path, options), names)
+    except NoHeader:
+        if any(name is not None for name in names) or not path.is_file():  # A pipe is spent.
+            raise
+        return _with_ids_as_typed(open_file(path, replace(options, header=False)), names)
+
+
+def _with_ids_as_typed(file: File, names: Sequence[Any]) -> Table:
     """A file's table, with its ids as they were typed: 007 is not 7, nor 1.10 the same as 1.1."""
     table = file.table()
     frame = table.frame
@@ -59,9 +70,7 @@ def read_ratings(file: File, names: Sequence[Any]) -> Table:
 def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[str], Table]:
     """The three columns, notes on how they were read, and their table."""
     is_file = isinstance(data, str | os.PathLike)
-    table = (
-        read_ratings(open_file(Path(data), ReadOptions()), names) if is_file else read_table(data)
-    )
+    table = ratings_in(Path(data), ReadOptions(), names) if is_file else read_table(data)
     user, item, rating = _headers(table, names)
     filled = Columns(table, np.flatnonzero(complete_rows(table, [rating])))
     ratings = np.full(len(table.frame), np.nan)
