@@ -16,8 +16,9 @@ import pandas as pd
 
 from fitproof.errors import InputError
 from fitproof.tables import dates
-from fitproof.tables.kinds import FEW_LEVELS, Dates, Kind, Labels, kind_of
+from fitproof.tables.kinds import Dates, Kind, Labels, kind_of
 from fitproof.tables.labels import label_of
+from fitproof.tables.strays import FEW_LEVELS
 from fitproof.tables.table import Table
 from fitproof.tables.tidying import Cells, holds_text, kind_in
 

@@ -6,9 +6,9 @@ is read in pieces all get the same one.
 
 import re
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -27,20 +27,17 @@ from fitproof.tables.numerals import (
     to_number,
 )
 from fitproof.tables.options import mark_in_doubt, named
+from fitproof.tables.strays import (
+    BAND_OR_CODE,
+    FEW_LEVELS,
+    detection_limit,
+    stray_in,
+    were_meant_as_numbers,
+)
 
 EXACT_INTEGERS = 2**53
-FEW_LEVELS = 10
-_SAMPLE, _MOST_BANDS = 1000, 30
-# A whole column of 20-, 30-, 40- holds bands, and one of (1), (2), (3) codes: not debts.
-_BAND_OR_CODE = re.compile(r"\d+[-－–]|[(（]\d\d?[)）]")
-_RANGE = re.compile(r"\D{0,2}\d[\d.,]*%? ?(?:[-－–~～至到]|to) ?\D?\d[\d.,]*\D*")
+_SAMPLE = 1000
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d|\d{4}年|[a-z]{3}-\d\d$", re.IGNORECASE)
-_UNDETECTED = re.compile(
-    r"n[./]?d\.?|[<＜]? ?(b?[dq]l|l+o[dq]|blo?q|mdl)|(not |non-?|un)detect\w*|below .*|trace|tr\.?"
-    r"|未检[出测]到?|([<＜]|低于).*限|痕量",
-    re.IGNORECASE,
-)
-_BEYOND = re.compile(r"[<>≤≥＜＞]=? ?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _AS_FACTOR = "If the column holds categories, write {factor}."
 
 
@@ -174,7 +171,7 @@ class Dates(Kind):
     @property
     def known_order(self) -> str | None:
         """The user's, or the only one in which all the cells are dates."""
-        found = dates.readings(_first(self.counts, _SAMPLE), self.order)
+        found = dates.readings(list(islice(self.counts, _SAMPLE)), self.order)
         fitting = [order for order, days in found.items() if not np.isnan(days).any()]
         return self.order or (fitting[0] if len(fitting) == 1 < len(found) else None)
 
@@ -250,7 +247,7 @@ class Labels(Kind):
                 "Column {column} holds numbers stored as text. Convert it, or write {number}. "
             )
             return Fault(first, message + _AS_FACTOR) if len(cells) > FEW_LEVELS else None
-        if (limit := _detection_limit(cells)) is not None:
+        if (limit := detection_limit(cells)) is not None:
             return _has(
                 limit,
                 ", which marks a limit of detection and is no measurement. Put a number in its "
@@ -259,35 +256,17 @@ class Labels(Kind):
             )
         advice = ", which is not a number like the others. Correct it: use one decimal mark and "
         advice += "one unit throughout. " + _AS_FACTOR
-        return _has(self._stray, advice) if _were_meant_as_numbers(cells) else None
+        return _has(stray_in(cells), advice) if were_meant_as_numbers(cells) else None
 
     @property
     def fault_as_numbers(self) -> Fault | None:
         if self.is_numeric:
             return None
-        is_unlike = self.doubt or numeral(self._stray) or quantity(self._stray)
-        if self.fault and (is_unlike or self.holds_times or _detection_limit(self._filled)):
+        stray = stray_in(self._filled or self.counts)
+        is_unlike = self.doubt or numeral(stray) or quantity(stray)
+        if self.fault and (is_unlike or self.holds_times or detection_limit(self._filled)):
             return self.fault
-        return _has(self._stray, ", which is not a number. Correct it, or leave it empty.")
-
-    @property
-    def _stray(self) -> str:
-        """The cell that most likely kept the column from being numbers."""
-        cells = list(self._filled or self.counts)
-        counts = np.array([self.counts[cell] for cell in cells])
-        amounts = [quantity(cell) or (cell, getattr(numeral(cell), "unit", "")) for cell in cells]
-        strays = {m: np.array([np.isnan(to_number(n, m)) for n, _ in amounts]) for m in ".,"}
-        units = Counter[str]()
-        for (number, unit), count in zip(amounts, counts, strict=True):
-            if unit or number.strip("0.,"):  # A zero may go without its unit.
-                units[unit] += count
-        bad = min(strays.values(), key=lambda stray: counts @ stray or np.inf)
-        if len(units) > 1 and not (strays["."] & strays[","]).any():
-            usual = units.most_common(1)[0][0]
-            bad = np.array([unit != usual and bool(unit or n.strip("0.,")) for n, unit in amounts])
-        elif not bad.any():
-            bad = np.array([not WHOLE.fullmatch(cell) for cell in cells])
-        return cells[int(bad.argmax())]
+        return _has(stray, ", which is not a number. Correct it, or leave it empty.")
 
 
 def kind_of(
@@ -308,7 +287,7 @@ def kind_of(
     cells = {c: n for c, n in counts.items() if c and c not in missing} if missing else dict(counts)
     cells.pop("", None)
     # Judging by the first cells spares a column of names the work on every other.
-    opening = [c for c in _first(cells, 3 * FEW_LEVELS) if not is_gap(clean(c))]
+    opening = [c for c in islice(cells, 3 * FEW_LEVELS) if not is_gap(clean(c))]
     if is_declared or not any(map(_may_be_value, opening or filter(None, map(clean, cells)))):
         return _labels(cells, missing, is_declared=is_declared)
     filled = {c: n for c, n in cells.items() if not (is_gap(c) or c == QUOTED_NA)}
@@ -344,17 +323,13 @@ def _own_marks(cells: Iterable[str], marks: Marks) -> frozenset[str]:
     return frozenset(own | {c for c in cells if to_number(c, marks.likely) in numbers - {np.nan}})
 
 
-def _first(cells: Iterable[str], count: int) -> list[str]:
-    return [cell for cell, _ in zip(cells, range(count), strict=False)]
-
-
 def _may_be_value(cell: str) -> bool:
     return cell.lower() in TRUTH or bool(re.search(r"\d", cell) or NUMBER.fullmatch(cell))
 
 
 def _mostly(counts: Mapping[str, int], test: Callable[[str], object]) -> bool:
     """Whether the test holds in most of the rows, as far as the first distinct cells tell."""
-    cells = _first(counts, _SAMPLE // 10)
+    cells = list(islice(counts, _SAMPLE // 10))
     return 2 * sum(counts[cell] for cell in cells if test(cell)) > sum(map(counts.get, cells))  # type: ignore[arg-type]
 
 
@@ -387,7 +362,7 @@ def _numbers(counts: dict[str, int], header: str, marks: Marks) -> Numbers | str
     # Under a header such as "rate (%)", the sign only repeats the unit.
     drops_percent = re.search("[%％]", header) is not None
     words = [cell.rstrip("%％ ") for cell in counts] if drops_percent else list(counts)
-    if all(map(_BAND_OR_CODE.fullmatch, words)) or (shared := _shared_unit(words)) is None:
+    if all(map(BAND_OR_CODE.fullmatch, words)) or (shared := _shared_unit(words)) is None:
         return None
     words, measure = shared
     numerals = [each for word in words if (each := numeral(word))]
@@ -439,46 +414,3 @@ def _are_thousands(numerals: list[Numeral], decimal: str, is_known: bool) -> boo
     return is_known and not any(
         decimal in each.digits or re.search(r"\d{4}", each.digits) for each in numerals
     )
-
-
-def _detection_limit(counts: Mapping[str, int]) -> str | None:
-    """A cell such as <0.01 or ND among measurements. Two bands, <50 and >50, are labels."""
-    marks, has_numbers = [], False
-    for cell in counts:
-        is_beyond = _BEYOND.fullmatch(cell) or (
-            cell[0] in "<>≤≥＜＞" and quantity(cell[1:].strip())
-        )
-        if is_beyond or _UNDETECTED.fullmatch(cell):
-            marks.append(cell)
-        elif numeral(cell) or quantity(cell):
-            has_numbers = True
-        else:
-            return None
-    is_mixed = any(map(_BEYOND.fullmatch, marks)) and any(map(_UNDETECTED.fullmatch, marks))
-    return marks[0] if marks and (has_numbers or is_mixed) else None
-
-
-def _were_meant_as_numbers(counts: Mapping[str, int]) -> bool:
-    """Most rows hold a number; or most distinct cells do, and they are no mere codes."""
-    cells = _first(counts, _SAMPLE)
-    bands = sum(bool(_RANGE.fullmatch(cell) or _BAND_OR_CODE.fullmatch(cell)) for cell in cells)
-    if len(cells) - 3 <= bands > len(cells) / 2 and len(cells) <= _MOST_BANDS:
-        return False  # Such as 0-4, 5-9 and so on, with open classes at the ends.
-    numbers = [cell for cell in cells if NUMBER.fullmatch(cell) or numeral(cell)]
-    rows = sum(counts[cell] for cell in cells)
-    if 2 * sum(counts[cell] for cell in numbers) >= rows:
-        return True
-    if 2 * len(numbers) > len(cells) > 2 and not all(map(WHOLE.fullmatch, numbers)):
-        return True
-    if all(amounts := [quantity(cell) for cell in cells]):
-        units = Counter[str]()
-        for cell, amount in zip(cells, filter(None, amounts), strict=True):
-            units[amount[1]] += counts[cell]
-        # 1 day, 1 week and 1 month are levels, but a rare other unit among amounts is a slip.
-        if len(units) < len(cells) and 0.9 * rows < max(units.values()) < rows:
-            return True
-    if numbers and len({a[1] for a in amounts if a}) == 1 and len(numbers) == amounts.count(None):
-        return True  # Some have a unit, and the others lack it.
-    leading = [cell for cell in cells if re.match(r"\W*\d", cell)]
-    is_most = 2 * sum(counts[cell] for cell in leading) >= rows or 2 * len(numbers) > len(cells)
-    return len(cells) > FEW_LEVELS and is_most

@@ -5,11 +5,9 @@ round it is. All that takes is a `Ledger`, which adds up over the pieces of a ta
 """
 
 import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +15,8 @@ import pandas as pd
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
-from fitproof.tables.cells import clean
-from fitproof.tables.labels import plain
+from fitproof.tables.summary_labels import SURE, labels_of, word_of
 from fitproof.tables.table import Table, shown
-from fitproof.tables.tidying import holds_text
 
 EDGE = 5  # A table's margins lie among this many first and last rows.
 FEWEST_PARTS = 4  # Among fewer, one row is too easily the sum of the others.
@@ -34,17 +30,6 @@ _MOST_JUDGED = 200
 # A total may include rows that are not shown, or come from another source.
 NEAR_SUM = 0.03
 _MOST_UNDER_TOTAL = 10
-_TOTAL = (
-    r"(?:.*\s|sub-?|grand)?totals?|sum|mean|median|stdev|std\.? ?dev(?:iation)?|correlation"
-    r"|standard deviation|gesamt|summe|mittelwert"
-    r"|.{0,12}(?:[合总小]计|汇总)|总和|平?均[值数]|标准差|中位数|最[大小]值|方差|相关系数"
-)
-_ALSO_A_LEVEL = (
-    r"(?P<of>(?:sub-?)?totals? .{1,30})|average|avg|sd|std|min(?:imum)?|max(?:imum)?|count|overall"
-    r"|n|all|both sexes|world|平均|全[国省市区县部]|总体"
-)
-_LABEL = re.compile(rf"(?:(?P<sure>{_TOTAL})|{_ALSO_A_LEVEL})\s*(?:[(（].*)?[.:：]?", re.IGNORECASE)
-SURE = {"total", "subtotal", "summary"}
 
 
 class _Run(NamedTuple):
@@ -94,7 +79,7 @@ class Ledger:
 
     @classmethod
     def of(cls, table: Table) -> "Ledger":
-        values, labels = values_of(table), _labels(table)
+        values, labels = values_of(table), labels_of(table)
         largest = {
             int(np.argmax(np.nan_to_num(np.abs(x)))) for x in values.T if np.isfinite(x).any()
         }
@@ -224,20 +209,6 @@ class Ledger:
         return _Run.joined([*self.runs[start : stop + 1], *own])
 
 
-def _match(label: str) -> re.Match[str] | None:
-    return _LABEL.fullmatch(plain(label.strip()))
-
-
-@lru_cache(maxsize=1024)
-def word_of(label: str) -> str:
-    """What kind of label it is. East total and West total are of one kind."""
-    if (match := _match(label)) is None or not match["sure"]:
-        return "total of" if match and match["of"] else label.casefold()
-    if re.search(r"sub|小计|(?<!grand)\stotal|.(?:[合总]计|汇总)", match[0], re.IGNORECASE):
-        return "subtotal"
-    return "total" if re.search("total|sum|gesamt|计|总", match[0], re.IGNORECASE) else "summary"
-
-
 def _chance(row: Floats, parts: _Run, is_labelled: bool) -> float:
     """Roughly how often an observation would match the sums or the means as well as this row."""
     chance, misses, leap, seen = 1.0, 0.0, 0.0, set()
@@ -314,34 +285,6 @@ def numbers_of(column: pd.Series) -> Floats:
 def values_of(table: Table) -> Floats:
     """NaN for a gap, and for any cell of a column that is not numbers."""
     return np.array([numbers_of(table.frame.iloc[:, k]) for k in range(table.frame.shape[1])]).T
-
-
-def is_label(cell: object, column: pd.Series) -> bool:
-    """A lone N may be a count, but more of them are answers."""
-    if not isinstance(cell, str) or _match(cell) is None:
-        return False
-    return len(cell.strip()) > 1 or int((column == cell).sum()) == 1
-
-
-def label_columns(table: Table) -> Iterator[pd.Series]:
-    """A frame's index may hold the label too, as after pivot_table."""
-    for level in map(table.frame.index.get_level_values, range(table.frame.index.nlevels)):
-        if level.inferred_type in ("string", "mixed", "mixed-integer"):
-            yield pd.Series(level)
-    for k, dtype in enumerate(table.frame.dtypes):
-        if dtype.kind == "O" and holds_text(column := table.frame.iloc[:, k]):
-            yield column
-
-
-def labels_in(column: pd.Series) -> dict[int, str]:
-    words = [cell for cell in column.dropna().unique().tolist() if is_label(cell, column)]
-    rows = np.flatnonzero(column.isin(words)).tolist() if words else []
-    return {k: clean(cell) for k, cell in zip(rows, column.iloc[rows].tolist(), strict=True)}
-
-
-def _labels(table: Table) -> dict[int, str]:
-    """By position, each cell that reads like the label of a summary."""
-    return {k: cell for column in label_columns(table) for k, cell in labels_in(column).items()}
 
 
 def _place(table: Table, position: int) -> str:

@@ -14,21 +14,17 @@ from fitproof.tables.ledger import (
     FEWEST_PARTS,
     LEAD_COLUMNS_OF_FILE,
     NEAR_SUM,
-    SURE,
     UNLABELLED,
     Ledger,
     doubt,
-    is_label,
-    label_columns,
-    labels_in,
     nearby_chance,
     numbers_of,
     run_that_adds_up,
     values_of,
-    word_of,
 )
 from fitproof.tables.notes import skipped
 from fitproof.tables.numerals import to_number
+from fitproof.tables.summary_labels import SURE, is_label, label_columns, labels_in, word_of
 from fitproof.tables.table import Table, shown
 from fitproof.tables.tidying import tidied
 
