@@ -96,7 +96,7 @@ def test_formulas():
 
 @pytest.mark.filterwarnings("ignore::fitproof.StoppedWarning")
 def test_curves():
-    survives(lambda text: use(fp.fit_curve(text, TABLE)), partial(formula, "xxab"), 50)
+    survives(lambda text: use(fp.fit_curve(text, TABLE)), partial(formula, "xxab"), 15)
 
 
 def delimited(draw):

@@ -22,7 +22,7 @@ def test_the_answer_survives_a_lost_worker(tmp_path, monkeypatch, capsys):
 
     def end_a_worker(tally):
         """In the first Newton pass, when one of twelve parts is done."""
-        if tally.passes == 3 and tally.rows and not ended:
+        if tally.passes == 4 and tally.rows and not ended:
             ended.append(cluster.workers[0].process.process)
             cluster.workers[0].process.on_exit = lambda _: None  # So that it is not started again.
             cluster.sync(ended[0].kill)
@@ -32,10 +32,11 @@ def test_the_answer_survives_a_lost_worker(tmp_path, monkeypatch, capsys):
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
         words = ["regress", str(path), "y ~ x + g", "--family", "binomial", "--json"]
+        lost = cluster.workers[0].worker_address
         assert main([*words, "--scheduler", cluster.scheduler_address]) == 0
         record = json.loads(capsys.readouterr().out)
         with Client(cluster) as client:
-            assert len(client.nthreads()) == 1
+            assert lost not in client.nthreads()  # Its nanny may have started another.
             assert fp.pca(path, stream=True).solution.status == "optimal"
     assert not ended[0].is_alive()
     assert (record["status"], record["n"]) == ("optimal", len(data))
