@@ -14,7 +14,9 @@ demo: $(VENV)/.core
 	@echo
 	@echo "The last fit's report is in demo-report.html."
 
+# With bytecode in place, the tests that start the command do not each compile it.
 test: $(VENV)/.test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 # Needs Chromium or Chrome on PATH, or its path in CHROMIUM.
