@@ -122,10 +122,12 @@ class Numbers(Kind):
     @lazy
     def blurs_labels(self) -> bool:
         """Whether two labels would be one as numbers: 3.1 and 3.10, or two ids of 17 digits."""
+        if not self.is_plain:
+            return False
         values = np.array([self.value(cell) for cell in self.counts])
         fractions = values[values != np.floor(values)]
         is_long = (np.abs(values) >= EXACT_INTEGERS).any()
-        return self.is_plain and bool(is_long or len(np.unique(fractions)) < len(fractions))
+        return bool(is_long or len(np.unique(fractions)) < len(fractions))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -168,12 +170,14 @@ class Dates(Kind):
     def fault(self) -> Fault | None:
         return self._reading[2]
 
-    @property
+    @lazy
     def known_order(self) -> str | None:
         """The user's, or the only one in which all the cells are dates."""
-        found = dates.readings(list(islice(self.counts, _SAMPLE)), self.order)
+        if self.order:
+            return self.order
+        found = dates.readings(list(islice(self.counts, _SAMPLE)), None)
         fitting = [order for order, days in found.items() if not np.isnan(days).any()]
-        return self.order or (fitting[0] if len(fitting) == 1 < len(found) else None)
+        return fitting[0] if len(fitting) == 1 < len(found) else None
 
     def days(self, cells: Sequence[str]) -> dates.Days:
         """NaN for a cell that is not a date."""
@@ -284,7 +288,7 @@ def kind_of(
     `QUOTED_NA` may be among the cells.
     """
     missing = _own_marks(counts, marks)
-    cells = {c: n for c, n in counts.items() if c and c not in missing} if missing else dict(counts)
+    cells = {c: n for c, n in counts.items() if c not in missing} if missing else dict(counts)
     cells.pop("", None)
     # Judging by the first cells spares a column of names the work on every other.
     opening = [c for c in islice(cells, 3 * FEW_LEVELS) if not is_gap(clean(c))]

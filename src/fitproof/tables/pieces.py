@@ -22,14 +22,14 @@ from fitproof.tables.census import Census, Unsettled, has_lost_form, placed
 from fitproof.tables.chunks import joined, some_notes
 from fitproof.tables.delimited import Written
 from fitproof.tables.frames import to_pandas
-from fitproof.tables.kinds import Kind, Labels, Numbers
+from fitproof.tables.kinds import Kind, Labels
 from fitproof.tables.labels import label_of
 from fitproof.tables.ledger import Ledger
 from fitproof.tables.options import ReadOptions
 from fitproof.tables.parts import RowGroup, is_table_name, parts_of, size_of
 from fitproof.tables.reading import STANDARD_INPUT, as_stored
 from fitproof.tables.table import Table, listed
-from fitproof.tables.tidying import holds_text, tidied
+from fitproof.tables.tidying import holds_text, loses_nothing, tidied
 
 LARGE_BYTES = 1 << 28
 _SAMPLE_ROWS = 100
@@ -81,7 +81,7 @@ class _Reader:
             if self.summaries is None and not is_whole_file:
                 self._ask_about_totals(table)
             if self.kinds is None and (
-                not all(_is_plain(table, name) for name in table.kinds)
+                not all(map(loses_nothing, table.kinds.values()))
                 or any(has_lost_form(table, name) for name in self.labelled)
             ):
                 raise Unsettled("The columns' kinds are not settled.", False)
@@ -118,12 +118,6 @@ class _Reader:
         name = repr(table.source)
         notes = (say(f"{name}: {n.english}", f"{name}：{n.chinese}") for n in phrases)
         return replace(table, notes=tuple(notes))
-
-
-def _is_plain(table: Table, name: str) -> bool:
-    """Whether a column of text is plain numbers, and so reads the same in any company."""
-    kind = table.kinds[name]
-    return isinstance(kind, Numbers) and kind.is_plain and not kind.blurs_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,7 +220,9 @@ class Pieces:
         measured, opening = [name for name in columns if name not in labelled], self.opening()
         opening.require(columns)
         reader = self._reader
-        if any(name in opening.kinds and not _is_plain(opening, name) for name in measured):
+        if any(
+            name in opening.kinds and not loses_nothing(opening.kinds[name]) for name in measured
+        ):
             reader = self._with(needed=tuple(measured))._with_kinds()._reader
         reader = replace(reader, needed=(), words=(*reader.words, *labelled))
         for part in self.chunks.parts:

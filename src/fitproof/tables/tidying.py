@@ -106,9 +106,7 @@ def tidied(
             kind = kinds[name] = known.get(name) or kind_in(table, cells)
             found, marked = _read(cells, kind)
             notes += _readings(name, kind)
-            if found is not column and not (
-                is_file and not table.is_piece and _loses_nothing(kind)
-            ):
+            if found is not column and not (is_file and not table.is_piece and loses_nothing(kind)):
                 typed[name] = cells.spread([cell or None for cell in cells.cleaned], "category")
         elif is_number:
             found, marked = _without_own_marks(column, table.marks.missing)
@@ -126,7 +124,8 @@ def tidied(
     return replace(table, frame=frame, notes=(*notes, *gaps), kinds=kinds, typed=typed)
 
 
-def _loses_nothing(kind: Kind) -> bool:
+def loses_nothing(kind: Kind) -> bool:
+    """Whether it is plain numbers, which read the same in any company and need no typed cells."""
     return isinstance(kind, Numbers) and kind.is_plain and not kind.blurs_labels
 
 
