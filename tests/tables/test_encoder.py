@@ -92,7 +92,11 @@ def test_any_damage_is_refused(frame):
     saved = model_data("y ~ poly(x, 2) + b:scale(x) + bs(z)", read_table(frame)).encoder.to_dict()
     # A model of an earlier format has no measures, and any word may be a unit.
     measures = saved.pop("measures")
-    wrong = [None, [], {"x": None}, {"x": "dates from then"}, measures | {"unknown": ""}]
+    sound = measures["columns"]["x"]
+    faults = [{"unit": 5}, {"century": "then"}, {"date_order": "dym"}, {"is_serial": 0}, {"a": 1}]
+    columns = [{"x": None}, {"x": {}}, {"unknown": sound}, *({"x": sound | f} for f in faults)]
+    wrong = [None, [], {}, measures | {"missing": [9]}, measures | {"missing": "NA"}]
+    wrong += [measures | {"columns": each} for each in columns]
     for damaged in [*damaged_copies(saved), *(saved | {"measures": each} for each in wrong)]:
         with pytest.raises(InputError, match="damaged"):
             Encoder.from_dict(damaged)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from oracle import DATA
 
 import fitproof as fp
+from fitproof.tables.census import Tally
 
 N = 48
 NOISE = np.repeat([-0.5, 0.5], N // 2)
@@ -52,6 +53,7 @@ def given(request, tmp_path):
         ["北京", "北 京", "北\u3000京", "上海"],
         ["M", "m", "M ", "F"],
         ["wt", "WT", "Wt", "KO"],
+        ["Yes", "yES", "YEs", "No"],
     ],
 )
 def test_spellings_of_a_label_are_one_level(cells, given):
@@ -72,6 +74,8 @@ def test_spellings_of_a_label_are_one_level(cells, given):
         ["NA", "ZA", "BW"],
         ["NA", "EU", "Other"],
         ["aB3x", "Ab3X", "ab3x"],
+        ["ABC", "AbC", "aBc"],
+        ["null", "het", "WT"],
         ["10000000000000001", "10000000000000002", "10000000000000003"],
     ],
 )
@@ -91,7 +95,9 @@ def test_long_ids_beside_a_null_stay_apart(store, tmp_path):
     assert_allclose(fp.regress("y ~ 0 + C(v)", data).coef, [1, 2, 4])
 
 
-@pytest.mark.parametrize("mark", ["?", "#N/A", "NULL", "NA", "", "#DIV/0!", "N/a", "nan", "缺失"])
+@pytest.mark.parametrize(
+    "mark", ["?", "#N/A", "NULL", "Null", "null", "NA", "", "#DIV/0!", "N/a", "nan", "缺失"]
+)
 def test_a_mark_among_words_is_missing(mark, given):
     fit = fp.regress("y ~ 0 + v", given(table_of(["blue", "red", mark], [1, 2, 50])))
     assert fit.n == 2 * N // 3
@@ -104,7 +110,9 @@ def test_a_quoted_na_is_a_word_and_a_bare_one_missing(tmp_path):
     assert_allclose(fp.regress("y ~ 0 + v", tmp_path / "t.csv").coef, [1, 2])
 
 
-@pytest.mark.parametrize("form", ["{} mg", "{}℃", "{}年", "{}kg", "{}万元", "{} mg/100g"])
+@pytest.mark.parametrize(
+    "form", ["{} mg", "{}℃", "{}C", "{}K", "{}年", "{}kg", "{}万元", "{} mg/100g"]
+)
 def test_a_shared_unit_gives_numbers(form, given):
     amounts = np.array([5, 10, 20, 40])
     cells = [form.format(each) for each in amounts]
@@ -135,6 +143,12 @@ def test_a_detection_limit_is_refused_by_name(limit, given):
         ["0", "1", "2", "3+"],
         ["<5", "5", "6", "7", "8", "9+"],
         ["20-", "30-", "40-"],
+        ["<1", "1-5", ">5"],
+        ["<1", "1", "2", "3"],
+        ["0", "1", "2-5", ">5"],
+        ["12A", "12C", "14F"],
+        ["1A", "2A", "2B"],
+        ["3G", "4G", "5G"],
         ["None", "1", "2", "3+"],
         ["None", "5 mg", "10 mg"],
         ["1车间", "2车间", "3车间"],
@@ -203,6 +217,66 @@ def test_an_ordinal_response_may_carry_a_unit():
     grade = np.digitize(x + rng.logistic(size=N), [-1, 1])
     fit = fp.regress("v ~ x", {"v": np.array(levels)[grade], "x": x}, fp.families.Ordinal(levels))
     assert_allclose(fit.coef, fp.regress("v ~ x", {"v": grade, "x": x}, "ordinal").coef)
+
+
+@pytest.mark.parametrize("levels", [["<1", "1-5", ">5"], ["<1", "1", "2"], ["0", "1", "2-5"]])
+def test_bins_may_be_an_ordinal_response(levels):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=N)
+    grade = np.digitize(x + rng.logistic(size=N), [-1, 1])
+    fit = fp.regress("v ~ x", {"v": np.array(levels)[grade], "x": x}, fp.families.Ordinal(levels))
+    assert_allclose(fit.coef, fp.regress("v ~ x", {"v": grade, "x": x}, "ordinal").coef)
+
+
+@pytest.mark.parametrize("cells", [["<1", "3", "7"], ["<1", "1", "1.5"], ["2", "3", "3-4"]])
+def test_measurements_are_no_bins(cells, given):
+    with pytest.raises(fp.InputError, match=r"'<1'|'3-4'"):
+        fp.regress("y ~ v", given(table_of(cells, [1, 2, 4])))
+
+
+def test_versions_keep_their_spelling_and_an_unseen_one_is_refused(given):
+    fit = fp.regress("y ~ 0 + C(v)", given(table_of(["3.10", "3.9", "3.11"], [1, 2, 4])))
+    assert fit.coef["C(v)[3.10]"] == pytest.approx(1)
+    with pytest.raises(fp.InputError, match=r"'3\.1' in row 0.*not seen"):
+        fit.predict({"v": ["3.1"]})
+    fit = fp.regress("y ~ C(v)", given(table_of(["3.1", "3.9", "3.11"], [1, 2, 4])))
+    with pytest.raises(fp.InputError, match=r"'3\.10' in row 0.*not seen"):
+        fit.predict({"v": ["3.10"]})
+
+
+def test_a_spreadsheets_day_numbers_take_dates_in_new_rows(given, tmp_path):
+    days = np.array([0, 1, 10, 31])
+    frame = table_of(45296 + days, days, "date").infer_objects()
+    fp.regress("y ~ date", given(frame)).save(tmp_path / "m.json")
+    fit = fp.load(tmp_path / "m.json")
+    for new in (["2024-01-07"], pd.to_datetime(["2024-01-07"]), [20240107], [45298]):
+        assert_allclose(fit.predict({"date": new}), 2, atol=1e-6)
+    with pytest.raises(fp.InputError, match="in row"):
+        fit.predict({"date": ["2024-01-07", "45298"]})
+    income = fp.regress("y ~ month_pay", frame.rename(columns={"date": "month_pay"}))
+    with pytest.raises(fp.InputError, match="fitted on plain numbers"):
+        income.predict({"month_pay": ["2024-01-07"]})
+
+
+def test_a_saved_curve_keeps_its_measures(tmp_path):
+    days = np.array([0, 1, 10, 31])
+    frame = table_of(45296 + days, days, "date").infer_objects()
+    fp.fit_curve("y ~ a + b*date", fp.read_table(frame, missing=-9)).save(tmp_path / "m.json")
+    fit = fp.load(tmp_path / "m.json")
+    assert_allclose(fit.predict(["2024-01-07"]), 2, atol=1e-6)
+    assert fit.predict([-9]).isna().all()
+
+
+def test_adding_tallies_changes_neither():
+    table = fp.read_table({"v": ["a", "b", "a"]})
+    first, later = (Tally.of(table, table.frame["v"], True) for _ in range(2))
+    assert (first + later).counts == {"a": 4, "b": 2}
+    assert first.counts == later.counts == {"a": 2, "b": 1}
+
+
+def test_results_keep_the_name_of_the_columns():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3))).rename_axis(columns="year")
+    pd.testing.assert_index_equal(fp.pca(frame).mean.index, frame.columns, exact=False)
 
 
 def test_ratings_keep_long_ids_and_need_no_header(tmp_path):

@@ -80,7 +80,7 @@ def _write_in_pieces(fit: "PrincipalComponents", pieces: "Pieces", path: Path) -
     names = fit.rows.names
 
     def scored(table: "Table") -> "pd.DataFrame":
-        scores = scores_of(fit.decomposition, names, as_fitted(table, dict.fromkeys(names, ()), {}))
+        scores = scores_of(fit.decomposition, names, as_fitted(table, dict.fromkeys(names, ())))
         return scores.set_axis(lines_of(table)[scores.index]).set_axis(fit.labels, axis=1)
 
     write_pieces(path, ((written, scored(table)) for table, written in pieces.as_written(names)))

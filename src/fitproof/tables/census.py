@@ -20,7 +20,7 @@ from fitproof.tables.kinds import Dates, Kind, Labels, kind_of
 from fitproof.tables.labels import label_of
 from fitproof.tables.strays import FEW_LEVELS
 from fitproof.tables.table import Table
-from fitproof.tables.tidying import Cells, holds_text, kind_in
+from fitproof.tables.tidying import Cells, holds_text, kind_in, retyped
 
 # More labels than these make an identifier, which no model takes as a factor.
 _MOST_LABELS = 10_000
@@ -75,9 +75,10 @@ class Tally:
         return cls(few, is_partial, True, is_values, found.are_strings or not counts, is_declared)
 
     def __add__(self, later: "Tally") -> "Tally":
-        self.counts.update(later.counts)
+        counts = self.counts.copy()
+        counts.update(later.counts)  # Unlike +, this keeps a category that no row has.
         return Tally(
-            self.counts,
+            counts,
             self.is_partial or later.is_partial,
             self.has_text or later.has_text,
             self.has_numbers or later.has_numbers,
@@ -97,10 +98,14 @@ class Tally:
 
 
 def has_lost_form(table: Table, name: str) -> bool:
-    """Whether a file's column was parsed as fractions, among which 3.10 has become 3.1."""
+    """Whether a file's column was read as numbers, among which 3.10 has become 3.1, or 01 1."""
     column = table.frame[name]
-    is_parsed = table.is_from_text and column.dtype.kind == "f"
-    return is_parsed and bool((column.round() != column).sum() > column.isna().sum())
+    if not table.is_from_text or column.dtype.kind not in "iuf":
+        return False
+    if column.dtype.kind == "f" and (column.round() != column).sum() > column.isna().sum():
+        return True
+    cells = table.typed.get(name, retyped(table, name))
+    return cells is not None and any(re.match(r"0\d", str(cell)) for cell in cells.unique())
 
 
 def _as_typed(value: Any, table: Table) -> str:

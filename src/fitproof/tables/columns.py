@@ -15,7 +15,7 @@ from fitproof.tables.expressions import quote
 from fitproof.tables.kinds import EXACT_INTEGERS, Dates, Fault, Kind, Labels, Numbers
 from fitproof.tables.labels import label_of, match_levels
 from fitproof.tables.table import Table, listed, shown
-from fitproof.tables.tidying import Cells, holds_text, kind_in
+from fitproof.tables.tidying import Cells, as_labelled, holds_text, kind_in
 
 
 def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
@@ -105,16 +105,18 @@ class Columns:
 
     def labels(self, name: str) -> pd.Series:
         """A column as what tells its rows apart. Where numbers would not, it is as it was typed."""
-        kind, column = self.table.kinds.get(name), self.series(name)
+        (kind, typed), column = as_labelled(self.table, name), self.series(name)
         if isinstance(kind, Dates) and holds_text(column) and not kind.fault:
             cells = list(kind.counts)
             spellings = _firsts(cells, kind.days(cells).tolist())
             return column.map(lambda cell: spellings.get(cell, cell), "ignore")
-        if name not in self.table.typed:
+        if typed is None:
             return column
-        typed = self.table.typed[name].iloc[self.rows]
+        typed = typed.iloc[self.rows]
         if isinstance(kind, Numbers) and (kind.is_measured or kind.blurs_labels):
-            cells = sorted(kind.counts, key=lambda cell: (kind.value(cell), cell))
+            cells = sorted(kind.counts)
+            if not kind.has_padded_twins:  # Those are codes, and sort as a frame's strings do.
+                cells.sort(key=kind.value)
             spellings = _firsts(cells, cells if kind.blurs_labels else map(kind.value, cells))
             order = pd.CategoricalDtype(list(dict.fromkeys(spellings.values())))
             return typed.astype(object).map(spellings).astype(order)

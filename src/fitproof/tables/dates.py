@@ -33,9 +33,17 @@ _DATE_HEADER = re.compile(
     r"(?i:(?<![a-z])(date|dt|dob|ymd|datum|fecha|month)|date$|birthday)"
     r"|Date|DT$|日$|日期|年月|月份|时间"
 )
+# Unlike "month" or 时间, these stand over no amounts and no lengths of time.
+_DAY_HEADER = re.compile(
+    r"(?i:(?<![a-z])(dob|datum|fecha)(?![a-z])|(?<![a-z])date|birth(date|day))|Date|日期|生日"
+)
 _BIRTH_HEADER = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])|出生|生日", re.IGNORECASE)
 # The first of the hundred years that two digits stand for in POSIX.
 POSIX_CENTURY = 1969
+# A spreadsheet's number for 1970-01-01.
+SERIAL_EPOCH = 25_569
+# Its numbers for 1982 and 2100. R, Stata and SAS count from later years, and so stay below.
+_SERIAL_RANGE = 30_000, 73_051
 # Plans and due dates run this many years ahead. A longer break between years parts two centuries.
 _AHEAD, _BREAK = 20, 5
 
@@ -67,6 +75,15 @@ def without_time(cell: str) -> str:
 
 def names_dates(header: str) -> bool:
     return _DATE_HEADER.search(header) is not None
+
+
+def names_days(header: str) -> bool:
+    return _DAY_HEADER.search(header) is not None
+
+
+def are_serial(numbers: Days) -> bool:
+    """Whether numbers under a date's header are a spreadsheet's, as 45296 is for 2024-01-05."""
+    return bool(numbers.min() > 0 and _SERIAL_RANGE[0] <= numbers.max() < _SERIAL_RANGE[1])
 
 
 def from_digits(numbers: NDArray[Any]) -> Days:

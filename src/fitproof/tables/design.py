@@ -20,7 +20,7 @@ from fitproof.tables.encoder import Encoder, FormulaTerm
 from fitproof.tables.factors import CATEGORICAL, Factor
 from fitproof.tables.formula import parse_formula
 from fitproof.tables.kinds import EXACT_INTEGERS, Labels
-from fitproof.tables.new_data import measures_of
+from fitproof.tables.measures import Measures
 from fitproof.tables.reading import read_table
 from fitproof.tables.table import Table, listed, shown
 from fitproof.tables.totals import refuse_totals
@@ -47,7 +47,7 @@ class ModelData:
         The number of rows left out for a missing value.
     encoder : Encoder
         Builds X for new rows.
-    measures : dict
+    measures : Measures
         What the numbers of each column measure, the further ones' included.
     attrition : Attrition
         The columns that cost the rows that were dropped.
@@ -63,7 +63,7 @@ class ModelData:
     rows: NDArray[np.intp]
     dropped: int
     encoder: Encoder
-    measures: Mapping[str, str]
+    measures: Measures
     attrition: Attrition
     dated: tuple[str, ...] = ()
 
@@ -126,7 +126,7 @@ def model_data(
         values = _learn(factors, columns, parsed.swept)
         measured = [n for f in factors.values() if not f.levels for n in f.variables]
         measured += [name for role, (_, name) in sources.items() if role.startswith("column ")]
-        measures = measures_of(columns, dict.fromkeys(n for n in measured if n in table.frame))
+        measures = Measures.of(columns, dict.fromkeys(n for n in measured if n in table.frame))
         coding = code_terms(parsed.terms, parsed.intercept)
         source = parsed.response.source
         encoder = Encoder(source, parsed.intercept, factors.values(), coding, measures)
@@ -145,7 +145,7 @@ def model_data(
         encoder=encoder,
         measures=measures,
         attrition=attrition,
-        dated=tuple(name for name in measures if name in table.frame and columns.holds_dates(name)),
+        dated=tuple(name for name in measures.columns if columns.holds_dates(name)),
     )
 
 

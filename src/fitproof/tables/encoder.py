@@ -15,7 +15,8 @@ from fitproof.errors import InputError
 from fitproof.tables.coding import Block, block_width, check_size
 from fitproof.tables.columns import Columns, complete_rows
 from fitproof.tables.factors import Factor
-from fitproof.tables.new_data import OWN_MARKS, as_fitted, checked_measures
+from fitproof.tables.measures import NO_MEASURES, Measures
+from fitproof.tables.new_data import as_fitted
 from fitproof.tables.table import Table, listed, shown
 
 _VERSION = 1
@@ -56,8 +57,8 @@ class Encoder:
     intercept : bool
     offsets : list of str
         The offset() terms, as written.
-    measures : dict
-        What the numbers of each column measure, as `measures_of` gives it.
+    measures : Measures
+        What the numbers of each column measure.
     """
 
     def __init__(
@@ -66,7 +67,7 @@ class Encoder:
         intercept: bool,
         factors: Iterable[Factor],
         coding: Iterable[tuple[Block, ...]],
-        measures: Mapping[str, str] = MappingProxyType({}),
+        measures: Measures = NO_MEASURES,
     ) -> None:
         self._response, self.intercept, self._coding = response, intercept, list(coding)
         self.factors = {factor.source: factor for factor in factors}
@@ -88,9 +89,7 @@ class Encoder:
         self.formula = f"{response} ~ {' + '.join(right) or '1'}"
         needed = (name for factor in self.factors.values() for name in factor.variables)
         self.variables = tuple(dict.fromkeys(needed))
-        self.measures = {
-            name: measures[name] for name in (*self.variables, OWN_MARKS) if name in measures
-        }
+        self.measures = measures.only(self.variables)
         for used in (["Intercept"] * intercept + names, [term.name for term in terms]):
             if clashes := [name for name, count in Counter(used).items() if count > 1]:
                 raise InputError(f"Two terms would be named {listed(clashes)}. Rename the column.")
@@ -167,7 +166,7 @@ class Encoder:
             "terms": [[list(map(list, block)) for block in blocks] for blocks in self._coding],
             "formula": self.formula,
             "names": list(self.names),
-        } | ({"measures": dict(self.measures)} if self.measures else {})
+        } | ({"measures": self.measures.to_dict()} if self.measures != NO_MEASURES else {})
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Encoder":
@@ -180,7 +179,7 @@ class Encoder:
                 tuple(tuple((source, bool(reduced)) for source, reduced in b) for b in blocks)
                 for blocks in saved["terms"]
             ]
-            measures = checked_measures(saved.get("measures", {}))
+            measures = Measures.from_dict(saved["measures"]) if "measures" in saved else NO_MEASURES
             encoder = cls(
                 str(saved["response"]), bool(saved["intercept"]), factors, coding, measures
             )

@@ -88,7 +88,8 @@ class Factor:
             values = self.values(columns)
             self.width = len(values)
             return values
-        self.levels = self._observed(columns)[1]
+        codes, observed = self._observed(columns)
+        self.levels = list(observed)
         if len(self.levels) == 1:
             raise InputError(
                 f"{shown(self.name)} has only the level {shown(self.levels[0])} in the rows used, "
@@ -100,7 +101,8 @@ class Factor:
                 raise InputError(f"The reference of {self.name} is none of {listed(self.levels)}.")
             self.levels.insert(0, self.levels.pop(position))
         self.width = len(self.levels)
-        return self.values(columns)
+        is_as_observed = self.levels == observed and len(set(observed)) == len(observed)
+        return codes if is_as_observed else self.values(columns)
 
     def values(self, columns: Columns) -> NDArray[Any]:
         """Each row's level as an integer, or else numbers of shape (width, rows)."""

@@ -16,7 +16,7 @@ import numpy as np
 from fitproof.lazy import lazy
 from fitproof.tables import dates
 from fitproof.tables.cells import QUOTED_NA, TRUTH, Marks, clean, is_gap
-from fitproof.tables.labels import graded, missing_words, respellings
+from fitproof.tables.labels import are_versions, graded, missing_words, respellings
 from fitproof.tables.numerals import (
     NUMBER,
     WHOLE,
@@ -30,6 +30,7 @@ from fitproof.tables.options import mark_in_doubt, named
 from fitproof.tables.strays import (
     BAND_OR_CODE,
     FEW_LEVELS,
+    are_bins,
     detection_limit,
     stray_in,
     were_meant_as_numbers,
@@ -115,15 +116,23 @@ class Numbers(Kind):
     def value(self, cell: str) -> float:
         if self.is_plain:
             return float(cell)
-        if self.is_measured and (amount := quantity(cell)):
+        if self.is_measured and (amount := quantity(cell, is_shared=True)):
             cell = amount[0]
         return to_number(cell.rstrip("%％ ") if self.drops_percent else cell, self.decimal)
 
     @lazy
+    def has_padded_twins(self) -> bool:
+        """Whether two whole numbers differ only in their leading zeros."""
+        bare = [cell.lstrip("0") for cell in self.counts if cell.isdecimal()]
+        return len(set(bare)) < len(bare)
+
+    @lazy
     def blurs_labels(self) -> bool:
-        """Whether two labels would be one as numbers: 3.1 and 3.10, or two ids of 17 digits."""
+        """Whether labels would be lost as numbers: 01 beside 1, 3.10, or two ids of 17 digits."""
         if not self.is_plain:
             return False
+        if self.has_padded_twins or are_versions(self.counts):
+            return True
         values = np.array([self.value(cell) for cell in self.counts])
         fractions = values[values != np.floor(values)]
         is_long = (np.abs(values) >= EXACT_INTEGERS).any()
@@ -238,7 +247,7 @@ class Labels(Kind):
         cells = self._filled
         if self.doubt is not None:
             return Fault(self.doubt, mark_in_doubt("{cell}, in column {column}, {place},"))
-        if self.is_declared or self.grades or not cells:
+        if self.is_declared or self.grades or not cells or are_bins(cells):
             return None
         first = next(iter(cells))
         if self.holds_times:
@@ -399,7 +408,7 @@ def _shared_unit(cells: list[str]) -> tuple[list[str], str] | None:
     for cell in cells:
         if found := numeral(cell):
             units.update([""] * bool(found.digits.strip("0.,")))  # A zero may go without it.
-        elif amount := quantity(cell):
+        elif amount := quantity(cell, is_shared=True):
             cell = amount[0]
             units.add(amount[1])
         else:

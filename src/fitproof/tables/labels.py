@@ -1,6 +1,7 @@
 """Which labels are the same, and which words mark a missing one."""
 
 import re
+import string
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,8 +18,12 @@ _MISSING = r"""
 #N/A #n/a #NA #DIV/0! #VALUE! #NUM! #REF! #NAME? #NULL!
 """
 MISSING_WORDS = frozenset(_MISSING.split())
-# These are words too, as in a null genotype, and then they are common.
-_MISSING_IF_RARE, _RARE = ("null", "Null"), 0.25
+# Programs write these too, but beside its opposite a null is a genotype or a hypothesis.
+_NULLS = ("null", "Null")
+_NOT_NULL = re.compile(
+    r"no[nt][- ]?null|wt|wild[- ]?type|het(ero\w*)?|mutant|missense|present|alt(ernative)?|野生型",
+    re.IGNORECASE,
+)
 # ISO 3166's codes, and those in use for continents and sales regions. Among them NA is a place.
 _PLACE_CODES = """
 AD AE AF AG AI AL AM AO AQ AR AS AT AU AW AX AZ BA BB BD BE BF BG BH BI BJ BL BM BN BO BQ BR BS BT
@@ -36,6 +41,8 @@ _ANSWERS = ({"y", "n"}, {"m", "f"}, {"t", "f"})
 _SHORT_WORDS = {"no", "ok", "ja", "si", "up", "in", "on"}
 _WIDE = re.compile("[！-～]+")
 _INSIDE_CHINESE = re.compile(r"(?<=[\u3400-\u9fff]) | (?=[\u3400-\u9fff])")
+# More different fractions than these are measurements.
+_MOST_VERSIONS = 200
 _CASINGS = (str.title, str.capitalize, str.lower, str.upper)
 # Such as 3+, >2, 5 or more, 3以上.
 _OPEN_CLASS = re.compile(r"[>≥＞]=? ?(\d+)|(\d+) ?(?:[+＋]|or more|and (?:over|above)|[及或]?以上)")
@@ -44,8 +51,9 @@ _OPEN_CLASS = re.compile(r"[>≥＞]=? ?(\d+)|(\d+) ?(?:[+＋]|or more|and (?:ov
 def missing_words(counts: Mapping[str, int], are_quoted: bool) -> frozenset[str]:
     """The cells that mark a gap among these words. With `are_quoted`, some NA stood in quotes."""
     found = set(MISSING_WORDS.intersection(counts))
-    rare = [word for word in _MISSING_IF_RARE if word in counts]
-    found.update(word for word in rare if counts[word] < _RARE * sum(counts.values()))
+    nulls = [word for word in _NULLS if word in counts]
+    if nulls and not any(map(_NOT_NULL.fullmatch, counts)):
+        found.update(nulls)
     if "NA" in found and not are_quoted and len(counts) <= len(_PLACES):
         others = {cell for cell in counts.keys() - found if cell.lower() not in _OTHER_PLACES}
         if others and others <= _PLACES and others != {"AM", "PM"}:
@@ -111,7 +119,11 @@ def _case_is_chance(key: str, spellings: list[str]) -> bool:
         )
         return len(key) == 2 == len(words[0]) and is_word
     odd = sum(all(case(each) != each for case in _CASINGS) for each in spellings)
-    return odd <= (0 if re.search(r"\d", key) else 1)  # One may be McDonald or iPhone.
+    if re.search(r"\d", key):
+        return not odd
+    # One may be McDonald or iPhone. More are slips of a word, unless they are loci such as AbC.
+    is_word = bool(re.search("[aeiouy]", key)) and key not in string.ascii_lowercase
+    return odd <= 1 or (is_word and odd < len(spellings))
 
 
 def kept_apart(labels: Collection[str]) -> list[str]:
@@ -154,7 +166,7 @@ def match_levels(labels: Sequence[str], levels: Sequence[str], exact_first: bool
     # A bare number finds its amount, as 5 finds 5 mg.
     amounts = [(v[0], k) for k, v in enumerate(values) if isinstance(v, tuple) and len(v) == 2]
     by_value = _positions(amounts) | _positions((value, k) for k, value in enumerate(values))
-    if exact_first and _are_versions(levels):
+    if exact_first and (are_versions(levels) or _skip_a_tenth(levels)):
         by_value = {}
     respelt = other_spellings(labels, places)
     return [
@@ -163,10 +175,18 @@ def match_levels(labels: Sequence[str], levels: Sequence[str], exact_first: bool
     ]
 
 
-def _are_versions(levels: Sequence[str]) -> bool:
+def are_versions(labels: Collection[str]) -> bool:
     """Whether they are such as 3.9 and 3.10, so that a last zero is no padding."""
-    parts = [match[1] for level in levels if (match := re.fullmatch(r"\d+\.(\d+)", level))]
+    if len(labels) > _MOST_VERSIONS:
+        return False
+    parts = [match[1] for label in labels if (match := re.fullmatch(r"\d+\.(\d+)", label))]
     return len(set(map(len, parts))) > 1 and any(re.fullmatch(r"[1-9]\d*0", p) for p in parts)
+
+
+def _skip_a_tenth(levels: Sequence[str]) -> bool:
+    """Beside 3.9 and 3.11, a new 3.10 is a version between them, and no spelling of 3.1."""
+    nines = (level for level in levels if level.endswith(".9"))
+    return len(levels) <= _MOST_VERSIONS and any(f"{n[:-1]}11" in levels for n in nines)
 
 
 def other_spellings(labels: Iterable[str], places: Mapping[str, int]) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """Read new rows as a model read the rows that it was fitted on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,65 +10,22 @@ from fitproof.tables import dates
 from fitproof.tables.cells import is_gap
 from fitproof.tables.columns import Columns, complete_rows
 from fitproof.tables.kinds import Dates, Numbers
-from fitproof.tables.labels import match_levels
+from fitproof.tables.labels import label_of, match_levels
+from fitproof.tables.measures import NO_MEASURES, Measure, Measures
 from fitproof.tables.table import Table, shown
-from fitproof.tables.tidying import Cells, holds_text, tidied
-
-_DATES = "dates from "
-# No column has this name. Under it stand the user's own marks for a missing value, a line each.
-OWN_MARKS = ""
-
-
-def measures_of(columns: Columns, names: Iterable[str]) -> dict[str, str]:
-    """What each column's numbers measure: their unit, or "" for none, or "dates from 1930".
-
-    That year is the first of the hundred that two digits stand for in new rows. After it comes the
-    order of day and month, where that is known.
-    """
-    found, dtypes = {}, columns.table.frame.dtypes
-    for name in names:
-        kind = columns.table.kinds.get(name)
-        found[name] = kind.unit if isinstance(kind, Numbers) else ""
-        if dtypes[name].kind not in "biufm" and columns.holds_dates(name):
-            days = columns.numbers(name)
-            found[name] = f"{_DATES}{1920 + round((days.min() + days.max()) / 2 / 365.25)}"
-            if isinstance(kind, Dates) and kind.known_order:
-                found[name] += f" {kind.known_order}"
-    if marks := columns.table.marks.missing:
-        found[OWN_MARKS] = "\n".join(marks)
-    return found
-
-
-def checked_measures(saved: Mapping[str, str]) -> dict[str, str]:
-    """Damage raises ValueError, TypeError or AttributeError."""
-    for measure in saved.values():
-        if are_dates(measure):
-            _century_and_order(measure)
-    return dict(saved)
-
-
-def _century_and_order(measure: str) -> tuple[int, str | None]:
-    year, _, order = measure.removeprefix(_DATES).partition(" ")
-    if order not in ("", "dmy", "mdy", "ymd"):
-        raise ValueError(f"{order!r} is no order of a date")
-    return int(year), order or None
-
-
-def are_dates(measure: str) -> bool:
-    return measure.startswith(_DATES)
+from fitproof.tables.tidying import Cells, as_labelled, holds_text, tidied
 
 
 def as_fitted(
-    table: Table, levels: Mapping[str, Sequence[str]], measures: Mapping[str, str]
+    table: Table, levels: Mapping[str, Sequence[str]], measures: Measures = NO_MEASURES
 ) -> Table:
     """The table with these columns as a model needs them; those with no `levels` are numbers.
 
     A few new rows cannot tell what a column is, so its levels are matched with the cells as typed.
-    A model of format 1 or 2 has no `measures`.
     """
     table.require(levels)
-    if marks := measures.get(OWN_MARKS):
-        own = replace(table.marks, missing=(*table.marks.missing, *marks.split("\n")))
+    if measures.missing:
+        own = replace(table.marks, missing=(*table.marks.missing, *measures.missing))
         again = tidied(replace(table, marks=own), only=levels)
         table = replace(
             again, kinds={**table.kinds, **again.kinds}, typed={**again.typed, **table.typed}
@@ -82,11 +39,16 @@ def as_fitted(
         elif holds_text(column) and all(is_gap(str(cell)) for cell in column.dropna().unique()):
             changed[name] = pd.Series(np.nan, column.index)
         elif column.count():
-            changed |= _as_measured(table, name, measures.get(name))
-            if isinstance(kind := Columns(table, np.arange(0)).kind(name), Dates):
-                century, order = _century_and_order(measures.get(name, str(dates.POSIX_CENTURY)))
-                kind = replace(kind, century=century)
-                kinds[name] = replace(kind, order=kind.order or order) if kind.fault else kind
+            measure = measures.columns.get(name)
+            changed |= _as_measured(table, name, measure)
+            if name not in changed and isinstance(
+                kind := Columns(table, np.arange(0)).kind(name), Dates
+            ):
+                fitted = measure or Measure(century=dates.POSIX_CENTURY)
+                kind = replace(kind, century=fitted.century)
+                kinds[name] = (
+                    replace(kind, order=kind.order or fitted.date_order) if kind.fault else kind
+                )
     frame = table.frame.copy(deep=False)
     for name, column in changed.items():
         frame[name] = column.array
@@ -96,8 +58,12 @@ def as_fitted(
 
 def _as_labels(table: Table, name: str, levels: Sequence[str]) -> pd.Series:
     """A cell that is one of the levels is that level, even if it looks like a mark for a gap."""
-    read = table.frame[name]
-    column = table.typed.get(name, read)
+    read, (kind, typed) = table.frame[name], as_labelled(table, name)
+    column = read if typed is None else typed
+    if typed is None and table.retyper and column.dtype.kind in "iuf":
+        codes, numbers = pd.factorize(column)  # They were typed as they print.
+        texts = pd.Index([label_of(number) for number in numbers], dtype=str)
+        column = pd.Series(pd.Categorical.from_codes(codes, texts), column.index)
     if not holds_text(column):
         return column
     cells = Cells.of(column)
@@ -106,15 +72,18 @@ def _as_labels(table: Table, name: str, levels: Sequence[str]) -> pd.Series:
         return pd.Series(pd.Categorical.from_codes(places[cells.codes], pd.Index(levels)))
     is_level = places[cells.codes] >= 0
     are_marks = all(map(is_gap, cells.cleaned))
-    others = read.astype(object).where(read.notna() & (not are_marks), None)
+    # As a number, an unseen 3.10 would pass for the level 3.1.
+    others = column if isinstance(kind, Numbers) and kind.is_plain else read
+    others = others.astype(object).where(read.notna() & (not are_marks), None)
     return others.where(~is_level, np.array(levels, object)[places[cells.codes]])
 
 
-def _as_measured(table: Table, name: str, measure: str | None) -> dict[str, pd.Series]:
+def _as_measured(table: Table, name: str, measure: Measure | None) -> dict[str, pd.Series]:
     """Refuse a date for a number, a number for a date, and another unit."""
     filled = Columns(table, np.flatnonzero(complete_rows(table, [name])))
     column, typed = table.frame[name], table.typed.get(name)
-    if typed is not None and typed.dtype.kind in "iuf" and not are_dates(measure or ""):
+    takes_dates = measure is not None and measure.takes_dates
+    if typed is not None and typed.dtype.kind in "iuf" and not takes_dates:
         return {name: typed}  # The model took 20240105 for a number.
     if measure is None or column.dtype.kind == "m":
         return {}
@@ -123,9 +92,14 @@ def _as_measured(table: Table, name: str, measure: str | None) -> dict[str, pd.S
         cells = (column if typed is None else typed).iloc[filled.rows].astype(object)
         filled.refuse(f"Column {shown(name)}", cells.map(_shown_cell), filled.rows >= 0, advice)
 
-    if filled.holds_dates(name) and not are_dates(measure):
+    holds_dates = filled.holds_dates(name)
+    if holds_dates and measure.is_serial:
+        serials = np.full(len(column), np.nan)
+        serials[filled.rows] = filled.numbers(name) + dates.SERIAL_EPOCH
+        return {name: pd.Series(serials)}
+    if holds_dates and not measure.is_date:
         refuse(", a date, but the model was fitted on plain numbers.")
-    if are_dates(measure) and not filled.holds_dates(name):
+    if measure.is_date and not holds_dates:
         days = dates.from_digits(filled.numbers(name))
         if np.isnan(days).any():
             refuse(", but the model was fitted on dates. Write one such as 2021-01-01.")
@@ -133,8 +107,8 @@ def _as_measured(table: Table, name: str, measure: str | None) -> dict[str, pd.S
         moments[filled.rows] = dates.as_moments(days)
         return {name: pd.Series(moments)}
     kind = table.kinds.get(name)
-    if measure and isinstance(kind, Numbers) and kind.unit not in ("", measure):
-        refuse(f", but the model was fitted on numbers in {shown(measure)}.")
+    if measure.unit and isinstance(kind, Numbers) and kind.unit not in ("", measure.unit):
+        refuse(f", but the model was fitted on numbers in {shown(measure.unit)}.")
     return {}
 
 

@@ -32,7 +32,7 @@ _CHINESE_UNIT = re.compile(
 )
 # Joined to a number, most letters number a class or a part: 1a, 2B, 4G.
 _LETTERS_JOINED = "gmshdyLVW"
-_LETTERS_APART = _LETTERS_JOINED + "ltAKNJMCF"
+_LETTERS_APART = _LETTERS_JOINED + "kltAKNJMCFU"
 _CAPITALS = {"L", "V", "W", "IU", "KG", "CM", "MM", "ML", "MG", "KM", "KB", "MB", "GB", "TB", "MW"}
 
 
@@ -94,8 +94,11 @@ def numeral(cell: str) -> Numeral | None:
     return Numeral(sign, match["digits"], int(match["power"] or 0), unit)
 
 
-def quantity(cell: str) -> tuple[str, str] | None:
-    """The number and the unit of a cell such as 5 mg, 20℃ or 2000年. 3rd, 2A and 4班 are names."""
+def quantity(cell: str, *, is_shared: bool = False) -> tuple[str, str] | None:
+    """The number and the unit of a cell such as 5 mg, 20℃ or 2000年. 3rd, 2A and 4班 are names.
+
+    A letter that `is_shared` by a whole column tells no classes apart, so 20C is an amount there.
+    """
     match = _QUANTITY.fullmatch(cell) if len(cell) < 60 else None
     if match is None or not numeral(match["number"]):
         return None
@@ -103,9 +106,10 @@ def quantity(cell: str) -> tuple[str, str] | None:
     if _NAMES_A_CLASS.fullmatch(unit) or (unit >= "\u3400" and not _CHINESE_UNIT.fullmatch(unit)):
         return None
     is_letter = len(unit) == 1 and unit.isascii()
-    if is_letter and unit not in (_LETTERS_APART if match["space"] else _LETTERS_JOINED):
+    is_apart = match["space"] or (is_shared and is_letter)
+    if is_letter and unit not in (_LETTERS_APART if is_apart else _LETTERS_JOINED):
         return None
-    if not match["space"] and unit.isascii() and unit.isupper() and unit not in _CAPITALS:
+    if not is_apart and unit.isascii() and unit.isupper() and unit not in _CAPITALS:
         return None
     unit = unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit
     return match["number"], re.sub(r"\b([mμud]?)l\b", r"\1L", unit)

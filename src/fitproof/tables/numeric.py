@@ -1,7 +1,7 @@
 """A table of measurements, for the models that have no formula."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -34,6 +34,8 @@ class Measurements:
         The positions in the data of the rows that were kept.
     table
         None for an array.
+    heading
+        The name of the caller's index of columns, one for each of its levels.
     """
 
     values: Floats
@@ -42,12 +44,14 @@ class Measurements:
     rows: Indices
     notes: tuple[str, ...] = ()
     table: Table | None = None
+    heading: tuple[Hashable, ...] = ()
 
     @property
     def labels(self) -> pd.Index:
         """The names, as the caller's own frame has them."""
         own = {} if self.table is None else self.table.labels
-        return pd.Index([own.get(name, name) for name in self.names])
+        labels = pd.Index([own.get(name, name) for name in self.names])
+        return labels.set_names(self.heading) if len(self.heading) == labels.nlevels else labels
 
 
 def measurements(
@@ -84,8 +88,9 @@ def measurements(
     if lost:
         values = values[rows]
         notes += [rows_lost(lost), *attrition.notes]
+    heading = tuple((data if isinstance(data, pd.DataFrame) else table.frame).columns.names)
     return Measurements(
-        values, tuple(names), table.frame.index[rows], rows, (*table.notes, *notes), table
+        values, tuple(names), table.frame.index[rows], rows, (*table.notes, *notes), table, heading
     )
 
 

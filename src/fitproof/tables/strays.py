@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from itertools import islice
+from collections.abc import Collection, Mapping
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -20,6 +20,45 @@ _UNDETECTED = re.compile(
     re.IGNORECASE,
 )
 _BEYOND = re.compile(r"[<>≤≥＜＞]=? ?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+_END = r"[$€£¥]?(\d+(?:\.\d+)?)"
+_WORD = r"(?: ?(?:[^\W\d]|[%°℃/])+)??"
+_BINS = {
+    "range": rf"{_END}{_WORD} ?(?:[-－–~～至到]|to) ?<?{_END}{_WORD}",
+    "below": rf"(?:[<＜]|under|less than) ?{_END}{_WORD}",
+    "up to": rf"(?:≤|<=) ?{_END}{_WORD}|{_END}{_WORD}以下",
+    "above": rf"(?:[>＞]|over|more than) ?{_END}{_WORD}",
+    "from": rf"(?:≥|>=) ?{_END}{_WORD}|{_END}{_WORD}(?:[+＋]|以上){_WORD}",
+    "count": r"(\d+)",
+}
+
+
+def are_bins(cells: Collection[str]) -> bool:
+    """Whether the cells share out a scale, as <1, 1-5 and >5 do, or <1, 1, 2 and 3.
+
+    Measurements beside a limit of detection leave gaps between them, or are many.
+    """
+    if not 1 < len(cells) <= _MOST_BANDS or None in (bins := [_bin(cell) for cell in cells]):
+        return False
+    ordered = sorted(filter(None, bins))
+    counts = sum(form == "count" for _, _, form in ordered)
+    if counts == len(cells) or counts > FEW_LEVELS:
+        return False
+    for (_, end, lower), (start, _, upper) in pairwise(ordered):
+        step = 0 if lower == "below" or upper == "above" else 1
+        if not (start - end == step if "count" in (lower, upper) else 0 <= start - end <= 1):
+            return False
+    # One count beside a limit, as in <5 and 5, is too little to show a scale.
+    return counts != 1 or len(cells) > 2
+
+
+def _bin(cell: str) -> tuple[float, float, str] | None:
+    """Its lower end, its upper end, and its form."""
+    for form, pattern in _BINS.items():
+        if match := re.fullmatch(pattern, cell, re.IGNORECASE):
+            ends = [float(end) for end in match.groups() if end]
+            low = -np.inf if form in ("below", "up to") else ends[0]
+            return low, np.inf if form in ("above", "from") else ends[-1], form
+    return None
 
 
 def detection_limit(counts: Mapping[str, int]) -> str | None:

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -33,6 +33,8 @@ class Table:
         By column that came as text, what it holds.
     typed : dict of Series
         The cells as they came, for the columns that were converted or respelt.
+    retyper : callable or None
+        For a file's text: gives the cells as they came for a column that was parsed as numbers.
     labels : dict
         By header, the caller's own label, where that is not text.
     marks : Marks
@@ -61,6 +63,7 @@ class Table:
     marks: Marks = field(default_factory=Marks)
     is_from_text: bool = False
     encoding: str | None = None
+    retyper: Callable[[str, bool], pd.Series | None] | None = field(default=None, repr=False)
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""
@@ -72,9 +75,11 @@ class Table:
 
     def rows(self, rows: slice | NDArray[np.intp]) -> "Table":
         """Some of the rows, with each column still of the kind that it has in all."""
+        frame = self.frame.iloc[rows]
         return replace(
             self,
-            frame=self.frame.iloc[rows],
+            frame=frame,
+            retyper=self.retyper if len(frame) else None,  # It holds the file's whole text.
             lines=None if self.lines is None else self.lines[rows],
             typed={name: column.iloc[rows] for name, column in self.typed.items()},
         )

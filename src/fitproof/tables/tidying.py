@@ -124,6 +124,33 @@ def tidied(
     return replace(table, frame=frame, notes=(*notes, *gaps), kinds=kinds, typed=typed)
 
 
+def retyped(table: Table, name: str) -> pd.Series | None:
+    """A file's column of numbers as it was typed, where that differs: 01, or 3.10."""
+    if table.retyper is None or table.lines is None or name in table.typed:
+        return None
+    column = table.frame[name]
+    if column.dtype.kind not in "iuf":
+        return None
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    by_line = table.retyper(name, not (np.floor(values) < values).any())
+    if by_line is None:
+        return None
+    cells = by_line.reindex(table.lines).set_axis(column.index).where(column.notna())
+    # The text is no witness for a column that has been changed since it was read.
+    is_same = np.array_equal(cells.astype(np.float64), values, equal_nan=True)
+    return cells.cat.remove_unused_categories().rename(name) if is_same else None
+
+
+def as_labelled(table: Table, name: str) -> tuple[Kind | None, pd.Series | None]:
+    """The kind and the typed cells of a column that is to tell rows apart.
+
+    For a piece, a census has settled them.
+    """
+    if table.is_piece or (cells := retyped(table, name)) is None:
+        return table.kinds.get(name), table.typed.get(name)
+    return Numbers(counts=Cells.of(cells).counts, is_plain=True), cells
+
+
 def loses_nothing(kind: Kind) -> bool:
     """Whether it is plain numbers, which read the same in any company and need no typed cells."""
     return isinstance(kind, Numbers) and kind.is_plain and not kind.blurs_labels

@@ -23,6 +23,7 @@ from fitproof.models.regression.families import Family
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.outlook import Outlook
 from fitproof.solve.solution import Solution
+from fitproof.tables.measures import Measures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -86,7 +87,7 @@ class CurveFit(Estimates):
     multipliers: tuple[str, ...] = ()
     errors_lead: float | None = None
     references: References | None = None
-    measures: dict[str, str] = field(default_factory=dict)
+    measures: Measures = field(default_factory=Measures)
     kept_training: Training | None = None
 
     @property

@@ -175,7 +175,7 @@ def _result(choice: Choice, rows: Rows, weights: str | None) -> CurveFit:
         multipliers=among(multipliers(outcome)) if is_logged else (),
         errors_lead=choice.lead,
         references=None if linear is None else tangent.references(linear),
-        measures=dict(rows.measures),
+        measures=rows.measures,
         kept_training=Training(
             rows, np.exp(tangent.fitted) if is_logged else tangent.fitted, linear
         ),

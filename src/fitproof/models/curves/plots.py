@@ -11,7 +11,6 @@ from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
 from fitproof.tables.cells import is_text
 from fitproof.tables.dates import as_moments
-from fitproof.tables.new_data import are_dates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +57,7 @@ def _curve(panel: Any, fit: "CurveFit", x: Floats, level: float) -> None:
     }
     order = np.argsort(grid)[:: max(len(grid) // (4 * _GRID), 1)]
     dots(panel, x, y)
-    new = as_moments(grid) if any(map(are_dates, fit.measures.values())) else grid
+    new = as_moments(grid) if any(m.is_date for m in fit.measures.columns.values()) else grid
     for interval, (alpha, label) in bands.items():
         try:
             band = fit.predict(new, interval, level).iloc[order]

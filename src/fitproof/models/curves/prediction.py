@@ -14,7 +14,8 @@ from fitproof.models.regression.prediction import interval_rule, weights_column
 from fitproof.tables import read_table
 from fitproof.tables.columns import Columns, complete_rows
 from fitproof.tables.kinds import Labels
-from fitproof.tables.new_data import are_dates, as_fitted
+from fitproof.tables.measures import Measure
+from fitproof.tables.new_data import as_fitted
 
 if TYPE_CHECKING:
     from fitproof.models.curves.fit import CurveFit
@@ -51,7 +52,7 @@ def _new_rows(fit: "CurveFit", new: Any, weights: str | None, needs_slopes: bool
     ):
         new = {
             names[0]: new
-            if (np.ndim(new) == 1 and are_dates(fit.measures.get(names[0], "")))
+            if (np.ndim(new) == 1 and fit.measures.columns.get(names[0], Measure()).takes_dates)
             or isinstance(new, pd.Series)
             else np.atleast_1d(real_array(new, "new"))
         }

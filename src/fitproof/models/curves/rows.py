@@ -20,6 +20,7 @@ from fitproof.models.curves.task import Task
 from fitproof.tables import Table, model_data
 from fitproof.tables.attrition import Attrition
 from fitproof.tables.columns import Columns
+from fitproof.tables.measures import Measures
 from fitproof.tables.table import shown
 
 _RANGE = 1e290
@@ -38,7 +39,7 @@ class Rows:
     y: Floats
     weights: Floats | None
     notes: tuple[str, ...]
-    measures: Mapping[str, str]
+    measures: Measures
     attrition: Attrition
 
     @classmethod

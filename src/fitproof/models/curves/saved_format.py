@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.errors import InputError
 from fitproof.inference.support import References
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.fit import CurveFit
@@ -26,6 +27,15 @@ from fitproof.models.saving.kinds import (
     record,
     require,
 )
+from fitproof.tables.measures import NO_MEASURES, Measures
+
+
+def _read_measures(saved: Any, place: str) -> Measures:
+    try:
+        return Measures.from_dict(saved)
+    except ValueError as error:
+        raise InputError(f"in {place}, {error}") from None
+
 
 _TEXTS, _KIND = many(TEXT), one_of(*TITLES)
 _FIT = record(
@@ -56,7 +66,7 @@ _FIT = record(
     multipliers=_TEXTS,
     errors_lead=optional(NUMBER),
     references=optional(record(References, df=ARRAY, widening=ARRAY)),
-    measures=named(TEXT),
+    measures=Kind(Measures.to_dict, _read_measures),
 )
 
 
@@ -67,7 +77,7 @@ def _read_fit(saved: Any, place: str) -> Any:
         "multipliers": [],
         "errors_lead": None,
         "references": None,
-        "measures": {},
+        "measures": NO_MEASURES.to_dict(),
     }
     return _FIT.read(absent | saved if isinstance(saved, dict) else saved, place)
 
