@@ -13,6 +13,7 @@ from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family, Solve, Statistics
 from fitproof.models.regression.families.gaussian import Gaussian, total_squares
 from fitproof.models.regression.families.posterior import Evidence, Posterior
+from fitproof.models.regression.families.standouts import widths
 from fitproof.models.regression.sample import Sample
 from fitproof.solve.solution import Solution
 from fitproof.tables.table import listed
@@ -34,7 +35,8 @@ class Bayesian(Family):
     ----------
     prior_precision : float, optional
         By default it is integrated out. Its own prior makes √(mean weight/precision), the usual
-        size of a standardised effect beside the noise, standard half-Cauchy.
+        size of a standardised effect beside the noise, standard half-Cauchy. An effect that stands
+        out from the others then gets a wider prior, of its own size.
     noise_shape, noise_scale : float
         σ² is inverse-gamma with these. The default, zeros, is Jeffreys's prior.
     """
@@ -85,7 +87,12 @@ class Bayesian(Family):
         spread, loss = self._spread(sample), self.loss(sample)
         if self.prior_precision is not None and not self.tuned:
             return self, solve(loss, self.prior_precision / 2 * SquaredL2(spread**2))
-        posterior = Posterior.of(self._evidence(sample), float(sample.w.mean()))
+        unit = float(sample.w.mean())
+        posterior = Posterior.of(self._evidence(sample, spread), unit)
+        wider = widths(posterior, unit, sample.n - sample.intercept)
+        if (wider > 1).any():
+            spread = spread / wider
+            posterior = Posterior.of(self._evidence(sample, spread), unit)
         fitted = replace(self, prior_precision=posterior.typical_precision, tuned=True)
         object.__setattr__(fitted, "posterior", posterior)
         if not len(spread):
@@ -93,8 +100,8 @@ class Bayesian(Family):
         rotation = posterior.evidence.directions * spread
         return fitted, solve(loss, SquaredL2(posterior.ridges(), transform=rotation) / 2)
 
-    def _evidence(self, sample: Sample) -> Evidence:
-        return Evidence.of(sample, self._spread(sample), self.noise_shape, self.noise_scale)
+    def _evidence(self, sample: Sample, spread: Floats) -> Evidence:
+        return Evidence.of(sample, spread, self.noise_shape, self.noise_scale)
 
     def degrees_of_freedom(self, sample: Sample, parameters: int) -> float:
         return sample.n - sample.intercept + 2 * self.noise_shape
@@ -124,7 +131,8 @@ class Bayesian(Family):
         assert self.prior_precision is not None
         sample = estimate.sample
         if self.posterior is None:
-            evidence = float(self._evidence(sample).logs(np.array([self.prior_precision]))[0])
+            given = np.array([self.prior_precision])
+            evidence = float(self._evidence(sample, self._spread(sample)).logs(given)[0])
         else:
             evidence = self.posterior.log_evidence
         rss, total = 2 * estimate.point.value, total_squares(sample)
@@ -151,7 +159,8 @@ class Bayesian(Family):
 
     def _unstandardised(self, sample: Sample, root: Floats, noise: float) -> Floats:
         """A root over the parameters. The level at the mean row is independent of the slopes."""
-        slopes = root / self._spread(sample)[:, None]
+        assert self.posterior is not None
+        slopes = root / self.posterior.evidence.spread[:, None]
         if not sample.intercept:
             return slopes
         mean, total = sample.w @ sample.X / sample.w.sum(), math.sqrt(sample.w.sum())

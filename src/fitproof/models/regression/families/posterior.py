@@ -24,6 +24,11 @@ _NEGLIGIBLE = 36.0
 _POINTS = 400
 
 
+def log_prior(t: Floats) -> Floats:
+    """The log density of t = log(λ/unit), where √(unit/λ) is standard half-Cauchy."""
+    return np.asarray(-np.log(2 * np.pi * np.cosh(t / 2)))
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """The marginal likelihood as a function of λ.
@@ -32,12 +37,15 @@ class Evidence:
 
     Attributes
     ----------
+    spread
+        What each column is divided by, so that all coefficients have the same prior.
     directions, squares, along
         The right singular vectors as rows, each s², and the response along each left vector.
     beyond, shape
         Given λ, σ² is inverse-gamma with this shape, and with this scale where λ is zero.
     """
 
+    spread: Floats
     directions: Floats
     squares: Floats
     along: Floats
@@ -62,7 +70,8 @@ class Evidence:
         constant -= sample.intercept * math.log(sample.w.sum()) / 2
         if noise_shape and noise_scale:
             constant += noise_shape * math.log(noise_scale) - gammaln(noise_shape)
-        return cls(Vt, squares, along, noise_scale + float(rest @ rest) / 2, shape, constant)
+        beyond = noise_scale + float(rest @ rest) / 2
+        return cls(spread, Vt, squares, along, beyond, shape, constant)
 
     def misfit(self, precisions: Floats) -> Floats:
         """The scale of σ²'s posterior at each λ."""
@@ -94,7 +103,7 @@ class Posterior:
         """Under a standard half-Cauchy prior on √(unit/λ)."""
 
         def log_density(t: Floats) -> Floats:
-            return np.asarray(evidence.logs(unit * np.exp(t)) - np.log(2 * np.pi * np.cosh(t / 2)))
+            return np.asarray(evidence.logs(unit * np.exp(t)) + log_prior(t))
 
         # There can be several peaks, so the grid spans all that matter.
         coarse = log_density(_SEARCH)
