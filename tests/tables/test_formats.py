@@ -128,6 +128,9 @@ WRITERS = {
         path, write_index=False, value_labels=LABELS, version=118
     ),
     "sav": lambda path: pyreadstat.write_sav(SURVEY, path, variable_value_labels=LABELS),
+    "zsav": lambda path: pyreadstat.write_sav(
+        SURVEY, path, variable_value_labels=LABELS, compress=True
+    ),
 }
 
 
@@ -143,6 +146,16 @@ def test_value_labels(tmp_path, write):
         assert_allclose(frame[name], SURVEY[name].replace([99, -8], np.nan))
     assert "99 ('Refused')" in " ".join(table.notes)
     assert fp.read_table(path, missing=[3, "low"]).frame.arm.count() == 2
+
+
+@pytest.mark.parametrize("version", [114, 118])
+def test_stata_labels_that_repeat_in_a_set_of_another_name(saved, version):
+    frame = pd.DataFrame({"first": [1, 2, 3, 1], "other": [1, 2, 3, 3]})
+    labels = {"first": {1: "yes", 2: "no", 3: "no"}}
+    frame.to_stata(file := io.BytesIO(), write_index=False, value_labels=labels, version=version)
+    # The name stands for the column, and then twice for its set.
+    found = fp.read_table(saved(file.getvalue().replace(b"first", b"voted", 1))).frame
+    assert found.to_dict("list") == {"voted": ["yes", "no", "no", "yes"], "other": [1, 2, 3, 3]}
 
 
 def test_codes_that_spss_declares_missing(tmp_path):

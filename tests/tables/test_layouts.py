@@ -292,3 +292,50 @@ def test_command_line(saved, capsys):
     assert main(["pca", path, *flags]) == 0
     assert main(["pca", path, "--header", "top"]) == 2
     assert "--header takes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+@pytest.mark.parametrize("names", ["{}", '"{}"', "car {}"])
+def test_row_names_and_an_empty_last_column(saved, separator, names):
+    rows = [f"{names.format(k + 1)},{row}," for k, row in enumerate(ROWS)]
+
+    def under(header):
+        return saved("\n".join([header, *rows]).replace(",", separator))
+
+    for header in (None, 1):
+        with pytest.raises(fp.InputError, match=r'separator, give cells="A:D".*cells="A:E"'):
+            fp.read_table(under(HEAD + ",note"), header=header)
+    for stream in (False, True):
+        for header, cells in [(HEAD + ",note", "A:E"), ("k," + HEAD, "A:D"), ("id," + HEAD, None)]:
+            fit = fp.regress("y ~ x + g", under(header), cells=cells, stream=stream)
+            assert_allclose(fit.coef, COEF)
+
+
+WORDS_ALONE = {
+    "prose": (
+        "item,meaning",
+        "smokes,Whether the person smoked on most days of last year",
+        "born,The year in which the person was born",
+        "town,Place of birth",
+    ),
+    "Chinese prose": (
+        "变量,含义",
+        "吸烟,受访者在过去一年中是否每天都吸烟",
+        "出生,受访者出生的年份和月份",
+    ),
+    "codes": ("Q1,firm", "7K,Kite Air", "AB,Able Air", "C4,Coast Lines", "DD,Dart"),
+    "colours": ("fill,edge", "#A01B22,#0B0B0C", "#17FF3C,#C0C0C1", "#9D9E00,#11AA2B"),
+    "twins": ("ours,theirs", "Chad,Chad", "Burma,Myanmar", "Peru,Peru", "Mali,Mali"),
+    "answers": (
+        "What did you like most about the course this term?",
+        "The labs were well run and the tutors had time for us",
+        "I liked that every week had a small project of its own",
+    ),
+}
+
+
+@pytest.mark.parametrize("lines", WORDS_ALONE.values(), ids=WORDS_ALONE)
+def test_a_table_of_words_keeps_its_first_row(saved, lines):
+    assert fp.read_table(saved("\n".join(lines))).frame.columns.tolist() == lines[0].split(",")
+    with pytest.raises(fp.InputError, match="header=False"):
+        fp.read_table(saved("\n".join(lines[1:])))

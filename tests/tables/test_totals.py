@@ -154,3 +154,14 @@ def test_ordinary_rows_are_no_totals(seed):
         2.0 ** rng.integers(0, 9, shape),
     ):
         assert fp.regress("y ~ x + z", pd.DataFrame(values, columns=["x", "z", "y"])).n == shape[0]
+
+
+def test_a_common_label_is_a_level_unless_it_sums_up(tmp_path):
+    frame = shops(1000).assign(shop=["Average", "Good", "Poor", "Good"] * 250)
+    assert_allclose(fp.regress("y ~ x", frame).coef, slope(frame))
+    with pytest.raises(fp.InputError, match="labelled 'Total'"):
+        fp.regress("y ~ x", with_total(frame, 1000, "Total"))
+    frame = shops(1000)
+    means = frame[["x", "y"]].groupby(frame.index // 4 * 4 + 3.5).mean().assign(shop="Average")
+    pd.concat([frame, means]).sort_index().to_csv(path := tmp_path / "means.csv", index=False)
+    assert_allclose(fp.regress("y ~ x", path).coef, slope(frame))

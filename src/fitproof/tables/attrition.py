@@ -21,10 +21,14 @@ class Attrition:
 
     @classmethod
     def of(cls, columns: Iterable[tuple[Table, str]], kept: int, dropped: int) -> "Attrition":
-        if dropped < max(kept, 1):
-            return cls(kept, dropped, {})
-        gaps = {name: len(table) - int(table.frame[name].count()) for table, name in columns}
-        return cls(kept, dropped, gaps)
+        gaps = ((name, len(table) - table.frame[name].count()) for table, name in columns)
+        return cls.of_counts(gaps, kept, dropped)
+
+    @classmethod
+    def of_counts(cls, gaps: Iterable[tuple[str, int]], kept: int, dropped: int) -> "Attrition":
+        """The gaps are gone through only if they matter."""
+        matter = dropped >= max(kept, 1)
+        return cls(kept, dropped, {name: int(count) for name, count in gaps} if matter else {})
 
     @property
     def worst(self) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from fitproof.errors import InputError
 from fitproof.tables.dates import looks_like_date
 from fitproof.tables.margins import stands_for_number
 from fitproof.tables.numerals import NUMBER, numeral, to_number
-from fitproof.tables.options import NAME_THE_CELLS
+from fitproof.tables.options import NAME_THE_CELLS, Range
 from fitproof.tables.separators import SAMPLE_ROWS, Rows, filled
 from fitproof.tables.table import shown
 
@@ -23,6 +23,9 @@ _USUAL_NAME = re.compile(
     r"|state|city|year|date|time|.*(编号|序号|名称|姓名)|地区|省份|指标|项目|样本|组别|年份|日期",
     re.IGNORECASE,
 )
+_OF_IDS = re.compile(r"(.*[ _.])?(id|name)|no\.|.*(编号|序号|名称|姓名)", re.IGNORECASE)
+_CODE = re.compile(r"#?(?=[A-Z]*\d)[A-Z\d]+|#[\da-f]{6}")
+_PROSE_WORDS = 8  # Hardly any name is as long, unless it is a question.
 _WAYS_OUT = (
     "If there is none, give header=False (--header false), and the columns are x1, x2 and so on. "
     "Otherwise give the header's line, as in header={line} (--header {line}). Where a function "
@@ -127,16 +130,46 @@ def has_row_names(header: list[str], body: Rows, is_sure: bool, separator: str) 
     if not body or any(len(row) != len(header) + 1 for row in body):
         return False
     names = [row[0].strip() for row in body]
-    if not any(row[-1].strip() for row in body) or len(set(names) - {""}) < len(names):
+    if len(set(names) - {""}) < len(names):
         return False
-    if is_sure:
+    if is_sure and any(row[-1].strip() for row in body):
         return True
     # Decimal commas without quotes would add a cell too, and leave only whole numbers.
-    if separator == "," and not any("." in cell for row in body for cell in row):
+    if not is_sure and separator == "," and not any("." in cell for row in body for cell in row):
         return False
     if all(name.isdecimal() and len(name) < 16 for name in names):
         return separator != "," or all(int(a) < int(b) for a, b in pairwise(names))
     return not any(numeral(name) or looks_like_date(name) for name in names)
+
+
+def ends_in_separator(header: list[str], body: Rows, cells: Range | None) -> bool:
+    """Whether rows that may open with names have an empty cell to spare at their end instead.
+
+    R writes the same for row names and an empty last column. A range as wide as the rows says so.
+    """
+    body = [row for row in body if filled(row) > 1]
+    if any(row[-1].strip() for row in body):
+        return False
+    if cells and cells.right == cells.left + len(header) + 1:
+        return False
+    name, second = header[0].strip(), [_value(row[1].strip()) for row in body]
+    if _OF_IDS.fullmatch(name) and any(x % 1 > 0 for x in second):
+        return True  # The name is not that of the second cells.
+    if name.lower() in ("year", "年份", "年") and all(_value(row[0]) in _YEARS for row in body):
+        return True
+    left = cells.left if cells else 0
+    first, last, further = (_letters(left + k) for k in (0, len(header) - 1, len(header)))
+    raise InputError(
+        f"Each row has one cell more than the header, and ends in an empty one, so {shown(name)} "
+        f"may begin with {shown(body[0][0])} or with {shown(body[0][1])}. If the rows only end in "
+        f'a separator, give cells="{first}:{last}" (--cells {first}:{last}). If they open with '
+        f'row names, as R writes them, give cells="{first}:{further}".'
+    )
+
+
+def _letters(column: int) -> str:
+    """A spreadsheet's name for a column, counted from 0."""
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
 def _under_details(
@@ -206,11 +239,35 @@ def _votes(row: list[str], body: Rows) -> _Votes:
         elif len(column) >= 4 * len(set(column)) > 0:
             hints, surest = hints + 0.5, max(surest, 0.5)  # It is none of the few levels.
     names += surest if numbers else hints  # Hints alone never outweigh a number.
+    if not (names or values or numbers) and _is_like_its_words(row, body[:_ROWS_SEEN]):
+        return _Votes(0, 0.5)
     has_corner = bool(row) and not row[0].strip()
     if numbers and _are_names(numbers, names + 0.5 * has_corner):
         return _Votes(names + 1, values)
     # No column is named 1.67, so that outweighs one word over numbers, such as "control".
     return _Votes(names, values + len(numbers) + 0.5 * any(x % 1 != 0 for x, _ in numbers))
+
+
+def _is_like_its_words(row: list[str], body: Rows) -> bool:
+    """Whether a row has what names lack and the rows under it have: prose, codes or twin cells."""
+    row, body = row[:_COLUMNS_SEEN], [each for each in body if len(each) == len(row)]
+    for k, cell in enumerate(row):
+        under = [each[k] for each in body if each[k]]
+        is_prose = _length(cell) >= _PROSE_WORDS and not cell.rstrip().endswith(tuple("?？:："))
+        if is_prose and any(2 * _length(each) >= _length(cell) for each in under):
+            return True
+        alike = [each for each in under if len(each) == len(cell)]
+        is_code = _CODE.fullmatch(cell) and not re.fullmatch(r"[A-Z]+\d{1,2}", cell)
+        if is_code and 2 * len(alike) > len(under) and any(map(_CODE.fullmatch, alike)):
+            return True
+        if cell and (twin := row.index(cell)) < k and _most(r[twin] == r[k] for r in body):
+            return True
+    return False
+
+
+def _length(cell: str) -> float:
+    """In words, of which Chinese has one to about two characters."""
+    return len(cell.split()) + len(re.findall(r"[\u4e00-\u9fff]", cell)) / 2
 
 
 def _most(found: Iterable[bool]) -> bool:

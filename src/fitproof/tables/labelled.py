@@ -74,15 +74,24 @@ def read_labelled(
 
 
 def _stata(content: bytes) -> tuple[pd.DataFrame, dict[str, ValueLabels]]:
+    """The codes come from one reading, and which set of labels each column uses from another."""
     read: Any = pd.read_stata
-    with (
-        silenced(UnicodeWarning),
-        read(io.BytesIO(content), iterator=True, convert_categoricals=False) as reader,
-    ):
-        frame, sets = reader.read(), reader.value_labels()
-        # Nothing public says which set a column uses, and pandas's own use refuses repeated labels.
-        used = zip(frame.columns, reader._lbllist, strict=True)
-    return frame, {header: sets[name] for header, name in used if name in sets}
+    with silenced(UnicodeWarning), silenced(pd.errors.CategoricalConversionWarning):
+        frame = read(io.BytesIO(content), convert_categoricals=False)
+        with read(io.BytesIO(content), iterator=True) as reader:
+            sets = dict[str, ValueLabels]()
+            # pandas refuses a label that repeats, so each gives way to a tag that names its set.
+            for name, labels in reader.value_labels().items():
+                own = dict(labels)
+                labels.update({code: f"{name} {code}" for code in own})
+                sets |= dict.fromkeys(labels.values(), own)
+            tagged = reader.read(convert_dates=False).select_dtypes("category") if sets else {}
+    return frame, {
+        header: sets[tag]
+        for header, column in tagged.items()
+        for tag in column.cat.categories
+        if isinstance(tag, str) and tag
+    }
 
 
 def _readstat(

@@ -11,7 +11,13 @@ from pathlib import Path
 
 from fitproof.errors import InputError
 from fitproof.tables.cells import Marks, clean
-from fitproof.tables.heading import find_header, first_of_data, has_row_names, without_sign
+from fitproof.tables.heading import (
+    ends_in_separator,
+    find_header,
+    first_of_data,
+    has_row_names,
+    without_sign,
+)
 from fitproof.tables.numerals import evident_decimal, numeral
 from fitproof.tables.options import Range, ReadOptions, mark_in_doubt
 from fitproof.tables.remarks import Shape, opening_of, without_comments, without_endnotes
@@ -96,6 +102,8 @@ class Layout:
         separator, gap = (
             ("\t", None) if is_sheet else separator_of(opening, options.header is not False)
         )
+        if gap and _ends_in_tabs(opening):
+            gap = None
         may_have_comments = not (has_end and _lacks_signs(content)) and not (cells and cells.left)
         rows = first_rows(with_tabs(opening, gap), separator) if may_have_comments else None
         shape = None if rows is None else Shape.of(rows, separator)
@@ -187,11 +195,19 @@ class Layout:
         header = without_sign(header, body, len(self.comments.keys() - {line}) > 0)
         if len(header) < max(map(len, body), default=0):
             is_quoted = self.content[self.content.rfind(b"\n", 0, -1) + 1 :].startswith(b'"')
-            if has_row_names(header, body, bool(named) or is_quoted, self.separator):
+            may_have_names = has_row_names(header, body, bool(named) or is_quoted, self.separator)
+            if may_have_names and not ends_in_separator(header, body, cells):
                 header = ["", *header]
         beside = apart if apart and _are_notes(header, body, apart) else _remarks(header, body)
         header = header[:beside]
         return replace(found, header=header, header_line=line, top=top, sample=body, beside=beside)
+
+
+def _ends_in_tabs(opening: bytes) -> bool:
+    """Whether every row has one tab more than the header, at its end. That is no padding."""
+    lines = (line for line in opening.splitlines() if line and not line.startswith(b"#"))
+    tabs, rows = next(lines, b"").count(b"\t"), islice(lines, SAMPLE_ROWS - 1)
+    return tabs > 0 and all(row.endswith(b"\t") and row.count(b"\t") == tabs + 1 for row in rows)
 
 
 def _lacks_signs(content: bytes) -> bool:

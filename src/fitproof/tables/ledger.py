@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +80,27 @@ class Ledger:
 
     @classmethod
     def of(cls, table: Table) -> "Ledger":
-        values, labels = values_of(table), labels_of(table)
+        return cls._labelled(table, cls._without_levels(table, labels_of(table)))
+
+    @classmethod
+    def _without_levels(cls, table: Table, labels: dict[int, str]) -> dict[int, str]:
+        """A common label is judged by its first rows. If it sums up none, it needs no ledger."""
+        common = {label for label, n in Counter(labels.values()).items() if n > _MOST_JUDGED}
+        if not common:
+            return labels
+        firsts = (
+            islice((k for k, label in labels.items() if label == each), _MOST_JUDGED + 1)
+            for each in common
+        )
+        end = max(map(max, firsts)) + 1
+        head = cls._labelled(table.rows(slice(end)), {k: labels[k] for k in labels if k < end})
+        if any(head.suspects[k].label in common for k in head._borne_out()[0]):
+            return labels
+        return {k: label for k, label in labels.items() if label not in common}
+
+    @classmethod
+    def _labelled(cls, table: Table, labels: dict[int, str]) -> "Ledger":
+        values = values_of(table)
         largest = {
             int(np.argmax(np.nan_to_num(np.abs(x)))) for x in values.T if np.isfinite(x).any()
         }
@@ -110,12 +131,12 @@ class Ledger:
             self.suspects + later.suspects, [*self.runs[:-1], seam, *later.runs[1:]], sizes
         )
 
-    def summaries(self) -> list[_Suspect]:
-        """The labelled rows that their numbers bear out. One that only might be is refused."""
+    def _borne_out(self) -> tuple[set[int], set[int]]:
+        """The suspects whose label their numbers bear out, and those whose label is no level."""
         by_word = defaultdict[str, list[int]](list)
         for k, suspect in enumerate(self.suspects):
             by_word[word_of(suspect.label)].append(k)
-        unlabelled = by_word.pop("", [])
+        by_word.pop("", None)
         # A word that may be a level, and stands as often as one, is no summary by its company.
         likely = {k for word, own in by_word.items() if word in SURE or len(own) <= 2 for k in own}
         with np.errstate(all="ignore"):
@@ -125,9 +146,15 @@ class Ledger:
                 if self._bear_out(own, likely.union(own), word in SURE)
                 for k in own
             }
+        return found, likely
+
+    def summaries(self) -> list[_Suspect]:
+        """The labelled rows that their numbers bear out. One that only might be is refused."""
+        found, likely = self._borne_out()
+        with np.errstate(all="ignore"):
             found |= self._neighbours(found, sorted(likely))
             self._refuse_lone_labels(likely - found)
-            for k in unlabelled:
+            for k in (k for k, suspect in enumerate(self.suspects) if not suspect.label):
                 chance = min(self.suspects[k].chance, self._chance(k, found | {k}, False))
                 is_outer = k in (0, len(self.suspects) - 1)
                 if chance < (_LABELLED if is_outer and self._dwarfs(k) else UNLABELLED):

@@ -72,29 +72,33 @@ class _Reader:
             yield replace(self.read(table, getattr(part, "is_whole", False)), key=(place, count))
 
     def read(self, stored: Table, is_whole_file: bool) -> Table:
-        stored = self._with_words(self._without_totals(stored, is_whole_file))
+        stored, table = self._without_totals(stored, is_whole_file)
+        stored = self._with_words(stored)
         if self.is_raw:
             return stored
-        table = tidied(stored, self.kinds or {}, self.needed or None)
+        if table is None or self.kinds or self.words:
+            table = tidied(stored, self.kinds or {}, self.needed or None)
         if self.needed:
             table.require(self.needed)
             if self.summaries is None and not is_whole_file:
                 self._ask_about_totals(table)
             if self.kinds is None and (
-                not all(map(loses_nothing, table.kinds.values()))
+                not all(loses_nothing(table.kinds[n]) for n in self.needed if n in table.kinds)
                 or any(has_lost_form(table, name) for name in self.labelled)
             ):
                 raise Unsettled("The columns' kinds are not settled.", False)
         return self.noted(table)
 
-    def _without_totals(self, stored: Table, is_whole_file: bool) -> Table:
+    def _without_totals(self, stored: Table, is_whole_file: bool) -> tuple[Table, Table | None]:
+        """The rows as stored; and tidied too, where the search for totals has done that."""
         if stored.lines is None:
-            return stored
+            return stored, None
         if is_whole_file:
-            return totals.without_rows(stored, totals.summary_rows(stored)[0])
+            rows, table = totals.summary_rows(stored)
+            return totals.without_rows(stored, rows), None if len(rows) else table
         known = np.isin(stored.lines, (self.summaries or {}).get(stored.path, ()))
         rows = np.union1d(totals.labelled_among_numbers(stored), np.flatnonzero(known))
-        return totals.without_rows(stored, rows)
+        return totals.without_rows(stored, rows), None
 
     def _with_words(self, table: Table) -> Table:
         """A frame's column may be numbers in one chunk, and text in the next."""

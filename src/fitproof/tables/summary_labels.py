@@ -58,8 +58,12 @@ def label_columns(table: Table) -> Iterator[pd.Series]:
 
 def labels_in(column: pd.Series) -> dict[int, str]:
     words = [cell for cell in column.dropna().unique().tolist() if is_label(cell, column)]
-    rows = np.flatnonzero(column.isin(words)).tolist() if words else []
-    return {k: clean(cell) for k, cell in zip(rows, column.iloc[rows].tolist(), strict=True)}
+    if not words:
+        return {}
+    rows = np.flatnonzero(column.isin(words))
+    codes, cells = pd.factorize(column.iloc[rows])
+    cleaned = np.array([clean(cell) for cell in cells], object)
+    return dict(zip(rows.tolist(), cleaned[codes].tolist(), strict=True))
 
 
 def labels_of(table: Table) -> dict[int, str]:

@@ -37,10 +37,13 @@ def plan_of(formula: str, opening: Table, family: Family, extras: dict[str, str]
 
 def attrition_of(plan: Plan, pieces: Pieces) -> Attrition:
     """It costs a pass, so the gaps are counted only if they take most of the first rows."""
-    first = _gaps(plan, pieces.opening())
-    kept, dropped, *gaps = first if first[1] < first[0] else pieces.chunks.sum(partial(_gaps, plan))
-    by_name = dict(zip(plan.columns, map(int, gaps), strict=True))
-    return Attrition(int(kept), int(dropped), by_name if dropped >= max(kept, 1) else {})
+
+    def counted(counts: Indices) -> Attrition:
+        kept, dropped, *gaps = counts.tolist()
+        return Attrition.of_counts(zip(plan.columns, gaps, strict=True), kept, dropped)
+
+    first = counted(_gaps(plan, pieces.opening()))
+    return counted(pieces.chunks.sum(partial(_gaps, plan))) if first.gaps else first
 
 
 def _gaps(plan: Plan, table: Table) -> Indices:
