@@ -35,7 +35,7 @@ def shared_index(**arguments: Any) -> Any:
     """
     first, shared = "", None
     for name, values in arguments.items():
-        if (index := _row_labels(values)) is None:
+        if (index := row_labels(values)) is None:
             continue
         if shared is None:
             first, shared = name, index
@@ -49,14 +49,14 @@ def shared_index(**arguments: Any) -> Any:
 
 def columns_in_order(matrix: Any, rows: Any) -> Any:
     """Put a frame's columns in the order of the labels of `rows`, if they bear just those."""
-    labels, columns = _row_labels(rows), getattr(matrix, "columns", None)
-    if labels is None or _row_labels(matrix) is None or columns is None:
+    labels, columns = row_labels(rows), getattr(matrix, "columns", None)
+    if labels is None or row_labels(matrix) is None or columns is None:
         return matrix
     are_same = labels.is_unique and len(columns) == len(labels) and set(columns) == set(labels)
     return matrix.reindex(columns=labels) if are_same else matrix
 
 
-def _row_labels(values: Any) -> Any:
+def row_labels(values: Any) -> Any:
     """Known by a method, so that a program with no pandas object need not load pandas."""
     index = getattr(values, "index", None)
     return index if hasattr(index, "equals") else None

@@ -211,3 +211,58 @@ def test_streamed_components_keep_the_frames_labels():
     import dask.dataframe as dd
 
     assert fp.pca(dd.from_pandas(FRAME, 2)).mean.index.tolist() == [0, 1, 2]
+
+
+NAMED = pd.DataFrame(X, columns=["a", "b", "c"])
+TARGET = X @ [1.0, -2.0, 3.0]
+EACH = pd.Series([0.1, 0.5, 9.0], NAMED.columns)
+SQUARE = pd.DataFrame(np.diag(EACH) + 0.05, EACH.index, EACH.index)
+BY_COEFFICIENT = {
+    "lower": lambda own: (0, fp.Box(own(EACH), 20)),
+    "both bounds": lambda own: (0, fp.Box(-EACH.to_numpy(), own(EACH))),
+    "L1": lambda own: (fp.L1(own(EACH)), ()),
+    "ridge": lambda own: (fp.SquaredL2(own(EACH)), ()),
+    "limit": lambda own: (0, 2 * fp.L1(own(EACH)) <= 3),
+    "groups": lambda own: (20 * fp.GroupL2(own(EACH > 1)), ()),
+    "profit": lambda own: (-fp.Linear(own(EACH)), ()),
+    "row": lambda own: (0, fp.Equal(own(EACH), 1)),
+    "rows": lambda own: (0, fp.AtMost(own(SQUARE), np.ones(3))),
+    "quadratic": lambda own: (-fp.Quadratic(own(-SQUARE)), ()),
+}
+
+
+def turned(values):
+    order = ["c", "a", "b"]
+    return values[order] if values.ndim == 1 else values.loc[:, order]
+
+
+@pytest.mark.parametrize("stated", BY_COEFFICIENT.values(), ids=BY_COEFFICIENT)
+def test_entries_for_each_coefficient_go_by_their_labels(stated):
+    def answer(own):
+        penalty, constraints = stated(own)
+        return fp.minimize(fp.SquaredError(NAMED, TARGET) + penalty, constraints).x
+
+    assert_array_equal(answer(turned), expected := answer(np.asarray))
+    assert_array_equal(answer(lambda v: type(v)(v.to_numpy())), expected)
+    with pytest.raises(fp.InputError, match="lacks 'b' and has no use for 'B'"):
+        answer(lambda v: v.rename({"b": "B"}, axis=v.ndim - 1))
+
+
+def test_labels_hold_for_starts_paths_and_estimators():
+    loss, plain, labelled = fp.SquaredError(NAMED, TARGET), fp.L1(EACH.values), fp.L1(turned(EACH))
+    assert fp.Problem(loss).certify(pd.Series({"c": 3.0, "a": 1, "b": -2})).objective < 1e-20
+    with pytest.raises(fp.InputError, match=r"start.*lacks 'a'"):
+        fp.minimize(loss, start=EACH.rename({"a": "z"}))
+    assert_array_equal(fp.path(loss, labelled, [5, 1]).x, fp.path(loss, plain, [5, 1]).x)
+    fits = [estimators.Regressor(penalty=each).fit(NAMED, TARGET) for each in (plain, labelled)]
+    assert_array_equal(fits[0].coef_, fits[1].coef_)
+
+
+def test_labels_with_no_frame_to_go_by():
+    box = fp.Box(turned(EACH), 20)
+    assert_allclose(fp.minimize(fp.Linear(EACH), box).x, EACH)
+    assert_allclose(fp.minimize(fp.SquaredError(None, -EACH), box).x, EACH)
+    with pytest.raises(fp.InputError, match="X has no column labels"):
+        fp.minimize(fp.SquaredError(X, TARGET) + fp.Linear(EACH), box)
+    with pytest.raises(fp.InputError, match="different orders"):
+        fp.minimize(fp.SquaredError(NAMED, TARGET) + fp.SquaredError(turned(NAMED), TARGET))

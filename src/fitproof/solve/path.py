@@ -100,10 +100,10 @@ class PathProblem:
             raise InputError(
                 "A path cannot hold Smooth. Call minimize with start= for each strength."
             )
-        form = Problem(
+        whole = Problem(
             as_objective(loss, "The loss") + 0 * penalty, subject_to, intercept, shape=shape
-        ).form
-        problem = cls(form, form.penalties(penalty))
+        )
+        problem = cls(whole.form, whole.form.penalties(penalty.in_order(whole.names)))
         return problem._standardized() if standardize else problem
 
     def _standardized(self) -> "PathProblem":

@@ -17,6 +17,7 @@ from fitproof.solve.attempt import Attempt
 from fitproof.solve.dispatch import SOLVERS, refusal
 from fitproof.solve.driver import Driver
 from fitproof.solve.history import History
+from fitproof.solve.naming import coefficient_names
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.on_dask import chunked_loss, solve_on_dask
 from fitproof.solve.progress import Progress
@@ -38,6 +39,7 @@ from fitproof.solve.user_functions import (
     missing_start,
 )
 from fitproof.terms.dust import without_doubtful_dust
+from fitproof.terms.labelled import Given
 from fitproof.terms.term import Constraint, Objective, as_objective
 from fitproof.threads import own_threads
 
@@ -76,6 +78,9 @@ class Problem:
         if not isinstance(intercept, bool | np.bool_):
             raise InputError(f"intercept must be True or False, not {intercept!r}.")
         self.constraints, self.intercept = as_constraints(subject_to), bool(intercept)
+        self.names = coefficient_names(self.objective, self.constraints)
+        self.objective = self.objective.in_order(self.names)
+        self.constraints = tuple(each.in_order(self.names) for each in self.constraints)
         self._shape, self._needs_start = shape, has_smooth(self.objective, self.constraints)
         self._is_chunked = chunked_loss(self.objective) is not None
         self._form = None if self._needs_start or self._is_chunked else self._normal_form(shape)
@@ -90,6 +95,12 @@ class Problem:
         if self._form is None:
             raise missing_start()
         return self._form
+
+    def _in_order(self, x: Any, name: str) -> Any:
+        """Coefficients that come with labels, in the order of the problem's own."""
+        own = list(filter(None, Given(x).labels()))
+        names = own and (self.names or coefficient_names(self.objective, self.constraints, own))
+        return Given(x).in_order(names, name) if names else x
 
     def _form_for(self, start: Any, name: str) -> NormalForm:
         """The normal form. With a user's function, it takes its shape from the start."""
@@ -146,6 +157,7 @@ class Problem:
                 Settings.of(tol, solver, time_limit),
                 progress,
             )
+        start = self._in_order(start, "start")
         form = self._form_for(start, "start")
         settings = Settings.of(tol, solver, time_limit).suited_to(form)
         history = History(is_wanted=solver is not None)
@@ -180,6 +192,7 @@ class Problem:
             raise InputError("This problem has an intercept, so certify needs intercept= too.")
         if not self.intercept and np.any(intercept):
             raise InputError("This problem has no intercept. State it with intercept=True.")
+        x = self._in_order(x, "x")
         form = self._form_for(x, "x")
         tol = Settings.of(tol, None, None).suited_to(form).tol
         settings = Settings(min(tol, Settings.of(None, None, None).suited_to(form).tol) / 10)

@@ -15,6 +15,7 @@ from fitproof.operators.matrix import Matrix
 from fitproof.operators.transforms import Transform
 from fitproof.terms.convex import Piecewise
 from fitproof.terms.dust import without_dusty_entries
+from fitproof.terms.labelled import Given, by_columns
 from fitproof.terms.program import Piece
 from fitproof.terms.separable import Separable
 from fitproof.terms.term import Constraint, Shape, refuse_class
@@ -33,6 +34,7 @@ class Box(Constraint):
         self.lower = _bound(lower, "lower", -np.inf)
         self.upper = _bound(upper, "upper", np.inf)
         self.shape = self.lower.shape or self.upper.shape or None
+        self._remember(lower=Given(lower), upper=Given(upper))
 
     def separable(self, shape: Shape) -> Separable:
         size = int(np.prod(shape))
@@ -86,6 +88,7 @@ class LinearConstraint(Constraint):
         self.b = real_array(b, "b")
         if isinstance(self.A, Matrix):
             self.b, self.shape = self._right_side(self.A.shape[0]), (self.A.shape[1],)
+            self._remember(A=by_columns(A), b=Given(b, ()))
 
     def _right_side(self, rows: int) -> Floats:
         return vector(np.full(rows, self.b) if self.b.ndim == 0 else self.b, "b", rows)

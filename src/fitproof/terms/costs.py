@@ -1,6 +1,6 @@
 """Linear and quadratic costs."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from fitproof.operators.replicated import Replicated
 from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.terms.convex import Piecewise
 from fitproof.terms.functions import RowSum
+from fitproof.terms.labelled import Given
 from fitproof.terms.nonconvex import Indefinite, NonConvexPiece
 from fitproof.terms.program import Piece
 from fitproof.terms.row_losses import HalfSquare
@@ -39,6 +40,7 @@ class Linear(Penalty):
     def __init__(self, c: ArrayLike) -> None:
         self.shape = real_array(c, "c").shape or (1,)
         self.c = vector(np.ravel(c), "c", unit="coefficient")
+        self._remember(c=Given(c))
 
     def piece(self, shape: Shape) -> Piece:
         row = vector(self.c, "c", int(np.prod(shape)), "coefficient")[None]
@@ -70,6 +72,12 @@ class Quadratic(Penalty):
         matrix.require_finite("Q")
         entries = matrix.compressed() if matrix.is_sparse else matrix.dense()
         self.Q, self.shape, self._minus = (entries + entries.T) / 2, (matrix.shape[0],), ""
+        self._remember(Q=Given(Q, (0, 1)))
+
+    def _rebuilt(self, **arguments: Any) -> Self:
+        rebuilt = super()._rebuilt(**arguments)
+        rebuilt._minus = self._minus
+        return rebuilt
 
     @lazy
     def root(self) -> Matrix | None:
@@ -79,7 +87,7 @@ class Quadratic(Penalty):
         return (_sparse_root(self.Q) if sparse.issparse(self.Q) else None) or _dense_root(self.Q)
 
     def negated(self) -> tuple[float, Term]:
-        opposite = Quadratic(-self.Q)
+        opposite = Quadratic(-(self._given["Q"].values if self._given else self.Q))
         opposite._minus = "" if self._minus else "-"
         return 1.0, opposite
 

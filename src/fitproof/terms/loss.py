@@ -18,6 +18,7 @@ from fitproof.arrays import (
     Indices,
     non_negative,
     real_array,
+    row_labels,
     shared_index,
     vector,
 )
@@ -47,6 +48,8 @@ class Loss(Term):
         The shape of the unknown.
     names : tuple of str or None
         The columns' names, for messages. A data frame supplies them.
+    entries : pandas Index or None
+        With no X, the labels of y, which are the coefficients' too.
     """
 
     shape: tuple[int, ...]
@@ -57,6 +60,7 @@ class Loss(Term):
     # few.
     blocks: Chunked | None = None
     is_summary = False
+    entries: Any = None
 
     def __init__(
         self,
@@ -71,7 +75,7 @@ class Loss(Term):
         if is_dask(X):
             X, y, weights, offset = self._from_dask(dask_blocks(X, y, weights, offset), X)
         if X is None:
-            self.shape = real_array(y, "y").shape
+            self.shape, self.entries = real_array(y, "y").shape, row_labels(y)
             if 0 in self.shape:
                 raise InputError(f"y is empty: its shape is {self.shape}.")
             y, weights, offset = (_flat(values, self.shape) for values in (y, weights, offset))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, non_negative, vector
+from fitproof.arrays import Floats, non_negative, shared_index, vector
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
@@ -18,6 +18,7 @@ from fitproof.operators.transforms import DifferenceMatrix, Transform, transform
 from fitproof.terms.convex import GroupNorm, Piecewise
 from fitproof.terms.functions import RowSum
 from fitproof.terms.group_labels import entries_of, group_codes, is_nested
+from fitproof.terms.labelled import Given, by_columns
 from fitproof.terms.program import Piece
 from fitproof.terms.row_losses import HalfSquare
 from fitproof.terms.separable import Separable
@@ -29,6 +30,7 @@ class Transformed(Penalty):
 
     def __init__(self, *, transform: Any = None) -> None:
         refuse_class(transform, "transform")
+        self._remember(transform=by_columns(transform))
         if transform is not None and not isinstance(transform, Transform):
             transform = as_matrix(transform, "transform")
         self.transform = transform
@@ -56,6 +58,9 @@ class Factored(Transformed):
         self.factors = None if factors is None else non_negative(factors, name, unit="column")
         if self.factors is not None and transform is None:
             self.shape = self.factors.shape
+        shared_index(factors=factors, transform=transform)
+        axes = (0,) if transform is None else ()
+        self._remember(factors=Given(factors, axes), transform=by_columns(transform))
 
     def _factors(self, size: int) -> Floats:
         if self.factors is None:
@@ -155,6 +160,7 @@ class GroupL2(Penalty):
         if not is_nested(entries):
             self.shape = (len(entries),)
             self.groups = group_codes(groups, self.shape)
+            self._remember(groups=Given(groups))
 
     def piece(self, shape: Shape) -> Piece:
         codes = group_codes(self.groups, shape).ravel()

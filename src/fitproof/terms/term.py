@@ -9,6 +9,7 @@ import numpy as np
 
 from fitproof.arrays import LARGEST, Floats, number
 from fitproof.errors import InputError
+from fitproof.terms.labelled import Labelled, Names
 from fitproof.terms.program import Piece
 from fitproof.terms.separable import Separable
 
@@ -27,6 +28,12 @@ class Objective:
     @property
     def parts(self) -> "tuple[tuple[float, Term], ...]":
         return self._parts
+
+    def in_order(self, names: Names | None) -> "Objective":
+        """The same sum, for coefficients with these names."""
+        if names is None:
+            return self
+        return Objective(tuple((weight, term.in_order(names)) for weight, term in self.parts))
 
     def __add__(self, other: Any) -> "Objective":
         if isinstance(other, int) and other == 0:  # Where sum() starts.
@@ -74,7 +81,7 @@ class Objective:
         return " + ".join(parts)
 
 
-class Term(Objective, ABC):
+class Term(Labelled, Objective, ABC):
     """One loss, penalty or cost: a sum with a single part.
 
     Attributes
@@ -125,7 +132,7 @@ class Penalty(Term):
         return None
 
 
-class Constraint(ABC):
+class Constraint(Labelled, ABC):
     """A condition on the answer."""
 
     shape: Shape | None = None
@@ -156,6 +163,9 @@ class Limit(Constraint):
         self.objective, self.limit = objective, float(limit)
         self.weight, self.term = objective.parts[0]
         self.shape = self.term.shape
+
+    def in_order(self, names: Names | None) -> "Limit":
+        return self if names is None else Limit(self.objective.in_order(names), self.limit)
 
     def formula(self, intercept: bool) -> str:
         return f"{self.objective.formula(intercept)} ≤ {self.limit:g}"

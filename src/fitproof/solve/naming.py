@@ -1,0 +1,33 @@
+"""The names by which a problem's labelled arguments are paired."""
+
+from collections.abc import Sequence
+
+from fitproof.errors import InputError
+from fitproof.terms.labelled import Names, are_positions, own_labels
+from fitproof.terms.loss import Loss
+from fitproof.terms.term import Constraint, Limit, Objective
+
+
+def coefficient_names(
+    objective: Objective, constraints: Sequence[Constraint], start: Sequence[Names] = ()
+) -> Names | None:
+    """X's columns, or else the first labels among the terms. None if nothing is to be paired."""
+    terms = [term for _, term in objective.parts]
+    sources = [*terms, *(each.term if isinstance(each, Limit) else each for each in constraints)]
+    losses = [each for each in sources if isinstance(each, Loss)]
+    headers = [loss.names for loss in losses if loss.names]
+    if any(each != headers[0] and set(each) == set(headers[0]) for each in headers[1:]):
+        raise InputError("The losses have the same columns in different orders. Reorder them.")
+    labellings = [*(labels for each in sources for labels in each.labellings), *start]
+    if not labellings:
+        return None
+    entries = (own_labels(loss.entries) for loss in losses if loss.entries is not None)
+    names = next(filter(None, [*headers, *entries]), None)
+    if names and not (are_positions(names) and set(names).isdisjoint(labellings[0])):
+        return names
+    if losses and len(set(labellings)) > 1:
+        raise InputError(
+            "The terms label the coefficients differently, and X has no column labels to go by. "
+            "Give X as a data frame, or reindex them alike."
+        )
+    return labellings[0]
