@@ -264,5 +264,8 @@ def test_labels_with_no_frame_to_go_by():
     assert_allclose(fp.minimize(fp.SquaredError(None, -EACH), box).x, EACH)
     with pytest.raises(fp.InputError, match="X has no column labels"):
         fp.minimize(fp.SquaredError(X, TARGET) + fp.Linear(EACH), box)
+    numbered = estimators.Regressor(penalty=fp.L1(EACH.set_axis([7, 5, 6])))
+    with pytest.raises(fp.InputError, match="X has no column labels"):
+        numbered.fit(NAMED.set_axis([5, 6, 7], axis=1), TARGET)
     with pytest.raises(fp.InputError, match="different orders"):
         fp.minimize(fp.SquaredError(NAMED, TARGET) + fp.SquaredError(turned(NAMED), TARGET))

@@ -25,9 +25,12 @@ def coefficient_names(
     names = next(filter(None, [*headers, *entries]), None)
     if names and not (are_positions(names) and set(names).isdisjoint(labellings[0])):
         return names
-    if losses and len(set(labellings)) > 1:
+    # scikit-learn drops column labels that are numbers, so such labels may have had a match.
+    are_numbers = all(map(str.isdecimal, labellings[0])) and not are_positions(labellings[0])
+    if losses and (are_numbers or len(set(labellings)) > 1):
         raise InputError(
-            "The terms label the coefficients differently, and X has no column labels to go by. "
-            "Give X as a data frame, or reindex them alike."
+            "The coefficients are labelled by numbers or in several ways, and X has no column "
+            "labels to go by. Give X as a data frame with names as headers, or pass arrays to "
+            "pair them by position."
         )
     return labellings[0]

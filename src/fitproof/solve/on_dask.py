@@ -41,6 +41,7 @@ def solve_on_dask(
         raise InputError(f"{loss!r} on a Dask array must be the only loss, and takes no solver=.")
 
     def problem_of(squares: SquaredError) -> Any:
+        squares.names = loss.names or squares.names
         return problem_with(weight * squares + rest)
 
     # The least that the penalties and constraints allow is a feasible start.
