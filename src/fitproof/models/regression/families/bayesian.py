@@ -87,9 +87,12 @@ class Bayesian(Family):
         spread, loss = self._spread(sample), self.loss(sample)
         if self.prior_precision is not None and not self.tuned:
             return self, solve(loss, self.prior_precision / 2 * SquaredL2(spread**2))
-        unit = float(sample.w.mean())
+        # Without residuals only the prior tells noise from effects. One for each effect would
+        # leave the noise nearly nothing, so there it is for all of them together.
+        rows = sample.n - sample.intercept
+        unit = float(sample.w.mean()) * (len(spread) if len(spread) >= max(rows, 1) else 1)
         posterior = Posterior.of(self._evidence(sample, spread), unit)
-        wider = widths(posterior, unit, sample.n - sample.intercept)
+        wider = widths(posterior, unit, rows)
         if (wider > 1).any():
             spread = spread / wider
             posterior = Posterior.of(self._evidence(sample, spread), unit)
