@@ -3,12 +3,14 @@
 As numbers, 01 is 1 and 3.10 is 3.1. To keep every cell's text in case would slow every reading.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from fitproof.lazy import lazy
 from fitproof.tables.cells import clean
 from fitproof.tables.labels import label_of
 from fitproof.tables.layout import Layout
@@ -26,21 +28,25 @@ class Retyper:
 
     def __call__(self, name: str, are_whole: bool) -> pd.Series | None:
         if name not in self._found:
-            self._found[name] = None if are_whole and not self._has_padding() else self._read(name)
+            self._found[name] = None if are_whole and not self._has_padding else self._read(name)
         return self._found[name]
 
+    @lazy
     def _has_padding(self) -> bool:
-        """Whether any cell opens with a zero and another digit."""
-        text = np.frombuffer(b"\n" + self.layout.content + b"\n", np.uint8)
+        """Whether any cell is a whole number with a leading zero."""
+        content, edges = b"\n%s\n" % self.layout.content, b'\n\r" ' + self.layout.separator.encode()
+        # A look at the neighbours of each zero clears most files, and is quicker than a search.
+        text = np.frombuffer(content, np.uint8)
         zeros = np.flatnonzero(text == ord("0"))
-        padded = zeros[text[zeros + 1] - np.uint8(ord("0")) < 10]
-        return bool(
-            np.isin(text[padded - 1], list(b'\n\r" ' + self.layout.separator.encode())).any()
-        )
+        leading = zeros[text[zeros + 1] - np.uint8(ord("0")) < 10]
+        if not np.isin(text[leading - 1], list(edges)).any():
+            return False
+        edge = b"[%s]" % re.escape(edges)
+        return re.search(rb"0(?<=%s0)\d+%s" % (edge, edge), content) is not None
 
     def _read(self, name: str) -> pd.Series | None:
         table = self.parse(replace(self.layout, words=(name,), path=None))
-        if name not in table.frame:
+        if table.lines is None or name not in table.frame:
             return None
         codes, distinct = pd.factorize(table.frame[name])
         cells = [clean(cell).replace(self.layout.marks.likely, ".") for cell in distinct]
