@@ -39,7 +39,8 @@ def widths(posterior: Posterior, unit: float, rows: int) -> Floats:
     whitening = np.sqrt(precisions[:, None] / (squares + precisions[:, None]))
     order = _forward(X * whitening[0, :, None], y * whitening[0], most)
 
-    parts = np.linalg.qr(np.column_stack([X[:, order], y]) * whitening[..., None], "r")[..., -1]
+    whitened = np.column_stack([X[:, order], y]) * whitening[..., None]
+    parts = np.asarray(np.linalg.qr(whitened, "r"))[..., -1]
     left = np.cumsum(parts[:, ::-1] ** 2, axis=1)[:, ::-1]
     left = np.maximum(left, DATA_ROUNDING**2 * left[:, :1])
     sizes, explained = np.arange(len(order) + 1), left[:, :1] - left
