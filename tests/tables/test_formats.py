@@ -212,3 +212,16 @@ def test_percentages_in_an_open_document(tmp_path):
         table = f'<table:table table:name="s">{rows}</table:table>'
         book.writestr("content.xml", f"<office:spreadsheet>{table}</office:spreadsheet>")
     assert fp.read_table(path).frame["rate (%)"].tolist() == [5, 12.5]
+
+
+def test_a_labelled_event(tmp_path):
+    frame, cox = CLEAN.assign(fate=np.arange(40) % 3 // 2), fp.families.Cox(event="fate")
+
+    def fit(first):
+        labels = {"fate": {first: "censored", first + 1: "Died"}}
+        frame.assign(fate=frame.fate + first).to_stata(tmp_path / "t", value_labels=labels)
+        return fp.regress("y ~ x", tmp_path / "t", cox)
+
+    assert_allclose(fit(0).coef, fp.regress("y ~ x", frame, cox).coef)
+    with pytest.raises(fp.InputError, match=r"data\['fate'\] == 'Died'"):
+        fit(1)

@@ -22,6 +22,7 @@ from fitproof.tables.margins import (
 from fitproof.tables.notes import skipped
 from fitproof.tables.numerals import numeral
 from fitproof.tables.options import NAME_THE_CELLS, mark_in_doubt
+from fitproof.tables.retyping import Retyper
 from fitproof.tables.table import Table, shown
 from fitproof.threads import silenced
 
@@ -90,7 +91,12 @@ def parse_delimited(layout: Layout) -> Table:
     notes += _name_columns(frame, header)
     lines = frame.index.to_numpy()
     return Table(
-        frame.reset_index(drop=True), tuple(notes), lines, marks=layout.marks, is_from_text=True
+        frame.reset_index(drop=True),
+        tuple(notes),
+        lines,
+        marks=layout.marks,
+        is_from_text=True,
+        retyper=Retyper(layout, parse_delimited),
     )
 
 

@@ -177,6 +177,10 @@ def _extra(role: str, given: str | ArrayLike, table: Table) -> tuple[Table, str]
 def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
     if role in ("weights", "exposure"):
         return _numeric(columns, name)
+    if role == "event" and name in columns.table.codes:
+        return (
+            _undecoded(columns, name, as_labels=False).map(columns.table.codes[name]).astype(float)
+        )
     return _undecoded(columns, name, as_labels=role in ("strata", "cluster"))
 
 

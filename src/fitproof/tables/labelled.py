@@ -52,8 +52,8 @@ def format_of(opening: bytes) -> str | None:
 
 def read_labelled(
     content: bytes, name: str, encoding: str | None, missing: Sequence[str]
-) -> tuple[pd.DataFrame, list[str]]:
-    """The table, and notes on the labels that did not become levels."""
+) -> tuple[pd.DataFrame, list[str], dict[str, dict[str, float]]]:
+    """The table, notes on the labels that did not become levels, and the levels coded 0 and 1."""
     kind, notes = format_of(content), list[str]()
     try:
         frame, labels = _stata(content) if kind == "dta" else _readstat(content, kind, encoding)
@@ -66,11 +66,17 @@ def read_labelled(
     wide = {"i": np.int64, "f": np.float64}
     frame = frame.astype({n: wide[t.kind] for n, t in frame.dtypes.items() if t.kind in wide})
     own = [*missing, *filter(np.isfinite, map(to_number, missing))]
+    codes = {}
     for header, by_code in labels.items():
         if header in frame and frame[header].dtype.kind in "ifO":
-            frame[header], found = _with_labels(frame[header], by_code, own)
+            stored = frame[header]
+            frame[header], found = _with_labels(stored, by_code, own)
             notes += found
-    return frame, notes
+            is_kept = frame[header].notna()
+            if frame[header].dtype == "category" and stored[is_kept].isin([0, 1]).all():
+                pairs = stored[is_kept].drop_duplicates()
+                codes[header] = dict(zip(frame[header][pairs.index], pairs, strict=True))
+    return frame, notes, codes
 
 
 def _stata(content: bytes) -> tuple[pd.DataFrame, dict[str, ValueLabels]]:

@@ -239,7 +239,7 @@ class Pieces:
             memory_for(3 * self.size, "This model", "Use fewer files.")
         raw = self._with(is_raw=True)
         tables: list[Table] = raw.chunks.sum(_alone)
-        if words := _text_in_some(tables):
+        if words := _text_in_some(tables) + _padded_in_some(tables):
             tables = raw._with(words=tuple(words)).chunks.sum(_alone)
         files = [_one_file(list(own)) for _, own in groupby(tables, lambda each: each.path)]
         frame = joined([each.frame for each in files])
@@ -299,6 +299,17 @@ def _alone(table: Table) -> list[Table]:
 
 def _head(table: Table) -> list[Table]:
     return [table.rows(np.arange(min(len(table), 5000)))] * bool(len(table))
+
+
+def _padded_in_some(tables: list[Table]) -> list[str]:
+    """Once pieces are joined, there is no going back to their text for a code such as 01."""
+    whole = (
+        (each, str(name))
+        for each in tables
+        for name, column in each.frame.items()
+        if each.frame.columns.is_unique and column.dtype.kind in "if" and not (column % 1).any()
+    )
+    return list(dict.fromkeys(name for each, name in whole if has_lost_form(each, name)))
 
 
 def _text_in_some(tables: list[Table]) -> list[str]:

@@ -3,9 +3,9 @@
 import io
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -114,6 +114,7 @@ class File:
     frame: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
     encoding: str | None = None
+    codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     def stored(self, words: Sequence[str] = ()) -> Table:
         """The rows with their cells not yet read. A text file's `words` are not even parsed."""
@@ -128,6 +129,7 @@ class File:
             source=self.name,
             path=self.path,
             encoding=self.encoding,
+            codes=self.codes,
             date_order=self.options.date_order,
         )
 
@@ -181,8 +183,8 @@ def open_file(path: Path, options: ReadOptions) -> File:
     if content.startswith(PARQUET):
         return replace(file, frame=_parquet(content, name))
     if labelled.format_of(content):
-        frame, notes = labelled.read_labelled(content, name, options.encoding, options.missing)
-        return replace(file, frame=frame, notes=tuple(notes))
+        read = labelled.read_labelled(content, name, options.encoding, options.missing)
+        return replace(file, frame=read[0], notes=tuple(read[1]), codes=read[2])
     text, encoding = as_utf8(content, name, options.encoding)
     is_long_utf8 = len(text) > _LONG and encoding == UTF8 and content is given
     on_disk = file.path if is_long_utf8 and not is_piped and path.is_file() else None

@@ -43,6 +43,8 @@ class Table:
         Whether the cells come from text files or sheets, where nothing has a type of its own.
     encoding : str or None
         That of a text file.
+    codes : dict
+        By column whose labels stand for 0 and 1 in a file of Stata or SPSS, each label's code.
     date_order : str or None
         The order of day, month and year that the user named.
     is_piece, key
@@ -63,6 +65,7 @@ class Table:
     marks: Marks = field(default_factory=Marks)
     is_from_text: bool = False
     encoding: str | None = None
+    codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     retyper: Callable[[str, bool], pd.Series | None] | None = field(default=None, repr=False)
 
     def locate(self, position: int | np.intp) -> str:

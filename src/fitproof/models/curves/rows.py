@@ -78,7 +78,8 @@ class Rows:
         model = curve.on(self.columns, is_fitting=True)
         if isinstance(model, Opaque):
             model = replace(model, keeps_near_start=bool(np.isfinite(start).all()))
-        task = Task(model, self.y, factors, options.criterion, lower, upper, options.penalty)
+        penalty = options.penalty and options.penalty.in_order(tuple(curve.names))
+        task = Task(model, self.y, factors, options.criterion, lower, upper, penalty)
         if len(task.free) > len(self.y) and options.penalty is None:
             raise InputError(
                 f"The curve has {len(task.free)} parameters but only {len(self.y)} complete rows."

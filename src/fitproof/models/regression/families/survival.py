@@ -22,6 +22,7 @@ from fitproof.models.regression.families.family import (
 from fitproof.models.regression.sample import Sample
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
+from fitproof.tables.table import listed, shown
 from fitproof.terms import survival_losses
 from fitproof.terms.loss import Loss
 from fitproof.terms.risk_sets import Risks
@@ -46,6 +47,13 @@ class Survival(Family):
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         event = data.extras["event"]
+        if len(words := [cell for cell in event.unique().tolist() if isinstance(cell, str)]) > 1:
+            column = f"data[{event.name!r}]"
+            raise InputError(
+                f"{shown(event.name)} must be 1 for an event and 0 for a censored time, but it "
+                f"holds {listed(words)}. Say which is the event, as in {column} = {column} == "
+                f"{shown(words[-1])}. For a file, data = read_table(path).frame."
+            )
         refuse_rows(
             event, ~event.isin([0, 1]).to_numpy(), "1 for an event and 0 for a censored time"
         )
