@@ -81,3 +81,12 @@ def test_noise_is_one_cluster(law, shape):
 def test_a_long_blob_is_one_cluster():
     X = np.random.default_rng(4).uniform(size=(500, 2)) @ [[8, 6], [-0.6, 0.8]]
     assert fp.spectral_clustering(X).clusters == 1
+
+
+def test_one_column_is_split_at_valleys_and_not_at_chance_gaps():
+    rng = np.random.default_rng(5)
+    counts = [fp.spectral_clustering(rng.lognormal(size=(60, 1))).clusters for _ in range(20)]
+    assert counts.count(1) >= 18
+    truth = np.arange(30) % 3
+    X = (rng.normal(size=30) + 12 * truth)[:, None]
+    assert agreement(truth, fp.spectral_clustering(X).labels) == 1

@@ -8,6 +8,7 @@ from fitproof.models.clustering.points import Points
 from fitproof.models.clustering.request import Request
 from fitproof.models.clustering.tuning import (
     CLEAR,
+    DECISIVE,
     Candidate,
     assessed,
     clearest,
@@ -16,14 +17,15 @@ from fitproof.models.clustering.tuning import (
 )
 from fitproof.models.clustering.valleys import Valleys
 
-# In standard errors: a valley that stands on its own, and one that backs an eigengap.
+# In standard errors: a valley that stands on its own, though many are tried, and one that need
+# only back an eigengap.
 _DEEP, _VISIBLE = 3.0, 1.5
-# A gap that chance seldom gives, however few the points.
-_DECISIVE = 30.0
 # In simulations of one group of n points, the gap stays below a + b/n. In few columns a long blob
 # is a chain, whose gap is 4, and one empty spot cuts it.
 _FEW_COLUMNS, _CHANCE_IN_FEW, _CHANCE_IN_MANY = 3, (4.0, 1200.0), (2.0, 400.0)
-# Beyond this many points, graphs do not fall apart by chance.
+# In one column any empty spot cuts the chain, and chance alone passes DECISIVE.
+_CHANCE_IN_ONE = (4.0, 12_000.0)
+# Beyond this many points, graphs do not fall apart by chance, and the plain gap can be trusted.
 _MOST_FRAGILE = 1000
 # Thinner graphs follow curves well, but break groups that overlap into fragments.
 _FEWEST_FOR_VALLEYS = 11
@@ -35,7 +37,7 @@ def chosen(values: Floats, request: Request) -> tuple[Points, Candidate]:
     points = Points.of(values, "deviation" if request.standardize else None if is_open else "none")
     check_enough(len(points.places), request)
     found = _counted(points, request)
-    if points.scaling != "range" or (found.clusters > 1 and found.clarity >= _DECISIVE):
+    if points.scaling != "range" or (found.clusters > 1 and found.clarity >= DECISIVE):
         return points, found
     # Groups far apart along one column widen it, and scaling then magnifies the others' noise.
     given = Points.of(values, "none")
@@ -43,7 +45,7 @@ def chosen(values: Floats, request: Request) -> tuple[Points, Candidate]:
         return points, found
     densest = replace(request, neighbors=ladder(len(given.places), request)[-1])
     other = clearest(assessed(graphs_of(given, densest), request), request)
-    is_plain = other.clusters >= max(found.clusters, 2) and other.clarity >= _DECISIVE
+    is_plain = other.clusters >= max(found.clusters, 2) and other.clarity >= DECISIVE
     if is_plain and Valleys(given, other).depths().min() >= _DEEP:
         return given, other
     return points, found
@@ -98,6 +100,9 @@ def _parted(points: Points, found: Candidate) -> int:
 
 def _is_beyond_chance(points: Points, found: Candidate) -> bool:
     size, columns = points.places.shape
-    base, luck = _CHANCE_IN_FEW if columns <= _FEW_COLUMNS else _CHANCE_IN_MANY
     strength = found.clarity if size <= _MOST_FRAGILE else found.gap
-    return strength >= min(max(base + luck / size, CLEAR), _DECISIVE)
+    if columns == 1:
+        base, luck = _CHANCE_IN_ONE
+        return strength >= base + luck / size
+    base, luck = _CHANCE_IN_FEW if columns <= _FEW_COLUMNS else _CHANCE_IN_MANY
+    return strength >= min(max(base + luck / size, CLEAR), DECISIVE)

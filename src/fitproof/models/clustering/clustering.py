@@ -1,4 +1,4 @@
-"""The result of a spectral clustering."""
+"""The result of a spectral clustering, and its summary."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,15 +8,24 @@ import pandas as pd
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, columns_in_order, real_array
-from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
-from fitproof.display.language import say
+from fitproof.display import text
+from fitproof.display.document import (
+    Block,
+    Equation,
+    Facts,
+    Grid,
+    Heading,
+    Paragraph,
+    Picture,
+    Section,
+)
+from fitproof.display.figures import short
+from fitproof.display.language import joined, local, say
 from fitproof.errors import InputError
 from fitproof.models.clustering.graphs import checked_weights
 from fitproof.models.clustering.plots import plot_clustering
-from fitproof.models.clustering.points import Points
+from fitproof.models.clustering.points import Points, Scaling
 from fitproof.models.clustering.request import Request
-from fitproof.models.clustering.summary import blocks_of
-from fitproof.models.clustering.units import Scaling
 from fitproof.models.data_section import measured_section
 from fitproof.models.result import Result
 from fitproof.solve.solution import Solution
@@ -25,6 +34,25 @@ from fitproof.tables.numeric import Measurements, measurements
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# Clusters or column names: as many as fit on a screen beside the rest.
+_MOST_LISTED = 20
+_LAPLACIANS = {
+    "random_walk": say("random-walk", "随机游走"),
+    "symmetric": say("symmetric", "对称归一化"),
+    "unnormalized": say("unnormalised", "未归一化"),
+}
+_SCALINGS = {
+    "none": say(
+        "The columns were used as they are, as if in one unit.", "各列按同一单位处理，未作缩放。"
+    ),
+    "range": say(
+        "The columns differ widely in spread, so each was divided by its range, without far "
+        "outliers. To keep their units, turn standardize off.",
+        "各列的取值范围相差悬殊，已分别除以其极差（不计极端值）。"
+        "如需保留原单位，请关闭 standardize。",
+    ),
+    "deviation": say("Each column was divided by its standard deviation.", "各列已除以其标准差。"),
+}
 _EIGENPROBLEMS = {
     "random_walk": "(D − W) v = λ D v",
     "symmetric": "(D − W) u = λ D u,  v = √D u",
@@ -135,7 +163,24 @@ class Clustering(Result):
         return np.asarray(totals.argmax(axis=1))
 
     def blocks(self) -> list[Block]:
-        return blocks_of(self)
+        rows, k = len(self.labels), self.clusters
+        title = say(
+            f"Spectral clustering of {rows} {'row' if rows == 1 else 'rows'}: "
+            f"{k} {'cluster' if k == 1 else 'clusters'}",
+            f"谱聚类：{rows} 行数据，分为 {k} 类",
+        )
+        cuts = [
+            (say("cut", "割"), text.number(self.cut)),
+            (say("normalised cut", "归一化割"), text.number(self.normalized_cut)),
+            (say("ratio cut", "比例割"), text.number(self.ratio_cut)),
+        ]
+        return [
+            Heading(title),
+            _sizes(self),
+            Facts(cuts),
+            Facts(_settings(self)),
+            *map(Paragraph, [*_remarks(self), *self.notes, _verdict(self.solution)]),
+        ]
 
     def _data(self) -> list[Section]:
         return [] if self.measured is None else [measured_section(self.measured)]
@@ -164,4 +209,100 @@ class Clustering(Result):
         More than two columns are shown on their first two principal axes, and a graph that was
         given as weights is shown by its eigenvectors.
         """
-        return plot_clustering(self)
+        return plot_clustering(*_view(self), self.place_labels, self.eigenvalues, self.clusters)
+
+
+def _view(found: Clustering) -> tuple[Floats, list[str]]:
+    """At most two coordinates for each vertex, and their names."""
+    points = found.points
+    if points is None:
+        # A connected graph's first eigenvector tells no points apart.
+        first = int(found.parts == 1 and found.clusters > 1)
+        shown = np.asarray(found.embedding)[:, first : first + 2]
+        numbers = range(first + 1, first + 1 + shown.shape[1])
+        return shown, [say(f"eigenvector {i}", f"第 {i} 个特征向量") for i in numbers]
+    if len(found.names) <= 2:
+        return points.centre + points.unit * points.places, [
+            short(str(each)) for each in found.names
+        ]
+    centred = points.places - points.places.mean(axis=0)
+    axes = np.linalg.svd(centred, full_matrices=False)[2][:2]
+    unit = points.unit[0] if points.scaling == "none" else 1
+    names = [say(f"principal axis {i}", f"第 {i} 主成分") for i in range(1, len(axes) + 1)]
+    return unit * centred @ axes.T, names
+
+
+def _sizes(found: Clustering) -> Grid:
+    header = [say("cluster", "类"), say("rows", "行数"), say("share", "占比")]
+    rows = [
+        [str(label), str(size), f"{size / len(found.labels):.1%}", text.number(leaving)]
+        for label, size, leaving in zip(
+            range(_MOST_LISTED), found.sizes, found.leaving, strict=False
+        )
+    ]
+    if (rest := found.clusters - _MOST_LISTED) > 0:
+        size = found.sizes[_MOST_LISTED:].sum()
+        rows.append([say(f"{rest} more", f"其余 {rest} 类"), str(size), "", ""])
+    caption = say("The clusters, from the largest", "各类的规模（由大到小）")
+    return Grid([*header, say("weight to other clusters", "连向其他类的权重")], rows, caption)
+
+
+def _settings(found: Clustering) -> list[tuple[str, str]]:
+    request = found.request
+    graph = {
+        "neighbors": say("nearest neighbours", "近邻图"),
+        "gaussian": say("full Gaussian", "高斯全连接图"),
+        "precomputed": say("given weights", "给定的权重"),
+    }[request.graph]
+    pairs = [(say("graph", "图"), graph)]
+    if found.neighbors is not None:
+        pairs.append((say("neighbours", "近邻数"), str(found.neighbors)))
+    if request.scale is not None:
+        pairs.append((say("scale", "尺度"), text.number(request.scale)))
+    return [
+        *pairs,
+        (say("Laplacian", "拉普拉斯矩阵"), local(_LAPLACIANS[request.laplacian])),
+        (say("separate parts", "连通分量数"), str(found.parts)),
+    ]
+
+
+def _remarks(found: Clustering) -> list[str]:
+    remarks = []
+    if isinstance(found.labels, pd.Series) and found.names:
+        names = joined([str(name) for name in found.names[:_MOST_LISTED]])
+        rest = len(found.names) - _MOST_LISTED
+        if rest > 0:
+            names += say(f" and {rest} more", f"及其余 {rest} 列")
+        remarks.append(say(f"Columns: {names}.", f"使用的列：{names}。"))
+    if len(found.names) > 1 or found.scaling != "none":
+        remarks.append(local(_SCALINGS[found.scaling]))
+    if found.by_valleys:
+        remarks.append(
+            say(
+                "The number of clusters is the largest for which the points thin out between them.",
+                "在各类之间都有明显稀疏地带的划分中，取类数最多的一种。",
+            )
+        )
+    elif found.request.clusters is None and found.clusters > 1:
+        remarks.append(
+            say(
+                "The clearest gap in the eigenvalues chose the number of clusters.",
+                "类数由特征值之间最明显的间隔确定。",
+            )
+        )
+    return remarks
+
+
+def _verdict(solution: Solution) -> str:
+    residual = f"{solution.certificate.gap:.1e}"
+    if solution.status == "stopped":
+        return say(
+            f"Verdict: stopped. The eigenvectors are still off by {residual}, which is above the "
+            "tolerance, so treat the clusters with care.",
+            f"结论：提前停止。特征向量的残差仍有 {residual}，超过容差，请谨慎使用聚类结果。",
+        )
+    return say(
+        f"Verdict: optimal. A separate check finds the eigenvectors right to within {residual}; "
+        "the clusters drawn from them are not proved to be the best cut.",
+        f"结论：最优。经独立检验，特征向量的残差不超过 {residual}；由此得到的划分未必是最小割。",
+    )

@@ -14,11 +14,18 @@ from fitproof.models.clustering.graphs import Graph
 from fitproof.models.clustering.multigrid import Multigrid
 from fitproof.threads import map_threads, split, sum_threads
 
+# Up to here LAPACK's n³ costs less than the iterations' overhead in Python.
 _MOST_DIRECT = 250
+# Ten times what a slow graph takes. The certificate reports a run that ends here.
 _MOST_STEPS = 500
+# Makes the Laplacian safe to factorise, yet lies below λ₂ of a chain of 100,000 points.
 _SHIFT = 1e-11
+# An eigenvalue that fell by under this share in a step is near enough to compare gaps by.
 _SETTLED = 0.01
+# Shorter vectors take less time than handing them to a thread.
 _LONG = 10_000
+# The eigenvalues past the last cluster's crowd together, and converge slowest. They only show the
+# gap, so they are made exact only up to this size, where that takes under a second.
 MOST_POLISHED = 20_000
 
 Operator = Callable[[Floats], Floats]
@@ -43,6 +50,7 @@ class Spectrum:
         self._null = sparse.csr_array((shares, (graph.parts, np.arange(len(shares)))))
         self._shares = shares
         self._grid: Multigrid | None = None
+        # Iterating on three blocks gains nothing once they fill half of the space.
         if len(shares) <= max(_MOST_DIRECT, 6 * self.count) or not self.count:
             self._values, self._vectors = self._directly()
         else:
@@ -73,7 +81,9 @@ class Spectrum:
         image, moves = _each(self._times, x), x[:0]
         for _ in range(_MOST_STEPS):
             residuals = image - values[:, None] * x
+            # Rounding blurs an eigenvalue by 1e-15.
             has_settled = is_rough & (self._fall <= _SETTLED * values + 1e-15)
+            # The margin is for the certificate, which rounds in its own way.
             is_open = (_lengths(residuals) > 0.9 * tol) & ~has_settled
             if not is_open[: self.count].any():
                 break
@@ -103,6 +113,7 @@ class Spectrum:
         # Spare vectors speed up the last wanted one, which only a small graph needs exactly.
         width = self.count + self.count // 5 + 2 * (len(masses) <= MOST_POLISHED)
         drawn = width + self.zeros + 2
+        # A coarsest level only suggests vectors that are few beside its own size.
         if grid.levels and grid.levels[-1].up.shape[1] > 4 * drawn:
             x = grid.smoothest(masses, drawn, rng)
         else:
@@ -147,6 +158,7 @@ def _orthonormal(block: Floats) -> Floats:
     gram = block @ block.T
     lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
     values, turn = np.linalg.eigh(gram / lengths / lengths[:, None])
+    # Dividing by the root of more than this leaves the rows orthonormal to about 1e-9.
     kept = values > 1e-7
     return np.asarray((turn[:, kept] / np.sqrt(values[kept])).T / lengths @ block)
 

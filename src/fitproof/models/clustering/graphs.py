@@ -12,10 +12,23 @@ from scipy.spatial.distance import cdist
 from fitproof.arrays import LARGEST, Floats, Indices, columns_in_order, real_array, refuse_entry
 from fitproof.errors import InputError
 
-MANY_POINTS = 10_000
+# The farthest neighbour weighs at least exp(-9), as at three widths of exp(-d²/s²). A gentler decay
+# lets a thin curve's edges leak to the next arm.
 _STEEPEST = 9.0
+# The nearest point is held to a decay of exp(-1.5), so that it stays tied in any dimension.
+_AT_NEAREST = 1.5
+# The nearest third of the neighbours count alike. Their order is chance, and weighing it doubles
+# the eigensolver's steps.
+_ALIKE = 1 / 3
+# Among evenly strewn points with ten neighbours, a spacing is seldom twice the least within four
+# hops. Fewer neighbours give a noisier spacing, so the allowance grows as their number falls.
+_CHANCE_THINNESS, _STEADY_COUNT = 0.7, 10
+# The most that thinness divides a weight by. More would cut up a loose cluster beside a tight one.
 _THINNEST = 50.0
+# An edge under this share of the largest is lost in the rounding of a degree.
 _NEGLIGIBLE = 1e-14
+# Weights that were computed in single precision differ from their mirrors by less.
+_ASYMMETRY = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,29 +86,29 @@ def neighbour_graph(
 
 def _self_tuned(distances: Floats, which: Indices) -> Floats:
     """Each edge's -log weight: its length for its place, plus the thinness at its two ends."""
-    reach, spacing = distances[:, -1].copy(), distances.mean(axis=1)
+    reach = distances[:, -1].copy()
     lengths = distances / reach[:, None] * (distances / reach[which])
-    # The caps keep an outlier tied to its neighbours.
-    if len(reach) > MANY_POINTS:
-        lengths, thinness = np.minimum(lengths, 5), 2 * _thinness(spacing, which, hops=4)
-    else:
-        # In many dimensions all neighbours are about as far, and a steep decay leaves only pairs.
-        decay = 1.5 / max(np.median(distances[:, 0] / reach) ** 2, 1.5 / _STEEPEST)
-        lengths = np.minimum(decay * lengths, decay + 1)
-        thinness = _thinness(spacing, which, hops=2)
+    # In many dimensions all neighbours are about as far, and a steep decay leaves only pairs.
+    decay = _AT_NEAREST / max(np.median(distances[:, 0] / reach) ** 2, _AT_NEAREST / _STEEPEST)
+    # The cap keeps an outlier tied to its neighbours.
+    lengths = decay * (np.clip(lengths, _ALIKE, 1 + 1 / decay) - _ALIKE)
+    thinness = _thinness(distances.mean(axis=1), which)
     return np.asarray(lengths + thinness[:, None] + thinness[which])
 
 
-def _thinness(spacing: Floats, which: Indices, hops: int) -> Floats:
-    """The log of a point's spacing over the least within a few hops.
+def _thinness(spacing: Floats, which: Indices) -> Floats:
+    """The log of a point's spacing over the least nearby.
 
     Noise bridges the valleys between clusters with edges of ordinary length for their place. Only
-    the low density there gives them away.
+    the low density there gives them away. Two hops reach out of a narrow valley. A wide one holds
+    many bridges, so what four hops show beyond chance counts too, squared as a density in a plane.
     """
-    least, ends = spacing, np.ascontiguousarray(which.T)
-    for _ in range(hops):
-        least = np.minimum(least, least[ends].min(axis=0))
-    return np.asarray(np.log(np.minimum(spacing / least, _THINNEST)))
+    least, ends = [spacing], np.ascontiguousarray(which.T)
+    for _ in range(4):
+        least.append(np.minimum(least[-1], least[-1][ends].min(axis=0)))
+    narrow, wide = np.log(spacing / least[2]), np.log(spacing / least[4])
+    chance = _CHANCE_THINNESS * max(_STEADY_COUNT / len(ends), 1)
+    return np.asarray(np.minimum(narrow + 2 * np.maximum(wide - chance, 0), np.log(_THINNEST)))
 
 
 def gaussian_graph(places: Floats, copies: Floats, widths: Floats) -> Graph:
@@ -114,7 +127,7 @@ def given_graph(data: Any) -> Graph:
         raise InputError(f"The weights must be a square matrix, but their shape is {matrix.shape}.")
     weights = checked_weights(matrix)
     uneven = abs(weights - weights.T).tocoo()
-    if uneven.nnz and uneven.data.max() > 1e-6 * weights.data.max():
+    if uneven.nnz and uneven.data.max() > _ASYMMETRY * weights.data.max():
         i, j = (int(axis[uneven.data.argmax()]) for axis in uneven.coords)
         raise InputError(
             f"The weights must be symmetric, but row {i}, column {j} holds {weights[i, j]:g} and "

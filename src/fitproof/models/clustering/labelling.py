@@ -10,7 +10,10 @@ from fitproof.models.clustering.points import Points, nearest
 from fitproof.models.clustering.tuning import Candidate
 from fitproof.threads import safe_openmp
 
+# Enough points to place a centre within a few percent of its cluster's spread; the distances
+# between all of them take 32 MB.
 _MOST_SAMPLED = 2000
+# scikit-learn's count for spectral clustering. One start often misses a small cluster.
 _RESTARTS = 10
 
 
@@ -42,6 +45,7 @@ def _k_means(rows: Floats, copies: Floats, seed: int) -> Indices:
 
     size, k = rows.shape
     search = KMeans(k, n_init=_RESTARTS, random_state=seed)
+    # A sample that is not much smaller than the data would not pay for the polish.
     if size <= 5 * _MOST_SAMPLED:
         with safe_openmp():
             return np.asarray(search.fit_predict(rows, sample_weight=copies), np.intp)

@@ -14,6 +14,7 @@ from scipy.sparse.linalg import splu
 from fitproof.arrays import Floats, Indices
 from fitproof.threads import map_threads, own_threads, split
 
+# A sparse factor of this size costs less than the cycles that a further level would add.
 _COARSEST = 2500
 _DAMPING = 1.6  # Over a bound on the spectral radius; any figure below 2 converges.
 
@@ -35,6 +36,7 @@ class Multigrid:
         self.levels: list[Level] = []
         while matrix.shape[0] > _COARSEST and not _is_dense(matrix):
             groups, coarse = _coarsened(weights, rng)
+            # A level that barely shrinks costs a full sweep, and gains nothing.
             if coarse.shape[0] > 0.9 * matrix.shape[0]:
                 break
             step = _DAMPING / abs(matrix).sum(axis=1)
@@ -52,6 +54,7 @@ class Multigrid:
         for level in self.levels:
             masses = level.down @ masses
         x = rng.standard_normal((len(masses), count))
+        # Only a start: a few steps on the small level, which cost next to nothing.
         for _ in range(8):
             x = np.linalg.qr(self.solve_coarsest(x * masses[:, None]))[0]
         for level in reversed(self.levels):
@@ -81,6 +84,7 @@ def _product(left: Any, right: Any) -> Any:
 
 
 def _is_dense(matrix: Any) -> bool:
+    """Whether the factor would fill in anyway, so that LAPACK is the faster."""
     return bool(matrix.nnz > 0.05 * matrix.shape[0] ** 2)
 
 

@@ -1,15 +1,26 @@
-"""The distinct rows of the data, on a scale at which distances are safe to square."""
+"""The distinct rows of the data, scaled so that no column's unit decides the clusters."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from fitproof.arrays import SMALLEST, Floats, Indices
-from fitproof.models.clustering.units import Scaling, are_alike, ranges_and_steps
 from fitproof.threads import map_threads, safe_openmp, split
 
+Scaling = Literal["none", "range", "deviation"]
+
+# Ranges within this factor are taken for one unit: no column can then drown the others.
+_ALIKE = 3.0
+# Tukey's fence for far outliers, in interquartile ranges.
+_FENCE = 3.0
+# A flag's one step would otherwise be a wider gap than any in a measured column.
+_FEWEST_STEPS = 10
+# Values that differ by less than this share of their size differ by rounding.
+_ROUNDING = 1e-14
+# Past this a tree prunes too little to beat matrix products; scikit-learn switches here too.
 _MOST_TREE_COLUMNS = 15
 # Few enough for Ctrl-C to be prompt, and enough to hide a call's own cost.
 _QUERIES_PER_CALL, _PRODUCTS_PER_CALL = 500, 10**10
@@ -38,8 +49,8 @@ class Points:
         centre = np.median(values, axis=0)
         moved = values - centre
         reach = np.abs(moved).max(axis=0)
-        ranges, steps = ranges_and_steps(values)
-        scaling = scaling or ("none" if are_alike(ranges) else "range")
+        ranges, steps = _ranges_and_steps(values)
+        scaling = scaling or ("none" if _are_alike(ranges) else "range")
         if scaling == "deviation":
             reach[reach == 0] = 1
             unit = reach * (moved / reach).std(axis=0)
@@ -81,6 +92,32 @@ class Points:
         return nearest(self.places, scaled, 1)[1][:, 0]
 
 
+def _ranges_and_steps(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's range without far outliers, and the step to which it was rounded.
+
+    Groups widen a column's standard deviation, so dividing by that shrinks just the columns that
+    show them, and blows up those that are nearly constant. The range does much less of either.
+    The step is 0 where few values repeat, and both are 0 for a constant column.
+    """
+    ranges, steps = np.zeros((2, values.shape[1]))
+    for j, column in enumerate(values.T):
+        ordered = np.sort(column)
+        distinct = ordered[np.r_[True, np.diff(ordered) > _ROUNDING * np.abs(ordered[1:])]]
+        if (last := len(distinct) - 1) > 0:
+            low, high = distinct[last // 4], distinct[last - last // 4]
+            margin = _FENCE * (high - low)
+            usual = distinct[(distinct >= low - margin) & (distinct <= high + margin)]
+            if 2 * len(distinct) <= len(column):
+                steps[j] = np.quantile(np.diff(usual), 0.5, method="lower")
+            ranges[j] = max(usual[-1] - usual[0], _FEWEST_STEPS * steps[j])
+    return ranges, steps
+
+
+def _are_alike(ranges: Floats) -> bool:
+    """Whether the columns that vary can pass for having one unit."""
+    return bool(ranges.max() <= _ALIKE * ranges[ranges > 0].min(initial=np.inf))
+
+
 def nearest(among: Floats, queries: Floats, count: int) -> tuple[Floats, Indices]:
     """For each query, the distances to the `count` nearest rows of `among`, and their positions."""
     search = _by_products if among.shape[1] > _MOST_TREE_COLUMNS else _by_tree
@@ -106,7 +143,7 @@ def _by_products(among: Floats, queries: Floats, count: int) -> tuple[Floats, In
     with safe_openmp():
         found = [search.kneighbors(queries[span], asked) for span in spans]
     distances, which = map(np.concatenate, zip(*found, strict=True))
-    # Products lose distances that are tiny beside the points' own lengths.
+    # Products hold a squared distance to 1e-16 of the squared length: six digits at this ratio.
     lost = distances[:, -1] < 1e-5 * np.linalg.norm(queries, axis=1)
     if lost.any():
         distances[lost], which[lost] = _by_tree(among, queries[lost], asked)

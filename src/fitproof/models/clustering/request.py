@@ -9,7 +9,8 @@ from fitproof.errors import InputError
 
 _GRAPHS = ("neighbors", "gaussian", "precomputed")
 _LAPLACIANS = ("random_walk", "symmetric", "unnormalized")
-_MOST_CLUSTERS = 500
+# Each cluster takes a dense eigenvector, and the work grows with the square of their number.
+MOST_CLUSTERS = 500
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,12 @@ class Request:
         _check_word(self.graph, "graph", _GRAPHS)
         _check_word(self.laplacian, "laplacian", _LAPLACIANS)
         if self.clusters is not None:
-            _check_whole(self.clusters, "clusters", 1, _MOST_CLUSTERS)
+            _check_whole(self.clusters, "clusters", 1, MOST_CLUSTERS)
         if self.neighbors is not None:
             _check_whole(self.neighbors, "neighbors", 1, 10**9)
         if self.scale is not None:
             number(self.scale, "scale", positive=True)
-        _check_whole(self.max_clusters, "max_clusters", 2, _MOST_CLUSTERS)
+        _check_whole(self.max_clusters, "max_clusters", 2, MOST_CLUSTERS)
         _check_whole(self.seed, "seed", 0, 2**32 - 1)
         number(self.tol, "tol", positive=True)
         if self.graph == "precomputed" and (self.neighbors or self.scale or self.standardize):

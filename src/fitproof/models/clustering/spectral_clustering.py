@@ -56,8 +56,8 @@ def spectral_clustering(
         A table's columns to use. By default, all that hold numbers.
     graph : {"neighbors", "gaussian", "precomputed"}
         With rᵢ the distance from point i to its last neighbour, "neighbors" joins neighbours with
-        the weight exp(-c min(d² / (rᵢ rⱼ), 1 + 1/c)), where c is 9, or less in many dimensions.
-        Past 10,000 points c is 1. Edges are also weakened where points are thinner than nearby.
+        the weight exp(-c (t - 1/3)), where t is d² / (rᵢ rⱼ) held between 1/3 and 1 + 1/c, and c
+        is 9, or less in many dimensions. Edges are weakened where points are thinner than nearby.
         "gaussian" joins every pair, with the weight exp(-d² / (2 sᵢ sⱼ)) for sᵢ = rᵢ / 3.
     scale : float, optional
         A fixed width s in the data's units. Weights are then exp(-d² / (2 s²)).
@@ -111,7 +111,6 @@ def _finished(
     points: Points | None = None,
 ) -> Clustering:
     spectrum, graph = found.spectrum, found.graph
-    # The eigenvalues past the last cluster only show the gap, so a large graph leaves them rough.
     is_small = len(found.kept) <= MOST_POLISHED
     spectrum.refine(len(spectrum.values) if is_small else found.clusters, request.tol)
     labels, embedding, vectors = partition(found, points, request.laplacian, request.seed)

@@ -8,18 +8,27 @@ import numpy as np
 from fitproof.arrays import SMALLEST, Indices
 from fitproof.errors import InputError
 from fitproof.models.clustering.eigenvectors import Spectrum
-from fitproof.models.clustering.graphs import MANY_POINTS, Graph, gaussian_graph, neighbour_graph
+from fitproof.models.clustering.graphs import Graph, gaussian_graph, neighbour_graph
 from fitproof.models.clustering.points import Points
-from fitproof.models.clustering.request import Request
+from fitproof.models.clustering.request import MOST_CLUSTERS, Request
 
+# Steps of about √2, from the fewest neighbours that hold a curve together. More than 30 only blur.
 _LADDER = (4, 5, 6, 8, 11, 15, 21, 30)
-_SHORT_LADDER = (11, 21)
+# Two middling rungs go first. Where both show the same decisive gap, the rest would only repeat it.
+_FIRST_RUNGS = (11, 21)
+# Every pair of this many points is 200 MB, and the solver holds several copies.
 _MOST_GAUSSIAN = 5000
+# 400 MB for each array over the edges, of which there are several.
 _MOST_EDGES = 50_000_000
-_MOST_PARTS = 500
-_STRAY_SHARE = 0.01
+# A part under this share of an average cluster is taken for outliers, if it is also under
+# _BESIDE_LARGEST of the largest part: many small parts of one size are clusters.
+_STRAY_SHARE, _BESIDE_LARGEST = 0.01, 0.1
+# A faint edge, as a share of the mean weight: about that of a point's farthest neighbours.
 _FLOOR = 0.03
+# The least λₖ₊₁/λₖ that counts as a gap. A round blob's eigenvalues rise by less.
 CLEAR = 3.0
+# A gap that chance seldom gives, however few the points.
+DECISIVE = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +65,18 @@ class Candidate:
 
 
 def assessed(graphs: Iterable[tuple[Graph, int | None]], request: Request) -> list[Candidate]:
-    """Each graph, with its spectrum and the count at its clearest gap."""
-    return [_assessed(graph, neighbors, request) for graph, neighbors in graphs]
+    """The graphs that had to be tried, thinnest first, each with the count at its clearest gap."""
+    tried: list[Candidate] = []
+    for graph, neighbors in graphs:
+        tried.append(_assessed(graph, neighbors, request))
+        if (
+            tuple(each.neighbors for each in tried) == _FIRST_RUNGS
+            and len({each.clusters for each in tried}) == 1
+            and min(each.gap for each in tried) >= DECISIVE
+            and tried[-1].clarity >= CLEAR
+        ):
+            break
+    return sorted(tried, key=lambda each: each.neighbors or 0)
 
 
 def clearest(candidates: list[Candidate], request: Request) -> Candidate:
@@ -83,8 +102,9 @@ def graphs_of(points: Points, request: Request) -> Iterator[tuple[Graph, int | N
         return
     counts = ladder(size, request)
     distances, which = points.neighbours(counts[-1])
-    for count in counts:
+    for count in sorted(counts, key=lambda count: count not in _FIRST_RUNGS):
         if is_full:
+            # The last neighbour lies at three standard deviations.
             widths = distances[:, count - 1] / 3
             yield gaussian_graph(points.vertices, points.copies, widths), count
         else:
@@ -95,8 +115,7 @@ def graphs_of(points: Points, request: Request) -> Iterator[tuple[Graph, int | N
 def ladder(size: int, request: Request) -> list[int]:
     """The numbers of neighbours to try, in rising order."""
     if request.neighbors is None:
-        rungs = _LADDER if size <= MANY_POINTS else _SHORT_LADDER
-        return [count for count in rungs if count < size] or [size - 1]
+        return [count for count in _LADDER if count < size] or [size - 1]
     count = min(int(request.neighbors), size - 1)
     if count * size > _MOST_EDGES:
         raise InputError(
@@ -131,8 +150,9 @@ def _candidate(graph: Graph, neighbors: int | None, kept: Indices, request: Requ
 def _without_strays(graph: Graph, clusters: int) -> Indices:
     """The vertices outside tiny parts. Each of those would use up a cluster."""
     rows = np.bincount(graph.parts, graph.copies)
+    # A lone point or a pair is no cluster, however few the rows.
     is_tiny = rows < max(3, _STRAY_SHARE * rows.sum() / max(clusters, 2))
-    is_stray = is_tiny & (rows < rows[0] / 10)
-    is_stray[_MOST_PARTS:] = True
+    is_stray = is_tiny & (rows < _BESIDE_LARGEST * rows[0])
+    is_stray[MOST_CLUSTERS:] = True
     kept = np.flatnonzero(~is_stray[graph.parts])
     return kept if len(kept) >= clusters else np.arange(len(graph.copies))

@@ -19,6 +19,7 @@ _WINDOWS, _WIDTH = np.array([0, 1, 0.3, 0.4, 0.5, 0.6, 0.7]), 0.4
 _SHALLOWEST = 0.6
 # More points than this add only time: a valley is then many standard errors deep.
 _MOST_COUNTED = 20_000
+# Pivoting starts near the answer, and a valley needs only the bulk of each cluster.
 _LLOYD_STEPS = 5
 # Groups overlap on a line if they still do without this share of each. Two moons need a fifth.
 _TAIL = 0.1
