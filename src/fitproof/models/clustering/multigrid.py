@@ -17,16 +17,26 @@ from fitproof.threads import map_threads, own_threads, split
 # A sparse factor of this size costs less than the cycles that a further level would add.
 _COARSEST = 2500
 _DAMPING = 1.6  # Over a bound on the spectral radius; any figure below 2 converges.
+# A pair of Jacobi steps at the roots of Chebyshev's quadratic for [0.15, 1] of that bound. It damps
+# all of that range to 0.38, and nearly halves the eigensolver's steps beside one plain step.
+_SHORT, _LONG = 1 / 0.875, 1 / 0.275
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """A matrix, its Jacobi step, and the maps from and to the next coarser level."""
+    """A matrix, its undamped Jacobi step, and the maps from and to the next coarser level."""
 
     matrix: Any
     step: Floats
     up: Any
     down: Any
+
+    def relax(self, x: Floats, right: Floats, length: float) -> None:
+        """Take one Jacobi step, in place."""
+        move = right - self.matrix @ x
+        move *= self.step
+        move *= length
+        x += move
 
 
 class Multigrid:
@@ -39,11 +49,11 @@ class Multigrid:
             # A level that barely shrinks costs a full sweep, and gains nothing.
             if coarse.shape[0] > 0.9 * matrix.shape[0]:
                 break
-            step = _DAMPING / abs(matrix).sum(axis=1)
+            step = 1 / abs(matrix).sum(axis=1)
             up = _membership(groups)
             # Where every group touches many others, smoothing would fill the coarse matrix.
             if coarse.nnz < 20 * coarse.shape[0]:
-                up = up - sparse.diags_array(step) @ _product(matrix, up)
+                up = up - sparse.diags_array(_DAMPING * step) @ _product(matrix, up)
             down = up.T.tocsr()
             self.levels.append(Level(matrix, step, up, down))
             matrix, weights = _product(down, _product(matrix, up)), coarse
@@ -66,11 +76,13 @@ class Multigrid:
         if depth == len(self.levels):
             return self.solve_coarsest(right)
         level = self.levels[depth]
-        x = level.step * right
+        x = _SHORT * level.step * right
+        level.relax(x, right, _LONG)
         # Coarse levels cost little, and a second visit makes up for their rough groups.
         for _ in range(1 if depth == 0 else 2):
             x += level.up @ self.cycle(level.down @ (right - level.matrix @ x), depth + 1)
-        x += level.step * (right - level.matrix @ x)
+        level.relax(x, right, _LONG)
+        level.relax(x, right, _SHORT)
         return x
 
 
