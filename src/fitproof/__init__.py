@@ -18,14 +18,13 @@ from fitproof.solve.cross_validation import CrossValidation, cross_validate
 from fitproof.solve.path import Path, path
 from fitproof.solve.problem import Problem, minimize
 from fitproof.solve.solution import Solution
-from fitproof.solvers.teaching import GradientDescent
+from fitproof.solvers.smooth.teaching import GradientDescent
 from fitproof.terms.class_losses import Multinomial
 from fitproof.terms.constraints import AtMost, Box, Equal, NonNegative
 from fitproof.terms.costs import Linear, Quadratic
 from fitproof.terms.discrete import L0, Binary
 from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
-from fitproof.terms.matrices import Nuclear, PositiveSemidefinite, Rank
-from fitproof.terms.orthonormal import Orthonormal
+from fitproof.terms.matrices import Nuclear, Orthonormal, PositiveSemidefinite, Rank
 from fitproof.terms.penalties import L1, L2, TV, GroupL2, SquaredL2
 from fitproof.terms.piecewise_losses import AbsoluteError, Hinge, MaxError, Quantile, SquaredHinge
 from fitproof.terms.survival_losses import Cox
@@ -33,6 +32,7 @@ from fitproof.terms.user_function import Smooth
 
 if TYPE_CHECKING:
     from fitproof.models.clustering.spectral_clustering import spectral_clustering
+    from fitproof.models.complexity.curves import bias_variance, choose_degree, error_curve
     from fitproof.models.components.pca import pca
     from fitproof.models.curves.fit_curve import fit_curve
     from fitproof.models.ecological import ecological_regression
@@ -48,10 +48,9 @@ if TYPE_CHECKING:
     from fitproof.models.ratings.fit_ratings import fit_ratings
     from fitproof.models.regression import families
     from fitproof.models.regression.comparison import compare
-    from fitproof.models.regression.complexity import bias_variance, choose_degree, error_curve
     from fitproof.models.regression.fit import Fit
     from fitproof.models.regression.regress import regress
-    from fitproof.models.regression.selection import Stepwise
+    from fitproof.models.regression.selection.select import Stepwise
     from fitproof.models.saving.file import load
     from fitproof.models.side_by_side import side_by_side
     from fitproof.tables.reading import read_table
@@ -76,13 +75,13 @@ _LAZY_NAMES = {
     "phase_distance": "models.phase.distance",
     "spectral_clustering": "models.clustering.spectral_clustering",
     "read_table": "tables.reading",
-    "Stepwise": "models.regression.selection",
+    "Stepwise": "models.regression.selection.select",
     "side_by_side": "models.side_by_side",
     "compare": "models.regression.comparison",
     "ecological_regression": "models.ecological",
-    "choose_degree": "models.regression.complexity",
-    "error_curve": "models.regression.complexity",
-    "bias_variance": "models.regression.complexity",
+    "choose_degree": "models.complexity.curves",
+    "error_curve": "models.complexity.curves",
+    "bias_variance": "models.complexity.curves",
 }
 
 __all__ = [

@@ -16,7 +16,7 @@ from fitproof.cli import main
 from fitproof.display.document import Grid, Paragraph, Picture
 from fitproof.display.language import language
 from fitproof.display.typeset import CHINESE, cleaned
-from fitproof.models.data_section import data_section
+from fitproof.models.results.sections import data_section
 
 
 @pytest.mark.parametrize("name", RESULTS)

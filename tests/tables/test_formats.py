@@ -17,7 +17,8 @@ from numpy.testing import assert_allclose
 
 import fitproof as fp
 from fitproof.cli import main
-from fitproof.tables import parts, unpacking
+from fitproof.tables.read import unpacking
+from fitproof.tables.stream import parts
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame({"y": RNG.normal(30, 9, 40).round(2), "x": RNG.uniform(1, 20, 40).round(1)})

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from oracle import DATA
 
 import fitproof as fp
-from fitproof.tables.census import Tally
+from fitproof.tables.stream.census import Tally
 
 N = 48
 NOISE = np.repeat([-0.5, 0.5], N // 2)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import fitproof as fp
 from fitproof.cli import main
-from fitproof.tables import parts
+from fitproof.tables.stream import parts
 
 RNG = np.random.default_rng(0)
 N = 60

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitproof as fp
-from fitproof.tables import parts
+from fitproof.tables.stream import parts
 
 N, CODES = 400, ["1", "2", "01", "001"]
 

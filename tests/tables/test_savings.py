@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import fitproof as fp
-from fitproof.tables import parts
+from fitproof.tables.stream import parts
 
 N, FORMULA = 240, "y ~ x + dose + day + town"
 TOWNS = np.array(["Bath", "Leeds", "北京"])

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitproof as fp
-from fitproof.tables import parts
+from fitproof.tables.stream import parts
 
 
 def shops(n=60, seed=0):

@@ -19,12 +19,12 @@ import numpy as np
 from fitproof.arrays import EPS, Floats, Indices, shrink_within
 from fitproof.certificate.summary import shrunk_gaps
 from fitproof.operators.hessian import Hessian
-from fitproof.terms.grouped import Grouped
-from fitproof.terms.least_squares import LeastSquares
-from fitproof.terms.program import FEASIBLE
-from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point, SmoothLoss
-from fitproof.terms.wild import Ordinary
+from fitproof.program.grouped import Grouped
+from fitproof.program.least_squares import LeastSquares
+from fitproof.program.point import Point, SmoothLoss
+from fitproof.program.program import FEASIBLE
+from fitproof.program.separable import Separable
+from fitproof.program.wild import Ordinary
 
 _FEW_COLUMNS = 200
 # Two objectives tell the ordinary rows apart while their rounding is below this share of those.

@@ -13,8 +13,8 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, typical
 from fitproof.certificate.duality import Bound
-from fitproof.terms.entrywise import Entrywise
-from fitproof.terms.smooth import WILD
+from fitproof.program.entrywise import Entrywise
+from fitproof.program.point import WILD
 from fitproof.threads import split, sum_threads
 
 _BLOCK_ENTRIES, _SAMPLED_ROWS = 1 << 16, 100

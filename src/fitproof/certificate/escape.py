@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
+from fitproof.functions.smooth import Escapes
 from fitproof.operators.design import Design
-from fitproof.terms.functions import Escapes
-from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point
+from fitproof.program.point import Point
+from fitproof.program.separable import Separable
 from fitproof.threads import interruptibly
 
 # A row may be on the wrong side by this share of the terms that make up its prediction.

@@ -8,14 +8,14 @@ from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.certificate.local import judge_locally
 from fitproof.operators.gradient import on_image
 from fitproof.operators.sparse import Identity
-from fitproof.terms.entrywise import EntrywiseProgram
-from fitproof.terms.grouped import Grouped
-from fitproof.terms.joined import Give, JoinedLoss, denoising_gap, join
-from fitproof.terms.nonconvex import is_convex
-from fitproof.terms.program import Program
-from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point
-from fitproof.terms.wild import Ordinary
+from fitproof.program.entrywise import EntrywiseProgram
+from fitproof.program.grouped import Grouped
+from fitproof.program.joined import Give, JoinedLoss, denoising_gap, join
+from fitproof.program.nonconvex import is_convex
+from fitproof.program.point import Point
+from fitproof.program.program import Program
+from fitproof.program.separable import Separable
+from fitproof.program.wild import Ordinary
 
 
 def judge(

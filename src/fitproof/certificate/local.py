@@ -9,13 +9,14 @@ import numpy as np
 from fitproof.arrays import EPS
 from fitproof.certificate.duality import Bound, on_ordinary_scale
 from fitproof.certificate.stationarity import rank_stationarity, stationarity
-from fitproof.terms.nonconvex import Offer, Stiefel, ZeroOrOne, is_convex, pieces_of
-from fitproof.terms.orthonormal import TraceForm
-from fitproof.terms.program import FEASIBLE, Program
-from fitproof.terms.smooth import Point
-from fitproof.terms.spectra import MatrixRank
-from fitproof.terms.stand_ins import Face, has_faces, relaxation
-from fitproof.terms.wild import Ordinary
+from fitproof.functions.nonconvex import Stiefel, ZeroOrOne
+from fitproof.functions.spectral import MatrixRank
+from fitproof.program.nonconvex import Offer, is_convex, pieces_of
+from fitproof.program.point import Point
+from fitproof.program.program import FEASIBLE, Program
+from fitproof.program.relaxations import Face, has_faces, relaxation
+from fitproof.program.trace_form import TraceForm
+from fitproof.program.wild import Ordinary
 
 JudgeConvex = Callable[[Program, Point], Bound]
 

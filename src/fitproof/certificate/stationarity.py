@@ -11,12 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats, norm
-from fitproof.terms.convex import GroupNorm
-from fitproof.terms.landscape import is_differentiable, level_and_slope, smooth_part
-from fitproof.terms.nonconvex import Curved, Region, Stiefel, pieces_of
-from fitproof.terms.program import Dual, Piece, Program
-from fitproof.terms.smooth import Point
-from fitproof.terms.spectra import SemidefiniteCone
+from fitproof.functions.kinked import GroupNorm
+from fitproof.functions.nonconvex import Curved, Region, Stiefel
+from fitproof.functions.spectral import SemidefiniteCone
+from fitproof.program.nonconvex import pieces_of
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Piece, Program
+from fitproof.program.smooth_part import is_differentiable, level_and_slope, smooth_part
 
 _PROBES, _PROBE_STEP = 3, 1e-6
 

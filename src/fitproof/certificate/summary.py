@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
-from fitproof.terms.least_squares import LeastSquares
-from fitproof.terms.separable import Separable
+from fitproof.program.least_squares import LeastSquares
+from fitproof.program.separable import Separable
 
 
 def shrunk_gaps(

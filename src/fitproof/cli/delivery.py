@@ -16,7 +16,7 @@ from fitproof.files import write_atomically
 from fitproof.report import format_of
 
 if TYPE_CHECKING:
-    from fitproof.models.result import Result
+    from fitproof.models.results.result import Result
 
 _PICTURES = (".png", ".svg", ".pdf")
 OUTPUT = Parameter(group="Output")

@@ -72,8 +72,8 @@ def _of_table(
     import pandas as pd
 
     from fitproof.models.denoising.signals import denoise_signal
+    from fitproof.tables.columns.table import listed
     from fitproof.tables.numeric import measurements
-    from fitproof.tables.table import listed
 
     found = measurements(source.read(file), None if column is None else [column], keep_gaps=True)
     if len(found.names) > 1:

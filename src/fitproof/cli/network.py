@@ -55,7 +55,7 @@ def network(
     output
         Write every edge to this CSV file.
     """
-    from fitproof.tables.writing import write_results
+    from fitproof.tables.write.results import write_results
 
     check_table_name(output)
     delivery.check([file], output=output)

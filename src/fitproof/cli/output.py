@@ -19,9 +19,8 @@ from fitproof.display import text
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fitproof.models.estimates import Estimates
-    from fitproof.models.regression.diagnostics import Diagnostics
-    from fitproof.models.regression.fit import Fit
+    from fitproof.inference.estimates import Estimates
+    from fitproof.models.regression.fit import Diagnostics, Fit
     from fitproof.solve.solution import Solution
 
 # All control characters but the tab and the line breaks.

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from fitproof.models.components.result import PrincipalComponents
     from fitproof.tables import Table
-    from fitproof.tables.pieces import Pieces
+    from fitproof.tables.stream.pieces import Pieces
 
 
 def pca(
@@ -73,9 +73,9 @@ def pca(
 
 def _write_in_pieces(fit: "PrincipalComponents", pieces: "Pieces", path: Path) -> None:
     from fitproof.models.components.streamed import scores_of
-    from fitproof.tables.new_data import as_fitted
-    from fitproof.tables.reading import lines_of
-    from fitproof.tables.writing import write_pieces
+    from fitproof.tables.formula.new_data import as_fitted
+    from fitproof.tables.read.files import lines_of
+    from fitproof.tables.write.results import write_pieces
 
     names = fit.rows.names
 

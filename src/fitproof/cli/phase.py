@@ -138,7 +138,7 @@ def _write(path: Path, x: Any) -> None:
         return
     import pandas as pd
 
-    from fitproof.tables.writing import write_results
+    from fitproof.tables.write.results import write_results
 
     places = {f"axis_{axis}": place for axis, place in enumerate(np.indices(x.shape))}
     columns = (places if x.ndim > 1 else {}) | _parts(x)

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
     from fitproof.models.regression.fit import Fit
     from fitproof.tables import Table
-    from fitproof.tables.delimited import Written
-    from fitproof.tables.pieces import Pieces
-    from fitproof.tables.reading import File
+    from fitproof.tables.read.delimited import Written
+    from fitproof.tables.read.files import File
+    from fitproof.tables.stream.pieces import Pieces
 
 
 def predict(
@@ -96,7 +96,7 @@ class _Run:
 
     def _beside(self, table: "Table", written: "Written") -> "pd.DataFrame":
         """The rows that the reader skipped keep their places, with no prediction."""
-        from fitproof.tables.reading import lines_of
+        from fitproof.tables.read.files import lines_of
 
         results = self.results_of(table).set_axis(lines_of(table)).reindex(list(written.rows))
         self.rows += len(results)
@@ -105,7 +105,7 @@ class _Run:
         return results
 
     def whole(self, file: "File", output: Path | None, json: bool) -> None:
-        from fitproof.tables.writing import with_results, write_results
+        from fitproof.tables.write.results import with_results, write_results
 
         table, written = file.table(), file.written()
         results, self.notes = self._beside(table, written), table.notes
@@ -122,8 +122,8 @@ class _Run:
         self, pieces: "Pieces", columns: list[str], words: list[str], output: Path | None
     ) -> None:
         from fitproof.solve.progress import Progress
-        from fitproof.tables.chunks import some_notes
-        from fitproof.tables.writing import in_pieces, write_pieces
+        from fitproof.tables.stream.chunks import some_notes
+        from fitproof.tables.write.results import in_pieces, write_pieces
 
         check_streamed_output(output)
 
@@ -169,7 +169,7 @@ def _check(interval: str | None, level: float | None, times: str | None) -> None
 def _in_slices(fit: "Fit", table: "Table", **options: Any) -> "pd.DataFrame":
     import pandas as pd
 
-    from fitproof.tables.chunks import slices
+    from fitproof.tables.stream.chunks import slices
 
     parts = slices(table, len(getattr(fit, "columns", ()))) if table.is_piece else [table]
     return pd.concat([_results(fit, part, **options) for part in parts])

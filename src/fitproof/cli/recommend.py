@@ -59,7 +59,7 @@ def recommend(
         Write every recommendation to this CSV file.
     """
     from fitproof.models.ratings.sources import ratings_in
-    from fitproof.tables.writing import write_results
+    from fitproof.tables.write.results import write_results
 
     names = [None] * 3 if columns is None else items(columns)
     if len(names) != 3:

@@ -81,7 +81,7 @@ def regress(
 
 
 def _text(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:
-    from fitproof.models.regression.term_tests import tests_grid
+    from fitproof.models.regression.presentation.report_tables import tests_grid
 
     blocks: list[str] = [fit.summary()]
     if term_tests:
@@ -93,7 +93,7 @@ def _text(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:
 
 
 def _record(fit: "Fit", term_tests: bool, diagnostics: bool) -> dict[str, Any]:
-    from fitproof.models.regression.error_remarks import why_untested
+    from fitproof.models.regression.presentation.error_remarks import why_untested
 
     record: dict[str, Any] = fit_record(fit) | {"overdispersion": fit.overdispersion}
     record["notes"] += why_untested(fit)

@@ -10,7 +10,7 @@ from fitproof.errors import InputError
 
 if TYPE_CHECKING:
     from fitproof.models.regression.families import Family
-    from fitproof.models.regression.selection import Stepwise
+    from fitproof.models.regression.selection.select import Stepwise
 
 
 def _given(options: Any) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class SelectionOptions:
             return None
         if options.pop("select", None) is None:
             raise InputError(f"{_flag(next(iter(options)))} has an effect only with --select.")
-        from fitproof.models.regression.selection import Stepwise
+        from fitproof.models.regression.selection.select import Stepwise
 
         if self.start is not None and self.start not in ("empty", "full"):
             options["start"] = items(self.start)

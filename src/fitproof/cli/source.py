@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fitproof.tables import Table
-    from fitproof.tables.options import ReadOptions
-    from fitproof.tables.pieces import Pieces
-    from fitproof.tables.reading import File
+    from fitproof.tables.columns.options import ReadOptions
+    from fitproof.tables.read.files import File
+    from fitproof.tables.stream.pieces import Pieces
 
 _PATIENCE_SECONDS = 10
 
@@ -71,12 +71,12 @@ class Source:
     ] = ()
 
     def options(self) -> "ReadOptions":
-        from fitproof.tables.options import ReadOptions
+        from fitproof.tables.columns.options import ReadOptions
 
         return ReadOptions(**asdict(self))
 
     def open(self, file: Path) -> "File":
-        from fitproof.tables.reading import open_file
+        from fitproof.tables.read.files import open_file
 
         return open_file(file, self.options())
 
@@ -87,14 +87,14 @@ class Source:
 
     def pieces(self, file: Path, stream: bool | None) -> "Pieces | None":
         """None if the file is to be read whole."""
-        from fitproof.tables.pieces import pieces_of
+        from fitproof.tables.stream.pieces import pieces_of
 
         return None if stream is False else pieces_of(file, self.options(), bool(stream))
 
     def write_beside(self, file: Path, results: "pd.DataFrame", output: Path) -> None:
         """Write the file's table as it was typed, with results under its rows' labels."""
-        from fitproof.tables.reading import lines_of
-        from fitproof.tables.writing import write_results
+        from fitproof.tables.read.files import lines_of
+        from fitproof.tables.write.results import write_results
 
         opened = self.open(file)
         write_results(

@@ -9,15 +9,15 @@ from fitproof.arrays import Floats
 from fitproof.cvxpy.affine import Unrecognised, is_identity
 from fitproof.cvxpy.parts import Part
 from fitproof.cvxpy.unknowns import Unknowns
+from fitproof.functions.kinked import GroupNorm
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
-from fitproof.terms.convex import GroupNorm
+from fitproof.program.program import Piece
 from fitproof.terms.costs import Linear, Quadratic
 from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
 from fitproof.terms.matrices import Nuclear
 from fitproof.terms.penalties import L1, TV, SquaredL2
 from fitproof.terms.piecewise_losses import AbsoluteError, Hinge, MaxError, SquaredHinge
-from fitproof.terms.program import Piece
 from fitproof.terms.term import Objective, Penalty, Shape
 
 _NOTHING = Objective(())

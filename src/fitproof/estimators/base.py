@@ -92,7 +92,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             # Only an unpenalised model needs the regression code, and pandas with it.
             from fitproof.estimators.inference import inference
 
-            result = inference(X, column_names(self), loss, problem, solution, levels)
+            result = inference(column_names(self), loss, problem, solution, levels)
         return Answer(solution, result)
 
     def _keep(self, answers: list[Answer], is_single: bool) -> None:

@@ -10,7 +10,7 @@ import fitproof.estimators.inference  # noqa: F401
 from fitproof.arrays import Floats
 from fitproof.estimators.base import Answer, LinearRegressor, parameters
 from fitproof.estimators.spectrum import Spectrum
-from fitproof.terms.least_squares import LeastSquares
+from fitproof.program.least_squares import LeastSquares
 from fitproof.threads import own_threads
 
 

@@ -20,8 +20,8 @@ def triangle_of(columns: Floats) -> Floats:
 
 
 def sandwich(bread: Floats, scores: Floats) -> Floats:
-    """The root of I⁻¹ (Σ s sᵀ) I⁻¹, for I⁻¹ = bread·breadᵀ and one score s a row."""
-    return bread @ triangle_of(scores @ bread).T
+    """The root of I⁻¹ (Σ s sᵀ) I⁻¹, for I⁻¹ = bread·breadᵀ and each score s·bread as a row."""
+    return bread @ triangle_of(scores).T
 
 
 def inflation(kind: str, leverage: Floats) -> Floats:
@@ -35,13 +35,13 @@ def inflation(kind: str, leverage: Floats) -> Floats:
     return np.asarray(slack ** (-0.5 if kind == "HC2" else -1.0))
 
 
-def small_sample_factor(kind: str, n: float, k: int, clusters: int | None, uses_t: bool) -> float:
-    """n/(n - k) for HC1. For G clusters G/(G - 1), and (n - 1)/(n - k) too in a linear model."""
+def small_sample_factor(kind: str, n: float, k: int, clusters: int | None, has_t: bool) -> float:
+    """n/(n - k) for HC1. For G clusters G/(G - 1), and (n - 1)/(n - k) too for t tests."""
     if clusters is None:
         return n / (n - k) if kind == "HC1" else 1.0
     if clusters < 2:
         raise InputError("Clustered errors need at least two clusters, but there is only one.")
-    return clusters / (clusters - 1) * ((n - 1) / (n - k) if uses_t else 1)
+    return clusters / (clusters - 1) * ((n - 1) / (n - k) if has_t else 1)
 
 
 def clustered(sums: Floats, typical: float) -> Floats:

@@ -15,6 +15,7 @@ from scipy import special
 
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.inference.covariance import inflation, lengths
+from fitproof.inference.wald import joint_p
 
 # Three equal units that share a coefficient each have a leverage of a third, and two have a half.
 _LONE = 0.4
@@ -43,6 +44,16 @@ class References:
 
     df: Floats
     widening: Floats
+
+    @classmethod
+    def usual(cls, count: int) -> "References":
+        return cls(np.full(count, np.inf), np.ones(count))
+
+    def placed(self, places: Indices, count: int) -> "References":
+        """These tests at some places among `count`, with the usual test at the others."""
+        whole = References.usual(count)
+        whole.df[places], whole.widening[places] = self.df, self.widening
+        return whole
 
     def at(self, places: Indices | slice) -> "References":
         return References(self.df[places], self.widening[places])
@@ -213,3 +224,15 @@ class Probe:
 
 def _two_greatest(values: Floats) -> Floats:
     return np.partition(np.pad(values, ((2, 0), (0, 0))), -2, axis=0)[-2:]
+
+
+def joint_test(
+    chi_squared: float, count: int, df: float | None, own: References | None = None, place: int = -1
+) -> tuple[float, float]:
+    """χ², or with `df` F, and its p-value: against the test's `own` reference, if it has one."""
+    if count == 0 or (own is not None and np.isnan(own.df[place])):
+        return float("nan"), float("nan")
+    statistic = max(chi_squared, 0.0) / (1 if df is None else count)
+    if own is not None and np.isfinite(own.df[place]):
+        chi_squared, df = chi_squared / own.widening[place] ** 2, own.df[place]
+    return statistic, joint_p(chi_squared, count, df)

@@ -12,6 +12,9 @@ from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.inference.covariance import lengths, triangle_of
 
+# The level at which reports call a result clear.
+SIGNIFICANT = 0.05
+
 
 def ratio(estimate: Floats, std_error: Floats) -> Floats:
     with np.errstate(all="ignore"):

@@ -13,7 +13,7 @@ from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
 from fitproof.display.figures import new_figure
 from fitproof.display.language import local, say
 from fitproof.errors import InputError
-from fitproof.models.result import Result, verdict
+from fitproof.models.results.result import Result, verdict
 from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.solve.problem import minimize
 from fitproof.solve.solution import Solution

@@ -12,13 +12,12 @@ from fitproof.display.document import Block, Grid, Heading, Paragraph, Picture, 
 from fitproof.display.figures import GUIDE, new_figure, short
 from fitproof.display.language import joined, local, say, sentences
 from fitproof.errors import InputError
-from fitproof.models.data_section import data_section
-from fitproof.models.estimates import Estimates
-from fitproof.models.regression.error_remarks import why_untested
+from fitproof.inference.estimates import Estimates
 from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.report import with_response
-from fitproof.models.regression.wording import coefficient_labels
-from fitproof.models.result import Result
+from fitproof.models.regression.presentation.error_remarks import why_untested
+from fitproof.models.regression.presentation.wording import coefficient_labels
+from fitproof.models.results.result import Result
+from fitproof.models.results.sections import data_section, with_response
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -226,6 +225,7 @@ def _response(fit: Estimates) -> str:
 
 
 def _title(fit: Estimates) -> str:
+    assert isinstance(fit, Result)
     return next(block.text for block in fit.blocks() if isinstance(block, Heading))
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property as lazy
 
 import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import EPS, Floats
-from fitproof.lazy import lazy
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.triangular import Triangle, ranked_qr, safe_cholesky

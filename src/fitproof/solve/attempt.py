@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 
 from fitproof.certificate.duality import Bound
-from fitproof.solvers.line_search import is_lower
+from fitproof.program.point import Point
+from fitproof.program.program import FEASIBLE, Program
 from fitproof.solvers.solver import Solver
-from fitproof.terms.program import FEASIBLE, Program
-from fitproof.terms.smooth import Point
+from fitproof.solvers.steps.line_search import is_lower
 
 
 class Attempt:

@@ -3,35 +3,35 @@
 from collections.abc import Iterator
 
 from fitproof.errors import InputError
-from fitproof.solvers.active_set import ActiveSet
-from fitproof.solvers.conic.solver import Conic
-from fitproof.solvers.descent import CoordinateDescent, GramDescent
-from fitproof.solvers.dual_descent import DualDescent
-from fitproof.solvers.groups.solver import BlockDescent
-from fitproof.solvers.image_denoising import ImageDenoising
-from fitproof.solvers.least_squares import Direct
-from fitproof.solvers.merged import SmoothSum
-from fitproof.solvers.newton import Newton
+from fitproof.program.nonconvex import is_convex, pieces_of
+from fitproof.program.program import Program
+from fitproof.solvers.descent.active_set import ActiveSet
+from fitproof.solvers.descent.coordinates import CoordinateDescent, GramDescent
+from fitproof.solvers.descent.dual import DualDescent
+from fitproof.solvers.descent.groups.solver import BlockDescent
+from fitproof.solvers.descent.weight_search import WeightSearch
+from fitproof.solvers.interior.conic.solver import Conic
+from fitproof.solvers.interior.piecewise.solver import InteriorPoint
 from fitproof.solvers.nonconvex.direct import HardThreshold, Segmentation
 from fitproof.solvers.nonconvex.integer import MixedInteger
 from fitproof.solvers.nonconvex.quasi_newton import QuasiNewton, StiefelDescent
 from fitproof.solvers.nonconvex.rounding import Rounding
 from fitproof.solvers.nonconvex.sequential import Sequential
 from fitproof.solvers.nonconvex.subsets import SubsetSearch
-from fitproof.solvers.piecewise.solver import InteriorPoint
-from fitproof.solvers.row_space import RowSpace
+from fitproof.solvers.smooth.least_squares import Direct
+from fitproof.solvers.smooth.merged import SmoothSum
+from fitproof.solvers.smooth.newton import Newton
+from fitproof.solvers.smooth.row_space import RowSpace
+from fitproof.solvers.smooth.teaching import Bfgs, ConjugateGradients, LimitedBfgs, SteepestDescent
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.spectral.entrywise import SingularValueThresholding
 from fitproof.solvers.spectral.rank import LowRank
+from fitproof.solvers.splitting.image_denoising import ImageDenoising
 from fitproof.solvers.splitting.solver import PrimalDual
 from fitproof.solvers.stochastic.solver import StochasticGradient
-from fitproof.solvers.teaching import Bfgs, ConjugateGradients, LimitedBfgs, SteepestDescent
 from fitproof.solvers.transformed.fused import Fused
 from fitproof.solvers.transformed.generalised import GeneralisedLasso, TrendFilter
 from fitproof.solvers.transformed.orthonormal import OrthonormalBasis
-from fitproof.solvers.weight_search import WeightSearch
-from fitproof.terms.nonconvex import is_convex, pieces_of
-from fitproof.terms.program import Program
 
 SOLVERS: tuple[type[Solver], ...] = (
     RowSpace,

@@ -8,21 +8,21 @@ from fitproof.arrays import EPS, Floats
 from fitproof.certificate.duality import Bound
 from fitproof.certificate.judge import judge
 from fitproof.errors import FitproofError
+from fitproof.program.nonconvex import is_convex
+from fitproof.program.point import Point
+from fitproof.program.program import FEASIBLE, Program
+from fitproof.program.relaxations import Face
+from fitproof.program.wild import Ordinary
 from fitproof.solve.attempt import Attempt
+from fitproof.solve.context import DriverContext
 from fitproof.solve.dispatch import candidates
 from fitproof.solve.history import History
-from fitproof.solve.host import DriverHost
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
 from fitproof.solve.refusals import refuse_if_hopeless, refuse_if_separated
+from fitproof.solve.restatement import Taming
 from fitproof.solve.settings import Settings
-from fitproof.solve.taming import Taming
 from fitproof.solvers.solver import Solved, Solver
-from fitproof.terms.nonconvex import is_convex
-from fitproof.terms.program import FEASIBLE, Program
-from fitproof.terms.smooth import Point
-from fitproof.terms.stand_ins import Face
-from fitproof.terms.wild import Ordinary
 from fitproof.threads import checkpoint
 
 _LARGEST_BATCH = 16
@@ -138,7 +138,7 @@ class Driver:
             solver = self._prepared[kind] = kind(self._taming.loss(self._form.loss))
             # A bound method would make a cycle, and keep the data alive until a collection.
             drive = partial(_drive, self._settings, self._progress)
-            solver.host = DriverHost(self._form, self._settings, self._history, drive)
+            solver.context = DriverContext(self._form, self._settings, self._history, drive)
         return self._prepared[kind]
 
     def _solve_batch(self, programs: Sequence[Program], start: Point) -> list[Attempt]:

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.functions.kinked import GroupNorm
+from fitproof.program.grouped import Grouped
+from fitproof.program.joined import join
+from fitproof.program.limits import limited
+from fitproof.program.point import Point
+from fitproof.program.program import Piece, Program
 from fitproof.solve.normal_form import NormalForm
-from fitproof.terms.convex import GroupNorm
-from fitproof.terms.grouped import Grouped
-from fitproof.terms.joined import join
-from fitproof.terms.limits import limited
-from fitproof.terms.program import Piece, Program
-from fitproof.terms.smooth import Point
 
 
 def strength_range(

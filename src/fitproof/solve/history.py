@@ -10,8 +10,8 @@ import numpy as np
 from fitproof.arrays import Floats, norm
 from fitproof.display.figures import new_figure, plain
 from fitproof.errors import InputError
-from fitproof.terms.program import Program
-from fitproof.terms.smooth import Point
+from fitproof.program.point import Point
+from fitproof.program.program import Program
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -11,18 +11,18 @@ from fitproof.arrays import Floats, real_array, vector
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Padded
+from fitproof.program.dust import with_clean_sides, with_met_bounds
+from fitproof.program.layout import Layout
+from fitproof.program.limits import limited
+from fitproof.program.point import Point, SmoothLoss
+from fitproof.program.program import NoLoss, Piece, Program
+from fitproof.program.separable import Separable
 from fitproof.terms.constraints import Box
 from fitproof.terms.costs import Quadratic
 from fitproof.terms.discrete import Binary, binary_bounds
-from fitproof.terms.dust import with_clean_sides, with_met_bounds
-from fitproof.terms.layout import Layout
-from fitproof.terms.limits import limited
 from fitproof.terms.loss import Loss
 from fitproof.terms.matrices import Nuclear
 from fitproof.terms.penalties import TV, Transformed
-from fitproof.terms.program import NoLoss, Piece, Program
-from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point, SmoothLoss
 from fitproof.terms.stacking import stack_losses
 from fitproof.terms.term import Constraint, Limit, Objective, Penalty, Shape, Term, refuse_class
 

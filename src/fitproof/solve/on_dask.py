@@ -7,13 +7,13 @@ import numpy as np
 
 from fitproof.errors import InputError
 from fitproof.operators.chunked import Tally
+from fitproof.program.nonconvex import is_convex
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution
 from fitproof.solve.streamed import Streamed
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import SquaredError
-from fitproof.terms.nonconvex import is_convex
 from fitproof.terms.term import Objective
 
 

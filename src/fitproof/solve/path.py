@@ -11,6 +11,11 @@ from numpy.typing import ArrayLike
 from fitproof.arrays import Floats, non_negative, real_array
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import InputError
+from fitproof.functions.nonconvex import Count
+from fitproof.functions.spectral import MatrixRank
+from fitproof.program.nonconvex import convex_part, is_convex, pieces_of
+from fitproof.program.program import Program
+from fitproof.program.relaxations import Face
 from fitproof.solve.attempt import Attempt
 from fitproof.solve.driver import Driver
 from fitproof.solve.grid import strength_range
@@ -21,10 +26,6 @@ from fitproof.solve.settings import Settings, SolverChoice
 from fitproof.solve.solution import Solution, Status, shortcoming_of, solution_of, warn_short
 from fitproof.solve.user_functions import has_smooth
 from fitproof.terms.loss import Loss
-from fitproof.terms.nonconvex import Count, convex_part, is_convex, pieces_of
-from fitproof.terms.program import Program
-from fitproof.terms.spectra import MatrixRank
-from fitproof.terms.stand_ins import Face
 from fitproof.terms.term import Objective, as_objective
 from fitproof.threads import own_threads
 

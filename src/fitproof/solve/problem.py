@@ -12,10 +12,11 @@ from fitproof.arrays import Floats, real_array
 from fitproof.certificate.certificate import Certificate
 from fitproof.display.text import Text
 from fitproof.errors import InfeasibleError, InputError
-from fitproof.solve.anyones_answer import bound_at
+from fitproof.program.dust import without_doubtful_dust
 from fitproof.solve.attempt import Attempt
 from fitproof.solve.dispatch import SOLVERS, refusal
 from fitproof.solve.driver import Driver
+from fitproof.solve.given_answer import bound_at
 from fitproof.solve.history import History
 from fitproof.solve.naming import coefficient_names
 from fitproof.solve.normal_form import NormalForm, as_constraints
@@ -38,7 +39,6 @@ from fitproof.solve.user_functions import (
     has_smooth,
     missing_start,
 )
-from fitproof.terms.dust import without_doubtful_dust
 from fitproof.terms.labelled import Given
 from fitproof.terms.term import Constraint, Objective, as_objective
 from fitproof.threads import own_threads

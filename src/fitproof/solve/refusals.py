@@ -9,18 +9,18 @@ from fitproof.arrays import Floats
 from fitproof.certificate.duality import Bound
 from fitproof.certificate.escape import escape_direction
 from fitproof.errors import InfeasibleError, UnboundedError
+from fitproof.functions.kinked import Piecewise
+from fitproof.functions.smooth import RowSum
+from fitproof.functions.spectral import SemidefiniteCone
+from fitproof.program.dust import DUST, LARGEST_SIZE, bounded_sizes
+from fitproof.program.grouped import Grouped
+from fitproof.program.joined import join
+from fitproof.program.point import Point
+from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
+from fitproof.program.separable import Separable
 from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.constraints import Box
-from fitproof.terms.convex import Piecewise
-from fitproof.terms.dust import DUST, LARGEST_SIZE, bounded_sizes
-from fitproof.terms.functions import RowSum
-from fitproof.terms.grouped import Grouped
-from fitproof.terms.joined import join
 from fitproof.terms.piecewise_losses import Hinge
-from fitproof.terms.program import FEASIBLE, NoLoss, Piece, Program
-from fitproof.terms.separable import Separable
-from fitproof.terms.smooth import Point
-from fitproof.terms.spectra import SemidefiniteCone
 from fitproof.terms.term import Limit
 
 Solve = Callable[[Program], tuple[Point, Bound]]

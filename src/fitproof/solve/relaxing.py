@@ -5,8 +5,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.solve.normal_form import NormalForm
-from fitproof.terms.matrices import Nuclear
-from fitproof.terms.orthonormal import Orthonormal
+from fitproof.terms.matrices import Nuclear, Orthonormal
 from fitproof.terms.penalties import L1, L2
 from fitproof.terms.term import Constraint, Limit, Objective
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from fitproof.arrays import number
 from fitproof.solve.normal_form import NormalForm
-from fitproof.solvers.teaching import GradientDescent, SteepestDescent
+from fitproof.solvers.smooth.teaching import GradientDescent, SteepestDescent
 from fitproof.terms.term import refuse_class
 
 DEFAULT_TOL = 1e-8

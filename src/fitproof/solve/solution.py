@@ -15,15 +15,16 @@ from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.duality import Bound
 from fitproof.certificate.local import LocalBound
 from fitproof.errors import InputError, StoppedWarning
+from fitproof.functions.nonconvex import Curved
+from fitproof.program.nonconvex import is_convex, pieces_of
+from fitproof.program.program import FEASIBLE
+from fitproof.program.relaxations import has_faces, tangent
 from fitproof.solve.attempt import Attempt
-from fitproof.solve.byproducts import details, multipliers
 from fitproof.solve.history import history_frame, plot_histories
+from fitproof.solve.multipliers import details, multipliers
 from fitproof.solve.normal_form import NormalForm
-from fitproof.solve.returned import as_returned
+from fitproof.solve.returned_answer import as_returned
 from fitproof.solve.settings import Settings
-from fitproof.terms.nonconvex import Curved, is_convex, pieces_of
-from fitproof.terms.program import FEASIBLE
-from fitproof.terms.stand_ins import has_faces, tangent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

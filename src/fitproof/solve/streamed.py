@@ -19,10 +19,10 @@ from fitproof.errors import InputError, StoppedWarning, UnboundedError
 from fitproof.operators.blocks import Block
 from fitproof.operators.chunked import Chunked
 from fitproof.operators.summaries import Triangle
+from fitproof.program.expansion import Expansion, FunctionOf, expand
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
 from fitproof.terms.losses import SquaredError
-from fitproof.terms.streamed import Expansion, FunctionOf, expand
 from fitproof.threads import silenced
 
 _MOST_PASSES, _SUSPICIOUS = 60, 8

@@ -7,10 +7,10 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
-from fitproof.terms.dust import DUST
-from fitproof.terms.landscape import lengths, level_and_slope
-from fitproof.terms.nonconvex import NonConvexPiece, pieces_of
-from fitproof.terms.program import Program
+from fitproof.program.dust import DUST
+from fitproof.program.nonconvex import NonConvexPiece, pieces_of
+from fitproof.program.program import Program
+from fitproof.program.smooth_part import lengths, level_and_slope
 from fitproof.terms.term import Constraint, Limit, Objective
 from fitproof.terms.user_function import Smooth, UserFunction
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from fitproof.arrays import Floats
-from fitproof.terms.layout import Layout
-from fitproof.terms.program import Program
-from fitproof.terms.smooth import Point, SmoothLoss
+from fitproof.program.layout import Layout
+from fitproof.program.point import Point, SmoothLoss
+from fitproof.program.program import Program
 
 Solved = tuple[Program, Point]
 
@@ -33,7 +33,7 @@ class Outcome:
     falls: bool = False
 
 
-class Host(ABC):
+class Context(ABC):
     """What the driver lends to a solver.
 
     Attributes
@@ -109,7 +109,7 @@ class Solver(ABC):
     keeps_history: ClassVar[bool] = False
     takes_many_steps: ClassVar[bool] = False
     runs: ClassVar[int] = 100
-    host: Host
+    context: Context
     excuse = ""
 
     def __init__(self, loss: SmoothLoss) -> None:

@@ -11,11 +11,11 @@ import pandas as pd
 from fitproof.arrays import LARGEST, Floats, Indices, real_array, refuse_entry
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.tables.attrition import Attrition
-from fitproof.tables.columns import Columns, complete_rows
+from fitproof.tables.columns.table import Table, listed
+from fitproof.tables.columns.totals import refuse_totals
+from fitproof.tables.formula.attrition import Attrition
+from fitproof.tables.formula.variables import Columns, complete_rows
 from fitproof.tables.reading import read_table
-from fitproof.tables.table import Table, listed
-from fitproof.tables.totals import refuse_totals
 
 _FEWEST_SERIAL, _FEWEST_ROWS = 5, 3
 

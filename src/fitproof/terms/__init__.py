@@ -1,1 +1,1 @@
-"""Losses, penalties and constraints: what a user writes, and the functions behind it."""
+"""What users write: losses, penalties and constraints."""

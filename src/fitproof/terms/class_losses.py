@@ -10,14 +10,14 @@ from scipy.special import logit
 
 from fitproof.arrays import Floats, label_codes
 from fitproof.errors import InputError
+from fitproof.functions.row_losses import LogLoss, WithBarriers
+from fitproof.functions.smooth import RowSum
+from fitproof.functions.softmax import Softmax
 from fitproof.operators.design import Design
 from fitproof.operators.replicated import Replicated
-from fitproof.terms.functions import RowSum
-from fitproof.terms.layout import Layout, broadcast_intercepts
+from fitproof.program.layout import Layout, broadcast_intercepts
+from fitproof.program.point import SmoothLoss
 from fitproof.terms.loss import Loss, with_leading_columns
-from fitproof.terms.row_losses import LogLoss, WithBarriers
-from fitproof.terms.smooth import SmoothLoss
-from fitproof.terms.softmax import Softmax
 
 
 class ClassLoss(Loss):

@@ -9,15 +9,15 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, real_array, shared_index, vector
 from fitproof.errors import InputError
+from fitproof.functions.kinked import Piecewise
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.transforms import Transform
-from fitproof.terms.convex import Piecewise
-from fitproof.terms.dust import without_dusty_entries
+from fitproof.program.dust import without_dusty_entries
+from fitproof.program.program import Piece
+from fitproof.program.separable import Separable
 from fitproof.terms.labelled import Given, by_columns
-from fitproof.terms.program import Piece
-from fitproof.terms.separable import Separable
 from fitproof.terms.term import Constraint, Shape, refuse_class
 
 

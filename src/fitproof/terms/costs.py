@@ -1,29 +1,26 @@
 """Linear and quadratic costs."""
 
+from functools import cached_property as lazy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from fitproof.arrays import EPS, real_array, vector
+from fitproof.arrays import real_array, vector
 from fitproof.errors import InputError
-from fitproof.lazy import lazy
+from fitproof.functions.kinked import Piecewise
+from fitproof.functions.nonconvex import Indefinite
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
-from fitproof.operators.replicated import Replicated
-from fitproof.operators.sparse import Identity, SparseMatrix
-from fitproof.terms.convex import Piecewise
-from fitproof.terms.functions import RowSum
+from fitproof.operators.sparse import Identity
+from fitproof.operators.square_roots import square_root
+from fitproof.program.nonconvex import NonConvexPiece
+from fitproof.program.program import Piece
+from fitproof.program.smooth_part import quadratic_piece
 from fitproof.terms.labelled import Given
-from fitproof.terms.nonconvex import Indefinite, NonConvexPiece
-from fitproof.terms.program import Piece
-from fitproof.terms.row_losses import HalfSquare
 from fitproof.terms.term import Penalty, Shape, Term
-
-_MOST_DENSE_COLUMNS = 5000
 
 
 class Linear(Penalty):
@@ -82,9 +79,7 @@ class Quadratic(Penalty):
     @lazy
     def root(self) -> Matrix | None:
         """B with BᵀB = Q; None unless Q is found to be positive semidefinite."""
-        if (self.Q.diagonal() < 0).any():
-            return None
-        return (_sparse_root(self.Q) if sparse.issparse(self.Q) else None) or _dense_root(self.Q)
+        return square_root(self.Q)
 
     def negated(self) -> tuple[float, Term]:
         opposite = Quadratic(-(self._given["Q"].values if self._given else self.Q))
@@ -102,54 +97,10 @@ class Quadratic(Penalty):
             raise InputError(f"Q has {rows} columns, but there are {size} coefficients.")
         if root is None:
             return NonConvexPiece(Indefinite(self.Q), Design.of(Identity(size)))
-        if rows != size:
-            source, copy = np.divmod(np.arange(size), shape[1])
-            root = Replicated(Design.of(root), shape[1], copy, source)
-        return Piece(RowSum(HalfSquare(), np.zeros(root.shape[0]), None), Design.of(root))
+        return quadratic_piece(root, size // rows)
 
     def formula(self, intercept: bool) -> str:
         return f"{self._minus}½ wᵀQw"
 
     def __repr__(self) -> str:
         return f"{self._minus}Quadratic"
-
-
-def _dense_root(Q: Any) -> Matrix | None:
-    """B with BᵀB = Q, or None if Q is indefinite by more than rounding, or too large to tell."""
-    if Q.shape[0] > _MOST_DENSE_COLUMNS and sparse.issparse(Q):
-        return None
-    Q = Q.toarray() if sparse.issparse(Q) else Q
-    scale = np.sqrt(np.abs(Q.diagonal()))
-    scale[scale == 0] = 1
-    values, vectors = np.linalg.eigh(Q / scale / scale[:, None])
-    noise = 4 * len(Q) * EPS * np.abs(values).max()
-    kept = values > noise
-    root = (
-        (vectors[:, kept] * np.sqrt(values[kept])).T * scale
-        if kept.any()
-        else np.zeros((1, len(Q)))
-    )
-    return None if values[0] < -100 * noise else DenseMatrix(root)
-
-
-def _sparse_root(Q: Any) -> Matrix | None:
-    """A sparse B with BᵀB = Q, where Q is diagonally dominant or positive definite."""
-    from scipy.sparse.linalg import splu
-
-    links, identity = sparse.triu(Q, 1, format="coo"), sparse.eye_array(Q.shape[0], format="csr")
-    spare = 2 * Q.diagonal() - abs(Q).sum(axis=0)
-    noise = 8 * EPS * np.abs(Q.diagonal())
-    if (spare >= -noise).all():  # As the energy of springs: one square for each link.
-        pairs = identity[links.row] + sparse.diags_array(np.sign(links.data)) @ identity[links.col]
-        anchors = sparse.diags_array(np.sqrt(np.where(spare > noise, spare, 0)))
-        return SparseMatrix(
-            sparse.vstack([sparse.diags_array(np.sqrt(np.abs(links.data))) @ pairs, anchors])
-        )
-    try:
-        factors = splu(Q.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-    except RuntimeError:  # Singular.
-        return None
-    pivots = factors.U.diagonal()
-    if (factors.perm_r != factors.perm_c).any() or (pivots[factors.perm_c] <= 100 * noise).any():
-        return None
-    return SparseMatrix((sparse.diags_array(pivots**-0.5) @ factors.U).tocsc()[:, factors.perm_c])

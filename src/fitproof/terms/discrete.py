@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.functions.nonconvex import Count, ZeroOrOne
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity
 from fitproof.operators.transforms import transform_matrix
+from fitproof.program.dust import DUST
+from fitproof.program.nonconvex import NonConvexPiece
+from fitproof.program.program import Piece
+from fitproof.program.separable import Separable
 from fitproof.terms.constraints import Box
-from fitproof.terms.dust import DUST
-from fitproof.terms.nonconvex import Count, NonConvexPiece, ZeroOrOne
 from fitproof.terms.penalties import L1, Transformed
-from fitproof.terms.program import Piece
-from fitproof.terms.separable import Separable
 from fitproof.terms.term import Constraint, Shape, Term
 
 

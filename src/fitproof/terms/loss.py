@@ -23,6 +23,7 @@ from fitproof.arrays import (
     vector,
 )
 from fitproof.errors import InputError
+from fitproof.functions.smooth import RowSum
 from fitproof.operators.blocks import Block, dask_blocks
 from fitproof.operators.chunked import Chunked, cannot_stream, is_dask
 from fitproof.operators.convert import TwoSided, as_matrix, column_names
@@ -32,10 +33,9 @@ from fitproof.operators.implicit import ImplicitMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.operators.triangular import DATA_ROUNDING
-from fitproof.terms.functions import RowSum
-from fitproof.terms.layout import Layout
-from fitproof.terms.program import Piece
-from fitproof.terms.smooth import SmoothLoss
+from fitproof.program.layout import Layout
+from fitproof.program.point import SmoothLoss
+from fitproof.program.program import Piece
 from fitproof.terms.term import Shape, Term
 
 

@@ -20,17 +20,17 @@ from fitproof.arrays import (
     vector,
 )
 from fitproof.errors import InputError
+from fitproof.functions.row_losses import CappedSquare, LogLoss, PoissonLoss
+from fitproof.functions.smooth import RowLoss, RowSum
 from fitproof.operators.blocks import Block, first_block
 from fitproof.operators.chunked import Chunked, is_dask
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
 from fitproof.operators.replicated import Replicated
-from fitproof.terms.functions import RowLoss, RowSum
-from fitproof.terms.layout import Layout
-from fitproof.terms.least_squares import LeastSquares
+from fitproof.program.layout import Layout
+from fitproof.program.least_squares import LeastSquares
+from fitproof.program.point import SmoothLoss
 from fitproof.terms.loss import Loss
-from fitproof.terms.row_losses import CappedSquare, LogLoss, NegativeBinomialLoss, PoissonLoss
-from fitproof.terms.smooth import SmoothLoss
 
 
 class Residual(Loss):
@@ -225,26 +225,26 @@ class Poisson(Loss):
         return f"{self._sum()}(exp({eta}) - y·({eta}))"
 
 
-class NegativeBinomial(Poisson):
-    """The negative binomial model of known θ, whose variance is μ + μ²/θ: half its deviance."""
+class LogLinear(Poisson):
+    """Half the deviance of any model whose mean is exp(Xw + offset), given its loss on a row."""
 
     def __init__(
         self,
         X: Any,
         y: ArrayLike,
-        theta: float,
+        row_loss: RowLoss,
         *,
         weights: ArrayLike | None,
         offset: ArrayLike | None,
     ) -> None:
         super().__init__(X, y, weights=weights, offset=offset)
-        self.theta = theta
+        self.row_loss = row_loss
 
     def _row_loss(self) -> RowLoss:
-        return PoissonLoss() if math.isinf(self.theta) else NegativeBinomialLoss(self.theta)
+        return self.row_loss
 
     def formula(self, intercept: bool) -> str:
-        return f"½ negative binomial deviance({self._prediction(intercept)}; θ = {self.theta:g})"
+        return f"½ deviance(exp({self._prediction(intercept)}))"
 
 
 class Huber(Resistant):

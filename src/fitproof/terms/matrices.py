@@ -6,11 +6,12 @@ import numpy as np
 
 from fitproof.arrays import Floats, norm
 from fitproof.errors import InputError
+from fitproof.functions.nonconvex import Stiefel
+from fitproof.functions.spectral import MatrixRank, NuclearNorm, SemidefiniteCone
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity
-from fitproof.terms.nonconvex import NonConvexPiece
-from fitproof.terms.program import Piece
-from fitproof.terms.spectra import MatrixRank, NuclearNorm, SemidefiniteCone
+from fitproof.program.nonconvex import NonConvexPiece
+from fitproof.program.program import Piece
 from fitproof.terms.term import Constraint, Objective, Penalty, Shape, Term
 
 
@@ -68,3 +69,22 @@ class PositiveSemidefinite(Constraint):
 
     def __repr__(self) -> str:
         return "PositiveSemidefinite()"
+
+
+class Orthonormal(Constraint):
+    """The constraint WᵀW = I on a matrix unknown. For a vector it is ‖w‖ = 1."""
+
+    def piece(self, shape: Shape) -> Piece:
+        if len(shape) not in (1, 2) or shape[-1] > shape[0]:
+            raise InputError(
+                "Orthonormal() needs a vector, or a matrix with no more columns than rows, but the "
+                f"unknown's shape is {shape}."
+            )
+        function = Stiefel(shape[1] if len(shape) == 2 else 1)
+        return NonConvexPiece(function, Design.of(Identity(int(np.prod(shape)))))
+
+    def formula(self, intercept: bool) -> str:
+        return "wᵀw = I"
+
+    def __repr__(self) -> str:
+        return "Orthonormal()"

@@ -9,19 +9,19 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, non_negative, shared_index, vector
 from fitproof.errors import InputError
+from fitproof.functions.kinked import GroupNorm, Piecewise
+from fitproof.functions.row_losses import HalfSquare
+from fitproof.functions.smooth import RowSum
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
 from fitproof.operators.gradient import Gradient
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity
 from fitproof.operators.transforms import DifferenceMatrix, Transform, transform_matrix
-from fitproof.terms.convex import GroupNorm, Piecewise
-from fitproof.terms.functions import RowSum
+from fitproof.program.program import Piece
+from fitproof.program.separable import Separable
 from fitproof.terms.group_labels import entries_of, group_codes, is_nested
 from fitproof.terms.labelled import Given, by_columns
-from fitproof.terms.program import Piece
-from fitproof.terms.row_losses import HalfSquare
-from fitproof.terms.separable import Separable
 from fitproof.terms.term import Penalty, Shape, refuse_class
 
 

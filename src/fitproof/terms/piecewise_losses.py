@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.functions.kinked import Kinked, MaxAbs, Piecewise
+from fitproof.functions.row_losses import CappedSquare
+from fitproof.functions.smooth import RowSum
 from fitproof.operators.design import Design
-from fitproof.terms.convex import Kinked, MaxAbs, Piecewise
-from fitproof.terms.functions import RowSum
-from fitproof.terms.layout import Layout
+from fitproof.program.layout import Layout
+from fitproof.program.point import SmoothLoss
+from fitproof.program.program import Piece
 from fitproof.terms.losses import Classifier, Residual, Resistant
-from fitproof.terms.program import Piece
-from fitproof.terms.row_losses import CappedSquare
-from fitproof.terms.smooth import SmoothLoss
 
 
 class Polyhedral(Residual):

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, Indices, label_codes, shared_index, vector
 from fitproof.errors import InputError
+from fitproof.functions.risk_sets import PartialLikelihood
+from fitproof.functions.row_losses import PoissonLoss, WithBarriers
+from fitproof.functions.smooth import RowSum
+from fitproof.functions.tied_times import with_ties_restored
 from fitproof.operators.design import Design
-from fitproof.terms.functions import RowSum
-from fitproof.terms.layout import Layout
+from fitproof.program.layout import Layout
+from fitproof.program.point import SmoothLoss
 from fitproof.terms.loss import Loss, with_leading_columns
-from fitproof.terms.risk_sets import PartialLikelihood
-from fitproof.terms.row_losses import PoissonLoss, WithBarriers
-from fitproof.terms.smooth import SmoothLoss
-from fitproof.terms.tied_times import with_ties_restored
 
 
 class SurvivalLoss(Loss):

@@ -9,9 +9,9 @@ import numpy as np
 
 from fitproof.arrays import LARGEST, Floats, number
 from fitproof.errors import InputError
+from fitproof.program.program import Piece
+from fitproof.program.separable import Separable
 from fitproof.terms.labelled import Labelled, Names
-from fitproof.terms.program import Piece
-from fitproof.terms.separable import Separable
 
 Shape = tuple[int, ...]
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, real_array
 from fitproof.errors import InputError
+from fitproof.functions.nonconvex import Curved
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity
-from fitproof.terms.nonconvex import Curved, NonConvexPiece
-from fitproof.terms.program import Piece
-from fitproof.terms.separable import Separable
+from fitproof.program.nonconvex import NonConvexPiece
+from fitproof.program.program import Piece
+from fitproof.program.separable import Separable
 from fitproof.terms.term import Penalty, Shape, Term
 
 # Up to this many entries of a gradient are checked one by one; more, along random directions.

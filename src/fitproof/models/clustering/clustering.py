@@ -26,8 +26,8 @@ from fitproof.models.clustering.graphs import checked_weights
 from fitproof.models.clustering.plots import plot_clustering
 from fitproof.models.clustering.points import Points, Scaling
 from fitproof.models.clustering.request import Request
-from fitproof.models.data_section import measured_section
-from fitproof.models.result import Result
+from fitproof.models.results.result import Result
+from fitproof.models.results.sections import measured_section
 from fitproof.solve.solution import Solution
 from fitproof.tables.numeric import Measurements, measurements
 

@@ -17,8 +17,8 @@ from fitproof.models.components.centred import Centred, shifted
 from fitproof.models.components.decomposition import Decomposition
 from fitproof.models.components.rows import Rows, is_table, read_rows
 from fitproof.models.components.summary import summary_blocks
-from fitproof.models.data_section import array_section, measured_section
-from fitproof.models.result import Result
+from fitproof.models.results.result import Result
+from fitproof.models.results.sections import array_section, measured_section
 from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
+from fitproof.tables.columns.table import Table
 from fitproof.tables.numeric import Measurements, measurements
-from fitproof.tables.pieces import Pieces
-from fitproof.tables.table import Table
+from fitproof.tables.stream.pieces import Pieces
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,11 +13,11 @@ from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.operators.blocks import MOST_COLUMNS, Block, dask_blocks
 from fitproof.operators.chunked import Chunked, cannot_stream, is_dask, memory_for
-from fitproof.tables.columns import Columns
+from fitproof.tables.columns.options import ReadOptions
+from fitproof.tables.columns.table import Table
+from fitproof.tables.formula.variables import Columns
 from fitproof.tables.numeric import apart_from, chosen, counts_rows, numbers_in
-from fitproof.tables.options import ReadOptions
-from fitproof.tables.pieces import Pieces, pieces_of
-from fitproof.tables.table import Table
+from fitproof.tables.stream.pieces import Pieces, pieces_of
 
 Found = TypeVar("Found")
 

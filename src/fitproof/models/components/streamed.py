@@ -23,9 +23,9 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.summaries import Triangle
 from fitproof.solve.on_dask import watching
 from fitproof.solve.progress import Progress
-from fitproof.tables.chunks import by_row, some_notes
+from fitproof.tables.columns.table import Table
 from fitproof.tables.numeric import no_complete_row, rows_lost
-from fitproof.tables.table import Table
+from fitproof.tables.stream.chunks import by_row, some_notes
 
 _PLOTTED_ROWS = 2000
 

@@ -10,7 +10,7 @@ from fitproof.display import text
 from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import say
 from fitproof.solve.solution import Solution
-from fitproof.tables.table import listed
+from fitproof.tables.columns.table import listed
 
 if TYPE_CHECKING:
     from fitproof.models.components.result import PrincipalComponents

@@ -15,11 +15,12 @@ from fitproof.models.curves.model import Expression, Model
 from fitproof.models.curves.opaque import Opaque
 from fitproof.models.curves.tracing import traced
 from fitproof.models.curves.tree import build
-from fitproof.tables import Table, expressions
-from fitproof.tables.columns import Columns
-from fitproof.tables.expressions import parse, quote, tokenize, unquote
-from fitproof.tables.factors import text_matches
-from fitproof.tables.table import listed, shown
+from fitproof.tables import Table
+from fitproof.tables.columns.table import listed, shown
+from fitproof.tables.formula import expressions
+from fitproof.tables.formula.expressions import parse, quote, tokenize, unquote
+from fitproof.tables.formula.factors import text_matches
+from fitproof.tables.formula.variables import Columns
 
 MOST_PARAMETERS, MOST_CHARACTERS = 50, 5000
 _CONSTANTS = {"pi": np.pi, "π": np.pi, "e": np.e}

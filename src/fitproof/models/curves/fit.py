@@ -9,6 +9,7 @@ import pandas as pd
 from fitproof.arrays import Floats
 from fitproof.display.document import Block, Document
 from fitproof.errors import InputError
+from fitproof.inference.estimates import Estimates
 from fitproof.inference.support import References
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.prediction import predict
@@ -17,13 +18,12 @@ from fitproof.models.curves.report import document_of
 from fitproof.models.curves.rows import Rows
 from fitproof.models.curves.summary import summarise
 from fitproof.models.curves.tangent import family_of
-from fitproof.models.estimates import Estimates
-from fitproof.models.regression.diagnostics import Diagnostics
 from fitproof.models.regression.families import Family
-from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.outlook import Outlook
+from fitproof.models.regression.families.forecast import PredictionState
+from fitproof.models.regression.fit import Diagnostics, Fit
+from fitproof.models.results.result import Result
 from fitproof.solve.solution import Solution
-from fitproof.tables.measures import Measures
+from fitproof.tables.formula.measures import Measures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +39,7 @@ class Training:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CurveFit(Estimates):
+class CurveFit(Estimates, Result):
     """A fitted curve. Print it, or call `summary`, to read it.
 
     Each entry of `statistics` is an attribute too: `n`, `rss`, `r_squared`, `aic` and so on.
@@ -80,7 +80,7 @@ class CurveFit(Estimates):
     at_bound: tuple[str, ...]
     fixed: tuple[str, ...]
     digits: int
-    outlook: Outlook
+    prediction_state: PredictionState
     ranks: tuple[Rank, ...]
     notes: tuple[str, ...]
     errors: str = "additive"

@@ -1,6 +1,7 @@
 """Fit a curve to a table."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ from fitproof.models.curves.request import read_request
 from fitproof.models.curves.rows import Rows
 from fitproof.models.curves.solve import Outcome
 from fitproof.models.curves.tangent import Tangent
+from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.outlook import Outlook, outlook_of
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import warn_stopped
 from fitproof.tables import read_table
-from fitproof.tables.table import listed
+from fitproof.tables.columns.table import listed
 from fitproof.terms.term import Objective
 from fitproof.threads import own_threads
 
@@ -168,7 +169,7 @@ def _result(choice: Choice, rows: Rows, weights: str | None) -> CurveFit:
         at_bound=among(tangent.at_bound),
         fixed=among(task.lower == task.upper),
         digits=_digits(outcome),
-        outlook=Outlook() if linear is None else outlook_of(linear.training.estimate, weights),
+        prediction_state=_prediction_state(linear, weights),
         ranks=choice.ranks,
         notes=(*rows.notes, *[_LEFT_START] * outcome.left_start),
         errors="multiplicative" if is_logged else "additive",
@@ -208,7 +209,7 @@ def _statistics(
             "residual_sd": float(np.sqrt(rss / linear.df)),
             "log_likelihood": estimate.log_likelihood,
             "aic": estimate.criterion(2),
-            "bic": estimate.criterion(estimate.bic_cost),
+            "bic": estimate.criterion(estimate.size.bic_cost),
         }
     return found
 
@@ -220,3 +221,11 @@ def _digits(outcome: Outcome) -> int:
     noise = max(np.abs(residuals).mean(), 1e-4 * np.ptp(task.factors * task.y), 1e-300)
     ratio = (np.abs(point[task.free]) @ np.abs(slopes)).max() / noise
     return int(np.clip(np.nan_to_num(np.log10(ratio)) + 3, 5, 17))
+
+
+def _prediction_state(linear: Fit | None, weights: str | None) -> PredictionState:
+    if linear is None:
+        return PredictionState()
+    estimate = linear.training.estimate
+    state = linear.family.prediction_state(estimate)
+    return replace(state, weighted=estimate.sample.weights is not None, weights=weights)

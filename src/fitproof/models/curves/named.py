@@ -9,7 +9,7 @@ from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve
-from fitproof.tables.expressions import quote
+from fitproof.tables.formula.expressions import quote
 
 # In each form, x is the column, and u the column as measured from an origin.
 _FORMS = {

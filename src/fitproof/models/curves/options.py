@@ -14,7 +14,7 @@ from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.task import LOSSES, Criterion
 from fitproof.solve.folds import random_source
-from fitproof.tables.table import listed, shown
+from fitproof.tables.columns.table import listed, shown
 from fitproof.terms.term import Objective, Penalty
 
 ERRORS = ("additive", "multiplicative")

@@ -8,7 +8,7 @@ from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.solve import Outcome, solve
 from fitproof.models.curves.tangent import Tangent
-from fitproof.tables.columns import Columns
+from fitproof.tables.formula.variables import Columns
 
 _FAR, _CLEARLY_LOWER = 1e3, 0.9
 

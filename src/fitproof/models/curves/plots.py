@@ -9,8 +9,8 @@ from fitproof.display.figures import GUIDE, dots, new_figure, short
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
-from fitproof.tables.cells import is_text
-from fitproof.tables.dates import as_moments
+from fitproof.tables.columns.cells import is_text
+from fitproof.tables.columns.dates import as_moments
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

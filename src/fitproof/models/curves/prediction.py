@@ -8,38 +8,44 @@ import pandas as pd
 from fitproof.arrays import Floats, real_array
 from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
-from fitproof.models.regression import intervals
-from fitproof.models.regression.new_rows import NewRows, not_negative
-from fitproof.models.regression.prediction import interval_rule, weights_column
+from fitproof.models.regression.prediction.new_rows import NewRows, not_negative
+from fitproof.models.regression.prediction.predict import check_interval, ends_of, weights_column
 from fitproof.tables import read_table
-from fitproof.tables.columns import Columns, complete_rows
-from fitproof.tables.kinds import Labels
-from fitproof.tables.measures import Measure
-from fitproof.tables.new_data import as_fitted
+from fitproof.tables.columns.kinds import Labels
+from fitproof.tables.formula.measures import Measure
+from fitproof.tables.formula.new_data import as_fitted
+from fitproof.tables.formula.variables import Columns, complete_rows
 
 if TYPE_CHECKING:
     from fitproof.models.curves.fit import CurveFit
 
 
 def predict(fit: "CurveFit", new: Any, interval: str | None, level: float) -> Any:
-    rule, reach = interval_rule(interval), critical_value(level, fit.df)
-    if rule is not None and fit.band_root is None:
+    check_interval(interval)
+    reach = critical_value(level, fit.df)
+    if interval is not None and fit.band_root is None:
         raise InputError("This fit has no standard errors, so it gives no intervals.")
-    weights = weights_column(fit.family, fit.outlook) if interval == "prediction" else None
+    weights = weights_column(fit.family, fit.prediction_state) if interval == "prediction" else None
     with np.errstate(all="ignore"):
-        rows = _new_rows(fit, new, weights, needs_slopes=rule is not None or bool(fit.blind.size))
+        rows = _new_rows(
+            fit, new, weights, needs_slopes=interval is not None or bool(fit.blind.size)
+        )
         _require_determined(fit, rows)
         parts = {"fit": rows.eta}
-        if rule is not None and fit.band_root is not None:
-            root = np.ascontiguousarray(fit.band_root)
-            known = intervals.Uncertainty(
-                root, np.empty(0), fit.statistics, fit.outlook, level, reach
+        if interval is not None:
+            forecast = rows.forecast(
+                root=np.ascontiguousarray(fit.band_root),
+                level=level,
+                reach=reach,
+                ancillary=np.empty(0),
+                statistics=fit.statistics,
+                state=fit.prediction_state,
             )
-            parts["lower"], parts["upper"] = rule(fit.family, rows, known)
+            parts["lower"], parts["upper"] = ends_of(fit.family, interval, forecast)
         if fit.is_multiplicative:
             parts = {name: np.exp(values) for name, values in parts.items()}
     frame = pd.DataFrame({name: rows.padded(values) for name, values in parts.items()}, rows.index)
-    result = frame["fit"] if rule is None else frame
+    result = frame["fit"] if interval is None else frame
     result.attrs["incomplete"] = int(frame["fit"].isna().sum())
     return result
 

@@ -6,15 +6,28 @@ from typing import TYPE_CHECKING
 from fitproof.display import text
 from fitproof.display.document import Block, Document, Grid, Paragraph, Picture, Section
 from fitproof.display.language import joined, say, sentences
+from fitproof.display.phrases import spaced
+from fitproof.inference.wald import SIGNIFICANT
 from fitproof.models.curves import summary
-from fitproof.models.data_section import data_section
-from fitproof.models.regression import report, report_tables
-from fitproof.models.regression.diagnostic_plots import residual_picture
-from fitproof.models.regression.findings import SIGNIFICANT, findings
-from fitproof.models.regression.interpretation import accuracy
-from fitproof.models.regression.summary import statistics_of
-from fitproof.models.regression.wording import spaced
-from fitproof.tables.cells import is_text
+from fitproof.models.results.cells import (
+    filled_grid,
+    interval_title,
+    intervals,
+    numbers,
+    wald_cells,
+)
+from fitproof.models.results.sections import (
+    CHECKS,
+    FIT,
+    MEANING,
+    MODEL,
+    assembled,
+    data_section,
+    with_response,
+    without_rows,
+)
+from fitproof.models.results.statistics import accuracy, statistics_of
+from fitproof.tables.columns.cells import is_text
 
 if TYPE_CHECKING:
     from fitproof.models.curves.fit import CurveFit
@@ -35,32 +48,32 @@ def document_of(fit: "CurveFit") -> Document:
     model: list[Block] = [Paragraph(lead), *summary.equations(fit), _parameters(fit)]
     parts: dict[str, list[Block]] = {
         say("Choice of curve", "曲线的选择"): summary.ranking(fit),
-        report.MODEL: [*model, *[Paragraph(cautions)] * bool(cautions)],
-        report.FIT: [statistics_of(fit.statistics), *_picture(fit)],
-        report.CHECKS: _checks(fit),
-        report.MEANING: [Paragraph(each) for each in _meaning(fit) if each],
+        MODEL: [*model, *[Paragraph(cautions)] * bool(cautions)],
+        FIT: [statistics_of(fit.statistics), *_picture(fit)],
+        CHECKS: _checks(fit),
+        MEANING: [Paragraph(each) for each in _meaning(fit) if each],
     }
-    return report.assembled(summary.title(fit), _data(fit), parts, fit.solution)
+    return assembled(summary.title(fit), _data(fit), parts, fit.solution)
 
 
 def _data(fit: "CurveFit") -> Section:
     if fit.kept_training is None:
-        return report.without_rows(fit.statistics["n"], fit.notes)
+        return without_rows(fit.statistics["n"], fit.notes)
     used = fit.training.rows.columns
-    columns = report.with_response(used.table, fit.response, fit.curve.columns)
+    columns = with_response(used.table, fit.response, fit.curve.columns)
     return data_section(used.table, columns, used.rows, fit.notes)
 
 
 def _parameters(fit: "CurveFit") -> Grid:
     table = fit.table()
     cells = {
-        say("estimate", "估计值"): report_tables.numbers(table["estimate"]),
-        say("std. error", "标准误"): report_tables.numbers(table["std_error"]),
-        **report_tables.wald_cells(table),
-        report_tables.interval_title(): report_tables.intervals(table["lower"], table["upper"]),
+        say("estimate", "估计值"): numbers(table["estimate"]),
+        say("std. error", "标准误"): numbers(table["std_error"]),
+        **wald_cells(table),
+        interval_title(): intervals(table["lower"], table["upper"]),
     }
     corner, caption = say("parameter", "参数"), say("Parameters", "参数估计")
-    return report_tables.filled_grid(corner, fit.names, cells, caption)
+    return filled_grid(corner, fit.names, cells, caption)
 
 
 def _picture(fit: "CurveFit") -> list[Block]:
@@ -71,7 +84,7 @@ def _picture(fit: "CurveFit") -> list[Block]:
 def _checks(fit: "CurveFit") -> list[Block]:
     if fit.kept_training is None or fit.training.tangent is None:
         return []
-    return [*findings(fit.diagnostics()), residual_picture(fit.tangent)]
+    return list(fit.diagnostics().document().sections[0].blocks)
 
 
 def _meaning(fit: "CurveFit") -> list[str]:
@@ -93,9 +106,9 @@ def _meaning(fit: "CurveFit") -> list[str]:
 
 def _accuracy(fit: "CurveFit") -> str:
     if not fit.is_multiplicative:
-        return accuracy(fit.response, fit.statistics, fit.outlook)
-    share = accuracy(f"log({fit.response})", {"r_squared": fit.r_squared}, None)
-    if fit.outlook.weighted or not (spread := fit.statistics.get("residual_sd")):
+        return accuracy(fit.response, fit.statistics, fit.prediction_state.weighted)
+    share = accuracy(f"log({fit.response})", {"r_squared": fit.r_squared}, False)
+    if fit.prediction_state.weighted or not (spread := fit.statistics.get("residual_sd")):
         return share
     factor = text.number(round(math.exp(min(spread, 700)), 2 + max(-int(math.log10(spread)), 0)))
     return sentences(

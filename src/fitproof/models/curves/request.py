@@ -8,10 +8,11 @@ from typing import Any
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve, parsed
 from fitproof.models.curves.named import TITLES, Named, kind_of
-from fitproof.tables import Table, expressions
-from fitproof.tables.expressions import function_name, quote, tokenize, unquote
-from fitproof.tables.headers import with_headers
-from fitproof.tables.table import listed, shown
+from fitproof.tables import Table
+from fitproof.tables.columns.table import listed, shown
+from fitproof.tables.formula import expressions
+from fitproof.tables.formula.expressions import function_name, quote, tokenize, unquote
+from fitproof.tables.formula.headers import with_headers
 
 _DEGREES = range(2, 7)
 

@@ -18,10 +18,10 @@ from fitproof.models.curves.request import Request
 from fitproof.models.curves.solve import Outcome, UndefinedCurve
 from fitproof.models.curves.task import Task
 from fitproof.tables import Table, model_data
-from fitproof.tables.attrition import Attrition
-from fitproof.tables.columns import Columns
-from fitproof.tables.measures import Measures
-from fitproof.tables.table import shown
+from fitproof.tables.columns.table import shown
+from fitproof.tables.formula.attrition import Attrition
+from fitproof.tables.formula.measures import Measures
+from fitproof.tables.formula.variables import Columns
 
 _RANGE = 1e290
 

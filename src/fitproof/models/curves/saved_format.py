@@ -12,10 +12,11 @@ from fitproof.models.curves.named import TITLES
 from fitproof.models.curves.options import ERRORS
 from fitproof.models.curves.ranking import REMARKS, Rank
 from fitproof.models.curves.task import LOSSES
-from fitproof.models.regression.saved_format import NOTES, OUTLOOK, check_error_sizes
+from fitproof.models.regression.saved_format import PREDICTION_STATE
 from fitproof.models.saving.kinds import (
     ARRAY,
     COUNT,
+    NOTES,
     NUMBER,
     SOLUTION,
     TEXT,
@@ -27,7 +28,7 @@ from fitproof.models.saving.kinds import (
     record,
     require,
 )
-from fitproof.tables.measures import NO_MEASURES, Measures
+from fitproof.tables.formula.measures import NO_MEASURES, Measures
 
 
 def _read_measures(saved: Any, place: str) -> Measures:
@@ -55,7 +56,7 @@ _FIT = record(
     at_bound=_TEXTS,
     fixed=_TEXTS,
     digits=COUNT,
-    outlook=OUTLOOK,
+    prediction_state=PREDICTION_STATE,
     ranks=many(
         record(
             Rank, kind=_KIND, source=TEXT, parameters=COUNT, error=NUMBER, remark=one_of(*REMARKS)
@@ -102,4 +103,4 @@ def check_parts_agree(fit: CurveFit) -> None:
     if (tests := fit.references) is not None:
         require(tests.df.shape == tests.widening.shape == (count,), "the tests are not the curve's")
     require(fit.digits <= 17, "the equation has too many digits")
-    check_error_sizes(fit.outlook)
+    fit.prediction_state.require_whole()

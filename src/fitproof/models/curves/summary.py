@@ -8,9 +8,9 @@ from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
 from fitproof.display.language import joined, local, say, sentences
 from fitproof.models.curves.named import TITLES
 from fitproof.models.curves.ranking import REMARKS
-from fitproof.models.regression.summary import statistics_of
-from fitproof.models.result import grid_of, verdict
-from fitproof.tables.expressions import Token, spelt, tokenize, unquote
+from fitproof.models.results.result import grid_of, verdict
+from fitproof.models.results.statistics import statistics_of
+from fitproof.tables.formula.expressions import Token, spelt, tokenize, unquote
 
 if TYPE_CHECKING:
     from fitproof.models.curves.fit import CurveFit

@@ -11,14 +11,14 @@ from fitproof.inference.support import Probe, References
 from fitproof.models.curves.solve import HUBER_K, Outcome
 from fitproof.models.curves.task import Task
 from fitproof.models.regression import families
-from fitproof.models.regression.aliasing import Aliasing
-from fitproof.models.regression.estimate import Estimate
 from fitproof.models.regression.families.family import Family, Remedies
-from fitproof.models.regression.fit import Fit, Training
-from fitproof.models.regression.robust_errors import Geometry
-from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.support import usual
-from fitproof.tables.columns import Columns
+from fitproof.models.regression.families.sample import Sample
+from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.fitted import Training
+from fitproof.models.regression.fitting.aliasing import Aliasing
+from fitproof.models.regression.fitting.errors import own_references
+from fitproof.operators.dense import DenseMatrix
+from fitproof.tables.formula.variables import Columns
 
 # A parameter that the data place at all is seldom within this share of its error from zero.
 _LEAST_T = 0.03
@@ -162,9 +162,9 @@ class Tangent:
             family_of(task.criterion.name, task.criterion.delta),
             tuple(map(str, range(rank))),
         )
-        sample = Sample(self.basis, names, False, task.y, self.weights, self.fitted)
+        sample = Sample(DenseMatrix(self.basis), names, False, task.y, self.weights, self.fitted)
         solution = replace(self.outcome.solution, x=np.zeros(rank), solver="tangent")
-        estimate, df = Estimate.at(family, sample, solution), len(task.y) - rank
+        estimate, df = family.at(sample, solution), len(task.y) - rank
         index = columns.table.frame.index[columns.rows]
         return Fit(
             family,
@@ -178,18 +178,13 @@ class Tangent:
             solution,
             names,
             Aliasing.none(rank),
-            kept_training=Training(estimate, index, None, columns.table, columns.rows, None),
+            kept_training=Training(estimate, index, columns.table, columns.rows),
         )
 
     def references(self, linear: Fit) -> References | None:
         """As in `regress`, a LAD error that rests on few rows gets a wider test, or none."""
         if not linear.family.has_sandwich or linear.root is None:
             return None
-        geometry, is_live = Geometry.of(linear.training.estimate), self.lift.any(axis=1)
-        probe = Probe.of(self.lift[is_live] @ geometry.root, [])
-        moments = geometry.moments(probe, "HC0", None)
-        own, found = probe.references(moments, 1.0, linear.df), usual(len(self.lift))
-        is_few = ~moments.draws_on_all(len(self.fitted))
-        places = np.flatnonzero(is_live)[is_few]
-        found.df[places], found.widening[places] = own.df[is_few], own.widening[is_few]
-        return found
+        estimate, live = linear.training.estimate, np.flatnonzero(self.lift.any(axis=1))
+        probe = Probe.of(self.lift[live] @ estimate.working_root, [])
+        return own_references(estimate, probe, linear.df)[0].placed(live, len(self.lift))

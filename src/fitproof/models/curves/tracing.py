@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from fitproof.tables.expressions import FUNCTIONS
+from fitproof.tables.formula.expressions import FUNCTIONS
 
 _LONGEST = 5000
 _ATOM, _SIGNED = 9, 4

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
 from fitproof.arrays import EPS, Floats, Mask, typical
-from fitproof.terms.smooth import WILD
+from fitproof.program.point import WILD
 
 _ORDER = 3
 _CUT = 3.0

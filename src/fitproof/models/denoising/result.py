@@ -11,8 +11,8 @@ from fitproof.display import text
 from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture, Section
 from fitproof.display.figures import GUIDE, dots, new_figure, short
 from fitproof.display.language import local, say
-from fitproof.models.data_section import array_section, measured_section
-from fitproof.models.result import Result, verdict
+from fitproof.models.results.result import Result, verdict
+from fitproof.models.results.sections import array_section, measured_section
 from fitproof.solve.solution import Solution
 from fitproof.tables.numeric import Measurements
 

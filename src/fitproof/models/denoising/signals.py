@@ -13,11 +13,11 @@ from fitproof.models.denoising.result import Denoised
 from fitproof.models.denoising.search import least_risk
 from fitproof.operators.transforms import Difference
 from fitproof.operators.wavelet import Wavelet
+from fitproof.program.point import WILD
 from fitproof.solve.problem import minimize
 from fitproof.solve.solution import Solution
 from fitproof.terms.losses import SquaredError
 from fitproof.terms.penalties import L1
-from fitproof.terms.smooth import WILD
 from fitproof.threads import silenced
 
 _ORDERS = {"tv": 1, "linear": 2, "smooth": 3}

@@ -17,7 +17,7 @@ from fitproof.models.likelihood.request import Request
 from fitproof.models.likelihood.sample import Sample
 from fitproof.models.likelihood.search import search, starts
 from fitproof.models.likelihood.surface import Chart, Surface, changed
-from fitproof.tables.table import shown
+from fitproof.tables.columns.table import shown
 from fitproof.threads import silenced
 
 _PRECISION = 1e-9

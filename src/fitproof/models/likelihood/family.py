@@ -14,7 +14,7 @@ from scipy import stats
 from fitproof.arrays import Floats, real_array
 from fitproof.errors import InputError
 from fitproof.models.likelihood.densities import STEADY
-from fitproof.tables.table import shown
+from fitproof.tables.columns.table import shown
 
 MOST_PARAMETERS = 20
 _SCIPY = stats.rv_continuous, stats.rv_discrete

@@ -12,12 +12,13 @@ from fitproof.display import text
 from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.inference.estimates import Estimates
 from fitproof.inference.wald import critical_value
-from fitproof.models.data_section import data_section
-from fitproof.models.estimates import Estimates
 from fitproof.models.likelihood import plots, profile, summary
 from fitproof.models.likelihood.estimate import Estimate
 from fitproof.models.likelihood.sample import Sample
+from fitproof.models.results.result import Result
+from fitproof.models.results.sections import data_section
 from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ LEVEL = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DistributionFit(Estimates):
+class DistributionFit(Estimates, Result):
     """The parameters under which a sample is most likely.
 
     Attributes

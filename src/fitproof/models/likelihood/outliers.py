@@ -16,7 +16,7 @@ from fitproof.models.likelihood.request import Request
 from fitproof.models.likelihood.sample import Sample
 from fitproof.models.likelihood.surface import Chart
 from fitproof.models.wild import fences
-from fitproof.tables.table import shown
+from fitproof.tables.columns.table import shown
 
 # A search compares heights to about this, so rounding must stay below it.
 _COARSEST = 1e-5

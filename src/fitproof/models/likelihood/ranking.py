@@ -11,7 +11,7 @@ from fitproof.display.language import say
 from fitproof.models.likelihood import plots
 from fitproof.models.likelihood.fit import DistributionFit
 from fitproof.models.likelihood.summary import LOG_LIKELIHOOD
-from fitproof.models.result import Result, grid_of
+from fitproof.models.results.result import Result, grid_of
 from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:

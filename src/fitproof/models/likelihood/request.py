@@ -8,7 +8,7 @@ from typing import Any
 
 from fitproof.errors import InputError
 from fitproof.models.likelihood.family import Family
-from fitproof.tables.table import listed, shown
+from fitproof.tables.columns.table import listed, shown
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import pandas as pd
 from fitproof.arrays import LARGEST, SMALLEST, Floats, real_array
 from fitproof.errors import InputError
 from fitproof.tables import Table, read_table
-from fitproof.tables.columns import Columns, complete_rows
-from fitproof.tables.totals import refuse_totals
+from fitproof.tables.columns.totals import refuse_totals
+from fitproof.tables.formula.variables import Columns, complete_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from scipy import optimize
 from fitproof.arrays import Floats
 from fitproof.errors import InputError, UnboundedError
 from fitproof.models.likelihood.surface import Chart, Surface, changed
-from fitproof.tables.table import shown
+from fitproof.tables.columns.table import shown
 
 _PLAIN = [1.0, 2.0, 0.5, 5.0, 0.1, 30.0, 0.9, -0.1, -1.0]
 # How far one run of the simplex may change a logarithm. Further out, a density may be all rounding.

@@ -7,7 +7,7 @@ import numpy as np
 from fitproof.display import text
 from fitproof.display.document import Block, Facts, Heading, Paragraph
 from fitproof.display.language import joined, say
-from fitproof.models.result import grid_of
+from fitproof.models.results.result import grid_of
 
 if TYPE_CHECKING:
     from fitproof.models.likelihood.fit import DistributionFit

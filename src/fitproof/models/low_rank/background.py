@@ -16,7 +16,7 @@ from fitproof.display.language import say
 from fitproof.models.low_rank.robust_pca import robust_pca
 from fitproof.models.low_rank.video import Clip, Frame
 from fitproof.models.low_rank.views import matrix_verdict
-from fitproof.models.result import Result
+from fitproof.models.results.result import Result
 from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ import pandas as pd
 from fitproof.arrays import Floats, Mask
 from fitproof.errors import InputError
 from fitproof.models.low_rank.levels import Levels
+from fitproof.program.entrywise import Entrywise
 from fitproof.solve.folds import random_source
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings
 from fitproof.solvers.spectral.thresholding import Candidate, Thresholding
-from fitproof.terms.entrywise import Entrywise
 from fitproof.threads import own_threads
 
 _FOLDS, _ENOUGH_HELD_OUT = 10, 1000

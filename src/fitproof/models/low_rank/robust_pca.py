@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property as lazy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,15 +12,14 @@ from fitproof.arrays import Floats, number
 from fitproof.display import text
 from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture, Section
 from fitproof.display.language import say
-from fitproof.lazy import lazy
-from fitproof.models.data_section import measured_section
 from fitproof.models.low_rank.solving import labelled, read_matrix, solve_entrywise
 from fitproof.models.low_rank.views import heat_maps, matrix_verdict, spectrum_grid
-from fitproof.models.result import Result
+from fitproof.models.results.result import Result
+from fitproof.models.results.sections import measured_section
+from fitproof.program.entrywise import Entrywise
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution
 from fitproof.tables.numeric import Measurements
-from fitproof.terms.entrywise import Entrywise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,13 +14,13 @@ from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.duality import Bound
 from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.errors import InputError
+from fitproof.program.entrywise import Entrywise
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
 from fitproof.solvers.spectral.entrywise import SingularValueThresholding
 from fitproof.solvers.spectral.thresholding import Candidate, Thresholding
 from fitproof.tables.numeric import Measurements, measurements
-from fitproof.terms.entrywise import Entrywise
 from fitproof.threads import own_threads
 
 MOST_SHORT_SIDE = 5000

@@ -8,20 +8,20 @@ from scipy import sparse
 
 from fitproof.certificate.judge import judge
 from fitproof.errors import StoppedWarning
+from fitproof.functions.kinked import Piecewise
+from fitproof.functions.row_losses import CappedSquare
+from fitproof.functions.smooth import RowSum
 from fitproof.operators.design import Design
+from fitproof.program.layout import Layout
+from fitproof.program.point import Dual, SmoothLoss
+from fitproof.program.program import Piece
 from fitproof.solve.problem import Problem
 from fitproof.solve.solution import Solution, certificate_of
 from fitproof.solvers.stochastic.learner import Plan
 from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
-from fitproof.terms.convex import Piecewise
-from fitproof.terms.functions import RowSum
-from fitproof.terms.layout import Layout
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Logistic, Residual, SquaredError
 from fitproof.terms.penalties import L1, SquaredL2
-from fitproof.terms.program import Dual, Piece
-from fitproof.terms.row_losses import CappedSquare
-from fitproof.terms.smooth import SmoothLoss
 from fitproof.terms.term import Objective
 from fitproof.threads import silenced
 

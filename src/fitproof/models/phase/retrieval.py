@@ -21,7 +21,7 @@ from fitproof.models.phase.inputs import Numbers
 from fitproof.models.phase.lifted import Lifted
 from fitproof.models.phase.outcome import Outcome
 from fitproof.models.phase.plots import plot_retrieval
-from fitproof.models.result import Result
+from fitproof.models.results.result import Result
 from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:

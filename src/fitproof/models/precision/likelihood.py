@@ -19,7 +19,7 @@ from fitproof.models.precision.sample import (
 )
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
-from fitproof.tables.table import listed
+from fitproof.tables.columns.table import listed
 
 _ADVICE = "The graphical lasso, with an alpha above zero, has an answer."
 

@@ -1,6 +1,7 @@
 """An estimated precision matrix, read as a network."""
 
 from dataclasses import dataclass
+from functools import cached_property as lazy
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -11,13 +12,12 @@ from fitproof.arrays import Floats
 from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.lazy import lazy
-from fitproof.models.data_section import measured_section
 from fitproof.models.precision.choice import Choice
 from fitproof.models.precision.plots import plot_network
 from fitproof.models.precision.sample import Sample, correlation_of, is_definite
 from fitproof.models.precision.summary import describe
-from fitproof.models.result import Result
+from fitproof.models.results.result import Result
+from fitproof.models.results.sections import measured_section
 from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property as lazy
 from numbers import Integral
 from typing import Any
 
@@ -20,9 +21,8 @@ from fitproof.arrays import (
     refuse_entry,
 )
 from fitproof.errors import InputError, UnboundedError
-from fitproof.lazy import lazy
+from fitproof.tables.columns.table import listed
 from fitproof.tables.numeric import Measurements, measurements
-from fitproof.tables.table import listed
 
 MOST_COLUMNS = 5000
 # A covariance that was computed in single precision is this far from symmetric and semidefinite.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from fitproof.display import text
 from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import local, say, sentences
-from fitproof.models.result import grid_of, verdict
+from fitproof.models.results.result import grid_of, verdict
 
 if TYPE_CHECKING:
     from fitproof.models.precision.network import Network

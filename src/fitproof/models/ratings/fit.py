@@ -12,15 +12,15 @@ from fitproof.arrays import Floats, Indices, shared_index
 from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.models.data_section import data_section
 from fitproof.models.ratings import plots, summary
 from fitproof.models.ratings.ids import as_column, positions
 from fitproof.models.ratings.problem import Codes, Model
 from fitproof.models.ratings.triples import Triples
-from fitproof.models.result import Result
+from fitproof.models.results.result import Result
+from fitproof.models.results.sections import data_section
 from fitproof.solve.solution import Solution
-from fitproof.tables.columns import complete_rows
-from fitproof.tables.table import listed
+from fitproof.tables.columns.table import listed
+from fitproof.tables.formula.variables import complete_rows
 from fitproof.threads import split
 
 if TYPE_CHECKING:

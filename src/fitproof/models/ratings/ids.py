@@ -7,10 +7,10 @@ import pandas as pd
 
 from fitproof.errors import InputError
 from fitproof.models.ratings.problem import Codes
-from fitproof.tables.cells import clean
-from fitproof.tables.frames import to_pandas
-from fitproof.tables.kinds import EXACT_INTEGERS
-from fitproof.tables.labels import other_spellings
+from fitproof.tables.columns.cells import clean
+from fitproof.tables.columns.kinds import EXACT_INTEGERS
+from fitproof.tables.columns.labels import other_spellings
+from fitproof.tables.read.frames import to_pandas
 
 
 def as_column(values: Any, name: str) -> pd.Series:

@@ -13,13 +13,14 @@ import pandas as pd
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column
-from fitproof.tables.cells import clean, is_text
-from fitproof.tables.columns import Columns, complete_rows
-from fitproof.tables.heading import NoHeader
-from fitproof.tables.kinds import Labels
-from fitproof.tables.options import ReadOptions
-from fitproof.tables.reading import File, open_file, read_table
-from fitproof.tables.table import Table, listed
+from fitproof.tables.columns.cells import clean, is_text
+from fitproof.tables.columns.kinds import Labels
+from fitproof.tables.columns.options import ReadOptions
+from fitproof.tables.columns.table import Table, listed
+from fitproof.tables.formula.variables import Columns, complete_rows
+from fitproof.tables.read.files import File, open_file
+from fitproof.tables.read.heading import NoHeader
+from fitproof.tables.reading import read_table
 
 ROLES = "users", "items", "ratings"
 _USUAL_HEADERS = [

@@ -9,7 +9,7 @@ from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import local, say
 from fitproof.display.text import number
 from fitproof.models.ratings.tuning import FEWEST_RATINGS
-from fitproof.models.result import verdict
+from fitproof.models.results.result import verdict
 
 if TYPE_CHECKING:
     from fitproof.models.ratings.fit import RatingsFit, Validation

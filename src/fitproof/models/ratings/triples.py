@@ -12,7 +12,7 @@ from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column, encoded
 from fitproof.models.ratings.problem import Codes, Observed
 from fitproof.models.ratings.sources import ROLES, columns_of
-from fitproof.tables.table import Table
+from fitproof.tables.columns.table import Table
 
 # This far out, one rating's square is 10,000 of the others', and it decides the penalty alone.
 _FAR = 100

@@ -9,15 +9,13 @@ from fitproof.arrays import EPS
 from fitproof.display.language import local
 from fitproof.errors import InputError
 from fitproof.inference.wald import joint_chi_squared, joint_p
-from fitproof.models.regression.effects import OPTIMISTIC
-from fitproof.models.regression.families import Gaussian
+from fitproof.models.regression.diagnostics.influence import basis_of
+from fitproof.models.regression.diagnostics.term_tests import LIKELIHOOD_RATIO
+from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.influence import basis_of
-from fitproof.models.regression.overdispersion import OVERDISPERSED
-from fitproof.models.regression.robust_errors import Geometry
-from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.term_tests import LIKELIHOOD_RATIO, maximises_likelihood
-from fitproof.tables.table import shown
+from fitproof.models.regression.fitted import OPTIMISTIC
+from fitproof.models.regression.fitting.errors import OVERDISPERSED
+from fitproof.tables.columns.table import shown
 
 _SHARED = {"y": "response", "weights": "weights", "event": "events", "strata": "strata"}
 
@@ -25,7 +23,8 @@ _SHARED = {"y": "response", "weights": "weights", "event": "events", "strata": "
 def compare(*fits: Fit) -> pd.DataFrame:
     """Test each of some nested models against the next smaller one.
 
-    Least squares uses F = (fall in RSS / df) / σ², with σ² from the largest model. Other families
+    A family with a dispersion uses F = (fall in deviance / df) / the largest model's dispersion.
+    For least squares the deviance is the RSS, and the dispersion σ². Other families
     use χ² = 2·(gain in log-likelihood). Where the largest is a Poisson fit to overdispersed counts,
     χ² is Wald's, from that fit's robust errors.
 
@@ -52,8 +51,9 @@ def compare(*fits: Fit) -> pd.DataFrame:
     for small, large in pairwise(ordered):
         _require_same_data(small, large)
         _require_nested(small, large)
-    by_f = isinstance(fits[0].family, Gaussian)
-    measures = ["rss"] * by_f + ["log_likelihood", "aic", "bic"]
+    by_f = fits[0].family.has_dispersion
+    deviance = "rss" if "rss" in fits[0].statistics else "deviance"
+    measures = [deviance] * by_f + ["log_likelihood", "aic", "bic"]
     found = pd.DataFrame(
         [[len(fit.parameters), *(fit.statistics[name] for name in measures)] for fit in ordered],
         pd.Index([fit.formula for fit in ordered], name="model"),
@@ -68,7 +68,7 @@ def compare(*fits: Fit) -> pd.DataFrame:
     elif df is None:
         gains = 2 * found["log_likelihood"].diff().clip(lower=0)
     else:
-        gains = (-found["rss"].diff()).clip(lower=0) / found["rss"].iloc[-1] * df
+        gains = (-found[deviance].diff()).clip(lower=0) / ordered[-1].training.estimate.dispersion
     found = found.assign(
         df=counts,
         statistic=gains / counts if by_f else gains,
@@ -83,13 +83,12 @@ def _wald_gains(ordered: list[Fit]) -> list[float]:
     largest, errors = ordered[-1].training.estimate, ordered[-1].root
     assert errors is not None
     # In the basis's coordinates the information is the identity, whatever the columns' units.
-    geometry = Geometry.of(largest)
-    project = geometry.basis(slice(None)).T * np.sqrt(geometry.weights)
-    root = np.linalg.solve(geometry.root, errors)
+    project = largest.whitened.T * largest.working_weights
+    root = np.linalg.solve(largest.working_root, errors)
     restrictions, values, gains = np.empty((0, len(root))), np.empty(0), []
     for fit in ordered[-2::-1]:
         small, given = fit.training.estimate, len(restrictions)
-        spanned = np.hstack([project @ small.sample.design(), restrictions.T])
+        spanned = np.hstack([project @ small.sample.dense_design(), restrictions.T])
         further = np.linalg.qr(spanned, mode="complete")[0][:, spanned.shape[1] :].T
         restrictions = np.vstack([restrictions, further])
         values = np.append(values, further @ project @ (largest.eta - small.eta))
@@ -100,7 +99,7 @@ def _wald_gains(ordered: list[Fit]) -> list[float]:
 def _require_likelihood(fit: Fit) -> None:
     if fit.penalty is not None:
         raise InputError("A penalised fit cannot be tested. Compare held-out errors instead.")
-    if fit.cov not in ("classical", OVERDISPERSED) or not maximises_likelihood(fit.family):
+    if fit.cov not in ("classical", OVERDISPERSED) or not fit.family.maximises_likelihood:
         raise InputError(
             "compare needs plain maximum-likelihood fits with their default errors, and "
             f"{shown(fit.formula)} is not one. Use term_tests() on the larger fit for Wald's tests."
@@ -138,8 +137,8 @@ def _require_nested(small: Fit, large: Fit) -> None:
 def _spans(large: Sample, small: Sample) -> bool:
     """Whether the larger design can make the smaller's columns, and the difference in offsets."""
     own, other = (np.zeros(s.n) if s.offset is None else s.offset for s in (small, large))
-    columns = np.column_stack([small.design(), own - other])
-    sizes = np.linalg.norm(np.column_stack([small.design(), abs(own) + abs(other)]), axis=0)
+    columns = np.column_stack([small.dense_design(), own - other])
+    sizes = np.linalg.norm(np.column_stack([small.dense_design(), abs(own) + abs(other)]), axis=0)
     if large.intercept:
         columns -= columns.mean(axis=0)
     basis = basis_of(large, np.ones(large.n))

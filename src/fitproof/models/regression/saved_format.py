@@ -4,6 +4,8 @@ Every later release must read what this writes, so no entry may change its name 
 files in tests/data/models hold it to that.
 """
 
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,19 +13,18 @@ import numpy as np
 from fitproof.inference.dispersion import Overdispersion
 from fitproof.inference.support import Blindness, References
 from fitproof.models.regression import families
-from fitproof.models.regression.aliasing import Aliasing
-from fitproof.models.regression.families.classes import Classes
+from fitproof.models.regression.families.forecast import Baseline, ErrorSizes, PredictionState
 from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.outlook import Baseline, ErrorSizes, Outlook
-from fitproof.models.regression.overdispersion import OVERDISPERSED
-from fitproof.models.regression.penalised import PENALTIES, Penalty
-from fitproof.models.regression.selection_log import Selection, Step, Subset
-from fitproof.models.regression.support import Support
+from fitproof.models.regression.fitting.aliasing import Aliasing
+from fitproof.models.regression.fitting.errors import OVERDISPERSED, Support
+from fitproof.models.regression.fitting.penalised import PENALTIES, Penalty
+from fitproof.models.regression.selection.record import Selection, Step, Subset
 from fitproof.models.saving.kinds import (
     ARRAY,
     COUNT,
     COUNTS,
     FLAG,
+    NOTES,
     NUMBER,
     SOLUTION,
     TEXT,
@@ -39,30 +40,21 @@ from fitproof.models.saving.kinds import (
 from fitproof.tables import Encoder
 
 _TEXTS, _MAYBE_TEXT, _MAYBE_NUMBER = many(TEXT), optional(TEXT), optional(NUMBER)
-# A file does not depend on the language that was in force during the fit.
-NOTES = many(Kind(lambda note: str(getattr(note, "english", note)), TEXT.read))
 
+
+_BY_TYPE: dict[Any, Kind] = {
+    bool: FLAG,
+    float: NUMBER,
+    str: TEXT,
+    float | None: _MAYBE_NUMBER,
+    str | None: _MAYBE_TEXT,
+    tuple[float, ...]: many(NUMBER),
+    tuple[str, ...]: _TEXTS,
+    Sequence[str]: _TEXTS,
+}
 _FAMILIES = {
-    "gaussian": record(families.Gaussian),
-    "binomial": record(families.Binomial, firth=FLAG, levels=_TEXTS),
-    "multinomial": record(families.Multinomial, levels=_TEXTS),
-    "ordinal": record(families.Ordinal, levels=_TEXTS),
-    "poisson": record(families.Poisson, exposure=_MAYBE_TEXT),
-    "negative_binomial": record(families.NegativeBinomial, exposure=_MAYBE_TEXT, theta=NUMBER),
-    "cox": record(families.Cox, event=TEXT, strata=_MAYBE_TEXT, strata_levels=_TEXTS),
-    "weibull": record(families.Weibull, event=TEXT),
-    "huber": record(families.Huber, scale=NUMBER),
-    "mm": record(families.MM, scale=NUMBER, start=many(NUMBER)),
-    "quantile": record(families.Quantile, quantile=NUMBER, errors=TEXT),
-    "lad": record(families.LAD, errors=TEXT),
-    "minimax": record(families.Minimax),
-    "bayesian": record(
-        families.Bayesian,
-        prior_precision=NUMBER,
-        noise_shape=NUMBER,
-        noise_scale=NUMBER,
-        tuned=FLAG,
-    ),
+    name: record(kind, **{each.name: _BY_TYPE[each.type] for each in fields(kind) if each.init})
+    for name, kind in families.BY_NAME.items()
 }
 
 
@@ -99,13 +91,16 @@ _SELECTION = record(
 _BASELINE = record(
     Baseline, centre=ARRAY, offset=NUMBER, strata=COUNTS, times=ARRAY, log_steps=ARRAY, ends=ARRAY
 )
-OUTLOOK = record(
-    Outlook,
-    weighted=FLAG,
-    weights=_MAYBE_TEXT,
-    baseline=optional(_BASELINE),
-    error_sizes=optional(record(ErrorSizes, levels=ARRAY, sizes=ARRAY)),
-    horizon=_MAYBE_NUMBER,
+PREDICTION_STATE = replace(
+    record(
+        PredictionState,
+        weighted=FLAG,
+        weights=_MAYBE_TEXT,
+        baseline=optional(_BASELINE),
+        error_sizes=optional(record(ErrorSizes, levels=ARRAY, sizes=ARRAY)),
+        horizon=_MAYBE_NUMBER,
+    ),
+    entry="outlook",
 )
 _REFERENCES = record(References, df=ARRAY, widening=ARRAY)
 _SUPPORT = record(
@@ -130,7 +125,7 @@ _FIT = record(
     encoder=Kind(Encoder.to_dict, lambda saved, _: Encoder.from_dict(saved)),
     penalty=optional(_PENALTY),
     selection=optional(_SELECTION),
-    outlook=OUTLOOK,
+    prediction_state=PREDICTION_STATE,
     notes=NOTES,
     support=optional(_SUPPORT),
     overdispersion=optional(record(Overdispersion, ratio=NUMBER, linear=NUMBER, quadratic=NUMBER)),
@@ -157,14 +152,15 @@ def check_parts_agree(fit: Fit) -> None:
         and len(left_out) == len(aliasing.columns),
         "the redundant columns are not among the formula's",
     )
-    if isinstance(family, Classes | families.Binomial):
-        most = 2 if isinstance(family, families.Binomial) else len(set(family.levels))
-        require(2 <= len(family.levels) == most, "the response has the wrong levels")
+    assert fit.prediction_state is not None
+    family.roles()  # It refuses a role that is needed and not named.
+    family.require_whole(fit.prediction_state, len(fit.parameters))
+    fit.prediction_state.require_whole()
     intercept = fit.encoder.intercept and not family.absorbs_intercept
     kept = ("Intercept",) * intercept + tuple(fit.columns[j] for j in aliasing.kept)
-    equations = len(family.left_side(fit.response))
     require(
-        len(fit.names) == equations * len(kept) and fit.names == family.coefficient_names(kept),
+        len(fit.names) == family.equations * len(kept)
+        and fit.names == family.coefficient_names(kept),
         "the coefficients are not the formula's",
     )
     count = len(fit.names) + len(family.ancillary())
@@ -176,13 +172,10 @@ def check_parts_agree(fit: Fit) -> None:
     )
     kinds = family.covariances + (OVERDISPERSED,) * (fit.overdispersion is not None)
     require(fit.cov in kinds, "the kind of errors is not one of the family's")
-    if isinstance(family, families.NegativeBinomial):
-        require(family.theta > 0, "theta is not positive")
     if (excess := fit.overdispersion) is not None:
         sizes = (excess.linear, excess.quadratic)
         require(all(0 <= size < np.inf for size in sizes), "the overdispersion is not a variance")
     _check_support(fit)
-    _check_outlook(fit)
 
 
 def _check_support(fit: Fit) -> None:
@@ -197,30 +190,4 @@ def _check_support(fit: Fit) -> None:
         require(
             blindness.root.shape == (width, width) and blindness.shares.shape == (width,),
             "the blindness is not the design's",
-        )
-
-
-def _check_outlook(fit: Fit) -> None:
-    family, outlook = fit.family, fit.outlook
-    assert outlook is not None
-    if isinstance(family, families.Weibull):
-        require(0 < (outlook.horizon or 0) < np.inf, "the longest time is not positive")
-    check_error_sizes(outlook)
-    baseline, is_cox = outlook.baseline, isinstance(family, families.Cox)
-    require((baseline is not None) == is_cox, "a baseline belongs to a Cox model, and to no other")
-    if baseline is not None and isinstance(family, families.Cox):
-        require(
-            baseline.centre.shape == fit.parameters.shape
-            and baseline.strata.shape == baseline.times.shape == baseline.log_steps.shape
-            and baseline.ends.shape == (len(family.strata_levels) or 1,),
-            "the baseline does not fit the model",
-        )
-
-
-def check_error_sizes(outlook: Outlook) -> None:
-    if (errors := outlook.error_sizes) is not None:
-        require(
-            errors.levels.shape == errors.sizes.shape == (max(errors.sizes.size, 1),)
-            and ((errors.levels > 0) & (errors.levels < 1)).all(),
-            "the quantiles of the errors do not pair with their levels",
         )

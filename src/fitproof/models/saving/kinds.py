@@ -10,7 +10,7 @@ import numpy as np
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import InputError
 from fitproof.solve.solution import Solution
-from fitproof.tables.table import listed, shown
+from fitproof.tables.columns.table import listed, shown
 
 _NOT_FINITE = ("nan", "inf", "-inf")
 
@@ -21,6 +21,8 @@ class Kind:
 
     write: Callable[[Any], Any]
     read: Callable[[Any, str], Any]
+    # Its entry in a record, where that is not named as the attribute is.
+    entry: str | None = None
 
 
 def require(holds: object, cause: str) -> None:
@@ -115,9 +117,11 @@ def named(kind: Kind) -> Kind:
 def record(build: Callable[..., Any], /, **fields: Kind) -> Kind:
     """An object, by these of its attributes."""
     return Kind(
-        lambda value: {name: kind.write(getattr(value, name)) for name, kind in fields.items()},
+        lambda value: {
+            kind.entry or name: kind.write(getattr(value, name)) for name, kind in fields.items()
+        },
         lambda saved, place: build(
-            **{name: part(saved, name, kind, place) for name, kind in fields.items()}
+            **{name: part(saved, kind.entry or name, kind, place) for name, kind in fields.items()}
         ),
     )
 
@@ -145,3 +149,7 @@ SOLUTION = record(
         stationarity=optional(NUMBER),
     ),
 )
+
+
+# A file does not depend on the language that was in force during the fit.
+NOTES = many(Kind(lambda note: str(getattr(note, "english", note)), TEXT.read))

@@ -2,11 +2,11 @@
 
 from fitproof.arrays import Floats
 from fitproof.errors import InfeasibleError
+from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.point import Point
+from fitproof.program.program import Program
+from fitproof.program.relaxations import Face, has_faces
 from fitproof.solvers.solver import Solver
-from fitproof.terms.nonconvex import Offer, pieces_of
-from fitproof.terms.program import Program
-from fitproof.terms.smooth import Point
-from fitproof.terms.stand_ins import Face, has_faces
 
 
 class NonConvexSolver(Solver):
@@ -20,11 +20,13 @@ class NonConvexSolver(Solver):
         if not has_faces(program):
             return self.loss.at(theta)
         face = Face.at(program, theta)
-        duals = self.host.solve(face.program, theta).point.duals
+        duals = self.context.solve(face.program, theta).point.duals
         return Offer(self.loss, theta, face.whole_duals(duals))
 
     def infeasible(self) -> InfeasibleError:
-        return InfeasibleError(f"No point meets {' together with '.join(self.host.constraints)}.")
+        return InfeasibleError(
+            f"No point meets {' together with '.join(self.context.constraints)}."
+        )
 
 
 def not_only(program: Program, kind: type, name: str) -> str | None:

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fitproof.arrays import EPS, Floats, Mask
+from fitproof.program.least_squares import LeastSquares, is_square
 from fitproof.solvers.nonconvex.supports import Counting, Fit, Supports
 from fitproof.solvers.nonconvex.swaps import importance
-from fitproof.terms.least_squares import LeastSquares, is_square
 
 MOST_COUNTED = 60
 _MOST_FREE = 200
@@ -82,7 +82,7 @@ def _of_squares(
         bars[p], winners[p] = rss[0], 2**p - 1
     room, depth = (np.zeros((p + 2, p + 1)), np.zeros(p, np.int64)), 0
     for _ in range(_SQUARE_NODES // _NODES_AT_A_TIME):
-        if depth < 0 or supports.host.is_late():
+        if depth < 0 or supports.context.is_late():
             break
         state = rows, rss, nodes, order, bits, bits, bars, winners, *room
         depth = subsets.explore(*state, depth, _NODES_AT_A_TIME)
@@ -117,7 +117,7 @@ def _of_any(supports: Supports, counting: Counting, best: Fit, tol: float) -> tu
             heapq.heappush(waiting, (lower, next(order), kept, chosen, fit))
 
     visit(supports.counted, supports.forced, best.theta)
-    while waiting and len(supports.fits) < budget and not supports.host.is_late():
+    while waiting and len(supports.fits) < budget and not supports.context.is_late():
         cost = counting.cost(best)
         if cost == -math.inf or waiting[0][0] >= cost - tol / 2 * abs(cost):
             break

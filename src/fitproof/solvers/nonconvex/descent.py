@@ -8,12 +8,12 @@ import numpy as np
 
 from fitproof.arrays import LARGEST, Floats
 from fitproof.errors import UnboundedError
+from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.point import Point
+from fitproof.program.program import FEASIBLE, Program
+from fitproof.program.smooth_part import lengths
 from fitproof.solvers.nonconvex.base import NonConvexSolver
-from fitproof.solvers.solver import Host
-from fitproof.terms.landscape import lengths
-from fitproof.terms.nonconvex import Offer, pieces_of
-from fitproof.terms.program import FEASIBLE, Program
-from fitproof.terms.smooth import Point
+from fitproof.solvers.solver import Context
 
 # A descent that has gone this many times as far out as its start will not come to rest.
 _RUNAWAY = 1e30
@@ -29,16 +29,16 @@ def rise(before: float, after: float, by_slopes: float) -> float:
     return by_slopes if is_hidden else change
 
 
-def refuse_runaway(host: Host, start: Floats, theta: Floats, value: float) -> None:
+def refuse_runaway(context: Context, start: Floats, theta: Floats, value: float) -> None:
     """Raise UnboundedError if a descent has left every scale of the problem behind."""
     is_far = np.abs(theta).max() > _RUNAWAY * max(np.abs(start).max(), 1.0)
     if is_far or value < -(LARGEST**2):
         moved = np.abs(theta - start)
-        names = host.names(np.flatnonzero(moved >= 1e-6 * moved.max()))
+        names = context.names(np.flatnonzero(moved >= 1e-6 * moved.max()))
         raise UnboundedError(
             f"The objective falls without end along {', '.join(names[:10])}: it was still falling "
-            f"at {value * host.weight:.3g}, with a coefficient at {np.abs(theta).max():.3g}. Add "
-            "bounds or a penalty, or start elsewhere.",
+            f"at {value * context.weight:.3g}, with a coefficient at {np.abs(theta).max():.3g}. "
+            "Add bounds or a penalty, or start elsewhere.",
             names,
         )
 
@@ -55,16 +55,16 @@ class LocalDescent(NonConvexSolver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         yield (best := self.descend(program, start.theta, tol))
         random = np.random.default_rng(0)
-        while not self.host.is_late():
+        while not self.context.is_late():
             sizes = lengths(program, best.theta, 0.1) + 0.1 * pieces_of(program)[0].extent
             nudge = _NUDGE * sizes * random.standard_normal(len(sizes))
             nearby = (program.penalty.project(best.theta + way) for way in (nudge, -nudge))
-            with self.host.unrecorded():
+            with self.context.unrecorded():
                 ends = (self.descend(program, theta, tol) for theta in nearby)
                 other = next((end for end in ends if _is_better(program, end, best)), None)
             if other is None:
                 return
-            self.host.record(program.objective(other))
+            self.context.record(program.objective(other))
             yield (best := other)
 
 

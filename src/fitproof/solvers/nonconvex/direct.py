@@ -6,12 +6,12 @@ import numpy as np
 
 from fitproof.arrays import Floats, norm
 from fitproof.operators.sparse import Identity
+from fitproof.program.nonconvex import Offer, convex_part
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Piece, Program
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.segments import best_segments
 from fitproof.solvers.nonconvex.supports import Counting
-from fitproof.terms.nonconvex import Offer, convex_part
-from fitproof.terms.program import Dual, Piece, Program
-from fitproof.terms.smooth import Point
 
 
 def _not_denoising(program: Program) -> str | None:
@@ -100,7 +100,7 @@ class Segmentation(NonConvexSolver):
         counting = Counting.of(program)
         weights, target, constant = _completed_square(program)
         level = np.median(target)
-        centred, is_late = target - level, self.host.is_late
+        centred, is_late = target - level, self.context.is_late
         starts, least = best_segments(centred, weights, counting.price, None, is_late)
         if len(starts) > counting.most + 1:
             starts, least = best_segments(centred, weights, counting.price, counting.most, is_late)

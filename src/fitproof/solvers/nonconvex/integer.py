@@ -6,15 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
+from fitproof.functions.kinked import MaxAbs, Piecewise
+from fitproof.functions.nonconvex import Count, ZeroOrOne
+from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.point import Point
+from fitproof.program.program import FEASIBLE, Piece, Program
+from fitproof.program.relaxations import Face, relaxation
+from fitproof.program.wild import Ordinary
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.linear_program import LinearProgram
-from fitproof.solvers.solver import Host
-from fitproof.terms.convex import MaxAbs, Piecewise
-from fitproof.terms.nonconvex import Count, Offer, ZeroOrOne, pieces_of
-from fitproof.terms.program import FEASIBLE, Piece, Program
-from fitproof.terms.smooth import Point
-from fitproof.terms.stand_ins import Face, relaxation
-from fitproof.terms.wild import Ordinary
+from fitproof.solvers.solver import Context
 
 # HiGHS stops at an absolute gap of 1e-6, so the objective is given this size.
 _OBJECTIVE_SIZE = 1e5
@@ -45,32 +46,32 @@ class MixedInteger(NonConvexSolver):
         return "the loss is not piecewise linear" if program.has_loss else None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
-        best, floor = branch_and_cut(program, self.host, tol)
+        best, floor = branch_and_cut(program, self.context, tol)
         if floor == math.inf:
             raise self.infeasible()
         if best is not None:
             yield Offer(self.loss, best.theta, best.duals, floor)
 
 
-def with_intercepts(program: Program, theta: Floats, host: Host) -> Offer:
+def with_intercepts(program: Program, theta: Floats, context: Context) -> Offer:
     """θ's zeros and ones, with the intercepts that suit them best."""
-    if not host.layout.count:
+    if not context.layout.count:
         return Offer(program.loss, theta)
     face = Face.at(program, theta)
-    point = host.solve(face.program, theta).point
+    point = context.solve(face.program, theta).point
     return Offer(program.loss, point.theta, face.whole_duals(point.duals))
 
 
-def branch_and_cut(program: Program, host: Host, tol: float) -> tuple[Offer | None, float]:
+def branch_and_cut(program: Program, context: Context, tol: float) -> tuple[Offer | None, float]:
     """The best point found, and a value that none is below: infinite if there is no point."""
-    relaxed, skip = relaxation(program), host.layout.count
+    relaxed, skip = relaxation(program), context.layout.count
     assert relaxed is not None
     linear = LinearProgram.of(relaxed, skip)
     costs = np.abs(linear.cost[linear.cost != 0]) if linear.cost.any() else np.ones(1)
     best, value, floor, scale = None, math.inf, -math.inf, _OBJECTIVE_SIZE / costs.max()
     share, presolve = 1.0, True
     for _ in range(_CUTS):
-        found = linear.solve(scale, share * tol / 10, host.deadline, presolve)
+        found = linear.solve(scale, share * tol / 10, context.deadline, presolve)
         if found.floor == math.inf and presolve and best is None:
             presolve = False  # Its reductions can lose a point to rounding, so search without.
             continue
@@ -78,11 +79,11 @@ def branch_and_cut(program: Program, host: Host, tol: float) -> tuple[Offer | No
             return best, value if found.is_complete else floor
         theta = found.x[: program.loss.size] * linear.units
         theta[skip:] = np.round(theta[skip:])
-        point = with_intercepts(program, theta, host)
+        point = with_intercepts(program, theta, context)
         is_feasible = program.violation(point.theta) <= FEASIBLE
         if is_feasible and program.objective(point) < value:
             best, value = point, program.objective(point)
-            host.record(value)
+            context.record(value)
         ordinary = Ordinary.at(program, point, 1.0)
         size = ordinary.size if ordinary else max(abs(found.value), costs.min())
         finer = min(_OBJECTIVE_SIZE / size, 1e15 / costs.max())

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats
-from fitproof.terms.convex import MaxAbs
-from fitproof.terms.landscape import is_linear
-from fitproof.terms.program import EXACT, Piece, Program
+from fitproof.functions.kinked import MaxAbs
+from fitproof.program.program import EXACT, Piece, Program
+from fitproof.program.smooth_part import is_linear
 from fitproof.threads import interruptibly
 
 # HiGHS lets a row be out by 1e-6 whatever its size, so each row is given this size.

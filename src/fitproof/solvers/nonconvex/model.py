@@ -7,16 +7,17 @@ import numpy as np
 from scipy.linalg import orth
 
 from fitproof.arrays import LARGEST, SMALLEST, Floats, norm
+from fitproof.functions.kinked import Piecewise
+from fitproof.functions.nonconvex import Curved
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.solvers.solver import Host
-from fitproof.terms.convex import Piecewise
-from fitproof.terms.landscape import is_smooth_cost, lengths, level_and_slope, smooth_part
-from fitproof.terms.least_squares import LeastSquares
-from fitproof.terms.nonconvex import Curved, Offer
-from fitproof.terms.program import Dual, Piece, Program
-from fitproof.terms.smooth import Point
-from fitproof.terms.stand_ins import affine
+from fitproof.program.least_squares import LeastSquares
+from fitproof.program.nonconvex import Offer
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Piece, Program
+from fitproof.program.relaxations import affine
+from fitproof.program.smooth_part import is_smooth_cost, lengths, level_and_slope, smooth_part
+from fitproof.solvers.solver import Context
 
 _DIFFERENCE_STEP = 1e-7
 # A plane may be crossed, at this many times the slope that its multiplier is likely to have.
@@ -67,7 +68,9 @@ class Model:
         root = _convex_root(hessian / size, held, damping * (steepness / size or 1.0))
         return cls(program, theta, units, size, root, gradient, normals)
 
-    def minimum(self, host: Host, through: Floats, idle: Collection[int] = ()) -> Offer | None:
+    def minimum(
+        self, context: Context, through: Floats, idle: Collection[int] = ()
+    ) -> Offer | None:
         """The model's least point, with the whole program's duals.
 
         Each plane takes its limit's value at `through`. The `idle` ones are left out.
@@ -87,7 +90,7 @@ class Model:
         # The constant keeps the objective, to which the gap is relative, away from zero.
         cost = affine(self.gradient, self.size - float(self.gradient @ self.theta))
         h = replace(whole.penalty, l2=0 * whole.penalty.l2)
-        found = host.solve(Program(square, h, (*kept.values(), cost), is_step=True), self.theta)
+        found = context.solve(Program(square, h, (*kept.values(), cost), is_step=True), self.theta)
         if not np.isfinite(found.value):
             return None
         duals = dict(zip(kept, found.point.duals or [], strict=False))
@@ -96,7 +99,7 @@ class Model:
             is_slack = kept[place].argument(found.point.theta)[0] < -1e-7 * self._reach(place)
             duals[place] = Dual(None, 0.0 if u is None or is_slack else max(float(u[0]), 0.0))
         if not idle and (spare := self._cancelling({p: duals[p].multiplier for p in planes})):
-            return self.minimum(host, through, spare)
+            return self.minimum(context, through, spare)
         every = [duals.get(place, Dual()) for place in range(len(whole.pieces))]
         return Offer(whole.loss, found.point.theta, every)
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, norm
+from fitproof.functions.nonconvex import Curved, Stiefel
+from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.point import Point
+from fitproof.program.program import Program
+from fitproof.program.smooth_part import is_smooth_cost, smooth_part
+from fitproof.program.trace_form import TraceForm
 from fitproof.solvers.nonconvex.base import not_only
 from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway, rise
-from fitproof.terms.landscape import is_smooth_cost, smooth_part
-from fitproof.terms.nonconvex import Curved, Offer, Stiefel, pieces_of
-from fitproof.terms.orthonormal import TraceForm
-from fitproof.terms.program import Program
-from fitproof.terms.smooth import Point
 
 _MEMORY, _STEPS = 20, 5000
 # Steps in which neither the value nor the slope reaches a new low, before giving up.
@@ -92,13 +93,13 @@ class QuasiNewton(LocalDescent):
         lowest, flattest, idle = math.inf, math.inf, 0
         for _ in range(_STEPS):
             value, steepness = place.value, norm(place.slope)
-            self.host.record(value, steepness)
-            refuse_runaway(self.host, theta, place.theta, value)
+            self.context.record(value, steepness)
+            refuse_runaway(self.context, theta, place.theta, value)
             idle = 0 if value < lowest - 1e-13 * abs(value) or steepness < flattest else idle + 1
             lowest, flattest = min(lowest, value), min(flattest, steepness)
             if not (steepness > 0 and math.isfinite(value)) or idle > _PATIENCE:
                 break
-            if self.host.is_late():
+            if self.context.is_late():
                 break
             moved = _search(ground, place, _direction(ground, place, pairs))
             if moved is None and not pairs:

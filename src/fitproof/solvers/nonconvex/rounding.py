@@ -8,14 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.solvers.line_search import is_lower
+from fitproof.functions.nonconvex import Stiefel, ZeroOrOne
+from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.point import Point
+from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
+from fitproof.program.relaxations import is_exact_on_binaries, relaxation
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.integer import branch_and_cut, is_piecewise_linear, with_intercepts
-from fitproof.solvers.solver import Host
-from fitproof.terms.nonconvex import Offer, Stiefel, ZeroOrOne, pieces_of
-from fitproof.terms.program import FEASIBLE, NoLoss, Piece, Program
-from fitproof.terms.smooth import Point
-from fitproof.terms.stand_ins import is_exact_on_binaries, relaxation
+from fitproof.solvers.solver import Context
+from fitproof.solvers.steps.line_search import is_lower
 
 _ROUNDINGS = 8
 # Swaps are tried among this many of the zeros, and of the ones, whose flips cost least.
@@ -40,18 +41,18 @@ class Rounding(NonConvexSolver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         relaxed, guide = None, start.theta
         if (convex := relaxation(program)) is not None:
-            found = self.host.solve(convex, guide)
+            found = self.context.solve(convex, guide)
             if found.lower == math.inf:
                 raise self.infeasible()
             relaxed, guide = found.point, found.point.theta
-        search, best, least = _Flips(program, self.host), None, math.inf
+        search, best, least = _Flips(program, self.context), None, math.inf
         for theta in self._starts(program, start.theta, guide):
-            if best is not None and self.host.is_late():
+            if best is not None and self.context.is_late():
                 break
             point = search.improve(theta)
             if program.violation(point.theta) <= FEASIBLE and program.objective(point) < least:
                 best, least = point, program.objective(point)
-                self.host.record(least)
+                self.context.record(least)
         if best is None and (feasible := self._any_point(program, tol)) is not None:
             best = search.improve(feasible.theta)
         if best is not None:
@@ -59,7 +60,7 @@ class Rounding(NonConvexSolver):
 
     def _starts(self, program: Program, start: Floats, guide: Floats) -> list[Floats]:
         """The nearest point, the user's own, and seeded draws with the relaxed answer's chances."""
-        skip = self.host.layout.count
+        skip = self.context.layout.count
         cuts = np.random.default_rng(0).uniform(size=(_ROUNDINGS, len(guide)))
         choices = [guide > 0.5, start > 0.5, *(guide > cuts)]
         distinct = {choice[skip:].tobytes(): choice[skip:] for choice in choices}
@@ -75,8 +76,8 @@ class Rounding(NonConvexSolver):
         )
         h = replace(program.penalty, l1=0 * program.penalty.l1, l2=0 * program.penalty.l2)
         linear = Program(NoLoss.on_unknowns(self.loss.size), h, tuple(pieces))
-        with self.host.unrecorded():
-            point, floor = branch_and_cut(linear, self.host, tol)
+        with self.context.unrecorded():
+            point, floor = branch_and_cut(linear, self.context, tol)
         if floor == math.inf:
             raise self.infeasible()
         return point
@@ -85,18 +86,18 @@ class Rounding(NonConvexSolver):
 class _Flips:
     """Local search that first mends the constraints, and then lowers the objective."""
 
-    def __init__(self, program: Program, host: Host) -> None:
+    def __init__(self, program: Program, context: Context) -> None:
         loss, h = program.loss, program.penalty
         pieces = [p for p in program.pieces if not isinstance(p.function, ZeroOrOne)]
         self.pieces = [Piece(loss.function, loss.design, loss.offset)] * program.has_loss + pieces
         self.columns = [piece.design.compressed().tocsc() for piece in self.pieces]
         self.reaches = [piece.reach(np.ones(loss.size)) for piece in self.pieces]
-        self.program, self.host, self.own = program, host, h.l1 + h.l2 / 2
+        self.program, self.context, self.own = program, context, h.l1 + h.l2 / 2
         self.loose = np.flatnonzero((h.lower == 0) & (h.upper == 1))
 
     def improve(self, theta: Floats) -> Offer:
         while True:
-            point = with_intercepts(self.program, theta, self.host)
+            point = with_intercepts(self.program, theta, self.context)
             theta = self._sweep(point.theta.copy())
             if (theta == point.theta).all():
                 return point
@@ -116,13 +117,13 @@ class _Flips:
                 theta, arguments, here, has_moved = trial, moved, score, True
             return score[1]
 
-        costs = [attempt([j]) for j in self.loose.tolist() if not self.host.is_late()]
-        if has_moved or self.host.is_late():
+        costs = [attempt([j]) for j in self.loose.tolist() if not self.context.is_late()]
+        if has_moved or self.context.is_late():
             return theta
         ranked = self.loose[np.argsort(costs)]
         ones, zeros = (ranked[theta[ranked] == side][:_SWAPPED] for side in (1, 0))
         for i, j in itertools.product(ones, zeros):
-            if theta[i] != theta[j] and not self.host.is_late():
+            if theta[i] != theta[j] and not self.context.is_late():
                 attempt([i, j])
         return theta
 

@@ -6,17 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats, norm
+from fitproof.functions.nonconvex import Curved
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.program.least_squares import LeastSquares
+from fitproof.program.nonconvex import Offer, convex_part
+from fitproof.program.point import Point
+from fitproof.program.program import FEASIBLE, Program
+from fitproof.program.smooth_part import lengths, smooth_part
 from fitproof.solvers.nonconvex.base import not_only
 from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway
 from fitproof.solvers.nonconvex.model import Model
 from fitproof.solvers.nonconvex.unkinked import Unkinked
-from fitproof.terms.landscape import lengths, smooth_part
-from fitproof.terms.least_squares import LeastSquares
-from fitproof.terms.nonconvex import Curved, Offer, convex_part
-from fitproof.terms.program import FEASIBLE, Program
-from fitproof.terms.smooth import Point
 
 MOST_COLUMNS = 1000
 _STEPS = 200
@@ -52,13 +53,13 @@ class Sequential(LocalDescent):
         damping, charges, last = _FIRST_DAMPING, np.zeros(len(program.pieces)), np.inf
         for _ in range(_STEPS):
             value = program.objective(point)
-            self.host.record(value)
+            self.context.record(value)
             if program.violation(point.theta) <= 1e-3:
-                refuse_runaway(self.host, theta, point.theta, value)
-            if self.host.is_late() or not np.isfinite(value):
+                refuse_runaway(self.context, theta, point.theta, value)
+            if self.context.is_late() or not np.isfinite(value):
                 break
             model = Model.at(program, point, damping)
-            if model is None or (full := model.minimum(self.host, point.theta)) is None:
+            if model is None or (full := model.minimum(self.context, point.theta)) is None:
                 break
             needed = 1.5 * np.array([dual.multiplier for dual in full.duals or []])
             charges = np.maximum(needed, (charges + needed) / 2)
@@ -74,7 +75,7 @@ class Sequential(LocalDescent):
     def with_duals(self, program: Program, theta: Floats) -> Point:
         near = Unkinked.at(program, theta)
         model = Model.at(near.program, self.loss.at(theta), _FIRST_DAMPING)
-        full = None if model is None else model.minimum(self.host, theta)
+        full = None if model is None else model.minimum(self.context, theta)
         return Offer(self.loss, theta, near.whole_duals(theta, full.duals if full else None))
 
     def _within_convex(self, program: Program, theta: Floats) -> Floats:
@@ -85,13 +86,13 @@ class Sequential(LocalDescent):
         distance = LeastSquares.of(Design.of(DenseMatrix(np.eye(len(theta)))), -theta, None)
         constraints = tuple(piece for piece in convex.pieces if piece.is_constraint)
         nearest = Program(distance, replace(h, l1=0 * h.l1, l2=0 * h.l2), constraints)
-        found = self.host.solve(nearest, theta, refuses=True).point.theta
+        found = self.context.solve(nearest, theta, refuses=True).point.theta
         for share in (1e-1, 1e-3, 1e-6):  # A function such as w·log(w) has no slope on a bound.
             if _has_slope(program, found):
                 break
             lower, upper = ((1 - share) * end + share * theta for end in (h.lower, h.upper))
             inner = replace(nearest.penalty, lower=lower, upper=upper)
-            inside = self.host.solve(replace(nearest, penalty=inner), theta)
+            inside = self.context.solve(replace(nearest, penalty=inner), theta)
             found = h.project(inside.point.theta) if np.isfinite(inside.value) else found
         return found
 
@@ -108,7 +109,7 @@ class Sequential(LocalDescent):
         if _merit(program, full.theta, charges) <= enough:
             return full.theta, True
         if charges.any():  # Allow for how the limits bend over this step.
-            bent = model.minimum(self.host, full.theta)
+            bent = model.minimum(self.context, full.theta)
             if bent is not None and _merit(program, bent.theta, charges) <= enough:
                 return bent.theta, True
         for _ in range(40):

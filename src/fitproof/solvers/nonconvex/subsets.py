@@ -6,15 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.program.nonconvex import Offer, convex_part
+from fitproof.program.point import Point
+from fitproof.program.program import Program
+from fitproof.program.relaxations import Face
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.branching import branch
 from fitproof.solvers.nonconvex.supports import Counting, Fit, Supports
 from fitproof.solvers.nonconvex.swaps import descend, first_fit
 from fitproof.solvers.nonconvex.synthesis import MOST_ENTRIES, Synthesis
-from fitproof.terms.nonconvex import Offer, convex_part
-from fitproof.terms.program import Program
-from fitproof.terms.smooth import Point
-from fitproof.terms.stand_ins import Face
 
 
 class SubsetSearch(NonConvexSolver):
@@ -55,10 +55,10 @@ class SubsetSearch(NonConvexSolver):
             self._convex, scale = convex, counting.piece.diagonal
             if scale is None:
                 synthesis = self._synthesis = Synthesis.of(convex, counting.piece)
-                self._supports = Supports(synthesis.program, synthesis.counted, self.host)
+                self._supports = Supports(synthesis.program, synthesis.counted, self.context)
             else:
                 counted = np.append(np.zeros(self.loss.size - len(scale), bool), scale != 0)
-                self._supports = Supports(convex, counted, self.host)
+                self._supports = Supports(convex, counted, self.context)
         return self._supports
 
     def _entries(self, counting: Counting, theta: Floats) -> Floats:
@@ -81,7 +81,7 @@ class SubsetSearch(NonConvexSolver):
             theta = program.penalty.project(theta)
         face = Face.at(program, np.where(best.falls, 0, theta), zeros)
         if best.falls or synthesis is not None:
-            duals = self.host.solve(face.program, theta, refuses=best.falls).point.duals
+            duals = self.context.solve(face.program, theta, refuses=best.falls).point.duals
         return Offer(self.loss, theta, face.whole_duals(duals), floor)
 
 

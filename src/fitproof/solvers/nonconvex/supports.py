@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import Floats, Mask
+from fitproof.functions.nonconvex import Count
+from fitproof.program.nonconvex import NonConvexPiece, pieces_of
+from fitproof.program.point import Dual
+from fitproof.program.program import Program
 from fitproof.solvers.nonconvex.base import not_only
-from fitproof.solvers.solver import Host
-from fitproof.terms.nonconvex import Count, NonConvexPiece, pieces_of
-from fitproof.terms.program import Dual, Program
+from fitproof.solvers.solver import Context
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +74,9 @@ class Fit:
 class Supports:
     """Fits of a convex program, kept for the next strength of a path."""
 
-    def __init__(self, program: Program, counted: Mask, host: Host) -> None:
+    def __init__(self, program: Program, counted: Mask, context: Context) -> None:
         h = program.penalty
-        self.program, self.counted, self.host = program, counted, host
+        self.program, self.counted, self.context = program, counted, context
         self.forced: Mask = counted & ((h.lower > 0) | (h.upper < 0))
         self.fits: dict[bytes, Fit] = {}
 
@@ -90,14 +92,14 @@ class Supports:
         whole, theta = self.program, np.zeros(len(kept))
         columns = np.flatnonzero(kept | ~self.counted)
         if len(columns) == 0:
-            found = self.host.solve(replace(whole, penalty=whole.penalty.held(~kept)), theta)
+            found = self.context.solve(replace(whole, penalty=whole.penalty.held(~kept)), theta)
         else:
             part = Program(
                 whole.loss.on(whole.loss.design.columns(columns)),
                 whole.penalty.take(columns),
                 tuple(replace(p, design=p.design.columns(columns)) for p in whole.pieces),
             )
-            found = self.host.solve(part, start[columns])
+            found = self.context.solve(part, start[columns])
             theta[columns] = found.point.theta
         used = kept if found.falls else kept & (theta != 0)
         return Fit(theta, used, found.value, found.lower, found.point.duals, found.falls)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
-from fitproof.solvers.line_search import is_lower
+from fitproof.program.joined import join
+from fitproof.program.program import Program
+from fitproof.program.smooth_part import is_quadratic
 from fitproof.solvers.nonconvex.supports import Counting, Fit, Supports
-from fitproof.terms.joined import join
-from fitproof.terms.landscape import is_quadratic
-from fitproof.terms.program import Program
+from fitproof.solvers.steps.line_search import is_lower
 
 # How many moves of each kind are fitted, in the order in which a quadratic model ranks them.
 _TRIALS = 4
@@ -38,9 +38,9 @@ def importance(supports: Supports, fit: Fit) -> Floats:
 def descend(supports: Supports, counting: Counting, fit: Fit) -> Fit:
     """Make one move after another, until none that is tried lowers the cost."""
     while np.isfinite(cost := counting.cost(fit)):
-        supports.host.record(cost)
+        supports.context.record(cost)
         for kept in _moves(supports, counting, fit):
-            if supports.host.is_late():
+            if supports.context.is_late():
                 return fit
             if is_lower(counting.cost(trial := supports.fit(kept, fit.theta)), cost):
                 fit = trial

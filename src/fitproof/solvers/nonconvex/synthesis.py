@@ -8,14 +8,14 @@ from scipy import sparse
 from scipy.linalg import qr
 
 from fitproof.arrays import EPS, Floats, Mask
+from fitproof.functions.kinked import Piecewise
+from fitproof.functions.row_losses import HalfSquare
+from fitproof.functions.smooth import RowSum
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import SparseMatrix
-from fitproof.terms.convex import Piecewise
-from fitproof.terms.functions import RowSum
-from fitproof.terms.program import Piece, Program
-from fitproof.terms.row_losses import HalfSquare
-from fitproof.terms.separable import Separable
+from fitproof.program.program import Piece, Program
+from fitproof.program.separable import Separable
 
 MOST_ENTRIES = 2000
 

@@ -10,10 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.terms.convex import GroupNorm, Piecewise
-from fitproof.terms.functions import SmoothFunction
-from fitproof.terms.nonconvex import Curved, NonConvexPiece
-from fitproof.terms.program import Dual, Piece, Program
+from fitproof.functions.kinked import GroupNorm, Piecewise
+from fitproof.functions.nonconvex import Curved
+from fitproof.functions.smooth import SmoothFunction
+from fitproof.program.nonconvex import NonConvexPiece
+from fitproof.program.point import Dual
+from fitproof.program.program import Piece, Program
 
 
 @dataclass(frozen=True, eq=False)

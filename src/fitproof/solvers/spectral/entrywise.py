@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from fitproof.program.entrywise import EntrywiseProgram
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Program
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.spectral.thresholding import Candidate, Thresholding
-from fitproof.terms.entrywise import EntrywiseProgram
-from fitproof.terms.program import Dual, Program
-from fitproof.terms.smooth import Point
 
 
 class SingularValueThresholding(Solver):
@@ -35,11 +35,11 @@ class SingularValueThresholding(Solver):
             return point
 
         def gap_of(candidate: Candidate) -> float:
-            return self.host.shortfall(program, point_of(candidate), 1.0)
+            return self.context.shortfall(program, point_of(candidate), 1.0)
 
         method = Thresholding(parts.form, self._latest)
-        for _ in method.solve(gap_of, tol, max(tol, self.host.settle)):
-            if self.host.is_late():
+        for _ in method.solve(gap_of, tol, max(tol, self.context.settle)):
+            if self.context.is_late():
                 break
         self._latest = method.candidate()
         yield point_of(self._latest)

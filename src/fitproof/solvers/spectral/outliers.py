@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.terms.entrywise import Entrywise
+from fitproof.program.entrywise import Entrywise
 
 _WILD, _SAMPLED_ROWS = 100.0, 100
 

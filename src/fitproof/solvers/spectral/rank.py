@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, norm
+from fitproof.functions.spectral import MatrixRank, SemidefiniteCone
 from fitproof.operators.replicated import Replicated
 from fitproof.operators.sparse import Identity
+from fitproof.program.nonconvex import Offer, convex_part, pieces_of
+from fitproof.program.point import Point
+from fitproof.program.program import Program
+from fitproof.program.smooth_part import is_smooth_cost, smooth_part
 from fitproof.solvers.nonconvex.base import NonConvexSolver, not_only
-from fitproof.terms.landscape import is_smooth_cost, smooth_part
-from fitproof.terms.nonconvex import Offer, convex_part, pieces_of
-from fitproof.terms.program import Program
-from fitproof.terms.smooth import Point
-from fitproof.terms.spectra import MatrixRank, SemidefiniteCone
 
 _MOST_STEPS = 20_000
 
@@ -93,8 +93,8 @@ class LowRank(NonConvexSolver):
                 else age + 1
             )
             theta, ahead, value = moved, moved + age / (age + 3) * (moved - theta), found
-            self.host.record(value)
-            if not norm(step) > max(tol / 1000, 8 * EPS) * norm(theta) or self.host.is_late():
+            self.context.record(value)
+            if not norm(step) > max(tol / 1000, 8 * EPS) * norm(theta) or self.context.is_late():
                 break
         return theta, value
 

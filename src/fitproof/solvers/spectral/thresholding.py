@@ -12,9 +12,9 @@ import numpy as np
 from scipy.linalg import eigh
 
 from fitproof.arrays import Floats
+from fitproof.program.entrywise import Entrywise
 from fitproof.solvers.spectral.outliers import Outliers
 from fitproof.solvers.spectral.pacing import Pacing
-from fitproof.terms.entrywise import Entrywise
 from fitproof.threads import checkpoint, split, sum_threads
 
 _BLOCK_ENTRIES, _MOST_STEPS, _PATIENCE = 1 << 16, 20_000, 40

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices
+from fitproof.functions.kinked import GroupNorm, MaxAbs, Piecewise
+from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone, singular_values
 from fitproof.operators.curvature import Coupled, Curvature, Diagonal
-from fitproof.terms.convex import GroupNorm, MaxAbs, Piecewise
-from fitproof.terms.least_squares import is_square
-from fitproof.terms.program import Piece
-from fitproof.terms.spectra import NuclearNorm, SemidefiniteCone, singular_values
+from fitproof.program.least_squares import is_square
+from fitproof.program.program import Piece
 
 
 @dataclass(frozen=True, eq=False)

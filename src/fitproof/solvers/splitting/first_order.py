@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import Floats, norm
+from fitproof.program.point import Point
 from fitproof.solvers.splitting.blocks import Block
 from fitproof.solvers.splitting.saddle import Saddle
-from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
 
 _STEPS_PER_ROUND = 20

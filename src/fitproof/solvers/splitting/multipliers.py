@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, norm
+from fitproof.program.point import Point
 from fitproof.solvers.splitting.saddle import Saddle
 from fitproof.solvers.splitting.systems import factored, iterated
-from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
 
 _NEWTON_STEPS = 40

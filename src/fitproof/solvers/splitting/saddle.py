@@ -5,9 +5,9 @@ import numpy as np
 from fitproof.arrays import Floats, norm
 from fitproof.operators.implicit import PROBES, pooled
 from fitproof.operators.sparse import Identity
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Piece, Program
 from fitproof.solvers.splitting.blocks import Block, Spectral, block_of
-from fitproof.terms.program import Dual, Piece, Program
-from fitproof.terms.smooth import Point
 
 
 class Saddle:

@@ -9,14 +9,14 @@ import numpy as np
 from fitproof.arrays import norm
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Stacked
+from fitproof.program.point import Point
+from fitproof.program.program import FEASIBLE, Program
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.splitting.blocks import KINKED, Spectral
 from fitproof.solvers.splitting.first_order import HybridGradient
 from fitproof.solvers.splitting.multipliers import Multipliers
 from fitproof.solvers.splitting.saddle import Saddle
 from fitproof.solvers.splitting.systems import restored
-from fitproof.terms.program import FEASIBLE, Program
-from fitproof.terms.smooth import Point
 
 # Rounds of first-order steps, for a Newton system that is cheap, costly or too large to factor.
 _WARM_UP_ROUNDS, _SOME_ROUNDS, _MOST_ROUNDS = 5, 150, 1500
@@ -50,12 +50,12 @@ class PrimalDual(Solver):
             return  # It has done all that it can.
 
         def shortfall_of(point: Point) -> float:
-            return self.host.shortfall(program, point, tol)
+            return self.context.shortfall(program, point, tol)
 
         saddle = Saddle(program, start)
         rounds = _first_order_rounds(saddle)
         point, shortfall = yield from _first_order(
-            saddle, rounds, tol, self.host.settle, shortfall_of
+            saddle, rounds, tol, self.context.settle, shortfall_of
         )
         if shortfall > 1 and not _is_spectral(saddle) and np.isfinite(saddle.theta).all():
             point = yield from _second_order(

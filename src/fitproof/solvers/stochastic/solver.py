@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from fitproof.functions.kinked import Piecewise
+from fitproof.functions.row_losses import CappedSquare, HalfSquare, LogLoss
+from fitproof.functions.smooth import RowSum
 from fitproof.operators.design import Design
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Program
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.stochastic.learner import Learner, Plan
 from fitproof.solvers.stochastic.moments import Moments
 from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
-from fitproof.terms.convex import Piecewise
-from fitproof.terms.functions import RowSum
-from fitproof.terms.program import Dual, Program
-from fitproof.terms.row_losses import CappedSquare, HalfSquare, LogLoss
-from fitproof.terms.smooth import Point
 
 # It makes enough passes for this many steps, within these limits.
 _STEPS, _FEWEST_PASSES, _MOST_PASSES = 1 << 22, 32, 2048
@@ -71,13 +71,13 @@ class StochasticGradient(Solver):
                 point.duals = [Dual(duals.copy())]
             yield point
             if passes.bit_count() == 1:
-                shortfall = self.host.shortfall(program, point, tol)
+                shortfall = self.context.shortfall(program, point, tol)
                 if shortfall <= 1:
                     return
                 # At best, the gap falls with the square of the passes.
                 if passes >= _FIRST_PASSES and shortfall > (most / passes) ** 2:
                     break
-        yield self.host.solve(program, point.theta, refuses=True).point
+        yield self.context.solve(program, point.theta, refuses=True).point
 
 
 def _has_row_loss(program: Program) -> bool:

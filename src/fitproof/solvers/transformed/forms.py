@@ -6,8 +6,8 @@ from scipy import sparse
 from fitproof.arrays import Floats
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix
+from fitproof.program.program import Program
 from fitproof.solvers.transformed.penalty import difference_order
-from fitproof.terms.program import Program
 
 _LEAST_SPARSE, _MOST_DENSE = 200, 5000
 _MOST_ENTRIES, _WIDEST_BAND = 50_000_000, 3000

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.operators.sparse import Identity
+from fitproof.program.point import Dual, Point, SmoothLoss
+from fitproof.program.program import Program
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.transformed.chain import Chain
 from fitproof.solvers.transformed.penalty import difference_order, not_transformed_l1
 from fitproof.solvers.transformed.proximal import descend
-from fitproof.terms.program import Dual, Program
-from fitproof.terms.smooth import Point, SmoothLoss
 
 
 class Fused(Solver):

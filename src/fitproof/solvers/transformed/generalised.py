@@ -9,22 +9,22 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Mask
+from fitproof.functions.kinked import Piecewise
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.operators.stacked import Stacked
 from fitproof.operators.transforms import DifferenceMatrix
-from fitproof.solvers.line_search import is_lower
-from fitproof.solvers.piecewise.interior import follow_central_path
-from fitproof.solvers.piecewise.whole import rows_of
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Piece, Program
+from fitproof.solvers.interior.piecewise.interior import follow_central_path
+from fitproof.solvers.interior.piecewise.whole import rows_of
 from fitproof.solvers.solver import Solver
+from fitproof.solvers.steps.line_search import is_lower
 from fitproof.solvers.transformed.forms import factor_form, is_direct
 from fitproof.solvers.transformed.knots import finish_on_knots, on_grid, snap
 from fitproof.solvers.transformed.penalty import difference_order, not_transformed_l1
 from fitproof.solvers.transformed.systems import FactoredRows, SplitRows, TrendRows
-from fitproof.terms.convex import Piecewise
-from fitproof.terms.program import Dual, Piece, Program
-from fitproof.terms.smooth import Point
 
 _ACCURACY = 1e-12
 _NEWTON_STEPS = 40

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import EPS, Floats, Mask
-from fitproof.solvers.piecewise.interior import Interior
+from fitproof.solvers.interior.piecewise.interior import Interior
 from fitproof.solvers.transformed.systems import SplitRows
 from fitproof.threads import checkpoint
 

@@ -9,14 +9,14 @@ from fitproof.arrays import Floats, norm
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.implicit import ImplicitMatrix
 from fitproof.operators.matrix import Matrix
+from fitproof.program.point import Dual, Point, SmoothLoss
+from fitproof.program.program import Program
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.transformed.chain import Chain
 from fitproof.solvers.transformed.fused import is_denoising
 from fitproof.solvers.transformed.generalised import GeneralisedLasso
 from fitproof.solvers.transformed.penalty import not_transformed_l1
 from fitproof.solvers.transformed.proximal import descend
-from fitproof.terms.program import Dual, Program
-from fitproof.terms.smooth import Point, SmoothLoss
 
 _MOST_ENTRIES = 1 << 18
 

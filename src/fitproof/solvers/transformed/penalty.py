@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fitproof.functions.kinked import Piecewise
 from fitproof.operators.transforms import DifferenceMatrix
-from fitproof.terms.convex import Piecewise
-from fitproof.terms.program import Piece, Program
+from fitproof.program.program import Piece, Program
 
 
 def is_transformed_l1(piece: Piece) -> bool:

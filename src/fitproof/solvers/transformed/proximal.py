@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
-from fitproof.solvers.line_search import is_lower
+from fitproof.program.point import Point
+from fitproof.solvers.steps.line_search import is_lower
 from fitproof.solvers.transformed.chain import Chain
 from fitproof.solvers.transformed.runs import metric_of, newton_target
-from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
 
 _ROUNDS, _PATIENCE = 60, 4

@@ -13,8 +13,8 @@ from fitproof.operators.hessian import Hessian
 from fitproof.operators.implicit import ImplicitMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import SparseMatrix
+from fitproof.program.point import Point
 from fitproof.solvers.transformed.chain import Chain
-from fitproof.terms.smooth import Point
 from fitproof.threads import checkpoint
 
 _MOST_FACTORED = 1500

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from fitproof.arrays import EPS, Floats, Indices, Mask
-from fitproof.lazy import lazy
 from fitproof.operators.design import Design
-from fitproof.solvers.piecewise.rows import NewtonSolve, RowProblem
+from fitproof.solvers.interior.piecewise.rows import NewtonSolve, RowProblem
 
 Solve = Callable[[Floats], Floats]
 

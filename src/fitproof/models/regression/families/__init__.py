@@ -29,23 +29,9 @@ __all__ = [
     "Weibull",
 ]
 
-_KINDS = (
-    Gaussian,
-    Binomial,
-    Multinomial,
-    Ordinal,
-    Poisson,
-    NegativeBinomial,
-    Cox,
-    Weibull,
-    Huber,
-    MM,
-    Quantile,
-    LAD,
-    Minimax,
-    Bayesian,
-)
-BY_NAME: dict[str, type[Family]] = {kind.name: kind for kind in _KINDS}
+BY_NAME: dict[str, type[Family]] = {
+    globals()[kind].name: globals()[kind] for kind in __all__ if kind != "Family"
+}
 
 
 def as_family(family: object) -> Family:

@@ -2,24 +2,40 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 import numpy as np
 
 from fitproof.arrays import Floats, number
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.models.regression.estimate import Estimate
-from fitproof.models.regression.families.family import Family, Solve, Statistics
+from fitproof.inference.delta import Ends
+from fitproof.models.regression.families.family import Estimate, Family, Statistics
+from fitproof.models.regression.families.forecast import Forecast
 from fitproof.models.regression.families.gaussian import Gaussian, total_squares
 from fitproof.models.regression.families.posterior import Evidence, Posterior
+from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.families.standouts import widths
-from fitproof.models.regression.sample import Sample
-from fitproof.solve.solution import Solution
-from fitproof.tables.table import listed
+from fitproof.tables.columns.table import listed
 from fitproof.terms.loss import Loss
 from fitproof.terms.penalties import SquaredL2
+from fitproof.terms.term import Objective
 from fitproof.threads import own_threads
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mixture(Estimate):
+    """The estimate where the prior's precision is integrated out."""
+
+    posterior: Posterior
+
+    def unstandardised(self, root: Floats, noise: float) -> Floats:
+        """A root over the parameters. The level at the mean row is independent of the slopes."""
+        sample, slopes = self.sample, root / self.posterior.evidence.spread[:, None]
+        if not sample.intercept:
+            return slopes
+        mean = sample.matrix.adjoint(sample.w) / self.size.weight
+        level = np.append(noise / math.sqrt(self.size.weight), -mean @ slopes)
+        return np.vstack([level, np.pad(slopes, ((0, 0), (1, 0)))])
 
 
 @dataclass(frozen=True)
@@ -43,24 +59,22 @@ class Bayesian(Family):
 
     name = "bayesian"
     title = say("Bayesian linear regression", "贝叶斯线性回归")
-    uses_t = True
-    has_likelihood = False
-    takes_penalty = False
-    drops_redundant = False
-    covariances = ("classical",)
+    reference, has_dispersion, has_likelihood, has_prior = "t", True, False, True
 
     prior_precision: float | None = None
     noise_shape: float = 0.0
     noise_scale: float = 0.0
     tuned: bool = field(default=False, kw_only=True)
-    # It belongs to the rows that were fitted, so it is neither copied nor saved.
-    posterior: Posterior | None = field(default=None, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         number(self.noise_shape, "noise_shape")
         number(self.noise_scale, "noise_scale")
         if self.prior_precision is not None:
             number(self.prior_precision, "prior_precision", positive=True)
+
+    @property
+    def covariances(self) -> tuple[str, ...]:
+        return ("classical",)
 
     def loss(self, sample: Sample) -> Loss:
         return Gaussian().loss(sample)
@@ -78,15 +92,15 @@ class Bayesian(Family):
             )
         return spread
 
-    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
+    def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
         has_noise = total_squares(sample) > 0 or self.noise_scale > 0
-        if self.degrees_of_freedom(sample, 0) <= 0 or not has_noise:
+        if self._freedom(sample) <= 0 or not has_noise:
             raise InputError(
                 "A Bayesian fit needs a response that varies, or a prior on the noise."
             )
-        spread, loss = self._spread(sample), self.loss(sample)
+        spread = self._spread(sample)
         if self.prior_precision is not None and not self.tuned:
-            return self, solve(loss, self.prior_precision / 2 * SquaredL2(spread**2))
+            return self.solve(sample, prior=self.prior_precision / 2 * SquaredL2(spread**2))
         # Without residuals only the prior tells noise from effects. One for each effect would
         # leave the noise nearly nothing, so there it is for all of them together.
         rows = sample.n - sample.intercept
@@ -97,21 +111,24 @@ class Bayesian(Family):
             spread = spread / wider
             posterior = Posterior.of(self._evidence(sample, spread), unit)
         fitted = replace(self, prior_precision=posterior.typical_precision, tuned=True)
-        object.__setattr__(fitted, "posterior", posterior)
-        if not len(spread):
-            return fitted, solve(loss)
-        rotation = posterior.evidence.directions * spread
-        return fitted, solve(loss, SquaredL2(posterior.ridges(), transform=rotation) / 2)
+        prior, rotation = None, posterior.evidence.directions * spread
+        if len(spread):
+            prior = SquaredL2(posterior.ridges(), transform=rotation) / 2
+        found = fitted.solve(sample, prior=prior)
+        return Mixture(fitted, sample, found.solution, found.form, posterior=posterior)
 
     def _evidence(self, sample: Sample, spread: Floats) -> Evidence:
         return Evidence.of(sample, spread, self.noise_shape, self.noise_scale)
 
-    def degrees_of_freedom(self, sample: Sample, parameters: int) -> float:
+    def degrees_of_freedom(self, estimate: Estimate) -> float:
+        return self._freedom(estimate.sample)
+
+    def _freedom(self, sample: Sample) -> float:
         return sample.n - sample.intercept + 2 * self.noise_shape
 
     def _noise(self, estimate: Estimate) -> float:
-        if self.posterior is not None:
-            return self.posterior.noise
+        if isinstance(estimate, Mixture):
+            return estimate.posterior.noise
         return math.sqrt(
             2 * (estimate.solution.objective + self.noise_scale) / estimate.df_residual
         )
@@ -133,11 +150,11 @@ class Bayesian(Family):
     def statistics(self, estimate: Estimate) -> Statistics:
         assert self.prior_precision is not None
         sample = estimate.sample
-        if self.posterior is None:
+        if not isinstance(estimate, Mixture):
             given = np.array([self.prior_precision])
             evidence = float(self._evidence(sample, self._spread(sample)).logs(given)[0])
         else:
-            evidence = self.posterior.log_evidence
+            evidence = estimate.posterior.log_evidence
         rss, total = 2 * estimate.point.value, total_squares(sample)
         return {
             "r_squared": 1 - rss / total if total else math.nan,
@@ -147,25 +164,18 @@ class Bayesian(Family):
         }
 
     def bread(self, estimate: Estimate) -> Floats:
-        if self.posterior is None:
+        if not isinstance(estimate, Mixture):
             return super().bread(estimate)
-        evidence = self.posterior.evidence
-        root = evidence.directions.T / np.sqrt(evidence.squares + self.posterior.ridges())
-        return self._unstandardised(estimate.sample, root, 1.0)
+        evidence = estimate.posterior.evidence
+        root = evidence.directions.T / np.sqrt(evidence.squares + estimate.posterior.ridges())
+        return estimate.unstandardised(root, 1.0)
 
     def covariance_root(self, estimate: Estimate) -> Floats:
-        if self.posterior is None:
+        if not isinstance(estimate, Mixture):
             return estimate.bread * self._noise(estimate)
         with own_threads():
-            root = self.posterior.root()
-        return self._unstandardised(estimate.sample, root, self.posterior.noise)
+            root = estimate.posterior.root()
+        return estimate.unstandardised(root, estimate.posterior.noise)
 
-    def _unstandardised(self, sample: Sample, root: Floats, noise: float) -> Floats:
-        """A root over the parameters. The level at the mean row is independent of the slopes."""
-        assert self.posterior is not None
-        slopes = root / self.posterior.evidence.spread[:, None]
-        if not sample.intercept:
-            return slopes
-        mean, total = sample.w @ sample.X / sample.w.sum(), math.sqrt(sample.w.sum())
-        level = np.append(noise / total, -mean @ slopes)
-        return np.vstack([level, np.pad(slopes, ((0, 0), (1, 0)))])
+    def prediction_interval(self, rows: Forecast) -> Ends:
+        return rows.with_normal_noise()

@@ -1,35 +1,39 @@
 """Logistic regression."""
 
+import math
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from fitproof.arrays import Floats, norm
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.models.regression.estimate import Estimate
-from fitproof.models.regression.families.family import (
-    Family,
-    Solve,
-    Statistics,
-    codes_of,
-    levels_of,
-    sample_of,
+from fitproof.functions.links import LOGIT
+from fitproof.functions.row_losses import LogLoss
+from fitproof.functions.smooth import RowLoss, RowSum
+from fitproof.inference.ranking import area_under_curve
+from fitproof.models.regression.families.family import Estimate, Ratio, Statistics
+from fitproof.models.regression.families.fixed_point import (
+    as_local,
+    fixed_point,
+    predictor_rounding,
 )
-from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.settle import as_local, predictor_rounding, settle
-from fitproof.solve.solution import Solution
+from fitproof.models.regression.families.forecast import PredictionState
+from fitproof.models.regression.families.glm import GLM
+from fitproof.models.regression.families.responses import codes_of, levels_of
+from fitproof.models.regression.families.sample import Sample
 from fitproof.tables import ModelData
-from fitproof.tables.table import listed, shown
+from fitproof.tables.columns.table import listed, shown
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Logistic
+from fitproof.terms.term import Objective
+
+ODDS_RATIO = Ratio("odds_ratio", say("odds ratio", "优势比 OR"))
 
 
 @dataclass(frozen=True)
-class Binomial(Family):
+class Binomial(GLM):
     """Logistic regression: logit P(success) = Xβ. A weight counts its row that many times.
 
     The response is 0/1, ±1, truth values, or two words, of which the later is the success.
@@ -43,7 +47,8 @@ class Binomial(Family):
 
     name = "binomial"
     title = say("Logistic regression", "Logistic 回归")
-    ratio_name = "odds_ratio"
+    link_function, is_canonical = LOGIT, True
+    ratio, is_classifier = ODDS_RATIO, True
 
     firth: bool = False
     levels: tuple[str, ...] = field(default=(), kw_only=True)
@@ -65,50 +70,75 @@ class Binomial(Family):
                 f"The response {name} holds {levels[0]} and {levels[1]}, not 0 and 1. To take "
                 f"{levels[1]} as the success, write it inside C( ) in the formula."
             )
-        return replace(self, levels=levels), sample_of(data, codes_of(response, levels))
+        return replace(self, levels=levels), Sample.of(data, codes_of(response, levels))
 
     def loss(self, sample: Sample) -> Loss:
-        return Logistic(sample.X, sample.y, weights=sample.weights, offset=sample.offset)
+        return Logistic(sample.matrix, sample.y, weights=sample.weights, offset=sample.offset)
 
     @property
-    def takes_penalty(self) -> bool:  # type: ignore[override]
+    def row_loss(self) -> RowLoss:
+        return LogLoss()
+
+    def function(self, y: Floats, weights: Floats | None) -> RowSum:
+        return super().function(2 * y - 1, weights)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def null_loss_at(self, mean: float) -> float:
+        return -mean * math.log(mean) - (1 - mean) * math.log1p(-mean)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.levels
+
+    @property
+    def maximises_likelihood(self) -> bool:
         return not self.firth
 
     @property
-    def covariances(self) -> tuple[str, ...]:  # type: ignore[override]
-        # Under separation the rows' scores vanish, and a sandwich would claim near certainty.
-        return ("classical",) if self.firth else Family.covariances
+    def takes_penalty(self) -> bool:
+        return not self.firth
 
-    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
+    @property
+    def streams(self) -> bool:
+        return not self.firth
+
+    @property
+    def covariances(self) -> tuple[str, ...]:
+        # Under separation the rows' scores vanish, and a sandwich would claim near certainty.
+        return ("classical",) if self.firth else super().covariances
+
+    def require_whole(self, state: PredictionState, parameters: int) -> None:
+        if len(self.levels) != 2:
+            raise InputError("the response has the wrong levels")
+        super().require_whole(state, parameters)
+
+    def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
         if not self.firth:
-            return super().fit(sample, solve)
+            return self.solve(sample, penalty)
         # Firth's fit is the plain one after adding h/2 of a success and of a failure to each row.
         both = replace(
             sample.rows(np.tile(np.arange(sample.n), 2)), y=np.repeat([0.0, 1.0], sample.n)
         )
         seen = np.concatenate([1 - sample.y, sample.y]) * both.w
 
-        def update(log_leverage: Floats) -> tuple[Floats, Solution]:
+        def update(log_leverage: Floats, last: Estimate | None) -> tuple[Floats, Estimate]:
             added = np.tile(np.exp(log_leverage), 2) / 2
-            solution = solve(self.loss(replace(both, weights=seen + added)))
-            leverage = Estimate.at(self, sample, solution).leverage
-            return np.log(np.maximum(leverage, 1e-8 / sample.n)), solution
+            solution = self.solve(replace(both, weights=seen + added), start=last).solution
+            estimate = self.at(sample, solution)
+            return np.log(np.maximum(estimate.leverage(), 1e-8 / sample.n)), estimate
 
         width = len(sample.names) + sample.intercept
         first = np.full(sample.n, np.log(max(width, 1) / sample.n))
-        solution = settle(update, first, partial(predictor_rounding, sample))[1]
-        estimate = Estimate.at(self, sample, solution)
-        slopes = estimate.point.prediction.slope - estimate.leverage * (0.5 - estimate.fitted)
-        stationarity = norm(slopes @ (sample.design() @ estimate.bread))
-        blur = predictor_rounding(sample, solution) * float(np.sqrt(sample.w.sum()))
+        estimate = fixed_point(update, first, predictor_rounding)[1]
+        slopes = self.slopes(estimate) - estimate.leverage() * (0.5 - estimate.fitted)
+        blur = predictor_rounding(estimate) * math.sqrt(estimate.size.weight)
         objective = -self._penalised_log_likelihood(estimate)
-        return self, as_local(solution, objective, stationarity, blur)
+        return as_local(estimate, objective, norm(slopes @ estimate.whitened), blur)
 
     def _penalised_log_likelihood(self, estimate: Estimate) -> float:
         return estimate.log_likelihood - float(np.log(np.abs(estimate.bread.diagonal())).sum())
-
-    def mean(self, eta: Floats, ancillary: Floats) -> Floats:
-        return np.asarray(expit(eta))
 
     def left_side(self, response: str) -> list[str]:
         return [f"logit P({response} = {self.levels[1]})"]
@@ -125,11 +155,11 @@ class Binomial(Family):
         firth = say("The likelihood carries Firth's penalty.", "采用 Firth 惩罚似然估计。")
         return [success] * (self.levels != ("0", "1")) + [firth] * self.firth
 
-    def log_likelihood(self, estimate: Estimate) -> float:
-        return -estimate.loss_value
-
     def statistics(self, estimate: Estimate) -> Statistics:
-        if not self.firth:
-            return estimate.deviances()
-        penalised = self._penalised_log_likelihood(estimate)
-        return estimate.deviances() | {"penalized_log_likelihood": penalised}
+        found, sample = estimate.deviances(), estimate.sample
+        if self.firth:
+            found["penalized_log_likelihood"] = self._penalised_log_likelihood(estimate)
+        if estimate.in_memory:  # Ranks do not add up over pieces.
+            # Log odds keep apart the rows whose chances all round to one.
+            found["auc"] = area_under_curve(estimate.eta, sample.y == 1, sample.w)
+        return found

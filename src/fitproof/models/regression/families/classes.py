@@ -7,31 +7,27 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, softmax
 
 from fitproof.arrays import Floats
 from fitproof.display.language import say
+from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
-from fitproof.models.regression.estimate import Estimate
-from fitproof.models.regression.families.family import (
-    Family,
-    Statistics,
-    codes_of,
-    levels_of,
-    refuse_rows,
-    sample_of,
-)
-from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.wording import (
-    spaced,
-)
+from fitproof.inference.delta import Ends
+from fitproof.inference.ranking import area_under_curve
+from fitproof.models.regression.families.binomial import ODDS_RATIO
+from fitproof.models.regression.families.family import Estimate, Family, Statistics
+from fitproof.models.regression.families.forecast import Forecast, PredictionState
+from fitproof.models.regression.families.responses import codes_of, levels_of, refuse_rows
+from fitproof.models.regression.families.sample import Sample
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
-from fitproof.tables.labels import label_of
-from fitproof.tables.table import listed, shown
+from fitproof.tables.columns.labels import label_of
+from fitproof.tables.columns.table import listed, shown
 from fitproof.terms import class_losses
 from fitproof.terms.loss import Loss
 
+# More distinct values than this are a measurement or an id, given by mistake.
 _MOST_CLASSES = 100
 
 
@@ -42,10 +38,22 @@ class Classes(Family):
     A weight counts its row that often.
     """
 
-    ratio_name = "odds_ratio"
-    covariances = ("classical", "HC0", "HC1", "cluster")
+    ratio, is_classifier, residual_name = ODDS_RATIO, True, None
 
     levels: Sequence[str] = ()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.levels)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.classes
+
+    def require_whole(self, state: PredictionState, parameters: int) -> None:
+        if not 2 <= len(self.levels) == len(set(self.levels)):
+            raise InputError("the response has the wrong levels")
+        super().require_whole(state, parameters)
 
     def _with_levels(self, data: ModelData, levels: Sequence[str]) -> tuple[Self, Sample]:
         name = shown(data.response.name)
@@ -59,21 +67,18 @@ class Classes(Family):
             )
         codes = codes_of(data.response, tuple(levels))
         refuse_rows(data.response, codes < 0, f"one of the levels {listed(levels)}")
-        return replace(self, levels=tuple(levels)), sample_of(data, codes)
-
-    def log_likelihood(self, estimate: Estimate) -> float:
-        return -estimate.loss_value
+        return replace(self, levels=tuple(levels)), Sample.of(data, codes)
 
     def statistics(self, estimate: Estimate) -> Statistics:
-        return estimate.deviances() | {"weight_sum": float(estimate.sample.w.sum())}
+        """The AUC is the mean of each class's against the rest."""
+        y, w = estimate.sample.y, estimate.sample.w
+        areas = [area_under_curve(chance, y == k, w) for k, chance in enumerate(estimate.fitted.T)]
+        return estimate.deviances() | {"weight_sum": float(w.sum()), "auc": float(np.mean(areas))}
 
     def residuals(self, estimate: Estimate) -> Floats:
         return np.asarray(
             (estimate.sample.y[:, None] == np.arange(len(self.levels))) - estimate.fitted
         )
-
-    def leverage(self, estimate: Estimate) -> None:
-        return None
 
 
 @dataclass(frozen=True)
@@ -97,10 +102,12 @@ class Multinomial(Classes):
         return self._with_levels(data, levels_of(data.response))
 
     def loss(self, sample: Sample) -> Loss:
-        return class_losses.Multinomial(sample.X, sample.y, weights=sample.weights, reference=True)
+        return class_losses.Multinomial(
+            sample.matrix, sample.y, weights=sample.weights, reference=True
+        )
 
     def penalised_loss(self, sample: Sample) -> Loss:
-        return class_losses.Multinomial(sample.X, sample.y, weights=sample.weights)
+        return class_losses.Multinomial(sample.matrix, sample.y, weights=sample.weights)
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
         table = np.vstack([solution.intercept, solution.x]) if sample.intercept else solution.x
@@ -110,6 +117,10 @@ class Multinomial(Classes):
 
     def coefficient_names(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(f"{level}:{column}" for level in self.levels[1:] for column in columns)
+
+    @property
+    def equations(self) -> int:
+        return len(self.levels) - 1
 
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         return np.asarray(softmax(np.column_stack([np.zeros(len(eta)), eta]), axis=1))
@@ -141,7 +152,20 @@ class Multinomial(Classes):
 
     def scores(self, estimate: Estimate) -> Floats:
         slopes = -self.residuals(estimate)[:, 1:] * estimate.sample.w[:, None]
-        return (slopes[:, :, None] * estimate.sample.design()[:, None]).reshape(len(slopes), -1)
+        parts = zip(slopes.T, np.split(estimate.bread, self.equations), strict=True)
+        return np.asarray(sum(estimate.sample.times(root) * each[:, None] for each, root in parts))
+
+    def mean_interval(self, rows: Forecast) -> Ends:
+        """logit P(class) = its η - log Σ exp(the others' η)."""
+        eta = np.column_stack([np.zeros(len(rows.eta)), rows.eta])
+        moves = np.stack([rows.moves(j) for j in range(len(self.levels) - 1)], axis=1)
+        logits, slopes = np.empty(eta.shape), np.empty((*eta.shape, eta.shape[1]))
+        for k in range(len(self.levels)):
+            others = np.where(np.arange(eta.shape[1]) == k, -np.inf, eta)
+            total = np.logaddexp.reduce(others, axis=1)
+            logits[:, k], slopes[:, k] = eta[:, k] - total, -np.exp(others - total[:, None])
+            slopes[:, k, k] = 1
+        return _chances(rows.around(logits, slopes[:, :, 1:] @ moves))
 
 
 @dataclass(frozen=True)
@@ -179,7 +203,7 @@ class Ordinal(Classes):
 
     def loss(self, sample: Sample) -> Loss:
         return class_losses.Ordinal(
-            sample.X, sample.y, weights=sample.weights, offset=sample.offset
+            sample.matrix, sample.y, weights=sample.weights, offset=sample.offset
         )
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
@@ -187,6 +211,9 @@ class Ordinal(Classes):
 
     def ancillary(self) -> tuple[str, ...]:
         return tuple(f"{lower}|{upper}" for lower, upper in pairwise(self.levels))
+
+    def thresholds(self) -> tuple[str, ...]:
+        return self.ancillary()
 
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         cuts = np.concatenate([[-np.inf], ancillary, [np.inf]])
@@ -212,8 +239,23 @@ class Ordinal(Classes):
         squeeze, unit = 1 / np.expm1(np.diff(cuts))[classes], np.eye(len(cuts))[:, 1:-1]
         of_cuts = (below + squeeze)[:, None] * unit[classes]
         of_cuts -= (above + squeeze)[:, None] * unit[classes + 1]
-        return np.asarray(
-            np.hstack([sample.X * (above - below)[:, None], of_cuts]) * sample.w[:, None]
+        of_slopes, of_thresholds = np.split(estimate.bread, [len(sample.names)])
+        scores = sample.matrix.apply(of_slopes.T).T * (above - below)[:, None]
+        return np.asarray((scores + of_cuts @ of_thresholds) * sample.w[:, None])
+
+    def mean_interval(self, rows: Forecast) -> Ends:
+        """P(class) = σ(a)·σ(-b)·(1 - exp(b - a)), with a and b its two thresholds less η."""
+        cuts = np.concatenate([[-np.inf], rows.ancillary, [np.inf]])
+        a, b = cuts[1:] - rows.eta[:, None], cuts[:-1] - rows.eta[:, None]
+        above, below = log_expit(-a), log_expit(b)
+        rest, gaps = np.logaddexp(above, below), np.diff(cuts)
+        logits = log_expit(a) + log_expit(-b) + np.log(-np.expm1(-gaps)) - rest
+        squeeze = np.exp(-np.log(np.expm1(gaps)) - rest)
+        of_a, of_b = np.exp(above - rest) + squeeze, -np.exp(below - rest) - squeeze
+        of_cuts = np.pad(rows.root[rows.design.shape[1] :], ((1, 1), (0, 0)))
+        moves = of_cuts - rows.moves()[:, None]
+        return _chances(
+            rows.around(logits, of_a[..., None] * moves[:, 1:] + of_b[..., None] * moves[:, :-1])
         )
 
 
@@ -221,3 +263,7 @@ def _has_order(response: pd.Series) -> bool:
     if isinstance(response.dtype, pd.CategoricalDtype):
         return bool(response.dtype.ordered) or response.dtype.categories.dtype.kind in "biuf"
     return response.dtype.kind in "fb"
+
+
+def _chances(logits: Ends) -> Ends:
+    return expit(logits[0]), expit(logits[1])

@@ -1,37 +1,40 @@
-"""What a family supplies. The estimation, inference and prediction around it are shared."""
+"""What a family supplies, and its estimate. The fitting, tests and prediction are shared."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
+from functools import cached_property as lazy
+from typing import ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Indices
 from fitproof.display.language import local, say
+from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
-from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.wording import (
-    spaced,
-)
+from fitproof.inference.delta import Ends
+from fitproof.inference.sandwich import Rows
+from fitproof.models.regression.families.forecast import Forecast, PredictionState
+from fitproof.models.regression.families.responses import is_whole, numeric_response
+from fitproof.models.regression.families.sample import Sample, Size, inverse_root, linear_predictor
+from fitproof.program.point import Point
+from fitproof.solve.normal_form import NormalForm
+from fitproof.solve.problem import Problem
 from fitproof.solve.solution import Solution
-from fitproof.tables import ModelData
-from fitproof.tables.labels import label_of, match_levels
-from fitproof.tables.table import listed, shown
+from fitproof.tables.formula.design import ModelData
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
-
-if TYPE_CHECKING:
-    from fitproof.models.regression.estimate import Estimate
-
-
-class Solve(Protocol):
-    """Minimises a loss, with any prior of the family's own and any penalty of the user's."""
-
-    def __call__(self, loss: Loss, prior: Objective | None = None, /) -> Solution: ...
-
+from fitproof.threads import own_threads
 
 Statistics = dict[str, float]
+T = TypeVar("T")
+
+
+class Ratio(NamedTuple):
+    """What exp(coefficient) is called: as a column, and in words."""
+
+    name: str
+    title: str
 
 
 class Remedies(NamedTuple):
@@ -52,28 +55,57 @@ class Remedies(NamedTuple):
 class Family(ABC):
     """A kind of regression. Its fields are its options, and what it learns beside the coefficients.
 
+    Its fields are saved with a model, by name. The keyword-only ones are learnt, and not options.
     A model's *parameters* are its coefficients, followed by any `ancillary` ones.
     """
 
     name: ClassVar[str]
     title: ClassVar[str]
-    # What exp(coefficient) is called, where it means something.
-    ratio_name: ClassVar[str | None] = None
-    # Whether tests use Student's t with the residual degrees of freedom.
-    uses_t: ClassVar[bool] = False
+    ratio: ClassVar[Ratio | None] = None
+    # What tests are held against: the normal law, or Student's on the residual degrees of freedom.
+    reference: ClassVar[Literal["normal", "t"]] = "normal"
+    # Whether the noise has a scale to estimate. Weights are then precisions, and count no rows.
+    has_dispersion: ClassVar[bool] = False
+    # Whether the estimate is linear in the response, so that one triangle holds every submodel.
+    is_least_squares: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True
-    takes_penalty: ClassVar[bool] = True
-    drops_redundant: ClassVar[bool] = True
+    # Under a prior no column is redundant, and intervals are credible ones.
+    has_prior: ClassVar[bool] = False
+    # Whether each row has a leverage in a weighted least-squares form of the fit.
+    has_hat_matrix: ClassVar[bool] = False
     # Whether even the classical errors are built row by row, and so may rest on a few.
     has_sandwich: ClassVar[bool] = False
     # Whether thresholds or a baseline do the intercept's work, so that none is reported.
     absorbs_intercept: ClassVar[bool] = False
-    covariances: ClassVar[tuple[str, ...]] = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
-
+    is_classifier: ClassVar[bool] = False
+    models_counts: ClassVar[bool] = False
+    # Whether the variance is taken to be the mean, which the counts may belie.
+    may_be_overdispersed: ClassVar[bool] = False
+    # +1 or -1 for a model of times, as a higher predictor brings the event sooner or later.
+    risk_sign: ClassVar[int] = 0
+    # None where a row has a residual for each class.
+    residual_name: ClassVar[str | None] = say("residual", "残差")
     remedies: ClassVar[Remedies] = Remedies()
 
-    def heading(self, response: str) -> str:
-        return say(f"{local(self.title)} of {response}", spaced(response, "的", local(self.title)))
+    @property
+    def covariances(self) -> tuple[str, ...]:
+        """The kinds of standard errors that it has."""
+        return ("classical", "HC0", "HC1", *("HC2", "HC3") * self.has_hat_matrix, "cluster")
+
+    @property
+    def takes_penalty(self) -> bool:
+        return not self.has_prior
+
+    @property
+    def streams(self) -> bool:
+        """Whether a table in pieces can be fitted. Such a family is a `GLM`."""
+        return False
+
+    @property
+    def maximises_likelihood(self) -> bool:
+        return self.has_likelihood
+
+    # The data.
 
     def roles(self) -> dict[str, str]:
         """The further columns that the family needs, by role."""
@@ -81,19 +113,68 @@ class Family(ABC):
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         """Code the response. Gives the family with any levels that it has learnt."""
-        return self, sample_of(data, numeric_response(data.response, self.name))
+        return self, Sample.of(data, numeric_response(data.response, self.name))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """A classifier's levels, in the order of their codes."""
+        return ()
+
+    @property
+    def strata_names(self) -> tuple[str, ...]:
+        return ()
+
+    def counts_rows(self, y: Floats, weights: Floats | None) -> bool:
+        """Whether each weight is a number of like rows. A fraction cannot be, nor a precision."""
+        can_count = self.has_likelihood and not self.has_dispersion
+        return weights is not None and can_count and is_whole(weights)
+
+    def copies(self, sample: Sample) -> Floats:
+        """How many independent cases each row stands for."""
+        return sample.w if self.counts_rows(sample.y, sample.weights) else np.ones(sample.n)
+
+    def size(self, sample: Sample) -> Size:
+        return Size(sample.n, float(sample.w.sum()), self.counts_rows(sample.y, sample.weights))
+
+    # The fit.
 
     @abstractmethod
     def loss(self, sample: Sample) -> Loss:
         """The engine's term for these rows."""
 
-    def penalised_loss(self, sample: Sample) -> Loss | None:
-        """The term to put under a penalty, where it is another."""
-        return None
+    def penalised_loss(self, sample: Sample) -> Loss:
+        """The term to put under a penalty."""
+        return self.loss(sample)
 
-    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
-        """Solve for the coefficients. Gives the family with anything else that it has estimated."""
-        return self, solve(self.loss(sample))
+    def fit(self, sample: Sample, penalty: Objective | None = None) -> "Estimate":
+        """A penalty is added to the mean loss. Without one, no column may be redundant."""
+        with own_threads():
+            return self._fit(sample, penalty)
+
+    def _fit(self, sample: Sample, penalty: Objective | None) -> "Estimate":
+        """The estimate's family holds anything that was learnt beside the coefficients."""
+        return self.solve(sample, penalty)
+
+    def solve(
+        self,
+        sample: Sample,
+        penalty: Objective | None = None,
+        start: "Estimate | None" = None,
+        prior: Objective | None = None,
+    ) -> "Estimate":
+        """One convex problem: the coefficients at this family's own scale or shape."""
+        loss = self.loss(sample) if penalty is None else self.penalised_loss(sample)
+        loss.names = sample.names
+        objective = loss if penalty is None else loss / loss.total_weight + penalty
+        problem = Problem(objective if prior is None else objective + prior, (), sample.intercept)
+        solution = problem.solve(start=None if start is None else start.solution)
+        return Estimate(self, sample, solution, problem.form, penalty is not None)
+
+    def at(self, sample: Sample, solution: Solution) -> "Estimate":
+        """The plain loss at coefficients that were found some other way."""
+        loss = self.loss(sample)
+        loss.names = sample.names
+        return Estimate(self, sample, solution, Problem(loss, intercept=sample.intercept).form)
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
         return np.append([solution.intercept] * sample.intercept, solution.x)
@@ -106,12 +187,137 @@ class Family(ABC):
         """The names of the parameters that follow the coefficients."""
         return ()
 
-    def mean(self, eta: Floats, ancillary: Floats) -> Floats:
-        """The prediction for each linear predictor. For several classes, a column for each."""
-        return eta
+    def thresholds(self) -> tuple[str, ...]:
+        """The ancillary parameters that share the intercept's work."""
+        return ()
+
+    @property
+    def equations(self) -> int:
+        return 1
+
+    # Its measures.
+
+    @abstractmethod
+    def statistics(self, estimate: "Estimate") -> Statistics:
+        """The family's own measures of fit."""
+
+    def error_statistics(self, root: Floats) -> Statistics:
+        """Those that depend on the kind of errors."""
+        return {}
+
+    def log_likelihood(self, estimate: "Estimate") -> float:
+        return estimate.saturated - estimate.loss_value
+
+    def saturated(self, sample: Sample) -> float:
+        """The part of the log-likelihood that no parameter touches. It adds up over rows."""
+        return 0.0
+
+    def null_loss(self, sample: Sample) -> float:
+        """The loss of the model with no columns, at this family's own scale or shape."""
+        return self.solve(sample.columns([])).loss_value
+
+    def likelihood_ratio(self, estimate: "Estimate", statistics: Statistics) -> float:
+        """Twice the gain in log-likelihood over the model with no columns."""
+        return statistics["null_deviance"] - statistics["deviance"]
+
+    def parameter_count(self, estimate: "Estimate") -> int:
+        """The number of estimated parameters, for AIC and BIC."""
+        return len(estimate.parameters) + self.has_dispersion
+
+    def degrees_of_freedom(self, estimate: "Estimate") -> float:
+        return estimate.size.cases - len(estimate.parameters)
+
+    def dispersion(self, estimate: "Estimate") -> float:
+        """What a difference of deviances is divided by, in a test."""
+        return 1.0
+
+    # Its errors and its rows.
+
+    def bread(self, estimate: "Estimate") -> Floats:
+        """A root of the inverse of the information, over the parameters."""
+        return estimate.inverse_hessian_root()
+
+    def covariance_root(self, estimate: "Estimate") -> Floats | None:
+        """A root of the parameters' classical covariance; None where the family has none."""
+        return estimate.bread
+
+    @property
+    def telling_share(self) -> float:
+        """The share of the rows that tell the family's own sandwich anything."""
+        return 1.0
+
+    def working_weights(self, estimate: "Estimate") -> Floats:
+        """Each row's weight in the fit."""
+        return estimate.sample.w
+
+    def slopes(self, estimate: "Estimate") -> Floats:
+        """The loss's derivative by each row's linear predictor."""
+        return estimate.point.prediction.slope
+
+    def scores(self, estimate: "Estimate") -> Floats:
+        """Each row's gradient of the loss with respect to the parameters, times the bread."""
+        return estimate.sample.times(estimate.bread) * self.slopes(estimate)[:, None]
 
     def fitted(self, estimate: "Estimate") -> Floats:
         return self.mean(estimate.eta, estimate.parameters[len(estimate.names) :])
+
+    def residuals(self, estimate: "Estimate") -> Floats:
+        return estimate.sample.y - estimate.fitted
+
+    def scaled_residuals(self, estimate: "Estimate") -> Floats | None:
+        """The residuals in units of a robust scale, where the family has one."""
+        return None
+
+    def robustness_weights(self, estimate: "Estimate") -> Floats:
+        """How much each row counts, from 1 for an ordinary row down to 0."""
+        raise InputError('Only the "huber" and "mm" families have robustness weights.')
+
+    def drift(self, estimate: "Estimate") -> tuple[Floats, Floats] | None:
+        """Where effects might change over time: the score and information of such a change."""
+        return None
+
+    # Prediction.
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The labels of a prediction's columns, where it has several."""
+        return ()
+
+    def mean(self, eta: Floats, ancillary: Floats) -> Floats:
+        """The prediction for each linear predictor."""
+        return eta
+
+    def prediction_state(self, estimate: "Estimate") -> PredictionState:
+        return PredictionState()
+
+    def require_whole(self, state: PredictionState, parameters: int) -> None:
+        """Refuse a saved family and state that do not make one model."""
+        if state.baseline is not None:
+            raise InputError("a baseline belongs to a Cox model, and to no other")
+
+    def mean_interval(self, rows: Forecast) -> Ends:
+        """The linear predictor's interval, carried to the response's scale."""
+        lower, upper = rows.around(rows.eta, rows.moves())
+        return self.mean(lower, rows.ancillary), self.mean(upper, rows.ancillary)
+
+    def prediction_interval(self, rows: Forecast) -> Ends:
+        """An interval that holds a new response with the chance `level`."""
+        raise InputError(f"The {self.name} family has no prediction interval. {self._instead()}.")
+
+    def _instead(self) -> str:
+        """What to use in place of a prediction interval."""
+        return 'A new row is one class or another. For the chances, use interval="confidence"'
+
+    def log_cumulative_hazard(
+        self, state: PredictionState, ancillary: Floats, eta: Floats, strata: Indices, times: Floats
+    ) -> Floats:
+        """For a model of times: a row for each linear predictor, and a column for each time."""
+        raise NotImplementedError
+
+    # Words.
+
+    def heading(self, response: str) -> str:
+        return say(f"{local(self.title)} of {response}", spaced(response, "的", local(self.title)))
 
     def left_side(self, response: str) -> list[str]:
         """What the linear predictor equals, for each equation of the model."""
@@ -125,98 +331,165 @@ class Family(ABC):
         """Sentences on how to read the fit."""
         return []
 
-    @abstractmethod
-    def statistics(self, estimate: "Estimate") -> Statistics:
-        """The family's own measures of fit."""
-
-    def log_likelihood(self, estimate: "Estimate") -> float:
-        raise NotImplementedError
-
-    def parameter_count(self, estimate: "Estimate") -> int:
-        """The number of estimated parameters, for AIC and BIC."""
-        return len(estimate.parameters)
-
-    def counts_rows(self, y: Floats, weights: Floats | None) -> bool:
-        """Whether each weight is a number of like rows. A fraction cannot be, nor a precision."""
-        return weights is not None and self.has_likelihood and not self.uses_t and is_whole(weights)
-
-    def copies(self, sample: Sample) -> Floats:
-        """How many independent cases each row stands for."""
-        return sample.w if self.counts_rows(sample.y, sample.weights) else np.ones(sample.n)
-
-    def cases(self, sample: Sample) -> int:
-        return int(sample.w.sum()) if self.counts_rows(sample.y, sample.weights) else sample.n
-
-    def degrees_of_freedom(self, sample: Sample, parameters: int) -> float:
-        return self.cases(sample) - parameters
-
-    def residuals(self, estimate: "Estimate") -> Floats:
-        return estimate.sample.y - estimate.fitted
-
-    def information_size(self, sample: Sample) -> float:
-        """The n of BIC."""
-        return self.cases(sample)
-
-    def bread(self, estimate: "Estimate") -> Floats:
-        """A root of the inverse Hessian of the loss, over the parameters."""
-        return estimate.inverse_hessian_root()
-
-    def covariance_root(self, estimate: "Estimate") -> Floats | None:
-        """A root of the parameters' classical covariance; None where the family has none."""
-        return estimate.bread
-
-    def scores(self, estimate: "Estimate") -> Floats:
-        """Each row's gradient of the loss with respect to the parameters."""
-        return estimate.sample.design() * estimate.point.prediction.slope[:, None]
-
-    def working_weights(self, estimate: "Estimate") -> Floats:
-        """Each row's weight in the information matrix."""
-        return estimate.form.loss.function.curvature(estimate.point.eta).diagonal(estimate.sample.n)
-
-    def leverage(self, estimate: "Estimate") -> Floats | None:
-        """The diagonal of the hat matrix, where the family has one."""
-        reach = ((estimate.sample.design() @ estimate.bread) ** 2).sum(axis=1)
-        return np.asarray(self.working_weights(estimate) * reach)
+    def describe_roles(self) -> list[str]:
+        """For a report: sentences on what the equation alone does not show."""
+        return []
 
 
-def is_whole(values: Floats) -> bool:
-    return bool((values == np.rint(values)).all())
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A family at the solution of its problem. All else is computed on first use.
 
+    What must hold for a table in pieces too reaches the rows through `size`, `total` and
+    `total_of_rows` alone.
 
-def sample_of(data: ModelData, y: Floats) -> Sample:
-    weights = data.extras["weights"].to_numpy(float) if "weights" in data.extras else None
-    return Sample(data.X, data.names, data.intercept, y, weights, data.offset)
+    Attributes
+    ----------
+    form
+        The convex problem that the solution minimises; for a non-convex fit, the plain loss.
+    """
 
+    family: Family
+    sample: Sample
+    solution: Solution
+    form: NormalForm
+    penalised: bool = False
 
-def numeric_response(response: pd.Series, family: str) -> Floats:
-    if response.dtype.kind not in "fb":
-        raise InputError(
-            f"The response {shown(response.name)} holds the words "
-            f"{listed(levels_of(response), 4)}, but "
-            f'the {family} family needs numbers. For classes, use family="binomial", "multinomial" '
-            'or "ordinal".'
+    in_memory: ClassVar[bool] = True
+
+    @lazy
+    def parameters(self) -> Floats:
+        return self.family.parameters(self.sample, self.solution)
+
+    @property
+    def reports_intercept(self) -> bool:
+        return self.sample.intercept and not self.family.absorbs_intercept
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The coefficients' names."""
+        columns = ("Intercept",) * self.reports_intercept + self.sample.names
+        return self.family.coefficient_names(columns)
+
+    @lazy
+    def size(self) -> Size:
+        return self.family.size(self.sample)
+
+    @property
+    def df_residual(self) -> float:
+        return self.family.degrees_of_freedom(self)
+
+    @lazy
+    def point(self) -> Point:
+        """The answer as the engine sees it, with each row's slope and curvature to hand."""
+        return self.form.loss.at(self.form.from_user(self.solution.x, self.solution.intercept, "x"))
+
+    @lazy
+    def loss_value(self) -> float:
+        """The loss without any penalty, measured from the saturated model."""
+        if (
+            self.form.loss.is_quadratic
+            and self.solution.solver == "least_squares"
+            and not self.form.penalty.has_l2
+        ):
+            return self.solution.objective / self.form.weight  # Its residuals were the more exact.
+        assert self.form.bound is not None
+        return (
+            self.point.value
+            if self.form.bound is self.form.loss
+            else self.form.bound.value_at(self.point.theta)
         )
-    return response.to_numpy(float)
 
+    @lazy
+    def eta(self) -> Floats:
+        """The linear predictor, with the offset."""
+        coef = self.parameters[: len(self.names)]
+        return linear_predictor(self.sample.X, coef, self.reports_intercept, self.sample.offset)
 
-def levels_of(response: pd.Series) -> list[str]:
-    """A response's distinct values as text: a categorical's in its own order, others sorted."""
-    if isinstance(response.dtype, pd.CategoricalDtype):
-        return [label_of(value) for value in response.cat.remove_unused_categories().cat.categories]
-    return [label_of(value) for value in sorted(response.unique())]
+    @lazy
+    def fitted(self) -> Floats:
+        return self.family.fitted(self)
 
+    @lazy
+    def log_likelihood(self) -> float:
+        return self.family.log_likelihood(self)
 
-def codes_of(response: pd.Series, levels: tuple[str, ...]) -> Floats:
-    """Each row's position among the levels; -1 for a value that is not one of them."""
-    codes, values = pd.factorize(response)
-    return np.array(match_levels([label_of(value) for value in values], levels, True), float)[codes]
+    def criterion(self, cost: float) -> float:
+        """-2·log-likelihood + cost·parameters: AIC for a cost of 2, and BIC for log n."""
+        return -2 * self.log_likelihood + cost * self.family.parameter_count(self)
 
+    @lazy
+    def bread(self) -> Floats:
+        return self.family.bread(self)
 
-def refuse_rows(values: pd.Series, bad: np.ndarray, wanted: str) -> None:
-    """Name the first row, if any, whose value is not what is wanted."""
-    if bad.any():
-        first = int(np.argmax(bad))
-        raise InputError(
-            f"{shown(values.name)} must be {wanted}, but row {shown(values.index[first])} holds "
-            f"{shown(values.iloc[first])}."
+    @lazy
+    def saturated(self) -> float:
+        return self.family.saturated(self.sample)
+
+    @lazy
+    def dispersion(self) -> float:
+        return self.family.dispersion(self)
+
+    def null_loss(self) -> float:
+        return self.family.null_loss(self.sample)
+
+    def inverse_hessian_root(self) -> Floats:
+        """B with BBᵀ the inverse of the objective's Hessian, over intercepts and coefficients."""
+        form = self.form
+        return inverse_root(form.loss.hessian(self.point), form.penalty.l2, form.layout, form.names)
+
+    def inverse_gram_root(self) -> Floats:
+        """B with BBᵀ = (ZᵀWZ)⁻¹, for the design Z and the working weights W."""
+        return self.sample.inverse_gram_root(self.working_weights)
+
+    @lazy
+    def working_weights(self) -> Floats:
+        return self.family.working_weights(self)
+
+    @lazy
+    def working_root(self) -> Floats:
+        return self.bread if self.family.has_hat_matrix else self.inverse_gram_root()
+
+    @property
+    def whitened(self) -> Floats:
+        """The design in coordinates where its weighted Gram matrix is the identity."""
+        return self.sample.times(self.working_root)
+
+    def leverage(self) -> Floats:
+        whitened = self.whitened
+        return np.asarray(np.einsum("ij,ij->i", whitened, whitened) * self.working_weights)
+
+    def rows(self) -> Rows:
+        """It is twice the size of the data, so it is not kept."""
+        family, sample, whitened = self.family, self.sample, self.whitened
+        scores = (
+            whitened * family.slopes(self)[:, None]
+            if family.has_hat_matrix
+            else family.scores(self)
         )
+        weights = sample.w, family.copies(sample), self.working_weights
+        return Rows(sample.y, *weights, whitened, scores, sample.clusters)
+
+    def total(self, summarise: Callable[[Sample, Floats], T]) -> T:
+        """Add up a summary of the rows and their fitted values."""
+        return summarise(self.sample, self.fitted)
+
+    def total_of_rows(self, summarise: Callable[[Rows], T]) -> T:
+        """Add up a summary of the rows as the errors see them."""
+        return summarise(self.rows())
+
+    def deviances(self) -> Statistics:
+        return {"deviance": 2 * self.loss_value, "null_deviance": 2 * self.null_loss()}
+
+    def statistics(self) -> Statistics:
+        found: Statistics = {"n": self.size.rows}
+        if self.size.counts_rows:
+            found["weight_sum"] = self.size.weight
+        if not self.penalised:
+            found["df_residual"] = self.df_residual
+        found |= self.family.statistics(self)
+        if self.family.has_likelihood:
+            found["log_likelihood"] = self.log_likelihood
+            if not self.penalised:
+                found |= {"aic": self.criterion(2), "bic": self.criterion(self.size.bic_cost)}
+        return found

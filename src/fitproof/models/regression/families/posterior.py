@@ -13,7 +13,7 @@ from scipy.special import gammaln, logsumexp, softmax
 
 from fitproof.arrays import Floats
 from fitproof.inference.covariance import triangle_of
-from fitproof.models.regression.sample import Sample
+from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.triangular import DATA_ROUNDING
 
 # log λ is searched from where only rounding is left of the noise, to where the prior has no mass.

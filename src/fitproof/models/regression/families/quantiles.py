@@ -9,15 +9,12 @@ from scipy.special import ndtri
 
 from fitproof.arrays import Floats
 from fitproof.display.language import say
+from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
 from fitproof.inference.covariance import sandwich
-from fitproof.models.regression.estimate import Estimate
-from fitproof.models.regression.families.family import Family, Statistics
-from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.settle import residual_rounding
-from fitproof.models.regression.wording import (
-    spaced,
-)
+from fitproof.models.regression.families.family import Estimate, Family, Statistics
+from fitproof.models.regression.families.fixed_point import residual_rounding
+from fitproof.models.regression.families.sample import Sample
 from fitproof.terms import piecewise_losses
 from fitproof.terms.loss import Loss
 
@@ -40,10 +37,7 @@ class Quantile(Family):
 
     name = "quantile"
     title = say("Quantile regression", "分位数回归")
-    uses_t = True
-    has_likelihood = False
-    has_sandwich = True
-    covariances = ("classical", "cluster")
+    reference, has_likelihood, has_sandwich = "t", False, True
 
     quantile: float = 0.5
     errors: str = "nid"
@@ -53,9 +47,21 @@ class Quantile(Family):
         if self.errors not in ("nid", "ker"):
             raise InputError(f'errors must be "nid" or "ker", not {self.errors!r}.')
 
+    @property
+    def covariances(self) -> tuple[str, ...]:
+        return "classical", "cluster"
+
+    @property
+    def telling_share(self) -> float:
+        """An outer quantile is known by the few rows beyond it."""
+        return 2 * min(self.quantile, 1 - self.quantile)
+
+    def _instead(self) -> str:
+        return "It describes one quantile only. Fit two, such as 0.025 and 0.975, as the ends"
+
     def loss(self, sample: Sample) -> Loss:
         options = {"weights": sample.weights, "offset": sample.offset}
-        return piecewise_losses.Quantile(sample.X, sample.y, self.quantile, **options)
+        return piecewise_losses.Quantile(sample.matrix, sample.y, self.quantile, **options)
 
     def left_side(self, response: str) -> list[str]:
         share = f"{self.quantile:g}"
@@ -65,7 +71,7 @@ class Quantile(Family):
         return [say(f"the {side}", side) for side in self.left_side(response)]
 
     def statistics(self, estimate: Estimate) -> Statistics:
-        null = estimate.null_loss_value()
+        null = estimate.null_loss()
         explained = 1 - estimate.loss_value / null if null else math.nan
         return {"objective": estimate.loss_value, "pseudo_r_squared": explained}
 
@@ -75,7 +81,7 @@ class Quantile(Family):
             density = self._density_from_kernel(estimate)
         if density is None:
             return np.zeros((len(estimate.parameters),) * 2)
-        return estimate.inverse_gram_root(density * estimate.sample.w)
+        return estimate.sample.inverse_gram_root(density * estimate.sample.w)
 
     def _bandwidth(self, n: int) -> float:
         z = float(ndtri(self.quantile))
@@ -87,10 +93,10 @@ class Quantile(Family):
     def _density_from_fits(self, estimate: Estimate) -> Floats | None:
         """The chance between two nearby quantiles, over their distance. None where they meet."""
         sample, reach = estimate.sample, self._bandwidth(estimate.sample.n)
-        low, high = (Estimate.of(Quantile(self.quantile + d), sample).eta for d in (-reach, reach))
+        low, high = (Quantile(self.quantile + d).fit(sample).eta for d in (-reach, reach))
         apart = high - low > _negligible(estimate)
         density = np.divide(2 * reach, high - low, out=np.zeros(sample.n), where=apart)
-        return density if apart.mean() > 0.5 and estimate.spans(density) else None
+        return density if apart.mean() > 0.5 and sample.spans(density) else None
 
     def _density_from_kernel(self, estimate: Estimate) -> Floats | None:
         """Powell's estimate, on the weighted residuals. None for an exact fit."""
@@ -106,15 +112,12 @@ class Quantile(Family):
 
     def covariance_root(self, estimate: Estimate) -> Floats:
         spread = estimate.sample.w * math.sqrt(self.quantile * (1 - self.quantile))
-        return sandwich(estimate.bread, estimate.sample.design() * spread[:, None])
+        return sandwich(estimate.bread, estimate.sample.times(estimate.bread) * spread[:, None])
 
-    def scores(self, estimate: Estimate) -> Floats:
+    def slopes(self, estimate: Estimate) -> Floats:
         # The rows on the fit count as above it, whichever way they were rounded.
         slopes = (self.residuals(estimate) < -_negligible(estimate)) - self.quantile
-        return estimate.sample.design() * (slopes * estimate.sample.w)[:, None]
-
-    def leverage(self, estimate: Estimate) -> None:
-        return None
+        return np.asarray(slopes * estimate.sample.w)
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,7 @@ class LAD(Quantile):
 
     def loss(self, sample: Sample) -> Loss:
         options = {"weights": sample.weights, "offset": sample.offset}
-        return piecewise_losses.AbsoluteError(sample.X, sample.y, **options)
+        return piecewise_losses.AbsoluteError(sample.matrix, sample.y, **options)
 
     def left_side(self, response: str) -> list[str]:
         return [say(f"median of {response}", spaced(response, "的中位数"))]
@@ -147,11 +150,14 @@ class Minimax(Family):
     name = "minimax"
     title = say("Minimax regression", "极小极大回归")
     has_likelihood = False
-    covariances = ("classical",)
+
+    @property
+    def covariances(self) -> tuple[str, ...]:
+        return ("classical",)
 
     def loss(self, sample: Sample) -> Loss:
         options = {"weights": sample.weights, "offset": sample.offset}
-        return piecewise_losses.MaxError(sample.X, sample.y, **options)
+        return piecewise_losses.MaxError(sample.matrix, sample.y, **options)
 
     def quantities(self, response: str) -> list[str]:
         return [say(f"the fitted {response}", spaced(response, "的拟合值"))]
@@ -170,13 +176,10 @@ class Minimax(Family):
     def covariance_root(self, estimate: Estimate) -> None:
         return None
 
-    def leverage(self, estimate: Estimate) -> None:
-        return None
-
 
 def _negligible(estimate: Estimate) -> float:
     """The distance below which two fitted values are the same. No outlier has a say in it."""
-    rounding = residual_rounding(estimate.sample, estimate.solution)
+    rounding = residual_rounding(estimate)
     misses = np.abs(estimate.sample.y - estimate.eta)
     real = misses[misses > rounding]
     return max(rounding, 1e-8 * float(np.median(real))) if len(real) else rounding

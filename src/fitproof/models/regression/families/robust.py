@@ -1,56 +1,71 @@
 """Regression that outliers cannot carry off: Huber's M-estimate and the MM-estimate."""
 
 import math
-from abc import abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 import numpy as np
 
 from fitproof.arrays import Floats, norm, typical
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.models.regression import bisquare
-from fitproof.models.regression.estimate import Estimate
-from fitproof.models.regression.families.family import Family, Solve, Statistics
-from fitproof.models.regression.sample import Sample
-from fitproof.models.regression.settle import as_local, residual_rounding, settle
-from fitproof.solve.solution import Solution
+from fitproof.inference.delta import Ends
+from fitproof.models.regression.families import bisquare
+from fitproof.models.regression.families.family import Estimate, Family, Statistics
+from fitproof.models.regression.families.fixed_point import as_local, fixed_point, residual_rounding
+from fitproof.models.regression.families.forecast import ErrorSizes, Forecast, PredictionState
+from fitproof.models.regression.families.sample import Sample
+from fitproof.operators.dense import DenseMatrix
+from fitproof.program.point import WILD
 from fitproof.terms import losses
 from fitproof.terms.loss import Loss
-from fitproof.terms.smooth import WILD
+from fitproof.terms.term import Objective
 
+# The bend that is 95% efficient for normal errors, and the median size of such an error.
 _HUBER_K = 1.345
 _NORMAL_MEDIAN = 0.6745
+# The quantiles of the errors that a model keeps, in place of its rows.
+_MOST_QUANTILES = 200
 
 
 @dataclass(frozen=True)
 class Robust(Family):
     """A family that measures residuals against a robust scale. Weights are precision weights."""
 
-    uses_t = True
-    has_likelihood = False
-    covariances = ("classical", "HC0", "HC1", "cluster")
+    reference, has_dispersion, has_likelihood = "t", True, False
 
     scale: float = field(default=math.inf, kw_only=True)
 
     def statistics(self, estimate: Estimate) -> Statistics:
         return {"scale": self.scale}
 
-    def standardised(self, estimate: Estimate) -> Floats:
+    def scaled_residuals(self, estimate: Estimate) -> Floats:
         """The residuals in units of the scale."""
-        return _residuals(estimate.sample, estimate.solution) / self.scale
+        return _residuals(estimate) / self.scale
 
-    @abstractmethod
-    def robustness_weights(self, estimate: Estimate) -> Floats:
-        """How much each row counts, from 1 for an ordinary row down to 0."""
+    def working_weights(self, estimate: Estimate) -> Floats:
+        # The floor keeps a level whose rows are all rejected.
+        return estimate.sample.w * np.maximum(self.robustness_weights(estimate), 1e-6)
 
-    def scores(self, estimate: Estimate) -> Floats:
-        pull = self.scale * self.standardised(estimate) * self.robustness_weights(estimate)
-        return estimate.sample.design() * (-pull * np.sqrt(estimate.sample.w))[:, None]
+    def slopes(self, estimate: Estimate) -> Floats:
+        pull = self.scale * self.scaled_residuals(estimate) * self.robustness_weights(estimate)
+        return np.asarray(-pull * np.sqrt(estimate.sample.w))
 
-    def leverage(self, estimate: Estimate) -> None:
-        return None
+    def prediction_state(self, estimate: Estimate) -> PredictionState:
+        has_errors = not estimate.penalised and estimate.df_residual > 0
+        return PredictionState(error_sizes=_error_sizes(estimate) if has_errors else None)
+
+    def prediction_interval(self, rows: Forecast) -> Ends:
+        """The robust scale ignores the tails, so the residuals' own quantile takes its place."""
+        errors = rows.state.error_sizes
+        most = 0.0 if errors is None else errors.levels[-1]
+        if errors is None or rows.level > most:
+            raise InputError(
+                f"A {self.name} fit takes its prediction interval from its residuals, and has too "
+                f"few for a level above {math.floor(most * 1e4) / 1e4:g}. Lower the level."
+            )
+        size = np.interp(rows.level, np.append(0, errors.levels), np.append(0, errors.sizes))
+        half = rows.beyond(size / np.sqrt(rows.weights), rows.moves())
+        return rows.eta - half, rows.eta + half
 
     def _require_scale(self, scale: float, rounding: float) -> float:
         if not scale > 4 * rounding:
@@ -71,25 +86,25 @@ class Huber(Robust):
     def loss(self, sample: Sample) -> Loss:
         options = {"weights": sample.weights, "offset": sample.offset}
         if math.isinf(self.scale):
-            return losses.SquaredError(sample.X, sample.y, **options)
+            return losses.SquaredError(sample.matrix, sample.y, **options)
         return losses.Huber(
-            sample.X, sample.y, _HUBER_K * self.scale / np.sqrt(sample.w), **options
+            sample.matrix, sample.y, _HUBER_K * self.scale / np.sqrt(sample.w), **options
         )
 
-    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
-        def log_scale(solution: Solution) -> Floats:
-            spread = float(np.median(np.abs(_residuals(sample, solution)))) / _NORMAL_MEDIAN
-            return np.log([self._require_scale(spread, _rounding(sample, solution))])
+    def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
+        def log_scale(estimate: Estimate) -> Floats:
+            spread = float(np.median(np.abs(_residuals(estimate)))) / _NORMAL_MEDIAN
+            return np.log([self._require_scale(spread, _rounding(estimate))])
 
-        def update(state: Floats) -> tuple[Floats, Solution]:
-            solution = solve(replace(self, scale=math.exp(state[0])).loss(sample))
-            return log_scale(solution), solution
+        def update(state: Floats, last: Estimate | None) -> tuple[Floats, Estimate]:
+            estimate = replace(self, scale=math.exp(state[0])).solve(sample, penalty, last)
+            return log_scale(estimate), estimate
 
-        def blur(solution: Solution) -> float:
-            return _rounding(sample, solution) / math.exp(log_scale(solution)[0])
+        def blur(estimate: Estimate) -> float:
+            return _rounding(estimate) / math.exp(log_scale(estimate)[0])
 
-        state, solution = settle(update, log_scale(solve(self.loss(_drawn_in(sample)))), blur)
-        return replace(self, scale=math.exp(state[0])), solution
+        first = replace(self.solve(_drawn_in(sample), penalty), sample=sample)
+        return fixed_point(update, log_scale(first), blur, first)[1]
 
     def describe(self) -> list[str]:
         return [
@@ -101,24 +116,24 @@ class Huber(Robust):
         ]
 
     def robustness_weights(self, estimate: Estimate) -> Floats:
-        return _HUBER_K / np.maximum(np.abs(self.standardised(estimate)), _HUBER_K)
+        return _HUBER_K / np.maximum(np.abs(self.scaled_residuals(estimate)), _HUBER_K)
 
     def _inlying(self, estimate: Estimate) -> Floats:
-        return (np.abs(self.standardised(estimate)) <= _HUBER_K).astype(float)
+        return (np.abs(self.scaled_residuals(estimate)) <= _HUBER_K).astype(float)
 
     def bread(self, estimate: Estimate) -> Floats:
         weights = estimate.sample.w * self._inlying(estimate)
-        if not estimate.spans(weights):  # Every row of some level lies beyond the bend.
+        if not estimate.sample.spans(weights):  # Every row of some level lies beyond the bend.
             weights = estimate.sample.w * self.robustness_weights(estimate)
-        return estimate.inverse_gram_root(weights)
+        return estimate.sample.inverse_gram_root(weights)
 
     def covariance_root(self, estimate: Estimate) -> Floats:
         """Huber's formula, with his correction κ for small samples."""
         inlying, n = self._inlying(estimate), estimate.sample.n
-        pulls = self.scale * np.clip(self.standardised(estimate), -_HUBER_K, _HUBER_K)
+        pulls = self.scale * np.clip(self.scaled_residuals(estimate), -_HUBER_K, _HUBER_K)
         kappa = 1 + len(estimate.parameters) * inlying.var(ddof=1) / (n * inlying.mean() ** 2)
         spread = norm(pulls) / math.sqrt(estimate.df_residual) * kappa / inlying.mean()
-        return np.asarray(estimate.inverse_gram_root(estimate.sample.w) * spread)
+        return np.asarray(estimate.sample.inverse_gram_root(estimate.sample.w) * spread)
 
 
 @dataclass(frozen=True)
@@ -130,15 +145,20 @@ class MM(Robust):
 
     name = "mm"
     title = say("MM regression", "MM 稳健回归")
-    takes_penalty = False
     has_sandwich = True
 
     start: tuple[float, ...] = field(default=(), kw_only=True)
 
     def loss(self, sample: Sample) -> Loss:
-        return losses.SquaredError(sample.X, sample.y, weights=sample.weights, offset=sample.offset)
+        return losses.SquaredError(
+            sample.matrix, sample.y, weights=sample.weights, offset=sample.offset
+        )
 
-    def fit(self, sample: Sample, solve: Solve) -> tuple[Self, Solution]:
+    @property
+    def takes_penalty(self) -> bool:
+        return False
+
+    def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
         width = len(sample.names) + sample.intercept
         if not 0 < 2 * width < sample.n:
             raise InputError(
@@ -149,32 +169,36 @@ class MM(Robust):
         # The search keeps to orthonormal columns, where a step is cheap and keeps its digits.
         residuals, scale = bisquare.s_estimate(Q, y)
         kept = bisquare.weights(residuals / scale, bisquare.BREAKDOWN)
-        start = solve(self.loss(replace(sample, weights=sample.w * kept)))
-        rounding = _rounding(sample, start)
+
+        def solve(weights: Floats, last: Estimate | None) -> Estimate:
+            found = self.solve(replace(sample, weights=sample.w * weights), start=last)
+            return replace(found, sample=sample)
+
+        def weigh(estimate: Estimate) -> Floats:
+            return bisquare.weights(_residuals(estimate) / scale, bisquare.EFFICIENT)
+
+        def update(weights: Floats, last: Estimate | None) -> tuple[Floats, Estimate]:
+            estimate = solve(weights, last)
+            return weigh(estimate), estimate
+
+        start = solve(kept, None)
+        rounding = _rounding(start)
         self._require_scale(min(scale, float(np.median(np.abs(residuals)))), rounding)
-
-        def weigh(solution: Solution) -> Floats:
-            return bisquare.weights(_residuals(sample, solution) / scale, bisquare.EFFICIENT)
-
-        def update(weights: Floats) -> tuple[Floats, Solution]:
-            solution = solve(self.loss(replace(sample, weights=sample.w * weights)))
-            return weigh(solution), solution
-
-        solution = settle(update, weigh(start), lambda _: rounding / scale, accelerate=False)[1]
-        z = _residuals(sample, solution) / scale
-        pulls, objective = z * weigh(solution), float(bisquare.rho(z, bisquare.EFFICIENT).sum())
-        local = as_local(solution, objective, norm(pulls @ Q) / norm(pulls), rounding / scale)
-        first = tuple(self.parameters(sample, start).tolist())
-        return replace(self, scale=scale, start=first), local
+        last = fixed_point(update, weigh(start), lambda _: rounding / scale, start, False)[1]
+        z = _residuals(last) / scale
+        pulls, objective = z * weigh(last), float(bisquare.rho(z, bisquare.EFFICIENT).sum())
+        fitted = replace(self, scale=scale, start=tuple(start.parameters.tolist()))
+        stationarity = norm(pulls @ Q) / norm(pulls)
+        return as_local(fitted.at(sample, last.solution), objective, stationarity, rounding / scale)
 
     def robustness_weights(self, estimate: Estimate) -> Floats:
-        return bisquare.weights(self.standardised(estimate), bisquare.EFFICIENT)
+        return bisquare.weights(self.scaled_residuals(estimate), bisquare.EFFICIENT)
 
     def _whitened_parts(self, estimate: Estimate) -> tuple[Floats, Floats, Floats]:
         """B, the orthonormal Q = √w·X·B, and the Hessian in Q's coordinates."""
-        B = estimate.inverse_gram_root(estimate.sample.w)
-        Q = np.sqrt(estimate.sample.w)[:, None] * (estimate.sample.design() @ B)
-        bends = bisquare.bend(self.standardised(estimate), bisquare.EFFICIENT)
+        B = estimate.sample.inverse_gram_root(estimate.sample.w)
+        Q = np.sqrt(estimate.sample.w)[:, None] * estimate.sample.times(B)
+        bends = bisquare.bend(self.scaled_residuals(estimate), bisquare.EFFICIENT)
         return B, Q, (Q.T * bends) @ Q
 
     def bread(self, estimate: Estimate) -> Floats:
@@ -184,9 +208,9 @@ class MM(Robust):
 
     def covariance_root(self, estimate: Estimate) -> Floats:
         """The sandwich of Croux, Dhaene and Hoorelbeke, which allows for the estimated scale."""
-        sample, z = estimate.sample, self.standardised(estimate)
+        sample, z = estimate.sample, self.scaled_residuals(estimate)
         B, Q, hessian = self._whitened_parts(estimate)
-        moved = sample.design() @ (estimate.parameters - self.start)
+        moved = sample.times(estimate.parameters - self.start)
         first = z + np.sqrt(sample.w) * moved / self.scale
         pulls, rho = z * self.robustness_weights(estimate), bisquare.rho(first, bisquare.BREAKDOWN)
         of_scale = Q.T @ (z * bisquare.bend(z, bisquare.EFFICIENT))
@@ -210,17 +234,29 @@ def _drawn_in(sample: Sample) -> Sample:
     return replace(sample, y=np.clip(known, middle - far, middle + far), offset=None)
 
 
-def _residuals(sample: Sample, solution: Solution) -> Floats:
-    return np.asarray((sample.y - sample.predictor(solution)) * np.sqrt(sample.w))
+def _residuals(estimate: Estimate) -> Floats:
+    sample = estimate.sample
+    return np.asarray((sample.y - sample.predictor(estimate.solution)) * np.sqrt(sample.w))
 
 
-def _rounding(sample: Sample, solution: Solution) -> float:
-    return residual_rounding(sample, solution) * math.sqrt(np.median(sample.w))
+def _rounding(estimate: Estimate) -> float:
+    return residual_rounding(estimate) * math.sqrt(np.median(estimate.sample.w))
 
 
 def _whitened(sample: Sample) -> tuple[Floats, Floats]:
     """An orthonormal basis of the weighted design, and the weighted response."""
     X, root = sample.X - sample.intercept * sample.X.mean(axis=0), np.sqrt(sample.w)
-    basis = np.linalg.qr(replace(sample, X=X).design() * root[:, None])[0]
+    basis = np.linalg.qr(replace(sample, matrix=DenseMatrix(X)).dense_design() * root[:, None])[0]
     y = sample.y - (0 if sample.offset is None else sample.offset)
     return basis, (y - sample.intercept * np.median(y)) * root
+
+
+def _error_sizes(estimate: Estimate) -> ErrorSizes:
+    """A new error is within the k-th smallest of n others with the chance k/(n + 1)."""
+    sample = estimate.sample
+    sizes = np.sort(np.abs(sample.y - estimate.eta) * np.sqrt(sample.w))
+    from_top = np.rint(np.geomspace(1, sample.n, _MOST_QUANTILES)).astype(np.intp)
+    ranks = np.unique(sample.n + 1 - from_top)
+    # Residuals are smaller than errors, because the fit has moved towards them.
+    widening = math.sqrt(sample.n / estimate.df_residual)
+    return ErrorSizes(ranks / (sample.n + 1), sizes[ranks - 1] * widening)

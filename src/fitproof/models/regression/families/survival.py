@@ -5,35 +5,34 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import gamma
+from scipy.special import digamma, gamma
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Indices
 from fitproof.display.language import say
+from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
+from fitproof.functions.risk_sets import Risks
+from fitproof.functions.tied_times import with_ties_restored
 from fitproof.inference.covariance import lengths
-from fitproof.models.regression.estimate import Estimate
-from fitproof.models.regression.families.family import (
-    Family,
-    Statistics,
-    codes_of,
-    levels_of,
-    refuse_rows,
-)
-from fitproof.models.regression.sample import Sample
+from fitproof.inference.delta import Ends
+from fitproof.inference.ranking import concordance
+from fitproof.models.regression.families.family import Estimate, Family, Ratio, Statistics
+from fitproof.models.regression.families.forecast import Forecast, PredictionState
+from fitproof.models.regression.families.hazards import baseline_of, drift_of, log_baseline
+from fitproof.models.regression.families.responses import codes_of, levels_of, refuse_rows
+from fitproof.models.regression.families.sample import Sample, Size
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
-from fitproof.tables.table import listed, shown
+from fitproof.tables.columns.table import listed, shown
 from fitproof.terms import survival_losses
 from fitproof.terms.loss import Loss
-from fitproof.terms.risk_sets import Risks
-from fitproof.terms.tied_times import with_ties_restored
 
 
 @dataclass(frozen=True)
 class Survival(Family):
     """A family whose response is a time. Its `event` column says which times were seen to end."""
 
-    covariances = ("classical", "HC0", "HC1", "cluster")
+    residual_name = say("martingale residual", "鞅残差")
 
     event: str | None = None
 
@@ -61,8 +60,13 @@ class Survival(Family):
         refuse_rows(data.response, sample.y < 0, "a time, which is not negative")
         return self, replace(sample, event=event.to_numpy(float))
 
-    def leverage(self, estimate: Estimate) -> None:
-        return None
+    def likelihood_ratio(self, estimate: Estimate, statistics: Statistics) -> float:
+        return 2 * (estimate.log_likelihood - statistics["null_log_likelihood"])
+
+    def describe_roles(self) -> list[str]:
+        event = f"{self.event} = 1"
+        english = f"{event} marks an event, and 0 a censored time."
+        return [say(english, f"{event} 表示事件发生，0 表示删失。")]
 
     def _events(self, sample: Sample) -> Floats:
         assert sample.event is not None
@@ -85,8 +89,8 @@ class Cox(Survival):
 
     name = "cox"
     title = say("Cox regression", "Cox 回归")
-    ratio_name = "hazard_ratio"
-    absorbs_intercept = True
+    ratio = Ratio("hazard_ratio", say("hazard ratio", "风险比 HR"))
+    absorbs_intercept, risk_sign = True, 1
 
     strata: str | None = None
     strata_levels: tuple[str, ...] = field(default=(), kw_only=True)
@@ -108,7 +112,7 @@ class Cox(Survival):
     def loss(self, sample: Sample) -> Loss:
         event, weights, offset = self._events(sample), sample.weights, sample.offset
         return survival_losses.Cox(
-            sample.X, sample.y, event, strata=sample.strata, weights=weights, offset=offset
+            sample.matrix, sample.y, event, strata=sample.strata, weights=weights, offset=offset
         )
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
@@ -130,17 +134,37 @@ class Cox(Survival):
     def log_likelihood(self, estimate: Estimate) -> float:
         return -estimate.loss_value - estimate.form.loss.function.constant
 
-    def information_size(self, sample: Sample) -> float:
-        return float(self.copies(sample) @ self._events(sample))
+    def size(self, sample: Sample) -> Size:
+        events = float(self.copies(sample) @ self._events(sample))
+        return replace(super().size(sample), informative=events)
+
+    @property
+    def strata_names(self) -> tuple[str, ...]:
+        return self.strata_levels
+
+    def describe_roles(self) -> list[str]:
+        if (strata := self.strata) is None:
+            return super().describe_roles()
+        english = f"Each level of {strata} has a baseline of its own."
+        return [
+            *super().describe_roles(),
+            say(english, spaced("按", strata, "分层，各层有各自的基线风险。")),
+        ]
+
+    def _instead(self) -> str:
+        return "A Cox model predicts hazard ratios. For the times, use its survival curves"
 
     def statistics(self, estimate: Estimate) -> Statistics:
         # The null model has nothing to fit, so the risk sets that are already sorted serve it.
         sample = estimate.sample
         null_eta = np.zeros(sample.n) if sample.offset is None else sample.offset
         gain = estimate.form.loss.function.evaluate(null_eta)[0] - estimate.loss_value
+        seen = self._events(sample) > 0
+        strata = np.zeros(sample.n, np.intp) if sample.strata is None else sample.strata
         return {
             "n_events": round(float(self.copies(sample) @ self._events(sample))),
             "null_log_likelihood": estimate.log_likelihood - gain,
+            "concordance": concordance(estimate.eta, sample.y, seen, sample.w, strata),
         }
 
     def residuals(self, estimate: Estimate) -> Floats:
@@ -161,7 +185,35 @@ class Cox(Survival):
         ]
         means[sets.tied] = sets.over_ties(means[sets.tied]) / sets.tie_size[:, None]
         slopes = (risks.expected - sets.observed)[:, None] * X[sets.order]
-        return sets.unsorted(slopes + sets.observed[:, None] * means - np.transpose(pulls))
+        scores = sets.unsorted(slopes + sets.observed[:, None] * means - np.transpose(pulls))
+        return np.asarray(scores @ estimate.bread)
+
+    def drift(self, estimate: Estimate) -> tuple[Floats, Floats]:
+        """Grambsch and Therneau's, of θ in β(t) = β + θ·g(t), in the bread's coordinates.
+
+        g is one less the Kaplan-Meier curve of all rows, just before t.
+        """
+        X = estimate.sample.X
+        return drift_of(self.risks(estimate), (X - X.mean(axis=0)) @ estimate.bread)
+
+    def prediction_state(self, estimate: Estimate) -> PredictionState:
+        return PredictionState(baseline=baseline_of(estimate.sample, self.risks(estimate)))
+
+    def require_whole(self, state: PredictionState, parameters: int) -> None:
+        if (baseline := state.baseline) is None:
+            raise InputError("a baseline belongs to a Cox model, and this one has none")
+        if not (
+            baseline.centre.shape == (parameters,)
+            and baseline.strata.shape == baseline.times.shape == baseline.log_steps.shape
+            and baseline.ends.shape == (len(self.strata_levels) or 1,)
+        ):
+            raise InputError("the baseline does not fit the model")
+
+    def log_cumulative_hazard(
+        self, state: PredictionState, ancillary: Floats, eta: Floats, strata: Indices, times: Floats
+    ) -> Floats:
+        assert state.baseline is not None
+        return log_baseline(state.baseline, strata, times) + eta[:, None]
 
 
 @dataclass(frozen=True)
@@ -179,7 +231,8 @@ class Weibull(Survival):
 
     name = "weibull"
     title = say("Weibull regression", "Weibull 回归")
-    ratio_name = "time_ratio"
+    ratio = Ratio("time_ratio", say("time ratio", "时间比 TR"))
+    risk_sign = -1
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         sample = super().read(data)[1]
@@ -204,12 +257,12 @@ class Weibull(Survival):
     def loss(self, sample: Sample) -> Loss:
         (logs, weights), event = self._log_times(sample), self._events(sample)
         return survival_losses.Weibull(
-            sample.X, logs - self._level(sample), event, weights=weights, offset=sample.offset
+            sample.matrix, logs - self._level(sample), event, weights=weights, offset=sample.offset
         )
 
-    def information_size(self, sample: Sample) -> float:
-        followed = sample if sample.y.all() else sample.rows(np.flatnonzero(sample.y))
-        return super().information_size(followed)
+    def size(self, sample: Sample) -> Size:
+        followed = float(self.copies(sample) @ (sample.y > 0))
+        return replace(super().size(sample), informative=followed)
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
         shape, *intercept = solution.intercept
@@ -249,15 +302,15 @@ class Weibull(Survival):
         return float(sample.w @ (self._events(sample) * density - hazards))
 
     def statistics(self, estimate: Estimate) -> Statistics:
-        null = Estimate.of(self, estimate.sample.columns([]))
-        found = {
+        null = self.fit(estimate.sample.columns([]))
+        return {
             "n_events": round(float(self.copies(estimate.sample) @ self._events(estimate.sample))),
             "scale": math.exp(estimate.parameters[-1]),
             "null_log_likelihood": null.log_likelihood,
         }
-        if not estimate.penalised:
-            found["log_scale_std_error"] = float(lengths(estimate.bread[-1]))
-        return found
+
+    def error_statistics(self, root: Floats) -> Statistics:
+        return {"log_scale_std_error": float(lengths(root[-1]))}
 
     def bread(self, estimate: Estimate) -> Floats:
         """From (shape, shape·β) to (β, log scale). The delta method is exact at the optimum."""
@@ -270,5 +323,40 @@ class Weibull(Survival):
     def scores(self, estimate: Estimate) -> Floats:
         sample, z = estimate.sample, self._standardised(estimate)
         surprise, shape = self.residuals(estimate), estimate.solution.intercept[0]
-        of_coef = sample.design() * (shape * surprise)[:, None]
-        return np.column_stack([of_coef, surprise * z + self._events(sample)]) * sample.w[:, None]
+        of_coef = sample.times(estimate.bread[:-1]) * (shape * surprise)[:, None]
+        of_scale = np.outer(surprise * z + self._events(sample), estimate.bread[-1])
+        return np.asarray((of_coef + of_scale) * sample.w[:, None])
+
+    def describe_roles(self) -> list[str]:
+        own = say("W is a standard extreme-value error.", "W 为服从标准极值分布的误差项。")
+        return [*super().describe_roles(), own]
+
+    def prediction_state(self, estimate: Estimate) -> PredictionState:
+        return PredictionState(horizon=float(estimate.sample.y.max()))
+
+    def require_whole(self, state: PredictionState, parameters: int) -> None:
+        if not 0 < (state.horizon or 0) < np.inf:
+            raise InputError("the longest time is not positive")
+        super().require_whole(state, parameters)
+
+    def log_cumulative_hazard(
+        self, state: PredictionState, ancillary: Floats, eta: Floats, strata: Indices, times: Floats
+    ) -> Floats:
+        return np.asarray((np.log(times) - eta[:, None]) / np.exp(ancillary[0]))
+
+    def mean_interval(self, rows: Forecast) -> Ends:
+        """log mean = η + log Γ(1 + scale), in which the scale is estimated too."""
+        scale = np.exp(rows.ancillary[0])
+        moves = rows.moves() + scale * digamma(1 + scale) * rows.root[-1]
+        lower, upper = rows.around(rows.eta, moves)
+        return self.mean(lower, rows.ancillary), self.mean(upper, rows.ancillary)
+
+    def prediction_interval(self, rows: Forecast) -> Ends:
+        """Each quantile of log T, moved away from the median by its own standard error."""
+        scale, tail = np.exp(rows.ancillary[0]), (1 - rows.level) / 2
+        low, median, high = scale * np.log(-np.log([1 - tail, 0.5, tail]))
+        moves = rows.moves()
+        lower, upper = (
+            rows.beyond(end - median, moves + end * rows.root[-1]) for end in (low, high)
+        )
+        return np.exp(rows.eta + median - lower), np.exp(rows.eta + median + upper)

@@ -1,0 +1,185 @@
+"""The losses of a single row."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, log_expit, xlog1py, xlogy
+
+from fitproof.arrays import EPS, Floats
+from fitproof.functions.links import LOGIT
+from fitproof.functions.smooth import RowLoss
+
+
+class HalfSquare(RowLoss):
+    """½η². The target is folded into the offset, so η is the residual and keeps its digits."""
+
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        return 0.5 * eta * eta, eta
+
+    def curvature(self, eta: Floats, y: Floats) -> None:
+        return None
+
+    def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
+        return 0.5 * (eta - u) ** 2
+
+
+class LogLoss(RowLoss):
+    """log(1 + exp(-y·η)), for y = ±1."""
+
+    escape_meaning = "The classes are separated"
+
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        margin = y * eta
+        odds = np.exp(-np.abs(margin))
+        values = np.log1p(odds) - np.minimum(margin, 0)
+        return values, np.maximum(odds, margin < 0) * y / (-1 - odds)
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        return np.asarray(LOGIT.slope(eta))
+
+    def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
+        # The Kullback-Leibler divergence between two chances of the wrong label.
+        wrong, margin = -y * u, y * eta
+        if not 0 <= wrong.min() <= wrong.max() <= 1:
+            return np.full_like(u, np.inf)
+        entropy = xlogy(wrong, wrong) + xlog1py(1 - wrong, -wrong)
+        return np.asarray(
+            entropy + np.log1p(np.exp(-np.abs(margin))) + (wrong - (margin < 0)) * margin
+        )
+
+    def falls_towards(self, y: Floats) -> Floats:
+        return y
+
+
+class PoissonLoss(RowLoss):
+    """exp(η) - y·η."""
+
+    escape_meaning = "Some zero counts are separated from all the other counts"
+
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        positive = y > 0
+        log_ratio = eta - np.log(np.where(positive, y, 1.0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean, growth = np.exp(eta), np.expm1(log_ratio)
+            near = positive & (log_ratio < 1)
+            values = np.where(near, y * (growth - log_ratio), mean - y * (1 + log_ratio))
+        return values, mean - y
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        return np.exp(eta)
+
+    def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
+        mean = y + u
+        return self.evaluate(eta, mean)[0] if mean.min() >= 0 else np.full_like(u, np.inf)
+
+    def least(self, y: Floats) -> Floats:
+        return np.asarray(y - xlogy(y, y))
+
+    def falls_towards(self, y: Floats) -> Floats:
+        return np.where(y == 0, -1.0, 0.0)
+
+
+@dataclass(frozen=True)
+class NegativeBinomialLoss(PoissonLoss):
+    """(y + θ)·log(θ + exp η) - y·η: two Poisson losses, which share the total y + θ."""
+
+    theta: float
+
+    def _divergence(self, eta: Floats, y: Floats, rest: Floats) -> Floats:
+        log_odds, log_total = eta - math.log(self.theta), np.log(y + rest)
+        first = super().evaluate(log_total + log_expit(log_odds), y)[0]
+        return first + super().evaluate(log_total + log_expit(-log_odds), rest)[0]
+
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        log_odds = eta - math.log(self.theta)
+        slopes = self.theta * expit(log_odds) - y * expit(-log_odds)
+        return self._divergence(eta, y, np.full_like(y, self.theta)), slopes
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        return (y + self.theta) * LogLoss().curvature(eta - math.log(self.theta), y)
+
+    def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
+        if (y + u).min() < 0 or u.max() > self.theta:
+            return np.full_like(u, np.inf)
+        return self._divergence(eta, y + u, self.theta - u)
+
+    def least(self, y: Floats) -> Floats:
+        return np.zeros_like(y)
+
+
+@dataclass(frozen=True)
+class CappedSquare(RowLoss):
+    """½η² while the slope η is within [least, most], and straight beyond: y holds both, as columns.
+
+    With ±delta this is Huber's loss, and with one end at zero half a squared hinge.
+    """
+
+    unit: float = 1.0
+
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        slopes = np.minimum(np.maximum(eta, y[:, 0]), y[:, 1])
+        return slopes * (eta - slopes / 2), slopes
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        # A trace of curvature on the straight parts keeps a Newton step defined.
+        slopes = self.evaluate(eta, y)[1]
+        return np.where(slopes == eta, 1.0, 1e-10 * slopes / np.where(eta == 0, 1, eta))
+
+    def dual_limits(self, y: Floats) -> tuple[Floats, Floats]:
+        return y[:, 0], y[:, 1]
+
+    def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
+        slopes, inside = self.evaluate(eta, y)[1], np.minimum(np.maximum(u, y[:, 0]), y[:, 1])
+        gaps = (slopes - inside) * (eta - (slopes + inside) / 2)
+        return np.where(np.abs(inside - u) <= 4 * EPS * np.abs(u), gaps, np.inf)
+
+
+@dataclass(frozen=True)
+class WithBarriers(RowLoss):
+    """Another loss, except on rows whose y is NaN. These keep η above zero.
+
+    A barrier is -log(1 - exp(-η)), or -log η if it is not `bounded`.
+    """
+
+    rest: RowLoss
+    bounded: bool
+    escape_meaning: str = ""
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.bounded
+
+    def _barrier(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Its value, and the size of its slope and curvature."""
+        pull = 1 / (np.expm1(eta) if self.bounded else eta)
+        value = np.log1p(pull) if self.bounded else np.log(pull)
+        return np.where(eta > 0, value, np.inf), pull, pull * (pull + self.bounded)
+
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        at = np.isnan(y)
+        values, slopes = self.rest.evaluate(eta, np.where(at, 1, y))
+        values[at], pull, _ = self._barrier(eta[at])
+        slopes[at] = -pull
+        return values, slopes
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        at = np.isnan(y)
+        bends = np.asarray(self.rest.curvature(np.where(at, 0, eta), y))
+        bends[at] = self._barrier(eta[at])[2]
+        return bends
+
+    def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
+        at = np.isnan(y)
+        gaps, pull = np.empty_like(u), -u[at]
+        gaps[~at] = self.rest.fenchel_gap(eta[~at], y[~at], u[~at])
+        conjugate = (
+            xlogy(pull, pull) - xlog1py(1 + pull, pull) if self.bounded else -1 - np.log(pull)
+        )
+        gaps[at] = np.where(
+            pull >= 0, self._barrier(eta[at])[0] + conjugate + pull * eta[at], np.inf
+        )
+        return gaps
+
+    def falls_towards(self, y: Floats) -> Floats:
+        return np.where(np.isnan(y), 1.0, self.rest.falls_towards(y))

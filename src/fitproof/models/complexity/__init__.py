@@ -1,0 +1,1 @@
+"""How flexible should a least-squares model be?"""

@@ -1,0 +1,1 @@
+"""Checks and tests of a fitted regression, as numbers."""

@@ -1,0 +1,147 @@
+"""Checks of a fit's assumptions, and of its single rows."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.inference import residuals
+from fitproof.inference.residuals import Check
+from fitproof.inference.wald import SIGNIFICANT, critical_value
+from fitproof.models.regression.diagnostics.influence import Influence, basis_of, score_distance
+from fitproof.models.regression.diagnostics.term_tests import drift_tests
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.threads import own_threads
+
+# The usual mark for Cook's distance: about the median of the F law that it is read against.
+INFLUENTIAL = 0.5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checks:
+    """The numbers behind `Diagnostics`, which describes them."""
+
+    fit: FittedRegression
+    vif: pd.Series | None = None
+    gvif: pd.Series | None = None
+    leverage: pd.Series | None = None
+    studentized_residual: pd.Series | None = None
+    cooks_distance: pd.Series | None = None
+    outlier_limit: float | None = None
+    normality: Check | None = None
+    unequal_variance: Check | None = None
+    autocorrelation: Check | None = None
+    overdispersion: float | None = None
+    overdispersion_test: Check | None = None
+    proportional_hazards: pd.DataFrame | None = None
+
+    @classmethod
+    def of(cls, fit: FittedRegression) -> Self:
+        if fit.penalty is not None:
+            raise InputError(
+                "These diagnostics do not hold under a penalty, which biases the residuals. Fit "
+                "the model without one to check it."
+            )
+        with own_threads():
+            found = _overlap(fit) | _of_rows(fit)
+        for name in found.keys() & {"leverage", "studentized_residual", "cooks_distance"}:
+            found[name] = pd.Series(found[name], fit.training.index, name=name)
+        return cls(fit, **found, proportional_hazards=drift_tests(fit))
+
+    @property
+    def durbin_watson(self) -> float | None:
+        return None if self.autocorrelation is None else self.autocorrelation.statistic
+
+    @property
+    def influential(self) -> pd.Series | None:
+        """The Cook's distances above 0.5, by row label, from the largest down."""
+        if (distances := self.cooks_distance) is None:
+            return None
+        return distances[distances.to_numpy() > INFLUENTIAL].sort_values(ascending=False)
+
+
+def _overlap(fit: FittedRegression) -> dict[str, Any]:
+    """From the model's information where it has one equation, and otherwise from the design."""
+    estimate, places = fit.training.estimate, fit.structure.slope_places
+    sample = estimate.sample
+    if not sample.names:
+        return {}
+    if fit.family.has_likelihood and len(places) == 1:
+        root = estimate.bread[places[0]]
+    else:
+        if fit.family.has_prior and not sample.spans(sample.weights):
+            return {}
+        root = sample.inverse_gram_root(sample.weights)[int(sample.intercept) :]
+    terms = [term for term in fit.structure.kept_terms if term.columns]
+    groups = [[j] for j in range(len(root))] + [list(term.columns) for term in terms]
+    values = residuals.inflation(root, groups)
+    return {
+        "vif": pd.Series(values[: len(root)], list(sample.names), name="vif"),
+        "gvif": pd.Series(values[len(root) :], [term.name for term in terms], name="gvif"),
+    }
+
+
+def _of_rows(fit: FittedRegression) -> dict[str, Any]:
+    family, estimate = fit.family, fit.training.estimate
+    if (scaled := family.scaled_residuals(estimate)) is not None:
+        limit = critical_value(1 - SIGNIFICANT / estimate.sample.n, None)
+        return {"studentized_residual": scaled, "outlier_limit": limit}
+    if not len(fit.parameters) or not family.has_likelihood:
+        return {}
+    if not family.has_hat_matrix:
+        return {"cooks_distance": score_distance(estimate)}
+    influence = Influence.of(estimate)
+    found: dict[str, Any] = {"leverage": influence.leverage}
+    if influence.is_exact:
+        return found
+    found["studentized_residual"] = influence.studentized()
+    found["cooks_distance"] = influence.cooks_distance()
+    if fit.overdispersion is not None:  # Against Poisson's variance, most rows would stand out.
+        exposure = estimate.sample.w / family.copies(estimate.sample)
+        ratio = 1 + fit.overdispersion.excess(estimate.fitted * exposure)
+        found["studentized_residual"] /= np.sqrt(ratio)
+        found["cooks_distance"] /= ratio
+    if family.is_least_squares:
+        return found | _of_errors(influence)
+    return found | (_dispersion(influence) if family.models_counts else {})
+
+
+def _of_errors(influence: Influence) -> dict[str, Any]:
+    estimate, errors = influence.estimate, influence.pearson
+    found = {
+        "outlier_limit": critical_value(1 - SIGNIFICANT / len(errors), estimate.df_residual - 1),
+        "normality": residuals.normality(errors),
+        "autocorrelation": residuals.durbin_watson(errors, influence.basis),
+    }
+    if (predictors := _centred_basis(influence)).shape[1]:
+        found["unequal_variance"] = residuals.breusch_pagan(errors, predictors)
+    return found
+
+
+def _centred_basis(influence: Influence) -> Floats:
+    """An orthonormal basis of the centred, unweighted columns."""
+    sample = influence.estimate.sample
+    basis = influence.basis if sample.weights is None else basis_of(sample, np.ones(sample.n))
+    if sample.intercept:
+        return basis[:, 1:]
+    # The columns may hold a constant between them, which centring takes away.
+    directions, sizes, _ = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
+    return np.asarray(directions[:, sizes > 1e-10])
+
+
+def _dispersion(influence: Influence) -> dict[str, Any]:
+    estimate, sample = influence.estimate, influence.estimate.sample
+    copies = estimate.family.copies(sample)
+    found: dict[str, Any] = {
+        "overdispersion": float(copies @ influence.pearson**2 / estimate.df_residual)
+    }
+    if estimate.family.may_be_overdispersed:
+        y, mean = (each * sample.w / copies for each in (sample.y, estimate.fitted))
+        excess = copies @ ((y - mean) ** 2 - y + influence.leverage * mean)
+        z = float(excess / np.sqrt(2 * copies @ mean**2))
+        found["overdispersion_test"] = Check("Dean-Lawless z", z, float(special.ndtr(-z)))
+    return found

@@ -1,0 +1,56 @@
+"""How well a classifier tells its own rows apart."""
+
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from fitproof.errors import InputError
+from fitproof.inference.ranking import roc_curve
+from fitproof.models.regression.families.family import Estimate
+from fitproof.tables.columns.labels import label_of
+from fitproof.tables.columns.table import listed, shown
+
+
+def roc(estimate: Estimate, level: object) -> pd.DataFrame:
+    levels, sample = _levels(estimate, "ROC curve"), estimate.sample
+    chosen = levels[1] if level is None and len(levels) == 2 else label_of(level)
+    if chosen not in levels:
+        raise InputError(
+            f"An ROC curve sets one class against the rest. Give level= one of {listed(levels)}, "
+            f"not {shown(level)}."
+        )
+    k, has_log_odds = levels.index(chosen), not estimate.family.outputs
+    score = estimate.eta * (2 * k - 1) if has_log_odds else estimate.fitted[:, k]
+    false, true, threshold = roc_curve(score, sample.y == k, sample.w)
+    if has_log_odds:
+        threshold[1:] = estimate.family.mean(threshold[1:], np.empty(0))
+    return pd.DataFrame(
+        {"false_positive_rate": false, "true_positive_rate": true, "threshold": threshold}
+    )
+
+
+def confusion(estimate: Estimate, threshold: float | None) -> pd.DataFrame:
+    levels, sample = _levels(estimate, "confusion table"), estimate.sample
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+        raise InputError(f"threshold must be a chance between 0 and 1, not {shown(threshold)}.")
+    if not estimate.family.outputs:
+        predicted = estimate.fitted >= (0.5 if threshold is None else threshold)
+    elif threshold is None:
+        predicted = estimate.fitted.argmax(axis=1)
+    else:
+        raise InputError("Only a binomial fit takes a threshold. Here the likeliest class wins.")
+    cells = sample.y.astype(np.intp) * len(levels) + predicted
+    counts = np.bincount(cells, sample.weights, len(levels) ** 2).reshape(len(levels), -1)
+    return pd.DataFrame(
+        counts, pd.Index(levels, name="observed"), pd.Index(levels, name="predicted")
+    )
+
+
+def _levels(estimate: Estimate, wanted: str) -> list[str]:
+    if not estimate.family.is_classifier:
+        raise InputError(
+            f"A {estimate.family.name} fit has no classes, and so no {wanted}. The classifiers are "
+            'the "binomial", "multinomial" and "ordinal" families.'
+        )
+    return list(estimate.family.classes)

@@ -1,0 +1,109 @@
+"""How far each row lies from the model, and how hard it pulls on the coefficients."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, norm
+from fitproof.models.regression.families.family import Estimate
+from fitproof.models.regression.families.sample import Sample
+from fitproof.operators.dense import DenseMatrix
+
+
+def basis_of(sample: Sample, weights: Floats) -> Floats:
+    """An orthonormal basis of √weights·design, whose first column is any intercept's."""
+    root, X = np.sqrt(weights)[:, None], sample.X
+    # The second pass takes out the rounding of a mean that is far from zero.
+    for _ in range(2 * sample.intercept):
+        X = X - weights @ X / weights.sum()
+    if X.shape[1]:
+        triangle = replace(sample, matrix=DenseMatrix(X), intercept=False).gram(weights).triangle()
+        X = X @ triangle.inverse_root()
+        X *= root
+    return np.hstack([root / norm(root[:, 0]), X]) if sample.intercept else np.asarray(X)
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """The rows of a generalised linear model, through its weighted least-squares form.
+
+    Attributes
+    ----------
+    pearson
+        Each residual over its standard deviation, apart from any dispersion.
+    leverage
+        Where a weight counts rows, this and all else are those of one such row.
+    slack
+        1 - leverage, and NaN for a row that the model is bound to fit exactly.
+    """
+
+    estimate: Estimate
+    basis: Floats
+    leverage: Floats
+    slack: Floats
+    pearson: Floats
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Influence":
+        copies = estimate.family.copies(estimate.sample)
+        weights = estimate.working_weights
+        basis = basis_of(estimate.sample, weights)
+        leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), 1) / copies
+        slopes = estimate.family.slopes(estimate)
+        pearson = np.divide(-slopes, np.sqrt(weights), np.zeros(len(slopes)), where=weights > 0)
+        pearson /= np.sqrt(copies)
+        if (
+            estimate.family.is_least_squares
+        ):  # What lies in the design's span is the coefficients' rounding.
+            pearson -= basis @ (pearson @ basis)
+        slack = np.where(leverage < 1 - 1e-13, 1 - leverage, np.nan)
+        return cls(estimate, basis, leverage, slack, pearson)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding, or too few to judge one by the others."""
+        estimate, sample = self.estimate, self.estimate.sample
+        if not estimate.family.has_dispersion:
+            return estimate.df_residual <= 0
+        sizes = sample.y if estimate.family.is_least_squares else 1 + np.abs(estimate.eta)
+        rounding = 8 * EPS * norm(sizes * np.sqrt(estimate.working_weights))
+        return estimate.df_residual <= 1 or norm(self.pearson) <= rounding
+
+    def cooks_distance(self) -> Floats:
+        """(pearson / (1 - h))²·h / (k·dispersion), for leverage h and k coefficients."""
+        scale = 1.0
+        if self.estimate.family.has_dispersion:
+            scale = norm(self.pearson) / np.sqrt(self.estimate.df_residual)
+        pull = (self.pearson / scale / self.slack) ** 2 * self.leverage
+        return np.asarray(pull / self.basis.shape[1])
+
+    def studentized(self) -> Floats:
+        """Each residual in the errors of a fit without its row; Williams's formula for a GLM."""
+        if not self.estimate.family.is_least_squares:
+            return self._by_deviance()
+        residuals = self.pearson / norm(self.pearson)
+        rest = 1 - residuals**2 / self.slack
+        # That difference cancels for a gross outlier, so its deleted residuals are summed instead.
+        worst = int(np.nanargmin(rest))
+        deleted = residuals + self.basis @ self.basis[worst] * (residuals / self.slack)[worst]
+        rest[worst] = norm(np.delete(deleted, worst)) ** 2
+        with np.errstate(divide="ignore"):
+            variance = np.maximum(rest, 0) / (self.estimate.df_residual - 1) * self.slack
+            return np.asarray(residuals / np.sqrt(variance))
+
+    def _by_deviance(self) -> Floats:
+        estimate, family = self.estimate, self.estimate.family
+        halves = estimate.form.loss.function.row_values(estimate.point.eta)
+        deviances = 2 * np.maximum(halves, 0) / family.copies(estimate.sample)
+        squares = deviances + self.leverage * self.pearson**2 / self.slack
+        if family.has_dispersion:
+            others = deviances.sum() - deviances / self.slack
+            squares *= (estimate.df_residual - 1) / np.where(others > 0, others, np.nan)
+        return np.asarray(np.sign(self.pearson) * np.sqrt(squares))
+
+
+def score_distance(estimate: Estimate) -> Floats:
+    """sᵀI⁻¹s / k for each row's score s: Cook's distance to first order, for any likelihood."""
+    moves = estimate.family.scores(estimate)
+    moves /= estimate.family.copies(estimate.sample)[:, None]
+    return np.asarray(np.einsum("ij,ij->i", moves, moves) / moves.shape[1])

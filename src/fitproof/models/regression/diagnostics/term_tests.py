@@ -1,0 +1,102 @@
+"""Tests of whole terms."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats
+from fitproof.display.language import local, say
+from fitproof.errors import InputError
+from fitproof.inference.support import joint_test
+from fitproof.inference.wald import joint_p
+from fitproof.models.regression.families.family import Estimate
+from fitproof.models.regression.families.sample import Sample
+from fitproof.models.regression.fitted import OPTIMISTIC, FittedRegression
+from fitproof.models.regression.fitting.structure import Hypothesis
+from fitproof.operators.dense import DenseMatrix
+
+LIKELIHOOD_RATIO = say("likelihood ratio χ²", "似然比 χ²")
+
+
+def term_tests(fit: FittedRegression) -> pd.DataFrame:
+    """A term that the others explain has no degrees of freedom, and no test."""
+    if fit.root is None:
+        raise InputError(
+            "This fit has no standard errors, so its terms cannot be tested. That is so under a "
+            "penalty, for minimax, and with as many coefficients as rows."
+        )
+    terms, hypotheses = fit.structure.kept_terms, fit.structure.hypotheses[:-1]
+    is_exact = fit.cov == "classical" and fit.family.maximises_likelihood
+    if is_exact and not fit.family.is_least_squares:
+        values = _falls_in_deviance(fit.training.estimate, hypotheses)
+    else:
+        values = [fit.structure.wald(fit.parameters, fit.root, each) for each in hypotheses]
+    by_chi_squared = local(LIKELIHOOD_RATIO) if is_exact else "Wald χ²"
+    test = by_chi_squared if fit.df is None else "F" if is_exact else "Wald F"
+    counts = [hypothesis.size * len(fit.structure.slope_places) for hypothesis in hypotheses]
+    own = None if fit.support is None else fit.support.terms
+    rows = [
+        (count, *joint_test(value, count, fit.df, own, place), test)
+        for place, (count, value) in enumerate(zip(counts, values, strict=True))
+    ]
+    index = pd.Index([term.name for term in terms], name="term")
+    found = pd.DataFrame(rows, index, ["df", "statistic", "p_value", "test"])
+    return found if fit.selection is None else found.assign(note=local(OPTIMISTIC))
+
+
+def _falls_in_deviance(estimate: Estimate, hypotheses: list[Hypothesis]) -> list[float]:
+    """Twice the gain in log-likelihood, with any dispersion held at the whole model's."""
+    family, sample = estimate.family, estimate.sample
+
+    def height(found: Estimate) -> float:
+        return (
+            -found.loss_value / estimate.dispersion
+            if family.has_dispersion
+            else found.log_likelihood
+        )
+
+    def rest(columns: frozenset[int]) -> Sample:
+        return sample.columns([j for j in range(len(sample.names)) if j not in columns])
+
+    @cache
+    def without(columns: frozenset[int]) -> float:
+        return height(family.fit(rest(columns)) if columns else estimate)
+
+    def under(own: list[int], containing: list[int], free: Floats) -> float:
+        if not free.size:
+            return without(frozenset(containing + own))
+        others = rest(frozenset(containing + own))
+        X = np.column_stack([others.X, sample.X[:, own] @ free])
+        names = others.names + tuple(sample.names[j] for j in own[: free.shape[1]])
+        return height(family.fit(replace(others, matrix=DenseMatrix(X), names=names)))
+
+    return [
+        2 * (without(frozenset(each.containing)) - under(*each)) if each.size else 0.0
+        for each in hypotheses
+    ]
+
+
+def drift_tests(fit: FittedRegression) -> pd.DataFrame | None:
+    """Score tests that each term's effect, and all, stay the same over time; None without times.
+
+    A test is NaN where the events' times cannot tell a change from the effect itself, as when they
+    are all the same.
+    """
+    estimate = fit.training.estimate
+    if fit.penalty is not None or (drift := fit.family.drift(estimate)) is None:
+        return None
+    score, information = drift
+    directions = np.linalg.inv(estimate.bread)
+    groups = [(term.name, list(term.columns)) for term in fit.structure.kept_terms if term.columns]
+    groups.append(("GLOBAL", list(range(len(score)))))
+    rows = []
+    for _, columns in groups:
+        basis = np.linalg.qr(directions[:, columns])[0]
+        values, vectors = np.linalg.eigh(basis.T @ information @ basis)
+        is_testable = len(values) and values.min() > 1e-12
+        statistic = (score @ basis @ vectors) ** 2 @ (1 / values) if is_testable else np.nan
+        rows.append((len(columns), statistic, joint_p(statistic, len(columns), None)))
+    index = pd.Index([name for name, _ in groups], name="term")
+    return pd.DataFrame(rows, index, ["df", "statistic", "p_value"])

@@ -1,0 +1,90 @@
+"""What a family needs in order to predict: what it kept of its data, and the new rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitproof.arrays import Floats, Indices
+from fitproof.errors import InputError
+from fitproof.inference.delta import Delta, Ends
+from fitproof.inference.dispersion import Overdispersion
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The average row of a Cox fit, and the steps of its cumulative hazard.
+
+    Attributes
+    ----------
+    centre, offset
+        The weighted means of the columns and of the offset.
+    strata, times, log_steps
+        One entry for each time at which a stratum had events, by stratum and rising time.
+    ends
+        The last time that was observed in each stratum.
+    """
+
+    centre: Floats
+    offset: float
+    strata: Indices
+    times: Floats
+    log_steps: Floats
+    ends: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorSizes:
+    """For a robust fit: a new error of weight 1 is within sizes[i] with the chance levels[i]."""
+
+    levels: Floats
+    sizes: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionState:
+    """What prediction needs beyond the coefficients.
+
+    Attributes
+    ----------
+    weighted, weights
+        Whether the rows had weights, and their column if they came from one.
+    horizon
+        For a Weibull fit, the longest time that was observed.
+    """
+
+    weighted: bool = False
+    weights: str | None = None
+    baseline: Baseline | None = None
+    error_sizes: ErrorSizes | None = None
+    horizon: float | None = None
+
+    def require_whole(self) -> None:
+        """Refuse saved entries that do not belong together."""
+        if (errors := self.error_sizes) is not None and not (
+            errors.levels.shape == errors.sizes.shape == (max(errors.sizes.size, 1),)
+            and ((errors.levels > 0) & (errors.levels < 1)).all()
+        ):
+            raise InputError("the quantiles of the errors do not pair with their levels")
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast(Delta):
+    """New rows with their precision `weights`, and what the fit knows beside its coefficients."""
+
+    weights: Floats
+    ancillary: Floats
+    statistics: Mapping[str, float]
+    state: PredictionState
+    overdispersion: Overdispersion | None = None
+
+    def part(self, rows: slice) -> "Forecast":
+        """Some of the rows, for arithmetic that would take too much memory on all."""
+        return replace(
+            self, eta=self.eta[rows], design=self.design[rows], weights=self.weights[rows]
+        )
+
+    def with_normal_noise(self) -> Ends:
+        noise = self.statistics.get("residual_sd", math.nan) / np.sqrt(self.weights)
+        return self.around(self.eta, np.column_stack([self.moves(), noise]))

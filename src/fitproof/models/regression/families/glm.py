@@ -1,0 +1,125 @@
+"""Generalised linear models: a loss, a link, a variance, a dispersion and a reference law.
+
+A subclass that gives these has all else: errors, tests, diagnostics, selection, penalties, tables
+in pieces, prediction, saving and reports.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from fitproof.arrays import Floats, Mask
+from fitproof.functions.links import Link
+from fitproof.functions.smooth import RowLoss, RowSum
+from fitproof.inference.wald import joint_p
+from fitproof.models.regression.families.family import Estimate, Family, Statistics
+from fitproof.models.regression.families.responses import refuse_rows
+from fitproof.models.regression.families.sample import Sample
+from fitproof.tables.formula.design import ModelData
+from fitproof.terms.loss import Loss
+from fitproof.terms.losses import LogLinear
+
+
+@dataclass(frozen=True)
+class GLM(Family):
+    """link(E y) = Xβ + offset, and Var y = dispersion·variance(E y)/weight.
+
+    Errors come from the expected information. A dispersion is estimated by Pearson's χ².
+    """
+
+    link_function: ClassVar[Link]
+    # Whether the link is the canonical one, for which the observed information is the expected.
+    is_canonical: ClassVar[bool] = False
+    has_hat_matrix = True
+
+    @property
+    @abstractmethod
+    def row_loss(self) -> RowLoss:
+        """Half a row's deviance. The bound for a table in pieces needs |loss‴| ≤ loss″."""
+
+    @abstractmethod
+    def variance(self, mean: Floats) -> Floats: ...
+
+    def outside(self, y: Floats) -> tuple[Mask, str]:
+        """Which responses the family cannot have, and what they must be instead."""
+        return np.zeros(len(y), bool), ""
+
+    @property
+    def streams(self) -> bool:
+        """Whether the fit is one convex problem, which a table in pieces allows."""
+        return True
+
+    def read(self, data: ModelData) -> tuple[Self, Sample]:
+        sample = super().read(data)[1]
+        refuse_rows(data.response, *self.outside(sample.y))
+        return self, sample
+
+    def loss(self, sample: Sample) -> Loss:
+        """For a log link."""
+        options = {"weights": sample.weights, "offset": sample.offset}
+        return LogLinear(sample.matrix, sample.y, self.row_loss, **options)
+
+    def function(self, y: Floats, weights: Floats | None) -> RowSum:
+        """The loss of any rows, as a function of their linear predictors."""
+        return RowSum(self.row_loss, y, weights)
+
+    def slopes_at(self, y: Floats, weights: Floats | None, eta: Floats) -> Floats:
+        return self.function(y, weights).evaluate(eta)[1]
+
+    def information(self, eta: Floats) -> Floats:
+        """(dμ/dη)²/variance: the expected curvature of a row of weight one."""
+        slope = np.asarray(self.link_function.slope(eta))
+        if self.is_canonical:
+            return slope
+        variance = self.variance(self.link_function.mean(eta))
+        share: Floats = np.divide(slope, variance, out=np.zeros(len(eta)), where=variance > 0)
+        return np.asarray(slope * share)
+
+    def null_loss_at(self, mean: float) -> float | None:
+        """For each unit of weight, the loss about the mean response, where that alone gives it."""
+        return None
+
+    def mean(self, eta: Floats, ancillary: Floats) -> Floats:
+        return np.asarray(self.link_function.mean(eta))
+
+    def left_side(self, response: str) -> list[str]:
+        link = self.link_function.name
+        return [f"{link} E({response})" if link else response]
+
+    def working_weights(self, estimate: Estimate) -> Floats:
+        return estimate.sample.w * self.information(estimate.point.eta)
+
+    def bread(self, estimate: Estimate) -> Floats:
+        return (
+            estimate.inverse_hessian_root() if self.is_canonical else estimate.inverse_gram_root()
+        )
+
+    def dispersion(self, estimate: Estimate) -> float:
+        return estimate.total(self._pearson) / estimate.df_residual if self.has_dispersion else 1.0
+
+    def _pearson(self, sample: Sample, mean: Floats) -> float:
+        return float(sample.w @ ((sample.y - mean) ** 2 / self.variance(mean)))
+
+    def covariance_root(self, estimate: Estimate) -> Floats:
+        return estimate.bread * math.sqrt(estimate.dispersion)
+
+    def statistics(self, estimate: Estimate) -> Statistics:
+        found = estimate.deviances()
+        if self.has_dispersion and not estimate.penalised and estimate.df_residual > 0:
+            found["dispersion"] = estimate.dispersion
+            found |= f_test(estimate, found["null_deviance"] - found["deviance"])
+        return found
+
+
+def f_test(estimate: Estimate, fall: float) -> Statistics:
+    """Of the model against that with no columns, given the fall in deviance."""
+    if not (slopes := len(estimate.sample.names)):
+        return {}
+    statistic = fall / slopes / estimate.dispersion if estimate.dispersion else math.inf
+    return {
+        "f_statistic": statistic,
+        "f_p_value": joint_p(statistic * slopes, slopes, estimate.df_residual),
+    }

@@ -1,0 +1,172 @@
+"""The numbers that a family is fitted on."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property as lazy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats, Indices
+from fitproof.errors import InputError
+from fitproof.operators.convert import as_matrix
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
+from fitproof.operators.matrix import Matrix
+from fitproof.program.layout import Layout
+from fitproof.solve.solution import Solution
+from fitproof.tables.formula.design import ModelData
+from fitproof.threads import own_threads
+
+
+@dataclass(frozen=True)
+class Size:
+    """How much data there is. It adds up over the pieces of a table.
+
+    Attributes
+    ----------
+    counts_rows
+        Whether each weight is a number of like rows.
+    informative
+        The n of BIC, where only some cases tell anything.
+    """
+
+    rows: int
+    weight: float
+    counts_rows: bool
+    informative: float | None = None
+
+    def __add__(self, other: "Size") -> "Size":
+        counts_rows = all(each.counts_rows for each in (self, other) if each.rows)
+        return Size(self.rows + other.rows, self.weight + other.weight, counts_rows)
+
+    @property
+    def cases(self) -> int:
+        return round(self.weight) if self.counts_rows else self.rows
+
+    @property
+    def bic_cost(self) -> float:
+        return math.log(self.cases if self.informative is None else self.informative)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Complete rows of positive weight. The *design* is the matrix after any column of ones.
+
+    Attributes
+    ----------
+    matrix
+        The predictors, as an operator.
+    y
+        The response, as the family codes it.
+    event, strata
+        For survival times: whether each ended in the event, and its stratum's number.
+    clusters
+        A label for each row, where errors are clustered.
+    """
+
+    matrix: Matrix
+    names: tuple[str, ...]
+    intercept: bool
+    y: Floats
+    weights: Floats | None = None
+    offset: Floats | None = None
+    event: Floats | None = None
+    strata: Indices | None = None
+    clusters: Any = None
+
+    @classmethod
+    def of(cls, data: ModelData, y: Floats) -> "Sample":
+        weights = data.extras["weights"].to_numpy(float) if "weights" in data.extras else None
+        clusters = pd.factorize(data.extras["cluster"])[0] if "cluster" in data.extras else None
+        matrix = as_matrix(data.X)
+        return cls(matrix, data.names, data.intercept, y, weights, data.offset, clusters=clusters)
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @lazy
+    def w(self) -> Floats:
+        """The weights, as ones where there are none."""
+        return np.ones(self.n) if self.weights is None else self.weights
+
+    @lazy
+    def X(self) -> Floats:
+        """The matrix's entries, for the methods that products will not serve."""
+        return self.matrix.dense()
+
+    def dense_design(self) -> Floats:
+        return np.column_stack([np.ones((self.n, int(self.intercept))), self.X])
+
+    def times(self, coefficients: Floats) -> Floats:
+        """design·coefficients, for one vector or for columns of them."""
+        product = self.matrix.apply(coefficients[int(self.intercept) :].T).T
+        if self.intercept:
+            product += coefficients[0]
+        return product
+
+    def predictor(self, solution: Solution) -> Floats:
+        """Xw + intercept + offset, for a solution with one equation."""
+        eta = self.matrix.apply(solution.x) + solution.intercept
+        return np.asarray(eta if self.offset is None else eta + self.offset)
+
+    def gram(self, weights: Floats | None) -> Hessian:
+        """XᵀWX, on the centred design."""
+        return Hessian(Design.of(self.matrix, self.intercept, self.weights), Diagonal(weights))
+
+    def spans(self, weights: Floats | None) -> bool:
+        """Whether the rows that have weight determine every coefficient."""
+        return not len(self.gram(weights).triangle().redundant)
+
+    def inverse_gram_root(self, weights: Floats | None) -> Floats:
+        """B with BBᵀ = (ZᵀWZ)⁻¹, for the design Z."""
+        gram, names = self.gram(weights), ("the intercept",) * self.intercept + self.names
+        return inverse_root(gram, None, Layout.of(gram.design), lambda at: [names[j] for j in at])
+
+    def columns(self, columns: Any) -> "Sample":
+        columns = np.asarray(columns, np.intp)
+        if np.array_equal(columns, np.arange(len(self.names))):
+            return self
+        names = tuple(self.names[j] for j in columns)
+        return replace(self, matrix=self.matrix.columns(columns), names=names)
+
+    def rows(self, rows: Indices) -> "Sample":
+        fields = ("y", "weights", "offset", "event", "strata", "clusters")
+        taken = {name: each[rows] for name in fields if (each := getattr(self, name)) is not None}
+        return replace(self, matrix=self.matrix.rows(rows), **taken)
+
+
+def inverse_root(
+    hessian: Hessian,
+    ridge: Floats | None,
+    layout: Layout,
+    names: Callable[[Indices], Sequence[str]],
+) -> Floats:
+    """B with BBᵀ the inverse of the Hessian, over the user's intercepts and coefficients."""
+    with own_threads():
+        triangle = hessian.triangle(ridge)
+    if len(triangle.redundant):
+        lacking = ", ".join(names(triangle.redundant))
+        raise InputError(f"The data hold no information on {lacking}. Leave it out of the model.")
+    return layout.changes_to_user(triangle.inverse_root())
+
+
+def linear_predictor(X: Floats, coef: Floats, intercept: bool, offset: Floats | None) -> Floats:
+    """Xβ + offset; a column for each equation where there are several.
+
+    Each row is summed in the same order whatever stands beside it, so a row always gets the same
+    bits.
+    """
+    equations = coef.reshape(-1, X.shape[1] + intercept) if len(coef) else np.empty((1, 0))
+    eta = np.zeros((len(equations), len(X)))
+    for start in range(0, len(X), 4096):
+        rows = slice(start, start + 4096)
+        for column, weights in zip(X[rows].T, equations.T[int(intercept) :], strict=True):
+            eta[:, rows] += weights[:, None] * column
+    eta += equations[:, :1] if intercept else 0.0
+    eta += 0.0 if offset is None else offset
+    return eta[0] if len(eta) == 1 else eta.T

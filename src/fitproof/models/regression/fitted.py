@@ -1,0 +1,243 @@
+"""A fitted regression as plain values. Checks, predictions and words are made from it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property as lazy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats, Indices, Mask
+from fitproof.display.language import local, say
+from fitproof.errors import InputError
+from fitproof.inference.dispersion import Overdispersion
+from fitproof.inference.estimates import Estimates
+from fitproof.inference.support import References
+from fitproof.models.regression.families.family import Estimate, Family, Statistics
+from fitproof.models.regression.families.forecast import PredictionState
+from fitproof.models.regression.fitting.aliasing import Aliasing
+from fitproof.models.regression.fitting.errors import Support, errors_of, statistics_with
+from fitproof.models.regression.fitting.penalised import Penalty
+from fitproof.models.regression.fitting.specification import Specification
+from fitproof.models.regression.fitting.structure import Structure
+from fitproof.models.regression.selection.record import Selection
+from fitproof.solve.cross_validation import CrossValidation
+from fitproof.solve.solution import Solution
+from fitproof.tables.columns.table import Table
+from fitproof.tables.formula.encoder import Encoder
+
+OPTIMISTIC = say("p is optimistic after selection", "经变量筛选，P 值偏小")
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What a fit knows about its own rows. It is never saved."""
+
+    estimate: Estimate
+    index: pd.Index
+    table: Table
+    rows: Indices
+    cross_validation: CrossValidation | None = None
+    # The columns on the right side and in roles, before any selection.
+    variables: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedRegression(Estimates):
+    """The numbers behind a `Fit`, which describes them. All but `kept_training` are saved."""
+
+    family: Family
+    response: str
+    names: tuple[str, ...]
+    parameters: Floats
+    root: Floats | None
+    cov: str
+    df: float | None
+    statistics: Statistics
+    solution: Solution
+    columns: tuple[str, ...]
+    aliasing: Aliasing
+    encoder: Encoder | None = None
+    penalty: Penalty | None = None
+    selection: Selection | None = None
+    prediction_state: PredictionState | None = None
+    notes: tuple[str, ...] = ()
+    kept_training: Training | None = None
+    support: Support | None = None
+    overdispersion: Overdispersion | None = None
+
+    @classmethod
+    def of(
+        cls,
+        estimate: Estimate,
+        response: str,
+        columns: tuple[str, ...],
+        aliasing: Aliasing,
+        encoder: Encoder | None = None,
+        asked: Specification | None = None,
+        **rest: Any,
+    ) -> Self:
+        """An estimate with its errors, statistics and tests, in memory or in pieces alike."""
+        family, state = estimate.family, None
+        structure = Structure.of(family, columns, encoder, aliasing, len(estimate.names))
+        errors = errors_of(estimate, structure, None if asked is None else asked.cov)
+        if asked is not None:
+            state = family.prediction_state(estimate)
+            state = replace(state, weighted="weights" in asked.extras, weights=asked.weights_column)
+        return cls(
+            family=family,
+            response=response,
+            names=estimate.names,
+            parameters=estimate.parameters,
+            root=errors.root,
+            cov=errors.cov,
+            df=errors.df,
+            statistics=statistics_with(estimate, structure, errors),
+            solution=estimate.solution,
+            columns=columns,
+            aliasing=aliasing,
+            encoder=encoder,
+            prediction_state=state,
+            support=errors.support,
+            overdispersion=errors.overdispersion,
+            **rest,
+        )
+
+    @lazy
+    def structure(self) -> Structure:
+        return Structure.of(self.family, self.columns, self.encoder, self.aliasing, len(self.names))
+
+    @property
+    def unsupported(self) -> Mask:
+        """For each parameter, whether its error rests on one or two rows or clusters."""
+        if self.support is None:
+            return np.zeros(len(self.parameters), bool)
+        return np.asarray(np.isnan(self.support.parameters.df))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding, so that the errors say nothing."""
+        deviance, null = self.statistics.get("deviance", 1), self.statistics.get("null_deviance", 0)
+        return self.family.has_dispersion and deviance <= 1e-26 * null
+
+    @property
+    def training(self) -> Training:
+        if self.kept_training is None:
+            raise InputError(
+                "This needs the rows that were fitted, which neither a loaded model nor an "
+                "estimator's result_ keeps. Fit those rows with fp.regress."
+            )
+        return self.kept_training
+
+    @property
+    def _errors(self) -> Floats:
+        return np.where(self.unsupported, np.nan, super()._errors)
+
+    @property
+    def _references(self) -> References | None:
+        own = None if self.support is None else self.support.parameters
+        if not self.aliasing.columns:
+            return own
+        return (own or References.usual(len(self.parameters))).without(self.structure.undetermined)
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The covariance matrix of all the parameters; NaN for those that have no error."""
+        lacking = self.unsupported
+        return super().covariance.mask(lacking | lacking[:, None])
+
+    def _of_thresholds(self, values: Floats, name: str) -> pd.Series | None:
+        if not (labels := list(self.family.thresholds())):
+            return None
+        return pd.Series(values[len(self.names) :], labels, name=name, copy=True)
+
+    @property
+    def thresholds(self) -> pd.Series | None:
+        """An ordinal model's cut points; None for other families."""
+        return self._of_thresholds(self.parameters, "threshold")
+
+    @property
+    def threshold_std_error(self) -> pd.Series | None:
+        return self._of_thresholds(self._errors, "std_error")
+
+    @property
+    def standardized_coef(self) -> pd.Series:
+        """coef·sd(column), divided by sd(response) where the model is linear in the response."""
+        sample, places = self.training.estimate.sample, self.structure.slope_places
+        copies = self.family.copies(sample)
+        scale = np.array([_deviation(column, sample.w, copies) for column in sample.X.T])
+        if self.family.ratio is None:
+            scale /= _deviation(sample.y, sample.w, copies) or np.nan
+        return (
+            self.coef.iloc[places.ravel()].mul(np.tile(scale, len(places))).rename("standardized")
+        )
+
+    @property
+    def _labels(self) -> list[str]:
+        return [*self.names, *self.family.ancillary()]
+
+    @property
+    def aliased(self) -> tuple[str, ...]:
+        return tuple(self.columns[j] for j in self.aliasing.columns)
+
+    @property
+    def formula(self) -> str | None:
+        """The formula, with "." and products written out."""
+        return None if self.encoder is None else self.encoder.formula
+
+    @property
+    def alpha(self) -> float | None:
+        """The penalty's weight, as given or as cross-validation chose it."""
+        return None if self.penalty is None else self.penalty.alpha
+
+    @property
+    def cross_validation(self) -> CrossValidation | None:
+        """The held-out error and the coefficients at each alpha that was tried."""
+        return self.training.cross_validation
+
+    def _by_row(self, values: Floats, name: str) -> Any:
+        if outputs := list(self.family.outputs):
+            return pd.DataFrame(values, self.training.index, outputs, copy=True)
+        return pd.Series(values, self.training.index, name=name, copy=True)
+
+    @property
+    def fitted(self) -> Any:
+        """Each used row's prediction. For several classes, a frame with the chance of each."""
+        return self._by_row(self.training.estimate.fitted, "fitted")
+
+    @property
+    def residuals(self) -> Any:
+        """The response less its fitted value. For survival times, martingale residuals."""
+        return self._by_row(self.family.residuals(self.training.estimate), "residual")
+
+    @property
+    def robustness_weights(self) -> Any:
+        """How much each row counts in a Huber or MM fit, from 1 down to 0."""
+        return self._by_row(self.family.robustness_weights(self.training.estimate), "weight")
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """A row for each coefficient: estimate, error, t or z, p-value, interval and any ratio."""
+        found = super().table(level)
+        if (ratio := self.family.ratio) is not None:
+            ends = {"lower": f"{ratio.name}_lower", "upper": f"{ratio.name}_upper"}
+            found = pd.concat([found, self.ratios(level).rename(columns=ends)], axis=1)
+        return found if self.selection is None else found.assign(note=local(OPTIMISTIC))
+
+    def ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """exp(coef) with its interval: odds, rate, hazard or time ratios."""
+        if self.family.ratio is None:
+            raise InputError(
+                f"The coefficients of a {self.family.name} fit are differences, not logs of "
+                "ratios. Use table() or conf_int()."
+            )
+        logs = pd.concat([self.coef.rename(self.family.ratio.name), self.conf_int(level)], axis=1)
+        # An intercept is a baseline and not a ratio, so it is left out.
+        with np.errstate(over="ignore"):
+            return pd.DataFrame(np.exp(logs.iloc[self.structure.slope_places.ravel()]))
+
+
+def _deviation(values: Floats, weights: Floats, copies: Floats) -> float:
+    """The weighted standard deviation, whose divisor is n - 1 for n cases of equal weight."""
+    shares, moved = weights / weights.sum(), values - values[0]
+    squares = shares @ (moved - shares @ moved) ** 2
+    return float(np.sqrt(squares / (1 - shares @ (shares / copies))))

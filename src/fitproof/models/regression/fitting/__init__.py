@@ -1,0 +1,1 @@
+"""From a family and a sample to coefficients and their errors."""

@@ -1,0 +1,162 @@
+"""Penalised regression, scaled as in glmnet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, Indices, number
+from fitproof.errors import InputError
+from fitproof.models.regression.families.family import Estimate, Family
+from fitproof.models.regression.families.sample import Sample
+from fitproof.operators.design import Design
+from fitproof.operators.sparse import SparseMatrix
+from fitproof.program.program import Piece
+from fitproof.solve.cross_validation import CrossValidation, cross_validate
+from fitproof.tables.columns.table import shown
+from fitproof.tables.formula.encoder import FormulaTerm
+from fitproof.terms.loss import Loss
+from fitproof.terms.penalties import L1, GroupL2, SquaredL2
+from fitproof.terms.term import Objective, Shape
+
+PENALTIES = ("ridge", "lasso", "elastic_net", "group_lasso")
+L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "group_lasso": 1.0}
+_RULES = ("cv", "cv_1se")
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """mean loss + alpha·(l1_ratio·‖w‖₁ + ½(1 - l1_ratio)·‖w‖²), with w on standardised columns.
+
+    The group lasso has Σ √size·‖w of a term‖ in place of ‖w‖₁.
+
+    Attributes
+    ----------
+    chosen_by
+        "cv", "cv_1se", or "given".
+    """
+
+    kind: str
+    alpha: float
+    l1_ratio: float
+    chosen_by: str
+
+    @classmethod
+    def of(cls, kind: str, alpha: Any, l1_ratio: float) -> "Penalty":
+        """Check a user's options. Alpha stays NaN until cross-validation has chosen it."""
+        if kind not in PENALTIES:
+            raise InputError(
+                f"There is no penalty {kind!r}. The penalties are: {', '.join(PENALTIES)}."
+            )
+        if number(l1_ratio, "l1_ratio") > 1:
+            raise InputError(f"l1_ratio must be between 0 and 1, not {l1_ratio!r}.")
+        ratio = L1_RATIOS.get(kind, float(l1_ratio))
+        if not isinstance(alpha, str):
+            return cls(kind, number(alpha, "alpha"), ratio, "given")
+        if alpha not in _RULES:
+            raise InputError(f'alpha must be a number, "cv" or "cv_1se", not {alpha!r}.')
+        return cls(kind, np.nan, ratio, alpha)
+
+    def term(self, spread: Floats | None = None, groups: Indices | None = None) -> Objective:
+        """The penalty for an alpha of one, on columns of this spread and in these groups."""
+        if self.kind == "group_lasso":
+            if groups is None:
+                raise InputError('Only regress takes penalty="group_lasso". Use "lasso" here.')
+            return 1.0 * (GroupL2(groups) if spread is None else _ScaledGroups(groups, spread))
+        squares = None if spread is None else spread**2
+        return self.l1_ratio * L1(spread) + (1 - self.l1_ratio) / 2 * SquaredL2(squares)
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.chosen_by != "given"
+
+    def chosen_from(self, search: CrossValidation) -> int:
+        """The place of the alpha that the rule picks."""
+        return search.best_index if self.chosen_by == "cv" else search.one_se_index
+
+    def tuned_by(self, search: CrossValidation) -> "Penalty":
+        return replace(self, alpha=float(search.strengths[self.chosen_from(search)]))
+
+
+class _ScaledGroups(GroupL2):
+    """The group lasso on spread·w."""
+
+    def __init__(self, groups: Indices, spread: Floats) -> None:
+        super().__init__(groups)
+        self._scale = Design.of(SparseMatrix(sparse.diags_array(spread)))
+
+    def piece(self, shape: Shape) -> Piece:
+        return replace(super().piece(shape), design=self._scale)
+
+
+def term_groups(terms: Sequence[FormulaTerm], shape: Shape) -> Indices:
+    """Each coefficient's term. With several classes, a term is one group across them all."""
+    groups = np.zeros(shape, np.intp)
+    for place, term in enumerate(terms):
+        groups[list(term.columns)] = place
+    return groups
+
+
+def fit_penalised(
+    family: Family,
+    sample: Sample,
+    terms: Sequence[FormulaTerm],
+    penalty: Penalty,
+    cv: Any,
+    seed: int | None,
+) -> tuple[Estimate, Penalty, CrossValidation | None]:
+    """Fit with the alpha that is given, or with the one that cross-validation chooses."""
+    if not family.takes_penalty:
+        raise InputError(
+            f"This {family.name} fit has a prior or a non-convex loss, so it takes no penalty."
+        )
+
+    def loss_of(fitted: Family) -> Loss:
+        loss = fitted.penalised_loss(sample)
+        loss.names = sample.names
+        return loss
+
+    first = loss_of(family)
+    spread, groups = first.spread(), term_groups(terms, first.shape)
+    if not penalty.is_tuned:
+        estimate = family.fit(sample, penalty.alpha * penalty.term(spread, groups))
+        return estimate, penalty, None
+    _require_two_of_each_class(family, sample)
+    # A scale or shape comes first from the model with no columns, and then from the first choice.
+    pilot = family.fit(sample.columns([])).family
+    for _ in range(2):
+        loss = loss_of(pilot)
+        options = {"cv": cv, "seed": seed, "intercept": sample.intercept, "standardize": True}
+        search = cross_validate(loss / loss.total_weight, penalty.term(groups=groups), **options)
+        penalty = penalty.tuned_by(search)
+        estimate = family.fit(sample, penalty.alpha * penalty.term(spread, groups))
+        if estimate.family == pilot:
+            break
+        pilot = estimate.family
+    return estimate, penalty, search
+
+
+def _require_two_of_each_class(family: Family, sample: Sample) -> None:
+    for code, level in enumerate(family.classes):
+        if np.count_nonzero(sample.y == code) < 2:
+            raise InputError(
+                f"The class {shown(level)} has one row only, so cross-validation cannot both learn "
+                "it and test it. Merge it with another class, or give alpha."
+            )
+
+
+def folds_in_kept_rows(cv: Any, kept: Indices, total: int) -> Any:
+    """Renumber folds that are fixed in advance, from the table's rows to those that were kept."""
+    if hasattr(cv, "test_fold"):  # scikit-learn's PredefinedSplit
+        cv = cv.split()
+    if hasattr(cv, "split") or not np.iterable(cv):
+        return cv
+    places = np.full(total, -1)
+    places[kept] = np.arange(len(kept))
+    try:
+        folds = [(places[train], places[test]) for train, test in cv]
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(f"cv could not split the {total} rows: {error}") from None
+    return [(train[train >= 0], test[test >= 0]) for train, test in folds]

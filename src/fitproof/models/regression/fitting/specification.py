@@ -1,0 +1,93 @@
+"""The model that a user has asked for, with its options checked against each other."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from fitproof.errors import InputError
+from fitproof.models.regression.families import as_family
+from fitproof.models.regression.families.family import Family
+from fitproof.models.regression.fitting.penalised import L1_RATIOS, Penalty
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """The arguments of `regress`, less the data. `extras` are the further columns, by role."""
+
+    formula: str
+    family: Family
+    extras: dict[str, Any]
+    cov: str | None
+    select: Any
+    penalty: Penalty | None
+    cv: Any
+    seed: int | None
+
+    @classmethod
+    def of(
+        cls,
+        formula: str,
+        family: str | Family,
+        *,
+        weights: Any,
+        cluster: Any,
+        cov: str | None,
+        select: Any,
+        penalty: str | None,
+        alpha: float | str,
+        l1_ratio: float,
+        cv: Any,
+        seed: int | None,
+    ) -> "Specification":
+        if not isinstance(formula, str):
+            raise InputError('The formula comes first, and is text: regress("y ~ x", data).')
+        family = as_family(family)
+        if cluster is not None and cov in (None, "classical"):
+            cov = "cluster"
+        _check_covariance(family, cov, cluster is not None)
+        if penalty is not None and (select is not None or cov not in (None, "classical")):
+            raise InputError(
+                "A penalty chooses its own columns and has no standard errors, so it takes neither "
+                "select nor cov."
+            )
+        _refuse_idle_options(penalty, alpha, l1_ratio, cv)
+        chosen = None if penalty is None else Penalty.of(penalty, alpha, l1_ratio)
+        given = ("weights", weights), ("cluster", cluster)
+        extras = _named_roles(family) | {role: each for role, each in given if each is not None}
+        return cls(formula, family, extras, cov, select, chosen, cv, seed)
+
+    @property
+    def weights_column(self) -> str | None:
+        return weights if isinstance(weights := self.extras.get("weights"), str) else None
+
+
+def _named_roles(family: Family) -> dict[str, str]:
+    """A family's columns go by name, because new rows and saved models must find them again."""
+    roles = family.roles()
+    for role, name in roles.items():
+        if not isinstance(name, str):
+            raise InputError(
+                f"{role} must be the name of one column, not a {type(name).__name__}. Put the "
+                "values in a column of the data, and give its name."
+            )
+    return roles
+
+
+def _check_covariance(family: Family, cov: str | None, has_clusters: bool) -> None:
+    if cov is not None and cov not in family.covariances:
+        kinds = ", ".join(family.covariances)
+        raise InputError(f"cov={cov!r} is not one of the {family.name} family's kinds: {kinds}.")
+    if has_clusters != (cov == "cluster"):
+        raise InputError(
+            'Clustered errors need cluster=, the column of groups, and no cov but "cluster".'
+        )
+
+
+def _refuse_idle_options(penalty: str | None, alpha: float | str, l1_ratio: float, cv: Any) -> None:
+    if penalty != "elastic_net" and l1_ratio not in (0.5, L1_RATIOS.get(str(penalty), 0.5)):
+        raise InputError('l1_ratio has an effect only with penalty="elastic_net".')
+    if penalty is None and not (isinstance(alpha, str) and alpha == "cv"):
+        raise InputError('alpha has no effect without a penalty. Add penalty="lasso", for one.')
+    is_default_cv = isinstance(cv, Integral) and int(cv) == 10
+    if (penalty is None or not isinstance(alpha, str)) and not is_default_cv:
+        raise InputError('cv has an effect only with a penalty whose alpha is "cv" or "cv_1se".')

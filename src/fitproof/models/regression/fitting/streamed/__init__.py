@@ -1,0 +1,1 @@
+"""The same estimate, from a table that is read in pieces."""

@@ -1,0 +1,147 @@
+"""A family's estimate on a table in pieces. Each summary of the rows costs a pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property as lazy
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.inference.covariance import triangle_of
+from fitproof.inference.sandwich import Rows
+from fitproof.models.regression.families.family import Estimate, T
+from fitproof.models.regression.families.glm import GLM
+from fitproof.models.regression.families.sample import Sample, Size
+from fitproof.models.regression.fitting.streamed.source import (
+    Source,
+    Totals,
+    as_sample,
+    function_of,
+)
+from fitproof.operators.blocks import Block
+from fitproof.operators.summaries import Triangle
+from fitproof.program.expansion import expand, predictions
+
+# From a start near the answer, Newton's method on one level needs a handful of passes.
+_MOST_PASSES = 50
+# The last step's own gain is added, which leaves an error of the order of its cube.
+_LAST_STEP = 1e-4
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StreamedEstimate(Estimate):
+    """Its `sample` has the columns but no rows, and its `form` is the last quadratic model's.
+
+    Attributes
+    ----------
+    theta, shift
+        θ is the coefficients of [1, X - shift].
+    curvature, value
+        The Hessian's triangle over θ, and the loss from the saturated model.
+    """
+
+    family: GLM
+    source: Source
+    totals: Totals
+    kept: list[int]
+    theta: Floats
+    shift: Floats
+    curvature: Triangle
+    value: float
+
+    in_memory = False
+
+    @lazy
+    def size(self) -> Size:
+        return self.totals.size
+
+    @lazy
+    def saturated(self) -> float:
+        return self.totals.saturated
+
+    @lazy
+    def loss_value(self) -> float:
+        return self.value
+
+    def null_loss(self) -> float:
+        family, rows, sample = self.family, self.totals.triangle, self.source.sample
+        if family.is_least_squares:
+            return float(np.square(rows.R[int(sample.intercept) :, -1]).sum()) / 2
+        level = 0.0
+        if sample.intercept and sample.offset is None:  # The level is then the mean's.
+            mean = rows.shift[-1] + rows.offsets[-1]
+            if (each := family.null_loss_at(mean)) is not None:
+                return rows.weight * each
+            level = family.link_function.link(mean)
+        elif sample.intercept:
+            level = family.fit(sample.columns([])).solution.intercept
+        blocks, function = self.source.blocks([]), partial(function_of, family)
+        for _ in range(_MOST_PASSES):
+            here = blocks.sum(
+                partial(expand, function, np.full(1, level), np.empty(0), np.zeros(1))
+            )
+            step = -here.gradient[0] / here.curvature.weight * sample.intercept
+            if abs(step) < _LAST_STEP:
+                break
+            level += np.clip(step, -2, 2)
+        return float(here.value + step * here.gradient[0] / 2)
+
+    def _sum(self, summarise: Callable[..., Any]) -> Any:
+        work = partial(_of_block, summarise, self.theta, self.shift)
+        return self.source.blocks(self.kept).sum(work)
+
+    @lazy
+    def _root(self) -> Floats:
+        """B with BBᵀ the inverse information over θ. Without an intercept its first row is zero."""
+        is_known = self.family.is_canonical
+        R = (self.curvature if is_known else self._sum(partial(_information, self.family))).R
+        if self.sample.intercept:
+            return np.asarray(np.linalg.inv(R))
+        return np.pad(np.linalg.inv(triangle_of(R[:, 1:])), ((1, 0), (0, 0)))
+
+    def inverse_gram_root(self) -> Floats:
+        first, slopes = self._root[0], self._root[1:]
+        return np.vstack([first - self.shift @ slopes, slopes])[int(not self.sample.intercept) :]
+
+    inverse_hessian_root = inverse_gram_root
+
+    def total(self, summarise: Callable[[Sample, Floats], T]) -> T:
+        found: T = self._sum(partial(_with_means, self.family, summarise))
+        return found
+
+    def total_of_rows(self, summarise: Callable[[Rows], T]) -> T:
+        counts_rows = self.size.counts_rows
+        found: T = self._sum(partial(_as_rows, self.family, self._root, counts_rows, summarise))
+        return found
+
+
+def _of_block(summarise: Callable[..., T], theta: Floats, shift: Floats, block: Block) -> T | None:
+    """Each summary below gets the block, its shifted columns Z, and η."""
+    return summarise(block, *predictions(block, theta, shift)) if len(block) else None
+
+
+def _information(family: GLM, block: Block, Z: Floats, eta: Floats) -> Triangle:
+    return Triangle.of(Z, block.w * family.information(eta), np.zeros(Z.shape[1]))
+
+
+def _with_means(
+    family: GLM, summarise: Callable[[Sample, Floats], T], block: Block, Z: Floats, eta: Floats
+) -> T:
+    return summarise(as_sample(block), family.link_function.mean(eta))
+
+
+def _as_rows(
+    family: GLM,
+    root: Floats,
+    counts_rows: bool,
+    summarise: Callable[[Rows], T],
+    block: Block,
+    Z: Floats,
+    eta: Floats,
+) -> T:
+    whitened, copies = Z @ root[1:] + root[0], block.w if counts_rows else np.ones(len(block))
+    scores = whitened * family.slopes_at(block.y, block.weights, eta)[:, None]
+    weights = block.w * family.information(eta)
+    return summarise(Rows(block.y, block.w, copies, weights, whitened, scores, block.labels))

@@ -1,0 +1,161 @@
+"""The coefficients of a streamed regression. θ belongs to the shifted columns, after a one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property as lazy
+from functools import partial
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.errors import FitproofError, InputError
+from fitproof.models.regression.fitting.penalised import Penalty, term_groups
+from fitproof.models.regression.fitting.streamed.estimate import StreamedEstimate
+from fitproof.models.regression.fitting.streamed.fold_fits import FoldFits, Folds, training_total
+from fitproof.models.regression.fitting.streamed.source import Source, Totals, function_of
+from fitproof.operators.summaries import Triangle
+from fitproof.solve.cross_validation import CrossValidation, pool_folds
+from fitproof.solve.path import Path, path
+from fitproof.solve.problem import Problem
+from fitproof.solve.settings import Settings
+from fitproof.solve.solution import Solution
+from fitproof.solve.streamed import Streamed, squares_of
+from fitproof.terms.term import Objective
+from fitproof.threads import silenced
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    """The totals of a first pass, and the columns that are not redundant."""
+
+    source: Source
+    totals: Totals
+    kept: list[int]
+
+    @property
+    def intercept(self) -> bool:
+        return self.source.sample.intercept
+
+    @lazy
+    def triangle(self) -> Triangle:
+        """Of the kept columns and the target."""
+        return self.totals.triangle.columns([*self.kept, len(self.source.sample.names)])
+
+    @property
+    def shift(self) -> Floats:
+        return self.triangle.shift[:-1]
+
+    def fit(
+        self, penalty: Objective | None = None, start: Floats | None = None
+    ) -> StreamedEstimate:
+        """A penalty is added to the mean loss."""
+        weight = 1.0 if penalty is None else 1 / self.triangle.weight
+
+        def problem_of(squares: Objective) -> Problem:
+            return Problem(
+                squares if penalty is None else weight * squares + penalty, (), self.intercept
+            )
+
+        if self.source.family.is_least_squares:
+            return self._squares(problem_of(squares_of(self.triangle)), penalty is not None)
+        names = [self.source.sample.names[j] for j in self.kept]
+        function = partial(function_of, self.source.family)
+        whole = Streamed(
+            self.source.blocks(self.kept), function, problem_of, self.shift, names, weight
+        )
+        solution, theta, here = whole.solve(
+            self._pilot(penalty) if start is None else start, Settings()
+        )
+        last = problem_of(squares_of(here.as_squares(theta)))
+        return self._estimate(
+            last, solution, penalty is not None, theta, here.curvature, here.value
+        )
+
+    def _squares(self, problem: Problem, penalised: bool) -> StreamedEstimate:
+        triangle, solution = self.triangle, problem.solve()
+        loss = float(np.square(triangle.R @ np.r_[solution.intercept, solution.x, -1]).sum()) / 2
+        theta = np.append(solution.intercept + triangle.shift[-1], solution.x)
+        solution = replace(solution, intercept=float(theta[0] - self.shift @ solution.x))
+        curvature = triangle.columns(list(range(len(self.kept))))
+        return self._estimate(problem, solution, penalised, theta, curvature, loss)
+
+    def _estimate(
+        self,
+        problem: Problem,
+        solution: Solution,
+        penalised: bool,
+        theta: Floats,
+        curvature: Triangle,
+        value: float,
+    ) -> StreamedEstimate:
+        empty = self.source.sample.columns(self.kept).rows(np.arange(0))
+        return StreamedEstimate(
+            family=self.source.family,
+            sample=empty,
+            solution=solution,
+            form=problem.form,
+            penalised=penalised,
+            source=self.source,
+            totals=self.totals,
+            kept=self.kept,
+            theta=theta,
+            shift=self.shift,
+            curvature=curvature,
+            value=value,
+        )
+
+    def _pilot(self, penalty: Objective | None) -> Floats:
+        """The sample's own fit.
+
+        A little ridge keeps it finite where the sample alone is separated.
+        """
+        sample = self.source.sample.columns(self.kept)
+        try:
+            with silenced():
+                ridge = Penalty.of("ridge", 0.1 / sample.n, 0)
+                mild = ridge.alpha * ridge.term(self.source.family.loss(sample).spread())
+                found = self.source.family.fit(
+                    sample, mild if penalty is None else penalty + mild
+                ).solution
+        except FitproofError:
+            return np.zeros(len(self.kept) + 1)
+        return np.append(found.intercept + self.shift @ found.x, found.x)
+
+    def penalty_term(self, penalty: Penalty, triangle: Triangle | None = None) -> Objective:
+        """For an alpha of one, on the standard deviations of these rows."""
+        squares = squares_of(self.triangle if triangle is None else triangle)
+        return penalty.term(squares.spread(), term_groups(self.source.data.terms, squares.shape))
+
+    def cross_validation(
+        self, penalty: Penalty, seed: int
+    ) -> tuple[CrossValidation, Floats | None]:
+        """The held-out loss of each alpha, and where there is a search, a θ to start it from."""
+        plain = self.totals.folds
+        if min(each.weight for each in plain) == 0:
+            raise InputError(
+                f"There are too few rows for {len(plain)} folds. Give alpha, or fewer folds."
+            )
+        weights = np.array([each.weight for each in plain])
+        training = [training_total(plain, fold) for fold in range(len(plain) + 1)]
+        terms = [self.penalty_term(penalty, rows) for rows in training]
+
+        def path_of(model: Triangle, fold: int, strengths: Floats | None) -> Path:
+            mean = squares_of(model) / training[fold].weight
+            return path(mean, terms[fold], strengths, intercept=self.intercept)
+
+        if self.source.family.is_least_squares:
+            whole, losses = path_of(training[-1], len(plain), None), []
+            for fold, rows in enumerate(plain):
+                fits = path_of(training[fold], fold, whole.strengths)
+                misses = np.column_stack([fits.intercept, fits.x, -np.ones(len(fits))]) @ rows.R.T
+                losses.append(np.square(misses).sum(axis=1) / 2)
+            whole = replace(whole, intercept=whole.intercept + plain[0].shift[-1])
+            found, start = CrossValidation(whole, *pool_folds(np.array(losses), weights)), None
+        else:
+            function = partial(function_of, self.source.family)
+            folds = Folds(self.source.blocks(), function, self.shift, len(plain), seed)
+            null = np.pad(replace(self, kept=[])._pilot(None), (0, len(self.kept)))
+            found = FoldFits(folds, path_of, weights, null, self._pilot(None)).cross_validation()
+            chosen = found.path[penalty.chosen_from(found)]
+            start = np.append(chosen.intercept, chosen.x)
+        unshifted = replace(found.path, intercept=found.path.intercept - found.path.x @ self.shift)
+        return replace(found, path=unshifted), start

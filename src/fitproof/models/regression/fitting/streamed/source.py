@@ -1,0 +1,224 @@
+"""A formula applied to each chunk of a table."""
+
+from dataclasses import dataclass
+from functools import cached_property as lazy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import LARGEST, Floats, Indices
+from fitproof.errors import InputError
+from fitproof.functions.smooth import RowSum
+from fitproof.models.regression.families.glm import GLM
+from fitproof.models.regression.families.sample import Sample, Size
+from fitproof.operators.blocks import Block
+from fitproof.operators.chunked import Chunked, total
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.summaries import Triangle
+from fitproof.tables import Encoder, ModelData, Table
+from fitproof.tables.columns.table import shown
+from fitproof.tables.formula.attrition import Attrition
+from fitproof.tables.formula.parsing import parse_formula
+from fitproof.tables.formula.survey import Plan, Survey, learn, survey_of
+from fitproof.tables.formula.variables import Columns, complete_rows, factorize
+from fitproof.tables.stream.chunks import sliced, some_notes
+from fitproof.tables.stream.pieces import Pieces
+
+
+def plan_of(formula: str, opening: Table, family: GLM, extras: dict[str, str]) -> Plan:
+    parsed = parse_formula(formula, opening, list(extras.values()))
+    plan = Plan(formula, parsed, extras, family.is_classifier)
+    opening.require(plan.columns)
+    return plan
+
+
+def attrition_of(plan: Plan, pieces: Pieces) -> Attrition:
+    """It costs a pass, so the gaps are counted only if they take most of the first rows."""
+
+    def counted(counts: Indices) -> Attrition:
+        kept, dropped, *gaps = counts.tolist()
+        return Attrition.of_counts(zip(plan.columns, gaps, strict=True), kept, dropped)
+
+    first = counted(_gaps(plan, pieces.opening()))
+    return counted(pieces.chunks.sum(partial(_gaps, plan))) if first.gaps else first
+
+
+def _gaps(plan: Plan, table: Table) -> Indices:
+    """How many rows are complete, how many are not, and each column's gaps."""
+    kept = int(complete_rows(table, plan.columns).sum())
+    return np.array([kept, len(table) - kept, *table.frame[plan.columns].isna().sum()])
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A table in pieces, and what a formula has learnt of it.
+
+    Attributes
+    ----------
+    data, sample
+        Of a few rows that stand for all, and hold every level.
+    """
+
+    plan: Plan
+    chunks: Chunked
+    family: GLM
+    data: ModelData
+    sample: Sample
+
+    @classmethod
+    def of(cls, plan: Plan, opening: Table, pieces: Pieces, family: GLM, seed: int) -> "Source":
+        """Least squares on plain numbers has nothing to learn, so its first chunk will do."""
+        plan, chunks, survey = plan.knowing(pieces.samples(plan.columns)), pieces.chunks, None
+        if (
+            family.is_least_squares
+            and not plan.needs_survey(opening)
+            and all(f.wrapper != "poly" and "(" not in f.source for f in plan.factors)
+        ):
+            survey = survey_of(plan, seed, pieces.opening())
+        whole: Survey | None = survey or chunks.sum(partial(survey_of, plan, seed))
+        if whole is None:
+            raise InputError("No rows are left to fit: each one lacks a value, or has no weight.")
+        data = learn(plan, chunks, whole, opening.frame.columns)
+        return cls(plan, sliced(chunks, len(data.names)), *_read(family, data))
+
+    def encoding(self, kept: list[int] | None = None) -> "Encoding":
+        return Encoding(self.plan, self.data.encoder, self.family, kept)
+
+    def blocks(self, kept: list[int] | None = None) -> Chunked:
+        return self.chunks.then(self.encoding(kept))
+
+
+def _read(family: GLM, data: ModelData) -> tuple[GLM, ModelData, Sample]:
+    family, sample = family.read(data)
+    return family, data, sample
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """From a chunk of the table to a block. `kept` are the columns that are not redundant."""
+
+    plan: Plan
+    encoder: Encoder
+    family: GLM
+    kept: list[int] | None = None
+
+    def __call__(self, table: Table) -> Block:
+        return self.of(self.plan.kept(table)[0])
+
+    def of(self, columns: Columns) -> Block:
+        if not len(columns.rows):
+            return Block(
+                np.empty((0, len(self.encoder.names if self.kept is None else self.kept))),
+                np.empty(0),
+            )
+        X, offset = self._matrix(columns)
+        roles = {
+            role: columns.numbers(name)
+            for role, name in self.plan.extras.items()
+            if role != "cluster"
+        }
+        if (exposure := roles.get("exposure")) is not None:
+            offset = np.log(exposure) + (0 if offset is None else offset)
+        labels = None
+        if (cluster := self.plan.extras.get("cluster")) is not None:
+            codes, levels = columns.levels(cluster)
+            labels = np.array(levels, object)[codes]
+        X = X if self.kept is None or len(self.kept) == X.shape[1] else X[:, self.kept]
+        return Block(
+            X, self._response(columns), roles.get("weights"), offset, columns.table.key, labels
+        )
+
+    def _matrix(self, columns: Columns) -> tuple[Floats, Floats | None]:
+        """Plain columns are stacked as they lie, which spares a transpose."""
+        factors = self.encoder.factors
+        values = {source: factor.values(columns) for source, factor in factors.items()}
+        plain = tuple(f.name for f in factors.values() if not (f.levels or f.wrapper))
+        if 0 < len(plain) == len(factors) and plain == tuple(self.encoder.names):
+            return np.concatenate(list(values.values())).T, None
+        return self.encoder.assemble(values, columns)
+
+    def _response(self, columns: Columns) -> Floats:
+        response = self.plan.parsed.response
+        if self.family.is_classifier:
+            found = (
+                columns.levels(response.column)
+                if response.column
+                else factorize(pd.Series(response.numbers(columns)))
+            )
+            return columns.match(
+                shown(response.name), *found, list(self.family.classes), True
+            ).astype(float)
+        y = np.asarray(response.numbers(columns), float)
+        is_outside, wanted = self.family.outside(y)
+        columns.refuse(
+            f"The response {shown(response.name)}", y, is_outside, f", but it must be {wanted}."
+        )
+        return y
+
+
+def function_of(family: GLM, block: Block) -> RowSum:
+    return family.function(block.y, block.weights)
+
+
+def as_sample(block: Block) -> Sample:
+    """Only its rows are of use, so its columns have no names."""
+    return Sample(DenseMatrix(block.X), (), False, block.y, block.weights, block.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """What one pass finds of the rows themselves.
+
+    Attributes
+    ----------
+    saturated
+        The part of the log-likelihood that depends on no parameter.
+    folds
+        For each fold, the triangle of the columns and the target.
+    """
+
+    size: Size
+    dropped: int
+    weightless: int
+    saturated: float
+    folds: tuple[Triangle, ...]
+    notes: tuple[Any, ...]
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(
+            self.size + other.size,
+            self.dropped + other.dropped,
+            self.weightless + other.weightless,
+            self.saturated + other.saturated,
+            total(self.folds, other.folds),
+            some_notes(*self.notes, *other.notes),
+        )
+
+    @lazy
+    def triangle(self) -> Triangle:
+        return sum(self.folds[1:], self.folds[0])
+
+
+def totals_of(encoding: Encoding, shift: Floats, folds: int, seed: int, table: Table) -> Totals:
+    columns, dropped = encoding.plan.kept(table)
+    block = encoding.of(columns)
+    triangles = tuple(each.triangle(shift) for each in dealt(block, folds, seed))
+    if not all(np.abs(each.R).max() < LARGEST for each in triangles):
+        names = [*encoding.encoder.names, encoding.plan.parsed.response.name]
+        for name, values in zip(names, [*block.X.T, block.y], strict=True):
+            columns.refuse(shown(name), values, np.abs(values) > LARGEST, ". Rescale it.")
+    family, sample = encoding.family, as_sample(block)
+    weightless = len(table.frame) - dropped - len(block)
+    saturated = family.saturated(sample)
+    return Totals(family.size(sample), dropped, weightless, saturated, triangles, table.notes)
+
+
+def dealt(block: Block, folds: int, seed: int) -> list[Block]:
+    """The block's rows in each fold, the same on every pass."""
+    if folds == 1:
+        return [block]
+    rng = np.random.default_rng([seed, 1, *block.key])
+    fold = (rng.permutation(len(block)) + rng.integers(folds)) % folds
+    return [block.rows(fold == k) for k in range(folds)]

@@ -1,0 +1,1 @@
+"""A fitted regression at new rows."""

@@ -1,0 +1,103 @@
+"""The rows to predict, as a fit sees them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats, Indices
+from fitproof.errors import InputError
+from fitproof.models.regression.families.forecast import Forecast, PredictionState
+from fitproof.models.regression.families.sample import linear_predictor
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.tables import read_table
+from fitproof.tables.columns.table import shown
+from fitproof.tables.formula.variables import Columns
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """The complete rows of a table.
+
+    Attributes
+    ----------
+    design
+        The columns that the coefficients multiply, with any intercept's.
+    eta
+        The linear predictor, with the offset and the exposure.
+    weights, strata
+        Ones and zeros, unless they were asked for.
+    """
+
+    columns: Columns
+    design: Floats
+    eta: Floats
+    weights: Floats
+    strata: Indices
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of all of the table's rows."""
+        return self.columns.table.frame.index
+
+    def padded(self, values: Floats) -> Floats:
+        """The values of the complete rows, with NaN for each of the others."""
+        result = np.full((len(self.index), *values.shape[1:]), np.nan)
+        result[self.columns.rows] = values
+        return result
+
+    def forecast(self, **known: Any) -> Forecast:
+        """With the rest of a forecast's fields."""
+        return Forecast(eta=self.eta, design=self.design, weights=self.weights, **known)
+
+    @property
+    def incomplete(self) -> int:
+        return len(self.index) - len(self.columns.rows)
+
+
+def state_of(fit: FittedRegression) -> PredictionState:
+    if fit.encoder is None or fit.prediction_state is None:
+        raise InputError("This fit has no formula. Use its estimator's predict.")
+    return fit.prediction_state
+
+
+def read_rows(
+    fit: FittedRegression, new: Any, weights: str | None = None, strata: bool = False
+) -> NewRows:
+    """Encode a table, with its column of weights and its strata where they are needed."""
+    family, baseline, table = fit.family, state_of(fit).baseline, read_table(new)
+    assert fit.encoder is not None
+    exposure = family.roles().get("exposure")
+    levels: dict[str, list[str]] = {}
+    if strata and family.strata_names:
+        levels[family.roles()["strata"]] = list(family.strata_names)
+    numeric: dict[str, list[str]] = {name: [] for name in (exposure, weights) if name is not None}
+    table = fit.encoder.read(table, numeric | levels)
+    X, offset, complete = fit.encoder.encode_read(table, numeric | levels)
+    if fit.aliasing.columns:
+        fit.aliasing.require_same(X, fit.columns, table.frame.index.tolist())
+    columns = Columns(table, np.flatnonzero(complete))
+    X, count = X[complete][:, fit.aliasing.kept], len(columns.rows)
+    offset = np.zeros(count) if offset is None else offset[complete]
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        if exposure is not None:
+            offset = np.log(not_negative(columns, exposure)) + offset
+        if baseline is not None:
+            X, offset = X - baseline.centre, offset - baseline.offset
+        intercept = fit.encoder.intercept and not family.absorbs_intercept
+        eta = linear_predictor(X, fit.parameters[: len(fit.names)], intercept, offset)
+    codes = [columns.positions(name, known) for name, known in levels.items()]
+    return NewRows(
+        columns,
+        design=np.column_stack([np.ones((count, int(intercept))), X]),
+        eta=eta,
+        weights=np.ones(count) if weights is None else not_negative(columns, weights),
+        strata=codes[0] if codes else np.zeros(count, np.intp),
+    )
+
+
+def not_negative(columns: Columns, name: str) -> Floats:
+    values = columns.numbers(name)
+    columns.refuse(f"Column {shown(name)}", values, values < 0, ", but it cannot be negative.")
+    return values

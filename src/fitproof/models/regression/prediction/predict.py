@@ -1,0 +1,84 @@
+"""Predictions for new rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.inference.wald import critical_value
+from fitproof.models.regression.families import Family
+from fitproof.models.regression.families.forecast import Forecast, PredictionState
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.prediction.new_rows import NewRows, read_rows, state_of
+from fitproof.tables.columns.table import shown
+
+# Intervals are worked out in blocks of 16 MB.
+_CELLS_AT_ONCE = 2**21
+
+
+def predict(fit: FittedRegression, new: Any, interval: str | None, level: float) -> Any:
+    """One row for each row of `new`. `attrs["incomplete"]` counts those that are NaN."""
+    check_interval(interval)
+    reach = critical_value(level, fit.df)
+    if interval is not None and fit.root is None:
+        cause = "A penalised fit" if fit.penalty is not None else f"This {fit.family.name} fit"
+        raise InputError(f"{cause} has no standard errors, so it gives no intervals.")
+    family, state, ancillary = fit.family, state_of(fit), fit.parameters[len(fit.names) :]
+    rows = read_rows(fit, new, weights_column(family, state) if interval == "prediction" else None)
+    # Far from the data a mean may pass the largest float, and infinity is then the answer.
+    with np.errstate(all="ignore"):
+        parts = {"fit": family.mean(rows.eta, ancillary)}
+        if interval is not None:
+            forecast = rows.forecast(
+                # A product's last bits depend on the layout, which saving does not keep.
+                root=np.ascontiguousarray(fit.root),
+                level=level,
+                reach=reach,
+                ancillary=ancillary,
+                statistics=fit.statistics,
+                state=state,
+                overdispersion=fit.overdispersion,
+            )
+            ends = ends_of(family, interval, forecast)
+            if fit.support is not None:
+                ends[:, fit.support.hides(rows.design, state.baseline is not None)] = np.nan
+            parts["lower"], parts["upper"] = ends
+    labelled = {name: _labelled(fit, rows, values) for name, values in parts.items()}
+    result = labelled["fit"] if interval is None else pd.concat(labelled, axis=1)
+    result.attrs["incomplete"] = rows.incomplete
+    return result
+
+
+def check_interval(interval: str | None) -> None:
+    is_known = isinstance(interval, str) and interval in ("confidence", "prediction")
+    if not (interval is None or is_known):
+        raise InputError(f'interval must be "confidence" or "prediction", not {shown(interval)}.')
+
+
+def ends_of(family: Family, interval: str, rows: Forecast) -> Floats:
+    """The lower ends, and then the upper."""
+    rule = family.mean_interval if interval == "confidence" else family.prediction_interval
+    classes = len(family.outputs) or 1
+    step = max(_CELLS_AT_ONCE // (classes * (classes + rows.root.shape[1])), 1)
+    starts = range(0, max(len(rows.eta), 1), step)
+    return np.concatenate([rule(rows.part(slice(at, at + step))) for at in starts], axis=1)
+
+
+def weights_column(family: Family, known: PredictionState) -> str | None:
+    """The column of precision weights, which say how far a new row may fall from its mean."""
+    if not (known.weighted and family.has_dispersion):
+        return None
+    if known.weights is None:
+        raise InputError(
+            "A weighted fit's prediction interval needs each new row's weight. Fit the model with "
+            "weights= naming a column, and give the new rows that column too."
+        )
+    return known.weights
+
+
+def _labelled(fit: FittedRegression, rows: NewRows, values: Floats) -> Any:
+    if fit.family.outputs:
+        return pd.DataFrame(rows.padded(values), rows.index, list(fit.family.outputs))
+    return pd.Series(rows.padded(values), rows.index, name="fit")

@@ -1,0 +1,1 @@
+"""A fitted regression in words, tables and plots."""

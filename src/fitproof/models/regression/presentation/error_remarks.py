@@ -1,0 +1,116 @@
+"""A fit's standard errors in words: their kind, and why any coefficient lacks the usual test."""
+
+import numpy as np
+
+from fitproof.arrays import Mask
+from fitproof.display.language import say
+from fitproof.display.phrases import few, spaced
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.fitting.errors import OVERDISPERSED
+from fitproof.models.regression.presentation.wording import coefficient_labels
+
+
+def error_remarks(fit: FittedRegression) -> list[str]:
+    if fit.root is None or fit.family.has_prior:  # A posterior describes itself.
+        return []
+    found = [_overdispersion(fit), _kind(fit), _corrected(fit), *why_untested(fit), _no_joint(fit)]
+    return list(filter(None, found))
+
+
+def why_untested(fit: FittedRegression) -> list[str]:
+    """A sentence for each cause that leaves some coefficient without a test."""
+    found, is_open = [], fit.structure.undetermined
+    if names := _named(fit, is_open):
+        found.append(
+            say(
+                f"No test for {names}: the data do not determine such a coefficient. It takes in "
+                "the effect of a column that was left out, and would change if another had been.",
+                spaced(names, "的系数无法由数据唯一确定，故不作检验：")
+                + "其中混有未纳入变量的效应，改为剔除别的共线变量时，其值也会改变。",
+            )
+        )
+    if names := _named(fit, fit.unsupported & ~is_open):
+        units = _units(fit)
+        found.append(
+            say(
+                f"No test for {names}: the standard error would rest on one or two {units}, or on "
+                "rows that are fitted exactly, which cannot show how much the estimate varies.",
+                spaced(names, f"的标准误只取决于一两个{units}或被完全拟合的观测，")
+                + "无法反映估计值的变异，故不作检验。",
+            )
+        )
+    return found
+
+
+def _named(fit: FittedRegression, chosen: Mask) -> str:
+    if not chosen.any():
+        return ""
+    labels = [*coefficient_labels(fit), *fit.family.ancillary()]
+    return few([labels[place] for place in np.flatnonzero(chosen)])
+
+
+def _units(fit: FittedRegression) -> str:
+    return say("clusters", "聚类") if fit.cov == "cluster" else say("rows", "观测")
+
+
+def _overdispersion(fit: FittedRegression) -> str:
+    if fit.overdispersion is None:
+        return ""
+    ratio = f"{fit.overdispersion.ratio:.2f}"
+    return say(
+        f"The counts are overdispersed (Pearson's χ² is {ratio} times its degrees of freedom), so "
+        "classical errors would be too small. Tests and intervals allow for that.",
+        f"计数存在过度离散（Pearson χ² 为其自由度的 {ratio} 倍），常规标准误会偏小，"
+        "检验和区间均已对此作了校正。",
+    )
+
+
+def _kind(fit: FittedRegression) -> str:
+    if fit.cov == "classical":
+        return say("Standard errors are classical.", "标准误按常规方法估计，未作稳健校正。")
+    if fit.cov == OVERDISPERSED:
+        return say(
+            "Standard errors are robust (HC3), and no smaller than the counts' fitted variance "
+            "implies.",
+            "标准误采用稳健估计（HC3），且不小于按计数的拟合方差算得的值。",
+        )
+    if fit.cov != "cluster":
+        return say(
+            f"Standard errors and tests are robust to unequal variance ({fit.cov}).",
+            f"标准误和检验采用异方差稳健估计（{fit.cov}）。",
+        )
+    count, degrees = fit.statistics["n_clusters"], ""
+    if fit.df is not None:
+        degrees = say(f", and t has {fit.df:g} degrees of freedom", f"，t 的自由度为 {fit.df:g}")
+    return say(
+        f"Standard errors and tests allow for correlation in {count} clusters{degrees}.",
+        f"标准误和检验已校正 {count} 个聚类的组内相关{degrees}。",
+    )
+
+
+def _corrected(fit: FittedRegression) -> str:
+    if fit.support is None:
+        return ""
+    own, units = fit.support.parameters.df[: len(fit.names)], _units(fit)
+    places = np.flatnonzero(np.isfinite(own) & ~fit.structure.undetermined[: len(own)])
+    if not len(places):
+        return ""
+    labels = coefficient_labels(fit)
+    names = few(
+        [say(f"{labels[j]} ({own[j]:.1f})", f"{labels[j]}（{own[j]:.1f}）") for j in places]
+    )
+    return say(
+        f"Some errors rest on few {units}, so their tests and intervals are corrected after Bell "
+        f"and McCaffrey, with these degrees of freedom: {names}.",
+        f"部分标准误只取决于少数{units}，其检验和置信区间已按 Bell-McCaffrey 方法校正，"
+        f"自由度分别为：{names}。",
+    )
+
+
+def _no_joint(fit: FittedRegression) -> str:
+    if not any(np.isnan(fit.statistics.get(name, 0)) for name in ("f_statistic", "wald_statistic")):
+        return ""
+    return say(
+        "There are too few clusters or rows to test all the coefficients at once.",
+        "聚类数或样本量太少，无法对全部系数作联合检验。",
+    )

@@ -1,0 +1,297 @@
+"""Diagnostics in plain words."""
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats
+from fitproof.display import text
+from fitproof.display.document import Block, Grid, Paragraph
+from fitproof.display.language import joined, local, say, sentences
+from fitproof.display.phrases import p_text, spaced
+from fitproof.inference.residuals import Check
+from fitproof.inference.wald import SIGNIFICANT
+from fitproof.models.regression.diagnostics.checks import INFLUENTIAL, Checks
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.fitting.errors import overdispersion_of
+
+_INFLATED = 5
+_MOST_NAMED = 5
+
+
+def findings(found: Checks, vif_table: bool = True) -> list[Block]:
+    """A paragraph for each check that the fit has, after any table of its own."""
+    paragraphs = [
+        _influence(found),
+        _outliers(found),
+        _leverage(found),
+        _normality(found.normality),
+        _variance(found),
+        _independence(found),
+        _dispersion(found),
+        _unchecked(found),
+    ]
+    hazards = _hazards(found.proportional_hazards)
+    return [*_overlap(found, vif_table), *map(Paragraph, filter(None, paragraphs)), *hazards]
+
+
+def _row(fit: FittedRegression, place: int) -> str:
+    table, position = fit.training.table, int(fit.training.rows[place])
+    label = text.printable(table.frame.index[[position]].tolist()[0])
+    row = f"the {text.ordinal(position + 1)} row"
+    if table.lines is None:
+        return say(f"{row} (label {label})", f"第 {position + 1} 个观测（标签 {label}）")
+    line = table.lines[position]
+    return say(f"{row} (label {label}, line {line} of the file)", f"文件第 {line} 行")
+
+
+def _rows_beyond(fit: FittedRegression, values: Floats, limit: float) -> str:
+    """The rows whose value is above the limit in size, from the largest down; "" for none."""
+    places = np.flatnonzero(np.abs(values) > limit)
+    places = places[np.argsort(-np.abs(values[places]), kind="stable")]
+    shown = ((f"{values[place]:.2f}", _row(fit, place)) for place in places[:_MOST_NAMED])
+    named = [say(f"{value} for {row}", spaced(row, "为", value)) for value, row in shown]
+    if (rest := len(places) - _MOST_NAMED) > 0:
+        named.append(say(f"and {rest} more", f"另有 {rest} 个"))
+    return say("; ", "，").join(named)
+
+
+def _result(check: Check) -> str:
+    value, p = text.statistic(check.statistic), p_text(check.p_value)
+    return say(f"{check.name} {value}, {p}.", f"{check.name} = {value}，{p}。")
+
+
+def _overlap(found: Checks, with_table: bool) -> list[Block]:
+    if found.gvif is None:
+        return []
+    counts = [len(term.columns) for term in found.fit.structure.kept_terms if term.columns]
+    each = found.gvif ** (1 / np.array(counts))
+    cells = (map(str, counts), map(text.statistic, found.gvif), map(text.statistic, each))
+    header = ["", say("columns", "列数"), "VIF", say("VIF per column", "每列 VIF")]
+    caption = say("Variance inflation by term", "各项的方差膨胀因子")
+    meaning = say(
+        "Overlap between predictors. A VIF says how many times larger a coefficient's variance is "
+        "than it would be if the predictors were unrelated.",
+        "多重共线性：方差膨胀因子（VIF）表示系数的方差是自变量互不相关时的多少倍。",
+    )
+    if high := joined(each.index[each > _INFLATED]):
+        verdict = say(
+            f"It is above {_INFLATED} for {high}, so their separate effects are hard to "
+            "tell apart. That is usual for powers and interactions, and does not harm predictions.",
+            spaced(high, f"的 VIF 大于 {_INFLATED}，各自的作用难以区分。")
+            + "这在含高次项或交互项时很常见，且不影响预测。",
+        )
+    else:
+        verdict = say(
+            f"None is above {_INFLATED} per column, so overlap is no concern.",
+            f"各变量{'每列' * (max(counts) > 1)}的 VIF 均不超过 {_INFLATED}，未见明显的共线性。",
+        )
+    grid = Grid(header, list(zip(each.index, *cells, strict=True)), caption)
+    return [*[grid] * with_table, Paragraph(sentences(meaning, verdict))]
+
+
+def _influence(found: Checks) -> str:
+    if found.cooks_distance is None:
+        return ""
+    distances = found.cooks_distance.to_numpy()
+    meaning = say(
+        "Influence. Cook's distance says how far the coefficients move without one row.",
+        "强影响点：Cook 距离衡量删去一个观测后回归系数变动的大小。",
+    )
+    if rows := _rows_beyond(found.fit, distances, INFLUENTIAL):
+        verdict = say(
+            f"It is above {INFLUENTIAL}, which is large: {rows}. Check such a row for a "
+            "mistake, and see whether your conclusions hold without it.",
+            f"大于 {INFLUENTIAL} 即属偏大，其中{rows}。应核对原始记录，并考察删去后结论是否改变。",
+        )
+    else:
+        place = int(np.nanargmax(distances))
+        largest, row = f"{distances[place]:.2g}", _row(found.fit, place)
+        verdict = say(
+            f"None is above {INFLUENTIAL}, so no single row decides the fit. The largest is "
+            f"{largest}, for {row}.",
+            f"各观测均不超过 {INFLUENTIAL}，未见强影响点；最大值为 {largest}，见于{row}。",
+        )
+    return sentences(meaning, verdict)
+
+
+def _outliers(found: Checks) -> str:
+    if found.studentized_residual is None or (limit := found.outlier_limit) is None:
+        return ""
+    if found.leverage is None:
+        kind = say("residual in robust scales", "稳健标准化残差")
+        advice = say("The fit already gives such rows less weight.", "拟合时已降低这些观测的权重。")
+    else:
+        kind = say("studentised residual", "学生化残差")
+        check = say("Check such a row for a mistake.", "应核对原始记录。")
+        advice = sentences(check, found.fit.family.remedies.outliers)
+    meaning = say(
+        f"Outliers. With this many rows, chance seldom gives a {kind} beyond ±{limit:.2f}.",
+        f"异常值：在此样本量下，{kind}很少因偶然而超出 ±{limit:.2f}。",
+    )
+    if rows := _rows_beyond(found.fit, found.studentized_residual.to_numpy(), limit):
+        return sentences(meaning, say(f"Here it is {rows}.", f"超出此范围的有：{rows}。"), advice)
+    return sentences(
+        meaning, say("No row lies that far from its fitted value.", "没有观测超出此范围。")
+    )
+
+
+def _leverage(found: Checks) -> str:
+    if found.leverage is None:
+        return ""
+    leverage = found.leverage.to_numpy()
+    # Three times the mean is the usual mark, but in a large table such a row still moves nothing.
+    limit = min(max(3 * leverage.mean(), 0.1), 0.99)
+    meaning = say(
+        "Leverage. It says how unusual a row's predictors are, from 0 to 1.",
+        "高杠杆点：杠杆值介于 0 与 1 之间，反映一个观测的自变量取值偏离其他观测的程度。",
+    )
+    if not (rows := _rows_beyond(found.fit, leverage, limit)):
+        return sentences(
+            meaning, say(f"None is above {limit:.2f}.", f"各观测均不超过 {limit:.2f}。")
+        )
+    verdict = say(
+        f"It is above {limit:.2f}: {rows}. Such a row pulls the fit towards itself.",
+        f"大于 {limit:.2f} 的有：{rows}。这样的观测会把拟合结果拉向自身。",
+    )
+    exact = say(
+        "At 1 the model must fit the row exactly, so its residual says nothing.",
+        "杠杆值为 1 时模型必然通过该点，其残差没有意义。",
+    )
+    return sentences(meaning, verdict, exact * bool(leverage.max() > 0.995))
+
+
+def _normality(check: Check | None) -> str:
+    if check is None:
+        return ""
+    verdict = say(
+        "There is no clear sign that the errors are not normal.", "尚不能认为残差偏离正态分布。"
+    )
+    if check.p_value < SIGNIFICANT:
+        verdict = say(
+            "The residuals do not look normal. That harms prediction intervals, and p-values when "
+            "rows are few. A log of the response may help.",
+            "残差不服从正态分布，这会影响预测区间，样本量小时也影响 P 值。可尝试对因变量取对数。",
+        )
+    return sentences(say("Normality.", "正态性："), _result(check), verdict)
+
+
+def _variance(found: Checks) -> str:
+    if (check := found.unequal_variance) is None:
+        return ""
+    changes = say("The errors' spread changes with the predictors.", "误差的方差随自变量而变化。")
+    if not check.p_value < SIGNIFICANT:
+        verdict = say(
+            "There is no clear sign that the errors' spread changes with the predictors.",
+            "尚不能认为误差的方差随自变量而变化。",
+        )
+    elif found.fit.cov == "classical":
+        remedy = local(found.fit.family.remedies.spread)
+        verdict = say(
+            f"{changes} The standard errors assume that it does not, so {remedy}",
+            f"{changes}常规标准误以方差齐性为前提，{remedy}",
+        )
+    else:
+        verdict = say(
+            f"{changes} This fit's robust errors allow for that.",
+            f"{changes}所用的稳健标准误已对此作了校正。",
+        )
+    return sentences(say("Equal variance.", "方差齐性："), _result(check), verdict)
+
+
+def _independence(found: Checks) -> str:
+    if (check := found.autocorrelation) is None:
+        return ""
+    verdict = say(
+        "There is no clear sign that neighbouring rows have related errors.",
+        "尚不能认为相邻观测的误差相关。",
+    )
+    if check.p_value < SIGNIFICANT:
+        kind = say("similar", "正") if check.statistic < 2 else say("opposite", "负")
+        remedy = local(found.fit.family.remedies.runs)
+        verdict = say(
+            f"Neighbouring rows have {kind} errors. If the rows are in order of time or by group, "
+            f"the standard errors may mislead: {remedy}",
+            f"相邻观测的误差呈{kind}相关。若数据按时间或分组排列，标准误可能不可靠，{remedy}",
+        )
+    usual = say("Independent errors give about 2.", "误差独立时该统计量约为 2。")
+    return sentences(say("Independence.", "独立性："), _result(check), usual, verdict)
+
+
+def _dispersion(found: Checks) -> str:
+    if found.overdispersion is None:
+        return ""
+    ratio = say(
+        f"Dispersion. The counts vary {found.overdispersion:.2f} times as much as modelled.",
+        f"离散程度：计数的方差是模型假定的 {found.overdispersion:.2f} 倍。",
+    )
+    if (check := found.overdispersion_test) is None:
+        return ratio
+    verdict = say("There is no clear sign of overdispersion.", "尚不能认为存在过度离散。")
+    if found.fit.overdispersion is not None:
+        verdict = say(
+            "That is overdispersion, and this fit's robust errors allow for it. To model it, use "
+            'family="negative_binomial".',
+            "存在过度离散，所用的稳健标准误已对此作了校正。"
+            '若要对其建模，可改用负二项回归（family="negative_binomial"）。',
+        )
+    elif check.p_value < SIGNIFICANT and overdispersion_of(found.fit.training.estimate):
+        verdict = say(
+            "That is overdispersion, which makes classical errors too small. Leave cov out for "
+            'errors that hold, or use family="negative_binomial" to model it.',
+            "存在过度离散，常规标准误因而偏小。"
+            '不指定 cov 即可得到稳健标准误，也可改用负二项回归（family="negative_binomial"）。',
+        )
+    return sentences(ratio, _result(check), verdict)
+
+
+def _unchecked(found: Checks) -> str:
+    if found.leverage is not None and found.cooks_distance is None:
+        return say(
+            "The fit is exact, or has too few rows to spare, so its residuals cannot be checked.",
+            "模型完全拟合数据，或残差自由度太小，无法作残差诊断。",
+        )
+    if found.cooks_distance is None and found.studentized_residual is None:
+        return say(
+            f"Single rows and residuals are not checked for the {found.fit.family.name} family.",
+            spaced(local(found.fit.family.title), "不对残差和单个观测作检验。"),
+        )
+    return ""
+
+
+def _hazards(tests: pd.DataFrame | None) -> list[Block]:
+    if tests is None:
+        return []
+    names = [*tests.index[:-1], say(tests.index[-1], "整体")]
+    cells = (map(text.statistic, tests["statistic"]), map(text.p_value, tests["p_value"]))
+    rows = list(zip(names, map(str, tests["df"]), *cells, strict=True))
+    header = ["", say("df", "自由度"), "χ²", say("p", "P 值")]
+    meaning = say(
+        "Proportional hazards. The model takes each effect to be the same at all times.",
+        "比例风险假定：模型假定各变量的效应不随时间改变。",
+    )
+    return [
+        Grid(header, rows, say("Tests of proportional hazards", "比例风险假定的检验")),
+        Paragraph(sentences(meaning, _drift(tests["p_value"]))),
+    ]
+
+
+def _drift(p: pd.Series) -> str:
+    """The last p-value is that of all the terms at once."""
+    if drifting := joined(p.index[:-1][p.iloc[:-1] < SIGNIFICANT]):
+        return say(
+            f"The effect of {drifting} seems to change, so its hazard ratio is an "
+            "average over time. If it is a factor, it can serve as the strata instead.",
+            spaced(drifting, "的效应可能随时间改变，其风险比只是随访期内的平均水平。")
+            + "若为分类变量，可改作分层变量。",
+        )
+    if p.iloc[-1] < SIGNIFICANT:
+        return say(
+            "Taken together the effects seem to change, though no single term stands out.",
+            "整体检验提示效应随时间改变，但没有哪个变量特别突出。",
+        )
+    if p.isna().any():
+        return say(
+            "The events have too few different times to test all of that.",
+            "不同的事件时间太少，无法完成全部检验。",
+        )
+    return say("There is no clear sign against that.", "尚不能认为该假定不成立。")

@@ -1,0 +1,181 @@
+"""The plots of a fit."""
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.display.figures import new_figure, plain, short
+from fitproof.display.language import local, say
+from fitproof.display.phrases import spaced
+from fitproof.errors import InputError
+from fitproof.models.regression.diagnostics.classification import roc
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.prediction.new_rows import state_of
+from fitproof.models.regression.prediction.survival_curves import survival_curves
+from fitproof.models.regression.presentation.diagnostic_plots import plot_diagnostics
+from fitproof.models.regression.presentation.path_plot import plot_path
+from fitproof.models.regression.presentation.wording import coefficient_labels
+from fitproof.tables.columns.table import shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_COEFFICIENTS, _MOST_NAMED_CURVES, _MOST_CURVES = 40, 10, 200
+
+
+def plot_fit(fit: FittedRegression, kind: str | None = None, **options: Any) -> "Figure":
+    """Draw one kind of plot, by default the one that suits the fit."""
+    kind = _usual_kind(fit) if kind is None else kind
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise InputError(f"There is no plot {shown(kind)}. The plots are: {', '.join(_KINDS)}.")
+    known = list(inspect.signature(_KINDS[kind]).parameters)[1:]
+    for name in options.keys() - known:
+        raise InputError(
+            f"The {kind} plot has no option {name!r}. It takes: {', '.join(known) or 'none'}."
+        )
+    return _KINDS[kind](fit, **options)
+
+
+def _usual_kind(fit: FittedRegression) -> str:
+    if fit.kept_training is None:
+        return "coefficients"
+    if fit.penalty is not None and fit.aliasing.kept:
+        return "coefficients" if fit.cross_validation is None else "path"
+    if fit.family.risk_sign:
+        return "survival"
+    return "roc" if fit.family.is_classifier else "diagnostics"
+
+
+def _plot_coefficients(fit: FittedRegression, level: float = 0.95) -> "Figure":
+    """Each slope with its interval; as a ratio, where the family has one."""
+    table, note = _slopes_to_show(fit, level)
+    figure, (panel,) = new_figure()
+    figure.set_size_inches(6.4, 1.3 + 0.28 * max(len(table), 3))
+    label, neutral = say("estimate", "回归系数"), 0.0
+    low, high = np.nanmin(table.to_numpy(), initial=0), np.nanmax(table.to_numpy(), initial=0)
+    # Ratios that span a trillion would make an unreadable axis.
+    if fit.family.ratio and fit.aliasing.kept and high - low < np.log(1e12):
+        table, label, neutral = table.apply(np.exp), local(fit.family.ratio.title), 1.0
+        _use_ratio_axis(panel, np.exp(high - low))
+    places = np.arange(len(table))
+    panel.axvline(neutral, color="0.6", linewidth=0.8)
+    panel.plot(table["estimate"], places, "o", markersize=5)
+    if fit.root is not None:
+        panel.hlines(places, table["lower"], table["upper"])
+        share = f"{100 * level:g}%"
+        label = say(f"{label}, with {share} interval", spaced(label, f"及其 {share} 区间"))
+    panel.set_yticks(places, [short(name) for name in table.index])
+    panel.set(xlabel=label + note, ylim=(len(table) - 0.4, -0.6))
+    figure.suptitle(fit.family.heading(short(fit.response)))
+    return figure
+
+
+def _slopes_to_show(fit: FittedRegression, level: float) -> tuple[pd.DataFrame, str]:
+    if not fit.names:
+        raise InputError("This fit has no coefficients to draw.")
+    table = pd.concat([fit.coef, fit.conf_int(level)], axis=1).set_axis(coefficient_labels(fit))
+    places = fit.structure.slope_places.ravel() if fit.aliasing.kept else np.arange(len(table))
+    if len(places) <= _MOST_COEFFICIENTS:
+        return table.iloc[places], ""
+    size = fit.coef if fit.root is None else fit.table().iloc[:, 2].fillna(0)
+    chosen = np.argsort(-np.abs(size.to_numpy()[places]))[:_MOST_COEFFICIENTS]
+    which = say("largest", "绝对值最大") if fit.root is None else say("most significant", "最显著")
+    count, total = len(chosen), len(places)
+    note = say(f"the {count} {which} of {total}", f"{total} 个系数中{which}的 {count} 个")
+    return table.iloc[places[np.sort(chosen)]], f"\n{note}"
+
+
+def _use_ratio_axis(panel: Any, span: float) -> None:
+    from matplotlib.ticker import LogLocator
+
+    panel.set_xscale("log")
+    marks = (1,) if span > 300 else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 5, 7)
+    panel.xaxis.set_major_locator(LogLocator(subs=marks))
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.minorticks_off()
+
+
+def _plot_roc(fit: FittedRegression, level: object = None) -> "Figure":
+    """One class against the rest; of three or more, each in turn unless `level` picks one."""
+    levels: list[Any] = list(fit.family.classes) or [None]
+    chosen = [level] if level is not None else levels[1:] if len(levels) == 2 else levels
+    figure, (panel,) = new_figure()
+    figure.set_size_inches(4.8, 4.8)
+    lines, labels = [], []
+    for each in chosen:
+        curve = roc(fit.training.estimate, each)
+        false, true = curve["false_positive_rate"], curve["true_positive_rate"]
+        lines += panel.plot(false, true)
+        labels.append(f"{short(each)}: AUC {np.trapezoid(true, false):.3f}")
+    panel.plot([0, 1], [0, 1], "--", color="0.6", linewidth=0.8)
+    panel.set(
+        xlabel=say("false positive rate", "1 − 特异度"),
+        ylabel=say("true positive rate", "灵敏度"),
+        aspect="equal",
+    )
+    name = short(fit.response)
+    panel.set_title(
+        say(f"ROC of {name}, on the fitted rows", spaced(name, "的 ROC 曲线（建模数据）"))
+    )
+    if len(lines) <= _MOST_NAMED_CURVES:
+        panel.legend(lines, labels, loc="lower right", frameon=False)
+    return figure
+
+
+def _plot_survival(fit: FittedRegression, new: Any = None, times: Any = None) -> "Figure":
+    """A curve for each new row; by default, for a few typical rows of the data."""
+    if not fit.family.risk_sign:
+        raise InputError(f"Survival curves need a cox or weibull fit, not a {fit.family.name} one.")
+    if new is None:
+        typical = _typical_rows(fit)
+        rows = fit.training.table.frame.iloc[fit.training.rows[list(typical)]]
+        curves = survival_curves(fit, rows, times).set_axis(list(typical.values()), axis=1)
+    else:
+        curves = survival_curves(fit, new, times)
+    if curves.shape[1] > _MOST_CURVES:
+        raise InputError(f"A plot holds {_MOST_CURVES} curves at most, not {curves.shape[1]}.")
+    figure, (panel,) = new_figure()
+    style, curves = (
+        "default" if state_of(fit).baseline is None else "steps-post",
+        curves.sort_index(),
+    )
+    lines = panel.plot(curves.index, curves.to_numpy(), drawstyle=style)
+    panel.set(
+        xlabel=plain(fit.response), ylabel=say("chance of survival", "生存率"), ylim=(0, 1.02)
+    )
+    panel.set(title=local(fit.family.title), xlim=(0, None))
+    if 0 < len(lines) <= _MOST_NAMED_CURVES:
+        panel.legend(lines, map(short, curves.columns), loc="upper right", frameon=False)
+    return figure
+
+
+def _typical_rows(fit: FittedRegression) -> dict[int, str]:
+    """Positions and labels: the middle row of each large stratum, or three percentiles of risk."""
+    estimate, family = fit.training.estimate, fit.family
+    risk, strata = estimate.eta * family.risk_sign, estimate.sample.strata
+    order = np.argsort(risk, kind="stable")
+    if strata is not None:
+        largest = np.sort(np.argsort(-np.bincount(strata), kind="stable")[:_MOST_NAMED_CURVES])
+        members = {family.strata_names[k]: order[strata[order] == k] for k in largest}
+        return {
+            rows[len(rows) // 2]: say(f"{name}, median risk", f"{name}，中位风险")
+            for name, rows in members.items()
+        }
+    if np.ptp(risk) == 0:
+        return {0: say("every row", "全部观测")}
+    return {
+        order[len(order) * p // 100]: say(f"{p}th percentile of risk", f"风险的第 {p} 百分位数")
+        for p in (10, 50, 90)
+    }
+
+
+_KINDS: dict[str, Callable[..., "Figure"]] = {
+    "diagnostics": plot_diagnostics,
+    "coefficients": _plot_coefficients,
+    "path": plot_path,
+    "roc": _plot_roc,
+    "survival": _plot_survival,
+}

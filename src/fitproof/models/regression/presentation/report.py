@@ -1,0 +1,151 @@
+"""The report of a regression: its data, model, fit, checks and meaning."""
+
+from functools import partial
+
+from fitproof.display import text
+from fitproof.display.document import Block, Document, Grid, Paragraph, Picture, Section
+from fitproof.display.language import local, say, sentences
+from fitproof.display.phrases import few, spaced
+from fitproof.models.regression.diagnostics.checks import Checks
+from fitproof.models.regression.diagnostics.term_tests import term_tests
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.presentation import summary
+from fitproof.models.regression.presentation.diagnostic_plots import residual_picture
+from fitproof.models.regression.presentation.findings import findings
+from fitproof.models.regression.presentation.interpretation import interpret
+from fitproof.models.regression.presentation.plots import plot_fit
+from fitproof.models.regression.presentation.report_tables import (
+    coefficient_grid,
+    tests_grid,
+    variance_grid,
+)
+from fitproof.models.results.sections import (
+    CHECKS,
+    FIT,
+    MEANING,
+    MODEL,
+    assembled,
+    data_section,
+    with_response,
+    without_rows,
+)
+from fitproof.models.results.statistics import statistics_of
+
+
+def document_of(fit: FittedRegression) -> Document:
+    has_rows = fit.kept_training is not None
+    checks = Checks.of(fit) if has_rows and fit.penalty is None else None
+    parts: dict[str, list[Block]] = {
+        say("Selection of terms", "变量筛选"): fit.selection.blocks() if fit.selection else [],
+        say("Penalty", "惩罚"): _penalty(fit),
+        MODEL: _model(fit, checks),
+        FIT: [statistics_of(fit.statistics), *variance_grid(fit), *_views(fit)],
+        CHECKS: _checks(fit, checks) if has_rows else [],
+        MEANING: list(map(Paragraph, interpret(fit))),
+    }
+    heading = fit.family.heading(fit.response)
+    return assembled(say(heading, f"{heading}分析"), _data(fit), parts, fit.solution)
+
+
+def _data(fit: FittedRegression) -> Section:
+    if (training := fit.kept_training) is None:
+        return without_rows(fit.statistics["n"], fit.notes)
+    columns = with_response(training.table, fit.response, training.variables)
+    return data_section(training.table, columns, training.rows, fit.notes)
+
+
+def _penalty(fit: FittedRegression) -> list[Block]:
+    if fit.penalty is None:
+        return []
+    blocks: list[Block] = [summary.penalty_line(fit.penalty)]
+    if fit.kept_training is not None and fit.cross_validation is not None and fit.aliasing.kept:
+        caption = say(
+            "The coefficients and the held-out loss as the penalty grows",
+            "系数路径与交叉验证损失",
+        )
+        blocks.append(Picture(partial(plot_fit, fit, "path"), caption))
+    return blocks
+
+
+def _model(fit: FittedRegression, checks: Checks | None) -> list[Block]:
+    grid = coefficient_grid(fit, None if checks is None else checks.vif)
+    grids = [grid, *summary.thresholds(fit), *_whole_terms(fit)]
+    remarks = sentences(*_roles(fit), *summary.remarks(fit))
+    return [
+        Paragraph(_method(fit)),
+        *summary.equations(fit),
+        *(each for each in grids if each.rows),
+        *[Paragraph(remarks)] * bool(remarks),
+    ]
+
+
+def _method(fit: FittedRegression) -> str:
+    response, names = (
+        fit.response,
+        few([term.name for term in fit.structure.kept_terms if term.columns]),
+    )
+    predictors = spaced("，以", names, "为自变量") if names else ""
+    return say(
+        f"{fit.family.heading(response)} on {names or 'no predictors'} gives:",
+        spaced(
+            "以",
+            response,
+            "为因变量",
+            predictors,
+            "作",
+            local(fit.family.title),
+            "，得到回归方程：",
+        ),
+    )
+
+
+def _roles(fit: FittedRegression) -> list[str]:
+    """What the equation alone does not show."""
+    family, found = fit.family, []
+    if fit.prediction_state is not None and fit.prediction_state.weighted:
+        column = "" if fit.prediction_state.weights is None else fit.prediction_state.weights
+        english = f"The rows are weighted{f' by {column}' * bool(column)}."
+        found.append(say(english, spaced("各观测按", column or "给定的权重", "加权。")))
+    return [*found, *family.describe_roles()]
+
+
+def _has_wide_terms(fit: FittedRegression) -> bool:
+    return any(len(term.columns) > 1 for term in fit.structure.kept_terms)
+
+
+def _whole_terms(fit: FittedRegression) -> list[Grid]:
+    """A term with several coefficients needs a test of them all."""
+    is_needed = _has_wide_terms(fit) or fit.family.equations > 1
+    if not is_needed or fit.root is None or fit.kept_training is None or fit.is_exact:
+        return []
+    tests = term_tests(fit).drop(columns="note", errors="ignore")
+    return [tests_grid(tests.assign(statistic=tests["statistic"].map(text.statistic)))]
+
+
+def _views(fit: FittedRegression) -> list[Block]:
+    """A picture of what the model predicts, where the family has one."""
+    if fit.kept_training is None:
+        return []
+    if fit.family.risk_sign:
+        caption = say("Predicted survival of typical rows", "典型观测的预测生存曲线")
+        return [Picture(partial(plot_fit, fit, "survival"), caption)]
+    if fit.family.is_classifier:
+        caption = say(
+            "ROC: the nearer the top left, the better", "ROC 曲线（越靠近左上角，区分度越好）"
+        )
+        return [Picture(partial(plot_fit, fit, "roc"), caption)]
+    return []
+
+
+def _checks(fit: FittedRegression, checks: Checks | None) -> list[Block]:
+    if checks is None:
+        untested = say(
+            "The usual checks do not hold under a penalty, which biases the residuals.",
+            "惩罚会使残差有偏，常规的诊断检验不再适用。",
+        )
+        return [
+            Paragraph(untested),
+            *[residual_picture(fit)] * (fit.family.residual_name is not None),
+        ]
+    # With one column to each term, the table of coefficients has every VIF already.
+    return [*findings(checks, vif_table=_has_wide_terms(fit)), residual_picture(fit)]

@@ -1,0 +1,169 @@
+"""A fit in words and tables."""
+
+import numpy as np
+import pandas as pd
+
+from fitproof.display import text
+from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
+from fitproof.display.language import joined, local, say
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.fitting.penalised import Penalty
+from fitproof.models.regression.presentation.error_remarks import error_remarks
+from fitproof.models.regression.presentation.wording import (
+    PENALTY_TITLES,
+    coefficient_labels,
+    column_labels,
+    factors_of,
+)
+from fitproof.models.results.result import grid_of, verdict
+from fitproof.models.results.statistics import statistics_of
+from fitproof.solve.solution import Solution
+from fitproof.tables.columns.table import shown
+
+_CHOICES = {
+    "given": "",
+    "cv": say(", chosen by cross-validation", "，由交叉验证选定"),
+    "cv_1se": say(
+        ", chosen by cross-validation with the one-standard-error rule",
+        "，由交叉验证按一倍标准误准则选定",
+    ),
+}
+
+
+AFTER_SELECTION = say(
+    "The same rows chose the terms and tested them, so the p-values are optimistic and the "
+    "intervals too narrow.",
+    "筛选变量和检验用的是同一批数据，因此 P 值偏小，置信区间偏窄。",
+)
+
+
+def summarise(fit: FittedRegression) -> list[Block]:
+    closing = [*remarks(fit), *[AFTER_SELECTION] * (fit.selection is not None), *fit.notes]
+    closing.append(verdict(fit.solution))
+    if fit.penalty is not None:  # Only here is the objective one that no other number shows.
+        closing.append(_certificate(fit.solution))
+    return [
+        Heading(fit.family.heading(fit.response)),
+        *([] if fit.penalty is None else [penalty_line(fit.penalty)]),
+        *equations(fit),
+        *_tables(fit),
+        statistics_of(fit.statistics),
+        *([] if fit.selection is None else fit.selection.blocks()),
+        *(Paragraph(local(each)) for each in closing),
+    ]
+
+
+def remarks(fit: FittedRegression) -> list[str]:
+    """Sentences on how to read the coefficients and their errors."""
+    return [
+        *fit.family.describe(),
+        *_readings(fit),
+        *_left_out(fit),
+        *error_remarks(fit),
+        *_cautions(fit),
+    ]
+
+
+def _certificate(solution: Solution) -> str:
+    proof = solution.certificate
+    return say(
+        f"Certificate, by {solution.solver}: {proof}.",
+        f"最优性凭证：目标函数值 {proof.objective:.10g}，下界 {proof.lower_bound:.10g}。",
+    )
+
+
+def penalty_line(penalty: Penalty) -> Paragraph:
+    mix = say(f", l1_ratio {penalty.l1_ratio:g}", f"，L1 占比 {penalty.l1_ratio:g}")
+    kind = local(PENALTY_TITLES[penalty.kind]) + mix * (penalty.kind == "elastic_net")
+    alpha = f"{penalty.alpha:.4g}{local(_CHOICES[penalty.chosen_by])}"
+    return Paragraph(
+        say(f"Penalty: {kind}, alpha {alpha}", f"惩罚方法：{kind}，惩罚系数 α = {alpha}。")
+    )
+
+
+def equations(fit: FittedRegression) -> list[Block]:
+    sides = fit.family.left_side(fit.response)
+    columns = column_labels(fit)
+    rows = np.split(fit.parameters[: len(fit.names)], len(sides))
+    offsets = () if fit.encoder is None else fit.encoder.offsets
+    lines: list[Block] = []
+    for side, values in zip(sides, rows, strict=True):
+        labels = [""] * (len(values) - len(columns)) + columns
+        terms = [*zip(values.tolist(), labels, strict=True), *((None, name) for name in offsets)]
+        lines.append(Equation(text.equation(side, terms)))
+    return lines
+
+
+def _tables(fit: FittedRegression) -> list[Block]:
+    labels = dict(zip(fit.names, coefficient_labels(fit), strict=True))
+    p = say("p", "P 值") if fit.selection is None else say("p (optimistic)", "P 值（偏小）")
+    table = fit.table().loc[:, "estimate":"upper"].rename(labels)
+    grids = [grid_of(table, say("Coefficients", "回归系数"), {"p_value": p}), *thresholds(fit)]
+    if (ratio := fit.family.ratio) is not None:
+        name, title = ratio.name, local(ratio.title)
+        grids.append(grid_of(fit.ratios().rename(labels), say("Ratios", title), {name: title}))
+    return [grid for grid in grids if grid.rows]
+
+
+def thresholds(fit: FittedRegression) -> list[Grid]:
+    if fit.thresholds is None:
+        return []
+    frame = pd.DataFrame({"threshold": fit.thresholds, "std_error": fit.threshold_std_error})
+    return [
+        grid_of(frame, say("Thresholds", "各等级的阈值"), {"threshold": say("threshold", "阈值")})
+    ]
+
+
+def _readings(fit: FittedRegression) -> list[str]:
+    """What the coefficients are measured against."""
+    found = []
+    if fit.encoder is not None:
+        parts = (
+            part for term in fit.encoder.to_dict()["terms"] for block in term for part in block
+        )
+        contrasted = {source for source, reduced in parts if reduced}
+        references = [
+            say(f"{factor.name} = {shown(factor.levels[0])}", f"{factor.name} = {factor.levels[0]}")
+            for factor in factors_of(fit)
+            if factor.levels and factor.source in contrasted
+        ]
+        if levels := joined(references):
+            found.append(say(f"Reference levels: {levels}.", f"参照水平：{levels}。"))
+    return found
+
+
+def _left_out(fit: FittedRegression) -> list[str]:
+    if not (names := joined(fit.aliased)):
+        return []
+    return [
+        say(
+            f"Left out, because other columns explain them: {names}.",
+            f"因与其他变量完全共线而未纳入：{names}。",
+        )
+    ]
+
+
+def _cautions(fit: FittedRegression) -> list[str]:
+    found = []
+    if fit.penalty is not None:
+        found.append(
+            say(
+                "A penalised fit has no standard errors or p-values: the usual ones would mislead.",
+                "惩罚回归不给出标准误和 P 值，因为常规算法在此会产生误导。",
+            )
+        )
+    elif fit.df == 0:
+        found.append(
+            say(
+                "There are as many coefficients as rows, so none are left to estimate errors.",
+                "系数个数与样本量相同，无法估计标准误。",
+            )
+        )
+    elif fit.is_exact:
+        found.append(
+            say(
+                "The fit is exact to rounding, so its errors and p-values say nothing.",
+                "模型在舍入误差范围内完全拟合数据，标准误和 P 值没有意义。",
+            )
+        )
+    return found

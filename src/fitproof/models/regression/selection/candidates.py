@@ -1,0 +1,231 @@
+"""Score the models that a search compares. All of them use the same rows."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import chdtrc, fdtrc
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError, StoppedWarning, UnboundedError
+from fitproof.models.regression.families.family import Estimate, Family
+from fitproof.models.regression.families.gaussian import normal_log_likelihood
+from fitproof.models.regression.families.sample import Sample
+from fitproof.models.regression.fitting.aliasing import Aliasing
+from fitproof.operators.triangular import DATA_ROUNDING, ranked_qr, tall_qr
+from fitproof.tables.columns.table import listed
+from fitproof.terms.penalties import SquaredL2
+from fitproof.threads import silenced
+
+Columns = frozenset[int]
+
+# On standardised columns. It keeps a separated fit finite, at almost no cost in likelihood.
+_FAINT_RIDGE = 1e-10
+
+
+@dataclass(frozen=True)
+class Score:
+    """-2·log-likelihood, which is -inf for an exact fit, and the parameters that it took.
+
+    Where the likelihood has no peak, `separation` says why, and the deviance is its limit.
+    """
+
+    deviance: float
+    parameters: int
+    separation: UnboundedError | None = field(default=None, compare=False)
+
+    def criterion(self, cost: float) -> float:
+        return self.deviance + cost * self.parameters
+
+    def gain_over(self, other: "Score") -> float:
+        """The fall in deviance; none between two exact fits."""
+        return 0.0 if self.deviance == other.deviance else other.deviance - self.deviance
+
+
+class Candidates(ABC):
+    """The models made of some of a sample's columns."""
+
+    def __init__(self, family: Family, sample: Sample) -> None:
+        self.family, self.sample = family, sample
+
+    def cost(self, criterion: str) -> float:
+        """The price of a parameter."""
+        return self.family.size(self.sample).bic_cost if criterion == "bic" else 2.0
+
+    @abstractmethod
+    def score(self, columns: Columns) -> Score | None:
+        """None for a model with as many coefficients as rows, which fits anything."""
+
+    def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
+        """The score after each change: its columns enter if they are out, and leave if in."""
+        return [self.score(columns ^ change) for change in changes]
+
+    def log_p(self, small: Score, large: Score) -> float:
+        """The log of the p-value of a model against a larger one."""
+        gain, df = large.gain_over(small), large.parameters - small.parameters
+        if gain <= 0 or df <= 0:
+            return 0.0
+        if p := self._tail(gain, df, large):
+            return math.log(p)
+        # Where p underflows, the leading term of the χ² tail still puts the terms in order.
+        leading = (df / 2 - 1) * math.log(gain / 2) - gain / 2 - math.lgamma(df / 2)
+        return min(leading, math.log(math.ulp(0))) if gain < math.inf else -math.inf
+
+    def _tail(self, gain: float, df: int, large: Score) -> float:
+        return float(chdtrc(df, gain))
+
+
+class LikelihoodCandidates(Candidates):
+    """Each model is fitted in full, with any scale or shape of its own."""
+
+    def __init__(self, family: Family, sample: Sample) -> None:
+        super().__init__(family, sample)
+        self._known: dict[Columns, Score | None] = {}
+
+    def score(self, columns: Columns) -> Score | None:
+        if columns not in self._known:
+            self._known[columns] = self._fit(self.sample.columns(sorted(columns)))
+        return self._known[columns]
+
+    def _fit(self, sample: Sample) -> Score | None:
+        if sample.names:
+            sample = sample.columns(Aliasing.of(sample).kept)
+        # A table of counts may have a coefficient for each row, but not more columns than that.
+        if len(sample.names) + sample.intercept >= sample.n and self._is_wide:
+            return None
+        try:
+            return self._score(self.family.fit(sample))
+        except UnboundedError as error:
+            # Without the traceback, which would keep the candidate's columns alive.
+            return replace(self._limit(sample), separation=error.with_traceback(None))
+        except InputError as error:
+            names = listed(sample.names) or "no columns"
+            raise InputError(f"Selection stopped at the candidate with {names}. {error}") from error
+
+    def _limit(self, sample: Sample) -> Score:
+        """The score that a separated model nears as its coefficients grow."""
+        loss = self.family.penalised_loss(sample)
+        with silenced(StoppedWarning):
+            ridge = _FAINT_RIDGE * SquaredL2(loss.spread() ** 2)
+            return self._score(self.family.fit(sample, ridge))
+
+    def _score(self, estimate: Estimate) -> Score:
+        sample, parameters = estimate.sample, self.family.parameter_count(estimate)
+        if sample.strata is not None:  # The strata may explain a column that no other does.
+            parameters -= len(estimate.form.loss.hessian(estimate.point).triangle().redundant)
+        return Score(-2 * estimate.log_likelihood, parameters)
+
+    @property
+    def _is_wide(self) -> bool:
+        return len(self.sample.names) + self.sample.intercept > self.sample.n
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """A model's independent columns, `kept`, as QR: `basis` is Q, and `inverse` is R⁻¹."""
+
+    kept: list[int]
+    basis: Floats
+    inverse: Floats
+
+
+class LeastSquaresCandidates(Candidates):
+    """Every model comes from the R of one QR factorisation of the centred [X, y].
+
+    R has the same inner products as the data in at most p + 1 rows, and its condition is theirs,
+    not the square of it.
+    """
+
+    def __init__(self, family: Family, sample: Sample) -> None:
+        super().__init__(family, sample)
+        y = sample.y if sample.offset is None else sample.y - sample.offset
+        design, skip = sample.gram(sample.weights).design, int(sample.intercept)
+        level = np.average(y, weights=sample.weights) if skip else 0.0
+        self.factor = tall_qr(design, sample.weights, y - level)[skip:, skip:]
+        # The lengths of the columns as the user gave them set their rounding.
+        shift = np.abs(np.append(design.shift, level)) * math.sqrt(sample.w.sum())
+        self._lengths = np.linalg.norm(self.factor, axis=0) + shift
+        if sample.offset is not None:
+            self._lengths[-1] += math.sqrt(sample.w @ sample.offset**2)
+        self._saturated = family.saturated(sample)
+
+    def project(self, columns: Columns) -> Projection:
+        kept = np.array(sorted(columns), np.intp)
+        if len(kept):
+            kept = kept[ranked_qr(self.factor[:, kept], self._lengths[kept]).kept]
+        basis, R = np.linalg.qr(self.factor[:, kept])
+        return Projection(kept.tolist(), basis, solve_triangular(R, np.eye(len(R))))
+
+    def _unexplained(self, model: Projection, columns: list[int]) -> tuple[Floats, Floats]:
+        """What a model leaves of some columns, and how much of that rounding could account for."""
+        along = model.basis.T @ self.factor[:, columns]
+        rest = self.factor[:, columns] - model.basis @ along
+        rest -= model.basis @ (model.basis.T @ rest)
+        reach = self._lengths[columns] + self._lengths[model.kept] @ np.abs(model.inverse @ along)
+        return rest, DATA_ROUNDING * reach
+
+    def rss(self, model: Projection) -> float:
+        """The residual sum of squares; zero where it is only rounding."""
+        residual, noise = self._unexplained(model, [-1])
+        return float(_beyond((residual**2).sum(axis=0), noise)[0])
+
+    def score(self, columns: Columns) -> Score | None:
+        model = self.project(columns)
+        return self._score(self.rss(model), len(model.kept))
+
+    def _score(self, rss: float, rank: int) -> Score | None:
+        n, coefficients = self.sample.n, rank + self.sample.intercept
+        if coefficients >= n:
+            return None
+        return Score(-2 * normal_log_likelihood(rss, n, self._saturated), coefficients + 1)
+
+    def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
+        """Single columns are scored all at once, by updating the present model."""
+        model = self.project(columns)
+        single = self._with_each(model, sorted(set(range(len(self.sample.names))) - columns))
+        if len(model.kept) == len(columns):
+            single |= self._without_each(model)
+        return [
+            single[min(change)]
+            if len(change) == 1 and min(change) in single
+            else self.score(columns ^ change)
+            for change in changes
+        ]
+
+    def _with_each(self, model: Projection, outside: list[int]) -> dict[int, Score | None]:
+        rest, noise = self._unexplained(model, [*outside, -1])
+        new, residual = rest[:, :-1], rest[:, -1]
+        squares = _beyond((new**2).sum(axis=0), noise[:-1])
+        slopes = np.divide(residual @ new, squares, out=np.zeros(len(outside)), where=squares > 0)
+        left = ((residual[:, None] - new * slopes) ** 2).sum(axis=0)
+        sums = _beyond(left, noise[-1] + np.abs(slopes) * noise[:-1])
+        return {
+            column: self._score(float(rss), len(model.kept) + bool(square))
+            for column, rss, square in zip(outside, sums, squares, strict=True)
+        }
+
+    def _without_each(self, model: Projection) -> dict[int, Score | None]:
+        residual, noise = self._unexplained(model, [-1])
+        rises = (self.directions(model) @ (model.basis.T @ self.factor[:, -1])) ** 2
+        sums = _beyond((residual**2).sum() + rises, noise)
+        return {
+            column: self._score(float(rss), len(model.kept) - 1)
+            for column, rss in zip(model.kept, sums, strict=True)
+        }
+
+    def directions(self, model: Projection) -> Floats:
+        """For each column, the unit vector in the model's basis that it alone supplies."""
+        return np.asarray(model.inverse / np.linalg.norm(model.inverse, axis=1)[:, None])
+
+    def _tail(self, gain: float, df: int, large: Score) -> float:
+        """The partial F test. The gain is n·log of the ratio of the two sums of squares."""
+        left = self.sample.n - large.parameters + 1
+        with np.errstate(over="ignore"):
+            return float(fdtrc(df, left, np.expm1(gain / self.sample.n) * left / df))
+
+
+def _beyond(squares: Floats, noise: Floats) -> Floats:
+    return np.where(squares > noise**2, squares, 0.0)

@@ -1,0 +1,44 @@
+"""The cells of a table of estimates, as a journal would have them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from fitproof.display import text
+from fitproof.display.document import Grid
+from fitproof.display.language import say
+
+Cells = dict[str, list[str]]
+
+
+def interval_title(is_bayesian: bool = False) -> str:
+    if is_bayesian:
+        return say("95% credible interval", "95% 后验区间")
+    return say("95% CI", "95% 置信区间")
+
+
+def intervals(lower: pd.Series, upper: pd.Series) -> list[str]:
+    return [
+        "-" if np.isnan(low) else f"({text.number(low)}, {text.number(high)})"
+        for low, high in zip(lower.tolist(), upper.tolist(), strict=True)
+    ]
+
+
+def numbers(values: pd.Series) -> list[str]:
+    return list(map(text.number, values.tolist()))
+
+
+def wald_cells(table: pd.DataFrame) -> Cells:
+    """The columns of t or z, and of p."""
+    name = "t" if "t" in table else "z"
+    return {
+        name: list(map(text.statistic, table[name])),
+        say("p", "P 值"): list(map(text.p_value, table["p_value"])),
+    }
+
+
+def filled_grid(corner: str, labels: Iterable[str], cells: Cells, caption: str) -> Grid:
+    """A table of the columns that hold anything."""
+    kept = {title: column for title, column in cells.items() if set(column) != {"-"}}
+    return Grid([corner, *kept], list(zip(labels, *kept.values(), strict=True)), caption)

@@ -1,1 +1,0 @@
-"""Regression on tables that are read in pieces."""

@@ -1,0 +1,1 @@
+"""The normal form that solvers and the certificate share."""

@@ -1,0 +1,235 @@
+"""A smooth loss in normal form, f(Zθ + offset), and points on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property as lazy
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, norm, typical
+from fitproof.functions.smooth import RowSum, SmoothFunction
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
+from fitproof.operators.triangular import DATA_ROUNDING
+from fitproof.threads import split, sum_threads
+
+# Both products with a block of this many entries cost one read of memory.
+_FUSED_ENTRIES = 1 << 19
+# A value is wild at this many typical ones. Below that it costs the others two digits of eight.
+WILD = 100.0
+# Entries this small, yet not too small to be the largest one's rounding, were meant as zeros.
+_DUST, _DUST_SHARE = 1e-13, 1e-19
+
+
+def holds_wild(*data: Floats | None) -> bool:
+    """Whether any of these vectors has a wild entry."""
+    sizes = (np.abs(values) for values in data if values is not None and values.ndim == 1)
+    return any(map(_stands_out, sizes))
+
+
+def _stands_out(sizes: Floats) -> bool:
+    """The largest must be far above entries that are of one order, and that are more than dust."""
+    largest, usual = sizes.max(initial=0), typical(sizes)
+    if not largest > WILD * usual or _DUST_SHARE * largest < usual < _DUST:
+        return False
+    # The tail of a bell curve falls through every order, and holds no ordinary entries.
+    return usual <= WILD * typical(sizes[sizes <= usual])
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """η = Zθ + offset, with f(η) and f'(η)."""
+
+    eta: Floats
+    value: float
+    slope: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Dual:
+    """A solver's dual for one piece.
+
+    Attributes
+    ----------
+    u
+        For a kinked piece, a slope at its argument, with any weight or multiplier included.
+    multiplier
+        For a piece with a limit: the weight that would do the same as a penalty.
+    """
+
+    u: Floats | None = None
+    multiplier: float = 0.0
+
+
+class Point:
+    """Coefficients θ, with what the loss's own operators say about them, each computed once.
+
+    A solver chooses only θ and the duals, so the certificate can share its work without trusting
+    it.
+
+    Attributes
+    ----------
+    tail
+        A last correction to θ, below θ's rounding.
+    hessian
+        The loss's Hessian at some point nearby, if one has been formed.
+    duals
+        What the solver offers for each of the program's pieces. The certificate repairs them.
+    """
+
+    def __init__(self, loss: "SmoothLoss", theta: Floats) -> None:
+        self.loss, self.theta = loss, theta
+        self.tail: Floats | None = None
+        self.hessian: Hessian | None = None
+        self.duals: Sequence[Dual] | None = None
+
+    @lazy
+    def prediction(self) -> Prediction:
+        return self.loss.predict(self.theta)
+
+    @lazy
+    def gradient(self) -> Floats:
+        return self.loss.design.adjoint(self.prediction.slope)
+
+    @property
+    def has_gradient(self) -> bool:
+        return "gradient" in self.__dict__
+
+    @property
+    def eta(self) -> Floats:
+        return self.prediction.eta
+
+    @property
+    def value(self) -> float:
+        return self.prediction.value
+
+
+class SmoothLoss:
+    """f(Zθ + offset): the one place where the offset is written."""
+
+    is_quadratic = False
+
+    def __init__(self, function: SmoothFunction, design: Design, offset: Floats | None) -> None:
+        self.function, self.design, self.offset = function, design, offset
+        self.size = design.shape[1]
+
+    def on(self, design: Design) -> "SmoothLoss":
+        """The same function of other columns."""
+        return type(self)(self.function, design, self.offset)
+
+    def rows(self, rows: Rows) -> "SmoothLoss":
+        offset = None if self.offset is None else self.offset[rows]
+        return type(self)(self.function.rows(rows), self.design.rows(rows), offset)
+
+    def contiguous(self) -> "SmoothLoss":
+        """The same loss with its few rows copied, ready for many products."""
+        return self.on(self.design.converted())
+
+    @property
+    def is_rowwise(self) -> bool:
+        return isinstance(self.function, RowSum)
+
+    @lazy
+    def has_wild_rows(self) -> bool:
+        """Whether a target, an offset or a weight is wild."""
+        targets = None if self.is_quadratic else getattr(self.function, "y", None)
+        return holds_wild(self.offset, self.function.weights, targets)
+
+    def at(self, theta: Floats) -> Point:
+        return Point(self, theta)
+
+    def value_at(self, theta: Floats) -> float:
+        return self.at(theta).value
+
+    def predict(self, theta: Floats) -> Prediction:
+        eta = self.design.apply(theta)
+        if self.offset is not None:
+            eta += self.offset
+        return Prediction(eta, *self.function.evaluate(eta))
+
+    def evaluate(self, theta: Floats) -> Point:
+        """The point with its gradient, from one pass over the data."""
+        point, matrix = self.at(theta), self.design.matrix
+        is_large = matrix.stored > 16 * _FUSED_ENTRIES and matrix.shape[0] > matrix.shape[1]
+        if is_large and self.is_rowwise and not matrix.is_sparse:
+            self._fill_by_blocks(point)
+        if not np.isfinite(point.gradient).all():
+            matrix.require_finite()
+        return point
+
+    def evaluate_closely(self, theta: Floats) -> Point:
+        """As `evaluate`, in as much precision as the loss has to offer."""
+        return self.evaluate(theta)
+
+    def _fill_by_blocks(self, point: Point) -> None:
+        n = self.design.shape[0]
+        eta, slope = np.empty(n), np.empty(n)
+
+        def of_block(rows: slice) -> Floats:
+            part = self.rows(rows)
+            with np.errstate(all="ignore"):
+                found = part.contiguous().at(point.theta)
+                eta[rows], slope[rows] = found.eta, found.prediction.slope
+                return np.append(found.gradient, found.value)
+
+        pairs = -(-self.design.matrix.stored // (2 * _FUSED_ENTRIES))
+        total = sum_threads(of_block, split(n, 2 * pairs))
+        point.prediction, point.gradient = Prediction(eta, total[-1], slope), total[:-1]
+
+    def fill_gradients(self, points: Sequence[Point]) -> None:
+        """Compute several points' gradients with one matrix product."""
+        missing = [point for point in points if not point.has_gradient]
+        if len(missing) > 1:
+            slopes = np.array([point.prediction.slope for point in missing])
+            for point, gradient in zip(missing, self.design.adjoint(slopes), strict=True):
+                point.gradient = gradient
+            # The last two outlive their batch, and must not keep all of it in memory.
+            for point in missing[-2:]:
+                point.gradient = point.gradient.copy()
+
+    def hessian(self, point: Point, columns: Indices | None = None) -> Hessian:
+        design = self.design if columns is None else self.design.columns(columns)
+        return Hessian(design, self.function.curvature(point.eta))
+
+    def plain_hessian(self, columns: Indices) -> Hessian:
+        """ZᵀWZ for the rows' own weights W, which tells whether columns are redundant."""
+        return Hessian(self.design.columns(columns), self.function.plain_curvature())
+
+    @lazy
+    def norms(self) -> Floats:
+        """The length of each column, under the rows' weights."""
+        return np.sqrt(self.design.squared_norms(self.function.weights))
+
+    @property
+    def uncentred_norms(self) -> Floats:
+        return self.design.uncentred(self.norms, self._total_weight)
+
+    @lazy
+    def blank(self) -> Mask:
+        """The columns that centring has left with nothing but rounding."""
+        return np.asarray(self.norms <= DATA_ROUNDING * self.uncentred_norms)
+
+    def dual_norm(self, u: Floats) -> float:
+        """The norm of u for which |Zᵀu| ≤ norms·‖u‖."""
+        weights = self.function.weights
+        return norm(u if weights is None else u / np.sqrt(weights))
+
+    @lazy
+    def _total_weight(self) -> float:
+        weights = self.function.weights
+        return float(self.design.shape[0] if weights is None else weights.sum())
+
+    def stiffness(self, point: Point) -> float:
+        """The mean curvature for each unit of weight."""
+        bends = self.function.curvature(point.eta).diagonal(len(point.eta))
+        return float(bends.sum()) / self._total_weight
+
+    def rounding(self, point: Point) -> float:
+        """How far above its least value f can be left by rounding θ and η."""
+        own = 0.0 if self.is_quadratic else self.function.unit * self._total_weight**0.5
+        if self.offset is not None:
+            own += np.sqrt(self.offset @ Diagonal(self.function.weights).times(self.offset))
+        # Huge coefficients that cancel must not excuse a poor fit.
+        size = own + min(float(self.uncentred_norms @ np.abs(point.theta)), 1e11 * own or np.inf)
+        return float(self.stiffness(point) * (4 * EPS * size) ** 2)

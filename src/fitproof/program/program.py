@@ -1,0 +1,276 @@
+"""The normal form that solvers and the certificate share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property as lazy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import EPS, Floats, norm
+from fitproof.functions.kinked import Kinked, Piecewise
+from fitproof.functions.smooth import SmoothFunction
+from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone, symmetric
+from fitproof.operators.design import Design
+from fitproof.operators.matrix import Matrix
+from fitproof.operators.sparse import Identity, SparseMatrix
+from fitproof.operators.stacked import Padded
+from fitproof.program.least_squares import LeastSquares
+from fitproof.program.point import Point, SmoothLoss, holds_wild
+from fitproof.program.separable import Separable
+
+# Constraints other than simple bounds hold to this share of their scale.
+FEASIBLE = 1e-9
+# On zeros and ones they hold to the rounding of a sum, such as that of 0.1 + 0.2 against 0.3.
+EXACT = 32 * EPS
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """weight·f(Aθ + offset), or with a `limit` the constraint f(Aθ + offset) ≤ limit.
+
+    Attributes
+    ----------
+    function
+        A `Kinked` or a `SmoothFunction`.
+    design
+        A. A penalty's matrix is `Padded`, so that it passes over the intercepts.
+    label
+        What the user wrote, for messages.
+    ceiling
+        Beside wild data: the most that a coefficient counts for in a row that it has no part in.
+    """
+
+    function: Any
+    design: Design
+    offset: Floats | None = None
+    weight: float = 1.0
+    limit: float | None = None
+    label: str = ""
+    ceiling: float = np.inf
+
+    @classmethod
+    def of(cls, loss: SmoothLoss) -> "Piece":
+        piece = cls(loss.function, loss.design, loss.offset)
+        if "has_wild_rows" in loss.__dict__:
+            piece.__dict__["has_wild_rows"] = loss.has_wild_rows
+        return piece
+
+    @property
+    def is_smooth(self) -> bool:
+        return isinstance(self.function, SmoothFunction)
+
+    @property
+    def is_constraint(self) -> bool:
+        function = self.function
+        return self.limit is not None or (isinstance(function, Kinked) and function.has_constraints)
+
+    @property
+    def is_integral(self) -> bool:
+        """Whether the piece holds the coefficients to whole numbers."""
+        return False
+
+    @lazy
+    def has_wild_rows(self) -> bool:
+        """Whether a target, an offset or a weight is wild."""
+        if self.is_smooth:
+            return SmoothLoss(self.function, self.design, self.offset).has_wild_rows
+        if self.offset is None or not isinstance(self.function, Kinked):
+            return False
+        return holds_wild(self.offset, self.function.steepness(len(self.offset)))
+
+    @property
+    def transform(self) -> Any:
+        """A penalty's matrix on the coefficients alone; None for a loss."""
+        matrix = self.design.matrix
+        return matrix.inner if isinstance(matrix, Padded) else None
+
+    @lazy
+    def diagonal(self) -> Floats | None:
+        """The scale of each coefficient, for a penalty whose matrix only rescales them."""
+        matrix = self.transform
+        if not isinstance(matrix, SparseMatrix) or matrix.shape[0] != matrix.shape[1]:
+            return None
+        scale: Floats = matrix.csc.diagonal()
+        return scale if np.count_nonzero(scale) == np.count_nonzero(matrix.csc.data) else None
+
+    @lazy
+    def weighted(self) -> Any:
+        """weight·f, for a kinked f."""
+        assert isinstance(self.function, Kinked)
+        return self.function.scaled(self.weight)
+
+    def in_units(self, scale: Floats) -> "Piece":
+        """A penalty on scale·θ."""
+        skip = len(scale) - self.transform.shape[1]
+        inner = SparseMatrix(self.transform.compressed() @ sparse.diags_array(scale[skip:]))
+        return replace(self, design=Design.of(Padded(inner, skip)))
+
+    def argument(self, theta: Floats) -> Floats:
+        z = self.design.apply(theta)
+        return z if self.offset is None else z + self.offset
+
+    def level(self, z: Floats) -> float:
+        """f(z), without the weight."""
+        return float(self.function.evaluate(z)[0] if self.is_smooth else self.function.value(z))
+
+    def value_at(self, theta: Floats) -> float:
+        """What the piece adds to the objective."""
+        return 0.0 if self.limit is not None else self.weight * self.level(self.argument(theta))
+
+    def violation(self, theta: Floats) -> float:
+        """By what share of its own scale a constraint is broken."""
+        if not self.is_constraint:
+            return 0.0
+        z = self.argument(theta)
+        if self.limit is not None:
+            return max(self.level(z) - self.limit, 0.0) / abs(self.limit)
+        broken = self.function.violation(z)
+        # The rows' shares add up, as their effects on the answer do.
+        return float((broken / self.reach(theta))[broken > 0].sum()) if broken.any() else 0.0
+
+    def breach(self, theta: Floats) -> float:
+        """By how much a constraint is broken at worst, in its own units."""
+        z = self.argument(theta)
+        if self.limit is not None:
+            return self.level(z) - self.limit
+        is_kinked = isinstance(self.function, Kinked)
+        return float(self.function.violation(z).max()) if is_kinked else self.violation(theta)
+
+    def exact_violation(self, theta: Floats) -> float:
+        """As `violation` for whole numbers θ, on a scale where `FEASIBLE` is only rounding."""
+        if not (self.is_smooth or isinstance(self.function, Kinked)) or self.design.intercept:
+            return self.violation(theta)
+        if not self.is_constraint:
+            return 0.0
+        z = self.argument(theta)
+        terms = self.design.matrix.absolute_apply(np.abs(theta))
+        terms += 0.0 if self.offset is None else np.abs(self.offset)
+        if self.limit is not None:
+            slopes = (
+                self.function.evaluate(z)[1] if self.is_smooth else self.function.steepness(len(z))
+            )
+            broken = np.array([self.level(z) - self.limit])
+            terms = np.array([self.limit + np.abs(slopes) @ terms])
+        else:
+            broken = self.function.violation(z)
+        # Whole numbers add up without rounding, as far as 2⁵³.
+        is_whole = (broken == np.round(broken)) & (terms == np.round(terms)) & (terms <= 2.0**53)
+        if self.limit is None:  # An entry may itself be the dust of the row's others.
+            terms += self.design.matrix.absolute_apply(np.full(len(theta), 1 / 32))
+        allowed = np.minimum(EXACT * terms, np.where(is_whole, 0.5, np.inf))
+        return min(FEASIBLE * float((broken / allowed)[broken > 0].max(initial=0)), 1.0)
+
+    def reach(self, theta: Floats) -> Floats:
+        """The size of the terms that make up each entry of z, and of z as a whole."""
+        first = int(self.design.intercept)
+        # A row whose own terms all vanish can be wrong only by the rounding of the others.
+        others = 1e-5 * norm(np.minimum(np.abs(theta), self.ceiling))
+        terms = self.design.matrix.absolute_apply(np.abs(theta[first:]) + others)
+        terms += np.abs(theta[:first]).sum()
+        return terms if self.offset is None else terms + np.abs(self.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Minimise loss(θ) + penalty(θ) + Σ pieces(θ).
+
+    The smooth loss and the separable penalty stand apart because most problems have nothing else.
+    One that `is_step` is a solver's model of another program, and none of its numbers is wild data.
+    """
+
+    loss: SmoothLoss
+    penalty: Separable
+    pieces: tuple[Piece, ...] = ()
+    is_step: bool = False
+
+    @property
+    def strength(self) -> float:
+        """Where on a path this program lies."""
+        return self.penalty.strength
+
+    @property
+    def has_loss(self) -> bool:
+        return not isinstance(self.loss, NoLoss)
+
+    @property
+    def with_loss(self) -> tuple[Piece, ...]:
+        """The pieces, after the loss as one more if there is a loss."""
+        return (Piece.of(self.loss), *self.pieces) if self.has_loss else self.pieces
+
+    @property
+    def matrices(self) -> list[Matrix]:
+        return [self.loss.design.matrix, *(piece.design.matrix for piece in self.pieces)]
+
+    def plus(self, other: "Program", strength: float) -> "Program":
+        """With strength times the other's penalties added."""
+        added = (replace(piece, weight=strength * piece.weight) for piece in other.pieces)
+        pieces = self.pieces + (tuple(added) if strength else ())
+        return Program(self.loss, self.penalty.plus(other.penalty, strength), pieces)
+
+    def in_units(self, scale: Floats) -> "Program":
+        """With the penalties on scale·θ. Losses and constraints stay on θ."""
+        pieces = (
+            p if p.transform is None or p.is_constraint else p.in_units(scale) for p in self.pieces
+        )
+        return Program(self.loss, self.penalty.in_units(scale), tuple(pieces))
+
+    def objective(self, point: Point) -> float:
+        rest = sum(piece.value_at(point.theta) for piece in self.pieces)
+        return point.value + self.penalty.value(point.theta) + rest
+
+    def violation(self, theta: Floats) -> float:
+        return max(self.violations(theta), default=0.0)
+
+    def violations(self, theta: Floats) -> list[float]:
+        """By what share of its own scale each piece is broken."""
+        if any(piece.is_integral for piece in self.pieces):
+            return [piece.exact_violation(theta) for piece in self.pieces]
+        return [piece.violation(theta) for piece in self.pieces]
+
+    def separable_pieces(self) -> list[Piece]:
+        """The L1 penalty and the bounds as pieces, each row of which picks one coefficient."""
+        h, identity = self.penalty, sparse.eye_array(self.loss.size, format="csr")
+        zero, endless = np.zeros(len(h.l1)), np.full(len(h.l1), np.inf)
+        loose = h.lower < h.upper
+        kinds = (
+            (loose & (h.l1 > 0), -h.l1, h.l1, zero),
+            (loose & np.isfinite(h.lower), -endless, zero, h.lower),
+            (loose & np.isfinite(h.upper), zero, endless, h.upper),
+        )
+        return [
+            Piece(Piecewise(low[at], high[at]), Design.of(SparseMatrix(identity[at])), -kink[at])
+            for at, low, high, kink in kinds
+            if at.any()
+        ]
+
+
+class NoLoss(LeastSquares):
+    """The zero function, for a program with no smooth loss."""
+
+    @classmethod
+    def on_unknowns(cls, size: int) -> LeastSquares:
+        return cls.of(Design.of(SparseMatrix(sparse.csc_array((1, size)))), np.zeros(1), None)
+
+
+def with_exact_spectrum(piece: Piece, theta: Floats, share: float) -> Floats:
+    """θ without the singular values, or eigenvalues, that are below this share of the largest.
+
+    It is θ itself for a piece that is not about them.
+    """
+    function = piece.function
+    if not (
+        isinstance(function, NuclearNorm | SemidefiniteCone)
+        and isinstance(piece.transform, Identity)
+        and np.isfinite(theta).all()
+    ):
+        return theta
+    z = theta[len(theta) - piece.design.shape[0] :]
+    if isinstance(function, SemidefiniteCone):
+        values, vectors = np.linalg.eigh(symmetric(z, function.side))
+        root = vectors * np.sqrt(np.where(values > share * abs(values[-1]), values, 0))
+        return np.append(theta[: -len(z)], root @ root.T)
+    left, sizes, right = np.linalg.svd(z.reshape(function.shape), full_matrices=False)
+    return np.append(
+        theta[: -len(z)], (left * np.where(sizes > share * sizes[0], sizes, 0)) @ right
+    )

@@ -1,0 +1,90 @@
+"""The differentiable part of any program, convex or not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.functions.kinked import Piecewise
+from fitproof.functions.nonconvex import Curved, Indefinite, Region
+from fitproof.functions.row_losses import HalfSquare
+from fitproof.functions.smooth import RowSum
+from fitproof.operators.design import Design
+from fitproof.operators.matrix import Matrix
+from fitproof.operators.replicated import Replicated
+from fitproof.program.least_squares import is_square
+from fitproof.program.nonconvex import pieces_of
+from fitproof.program.point import Dual
+from fitproof.program.program import Piece, Program
+
+
+def is_linear(piece: Piece) -> bool:
+    return isinstance(piece.function, Piecewise) and piece.function.is_linear
+
+
+def linear_costs(program: Program) -> Floats:
+    """What a unit of each coefficient costs in the linear pieces."""
+    costs = (p.design.adjoint(p.weighted.low) for p in program.pieces if is_linear(p))
+    return sum(costs, np.zeros(program.loss.size))
+
+
+def is_differentiable(piece: Piece) -> bool:
+    return piece.is_smooth or is_linear(piece) or isinstance(piece.function, Curved)
+
+
+def is_smooth_cost(piece: Piece) -> bool:
+    """Whether a piece is a differentiable part of the objective."""
+    return piece.limit is None and is_differentiable(piece)
+
+
+def is_quadratic(program: Program) -> bool:
+    """Whether the pieces, regions apart, and the loss add up to a quadratic."""
+    return program.loss.is_quadratic and all(
+        is_linear(p) or is_square(p.function) or isinstance(p.function, Indefinite | Region)
+        for p in program.pieces
+    )
+
+
+def level_and_slope(piece: Piece, theta: Floats) -> tuple[float, Floats]:
+    """f(z) and f'(z) for a differentiable piece, without its weight."""
+    z, function = piece.argument(theta), piece.function
+    if piece.is_smooth:
+        level, slope = function.evaluate(z)
+        return level, slope
+    return function.value(z), function.low if is_linear(piece) else function.gradient(z)
+
+
+def smooth_part(
+    program: Program, theta: Floats, duals: Sequence[Dual] | None = None
+) -> tuple[float, Floats]:
+    """The value and gradient of the loss, the ridge and the differentiable pieces.
+
+    With `duals`, the gradient also holds each differentiable limit times its multiplier.
+    """
+    gradient = program.penalty.l2 * theta
+    value = float(gradient @ theta) / 2
+    if program.has_loss:
+        point = program.loss.at(theta)
+        value, gradient = value + point.value, gradient + point.gradient
+    for piece, dual in zip(program.pieces, duals or [Dual()] * len(program.pieces), strict=True):
+        weight = piece.weight if piece.limit is None else dual.multiplier
+        if weight and is_differentiable(piece):
+            level, slope = level_and_slope(piece, theta)
+            value += weight * level if piece.limit is None else 0.0
+            gradient += weight * piece.design.adjoint(slope)
+    return value, gradient
+
+
+def lengths(program: Program, theta: Floats, share: float) -> Floats:
+    """A length for each entry: its own size, and a share of its start's or else of the largest."""
+    extent, largest = pieces_of(program)[0].extent, np.abs(theta).max()
+    others = np.where(extent > 0, np.minimum(extent, largest or np.inf), largest)
+    return np.asarray(np.abs(theta) + np.where(others > 0, share * others, 1.0))
+
+
+def quadratic_piece(root: Matrix, columns: int) -> Piece:
+    """½‖root·W‖², for an unknown W with this many columns."""
+    if columns > 1:
+        source, copy = np.divmod(np.arange(root.shape[1] * columns), columns)
+        root = Replicated(Design.of(root), columns, copy, source)
+    return Piece(RowSum(HalfSquare(), np.zeros(root.shape[0]), None), Design.of(root))

@@ -1,0 +1,104 @@
+"""Hold the certificate to the very numbers that the user gets.
+
+Solvers work on centred columns. Beside a column near 1e9 the user's intercept is a large number,
+whose rounding moves every prediction, and a heavy row or a kink can make much of that.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats
+from fitproof.operators.dense import DenseMatrix
+from fitproof.program.program import Piece, Program
+from fitproof.solve.attempt import Attempt
+from fitproof.solve.normal_form import NormalForm
+from fitproof.solve.settings import Settings
+
+# Rounding below this share of the residuals cannot show in ten digits of the objective.
+_UNSEEN = 1e-10
+# With residuals of so few roundings, a fit is as exact as double precision can write it.
+_NEARLY_EXACT = 1e4
+# By default, rounding alone may widen the gap this far. It leaves the coefficients as they are.
+_ROUNDED_TOL = 1e-6
+
+
+def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Settings:
+    """Restate the attempt's bound for its rounded answer. Gives the settings to judge that by."""
+    program, bound, point = attempt.program, attempt.bound, attempt.point
+    if form.bound is None or not np.isfinite(bound.objective) or not program.with_loss:
+        return settings
+    fit = program.with_loss[0]
+    if fit.is_constraint or not isinstance(fit.design.matrix, DenseMatrix):
+        return settings
+    blur, weights = _blur(form, fit, point.theta), _weights(fit)
+    pull = blur**2 * weights.sum() / _UNSEEN if fit.is_smooth else blur * weights.sum()
+    if fit.weight * pull <= _UNSEEN * abs(bound.objective):
+        return settings
+    theta = _rounded(form, point.theta, point.tail)
+    objective, residuals = _closely(program, theta)
+    lower, rounding = bound.objective - bound.excess, 0.0
+    if np.abs(residuals).mean() <= _NEARLY_EXACT * blur:
+        rounding = bound.rounding + abs(objective - bound.objective)
+    elif objective - lower > settings.tol * abs(objective) and len(program.with_loss) == 1:
+        mended = _rounded(
+            form, _absorbed(form, program, theta, residuals - fit.argument(point.theta))
+        )
+        if (value := _closely(program, mended)[0]) < objective:
+            objective, attempt.point = value, program.loss.at(mended)
+            attempt.point.duals = point.duals
+    attempt.bound = replace(
+        bound, objective=objective, excess=max(objective - lower, 0.0), rounding=rounding
+    )
+    if bound.gap > settings.tol:
+        return settings
+    attempt.excuse = (
+        "double precision cannot hold the intercept closely enough beside a column so far from "
+        "zero. Centre that column"
+    )
+    return replace(settings, settle=max(settings.settle, _ROUNDED_TOL * settings.has_default_tol))
+
+
+def _blur(form: NormalForm, fit: Piece, theta: Floats) -> float:
+    """The rounding in one prediction, as the user's numbers give it."""
+    matrix, layout = fit.design.matrix, form.layout
+    assert isinstance(matrix, DenseMatrix)
+    row = matrix.array[0]
+    return EPS * float(np.abs(row) @ np.abs(theta[len(theta) - len(row) :]) + abs(layout.level))
+
+
+def _weights(fit: Piece) -> Floats:
+    size = fit.design.shape[0]
+    if fit.is_smooth:
+        return np.asarray(fit.function.plain_curvature().diagonal(size))
+    return np.asarray(fit.function.steepness(size))
+
+
+def _rounded(form: NormalForm, theta: Floats, tail: Floats | None = None) -> Floats:
+    return form.layout.from_user(*form.layout.to_user(theta, tail))
+
+
+def _closely(program: Program, theta: Floats) -> tuple[float, Floats]:
+    """The objective, and the first loss's argument, from products in double-double."""
+    fit, *others = program.with_loss
+    z = fit.design.apply_closely(theta, fit.offset)
+    rest = program.penalty.value(theta) + sum(piece.value_at(theta) for piece in others)
+    return fit.weight * fit.level(z) + rest, z
+
+
+def _absorbed(form: NormalForm, program: Program, theta: Floats, moves: Floats) -> Floats:
+    """θ with its finer coefficients set to undo these moves, on the rows that mind them most."""
+    fit, first = program.with_loss[0], form.layout.count
+    assert isinstance(fit.design.matrix, DenseMatrix)
+    X, (x, intercept) = fit.design.matrix.array, form.layout.to_user(theta)
+    if len(x) != X.shape[1]:
+        return theta
+    # A coefficient is fine if its own rounding is far below the moves.
+    is_fine = EPS * np.abs(X).max(axis=0) * np.abs(x) < np.abs(moves).max() / _NEARLY_EXACT
+    fine = np.flatnonzero(is_fine & program.penalty.interior(theta)[first:])
+    stiffness = _weights(fit) ** (0.5 if fit.is_smooth else 1.0)
+    if not fit.is_smooth:  # Off their kinks, the rows' slopes cancel as they did.
+        stiffness *= np.abs(fit.argument(theta)) <= _NEARLY_EXACT * np.abs(moves).max()
+    x = x.copy()
+    x[fine] -= np.linalg.lstsq(X[:, fine] * stiffness[:, None], moves * stiffness)[0]
+    return program.penalty.project(form.layout.from_user(x, intercept))

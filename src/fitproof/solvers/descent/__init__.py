@@ -1,0 +1,1 @@
+"""Coordinate and block descent, for penalties that set coefficients to zero."""

@@ -1,0 +1,101 @@
+"""A piecewise linear loss with a ridge, such as a support vector machine, solved in its dual.
+
+With w = -Xᵀu/l2, the dual is least squares in u within a box, so the lasso's quadratic models
+serve.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, Indices
+from fitproof.functions.kinked import Piecewise
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
+from fitproof.operators.sparse import SparseMatrix
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Piece, Program
+from fitproof.program.separable import Separable
+from fitproof.solvers.solver import Solver
+from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
+from fitproof.solvers.steps.gram_quadratic import GramQuadratic
+
+_ROUNDS, _PATIENCE = 2000, 40
+_GRAM_ROWS = 2000
+
+
+class DualDescent(Solver):
+    """Each round works on the rows that are on the margin or want to move.
+
+    An intercept asks that the duals sum to zero. It is that constraint's multiplier, and each round
+    pulls it only loosely towards its last value, as in the method of multipliers.
+    """
+
+    name = "dual_descent"
+    description = "coordinate descent on the dual, for wide or sparse data"
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        if program.has_loss or len(program.pieces) != 1 or not _is_loss(program.pieces[0]):
+            return "it is for one piecewise linear loss"
+        h, piece = program.penalty, program.pieces[0]
+        is_all_ridged = h.has_l2 and h.l2[int(piece.design.intercept) :].all()
+        if h.has_l1 or h.has_bounds or not is_all_ridged:
+            return "it needs a ridge on every coefficient, and nothing else"
+        (n, p), matrix = piece.design.shape, piece.design.matrix
+        if not matrix.is_explicit:
+            return "it would make an operator dense"
+        is_tall = p <= 300 or (p <= n / 4 and p <= 1500 and not matrix.is_sparse)
+        return "the data are tall" if is_tall else None
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        piece, first = program.pieces[0], int(program.pieces[0].design.intercept)
+        function, n = piece.weighted, piece.design.shape[0]
+        box = Separable(np.zeros(n), np.zeros(n), function.low, function.high)
+        ridge, offset = program.penalty.l2, 0 if piece.offset is None else piece.offset
+        softness = np.divide(1, ridge, out=np.zeros(len(ridge)), where=ridge > 0)
+        softness[:first] = piece.design.squared_norms(None) @ softness / n or 1.0
+        known = start.duals[0].u if start.duals else None
+        u = box.project(np.zeros(n) if known is None else known)
+        centre, least, idle = np.pad(start.theta[:first], (0, len(softness) - first)), np.inf, 0
+        for _ in range(_ROUNDS):
+            theta = centre - softness * piece.design.adjoint(u)
+            z, point = piece.argument(theta), program.loss.at(theta)
+            point.duals = [Dual(u.copy())]
+            yield point
+            drift, centre[:first] = (theta - centre)[:first].sum(), theta[:first]
+            z += drift  # The intercept moves with its centre.
+            imbalance, unit = box.imbalance(u, -z), np.abs(z - offset).mean() + np.abs(z).mean()
+            error = max(imbalance.max(), abs(drift)) / (unit or 1.0)
+            least, idle = min(least, error), 0 if error < 0.9 * least else idle + 1
+            if error <= 1e-4 * tol or idle >= _PATIENCE:
+                return
+            rows = np.flatnonzero((imbalance > 0) | box.interior(u))
+            u[rows] = _minimize(piece.design, rows, softness, u, -z, box, 1e-5 * tol * unit)
+
+
+def _is_loss(piece: Piece) -> bool:
+    """Whether a piece is a piecewise linear loss, with no limit on it."""
+    return piece.transform is None and piece.limit is None and isinstance(piece.function, Piecewise)
+
+
+def _minimize(
+    design: Design,
+    rows: Indices,
+    softness: Floats,
+    u: Floats,
+    gradient: Floats,
+    box: Separable,
+    allowed: float,
+) -> Floats:
+    part = design.rows(rows)
+    if design.matrix.is_sparse:
+        scaled = part.compressed() @ sparse.diags_array(np.sqrt(softness))
+        turned = Design.of(SparseMatrix(scaled.T))
+    else:
+        turned = Design.of(DenseMatrix((part.dense() * np.sqrt(softness)).T))
+    is_small = len(rows) <= _GRAM_ROWS and len(rows) ** 2 <= max(16 * turned.matrix.stored, 1 << 18)
+    model = (GramQuadratic if is_small else ColumnQuadratic)(turned, Diagonal(None))
+    return model.minimize(u[rows], gradient[rows], box.take(rows), np.full(len(rows), allowed))

@@ -1,0 +1,182 @@
+"""Each function as cone constraints on its argument z and on variables of its own."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, Indices
+from fitproof.functions.kinked import GroupNorm, Kinked, MaxAbs, Piecewise
+from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone
+
+Cone = tuple[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class ConeModel:
+    """f(z) = min over a of cost·z + own_cost·a + ½ Σ (root·a)², with on_z·z + on_own·a + constant
+    in the cones.
+
+    A cone is "zero", "positive", "norm" or "semidefinite", with its number of rows.
+    """
+
+    on_z: Any
+    on_own: Any
+    constant: Floats
+    cones: list[Cone]
+    cost: Floats
+    own_cost: Floats
+    root: Floats
+
+    def limited(self, limit: float, size: float) -> "ConeModel":
+        """The constraint f(z) ≤ limit, on the scale of `size`. Its rows come last."""
+        on_z, on_own = (
+            sparse.csr_array(-self.cost[None] / size),
+            sparse.csr_array(-self.own_cost[None] / size),
+        )
+        constant, cone = np.array([limit / size]), ("positive", 1)
+        if self.root.any():  # ½‖r‖² ≤ s is ‖(s - 1, √2·r)‖ ≤ s + 1.
+            squares = sparse.diags_array(self.root * np.sqrt(2 / size), format="csr")[self.root > 0]
+            blank = sparse.csr_array((squares.shape[0], len(self.cost)))
+            on_z, on_own = (
+                sparse.vstack([on_z, on_z, blank]),
+                sparse.vstack([on_own, on_own, squares]),
+            )
+            constant = np.concatenate([constant + 1, constant - 1, np.zeros(squares.shape[0])])
+            cone = ("norm", len(constant))
+        return ConeModel(
+            sparse.vstack([self.on_z, on_z]),
+            sparse.vstack([self.on_own, on_own]),
+            np.append(self.constant, constant),
+            [*self.cones, cone],
+            0 * self.cost,
+            0 * self.own_cost,
+            0 * self.root,
+        )
+
+    def limit_dual(self, duals: Floats) -> float:
+        """The dual of `limited`'s scaled constraint."""
+        kind, count = self.cones[-1]
+        return float(duals[-count:][:2].sum() if kind == "norm" else duals[-1])
+
+
+def of_kinked(function: Kinked, unit: Floats) -> ConeModel:
+    """`unit` is the size of each entry of z."""
+    if isinstance(function, Piecewise):
+        return _piecewise(function, unit)
+    if isinstance(function, GroupNorm):
+        return _groups(function, unit)
+    if isinstance(function, NuclearNorm):
+        return _nuclear(function, unit)
+    if isinstance(function, SemidefiniteCone):
+        return _semidefinite(function.side, unit)
+    assert isinstance(function, MaxAbs)
+    size = (function.weights * unit).mean()
+    scaled = sparse.diags_array(function.weights / size)
+    own, cones = sparse.csr_array(np.ones((2 * len(unit), 1))), [("positive", 2 * len(unit))]
+    return ConeModel(
+        sparse.vstack([scaled, -scaled]),
+        own,
+        np.zeros(2 * len(unit)),
+        cones,
+        0 * unit,
+        np.array([size]),
+        np.zeros(1),
+    )
+
+
+def _piecewise(function: Piecewise, unit: Floats) -> ConeModel:
+    """max(low·z, high·z) = low·z + (high - low)·max(z, 0)."""
+    (low, high), scaled = function.finite, sparse.diags_array(1 / unit, format="csr")
+    no_low, no_high = np.isinf(function.low), np.isinf(function.high)
+    bent = ~no_low & ~no_high & (low < high)
+    parts = scaled[no_low & no_high], scaled[no_low & ~no_high], -scaled[no_high & ~no_low]
+    count, fixed = int(bent.sum()), sum(part.shape[0] for part in parts)
+    # Both sides of the kink have rows, so that neither slope's cost cancels against the other's.
+    width = np.where(bent, high - low, 1)
+    sides = [-(sparse.diags_array(side / width) @ scaled)[bent] for side in (high, low)]
+    on_own = sparse.vstack(
+        [sparse.csr_array((fixed, count)), sparse.eye_array(count), sparse.eye_array(count)]
+    )
+    cones = [("zero", parts[0].shape[0]), ("positive", fixed - parts[0].shape[0] + 2 * count)]
+    cost = np.where(bent, 0, np.where(no_low, high, low))
+    return ConeModel(
+        sparse.vstack([*parts, *sides]),
+        on_own,
+        np.zeros(fixed + 2 * count),
+        cones,
+        cost,
+        (width * unit)[bent],
+        np.zeros(count),
+    )
+
+
+def _groups(function: GroupNorm, unit: Floats) -> ConeModel:
+    sizes, scale = np.bincount(function.groups), function.lengths(unit)
+    order, count = np.argsort(function.groups, kind="stable"), len(sizes)
+    rows, heads = (
+        np.arange(len(unit)) + function.groups[order] + 1,
+        np.cumsum(sizes + 1) - sizes - 1,
+    )
+    height = len(unit) + count
+    on_z = sparse.csr_array((1 / scale[function.groups[order]], (rows, order)), (height, len(unit)))
+    on_own = sparse.csr_array((np.ones(count), (heads, np.arange(count))), (height, count))
+    cones = [("norm", int(size) + 1) for size in sizes]
+    return ConeModel(
+        on_z, on_own, np.zeros(height), cones, 0 * unit, function.factors * scale, np.zeros(count)
+    )
+
+
+def _triangle(side: int) -> tuple[Indices, Indices, Floats]:
+    """Clarabel lists a symmetric matrix's upper triangle by column, off the diagonal times √2."""
+    columns, rows = np.tril_indices(side)
+    return rows, columns, np.where(rows == columns, 1, np.sqrt(2))
+
+
+def _semidefinite(side: int, unit: Floats) -> ConeModel:
+    (rows, columns, factors), picks = _triangle(side), sparse.eye_array(side * side, format="csr")
+    roots = np.sqrt(unit.reshape(side, side).diagonal())
+    scaled = sparse.diags_array(factors / (2 * roots[rows] * roots[columns]))
+    upper, lower = scaled @ picks[rows * side + columns], scaled @ picks[columns * side + rows]
+    on_z = sparse.vstack([(upper - lower)[rows < columns], upper + lower])
+    cones = [("zero", len(rows) - side), ("semidefinite", len(rows))]
+    none = np.zeros(0)
+    return ConeModel(
+        on_z, sparse.csr_array((side * side, 0)), np.zeros(side * side), cones, 0 * unit, none, none
+    )
+
+
+def _nuclear(function: NuclearNorm, unit: Floats) -> ConeModel:
+    """‖Z‖* is the least (tr A + tr B)/2 for which [[A, Z], [Zᵀ, B]] is semidefinite."""
+    (height, width), scale = (
+        function.shape,
+        float(np.linalg.norm(unit)) / np.sqrt(min(function.shape)),
+    )
+    rows, columns, factors = _triangle(height + width)
+    at = np.flatnonzero(is_corner := (rows < height) & (columns >= height))
+    entries = factors[at] / scale, (at, rows[at] * width + columns[at] - height)
+    on_own = sparse.eye_array(len(rows), format="csc")[:, ~is_corner]
+    own_cost = function.factor * scale / 2 * (rows == columns)[~is_corner]
+    on_z, cones = sparse.csr_array(entries, (len(rows), len(unit))), [("semidefinite", len(rows))]
+    return ConeModel(on_z, on_own, np.zeros(len(rows)), cones, 0 * unit, own_cost, 0 * own_cost)
+
+
+def of_capped_square(slopes: Piecewise, weights: Floats, unit: Floats) -> ConeModel:
+    """Huber's loss and its kin: the least ½·weight·a² + weight·slopes(z - a)."""
+    rest = _piecewise(Piecewise(weights * slopes.low, weights * slopes.high), unit)
+    on_own = sparse.hstack([rest.on_own, -rest.on_z @ sparse.diags_array(unit)])
+    own_cost, root = (
+        np.append(rest.own_cost, -rest.cost * unit),
+        np.append(rest.root, np.sqrt(weights) * unit),
+    )
+    return replace(rest, on_own=on_own, own_cost=own_cost, root=root)
+
+
+def of_quadratic(size: int, unit: float) -> ConeModel:
+    """z[0] + ½‖z[1:]‖²."""
+    on_z, on_own = sparse.eye_array(size, size + 1, k=1) / unit, -sparse.eye_array(size)
+    cost = np.append(1.0, np.zeros(size))
+    return ConeModel(
+        on_z, on_own, np.zeros(size), [("zero", size)], cost, np.zeros(size), np.full(size, unit)
+    )

@@ -1,0 +1,90 @@
+"""Make exact what an interior point only approaches: zeros, bounds and kinks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, Mask
+from fitproof.functions.kinked import GroupNorm, Piecewise
+from fitproof.program.point import Dual
+from fitproof.program.program import FEASIBLE, Piece, Program, with_exact_spectrum
+from fitproof.solvers.interior.conic.step import Step
+
+_MOST_ENTRIES = 4_000_000
+
+
+def polish(
+    program: Program, step: Step, tol: float, solve: Callable[[Program, Floats], Step | None]
+) -> Floats:
+    """The nearest point on the kinks that the duals point to, unless it is worse."""
+    theta, held, rows, offsets = step.theta.copy(), np.zeros(len(step.theta), bool), [], []
+    for piece, dual in zip(step.pieces, step.duals, strict=True):
+        if piece.is_smooth or not isinstance(piece.function, Piecewise | GroupNorm):
+            continue
+        A = sparse.csr_array(piece.design.compressed())
+        A.eliminate_zeros()
+        at = _at_kinks(piece, dual, A, step)
+        offset = np.zeros(len(at)) if piece.offset is None else piece.offset
+        alone = at & (np.diff(A.indptr) == 1)
+        single = A[alone]
+        theta[single.indices], held[single.indices] = -offset[alone] / single.data, True
+        rows.append(A[at & ~alone])
+        offsets.append(offset[at & ~alone])
+    theta = program.penalty.project(theta)
+    allowed = program.objective(program.loss.at(step.theta)) + 0.05 * tol * step.size
+    feasible = max(program.violation(step.theta), FEASIBLE / 4)
+
+    def will_do(candidate: Floats) -> bool:
+        is_low = program.objective(program.loss.at(candidate)) <= allowed
+        return is_low and program.violation(candidate) <= feasible
+
+    # Where the answer is zero and no constraint has a right side, any rounding is all the scale.
+    is_rounding = np.abs(theta) <= 1e-9 * step.scale
+    origin = program.penalty.project(np.zeros(len(theta)))
+    if is_rounding.all() and program.violation(step.theta) > FEASIBLE and will_do(origin):
+        return origin
+    for piece in program.pieces:
+        if (exact := with_exact_spectrum(piece, theta, 1e-6)) is not theta:
+            exact = program.penalty.project(np.where(held, theta, exact))
+            theta = exact if will_do(exact) else theta
+    if rows and 0 < sum(each.shape[0] for each in rows) * len(theta) <= _MOST_ENTRIES:
+        kinked, freedom = sparse.vstack(rows).toarray(), step.scale * ~held
+        projected = program.penalty.project(_onto(kinked, np.concatenate(offsets), theta, freedom))
+        if will_do(projected):
+            return projected
+    if will_do(theta):
+        return theta
+    h = program.penalty
+    pinned = replace(h, lower=np.where(held, theta, h.lower), upper=np.where(held, theta, h.upper))
+    again = solve(replace(program, penalty=pinned), theta)
+    return again.theta if again is not None and will_do(again.theta) else step.theta
+
+
+def _at_kinks(piece: Piece, dual: Dual, A: sparse.csr_array, step: Step) -> Mask:
+    """An entry's distance from its kink, times its dual's room, tends to zero.
+
+    Which is the smaller?
+    """
+    weight = piece.weight if piece.limit is None else dual.multiplier
+    z = piece.argument(step.theta)
+    if dual.u is None or not weight:
+        return np.zeros(len(z), bool)
+    function = piece.function.scaled(weight)
+    unit = function.magnitudes(np.sqrt((A * A) @ step.scale**2))
+    steepness = function.steepness(len(z))
+    room = function.room(dual.u) / np.where(steepness > 0, steepness, step.size / unit)
+    if piece.limit is not None and weight * piece.limit < 1e-7 * step.size:
+        return np.zeros(len(z), bool)  # The limit is slack.
+    return np.asarray(function.magnitudes(z) < np.minimum(room, 1e-3) * unit)
+
+
+def _onto(A: Floats, offset: Floats, theta: Floats, scale: Floats) -> Floats:
+    B = A * scale
+    lengths = np.linalg.norm(B, axis=1)
+    lengths[lengths == 0] = 1
+    inverse = np.linalg.pinv(B / lengths[:, None], rcond=1e-13)
+    for _ in range(2):
+        theta = theta - scale * (inverse @ ((A @ theta + offset) / lengths))
+    return theta

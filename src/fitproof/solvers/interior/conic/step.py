@@ -1,0 +1,239 @@
+"""One cone program: the step from θ that minimises a model of the program.
+
+Kinked and piecewise quadratic terms are modelled exactly, and other smooth ones to second order.
+Everything is scaled to the size that it has at θ, so a second step sharpens the first.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats, norm
+from fitproof.functions.kinked import Piecewise
+from fitproof.functions.row_losses import CappedSquare, HalfSquare
+from fitproof.functions.smooth import RowSum
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
+from fitproof.operators.sparse import SparseMatrix
+from fitproof.program.point import Dual
+from fitproof.program.program import Piece, Program
+from fitproof.solvers.interior.conic import cones
+from fitproof.threads import interruptibly
+
+# Clarabel looks at the clock only between factorisations. This long is waited for its last point.
+_GRACE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A cone program's answer.
+
+    Attributes
+    ----------
+    pieces, duals
+        The program's own pieces, and then its other terms as pieces.
+    scale, size
+        How far each coefficient must move to matter, and the objective's size.
+    """
+
+    theta: Floats
+    pieces: list[Piece]
+    duals: list[Dual]
+    scale: Floats
+    size: float
+
+
+def all_pieces(program: Program) -> list[Piece]:
+    loss, ridge = program.loss, program.penalty.l2
+    pieces = [*program.pieces, *program.separable_pieces()]
+    if program.penalty.has_l2:
+        picker = SparseMatrix(sparse.eye_array(len(ridge), format="csr")[ridge > 0])
+        pieces.append(
+            Piece(RowSum(HalfSquare(), 0 * ridge[ridge > 0], ridge[ridge > 0]), Design.of(picker))
+        )
+    return pieces + [Piece(loss.function, loss.design, loss.offset)] * program.has_loss
+
+
+def is_exact(piece: Piece) -> bool:
+    """Whether a piece's model is the piece itself."""
+    function = piece.function
+    return not piece.is_smooth or (
+        isinstance(function, RowSum) and isinstance(function.loss, HalfSquare | CappedSquare)
+    )
+
+
+def conic_step(
+    program: Program, theta: Floats, deadline: float, scales: tuple[Floats, float] | None = None
+) -> Step | None:
+    """None if the model is infeasible or unbounded, or if time has run out.
+
+    `scales` may give the step's `scale` and `size`.
+    """
+    if time.monotonic() >= deadline:
+        return None
+    pieces = all_pieces(program)
+    scale, size = scales or _scales(program, pieces, theta)
+    loose = np.flatnonzero(program.penalty.lower < program.penalty.upper)
+    columns = sparse.diags_array(scale, format="csc")[:, loose]
+    matrices, arguments, models = zip(
+        *(_model(piece, theta, columns, size) for piece in pieces), strict=True
+    )
+    on_step = sparse.vstack([model.on_z @ A for model, A in zip(models, matrices, strict=True)])
+    G = sparse.hstack(
+        [on_step, sparse.block_diag([model.on_own for model in models])], format="csc"
+    )
+    constant = np.concatenate(
+        [m.on_z @ z + m.constant for m, z in zip(models, arguments, strict=True)]
+    )
+    step_cost = sum(A.T @ model.cost for model, A in zip(models, matrices, strict=True))
+    cost = np.concatenate([step_cost, *(model.own_cost for model in models)]) / size
+    squares = np.concatenate([np.zeros(len(loose)), *(model.root**2 for model in models)]) / size
+    filled = [(kind, rows) for model in models for kind, rows in model.cones if rows]
+    found = _clarabel(squares, cost, G, constant, filled, deadline)
+    if found is None:
+        return None
+    unknowns, cone_duals = found
+    moved = program.penalty.project(theta + columns @ unknowns[: len(loose)])
+    return Step(moved, pieces, _duals(pieces, models, cone_duals * size), scale, size)
+
+
+def _duals(
+    pieces: list[Piece], models: Sequence[cones.ConeModel], cone_duals: Floats
+) -> list[Dual]:
+    """Each piece's dual, from those of its own cones."""
+    ends = np.cumsum([len(model.constant) for model in models])[:-1]
+    duals = []
+    for piece, model, y in zip(pieces, models, np.split(cone_duals, ends), strict=True):
+        multiplier = 0.0 if piece.limit is None else model.limit_dual(y) / piece.limit
+        duals.append(Dual(None if piece.is_smooth else model.cost - model.on_z.T @ y, multiplier))
+    return duals
+
+
+def _model(
+    piece: Piece, theta: Floats, columns: Any, size: float
+) -> tuple[Any, Floats, cones.ConeModel]:
+    """The matrix and the value at θ of the model's argument, and the model."""
+    function, z, limit = piece.function, piece.argument(theta), piece.limit
+    weight = 1.0 if limit else piece.weight
+    is_capped = isinstance(function, RowSum) and isinstance(function.loss, CappedSquare)
+    if piece.is_smooth and not is_capped:
+        value, slope = function.evaluate(z)
+        root = _root(piece.design, function.curvature(z)) * np.sqrt(weight)
+        A = sparse.vstack([weight * piece.design.adjoint(slope)[None], root]) @ columns
+        z, model = np.zeros(A.shape[0]), cones.of_quadratic(root.shape[0], np.sqrt(limit or size))
+        limit = limit and limit - value
+    else:
+        A = piece.design.compressed() @ columns
+        unit = np.maximum(np.sqrt((A * A).sum(axis=1)), np.abs(z))
+        unit[unit == 0] = unit.max() or 1.0
+        if piece.is_smooth:
+            weights = weight * Diagonal(function.weights).diagonal(len(z))
+            model = cones.of_capped_square(
+                Piecewise(*function.loss.dual_limits(function.y)), weights, unit
+            )
+        else:
+            model = cones.of_kinked(function.scaled(weight), unit)
+    return A, z, model if piece.limit is None else model.limited(limit or 0.0, piece.limit)
+
+
+def _root(design: Design, curvature: Any) -> Any:
+    """A sparse B with BᵀB the Hessian, in as few entries as is easy."""
+    n, p = design.shape
+    if isinstance(curvature, Diagonal) and (n <= p or design.matrix.stored <= p * p):
+        return sparse.diags_array(np.sqrt(curvature.diagonal(n))) @ design.compressed()
+    return sparse.csr_array(Hessian(design, curvature).root)
+
+
+def _scales(program: Program, pieces: list[Piece], theta: Floats) -> tuple[Floats, float]:
+    """How far each coefficient can move before some term changes by its own size."""
+    held, broken = np.zeros(len(theta)), np.zeros(len(theta))
+    for piece in program.pieces:
+        if piece.is_constraint:
+            stiffness = _stiffness(piece, theta, piece.limit or 0.0)
+            held += stiffness
+            broken += stiffness * (piece.violation(theta) > 1e-6)
+    # Where θ is far from feasible, its own objective says little about the answer's.
+    away = theta + np.divide(1, np.sqrt(broken), out=np.zeros(len(theta)), where=broken > 0)
+    costs = [piece for piece in pieces if not piece.is_constraint]
+    size = sum(abs(piece.value_at(theta)) for piece in costs)
+    if broken.any():
+        size += sum(
+            abs(piece.value_at(away))
+            for piece in costs
+            if piece.transform is not None or not piece.is_smooth
+        )
+    if not 0 < size < np.inf:
+        size = 1.0
+    stiffness = held + cost_stiffness(program, pieces, theta, size)
+    return np.divide(1, np.sqrt(stiffness), out=np.ones(len(theta)), where=stiffness > 0), size
+
+
+def cost_stiffness(program: Program, pieces: list[Piece], theta: Floats, size: float) -> Floats:
+    """1/distance² for each coefficient, where that distance costs `size` or spans its bounds."""
+    width = program.penalty.upper - program.penalty.lower
+    costs = (_stiffness(p, theta, size / abs(p.weight)) for p in pieces if not p.is_constraint)
+    return sum(costs, np.divide(1, width**2, out=np.zeros(len(theta)), where=width > 0))
+
+
+def _stiffness(piece: Piece, theta: Floats, size: float) -> Floats:
+    """1/distance² for each coefficient, where that distance changes the piece by `size`."""
+    z = piece.argument(theta)
+    if piece.is_smooth:
+        weights = piece.function.plain_curvature().diagonal(len(z))
+        if not is_exact(piece):
+            weights = piece.function.curvature(z).diagonal(len(z))
+        return piece.design.squared_norms(weights) / size
+    if size:
+        pulls = piece.design.squared_norms(piece.function.steepness(len(z)) ** 2)
+        return np.asarray(pulls * len(z) ** 0.5 / size**2)
+    reach = 0.0 if piece.offset is None else norm(piece.offset)
+    return piece.design.squared_norms(None) / reach**2 if reach else np.zeros(len(theta))
+
+
+def _clarabel(
+    squares: Floats,
+    cost: Floats,
+    G: Any,
+    constant: Floats,
+    listed: list[cones.Cone],
+    deadline: float,
+) -> tuple[Floats, Floats] | None:
+    """Minimise ½ Σ squares·x² + cost·x with G x + constant in the cones. Gives x and the duals."""
+    import clarabel
+
+    if not all(np.isfinite(each).all() for each in (squares, cost, G.data, constant)):
+        return None
+    kinds = {
+        "zero": clarabel.ZeroConeT,
+        "positive": clarabel.NonnegativeConeT,
+        "norm": clarabel.SecondOrderConeT,
+        "semidefinite": lambda rows: clarabel.PSDTriangleConeT(math.isqrt(2 * rows)),
+    }
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.presolve_enable = False, False
+    settings.chordal_decomposition_enable = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
+    settings.iterative_refinement_reltol = settings.iterative_refinement_abstol = 1e-15
+    P, A = sparse.csc_matrix(sparse.diags_array(squares)), sparse.csc_matrix(-G)
+    cone_list = [kinds[kind](rows) for kind, rows in listed]
+    # Little regularisation gives the most digits, but can break down on equalities.
+    for regularisation in (1e-11, 1e-8):
+        settings.static_regularization_constant = regularisation
+        settings.time_limit = max(deadline - time.monotonic(), 0.0)
+        try:
+            found = interruptibly(
+                lambda: clarabel.DefaultSolver(P, cost, A, constant, cone_list, settings).solve(),
+                deadline=deadline + _GRACE,
+            )
+        except TimeoutError:
+            return None
+        if str(found.status) not in ("NumericalError", "InsufficientProgress"):
+            break
+    x, duals = np.array(found.x), np.array(found.z)
+    return None if "Infeasible" in str(found.status) or not np.isfinite(x).all() else (x, duals)

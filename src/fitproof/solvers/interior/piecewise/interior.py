@@ -1,0 +1,95 @@
+"""Mehrotra's interior-point method, on the p × p normal equations.
+
+Each row's z is split as above - below, against the dual's distances from its two slopes. Their
+products are driven to zero together. A row with an infinite slope lacks one of the two pairs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitproof.arrays import Floats, Mask
+from fitproof.solvers.interior.piecewise.rows import RowProblem
+
+_STEPS = 250
+
+
+@dataclass(frozen=True, eq=False)
+class Interior:
+    """An iterate. `stiffness` grows without limit on the rows that end at their kinks."""
+
+    theta: Floats
+    u: Floats
+    stiffness: Floats
+    kinks: Mask
+    z: Floats
+
+
+def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> Iterator[Interior]:
+    """Yield iterates until the duality gap is within `accuracy` of the objective."""
+    m = problem.count
+    present = np.isfinite([problem.function.high, problem.function.low])
+    z = problem.argument(theta)
+    u, parts, rooms = _start(problem, theta, z, present)
+    first, stiffness, unsolved = (parts * rooms).sum(), np.zeros(m), 1.0
+    for _ in range(_STEPS):
+        gap, previous = (parts * rooms).sum(), stiffness
+        ratios = parts / rooms
+        stiffness = 1 / (ratios[0] + ratios[1])
+        # An infeasible or unbounded problem runs off to infinity.
+        if not (gap < 1e30 * first and np.abs(z).max() < 1e100 and stiffness.max() < 1e100):
+            return
+        yield Interior(theta, u, stiffness, stiffness > previous, z)
+        enough = max(accuracy * abs(problem.objective(theta, z)), 1e-17 * first)
+        if gap <= enough and unsolved <= accuracy:
+            return
+        solve = problem.newton(stiffness)
+        # The predictor aims at zero. The corrector aims as far as the predictor could get.
+        aim = np.zeros_like(parts)
+        for is_predictor in (True, False):
+            shifted = z[:m] - (aim[0] - aim[1])
+            step, move, du = solve(theta, z, u, shifted)
+            d_rooms = np.array([-du, du]) * present
+            d_parts = aim - parts - ratios * d_rooms
+            primal, dual = _longest(parts, d_parts), _longest(rooms, d_rooms)
+            if not problem.is_linear:
+                primal = dual = min(primal, dual)
+            if is_predictor:
+                next_parts = parts + min(primal, 1) * d_parts
+                reached = (next_parts * (rooms + min(dual, 1) * d_rooms)).sum()
+                centre = (reached / gap) ** 3 * gap / present.sum()
+                trust = min(10 * primal, 10 * dual, 1)  # A very short predictor says little.
+                aim = (centre - trust * d_parts * d_rooms) / rooms * present
+        primal, dual = min(1, 0.9995 * primal), min(1, 0.9995 * dual)
+        theta, z, parts = theta + primal * step, z + primal * move, parts + primal * d_parts
+        u, rooms = u + dual * du, rooms + dual * d_rooms
+        unsolved *= 1 - min(primal, dual)
+
+
+def _longest(values: Floats, changes: Floats) -> float:
+    """The longest step that keeps the values positive."""
+    worst = float((changes / np.maximum(values, 1e-300)).min())
+    return -1 / worst if worst < 0 else np.inf
+
+
+def _start(
+    problem: RowProblem, theta: Floats, z: Floats, present: Mask
+) -> tuple[Floats, Floats, Floats]:
+    """Duals, the two parts of z and the duals' two rooms, with products of about one size."""
+    function, m = problem.function, problem.count
+    both = present[0] & present[1]
+    half = np.where(both, (function.high - function.low) / 2, 0)
+    # How far each coefficient would have to go to matter, and so how far each row may move.
+    lengths = np.sqrt(problem.design.squared_norms(None))
+    distance = np.abs(z).mean() * np.sqrt(len(z)) or 1.0
+    travel = np.divide(distance, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    swing = problem.design.matrix.absolute_apply(travel) / np.sqrt(len(travel) or 1)
+    slack = np.maximum(np.abs(z), swing)[:m]
+    slack[slack == 0] = distance
+    size = half @ np.abs(z[:m]) + z[m:] @ z[m:] + np.abs(problem.linear) @ travel
+    product = (size or half @ slack + problem.ridge @ travel**2 or 1.0) / m
+    room = np.where(both, half, product / slack)
+    u = np.where(present[0], function.high - room, function.low + room)
+    parts = (np.maximum([z[:m], -z[:m]], 0) * both + product / room) * present
+    return u, parts, np.where(present, room, 1.0)

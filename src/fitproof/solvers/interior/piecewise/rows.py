@@ -1,0 +1,84 @@
+"""The problem that the interior-point method takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitproof.arrays import Floats, Indices
+from fitproof.functions.kinked import Piecewise
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
+from fitproof.operators.stacked import Stacked
+from fitproof.program.program import Piece
+
+NewtonSolve = Callable[[Floats, Floats, Floats, Floats], tuple[Floats, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class RowProblem:
+    """Minimise Σ max(low·z, high·z) + ½‖Bθ + b‖² + ½ Σ ridge·θ² + linear·θ, with z = Aθ + offset.
+
+    Every row has low < high, and at least one of them finite. `design` is A above B, and `offset`
+    has b at its end.
+    """
+
+    design: Design
+    offset: Floats
+    function: Piecewise
+    ridge: Floats
+    linear: Floats
+
+    @classmethod
+    def of(
+        cls,
+        pieces: Sequence[Piece],
+        squares: Sequence[Piece],
+        ridge: Floats,
+        linear: Floats,
+        loose: Indices,
+        theta: Floats,
+    ) -> "RowProblem":
+        """On the `loose` columns, with the others held at θ."""
+        held = theta.copy()
+        held[loose] = 0
+        every = [*pieces, *squares]
+        matrix = Stacked([piece.design.columns(loose) for piece in every]).joined()
+        offset = np.concatenate([piece.argument(held) for piece in every])
+        low, high = (
+            np.concatenate([getattr(p.weighted, side) for p in pieces]) for side in ("low", "high")
+        )
+        return cls(Design.of(matrix), offset, Piecewise(low, high), ridge[loose], linear[loose])
+
+    @property
+    def count(self) -> int:
+        """The number of kinked rows."""
+        return len(self.function.low)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.count == len(self.offset) and not self.ridge.any()
+
+    def argument(self, theta: Floats) -> Floats:
+        return self.design.apply(theta) + self.offset
+
+    def objective(self, theta: Floats, z: Floats) -> float:
+        squares = z[self.count :] @ z[self.count :] + (self.ridge * theta) @ theta
+        return float(self.function.value(z[: self.count]) + squares / 2 + self.linear @ theta)
+
+    def gradient(self, theta: Floats, z: Floats, u: Floats) -> Floats:
+        """The Lagrangian's gradient for the duals u of the kinked rows."""
+        return self.design.adjoint(np.append(u, z[self.count :])) + self.ridge * theta + self.linear
+
+    def newton(self, stiffness: Floats) -> NewtonSolve:
+        """Factor the Newton system. What it gives finds the changes in θ, z and u."""
+        weights = np.append(stiffness, np.ones(len(self.offset) - self.count))
+        triangle = Hessian(self.design, Diagonal(weights)).triangle(self.ridge, loose=True)
+
+        def solve(theta: Floats, z: Floats, u: Floats, shifted: Floats) -> tuple[Floats, ...]:
+            step = triangle.solve(-self.gradient(theta, z, u + stiffness * shifted))
+            move = self.design.apply(step)
+            return step, move, stiffness * (move[: self.count] + shifted)
+
+        return solve

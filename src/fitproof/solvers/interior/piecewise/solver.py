@@ -1,0 +1,88 @@
+"""Interior-point solvers for LAD, quantile, minimax, hinge and linearly constrained problems."""
+
+from collections.abc import Iterator
+from itertools import filterfalse
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.functions.kinked import MaxAbs, Piecewise
+from fitproof.program.least_squares import is_square
+from fitproof.program.point import Point
+from fitproof.program.program import Piece, Program
+from fitproof.solvers.interior.piecewise.columns import add_pulled_columns
+from fitproof.solvers.interior.piecewise.minimax import add_worst_rows
+from fitproof.solvers.interior.piecewise.screening import screen_rows
+from fitproof.solvers.interior.piecewise.whole import Work, solve_rows
+from fitproof.solvers.solver import Solver
+
+_MOST_COLUMNS = 1500
+
+
+class InteriorPoint(Solver):
+    """Mehrotra's method, then an exact finish.
+
+    On tall data it solves with only the rows that matter.
+    """
+
+    name = "interior_point"
+    description = "an interior-point method on the rows that matter, finishing on a vertex"
+    runs = 5  # Each run goes to the end. One that gains every time is following an endless ray.
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        if not program.loss.is_quadratic:
+            return "the loss is neither a sum of squares nor piecewise linear"
+        for piece in filterfalse(_is_handled, program.pieces):
+            return f"it does not handle {piece.label}"
+        if sum(isinstance(piece.function, MaxAbs) for piece in program.pieces) > 1:
+            return "it handles one MaxError"
+        if all(piece.is_smooth for piece in program.pieces):
+            return "no term is piecewise linear"
+        if not all(matrix.is_explicit for matrix in program.matrices):
+            return "it would make an operator dense"
+        is_narrow = program.loss.size <= _MOST_COLUMNS or _is_sparse_in_few_rows(program)
+        return None if is_narrow else "too many columns"
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        if _is_sparse_in_few_rows(program):
+            yield (yield from add_pulled_columns(program, start.theta, _solve))
+        else:
+            yield (yield from _solve(program, start.theta))
+
+
+def _solve(program: Program, theta: Floats) -> Work:
+    def rank(k: int) -> tuple[bool, bool, int]:
+        piece = program.pieces[k]
+        return isinstance(piece.function, MaxAbs), not piece.is_smooth, piece.design.shape[0]
+
+    k = max(range(len(program.pieces)), key=rank)
+    if isinstance(program.pieces[k].function, MaxAbs):
+        return add_worst_rows(program, k, theta)
+    is_tall = program.pieces[k].design.shape[0] > 200 * program.loss.size + 4000
+    if is_tall and not program.pieces[k].is_constraint:
+        return screen_rows(program, k, theta)
+    return solve_rows(program, theta)
+
+
+def _is_handled(piece: Piece) -> bool:
+    function = piece.function
+    if isinstance(function, Piecewise):
+        has_equalities = (np.isinf(function.low) & np.isinf(function.high)).any()
+        return piece.limit is None and not has_equalities
+    return piece.limit is None and (is_square(function) or isinstance(function, MaxAbs))
+
+
+def _is_sparse_in_few_rows(program: Program) -> bool:
+    """Whether an L1 penalty on many columns will leave few: at most one for each row."""
+    h, rows = program.penalty, sum(matrix.shape[0] for matrix in program.matrices)
+    is_plain = not any(
+        piece.is_constraint or not piece.function.is_bounded for piece in program.pieces
+    )
+    penalised = np.count_nonzero(h.l1)
+    return bool(
+        is_plain
+        and penalised > 200
+        and len(h.l1) - penalised < 200
+        and (rows <= _MOST_COLUMNS or len(h.l1) <= _MOST_COLUMNS)
+    )

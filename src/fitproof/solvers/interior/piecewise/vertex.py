@@ -1,0 +1,97 @@
+"""From an interior point near the optimum to the exact one."""
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+
+from fitproof.arrays import EPS, Floats, Indices, Mask, norm
+from fitproof.solvers.interior.piecewise.interior import Interior
+from fitproof.solvers.interior.piecewise.rows import RowProblem
+
+
+def finish(problem: RowProblem, near: Interior) -> tuple[Floats, Mask]:
+    """Put the rows that belong at their kinks exactly there. Gives θ and those rows.
+
+    What freedom is left goes to the quadratic, or in a linear program to reaching a vertex. If the
+    result is no better, the interior point stands.
+    """
+    lengths = np.sqrt(problem.design.squared_norms(None) + problem.ridge)
+    scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    kinks = near.kinks.copy()
+    basis, free = _independent(problem, np.flatnonzero(kinks), near.stiffness, scale)
+    theta = _onto(problem, near.theta, basis, scale)
+    if problem.is_linear:
+        theta, reached = _walk(problem, theta, free * scale[:, None], kinks)
+        kinks[reached] = True
+        theta = _onto(problem, theta, np.append(basis, reached), scale)
+    else:
+        theta = _newton(problem, theta, free * scale[:, None], kinks)
+    before = problem.argument(near.theta)
+    reach = norm(before - problem.offset) + np.median(np.abs(before))
+    theta[np.abs(theta) * lengths <= EPS * reach] = 0
+    z, kinked = problem.argument(theta), slice(problem.count)
+    terms = problem.design.matrix.absolute_apply(np.abs(theta) + 1e-3 * reach * scale)
+    noise = 1e-12 * (terms + np.abs(problem.offset))[kinked]
+    start, broken = problem.objective(near.theta, before), problem.function.violation(z[kinked])
+    allowed = start + 1e-10 * abs(start) + 0.01 * np.abs(near.u) @ noise
+    if problem.objective(theta, z) <= allowed and (broken is None or (broken <= noise).all()):
+        return theta, np.abs(z[kinked]) <= noise
+    return near.theta, np.zeros_like(kinks)
+
+
+def _independent(
+    problem: RowProblem, rows: Indices, stiffness: Floats, scale: Floats
+) -> tuple[Indices, Floats]:
+    """The stiffest rows that span all of these, and a basis of the directions that keep them."""
+    if len(rows) == 0:
+        return rows, np.eye(len(scale))
+    B = problem.design.rows(rows).dense() * scale * np.sqrt(stiffness[rows])[:, None]
+    Q, R, order = qr(B.T, pivoting=True, check_finite=False)
+    is_new = np.abs(R.diagonal()) > 1e-11 * np.linalg.norm(B[order[: min(R.shape)]], axis=1)
+    rank = len(is_new) if is_new.all() else int(np.argmin(is_new))
+    return rows[order[:rank]], Q[:, rank:]
+
+
+def _onto(problem: RowProblem, theta: Floats, rows: Indices, scale: Floats) -> Floats:
+    """The nearest point at which these independent rows are zero."""
+    if len(rows) == 0:
+        return theta
+    B = problem.design.rows(rows).dense()
+    Q, R = np.linalg.qr((B * scale).T)
+    for _ in range(2):
+        theta = theta - scale * (
+            Q @ solve_triangular(R, B @ theta + problem.offset[rows], trans="T", check_finite=False)
+        )
+    return theta
+
+
+def _walk(problem: RowProblem, theta: Floats, free: Floats, kinks: Mask) -> tuple[Floats, Indices]:
+    """Along each flat direction, go to the nearest row's kink."""
+    reached: list[int] = []
+    z = problem.argument(theta)
+    while free.shape[1]:
+        move = problem.design.apply(free[:, 0].copy())
+        moving = ~kinks & (np.abs(move) > 1e-9 * max(np.abs(move).max(), 1e-3))
+        moving[reached] = False
+        if moving.any():
+            row = int(np.argmin(np.where(moving, np.abs(z / move), np.inf)))
+            length = -z[row] / move[row]
+            theta, z = theta + length * free[:, 0], z + length * move
+            reached.append(row)
+            effects = problem.design.rows(np.array([row])).dense() @ free
+            free = free @ np.linalg.qr(effects.T, mode="complete")[0]
+        free = free[:, 1:]
+    return theta, np.array(reached, np.intp)
+
+
+def _newton(problem: RowProblem, theta: Floats, free: Floats, kinks: Mask) -> Floats:
+    """Minimise the quadratic along the free directions."""
+    if free.shape[1] == 0:
+        return theta
+    squares = problem.design.rows(slice(problem.count, None)).apply(np.ascontiguousarray(free.T))
+    root = np.vstack([squares.T, np.sqrt(problem.ridge)[:, None] * free])
+    inverse = np.linalg.pinv(root, rcond=1e-13)
+    slopes = np.where(kinks, 0, problem.function.slopes(problem.argument(theta)[: problem.count]))
+    for _ in range(2):
+        gradient = free.T @ problem.gradient(theta, problem.argument(theta), slopes)
+        theta = theta - free @ (inverse @ (inverse.T @ gradient))
+    return theta

@@ -1,0 +1,61 @@
+"""Least squares and ridge, by a factorisation and iterative refinement."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, norm
+from fitproof.operators.triangular import Triangle
+from fitproof.program.least_squares import LeastSquares
+from fitproof.program.point import Point
+from fitproof.program.program import Program
+from fitproof.solvers.solver import Solver, not_smooth
+
+# Past this condition number, a plain solve loses more than four digits.
+_WELL_CONDITIONED = 1e4
+
+
+class Direct(Solver):
+    """Cholesky's method on the Gram matrix when that is safe, and refined QR when it is not."""
+
+    name = "least_squares"
+    description = "a direct solve: the Gram matrix when safe, refined QR when not"
+    loss: LeastSquares
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        loss = program.loss
+        if not isinstance(loss, LeastSquares):
+            return "the loss is not a sum of squares"
+        return not_smooth(program) or (None if loss.design.is_factorable else "too many columns")
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        penalty = program.penalty
+        loss = self.loss
+        triangle = loss.whole_hessian.triangle(penalty.l2)
+        theta = triangle.solve(-loss.moments[-1, :-1])
+        well_conditioned = triangle.condition <= _WELL_CONDITIONED
+        if well_conditioned and triangle.from_gram and not (loss.is_small or start.has_gradient):
+            yield loss.at(theta)
+            return
+        exactly = loss.is_small or not (well_conditioned or triangle.from_gram)
+        yield from self._refine(theta, penalty.l2, triangle, exactly)
+
+    def _refine(
+        self, theta: Floats, ridge: Floats, triangle: Triangle, exactly: bool
+    ) -> Iterator[Point]:
+        """Each step gains as many digits as the factor holds, up to those of the gradient."""
+        loss, last = self.loss, np.inf
+        lengths = np.sqrt(loss.moments.diagonal()[:-1])
+        for count in range(20):
+            if count < 2:
+                theta = triangle.shortest(theta, skip=int(loss.design.intercept))
+            point = loss.evaluate_closely(theta) if exactly else loss.evaluate(theta)
+            step = triangle.solve(-point.gradient - ridge * theta)
+            size = norm(lengths * step)
+            if size <= 2 * EPS * norm(lengths * theta) or size > last / 2:
+                point.tail = step if exactly else None
+                yield point
+                return
+            yield point
+            theta, last = theta + step, size

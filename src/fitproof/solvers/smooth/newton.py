@@ -1,0 +1,133 @@
+"""Damped Newton, for a smooth loss with at most a ridge penalty."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from fitproof.arrays import Floats, norm
+from fitproof.errors import InputError
+from fitproof.operators.hessian import Hessian
+from fitproof.program.point import Point
+from fitproof.program.program import Program
+from fitproof.program.separable import Separable
+from fitproof.solvers.solver import Solver, not_smooth
+from fitproof.solvers.steps.line_search import objective, search
+
+_STEPS = 200
+# Below this many multiplications, a new Hessian costs less than deciding to keep the old one.
+_CHEAP_HESSIAN = 1e7
+_SAMPLE_STRIDE = 16
+
+
+class Newton(Solver):
+    """Newton steps with a line search.
+
+    On large data it starts from a sample, and reuses Hessians.
+    """
+
+    name = "newton"
+    description = "damped Newton steps"
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        return not_smooth(program)
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        penalty = program.penalty
+        loss = self.loss
+        point = start if start.has_gradient else None
+        if point is None and not start.theta[1:].any():
+            point = self._from_sample(penalty, start)
+        yield from self._iterate(penalty, point or loss.evaluate(start.theta), tol)
+
+    def _iterate(self, penalty: Separable, point: Point, tol: float) -> Iterator[Point]:
+        loss, hessian = self.loss, None
+        # Steps are measured by their largest change to a prediction.
+        stride, decrement, drift = math.inf, math.inf, math.inf
+        for _ in range(_STEPS):
+            gradient = point.gradient + penalty.l2 * point.theta
+            rate = math.inf
+            if hessian is not None and hessian.is_direct:
+                step = self._step(hessian, gradient, penalty)
+                rate = math.sqrt(max(float(-gradient @ step), 0) / decrement)
+                if stride * max(rate, stride) <= tol:
+                    break
+            if hessian is None or not (self._is_costly and rate < 0.05 and drift < 0.2):
+                hessian, drift = loss.hessian(point), 0.0
+                step = self._step(hessian, gradient, penalty)
+            previous, decrement = decrement, float(-gradient @ step)
+            stalled = decrement > 0.5 * previous and stride < 1e-4 and drift == 0
+            moved = (
+                None
+                if stalled or not decrement > 0
+                else search(point, loss.evaluate(point.theta + step), penalty)
+            )
+            if moved is None:
+                break
+            stride = float(np.abs(moved.eta - point.eta).max()) / self._unit(point)
+            point, drift = moved, drift + stride
+            point.hessian = hessian
+            yield point
+            is_exact_fit = loss.is_quadratic and objective(point, penalty) <= loss.rounding(point)
+            if stride <= tol / 10 or is_exact_fit:
+                break
+        if (
+            hessian is not None
+            and hessian.is_direct
+            and len(hessian.triangle(penalty.l2).redundant)
+        ):
+            triangle = loss.plain_hessian(np.arange(loss.size)).triangle(penalty.l2)
+            point = loss.evaluate(triangle.shortest(point.theta, int(loss.design.intercept)))
+        yield point
+
+    def _unit(self, point: Point) -> float:
+        if self.loss.is_quadratic or math.isinf(self.loss.function.unit):
+            return float(np.abs(point.eta).max()) or 1.0
+        return self.loss.function.unit
+
+    @property
+    def _is_costly(self) -> bool:
+        return self.loss.design.matrix.stored * self.loss.size > _CHEAP_HESSIAN
+
+    @staticmethod
+    def _step(hessian: Hessian, gradient: Floats, penalty: Separable) -> Floats:
+        if hessian.is_direct:
+            return hessian.triangle(penalty.l2).solve(-gradient)
+        # Scaling would tilt the answer within the null space that a lack of ridge can leave.
+        scale = penalty.has_l2 or hessian.design.shape[0] >= len(gradient)
+        lengths = np.sqrt(hessian.diagonal + penalty.l2)
+        cosines = np.divide(gradient, lengths, out=np.zeros_like(gradient), where=lengths > 0)
+        enough = 1e-3 * lengths * norm(cosines) / math.sqrt(len(gradient))
+        return hessian.iterate(-gradient, penalty.l2, enough, limit=500, scale=scale).direction
+
+    def _from_sample(self, penalty: Separable, origin: Point) -> Point | None:
+        """Fit every sixteenth row, then take two steps on all rows with that fit's Hessian."""
+        loss, n = self.loss, self.loss.design.shape[0]
+        if not (
+            loss.function.can_sample and self._is_costly and n >= 100 * _SAMPLE_STRIDE * loss.size
+        ):
+            return None
+        sample = loss.rows(slice(None, None, _SAMPLE_STRIDE)).contiguous()
+        lighter = replace(penalty, l2=penalty.l2 / _SAMPLE_STRIDE)
+        try:
+            points = list(
+                islice(
+                    Newton(sample).run(Program(sample, lighter), sample.at(origin.theta), 1e-2), 15
+                )
+            )
+        except InputError:  # The whole data will raise it again, with the right row.
+            return None
+        hessian = points[-1].hessian
+        if len(points) == 15 or hessian is None or not hessian.triangle(lighter.l2).from_gram:
+            return None
+        point = loss.evaluate(points[-1].theta)
+        if not point.value <= 2 * _SAMPLE_STRIDE * objective(points[-1], lighter):
+            return None
+        for _ in range(2):
+            gradient = (point.gradient + penalty.l2 * point.theta) / _SAMPLE_STRIDE
+            step = hessian.triangle(lighter.l2).solve(-gradient)
+            point = search(point, loss.evaluate(point.theta + step), penalty) or point
+        return point

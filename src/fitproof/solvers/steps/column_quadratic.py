@@ -1,0 +1,83 @@
+"""A quadratic model held as columns, for working sets too large for a Gram matrix."""
+
+import numpy as np
+
+from fitproof.arrays import Floats, Indices
+from fitproof.operators.curvature import Curvature
+from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
+from fitproof.program.separable import Separable
+from fitproof.solvers.steps.quadratic import Quadratic, stacked
+
+# About a tenth of a second of work on the entries.
+_ENTRIES_AT_A_TIME = 1e8
+
+
+class ColumnQuadratic(Quadratic):
+    """Coordinate descent finds the active set, and conjugate gradients converge on it."""
+
+    def __init__(self, design: Design, curvature: Curvature) -> None:
+        super().__init__(design, curvature)
+        self._columns = design.matrix.by_column()
+        self._weights = np.array(curvature.times(np.ones(design.shape[0])))
+        self._bends = design.matrix.squared_norms(self._weights)
+        self._sums = np.append(np.zeros(len(self._bends)), 1.0)
+        if design.intercept:
+            self._sums = np.roll(design.adjoint(self._weights), -1)
+            self._bends = np.maximum(self._bends - self._sums[:-1] ** 2 / self._sums[-1], 0)
+        self._passes = max(1, int(_ENTRIES_AT_A_TIME / max(design.matrix.stored, 1)))
+
+    @property
+    def refresh_cost(self) -> float:
+        return 0.0
+
+    def change_columns(self, design: Design, slots: Indices) -> Quadratic:
+        return ColumnQuadratic(design, self.curvature)
+
+    def minimize(
+        self, theta: Floats, gradient: Floats, penalty: Separable, allowed: Floats
+    ) -> Floats:
+        # Accuracy far beyond this step's is wasted while the active set or the curvature changes.
+        worst = (penalty.imbalance(theta, gradient) / allowed).max()
+        allowed = allowed * max(0.5, 1e-3 * worst)
+        x = self._sweep(theta, gradient, penalty, allowed)
+        gradient = gradient + Hessian(self.design, self.curvature).times(x - theta)
+        if (penalty.imbalance(x, gradient) <= 2 * allowed).all():
+            return x
+        return self._move_active(x, gradient, penalty, allowed)
+
+    def _sweep(
+        self, theta: Floats, gradient: Floats, penalty: Separable, allowed: Floats
+    ) -> Floats:
+        from fitproof.kernels.column_descent import sweep
+
+        x, first = theta.copy(), int(self.design.intercept)
+        settle = -gradient[0] / self._sums[-1] if first else 0.0
+        slopes = gradient[first:] + settle * self._sums[:-1]
+        part = np.ascontiguousarray(stacked(penalty)[:, first:])
+        model = *self._columns, self._weights, self._sums, self._bends
+        response = np.zeros(len(self._weights))
+        follow = sweep(
+            *model, x[first:], slopes, part, allowed[first:], response, min(8, self._passes)
+        )
+        x[:first] += settle + follow
+        return x
+
+    def _move_active(
+        self, x: Floats, gradient: Floats, penalty: Separable, allowed: Floats
+    ) -> Floats:
+        """A Newton step on the active coefficients, bent to keep their signs and bounds."""
+        active = np.flatnonzero(penalty.interior(x))
+        part, start = penalty.take(active), x[active]
+        hessian = Hessian(self.design.columns(active), self.curvature)
+        slope = gradient[active] + part.nearest_slope(start, start)
+        step = hessian.iterate(-slope, part.l2, allowed[active], min(50, self._passes)).direction
+        for _ in range(12):
+            trial = part.project(start + step)
+            trial[(trial * start < 0) & (part.l1 > 0)] = 0
+            change = trial - start
+            if change @ (slope + 0.5 * (hessian.times(change) + part.l2 * change)) < 0:
+                x[active] = trial
+                break
+            step /= 2
+        return x

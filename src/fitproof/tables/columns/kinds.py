@@ -1,0 +1,429 @@
+"""The one place that decides what a column of text holds: numbers, truths, dates or labels.
+
+The decision rests on the distinct cells and their counts alone. So a file, a frame and a table that
+is read in pieces all get the same one.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property as lazy
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from fitproof.tables.columns import dates
+from fitproof.tables.columns.cells import QUOTED_NA, TRUTH, Marks, clean, is_gap
+from fitproof.tables.columns.labels import are_versions, graded, missing_words, respellings
+from fitproof.tables.columns.numerals import (
+    NUMBER,
+    WHOLE,
+    Numeral,
+    evident_decimal,
+    numeral,
+    quantity,
+    to_number,
+)
+from fitproof.tables.columns.options import mark_in_doubt, named
+from fitproof.tables.columns.strays import (
+    BAND_OR_CODE,
+    FEW_LEVELS,
+    are_bins,
+    detection_limit,
+    stray_in,
+    were_meant_as_numbers,
+)
+
+EXACT_INTEGERS = 2**53
+_SAMPLE = 1000
+_TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d|\d{4}年|[a-z]{3}-\d\d$", re.IGNORECASE)
+_AS_FACTOR = "If the column holds categories, write {factor}."
+
+
+class Fault(NamedTuple):
+    """Why a column cannot be used as it stands.
+
+    The `message` has fields for the {column}, the {cell}, its {place}, and the column as a {factor}
+    or a {number} in a formula.
+    """
+
+    cell: str
+    message: str
+
+
+def _has(cell: str, advice: str) -> Fault:
+    return Fault(cell, "Column {column} has {cell} in {place}" + advice)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Kind(ABC):
+    """How to read each cell of a column.
+
+    Attributes
+    ----------
+    counts
+        How often each cell stands, without the marks for a missing value.
+    missing
+        The user's own such marks.
+    places
+        For a table in pieces: where the cell of a fault stands.
+    """
+
+    dtype: ClassVar[str] = "object"
+
+    counts: Mapping[str, int]
+    missing: frozenset[str] = frozenset()
+    places: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def fault(self) -> Fault | None:
+        return None
+
+    def is_missing(self, cell: str) -> bool:
+        return is_gap(cell) or cell in self.missing
+
+    @abstractmethod
+    def value(self, cell: str) -> Any:
+        """What the table holds for a cell that is not missing."""
+
+    def values(self, typed: Sequence[str], cells: Sequence[str]) -> list[Any]:
+        """None for a missing one. `cells` are the `typed` ones, cleaned."""
+        return [None if self.is_missing(cell) else self.value(cell) for cell in cells]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Truths(Kind):
+    dtype = "boolean"
+
+    def value(self, cell: str) -> bool:
+        return TRUTH[cell.lower()]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Numbers(Kind):
+    """`unit` is what was taken off the numbers: a sign such as %, or with `is_measured` a word."""
+
+    dtype = "float64"
+
+    decimal: str = "."
+    unit: str = ""
+    is_measured: bool = False
+    is_plain: bool = False
+    drops_percent: bool = False
+
+    def value(self, cell: str) -> float:
+        if self.is_plain:
+            return float(cell)
+        if self.is_measured and (amount := quantity(cell, is_shared=True)):
+            cell = amount[0]
+        return to_number(cell.rstrip("%％ ") if self.drops_percent else cell, self.decimal)
+
+    @lazy
+    def has_padded_twins(self) -> bool:
+        """Whether two whole numbers differ only in their leading zeros."""
+        bare = [cell.lstrip("0") for cell in self.counts if cell.isdecimal()]
+        return len(set(bare)) < len(bare)
+
+    @lazy
+    def blurs_labels(self) -> bool:
+        """Whether labels would be lost as numbers: 01 beside 1, 3.10, or two ids of 17 digits."""
+        if not self.is_plain:
+            return False
+        if self.has_padded_twins or are_versions(self.counts):
+            return True
+        values = np.array([self.value(cell) for cell in self.counts])
+        fractions = values[values != np.floor(values)]
+        is_long = (np.abs(values) >= EXACT_INTEGERS).any()
+        return bool(is_long or len(np.unique(fractions)) < len(fractions))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dates(Kind):
+    """They stay text in the table, as working out their order takes a look at every one.
+
+    `order` is the user's, and `century` a fitted model's first year for two digits.
+    """
+
+    header: str
+    order: str | None = None
+    century: int | None = None
+
+    def value(self, cell: str) -> str:
+        return cell
+
+    @lazy
+    def _reading(self) -> tuple[str, int, Fault | None, dict[str, float]]:
+        cells = list(self.counts)
+        found = dates.readings(cells, self.order)
+        fewest = min(np.isnan(days).sum() for days in found.values())
+        (order, days), *rivals = ((o, d) for o, d in found.items() if np.isnan(d).sum() == fewest)
+        century = self.century or dates.century_of(cells, order, self.header)
+        fault = None
+        if fewest:
+            fault = _has(cells[np.isnan(days).argmax()], ", which is not a date like the others.")
+        for other, rival in rivals:
+            if not fault and (days != rival).any():
+                either = " or ".join(named("date_order", each) for each in (order, other))
+                advice = f", which can be read in two ways. Name its order: {either}."
+                fault = _has(cells[(days != rival).argmax()], advice)
+        if not (fault or century):
+            advice = ", and the other years leave its century in doubt. Write years in full."
+            fault = _has(cells[0], advice)
+        is_settled = all(re.search(r"\d{4}", cell) for cell in cells[:: len(cells) // _SAMPLE + 1])
+        known = dict(zip(cells, days.tolist(), strict=True)) if is_settled else {}
+        return order, century or dates.POSIX_CENTURY, fault, known
+
+    @property
+    def fault(self) -> Fault | None:
+        return self._reading[2]
+
+    @lazy
+    def known_order(self) -> str | None:
+        """The user's, or the only one in which all the cells are dates."""
+        if self.order:
+            return self.order
+        found = dates.readings(list(islice(self.counts, _SAMPLE)), None)
+        fitting = [order for order, days in found.items() if not np.isnan(days).any()]
+        return fitting[0] if len(fitting) == 1 < len(found) else None
+
+    def days(self, cells: Sequence[str]) -> dates.Days:
+        """NaN for a cell that is not a date."""
+        order, century, _, known = self._reading
+        if all(cell in known and re.search(r"\d{4}", cell) for cell in cells):
+            return np.array([known[cell] for cell in cells])
+        return next(iter(dates.readings(cells, order, century).values()))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Labels(Kind):
+    """
+    Attributes
+    ----------
+    spellings
+        For each label that is another spelling of one, the spelling that stands for them all.
+    grades
+        The labels in order, where they are counts under an open top class such as 3+.
+    doubt
+        A cell such as 1,234 that keeps the column from being read as numbers.
+    is_declared
+        Whether the user stored the column as categories.
+    """
+
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    grades: tuple[str, ...] = ()
+    doubt: str | None = None
+    is_declared: bool = False
+
+    def is_missing(self, cell: str) -> bool:
+        return not cell or cell in self.missing
+
+    def value(self, cell: str) -> str:
+        return self.spellings.get(cell, cell)
+
+    def values(self, typed: Sequence[str], cells: Sequence[str]) -> list[Any]:
+        found = super().values(typed, cells)
+        if "NA" in self.counts:
+            found = ["NA" if a == QUOTED_NA else b for a, b in zip(typed, found, strict=True)]
+        return found
+
+    @lazy
+    def _filled(self) -> dict[str, int]:
+        return {cell: count for cell, count in self.counts.items() if not is_gap(cell)}
+
+    @lazy
+    def holds_times(self) -> bool:
+        return not self.is_declared and _mostly(self._filled, _TIME_OF_DAY.match)
+
+    @lazy
+    def is_numeric(self) -> bool:
+        """Whether each label is a number too. Unless declared, 1.234 may be in doubt."""
+        return all(map((NUMBER if self.is_declared else WHOLE).fullmatch, self.counts))
+
+    @lazy
+    def fault(self) -> Fault | None:
+        """Text that was meant as numbers is no factor."""
+        cells = self._filled
+        if self.doubt is not None:
+            return Fault(self.doubt, mark_in_doubt("{cell}, in column {column}, {place},"))
+        if self.is_declared or self.grades or not cells or are_bins(cells):
+            return None
+        first = next(iter(cells))
+        if self.holds_times:
+            message = "Column {column} holds times, such as {cell}, whose unit is not plain. "
+            return Fault(
+                first, message + "Turn it into a number, or for categories write {factor}."
+            )
+        if all(map(WHOLE.fullmatch, cells)):
+            message = (
+                "Column {column} holds numbers stored as text. Convert it, or write {number}. "
+            )
+            return Fault(first, message + _AS_FACTOR) if len(cells) > FEW_LEVELS else None
+        if (limit := detection_limit(cells)) is not None:
+            return _has(
+                limit,
+                ", which marks a limit of detection and is no measurement. Put a number in its "
+                f"place, or leave such rows out with {named('missing', limit)}. ".replace("{", "{{")
+                + _AS_FACTOR,
+            )
+        advice = ", which is not a number like the others. Correct it: use one decimal mark and "
+        advice += "one unit throughout. " + _AS_FACTOR
+        return _has(stray_in(cells), advice) if were_meant_as_numbers(cells) else None
+
+    @property
+    def fault_as_numbers(self) -> Fault | None:
+        if self.is_numeric:
+            return None
+        stray = stray_in(self._filled or self.counts)
+        is_unlike = self.doubt or numeral(stray) or quantity(stray)
+        if self.fault and (is_unlike or self.holds_times or detection_limit(self._filled)):
+            return self.fault
+        return _has(stray, ", which is not a number. Correct it, or leave it empty.")
+
+
+def kind_of(
+    counts: Mapping[str, int],
+    header: str,
+    marks: Marks,
+    *,
+    date_order: str | None = None,
+    keeps_codes: bool = False,
+    is_declared: bool = False,
+) -> Kind:
+    """What a column holds, from how often each of its cleaned cells stands.
+
+    With `keeps_codes`, strings such as "01" are labels. `is_declared` categories always are.
+    `QUOTED_NA` may be among the cells.
+    """
+    missing = _own_marks(counts, marks)
+    cells = {c: n for c, n in counts.items() if c not in missing} if missing else dict(counts)
+    cells.pop("", None)
+    # Judging by the first cells spares a column of names the work on every other.
+    opening = [c for c in islice(cells, 3 * FEW_LEVELS) if not is_gap(clean(c))]
+    if is_declared or not any(map(_may_be_value, opening or filter(None, map(clean, cells)))):
+        return _labels(cells, missing, is_declared=is_declared)
+    filled = {c: n for c, n in cells.items() if not (is_gap(c) or c == QUOTED_NA)}
+    if filled and all(cell.lower() in TRUTH for cell in filled):
+        return Truths(counts=filled, missing=missing)
+    if _mostly(filled, dates.looks_like_date):
+        return Dates(counts=filled, missing=missing, header=header, order=date_order)
+    if not filled or (keeps_codes and all(map(WHOLE.fullmatch, cells))):
+        return _labels(cells, missing)
+    found = _numbers(filled, header, marks)
+    # Beside a few doses or classes with no zero, "None" is the control group.
+    nones = {c: cells[c] for c in ("None", "none") if c in cells and len(filled) <= FEW_LEVELS}
+    if any(re.fullmatch(r"0[.,]?0*\D*", cell) for cell in filled if nones):
+        nones = {}
+    if isinstance(found, Numbers):
+        is_factor = nones and found.is_measured
+        return _labels(cells, missing) if is_factor else replace(found, missing=missing)
+    # Among numbers that went wrong, a gap is a gap whatever its mark.
+    labels = _labels(cells, missing, doubt=found)
+    if grades := graded(filled) if len(filled) <= 2 * FEW_LEVELS else ():
+        counted = nones | filled
+        gaps = missing | (cells.keys() - counted.keys())
+        return Labels(counts=counted, missing=gaps, grades=(*nones, *grades))
+    return labels
+
+
+def _own_marks(cells: Iterable[str], marks: Marks) -> frozenset[str]:
+    """The cells that the user named as missing. -999 names -999.0 too."""
+    if not marks.missing:
+        return frozenset()
+    own = {clean(mark) for mark in marks.missing}
+    numbers = {to_number(mark) for mark in own}
+    return frozenset(own | {c for c in cells if to_number(c, marks.likely) in numbers - {np.nan}})
+
+
+def _may_be_value(cell: str) -> bool:
+    return cell.lower() in TRUTH or bool(re.search(r"\d", cell) or NUMBER.fullmatch(cell))
+
+
+def _mostly(counts: Mapping[str, int], test: Callable[[str], object]) -> bool:
+    """Whether the test holds in most of the rows, as far as the first distinct cells tell."""
+    cells = list(islice(counts, _SAMPLE // 10))
+    return 2 * sum(counts[cell] for cell in cells if test(cell)) > sum(map(counts.get, cells))  # type: ignore[arg-type]
+
+
+def _labels(
+    cells: dict[str, int],
+    missing: frozenset[str],
+    doubt: str | None = None,
+    is_declared: bool = False,
+) -> Labels:
+    counts = dict(cells)
+    quoted = counts.pop(QUOTED_NA, 0) * ("NA" not in missing)
+    gaps = missing_words(counts, bool(quoted))
+    for gap in gaps:
+        del counts[gap]
+    if quoted:
+        counts["NA"] = quoted
+    return Labels(
+        counts=counts,
+        missing=missing | gaps,
+        spellings=respellings(counts),
+        doubt=doubt,
+        is_declared=is_declared,
+    )
+
+
+def _numbers(counts: dict[str, int], header: str, marks: Marks) -> Numbers | str | None:
+    """How to read the cells as numbers; or else any cell that leaves that in doubt."""
+    if marks.likely == "." and all(map(NUMBER.fullmatch, counts)):
+        return Numbers(counts=counts, is_plain=True)
+    # Under a header such as "rate (%)", the sign only repeats the unit.
+    drops_percent = re.search("[%％]", header) is not None
+    words = [cell.rstrip("%％ ") for cell in counts] if drops_percent else list(counts)
+    if all(map(BAND_OR_CODE.fullmatch, words)) or (shared := _shared_unit(words)) is None:
+        return None
+    words, measure = shared
+    numerals = [each for word in words if (each := numeral(word))]
+    # A zero may go without its percent sign, and any amount without its currency.
+    units = {each.unit for each in numerals if each.unit or each.digits.strip("0.,")}
+    is_money = not units & {"%", "‰"}
+    if len(units - {""} if is_money else units) > 1:
+        return None
+    own = evident_decimal(numerals)
+    decimal = marks.named or own or marks.likely
+    if np.isnan([to_number(word, decimal) for word in words]).any():
+        return None
+    pairs = zip(counts, numerals, strict=True)
+    grouped = [cell for cell, each in pairs if each.doubtful_mark not in (None, decimal)]
+    is_known = bool(own or marks.shows)
+    if grouped and not marks.named and not _are_thousands(numerals, decimal, is_known):
+        return grouped[0]
+    return Numbers(
+        counts=counts,
+        decimal=decimal,
+        unit=measure or max(units, default=""),
+        is_measured=bool(measure),
+        drops_percent=drops_percent,
+    )
+
+
+def _shared_unit(cells: list[str]) -> tuple[list[str], str] | None:
+    """The cells without a unit that they share, and that unit. None unless all are numbers."""
+    bare, units = [], set()
+    for cell in cells:
+        if found := numeral(cell):
+            units.update([""] * bool(found.digits.strip("0.,")))  # A zero may go without it.
+        elif amount := quantity(cell, is_shared=True):
+            cell = amount[0]
+            units.add(amount[1])
+        else:
+            return None
+        if len(units) > 1:
+            return None
+        bare.append(cell)
+    return bare, max(units, default="")
+
+
+def _are_thousands(numerals: list[Numeral], decimal: str, is_known: bool) -> bool:
+    """Whether 1,234 is sure to be above a thousand. Beside 5.68 it may be a slip for 1.234."""
+    other = ",."[decimal == ","]
+    if any(other in each.digits and not each.doubtful_mark for each in numerals):
+        return True
+    return is_known and not any(
+        decimal in each.digits or re.search(r"\d{4}", each.digits) for each in numerals
+    )

@@ -1,0 +1,329 @@
+"""The evidence that a row is the total or the mean of others.
+
+A row is suspect by its label or its size, and is judged by how unlikely its match with the rows
+round it is. All that takes is a `Ledger`, which adds up over the pieces of a table.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fitproof.arrays import Floats
+from fitproof.errors import InputError
+from fitproof.tables.columns.summary_labels import SURE, labels_of, word_of
+from fitproof.tables.columns.table import Table, shown
+
+EDGE = 5  # A table's margins lie among this many first and last rows.
+FEWEST_PARTS = 4  # Among fewer, one row is too easily the sum of the others.
+# The chance of a coincidence that will do without a label, and for a label inside the table.
+UNLABELLED, _LABELLED = 1e-5, 1e-3
+# Beside a total stand ratios and means, so a column that does not match weighs only this much.
+_MISMATCH = 10.0
+# Totals match in most columns, so a look at a few finds them.
+LEAD_COLUMNS_OF_FILE = 8
+_MOST_JUDGED = 200
+# A total may include rows that are not shown, or come from another source.
+NEAR_SUM = 0.03
+_MOST_UNDER_TOTAL = 10
+
+
+class _Run(NamedTuple):
+    """By column, some rows' count, sum, sum of squares, largest size and least size above zero."""
+
+    stats: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "_Run":
+        return cls.between(values, [])[0]
+
+    @classmethod
+    def between(cls, values: Floats, rows: list[int]) -> list["_Run"]:
+        """The runs before, between and after these rows."""
+        is_counted = np.isfinite(values)
+        is_counted[rows] = False
+        filled, starts = np.where(is_counted, values, 0), [0, *rows]
+        sizes = np.abs(filled)
+        stats = [np.add.reduceat(x, starts) for x in (is_counted * 1.0, filled, filled * filled)]
+        stats.append(np.maximum.reduceat(sizes, starts))
+        stats.append(np.minimum.reduceat(np.where(sizes > 0, sizes, np.inf), starts))
+        return list(map(cls, np.stack(stats, axis=1)))
+
+    @classmethod
+    def joined(cls, runs: Sequence["_Run"]) -> "_Run":
+        stats = np.array([run.stats for run in runs])
+        return cls(np.vstack([stats[:, :3].sum(0), stats[:, 3].max(0), stats[:, 4].min(0)]))
+
+
+class _Suspect(NamedTuple):
+    """`key` is its line, or else its position. `chance` is that of its match with a run beside."""
+
+    key: int
+    place: str
+    label: str
+    values: Floats
+    chance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """The suspect rows of a table, and the runs of other rows before, between and after them."""
+
+    suspects: list[_Suspect]
+    runs: list[_Run]
+    sizes: list[int]
+
+    @classmethod
+    def of(cls, table: Table) -> "Ledger":
+        return cls._labelled(table, cls._without_levels(table, labels_of(table)))
+
+    @classmethod
+    def _without_levels(cls, table: Table, labels: dict[int, str]) -> dict[int, str]:
+        """A common label is judged by its first rows. If it sums up none, it needs no ledger."""
+        common = {label for label, n in Counter(labels.values()).items() if n > _MOST_JUDGED}
+        if not common:
+            return labels
+        firsts = (
+            islice((k for k, label in labels.items() if label == each), _MOST_JUDGED + 1)
+            for each in common
+        )
+        end = max(map(max, firsts)) + 1
+        head = cls._labelled(table.rows(slice(end)), {k: labels[k] for k in labels if k < end})
+        if any(head.suspects[k].label in common for k in head._borne_out()[0]):
+            return labels
+        return {k: label for k, label in labels.items() if label not in common}
+
+    @classmethod
+    def _labelled(cls, table: Table, labels: dict[int, str]) -> "Ledger":
+        values = values_of(table)
+        largest = {
+            int(np.argmax(np.nan_to_num(np.abs(x)))) for x in values.T if np.isfinite(x).any()
+        }
+        rows = sorted({*labels, *largest, 0, len(table) - 1})
+        # A label may stand in many rows, and a message names only the first.
+        firsts = {label: k for k, label in sorted(labels.items(), reverse=True)}
+        named = {*largest, *firsts.values(), rows[0], rows[-1]}
+        keys = np.arange(len(table)) if table.lines is None else table.lines
+        with np.errstate(all="ignore"):
+            suspects = [
+                _Suspect(
+                    int(keys[k]),
+                    _place(table, k) if k in named else "",
+                    labels.get(k, ""),
+                    values[k],
+                    nearby_chance(values, k) if k in largest else 1.0,
+                )
+                for k in rows
+            ]
+            between = list(zip([-1, *rows], [*rows, len(table)], strict=True))
+            runs = _Run.between(values, rows)
+        return cls(suspects, runs, [b - a - 1 for a, b in between])
+
+    def __add__(self, later: "Ledger") -> "Ledger":
+        seam = _Run.joined([self.runs[-1], later.runs[0]])
+        sizes = [*self.sizes[:-1], self.sizes[-1] + later.sizes[0], *later.sizes[1:]]
+        return Ledger(
+            self.suspects + later.suspects, [*self.runs[:-1], seam, *later.runs[1:]], sizes
+        )
+
+    def _borne_out(self) -> tuple[set[int], set[int]]:
+        """The suspects whose label their numbers bear out, and those whose label is no level."""
+        by_word = defaultdict[str, list[int]](list)
+        for k, suspect in enumerate(self.suspects):
+            by_word[word_of(suspect.label)].append(k)
+        by_word.pop("", None)
+        # A word that may be a level, and stands as often as one, is no summary by its company.
+        likely = {k for word, own in by_word.items() if word in SURE or len(own) <= 2 for k in own}
+        with np.errstate(all="ignore"):
+            found = {
+                k
+                for word, own in by_word.items()
+                if self._bear_out(own, likely.union(own), word in SURE)
+                for k in own
+            }
+        return found, likely
+
+    def summaries(self) -> list[_Suspect]:
+        """The labelled rows that their numbers bear out. One that only might be is refused."""
+        found, likely = self._borne_out()
+        with np.errstate(all="ignore"):
+            found |= self._neighbours(found, sorted(likely))
+            self._refuse_lone_labels(likely - found)
+            for k in (k for k, suspect in enumerate(self.suspects) if not suspect.label):
+                chance = min(self.suspects[k].chance, self._chance(k, found | {k}, False))
+                is_outer = k in (0, len(self.suspects) - 1)
+                if chance < (_LABELLED if is_outer and self._dwarfs(k) else UNLABELLED):
+                    raise doubt(self.suspects[k], "holds the totals or means of other rows")
+        self._refuse_rows_under(found)
+        return [self.suspects[k] for k in sorted(found)]
+
+    def _bear_out(self, own: list[int], apart: set[int], is_sure: bool) -> bool:
+        is_many = len(own) > _MOST_JUDGED
+        chances = np.array([self._chance(k, apart, True, is_many) for k in own[:_MOST_JUDGED]])
+        enough = _LABELLED if is_sure or len(own) <= 2 else UNLABELLED
+        if len(own) == 1 and self._is_at_edge(own[0]):
+            enough = 1.0 if is_sure else 0.05
+        # A level's rows match now and then, and more often the more spans are tried.
+        is_usual = (chances < 1).mean() > 0.6 and (len(own) <= 2 or np.median(chances) < 0.1)
+        return bool(is_usual and chances.prod() < enough)
+
+    def _refuse_lone_labels(self, unproved: set[int]) -> None:
+        counts = Counter(suspect.label for suspect in self.suspects)
+        lone = [k for k in sorted(unproved) if counts[self.suspects[k].label] == 1]
+        for k in lone[:EDGE] + lone[EDGE:][-EDGE:]:
+            suspect = self.suspects[k]
+            if word_of(suspect.label) in SURE and (self._is_at_edge(k) or self._dwarfs(k)):
+                finding = f"is labelled {shown(suspect.label)}, like a summary of other rows"
+                raise doubt(suspect, finding)
+
+    def _refuse_rows_under(self, found: set[int]) -> None:
+        """A few rows under the only total are further statistics, or a note's figures."""
+        labels = [self.suspects[k].label for k in found]
+        if not found or 0 in found or len(set(labels)) < len(labels):
+            return
+        if any(word_of(label) in ("subtotal", "total of") for label in labels):
+            return
+        first = min(found)
+        above = sum(self.sizes[: first + 1]) + first
+        under = sum(self.sizes[first + 1 :]) + len(self.suspects) - first - len(found)
+        if 0 < under <= min(_MOST_UNDER_TOTAL, above // 2):
+            finding = "sums up the table, yet rows follow it that may be no observations"
+            raise doubt(self.suspects[first], finding, "them")
+
+    def _dwarfs(self, k: int) -> bool:
+        """Whether in some column it is many times every other row, as a total of many is."""
+        others = self._between(0, len(self.suspects), {k}).stats
+        return bool((np.abs(self.suspects[k].values) > 3 * others[3])[others[3] > 0].any())
+
+    def _neighbours(self, found: set[int], labelled: list[int]) -> set[int]:
+        """A median or a deviation cannot be checked, but stands in one block with what can."""
+        block = set(found)
+        for order, step in ((labelled, -1), (labelled[::-1], 1)):
+            for k in order:
+                if k + step in block and self.sizes[max(k, k + step)] == 0:
+                    block.add(k)
+        return block
+
+    def _is_at_edge(self, k: int) -> bool:
+        before, after = sum(self.sizes[: k + 1]) + k, sum(self.sizes[k + 1 :])
+        after += len(self.suspects) - 1 - k
+        return before + after >= FEWEST_PARTS + 1 and (before == 0 or after < EDGE)
+
+    def _chance(self, k: int, apart: set[int], is_labelled: bool, is_local: bool = False) -> float:
+        """The least for the rows up to the next summary on either side, all above, and all."""
+        last = len(self.suspects)
+        above = next((j for j in range(k, 0, -1) if self.sizes[j] or j - 1 not in apart), 0)
+        below = next((j for j in range(k + 1, last) if self.sizes[j] or j not in apart), last)
+        start = next((j + 1 for j in range(above - 1, -1, -1) if j in apart), 0)
+        stop = next((j for j in range(below, last) if j in apart), last)
+        spans = dict.fromkeys(
+            [(start, above), (below, stop), *[(0, above), (0, last)] * (not is_local)]
+        )
+        return min(
+            _chance(self.suspects[k].values, self._between(*span, apart), is_labelled)
+            for span in spans
+        )
+
+    def _between(self, start: int, stop: int, apart: set[int]) -> _Run:
+        """The runs from one to another, with the suspects between them that are not `apart`."""
+        rows = [self.suspects[j].values for j in range(start, stop) if j not in apart]
+        own = [_Run.of(np.array(rows))] if rows else []
+        return _Run.joined([*self.runs[start : stop + 1], *own])
+
+
+def _chance(row: Floats, parts: _Run, is_labelled: bool) -> float:
+    """Roughly how often an observation would match the sums or the means as well as this row."""
+    chance, misses, leap, seen = 1.0, 0.0, 0.0, set()
+    for value, (count, total, squares, largest, least) in zip(row, parts.stats.T, strict=True):
+        if not np.isfinite(value) or count < (2 if is_labelled else FEWEST_PARTS):
+            continue
+        spread = math.sqrt(max(squares / count - (total / count) ** 2, 0))
+        if not spread > 1e-6 * largest:
+            continue
+        # A column in another unit is no further evidence.
+        if (shape := (round(value / largest, 5), round(total / largest, 5))) in seen:
+            continue
+        seen.add(shape)
+        short = np.float32(value)
+        digits = np.format_float_positional(short if short == value else value, trim="-")
+        step = max(10.0 ** -len(digits.partition(".")[2]), 1e-11 * abs(value))
+        coarse = max(step, 10.0 ** (len(digits) - len(digits.rstrip("0"))) * (value % 1 == 0))
+        # Multiples of one amount add up by chance as easily as small counts do.
+        multiples = np.array([value / least, squares / least**2])
+        if multiples[1] < 1e6 and np.allclose(multiples, multiples.round(), rtol=1e-6, atol=0):
+            coarse = max(coarse, least)
+        # A total of unrounded numbers misses that of the rounded ones.
+        slack = step * (0.51 + is_labelled * math.sqrt(count))
+        is_large = abs(value) > (1 if is_labelled else 2) * largest
+        if abs(value - total) <= max(slack, NEAR_SUM * abs(value) * (abs(value) > 3 * largest)):
+            miss = max(2 * abs(value - total), coarse)
+            chance *= min(0.9, miss / max(spread, abs(value) * is_large))
+            leap = max(leap, is_large * abs(value) / largest)
+        elif abs(value - total / count) <= 0.51 * step:
+            chance *= min(0.9, coarse / spread)
+        elif is_labelled and value == count > largest:
+            chance *= 0.1
+        elif not (value == largest + 1 == count + 1 or value == largest + 1 == count):
+            # Row numbers run on, and are no mismatch. A middling value may be a weighted mean.
+            misses += 0.5 if abs(value - total / count) < spread else 1
+    if misses and not leap:
+        return 1.0
+    # Even under the heaviest usual tails, the largest value is r times the next once in r times.
+    chance /= max(leap / 2, 1)
+    return float(min(1.0, chance * _MISMATCH ** (min(misses, 3) * (0.5 if is_labelled else 1))))
+
+
+def nearby_chance(values: Floats, k: int) -> float:
+    """The least chance for a run of rows that ends just above row k, or starts just below it."""
+    chance = 1.0
+    for side in (values[:k][::-1], values[k + 1 :]):
+        for column, value in zip(side.T[:LEAD_COLUMNS_OF_FILE], values[k], strict=False):
+            if count := run_that_adds_up(column, value):
+                # Some length would come near by chance, which uses up some of the evidence.
+                chance = min(chance, count * _chance(values[k], _Run.of(side[:count]), False))
+    return chance
+
+
+def run_that_adds_up(column: Floats, value: float) -> int:
+    """How many of the first entries add up to the value, each under half of it; or zero."""
+    for length in (64, len(column)):  # Beside an ordinary row, such a run soon ends.
+        is_large = 2 * np.abs(column[:length]) >= abs(value)
+        if is_large.any():
+            column = column[: is_large.argmax()]
+            break
+    if len(column) < FEWEST_PARTS or not np.isfinite(value):
+        return 0
+    misses = np.abs(np.nancumsum(column) - value)
+    count = int(misses.argmin()) + 1
+    return count if count >= FEWEST_PARTS and misses[count - 1] <= 1e-3 * abs(value) else 0
+
+
+def numbers_of(column: pd.Series) -> Floats:
+    if column.dtype.kind not in "iuf":
+        return np.full(len(column), np.nan)
+    return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+
+
+def values_of(table: Table) -> Floats:
+    """NaN for a gap, and for any cell of a column that is not numbers."""
+    return np.array([numbers_of(table.frame.iloc[:, k]) for k in range(table.frame.shape[1])]).T
+
+
+def _place(table: Table, position: int) -> str:
+    if table.lines is not None and not table.is_piece:
+        return f"line {table.lines[position]}"
+    return table.locate(position)
+
+
+def doubt(suspect: _Suspect, finding: str, what: str = "it") -> InputError:
+    way = ", as cells= (--cells) can" if suspect.place.startswith("line") else ""
+    place = suspect.place[0].upper() + suspect.place[1:]
+    return InputError(
+        f"{place} {finding}. Leave {what} out{way}. A real observation can be moved among the "
+        "other rows, or be given another label."
+    )

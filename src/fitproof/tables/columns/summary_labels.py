@@ -1,0 +1,71 @@
+"""The words that label a row as a summary of others, and where a table has them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from fitproof.tables.columns.cells import clean
+from fitproof.tables.columns.labels import plain
+from fitproof.tables.columns.table import Table
+from fitproof.tables.columns.tidying import holds_text
+
+_TOTAL = (
+    r"(?:.*\s|sub-?|grand)?totals?|sum|mean|median|stdev|std\.? ?dev(?:iation)?|correlation"
+    r"|standard deviation|gesamt|summe|mittelwert"
+    r"|.{0,12}(?:[合总小]计|汇总)|总和|平?均[值数]|标准差|中位数|最[大小]值|方差|相关系数"
+)
+_ALSO_A_LEVEL = (
+    r"(?P<of>(?:sub-?)?totals? .{1,30})|average|avg|sd|std|min(?:imum)?|max(?:imum)?|count|overall"
+    r"|n|all|both sexes|world|平均|全[国省市区县部]|总体"
+)
+_LABEL = re.compile(rf"(?:(?P<sure>{_TOTAL})|{_ALSO_A_LEVEL})\s*(?:[(（].*)?[.:：]?", re.IGNORECASE)
+SURE = {"total", "subtotal", "summary"}
+
+
+def _match(label: str) -> re.Match[str] | None:
+    return _LABEL.fullmatch(plain(label.strip()))
+
+
+@lru_cache(maxsize=1024)
+def word_of(label: str) -> str:
+    """What kind of label it is. East total and West total are of one kind."""
+    if (match := _match(label)) is None or not match["sure"]:
+        return "total of" if match and match["of"] else label.casefold()
+    if re.search(r"sub|小计|(?<!grand)\stotal|.(?:[合总]计|汇总)", match[0], re.IGNORECASE):
+        return "subtotal"
+    return "total" if re.search("total|sum|gesamt|计|总", match[0], re.IGNORECASE) else "summary"
+
+
+def is_label(cell: object, column: pd.Series) -> bool:
+    """A lone N may be a count, but more of them are answers."""
+    if not isinstance(cell, str) or _match(cell) is None:
+        return False
+    return len(cell.strip()) > 1 or int((column == cell).sum()) == 1
+
+
+def label_columns(table: Table) -> Iterator[pd.Series]:
+    """A frame's index may hold the label too, as after pivot_table."""
+    for level in map(table.frame.index.get_level_values, range(table.frame.index.nlevels)):
+        if level.inferred_type in ("string", "mixed", "mixed-integer"):
+            yield pd.Series(level)
+    for k, dtype in enumerate(table.frame.dtypes):
+        if dtype.kind == "O" and holds_text(column := table.frame.iloc[:, k]):
+            yield column
+
+
+def labels_in(column: pd.Series) -> dict[int, str]:
+    words = [cell for cell in column.dropna().unique().tolist() if is_label(cell, column)]
+    if not words:
+        return {}
+    rows = np.flatnonzero(column.isin(words))
+    codes, cells = pd.factorize(column.iloc[rows])
+    cleaned = np.array([clean(cell) for cell in cells], object)
+    return dict(zip(rows.tolist(), cleaned[codes].tolist(), strict=True))
+
+
+def labels_of(table: Table) -> dict[int, str]:
+    """By position, each cell that reads like the label of a summary."""
+    return {k: cell for column in label_columns(table) for k, cell in labels_in(column).items()}

@@ -1,0 +1,151 @@
+"""Keep totals and means out of a fit: a file's are skipped, and a frame's refused."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fitproof.arrays import Floats, Indices
+from fitproof.tables.columns.cells import clean, is_gap, is_text
+from fitproof.tables.columns.ledger import (
+    EDGE,
+    FEWEST_PARTS,
+    LEAD_COLUMNS_OF_FILE,
+    NEAR_SUM,
+    UNLABELLED,
+    Ledger,
+    doubt,
+    nearby_chance,
+    numbers_of,
+    run_that_adds_up,
+    values_of,
+)
+from fitproof.tables.columns.notes import skipped
+from fitproof.tables.columns.numerals import to_number
+from fitproof.tables.columns.summary_labels import SURE, is_label, label_columns, labels_in, word_of
+from fitproof.tables.columns.table import Table, shown
+from fitproof.tables.columns.tidying import tidied
+
+_LEAD_COLUMNS = 3
+# A long table's total is this many times any ordinary row, even in a piece that lacks its parts.
+_DWARFS = 10.0
+
+
+def may_hold_totals(
+    table: Table, names: Sequence[str] | None = None, is_piece: bool = False
+) -> bool:
+    """A quick look at the edges, and at the largest row of a few columns: these, or a file's."""
+    n = len(table)
+    if n <= (0 if is_piece else FEWEST_PARTS):
+        return False
+    lead = [k for k, dtype in enumerate(table.frame.dtypes) if dtype.kind in "iuf"]
+    if names is None:
+        half = LEAD_COLUMNS_OF_FILE // 2
+        lead = list(dict.fromkeys([*lead[:half], *lead[-half:]]))
+    else:
+        places = (table.frame.columns.get_loc(name) for name in names[: 3 * _LEAD_COLUMNS])
+        lead = [k for k in places if isinstance(k, int) and k in lead][:_LEAD_COLUMNS]
+    with np.errstate(all="ignore"):
+        looks = [_Look.at(numbers_of(table.frame.iloc[:, k]), is_piece) for k in lead]
+        rows = [*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)]
+        for column in label_columns(table):
+            if any(is_label(cell, column) for cell in column.array.take(rows).tolist()):
+                return True
+        if any(look.is_total for look in looks):
+            return True
+        if looks and any(all(look.is_mean[end] for look in looks) for end in (0, -1)):
+            return True
+        for k, count in {(look.largest, look.parts) for look in looks if look.parts}:
+            first = max(k - count, 0)
+            near = values_of(table.rows(slice(first, k + count + 1)))
+            if nearby_chance(near, k - first) < UNLABELLED:
+                return True
+    return False
+
+
+class _Look(NamedTuple):
+    """What one column suggests. `parts` rows beside the `largest` add up to it.
+
+    `is_mean` is about its first and its last row.
+    """
+
+    largest: int
+    is_total: bool
+    parts: int
+    is_mean: tuple[bool, ...]
+
+    @classmethod
+    def at(cls, column: Floats, is_piece: bool) -> "_Look":
+        n, ends = len(column), column[[0, -1]]
+        if not np.isfinite(total := column.sum()):
+            is_finite = np.isfinite(column)
+            column, n = np.where(is_finite, column, 0), max(int(is_finite.sum()), 1)
+            total = column.sum()
+        sizes = np.abs(column)
+        k = int(sizes.argmax())
+        value, mean = column[k], total / n
+        is_total = any(abs(2 * x - total) <= NEAR_SUM * abs(x) for x in (value, *ends) if x) or (
+            np.count_nonzero(sizes * _DWARFS > sizes[k]) <= min(EDGE, n // 3)
+        )
+        # A piece's mean is within a few standard errors of its table's, and a mean is rounded.
+        spread = math.sqrt(max(column @ column / n - mean**2, 0))
+        reach = spread * (min(4 / math.sqrt(n), 0.2) if is_piece else 0.05) + 2e-3 * abs(mean)
+        numbers_rows = column[-1] - column[0] == n - 1
+        is_mean = tuple(numbers_rows or not abs(x - mean) > reach for x in ends)
+        parts = max(run_that_adds_up(side, value) for side in (column[:k][::-1], column[k + 1 :]))
+        return cls(k, bool(is_total), parts, is_mean)
+
+
+def labelled_among_numbers(table: Table) -> Indices:
+    """The rows of a file that open with a summary's label, in a column that else holds numbers."""
+    rows: list[int] = []
+    for k in (k for k, dtype in enumerate(table.frame.dtypes) if dtype.kind == "O"):
+        column = table.frame.iloc[:, k]
+        cells = [clean(cell) for cell in column.iloc[:: len(column) // 30 + 1].dropna()]
+        numbers = sum(not np.isnan(to_number(cell, table.marks.likely)) for cell in cells)
+        if not is_text(column) or 2 * numbers <= sum(not is_gap(cell) for cell in cells):
+            continue
+        for row, label in labels_in(column).items():
+            is_near_edge = row == 0 or row >= len(table) - EDGE
+            if (is_near_edge or word_of(label) in SURE) and table.frame.iloc[row, :k].isna().all():
+                rows.append(row)
+    return np.unique(np.array(rows, np.intp))
+
+
+def without_rows(table: Table, rows: Indices) -> Table:
+    """A file's table without these summaries, and with a note of their lines."""
+    if not len(rows):
+        return table
+    assert table.lines is not None
+    kept = table.rows(np.delete(np.arange(len(table)), rows))
+    notes = (*table.notes, *skipped(table.lines[rows].tolist(), "summary"))
+    return replace(kept, frame=kept.frame.reset_index(drop=True), notes=notes)
+
+
+def tidied_without_totals(stored: Table) -> Table:
+    """A whole file's table, tidied, without the rows that are labelled and proved as summaries."""
+    rows, table = summary_rows(stored)
+    return tidied(without_rows(stored, rows)) if len(rows) else table
+
+
+def summary_rows(stored: Table) -> tuple[Indices, Table]:
+    """The positions of a whole file's summaries; and, if there are none, the table tidied."""
+    assert stored.lines is not None
+    rows = labelled_among_numbers(stored)
+    table = tidied(without_rows(stored, rows))
+    if may_hold_totals(table) and (found := Ledger.of(table).summaries()):
+        rows = np.union1d(rows, np.flatnonzero(np.isin(stored.lines, [each.key for each in found])))
+    return rows, table
+
+
+def refuse_totals(table: Table, names: Sequence[str], rows: Indices) -> None:
+    """Refuse a summary among the rows of a frame that are to be fitted. A file has lost its own."""
+    if not (table.is_from_text or table.is_piece) and may_hold_totals(table, names):
+        refuse_any(Ledger.of(table if len(rows) == len(table) else table.rows(rows)))
+
+
+def refuse_any(ledger: Ledger) -> None:
+    for found in ledger.summaries()[:1]:
+        raise doubt(found, f"is labelled {shown(found.label)}, and is a summary of other rows")

@@ -1,0 +1,65 @@
+"""The columns whose missing values cost a model most of its rows."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fitproof.display.language import say
+from fitproof.errors import FitproofError
+from fitproof.tables.columns.table import Table, shown
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Attrition:
+    """`gaps` counts each column's missing values, if they leave no more rows than they take."""
+
+    kept: int
+    dropped: int
+    gaps: Mapping[str, int]
+
+    @classmethod
+    def of(cls, columns: Iterable[tuple[Table, str]], kept: int, dropped: int) -> "Attrition":
+        gaps = ((name, len(table) - table.frame[name].count()) for table, name in columns)
+        return cls.of_counts(gaps, kept, dropped)
+
+    @classmethod
+    def of_counts(cls, gaps: Iterable[tuple[str, int]], kept: int, dropped: int) -> "Attrition":
+        """The gaps are gone through only if they matter."""
+        matter = dropped >= max(kept, 1)
+        return cls(kept, dropped, {name: int(count) for name, count in gaps} if matter else {})
+
+    @property
+    def worst(self) -> tuple[str, str]:
+        """The costliest columns with their gaps, in English and in Chinese."""
+        ranked = sorted((n for n in self.gaps if self.gaps[n]), key=lambda n: -self.gaps[n])
+        pairs = [(shown(name), self.gaps[name]) for name in ranked[:_MOST_NAMED]]
+        return (
+            ", ".join(f"{name} ({count:,} missing)" for name, count in pairs),
+            "、".join(f"{name}（缺 {count:,} 个）" for name, count in pairs),
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.gaps:
+            return []
+        (english, chinese), total = self.worst, self.kept + self.dropped
+        return [
+            say(
+                f"Missing values leave only {self.kept:,} of {total:,} rows. Most are lost to "
+                f"{english}.",
+                f"因有缺失值，{total:,} 行中只剩 {self.kept:,} 行。缺失最多的列：{chinese}。",
+            )
+        ]
+
+    @contextmanager
+    def named_first(self) -> Iterator[None]:
+        """Few rows are the likeliest cause of whatever else is refused inside."""
+        try:
+            yield
+        except FitproofError as error:
+            if self.gaps and not str(error).startswith(self.notes[0]):
+                advice = "Leave out such a column, or fill it in. On the rows that are left:"
+                error.args = (f"{self.notes[0]} {advice} {error}", *error.args[1:])
+            raise

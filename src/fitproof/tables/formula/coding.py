@@ -1,0 +1,67 @@
+"""Choose the columns of each term, so that no term repeats what earlier ones span."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from fitproof.errors import InputError
+from fitproof.tables.formula.factors import Factor
+
+MAX_COLUMNS = 100_000
+MAX_GIB = 16
+
+# A block of columns: the product of some factors, each given by its source and by whether its
+# reference level is left out.
+Block = tuple[tuple[str, bool], ...]
+
+
+def code_terms(terms: list[tuple[Factor, ...]], intercept: bool) -> Iterator[tuple[Block, ...]]:
+    """The blocks of each term, by the rule of patsy and formulaic.
+
+    A factor with all its levels spans the constant plus the factor without its reference. So a
+    term splits into one piece for each subset of its categorical factors, and keeps the new ones.
+    """
+    spanned: set[frozenset[tuple[str, bool]]] = {frozenset()} if intercept else set()
+    for term in terms:
+        choices = [[(f.source, True), None] if f.levels else [(f.source, False)] for f in term]
+        pieces = [tuple(filter(None, choice)) for choice in itertools.product(*choices)]
+        pieces = [piece for piece in pieces if frozenset(piece) not in spanned]
+        spanned.update(map(frozenset, pieces))
+        check_size(len(spanned) - intercept)
+        yield _merge(pieces)
+
+
+def block_width(block: Block, factors: dict[str, Factor]) -> int:
+    """The number of columns in a block."""
+    return math.prod(factors[source].width - reduced for source, reduced in block)
+
+
+def check_size(columns: int, rows: int = 0) -> None:
+    """Refuse a model matrix with too many columns, or too large to hold."""
+    advice = "Use fewer terms, or factors with fewer levels."
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"The formula expands to {columns:,} columns or more, past the limit of "
+            f"{MAX_COLUMNS:,}. {advice}"
+        )
+    if (size := rows * columns * 8 / 2**30) > MAX_GIB:
+        raise InputError(
+            f"{rows:,} rows of {columns:,} columns or more need {size:.1f} GiB, past the limit of "
+            f"{MAX_GIB} GiB. {advice}"
+        )
+
+
+def _merge(pieces: list[Block]) -> tuple[Block, ...]:
+    """Join `a` and `a:b` without b's reference into `a:b` with it, for as long as possible."""
+    blocks: dict[Block, None] = {}
+    for piece in sorted(pieces, key=len):
+        while True:
+            smaller = {piece[:i] + piece[i + 1 :]: i for i, part in enumerate(piece) if part[1]}
+            partner = next((block for block in blocks if block in smaller), None)
+            if partner is None:
+                break
+            del blocks[partner]
+            i = smaller[partner]
+            piece = (*piece[:i], (piece[i][0], False), *piece[i + 1 :])
+        blocks[piece] = None
+    return tuple(blocks)

@@ -1,0 +1,273 @@
+"""From a formula and a table to the arrays that a model is fitted on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from fitproof.display.language import say
+from fitproof.errors import InputError
+from fitproof.tables.columns.cells import is_text
+from fitproof.tables.columns.kinds import EXACT_INTEGERS, Labels
+from fitproof.tables.columns.table import Table, listed, shown
+from fitproof.tables.columns.totals import refuse_totals
+from fitproof.tables.formula.attrition import Attrition
+from fitproof.tables.formula.bases import BASES
+from fitproof.tables.formula.coding import check_size, code_terms
+from fitproof.tables.formula.encoder import Encoder, FormulaTerm
+from fitproof.tables.formula.factors import CATEGORICAL, Factor
+from fitproof.tables.formula.measures import Measures
+from fitproof.tables.formula.parsing import parse_formula
+from fitproof.tables.formula.variables import Columns, complete_rows
+from fitproof.tables.reading import read_table
+
+_MOST_SWEPT_LEVELS = 100
+
+
+@dataclass(frozen=True)
+class ModelData:
+    """The complete rows of a table, as a formula asks for them.
+
+    Attributes
+    ----------
+    X : ndarray
+        C-contiguous float64, without a column for the intercept. `names` labels its columns.
+    response : Series
+        float64 if numeric; truth values, text and categoricals are left for the family to decode.
+        Its index holds the labels of the rows kept, and `rows` their positions in the table.
+    offset : ndarray or None
+        The sum of the offset() terms.
+    extras : dict of Series
+        The further columns that were asked for, by role, typed like the response.
+    dropped : int
+        The number of rows left out for a missing value.
+    encoder : Encoder
+        Builds X for new rows.
+    measures : Measures
+        What the numbers of each column measure, the further ones' included.
+    attrition : Attrition
+        The columns that cost the rows that were dropped.
+    """
+
+    X: NDArray[np.float64]
+    names: tuple[str, ...]
+    intercept: bool
+    terms: tuple[FormulaTerm, ...]
+    response: pd.Series
+    offset: NDArray[np.float64] | None
+    extras: dict[str, pd.Series]
+    rows: NDArray[np.intp]
+    dropped: int
+    encoder: Encoder
+    measures: Measures
+    attrition: Attrition
+    dated: tuple[str, ...] = ()
+
+    def notes(self, table: Table) -> tuple[str, ...]:
+        """What the reader skipped, and how many rows were then left out."""
+        weightless = len(table.frame) - self.dropped - len(self.rows)
+        return (
+            *table.notes,
+            *left_out(self.dropped, weightless, self.dated),
+            *self.attrition.notes,
+        )
+
+
+def left_out(dropped: int, weightless: int, dated: Sequence[str]) -> list[str]:
+    """Notes on the rows that were not fitted, and on columns of dates."""
+    causes = [
+        (dropped, "a missing value", "含有缺失值"),
+        (weightless, "a weight of zero", "权重为零"),
+    ]
+    notes = [
+        say(
+            f"{n} {'row' if n == 1 else 'rows'} left out for {english}.",
+            f"有 {n} 行因{chinese}而未参与拟合。",
+        )
+        for n, english, chinese in causes
+        if n
+    ]
+    return [*notes, *map(_date_note, dated)]
+
+
+def model_data(
+    formula: str, table: Table, extras: Mapping[str, str | ArrayLike] = MappingProxyType({})
+) -> ModelData:
+    """Apply a formula to a table.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"y ~ log(x) + group"``.
+    table : Table
+    extras : mapping
+        From a role ("weights", "exposure", "event", "strata", "cluster") to a column's name, or
+        to an array with a value for each row. Such columns are left out of ".". Rows of weight
+        zero are left out before anything is learnt, and are not counted as dropped.
+    """
+    sources = {role: _extra(role, given, table) for role, given in extras.items()}
+    parsed = parse_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
+    factors = {f.source: f for term in [*parsed.terms, parsed.offsets] for f in term}
+    used = dict.fromkeys(n for f in [parsed.response, *factors.values()] for n in f.variables)
+    table.require(used)
+    rows, dropped = choose_rows(table, list(used), sources)
+    columns = Columns(table, rows)
+    attrition = Attrition.of(
+        [*((table, name) for name in used), *sources.values()], len(rows), dropped
+    )
+    with attrition.named_first():
+        refuse_totals(table, list(used), rows)
+        response = _response(parsed.response, columns)
+        check_size(len(parsed.terms), len(rows))
+        values = _learn(factors, columns, parsed.swept)
+        measured = [n for f in factors.values() if not f.levels for n in f.variables]
+        measured += [name for role, (_, name) in sources.items() if role.startswith("column ")]
+        measures = Measures.of(columns, dict.fromkeys(n for n in measured if n in table.frame))
+        coding = code_terms(parsed.terms, parsed.intercept)
+        source = parsed.response.source
+        encoder = Encoder(source, parsed.intercept, factors.values(), coding, measures)
+        X, offset = encoder.assemble(values, columns)
+        further = {r: _extra_values(r, Columns(t, rows), name) for r, (t, name) in sources.items()}
+    return ModelData(
+        X=X,
+        names=encoder.names,
+        intercept=parsed.intercept,
+        terms=encoder.terms,
+        response=response,
+        offset=offset,
+        extras=further,
+        rows=rows,
+        dropped=dropped,
+        encoder=encoder,
+        measures=measures,
+        attrition=attrition,
+        dated=tuple(name for name in measures.columns if columns.holds_dates(name)),
+    )
+
+
+def _date_note(name: str) -> str:
+    return say(
+        f"Column {shown(name)} counts in days, with dates measured from 1970-01-01.",
+        f"{shown(name)} 列以天为单位，日期从 1970-01-01 起算。",
+    )
+
+
+def _extra(role: str, given: str | ArrayLike, table: Table) -> tuple[Table, str]:
+    """The table and column that hold an extra. An array becomes a table of its own."""
+    if isinstance(given, str):
+        table.require([given])
+        return table, given
+    index = table.frame.index
+    if np.asarray(given, dtype=object if isinstance(given, list) else None).shape != index.shape:
+        raise InputError(f"{role} must be a column's name, or {len(index)} values, one a row.")
+    own = read_table({role: given})
+    frame = own.frame
+    if hasattr(given, "loc") and not frame.index.equals(index) and set(frame.index) & set(index):
+        raise InputError(
+            f"{role} has the table's row labels in another order. Reindex it, or pass an array."
+        )
+    typed = {name: cells.set_axis(index) for name, cells in own.typed.items()}
+    return replace(own, frame=frame.set_axis(index), lines=table.lines, typed=typed), role
+
+
+def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
+    if role in ("weights", "exposure"):
+        return _numeric(columns, name)
+    if role == "event" and name in columns.table.codes:
+        return (
+            _undecoded(columns, name, as_labels=False).map(columns.table.codes[name]).astype(float)
+        )
+    return _undecoded(columns, name, as_labels=role in ("strata", "cluster"))
+
+
+def choose_rows(
+    table: Table, used: list[str], sources: dict[str, tuple[Table, str]], may_be_none: bool = False
+) -> tuple[NDArray[np.intp], int]:
+    """The positions of the rows to fit, and the number left out for a missing value."""
+    complete = complete_rows(table, used)
+    for source, name in sources.values():
+        complete &= complete_rows(source, [name])
+    counted = np.ones_like(complete)
+    if "weights" in sources:
+        source, name = sources["weights"]
+        columns = Columns(source, np.flatnonzero(complete_rows(source, [name])))
+        weights = columns.numbers(name)
+        advice = ". Weights cannot be negative."
+        columns.refuse(f"Column {shown(name)}", weights, weights < 0, advice)
+        counted[columns.rows[weights == 0]] = False
+    if not (may_be_none or (complete & counted).any()):
+        cause = "every weight is zero or missing" if len(counted) else "the table has no rows"
+        if counted.any() and not complete.any():
+            lost = Attrition.of([*((table, n) for n in used), *sources.values()], 0, len(table))
+            cause = f"each one lacks a value in one of {lost.worst[0]}"
+        raise InputError(f"No rows are left to fit: {cause}.")
+    return np.flatnonzero(complete & counted), int((counted & ~complete).sum())
+
+
+def _learn(
+    factors: dict[str, Factor], columns: Columns, swept: set[str]
+) -> dict[str, NDArray[Any]]:
+    values, width = {}, 0
+    for source, factor in factors.items():
+        values[source] = factor.learn(columns)
+        _refuse_identifier(factor, len(columns.rows), source in swept)
+        width += factor.width - bool(factor.levels)
+        check_size(width, len(columns.rows))
+    return values
+
+
+def _response(factor: Factor, columns: Columns) -> pd.Series:
+    if factor.wrapper in ("offset", *BASES):
+        raise InputError(f"{shown(factor.name)} cannot be the response.")
+    if factor.column:
+        response = _undecoded(columns, factor.column, factor.wrapper in CATEGORICAL)
+    else:
+        index = columns.table.frame.index[columns.rows]
+        response = pd.Series(factor.numbers(columns), index=index, copy=True)
+    kind = columns.table.kinds.get(factor.column or "")
+    if isinstance(kind, Labels) and len(kind.counts) == 1 and kind.missing:
+        raise InputError(
+            f"The response {shown(factor.name)} has one class only, {listed(list(kind.counts))}, "
+            f"since {listed(sorted(kind.missing))} is read as missing. If that is a class too, "
+            "give it another name."
+        )
+    if factor.wrapper in CATEGORICAL:
+        response = response.astype("category")
+    return response.rename(factor.name)
+
+
+def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
+    """A column as float64 if it is numeric, and otherwise as truth values, text or categories."""
+    column = columns.labels(name) if as_labels else columns.series(name)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories()
+    if column.dtype.kind == "b":
+        return column.astype(bool)
+    if is_text(column):
+        return column.copy() if as_labels or columns.holds_levels(name) else _numeric(columns, name)
+    if not as_labels:
+        return _numeric(columns, name)
+    if column.dtype.kind in "iuf" and column.abs().max() < EXACT_INTEGERS:
+        return column.astype(np.float64)
+    codes, labels = columns.levels(name)
+    return pd.Series(np.array(labels, dtype=object)[codes], index=column.index, name=name)
+
+
+def _numeric(columns: Columns, name: str) -> pd.Series:
+    return pd.Series(columns.numbers(name), columns.series(name).index, name=name, copy=True)
+
+
+def _refuse_identifier(factor: Factor, rows: int, swept: bool) -> None:
+    """Names and serial numbers would each get a coefficient, and fit the data perfectly."""
+    count = len(factor.levels)
+    most = min(rows / 2, _MOST_SWEPT_LEVELS) if swept else rows - 1
+    if factor.wrapper is None and count > max(most, 4):
+        raise InputError(
+            f"Column {shown(factor.name)} has {count} different values in {rows} rows, like an "
+            f"identifier. Leave it out with {shown('- ' + factor.source)}. To fit a coefficient "
+            f"for each value, then add {shown(f'C({factor.source})')}."
+        )

@@ -1,0 +1,186 @@
+"""Expand a formula into terms. The algebra is formulaic's, which sees only aliases."""
+
+import ast
+import functools
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fitproof.errors import InputError
+from fitproof.tables.columns.table import Table, shown
+from fitproof.tables.formula.expressions import Token, parse, quote, tokenize
+from fitproof.tables.formula.factors import Factor
+from fitproof.tables.formula.headers import with_headers
+
+MAX_PRODUCTS = 100_000
+MAX_ORDER = 10
+
+_SYMBOLS = {"+", "-", "*", "/", ":", "**", "%in%", "(", ")", "."}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula with "." expanded. Each term is a product of factors; lower orders come first."""
+
+    response: Factor
+    intercept: bool
+    terms: list[tuple[Factor, ...]]
+    offsets: list[Factor]
+    swept: set[str]  # The sources of the factors that only "." brought in.
+
+
+def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Formula:
+    """Check and expand a formula, evaluating nothing. "." leaves out the `reserved` columns."""
+    tokens = (
+        with_headers(tokenize(formula), table.frame.columns) if isinstance(formula, str) else []
+    )
+    tildes = [place for place, token in enumerate(tokens) if token.text == "~"]
+    if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
+        raise InputError(f"Write the formula as 'response ~ predictors', not {shown(formula)}.")
+    response = Factor.of(parse(tokens[: tildes[0]]))
+    pieces = list(_split(tokens[tildes[0] + 1 :]))
+    written = [piece for piece in pieces if isinstance(piece, Factor)]
+    table.require(name for factor in [response, *written] for name in factor.variables)
+    if pieces.count(".") > MAX_ORDER:
+        raise InputError(f"The formula uses '.' more than the limit of {MAX_ORDER} times.")
+    taken = {*response.variables, *reserved}
+    rest = [name for name in table.frame.columns if name not in taken] if "." in pieces else []
+    swept = [Factor.of(ast.Name(quote(name))) for name in rest]
+
+    factors = {factor.source: factor for factor in [*written, *swept]}
+    aliases = {source: f"f{number}" for number, source in enumerate(factors)}
+    algebra = " ".join(aliases[p.source] if isinstance(p, Factor) else p for p in pieces)
+    expanded = _expand(algebra, [aliases[factor.source] for factor in swept], formula)
+    by_alias = dict(zip(aliases.values(), factors.values(), strict=True))
+    terms = sorted((tuple(by_alias[alias] for alias in term) for term in expanded if term), key=len)
+    offsets = [factor for factor in factors.values() if factor.wrapper == "offset"]
+    _check_terms(terms, response, offsets)
+    terms = [term for term in terms if term[0].wrapper != "offset"]
+    only_swept = factors.keys() - {factor.source for factor in written}
+    return Formula(response, () in expanded, terms, offsets, only_swept)
+
+
+def _split(tokens: list[Token]) -> Iterator[Factor | str]:
+    """The right side as factors, with the symbols and numbers between them."""
+    start = 0
+    while start < len(tokens):
+        kind, text = tokens[start]
+        end = start + 1
+        if kind == "word" and end < len(tokens) and tokens[end].text == "(":
+            depth, end = 1, end + 1
+            while depth and end < len(tokens):
+                depth += (tokens[end].text == "(") - (tokens[end].text == ")")
+                end += 1
+        if kind in ("word", "quoted") and text not in ("and", "or"):
+            yield Factor.of(parse(tokens[start:end]))
+        elif text in _SYMBOLS or re.fullmatch("[0-9]{1,2}", text):
+            yield text
+        elif text == "or":
+            raise InputError(
+                "'|' has no meaning between terms: there are no random effects such as (1|g). "
+                "C(g) gives each group its own intercept. Put a condition inside I()."
+            )
+        else:
+            raise InputError(
+                f"{shown('&' if text == 'and' else text)} has no meaning between terms. "
+                "Put arithmetic inside I(), and a header with such signs between backticks (`)."
+            )
+        start = end
+
+
+def _expand(algebra: str, dot: list[str], formula: str) -> list[tuple[str, ...]]:
+    """The terms as tuples of aliases, the intercept being the empty one."""
+    from formulaic.errors import FormulaicError  # type: ignore[import-untyped]
+    from formulaic.parser import DefaultFormulaParser  # type: ignore[import-untyped]
+
+    context = {"__formulaic_variables_available__": dot}
+    try:
+        if _is_plain(algebra):
+            parser = DefaultFormulaParser(operator_resolver=_bounded_operators())
+            terms = parser.get_terms(algebra, context=context).root
+            return [tuple(f.expr for f in term.factors if f.expr != "1") for term in terms]
+    except FormulaicError:
+        pass  # Its message shows aliases and colour codes.
+    raise InputError(
+        f"Cannot read the right side of {shown(formula)}. Join terms by + - * : or /, put "
+        "arithmetic inside I(), and a header that holds spaces or signs between backticks (`)."
+    )
+
+
+def _is_plain(algebra: str) -> bool:
+    """Rule out what formulaic reads differently from R, such as `a * -b` and `(a - 1)`."""
+    shape = re.sub(r"\*\* [1-9]\d?\b(?! \*\*)", "", algebra.replace("+ -", "-"))
+    shape = re.sub(r"f\d+|\.", "x", shape).replace("%in%", "/").replace(" ", "")
+    inner = re.compile(r"\(x(?:[-+*/:]x)*\)")
+    while inner.search(shape):
+        shape = inner.sub("x", shape)
+    term = r"(?:[01]|x(?:[*/:]x)*)"
+    return re.fullmatch(rf"[-+]?{term}(?:[-+]{term})*", shape) is not None
+
+
+def _bounded_operators() -> Any:
+    """formulaic's operators, with sums in linear time and a limit on the work in products."""
+    from formulaic.parser import DefaultOperatorResolver
+    from formulaic.parser.types import Operator  # type: ignore[import-untyped]
+
+    budget = MAX_PRODUCTS
+
+    def apply(operator: Operator, left: Any, right: Any) -> Any:
+        nonlocal budget
+        if operator.symbol == "+":
+            left.values.update(right.values)
+            return left
+        if operator.symbol == "-":
+            for term in right:
+                left.values.pop(term, None)
+            return left
+        if operator.symbol == "**" and len(left) == 1:
+            raise InputError("Between terms, ^ and ** mean interactions. For a power write I(x^2).")
+        if not left or not right:
+            raise InputError("One side of an interaction in the formula has no terms.")
+        power = operator.symbol == "**"
+        degree = int(str(next(iter(right)))) if power else 0
+        budget -= (degree - 1) * len(left) ** degree if power else len(left) * len(right)
+        if budget < 0:
+            raise InputError(f"The formula expands past the limit of {MAX_PRODUCTS:,} products.")
+        nested = operator.symbol in ("/", "in")
+        parents = left if operator.symbol == "/" else right
+        _check_order(len({f for term in parents for f in term.factors}) if nested else 0)
+        terms = operator.to_terms(left, right)
+        _check_order(max(len(term.factors) for term in terms))
+        return terms
+
+    class Bounded(DefaultOperatorResolver):  # type: ignore[misc]
+        @property
+        def operators(self) -> list[Operator]:
+            return [
+                Operator(
+                    each.symbol,
+                    arity=2,
+                    precedence=each.precedence,
+                    associativity=each.associativity,
+                    to_terms=functools.partial(apply, each),
+                )
+                if each.arity == 2 and not each.structural
+                else each
+                for each in super().operators
+            ]
+
+    return Bounded()
+
+
+def _check_order(order: int) -> None:
+    if order > MAX_ORDER:
+        raise InputError(f"An interaction has more than the limit of {MAX_ORDER} factors.")
+
+
+def _check_terms(terms: list[tuple[Factor, ...]], response: Factor, offsets: list[Factor]) -> None:
+    holding = [term for term in terms if any(factor.wrapper == "offset" for factor in term)]
+    if len(holding) != len(offsets) or any(len(term) > 1 for term in holding):
+        raise InputError("offset() can only be added as a term of its own: y ~ x + offset(-z).")
+    for factor in (factor for term in terms for factor in term):
+        if set(response.variables) <= set(factor.variables):
+            raise InputError(
+                f"{shown(factor.name)} holds the response, so it cannot be a predictor too."
+            )

@@ -1,0 +1,190 @@
+"""The chosen rows of a table's columns, as numbers or as levels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fitproof.errors import InputError
+from fitproof.tables.columns import dates
+from fitproof.tables.columns.cells import clean
+from fitproof.tables.columns.kinds import EXACT_INTEGERS, Dates, Fault, Kind, Labels, Numbers
+from fitproof.tables.columns.labels import label_of, match_levels
+from fitproof.tables.columns.table import Table, listed, shown
+from fitproof.tables.columns.tidying import Cells, as_labelled, holds_text, kind_in
+from fitproof.tables.formula.expressions import quote
+
+
+def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
+    """Which rows have a value in every one of the columns."""
+    complete = np.ones(len(table.frame), dtype=bool)
+    for name in names:
+        complete &= ~np.asarray(table.frame[name].array.isna())
+    return complete
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table, seen at the positions `rows`."""
+
+    table: Table
+    rows: NDArray[np.intp]
+
+    def series(self, name: str) -> pd.Series:
+        """A column as it is stored."""
+        column = self.table.frame[name]
+        return column if len(self.rows) == len(column) else column.iloc[self.rows]
+
+    def refuse(self, subject: str, values: Any, bad: NDArray[np.bool_], advice: str) -> None:
+        """Raise InputError for the first row where `bad` holds, if there is one."""
+        if bad.any():
+            first = int(bad.argmax())
+            value, place = shown(np.asarray(values)[first]), self.table.locate(self.rows[first])
+            raise InputError(f"{subject} has {value} in {place}{advice}")
+
+    def kind(self, name: str) -> Kind | None:
+        """What a column of text holds, going by all of its rows; None for any other column."""
+        column = self.table.frame[name]
+        if not holds_text(column):
+            return None
+        return self.table.kinds.get(name) or kind_in(self.table, Cells.of(column))
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A column as finite float64. Integers are converted, so no power can wrap around."""
+        column, subject = self.series(name), f"Column {shown(name)}"
+        if column.dtype.kind in "biuf":
+            values = column.to_numpy(dtype=np.float64)
+        elif len(column) == 0:
+            values = np.empty(0)
+        elif _is_temporal(column):
+            values = dates.in_days(column)
+        else:
+            values = self._read(name, column)
+        self.refuse(subject, values, ~np.isfinite(values), ". Correct it, or leave it empty.")
+        return values
+
+    def _read(self, name: str, column: pd.Series) -> NDArray[np.float64]:
+        kind, (codes, distinct) = self.kind(name), pd.factorize(column)
+        cells = [clean(cell) for cell in distinct]
+        if isinstance(kind, Dates):
+            self._refuse_fault(name, kind, kind.fault)
+            days = kind.days(cells)[codes]
+            advice = ", which is not a date like the others."
+            self.refuse(f"Column {shown(name)}", column, np.isnan(days), advice)
+            return np.asarray(days)
+        if isinstance(kind, Labels):
+            self._refuse_fault(name, kind, kind.fault_as_numbers)
+        elif kind is not None:
+            return np.array(kind.values(cells, cells), np.float64)[codes]
+        try:
+            return np.array(cells, np.float64)[codes]
+        except ValueError:
+            raise InputError(
+                f"Column {shown(name)} has {shown(cells[0])}, which is not a number."
+            ) from None
+
+    def holds_levels(self, name: str) -> bool:
+        """Whether a column is a factor. Text that was meant as numbers is refused."""
+        kind = self.kind(name)
+        if isinstance(kind, Labels):
+            self._refuse_fault(name, kind, kind.fault)
+            return True
+        return isinstance(self.table.frame[name].dtype, pd.CategoricalDtype)
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether a column holds dates, or lengths of time. They count in days."""
+        return _is_temporal(self.table.frame[name]) or isinstance(self.kind(name), Dates)
+
+    def holds_labels(self, name: str) -> bool:
+        """Whether a column holds words or dates, and so no measurements."""
+        holds_times = getattr(self.kind(name), "holds_times", False)
+        return holds_times or self.holds_dates(name) or self.holds_levels(name)
+
+    def labels(self, name: str) -> pd.Series:
+        """A column as what tells its rows apart. Where numbers would not, it is as it was typed."""
+        (kind, typed), column = as_labelled(self.table, name), self.series(name)
+        if isinstance(kind, Dates) and holds_text(column) and not kind.fault:
+            cells = list(kind.counts)
+            spellings = _firsts(cells, kind.days(cells).tolist())
+            return column.map(lambda cell: spellings.get(cell, cell), "ignore")
+        if typed is None:
+            return column
+        typed = typed.iloc[self.rows]
+        if isinstance(kind, Numbers) and (kind.is_measured or kind.blurs_labels):
+            cells = sorted(kind.counts)
+            if not kind.has_padded_twins:  # Those are codes, and sort as a frame's strings do.
+                cells.sort(key=kind.value)
+            spellings = _firsts(cells, cells if kind.blurs_labels else map(kind.value, cells))
+            order = pd.CategoricalDtype(list(dict.fromkeys(spellings.values())))
+            return typed.astype(object).map(spellings).astype(order)
+        return typed if typed.dtype.kind in "iuf" else column
+
+    def levels(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
+        """Each row's code, and the labels of the levels that occur, in their order."""
+        return self._levels(name, self.labels(name))
+
+    def _levels(self, name: str, column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
+        if column.dtype.kind == "f":
+            values = column.to_numpy(dtype=np.float64)
+            advice = ", too large to tell levels apart. Store the column as text."
+            self.refuse(f"Column {shown(name)}", values, abs(values) >= EXACT_INTEGERS, advice)
+        return factorize(column)
+
+    def positions(self, name: str, levels: list[str]) -> NDArray[np.intp]:
+        """Each row's position among the levels that a model has learnt for a column."""
+        column = self.labels(name)
+        found = self._levels(name, column)
+        return self.match(f"Column {shown(name)}", *found, levels, column.dtype.kind == "O")
+
+    def match(
+        self,
+        subject: str,
+        codes: NDArray[np.intp],
+        labels: list[str],
+        levels: list[str],
+        as_written: bool,
+    ) -> NDArray[np.intp]:
+        """Turn codes of these labels into positions among the levels, or refuse a new one."""
+        known = np.array(match_levels(labels, levels, as_written), dtype=np.intp)[codes]
+        if (known < 0).any():
+            advice = f", a level that the model has not seen. It knows {listed(levels)}."
+            self.refuse(subject, np.array(labels)[codes], known < 0, advice)
+        return known
+
+    def _refuse_fault(self, name: str, kind: Kind, fault: Fault | None) -> None:
+        """The faulty cell may stand in a row that is left out."""
+        if fault is None:
+            return
+        place = kind.places.get(fault.cell)
+        if place is None:
+            cells = self.table.typed.get(name, self.table.frame[name]).astype(object)
+            place = self.table.locate(np.argmax(cells.map(clean).to_numpy() == fault.cell))
+        factor, number = (shown(f"{function}({quote(name)})") for function in "CI")
+        raise InputError(
+            fault.message.format(
+                column=shown(name),
+                cell=shown(fault.cell),
+                place=place,
+                factor=factor,
+                number=number,
+            )
+        )
+
+
+def _firsts(cells: list[str], values: Iterable[object]) -> dict[str, str]:
+    """Of the cells that spell one value, as 5 mg and 5mg do, the first stands for all."""
+    first: dict[object, str] = {}
+    return {cell: first.setdefault(value, cell) for cell, value in zip(cells, values, strict=True)}
+
+
+def _is_temporal(column: pd.Series) -> bool:
+    return column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype)
+
+
+def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
+    """Each value's code, and the labels of the distinct values in ascending order."""
+    codes, values = pd.factorize(column, sort=True)
+    return codes, [label_of(value) for value in np.asarray(values)]

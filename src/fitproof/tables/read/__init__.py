@@ -1,0 +1,1 @@
+"""From a file's bytes or another library's frame to cells."""

@@ -1,0 +1,169 @@
+"""Open one file, of whatever format."""
+
+import io
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.errors import InputError
+from fitproof.operators.chunked import memory_for
+from fitproof.tables.columns.cells import Marks
+from fitproof.tables.columns.options import ReadOptions
+from fitproof.tables.columns.table import Table, shown
+from fitproof.tables.columns.tidying import tidied
+from fitproof.tables.columns.totals import tidied_without_totals
+from fitproof.tables.read import labelled, sheets
+from fitproof.tables.read.decoding import UTF8, as_utf8, encoding_notes
+from fitproof.tables.read.delimited import Written, as_written, parse_delimited
+from fitproof.tables.read.frames import from_arrow, to_pandas
+from fitproof.tables.read.layout import Layout
+from fitproof.tables.read.unpacking import unpacked
+
+STANDARD_INPUT = "-"
+
+
+PARQUET = b"PAR1\x15"
+
+
+_THOSE_THAT_STREAM = "regress, pca and predict read a large file in pieces."
+
+
+_LONG = 1 << 20
+
+
+def as_stored(frame: pd.DataFrame, options: ReadOptions) -> Table:
+    """A frame under text headers, with its cells not yet read."""
+    options.refuse_layout("columns that come with their names")
+    labels = {str(header): header for header in frame.columns if not isinstance(header, str)}
+    frame = frame.copy(deep=False)
+    frame.columns = pd.Index([str(header) for header in frame.columns])
+    marks = Marks(options.decimal, None, options.missing)
+    return Table(frame, date_order=options.date_order, labels=labels, marks=marks)
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    """A file that has been opened: as text with a `layout`, or as a `frame`."""
+
+    name: str
+    options: ReadOptions
+    path: Path | None = None
+    layout: Layout | None = None
+    frame: pd.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+    encoding: str | None = None
+    codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+    def stored(self, words: Sequence[str] = ()) -> Table:
+        """The rows with their cells not yet read. A text file's `words` are not even parsed."""
+        if self.layout is None:
+            assert self.frame is not None
+            found = as_stored(self.frame, self.options)
+        else:
+            found = parse_delimited(replace(self.layout, words=tuple(words)))
+        return replace(
+            found,
+            notes=self.notes + found.notes,
+            source=self.name,
+            path=self.path,
+            encoding=self.encoding,
+            codes=self.codes,
+            date_order=self.options.date_order,
+        )
+
+    def table(self) -> Table:
+        stored = self.stored()
+        return tidied(stored) if self.layout is None else tidied_without_totals(stored)
+
+    def written(self) -> Written:
+        """Every row with its cells as typed, for writing them out again unchanged."""
+        if self.layout is not None:
+            return replace(as_written(self.layout), date_order=self.options.date_order)
+        assert self.frame is not None
+        return replace(written_frame(self.frame), date_order=self.options.date_order)
+
+
+def written_frame(frame: pd.DataFrame) -> Written:
+    cells = frame.astype(object).where(frame.notna(), "").map(str)
+    return Written(
+        ",", ".", list(map(str, frame.columns)), dict(enumerate(cells.to_numpy().tolist()))
+    )
+
+
+def lines_of(table: Table) -> Any:
+    """For each row of a file's table, its key among the rows as written."""
+    return np.arange(len(table.frame)) if table.lines is None else table.lines
+
+
+def open_file(path: Path, options: ReadOptions) -> File:
+    """Its first bytes say what kind it is, whatever its name."""
+    is_piped = str(path) == STANDARD_INPUT
+    name = "standard input" if is_piped else repr(str(path))
+    try:
+        if not is_piped:
+            memory_for(3 * path.expanduser().stat().st_size, "This model", _THOSE_THAT_STREAM)
+        content = _piped(sys.stdin) if is_piped else path.expanduser().read_bytes()
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
+        ) from None
+    given = content
+    content, sheet = unpacked(content, name, options.sheet)
+    options = replace(options, sheet=sheet)
+    file = File("", options) if is_piped else File(path.name, options, path.expanduser().resolve())
+    if content.startswith(sheets.SIGNATURES):
+        text, notes = sheets.sheet_as_text(content, name, options)
+        return replace(file, layout=Layout.of(text, options, is_sheet=True), notes=tuple(notes))
+    if options.sheet is not None:
+        raise InputError(f"{name} is not a workbook, so it has no sheet {shown(options.sheet)}.")
+    if content.startswith(PARQUET):
+        return replace(file, frame=_parquet(content, name))
+    if labelled.format_of(content):
+        read = labelled.read_labelled(content, name, options.encoding, options.missing)
+        return replace(file, frame=read[0], notes=tuple(read[1]), codes=read[2])
+    text, encoding = as_utf8(content, name, options.encoding)
+    is_long_utf8 = len(text) > _LONG and encoding == UTF8 and content is given
+    on_disk = file.path if is_long_utf8 and not is_piped and path.is_file() else None
+    layout = Layout.of(text, options, path=on_disk)
+    return replace(file, layout=layout, notes=encoding_notes(encoding), encoding=encoding)
+
+
+@lru_cache(maxsize=1)
+def _piped(stream: Any) -> bytes:
+    """A pipe can be read only once."""
+    if stream is None or stream.isatty():
+        raise OSError("nothing is piped in")
+    content: bytes = stream.buffer.read()
+    return content
+
+
+@contextmanager
+def reading_parquet(name: str) -> Iterator[None]:
+    """Refuse a damaged file. Its pandas metadata can raise errors of nearly any kind."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot read {name} as Parquet: {error}") from None
+
+
+def _parquet(content: bytes, name: str) -> pd.DataFrame:
+    from pyarrow.parquet import ParquetFile
+
+    with reading_parquet(name):
+        file = ParquetFile(io.BytesIO(content))
+        shape = file.metadata
+        memory_for(24 * shape.num_rows * shape.num_columns, "This model", _THOSE_THAT_STREAM)
+        frame = to_pandas(from_arrow(file.read()))
+    named = [level for level in frame.index.names if level is not None and level not in frame]
+    return (frame.reset_index(named) if named else frame).reset_index(drop=True)

@@ -1,0 +1,97 @@
+"""Frames of other libraries, and dicts of columns, as pandas frames of its usual types."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_scalar
+
+from fitproof.errors import InputError
+from fitproof.tables.columns.kinds import EXACT_INTEGERS
+from fitproof.tables.columns.table import listed
+
+
+def to_pandas(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return _without_arrow_types(data)
+    if isinstance(data, Mapping):
+        return _without_arrow_types(_from_columns(data))
+    import narwhals as nw
+
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise InputError(
+            "data must be a pandas or Polars frame, a dict of columns or the path of a file, "
+            f"not {type(data).__name__}."
+        )
+    columns: dict[str, Any] = {}
+    for name, dtype in frame.schema.items():
+        column = frame[name]
+        if isinstance(dtype, nw.Enum):
+            columns[name] = pd.Categorical(column.to_list(), list(dtype.categories), ordered=True)
+        elif isinstance(dtype, nw.Categorical):
+            columns[name] = _categories(column.to_native(), column.to_list())
+        elif isinstance(dtype, nw.Decimal):
+            columns[name] = column.to_list()
+        elif dtype.is_integer() and column.null_count():
+            columns[name] = pd.array(
+                column.to_list(), "Int64" if dtype.is_signed_integer() else "UInt64"
+            )
+        elif dtype.is_numeric() or dtype.is_temporal():
+            columns[name] = column.to_numpy()
+        else:
+            columns[name] = column.to_list()
+    return pd.DataFrame(columns)
+
+
+def _categories(native: Any, values: list[Any]) -> Any:
+    """An Arrow dictionary may be ordered. Polars's categories have no order of their own."""
+    is_ordered = getattr(getattr(native, "type", None), "ordered", False)
+    return native.to_pandas().array if is_ordered else pd.Categorical(values)
+
+
+def from_arrow(table: Any, **options: Any) -> pd.DataFrame:
+    """An Arrow table or batch, whose long whole numbers keep their digits beside a null."""
+    import pyarrow as pa
+
+    has_gaps = any(
+        column.null_count and column.type in (pa.int64(), pa.uint64()) for column in table.columns
+    )
+    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    frame: pd.DataFrame = table.to_pandas(types_mapper=exact.get if has_gaps else None, **options)
+    return frame
+
+
+def _without_arrow_types(frame: pd.DataFrame) -> pd.DataFrame:
+    places = [k for k, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.ArrowDtype)]
+    if not places:
+        return frame
+    import pyarrow as pa
+
+    plain = frame.copy(deep=False)
+    for k in places:
+        column = pa.table({"column": pa.array(frame.iloc[:, k].array)})
+        plain.isetitem(k, from_arrow(column)["column"].array)
+    return plain
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    """A single value stands for a column that holds it in every row."""
+    if columns and all(map(is_scalar, columns.values())):
+        return pd.DataFrame([dict(columns)])
+    try:
+        lengths = {name: len(column) for name, column in columns.items() if not is_scalar(column)}
+        if len(set(lengths.values())) <= 1:
+            return pd.DataFrame({name: _exactly(column) for name, column in columns.items()})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Each column of data must be a flat sequence: {error}.") from None
+    raise InputError(f"The columns of data differ in length: {listed(list(lengths.items()))}.")
+
+
+def _exactly(column: Any) -> Any:
+    """Beside None, pandas would round a list's long whole numbers to floats."""
+    if not isinstance(column, list | tuple):
+        return column
+    first = next((cell for cell in column if isinstance(cell, int)), 0)
+    return np.array(column, object) if abs(first) >= EXACT_INTEGERS else column

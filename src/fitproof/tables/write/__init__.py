@@ -1,0 +1,1 @@
+"""A table written out again, with results."""
