@@ -80,6 +80,22 @@ class PoissonLoss(RowLoss):
         return np.where(y == 0, -1.0, 0.0)
 
 
+class GammaLoss(RowLoss):
+    """y·exp(-η) + η - log y - 1: Poisson's loss of a count of one, at log y - η."""
+
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        log_ratio = np.log(y) - eta
+        with np.errstate(over="ignore"):
+            excess = np.expm1(log_ratio)
+        return excess - log_ratio, -excess
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        return np.exp(np.log(y) - eta)
+
+    def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
+        return PoissonLoss().fenchel_gap(np.log(y) - eta, np.ones(len(u)), -u)
+
+
 @dataclass(frozen=True)
 class NegativeBinomialLoss(PoissonLoss):
     """(y + θ)·log(θ + exp η) - y·η: two Poisson losses, which share the total y + θ."""

@@ -6,6 +6,7 @@ from fitproof.models.regression.families.binomial import Binomial
 from fitproof.models.regression.families.classes import Multinomial, Ordinal
 from fitproof.models.regression.families.counts import NegativeBinomial, Poisson
 from fitproof.models.regression.families.family import Family
+from fitproof.models.regression.families.gamma import Gamma
 from fitproof.models.regression.families.gaussian import Gaussian
 from fitproof.models.regression.families.quantiles import LAD, Minimax, Quantile
 from fitproof.models.regression.families.robust import MM, Huber
@@ -18,6 +19,7 @@ __all__ = [
     "Binomial",
     "Cox",
     "Family",
+    "Gamma",
     "Gaussian",
     "Huber",
     "Minimax",
