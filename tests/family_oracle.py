@@ -18,6 +18,7 @@ FAMILIES = {
     "ordinal": F.Ordinal(),
     "poisson": F.Poisson(),
     "negative_binomial": F.NegativeBinomial(),
+    "gamma": F.Gamma(),
     "cox": F.Cox("event"),
     "weibull": F.Weibull("event"),
     "huber": F.Huber(),
@@ -45,6 +46,8 @@ def simulate(name, n=120, seed=0):
         y = random.poisson(np.exp(1 + eta))
     elif name == "negative_binomial":
         y = random.poisson(np.exp(1 + eta) * random.gamma(2, 0.5, n))
+    elif name == "gamma":
+        y = np.exp(1 + eta) * random.gamma(2, 0.5, n)
     elif name in ("cox", "weibull"):
         time = np.exp(-eta if name == "cox" else eta) * random.exponential(size=n) ** (
             1 if name == "cox" else 0.7

@@ -31,8 +31,8 @@ class FamilyOptions:
     Parameters
     ----------
     family
-        gaussian, binomial, multinomial, ordinal, poisson, negative_binomial, cox, weibull, huber,
-        mm, quantile, lad, minimax or bayesian.
+        gaussian, binomial, multinomial, ordinal, poisson, negative_binomial, gamma, cox, weibull,
+        huber, mm, quantile, lad, minimax or bayesian.
     firth
         binomial: Firth's penalty, which gives finite estimates under separation.
     levels

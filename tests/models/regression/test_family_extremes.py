@@ -42,7 +42,7 @@ def test_units_and_origins_do_not_matter(name):
 def test_tiny_weights_give_the_same_estimates(name):
     data = simulate(name)
     plain, tiny = (slopes(name, data, weights=data.w * size) for size in (1, 1e-12))
-    counts_rows = name not in ("gaussian", *MEASURED)
+    counts_rows = name not in ("gaussian", "gamma", *MEASURED)
     assert_allclose(tiny, plain * [1, 1e6 if counts_rows else 1], rtol=1e-6)
 
 

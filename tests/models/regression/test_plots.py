@@ -34,7 +34,7 @@ def legend(panel):
 def test_each_family_has_its_usual_plot(name):
     classes = dict.fromkeys(["binomial", "firth", "multinomial", "ordinal"], "false positive rate")
     others = {"cox": "y", "weibull": "y"} | dict.fromkeys(
-        ["poisson", "negative_binomial"], "linear predictor"
+        ["poisson", "negative_binomial", "gamma"], "linear predictor"
     )
     fit = fit_of(name)
     assert fit.plot().axes[0].get_xlabel() == (classes | others).get(name, "fitted value")

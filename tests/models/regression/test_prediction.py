@@ -39,7 +39,7 @@ def test_each_row_gets_one_answer_and_gaps_are_counted(name):
 @pytest.mark.parametrize("name", WITH_ERRORS)
 def test_confidence_intervals_are_the_delta_method_on_the_links_scale(name):
     fit, data = fitted(name)
-    link = {"poisson": np.log, "negative_binomial": np.log, "cox": np.log, "weibull": np.log}
+    link = dict.fromkeys(["poisson", "negative_binomial", "gamma", "cox", "weibull"], np.log)
     link |= dict.fromkeys(["binomial", "firth", "multinomial", "ordinal"], special.logit)
     link = link.get(name, np.positive)
 

@@ -47,7 +47,7 @@ from fitproof.tables.stream.pieces import Pieces
 
 # A fit in memory holds the table, its model matrix and a few working copies.
 _COPIES = 4
-_ADVICE = "Least squares, logistic and Poisson regression stream, with robust errors or a penalty."
+_ADVICE = "Linear, logistic, Poisson and gamma regression stream, with robust errors or a penalty."
 
 
 @dataclass(frozen=True, eq=False)

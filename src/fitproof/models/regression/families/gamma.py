@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, gammaln
 
-from fitproof.arrays import Floats, Mask
+from fitproof.arrays import EPS, Floats, Mask
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.links import LOG
@@ -66,7 +66,9 @@ class Gamma(GLM):
 
     def prediction_interval(self, rows: Forecast) -> Ends:
         """Each quantile of log(y/mean), moved away from the median by the mean's standard error."""
-        shape, tail = rows.weights / rows.statistics["dispersion"], (1 - rows.level) / 2
+        # The deviance tells the shape far more closely than Pearson's χ², which a few rows carry.
+        each = rows.statistics["deviance"] / rows.statistics["df_residual"] / (2 * rows.weights)
+        shape, tail = _shape(np.maximum(each, EPS**2)), (1 - rows.level) / 2
         ends = gammaincinv(shape, tail), gammaincinv(shape, 0.5), gammainccinv(shape, tail)
         low, median, high = np.log(ends) - np.log(shape)
         centre, moves = rows.eta + median, rows.moves()
@@ -74,6 +76,12 @@ class Gamma(GLM):
         widening = rows.reach / critical_value(rows.level, None)
         below, above = (rows.beyond(widening * (end - median), moves) for end in (low, high))
         return np.exp(centre - below), np.exp(centre + above)
+
+
+def _shape(half_deviance: Floats) -> Floats:
+    """The k with log k - ψ(k) equal to this, within 1.5%, by Minka's approximation."""
+    s = half_deviance
+    return np.asarray((3 - s + np.sqrt((s - 3) ** 2 + 24 * s)) / (12 * s))
 
 
 def _at_own_means(dispersion: float, sample: Sample, _: Floats) -> float:
