@@ -103,6 +103,6 @@ def _is_beyond_chance(points: Points, found: Candidate) -> bool:
     strength = found.clarity if size <= _MOST_FRAGILE else found.gap
     if columns == 1:
         base, luck = _CHANCE_IN_ONE
-        return strength >= base + luck / size
+        return bool(strength >= base + luck / size)
     base, luck = _CHANCE_IN_FEW if columns <= _FEW_COLUMNS else _CHANCE_IN_MANY
     return strength >= min(max(base + luck / size, CLEAR), DECISIVE)
