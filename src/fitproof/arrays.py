@@ -18,6 +18,7 @@ EPS = float(np.finfo(np.float64).eps)
 
 # Squares and their sums must fit in a double.
 LARGEST = 1e140
+# Its square, and a sum of many such, is still well inside a double's range.
 SMALLEST = 1e-140
 
 

@@ -54,6 +54,8 @@ def given(request, tmp_path):
         ["M", "m", "M ", "F"],
         ["wt", "WT", "Wt", "KO"],
         ["Yes", "yES", "YEs", "No"],
+        ["west", "west.", "West.", "east"],
+        ["同意", "同意。", "同意.", "反对"],
     ],
 )
 def test_spellings_of_a_label_are_one_level(cells, given):

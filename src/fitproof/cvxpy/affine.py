@@ -27,6 +27,7 @@ _MOVES = {
     "diag_vec",
     "upper_tri",
 }
+# Probing evaluates the atom once for each entry, so its cost grows as the square.
 _MOST_PROBED = 2000
 
 

@@ -23,6 +23,7 @@ from fitproof.solve.solution import Solution
 from fitproof.terms.term import Objective
 from fitproof.threads import silenced
 
+# Splitting gains its last digits slowly; and ten times the default gap leaves room for rounding.
 _NUCLEAR_TOL, _AGREEMENT = 1e-7, 1e-7
 _OTHER_KINDS = ("gp", "qcp", "nlp", "requires_grad")
 

@@ -10,8 +10,11 @@ from fitproof.display.text import width
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# 4:3, and legible when two side by side are shrunk to a page's width.
 _PANEL_INCHES = 5.2, 3.9
+# In characters. A longer label would squeeze its panel.
 _WIDEST_NAME = 32
+# Past this many points, one is drawn for each cell of a grid that is finer than the dots.
 _MOST_POINTS, _CELLS = 3000, 300
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": "--"}
 

@@ -16,6 +16,7 @@ from fitproof.display.document import (
 from fitproof.display.text import width
 from fitproof.display.typeset import NUMBER, alignments, cleaned
 
+# In characters. A longer cell may wrap, so that the table fits the page.
 _LONGEST_UNBROKEN = 24
 # Every rule is under .fitproof, and colours are inherited, so a notebook keeps its own theme.
 STYLE = """

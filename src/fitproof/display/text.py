@@ -5,7 +5,9 @@ import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+# What a notebook's cell and most terminals show without wrapping.
 LINE_WIDTH = 100
+# About a screen. The table under the equation has them all.
 _MOST_EQUATION_TERMS = 60
 
 

@@ -25,6 +25,7 @@ CHINESE = re.compile(
 _FIGURE = r"[<>+−-]?(?:\d[\d,]*(?:\.\d+)?(?:e[+-]?\d+)?%?|inf)"
 # With any stars, or as an error or an interval in brackets.
 NUMBER = re.compile(rf"{_FIGURE}\**|\({_FIGURE}(?:, {_FIGURE})?\)")
+# In characters. Longer words look ragged when centred.
 _SHORT_WORD = 10
 _BLANKS = ("", "-", "…")
 

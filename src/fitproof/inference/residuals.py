@@ -10,6 +10,7 @@ from fitproof.arrays import Floats, norm
 from fitproof.inference.covariance import lengths, triangle_of
 from fitproof.inference.wald import joint_p
 
+# Royston's p-value for Shapiro and Wilk's test holds up to here.
 _MOST_SHAPIRO_ROWS = 5000
 
 

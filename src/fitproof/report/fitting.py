@@ -8,8 +8,11 @@ from fitproof.display.typeset import CHINESE, NUMBER
 
 TEXT_WIDTH = 453.0  # Points between margins of 25 mm on A4.
 PADDING = 4.0  # Points on each side of a cell.
+# Rows that are kept on one page: under half of it, or with a footer nearly all.
 _SHORT_TABLE, _PAGE_OF_ROWS = 16, 36
+# In points. Smaller type is hard to read, so a wider table is split.
 _SIZES = 10, 9, 8
+# Where text may wrap, and a column's most, in ems; and the points of air that a column is given.
 _WRAPPED_EMS, _WIDEST_EMS, _ROOMY = 10.0, 30.0, 14.0
 
 

@@ -37,6 +37,7 @@ _PREAMBLE = r"""% !TeX program = xelatex
 # ctex's own font on Linux lacks the rarer characters, which names often have.
 _CHINESE_FONT = r"\IfFontExistsTF{Noto Serif CJK SC}{\setCJKmainfont{Noto Serif CJK SC}}{}"
 _COLUMNS = {"left": "L", "center": "C", "right": "R"}
+# In ems. A wider box could run into the margin.
 _WIDEST_UNBROKEN = 25
 
 

@@ -101,6 +101,7 @@ _SPECIAL = {
 }
 _IN_THE_TEXT_FONT = re.compile("[ -\u017e–—‘’“”…‰€†‡•]")
 _LETTER = re.compile(f".[{''.join(_ACCENTS)}]?")
+# TeX cannot hyphenate a name, so one longer than nearly all words is given places to break.
 _LONGEST_WORD = 18
 
 

@@ -27,6 +27,7 @@ from fitproof.report.pictures import Folder, drawn
 from fitproof.report.word_styles import add_field, element, set_up
 
 _HEAVY, _LIGHT = 12, 6  # Rules, in eighths of a point.
+# In points: two pairs of label and value, and a gutter, across the page.
 _FACT_WIDTHS = 120, 90, 20, 120, 90
 
 

@@ -26,6 +26,7 @@ _STYLES = {
     "After Table": (4, False, False, 0, 4),
     "Footer": (9, False, True, 0, 0),
 }
+# python-docx refuses a longer one.
 _LONGEST_PROPERTY = 255
 
 

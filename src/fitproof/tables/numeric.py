@@ -17,6 +17,7 @@ from fitproof.tables.formula.attrition import Attrition
 from fitproof.tables.formula.variables import Columns, complete_rows
 from fitproof.tables.reading import read_table
 
+# A shorter run such as 1, 2, 3 may be data; and fewer rows show no relation between columns.
 _FEWEST_SERIAL, _FEWEST_ROWS = 5, 3
 
 

@@ -22,6 +22,7 @@ from fitproof.tables.columns.table import listed, shown
 from fitproof.terms.losses import SquaredError
 from fitproof.terms.term import Objective
 
+# Higher degrees only swing between the points. The second shows overfitting on most data.
 MAX_DEGREE = 30
 _DEFAULT_DEGREE = 10
 

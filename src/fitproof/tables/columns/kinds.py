@@ -36,7 +36,9 @@ from fitproof.tables.columns.strays import (
     were_meant_as_numbers,
 )
 
+# Past this a double skips whole numbers, so two ids may become one.
 EXACT_INTEGERS = 2**53
+# Distinct cells that are tried one by one in Python, to learn a column's habits.
 _SAMPLE = 1000
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d|\d{4}年|[a-z]{3}-\d\d$", re.IGNORECASE)
 _AS_FACTOR = "If the column holds categories, write {factor}."

@@ -41,6 +41,8 @@ _ANSWERS = ({"y", "n"}, {"m", "f"}, {"t", "f"})
 _SHORT_WORDS = {"no", "ok", "ja", "si", "up", "in", "on"}
 _WIDE = re.compile("[！-～]+")
 _INSIDE_CHINESE = re.compile(r"(?<=[\u3400-\u9fff]) | (?=[\u3400-\u9fff])")
+# After a shorter run of letters it may mark a code or an initial.
+_LAST_STOP = re.compile(r"(?:(?<=[^\W\d_]{3})|(?<=[\u3400-\u9fff]))[.。．]$")
 # More different fractions than these are measurements.
 _MOST_VERSIONS = 200
 _CASINGS = (str.title, str.capitalize, str.lower, str.upper)
@@ -78,7 +80,9 @@ def respellings(counts: Mapping[str, int]) -> dict[str, str]:
 
 
 def plain(label: str) -> str:
-    """With full-width signs narrow, and no spaces in or beside Chinese."""
+    """With full-width signs narrow, no spaces in or beside Chinese, and no stop after a word."""
+    if label.endswith((".", "。", "．")):
+        label = _LAST_STOP.sub("", label)
     if label.isascii():
         return label
     narrow = _WIDE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), label)

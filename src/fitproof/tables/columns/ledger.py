@@ -27,9 +27,11 @@ UNLABELLED, _LABELLED = 1e-5, 1e-3
 _MISMATCH = 10.0
 # Totals match in most columns, so a look at a few finds them.
 LEAD_COLUMNS_OF_FILE = 8
+# A label on more rows than this is likely a level, and testing each row would be slow.
 _MOST_JUDGED = 200
 # A total may include rows that are not shown, or come from another source.
 NEAR_SUM = 0.03
+# So few rows under a total look like remarks. More look like the table going on.
 _MOST_UNDER_TOTAL = 10
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fitproof.display.language import say
 
+# About a line of line numbers.
 MOST_LISTED = 20
 REASONS = {
     "title": ("above the header", "位于表头之上"),

@@ -9,7 +9,9 @@ import numpy as np
 
 from fitproof.tables.columns.numerals import NUMBER, WHOLE, numeral, quantity, to_number
 
+# A scale or a list of codes seldom has more values than this, and a measurement seldom fewer.
 FEW_LEVELS = 10
+# The distinct cells that are matched in Python; and room for five-year bands over any lifetime.
 _SAMPLE, _MOST_BANDS = 1000, 30
 # A whole column of 20-, 30-, 40- holds bands, and one of (1), (2), (3) codes: not debts.
 BAND_OR_CODE = re.compile(r"\d+[-－–]|[(（]\d\d?[)）]")

@@ -19,6 +19,7 @@ from fitproof.tables.columns.notes import MOST_LISTED, some
 from fitproof.tables.columns.numerals import to_number
 from fitproof.tables.columns.table import Table, shown
 
+# The examples that a note gives; and past that many labels, a twin in case is chance.
 _MOST_RESPELT, _MOST_COMPARED = 5, 100
 
 

@@ -28,6 +28,7 @@ from fitproof.tables.columns.summary_labels import SURE, is_label, label_columns
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.columns.tidying import tidied
 
+# Each column that is searched for a total's row costs a pass, and a few agree on it.
 _LEAD_COLUMNS = 3
 # A long table's total is this many times any ordinary row, even in a piece that lacks its parts.
 _DWARFS = 10.0

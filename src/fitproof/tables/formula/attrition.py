@@ -8,6 +8,7 @@ from fitproof.display.language import say
 from fitproof.errors import FitproofError
 from fitproof.tables.columns.table import Table, shown
 
+# Enough to act on, in one sentence.
 _MOST_NAMED = 5
 
 

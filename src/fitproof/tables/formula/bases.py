@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+# A wider basis is a slip of the keys, such as a year given as the degree.
 MAX_WIDTH = 100
 
 Array = NDArray[np.float64]

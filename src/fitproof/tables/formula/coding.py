@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from fitproof.errors import InputError
 from fitproof.tables.formula.factors import Factor
 
+# Products of factors multiply, so a short formula can ask for more than any machine holds.
 MAX_COLUMNS = 100_000
+# The design is dense, and a fit needs room for a few copies of it.
 MAX_GIB = 16
 
 # A block of columns: the product of some factors, each given by its source and by whether its

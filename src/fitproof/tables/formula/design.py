@@ -25,6 +25,7 @@ from fitproof.tables.formula.parsing import parse_formula
 from fitproof.tables.formula.variables import Columns, complete_rows
 from fitproof.tables.reading import read_table
 
+# Text that only "." brought in, with more levels than this, is more likely names than groups.
 _MOST_SWEPT_LEVELS = 100
 
 

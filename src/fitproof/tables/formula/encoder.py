@@ -20,6 +20,7 @@ from fitproof.tables.formula.new_data import as_fitted
 from fitproof.tables.formula.variables import Columns, complete_rows
 
 _VERSION = 1
+# 4 MB of columns, which stay in the cache until they are turned into rows.
 _BUFFER_CELLS = 2**19
 
 Array = NDArray[np.float64]

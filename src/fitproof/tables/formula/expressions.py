@@ -14,7 +14,9 @@ import numpy as np
 from fitproof.errors import InputError
 from fitproof.tables.columns.table import shown
 
+# Room for ten thousand named columns, and still parsed in a moment.
 MAX_LENGTH = 200_000
+# These two keep the parser and the evaluation well inside Python's limit on recursion.
 MAX_BRACKETS = 50
 MAX_DEPTH = 200
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from fitproof.tables.formula.expressions import FUNCTIONS, Token, tokens_of
 
 _UNIT = re.compile(r"\s*[(（\[【][^()（）]*[)）\]】]$")
+# Each header is searched for in the formula, and nobody types one as long as this.
 _LONGEST = 200
 
 Key = tuple[str, ...]

@@ -13,6 +13,7 @@ from fitproof.tables.formula.expressions import Token, parse, quote, tokenize
 from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.headers import with_headers
 
+# A product of k factors expands to 2ᵏ terms, so these two bound the work before it starts.
 MAX_PRODUCTS = 100_000
 MAX_ORDER = 10
 

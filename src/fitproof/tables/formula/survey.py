@@ -24,6 +24,8 @@ from fitproof.tables.formula.parsing import Formula
 from fitproof.tables.formula.variables import Columns
 from fitproof.tables.stream.chunks import all_numbers, joined
 
+# A fit to this many rows starts Newton's method close to the whole table's. A pass holds a triangle
+# of the levels' square. A few distinct values show that a column can bear a basis.
 SAMPLE_ROWS, MOST_LEVELS, _DISTINCT = 20_000, 3000, 32
 # Under this sign a survey keeps a column's cells as they were typed. No header has it.
 _TYPED = "\0"

@@ -35,6 +35,7 @@ PARQUET = b"PAR1\x15"
 _THOSE_THAT_STREAM = "regress, pca and predict read a large file in pieces."
 
 
+# From this size it pays to give pandas the path, which it reads on several threads.
 _LONG = 1 << 20
 
 

@@ -16,7 +16,9 @@ from fitproof.tables.read.margins import stands_for_number
 from fitproof.tables.read.separators import SAMPLE_ROWS, Rows, filled
 
 _COLUMNS_SEEN, _ROWS_SEEN = 40, 20  # Enough to tell what a column holds, and quick on a small file.
+# Lines above the data among which its header is looked for: about a screen of them.
 _LONGEST_TITLE = 30
+# From the oldest series that people fit, to the furthest projections.
 _YEARS = range(1500, 2201)
 _USUAL_NAME = re.compile(
     r"(.*[ _.])?(id|name|code)|no\.|label|sample|subject|item|group|class|type|gene|country|region"

@@ -34,6 +34,7 @@ _NO_ANSWER = re.compile(
     re.IGNORECASE,
 )
 _LIKE_A_CODE = re.compile(r"-\d+|9+\d?|8{2,}|7{2,}")
+# Enough to recognise the codes, in one sentence.
 _MOST_LISTED = 5
 # A damaged file can crash pyreadstat, so it runs in a process of its own.
 _READSTAT = """

@@ -19,6 +19,7 @@ from fitproof.tables.columns.table import shown
 from fitproof.tables.read.unpacking import ZIP
 
 _BUILT_IN = {9, 10}  # 0% and 0.00%
+# As far down as the layout of a sheet is looked for.
 _HEADER_ROWS = 200
 
 

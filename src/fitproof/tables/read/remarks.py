@@ -17,6 +17,7 @@ from fitproof.tables.read.separators import SAMPLE_ROWS, Rows, filled, rows_in
 
 _SIGNS = (b"#", b"%", b"//")
 _SENTENCE = re.compile(r"(?:\b[^\W\d]+,? ){4}")
+# Room for an instrument's whole list of settings, without reading a large file in Python.
 _LONGEST_PREAMBLE = 10_000
 _ROWS_SEEN, _COLUMNS_SEEN = 20, 12  # Enough to tell which of the first columns hold numbers.
 

@@ -10,6 +10,7 @@ from itertools import islice
 from fitproof.errors import InputError
 from fitproof.tables.columns.numerals import numeral
 
+# The rows that are split in Python to learn a layout: past any title, and still quick.
 SAMPLE_ROWS = 200
 _SEPARATORS = "\t;|,"  # On a tie the comma loses, as it also turns up inside cells.
 

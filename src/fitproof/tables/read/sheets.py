@@ -17,6 +17,7 @@ from fitproof.tables.read.percentages import Percent, show_percentages
 from fitproof.tables.read.unpacking import ZIP, require_unpacked_size
 
 SIGNATURES = (ZIP, b"\xd0\xcf\x11\xe0")
+# The reader lays out every cell up to the last, so one stray far cell could fill the memory.
 MOST_CELLS = 2 * 10**8
 
 Grid = list[list[Any]]

@@ -14,9 +14,11 @@ from fitproof.operators.chunked import memory_for
 from fitproof.tables.columns.options import named
 from fitproof.tables.columns.table import listed
 
+# The content is held in memory whole, and a small archive may claim any size.
 MOST_UNPACKED_BYTES = 2**32
 SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
 ZIP = b"PK\x03\x04"
+# The limit is checked, and Ctrl-C heard, after each step.
 _STEP = 1 << 24
 _OF_WORKBOOK = re.compile(r"\[Content_Types\]\.xml|mimetype|content\.xml|xl/.*")
 _NO_TABLE = re.compile(r"(.*/)?(\.|__MACOSX/|readme|licen[cs]e).*|.*(/|\.md|\.pdf)", re.IGNORECASE)

@@ -14,6 +14,7 @@ from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.table import Table
 
+# Every piece may add its own, and nobody reads more than a screen of them.
 _MOST_NOTES = 20
 
 

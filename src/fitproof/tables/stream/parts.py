@@ -24,8 +24,11 @@ from fitproof.tables.read.frames import from_arrow
 from fitproof.tables.read.layout import Layout
 from fitproof.tables.read.separators import rows_in
 
+# Large enough to hide a piece's fixed cost, and small enough for several to be in memory at once.
 PIECE_BYTES = 1 << 23
+# Enough to hold the rows that the layout is learnt from, even where they are wide.
 _OPENING_BYTES = 1 << 20
+# The rows that it takes to tell a header or a footer from the data beside it.
 _FEWEST_ROWS = 5
 _PACKING = 4  # About how many times smaller a table of numbers gets.
 

@@ -31,7 +31,9 @@ from fitproof.tables.stream.census import Census, Unsettled, has_lost_form, plac
 from fitproof.tables.stream.chunks import joined, some_notes
 from fitproof.tables.stream.parts import RowGroup, is_table_name, parts_of, size_of
 
+# A fit in memory takes several times a file's size, which from here on means gigabytes.
 LARGE_BYTES = 1 << 28
+# Of a column that is not text, a few values show the type.
 _SAMPLE_ROWS = 100
 
 Found = TypeVar("Found")

@@ -19,6 +19,7 @@ from fitproof.tables.columns.cells import clean, is_gap
 from fitproof.tables.columns.numerals import NUMBER, to_number
 from fitproof.tables.read.delimited import Written
 
+# Excel's own limits.
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 # A sheet counts days rightly only after its false 29 February 1900.
 _FIRST_DAY = datetime.datetime(1900, 3, 1)

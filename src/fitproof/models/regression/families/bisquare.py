@@ -7,6 +7,9 @@ from fitproof.arrays import Floats, norm
 # The tuning constants for a breakdown point of one half, and for 95% efficiency at the normal.
 BREAKDOWN, EFFICIENT = 1.54764, 4.685061
 
+# Random starts, enough that one is free of outliers for ten or so columns; those that are refined
+# to the end; the rows that rank them; and a bound on a refinement, which converges slowly but
+# surely.
 _SUBSETS, _FINALISTS, _SEARCH_ROWS, _STEPS = 1000, 5, 1000, 1000
 
 

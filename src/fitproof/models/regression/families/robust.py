@@ -21,8 +21,7 @@ from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
 
 # The bend that is 95% efficient for normal errors, and the median size of such an error.
-_HUBER_K = 1.345
-_NORMAL_MEDIAN = 0.6745
+_HUBER_K, _NORMAL_MEDIAN = 1.345, 0.6745
 # The quantiles of the errors that a model keeps, in place of its rows.
 _MOST_QUANTILES = 200
 

@@ -19,6 +19,7 @@ from fitproof.models.regression.fitted import FittedRegression, Training
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# More names would cover the points.
 _NAMED = 3
 
 

@@ -14,7 +14,9 @@ from fitproof.models.regression.diagnostics.checks import INFLUENTIAL, Checks
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.errors import overdispersion_of
 
+# The stricter of the two marks that textbooks give for a VIF, 5 and 10.
 _INFLATED = 5
+# The rows that one sentence can name.
 _MOST_NAMED = 5
 
 

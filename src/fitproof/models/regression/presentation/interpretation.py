@@ -22,6 +22,7 @@ from fitproof.models.regression.presentation.wording import (
 from fitproof.models.results.cells import interval_title
 from fitproof.models.results.statistics import accuracy, rounded
 
+# The effects that one paragraph can spell out.
 _MOST_READ = 6
 
 

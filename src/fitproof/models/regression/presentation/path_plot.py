@@ -15,6 +15,7 @@ from fitproof.solve.cross_validation import CrossValidation
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# One for each colour below; and more grey lines than this are a solid patch.
 _MOST_NAMED, _MOST_DRAWN = 8, 300
 _COLOURS = [
     f"tab:{name}" for name in ("blue", "orange", "green", "red", "purple", "brown", "pink", "cyan")

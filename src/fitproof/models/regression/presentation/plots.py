@@ -23,6 +23,7 @@ from fitproof.tables.columns.table import shown
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# The labels that fit on a page; the colours in matplotlib's cycle; and the lines that can be seen.
 _MOST_COEFFICIENTS, _MOST_NAMED_CURVES, _MOST_CURVES = 40, 10, 200
 
 

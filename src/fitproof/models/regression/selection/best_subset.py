@@ -9,6 +9,7 @@ from fitproof.models.regression.selection.scope import Model, Scope
 from fitproof.models.regression.selection.stepwise import finite
 from fitproof.tables.columns.table import listed
 
+# The search's worst case doubles with each column.
 MAX_COLUMNS = 40
 # Python, and so Ctrl-C, gets a turn after this many nodes.
 _NODES_AT_A_TIME = 20_000

@@ -26,6 +26,7 @@ from fitproof.threads import own_threads
 
 _DIRECTIONS = ("forward", "backward", "both", "best")
 _CRITERIA = ("aic", "bic", "p")
+# The levels that SPSS uses, and textbooks after it.
 _ENTER, _REMOVE = 0.05, 0.10
 # The terms and the variance that they leave mostly agree by the second search.
 _MOST_SEARCHES = 5
