@@ -27,7 +27,7 @@ def test_the_graph_is_the_manuals():
     is_near = d <= reach[:, None]
     two = np.linalg.matrix_power(is_near + np.eye(200), 2)
     narrow, wide = (spacing / np.where(hops, spacing, np.inf).min(1) for hops in (two, two @ two))
-    thinness = np.minimum(narrow * np.maximum(wide / np.maximum(narrow, np.exp(0.7)), 1) ** 2, 50)
+    thinness = np.minimum(narrow * np.maximum(wide / np.exp(0.7), 1) ** 2, 50)
     t = np.clip(d**2 / np.outer(reach, reach), 1 / 3, 1 + 1 / 9)
     expected = (is_near | is_near.T) * np.exp(-9 * (t - 1 / 3)) / np.outer(thinness, thinness)
     assert weights_of(X).toarray() == pytest.approx(expected)

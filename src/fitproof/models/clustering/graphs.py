@@ -101,14 +101,14 @@ def _thinness(spacing: Floats, which: Indices) -> Floats:
 
     Noise bridges the valleys between clusters with edges of ordinary length for their place. Only
     the low density there gives them away. Two hops reach out of a narrow valley. A wide one holds
-    many bridges, so what four hops add, beyond chance, counts too, squared as a plane's density.
+    many bridges, so what four hops show beyond chance counts too, squared as a density in a plane.
     """
     least, ends = [spacing], np.ascontiguousarray(which.T)
     for _ in range(4):
         least.append(np.minimum(least[-1], least[-1][ends].min(axis=0)))
     narrow, wide = np.log(spacing / least[2]), np.log(spacing / least[4])
     chance = _CHANCE_THINNESS * max(_STEADY_COUNT / len(ends), 1)
-    further = np.maximum(wide - np.maximum(narrow, chance), 0)
+    further = np.maximum(wide - chance, 0)
     return np.asarray(np.minimum(narrow + 2 * further, np.log(_THINNEST)))
 
 
