@@ -108,6 +108,15 @@ class Decomposition:
             axes, variances = np.vstack([axes, basis.T[-missing:]]), np.pad(variances, (0, missing))
         return cls(moments, _signed(axes), variances, method)
 
+    @property
+    def labels(self) -> list[str]:
+        return [f"PC{k + 1}" for k in range(len(self.axes))]
+
+    @property
+    def shares(self) -> Floats:
+        """Of the variance of all the columns."""
+        return self.variances / self.moments.total
+
     def restore(self, scores: Floats) -> Floats:
         """The rows, in the data's units, that have these scores and nothing else."""
         rows = scores @ (self.axes * self.moments.scale)

@@ -1,5 +1,6 @@
 """The scree plot and the biplot."""
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,51 +10,53 @@ from fitproof.display.figures import GUIDE, dots, new_figure, short
 from fitproof.display.language import say
 from fitproof.display.text import width
 from fitproof.errors import InputError
+from fitproof.models.components.decomposition import Decomposition
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from fitproof.models.components.result import PrincipalComponents
 
 _MOST_BARS, _MOST_ARROWS = 50, 15
 _LINE = 0.06  # A label's height, as a share of the panel's.
 
 
-def plot_components(fit: "PrincipalComponents", kind: str | None) -> "Figure":
-    painters = {"scree": _scree, "biplot": _biplot}
-    if kind not in (None, *painters):
+def plot_components(
+    found: Decomposition, names: Sequence[str], scores: Callable[[], Floats], kind: str | None
+) -> "Figure":
+    """`scores` gives the biplot's points, which a scree plot need not wait for."""
+    if kind not in (None, "scree", "biplot"):
         raise InputError(f'kind must be "scree" or "biplot", not {kind!r}.')
-    if kind == "biplot" and len(fit.labels) < 2:
+    if kind == "biplot" and len(found.axes) < 2:
         raise InputError("A biplot needs 2 components, but only 1 was kept.")
-    kinds = [kind] if kind else list(painters)[: len(fit.labels)]
+    kinds = [kind] if kind else ["scree", "biplot"][: len(found.axes)]
     figure, panels = new_figure(1, len(kinds))
-    for name, panel in zip(kinds, panels, strict=True):
-        painters[name](panel, fit)
+    if "scree" in kinds:
+        _scree(panels[0], found.shares[:_MOST_BARS])
+    if "biplot" in kinds:
+        _biplot(panels[-1], found, names, scores())
     return figure
 
 
-def _scree(panel: Any, fit: "PrincipalComponents") -> None:
-    table = 100 * fit.table()[:_MOST_BARS]
-    places = np.arange(1, len(table) + 1)
-    panel.bar(places, table["share"], label=say("each", "贡献率"))
+def _scree(panel: Any, shares: Floats) -> None:
+    places = np.arange(1, len(shares) + 1)
+    panel.bar(places, 100 * shares, label=say("each", "贡献率"))
     panel.plot(
-        places, table["cumulative"], "o-", c="C1", ms=3, label=say("cumulative", "累计贡献率")
+        places, 100 * np.cumsum(shares), "o-", c="C1", ms=3, label=say("cumulative", "累计贡献率")
     )
     panel.locator_params(axis="x", integer=True, min_n_ticks=1)
     panel.set(
         title=say("Scree plot", "碎石图"),
         xlabel=say("component", "主成分"),
         ylabel=say("share of variance (%)", "方差贡献率（%）"),
-        xlim=(0.4, len(table) + 0.6),
+        xlim=(0.4, len(shares) + 0.6),
     )
     panel.legend(frameon=False)
 
 
-def _biplot(panel: Any, fit: "PrincipalComponents") -> None:
+def _biplot(panel: Any, found: Decomposition, names: Sequence[str], scores: Floats) -> None:
     """Scores in standard deviations, so that a row's projection on an arrow follows its value."""
-    spreads = np.sqrt(fit.decomposition.variances[:2])
-    points = fit.plotted_scores() / np.where(spreads > 0, spreads, np.inf)
-    loadings = fit.decomposition.axes[:2].T * spreads
+    spreads = np.sqrt(found.variances[:2])
+    points = scores / np.where(spreads > 0, spreads, np.inf)
+    loadings = found.axes[:2].T * spreads
     lengths = np.hypot(*loadings.T)
     longest = np.argsort(-lengths, kind="stable")[:_MOST_ARROWS]
     longest = longest[lengths[longest] > 0.02 * lengths.max()]
@@ -61,9 +64,8 @@ def _biplot(panel: Any, fit: "PrincipalComponents") -> None:
     panel.axhline(0, **GUIDE)
     panel.axvline(0, **GUIDE)
     dots(panel, *points.T)
-    _arrows(panel, tips, [short(fit.rows.names[j]) for j in longest], np.abs(points).max())
-    shares = fit.table()["share"]
-    across, up = (f"{label} ({share:.1%})" for label, share in shares[:2].items())
+    _arrows(panel, tips, [short(names[j]) for j in longest], np.abs(points).max())
+    across, up = (f"{found.labels[k]} ({found.shares[k]:.1%})" for k in (0, 1))
     title = say("Biplot", "双标图")
     if len(longest) < np.count_nonzero(lengths):
         title = say(

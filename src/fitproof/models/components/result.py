@@ -15,6 +15,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.components.centred import Centred, shifted
 from fitproof.models.components.decomposition import Decomposition
+from fitproof.models.components.plots import plot_components
 from fitproof.models.components.rows import Rows, is_table, read_rows
 from fitproof.models.components.summary import summary_blocks
 from fitproof.models.results.result import Result
@@ -43,7 +44,7 @@ class PrincipalComponents(Result):
     @property
     def labels(self) -> list[str]:
         """PC1, PC2 and so on."""
-        return [f"PC{k + 1}" for k in range(len(self.decomposition.axes))]
+        return self.decomposition.labels
 
     @property
     def components(self) -> Any:
@@ -116,19 +117,17 @@ class PrincipalComponents(Result):
 
     def table(self) -> pd.DataFrame:
         """Each component's variance, its share, and the share so far."""
-        variances = self.decomposition.variances
-        shares = variances / self.decomposition.moments.total
+        variances, shares = self.decomposition.variances, self.decomposition.shares
         columns = {"variance": variances, "share": shares, "cumulative": np.cumsum(shares)}
         return pd.DataFrame(columns, self.labels)
 
     def blocks(self) -> list[Block]:
-        return summary_blocks(self)
+        names, notes = self.rows.names, self.rows.notes
+        return summary_blocks(self.decomposition, names, self.scaled, notes, self.solution)
 
     def plot(self, kind: str | None = None) -> "Figure":
         """Draw the "scree" plot or the "biplot"; by default both, given two components."""
-        from fitproof.models.components.plots import plot_components
-
-        return plot_components(self, kind)
+        return plot_components(self.decomposition, self.rows.names, self.plotted_scores, kind)
 
     def _data(self) -> list[Section]:
         return [

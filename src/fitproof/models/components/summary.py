@@ -1,7 +1,7 @@
 """A PCA in words and tables."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -9,11 +9,9 @@ from fitproof.arrays import typical
 from fitproof.display import text
 from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import say
+from fitproof.models.components.decomposition import Decomposition
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import listed
-
-if TYPE_CHECKING:
-    from fitproof.models.components.result import PrincipalComponents
 
 _MOST_COMPONENTS, _MOST_ACROSS, _MOST_COLUMNS = 15, 6, 20
 _DOMINANT = 0.9
@@ -21,41 +19,49 @@ _DOMINANT = 0.9
 _UNLIKE = 10
 
 
-def summary_blocks(fit: "PrincipalComponents") -> list[Block]:
+def summary_blocks(
+    found: Decomposition,
+    names: Sequence[str],
+    is_scaled: bool,
+    notes: Sequence[str],
+    solution: Solution,
+) -> list[Block]:
     heading = (
         say("Principal components of the correlations", "主成分分析（基于相关系数矩阵）")
-        if fit.scaled
+        if is_scaled
         else say("Principal components of the covariances", "主成分分析（基于协方差矩阵）")
     )
     facts = [
-        (say("rows", "样本量"), str(fit.n)),
-        (say("columns", "变量数"), str(len(fit.rows.names))),
-        (say("components", "主成分数"), str(len(fit.labels))),
-        (say("variance explained", "累计方差贡献率"), f"{fit.table()['share'].sum():.2%}"),
+        (say("rows", "样本量"), str(found.moments.rows)),
+        (say("columns", "变量数"), str(len(names))),
+        (say("components", "主成分数"), str(len(found.axes))),
+        (say("variance explained", "累计方差贡献率"), f"{found.shares.sum():.2%}"),
     ]
-    remarks = [*fit.rows.notes, *_remarks(fit), _verdict(fit.solution)]
-    return [Heading(heading), Facts(facts), *_variances(fit), *_axes(fit), *map(Paragraph, remarks)]
+    tables = [*_variances(found), *_axes(found, names)]
+    remarks = [*notes, *_remarks(found, names), _verdict(solution)]
+    return [Heading(heading), Facts(facts), *tables, *map(Paragraph, remarks)]
 
 
-def _variances(fit: "PrincipalComponents") -> Iterator[Block]:
+def _variances(found: Decomposition) -> Iterator[Block]:
     header = ["", say("variance", "方差"), say("share", "贡献率"), say("cumulative", "累计贡献率")]
+    table = zip(found.labels, found.variances, found.shares, np.cumsum(found.shares), strict=True)
     rows = [
         [label, text.number(variance), f"{share:.2%}", f"{so_far:.2%}"]
-        for label, variance, share, so_far in fit.table()[:_MOST_COMPONENTS].itertuples()
+        for label, variance, share, so_far in islice(table, _MOST_COMPONENTS)
     ]
     yield Grid(header, rows, say("Variance explained", "方差解释"))
-    if rest := len(fit.labels) - len(rows):
+    if rest := len(found.labels) - len(rows):
         yield Paragraph(say(f"And {rest} more, in table().", f"其余 {rest} 个主成分见 table()。"))
 
 
-def _axes(fit: "PrincipalComponents") -> Iterator[Block]:
-    axes, names = fit.decomposition.axes[:_MOST_ACROSS], fit.rows.names
-    weight = fit.decomposition.variances[: len(axes)] @ axes**2
+def _axes(found: Decomposition, names: Sequence[str]) -> Iterator[Block]:
+    axes = found.axes[:_MOST_ACROSS]
+    weight = found.variances[: len(axes)] @ axes**2
     shown = np.sort(np.argsort(-weight, kind="stable")[:_MOST_COLUMNS])
     rows = [[names[j], *(f"{entry:z.4f}" for entry in axes[:, j])] for j in shown]
     caption = say("Each column's weight in the components", "主成分系数（特征向量）")
-    yield Grid(["", *fit.labels[: len(axes)]], rows, caption)
-    if rest := len(fit.labels) - len(axes):
+    yield Grid(["", *found.labels[: len(axes)]], rows, caption)
+    if rest := len(found.labels) - len(axes):
         yield Paragraph(say(f"Components not shown: {rest}.", f"另有 {rest} 个主成分未列出。"))
     if rest := len(names) - len(shown):
         yield Paragraph(
@@ -66,12 +72,8 @@ def _axes(fit: "PrincipalComponents") -> Iterator[Block]:
         )
 
 
-def _remarks(fit: "PrincipalComponents") -> Iterator[str]:
-    moments, variances, names = (
-        fit.decomposition.moments,
-        fit.decomposition.variances,
-        fit.rows.names,
-    )
+def _remarks(found: Decomposition, names: Sequence[str]) -> Iterator[str]:
+    moments, variances = found.moments, found.variances
     if constant := [names[j] for j in np.flatnonzero(moments.variances == 0)]:
         yield say(
             f"Constant, and so of no weight: {listed(constant)}.",

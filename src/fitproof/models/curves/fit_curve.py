@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve, default_start
-from fitproof.models.curves.fit import CurveFit, Training
+from fitproof.models.curves.fit import CurveFit
+from fitproof.models.curves.fitted import Training
 from fitproof.models.curves.multiplicative import fit_curve_to, multipliers
 from fitproof.models.curves.options import Options
 from fitproof.models.curves.ranking import Choice, best_named, fit_named

@@ -9,18 +9,18 @@ from fitproof.display.figures import GUIDE, dots, new_figure, short
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
+from fitproof.models.curves.fitted import FittedCurve
+from fitproof.models.curves.prediction import predict
 from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.dates import as_moments
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fitproof.models.curves.fit import CurveFit
-
 _GRID = 800
 
 
-def plot_curve(fit: "CurveFit", level: float) -> "Figure":
+def plot_curve(fit: FittedCurve, level: float) -> "Figure":
     """A curve in several columns cannot be drawn, so the response stands against its fit."""
     critical_value(level, None)
     rows, fitted = fit.training.rows, fit.training.fitted
@@ -43,7 +43,7 @@ def plot_curve(fit: "CurveFit", level: float) -> "Figure":
     return figure
 
 
-def _curve(panel: Any, fit: "CurveFit", x: Floats, level: float) -> None:
+def _curve(panel: Any, fit: FittedCurve, x: Floats, level: float) -> None:
     grid, y = np.linspace(x.min(), x.max(), _GRID), fit.training.rows.y
     if x.min() > 0 and np.median(x) < x.max() / 30:
         grid = np.geomspace(x.min(), x.max(), _GRID)
@@ -60,14 +60,17 @@ def _curve(panel: Any, fit: "CurveFit", x: Floats, level: float) -> None:
     new = as_moments(grid) if any(m.is_date for m in fit.measures.columns.values()) else grid
     for interval, (alpha, label) in bands.items():
         try:
-            band = fit.predict(new, interval, level).iloc[order]
+            band = predict(fit, new, interval, level).iloc[order]
         except InputError:  # This fit has no such band.
             continue
         panel.fill_between(
             grid[order], band["lower"], band["upper"], color="C1", alpha=alpha, lw=0, label=label
         )
     panel.plot(
-        grid[order], fit.predict(new).iloc[order], color="C1", label=say("curve", "拟合曲线")
+        grid[order],
+        predict(fit, new, None, level).iloc[order],
+        color="C1",
+        label=say("curve", "拟合曲线"),
     )
     if fit.is_multiplicative and np.median(y) < y.max() / 10:
         panel.set_yscale("log")

@@ -1,6 +1,6 @@
 """A fitted curve at new rows, with its bands."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from fitproof.arrays import Floats, real_array
 from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
+from fitproof.models.curves.fitted import FittedCurve
 from fitproof.models.regression.prediction.new_rows import NewRows, not_negative
 from fitproof.models.regression.prediction.predict import check_interval, ends_of, weights_column
 from fitproof.tables import read_table
@@ -16,11 +17,8 @@ from fitproof.tables.formula.measures import Measure
 from fitproof.tables.formula.new_data import as_fitted
 from fitproof.tables.formula.variables import Columns, complete_rows
 
-if TYPE_CHECKING:
-    from fitproof.models.curves.fit import CurveFit
 
-
-def predict(fit: "CurveFit", new: Any, interval: str | None, level: float) -> Any:
+def predict(fit: FittedCurve, new: Any, interval: str | None, level: float) -> Any:
     check_interval(interval)
     reach = critical_value(level, fit.df)
     if interval is not None and fit.band_root is None:
@@ -50,7 +48,7 @@ def predict(fit: "CurveFit", new: Any, interval: str | None, level: float) -> An
     return result
 
 
-def _new_rows(fit: "CurveFit", new: Any, weights: str | None, needs_slopes: bool) -> NewRows:
+def _new_rows(fit: FittedCurve, new: Any, weights: str | None, needs_slopes: bool) -> NewRows:
     names = [*fit.curve.columns, *filter(None, [weights])]
     if (
         isinstance(new, list | tuple | range | np.ndarray | pd.Series | int | float)
@@ -76,7 +74,7 @@ def _new_rows(fit: "CurveFit", new: Any, weights: str | None, needs_slopes: bool
     return NewRows(columns, design, np.array(values[0]), found, np.zeros(count, np.intp))
 
 
-def _require_determined(fit: "CurveFit", rows: NewRows) -> None:
+def _require_determined(fit: FittedCurve, rows: NewRows) -> None:
     """Columns that always moved together say nothing of a row in which they do not."""
     if fit.blind.size:
         is_open = np.abs(rows.design @ fit.blind) > 1e-6 * np.abs(rows.design) @ np.abs(fit.blind)

@@ -1,7 +1,8 @@
 """The report of a fitted curve."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 from fitproof.display import text
 from fitproof.display.document import Block, Document, Grid, Paragraph, Picture, Section
@@ -9,6 +10,7 @@ from fitproof.display.language import joined, say, sentences
 from fitproof.display.phrases import spaced
 from fitproof.inference.wald import SIGNIFICANT
 from fitproof.models.curves import summary
+from fitproof.models.curves.fitted import FittedCurve
 from fitproof.models.results.cells import (
     filled_grid,
     interval_title,
@@ -29,11 +31,11 @@ from fitproof.models.results.sections import (
 from fitproof.models.results.statistics import accuracy, statistics_of
 from fitproof.tables.columns.cells import is_text
 
-if TYPE_CHECKING:
-    from fitproof.models.curves.fit import CurveFit
 
-
-def document_of(fit: "CurveFit") -> Document:
+def document_of(fit: FittedCurve, draw: Callable[[], Any], checks: list[Block]) -> Document:
+    """`checks` are the diagnostics of the tangent regression, if there is one."""
+    caption = say("The data with the fit, and the residuals", "实测值、拟合结果与残差")
+    pictures = [] if fit.kept_training is None else [Picture(draw, caption)]
     cautions = sentences(*summary.cautions(fit))
     lead = say(
         f"The curve was fitted to {fit.response} as a function of {joined(fit.curve.columns)}:",
@@ -49,14 +51,14 @@ def document_of(fit: "CurveFit") -> Document:
     parts: dict[str, list[Block]] = {
         say("Choice of curve", "曲线的选择"): summary.ranking(fit),
         MODEL: [*model, *[Paragraph(cautions)] * bool(cautions)],
-        FIT: [statistics_of(fit.statistics), *_picture(fit)],
-        CHECKS: _checks(fit),
+        FIT: [statistics_of(fit.statistics), *pictures],
+        CHECKS: checks,
         MEANING: [Paragraph(each) for each in _meaning(fit) if each],
     }
     return assembled(summary.title(fit), _data(fit), parts, fit.solution)
 
 
-def _data(fit: "CurveFit") -> Section:
+def _data(fit: FittedCurve) -> Section:
     if fit.kept_training is None:
         return without_rows(fit.statistics["n"], fit.notes)
     used = fit.training.rows.columns
@@ -64,7 +66,7 @@ def _data(fit: "CurveFit") -> Section:
     return data_section(used.table, columns, used.rows, fit.notes)
 
 
-def _parameters(fit: "CurveFit") -> Grid:
+def _parameters(fit: FittedCurve) -> Grid:
     table = fit.table()
     cells = {
         say("estimate", "估计值"): numbers(table["estimate"]),
@@ -76,18 +78,7 @@ def _parameters(fit: "CurveFit") -> Grid:
     return filled_grid(corner, fit.names, cells, caption)
 
 
-def _picture(fit: "CurveFit") -> list[Block]:
-    caption = say("The data with the fit, and the residuals", "实测值、拟合结果与残差")
-    return [] if fit.kept_training is None else [Picture(fit.plot, caption)]
-
-
-def _checks(fit: "CurveFit") -> list[Block]:
-    if fit.kept_training is None or fit.training.tangent is None:
-        return []
-    return list(fit.diagnostics().document().sections[0].blocks)
-
-
-def _meaning(fit: "CurveFit") -> list[str]:
+def _meaning(fit: FittedCurve) -> list[str]:
     loose = joined(fit.p_value.index[fit.p_value >= SIGNIFICANT])
     zero = say(
         f"The data do not tell {loose} from zero: the 95% interval includes it.",
@@ -104,7 +95,7 @@ def _meaning(fit: "CurveFit") -> list[str]:
     ]
 
 
-def _accuracy(fit: "CurveFit") -> str:
+def _accuracy(fit: FittedCurve) -> str:
     if not fit.is_multiplicative:
         return accuracy(fit.response, fit.statistics, fit.prediction_state.weighted)
     share = accuracy(f"log({fit.response})", {"r_squared": fit.r_squared}, False)
@@ -120,7 +111,7 @@ def _accuracy(fit: "CurveFit") -> str:
     )
 
 
-def _course(fit: "CurveFit") -> str:
+def _course(fit: FittedCurve) -> str:
     """The fitted values at the two ends of a single predictor."""
     if fit.kept_training is None:
         return ""

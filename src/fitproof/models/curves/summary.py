@@ -1,22 +1,19 @@
 """A fitted curve in words and tables."""
 
 import re
-from typing import TYPE_CHECKING
 
 from fitproof.display import text
 from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
 from fitproof.display.language import joined, local, say, sentences
+from fitproof.models.curves.fitted import FittedCurve
 from fitproof.models.curves.named import TITLES
 from fitproof.models.curves.ranking import REMARKS
 from fitproof.models.results.result import grid_of, verdict
 from fitproof.models.results.statistics import statistics_of
 from fitproof.tables.formula.expressions import Token, spelt, tokenize, unquote
 
-if TYPE_CHECKING:
-    from fitproof.models.curves.fit import CurveFit
 
-
-def summarise(fit: "CurveFit") -> list[Block]:
+def summarise(fit: FittedCurve) -> list[Block]:
     closing = [*cautions(fit), *fit.notes, verdict(fit.solution)]
     return [
         Heading(title(fit)),
@@ -28,16 +25,16 @@ def summarise(fit: "CurveFit") -> list[Block]:
     ]
 
 
-def title(fit: "CurveFit") -> str:
+def title(fit: FittedCurve) -> str:
     kind = "" if fit.model is None else say(": ", "：") + local(TITLES[fit.model])
     return fit.family.heading(fit.response) + kind
 
 
-def equations(fit: "CurveFit") -> list[Equation]:
+def equations(fit: FittedCurve) -> list[Equation]:
     return [Equation(re.split(r" (?=[-+] )", f"{fit.response} = {form}")) for form in _forms(fit)]
 
 
-def _forms(fit: "CurveFit") -> list[str]:
+def _forms(fit: FittedCurve) -> list[str]:
     """The curve with its parameters' names, and with their values."""
     if fit.curve.function is not None:
         return [fit.curve.source]
@@ -61,7 +58,7 @@ def _forms(fit: "CurveFit") -> list[str]:
     return [spelt(tokens), spelt(filled)]
 
 
-def ranking(fit: "CurveFit") -> list[Block]:
+def ranking(fit: FittedCurve) -> list[Block]:
     if not fit.ranks:
         return []
     is_squared = fit.loss in ("squared", "minimax")
@@ -91,7 +88,7 @@ def ranking(fit: "CurveFit") -> list[Block]:
     return [grid, Paragraph(sentences(rule, _kind_of_errors(fit)))]
 
 
-def _kind_of_errors(fit: "CurveFit") -> str:
+def _kind_of_errors(fit: FittedCurve) -> str:
     if fit.errors_lead is None:
         return ""
     lead = f"{fit.errors_lead:.1f}"
@@ -106,7 +103,7 @@ def _kind_of_errors(fit: "CurveFit") -> str:
     )
 
 
-def cautions(fit: "CurveFit") -> list[str]:
+def cautions(fit: FittedCurve) -> list[str]:
     found = []
     if fit.is_multiplicative:
         y = fit.response

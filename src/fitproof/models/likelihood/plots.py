@@ -16,27 +16,24 @@ from fitproof.models.likelihood.spread import quantiles
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fitproof.models.likelihood.fit import DistributionFit
-
 _MOST_BARS, _MOST_POINTS = 60, 1000
 _COLOURS = "C3", "C0", "C2"
 
 
-def draw(fits: Mapping[str, "DistributionFit"]) -> "Figure":
+def plot_distributions(estimates: Mapping[str, Estimate | None], sample: Sample | None) -> "Figure":
     """The first few of these fits to one sample, by their labels. The Q-Q plot is the first's."""
-    estimates = {label: fit.estimate for label, fit in fits.items() if fit.estimate is not None}
-    if not estimates:
+    kept = {label: found for label, found in estimates.items() if found is not None}
+    if not kept or sample is None:
         raise InputError("A saved fit has no sample to plot. Fit it again.")
-    label, first = next(iter(estimates.items()))
-    sample, discrete = fits[label].sample, first.surface.family.discrete
-    assert sample is not None
+    label, first = next(iter(kept.items()))
+    discrete = first.surface.family.discrete
     figure, (density, qq) = new_figure(1, 2)
     edges = _bins(sample, 1.0 if discrete else sample.step)
     heights = np.histogram(sample.values, edges, weights=sample.counts)[0] / sample.n
     heights = heights / np.diff(edges)
     style = {"color": "0.8", "edgecolor": "white", "linewidth": 0.5, "align": "edge"}
     density.bar(edges[:-1], heights, np.diff(edges), label=say("sample", "样本"), **style)
-    for (name, found), colour in zip(estimates.items(), _COLOURS, strict=False):
+    for (name, found), colour in zip(kept.items(), _COLOURS, strict=False):
         _draw_density(density, found, edges, color=colour, label=short(name).lstrip("_"))
     density.set_ylim(0, min(density.get_ylim()[1], 1.6 * heights.max()))
     density.set(

@@ -8,9 +8,8 @@ import pandas as pd
 
 from fitproof.display.document import Block, Heading, Paragraph, Picture, Section
 from fitproof.display.language import say
-from fitproof.models.likelihood import plots
-from fitproof.models.likelihood.fit import DistributionFit
-from fitproof.models.likelihood.summary import LOG_LIKELIHOOD
+from fitproof.models.likelihood.fit import LOG_LIKELIHOOD, DistributionFit
+from fitproof.models.likelihood.plots import plot_distributions
 from fitproof.models.results.result import Result, grid_of
 from fitproof.solve.solution import Solution
 
@@ -126,7 +125,8 @@ class DistributionRanking(Result):
 
     def plot(self) -> "Figure":
         """The histogram under the three best densities, and the best one's Q-Q plot."""
-        return plots.draw(self.fits)
+        estimates = {label: fit.estimate for label, fit in self.fits.items()}
+        return plot_distributions(estimates, self.best.sample)
 
     def save(self, path: Any) -> None:
         """Write the best fit as JSON."""

@@ -8,30 +8,37 @@ from fitproof.arrays import Floats
 from fitproof.display.figures import GUIDE, dots, new_figure
 from fitproof.display.language import say
 from fitproof.models.phase.inputs import Numbers
+from fitproof.models.phase.outcome import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fitproof.models.phase.retrieval import Retrieval
-
 _MOST_EIGENVALUES = 12
 
 
-def plot_retrieval(result: "Retrieval") -> "Figure":
-    x = np.atleast_1d(result.x.squeeze())
+def plot_retrieval(
+    signal: Numbers,
+    magnitudes: Floats,
+    fitted: Floats,
+    residual: float,
+    eigenvalues: Floats | None,
+    outcome: Outcome,
+) -> "Figure":
+    """`eigenvalues` are those of the lifted matrix, if there is one."""
+    x = np.atleast_1d(signal.squeeze())
     has_phase_panel = x.ndim > 1 and np.iscomplexobj(x)
-    count = 2 + has_phase_panel + (result.lifted is not None)
+    count = 2 + has_phase_panel + (eigenvalues is not None)
     figure, panels = new_figure(2, 2) if count == 4 else new_figure(1, count)
     if x.ndim == 1:
         _curve(panels[0], x)
     else:
         _images(panels, x)
-    _fit(panels[1 + has_phase_panel], result)
-    if result.lifted is not None:
-        _eigenvalues(panels[-1], result.lifted.eigenvalues)
-    if not result.recovered:
+    _fit(panels[1 + has_phase_panel], magnitudes, fitted, residual)
+    if eigenvalues is not None:
+        _eigenvalues(panels[-1], eigenvalues)
+    if not outcome.is_recovered:
         warning = say("Not recovered", "未能恢复信号")
-        if result.outcome.has_twin:
+        if outcome.has_twin:
             warning = say("One of several signals that fit", "与幅值相符的多个信号之一")
         figure.suptitle(warning, color="C3")
     return figure
@@ -64,11 +71,11 @@ def _images(panels: Any, x: Numbers) -> None:
         panel.set_title(title + cut)
 
 
-def _fit(panel: Any, result: "Retrieval") -> None:
-    dots(panel, result.magnitudes, result.fitted)
+def _fit(panel: Any, magnitudes: Floats, fitted: Floats, residual: float) -> None:
+    dots(panel, magnitudes, fitted)
     panel.axline((0, 0), slope=1, **GUIDE)
     panel.set(
-        title=say(f"Relative residual {result.residual:.2g}", f"相对残差 {result.residual:.2g}"),
+        title=say(f"Relative residual {residual:.2g}", f"相对残差 {residual:.2g}"),
         xlabel=say("measured magnitude", "实测幅值"),
         ylabel=say("fitted magnitude", "拟合幅值"),
     )

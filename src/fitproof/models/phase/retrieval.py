@@ -102,7 +102,10 @@ class Retrieval(Result):
 
     def plot(self) -> "Figure":
         """The signal, the fitted magnitudes against the measured ones, and any eigenvalues."""
-        return plot_retrieval(self)
+        eigenvalues = None if self.lifted is None else self.lifted.eigenvalues
+        return plot_retrieval(
+            self.x, self.magnitudes, self.fitted, self.residual, eigenvalues, self.outcome
+        )
 
     def _model(self) -> list[Block]:
         meaning = say(

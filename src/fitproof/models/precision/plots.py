@@ -1,5 +1,6 @@
 """The picture of a network."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,30 +11,28 @@ from scipy.spatial.distance import squareform
 from fitproof.arrays import Floats, Indices
 from fitproof.display.figures import GUIDE, new_figure, short
 from fitproof.display.language import say
+from fitproof.models.precision.choice import Choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from fitproof.models.precision.choice import Choice
-    from fitproof.models.precision.network import Network
 
 _MOST_NODES, _MOST_EDGES = 60, 400
 _POSITIVE, _NEGATIVE = "#0072B2", "#D55E00"
 _RING_INCHES = 6.0
 
 
-def plot_network(network: "Network") -> "Figure":
-    figure, axes = new_figure(1, 1 if network.choice is None else 2)
+def plot_network(partial: Floats, names: Sequence[str], choice: Choice | None) -> "Figure":
+    """The partial correlations as a ring, and beside it any search for alpha."""
+    figure, axes = new_figure(1, 1 if choice is None else 2)
     figure.set_size_inches(_RING_INCHES * len(axes), _RING_INCHES)
-    _draw_ring(axes[0], network)
-    if network.choice is not None:
-        _draw_search(axes[1], network.choice)
+    _draw_ring(axes[0], partial, names)
+    if choice is not None:
+        _draw_search(axes[1], choice)
     return figure
 
 
-def _draw_ring(panel: Any, network: "Network") -> None:
+def _draw_ring(panel: Any, partial: Floats, names: Sequence[str]) -> None:
     """On a ring no name hides another, and the same network always looks the same."""
-    partial = np.asarray(network.partial_correlations)
     kept = _ends_of_strongest(partial)
     kept = kept[_ring_order(np.abs(partial[np.ix_(kept, kept)]))]
     angles = np.pi / 2 - 2 * np.pi * (np.arange(len(kept)) + 0.5) / len(kept)
@@ -44,14 +43,14 @@ def _draw_ring(panel: Any, network: "Network") -> None:
         is_left = place[0] < 0
         panel.text(
             *1.08 * place,
-            short(network.sample.names[variable]),
+            short(names[variable]),
             rotation=np.degrees(angle) + 180 * is_left if len(kept) > 16 else 0,
             rotation_mode="anchor",
             ha="right" if is_left else "left",
             va="center",
             size=10 if len(kept) <= 30 else 7,
         )
-    total, title = len(network.edges), say("Partial correlations", "偏相关网络")
+    total, title = np.count_nonzero(np.triu(partial, 1)), say("Partial correlations", "偏相关网络")
     if drawn < total:
         title += say(f": {drawn} of {total} edges", f"：{total} 条边中的 {drawn} 条")
     panel.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect="equal", title=title)
@@ -97,7 +96,7 @@ def _draw_edges(panel: Any, places: Floats, partial: Floats) -> int:
     return len(values)
 
 
-def _draw_search(panel: Any, choice: "Choice") -> None:
+def _draw_search(panel: Any, choice: Choice) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter
 
     held_out = say("Held-out negative log-likelihood", "留出样本的负对数似然")

@@ -12,10 +12,12 @@ from fitproof.arrays import Floats, Indices, shared_index
 from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.models.ratings import plots, summary
 from fitproof.models.ratings.ids import as_column, positions
+from fitproof.models.ratings.plots import plot_ratings
 from fitproof.models.ratings.problem import Codes, Model
+from fitproof.models.ratings.summary import summary_blocks
 from fitproof.models.ratings.triples import Triples
+from fitproof.models.ratings.tuning import Validation
 from fitproof.models.results.result import Result
 from fitproof.models.results.sections import data_section
 from fitproof.solve.solution import Solution
@@ -27,32 +29,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SCORES_AT_ONCE = 2**21
-
-
-@dataclass(frozen=True, eq=False)
-class Validation:
-    """Errors on ratings that were held out of a first fit.
-
-    Attributes
-    ----------
-    count : int
-        How many were held out.
-    rmse, baseline_rmse : float
-        The root mean squared error of the model, and of biases alone.
-    path : DataFrame
-        The `penalty`, `rank` and `rmse` of each model that was tried.
-    penalty : float
-        The one that `rmse` belongs to.
-    is_tuned : bool
-        Whether these ratings also chose the penalty, which flatters `rmse` a little.
-    """
-
-    count: int
-    rmse: float
-    baseline_rmse: float
-    path: pd.DataFrame
-    penalty: float
-    is_tuned: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -197,7 +173,9 @@ class RatingsFit(Result):
 
     def blocks(self) -> list[Block]:
         """The summary, from its heading to its verdict, in the language in force."""
-        return summary.blocks(self)
+        return summary_blocks(
+            self.triples, self.model, self.penalty, self.rank_limit, self.validation, self.solution
+        )
 
     def _data(self) -> list[Section]:
         if (table := self.triples.table) is None:
@@ -237,7 +215,7 @@ class RatingsFit(Result):
 
     def plot(self) -> "Figure":
         """Draw the held-out error against the penalty, and the spread of the biases."""
-        return plots.draw(self)
+        return plot_ratings(self.user_bias.to_numpy(), self.item_bias.to_numpy(), self.validation)
 
 
 def _is_one(ids: Any) -> bool:

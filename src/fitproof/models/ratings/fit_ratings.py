@@ -12,11 +12,11 @@ from fitproof.arrays import norm, number
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import InputError
 from fitproof.models.ratings.biases import fit_biases
-from fitproof.models.ratings.fit import RatingsFit, Validation
+from fitproof.models.ratings.fit import RatingsFit
 from fitproof.models.ratings.problem import Model, Observed
 from fitproof.models.ratings.solve import MOST_ROUNDS, solve
 from fitproof.models.ratings.triples import Triples, triples_of
-from fitproof.models.ratings.tuning import FEWEST_RATINGS, HeldOut
+from fitproof.models.ratings.tuning import FEWEST_RATINGS, HeldOut, Validation
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, Status, warn_stopped
 from fitproof.threads import own_threads

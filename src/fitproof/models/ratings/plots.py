@@ -5,28 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitproof.arrays import Floats
 from fitproof.display.figures import GUIDE, new_figure
 from fitproof.display.language import local, say
 from fitproof.models.ratings.summary import BIASES_ONLY, RMSE, WITH_FACTORS
+from fitproof.models.ratings.tuning import Validation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fitproof.models.ratings.fit import RatingsFit, Validation
 
-
-def draw(fit: "RatingsFit") -> "Figure":
-    held = fit.validation
+def plot_ratings(user_bias: Floats, item_bias: Floats, held: Validation | None) -> "Figure":
     if held is None or len(held.path) == 1:
         figure, axes = new_figure()
     else:
         figure, axes = new_figure(1, 2)
         _path(axes[0], held)
-    _biases(axes[-1], fit)
+    _biases(axes[-1], user_bias, item_bias)
     return figure
 
 
-def _path(panel: Any, held: "Validation") -> None:
+def _path(panel: Any, held: Validation) -> None:
     tried = held.path[1:]
     panel.semilogx(tried["penalty"], tried["rmse"], "o-", ms=4, label=local(WITH_FACTORS))
     panel.axhline(held.baseline_rmse, label=local(BIASES_ONLY), **GUIDE)
@@ -45,9 +44,9 @@ def _path(panel: Any, held: "Validation") -> None:
     panel.legend(frameon=False)
 
 
-def _biases(panel: Any, fit: "RatingsFit") -> None:
-    sides = {say("users", "用户"): fit.user_bias, say("items", "物品"): fit.item_bias}
-    reach = max(bias.abs().max() for bias in sides.values()) or 1.0
+def _biases(panel: Any, user_bias: Floats, item_bias: Floats) -> None:
+    sides = {say("users", "用户"): user_bias, say("items", "物品"): item_bias}
+    reach = max(np.abs(bias).max() for bias in sides.values()) or 1.0
     for label, bias in sides.items():
         shares = np.full(len(bias), 100 / len(bias))
         panel.hist(bias, np.linspace(-reach, reach, 32), weights=shares, alpha=0.55, label=label)

@@ -1,18 +1,17 @@
 """What a recommender says about itself."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import local, say
 from fitproof.display.text import number
-from fitproof.models.ratings.tuning import FEWEST_RATINGS
+from fitproof.models.ratings.problem import Model
+from fitproof.models.ratings.triples import Triples
+from fitproof.models.ratings.tuning import FEWEST_RATINGS, Validation
 from fitproof.models.results.result import verdict
-
-if TYPE_CHECKING:
-    from fitproof.models.ratings.fit import RatingsFit, Validation
+from fitproof.solve.solution import Solution
 
 BIASES_ONLY = say("biases only", "仅偏置")
 WITH_FACTORS = say("biases and factors", "偏置加隐因子")
@@ -20,33 +19,40 @@ RMSE = say("held-out RMSE", "留出集均方根误差")
 _ITEMS_SHOWN = 5
 
 
-def blocks(fit: "RatingsFit") -> list[Block]:
-    kind = local(WITH_FACTORS if fit.rank else BIASES_ONLY)
+def summary_blocks(
+    triples: Triples,
+    model: Model,
+    penalty: float,
+    rank_limit: int,
+    held: Validation | None,
+    solution: Solution,
+) -> list[Block]:
+    kind = local(WITH_FACTORS if model.rank else BIASES_ONLY)
     return [
         Heading(say(f"Ratings model: {kind}", f"评分模型：{kind}")),
-        _facts(fit),
-        *(_errors(fit.validation) if fit.validation else [Paragraph(_too_few(fit))]),
-        _best_items(fit),
-        *map(Paragraph, fit.notes),
-        Paragraph(_verdict(fit)),
+        _facts(triples, model.rank, penalty),
+        *(_errors(held) if held else [Paragraph(_too_few(model.rank))]),
+        _best_items(triples, model),
+        *map(Paragraph, triples.notes),
+        Paragraph(_verdict(solution, model.rank, rank_limit)),
     ]
 
 
-def _facts(fit: "RatingsFit") -> Facts:
-    low, high = fit.scale
+def _facts(triples: Triples, rank: int, penalty: float) -> Facts:
+    low, high = triples.scale
     pairs = [
-        (say("ratings", "评分数"), f"{fit.n:,}"),
-        (say("users", "用户数"), f"{len(fit.triples.users):,}"),
-        (say("items", "物品数"), f"{len(fit.triples.items):,}"),
+        (say("ratings", "评分数"), f"{len(triples.observed):,}"),
+        (say("users", "用户数"), f"{len(triples.users):,}"),
+        (say("items", "物品数"), f"{len(triples.items):,}"),
         (say("scale", "评分范围"), say(f"{low:.12g} to {high:.12g}", f"{low:.12g} 至 {high:.12g}")),
-        (say("factors", "隐因子数"), str(fit.rank)),
+        (say("factors", "隐因子数"), str(rank)),
     ]
-    if math.isfinite(fit.penalty):
-        pairs.append((say("penalty", "惩罚系数"), number(fit.penalty)))
+    if math.isfinite(penalty):
+        pairs.append((say("penalty", "惩罚系数"), number(penalty)))
     return Facts(pairs)
 
 
-def _errors(held: "Validation") -> list[Block]:
+def _errors(held: Validation) -> list[Block]:
     rows = [(local(BIASES_ONLY), number(held.baseline_rmse))]
     if len(held.path) > 1:
         rmse = held.rmse if math.isfinite(held.penalty) else held.path["rmse"][1:].min()
@@ -60,7 +66,7 @@ def _errors(held: "Validation") -> list[Block]:
     return [Grid(["", RMSE], rows, caption), *map(Paragraph, [method, *_findings(held)])]
 
 
-def _findings(held: "Validation") -> list[str]:
+def _findings(held: Validation) -> list[str]:
     if held.is_tuned and math.isfinite(held.penalty):
         return [
             say(
@@ -85,10 +91,8 @@ def _findings(held: "Validation") -> list[str]:
     return []
 
 
-def _too_few(fit: "RatingsFit") -> str:
-    english, chinese = (
-        ("", "") if fit.rank else (", and only biases are fitted", "，且只拟合了偏置")
-    )
+def _too_few(rank: int) -> str:
+    english, chinese = ("", "") if rank else (", and only biases are fitted", "，且只拟合了偏置")
     return say(
         f"With fewer than {FEWEST_RATINGS} ratings none are held out, so the error is "
         f"unknown{english}.",
@@ -96,12 +100,12 @@ def _too_few(fit: "RatingsFit") -> str:
     )
 
 
-def _best_items(fit: "RatingsFit") -> Grid:
-    bias, counts = fit.model.item_bias, fit.triples.observed.counts[1]
+def _best_items(triples: Triples, model: Model) -> Grid:
+    bias, counts = model.item_bias, triples.observed.counts[1]
     top = np.argsort(-bias, kind="stable")[:_ITEMS_SHOWN]
-    ratings = fit.triples.rating(fit.model.intercept + bias[top])
+    ratings = triples.rating(model.intercept + bias[top])
     rows = [
-        (str(fit.triples.items[item]), f"{counts[item]:,}", number(rating))
+        (str(triples.items[item]), f"{counts[item]:,}", number(rating))
         for item, rating in zip(top, ratings, strict=True)
     ]
     header = [
@@ -112,13 +116,13 @@ def _best_items(fit: "RatingsFit") -> Grid:
     return Grid(header, rows, say("The items with the highest biases", "偏置最高的物品"))
 
 
-def _verdict(fit: "RatingsFit") -> str:
-    if fit.solution.status != "local":
-        return verdict(fit.solution)
-    left = f"{fit.solution.certificate.stationarity:.1e}"
-    if fit.rank == fit.rank_limit:
-        english = f"more factors than the limit of {fit.rank} might"
-        chinese = f"隐因子数已达上限 {fit.rank}，放宽上限可能拟合得更好"
+def _verdict(solution: Solution, rank: int, rank_limit: int) -> str:
+    if solution.status != "local":
+        return verdict(solution)
+    left = f"{solution.certificate.stationarity:.1e}"
+    if rank == rank_limit:
+        english = f"more factors than the limit of {rank} might"
+        chinese = f"隐因子数已达上限 {rank}，放宽上限可能拟合得更好"
     else:
         english = "there are too many users and items to prove that no other model does"
         chinese = "用户和物品太多，无法证明全局最优"

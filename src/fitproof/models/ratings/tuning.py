@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from fitproof.arrays import EPS, Floats, norm
 from fitproof.models.ratings.alternation import Alternation
@@ -119,3 +120,29 @@ class HeldOut:
         trial = Trial(penalty, model, predicted - self.test.values)
         self.path.append((penalty, model.rank, trial.rmse))
         return trial
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Errors on ratings that were held out of a first fit.
+
+    Attributes
+    ----------
+    count : int
+        How many were held out.
+    rmse, baseline_rmse : float
+        The root mean squared error of the model, and of biases alone.
+    path : DataFrame
+        The `penalty`, `rank` and `rmse` of each model that was tried.
+    penalty : float
+        The one that `rmse` belongs to.
+    is_tuned : bool
+        Whether these ratings also chose the penalty, which flatters `rmse` a little.
+    """
+
+    count: int
+    rmse: float
+    baseline_rmse: float
+    path: pd.DataFrame
+    penalty: float
+    is_tuned: bool
