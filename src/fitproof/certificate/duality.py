@@ -301,8 +301,7 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
 def _hessian(point: Point, pinned: Indices, fresh: bool) -> Hessian:
     """Any nearby curvature gives a valid u, so one already formed will do."""
     loss, known = point.loss, point.hessian
-    fits = known is not None and known.design is loss.design and len(pinned) == loss.size
-    if known is not None and fits and not fresh:
+    if known is not None and not fresh and len(pinned) == loss.size and loss.has_formed(known):
         return known
     return loss.hessian(point, pinned)
 

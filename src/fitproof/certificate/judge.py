@@ -25,6 +25,7 @@ def judge(
 
     `no_escape` says that a search found no direction along which the objective falls for ever.
     """
+    points = [program.loss.own(point) for program, point in zip(programs, points, strict=True)]
     if not all(map(is_convex, programs)):
         return [
             judge_locally(*pair, lambda convex, at: judge([convex], [at], tol, no_escape)[0])

@@ -25,14 +25,26 @@ _NEARLY, _PATIENCE = 16, 20
 class Hessian:
     """H = ZᵀDZ. It is formed and factored at most once, so paths and certificates can share it."""
 
-    def __init__(self, design: Design, curvature: Curvature) -> None:
-        self.design, self.curvature = design, curvature
+    def __init__(self, design: Design, curvature: Curvature, gram: Floats | None = None) -> None:
+        self._design, self._curvature, self._gram = design, curvature, gram
         self._last: tuple[Floats, Triangle] | None = None
         self._sparse: tuple[Floats, Product | None] | None = None
 
-    @lazy
+    # A certificate may use a solver's Hessian, so these three are read-only.
+    @property
+    def design(self) -> Design:
+        return self._design
+
+    @property
+    def curvature(self) -> Curvature:
+        return self._curvature
+
+    @property
     def gram(self) -> Floats:
-        return self.curvature.gram(self.design)
+        if self._gram is None:
+            self._gram = self.curvature.gram(self.design)
+            self._gram.setflags(write=False)
+        return self._gram
 
     @lazy
     def root(self) -> Floats:

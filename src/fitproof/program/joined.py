@@ -281,17 +281,12 @@ def join(program: Program, point: Point, give: Give = "rigid") -> Point:
         0 * z if p.offset is None else p.offset for p, z in zip(pieces, arguments, strict=True)
     ]
     design = Design.of(matrix)
-    joined = JoinedLoss(Joined(parts, design.is_factorable), design, np.concatenate(offsets)).at(
-        theta
-    )
-    eta = np.concatenate(arguments)
-    joined.prediction = Prediction(eta, *joined.loss.function.evaluate(eta))
+    whole = JoinedLoss(Joined(parts, design.is_factorable), design, np.concatenate(offsets))
+    prediction, gradient = Prediction.of(whole.function, np.concatenate(arguments)), None
     if program.has_loss:
-        slope = joined.prediction.slope
-        joined.gradient = sum(
-            (p.piece.design.adjoint(slope[p.rows]) for p in parts[1:]), point.gradient
-        )
-    return joined
+        pulls = (p.piece.design.adjoint(prediction.slope[p.rows]) for p in parts[1:])
+        gradient = sum(pulls, point.gradient)
+    return whole.at(theta)._fill(prediction, gradient)
 
 
 def _credible_duals(program: Program, point: Point) -> list[Dual]:
@@ -301,6 +296,9 @@ def _credible_duals(program: Program, point: Point) -> list[Dual]:
     rounding of such duals would excuse any gap.
     """
     duals = list(point.duals or [Dual()] * len(program.pieces))
+    for k, piece in enumerate(program.pieces):
+        if piece.limit is not None and _swamps(program, point, piece, duals[k].multiplier):
+            duals[k] = Dual()
     linear = [k for k, p in enumerate(program.pieces) if p.is_constraint and p.limit is None]
     if not (linear and point.duals):
         return duals
@@ -308,15 +306,38 @@ def _credible_duals(program: Program, point: Point) -> list[Dual]:
     if not point.theta.any():  # Nothing rounds at the origin, so look a step away too.
         lengths = np.sqrt(sum(program.pieces[k].design.squared_norms(None) for k in linear))
         probes.append(program.loss.at(np.divide(1, lengths, out=0 * lengths, where=lengths > 0)))
-    costs = [piece for piece in program.pieces if not piece.function.is_bounded]
     for probe in probes:
-        size = abs(program.objective(probe))
-        size += sum(abs(piece.weight) * piece.reach(probe.theta).sum() for piece in costs)
+        size = _objective_size(program, probe)
         for k in linear:
             if (u := duals[k].u) is not None:
                 rounding = 8 * EPS * np.abs(u) * program.pieces[k].reach(probe.theta)
                 duals[k] = Dual(np.where(rounding > _CREDIBLE * size, 0.0, u))
     return duals
+
+
+def _objective_size(program: Program, point: Point) -> float:
+    """The objective, with the terms of any cost that can cancel in it."""
+    costs = (piece for piece in program.pieces if not piece.function.is_bounded)
+    terms = sum(abs(piece.weight) * piece.reach(point.theta).sum() for piece in costs)
+    return float(abs(program.objective(point)) + terms)
+
+
+def _swamps(program: Program, point: Point, piece: Piece, multiplier: float) -> bool:
+    """Whether a limit's rounding, at the price of this multiplier, would show in the objective."""
+    if not multiplier > 0:
+        return False
+    terms = abs(piece.limit or 0.0)
+    if not piece.is_smooth:
+        terms = piece.function.steepness(piece.design.shape[0]) @ piece.reach(point.theta)
+    least_size = 8 * EPS * multiplier * terms / _CREDIBLE
+    if least_size <= _objective_size(program, point):
+        return False
+    if piece.offset is None:
+        return True
+    # The objective may just happen to vanish here, so look as far away as the offset reaches.
+    lengths = np.sqrt(piece.design.squared_norms(None))
+    step = np.divide(norm(piece.offset), lengths, out=0 * lengths, where=lengths > 0)
+    return bool(least_size > _objective_size(program, program.loss.at(point.theta + step)))
 
 
 def denoising_gap(program: Program, point: Point) -> tuple[float, float] | None:

@@ -51,7 +51,9 @@ class LeastSquares(SmoothLoss):
     @lazy
     def moments(self) -> Floats:
         """AᵀWA for A = [Z, offset], from one pass over the data."""
-        return self.design.gram(self.function.weights, self.offset)
+        moments = self.design.gram(self.function.weights, self.offset)
+        moments.setflags(write=False)
+        return moments
 
     @lazy
     def norms(self) -> Floats:
@@ -61,10 +63,8 @@ class LeastSquares(SmoothLoss):
 
     @lazy
     def whole_hessian(self) -> Hessian:
-        hessian = Hessian(self.design, Diagonal(self.function.weights))
-        if hessian.is_direct:
-            hessian.gram = self.moments[:-1, :-1]
-        return hessian
+        gram = self.moments[:-1, :-1] if self.design.is_factorable else None
+        return Hessian(self.design, Diagonal(self.function.weights), gram)
 
     @lazy
     def _partial_hessians(self) -> dict[bytes, Hessian]:
@@ -150,10 +150,8 @@ class LeastSquares(SmoothLoss):
             return exact_product(block, block_low, high, low)
 
         parts = np.array(map_threads(of_block, self.design.matrix.row_blocks()))
-        point = self.at(theta)
-        point.prediction = Prediction(eta, *self.function.evaluate(eta))
-        point.gradient = exact_sum(parts[:, 0], parts[:, 1])[0]
-        return point
+        gradient = exact_sum(parts[:, 0], parts[:, 1])[0]
+        return self.at(theta)._fill(Prediction.of(self.function, eta), gradient)
 
 
 def is_square(function: object) -> bool:

@@ -1,8 +1,10 @@
 """A smooth loss in normal form, f(Zθ + offset), and points on it."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property as lazy
+from weakref import WeakSet
 
 import numpy as np
 
@@ -37,6 +39,21 @@ def _stands_out(sizes: Floats) -> bool:
     return usual <= WILD * typical(sizes[sizes <= usual])
 
 
+def _read_only(values: Floats) -> Floats:
+    """A view, since the array itself may be the user's."""
+    view = values.view()
+    view.setflags(write=False)
+    return view
+
+
+def _sealed(values: Floats) -> Floats:
+    """The same numbers, out of reach of whoever gave them."""
+    if values.flags.writeable or values.base is not None:
+        values = values.copy()
+        values.setflags(write=False)
+    return values
+
+
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """η = Zθ + offset, with f(η) and f'(η)."""
@@ -44,6 +61,11 @@ class Prediction:
     eta: Floats
     value: float
     slope: Floats
+
+    @classmethod
+    def of(cls, function: SmoothFunction, eta: Floats) -> "Prediction":
+        value, slope = function.evaluate(eta)
+        return cls(_read_only(eta), value, _read_only(slope))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,36 +87,61 @@ class Dual:
 class Point:
     """Coefficients θ, with what the loss's own operators say about them, each computed once.
 
-    A solver chooses only θ and the duals, so the certificate can share its work without trusting
-    it.
+    The loss, θ, the predictions and the gradient can be neither assigned nor changed in place, so
+    the certificate can share a solver's work without trusting it. Numbers that a solver has worked
+    out for itself belong in a `Trial`.
 
     Attributes
     ----------
-    tail
-        A last correction to θ, below θ's rounding.
     hessian
-        The loss's Hessian at some point nearby, if one has been formed.
+        The loss's Hessian at some point nearby. It counts only if the loss itself formed it.
     duals
         What the solver offers for each of the program's pieces. The certificate repairs them.
     """
 
+    __slots__ = ("_gradient", "_loss", "_prediction", "_tail", "_theta", "duals", "hessian")
+
     def __init__(self, loss: "SmoothLoss", theta: Floats) -> None:
-        self.loss, self.theta = loss, theta
-        self.tail: Floats | None = None
+        self._loss, self._theta = loss, _sealed(theta)
+        self._prediction: Prediction | None = None
+        self._gradient: Floats | None = None
+        self._tail: Floats | None = None
         self.hessian: Hessian | None = None
         self.duals: Sequence[Dual] | None = None
 
-    @lazy
-    def prediction(self) -> Prediction:
-        return self.loss.predict(self.theta)
+    def _fill(self, prediction: Prediction, gradient: Floats | None = None) -> "Point":
+        """For `fitproof.program` alone, where the loss's operators give these by a faster way."""
+        self._prediction = prediction
+        self._gradient = None if gradient is None else _read_only(gradient)
+        return self
 
-    @lazy
+    @property
+    def loss(self) -> "SmoothLoss":
+        return self._loss
+
+    @property
+    def theta(self) -> Floats:
+        return self._theta
+
+    @property
+    def prediction(self) -> Prediction:
+        if self._prediction is None:
+            self._prediction = self._loss.predict(self._theta)
+        return self._prediction
+
+    @property
     def gradient(self) -> Floats:
-        return self.loss.design.adjoint(self.prediction.slope)
+        if self._gradient is None:
+            self._gradient = _read_only(self._loss.design.adjoint(self.prediction.slope))
+        return self._gradient
+
+    @property
+    def has_prediction(self) -> bool:
+        return self._prediction is not None
 
     @property
     def has_gradient(self) -> bool:
-        return "gradient" in self.__dict__
+        return self._gradient is not None
 
     @property
     def eta(self) -> Floats:
@@ -103,6 +150,52 @@ class Point:
     @property
     def value(self) -> float:
         return self.prediction.value
+
+    @property
+    def tail(self) -> Floats | None:
+        """A last correction to θ, which `Program.accepted` holds to the size of θ's rounding."""
+        return self._tail
+
+    def with_tail(self, tail: Floats | None) -> "Point":
+        point = copy(self)
+        point._tail = None if tail is None else _sealed(tail)
+        return point
+
+
+@dataclass(eq=False)
+class Trial:
+    """A point with a solver's own estimates: extrapolated, updated or otherwise approximate.
+
+    They may steer the solver, and are never evidence. The driver and the judge take only `point`.
+    """
+
+    point: Point
+    gradient: Floats
+    estimated: Prediction | None = None
+
+    @property
+    def loss(self) -> "SmoothLoss":
+        return self.point.loss
+
+    @property
+    def theta(self) -> Floats:
+        return self.point.theta
+
+    @property
+    def prediction(self) -> Prediction:
+        return self.estimated or self.point.prediction
+
+    @property
+    def eta(self) -> Floats:
+        return self.prediction.eta
+
+    @property
+    def value(self) -> float:
+        return self.prediction.value
+
+
+# Where a solver stands, whether or not it has asked the data.
+Iterate = Point | Trial
 
 
 class SmoothLoss:
@@ -139,6 +232,17 @@ class SmoothLoss:
     def at(self, theta: Floats) -> Point:
         return Point(self, theta)
 
+    def own(self, offered: Iterate) -> Point:
+        """What is offered, less any number that this loss has not worked out itself."""
+        point = offered.point if isinstance(offered, Trial) else offered
+        if not isinstance(point, Point):
+            raise TypeError(f"A solver must offer a Point, not a {type(point).__name__}.")
+        if point.loss is self:
+            return point
+        anew = self.at(point.theta)
+        anew.duals = point.duals
+        return anew
+
     def value_at(self, theta: Floats) -> float:
         return self.at(theta).value
 
@@ -146,7 +250,7 @@ class SmoothLoss:
         eta = self.design.apply(theta)
         if self.offset is not None:
             eta += self.offset
-        return Prediction(eta, *self.function.evaluate(eta))
+        return Prediction.of(self.function, eta)
 
     def evaluate(self, theta: Floats) -> Point:
         """The point with its gradient, from one pass over the data."""
@@ -175,22 +279,33 @@ class SmoothLoss:
 
         pairs = -(-self.design.matrix.stored // (2 * _FUSED_ENTRIES))
         total = sum_threads(of_block, split(n, 2 * pairs))
-        point.prediction, point.gradient = Prediction(eta, total[-1], slope), total[:-1]
+        point._fill(Prediction(_read_only(eta), total[-1], _read_only(slope)), total[:-1])
 
     def fill_gradients(self, points: Sequence[Point]) -> None:
         """Compute several points' gradients with one matrix product."""
-        missing = [point for point in points if not point.has_gradient]
+        missing = [point for point in points if point.loss is self and not point.has_gradient]
         if len(missing) > 1:
             slopes = np.array([point.prediction.slope for point in missing])
-            for point, gradient in zip(missing, self.design.adjoint(slopes), strict=True):
-                point.gradient = gradient
+            gradients = list(self.design.adjoint(slopes))
             # The last two outlive their batch, and must not keep all of it in memory.
-            for point in missing[-2:]:
-                point.gradient = point.gradient.copy()
+            gradients[-2:] = [gradient.copy() for gradient in gradients[-2:]]
+            for point, gradient in zip(missing, gradients, strict=True):
+                point._fill(point.prediction, gradient)
 
     def hessian(self, point: Point, columns: Indices | None = None) -> Hessian:
-        design = self.design if columns is None else self.design.columns(columns)
-        return Hessian(design, self.function.curvature(point.eta))
+        curvature = self.function.curvature(point.eta)
+        if columns is not None:
+            return Hessian(self.design.columns(columns), curvature)
+        self._formed.add(hessian := Hessian(self.design, curvature))
+        return hessian
+
+    @lazy
+    def _formed(self) -> "WeakSet[Hessian]":
+        return WeakSet()
+
+    def has_formed(self, hessian: Hessian) -> bool:
+        """Whether this is the loss's own Hessian on all its columns, at whatever point."""
+        return hessian in self._formed
 
     def plain_hessian(self, columns: Indices) -> Hessian:
         """ZᵀWZ for the rows' own weights W, which tells whether columns are redundant."""

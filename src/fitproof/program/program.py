@@ -16,13 +16,15 @@ from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.operators.stacked import Padded
 from fitproof.program.least_squares import LeastSquares
-from fitproof.program.point import Point, SmoothLoss, holds_wild
+from fitproof.program.point import Iterate, Point, SmoothLoss, holds_wild
 from fitproof.program.separable import Separable
 
 # Constraints other than simple bounds hold to this share of their scale.
 FEASIBLE = 1e-9
 # On zeros and ones they hold to the rounding of a sum, such as that of 0.1 + 0.2 against 0.3.
 EXACT = 32 * EPS
+# A refinement that has stalled on rounding still steps by a few units in θ's last place.
+_LONGEST_TAIL = 16 * EPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,6 +216,28 @@ class Program:
             p if p.transform is None or p.is_constraint else p.in_units(scale) for p in self.pieces
         )
         return Program(self.loss, self.penalty.in_units(scale), tuple(pieces))
+
+    def accepted(self, offered: Iterate) -> Point:
+        """A solver's answer as one that can be judged: the loss's own, and within the bounds.
+
+        The user gets θ + tail, and the certificate sees only θ, so a tail must be mere rounding.
+        """
+        point, h = self.loss.own(offered), self.penalty
+        if h.has_bounds and ((point.theta < h.lower) | (point.theta > h.upper)).any():
+            duals, point = point.duals, self.loss.at(h.project(point.theta))
+            point.duals = duals
+        if point.tail is None or self._is_rounding(point.theta, point.tail):
+            return point
+        return point.with_tail(None)
+
+    def _is_rounding(self, theta: Floats, change: Floats) -> bool:
+        """Whether no term, on its own scale, can tell a change from θ's rounding."""
+        h, moved = self.penalty, theta + change
+        if h.has_bounds and (h.project(moved) != moved).any():
+            return False
+        squares = [h.l2] * h.has_l2 + [piece.design.squared_norms(None) for piece in self.pieces]
+        scales = [self.loss.norms, *[h.l1] * h.has_l1, *map(np.sqrt, squares)]
+        return all(norm(each * change) <= _LONGEST_TAIL * norm(each * theta) for each in scales)
 
     def objective(self, point: Point) -> float:
         rest = sum(piece.value_at(point.theta) for piece in self.pieces)

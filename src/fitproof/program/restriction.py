@@ -5,7 +5,7 @@ import numpy as np
 from fitproof.arrays import Floats, Indices
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.program.point import Point, Prediction, SmoothLoss
+from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
 from fitproof.threads import own_threads, split, sum_threads
 
 # A copy of more than this share of dense data would cost more memory than it saves time.
@@ -13,6 +13,8 @@ _LARGEST_SHARE = 0.32
 _ANY_SHARE = 1 << 21
 _ALWAYS_WHOLE = 64
 _SINGLE_READ_ENTRIES = 1 << 19
+# Within this share of the loss's unit, slopes taken as linear err by a twentieth of their change.
+_SHORT_STEP = 0.1
 
 
 class Restriction:
@@ -82,41 +84,42 @@ class Restriction:
             self._copy = larger
         return self._copy[:, :width]
 
-    def step(self, point: Point, theta: Floats) -> Point:
+    def step(self, near: Iterate, theta: Floats) -> Iterate:
         """Evaluate a point near a known one, where possible with one read of the columns.
 
-        The predictions are exact. The gradient is off by the square of a short step, which does not
-        slow the solve, and is never lifted to the certificate.
+        The predictions come from θ alone. The gradient takes the slopes as linear in them, and so
+        is off by the square of a short step, which does not slow the solve.
         """
         loss, first = self.loss, self._first
         if self._copy.size < _SINGLE_READ_ENTRIES or not loss.is_rowwise:
             return loss.evaluate(theta)
         from fitproof.kernels.products import push_and_pull
 
-        step, n = theta - point.theta, len(self._copy)
-        move, slopes = np.full(n, step[:first].sum()), point.prediction.slope
-        bends = np.array(loss.function.curvature(point.eta).diagonal(n))
+        point, n = loss.at(theta), len(self._copy)
+        inner, eta = point.theta[first:].copy(), np.full(n, point.theta[:first].sum())
+        if loss.offset is not None:
+            eta += loss.offset
+        bends = np.array(loss.function.curvature(near.eta).diagonal(n))
+        bases = near.prediction.slope - bends * near.eta
 
         def of_share(rows: slice) -> Floats:
-            part = np.zeros(len(step) - first)
-            push_and_pull(
-                part, move[rows], self._copy[rows], step[first:], slopes[rows], bends[rows]
-            )
+            part = np.zeros(len(inner))
+            push_and_pull(part, eta[rows], self._copy[rows], inner, bases[rows], bends[rows])
             return part
 
         with own_threads() as count:
             gradient = sum_threads(of_share, split(n, count))
-        moved, eta = loss.at(theta), point.eta + move
-        moved.prediction = Prediction(eta, *loss.function.evaluate(eta))
-        if loss.is_quadratic or np.abs(move).max() < 0.1 * loss.function.unit:
-            moved.gradient = loss.design.pad(gradient, (slopes + bends * move).sum())
-        return moved
+        point._fill(Prediction.of(loss.function, eta))
+        if loss.is_quadratic or np.abs(eta - near.eta).max() < _SHORT_STEP * loss.function.unit:
+            return Trial(point, loss.design.pad(gradient, (bases + bends * eta).sum()))
+        return point
 
-    def lift(self, point: Point) -> Point:
-        """The same point of the whole loss."""
+    def lift(self, reached: Iterate) -> Point:
+        """The same point of the whole loss, with the predictions that these columns give it."""
+        point = self.loss.own(reached)
         if self.is_whole:
             return point
-        lifted = self.whole.at(np.zeros(self.whole.size))
-        lifted.theta[self.columns] = point.theta
-        lifted.prediction = point.prediction
-        return lifted
+        theta = np.zeros(self.whole.size)
+        theta[self.columns] = point.theta
+        theta.setflags(write=False)  # Spares the point a copy.
+        return self.whole.at(theta)._fill(point.prediction)

@@ -178,8 +178,9 @@ class Driver:
         is_suspect = not solver.takes_many_steps and is_convex(attempt.program)
         if self._history is not None and not (self._history.rows or solver.keeps_history):
             self._history.add_point(attempt.program, point)
-        for point in solver.run(attempt.program, attempt.point, tol):
+        for offered in solver.run(attempt.program, attempt.point, tol):
             checkpoint()
+            point = attempt.program.loss.own(offered)
             attempt.steps += 1
             if self._history is not None and not solver.keeps_history:
                 self._history.add_point(attempt.program, point)
@@ -190,7 +191,7 @@ class Driver:
             if attempt.steps == _SUSPICIOUS_STEPS and is_suspect:
                 self._refuse_if_separated(attempt.program, point)
         attempt.excuse = solver.excuse
-        return point
+        return attempt.program.accepted(point)
 
     def _bound(self, points: list[Point], programs: list[Program]) -> list[Bound]:
         tol = self._settings.tol

@@ -49,7 +49,7 @@ class History:
 
     def add_point(self, program: Program, point: Point) -> None:
         is_cheap = self._is_wanted or sum(m.stored for m in program.matrices) <= _FEW_ENTRIES
-        is_known = "prediction" in point.__dict__ and point.loss is program.loss
+        is_known = point.has_prediction and point.loss is program.loss
         objective = steepness = math.nan
         if is_cheap or (is_known and not program.pieces):
             objective = program.objective(point if is_known else program.loss.at(point.theta))

@@ -102,8 +102,8 @@ class Taming:
         self, given: Program, tamed: Point, bound: Bound, tol: float
     ) -> tuple[Point, Bound]:
         """An answer to the tamed program and its bound, as those of the given one."""
-        point = given.loss.at(tamed.theta)
-        point.tail, point.duals = tamed.tail, tamed.duals
+        point = given.loss.at(tamed.theta).with_tail(tamed.tail)
+        point.duals = tamed.duals
         # A moved row's Fenchel gap is in proportion to its distance.
         ratios = (np.divide(*p.residuals(point.theta)) for p in self.parts.values() if len(p.moved))
         stretch = max((1 / float(each.min()) for each in ratios), default=1.0)

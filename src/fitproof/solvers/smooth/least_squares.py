@@ -54,8 +54,7 @@ class Direct(Solver):
             step = triangle.solve(-point.gradient - ridge * theta)
             size = norm(lengths * step)
             if size <= 2 * EPS * norm(lengths * theta) or size > last / 2:
-                point.tail = step if exactly else None
-                yield point
+                yield point.with_tail(step) if exactly else point
                 return
             yield point
             theta, last = theta + step, size

@@ -50,8 +50,9 @@ class Chain:
         if self.is_linked:
             from fitproof.kernels.chain import chain_duals
 
-            smooth = gradient + self.h.l2 * theta if self.h.has_l2 else gradient
-            chain_duals(theta, smooth, *self._arrays, self._workspace[1], u)
+            # The kernel does not take a point's read-only arrays.
+            smooth = gradient + self.h.l2 * theta if self.h.has_l2 else gradient.copy()
+            chain_duals(theta.copy(), smooth, *self._arrays, self._workspace[1], u)
         return u
 
     def imbalance(self, theta: Floats, gradient: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from fitproof.arrays import EPS, Floats
 from fitproof.program.grouped import Grouped
 from fitproof.program.least_squares import LeastSquares
-from fitproof.program.point import Point, Prediction, SmoothLoss
+from fitproof.program.point import Point, Prediction, SmoothLoss, Trial
 from fitproof.program.program import Program
 from fitproof.solvers.descent.groups.models import ColumnModel, GramModel, Model
 from fitproof.solvers.descent.groups.newton import newton_steps
@@ -147,8 +147,7 @@ class BlockDescent(Solver):
             if stalls >= 4:
                 break
             yield point
-        # A guess may be worked out from other points, and the certificate needs the data's word.
-        yield loss.evaluate(point.theta) if point is guess else point
+        yield point
 
     def _is_worn(self, rate: float) -> bool:
         """Whether new curvature would repay its cost, given the last step's rate of convergence."""
@@ -175,13 +174,12 @@ def _minimize(
     return newton_steps(model, x, gradient + model.times(x - theta), penalty)
 
 
-def _continued(older: Point, newer: Point, ratio: float) -> Point:
+def _continued(older: Point, newer: Point, ratio: float) -> Trial:
     """A point of least squares on the line through two others, with no pass over the data."""
     point = newer.loss.at(newer.theta + ratio * (newer.theta - older.theta))
     eta = newer.eta + ratio * (newer.eta - older.eta)
-    point.prediction = Prediction(eta, *newer.loss.function.evaluate(eta))
-    point.gradient = newer.gradient + ratio * (newer.gradient - older.gradient)
-    return point
+    gradient = newer.gradient + ratio * (newer.gradient - older.gradient)
+    return Trial(point, gradient, Prediction.of(newer.loss.function, eta))
 
 
 def _allowed(point: Point, penalty: Grouped, groups: WorkingSet, tol: float) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.program.grouped import Grouped
-from fitproof.program.point import Point, SmoothLoss
+from fitproof.program.point import Point, SmoothLoss, Trial
 from fitproof.program.restriction import Restriction
 from fitproof.program.separable import Separable
 from fitproof.solvers.steps.working_set import forecast
@@ -94,8 +94,6 @@ def _as_lasso(penalty: Grouped) -> Separable:
     return Separable(penalty.factors, none.l2, none.lower, none.upper, penalty.strength)
 
 
-def _by_group(penalty: Grouped, point: Point) -> Point:
+def _by_group(penalty: Grouped, point: Point) -> Trial:
     lengths: Floats = penalty.lengths(point.theta)
-    grouped = Point(point.loss, lengths)
-    grouped.gradient = -penalty.pulls(point.gradient)
-    return grouped
+    return Trial(Point(point.loss, lengths), -penalty.pulls(point.gradient))
