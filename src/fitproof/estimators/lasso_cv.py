@@ -13,7 +13,7 @@ from fitproof.estimators.base import elastic_net, parameters
 from fitproof.estimators.checks import as_input_errors, share
 from fitproof.estimators.penalised import SparseModel
 from fitproof.operators.design import Design
-from fitproof.solve.folds import Fold, make_folds
+from fitproof.solve.folds import Fold, make_folds, score_folds
 from fitproof.solve.path import GRID_SIZE, path
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
@@ -71,7 +71,7 @@ class LassoCV(SparseModel):
         grids = np.array([self._grid(loss, ratio) for ratio in ratios])
         errors = np.array(
             [
-                np.transpose([self._held_out(loss, fold, ratio, grid) for fold in folds])
+                self._held_out(loss, folds, ratio, grid).T
                 for ratio, grid in zip(ratios, grids, strict=True)
             ]
         )
@@ -106,18 +106,18 @@ class LassoCV(SparseModel):
             float((slopes if self.positive else np.abs(slopes)).max(initial=0)) / loss.total_weight
         )
 
-    def _held_out(self, loss: Loss, fold: Fold, ratio: float, alphas: Floats) -> Floats:
-        train, test = (loss.rows(rows) for rows in fold)
-        fits = path(
-            train / train.total_weight,
-            elastic_net(ratio),
-            alphas,
-            subject_to=self._constraints(),
-            intercept=self._has_intercept(),
-            tol=self._tol(),
-        )
-        residuals = test.matrix.apply(fits.x) + fits.intercept[:, None] - test.y
-        return np.asarray(np.average(residuals**2, axis=1, weights=test.weights))
+    def _held_out(self, loss: Loss, folds: list[Fold], ratio: float, alphas: Floats) -> Floats:
+        """Each fold's mean squared error at each alpha."""
+        limits, intercept, tol = self._constraints(), self._has_intercept(), self._tol()
+
+        def of_fold(fold: Fold) -> Any:
+            train, test = (loss.rows(rows) for rows in fold)
+            mean, penalty = train / train.total_weight, elastic_net(ratio)
+            fits = path(mean, penalty, alphas, subject_to=limits, intercept=intercept, tol=tol)
+            residuals = test.matrix.apply(fits.x) + fits.intercept[:, None] - test.y
+            return np.average(residuals**2, axis=1, weights=test.weights)
+
+        return score_folds(of_fold, folds)
 
 
 @parameters

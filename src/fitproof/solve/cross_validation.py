@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, Indices
-from fitproof.errors import FitproofError, InputError
-from fitproof.solve.folds import Fold, make_folds
+from fitproof.errors import InputError
+from fitproof.solve.folds import Fold, least_and_one_se, make_folds, pool_folds, score_folds
 from fitproof.solve.path import GRID_SIZE, Path, PathProblem, checked_strengths
 from fitproof.solve.problem import Constraints
 from fitproof.solve.progress import Progress
@@ -17,7 +17,7 @@ from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, shortcoming_of, warn_short
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
-from fitproof.threads import map_threads, own_threads
+from fitproof.threads import own_threads
 
 # Folds run side by side where compiled code does most of the work and their copies are small.
 _SIDE_BY_SIDE_ENTRIES = range(1 << 18, 1 << 23)
@@ -46,15 +46,12 @@ class CrossValidation:
     @property
     def best_index(self) -> int:
         """Where the error is least."""
-        return self._strongest(self.error.min())
+        return least_and_one_se(self.error, self.std_error, self.strengths)[0]
 
     @property
     def one_se_index(self) -> int:
         """The strongest penalty whose error is within one standard error of the least."""
-        return self._strongest(self.error.min() + self.std_error[self.best_index])
-
-    def _strongest(self, limit: float) -> int:
-        return int(np.argmax(np.where(self.error <= limit, self.strengths, -1)))
+        return least_and_one_se(self.error, self.std_error, self.strengths)[1]
 
     @property
     def best(self) -> float:
@@ -145,38 +142,24 @@ def _held_out_losses(
     progress: Progress,
 ) -> Floats:
     """Each fold's total held-out loss at each strength."""
+    stops: list[tuple[float, str]] = []
 
-    def of_fold(k: int) -> tuple[Floats, list[tuple[float, str]]]:
-        train, test = folds[k]
-        losses, stops = np.empty(len(strengths)), []
-        try:
-            problem = on_rows(train)
-            score = term.scorer(train, test, problem.form.intercept)
-            for index, attempt in problem.attempts(strengths, settings, progress):
-                losses[index] = score(*problem.form.to_user(attempt.point))
-                tol = settings.suited_to(problem.form).tol_for(attempt.bound.gap)
-                if (shortfall := attempt.bound.shortfall(tol)) > 1:
-                    stops.append((shortfall, shortcoming_of(attempt, tol)))
-        except FitproofError as error:
-            raise InputError(
-                f"Fold {k + 1} of the cross-validation cannot be fitted on its {len(train)} "
-                "training rows, though all the rows can. Give the strength, or other folds. "
-                f"{error}"
-            ) from error
-        return losses, stops
+    def of_fold(fold: Fold) -> Floats:
+        problem, losses = on_rows(fold[0]), np.empty(len(strengths))
+        score = term.scorer(*fold, problem.form.intercept)
+        for index, attempt in problem.attempts(strengths, settings, progress):
+            losses[index] = score(*problem.form.to_user(attempt.point))
+            tol = settings.suited_to(problem.form).tol_for(attempt.bound.gap)
+            if (shortfall := attempt.bound.shortfall(tol)) > 1:
+                stops.append((shortfall, shortcoming_of(attempt, tol)))
+        return losses
 
-    places = range(len(folds))
-    side_by_side = term.matrix.stored in _SIDE_BY_SIDE_ENTRIES
-    results = map_threads(of_fold, places) if side_by_side else [of_fold(k) for k in places]
-    if stops := [stop for _, own in results for stop in own]:
+    losses = score_folds(
+        of_fold,
+        folds,
+        side_by_side=term.matrix.stored in _SIDE_BY_SIDE_ENTRIES,
+        advice="All the rows can be, so give the strength, or other folds.",
+    )
+    if stops:
         warn_short("A fold of the cross-validation", max(stops)[1], settings)
-    return np.array([losses for losses, _ in results])
-
-
-def pool_folds(losses: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The mean loss for each unit of weight and its standard error, from each fold's total."""
-    means = losses / weights[:, None]
-    with np.errstate(over="ignore", invalid="ignore"):
-        error = np.average(means, axis=0, weights=weights)
-        spread = np.average((means - error) ** 2, axis=0, weights=weights)
-    return error, np.sqrt(np.nan_to_num(spread, nan=np.inf) / max(len(weights) - 1, 1))
+    return losses

@@ -1,15 +1,19 @@
-"""Split rows into training and held-out sets."""
+"""Cross-validation's one loop: deal the folds, score each, pool the losses, and choose."""
 
+from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
-from fitproof.errors import InputError
+from fitproof.errors import FitproofError, InputError
 from fitproof.terms.loss import Loss
+from fitproof.threads import map_threads
 
 Fold = tuple[Indices, Indices]
+# Where the rows are streamed, a fold is known only by its number.
+AnyFold = TypeVar("AnyFold", Fold, int)
 
 
 def make_folds(cv: Any, loss: Loss, seed: int | None) -> list[Fold]:
@@ -31,6 +35,54 @@ def make_folds(cv: Any, loss: Loss, seed: int | None) -> list[Fold]:
     if not folds or not all(np.isin(part, rows).any() for fold in folds for part in fold):
         raise InputError("cv must give at least one fold, each with training and held-out rows.")
     return folds
+
+
+def score_folds(
+    score: Callable[[AnyFold], Any],
+    folds: Sequence[AnyFold],
+    *,
+    side_by_side: bool = False,
+    advice: str = "Try other folds.",
+) -> Floats:
+    """A row for each fold: the held-out losses that `score` gives it. A failure names its fold."""
+
+    def of_fold(k: int) -> Any:
+        fold = folds[k]
+        try:
+            return score(fold)
+        except FitproofError as error:
+            count = f"{len(fold[0])} " if isinstance(fold, tuple) else ""
+            raise InputError(
+                f"Fold {k + 1} of the cross-validation cannot be fitted on its {count}training "
+                f"rows. {advice} {error}"
+            ) from error
+
+    places = range(len(folds))
+    return np.array(map_threads(of_fold, places) if side_by_side else [of_fold(k) for k in places])
+
+
+def pool_folds(losses: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean loss for each unit of weight and its standard error, from each fold's total."""
+    means = losses / weights[:, None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        error = np.average(means, axis=0, weights=weights)
+        spread = np.average((means - error) ** 2, axis=0, weights=weights)
+    return error, np.sqrt(np.nan_to_num(spread, nan=np.inf) / max(len(weights) - 1, 1))
+
+
+def least_and_one_se(
+    error: Floats, std_error: Floats, simplicity: Floats, rounding: float = 0.0
+) -> tuple[int, int]:
+    """The simplest candidate of least error, and the simplest within a standard error of that.
+
+    Errors within `rounding` of the least tie with it. A candidate with NaN is never chosen.
+    """
+
+    def simplest(limit: float) -> int:
+        return int(np.argmax(np.where(error <= limit, simplicity, -np.inf)))
+
+    best = simplest(np.fmin.reduce(error) + rounding)
+    return best, simplest(error[best] + std_error[best])
 
 
 def random_source(seed: int | None) -> np.random.Generator:

@@ -14,8 +14,7 @@ from fitproof.models.regression.families import Gaussian
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitting.penalised import folds_in_kept_rows
 from fitproof.operators.triangular import DATA_ROUNDING
-from fitproof.solve.cross_validation import pool_folds
-from fitproof.solve.folds import make_folds
+from fitproof.solve.folds import Fold, least_and_one_se, make_folds, pool_folds, score_folds
 from fitproof.tables import ModelData, Table, model_data, read_table
 from fitproof.tables.formula.parsing import Formula, parse_formula
 from fitproof.tables.formula.variables import Columns, complete_rows
@@ -51,13 +50,14 @@ class Study:
         sample = self.sample
         cv = folds_in_kept_rows(cv, self.rows.rows, len(self.table.frame))
         folds = make_folds(cv, Gaussian().loss(sample), seed)
-        sums = [
-            ((sequence.predict(sample.rows(train), sample.X[test]) - sample.y[test]) ** 2).sum(
-                axis=1
-            )
-            for train, test in folds
-        ]
-        error, std_error = pool_folds(np.array(sums), np.array([len(test) for _, test in folds]))
+
+        def squares(fold: Fold) -> Any:
+            train, test = fold
+            misses = sequence.predict(sample.rows(train), sample.X[test]) - sample.y[test]
+            return (misses**2).sum(axis=1)
+
+        sizes = np.array([len(test) for _, test in folds])
+        error, std_error = pool_folds(score_folds(squares, folds), sizes)
         std_error[np.isnan(error)] = np.nan
         return self._curve(sequence, "cv", error, std_error, ())
 
@@ -93,8 +93,8 @@ class Study:
         train = ((sequence.predict(sample, sample.X) - sample.y) ** 2).mean(axis=1)
         # Among exact fits, rounding must not choose a more flexible model.
         rounding = DATA_ROUNDING**2 * np.mean(sample.y**2)
-        best = int(np.argmax(error <= np.nanmin(error) + rounding))
-        one_se = int(np.argmax(error <= error[best] + std_error[best]))
+        simplicity = -np.arange(len(error), dtype=float)
+        best, one_se = least_and_one_se(error, std_error, simplicity, rounding)
         if np.isnan(error).any():
             first = sequence.values[np.argmax(np.isnan(error))]
             notes += (

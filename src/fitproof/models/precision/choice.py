@@ -15,10 +15,9 @@ from fitproof.errors import InputError
 from fitproof.models.precision.penalised import Penalty, bears_refit, relaxed, solve_penalised
 from fitproof.models.precision.pruning import edge_price
 from fitproof.models.precision.sample import Sample, correlation_of, is_definite
-from fitproof.solve.folds import make_folds
+from fitproof.solve.folds import Fold, make_folds, score_folds
 from fitproof.solve.settings import Settings
 from fitproof.terms.losses import SquaredError
-from fitproof.threads import map_threads
 
 _PER_DECADE = 12
 _SEARCH_TOL = 1e-4
@@ -84,7 +83,7 @@ def by_cross_validation(
     folds = make_folds(cv, SquaredError(None, np.zeros(len(X))), seed)
     sizes = [len(test) for _, test in folds]
 
-    def held_out(alpha: float, fold: tuple[Any, Any]) -> float:
+    def held_out(alpha: float, fold: Fold) -> float:
         mean = X[fold[0]].mean(axis=0)
         train, test = (_moments(X[rows] - mean) for rows in fold)
         # A rare indicator can be constant in one fold. It then borrows its overall variance.
@@ -94,7 +93,7 @@ def by_cross_validation(
         return (gaussian_loss(test, P) + len(P) * math.log(2 * math.pi)) / 2
 
     def score(alpha: float) -> Scores:
-        losses = map_threads(partial(held_out, alpha), folds)
+        losses = score_folds(partial(held_out, alpha), folds, side_by_side=True)
         return {"cv": float(np.average(losses, weights=sizes))}
 
     return _search("cv", score, sample, penalty, settings)

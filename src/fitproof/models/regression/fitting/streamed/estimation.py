@@ -13,7 +13,8 @@ from fitproof.models.regression.fitting.streamed.estimate import StreamedEstimat
 from fitproof.models.regression.fitting.streamed.fold_fits import FoldFits, Folds, training_total
 from fitproof.models.regression.fitting.streamed.source import Source, Totals, function_of
 from fitproof.operators.summaries import Triangle
-from fitproof.solve.cross_validation import CrossValidation, pool_folds
+from fitproof.solve.cross_validation import CrossValidation
+from fitproof.solve.folds import pool_folds, score_folds
 from fitproof.solve.path import Path, path
 from fitproof.solve.problem import Problem
 from fitproof.solve.settings import Settings
@@ -143,13 +144,16 @@ class Estimation:
             return path(mean, terms[fold], strengths, intercept=self.intercept)
 
         if self.source.family.is_least_squares:
-            whole, losses = path_of(training[-1], len(plain), None), []
-            for fold, rows in enumerate(plain):
+            whole = path_of(training[-1], len(plain), None)
+
+            def held_out(fold: int) -> Floats:
                 fits = path_of(training[fold], fold, whole.strengths)
-                misses = np.column_stack([fits.intercept, fits.x, -np.ones(len(fits))]) @ rows.R.T
-                losses.append(np.square(misses).sum(axis=1) / 2)
+                thetas = np.column_stack([fits.intercept, fits.x, -np.ones(len(fits))])
+                return np.asarray(np.square(thetas @ plain[fold].R.T).sum(axis=1) / 2)
+
+            losses = score_folds(held_out, range(len(plain)))
             whole = replace(whole, intercept=whole.intercept + plain[0].shift[-1])
-            found, start = CrossValidation(whole, *pool_folds(np.array(losses), weights)), None
+            found, start = CrossValidation(whole, *pool_folds(losses, weights)), None
         else:
             function = partial(function_of, self.source.family)
             folds = Folds(self.source.blocks(), function, self.shift, len(plain), seed)

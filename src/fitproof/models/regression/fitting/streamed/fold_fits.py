@@ -20,7 +20,8 @@ from fitproof.operators.blocks import Block
 from fitproof.operators.chunked import Chunked, total
 from fitproof.operators.summaries import Triangle
 from fitproof.program.expansion import Expansion, FunctionOf, expand
-from fitproof.solve.cross_validation import CrossValidation, pool_folds
+from fitproof.solve.cross_validation import CrossValidation
+from fitproof.solve.folds import pool_folds
 from fitproof.solve.path import Path
 from fitproof.solve.solution import Solution
 from fitproof.threads import own_threads, silenced
