@@ -118,3 +118,7 @@ def test_every_public_name_has_a_numpy_style_docstring(name):
         assert documented(docstring, "Attributes")
     else:
         assert documented(docstring, "Parameters") == parameters_of(thing)
+
+
+def test_the_version_is_the_projects():
+    assert f'version = "{fp.__version__}"' in (DOCS.parent / "pyproject.toml").read_text("utf-8")

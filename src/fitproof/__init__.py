@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from fitproof.models.complexity.curves import bias_variance, choose_degree, error_curve
     from fitproof.models.components.pca import pca
     from fitproof.models.curves.fit_curve import fit_curve
+    from fitproof.models.denoising.denoise import denoise
     from fitproof.models.ecological import ecological_regression
     from fitproof.models.likelihood.maximum_likelihood import maximum_likelihood
     from fitproof.models.low_rank.completion import complete_matrix
@@ -55,6 +56,8 @@ if TYPE_CHECKING:
     from fitproof.models.side_by_side import side_by_side
     from fitproof.tables.reading import read_table
 
+    __version__: str
+
 # These need pandas or scikit-learn, which a program that only states problems should not wait for.
 _LAZY_MODULES = {"estimators": "estimators", "families": "models.regression.families"}
 _LAZY_NAMES = {
@@ -63,6 +66,7 @@ _LAZY_NAMES = {
     "load": "models.saving.file",
     "fit_curve": "models.curves.fit_curve",
     "maximum_likelihood": "models.likelihood.maximum_likelihood",
+    "denoise": "models.denoising.denoise",
     "pca": "models.components.pca",
     "robust_pca": "models.low_rank.robust_pca",
     "complete_matrix": "models.low_rank.completion",
@@ -136,6 +140,7 @@ __all__ = [
     "compare",
     "complete_matrix",
     "cross_validate",
+    "denoise",
     "ecological_regression",
     "error_curve",
     "families",
@@ -161,6 +166,8 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":  # Searching the installed packages would slow every import.
+            return import_module("importlib.metadata").version("fitproof")
         if name in _LAZY_MODULES:
             return import_module(f"fitproof.{_LAZY_MODULES[name]}")
         if name in _LAZY_NAMES:

@@ -55,6 +55,10 @@ class Measurements:
         return labels.set_names(self.heading) if len(self.heading) == labels.nlevels else labels
 
 
+def is_table(data: Any) -> bool:
+    return isinstance(data, Table | Mapping | str | os.PathLike) or hasattr(data, "columns")
+
+
 def measurements(
     data: Any,
     columns: Sequence[str] | None = None,
@@ -68,7 +72,7 @@ def measurements(
     note. So are a table's incomplete rows. With `keep_gaps` they stay, and NaN marks the gaps.
     Rows that a model `is_fitted` to must not be totals of the others.
     """
-    if not (isinstance(data, Table | Mapping | str | os.PathLike) or hasattr(data, "columns")):
+    if not is_table(data):
         if columns is not None:
             raise InputError("columns= names a table's columns, but data is an array.")
         return _of_array(data, keep_gaps)

@@ -1,5 +1,6 @@
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_sample_image
@@ -132,3 +133,51 @@ def test_summary_and_plots(photo):
 def test_refusals(call, message):
     with pytest.raises(fp.InputError, match=message):
         call()
+
+
+def test_one_function_takes_a_signal_in_every_form(tmp_path):
+    y = np.array([0.0, 0, np.nan, 0, 6, 6, 6])
+    frame = pd.DataFrame({"v": y, "other": np.arange(7.0) ** 2}, index=list("abcdefg"))
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    np.save(tmp_path / "signal.npy", y)
+    forms = [
+        (y,),
+        (y[:, None],),
+        (y.tolist(),),
+        (frame["v"],),
+        (frame["v"].astype("Float64"),),
+        (frame[["v"]],),
+        (frame, "v"),
+        ({"v": y},),
+        (tmp_path / "table.csv", "v"),
+        (str(tmp_path / "signal.npy"),),
+    ]
+    for form in forms:
+        # Each level of three values moves towards the other by weight/3.
+        assert_allclose(fp.denoise(*form, weight=3).values, [1, 1, 1, 1, 5, 5, 5], atol=1e-6)
+    assert fp.denoise(frame["v"], weight=3).name == "v"
+    assert np.isnan(y[2])
+
+
+def test_one_function_takes_an_image_as_an_array_or_a_file(tmp_path):
+    image = np.tile([0.0, 0, 0, 6, 6, 6], (4, 1))
+    np.save(tmp_path / "image.npy", image)
+    for data in (image, image[..., None], tmp_path / "image.npy"):
+        found = fp.denoise(data, weight=3)
+        assert_allclose(found.values.squeeze(), 1 + image * 2 / 3, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "cause"),
+    [
+        (({"a": WAVE, "b": STEPS},), {}, "Name the column.*'a'.*'b'"),
+        (({"a": WAVE}, "b"), {}, "'b'"),
+        ((WAVE, "tv"), {}, "no column 'tv'"),
+        ((np.eye(9),), {"method": "wavelet"}, "An image is denoised by"),
+        ((3.0,), {}, "one-dimensional"),
+        (("absent.png",), {}, "Cannot read"),
+    ],
+)
+def test_one_function_refuses_in_words(arguments, options, cause):
+    with pytest.raises(fp.InputError, match=cause):
+        fp.denoise(*arguments, **options)

@@ -16,11 +16,12 @@ from fitproof.errors import InputError
 from fitproof.models.components.centred import Centred, shifted
 from fitproof.models.components.decomposition import Decomposition
 from fitproof.models.components.plots import plot_components
-from fitproof.models.components.rows import Rows, is_table, read_rows
+from fitproof.models.components.rows import Rows, read_rows
 from fitproof.models.components.summary import summary_blocks
 from fitproof.models.results.result import Result
 from fitproof.models.results.sections import array_section, measured_section
 from fitproof.solve.solution import Solution
+from fitproof.tables.numeric import is_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

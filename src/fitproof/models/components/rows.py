@@ -1,7 +1,6 @@
 """The rows that a PCA is fitted to or applied to, with their labels."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,7 @@ from scipy import sparse
 
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
-from fitproof.tables.columns.table import Table
-from fitproof.tables.numeric import Measurements, measurements
+from fitproof.tables.numeric import Measurements, is_table, measurements
 from fitproof.tables.stream.pieces import Pieces
 
 
@@ -24,10 +22,6 @@ class Rows:
     index: pd.Index | None = None
     notes: tuple[str, ...] = ()
     measured: Measurements | None = None
-
-
-def is_table(data: Any) -> bool:
-    return isinstance(data, Table | Mapping | str | os.PathLike) or hasattr(data, "columns")
 
 
 def read_rows(data: Any, columns: Sequence[str] | None, is_fitted: bool = True) -> Rows:

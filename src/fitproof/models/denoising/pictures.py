@@ -14,7 +14,7 @@ from fitproof.extras import media
 from fitproof.files import as_path
 
 _CODECS = {".png": "png", ".tif": "tiff", ".tiff": "tiff"}
-SUFFIXES = (*_CODECS, ".jpg", ".jpeg", ".bmp", ".webp", ".npy")
+_SUFFIXES = (*_CODECS, ".jpg", ".jpeg", ".bmp", ".webp", ".npy")
 _QUALITY: dict[str, dict[str, Any]] = {
     ".jpg": {"quality": 95},
     ".jpeg": {"quality": 95},
@@ -26,9 +26,10 @@ _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class ImageFile:
     """A file's pixels. With `has_alpha`, the last channel is opacity and is never changed."""
 
+    name: str
     pixels: NDArray[Any]
     has_alpha: bool = False
     options: dict[str, Any] = field(default_factory=dict)
@@ -77,13 +78,19 @@ class Picture:
             media("imageio.v3")
 
 
-def read_picture(path: Path) -> Picture:
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
+def read_picture(path: Path) -> ImageFile:
     suffix = path.suffix.lower()
     try:
         content = as_path(path).read_bytes()
         if suffix == ".npy":
-            return Picture(np.lib.format.read_array(io.BytesIO(content), allow_pickle=False))
-        return _decode(content)
+            return ImageFile(
+                path.name, np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+            )
+        return _decode(path.name, content)
     except InputError:
         raise
     except Exception as error:  # Each decoder has errors of its own for a damaged file.
@@ -91,7 +98,7 @@ def read_picture(path: Path) -> Picture:
         raise InputError(f"Cannot read {str(path)!r}: {cause}.") from None
 
 
-def _decode(content: bytes) -> Picture:
+def _decode(name: str, content: bytes) -> ImageFile:
     pixels, options = _decode_deep(content), {}
     if pixels is None:
         with media("imageio.v3").imopen(content, "r", plugin="pillow") as file:
@@ -101,7 +108,7 @@ def _decode(content: bytes) -> Picture:
             pixels = file.read(index=0, mode=_plain_mode(facts), rotate=True)
         if facts.get("icc_profile") and facts["mode"] != "CMYK":
             options["icc_profile"] = facts["icc_profile"]
-    return Picture(pixels, pixels.shape[2:] in ((2,), (4,)), options)
+    return ImageFile(name, pixels, pixels.shape[2:] in ((2,), (4,)), options)
 
 
 def _plain_mode(facts: dict[str, Any]) -> str | None:

@@ -40,9 +40,17 @@ _BEFORE, _AFTER, _REMOVED = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Denoised(Result):
-    """`values` is the answer, in the shape and units of the `original`.
+    """A signal or an image, before and after denoising.
 
-    `noise` is the noise's standard deviation. `solution` is for the centred data in units of it.
+    Attributes
+    ----------
+    values, original : ndarray
+        The answer and the data, in one shape and in the same units.
+    method : str
+    weight, noise : float
+        The penalty's weight and the noise's standard deviation, as given or as found.
+    solution : Solution
+        For the centred data, in units of the noise.
     """
 
     name: str
@@ -111,8 +119,9 @@ class Denoised(Result):
             )
         if self.noise == self.weight == 0:
             yield say(
-                "No noise was found, so nothing was removed. To smooth anyway, give --noise.",
-                "未检测到噪声，数据保持原样。如仍需平滑，请指定 --noise。",
+                "No noise was found, so nothing was removed. To smooth anyway, give noise= "
+                "(--noise).",
+                "未检测到噪声，数据保持原样。如仍需平滑，请指定 noise=（--noise）。",
             )
         if self.solution.status != "optimal":
             yield verdict(self.solution)
