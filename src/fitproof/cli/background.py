@@ -1,11 +1,10 @@
 """The background command."""
 
 from pathlib import Path
-from typing import Annotated
 
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import Flag
-from fitproof.cli.output import remark, solution_record
+from fitproof.cli.output import record_of, remark
 from fitproof.errors import InputError
 
 
@@ -16,8 +15,8 @@ def background(
     grey: Flag = False,
     frames: int | None = None,
     weight: float | None = None,
-    background: Annotated[Path | None, OUTPUT] = None,
-    foreground: Annotated[Path | None, OUTPUT] = None,
+    background: OutputFile = None,
+    foreground: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Split a video from a still camera into its background and what moves.
@@ -51,16 +50,12 @@ def background(
             raise InputError(f"--{part} takes a file that ends in one of {', '.join(CODECS)}.")
         if given[part] is None and path.exists():
             raise InputError(f"{str(path)!r} is there already. Name it in --{part} to replace it.")
-    delivery.check([video], **paths)
+    delivery.check([video], None, **paths)
     found = find_background(video, grey, weight, frames)
-    record = {
-        "frames": found.count,
-        "rank": found.rank,
-        **{part: str(path) for part, path in paths.items()},
-    }
+    written = {part: str(path) for part, path in paths.items()}
     delivery.deliver(
         found,
-        lambda: record | solution_record(found.solution),
+        lambda: record_of(found, "rank", frames=found.count, **written),
         {video: lambda _: write_videos(list(paths.values()), found.separated(), found.clip.rate)},
     )
     remark(f"Wrote {' and '.join(repr(str(path)) for path in paths.values())}.")

@@ -1,28 +1,17 @@
 """The cluster command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
-from fitproof.cli.options import check_table_name, items
-from fitproof.cli.output import solution_record
+from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
+from fitproof.cli.options import listed_names
+from fitproof.cli.output import record_of
 from fitproof.cli.source import AS_SAVED, Source
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
     from fitproof.models.clustering.clustering import Clustering
-
-_REPORTED = (
-    "clusters",
-    "neighbors",
-    "scaling",
-    "parts",
-    "cut",
-    "normalized_cut",
-    "ratio_cut",
-    "notes",
-)
 
 
 def cluster(
@@ -39,7 +28,7 @@ def cluster(
     max_clusters: int = 10,
     seed: int = 0,
     source: Source = AS_SAVED,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Group a table's rows by spectral clustering.
@@ -74,13 +63,12 @@ def cluster(
     """
     if graph == "precomputed":
         raise InputError("--graph takes neighbors or gaussian. Give your own weights from Python.")
-    check_table_name(output)
-    delivery.check([file], output=output)
+    delivery.check([file], table=output)
     found = fp.spectral_clustering(
         source.read(file),
         clusters,
         neighbors,
-        columns=None if columns is None else items(columns),
+        columns=listed_names(columns),
         graph=graph,
         scale=scale,
         laplacian=laplacian,
@@ -96,12 +84,16 @@ def cluster(
 
 
 def _record(found: "Clustering") -> dict[str, Any]:
-    return {
-        "columns": found.names,
-        **{name: getattr(found, name) for name in _REPORTED},
-        "sizes": found.sizes.tolist(),
-        "eigenvalues": found.eigenvalues.tolist(),
-        "rows": found.labels.index.tolist(),
-        "labels": found.labels.tolist(),
-        **solution_record(found.solution),
-    }
+    graph = "clusters", "neighbors", "scaling", "parts"
+    cuts = "cut", "normalized_cut", "ratio_cut"
+    return record_of(
+        found,
+        *graph,
+        *cuts,
+        "notes",
+        "eigenvalues",
+        columns=found.names,
+        sizes=found.sizes.tolist(),
+        rows=found.labels.index.tolist(),
+        labels=found.labels.tolist(),
+    )

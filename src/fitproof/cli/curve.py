@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import Flag, assignments, ranges
 from fitproof.cli.output import diagnostics_record, estimates_record
 from fitproof.cli.source import AS_SAVED, Source
@@ -31,7 +31,7 @@ def curve(
     seed: int = 0,
     source: Source = AS_SAVED,
     diagnostics: Annotated[Flag, OUTPUT] = False,
-    save: Annotated[Path | None, OUTPUT] = None,
+    save: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Fit a curve to a table, with no need of starting values.

@@ -4,11 +4,11 @@ import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fitproof.cli.options import Flag, check_outputs
+from fitproof.cli.options import Flag, check_outputs, check_table_name
 from fitproof.cli.output import as_json
 from fitproof.display.language import language
 from fitproof.errors import InputError
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _PICTURES = (".png", ".svg", ".pdf")
 OUTPUT = Parameter(group="Output")
+OutputFile = Annotated[Path | None, OUTPUT]
 
 
 @Parameter(name="*", group="Output")
@@ -43,15 +44,19 @@ class Delivery:
     plot: Path | None = None
     json: Flag = False
 
-    def check(self, inputs: list[Path], **outputs: Path | None) -> None:
-        """Before any work, refuse files that cannot be written. `outputs` are the command's own."""
+    def check(self, inputs: list[Path], table: Path | None = None, **others: Path | None) -> None:
+        """Before any work, refuse files that cannot be written.
+
+        `table` is an --output that holds one. `others` are the command's own files, by option.
+        """
+        check_table_name(table)
         if self.plot is not None and self.plot.suffix.lower() not in _PICTURES:
             raise InputError(
                 f"--plot takes a file that ends in .png, .svg or .pdf, not {str(self.plot)!r}."
             )
         if self.report is not None:
             format_of(self.report)
-        check_outputs(inputs, report=self.report, plot=self.plot, **outputs)
+        check_outputs(inputs, report=self.report, plot=self.plot, **{"output": table, **others})
 
     def deliver(
         self,

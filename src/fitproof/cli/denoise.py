@@ -1,12 +1,12 @@
 """The denoise command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import check_table_name
-from fitproof.cli.output import solution_record
+from fitproof.cli.output import record_of
 from fitproof.cli.source import AS_SAVED, Source
 from fitproof.errors import InputError
 from fitproof.files import write_atomically
@@ -24,7 +24,7 @@ def denoise(
     weight: float | None = None,
     noise: float | None = None,
     source: Source = AS_SAVED,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Remove the noise from a table's column or an image.
@@ -78,5 +78,4 @@ def denoise(
 
 def _record(result: "Denoised") -> dict[str, Any]:
     names = "name", "method", "weight", "noise", "removed", "filled", "notes"
-    figures = {name: getattr(result, name) for name in names}
-    return {**figures, "shape": result.values.shape, **solution_record(result.solution)}
+    return record_of(result, *names, shape=result.values.shape)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import assignments, items
 from fitproof.cli.output import estimates_record, frame_record
 from fitproof.cli.source import AS_SAVED, Source
@@ -28,7 +28,7 @@ def distribution(
     weights: str | None = None,
     discrete: bool | None = None,
     source: Source = AS_SAVED,
-    save: Annotated[Path | None, OUTPUT] = None,
+    save: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Fit a distribution to a column by maximum likelihood, or rank several.

@@ -1,12 +1,12 @@
 """The commands that work on a table as a matrix of low rank."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
-from fitproof.cli.options import Flag, check_table_name, items
-from fitproof.cli.output import solution_record
+from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
+from fitproof.cli.options import Flag, listed_names
+from fitproof.cli.output import record_of
 from fitproof.cli.source import AS_SAVED, Source
 
 
@@ -18,7 +18,7 @@ def complete(
     penalty: float | None = None,
     exact: Flag = False,
     source: Source = AS_SAVED,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Fill in the empty cells of a table of numbers.
@@ -38,12 +38,13 @@ def complete(
     output
         Write the table, with the filled columns beside it, to this file.
     """
-    check_table_name(output)
-    delivery.check([file], output=output)
-    found = fp.complete_matrix(source.read(file), penalty, exact=exact, columns=_names(columns))
+    delivery.check([file], table=output)
+    found = fp.complete_matrix(
+        source.read(file), penalty, exact=exact, columns=listed_names(columns)
+    )
     delivery.deliver(
         found,
-        lambda: _record(found) | {"penalty": found.penalty, "filled": found.filled.to_dict("list")},
+        lambda: _record(found, "penalty", "filled"),
         {output: lambda path: source.write_beside(file, found.filled.add_prefix("filled "), path)},
     )
 
@@ -55,7 +56,7 @@ def robust_pca(
     columns: str | None = None,
     weight: float | None = None,
     source: Source = AS_SAVED,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Split a table of numbers into a pattern of low rank and a few gross errors.
@@ -73,28 +74,16 @@ def robust_pca(
     output
         Write the table, with both parts beside it, to this file.
     """
-    check_table_name(output)
-    delivery.check([file], output=output)
-    found = fp.robust_pca(source.read(file), weight, columns=_names(columns))
+    delivery.check([file], table=output)
+    found = fp.robust_pca(source.read(file), weight, columns=listed_names(columns))
     parts = found.low_rank.add_prefix("low-rank ").join(found.sparse.add_prefix("sparse "))
     delivery.deliver(
         found,
-        lambda: (
-            _record(found)
-            | {
-                "weight": found.weight,
-                "low_rank": found.low_rank.to_dict("list"),
-                "sparse": found.sparse.to_dict("list"),
-            }
-        ),
+        lambda: _record(found, "weight", "low_rank", "sparse"),
         {output: lambda path: source.write_beside(file, parts, path)},
     )
 
 
-def _names(columns: str | None) -> list[str] | None:
-    return None if columns is None else items(columns)
-
-
-def _record(found: Any) -> dict[str, Any]:
-    spectrum = {"rank": found.rank, "singular_values": found.singular_values.tolist()}
-    return spectrum | solution_record(found.solution) | {"notes": found.source.notes}
+def _record(found: Any, strength: str, *parts: str) -> dict[str, Any]:
+    tables = {name: getattr(found, name).to_dict("list") for name in parts}
+    return record_of(found, "rank", "singular_values", strength, notes=found.source.notes, **tables)

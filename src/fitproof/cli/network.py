@@ -1,12 +1,12 @@
 """The network command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
-from fitproof.cli.options import Flag, check_table_name, items, number_or_word
-from fitproof.cli.output import frame_record, solution_record
+from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
+from fitproof.cli.options import Flag, listed_names, number_or_word
+from fitproof.cli.output import frame_record, record_of
 from fitproof.cli.source import AS_SAVED, Source
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def network(
     gamma: float = 0.5,
     cv: int = 5,
     source: Source = AS_SAVED,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Find which columns are linked directly, by the graphical lasso.
@@ -57,12 +57,11 @@ def network(
     """
     from fitproof.tables.write.results import write_results
 
-    check_table_name(output)
-    delivery.check([file], output=output)
+    delivery.check([file], table=output)
     found = fp.graphical_lasso(
         source.read(file),
         number_or_word(float, alpha),
-        columns=None if columns is None else items(columns),
+        columns=listed_names(columns),
         standardize=standardize,
         penalize_diagonal=penalize_diagonal,
         refit=refit,
@@ -74,17 +73,17 @@ def network(
 
 
 def _record(found: "Network") -> dict[str, Any]:
-    return {
-        "n": found.n,
-        "columns": found.names,
-        "alpha": found.alpha,
-        "standardized": found.standardized,
-        "refitted": bool(found.refitted),
-        "pruned": found.refitted == "pruned",
-        "edges": found.edges.to_dict("records"),
-        "nodes": frame_record(found.nodes),
-        "precision": found.solution.x.tolist(),
-        "path": None if found.path is None else found.path.to_dict("records"),
-        "notes": found.sample.notes,
-        **solution_record(found.solution),
-    }
+    return record_of(
+        found,
+        "n",
+        "alpha",
+        "standardized",
+        columns=found.names,
+        refitted=bool(found.refitted),
+        pruned=found.refitted == "pruned",
+        edges=found.edges.to_dict("records"),
+        nodes=frame_record(found.nodes),
+        precision=found.solution.x,
+        path=None if found.path is None else found.path.to_dict("records"),
+        notes=found.sample.notes,
+    )

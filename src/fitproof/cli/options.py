@@ -19,6 +19,11 @@ def items(text: str) -> list[str]:
     ]
 
 
+def listed_names(text: str | None) -> list[str] | None:
+    """The items of an option that may be left out."""
+    return None if text is None else items(text)
+
+
 def number_or_word(kind: type[float], text: str) -> float | str:
     """A number if the text is one, and otherwise the word, which the library checks."""
     try:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
 import numpy as np
 
@@ -59,22 +59,21 @@ def discard(stream: TextIO) -> None:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def solution_record(solution: "Solution") -> dict[str, Any]:
-    return {
-        "status": solution.status,
-        "solver": solution.solver,
-        "certificate": solution.certificate,
-    }
+class Solved(Protocol):
+    @property
+    def solution(self) -> "Solution": ...
+
+
+def record_of(result: Solved, /, *attributes: str, **entries: Any) -> dict[str, Any]:
+    """These attributes of a result under their own names, the further entries, and its verdict."""
+    own = {name: getattr(result, name) for name in attributes}
+    proof = {name: getattr(result.solution, name) for name in ("status", "solver", "certificate")}
+    return own | entries | proof
 
 
 def estimates_record(fit: "Estimates") -> dict[str, Any]:
     columns = {str(name): values.to_dict() for name, values in fit.table().items()}
-    return {
-        "coef": columns.pop("estimate"),
-        **columns,
-        **fit.statistics,
-        **solution_record(fit.solution),
-    }
+    return record_of(fit, coef=columns.pop("estimate"), **columns | fit.statistics)
 
 
 def fit_record(fit: "Fit") -> dict[str, Any]:
@@ -113,8 +112,8 @@ def _plain(value: Any) -> Any:
     """A value in JSON's own types. It has no NaN or infinity, so they become null."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, np.generic):
-        return _plain(value.item())
+    if isinstance(value, np.generic | np.ndarray):
+        return _plain(value.tolist())
     if is_dataclass(value) and not isinstance(value, type):
         return _plain(asdict(value))
     if hasattr(value, "_asdict"):

@@ -1,12 +1,12 @@
 """The pca command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
-from fitproof.cli.options import Flag, check_table_name, items
-from fitproof.cli.output import frame_record, solution_record
+from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
+from fitproof.cli.options import Flag, listed_names
+from fitproof.cli.output import frame_record, record_of
 from fitproof.cli.source import (
     AS_SAVED,
     BY_SIZE,
@@ -32,7 +32,7 @@ def pca(
     columns: str | None = None,
     source: Source = AS_SAVED,
     streaming: Streaming = BY_SIZE,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Find the principal components of a table's columns.
@@ -52,11 +52,10 @@ def pca(
     output
         Write the table to this CSV file, with each row's scores beside it.
     """
-    check_table_name(output)
-    delivery.check([file], output=output)
+    delivery.check([file], table=output)
     if components is not None and components.is_integer():
         components = int(components)
-    chosen = None if columns is None else items(columns)
+    chosen = listed_names(columns)
     if (pieces := source.pieces(file, streaming.choice)) is not None:
         check_streamed_output(output)
     with streaming.connected():
@@ -87,14 +86,6 @@ def _write_in_pieces(fit: "PrincipalComponents", pieces: "Pieces", path: Path) -
 
 
 def _record(fit: "PrincipalComponents") -> dict[str, Any]:
-    return {
-        "n": fit.n,
-        "explained_variance": fit.explained_variance,
-        "explained_variance_ratio": fit.explained_variance_ratio,
-        "components": frame_record(fit.components),
-        "loadings": frame_record(fit.loadings),
-        "mean": fit.mean,
-        "scale": fit.scale,
-        "notes": fit.rows.notes,
-        **solution_record(fit.solution),
-    }
+    names = "n", "explained_variance", "explained_variance_ratio", "mean", "scale"
+    tables = {"components": frame_record(fit.components), "loadings": frame_record(fit.loadings)}
+    return record_of(fit, *names, **tables, notes=fit.rows.notes)

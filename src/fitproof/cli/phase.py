@@ -2,14 +2,14 @@
 
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
-from fitproof.cli.options import check_table_name, items, number_or_word
-from fitproof.cli.output import remark, solution_record
+from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
+from fitproof.cli.options import items, listed_names, number_or_word
+from fitproof.cli.output import record_of, remark
 from fitproof.cli.source import AS_SAVED, Source
 from fitproof.errors import InputError
 from fitproof.files import as_path, write_atomically
@@ -34,7 +34,7 @@ def phase(
     restarts: int | None = None,
     seed: int = 0,
     source: Source = AS_SAVED,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Find a signal x from the magnitudes of A @ x, or of its Fourier transforms.
@@ -74,11 +74,10 @@ def phase(
         raise InputError("Say how the signal was measured, by one of --matrix, --masks or --shape.")
     if columns is not None and matrix is None:
         raise InputError("--columns chooses among the columns of --matrix.")
-    check_table_name(output)
-    delivery.check([path for path in (file, matrix, masks) if path is not None], output=output)
+    delivery.check([path for path in (file, matrix, masks) if path is not None], table=output)
     magnitudes = _read(file, source, None if column is None else [column])
     if matrix is not None:
-        A = _read(matrix, source, None if columns is None else items(columns))
+        A = _read(matrix, source, listed_names(columns))
         if magnitudes.ndim == 2 and magnitudes.shape[1] > 1 and not _is_npy(file):
             raise InputError(f"{str(file)!r} has several columns. Choose one with --column.")
     else:
@@ -147,11 +146,7 @@ def _write(path: Path, x: Any) -> None:
 
 def _record(result: "Retrieval") -> dict[str, Any]:
     names = "method", "recovered", "residual", "starts", "agreeing"
-    record = {name: getattr(result, name) for name in names}
+    record = record_of(result, *names, outcome=result.outcome.name.lower(), x=_parts(result.x))
     if result.lifted is not None:
         record |= {"penalty": result.lifted.penalty, "rank_one_share": result.lifted.rank_one_share}
-    return record | {
-        "outcome": result.outcome.name.lower(),
-        "x": {name: part.tolist() for name, part in _parts(result.x).items()},
-        **solution_record(result.solution),
-    }
+    return record

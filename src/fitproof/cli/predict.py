@@ -73,7 +73,7 @@ def predict(
         wanted = "predictions" if times is None else "survival times"
         raise InputError(f"{str(model)!r} holds a model that gives no {wanted}.")
     level = 0.95 if level is None else level
-    run = _Run(partial(_in_slices, fit, interval=interval, level=level, times=times))
+    run = _Predictor(partial(_in_slices, fit, interval=interval, level=level, times=times))
     if (pieces := source.pieces(file, stream)) is None:
         run.whole(source.open(file), output, json)
     elif json:
@@ -85,7 +85,7 @@ def predict(
 
 
 @dataclass
-class _Run:
+class _Predictor:
     """Predicts a table or its pieces, and keeps count of what is to be remarked on."""
 
     results_of: Callable[["Table"], "pd.DataFrame"]

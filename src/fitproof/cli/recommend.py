@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
-from fitproof.cli.options import check_table_name, items
-from fitproof.cli.output import solution_record
+from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
+from fitproof.cli.options import items
+from fitproof.cli.output import record_of
 from fitproof.cli.source import AS_SAVED, Source
 from fitproof.display import text
 from fitproof.display.document import Block, Grid, Paragraph, as_text
@@ -33,7 +33,7 @@ def recommend(
     penalty: float | None = None,
     rank: int | None = None,
     source: Source = AS_SAVED,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """List each user's best unseen items, from a table of ratings.
@@ -66,8 +66,7 @@ def recommend(
         raise InputError("--columns takes three names, as in --columns user,item,rating.")
     if n < 1:
         raise InputError(f"-n must be at least 1, not {n}.")
-    check_table_name(output)
-    delivery.check([file], output=output)
+    delivery.check([file], table=output)
     table = ratings_in(file, source.options(), names)
     fit = fp.fit_ratings(*names, data=table, penalty=penalty, rank=rank)
     users = fit.triples.users if user is None else items(user)
@@ -105,15 +104,6 @@ def _listing(best: "pd.DataFrame", rest: int) -> list[Block]:
 
 
 def _record(fit: "RatingsFit", best: "pd.DataFrame") -> dict[str, Any]:
-    held = fit.validation
-    return {
-        "n": fit.n,
-        "scale": fit.scale,
-        "rank": fit.rank,
-        "penalty": fit.penalty,
-        "held_out_rmse": held and held.rmse,
-        "baseline_rmse": held and held.baseline_rmse,
-        **solution_record(fit.solution),
-        "notes": fit.notes,
-        "recommendations": best.to_dict("records"),
-    }
+    held, names = fit.validation, ("n", "scale", "rank", "penalty", "notes")
+    errors = {"held_out_rmse": held and held.rmse, "baseline_rmse": held and held.baseline_rmse}
+    return record_of(fit, *names, **errors, recommendations=best.to_dict("records"))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import fitproof as fp
-from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery
+from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import Flag
 from fitproof.cli.output import diagnostics_record, fit_record, frame_record
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
@@ -35,7 +35,7 @@ def regress(
     term_tests: Annotated[Flag, OUTPUT] = False,
     diagnostics: Annotated[Flag, OUTPUT] = False,
     plot_kind: Annotated[str | None, OUTPUT] = None,
-    save: Annotated[Path | None, OUTPUT] = None,
+    save: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Fit a regression to a table.

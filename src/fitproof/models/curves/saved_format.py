@@ -27,6 +27,7 @@ from fitproof.models.saving.kinds import (
     optional,
     record,
     require,
+    with_defaults,
 )
 from fitproof.tables.formula.measures import NO_MEASURES, Measures
 
@@ -71,19 +72,15 @@ _FIT = record(
 )
 
 
-def _read_fit(saved: Any, place: str) -> Any:
-    """A file without the last five entries has additive errors, and the usual tests."""
-    absent: dict[str, Any] = {
-        "errors": "additive",
-        "multipliers": [],
-        "errors_lead": None,
-        "references": None,
-        "measures": NO_MEASURES.to_dict(),
-    }
-    return _FIT.read(absent | saved if isinstance(saved, dict) else saved, place)
-
-
-MODEL = Kind(_FIT.write, _read_fit)
+# A file without the last five entries has additive errors, and the usual tests.
+MODEL = with_defaults(
+    _FIT,
+    errors="additive",
+    multipliers=[],
+    errors_lead=None,
+    references=None,
+    measures=NO_MEASURES.to_dict(),
+)
 
 
 def check_parts_agree(fit: CurveFit) -> None:

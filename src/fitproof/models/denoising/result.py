@@ -8,7 +8,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.display import text
-from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture, Section
+from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Section
 from fitproof.display.figures import GUIDE, dots, new_figure, short
 from fitproof.display.language import local, say
 from fitproof.models.results.result import Result, verdict
@@ -63,6 +63,8 @@ class Denoised(Result):
     notes: tuple[str, ...] = ()
     measured: Measurements | None = None
 
+    _caption = say("Before and after denoising, and what was removed", "去噪前后的对比及去除的部分")
+
     @property
     def removed(self) -> float:
         """The root mean square of what was taken away."""
@@ -100,16 +102,6 @@ class Denoised(Result):
             f"y 是原始数据，x 是去噪结果，Tx 是 x 的{rough}。",
         )
         return [Equation(["min ½ ‖x − y‖²", f"+ {self.weight:.5g} ‖Tx‖₁"]), Paragraph(meaning)]
-
-    def _pictures(self) -> list[Block]:
-        return [
-            Picture(
-                self.plot,
-                say(
-                    "Before and after denoising, and what was removed", "去噪前后的对比及去除的部分"
-                ),
-            )
-        ]
 
     def _remarks(self) -> Iterator[str]:
         yield from self.notes

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fitproof.display.document import Block, Heading, Paragraph, Picture, Section
+from fitproof.display.document import Block, Heading, Paragraph, Section
 from fitproof.display.language import say
 from fitproof.models.likelihood.fit import LOG_LIKELIHOOD, DistributionFit
 from fitproof.models.likelihood.plots import plot_distributions
@@ -39,6 +39,11 @@ class DistributionRanking(Result):
 
     fits: dict[str, DistributionFit]
     refused: dict[str, str]
+
+    _caption = say(
+        "The sample under the best distributions, and the best one's Q-Q plot",
+        "样本与排名靠前的分布，以及最佳分布的 Q-Q 图",
+    )
 
     @property
     def best(self) -> DistributionFit:
@@ -111,17 +116,6 @@ class DistributionRanking(Result):
 
     def _model(self) -> list[Block]:
         return self.best._model()
-
-    def _pictures(self) -> list[Block]:
-        return [
-            Picture(
-                self.plot,
-                say(
-                    "The sample under the best distributions, and the best one's Q-Q plot",
-                    "样本与排名靠前的分布，以及最佳分布的 Q-Q 图",
-                ),
-            )
-        ]
 
     def plot(self) -> "Figure":
         """The histogram under the three best densities, and the best one's Q-Q plot."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
-from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture
+from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph
 from fitproof.display.figures import new_figure
 from fitproof.display.language import say
 from fitproof.models.low_rank.robust_pca import robust_pca
@@ -45,6 +45,8 @@ class Background(Result):
     small: Floats
     whole: NDArray[np.float32]
     example: Frame
+
+    _caption = say("A frame, its background and its foreground", "一帧画面及其背景与前景")
 
     def background_of(self, frame: Frame) -> Frame:
         shares = _robust_shares(self.small, self.clip.reduced(frame, self.size).ravel())
@@ -81,14 +83,6 @@ class Background(Result):
             "Y 的每一列是一帧画面。低秩部分 L 是背景，稀疏部分 S 是运动的前景。",
         )
         return [Equation(["min ‖L‖* + λ ‖S‖₁,", "Y = L + S"]), Paragraph(meaning)]
-
-    def _pictures(self) -> list[Block]:
-        return [
-            Picture(
-                self.plot,
-                say("A frame, its background and its foreground", "一帧画面及其背景与前景"),
-            )
-        ]
 
     def plot(self) -> "Figure":
         """Draw a frame from the middle, with its background and foreground."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fitproof.arrays import Floats, number
 from fitproof.display import text
-from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture, Section
+from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Section
 from fitproof.display.figures import GUIDE
 from fitproof.display.language import say
 from fitproof.errors import InputError
@@ -52,6 +52,11 @@ class Completion(Result):
     held_out: pd.Series | None
     levels: Levels
     source: Measurements
+
+    _caption = say(
+        "The matrix before and after completion, and its singular values",
+        "补全前后的矩阵及其奇异值",
+    )
 
     @property
     def rank(self) -> int:
@@ -119,17 +124,6 @@ class Completion(Result):
             "是奇异值之和，使它尽量小，就倾向于得到低秩的结果。",
         )
         return [Paragraph(meaning)]
-
-    def _pictures(self) -> list[Block]:
-        return [
-            Picture(
-                self.plot,
-                say(
-                    "The matrix before and after completion, and its singular values",
-                    "补全前后的矩阵及其奇异值",
-                ),
-            )
-        ]
 
     def plot(self) -> "Figure":
         """Draw the matrix before and after, its singular values and the held-out error."""

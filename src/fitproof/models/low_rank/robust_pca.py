@@ -10,7 +10,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, number
 from fitproof.display import text
-from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Picture, Section
+from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Section
 from fitproof.display.language import say
 from fitproof.models.low_rank.solving import labelled, read_matrix, solve_entrywise
 from fitproof.models.low_rank.views import heat_maps, matrix_verdict, spectrum_grid
@@ -44,6 +44,11 @@ class RobustPCA(Result):
     weight: float
     source: Measurements
     _sparse: Floats
+
+    _caption = say(
+        "The data, its two parts and the singular values",
+        "原始数据、分解得到的两部分及奇异值",
+    )
 
     @property
     def rank(self) -> int:
@@ -88,17 +93,6 @@ class RobustPCA(Result):
             "是各元素的绝对值之和。",
         )
         return [Paragraph(meaning)]
-
-    def _pictures(self) -> list[Block]:
-        return [
-            Picture(
-                self.plot,
-                say(
-                    "The data, its two parts and the singular values",
-                    "原始数据、分解得到的两部分及奇异值",
-                ),
-            )
-        ]
 
     def plot(self) -> "Figure":
         """Draw the matrix, its two parts and the singular values."""

@@ -14,7 +14,6 @@ from fitproof.display.document import (
     Grid,
     Heading,
     Paragraph,
-    Picture,
 )
 from fitproof.display.language import local, say, sentences
 from fitproof.models.phase.inputs import Numbers
@@ -74,6 +73,11 @@ class Retrieval(Result):
     lifted: Lifted | None
     solution: Solution
 
+    _caption = say(
+        "The signal, and the fitted against the measured magnitudes",
+        "求得的信号，以及拟合幅值与实测幅值的对比",
+    )
+
     @property
     def recovered(self) -> bool:
         """Whether the evidence says that x is the signal, up to a global phase and the noise."""
@@ -113,17 +117,6 @@ class Retrieval(Result):
             "b 是测得的幅值，A 是测量矩阵，x 是待求的信号。",
         )
         return [Equation([_OBJECTIVES[self.method]]), Paragraph(meaning)]
-
-    def _pictures(self) -> list[Block]:
-        return [
-            Picture(
-                self.plot,
-                say(
-                    "The signal, and the fitted against the measured magnitudes",
-                    "求得的信号，以及拟合幅值与实测幅值的对比",
-                ),
-            )
-        ]
 
     def _facts(self) -> Facts:
         kind = say("complex", "复数") if np.iscomplexobj(self.x) else say("real", "实数")

@@ -17,7 +17,6 @@ from fitproof.display.document import (
     Grid,
     Heading,
     Paragraph,
-    Picture,
     Section,
 )
 from fitproof.display.language import local, say, sentences
@@ -64,6 +63,8 @@ class Network(Result):
     standardized: bool = False
     choice: Choice | None = None
     refitted: Refit = False
+
+    _caption = say("The network of partial correlations", "偏相关网络")
 
     @property
     def names(self) -> tuple[Any, ...]:
@@ -138,9 +139,6 @@ class Network(Result):
             "中某元素为零，表示在其余变量固定时，对应的两个变量不相关。",
         )
         return [Equation([self.objective]), Paragraph(meaning)]
-
-    def _pictures(self) -> list[Block]:
-        return [Picture(self.plot, say("The network of partial correlations", "偏相关网络"))]
 
     def _labelled(self, matrix: Floats) -> Any:
         names = self.sample.labels

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Indices, shared_index
-from fitproof.display.document import Block, Equation, Paragraph, Picture, Section
+from fitproof.display.document import Block, Equation, Paragraph, Section
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column, positions
@@ -55,6 +55,8 @@ class RatingsFit(Result):
     solution: Solution
     triples: Triples
     model: Model
+
+    _caption = say("The held-out error, and the spread of the biases", "留出集误差与偏置的分布")
 
     @property
     def n(self) -> int:
@@ -203,14 +205,6 @@ class RatingsFit(Result):
                 ]
             ),
             Paragraph(meaning),
-        ]
-
-    def _pictures(self) -> list[Block]:
-        return [
-            Picture(
-                self.plot,
-                say("The held-out error, and the spread of the biases", "留出集误差与偏置的分布"),
-            )
         ]
 
     def plot(self) -> "Figure":

@@ -36,6 +36,7 @@ from fitproof.models.saving.kinds import (
     part,
     record,
     require,
+    with_defaults,
 )
 from fitproof.tables import Encoder
 
@@ -132,13 +133,8 @@ _FIT = record(
 )
 
 
-def _read_fit(saved: Any, place: str) -> Any:
-    """The first releases wrote neither of the last two entries."""
-    absent = {"support": None, "overdispersion": None}
-    return _FIT.read(absent | saved if isinstance(saved, dict) else saved, place)
-
-
-MODEL = Kind(_FIT.write, _read_fit)
+# The first releases wrote neither of the last two entries.
+MODEL = with_defaults(_FIT, support=None, overdispersion=None)
 
 
 def check_parts_agree(fit: Fit) -> None:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import nullcontext
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
@@ -41,6 +41,9 @@ _FORMATS = {"p_value": text.p_value, "t": text.statistic, "z": text.statistic}
 
 class Result(ABC):
     """A result describes itself once, in blocks, for the terminal, the notebook and reports."""
+
+    # What a report writes under the plot.
+    _caption: ClassVar[str] = say("The result at a glance", "结果图示")
 
     @abstractmethod
     def blocks(self) -> list[Block]:
@@ -102,7 +105,7 @@ class Result(ABC):
 
     def _pictures(self) -> list[Block]:
         """For a report: the figures, with their captions."""
-        return [Picture(self.plot, say("The result at a glance", "结果图示"))]
+        return [Picture(self.plot, local(self._caption))]
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -16,7 +16,11 @@ from fitproof.tables.columns.table import Table
 from fitproof.tables.formula.parsing import parse_formula
 from fitproof.tables.numeric import Measurements
 
-_TITLE = say("Data", "数据")
+DATA, MODEL = say("Data", "数据"), say("Model", "模型")
+FIT, CHECKS = say("Goodness of fit", "拟合优度"), say("Diagnostics", "模型诊断")
+MEANING = say("What the result says", "结果解读")
+
+# What a reader can take in from one page, and one line of it.
 _MOST_COLUMNS, _MOST_LEVELS, _LONGEST_CELL = 30, 6, 60
 # A table of up to _WHOLE rows is shown whole, and a longer one or a lone column by its _FIRST rows.
 _WHOLE, _FIRST, _COLUMNS_SHOWN = 30, 8, 10
@@ -36,7 +40,7 @@ def data_section(
     blocks += map(Paragraph, dict.fromkeys(map(local, notes)))
     if names:
         blocks += [_first_rows(table, used, rows, len(names)), *_summaries(used)]
-    return Section(_TITLE, blocks, table.path)
+    return Section(local(DATA), blocks, table.path)
 
 
 def measured_section(found: Measurements) -> Section:
@@ -52,7 +56,7 @@ def measured_section(found: Measurements) -> Section:
 def array_section(shape: Sequence[int]) -> Section:
     size = " × ".join(f"{side:,}" for side in shape)
     words = say(f"The data is an array of {size} numbers.", f"数据是含 {size} 个数值的数组。")
-    return Section(_TITLE, [Paragraph(words)])
+    return Section(local(DATA), [Paragraph(words)])
 
 
 def _count(count: int, noun: str) -> str:
@@ -163,15 +167,6 @@ def _levels(column: pd.Series) -> list[str]:
         for level, count in counts.iloc[:_MOST_LEVELS].items()
     ]
     return [str(len(counts)), joined(common + ["…"] * (len(counts) > _MOST_LEVELS))]
-
-
-DATA, MODEL = say("Data", "数据"), say("Model", "模型")
-
-
-FIT, CHECKS = say("Goodness of fit", "拟合优度"), say("Diagnostics", "模型诊断")
-
-
-MEANING = say("What the result says", "结果解读")
 
 
 def assembled(

@@ -126,6 +126,14 @@ def record(build: Callable[..., Any], /, **fields: Kind) -> Kind:
     )
 
 
+def with_defaults(kind: Kind, **absent: Any) -> Kind:
+    """A record whose older files lack these entries. Each is given as a file would hold it."""
+    return Kind(
+        kind.write,
+        lambda saved, place: kind.read(absent | saved if isinstance(saved, dict) else saved, place),
+    )
+
+
 def part(saved: Any, name: str, kind: Kind, place: str) -> Any:
     """Read one entry of a JSON object."""
     require(name in _object(saved, place), f"{place}.{name} is missing")
