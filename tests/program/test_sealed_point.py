@@ -93,7 +93,8 @@ def test_a_step_lifts_the_predictions_of_the_data_and_not_those_it_set_out_from(
     false = Trial(honest, 0 * theta, Prediction.of(part.loss.function, honest.eta + 1e-3))
     moved = part.step(false, theta * 1.01)
     lifted = part.lift(moved)
-    assert isinstance(moved, Trial) and not lifted.has_gradient
+    assert isinstance(moved, Trial)
+    assert not lifted.has_gradient
     np.testing.assert_allclose(lifted.eta, part.whole.at(lifted.theta).eta, atol=1e-13)
 
 
@@ -164,7 +165,8 @@ def test_a_long_tail_does_not_move_a_proved_answer(monkeypatch):
 def test_a_point_outside_the_bounds_is_not_optimal(monkeypatch):
     problem = fp.Problem(LOSSES["squared"], subject_to=fp.NonNegative())
     found = solved_by(lambda p: p.loss.at(np.linalg.lstsq(X, Y)[0]), problem, monkeypatch)
-    assert found.status == "stopped" and found.x.min() >= 0
+    assert found.status == "stopped"
+    assert found.x.min() >= 0
 
 
 @pytest.mark.parametrize("multiplier", [1e9, 1e18, 1e40])
