@@ -7,7 +7,7 @@ import fitproof as fp
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import listed_names
 from fitproof.cli.output import record_of
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, Reading
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def cluster(
     laplacian: str = "random_walk",
     max_clusters: int = 10,
     seed: int = 0,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:

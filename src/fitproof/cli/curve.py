@@ -7,7 +7,7 @@ import fitproof as fp
 from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import Flag, assignments, ranges
 from fitproof.cli.output import diagnostics_record, estimates_record
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, Reading
 
 if TYPE_CHECKING:
     from fitproof.models.curves.fit import CurveFit
@@ -29,7 +29,7 @@ def curve(
     fixed: str | None = None,
     weights: str | None = None,
     seed: int = 0,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     diagnostics: Annotated[Flag, OUTPUT] = False,
     save: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,

@@ -7,7 +7,7 @@ import fitproof as fp
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import check_table_name
 from fitproof.cli.output import record_of
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, Reading
 from fitproof.errors import InputError
 from fitproof.files import write_atomically
 
@@ -23,7 +23,7 @@ def denoise(
     method: str = "auto",
     weight: float | None = None,
     noise: float | None = None,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:

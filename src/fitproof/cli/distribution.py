@@ -9,7 +9,7 @@ import fitproof as fp
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import assignments, items
 from fitproof.cli.output import estimates_record, frame_record
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, Reading
 
 if TYPE_CHECKING:
     from fitproof.models.likelihood.fit import DistributionFit
@@ -27,7 +27,7 @@ def distribution(
     free: _Repeated = (),
     weights: str | None = None,
     discrete: bool | None = None,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     save: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:

@@ -7,7 +7,7 @@ import fitproof as fp
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import Flag, listed_names
 from fitproof.cli.output import record_of
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, Reading
 
 
 def complete(
@@ -17,7 +17,7 @@ def complete(
     columns: str | None = None,
     penalty: float | None = None,
     exact: Flag = False,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
@@ -55,7 +55,7 @@ def robust_pca(
     *,
     columns: str | None = None,
     weight: float | None = None,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:

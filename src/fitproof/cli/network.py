@@ -7,7 +7,7 @@ import fitproof as fp
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import Flag, listed_names, number_or_word
 from fitproof.cli.output import frame_record, record_of
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, Reading
 
 if TYPE_CHECKING:
     from fitproof.models.precision.network import Network
@@ -24,7 +24,7 @@ def network(
     penalize_diagonal: Flag = False,
     gamma: float = 0.5,
     cv: int = 5,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:

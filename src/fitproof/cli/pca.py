@@ -10,7 +10,7 @@ from fitproof.cli.output import frame_record, record_of
 from fitproof.cli.source import (
     AS_SAVED,
     BY_SIZE,
-    Source,
+    Reading,
     Streaming,
     check_streamed_output,
 )
@@ -30,7 +30,7 @@ def pca(
     components: float | None = None,
     scale: Flag = False,
     columns: str | None = None,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     streaming: Streaming = BY_SIZE,
     output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,

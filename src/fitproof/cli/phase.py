@@ -10,7 +10,7 @@ import fitproof as fp
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import items, listed_names, number_or_word
 from fitproof.cli.output import record_of, remark
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, Reading
 from fitproof.errors import InputError
 from fitproof.files import as_path, write_atomically
 
@@ -33,7 +33,7 @@ def phase(
     penalty: float | None = None,
     restarts: int | None = None,
     seed: int = 0,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
@@ -92,7 +92,7 @@ def _is_npy(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def _read(path: Path, source: Source, columns: list[str] | None) -> Any:
+def _read(path: Path, source: Reading, columns: list[str] | None) -> Any:
     if _is_npy(path) and columns is None:
         return _read_npy(path)
     if _is_npy(path):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fitproof.cli.options import Flag, check_outputs, check_table_name, items
 from fitproof.cli.output import as_json, cell_for_output, remark
-from fitproof.cli.source import AS_SAVED, Source, check_streamed_output
+from fitproof.cli.source import AS_SAVED, Reading, check_streamed_output
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def predict(
     interval: str | None = None,
     level: float | None = None,
     times: str | None = None,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     stream: bool | None = None,
     json: Flag = False,
 ) -> None:

@@ -9,7 +9,7 @@ import fitproof as fp
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import items
 from fitproof.cli.output import record_of
-from fitproof.cli.source import AS_SAVED, Source
+from fitproof.cli.source import AS_SAVED, Reading
 from fitproof.display import text
 from fitproof.display.document import Block, Grid, Paragraph, as_text
 from fitproof.display.language import say
@@ -32,7 +32,7 @@ def recommend(
     n: Annotated[int, Parameter(name=["--number", "-n"])] = 5,
     penalty: float | None = None,
     rank: int | None = None,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     output: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:

@@ -9,7 +9,7 @@ from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import Flag
 from fitproof.cli.output import diagnostics_record, fit_record, frame_record
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
-from fitproof.cli.source import AS_SAVED, BY_SIZE, Source, Streaming
+from fitproof.cli.source import AS_SAVED, BY_SIZE, Reading, Streaming
 from fitproof.display.document import Heading, as_text
 from fitproof.errors import InputError
 
@@ -27,7 +27,7 @@ def regress(
     weights: str | None = None,
     cov: str | None = None,
     cluster: str | None = None,
-    source: Source = AS_SAVED,
+    source: Reading = AS_SAVED,
     streaming: Streaming = BY_SIZE,
     family: FamilyOptions = _PLAIN,
     selection: SelectionOptions = _ALL_TERMS,

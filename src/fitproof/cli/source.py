@@ -39,7 +39,7 @@ def _marks(_: object, tokens: Sequence[Token]) -> tuple[str, ...]:
 
 @Parameter(name="*", group="Reading the file")
 @dataclass(frozen=True)
-class Source:
+class Reading:
     """
     Parameters
     ----------
@@ -163,4 +163,4 @@ def check_streamed_output(output: Path | None) -> None:
         )
 
 
-AS_SAVED, BY_SIZE = Source(), Streaming()
+AS_SAVED, BY_SIZE = Reading(), Streaming()

@@ -9,7 +9,7 @@ from sklearn.base import MultiOutputMixin
 import fitproof.estimators.inference  # noqa: F401
 from fitproof.arrays import Floats
 from fitproof.estimators.base import Answer, LinearRegressor, parameters
-from fitproof.estimators.spectrum import Spectrum
+from fitproof.estimators.spectrum import SingularValues
 from fitproof.program.least_squares import LeastSquares
 from fitproof.threads import own_threads
 
@@ -58,8 +58,8 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
             self._spectrum = None if self.positive else _spectrum(problem.form.loss, min(X.shape))
         return answer
 
-    def _known_spectrum(self) -> Spectrum:
-        spectrum: Spectrum | None = getattr(self, "_spectrum", None)
+    def _known_spectrum(self) -> SingularValues:
+        spectrum: SingularValues | None = getattr(self, "_spectrum", None)
         if spectrum is None:
             raise AttributeError(
                 "rank_ and singular_ need a fit without positive=True, and to dense X if it is "
@@ -78,12 +78,12 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
         return self._known_spectrum().values
 
 
-def _spectrum(loss: Any, count: int) -> Spectrum | None:
+def _spectrum(loss: Any, count: int) -> SingularValues | None:
     assert isinstance(loss, LeastSquares)
     design = loss.design
     with own_threads():
         if design.shape[1] <= design.shape[0] and design.is_factorable:
-            return Spectrum.of_tall(loss.whole_hessian.triangle(), design.intercept, count)
+            return SingularValues.of_tall(loss.whole_hessian.triangle(), design.intercept, count)
     if design.matrix.is_sparse:
         return None
-    return Spectrum.of_wide(design, loss.function.weights, count)
+    return SingularValues.of_wide(design, loss.function.weights, count)

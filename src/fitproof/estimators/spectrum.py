@@ -20,7 +20,7 @@ def centred_root(triangle: Triangle, intercept: bool) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class SingularValues:
     """`root` has the data's singular values, of which there are `count` with the zeros."""
 
     root: Floats
@@ -28,12 +28,12 @@ class Spectrum:
     known_rank: int | None = None
 
     @classmethod
-    def of_tall(cls, triangle: Triangle, intercept: bool, count: int) -> "Spectrum":
+    def of_tall(cls, triangle: Triangle, intercept: bool, count: int) -> "SingularValues":
         root = centred_root(triangle, intercept)
         return cls(root, count, len(root))
 
     @classmethod
-    def of_wide(cls, design: Design, weights: Floats | None, count: int) -> "Spectrum":
+    def of_wide(cls, design: Design, weights: Floats | None, count: int) -> "SingularValues":
         rows = design.matrix.dense()
         roots = np.ones(len(rows)) if weights is None else np.sqrt(weights)
         level = design.intercept * roots / norm(roots)  # The direction that centring removes.

@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 import fitproof as fp
 from fitproof.display.language import language
 from fitproof.models.components.centred import Centred
-from fitproof.models.components.decomposition import Moments, Wanted, from_gram, from_root
+from fitproof.models.components.decomposition import ColumnMoments, Wanted, from_gram, from_root
 from fitproof.models.components.residual import certify
 
 LAYOUTS = [np.asarray, sparse.csr_array]
@@ -137,7 +137,7 @@ def test_large_sparse_data_stays_sparse_or_is_refused():
 def test_a_decomposition_needs_no_rows():
     X = correlated(40, 5)
     Z = X - X.mean(axis=0)
-    moments = Moments(40, X.mean(axis=0), np.zeros(5), X.var(axis=0, ddof=1), np.ones(5))
+    moments = ColumnMoments(40, X.mean(axis=0), np.zeros(5), X.var(axis=0, ddof=1), np.ones(5))
     for build, summary in ((from_gram, Z.T @ Z), (from_root, np.linalg.qr(Z, "r"))):
         assert_allclose(build(moments, summary, Wanted(3)).axes, PCA(3).fit(X).components_)
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fitproof.arrays import SMALLEST, Floats
 from fitproof.errors import InputError
-from fitproof.models.components.decomposition import Moments
+from fitproof.models.components.decomposition import ColumnMoments
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
@@ -28,7 +28,7 @@ class Centred:
     """
 
     matrix: Matrix
-    moments: Moments
+    moments: ColumnMoments
     products: Floats | None = None  # The matrix's own Gram matrix, if it is known already.
 
     @classmethod
@@ -41,7 +41,7 @@ class Centred:
         remainder = sums / n
         variances = np.maximum(squares - n * remainder**2, 0) / (n - 1)
         _refuse_underflow(matrix, variances, names)
-        return cls(matrix, Moments.of(n, shift, remainder, variances, scale), products)
+        return cls(matrix, ColumnMoments.of(n, shift, remainder, variances, scale), products)
 
     def apply(self, axes: Floats) -> Floats:
         """Z v for each row v, or for one vector."""

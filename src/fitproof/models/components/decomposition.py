@@ -17,7 +17,7 @@ _TIE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class ColumnMoments:
     """The columns' means and variances, and what each is divided by.
 
     The mean is `shift + remainder`. One double could not hold it to the precision of the scatter.
@@ -32,7 +32,7 @@ class Moments:
     @classmethod
     def of(
         cls, rows: int, shift: Floats, remainder: Floats, variances: Floats, is_scaled: bool
-    ) -> "Moments":
+    ) -> "ColumnMoments":
         if not variances.any():
             raise InputError("Every column is constant, so there is no variance to explain.")
         scale = np.sqrt(np.where(is_scaled & (variances > 0), variances, 1.0))
@@ -90,14 +90,14 @@ class Wanted:
 class Decomposition:
     """Orthonormal `axes`, one to a row, with the falling `variances` along them."""
 
-    moments: Moments
+    moments: ColumnMoments
     axes: Floats
     variances: Floats
     method: str
 
     @classmethod
     def of(
-        cls, moments: Moments, axes: Floats, variances: Floats, wanted: Wanted, method: str
+        cls, moments: ColumnMoments, axes: Floats, variances: Floats, wanted: Wanted, method: str
     ) -> "Decomposition":
         """Keep what is wanted, and fix the signs. Past the axes given, the variance is zero."""
         count = wanted.among(variances, moments.total)
@@ -132,7 +132,9 @@ def _signed(axes: Floats) -> Floats:
     return np.asarray(axes * np.sign(axes[np.arange(len(axes)), leaders])[:, None] + 0.0)
 
 
-def safe_eigenpairs(gram: Floats, moments: Moments, wanted: Wanted) -> tuple[Floats, Floats] | None:
+def safe_eigenpairs(
+    gram: Floats, moments: ColumnMoments, wanted: Wanted
+) -> tuple[Floats, Floats] | None:
     """The wanted eigenvectors, as rows, and variances; None if squaring has cost them digits."""
     size = len(gram)
     subset = (size - wanted.count, size - 1) if wanted.count < size // 5 else None
@@ -146,7 +148,7 @@ def safe_eigenpairs(gram: Floats, moments: Moments, wanted: Wanted) -> tuple[Flo
     return vectors.T[::-1][:count], variances[:count]
 
 
-def from_gram(moments: Moments, gram: Floats, wanted: Wanted) -> Decomposition | None:
+def from_gram(moments: ColumnMoments, gram: Floats, wanted: Wanted) -> Decomposition | None:
     """From ZᵀZ, for the centred and scaled data Z. None if that cannot give every digit."""
     varies = moments.variances > 0
     inner = gram if varies.all() else gram[np.ix_(varies, varies)]
@@ -163,7 +165,7 @@ def from_gram(moments: Moments, gram: Floats, wanted: Wanted) -> Decomposition |
     return None if triangle is None else from_root(moments, widened(triangle.R), wanted)
 
 
-def from_root(moments: Moments, root: Floats, wanted: Wanted) -> Decomposition:
+def from_root(moments: ColumnMoments, root: Floats, wanted: Wanted) -> Decomposition:
     """From any R with RᵀR = ZᵀZ, such as the triangle of Z's QR, or Z itself."""
     values, axes = singular_pairs(root, moments.rounding)
     rank = min(len(values), moments.rows - 1)

@@ -8,9 +8,9 @@ import numpy as np
 from fitproof.errors import InputError
 from fitproof.models.components.centred import Centred
 from fitproof.models.components.decomposition import Wanted
+from fitproof.models.components.methods import decompose
 from fitproof.models.components.residual import solution_of
 from fitproof.models.components.result import PrincipalComponents, fingerprint
-from fitproof.models.components.routes import decompose
 from fitproof.models.components.rows import read_rows
 from fitproof.models.components.source import source_of
 from fitproof.models.components.streamed import streamed_pca

@@ -16,7 +16,7 @@ from fitproof.errors import InputError
 from fitproof.models.components.centred import Centred, shifted
 from fitproof.models.components.decomposition import Decomposition
 from fitproof.models.components.plots import plot_components
-from fitproof.models.components.rows import Rows, read_rows
+from fitproof.models.components.rows import LabelledRows, read_rows
 from fitproof.models.components.summary import summary_blocks
 from fitproof.models.results.result import Result
 from fitproof.models.results.sections import array_section, measured_section
@@ -34,7 +34,7 @@ class PrincipalComponents(Result):
     decomposition: Decomposition
     scaled: bool
     solution: Solution
-    rows: Rows
+    rows: LabelledRows
     fingerprint: int
 
     @property
@@ -155,7 +155,7 @@ class PrincipalComponents(Result):
         )
         return [Picture(self.plot, caption)]
 
-    def _project(self, rows: Rows, count: int) -> Floats:
+    def _project(self, rows: LabelledRows, count: int) -> Floats:
         moments = self.decomposition.moments
         data = Centred(shifted(rows.values, moments.shift), moments)
         return data.apply(self.decomposition.axes[:count]).T
@@ -177,7 +177,7 @@ def _labelled(values: Floats, index: pd.Index | None, columns: list[str] | pd.In
     return values if index is None else pd.DataFrame(values, index, columns, copy=False)
 
 
-def _read(data: Any, names: Sequence[str], by_name: bool, argument: str) -> Rows:
+def _read(data: Any, names: Sequence[str], by_name: bool, argument: str) -> LabelledRows:
     rows = read_rows(data, names if by_name else None, is_fitted=False)
     if len(rows.names) != len(names):
         raise InputError(
@@ -186,7 +186,7 @@ def _read(data: Any, names: Sequence[str], by_name: bool, argument: str) -> Rows
     return rows
 
 
-def fingerprint(rows: Rows) -> int:
+def fingerprint(rows: LabelledRows) -> int:
     """Changes if the caller's array does. A table's values are a copy, and need none."""
     if rows.index is not None:
         return 0

@@ -14,7 +14,7 @@ from fitproof.tables.stream.pieces import Pieces
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class LabelledRows:
     """A finite matrix, dense or in compressed columns. Only a table has an `index`."""
 
     values: Any
@@ -24,11 +24,11 @@ class Rows:
     measured: Measurements | None = None
 
 
-def read_rows(data: Any, columns: Sequence[str] | None, is_fitted: bool = True) -> Rows:
+def read_rows(data: Any, columns: Sequence[str] | None, is_fitted: bool = True) -> LabelledRows:
     if not sparse.issparse(data):
         data = data.whole() if isinstance(data, Pieces) else data
         found = measurements(data, columns, is_fitted=is_fitted)
-        return Rows(
+        return LabelledRows(
             found.values, found.names, found.index if is_table(data) else None, found.notes, found
         )
     if columns is not None:
@@ -36,4 +36,4 @@ def read_rows(data: Any, columns: Sequence[str] | None, is_fitted: bool = True) 
     values = as_matrix(data, "data").compressed()
     if not values.shape[1]:
         raise InputError("data has no columns.")
-    return Rows(values, tuple(f"x{j}" for j in range(values.shape[1])))
+    return LabelledRows(values, tuple(f"x{j}" for j in range(values.shape[1])))

@@ -19,7 +19,7 @@ from fitproof.tables.formula.variables import Columns
 from fitproof.tables.numeric import apart_from, chosen, counts_rows, numbers_in
 from fitproof.tables.stream.pieces import Pieces, pieces_of
 
-Found = TypeVar("Found")
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Chunk:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class NumberChunks:
     """`chunks` are tables, or else an array's blocks."""
 
     chunks: Chunked
@@ -54,7 +54,7 @@ class Source:
     pieces: Pieces | None = None
     labels: tuple[Any, ...] = ()
 
-    def work_on(self, work: Callable[["Source"], Found]) -> Found:
+    def work_on(self, work: Callable[["NumberChunks"], Answer]) -> Answer:
         """Do the work, and begin it again if a table's chunk turns out to need a census."""
         if self.pieces is None:
             return work(self)
@@ -65,7 +65,7 @@ class Source:
         return self.chunks.then(partial(Chunk.of, self.names))
 
 
-def source_of(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Source | None:
+def source_of(data: Any, columns: Sequence[str] | None, must_stream: bool) -> NumberChunks | None:
     """None for data that is better held whole."""
     if is_dask(data) and not hasattr(data, "columns"):
         return _of_array(data, columns, must_stream)
@@ -81,10 +81,12 @@ def source_of(data: Any, columns: Sequence[str] | None, must_stream: bool) -> So
     needed = pieces.only(names)
     own = {str(label): label for label in getattr(data, "columns", ())} if is_dask(data) else {}
     labels = tuple(own.get(name, name) for name in names)
-    return Source(needed.chunks, tuple(names), True, tuple(notes), pieces.path, needed, labels)
+    return NumberChunks(
+        needed.chunks, tuple(names), True, tuple(notes), pieces.path, needed, labels
+    )
 
 
-def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Source | None:
+def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> NumberChunks | None:
     if columns is not None:
         raise InputError("columns= names a table's columns, but data is an array.")
     if data.ndim != 2 or 0 in data.shape:
@@ -92,7 +94,7 @@ def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> So
     if _is_too_wide(data.shape[1], 8 * data.size, must_stream):
         return None
     names = tuple(f"x{j}" for j in range(data.shape[1]))
-    return Source(dask_blocks(data, data[:, 0], None, None), names, False)
+    return NumberChunks(dask_blocks(data, data[:, 0], None, None), names, False)
 
 
 def _is_too_wide(width: int, size: float, must_stream: bool) -> bool:

@@ -12,11 +12,11 @@ from fitproof.arrays import SMALLEST, Floats
 from fitproof.display.document import Paragraph, Section
 from fitproof.display.language import say
 from fitproof.models.components.centred import Centred, too_small
-from fitproof.models.components.decomposition import Decomposition, Moments, Wanted, from_root
+from fitproof.models.components.decomposition import ColumnMoments, Decomposition, Wanted, from_root
 from fitproof.models.components.residual import certify_products, products_of, solution_with
 from fitproof.models.components.result import PrincipalComponents
-from fitproof.models.components.rows import Rows
-from fitproof.models.components.source import Chunk, Source
+from fitproof.models.components.rows import LabelledRows
+from fitproof.models.components.source import Chunk, NumberChunks
 from fitproof.operators.blocks import CHUNK_ENTRIES, Block
 from fitproof.operators.chunked import memory_for
 from fitproof.operators.dense import DenseMatrix
@@ -40,7 +40,7 @@ class StreamedComponents(PrincipalComponents):
         How many times the data were read.
     """
 
-    source: Source
+    source: NumberChunks
     passes: int
 
     @cached_property
@@ -123,7 +123,7 @@ def _luckiest(values: Floats, luck: Floats) -> tuple[Floats, Floats]:
     return values[kept], luck[kept]
 
 
-def streamed_pca(source: Source, components: object, scale: bool) -> StreamedComponents:
+def streamed_pca(source: NumberChunks, components: object, scale: bool) -> StreamedComponents:
     numbers, names = source.numbers, source.names
     with Progress("Fitting", 1, None) as bar:
         numbers.tally.watcher = watching(bar)
@@ -145,11 +145,11 @@ def streamed_pca(source: Source, components: object, scale: bool) -> StreamedCom
     )
     index = pd.RangeIndex(len(totals.sample)) if source.is_table else None
     solution = solution_with(certify_products(products, found), found)
-    rows = Rows(totals.sample, names, index, notes)
+    rows = LabelledRows(totals.sample, names, index, notes)
     return StreamedComponents(found, scale, solution, rows, 0, source, passes)
 
 
-def _shift(source: Source) -> Floats:
+def _shift(source: NumberChunks) -> Floats:
     """A middle value of each column in the first rows, so that a constant one becomes zero."""
     found: Floats | None = source.numbers.earliest(_middle)
     if found is None:
@@ -162,12 +162,12 @@ def _middle(chunk: Chunk) -> list[Floats]:
     return [np.sort(rows, axis=0)[len(rows) // 2].copy()] if len(rows) else []
 
 
-def _moments(totals: _Totals, names: tuple[str, ...], scale: bool) -> Moments:
+def _moments(totals: _Totals, names: tuple[str, ...], scale: bool) -> ColumnMoments:
     triangle = totals.triangle
     variances = np.square(triangle.R[1:, 1:]).sum(axis=0) / (totals.rows - 1)
     for j in np.flatnonzero((variances < SMALLEST**2) & triangle.R[1:, 1:].any(axis=0))[:1]:
         raise too_small(names[j])
-    return Moments.of(totals.rows, triangle.shift, triangle.offsets, variances, scale)
+    return ColumnMoments.of(totals.rows, triangle.shift, triangle.offsets, variances, scale)
 
 
 def _products(found: Decomposition, chunk: Chunk) -> Floats | None:

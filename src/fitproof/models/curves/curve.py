@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fitproof.errors import InputError
-from fitproof.models.curves.model import Expression, Model
-from fitproof.models.curves.opaque import Opaque
+from fitproof.models.curves.black_box import BlackBox
+from fitproof.models.curves.model import CurveOnRows, Expression
 from fitproof.models.curves.tracing import traced
 from fitproof.models.curves.tree import build
 from fitproof.tables import Table
@@ -94,11 +94,11 @@ class Curve:
         function = None if self.function is None else _Logged(self.function)
         return replace(self, source=f"log({self.source})", function=function, log_line=None)
 
-    def on(self, columns: Columns, *, is_fitting: bool = False) -> Model:
+    def on(self, columns: Columns, *, is_fitting: bool = False) -> CurveOnRows:
         """The curve on some rows of a table."""
         if self.function is not None:
             values = [columns.numbers(name) for name in self.columns]
-            return Opaque(self.function, values, np.arange(len(columns.rows)), len(self.names))
+            return BlackBox(self.function, values, np.arange(len(columns.rows)), len(self.names))
 
         def look_up(node: ast.expr) -> Any:
             if comparison := expressions.compared_text(node):

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
-from fitproof.models.curves.frequencies import draw_frequencies
 from fitproof.models.curves.tree import SUMS, Node
 
 _ROOTS = {np.sqrt: 0.5, np.cbrt: 1 / 3, np.square: 2.0}
@@ -22,7 +21,7 @@ _PRODUCTS = (np.multiply, np.divide)
 
 
 @dataclass(frozen=True, eq=False)
-class Canvas:
+class Draft:
     """Trial points in the making. NaN marks a parameter that is still to be drawn.
 
     Attributes
@@ -74,16 +73,16 @@ class Canvas:
         self.points[:, index] = inside
 
 
-def draw_points(tree: Node, canvas: Canvas) -> Floats:
-    probed = tree.rows(canvas.probes)
-    painter = _Painter(canvas, dict(zip(probed.walk(), tree.walk(), strict=True)))
+def draw_points(tree: Node, draft: Draft) -> Floats:
+    probed = tree.rows(draft.probes)
+    sizer = _Sizer(draft, dict(zip(probed.walk(), tree.walk(), strict=True)))
     with np.errstate(all="ignore"):
         # A function's argument has a natural size, so its parameters are drawn first.
         for node in probed.walk():
             if node.has_data and node.function not in (*SUMS, *_PRODUCTS, *_ROOTS, np.float_power):
-                painter.aim(node, None)
-        painter.aim(probed, canvas.near(canvas.height))
-    return canvas.points
+                sizer.aim(node, None)
+        sizer.aim(probed, draft.near(draft.height))
+    return draft.points
 
 
 def summands(node: Node, sign: int = 1) -> Iterator[tuple[int, Node]]:
@@ -107,10 +106,10 @@ def _factors(node: Node, power: int = 1) -> Iterator[tuple[int, Node]]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Painter:
+class _Sizer:
     """`whole` gives each node, which holds the probes alone, with all of its rows."""
 
-    canvas: Canvas
+    draft: Draft
     whole: dict[Node, Node]
 
     def aim(self, node: Node, size: Floats | None, is_span: bool = False) -> None:
@@ -122,7 +121,7 @@ class _Painter:
         if not self._is_open(node):
             return
         if node.index is not None:
-            self.canvas.assign(node.index, self.canvas.near(1.0) if size is None else size)
+            self.draft.assign(node.index, self.draft.near(1.0) if size is None else size)
         elif function in (*_PRODUCTS, np.negative, np.positive):
             self._product(list(_factors(node)), size, is_span)
         elif function in SUMS:
@@ -141,44 +140,44 @@ class _Painter:
         elif function is np.exp and size is not None and not node.has_data:
             self.aim(node.operands[0], np.log(np.abs(size)))
         else:
-            steep = np.where(self.canvas.chance(0.3), self.canvas.decades(0, 3), 3.0)
-            self.aim(node.operands[0], self.canvas.near(steep if node.has_data else 1.0))
+            steep = np.where(self.draft.chance(0.3), self.draft.decades(0, 3), 3.0)
+            self.aim(node.operands[0], self.draft.near(steep if node.has_data else 1.0))
 
     def _is_open(self, node: Node) -> bool:
-        return bool(np.isnan(self.canvas.points[0, list(node.parameters)]).any())
+        return bool(np.isnan(self.draft.points[0, list(node.parameters)]).any())
 
     def _values(self, node: Node) -> Floats:
-        shape = len(self.canvas.points), len(self.canvas.probes)
-        return np.broadcast_to(node.evaluate(self.canvas.points)[0], shape)
+        shape = len(self.draft.points), len(self.draft.probes)
+        return np.broadcast_to(node.evaluate(self.draft.points)[0], shape)
 
     def _size(self, values: Floats, is_span: bool = False) -> Floats:
         """The values' range; at times their largest, or any one, in case they span decades."""
-        canvas, span, largest = self.canvas, np.ptp(values, axis=1), np.abs(values).max(axis=1)
-        other = np.where(canvas.chance(0.5), largest, np.abs(canvas.at_some_row(values)))
-        size = np.where(canvas.chance(1.0 if is_span else 0.6), span, other)
+        draft, span, largest = self.draft, np.ptp(values, axis=1), np.abs(values).max(axis=1)
+        other = np.where(draft.chance(0.5), largest, np.abs(draft.at_some_row(values)))
+        size = np.where(draft.chance(1.0 if is_span else 0.6), span, other)
         return np.where((size > 0) & np.isfinite(size), size, largest)
 
     def _sum(self, terms: list[tuple[int, Node]], size: Floats | None, is_span: bool) -> None:
-        canvas, total = self.canvas, None
+        draft, total = self.draft, None
         for sign, term in sorted(terms, key=lambda t: (self._is_open(t[1]), not t[1].has_data)):
             if total is None or (is_span and term.has_data):
                 self.aim(term, size, is_span)
             elif self._is_open(term):
-                level = canvas.near(self._size(total))
+                level = draft.near(self._size(total))
                 if not term.has_data and np.ptp(total, axis=1).any():
-                    level = np.where(canvas.chance(0.8), -sign * self._place(total), level)
+                    level = np.where(draft.chance(0.8), -sign * self._place(total), level)
                 elif size is not None:
-                    level = np.where(canvas.chance(0.6), level, canvas.near(size))
+                    level = np.where(draft.chance(0.6), level, draft.near(size))
                 self.aim(term, level)
             total = sign * self._values(term) + (0.0 if total is None else total)
 
     def _place(self, values: Floats) -> Floats:
         """Among the values, or beyond one of their ends."""
-        canvas, low, high = self.canvas, values.min(axis=1), values.max(axis=1)
-        away = (high - low) * canvas.decades(-2.5, 1.5)
-        beyond = np.where(canvas.chance(0.5), low - away, high + away)
-        among = canvas.at_some_row(values) + canvas.near((high - low) / 1000)
-        return np.where(canvas.chance(0.65), among, beyond)
+        draft, low, high = self.draft, values.min(axis=1), values.max(axis=1)
+        away = (high - low) * draft.decades(-2.5, 1.5)
+        beyond = np.where(draft.chance(0.5), low - away, high + away)
+        among = draft.at_some_row(values) + draft.near((high - low) / 1000)
+        return np.where(draft.chance(0.65), among, beyond)
 
     def _product(self, factors: list[tuple[int, Node]], size: Floats | None, is_span: bool) -> None:
         """One factor makes up the size, once the others have taken their own."""
@@ -187,7 +186,7 @@ class _Painter:
         for exponent, factor in others:
             self.aim(factor, None)
             rest = rest * self._values(factor) ** exponent
-        share = (self.canvas.near(1.0) if size is None else size) / self._size(rest, is_span)
+        share = (self.draft.near(1.0) if size is None else size) / self._size(rest, is_span)
         self.aim(last, share**power if self._stretch(last) > 1 else None, is_span)
 
     def _stretch(self, node: Node) -> int:
@@ -206,22 +205,43 @@ class _Painter:
         return self._stretch(node.operands[0]) if is_power else 1
 
     def _power(self, base: Node, exponent: Node, size: Floats | None) -> None:
-        canvas = self.canvas
+        draft = self.draft
         if exponent.has_data and not base.has_data and self._is_open(base):
             self.aim(exponent, None)
-            self.aim(base, np.exp(canvas.near(3.0) / self._size(self._values(exponent))))
+            self.aim(base, np.exp(draft.near(3.0) / self._size(self._values(exponent))))
         elif self._is_open(exponent):
             self.aim(base, None)
             logs = np.log(np.abs(self._values(base)))
             span = np.ptp(np.where(np.isfinite(logs), logs, 0), axis=1)
-            natural = np.where(canvas.chance(0.3) & (span > 0), 1 / span, 1.0)
-            self.aim(exponent, canvas.near(3.0 if exponent.has_data else natural))
+            natural = np.where(draft.chance(0.3) & (span > 0), 1 / span, 1.0)
+            self.aim(exponent, draft.near(3.0 if exponent.has_data else natural))
         else:
             power = self._values(exponent)[:, 0]
             self.aim(base, None if size is None else np.sign(size) * np.abs(size) ** (1 / power))
 
     def _wave(self, phase: Node) -> None:
-        canvas = self.canvas
+        draft = self.draft
         column = next(n.known for n in self.whole[phase].walk() if n.has_data and not n.operands)
-        rates = draw_frequencies(column, canvas.unexplained, len(canvas.points), canvas.rng)
-        self.aim(phase, rates * np.ptp(column[canvas.probes]), is_span=True)
+        rates = draw_frequencies(column, draft.unexplained, len(draft.points), draft.rng)
+        self.aim(phase, rates * np.ptp(column[draft.probes]), is_span=True)
+
+
+_PADDING, _BINS_A_CYCLE, _MOST_BINS = 8, 8, 2**20
+
+
+def draw_frequencies(times: Floats, signal: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Radians a unit of time: mostly at the peaks, and none that the spacing cannot resolve."""
+    distinct = np.unique(times)
+    if len(distinct) < 2 or not np.isfinite(span := distinct[-1] - distinct[0]):
+        return np.ones(count)
+    most = min(span / (2 * np.quantile(np.diff(distinct), 0.2)), 4 * len(distinct))
+    bins = min(1 << int(_BINS_A_CYCLE * most).bit_length(), _MOST_BINS)
+    share = (times - distinct[0]) / span
+    level = signal / (np.abs(signal).max() or 1)
+    level = level - np.polyval(np.polyfit(share, level, 1), share)
+    binned = np.bincount(np.rint(share * bins).astype(np.intp), level)
+    power = np.abs(np.fft.rfft(binned, _PADDING * bins)[1 : int(_PADDING * most) + 1]) ** 2
+    pull = (power / (power.max() or 1)) ** 2 + 1e-300
+    peaks = (1 + rng.choice(len(pull), count, p=pull / pull.sum())) / _PADDING
+    anywhere = np.exp(rng.uniform(np.log(0.05), np.log(most), count))
+    return np.asarray(2 * np.pi * np.where(rng.random(count) < 0.7, peaks, anywhere) / span)

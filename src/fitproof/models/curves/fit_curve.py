@@ -14,10 +14,10 @@ from fitproof.models.curves.fit import CurveFit
 from fitproof.models.curves.fitted import Training
 from fitproof.models.curves.multiplicative import fit_curve_to, multipliers
 from fitproof.models.curves.options import Options
-from fitproof.models.curves.ranking import Choice, best_named, fit_named
-from fitproof.models.curves.request import read_request
-from fitproof.models.curves.rows import Rows
+from fitproof.models.curves.ranking import ChosenCurve, best_named, fit_named
+from fitproof.models.curves.rows import CurveRows
 from fitproof.models.curves.solve import Outcome
+from fitproof.models.curves.statement import read_statement
 from fitproof.models.curves.tangent import Tangent
 from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fit import Fit
@@ -101,16 +101,18 @@ def fit_curve(
         )
     options = Options.of(start, bounds, fixed, loss, delta, penalty, seed, errors)
     table = read_table(data)
-    request = read_request(model, table, x, y, degree, options.declared, weights)
-    rows = Rows.of(request, table, weights)
+    statement = read_statement(model, table, x, y, degree, options.declared, weights)
+    rows = CurveRows.of(statement, table, weights)
     with own_threads(), np.errstate(all="ignore"), rows.attrition.named_first():
-        if request.curve is not None:
+        if statement.curve is not None:
             defaults = default_start(model) if callable(model) else {}
-            choice = Choice(*_fit_stated(request.curve, rows, options, defaults), options)
-        elif len(request.named) == 1:
-            choice = Choice(*fit_named(request.named[0], request.column, rows, options), options)
+            choice = ChosenCurve(*_fit_stated(statement.curve, rows, options, defaults), options)
+        elif len(statement.named) == 1:
+            choice = ChosenCurve(
+                *fit_named(statement.named[0], statement.column, rows, options), options
+            )
         else:
-            choice = best_named(request.named, request.column, rows, options)
+            choice = best_named(statement.named, statement.column, rows, options)
         fit = _result(choice, rows, weights if isinstance(weights, str) else None)
     if (left := fit.solution.certificate.stationarity) and fit.solution.status == "stopped":
         settings = Settings.of(None, None, None)
@@ -118,7 +120,7 @@ def fit_curve(
     return fit
 
 
-def _no_floor(choice: Choice) -> str:
+def _no_floor(choice: ChosenCurve) -> str:
     moving = [choice.curve.names[j] for j in np.flatnonzero(choice.outcome.moving)]
     course = "run off" if choice.outcome.adrift.any() else "creep along a narrow valley"
     return (
@@ -128,7 +130,7 @@ def _no_floor(choice: Choice) -> str:
 
 
 def _fit_stated(
-    curve: Curve, rows: Rows, options: Options, defaults: Mapping[str, Any]
+    curve: Curve, rows: CurveRows, options: Options, defaults: Mapping[str, Any]
 ) -> tuple[Curve, Outcome]:
     """A function's expression stands in for it only if the two agree at the answer."""
     if (written := curve.written_out()) is not curve:
@@ -140,7 +142,7 @@ def _fit_stated(
     return curve, fit_curve_to(rows, curve, options, defaults)
 
 
-def _result(choice: Choice, rows: Rows, weights: str | None) -> CurveFit:
+def _result(choice: ChosenCurve, rows: CurveRows, weights: str | None) -> CurveFit:
     curve, outcome, is_logged = choice.curve, choice.outcome, choice.options.is_multiplicative
     task, tangent = outcome.task, Tangent.of(outcome, rows.weights)
     is_plain, scaled = task.penalty is None, rows.logged() if is_logged else rows
@@ -185,7 +187,7 @@ def _result(choice: Choice, rows: Rows, weights: str | None) -> CurveFit:
 
 
 def _statistics(
-    outcome: Outcome, rows: Rows, tangent: Tangent, linear: Fit | None
+    outcome: Outcome, rows: CurveRows, tangent: Tangent, linear: Fit | None
 ) -> dict[str, Any]:
     task, y = outcome.task, rows.y - rows.y[0]
     weights = np.ones(len(y)) if rows.weights is None else rows.weights

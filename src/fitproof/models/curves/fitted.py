@@ -11,8 +11,8 @@ from fitproof.errors import InputError
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.support import References
 from fitproof.models.curves.curve import Curve
-from fitproof.models.curves.ranking import REMARKS, Rank
-from fitproof.models.curves.rows import Rows
+from fitproof.models.curves.ranking import REMARKS, CurveRank
+from fitproof.models.curves.rows import CurveRows
 from fitproof.models.curves.tangent import family_of
 from fitproof.models.regression.families import Family
 from fitproof.models.regression.families.forecast import PredictionState
@@ -25,7 +25,7 @@ from fitproof.tables.formula.measures import Measures
 class Training:
     """What a fit knows about its own rows. It is never saved."""
 
-    rows: Rows
+    rows: CurveRows
     fitted: Floats
     tangent: Fit | None
 
@@ -50,7 +50,7 @@ class FittedCurve(Estimates):
     fixed: tuple[str, ...]
     digits: int
     prediction_state: PredictionState
-    ranks: tuple[Rank, ...]
+    ranks: tuple[CurveRank, ...]
     notes: tuple[str, ...]
     errors: str = "additive"
     multipliers: tuple[str, ...] = ()

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, Mask
-from fitproof.models.curves.draws import Canvas, draw_points, summands
+from fitproof.models.curves.draws import Draft, draw_points, summands
 from fitproof.models.curves.tree import Node
 
 
-class Model(ABC):
+class CurveOnRows(ABC):
     """
     Attributes
     ----------
@@ -33,15 +33,15 @@ class Model(ABC):
         """The values (point, row) and the derivatives (point, wanted parameter, row)."""
 
     @abstractmethod
-    def rows(self, rows: Indices) -> "Model": ...
+    def rows(self, rows: Indices) -> "CurveOnRows": ...
 
     @abstractmethod
     def linear(self, free: Sequence[int]) -> list[int]:
         """As many of the free parameters as can be found in which the curve is jointly affine."""
 
     @abstractmethod
-    def draw(self, canvas: Canvas) -> Floats:
-        """Fill in the canvas's points, at the data's own scales."""
+    def draw(self, draft: Draft) -> Floats:
+        """Fill in the draft's points, at the data's own scales."""
 
     def blur(self, points: Floats) -> Any:
         """What rounding may do to the values where the curve's terms cancel, if that is known."""
@@ -60,7 +60,7 @@ class Model(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Expression(Model):
+class Expression(CurveOnRows):
     tree: Node
     count: int
 
@@ -86,8 +86,8 @@ class Expression(Model):
                     chosen.append(index)
         return sorted(choices[len(choices[1]) > len(choices[0])])
 
-    def draw(self, canvas: Canvas) -> Floats:
-        return draw_points(self.tree, canvas)
+    def draw(self, draft: Draft) -> Floats:
+        return draw_points(self.tree, draft)
 
     def blur(self, points: Floats) -> Any:
         return EPS * sum(np.abs(term.evaluate(points)[0]) for _, term in summands(self.tree))

@@ -10,13 +10,13 @@ from fitproof.arrays import Mask
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.options import Options
-from fitproof.models.curves.rows import Rows, require_range
+from fitproof.models.curves.rows import CurveRows, require_range
 from fitproof.models.curves.solve import Outcome, solve
 from fitproof.models.curves.task import Criterion
 
 
 def fit_curve_to(
-    rows: Rows, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}
+    rows: CurveRows, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}
 ) -> Outcome:
     """Under multiplicative errors, the outcome's task is on the logarithms."""
     if not options.is_multiplicative:
@@ -31,7 +31,9 @@ def fit_curve_to(
     return replace(line, task=task, solution=replace(line.solution, x=point))
 
 
-def _searched(rows: Rows, curve: Curve, options: Options, defaults: Mapping[str, Any]) -> Outcome:
+def _searched(
+    rows: CurveRows, curve: Curve, options: Options, defaults: Mapping[str, Any]
+) -> Outcome:
     """Relative errors come near those of logarithms, and keep linear parameters linear.
 
     So their fit is a good start, where a search on the logarithms has to guess every parameter.

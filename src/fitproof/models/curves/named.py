@@ -49,7 +49,7 @@ def kind_of(name: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedCurve:
     kind: str
     degree: int = 1
 

@@ -11,9 +11,9 @@ from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.descent import descend
 from fitproof.models.curves.multiplicative import fit_curve_to
-from fitproof.models.curves.named import Named
+from fitproof.models.curves.named import NamedCurve
 from fitproof.models.curves.options import Options
-from fitproof.models.curves.rows import OutOfRange, Rows
+from fitproof.models.curves.rows import CurveRows, OutOfRange
 from fitproof.models.curves.solve import Outcome, UndefinedCurve, solve
 from fitproof.models.curves.tangent import Tangent
 from fitproof.threads import silenced
@@ -33,7 +33,7 @@ REMARKS = {
 
 
 @dataclass(frozen=True)
-class Rank:
+class CurveRank:
     """`error` is a held-out residual's root mean square, or for a robust loss its mean size."""
 
     kind: str
@@ -43,7 +43,9 @@ class Rank:
     remark: str
 
 
-def fit_named(named: Named, column: str, rows: Rows, options: Options) -> tuple[Curve, Outcome]:
+def fit_named(
+    named: NamedCurve, column: str, rows: CurveRows, options: Options
+) -> tuple[Curve, Outcome]:
     *usual, last = named.curves(column, rows.columns.numbers(column))
     for curve in usual:
         try:
@@ -55,17 +57,19 @@ def fit_named(named: Named, column: str, rows: Rows, options: Options) -> tuple[
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class ChosenCurve:
     """A fitted curve. `lead` is by how much its BIC beat the best with the other kind of errors."""
 
     curve: Curve
     outcome: Outcome
     options: Options
-    ranks: tuple[Rank, ...] = ()
+    ranks: tuple[CurveRank, ...] = ()
     lead: float | None = None
 
 
-def best_named(candidates: Sequence[Named], column: str, rows: Rows, options: Options) -> Choice:
+def best_named(
+    candidates: Sequence[NamedCurve], column: str, rows: CurveRows, options: Options
+) -> ChosenCurve:
     """The simplest curve that predicts about as well as any, under the errors that suit best."""
     x = rows.columns.numbers(column)
     if options.is_specific:
@@ -89,17 +93,17 @@ def best_named(candidates: Sequence[Named], column: str, rows: Rows, options: Op
     curve = best.chosen.curve
     if len(few.y) < len(x):
         curve, outcome = fit_named(best.chosen.named, column, rows, best.options)
-    return Choice(curve, outcome, best.options, best.ranks, lead)
+    return ChosenCurve(curve, outcome, best.options, best.ranks, lead)
 
 
 def _against_multiplicative(
-    additive: "_Contest", candidates: Sequence[Named], column: str, order: Indices
+    additive: "_Contest", candidates: Sequence[NamedCurve], column: str, order: Indices
 ) -> tuple["_Contest", float | None]:
     """The winner, and its lead. All the curves are fitted again only if a few show promise."""
     rows, options = additive.rows, replace(additive.options, errors="multiplicative")
     if not np.isfinite(additive.bic):
         return additive, None
-    scouts = dict.fromkeys([Named("exponential"), Named("power"), additive.chosen.named])
+    scouts = dict.fromkeys([NamedCurve("exponential"), NamedCurve("power"), additive.chosen.named])
     bics = [_Contest.of([each], column, rows, options, order).bic for each in scouts]
     if min(bics) < additive.bic + _CLEAR_LEAD:
         # Polynomials would only mimic the growth that the other curves describe.
@@ -111,7 +115,7 @@ def _against_multiplicative(
     return additive, min(bics) - additive.bic
 
 
-def _may_multiply(candidates: Sequence[Named], rows: Rows, options: Options) -> bool:
+def _may_multiply(candidates: Sequence[NamedCurve], rows: CurveRows, options: Options) -> bool:
     """Weights, a threshold and the minimax loss each state the errors in the response's units."""
     is_stated = (
         options.errors is not None
@@ -128,12 +132,17 @@ class _Contest:
 
     trials: list["_Trial"]
     chosen: "_Trial"
-    rows: Rows
+    rows: CurveRows
     options: Options
 
     @classmethod
     def of(
-        cls, candidates: Sequence[Named], column: str, rows: Rows, options: Options, order: Indices
+        cls,
+        candidates: Sequence[NamedCurve],
+        column: str,
+        rows: CurveRows,
+        options: Options,
+        order: Indices,
     ) -> "_Contest":
         y = rows.logged().y if options.is_multiplicative else rows.y
         trials = [_Trial.of(named, column, rows, options, order) for named in candidates]
@@ -149,9 +158,9 @@ class _Contest:
         return cls(trials, chosen, rows, options)
 
     @property
-    def ranks(self) -> tuple[Rank, ...]:
+    def ranks(self) -> tuple[CurveRank, ...]:
         return tuple(
-            Rank(
+            CurveRank(
                 str(each.curve.kind),
                 each.curve.source,
                 len(each.curve.names),
@@ -207,7 +216,7 @@ def _is_as_good(trial: "_Trial", leader: "_Trial", noise: float, power: int) -> 
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    named: Named
+    named: NamedCurve
     curve: Curve
     outcome: Outcome | None
     misses: Floats
@@ -219,7 +228,7 @@ class _Trial:
 
     @classmethod
     def of(
-        cls, named: Named, column: str, rows: Rows, options: Options, order: Indices
+        cls, named: NamedCurve, column: str, rows: CurveRows, options: Options, order: Indices
     ) -> "_Trial":
         x = rows.columns.numbers(column)
         curve, none = named.curves(column, x)[0], np.full(len(order), np.inf)

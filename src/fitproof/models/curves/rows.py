@@ -8,14 +8,14 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, vector
 from fitproof.errors import InputError
+from fitproof.models.curves.black_box import BlackBox
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.model import Expression
-from fitproof.models.curves.opaque import Opaque
 from fitproof.models.curves.options import Options
-from fitproof.models.curves.origins import too_far
 from fitproof.models.curves.outliers import solve_past_outliers
-from fitproof.models.curves.request import Request
-from fitproof.models.curves.solve import Outcome, UndefinedCurve
+from fitproof.models.curves.solve import Outcome, UndefinedCurve, solve
+from fitproof.models.curves.statement import Statement
+from fitproof.models.curves.tangent import Tangent
 from fitproof.models.curves.task import Task
 from fitproof.tables import Table, model_data
 from fitproof.tables.columns.table import shown
@@ -31,7 +31,7 @@ class OutOfRange(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class CurveRows:
     """The complete rows of positive weight."""
 
     columns: Columns
@@ -43,10 +43,10 @@ class Rows:
     attrition: Attrition
 
     @classmethod
-    def of(cls, request: Request, table: Table, weights: Any) -> "Rows":
-        extras: dict[str, Any] = {f"column {name}": name for name in request.columns}
+    def of(cls, statement: Statement, table: Table, weights: Any) -> "CurveRows":
+        extras: dict[str, Any] = {f"column {name}": name for name in statement.columns}
         data = model_data(
-            f"{request.response} ~ 1",
+            f"{statement.response} ~ 1",
             table,
             extras | ({} if weights is None else {"weights": weights}),
         )
@@ -58,12 +58,12 @@ class Rows:
         found = None if weights is None else vector(data.extras["weights"], "weights")
         return cls(columns, name, y, found, data.notes(table), data.measures, data.attrition)
 
-    def part(self, rows: Indices) -> "Rows":
+    def part(self, rows: Indices) -> "CurveRows":
         columns = Columns(self.columns.table, self.columns.rows[rows])
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, columns=columns, y=self.y[rows], weights=weights)
 
-    def logged(self) -> "Rows":
+    def logged(self) -> "CurveRows":
         cause = ", but multiplicative errors need a positive response."
         self.columns.refuse(shown(self.response), self.y, self.y <= 0, cause)
         return replace(self, response=f"log({self.response})", y=np.log(self.y))
@@ -76,7 +76,7 @@ class Rows:
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
         factors = np.sqrt(weights) if options.criterion.name in ("squared", "huber") else weights
         model = curve.on(self.columns, is_fitting=True)
-        if isinstance(model, Opaque):
+        if isinstance(model, BlackBox):
             model = replace(model, keeps_near_start=bool(np.isfinite(start).all()))
         penalty = options.penalty and options.penalty.in_order(tuple(curve.names))
         task = Task(model, self.y, factors, options.criterion, lower, upper, penalty)
@@ -144,3 +144,31 @@ def _require_digits(curve: Curve, outcome: Outcome) -> None:
         blur = EPS * (np.abs(point[task.linear]) @ np.abs(slopes)).max(initial=0)
     if blur > 1e-4 * np.ptp(task.y) + 1e3 * EPS * np.abs(task.y).max() and not task.curved:
         raise OutOfRange(f"The curve's terms cancel, and leave too few digits. {advice}")
+
+
+_FAR, _CLEARLY_LOWER = 1e3, 0.9
+
+
+def too_far(curve: Curve, columns: Columns, outcome: Outcome, seed: int | None) -> str | None:
+    """A far column, if the parameters are lost and the curve fits better from a nearer origin."""
+    task = outcome.task
+    if not task.curved or task.penalty is not None or curve.function is not None:
+        return None
+    for name in curve.columns:
+        if columns.series(name).dtype.kind not in "iuf" and not columns.holds_dates(name):
+            continue
+        x = columns.numbers(name)
+        if 0 < _FAR * np.ptp(x) < np.abs(x).min() and Tangent.of(outcome, None).undetermined.any():
+            kept = columns.table.rows(columns.rows)
+            frame = kept.frame.copy()
+            frame[name] = x - x.min() + np.ptp(x) / len(x)
+            near = Columns(replace(kept, frame=frame), np.arange(len(x)))
+            start = np.full(len(curve.names), np.nan)
+            try:
+                other = solve(replace(task, model=curve.on(near)), start, seed)
+            except InputError:
+                continue
+            is_better = other.solution.objective < _CLEARLY_LOWER * outcome.solution.objective
+            if is_better and not Tangent.of(other, None).undetermined.any():
+                return name
+    return None

@@ -10,7 +10,7 @@ from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.fit import CurveFit
 from fitproof.models.curves.named import TITLES
 from fitproof.models.curves.options import ERRORS
-from fitproof.models.curves.ranking import REMARKS, Rank
+from fitproof.models.curves.ranking import REMARKS, CurveRank
 from fitproof.models.curves.task import LOSSES
 from fitproof.models.regression.saved_format import PREDICTION_STATE
 from fitproof.models.saving.kinds import (
@@ -60,7 +60,12 @@ _FIT = record(
     prediction_state=PREDICTION_STATE,
     ranks=many(
         record(
-            Rank, kind=_KIND, source=TEXT, parameters=COUNT, error=NUMBER, remark=one_of(*REMARKS)
+            CurveRank,
+            kind=_KIND,
+            source=TEXT,
+            parameters=COUNT,
+            error=NUMBER,
+            remark=one_of(*REMARKS),
         )
     ),
     notes=NOTES,

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.models.curves.descent import descend, screen
-from fitproof.models.curves.draws import Canvas
+from fitproof.models.curves.draws import Draft
 from fitproof.models.curves.task import Criterion, Task
 
 _SAMPLES, _PROBES, _MOST_ROUNDS = (400, 4000), 120, 16
@@ -74,10 +74,10 @@ def draw(
     templates = known if 0 < np.isnan(start[task.free]).mean() < 1 else known[:1]
     probes, height = _probes(unexplained, rng), float(np.abs(task.y).max())
     blanks = (np.tile(each, (count // len(templates), 1)) for each in templates)
-    canvases = (
-        Canvas(each, task.lower, task.upper, unexplained, probes, height, rng) for each in blanks
+    drafts = (
+        Draft(each, task.lower, task.upper, unexplained, probes, height, rng) for each in blanks
     )
-    return np.concatenate([task.model.draw(canvas) for canvas in canvases])
+    return np.concatenate([task.model.draw(draft) for draft in drafts])
 
 
 def distinct(losses: Floats, most: int) -> Indices:

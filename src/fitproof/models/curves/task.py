@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices
-from fitproof.models.curves.model import Model
+from fitproof.models.curves.model import CurveOnRows
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Huber, SquaredError
 from fitproof.terms.piecewise_losses import AbsoluteError, MaxError
@@ -60,7 +60,7 @@ class Task:
     Equal bounds fix a value.
     """
 
-    model: Model
+    model: CurveOnRows
     y: Floats
     factors: Floats
     criterion: Criterion

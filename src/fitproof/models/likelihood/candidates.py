@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fitproof.models.likelihood.fit import DistributionFit
 from fitproof.models.likelihood.rounding import step_of
-from fitproof.models.likelihood.sample import Sample
+from fitproof.models.likelihood.sample import CountedSample
 
 # The lead in AIC that is usually read as leaving the other model no support. The best of a dozen
 # continuous laws often gains a few points on the true law of counts by chance.
@@ -16,7 +16,7 @@ _LEAD_PER_ROW = 0.2
 _LOWEST_TENTH, _MIDDLE = 10, 30
 
 
-def as_rounded(sample: Sample) -> Sample:
+def as_rounded(sample: CountedSample) -> CountedSample:
     """With its step, if it has one.
 
     A continuous law can split its mass between two intervals in any way. So a sample of two values
@@ -27,7 +27,7 @@ def as_rounded(sample: Sample) -> Sample:
     return replace(sample, step=step) if is_usable else sample
 
 
-def usual(sample: Sample, discrete: bool | None) -> list[str]:
+def usual(sample: CountedSample, discrete: bool | None) -> list[str]:
     """The laws whose support can hold the sample."""
     least, most = sample.values[[0, -1]]
     counts = ["poisson", "nbinom"] + ["geom"] * bool(least >= 1) + ["bernoulli"] * bool(most <= 1)
@@ -41,7 +41,7 @@ def usual(sample: Sample, discrete: bool | None) -> list[str]:
     return counts * bool(may_count) + names + ["pareto"] * bool(least > 0)
 
 
-def favourite(fits: Mapping[str, DistributionFit], sample: Sample) -> str:
+def favourite(fits: Mapping[str, DistributionFit], sample: CountedSample) -> str:
     """The least AIC, once the less plausible kind of law has given up a clear lead.
 
     A rounded gamma is all but a negative binomial, and a rounded exponential a geometric, so AIC
@@ -53,7 +53,7 @@ def favourite(fits: Mapping[str, DistributionFit], sample: Sample) -> str:
     return min(fits, key=lambda name: fits[name].aic + lead * (name in ("nbinom", "geom")))
 
 
-def _looks_counted(sample: Sample) -> bool:
+def _looks_counted(sample: CountedSample) -> bool:
     above = sample.values > 0
     if sample.step != 1 or not above.any():
         return False

@@ -76,7 +76,7 @@ def _student(x: Any, df: float, scale: float) -> Any:
     return constant - (half + 0.5) * np.log1p((x / scale) ** 2 / df)
 
 
-STEADY: dict[str, Callable[..., Any]] = {
+STABLE_FORMS: dict[str, Callable[..., Any]] = {
     "beta": _beta,
     "binom": lambda k, n, p: _trials(k, n - k, p),
     "gamma": _gamma,

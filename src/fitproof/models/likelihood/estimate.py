@@ -11,10 +11,10 @@ from fitproof.arrays import Floats
 from fitproof.errors import InputError, UnboundedError
 from fitproof.models.likelihood import irregular, truncated
 from fitproof.models.likelihood.closed_forms import CLOSED_FORMS, IRREGULAR, rounded_uniform
-from fitproof.models.likelihood.family import Family
+from fitproof.models.likelihood.family import DistributionFamily
 from fitproof.models.likelihood.newton import Peak, climb
-from fitproof.models.likelihood.request import Request
-from fitproof.models.likelihood.sample import Sample
+from fitproof.models.likelihood.options import ParameterOptions
+from fitproof.models.likelihood.sample import CountedSample
 from fitproof.models.likelihood.search import search, starts
 from fitproof.models.likelihood.surface import Chart, Surface, changed
 from fitproof.tables.columns.table import shown
@@ -27,7 +27,7 @@ _FARTHEST_WHOLE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Maximum:
     """
     Attributes
     ----------
@@ -70,24 +70,26 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def estimate(family: Family, sample: Sample, request: Request) -> Estimate:
-    """The maximum, for a request that has been made for this family."""
+def estimate(
+    family: DistributionFamily, sample: CountedSample, options: ParameterOptions
+) -> Maximum:
+    """The maximum, under options that have been made for this family."""
     if family.discrete and len(sample.fractions):
         raise InputError(
             f"The sample holds {shown(sample.fractions[0])}, but {family.name} takes only whole "
             "numbers. Choose a continuous distribution."
         )
-    shift = _shift(family, sample, request)
+    shift = _shift(family, sample, options)
     offsets = {name: shift * (name == "loc") for name in family.names}
-    lower, upper = (np.array([request.bounds[k][s] - offsets[k] for k in offsets]) for s in (0, 1))
-    held = {name: value - offsets[name] for name, value in request.fixed.items()}
+    lower, upper = (np.array([options.bounds[k][s] - offsets[k] for k in offsets]) for s in (0, 1))
+    held = {name: value - offsets[name] for name, value in options.fixed.items()}
     free = [j for j, name in enumerate(family.names) if name not in held]
     surface = Surface(family, sample.less(shift), lower, upper)
     if found := (_rounded_form if sample.step else _closed_form)(surface, held, free):
         return replace(found, shift=shift)
     if whole := [name for name in family.whole if name not in held]:
-        return _best_whole(family, sample, request, whole)
-    given = {name: value - offsets[name] for name, value in request.start.items()} | held
+        return _best_whole(family, sample, options, whole)
+    given = {name: value - offsets[name] for name, value in options.start.items()} | held
     places = {family.names.index(name): value for name, value in given.items()}
     if not (cuts := truncated.cuts_of(surface, free)):
         return replace(_searched(surface, places, free, shift), shift=shift)
@@ -98,13 +100,13 @@ def estimate(family: Family, sample: Sample, request: Request) -> Estimate:
     return replace(found, theta=theta, kinds=found.kinds | kinds, shift=shift)
 
 
-def _shift(family: Family, sample: Sample, request: Request) -> float:
-    if family.scipy is None or "loc" in request.fixed:
-        return 0.0 if family.scipy is None else request.fixed["loc"]
+def _shift(family: DistributionFamily, sample: CountedSample, options: ParameterOptions) -> float:
+    if family.scipy is None or "loc" in options.fixed:
+        return 0.0 if family.scipy is None else options.fixed["loc"]
     return float(sample.values[0] if family.scipy.a >= 0 else sample.quantiles(0.5))
 
 
-def _closed_form(surface: Surface, held: dict[str, float], free: list[int]) -> Estimate | None:
+def _closed_form(surface: Surface, held: dict[str, float], free: list[int]) -> Maximum | None:
     family, names = surface.family, surface.family.names
     solve = CLOSED_FORMS.get(family.key or "")
     if solve is None or (values := solve(surface.sample, held)) is None:
@@ -121,17 +123,17 @@ def _closed_form(surface: Surface, held: dict[str, float], free: list[int]) -> E
     kinds = {j: "bound" for j in free if theta[j] in (surface.lower[j], surface.upper[j])}
     kinds |= {j: known[names[j]] for j in free if names[j] in known}
     peak = climb(Chart.at(surface, theta, [j for j in free if j not in kinds]), 1e-8, stay=True)
-    return Estimate(surface, theta, peak, kinds, peak.slope if peak else 0.0, is_global=True)
+    return Maximum(surface, theta, peak, kinds, peak.slope if peak else 0.0, is_global=True)
 
 
-def _rounded_form(surface: Surface, held: dict[str, float], free: list[int]) -> Estimate | None:
+def _rounded_form(surface: Surface, held: dict[str, float], free: list[int]) -> Maximum | None:
     """Rounding moves a peak only a little, so the formula for exact values starts the climb."""
     family, sample = surface.family, surface.sample
     if family.key == "uniform" and not held:
         theta = rounded_uniform(sample)
         is_allowed = np.isfinite(surface(theta))
         kinds = dict.fromkeys(free, "edge")
-        return Estimate(surface, theta, None, kinds, is_global=True) if is_allowed else None
+        return Maximum(surface, theta, None, kinds, is_global=True) if is_allowed else None
     solve = CLOSED_FORMS.get(family.key or "")
     # A zero stands for the positive half of its interval.
     middles = np.where((sample.values == 0) & (family.scipy.a == 0), sample.step / 4, sample.values)
@@ -145,10 +147,10 @@ def _rounded_form(surface: Surface, held: dict[str, float], free: list[int]) -> 
     peak = climb(Chart.at(surface, theta, [j for j in free if j not in edges]), _PRECISION)
     if peak is None or irregular.steepest_rise(surface, peak.chart.origin, edges) > 0:
         return None
-    return Estimate(surface, peak.chart.origin, peak, dict.fromkeys(edges, "edge"), peak.slope)
+    return Maximum(surface, peak.chart.origin, peak, dict.fromkeys(edges, "edge"), peak.slope)
 
 
-def _searched(surface: Surface, given: dict[int, float], free: list[int], shift: float) -> Estimate:
+def _searched(surface: Surface, given: dict[int, float], free: list[int], shift: float) -> Maximum:
     """The highest of several searches, short of any that ends in a spike."""
     family = surface.family
     leads_support = family.scipy is not None and family.scipy.a == 0
@@ -163,7 +165,7 @@ def _searched(surface: Surface, given: dict[int, float], free: list[int], shift:
         theta = _unsigned(thin, theta, free)
         if peak := climb(Chart.at(surface, theta, free), _PRECISION):
             theta, is_spiked = peak.chart.origin, spike is not None
-            return Estimate(surface, theta, peak, {}, peak.slope, not free, is_spiked)
+            return Maximum(surface, theta, peak, {}, peak.slope, not free, is_spiked)
         if spike is not None:
             continue
         try:
@@ -186,7 +188,7 @@ def _unsigned(surface: Surface, theta: Floats, free: list[int]) -> Floats:
     return theta
 
 
-def _irregular(surface: Surface, theta: Floats, free: list[int], start: Floats) -> Estimate:
+def _irregular(surface: Surface, theta: Floats, free: list[int], start: Floats) -> Maximum:
     """Set aside the parameters on a bound, an edge or a kink, and find the peak in the rest."""
     if not np.isfinite(surface(theta)):
         raise InputError(
@@ -206,27 +208,29 @@ def _irregular(surface: Surface, theta: Floats, free: list[int], start: Floats) 
     if peak is None:
         # No curvature can be measured, as where it jumps. One-sided slopes still can.
         kinds |= dict.fromkeys(inner, "kink")
-        return Estimate(surface, theta, None, kinds, irregular.steepest_rise(surface, theta, free))
+        return Maximum(surface, theta, None, kinds, irregular.steepest_rise(surface, theta, free))
     theta = peak.chart.origin
     slope = max(peak.slope, irregular.steepest_rise(surface, theta, list(kinds)))
     # A kinked parameter is as uncertain as the rest, so errors that hold it still would be short.
-    return Estimate(surface, theta, None if "kink" in kinds.values() else peak, kinds, slope)
+    return Maximum(surface, theta, None if "kink" in kinds.values() else peak, kinds, slope)
 
 
-def _best_whole(family: Family, sample: Sample, request: Request, whole: list[str]) -> Estimate:
+def _best_whole(
+    family: DistributionFamily, sample: CountedSample, options: ParameterOptions, whole: list[str]
+) -> Maximum:
     """Over one whole-number parameter: double the stride uphill, and then halve it."""
     if len(whole) > 1:
         raise InputError(
             f"{' and '.join(whole)} of {family.name} are whole numbers, and only one such "
             "parameter can be estimated. Hold the others with fixed=."
         )
-    name, (low, high), refusals = whole[0], request.bounds[whole[0]], []
+    name, (low, high), refusals = whole[0], options.bounds[whole[0]], []
 
     @cache
-    def at(value: float) -> Estimate | None:
+    def at(value: float) -> Maximum | None:
         try:
             is_allowed = low <= value <= high
-            return estimate(family, sample, request.holding(name, value)) if is_allowed else None
+            return estimate(family, sample, options.holding(name, value)) if is_allowed else None
         except (InputError, UnboundedError) as error:
             refusals.append(error)
             return None
@@ -236,7 +240,7 @@ def _best_whole(family: Family, sample: Sample, request: Request, whole: list[st
 
     least, most = np.round(sample.values[[0, -1]])
     guesses = [least, least - 1] if name == "loc" else [most, 1, 2 * most]
-    guesses = np.clip([request.start.get(name, guesses[0]), *guesses], np.ceil(low), np.floor(high))
+    guesses = np.clip([options.start.get(name, guesses[0]), *guesses], np.ceil(low), np.floor(high))
     first = best = max(map(float, guesses), key=height)
     if (found := at(best)) is None:
         raise refusals[0] if refusals else InputError(f"{name}'s bounds hold no whole number.")

@@ -13,7 +13,7 @@ from scipy import stats
 
 from fitproof.arrays import Floats, real_array
 from fitproof.errors import InputError
-from fitproof.models.likelihood.densities import STEADY
+from fitproof.models.likelihood.densities import STABLE_FORMS
 from fitproof.tables.columns.table import shown
 
 MOST_PARAMETERS = 20
@@ -66,7 +66,7 @@ _HELD = {
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class DistributionFamily:
     """
     Attributes
     ----------
@@ -100,7 +100,7 @@ class Family:
         return None if self.scipy is None else _key(self.scipy)
 
 
-def family_of(distribution: Any, discrete: bool | None = None) -> Family:
+def family_of(distribution: Any, discrete: bool | None = None) -> DistributionFamily:
     """The family that the user means. `discrete` says which kind a function is."""
     if isinstance(distribution, str):
         distribution = _by_name(distribution)
@@ -142,7 +142,7 @@ def _key(scipy: Any) -> str | None:
     return name if getattr(stats, name, None) is scipy else None
 
 
-def _from_scipy(scipy: Any) -> Family:
+def _from_scipy(scipy: Any) -> DistributionFamily:
     discrete, key = isinstance(scipy, stats.rv_discrete), _key(scipy)
     domains = dict.fromkeys((scipy.shapes or "").replace(",", " ").split(), _ANY)
     whole = ["loc"] * discrete
@@ -156,25 +156,25 @@ def _from_scipy(scipy: Any) -> Family:
     usual = ["loc"] * bool(discrete or scipy.a >= 0)
     usual += ["scale"] * (not discrete and (scipy.a, scipy.b) == (0, 1))
     held = {name: float(name == "scale") for name in _HELD.get(key or "", usual)}
-    density = partial(_scipy_density, scipy, STEADY.get(key or ""))
-    return Family(scipy.name, discrete, density, domains, held, tuple(whole), scipy)
+    density = partial(_scipy_density, scipy, STABLE_FORMS.get(key or ""))
+    return DistributionFamily(scipy.name, discrete, density, domains, held, tuple(whole), scipy)
 
 
-def _scipy_density(scipy: Any, steady: Any, x: Floats, theta: Floats) -> Floats:
+def _scipy_density(scipy: Any, stable: Any, x: Floats, theta: Floats) -> Floats:
     plain = scipy.logpmf if isinstance(scipy, stats.rv_discrete) else scipy.logpdf
-    if steady is None:
+    if stable is None:
         try:
             return np.asarray(plain(x, *theta))
         except ArithmeticError:  # Some of SciPy's special functions raise where others overflow.
             return np.full(len(x), np.nan)
     place = scipy.numargs
-    found: Floats = steady(x - theta[place], *theta[:place], *theta[place + 1 :])
+    found: Floats = stable(x - theta[place], *theta[:place], *theta[place + 1 :])
     if (ends := ~np.isfinite(found)).any():
         found[ends] = plain(x[ends], *theta)
     return found
 
 
-def _from_function(function: Any, discrete: bool) -> Family:
+def _from_function(function: Any, discrete: bool) -> DistributionFamily:
     try:
         arguments = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
@@ -186,7 +186,9 @@ def _from_function(function: Any, discrete: bool) -> Family:
             "under its own name, as in f(x, mu, sigma)."
         )
     name = getattr(function, "__name__", "<lambda>").replace("<lambda>", "log_density")
-    return Family(name, discrete, partial(_users_density, function), dict.fromkeys(names[1:], _ANY))
+    return DistributionFamily(
+        name, discrete, partial(_users_density, function), dict.fromkeys(names[1:], _ANY)
+    )
 
 
 def _users_density(function: Any, x: Floats, theta: Floats) -> Floats:

@@ -15,9 +15,9 @@ from fitproof.errors import InputError
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.wald import critical_value
 from fitproof.models.likelihood import profile
-from fitproof.models.likelihood.estimate import Estimate
+from fitproof.models.likelihood.estimate import Maximum
 from fitproof.models.likelihood.plots import plot_distributions
-from fitproof.models.likelihood.sample import Sample
+from fitproof.models.likelihood.sample import CountedSample
 from fitproof.models.results.result import Result, grid_of
 from fitproof.models.results.sections import data_section
 from fitproof.solve.solution import Solution
@@ -65,10 +65,10 @@ class DistributionFit(Estimates, Result):
     statistics: dict[str, Any]
     notes: tuple[str, ...]
     solution: Solution
-    estimate: Estimate | None = None
+    estimate: Maximum | None = None
     profiles: dict[float, Floats] = field(default_factory=dict)
     df: None = None
-    sample: Sample | None = None
+    sample: CountedSample | None = None
 
     @property
     def distribution(self) -> Any:

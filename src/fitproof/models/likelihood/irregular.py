@@ -7,7 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError, UnboundedError
-from fitproof.models.likelihood.family import Family
+from fitproof.models.likelihood.family import DistributionFamily
 from fitproof.models.likelihood.newton import SMOOTH, Peak, along, climb
 from fitproof.models.likelihood.search import search
 from fitproof.models.likelihood.surface import Chart, Surface, changed
@@ -47,7 +47,7 @@ def _spike(surface: Surface, moves: str, names: list[str]) -> Spike:
     )
 
 
-def _course(family: Family, name: str, end: float) -> str:
+def _course(family: DistributionFamily, name: str, end: float) -> str:
     if np.isinf(end):
         return "goes to infinity" if end > 0 else "goes to minus infinity"
     if family.scipy is not None and name == "loc":

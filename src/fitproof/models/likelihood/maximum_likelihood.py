@@ -10,16 +10,16 @@ from fitproof.arrays import Floats
 from fitproof.certificate.certificate import Certificate
 from fitproof.errors import FitproofError, InputError, UnboundedError
 from fitproof.models.likelihood.candidates import as_rounded, favourite, usual
-from fitproof.models.likelihood.estimate import Estimate, quietly
-from fitproof.models.likelihood.family import Family, family_of
+from fitproof.models.likelihood.estimate import Maximum, quietly
+from fitproof.models.likelihood.family import DistributionFamily, family_of
 from fitproof.models.likelihood.fit import DistributionFit
 from fitproof.models.likelihood.irregular import steepest_rise
+from fitproof.models.likelihood.options import ParameterOptions
 from fitproof.models.likelihood.outliers import estimate_past_outliers
+from fitproof.models.likelihood.quantiles import cumulative
 from fitproof.models.likelihood.ranking import DistributionRanking
-from fitproof.models.likelihood.request import Request
 from fitproof.models.likelihood.rounding import step_of
-from fitproof.models.likelihood.sample import Sample, read_sample
-from fitproof.models.likelihood.spread import cumulative
+from fitproof.models.likelihood.sample import CountedSample, read_sample
 from fitproof.solve.settings import DEFAULT_TOL, Settings
 from fitproof.solve.solution import Solution, Status, warn_stopped
 
@@ -81,14 +81,14 @@ def maximum_likelihood(
     candidates = usual(values, discrete) if distribution is None else distribution
     families = [family_of(each, discrete) for each in (candidates if is_ranking else [candidates])]
     values = _on_one_scale(families, values)
-    request = Request.of(families, fixed, free, start, bounds)
+    options = ParameterOptions.of(families, fixed, free, start, bounds)
     if is_ranking:
-        fits, refused = _ranked(families, values, request)
+        fits, refused = _ranked(families, values, options)
         if distribution is None:
             first = favourite(fits, values)
             fits = {first: fits[first]} | fits
         return DistributionRanking(fits, refused)
-    fit = _fitted(families[0], values, request)
+    fit = _fitted(families[0], values, options)
     if fit.solution.status == "stopped":
         left = fit.solution.certificate.stationarity or np.inf
         warn_stopped(f"The fit of {fit.name}", left, Settings(), _no_peak(fit), "stationarity")
@@ -107,7 +107,7 @@ def _no_peak(fit: DistributionFit) -> str:
     )
 
 
-def _on_one_scale(families: list[Family], sample: Sample) -> Sample:
+def _on_one_scale(families: list[DistributionFamily], sample: CountedSample) -> CountedSample:
     """Beside a law of counts, a continuous law must give probabilities too."""
     if not families:
         raise InputError("The list of distributions is empty. Give None to rank the usual ones.")
@@ -124,7 +124,7 @@ def _on_one_scale(families: list[Family], sample: Sample) -> Sample:
 
 
 def _ranked(
-    families: list[Family], sample: Sample, request: Request
+    families: list[DistributionFamily], sample: CountedSample, options: ParameterOptions
 ) -> tuple[dict[str, DistributionFit], dict[str, str]]:
     fits: dict[str, DistributionFit] = {}
     refusals: dict[str, FitproofError] = {}
@@ -132,7 +132,7 @@ def _ranked(
         is_taken = family.name in fits or family.name in refusals
         label = f"{family.name} ({place})" if is_taken else family.name
         try:
-            fits[label] = _comparable(_fitted(family, sample, request))
+            fits[label] = _comparable(_fitted(family, sample, options))
         except (InputError, UnboundedError) as error:
             refusals[label] = error
     if not fits:
@@ -154,18 +154,20 @@ def _comparable(fit: DistributionFit) -> DistributionFit:
     return fit
 
 
-def _fitted(family: Family, sample: Sample, request: Request) -> DistributionFit:
-    request = request.for_family(family)
+def _fitted(
+    family: DistributionFamily, sample: CountedSample, options: ParameterOptions
+) -> DistributionFit:
+    options = options.for_family(family)
     sample = replace(sample, step=0.0) if family.discrete else sample
     with quietly():
         try:
-            found = estimate_past_outliers(family, sample, request)
+            found = estimate_past_outliers(family, sample, options)
         except UnboundedError as error:  # The search's own kinds of it are no concern of the user.
             raise UnboundedError(str(error), error.columns) from None
         log_likelihood, root = found.log_likelihood, _root(found)
-    lower, upper = np.transpose(list(request.bounds.values()))
+    lower, upper = np.transpose(list(options.bounds.values()))
     parameters = np.clip(found.theta + found.offsets, lower, upper)
-    k = len(family.names) - len(request.fixed)
+    k = len(family.names) - len(options.fixed)
     statistics = {
         "n": sample.n,
         "k": k,
@@ -187,7 +189,7 @@ def _fitted(family: Family, sample: Sample, request: Request) -> DistributionFit
         names=family.names,
         parameters=parameters,
         root=root,
-        fixed=tuple(name for name in family.names if name in request.fixed),
+        fixed=tuple(name for name in family.names if name in options.fixed),
         irregular={family.names[j]: kind for j, kind in sorted(found.kinds.items())},
         spikes_elsewhere=found.spikes_elsewhere,
         statistics=statistics,
@@ -198,7 +200,7 @@ def _fitted(family: Family, sample: Sample, request: Request) -> DistributionFit
     )
 
 
-def _root(found: Estimate) -> Floats | None:
+def _root(found: Maximum) -> Floats | None:
     if found.peak is None or not (chart := found.peak.chart).free:
         return None
     root = np.full((len(found.theta), len(chart.free)), np.nan)
@@ -206,7 +208,7 @@ def _root(found: Estimate) -> Floats | None:
     return root
 
 
-def _solution(found: Estimate, parameters: Floats, objective: float) -> Solution:
+def _solution(found: Maximum, parameters: Floats, objective: float) -> Solution:
     """Stationarity is the Newton step that is left, in standard errors of one observation."""
     left = float(found.slope / np.sqrt(found.surface.size))
     status: Status = "stopped" if left > DEFAULT_TOL else "optimal" if found.is_global else "local"

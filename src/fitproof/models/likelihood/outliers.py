@@ -10,10 +10,10 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats
 from fitproof.errors import InputError, UnboundedError
-from fitproof.models.likelihood.estimate import Estimate, estimate
-from fitproof.models.likelihood.family import Family
-from fitproof.models.likelihood.request import Request
-from fitproof.models.likelihood.sample import Sample
+from fitproof.models.likelihood.estimate import Maximum, estimate
+from fitproof.models.likelihood.family import DistributionFamily
+from fitproof.models.likelihood.options import ParameterOptions
+from fitproof.models.likelihood.sample import CountedSample
 from fitproof.models.likelihood.surface import Chart
 from fitproof.models.wild import fences
 from fitproof.tables.columns.table import shown
@@ -22,21 +22,23 @@ from fitproof.tables.columns.table import shown
 _COARSEST = 1e-5
 
 
-def estimate_past_outliers(family: Family, sample: Sample, request: Request) -> Estimate:
+def estimate_past_outliers(
+    family: DistributionFamily, sample: CountedSample, options: ParameterOptions
+) -> Maximum:
     """As `estimate`."""
     # A free scale grows to take a wild value in.
-    may_swamp = family.scipy is None or "scale" in request.fixed
+    may_swamp = family.scipy is None or "scale" in options.fixed
     ranges = fences(sample.values) if may_swamp and not family.discrete else []
-    free = [j for j, name in enumerate(family.names) if name not in request.fixed]
+    free = [j for j, name in enumerate(family.names) if name not in options.fixed]
     for low, high in ranges:
         near = np.clip(sample.values, low, high)
         try:
-            found = estimate(family, replace(sample, values=near), request)
+            found = estimate(family, replace(sample, values=near), options)
         except (InputError, UnboundedError):
             continue
         if np.isfinite(rest := _constant(found, sample, near, free)):
             return replace(found, constant=rest)
-    found = estimate(family, sample, request)
+    found = estimate(family, sample, options)
     surface, theta = found.surface, found.theta
     if ranges and not found.is_global and surface.rounding(surface(theta)) > _COARSEST:
         raise InputError(
@@ -47,7 +49,7 @@ def estimate_past_outliers(family: Family, sample: Sample, request: Request) -> 
     return found
 
 
-def _constant(found: Estimate, sample: Sample, near: Floats, free: list[int]) -> float:
+def _constant(found: Maximum, sample: CountedSample, near: Floats, free: list[int]) -> float:
     """What the wild values' true places add to the log-likelihood. NaN if θ has a say in that."""
     surface, is_wild = found.surface, near != sample.values
     # Far out, rounding hides a dependence on θ that places on the way there still show.

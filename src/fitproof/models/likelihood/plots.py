@@ -9,9 +9,9 @@ from fitproof.arrays import Floats
 from fitproof.display.figures import new_figure, short
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.models.likelihood.estimate import Estimate, quietly
-from fitproof.models.likelihood.sample import Sample
-from fitproof.models.likelihood.spread import quantiles
+from fitproof.models.likelihood.estimate import Maximum, quietly
+from fitproof.models.likelihood.quantiles import quantiles
+from fitproof.models.likelihood.sample import CountedSample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +20,9 @@ _MOST_BARS, _MOST_POINTS = 60, 1000
 _COLOURS = "C3", "C0", "C2"
 
 
-def plot_distributions(estimates: Mapping[str, Estimate | None], sample: Sample | None) -> "Figure":
+def plot_distributions(
+    estimates: Mapping[str, Maximum | None], sample: CountedSample | None
+) -> "Figure":
     """The first few of these fits to one sample, by their labels. The Q-Q plot is the first's."""
     kept = {label: found for label, found in estimates.items() if found is not None}
     if not kept or sample is None:
@@ -49,7 +51,7 @@ def plot_distributions(estimates: Mapping[str, Estimate | None], sample: Sample 
     return figure
 
 
-def _bins(sample: Sample, step: float) -> Floats:
+def _bins(sample: CountedSample, step: float) -> Floats:
     """Far outliers are left to the Q-Q plot, or the rest would share one bar.
 
     Each bar holds the same number of the steps that the values lie on.
@@ -66,7 +68,7 @@ def _bins(sample: Sample, step: float) -> Floats:
     return np.unique(np.linspace(least - margin, most + margin, bars + 1))
 
 
-def _draw_density(panel: Any, found: Estimate, edges: Floats, **style: Any) -> None:
+def _draw_density(panel: Any, found: Maximum, edges: Floats, **style: Any) -> None:
     family, margin = found.surface.family, 0.04 * (edges[-1] - edges[0])
     if family.discrete:
         points: Any = np.unique(np.round(np.linspace(edges[0] + 0.5, edges[-1] - 0.5, 400)))
@@ -78,7 +80,7 @@ def _draw_density(panel: Any, found: Estimate, edges: Floats, **style: Any) -> N
         panel.plot(points, np.exp(family.log_density(points - found.shift, found.theta)), **style)
 
 
-def _draw_quantiles(panel: Any, found: Estimate, sample: Sample, name: str) -> None:
+def _draw_quantiles(panel: Any, found: Maximum, sample: CountedSample, name: str) -> None:
     # Evenly spaced ranks, and every rank of the tails, where a misfit shows.
     n = max(round(sample.n), len(sample.values))
     tail = np.arange(min(n, 50), dtype=float)

@@ -8,7 +8,7 @@ from scipy import optimize
 from fitproof.arrays import Floats, norm
 from fitproof.inference.covariance import triangle_of
 from fitproof.inference.wald import critical_value
-from fitproof.models.likelihood.estimate import Estimate, quietly
+from fitproof.models.likelihood.estimate import Maximum, quietly
 from fitproof.models.likelihood.newton import climb
 from fitproof.models.likelihood.search import search
 from fitproof.models.likelihood.surface import Chart
@@ -21,7 +21,7 @@ class _HigherGround(Exception):
     """The profile has passed the estimate's own height, so it measures nothing."""
 
 
-def intervals(found: Estimate, free: list[int], level: float) -> Floats:
+def intervals(found: Maximum, free: list[int], level: float) -> Floats:
     """For each parameter, the values at which the best log-likelihood is z²/2 below its maximum.
 
     NaN where that law does not hold.
@@ -47,7 +47,7 @@ def intervals(found: Estimate, free: list[int], level: float) -> Floats:
 class _Profile:
     """The profile of the chart's k-th coordinate. `target` is the root of twice the fall."""
 
-    def __init__(self, found: Estimate, chart: Chart, basis: Floats, k: int, target: float) -> None:
+    def __init__(self, found: Maximum, chart: Chart, basis: Floats, k: int, target: float) -> None:
         self.chart, self.k, self.target, self.error = chart, k, target, norm(basis[k])
         kinked = [j for j in chart.free if j in found.kinds and j != chart.free[k]]
         # The closed form with a kink is Laplace's, whose loc is the same at any scale.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.models.likelihood.family import Family
-from fitproof.models.likelihood.sample import Sample
+from fitproof.models.likelihood.family import DistributionFamily
+from fitproof.models.likelihood.sample import CountedSample
 
 # A common step is believed once plain whole numbers would share it by a smaller chance than this.
 _CHANCE = 1e-3
@@ -16,7 +16,7 @@ _NARROW = 1e-4
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 
 
-def step_of(sample: Sample) -> float:
+def step_of(sample: CountedSample) -> float:
     """What whole numbers were rounded to, such as 1, 5 or 100. It is 0 for any other sample."""
     # Past 2⁵², every float is a whole number.
     if len(sample.fractions) or np.abs(sample.values).max() >= 2**52:
@@ -26,7 +26,7 @@ def step_of(sample: Sample) -> float:
     return float(step) if witnesses * math.log(step) > -math.log(_CHANCE) else 1.0
 
 
-def log_chances(family: Family, x: Floats, step: float, theta: Floats) -> Floats:
+def log_chances(family: DistributionFamily, x: Floats, step: float, theta: Floats) -> Floats:
     """log(F(x + step/2) - F(x - step/2)), each from the nearer tail."""
     ends = np.stack([x - step / 2, x + step / 2])
     tails: Any = family.scipy.cdf(ends, *theta)

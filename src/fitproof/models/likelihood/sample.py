@@ -14,7 +14,7 @@ from fitproof.tables.formula.variables import Columns, complete_rows
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class CountedSample:
     """`values` ascend. `missing` and `weightless` count the rows that were left out.
 
     With a `step`, each value stands for the interval of that width around it.
@@ -65,10 +65,10 @@ class Sample:
         below = np.cumsum(self.counts)
         return np.asarray(self.values[np.searchsorted(below, np.multiply(levels, below[-1]))])
 
-    def less(self, shift: float) -> "Sample":
+    def less(self, shift: float) -> "CountedSample":
         return replace(self, values=self.values - shift)
 
-    def thinned(self, most: int) -> "Sample":
+    def thinned(self, most: int) -> "CountedSample":
         """Runs of neighbours merged into their middle value. The tails keep their detail."""
         size = len(self.values)
         if size <= most:
@@ -80,7 +80,7 @@ class Sample:
         return replace(self, values=middles, counts=np.add.reduceat(self.counts, cuts[:-1]))
 
 
-def read_sample(sample: Any, weights: Any, data: Any) -> Sample:
+def read_sample(sample: Any, weights: Any, data: Any) -> CountedSample:
     """Check the user's values, and leave out the rows that are missing or have no weight."""
     table, names = _from_arrays(sample, weights) if data is None else _named(data, sample, weights)
     columns = Columns(table, np.flatnonzero(complete_rows(table, names)))
@@ -98,7 +98,7 @@ def read_sample(sample: Any, weights: Any, data: Any) -> Sample:
         raise InputError(f"The sample's values differ by less than {SMALLEST:g}. Rescale it.")
     left_out = len(table.frame) - len(values), int((~kept).sum())
     totals = np.asarray(np.bincount(codes, counts[kept]), np.float64)
-    return Sample(
+    return CountedSample(
         distinct,
         totals,
         names[0],

@@ -7,9 +7,9 @@ from functools import cached_property as lazy
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
-from fitproof.models.likelihood.family import Family
+from fitproof.models.likelihood.family import DistributionFamily
 from fitproof.models.likelihood.rounding import log_chances
-from fitproof.models.likelihood.sample import Sample
+from fitproof.models.likelihood.sample import CountedSample
 
 _LEAST_SIZE = 25
 
@@ -22,8 +22,8 @@ class Surface:
     far above rounding, and spans a small part of the parameters' range, whatever the weights.
     """
 
-    family: Family
-    sample: Sample
+    family: DistributionFamily
+    sample: CountedSample
     lower: Floats
     upper: Floats
 

@@ -15,7 +15,7 @@ from fitproof.display.figures import GUIDE
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.low_rank.held_out import choose_penalty
-from fitproof.models.low_rank.levels import Levels
+from fitproof.models.low_rank.scaling import ColumnScaling
 from fitproof.models.low_rank.solving import labelled, read_matrix, solve_entrywise
 from fitproof.models.low_rank.views import heat_maps, matrix_verdict, spectrum_grid
 from fitproof.models.results.result import Result
@@ -50,7 +50,7 @@ class Completion(Result):
     singular_values: Floats
     penalty: float
     held_out: pd.Series | None
-    levels: Levels
+    levels: ColumnScaling
     source: Measurements
 
     _caption = say(
@@ -186,7 +186,7 @@ def complete_matrix(
     _require_every_line(source)
     if exact and penalty is not None:
         raise InputError("exact=True keeps every known entry, so it takes no penalty.")
-    levels, errors = Levels(), None
+    levels, errors = ColumnScaling(), None
     if penalty is not None:
         penalty = number(penalty, "penalty")
     elif not exact:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fitproof.arrays import Floats, Mask
 from fitproof.errors import InputError
-from fitproof.models.low_rank.levels import Levels
+from fitproof.models.low_rank.scaling import ColumnScaling
 from fitproof.program.entrywise import Entrywise
 from fitproof.solve.folds import random_source
 from fitproof.solve.progress import Progress
@@ -22,14 +22,14 @@ _RATIO, _MOST_PENALTIES, _ROUGH_GAP, _MOST_STEPS = 2.0, 20, 3e-3, 60
 
 def choose_penalty(
     values: Floats, settings: Settings, seed: int | None
-) -> tuple[Levels, float, pd.Series]:
+) -> tuple[ColumnScaling, float, pd.Series]:
     """What to take out of the columns, the penalty, and the held-out error at each penalty tried.
 
     Each column counts by its own spread, so that one in large units does not decide for all.
     """
     masks = _held_out(~np.isnan(values), random_source(seed).spawn(8)[-1])
     with own_threads(), Progress("Choosing the penalty", 1, None):
-        count = len(Levels.choices(values))
+        count = len(ColumnScaling.choices(values))
         paths = [_path(values, masks, kind, settings) for kind in range(count)]
     best = min(paths, key=lambda path: min(path.scores))
     errors = pd.Series(best.errors, pd.Index(best.penalties, name="penalty"), name="rmse")
@@ -50,7 +50,7 @@ def _held_out(known: Mask, rng: np.random.Generator) -> list[Mask]:
 
 @dataclass(frozen=True)
 class _Path:
-    levels: Levels
+    levels: ColumnScaling
     penalties: list[float]
     scores: list[float]
     errors: list[float]
@@ -58,7 +58,7 @@ class _Path:
 
 def _path(values: Floats, masks: list[Mask], kind: int, settings: Settings) -> _Path:
     """Down from the penalty that leaves nothing, until the error has stopped falling."""
-    *_, finest = choices = Levels.choices(values)
+    *_, finest = choices = ColumnScaling.choices(values)
     levels = choices[kind]
     target, units = (
         levels.removed(values),

@@ -17,7 +17,7 @@ _BLOCK_ENTRIES = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class SquaresEstimate:
     """The answer so far. `parameters` and `root` start with the intercept, if there is one.
 
     Attributes
@@ -60,7 +60,7 @@ class RunningSquares:
             triangle, updates = triangle + added if updates else added, updates + 1
         return RunningSquares(triangle, self.rows + len(counted), updates)
 
-    def estimate(self, intercept: bool) -> Estimate:
+    def estimate(self, intercept: bool) -> SquaresEstimate:
         R, first = self.triangle.R, int(intercept)
         means = self.triangle.shift + self.triangle.offsets
         centred = R[1:, 1:]
@@ -84,4 +84,4 @@ class RunningSquares:
             )
         parameters, spread = w.copy(), np.pad(spread, ((0, 0), (0, 1)))
         parameters[first + factor.redundant] = spread[first + factor.redundant] = np.nan
-        return Estimate(shortest, parameters, sigma * spread, rank, max(df, 0), float(sigma))
+        return SquaresEstimate(shortest, parameters, sigma * spread, rank, max(df, 0), float(sigma))

@@ -12,9 +12,9 @@ import pandas as pd
 from fitproof.arrays import Floats
 from fitproof.certificate.precision import gaussian_loss
 from fitproof.errors import InputError
-from fitproof.models.precision.penalised import Penalty, bears_refit, relaxed, solve_penalised
+from fitproof.models.precision.penalised import EdgePenalty, bears_refit, relaxed, solve_penalised
 from fitproof.models.precision.pruning import edge_price
-from fitproof.models.precision.sample import Sample, correlation_of, is_definite
+from fitproof.models.precision.sample import SampleCovariance, correlation_of, is_definite
 from fitproof.solve.folds import Fold, make_folds, score_folds
 from fitproof.solve.settings import Settings
 from fitproof.terms.losses import SquaredError
@@ -28,7 +28,7 @@ Scores = dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class AlphaSearch:
     """`path` has a row for each alpha tried, with its score under the criterion's name."""
 
     criterion: str
@@ -44,7 +44,9 @@ class Choice:
         return len(self.path) > 1 and self.alpha == self.path["alpha"].iloc[-1]
 
 
-def by_ebic(sample: Sample, penalty: Penalty, gamma: float, settings: Settings) -> Choice:
+def by_ebic(
+    sample: SampleCovariance, penalty: EdgePenalty, gamma: float, settings: Settings
+) -> AlphaSearch:
     """Minimise -2·log-likelihood + edges·(log n + 4·gamma·log p).
 
     The likelihood is that of the edges refitted with next to no penalty. The shrunken fit's own
@@ -74,8 +76,8 @@ def by_ebic(sample: Sample, penalty: Penalty, gamma: float, settings: Settings) 
 
 
 def by_cross_validation(
-    sample: Sample, penalty: Penalty, cv: Any, seed: int | None, settings: Settings
-) -> Choice:
+    sample: SampleCovariance, penalty: EdgePenalty, cv: Any, seed: int | None, settings: Settings
+) -> AlphaSearch:
     """Minimise the negative log-likelihood of a held-out row."""
     X = sample.centred
     if X is None:
@@ -115,10 +117,10 @@ def _rough_fit(S: Floats, weights: Floats, settings: Settings) -> Floats:
 def _search(
     name: str,
     score: Callable[[float], Scores],
-    sample: Sample,
-    penalty: Penalty,
+    sample: SampleCovariance,
+    penalty: EdgePenalty,
     settings: Settings,
-) -> Choice:
+) -> AlphaSearch:
     """Go down the grid, and stop well past the best: the dense fits beyond are the costly ones."""
     p = len(sample.names)
     patience = _PER_DECADE if p <= _FEW_COLUMNS else _PER_DECADE // 3
@@ -129,14 +131,14 @@ def _search(
     for alpha in _grid(sample, penalty):
         found = {"alpha": alpha, **score(alpha)}
         if settings.out_of_time:
-            return Choice(name, pd.DataFrame(rows or [found]), is_cut_short=True)
+            return AlphaSearch(name, pd.DataFrame(rows or [found]), is_cut_short=True)
         rows.append(found)
         if alpha < chance and len(rows) - _best([row[name] for row in rows]) > patience:
             break
-    return Choice(name, pd.DataFrame(rows), is_cut_short=False)
+    return AlphaSearch(name, pd.DataFrame(rows), is_cut_short=False)
 
 
-def _grid(sample: Sample, penalty: Penalty) -> list[float]:
+def _grid(sample: SampleCovariance, penalty: EdgePenalty) -> list[float]:
     """Down from the least alpha that leaves no edge."""
     S = sample.covariance
     top = np.abs(np.triu(S / np.outer(penalty.scale, penalty.scale), 1)).max()

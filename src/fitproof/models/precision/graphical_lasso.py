@@ -14,13 +14,13 @@ from fitproof.models.precision.likelihood import solve_plain
 from fitproof.models.precision.network import Network, Refit
 from fitproof.models.precision.penalised import (
     PRECISION_TOL,
-    Penalty,
+    EdgePenalty,
     bears_refit,
     relaxed,
     solve_penalised,
 )
 from fitproof.models.precision.pruning import needed_edges
-from fitproof.models.precision.sample import MOST_COLUMNS, Sample, sample_of
+from fitproof.models.precision.sample import MOST_COLUMNS, SampleCovariance, sample_of
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, warn_stopped
 
@@ -97,7 +97,7 @@ def graphical_lasso(
     if is_standardized or not penalize_diagonal or request == 0:
         sample.refuse_constants()
     scale = sample.spreads if is_standardized else np.ones(len(sample.names))
-    penalty, choice = Penalty(scale, bool(penalize_diagonal)), None
+    penalty, choice = EdgePenalty(scale, bool(penalize_diagonal)), None
     if isinstance(request, str):
         choice = (
             by_ebic(sample, penalty, gamma, settings)
@@ -134,7 +134,7 @@ def _checked(alpha: float | str | None) -> float | str:
 
 
 def _refit_of(
-    sample: Sample, solution: Solution, asked: Refit | None, by_ebic: bool, gamma: float
+    sample: SampleCovariance, solution: Solution, asked: Refit | None, by_ebic: bool, gamma: float
 ) -> tuple[Floats, Refit]:
     """The entries to fit again, and the `refit` that repeats this choice."""
     P = solution.x
@@ -153,7 +153,7 @@ def _refit_of(
     return P, asked is not None or bears_refit(P, sample.n)
 
 
-def _fit(sample: Sample, weights: Floats, settings: Settings) -> Solution:
+def _fit(sample: SampleCovariance, weights: Floats, settings: Settings) -> Solution:
     solution = solve_penalised(sample.covariance, weights, settings)
     if solution.status == "optimal":
         return solution

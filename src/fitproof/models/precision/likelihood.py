@@ -12,7 +12,7 @@ from fitproof.models.precision.network import Network
 from fitproof.models.precision.penalised import PRECISION_TOL, judged
 from fitproof.models.precision.sample import (
     MOST_COLUMNS,
-    Sample,
+    SampleCovariance,
     correlation_of,
     is_null,
     sample_of,
@@ -53,7 +53,7 @@ def gaussian_precision(
     return Network(title, "min tr(SP) − log det P", sample, solve_plain(sample, settings))
 
 
-def solve_plain(sample: Sample, settings: Settings) -> Solution:
+def solve_plain(sample: SampleCovariance, settings: Settings) -> Solution:
     """Invert the correlations, so that units play no part in what counts as singular."""
     S, p = sample.covariance, len(sample.names)
     if sample.n is not None and sample.n <= p:

@@ -21,9 +21,9 @@ from fitproof.display.document import (
 )
 from fitproof.display.language import local, say, sentences
 from fitproof.errors import InputError
-from fitproof.models.precision.choice import Choice
+from fitproof.models.precision.choice import AlphaSearch
 from fitproof.models.precision.plots import plot_network
-from fitproof.models.precision.sample import Sample, correlation_of, is_definite
+from fitproof.models.precision.sample import SampleCovariance, correlation_of, is_definite
 from fitproof.models.results.result import Result, grid_of, verdict
 from fitproof.models.results.sections import measured_section
 from fitproof.solve.solution import Solution
@@ -57,11 +57,11 @@ class Network(Result):
 
     title: str
     objective: str
-    sample: Sample
+    sample: SampleCovariance
     solution: Solution
     alpha: float | None = None
     standardized: bool = False
-    choice: Choice | None = None
+    choice: AlphaSearch | None = None
     refitted: Refit = False
 
     _caption = say("The network of partial correlations", "偏相关网络")

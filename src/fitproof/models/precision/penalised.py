@@ -17,7 +17,7 @@ _RELAXED = 1e-3  # Not zero, so that a refit exists on a singular covariance too
 
 
 @dataclass(frozen=True)
-class Penalty:
+class EdgePenalty:
     """Σ alpha·scale[i]·scale[j]·|P[i, j]|, with or without the diagonal."""
 
     scale: Floats

@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 from fitproof.arrays import Floats, Indices
 from fitproof.display.figures import GUIDE, new_figure, short
 from fitproof.display.language import say
-from fitproof.models.precision.choice import Choice
+from fitproof.models.precision.choice import AlphaSearch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +21,7 @@ _POSITIVE, _NEGATIVE = "#0072B2", "#D55E00"
 _RING_INCHES = 6.0
 
 
-def plot_network(partial: Floats, names: Sequence[str], choice: Choice | None) -> "Figure":
+def plot_network(partial: Floats, names: Sequence[str], choice: AlphaSearch | None) -> "Figure":
     """The partial correlations as a ring, and beside it any search for alpha."""
     figure, axes = new_figure(1, 1 if choice is None else 2)
     figure.set_size_inches(_RING_INCHES * len(axes), _RING_INCHES)
@@ -96,7 +96,7 @@ def _draw_edges(panel: Any, places: Floats, partial: Floats) -> int:
     return len(values)
 
 
-def _draw_search(panel: Any, choice: Choice) -> None:
+def _draw_search(panel: Any, choice: AlphaSearch) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter
 
     held_out = say("Held-out negative log-likelihood", "留出样本的负对数似然")

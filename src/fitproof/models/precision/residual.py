@@ -20,7 +20,7 @@ from fitproof.models.precision.residual_problems import (
     penalised,
     solve_quietly,
 )
-from fitproof.models.precision.sample import Sample, correlation_of, sample_of
+from fitproof.models.precision.sample import SampleCovariance, correlation_of, sample_of
 from fitproof.solve.problem import Problem
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, Status, warn_stopped
@@ -111,7 +111,7 @@ def residual_precision(
     )
 
 
-def _refuse_unlike(sample: Sample) -> None:
+def _refuse_unlike(sample: SampleCovariance) -> None:
     spreads = sample.spreads
     largest, least = spreads.argmax(), np.where(spreads > 0, spreads, np.inf).argmin()
     if spreads[largest] > _MOST_UNLIKE * spreads[least] > 0:

@@ -30,7 +30,7 @@ _SLACK = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class SampleCovariance:
     """A covariance with divisor n. `centred` holds the rows behind it, where they are known."""
 
     covariance: Floats
@@ -66,7 +66,7 @@ class Sample:
 
 def sample_of(
     data: Any, covariance: Any, n: int | None, columns: Sequence[str] | None, most: int
-) -> Sample:
+) -> SampleCovariance:
     """Check whichever of data and covariance was given. `most` limits the number of columns."""
     if (data is None) == (covariance is None):
         raise InputError("Give either data, with a row for each observation, or covariance=.")
@@ -82,7 +82,7 @@ def sample_of(
     centred = found.values - found.values[0]
     centred -= centred.mean(axis=0)
     S, is_named = centred.T @ centred / len(centred), found.table is not None
-    sample = Sample(S, found.labels, is_named, len(centred), centred, found.notes, found)
+    sample = SampleCovariance(S, found.labels, is_named, len(centred), centred, found.notes, found)
     _refuse_tiny(sample, centred.any(axis=0))
     return sample
 
@@ -107,7 +107,7 @@ def is_null(eigenvalues: Floats) -> Mask:
     return np.asarray(eigenvalues <= 10 * len(eigenvalues) * EPS * eigenvalues.max())
 
 
-def _of_covariance(covariance: Any, n: int | None, most: int) -> Sample:
+def _of_covariance(covariance: Any, n: int | None, most: int) -> SampleCovariance:
     if n is not None and not (isinstance(n, Integral) and n >= 2):
         raise InputError(f"n must be the number of rows behind the covariance, not {n!r}.")
     covariance = columns_in_order(covariance, covariance)
@@ -121,13 +121,13 @@ def _of_covariance(covariance: Any, n: int | None, most: int) -> Sample:
         raise refuse_entry("covariance", S[i, j], f"row {i}, column {j}")
     is_named = isinstance(covariance, pd.DataFrame)
     labels = covariance.columns if is_named else pd.Index([f"x{j}" for j in range(len(S))])
-    sample = Sample((S + S.T) / 2, labels, is_named, None if n is None else int(n))
+    sample = SampleCovariance((S + S.T) / 2, labels, is_named, None if n is None else int(n))
     _refuse_impossible(sample, S)
     _refuse_tiny(sample, S.diagonal() > 0)
     return sample
 
 
-def _refuse_impossible(sample: Sample, given: Floats) -> None:
+def _refuse_impossible(sample: SampleCovariance, given: Floats) -> None:
     S = sample.covariance
     if negative := sample.named(S.diagonal() < 0):
         raise InputError(f"covariance gives a negative variance to {listed(negative)}.")
@@ -149,7 +149,7 @@ def _refuse_impossible(sample: Sample, given: Floats) -> None:
         )
 
 
-def _refuse_tiny(sample: Sample, varies: Mask) -> None:
+def _refuse_tiny(sample: SampleCovariance, varies: Mask) -> None:
     if tiny := sample.named(varies & (sample.spreads < SMALLEST)):
         raise InputError(f"The spread of {listed(tiny)} is below {SMALLEST:g}. Rescale it.")
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import EPS
-from fitproof.models.ratings.problem import Model, Observed, Penalties
+from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
 
 _LEAST_RIDGE, _MOST_RIDGE = 1e-2, 1e4
 _ROUNDS, _SETTLED = 50, 1e-3
 
 
-def fit_biases(observed: Observed) -> tuple[Model, Penalties]:
+def fit_biases(observed: Observed) -> tuple[Factorisation, Penalties]:
     """Each side's ridge is the noise's variance over its biases' variance (empirical Bayes)."""
     values, pattern = observed.matrix(observed.values), observed.matrix(np.ones(len(observed)))
     sums, links, counts = (
@@ -37,6 +37,9 @@ def fit_biases(observed: Observed) -> tuple[Model, Penalties]:
         if np.allclose(ridges, before, rtol=_SETTLED):
             break
     model = replace(
-        Model.zero(*observed.shape), intercept=intercept, user_bias=biases[0], item_bias=biases[1]
+        Factorisation.zero(*observed.shape),
+        intercept=intercept,
+        user_bias=biases[0],
+        item_bias=biases[1],
     )
     return model, Penalties(*ridges.tolist())

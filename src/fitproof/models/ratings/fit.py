@@ -14,7 +14,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column, positions
 from fitproof.models.ratings.plots import plot_ratings
-from fitproof.models.ratings.problem import Codes, Model
+from fitproof.models.ratings.problem import Codes, Factorisation
 from fitproof.models.ratings.summary import summary_blocks
 from fitproof.models.ratings.triples import Triples
 from fitproof.models.ratings.tuning import Validation
@@ -54,7 +54,7 @@ class RatingsFit(Result):
     validation: Validation | None
     solution: Solution
     triples: Triples
-    model: Model
+    model: Factorisation
 
     _caption = say("The held-out error, and the spread of the biases", "留出集误差与偏置的分布")
 

@@ -13,7 +13,7 @@ from fitproof.certificate.certificate import Certificate
 from fitproof.errors import InputError
 from fitproof.models.ratings.biases import fit_biases
 from fitproof.models.ratings.fit import RatingsFit
-from fitproof.models.ratings.problem import Model, Observed
+from fitproof.models.ratings.problem import Factorisation, Observed
 from fitproof.models.ratings.solve import MOST_ROUNDS, solve
 from fitproof.models.ratings.triples import Triples, triples_of
 from fitproof.models.ratings.tuning import FEWEST_RATINGS, HeldOut, Validation
@@ -95,7 +95,7 @@ def fit_ratings(
     )
 
 
-def _cause(proof: Certificate, model: Model) -> str:
+def _cause(proof: Certificate, model: Factorisation) -> str:
     """Why a fit stopped. With no cause given, the warning names rounding."""
     if proof.gap <= _ROUNDED_GAP:
         return ""
@@ -134,7 +134,7 @@ def _standardised(penalty: float | None, triples: Triples) -> float | None:
 
 def _validated(
     triples: Triples, weight: float | None, most_rank: int
-) -> tuple[float, Model, Validation]:
+) -> tuple[float, Factorisation, Validation]:
     """The penalty, a start for the fit to all the ratings, and the held-out errors."""
     low, high = ((end - triples.centre) / triples.unit for end in triples.scale)
     split = HeldOut(triples.observed, (low, high), most_rank)
@@ -152,7 +152,9 @@ def _validated(
     )
 
 
-def _solution(triples: Triples, model: Model, proof: Certificate, status: Status) -> Solution:
+def _solution(
+    triples: Triples, model: Factorisation, proof: Certificate, status: Status
+) -> Solution:
     """In the ratings' units. x has a row for each user and then each item: its bias and factors."""
     unit = triples.unit
     x = np.column_stack(

@@ -62,7 +62,7 @@ class Penalties:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Factorisation:
     """intercept + user_bias[u] + item_bias[i] + user_factors[u]·item_factors[i]."""
 
     intercept: float
@@ -72,7 +72,7 @@ class Model:
     item_factors: Floats
 
     @classmethod
-    def zero(cls, users: int, items: int) -> "Model":
+    def zero(cls, users: int, items: int) -> "Factorisation":
         return cls(
             0.0, np.zeros(users), np.zeros(items), np.zeros((users, 0)), np.zeros((items, 0))
         )

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from fitproof.arrays import EPS, Floats, norm
 from fitproof.certificate.certificate import Certificate
-from fitproof.models.ratings.problem import Model, Observed, Penalties
+from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
 
 _LARGEST_GRAM, _MOST_PRODUCTS = 4000, 2e9
 
@@ -22,7 +22,7 @@ def is_provable(observed: Observed) -> bool:
     return bool(min(observed.shape) <= _LARGEST_GRAM and counts @ counts <= _MOST_PRODUCTS)
 
 
-def objective_of(penalties: Penalties, model: Model, residuals: Floats) -> float:
+def objective_of(penalties: Penalties, model: Factorisation, residuals: Floats) -> float:
     ridge = (
         penalties.user * norm(model.user_bias) ** 2 + penalties.item * norm(model.item_bias) ** 2
     )
@@ -30,7 +30,9 @@ def objective_of(penalties: Penalties, model: Model, residuals: Floats) -> float
     return float((residuals @ residuals + ridge) / 2 + nuclear)
 
 
-def certify(observed: Observed, penalties: Penalties, model: Model, tol: float) -> Certificate:
+def certify(
+    observed: Observed, penalties: Penalties, model: Factorisation, tol: float
+) -> Certificate:
     """The objective, a lower bound on it for models of any rank, and the distance from stationary.
 
     Any Z on the rated pairs that sums to zero, with no singular value above the penalty, gives the
@@ -66,7 +68,7 @@ def _top_singular_value(Z: csr_array) -> float:
 
 
 def _scaled_slope(
-    observed: Observed, penalties: Penalties, model: Model, residuals: Floats
+    observed: Observed, penalties: Penalties, model: Factorisation, residuals: Floats
 ) -> float:
     """Σ slope²/curvature over the intercept, the biases and the entries of the factors."""
     R, pattern = observed.matrix(residuals), observed.matrix(np.ones(len(observed)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fitproof.certificate.certificate import Certificate
 from fitproof.models.ratings.alternation import Alternation
-from fitproof.models.ratings.problem import Model, Observed, Penalties
+from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
 from fitproof.models.ratings.proof import certify, is_provable, objective_of
 from fitproof.solve.settings import DEFAULT_TOL
 from fitproof.solve.solution import Status
@@ -17,8 +17,12 @@ MOST_ROUNDS, _LONGEST_WAIT = 400, 25
 
 
 def solve(
-    observed: Observed, penalties: Penalties, start: Model, most_rank: int, tol: float | None
-) -> tuple[Model, Certificate, Status]:
+    observed: Observed,
+    penalties: Penalties,
+    start: Factorisation,
+    most_rank: int,
+    tol: float | None,
+) -> tuple[Factorisation, Certificate, Status]:
     """By default, aim at a tight gap while it falls fast, and otherwise at a loose one."""
     has_factors = math.isfinite(penalties.nuclear)
     tight, loose = (tol or _TIGHT, tol or _LOOSE) if has_factors else (tol or DEFAULT_TOL,) * 2

@@ -7,7 +7,7 @@ import numpy as np
 from fitproof.display.document import Block, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import local, say
 from fitproof.display.text import number
-from fitproof.models.ratings.problem import Model
+from fitproof.models.ratings.problem import Factorisation
 from fitproof.models.ratings.triples import Triples
 from fitproof.models.ratings.tuning import FEWEST_RATINGS, Validation
 from fitproof.models.results.result import verdict
@@ -21,7 +21,7 @@ _ITEMS_SHOWN = 5
 
 def summary_blocks(
     triples: Triples,
-    model: Model,
+    model: Factorisation,
     penalty: float,
     rank_limit: int,
     held: Validation | None,
@@ -100,7 +100,7 @@ def _too_few(rank: int) -> str:
     )
 
 
-def _best_items(triples: Triples, model: Model) -> Grid:
+def _best_items(triples: Triples, model: Factorisation) -> Grid:
     bias, counts = model.item_bias, triples.observed.counts[1]
     top = np.argsort(-bias, kind="stable")[:_ITEMS_SHOWN]
     ratings = triples.rating(model.intercept + bias[top])

@@ -11,7 +11,7 @@ import pandas as pd
 from fitproof.arrays import EPS, Floats, norm
 from fitproof.models.ratings.alternation import Alternation
 from fitproof.models.ratings.biases import fit_biases
-from fitproof.models.ratings.problem import Model, Observed
+from fitproof.models.ratings.problem import Factorisation, Observed
 from fitproof.models.ratings.proof import objective_of
 
 FEWEST_RATINGS = 50
@@ -36,7 +36,7 @@ class Trial:
     """A model of the training ratings. `penalty` is the one that suits all the ratings."""
 
     penalty: float
-    model: Model
+    model: Factorisation
     errors: Floats
 
     @property
@@ -115,7 +115,7 @@ class HeldOut:
                     break
             yield self._trial(penalty, model)
 
-    def _trial(self, penalty: float, model: Model) -> Trial:
+    def _trial(self, penalty: float, model: Factorisation) -> Trial:
         predicted = np.clip(model.at(self.test.users, self.test.items), *self.scale)
         trial = Trial(penalty, model, predicted - self.test.values)
         self.path.append((penalty, model.rank, trial.rmse))

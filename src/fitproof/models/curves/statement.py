@@ -7,7 +7,7 @@ from typing import Any
 
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve, parsed
-from fitproof.models.curves.named import TITLES, Named, kind_of
+from fitproof.models.curves.named import TITLES, NamedCurve, kind_of
 from fitproof.tables import Table
 from fitproof.tables.columns.table import listed, shown
 from fitproof.tables.formula import expressions
@@ -18,7 +18,7 @@ _DEGREES = range(2, 7)
 
 
 @dataclass(frozen=True)
-class Request:
+class Statement:
     """One `curve`, or else one or more `named` ones in the `column`.
 
     The response is an expression.
@@ -26,7 +26,7 @@ class Request:
 
     response: str
     curve: Curve | None = None
-    named: tuple[Named, ...] = ()
+    named: tuple[NamedCurve, ...] = ()
     column: str = ""
 
     @property
@@ -34,9 +34,9 @@ class Request:
         return (self.column,) if self.curve is None else self.curve.columns
 
 
-def read_request(
+def read_statement(
     model: Any, table: Table, x: Any, y: Any, degree: Any, declared: Collection[str], weights: Any
-) -> Request:
+) -> Statement:
     for role, name in {"x": x, "y": y}.items():
         if not (name is None or isinstance(name, str)):
             raise InputError(
@@ -67,13 +67,15 @@ def read_request(
 
     kind, column, degree = _named(model, table, degree)
     if kind is not None:
-        request = Request(response, named=_candidates(kind, degree), column=column or predictor())
+        statement = Statement(
+            response, named=_candidates(kind, degree), column=column or predictor()
+        )
     elif callable(model):
-        request = Request(response, Curve.called(model, table, predictor))
+        statement = Statement(response, Curve.called(model, table, predictor))
     else:
-        request = Request(response, Curve.written(model, table, declared))
-    _check(request, taken, x, degree is not None and kind != "polynomial")
-    return request
+        statement = Statement(response, Curve.written(model, table, declared))
+    _check(statement, taken, x, degree is not None and kind != "polynomial")
+    return statement
 
 
 def _sides(model: str, y: str | None, table: Table) -> tuple[str | None, str]:
@@ -99,7 +101,7 @@ def _default(role: str, headers: list[str], count: int) -> str:
 
 
 def _named(model: Any, table: Table, degree: Any) -> tuple[str | None, str, Any]:
-    """The kind ("" for all), column and degree of a request for named curves."""
+    """The kind ("" for all), column and degree of a statement of named curves."""
     if not isinstance(model, str):
         return "" if model is None else None, "", degree
     if model not in table.frame and kind_of(model):
@@ -123,26 +125,28 @@ def _named(model: Any, table: Table, degree: Any) -> tuple[str | None, str, Any]
     return None, "", degree
 
 
-def _candidates(kind: str, degree: Any) -> tuple[Named, ...]:
-    polynomials = tuple(Named("polynomial", k) for k in (_DEGREES if degree is None else [degree]))
+def _candidates(kind: str, degree: Any) -> tuple[NamedCurve, ...]:
+    polynomials = tuple(
+        NamedCurve("polynomial", k) for k in (_DEGREES if degree is None else [degree])
+    )
     if kind:
-        return polynomials if kind == "polynomial" else (Named(kind),)
-    return (*(Named(each) for each in TITLES if each != "polynomial"), *polynomials[:3])
+        return polynomials if kind == "polynomial" else (NamedCurve(kind),)
+    return (*(NamedCurve(each) for each in TITLES if each != "polynomial"), *polynomials[:3])
 
 
-def _check(request: Request, taken: set[str], x: str | None, has_idle_degree: bool) -> None:
+def _check(statement: Statement, taken: set[str], x: str | None, has_idle_degree: bool) -> None:
     if has_idle_degree:
         raise InputError('degree has an effect only with "polynomial".')
-    if x is not None and x not in request.columns:
+    if x is not None and x not in statement.columns:
         raise InputError(
             f"The curve does not use {shown(x)}. It names its own columns, so it takes no x=."
         )
-    if taken and taken <= set(request.columns):
+    if taken and taken <= set(statement.columns):
         raise InputError(
             f"{listed(sorted(taken))} is the response, so it cannot be in the curve too."
         )
-    if request.curve is not None and not request.curve.names:
+    if statement.curve is not None and not statement.curve.names:
         raise InputError(
-            f"The curve has no parameters: {listed(request.curve.columns)} are all columns. Give "
+            f"The curve has no parameters: {listed(statement.curve.columns)} are all columns. Give "
             "the parameters other names, or for a formula of terms use regress."
         )

@@ -7,12 +7,12 @@ from numbers import Real
 from typing import Any
 
 from fitproof.errors import InputError
-from fitproof.models.likelihood.family import Family
+from fitproof.models.likelihood.family import DistributionFamily
 from fitproof.tables.columns.table import listed, shown
 
 
 @dataclass(frozen=True)
-class Request:
+class ParameterOptions:
     """Each entry goes by the parameter's name."""
 
     fixed: dict[str, float]
@@ -21,22 +21,24 @@ class Request:
     bounds: dict[str, tuple[float, float]]
 
     @classmethod
-    def of(cls, families: Sequence[Family], fixed: Any, free: Any, start: Any, bounds: Any) -> Any:
+    def of(
+        cls, families: Sequence[DistributionFamily], fixed: Any, free: Any, start: Any, bounds: Any
+    ) -> Any:
         """Check the options. Each name must belong to at least one of the families."""
         names = list(dict.fromkeys(name for family in families for name in family.names))
         if isinstance(free, str) or not isinstance(free, Iterable):
             free = [] if free is None else [free]
-        request = cls(
+        options = cls(
             {k: _finite(v, f"fixed[{k!r}]") for k, v in _by_name(fixed, "fixed", names).items()},
             tuple(_by_name(dict.fromkeys(map(str, free)), "free", names)),
             {k: _finite(v, f"start[{k!r}]") for k, v in _by_name(start, "start", names).items()},
             {k: _pair(v, k) for k, v in _by_name(bounds, "bounds", names).items()},
         )
-        if both := [name for name in request.free if name in request.fixed]:
+        if both := [name for name in options.free if name in options.fixed]:
             raise InputError(f"{listed(both)} cannot be both fixed and free.")
-        return request
+        return options
 
-    def for_family(self, family: Family) -> "Request":
+    def for_family(self, family: DistributionFamily) -> "ParameterOptions":
         """With all that this family holds in `fixed`, and bounds for each of its parameters."""
         asked = {*self.free, *self.start, *self.bounds}
         usual = {name: value for name, value in family.held.items() if name not in asked}
@@ -56,9 +58,9 @@ class Request:
                 raise InputError(f"{name} must lie between {low:g} and {high:g}, not at {value:g}.")
             if value is not None and name in family.whole and not value.is_integer():
                 raise InputError(f"{family.name}'s {name} must be a whole number, not {value:g}.")
-        return Request(fixed, (), start, bounds)
+        return ParameterOptions(fixed, (), start, bounds)
 
-    def holding(self, name: str, value: float) -> "Request":
+    def holding(self, name: str, value: float) -> "ParameterOptions":
         return replace(self, fixed=self.fixed | {name: value})
 
 

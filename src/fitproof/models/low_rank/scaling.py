@@ -9,12 +9,12 @@ from fitproof.display.language import say
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class ColumnScaling:
     means: Floats | None = None
     scales: Floats | None = None
 
     @classmethod
-    def choices(cls, values: Floats) -> list["Levels"]:
+    def choices(cls, values: Floats) -> list["ColumnScaling"]:
         """None; means; and with columns in unlike units, scales too. No column may be empty."""
         means = np.nanmean(values, axis=0)
         spreads = np.sqrt(np.nanmean(np.square(values - means), axis=0))

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.models.likelihood.estimate import Estimate, quietly
+from fitproof.models.likelihood.estimate import Maximum, quietly
 
 _MOST_WHOLE = 10**5
 
 
-def quantiles(found: Estimate, levels: Floats) -> Floats:
+def quantiles(found: Maximum, levels: Floats) -> Floats:
     """Those of the fitted distribution."""
     family = found.surface.family
     if family.scipy is not None:
@@ -23,7 +23,7 @@ def quantiles(found: Estimate, levels: Floats) -> Floats:
     return np.asarray(np.interp(levels * below[-1], below, points))
 
 
-def cumulative(found: Estimate) -> tuple[Floats, Floats]:
+def cumulative(found: Maximum) -> tuple[Floats, Floats]:
     """Points, and the probability up to each. The last is the total.
 
     A formula seldom states its support, so of the usual ones this takes that with a total nearest

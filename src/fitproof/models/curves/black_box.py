@@ -8,12 +8,12 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices
 from fitproof.errors import InputError
-from fitproof.models.curves.draws import Canvas
-from fitproof.models.curves.model import Model
+from fitproof.models.curves.draws import Draft
+from fitproof.models.curves.model import CurveOnRows
 
 
 @dataclass(frozen=True, eq=False)
-class Opaque(Model):
+class BlackBox(CurveOnRows):
     """`call` takes the columns and then the parameters.
 
     It always gets every row, because a row's value may depend on the others, as in a differential
@@ -81,7 +81,7 @@ class Opaque(Model):
                 break
         return np.asarray((above - below) / (up[j] - down[j]))
 
-    def rows(self, rows: Indices) -> "Opaque":
+    def rows(self, rows: Indices) -> "BlackBox":
         return replace(self, chosen=self.chosen[rows])
 
     def linear(self, free: Sequence[int]) -> list[int]:
@@ -106,18 +106,18 @@ class Opaque(Model):
         expected = none + 5 * (part - none) - 300 * (whole - none)
         return bool(np.abs(mixed - expected).max() <= 1e-10 * np.abs(mixed).max() < np.inf)
 
-    def draw(self, canvas: Canvas) -> Floats:
+    def draw(self, draft: Draft) -> Floats:
         """Each parameter as a pure number, a height, a place, a width, a rate or a slope."""
-        count = len(canvas.points)
-        for j in np.flatnonzero(np.isnan(canvas.points[0])):
-            column = self.columns[canvas.rng.integers(len(self.columns))][self.chosen]
-            span, height = np.ptp(column) or 1.0, canvas.height
-            place = canvas.at_some_row(
-                np.broadcast_to(column[canvas.probes], (count, len(canvas.probes)))
+        count = len(draft.points)
+        for j in np.flatnonzero(np.isnan(draft.points[0])):
+            column = self.columns[draft.rng.integers(len(self.columns))][self.chosen]
+            span, height = np.ptp(column) or 1.0, draft.height
+            place = draft.at_some_row(
+                np.broadcast_to(column[draft.probes], (count, len(draft.probes)))
             )
             sizes = (1.0, height, span / 3, 3 / span, height / span)
-            kinds = np.array([place, *(canvas.near(size) for size in sizes)])
-            canvas.assign(
-                int(j), kinds[canvas.rng.integers(len(kinds), size=count), np.arange(count)]
+            kinds = np.array([place, *(draft.near(size) for size in sizes)])
+            draft.assign(
+                int(j), kinds[draft.rng.integers(len(kinds), size=count), np.arange(count)]
             )
-        return canvas.points
+        return draft.points
