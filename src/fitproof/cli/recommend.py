@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from fitproof.models.ratings.fit import RatingsFit
 
+# At five items each, a few screens.
 _USERS_SHOWN = 20
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fitproof.tables.read.files import File
     from fitproof.tables.stream.pieces import Pieces
 
+# Enough for a worker that is starting, and short enough that a wrong address soon shows.
 _PATIENCE_SECONDS = 10
 
 

@@ -29,6 +29,7 @@ from fitproof.threads import own_threads
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
+# The engine's default.
 _TOL = 1e-8
 _Model = TypeVar("_Model")
 

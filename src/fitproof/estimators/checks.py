@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from fitproof.arrays import Floats, non_negative, number, refuse_masked
 from fitproof.errors import InputError
 
+# Rounding may keep a smaller gap from being proved, and scikit-learn's users often pass tol=0.
 _TIGHTEST = 1e-10
 
 

@@ -14,6 +14,7 @@ from fitproof.errors import InputError
 from fitproof.estimators.checks import as_input_errors, one_of, tightened, validated
 from fitproof.models.clustering.spectral_clustering import spectral_clustering
 
+# The dense kernel then takes 3.2 GB.
 _MOST_PAIRED = 20_000
 # As many as `spectral_clustering` gives k-means.
 _RESTARTS = 10

@@ -17,6 +17,7 @@ from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Logistic, Poisson, SquaredError
 from fitproof.terms.piecewise_losses import AbsoluteError, Quantile
 
+# 256 MB, as a dense copy.
 _MOST_FILLED = 1 << 25
 
 

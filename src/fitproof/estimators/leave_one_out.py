@@ -17,6 +17,7 @@ from fitproof.operators.matrix import Matrix
 from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.threads import own_threads
 
+# A square factor of this side takes 800 MB, and its SVD minutes.
 _LARGEST_SIDE = 10_000
 
 

@@ -23,6 +23,7 @@ from fitproof.threads import own_threads
 
 # scikit-learn's default. A smaller max_iter is a budget that the user has set.
 _AMPLE_PASSES = 1000
+# scikit-learn's default tol, read as a gap.
 _LOOSEST_GAP = 1e-3
 _RESIDUAL_LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
 # The steepest slope and the width of each, as `RowLosses` takes them.

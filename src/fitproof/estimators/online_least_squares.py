@@ -17,6 +17,7 @@ from fitproof.inference.covariance import lengths
 from fitproof.models.online.least_squares import RunningSquares
 from fitproof.operators.convert import as_matrix
 
+# The triangle then takes 72 MB, and every batch factors it again.
 MOST_COLUMNS = 3000
 
 

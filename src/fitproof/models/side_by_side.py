@@ -22,7 +22,9 @@ from fitproof.models.results.sections import data_section, with_response
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# The usual levels of one, two and three stars.
 _LEVELS = 0.05, 0.01, 0.001
+# One page of panels.
 _MOST_PANELS, _ACROSS = 12, 3
 _STATISTICS = {
     "n": "n",

@@ -16,6 +16,8 @@ from fitproof.operators.sparse import SparseMatrix
 from fitproof.operators.triangular import tall_qr
 from fitproof.threads import split, sum_threads
 
+# The shift need only be near the middle, so a few rows give it. Below _NARROW columns the Gram
+# matrix will be wanted anyway (see `decompose`), and its pass gives the sums too.
 _SAMPLE, _NARROW = 255, 800
 
 

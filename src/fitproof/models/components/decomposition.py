@@ -13,6 +13,7 @@ from fitproof.operators.triangular import DATA_ROUNDING, safe_cholesky
 
 # An eigenvalue of a Gram matrix that is this share of the largest still has ten digits.
 SAFE_SHARE = 1e-6
+# Entries this close count as equal: above an eigenvector's rounding, below any real difference.
 _TIE = 1e-9
 
 

@@ -8,7 +8,9 @@ from fitproof.arrays import Floats, norm
 from fitproof.models.components.centred import Centred
 from fitproof.models.components.decomposition import SAFE_SHARE, Decomposition, Wanted
 
+# Where the count is not known: a larger batch wastes axes, and a smaller one restarts more often.
 _FIRST_BATCH = 16
+# The first is well inside the certificate's 1e-8. The second only has to rule out a missed axis.
 _TOL, _GLANCE = 1e-11, 1e-3
 
 

@@ -14,6 +14,8 @@ from fitproof.models.components.decomposition import (
 
 # Shorter sides, beyond which a few components come sooner from products than from a Gram matrix.
 _LARGE_DENSE, _LARGE_SPARSE = 2500, 800
+# A Gram matrix of this side takes 1.2 GB. Lanczos's work on its basis grows with the square of the
+# count. This many entries of the axes take 4 GB.
 _LONGEST_SIDE, _MOST_ITERATED, _MOST_ENTRIES = 12_000, 1000, 500_000_000
 
 
@@ -22,6 +24,7 @@ def decompose(data: Centred, wanted: Wanted) -> Decomposition:
     side = min(n, p)
     affordable = _MOST_ENTRIES // p if is_sparse else side
     is_direct = side <= _LONGEST_SIDE
+    # Lanczos takes several products for each component, so it pays only for a small share of them.
     few = min(side // 20 if is_direct else _MOST_ITERATED, affordable)
     is_few = wanted.count <= few or (wanted.share is not None and (is_sparse or not is_direct))
     is_large = side > (_LARGE_SPARSE if is_sparse else _LARGE_DENSE) or side > affordable

@@ -15,6 +15,7 @@ from fitproof.models.components.decomposition import Decomposition
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# More than these cannot be told apart in one panel.
 _MOST_BARS, _MOST_ARROWS = 50, 15
 _LINE = 0.06  # A label's height, as a share of the panel's.
 

@@ -27,6 +27,7 @@ from fitproof.tables.columns.table import Table
 from fitproof.tables.numeric import no_complete_row, rows_lost
 from fitproof.tables.stream.chunks import by_row, some_notes
 
+# Enough to show the cloud's shape, and little to carry from chunk to chunk.
 _PLOTTED_ROWS = 2000
 
 

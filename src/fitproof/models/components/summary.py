@@ -13,7 +13,9 @@ from fitproof.models.components.decomposition import Decomposition
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import listed
 
+# The summary then fits on about one screen.
 _MOST_COMPONENTS, _MOST_ACROSS, _MOST_COLUMNS = 15, 6, 20
+# With this share of the variance in one column, the first component is little but that column.
 _DOMINANT = 0.9
 # At this ratio of spreads a column has 1% of the other's weight.
 _UNLIKE = 10
@@ -102,6 +104,7 @@ def _remarks(found: Decomposition, names: Sequence[str]) -> Iterator[str]:
             f"From PC{rank + 1} on there is no variance: the earlier components hold all the data.",
             f"从 PC{rank + 1} 起方差为零：前面的主成分已包含数据的全部信息。",
         )
+    # Equal within the certificate's tolerance.
     for k in np.flatnonzero(variances[1:rank] >= (1 - 1e-8) * variances[: rank - 1])[:1]:
         yield say(
             f"PC{k + 1} and PC{k + 2} have equal variance, so any rotation of them is as good.",

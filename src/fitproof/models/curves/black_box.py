@@ -60,6 +60,7 @@ class BlackBox(CurveOnRows):
     def _difference(self, point: Floats, j: int, value: Floats) -> Floats:
         """A central difference whose step moves the curve by far less than its own range."""
         size, span = np.abs(value).max(initial=0), np.ptp(value) if len(value) else 0
+        # About the cube root of the rounding, which suits a central difference.
         step = 1e-5 * abs(point[j]) or 1e-8
         for _ in range(6):
             up, down = point.copy(), point.copy()

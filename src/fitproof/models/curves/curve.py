@@ -22,6 +22,7 @@ from fitproof.tables.formula.expressions import parse, quote, tokenize, unquote
 from fitproof.tables.formula.factors import text_matches
 from fitproof.tables.formula.variables import Columns
 
+# A search without starts is hopeless well before these, and they bound the work of a loaded file.
 MOST_PARAMETERS, MOST_CHARACTERS = 50, 5000
 _CONSTANTS = {"pi": np.pi, "π": np.pi, "e": np.e}
 
@@ -169,6 +170,7 @@ def _refuse_misspelt(names: list[str], columns: tuple[str, ...], table: Table) -
     """A misspelt column would otherwise be fitted as one more parameter."""
     unused = {header.casefold(): header for header in table.frame.columns if header not in columns}
     for name in names:
+        # With no column at all in the curve, a looser likeness is enough.
         near = difflib.get_close_matches(name.casefold(), unused, 1, 0.8 if columns else 0.6)
         if near and (len(name) > 2 or not columns):
             raise InputError(

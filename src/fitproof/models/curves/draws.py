@@ -3,6 +3,9 @@
 Terms of a sum get like sizes, the argument of exp or tanh varies by about 1 over the data, a
 parameter that is added to a column lands near its values, and a frequency comes from a periodogram.
 All of that scales with the data, so the units make no difference.
+
+The shares and the ranges of decades here are judgements: most draws go where a parameter usually
+lies, and the rest far afield. They decide how soon the search finds a valley, not where it ends.
 """
 
 from collections.abc import Iterator
@@ -18,6 +21,9 @@ _ROOTS = {np.sqrt: 0.5, np.cbrt: 1 / 3, np.square: 2.0}
 _WAVES = (np.sin, np.cos, np.tan)
 _SCALE_FREE = (np.abs, np.sign, np.log, np.log2, np.log10, np.mod, np.floor_divide)
 _PRODUCTS = (np.multiply, np.divide)
+# A peak is placed to an eighth of a cycle over the span, which is near enough for a descent, and
+# binning moves a phase by a sixteenth of a cycle at most. The last keeps the FFT to 8M points.
+_PADDING, _BINS_A_CYCLE, _MOST_BINS = 8, 8, 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,15 +228,15 @@ class _Sizer:
     def _wave(self, phase: Node) -> None:
         draft = self.draft
         column = next(n.known for n in self.whole[phase].walk() if n.has_data and not n.operands)
-        rates = draw_frequencies(column, draft.unexplained, len(draft.points), draft.rng)
+        rates = _frequencies(column, draft.unexplained, len(draft.points), draft.rng)
         self.aim(phase, rates * np.ptp(column[draft.probes]), is_span=True)
 
 
-_PADDING, _BINS_A_CYCLE, _MOST_BINS = 8, 8, 2**20
+def _frequencies(times: Floats, signal: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Radians a unit of time: mostly at the periodogram's peaks.
 
-
-def draw_frequencies(times: Floats, signal: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Radians a unit of time: mostly at the peaks, and none that the spacing cannot resolve."""
+    The times need not be evenly spaced, and no draw is finer than their spacing can resolve.
+    """
     distinct = np.unique(times)
     if len(distinct) < 2 or not np.isfinite(span := distinct[-1] - distinct[0]):
         return np.ones(count)

@@ -137,6 +137,7 @@ def _fit_stated(
         outcome = fit_curve_to(rows, written, options, defaults)
         point = outcome.solution.x[None]
         own, traced = (each.on(rows.columns).values(point) for each in (curve, written))
+        # Far above the rounding of another order of operations, and below any change of form.
         if np.abs(own - traced).max() <= 1e-7 * np.abs(traced).max():
             return written, outcome
     return curve, fit_curve_to(rows, curve, options, defaults)

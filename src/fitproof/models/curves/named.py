@@ -40,6 +40,7 @@ _SPELLINGS = {
     "peak": "gaussian",
     "four_parameter_logistic": "logistic4",
 }
+# Plain powers beyond this are too nearly dependent to leave the coefficients any digits.
 MOST_DEGREE = 20
 
 

@@ -17,6 +17,7 @@ from fitproof.tables.columns.dates import as_moments
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# About one point for each pixel of the panel.
 _GRID = 800
 
 
@@ -45,6 +46,7 @@ def plot_curve(fit: FittedCurve, level: float) -> "Figure":
 
 def _curve(panel: Any, fit: FittedCurve, x: Floats, level: float) -> None:
     grid, y = np.linspace(x.min(), x.max(), _GRID), fit.training.rows.y
+    # On a plain axis, half of the points would share a thirtieth of it.
     if x.min() > 0 and np.median(x) < x.max() / 30:
         grid = np.geomspace(x.min(), x.max(), _GRID)
         for each in panel.figure.axes:

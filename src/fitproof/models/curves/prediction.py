@@ -77,6 +77,7 @@ def _new_rows(fit: FittedCurve, new: Any, weights: str | None, needs_slopes: boo
 def _require_determined(fit: FittedCurve, rows: NewRows) -> None:
     """Columns that always moved together say nothing of a row in which they do not."""
     if fit.blind.size:
+        # The blind directions are known to about six digits.
         is_open = np.abs(rows.design @ fit.blind) > 1e-6 * np.abs(rows.design) @ np.abs(fit.blind)
         if is_open.any():
             row = rows.columns.table.locate(rows.columns.rows[is_open.any(axis=1).argmax()])

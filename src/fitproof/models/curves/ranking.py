@@ -18,6 +18,8 @@ from fitproof.models.curves.solve import Outcome, UndefinedCurve, solve
 from fitproof.models.curves.tangent import Tangent
 from fitproof.threads import silenced
 
+# Every curve is fitted once for each fold, so large tables are ranked on a sample. That trades the
+# power to see a slight gain for time; the winner is then fitted to all the rows.
 _FOLDS, _MOST_ROWS = 10, 5000
 # With this lead in BIC asked of them, multiplicative errors win by chance at most 1 time in 40.
 _CLEAR_LEAD = 4.0
@@ -197,6 +199,7 @@ def _cap(misses: Floats) -> float:
 
 
 def _rounding(y: Floats, options: Options) -> float:
+    # An exact fit's residuals, allowing for five digits lost to conditioning.
     return 1e-11 * float(np.abs(y).max() if _power(options) == 2 else np.median(np.abs(y)))
 
 

@@ -23,7 +23,11 @@ from fitproof.tables.formula.attrition import Attrition
 from fitproof.tables.formula.measures import Measures
 from fitproof.tables.formula.variables import Columns
 
+# This leaves room below overflow, at 1e308, for a parameter's products with the data.
 _RANGE = 1e290
+# A column this many of its ranges from zero may be why parameters are lost, and so earns a second
+# fit from a nearer origin. That one must be lower by more than a descent's slack.
+_FAR, _CLEARLY_LOWER = 1e3, 0.9
 
 
 class OutOfRange(InputError):
@@ -95,7 +99,7 @@ class CurveRows:
         except UndefinedCurve:
             raise UndefinedCurve(self._undefined(curve, task, start)) from None
         _require_digits(curve, outcome)
-        if (far := too_far(curve, self.columns, outcome, options.seed)) is not None:
+        if (far := _too_far(curve, self.columns, outcome, options.seed)) is not None:
             raise OutOfRange(f"The parameters are lost in rounding. {_advice(far)}")
         return outcome
 
@@ -142,14 +146,12 @@ def _require_digits(curve: Curve, outcome: Outcome) -> None:
     with np.errstate(all="ignore"):
         slopes = task.model.slopes(point[None], task.linear)[1][0]
         blur = EPS * (np.abs(point[task.linear]) @ np.abs(slopes)).max(initial=0)
+    # Rounding must leave the curve four digits of its range, unless the response has no more.
     if blur > 1e-4 * np.ptp(task.y) + 1e3 * EPS * np.abs(task.y).max() and not task.curved:
         raise OutOfRange(f"The curve's terms cancel, and leave too few digits. {advice}")
 
 
-_FAR, _CLEARLY_LOWER = 1e3, 0.9
-
-
-def too_far(curve: Curve, columns: Columns, outcome: Outcome, seed: int | None) -> str | None:
+def _too_far(curve: Curve, columns: Columns, outcome: Outcome, seed: int | None) -> str | None:
     """A far column, if the parameters are lost and the curve fits better from a nearer origin."""
     task = outcome.task
     if not task.curved or task.penalty is not None or curve.function is not None:

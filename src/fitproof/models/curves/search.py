@@ -9,9 +9,14 @@ from fitproof.models.curves.descent import descend, screen
 from fitproof.models.curves.draws import Draft
 from fitproof.models.curves.task import Criterion, Task
 
+# Descents run on the first number of rows, and on the second if the curve is faint. Sizes are
+# measured on _PROBES rows. These trade time for the chance of missing a narrow feature. The rounds
+# mostly end by going idle, long before their limit.
 _SAMPLES, _PROBES, _MOST_ROUNDS = (400, 4000), 120, 16
 # A curve that explains less than this many rows' noise in a sample may have been lost in it.
 _CLEAR = 100
+# In each round, for each nonlinear parameter up to four. A draw costs one evaluation and a descent
+# dozens, so many are drawn and few descend.
 _DRAWS, _DESCENTS = 300, 12
 
 
@@ -46,6 +51,7 @@ def _rounds(
         if len(leaders) and len(task.curved) > 1:
             trials.append(_promising(small, _crossed(task, leaders, drawn, rng), count, rng))
         ends, found = descend(small, np.concatenate(trials), 40, 1e-7)
+        # A smaller gain is the same valley, reached a little better.
         is_gain = found.min(initial=np.inf) < losses.min(initial=np.inf) * (1 - 1e-3)
         pool, losses = _ranked(np.concatenate([pool, ends]), np.concatenate([losses, found]))
         idle = 0 if is_gain else idle + 1

@@ -15,6 +15,7 @@ from fitproof.terms.constraints import Equal
 from fitproof.terms.discrete import L0
 from fitproof.terms.term import Objective
 
+# 2⁵ patterns cost about as many fits as changing one entry at a time would.
 _MOST_ENUMERATED = 5
 
 

@@ -14,6 +14,7 @@ from fitproof.tables.formula import expressions
 from fitproof.tables.formula.expressions import function_name, quote, tokenize, unquote
 from fitproof.tables.formula.headers import with_headers
 
+# Degree 1 is the line. Past 6 a polynomial mostly follows the noise, so it must be asked for.
 _DEGREES = range(2, 7)
 
 

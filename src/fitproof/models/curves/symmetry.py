@@ -10,6 +10,8 @@ from fitproof.models.curves.descent import descend, screen
 from fitproof.models.curves.search import thinned
 from fitproof.models.curves.task import Criterion, Task
 
+# Twins multiply with every symmetry and moves with the square of the parameters, so both are cut
+# off: that may cost the plainest form, never the fit. A few rows tell a twin from another curve.
 _MOST_TWINS, _MOST_PAIRED, _ROWS = 24, 10, 200
 
 

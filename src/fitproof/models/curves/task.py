@@ -14,6 +14,7 @@ from fitproof.terms.piecewise_losses import AbsoluteError, MaxError
 from fitproof.terms.term import Constraint, Objective, Penalty
 
 LOSSES = ("squared", "absolute", "minimax", "huber")
+# The engine's default, so that a curve is held to what a regression is.
 TOL = 1e-8
 
 

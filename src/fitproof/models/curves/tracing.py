@@ -12,7 +12,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fitproof.tables.formula.expressions import FUNCTIONS
 
+# The limit of a written curve. A loop in the function could otherwise double the text each turn.
 _LONGEST = 5000
+# How tightly a name and a leading minus bind, on the scale below.
 _ATOM, _SIGNED = 9, 4
 # Each sign, with how tightly it binds.
 _SIGNS = {

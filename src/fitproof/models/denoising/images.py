@@ -15,11 +15,17 @@ from fitproof.solve.solution import Solution
 from fitproof.terms.losses import SquaredError
 from fitproof.terms.penalties import TV
 
+# The weight is tuned on 5 × 5 tiles: some 100,000 pixels, which trades a steadier risk for time.
 _TILE, _TILES = 64, 5
+# In units of the noise. Smaller, and the solver's tolerance shows in the response; larger, and the
+# response is no longer linear.
 _NUDGE = 0.2
+# Channels within this ratio of noise share one level, so that chance in their estimates does not
+# treat them differently.
 _UNEVEN = 1.5
 # The probe must be independent of the noise, which a user may have simulated with a small seed.
 _SEED = 0x5EED_D1CE_F17
+# Each array of the solver then takes 400 MB.
 _MOST_VALUES = 50_000_000
 
 

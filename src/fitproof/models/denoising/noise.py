@@ -9,12 +9,19 @@ from scipy import fft, ndimage
 from fitproof.arrays import EPS, Floats, Mask, typical
 from fitproof.program.point import WILD
 
+# Third differences cancel any quadratic. Higher ones would smear each jump over more values.
 _ORDER = 3
+# In standard deviations. It keeps 99.7% of the noise, and leaves out the edges.
 _CUT = 3.0
+# The standard normal's upper quartile, which is the median of its size.
 _QUARTILE = 0.6744897501960817
 # The variance of a standard normal variable, given that it is within the cut.
 _KEPT = 1 - _CUT * math.sqrt(2 / math.pi) * math.exp(-(_CUT**2) / 2) / math.erf(_CUT / math.sqrt(2))
+# Even rounded noise seldom leaves this many zero differences in a row. Where less than the share
+# _ENOUGH is left beside such runs, they are the data and not a border.
 _FLAT_RUN, _ENOUGH = 16, 0.05
+# Blocks are small enough to fit between edges. The quietest 30% avoid most texture; 50 of them give
+# the level to about 2%, and more than the most would only cost time.
 _BLOCK, _FEWEST_BLOCKS, _MOST_BLOCKS, _QUIET_SHARE = 8, 50, 30_000, 0.3
 
 

@@ -15,6 +15,7 @@ def least_risk(
     at = cache(lambda step: risk(start * stride**step))
     best = 0.0
     for direction in (1, -1):
+        # Fifteen strides span three decades or more, so this is only a guard.
         for step in range(direction, 16 * direction, direction):
             if at(step) < at(best):
                 best = step

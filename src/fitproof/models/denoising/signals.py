@@ -23,6 +23,7 @@ from fitproof.threads import silenced
 _ORDERS = {"tv": 1, "linear": 2, "smooth": 3}
 _METHODS = (*_ORDERS, "wavelet")
 _WAVELET = "sym8"
+# The noise is measured on third differences, and this gives two of them.
 _FEWEST = 5
 # Stein's estimate charges 2 for each degree of freedom. Its minimum is flat and noisy on the side
 # of too little smoothing, and a slightly higher charge keeps away from there.

@@ -20,9 +20,11 @@ from fitproof.models.likelihood.surface import Chart, Surface, changed
 from fitproof.tables.columns.table import shown
 from fitproof.threads import silenced
 
+# In standard errors: a tenth of the tolerance that the verdict asks for.
 _PRECISION = 1e-9
 # The search for a peak sees this many values. The peak is then measured on all of them.
 _SEARCHED = 600
+# A whole parameter that still gains this far from its guess is taken to run away.
 _FARTHEST_WHOLE = 2**22
 
 

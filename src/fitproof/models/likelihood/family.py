@@ -16,6 +16,7 @@ from fitproof.errors import InputError
 from fitproof.models.likelihood.densities import STABLE_FORMS
 from fitproof.tables.columns.table import shown
 
+# The simplex search crawls beyond this, and a Hessian by differences takes their square.
 MOST_PARAMETERS = 20
 _SCIPY = stats.rv_continuous, stats.rv_discrete
 _ANY = -np.inf, np.inf

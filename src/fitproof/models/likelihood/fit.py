@@ -145,6 +145,7 @@ class DistributionFit(Estimates, Result):
     @property
     def is_normalised(self) -> bool:
         """Whether the density sums to 1, without which its AIC means nothing."""
+        # The total comes from a rough quadrature, and a forgotten constant is mostly far larger.
         return bool(np.abs(self.statistics.get("total_probability", 1) - 1) < 0.05)
 
 

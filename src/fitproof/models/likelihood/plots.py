@@ -16,6 +16,7 @@ from fitproof.models.likelihood.sample import CountedSample
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# More than these cannot be told apart in one panel.
 _MOST_BARS, _MOST_POINTS = 60, 1000
 _COLOURS = "C3", "C0", "C2"
 

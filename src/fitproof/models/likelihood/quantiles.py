@@ -8,6 +8,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.models.likelihood.estimate import Maximum, quietly
 
+# A wider range of whole numbers is summed with a stride, which bounds the time.
 _MOST_WHOLE = 10**5
 
 

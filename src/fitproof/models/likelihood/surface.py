@@ -11,6 +11,7 @@ from fitproof.models.likelihood.family import DistributionFamily
 from fitproof.models.likelihood.rounding import log_chances
 from fitproof.models.likelihood.sample import CountedSample
 
+# With only a few distinct values, a height of 1 would span most of the parameters' range.
 _LEAST_SIZE = 25
 
 

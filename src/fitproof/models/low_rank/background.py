@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # The decomposition sees this many frames of this many pixels. Every frame is then fitted to it.
 MOST_FRAMES, MOST_PIXELS = 150, 160 * 120
+# A few images span changes of light, and more would begin to fit what moves. Each reweighting is
+# one small least squares for every frame, and the answer is rounded to 8 bits.
 _MOST_IMAGES, _REWEIGHTINGS = 8, 8
 
 

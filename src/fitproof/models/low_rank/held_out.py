@@ -16,7 +16,10 @@ from fitproof.solve.settings import Settings
 from fitproof.solvers.spectral.thresholding import Candidate, Thresholding
 from fitproof.threads import own_threads
 
+# A thousand entries give the error to about 2%, so a large matrix needs only one fold.
 _FOLDS, _ENOUGH_HELD_OUT = 10, 1000
+# Halving 20 times spans six decades. The fits only have to rank the penalties, so they are rough:
+# these trade the choice's precision for time.
 _RATIO, _MOST_PENALTIES, _ROUGH_GAP, _MOST_STEPS = 2.0, 20, 3e-3, 60
 
 

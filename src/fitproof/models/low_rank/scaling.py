@@ -19,6 +19,7 @@ class ColumnScaling:
         means = np.nanmean(values, axis=0)
         spreads = np.sqrt(np.nanmean(np.square(values - means), axis=0))
         varied = spreads[spreads > 1e-14 * np.abs(means)]
+        # Scaling is worth a third search only once a column has about a tenth of another's weight.
         if not len(varied) or varied.max() < 3 * varied.min():
             return [cls(), cls(means)]
         return [cls(), cls(means), cls(means, np.maximum(spreads, varied.min()))]

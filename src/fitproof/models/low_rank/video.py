@@ -19,6 +19,7 @@ from fitproof.files import as_path, replacing
 # Rows, columns, and one channel or three.
 Frame = NDArray[np.uint8]
 CODECS = {".mp4": "libx264", ".mov": "libx264", ".mkv": "libx264", ".avi": "mpeg4"}
+# With two, nothing says which of them shows the background.
 _FEWEST_FRAMES = 3
 
 

@@ -15,6 +15,7 @@ from fitproof.solve.solution import Solution
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# The lines that a summary spares for singular values, and about a panel's side in pixels.
 _MOST_LISTED, _MOST_CELLS = 8, 400
 
 

@@ -13,6 +13,7 @@ from fitproof.operators.summaries import Triangle
 from fitproof.operators.triangular import ranked_qr
 from fitproof.threads import checkpoint, split
 
+# A block's dense copy takes 4 MB, however large or sparse the batch.
 _BLOCK_ENTRIES = 1 << 19
 
 

@@ -11,6 +11,7 @@ from fitproof.arrays import Floats, number
 from fitproof.errors import InputError
 from fitproof.models.phase.inputs import Numbers, numbers, whole
 
+# One complex vector of them takes 512 MB, and the search holds several.
 _MOST_MEASUREMENTS = 2**25
 
 

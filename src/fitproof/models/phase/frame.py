@@ -11,7 +11,9 @@ from fitproof.models.phase.fourier import Fourier
 from fitproof.models.phase.inputs import Numbers
 from fitproof.models.phase.sensor import Sensor
 
+# A row this much smaller than another has a hundredth of its say in the squares.
 _UNEVEN_ROWS = 10
+# The sizes are needed only to a small factor, and the rounds end once they have that.
 _BALANCING_ROUNDS = 8
 
 

@@ -55,6 +55,7 @@ def symmetry_of(frame: Frame) -> Symmetry | None:
 
     def is_twin(other: Numbers) -> bool:
         seen = frame.weights * np.abs(sensor.A @ (other.real if sensor.real else other))
+        # A true symmetry holds to rounding, and on a random probe nothing else comes near.
         return bool(np.abs(seen - magnitudes).max() <= 1e-6 * magnitudes.max())
 
     if not is_twin(_flipped(sensor, probe)):

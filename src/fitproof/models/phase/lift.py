@@ -15,8 +15,11 @@ from scipy import linalg
 from fitproof.arrays import EPS, Floats
 from fitproof.models.phase.inputs import Numbers
 
+# The gap that earns the verdict, and the one aimed at: the leading vector is only as accurate as
+# about the gap's root.
 TOL = 1e-6
 _AIM = 1e-9
+# A guard. An interior-point method that is converging needs a few dozen.
 _MOST_STEPS = 80
 # Newton's system is singular in double precision once the gap is this share of ‖c‖².
 _ROUNDING = 100 * EPS

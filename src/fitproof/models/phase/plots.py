@@ -13,6 +13,7 @@ from fitproof.models.phase.outcome import Outcome
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# Enough to show whether the first stands alone.
 _MOST_EIGENVALUES = 12
 
 

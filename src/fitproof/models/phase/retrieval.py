@@ -26,6 +26,7 @@ from fitproof.solve.solution import Solution
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# A glimpse of the signal. The plot shows all of it.
 _MOST_ROWS = 8
 _TITLES = {
     "amplitude": say("Phase retrieval by least squares on amplitudes", "相位恢复：幅值最小二乘"),

@@ -15,6 +15,7 @@ from fitproof.models.phase.inputs import Numbers, numbers
 
 # Up to this many entries, a sparse matrix or an operator is written out and factorised.
 _MOST_WRITTEN_OUT = 2_000_000
+# These give each norm to about 12%, which is enough for scaling.
 _PROBES = 32
 # Random measurements never come near this multiple of their top tenth.
 _OUTSIZE = 10
@@ -117,6 +118,7 @@ def _checked_operator(A: Any) -> Any:
         back = numbers(A.rmatvec(y), "A.H @ y")
     except NotImplementedError:
         raise InputError("A needs rmatvec, the product with its conjugate transpose.") from None
+    # Loose enough for an operator in single precision.
     if abs(np.vdot(y, image) - np.vdot(back, x)) > 1e-4 * np.linalg.norm(image):
         raise InputError("A's rmatvec is not the conjugate transpose of its matvec.")
     return A

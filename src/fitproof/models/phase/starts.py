@@ -10,6 +10,7 @@ from fitproof.arrays import Floats
 from fitproof.models.phase.frame import Frame
 from fitproof.models.phase.inputs import Numbers
 
+# ARPACK's basis takes 20 products, so below this the whole matrix costs no more.
 _FEWEST_FOR_LANCZOS = 24
 
 

@@ -19,9 +19,13 @@ from fitproof.solve.folds import Fold, make_folds, score_folds
 from fitproof.solve.settings import Settings
 from fitproof.terms.losses import SquaredError
 
+# Steps of 21% in alpha. A finer grid costs a fit for each point, and changes few edges.
 _PER_DECADE = 12
+# The search only ranks the alphas. The chosen one is then solved in full.
 _SEARCH_TOL = 1e-4
+# Up to here fits are cheap, so the search goes a whole decade past its best.
 _FEW_COLUMNS = 50
+# With an eigenvalue of the correlations below this, the inverse has lost half its digits.
 _NEARLY_SINGULAR = 1e-8
 
 Scores = dict[str, float]

@@ -11,7 +11,10 @@ from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, Status
 from fitproof.solvers.precision.solver import NAME, candidates
 
+# Looser than the engine's: the ascent converges linearly, so each further digit costs as much.
 PRECISION_TOL = 1e-6
+# A judgement: with fewer rows for each of a variable's edges, the noise of a refit outweighs the
+# shrinkage that it undoes.
 _ROWS_PER_EDGE = 4
 _RELAXED = 1e-3  # Not zero, so that a refit exists on a singular covariance too.
 

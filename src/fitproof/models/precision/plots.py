@@ -16,6 +16,7 @@ from fitproof.models.precision.choice import AlphaSearch
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# More than these cannot be read on a ring of this size.
 _MOST_NODES, _MOST_EDGES = 60, 400
 _POSITIVE, _NEGATIVE = "#0072B2", "#D55E00"
 _RING_INCHES = 6.0

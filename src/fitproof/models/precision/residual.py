@@ -25,6 +25,7 @@ from fitproof.solve.problem import Problem
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, Status, warn_stopped
 
+# The conic problem has about p² unknowns, so the work of a step grows as p⁶.
 MOST_COLUMNS = 30
 # An entry that moves SP by less than the first is rounding, and by less than the second, suspect.
 _ROUNDING, _FAINT = 1e-12, 1e-6

@@ -24,6 +24,7 @@ from fitproof.errors import InputError, UnboundedError
 from fitproof.tables.columns.table import listed
 from fitproof.tables.numeric import Measurements, measurements
 
+# Each of the solver's dense matrices then takes 200 MB.
 MOST_COLUMNS = 5000
 # A covariance that was computed in single precision is this far from symmetric and semidefinite.
 _SLACK = 1e-6

@@ -1,4 +1,7 @@
-"""Alternating least squares, with the number of factors following the penalty."""
+"""Alternating least squares, with the number of factors following the penalty.
+
+Between sweeps the factors are changed as a whole, in ways that single rows would take long to find.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,10 +14,16 @@ from fitproof.arrays import Floats, Mask
 from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
 from fitproof.threads import split, sum_threads
 
+# Between two resizings, each of which reads all the ratings several times.
 _SWEEPS = 4
+# Over-relaxation. Any stride below 2 still lowers the objective.
 _STRIDE = 1.5
+# Tiny factors that stand ready to grow. More find the rank in fewer rounds, but slow each sweep.
 _SPARES = 6
+# Ratings times factors: enough to outweigh a thread's start, and short enough for Ctrl-C.
 _WORK_PER_CALL = 2**21
+# As shares of the penalty: a spare factor's singular value, and one that is lost in rounding.
+_SPARE, _LOST = 1e-8, 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +50,9 @@ class Alternation:
         wanted = model.rank + _SPARES
         while True:
             if math.isfinite(penalty):
-                model = with_spares(model, alive, min(wanted, self.most_rank), penalty, self.random)
+                model = _with_spares(
+                    model, alive, min(wanted, self.most_rank), penalty, self.random
+                )
             # Biases under a heavy ridge would take thousands of sweeps to carry this shift.
             shift = model.residuals(self.observed).mean()
             model = replace(model, intercept=model.intercept + shift)
@@ -49,9 +60,9 @@ class Alternation:
                 model, fall = self._sweep(model, penalties)
             alive = np.ones(model.rank, dtype=bool)
             if model.rank:
-                model, alive = resized(model, self.observed, penalty)
+                model, alive = _resized(model, self.observed, penalty)
             count = int(alive.sum())
-            yield Round(only(model, alive), fall, 0 < count == wanted < self.most_rank)
+            yield Round(_only(model, alive), fall, 0 < count == wanted < self.most_rank)
             wanted = count + max(_SPARES, count // (2 if alive.all() else 8))
 
     def _sweep(self, model: Factorisation, penalties: Penalties) -> tuple[Factorisation, float]:
@@ -62,7 +73,7 @@ class Alternation:
         ridge[0] = penalties.item
         b, V, second = _improved(self.by_item, b, V, model.intercept + a, U, ridge)
         model = replace(model, user_bias=a, item_bias=b, user_factors=U, item_factors=V)
-        return balanced(centred(model, penalties), penalties.nuclear), first + second
+        return _balanced(_centred(model, penalties), penalties.nuclear), first + second
 
 
 def _improved(
@@ -83,11 +94,7 @@ def _improved(
     return rows[:, 0], rows[:, 1:], fall
 
 
-# As shares of the penalty: a spare factor's singular value, and one that is lost in rounding.
-_SPARE, _LOST = 1e-8, 1e-13
-
-
-def centred(model: Factorisation, penalties: Penalties) -> Factorisation:
+def _centred(model: Factorisation, penalties: Penalties) -> Factorisation:
     """The same predictions, shared among intercept, biases and factors at the least penalty."""
     U, V, a, b = model.user_factors, model.item_factors, model.user_bias, model.item_bias
     if model.rank:
@@ -107,7 +114,7 @@ def _traded(own: Floats, other: Floats, bias: Floats, ratio: float) -> tuple[Flo
     return own + shift, bias - other @ shift
 
 
-def balanced(model: Factorisation, penalty: float) -> Factorisation:
+def _balanced(model: Factorisation, penalty: float) -> Factorisation:
     """The same product from orthogonal factors of equal length, largest first.
 
     Half of their squares then add up to the nuclear norm.
@@ -128,7 +135,9 @@ def _root(gram: Floats) -> Floats:
     return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
 
 
-def resized(model: Factorisation, observed: Observed, penalty: float) -> tuple[Factorisation, Mask]:
+def _resized(
+    model: Factorisation, observed: Observed, penalty: float
+) -> tuple[Factorisation, Mask]:
     """A Newton step on balanced factors' singular values; and which of them stay above zero.
 
     Alternation only multiplies a factor, so near the threshold it takes for ever to grow or die.
@@ -149,7 +158,7 @@ def resized(model: Factorisation, observed: Observed, penalty: float) -> tuple[F
     return replace(model, user_factors=U * scales, item_factors=V * scales), growth > least
 
 
-def with_spares(
+def _with_spares(
     model: Factorisation, kept: Mask, rank: int, penalty: float, random: np.random.Generator
 ) -> Factorisation:
     """Exactly `rank` factors: the kept ones, then the others, then new tiny ones."""
@@ -164,6 +173,6 @@ def with_spares(
     )
 
 
-def only(model: Factorisation, kept: Mask) -> Factorisation:
+def _only(model: Factorisation, kept: Mask) -> Factorisation:
     U, V = (f.compress(kept, axis=1) for f in (model.user_factors, model.item_factors))
     return replace(model, user_factors=U, item_factors=V)

@@ -7,7 +7,10 @@ import numpy as np
 from fitproof.arrays import EPS
 from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
 
+# A ridge counts as that many ratings of zero. These keep it positive on exact data, and finite
+# where the biases do not vary.
 _LEAST_RIDGE, _MOST_RIDGE = 1e-2, 1e4
+# The fit hardly feels the ridges' third digit. The rounds are a guard.
 _ROUNDS, _SETTLED = 50, 1e-3
 
 

@@ -28,6 +28,7 @@ from fitproof.threads import split
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# 16 MB of scores at a time, however many users and items there are.
 _SCORES_AT_ONCE = 2**21
 
 

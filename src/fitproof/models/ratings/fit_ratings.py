@@ -21,11 +21,15 @@ from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, Status, warn_stopped
 from fitproof.threads import own_threads
 
+# On standardised ratings. Below it the ridge on the factors is lost beside their squares.
 _LEAST_PENALTY = 1e-8
 # The bound's own allowance for rounding is about this large.
 _ROUNDED_GAP = 1e-11
+# The default limit on the rank keeps ratings × factors near _WORK_PER_SWEEP, within this range. It
+# trades time for the factors that large data could still use.
 _USUAL_RANKS = 24, 200
 _WORK_PER_SWEEP = 1e8
+# Of the factors: 80 MB by default, and 1.6 GB on request.
 _USUAL_ENTRIES, _MOST_ENTRIES = 10**7, 2 * 10**8
 
 

@@ -12,7 +12,9 @@ from fitproof.arrays import Floats, Mask
 from fitproof.threads import split
 
 Codes = NDArray[np.integer[Any]]
+# The gathered factors of each side then take 512 kB, and stay in the cache.
 _CACHED_NUMBERS = 2**16
+# Past this many ratings, the tuning takes coarser steps: a judgement of how long users will wait.
 _LARGE = 2_000_000
 
 

@@ -10,9 +10,13 @@ from fitproof.models.ratings.proof import certify, is_provable, objective_of
 from fitproof.solve.settings import DEFAULT_TOL
 from fitproof.solve.solution import Status
 
+# Either gap moves a prediction far less than the ratings' noise does, so the tight one is sought
+# only while it is cheap.
 _TIGHT, _LOOSE = 1e-5, 1e-3
 # On real ratings, this stationarity leaves the objective well within 1e-3 of its limit.
 _ROUGHLY_STATIONARY = 5e-3
+# A guard on the time; and the most rounds without a proof, in case the solver's own progress
+# misleads.
 MOST_ROUNDS, _LONGEST_WAIT = 400, 25
 
 

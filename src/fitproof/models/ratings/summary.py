@@ -16,6 +16,7 @@ from fitproof.solve.solution import Solution
 BIASES_ONLY = say("biases only", "仅偏置")
 WITH_FACTORS = say("biases and factors", "偏置加隐因子")
 RMSE = say("held-out RMSE", "留出集均方根误差")
+# A glimpse. `item_bias` holds them all.
 _ITEMS_SHOWN = 5
 
 

@@ -14,11 +14,19 @@ from fitproof.models.ratings.biases import fit_biases
 from fitproof.models.ratings.problem import Factorisation, Observed
 from fitproof.models.ratings.proof import objective_of
 
+# A fifth of fewer is under ten ratings, whose error would say nothing.
 FEWEST_RATINGS = 50
+# These give the error to about 0.2%, so the rest are better spent on training.
 _MOST_HELD_OUT = 200_000
+# The least penalty tried, as a share of the first. The search mostly stops well before it.
 _PATH_DEPTH = 1e-3
+# The top singular value only places the first penalty, so a rough one will do.
 _POWER_STEPS = 8
+# Factors have had their chance once they move the held-out errors by the first share, or leave only
+# the second share of the training residuals.
 _MOVED, _MEMORISED = 0.1, 0.3
+# Shares of the objective that a sweep, and of the error that a penalty, must gain for the search to
+# go on. They trade the error's fourth digit for time.
 _SETTLED, _WORTHWHILE = 1e-4, 2e-4
 
 
@@ -54,6 +62,7 @@ class HeldOut:
 
     def __init__(self, observed: Observed, scale: tuple[float, float], most_rank: int) -> None:
         size = len(observed)
+        # A tenth, or up to a fifth where that brings the count nearer 5,000 and its 1% error.
         count = min(size // 5, max(size // 10, 5000), _MOST_HELD_OUT)
         is_held = np.zeros(size, dtype=bool)
         is_held[np.random.default_rng(0).choice(size, count, replace=False)] = True

@@ -21,7 +21,9 @@ _FORMATS = {
     "likelihood": "fitproof.models.likelihood.saved_format",
     "online": "fitproof.estimators.online_format",
 }
+# Parsed JSON takes many times its size in memory, so a file must not be able to ask for more.
 MOST_BYTES = 2**28
+# The format's name comes first, and this leaves room for any indentation.
 _OPENING_BYTES = 1024
 
 
