@@ -23,7 +23,7 @@ _UNLIKE = 10
 
 def summary_blocks(
     found: Decomposition,
-    names: Sequence[str],
+    names: tuple[str, ...],
     is_scaled: bool,
     notes: Sequence[str],
     solution: Solution,
@@ -56,7 +56,7 @@ def _variances(found: Decomposition) -> Iterator[Block]:
         yield Paragraph(say(f"And {rest} more, in table().", f"其余 {rest} 个主成分见 table()。"))
 
 
-def _axes(found: Decomposition, names: Sequence[str]) -> Iterator[Block]:
+def _axes(found: Decomposition, names: tuple[str, ...]) -> Iterator[Block]:
     axes = found.axes[:_MOST_ACROSS]
     weight = found.variances[: len(axes)] @ axes**2
     shown = np.sort(np.argsort(-weight, kind="stable")[:_MOST_COLUMNS])
@@ -74,7 +74,7 @@ def _axes(found: Decomposition, names: Sequence[str]) -> Iterator[Block]:
         )
 
 
-def _remarks(found: Decomposition, names: Sequence[str]) -> Iterator[str]:
+def _remarks(found: Decomposition, names: tuple[str, ...]) -> Iterator[str]:
     moments, variances = found.moments, found.variances
     if constant := [names[j] for j in np.flatnonzero(moments.variances == 0)]:
         yield say(
