@@ -13,6 +13,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices, norm
 from fitproof.models.likelihood.surface import Chart, changed
+from fitproof.solvers.steps.line_search import backtrack
 
 # The most that the information may be in doubt, relative to itself, at a smooth peak.
 SMOOTH = 1e-3
@@ -82,11 +83,15 @@ def _reach(direction: Floats, curved: Floats, most: float) -> float:
 def _stepped(chart: Chart, step: Floats, is_trusted: bool) -> Chart:
     """Close to a peak the rise is lost in rounding, and the differences know better."""
     step = step * _reach(step, chart.curved, 2.0)
-    for _ in range(12):
-        if (moved := chart.moved(step)).height >= chart.height - 1e-5 * is_trusted:
-            return moved
-        step = step / 3
-    return chart
+    found = backtrack(
+        lambda length: chart.moved(length * step),
+        lambda moved: -moved.height,
+        -chart.height,
+        allowance=1e-5 * is_trusted,
+        shorten=1 / 3,
+        tries=12,  # If so short a step fails too, fresh derivatives are the better hope.
+    )
+    return chart if found is None else found.trial
 
 
 def _falls_all_round(chart: Chart, basis: Floats, slope: float) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, norm
-from fitproof.models.phase.descent import Misfit, Point
+from fitproof.models.phase.descent import Guess, Misfit
 from fitproof.models.phase.distance import phase_distance
 from fitproof.models.phase.frame import Frame
 from fitproof.models.phase.inputs import Numbers
@@ -33,7 +33,7 @@ class Search:
         self.is_large = len(magnitudes) > _LARGE
         # A stream of its own cannot repeat a signal or a mask that was drawn with the same seed.
         self.random = np.random.default_rng(seed).spawn(2)[1]
-        self.points: list[Point] = []
+        self.points: list[Guess] = []
 
     def run(self, restarts: int | None, has_twins: bool) -> None:
         if not self.magnitudes.any():
@@ -121,7 +121,7 @@ class Search:
         spread = 2 * math.sqrt(self.frame.sensor.unknowns / self.spare)
         return min(max(spread * self.points[0].misfit, 100 * EXACT), 0.35)
 
-    def _distance(self, point: Point) -> float:
+    def _distance(self, point: Guess) -> float:
         return phase_distance(point.z, self.points[0].z)
 
     def _guess(self) -> Any:

@@ -1,6 +1,5 @@
 """What descents on a smooth, non-convex objective share."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator
 
@@ -18,15 +17,6 @@ from fitproof.solvers.solver import Context
 # A descent that has gone this many times as far out as its start will not come to rest.
 _RUNAWAY = 1e30
 _NUDGE = 1e-3
-
-
-def rise(before: float, after: float, by_slopes: float) -> float:
-    """The change in an objective; from its slopes, where rounding has hidden that of its values."""
-    change = after - before
-    if math.isnan(change):
-        return math.inf
-    is_hidden = max(abs(change), abs(by_slopes)) <= 1e-11 * abs(before)
-    return by_slopes if is_hidden else change
 
 
 def refuse_runaway(context: Context, start: Floats, theta: Floats, value: float) -> None:

@@ -1,9 +1,10 @@
 """Limited-memory BFGS within bounds and under L1, or on orthonormal matrices."""
 
 import math
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,16 @@ from fitproof.program.program import Program
 from fitproof.program.smooth_part import is_smooth_cost, smooth_part
 from fitproof.program.trace_form import TraceForm
 from fitproof.solvers.nonconvex.base import not_only
-from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway, rise
+from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway
+from fitproof.solvers.steps.lbfgs import InverseHessian
+from fitproof.solvers.steps.line_search import ARMIJO, backtrack, is_lower, rise
 
-_MEMORY, _STEPS = 20, 5000
+# A long memory costs a few vector operations a step, and saves calls of the user's function.
+_MEMORY = 20
+# Only ends a descent that creeps for ever. The judge then says how far it got.
+_STEPS = 5000
+# A search changes the step by this factor, so its tries span sixty orders of magnitude each way.
+_FACTOR, _TRIES = 4.0, 100
 # Steps in which neither the value nor the slope reaches a new low, before giving up.
 _PATIENCE = 30
 
@@ -32,7 +40,24 @@ class _Place:
     slope: Floats
 
 
-class _Box:
+class _Move(NamedTuple):
+    """A trial, with the objective's change and the change that the slope promised."""
+
+    end: _Place
+    change: float
+    promised: float
+    is_short: bool
+
+    @classmethod
+    def of(cls, start: _Place, end: _Place) -> "_Move":
+        move = end.theta - start.theta
+        promised, bend = float(start.slope @ move), float((end.gradient - start.gradient) @ move)
+        change = rise(start.value, end.value, promised + bend / 2)
+        # Wolfe's condition, at the usual 0.9: the step is short if that much of the slope is left.
+        return cls(end, change, promised, bend < -0.1 * promised)
+
+
+class _Bounded:
     """Bounds and L1. A step ends at any bound or zero that it would cross."""
 
     def __init__(self, program: Program) -> None:
@@ -45,9 +70,10 @@ class _Box:
         is_defined = value == -math.inf or np.isfinite(gradient).all()
         return _Place(theta, value if is_defined else math.nan, gradient, slope)
 
-    def along(self, place: _Place, v: Floats) -> Floats:
-        """The part of v, or of each of its rows, that is free to move."""
-        return np.asarray(v * (self.h.interior(place.theta) | (place.slope != 0)))
+    def free_part(self, place: _Place) -> Callable[[Floats], Floats] | None:
+        """The projection on the directions that may move. None if all may."""
+        is_free = self.h.interior(place.theta) | (place.slope != 0)
+        return None if is_free.all() else partial(np.multiply, is_free)
 
     def moved(self, place: _Place, step: Floats) -> _Place:
         theta = self.h.project(place.theta + step)
@@ -55,7 +81,7 @@ class _Box:
         return self.at(np.where((self.h.l1 > 0) & (theta * side < 0), 0.0, theta))
 
 
-class _Manifold(_Box):
+class _Manifold(_Bounded):
     """Orthonormal coefficients after any intercepts. A step ends at its polar factor."""
 
     def __init__(self, program: Program) -> None:
@@ -66,12 +92,12 @@ class _Manifold(_Box):
     def at(self, theta: Floats) -> _Place:
         theta = np.append(theta[: self.skip], self.region.nearest(theta[self.skip :]))
         place = super().at(theta)
-        slope = self.along(place, place.gradient)
+        slope = self.free_part(place)(place.gradient)
         return _Place(theta, place.value, slope, slope)
 
-    def along(self, place: _Place, v: Floats) -> Floats:
-        k = self.skip
-        return np.append(v[:k], self.region.tangent(place.theta[k:], v[k:]))
+    def free_part(self, place: _Place) -> Callable[[Floats], Floats]:
+        k, W = self.skip, place.theta[self.skip :]
+        return lambda v: np.append(v[:k], self.region.tangent(W, v[k:]))
 
 
 class QuasiNewton(LocalDescent):
@@ -79,7 +105,7 @@ class QuasiNewton(LocalDescent):
 
     name = "quasi_newton"
     description = "limited-memory BFGS steps that stop at bounds and zeros"
-    _ground = _Box
+    _ground = _Bounded
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -89,27 +115,27 @@ class QuasiNewton(LocalDescent):
     def descend(self, program: Program, theta: Floats, tol: float) -> Offer:
         ground = self._ground(program)
         place = ground.at(theta)
-        pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+        memory = InverseHessian(_MEMORY)
         lowest, flattest, idle = math.inf, math.inf, 0
         for _ in range(_STEPS):
             value, steepness = place.value, norm(place.slope)
             self.context.record(value, steepness)
             refuse_runaway(self.context, theta, place.theta, value)
-            idle = 0 if value < lowest - 1e-13 * abs(value) or steepness < flattest else idle + 1
+            idle = 0 if is_lower(value, lowest) or steepness < flattest else idle + 1
             lowest, flattest = min(lowest, value), min(flattest, steepness)
             if not (steepness > 0 and math.isfinite(value)) or idle > _PATIENCE:
                 break
             if self.context.is_late():
                 break
-            moved = _search(ground, place, _direction(ground, place, pairs))
-            if moved is None and not pairs:
+            moved = _search(ground, place, _direction(ground, place, memory))
+            if moved is None and not memory:
                 break
             if moved is None:
-                pairs.clear()
+                memory.clear()
                 continue
-            pairs.append((moved.theta - place.theta, moved.gradient - place.gradient))
+            memory.update(step := moved.theta - place.theta, moved.gradient - place.gradient)
             place = moved
-            if (np.abs(pairs[-1][0]) <= 4 * EPS * (np.abs(place.theta) + EPS * norm(theta))).all():
+            if (np.abs(step) <= 4 * EPS * (np.abs(place.theta) + EPS * norm(theta))).all():
                 break
         return Offer(self.loss, place.theta)
 
@@ -140,40 +166,39 @@ class StiefelDescent(QuasiNewton):
         yield from super().run(program, self.loss.at(first.theta), tol)
 
 
-def _direction(ground: _Box, place: _Place, pairs: deque[tuple[Floats, Floats]]) -> Floats:
-    """The two-loop recursion, over the remembered steps along which the objective bent upwards."""
-    moves = [(ground.along(place, s), ground.along(place, y)) for s, y in pairs]
-    moves = [(s, y) for s, y in moves if s @ y > EPS * norm(s) * norm(y) > 0]
-    way, shares = -place.slope, []
-    if not moves:
-        return np.asarray(way / np.abs(way).max() * (0.1 * np.abs(place.theta).max() or 1.0))
-    for s, y in reversed(moves):
-        shares.append(s @ way / (s @ y))
-        way = way - shares[-1] * y
-    s, y = moves[-1]
-    way *= s @ y / (y @ y)
-    for (s, y), share in zip(moves, reversed(shares), strict=True):
-        way += (share - y @ way / (s @ y)) * s
-    return way
+def _direction(ground: _Bounded, place: _Place, memory: InverseHessian) -> Floats:
+    """With no curvature known, a steepest step of a tenth of θ's size."""
+    if (way := memory.direction(place.slope, ground.free_part(place))) is not None:
+        return way
+    way = -place.slope
+    return np.asarray(way / np.abs(way).max() * (0.1 * np.abs(place.theta).max() or 1.0))
 
 
-def _search(ground: _Box, place: _Place, step: Floats) -> _Place | None:
+def _search(ground: _Bounded, place: _Place, step: Floats) -> _Place | None:
     """Shorten a step until it gains enough, or lengthen it while the slope stays as steep."""
-    best, least, is_shortened = None, 0.0, False
-    for _ in range(100):
-        if not np.isfinite(step).all():
+
+    def move(length: float) -> _Move:
+        return _Move.of(place, ground.moved(place, length * step))
+
+    if not np.isfinite(step).all():
+        return None
+    found = backtrack(
+        move,
+        lambda trial: trial.change,
+        0.0,
+        slope=lambda trial: trial.promised,
+        shorten=1 / _FACTOR,
+        tries=_TRIES,
+        line=(place.theta, step),
+    )
+    if found is None:
+        return None
+    best, length = found.trial, found.length
+    for _ in range(_TRIES - 1 if length == 1 else 0):
+        length *= _FACTOR
+        if not (best.is_short and np.isfinite(length * step).all()):
             break
-        trial = ground.moved(place, step)
-        move = trial.theta - place.theta
-        promised, bend = float(place.slope @ move), float((trial.gradient - place.gradient) @ move)
-        change = rise(place.value, trial.value, promised + bend / 2)
-        if change < min(1e-4 * promised, least):
-            best, least = trial, change
-            if is_shortened or not bend < -0.1 * promised:
-                break
-            step = 4 * step
-        elif best is not None or (np.abs(step) <= EPS * np.abs(place.theta)).all():
+        if not (longer := move(length)).change < min(ARMIJO * longer.promised, best.change):
             break
-        else:
-            step, is_shortened = step / 4, True
-    return best
+        best = longer
+    return best.end

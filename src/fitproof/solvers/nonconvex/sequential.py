@@ -18,6 +18,7 @@ from fitproof.solvers.nonconvex.base import not_only
 from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway
 from fitproof.solvers.nonconvex.model import Model
 from fitproof.solvers.nonconvex.unkinked import Unkinked
+from fitproof.solvers.steps.line_search import ROUNDING, backtrack
 
 MOST_COLUMNS = 1000
 _STEPS = 200
@@ -105,21 +106,21 @@ class Sequential(LocalDescent):
         sizes = lengths(program, point.theta, 1e-3)
         # A step this short gains less than the convex solvers' own error.
         is_tiny = norm(step) <= 1e-6 * norm(sizes)
-        enough = start + 1e-13 * abs(start) + is_tiny * 1e-9 * (abs(start) + model.size)
+        enough = start + ROUNDING * abs(start) + is_tiny * 1e-9 * (abs(start) + model.size)
         if _merit(program, full.theta, charges) <= enough:
             return full.theta, True
         if charges.any():  # Allow for how the limits bend over this step.
             bent = model.minimum(self.context, full.theta)
             if bent is not None and _merit(program, bent.theta, charges) <= enough:
                 return bent.theta, True
-        for _ in range(40):
-            step = step / 2
-            if (
-                _merit(program, trial := program.penalty.project(point.theta + step), charges)
-                < start
-            ):
-                return trial, False
-        return None, False
+        found = backtrack(
+            lambda length: program.penalty.project(point.theta + length * step),
+            lambda theta: _merit(program, theta, charges),
+            start,
+            first=0.5,
+            tries=40,  # By then the step is as small as the convex solvers' own error.
+        )
+        return (None if found is None else found.trial), False
 
 
 def _has_slope(program: Program, theta: Floats) -> bool:

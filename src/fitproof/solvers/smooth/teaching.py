@@ -12,19 +12,27 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, norm, number
+from fitproof.arrays import Floats, norm, number
 from fitproof.errors import InputError
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.smooth_part import is_smooth_cost, smooth_part
-from fitproof.solvers.nonconvex.descent import refuse_runaway, rise
+from fitproof.solvers.nonconvex.descent import refuse_runaway
 from fitproof.solvers.solver import Solver
+from fitproof.solvers.steps.line_search import backtrack, rise
 
+# Enough to show a slow method's pace, in seconds on a small problem.
 ITERATIONS = 10_000
 # A fixed step that has made the gradient this many times as long will not recover.
 _DIVERGED = 1e12
+# A descent still going after this many steps is checked, once, for an objective without a floor.
 _SUSPICIOUS_STEPS = 50
+# BFGS keeps a p × p matrix, and SciPy multiplies two of them at every step.
 _MOST_BFGS_COLUMNS = 2000
+# Armijo's share. A small one would pass steps that cross the valley and land nearly as high.
+_SHARE_OF_PROMISE = 0.3
+# Nothing is rescaled, so the first step can be wrong by as many halvings as a double has.
+_EVERY_EXPONENT = 2100
 
 
 @dataclass(frozen=True)
@@ -159,14 +167,18 @@ class SteepestDescent(Textbook):
             here = there
 
     def _searched(self, here: _Visit, step: float) -> tuple[_Visit, float]:
-        """Armijo's rule."""
-        length = norm(here.gradient)
-        while step * length > EPS**2 * norm(here.theta) + 1e-300:
-            there = self._visit(here.move - step * here.gradient)
-            if here.rise_to(there) <= -0.3 * step * length**2:
-                return there, step
-            step /= 2
-        return here, step
+        found = backtrack(
+            lambda length: self._visit(here.move - length * here.gradient),
+            here.rise_to,
+            0.0,
+            slope=-float(here.gradient @ here.gradient),
+            share=_SHARE_OF_PROMISE,
+            allowance=0.0,
+            first=step,
+            tries=_EVERY_EXPONENT,
+            line=(here.move, here.gradient),
+        )
+        return (here, step) if found is None else (found.trial, found.length)
 
 
 class FromSciPy(Textbook):

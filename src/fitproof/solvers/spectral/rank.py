@@ -14,8 +14,12 @@ from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.smooth_part import is_smooth_cost, smooth_part
 from fitproof.solvers.nonconvex.base import NonConvexSolver, not_only
+from fitproof.solvers.steps.line_search import backtrack
 
+# Only ends a descent that creeps for ever. The judge then says how far it got.
 _MOST_STEPS = 20_000
+# The metric knows the columns' lengths but not the loss's curvature, which can be far from one.
+_TRIES = 200
 
 
 class LowRank(NonConvexSolver):
@@ -77,16 +81,11 @@ class LowRank(NonConvexSolver):
         theta = ahead = _truncated(program, theta, rank)
         value, stiffness, age = smooth_part(program, theta)[0], 1.0, 0
         for _ in range(_MOST_STEPS):
-            level, slope = smooth_part(program, ahead)
-            stiffness *= 0.8
-            for _ in range(200):
-                moved = _truncated(program, ahead - slope / (stiffness * metric), rank)
-                step, (found, after) = moved - ahead, smooth_part(program, moved)
-                if np.isfinite(found + level) and (after - slope) @ step <= stiffness * (
-                    metric @ step**2
-                ):
-                    break
-                stiffness *= 2
+            # Each search starts a little bolder than the last one ended.
+            if (taken := _projected_step(program, ahead, rank, metric, 0.8 * stiffness)) is None:
+                break
+            moved, found, stiffness = taken
+            step = moved - ahead
             age = (
                 0
                 if found > value + 64 * EPS * abs(value) or (metric * step) @ (moved - theta) < 0
@@ -97,6 +96,22 @@ class LowRank(NonConvexSolver):
             if not norm(step) > max(tol / 1000, 8 * EPS) * norm(theta) or self.context.is_late():
                 break
         return theta, value
+
+
+def _projected_step(
+    program: Program, theta: Floats, rank: int, metric: Floats, stiffness: float
+) -> tuple[Floats, float, float] | None:
+    """The new θ, its value, and a stiffness that is above the curvature which the step meets."""
+    level, slope = smooth_part(program, theta)
+
+    def trial_at(length: float) -> tuple[Floats, float, float]:
+        moved = _truncated(program, theta - slope / (stiffness / length * metric), rank)
+        step, (value, after) = moved - theta, smooth_part(program, moved)
+        excess = (after - slope) @ step - stiffness / length * (metric @ step**2)
+        return moved, value, float(excess) if np.isfinite(value + level) else math.nan
+
+    found = backtrack(trial_at, lambda trial: trial[2], 0.0, allowance=0.0, tries=_TRIES)
+    return None if found is None else (*found.trial[:2], stiffness / found.length)
 
 
 def _truncated(program: Program, theta: Floats, rank: int) -> Floats:

@@ -12,6 +12,7 @@ from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone, singular_
 from fitproof.operators.curvature import Coupled, Curvature, Diagonal
 from fitproof.program.least_squares import is_square
 from fitproof.program.program import Piece
+from fitproof.solvers.steps.line_search import backtrack
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,12 +230,14 @@ class Curved(Block):
         function = self.piece.function
         if not self._is_square:
             move = np.clip(move, -function.unit, function.unit)
-        for _ in range(30):
-            level, slope = function.evaluate(self._centre + move)
-            if np.isfinite(level):
-                self._centre, self._level, self._slope = self._centre + move, level, slope
-                break
-            move = move / 4
+
+        def moved(length: float) -> tuple[Floats, float, Floats]:
+            centre = self._centre + (move if length == 1 else length * move)
+            return centre, *function.evaluate(centre)
+
+        # Any finite value will do.
+        if found := backtrack(moved, lambda at: abs(at[1]), np.inf, shorten=0.25, tries=30):
+            self._centre, self._level, self._slope = found.trial
         if not self._is_square:
             curvature = function.curvature(self._centre)
             # Twice the diagonal is above a coupled curvature. A bend that vanishes, as past

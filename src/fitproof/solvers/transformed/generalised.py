@@ -20,7 +20,7 @@ from fitproof.program.program import Piece, Program
 from fitproof.solvers.interior.piecewise.interior import follow_central_path
 from fitproof.solvers.interior.piecewise.whole import rows_of
 from fitproof.solvers.solver import Solver
-from fitproof.solvers.steps.line_search import is_lower
+from fitproof.solvers.steps.line_search import backtrack, is_lower, towards
 from fitproof.solvers.transformed.forms import factor_form, is_direct
 from fitproof.solvers.transformed.knots import finish_on_knots, on_grid, snap
 from fitproof.solvers.transformed.penalty import difference_order, not_transformed_l1
@@ -188,10 +188,14 @@ def _model(pieces: list[Piece], at: Point, ridge: Floats, loose: Indices) -> dic
 
 def _search(program: Program, point: Point, target: Point) -> Point:
     """The target, or the point nearest to it by halving that is no worse."""
-    value, trial = program.objective(point), target
-    for _ in range(50):
-        if program.objective(trial) <= value + 1e-9 * abs(value):
-            trial.duals = target.duals
-            return trial
-        trial = point.loss.at((point.theta + trial.theta) / 2)
-    return point
+    value, between = program.objective(point), towards(point.theta, target.theta)
+    found = backtrack(
+        lambda length: target if length == 1 else point.loss.at(between(length)),
+        program.objective,
+        value,
+        allowance=1e-9 * abs(value),  # Near the optimum, the target's duals are worth a tie.
+    )
+    if found is None:
+        return point
+    found.trial.duals = target.duals
+    return found.trial

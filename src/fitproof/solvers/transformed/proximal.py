@@ -1,18 +1,27 @@
 """Accelerated proximal gradient steps find the runs, and Newton's method finds their values."""
 
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
-from fitproof.program.point import Point
-from fitproof.solvers.steps.line_search import is_lower
+from fitproof.program.point import Point, SmoothLoss
+from fitproof.solvers.steps.line_search import ROUNDING, backtrack, is_lower, towards
 from fitproof.solvers.transformed.chain import Chain
 from fitproof.solvers.transformed.runs import metric_of, newton_target
 from fitproof.threads import checkpoint
 
+# After this many rounds, or this many that gain nothing, the driver decides how to go on.
 _ROUNDS, _PATIENCE = 60, 4
+# Proximal steps in a round. Few let Newton's method finish an easy problem early. They grow,
+# because on a hard one each round's end throws the momentum away.
 _FIRST_BURST, _LONGEST_BURST = 12, 200
+# A Newton step that fails at an eighth of its length is on the wrong runs, and proximal steps
+# mend those more cheaply.
+_NEWTON_TRIES = 4
+# About one for each bit of a double.
 _BISECTIONS = 50
 
 
@@ -66,35 +75,78 @@ def _accelerate(
         if not np.isfinite(gradient).all():
             loss.design.matrix.require_finite()
             break
-        for _ in range(100):
-            trial = loss.at(chain.prox(bend * metric, bend * metric * theta - gradient))
-            step = trial.theta - theta
-            length = float((metric * step) @ step)
-            if length <= (16 * EPS) ** 2 * ((metric * theta) @ theta):
-                return trial, bend
-            met = float((trial.prediction.slope - slope) @ (trial.eta - eta)) / length
-            if met <= bend * (1 + 1e-9):
-                break
-            bend = min(max(1.5 * bend, met), 10 * bend) if np.isfinite(met) else 10 * bend
-        else:
+        found = _proximal_step(loss, chain, metric, bend, theta, eta, slope, gradient)
+        if found is None:
             break
+        trial, step, bend, met = found
+        if met is None:
+            return trial, bend
         bend = max(0.9 * bend, met) if met > 1e-3 * bend else bend / 2
         age = age + 1 if (metric * step) @ (trial.theta - point.theta) > 0 else 0
         last, point = point, trial
     return point, bend
 
 
+class _ProximalStep(NamedTuple):
+    """A step under `bend`, and the curvature that it `met`: None if it is lost in rounding."""
+
+    point: Point
+    step: Floats
+    bend: float
+    met: float | None
+
+    def excess(self) -> float:
+        return (self.met or 0.0) / self.bend
+
+
+def _proximal_step(
+    loss: SmoothLoss, chain: Chain, metric: Floats, bend: float, *start: Floats
+) -> _ProximalStep | None:
+    """Raise `bend` until it is above the curvature that the step meets."""
+    theta, eta, slope, gradient = start
+    least = (16 * EPS) ** 2 * ((metric * theta) @ theta)
+
+    def trial_at(length: float) -> _ProximalStep:
+        stiff = bend / length * metric
+        trial = loss.at(chain.prox(stiff, stiff * theta - gradient))
+        step, met = trial.theta - theta, None
+        if not (square := float((metric * step) @ step)) <= least:
+            met = float((trial.prediction.slope - slope) @ (trial.eta - eta)) / square
+        return _ProximalStep(trial, step, bend / length, met)
+
+    found = backtrack(
+        trial_at, _ProximalStep.excess, 1.0, allowance=1e-9, shorten=_to_suit, tries=100
+    )
+    return None if found is None else found.trial
+
+
+def _to_suit(length: float, excess: float) -> float:
+    """The length for the curvature that was met; within limits, as far from θ that can be wild."""
+    return length / (min(max(1.5, excess), 10) if math.isfinite(excess) else 10)
+
+
 def _newton(point: Point, chain: Chain, metric: Floats, products: int, retries: int = 10) -> Point:
     """The Newton target or a point towards it, unless all are worse."""
     loss, value = point.loss, _objective(point, chain)
     step = (target := newton_target(point, chain, products)) - point.theta
-    for halvings in range(4 if step.any() else 0):
-        trial = loss.at(chain.h.project(point.theta + step / 2**halvings if halvings else target))
+    between = towards(point.theta, target)
+
+    def trial_at(length: float) -> Point:
+        trial = loss.at(chain.h.project(between(length)))
         if np.isfinite(trial.value) and chain.is_crossed(point.theta, trial.theta):
             # A proximal step brings back the levels that have crossed their kinks.
-            trial = loss.at(chain.prox(metric, metric * trial.theta - trial.gradient))
-        if np.isfinite(trial.value) and not is_lower(value, _objective(trial, chain)):
-            return trial
+            return loss.at(chain.prox(metric, metric * trial.theta - trial.gradient))
+        return trial
+
+    found = backtrack(
+        trial_at,
+        lambda trial: _objective(trial, chain) if np.isfinite(trial.value) else math.nan,
+        value,
+        allowance=ROUNDING * abs(value),
+        tries=_NEWTON_TRIES if step.any() else 0,
+    )
+    if found is not None:
+        return found.trial
     if loss.is_quadratic or not (retries and step.any()):
         return point
     trial = loss.at(chain.h.project(point.theta + _best_share(point, chain, step) * step))

@@ -15,6 +15,7 @@ from fitproof.solvers.interior.conic.polish import polish
 from fitproof.solvers.interior.conic.refinement import refined
 from fitproof.solvers.interior.conic.step import Step, all_pieces, conic_step, is_exact
 from fitproof.solvers.solver import Solver
+from fitproof.solvers.steps.line_search import backtrack, towards
 
 _STEPS = 60
 # A refinement gains about twelve digits of the objective, and the largest entry squared has 280.
@@ -113,14 +114,13 @@ def _search(program: Program, theta: Floats, step: Step) -> tuple[float, Floats]
         charges = (charge * piece.violation(point) * (piece.limit or 0) for piece, charge in curved)
         return program.objective(program.loss.at(point)) + sum(charges)
 
-    start, trial = merit(theta), step.theta
+    start = merit(theta)
     # A full step meets the exact constraints, and is worth its cost unless that is wild.
     allowance = 100 * step.size if exact.violation(theta) > 100 * FEASIBLE else 1e-11 * step.size
-    for _ in range(60):
-        if (value := merit(trial)) <= start + allowance:
-            return max(abs(start - value), allowance * (allowance > step.size)), trial
-        trial = (theta + trial) / 2
-    return 0.0, theta
+    found = backtrack(towards(theta, step.theta), merit, start, allowance=allowance)
+    if found is None:
+        return 0.0, theta
+    return max(abs(start - found.value), allowance * (allowance > step.size)), found.trial
 
 
 def _towards_feasible(program: Program, theta: Floats, deadline: float) -> Floats:
