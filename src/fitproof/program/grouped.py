@@ -1,6 +1,7 @@
 """A separable penalty together with a norm of groups of the coefficients."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fitproof.functions.kinked import GroupNorm
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 
+# Only a backstop, after which the shrink is zero. Newton's method needs a handful.
 _NEWTON_STEPS = 60
 
 
@@ -45,7 +47,7 @@ class Grouped(Separable):
         arrays = h.l1, h.l2, h.lower, h.upper
         return cls(*arrays, h.strength, groups=groups, factors=factors, scale=scale)
 
-    def take(self, indices: Indices) -> "Grouped":
+    def take(self, indices: Indices | slice) -> Self:
         names = ("l1", "l2", "lower", "upper", "groups", "scale")
         return replace(self, **{name: getattr(self, name)[indices] for name in names})
 
@@ -69,6 +71,16 @@ class Grouped(Separable):
 
     def value(self, theta: Floats) -> float:
         return super().value(theta) + float(self.factors @ self.lengths(theta))
+
+    def stopped(self, theta: Floats, target: Floats) -> Floats:
+        """A group passes its kink when it turns round."""
+        has_turned = self.sums(self.scale**2 * theta * target)[self.groups] < 0
+        return super().stopped(theta, np.where(has_turned & (self.scale > 0), 0.0, target))
+
+    def first_kink(self, theta: Floats, step: Floats) -> float:
+        sizes, rates = (self.sums(self.scale**2 * theta * each) for each in (theta, step))
+        own = (-sizes[rates < 0] / rates[rates < 0]).min(initial=np.inf)
+        return min(float(own), super().first_kink(theta, step))
 
     def interior(self, theta: Floats) -> Mask:
         return np.asarray(super().interior(theta) & ((self.scale == 0) | (self.bends(theta) > 0)))

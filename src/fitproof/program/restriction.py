@@ -42,6 +42,11 @@ class Restriction:
     def is_whole(self) -> bool:
         return self.loss is self.whole
 
+    @property
+    def norms(self) -> Floats:
+        """The length of the column in each slot."""
+        return self.whole.norms[self.columns]
+
     def _take_everything(self) -> None:
         self.columns, self.loss, self._copy = (
             np.arange(self.whole.size),

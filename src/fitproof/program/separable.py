@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property as lazy
+from typing import Self
 
 import numpy as np
 
@@ -51,10 +52,10 @@ class Separable:
             strength,
         )
 
-    def take(self, indices: Indices) -> "Separable":
+    def take(self, indices: Indices | slice) -> Self:
         arrays = (self.l1, self.l2, self.lower, self.upper)
         l1, l2, lower, upper = (array[indices] for array in arrays)
-        return Separable(l1, l2, lower, upper, self.strength)
+        return type(self)(l1, l2, lower, upper, self.strength)
 
     def in_units(self, scale: Floats) -> "Separable":
         """The same penalty on scale·θ, with the bounds still on θ."""
@@ -64,7 +65,7 @@ class Separable:
         """The bounds alone, with no penalty."""
         return Separable(np.zeros(len(self.l1)), np.zeros(len(self.l1)), self.lower, self.upper)
 
-    def held(self, which: Mask) -> "Separable":
+    def held(self, which: Mask) -> Self:
         """With these coefficients held at zero, or as near as their bounds allow."""
         rest = self.project(np.zeros(len(which)))
         lower, upper = np.where(which, rest, self.lower), np.where(which, rest, self.upper)
@@ -75,6 +76,17 @@ class Separable:
 
     def project(self, theta: Floats) -> Floats:
         return np.minimum(np.maximum(theta, self.lower), self.upper)
+
+    def stopped(self, theta: Floats, target: Floats) -> Floats:
+        """The target, with whatever would pass a kink on the way from θ left on that kink."""
+        return self.project(np.where((theta * target < 0) & (self.l1 > 0), 0.0, target))
+
+    def first_kink(self, theta: Floats, step: Floats) -> float:
+        """The share of a step from θ at which it first meets a kink, or infinity."""
+        ends = np.where(step > 0, self.upper, self.lower)
+        crossing = (self.l1 > 0) & (theta * step < 0) & (np.abs(theta) < np.abs(ends - theta))
+        ends[crossing] = 0
+        return float(((ends - theta)[step != 0] / step[step != 0]).min(initial=np.inf))
 
     def interior(self, theta: Floats) -> Mask:
         """Where h is smooth at θ."""

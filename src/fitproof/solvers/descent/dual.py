@@ -98,4 +98,6 @@ def _minimize(
         turned = Design.of(DenseMatrix((part.dense() * np.sqrt(softness)).T))
     is_small = len(rows) <= _GRAM_ROWS and len(rows) ** 2 <= max(16 * turned.matrix.stored, 1 << 18)
     model = (GramQuadratic if is_small else ColumnQuadratic)(turned, Diagonal(None))
-    return model.minimize(u[rows], gradient[rows], box.take(rows), np.full(len(rows), allowed))
+    u, gradient, box = u[rows], gradient[rows], box.take(rows)
+    allowed *= model.slack(box.imbalance(u, gradient).max(initial=0) / allowed)
+    return model.minimize(u, gradient, box, np.full(len(rows), allowed))

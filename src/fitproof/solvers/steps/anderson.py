@@ -4,36 +4,47 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fitproof.arrays import Floats
-from fitproof.program.separable import Separable
+
+# Successive steps are often parallel. This share of their squares is more than the rounding of
+# their products, and so keeps the system definite.
+_DAMPING = 1e-12
 
 
 class Anderson:
-    """Mixes the latest targets so that their steps cancel, while the active set stays the same."""
+    """Mixes the ends of the latest `memory` steps, in the shares in which those steps cancel.
 
-    def __init__(self, penalty: Separable, lengths: Floats, memory: int = 6) -> None:
-        self._penalty, self._lengths, self._memory = penalty, lengths, memory
-        self._pattern = np.empty(0)
-        self._targets: list[Floats] = []
-        self._steps: list[Floats] = []
+    It may run after every sweep, so a call adds one row to its tables and copies no other.
+    """
 
-    def _pattern_of(self, theta: Floats) -> Floats:
-        signs = np.where(self._penalty.l1 > 0, np.sign(theta), 1.0)
-        return np.where(self._penalty.interior(theta), signs, 0.0)
+    def __init__(self, memory: int) -> None:
+        self._room = max(memory - 1, 1)
+        self._gram = np.empty((self._room, self._room))
+        # The differences between successive steps, and between their ends.
+        self._steps = self._targets = np.empty((0, 0))
+        self._last: tuple[Floats, Floats] | None = None
+        self._count = 0
 
-    def mix(self, theta: Floats, target: Floats) -> Floats:
-        """A better point to try than `target`, the step's end from θ."""
-        pattern = self._pattern_of(target)
-        if not np.array_equal(pattern, self._pattern):
-            self._pattern, self._targets, self._steps = pattern, [], []
-        self._targets = [*self._targets[1 - self._memory :], target]
-        self._steps = [*self._steps[1 - self._memory :], (target - theta) * self._lengths]
-        if len(self._steps) == 1:
+    def forget(self) -> None:
+        """Start afresh, because the map that is iterated has changed."""
+        self._last, self._count = None, 0
+
+    def mix(self, step: Floats, target: Floats) -> Floats:
+        """A better point to try than `target`. An entry that no target has changed stays exact.
+
+        `step` is the move that led to it, in whatever units and entries measure a move best.
+        """
+        last, self._last = self._last, (step, target)
+        if last is None:
             return target
-        changes = np.array(self._steps[:-1]) - self._steps[-1]
-        gram = changes @ changes.T
-        gram.flat[:: len(gram) + 1] *= 1 + 1e-12
-        shares, failed = lapack.dposv(gram, changes @ -self._steps[-1])[1:]
-        if failed:
-            return target
-        mixed = target + (shares @ (np.array(self._targets[:-1]) - target)) * (pattern != 0)
-        return mixed if np.array_equal(self._pattern_of(mixed), pattern) else target
+        if self._count == 0:
+            self._steps = np.empty((self._room, len(step)))
+            self._targets = np.empty((self._room, len(target)))
+        row, used = self._count % self._room, min(self._count + 1, self._room)
+        self._count += 1
+        steps, gram = self._steps[:used], self._gram[:used, :used]
+        np.subtract(step, last[0], out=steps[row])
+        np.subtract(target, last[1], out=self._targets[row])
+        gram[row] = gram[:, row] = steps @ steps[row]
+        gram[row, row] *= 1 + _DAMPING
+        shares, failed = lapack.dposv(gram, steps @ step)[1:]
+        return target if failed else np.asarray(target - shares @ self._targets[:used])

@@ -31,15 +31,16 @@ class ColumnQuadratic(Quadratic):
     def refresh_cost(self) -> float:
         return 0.0
 
+    def slack(self, error: float) -> float:
+        # More than three digits at a time are wasted while the active set or the curvature changes.
+        return max(0.5, 1e-3 * error)
+
     def change_columns(self, design: Design, slots: Indices) -> Quadratic:
         return ColumnQuadratic(design, self.curvature)
 
     def minimize(
         self, theta: Floats, gradient: Floats, penalty: Separable, allowed: Floats
     ) -> Floats:
-        # Accuracy far beyond this step's is wasted while the active set or the curvature changes.
-        worst = (penalty.imbalance(theta, gradient) / allowed).max()
-        allowed = allowed * max(0.5, 1e-3 * worst)
         x = self._sweep(theta, gradient, penalty, allowed)
         gradient = gradient + Hessian(self.design, self.curvature).times(x - theta)
         if (penalty.imbalance(x, gradient) <= 2 * allowed).all():

@@ -7,11 +7,13 @@ from fitproof.arrays import Floats, Indices
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.program.separable import Separable
-from fitproof.solvers.steps.quadratic import Quadratic, stacked
+from fitproof.solvers.steps.quadratic import Quadratic, gram_rows, stacked
 
 
 class GramQuadratic(Quadratic):
     """Minimised exactly, so ill-conditioning costs no time."""
+
+    is_exact = True
 
     def __init__(self, design: Design, curvature: Curvature) -> None:
         super().__init__(design, curvature)
@@ -39,7 +41,7 @@ class GramQuadratic(Quadratic):
         self._replaced = np.append(self._replaced, slots)
         self.design, self._H = design, _grown(self._H, size)
         self._ridge = np.append(self._ridge, np.zeros(size - len(self._ridge)))
-        rows = design.adjoint(self.curvature.times(design.columns(slots).dense().T))
+        rows = gram_rows(design, self.curvature, design.columns(slots))
         self._H[slots, :size], self._H[:size, slots] = rows, rows.T
         return self
 

@@ -1,17 +1,25 @@
 """The quadratic model that proximal Newton minimises, held as a Gram matrix or as columns."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import EPS, Floats, Indices
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
+from fitproof.operators.hessian import Product
 from fitproof.program.separable import Separable
 
 
 class Quadratic(ABC):
-    """m(x) = gradient·(x - θ) + ½ (x - θ)ᵀZᵀDZ(x - θ), on a working set of columns Z."""
+    """m(x) = gradient·(x - θ) + ½ (x - θ)ᵀZᵀDZ(x - θ), on a working set of columns Z.
+
+    Each kind lays the numbers out for its own kernel, and takes the penalties that it can sweep.
+    """
+
+    # Whether `minimize` ends at the minimum itself, and so gains nothing from a closer start.
+    is_exact = False
 
     def __init__(self, design: Design, curvature: Curvature) -> None:
         self.design, self.curvature = design, curvature
@@ -19,24 +27,46 @@ class Quadratic(ABC):
     @property
     @abstractmethod
     def refresh_cost(self) -> float:
-        """What a model with new curvature costs, in passes over the working set."""
+        """What a model with new curvature costs, in steps of proximal Newton."""
 
     @property
     def is_delicate(self) -> bool:
         """Whether a small imbalance can hide a large error in the coefficients."""
         return False
 
+    def slack(self, error: float) -> float:
+        """The multiple of the allowed imbalance to aim for, from a start at `error` times it."""
+        return 1.0
+
     @abstractmethod
     def change_columns(self, design: Design, slots: Indices) -> "Quadratic":
         """The model after new columns have been put in these slots."""
 
     @abstractmethod
-    def minimize(
-        self, theta: Floats, gradient: Floats, penalty: Separable, allowed: Floats
-    ) -> Floats:
+    def minimize(self, theta: Floats, gradient: Floats, penalty: Any, allowed: Floats) -> Floats:
         """Lower m + penalty from θ, until no imbalance is above `allowed` or some time is spent."""
 
 
 def stacked(penalty: Separable) -> Floats:
     """A penalty as the kernels take it."""
     return np.array([penalty.l1, penalty.l2, penalty.lower, penalty.upper])
+
+
+def gram_rows(design: Design, curvature: Curvature, columns: Design) -> Floats:
+    """The rows of ZᵀDZ for a few dense columns, from one product with all the others."""
+    return design.adjoint(curvature.times(columns.dense().T))
+
+
+def shortened(
+    times: Product, x: Floats, gradient: Floats, penalty: Separable, step: Floats
+) -> Floats:
+    """As much of a Newton step, bent at the kinks, as lowers the model plus the penalty."""
+    before, length, kink = penalty.value(x), 1.0, penalty.first_kink(x, step) * (1 + 1e-9)
+    for _ in range(30):
+        trial = penalty.stopped(x, x + length * step)
+        change = trial - x
+        fall = change @ (gradient + times(change) / 2) + penalty.value(trial) - before
+        if fall <= 8 * EPS * before:
+            return trial
+        length = length / 2 if length <= kink else max(length / 4, kink) if length > 0.1 else kink
+    return x

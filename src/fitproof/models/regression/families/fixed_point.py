@@ -1,16 +1,14 @@
 """The one loop for a family that estimates something beside its coefficients."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
-from fitproof.errors import StoppedWarning
+from fitproof.certificate.certificate import by_stationarity
+from fitproof.certificate.verdict import verdict
 from fitproof.models.regression.families.family import Estimate
-from fitproof.program.separable import Separable
-from fitproof.solve.solution import Status
 from fitproof.solvers.steps.anderson import Anderson
 
 # Unaccelerated reweighting gains a digit in some tens of rounds, and eleven digits are wanted.
@@ -45,8 +43,7 @@ def fixed_point(
     accelerate
         Acceleration can jump between basins, so a non-convex search turns it off.
     """
-    free, unit = Separable.none(len(state)), np.ones(len(state))
-    mixer, least, idle = Anderson(free, unit, memory=min(len(state) + 1, 8)), np.inf, 0
+    mixer, least, idle = Anderson(memory=min(len(state) + 1, 8)), np.inf, 0
     for _ in range(_ROUNDS):
         target, estimate = update(state, estimate)
         change = float(np.abs(target - state).max(initial=0))
@@ -55,13 +52,13 @@ def fixed_point(
             return state, estimate
         before, state = state, target
         if accelerate:
-            mixed = mixer.mix(before, target)
+            mixed = mixer.mix(target - before, target)
             if not idle and np.abs(mixed - target).max() <= min(0.5, 20 * change):
                 state = mixed
-    message = f"The fit was still changing by {change:.1e} after {_ROUNDS} rounds."
-    warnings.warn(message, StoppedWarning, stacklevel=2)
     assert estimate is not None
-    return state, replace(estimate, solution=replace(estimate.solution, status="stopped"))
+    cause = f"it was still changing by {change:.1e} after {_ROUNDS} rounds"
+    status = verdict(estimate.solution.certificate, "The fit", cause, is_finished=False)
+    return state, replace(estimate, solution=replace(estimate.solution, status=status))
 
 
 def predictor_rounding(estimate: Estimate) -> float:
@@ -83,17 +80,7 @@ def residual_rounding(estimate: Estimate) -> float:
 
 def as_local(estimate: Estimate, objective: float, stationarity: float, blur: float) -> Estimate:
     """The verdict on a non-convex fit, whose last convex step proves no lower bound."""
-    solution = estimate.solution
-    certificate = replace(
-        solution.certificate,
-        objective=objective,
-        lower_bound=-np.inf,
-        gap=np.inf,
-        stationarity=stationarity,
-    )
-    if solution.status == "optimal" and stationarity > max(_STATIONARY, blur):
-        message = f"The fit ended with a slope of {stationarity:.1e}, short of a stationary point."
-        warnings.warn(message, StoppedWarning, stacklevel=2)
-        solution = replace(solution, status="stopped")
-    status: Status = "local" if solution.status == "optimal" else "stopped"
-    return replace(estimate, solution=replace(solution, certificate=certificate, status=status))
+    proof = by_stationarity(objective, stationarity, max(_STATIONARY, blur))
+    is_finished = estimate.solution.status != "stopped"  # Otherwise that step has warned.
+    status = verdict(proof, "The fit" if is_finished else "", is_finished=is_finished)
+    return replace(estimate, solution=replace(estimate.solution, certificate=proof, status=status))

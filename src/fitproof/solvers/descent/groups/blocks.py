@@ -1,4 +1,4 @@
-"""The diagonal blocks of a Hessian, prepared for block descent."""
+"""The blocks that block descent sweeps: where they are, and their parts of the Hessian."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,10 +11,33 @@ from fitproof.arrays import Floats, Indices
 _LARGEST = 256
 # Columns of very different lengths lose their small eigenvalues to rounding.
 _WIDEST_RANGE = 1e8
+# The least curvature, as a share of a block's largest: redundant columns must not divide by zero.
 _FLATTEST = 1e-12
 
 
-class Blocks:
+class BlockList:
+    """The coefficients of a model, block by block.
+
+    Attributes
+    ----------
+    slots, sizes
+        Their columns in the design, and the number in each block.
+    scales
+        A multiple of each group's scale, in which its longest column has length one.
+    """
+
+    def __init__(self) -> None:
+        self.slots: Indices = np.empty(0, np.intp)
+        self.sizes: Indices = np.empty(0, np.intp)
+        self.scales = np.empty(0)
+
+    def extend(self, slots: Indices, sizes: Indices, scales: Floats) -> None:
+        """Add blocks. The slots are everybody's, since the design may have changed."""
+        self.slots, self.sizes = slots, np.append(self.sizes, sizes)
+        self.scales = np.append(self.scales, scales)
+
+
+class BlockHessians:
     """`edges`, `squares` and `bends`, as `kernels.block_descent` describes them."""
 
     def __init__(self) -> None:

@@ -1,0 +1,204 @@
+"""Proximal Newton on a working set: the one method behind the lasso and the group lasso."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Generic
+
+import numpy as np
+
+from fitproof.arrays import Floats, norm
+from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
+from fitproof.program.program import Program
+from fitproof.program.separable import Separable
+from fitproof.solvers.descent.working_set import Penalty, WorkingSet, allowed_imbalance
+from fitproof.solvers.solver import Solved, Solver
+from fitproof.solvers.steps.anderson import Anderson
+from fitproof.solvers.steps.line_search import is_lower, objective, search
+from fitproof.solvers.steps.quadratic import Quadratic
+
+# Only a backstop: the driver runs again while there is a gain.
+_STEPS = 300
+# After this many steps that neither halve the imbalance nor lower the objective, rounding is left.
+_STALLS = 4
+# A model is good enough while each step gains a digit.
+_FAST = 0.1
+# An old model errs in few directions, and a step from longer ago says little about the next.
+_MEMORY = 6
+# A path bends, so its last step is continued for at most this many of its own lengths.
+_FURTHEST = 1.5
+
+
+class ProximalNewton(Solver, Generic[Penalty]):
+    """Minimises a quadratic model of the loss on the units that matter, and repeats.
+
+    The model's curvature is kept for as long as it gives fast progress, also along a path. The
+    gradient always comes from the data, so a rough model slows the solve but cannot bias it.
+
+    A subclass reads its penalty from a program, and gives the `WorkingSet` for that penalty.
+    """
+
+    def __init__(self, loss: SmoothLoss) -> None:
+        super().__init__(loss)
+        loss.design.matrix.may_compile = True
+        self._summary = self._summarise()
+        self._set: WorkingSet[Penalty] | None = None
+        self._age = 0
+        self._planned: list[Program] = []
+        self._latest: Iterate | None = None
+        self._history: list[tuple[float, Point]] = []
+
+    @abstractmethod
+    def _penalty(self, program: Program) -> Penalty | None:
+        """All of a program beside its loss, if it is of this solver's kind."""
+
+    @abstractmethod
+    def _new_set(self, penalty: Penalty) -> WorkingSet[Penalty]:
+        """An empty working set on the summary, or else on the loss."""
+
+    def _summarise(self) -> SmoothLoss | None:
+        """The same loss in fewer rows, to work on in its place."""
+        return None
+
+    def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
+        self._planned = []
+        if self._summary is not None:
+            return len(upcoming)
+        self._history = [(program.strength, point) for program, point in solved]
+        if self._set is None or self._set.part.is_whole:
+            return 1
+        before = [(h, point) for program, point in solved if (h := self._penalty(program))]
+        penalties = [h for program in upcoming if (h := self._penalty(program))]
+        if before and penalties:
+            self._planned = list(upcoming[: self._set.admit_forecast(before, penalties)])
+        return max(len(self._planned), 1)
+
+    def is_finished(self, program: Program, point: Point, tol: float) -> bool:
+        working = self._set
+        if working is None or working.is_complete or not (penalty := self._penalty(program)):
+            return True
+        return not working.is_pulled(penalty, point, tol)
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        penalty = self._penalty(program)
+        assert penalty is not None
+        if self._set is None or not self._set.suits(penalty):
+            self._set, self._history, self._planned = self._new_set(penalty), [], []
+        working = self._set
+        if program in self._planned:
+            self._planned.remove(program)  # If it comes again, the forecast has missed a unit.
+            working.admit_active(penalty, start.theta)
+        elif not working.is_complete:
+            working.admit_pulled(penalty, start)
+        restricted = working.restricted(penalty)
+        guess = self._guess(working, restricted, start)
+        for reached in self._descend(working, restricted, guess, tol):
+            self._latest, lifted = reached, working.part.lift(reached)
+            yield self.loss.own(lifted)
+        self._history = [*self._history[-1:], (program.strength, lifted)]
+
+    def _guess(self, working: WorkingSet[Penalty], penalty: Penalty, start: Point) -> Iterate:
+        """The point to start from: on a path, the last step continued up to any kink in the way."""
+        part, model = working.part, working.model
+        theta = start.theta[part.columns]
+        is_one_step = self.loss.is_quadratic and model is not None and model.is_exact
+        if not is_one_step and (ratio := self._ratio(penalty.strength, start)):
+            older, newer = self._history[0][1], self._history[1][1]
+            ahead = theta + ratio * (theta - older.theta[part.columns])
+            is_linear = self.loss.is_quadratic and older.loss is newer.loss is part.loss
+            if is_linear and older.has_gradient and (penalty.project(ahead) == ahead).all():
+                return _continued(older, newer, ahead, ratio)
+            theta = np.where(penalty.interior(theta), penalty.stopped(theta, ahead), theta)
+        theta = penalty.project(theta)
+        for known in (self._latest, start if start.has_gradient else None):
+            if known is not None and known.loss is part.loss and (known.theta == theta).all():
+                return known
+        return part.loss.evaluate(theta)
+
+    def _ratio(self, strength: float, start: Point) -> float:
+        """The next step of a path as a multiple of the last. Zero if this is no such step."""
+        if len(self._history) < 2:
+            return 0.0
+        (first, _), (second, newer) = self._history
+        if not (first > second > strength > 0 and np.array_equal(newer.theta, start.theta)):
+            return 0.0
+        # A lasso's path is straight in the strength. A likelihood's runs off as its logarithm.
+        if self.loss.is_quadratic:
+            return min((second - strength) / (first - second), _FURTHEST)
+        return min(math.log(strength / second) / math.log(second / first), _FURTHEST)
+
+    def _descend(
+        self, working: WorkingSet[Penalty], penalty: Penalty, point: Iterate, tol: float
+    ) -> Iterator[Iterate]:
+        loss, slots, model = point.loss, working.slots, working.model
+        own, lengths = penalty.take(slots), working.part.norms[slots]
+        weights, mixer = working.weights(own), _Mixer(own, lengths)
+        error = best_error = stride = math.inf
+        stalls, is_fresh = 0, loss.is_quadratic
+        for _ in range(_STEPS):
+            theta, gradient = point.theta[slots], point.gradient[slots]
+            allowed = allowed_imbalance(point, weights, lengths, tol)
+            last_error, error = error, working.worst(own.imbalance(theta, gradient) / allowed)
+            if error <= 1 and (stride <= tol / 10 or model is None or not model.is_delicate):
+                break
+            stalls = 0 if error < best_error / 2 else stalls + 1
+            best_error = min(best_error, error)
+            if model is None or self._is_worn(model, error / last_error):
+                model = None  # Frees it before the next is made.
+                model = working.refresh(loss.function.curvature(point.eta))
+                self._age, is_fresh = 0, True
+            found = model.minimize(theta, gradient, own, allowed * model.slack(error))
+            target = point.theta.copy()
+            target[slots] = mixer.mix(theta, found, is_fresh)
+            moved = search(point, working.part.step(point, target), penalty)
+            if moved is None:
+                if is_fresh:
+                    break
+                model = None
+                continue
+            if is_lower(objective(moved, penalty), objective(point, penalty)):
+                stalls = 0
+            if model.is_delicate:
+                reached = moved.theta[slots]
+                stride = norm(lengths * (reached - theta)) / (norm(lengths * reached) or 1.0)
+            point, is_fresh, self._age = moved, loss.is_quadratic, self._age + 1
+            if stalls >= _STALLS:
+                break
+            yield point
+        yield point
+
+    def _is_worn(self, model: Quadratic, rate: float) -> bool:
+        """Whether new curvature would repay its cost, given the last step's rate of convergence."""
+        if self.loss.is_quadratic or self._age == 0:
+            return False
+        return self._age >= model.refresh_cost and (rate > _FAST or model.refresh_cost < 1)
+
+
+class _Mixer:
+    """Anderson's mixing of an old model's steps, while the signs and kinks stay the same."""
+
+    def __init__(self, penalty: Separable, lengths: Floats) -> None:
+        self._penalty, self._lengths, self._anderson = penalty, lengths, Anderson(_MEMORY)
+        self._pattern: Floats | None = None
+
+    def _pattern_of(self, theta: Floats) -> Floats:
+        signs = np.where(self._penalty.l1 > 0, np.sign(theta), 1.0)
+        return np.where(self._penalty.interior(theta), signs, 0.0)
+
+    def mix(self, theta: Floats, target: Floats, is_fresh: bool) -> Floats:
+        if is_fresh:  # Newton's own step needs no help, and those before it were another model's.
+            self._pattern = None
+            return target
+        pattern = self._pattern_of(target)
+        if self._pattern is None or (pattern != self._pattern).any():
+            self._pattern = pattern
+            self._anderson.forget()
+        mixed = self._anderson.mix((target - theta) * self._lengths, target)
+        return mixed if mixed is target or (self._pattern_of(mixed) == pattern).all() else target
+
+
+def _continued(older: Point, newer: Point, theta: Floats, ratio: float) -> Trial:
+    """A point of least squares on the line through two others, with no pass over the data."""
+    eta = newer.eta + ratio * (newer.eta - older.eta)
+    gradient = newer.gradient + ratio * (newer.gradient - older.gradient)
+    return Trial(newer.loss.at(theta), gradient, Prediction.of(newer.loss.function, eta))

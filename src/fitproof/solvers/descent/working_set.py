@@ -1,0 +1,205 @@
+"""The part of a problem that proximal Newton works on, and how that part is chosen.
+
+A penalty holds *units* at zero: single coefficients for the lasso, and groups for the group lasso.
+Given a size and a slope for each unit, either is a lasso, and the choice is made on that.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, Indices, Mask
+from fitproof.operators.curvature import Curvature
+from fitproof.program.point import Iterate, Point, SmoothLoss
+from fitproof.program.restriction import Restriction
+from fitproof.program.separable import Separable
+from fitproof.solvers.steps.quadratic import Quadratic
+
+Penalty = TypeVar("Penalty", bound=Separable)
+
+# A gradient strays from its forecast by about this share of the change in the strength. A wider
+# margin carries more idle units, and a narrower one repeats more solves.
+_STRAY = 0.35
+# A unit that is pulled with this share of its weight stays, so that it does not come and go.
+_NEARLY_PULLED = 0.8
+# An imbalance of r times an L1 weight leaves a relative gap of up to about r, so aim below that.
+_OF_WEIGHT = 0.6
+# No weight holds a free coefficient, so it is asked for two digits more than the tolerance.
+_OF_FREE = 0.01
+# The certificate sees a newer gradient than a solve stopped on. So small an excess is no new pull.
+_NEW_PULL = 4.0
+
+
+class WorkingSet(ABC, Generic[Penalty]):
+    """Some of a penalty's units, with the loss on their columns and a quadratic model of it.
+
+    Attributes
+    ----------
+    part
+        The loss on those columns. It may hold others too, where a copy would be too large.
+    slots
+        Where in `part` the model's coefficients are.
+    lengths
+        The length of each unit's column, or of its longest, in the units of its slope.
+    model
+        Kept through changes of the set, and along a path.
+    """
+
+    # The fewest units to add at once. Each round of adding costs a product with all the columns.
+    least_growth: ClassVar[int]
+    slots: Indices | slice
+    lengths: Floats
+
+    def __init__(self, loss: SmoothLoss, blank: Mask, is_summary: bool) -> None:
+        self.part, self._blank = Restriction(loss, everything=is_summary), blank
+        # Sweeps over columns need rows that do not interact, and rows enough to be worth saving.
+        self._needs_gram = is_summary or not loss.is_rowwise
+        self.model: Quadratic | None = None
+        self._expected: Indices = np.empty(0, np.intp)
+
+    # What a unit is.
+
+    @abstractmethod
+    def suits(self, penalty: Penalty) -> bool:
+        """Whether the set can serve this penalty as well as the one that it was made for."""
+
+    @abstractmethod
+    def as_lasso(self, penalty: Penalty) -> Separable:
+        """The penalty on the units' sizes."""
+
+    @abstractmethod
+    def sizes(self, penalty: Penalty, theta: Floats) -> Floats:
+        """Each unit's size."""
+
+    @abstractmethod
+    def slopes(self, penalty: Penalty, gradient: Floats) -> Floats:
+        """The loss's slope along each unit's size."""
+
+    @abstractmethod
+    def weights(self, penalty: Penalty) -> Floats:
+        """The weight that holds each of the model's coefficients at zero."""
+
+    @abstractmethod
+    def worst(self, errors: Floats) -> float:
+        """The largest error of a unit, from that of each of the model's coefficients."""
+
+    # How the units are held.
+
+    @property
+    @abstractmethod
+    def present(self) -> Indices:
+        """The units in the set."""
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.present) == len(self.lengths)
+
+    @abstractmethod
+    def spare(self, active: int) -> int:
+        """How many idle units are worth carrying beside this many active ones."""
+
+    @abstractmethod
+    def _put(self, new: Indices, wanted: Indices) -> Indices:
+        """Take in new units, in place of any that are not wanted. Give the slots that changed."""
+
+    @abstractmethod
+    def model_type(self) -> type[Quadratic]:
+        """Whether a Gram matrix or the columns themselves serve the set better."""
+
+    def _new_model(self, curvature: Curvature) -> Quadratic:
+        return self.model_type()(self.part.loss.design, curvature)
+
+    # The same for every penalty.
+
+    def refresh(self, curvature: Curvature) -> Quadratic:
+        self.model = None  # Frees the old model first.
+        self.model = self._new_model(curvature)
+        return self.model
+
+    def restricted(self, penalty: Penalty) -> Penalty:
+        """The penalty on `part`, holding still any column that is only rounding."""
+        own, blank = penalty.take(self.part.columns), self._blank[self.part.columns]
+        return own.held(blank) if blank.any() else own
+
+    def admit(self, wanted: Indices) -> None:
+        new = np.unique(wanted[~np.isin(wanted, self.present, kind="table")])
+        if len(new) == 0:
+            return
+        changed = self._put(new, np.append(wanted, self._expected))
+        if self.model is not None and isinstance(self.model, self.model_type()):
+            self.model = self.model.change_columns(self.part.loss.design, changed)
+        else:
+            self.model = None
+
+    def admit_active(self, penalty: Penalty, theta: Floats) -> None:
+        self.admit(np.flatnonzero(self.sizes(penalty, theta) != 0))
+
+    def admit_pulled(self, penalty: Penalty, point: Point) -> None:
+        """Add the units that would lower the objective most, at most doubling the active ones."""
+        lasso, present = self.as_lasso(penalty), self.present
+        sizes, slopes = self.sizes(penalty, point.theta), self.slopes(penalty, point.gradient)
+        active = np.flatnonzero(sizes != 0)
+        units, pulls = _pulled(lasso, sizes, slopes)
+        is_new = (pulls > 0) & ~np.isin(units, present, kind="table")
+        units, scores = units[is_new], pulls[is_new] / self.lengths[units[is_new]]
+        best = units[np.argsort(-scores)[: max(self.least_growth, len(active))]]
+        own = lasso.take(present)
+        near = replace(own, l1=_NEARLY_PULLED * own.l1).imbalance(sizes[present], slopes[present])
+        self.admit(np.concatenate([active, best, present[near > 0]]))
+
+    def admit_forecast(
+        self, solved: Sequence[tuple[Penalty, Point]], upcoming: Sequence[Penalty]
+    ) -> int:
+        """Add the units that may enter on a path's next penalties, and say for how many of those.
+
+        The slopes are extrapolated along the path. A longer run saves products with all the
+        columns, but needs a wider margin, which may bring in only so many idle units.
+        """
+        (earlier, before), (latest, point) = solved[0], solved[-1]
+        # Beside groups, an L1 weight lowers the slopes, so it is taken as it will be halfway.
+        middle = upcoming[len(upcoming) // 2]
+        sizes, slopes = self.sizes(latest, point.theta), self.slopes(middle, point.gradient)
+        active, span = np.flatnonzero(sizes != 0), latest.strength - earlier.strength
+        trend = (slopes - self.slopes(middle, before.gradient)) / span if span else 0.0
+        count, spare = len(upcoming), self.spare(len(active))
+        while count:
+            last = self.as_lasso(upcoming[count - 1])
+            fall = last.strength - latest.strength
+            margin = min(1.0, _STRAY * abs(fall) / latest.strength) if latest.strength else 1.0
+            # A trend is followed for at most twice as far, step for step, as it was measured.
+            ahead = slopes + trend * max(fall, 2 * count * span)
+            units, pulls = _pulled(replace(last, l1=(1 - margin) * last.l1), sizes, ahead)
+            units = units[(pulls > 0) & (sizes[units] == 0)]
+            if len(units) <= spare:
+                break
+            # The units grow faster than the run, so twice the proportion is a fair next try.
+            count = min(count * 2 // 3, max(1, 2 * count * spare // len(units)))
+        self._expected = units if count else active[:0]
+        self.admit(np.append(active, self._expected))
+        return count
+
+    def is_pulled(self, penalty: Penalty, point: Point, tol: float) -> bool:
+        """Whether a unit that is at zero should not be."""
+        lasso, sizes = self.as_lasso(penalty), self.sizes(penalty, point.theta)
+        units, pulls = _pulled(lasso, sizes, self.slopes(penalty, point.gradient))
+        allowed = allowed_imbalance(point, lasso.l1[units], self.lengths[units], tol)
+        return not (pulls <= _NEW_PULL * allowed)[sizes[units] == 0].all()
+
+
+def allowed_imbalance(point: Iterate, weights: Floats, lengths: Floats, tol: float) -> Floats:
+    """The imbalance that leaves both the gap and the coefficients within the tolerance.
+
+    It is never below the gradient's own rounding, and never zero.
+    """
+    scale = lengths * point.loss.dual_norm(point.prediction.slope)
+    wanted = np.where(weights > 0, np.minimum(_OF_WEIGHT * weights, scale), _OF_FREE * scale)
+    return np.asarray(np.maximum(tol * wanted, 4 * EPS * scale) + 1e-300)
+
+
+def _pulled(lasso: Separable, sizes: Floats, slopes: Floats) -> tuple[Indices, Floats]:
+    """The units whose slope outweighs their L1 weight, and their imbalance."""
+    units = np.flatnonzero(np.abs(slopes) > lasso.l1)
+    return units, lasso.take(units).imbalance(sizes[units], slopes[units])
