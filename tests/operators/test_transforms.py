@@ -10,7 +10,7 @@ from scipy.sparse.linalg import aslinearoperator
 import fitproof as fp
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
-from fitproof.operators.gradient import Gradient
+from fitproof.operators.image_gradient import Gradient
 from fitproof.operators.kronecker import Kronecker
 from fitproof.operators.stacked import Padded, Stacked
 from fitproof.operators.wavelet import Wavelet

@@ -45,7 +45,7 @@ def left_out_residuals(
 
 def _by_columns(design: Design, Y: Floats, weights: Floats, alphas: Floats) -> Floats:
     with own_threads():
-        root = centred_root(Hessian(design, Diagonal(weights)).triangle(), design.intercept)
+        root = centred_root(Hessian(design, Diagonal(weights)).factor(), design.intercept)
     values, axes = singular_pairs(root, DATA_ROUNDING) if len(root) else (np.empty(0), root)
     X, shares = design.matrix, design.intercept * weights / weights.sum()
     means, inverse = axes @ X.adjoint(shares), 1 / (values[:, None] ** 2 + alphas)

@@ -83,7 +83,7 @@ def _spectrum(loss: Any, count: int) -> SingularValues | None:
     design = loss.design
     with own_threads():
         if design.shape[1] <= design.shape[0] and design.is_factorable:
-            return SingularValues.of_tall(loss.whole_hessian.triangle(), design.intercept, count)
+            return SingularValues.of_tall(loss.whole_hessian.factor(), design.intercept, count)
     if design.matrix.is_sparse:
         return None
     return SingularValues.of_wide(design, loss.function.weights, count)

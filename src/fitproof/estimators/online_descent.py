@@ -17,7 +17,7 @@ from fitproof.estimators.checks import as_input_errors, column_names, flag, one_
 from fitproof.estimators.classification import LinearClassifier
 from fitproof.estimators.online_base import OnlineModel
 from fitproof.models.online.descent import Descent, warming_passes
-from fitproof.solvers.stochastic.learner import Plan
+from fitproof.solvers.stochastic.learner import LearningPlan
 from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
 from fitproof.threads import own_threads
 
@@ -58,7 +58,7 @@ class StochasticModel(OnlineModel):
     random_state: Any = None
     average: bool | int = True
 
-    def _stated_plan(self) -> Plan:
+    def _stated_plan(self) -> LearningPlan:
         penalty = one_of(self.penalty, "penalty", ("l2", "l1", "elasticnet", None))
         alpha = number(self.alpha, "alpha") * (penalty is not None)
         ratio = share(self.l1_ratio, "l1_ratio") if penalty == "elasticnet" else penalty == "l1"
@@ -67,7 +67,7 @@ class StochasticModel(OnlineModel):
             "average, unless True or False,",
             0,
         )
-        return Plan(
+        return LearningPlan(
             alpha * ratio,
             alpha * (1 - ratio),
             self._has_intercept(),

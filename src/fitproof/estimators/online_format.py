@@ -25,7 +25,7 @@ from fitproof.models.saving.kinds import (
 )
 from fitproof.operators.summaries import Triangle
 from fitproof.solvers.stochastic.learner import Learner
-from fitproof.solvers.stochastic.moments import Moments
+from fitproof.solvers.stochastic.moments import RunningMoments
 
 
 def _plain(value: Any, place: str = "A parameter or label") -> Any:
@@ -60,7 +60,7 @@ _DESCENT = record(
             intercept_step=NUMBER,
         )
     ),
-    moments=many(record(Moments, rows=NUMBER, weight=NUMBER, mean=ARRAY, variance=ARRAY)),
+    moments=many(record(RunningMoments, rows=NUMBER, weight=NUMBER, mean=ARRAY, variance=ARRAY)),
     seed=COUNT,
     passes=NUMBER,
 )

@@ -14,7 +14,10 @@ from fitproof.errors import InputError
 from fitproof.operators.chunked import Chunked, is_dask
 from fitproof.operators.summaries import Triangle
 
-CHUNK_ENTRIES, MOST_COLUMNS = 1 << 20, 3000
+# 8 MB of doubles: enough to hide Python's cost for a chunk, and little for each thread to hold.
+CHUNK_ENTRIES = 1 << 20
+# Each chunk's summary is a p × p triangle, which at this width is 72 MB.
+MOST_COLUMNS = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +101,7 @@ def dask_blocks(X: Any, y: Any, weights: Any, offset: Any) -> Chunked:
 
 
 def _of_arrays(starts: list[int], arrays: tuple[Any, ...], place: int) -> Iterator[Block]:
+    # Wide chunks keep more rows than columns, or a summary would be larger than its rows.
     step = max(CHUNK_ENTRIES // arrays[0].shape[1], 4096)
     for first in range(0, arrays[0].shape[0], step):
         named = zip(("X", "y", "weights", "offset"), arrays, strict=True)

@@ -11,6 +11,7 @@ from typing import Any
 from fitproof.errors import InputError
 from fitproof.threads import checkpoint, map_threads, own_threads, silenced
 
+# Summaries that one task adds. More would make fewer tasks, and hold more in a worker's memory.
 _FAN_IN = 8
 
 
@@ -34,12 +35,12 @@ def total(one: Any, other: Any) -> Any:
 
 
 @dataclass(eq=False)
-class Tally:
+class PassCount:
     """The passes made so far, and who is told of the rows as they go by."""
 
     passes: int = 0
     rows: int = 0
-    watcher: Callable[["Tally"], None] | None = None
+    watcher: Callable[["PassCount"], None] | None = None
 
     def count(self, rows: int) -> None:
         self.rows += rows
@@ -63,7 +64,7 @@ class Chunked:
     parts: Sequence[Any]
     read: Callable[[Any, int], Iterable[Any]]
     steps: tuple[Callable[[Any], Any], ...] = ()
-    tally: Tally = field(default_factory=Tally)
+    tally: PassCount = field(default_factory=PassCount)
 
     def then(self, step: Callable[[Any], Any]) -> "Chunked":
         return replace(self, steps=(*self.steps, step))
@@ -71,7 +72,7 @@ class Chunked:
     def opening(self, place: int, chunks: int | None) -> "Chunked":
         """The first chunks of one part. The rest of it is not read."""
         read = partial(_some_chunks, self.read, place, chunks)
-        return replace(self, parts=self.parts[place : place + 1], read=read, tally=Tally())
+        return replace(self, parts=self.parts[place : place + 1], read=read, tally=PassCount())
 
     def earliest(self, find: Callable[[Any], list[Any]]) -> Any:
         """The first thing found in any chunk, or None. As little as may be is read."""
@@ -82,7 +83,7 @@ class Chunked:
         return None
 
     def first(self, count: int = 1) -> "Chunked":
-        return replace(self, parts=self.parts[:count], tally=Tally())
+        return replace(self, parts=self.parts[:count], tally=PassCount())
 
     def sum(self, summarise: Callable[[Any], Any]) -> Any:
         """One pass. Summaries are added in the order of the rows, whoever computes them."""
@@ -134,7 +135,7 @@ def _total_of(*summaries: Any) -> Any:
     return reduce(total, summaries)
 
 
-def _with_dask(work: Callable[[Any, int], Any], parts: Sequence[Any], tally: Tally) -> Any:
+def _with_dask(work: Callable[[Any, int], Any], parts: Sequence[Any], tally: PassCount) -> Any:
     """A tree of sums, so that only summaries travel. A lost worker's share is simply done again."""
     from dask.delayed import delayed
 
@@ -150,7 +151,7 @@ def _with_dask(work: Callable[[Any, int], Any], parts: Sequence[Any], tally: Tal
     return (_on_cluster if has_cluster() else _locally)(level[0], leaves, tally)[1]
 
 
-def _locally(whole: Any, leaves: list[Any], tally: Tally) -> Any:
+def _locally(whole: Any, leaves: list[Any], tally: PassCount) -> Any:
     keys = {leaf.key for leaf in leaves}
 
     def finished(key: Any, result: Any, *_: Any) -> None:
@@ -160,7 +161,7 @@ def _locally(whole: Any, leaves: list[Any], tally: Tally) -> Any:
     return whole.compute(callbacks=[(None, None, None, finished, None)], optimize_graph=False)
 
 
-def _on_cluster(whole: Any, leaves: list[Any], tally: Tally) -> Any:
+def _on_cluster(whole: Any, leaves: list[Any], tally: PassCount) -> Any:
     distributed = sys.modules["distributed"]
     found, *counts = distributed.default_client().compute([whole, *(leaf[0] for leaf in leaves)])
     for count in distributed.as_completed(counts):

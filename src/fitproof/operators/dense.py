@@ -18,6 +18,9 @@ from fitproof.operators.matrix import (
 )
 from fitproof.threads import map_threads, own_threads, split, sum_threads
 
+# The kernel is for a few vectors, where BLAS spends its time packing X. More repay the packing.
+_FEW_VECTORS = 24
+
 
 class DenseMatrix(Matrix):
     """The matrix `array - shift`, in double precision."""
@@ -63,7 +66,7 @@ class DenseMatrix(Matrix):
     def adjoint(self, u: Floats) -> Floats:
         n, p = self.shape
         multiply: Callable[[Floats, Floats], Floats] = np.matmul
-        if self._is_compiled and u.ndim == 2 and len(u) <= 24:
+        if self._is_compiled and u.ndim == 2 and len(u) <= _FEW_VECTORS:
             from fitproof.kernels.products import adjoint as multiply
         if n >= p:
             total: Floats = sum_threads(

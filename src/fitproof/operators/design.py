@@ -14,8 +14,13 @@ from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.threads import map_threads
 
+# Factoring takes p³/3 operations, here 1e10, on a matrix of 72 MB. Tall dense data may be wider,
+# since its Gram matrix is smaller than the data.
 _FACTOR_COLUMNS = 3000
+# An operator's Gram matrix takes two products a column: as many as a long run of conjugate
+# gradients.
 _IMPLICIT_FACTOR_COLUMNS = 300
+# Products with sparse data are cheap, so iterating overtakes a dense factor sooner.
 _SPARSE_FACTOR_COLUMNS = 1500
 
 

@@ -1,6 +1,5 @@
 """The Hessian ZᵀDZ of a loss, and the systems that it solves."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property as lazy
 
@@ -10,13 +9,14 @@ from scipy import sparse
 from fitproof.arrays import EPS, Floats
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
-from fitproof.operators.triangular import Triangle, ranked_qr, safe_cholesky
+from fitproof.operators.matrix import Product
+from fitproof.operators.sparse_factors import bandwidth, symmetric_lu
+from fitproof.operators.triangular import Factorisation, ranked_qr, safe_cholesky
 from fitproof.threads import checkpoint, interruptibly
-
-Product = Callable[[Floats], Floats]
 
 # Conjugate gradients get this many steps before a sparse factorisation helps them, and after.
 _STEPS_UNAIDED, _STEPS_AIDED = 200, 50
+# The most entries in the sparse Gram matrix and in its factor's band: some hundreds of MB each.
 _MOST_PRODUCTS, _LARGEST_BAND = 5e7, 4e7
 # A residual within this multiple of its target will do, after this many steps that gain nothing.
 _NEARLY, _PATIENCE = 16, 20
@@ -27,7 +27,7 @@ class Hessian:
 
     def __init__(self, design: Design, curvature: Curvature, gram: Floats | None = None) -> None:
         self._design, self._curvature, self._gram = design, curvature, gram
-        self._last: tuple[Floats, Triangle] | None = None
+        self._last: tuple[Floats, Factorisation] | None = None
         self._sparse: tuple[Floats, Product | None] | None = None
 
     # A certificate may use a solver's Hessian, so these three are read-only.
@@ -55,14 +55,14 @@ class Hessian:
         """Whether H is small enough to form."""
         return self.design.is_factorable
 
-    def triangle(self, ridge: Floats | None = None, loose: bool = False) -> Triangle:
+    def factor(self, ridge: Floats | None = None, loose: bool = False) -> Factorisation:
         """Factor H + diag(ridge). An iteration that corrects itself can be `loose` about digits."""
         ridge = np.zeros(self.design.shape[1]) if ridge is None else ridge
         if self._last is None or not np.array_equal(self._last[0], ridge):
-            self._last = ridge, self._factor(ridge, loose)
+            self._last = ridge, self._factorise(ridge, loose)
         return self._last[1]
 
-    def _factor(self, ridge: Floats, loose: bool) -> Triangle:
+    def _factorise(self, ridge: Floats, loose: bool) -> Factorisation:
         uncentred = self.curvature.lengths(self.design, self.gram)
         safe = safe_cholesky(self.gram + np.diag(ridge), uncentred, loose)
         if safe is not None:
@@ -76,19 +76,18 @@ class Hessian:
     def diagonal(self) -> Floats:
         return self.design.squared_norms(self.curvature.diagonal(self.design.shape[0]))
 
-    def solve(self, g: Floats, ridge: Floats, enough: Floats | None = None) -> "Step":
+    def solve(self, g: Floats, ridge: Floats, enough: Floats | None = None) -> "LinearSolution":
         """Solve (H + diag(ridge)) d = g.
 
         Where H is too large to form, iterate until each entry of the residual is within `enough`.
         """
         if self.is_direct:
-            triangle = self.triangle(ridge)
-            return Step(triangle.solve(g), True)
+            return LinearSolution(self.factor(ridge).solve(g), True)
         return self.iterate(g, ridge, enough)
 
     def iterate(
         self, g: Floats, ridge: Floats, enough: Floats | None, limit: int = 2000, scale: bool = True
-    ) -> "Step":
+    ) -> "LinearSolution":
         """Conjugate gradients. Without scaling, the solution found is the one of least norm."""
 
         def times(d: Floats) -> Floats:
@@ -110,21 +109,17 @@ class Hessian:
 
     def _sparse_inverse(self, ridge: Floats) -> Product | None:
         """Nearly the inverse of H + diag(ridge), unless its factors would fill too much memory."""
-        from scipy.sparse.csgraph import reverse_cuthill_mckee
-        from scipy.sparse.linalg import splu
-
         Z, p = self.design.compressed(), len(ridge)
         if (np.diff(Z.indptr).astype(float) ** 2).sum() > _MOST_PRODUCTS:
             return None
         H = Z.T @ sparse.diags_array(self.curvature.diagonal(Z.shape[0])) @ Z
         diagonal = H.diagonal() + ridge
+        # A trace of damping keeps the pivots of a singular H clear of rounding.
         H = sparse.csc_array(H + sparse.diags_array(ridge + 1e-11 * diagonal + (diagonal == 0)))
-        place, (rows, columns) = np.argsort(reverse_cuthill_mckee(H, True)), H.nonzero()
-        if p * np.abs(place[rows] - place[columns]).max() > _LARGEST_BAND:
+        if p * bandwidth(H) > _LARGEST_BAND:
             return None
-        options = {"SymmetricMode": True}
         try:
-            factors = interruptibly(lambda: splu(H, "MMD_AT_PLUS_A", 0.0, options=options))
+            factors = interruptibly(lambda: symmetric_lu(H))
         except RuntimeError:  # A pivot rounded to zero.
             return None
         return factors.solve  # type: ignore[no-any-return]
@@ -137,7 +132,7 @@ def conjugate_gradients(
     enough: Floats | None,
     limit: int,
     precondition: Product | None = None,
-) -> "Step":
+) -> "LinearSolution":
     """Solve H d = g, given products with H and its diagonal, which preconditions by default."""
     inverse = np.divide(1, diagonal, out=np.zeros_like(g), where=diagonal > 0)
     floor = np.sqrt(diagonal * ((1e3 * EPS) ** 2 * (g @ (g * inverse))))
@@ -163,14 +158,14 @@ def conjugate_gradients(
         d += length / bend * direction
         residual -= length / bend * image
     if least > _NEARLY:
-        return Step(d, False)
+        return LinearSolution(d, False)
     # Over many steps, the residual that is carried along drifts from the true one.
     is_close = found_at == 0 or (np.abs(g - times(best)) <= _NEARLY * enough).all()
-    return Step(best, bool(is_close))
+    return LinearSolution(best, bool(is_close))
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class LinearSolution:
     """A solution of a Newton system, and whether it holds to rounding."""
 
     direction: Floats

@@ -1,6 +1,5 @@
 """A matrix known only by its products, such as a blur. It is never made dense."""
 
-from collections.abc import Callable
 from functools import cached_property as lazy
 from typing import Any
 
@@ -9,12 +8,11 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Rows, norm
 from fitproof.errors import InputError
-from fitproof.operators.matrix import Matrix
+from fitproof.operators.matrix import Matrix, Product
 from fitproof.operators.structured import StructuredMatrix
 from fitproof.threads import checkpoint
 
-Product = Callable[[Floats], Floats]
-
+# A mean of this many squared normals is off by √(2/32), a quarter. That will do to size a step.
 PROBES = 32
 
 
@@ -42,6 +40,7 @@ class ImplicitMatrix(StructuredMatrix):
             ) from None
         if not (np.isfinite(forward).all() and np.isfinite(backward).all()):
             raise InputError(f"{name} is a LinearOperator whose products hold NaN or infinity.")
+        # Between the rounding of double precision and that of single.
         if abs(u @ forward - w @ backward) > 1e-9 * (norm(forward) + norm(backward)):
             raise InputError(
                 f"{name}'s rmatvec is not the adjoint of its matvec in double precision: u·(X w) "
@@ -51,6 +50,7 @@ class ImplicitMatrix(StructuredMatrix):
 
     @property
     def stored(self) -> int:
+        # Its cost is unknown. This is a guess: a short filter, or a fast transform.
         return 10 * sum(self.shape)
 
     def apply(self, w: Floats) -> Floats:
@@ -113,6 +113,7 @@ class ImplicitMatrix(StructuredMatrix):
 def pooled(squares: Floats) -> Floats:
     """Mean squares from random probes, with one value for those that chance alone sets apart."""
     middle = np.median(squares)
+    # With PROBES probes, chance next to never takes a mean square outside these limits.
     alike = (squares >= middle / 5) & (squares <= 3 * middle)
     return np.where(alike, squares[alike].mean(), squares) if alike.any() else squares
 

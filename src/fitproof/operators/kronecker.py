@@ -8,10 +8,11 @@ from scipy import sparse
 from fitproof.arrays import Floats
 from fitproof.operators.convert import TwoSided, as_matrix
 from fitproof.operators.dense import DenseMatrix
-from fitproof.operators.implicit import ImplicitMatrix, Product
-from fitproof.operators.matrix import Matrix
+from fitproof.operators.implicit import ImplicitMatrix
+from fitproof.operators.matrix import Matrix, Product
 from fitproof.operators.sparse import SparseMatrix
 
+# Entries open the direct solvers to it. Beyond 8 MB of them, two small products are far cheaper.
 _MOST_EXPLICIT = 1 << 20
 
 

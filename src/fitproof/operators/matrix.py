@@ -1,16 +1,21 @@
 """The interface that every kind of data matrix gives."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats, Indices, Rows
+from fitproof.arrays import Floats, Indices, Rows, norm
 from fitproof.threads import map_threads, split
+
+# A linear map, as a function of one vector.
+Product = Callable[[Floats], Floats]
 
 # A block of this many doubles stays in cache between two products with it.
 BLOCK_ENTRIES = 1 << 17
+# They place a mean to a tenth of the spread, and centring needs no better to keep its digits.
 _SAMPLE_ROWS = 128
 
 
@@ -91,6 +96,14 @@ class Matrix(ABC):
         """Slices of at least `least` rows, each small enough to make dense."""
         n, p = self.shape
         return split(n, -(-n // max(least, BLOCK_ENTRIES // max(p, 1))))
+
+
+def is_orthonormal(T: Matrix, error: float) -> bool:
+    """Whether T is square and TᵀT keeps a random vector, which no other matrix does."""
+    if T.shape[0] != T.shape[1]:
+        return False
+    probe = np.random.default_rng(0).standard_normal(T.shape[1])
+    return norm(T.adjoint(T.apply(probe)) - probe) <= error * norm(probe)
 
 
 def sample_rows(n: int, weights: Floats | None) -> Indices:

@@ -9,7 +9,9 @@ from fitproof.arrays import EPS
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.sparse_factors import symmetric_lu
 
+# A sparse Q is not made dense beyond this: 200 MB, and some 1e12 operations for its eigenvectors.
 _MOST_DENSE_COLUMNS = 5000
 
 
@@ -40,8 +42,6 @@ def _dense_root(Q: Any) -> Matrix | None:
 
 def _sparse_root(Q: Any) -> Matrix | None:
     """A sparse B with BᵀB = Q, where Q is diagonally dominant or positive definite."""
-    from scipy.sparse.linalg import splu
-
     links, identity = sparse.triu(Q, 1, format="coo"), sparse.eye_array(Q.shape[0], format="csr")
     spare = 2 * Q.diagonal() - abs(Q).sum(axis=0)
     noise = 8 * EPS * np.abs(Q.diagonal())
@@ -52,7 +52,7 @@ def _sparse_root(Q: Any) -> Matrix | None:
             sparse.vstack([sparse.diags_array(np.sqrt(np.abs(links.data))) @ pairs, anchors])
         )
     try:
-        factors = splu(Q.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        factors = symmetric_lu(Q)
     except RuntimeError:  # Singular.
         return None
     pivots = factors.U.diagonal()

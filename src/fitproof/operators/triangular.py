@@ -1,5 +1,6 @@
 """Triangular factors of a Hessian: by Cholesky when that is safe, and by QR when it is not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from fitproof.arrays import EPS, Floats, Indices, norm
 from fitproof.operators.design import Design
+from fitproof.operators.matrix import Product
 from fitproof.threads import checkpoint, map_threads, own_threads, split
 
 # A Gram matrix this well conditioned leaves ten digits in coefficients and standard errors.
@@ -18,7 +20,7 @@ DATA_ROUNDING = 32 * EPS
 
 
 @dataclass(frozen=True, eq=False)
-class Triangle:
+class Factorisation:
     """RᵀR = H on the columns kept. Each other column is a combination of earlier ones.
 
     Attributes
@@ -71,11 +73,12 @@ class Triangle:
         return theta - null @ np.linalg.lstsq(null[skip:], theta[skip:])[0]
 
 
-def safe_cholesky(gram: Floats, uncentred: Floats, loose: bool = False) -> Triangle | None:
+def safe_cholesky(gram: Floats, uncentred: Floats, loose: bool = False) -> Factorisation | None:
     """Factor a Gram matrix, unless that would lose digits or hide a redundant column."""
     size, norms = len(gram), np.sqrt(gram.diagonal())
     if size == 0:
-        return Triangle(gram, 0, np.arange(0), 1.0, True, gram)
+        return Factorisation(gram, 0, np.arange(0), 1.0, True, gram)
+    # A column with under four digits above its rounding is left to QR, which can call it redundant.
     if not (norms > 1e4 * DATA_ROUNDING * uncentred).all():
         return None
     scaled = gram / norms / norms[:, None]
@@ -86,10 +89,26 @@ def safe_cholesky(gram: Floats, uncentred: Floats, loose: bool = False) -> Trian
     reciprocal = lapack.dpocon(R, 1.0)[0]
     if not reciprocal * _SAFE_CONDITION * (1e4 if loose else 1) > 1:
         return None
-    return Triangle(R * norms, size, np.arange(size), 1 / reciprocal, True, np.empty((size, 0)))
+    return Factorisation(
+        R * norms, size, np.arange(size), 1 / reciprocal, True, np.empty((size, 0))
+    )
 
 
-def ranked_qr(root: Floats, uncentred: Floats) -> Triangle:
+def damped_cholesky(M: Floats, dampings: Sequence[float]) -> tuple[Product, bool]:
+    """Solve with M, its diagonal raised by the first of these shares that lets it be factored.
+
+    Also says whether any did. For an iteration that corrects its own steps.
+    """
+    for damping in dampings:
+        damped = np.array(M, order="F")
+        np.fill_diagonal(damped, M.diagonal() + damping * M.diagonal())
+        R, failed = lapack.dpotrf(damped, overwrite_a=True, clean=False)
+        if not failed:
+            break
+    return lambda g: np.asarray(lapack.dpotrs(R, g)[0]), not failed
+
+
+def ranked_qr(root: Floats, uncentred: Floats) -> Factorisation:
     """Factor rootᵀroot, leaving out each column that earlier ones explain to within rounding."""
     size = root.shape[1]
     R = _upper(root)
@@ -97,11 +116,11 @@ def ranked_qr(root: Floats, uncentred: Floats) -> Triangle:
         inverse = lapack.dtrtri(R)[0]
         with np.errstate(all="ignore"):
             if (DATA_ROUNDING * (uncentred @ np.abs(inverse)) < 1).all():
-                return _triangle(R, inverse, size, np.arange(size), np.empty((size, 0)))
+                return _from_qr(R, inverse, size, np.arange(size), np.empty((size, 0)))
     return _skip_redundant(R, uncentred)
 
 
-def _skip_redundant(root: Floats, uncentred: Floats) -> Triangle:
+def _skip_redundant(root: Floats, uncentred: Floats) -> Factorisation:
     """Gram-Schmidt, twice over, in the columns' own order."""
     size, most = root.shape[1], min(root.shape)
     basis, R, inverse = np.zeros((most, len(root))), np.zeros((most, size)), np.zeros((most, most))
@@ -123,12 +142,12 @@ def _skip_redundant(root: Floats, uncentred: Floats) -> Triangle:
     noises = DATA_ROUNDING * (np.delete(uncentred, kept) + uncentred[kept] @ np.abs(combinations))
     doubt = np.outer(np.linalg.norm(inverse[:k, :k], axis=1), noises)
     combinations[np.abs(combinations) <= doubt] = 0
-    return _triangle(R[:k, kept], inverse[:k, :k], size, np.array(kept, np.intp), combinations)
+    return _from_qr(R[:k, kept], inverse[:k, :k], size, np.array(kept, np.intp), combinations)
 
 
-def _triangle(R: Floats, inverse: Floats, size: int, kept: Indices, rest: Floats) -> Triangle:
+def _from_qr(R: Floats, inverse: Floats, size: int, kept: Indices, rest: Floats) -> Factorisation:
     condition = (np.linalg.norm(R, axis=0) @ np.abs(inverse)).max(initial=1.0)
-    return Triangle(np.asfortranarray(R), size, kept, float(condition), False, rest)
+    return Factorisation(np.asfortranarray(R), size, kept, float(condition), False, rest)
 
 
 def _upper(A: Floats) -> Floats:

@@ -15,6 +15,7 @@ from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.operators.transforms import Shape, Transform
 
+# Entries open the direct solvers to it, but finding them takes a transform of each of n columns.
 _MOST_EXPLICIT = 512
 
 

@@ -12,15 +12,14 @@ from fitproof.solvers.descent.groups.solver import BlockDescent
 from fitproof.solvers.descent.weight_search import WeightSearch
 from fitproof.solvers.interior.conic.solver import Conic
 from fitproof.solvers.interior.piecewise.solver import InteriorPoint
-from fitproof.solvers.nonconvex.direct import HardThreshold, Segmentation
+from fitproof.solvers.nonconvex.denoising import HardThreshold, Segmentation
 from fitproof.solvers.nonconvex.integer import MixedInteger
 from fitproof.solvers.nonconvex.quasi_newton import QuasiNewton, StiefelDescent
 from fitproof.solvers.nonconvex.rounding import Rounding
 from fitproof.solvers.nonconvex.sequential import Sequential
 from fitproof.solvers.nonconvex.subsets import SubsetSearch
-from fitproof.solvers.smooth.least_squares import Direct
-from fitproof.solvers.smooth.merged import SmoothSum
-from fitproof.solvers.smooth.newton import Newton
+from fitproof.solvers.smooth.least_squares import DirectLeastSquares
+from fitproof.solvers.smooth.newton import Newton, SmoothSum
 from fitproof.solvers.smooth.row_space import RowSpace
 from fitproof.solvers.smooth.teaching import Bfgs, ConjugateGradients, LimitedBfgs, SteepestDescent
 from fitproof.solvers.solver import Solver
@@ -35,7 +34,7 @@ from fitproof.solvers.transformed.orthonormal import OrthonormalBasis
 
 SOLVERS: tuple[type[Solver], ...] = (
     RowSpace,
-    Direct,
+    DirectLeastSquares,
     Newton,
     SmoothSum,
     GramDescent,

@@ -7,16 +7,22 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from scipy import sparse
+
 from fitproof.arrays import Floats
+from fitproof.functions.row_losses import HalfSquare
+from fitproof.functions.smooth import RowSum
+from fitproof.operators.design import Design
+from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.program.layout import Layout
 from fitproof.program.point import Point, SmoothLoss
-from fitproof.program.program import Program
+from fitproof.program.program import Piece, Program
 
 Solved = tuple[Program, Point]
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class InnerSolution:
     """The end of a convex solve within another.
 
     Attributes
@@ -56,7 +62,7 @@ class Context(ABC):
     options: Any
 
     @abstractmethod
-    def solve(self, program: Program, start: Floats, refuses: bool = False) -> Outcome:
+    def solve(self, program: Program, start: Floats, refuses: bool = False) -> InnerSolution:
         """Solve a convex program. One with no answer raises the user's error if this `refuses`."""
 
     @abstractmethod
@@ -139,6 +145,21 @@ class Solver(ABC):
     def is_finished(self, program: Program, point: Point, tol: float) -> bool:
         """Whether the coefficients of a certified point are right as well."""
         return True
+
+
+def is_denoising(loss: SmoothLoss) -> bool:
+    """Whether the loss is ½ Σ weight·(θ + offset)²."""
+    design = loss.design
+    return loss.is_quadratic and isinstance(design.matrix, Identity) and not design.intercept
+
+
+def ridge_pieces(program: Program) -> list[Piece]:
+    """The ridge as a piece, if there is one, for a solver that treats all terms alike."""
+    if not program.penalty.has_l2:
+        return []
+    ridge = program.penalty.l2
+    picker = SparseMatrix(sparse.eye_array(len(ridge), format="csr")[ridge > 0])
+    return [Piece(RowSum(HalfSquare(), 0 * ridge[ridge > 0], ridge[ridge > 0]), Design.of(picker))]
 
 
 def not_separable(program: Program) -> str | None:

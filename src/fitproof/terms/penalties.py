@@ -14,7 +14,7 @@ from fitproof.functions.row_losses import HalfSquare
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
-from fitproof.operators.gradient import Gradient
+from fitproof.operators.image_gradient import Gradient
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity
 from fitproof.operators.transforms import DifferenceMatrix, Transform, transform_matrix

@@ -6,7 +6,9 @@ from fitproof.arrays import Floats
 from fitproof.inference.covariance import triangle_of
 from fitproof.models.curves.task import Task
 
+# 16 MB of slopes at a time: enough to hide Python's cost for a batch.
 _CELLS_AT_ONCE = 2**21
+# Damping enters squared, so at this size a step is lost in rounding.
 _STALLED = 1e8
 
 

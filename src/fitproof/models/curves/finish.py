@@ -9,7 +9,10 @@ from fitproof.models.curves.convex_steps import convex_descent, convex_step
 from fitproof.models.curves.descent import descend, polish, project
 from fitproof.models.curves.task import TOL, Task
 
+# A round is a whole descent. Only a valley without a floor goes on gaining from more.
 _MOST_ROUNDS = 10
+# From the whole step down to its rounding. All are tried at once and the best is taken, since on a
+# curved valley the first length that gains may gain next to nothing.
 _LENGTHS = 4.0 ** -np.arange(24)
 
 

@@ -17,6 +17,7 @@ from fitproof.solvers.steps.line_search import backtrack
 
 # The most that the information may be in doubt, relative to itself, at a smooth peak.
 SMOOTH = 1e-3
+# Each halving makes a second difference's rounding four times worse. These cost it five digits.
 _HALVINGS = 9
 
 

@@ -10,6 +10,7 @@ from fitproof.errors import InputError, UnboundedError
 from fitproof.models.likelihood.surface import Chart, Surface, changed
 from fitproof.tables.columns.table import shown
 
+# Values that shapes commonly take, whatever the sample's units.
 _PLAIN = [1.0, 2.0, 0.5, 5.0, 0.1, 30.0, 0.9, -0.1, -1.0]
 # How far one run of the simplex may change a logarithm. Further out, a density may be all rounding.
 _STAGE = 5.0

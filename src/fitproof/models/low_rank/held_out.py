@@ -13,7 +13,7 @@ from fitproof.program.entrywise import Entrywise
 from fitproof.solve.folds import random_source
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings
-from fitproof.solvers.spectral.thresholding import Candidate, Thresholding
+from fitproof.solvers.spectral.thresholding import PrimalDualPair, Thresholding
 from fitproof.threads import own_threads
 
 # A thousand entries give the error to about 2%, so a large matrix needs only one fold.
@@ -68,7 +68,7 @@ def _path(values: Floats, masks: list[Mask], kind: int, settings: Settings) -> _
         np.broadcast_to(1.0 if finest.scales is None else finest.scales, values.shape),
     )
     top = float(np.linalg.norm(np.nan_to_num(target), 2)) or 1.0
-    path, starts = _Path(levels, [], [], []), list[Candidate | None]([None] * len(masks))
+    path, starts = _Path(levels, [], [], []), list[PrimalDualPair | None]([None] * len(masks))
     for penalty in top / _RATIO ** np.arange(_MOST_PENALTIES):
         misses = []
         for k, mask in enumerate(masks):
@@ -89,7 +89,7 @@ def _path(values: Floats, masks: list[Mask], kind: int, settings: Settings) -> _
     return path
 
 
-def _rough(form: Entrywise, start: Candidate | None) -> Candidate:
+def _rough(form: Entrywise, start: PrimalDualPair | None) -> PrimalDualPair:
     method = Thresholding(form, start)
     for count, _ in enumerate(method.solve(lambda _: 0.0, _ROUGH_GAP, _ROUGH_GAP)):
         if count >= _MOST_STEPS:

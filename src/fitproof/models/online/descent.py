@@ -9,8 +9,8 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.models.online.finish import minimum
 from fitproof.solve.solution import Solution
-from fitproof.solvers.stochastic.learner import Learner, Plan
-from fitproof.solvers.stochastic.moments import Moments
+from fitproof.solvers.stochastic.learner import Learner, LearningPlan
+from fitproof.solvers.stochastic.moments import RunningMoments
 from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
 
 # Fewer steps than this can sit on a plateau, and they cost next to nothing.
@@ -29,29 +29,31 @@ class Descent:
     """
 
     learners: Sequence[Learner]
-    moments: Sequence[Moments]
+    moments: Sequence[RunningMoments]
     seed: int
     passes: int = 0
 
     @classmethod
     def at_zero(cls, scores: int, size: int, seed: int) -> "Descent":
         learners = [Learner.starting_at(np.zeros(size)) for _ in range(scores)]
-        return cls(learners, [Moments.none(size)] * scores, seed)
+        return cls(learners, [RunningMoments.none(size)] * scores, seed)
 
     def meet(self, X: Any, losses: Sequence[RowLosses]) -> None:
         """Take in the moments of new rows. Bad rows are refused before anything has changed."""
         weights = [each.table[:, 3] for each in losses]
-        first = Moments.of(X, weights[0])
+        first = RunningMoments.of(X, weights[0])
         new = [
             first,
             *(
-                first if np.array_equal(own, weights[0]) else Moments.of(X, own)
+                first if np.array_equal(own, weights[0]) else RunningMoments.of(X, own)
                 for own in weights[1:]
             ),
         ]
         self.moments = [old + added for old, added in zip(self.moments, new, strict=True)]
 
-    def make_pass(self, X: Any, losses: Sequence[RowLosses], plan: Plan, shuffle: bool) -> None:
+    def make_pass(
+        self, X: Any, losses: Sequence[RowLosses], plan: LearningPlan, shuffle: bool
+    ) -> None:
         order = np.arange(X.shape[0])
         if shuffle:
             np.random.default_rng([self.seed, self.passes]).shuffle(order)
@@ -63,7 +65,7 @@ class Descent:
         self,
         X: Any,
         losses: Sequence[RowLosses],
-        plan: Plan,
+        plan: LearningPlan,
         shuffle: bool,
         most: int,
         tol: float | None,
@@ -92,7 +94,7 @@ class Descent:
         self,
         X: Any,
         losses: Sequence[RowLosses],
-        plan: Plan,
+        plan: LearningPlan,
         tol: float,
         names: tuple[str, ...] | None,
     ) -> list[Solution | None]:
@@ -110,12 +112,12 @@ class Descent:
             solutions.append(solution)
         return solutions
 
-    def answer(self, plan: Plan) -> tuple[Floats, Floats]:
+    def answer(self, plan: LearningPlan) -> tuple[Floats, Floats]:
         """A row of coefficients and an intercept for each score."""
         coef, intercept = zip(*(learner.answer(plan) for learner in self.learners), strict=True)
         return np.array(coef), np.array(intercept)
 
-    def _objectives(self, X: Any, losses: Sequence[RowLosses], plan: Plan) -> Floats:
+    def _objectives(self, X: Any, losses: Sequence[RowLosses], plan: LearningPlan) -> Floats:
         coef, intercept = self.answer(plan)
         fits = [own.mean(X @ w + b) for own, w, b in zip(losses, coef, intercept, strict=True)]
         return np.asarray(

@@ -7,8 +7,9 @@ from scipy.special import chdtri
 
 from fitproof.display.language import Phrase
 from fitproof.models.phase.identifiability import Symmetry
-from fitproof.models.phase.search import Search
+from fitproof.models.phase.search import Restarts
 
+# The chance that a right signal is reported as not recovered, when the stated noise is right.
 _FALSE_ALARMS = 1e-4
 # A wrong model, such as a real signal for a complex one, leaves more than this.
 _MOST_UNSTATED_NOISE = 0.15
@@ -78,7 +79,7 @@ class Outcome(Enum):
         return self in (Outcome.FLIP, Outcome.CONJUGATE)
 
 
-def judge(search: Search, symmetry: Symmetry | None, left: float, noise: float | None) -> Outcome:
+def judge(search: Restarts, symmetry: Symmetry | None, left: float, noise: float | None) -> Outcome:
     """`left` is the norm of the amplitudes' residuals, in the units of `noise`."""
     if search.is_exact:
         fit = Outcome.EXACT

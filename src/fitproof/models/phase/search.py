@@ -15,14 +15,19 @@ from fitproof.models.phase.starts import reflected, spectral_start, widened
 
 # Single precision leaves about this much of a misfit.
 EXACT = 1e-6
+# With more magnitudes than this each start is costly, so fewer are made and fewer must agree.
 _LARGE = 20_000
+# How far the reflections go, tried in turn: bolder ones leave more traps, and settle more slowly.
 _DARING = 0.9, 0.97, 0.8, 0.99
+# Enough to rank the starts and to see which agree.
 _TOL, _STEPS = 1e-4, 500
+# Each further start after an exact fit costs a descent, and is one more chance to meet a twin.
 _MOST_CONFIRMATIONS = 8
+# With fewer magnitudes to spare than the first, at least the second number of starts is made.
 _FEW_SPARE, _THOROUGH = 40, 16
 
 
-class Search:
+class Restarts:
     """Fits of the amplitudes from many starts, the best first."""
 
     def __init__(self, frame: Frame, magnitudes: Floats, row_sizes: Floats, seed: int) -> None:

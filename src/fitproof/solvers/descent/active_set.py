@@ -54,7 +54,7 @@ class ActiveSet(Solver):
         part, gradient = penalty.take(active), point.gradient[active]
         hessian = self.loss.hessian(point, active)
         slope = gradient + part.nearest_slope(point.theta[active], gradient)
-        move = hessian.design.apply(hessian.triangle(part.l2).solve(-slope))
+        move = hessian.design.apply(hessian.factor(part.l2).solve(-slope))
         return point.gradient + self.loss.design.adjoint(hessian.curvature.times(move))
 
     def _step(self, point: Point, penalty: Separable, entering: int | None) -> Point | None:
@@ -85,7 +85,7 @@ class ActiveSet(Solver):
         self, point: Point, active: Indices, slope: Floats, bend: Floats, ridge: Floats
     ) -> tuple[Floats, bool]:
         """The Newton step, or else a ray that leaves the loss alone and lowers the penalty."""
-        triangle = self.loss.hessian(point, active).triangle(ridge)
+        triangle = self.loss.hessian(point, active).factor(ridge)
         for ray in triangle.null_space().T:
             if abs(ray @ bend) > 1e-9 * (np.abs(ray) @ np.abs(bend)):
                 return -np.sign(ray @ bend) * ray, True

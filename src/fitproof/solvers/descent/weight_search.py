@@ -13,13 +13,19 @@ from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import Program
 from fitproof.solvers.descent.constrained_form import ConstrainedForm, dual_of, trade_of
 from fitproof.solvers.descent.coordinates import CoordinateDescent, GramDescent
-from fitproof.solvers.smooth.least_squares import Direct
+from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton
 from fitproof.solvers.smooth.row_space import RowSpace
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.steps.line_search import is_lower
 
-_PENALISED: tuple[type[Solver], ...] = (RowSpace, Direct, Newton, GramDescent, CoordinateDescent)
+_PENALISED: tuple[type[Solver], ...] = (
+    RowSpace,
+    DirectLeastSquares,
+    Newton,
+    GramDescent,
+    CoordinateDescent,
+)
 _SEARCH_STEPS = 100
 _INNER_TOL = 1e-12
 

@@ -9,17 +9,22 @@ from scipy.linalg import solve_triangular
 
 from fitproof.arrays import EPS, Floats, Mask
 from fitproof.program.least_squares import LeastSquares, is_square
-from fitproof.solvers.nonconvex.supports import Counting, Fit, Supports
+from fitproof.solvers.nonconvex.supports import Counting, SubsetFit, Supports
 from fitproof.solvers.nonconvex.swaps import importance
 
+# The kernel holds a set as the bits of one 64-bit integer.
 MOST_COUNTED = 60
+# Columns that are not counted are made dense, and are in every fit.
 _MOST_FREE = 200
+# The budget trades time against how many searches end in a proof. Between calls, the clock is read.
 _SQUARE_NODES, _NODES_AT_A_TIME = 2_000_000, 20_000
 # A fit is a whole convex solve, so fewer are allowed on more data.
 _FITS, _FITTED_ENTRIES = 500, 50_000_000
 
 
-def branch(supports: Supports, counting: Counting, best: Fit, tol: float) -> tuple[Fit, float]:
+def branch(
+    supports: Supports, counting: Counting, best: SubsetFit, tol: float
+) -> tuple[SubsetFit, float]:
     """The best fit found, and a value that no fit is below."""
     counted, floor = supports.counted, -math.inf
     if counted.sum() > MOST_COUNTED or (~counted).sum() > _MOST_FREE:
@@ -61,8 +66,8 @@ def _triangle(supports: Supports) -> tuple[Floats, float] | None:
 
 
 def _of_squares(
-    supports: Supports, counting: Counting, best: Fit, R: Floats, error: float
-) -> tuple[Fit, float]:
+    supports: Supports, counting: Counting, best: SubsetFit, R: Floats, error: float
+) -> tuple[SubsetFit, float]:
     """Search by the compiled kernel, which ignores bounds."""
     from fitproof.kernels import subsets
 
@@ -96,11 +101,13 @@ def _of_squares(
     return best, max(costs[size] - error * math.sqrt(abs(bars[size])), 0.0)
 
 
-def _of_any(supports: Supports, counting: Counting, best: Fit, tol: float) -> tuple[Fit, float]:
+def _of_any(
+    supports: Supports, counting: Counting, best: SubsetFit, tol: float
+) -> tuple[SubsetFit, float]:
     """Best bound first. A node's bound is its convex fit's, plus the price of what it must use."""
     entries = sum(matrix.stored for matrix in supports.program.matrices)
     budget = len(supports.fits) + min(_FITS, _FITTED_ENTRIES // max(entries, 1))
-    waiting: list[tuple[float, int, Mask, Mask, Fit]] = []
+    waiting: list[tuple[float, int, Mask, Mask, SubsetFit]] = []
     order, settled = itertools.count(), math.inf
 
     def visit(kept: Mask, chosen: Mask, start: Floats) -> None:

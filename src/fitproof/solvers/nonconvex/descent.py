@@ -16,6 +16,8 @@ from fitproof.solvers.solver import Context
 
 # A descent that has gone this many times as far out as its start will not come to rest.
 _RUNAWAY = 1e30
+# As a share of θ: far enough off a saddle for its slope to show, and near enough to stay in a
+# valley.
 _NUDGE = 1e-3
 
 

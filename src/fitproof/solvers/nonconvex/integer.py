@@ -19,6 +19,7 @@ from fitproof.solvers.solver import Context
 
 # HiGHS stops at an absolute gap of 1e-6, so the objective is given this size.
 _OBJECTIVE_SIZE = 1e5
+# Each round is a whole search that cuts off at least one point. Ties could make it go on for ever.
 _CUTS = 100
 
 

@@ -23,7 +23,7 @@ _RESOLUTION = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class Incumbent:
     """HiGHS's best point, if it has one, with its value, and a value that no point is below."""
 
     x: Floats | None
@@ -57,7 +57,7 @@ class LinearProgram:
         units[:skip] = (
             max((np.median(p.reach(units * (h.upper == 1))) for p in losses), default=0) or 1
         )
-        blocks = [_Block.of(piece, units) for piece in program.pieces]
+        blocks = [_PieceRows.of(piece, units) for piece in program.pieces]
         own = h.l1 + h.l2 / 2 + sum(block.linear for block in blocks)
         extra = np.concatenate([[], *(block.cost for block in blocks)])
         left = sparse.vstack([sparse.csr_array((0, size)), *(block.A for block in blocks)])
@@ -110,7 +110,7 @@ class LinearProgram:
         low, high = np.append(self.low, sides - np.inf), np.append(self.high, sides)
         return replace(self, A=sparse.vstack([self.A, sparse.csr_array(rows)]), low=low, high=high)
 
-    def solve(self, scale: float, gap: float, deadline: float, presolve: bool = True) -> Search:
+    def solve(self, scale: float, gap: float, deadline: float, presolve: bool = True) -> Incumbent:
         """Search to a relative `gap`, with the costs times `scale`."""
         import highspy
 
@@ -127,22 +127,22 @@ class LinearProgram:
             highs.addRows(A.shape[0], self.low, self.high, A.nnz, A.indptr, A.indices, A.data),
         )
         if highspy.HighsStatus.kError in stated:
-            return Search(None, math.inf, -math.inf, False)
+            return Incumbent(None, math.inf, -math.inf, False)
         interruptibly(highs.run, stop=lambda: highs.setOptionValue("time_limit", 0.0))
         status, info = highs.getModelStatus(), highs.getInfo()
         if status == highspy.HighsModelStatus.kInfeasible:
-            return Search(None, math.inf, math.inf, True)
+            return Incumbent(None, math.inf, math.inf, True)
         if not (found := highs.getSolution()).value_valid:
-            return Search(None, math.inf, -math.inf, False)
+            return Incumbent(None, math.inf, -math.inf, False)
         value, floor = np.divide([info.objective_function_value, info.mip_dual_bound], scale)
         is_complete = status == highspy.HighsModelStatus.kOptimal
-        return Search(
+        return Incumbent(
             np.array(found.col_value), value + self.constant, floor + self.constant, is_complete
         )
 
 
 @dataclass(frozen=True, eq=False)
-class _Block:
+class _PieceRows:
     """One piece: low ≤ A θ + B t ≤ high for its own t ≥ 0, at linear·θ + cost·t + constant."""
 
     A: Any
@@ -154,7 +154,7 @@ class _Block:
     constant: float = 0.0
 
     @classmethod
-    def of(cls, piece: Piece, units: Floats) -> "_Block":
+    def of(cls, piece: Piece, units: Floats) -> "_PieceRows":
         A = sparse.csr_array(piece.design.compressed() @ sparse.diags_array(units))
         offset, function = piece.argument(0 * units), piece.weighted
         if is_linear(piece):
@@ -175,7 +175,7 @@ class _Block:
         return block if piece.limit is None else block._held_below(piece.limit)
 
     @classmethod
-    def _of_sum(cls, A: Any, target: Floats, low: Floats, high: Floats) -> "_Block":
+    def _of_sum(cls, A: Any, target: Floats, low: Floats, high: Floats) -> "_PieceRows":
         """A side that costs nothing is left open, and one that is forbidden has no variable."""
         slopes, identity = np.append(high, -low), sparse.eye_array(len(target), format="csc")
         paid = np.isfinite(slopes) & (slopes != 0)
@@ -184,12 +184,12 @@ class _Block:
         return cls(A, B, *ends, slopes[paid])
 
     @classmethod
-    def _of_largest(cls, A: Any, target: Floats, weights: Floats) -> "_Block":
+    def _of_largest(cls, A: Any, target: Floats, weights: Floats) -> "_PieceRows":
         B = sparse.csr_array(np.tile(-weights.max() / weights, 2)[:, None])
         high = np.append(target, -target)
         return cls(sparse.vstack([A, -A]), B, high - np.inf, high, weights.max(keepdims=True))
 
-    def _loosened(self, largest: Floats) -> "_Block":
+    def _loosened(self, largest: Floats) -> "_PieceRows":
         """With room to spare in rows that have more digits than HiGHS tells apart.
 
         It could lose a point of such a row. One that it lets by is found, and the row made exact.
@@ -201,8 +201,8 @@ class _Block:
         room = lost + _RESOLUTION * _ROW_SIZE * ((lost > 0) | (largest * _RESOLUTION > 1))
         return replace(self, A=A - faint, low=self.low - room, high=self.high + room)
 
-    def _held_below(self, limit: float) -> "_Block":
-        return _Block(
+    def _held_below(self, limit: float) -> "_PieceRows":
+        return _PieceRows(
             sparse.vstack([self.A, sparse.csr_array((1, self.A.shape[1]))]),
             sparse.vstack([self.B, sparse.csr_array(self.cost[None] * _ROW_SIZE / limit)]),
             np.append(self.low, -np.inf),

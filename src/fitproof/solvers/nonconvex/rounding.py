@@ -11,13 +11,14 @@ from fitproof.arrays import Floats
 from fitproof.functions.nonconvex import Stiefel, ZeroOrOne
 from fitproof.program.nonconvex import Offer, pieces_of
 from fitproof.program.point import Point
-from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
+from fitproof.program.program import FEASIBLE, NoLoss, Program
 from fitproof.program.relaxations import is_exact_on_binaries, relaxation
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.integer import branch_and_cut, is_piecewise_linear, with_intercepts
 from fitproof.solvers.solver import Context
 from fitproof.solvers.steps.line_search import is_lower
 
+# Each random rounding costs a whole local search, and is one more chance of a better point.
 _ROUNDINGS = 8
 # Swaps are tried among this many of the zeros, and of the ones, whose flips cost least.
 _SWAPPED = 25
@@ -88,8 +89,7 @@ class _Flips:
 
     def __init__(self, program: Program, context: Context) -> None:
         loss, h = program.loss, program.penalty
-        pieces = [p for p in program.pieces if not isinstance(p.function, ZeroOrOne)]
-        self.pieces = [Piece(loss.function, loss.design, loss.offset)] * program.has_loss + pieces
+        self.pieces = [p for p in program.with_loss if not isinstance(p.function, ZeroOrOne)]
         self.columns = [piece.design.compressed().tocsc() for piece in self.pieces]
         self.reaches = [piece.reach(np.ones(loss.size)) for piece in self.pieces]
         self.program, self.context, self.own = program, context, h.l1 + h.l2 / 2

@@ -15,13 +15,17 @@ from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
 from fitproof.program.smooth_part import lengths, smooth_part
 from fitproof.solvers.nonconvex.base import not_only
+from fitproof.solvers.nonconvex.convex_model import ConvexModel
 from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway
-from fitproof.solvers.nonconvex.model import Model
 from fitproof.solvers.nonconvex.unkinked import Unkinked
 from fitproof.solvers.steps.line_search import ROUNDING, backtrack
 
+# Each step takes a gradient for every column, and the eigenvectors of a dense Hessian.
 MOST_COLUMNS = 1000
+# Each is a whole convex solve. Newton's method needs far fewer, unless it is creeping.
 _STEPS = 200
+# As shares of the slope. The first keeps a step within ten times θ's size where nothing bends. The
+# least is above the error of a Hessian from differences.
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-1, 1e-6
 
 
@@ -59,7 +63,7 @@ class Sequential(LocalDescent):
                 refuse_runaway(self.context, theta, point.theta, value)
             if self.context.is_late() or not np.isfinite(value):
                 break
-            model = Model.at(program, point, damping)
+            model = ConvexModel.at(program, point, damping)
             if model is None or (full := model.minimum(self.context, point.theta)) is None:
                 break
             needed = 1.5 * np.array([dual.multiplier for dual in full.duals or []])
@@ -75,7 +79,7 @@ class Sequential(LocalDescent):
 
     def with_duals(self, program: Program, theta: Floats) -> Point:
         near = Unkinked.at(program, theta)
-        model = Model.at(near.program, self.loss.at(theta), _FIRST_DAMPING)
+        model = ConvexModel.at(near.program, self.loss.at(theta), _FIRST_DAMPING)
         full = None if model is None else model.minimum(self.context, theta)
         return Offer(self.loss, theta, near.whole_duals(theta, full.duals if full else None))
 
@@ -98,7 +102,7 @@ class Sequential(LocalDescent):
         return found
 
     def _search(
-        self, model: Model, point: Point, full: Point, charges: Floats
+        self, model: ConvexModel, point: Point, full: Point, charges: Floats
     ) -> tuple[Floats | None, bool]:
         """A point towards the model's minimum that is no worse, and whether it is all the way."""
         program, step = model.program, full.theta - point.theta

@@ -12,7 +12,7 @@ from fitproof.program.program import Program
 from fitproof.program.relaxations import Face
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.branching import branch
-from fitproof.solvers.nonconvex.supports import Counting, Fit, Supports
+from fitproof.solvers.nonconvex.supports import Counting, SubsetFit, Supports
 from fitproof.solvers.nonconvex.swaps import descend, first_fit
 from fitproof.solvers.nonconvex.synthesis import MOST_ENTRIES, Synthesis
 
@@ -69,7 +69,7 @@ class SubsetSearch(NonConvexSolver):
         entries[self._synthesis.counted] *= ~counting.piece.zeros(theta)
         return entries
 
-    def _offer(self, program: Program, counting: Counting, best: Fit, floor: float) -> Offer:
+    def _offer(self, program: Program, counting: Counting, best: SubsetFit, floor: float) -> Offer:
         theta, duals, synthesis = best.theta, best.duals, self._synthesis
         if synthesis is None:
             zeros = ~best.used[len(theta) - counting.piece.design.shape[0] :]

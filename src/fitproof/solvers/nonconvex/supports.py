@@ -38,7 +38,7 @@ class Counting:
         price = sum(piece.weight for piece in pieces if piece.limit is None)
         return cls(pieces[0], price, min([*limits, pieces[0].design.shape[0]]))
 
-    def cost(self, fit: "Fit") -> float:
+    def cost(self, fit: "SubsetFit") -> float:
         size = np.count_nonzero(fit.used)
         return fit.value + self.price * size if size <= self.most else math.inf
 
@@ -50,7 +50,7 @@ def _count_alike(a: NonConvexPiece, b: NonConvexPiece) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class SubsetFit:
     """The least value of the convex terms with some counted coefficients at zero.
 
     Attributes
@@ -78,9 +78,9 @@ class Supports:
         h = program.penalty
         self.program, self.counted, self.context = program, counted, context
         self.forced: Mask = counted & ((h.lower > 0) | (h.upper < 0))
-        self.fits: dict[bytes, Fit] = {}
+        self.fits: dict[bytes, SubsetFit] = {}
 
-    def fit(self, kept: Mask, start: Floats) -> Fit:
+    def fit(self, kept: Mask, start: Floats) -> SubsetFit:
         """The fit in which only these of the counted coefficients may be other than zero."""
         kept = (kept & self.counted) | self.forced
         key = np.packbits(kept).tobytes()
@@ -88,7 +88,7 @@ class Supports:
             self.fits[key] = self._solve(kept, start)
         return self.fits[key]
 
-    def _solve(self, kept: Mask, start: Floats) -> Fit:
+    def _solve(self, kept: Mask, start: Floats) -> SubsetFit:
         whole, theta = self.program, np.zeros(len(kept))
         columns = np.flatnonzero(kept | ~self.counted)
         if len(columns) == 0:
@@ -102,4 +102,4 @@ class Supports:
             found = self.context.solve(part, start[columns])
             theta[columns] = found.point.theta
         used = kept if found.falls else kept & (theta != 0)
-        return Fit(theta, used, found.value, found.lower, found.point.duals, found.falls)
+        return SubsetFit(theta, used, found.value, found.lower, found.point.duals, found.falls)

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
-from fitproof.program.joined import join
 from fitproof.program.program import Program
 from fitproof.program.smooth_part import is_quadratic
-from fitproof.solvers.nonconvex.supports import Counting, Fit, Supports
+from fitproof.program.summed import summed
+from fitproof.solvers.nonconvex.supports import Counting, SubsetFit, Supports
 from fitproof.solvers.steps.line_search import is_lower
 
 # How many moves of each kind are fitted, in the order in which a quadratic model ranks them.
 _TRIALS = 4
 
 
-def first_fit(supports: Supports, counting: Counting, start: Floats) -> Fit:
+def first_fit(supports: Supports, counting: Counting, start: Floats) -> SubsetFit:
     """The best of no coefficients, the start's, and, under constraints, the full fit's largest."""
     sets = [np.zeros(len(start), bool)]
     if np.count_nonzero(start[supports.counted]) <= counting.most:
@@ -28,14 +28,14 @@ def first_fit(supports: Supports, counting: Counting, start: Floats) -> Fit:
     return min((supports.fit(kept, start) for kept in sets), key=counting.cost)
 
 
-def importance(supports: Supports, fit: Fit) -> Floats:
+def importance(supports: Supports, fit: SubsetFit) -> Floats:
     """Each counted coefficient's size in the loss's units; below zero for the others."""
     norms = supports.program.loss.norms
     has_units = norms[supports.counted].all()
     return np.where(supports.counted, np.abs(fit.theta) * (norms if has_units else 1.0), -1.0)
 
 
-def descend(supports: Supports, counting: Counting, fit: Fit) -> Fit:
+def descend(supports: Supports, counting: Counting, fit: SubsetFit) -> SubsetFit:
     """Make one move after another, until none that is tried lowers the cost."""
     while np.isfinite(cost := counting.cost(fit)):
         supports.context.record(cost)
@@ -50,7 +50,7 @@ def descend(supports: Supports, counting: Counting, fit: Fit) -> Fit:
     return fit
 
 
-def _moves(supports: Supports, counting: Counting, fit: Fit) -> Iterator[Mask]:
+def _moves(supports: Supports, counting: Counting, fit: SubsetFit) -> Iterator[Mask]:
     """The likeliest sets one move away. For least squares the model is exact."""
     program, inside = supports.program, np.flatnonzero(fit.used | ~supports.counted)
     may_leave = (fit.used & ~supports.forced)[inside]
@@ -78,12 +78,12 @@ def _least(changes: Floats) -> Indices:
 
 
 def _changes(
-    program: Program, fit: Fit, inside: Indices, outside: Indices
+    program: Program, fit: SubsetFit, inside: Indices, outside: Indices
 ) -> tuple[Floats, Floats, Floats]:
     """What each addition, removal and swap does to the quadratic model, with the rest refitted."""
     point, h = program.loss.at(fit.theta), program.penalty
     point.duals = fit.duals
-    point = join(program, point) if program.pieces else point
+    point = summed(program, point) if program.pieces else point
     design, curvature = point.loss.design, point.loss.function.curvature(point.eta)
     bends = curvature.diagonal(len(point.eta))
     if not bends.any():  # A piecewise linear loss: rank the moves as least squares would.

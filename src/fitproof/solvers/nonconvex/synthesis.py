@@ -9,14 +9,14 @@ from scipy.linalg import qr
 
 from fitproof.arrays import EPS, Floats, Mask
 from fitproof.functions.kinked import Piecewise
-from fitproof.functions.row_losses import HalfSquare
-from fitproof.functions.smooth import RowSum
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.program.program import Piece, Program
 from fitproof.program.separable import Separable
+from fitproof.solvers.solver import ridge_pieces
 
+# The transform is made dense, factored twice and inverted, which at this size takes seconds.
 MOST_ENTRIES = 2000
 
 
@@ -64,11 +64,11 @@ class Synthesis:
 
 
 def _all_pieces(program: Program) -> list[Piece]:
-    h, pieces = program.penalty, [*program.pieces, *program.separable_pieces()]
+    h, pieces = (
+        program.penalty,
+        [*program.pieces, *program.separable_pieces(), *ridge_pieces(program)],
+    )
     identity = sparse.eye_array(len(h.l2), format="csr")
-    if (at := h.l2 > 0).any():
-        ridge = RowSum(HalfSquare(), 0 * h.l2[at], h.l2[at])
-        pieces.append(Piece(ridge, Design.of(SparseMatrix(identity[at]))))
     if (at := h.lower == h.upper).any():
         pieces.append(_equal(identity[at], h.lower[at]))
         if (cost := h.l1 * at).any():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, norm
-from fitproof.operators.triangular import Triangle
+from fitproof.operators.triangular import Factorisation
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point
 from fitproof.program.program import Program
@@ -15,7 +15,7 @@ from fitproof.solvers.solver import Solver, not_smooth
 _WELL_CONDITIONED = 1e4
 
 
-class Direct(Solver):
+class DirectLeastSquares(Solver):
     """Cholesky's method on the Gram matrix when that is safe, and refined QR when it is not."""
 
     name = "least_squares"
@@ -32,26 +32,27 @@ class Direct(Solver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         penalty = program.penalty
         loss = self.loss
-        triangle = loss.whole_hessian.triangle(penalty.l2)
-        theta = triangle.solve(-loss.moments[-1, :-1])
-        well_conditioned = triangle.condition <= _WELL_CONDITIONED
-        if well_conditioned and triangle.from_gram and not (loss.is_small or start.has_gradient):
+        factor = loss.whole_hessian.factor(penalty.l2)
+        theta = factor.solve(-loss.moments[-1, :-1])
+        well_conditioned = factor.condition <= _WELL_CONDITIONED
+        if well_conditioned and factor.from_gram and not (loss.is_small or start.has_gradient):
             yield loss.at(theta)
             return
-        exactly = loss.is_small or not (well_conditioned or triangle.from_gram)
-        yield from self._refine(theta, penalty.l2, triangle, exactly)
+        exactly = loss.is_small or not (well_conditioned or factor.from_gram)
+        yield from self._refine(theta, penalty.l2, factor, exactly)
 
     def _refine(
-        self, theta: Floats, ridge: Floats, triangle: Triangle, exactly: bool
+        self, theta: Floats, ridge: Floats, factor: Factorisation, exactly: bool
     ) -> Iterator[Point]:
         """Each step gains as many digits as the factor holds, up to those of the gradient."""
         loss, last = self.loss, np.inf
         lengths = np.sqrt(loss.moments.diagonal()[:-1])
+        # A step that does not halve the last one ends this far sooner.
         for count in range(20):
             if count < 2:
-                theta = triangle.shortest(theta, skip=int(loss.design.intercept))
+                theta = factor.shortest(theta, skip=int(loss.design.intercept))
             point = loss.evaluate_closely(theta) if exactly else loss.evaluate(theta)
-            step = triangle.solve(-point.gradient - ridge * theta)
+            step = factor.solve(-point.gradient - ridge * theta)
             size = norm(lengths * step)
             if size <= 2 * EPS * norm(lengths * theta) or size > last / 2:
                 yield point.with_tail(step) if exactly else point

@@ -9,16 +9,21 @@ import numpy as np
 
 from fitproof.arrays import Floats, norm
 from fitproof.errors import InputError
+from fitproof.functions.kinked import Piecewise
 from fitproof.operators.hessian import Hessian
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
+from fitproof.program.summed import summed
 from fitproof.solvers.solver import Solver, not_smooth
 from fitproof.solvers.steps.line_search import objective, search
 
+# Far more than Newton's method needs, unless there is no optimum to find.
 _STEPS = 200
 # Below this many multiplications, a new Hessian costs less than deciding to keep the old one.
 _CHEAP_HESSIAN = 1e7
+# All the sample's steps then cost about one Hessian on all rows. With a hundred rows a column, its
+# own Hessian is right to about a fifth.
 _SAMPLE_STRIDE = 16
 
 
@@ -55,6 +60,8 @@ class Newton(Solver):
                 rate = math.sqrt(max(float(-gradient @ step), 0) / decrement)
                 if stride * max(rate, stride) <= tol:
                     break
+            # An old Hessian serves while each step still gains over a digit, and the predictions
+            # are near it.
             if hessian is None or not (self._is_costly and rate < 0.05 and drift < 0.2):
                 hessian, drift = loss.hessian(point), 0.0
                 step = self._step(hessian, gradient, penalty)
@@ -74,13 +81,9 @@ class Newton(Solver):
             is_exact_fit = loss.is_quadratic and objective(point, penalty) <= loss.rounding(point)
             if stride <= tol / 10 or is_exact_fit:
                 break
-        if (
-            hessian is not None
-            and hessian.is_direct
-            and len(hessian.triangle(penalty.l2).redundant)
-        ):
-            triangle = loss.plain_hessian(np.arange(loss.size)).triangle(penalty.l2)
-            point = loss.evaluate(triangle.shortest(point.theta, int(loss.design.intercept)))
+        if hessian is not None and hessian.is_direct and len(hessian.factor(penalty.l2).redundant):
+            factor = loss.plain_hessian(np.arange(loss.size)).factor(penalty.l2)
+            point = loss.evaluate(factor.shortest(point.theta, int(loss.design.intercept)))
         yield point
 
     def _unit(self, point: Point) -> float:
@@ -95,7 +98,7 @@ class Newton(Solver):
     @staticmethod
     def _step(hessian: Hessian, gradient: Floats, penalty: Separable) -> Floats:
         if hessian.is_direct:
-            return hessian.triangle(penalty.l2).solve(-gradient)
+            return hessian.factor(penalty.l2).solve(-gradient)
         # Scaling would tilt the answer within the null space that a lack of ridge can leave.
         scale = penalty.has_l2 or hessian.design.shape[0] >= len(gradient)
         lengths = np.sqrt(hessian.diagonal + penalty.l2)
@@ -121,13 +124,36 @@ class Newton(Solver):
         except InputError:  # The whole data will raise it again, with the right row.
             return None
         hessian = points[-1].hessian
-        if len(points) == 15 or hessian is None or not hessian.triangle(lighter.l2).from_gram:
+        if len(points) == 15 or hessian is None or not hessian.factor(lighter.l2).from_gram:
             return None
         point = loss.evaluate(points[-1].theta)
         if not point.value <= 2 * _SAMPLE_STRIDE * objective(points[-1], lighter):
             return None
         for _ in range(2):
             gradient = (point.gradient + penalty.l2 * point.theta) / _SAMPLE_STRIDE
-            step = hessian.triangle(lighter.l2).solve(-gradient)
+            step = hessian.factor(lighter.l2).solve(-gradient)
             point = search(point, loss.evaluate(point.theta + step), penalty) or point
         return point
+
+
+class SmoothSum(Solver):
+    """For a ridge under a transform, a quadratic and a linear cost, or losses of several kinds."""
+
+    name = "newton_sum"
+    description = "damped Newton steps on a sum of smooth terms"
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        for piece in program.pieces:
+            is_linear = isinstance(piece.function, Piecewise) and piece.function.is_linear
+            if piece.limit is not None or not (piece.is_smooth or is_linear):
+                return f"it does not handle {piece.label}"
+        if not program.pieces:
+            return "there is only one smooth term"
+        penalty = program.penalty
+        return not_smooth(program) if penalty.has_l1 or penalty.has_bounds else None
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        whole = summed(program, start)
+        for point in Newton(whole.loss).run(Program(whole.loss, program.penalty), whole, tol):
+            yield program.loss.at(point.theta)

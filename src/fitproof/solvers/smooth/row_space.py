@@ -11,11 +11,12 @@ from fitproof.operators.design import Design
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
-from fitproof.solvers.smooth.least_squares import Direct
+from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton
 from fitproof.solvers.solver import Solver, not_smooth
 from fitproof.threads import split, sum_threads
 
+# Eigenvalues of a Gram matrix within this factor of the largest keep ten digits.
 _SAFE_CONDITION = 1e6
 
 
@@ -82,7 +83,7 @@ class RowSpace(Solver):
         free = loss.design.columns(others).matrix.dense()
         matrix = DenseMatrix(np.hstack([free, T]))
         inner = loss.on(Design(matrix, loss.design.intercept, np.zeros(matrix.shape[1])))
-        solver = Direct(inner) if inner.is_quadratic else Newton(inner)
+        solver = DirectLeastSquares(inner) if inner.is_quadratic else Newton(inner)
         self._reduction = _Reduction(columns, others, scale, times_Q, solver)
         return self._reduction
 

@@ -6,7 +6,7 @@ from fitproof.program.entrywise import EntrywiseProgram
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Program
 from fitproof.solvers.solver import Solver
-from fitproof.solvers.spectral.thresholding import Candidate, Thresholding
+from fitproof.solvers.spectral.thresholding import PrimalDualPair, Thresholding
 
 
 class SingularValueThresholding(Solver):
@@ -14,7 +14,7 @@ class SingularValueThresholding(Solver):
     description = "splitting that thresholds singular values through a small Gram matrix"
     takes_many_steps = True
     runs = 1
-    _latest: Candidate | None = None
+    _latest: PrimalDualPair | None = None
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -26,7 +26,7 @@ class SingularValueThresholding(Solver):
         parts = EntrywiseProgram.of(program)
         assert parts is not None
 
-        def point_of(candidate: Candidate) -> Point:
+        def point_of(candidate: PrimalDualPair) -> Point:
             point, u = self.loss.at(candidate.W.flatten()), candidate.U.flatten()
             point.duals = [
                 Dual(-u if k == parts.nuclear else u[parts.entries])
@@ -34,7 +34,7 @@ class SingularValueThresholding(Solver):
             ]
             return point
 
-        def gap_of(candidate: Candidate) -> float:
+        def gap_of(candidate: PrimalDualPair) -> float:
             return self.context.shortfall(program, point_of(candidate), 1.0)
 
         method = Thresholding(parts.form, self._latest)

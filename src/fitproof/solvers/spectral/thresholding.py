@@ -13,19 +13,106 @@ from scipy.linalg import eigh
 
 from fitproof.arrays import Floats
 from fitproof.program.entrywise import Entrywise
-from fitproof.solvers.spectral.outliers import Outliers
-from fitproof.solvers.spectral.pacing import Pacing
 from fitproof.threads import checkpoint, split, sum_threads
 
-_BLOCK_ENTRIES, _MOST_STEPS, _PATIENCE = 1 << 16, 20_000, 40
+# Half a MB from each of four arrays, which stay in the cache for the whole step.
+_BLOCK_ENTRIES = 1 << 16
+# Only ends a run that creeps for ever. The certificate then says how far it got.
+_MOST_STEPS = 20_000
+# The steps before a slow run may settle for less. A small matrix gets as many as fit in that work.
+_PATIENCE, _CHEAP_WORK = 40, 10**7
 # Below this share of the largest singular value, a Gram matrix has too few digits.
 _GRAM_REACH = 1e-4
-_FINEST, _SETTLED, _CHEAP_WORK = 1e-12, 1e-2, 10**7
-_RELAXATION, _WATCHED_ROWS = 1.3, 500
+# The gap is a difference of sums over the whole matrix, and below this it is their rounding.
+_FINEST = 1e-12
+# At this gap, the matrix shows whether it follows a wild entry.
+_SETTLED = 1e-2
+# Anything below 2 converges. Going past 1 saves steps, and going near 2 makes them oscillate.
+_RELAXATION = 1.3
+# The pacing needs only rough norms, which some rows give without another pass.
+_WATCHED_ROWS = 500
+
+# An entry at this many typical ones costs the others two digits. The typical size need only be
+# rough.
+_WILD, _SAMPLED_ROWS = 100.0, 100
+
+# The evidence for a change is noisy, and each one upsets the iteration.
+_LARGEST_CHANGE = 3.0
+# With an absolute loss, steps are best when the dual's residual is about this many gaps.
+_RESIDUAL_IN_GAPS = 8.0
+# That rule can run away, so it holds only at first, and while the sides move roughly alike.
+_BOLD_STEPS, _LEAST_EVENNESS = 100, 0.1
+
+
+class Outliers:
+    """Brings wild entries nearer, or they would drown the objective and the singular values.
+
+    Under a capped loss only the side of such an entry counts. So the optimum stays the same, as
+    long as the matrix keeps short of where it is put. `target` has no entry past `limit`.
+    """
+
+    def __init__(self, target: Floats, limit: float) -> None:
+        self._given, self._limit = target, limit
+        self._places = np.flatnonzero(
+            (target > limit) | (target < -limit) if limit < math.inf else ()
+        )
+        self.target = np.clip(target, -limit, limit) if len(self._places) else target
+
+    @classmethod
+    def of(cls, form: Entrywise, target: Floats) -> "Outliers":
+        if math.isinf(form.cap):
+            return cls(target, math.inf)
+        sizes = np.abs(target[:: max(len(target) // _SAMPLED_ROWS, 1)])
+        typical = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else math.inf
+        return cls(target, _WILD * max(typical, form.cap * form.soft))
+
+    def after(self, W: Floats) -> "Outliers":
+        """The same; or with a wider limit, if W follows some of the entries that were moved."""
+        followed = self._places[np.abs(W.flat[self._places]) > self._limit / 2]
+        if not len(followed):
+            return self
+        return Outliers(self._given, _WILD * float(np.median(np.abs(self._given.flat[followed]))))
+
+
+class Pacing:
+    """The dual's step. The best one varies a hundredfold between problems.
+
+    It starts short, which keeps the rank low, grows to `cruise`, and then adapts.
+    """
+
+    def __init__(self, step: float, cruise: float, is_absolute: bool) -> None:
+        self.step, self._cruise, self._is_absolute = step, cruise, is_absolute
+        self._count, self._ratios = 0, list[float]()
+        self._anchor: tuple[Floats, Floats] | None = None
+
+    def update(self, W: Floats, U: Floats, gap: float, residual: float) -> None:
+        """Note a step: some rows of both sides, its gap, and its dual's relative residual."""
+        self._count += 1
+        if self._anchor is None and self.step < self._cruise:
+            self.step = min(_LARGEST_CHANGE * self.step, self._cruise)
+            return
+        self._ratios.append(math.log(max(_RESIDUAL_IN_GAPS * gap, 1e-300) / max(residual, 1e-300)))
+        if self._anchor is not None:
+            if len(self._ratios) < 2 - self._is_absolute + self._count // 8:
+                return
+            wanted = self._for_even_moves(W - self._anchor[0], U - self._anchor[1])
+            if self._is_absolute and self._count < _BOLD_STEPS and wanted > _LEAST_EVENNESS:
+                wanted = self._for_absolute()
+            self.step *= float(np.clip(math.sqrt(wanted), 1 / _LARGEST_CHANGE, _LARGEST_CHANGE))
+        self._anchor, self._ratios = (W.copy(), U.copy()), []
+
+    def _for_absolute(self) -> float:
+        """Its dual wanders where many entries fit exactly, so distances moved would mislead."""
+        mean = float(np.mean(self._ratios))
+        return math.exp(np.clip(mean, -1.4, 1.4)) if abs(mean) > 1 else 1.0
+
+    def _for_even_moves(self, primal: Floats, dual: Floats) -> float:
+        moved, pulled = float(np.linalg.norm(primal)), float(np.linalg.norm(dual))
+        return pulled / moved / self.step if moved else math.inf if pulled else 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class PrimalDualPair:
     """A matrix, the loss's dual, and orthonormal columns that span the matrix's shorter side."""
 
     W: Floats
@@ -35,11 +122,11 @@ class Candidate:
 
 
 class Thresholding:
-    def __init__(self, form: Entrywise, start: Candidate | None = None) -> None:
+    def __init__(self, form: Entrywise, start: PrimalDualPair | None = None) -> None:
         self.form, self._is_wide = form, form.target.shape[0] < form.target.shape[1]
         self._restart(Outliers.of(form, np.ascontiguousarray(self._upright(form.target))), start)
 
-    def _restart(self, outliers: Outliers, start: Candidate | None = None) -> None:
+    def _restart(self, outliers: Outliers, start: PrimalDualPair | None = None) -> None:
         self._outliers, self._target = outliers, outliers.target
         height, width = self._target.shape
         self._blocks = split(height, height // max(_BLOCK_ENTRIES // width, width))
@@ -50,7 +137,7 @@ class Thresholding:
         self._pacing = self._first_pacing(start)
         self._before = self._pacing.step
 
-    def _first_pacing(self, start: Candidate | None) -> Pacing:
+    def _first_pacing(self, start: PrimalDualPair | None) -> Pacing:
         form, top = self.form, math.sqrt(max(np.linalg.eigvalsh(self._gram)[-1], 0)) or 1.0
         is_absolute = math.isfinite(form.cap) and not form.soft
         # With squares, the first step is the answer if every entry is known, or if that is zero.
@@ -81,12 +168,14 @@ class Thresholding:
         block[np.isnan(block)] = 0
         return block.T @ block
 
-    def candidate(self) -> Candidate:
+    def candidate(self) -> PrimalDualPair:
         """The latest. Its arrays are written over by the next step."""
         if self.form.is_exact:
             W = np.where(np.isnan(self._target), self._W, self._target)
-            return Candidate(self._upright(W), self._upright(self._U), None, self._sizes)
-        return Candidate(self._upright(self._W), self._upright(self._U), self._span, self._sizes)
+            return PrimalDualPair(self._upright(W), self._upright(self._U), None, self._sizes)
+        return PrimalDualPair(
+            self._upright(self._W), self._upright(self._U), self._span, self._sizes
+        )
 
     def _directions(self, threshold: float) -> tuple[Floats, Floats]:
         """The state's singular values above the threshold, and their vectors."""
@@ -101,7 +190,7 @@ class Thresholding:
         return sizes[sizes > threshold], np.ascontiguousarray(vectors[:, sizes > threshold])
 
     def solve(
-        self, judge: Callable[[Candidate], float], tol: float, settle: float
+        self, judge: Callable[[PrimalDualPair], float], tol: float, settle: float
     ) -> Iterator[float]:
         """Yield an estimate of the gap after each step.
 

@@ -32,7 +32,7 @@ class Bend:
         return product if self.added is None else product + self.added * (self.added @ v)
 
 
-class Block(ABC):
+class DualBlock(ABC):
     """A piece with its dual `u`, and the dual's step on each row, `sigma`.
 
     Attributes
@@ -74,7 +74,7 @@ class Block(ABC):
         return np.full(len(values), values.mean())
 
 
-class _Norms(Block):
+class _Norms(DualBlock):
     """A sum of lengths, each with a factor."""
 
     @abstractmethod
@@ -144,7 +144,7 @@ class Groups(_Norms):
         return np.asarray((np.bincount(groups, values) / np.bincount(groups))[groups])
 
 
-class Largest(Block):
+class Largest(DualBlock):
     """A `MaxAbs`."""
 
     def resolve(self, z: Floats) -> Floats:
@@ -165,7 +165,7 @@ class Largest(Block):
         return Bend(base, lost=lost, groups=np.zeros(len(u), np.intp))
 
 
-class Spectral(Block):
+class Spectral(DualBlock):
     """A function of singular values or eigenvalues. It takes first-order steps only.
 
     Attributes
@@ -191,7 +191,7 @@ class Spectral(Block):
         return np.asarray(u)
 
 
-class Curved(Block):
+class SmoothBlock(DualBlock):
     """A smooth function. Its prox is that of a quadratic model, which follows the answers."""
 
     def __init__(self, piece: Piece, z: Floats) -> None:
@@ -269,7 +269,7 @@ class Curved(Block):
             self._slope = self.u / self.multiplier
 
 
-KINKED: dict[type, Callable[[Piece], Block]] = {
+KINKED: dict[type, Callable[[Piece], DualBlock]] = {
     Piecewise: Entries,
     GroupNorm: Groups,
     MaxAbs: Largest,
@@ -278,9 +278,9 @@ KINKED: dict[type, Callable[[Piece], Block]] = {
 }
 
 
-def block_of(piece: Piece, theta: Floats) -> Block:
+def block_of(piece: Piece, theta: Floats) -> DualBlock:
     if piece.is_smooth:
-        return Curved(piece, piece.argument(theta))
+        return SmoothBlock(piece, piece.argument(theta))
     return KINKED[type(piece.function)](piece)
 
 

@@ -6,12 +6,15 @@ import numpy as np
 
 from fitproof.arrays import Floats, norm
 from fitproof.program.point import Point
-from fitproof.solvers.splitting.blocks import Block
+from fitproof.solvers.splitting.blocks import DualBlock
 from fitproof.solvers.splitting.saddle import Saddle
 from fitproof.threads import checkpoint
 
+# A round ends in an estimate of the gap, which costs a step or two.
 _STEPS_PER_ROUND = 20
+# Anything below 2 converges, and the steps saved grow with it.
 _RELAXATION = 1.8
+# The distances between two restarts are noisy evidence for a step's length.
 _LARGEST_CHANGE = 4.0
 # The certificate minds an unbalanced dual more than a rough θ, so θ gets the longer steps.
 _LEANING = 0.25
@@ -71,6 +74,7 @@ class HybridGradient:
             if residual > 4 * first:  # With steps short enough, it would not grow.
                 self._norms = [1.5 * each for each in self._norms]
                 self._tau, first = self._tau / 1.5, residual
+            # Restart when the residual's length has fallen fivefold, or else at growing intervals.
             if self._must_restart or residual < 0.04 * first or since >= 0.3 * done:
                 self._move_to(after)
                 self._rebalance(anchor, after)
@@ -90,7 +94,7 @@ class HybridGradient:
         self._tau = 1 / self._saddle.metric(self._norms)
 
 
-def _norm(block: Block, squares: Floats) -> float:
+def _norm(block: DualBlock, squares: Floats) -> float:
     """The largest eigenvalue of Aᵀ·sigma·A over its diagonal, by power iteration, with a margin."""
     scale = np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
     probe = np.random.default_rng(0).standard_normal(len(scale))

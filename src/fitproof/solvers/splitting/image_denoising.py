@@ -8,18 +8,19 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.functions.kinked import GroupNorm, Piecewise
-from fitproof.operators.gradient import Gradient
-from fitproof.operators.sparse import Identity
+from fitproof.operators.image_gradient import Gradient
 from fitproof.operators.transforms import DifferenceMatrix
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
-from fitproof.solvers.solver import Solver
+from fitproof.solvers.solver import Solver, is_denoising
 from fitproof.threads import map_threads, own_threads, split, sum_threads
 
 # A step carries news one row, so bands that overlap by this many rows take as many steps alone.
 _OVERLAP = 12
+# Pixel updates between two looks at the clock and at Ctrl-C: a fraction of a second.
 _PIXELS_PER_YIELD = 1 << 26
+# The gap falls with the square of the steps, so these give about ten digits.
 _MOST_STEPS = 100_000
 # The share of the loss's strong convexity that the steps count on.
 _CONVEXITY = 0.4
@@ -37,8 +38,7 @@ class ImageDenoising(Solver):
         loss, h = program.loss, program.penalty
         if len(program.pieces) != 1 or _image_shape(program.pieces[0]) is None:
             return "it is for one total-variation penalty on an image"
-        is_plain = isinstance(loss, LeastSquares) and loss.function.weights is None
-        if not (is_plain and isinstance(loss.design.matrix, Identity)) or loss.design.intercept:
+        if not is_denoising(loss) or loss.function.weights is not None:
             return "the loss is not the plain squared distance from an image"
         if h.has_l1 or h.has_l2:
             return "it handles no other penalty"

@@ -10,7 +10,10 @@ from fitproof.solvers.splitting.saddle import Saddle
 from fitproof.solvers.splitting.systems import factored, iterated
 from fitproof.threads import checkpoint
 
+# More than this for one update of the duals means that their steps are too stiff.
 _NEWTON_STEPS = 40
+# Stiffer steps take fewer updates, but make each Newton system harder. So all grow gently, up to a
+# limit, and only a slow dual leaps.
 _GROWTH, _LEAP, _STIFFEST = 3.0, 10.0, 1e3
 
 

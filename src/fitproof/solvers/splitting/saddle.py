@@ -6,8 +6,8 @@ from fitproof.arrays import Floats, norm
 from fitproof.operators.implicit import PROBES, pooled
 from fitproof.operators.sparse import Identity
 from fitproof.program.point import Dual, Point
-from fitproof.program.program import Piece, Program
-from fitproof.solvers.splitting.blocks import Block, Spectral, block_of
+from fitproof.program.program import Program
+from fitproof.solvers.splitting.blocks import DualBlock, Spectral, block_of
 
 
 class Saddle:
@@ -24,9 +24,8 @@ class Saddle:
     """
 
     def __init__(self, program: Program, start: Point) -> None:
-        self.program, self.theta, loss = program, start.theta, program.loss
-        own = [Piece(loss.function, loss.design, loss.offset)] * program.has_loss
-        self.blocks = [block_of(piece, self.theta) for piece in (*own, *program.pieces)]
+        self.program, self.theta = program, start.theta
+        self.blocks = [block_of(piece, self.theta) for piece in program.with_loss]
         self.unit = self._units()
         self.size = self._choose_steps()
         self.squares = [block.design.squared_norms(block.sigma) for block in self.blocks]
@@ -63,7 +62,7 @@ class Saddle:
             block.sigma = np.where(block.sigma > 0, block.sigma, size / len(move) / move**2)
         return size
 
-    def row_moves(self, block: Block) -> Floats:
+    def row_moves(self, block: DualBlock) -> Floats:
         """How far each of a block's rows goes when θ moves by its unit."""
         random, total = np.random.default_rng(0), np.zeros(len(block.u))
         for _ in range(PROBES // 4):

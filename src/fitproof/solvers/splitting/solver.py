@@ -20,9 +20,12 @@ from fitproof.solvers.splitting.systems import restored
 
 # Rounds of first-order steps, for a Newton system that is cheap, costly or too large to factor.
 _WARM_UP_ROUNDS, _SOME_ROUNDS, _MOST_ROUNDS = 5, 150, 1500
+# A dense Newton system of this size is 128 MB, and 2e10 operations a step.
 _COSTLY_COLUMNS = 4000
 # First-order steps have stalled if this many rounds, and twice those before, halve nothing.
 _PATIENCE = 40
+# Newton's phase ends after this many updates that halve nothing, or this many steps. An iterated
+# step can cost hundreds of products, so it gets fewer.
 _IDLE_UPDATES, _MOST_FACTORED_STEPS, _MOST_ITERATED_STEPS = 15, 1500, 200
 # A gap this far inside the tolerance leaves the coefficients right as well.
 _WELL_INSIDE = 1e-4

@@ -2,13 +2,13 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from fitproof.arrays import Floats
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import conjugate_gradients
 from fitproof.operators.stacked import Stacked
+from fitproof.operators.triangular import damped_cholesky
 from fitproof.solvers.splitting.blocks import Bend, Entries
 from fitproof.solvers.splitting.saddle import Saddle
 
@@ -23,14 +23,9 @@ def factored(terms: Terms, ridge: Floats, g: Floats) -> Floats:
     scale = 1 / np.sqrt(np.maximum(H.diagonal(), ridge))
     H *= scale
     H *= scale[:, None]
-    for jitter in (1e-15, 1e-12, 1e-9, 1e-6):
-        np.fill_diagonal(H, 1 + jitter)
-        try:
-            factor = cho_factor(H.T, check_finite=False)
-        except LinAlgError:
-            continue
-        return np.asarray(scale * cho_solve(factor, scale * g, check_finite=False))
-    return 0 * g
+    np.fill_diagonal(H, 1)
+    solve, is_definite = damped_cholesky(H.T, (1e-15, 1e-12, 1e-9, 1e-6))
+    return np.asarray(scale * solve(scale * g)) if is_definite else 0 * g
 
 
 def iterated(terms: Terms, ridge: Floats, g: Floats) -> Floats:

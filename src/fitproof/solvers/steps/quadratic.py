@@ -8,7 +8,7 @@ import numpy as np
 from fitproof.arrays import EPS, Floats, Indices
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
-from fitproof.operators.hessian import Product
+from fitproof.operators.matrix import Product
 from fitproof.program.separable import Separable
 
 

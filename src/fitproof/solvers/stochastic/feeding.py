@@ -9,7 +9,9 @@ from scipy import sparse
 from fitproof.arrays import Floats, Indices
 from fitproof.threads import checkpoint, split
 
+# At most 4 MB is copied at a time, and Ctrl-C is heard between blocks.
 _BLOCK_ENTRIES = 1 << 19
+# In bytes, on x86 and most ARM processors.
 _CACHE_LINE = 64
 
 

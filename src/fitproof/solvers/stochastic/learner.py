@@ -14,7 +14,7 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
 from fitproof.solvers.stochastic.feeding import table_of, take_steps
-from fitproof.solvers.stochastic.moments import Moments
+from fitproof.solvers.stochastic.moments import RunningMoments
 from fitproof.solvers.stochastic.rows import RowLosses
 
 # An average cancels the noise of long steps, which the last point would have to bear.
@@ -22,7 +22,7 @@ _PACE_OF_AVERAGE, _PACE_OF_LAST = 1.0, 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class LearningPlan:
     """Minimise the mean loss + Σ l1·|w| + ½ Σ l2·w². Averaging starts after `delay` rows."""
 
     l1: Floats | float
@@ -60,12 +60,12 @@ class Learner:
         zero = np.zeros(len(w))
         return cls(w.copy(), zero + 1, zero, zero.copy(), intercept=intercept)
 
-    def last(self, plan: Plan) -> Floats:
+    def last(self, plan: LearningPlan) -> Floats:
         threshold = self.rows * plan.l1
         kept = self.pull - np.clip(self.pull, -threshold, threshold)
         return np.asarray(kept / (self.stiffness + self.rows * plan.l2))
 
-    def answer(self, plan: Plan) -> tuple[Floats, float]:
+    def answer(self, plan: LearningPlan) -> tuple[Floats, float]:
         """w, and the intercept for the columns as they were given."""
         w, intercept = self.last(plan), self.intercept
         if count := self._averaged(plan):
@@ -82,7 +82,7 @@ class Learner:
         gives = (w != 0) * self.centre / (self.stiffness + self.rows * plan.l2)
         return w + gives * breach / (gives @ self.centre + self.intercept_step), 0.0
 
-    def move_to(self, w: Floats, intercept: float, plan: Plan) -> None:
+    def move_to(self, w: Floats, intercept: float, plan: LearningPlan) -> None:
         """Make this the last point and the average, so that learning goes on from it."""
         self.pull = w * (self.stiffness + self.rows * plan.l2) + np.sign(w) * self.rows * plan.l1
         self.intercept = intercept + float(self.centre @ w)
@@ -90,7 +90,7 @@ class Learner:
         self.total, self.intercept_total = count * w, count * self.intercept
 
     def learn(
-        self, X: Any, losses: RowLosses, order: Indices, moments: Moments, plan: Plan
+        self, X: Any, losses: RowLosses, order: Indices, moments: RunningMoments, plan: LearningPlan
     ) -> Floats:
         """Take a step for each row of an array or CSR matrix. Gives the slopes, in that order."""
         is_sparse = sparse.issparse(X)
@@ -116,17 +116,17 @@ class Learner:
         self.total = total + (self._averaged(plan) - averaged) * self.last(plan)
         return slopes
 
-    def _averaged(self, plan: Plan) -> float:
+    def _averaged(self, plan: LearningPlan) -> float:
         return max(self.rows - plan.delay, 0.0) ** 2
 
-    def _move_centre(self, centre: Floats, plan: Plan) -> None:
+    def _move_centre(self, centre: Floats, plan: LearningPlan) -> None:
         """Leave every prediction as it is, except that the first guess is meant for the centre."""
         if self.rows or not plan.intercept:
             self.intercept += float((centre - self.centre) @ self.last(plan))
             self.intercept_total += float((centre - self.centre) @ self.total)
         self.centre = centre
 
-    def _first_typical(self, losses: RowLosses, plan: Plan) -> float:
+    def _first_typical(self, losses: RowLosses, plan: LearningPlan) -> float:
         """For residuals, a first guess at the intercept as well."""
         if not losses.cap:
             return 0.25
@@ -137,7 +137,7 @@ class Learner:
         sizes = np.abs(offsets + self.intercept)
         return float(np.quantile(sizes, 0.7) or sizes.mean() or np.abs(offsets).mean()) or 1.0
 
-    def _rule(self, losses: RowLosses, spread: Floats, mass: float, plan: Plan) -> Floats:
+    def _rule(self, losses: RowLosses, spread: Floats, mass: float, plan: LearningPlan) -> Floats:
         bend = self.typical
         if losses.cap:
             bend = 1 / max(self.typical / losses.cap, losses.width)

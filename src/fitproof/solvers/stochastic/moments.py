@@ -13,7 +13,7 @@ from fitproof.solvers.stochastic.feeding import blocks_of, sparse_parts
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class RunningMoments:
     """The total weight of the rows so far, and each column's weighted mean and variance."""
 
     rows: int
@@ -22,11 +22,11 @@ class Moments:
     variance: Floats
 
     @classmethod
-    def none(cls, size: int) -> "Moments":
+    def none(cls, size: int) -> "RunningMoments":
         return cls(0, 0.0, np.zeros(size), np.zeros(size))
 
     @classmethod
-    def of(cls, X: Any, weights: Floats) -> "Moments":
+    def of(cls, X: Any, weights: Floats) -> "RunningMoments":
         """Of an array or a CSR matrix, which is refused here if it is not finite."""
         total = float(weights.sum())
         with np.errstate(all="ignore"):
@@ -41,11 +41,11 @@ class Moments:
             )
         return cls(X.shape[0], total, mean, variance)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: "RunningMoments") -> "RunningMoments":
         weight = self.weight + other.weight
         share, move = other.weight / (weight or 1), other.mean - self.mean
         variance = (1 - share) * (self.variance + share * move**2) + share * other.variance
-        return Moments(self.rows + other.rows, weight, self.mean + share * move, variance)
+        return RunningMoments(self.rows + other.rows, weight, self.mean + share * move, variance)
 
     def centres(self, is_sparse: bool) -> Floats:
         """A sparse column is centred only if its mean dwarfs its spread. Then it has few zeros."""

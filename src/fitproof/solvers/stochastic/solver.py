@@ -12,8 +12,8 @@ from fitproof.operators.design import Design
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Program
 from fitproof.solvers.solver import Solver
-from fitproof.solvers.stochastic.learner import Learner, Plan
-from fitproof.solvers.stochastic.moments import Moments
+from fitproof.solvers.stochastic.learner import Learner, LearningPlan
+from fitproof.solvers.stochastic.moments import RunningMoments
 from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
 
 # It makes enough passes for this many steps, within these limits.
@@ -56,11 +56,11 @@ class StochasticGradient(Solver):
             if matrix.is_sparse
             else np.ascontiguousarray(matrix.dense())
         )
-        plan = Plan(
+        plan = LearningPlan(
             program.penalty.l1[first:] / n, program.penalty.l2[first:] / n, design.intercept, 0.0
         )
         learner = Learner.starting_at(start.theta[first:], start.theta[:first].sum())
-        moments, duals = Moments.of(X, losses.table[:, 3]), np.zeros(n)
+        moments, duals = RunningMoments.of(X, losses.table[:, 3]), np.zeros(n)
         random, most = np.random.default_rng(0), min(max(_STEPS // n, _FEWEST_PASSES), _MOST_PASSES)
         for passes in range(1, most + 1):
             order = random.permutation(n)

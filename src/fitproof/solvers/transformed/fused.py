@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitproof.operators.sparse import Identity
-from fitproof.program.point import Dual, Point, SmoothLoss
+from fitproof.program.point import Dual, Point
 from fitproof.program.program import Program
-from fitproof.solvers.solver import Solver
+from fitproof.solvers.solver import Solver, is_denoising
 from fitproof.solvers.transformed.chain import Chain
-from fitproof.solvers.transformed.penalty import difference_order, not_transformed_l1
 from fitproof.solvers.transformed.proximal import descend
+from fitproof.solvers.transformed.recognition import difference_order, not_transformed_l1
 
 
 class Fused(Solver):
@@ -42,9 +41,3 @@ class Fused(Solver):
             np.divide(u, total, out=u, where=total > 0)
             point.duals = [Dual(u * each) for each in weights]
             yield point
-
-
-def is_denoising(loss: SmoothLoss) -> bool:
-    """Whether the loss is ½ Σ weight·(θ + offset)²."""
-    design = loss.design
-    return loss.is_quadratic and isinstance(design.matrix, Identity) and not design.intercept

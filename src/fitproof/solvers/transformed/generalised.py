@@ -12,23 +12,33 @@ from fitproof.arrays import Floats, Indices, Mask
 from fitproof.functions.kinked import Piecewise
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix
+from fitproof.operators.sparse_factors import bandwidth
 from fitproof.operators.stacked import Stacked
 from fitproof.operators.transforms import DifferenceMatrix
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
-from fitproof.solvers.interior.piecewise.interior import follow_central_path
-from fitproof.solvers.interior.piecewise.whole import rows_of
+from fitproof.solvers.interior.piecewise.all_rows import rows_of
+from fitproof.solvers.interior.piecewise.central_path import follow_central_path
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.steps.line_search import backtrack, is_lower, towards
-from fitproof.solvers.transformed.forms import factor_form, is_direct
 from fitproof.solvers.transformed.knots import finish_on_knots, on_grid, snap
-from fitproof.solvers.transformed.penalty import difference_order, not_transformed_l1
+from fitproof.solvers.transformed.recognition import difference_order, not_transformed_l1
 from fitproof.solvers.transformed.systems import FactoredRows, SplitRows, TrendRows
 
+# Knots with tiny jumps show only late on the central path, so it is followed nearly to rounding.
 _ACCURACY = 1e-12
+# Far more than Newton's method needs, unless there is no optimum to find.
 _NEWTON_STEPS = 40
+# An image's factor costs pixels^1.5 at every step, where splitting's steps cost one pass.
 _MOST_IMAGE = 10_000
+
+# Below the first, a dense factor costs less than setting up a sparse one. At the second, it is 200
+# MB and 4e10 operations a step.
+_LEAST_SPARSE, _MOST_DENSE = 200, 5000
+# Limits on memory, at some hundreds of MB, and on the p·band² operations of a sparse factor.
+_MOST_ENTRIES, _WIDEST_BAND = 50_000_000, 3000
 
 
 class GeneralisedLasso(Solver):
@@ -199,3 +209,36 @@ def _search(program: Program, point: Point, target: Point) -> Point:
         return point
     found.trial.duals = target.duals
     return found.trial
+
+
+def factor_form(program: Program) -> str:
+    """One of "dense", "sparse" and "wide"; or "" if none is affordable."""
+    X, transforms = program.loss.design.matrix, [piece.transform for piece in program.pieces]
+    n, p = X.shape
+    if p > _LEAST_SPARSE and all(T.is_sparse for T in transforms):
+        is_banded = all(map(difference_order, program.pieces))
+        if X.is_sparse and ((is_banded and is_direct(X)) or _is_narrow([*transforms, X])):
+            return "sparse"
+        # Woodbury's formula takes n sparse solves, which pays only for far fewer rows than columns.
+        if 8 * n < p and n * p <= _MOST_ENTRIES and (is_banded or _is_narrow(transforms)):
+            return "wide"
+    return "dense" if p <= _MOST_DENSE else ""
+
+
+def is_direct(X: Matrix) -> bool:
+    """Whether each row of X holds at most one entry, so that the loss's Hessian is diagonal."""
+    return isinstance(X, Identity) or (isinstance(X, SparseMatrix) and _row_counts(X).max() <= 1)
+
+
+def _row_counts(matrix: Matrix) -> Floats:
+    return np.bincount(matrix.compressed().tocsc().indices, minlength=1).astype(float)
+
+
+def _is_narrow(matrices: list[Matrix]) -> bool:
+    """Whether some order gives their Gram matrix a narrow band, which bounds its factor."""
+    p = matrices[0].shape[1]
+    if sum((_row_counts(each) ** 2).sum() for each in matrices) > min(_MOST_ENTRIES, p * p / 4):
+        return False
+    rows = abs(sparse.vstack([each.compressed() for each in matrices]))
+    band = bandwidth(sparse.csr_array(rows.T @ rows))
+    return band <= min(_WIDEST_BAND, p / 3) and band * p <= 6 * _MOST_ENTRIES

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import EPS, Floats, Mask
-from fitproof.solvers.interior.piecewise.interior import Interior
+from fitproof.solvers.interior.piecewise.central_path import Interior
 from fitproof.solvers.transformed.systems import SplitRows
 from fitproof.threads import checkpoint
 
+# An exchange costs a factorisation, and they can cycle. Each refinement is only a solve, and makes
+# up for rows that are stiff but not rigid.
 _EXCHANGES, _REFINEMENTS = 12, 5
 
 

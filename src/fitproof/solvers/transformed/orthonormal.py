@@ -5,20 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import Floats
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.implicit import ImplicitMatrix
-from fitproof.operators.matrix import Matrix
+from fitproof.operators.matrix import Matrix, is_orthonormal
 from fitproof.program.point import Dual, Point, SmoothLoss
 from fitproof.program.program import Program
-from fitproof.solvers.solver import Solver
+from fitproof.solvers.solver import Solver, is_denoising
 from fitproof.solvers.transformed.chain import Chain
-from fitproof.solvers.transformed.fused import is_denoising
 from fitproof.solvers.transformed.generalised import GeneralisedLasso
-from fitproof.solvers.transformed.penalty import not_transformed_l1
 from fitproof.solvers.transformed.proximal import descend
+from fitproof.solvers.transformed.recognition import not_transformed_l1
 
+# Sparse data is made dense in the new basis only up to 2 MB, where its products are still cheap.
 _MOST_ENTRIES = 1 << 18
+# The duals come back through T uncorrected, so it must be orthonormal to rounding.
+_ORTHONORMAL = 1e-13
 
 
 class OrthonormalBasis(Solver):
@@ -38,7 +40,7 @@ class OrthonormalBasis(Solver):
             return "it takes no other penalty than a plain ridge, and no bounds"
         if program.loss.size - T.shape[1] != program.loss.design.intercept:
             return "the loss has several intercepts"
-        return None if _is_orthonormal(T) else "the transform is not orthonormal"
+        return None if is_orthonormal(T, _ORTHONORMAL) else "the transform is not orthonormal"
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         # Columns of very different sizes mix in the new basis. Factors, if affordable, do not mind.
@@ -63,14 +65,6 @@ class OrthonormalBasis(Solver):
             point = loss.at(np.append(c[:first], T.adjoint(c[first:])))
             point.duals = [Dual((h.nearest_slope(c, -turned(point.gradient)) - h.l2 * c)[first:])]
             yield point
-
-
-def _is_orthonormal(T: Matrix) -> bool:
-    """Whether T is square and TᵀT keeps a random vector, which no other matrix does."""
-    if T.shape[0] != T.shape[1]:
-        return False
-    probe = np.random.default_rng(0).standard_normal(T.shape[1])
-    return norm(T.adjoint(T.apply(probe)) - probe) <= 1e-13 * norm(probe)
 
 
 def _in_basis(loss: SmoothLoss, T: Matrix) -> SmoothLoss:

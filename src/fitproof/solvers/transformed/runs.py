@@ -17,6 +17,7 @@ from fitproof.program.point import Point
 from fitproof.solvers.transformed.chain import Chain
 from fitproof.threads import checkpoint
 
+# A walk factors the runs' Gram matrix again at each kink, here in 1e9 operations.
 _MOST_FACTORED = 1500
 # What a small factorisation costs in Python, as entries of a matrix product.
 _OVERHEAD = 300_000
@@ -36,6 +37,7 @@ def newton_target(point: Point, chain: Chain, products: int) -> Floats:
         (len(point.theta), count),
     )
     budget = products * (design.matrix.stored + _OVERHEAD)
+    # A walk that can pass fewer than five kinks gains less than conjugate gradients for that price.
     walks = budget // (count**3 // 20 + 20 * count**2 + _OVERHEAD)
     is_direct = design.matrix.is_explicit and count <= _MOST_FACTORED and walks >= 5
     hessian = Hessian(

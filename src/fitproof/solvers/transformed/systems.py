@@ -1,22 +1,22 @@
 """The interior-point method's Newton systems, by the structure of the transform."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from fitproof.arrays import EPS, Floats, Indices, Mask
 from fitproof.operators.design import Design
-from fitproof.solvers.interior.piecewise.rows import NewtonSolve, RowProblem
-
-Solve = Callable[[Floats], Floats]
+from fitproof.operators.matrix import Product
+from fitproof.operators.sparse_factors import symmetric_lu
+from fitproof.operators.triangular import damped_cholesky
+from fitproof.solvers.interior.piecewise.row_problem import NewtonSolve, RowProblem
 
 # A row may be this much stiffer than the loss. Beyond that, rounding would hide the loss.
 _STIFFEST = 1e10
+# Damping just above rounding, so that a column which the loss does not see can be factored.
 _FAINTEST = 1e-13
 
 
@@ -119,7 +119,7 @@ class FactoredRows(SplitRows):
         Z = self.Z.compressed()
         return Z.T @ sparse.diags_array(self.bends) @ Z
 
-    def _factor(self, stiffness: Floats) -> Solve:
+    def _factor(self, stiffness: Floats) -> Product:
         damping = self.ridge + _FAINTEST * self.diagonal
         if self.form == "dense":
             return _dense_solver(self._gram + self.A.gram(stiffness) + np.diag(damping))
@@ -146,29 +146,14 @@ class FactoredRows(SplitRows):
 
     def newton(self, stiffness: Floats) -> NewtonSolve:
         capped = np.minimum(stiffness, self._caps)
-        inverse = self._factor(capped)
-
-        def solve(theta: Floats, z: Floats, u: Floats, shifted: Floats) -> tuple[Floats, ...]:
-            step = inverse(-self.gradient(theta, z, u + capped * shifted))
-            move = self.design.apply(step)
-            return step, move, capped * (move[: self.count] + shifted)
-
-        return solve
+        return self._newton_by(self._factor(capped), capped)
 
 
-def _dense_solver(M: Floats) -> Solve:
+def _dense_solver(M: Floats) -> Product:
     """Cholesky's method, with the least damping that rounding asks for."""
-    for damping in (0, 1e-14, 1e-11, 1e-8, 1e-4):
-        R, failed = lapack.dpotrf(M + np.diag(damping * M.diagonal()), overwrite_a=True)
-        if not failed:
-            break
-    return lambda g: np.asarray(lapack.dpotrs(R, g)[0])
+    return damped_cholesky(M, (0, 1e-14, 1e-11, 1e-8, 1e-4))[0]
 
 
-def _sparse_solver(M: Any) -> Solve:
-    from scipy.sparse.linalg import splu
-
-    factors = splu(
-        sparse.csc_array(M), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-    )
-    return lambda g: np.asarray(factors.solve(g))
+def _sparse_solver(M: Any) -> Product:
+    solve: Product = symmetric_lu(M).solve
+    return solve

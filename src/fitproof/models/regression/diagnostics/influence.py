@@ -17,7 +17,7 @@ def basis_of(sample: Sample, weights: Floats) -> Floats:
     for _ in range(2 * sample.intercept):
         X = X - weights @ X / weights.sum()
     if X.shape[1]:
-        triangle = replace(sample, matrix=DenseMatrix(X), intercept=False).gram(weights).triangle()
+        triangle = replace(sample, matrix=DenseMatrix(X), intercept=False).gram(weights).factor()
         X = X @ triangle.inverse_root()
         X *= root
     return np.hstack([root / norm(root[:, 0]), X]) if sample.intercept else np.asarray(X)

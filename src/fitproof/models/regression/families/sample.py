@@ -120,7 +120,7 @@ class Sample:
 
     def spans(self, weights: Floats | None) -> bool:
         """Whether the rows that have weight determine every coefficient."""
-        return not len(self.gram(weights).triangle().redundant)
+        return not len(self.gram(weights).factor().redundant)
 
     def inverse_gram_root(self, weights: Floats | None) -> Floats:
         """B with BBᵀ = (ZᵀWZ)⁻¹, for the design Z."""
@@ -148,7 +148,7 @@ def inverse_root(
 ) -> Floats:
     """B with BBᵀ the inverse of the Hessian, over the user's intercepts and coefficients."""
     with own_threads():
-        triangle = hessian.triangle(ridge)
+        triangle = hessian.factor(ridge)
     if len(triangle.redundant):
         lacking = ", ".join(names(triangle.redundant))
         raise InputError(f"The data hold no information on {lacking}. Leave it out of the model.")

@@ -39,7 +39,7 @@ class Aliasing:
         """
         hessian = hessian or sample.gram(sample.weights)
         with own_threads():
-            triangle = hessian.triangle()
+            triangle = hessian.factor()
         if len(triangle.redundant) == 0:
             return cls.none(len(sample.names))
         relations = Layout.of(hessian.design).changes_to_user(triangle.null_space()).T

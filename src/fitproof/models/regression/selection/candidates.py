@@ -115,7 +115,7 @@ class LikelihoodCandidates(Candidates):
     def _score(self, estimate: Estimate) -> Score:
         sample, parameters = estimate.sample, self.family.parameter_count(estimate)
         if sample.strata is not None:  # The strata may explain a column that no other does.
-            parameters -= len(estimate.form.loss.hessian(estimate.point).triangle().redundant)
+            parameters -= len(estimate.form.loss.hessian(estimate.point).factor().redundant)
         return Score(-2 * estimate.log_likelihood, parameters)
 
     @property

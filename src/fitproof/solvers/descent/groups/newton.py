@@ -5,7 +5,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from fitproof.arrays import Floats
-from fitproof.operators.hessian import Product
+from fitproof.operators.matrix import Product
 from fitproof.program.grouped import Grouped
 from fitproof.threads import checkpoint
 

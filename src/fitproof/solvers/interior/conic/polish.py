@@ -10,13 +10,17 @@ from fitproof.arrays import Floats, Mask
 from fitproof.functions.kinked import GroupNorm, Piecewise
 from fitproof.program.point import Dual
 from fitproof.program.program import FEASIBLE, Piece, Program, with_exact_spectrum
-from fitproof.solvers.interior.conic.step import Step
+from fitproof.solvers.interior.conic.step import ConeStep
 
+# The rows at kinks are made dense for an SVD. Up to 2,000 × 2,000, that takes seconds.
 _MOST_ENTRIES = 4_000_000
 
 
 def polish(
-    program: Program, step: Step, tol: float, solve: Callable[[Program, Floats], Step | None]
+    program: Program,
+    step: ConeStep,
+    tol: float,
+    solve: Callable[[Program, Floats], ConeStep | None],
 ) -> Floats:
     """The nearest point on the kinks that the duals point to, unless it is worse."""
     theta, held, rows, offsets = step.theta.copy(), np.zeros(len(step.theta), bool), [], []
@@ -33,6 +37,7 @@ def polish(
         rows.append(A[at & ~alone])
         offsets.append(offset[at & ~alone])
     theta = program.penalty.project(theta)
+    # Exact zeros may cost a twentieth of the tolerance, which leaves the rest for the proof.
     allowed = program.objective(program.loss.at(step.theta)) + 0.05 * tol * step.size
     feasible = max(program.violation(step.theta), FEASIBLE / 4)
 
@@ -62,7 +67,7 @@ def polish(
     return again.theta if again is not None and will_do(again.theta) else step.theta
 
 
-def _at_kinks(piece: Piece, dual: Dual, A: sparse.csr_array, step: Step) -> Mask:
+def _at_kinks(piece: Piece, dual: Dual, A: sparse.csr_array, step: ConeStep) -> Mask:
     """An entry's distance from its kink, times its dual's room, tends to zero.
 
     Which is the smaller?

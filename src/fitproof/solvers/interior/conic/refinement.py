@@ -21,16 +21,17 @@ from fitproof.program.relaxations import affine
 from fitproof.program.separable import Separable
 from fitproof.program.smooth_part import is_linear
 from fitproof.solvers.interior.conic.polish import polish
-from fitproof.solvers.interior.conic.step import Step, conic_step, cost_stiffness
+from fitproof.solvers.interior.conic.step import ConeStep, conic_step, cost_stiffness
 
 # In units of the move that would change the ordinary objective by its whole size.
 _FAR = 100.0
 # More of a pull than this is not just what a rough multiplier leaves of it.
 _UNBALANCED = 1e-3
+# A hundredth of the default tolerance, so that polishing does not undo what refining gained.
 _POLISH_TOL = 1e-10
 
 
-def refined(program: Program, last: Step, size: float, deadline: float) -> Step | None:
+def refined(program: Program, last: ConeStep, size: float, deadline: float) -> ConeStep | None:
     """A step from `last` on the scale of `size`, the ordinary part of the objective."""
     h, theta, scale = program.penalty, last.theta, _scale(program, last, size)
     slopes = [_slope(*pair, theta) for pair in zip(last.pieces, last.duals, strict=True)]
@@ -62,7 +63,7 @@ def refined(program: Program, last: Step, size: float, deadline: float) -> Step 
     return replace(last, theta=h.project(moved), duals=duals)
 
 
-def _scale(program: Program, last: Step, size: float) -> Floats:
+def _scale(program: Program, last: ConeStep, size: float) -> Floats:
     """How far each coefficient moves to change the objective by `size`, at ordinary costs."""
 
     def ordinary(piece: Piece) -> Piece:

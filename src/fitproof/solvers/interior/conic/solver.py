@@ -13,10 +13,11 @@ from fitproof.program.program import FEASIBLE, NoLoss, Program
 from fitproof.program.wild import Ordinary
 from fitproof.solvers.interior.conic.polish import polish
 from fitproof.solvers.interior.conic.refinement import refined
-from fitproof.solvers.interior.conic.step import Step, all_pieces, conic_step, is_exact
+from fitproof.solvers.interior.conic.step import ConeStep, all_pieces, conic_step, is_exact
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.steps.line_search import backtrack, towards
 
+# Far more than Newton's method needs, unless there is no optimum to find.
 _STEPS = 60
 # A refinement gains about twelve digits of the objective, and the largest entry squared has 280.
 _REFINEMENTS = 25
@@ -24,6 +25,7 @@ _REFINEMENTS = 25
 _PATIENCE = 5
 # A gap this far inside the tolerance leaves the coefficients right as well.
 _WELL_INSIDE = 1e-3
+# Clarabel's factor can be many times larger than the data. Beyond this, splitting is the safer bet.
 _MOST_ENTRIES, _MOST_COLUMNS = 2_000_000, 30_000
 # A semidefinite cone costs the sixth power of its side. A nuclear norm has faster ways.
 _WIDEST_CONE = 50
@@ -80,7 +82,7 @@ class Conic(Solver):
         last = replace(last, theta=polish(program, replace(last, theta=theta), tol, solve))
         yield from self._refine(program, last)
 
-    def _refine(self, program: Program, last: Step) -> Iterator[Point]:
+    def _refine(self, program: Program, last: ConeStep) -> Iterator[Point]:
         """The step's answer; and beside wild terms, better ones until the others are right too."""
         before, idle = (math.inf, math.inf), 0
         for _ in range(_REFINEMENTS):
@@ -100,7 +102,7 @@ class Conic(Solver):
             last = better
 
 
-def _search(program: Program, theta: Floats, step: Step) -> tuple[float, Floats]:
+def _search(program: Program, theta: Floats, step: ConeStep) -> tuple[float, Floats]:
     """Halve the step until it lowers the objective plus a charge on the curved constraints."""
     pairs = zip(program.pieces, step.duals, strict=False)
     curved = [

@@ -20,10 +20,10 @@ from fitproof.functions.smooth import RowSum
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
-from fitproof.operators.sparse import SparseMatrix
 from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
 from fitproof.solvers.interior.conic import cones
+from fitproof.solvers.solver import ridge_pieces
 from fitproof.threads import interruptibly
 
 # Clarabel looks at the clock only between factorisations. This long is waited for its last point.
@@ -31,7 +31,7 @@ _GRACE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ConeStep:
     """A cone program's answer.
 
     Attributes
@@ -50,14 +50,8 @@ class Step:
 
 
 def all_pieces(program: Program) -> list[Piece]:
-    loss, ridge = program.loss, program.penalty.l2
-    pieces = [*program.pieces, *program.separable_pieces()]
-    if program.penalty.has_l2:
-        picker = SparseMatrix(sparse.eye_array(len(ridge), format="csr")[ridge > 0])
-        pieces.append(
-            Piece(RowSum(HalfSquare(), 0 * ridge[ridge > 0], ridge[ridge > 0]), Design.of(picker))
-        )
-    return pieces + [Piece(loss.function, loss.design, loss.offset)] * program.has_loss
+    pieces = [*program.pieces, *program.separable_pieces(), *ridge_pieces(program)]
+    return [*pieces, Piece.of(program.loss)] if program.has_loss else pieces
 
 
 def is_exact(piece: Piece) -> bool:
@@ -70,7 +64,7 @@ def is_exact(piece: Piece) -> bool:
 
 def conic_step(
     program: Program, theta: Floats, deadline: float, scales: tuple[Floats, float] | None = None
-) -> Step | None:
+) -> ConeStep | None:
     """None if the model is infeasible or unbounded, or if time has run out.
 
     `scales` may give the step's `scale` and `size`.
@@ -100,7 +94,7 @@ def conic_step(
         return None
     unknowns, cone_duals = found
     moved = program.penalty.project(theta + columns @ unknowns[: len(loose)])
-    return Step(moved, pieces, _duals(pieces, models, cone_duals * size), scale, size)
+    return ConeStep(moved, pieces, _duals(pieces, models, cone_duals * size), scale, size)
 
 
 def _duals(

@@ -13,13 +13,14 @@ from fitproof.operators.sparse import SparseMatrix
 from fitproof.program.point import Point
 from fitproof.program.program import Piece, Program
 from fitproof.program.separable import Separable
-from fitproof.solvers.interior.piecewise.whole import Work, replaced, solve_rows, with_dual
+from fitproof.solvers.interior.piecewise.all_rows import Work, replaced, solve_rows, with_dual
 
 
 def add_worst_rows(program: Program, k: int, theta: Floats) -> Work:
     """Minimax: solve on a few rows, and add the worst of the others until none is worse."""
     piece = program.pieces[k]
     (n, p), weights = piece.design.shape, piece.weighted.steepness(0)
+    # The answer rests on p + 1 rows. Ten times as many are cheap to solve on, and save rounds.
     batch = 100 + 10 * p
     rows: Indices = np.arange(0, n, max(1, n // batch))
     is_bounded = all(each.function.is_bounded for each in program.pieces)

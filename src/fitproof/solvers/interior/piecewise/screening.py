@@ -9,7 +9,7 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.program.program import Piece, Program
-from fitproof.solvers.interior.piecewise.whole import (
+from fitproof.solvers.interior.piecewise.all_rows import (
     ACCURACY,
     Work,
     replaced,
@@ -19,6 +19,7 @@ from fitproof.solvers.interior.piecewise.whole import (
 )
 from fitproof.threads import map_threads, split
 
+# They give a row's length to about an eighth, and a row that is misjudged only costs a round.
 _PROBES = 32
 
 
@@ -26,6 +27,7 @@ def screen_rows(program: Program, k: int, theta: Floats) -> Work:
     """Portnoy and Koenker: a sample's fit tells most rows' signs, and those act as one row."""
     piece = program.pieces[k]
     n, p = piece.design.shape
+    # The band of doubtful rows holds about n·√(p/size). This makes it as large as the sample.
     size = int((1.5 * n * p**0.5) ** (2 / 3))
     sample = np.sort(np.random.default_rng(0).choice(n, min(size, n), replace=False))
     sampled = replaced(program, k, [rows_of(piece, sample, n / len(sample))])
@@ -67,13 +69,13 @@ def _merged(piece: Piece, slopes: Floats) -> Piece:
 
 def _uncertainty(design: Design, sample: Indices) -> Floats:
     """How far each row's prediction can be from a sample's, up to one factor."""
-    triangle = Hessian(design.rows(sample), Diagonal(None)).triangle()
-    probes = np.zeros((len(triangle.kept), design.shape[1]))
-    probes[:, triangle.kept] = triangle.inverse_root().T
+    factor = Hessian(design.rows(sample), Diagonal(None)).factor()
+    probes = np.zeros((len(factor.kept), design.shape[1]))
+    probes[:, factor.kept] = factor.inverse_root().T
     if len(probes) > _PROBES:  # Random directions measure a row's length well enough.
         probes = np.random.default_rng(0).standard_normal((_PROBES, len(probes))) @ probes
     # A row that the sample says nothing about must be kept.
-    probes = np.vstack([probes, 1e6 * triangle.null_space().sum(axis=1)])
+    probes = np.vstack([probes, 1e6 * factor.null_space().sum(axis=1)])
 
     def lengths(rows: slice) -> Floats:
         reach = design.rows(rows).apply(probes)

@@ -1,6 +1,7 @@
 """Interior-point solvers for LAD, quantile, minimax, hinge and linearly constrained problems."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import filterfalse
 
 import numpy as np
@@ -10,13 +11,19 @@ from fitproof.functions.kinked import MaxAbs, Piecewise
 from fitproof.program.least_squares import is_square
 from fitproof.program.point import Point
 from fitproof.program.program import Piece, Program
-from fitproof.solvers.interior.piecewise.columns import add_pulled_columns
+from fitproof.program.summed import summed
+from fitproof.solvers.interior.piecewise.all_rows import Work, solve_rows
 from fitproof.solvers.interior.piecewise.minimax import add_worst_rows
 from fitproof.solvers.interior.piecewise.screening import screen_rows
-from fitproof.solvers.interior.piecewise.whole import Work, solve_rows
 from fitproof.solvers.solver import Solver
 
+# Each of some tens of steps factors a p × p matrix, here in 1e9 operations.
 _MOST_COLUMNS = 1500
+# On so few columns a factor is cheap, and one solve beats several rounds of adding columns.
+_FEW_COLUMNS = 200
+
+# A round is a whole solve, which a few dozen more columns make hardly dearer.
+_LEAST_GROWTH = 50
 
 
 class InteriorPoint(Solver):
@@ -59,6 +66,7 @@ def _solve(program: Program, theta: Floats) -> Work:
     k = max(range(len(program.pieces)), key=rank)
     if isinstance(program.pieces[k].function, MaxAbs):
         return add_worst_rows(program, k, theta)
+    # Screening takes three solves or more, which pays only if each is on a small share of the rows.
     is_tall = program.pieces[k].design.shape[0] > 200 * program.loss.size + 4000
     if is_tall and not program.pieces[k].is_constraint:
         return screen_rows(program, k, theta)
@@ -82,7 +90,23 @@ def _is_sparse_in_few_rows(program: Program) -> bool:
     penalised = np.count_nonzero(h.l1)
     return bool(
         is_plain
-        and penalised > 200
-        and len(h.l1) - penalised < 200
+        and penalised > _FEW_COLUMNS
+        and len(h.l1) - penalised < _FEW_COLUMNS
         and (rows <= _MOST_COLUMNS or len(h.l1) <= _MOST_COLUMNS)
     )
+
+
+def add_pulled_columns(
+    program: Program, theta: Floats, solve: Callable[[Program, Floats], Work]
+) -> Work:
+    """Hold most columns at zero, and free those that the duals pull, until none is pulled."""
+    h = program.penalty
+    held = (theta == 0) & (h.l1 > 0)
+    while True:
+        point = yield from solve(replace(program, penalty=h.held(held)), theta)
+        theta = point.theta
+        pull = h.imbalance(theta, summed(program, point).gradient) / np.where(held, h.l1, np.inf)
+        wanted = np.argsort(-pull)[: max(_LEAST_GROWTH, np.count_nonzero(theta))]
+        if not pull[wanted[0]] > 1e-10:
+            return point
+        held[wanted[pull[wanted] > 0]] = False

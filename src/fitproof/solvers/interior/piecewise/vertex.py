@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from fitproof.arrays import EPS, Floats, Indices, Mask, norm
-from fitproof.solvers.interior.piecewise.interior import Interior
-from fitproof.solvers.interior.piecewise.rows import RowProblem
+from fitproof.solvers.interior.piecewise.central_path import Interior
+from fitproof.solvers.interior.piecewise.row_problem import RowProblem
 
 
 def finish(problem: RowProblem, near: Interior) -> tuple[Floats, Mask]:

@@ -1,24 +1,28 @@
 """L0 where X is the identity: keep the largest entries, or find the best jumps."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fitproof.arrays import Floats, norm
-from fitproof.operators.sparse import Identity
+from fitproof.arrays import Floats, Indices
+from fitproof.operators.matrix import is_orthonormal
 from fitproof.program.nonconvex import Offer, convex_part
 from fitproof.program.point import Dual, Point
-from fitproof.program.program import Piece, Program
+from fitproof.program.program import Program
 from fitproof.solvers.nonconvex.base import NonConvexSolver
-from fitproof.solvers.nonconvex.segments import best_segments
 from fitproof.solvers.nonconvex.supports import Counting
+from fitproof.solvers.solver import is_denoising
+
+# What is kept for each candidate, a last segment that may yet prove best: its layer and first
+# index; the weight and mean of its values; the whole cost; and the levels at which it can win.
+_LAYER, _FIRST, _WEIGHT, _MEAN, _COST, _LOW, _HIGH = range(7)
 
 
 def _not_denoising(program: Program) -> str | None:
     if reason := Counting.decline(program):
         return reason
-    design = program.loss.design
-    if design.intercept or not (program.loss.is_quadratic and isinstance(design.matrix, Identity)):
+    if not is_denoising(program.loss):
         return "the loss is not SquaredError(None, y)"
     return next((f"it does not handle {p.label}" for p in convex_part(program).pieces), None)
 
@@ -51,7 +55,9 @@ class HardThreshold(NonConvexSolver):
             return None if piece.diagonal.all() else "some coefficients are not counted"
         if h.has_l1 or h.has_bounds or np.ptp(_completed_square(program)[0]):
             return "it does not handle weights, L1 or bounds beside a transform"
-        return None if _is_orthonormal(piece) else "the transform is not orthonormal"
+        # `run` corrects θ once, which squares an error of this size.
+        is_basis = is_orthonormal(piece.design.matrix, 1e-10)
+        return None if is_basis else "the transform is not orthonormal"
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         counting, h = Counting.of(program), program.penalty
@@ -71,14 +77,6 @@ class HardThreshold(NonConvexSolver):
             theta += T.adjoint(z - T.apply(theta))
         duals = _with_dual(program, weights * (target - z))
         yield Offer(self.loss, theta, duals, least + counting.price * int(np.count_nonzero(z)))
-
-
-def _is_orthonormal(piece: Piece) -> bool:
-    T = piece.design
-    if T.shape[0] != T.shape[1]:
-        return False
-    probe = np.random.default_rng(0).standard_normal(T.shape[1])
-    return norm(T.adjoint(T.apply(probe)) - probe) <= 1e-10 * norm(probe)
 
 
 class Segmentation(NonConvexSolver):
@@ -110,3 +108,44 @@ class Segmentation(NonConvexSolver):
         theta = firsts + np.repeat(means / np.add.reduceat(weights, starts), sizes)
         duals = _with_dual(program, np.cumsum(weights * (theta - target))[:-1])
         yield Offer(self.loss, theta, duals, least + constant)
+
+
+def best_segments(
+    y: Floats, weights: Floats, price: float, most: int | None, is_late: Callable[[], bool]
+) -> tuple[Indices, float]:
+    """Where segments start for the least ½ Σ weight·(y - level)² + price·jumps, and that value.
+
+    With a limit, layer j holds the fits of j jumps. Without, one layer holds them all. If time runs
+    out, the last segment takes the rest, and the value is -inf.
+    """
+    if most is None and price == 0:
+        return np.flatnonzero(np.diff(y, prepend=np.nan) != 0), 0.0
+    layers = np.arange(1 if most is None else most + 1)
+    fresh = np.zeros((7, len(layers)))
+    fresh[_LAYER], fresh[_LOW], fresh[_HIGH] = layers, -np.inf, np.inf
+    alive, firsts = fresh[:, :1].copy(), []
+    for t, (value, weight) in enumerate(zip(y.tolist(), weights.tolist(), strict=True)):
+        layer, first, total, mean, cost, low, high = alive
+        miss = value - mean
+        total += weight
+        mean += miss * (weight / total)
+        cost += weight / 2 * miss * (value - mean)
+        at, least = layer.astype(np.intp), np.full(len(layers), np.inf)
+        np.minimum.at(least, at, cost)
+        wins = cost == least[at]
+        firsts.append(np.zeros(len(layers), np.int32))
+        firsts[-1][at[wins]] = first[wins]
+        if t % 256 == 255 and is_late():
+            break
+        fresh[_FIRST] = t + 1
+        fresh[_COST] = price + (least if most is None else np.append(np.inf, least[:-1]))
+        # A segment that starts here beats an older one at every level beyond this radius.
+        radius = np.sqrt(2 * (fresh[_COST][at] - cost) / total)
+        np.maximum(low, mean - radius, out=low)
+        np.minimum(high, mean + radius, out=high)
+        alive = np.concatenate([alive[:, low < high], fresh[:, fresh[_COST] < np.inf]], axis=1)
+    starts, jumps = [len(firsts)], int(np.argmin(least))
+    while starts[-1]:
+        starts.append(int(firsts[starts[-1] - 1][jumps]))
+        jumps = max(jumps - 1, 0)
+    return np.array(starts[:0:-1]), float(least.min()) if len(firsts) == len(y) else -math.inf

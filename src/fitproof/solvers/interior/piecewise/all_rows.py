@@ -13,11 +13,13 @@ from fitproof.operators.sparse import SparseMatrix
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Dual, Point, SmoothLoss
 from fitproof.program.program import Piece, Program
-from fitproof.solvers.interior.piecewise.interior import Interior, follow_central_path
-from fitproof.solvers.interior.piecewise.rows import RowProblem
+from fitproof.solvers.interior.piecewise.central_path import Interior, follow_central_path
+from fitproof.solvers.interior.piecewise.row_problem import RowProblem
 from fitproof.solvers.interior.piecewise.vertex import finish
 
+# Near enough to tell which rows end on their kinks, and short of where the systems lose all digits.
 ACCURACY = 1e-11
+# A row this many times the usual size leaves the others six of those eleven digits.
 _WILD = 1e5
 Work = Generator[Point, None, Point]
 

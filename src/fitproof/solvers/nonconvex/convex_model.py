@@ -19,13 +19,14 @@ from fitproof.program.relaxations import affine
 from fitproof.program.smooth_part import is_smooth_cost, lengths, level_and_slope, smooth_part
 from fitproof.solvers.solver import Context
 
+# Near the root of rounding, where a forward difference's two errors are equal.
 _DIFFERENCE_STEP = 1e-7
 # A plane may be crossed, at this many times the slope that its multiplier is likely to have.
 _STIFFNESS = 1e4
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ConvexModel:
     """A quadratic in the step from θ, measured in `units` and with the objective in `size`.
 
     Attributes
@@ -45,7 +46,7 @@ class Model:
     normals: dict[int, Floats]
 
     @classmethod
-    def at(cls, program: Program, point: Point, damping: float) -> "Model | None":
+    def at(cls, program: Program, point: Point, damping: float) -> "ConvexModel | None":
         """None where a derivative is not finite, or is too near underflow or overflow."""
         theta, units = point.theta, lengths(program, point.theta, 0.1)
         offered = point.duals or [Dual()] * len(program.pieces)

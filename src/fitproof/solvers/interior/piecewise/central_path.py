@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitproof.arrays import Floats, Mask
-from fitproof.solvers.interior.piecewise.rows import RowProblem
+from fitproof.solvers.interior.piecewise.row_problem import RowProblem
 
+# Mehrotra's method takes tens of steps at any size. This only ends a run that is lost.
 _STEPS = 250
 
 
@@ -61,6 +62,7 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
                 centre = (reached / gap) ** 3 * gap / present.sum()
                 trust = min(10 * primal, 10 * dual, 1)  # A very short predictor says little.
                 aim = (centre - trust * d_parts * d_rooms) / rooms * present
+        # The customary share of the way to the boundary, which keeps the iterate strictly inside.
         primal, dual = min(1, 0.9995 * primal), min(1, 0.9995 * dual)
         theta, z, parts = theta + primal * step, z + primal * move, parts + primal * d_parts
         u, rooms = u + dual * du, rooms + dual * d_rooms

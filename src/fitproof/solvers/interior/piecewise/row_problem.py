@@ -10,6 +10,7 @@ from fitproof.functions.kinked import Piecewise
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
+from fitproof.operators.matrix import Product
 from fitproof.operators.stacked import Stacked
 from fitproof.program.program import Piece
 
@@ -74,10 +75,12 @@ class RowProblem:
     def newton(self, stiffness: Floats) -> NewtonSolve:
         """Factor the Newton system. What it gives finds the changes in θ, z and u."""
         weights = np.append(stiffness, np.ones(len(self.offset) - self.count))
-        triangle = Hessian(self.design, Diagonal(weights)).triangle(self.ridge, loose=True)
+        factor = Hessian(self.design, Diagonal(weights)).factor(self.ridge, loose=True)
+        return self._newton_by(factor.solve, stiffness)
 
+    def _newton_by(self, inverse: Product, stiffness: Floats) -> NewtonSolve:
         def solve(theta: Floats, z: Floats, u: Floats, shifted: Floats) -> tuple[Floats, ...]:
-            step = triangle.solve(-self.gradient(theta, z, u + stiffness * shifted))
+            step = inverse(-self.gradient(theta, z, u + stiffness * shifted))
             move = self.design.apply(step)
             return step, move, stiffness * (move[: self.count] + shifted)
 

@@ -1,1 +1,0 @@
-"""The algorithm for sparse precision matrices."""
