@@ -18,18 +18,29 @@ class Case(NamedTuple):
     tol: float = 1e-6
 
 
+def status_of(result):
+    return getattr(result, "solution", result).status
+
+
 def proved(result):
-    assert getattr(result, "solution", result).status in ("optimal", "local")
+    assert status_of(result) == "optimal"
+    return result
+
+
+def stationary(result):
+    """Only for a model that is not convex, and so may have no bound."""
+    assert status_of(result) in ("optimal", "local")
     return result
 
 
 def curve(loss, data):
     table = {"x": data[:, 0], "y": data[:, 1]}
-    return proved(fp.fit_curve("y ~ a*exp(b*x) + c", table, loss=loss)).fitted
+    return stationary(fp.fit_curve("y ~ a*exp(b*x) + c", table, loss=loss)).fitted
 
 
 def distribution(name, data):
-    fit = proved(fp.maximum_likelihood(name, data[:, 0]))
+    check = proved if name in ("norm", "gamma") else stationary  # These two have formulas.
+    fit = check(fp.maximum_likelihood(name, data[:, 0]))
     return np.array([fit.coef["scale"], fit.std_error["scale"]])
 
 
@@ -67,7 +78,8 @@ def network(data):
 
 def phase(method, data):
     magnitudes = np.abs(data.astype(float) @ np.arange(1, data.shape[1] + 1))
-    return np.abs(proved(fp.retrieve_phase(data, magnitudes, method)).x)
+    check = proved if method == "lift" else stationary
+    return np.abs(check(fp.retrieve_phase(data, magnitudes, method)).x)
 
 
 def clusters(data):

@@ -46,7 +46,8 @@ def test_a_robust_regression_does_not_mind_how_far_an_outlier_is(family, options
         for v in (1e3, *[1e9] * ("cv" not in options), FILL)
     )
     for fit in far:
-        assert fit.solution.status == near.solution.status != "stopped"
+        wanted = "local" if family == "mm" else "optimal"
+        assert fit.solution.status == near.solution.status == wanted
         np.testing.assert_allclose(fit.coef, near.coef, atol=1e-6)
         if not options:
             np.testing.assert_allclose(fit.std_error, near.std_error, rtol=1e-4)

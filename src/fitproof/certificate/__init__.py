@@ -1,1 +1,1 @@
-"""Judges an answer. Imports no solver."""
+"""Judges an answer, and gives it its verdict. Imports no solver."""

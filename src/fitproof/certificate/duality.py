@@ -12,86 +12,22 @@ where it must be, and shrinking brings the rest within the penalty's reach.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, shrink_within
-from fitproof.certificate.summary import shrunk_gaps
+from fitproof.arrays import EPS, Floats, Indices, norm, shrink_within
+from fitproof.certificate.bound import Bound
 from fitproof.operators.hessian import Hessian
+from fitproof.operators.sparse import Identity
 from fitproof.program.grouped import Grouped
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point, SmoothLoss
-from fitproof.program.program import FEASIBLE
+from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.program.wild import Ordinary
 
+# A repair on p columns costs np², and the test for an exact fit np. Up to here both are cheap.
 _FEW_COLUMNS = 200
-# Two objectives tell the ordinary rows apart while their rounding is below this share of those.
-_RESOLVED = 1e-4
-
-AnyBound = TypeVar("AnyBound", bound="Bound")
-
-
-@dataclass(frozen=True)
-class Bound:
-    """How far an objective can be above the optimum.
-
-    Attributes
-    ----------
-    objective
-        Measured from the saturated model.
-    excess
-        objective - optimum is at most this.
-    rounding
-        The part of the excess that no answer in double precision can avoid.
-    attained
-        Whether a finite optimum is proved to exist.
-    natural_size
-        What the gap is relative to, where the objective is smaller.
-    violation
-        By what share of its scale the worst constraint is broken.
-    charge
-        What the objective has gained by breaking constraints. It counts towards the gap.
-    ordinary_gap, ordinary_share
-        Where wild terms make up most of the objective: the gap of the others, and their share.
-    """
-
-    objective: float
-    excess: float
-    attained: bool
-    rounding: float = 0.0
-    natural_size: float = 0.0
-    violation: float = 0.0
-    charge: float = 0.0
-    ordinary_gap: float = 0.0
-    ordinary_share: float = 1.0
-
-    @property
-    def gap(self) -> float:
-        return max(self.whole_gap, self.ordinary_gap)
-
-    @property
-    def whole_gap(self) -> float:
-        if not (self.attained and math.isfinite(self.objective + self.excess)):
-            return math.inf
-        beyond = self.excess + self.charge - self.rounding
-        return 0.0 if beyond <= 0 else beyond / max(abs(self.objective), self.natural_size, beyond)
-
-    def shortfall(self, tol: float) -> float:
-        """How many times too large the gap or the violation is. At most one for a proved answer."""
-        return max(self.gap / tol, self.violation / FEASIBLE)
-
-
-def on_ordinary_scale(bound: AnyBound, scale: Ordinary | None) -> AnyBound:
-    """For a bound that is one difference of two objectives, and so has no parts to scale."""
-    if scale is None:
-        return bound
-    # The difference has the whole objective's rounding, which must not excuse a wrong row.
-    blur = 4 * EPS * scale.whole
-    excused = blur if blur <= _RESOLVED * scale.size else -blur
-    gap = max(bound.excess - excused, 0.0) / scale.size
-    return replace(bound, ordinary_gap=gap, ordinary_share=scale.size / scale.whole)
 
 
 def bound_all(
@@ -127,7 +63,7 @@ def _from_summary(
     thetas = np.array([point.theta for point in points])
     # The summary can be wrong once at the point and once at the optimum.
     errors = 2 * loss.summary_error(thetas)
-    objectives, excesses = shrunk_gaps(loss, thetas, penalties)
+    objectives, excesses = _shrunk_gaps(loss, thetas, penalties)
     bounds = []
     for theta, penalty, objective, excess, error in zip(
         thetas, penalties, objectives, excesses, errors, strict=True
@@ -193,7 +129,7 @@ def _from_data(
 
 
 @dataclass(frozen=True, eq=False)
-class _Dual:
+class _RepairedDual:
     """u = f'(η) + D·move, and v = -Zᵀu to within `slack`."""
 
     hessian: Hessian
@@ -229,6 +165,7 @@ class _Dual:
             excess = own @ scale.coefficients[matter] + rows @ np.concatenate(
                 scale.rows or [np.ones(1)]
             )
+        # The Newton step is solved to about EPS·condition, which is charged with a wide margin.
         return math.inf if math.isnan(excess) else max(excess, 0) * (1 + 1e3 * EPS * self.condition)
 
     def proves_attained(self, point: Point, no_escape: bool) -> bool:
@@ -242,9 +179,10 @@ class _Dual:
 
 def _repair(
     point: Point, penalty: Separable, pinned: Indices, unchecked: Indices, thorough: bool
-) -> _Dual | None:
+) -> _RepairedDual | None:
     """Pin these columns, and then any on a one-sided bound whose v has the wrong sign."""
     least, most = penalty.take(unchecked).dual_limits()
+    # Each round is a factorisation. Giving up loses only this dual, and never the bound's truth.
     for _ in range(8):
         dual = _pin(point, penalty, pinned, thorough)
         if dual is None:
@@ -261,7 +199,7 @@ def _repair(
     return None
 
 
-def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _Dual | None:
+def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _RepairedDual | None:
     """Take a Newton step on the pinned columns, after which their v is a slope of the penalty."""
     loss, gradient, part = point.loss, point.gradient, penalty.take(pinned)
     hessian = _hessian(point, pinned, thorough)
@@ -277,9 +215,10 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
     if not hessian.is_direct:
         n = loss.design.shape[0]
         bends = hessian.curvature.diagonal(n) / loss.function.plain_curvature().diagonal(n)
+        # A row that is fainter than this is lost in the iteration's own error.
         well_posed = bool(np.nanmin(bends) > 1e-9 * np.nanmax(bends))
     else:
-        triangle = hessian.triangle(part.l2)
+        triangle = hessian.factor(part.l2)
         condition, well_posed = triangle.condition, triangle.from_gram
         if len(triangle.redundant):
             exact[triangle.redundant] = _truly_redundant(loss, pinned, target)[triangle.redundant]
@@ -295,7 +234,7 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
             slack = loss.norms * loss.dual_norm(change)  # Cauchy-Schwarz saves a pass.
     v[pinned[exact]] = (target + part.l2 * step.direction)[exact]
     slack[pinned[exact]] = 0
-    return _Dual(hessian, move, v, slack, condition, well_posed)
+    return _RepairedDual(hessian, move, v, slack, condition, well_posed)
 
 
 def _hessian(point: Point, pinned: Indices, fresh: bool) -> Hessian:
@@ -309,5 +248,62 @@ def _hessian(point: Point, pinned: Indices, fresh: bool) -> Hessian:
 def _truly_redundant(loss: SmoothLoss, pinned: Indices, target: Floats) -> Floats:
     """Which columns have v = 0 because they combine earlier columns that have."""
     redundant = np.zeros(len(pinned), bool)
-    redundant[loss.plain_hessian(pinned).triangle().redundant] = True
+    redundant[loss.plain_hessian(pinned).factor().redundant] = True
     return np.asarray(redundant & (np.cumsum(target != 0) == 0))
+
+
+def _shrunk_gaps(
+    loss: LeastSquares, thetas: Floats, penalties: Sequence[Separable]
+) -> tuple[Floats, Floats]:
+    """The summary's objective at each θ, one a row, and a bound on its excess, in a few products.
+
+    The summary is triangular, so the intercept meets only its first row, and a dual of zero there
+    is the whole repair. Any other free column makes this bound useless, though still true.
+    """
+    summary, first = loss.summary, int(loss.design.intercept)
+    assert summary is not None
+    if any(type(penalty) is not Separable for penalty in penalties):
+        return np.zeros(len(thetas)), np.full(len(thetas), np.inf)
+    residuals = summary.design.apply(thetas) + summary.offset
+    u = residuals * (np.arange(residuals.shape[1]) >= first)
+    v = -summary.design.adjoint(u)
+    h = Separable(*np.array([(p.l1, p.l2, p.lower, p.upper) for p in penalties]).swapaxes(0, 1))
+    least, most = h.dual_limits()
+    inside = np.clip(v, least, most)
+    shrink = np.divide(inside, v, out=np.ones_like(v), where=inside != v).min(axis=1)[:, None]
+    excess = h.fenchel_gap(thetas, np.clip(shrink * v, least, most)).sum(axis=1)
+    excess += ((residuals - shrink * u) ** 2).sum(axis=1) / 2
+    objective = (residuals**2).sum(axis=1) / 2 + (h.l1 * np.abs(thetas) + h.l2 / 2 * thetas**2).sum(
+        axis=1
+    )
+    return objective, excess + 4 * EPS * objective
+
+
+def denoising_bound(program: Program, point: Point) -> Bound | None:
+    """The duality gap where the loss is ½ Σ weight·(θ + offset)².
+
+    That loss joins the separable penalty, whose conjugate is then finite everywhere, so the duals
+    need no repair. None for any other program.
+    """
+    loss, h, theta = program.loss, program.penalty, point.theta
+    is_plain = isinstance(loss.design.matrix, Identity) and not loss.design.intercept
+    if not (is_plain and isinstance(loss, LeastSquares) and point.duals):
+        return None
+    if any(piece.is_smooth or piece.is_constraint for piece in program.pieces):
+        return None
+    weights = 1.0 if loss.function.weights is None else loss.function.weights
+    objective, gap, v = point.value + h.value(theta), 0.0, -weights * loss.offset
+    sizes = np.abs(v)
+    for piece, dual in zip(program.pieces, point.duals, strict=True):
+        if dual.u is None:
+            return None
+        z, u = piece.argument(theta), piece.weighted.project_dual(dual.u)
+        value, pull = piece.weighted.value(z), piece.design.adjoint(u)
+        objective, gap = objective + value, gap + value - u @ z + 16 * EPS * abs(value)
+        v -= pull
+        sizes += np.abs(pull)
+    rest = max(replace(h, l2=h.l2 + weights).fenchel_gap(theta, v).sum(), 0.0)
+    # Rounding v moves the root of that part by no more than this.
+    blur = 4 * EPS * norm(sizes / np.sqrt(weights))
+    gap += (np.sqrt(rest) + blur) ** 2 + 4 * EPS * abs(objective)
+    return Bound(objective, max(float(gap), 0.0), True) if np.isfinite(gap) else None

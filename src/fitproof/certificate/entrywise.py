@@ -12,11 +12,12 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, typical
-from fitproof.certificate.duality import Bound
+from fitproof.certificate.bound import Bound
 from fitproof.program.entrywise import Entrywise
 from fitproof.program.point import WILD
 from fitproof.threads import split, sum_threads
 
+# A block of half a megabyte stays in cache. A typical size is wanted only to an order.
 _BLOCK_ENTRIES, _SAMPLED_ROWS = 1 << 16, 100
 
 

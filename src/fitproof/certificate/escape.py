@@ -16,7 +16,9 @@ from fitproof.threads import interruptibly
 
 # A row may be on the wrong side by this share of the terms that make up its prediction.
 _ROUNDING = 2e-14
+# Up to here the linear program is quick enough that a short list of names is worth it.
 _FEW_COLUMNS = 60
+# The largest dense least-squares problem, 32 MB, that is spent on sharpening a direction.
 _MOST_ENTRIES = 4_000_000
 
 
@@ -29,7 +31,9 @@ def escape_direction(point: Point, penalty: Separable, deadline: float) -> Float
     if not loss.function.can_escape or len(columns) == 0:
         return None
     columns = columns[~loss.blank[columns]]
-    search = _Search(loss.design.columns(columns), loss.function.escapes(), penalty.take(columns))
+    search = _EscapeSearch(
+        loss.design.columns(columns), loss.function.escapes(), penalty.take(columns)
+    )
     if len(columns) == 0 or not search.escapes.falling.any():
         return None
     # The linear program names the fewest columns, but is slow when there are many.
@@ -43,7 +47,7 @@ def escape_direction(point: Point, penalty: Separable, deadline: float) -> Float
 
 
 @dataclass(frozen=True, eq=False)
-class _Search:
+class _EscapeSearch:
     design: Design
     escapes: Escapes
     bounds: Separable
@@ -61,6 +65,7 @@ class _Search:
             direction[first:]
         )
         shares = sides / (abs(self.escapes.M) @ terms + 1e-300)
+        # A gain must be well clear of what is forgiven as rounding.
         gains = bool(shares[self.escapes.falling].max() > 100 * _ROUNDING)
         return np.where(self.escapes.level, np.abs(shares), -shares), gains
 
@@ -115,6 +120,7 @@ def _without_rounding(d: Floats) -> Floats:
 def _onto_edges(A: Any, d: Floats) -> Floats:
     """Make zero the entries of A d that are nearly so. The zeros of d stay."""
     used = np.flatnonzero(d)
+    # Well above the linear program's tolerance. `proves` checks whatever comes of it.
     edges = sparse.csr_array(A)[np.abs(A @ d) <= 1e-8 * (abs(A) @ np.abs(d))][:, used]
     if not 0 < np.prod(edges.shape) <= _MOST_ENTRIES:
         return d
@@ -129,6 +135,7 @@ def _sparsest(A: Any, level: Any, total: Floats, open_sides: Any, deadline: floa
 
     signed = sparse.hstack([A, -A], format="csr")
     below = -sparse.vstack([signed[~level], np.append(total, -total)[None]])
+    # HiGHS takes no tighter tolerance.
     options = {
         "primal_feasibility_tolerance": 1e-10,
         "time_limit": max(deadline - time.monotonic(), 0),

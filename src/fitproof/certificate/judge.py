@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fitproof.certificate.duality import Bound, bound_all
+from fitproof.certificate.bound import Bound
+from fitproof.certificate.dual_repair import Give, RepairableSum, repairable
+from fitproof.certificate.duality import bound_all, denoising_bound
 from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.certificate.local import judge_locally
-from fitproof.operators.gradient import on_image
+from fitproof.operators.image_gradient import on_image
 from fitproof.operators.sparse import Identity
 from fitproof.program.entrywise import EntrywiseProgram
 from fitproof.program.grouped import Grouped
-from fitproof.program.joined import Give, JoinedLoss, denoising_gap, join
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
 from fitproof.program.program import Program
@@ -64,15 +65,15 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
         if u is not None:
             return entrywise_bound(parts.form, point.theta.reshape(shape), -u.reshape(shape))
     scale = Ordinary.at(program, point, tol)
-    found = None if scale else denoising_gap(program, point)
-    if found and (quick := Bound(*found, True)).gap <= tol:
+    quick = None if scale else denoising_bound(program, point)
+    if quick and quick.gap <= tol:
         return quick
     bounds = []
     for give in _gives(program):
-        joined = join(program, point, give)
-        assert isinstance(joined.loss, JoinedLoss)
-        charge = joined.loss.function.charge(joined.eta)
-        bounds += bound_all([joined], [program.penalty], tol, no_escape, [scale], charge)
+        whole = repairable(program, point, give)
+        assert isinstance(whole.loss.function, RepairableSum)
+        charge = whole.loss.function.charge(whole.eta)
+        bounds += bound_all([whole], [program.penalty], tol, no_escape, [scale], charge)
         if bounds[-1].gap <= tol:
             break
     best = min(bounds, key=lambda bound: (bound.gap, bound.excess))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from fitproof.arrays import EPS, Floats
-from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.certificate import Certificate, by_duality
 
 
 def certify_precision(S: Floats, penalty: Floats, P: Floats, W: Floats, tol: float) -> Certificate:
@@ -21,12 +21,12 @@ def certify_precision(S: Floats, penalty: Floats, P: Floats, W: Floats, tol: flo
     """
     objective = gaussian_loss(S, P) + float(np.vdot(penalty, np.abs(P)))
     if not math.isfinite(objective):
-        return Certificate(math.inf, -math.inf, math.inf, math.inf, tol, feasible=False)
+        return by_duality(math.inf, -math.inf, math.inf, tol, violation=math.inf, feasible=False)
     # Near singularity the terms cancel, and what rounding may hide must not pass for a proof.
     rounding = EPS * float(np.abs(S * P).sum())
     bound = _log_det(np.clip(W, S - penalty, S + penalty)) + len(S)
     lower = min(bound, objective) - rounding
-    return Certificate(objective, lower, (objective - lower) / len(S), 0.0, tol)
+    return by_duality(objective, lower, (objective - lower) / len(S), tol)
 
 
 def gaussian_loss(S: Floats, P: Floats) -> float:

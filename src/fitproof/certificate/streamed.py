@@ -9,12 +9,17 @@ most 1.5·Δ lower.
 
 import math
 
-from fitproof.certificate.duality import Bound
+from fitproof.certificate.bound import Bound
+
+
+def stays_inside(gain: float, leverage: float) -> bool:
+    """Whether the optimum is proved to lie where the quadratic model holds."""
+    return 18 * gain * leverage < 1
 
 
 def bound_from_model(objective: float, gain: float, leverage: float, natural_size: float) -> Bound:
     """`gain` is Δ, from the engine's certificate for the model, and `leverage` is at least L²."""
-    is_inside = 18 * gain * leverage < 1
+    is_inside = stays_inside(gain, leverage)
     return Bound(
         objective, 1.5 * gain if is_inside else math.inf, is_inside, natural_size=natural_size
     )

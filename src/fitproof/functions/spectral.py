@@ -125,4 +125,5 @@ class MatrixRank(NonConvex):
 
     def value(self, z: Floats) -> float:
         sizes = singular_values(z.reshape(self.shape))
+        # NumPy's rule for a rank, with room for the products that built the matrix.
         return float((sizes > 16 * max(self.shape) * EPS * sizes[0]).sum())

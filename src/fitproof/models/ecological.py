@@ -13,7 +13,7 @@ from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
 from fitproof.display.figures import new_figure
 from fitproof.display.language import local, say
 from fitproof.errors import InputError
-from fitproof.models.results.result import Result, verdict
+from fitproof.models.results.result import Result, verdict_sentence
 from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.solve.problem import minimize
 from fitproof.solve.solution import Solution
@@ -80,7 +80,11 @@ class EcologicalFit(Result):
             for name, *row in self.table().itertuples()
         ]
         grid = Grid(header, rows, say("Rates and their bounds", "发生率的估计值及其界限"))
-        return [Heading(title), grid, *map(Paragraph, [*self._remarks(), verdict(self.solution)])]
+        return [
+            Heading(title),
+            grid,
+            *map(Paragraph, [*self._remarks(), verdict_sentence(self.solution)]),
+        ]
 
     def _model(self) -> list[Block]:
         outcome, share = say("outcome", "总发生率"), say("share", "占比")

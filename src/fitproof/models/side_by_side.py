@@ -134,7 +134,7 @@ class SideBySide(Result):
                 "Proved to be the best fit of its model: {}.", "已证明是各自模型的最优解：{}。"
             ),
             "local": say(
-                "Better than anything nearby, with no proof beyond: {}.",
+                "Stationary, with no proof of being the best fit: {}.",
                 "局部最优，未证明全局最优：{}。",
             ),
             "stopped": say(

@@ -53,6 +53,7 @@ class Expansion:
         lengths = np.linalg.norm(R, axis=0)
         lengths[lengths == 0] = 1
         _, sizes, right = np.linalg.svd(R / lengths)
+        # Below some hundreds of roundings, a direction is only a redundant column's.
         seen = sizes > 1e-13 * sizes[0]
         return np.asarray(right[seen].T / sizes[seen] / lengths[:, None])
 

@@ -25,6 +25,7 @@ def limited(piece: Piece, weight: float, limit: float) -> Piece:
     if isinstance(function, Curved):
         return replace(piece, limit=limit / weight)
     if isinstance(function, Count | MatrixRank) and limit >= 0:
+        # 0.3 / 0.1 is just under 3, and must not round down to 2.
         return replace(piece, limit=math.floor(min(limit / weight * (1 + 1e-14), size)))
     least = function.constant if piece.is_smooth else 0.0
     spare = limit / weight - least

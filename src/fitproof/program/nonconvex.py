@@ -47,6 +47,7 @@ class NonConvexPiece(Piece):
         if self.diagonal is not None or self.is_first_difference:
             return z
         sizes = np.abs(theta[len(theta) - self.transform.shape[1] :])
+        # A solve leaves each entry about twelve digits, and dust from the largest.
         noise = self.transform.absolute_apply(1e-12 * sizes + 64 * EPS * sizes.max())
         return np.where(np.abs(z) > noise, z, 0.0)
 

@@ -18,6 +18,7 @@ from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
 from fitproof.program.smooth_part import quadratic_piece
 
+# The shift needs a dense matrix's eigenvalues and root: p³ work, and seconds at this size.
 _MOST_SHIFTED_COLUMNS = 3000
 
 
@@ -122,6 +123,7 @@ def _on_binaries(piece: NonConvexPiece) -> list[Piece]:
     Q = piece.function.Q
     Q = Q.toarray() if sparse.issparse(Q) else Q
     values = np.linalg.eigvalsh(Q)
+    # Well past the eigenvalues' rounding, so that the shifted matrix has a root.
     shift = -values[0] + 1e4 * len(Q) * EPS * np.abs(values).max()
     root = square_root(Q + shift * np.eye(len(Q)))
     assert root is not None

@@ -9,6 +9,7 @@ from fitproof.arrays import EPS, Floats, norm
 from fitproof.program.program import Piece, Program
 from fitproof.program.smooth_part import is_quadratic, smooth_part
 
+# Q costs a gradient for each row and then all its eigenvectors, each time that it is judged.
 _MOST_ROWS = 1000
 
 
@@ -36,6 +37,7 @@ class TraceForm:
         Q = np.array([bent(np.eye(1, size, j)[0])[:, 0] for j in range(0, size, k)])
         probe = np.random.default_rng(0).standard_normal((len(Q), k))
         expected = Q @ probe
+        # The two must agree but for the rounding of one product.
         if not norm(np.ravel(bent(probe.ravel()) - expected)) <= 1e-13 * norm(expected.ravel()):
             return None  # The columns are weighted differently.
         return cls(*np.linalg.eigh(Q), linear.reshape(-1, k), constant)

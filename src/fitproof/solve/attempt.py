@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from fitproof.certificate.duality import Bound
+from fitproof.certificate.bound import Bound
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
 from fitproof.solvers.solver import Solver

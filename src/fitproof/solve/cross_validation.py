@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, Indices
+from fitproof.certificate.verdict import warn_stopped
 from fitproof.errors import InputError
 from fitproof.solve.folds import Fold, least_and_one_se, make_folds, pool_folds, score_folds
 from fitproof.solve.path import GRID_SIZE, Path, PathProblem, checked_strengths
 from fitproof.solve.problem import Constraints
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, shortcoming_of, warn_short
+from fitproof.solve.solution import Solution, shortcoming_of
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
 from fitproof.threads import own_threads
@@ -161,5 +162,5 @@ def _held_out_losses(
         advice="All the rows can be, so give the strength, or other folds.",
     )
     if stops:
-        warn_short("A fold of the cross-validation", max(stops)[1], settings)
+        warn_stopped("A fold of the cross-validation", max(stops)[1], settings.cause())
     return losses

@@ -1,20 +1,25 @@
-"""The one loop that runs solvers: it owns the tolerance, the limits and the verdict."""
+"""The one loop that runs solvers: it owns the tolerance and the limits, and calls the judge."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from fitproof.arrays import EPS, Floats
-from fitproof.certificate.duality import Bound
+from fitproof.certificate.bound import Bound
 from fitproof.certificate.judge import judge
-from fitproof.errors import FitproofError
+from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
+from fitproof.program.layout import Layout
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
 from fitproof.program.relaxations import Face
 from fitproof.program.wild import Ordinary
 from fitproof.solve.attempt import Attempt
-from fitproof.solve.context import DriverContext
 from fitproof.solve.dispatch import candidates
 from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm
@@ -22,9 +27,11 @@ from fitproof.solve.progress import Progress
 from fitproof.solve.refusals import refuse_if_hopeless, refuse_if_separated
 from fitproof.solve.restatement import Taming
 from fitproof.solve.settings import Settings
-from fitproof.solvers.solver import Solved, Solver
+from fitproof.solvers.solver import Context, InnerSolution, Solved, Solver
 from fitproof.threads import checkpoint
 
+# Points that are judged together share one product. More would save little, and a miss among them
+# wastes more.
 _LARGEST_BATCH = 16
 # A solve that is still moving after this many steps may be running off to infinity.
 _SUSPICIOUS_STEPS = 15
@@ -136,9 +143,10 @@ class Driver:
     def _solver(self, kind: type[Solver]) -> Solver:
         if kind not in self._prepared:
             solver = self._prepared[kind] = kind(self._taming.loss(self._form.loss))
-            # A bound method would make a cycle, and keep the data alive until a collection.
-            drive = partial(_drive, self._settings, self._progress)
-            solver.context = DriverContext(self._form, self._settings, self._history, drive)
+            # Lending the driver itself would make a cycle, and keep the data until a collection.
+            solver.context = _DriverContext(
+                self._form, self._settings, self._history, self._progress
+            )
         return self._prepared[kind]
 
     def _solve_batch(self, programs: Sequence[Program], start: Point) -> list[Attempt]:
@@ -252,16 +260,74 @@ def _tamed_program(
     return taming.program(program_at(skip + k))
 
 
-def _drive(
-    outer: Settings,
-    progress: Progress,
-    form: NormalForm,
-    start: Floats,
-    watch: Callable[[Point], None],
-) -> tuple[Point, Bound]:
-    """Solve a solver's convex sub-program, well within the tolerance and the same limits."""
-    settings = Settings(min(outer.tol, Settings.tol) / 10, None, outer.deadline)
-    driver = Driver(form, settings, progress)
-    driver._watch = watch
-    attempt = driver.solve(form.program, start)
-    return attempt.point, attempt.bound
+class _DriverContext(Context):
+    """What the driver lends to a solver."""
+
+    def __init__(
+        self, form: NormalForm, settings: Settings, history: History | None, progress: Progress
+    ) -> None:
+        self._form, self._settings, self._history = form, settings, history
+        self._progress = progress
+        self.layout, self.weight = form.layout, form.weight
+        self.deadline, self.options = settings.deadline, settings.options
+        self.tol, self.settle = settings.tol, settings.settle
+
+    @property
+    def constraints(self) -> list[str]:
+        return [repr(constraint) for constraint in self._form.constraints]
+
+    def names(self, entries: Iterable[Any]) -> list[str]:
+        return self._form.names(entries)
+
+    def shortfall(self, program: Program, point: Point, tol: float) -> float:
+        return judge([program], [point], tol, no_escape=True)[0].shortfall(tol)
+
+    def is_late(self) -> bool:
+        checkpoint()
+        return self._settings.out_of_time
+
+    def record(self, objective: float, gradient_norm: float = math.nan) -> None:
+        if self._history is not None:
+            self._history.add(objective, gradient_norm)
+
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        history, self._history = self._history, None
+        try:
+            yield
+        finally:
+            self._history = history
+
+    def solve(self, program: Program, start: Floats, refuses: bool = False) -> InnerSolution:
+        size, latest = len(start), [program.loss.at(program.penalty.project(start))]
+        nameless = NormalForm(program, Layout(np.empty((0, size)), np.empty(0)), (size,), False)
+        form = replace(self._form, program=program) if refuses else nameless
+        # Well within the tolerance, so that the outer solve's gap has room for its own error.
+        settings = Settings(min(self.tol, Settings.tol) / 10, None, self.deadline)
+        driver = Driver(form, settings, self._progress)
+        driver._watch = latest.append
+        try:
+            attempt = driver.solve(program, start)
+        except (InfeasibleError, UnboundedError) as error:
+            if refuses:
+                raise
+            if isinstance(error, InfeasibleError):
+                return InnerSolution(latest[0], math.inf, math.inf)
+            return _falling(program, latest[-1])
+        bound = attempt.bound
+        value = bound.objective if bound.violation <= FEASIBLE else math.inf
+        return InnerSolution(_bare(attempt.point), value, bound.lower)
+
+
+def _falling(program: Program, latest: Point) -> InnerSolution:
+    """A separated loss has all but reached its least value. A cost has none."""
+    if program.loss.function.is_bounded and all(p.function.is_bounded for p in program.pieces):
+        return InnerSolution(_bare(latest), program.objective(latest), 0.0, falls=True)
+    return InnerSolution(_bare(latest), -math.inf, -math.inf, falls=True)
+
+
+def _bare(point: Point) -> Point:
+    """The point without its predictions and factors, which a search would pile up."""
+    bare = point.loss.at(point.theta)
+    bare.duals = point.duals
+    return bare

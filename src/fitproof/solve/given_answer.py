@@ -4,9 +4,9 @@ import math
 from dataclasses import replace
 
 from fitproof.arrays import Floats
-from fitproof.certificate.duality import Bound
+from fitproof.certificate.bound import Bound
+from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.judge import judge
-from fitproof.program.joined import join
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.relaxations import has_faces
 from fitproof.solve.driver import Driver
@@ -26,11 +26,11 @@ def bound_at(form: NormalForm, settings: Settings, theta: Floats) -> tuple[Bound
             return _local_bound(form, driver, theta, settings.tol)
         best = driver.solve(program)
         value = program.objective(form.loss.evaluate_closely(theta))
-        whole = join(program, best.point) if program.pieces else best.point
+        whole = repairable(program, best.point) if program.pieces else best.point
         rounding, violation = whole.loss.rounding(whole), program.violation(theta)
         ordinary = driver.ordinary_gap(program, theta, best.point)
     value = math.inf if math.isnan(value) else value
-    lower = best.bound.objective - best.bound.excess
+    lower = best.bound.lower
     own = replace(best.bound, objective=value, excess=max(value - lower, 0.0))
     # Below the bound, an answer has gained that much from the constraints that it breaks.
     own = replace(own, charge=max(lower - value, 0.0), ordinary_gap=ordinary)
@@ -45,5 +45,5 @@ def _local_bound(
     check_gradients(program, theta, "x")
     own = judge([program], [driver.with_duals(program, theta)], tol)[0]
     source = driver.solve(program, theta).bound if has_faces(program) else own
-    lower = source.objective - source.excess if math.isfinite(source.objective) else -math.inf
-    return replace(own, excess=max(own.objective - lower, 0.0)), lower
+    excess = max(own.objective - source.lower, 0.0)
+    return replace(own, excess=excess, kind=source.kind), source.lower

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, norm
+from fitproof.certificate.dual_repair import repairable
 from fitproof.functions.kinked import Kinked
-from fitproof.program.joined import join
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
 from fitproof.solve.normal_form import NormalForm
@@ -49,7 +49,7 @@ def _of_limit(form: NormalForm, constraint: Limit, piece: Piece, dual: Dual) -> 
 
 def _of_bounds(form: NormalForm, program: Program, point: Point, box: Box) -> Floats:
     h, theta, own = program.penalty, point.theta, box.separable(form.shape)
-    pull = -(join(program, point) if program.pieces else point).gradient
+    pull = -(repairable(program, point) if program.pieces else point).gradient
     unbounded = type(h)(h.l1, h.l2, np.full(len(theta), -np.inf), np.full(len(theta), np.inf))
     rest = (pull - unbounded.nearest_slope(theta, pull))[form.layout.count :]
     x = theta[form.layout.count :]
@@ -78,6 +78,7 @@ def details(form: NormalForm, point: Point, x: Floats, found: tuple[Any, ...]) -
         term = form.term
         rows = np.arange(len(term.y)) if term.weights is None else np.flatnonzero(term.weights)
         beyond = term.y[rows] * form.piece_of(term).argument(point.theta)
+        # The margin is at 1, and a row on it is there only to the solve's tolerance.
         result["support_vectors"] = rows[beyond <= 1e-7]
         result["margin"] = 1 / length if (length := norm(x.ravel())) else math.inf
     return result

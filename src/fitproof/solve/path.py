@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, non_negative, real_array
 from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.verdict import Status, warn_stopped
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Count
 from fitproof.functions.spectral import MatrixRank
@@ -18,17 +19,18 @@ from fitproof.program.program import Program
 from fitproof.program.relaxations import Face
 from fitproof.solve.attempt import Attempt
 from fitproof.solve.driver import Driver
-from fitproof.solve.grid import strength_range
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.problem import Constraints, Problem
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings, SolverChoice
-from fitproof.solve.solution import Solution, Status, shortcoming_of, solution_of, warn_short
+from fitproof.solve.solution import Solution, shortcoming_of, solution_of
+from fitproof.solve.strength_range import strength_range
 from fitproof.solve.user_functions import has_smooth
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective, as_objective
 from fitproof.threads import own_threads
 
+# As in glmnet and scikit-learn. Over four decades, neighbours differ by a tenth.
 GRID_SIZE = 100
 
 
@@ -175,7 +177,7 @@ class PathProblem:
             *(found[k] for k in range(len(x))), strict=True
         )
         if stops:
-            warn_short("The path", max(stops)[1], settings)
+            warn_stopped("The path", max(stops)[1], settings.cause())
         return Path(strengths, x, np.array(intercepts), certificates, solvers, statuses)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, real_array
 from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.verdict import warn_stopped
 from fitproof.display.text import Text
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.program.dust import without_doubtful_dust
@@ -18,20 +19,12 @@ from fitproof.solve.dispatch import SOLVERS, refusal
 from fitproof.solve.driver import Driver
 from fitproof.solve.given_answer import bound_at
 from fitproof.solve.history import History
-from fitproof.solve.naming import coefficient_names
 from fitproof.solve.normal_form import NormalForm, as_constraints
-from fitproof.solve.on_dask import chunked_loss, solve_on_dask
 from fitproof.solve.progress import Progress
 from fitproof.solve.relaxing import relaxed_constraint, relaxed_objective
 from fitproof.solve.settings import Settings, SolverChoice
-from fitproof.solve.solution import (
-    Solution,
-    certificate_of,
-    described,
-    shortcoming_of,
-    solution_of,
-    warn_short,
-)
+from fitproof.solve.solution import Solution, described, shortcoming_of, solution_of
+from fitproof.solve.streamed import chunked_loss, solve_on_dask
 from fitproof.solve.user_functions import (
     anchored,
     check_gradients,
@@ -39,8 +32,9 @@ from fitproof.solve.user_functions import (
     has_smooth,
     missing_start,
 )
-from fitproof.terms.labelled import Given
-from fitproof.terms.term import Constraint, Objective, as_objective
+from fitproof.terms.labelled import Given, Names, are_positions, own_labels
+from fitproof.terms.loss import Loss
+from fitproof.terms.term import Constraint, Limit, Objective, as_objective
 from fitproof.threads import own_threads
 
 Constraints = Sequence[Constraint] | Constraint | None
@@ -78,7 +72,7 @@ class Problem:
         if not isinstance(intercept, bool | np.bool_):
             raise InputError(f"intercept must be True or False, not {intercept!r}.")
         self.constraints, self.intercept = as_constraints(subject_to), bool(intercept)
-        self.names = coefficient_names(self.objective, self.constraints)
+        self.names = _coefficient_names(self.objective, self.constraints)
         self.objective = self.objective.in_order(self.names)
         self.constraints = tuple(each.in_order(self.names) for each in self.constraints)
         self._shape, self._needs_start = shape, has_smooth(self.objective, self.constraints)
@@ -99,7 +93,7 @@ class Problem:
     def _in_order(self, x: Any, name: str) -> Any:
         """Coefficients that come with labels, in the order of the problem's own."""
         own = list(filter(None, Given(x).labels()))
-        names = own and (self.names or coefficient_names(self.objective, self.constraints, own))
+        names = own and (self.names or _coefficient_names(self.objective, self.constraints, own))
         return Given(x).in_order(names, name) if names else x
 
     def _form_for(self, start: Any, name: str) -> NormalForm:
@@ -168,8 +162,8 @@ class Problem:
         steps[:, 1:] = form.weight * (steps[:, 1:] + np.array([form.constant, 0]))
         method = {"method": str(settings.options)} if settings.options else {}
         if solution.status == "stopped":
-            shortcoming = shortcoming_of(attempt, settings.tol)
-            warn_short("The solve", shortcoming, settings, attempt.excuse)
+            lack = shortcoming_of(attempt, settings.tol)
+            warn_stopped("The solve", lack, settings.cause(attempt.excuse))
         return replace(solution, steps=steps, details={**solution.details, **method})
 
     def certify(
@@ -198,7 +192,7 @@ class Problem:
         settings = Settings(min(tol, Settings.of(None, None, None).suited_to(form).tol) / 10)
         theta = form.from_user(x, intercept if self.intercept else 0.0, "x")
         bound, lower = bound_at(form, settings, theta)
-        found, violation = certificate_of(form, bound, tol), bound.violation
+        found, violation = bound.certificate(tol, form.user_objective), bound.violation
         outside = float(np.abs(theta - form.penalty.project(theta)).max(initial=0))
         return replace(
             found,
@@ -312,3 +306,31 @@ def minimize(
     return problem.solve(
         tol=tol, solver=solver, start=start, time_limit=time_limit, progress=progress
     )
+
+
+def _coefficient_names(
+    objective: Objective, constraints: Sequence[Constraint], start: Sequence[Names] = ()
+) -> Names | None:
+    """X's columns, or else the first labels among the terms. None if nothing is to be paired."""
+    terms = [term for _, term in objective.parts]
+    sources = [*terms, *(each.term if isinstance(each, Limit) else each for each in constraints)]
+    losses = [each for each in sources if isinstance(each, Loss)]
+    headers = [loss.names for loss in losses if loss.names]
+    if any(each != headers[0] and set(each) == set(headers[0]) for each in headers[1:]):
+        raise InputError("The losses have the same columns in different orders. Reorder them.")
+    labellings = [*(labels for each in sources for labels in each.labellings), *start]
+    if not labellings:
+        return None
+    entries = (own_labels(loss.entries) for loss in losses if loss.entries is not None)
+    names = next(filter(None, [*headers, *entries]), None)
+    if names and not (are_positions(names) and set(names).isdisjoint(labellings[0])):
+        return names
+    # scikit-learn drops column labels that are numbers, so such labels may have had a match.
+    are_numbers = all(map(str.isdecimal, labellings[0])) and not are_positions(labellings[0])
+    if losses and (are_numbers or len(set(labellings)) > 1):
+        raise InputError(
+            "The coefficients are labelled by numbers or in several ways, and X has no column "
+            "labels to go by. Give X as a data frame with names as headers, or pass arrays to "
+            "pair them by position."
+        )
+    return labellings[0]

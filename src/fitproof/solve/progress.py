@@ -4,6 +4,7 @@ import sys
 import threading
 from typing import Any, Self
 
+# A bar that vanishes sooner than this is only a flicker.
 DELAY_SECONDS = 2.0
 
 

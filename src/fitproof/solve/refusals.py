@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.certificate.duality import Bound
+from fitproof.certificate.bound import Bound
+from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.escape import escape_direction
 from fitproof.errors import InfeasibleError, UnboundedError
 from fitproof.functions.kinked import Piecewise
@@ -14,7 +15,6 @@ from fitproof.functions.smooth import RowSum
 from fitproof.functions.spectral import SemidefiniteCone
 from fitproof.program.dust import DUST, LARGEST_SIZE, bounded_sizes
 from fitproof.program.grouped import Grouped
-from fitproof.program.joined import join
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
 from fitproof.program.separable import Separable
@@ -31,10 +31,11 @@ def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadli
     smooth = [program.loss.function, *(p.function for p in program.pieces if p.is_smooth)]
     if not any(function.can_escape for function in smooth):
         return
+    # Looser than FEASIBLE, since a solve that is running off never polishes its point.
     if program.violation(point.theta) > 1e-6:
         return  # Nothing is unbounded until something is feasible.
     grouped = Grouped.of(program)
-    whole = join(program, point) if program.pieces and not grouped else point
+    whole = repairable(program, point) if program.pieces and not grouped else point
     direction = escape_direction(whole, grouped or program.penalty, deadline)
     if direction is not None:
         names = form.names(np.flatnonzero(direction))
@@ -84,10 +85,10 @@ def _is_proved_broken(piece: Piece, theta: Floats, least: Bound, bounds: Separab
     if piece.violation(theta) <= FEASIBLE:
         return False
     if piece.limit is not None:
-        return least.objective - least.excess > piece.limit * (1 + FEASIBLE)
+        return least.lower > piece.limit * (1 + FEASIBLE)
     broken = piece.function.violation(piece.argument(theta)) > 0
     sizes = piece.reach(np.maximum(np.abs(theta), np.minimum(bounded_sizes(bounds), LARGEST_SIZE)))
-    return bool(least.objective - least.excess > DUST * sizes[broken].max())
+    return bool(least.lower > DUST * sizes[broken].max())
 
 
 def _conflict(
@@ -139,6 +140,7 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
     point, bound = solve(rays)
     costs = [piece for piece in slopes if not piece.function.is_bounded]
     size = sum(abs(piece.weight) * piece.reach(point.theta).sum() for piece in costs)
+    # Ten times the default gap, so that the solve's own error is neither a fall nor a name.
     falls = bound.violation <= FEASIBLE and bound.objective < -1e-7 * size
     reaches_far = (np.abs(point.theta) > 0.5 * reach).any()
     if falls and reaches_far:
@@ -156,6 +158,7 @@ def _at_infinity(piece: Piece) -> Piece:
     """The piece's slope far out along a direction. A limit must not rise at all."""
     function, size = piece.function, piece.design.shape[0]
     if isinstance(function, RowSum):
+        # A slope that still grows with its argument this far out is infinite in the limit.
         far = [function.evaluate(np.full(size, side))[1] for side in (-1e200, 1e200)]
         function = Piecewise(*(np.where(np.abs(each) > 1e100, each * np.inf, each) for each in far))
     elif piece.is_smooth:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, typical
-from fitproof.certificate.duality import Bound
+from fitproof.certificate.bound import Bound
 from fitproof.certificate.judge import judge
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.row_losses import CappedSquare

@@ -37,7 +37,7 @@ def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Setti
         return settings
     theta = _rounded(form, point.theta, point.tail)
     objective, residuals = _closely(program, theta)
-    lower, rounding = bound.objective - bound.excess, 0.0
+    lower, rounding = bound.lower, 0.0
     if np.abs(residuals).mean() <= _NEARLY_EXACT * blur:
         rounding = bound.rounding + abs(objective - bound.objective)
     elif objective - lower > settings.tol * abs(objective) and len(program.with_loss) == 1:

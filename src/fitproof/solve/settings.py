@@ -9,7 +9,10 @@ from fitproof.solve.normal_form import NormalForm
 from fitproof.solvers.smooth.teaching import GradientDescent, SteepestDescent
 from fitproof.terms.term import refuse_class
 
+# About the square root of rounding: far below any noise, and a gap that can still be proved.
 DEFAULT_TOL = 1e-8
+# Images and nuclear norms have only first-order methods, where each digit costs more than the last,
+# and changes nothing that can be seen.
 IMAGE_TOL = 1e-4
 NUCLEAR_TOL, NUCLEAR_SETTLE = 1e-5, 1e-3
 
@@ -56,3 +59,7 @@ class Settings:
     @property
     def out_of_time(self) -> bool:
         return time.monotonic() >= self.deadline
+
+    def cause(self, otherwise: str = "") -> str:
+        """Why a solve has stopped short."""
+        return "the time limit was reached" if self.out_of_time else otherwise

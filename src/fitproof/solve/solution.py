@@ -1,20 +1,15 @@
 """The result of a solve."""
 
-import math
-import sys
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.certificate.certificate import Certificate
-from fitproof.certificate.duality import Bound
-from fitproof.certificate.local import LocalBound
-from fitproof.errors import InputError, StoppedWarning
+from fitproof.certificate.verdict import Status, shortcoming, verdict
+from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Curved
 from fitproof.program.nonconvex import is_convex, pieces_of
 from fitproof.program.program import FEASIBLE
@@ -31,8 +26,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-Status = Literal["optimal", "local", "stopped"]
-
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -48,6 +41,7 @@ class Solution:
         "optimal" if the certificate proves it; "local" at a stationary point of a non-convex
         problem; "stopped" if a limit or rounding came first.
     certificate : Certificate
+        Its `kind` says what is proved.
     solver : str
         The algorithm that gave the answer.
     multipliers : tuple
@@ -115,22 +109,13 @@ class Solution:
         )
 
 
-def certificate_of(form: NormalForm, bound: Bound, tol: float) -> Certificate:
-    lower = bound.objective - bound.excess if math.isfinite(bound.objective) else -math.inf
-    objective, lower_bound = form.user_objective(bound.objective), form.user_objective(lower)
-    feasible = bound.violation <= FEASIBLE
-    left = bound.stationarity if isinstance(bound, LocalBound) else None
-    gap = float(bound.gap)
-    return Certificate(objective, lower_bound, gap, bound.violation, tol, feasible, left)
-
-
 def solution_of(form: NormalForm, attempt: Attempt, settings: Settings) -> Solution:
     settings = as_returned(form, attempt, settings)
-    certificate = certificate_of(form, attempt.bound, settings.tol_for(attempt.bound.gap))
+    proof = attempt.bound.certificate(settings.tol_for(attempt.bound.gap), form.user_objective)
     # Any pattern of zeros can be stationary, so a search that was cut short is not yet "local".
-    is_local = certificate.stationary and not (attempt.is_late and has_faces(attempt.program))
-    status: Status = "optimal" if certificate.optimal else "local" if is_local else "stopped"
-    return Solution(*form.to_user(attempt.point), status, certificate, attempt.solver_name)
+    is_cut_short = attempt.is_late and not proof.optimal and has_faces(attempt.program)
+    status = verdict(proof, is_finished=not is_cut_short)
+    return Solution(*form.to_user(attempt.point), status, proof, attempt.solver_name)
 
 
 def described(solution: Solution, form: NormalForm, attempt: Attempt) -> Solution:
@@ -147,44 +132,12 @@ def described(solution: Solution, form: NormalForm, attempt: Attempt) -> Solutio
     )
 
 
-def warn_stopped(
-    what: str, size: float, settings: Settings, excuse: str = "", measure: str = "gap"
-) -> None:
-    warn_short(what, _too_large(measure, size, settings.tol), settings, excuse)
-
-
 def shortcoming_of(attempt: Attempt, tol: float) -> str:
-    """What keeps an answer from being proved."""
+    """What keeps an answer from being proved, with what the program knows beyond a certificate."""
     program, bound, theta = attempt.program, attempt.bound, attempt.point.theta
     if bound.violation > FEASIBLE:
         with np.errstate(all="ignore"):
             piece = program.pieces[int(np.argmax(program.violations(theta)))]
             return f"{piece.label} broken by {piece.breach(theta):.3g}"
-    left = bound.stationarity if isinstance(bound, LocalBound) else math.inf
-    if left < bound.gap:
-        unfinished = "its search for a better answer unfinished"
-        return unfinished if left <= tol else _too_large("stationarity", left, tol)
-    if bound.whole_gap <= tol:
-        return f"{_too_large('gap', bound.gap, tol)}, on the rows beside a few huge values"
-    return _too_large("gap", bound.gap, tol)
-
-
-def _too_large(measure: str, size: float, tol: float) -> str:
-    if not math.isfinite(size):
-        return f"no bound on its {measure}"
-    return f"a {measure} of {size:.1e}, above tol={tol:g}"
-
-
-def warn_short(what: str, shortcoming: str, settings: Settings, excuse: str = "") -> None:
-    cause = "the time limit was reached" if settings.out_of_time else excuse
-    message = f"{what} stopped with {shortcoming}: {cause or 'rounding ended progress'}."
-    warnings.warn(message, StoppedWarning, stacklevel=_callers_level())
-
-
-def _callers_level() -> int:
-    """The stack level of the first frame outside this package."""
-    package, level = str(Path(__file__).parent.parent), 1
-    frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    return level
+    where = ", on the rows beside a few huge values" if bound.whole_gap <= tol < bound.gap else ""
+    return shortcoming(bound.certificate(tol)) + where

@@ -50,6 +50,7 @@ def check_start(program: Program, start: Floats) -> None:
             "Smooth's value or gradient is not finite at the start. Start where both are."
         )
     check_gradients(program, start, "the start")
+    # Far enough for a slope to show, and near enough to stay where the function is defined.
     check_gradients(program, start + 1e-3 * lengths(program, start, 1e-3), "a point near the start")
 
 

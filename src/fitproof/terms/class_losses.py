@@ -74,6 +74,7 @@ class Multinomial(ClassLoss):
         copy = np.concatenate([lead, np.tile(np.arange(count), p)])
         source = np.concatenate([0 * lead, np.repeat(np.arange(p), count) + design.intercept])
         contrasts = np.eye(count)[lead] - (1 - skipped) * np.eye(count)[0]
+        # The floor keeps the start finite for a class with no rows.
         shares = np.log(np.maximum(self._class_weights() / self.total_weight, 1e-30))
         start = (shares[1:] - shares[0])[: len(lead)]
         kind = _SymmetricLayout if design.intercept and not skipped else Layout
@@ -125,6 +126,7 @@ class Ordinal(ClassLoss):
         loss = WithBarriers(LogLoss(), True, LogLoss.escape_meaning)
         function = RowSum(loss, sides, np.append(weights, totals[1:-1][inner]))
         offset = None if self.offset is None else np.pad(-self.offset[rows], (0, len(inner)))
+        # The padding keeps the starting thresholds apart round a level with no rows.
         padded = totals + 1e-9 * totals.sum()
         start = logit(np.cumsum(padded)[:-1] / padded.sum())
         start += 0 if self.offset is None else self._mean(self.offset)

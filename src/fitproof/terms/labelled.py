@@ -8,6 +8,7 @@ from fitproof.arrays import row_labels
 from fitproof.errors import InputError
 
 Names = tuple[str, ...]
+# Enough labels to show the pattern, in a message of one line.
 _MOST_SHOWN = 5
 
 

@@ -64,6 +64,7 @@ class Resistant(Residual):
         # One fill value such as 1e30 would round away every difference between the answers.
         tamed, middle = copy.copy(self), np.median(self.y)
         apart = np.abs(self.y - middle)
+        # A million typical distances is past any fit, and leaves ten digits for the differences.
         reach = 1e6 * np.median(apart[apart > 0]) if apart.any() else 0.0
         tamed.y = np.clip(self.y, middle - reach, middle + reach)
         return super(Resistant, tamed).scorer(train, test, intercept)

@@ -20,6 +20,7 @@ from fitproof.terms.term import Penalty, Shape, Term
 
 # Up to this many entries of a gradient are checked one by one; more, along random directions.
 _ENTRIES_CHECKED = 40
+# Almost any one direction shows a wrong entry. The others are for an entry that is small in it.
 _DIRECTIONS_CHECKED = 5
 # The check's steps span ten decades, so from this share of a length they still reach its own.
 _SHORT = 1e-4
@@ -120,6 +121,8 @@ class UserFunction(Curved):
             values = np.array([self.value(end) for end in ends])
             slopes = np.array([self.gradient(end) @ span for end in ends])
             claimed, measured = slopes.mean(), (values[1] - values[0]) / (2 * step)
+            # Differences reach five digits at some step, and a slip in a formula shows in the
+            # first.
             if abs(claimed - measured) <= 1e-5 * abs(measured):
                 return None
             # The value may have been rounded to single precision, or be a difference itself.
@@ -131,4 +134,5 @@ class UserFunction(Curved):
                 found += [(claimed, measured, doubt)] * 2
         settled = [(abs(a[1] - b[1]) + a[2] + b[2], *b[:2]) for a, b in pairwise(found)]
         doubt, claimed, measured = min(settled, default=(math.inf, 0.0, 0.0))
+        # To refuse a right gradient is worse than to miss a slight error, hence the margins.
         return np.array([claimed, measured]) if abs(claimed - measured) > 10 * doubt else None

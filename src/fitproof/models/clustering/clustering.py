@@ -302,7 +302,8 @@ def _verdict(solution: Solution) -> str:
             f"结论：提前停止。特征向量的残差仍有 {residual}，超过容差，请谨慎使用聚类结果。",
         )
     return say(
-        f"Verdict: optimal. A separate check finds the eigenvectors right to within {residual}; "
-        "the clusters drawn from them are not proved to be the best cut.",
-        f"结论：最优。经独立检验，特征向量的残差不超过 {residual}；由此得到的划分未必是最小割。",
+        f"Verdict: optimal. A separate check finds eigenvectors to within {residual}. It does not "
+        "prove that their eigenvalues are the smallest, or that the clusters are the best cut.",
+        f"结论：最优。经独立检验，特征向量的残差不超过 {residual}；"
+        "但检验不能证明其特征值最小，由此得到的划分也未必是最小割。",
     )

@@ -3,15 +3,15 @@
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.certificate import Certificate, by_eigen_residual
 from fitproof.models.clustering.graphs import Graph
+from fitproof.program.program import FEASIBLE
 
 
 def eigen_certificate(graph: Graph, laplacian: str, vectors: Floats, tol: float) -> Certificate:
     """The gap is the largest ‖Lv - λv‖, over the largest diagonal entry of L.
 
-    For k orthonormal vectors with residuals R, L has k eigenvalues whose sum is within √k ‖R‖ of
-    the objective, the sum of the vectors' Rayleigh quotients.
+    The objective is the sum of the vectors' Rayleigh quotients.
     """
     masses, k = graph.masses(laplacian), vectors.shape[1]
     size = float((graph.degrees / masses).max()) or 1.0
@@ -22,5 +22,4 @@ def eigen_certificate(graph: Graph, laplacian: str, vectors: Floats, tol: float)
     residuals = np.linalg.norm(image - vectors * values, axis=0)
     skew = float(np.abs(vectors.T @ vectors - np.eye(k)).max())
     objective = size * max(float(values.sum()), 0.0)
-    lower = max(objective - size * float(np.sqrt(k) * np.linalg.norm(residuals)), 0.0)
-    return Certificate(objective, lower, float(residuals.max()), skew, tol, skew <= 1e-9)
+    return by_eigen_residual(objective, float(residuals.max()), skew, tol, FEASIBLE)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fitproof.certificate.verdict import verdict
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.clustering.choice import check_enough, chosen
@@ -18,8 +19,7 @@ from fitproof.models.clustering.points import Points
 from fitproof.models.clustering.request import Request
 from fitproof.models.clustering.residuals import eigen_certificate
 from fitproof.models.clustering.tuning import CLEAR, Candidate, assessed, clearest
-from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.solve.solution import Solution
 from fitproof.tables.numeric import Measurements, measurements
 from fitproof.threads import own_threads
 
@@ -115,11 +115,9 @@ def _finished(
     spectrum.refine(len(spectrum.values) if is_small else found.clusters, request.tol)
     labels, embedding, vectors = partition(found, points, request.laplacian, request.seed)
     proof = eigen_certificate(spectrum.graph, request.laplacian, vectors, request.tol)
-    if not proof.optimal:
-        warn_stopped("The eigensolver", proof.gap, Settings(tol=request.tol), measure="residual")
     of_row = np.arange(len(labels)) if points is None else points.of_row
     embedding = embedding[of_row]
-    status: Any = "optimal" if proof.optimal else "stopped"
+    status = verdict(proof, "The eigensolver")
     return Clustering(
         labels=labels[of_row]
         if index is None

@@ -14,7 +14,7 @@ from fitproof.display.figures import new_figure, plain
 from fitproof.display.language import local, say
 from fitproof.display.phrases import spaced
 from fitproof.models.regression.fit import Fit
-from fitproof.models.results.result import Result, verdict
+from fitproof.models.results.result import Result, verdict_sentence
 from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:
@@ -219,7 +219,7 @@ class DegreeChoice(Result):
         chosen = say(
             f"Fitted with degree {degree}: {formula}", f"按 {degree} 次多项式拟合：{formula}"
         )
-        return [*self.curve.blocks(), Paragraph(chosen), Paragraph(verdict(self.solution))]
+        return [*self.curve.blocks(), Paragraph(chosen), Paragraph(verdict_sentence(self.solution))]
 
     def plot(self) -> "Figure":
         """The error curve, and the polynomial through the data."""

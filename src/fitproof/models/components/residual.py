@@ -1,54 +1,41 @@
 """The certificate of a decomposition, from the data's rows and not from any factor of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.certificate import Certificate, by_eigen_residual
+from fitproof.certificate.verdict import verdict
 from fitproof.models.components.centred import Centred
 from fitproof.models.components.decomposition import Decomposition
 from fitproof.operators.dense import DenseMatrix
-from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.solve.settings import DEFAULT_TOL
+from fitproof.solve.solution import Solution
 from fitproof.threads import sum_threads
 
-TOL = 1e-8
+# The engine's default gap, so that "optimal" stands for as many digits here.
+TOL = DEFAULT_TOL
 
 
-@dataclass(frozen=True)
-class EigenCertificate(Certificate):
-    """How nearly the components are eigenvectors of the covariance C.
-
-    `gap` is the worst of ‖Cv - λv‖/λ₁ and of two errors in the scores, beyond rounding: the
-    relative one in their standard deviation, and their squared correlation with earlier scores.
-    `violation` is the largest entry of VVᵀ - I. `objective` is the variance left unexplained.
-    `lower_bound` takes from it what the residuals allow, given that the eigenvalues are the leading
-    ones.
-    """
-
-    def __str__(self) -> str:
-        verb = "within" if self.optimal else "above"
-        return (
-            f"eigen-residual {self.gap:.1e} ({verb} the tolerance {self.tol:g}), "
-            f"orthonormal to {self.violation:.1e}"
-        )
-
-
-def certify(data: Centred, found: Decomposition) -> EigenCertificate:
+def certify(data: Centred, found: Decomposition) -> Certificate:
     return certify_products(_covariance_times(data, found.axes), found)
 
 
-def certify_products(products: Floats, found: Decomposition) -> EigenCertificate:
-    """From the sum of `products_of` over all rows, divided by n - 1."""
+def certify_products(products: Floats, found: Decomposition) -> Certificate:
+    """From the sum of `products_of` over all rows, divided by n - 1.
+
+    The gap is the worst of ‖Cv - λv‖/λ₁ and of two errors in the scores, beyond rounding: the
+    relative one in their standard deviation, and their squared correlation with earlier scores.
+    The objective is the variance left unexplained.
+    """
     axes, variances, moments = found.axes, found.variances, found.moments
     images, observed = products[:, :-1], np.sqrt(products[:, -1])
     residuals = np.linalg.norm((images - variances[:, None] * axes) / variances[0], axis=1)
     gap = float(np.max([residuals.max(), _error_in_scores(found, images, observed)]))
     violation = float(np.abs(axes @ axes.T - np.eye(len(axes))).max())
     left = max(moments.total - float(variances.sum()), 0.0)
-    least = max(left - float(residuals.sum() * variances[0]), 0.0)
-    return EigenCertificate(left, least, gap, violation, TOL, violation <= TOL)
+    return by_eigen_residual(left, gap, violation, TOL, TOL)
 
 
 def _error_in_scores(found: Decomposition, images: Floats, observed: Floats) -> float:
@@ -86,7 +73,5 @@ def solution_of(data: Centred, found: Decomposition) -> Solution:
     return solution_with(certify(data, found), found)
 
 
-def solution_with(proof: EigenCertificate, found: Decomposition) -> Solution:
-    if not proof.optimal:
-        warn_stopped("PCA", max(proof.gap, proof.violation), Settings(tol=TOL), measure="residual")
-    return Solution(found.axes, 0.0, "optimal" if proof.optimal else "stopped", proof, found.method)
+def solution_with(proof: Certificate, found: Decomposition) -> Solution:
+    return Solution(found.axes, 0.0, verdict(proof, "PCA"), proof, found.method)

@@ -21,8 +21,8 @@ from fitproof.operators.blocks import CHUNK_ENTRIES, Block
 from fitproof.operators.chunked import memory_for
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.summaries import Triangle
-from fitproof.solve.on_dask import watching
 from fitproof.solve.progress import Progress
+from fitproof.solve.streamed import watching
 from fitproof.tables.columns.table import Table
 from fitproof.tables.numeric import no_complete_row, rows_lost
 from fitproof.tables.stream.chunks import by_row, some_notes

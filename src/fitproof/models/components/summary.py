@@ -116,9 +116,11 @@ def _verdict(solution: Solution) -> str:
     error = f"{max(solution.certificate.gap, solution.certificate.violation):.1e}"
     if solution.status == "optimal":
         return say(
-            "Verdict: optimal. A separate check against the data confirms each component and its "
-            f"variance, to a relative error of {error}.",
-            f"结论：最优。已用原始数据独立验证每个主成分及其方差，相对误差为 {error}。",
+            "Verdict: optimal. A separate check against the data confirms that the components are "
+            f"eigenvectors with these variances, to a relative error of {error}. That they are the "
+            "leading ones rests on the method, and is not checked.",
+            f"结论：最优。已用原始数据独立验证各主成分确为特征向量且方差无误，相对误差为 {error}；"
+            "它们的方差是否最大取决于求解方法，不在验证范围之内。",
         )
     return say(
         f"Verdict: stopped. A check against the data leaves a relative error of {error}.",

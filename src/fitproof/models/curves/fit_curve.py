@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fitproof.certificate.verdict import shortcoming, warn_stopped
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve, default_start
@@ -16,13 +17,11 @@ from fitproof.models.curves.multiplicative import fit_curve_to, multipliers
 from fitproof.models.curves.options import Options
 from fitproof.models.curves.ranking import ChosenCurve, best_named, fit_named
 from fitproof.models.curves.rows import CurveRows
-from fitproof.models.curves.solve import Outcome
+from fitproof.models.curves.solve import SolvedCurve
 from fitproof.models.curves.statement import read_statement
 from fitproof.models.curves.tangent import Tangent
 from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fit import Fit
-from fitproof.solve.settings import Settings
-from fitproof.solve.solution import warn_stopped
 from fitproof.tables import read_table
 from fitproof.tables.columns.table import listed
 from fitproof.terms.term import Objective
@@ -114,9 +113,10 @@ def fit_curve(
         else:
             choice = best_named(statement.named, statement.column, rows, options)
         fit = _result(choice, rows, weights if isinstance(weights, str) else None)
-    if (left := fit.solution.certificate.stationarity) and fit.solution.status == "stopped":
-        settings = Settings.of(None, None, None)
-        warn_stopped("The curve fit", left, settings, _no_floor(choice), "stationarity")
+    proof = fit.solution.certificate
+    # The engine has warned for a curve that is linear in its parameters.
+    if proof.stationarity and fit.solution.status == "stopped":
+        warn_stopped("The curve fit", shortcoming(proof), _no_floor(choice))
     return fit
 
 
@@ -131,7 +131,7 @@ def _no_floor(choice: ChosenCurve) -> str:
 
 def _fit_stated(
     curve: Curve, rows: CurveRows, options: Options, defaults: Mapping[str, Any]
-) -> tuple[Curve, Outcome]:
+) -> tuple[Curve, SolvedCurve]:
     """A function's expression stands in for it only if the two agree at the answer."""
     if (written := curve.written_out()) is not curve:
         outcome = fit_curve_to(rows, written, options, defaults)
@@ -188,7 +188,7 @@ def _result(choice: ChosenCurve, rows: CurveRows, weights: str | None) -> CurveF
 
 
 def _statistics(
-    outcome: Outcome, rows: CurveRows, tangent: Tangent, linear: Fit | None
+    outcome: SolvedCurve, rows: CurveRows, tangent: Tangent, linear: Fit | None
 ) -> dict[str, Any]:
     task, y = outcome.task, rows.y - rows.y[0]
     weights = np.ones(len(y)) if rows.weights is None else rows.weights
@@ -218,7 +218,7 @@ def _statistics(
     return found
 
 
-def _digits(outcome: Outcome) -> int:
+def _digits(outcome: SolvedCurve) -> int:
     """Enough that the printed equation gives the fitted values, to far less than the residuals."""
     task, point = outcome.task, outcome.solution.x
     residuals, slopes = (each[0] for each in task.tangent(point[None], task.free))

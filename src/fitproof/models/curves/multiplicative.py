@@ -11,13 +11,13 @@ from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.options import Options
 from fitproof.models.curves.rows import CurveRows, require_range
-from fitproof.models.curves.solve import Outcome, solve
+from fitproof.models.curves.solve import SolvedCurve, solve
 from fitproof.models.curves.task import Criterion
 
 
 def fit_curve_to(
     rows: CurveRows, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}
-) -> Outcome:
+) -> SolvedCurve:
     """Under multiplicative errors, the outcome's task is on the logarithms."""
     if not options.is_multiplicative:
         return rows.fit(curve, options, defaults)
@@ -33,7 +33,7 @@ def fit_curve_to(
 
 def _searched(
     rows: CurveRows, curve: Curve, options: Options, defaults: Mapping[str, Any]
-) -> Outcome:
+) -> SolvedCurve:
     """Relative errors come near those of logarithms, and keep linear parameters linear.
 
     So their fit is a good start, where a search on the logarithms has to guess every parameter.
@@ -55,7 +55,7 @@ def _searched(
     return logs.fit(logged, options, defaults)
 
 
-def multipliers(outcome: Outcome) -> Mask:
+def multipliers(outcome: SolvedCurve) -> Mask:
     """The parameters that the curve is proportional to. The fit is linear in their logarithms."""
     point = outcome.solution.x
     slopes = outcome.task.model.slopes(point[None], range(len(point)))[1][0]

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats, Mask
+from fitproof.certificate.certificate import shifted
 from fitproof.errors import InputError
-from fitproof.models.curves.solve import Outcome, solve
+from fitproof.models.curves.solve import SolvedCurve, solve
 from fitproof.models.curves.task import TOL, Task
 from fitproof.models.wild import fences
 
@@ -17,7 +18,7 @@ from fitproof.models.wild import fences
 _FAR_WORSE = 2.0
 
 
-def solve_past_outliers(task: Task, start: Floats, seed: int | None) -> Outcome:
+def solve_past_outliers(task: Task, start: Floats, seed: int | None) -> SolvedCurve:
     """As `solve`. Rows that no parameters can affect, as x = 0 in a*x^b, have no say."""
     is_inert = task.model.inert()
     if not is_inert.any() or is_inert.all():
@@ -25,7 +26,7 @@ def solve_past_outliers(task: Task, start: Floats, seed: int | None) -> Outcome:
     return _restored(_past_wild(_without(task, is_inert), start, seed), task)
 
 
-def _past_wild(task: Task, start: Floats, seed: int | None) -> Outcome:
+def _past_wild(task: Task, start: Floats, seed: int | None) -> SolvedCurve:
     nearer = [np.clip(task.y, *ends) for ends in fences(task.y)]
     if not nearer:
         return solve(task, start, seed)
@@ -34,7 +35,7 @@ def _past_wild(task: Task, start: Floats, seed: int | None) -> Outcome:
     return _refined(solve(task, start, seed), nearer[0] != task.y, start, seed)
 
 
-def _robust(task: Task, nearer: list[Floats], start: Floats, seed: int | None) -> Outcome:
+def _robust(task: Task, nearer: list[Floats], start: Floats, seed: int | None) -> SolvedCurve:
     """The curve of the ordinary rows, if it keeps short of the wild ones.
 
     Then only their side counts, so they can be brought nearer. A spike through one of them would
@@ -66,7 +67,7 @@ def _robust(task: Task, nearer: list[Floats], start: Floats, seed: int | None) -
     return solve(task, start, seed)
 
 
-def _refined(plain: Outcome, is_wild: Mask, start: Floats, seed: int | None) -> Outcome:
+def _refined(plain: SolvedCurve, is_wild: Mask, start: Floats, seed: int | None) -> SolvedCurve:
     """Keep the parameters that the wild rows pull on, and find the others from the rest."""
     task, point = plain.task, plain.solution.x
     ordinary, slopes = _without(task, is_wild), np.abs(task.tangent(point[None], task.free)[1][0])
@@ -95,11 +96,9 @@ def _without(task: Task, rows: Mask) -> Task:
     return replace(task, y=y, factors=np.where(rows, 0.0, task.factors))
 
 
-def _restored(outcome: Outcome, task: Task) -> Outcome:
+def _restored(outcome: SolvedCurve, task: Task) -> SolvedCurve:
     """With the objective of the whole task, which differs by a constant."""
     whole, proof = replace(task, criterion=outcome.task.criterion), outcome.solution.certificate
     value = float(whole.objective(outcome.solution.x[None])[0])
-    proof = replace(
-        proof, objective=value, lower_bound=value - (proof.objective - proof.lower_bound)
-    )
+    proof = shifted(proof, value)
     return replace(outcome, task=whole, solution=replace(outcome.solution, certificate=proof))

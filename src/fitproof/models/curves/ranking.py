@@ -14,7 +14,7 @@ from fitproof.models.curves.multiplicative import fit_curve_to
 from fitproof.models.curves.named import NamedCurve
 from fitproof.models.curves.options import Options
 from fitproof.models.curves.rows import CurveRows, OutOfRange
-from fitproof.models.curves.solve import Outcome, UndefinedCurve, solve
+from fitproof.models.curves.solve import SolvedCurve, UndefinedCurve, solve
 from fitproof.models.curves.tangent import Tangent
 from fitproof.threads import silenced
 
@@ -47,7 +47,7 @@ class CurveRank:
 
 def fit_named(
     named: NamedCurve, column: str, rows: CurveRows, options: Options
-) -> tuple[Curve, Outcome]:
+) -> tuple[Curve, SolvedCurve]:
     *usual, last = named.curves(column, rows.columns.numbers(column))
     for curve in usual:
         try:
@@ -63,7 +63,7 @@ class ChosenCurve:
     """A fitted curve. `lead` is by how much its BIC beat the best with the other kind of errors."""
 
     curve: Curve
-    outcome: Outcome
+    outcome: SolvedCurve
     options: Options
     ranks: tuple[CurveRank, ...] = ()
     lead: float | None = None
@@ -221,7 +221,7 @@ def _is_as_good(trial: "_Trial", leader: "_Trial", noise: float, power: int) -> 
 class _Trial:
     named: NamedCurve
     curve: Curve
-    outcome: Outcome | None
+    outcome: SolvedCurve | None
     misses: Floats
     remark: str
 
@@ -261,7 +261,7 @@ class _Trial:
         )
 
 
-def _held_out(outcome: Outcome, order: Indices, seed: int | None) -> Floats:
+def _held_out(outcome: SolvedCurve, order: Indices, seed: int | None) -> Floats:
     """Each row's residual from a fit without its fold, which starts from the whole fit."""
     task, start, found = outcome.task, outcome.solution.x, np.empty(len(order))
     if task.criterion.name in ("absolute", "huber"):

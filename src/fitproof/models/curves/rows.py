@@ -13,7 +13,7 @@ from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.model import Expression
 from fitproof.models.curves.options import Options
 from fitproof.models.curves.outliers import solve_past_outliers
-from fitproof.models.curves.solve import Outcome, UndefinedCurve, solve
+from fitproof.models.curves.solve import SolvedCurve, UndefinedCurve, solve
 from fitproof.models.curves.statement import Statement
 from fitproof.models.curves.tangent import Tangent
 from fitproof.models.curves.task import Task
@@ -92,7 +92,7 @@ class CurveRows:
             self._require_finite_parts(model)
         return task, start
 
-    def fit(self, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}) -> Outcome:
+    def fit(self, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}) -> SolvedCurve:
         task, start = self.task(curve, options, defaults)
         try:
             outcome = solve_past_outliers(task, start, options.seed)
@@ -139,7 +139,7 @@ def require_range(curve: Curve, j: int, value: float) -> None:
         )
 
 
-def _require_digits(curve: Curve, outcome: Outcome) -> None:
+def _require_digits(curve: Curve, outcome: SolvedCurve) -> None:
     task, point, advice = outcome.task, outcome.solution.x, _advice(curve.columns[0])
     for j in task.linear:
         require_range(curve, j, point[j])
@@ -151,7 +151,7 @@ def _require_digits(curve: Curve, outcome: Outcome) -> None:
         raise OutOfRange(f"The curve's terms cancel, and leave too few digits. {advice}")
 
 
-def _too_far(curve: Curve, columns: Columns, outcome: Outcome, seed: int | None) -> str | None:
+def _too_far(curve: Curve, columns: Columns, outcome: SolvedCurve, seed: int | None) -> str | None:
     """A far column, if the parameters are lost and the curve fits better from a nearer origin."""
     task = outcome.task
     if not task.curved or task.penalty is not None or curve.function is not None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import Floats, Mask
-from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.certificate import by_stationarity
+from fitproof.certificate.verdict import verdict
 from fitproof.errors import InputError
 from fitproof.models.curves.convex_steps import solve_tangent
 from fitproof.models.curves.descent import descend, screen
@@ -16,12 +17,14 @@ from fitproof.models.curves.symmetry import plainest
 from fitproof.models.curves.task import TOL, Criterion, Task
 from fitproof.solve.solution import Solution
 
+# Huber's constant is 95% efficient for normal errors, whose median size is 0.6745 σ.
 HUBER_K, _NORMAL_MEDIAN = 1.345, 0.6745
+# The search only finds the valley, which a sample this large shows as all the rows would.
 _MOST_SEARCHED = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class SolvedCurve:
     """`task` holds Huber's threshold as it was settled."""
 
     task: Task
@@ -31,7 +34,7 @@ class Outcome:
     left_start: bool = False
 
 
-def solve(task: Task, start: Floats, seed: int | None, *, searches: bool = True) -> Outcome:
+def solve(task: Task, start: Floats, seed: int | None, *, searches: bool = True) -> SolvedCurve:
     """`start` is NaN where it is not given. Without `searches`, stay in the start's valley."""
     with np.errstate(all="ignore"):
         if task.criterion.name == "huber" and np.isinf(task.criterion.delta):
@@ -46,10 +49,10 @@ def solve(task: Task, start: Floats, seed: int | None, *, searches: bool = True)
         floors = [finish(without_counts(task), point) for point in starts]
         least = min(each.objective for each in floors)
         floor = sparsest(task, next(each for each in floors if each.objective <= least * (1 + TOL)))
-        return Outcome(task, _local(floor), floor.adrift, floor.moving, left_start)
+        return SolvedCurve(task, _local(floor), floor.adrift, floor.moving, left_start)
 
 
-def _linear(task: Task) -> Outcome:
+def _linear(task: Task) -> SolvedCurve:
     """Linear in its parameters, the curve is its own tangent, and the engine proves the answer."""
     origin = np.where(task.lower < task.upper, np.clip(0, task.lower, task.upper), task.lower)
     values, slopes = task.model.slopes(origin[None], task.free)
@@ -57,7 +60,7 @@ def _linear(task: Task) -> Outcome:
         raise UndefinedCurve
     point, solution = solve_tangent(task, origin)
     none = np.zeros(len(point), bool)
-    return Outcome(task, replace(solution, x=point, intercept=0.0), none, none)
+    return SolvedCurve(task, replace(solution, x=point, intercept=0.0), none, none)
 
 
 class UndefinedCurve(InputError):
@@ -83,6 +86,7 @@ def _valleys(task: Task, start: Floats, rng: np.random.Generator) -> tuple[list[
     order = np.argsort(losses, kind="stable")
     pool, losses = pool[order], losses[order]
     best = pool[0] if trusts_start else plainest(smooth, pool, start, rng)
+    # A gain under a thousandth may be the same valley, and is not worth a note.
     left_start = is_whole and own_loss > losses[0] * (1 + 1e-3) + smooth.rounding(best)
     starts = [best]
     if not task.is_plain:
@@ -108,12 +112,13 @@ def _small_penalties(
     shrunk = np.clip(best * np.array([[0], [0.01], [0.1], [0.5]]), task.lower, task.upper)
     trials = np.concatenate([shrunk, draw(task, start, task.y - np.median(task.y), 200, rng)])
     trials = np.concatenate([trials, screen(smoothed(task), trials)[0]])
+    # Their squares must not overflow.
     trials = trials[(np.abs(trials) < 1e100).all(axis=1)]
     values = np.concatenate([task.objective(point[None]) for point in trials])
     return [trials[k] for k in np.argsort(values)[:3] if np.isfinite(values[k])]
 
 
-def _with_own_threshold(task: Task, start: Floats, seed: int | None, searches: bool) -> Outcome:
+def _with_own_threshold(task: Task, start: Floats, seed: int | None, searches: bool) -> SolvedCurve:
     """Huber's threshold is 1.345·median|residual|/0.6745, at the answer.
 
     Absolute loss starts it.
@@ -129,11 +134,13 @@ def _with_own_threshold(task: Task, start: Floats, seed: int | None, searches: b
             * float(np.median(sizes if before else sizes[min(len(task.free), len(sizes) - 1) :]))
             / _NORMAL_MEDIAN
         )
+        # Residuals this small are the response's rounding.
         if delta <= 1e-13 * np.median(np.abs(task.factors * task.y)):
             raise InputError(
                 "Half of the rows or more are fitted exactly, so Huber's loss has no scale to "
                 'judge the others by. Give delta=, or use loss="absolute".'
             )
+        # More digits than are printed, and no more than the solves can give.
         if abs(delta - before) <= 1e-7 * delta:
             break
         outcome = solve(
@@ -145,11 +152,5 @@ def _with_own_threshold(task: Task, start: Floats, seed: int | None, searches: b
 def _local(floor: Floor) -> Solution:
     if not np.isfinite(floor.objective):
         raise UndefinedCurve
-    certificate = Certificate(floor.objective, -np.inf, np.inf, 0.0, TOL, True, floor.stationarity)
-    return Solution(
-        floor.point,
-        0.0,
-        "local" if certificate.stationary else "stopped",
-        certificate,
-        "curve_search",
-    )
+    proof = by_stationarity(floor.objective, floor.stationarity, TOL)
+    return Solution(floor.point, 0.0, verdict(proof), proof, "curve_search")

@@ -8,13 +8,13 @@ from fitproof.display.language import joined, local, say, sentences
 from fitproof.models.curves.fitted import FittedCurve
 from fitproof.models.curves.named import TITLES
 from fitproof.models.curves.ranking import REMARKS
-from fitproof.models.results.result import grid_of, verdict
+from fitproof.models.results.result import grid_of, verdict_sentence
 from fitproof.models.results.statistics import statistics_of
 from fitproof.tables.formula.expressions import Token, spelt, tokenize, unquote
 
 
 def summarise(fit: FittedCurve) -> list[Block]:
-    closing = [*cautions(fit), *fit.notes, verdict(fit.solution)]
+    closing = [*cautions(fit), *fit.notes, verdict_sentence(fit.solution)]
     return [
         Heading(title(fit)),
         *equations(fit),

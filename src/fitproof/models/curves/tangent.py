@@ -8,7 +8,7 @@ from fitproof.arrays import Floats, Mask
 from fitproof.display.language import say
 from fitproof.inference.covariance import lengths
 from fitproof.inference.support import Probe, References
-from fitproof.models.curves.solve import HUBER_K, Outcome
+from fitproof.models.curves.solve import HUBER_K, SolvedCurve
 from fitproof.models.curves.task import Task
 from fitproof.models.regression import families
 from fitproof.models.regression.families.family import Family, Remedies
@@ -121,7 +121,7 @@ class Tangent:
         For each parameter.
     """
 
-    outcome: Outcome
+    outcome: SolvedCurve
     weights: Floats | None
     fitted: Floats
     basis: Floats
@@ -131,7 +131,7 @@ class Tangent:
     at_bound: Mask
 
     @classmethod
-    def of(cls, outcome: Outcome, weights: Floats | None) -> "Tangent":
+    def of(cls, outcome: SolvedCurve, weights: Floats | None) -> "Tangent":
         task, point = outcome.task, outcome.solution.x
         at_bound = ((point <= task.lower) | (point >= task.upper)) & (task.lower < task.upper)
         moving = [j for j in task.free if not at_bound[j]]

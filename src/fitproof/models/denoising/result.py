@@ -11,7 +11,7 @@ from fitproof.display import text
 from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Section
 from fitproof.display.figures import GUIDE, dots, new_figure, short
 from fitproof.display.language import local, say
-from fitproof.models.results.result import Result, verdict
+from fitproof.models.results.result import Result, verdict_sentence
 from fitproof.models.results.sections import array_section, measured_section
 from fitproof.solve.solution import Solution
 from fitproof.tables.numeric import Measurements
@@ -116,7 +116,7 @@ class Denoised(Result):
                 "未检测到噪声，数据保持原样。如仍需平滑，请指定 noise=（--noise）。",
             )
         if self.solution.status != "optimal":
-            yield verdict(self.solution)
+            yield verdict_sentence(self.solution)
             return
         gap = f"{self.solution.certificate.gap:.1e}"
         yield say(

@@ -256,9 +256,9 @@ def _verdict(fit: DistributionFit) -> str:
             "结论：全局最优。任何其他参数取值都不会使样本的似然更大。",
         ),
         "local": say(
-            "Verdict: local. No nearby values make the sample more likely, though distant ones "
-            "are not ruled out.",
-            "结论：局部最优。附近的参数取值都不会使似然更大，但不排除远处有更好的解。",
+            "Verdict: local. The search ended at a peak of the likelihood. A higher one elsewhere "
+            "is not ruled out.",
+            "结论：局部最优。搜索停在似然的一个峰值处，但不排除别处有更高的峰。",
         ),
         "stopped": say(
             "Verdict: stopped. The search ended before it found a peak, so do not rely on this "

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.certificate import by_closed_form, by_stationarity
+from fitproof.certificate.verdict import shortcoming, verdict, warn_stopped
 from fitproof.errors import FitproofError, InputError, UnboundedError
 from fitproof.models.likelihood.candidates import as_rounded, favourite, usual
 from fitproof.models.likelihood.estimate import Maximum, quietly
@@ -20,8 +21,8 @@ from fitproof.models.likelihood.quantiles import cumulative
 from fitproof.models.likelihood.ranking import DistributionRanking
 from fitproof.models.likelihood.rounding import step_of
 from fitproof.models.likelihood.sample import CountedSample, read_sample
-from fitproof.solve.settings import DEFAULT_TOL, Settings
-from fitproof.solve.solution import Solution, Status, warn_stopped
+from fitproof.solve.settings import DEFAULT_TOL
+from fitproof.solve.solution import Solution
 
 
 def maximum_likelihood(
@@ -90,8 +91,8 @@ def maximum_likelihood(
         return DistributionRanking(fits, refused)
     fit = _fitted(families[0], values, options)
     if fit.solution.status == "stopped":
-        left = fit.solution.certificate.stationarity or np.inf
-        warn_stopped(f"The fit of {fit.name}", left, Settings(), _no_peak(fit), "stationarity")
+        lack = shortcoming(fit.solution.certificate)
+        warn_stopped(f"The fit of {fit.name}", lack, _no_peak(fit))
     return fit
 
 
@@ -211,8 +212,6 @@ def _root(found: Maximum) -> Floats | None:
 def _solution(found: Maximum, parameters: Floats, objective: float) -> Solution:
     """Stationarity is the Newton step that is left, in standard errors of one observation."""
     left = float(found.slope / np.sqrt(found.surface.size))
-    status: Status = "stopped" if left > DEFAULT_TOL else "optimal" if found.is_global else "local"
-    bound, gap = (objective, 0.0) if status == "optimal" else (-np.inf, np.inf)
-    certificate = Certificate(objective, bound, gap, 0.0, DEFAULT_TOL, stationarity=left)
+    proof = (by_closed_form if found.is_global else by_stationarity)(objective, left, DEFAULT_TOL)
     solver = "closed_form" if found.is_global else "simplex_newton"
-    return Solution(parameters.copy(), 0.0, status, certificate, solver)
+    return Solution(parameters.copy(), 0.0, verdict(proof), proof, solver)

@@ -10,19 +10,20 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import SMALLEST, Floats
-from fitproof.certificate.certificate import Certificate
-from fitproof.certificate.duality import Bound
+from fitproof.certificate.bound import Bound
 from fitproof.certificate.entrywise import entrywise_bound
+from fitproof.certificate.verdict import verdict
 from fitproof.errors import InputError
 from fitproof.program.entrywise import Entrywise
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.solve.solution import Solution
 from fitproof.solvers.spectral.entrywise import SingularValueThresholding
-from fitproof.solvers.spectral.thresholding import Candidate, Thresholding
+from fitproof.solvers.spectral.thresholding import PrimalDualPair, Thresholding
 from fitproof.tables.numeric import Measurements, measurements
 from fitproof.threads import own_threads
 
+# Each step takes the eigenvalues of the shorter side's Gram matrix: 200 MB, and many seconds, here.
 MOST_SHORT_SIDE = 5000
 
 
@@ -53,7 +54,7 @@ def labelled(values: Floats, source: Measurements) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Solved:
+class SolvedMatrix:
     """`singular_values` are those that are not zero, from the largest down."""
 
     solution: Solution
@@ -61,10 +62,10 @@ class Solved:
     dual: Floats
 
 
-def solve_entrywise(form: Entrywise, settings: Settings) -> Solved:
+def solve_entrywise(form: Entrywise, settings: Settings) -> SolvedMatrix:
     judged: list[Bound] = []
 
-    def gap_of(candidate: Candidate) -> float:
+    def gap_of(candidate: PrimalDualPair) -> float:
         judged.append(entrywise_bound(form, candidate.W, candidate.U, candidate.span))
         return judged[-1].gap
 
@@ -77,15 +78,7 @@ def solve_entrywise(form: Entrywise, settings: Settings) -> Solved:
                 break
         found = method.candidate()
         gap = judged[-1].gap if judged else gap_of(found)
-    objective, excess = judged[-1].objective, judged[-1].excess
-    certificate = Certificate(objective, objective - excess, gap, 0.0, settings.tol_for(gap))
-    if not certificate.optimal:
-        warn_stopped("The solve", gap, settings, "it had stopped making progress")
-    solution = Solution(
-        found.W,
-        0.0,
-        "optimal" if certificate.optimal else "stopped",
-        certificate,
-        SingularValueThresholding.name,
-    )
-    return Solved(solution, np.sort(found.sizes)[::-1], found.U)
+    proof = judged[-1].certificate(settings.tol_for(gap))
+    status = verdict(proof, "The solve", settings.cause("it had stopped making progress"))
+    solution = Solution(found.W, 0.0, status, proof, SingularValueThresholding.name)
+    return SolvedMatrix(solution, np.sort(found.sizes)[::-1], found.U)

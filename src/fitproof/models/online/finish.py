@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.certificate.judge import judge
+from fitproof.certificate.verdict import verdict
 from fitproof.errors import StoppedWarning
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.row_losses import CappedSquare
@@ -16,8 +17,8 @@ from fitproof.program.layout import Layout
 from fitproof.program.point import Dual, SmoothLoss
 from fitproof.program.program import Piece
 from fitproof.solve.problem import Problem
-from fitproof.solve.solution import Solution, certificate_of
-from fitproof.solvers.stochastic.learner import Plan
+from fitproof.solve.solution import Solution
+from fitproof.solvers.stochastic.learner import LearningPlan
 from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Logistic, Residual, SquaredError
@@ -32,7 +33,12 @@ _WIDTHS = (0.3, 0.1, 0.03, 0.01, 0.003)
 
 
 def minimum(
-    X: Any, losses: RowLosses, plan: Plan, tol: float, typical: float, names: tuple[str, ...] | None
+    X: Any,
+    losses: RowLosses,
+    plan: LearningPlan,
+    tol: float,
+    typical: float,
+    names: tuple[str, ...] | None,
 ) -> Solution:
     """The minimum, proved within the share `tol`. `typical` is the usual size of a residual."""
     problem = _stated(X, losses, plan, names)
@@ -48,13 +54,17 @@ def minimum(
         slopes = smooth.form.loss.at(theta).prediction.slope
         point = form.loss.at(theta)
         point.duals = [Dual(slopes * smooth.form.weight / form.weight)]
-        certificate = certificate_of(form, judge([form.program], [point], tol)[0], tol)
+        certificate = judge([form.program], [point], tol)[0].certificate(tol, form.user_objective)
         if certificate.optimal:
-            return Solution(found.x, found.intercept, "optimal", certificate, found.solver)
+            return Solution(
+                found.x, found.intercept, verdict(certificate), certificate, found.solver
+            )
     return problem.solve(tol=tol, start=found)
 
 
-def _stated(X: Any, losses: RowLosses, plan: Plan, names: tuple[str, ...] | None) -> Problem:
+def _stated(
+    X: Any, losses: RowLosses, plan: LearningPlan, names: tuple[str, ...] | None
+) -> Problem:
     """The mean loss, plus the plan's penalties."""
     loss = _loss(X, losses)
     loss.names = names

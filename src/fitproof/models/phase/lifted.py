@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fitproof.arrays import LARGEST, Floats, norm
-from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.certificate import Certificate, by_duality
 from fitproof.errors import InputError
 from fitproof.models.phase.distance import upright
 from fitproof.models.phase.frame import Frame
@@ -13,8 +13,11 @@ from fitproof.models.phase.inputs import Numbers
 from fitproof.models.phase.lift import TOL, Lift
 from fitproof.models.phase.sensor import Sensor
 
+# Each interior-point step factors dense matrices of these sides, at the cube of their size.
 _MOST_ENTRIES, _MOST_MAGNITUDES = 256, 2048
+# Its fourth power, summed over the rows, is still far from overflow.
 _WIDEST_UNITS = 1e60
+# A relative residual below this is the descent's own tolerance, or single precision.
 _NO_NOISE = 1e-7
 # This far above the ceiling, the allowance is the tolerance times an ordinary row's fourth power.
 _MOST_EXCESS = 10
@@ -94,7 +97,7 @@ def solve_lifted(frame: Frame, magnitudes: Floats, x: Numbers, penalty: float | 
         np.pad(values**2, (0, len(x) - len(values))),
         upright(values[0] * vectors[:, 0]).reshape(frame.sensor.shape),
         penalty,
-        Certificate(found.objective * size**2, found.lower_bound * size**2, found.gap, 0.0, TOL),
+        by_duality(found.objective * size**2, found.lower_bound * size**2, found.gap, TOL),
     )
 
 

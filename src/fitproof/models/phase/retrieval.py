@@ -165,8 +165,10 @@ _VERDICTS = {
         "结论：最优。拟合在舍入误差范围内完全精确，没有任何信号能拟合得更好。",
     ),
     "local": say(
-        "Verdict: local. No nearby signal fits better; the problem is not convex.",
-        "结论：局部最优。附近没有拟合得更好的信号；该问题不是凸问题，无法证明全局最优。",
+        "Verdict: local. To first order, no small change of the signal fits better. The problem is "
+        "not convex, so a better fit is not ruled out.",
+        "结论：局部最优。在一阶近似下，微调信号已不能改善拟合；"
+        "该问题不是凸问题，不排除存在更好的解。",
     ),
     "stopped": say(
         "Verdict: stopped. The solve ended before it could prove this answer.",

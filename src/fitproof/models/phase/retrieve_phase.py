@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import SMALLEST, Floats, non_negative, norm, number, real_array, shared_index
-from fitproof.certificate.certificate import Certificate
-from fitproof.errors import InputError, StoppedWarning
+from fitproof.certificate.certificate import Certificate, by_duality, by_stationarity
+from fitproof.certificate.verdict import shortcoming, verdict, warn_stopped
+from fitproof.errors import InputError
 from fitproof.models.phase.descent import Misfit
 from fitproof.models.phase.distance import upright
 from fitproof.models.phase.fourier import Fourier
@@ -18,12 +19,14 @@ from fitproof.models.phase.inputs import Numbers, whole
 from fitproof.models.phase.lifted import check_even, check_liftable, solve_lifted
 from fitproof.models.phase.outcome import Outcome, judge
 from fitproof.models.phase.retrieval import Retrieval
-from fitproof.models.phase.search import Search
+from fitproof.models.phase.search import Restarts
 from fitproof.models.phase.sensor import Sensor, sensor_of
-from fitproof.solve.solution import Solution, Status
+from fitproof.solve.solution import Solution
 
 _POWERS = {"amplitude": 1, "intensity": 2, "lift": 2}
+# The engine's default tolerance. The limit on steps only ends a descent that has stalled.
 _TOL, _STEPS = 1e-8, 3000
+# What rounding leaves of an exact fit, with room for long sums.
 _ZERO_MISFIT = 1e-12
 
 
@@ -91,12 +94,12 @@ def retrieve_phase(
     frames = frames_of(sensor, sizes)
     plain, symmetry = frames[-1], symmetry_of(frames[0])
 
-    def judged(search: Search) -> Outcome:
+    def judged(search: Restarts) -> Outcome:
         x = search.x if noise is None else _refined(plain, b, search, 1)[0]
         return judge(search, symmetry, norm(np.abs(sensor.A @ x) - b), noise)
 
     for frame in frames:
-        search = Search(frame, b, sizes, whole(seed, "seed", 0))
+        search = Restarts(frame, b, sizes, whole(seed, "seed", 0))
         search.run(restarts, has_twins=symmetry is not None)
         if (outcome := judged(search)).is_recovered or search.is_exact:
             break
@@ -109,7 +112,8 @@ def retrieve_phase(
         outcome, certificate = judged(search), lifted.certificate
         x = _refined(plain, b, search, 2)[0]
 
-    x, status = upright(x).reshape(sensor.shape), _status(outcome, certificate)
+    x = upright(x).reshape(sensor.shape)
+    status = verdict(certificate, is_finished=outcome.is_recovered or outcome.has_twin)
     unknown, solver = (x, "lbfgs") if lifted is None else (lifted.matrix, "interior_point")
     solution = Solution(unknown, 0.0, status, certificate, solver)
     fitted, starts = np.abs(sensor.A @ x.ravel()), len(search.points)
@@ -139,7 +143,7 @@ def _checked_magnitudes(magnitudes: Any, sensor: Sensor) -> Floats:
     return b
 
 
-def _refined(frame: Frame, b: Floats, search: Search, power: int) -> tuple[Numbers, Certificate]:
+def _refined(frame: Frame, b: Floats, search: Restarts, power: int) -> tuple[Numbers, Certificate]:
     """The search's best signal, taken on to a minimum of the objective as it is written."""
     unit = norm(b) or 1.0
     misfit, start = Misfit(frame, b / unit, power), frame.coordinates(search.x) / unit
@@ -154,40 +158,28 @@ def _refined(frame: Frame, b: Floats, search: Search, power: int) -> tuple[Numbe
     )
     # A sum of squares is never below zero, and no better bound is known. Each row is judged in
     # its own size, or a huge one would pass the others' errors off as rounding.
-    gap = 0.0 if frame.sensor.misfit((fitted - b) / sizes, b / sizes) <= _ZERO_MISFIT else 1.0
-    return x, Certificate(objective / 2, 0.0, gap, 0.0, _TOL, stationarity=point.slope)
-
-
-def _status(outcome: Outcome, certificate: Certificate) -> Status:
-    if not (outcome.is_recovered or outcome.has_twin):
-        return "stopped"
-    return "optimal" if certificate.optimal else "local" if certificate.stationary else "stopped"
-
-
-def _shortfall(result: Retrieval) -> str:
-    """What kept a recovered signal from its verdict."""
-    proof = result.solution.certificate
-    if result.lifted is not None:
-        return (
-            f"with the lift's gap at {proof.gap:.1e}, above {proof.tol:g}: rounding ended progress"
-        )
-    return (
-        f"with a signal that fits, but short of the least squares (slope {proof.stationarity:.1e}, "
-        f"above {proof.tol:g}). Rows of A that differ widely in size cause that: divide each row, "
-        "and its magnitude, by the size of its error"
-    )
+    if frame.sensor.misfit((fitted - b) / sizes, b / sizes) <= _ZERO_MISFIT:
+        return x, by_duality(objective / 2, 0.0, 0.0, _TOL, stationarity=point.slope)
+    return x, by_stationarity(objective / 2, point.slope, _TOL)
 
 
 def _warn(result: Retrieval, sensor: Sensor) -> None:
-    outcome, is_stopped = result.outcome, result.solution.status == "stopped"
-    if not outcome.is_recovered:
-        message = (
-            f"The signal was not recovered (relative residual {result.residual:.2g}). "
-            f"{outcome.english}"
-        )
+    proof, is_stopped = result.solution.certificate, result.solution.status == "stopped"
+    if not result.outcome.is_recovered:
+        missed = f"was not recovered (relative residual {result.residual:.2g})"
+        reason = result.outcome.english.removesuffix(".")
         if (b := result.magnitudes).max() > sensor.ceiling(b.ravel()):
-            message += f" Check magnitude {b.argmax()}: at {b.max():.3g}, it dwarfs the others."
-        warnings.warn(message, StoppedWarning if is_stopped else UserWarning, stacklevel=3)
+            reason += f". Check magnitude {b.argmax()}: at {b.max():.3g}, it dwarfs the others"
+        if is_stopped:
+            cause = reason[0].lower() + reason[1:]
+            warn_stopped("Phase retrieval", f"a signal that {missed}", cause)
+        else:
+            warnings.warn(f"The signal {missed}. {reason}.", stacklevel=3)
+    elif is_stopped and result.lifted is not None:
+        warn_stopped("The lift", shortcoming(proof))
     elif is_stopped:
-        message = f"Phase retrieval stopped {_shortfall(result)}."
-        warnings.warn(message, StoppedWarning, stacklevel=3)
+        cause = (
+            "the signal fits, but is short of the least squares, as happens when rows of A differ "
+            "widely in size. Divide each row, and its magnitude, by the size of its error"
+        )
+        warn_stopped("Phase retrieval", shortcoming(proof), cause)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS, LARGEST, Floats, number
+from fitproof.certificate.verdict import shortcoming, warn_stopped
 from fitproof.display.language import say
 from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.precision.choice import by_cross_validation, by_ebic
@@ -22,7 +23,7 @@ from fitproof.models.precision.penalised import (
 from fitproof.models.precision.pruning import needed_edges
 from fitproof.models.precision.sample import MOST_COLUMNS, SampleCovariance, sample_of
 from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.solve.solution import Solution
 
 # A fitted covariance whose inverse is this large, in standard units, is singular to rounding.
 _LARGEST_PRECISION = 1e-3 / EPS
@@ -165,5 +166,5 @@ def _fit(sample: SampleCovariance, weights: Floats, settings: Settings) -> Solut
             f"{sample.spreads.max() ** 2:.3g}) alpha is lost in rounding. Raise alpha, or pass "
             "standardize=True."
         )
-    warn_stopped("The graphical lasso", solution.certificate.gap, settings)
+    warn_stopped("The graphical lasso", shortcoming(solution.certificate), settings.cause())
     return solution

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS
+from fitproof.certificate.verdict import shortcoming, warn_stopped
 from fitproof.display.language import say
 from fitproof.errors import UnboundedError
 from fitproof.models.precision.network import Network
@@ -18,7 +19,7 @@ from fitproof.models.precision.sample import (
     sample_of,
 )
 from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, warn_stopped
+from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import listed
 
 _ADVICE = "The graphical lasso, with an alpha above zero, has an answer."
@@ -75,6 +76,6 @@ def solve_plain(sample: SampleCovariance, settings: Settings) -> Solution:
     P[np.abs(correlation_of(P)) <= min(1e-12, 10 * p * EPS)] = 0.0
     solution = judged(S, np.zeros_like(S), P, S, settings.tol, "inverse")
     if solution.status == "stopped":
-        excuse = "the covariance is nearly singular"
-        warn_stopped("The inversion", solution.certificate.gap, settings, excuse)
+        cause = "the covariance is nearly singular"
+        warn_stopped("The inversion", shortcoming(solution.certificate), cause)
     return solution

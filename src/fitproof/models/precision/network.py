@@ -24,7 +24,7 @@ from fitproof.errors import InputError
 from fitproof.models.precision.choice import AlphaSearch
 from fitproof.models.precision.plots import plot_network
 from fitproof.models.precision.sample import SampleCovariance, correlation_of, is_definite
-from fitproof.models.results.result import Result, grid_of, verdict
+from fitproof.models.results.result import Result, grid_of, verdict_sentence
 from fitproof.models.results.sections import measured_section
 from fitproof.solve.solution import Solution
 
@@ -241,7 +241,7 @@ def _on_alpha(network: Network) -> list[str]:
 def _verdict(network: Network) -> str:
     solution = network.solution
     if solution.status != "optimal":
-        return verdict(solution)
+        return verdict_sentence(solution)
     gap = f"{solution.certificate.gap:.1e}"
     if network.refitted:
         return say(

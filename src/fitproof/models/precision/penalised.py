@@ -6,10 +6,11 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.certificate.precision import certify_precision
+from fitproof.certificate.verdict import verdict
 from fitproof.solve.history import History
 from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, Status
-from fitproof.solvers.precision.solver import NAME, candidates
+from fitproof.solve.solution import Solution
+from fitproof.solvers.precision import NAME, candidates
 
 # Looser than the engine's: the ascent converges linearly, so each further digit costs as much.
 PRECISION_TOL = 1e-6
@@ -64,8 +65,7 @@ def solve_penalised(S: Floats, weights: Floats, settings: Settings) -> Solution:
 def judged(S: Floats, weights: Floats, P: Floats, W: Floats, tol: float, solver: str) -> Solution:
     """P with the verdict that the dual point W earns it."""
     certificate = certify_precision(S, weights, P, W, tol)
-    status: Status = "optimal" if certificate.optimal else "stopped"
-    return Solution(P, 0.0, status, certificate, solver)
+    return Solution(P, 0.0, verdict(certificate), certificate, solver)
 
 
 def _made_definite(P: Floats) -> Floats:

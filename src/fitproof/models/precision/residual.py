@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, Mask, number
+from fitproof.certificate.certificate import by_duality, scaled
+from fitproof.certificate.verdict import shortcoming, verdict, warn_stopped
 from fitproof.display.language import say
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.models.precision.network import Network
@@ -23,7 +25,7 @@ from fitproof.models.precision.residual_problems import (
 from fitproof.models.precision.sample import SampleCovariance, correlation_of, sample_of
 from fitproof.solve.problem import Problem
 from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, Status, warn_stopped
+from fitproof.solve.solution import Solution
 
 # The conic problem has about p² unknowns, so the work of a step grows as p⁶.
 MOST_COLUMNS = 30
@@ -98,9 +100,7 @@ def residual_precision(
         state, worth = partial(limited, S, _within_reach(S, limit, norm), norm), 1 / unit
     solution = _solve_sparsely(state, S, settings)
     if solution.status == "stopped":
-        proof = solution.certificate
-        size, measure = (proof.gap, "gap") if proof.feasible else (proof.violation, "violation")
-        warn_stopped("The residual estimate", size, settings, measure=measure)
+        warn_stopped("The residual estimate", shortcoming(solution.certificate), settings.cause())
     units = np.outer(sample.spreads, sample.spreads) if standardize else np.full(S.shape, unit)
     english, chinese = _NORMS[norm]
     title = say(
@@ -159,16 +159,15 @@ def _solve_sparsely(
         return first
     lower = first.certificate.lower_bound
     gap = max(second.objective - lower, 0.0) / (second.objective or 1.0)
-    proof = replace(second.certificate, lower_bound=lower, gap=gap)
-    if not proof.feasible or gap > max(settings.tol, first.certificate.gap):
+    own = second.certificate
+    if not own.feasible or gap > max(settings.tol, first.certificate.gap):
         return first
-    status: Status = "optimal" if proof.optimal else "stopped"
-    return replace(second, status=status, certificate=proof)
+    proof = by_duality(own.objective, lower, gap, own.tol, violation=own.violation)
+    return replace(second, status=verdict(proof), certificate=proof)
 
 
 def _in_units(solution: Solution, units: Floats, worth: float) -> Solution:
     """`worth` is the stated objective's value for each unit of the engine's."""
-    proof = solution.certificate
-    proof = replace(proof, objective=worth * proof.objective, lower_bound=worth * proof.lower_bound)
+    proof = scaled(solution.certificate, worth)
     P, steps = solution.x / units, solution.steps * [1, worth, 1]
     return Solution((P + P.T) / 2, 0.0, solution.status, proof, solution.solver, steps=steps)

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import norm, number
-from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.certificate import Certificate, scaled
+from fitproof.certificate.verdict import Status, shortcoming, warn_stopped
 from fitproof.errors import InputError
 from fitproof.models.ratings.biases import fit_biases
 from fitproof.models.ratings.fit import RatingsFit
@@ -17,8 +18,7 @@ from fitproof.models.ratings.problem import Factorisation, Observed
 from fitproof.models.ratings.solve import MOST_ROUNDS, solve
 from fitproof.models.ratings.triples import Triples, triples_of
 from fitproof.models.ratings.tuning import FEWEST_RATINGS, HeldOut, Validation
-from fitproof.solve.settings import Settings
-from fitproof.solve.solution import Solution, Status, warn_stopped
+from fitproof.solve.solution import Solution
 from fitproof.threads import own_threads
 
 # On standardised ratings. Below it the ridge on the factors is lost beside their squares.
@@ -87,7 +87,7 @@ def fit_ratings(
         penalties = replace(ridges, nuclear=weight or math.inf)
         model, proof, status = solve(observed, penalties, start, most_rank, tol)
     if status == "stopped":
-        warn_stopped("fit_ratings", proof.gap, Settings(proof.tol), _cause(proof, model))
+        warn_stopped("fit_ratings", shortcoming(proof), _cause(proof, model))
     return RatingsFit(
         penalty=penalty or penalties.nuclear * triples.unit,
         bias_penalties=(ridges.user, ridges.item),
@@ -167,8 +167,6 @@ def _solution(
             math.sqrt(unit) * np.vstack([model.user_factors, model.item_factors]),
         ]
     )
-    proof = replace(
-        proof, objective=proof.objective * unit**2, lower_bound=proof.lower_bound * unit**2
-    )
+    proof = scaled(proof, unit**2)
     intercept = float(triples.centre + unit * model.intercept)
     return Solution(x, intercept, status, proof, "alternating_least_squares")

@@ -10,9 +10,10 @@ from scipy.linalg import eigvalsh
 from scipy.sparse import csr_array
 
 from fitproof.arrays import EPS, Floats, norm
-from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.certificate import Certificate, by_duality
 from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
 
+# Each proof forms a Gram matrix and takes all its eigenvalues. These hold either to seconds.
 _LARGEST_GRAM, _MOST_PRODUCTS = 4000, 2e9
 
 
@@ -41,10 +42,10 @@ def certify(
     residuals = model.residuals(observed)
     objective = objective_of(penalties, model, residuals)
     if objective == 0:
-        return Certificate(0.0, 0.0, 0.0, 0.0, tol)
+        return by_duality(0.0, 0.0, 0.0, tol)
     left = math.sqrt(_scaled_slope(observed, penalties, model, residuals) / (2 * objective))
     lower = min(_lower_bound(observed, penalties, residuals - residuals.mean()), objective)
-    return Certificate(objective, lower, 1 - lower / objective, 0.0, tol, stationarity=left)
+    return by_duality(objective, lower, 1 - lower / objective, tol, stationarity=left)
 
 
 def _lower_bound(observed: Observed, penalties: Penalties, dual: Floats) -> float:

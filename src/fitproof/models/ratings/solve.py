@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 
 from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.verdict import Status, verdict
 from fitproof.models.ratings.alternation import Alternation
 from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
 from fitproof.models.ratings.proof import certify, is_provable, objective_of
 from fitproof.solve.settings import DEFAULT_TOL
-from fitproof.solve.solution import Status
 
 # Either gap moves a prediction far less than the ratings' noise does, so the tight one is sought
 # only while it is cheap.
@@ -43,7 +43,7 @@ def solve(
             continue
         proof = certify(observed, penalties, step.model, tight)
         if proof.optimal:
-            return step.model, proof, "optimal"
+            return step.model, proof, verdict(proof)
         is_fast = is_fast and can_prove and proof.gap < gap / 2
         proof, gap, objective = replace(proof, tol=loose), proof.gap, proof.objective
         is_capped = step.model.rank == most_rank < min(observed.shape)
@@ -51,4 +51,5 @@ def solve(
         if count >= MOST_ROUNDS or (not is_fast and (proof.optimal or is_local)):
             break
         due = 0.6 * math.sqrt(fall / objective)
-    return step.model, proof, "optimal" if proof.optimal else "local" if is_local else "stopped"
+    # Where the optimum can be proved, a stationary point is only on the way to it.
+    return step.model, proof, verdict(proof, is_finished=proof.optimal or is_local)

@@ -10,7 +10,7 @@ from fitproof.display.text import number
 from fitproof.models.ratings.problem import Factorisation
 from fitproof.models.ratings.triples import Triples
 from fitproof.models.ratings.tuning import FEWEST_RATINGS, Validation
-from fitproof.models.results.result import verdict
+from fitproof.models.results.result import verdict_sentence
 from fitproof.solve.solution import Solution
 
 BIASES_ONLY = say("biases only", "仅偏置")
@@ -119,7 +119,7 @@ def _best_items(triples: Triples, model: Factorisation) -> Grid:
 
 def _verdict(solution: Solution, rank: int, rank_limit: int) -> str:
     if solution.status != "local":
-        return verdict(solution)
+        return verdict_sentence(solution)
     left = f"{solution.certificate.stationarity:.1e}"
     if rank == rank_limit:
         english = f"more factors than the limit of {rank} might"
@@ -128,6 +128,7 @@ def _verdict(solution: Solution, rank: int, rank_limit: int) -> str:
         english = "there are too many users and items to prove that no other model does"
         chinese = "用户和物品太多，无法证明全局最优"
     return say(
-        f"Verdict: local. No small change fits better (stationarity {left}), but {english}.",
-        f"结论：局部最优。微调参数已不能改善拟合（平稳性 {left}）；但{chinese}。",
+        f"Verdict: local. To first order no small change fits better (stationarity {left}), but "
+        f"{english}.",
+        f"结论：局部最优。在一阶近似下，微调参数已不能改善拟合（平稳性 {left}）；但{chinese}。",
     )

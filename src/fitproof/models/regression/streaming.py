@@ -38,8 +38,8 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.program.expansion import predictions
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.folds import random_source
-from fitproof.solve.on_dask import watching
 from fitproof.solve.progress import Progress
+from fitproof.solve.streamed import watching
 from fitproof.tables import Table
 from fitproof.tables.formula.design import left_out
 from fitproof.tables.stream.chunks import by_row

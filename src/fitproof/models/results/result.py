@@ -114,13 +114,15 @@ class Result(ABC):
         return for_notebook(self.blocks())
 
 
-def verdict(solution: Solution) -> str:
-    """The certificate in a sentence. Its objective is on the solver's scale, so it is left out."""
+def verdict_sentence(solution: Solution) -> str:
+    """No more than the certificate proves. Its objective, on the solver's scale, is left out."""
     proof = solution.certificate
     if solution.status == "local":
         return say(
-            "Verdict: local. No nearby coefficients fit better; the problem is not convex.",
-            "结论：局部最优。附近没有拟合得更好的系数；该问题不是凸问题，无法证明全局最优。",
+            "Verdict: local. To first order, no small change of the coefficients fits better. The "
+            "problem is not convex, so a better fit is not ruled out.",
+            "结论：局部最优。在一阶近似下，微调系数已不能改善拟合；"
+            "该问题不是凸问题，不排除存在更好的解。",
         )
     if solution.status == "stopped":
         return say(
@@ -133,6 +135,12 @@ def verdict(solution: Solution) -> str:
         if proof.gap > 1e-13
         else say("rounding", "舍入误差")
     )
+    if proof.kind == "exhaustive_search":
+        return say(
+            "Verdict: optimal. An exhaustive search found no coefficients that fit better, to "
+            f"within {reach}.",
+            f"结论：最优。经穷举搜索，在{reach}的范围内，未发现拟合得更好的系数。",
+        )
     return say(
         f"Verdict: optimal. It is proved that no coefficients fit better, to within {reach}.",
         f"结论：最优。已经证明，在{reach}的范围内，没有任何一组系数能拟合得更好。",

@@ -10,7 +10,7 @@ from fitproof.arrays import Indices
 from fitproof.display import text
 from fitproof.display.document import Block, Document, Grid, Paragraph, Section
 from fitproof.display.language import joined, local, say, sentences
-from fitproof.models.results.result import verdict
+from fitproof.models.results.result import verdict_sentence
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import Table
 from fitproof.tables.formula.parsing import parse_formula
@@ -173,7 +173,7 @@ def assembled(
     title: str, data: Section, parts: dict[str, list[Block]], solution: Solution
 ) -> Document:
     """The data, the parts that hold anything, and the certificate."""
-    proof = Section(say("Certificate", "求解结论"), [Paragraph(verdict(solution))])
+    proof = Section(say("Certificate", "求解结论"), [Paragraph(verdict_sentence(solution))])
     body = (Section(local(name), blocks) for name, blocks in parts.items() if blocks)
     return Document(title, [data, *body, proof])
 

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from fitproof.certificate.certificate import Certificate
+from fitproof.certificate.certificate import Certificate, Evidence
+from fitproof.certificate.verdict import Status
 from fitproof.errors import InputError
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import listed, shown
@@ -126,7 +127,7 @@ def record(build: Callable[..., Any], /, **fields: Kind) -> Kind:
     )
 
 
-def with_defaults(kind: Kind, **absent: Any) -> Kind:
+def with_defaults(kind: Kind, /, **absent: Any) -> Kind:
     """A record whose older files lack these entries. Each is given as a file would hold it."""
     return Kind(
         kind.write,
@@ -140,21 +141,41 @@ def part(saved: Any, name: str, kind: Kind, place: str) -> Any:
     return kind.read(saved[name], f"{place}.{name}")
 
 
+def _kind_of_older(solver: str, lower_bound: float, stationarity: float | None) -> Evidence:
+    """Formats 1 and 2 name no kind. Their only non-convex bound is that of a curve under L0."""
+    if stationarity is None:
+        return "duality_gap"
+    if lower_bound == -math.inf:
+        return "stationarity"
+    return "closed_form" if solver == "closed_form" else "exhaustive_search"
+
+
+def _solution(certificate: dict[str, Any], solver: str, **rest: Any) -> Solution:
+    kind = certificate.pop("kind") or _kind_of_older(
+        solver, certificate["lower_bound"], certificate["stationarity"]
+    )
+    return Solution(certificate=Certificate(kind, **certificate), solver=solver, **rest)
+
+
 SOLUTION = record(
-    Solution,
+    _solution,
     x=ARRAY,
     intercept=ARRAY,
-    status=one_of("optimal", "local", "stopped"),
+    status=one_of(*get_args(Status)),
     solver=TEXT,
-    certificate=record(
-        Certificate,
-        objective=NUMBER,
-        lower_bound=NUMBER,
-        gap=NUMBER,
-        violation=NUMBER,
-        tol=NUMBER,
-        feasible=FLAG,
-        stationarity=optional(NUMBER),
+    certificate=with_defaults(
+        record(
+            dict,
+            kind=optional(one_of(*get_args(Evidence))),
+            objective=NUMBER,
+            lower_bound=NUMBER,
+            gap=NUMBER,
+            violation=NUMBER,
+            tol=NUMBER,
+            feasible=FLAG,
+            stationarity=optional(NUMBER),
+        ),
+        kind=None,
     ),
 )
 

@@ -15,7 +15,7 @@ from fitproof.models.regression.presentation.wording import (
     column_labels,
     factors_of,
 )
-from fitproof.models.results.result import grid_of, verdict
+from fitproof.models.results.result import grid_of, verdict_sentence
 from fitproof.models.results.statistics import statistics_of
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import shown
@@ -39,7 +39,7 @@ AFTER_SELECTION = say(
 
 def summarise(fit: FittedRegression) -> list[Block]:
     closing = [*remarks(fit), *[AFTER_SELECTION] * (fit.selection is not None), *fit.notes]
-    closing.append(verdict(fit.solution))
+    closing.append(verdict_sentence(fit.solution))
     if fit.penalty is not None:  # Only here is the objective one that no other number shows.
         closing.append(_certificate(fit.solution))
     return [

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
+from fitproof.certificate.verdict import verdict
 from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.regression.fitting.streamed.source import dealt
 from fitproof.operators.blocks import Block
@@ -173,7 +174,7 @@ class FoldFits:
             tuple(each.certificate for each in found),
             tuple(each.solver for each in found),
             tuple(
-                each.status if step <= _NEAR else "stopped"
+                verdict(each.certificate, is_finished=step <= _NEAR)
                 for each, step in zip(found, self.steps[-1], strict=True)
             ),
         )

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.certificate.dual_repair import repairable
 from fitproof.functions.kinked import GroupNorm
 from fitproof.program.grouped import Grouped
-from fitproof.program.joined import join
 from fitproof.program.limits import limited
 from fitproof.program.point import Point
 from fitproof.program.program import Piece, Program
@@ -28,17 +28,19 @@ def strength_range(
     flat = tuple(limited(piece, 1.0, 0.0) for piece in others if not held[skip:].all())
     program = Program(form.loss, form.penalty.held(held), form.program.pieces + flat)
     start = solve(program)
-    gradient = join(program, start).gradient if program.pieces else start.gradient
+    gradient = repairable(program, start).gradient if program.pieces else start.gradient
     top = _separable_top(direction, diagonal, form.penalty.imbalance(start.theta, gradient))
     for piece, dual in zip(others, (start.duals or [])[len(form.program.pieces) :], strict=False):
         if not piece.is_smooth and dual.u is not None:
             top = max(top, piece.weighted.gauge(dual.u))
+    # The ratios that users know from glmnet. Wide data is fitted exactly long before 1e-4.
     smallest = 1e-4 if form.term is None or len(form.term.y) > np.prod(form.shape) else 1e-2
     squares = (piece for piece in others if piece.is_smooth)
     ridge = sum((p.weight * p.design.squared_norms(p.function.weights) for p in squares), h.l2)
     bends = _bends(form, start)[ridge > 0] / ridge[ridge > 0]
     if not bends.any():
         return top, top * smallest
+    # A ridge never leaves nothing, but at 1,000 times the curvature it leaves a thousandth.
     return top or 1e3 * bends.max(), smallest * min(top or np.inf, bends[bends > 0].min())
 
 
@@ -68,6 +70,7 @@ def _group_top(direction: Program, pull: Floats) -> float:
         return top
     # An L1 penalty shares the work, so the pull can be larger than the norm alone would hold.
     unridged = replace(grouped, l2=0 * grouped.l2)
+    # The search is capped at a million times, where the norm has no part left in it.
     return 1 / unridged.largest_shrink(pull[None], 1e6 / top)
 
 
