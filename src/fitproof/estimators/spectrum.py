@@ -8,10 +8,10 @@ from scipy import linalg
 
 from fitproof.arrays import EPS, Floats, norm
 from fitproof.operators.design import Design
-from fitproof.operators.triangular import Factorisation, safe_cholesky
+from fitproof.operators.triangular import CholeskyFactor, safe_cholesky
 
 
-def centred_root(triangle: Factorisation, intercept: bool) -> Floats:
+def centred_root(triangle: CholeskyFactor, intercept: bool) -> Floats:
     """R with RᵀR = XᵀWX, for X less its means if there is an intercept. Its rows are the rank."""
     root = np.zeros((len(triangle.kept), triangle.size))
     root[:, triangle.kept] = triangle.R
@@ -28,7 +28,7 @@ class SingularValues:
     known_rank: int | None = None
 
     @classmethod
-    def of_tall(cls, triangle: Factorisation, intercept: bool, count: int) -> "SingularValues":
+    def of_tall(cls, triangle: CholeskyFactor, intercept: bool, count: int) -> "SingularValues":
         root = centred_root(triangle, intercept)
         return cls(root, count, len(root))
 

@@ -11,7 +11,7 @@ from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Product
 from fitproof.operators.sparse_factors import bandwidth, symmetric_lu
-from fitproof.operators.triangular import Factorisation, ranked_qr, safe_cholesky
+from fitproof.operators.triangular import CholeskyFactor, ranked_qr, safe_cholesky
 from fitproof.threads import checkpoint, interruptibly
 
 # Conjugate gradients get this many steps before a sparse factorisation helps them, and after.
@@ -27,7 +27,7 @@ class Hessian:
 
     def __init__(self, design: Design, curvature: Curvature, gram: Floats | None = None) -> None:
         self._design, self._curvature, self._gram = design, curvature, gram
-        self._last: tuple[Floats, Factorisation] | None = None
+        self._last: tuple[Floats, CholeskyFactor] | None = None
         self._sparse: tuple[Floats, Product | None] | None = None
 
     # A certificate may use a solver's Hessian, so these three are read-only.
@@ -55,14 +55,14 @@ class Hessian:
         """Whether H is small enough to form."""
         return self.design.is_factorable
 
-    def factor(self, ridge: Floats | None = None, loose: bool = False) -> Factorisation:
+    def factor(self, ridge: Floats | None = None, loose: bool = False) -> CholeskyFactor:
         """Factor H + diag(ridge). An iteration that corrects itself can be `loose` about digits."""
         ridge = np.zeros(self.design.shape[1]) if ridge is None else ridge
         if self._last is None or not np.array_equal(self._last[0], ridge):
             self._last = ridge, self._factorise(ridge, loose)
         return self._last[1]
 
-    def _factorise(self, ridge: Floats, loose: bool) -> Factorisation:
+    def _factorise(self, ridge: Floats, loose: bool) -> CholeskyFactor:
         uncentred = self.curvature.lengths(self.design, self.gram)
         safe = safe_cholesky(self.gram + np.diag(ridge), uncentred, loose)
         if safe is not None:

@@ -20,7 +20,7 @@ DATA_ROUNDING = 32 * EPS
 
 
 @dataclass(frozen=True, eq=False)
-class Factorisation:
+class CholeskyFactor:
     """RᵀR = H on the columns kept. Each other column is a combination of earlier ones.
 
     Attributes
@@ -73,11 +73,11 @@ class Factorisation:
         return theta - null @ np.linalg.lstsq(null[skip:], theta[skip:])[0]
 
 
-def safe_cholesky(gram: Floats, uncentred: Floats, loose: bool = False) -> Factorisation | None:
+def safe_cholesky(gram: Floats, uncentred: Floats, loose: bool = False) -> CholeskyFactor | None:
     """Factor a Gram matrix, unless that would lose digits or hide a redundant column."""
     size, norms = len(gram), np.sqrt(gram.diagonal())
     if size == 0:
-        return Factorisation(gram, 0, np.arange(0), 1.0, True, gram)
+        return CholeskyFactor(gram, 0, np.arange(0), 1.0, True, gram)
     # A column with under four digits above its rounding is left to QR, which can call it redundant.
     if not (norms > 1e4 * DATA_ROUNDING * uncentred).all():
         return None
@@ -89,7 +89,7 @@ def safe_cholesky(gram: Floats, uncentred: Floats, loose: bool = False) -> Facto
     reciprocal = lapack.dpocon(R, 1.0)[0]
     if not reciprocal * _SAFE_CONDITION * (1e4 if loose else 1) > 1:
         return None
-    return Factorisation(
+    return CholeskyFactor(
         R * norms, size, np.arange(size), 1 / reciprocal, True, np.empty((size, 0))
     )
 
@@ -108,7 +108,7 @@ def damped_cholesky(M: Floats, dampings: Sequence[float]) -> tuple[Product, bool
     return lambda g: np.asarray(lapack.dpotrs(R, g)[0]), not failed
 
 
-def ranked_qr(root: Floats, uncentred: Floats) -> Factorisation:
+def ranked_qr(root: Floats, uncentred: Floats) -> CholeskyFactor:
     """Factor rootᵀroot, leaving out each column that earlier ones explain to within rounding."""
     size = root.shape[1]
     R = _upper(root)
@@ -120,7 +120,7 @@ def ranked_qr(root: Floats, uncentred: Floats) -> Factorisation:
     return _skip_redundant(R, uncentred)
 
 
-def _skip_redundant(root: Floats, uncentred: Floats) -> Factorisation:
+def _skip_redundant(root: Floats, uncentred: Floats) -> CholeskyFactor:
     """Gram-Schmidt, twice over, in the columns' own order."""
     size, most = root.shape[1], min(root.shape)
     basis, R, inverse = np.zeros((most, len(root))), np.zeros((most, size)), np.zeros((most, most))
@@ -145,9 +145,9 @@ def _skip_redundant(root: Floats, uncentred: Floats) -> Factorisation:
     return _from_qr(R[:k, kept], inverse[:k, :k], size, np.array(kept, np.intp), combinations)
 
 
-def _from_qr(R: Floats, inverse: Floats, size: int, kept: Indices, rest: Floats) -> Factorisation:
+def _from_qr(R: Floats, inverse: Floats, size: int, kept: Indices, rest: Floats) -> CholeskyFactor:
     condition = (np.linalg.norm(R, axis=0) @ np.abs(inverse)).max(initial=1.0)
-    return Factorisation(np.asfortranarray(R), size, kept, float(condition), False, rest)
+    return CholeskyFactor(np.asfortranarray(R), size, kept, float(condition), False, rest)
 
 
 def _upper(A: Floats) -> Floats:

@@ -40,7 +40,7 @@ class _Place:
     slope: Floats
 
 
-class _Move(NamedTuple):
+class _Probe(NamedTuple):
     """A trial, with the objective's change and the change that the slope promised."""
 
     end: _Place
@@ -49,7 +49,7 @@ class _Move(NamedTuple):
     is_short: bool
 
     @classmethod
-    def of(cls, start: _Place, end: _Place) -> "_Move":
+    def of(cls, start: _Place, end: _Place) -> "_Probe":
         move = end.theta - start.theta
         promised, bend = float(start.slope @ move), float((end.gradient - start.gradient) @ move)
         change = rise(start.value, end.value, promised + bend / 2)
@@ -57,7 +57,7 @@ class _Move(NamedTuple):
         return cls(end, change, promised, bend < -0.1 * promised)
 
 
-class _Bounded:
+class _WithinBounds:
     """Bounds and L1. A step ends at any bound or zero that it would cross."""
 
     def __init__(self, program: Program) -> None:
@@ -81,7 +81,7 @@ class _Bounded:
         return self.at(np.where((self.h.l1 > 0) & (theta * side < 0), 0.0, theta))
 
 
-class _Manifold(_Bounded):
+class _Manifold(_WithinBounds):
     """Orthonormal coefficients after any intercepts. A step ends at its polar factor."""
 
     def __init__(self, program: Program) -> None:
@@ -105,7 +105,7 @@ class QuasiNewton(LocalDescent):
 
     name = "quasi_newton"
     description = "limited-memory BFGS steps that stop at bounds and zeros"
-    _ground = _Bounded
+    _ground = _WithinBounds
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -166,7 +166,7 @@ class StiefelDescent(QuasiNewton):
         yield from super().run(program, self.loss.at(first.theta), tol)
 
 
-def _direction(ground: _Bounded, place: _Place, memory: InverseHessian) -> Floats:
+def _direction(ground: _WithinBounds, place: _Place, memory: InverseHessian) -> Floats:
     """With no curvature known, a steepest step of a tenth of θ's size."""
     if (way := memory.direction(place.slope, ground.free_part(place))) is not None:
         return way
@@ -174,11 +174,11 @@ def _direction(ground: _Bounded, place: _Place, memory: InverseHessian) -> Float
     return np.asarray(way / np.abs(way).max() * (0.1 * np.abs(place.theta).max() or 1.0))
 
 
-def _search(ground: _Bounded, place: _Place, step: Floats) -> _Place | None:
+def _search(ground: _WithinBounds, place: _Place, step: Floats) -> _Place | None:
     """Shorten a step until it gains enough, or lengthen it while the slope stays as steep."""
 
-    def move(length: float) -> _Move:
-        return _Move.of(place, ground.moved(place, length * step))
+    def move(length: float) -> _Probe:
+        return _Probe.of(place, ground.moved(place, length * step))
 
     if not np.isfinite(step).all():
         return None

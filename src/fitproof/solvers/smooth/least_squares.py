@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, norm
-from fitproof.operators.triangular import Factorisation
+from fitproof.operators.triangular import CholeskyFactor
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point
 from fitproof.program.program import Program
@@ -42,7 +42,7 @@ class DirectLeastSquares(Solver):
         yield from self._refine(theta, penalty.l2, factor, exactly)
 
     def _refine(
-        self, theta: Floats, ridge: Floats, factor: Factorisation, exactly: bool
+        self, theta: Floats, ridge: Floats, factor: CholeskyFactor, exactly: bool
     ) -> Iterator[Point]:
         """Each step gains as many digits as the factor holds, up to those of the gradient."""
         loss, last = self.loss, np.inf

@@ -74,7 +74,7 @@ class DualBlock(ABC):
         return np.full(len(values), values.mean())
 
 
-class _Norms(DualBlock):
+class _NormBlock(DualBlock):
     """A sum of lengths, each with a factor."""
 
     @abstractmethod
@@ -105,7 +105,7 @@ class _Norms(DualBlock):
         return np.asarray(u * outside / np.sqrt((u * u / self.sigma) @ outside))
 
 
-class Entries(_Norms):
+class EntryBlock(_NormBlock):
     """A `Piecewise` function."""
 
     def _lengths(self, v: Floats) -> tuple[Floats, Floats, Floats]:
@@ -120,7 +120,7 @@ class Entries(_Norms):
         return values
 
 
-class Groups(_Norms):
+class GroupBlock(_NormBlock):
     """A `GroupNorm`."""
 
     def _lengths(self, v: Floats) -> tuple[Floats, Floats, Floats]:
@@ -144,7 +144,7 @@ class Groups(_Norms):
         return np.asarray((np.bincount(groups, values) / np.bincount(groups))[groups])
 
 
-class Largest(DualBlock):
+class MaxBlock(DualBlock):
     """A `MaxAbs`."""
 
     def resolve(self, z: Floats) -> Floats:
@@ -165,7 +165,7 @@ class Largest(DualBlock):
         return Bend(base, lost=lost, groups=np.zeros(len(u), np.intp))
 
 
-class Spectral(DualBlock):
+class SpectralBlock(DualBlock):
     """A function of singular values or eigenvalues. It takes first-order steps only.
 
     Attributes
@@ -270,11 +270,11 @@ class SmoothBlock(DualBlock):
 
 
 KINKED: dict[type, Callable[[Piece], DualBlock]] = {
-    Piecewise: Entries,
-    GroupNorm: Groups,
-    MaxAbs: Largest,
-    NuclearNorm: Spectral,
-    SemidefiniteCone: Spectral,
+    Piecewise: EntryBlock,
+    GroupNorm: GroupBlock,
+    MaxAbs: MaxBlock,
+    NuclearNorm: SpectralBlock,
+    SemidefiniteCone: SpectralBlock,
 }
 
 

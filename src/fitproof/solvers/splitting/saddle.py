@@ -7,7 +7,7 @@ from fitproof.operators.implicit import PROBES, pooled
 from fitproof.operators.sparse import Identity
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Program
-from fitproof.solvers.splitting.blocks import DualBlock, Spectral, block_of
+from fitproof.solvers.splitting.blocks import DualBlock, SpectralBlock, block_of
 
 
 class Saddle:
@@ -95,12 +95,13 @@ class Saddle:
         theta = theta.copy()
         pairs = zip(self.blocks, duals, strict=True)
         for block, u in sorted(
-            pairs, key=lambda pair: (not isinstance(pair[0], Spectral), pair[0].piece.is_constraint)
+            pairs,
+            key=lambda pair: (not isinstance(pair[0], SpectralBlock), pair[0].piece.is_constraint),
         ):
             piece = block.piece
             if piece.is_smooth or piece.diagonal is None or piece.offset is not None:
                 continue
-            if isinstance(block, Spectral):
+            if isinstance(block, SpectralBlock):
                 is_own = isinstance(piece.transform, Identity)
                 if is_own and block.primal is not None:  # Exact zeros come before an exact rank.
                     own = theta[-len(u) :]

@@ -12,7 +12,7 @@ from fitproof.operators.stacked import Stacked
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
 from fitproof.solvers.solver import Solver
-from fitproof.solvers.splitting.blocks import KINKED, Spectral
+from fitproof.solvers.splitting.blocks import KINKED, SpectralBlock
 from fitproof.solvers.splitting.first_order import HybridGradient
 from fitproof.solvers.splitting.multipliers import Multipliers
 from fitproof.solvers.splitting.saddle import Saddle
@@ -69,7 +69,7 @@ class PrimalDual(Solver):
 
 
 def _is_spectral(saddle: Saddle) -> bool:
-    return any(isinstance(block, Spectral) for block in saddle.blocks)
+    return any(isinstance(block, SpectralBlock) for block in saddle.blocks)
 
 
 def _first_order_rounds(saddle: Saddle) -> int:

@@ -9,7 +9,7 @@ from fitproof.operators.design import Design
 from fitproof.operators.hessian import conjugate_gradients
 from fitproof.operators.stacked import Stacked
 from fitproof.operators.triangular import damped_cholesky
-from fitproof.solvers.splitting.blocks import Bend, Entries
+from fitproof.solvers.splitting.blocks import Bend, EntryBlock
 from fitproof.solvers.splitting.saddle import Saddle
 
 Terms = list[tuple[Design, Bend]]
@@ -45,7 +45,7 @@ def restored(saddle: Saddle, theta: Floats) -> Floats:
     linear = [
         b
         for b in saddle.blocks
-        if isinstance(b, Entries) and b.piece.is_constraint and b.limit is None
+        if isinstance(b, EntryBlock) and b.piece.is_constraint and b.limit is None
     ]
     if not linear:
         return theta
