@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from online.objectives import sample
+from models.online.objectives import sample
 from scipy import sparse
 
 import fitproof as fp

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from online.objectives import sample
+from models.online.objectives import sample
 from scipy import sparse
 from sklearn.base import clone
 

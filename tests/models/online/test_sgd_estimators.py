@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from online.objectives import LOSSES, MARGINS, least, reached, sample
+from models.online.objectives import LOSSES, MARGINS, least, reached, sample
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.utils.estimator_checks import check_estimator

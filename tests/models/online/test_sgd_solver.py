@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from online.objectives import sample
+from models.online.objectives import sample
 from scipy import sparse
 
 import fitproof as fp
