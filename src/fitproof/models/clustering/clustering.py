@@ -16,7 +16,6 @@ from fitproof.display.document import (
     Grid,
     Heading,
     Paragraph,
-    Picture,
     Section,
 )
 from fitproof.display.figures import short
@@ -99,6 +98,8 @@ class Clustering(Result):
     points: Points | None
     place_labels: Indices
     measured: Measurements | None
+
+    _caption = say("The clusters, and the smallest eigenvalues", "聚类结果与最小的特征值")
 
     @property
     def scaling(self) -> Scaling:
@@ -194,14 +195,6 @@ class Clustering(Result):
             "取 λ 最小的若干特征向量 v 作为样本的坐标，再用 k 均值法分类。",
         )
         return [Equation([_EIGENPROBLEMS[self.request.laplacian]]), Paragraph(meaning)]
-
-    def _pictures(self) -> list[Block]:
-        return [
-            Picture(
-                self.plot,
-                say("The clusters, and the smallest eigenvalues", "聚类结果与最小的特征值"),
-            )
-        ]
 
     def plot(self) -> "Figure":
         """Draw the points by cluster, and the eigenvalues with the gap that was used.
