@@ -119,7 +119,8 @@ class Grouped(Separable):
                 return shrink
             rates = self.sums(_ratio(self._beyond(shrink * v) * v, self.scale**2))[over]
             step = ((pulls - self.factors)[over] * (pulls[over] / rates)).max()
-            # A step that nearly cancels the shrink is only known to that much rounding.
+            # A step that nearly cancels the shrink is only known to that much rounding, so none
+            # may cost more than three digits.
             shrink = max(shrink - step, 1e-3 * shrink) * (1 - 4 * EPS)
         return 0.0
 

@@ -19,7 +19,9 @@ from fitproof.operators.triangular import safe_cholesky, tall_qr
 from fitproof.program.point import WILD, Point, Prediction, SmoothLoss, holds_wild
 from fitproof.threads import checkpoint, map_threads
 
+# A summary costs n·p² once. With more columns, a sparse solve's few passes of n·p are cheaper.
 _SUMMARY_COLUMNS = 500
+# A pass over so few entries, 256 kB, takes about as long as the calls that start it.
 _SMALL_ENTRIES = 1 << 15
 
 

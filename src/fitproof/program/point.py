@@ -255,6 +255,7 @@ class SmoothLoss:
     def evaluate(self, theta: Floats) -> Point:
         """The point with its gradient, from one pass over the data."""
         point, matrix = self.at(theta), self.design.matrix
+        # Smaller data may still be in a cache for the second product.
         is_large = matrix.stored > 16 * _FUSED_ENTRIES and matrix.shape[0] > matrix.shape[1]
         if is_large and self.is_rowwise and not matrix.is_sparse:
             self._fill_by_blocks(point)

@@ -10,8 +10,11 @@ from fitproof.threads import own_threads, split, sum_threads
 
 # A copy of more than this share of dense data would cost more memory than it saves time.
 _LARGEST_SHARE = 0.32
+# A copy of so few entries, 16 MB, is of no concern, whatever its share.
 _ANY_SHARE = 1 << 21
+# Among so few columns, choosing some costs more calls than it saves work.
 _ALWAYS_WHOLE = 64
+# A smaller copy, under 4 MB, is still in a cache when it is read a second time.
 _SINGLE_READ_ENTRIES = 1 << 19
 # Within this share of the loss's unit, slopes taken as linear err by a twentieth of their change.
 _SHORT_STEP = 0.1
@@ -64,6 +67,7 @@ class Restriction:
         slots = np.concatenate([reused, used + np.arange(len(columns) - len(reused))])
         self.columns = np.concatenate([self.columns, columns[len(reused) :]])
         self.columns[slots] = columns
+        self.columns.setflags(write=False)  # `lift` believes them.
         if design.matrix.is_sparse:
             self.loss = self.whole.on(design.columns(self.columns))
         elif len(self.columns) > max(

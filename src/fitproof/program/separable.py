@@ -81,12 +81,15 @@ class Separable:
         """The target, with whatever would pass a kink on the way from θ left on that kink."""
         return self.project(np.where((theta * target < 0) & (self.l1 > 0), 0.0, target))
 
+    def next_kinks(self, theta: Floats, step: Floats) -> tuple[Floats, Floats]:
+        """The zero or bound that each entry meets first along a step, and at what share of it."""
+        kinks = np.where(step > 0, self.upper, self.lower)
+        kinks[(self.l1 > 0) & (theta * step < 0) & (np.abs(theta) < np.abs(kinks - theta))] = 0
+        return kinks, np.divide(kinks - theta, step, np.full(len(step), np.inf), where=step != 0)
+
     def first_kink(self, theta: Floats, step: Floats) -> float:
         """The share of a step from θ at which it first meets a kink, or infinity."""
-        ends = np.where(step > 0, self.upper, self.lower)
-        crossing = (self.l1 > 0) & (theta * step < 0) & (np.abs(theta) < np.abs(ends - theta))
-        ends[crossing] = 0
-        return float(((ends - theta)[step != 0] / step[step != 0]).min(initial=np.inf))
+        return float(self.next_kinks(theta, step)[1].min(initial=np.inf))
 
     def interior(self, theta: Floats) -> Mask:
         """Where h is smooth at θ."""

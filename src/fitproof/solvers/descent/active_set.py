@@ -11,6 +11,13 @@ from fitproof.program.separable import Separable
 from fitproof.solvers.solver import Solver, not_kinked
 from fitproof.solvers.steps.line_search import is_lower, objective, search
 
+# Steps that gain only rounding may still swap a column, so a few are allowed in a row.
+_IDLE_STEPS = 3
+# Each try at freeing a coefficient costs a QR factor. Where the strongest fail, the pull is noise.
+_CANDIDATES = 10
+# A null direction is known to about half the digits, so a smaller slope along it may be none.
+_SLOPE_OF_RAY = 1e-9
+
 
 class ActiveSet(Solver):
     """Newton steps on the coefficients off their kinks, which come and go one at a time."""
@@ -26,6 +33,7 @@ class ActiveSet(Solver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         penalty = program.penalty
         point, idle = self.loss.evaluate_closely(start.theta), 0
+        # A backstop against cycling, which lets each coefficient come and go several times.
         for _ in range(100 + 10 * self.loss.size):
             moved = self._step(point, penalty, entering=None)
             if moved is None or not _gains(point, moved, penalty):
@@ -34,7 +42,7 @@ class ActiveSet(Solver):
             idle = 0 if moved and _gains(point, moved, penalty) else idle + 1
             point = moved or point
             yield point
-            if moved is None or idle > 3:
+            if moved is None or idle > _IDLE_STEPS:
                 return
 
     def _enter(self, point: Point, penalty: Separable) -> Point | None:
@@ -42,7 +50,7 @@ class ActiveSet(Solver):
         pull = penalty.imbalance(point.theta, self._settled_gradient(point, penalty))
         scale = self.loss.norms * self.loss.dual_norm(point.prediction.slope)
         candidates = np.flatnonzero((pull > 4 * EPS * scale) & ~penalty.interior(point.theta))
-        for column in candidates[np.argsort(-pull[candidates] / scale[candidates])][:10]:
+        for column in candidates[np.argsort(-pull[candidates] / scale[candidates])][:_CANDIDATES]:
             moved = self._step(point, penalty, int(column))
             if moved is not None and moved.theta[column] != point.theta[column]:
                 return moved
@@ -68,10 +76,7 @@ class ActiveSet(Solver):
         step, is_ray = self._direction(point, active, gradient[active] + bend, bend, part.l2)
         if entering is not None and step[-1] * (pull[entering] - bend[-1]) <= 0:
             return None
-        kinks = np.where(step > 0, part.upper, part.lower)
-        crossing = (part.l1 > 0) & (theta * step < 0) & (np.abs(theta) < np.abs(kinks - theta))
-        kinks[crossing] = 0
-        room = np.divide(kinks - theta, step, out=np.full(len(step), np.inf), where=step != 0)
+        kinks, room = part.next_kinks(theta, step)
         length = room.min(initial=np.inf if is_ray else 1.0)
         if not np.isfinite(length):
             return None
@@ -87,7 +92,7 @@ class ActiveSet(Solver):
         """The Newton step, or else a ray that leaves the loss alone and lowers the penalty."""
         triangle = self.loss.hessian(point, active).factor(ridge)
         for ray in triangle.null_space().T:
-            if abs(ray @ bend) > 1e-9 * (np.abs(ray) @ np.abs(bend)):
+            if abs(ray @ bend) > _SLOPE_OF_RAY * (np.abs(ray) @ np.abs(bend)):
                 return -np.sign(ray @ bend) * ray, True
         return triangle.solve(-slope), False
 

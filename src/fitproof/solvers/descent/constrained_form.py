@@ -1,4 +1,4 @@
-"""Read a constrained program as a trade between a smooth loss and a separable penalty."""
+"""Read a program as a smooth loss and a separable penalty, one of them under a limit."""
 
 import math
 from dataclasses import dataclass, replace
@@ -34,19 +34,19 @@ class ConstrainedForm:
 
 
 def dual_of(
-    piece: Piece, trade: ConstrainedForm, weight: float, point: Point, slope: Floats
+    piece: Piece, form: ConstrainedForm, weight: float, point: Point, slope: Floats
 ) -> Dual:
     if piece.diagonal is None:  # The loss, under its limit.
         worth = 1 / weight if weight else 0.0
-        if trade.is_norm:
-            worth /= math.sqrt(2 * trade.varied.value(point.theta)) or 1.0
+        if form.is_norm:
+            worth /= math.sqrt(2 * form.varied.value(point.theta)) or 1.0
         return Dual(None if piece.is_smooth else worth * slope, worth)
     if piece.is_smooth:
         return Dual(None, weight)
     z, skip = piece.argument(point.theta), len(point.theta) - len(piece.diagonal)
-    if trade.limits_loss:
+    if form.limits_loss:
         return Dual(piece.weighted.steepness(len(z)) * z / (norm(z) or 1.0))
-    pull = -point.gradient - trade.fixed.nearest_slope(point.theta, -point.gradient)
+    pull = -point.gradient - form.fixed.nearest_slope(point.theta, -point.gradient)
     is_limited = piece.function.steepness(len(z)) * piece.diagonal != 0
     u = np.divide(pull[skip:], piece.diagonal, out=0 * z, where=is_limited)
     return Dual(u, piece.function.gauge(u) * (1 + EPS)) if weight else Dual(0 * z)
@@ -70,7 +70,7 @@ def _as_separable(piece: Piece, size: int, limit: float) -> tuple[Separable, flo
     return None
 
 
-def trade_of(program: Program) -> ConstrainedForm | None:
+def constrained_form(program: Program) -> ConstrainedForm | None:
     limited = [piece for piece in program.pieces if piece.is_constraint]
     others = [piece for piece in program.pieces if not piece.is_constraint]
     if len(limited) != 1 or len(others) > 1:

@@ -22,8 +22,14 @@ from fitproof.solvers.solver import Solver
 from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
 from fitproof.solvers.steps.gram_quadratic import GramQuadratic
 
+# The first is a backstop. The error does not fall evenly while rows come and go, so it has many
+# rounds in which to fall by a tenth.
 _ROUNDS, _PATIENCE = 2000, 40
+# A Gram matrix of so many rows takes 32 MB, and is made anew in every round.
 _GRAM_ROWS = 2000
+# The gap adds up every row's error, so each must be well within the tolerance, and a round's own
+# solve a digit further.
+_OF_TOL = 1e-4
 
 
 class DualDescent(Solver):
@@ -47,6 +53,7 @@ class DualDescent(Solver):
         (n, p), matrix = piece.design.shape, piece.design.matrix
         if not matrix.is_explicit:
             return "it would make an operator dense"
+        # The interior-point method forms p × p matrices, which are cheap for few or dense columns.
         is_tall = p <= 300 or (p <= n / 4 and p <= 1500 and not matrix.is_sparse)
         return "the data are tall" if is_tall else None
 
@@ -70,10 +77,10 @@ class DualDescent(Solver):
             imbalance, unit = box.imbalance(u, -z), np.abs(z - offset).mean() + np.abs(z).mean()
             error = max(imbalance.max(), abs(drift)) / (unit or 1.0)
             least, idle = min(least, error), 0 if error < 0.9 * least else idle + 1
-            if error <= 1e-4 * tol or idle >= _PATIENCE:
+            if error <= _OF_TOL * tol or idle >= _PATIENCE:
                 return
             rows = np.flatnonzero((imbalance > 0) | box.interior(u))
-            u[rows] = _minimize(piece.design, rows, softness, u, -z, box, 1e-5 * tol * unit)
+            u[rows] = _minimize(piece.design, rows, softness, u, -z, box, _OF_TOL / 10 * tol * unit)
 
 
 def _is_loss(piece: Piece) -> bool:
@@ -96,6 +103,7 @@ def _minimize(
         turned = Design.of(SparseMatrix(scaled.T))
     else:
         turned = Design.of(DenseMatrix((part.dense() * np.sqrt(softness)).T))
+    # A Gram matrix must fit a cache, or be no larger than what some sweeps would read.
     is_small = len(rows) <= _GRAM_ROWS and len(rows) ** 2 <= max(16 * turned.matrix.stored, 1 << 18)
     model = (GramQuadratic if is_small else ColumnQuadratic)(turned, Diagonal(None))
     u, gradient, box = u[rows], gradient[rows], box.take(rows)

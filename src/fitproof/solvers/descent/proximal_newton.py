@@ -91,10 +91,12 @@ class ProximalNewton(Solver, Generic[Penalty]):
         elif not working.is_complete:
             working.admit_pulled(penalty, start)
         restricted = working.restricted(penalty)
-        guess = self._guess(working, restricted, start)
+        guess, self._latest = self._guess(working, restricted, start), None
         for reached in self._descend(working, restricted, guess, tol):
-            self._latest, lifted = reached, working.part.lift(reached)
-            yield self.loss.own(lifted)
+            if reached is not self._latest:
+                self._latest, lifted = reached, working.part.lift(reached)
+                offered = self.loss.own(lifted)
+            yield offered
         self._history = [*self._history[-1:], (program.strength, lifted)]
 
     def _guess(self, working: WorkingSet[Penalty], penalty: Penalty, start: Point) -> Iterate:
@@ -109,7 +111,7 @@ class ProximalNewton(Solver, Generic[Penalty]):
             if is_linear and older.has_gradient and (penalty.project(ahead) == ahead).all():
                 return _continued(older, newer, ahead, ratio)
             theta = np.where(penalty.interior(theta), penalty.stopped(theta, ahead), theta)
-        theta = penalty.project(theta)
+        theta = penalty.project(theta)  # A blank column is held, wherever it started.
         for known in (self._latest, start if start.has_gradient else None):
             if known is not None and known.loss is part.loss and (known.theta == theta).all():
                 return known

@@ -11,7 +11,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import Program
-from fitproof.solvers.descent.constrained_form import ConstrainedForm, dual_of, trade_of
+from fitproof.solvers.descent.constrained_form import ConstrainedForm, constrained_form, dual_of
 from fitproof.solvers.descent.coordinates import CoordinateDescent, GramDescent
 from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton
@@ -26,8 +26,15 @@ _PENALISED: tuple[type[Solver], ...] = (
     GramDescent,
     CoordinateDescent,
 )
-_SEARCH_STEPS = 100
+# Backstops. Bisection alone would exhaust a weight's digits sooner, and a run doubles its columns.
+_SEARCH_STEPS, _RUNS = 100, 50
+# The limit must be met to nine digits, and the secant takes differences of the inner answers.
 _INNER_TOL = 1e-12
+# Shares of the strongest weight. Below the first, the limit may never bind, so the path's end is
+# tried. Below the second, the penalty is lost in the gradient's rounding.
+_WEAK, _VANISHED = 1e-3, 1e-14
+# Rounding, grown by a solve: in a coefficient beside the largest, and in the loss of an exact fit.
+_LEFTOVER, _EXACT_FIT = 1e-11, 1e4
 
 
 class WeightSearch(Solver):
@@ -45,31 +52,32 @@ class WeightSearch(Solver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        trade = trade_of(program)
-        if trade is None:
+        form = constrained_form(program)
+        if form is None:
             return "it is for a smooth loss and an L1 or L2 term, one under a limit"
-        reasons = [kind.decline(trade.at(1.0)) for kind in _PENALISED]
+        reasons = [kind.decline(form.at(1.0)) for kind in _PENALISED]
         return reasons[-1] if all(reasons) else None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
-        trade, self._inner = trade_of(program), {}
-        assert trade is not None
-        search = self._search(trade, start.theta)
+        form, self._inner = constrained_form(program), {}
+        assert form is not None
+        search = self._search(form, start.theta)
         try:
             while True:
                 yield program.loss.at(next(search).theta)
         except StopIteration as stop:
             weight, point, slope = stop.value
         answer = point if point.loss is program.loss else program.loss.at(point.theta)
-        answer.duals = [dual_of(piece, trade, weight, point, slope) for piece in program.pieces]
+        answer.duals = [dual_of(piece, form, weight, point, slope) for piece in program.pieces]
         yield answer
 
     def _solve(self, program: Program, point: Point) -> Point:
         kind = next(kind for kind in _PENALISED if kind.decline(program) is None)
         solver = self._inner[kind] = self._inner.get(kind) or kind(program.loss)
-        for _ in range(50):
+        for _ in range(_RUNS):
             before = program.objective(point)
             *_, point = solver.run(program, point, _INNER_TOL)
+            # A pull within the nine digits that the limit is met to is not worth another run.
             if solver.is_finished(program, point, 1e3 * _INNER_TOL):
                 break
             if not is_lower(program.objective(point), before):
@@ -77,44 +85,44 @@ class WeightSearch(Solver):
         return point
 
     def _search(
-        self, trade: ConstrainedForm, theta: Floats
+        self, form: ConstrainedForm, theta: Floats
     ) -> Generator[Point, None, tuple[float, Point, Floats]]:
         """Gives the weight, the point, and the loss's slope that goes with that weight."""
-        varied, loss = trade.varied, trade.loss
-        held = Program(loss, trade.fixed.held((varied.l1 > 0) | (varied.l2 > 0)))
+        varied, loss = form.varied, form.loss
+        held = Program(loss, form.fixed.held((varied.l1 > 0) | (varied.l2 > 0)))
         point = self._solve(held, loss.at(held.penalty.project(theta)))
-        first = weight = _strongest(trade, point)
-        if weight == 0 or (trade.limits_loss and point.value <= trade.limit):
-            return math.inf if trade.limits_loss else 0.0, point, point.prediction.slope
+        first = weight = _strongest(form, point)
+        if weight == 0 or (form.limits_loss and point.value <= form.limit):
+            return math.inf if form.limits_loss else 0.0, point, point.prediction.slope
         # A lasso's L1 norm is piecewise linear in the weight, and its squared error in the square.
-        power = 2 if trade.limits_loss else 1
-        tried = [(weight**power, trade.level(point) - trade.limit)] * varied.has_l1
+        power = 2 if form.limits_loss else 1
+        tried = [(weight**power, form.level(point) - form.limit)] * varied.has_l1
         for _ in range(_SEARCH_STEPS):
-            weight = _next_try(tried, trade.limits_loss, first**power) ** (1 / power)
-            point = self._solve(trade.at(weight), point)
+            weight = _next_try(tried, form.limits_loss, first**power) ** (1 / power)
+            point = self._solve(form.at(weight), point)
             yield point
-            tried.append((weight**power, trade.level(point) - trade.limit))
-            if abs(tried[-1][1]) <= 1e-12 * trade.limit or tried[-1][0] in dict(tried[:-1]):
+            tried.append((weight**power, form.level(point) - form.limit))
+            if abs(tried[-1][1]) <= _INNER_TOL * form.limit or tried[-1][0] in dict(tried[:-1]):
                 break
             is_bracketed = len({miss > 0 for _, miss in tried}) > 1
-            is_near_zero = weight < (first if trade.limit == 0 else 1e-3 * first)
+            is_near_zero = weight < (first if form.limit == 0 else _WEAK * first)
             if is_near_zero and not is_bracketed:
-                exact = _without_penalty(trade, point, weight)
+                exact = _without_penalty(form, point, weight)
                 if exact is not None:
-                    return weight * trade.limits_loss, exact, point.prediction.slope
-                if weight < 1e-14 * first:
-                    point = point if trade.limits_loss else self._solve(trade.at(0.0), point)
-                    return weight * trade.limits_loss, point, point.prediction.slope
+                    return weight * form.limits_loss, exact, point.prediction.slope
+                if weight < _VANISHED * first:
+                    point = point if form.limits_loss else self._solve(form.at(0.0), point)
+                    return weight * form.limits_loss, point, point.prediction.slope
         return weight, point, point.prediction.slope
 
 
-def _strongest(trade: ConstrainedForm, point: Point) -> float:
+def _strongest(form: ConstrainedForm, point: Point) -> float:
     """The weight at which an L1 penalty leaves nothing, or at which a ridge halves the fit."""
-    varied, pull = trade.varied, trade.fixed.imbalance(point.theta, point.gradient)
+    varied, pull = form.varied, form.fixed.imbalance(point.theta, point.gradient)
     if varied.has_l1:
         return float((pull[varied.l1 > 0] / varied.l1[varied.l1 > 0]).max())
     ridged = varied.l2 > 0
-    bends = trade.loss.stiffness(point) * trade.loss.norms[ridged] ** 2
+    bends = form.loss.stiffness(point) * form.loss.norms[ridged] ** 2
     return float((bends / varied.l2[ridged]).max())
 
 
@@ -128,6 +136,7 @@ def _next_try(tried: list[tuple[float, float]], rises: bool, first: float) -> fl
     (a, miss_a), (b, miss_b) = tried[-2:][0], tried[-1]
     root = b - miss_b * (b - a) / (miss_b - miss_a) if miss_a != miss_b else -1.0
     if low == 0:
+        # The weight falls about threefold at first (where it rises, this is its square).
         warm = high * (0.1 if rises else 0.3) ** max(1, len(tried) / 4)
         return max(root if root < high else 0, warm)
     if math.isinf(high):
@@ -136,10 +145,10 @@ def _next_try(tried: list[tuple[float, float]], rises: bool, first: float) -> fl
     return root if low < root < high and not is_slow else math.sqrt(low * high)
 
 
-def _without_penalty(trade: ConstrainedForm, point: Point, weight: float) -> Point | None:
+def _without_penalty(form: ConstrainedForm, point: Point, weight: float) -> Point | None:
     """Follow a least-squares path to a weight of zero, if this last piece ends in an exact fit."""
-    loss, penalty = trade.loss, trade.at(weight).penalty
-    if not loss.is_quadratic or trade.fixed.has_l1 or trade.fixed.has_l2 or not trade.varied.has_l1:
+    loss, penalty = form.loss, form.at(weight).penalty
+    if not loss.is_quadratic or form.fixed.has_l1 or form.fixed.has_l2 or not form.varied.has_l1:
         return None
     end = point
     for _ in range(2):  # The second round leaves out what the first brought to zero.
@@ -149,11 +158,11 @@ def _without_penalty(trade: ConstrainedForm, point: Point, weight: float) -> Poi
             gradient = hessian.design.adjoint(loss.at(theta).prediction.slope)
             theta[active] -= hessian.solve(gradient, np.zeros(len(active))).direction
         sizes = loss.norms * np.abs(theta)
-        theta[(sizes < 1e-11 * sizes.max()) & (penalty.l1 > 0)] = 0
+        theta[(sizes < _LEFTOVER * sizes.max()) & (penalty.l1 > 0)] = 0
         end = loss.at(theta)
     changes_sign = ((end.theta * point.theta < 0) & (penalty.l1 > 0)).any()
     leaves_bounds = (penalty.project(end.theta) != end.theta).any()
-    if changes_sign or leaves_bounds or not end.value <= 1e4 * loss.rounding(end):
+    if changes_sign or leaves_bounds or not end.value <= _EXACT_FIT * loss.rounding(end):
         return None
-    meets_limit = trade.limit == 0 or (not trade.limits_loss and trade.level(end) <= trade.limit)
+    meets_limit = form.limit == 0 or (not form.limits_loss and form.level(end) <= form.limit)
     return end if meets_limit else None

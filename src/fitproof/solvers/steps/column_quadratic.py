@@ -7,10 +7,13 @@ from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.program.separable import Separable
-from fitproof.solvers.steps.quadratic import Quadratic, stacked
+from fitproof.solvers.steps.quadratic import Quadratic, shortened, stacked
 
 # About a tenth of a second of work on the entries.
 _ENTRIES_AT_A_TIME = 1e8
+# Sweeps find most zeros early and then crawl. Conjugate gradients do not crawl, but their work is
+# lost if the zeros were wrong, so they too stop for a new look.
+_SWEEPS, _CONJUGATE_STEPS = 8, 50
 
 
 class ColumnQuadratic(Quadratic):
@@ -43,6 +46,7 @@ class ColumnQuadratic(Quadratic):
     ) -> Floats:
         x = self._sweep(theta, gradient, penalty, allowed)
         gradient = gradient + Hessian(self.design, self.curvature).times(x - theta)
+        # Later moves of a sweep disturb the earlier ones, which is not worth a Newton step.
         if (penalty.imbalance(x, gradient) <= 2 * allowed).all():
             return x
         return self._move_active(x, gradient, penalty, allowed)
@@ -59,7 +63,7 @@ class ColumnQuadratic(Quadratic):
         model = *self._columns, self._weights, self._sums, self._bends
         response = np.zeros(len(self._weights))
         follow = sweep(
-            *model, x[first:], slopes, part, allowed[first:], response, min(8, self._passes)
+            *model, x[first:], slopes, part, allowed[first:], response, min(_SWEEPS, self._passes)
         )
         x[:first] += settle + follow
         return x
@@ -72,13 +76,7 @@ class ColumnQuadratic(Quadratic):
         part, start = penalty.take(active), x[active]
         hessian = Hessian(self.design.columns(active), self.curvature)
         slope = gradient[active] + part.nearest_slope(start, start)
-        step = hessian.iterate(-slope, part.l2, allowed[active], min(50, self._passes)).direction
-        for _ in range(12):
-            trial = part.project(start + step)
-            trial[(trial * start < 0) & (part.l1 > 0)] = 0
-            change = trial - start
-            if change @ (slope + 0.5 * (hessian.times(change) + part.l2 * change)) < 0:
-                x[active] = trial
-                break
-            step /= 2
+        limit = min(_CONJUGATE_STEPS, self._passes)
+        step = hessian.iterate(-slope, part.l2, allowed[active], limit).direction
+        x[active] = shortened(hessian.times, start, gradient[active], part, step)
         return x

@@ -9,6 +9,10 @@ from fitproof.operators.design import Design
 from fitproof.program.separable import Separable
 from fitproof.solvers.steps.quadratic import Quadratic, gram_rows, stacked
 
+# A column with less than this share of its square outside the others' span multiplies an imbalance
+# by a thousand or more on its way to the coefficients. With the second, it is their rounding.
+_DELICATE, _DEPENDENT = 1e-3, 1e-12
+
 
 class GramQuadratic(Quadratic):
     """Minimised exactly, so ill-conditioning costs no time."""
@@ -26,16 +30,18 @@ class GramQuadratic(Quadratic):
 
     @property
     def refresh_cost(self) -> float:
+        # A product for each column, but a matrix product does some tens in the time of one pass.
         return self.design.shape[1] / 30
 
     @property
     def is_delicate(self) -> bool:
         members = self._members[: self._count]
         pivots = self._R.diagonal()[: self._count]
-        return bool((pivots**2 < 1e-3 * self._H.diagonal()[members]).any())
+        return bool((pivots**2 < _DELICATE * self._H.diagonal()[members]).any())
 
     def change_columns(self, design: Design, slots: Indices) -> Quadratic:
         size = design.shape[1]
+        # By symmetry, the whole matrix costs as much as half its rows.
         if design.matrix.is_sparse or 2 * len(slots) > size:
             return GramQuadratic(design, self.curvature)
         self._replaced = np.append(self._replaced, slots)
@@ -71,6 +77,7 @@ class GramQuadratic(Quadratic):
             self._R = _grown(self._R[: self._count, : self._count], len(theta))
             self._members = np.resize(self._members, len(self._R))
         active = np.flatnonzero(penalty.interior(theta))
+        # An update reads the whole factor for one column. LAPACK works in blocks, far faster.
         if len(active) - self._count < 16 + len(active) // 8:
             return
         # Small coefficients are the likely ones to leave, and late columns are cheap to remove.
@@ -81,7 +88,7 @@ class GramQuadratic(Quadratic):
         diagonal = block.diagonal() + penalty.l2[active]
         np.fill_diagonal(block, diagonal)
         lower, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
-        if not failed and (lower.diagonal() ** 2 > 1e-12 * diagonal).all():
+        if not failed and (lower.diagonal() ** 2 > _DEPENDENT * diagonal).all():
             self._count, self._replaced = len(active), self._replaced[:0]
             self._R[: self._count, : self._count] = lower.T
             self._members[: self._count] = active
@@ -90,6 +97,7 @@ class GramQuadratic(Quadratic):
 def _grown(square: Floats, size: int) -> Floats:
     if size <= len(square):
         return square
+    # Room to grow spares copies, at a third more memory.
     larger = np.empty((size + size // 6 + 8,) * 2)
     larger[: len(square), : len(square)] = square
     return larger

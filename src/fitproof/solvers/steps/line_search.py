@@ -8,10 +8,11 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
-from fitproof.program.point import Point
+from fitproof.program.point import Iterate, Point
 from fitproof.program.separable import Separable
 
 T = TypeVar("T")
+Tried = TypeVar("Tried", bound=Iterate)
 
 # The customary share of the promised fall. It rules out steps that gain next to nothing, and passes
 # every good Newton step, which gains half.
@@ -93,7 +94,7 @@ def rise(before: float, after: float, by_slopes: float) -> float:
     return by_slopes if is_hidden else change
 
 
-def objective(point: Point, penalty: Separable) -> float:
+def objective(point: Iterate, penalty: Separable) -> float:
     return point.value + penalty.value(point.theta)
 
 
@@ -102,7 +103,7 @@ def is_lower(value: float, than: float) -> bool:
     return value + ROUNDING * abs(value) < than
 
 
-def search(point: Point, trial: Point, penalty: Separable) -> Point | None:
+def search(point: Iterate, trial: Tried, penalty: Separable) -> Tried | Point | None:
     """The trial, or the point nearest to it by halving that is no worse than `point`."""
     loss, step = point.loss, trial.theta - point.theta
     start = objective(point, penalty)

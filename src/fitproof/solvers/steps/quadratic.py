@@ -10,6 +10,10 @@ from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Product
 from fitproof.program.separable import Separable
+from fitproof.solvers.steps.line_search import backtrack
+
+# Each try costs a product with the columns, and a billionth of a Newton step is worth no more.
+_TRIES = 30
 
 
 class Quadratic(ABC):
@@ -61,12 +65,23 @@ def shortened(
     times: Product, x: Floats, gradient: Floats, penalty: Separable, step: Floats
 ) -> Floats:
     """As much of a Newton step, bent at the kinks, as lowers the model plus the penalty."""
-    before, length, kink = penalty.value(x), 1.0, penalty.first_kink(x, step) * (1 + 1e-9)
-    for _ in range(30):
-        trial = penalty.stopped(x, x + length * step)
+    before = penalty.value(x)
+
+    def value_of(trial: Floats) -> float:
         change = trial - x
-        fall = change @ (gradient + times(change) / 2) + penalty.value(trial) - before
-        if fall <= 8 * EPS * before:
-            return trial
-        length = length / 2 if length <= kink else max(length / 4, kink) if length > 0.1 else kink
-    return x
+        return float(change @ (gradient + times(change) / 2)) + penalty.value(trial)
+
+    def shorter(length: float, _: float) -> float:
+        """Two cuts, in the hope of passing many kinks at once. Then just past the first of them."""
+        kink = penalty.first_kink(x, step) * (1 + 1e-9)
+        return length / 2 if length <= kink else max(length / 4, kink) if length > 0.1 else kink
+
+    found = backtrack(
+        lambda length: penalty.stopped(x, x + length * step),
+        value_of,
+        before,
+        allowance=8 * EPS * before,
+        shorten=shorter,
+        tries=_TRIES,
+    )
+    return x if found is None else found.trial
