@@ -81,7 +81,7 @@ def test_headers_and_levels_stay_text(command, tmp_path):
         ([GLUCOSE, "glucose ~ insuline"], "insuline"),
         ([GLUCOSE, "glucose ~ ("], "brackets"),
         ([GLUCOSE, "glucose ~ print(insulin)"], "print"),
-        ([GLUCOSE, "glucose ~ .", "--family", "gamma"], "gamma"),
+        ([GLUCOSE, "glucose ~ .", "--family", "tweedy"], "tweedy"),
         ([GLUCOSE, "glucose ~ .", "--family", "binomial"], "two classes"),
         ([GLUCOSE, "glucose ~ .", "--penalty", "lasso", "--alpha", "nan"], "alpha"),
         ([GLUCOSE, "glucose ~ .", "--penalty", "lasso", "--cv", "2.5"], "cv"),
