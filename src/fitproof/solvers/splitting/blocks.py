@@ -233,7 +233,8 @@ class SmoothBlock(DualBlock):
 
         def moved(length: float) -> tuple[Floats, float, Floats]:
             centre = self._centre + (move if length == 1 else length * move)
-            return centre, *function.evaluate(centre)
+            level, slope = function.evaluate(centre)
+            return centre, level, slope
 
         # Any finite value will do.
         if found := backtrack(moved, lambda at: abs(at[1]), np.inf, shorten=0.25, tries=30):
