@@ -21,8 +21,8 @@ from fitproof.solvers.steps.quadratic import Quadratic
 _STEPS = 300
 # After this many steps that neither halve the imbalance nor lower the objective, rounding is left.
 _STALLS = 4
-# A model is good enough while each step gains a digit.
-_FAST = 0.1
+# A model is kept while each step gains a digit, and dropped at any cost once one gains under a bit.
+_FAST, _SLOW = 0.1, 0.5
 # An old model errs in few directions, and a step from longer ago says little about the next.
 _MEMORY = 6
 # A path bends, so its last step is continued for at most this many of its own lengths.
@@ -124,8 +124,8 @@ class ProximalNewton(Solver, Generic[Penalty]):
         (first, _), (second, newer) = self._history
         if not (first > second > strength > 0 and np.array_equal(newer.theta, start.theta)):
             return 0.0
-        # A lasso's path is straight in the strength. A likelihood's runs off as its logarithm.
-        if self.loss.is_quadratic:
+        # A lasso's path is straight in the strength. A fit that can run off follows its logarithm.
+        if not self.loss.function.can_escape:
             return min((second - strength) / (first - second), _FURTHEST)
         return min(math.log(strength / second) / math.log(second / first), _FURTHEST)
 
@@ -173,7 +173,8 @@ class ProximalNewton(Solver, Generic[Penalty]):
         """Whether new curvature would repay its cost, given the last step's rate of convergence."""
         if self.loss.is_quadratic or self._age == 0:
             return False
-        return self._age >= model.refresh_cost and (rate > _FAST or model.refresh_cost < 1)
+        is_paid_off = self._age >= model.refresh_cost
+        return rate > _SLOW or (is_paid_off and (rate > _FAST or model.refresh_cost < 1))
 
 
 class _Mixer:
