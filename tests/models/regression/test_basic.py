@@ -198,7 +198,7 @@ BAD_CALLS = {
     "no rows": ({"data": TABLE[:0]}, "no .*rows"),
     "few rows": ({"formula": "y ~ x + z + t", "data": TABLE[:3]}, "only 3"),
     "missing file": ({"data": "absent.csv"}, "absent.csv"),
-    "unknown family": ({"family": "gamma"}, "gamma.*gaussian"),
+    "unknown family": ({"family": "gumbel"}, "gumbel.*gaussian"),
     "unknown weights": ({"weights": "mass"}, "mass"),
     "short weights": ({"weights": [1, 2]}, "weights"),
     "negative weight": ({"data": TABLE.assign(w=-1.0), "weights": "w"}, "negative"),
