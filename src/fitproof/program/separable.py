@@ -1,12 +1,12 @@
 """Penalties and bounds that act on each coefficient alone, merged into four arrays."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from typing import Self
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
+from fitproof.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +44,15 @@ class Separable:
     def plus(self, other: "Separable", strength: float = 1.0) -> "Separable":
         """h + strength·other, within the bounds of both."""
         bounded = other.has_bounds
-        return Separable(
+        total = Separable(
             self.l1 + strength * other.l1 if other.has_l1 else self.l1,
             self.l2 + strength * other.l2 if other.has_l2 else self.l2,
             np.maximum(self.lower, other.lower) if bounded else self.lower,
             np.minimum(self.upper, other.upper) if bounded else self.upper,
             strength,
         )
+        total.__dict__["has_bounds"] = bounded or self.has_bounds  # Spares a path two passes.
+        return total
 
     def take(self, indices: Indices | slice) -> Self:
         arrays = (self.l1, self.l2, self.lower, self.upper)
