@@ -22,15 +22,15 @@ def test_saved_encoder_gives_the_same_bits(frame):
     for encoder in (data.encoder, restored, pickle.loads(pickle.dumps(data.encoder))):
         for rows in (slice(None), slice(7, 8), slice(0, 0)):
             encoded = encode(encoder, frame.drop(columns="y")[rows])
-            np.testing.assert_array_equal(encoded.X, data.X[rows])
+            np.testing.assert_array_equal(encoded.matrix.dense(), data.X[rows])
             np.testing.assert_array_equal(encoded.offset, data.offset[rows])
 
 
-def test_incomplete_rows_keep_their_place(frame):
+def test_incomplete_rows_are_marked(frame):
     encoder = model_data("y ~ x + b + offset(x)", read_table(frame)).encoder
     encoded = encode(encoder, {"x": [1, None, 3], "b": ["yes", "no", None]})
-    np.testing.assert_array_equal(encoded.X, [[1, 1], [np.nan] * 2, [np.nan] * 2])
-    np.testing.assert_array_equal(encoded.offset, [1, np.nan, np.nan])
+    np.testing.assert_array_equal(encoded.matrix.dense(), [[1, 1]])
+    np.testing.assert_array_equal(encoded.offset, [1])
     assert encoded.complete.tolist() == [True, False, False]
     assert encode(encoder, {"x": ["NA"], "b": ["no"]}).complete.tolist() == [False]
 
@@ -39,12 +39,12 @@ def test_incomplete_rows_keep_their_place(frame):
 @pytest.mark.parametrize("new", [[3, 1], [3.0, 1.0], ["03", "01"], ["3", "1"]])
 def test_levels_match_across_types(fitted, new):
     encoder = model_data("y ~ C(g)", read_table({"y": [1, 2, 4], "g": fitted})).encoder
-    assert encode(encoder, {"g": new}).X.tolist() == [[0, 1], [0, 0]]
+    assert encode(encoder, {"g": new}).matrix.dense().tolist() == [[0, 1], [0, 0]]
 
 
 def test_number_that_matches_two_levels_is_refused():
     encoder = model_data("y ~ g", read_table({"y": [1, 2], "g": ["01", "1"]})).encoder
-    assert encode(encoder, {"g": ["1", "01"]}).X.tolist() == [[1], [0]]
+    assert encode(encoder, {"g": ["1", "01"]}).matrix.dense().tolist() == [[1], [0]]
     with pytest.raises(InputError, match="'01', '1'"):
         encode(encoder, {"g": [1]})
 
@@ -63,8 +63,8 @@ def test_keep_gives_the_same_columns_from_fewer_variables(frame):
     data = model_data("y ~ 0 + a + b + scale(x) + k + offset(z)", read_table(frame))
     kept = Encoder.from_dict(data.encoder.keep(["scale(x)", "b"]).to_dict())
     assert kept.variables == ("b", "x", "z")
-    np.testing.assert_array_equal(encode(kept, frame[["b", "x", "z"]]).X, data.X[:, 3:5])
-    assert encode(kept.keep([]), frame[["z"]]).X.shape == (60, 0)
+    np.testing.assert_array_equal(encode(kept, frame[["b", "x", "z"]]).matrix.dense(), data.X[:, 3:5])
+    assert encode(kept.keep([]), frame[["z"]]).matrix.dense().shape == (60, 0)
     with pytest.raises(InputError, match="no term 'k'"):
         kept.keep(["k"])
 

@@ -219,7 +219,7 @@ def test_bad_weights_are_refused(frame, weights, message):
 
 def test_matrix_past_the_memory_limit_is_refused():
     with pytest.raises(InputError, match="limit of 16 GiB"):
-        build("y ~ C(x)", {"y": np.ones(60_000), "x": np.arange(60_000)})
+        build("y ~ C(x)", {"y": np.ones(60_000), "x": np.arange(60_000)}).matrix.dense()
 
 
 def test_thousands_of_columns():

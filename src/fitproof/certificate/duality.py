@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, norm, shrink_within
+from fitproof.arrays import EPS, Floats, Indices, Mask, norm, shrink_within
 from fitproof.certificate.bound import Bound
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.sparse import Identity
@@ -218,12 +218,12 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
         # A row that is fainter than this is lost in the iteration's own error.
         well_posed = bool(np.nanmin(bends) > 1e-9 * np.nanmax(bends))
     else:
-        triangle = hessian.factor(part.l2)
-        condition, well_posed = triangle.condition, triangle.from_gram
-        if len(triangle.redundant):
-            exact[triangle.redundant] = _truly_redundant(loss, pinned, target)[triangle.redundant]
+        factor = hessian.factor(part.l2)
+        condition, well_posed = factor.condition, factor.from_gram
+        if len(factor.redundant):
+            exact[factor.redundant] = _truly_redundant(loss, pinned, target)[factor.redundant]
             # A combination has v = 0 only if every column before it has.
-            exact[triangle.redundant] &= np.logical_and.accumulate(exact)[triangle.redundant]
+            exact[factor.redundant] &= _all_so_far(exact, factor.order)[factor.redundant]
     move = hessian.design.apply(step.direction)
     v, slack = -gradient, np.zeros(loss.size)
     if exact.sum() < loss.size and len(pinned):
@@ -248,8 +248,16 @@ def _hessian(point: Point, pinned: Indices, fresh: bool) -> Hessian:
 def _truly_redundant(loss: SmoothLoss, pinned: Indices, target: Floats) -> Floats:
     """Which columns have v = 0 because they combine earlier columns that have."""
     redundant = np.zeros(len(pinned), bool)
-    redundant[loss.plain_hessian(pinned).factor().redundant] = True
-    return np.asarray(redundant & (np.cumsum(target != 0) == 0))
+    factor = loss.plain_hessian(pinned).factor()
+    redundant[factor.redundant] = True
+    return np.asarray(redundant & _all_so_far(target == 0, factor.order))
+
+
+def _all_so_far(holds: Mask, order: Indices) -> Mask:
+    """For each column, whether it holds there and at every column before it in this order."""
+    found = np.empty_like(holds)
+    found[order] = np.logical_and.accumulate(holds[order])
+    return found
 
 
 def _shrunk_gaps(

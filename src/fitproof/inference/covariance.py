@@ -3,10 +3,35 @@
 A root keeps twice the digits of the matrix itself, which matters when predictors are far from zero.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.operators.triangular import whole_root
+
+
+class Root(NamedTuple):
+    """The covariance shared·sharedᵀ + diag(own²).
+
+    A factor's levels are independent but for what they share through the other coefficients. So
+    with many levels `shared` stays narrow, and each level has an error of its `own` beside it.
+    """
+
+    shared: Floats
+    own: Floats | None = None
+
+    def whole(self) -> Floats:
+        """One matrix B, with BBᵀ the covariance. The levels' own columns come first."""
+        return whole_root(self.shared, self.own)
+
+    def lengths(self) -> Floats:
+        found = lengths(self.shared)
+        return found if self.own is None else np.asarray(np.hypot(found, self.own))
+
+    def scaled(self, factor: float) -> "Root":
+        return Root(self.shared * factor, None if self.own is None else self.own * factor)
 
 
 def lengths(root: Floats) -> Floats:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.inference.covariance import lengths
+from fitproof.inference.covariance import Root, lengths
+from fitproof.operators.design import Design
 
 Ends = tuple[Floats, Floats]
 
@@ -23,21 +24,25 @@ class Delta:
     design
         Each predictor's slopes by the coefficients of one equation.
     root
-        B with BBᵀ the covariance of all the parameters.
+        Of the covariance of all the parameters.
     reach
         The quantile of t or z for the intervals' `level`.
     """
 
     eta: Floats
-    design: Floats
-    root: Floats
+    design: Design
+    root: Root
     level: float
     reach: float
 
     def moves(self, equation: int = 0) -> Floats:
         """A root of the covariance of the predictors."""
         width = self.design.shape[1]
-        return self.design @ self.root[equation * width : (equation + 1) * width]
+        moves = self.design.apply(self.root.shared[equation * width : (equation + 1) * width].T).T
+        if self.root.own is None:
+            return moves
+        # A row has one level, so one column holds every level's own error.
+        return np.column_stack([moves, self.design.apply(self.root.own)])
 
     def around(self, centre: Floats, moves: Floats) -> Ends:
         half = self.reach * lengths(moves)

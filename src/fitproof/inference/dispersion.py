@@ -30,7 +30,7 @@ class Overdispersion:
         return self.linear + self.quadratic * mean
 
     def floored(self, meat: Floats, by_mean: Floats) -> Floats:
-        """A sandwich's root, raised in each direction to what this variance gives.
+        """A root of a sandwich's meat, raised in each direction to what this variance gives.
 
         A sandwich holds whatever the variance is, but where few counts carry it, it can come out
         small by chance. Poisson's information must be the identity, and `by_mean` is the same sum
@@ -38,9 +38,8 @@ class Overdispersion:
         """
         values, vectors = np.linalg.eigh(by_mean)
         scale = np.sqrt(1 + self.excess(np.maximum(values, 0)))
-        directions, sizes, _ = np.linalg.svd((vectors / scale).T @ meat)
-        sizes = np.pad(sizes, (0, len(scale) - len(sizes)))
-        return np.asarray(vectors * scale @ (directions * np.maximum(sizes, 1)))
+        squares, directions = np.linalg.eigh((vectors / scale).T @ meat @ (vectors / scale))
+        return np.asarray(vectors * scale @ (directions * np.sqrt(np.maximum(squares, 1))))
 
 
 @dataclass(frozen=True, eq=False)

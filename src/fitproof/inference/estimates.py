@@ -8,8 +8,9 @@ from scipy import special
 
 from fitproof.arrays import Floats
 from fitproof.inference import wald
-from fitproof.inference.covariance import lengths
+from fitproof.inference.covariance import Root
 from fitproof.inference.support import References
+from fitproof.operators.coded import require_room
 from fitproof.solve.solution import Solution
 
 # These are None, and not an error, where a model has no such thing.
@@ -25,6 +26,9 @@ class Estimates:
         Any parameters past the named ones are a scale or thresholds.
     root
         B with BBᵀ the parameters' covariance, or None. A row of NaN is a parameter with no error.
+    own_errors
+        For a factor of many levels, what each level has beside `root`: the covariance gains their
+        squares on its diagonal. NaN for a level that has no error.
     df
         The degrees of freedom of tests and intervals; None where they use the normal distribution.
     statistics
@@ -37,6 +41,7 @@ class Estimates:
     df: float | None
     statistics: dict[str, Any]
     solution: Solution
+    own_errors: Floats | None = None
 
     def __getattr__(self, name: str) -> Any:
         statistics = self.__dict__.get("statistics", {})
@@ -54,7 +59,9 @@ class Estimates:
 
     @property
     def _errors(self) -> Floats:
-        return np.full(len(self.parameters), np.nan) if self.root is None else lengths(self.root)
+        if self.root is None:
+            return np.full(len(self.parameters), np.nan)
+        return Root(self.root, self.own_errors).lengths()
 
     @property
     def _labels(self) -> list[str]:
@@ -85,7 +92,10 @@ class Estimates:
     @property
     def covariance(self) -> pd.DataFrame:
         """The covariance matrix of all the parameters."""
-        values = np.nan if self.root is None else self.root @ self.root.T
+        require_room(3 * len(self.parameters), len(self.parameters), "The covariance matrix")
+        values: Any = np.nan if self.root is None else self.root @ self.root.T
+        if self.own_errors is not None:
+            values[np.diag_indices_from(values)] += self.own_errors**2
         return pd.DataFrame(values, self._labels, self._labels)
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:

@@ -1,12 +1,13 @@
 """Tests on residuals, and measures of overlap between columns."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from fitproof.arrays import Floats, norm
+from fitproof.inference.basis import Basis
 from fitproof.inference.covariance import lengths, triangle_of
 from fitproof.inference.wald import joint_p
 
@@ -35,35 +36,49 @@ def normality(residuals: Floats) -> Check:
     return Check("Jarque-Bera χ²", statistic, joint_p(statistic, 2, None))
 
 
-def breusch_pagan(residuals: Floats, basis: Floats) -> Check:
-    """Koenker's form: n·R² of the squared residuals on a centred orthonormal basis."""
+def breusch_pagan(residuals: Floats, basis: Basis) -> Check:
+    """Koenker's form: n·R² of the squared residuals on a basis that holds the constant."""
     squares = (residuals / np.abs(residuals).max()) ** 2
     squares -= squares.mean()
     varies = np.abs(squares).max() > 1e-10
-    statistic = len(squares) * (norm(squares @ basis) / norm(squares)) ** 2 if varies else 0.0
-    return Check("Breusch-Pagan χ²", statistic, joint_p(statistic, basis.shape[1], None))
+    statistic = (
+        len(squares) * (norm(basis.project(squares)) / norm(squares)) ** 2 if varies else 0.0
+    )
+    return Check("Breusch-Pagan χ²", statistic, joint_p(statistic, basis.width - 1, None))
 
 
-def durbin_watson(residuals: Floats, basis: Floats) -> Check:
+def durbin_watson(residuals: Floats, basis: Basis) -> Check:
     """Σ(eᵢ - eᵢ₋₁)² / Σeᵢ², tested on both sides by the normal law of its exact mean and variance.
 
     `basis` is an orthonormal basis of the design.
     """
     statistic = (norm(np.diff(residuals)) / norm(residuals)) ** 2
-    (n, k), steps = basis.shape, np.diff(basis, axis=0)
-    gram, bends = steps.T @ steps, np.diff(steps, axis=0)
-    twice = np.vdot(bends, bends) + steps[0] @ steps[0] + steps[-1] @ steps[-1]
-    mean = (2 * (n - 1) - gram.trace()) / (n - k)
-    square = (6 * n - 8 - 2 * twice + np.vdot(gram, gram)) / (n - k)
+    n, k, steps = len(residuals), basis.width, [part[1:] - part[:-1] for part in basis.parts]
+    twice = sum(_squares(s[1:] - s[:-1]) + _squares(s[:1]) + _squares(s[-1:]) for s in steps)
+    mean = (2 * (n - 1) - sum(map(_squares, steps))) / (n - k)
+    square = (6 * n - 8 - 2 * twice + sum(_squares(a.T @ b) for a in steps for b in steps)) / (
+        n - k
+    )
     variance = 2 * (square - mean**2) / (n - k + 2)
     z = abs(statistic - mean) / math.sqrt(variance) if variance > 0 else math.nan
     return Check("Durbin-Watson", statistic, float(2 * special.ndtr(-z)))
 
 
-def inflation(root: Floats, groups: list[list[int]]) -> list[float]:
-    """Each group's generalised VIF, det(C[g, g])·det(C⁻¹[g, g]), for the covariance C of a root."""
-    triangle = triangle_of((root / lengths(root)[:, None]).T)
-    roots = (triangle, np.asarray(np.linalg.inv(triangle).T, float))
+def _squares(matrix: Any) -> float:
+    """The sum of the squared entries, of a dense or a sparse matrix."""
+    return norm(matrix.ravel("K") if isinstance(matrix, np.ndarray) else matrix.data) ** 2
+
+
+def inflation(root: Floats, groups: list[list[int]], alone: Floats | None = None) -> list[float]:
+    """Each group's generalised VIF, det(C[g, g])·det(C⁻¹[g, g]), for the covariance C of a root.
+
+    Where C has further coefficients, `alone` is a root of these ones' covariance in a model without
+    the others. Its inverse is their block of C⁻¹.
+    """
+    scale = lengths(root)[:, None]
+    triangle = triangle_of((root / scale).T)
+    other = triangle if alone is None else triangle_of((alone / scale).T)
+    roots = (triangle, np.asarray(np.linalg.inv(other).T, float))
 
     def log_volume(columns: Floats) -> float:
         return float(np.log(np.abs(triangle_of(columns).diagonal())).sum())

@@ -18,6 +18,7 @@ from fitproof.arrays import Floats, Indices, norm
 from fitproof.inference.covariance import clustered, inflation, triangle_of
 from fitproof.inference.support import Moments, Probe
 from fitproof.operators.chunked import total
+from fitproof.operators.matrix import Matrix
 
 # Rows are probed in blocks of 8 MB, since each has a share in every test.
 _CELLS_AT_ONCE = 2**20
@@ -52,7 +53,11 @@ class Rows:
     whitened
         design·B, for B a root of the inverse of the whole weighted design's Gram matrix.
     scores
-        Each row's gradient of the loss, times the bread.
+        Each row's gradient of the loss, times the bread. Where the bread is B, only the row's
+        slope, which multiplies `whitened`.
+    levels, own
+        Where B is a `Root` that is split: a factor's columns, and each one's own part of B. They
+        make the first of the whitened columns, and `whitened` holds only the rest.
     """
 
     y: Floats
@@ -62,10 +67,37 @@ class Rows:
     whitened: Floats
     scores: Floats
     clusters: Any = None
+    levels: Matrix | None = None
+    own: Floats | None = None
+
+    @lazy
+    def own_leverage(self) -> Floats:
+        if self.levels is None or self.own is None:
+            return np.zeros(len(self.y))
+        return self.levels.apply(self.own) ** 2 * self.weights
 
     @lazy
     def leverage(self) -> Floats:
-        return np.asarray(np.einsum("ij,ij->i", self.whitened, self.whitened) * self.weights)
+        shared = np.einsum("ij,ij->i", self.whitened, self.whitened) * self.weights
+        return np.asarray(shared + self.own_leverage)
+
+    def whitened_scores(self) -> Floats:
+        return self.scores if self.scores.ndim == 2 else self.whitened * self.scores[:, None]
+
+    def squares(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Under these weights: the levels' own sums of squares, and the rest's Gram matrix."""
+        scaled = self.whitened * np.sqrt(weights)[:, None]
+        if self.levels is None or self.own is None:
+            return np.empty(0), scaled.T @ scaled
+        return self.levels.squared_norms(weights) * self.own**2, scaled.T @ scaled
+
+    def gram(self, weights: Floats) -> Floats:
+        """The Gram matrix of all the whitened columns, under these weights."""
+        own, shared = self.squares(weights)
+        if self.levels is None or self.own is None:
+            return shared
+        cross = self.levels.adjoint(self.whitened.T * weights) * self.own
+        return np.block([[np.diag(own), cross.T], [cross, shared]])
 
     def basis(self, rows: slice = slice(None)) -> Floats:
         """Their part of an orthonormal basis of the weighted design."""
@@ -96,12 +128,13 @@ class Scatter:
         """`kind` is one of the HC kinds, or "cluster"."""
         leverage = rows.leverage / rows.copies
         # So scaled, the rows' squares add up as the cases' do.
-        scores = rows.scores * (inflation(kind, leverage) / np.sqrt(rows.copies))[:, None]
+        plain = rows.whitened_scores()
+        scores = plain * (inflation(kind, leverage) / np.sqrt(rows.copies))[:, None]
         length = norm(scores.ravel("K"))
         if rows.clusters is None:
             return cls(length, triangle_of(scores), float(leverage.max()))
         codes, labels = pd.factorize(rows.clusters)
-        sums = np.column_stack([_by_code(codes, rows.scores), np.bincount(codes, rows.leverage)])
+        sums = np.column_stack([_by_code(codes, plain), np.bincount(codes, rows.leverage)])
         return cls(length, by_cluster=ByCluster(labels, sums))
 
     def __add__(self, other: "Scatter") -> "Scatter":
@@ -139,7 +172,10 @@ def probed(probe: Probe, kind: str, rows: Rows) -> Moments | ByCluster:
     step = max(_CELLS_AT_ONCE // probe.directions.shape[1], 1)
     blocks = [slice(at, at + step) for at in range(0, len(rows.y), step)]
     if rows.clusters is None:
-        return reduce(add, (probe.of_rows(kind, rows.basis(b), rows.copies[b]) for b in blocks))
+        each = (
+            probe.of_rows(kind, rows.basis(b), rows.copies[b], rows.leverage[b]) for b in blocks
+        )
+        return reduce(add, each)
     codes, labels = pd.factorize(rows.clusters)
     parts = np.zeros((len(labels), 1 + len(probe.directions) + len(probe.widths)))
     for block in blocks:

@@ -16,6 +16,7 @@ from scipy import special
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.inference.covariance import inflation, lengths
 from fitproof.inference.wald import joint_p
+from fitproof.operators.design import Design
 
 # Three equal units that share a coefficient each have a leverage of a third, and two have a half.
 _LONE = 0.4
@@ -75,9 +76,14 @@ class Blindness:
     root: Floats
     shares: Floats
 
-    def hides(self, design: Floats) -> Mask:
-        """For each row, whether the sandwich misses half of its prediction's variance."""
-        parts = np.square(design @ self.root)
+    def hides(self, design: Design, level: float) -> Mask:
+        """For each row, whether the sandwich misses half of its prediction's variance.
+
+        `level` is the entry in a first column, where the design leaves that out.
+        """
+        parts = np.square(
+            design.apply(self.root[len(self.root) - design.shape[1] :].T).T + self.root[0] * level
+        )
         return np.asarray(parts @ self.shares > _HALF * parts.sum(axis=1))
 
 
@@ -156,10 +162,10 @@ class Probe:
         starts = self.widths.cumsum() - self.widths
         return np.asarray(np.add.reduceat(squares, starts, axis=1) / self.widths)
 
-    def of_rows(self, kind: str, basis: Floats, copies: Floats) -> Moments:
+    def of_rows(self, kind: str, basis: Floats, copies: Floats, leverage: Floats) -> Moments:
         """Each row stands for `copies` units."""
         basis = basis / np.sqrt(copies)[:, None]
-        shares, leverage = self.shares(basis), np.minimum(np.square(basis).sum(axis=1), 1)
+        shares, leverage = self.shares(basis), np.minimum(leverage / copies, 1)
         inflated = shares * np.square(inflation(kind, leverage))[:, None]
         lone = np.flatnonzero(leverage >= _LONE)
         lone = lone.repeat(copies[lone].astype(np.intp))

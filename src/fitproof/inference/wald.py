@@ -10,7 +10,7 @@ from scipy import special
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
-from fitproof.inference.covariance import lengths, triangle_of
+from fitproof.inference.covariance import Root, lengths, triangle_of
 
 # The level at which reports call a result clear.
 SIGNIFICANT = 0.05
@@ -55,3 +55,18 @@ def joint_chi_squared(estimate: Floats, root: Floats, given: int = 0) -> float:
         return np.nan
     whitened = np.linalg.solve(triangle.T, estimate / scale)[given:]
     return float(whitened @ whitened)
+
+
+def split_chi_squared(estimate: Floats, root: Root, free: Floats) -> float:
+    """bᵀV⁻¹b, at its least over any move of b along the columns of `free`.
+
+    That is the least of ‖z‖² + ‖(b - shared·z)/own‖², and so a narrow least-squares problem.
+    """
+    assert root.own is not None
+    if np.isnan(root.own).any():
+        return np.nan
+    # A row with no error of its own must hold exactly, which a weight this great makes it do.
+    own = np.where(root.own > 0, root.own, 1e-8 * lengths(root.shared))
+    rows = (np.column_stack([root.shared, free, estimate]) / own[:, None])[np.argsort(root.own > 0)]
+    both = np.vstack([rows, np.eye(root.shared.shape[1], rows.shape[1])])
+    return float(triangle_of(both)[-1, -1] ** 2) if len(both) >= both.shape[1] else 0.0

@@ -16,6 +16,7 @@ from fitproof.kernels.vectors import add_scaled, dot
 
 _BLOCKS = "i8[::1], i8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1]"
 _COLUMNS = "f4[::1], i4[::1], i8[::1], f8[::1]"
+# Steps within a block read no data, so many cost less than one more sweep.
 _INNER_STEPS = 20
 
 

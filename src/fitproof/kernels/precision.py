@@ -13,8 +13,11 @@ from fitproof.kernels.cholesky import append, remove, solve_backward, solve_forw
 from fitproof.kernels.compile import helper, kernel
 from fitproof.kernels.vectors import add_scaled, coordinate_minimum, dot
 
+# A few times the rounding of the sums that a slope is made of.
 _ROUNDING = 1e-15
+# Only a guard against cycling: the outer ascent goes on from whatever is reached.
 _MOST_ROUNDS = 200
+# Descent seldom settles in fewer, so a factorisation that costs less is made at once.
 _FEWEST_PASSES = 6
 
 

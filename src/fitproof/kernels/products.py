@@ -13,7 +13,9 @@ from fitproof.threads import checkpoint, map_threads, own_threads, split, sum_th
 _READ = "Array(f8, 2, 'A', readonly=True)"
 _READ_LIST = "Array({}, 1, 'C', readonly=True)"
 _VECTOR_BYTES = 8 * LANES
+# A tile's two panels of this depth stay in the first-level cache.
 _PANEL_ROWS = 128
+# Rows read side by side: about as many as a processor's prefetcher can follow.
 _STREAMS = 16
 # About a tenth of a second of multiplications, after which Ctrl-C gets its chance.
 _BUDGET = 1 << 32

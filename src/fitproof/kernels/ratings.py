@@ -6,6 +6,7 @@ from fitproof.arrays import Floats
 from fitproof.kernels.compile import helper, kernel
 from fitproof.kernels.vectors import add_scaled, dot
 
+# The other side moves next, so an exact solve would be wasted.
 _STEPS = 2
 SCRATCH_ROWS = 5
 

@@ -8,11 +8,12 @@ from scipy import sparse
 
 from fitproof.arrays import SMALLEST, Floats, Indices, Rows
 from fitproof.errors import InputError
+from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.dense import DenseMatrix
-from fitproof.operators.exact import exact_affine
-from fitproof.operators.matrix import Matrix
+from fitproof.operators.exact import Pair, exact_affine, exact_product
+from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
 from fitproof.operators.sparse import SparseMatrix
-from fitproof.threads import map_threads
+from fitproof.threads import map_threads, split
 
 # Factoring takes p³/3 operations, here 1e10, on a matrix of 72 MB. Tall dense data may be wider,
 # since its Gram matrix is smaller than the data.
@@ -57,6 +58,8 @@ class Design:
     def is_factorable(self) -> bool:
         """Whether a p × p matrix is small enough to form and factor."""
         n, p = self.shape
+        if isinstance(self.matrix, CodedMatrix):  # Its Gram matrix is only counts and sums.
+            return p <= _FACTOR_COLUMNS
         if not self.matrix.is_explicit:
             return p <= _IMPLICIT_FACTOR_COLUMNS
         return p <= (
@@ -79,10 +82,39 @@ class Design:
         """Zθ + offset, each entry rounded once."""
 
         def of_block(rows: slice) -> Floats:
-            part, known = self.rows(rows), 0.0 if offset is None else offset[rows]
-            return exact_affine(part.dense(), part.rounding(), theta, known)[0]
+            return self.rows(rows).exact_apply(theta, 0.0 if offset is None else offset[rows])[0]
 
-        return np.concatenate(map_threads(of_block, self.matrix.row_blocks()))
+        return np.concatenate(map_threads(of_block, self.exact_blocks()))
+
+    def exact_blocks(self) -> list[slice]:
+        """Blocks of rows that are small enough for the next two."""
+        if not isinstance(self.matrix, CodedMatrix):
+            return self.matrix.row_blocks()
+        # Each block also pays for a whole vector of coefficients.
+        return split(self.shape[0], -(-self.matrix.stored // max(BLOCK_ENTRIES, 8 * self.shape[1])))
+
+    def _numbers(self) -> tuple[Floats, Floats, Indices | slice]:
+        """The columns that are held as entries, what centring lost of them, and their places."""
+        if not isinstance(matrix := self.matrix, CodedMatrix):
+            return self.dense(), self.rounding(), slice(None)
+        part, first = replace(self, matrix=matrix.numbers), int(self.intercept)
+        return part.dense(), part.rounding(), np.r_[:first, first + matrix.places]
+
+    def exact_apply(self, theta: Floats, offset: Any) -> Pair:
+        """Zθ + offset in double-double."""
+        block, lost, places = self._numbers()
+        found = exact_affine(block, lost, theta[places], offset)
+        if isinstance(self.matrix, CodedMatrix):
+            return self.matrix.exactly_added(theta[int(self.intercept) :], *found)
+        return found
+
+    def exact_adjoint(self, high: Floats, low: Floats) -> Pair:
+        """Zᵀ(high + low) in double-double."""
+        (block, lost, places), found = self._numbers(), np.zeros((2, self.shape[1]))
+        if isinstance(self.matrix, CodedMatrix):
+            found[:, int(self.intercept) :] = self.matrix.exact_totals(high, low)
+        found[:, places] = exact_product(block, lost, high, low)
+        return found[0], found[1]
 
     def adjoint(self, u: Floats) -> Floats:
         """Zᵀu."""

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import EPS, Floats
-from fitproof.operators.curvature import Curvature
+from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.design import Design
+from fitproof.operators.elimination import Elimination, Split
 from fitproof.operators.matrix import Product
 from fitproof.operators.sparse_factors import bandwidth, symmetric_lu
 from fitproof.operators.triangular import CholeskyFactor, ranked_qr, safe_cholesky
@@ -50,10 +51,15 @@ class Hessian:
     def root(self) -> Floats:
         return self.curvature.root(self.design)
 
+    @lazy
+    def split(self) -> Split | None:
+        """The factor to eliminate, where that pays."""
+        return Split.of(self.design) if isinstance(self.curvature, Diagonal) else None
+
     @property
     def is_direct(self) -> bool:
-        """Whether H is small enough to form."""
-        return self.design.is_factorable
+        """Whether H is cheap enough to factor."""
+        return self.design.is_factorable or self.split is not None
 
     def factor(self, ridge: Floats | None = None, loose: bool = False) -> CholeskyFactor:
         """Factor H + diag(ridge). An iteration that corrects itself can be `loose` about digits."""
@@ -63,6 +69,8 @@ class Hessian:
         return self._last[1]
 
     def _factorise(self, ridge: Floats, loose: bool) -> CholeskyFactor:
+        if self.split is not None and isinstance(self.curvature, Diagonal):
+            return Elimination.of(self.split, self.curvature.weights, ridge, loose)
         uncentred = self.curvature.lengths(self.design, self.gram)
         safe = safe_cholesky(self.gram + np.diag(ridge), uncentred, loose)
         if safe is not None:

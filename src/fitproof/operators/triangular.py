@@ -1,12 +1,13 @@
 """Triangular factors of a Hessian: by Cholesky when that is safe, and by QR when it is not."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from fitproof.arrays import EPS, Floats, Indices, norm
+from fitproof.operators.coded import require_room
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Product
 from fitproof.threads import checkpoint, map_threads, own_threads, split
@@ -46,6 +47,11 @@ class CholeskyFactor:
             return self.kept[:0]
         return np.setdiff1d(np.arange(self.size), self.kept)
 
+    @property
+    def order(self) -> Indices:
+        """The columns, in the order that "earlier" refers to."""
+        return np.arange(self.size)
+
     def solve(self, g: Floats) -> Floats:
         """A solution of H d = g that is zero on the redundant columns."""
         d = np.zeros(self.size)
@@ -56,6 +62,10 @@ class CholeskyFactor:
     def inverse_root(self) -> Floats:
         """R⁻¹, so that H⁻¹ = R⁻¹R⁻ᵀ on the columns kept."""
         return np.asarray(solve_triangular(self.R, np.eye(len(self.R)), check_finite=False))
+
+    def split_inverse_root(self) -> tuple[Floats, Floats | None]:
+        """B and any d with H⁻¹ = BBᵀ + diag(d²) on the columns kept, where that keeps B narrow."""
+        return self.inverse_root(), None
 
     def null_space(self) -> Floats:
         """The directions that H sends to zero, one for each redundant column."""
@@ -73,8 +83,13 @@ class CholeskyFactor:
         return theta - null @ np.linalg.lstsq(null[skip:], theta[skip:])[0]
 
 
-def safe_cholesky(gram: Floats, uncentred: Floats, loose: bool = False) -> CholeskyFactor | None:
-    """Factor a Gram matrix, unless that would lose digits or hide a redundant column."""
+def safe_cholesky(
+    gram: Floats, uncentred: Floats, loose: bool = False, cancelled: float = 1.0
+) -> CholeskyFactor | None:
+    """Factor a Gram matrix, unless that would lose digits or hide a redundant column.
+
+    `cancelled` is the factor by which forming it has magnified its rounding.
+    """
     size, norms = len(gram), np.sqrt(gram.diagonal())
     if size == 0:
         return CholeskyFactor(gram, 0, np.arange(0), 1.0, True, gram)
@@ -87,7 +102,7 @@ def safe_cholesky(gram: Floats, uncentred: Floats, loose: bool = False) -> Chole
         return None
     # Rounding is spread over the entries, so it is the inverse's norm that magnifies it.
     reciprocal = lapack.dpocon(R, 1.0)[0]
-    if not reciprocal * _SAFE_CONDITION * (1e4 if loose else 1) > 1:
+    if not reciprocal * _SAFE_CONDITION * (1e4 if loose else 1) > cancelled:
         return None
     return CholeskyFactor(
         R * norms, size, np.arange(size), 1 / reciprocal, True, np.empty((size, 0))
@@ -161,14 +176,24 @@ def _upper(A: Floats) -> Floats:
 def tall_qr(design: Design, weights: Floats | None, beside: Floats | None = None) -> Floats:
     """The R of √D [Z, beside] = QR, from one block of rows at a time."""
     width = design.shape[1] + (beside is not None)
-    blocks = design.matrix.row_blocks(least=2 * width)
+
+    def entries(rows: slice) -> Floats:
+        extra = [] if beside is None else [beside[rows]]
+        return np.column_stack([design.rows(rows).dense(), *extra])
+
+    return qr_of_blocks(entries, design.matrix.row_blocks(least=2 * width), weights, width)
+
+
+def qr_of_blocks(
+    entries: Callable[[slice], Floats], blocks: list[slice], weights: Floats | None, width: int
+) -> Floats:
+    """The R of √D A = QR. `entries` makes each block of A's rows afresh."""
 
     def fold(share: slice) -> Floats:
         R = np.empty((0, width))
         for rows in blocks[share]:
             checkpoint()
-            extra = [] if beside is None else [beside[rows]]
-            block = np.column_stack([design.rows(rows).dense(), *extra])
+            block = entries(rows)
             if weights is not None:
                 block *= np.sqrt(weights[rows])[:, None]
             R = _upper(np.vstack([R, block]))
@@ -177,3 +202,14 @@ def tall_qr(design: Design, weights: Floats | None, beside: Floats | None = None
     with own_threads() as count:
         parts = map_threads(fold, split(len(blocks), count))
     return parts[0] if len(parts) == 1 else _upper(np.vstack(parts))
+
+
+def whole_root(shared: Floats, own: Floats | None) -> Floats:
+    """One root of shared·sharedᵀ + diag(own²)."""
+    if own is None:
+        return shared
+    places = np.flatnonzero(own)
+    require_room(4 * len(own), len(places) + shared.shape[1], "The whole covariance matrix")
+    root = np.zeros((len(own), len(places) + shared.shape[1]))
+    root[places, np.arange(len(places))], root[:, len(places) :] = own[places], shared
+    return root

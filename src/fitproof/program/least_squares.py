@@ -1,5 +1,6 @@
 """Least squares in normal form: its constant Hessian, its summary and its exact gradient."""
 
+from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,10 @@ from scipy.linalg import solve_triangular
 from fitproof.arrays import EPS, Floats, Indices, typical
 from fitproof.functions.row_losses import HalfSquare
 from fitproof.functions.smooth import RowSum
-from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.operators.exact import exact_affine, exact_product, exact_sum, two_product
+from fitproof.operators.exact import exact_sum, two_product
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.triangular import safe_cholesky, tall_qr
@@ -65,8 +65,10 @@ class LeastSquares(SmoothLoss):
 
     @lazy
     def whole_hessian(self) -> Hessian:
-        gram = self.moments[:-1, :-1] if self.design.is_factorable else None
-        return Hessian(self.design, Diagonal(self.function.weights), gram)
+        hessian = Hessian(self.design, Diagonal(self.function.weights))
+        if hessian.split is not None or not self.design.is_factorable:
+            return hessian
+        return Hessian(self.design, hessian.curvature, self.moments[:-1, :-1])
 
     @lazy
     def _partial_hessians(self) -> dict[bytes, Hessian]:
@@ -99,7 +101,7 @@ class LeastSquares(SmoothLoss):
         if not self.is_tall:
             return None
         gram = self.moments[:-1, :-1]
-        triangle = safe_cholesky(gram, self.whole_hessian.curvature.lengths(self.design, gram))
+        triangle = safe_cholesky(gram, Diagonal(self.function.weights).lengths(self.design, gram))
         if triangle is None or self.size == 0:
             return None
         explained = solve_triangular(triangle.R, self.moments[-1, :-1], trans="T")
@@ -143,15 +145,14 @@ class LeastSquares(SmoothLoss):
         def of_block(rows: slice) -> tuple[Floats, Floats]:
             checkpoint()
             part = self.design.rows(rows)
-            block, block_low = part.dense(), part.rounding()
-            high, low = exact_affine(block, block_low, theta, self.offset[rows])
+            high, low = part.exact_apply(theta, self.offset[rows])
             eta[rows] = high
             if weights is not None:
                 high, error = two_product(high, weights[rows])
                 low = low * weights[rows] + error
-            return exact_product(block, block_low, high, low)
+            return part.exact_adjoint(high, low)
 
-        parts = np.array(map_threads(of_block, self.design.matrix.row_blocks()))
+        parts = np.array(map_threads(of_block, self.design.exact_blocks()))
         gradient = exact_sum(parts[:, 0], parts[:, 1])[0]
         return self.at(theta)._fill(Prediction.of(self.function, eta), gradient)
 

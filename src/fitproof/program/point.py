@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property as lazy
+from typing import Any
 from weakref import WeakSet
 
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, norm, typical
 from fitproof.functions.smooth import RowSum, SmoothFunction
-from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
@@ -303,6 +304,10 @@ class SmoothLoss:
     @lazy
     def _formed(self) -> "WeakSet[Hessian]":
         return WeakSet()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Weak references cannot be pickled, and a copy has formed no Hessian yet."""
+        return {name: value for name, value in vars(self).items() if name != "_formed"}
 
     def has_formed(self, hessian: Hessian) -> bool:
         """Whether this is the loss's own Hessian on all its columns, at whatever point."""

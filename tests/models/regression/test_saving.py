@@ -19,6 +19,8 @@ import fitproof as fp
 
 MODELS = DATA / "models"
 KNOWN = json.loads((MODELS / "predictions.json").read_text())
+MODELS_3 = DATA / "models_3"
+KNOWN_3 = json.loads((MODELS_3 / "predictions.json").read_text())
 CASES = {name: (name, {"family": family}) for name, family in FAMILIES.items()} | {
     "weights": ("huber", {"family": "huber", "weights": "w"}),
     "clusters": ("gaussian", {"cluster": "g"}),
@@ -88,8 +90,16 @@ def test_files_of_version_1_still_predict_the_same(name):
         assert_allclose(found[kind], expected, rtol=1e-10)
 
 
+@pytest.mark.parametrize("name", KNOWN_3["models"])
+def test_files_of_version_3_still_predict_the_same(name):
+    found = answers(fp.load(MODELS_3 / f"{name}.json"), KNOWN_3["rows"])
+    for kind, expected in KNOWN_3["models"][name].items():
+        assert_allclose(found[kind], expected, rtol=1e-10)
+
+
 def test_every_family_has_a_kept_file():
-    kept = {fp.load(MODELS / f"{name}.json").family.name for name in KNOWN["models"]}
+    files = [MODELS / name for name in KNOWN["models"]] + [MODELS_3 / n for n in KNOWN_3["models"]]
+    kept = {fp.load(f"{file}.json").family.name for file in files}
     assert kept == set(F.BY_NAME)
 
 

@@ -79,7 +79,8 @@ class Study:
             raise InputError("test has no row with all the values that the formula uses.")
         response.learn(Columns(self.table, self.rows.rows))
         y = response.numbers(Columns(table, rows))
-        return X[rows], y - (0.0 if offset is None else offset[rows])
+        kept = np.searchsorted(np.flatnonzero(complete), rows)
+        return X.rows(kept).dense(), y - (0.0 if offset is None else offset[kept])
 
     def _curve(
         self,

@@ -7,10 +7,13 @@ import pandas as pd
 
 from fitproof.arrays import Floats, real_array
 from fitproof.errors import InputError
+from fitproof.inference.covariance import Root
 from fitproof.inference.wald import critical_value
 from fitproof.models.curves.fitted import FittedCurve
 from fitproof.models.regression.prediction.new_rows import NewRows, not_negative
 from fitproof.models.regression.prediction.predict import check_interval, ends_of, weights_column
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
 from fitproof.tables import read_table
 from fitproof.tables.columns.kinds import Labels
 from fitproof.tables.formula.measures import Measure
@@ -32,7 +35,7 @@ def predict(fit: FittedCurve, new: Any, interval: str | None, level: float) -> A
         parts = {"fit": rows.eta}
         if interval is not None:
             forecast = rows.forecast(
-                root=np.ascontiguousarray(fit.band_root),
+                root=Root(np.ascontiguousarray(fit.band_root)),
                 level=level,
                 reach=reach,
                 ancillary=np.empty(0),
@@ -71,14 +74,21 @@ def _new_rows(fit: FittedCurve, new: Any, weights: str | None, needs_slopes: boo
     design: Floats = np.ascontiguousarray(np.nan_to_num(slopes[0].T, posinf=0, neginf=0))
     count = len(columns.rows)
     found = np.ones(count) if weights is None else not_negative(columns, weights)
-    return NewRows(columns, design, np.array(values[0]), found, np.zeros(count, np.intp))
+    return NewRows(
+        columns,
+        Design.of(DenseMatrix(design)),
+        np.array(values[0]),
+        found,
+        np.zeros(count, np.intp),
+    )
 
 
 def _require_determined(fit: FittedCurve, rows: NewRows) -> None:
     """Columns that always moved together say nothing of a row in which they do not."""
     if fit.blind.size:
         # The blind directions are known to about six digits.
-        is_open = np.abs(rows.design @ fit.blind) > 1e-6 * np.abs(rows.design) @ np.abs(fit.blind)
+        slopes = rows.design.dense()
+        is_open = np.abs(slopes @ fit.blind) > 1e-6 * np.abs(slopes) @ np.abs(fit.blind)
         if is_open.any():
             row = rows.columns.table.locate(rows.columns.rows[is_open.any(axis=1).argmax()])
             raise InputError(

@@ -165,13 +165,14 @@ class Tangent:
         sample = Sample(DenseMatrix(self.basis), names, False, task.y, self.weights, self.fitted)
         solution = replace(self.outcome.solution, x=np.zeros(rank), solver="tangent")
         estimate, df = family.at(sample, solution), len(task.y) - rank
+        root = family.covariance(estimate) if df else None
         index = columns.table.frame.index[columns.rows]
         return Fit(
             family,
             response,
             names,
             solution.x,
-            family.covariance_root(estimate) if df else None,
+            None if root is None else root.whole(),
             "classical",
             df,
             {},
@@ -186,5 +187,5 @@ class Tangent:
         if not linear.family.has_sandwich or linear.root is None:
             return None
         estimate, live = linear.training.estimate, np.flatnonzero(self.lift.any(axis=1))
-        probe = Probe.of(self.lift[live] @ estimate.working_root, [])
+        probe = Probe.of(self.lift[live] @ estimate.working_root.whole(), [])
         return own_references(estimate, probe, linear.df)[0].placed(live, len(self.lift))

@@ -8,6 +8,7 @@ import pandas as pd
 from fitproof.arrays import EPS
 from fitproof.display.language import local
 from fitproof.errors import InputError
+from fitproof.inference.covariance import Root
 from fitproof.inference.wald import joint_chi_squared, joint_p
 from fitproof.models.regression.diagnostics.influence import basis_of
 from fitproof.models.regression.diagnostics.term_tests import LIKELIHOOD_RATIO
@@ -15,6 +16,7 @@ from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.fitted import OPTIMISTIC
 from fitproof.models.regression.fitting.errors import OVERDISPERSED
+from fitproof.operators.design import Design
 from fitproof.tables.columns.table import shown
 
 _SHARED = {"y": "response", "weights": "weights", "event": "events", "strata": "strata"}
@@ -84,7 +86,9 @@ def _wald_gains(ordered: list[Fit]) -> list[float]:
     assert errors is not None
     # In the basis's coordinates the information is the identity, whatever the columns' units.
     project = largest.whitened.T * largest.working_weights
-    root = np.linalg.solve(largest.working_root, errors)
+    root = np.linalg.solve(
+        largest.working_root.whole(), Root(errors, ordered[-1].own_errors).whole()
+    )
     restrictions, values, gains = np.empty((0, len(root))), np.empty(0), []
     for fit in ordered[-2::-1]:
         small, given = fit.training.estimate, len(restrictions)
@@ -137,10 +141,14 @@ def _require_nested(small: Fit, large: Fit) -> None:
 def _spans(large: Sample, small: Sample) -> bool:
     """Whether the larger design can make the smaller's columns, and the difference in offsets."""
     own, other = (np.zeros(s.n) if s.offset is None else s.offset for s in (small, large))
-    columns = np.column_stack([small.dense_design(), own - other])
-    sizes = np.linalg.norm(np.column_stack([small.dense_design(), abs(own) + abs(other)]), axis=0)
+    if small.matrix.is_sparse:  # A few random mixtures of the columns lie in a span only if all do.
+        norms = Design(small.matrix, small.intercept, np.empty(0)).squared_norms(None) ** 0.5
+        made = small.times(np.random.default_rng(0).normal(size=(len(norms), 4)) / norms[:, None])
+    else:
+        made = small.dense_design()
+    columns = np.column_stack([made, own - other])
+    sizes = np.linalg.norm(np.column_stack([made, abs(own) + abs(other)]), axis=0)
     if large.intercept:
         columns -= columns.mean(axis=0)
-    basis = basis_of(large, np.ones(large.n))
-    missed = np.linalg.norm(columns - basis @ (basis.T @ columns), axis=0)
+    missed = np.linalg.norm(columns - basis_of(large, np.ones(large.n)).project(columns), axis=0)
     return bool((missed <= 1e-7 * np.linalg.norm(columns, axis=0) + 16 * EPS * sizes).all())

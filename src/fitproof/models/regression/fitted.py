@@ -21,6 +21,7 @@ from fitproof.models.regression.fitting.penalised import Penalty
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.models.regression.selection.record import Selection
+from fitproof.operators.dense import DenseMatrix
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import Table
@@ -65,6 +66,7 @@ class FittedRegression(Estimates):
     kept_training: Training | None = None
     support: Support | None = None
     overdispersion: Overdispersion | None = None
+    own_errors: Floats | None = None
 
     @classmethod
     def of(
@@ -89,7 +91,8 @@ class FittedRegression(Estimates):
             response=response,
             names=estimate.names,
             parameters=estimate.parameters,
-            root=errors.root,
+            root=None if errors.root is None else errors.root.shared,
+            own_errors=None if errors.root is None else errors.root.own,
             cov=errors.cov,
             df=errors.df,
             statistics=statistics_with(estimate, structure, errors),
@@ -113,6 +116,13 @@ class FittedRegression(Estimates):
         if self.support is None:
             return np.zeros(len(self.parameters), bool)
         return np.asarray(np.isnan(self.support.parameters.df))
+
+    @property
+    def untested_levels(self) -> Mask:
+        """For each parameter, whether it is one of too many levels for robust errors."""
+        if self.own_errors is None:
+            return np.zeros(len(self.parameters), bool)
+        return np.asarray(np.isnan(self.own_errors))
 
     @property
     def is_exact(self) -> bool:
@@ -143,7 +153,7 @@ class FittedRegression(Estimates):
     @property
     def covariance(self) -> pd.DataFrame:
         """The covariance matrix of all the parameters; NaN for those that have no error."""
-        lacking = self.unsupported
+        lacking = self.unsupported | self.untested_levels
         return super().covariance.mask(lacking | lacking[:, None])
 
     def _of_thresholds(self, values: Floats, name: str) -> pd.Series | None:
@@ -164,10 +174,12 @@ class FittedRegression(Estimates):
     def standardized_coef(self) -> pd.Series:
         """coef·sd(column), divided by sd(response) where the model is linear in the response."""
         sample, places = self.training.estimate.sample, self.structure.slope_places
-        copies = self.family.copies(sample)
-        scale = np.array([_deviation(column, sample.w, copies) for column in sample.X.T])
         if self.family.ratio is None:
-            scale /= _deviation(sample.y, sample.w, copies) or np.nan
+            response = replace(sample, matrix=DenseMatrix(sample.y[:, None]))
+            scale = sample.spread() / (response.spread()[0] or np.nan)
+        else:  # The divisor is n - 1 for n cases of equal weight.
+            shares = sample.w / sample.w.sum()
+            scale = sample.spread() / np.sqrt(1 - shares @ (shares / self.family.copies(sample)))
         return (
             self.coef.iloc[places.ravel()].mul(np.tile(scale, len(places))).rename("standardized")
         )
@@ -234,10 +246,3 @@ class FittedRegression(Estimates):
         # An intercept is a baseline and not a ratio, so it is left out.
         with np.errstate(over="ignore"):
             return pd.DataFrame(np.exp(logs.iloc[self.structure.slope_places.ravel()]))
-
-
-def _deviation(values: Floats, weights: Floats, copies: Floats) -> float:
-    """The weighted standard deviation, whose divisor is n - 1 for n cases of equal weight."""
-    shares, moved = weights / weights.sum(), values - values[0]
-    squares = shares @ (moved - shares @ moved) ** 2
-    return float(np.sqrt(squares / (1 - shares @ (shares / copies))))

@@ -3,10 +3,12 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fitproof.errors import InputError
 from fitproof.models.regression.families import Family
+from fitproof.models.regression.families.family import Estimate
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.fitted import Training
@@ -20,7 +22,9 @@ from fitproof.models.regression.selection.select import select_terms
 from fitproof.models.regression.streaming import regress_pieces
 from fitproof.tables import ModelData, Table, model_data, read_table
 from fitproof.tables.columns.options import Missing, ReadOptions, marks_of
+from fitproof.tables.formula.encoder import Encoder
 from fitproof.tables.stream.pieces import pieces_of
+from fitproof.threads import own_threads
 
 
 def regress(
@@ -123,6 +127,8 @@ def regress(
 def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
     """Code the response, choose the terms or the penalty, and estimate. `Fit.of` adds errors."""
     family, sample = asked.family.read(rows)
+    if not family.takes_codes:
+        sample = sample.written_out()
     if family.absorbs_intercept:
         sample = replace(sample, intercept=True)
     if not (sample.names or sample.intercept):
@@ -136,10 +142,7 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
         )
     penalty, search, aliasing = asked.penalty, None, Aliasing.none(len(sample.names))
     if penalty is None:
-        aliasing = aliasing if family.has_prior else Aliasing.of_formula(sample, encoder)
-        if family.reference == "t":
-            _require_enough_rows(sample, aliasing)
-        estimate = family.fit(sample.columns(aliasing.kept))
+        estimate, aliasing = _fit_independent(family, sample, encoder)
     else:
         cv = folds_in_kept_rows(asked.cv, rows.rows, len(table.frame))
         estimate, penalty, search = fit_penalised(
@@ -159,6 +162,23 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
         notes=rows.notes(table),
         kept_training=Training(estimate, rows.response.index, table, rows.rows, search, variables),
     )
+
+
+def _fit_independent(family: Family, sample: Sample, encoder: Encoder) -> tuple[Estimate, Aliasing]:
+    """Fit the columns that are not redundant."""
+    if family.has_prior:
+        return family.fit(sample), Aliasing.none(len(sample.names))
+    # For least squares, one factorisation serves the redundant columns, the solve and the errors.
+    problem = family.problem(sample) if family.is_least_squares else None
+    with own_threads():
+        loss = None if problem is None else problem.form.loss
+        hessian = None if loss is None else loss.plain_hessian(np.arange(loss.size))
+        aliasing = Aliasing.of_formula(sample, encoder, hessian)
+        if family.reference == "t":
+            _require_enough_rows(sample, aliasing)
+        if problem is None or aliasing.columns:
+            return family.fit(sample.columns(aliasing.kept)), aliasing
+        return Estimate(family, sample, problem.solve(), problem.form), aliasing
 
 
 def _require_enough_rows(sample: Sample, aliasing: Aliasing) -> None:

@@ -128,13 +128,14 @@ _FIT = record(
     selection=optional(_SELECTION),
     prediction_state=PREDICTION_STATE,
     notes=NOTES,
+    own_errors=optional(ARRAY),
     support=optional(_SUPPORT),
     overdispersion=optional(record(Overdispersion, ratio=NUMBER, linear=NUMBER, quadratic=NUMBER)),
 )
 
 
-# The first releases wrote neither of the last two entries.
-MODEL = with_defaults(_FIT, support=None, overdispersion=None)
+# The first releases wrote none of the last three entries.
+MODEL = with_defaults(_FIT, own_errors=None, support=None, overdispersion=None)
 
 
 def check_parts_agree(fit: Fit) -> None:
@@ -166,6 +167,11 @@ def check_parts_agree(fit: Fit) -> None:
         fit.root is None or (fit.root.ndim == 2 and len(fit.root) == count >= fit.root.shape[1]),
         "the covariance is not the parameters'",
     )
+    if (own := fit.own_errors) is not None:
+        require(
+            fit.root is not None and own.shape == (count,) and family.has_hat_matrix,
+            "the levels' own errors are not the parameters'",
+        )
     kinds = family.covariances + (OVERDISPERSED,) * (fit.overdispersion is not None)
     require(fit.cov in kinds, "the kind of errors is not one of the family's")
     if (excess := fit.overdispersion) is not None:

@@ -27,15 +27,23 @@ class DirectLeastSquares(Solver):
         loss = program.loss
         if not isinstance(loss, LeastSquares):
             return "the loss is not a sum of squares"
-        return not_smooth(program) or (None if loss.design.is_factorable else "too many columns")
+        if (reason := not_smooth(program)) or loss.design.is_factorable:
+            return reason
+        return None if loss.whole_hessian.is_direct else "too many columns"
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         penalty = program.penalty
         loss = self.loss
-        factor = loss.whole_hessian.factor(penalty.l2)
-        theta = factor.solve(-loss.moments[-1, :-1])
+        hessian = loss.whole_hessian
+        factor = hessian.factor(penalty.l2)
+        # Where a factor is eliminated the moments are never formed, and a pass is cheap.
+        if is_cheap := hessian.split is not None:
+            theta = factor.solve(-loss.design.adjoint(hessian.curvature.times(loss.offset)))
+        else:
+            theta = factor.solve(-loss.moments[-1, :-1])
         well_conditioned = factor.condition <= _WELL_CONDITIONED
-        if well_conditioned and factor.from_gram and not (loss.is_small or start.has_gradient):
+        is_cheap = is_cheap or loss.is_small or start.has_gradient
+        if well_conditioned and factor.from_gram and not is_cheap:
             yield loss.at(theta)
             return
         exactly = loss.is_small or not (well_conditioned or factor.from_gram)
@@ -46,7 +54,7 @@ class DirectLeastSquares(Solver):
     ) -> Iterator[Point]:
         """Each step gains as many digits as the factor holds, up to those of the gradient."""
         loss, last = self.loss, np.inf
-        lengths = np.sqrt(loss.moments.diagonal()[:-1])
+        lengths = loss.norms
         # A step that does not halve the last one ends this far sooner.
         for count in range(20):
             if count < 2:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.kinds import EXACT_INTEGERS, Labels
 from fitproof.tables.columns.table import Table, listed, shown
@@ -35,8 +36,8 @@ class ModelData:
 
     Attributes
     ----------
-    X : ndarray
-        C-contiguous float64, without a column for the intercept. `names` labels its columns.
+    matrix : Matrix
+        The design, without a column for the intercept. `names` labels its columns.
     response : Series
         float64 if numeric; truth values, text and categoricals are left for the family to decode.
         Its index holds the labels of the rows kept, and `rows` their positions in the table.
@@ -54,7 +55,7 @@ class ModelData:
         The columns that cost the rows that were dropped.
     """
 
-    X: NDArray[np.float64]
+    matrix: Matrix
     names: tuple[str, ...]
     intercept: bool
     terms: tuple[FormulaTerm, ...]
@@ -67,6 +68,11 @@ class ModelData:
     measures: Measures
     attrition: Attrition
     dated: tuple[str, ...] = ()
+
+    @property
+    def X(self) -> NDArray[np.float64]:
+        """The design, written out."""
+        return self.matrix.dense()
 
     def notes(self, table: Table) -> tuple[str, ...]:
         """What the reader skipped, and how many rows were then left out."""
@@ -131,10 +137,10 @@ def model_data(
         coding = code_terms(parsed.terms, parsed.intercept)
         source = parsed.response.source
         encoder = Encoder(source, parsed.intercept, factors.values(), coding, measures)
-        X, offset = encoder.assemble(values, columns)
+        matrix, offset = encoder.assemble(values, columns)
         further = {r: _extra_values(r, Columns(t, rows), name) for r, (t, name) in sources.items()}
     return ModelData(
-        X=X,
+        matrix=matrix,
         names=encoder.names,
         intercept=parsed.intercept,
         terms=encoder.terms,
@@ -216,7 +222,7 @@ def _learn(
     for source, factor in factors.items():
         values[source] = factor.learn(columns)
         _refuse_identifier(factor, len(columns.rows), source in swept)
-        width += factor.width - bool(factor.levels)
+        width += 1 if factor.levels else factor.width
         check_size(width, len(columns.rows))
     return values
 

@@ -3,15 +3,18 @@
 import copy
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.errors import InputError
+from fitproof.operators.coded import CodedMatrix, Codes
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.table import Table, listed, shown
 from fitproof.tables.formula.coding import Block, block_width, check_size
 from fitproof.tables.formula.factors import Factor
@@ -36,9 +39,9 @@ class FormulaTerm:
 
 
 class Encoded(NamedTuple):
-    """One row of X and of the offset for each row of a table; NaN where `complete` is false."""
+    """The design and the offset of the rows that are `complete`."""
 
-    X: Array
+    matrix: Matrix
     offset: Array | None
     complete: NDArray[np.bool_]
 
@@ -121,31 +124,83 @@ class Encoder:
         complete = complete_rows(table, [*self.variables, *also])
         columns = Columns(table, np.flatnonzero(complete))
         values = {source: factor.values(columns) for source, factor in self.factors.items()}
-        X, offset = self.assemble(values, columns)
-        if complete.all():
-            return Encoded(X, offset, complete)
-        return Encoded(
-            _pad(X, complete), None if offset is None else _pad(offset, complete), complete
-        )
+        return Encoded(*self.assemble(values, columns, is_for_fit=False), complete)
 
     def assemble(
-        self, values: dict[str, NDArray[Any]], columns: Columns
-    ) -> tuple[Array, Array | None]:
-        """X and the offset, from the values of the factors."""
-        X = _allocate(len(columns.rows), len(self.names))
+        self, values: dict[str, NDArray[Any]], columns: Columns, is_for_fit: bool = True
+    ) -> tuple[Matrix, Array | None]:
+        """The design and the offset, from the values of the factors."""
+        offsets = [values[source][0] for source in self.offsets]
+        offset = np.sum(offsets, axis=0) if offsets else None
+        widths = [block_width(block, self.factors) for block in self._blocks]
+        counts = [self._coded_count(block) for block in self._blocks]
+        if not _codes_pay(len(columns.rows), widths, counts, is_for_fit):
+            return DenseMatrix(self._dense(self._blocks, self.names, values, columns, "C")), offset
+        plain, places, factors = [], list[int](), list[Codes]()
+        for block, start, width, count in zip(
+            self._blocks, itertools.accumulate([0, *widths]), widths, counts, strict=False
+        ):
+            if count:
+                factors += self._codes(block, start, values, columns)
+            else:
+                plain.append(block)
+                places += range(start, start + width)
+        numbers = self._dense(plain, [self.names[j] for j in places], values, columns, "F")
+        at = np.array(places, np.intp)
+        return CodedMatrix(DenseMatrix(numbers), at, factors, len(self.names)), offset
+
+    def _coded_count(self, block: Block) -> int:
+        """The entries that a row has in a block, if they are under half of its columns; else 0."""
+        numeric = tuple(part for part in block if not self.factors[part[0]].levels)
+        count = block_width(numeric, self.factors)
+        return count * (block_width(block, self.factors) > 2 * count)
+
+    def _dense(
+        self,
+        blocks: list[Block],
+        names: Sequence[str],
+        values: dict[str, NDArray[Any]],
+        columns: Columns,
+        order: Literal["C", "F"],
+    ) -> Array:
+        X = _allocate(len(columns.rows), len(names), order)
         # Columns are written along a small buffer, as striding down X would miss the cache.
         step = max(_BUFFER_CELLS // max(X.shape[1], 1), 256)
-        for start in range(0, len(X) if self._blocks else 0, step):
+        for start in range(0, len(X) if blocks else 0, step):
             rows = slice(start, start + step)
             with np.errstate(all="ignore"):
-                buffer = np.concatenate([self._block(b, values, rows) for b in self._blocks])
+                buffer = np.concatenate([self._block(b, values, rows) for b in blocks])
             X[rows] = buffer.T
             for column in np.flatnonzero(~np.isfinite(buffer).all(axis=1)):
-                bad = ~np.isfinite(X[: start + step, column])
-                term = f"The term {shown(self.names[column])}"
-                columns.refuse(term, X[:, column], bad, ". Rescale its columns.")
-        offsets = [values[source][0] for source in self.offsets]
-        return X, np.sum(offsets, axis=0) if offsets else None
+                _refuse_overflow(names[int(column)], X[: start + step, column], columns)
+        return X
+
+    def _codes(
+        self, block: Block, start: int, values: dict[str, NDArray[Any]], columns: Columns
+    ) -> list[Codes]:
+        """One factor of all the block's cells, for each column of its numeric part."""
+        cells, places, shifts, stride = None, np.array([start]), np.zeros(1, np.intp), 1
+        for source, reduced in block:  # The first varies fastest.
+            factor = self.factors[source]
+            steps = (np.arange(factor.width) - reduced)[:, None] * stride
+            if factor.levels:
+                own = np.asarray(values[source], np.intp)
+                cells = own if cells is None else own * len(places) + cells
+                places = np.where((steps < 0) | (places < 0), -1, steps + places).ravel()
+            else:
+                shifts = (steps + shifts).ravel()
+            stride *= factor.width - reduced
+        assert cells is not None
+        if not (numeric := tuple(part for part in block if not self.factors[part[0]].levels)):
+            return [Codes(cells, places)]
+        with np.errstate(all="ignore"):
+            entries = self._block(numeric, values, slice(None))
+        for shift, column in zip(shifts, entries, strict=True):
+            _refuse_overflow(self.names[start + shift], column, columns)
+        return [
+            Codes(cells, np.where(places < 0, -1, places + shift), column)
+            for shift, column in zip(shifts, entries, strict=True)
+        ]
 
     def keep(self, term_names: Iterable[str]) -> "Encoder":
         """The encoder of some of the terms, with their columns unchanged and in the same order."""
@@ -211,17 +266,31 @@ class Encoder:
         return np.asarray(product)
 
 
-def _allocate(rows: int, width: int) -> Array:
+def _codes_pay(rows: int, widths: list[int], counts: list[int], is_for_fit: bool) -> bool:
+    """By the nanoseconds that a row costs to write out or to look up, and in a Gram matrix.
+
+    BLAS multiplies a pair of entries in about 0.04 ns, and a sum by level takes about 2 ns. Each
+    pass costs some 50 µs more in the calls of a whole fit, which decides for small tables.
+    """
+    dummies = sum(width for width, count in zip(widths, counts, strict=True) if count)
+    factors = sum(counts)
+    if not is_for_fit:
+        return dummies > 0
+    passes = factors * (2 + (factors - 1) / 2 + sum(widths) - dummies)
+    return rows * dummies * (2 + 0.04 * sum(widths)) > passes * (2 * rows + 50_000)
+
+
+def _refuse_overflow(name: str, column: Array, columns: Columns) -> None:
+    columns.refuse(
+        f"The term {shown(name)}", column, ~np.isfinite(column), ". Rescale its columns."
+    )
+
+
+def _allocate(rows: int, width: int, order: Literal["C", "F"]) -> Array:
     check_size(width, rows)
     try:
-        return np.empty((rows, width))
+        return np.empty((rows, width), order=order)
     except MemoryError:
         raise InputError(
             f"There is not enough free memory for {rows:,} rows of {width:,} columns."
         ) from None
-
-
-def _pad(values: Array, complete: NDArray[np.bool_]) -> Array:
-    padded = np.full((len(complete), *values.shape[1:]), np.nan)
-    padded[complete] = values
-    return padded

@@ -225,8 +225,8 @@ def learn(plan: Plan, chunks: Chunked, survey: Survey, headers: Iterable[str]) -
         for (factor, call), summary in zip(tasks, found, strict=True):
             _settle(factor, call, summary)
     columns = Columns(table, data.rows)
-    X, offset = data.encoder.assemble({f.source: f.values(columns) for f in factors}, columns)
-    return replace(data, X=X, offset=offset)
+    matrix, offset = data.encoder.assemble({f.source: f.values(columns) for f in factors}, columns)
+    return replace(data, matrix=matrix, offset=offset)
 
 
 def _moments(

@@ -1,6 +1,6 @@
 """Checks of a fit's assumptions, and of its single rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +10,12 @@ from scipy import special
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.inference import residuals
+from fitproof.inference.covariance import Root
 from fitproof.inference.residuals import Check
 from fitproof.inference.wald import SIGNIFICANT, critical_value
 from fitproof.models.regression.diagnostics.influence import Influence, basis_of, score_distance
 from fitproof.models.regression.diagnostics.term_tests import drift_tests
+from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.threads import own_threads
 
@@ -70,19 +72,47 @@ def _overlap(fit: FittedRegression) -> dict[str, Any]:
     sample = estimate.sample
     if not sample.names:
         return {}
-    if fit.family.has_likelihood and len(places) == 1:
-        root = estimate.bread[places[0]]
+    weights, first = sample.weights, int(sample.intercept)
+    if fit.family.has_hat_matrix:
+        root, weights = estimate.working_root, estimate.working_weights
+    elif fit.family.has_likelihood and len(places) == 1:
+        root, first = Root(estimate.bread[places[0]]), 0
+    elif fit.family.has_prior and not sample.spans(weights):
+        return {}
     else:
-        if fit.family.has_prior and not sample.spans(sample.weights):
-            return {}
-        root = sample.inverse_gram_root(sample.weights)[int(sample.intercept) :]
+        root = sample.inverse_gram_root(weights)
     terms = [term for term in fit.structure.kept_terms if term.columns]
-    groups = [[j] for j in range(len(root))] + [list(term.columns) for term in terms]
-    values = residuals.inflation(root, groups)
+    groups = [list(term.columns) for term in terms]
+    if root.own is None:
+        each = [[j] for j in range(len(sample.names))]
+        values = residuals.inflation(root.shared[first:], each + groups)
+        vif, gvif = np.split(np.array(values), [len(each)])
+    else:
+        vif, gvif = _beside_levels(replace(sample, weights=weights), root, groups)
     return {
-        "vif": pd.Series(values[: len(root)], list(sample.names), name="vif"),
-        "gvif": pd.Series(values[len(root) :], [term.name for term in terms], name="gvif"),
+        "vif": pd.Series(vif, list(sample.names), name="vif"),
+        "gvif": pd.Series(gvif, [term.name for term in terms], name="gvif"),
     }
+
+
+def _beside_levels(sample: Sample, root: Root, groups: list[list[int]]) -> tuple[Floats, Floats]:
+    """A term's VIF is that of all the other columns together, so the levels need not enter."""
+    assert root.own is not None
+    first = int(sample.intercept)
+    squares = sample.spread() ** 2 * sample.w.sum()
+    vif = root.lengths()[first:] ** 2 * (
+        squares if first else sample.matrix.squared_norms(sample.w)
+    )
+    others = np.flatnonzero(root.own[first:] == 0)
+    if not len(others):
+        return vif, np.ones(len(groups))
+    alone = sample.columns(others).inverse_gram_root(sample.weights).whole()[first:]
+    inside = (np.isin(others, group) for group in groups)
+    sides = [
+        np.flatnonzero(own if own.sum() == len(group) else ~own).tolist()
+        for own, group in zip(inside, groups, strict=True)
+    ]
+    return vif, np.array(residuals.inflation(root.shared[first + others], sides, alone))
 
 
 def _of_rows(fit: FittedRegression) -> dict[str, Any]:
@@ -117,20 +147,11 @@ def _of_errors(influence: Influence) -> dict[str, Any]:
         "normality": residuals.normality(errors),
         "autocorrelation": residuals.durbin_watson(errors, influence.basis),
     }
-    if (predictors := _centred_basis(influence)).shape[1]:
+    sample = estimate.sample
+    basis = influence.basis if sample.weights is None else basis_of(sample, np.ones(sample.n))
+    if (predictors := basis if sample.intercept else basis.with_constant()).width > 1:
         found["unequal_variance"] = residuals.breusch_pagan(errors, predictors)
     return found
-
-
-def _centred_basis(influence: Influence) -> Floats:
-    """An orthonormal basis of the centred, unweighted columns."""
-    sample = influence.estimate.sample
-    basis = influence.basis if sample.weights is None else basis_of(sample, np.ones(sample.n))
-    if sample.intercept:
-        return basis[:, 1:]
-    # The columns may hold a constant between them, which centring takes away.
-    directions, sizes, _ = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
-    return np.asarray(directions[:, sizes > 1e-10])
 
 
 def _dispersion(influence: Influence) -> dict[str, Any]:

@@ -3,24 +3,38 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from fitproof.arrays import EPS, Floats, norm
+from fitproof.inference.basis import Basis
 from fitproof.models.regression.families.family import Estimate
 from fitproof.models.regression.families.sample import Sample
+from fitproof.operators.coded import CodedMatrix
+from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.hessian import Hessian
 
 
-def basis_of(sample: Sample, weights: Floats) -> Floats:
-    """An orthonormal basis of √weights·design, whose first column is any intercept's."""
-    root, X = np.sqrt(weights)[:, None], sample.X
+def basis_of(sample: Sample, weights: Floats) -> Basis:
+    """An orthonormal basis of √weights·design."""
+    root, design = np.sqrt(weights), sample.gram(weights).design
+    if isinstance(design.matrix, CodedMatrix):
+        shared, own = Hessian(design, Diagonal(weights)).factor().split_inverse_root()
+        parts = [design.apply(shared.T).T * root[:, None]]
+        if own is not None:
+            places = np.flatnonzero(own)
+            levels = design.columns(places).compressed()
+            parts.append(sparse.csr_array(levels * own[places] * root[:, None]))
+        return Basis(tuple(parts))
+    X = sample.X
     # The second pass takes out the rounding of a mean that is far from zero.
     for _ in range(2 * sample.intercept):
         X = X - weights @ X / weights.sum()
     if X.shape[1]:
         triangle = replace(sample, matrix=DenseMatrix(X), intercept=False).gram(weights).factor()
         X = X @ triangle.inverse_root()
-        X *= root
-    return np.hstack([root / norm(root[:, 0]), X]) if sample.intercept else np.asarray(X)
+        X *= root[:, None]
+    return Basis((X, *[root[:, None] / norm(root)] * sample.intercept))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +52,7 @@ class Influence:
     """
 
     estimate: Estimate
-    basis: Floats
+    basis: Basis
     leverage: Floats
     slack: Floats
     pearson: Floats
@@ -48,14 +62,12 @@ class Influence:
         copies = estimate.family.copies(estimate.sample)
         weights = estimate.working_weights
         basis = basis_of(estimate.sample, weights)
-        leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), 1) / copies
+        leverage = np.minimum(basis.leverage(), 1) / copies
         slopes = estimate.family.slopes(estimate)
         pearson = np.divide(-slopes, np.sqrt(weights), np.zeros(len(slopes)), where=weights > 0)
         pearson /= np.sqrt(copies)
-        if (
-            estimate.family.is_least_squares
-        ):  # What lies in the design's span is the coefficients' rounding.
-            pearson -= basis @ (pearson @ basis)
+        if estimate.family.is_least_squares:
+            pearson -= basis.project(pearson)  # That part is the coefficients' rounding.
         slack = np.where(leverage < 1 - 1e-13, 1 - leverage, np.nan)
         return cls(estimate, basis, leverage, slack, pearson)
 
@@ -75,7 +87,7 @@ class Influence:
         if self.estimate.family.has_dispersion:
             scale = norm(self.pearson) / np.sqrt(self.estimate.df_residual)
         pull = (self.pearson / scale / self.slack) ** 2 * self.leverage
-        return np.asarray(pull / self.basis.shape[1])
+        return np.asarray(pull / self.basis.width)
 
     def studentized(self) -> Floats:
         """Each residual in the errors of a fit without its row; Williams's formula for a GLM."""
@@ -85,7 +97,8 @@ class Influence:
         rest = 1 - residuals**2 / self.slack
         # That difference cancels for a gross outlier, so its deleted residuals are summed instead.
         worst = int(np.nanargmin(rest))
-        deleted = residuals + self.basis @ self.basis[worst] * (residuals / self.slack)[worst]
+        pull = self.basis.project(np.eye(1, len(rest), worst)[0])
+        deleted = residuals + pull * (residuals / self.slack)[worst]
         rest[worst] = norm(np.delete(deleted, worst)) ** 2
         with np.errstate(divide="ignore"):
             variance = np.maximum(rest, 0) / (self.estimate.df_residual - 1) * self.slack

@@ -9,6 +9,7 @@ import pandas as pd
 from fitproof.arrays import Floats
 from fitproof.display.language import local, say
 from fitproof.errors import InputError
+from fitproof.inference.covariance import Root
 from fitproof.inference.support import joint_test
 from fitproof.inference.wald import joint_p
 from fitproof.models.regression.families.family import Estimate
@@ -32,7 +33,10 @@ def term_tests(fit: FittedRegression) -> pd.DataFrame:
     if is_exact and not fit.family.is_least_squares:
         values = _falls_in_deviance(fit.training.estimate, hypotheses)
     else:
-        values = [fit.structure.wald(fit.parameters, fit.root, each) for each in hypotheses]
+        values = [
+            fit.structure.wald(fit.parameters, Root(fit.root, fit.own_errors), each)
+            for each in hypotheses
+        ]
     by_chi_squared = local(LIKELIHOOD_RATIO) if is_exact else "Wald χ²"
     test = by_chi_squared if fit.df is None else "F" if is_exact else "Wald F"
     counts = [hypothesis.size * len(fit.structure.slope_places) for hypothesis in hypotheses]
@@ -68,7 +72,7 @@ def _falls_in_deviance(estimate: Estimate, hypotheses: list[Hypothesis]) -> list
         if not free.size:
             return without(frozenset(containing + own))
         others = rest(frozenset(containing + own))
-        X = np.column_stack([others.X, sample.X[:, own] @ free])
+        X = np.column_stack([others.X, sample.columns(own).matrix.apply(free.T).T])
         names = others.names + tuple(sample.names[j] for j in own[: free.shape[1]])
         return height(family.fit(replace(others, matrix=DenseMatrix(X), names=names)))
 

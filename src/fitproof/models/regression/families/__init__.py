@@ -5,12 +5,13 @@ from fitproof.models.regression.families.bayesian import Bayesian
 from fitproof.models.regression.families.binomial import Binomial
 from fitproof.models.regression.families.classes import Multinomial, Ordinal
 from fitproof.models.regression.families.counts import NegativeBinomial, Poisson
+from fitproof.models.regression.families.cox import Cox
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.families.gamma import Gamma
 from fitproof.models.regression.families.gaussian import Gaussian
 from fitproof.models.regression.families.quantiles import LAD, Minimax, Quantile
 from fitproof.models.regression.families.robust import MM, Huber
-from fitproof.models.regression.families.survival import Cox, Weibull
+from fitproof.models.regression.families.survival import Weibull
 
 __all__ = [
     "LAD",

@@ -61,6 +61,8 @@ class Bayesian(Family):
     title = say("Bayesian linear regression", "贝叶斯线性回归")
     reference, has_dispersion, has_likelihood, has_prior = "t", True, False, True
 
+    takes_codes = False
+
     prior_precision: float | None = None
     noise_shape: float = 0.0
     noise_scale: float = 0.0

@@ -138,7 +138,7 @@ class Binomial(GLM):
         return as_local(estimate, objective, norm(slopes @ estimate.whitened), blur)
 
     def _penalised_log_likelihood(self, estimate: Estimate) -> float:
-        return estimate.log_likelihood - float(np.log(np.abs(estimate.bread.diagonal())).sum())
+        return estimate.log_likelihood - float(np.linalg.slogdet(estimate.bread)[1])
 
     def left_side(self, response: str) -> list[str]:
         return [f"logit P({response} = {self.levels[1]})"]

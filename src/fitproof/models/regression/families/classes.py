@@ -91,6 +91,7 @@ class Multinomial(Classes):
 
     name = "multinomial"
     title = say("Multinomial logistic regression", "无序多分类 Logistic 回归")
+    takes_codes = False
 
     levels: Sequence[str] = field(default=(), kw_only=True)
 
@@ -147,7 +148,7 @@ class Multinomial(Classes):
         ]
 
     def bread(self, estimate: Estimate) -> Floats:
-        root = estimate.inverse_hessian_root()
+        root = estimate.inverse_hessian_root().whole()
         return root[np.arange(len(root)).reshape(-1, len(self.levels) - 1).T.ravel()]
 
     def scores(self, estimate: Estimate) -> Floats:
@@ -230,7 +231,7 @@ class Ordinal(Classes):
         return [say(f"the odds of a higher {response}", spaced(response, "处于更高等级的优势"))]
 
     def bread(self, estimate: Estimate) -> Floats:
-        return np.roll(estimate.inverse_hessian_root(), 1 - len(self.levels), axis=0)
+        return np.roll(estimate.inverse_hessian_root().whole(), 1 - len(self.levels), axis=0)
 
     def scores(self, estimate: Estimate) -> Floats:
         sample, classes = estimate.sample, estimate.sample.y.astype(np.intp)
@@ -252,7 +253,7 @@ class Ordinal(Classes):
         logits = log_expit(a) + log_expit(-b) + np.log(-np.expm1(-gaps)) - rest
         squeeze = np.exp(-np.log(np.expm1(gaps)) - rest)
         of_a, of_b = np.exp(above - rest) + squeeze, -np.exp(below - rest) - squeeze
-        of_cuts = np.pad(rows.root[rows.design.shape[1] :], ((1, 1), (0, 0)))
+        of_cuts = np.pad(rows.root.shared[rows.design.shape[1] :], ((1, 1), (0, 0)))
         moves = of_cuts - rows.moves()[:, None]
         return _chances(
             rows.around(logits, of_a[..., None] * moves[:, 1:] + of_b[..., None] * moves[:, :-1])

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property as lazy
+from functools import reduce
 from typing import ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -12,11 +13,13 @@ from fitproof.arrays import Floats, Indices
 from fitproof.display.language import local, say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
+from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
 from fitproof.inference.sandwich import Rows
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.responses import is_whole, numeric_response
 from fitproof.models.regression.families.sample import Sample, Size, inverse_root, linear_predictor
+from fitproof.operators.chunked import total
 from fitproof.program.point import Point
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.problem import Problem
@@ -24,10 +27,12 @@ from fitproof.solve.solution import Solution
 from fitproof.tables.formula.design import ModelData
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
-from fitproof.threads import own_threads
+from fitproof.threads import own_threads, split
 
 Statistics = dict[str, float]
 T = TypeVar("T")
+# The whitened design is dense even where the design is not, so it is made 64 MB at a time.
+_WHITENED_CELLS = 1 << 23
 
 
 class Ratio(NamedTuple):
@@ -77,6 +82,8 @@ class Family(ABC):
     has_sandwich: ClassVar[bool] = False
     # Whether thresholds or a baseline do the intercept's work, so that none is reported.
     absorbs_intercept: ClassVar[bool] = False
+    # Whether its loss gains by factors that are held as codes. Otherwise they are written out.
+    takes_codes: ClassVar[bool] = True
     is_classifier: ClassVar[bool] = False
     models_counts: ClassVar[bool] = False
     # Whether the variance is taken to be the mean, which the counts may belie.
@@ -155,6 +162,15 @@ class Family(ABC):
         """The estimate's family holds anything that was learnt beside the coefficients."""
         return self.solve(sample, penalty)
 
+    def problem(
+        self, sample: Sample, penalty: Objective | None = None, prior: Objective | None = None
+    ) -> Problem:
+        """For the coefficients, at this family's own scale or shape. It is convex."""
+        loss = self.loss(sample) if penalty is None else self.penalised_loss(sample)
+        loss.names = sample.names
+        objective = loss if penalty is None else loss / loss.total_weight + penalty
+        return Problem(objective if prior is None else objective + prior, (), sample.intercept)
+
     def solve(
         self,
         sample: Sample,
@@ -162,19 +178,13 @@ class Family(ABC):
         start: "Estimate | None" = None,
         prior: Objective | None = None,
     ) -> "Estimate":
-        """One convex problem: the coefficients at this family's own scale or shape."""
-        loss = self.loss(sample) if penalty is None else self.penalised_loss(sample)
-        loss.names = sample.names
-        objective = loss if penalty is None else loss / loss.total_weight + penalty
-        problem = Problem(objective if prior is None else objective + prior, (), sample.intercept)
+        problem = self.problem(sample, penalty, prior)
         solution = problem.solve(start=None if start is None else start.solution)
         return Estimate(self, sample, solution, problem.form, penalty is not None)
 
     def at(self, sample: Sample, solution: Solution) -> "Estimate":
         """The plain loss at coefficients that were found some other way."""
-        loss = self.loss(sample)
-        loss.names = sample.names
-        return Estimate(self, sample, solution, Problem(loss, intercept=sample.intercept).form)
+        return Estimate(self, sample, solution, self.problem(sample).form)
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
         return np.append([solution.intercept] * sample.intercept, solution.x)
@@ -235,10 +245,14 @@ class Family(ABC):
 
     def bread(self, estimate: "Estimate") -> Floats:
         """A root of the inverse of the information, over the parameters."""
-        return estimate.inverse_hessian_root()
+        return estimate.inverse_hessian_root().whole()
+
+    def covariance(self, estimate: "Estimate") -> Root | None:
+        """The classical one; None where the family has none."""
+        return None if (root := self.covariance_root(estimate)) is None else Root(root)
 
     def covariance_root(self, estimate: "Estimate") -> Floats | None:
-        """A root of the parameters' classical covariance; None where the family has none."""
+        """The same, as one matrix."""
         return estimate.bread
 
     @property
@@ -249,6 +263,10 @@ class Family(ABC):
     def working_weights(self, estimate: "Estimate") -> Floats:
         """Each row's weight in the fit."""
         return estimate.sample.w
+
+    def working_root(self, estimate: "Estimate") -> Root:
+        """A root of (ZᵀWZ)⁻¹, for the design Z and the working weights W."""
+        return estimate.inverse_gram_root()
 
     def slopes(self, estimate: "Estimate") -> Floats:
         """The loss's derivative by each row's linear predictor."""
@@ -404,7 +422,9 @@ class Estimate:
     def eta(self) -> Floats:
         """The linear predictor, with the offset."""
         coef = self.parameters[: len(self.names)]
-        return linear_predictor(self.sample.X, coef, self.reports_intercept, self.sample.offset)
+        return linear_predictor(
+            self.sample.matrix, coef, self.reports_intercept, self.sample.offset
+        )
 
     @lazy
     def fitted(self) -> Floats:
@@ -433,13 +453,12 @@ class Estimate:
     def null_loss(self) -> float:
         return self.family.null_loss(self.sample)
 
-    def inverse_hessian_root(self) -> Floats:
-        """B with BBᵀ the inverse of the objective's Hessian, over intercepts and coefficients."""
+    def inverse_hessian_root(self) -> Root:
+        """A root of the inverse of the objective's Hessian, over intercepts and coefficients."""
         form = self.form
         return inverse_root(form.loss.hessian(self.point), form.penalty.l2, form.layout, form.names)
 
-    def inverse_gram_root(self) -> Floats:
-        """B with BBᵀ = (ZᵀWZ)⁻¹, for the design Z and the working weights W."""
+    def inverse_gram_root(self) -> Root:
         return self.sample.inverse_gram_root(self.working_weights)
 
     @lazy
@@ -447,36 +466,49 @@ class Estimate:
         return self.family.working_weights(self)
 
     @lazy
-    def working_root(self) -> Floats:
-        return self.bread if self.family.has_hat_matrix else self.inverse_gram_root()
+    def working_root(self) -> Root:
+        return self.family.working_root(self)
 
     @property
     def whitened(self) -> Floats:
         """The design in coordinates where its weighted Gram matrix is the identity."""
-        return self.sample.times(self.working_root)
+        return self.sample.times(self.working_root.whole())
 
     def leverage(self) -> Floats:
-        whitened = self.whitened
-        return np.asarray(np.einsum("ij,ij->i", whitened, whitened) * self.working_weights)
+        return self._rows(self.working_root).leverage
 
-    def rows(self) -> Rows:
-        """It is twice the size of the data, so it is not kept."""
-        family, sample, whitened = self.family, self.sample, self.whitened
-        scores = (
-            whitened * family.slopes(self)[:, None]
-            if family.has_hat_matrix
-            else family.scores(self)
+    def _rows(self, root: Root, rows: slice = slice(None)) -> Rows:
+        """They are as large as the data, so they are not kept."""
+        family, sample = self.family, self.sample.rows(rows)
+        scores = family.slopes(self) if family.has_hat_matrix else family.scores(self)
+        copies, levels, own = sample.w if self.size.counts_rows else np.ones(sample.n), None, None
+        if root.own is not None:
+            places = np.flatnonzero(root.own)
+            levels, own = sample.matrix.columns(places - sample.intercept), root.own[places]
+        weights, whitened = self.working_weights[rows], sample.times(root.shared)
+        return Rows(
+            sample.y,
+            sample.w,
+            copies,
+            weights,
+            whitened,
+            scores[rows],
+            sample.clusters,
+            levels,
+            own,
         )
-        weights = sample.w, family.copies(sample), self.working_weights
-        return Rows(sample.y, *weights, whitened, scores, sample.clusters)
 
     def total(self, summarise: Callable[[Sample, Floats], T]) -> T:
         """Add up a summary of the rows and their fitted values."""
         return summarise(self.sample, self.fitted)
 
-    def total_of_rows(self, summarise: Callable[[Rows], T]) -> T:
+    def total_of_rows(self, summarise: Callable[[Rows], T], keep_split: bool = False) -> T:
         """Add up a summary of the rows as the errors see them."""
-        return summarise(self.rows())
+        if keep_split:
+            return summarise(self._rows(self.working_root))
+        root, n = Root(self.working_root.whole()), self.sample.n
+        count = -(-n * len(root.shared) // _WHITENED_CELLS) if self.family.has_hat_matrix else 1
+        return reduce(total, (summarise(self._rows(root, rows)) for rows in split(n, count or 1)))
 
     def deviances(self) -> Statistics:
         return {"deviance": 2 * self.loss_value, "null_deviance": 2 * self.null_loss()}

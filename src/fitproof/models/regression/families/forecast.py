@@ -82,7 +82,7 @@ class Forecast(Delta):
     def part(self, rows: slice) -> "Forecast":
         """Some of the rows, for arithmetic that would take too much memory on all."""
         return replace(
-            self, eta=self.eta[rows], design=self.design[rows], weights=self.weights[rows]
+            self, eta=self.eta[rows], design=self.design.rows(rows), weights=self.weights[rows]
         )
 
     def with_normal_noise(self) -> Ends:

@@ -14,6 +14,7 @@ import numpy as np
 from fitproof.arrays import Floats, Mask
 from fitproof.functions.links import Link
 from fitproof.functions.smooth import RowLoss, RowSum
+from fitproof.inference.covariance import Root
 from fitproof.inference.wald import joint_p
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.responses import refuse_rows
@@ -82,6 +83,16 @@ class GLM(Family):
         """For each unit of weight, the loss about the mean response, where that alone gives it."""
         return None
 
+    def null_loss(self, sample: Sample) -> float:
+        if sample.offset is not None or not sample.intercept:
+            return super().null_loss(sample)
+        # Whatever the link, the level that fits best is the mean's.
+        mean = float(np.average(sample.y, weights=sample.weights))
+        if (each := self.null_loss_at(mean)) is not None:
+            return each * float(sample.w.sum())
+        level = np.full(sample.n, self.link_function.link(mean))
+        return self.function(sample.y, sample.weights).evaluate(level)[0]
+
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         return np.asarray(self.link_function.mean(eta))
 
@@ -92,10 +103,13 @@ class GLM(Family):
     def working_weights(self, estimate: Estimate) -> Floats:
         return estimate.sample.w * self.information(estimate.point.eta)
 
-    def bread(self, estimate: Estimate) -> Floats:
+    def working_root(self, estimate: Estimate) -> Root:
         return (
             estimate.inverse_hessian_root() if self.is_canonical else estimate.inverse_gram_root()
         )
+
+    def bread(self, estimate: Estimate) -> Floats:
+        return estimate.working_root.whole()
 
     def dispersion(self, estimate: Estimate) -> float:
         return estimate.total(self._pearson) / estimate.df_residual if self.has_dispersion else 1.0
@@ -103,8 +117,8 @@ class GLM(Family):
     def _pearson(self, sample: Sample, mean: Floats) -> float:
         return float(sample.w @ ((sample.y - mean) ** 2 / self.variance(mean)))
 
-    def covariance_root(self, estimate: Estimate) -> Floats:
-        return estimate.bread * math.sqrt(estimate.dispersion)
+    def covariance(self, estimate: Estimate) -> Root:
+        return estimate.working_root.scaled(math.sqrt(estimate.dispersion))
 
     def statistics(self, estimate: Estimate) -> Statistics:
         found = estimate.deviances()

@@ -81,7 +81,7 @@ class Quantile(Family):
             density = self._density_from_kernel(estimate)
         if density is None:
             return np.zeros((len(estimate.parameters),) * 2)
-        return estimate.sample.inverse_gram_root(density * estimate.sample.w)
+        return estimate.sample.inverse_gram_root(density * estimate.sample.w).whole()
 
     def _bandwidth(self, n: int) -> float:
         z = float(ndtri(self.quantile))

@@ -124,7 +124,7 @@ class Huber(Robust):
         weights = estimate.sample.w * self._inlying(estimate)
         if not estimate.sample.spans(weights):  # Every row of some level lies beyond the bend.
             weights = estimate.sample.w * self.robustness_weights(estimate)
-        return estimate.sample.inverse_gram_root(weights)
+        return estimate.sample.inverse_gram_root(weights).whole()
 
     def covariance_root(self, estimate: Estimate) -> Floats:
         """Huber's formula, with his correction κ for small samples."""
@@ -132,7 +132,7 @@ class Huber(Robust):
         pulls = self.scale * np.clip(self.scaled_residuals(estimate), -_HUBER_K, _HUBER_K)
         kappa = 1 + len(estimate.parameters) * inlying.var(ddof=1) / (n * inlying.mean() ** 2)
         spread = norm(pulls) / math.sqrt(estimate.df_residual) * kappa / inlying.mean()
-        return np.asarray(estimate.sample.inverse_gram_root(estimate.sample.w) * spread)
+        return np.asarray(estimate.sample.inverse_gram_root(estimate.sample.w).whole() * spread)
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,7 @@ class MM(Robust):
 
     def _whitened_parts(self, estimate: Estimate) -> tuple[Floats, Floats, Floats]:
         """B, the orthonormal Q = √w·X·B, and the Hessian in Q's coordinates."""
-        B = estimate.sample.inverse_gram_root(estimate.sample.w)
+        B = estimate.sample.inverse_gram_root(estimate.sample.w).whole()
         Q = np.sqrt(estimate.sample.w)[:, None] * estimate.sample.times(B)
         bends = bisquare.bend(self.scaled_residuals(estimate), bisquare.EFFICIENT)
         return B, Q, (Q.T * bends) @ Q

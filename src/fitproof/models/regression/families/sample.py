@@ -11,14 +11,17 @@ import pandas as pd
 
 from fitproof.arrays import Floats, Indices
 from fitproof.errors import InputError
-from fitproof.operators.convert import as_matrix
+from fitproof.inference.covariance import Root
+from fitproof.operators.coded import CodedMatrix, with_zero
 from fitproof.operators.curvature import Diagonal
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Matrix
 from fitproof.program.layout import Layout
 from fitproof.solve.solution import Solution
 from fitproof.tables.formula.design import ModelData
+from fitproof.terms.losses import SquaredError
 from fitproof.threads import own_threads
 
 
@@ -80,10 +83,12 @@ class Sample:
 
     @classmethod
     def of(cls, data: ModelData, y: Floats) -> "Sample":
+        data.matrix.require_finite()
         weights = data.extras["weights"].to_numpy(float) if "weights" in data.extras else None
         clusters = pd.factorize(data.extras["cluster"])[0] if "cluster" in data.extras else None
-        matrix = as_matrix(data.X)
-        return cls(matrix, data.names, data.intercept, y, weights, data.offset, clusters=clusters)
+        return cls(
+            data.matrix, data.names, data.intercept, y, weights, data.offset, clusters=clusters
+        )
 
     @property
     def n(self) -> int:
@@ -101,6 +106,13 @@ class Sample:
 
     def dense_design(self) -> Floats:
         return np.column_stack([np.ones((self.n, int(self.intercept))), self.X])
+
+    def written_out(self) -> "Sample":
+        return replace(self, matrix=DenseMatrix(self.X)) if self.matrix.is_sparse else self
+
+    def spread(self) -> Floats:
+        """Each column's weighted standard deviation, with divisor n."""
+        return SquaredError(self.matrix, np.zeros(self.n), weights=self.weights).spread()
 
     def times(self, coefficients: Floats) -> Floats:
         """design·coefficients, for one vector or for columns of them."""
@@ -122,8 +134,8 @@ class Sample:
         """Whether the rows that have weight determine every coefficient."""
         return not len(self.gram(weights).factor().redundant)
 
-    def inverse_gram_root(self, weights: Floats | None) -> Floats:
-        """B with BBᵀ = (ZᵀWZ)⁻¹, for the design Z."""
+    def inverse_gram_root(self, weights: Floats | None) -> Root:
+        """A root of (ZᵀWZ)⁻¹, for the design Z."""
         gram, names = self.gram(weights), ("the intercept",) * self.intercept + self.names
         return inverse_root(gram, None, Layout.of(gram.design), lambda at: [names[j] for j in at])
 
@@ -134,7 +146,7 @@ class Sample:
         names = tuple(self.names[j] for j in columns)
         return replace(self, matrix=self.matrix.columns(columns), names=names)
 
-    def rows(self, rows: Indices) -> "Sample":
+    def rows(self, rows: Indices | slice) -> "Sample":
         fields = ("y", "weights", "offset", "event", "strata", "clusters")
         taken = {name: each[rows] for name in fields if (each := getattr(self, name)) is not None}
         return replace(self, matrix=self.matrix.rows(rows), **taken)
@@ -145,28 +157,41 @@ def inverse_root(
     ridge: Floats | None,
     layout: Layout,
     names: Callable[[Indices], Sequence[str]],
-) -> Floats:
-    """B with BBᵀ the inverse of the Hessian, over the user's intercepts and coefficients."""
+) -> Root:
+    """A root of the inverse of the Hessian, over the user's intercepts and coefficients."""
     with own_threads():
         triangle = hessian.factor(ridge)
     if len(triangle.redundant):
         lacking = ", ".join(names(triangle.redundant))
         raise InputError(f"The data hold no information on {lacking}. Leave it out of the model.")
-    return layout.changes_to_user(triangle.inverse_root())
+    shared, own = triangle.split_inverse_root()
+    return Root(layout.changes_to_user(shared), own)  # A factor's columns are never centred.
 
 
-def linear_predictor(X: Floats, coef: Floats, intercept: bool, offset: Floats | None) -> Floats:
+def linear_predictor(X: Matrix, coef: Floats, intercept: bool, offset: Floats | None) -> Floats:
     """Xβ + offset; a column for each equation where there are several.
 
-    Each row is summed in the same order whatever stands beside it, so a row always gets the same
-    bits.
+    Each row is summed in the order of its columns, so a row always gets the same bits, whatever
+    stands beside it and however its factors are held.
     """
     equations = coef.reshape(-1, X.shape[1] + intercept) if len(coef) else np.empty((1, 0))
-    eta = np.zeros((len(equations), len(X)))
-    for start in range(0, len(X), 4096):
-        rows = slice(start, start + 4096)
-        for column, weights in zip(X[rows].T, equations.T[int(intercept) :], strict=True):
-            eta[:, rows] += weights[:, None] * column
+    slopes, factors = with_zero(equations[:, int(intercept) :]), []
+    numbers: Matrix
+    if isinstance(X, CodedMatrix):
+        numbers, places, factors = X.numbers, X.places, list(X.factors)
+    else:
+        numbers, places = X, np.arange(X.shape[1])
+    order = np.argsort([*places, *(each.places[each.places >= 0].min() for each in factors)])
+    eta = np.zeros((len(equations), X.shape[0]))
+    for rows in numbers.row_blocks(
+        least=4096
+    ):  # Each block stays in the cache for all its columns.
+        block = numbers.rows(rows).dense()
+        for k in order:
+            if k < len(places):
+                eta[:, rows] += slopes[:, places[k], None] * block[:, k]
+            else:
+                eta[:, rows] += factors[k - len(places)].rows(rows).picked(slopes)
     eta += equations[:, :1] if intercept else 0.0
     eta += 0.0 if offset is None else offset
     return eta[0] if len(eta) == 1 else eta.T

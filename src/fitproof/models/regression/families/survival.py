@@ -1,7 +1,7 @@
 """Regression for times that may be censored."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,17 +9,12 @@ from scipy.special import digamma, gamma
 
 from fitproof.arrays import Floats, Indices
 from fitproof.display.language import say
-from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
-from fitproof.functions.risk_sets import Risks
-from fitproof.functions.tied_times import with_ties_restored
 from fitproof.inference.covariance import lengths
 from fitproof.inference.delta import Ends
-from fitproof.inference.ranking import concordance
 from fitproof.models.regression.families.family import Estimate, Family, Ratio, Statistics
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
-from fitproof.models.regression.families.hazards import baseline_of, drift_of, log_baseline
-from fitproof.models.regression.families.responses import codes_of, levels_of, refuse_rows
+from fitproof.models.regression.families.responses import refuse_rows
 from fitproof.models.regression.families.sample import Sample, Size
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
@@ -71,149 +66,6 @@ class Survival(Family):
     def _events(self, sample: Sample) -> Floats:
         assert sample.event is not None
         return sample.event
-
-
-@dataclass(frozen=True)
-class Cox(Survival):
-    """Proportional hazards: hazard(t) = baseline(t)·exp(Xβ), with Efron's rule for ties.
-
-    Times that differ only by rounding, as differences of dates do, are tied.
-
-    Parameters
-    ----------
-    event : str
-        The column that is 1 for an event and 0 for a censored time.
-    strata : str, optional
-        A column whose every level has a baseline of its own.
-    """
-
-    name = "cox"
-    title = say("Cox regression", "Cox 回归")
-    ratio = Ratio("hazard_ratio", say("hazard ratio", "风险比 HR"))
-    absorbs_intercept, risk_sign = True, 1
-
-    strata: str | None = None
-    strata_levels: tuple[str, ...] = field(default=(), kw_only=True)
-
-    def roles(self) -> dict[str, str]:
-        return super().roles() | ({} if self.strata is None else {"strata": self.strata})
-
-    def read(self, data: ModelData) -> tuple[Self, Sample]:
-        sample = super().read(data)[1]
-        if not sample.names:
-            raise InputError("A Cox model needs at least one predictor.")
-        sample = replace(sample, y=with_ties_restored(sample.y))
-        if self.strata is None:
-            return self, sample
-        levels = tuple(levels_of(data.extras["strata"]))
-        strata = codes_of(data.extras["strata"], levels).astype(np.intp)
-        return replace(self, strata_levels=levels), replace(sample, strata=strata)
-
-    def loss(self, sample: Sample) -> Loss:
-        event, weights, offset = self._events(sample), sample.weights, sample.offset
-        return survival_losses.Cox(
-            sample.matrix, sample.y, event, strata=sample.strata, weights=weights, offset=offset
-        )
-
-    def parameters(self, sample: Sample, solution: Solution) -> Floats:
-        return solution.x
-
-    def mean(self, eta: Floats, ancillary: Floats) -> Floats:
-        return np.exp(eta)
-
-    def fitted(self, estimate: Estimate) -> Floats:
-        """Each row's hazard against the average row's."""
-        return np.exp(estimate.eta - np.average(estimate.eta, weights=estimate.sample.weights))
-
-    def left_side(self, response: str) -> list[str]:
-        return [say("log(hazard / baseline)", "log(风险 / 基线风险)")]
-
-    def quantities(self, response: str) -> list[str]:
-        return [say("the hazard of the event", "事件发生的风险")]
-
-    def log_likelihood(self, estimate: Estimate) -> float:
-        return -estimate.loss_value - estimate.form.loss.function.constant
-
-    def size(self, sample: Sample) -> Size:
-        events = float(self.copies(sample) @ self._events(sample))
-        return replace(super().size(sample), informative=events)
-
-    @property
-    def strata_names(self) -> tuple[str, ...]:
-        return self.strata_levels
-
-    def describe_roles(self) -> list[str]:
-        if (strata := self.strata) is None:
-            return super().describe_roles()
-        english = f"Each level of {strata} has a baseline of its own."
-        return [
-            *super().describe_roles(),
-            say(english, spaced("按", strata, "分层，各层有各自的基线风险。")),
-        ]
-
-    def _instead(self) -> str:
-        return "A Cox model predicts hazard ratios. For the times, use its survival curves"
-
-    def statistics(self, estimate: Estimate) -> Statistics:
-        # The null model has nothing to fit, so the risk sets that are already sorted serve it.
-        sample = estimate.sample
-        null_eta = np.zeros(sample.n) if sample.offset is None else sample.offset
-        gain = estimate.form.loss.function.evaluate(null_eta)[0] - estimate.loss_value
-        seen = self._events(sample) > 0
-        strata = np.zeros(sample.n, np.intp) if sample.strata is None else sample.strata
-        return {
-            "n_events": round(float(self.copies(sample) @ self._events(sample))),
-            "null_log_likelihood": estimate.log_likelihood - gain,
-            "concordance": concordance(estimate.eta, sample.y, seen, sample.w, strata),
-        }
-
-    def residuals(self, estimate: Estimate) -> Floats:
-        """Martingale residuals: the events seen less those expected."""
-        return -estimate.point.prediction.slope / estimate.sample.w
-
-    def risks(self, estimate: Estimate) -> Risks:
-        """The risk sets at the estimate."""
-        risks = estimate.form.loss.function.curvature(estimate.point.eta)
-        assert isinstance(risks, Risks)
-        return risks
-
-    def scores(self, estimate: Estimate) -> Floats:
-        risks, X = self.risks(estimate), estimate.form.loss.design.dense()
-        sets, means = risks.sets, risks.means(risks.pooled(X)[0])
-        pulls = [
-            risks.shared_out(risks.share * risks.sum_backwards(sets.counts * m)) for m in means.T
-        ]
-        means[sets.tied] = sets.over_ties(means[sets.tied]) / sets.tie_size[:, None]
-        slopes = (risks.expected - sets.observed)[:, None] * X[sets.order]
-        scores = sets.unsorted(slopes + sets.observed[:, None] * means - np.transpose(pulls))
-        return np.asarray(scores @ estimate.bread)
-
-    def drift(self, estimate: Estimate) -> tuple[Floats, Floats]:
-        """Grambsch and Therneau's, of θ in β(t) = β + θ·g(t), in the bread's coordinates.
-
-        g is one less the Kaplan-Meier curve of all rows, just before t.
-        """
-        X = estimate.sample.X
-        return drift_of(self.risks(estimate), (X - X.mean(axis=0)) @ estimate.bread)
-
-    def prediction_state(self, estimate: Estimate) -> PredictionState:
-        return PredictionState(baseline=baseline_of(estimate.sample, self.risks(estimate)))
-
-    def require_whole(self, state: PredictionState, parameters: int) -> None:
-        if (baseline := state.baseline) is None:
-            raise InputError("a baseline belongs to a Cox model, and this one has none")
-        if not (
-            baseline.centre.shape == (parameters,)
-            and baseline.strata.shape == baseline.times.shape == baseline.log_steps.shape
-            and baseline.ends.shape == (len(self.strata_levels) or 1,)
-        ):
-            raise InputError("the baseline does not fit the model")
-
-    def log_cumulative_hazard(
-        self, state: PredictionState, ancillary: Floats, eta: Floats, strata: Indices, times: Floats
-    ) -> Floats:
-        assert state.baseline is not None
-        return log_baseline(state.baseline, strata, times) + eta[:, None]
 
 
 @dataclass(frozen=True)
@@ -314,7 +166,7 @@ class Weibull(Survival):
 
     def bread(self, estimate: Estimate) -> Floats:
         """From (shape, shape·β) to (β, log scale). The delta method is exact at the optimum."""
-        root, solution = estimate.inverse_hessian_root(), estimate.solution
+        root, solution = estimate.inverse_hessian_root().whole(), estimate.solution
         shape, scaled = solution.intercept[0], np.append(solution.intercept[1:], solution.x)
         return np.asarray(
             np.vstack([root[1:] - np.outer(scaled / shape, root[0]), -root[0]]) / shape
@@ -347,7 +199,7 @@ class Weibull(Survival):
     def mean_interval(self, rows: Forecast) -> Ends:
         """log mean = η + log Γ(1 + scale), in which the scale is estimated too."""
         scale = np.exp(rows.ancillary[0])
-        moves = rows.moves() + scale * digamma(1 + scale) * rows.root[-1]
+        moves = rows.moves() + scale * digamma(1 + scale) * rows.root.shared[-1]
         lower, upper = rows.around(rows.eta, moves)
         return self.mean(lower, rows.ancillary), self.mean(upper, rows.ancillary)
 
@@ -357,6 +209,6 @@ class Weibull(Survival):
         low, median, high = scale * np.log(-np.log([1 - tail, 0.5, tail]))
         moves = rows.moves()
         lower, upper = (
-            rows.beyond(end - median, moves + end * rows.root[-1]) for end in (low, high)
+            rows.beyond(end - median, moves + end * rows.root.shared[-1]) for end in (low, high)
         )
         return np.exp(rows.eta + median - lower), np.exp(rows.eta + median + upper)

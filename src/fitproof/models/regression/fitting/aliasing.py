@@ -1,17 +1,23 @@
 """Columns that others already explain, and the coefficients that this leaves undetermined."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property as lazy
 
 import numpy as np
+import pandas as pd
 
 from fitproof.arrays import Floats, Mask
 from fitproof.errors import InputError
 from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.hessian import Hessian
+from fitproof.operators.matrix import Matrix
 from fitproof.program.layout import Layout
 from fitproof.tables import Encoder
 from fitproof.threads import own_threads
+
+# Two entries of relations that agree this closely differ by their own rounding alone.
+_CANCELLED = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,24 +54,39 @@ class Aliasing:
         entries = sample.matrix.compressed() if sample.matrix.is_sparse else sample.X
         reach = np.abs(relations[:, 1:]) @ np.ravel(abs(entries).mean(axis=0))
         relations[np.abs(relations[:, 0]) <= 1e-12 * reach, 0] = 0
-        return cls(tuple((triangle.redundant - sample.intercept).tolist()), relations)
+        found = cls(tuple((triangle.redundant - sample.intercept).tolist()), relations)
+        return found if hessian.split is None else found._in_order(range(len(sample.names)))
+
+    def _in_order(self, order: Sequence[int]) -> "Aliasing":
+        """The same relations, each solved for the column that is last in this order."""
+        relations, columns, rank = self.relations.copy(), list(self.columns), np.argsort(order) + 1
+        # An empty column is a relation by itself, and a part of no other.
+        shared = np.flatnonzero(np.count_nonzero(relations, axis=1) > 1)
+        rows, waiting = relations[shared], list(range(len(shared)))
+        while waiting:
+            column = int(np.argmax(rows[waiting, 1:].any(axis=0) * rank))
+            sizes = np.abs(rows[waiting, 1 + column]) / np.abs(rows[waiting]).max(axis=1)
+            pivot = waiting.pop(int(np.argmax(sizes)))
+            rows[pivot] /= rows[pivot, 1 + column]
+            for other in np.flatnonzero(rows[:, 1 + column]):
+                if other != pivot:
+                    taken = rows[other, 1 + column] * rows[pivot]
+                    rows[other] -= taken
+                    rows[other] *= np.abs(rows[other]) > _CANCELLED * np.abs(taken)
+            columns[shared[pivot]] = column
+        relations[shared] = rows
+        return Aliasing(tuple(sorted(columns)), relations[np.argsort(columns)])
 
     @classmethod
-    def of_formula(cls, sample: Sample, encoder: Encoder) -> "Aliasing":
+    def of_formula(
+        cls, sample: Sample, encoder: Encoder, hessian: Hessian | None = None
+    ) -> "Aliasing":
         """A factor keeps its dummies, and a column that is constant within its levels goes.
 
         A dummy in that column's place would be an arbitrary one, and hide the cause.
         """
-        found = cls.of(sample)
-        if not found.columns:
-            return found
-        order = np.array(_dummies_first(encoder))
-        if (np.diff(order) > 0).all():
-            return found
-        found = cls.of(sample.columns(order))
-        columns = order[list(found.columns)]
-        relations = found.relations[np.argsort(columns)][:, np.append(0, 1 + np.argsort(order))]
-        return cls(tuple(np.sort(columns).tolist()), relations)
+        found = cls.of(sample, hessian)
+        return found._in_order(_dummies_first(encoder)) if found.columns else found
 
     @property
     def undetermined(self) -> Mask:
@@ -80,14 +101,14 @@ class Aliasing:
         left_out = set(self.columns)
         return [j for j in range(self.relations.shape[1] - 1) if j not in left_out]
 
-    def require_same(self, X: Floats, names: tuple[str, ...], labels: list[object]) -> None:
+    def require_same(self, X: Matrix, names: tuple[str, ...], labels: pd.Index) -> None:
         """Refuse new rows that break a relation: the data say nothing about them."""
         for column, relation in zip(self.columns, self.relations, strict=True):
-            size = np.abs(X) @ np.abs(relation[1:]) + abs(relation[0])
-            broken = np.abs(X @ relation[1:] + relation[0]) > 1e-8 * size
+            size = X.absolute_apply(np.abs(relation[1:])) + abs(relation[0])
+            broken = np.abs(X.apply(relation[1:]) + relation[0]) > 1e-8 * size
             if broken.any():
                 raise InputError(
-                    f"Row {labels[int(np.argmax(broken))]!r} cannot be predicted. In the fitted "
+                    f"Row {labels[broken][:1].tolist()[0]!r} cannot be predicted. In the fitted "
                     f"data, {names[column]!r} followed from other columns and was left out, but in "
                     "this row it does not follow from them, so its effect is unknown."
                 )

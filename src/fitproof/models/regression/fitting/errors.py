@@ -1,21 +1,27 @@
 """An estimate's standard errors, and the tests that they can bear."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fitproof.arrays import Floats, Mask
 from fitproof.errors import InputError
-from fitproof.inference.covariance import lengths, small_sample_factor
+from fitproof.inference.covariance import Root, inflation, lengths, small_sample_factor
 from fitproof.inference.dispersion import Excess, Overdispersion
 from fitproof.inference.sandwich import Rows, Scatter, moments_of, probed
 from fitproof.inference.support import Blindness, Probe, References, joint_test
 from fitproof.models.regression.families.family import Estimate, Statistics
 from fitproof.models.regression.fitting.structure import Structure
+from fitproof.operators.design import Design
 
 # The kind of errors that a Poisson fit to overdispersed counts has by default.
 OVERDISPERSED = "overdispersed"
+# Up to this many parameters, work on their whole covariance takes milliseconds.
+_FEW_PARAMETERS = 300
+# A robust test of every level costs rows × parameters². Past these, that means minutes.
+_MOST_TESTED, _MOST_TESTED_CELLS = 2000, 1 << 28
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +40,12 @@ class Support:
     terms: References
     blindness: Blindness | None
 
-    def hides(self, design: Floats, is_centred: bool) -> Mask:
+    def hides(self, design: Design, is_centred: bool) -> Mask:
         """For each new row, whether its prediction rests on one or two rows or clusters."""
         if self.blindness is None:
-            return np.zeros(len(design), bool)
-        lacking = ((0, 0), (len(self.blindness.root) - design.shape[1], 0))
-        return self.blindness.hides(np.pad(design, lacking, constant_values=float(not is_centred)))
+            return np.zeros(design.shape[0], bool)
+        is_lacking = len(self.blindness.root) > design.shape[1]
+        return self.blindness.hides(design, float(is_lacking and not is_centred))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +53,7 @@ class Errors:
     """`root` is that of the covariance, and `support` is None where every usual test holds."""
 
     cov: str
-    root: Floats | None
+    root: Root | None
     df: float | None
     support: Support | None = None
     overdispersion: Overdispersion | None = None
@@ -61,11 +67,12 @@ def errors_of(estimate: Estimate, structure: Structure, cov: str | None) -> Erro
     if cov is not None and cov != "classical":
         return _robust(estimate, structure, cov, df)
     has_errors = not estimate.penalised and (df is None or df > 0)
-    if not has_errors or (root := family.covariance_root(estimate)) is None:
+    if not has_errors or (root := family.covariance(estimate)) is None:
         return Errors("classical", None, df)
     if cov is None and (found := _overdispersed(estimate)) is not None:
         return found
-    is_judged = family.has_sandwich and len(root)
+    is_judged = family.has_sandwich and structure.parameters
+    root = Root(root.whole()) if structure.parameters <= _FEW_PARAMETERS else root
     return Errors(
         "classical", root, df, _own_support(estimate, structure, df) if is_judged else None
     )
@@ -76,9 +83,11 @@ def statistics_with(estimate: Estimate, structure: Structure, errors: Errors) ->
     family, found, count = estimate.family, estimate.statistics(), structure.slope_places.size
     if errors.root is None:
         return found
-    found |= family.error_statistics(errors.root)
+    found |= family.error_statistics(errors.root.shared)
     if errors.clusters is not None:
         found["n_clusters"] = errors.clusters
+    if errors.root.own is not None and np.isnan(errors.root.own).any():
+        return found
     # A likelihood ratio assumes the very variance that robust errors doubt.
     if count and errors.cov != "classical":
         kind = "wald" if errors.df is None else "f"
@@ -96,7 +105,7 @@ def overdispersion_of(estimate: Estimate) -> Overdispersion | None:
     """How far the counts vary beyond Poisson's law, where that is clear."""
     if not _might_be_overdispersed(estimate):
         return None
-    return estimate.total_of_rows(_excess).overdispersion(estimate.df_residual)
+    return estimate.total_of_rows(_excess, True).overdispersion(estimate.df_residual)
 
 
 def _might_be_overdispersed(estimate: Estimate) -> bool:
@@ -117,20 +126,31 @@ def _excess(rows: Rows) -> Excess:
     return Excess.of(rows.y, mean, rows.prior_weights, rows.copies, rows.leverage)
 
 
-def _of_counts(rows: Rows) -> tuple[Excess, Scatter, Floats]:
-    """The last is the information, with each count's part multiplied by its mean."""
-    basis = rows.basis()
-    return _excess(rows), Scatter.of("HC3", rows), (basis.T * (rows.weights / rows.copies)) @ basis
+def _of_counts(is_whole: bool, rows: Rows) -> tuple[Excess, Any, Any]:
+    """With HC3's meat, and the information with each count's part multiplied by its mean."""
+    squares = (rows.scores * inflation("HC3", rows.leverage / rows.copies)) ** 2 / rows.copies
+    add_up = rows.gram if is_whole else rows.squares
+    return _excess(rows), add_up(squares), add_up(rows.weights**2 / rows.copies)
 
 
 def _overdispersed(estimate: Estimate) -> Errors | None:
-    """HC3's errors, or those of the fitted variance where they are larger."""
+    """HC3's errors, or those of the fitted variance where they are larger.
+
+    Among many levels, each level's own error is raised apart from those that it shares.
+    """
     if not _might_be_overdispersed(estimate):
         return None
-    excess, scatter, by_mean = estimate.total_of_rows(_of_counts)
+    bread = estimate.working_root
+    is_whole = bread.own is None or len(bread.own) <= _FEW_PARAMETERS
+    excess, meat, by_mean = estimate.total_of_rows(partial(_of_counts, is_whole), True)
     if (found := excess.overdispersion(estimate.df_residual)) is None:
         return None
-    root = estimate.bread @ found.floored(scatter.meat(), by_mean)
+    if is_whole or bread.own is None:
+        root = Root(bread.whole() @ found.floored(meat, by_mean))
+    else:
+        own = bread.own.copy()
+        own[own > 0] *= np.sqrt(np.maximum(meat[0], 1 + found.excess(by_mean[0])))
+        root = Root(bread.shared @ found.floored(meat[1], by_mean[1]), own)
     return Errors(OVERDISPERSED, root, None, overdispersion=found)
 
 
@@ -146,21 +166,38 @@ def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None
             f"Robust errors are estimated from residuals, and {count} parameters "
             f'leave none in {cases} rows. Use fewer columns, or cov="classical".'
         )
-    scatter, excess = estimate.total_of_rows(partial(_scatter, cov, family.may_be_overdispersed))
-    bread, clusters = estimate.bread, scatter.clusters
+    own = estimate.working_root.own if family.has_hat_matrix else None
+    if count <= _MOST_TESTED and count * estimate.size.rows <= _MOST_TESTED_CELLS:
+        own = None
+    add_up = partial(estimate.total_of_rows, keep_split=own is not None)
+    scatter, excess = add_up(partial(_scatter, cov, family.may_be_overdispersed))
+    bread, clusters = (
+        estimate.bread if own is None else estimate.working_root.shared,
+        scatter.clusters,
+    )
     factor = small_sample_factor(cov, cases, count, clusters, df is not None)
     root = bread @ scatter.meat() * np.sqrt(factor)
     df = df if df is None or clusters is None else clusters - 1
     # An error that is zero, as in a level whose rows are all alike, would pass for certainty.
-    vanished = lengths(root) < 1e-9 * scatter.typical(count) * lengths(bread)
-    probe = _probe(structure, estimate.working_root)
+    vanished = lengths(root) < 1e-9 * scatter.typical(bread.shape[1]) * lengths(bread)
+    tested = structure if own is None else structure.without(own > 0)
+    probe = _probe(tested, estimate.working_root.whole() if own is None else bread[own == 0])
     found, blindness = References.usual(len(probe.sizes)), None
     if not scatter.is_ample:
-        moments = moments_of(probe, estimate.total_of_rows(partial(probed, probe, cov)))
+        moments = moments_of(probe, add_up(partial(probed, probe, cov)))
         found, blindness = probe.references(moments, factor, df), moments.blindness(probe.root)
     overdispersion = None if excess is None else excess.overdispersion(estimate.df_residual)
-    support = _support(structure, found, blindness, vanished)
-    return Errors(cov, root, df, support, overdispersion, clusters)
+    if own is None:
+        support = _support(structure, found, blindness, vanished)
+        return Errors(cov, Root(root), df, support, overdispersion, clusters)
+    # The other coefficients' errors are exact. The levels get none.
+    if (support := _support(tested, found, None, vanished[own == 0])) is not None:
+        support = replace(
+            support, parameters=support.parameters.placed(np.flatnonzero(own == 0), count)
+        )
+    return Errors(
+        cov, Root(root, np.where(own > 0, np.nan, 0)), df, support, overdispersion, clusters
+    )
 
 
 def own_references(
@@ -179,7 +216,9 @@ def own_references(
 
 
 def _own_support(estimate: Estimate, structure: Structure, df: float | None) -> Support | None:
-    found, blindness = own_references(estimate, _probe(structure, estimate.working_root), df)
+    found, blindness = own_references(
+        estimate, _probe(structure, estimate.working_root.whole()), df
+    )
     return _support(structure, found, blindness, np.zeros(structure.parameters, bool))
 
 

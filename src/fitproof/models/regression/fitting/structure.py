@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import null_space, orth
 
 from fitproof.arrays import Floats, Indices, Mask
-from fitproof.inference.covariance import lengths
-from fitproof.inference.wald import joint_chi_squared
+from fitproof.inference.covariance import Root, lengths
+from fitproof.inference.wald import joint_chi_squared, split_chi_squared
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.tables.formula.encoder import Encoder, FormulaTerm
@@ -69,6 +69,18 @@ class Structure:
         terms = [FormulaTerm(name, (j,), frozenset([name])) for j, name in enumerate(columns)]
         return cls(family, terms, aliasing, coefficients)
 
+    def without(self, parameters: Mask) -> "Structure":
+        """The structure of the other parameters alone, for one equation."""
+        is_left = ~parameters[self.slope_places[0]]
+        places = is_left.cumsum() - 1
+        terms = [
+            replace(term, columns=tuple(int(places[j]) for j in term.columns if is_left[j]))
+            for term in self.kept_terms
+        ]
+        return Structure(
+            self.family, terms, Aliasing.none(int(is_left.sum())), int((~parameters).sum())
+        )
+
     @property
     def parameters(self) -> int:
         return self.coefficients + len(self.family.ancillary())
@@ -121,13 +133,30 @@ class Structure:
             found.append(Hypothesis(own, containing, free))
         return [*found, Hypothesis(list(range(len(kept))), [], np.empty((len(kept), 0)))]
 
-    def wald(self, parameters: Floats, root: Floats, hypothesis: Hypothesis) -> float:
+    def wald(self, parameters: Floats, root: Root, hypothesis: Hypothesis) -> float:
         """Wald's χ². For least squares this is exactly the fall in the sum of squares, over σ²."""
         if not hypothesis.size:
             return 0.0
-        places, both = self.slope_places, np.column_stack([parameters, root])
+        if root.own is not None:
+            return self._split_wald(parameters, root.shared, root.own, hypothesis)
+        places, both = self.slope_places, np.column_stack([parameters, root.shared])
         given, own = both[places[:, hypothesis.containing]], both[places[:, hypothesis.own]]
         if hypothesis.free.size:
             own = null_space(hypothesis.free.T).T @ own
         rows = np.vstack([*given, *own])
         return joint_chi_squared(rows[:, 0], rows[:, 1:], len(hypothesis.containing) * len(places))
+
+    def _split_wald(
+        self, parameters: Floats, shared: Floats, own: Floats, hypothesis: Hypothesis
+    ) -> float:
+        """For one equation with a factor of many levels."""
+        given = self.slope_places[0, hypothesis.containing]
+        both = np.append(given, self.slope_places[0, hypothesis.own])
+        if not own[both].any():
+            return self.wald(parameters, Root(shared), hypothesis)
+
+        def of(places: Indices, free: Floats) -> float:
+            return split_chi_squared(parameters[places], Root(shared[places], own[places]), free)
+
+        whole = of(both, np.pad(hypothesis.free, ((len(given), 0), (0, 0))))
+        return whole - (of(given, np.empty((len(given), 0))) if len(given) else 0.0)

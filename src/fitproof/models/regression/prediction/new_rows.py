@@ -11,6 +11,8 @@ from fitproof.errors import InputError
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.sample import linear_predictor
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
 from fitproof.tables import read_table
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.variables import Columns
@@ -31,7 +33,7 @@ class NewRows:
     """
 
     columns: Columns
-    design: Floats
+    design: Design
     eta: Floats
     weights: Floats
     strata: Indices
@@ -75,22 +77,23 @@ def read_rows(
     numeric: dict[str, list[str]] = {name: [] for name in (exposure, weights) if name is not None}
     table = fit.encoder.read(table, numeric | levels)
     X, offset, complete = fit.encoder.encode_read(table, numeric | levels)
-    if fit.aliasing.columns:
-        fit.aliasing.require_same(X, fit.columns, table.frame.index.tolist())
     columns = Columns(table, np.flatnonzero(complete))
-    X, count = X[complete][:, fit.aliasing.kept], len(columns.rows)
-    offset = np.zeros(count) if offset is None else offset[complete]
+    if fit.aliasing.columns:
+        fit.aliasing.require_same(X, fit.columns, table.frame.index[columns.rows])
+        X = X.columns(np.array(fit.aliasing.kept, np.intp))
+    count = len(columns.rows)
+    offset = np.zeros(count) if offset is None else offset
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         if exposure is not None:
             offset = np.log(not_negative(columns, exposure)) + offset
         if baseline is not None:
-            X, offset = X - baseline.centre, offset - baseline.offset
+            X, offset = DenseMatrix(X.dense() - baseline.centre), offset - baseline.offset
         intercept = fit.encoder.intercept and not family.absorbs_intercept
         eta = linear_predictor(X, fit.parameters[: len(fit.names)], intercept, offset)
     codes = [columns.positions(name, known) for name, known in levels.items()]
     return NewRows(
         columns,
-        design=np.column_stack([np.ones((count, int(intercept))), X]),
+        design=Design(X, intercept, np.zeros(X.shape[1])),
         eta=eta,
         weights=np.ones(count) if weights is None else not_negative(columns, weights),
         strata=codes[0] if codes else np.zeros(count, np.intp),

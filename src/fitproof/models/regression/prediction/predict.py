@@ -7,6 +7,7 @@ import pandas as pd
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.inference.covariance import Root
 from fitproof.inference.wald import critical_value
 from fitproof.models.regression.families import Family
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
@@ -25,6 +26,11 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
     if interval is not None and fit.root is None:
         cause = "A penalised fit" if fit.penalty is not None else f"This {fit.family.name} fit"
         raise InputError(f"{cause} has no standard errors, so it gives no intervals.")
+    if interval is not None and fit.untested_levels.any():
+        raise InputError(
+            "This fit has too many levels for each to have a robust error, so it gives no "
+            "intervals. Fit it with the default errors for those."
+        )
     family, state, ancillary = fit.family, state_of(fit), fit.parameters[len(fit.names) :]
     rows = read_rows(fit, new, weights_column(family, state) if interval == "prediction" else None)
     # Far from the data a mean may pass the largest float, and infinity is then the answer.
@@ -33,7 +39,7 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
         if interval is not None:
             forecast = rows.forecast(
                 # A product's last bits depend on the layout, which saving does not keep.
-                root=np.ascontiguousarray(fit.root),
+                root=Root(np.ascontiguousarray(fit.root), fit.own_errors),
                 level=level,
                 reach=reach,
                 ancillary=ancillary,
@@ -61,7 +67,7 @@ def ends_of(family: Family, interval: str, rows: Forecast) -> Floats:
     """The lower ends, and then the upper."""
     rule = family.mean_interval if interval == "confidence" else family.prediction_interval
     classes = len(family.outputs) or 1
-    step = max(_CELLS_AT_ONCE // (classes * (classes + rows.root.shape[1])), 1)
+    step = max(_CELLS_AT_ONCE // (classes * (classes + rows.root.shared.shape[1])), 1)
     starts = range(0, max(len(rows.eta), 1), step)
     return np.concatenate([rule(rows.part(slice(at, at + step))) for at in starts], axis=1)
 

@@ -39,6 +39,15 @@ def why_untested(fit: FittedRegression) -> list[str]:
                 + "无法反映估计值的变异，故不作检验。",
             )
         )
+    if names := _named(fit, fit.untested_levels & ~is_open):
+        found.append(
+            say(
+                f"No test for {names}: there are too many levels for each to have a robust error. "
+                "The other coefficients' errors allow for all of them.",
+                spaced(names, "的水平数过多，不逐一计算稳健标准误，故不作检验；")
+                + "其余系数的标准误已计入这些水平的影响。",
+            )
+        )
     return found
 
 

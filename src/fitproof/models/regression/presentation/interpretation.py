@@ -42,7 +42,7 @@ def interpret(fit: FittedRegression) -> list[str]:
     """Paragraphs: the model as a whole, its clearest terms, the others, and the cautions."""
     changes, tangled = _changes(fit)
     places = fit.structure.slope_places[:, list(changes)].ravel()
-    places = places[~(fit.structure.undetermined | fit.unsupported)[places]]
+    places = places[~(fit.structure.undetermined | fit.unsupported | fit.untested_levels)[places]]
     if _has_tests(fit):
         stands_out = fit.p_value.to_numpy()[places] < SIGNIFICANT
     else:
@@ -139,7 +139,7 @@ def _step(fit: FittedRegression, column: int) -> float:
     """One unit, or a power of ten where one unit is far from how much the column varies."""
     if fit.kept_training is None:
         return 1.0
-    values = fit.training.estimate.sample.X[:, column]
+    values = fit.training.estimate.sample.columns([column]).X
     spread = float(values.std())
     if not 0 < spread < math.inf or (np.ptp(values) >= 1 and spread < 100):
         return 1.0

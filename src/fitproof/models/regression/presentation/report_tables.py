@@ -7,7 +7,7 @@ from fitproof.display import text
 from fitproof.display.document import Grid
 from fitproof.display.language import local, say
 from fitproof.models.regression.fitted import FittedRegression
-from fitproof.models.regression.presentation.wording import coefficient_labels
+from fitproof.models.regression.presentation.wording import coefficient_labels, shown_places
 from fitproof.models.results.cells import (
     filled_grid,
     interval_title,
@@ -20,7 +20,8 @@ from fitproof.models.results.result import grid_of
 
 def coefficient_grid(fit: FittedRegression, vif: pd.Series | None) -> Grid:
     """Where the family has a ratio, the interval is the ratio's."""
-    table, ratio = fit.table(), fit.family.ratio
+    places, labels = shown_places(fit), coefficient_labels(fit)
+    table, ratio = fit.table().iloc[places], fit.family.ratio
     cells = {
         say("estimate", "回归系数"): numbers(table["estimate"]),
         say("std. error", "标准误"): numbers(table["std_error"]),
@@ -42,7 +43,7 @@ def coefficient_grid(fit: FittedRegression, vif: pd.Series | None) -> Grid:
         each = pd.Series(np.resize(vif.to_numpy(), len(names)), names).reindex(table.index)
         cells["VIF"] = list(map(text.statistic, each))
     caption = say("Coefficients", "回归系数的估计" + "与检验" * (fit.root is not None))
-    return filled_grid(say("term", "变量"), coefficient_labels(fit), cells, caption)
+    return filled_grid(say("term", "变量"), [labels[j] for j in places], cells, caption)
 
 
 def variance_grid(fit: FittedRegression) -> list[Grid]:

@@ -6,6 +6,7 @@ import pandas as pd
 from fitproof.display import text
 from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
 from fitproof.display.language import joined, local, say
+from fitproof.display.phrases import few
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.penalised import Penalty
 from fitproof.models.regression.presentation.error_remarks import error_remarks
@@ -13,7 +14,9 @@ from fitproof.models.regression.presentation.wording import (
     PENALTY_TITLES,
     coefficient_labels,
     column_labels,
+    cut_short,
     factors_of,
+    shown_places,
 )
 from fitproof.models.results.result import grid_of, verdict_sentence
 from fitproof.models.results.statistics import statistics_of
@@ -57,6 +60,7 @@ def remarks(fit: FittedRegression) -> list[str]:
     """Sentences on how to read the coefficients and their errors."""
     return [
         *fit.family.describe(),
+        *cut_short(fit),
         *_readings(fit),
         *_left_out(fit),
         *error_remarks(fit),
@@ -97,11 +101,15 @@ def equations(fit: FittedRegression) -> list[Block]:
 def _tables(fit: FittedRegression) -> list[Block]:
     labels = dict(zip(fit.names, coefficient_labels(fit), strict=True))
     p = say("p", "P 值") if fit.selection is None else say("p (optimistic)", "P 值（偏小）")
-    table = fit.table().loc[:, "estimate":"upper"].rename(labels)
-    grids = [grid_of(table, say("Coefficients", "回归系数"), {"p_value": p}), *thresholds(fit)]
+    table = fit.table().iloc[shown_places(fit)].loc[:, "estimate":"upper"]
+    grids = [
+        grid_of(table.rename(labels), say("Coefficients", "回归系数"), {"p_value": p}),
+        *thresholds(fit),
+    ]
     if (ratio := fit.family.ratio) is not None:
         name, title = ratio.name, local(ratio.title)
-        grids.append(grid_of(fit.ratios().rename(labels), say("Ratios", title), {name: title}))
+        ratios = (every := fit.ratios())[every.index.isin(table.index)]
+        grids.append(grid_of(ratios.rename(labels), say("Ratios", title), {name: title}))
     return [grid for grid in grids if grid.rows]
 
 
@@ -133,7 +141,7 @@ def _readings(fit: FittedRegression) -> list[str]:
 
 
 def _left_out(fit: FittedRegression) -> list[str]:
-    if not (names := joined(fit.aliased)):
+    if not (names := few(fit.aliased)):
         return []
     return [
         say(

@@ -1,9 +1,16 @@
 """Names and phrases that a regression's summary, plots and report share."""
 
+import numpy as np
+
+from fitproof.arrays import Indices
 from fitproof.display.language import say
+from fitproof.display.phrases import spaced
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.tables.formula.encoder import FormulaTerm
 from fitproof.tables.formula.factors import Factor
 
+# A term is shown whole while it fits on a page, as a country's states or provinces do.
+_LONGEST_TERM, _SHOWN_OF_A_LONG_TERM = 60, 5
 PENALTY_TITLES = {
     "ridge": say("ridge", "岭回归"),
     "lasso": say("lasso", "Lasso"),
@@ -33,3 +40,29 @@ def coefficient_labels(fit: FittedRegression) -> list[str]:
     return list(
         fit.family.coefficient_names((*[say("Intercept", "常数项")] * intercepts, *columns))
     )
+
+
+def shown_places(fit: FittedRegression) -> Indices:
+    """The coefficients that a table shows: of a term with very many columns, only the first."""
+    is_shown = np.ones(len(fit.names), bool)
+    for term in _long_terms(fit):
+        is_shown[fit.structure.slope_places[:, term.columns[_SHOWN_OF_A_LONG_TERM:]]] = False
+    return np.flatnonzero(is_shown)
+
+
+def _long_terms(fit: FittedRegression) -> list[FormulaTerm]:
+    return [term for term in fit.structure.kept_terms if len(term.columns) > _LONGEST_TERM]
+
+
+def cut_short(fit: FittedRegression) -> list[str]:
+    """For each term that `shown_places` cuts short, a sentence that says so."""
+    count = _SHOWN_OF_A_LONG_TERM
+    return [
+        say(
+            f"Of the {len(term.columns):,} columns of {term.name}, the first {count} are shown. "
+            "table() and --json have them all.",
+            spaced(term.name, f"共有 {len(term.columns)} 列，此处只列出前 {count} 列，")
+            + "全部结果见 table() 或 --json。",
+        )
+        for term in _long_terms(fit)
+    ]

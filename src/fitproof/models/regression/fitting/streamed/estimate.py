@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.inference.covariance import triangle_of
+from fitproof.inference.covariance import Root, triangle_of
 from fitproof.inference.sandwich import Rows
 from fitproof.models.regression.families.family import Estimate, T
 from fitproof.models.regression.families.glm import GLM
@@ -101,9 +101,11 @@ class StreamedEstimate(Estimate):
             return np.asarray(np.linalg.inv(R))
         return np.pad(np.linalg.inv(triangle_of(R[:, 1:])), ((1, 0), (0, 0)))
 
-    def inverse_gram_root(self) -> Floats:
+    def inverse_gram_root(self) -> Root:
         first, slopes = self._root[0], self._root[1:]
-        return np.vstack([first - self.shift @ slopes, slopes])[int(not self.sample.intercept) :]
+        return Root(
+            np.vstack([first - self.shift @ slopes, slopes])[int(not self.sample.intercept) :]
+        )
 
     inverse_hessian_root = inverse_gram_root
 
@@ -111,7 +113,7 @@ class StreamedEstimate(Estimate):
         found: T = self._sum(partial(_with_means, self.family, summarise))
         return found
 
-    def total_of_rows(self, summarise: Callable[[Rows], T]) -> T:
+    def total_of_rows(self, summarise: Callable[[Rows], T], keep_split: bool = False) -> T:
         counts_rows = self.size.counts_rows
         found: T = self._sum(partial(_as_rows, self.family, self._root, counts_rows, summarise))
         return found
@@ -142,6 +144,6 @@ def _as_rows(
     eta: Floats,
 ) -> T:
     whitened, copies = Z @ root[1:] + root[0], block.w if counts_rows else np.ones(len(block))
-    scores = whitened * family.slopes_at(block.y, block.weights, eta)[:, None]
+    scores = family.slopes_at(block.y, block.weights, eta)
     weights = block.w * family.information(eta)
     return summarise(Rows(block.y, block.w, copies, weights, whitened, scores, block.labels))

@@ -92,7 +92,7 @@ class Source:
 
 def _read(family: GLM, data: ModelData) -> tuple[GLM, ModelData, Sample]:
     family, sample = family.read(data)
-    return family, data, sample
+    return family, data, sample.written_out()
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +137,8 @@ class Encoding:
         plain = tuple(f.name for f in factors.values() if not (f.levels or f.wrapper))
         if 0 < len(plain) == len(factors) and plain == tuple(self.encoder.names):
             return np.concatenate(list(values.values())).T, None
-        return self.encoder.assemble(values, columns)
+        matrix, offset = self.encoder.assemble(values, columns)
+        return matrix.dense(), offset
 
     def _response(self, columns: Columns) -> Floats:
         response = self.plan.parsed.response

@@ -1,0 +1,250 @@
+"""Dense columns beside factors that are held as integer codes, and never written out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property as lazy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import LARGEST, Floats, Indices, Rows
+from fitproof.errors import InputError
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.exact import Pair, two_product, two_sum
+from fitproof.operators.matrix import Matrix
+from fitproof.operators.sparse import SparseMatrix
+
+# Whatever needs the entries themselves gets a refusal past this, and not the machine's swap.
+MOST_DENSE_BYTES = 1 << 34
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """Columns of which each row has at most one: that of its level.
+
+    Attributes
+    ----------
+    codes, values
+        Each row's level, and its entry. None stands for ones.
+    places
+        Each level's column in the matrix; -1 for a level that has none.
+    """
+
+    codes: Indices
+    places: Indices
+    values: Floats | None = None
+
+    def scaled(self, u: Floats | None) -> Floats | None:
+        """u times each row's entry."""
+        if u is None or self.values is None:
+            return self.values if u is None else u
+        return u * self.values
+
+    def totals(self, u: Floats | None) -> Floats:
+        """The sum of u over each level's rows."""
+        return np.asarray(np.bincount(self.codes, u, len(self.places)), np.float64)
+
+    def picked(self, padded: Floats) -> Floats:
+        """Each row's part of a product. `padded` is the coefficients and then a zero."""
+        part = padded[..., self.places].take(self.codes, axis=-1)
+        if self.values is not None:
+            part *= self.values
+        return part
+
+    def rows(self, rows: Rows) -> "Codes":
+        values = None if self.values is None else self.values[rows]
+        return Codes(self.codes[rows], self.places, values)
+
+
+class CodedMatrix(Matrix):
+    """The columns `numbers` at their `places`, and those of some factors.
+
+    Results have a spare last entry while they are built, which takes what goes to place -1.
+    """
+
+    is_sparse = True
+
+    def __init__(
+        self, numbers: DenseMatrix, places: Indices, factors: Sequence[Codes], width: int
+    ) -> None:
+        self.numbers, self.places, self.factors = numbers, places, factors
+        self.shape = (numbers.shape[0], width)
+
+    @property
+    def stored(self) -> int:
+        return self.shape[0] * (len(self.places) + len(self.factors))
+
+    def apply(self, w: Floats) -> Floats:
+        product, padded = self.numbers.apply(w[..., self.places]), with_zero(w)
+        for factor in self.factors:
+            product += factor.picked(padded)
+        return product
+
+    def absolute_apply(self, w: Floats) -> Floats:
+        product, padded = self.numbers.absolute_apply(w[self.places]), with_zero(w)
+        for factor in self.factors:
+            part = padded[factor.places].take(factor.codes)
+            product += part if factor.values is None else part * np.abs(factor.values)
+        return product
+
+    def adjoint(self, u: Floats) -> Floats:
+        product = np.zeros((*u.shape[:-1], self.shape[1] + 1))
+        product[..., self.places] = self.numbers.adjoint(u)
+        for own, each in zip(np.atleast_2d(product), np.atleast_2d(u), strict=True):
+            for factor in self.factors:
+                own[factor.places] = factor.totals(factor.scaled(each))
+        return product[..., :-1]
+
+    def exactly_added(self, w: Floats, high: Floats, low: Floats) -> Pair:
+        """high + low, plus the factors' part of the product with w, in double-double."""
+        for factor in self.factors:
+            part = with_zero(w)[factor.places][factor.codes]
+            if factor.values is not None:
+                part, error = two_product(part, factor.values)
+                low = low + error
+            high, error = two_sum(high, part)
+            low = low + error
+        return two_sum(high, low)
+
+    def exact_totals(self, high: Floats, low: Floats) -> Floats:
+        """The factors' part of the adjoint in double-double: a row of highs, and one of lows."""
+        found = np.zeros((2, self.shape[1] + 1))
+        for factor in self.factors:
+            part, rest = high, low
+            if factor.values is not None:
+                part, error = two_product(high, factor.values)
+                rest = low * factor.values + error
+            # Rounded to the spacing of a number above their whole sum, the parts add up exactly.
+            above = np.ldexp(2.0, np.frexp(len(part) * np.abs(part).max())[1])
+            coarse = (part + above) - above
+            found[:, factor.places] = factor.totals(coarse), factor.totals((part - coarse) + rest)
+        return found[:, :-1]
+
+    def by_level(self, other: Codes, weights: Floats | None, ones: bool) -> Floats:
+        """For each level of another factor, the sum of weight·[1, row] over its rows."""
+        return self._by_level(other, weights, ones, self.factors)[:, :-1]
+
+    def _by_level(
+        self, other: Codes, weights: Floats | None, ones: bool, factors: Sequence[Codes]
+    ) -> Floats:
+        levels, first = len(other.places), int(ones)
+        sums = np.zeros((levels, first + self.shape[1] + 1))
+        if ones:
+            sums[:, 0] = other.totals(weights)
+        for place, column in zip(self.places, self._entries.T, strict=True):
+            sums[:, first + place] = other.totals(column if weights is None else column * weights)
+        for factor in factors:
+            cells = other.codes * len(factor.places)
+            cells += factor.codes
+            table = np.bincount(cells, factor.scaled(weights), levels * len(factor.places))
+            sums[:, first:][:, factor.places] = table.reshape(levels, -1)
+        return sums
+
+    @lazy
+    def _entries(self) -> Floats:
+        return np.asfortranarray(self.numbers.dense())
+
+    def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
+        p, first = self.shape[1], int(ones)
+        size = first + p + beside.shape[1]
+        require_room(3 * size, size, "The Gram matrix")
+        gram = np.zeros((size + 1, size + 1))
+        for k, factor in enumerate(self.factors):
+            at, own = np.where(factor.places < 0, -1, first + factor.places), factor.scaled(weights)
+            gram[at, : first + p] = self._by_level(factor, own, ones, self.factors[:k])[:, :-1]
+            for j, column in enumerate(beside.T, first + p):
+                gram[at, j] = factor.totals(column if own is None else column * own)
+        gram = gram[:-1, :-1] + gram[:-1, :-1].T
+        if self.factors:
+            each = first + np.arange(p)
+            gram[each, each] = self.squared_norms(weights)
+        dense = np.r_[:first, first + self.places, first + p : size]
+        gram[np.ix_(dense, dense)] = self.numbers.gram(weights, ones, beside)
+        return np.asarray(gram)
+
+    def squared_norms(self, weights: Floats | None) -> Floats:
+        squares = np.zeros(self.shape[1] + 1)
+        squares[self.places] = self.numbers.squared_norms(weights)
+        for factor in self.factors:
+            squares[factor.places] = factor.totals(factor.scaled(factor.scaled(weights)))
+        return squares[:-1]
+
+    def rows(self, rows: Rows) -> "CodedMatrix":
+        factors = [factor.rows(rows) for factor in self.factors]
+        return CodedMatrix(self.numbers.rows(rows), self.places, factors, self.shape[1])
+
+    def columns(self, columns: Indices) -> Matrix:
+        places = np.full(self.shape[1] + 1, -1)
+        places[columns] = np.arange(len(columns))
+        if np.count_nonzero(places >= 0) < len(columns):  # Some column is asked for twice.
+            return self._sparse.columns(columns)
+        return self.renumbered(places, len(columns))
+
+    def renumbered(self, places: Indices, width: int) -> "CodedMatrix":
+        """With column j at places[j], and without it where that is -1, as the spare last is."""
+        kept = np.flatnonzero(places[self.places] >= 0)
+        numbers = self.numbers if len(kept) == len(self.places) else self.numbers.columns(kept)
+        factors = [replace(each, places=places[each.places]) for each in self.factors]
+        factors = [each for each in factors if each.places.max() >= 0]
+        return CodedMatrix(numbers, places[self.places[kept]], factors, width)
+
+    def dense(self) -> Floats:
+        require_room(*self.shape, "The design, written out,")
+        entries, rows = np.zeros(self.shape), np.arange(self.shape[0])
+        entries[:, self.places] = self.numbers.dense()
+        for factor in self.factors:
+            places = factor.places[factor.codes]
+            has = places >= 0
+            entries[rows[has], places[has]] = 1.0 if factor.values is None else factor.values[has]
+        return entries
+
+    @lazy
+    def _sparse(self) -> SparseMatrix:
+        n = self.shape[0]
+        places = [np.broadcast_to(self.places, self._entries.shape)]
+        places += [each.places[each.codes][:, None] for each in self.factors]
+        values = [np.ones(n) if each.values is None else each.values for each in self.factors]
+        columns, entries = np.hstack(places), np.column_stack([self._entries, *values])
+        has = (columns >= 0) & (entries != 0)
+        starts = np.append(0, has.sum(axis=1).cumsum())
+        return SparseMatrix(sparse.csr_array((entries[has], columns[has], starts), self.shape))
+
+    def compressed(self) -> Any:
+        return self._sparse.compressed()
+
+    def by_column(self) -> tuple[Floats, Any, Any]:
+        return self._sparse.by_column()
+
+    def centred(self, weights: Floats | None) -> tuple[Matrix, Floats]:
+        numbers, own = self.numbers.centred(weights)
+        if numbers is self.numbers:
+            return self, np.zeros(self.shape[1])
+        shift = np.zeros(self.shape[1])
+        shift[self.places] = own
+        assert isinstance(numbers, DenseMatrix)
+        return CodedMatrix(numbers, self.places, self.factors, self.shape[1]), shift
+
+    def rounding(self) -> Floats | None:
+        if (own := self.numbers.rounding()) is None:
+            return None
+        lost = np.zeros(self.shape)
+        lost[:, self.places] = own
+        return lost
+
+    def require_finite(self, name: str = "X") -> None:
+        entries = (each.values for each in self.factors if each.values is not None)
+        if not all((np.abs(each) <= LARGEST).all() for each in (self.numbers.array, *entries)):
+            self._sparse.require_finite(name)
+
+
+def with_zero(w: Floats) -> Floats:
+    return np.concatenate([w, np.zeros((*w.shape[:-1], 1))], axis=-1)
+
+
+def require_room(rows: int, columns: int, what: str) -> None:
+    if (size := 8 * rows * columns) > MOST_DENSE_BYTES:
+        raise InputError(
+            f"{what} would need {size / 2**30:.1f} GiB, past the limit of "
+            f"{MOST_DENSE_BYTES >> 30} GiB. Use fewer terms, or factors with fewer levels."
+        )

@@ -1,0 +1,186 @@
+"""Factors held as codes give what their dummies give, and a great many levels are no obstacle."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from family_oracle import FAMILIES, simulate
+from numpy.testing import assert_allclose
+
+import fitproof as fp
+from fitproof.models.regression.fitting import errors
+from fitproof.tables.formula import encoder
+
+FORMULAS = {
+    "crossed": "y ~ a + b + unit + c + offset(o)",
+    "no intercept": "y ~ 0 + unit + a",
+    "slopes by level": "y ~ b + c + a:unit",
+    "a basis by level": "y ~ poly(a, 2)*c + unit",
+    "empty cells": "y ~ a + town*c",
+    "cells and an intercept": "y ~ a + town:c",
+    "a trait of each level": "y ~ trait + a + unit",
+    "nested": "y ~ a + region + unit",
+    "far from zero": "y ~ stamp + unit + c",
+}
+
+
+def table(name="gaussian", n=900):
+    data, random = simulate(name, n), np.random.default_rng(1)
+    unit, town = np.arange(n) % 30, random.integers(15, size=n)
+    c = np.where(town == 4, random.integers(2, size=n), random.integers(4, size=n))
+    return data.assign(
+        unit=[f"u{k:02}" for k in unit],
+        town=[f"t{k:02}" for k in town],
+        region=[f"r{k // 10}" for k in unit],
+        c=np.array(list("pqrs"))[c],
+        trait=np.sqrt(unit + 0.1),
+        stamp=1.7e9 + 1e3 * data.b,
+    )
+
+
+@pytest.fixture
+def both(monkeypatch):
+    """The same call on dummies, and then on codes with the covariance kept split."""
+
+    def run(*arguments, few=0, **options):
+        monkeypatch.setattr(encoder, "_codes_pay", lambda *_: False)
+        dense = fp.regress(*arguments, **options)
+        monkeypatch.setattr(encoder, "_codes_pay", lambda *_: True)
+        monkeypatch.setattr(errors, "_FEW_PARAMETERS", few)
+        return fp.regress(*arguments, **options), dense
+
+    return run
+
+
+def same(found, expected, rtol=1e-6):
+    if isinstance(expected, pd.DataFrame):
+        assert found.index.equals(expected.index)
+        found, expected = (each.select_dtypes("number") for each in (found, expected))
+    assert_allclose(found, expected, rtol=rtol, atol=1e-9)
+
+
+def same_fits(coded, dense, data):
+    assert (coded.solution.status, coded.aliased) == (dense.solution.status, dense.aliased)
+    same(coded.table(), dense.table(), 1e-5)
+    assert coded.statistics == pytest.approx(dense.statistics, rel=1e-6, abs=1e-9, nan_ok=True)
+    same(coded.fitted, dense.fitted)
+    if dense.root is not None:
+        same(coded.covariance, dense.covariance, 1e-5)
+        same(coded.term_tests(), dense.term_tests(), 1e-5)
+        same(*(fit.predict(data[:40], "confidence") for fit in (coded, dense)), 1e-5)
+
+
+@pytest.mark.parametrize("formula", FORMULAS.values(), ids=FORMULAS)
+@pytest.mark.parametrize(("name", "weights"), [("gaussian", None), ("gamma", "w")])
+def test_codes_give_what_dummies_give(name, weights, formula, both, tmp_path):
+    data = table(name)
+    coded, dense = both(formula, data, name, weights)
+    assert coded.own_errors is not None
+    same_fits(coded, dense, data)
+    same(coded.standardized_coef, dense.standardized_coef)
+    ours, theirs = coded.diagnostics(), dense.diagnostics()
+    for check in ("vif", "gvif", "leverage", "studentized_residual", "cooks_distance"):
+        same(getattr(ours, check), getattr(theirs, check), 1e-5)
+    if name == "gaussian":
+        for check in ("autocorrelation", "unequal_variance"):
+            same(getattr(ours, check)[1:], getattr(theirs, check)[1:])
+    coded.save(tmp_path / "model.json")
+    loaded = fp.load(tmp_path / "model.json")
+    assert loaded.predict(data, "prediction").equals(coded.predict(data, "prediction"))
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("minimax", "lad")])
+def test_every_family(name, both):
+    data = table(name)
+    same_fits(*both("y ~ a + b + unit + c", data, FAMILIES[name], few=300), data)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("gaussian", {"cov": "HC3", "weights": "w"}),
+        ("binomial", {"cluster": "g"}),
+        ("negative_binomial", {"family": "poisson"}),
+        ("gaussian", {"select": "both"}),
+        ("gaussian", {"penalty": "lasso"}),
+        ("gaussian", {"penalty": "ridge", "alpha": 0.1}),
+        ("poisson", {"penalty": "ridge", "alpha": 0.1}),
+        ("poisson", {"penalty": "lasso", "alpha": 0.01}),
+        ("binomial", {"penalty": "group_lasso", "alpha": 0.002}),
+    ],
+)
+def test_errors_selection_and_penalties(name, options, both):
+    data = table(name)
+    same_fits(*both("y ~ a + b + unit + c", data, few=300, **{"family": name} | options), data)
+
+
+def test_a_row_gets_the_same_bits_from_codes(monkeypatch):
+    data = table()
+    fit = fp.regress("y ~ poly(a, 2)*c + b + unit:b", data)
+    coded = fit.predict(data)
+    monkeypatch.setattr(encoder, "_codes_pay", lambda *_: False)
+    assert fit.predict(data).equals(coded)
+
+
+@pytest.mark.parametrize("options", [{"cov": "HC1"}, {"cov": "HC3"}, {"cluster": "unit"}])
+def test_past_the_limit_the_other_robust_errors_stay_exact(options, both, monkeypatch):
+    monkeypatch.setattr(errors, "_MOST_TESTED", 0)
+    data = table()
+    coded, dense = both("y ~ a + unit + c", data, **options)
+    is_level = coded.coef.index.str.startswith("unit")
+    same(coded.table()[~is_level], dense.table()[~is_level])
+    same(coded.term_tests().drop("unit"), dense.term_tests().drop("unit"))
+    assert coded.std_error[is_level].isna().all()
+    assert np.isnan(coded.term_tests().p_value["unit"])
+    assert "too many levels" in coded.summary()
+    with pytest.raises(fp.InputError, match="too many levels"):
+        coded.predict(data, "confidence")
+
+
+def test_overdispersed_errors_cover_among_many_levels():
+    random, held = np.random.default_rng(0), []
+    unit = np.arange(12_000) % 400
+    for _ in range(4):
+        x, effects = random.normal(size=len(unit)), random.normal(0, 0.3, 400)
+        y = random.poisson(np.exp(2 + 0.3 * x + effects[unit]) * random.gamma(3, 1 / 3, len(x)))
+        fit = fp.regress("y ~ 0 + x + C(unit)", {"y": y, "x": x, "unit": unit}, "poisson")
+        assert fit.cov == "overdispersed"
+        ends = fit.conf_int()[1:]
+        held.append((ends.lower < 2 + effects) & (2 + effects < ends.upper))
+    assert np.mean(held) == pytest.approx(0.955, abs=0.02)
+
+
+def test_against_statsmodels(both):
+    data = table()
+    fit, other = both("y ~ a + unit + c", data)[0], smf.ols("y ~ a + unit + c", data).fit()
+    same(fit.coef, other.params[fit.coef.index], 1e-10)
+    same(fit.std_error, other.bse[fit.coef.index], 1e-10)
+    small = both("y ~ a + region", data)[0]
+    expected = other.compare_f_test(smf.ols("y ~ a + region", data).fit())[:2]
+    same(fp.compare(small, fit).iloc[-1][["statistic", "p_value"]].tolist(), expected)
+    with pytest.raises(fp.InputError, match="not nested"):
+        fp.compare(both("y ~ a + town", data)[0], fit)
+
+
+def test_twenty_thousand_levels_take_memory_for_rows_plus_levels(tmp_path):
+    random, n, levels = np.random.default_rng(0), 100_000, 20_000
+    data = pd.DataFrame({"unit": np.arange(n) % levels, "x": random.normal(size=n)})
+    data["y"] = 2 * data.x + np.sin(data.unit) + random.normal(size=n)
+    tracemalloc.start()
+    fit = fp.regress("y ~ x + C(unit)", data)
+    checks, ends = fit.diagnostics(), fit.predict(data, "prediction")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    x, y = (data[name] - data.groupby("unit")[name].transform("mean") for name in "xy")
+    slope = x @ y / (x @ x)
+    variance = ((y - slope * x) ** 2).sum() / (n - levels - 1)
+    assert fit.solution.status == "optimal"
+    same([fit.coef["x"], fit.std_error["x"]], [slope, np.sqrt(variance / (x @ x))], 1e-10)
+    same(checks.leverage, 1 / 5 + x**2 / (x @ x))
+    same(ends.fit, data.y - (y - slope * x))
+    assert peak < 600 * n
+    assert len(fit.summary().splitlines()) < 80
+    fit.report(tmp_path / "report.md")
+    assert len((tmp_path / "report.md").read_text("utf-8")) < 20_000
