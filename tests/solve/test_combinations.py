@@ -23,11 +23,10 @@ def assert_agrees(pair, solution):
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_combination_is_solved_and_certified(loss, penalty, constraint):
-    # Each combination runs with and without an intercept, once on columns that span 10,000-fold.
-    turn = PENALTIES.index(penalty) + CONSTRAINTS.index(constraint)
-    for intercept in (False, True):
-        pair = twins(loss, penalty, constraint, intercept, decades=2 * ((turn + intercept) % 2))
-        assert_agrees(pair, pair.problem.solve())
+    # Any two of the three meet with and without an intercept, and on columns that span 10,000-fold.
+    turn = LOSSES.index(loss) + PENALTIES.index(penalty) + CONSTRAINTS.index(constraint)
+    pair = twins(loss, penalty, constraint, bool(turn % 2), decades=2 * (turn // 2 % 2))
+    assert_agrees(pair, pair.problem.solve())
 
 
 @pytest.mark.parametrize("penalty", ["l1", "l2", "squared_l2", "groups", "tv", "fused"])

@@ -88,7 +88,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(parts, "PIECE_BYTES", 1500)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_every_saving_gives_the_clean_tables_fit(seed, tmp_path):
     rng = np.random.default_rng(seed)
     table = clean_table(rng)

@@ -12,7 +12,7 @@ from fitproof.certificate.certificate import Evidence
 from fitproof.functions.kinked import GroupNorm
 from fitproof.functions.nonconvex import Curved, Region, Stiefel, ZeroOrOne
 from fitproof.functions.spectral import MatrixRank, SemidefiniteCone
-from fitproof.program.nonconvex import Offer, is_convex, pieces_of
+from fitproof.program.nonconvex import Offer, is_convex, nonconvex_pieces
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
 from fitproof.program.relaxations import Face, has_faces, relaxation
@@ -52,11 +52,11 @@ def judge_locally(program: Program, point: Point, judge_convex: JudgeConvex) -> 
         if (face.program.penalty.lower == face.program.penalty.upper).all():
             left = 0.0  # Nothing is left to choose.
         rounding = on_face.rounding + _rounding(program, point)
-    elif pieces_of(program, MatrixRank):
+    elif nonconvex_pieces(program, MatrixRank):
         left, rounding = _rank_stationarity(program, point), _rounding(program, point)
     else:
         left = _stationarity(program, point)
-    for piece in pieces_of(program, Stiefel)[:1]:
+    for piece in nonconvex_pieces(program, Stiefel)[:1]:
         if (form := TraceForm.of(program, piece)) is not None:
             W = piece.function.matrix(point.theta)
             lower, rounding = form.lower_bound(W) - form.rounding, 2 * form.rounding
@@ -81,7 +81,7 @@ def _rounding(program: Program, point: Point) -> float:
 
 
 def _relaxed_bound(program: Program, point: Offer, judge_convex: JudgeConvex) -> float:
-    if point.relaxed is None or not pieces_of(program, ZeroOrOne):
+    if point.relaxed is None or not nonconvex_pieces(program, ZeroOrOne):
         return -math.inf
     relaxed = relaxation(program)
     if relaxed is None:
@@ -119,7 +119,7 @@ def _stationarity(program: Program, point: Point) -> float:
         else:
             scale += np.abs(pull) if isinstance(piece.function, Curved) else size
     scale += np.abs(held)
-    for piece in pieces_of(program, Stiefel)[:1]:
+    for piece in nonconvex_pieces(program, Stiefel)[:1]:
         skip = len(theta) - piece.design.shape[0]
         gradient[skip:] = piece.function.tangent(theta[skip:], gradient[skip:])
         scale[skip:] = norm(scale[skip:])
@@ -132,7 +132,7 @@ def _stationarity(program: Program, point: Point) -> float:
 
 def _rank_stationarity(program: Program, point: Point) -> float:
     """The share of the slope that runs along the matrices of this rank, or into a spare rank."""
-    piece, theta = pieces_of(program)[0], point.theta
+    piece, theta = nonconvex_pieces(program)[0], point.theta
     shape = piece.function.shape
     gradient, skip = smooth_part(program, theta)[1], len(theta) - piece.design.shape[0]
     scale = np.abs(gradient - smooth_part(program, 0 * theta)[1]) + np.abs(gradient)
@@ -160,7 +160,7 @@ def _rank_stationarity(program: Program, point: Point) -> float:
 
 def _sizes(program: Program, theta: Floats) -> Floats:
     """Each entry's own size. One that is zero, or on its way there, borrows a little of another."""
-    extent = pieces_of(program)[0].extent
+    extent = nonconvex_pieces(program)[0].extent
     # A millionth is too little to excuse a slope in an entry of ordinary size. Below 1e-13 of the
     # largest, an entry is that one's rounding.
     sizes = np.abs(theta) + 1e-6 * extent

@@ -1,6 +1,6 @@
 """Errors that allow for unequal variance or for clusters, from summaries of rows that add up.
 
-Data in memory is one set of `Rows`, and a table in pieces one for each piece.
+Data in memory is one set of `ScoredRows`, and a table in pieces one for each piece.
 """
 
 import math
@@ -39,7 +39,24 @@ class ByCluster:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class WhitenedGram:
+    """A weighted Gram matrix in blocks: any levels' diagonal, and the columns that they share."""
+
+    own: Floats
+    cross: Floats
+    shared: Floats
+
+    def __add__(self, other: "WhitenedGram") -> "WhitenedGram":
+        return WhitenedGram(
+            self.own + other.own, self.cross + other.cross, self.shared + other.shared
+        )
+
+    def whole(self) -> Floats:
+        return np.block([[np.diag(self.own), self.cross], [self.cross.T, self.shared]])
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
     """Some rows of a fit, as its errors see them.
 
     Attributes
@@ -84,20 +101,13 @@ class Rows:
     def whitened_scores(self) -> Floats:
         return self.scores if self.scores.ndim == 2 else self.whitened * self.scores[:, None]
 
-    def squares(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Under these weights: the levels' own sums of squares, and the rest's Gram matrix."""
+    def gram(self, weights: Floats) -> "WhitenedGram":
         scaled = self.whitened * np.sqrt(weights)[:, None]
+        shared = scaled.T @ scaled
         if self.levels is None or self.own is None:
-            return np.empty(0), scaled.T @ scaled
-        return self.levels.squared_norms(weights) * self.own**2, scaled.T @ scaled
-
-    def gram(self, weights: Floats) -> Floats:
-        """The Gram matrix of all the whitened columns, under these weights."""
-        own, shared = self.squares(weights)
-        if self.levels is None or self.own is None:
-            return shared
+            return WhitenedGram(np.empty(0), np.empty((0, len(shared))), shared)
         cross = self.levels.adjoint(self.whitened.T * weights) * self.own
-        return np.block([[np.diag(own), cross.T], [cross, shared]])
+        return WhitenedGram(self.levels.squared_norms(weights) * self.own**2, cross.T, shared)
 
     def basis(self, rows: slice = slice(None)) -> Floats:
         """Their part of an orthonormal basis of the weighted design."""
@@ -124,7 +134,7 @@ class Scatter:
     by_cluster: ByCluster | None = None
 
     @classmethod
-    def of(cls, kind: str, rows: Rows) -> "Scatter":
+    def of(cls, kind: str, rows: ScoredRows) -> "Scatter":
         """`kind` is one of the HC kinds, or "cluster"."""
         leverage = rows.leverage / rows.copies
         # So scaled, the rows' squares add up as the cases' do.
@@ -167,7 +177,7 @@ class Scatter:
         return clustered(sums, self.typical(sums.shape[1]))
 
 
-def probed(probe: Probe, kind: str, rows: Rows) -> Moments | ByCluster:
+def probed(probe: Probe, kind: str, rows: ScoredRows) -> Moments | ByCluster:
     """What these rows add to the moments of each test. `moments_of` finishes the total."""
     step = max(_CELLS_AT_ONCE // probe.directions.shape[1], 1)
     blocks = [slice(at, at + step) for at in range(0, len(rows.y), step)]

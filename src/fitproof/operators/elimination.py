@@ -27,6 +27,8 @@ from fitproof.operators.triangular import (
 _FEWEST_LEVELS = 24
 # The means are dense, so they get 1 GB at most.
 _MOST_MEANS = 1 << 27
+# One reference row among a million others is everyday, and leaves ten digits.
+_EXACT_ROW = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +87,10 @@ class Elimination(CholeskyFactor):
 
     @classmethod
     def of(cls, split: Split, weights: Floats | None, ridge: Floats, loose: bool) -> "Elimination":
-        factor, rest, own = split.factor, split.rest, split.factor.scaled(weights)
+        factor, rest, weighted = split.factor, split.rest, split.factor.scaled(weights)
         assert isinstance(rest.matrix, CodedMatrix)
-        sums, gram = rest.matrix.by_level(factor, own, rest.intercept), rest.gram(weights)
-        squares = factor.totals(factor.scaled(own))[:-1] + ridge[split.own]
+        sums, gram = rest.matrix.by_level(factor, weighted, rest.intercept), rest.gram(weights)
+        squares = factor.totals(factor.scaled(weighted))[:-1] + ridge[split.own]
         squares[squares == 0] = np.inf
         means, lengths = sums[:-1] / squares[:, None], Diagonal(weights).lengths(rest, gram)
         before = gram.diagonal() + ridge[split.others]
@@ -100,7 +102,8 @@ class Elimination(CholeskyFactor):
         schur[np.diag_indices_from(schur)] += ridge[split.others]
         with np.errstate(all="ignore"):
             lost = np.where(schur.diagonal() > 0, before / schur.diagonal(), np.inf)
-        cancelled = float(lost[~exact].max(initial=1))
+        # The constant's row is exact, but its part of a gradient still cancels, unless refined.
+        cancelled = float((lost * np.where(exact, _EXACT_ROW, 1)).max(initial=1))
         within = None
         if np.isfinite(lost).all():
             within = safe_cholesky(schur, lengths, loose, cancelled)
@@ -108,7 +111,9 @@ class Elimination(CholeskyFactor):
             means = _corrected(split, weights, ridge[split.own], squares, means)
             within = ranked_qr(_root(split, weights, ridge, means), lengths)
         kept = np.sort(np.append(split.own[np.isfinite(squares)], split.others[within.kept]))
-        condition = within.condition * (float(lost.max(initial=1)) if within.from_gram else 1)
+        # A Gram matrix loses digits as the square of what its root does.
+        shrunk = (before[within.kept] / np.square(within.R).sum(axis=0)).max(initial=1)
+        condition = within.condition * float(shrunk if within.from_gram else np.sqrt(shrunk))
         size, rests = len(ridge), (split, squares, means, within)
         return cls(within.R, size, kept, condition, within.from_gram, within.combinations, *rests)
 
@@ -154,11 +159,11 @@ def _corrected(
     split: Split, weights: Floats | None, ridge: Floats, squares: Floats, means: Floats
 ) -> Floats:
     """A second pass takes out the means' rounding, which would hide a redundant column."""
-    padded, own = np.pad(means, ((0, 1), (0, 0))), split.factor.scaled(weights)
+    padded, weighted = np.pad(means, ((0, 1), (0, 0))), split.factor.scaled(weights)
     left = np.zeros(padded.shape)
     for rows in split.rest.matrix.row_blocks(least=len(padded)):
         codes = split.factor.codes[rows]
-        entries = np.ones(len(codes)) if own is None else own[rows]
+        entries = np.ones(len(codes)) if weighted is None else weighted[rows]
         to_levels = entries, codes, np.arange(len(codes) + 1)
         left += sparse.csc_array(to_levels, (len(left), len(codes))) @ split.within(padded, rows)
     return np.asarray(means + (left[:-1] - ridge[:, None] * means) / squares[:, None])

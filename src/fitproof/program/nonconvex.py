@@ -94,7 +94,7 @@ class Offer(Point):
         self.duals, self.floor, self.relaxed = duals, floor, relaxed
 
 
-def pieces_of(program: Program, kind: type = NonConvex) -> list[NonConvexPiece]:
+def nonconvex_pieces(program: Program, kind: type = NonConvex) -> list[NonConvexPiece]:
     """The pieces whose function is of this kind."""
     return [
         piece
@@ -104,7 +104,7 @@ def pieces_of(program: Program, kind: type = NonConvex) -> list[NonConvexPiece]:
 
 
 def is_convex(program: Program) -> bool:
-    return not pieces_of(program)
+    return not nonconvex_pieces(program)
 
 
 def convex_part(program: Program) -> Program:

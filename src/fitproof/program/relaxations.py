@@ -13,7 +13,7 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.square_roots import square_root
 from fitproof.operators.stacked import Padded
-from fitproof.program.nonconvex import NonConvexPiece, pieces_of
+from fitproof.program.nonconvex import NonConvexPiece, nonconvex_pieces
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
 from fitproof.program.smooth_part import quadratic_piece
@@ -56,7 +56,7 @@ class Face:
     def at(cls, program: Program, theta: Floats, zeros: Mask | None = None) -> "Face":
         """The face that θ lies on; or the one on which a count has these `zeros`."""
         fixed, found = np.zeros(len(theta), bool), {}
-        is_binary = bool(pieces_of(program, ZeroOrOne))
+        is_binary = bool(nonconvex_pieces(program, ZeroOrOne))
         for place, piece in enumerate(program.pieces):
             if not isinstance(piece, NonConvexPiece):
                 found[place] = piece
@@ -85,7 +85,7 @@ class Face:
 
 
 def has_faces(program: Program) -> bool:
-    return bool(pieces_of(program, Count) or pieces_of(program, ZeroOrOne))
+    return bool(nonconvex_pieces(program, Count) or nonconvex_pieces(program, ZeroOrOne))
 
 
 def is_exact_on_binaries(piece: Piece) -> bool:

@@ -13,7 +13,7 @@ from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.replicated import Replicated
 from fitproof.program.least_squares import is_square
-from fitproof.program.nonconvex import pieces_of
+from fitproof.program.nonconvex import nonconvex_pieces
 from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
 
@@ -77,7 +77,7 @@ def smooth_part(
 
 def lengths(program: Program, theta: Floats, share: float) -> Floats:
     """A length for each entry: its own size, and a share of its start's or else of the largest."""
-    extent, largest = pieces_of(program)[0].extent, np.abs(theta).max()
+    extent, largest = nonconvex_pieces(program)[0].extent, np.abs(theta).max()
     others = np.where(extent > 0, np.minimum(extent, largest or np.inf), largest)
     return np.asarray(np.abs(theta) + np.where(others > 0, share * others, 1.0))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fitproof.errors import InputError
-from fitproof.program.nonconvex import is_convex, pieces_of
+from fitproof.program.nonconvex import is_convex, nonconvex_pieces
 from fitproof.program.program import Program
 from fitproof.solvers.descent.active_set import ActiveSet
 from fitproof.solvers.descent.coordinates import CoordinateDescent, GramDescent
@@ -76,7 +76,7 @@ def refusal(solver: type[Solver], program: Program) -> str | None:
     """Why a solver does not take a program. A convex solver is never asked about any other."""
     if solver.takes_nonconvex or is_convex(program):
         return solver.decline(program)
-    return f"{pieces_of(program)[0].label} is not convex"
+    return f"{nonconvex_pieces(program)[0].label} is not convex"
 
 
 def candidates(program: Program, name: str | None) -> Iterator[type[Solver]]:

@@ -74,7 +74,7 @@ def details(form: NormalForm, point: Point, x: Floats, found: tuple[Any, ...]) -
             result["penalty_weight"] = multiplier
         elif isinstance(limit.term, Loss) and not isinstance(term, Loss):
             result["penalty_weight"] = 1 / multiplier if multiplier else math.inf
-    if isinstance(form.term, Hinge) and form.bound is not None:
+    if isinstance(form.term, Hinge) and form.bound_loss is not None:
         term = form.term
         rows = np.arange(len(term.y)) if term.weights is None else np.flatnonzero(term.weights)
         beyond = term.y[rows] * form.piece_of(term).argument(point.theta)

@@ -37,7 +37,7 @@ class NormalForm:
     ----------
     term
         The first loss, in the objective or else in a constraint. It names the columns.
-    bound
+    bound_loss
         That loss in normal form.
     places
         For each constraint, its piece's position in the program; None for bounds.
@@ -50,7 +50,7 @@ class NormalForm:
     weight: float = 1.0
     constant: float = 0.0
     term: Loss | None = None
-    bound: SmoothLoss | Piece | None = None
+    bound_loss: SmoothLoss | Piece | None = None
     objective: Objective = _NOTHING
     constraints: tuple[Constraint, ...] = ()
     places: tuple[int | None, ...] = ()
@@ -99,7 +99,7 @@ class NormalForm:
         empty = Program(NoLoss.on_unknowns(layout.size), Separable.none(layout.size))
         form = cls(empty, layout, shape, intercept)
         if terms:
-            form = replace(form, term=terms[0], bound=bound[0])
+            form = replace(form, term=terms[0], bound_loss=bound[0])
         for (weight, term), each in zip(losses, bound, strict=False):
             form = form._with_loss(weight, each, repr(term))
         form = replace(
@@ -165,8 +165,8 @@ class NormalForm:
         """One of this problem's terms by itself, on θ."""
         if not isinstance(term, Loss):
             return self._on_theta(term.piece(self.shape), repr(term))
-        if term is self.term and self.bound is not None:
-            return _as_piece(self.bound)
+        if term is self.term and self.bound_loss is not None:
+            return _as_piece(self.bound_loss)
         return _as_piece(term.bind(self.intercept, shared=True)[0])
 
     def _on_theta(self, piece: Piece, label: str) -> Piece:

@@ -14,7 +14,7 @@ from fitproof.certificate.verdict import Status, warn_stopped
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Count
 from fitproof.functions.spectral import MatrixRank
-from fitproof.program.nonconvex import convex_part, is_convex, pieces_of
+from fitproof.program.nonconvex import convex_part, is_convex, nonconvex_pieces
 from fitproof.program.program import Program
 from fitproof.program.relaxations import Face
 from fitproof.solve.attempt import Attempt
@@ -123,7 +123,7 @@ class PathProblem:
     def default_strengths(self, settings: Settings, progress: Progress) -> Floats:
         """A geometric grid, from where the penalty leaves nothing to where it hardly acts."""
         driver = Driver(self.form, replace(settings, solver=None), progress)
-        if pieces_of(self.direction, Count) or pieces_of(self.direction, MatrixRank):
+        if nonconvex_pieces(self.direction, Count) or nonconvex_pieces(self.direction, MatrixRank):
             top, bottom = self._count_range(driver)
         elif is_convex(self.direction):
             convex = replace(self.form, program=convex_part(self.form.program))
@@ -136,7 +136,7 @@ class PathProblem:
 
     def _count_range(self, driver: Driver) -> tuple[float, float]:
         """At a price above all that there is to gain, nothing is worth counting."""
-        convex, count = convex_part(self.form.program), pieces_of(self.direction)[0]
+        convex, count = convex_part(self.form.program), nonconvex_pieces(self.direction)[0]
         counted = replace(convex, pieces=(*convex.pieces, replace(count, function=Count())))
         nothing = Face.at(counted, convex.penalty.project(np.zeros(convex.loss.size))).program
         gain = driver.solve(nothing).bound.objective

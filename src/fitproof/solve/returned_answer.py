@@ -26,7 +26,7 @@ _ROUNDED_TOL = 1e-6
 def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Settings:
     """Restate the attempt's bound for its rounded answer. Gives the settings to judge that by."""
     program, bound, point = attempt.program, attempt.bound, attempt.point
-    if form.bound is None or not np.isfinite(bound.objective) or not program.with_loss:
+    if form.bound_loss is None or not np.isfinite(bound.objective) or not program.with_loss:
         return settings
     fit = program.with_loss[0]
     if fit.is_constraint or not isinstance(fit.design.matrix, DenseMatrix):

@@ -11,7 +11,7 @@ from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.verdict import Status, shortcoming, verdict
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Curved
-from fitproof.program.nonconvex import is_convex, pieces_of
+from fitproof.program.nonconvex import is_convex, nonconvex_pieces
 from fitproof.program.program import FEASIBLE
 from fitproof.program.relaxations import has_faces, tangent
 from fitproof.solve.attempt import Attempt
@@ -122,7 +122,7 @@ def described(solution: Solution, form: NormalForm, attempt: Attempt) -> Solutio
     """With the multipliers, and whatever else the problem's terms give."""
     program = attempt.program
     if not is_convex(program):
-        if len(curved := pieces_of(program, Curved)) < len(pieces_of(program)):
+        if len(curved := nonconvex_pieces(program, Curved)) < len(nonconvex_pieces(program)):
             return solution
         pieces = (tangent(p, attempt.point.theta) if p in curved else p for p in program.pieces)
         program = replace(program, pieces=tuple(pieces))

@@ -76,7 +76,7 @@ def _group_top(direction: Program, pull: Floats) -> float:
 
 def _bends(form: NormalForm, start: Point) -> Floats:
     """The loss's curvature along each coefficient; a kinked loss's over a typical residual."""
-    bound = form.bound
+    bound = form.bound_loss
     if isinstance(bound, Piece):
         z = bound.argument(start.theta)
         bend = form.program.pieces[0].weight * bound.level(z) / (z @ z or 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.program.dust import DUST
-from fitproof.program.nonconvex import NonConvexPiece, pieces_of
+from fitproof.program.nonconvex import NonConvexPiece, nonconvex_pieces
 from fitproof.program.program import Program
 from fitproof.program.smooth_part import lengths, level_and_slope
 from fitproof.terms.term import Constraint, Limit, Objective
@@ -42,10 +42,10 @@ def anchored(program: Program, start: Floats) -> Program:
 
 def check_start(program: Program, start: Floats) -> None:
     """A gradient that is wrong by a factor is right where it is zero, so look nearby as well."""
-    if not pieces_of(program, UserFunction):
+    if not nonconvex_pieces(program, UserFunction):
         return
     start = program.penalty.project(start)
-    if not all(_is_finite(piece, start) for piece in pieces_of(program, UserFunction)):
+    if not all(_is_finite(piece, start) for piece in nonconvex_pieces(program, UserFunction)):
         raise InputError(
             "Smooth's value or gradient is not finite at the start. Start where both are."
         )
@@ -56,7 +56,7 @@ def check_start(program: Program, start: Floats) -> None:
 
 def check_gradients(program: Program, theta: Floats, where: str) -> None:
     theta = program.penalty.project(theta)
-    for piece in pieces_of(program, UserFunction):
+    for piece in nonconvex_pieces(program, UserFunction):
         own = np.arange(len(theta) - piece.design.shape[0], len(theta))
         if _is_finite(piece, theta):
             piece.function.check(theta[own], program.penalty.take(own), where)

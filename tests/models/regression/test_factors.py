@@ -152,6 +152,27 @@ def test_overdispersed_errors_cover_among_many_levels():
     assert np.mean(held) == pytest.approx(0.955, abs=0.02)
 
 
+@pytest.mark.parametrize("formula", ["y ~ a + unit", "y ~ I(a + 3)*unit"])
+def test_overdispersed_errors_by_level_are_at_least_hc3(formula, both):
+    data = table("negative_binomial")
+    fit, sandwich = both(formula, data, "poisson")[0], both(formula, data, "poisson", cov="HC3")[1]
+    assert (fit.cov, fit.own_errors is None) == ("overdispersed", False)
+    widths = [
+        np.log(e.upper / e.lower) for e in (f.predict(data, "confidence") for f in (fit, sandwich))
+    ]
+    for ratio in (fit.std_error / sandwich.std_error, widths[0] / widths[1]):
+        assert ratio.min() > 1 - 1e-9
+        assert ratio.median() < 1.4
+
+
+@pytest.mark.parametrize("weight", [1e-6, 1e-10, 1e-18])
+def test_a_reference_level_of_little_weight_keeps_its_digits(weight, both):
+    data = table()
+    weights = np.where(data.unit == "u00", weight, 1)
+    coded, dense = both("y ~ a + unit", data, weights=weights)
+    same(coded.coef, dense.coef, 1e-8)
+
+
 def test_against_statsmodels(both):
     data = table()
     fit, other = both("y ~ a + unit + c", data)[0], smf.ols("y ~ a + unit + c", data).fit()

@@ -16,7 +16,7 @@ from fitproof.models.complexity.sequences import Alphas, Degrees, ModelSequence,
 from fitproof.models.complexity.study import Study
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.fitting.penalised import Penalty
+from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.regress import regress
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.variables import Columns
@@ -175,7 +175,7 @@ def _sequence(
             'With a penalty it is alpha that varies. Put the degree in the formula: "y ~ poly(x, '
             '9)".'
         )
-    return Alphas.of(study.sample, Penalty.of(penalty, "cv", l1_ratio), alphas)
+    return Alphas.of(study.sample, PenaltyChoice.of(penalty, "cv", l1_ratio), alphas)
 
 
 def _fit_polynomial(study: Study, variable: str, degree: int) -> Fit:

@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from fitproof.arrays import Floats, non_negative, norm, real_array
 from fitproof.errors import InputError
 from fitproof.models.regression.families.sample import Sample
-from fitproof.models.regression.fitting.penalised import Penalty
+from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.operators.triangular import ranked_qr
 from fitproof.solve.path import Path, PathProblem, path
 from fitproof.solve.progress import Progress
@@ -128,10 +128,10 @@ class Alphas(ModelSequence):
     name = "alpha"
 
     values: Any
-    penalty: Penalty
+    penalty: PenaltyChoice
 
     @classmethod
-    def of(cls, sample: Sample, penalty: Penalty, alphas: ArrayLike | None) -> "Alphas":
+    def of(cls, sample: Sample, penalty: PenaltyChoice, alphas: ArrayLike | None) -> "Alphas":
         if not sample.names:
             raise InputError("The formula has no predictor to penalise.")
         if alphas is None:

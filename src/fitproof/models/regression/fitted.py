@@ -17,7 +17,7 @@ from fitproof.models.regression.families.family import Estimate, Family, Statist
 from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.fitting.errors import Support, errors_of, statistics_with
-from fitproof.models.regression.fitting.penalised import Penalty
+from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.models.regression.selection.record import Selection
@@ -59,7 +59,7 @@ class FittedRegression(Estimates):
     columns: tuple[str, ...]
     aliasing: Aliasing
     encoder: Encoder | None = None
-    penalty: Penalty | None = None
+    penalty: PenaltyChoice | None = None
     selection: Selection | None = None
     prediction_state: PredictionState | None = None
     notes: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ from fitproof.models.regression.families.forecast import Baseline, ErrorSizes, P
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.fitting.errors import OVERDISPERSED, Support
-from fitproof.models.regression.fitting.penalised import PENALTIES, Penalty
+from fitproof.models.regression.fitting.penalised import PENALTIES, PenaltyChoice
 from fitproof.models.regression.selection.record import Selection, Step, Subset
 from fitproof.models.saving.kinds import (
     ARRAY,
@@ -70,7 +70,7 @@ def _read_family(saved: Any, place: str) -> Any:
 
 
 _PENALTY = record(
-    Penalty,
+    PenaltyChoice,
     kind=one_of(*PENALTIES),
     alpha=NUMBER,
     l1_ratio=NUMBER,

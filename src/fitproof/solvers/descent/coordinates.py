@@ -104,6 +104,8 @@ class GramDescent(CoordinateDescent):
     @classmethod
     def decline(cls, program: Program) -> str | None:
         loss = program.loss
+        if isinstance(loss, LeastSquares) and loss.is_small:
+            return "the data are too few for a summary to save anything"
         if not (isinstance(loss, LeastSquares) and loss.is_tall):
             return "it is for least squares on many more rows than columns"
         return super().decline(program)

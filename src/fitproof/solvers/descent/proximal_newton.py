@@ -11,7 +11,7 @@ from fitproof.arrays import Floats, norm
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
-from fitproof.solvers.descent.working_set import Penalty, WorkingSet, allowed_imbalance
+from fitproof.solvers.descent.working_set import AnyPenalty, WorkingSet, allowed_imbalance
 from fitproof.solvers.solver import Solved, Solver
 from fitproof.solvers.steps.anderson import Anderson
 from fitproof.solvers.steps.line_search import is_lower, objective, search
@@ -29,7 +29,7 @@ _MEMORY = 6
 _FURTHEST = 1.5
 
 
-class ProximalNewton(Solver, Generic[Penalty]):
+class ProximalNewton(Solver, Generic[AnyPenalty]):
     """Minimises a quadratic model of the loss on the units that matter, and repeats.
 
     The model's curvature is kept for as long as it gives fast progress, also along a path. The
@@ -42,18 +42,18 @@ class ProximalNewton(Solver, Generic[Penalty]):
         super().__init__(loss)
         loss.design.matrix.may_compile = True
         self._summary = self._summarise()
-        self._set: WorkingSet[Penalty] | None = None
+        self._set: WorkingSet[AnyPenalty] | None = None
         self._age = 0
         self._planned: list[Program] = []
         self._latest: Iterate | None = None
         self._history: list[tuple[float, Point]] = []
 
     @abstractmethod
-    def _penalty(self, program: Program) -> Penalty | None:
+    def _penalty(self, program: Program) -> AnyPenalty | None:
         """All of a program beside its loss, if it is of this solver's kind."""
 
     @abstractmethod
-    def _new_set(self, penalty: Penalty) -> WorkingSet[Penalty]:
+    def _new_set(self, penalty: AnyPenalty) -> WorkingSet[AnyPenalty]:
         """An empty working set on the summary, or else on the loss."""
 
     def _summarise(self) -> SmoothLoss | None:
@@ -99,7 +99,7 @@ class ProximalNewton(Solver, Generic[Penalty]):
             yield offered
         self._history = [*self._history[-1:], (program.strength, lifted)]
 
-    def _guess(self, working: WorkingSet[Penalty], penalty: Penalty, start: Point) -> Iterate:
+    def _guess(self, working: WorkingSet[AnyPenalty], penalty: AnyPenalty, start: Point) -> Iterate:
         """The point to start from: on a path, the last step continued up to any kink in the way."""
         part, model = working.part, working.model
         theta = start.theta[part.columns]
@@ -130,7 +130,7 @@ class ProximalNewton(Solver, Generic[Penalty]):
         return min(math.log(strength / second) / math.log(second / first), _FURTHEST)
 
     def _descend(
-        self, working: WorkingSet[Penalty], penalty: Penalty, point: Iterate, tol: float
+        self, working: WorkingSet[AnyPenalty], penalty: AnyPenalty, point: Iterate, tol: float
     ) -> Iterator[Iterate]:
         loss, slots, model = point.loss, working.slots, working.model
         own, lengths = penalty.take(slots), working.part.norms[slots]

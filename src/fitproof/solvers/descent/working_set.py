@@ -18,7 +18,7 @@ from fitproof.program.restriction import Restriction
 from fitproof.program.separable import Separable
 from fitproof.solvers.steps.quadratic import Quadratic
 
-Penalty = TypeVar("Penalty", bound=Separable)
+AnyPenalty = TypeVar("AnyPenalty", bound=Separable)
 
 # A gradient strays from its forecast by about this share of the change in the strength. A wider
 # margin carries more idle units, and a narrower one repeats more solves.
@@ -33,7 +33,7 @@ _OF_FREE = 0.01
 _NEW_PULL = 4.0
 
 
-class WorkingSet(ABC, Generic[Penalty]):
+class WorkingSet(ABC, Generic[AnyPenalty]):
     """Some of a penalty's units, with the loss on their columns and a quadratic model of it.
 
     Attributes
@@ -63,23 +63,23 @@ class WorkingSet(ABC, Generic[Penalty]):
     # What a unit is.
 
     @abstractmethod
-    def suits(self, penalty: Penalty) -> bool:
+    def suits(self, penalty: AnyPenalty) -> bool:
         """Whether the set can serve this penalty as well as the one that it was made for."""
 
     @abstractmethod
-    def as_lasso(self, penalty: Penalty) -> Separable:
+    def as_lasso(self, penalty: AnyPenalty) -> Separable:
         """The penalty on the units' sizes."""
 
     @abstractmethod
-    def sizes(self, penalty: Penalty, theta: Floats) -> Floats:
+    def sizes(self, penalty: AnyPenalty, theta: Floats) -> Floats:
         """Each unit's size."""
 
     @abstractmethod
-    def slopes(self, penalty: Penalty, gradient: Floats) -> Floats:
+    def slopes(self, penalty: AnyPenalty, gradient: Floats) -> Floats:
         """The loss's slope along each unit's size."""
 
     @abstractmethod
-    def weights(self, penalty: Penalty) -> Floats:
+    def weights(self, penalty: AnyPenalty) -> Floats:
         """The weight that holds each of the model's coefficients at zero."""
 
     @abstractmethod
@@ -119,7 +119,7 @@ class WorkingSet(ABC, Generic[Penalty]):
         self.model = self._new_model(curvature)
         return self.model
 
-    def restricted(self, penalty: Penalty) -> Penalty:
+    def restricted(self, penalty: AnyPenalty) -> AnyPenalty:
         """The penalty on `part`, holding still any column that is only rounding."""
         own, blank = penalty.take(self.part.columns), self._blank[self.part.columns]
         return own.held(blank) if blank.any() else own
@@ -134,10 +134,10 @@ class WorkingSet(ABC, Generic[Penalty]):
         else:
             self.model = None
 
-    def admit_active(self, penalty: Penalty, theta: Floats) -> None:
+    def admit_active(self, penalty: AnyPenalty, theta: Floats) -> None:
         self.admit(np.flatnonzero(self.sizes(penalty, theta) != 0))
 
-    def admit_pulled(self, penalty: Penalty, point: Point) -> None:
+    def admit_pulled(self, penalty: AnyPenalty, point: Point) -> None:
         """Add the units that would lower the objective most, at most doubling the active ones."""
         lasso, present = self.as_lasso(penalty), self.present
         sizes, slopes = self.sizes(penalty, point.theta), self.slopes(penalty, point.gradient)
@@ -151,7 +151,7 @@ class WorkingSet(ABC, Generic[Penalty]):
         self.admit(np.concatenate([active, best, present[near > 0]]))
 
     def admit_forecast(
-        self, solved: Sequence[tuple[Penalty, Point]], upcoming: Sequence[Penalty]
+        self, solved: Sequence[tuple[AnyPenalty, Point]], upcoming: Sequence[AnyPenalty]
     ) -> int:
         """Add the units that may enter on a path's next penalties, and say for how many of those.
 
@@ -181,7 +181,7 @@ class WorkingSet(ABC, Generic[Penalty]):
         self.admit(np.append(active, self._expected))
         return count
 
-    def is_pulled(self, penalty: Penalty, point: Point, tol: float) -> bool:
+    def is_pulled(self, penalty: AnyPenalty, point: Point, tol: float) -> bool:
         """Whether a unit that is at zero should not be."""
         lasso, sizes = self.as_lasso(penalty), self.sizes(penalty, point.theta)
         units, pulls = _pulled(lasso, sizes, self.slopes(penalty, point.gradient))

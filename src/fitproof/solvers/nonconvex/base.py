@@ -2,7 +2,7 @@
 
 from fitproof.arrays import Floats
 from fitproof.errors import InfeasibleError
-from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.nonconvex import Offer, nonconvex_pieces
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.relaxations import Face, has_faces
@@ -31,7 +31,7 @@ class NonConvexSolver(Solver):
 
 def not_only(program: Program, kind: type, name: str) -> str | None:
     """The reason for a solver of one kind of non-convex term to decline."""
-    if not pieces_of(program, kind):
+    if not nonconvex_pieces(program, kind):
         return f"there is no {name}"
-    others = [piece for piece in pieces_of(program) if not isinstance(piece.function, kind)]
+    others = [piece for piece in nonconvex_pieces(program) if not isinstance(piece.function, kind)]
     return f"it does not handle {others[0].label}" if others else None

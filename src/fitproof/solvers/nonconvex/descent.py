@@ -7,7 +7,7 @@ import numpy as np
 
 from fitproof.arrays import LARGEST, Floats
 from fitproof.errors import UnboundedError
-from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.nonconvex import Offer, nonconvex_pieces
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
 from fitproof.program.smooth_part import lengths
@@ -48,7 +48,7 @@ class LocalDescent(NonConvexSolver):
         yield (best := self.descend(program, start.theta, tol))
         random = np.random.default_rng(0)
         while not self.context.is_late():
-            sizes = lengths(program, best.theta, 0.1) + 0.1 * pieces_of(program)[0].extent
+            sizes = lengths(program, best.theta, 0.1) + 0.1 * nonconvex_pieces(program)[0].extent
             nudge = _NUDGE * sizes * random.standard_normal(len(sizes))
             nearby = (program.penalty.project(best.theta + way) for way in (nudge, -nudge))
             with self.context.unrecorded():

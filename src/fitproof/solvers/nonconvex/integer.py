@@ -8,7 +8,7 @@ import numpy as np
 from fitproof.arrays import EPS, Floats
 from fitproof.functions.kinked import MaxAbs, Piecewise
 from fitproof.functions.nonconvex import Count, ZeroOrOne
-from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.nonconvex import Offer, nonconvex_pieces
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Piece, Program
 from fitproof.program.relaxations import Face, relaxation
@@ -38,7 +38,7 @@ class MixedInteger(NonConvexSolver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        if not pieces_of(program, ZeroOrOne):
+        if not nonconvex_pieces(program, ZeroOrOne):
             return "there is no Binary"
         for piece in program.pieces:
             is_sum = isinstance(piece.function, Count) and piece.diagonal is not None

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, norm
 from fitproof.functions.nonconvex import Curved, Stiefel
-from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.nonconvex import Offer, nonconvex_pieces
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.smooth_part import is_smooth_cost, smooth_part
@@ -86,7 +86,7 @@ class _Manifold(_WithinBounds):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        piece = pieces_of(program, Stiefel)[0]
+        piece = nonconvex_pieces(program, Stiefel)[0]
         self.region, self.skip = piece.function, program.loss.size - piece.design.shape[0]
 
     def at(self, theta: Floats) -> _Place:
@@ -149,7 +149,7 @@ class StiefelDescent(QuasiNewton):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        if not pieces_of(program, Stiefel):
+        if not nonconvex_pieces(program, Stiefel):
             return "there is no Orthonormal"
         if program.penalty.has_l1 or program.penalty.has_bounds:
             return "it does not handle L1 or bounds beside Orthonormal"
@@ -160,7 +160,7 @@ class StiefelDescent(QuasiNewton):
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         ground = _Manifold(program)
-        form = TraceForm.of(program, pieces_of(program, Stiefel)[0])
+        form = TraceForm.of(program, nonconvex_pieces(program, Stiefel)[0])
         starts = [start.theta, *map(np.ravel, form.starts() if form else [])]
         first = min(map(ground.at, starts), key=lambda place: place.value)
         yield from super().run(program, self.loss.at(first.theta), tol)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.functions.nonconvex import Stiefel, ZeroOrOne
-from fitproof.program.nonconvex import Offer, pieces_of
+from fitproof.program.nonconvex import Offer, nonconvex_pieces
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Program
 from fitproof.program.relaxations import is_exact_on_binaries, relaxation
@@ -35,9 +35,9 @@ class Rounding(NonConvexSolver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        if not pieces_of(program, ZeroOrOne):
+        if not nonconvex_pieces(program, ZeroOrOne):
             return "there is no Binary"
-        return "it does not handle Orthonormal" if pieces_of(program, Stiefel) else None
+        return "it does not handle Orthonormal" if nonconvex_pieces(program, Stiefel) else None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         relaxed, guide = None, start.theta
@@ -69,7 +69,7 @@ class Rounding(NonConvexSolver):
 
     def _any_point(self, program: Program, tol: float) -> Offer | None:
         """A point that meets the linear constraints, if the search from it then meets the rest."""
-        exact = [piece for piece in pieces_of(program) if is_exact_on_binaries(piece)]
+        exact = [piece for piece in nonconvex_pieces(program) if is_exact_on_binaries(piece)]
         pieces = (
             piece
             for piece in program.pieces

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, Mask
 from fitproof.functions.nonconvex import Count
-from fitproof.program.nonconvex import NonConvexPiece, pieces_of
+from fitproof.program.nonconvex import NonConvexPiece, nonconvex_pieces
 from fitproof.program.point import Dual
 from fitproof.program.program import Program
 from fitproof.solvers.nonconvex.base import not_only
@@ -27,13 +27,13 @@ class Counting:
     def decline(program: Program) -> str | None:
         if reason := not_only(program, Count, "L0"):
             return reason
-        first, *others = pieces_of(program)
+        first, *others = nonconvex_pieces(program)
         agree = all(_count_alike(first, other) for other in others)
         return None if agree else "it handles L0 under one transform only"
 
     @classmethod
     def of(cls, program: Program) -> "Counting":
-        pieces = pieces_of(program)
+        pieces = nonconvex_pieces(program)
         limits = [int(piece.limit) for piece in pieces if piece.limit is not None]
         price = sum(piece.weight for piece in pieces if piece.limit is None)
         return cls(pieces[0], price, min([*limits, pieces[0].design.shape[0]]))

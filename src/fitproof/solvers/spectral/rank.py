@@ -9,7 +9,7 @@ from fitproof.arrays import EPS, Floats, norm
 from fitproof.functions.spectral import MatrixRank, SemidefiniteCone
 from fitproof.operators.replicated import Replicated
 from fitproof.operators.sparse import Identity
-from fitproof.program.nonconvex import Offer, convex_part, pieces_of
+from fitproof.program.nonconvex import Offer, convex_part, nonconvex_pieces
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.smooth_part import is_smooth_cost, smooth_part
@@ -32,7 +32,9 @@ class LowRank(NonConvexSolver):
     def decline(cls, program: Program) -> str | None:
         if reason := not_only(program, MatrixRank, "Rank"):
             return reason
-        if len(pieces_of(program)) > 1 or not isinstance(pieces_of(program)[0].transform, Identity):
+        if len(nonconvex_pieces(program)) > 1 or not isinstance(
+            nonconvex_pieces(program)[0].transform, Identity
+        ):
             return "it takes one Rank, of the matrix itself"
         for piece in convex_part(program).pieces:
             if not (is_smooth_cost(piece) or isinstance(piece.function, SemidefiniteCone)):
@@ -44,7 +46,7 @@ class LowRank(NonConvexSolver):
         )
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
-        piece = pieces_of(program)[0]
+        piece = nonconvex_pieces(program)[0]
         most = (
             min(piece.function.shape)
             if piece.limit is None
@@ -73,7 +75,7 @@ class LowRank(NonConvexSolver):
     def _descend(
         self, program: Program, theta: Floats, rank: int, tol: float
     ) -> tuple[Floats, float]:
-        count = pieces_of(program)[0].design.shape[0]
+        count = nonconvex_pieces(program)[0].design.shape[0]
         # The matrix shares one step, and each intercept has its own.
         metric = np.maximum(program.loss.norms**2 + program.penalty.l2, 0)
         metric[-count:] = metric[-count:].max()
@@ -116,7 +118,7 @@ def _projected_step(
 
 def _truncated(program: Program, theta: Floats, rank: int) -> Floats:
     """The nearest θ whose matrix has this rank, and is semidefinite if it must be."""
-    shape, result = pieces_of(program)[0].function.shape, np.nan_to_num(theta)
+    shape, result = nonconvex_pieces(program)[0].function.shape, np.nan_to_num(theta)
     W = result[-math.prod(shape) :].reshape(shape)
     if any(isinstance(piece.function, SemidefiniteCone) for piece in program.pieces):
         values, vectors = np.linalg.eigh((W + W.T) / 2)
@@ -130,7 +132,11 @@ def _truncated(program: Program, theta: Floats, rank: int) -> Floats:
 
 def _exact(program: Program, most: int, price: float) -> Floats | None:
     """½‖XW - Y‖², with any even ridge: truncate the fitted values. X may be the identity."""
-    loss, ridge, shape = program.loss, program.penalty.l2, pieces_of(program)[0].function.shape
+    loss, ridge, shape = (
+        program.loss,
+        program.penalty.l2,
+        nonconvex_pieces(program)[0].function.shape,
+    )
     matrix, is_plain = (
         loss.design.matrix,
         program.has_loss and loss.is_quadratic and not loss.design.intercept,

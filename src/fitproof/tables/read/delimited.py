@@ -16,7 +16,7 @@ from fitproof.tables.columns.notes import skipped
 from fitproof.tables.columns.numerals import numeral
 from fitproof.tables.columns.options import NAME_THE_CELLS, mark_in_doubt
 from fitproof.tables.columns.table import Table, shown
-from fitproof.tables.read.layout import Layout
+from fitproof.tables.read.layout import TextLayout
 from fitproof.tables.read.margins import (
     find_empty,
     find_footnotes,
@@ -50,7 +50,7 @@ class Written:
     date_order: str | None = None
 
 
-def as_written(layout: Layout) -> Written:
+def as_written(layout: TextLayout) -> Written:
     """The header and every row under it, even those that `parse_delimited` skips."""
     header, body = layout.header, islice(layout.rows(), layout.skipped, None)
     rows = {
@@ -61,7 +61,7 @@ def as_written(layout: Layout) -> Written:
     return Written(layout.separator.replace(" ", "\t"), layout.marks.likely, header, rows)
 
 
-def parse_delimited(layout: Layout) -> Table:
+def parse_delimited(layout: TextLayout) -> Table:
     """The one table in a file's text, with a note on everything left out. Text stays as typed."""
     header, frame = [clean(cell) for cell in layout.header], _parse_body(layout)
     end = layout.before + layout.skipped + len(frame) + 1
@@ -100,7 +100,7 @@ def parse_delimited(layout: Layout) -> Table:
     )
 
 
-def _above(layout: Layout) -> list[str]:
+def _above(layout: TextLayout) -> list[str]:
     """Notes on what stands above the table and beside it, for the first piece only."""
     if layout.before:
         return []
@@ -117,7 +117,7 @@ def _above(layout: Layout) -> list[str]:
     return notes
 
 
-def _parse_body(layout: Layout) -> pd.DataFrame:
+def _parse_body(layout: TextLayout) -> pd.DataFrame:
     """The rows under the header, labelled by line, with columns labelled by position."""
     words = [k for k, cell in enumerate(layout.header) if clean(cell) in layout.words]
     words += [k for k in _may_be_codes(layout.sample) if k not in words]
@@ -159,7 +159,7 @@ def _may_be_codes(rows: list[list[str]]) -> list[int]:
     return found
 
 
-def _with_quoted_na(layout: Layout) -> Layout:
+def _with_quoted_na(layout: TextLayout) -> TextLayout:
     """R writes a missing value as NA and the word as "NA". Quotes round every cell tell nothing."""
     if b'"NA"' not in layout.content:
         return layout
@@ -176,7 +176,7 @@ def _is_mixed(column: pd.Series) -> bool:
     return column.dtype == object and pd.api.types.infer_dtype(column) != "string"
 
 
-def _parse(layout: Layout, as_text: list[int]) -> pd.DataFrame:
+def _parse(layout: TextLayout, as_text: list[int]) -> pd.DataFrame:
     body: pd.DataFrame = pd.read_csv(
         layout.path or io.BytesIO(layout.content),
         compression=None,
@@ -195,7 +195,7 @@ def _parse(layout: Layout, as_text: list[int]) -> pd.DataFrame:
     return body
 
 
-def _refuse_short_rows(frame: pd.DataFrame, layout: Layout, header: list[str]) -> None:
+def _refuse_short_rows(frame: pd.DataFrame, layout: TextLayout, header: list[str]) -> None:
     """pandas pads a short row at its end, but the lost cell may have stood anywhere."""
     width = max(position for position, name in enumerate(header) if name) + 1
     suspects = set(frame.index[frame[width - 1].isna()].tolist())
@@ -222,7 +222,7 @@ def _refuse_swallowed_rows(frame: pd.DataFrame, content: bytes, mark: str) -> No
                 raise InputError(f"A stray quote in line {line} swallows rows: {shown(cell)}.")
 
 
-def _refuse_dotted_thousands(frame: pd.DataFrame, layout: Layout) -> None:
+def _refuse_dotted_thousands(frame: pd.DataFrame, layout: TextLayout) -> None:
     """Beside 850 and 920, 1.234 may be over a thousand, unless other cells show the mark."""
     is_known = layout.marks.named or layout.marks.shows or layout.is_sheet
     if is_known or layout.separator == "," or b"." not in layout.content:

@@ -23,7 +23,7 @@ from fitproof.tables.read import labelled, sheets
 from fitproof.tables.read.decoding import UTF8, as_utf8, encoding_notes
 from fitproof.tables.read.delimited import Written, as_written, parse_delimited
 from fitproof.tables.read.frames import from_arrow, to_pandas
-from fitproof.tables.read.layout import Layout
+from fitproof.tables.read.layout import TextLayout
 from fitproof.tables.read.unpacking import unpacked
 
 STANDARD_INPUT = "-"
@@ -56,7 +56,7 @@ class File:
     name: str
     options: ReadOptions
     path: Path | None = None
-    layout: Layout | None = None
+    layout: TextLayout | None = None
     frame: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
     encoding: str | None = None
@@ -123,7 +123,7 @@ def open_file(path: Path, options: ReadOptions) -> File:
     file = File("", options) if is_piped else File(path.name, options, path.expanduser().resolve())
     if content.startswith(sheets.SIGNATURES):
         text, notes = sheets.sheet_as_text(content, name, options)
-        return replace(file, layout=Layout.of(text, options, is_sheet=True), notes=tuple(notes))
+        return replace(file, layout=TextLayout.of(text, options, is_sheet=True), notes=tuple(notes))
     if options.sheet is not None:
         raise InputError(f"{name} is not a workbook, so it has no sheet {shown(options.sheet)}.")
     if content.startswith(PARQUET):
@@ -134,7 +134,7 @@ def open_file(path: Path, options: ReadOptions) -> File:
     text, encoding = as_utf8(content, name, options.encoding)
     is_long_utf8 = len(text) > _LONG and encoding == UTF8 and content is given
     on_disk = file.path if is_long_utf8 and not is_piped and path.is_file() else None
-    layout = Layout.of(text, options, path=on_disk)
+    layout = TextLayout.of(text, options, path=on_disk)
     return replace(file, layout=layout, notes=encoding_notes(encoding), encoding=encoding)
 
 

@@ -39,7 +39,7 @@ _SURE_POINT = re.compile(r"\.(\d\d?|\d{4,})\n")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """
     Attributes
     ----------
@@ -89,7 +89,7 @@ class Layout:
         is_sheet: bool = False,
         path: Path | None = None,
         has_end: bool = True,
-    ) -> "Layout":
+    ) -> "TextLayout":
         """A sheet comes with tabs, and its stored numbers say nothing of how its text is typed."""
         given, cells = content, options.range
         if re.search(rb"\r(?!\n)", content[: 1 << 16]) if path else b"\r" in content:
@@ -121,7 +121,7 @@ class Layout:
 
     def continued(
         self, content: bytes, before: int, has_end: bool, words: tuple[str, ...]
-    ) -> "Layout":
+    ) -> "TextLayout":
         """A piece of the file that this opens."""
         piece = replace(self, content=content, before=before, has_end=has_end, words=words)
         return piece._trimmed()._without_endnotes(self.sample)
@@ -134,7 +134,7 @@ class Layout:
     def rows(self) -> Iterator[list[str]]:
         return rows_in(io.BytesIO(self.content), self.separator)
 
-    def _trimmed(self) -> "Layout":
+    def _trimmed(self) -> "TextLayout":
         content, comments = with_tabs(self.content, self.gap), dict[int, list[str]]()
         if self.shape is not None:
             content, comments = without_comments(content, self.shape)
@@ -142,7 +142,7 @@ class Layout:
         found = replace(self, content=content, comments=comments)
         return found if (cells := self.options.range) is None else found._within(cells)
 
-    def _within(self, cells: Range) -> "Layout":
+    def _within(self, cells: Range) -> "TextLayout":
         """The lines above the range are left empty, but for the header."""
         text, header = io.StringIO(), self.options.header
         last = None if cells.bottom is None else max(cells.bottom - self.before, 0)
@@ -158,7 +158,7 @@ class Layout:
         }
         return replace(self, content=text.getvalue().encode(), comments=comments)
 
-    def _without_endnotes(self, sample: Rows) -> "Layout":
+    def _without_endnotes(self, sample: Rows) -> "TextLayout":
         if not self.has_end:
             return replace(self, endnotes=0)
         content, count = without_endnotes(self.content, sample, self.separator)
@@ -171,7 +171,7 @@ class Layout:
             start += 1
         return first_rows(self.content, self.separator, start + SAMPLE_ROWS)
 
-    def _with_header(self) -> "Layout":
+    def _with_header(self) -> "TextLayout":
         rows = self._first_rows()
         found = self._without_endnotes(rows[self.options.lines_above :])
         rows = found._first_rows() if found.endnotes else rows

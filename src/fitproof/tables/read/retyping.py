@@ -15,15 +15,15 @@ from fitproof.tables.columns.cells import clean
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.numerals import NUMBER
 from fitproof.tables.columns.table import Table
-from fitproof.tables.read.layout import Layout
+from fitproof.tables.read.layout import TextLayout
 
 
 @dataclass(frozen=True, eq=False)
 class Retyper:
     """Gives a column's numbers as they were typed, by line; None if they lost nothing."""
 
-    layout: Layout
-    parse: Callable[[Layout], Table]
+    layout: TextLayout
+    parse: Callable[[TextLayout], Table]
     _found: dict[str, pd.Series | None] = field(default_factory=dict)
 
     def __call__(self, name: str, are_whole: bool) -> pd.Series | None:

@@ -21,7 +21,7 @@ from fitproof.tables.read.decoding import as_utf8, encoding_notes, encoding_of
 from fitproof.tables.read.delimited import Written, as_written, parse_delimited
 from fitproof.tables.read.files import PARQUET, as_stored, open_file, reading_parquet, written_frame
 from fitproof.tables.read.frames import from_arrow
-from fitproof.tables.read.layout import Layout
+from fitproof.tables.read.layout import TextLayout
 from fitproof.tables.read.separators import rows_in
 
 # Large enough to hide a piece's fixed cost, and small enough for several to be in memory at once.
@@ -40,7 +40,7 @@ class TextPiece:
     path: Path
     span: tuple[int, int]
     lines: int
-    opening: Layout
+    opening: TextLayout
     encoding: str
     words: tuple[str, ...]
     is_last: bool
@@ -54,7 +54,7 @@ class TextPiece:
     def names(self) -> list[str]:
         return [name for cell in self.opening.header if (name := clean(cell))]
 
-    def layout(self) -> Layout:
+    def layout(self) -> TextLayout:
         try:
             with self.path.open("rb") as file:
                 file.seek(self.span[0])
@@ -69,7 +69,7 @@ class TextPiece:
             self.words,
         )
 
-    def _table(self, layout: Layout) -> Table:
+    def _table(self, layout: TextLayout) -> Table:
         try:
             table = parse_delimited(layout)
         except InputError as error:
@@ -219,7 +219,7 @@ def _text_pieces(path: Path, options: ReadOptions) -> list[TextPiece]:
         file.seek(0)
         encoding = options.encoding or encoding_of(file, name)
         text, encoding = as_utf8(start, name, encoding)
-        opening = Layout.of(text, options, has_end=has_end)
+        opening = TextLayout.of(text, options, has_end=has_end)
         if not opening.sample:
             return []
         file.seek(0)

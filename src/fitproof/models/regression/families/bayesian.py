@@ -8,6 +8,7 @@ import numpy as np
 from fitproof.arrays import Floats, number
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.forecast import Forecast
@@ -172,12 +173,12 @@ class Bayesian(Family):
         root = evidence.directions.T / np.sqrt(evidence.squares + estimate.posterior.ridges())
         return estimate.unstandardised(root, 1.0)
 
-    def covariance_root(self, estimate: Estimate) -> Floats:
+    def covariance(self, estimate: Estimate) -> Root:
         if not isinstance(estimate, Mixture):
-            return estimate.bread * self._noise(estimate)
+            return Root(estimate.bread * self._noise(estimate))
         with own_threads():
             root = estimate.posterior.root()
-        return estimate.unstandardised(root, estimate.posterior.noise)
+        return Root(estimate.unstandardised(root, estimate.posterior.noise))
 
     def prediction_interval(self, rows: Forecast) -> Ends:
         return rows.with_normal_noise()

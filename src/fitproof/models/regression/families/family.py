@@ -15,7 +15,7 @@ from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
-from fitproof.inference.sandwich import Rows
+from fitproof.inference.sandwich import ScoredRows
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.responses import is_whole, numeric_response
 from fitproof.models.regression.families.sample import Sample, Size, inverse_root, linear_predictor
@@ -72,6 +72,7 @@ class Family(ABC):
     # Whether the noise has a scale to estimate. Weights are then precisions, and count no rows.
     has_dispersion: ClassVar[bool] = False
     # Whether the estimate is linear in the response, so that one triangle holds every submodel.
+    # Such a fit is one solve of `problem`, with no `_fit` of its own.
     is_least_squares: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True
     # Under a prior no column is redundant, and intervals are credible ones.
@@ -249,11 +250,7 @@ class Family(ABC):
 
     def covariance(self, estimate: "Estimate") -> Root | None:
         """The classical one; None where the family has none."""
-        return None if (root := self.covariance_root(estimate)) is None else Root(root)
-
-    def covariance_root(self, estimate: "Estimate") -> Floats | None:
-        """The same, as one matrix."""
-        return estimate.bread
+        return Root(estimate.bread)
 
     @property
     def telling_share(self) -> float:
@@ -411,11 +408,11 @@ class Estimate:
             and not self.form.penalty.has_l2
         ):
             return self.solution.objective / self.form.weight  # Its residuals were the more exact.
-        assert self.form.bound is not None
+        assert self.form.bound_loss is not None
         return (
             self.point.value
-            if self.form.bound is self.form.loss
-            else self.form.bound.value_at(self.point.theta)
+            if self.form.bound_loss is self.form.loss
+            else self.form.bound_loss.value_at(self.point.theta)
         )
 
     @lazy
@@ -477,7 +474,7 @@ class Estimate:
     def leverage(self) -> Floats:
         return self._rows(self.working_root).leverage
 
-    def _rows(self, root: Root, rows: slice = slice(None)) -> Rows:
+    def _rows(self, root: Root, rows: slice = slice(None)) -> ScoredRows:
         """They are as large as the data, so they are not kept."""
         family, sample = self.family, self.sample.rows(rows)
         scores = family.slopes(self) if family.has_hat_matrix else family.scores(self)
@@ -486,7 +483,7 @@ class Estimate:
             places = np.flatnonzero(root.own)
             levels, own = sample.matrix.columns(places - sample.intercept), root.own[places]
         weights, whitened = self.working_weights[rows], sample.times(root.shared)
-        return Rows(
+        return ScoredRows(
             sample.y,
             sample.w,
             copies,
@@ -502,7 +499,7 @@ class Estimate:
         """Add up a summary of the rows and their fitted values."""
         return summarise(self.sample, self.fitted)
 
-    def total_of_rows(self, summarise: Callable[[Rows], T], keep_split: bool = False) -> T:
+    def total_of_rows(self, summarise: Callable[[ScoredRows], T], keep_split: bool = False) -> T:
         """Add up a summary of the rows as the errors see them."""
         if keep_split:
             return summarise(self._rows(self.working_root))

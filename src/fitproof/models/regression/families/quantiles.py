@@ -11,7 +11,7 @@ from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
-from fitproof.inference.covariance import sandwich
+from fitproof.inference.covariance import Root, sandwich
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.fixed_point import residual_rounding
 from fitproof.models.regression.families.sample import Sample
@@ -110,9 +110,11 @@ class Quantile(Family):
         width = float(ndtri(self.quantile + reach) - ndtri(self.quantile - reach)) * spread
         return np.asarray(_normal_density(residuals / width) / width * sample.w)
 
-    def covariance_root(self, estimate: Estimate) -> Floats:
+    def covariance(self, estimate: Estimate) -> Root:
         spread = estimate.sample.w * math.sqrt(self.quantile * (1 - self.quantile))
-        return sandwich(estimate.bread, estimate.sample.times(estimate.bread) * spread[:, None])
+        return Root(
+            sandwich(estimate.bread, estimate.sample.times(estimate.bread) * spread[:, None])
+        )
 
     def slopes(self, estimate: Estimate) -> Floats:
         # The rows on the fit count as above it, whichever way they were rounded.
@@ -173,7 +175,7 @@ class Minimax(Family):
     def statistics(self, estimate: Estimate) -> Statistics:
         return {"max_error": estimate.loss_value}
 
-    def covariance_root(self, estimate: Estimate) -> None:
+    def covariance(self, estimate: Estimate) -> None:
         return None
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from fitproof.arrays import Floats, norm, typical
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
 from fitproof.models.regression.families import bisquare
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
@@ -126,13 +127,13 @@ class Huber(Robust):
             weights = estimate.sample.w * self.robustness_weights(estimate)
         return estimate.sample.inverse_gram_root(weights).whole()
 
-    def covariance_root(self, estimate: Estimate) -> Floats:
+    def covariance(self, estimate: Estimate) -> Root:
         """Huber's formula, with his correction κ for small samples."""
         inlying, n = self._inlying(estimate), estimate.sample.n
         pulls = self.scale * np.clip(self.scaled_residuals(estimate), -_HUBER_K, _HUBER_K)
         kappa = 1 + len(estimate.parameters) * inlying.var(ddof=1) / (n * inlying.mean() ** 2)
         spread = norm(pulls) / math.sqrt(estimate.df_residual) * kappa / inlying.mean()
-        return np.asarray(estimate.sample.inverse_gram_root(estimate.sample.w).whole() * spread)
+        return Root(estimate.sample.inverse_gram_root(estimate.sample.w).whole() * spread)
 
 
 @dataclass(frozen=True)
@@ -205,7 +206,7 @@ class MM(Robust):
         values, vectors = np.linalg.eigh(hessian)
         return np.asarray(B @ vectors / np.sqrt(values))
 
-    def covariance_root(self, estimate: Estimate) -> Floats:
+    def covariance(self, estimate: Estimate) -> Root:
         """The sandwich of Croux, Dhaene and Hoorelbeke, which allows for the estimated scale."""
         sample, z = estimate.sample, self.scaled_residuals(estimate)
         B, Q, hessian = self._whitened_parts(estimate)
@@ -222,7 +223,7 @@ class MM(Robust):
         meat += (rho**2 - 0.25).sum() * np.outer(of_scale, of_scale)
         values, vectors = np.linalg.eigh(meat)
         root = np.linalg.solve(hessian, vectors * np.sqrt(np.abs(values)))
-        return np.asarray(self.scale * B @ root)
+        return Root(self.scale * B @ root)
 
 
 def _drawn_in(sample: Sample) -> Sample:

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats, Mask
+from fitproof.arrays import EPS, Floats, Mask
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root, inflation, lengths, small_sample_factor
 from fitproof.inference.dispersion import Excess, Overdispersion
-from fitproof.inference.sandwich import Rows, Scatter, moments_of, probed
+from fitproof.inference.sandwich import Scatter, ScoredRows, WhitenedGram, moments_of, probed
 from fitproof.inference.support import Blindness, Probe, References, joint_test
 from fitproof.models.regression.families.family import Estimate, Statistics
 from fitproof.models.regression.fitting.structure import Structure
@@ -120,41 +119,41 @@ def _might_be_overdispersed(estimate: Estimate) -> bool:
     return excess.overdispersion(estimate.df_residual) is not None
 
 
-def _excess(rows: Rows) -> Excess:
+def _excess(rows: ScoredRows) -> Excess:
     """A Poisson row's weight in the fit is its prior weight times its mean."""
     mean = rows.weights / rows.prior_weights
     return Excess.of(rows.y, mean, rows.prior_weights, rows.copies, rows.leverage)
 
 
-def _of_counts(is_whole: bool, rows: Rows) -> tuple[Excess, Any, Any]:
+def _of_counts(rows: ScoredRows) -> tuple[Excess, WhitenedGram, WhitenedGram]:
     """With HC3's meat, and the information with each count's part multiplied by its mean."""
     squares = (rows.scores * inflation("HC3", rows.leverage / rows.copies)) ** 2 / rows.copies
-    add_up = rows.gram if is_whole else rows.squares
-    return _excess(rows), add_up(squares), add_up(rows.weights**2 / rows.copies)
+    return _excess(rows), rows.gram(squares), rows.gram(rows.weights**2 / rows.copies)
 
 
 def _overdispersed(estimate: Estimate) -> Errors | None:
-    """HC3's errors, or those of the fitted variance where they are larger.
-
-    Among many levels, each level's own error is raised apart from those that it shares.
-    """
+    """HC3's errors, or those of the fitted variance where they are larger."""
     if not _might_be_overdispersed(estimate):
         return None
-    bread = estimate.working_root
-    is_whole = bread.own is None or len(bread.own) <= _FEW_PARAMETERS
-    excess, meat, by_mean = estimate.total_of_rows(partial(_of_counts, is_whole), True)
+    excess, meat, by_mean = estimate.total_of_rows(_of_counts, keep_split=True)
     if (found := excess.overdispersion(estimate.df_residual)) is None:
         return None
-    if is_whole or bread.own is None:
-        root = Root(bread.whole() @ found.floored(meat, by_mean))
-    else:
-        own = bread.own.copy()
-        own[own > 0] *= np.sqrt(np.maximum(meat[0], 1 + found.excess(by_mean[0])))
-        root = Root(bread.shared @ found.floored(meat[1], by_mean[1]), own)
-    return Errors(OVERDISPERSED, root, None, overdispersion=found)
+    bread = estimate.working_root
+    if bread.own is None or len(bread.own) <= _FEW_PARAMETERS:
+        root = Root(bread.whole() @ found.floored(meat.whole(), by_mean.whole()))
+        return Errors(OVERDISPERSED, root, None, overdispersion=found)
+    # Each level's scores are split into what moves with the shared ones, and the rest. That keeps
+    # every coefficient's and every prediction's variance, since a row has one level.
+    floored, is_level = found.floored(meat.shared, by_mean.shared), bread.own > 0
+    along = np.linalg.solve(floored, meat.cross.T).T
+    squares = np.maximum(meat.own, 1 + found.excess(by_mean.own))
+    shared, own = bread.shared @ floored, bread.own.copy()
+    shared[is_level] += own[is_level, None] * along
+    own[is_level] *= np.sqrt(np.maximum(squares - np.square(along).sum(axis=1), EPS * squares))
+    return Errors(OVERDISPERSED, Root(shared, own), None, overdispersion=found)
 
 
-def _scatter(cov: str, with_excess: bool, rows: Rows) -> tuple[Scatter, Excess | None]:
+def _scatter(cov: str, with_excess: bool, rows: ScoredRows) -> tuple[Scatter, Excess | None]:
     return Scatter.of(cov, rows), _excess(rows) if with_excess else None
 
 

@@ -27,7 +27,7 @@ _RULES = ("cv", "cv_1se")
 
 
 @dataclass(frozen=True)
-class Penalty:
+class PenaltyChoice:
     """mean loss + alpha·(l1_ratio·‖w‖₁ + ½(1 - l1_ratio)·‖w‖²), with w on standardised columns.
 
     The group lasso has Σ √size·‖w of a term‖ in place of ‖w‖₁.
@@ -44,7 +44,7 @@ class Penalty:
     chosen_by: str
 
     @classmethod
-    def of(cls, kind: str, alpha: Any, l1_ratio: float) -> "Penalty":
+    def of(cls, kind: str, alpha: Any, l1_ratio: float) -> "PenaltyChoice":
         """Check a user's options. Alpha stays NaN until cross-validation has chosen it."""
         if kind not in PENALTIES:
             raise InputError(
@@ -76,7 +76,7 @@ class Penalty:
         """The place of the alpha that the rule picks."""
         return search.best_index if self.chosen_by == "cv" else search.one_se_index
 
-    def tuned_by(self, search: CrossValidation) -> "Penalty":
+    def tuned_by(self, search: CrossValidation) -> "PenaltyChoice":
         return replace(self, alpha=float(search.strengths[self.chosen_from(search)]))
 
 
@@ -103,10 +103,10 @@ def fit_penalised(
     family: Family,
     sample: Sample,
     terms: Sequence[FormulaTerm],
-    penalty: Penalty,
+    penalty: PenaltyChoice,
     cv: Any,
     seed: int | None,
-) -> tuple[Estimate, Penalty, CrossValidation | None]:
+) -> tuple[Estimate, PenaltyChoice, CrossValidation | None]:
     """Fit with the alpha that is given, or with the one that cross-validation chooses."""
     if not family.takes_penalty:
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any
 from fitproof.errors import InputError
 from fitproof.models.regression.families import as_family
 from fitproof.models.regression.families.family import Family
-from fitproof.models.regression.fitting.penalised import L1_RATIOS, Penalty
+from fitproof.models.regression.fitting.penalised import L1_RATIOS, PenaltyChoice
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Specification:
     extras: dict[str, Any]
     cov: str | None
     select: Any
-    penalty: Penalty | None
+    penalty: PenaltyChoice | None
     cv: Any
     seed: int | None
 
@@ -51,7 +51,7 @@ class Specification:
                 "select nor cov."
             )
         _refuse_idle_options(penalty, alpha, l1_ratio, cv)
-        chosen = None if penalty is None else Penalty.of(penalty, alpha, l1_ratio)
+        chosen = None if penalty is None else PenaltyChoice.of(penalty, alpha, l1_ratio)
         given = ("weights", weights), ("cluster", cluster)
         extras = _named_roles(family) | {role: each for role, each in given if each is not None}
         return cls(formula, family, extras, cov, select, chosen, cv, seed)

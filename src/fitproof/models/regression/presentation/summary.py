@@ -8,7 +8,7 @@ from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
 from fitproof.display.language import joined, local, say
 from fitproof.display.phrases import few
 from fitproof.models.regression.fitted import FittedRegression
-from fitproof.models.regression.fitting.penalised import Penalty
+from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.presentation.error_remarks import error_remarks
 from fitproof.models.regression.presentation.wording import (
     PENALTY_TITLES,
@@ -76,7 +76,7 @@ def _certificate(solution: Solution) -> str:
     )
 
 
-def penalty_line(penalty: Penalty) -> Paragraph:
+def penalty_line(penalty: PenaltyChoice) -> Paragraph:
     mix = say(f", l1_ratio {penalty.l1_ratio:g}", f"，L1 占比 {penalty.l1_ratio:g}")
     kind = local(PENALTY_TITLES[penalty.kind]) + mix * (penalty.kind == "elastic_net")
     alpha = f"{penalty.alpha:.4g}{local(_CHOICES[penalty.chosen_by])}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.inference.covariance import Root, triangle_of
-from fitproof.inference.sandwich import Rows
+from fitproof.inference.sandwich import ScoredRows
 from fitproof.models.regression.families.family import Estimate, T
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample, Size
@@ -113,7 +113,7 @@ class StreamedEstimate(Estimate):
         found: T = self._sum(partial(_with_means, self.family, summarise))
         return found
 
-    def total_of_rows(self, summarise: Callable[[Rows], T], keep_split: bool = False) -> T:
+    def total_of_rows(self, summarise: Callable[[ScoredRows], T], keep_split: bool = False) -> T:
         counts_rows = self.size.counts_rows
         found: T = self._sum(partial(_as_rows, self.family, self._root, counts_rows, summarise))
         return found
@@ -138,7 +138,7 @@ def _as_rows(
     family: GLM,
     root: Floats,
     counts_rows: bool,
-    summarise: Callable[[Rows], T],
+    summarise: Callable[[ScoredRows], T],
     block: Block,
     Z: Floats,
     eta: Floats,
@@ -146,4 +146,4 @@ def _as_rows(
     whitened, copies = Z @ root[1:] + root[0], block.w if counts_rows else np.ones(len(block))
     scores = family.slopes_at(block.y, block.weights, eta)
     weights = block.w * family.information(eta)
-    return summarise(Rows(block.y, block.w, copies, weights, whitened, scores, block.labels))
+    return summarise(ScoredRows(block.y, block.w, copies, weights, whitened, scores, block.labels))

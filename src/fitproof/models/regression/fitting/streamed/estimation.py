@@ -8,7 +8,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.errors import FitproofError, InputError
-from fitproof.models.regression.fitting.penalised import Penalty, term_groups
+from fitproof.models.regression.fitting.penalised import PenaltyChoice, term_groups
 from fitproof.models.regression.fitting.streamed.estimate import StreamedEstimate
 from fitproof.models.regression.fitting.streamed.fold_fits import FoldFits, Folds, training_total
 from fitproof.models.regression.fitting.streamed.source import Source, Totals, function_of
@@ -112,7 +112,7 @@ class Estimation:
         sample = self.source.sample.columns(self.kept)
         try:
             with silenced():
-                ridge = Penalty.of("ridge", 0.1 / sample.n, 0)
+                ridge = PenaltyChoice.of("ridge", 0.1 / sample.n, 0)
                 mild = ridge.alpha * ridge.term(self.source.family.loss(sample).spread())
                 found = self.source.family.fit(
                     sample, mild if penalty is None else penalty + mild
@@ -121,13 +121,13 @@ class Estimation:
             return np.zeros(len(self.kept) + 1)
         return np.append(found.intercept + self.shift @ found.x, found.x)
 
-    def penalty_term(self, penalty: Penalty, triangle: Triangle | None = None) -> Objective:
+    def penalty_term(self, penalty: PenaltyChoice, triangle: Triangle | None = None) -> Objective:
         """For an alpha of one, on the standard deviations of these rows."""
         squares = squares_of(self.triangle if triangle is None else triangle)
         return penalty.term(squares.spread(), term_groups(self.source.data.terms, squares.shape))
 
     def cross_validation(
-        self, penalty: Penalty, seed: int
+        self, penalty: PenaltyChoice, seed: int
     ) -> tuple[CrossValidation, Floats | None]:
         """The held-out loss of each alpha, and where there is a search, a θ to start it from."""
         plain = self.totals.folds
