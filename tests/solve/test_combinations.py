@@ -24,7 +24,7 @@ def assert_agrees(pair, solution):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_combination_is_solved_and_certified(loss, penalty, constraint):
     # Any two of the three meet with and without an intercept, and on columns that span 10,000-fold.
-    turn = LOSSES.index(loss) + PENALTIES.index(penalty) + CONSTRAINTS.index(constraint)
+    turn = list(LOSSES).index(loss) + PENALTIES.index(penalty) + CONSTRAINTS.index(constraint)
     pair = twins(loss, penalty, constraint, bool(turn % 2), decades=2 * (turn // 2 % 2))
     assert_agrees(pair, pair.problem.solve())
 

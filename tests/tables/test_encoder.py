@@ -63,7 +63,9 @@ def test_keep_gives_the_same_columns_from_fewer_variables(frame):
     data = model_data("y ~ 0 + a + b + scale(x) + k + offset(z)", read_table(frame))
     kept = Encoder.from_dict(data.encoder.keep(["scale(x)", "b"]).to_dict())
     assert kept.variables == ("b", "x", "z")
-    np.testing.assert_array_equal(encode(kept, frame[["b", "x", "z"]]).matrix.dense(), data.X[:, 3:5])
+    np.testing.assert_array_equal(
+        encode(kept, frame[["b", "x", "z"]]).matrix.dense(), data.X[:, 3:5]
+    )
     assert encode(kept.keep([]), frame[["z"]]).matrix.dense().shape == (60, 0)
     with pytest.raises(InputError, match="no term 'k'"):
         kept.keep(["k"])
