@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from family_oracle import FAMILIES, simulate
 from scipy import stats
 
 import fitproof as fp
 from fitproof.models.regression.families import Binomial, Cox, Gaussian, Weibull
 from fitproof.models.regression.families.sample import Sample
-from fitproof.models.regression.selection.candidates import Candidates, Score
+from fitproof.models.regression.selection.candidates import Candidates, LikelihoodCandidates, Score
 from fitproof.models.regression.selection.scope import Scope
 from fitproof.models.regression.selection.select import Stepwise
 from fitproof.models.regression.selection.stepwise import StepwiseSearch
 from fitproof.operators.convert import as_matrix
-from fitproof.tables import FormulaTerm
+from fitproof.tables import FormulaTerm, model_data, read_table
 
 GLUCOSE = Path(__file__).parents[3] / "examples" / "glucose.csv"
 TERMS = ["a", "b", "c", "g", "a:b", "c:g"]
@@ -330,3 +331,36 @@ def test_refusals(formula, options, message):
 def test_bad_rules(arguments, message):
     with pytest.raises(fp.InputError, match=message):
         Stepwise(*arguments)
+
+
+@pytest.mark.parametrize("name", ["binomial", "poisson"])
+@pytest.mark.parametrize(
+    "rule", [Stepwise("both"), Stepwise("forward", "bic"), Stepwise("both", "p")], ids=str
+)
+def test_bounds_on_the_neighbours_change_no_step(name, rule, monkeypatch):
+    random = np.random.default_rng(4)
+    data = simulate(name, 150).assign(
+        c=random.choice(list("pqr"), 150),
+        skewed=random.lognormal(0, 2, 150),
+        twin=lambda t: 2 * t.a,
+    )
+    formula, options = (
+        "y ~ a*c + b + skewed + twin + g + offset(o)",
+        {"weights": "w", "select": rule},
+    )
+    bounded = fp.regress(formula, data, name, **options).selection
+    monkeypatch.setattr(LikelihoodCandidates, "neighbours", Candidates.neighbours)
+    assert bounded == fp.regress(formula, data, name, **options).selection
+    assert bounded.steps
+
+
+@pytest.mark.parametrize("name", ["binomial", "poisson"])
+def test_a_bound_is_just_below_its_fit(name):
+    data = simulate(name, 400).assign(c=np.arange(400) % 3)
+    rows = model_data("y ~ a + b + g + C(c) + offset(o)", read_table(data))
+    candidates = LikelihoodCandidates(*FAMILIES[name].read(rows))
+    model, changes = frozenset([0, 1, 2]), [frozenset([2]), frozenset([3, 4])]
+    for change, bound in zip(changes, candidates.neighbours(model, changes), strict=True):
+        exact = candidates.score(model ^ change)
+        assert (bound.is_bound, bound.parameters) == (True, exact.parameters)
+        assert exact.deviance - 0.1 < bound.deviance <= exact.deviance

@@ -29,6 +29,8 @@ _MISMATCH = 10.0
 LEAD_COLUMNS_OF_FILE = 8
 # A label on more rows than this is likely a level, and testing each row would be slow.
 _MOST_JUDGED = 200
+# So many of its first rows settle whether such a label sums up others.
+_FIRST_JUDGED = 30
 # A total may include rows that are not shown, or come from another source.
 NEAR_SUM = 0.03
 # So few rows under a total look like remarks. More look like the table going on.
@@ -91,7 +93,7 @@ class Ledger:
         if not common:
             return labels
         firsts = (
-            islice((k for k, label in labels.items() if label == each), _MOST_JUDGED + 1)
+            islice((k for k, label in labels.items() if label == each), _FIRST_JUDGED)
             for each in common
         )
         end = max(map(max, firsts)) + 1

@@ -1,8 +1,10 @@
 """Tukey's bisquare function, its scale estimate, and the search for an S-estimate's start."""
 
 import numpy as np
+from scipy.linalg import lapack
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import EPS, Floats, Indices, norm
+from fitproof.threads import split
 
 # The tuning constants for a breakdown point of one half, and for 95% efficiency at the normal.
 BREAKDOWN, EFFICIENT = 1.54764, 4.685061
@@ -11,6 +13,10 @@ BREAKDOWN, EFFICIENT = 1.54764, 4.685061
 # to the end; the rows that rank them; and a bound on a refinement, which converges slowly but
 # surely.
 _SUBSETS, _FINALISTS, _SEARCH_ROWS, _STEPS = 1000, 5, 1000, 1000
+# In scales. Steps this short stay in their valley, where the loss is nearly quadratic.
+_NEAR = 0.03
+# The projectors of the subsets that are drawn together take 16 MB.
+_DRAWN_ENTRIES = 1 << 21
 
 
 def weights(z: Floats, c: float) -> Floats:
@@ -35,8 +41,13 @@ def rho_response(z: Floats) -> Floats:
     return 6 * (1 - inside) * inside * inside
 
 
-def _inside(z: Floats, c: float) -> Floats:
-    return np.asarray(1 - np.square(np.minimum(np.abs(z / c), 1)))
+def _inside(z: Floats, c: Floats | float) -> Floats:
+    """1 - (z/c)², and zero beyond c. In place, since the search spends its time here."""
+    with np.errstate(over="ignore"):
+        found = np.asarray(z / c)
+        np.square(found, out=found)
+    np.subtract(1, found, out=found)
+    return np.asarray(np.maximum(found, 0, out=found))
 
 
 def scale(
@@ -47,12 +58,13 @@ def scale(
     first = start or np.median(np.abs(residuals), axis=-1, keepdims=True) / 0.6745
     s = np.maximum(np.atleast_1d(first), 1e-300)
     for _ in range(200):
-        z = residuals / s
-        excess = rho(z, BREAKDOWN).sum(axis=-1, keepdims=True) - target
+        inside = _inside(residuals, BREAKDOWN * s)
+        squares = np.square(inside)
+        cubes = np.einsum("...i,...i->...", squares, inside)[..., None]
+        excess = residuals.shape[-1] - cubes - target
+        response = 6 * (squares.sum(axis=-1, keepdims=True) - cubes)
         # Newton's step on log s, held short where the loss is flat.
-        step = excess / np.maximum(
-            rho_response(z).sum(axis=-1, keepdims=True), np.abs(excess) * 2 + 1e-300
-        )
+        step = excess / np.maximum(response, np.abs(excess) * 2 + 1e-300)
         s = np.maximum(s * np.exp(step), 1e-300)
         if np.abs(step).max() <= accuracy:
             break
@@ -61,20 +73,39 @@ def scale(
 
 def s_estimate(Q: Floats, y: Floats) -> tuple[Floats, float]:
     """The residuals of least scale, and that scale. Q's columns are orthonormal."""
-    return min((_descend(Q, start) for start in _promising_residuals(Q, y)), key=lambda end: end[1])
+    ends: list[tuple[Floats, float]] = []
+    for start in _promising_residuals(Q, y):
+        ends.append(_descend(Q, start, ends))
+    return min(ends, key=lambda end: end[1])
 
 
-def _descend(Q: Floats, residuals: Floats) -> tuple[Floats, float]:
-    """Reweighted least squares, each step of which lowers the scale."""
-    width = Q.shape[1]
+def _descend(
+    Q: Floats, residuals: Floats, known: list[tuple[Floats, float]]
+) -> tuple[Floats, float]:
+    """Reweighted least squares, each step of which lowers the scale; near the end, Newton's steps.
+
+    A descent that reaches one of the `known` ends stops there.
+    """
+    width, is_near = Q.shape[1], False
     s = float(scale(residuals, width))
     for _ in range(_STEPS):
         counts = weights(residuals / s, BREAKDOWN)
-        move = Q @ np.linalg.lstsq((Q.T * counts) @ Q, (counts * residuals) @ Q)[0]
-        residuals = residuals - move
-        s = float(scale(residuals, width, start=s))
-        if np.abs(move).max() <= 1e-10 * s:
+        pull, move = (counts * residuals) @ Q, None
+        if is_near:
+            step, failed = lapack.dposv((Q.T * bend(residuals / s, BREAKDOWN)) @ Q, pull)[1:]
+            if not failed:
+                move = Q @ step
+                lower = float(scale(residuals - move, width, start=s))
+        if move is None or not lower <= s * (1 + 8 * EPS):
+            move = Q @ np.linalg.lstsq((Q.T * counts) @ Q, pull)[0]
+            lower = float(scale(residuals - move, width, start=s))
+        residuals, s, size = residuals - move, lower, np.abs(move).max()
+        if size <= 1e-10 * s:
             break
+        is_near = bool(size <= _NEAR * s)
+        for end in known:
+            if np.abs(residuals - end[0]).max() <= _NEAR**2 * s and s >= end[1]:
+                return end
     return residuals, s
 
 
@@ -85,9 +116,10 @@ def _promising_residuals(Q: Floats, y: Floats) -> Floats:
     """
     (n, width), random = Q.shape, np.random.default_rng(0)
     rows = random.permutation(n)[: max(_SEARCH_ROWS, 10 * width)]
-    rows = np.union1d(rows, _independent_rows(Q, random))
+    rows = np.union1d(rows, _spanning_rows(Q, random))
     A, b = Q[rows], y[rows]
-    subsets = np.array([_independent_rows(A, random) for _ in range(_SUBSETS)])
+    shares = split(_SUBSETS, -(-_SUBSETS * width**2 // _DRAWN_ENTRIES))
+    subsets = np.vstack([_subsets(A, share.stop - share.start, random) for share in shares])
     coef = np.linalg.solve(A[subsets], b[subsets][..., None])[..., 0]
     for _ in range(2):
         residuals = b - coef @ A.T
@@ -98,7 +130,32 @@ def _promising_residuals(Q: Floats, y: Floats) -> Floats:
     return np.asarray(y - coef[best] @ Q.T)
 
 
-def _independent_rows(Q: Floats, random: np.random.Generator) -> list[int]:
+def _subsets(A: Floats, count: int, random: np.random.Generator) -> Indices:
+    """Many sets of rows such as `_spanning_rows` gives, drawn side by side. A's rows are few."""
+    n, width = A.shape
+    orders = random.permuted(np.tile(np.arange(n), (count, 1)), axis=1)
+    chosen, sizes = np.zeros((count, width), np.intp), np.zeros(count, np.intp)
+    live, free = np.arange(count), np.tile(np.eye(width), (count, 1, 1))
+    lengths = np.linalg.norm(A, axis=1)
+    for turn in orders.T:
+        rows = turn[live]
+        directions = (free @ A[rows][..., None])[..., 0]
+        left = np.linalg.norm(directions, axis=1)
+        new = np.flatnonzero(left > 1e-6 * lengths[rows])
+        unit = directions[new] / left[new, None]
+        free[new] -= unit[:, :, None] * unit[:, None]
+        chosen[live[new], sizes[live[new]]] = rows[new]
+        sizes[live[new]] += 1
+        if not (is_open := sizes[live] < width).all():
+            live, free = live[is_open], free[is_open]
+        if not len(live):
+            break
+    for each in live:  # Some direction is faint in every row.
+        chosen[each] = _spanning_rows(A, random)
+    return chosen
+
+
+def _spanning_rows(Q: Floats, random: np.random.Generator) -> list[int]:
     """As many random rows as columns, skipping any that add nothing, as a factor's often do."""
     width = Q.shape[1]
     free, chosen = np.eye(width), list[int]()

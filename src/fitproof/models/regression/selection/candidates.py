@@ -15,6 +15,7 @@ from fitproof.models.regression.families.family import Estimate, Family
 from fitproof.models.regression.families.gaussian import normal_log_likelihood
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitting.aliasing import Aliasing
+from fitproof.models.regression.selection.bounds import Neighbourhood
 from fitproof.operators.triangular import DATA_ROUNDING, ranked_qr, tall_qr
 from fitproof.tables.columns.table import listed
 from fitproof.terms.penalties import SquaredL2
@@ -24,6 +25,8 @@ Columns = frozenset[int]
 
 # On standardised columns. It keeps a separated fit finite, at almost no cost in likelihood.
 _FAINT_RIDGE = 1e-10
+# Bounds work on the whitened design, which is dense: 256 MB of it at most.
+_MOST_WHITENED = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,13 @@ class Score:
     """-2·log-likelihood, which is -inf for an exact fit, and the parameters that it took.
 
     Where the likelihood has no peak, `separation` says why, and the deviance is its limit.
+    With `is_bound`, the model has not been fitted, and its deviance is this or more.
     """
 
     deviance: float
     parameters: int
     separation: UnboundedError | None = field(default=None, compare=False)
+    is_bound: bool = False
 
     def criterion(self, cost: float) -> float:
         return self.deviance + cost * self.parameters
@@ -60,7 +65,10 @@ class Candidates(ABC):
         """None for a model with as many coefficients as rows, which fits anything."""
 
     def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
-        """The score after each change: its columns enter if they are out, and leave if in."""
+        """The score after each change: its columns enter if they are out, and leave if in.
+
+        Some may be only bounds, which `score` makes exact.
+        """
         return [self.score(columns ^ change) for change in changes]
 
     def log_p(self, small: Score, large: Score) -> float:
@@ -84,11 +92,45 @@ class LikelihoodCandidates(Candidates):
     def __init__(self, family: Family, sample: Sample) -> None:
         super().__init__(family, sample)
         self._known: dict[Columns, Score | None] = {}
+        self._latest: Estimate | None = None
 
     def score(self, columns: Columns) -> Score | None:
         if columns not in self._known:
             self._known[columns] = self._fit(self.sample.columns(sorted(columns)))
         return self._known[columns]
+
+    def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
+        """Bounds, where the family allows, so that only a change that might win is fitted."""
+        if (around := self._neighbourhood(columns)) is None:
+            return super().neighbours(columns, changes)
+        order, first, scores = sorted(columns), int(self.sample.intercept), []
+        for change in changes:
+            count, least = first + len(columns ^ change), -math.inf
+            if change and count < self.sample.n and columns ^ change not in self._known:
+                if change <= columns:
+                    least = around.without(first + np.searchsorted(order, sorted(change)))
+                elif self.sample.n * len(change) <= _MOST_WHITENED:
+                    least = around.with_columns(self.sample.columns(sorted(change)).X)
+            is_bounded = math.isfinite(least)
+            scores.append(
+                Score(least, count, is_bound=True) if is_bounded else self.score(columns ^ change)
+            )
+        return scores
+
+    def _neighbourhood(self, columns: Columns) -> Neighbourhood | None:
+        """The likelihood must be one convex problem's, and the model's columns independent."""
+        family, score = self.family, self.score(columns)
+        if family.has_dispersion or not family.streams or score is None or score.separation:
+            return None
+        count = len(columns) + self.sample.intercept
+        if not 0 < count == score.parameters or count * self.sample.n > _MOST_WHITENED:
+            return None
+        sample, latest = self.sample.columns(sorted(columns)), self._latest
+        is_fitted = latest is not None and latest.sample.names == sample.names
+        try:
+            return Neighbourhood(latest if latest and is_fitted else family.fit(sample))
+        except InputError:  # So nearly separated that the information is singular.
+            return None
 
     def _fit(self, sample: Sample) -> Score | None:
         if sample.names:
@@ -97,7 +139,8 @@ class LikelihoodCandidates(Candidates):
         if len(sample.names) + sample.intercept >= sample.n and self._is_wide:
             return None
         try:
-            return self._score(self.family.fit(sample))
+            self._latest = self.family.fit(sample)
+            return self._score(self._latest)
         except UnboundedError as error:
             # Without the traceback, which would keep the candidate's columns alive.
             return replace(self._limit(sample), separation=error.with_traceback(None))

@@ -1,7 +1,7 @@
 """Add and remove one term at a time."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fitproof.display.language import say
 from fitproof.errors import InputError, UnboundedError
@@ -56,7 +56,7 @@ class StepwiseSearch:
     def run(self, start: Model) -> Selection:
         first = self._starting_score(start)
         model, score, visited, steps = start, first, {start}, []
-        while move := self._choose(self._moves(model), score):
+        while move := self._next(model, score):
             name = self.scope.terms[move.term].name
             if (error := move.score.separation) is not None:
                 raise UnboundedError(
@@ -102,6 +102,15 @@ class StepwiseSearch:
                 error.columns,
             ) from error
         return score
+
+    def _next(self, model: Model, now: Score) -> Move | None:
+        """A bound flatters its move. So a move that wins on its true score beats all the rest."""
+        moves = self._moves(model)
+        while (move := self._choose(moves, now)) and move.score.is_bound:
+            score = self.candidates.score(self.scope.columns(model ^ {move.term}))
+            assert score is not None
+            moves[moves.index(move)] = replace(move, score=score)
+        return move
 
     def _moves(self, model: Model) -> list[Move]:
         terms = [] if self.direction == "forward" else self.scope.may_leave(model)[::-1]
