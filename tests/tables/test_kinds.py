@@ -55,6 +55,7 @@ def given(request, tmp_path):
         ["wt", "WT", "Wt", "KO"],
         ["Yes", "yES", "YEs", "No"],
         ["west", "west.", "West.", "east"],
+        ["no", "no.", "No.", "yes"],
         ["同意", "同意。", "同意.", "反对"],
     ],
 )

@@ -3,7 +3,7 @@
 import html
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 # What a notebook's cell and most terminals show without wrapping.
 LINE_WIDTH = 100
@@ -101,16 +101,23 @@ def paragraph(text: str) -> list[str]:
     return flow(text.split(" "), indent="  ")
 
 
-def equation(left: str, terms: Iterable[tuple[float | None, str]]) -> list[str]:
-    """The pieces of `left = a + b x - c z`. Zero terms are left out; None is an unwritten 1."""
-    shown = [(value, name) for value, name in terms if value != 0]
+def equation(
+    left: str, terms: Iterable[tuple[float | None, str]], minor: Collection[str] = ()
+) -> list[str]:
+    """The pieces of `left = a + b x - c z`. Zero terms are left out; None is an unwritten 1.
+
+    If the terms are too many to show, those named in `minor` go first.
+    """
+    shown = every = [(value, name) for value, name in terms if value != 0]
+    if len(every) > _MOST_EQUATION_TERMS:
+        shown = [term for term in every if term[1] not in minor][:_MOST_EQUATION_TERMS]
     pieces = []
-    for value, name in shown[:_MOST_EQUATION_TERMS]:
+    for value, name in shown:
         sign = "-" if value is not None and value < 0 else "+"
         pieces.append(
             f"{sign} {name if value is None else f'{number(abs(value))} {name}'}".rstrip()
         )
-    if len(shown) > _MOST_EQUATION_TERMS:
-        pieces.append(f"+ ... ({len(shown) - _MOST_EQUATION_TERMS} more terms)")
+    if len(shown) < len(every):
+        pieces.append(f"+ ... ({len(every) - len(shown)} more terms)")
     first = pieces[0].removeprefix("+ ").replace("- ", "-", pieces[0][0] == "-") if pieces else "0"
     return [f"{left} = {first}", *pieces[1:]]

@@ -202,6 +202,6 @@ def test_twenty_thousand_levels_take_memory_for_rows_plus_levels(tmp_path):
     same(checks.leverage, 1 / 5 + x**2 / (x @ x))
     same(ends.fit, data.y - (y - slope * x))
     assert peak < 600 * n
-    assert len(fit.summary().splitlines()) < 80
+    assert len(fit.summary().splitlines()) < 30
     fit.report(tmp_path / "report.md")
     assert len((tmp_path / "report.md").read_text("utf-8")) < 20_000

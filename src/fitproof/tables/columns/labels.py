@@ -82,7 +82,8 @@ def respellings(counts: Mapping[str, int]) -> dict[str, str]:
 def plain(label: str) -> str:
     """With full-width signs narrow, no spaces in or beside Chinese, and no stop after a word."""
     if label.endswith((".", "。", "．")):
-        label = _LAST_STOP.sub("", label)
+        is_short = label[:-1].lower() in _SHORT_WORDS
+        label = label[:-1] if is_short else _LAST_STOP.sub("", label)
     if label.isascii():
         return label
     narrow = _WIDE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), label)

@@ -90,11 +90,13 @@ def equations(fit: FittedRegression) -> list[Block]:
     columns = column_labels(fit)
     rows = np.split(fit.parameters[: len(fit.names)], len(sides))
     offsets = () if fit.encoder is None else fit.encoder.offsets
+    is_cut = ~np.isin(fit.structure.slope_places[0], shown_places(fit))
+    minor = {columns[j] for j in np.flatnonzero(is_cut)}
     lines: list[Block] = []
     for side, values in zip(sides, rows, strict=True):
         labels = [""] * (len(values) - len(columns)) + columns
         terms = [*zip(values.tolist(), labels, strict=True), *((None, name) for name in offsets)]
-        lines.append(Equation(text.equation(side, terms)))
+        lines.append(Equation(text.equation(side, terms, minor)))
     return lines
 
 
