@@ -3,6 +3,7 @@
 import csv
 from datetime import date, datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 from oracle import DATA
@@ -10,6 +11,7 @@ from python_calamine import CalamineWorkbook
 from xlsxwriter import Workbook
 
 from fitproof.cli import main
+from fitproof.tables.write.results import write_results
 
 MODEL = str(DATA / "models" / "lad.json")
 DAYS = [date(2024, 3, 25), date(2024, 1, 2)]
@@ -94,3 +96,28 @@ def test_a_named_order_leaves_no_doubt(tmp_path):
     source = with_cells(tmp_path, ["01/02/2024", "03/04/2024"])
     found = third_column(source, "predict", MODEL, "--date-order", "dmy")
     assert found == [date(2024, 2, 1), date(2024, 4, 3)]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("odd", ["x", " padded", 'say "so"', "two\nlines"])
+def test_cells_come_out_as_typed_whichever_reader_takes_them(tmp_path, monkeypatch, ending, odd):
+    monkeypatch.setattr("fitproof.tables.write.results._ROWS_AT_ONCE", 4)
+    kept = ["-2", "-3,5", "007", "", "-", "中文", "a,b", "-5%", odd]
+    guarded = ["=1+1", "-1-2", "@a", "＝1", "\u3000+x", "\t=2"]
+    with (tmp_path / "new.csv").open("w", encoding="utf-8", newline="") as file:
+        rows = [[k * k, k % 2, cell] for k, cell in enumerate(kept + guarded)]
+        writer = csv.writer(file, lineterminator=ending, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerows([["a", "b", "note"], *rows])
+    output = tmp_path / "out.csv"
+    assert main(["predict", MODEL, str(tmp_path / "new.csv"), "--output", str(output)]) == 0
+    with output.open(encoding="utf-8-sig", newline="") as file:
+        assert [row["note"] for row in csv.DictReader(file)] == kept + [f"'{c}" for c in guarded]
+
+
+def test_numbers_are_written_as_python_prints_them(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=2000) * 10.0 ** rng.integers(-9, 19, 2000)
+    values = [*values.tolist(), 0.0, -0.0, 3.0, 1e-4, 1e9, 1e16, np.inf, -np.inf]
+    write_results(tmp_path / "out.csv", pd.DataFrame({"fit": [*values, np.nan]}))
+    lines = (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
+    assert lines == ["fit", *map(repr, values), '""']

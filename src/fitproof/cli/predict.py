@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
     from fitproof.models.regression.fit import Fit
     from fitproof.tables import Table
-    from fitproof.tables.read.delimited import Written
     from fitproof.tables.read.files import File
+    from fitproof.tables.read.written import Written
     from fitproof.tables.stream.pieces import Pieces
 
 
@@ -98,7 +98,7 @@ class _Predictor:
         """The rows that the reader skipped keep their places, with no prediction."""
         from fitproof.tables.read.files import lines_of
 
-        results = self.results_of(table).set_axis(lines_of(table)).reindex(list(written.rows))
+        results = self.results_of(table).set_axis(lines_of(table)).reindex(written.lines)
         self.rows += len(results)
         self.incomplete += int(results.isna().all(axis=1).sum())
         self.has_gaps |= bool(results.isna().any(axis=None))
@@ -109,14 +109,14 @@ class _Predictor:
 
         table, written = file.table(), file.written()
         results, self.notes = self._beside(table, written), table.notes
-        columns = {str(name): values.tolist() for name, values in results.items()}
         if output is not None:
             write_results(output, results, written)
         if json:
+            columns = {str(name): values.tolist() for name, values in results.items()}
             counts = {"n": self.rows, "incomplete": self.incomplete, "notes": self.notes}
-            print(as_json({"line": list(written.rows), **columns, **counts}))
+            print(as_json({"line": written.lines.tolist(), **columns, **counts}))
         elif output is None:
-            sys.stdout.write(with_results(written, columns, cell_for_output()))
+            sys.stdout.write(with_results(written, results, cell_for_output()))
 
     def in_pieces(
         self, pieces: "Pieces", columns: list[str], words: list[str], output: Path | None
@@ -136,7 +136,7 @@ class _Predictor:
         is_in_the_way = output is None and sys.stdout.isatty()
         with Progress("Predicting", 1, False if is_in_the_way else None) as bar:
             if output is None:
-                sys.stdout.writelines(in_pieces(predicted(), cell_for_output()))
+                sys.stdout.writelines(map(bytes.decode, in_pieces(predicted(), cell_for_output())))
             else:
                 write_pieces(output, predicted())
 

@@ -168,12 +168,16 @@ class Ledger:
 
     def _bear_out(self, own: list[int], apart: set[int], is_sure: bool) -> bool:
         is_many = len(own) > _MOST_JUDGED
-        chances = np.array([self._chance(k, apart, True, is_many) for k in own[:_MOST_JUDGED]])
+        chances = np.zeros(min(len(own), _MOST_JUDGED))
+        for place, k in enumerate(own[:_MOST_JUDGED]):
+            chances[place] = self._chance(k, apart, True, is_many)
+            # A level's rows match now and then, and more often the more spans are tried.
+            if not (chances < 1).mean() > 0.6:
+                return False
         enough = _LABELLED if is_sure or len(own) <= 2 else UNLABELLED
         if len(own) == 1 and self._is_at_edge(own[0]):
             enough = 1.0 if is_sure else 0.05
-        # A level's rows match now and then, and more often the more spans are tried.
-        is_usual = (chances < 1).mean() > 0.6 and (len(own) <= 2 or np.median(chances) < 0.1)
+        is_usual = len(own) <= 2 or np.median(chances) < 0.1
         return bool(is_usual and chances.prod() < enough)
 
     def _refuse_lone_labels(self, unproved: set[int]) -> None:
@@ -258,8 +262,8 @@ def _chance(row: Floats, parts: _Run, is_labelled: bool) -> float:
         step = max(10.0 ** -len(digits.partition(".")[2]), 1e-11 * abs(value))
         coarse = max(step, 10.0 ** (len(digits) - len(digits.rstrip("0"))) * (value % 1 == 0))
         # Multiples of one amount add up by chance as easily as small counts do.
-        multiples = np.array([value / least, squares / least**2])
-        if multiples[1] < 1e6 and np.allclose(multiples, multiples.round(), rtol=1e-6, atol=0):
+        multiples = value / least, squares / least**2
+        if multiples[1] < 1e6 and all(abs(m - np.rint(m)) <= 1e-6 * abs(m) for m in multiples):
             coarse = max(coarse, least)
         # A total of unrounded numbers misses that of the rounded ones.
         slack = step * (0.51 + is_labelled * math.sqrt(count))

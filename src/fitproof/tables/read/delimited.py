@@ -2,7 +2,7 @@
 
 import io
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -37,28 +37,6 @@ _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT: dict[str, Any] = (
     {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip", "low_memory": False}
 )
-
-
-@dataclass(frozen=True)
-class Written:
-    """A file's table with every cell as it was typed. `rows` holds them by line."""
-
-    separator: str
-    decimal: str
-    header: list[str]
-    rows: dict[int, list[str]]
-    date_order: str | None = None
-
-
-def as_written(layout: TextLayout) -> Written:
-    """The header and every row under it, even those that `parse_delimited` skips."""
-    header, body = layout.header, islice(layout.rows(), layout.skipped, None)
-    rows = {
-        line: row[: layout.beside]
-        for line, row in enumerate(body, layout.before + layout.skipped + 1)
-        if row or (len(header) == 1 and line not in layout.comments)
-    }
-    return Written(layout.separator.replace(" ", "\t"), layout.marks.likely, header, rows)
 
 
 def parse_delimited(layout: TextLayout) -> Table:

@@ -21,10 +21,11 @@ from fitproof.tables.columns.tidying import tidied
 from fitproof.tables.columns.totals import tidied_without_totals
 from fitproof.tables.read import labelled, sheets
 from fitproof.tables.read.decoding import UTF8, as_utf8, encoding_notes
-from fitproof.tables.read.delimited import Written, as_written, parse_delimited
+from fitproof.tables.read.delimited import parse_delimited
 from fitproof.tables.read.frames import from_arrow, to_pandas
 from fitproof.tables.read.layout import TextLayout
 from fitproof.tables.read.unpacking import unpacked
+from fitproof.tables.read.written import Written, as_written, written_frame
 
 STANDARD_INPUT = "-"
 
@@ -89,13 +90,6 @@ class File:
             return replace(as_written(self.layout), date_order=self.options.date_order)
         assert self.frame is not None
         return replace(written_frame(self.frame), date_order=self.options.date_order)
-
-
-def written_frame(frame: pd.DataFrame) -> Written:
-    cells = frame.astype(object).where(frame.notna(), "").map(str)
-    return Written(
-        ",", ".", list(map(str, frame.columns)), dict(enumerate(cells.to_numpy().tolist()))
-    )
 
 
 def lines_of(table: Table) -> Any:

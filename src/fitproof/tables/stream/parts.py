@@ -18,11 +18,12 @@ from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import Table
 from fitproof.tables.read import labelled, sheets, unpacking
 from fitproof.tables.read.decoding import as_utf8, encoding_notes, encoding_of
-from fitproof.tables.read.delimited import Written, as_written, parse_delimited
-from fitproof.tables.read.files import PARQUET, as_stored, open_file, reading_parquet, written_frame
+from fitproof.tables.read.delimited import parse_delimited
+from fitproof.tables.read.files import PARQUET, as_stored, open_file, reading_parquet
 from fitproof.tables.read.frames import from_arrow
 from fitproof.tables.read.layout import TextLayout
 from fitproof.tables.read.separators import rows_in
+from fitproof.tables.read.written import Written, as_written, written_frame
 
 # Large enough to hide a piece's fixed cost, and small enough for several to be in memory at once.
 PIECE_BYTES = 1 << 23

@@ -24,9 +24,9 @@ from fitproof.tables.columns.ledger import Ledger
 from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import Table, listed
 from fitproof.tables.columns.tidying import holds_text, loses_nothing, tidied
-from fitproof.tables.read.delimited import Written
 from fitproof.tables.read.files import STANDARD_INPUT, as_stored
 from fitproof.tables.read.frames import to_pandas
+from fitproof.tables.read.written import Written
 from fitproof.tables.stream.census import Census, Unsettled, has_lost_form, placed
 from fitproof.tables.stream.chunks import joined, some_notes
 from fitproof.tables.stream.parts import RowGroup, is_table_name, parts_of, size_of

@@ -1,63 +1,89 @@
 """A user's table written out again, with columns of results beside it."""
 
 import codecs
-import csv
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fitproof.files import replacing, write_atomically
-from fitproof.tables.columns.cells import clean, is_gap
-from fitproof.tables.columns.numerals import NUMBER
-from fitproof.tables.read.delimited import Written
+from fitproof.tables.columns.cells import clean
+from fitproof.tables.columns.texts import Texts, joined, printed
+from fitproof.tables.read.written import Written
+from fitproof.tables.write.cells import all_escaped, escaped
 from fitproof.tables.write.workbook import workbook
+from fitproof.threads import map_threads
 
-# A row of plain numbers needs no escapes, and one match is quicker than a look at each cell.
-_NUMBERS = re.compile(r"(?:(?:-?[0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]+)?)?,)*")
-_FORMULA_MARKS = tuple("=+-@＝＋－＠")
+# A few megabytes of text: enough to hide the cost of a call, and to share out among threads.
+_ROWS_AT_ONCE = 2**16
 
 
-def with_results(
-    table: Written, results: Mapping[str, Sequence[Any]], show: Callable[[str], str] = str
-) -> str:
-    """Delimited text with the table's own separator and decimal mark. NaN is an empty cell."""
-    return _delimited(table, results, show, max(map(len, [table.header, *table.rows.values()])))
+def with_results(table: Written, results: pd.DataFrame, show: Callable[[str], str] = str) -> str:
+    """Delimited text with the table's own separator and decimal mark. NaN is an empty cell.
+
+    Results are labelled by line.
+    """
+    return b"".join(_delimited(table, results, show)).decode()
 
 
 def in_pieces(
     pieces: Iterable[tuple[Written, pd.DataFrame]],
     show: Callable[[str], str] = str,
     path: Path | None = None,
-) -> Iterator[str]:
-    """As `with_results`, in the form of the first piece. Results are labelled by line."""
+) -> Iterator[bytes]:
+    """As `with_results`, in UTF-8 and in the form of the first piece."""
     first = None
     for table, results in pieces:
-        is_first, first = first is None, first or replace(_for_file(table, path), rows={})
-        aligned = replace(first, rows=_under(first.header, table))
-        yield _delimited(aligned, _columns(results, table), show, len(first.header), is_first)
+        is_first, first = first is None, first or replace(_for_file(table, path), columns=[])
+        aligned = replace(first, lines=table.lines, columns=_under(first.header, table))
+        yield from _delimited(aligned, results, show, len(first.header), is_first)
 
 
 def write_pieces(path: Path, pieces: Iterable[tuple[Written, pd.DataFrame]]) -> None:
+    _write(path, in_pieces(pieces, path=path))
+
+
+def write_results(path: Path, results: pd.DataFrame, beside: Written | None = None) -> None:
+    """Write a frame's columns to a file. `beside` a user's table, its rows are labelled by line."""
+    if beside is None:
+        beside = Written(",", ".", [], np.arange(len(results)), [])
+        results = results.reset_index(drop=True)
+    if path.suffix.lower() == ".xlsx":
+        columns = [
+            cells.tolist() for _, cells in results.astype(object).reindex(beside.lines).items()
+        ]
+        named = dict(zip(_names(results, beside), columns, strict=True))
+        write_atomically(path, workbook(beside, named))
+    else:
+        _write(path, _delimited(_for_file(beside, path), results, str))
+
+
+def _write(path: Path, blocks: Iterable[bytes]) -> None:
     with replacing(path) as file:
-        file.write(codecs.BOM_UTF8)
-        for lines in in_pieces(pieces, path=path):
-            file.write(lines.encode("utf-8", "replace"))
+        file.write(codecs.BOM_UTF8)  # Without it, Excel misreads UTF-8.
+        file.writelines(blocks)
 
 
-def _under(header: list[str], table: Written) -> dict[int, list[str]]:
-    """The rows with their cells in the order of another file's header."""
+def _under(header: list[str], table: Written) -> list[Texts]:
+    """The columns in the order of another file's header. Empty cells past its end are dropped."""
     if table.header == header:
-        width = len(header)
-        return {k: row if any(row[width:]) else row[:width] for k, row in table.rows.items()}
+        own, more = table.columns[: len(header)], table.columns[len(header) :]
+        is_used = reduce(pc.or_, (pc.not_equal(c.fill_null(""), "") for c in more), False)
+        return own + [pc.if_else(is_used, column, None) for column in more]
     places = {clean(name): place for place, name in enumerate(table.header)}
-    order = [places.get(clean(name), sys.maxsize) for name in header]
-    return {k: [row[j] if j < len(row) else "" for j in order] for k, row in table.rows.items()}
+    return [_column(table, places.get(clean(name), sys.maxsize)) for name in header]
+
+
+def _column(table: Written, place: int) -> Texts:
+    if place < len(table.columns):
+        return table.columns[place].fill_null("")
+    return pa.nulls(len(table.lines), pa.large_string()).fill_null("")
 
 
 def _for_file(table: Written, path: Path | None) -> Written:
@@ -66,67 +92,46 @@ def _for_file(table: Written, path: Path | None) -> Written:
     return replace(table, separator=separators.get(suffix, table.separator))
 
 
-def _columns(results: pd.DataFrame, beside: Written) -> dict[str, list[Any]]:
-    results = results.astype(object).reindex(list(beside.rows))
-    return {str(name): values.tolist() for name, values in results.items()}
-
-
 def _delimited(
     table: Written,
-    results: Mapping[str, Sequence[Any]],
+    results: pd.DataFrame,
     show: Callable[[str], str],
-    width: int,
+    width: int | None = None,
     has_header: bool = True,
-) -> str:
-    def padded(cells: list[str]) -> list[str]:
-        line = ",".join(cells)
-        is_plain = _NUMBERS.fullmatch(line + ",") and line.count(",") < len(cells)
-        safe = cells if is_plain else [as_text(show(cell)) for cell in cells]
-        return safe + [""] * (width - len(cells))
+) -> list[bytes]:
+    """Blocks of whole lines, with each row padded to the `width`, or to that of the longest."""
+    mark, count = table.separator, len(table.lines)
+    width = max(len(table.header), len(table.columns)) if width is None else width
+    typed = [_column(table, k) for k in range(width)] + table.columns[width:]
+    index = pd.Index(table.lines)
+    if not results.index.equals(index):
+        # Beside a gap, a count would turn into a float.
+        exact = {name: object for name, dtype in results.dtypes.items() if dtype.kind != "f"}
+        results = results.astype(exact).reindex(index)
+    values = [column for _, column in results.items()]
 
-    def written(value: Any) -> str:
-        if isinstance(value, str):
-            return as_text(show(value))
-        return "" if pd.isna(value) else str(value).replace(".", table.decimal)
+    def block(rows: slice) -> bytes:
+        cells = [all_escaped(column[rows], mark, show) for column in typed]
+        for column in values:
+            found = printed(column.iloc[rows], table.decimal)
+            is_safe = column.dtype.kind in "iuf" and table.decimal != mark
+            cells.append(found if is_safe else all_escaped(found, mark, show))
+        if len(cells) == 1:  # Readers skip a blank line.
+            cells[0] = pc.replace_substring_regex(cells[0], "^$", '""')
+        lines = joined([*cells[:-1], joined([cells[-1], "\n"], "")], mark)
+        _, offsets, data = lines.buffers()
+        return bytes(data[: int(np.frombuffer(offsets, np.int64)[len(lines)])])
 
-    lines: list[str] = []
-    # Only a character of the line's end makes `csv` quote a cell, so its own \r\n is changed after.
-    output = SimpleNamespace(write=lambda line: lines.append(line[:-2] + "\n"))
-    writer = csv.writer(output, delimiter=table.separator)
-    names = [as_text(show(name)) for name in _apart_from(table.header, list(results))]
-    if has_header:
-        writer.writerow(padded(table.header) + names)
-    for cells, *values in zip(table.rows.values(), *results.values(), strict=True):
-        writer.writerow([*padded(cells), *map(written, values)])
-    return "".join(lines)
-
-
-def write_results(path: Path, results: pd.DataFrame, beside: Written | None = None) -> None:
-    """Write a frame's columns to a file. `beside` a user's table, its rows are labelled by line."""
-    if beside is None:
-        beside = Written(",", ".", [], {line: [] for line in range(len(results))})
-        results = results.reset_index(drop=True)
-    columns = _columns(results, beside)
-    if path.suffix.lower() == ".xlsx":
-        names = _apart_from(beside.header, list(columns))
-        write_atomically(path, workbook(beside, dict(zip(names, columns.values(), strict=True))))
-    else:
-        lines = with_results(_for_file(beside, path), columns)
-        # Without the byte-order mark, Excel misreads UTF-8.
-        write_atomically(path, lines.encode("utf-8-sig", "replace"))
+    names = [*table.header, *[""] * (width - len(table.header)), *_names(results, table)]
+    header = (mark.join(escaped(name, mark, show) for name in names) or '""') + "\n"
+    blocks = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE)]
+    body = map_threads(block, blocks) if blocks else []
+    return [header.encode("utf-8", "replace")] * has_header + body
 
 
-def as_text(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    start = cell.lstrip()
-    if not start.startswith(_FORMULA_MARKS) or is_gap(start):
-        return cell
-    is_number = NUMBER.fullmatch(start.rstrip().removesuffix("%").replace(",", "."))
-    return cell if is_number else f"'{cell}"
-
-
-def _apart_from(header: list[str], names: list[str]) -> list[str]:
-    taken = {name.strip() for name in header}
+def _names(results: pd.DataFrame, beside: Written) -> list[str]:
+    """Apart from those that the table has."""
+    names, taken = list(map(str, results.columns)), {name.strip() for name in beside.header}
     while taken.intersection(names):
         names = [f"new_{name}" for name in names]
     return names

@@ -17,7 +17,7 @@ from fitproof.errors import InputError
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import clean, is_gap
 from fitproof.tables.columns.numerals import NUMBER, to_number
-from fitproof.tables.read.delimited import Written
+from fitproof.tables.read.written import Written
 
 # Excel's own limits.
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
@@ -39,7 +39,7 @@ def workbook(table: Written, results: Mapping[str, Sequence[Any]]) -> bytes:
     from xlsxwriter import Workbook
 
     width, content = max(map(len, [table.header, *table.rows.values()])), io.BytesIO()
-    if len(table.rows) >= _SHEET_ROWS or width + len(results) > _SHEET_COLUMNS:
+    if len(table.lines) >= _SHEET_ROWS or width + len(results) > _SHEET_COLUMNS:
         raise InputError("The table is larger than a sheet can hold. Write it as .csv.")
     columns = [
         (name, _stored(cells, table))
