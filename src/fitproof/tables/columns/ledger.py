@@ -306,14 +306,18 @@ def run_that_adds_up(column: Floats, value: float) -> int:
             break
     if len(column) < FEWEST_PARTS or not np.isfinite(value):
         return 0
-    misses = np.abs(np.nancumsum(column) - value)
-    count = int(misses.argmin()) + 1
+    misses = column.cumsum()
+    misses = np.nancumsum(column) if np.isnan(misses[-1]) else misses
+    misses -= value
+    count = int(np.abs(misses, out=misses).argmin()) + 1
     return count if count >= FEWEST_PARTS and misses[count - 1] <= 1e-3 * abs(value) else 0
 
 
 def numbers_of(column: pd.Series) -> Floats:
     if column.dtype.kind not in "iuf":
         return np.full(len(column), np.nan)
+    if isinstance(column.dtype, np.dtype):  # pandas would search it for gaps, and copy it.
+        return np.asarray(column.values, np.float64)
     return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
 
 
