@@ -10,8 +10,8 @@ from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.estimators.checks import flag, refuse_masks, validated
 from fitproof.models.components.centred import Centred, shifted
-from fitproof.models.components.pca import pca
-from fitproof.models.components.rows import read_rows
+from fitproof.models.components.pca import certified_axes, pca
+from fitproof.models.components.rows import LabelledRows, read_rows
 
 
 class PCA(decomposition.PCA):  # type: ignore[misc]
@@ -36,14 +36,15 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
         """Find the components of X, dense or sparse."""
         flag(self.whiten, "whiten")
         X = validated(self, X, ensure_min_samples=2)
-        found = pca(X, _minkas_count(X) if self.n_components == "mle" else self.n_components)
-        variances, moments = found.explained_variance, found.decomposition.moments
-        self.solution_, self._moments = found.solution, moments
-        self.components_, self.mean_ = found.components, found.mean
-        self.n_samples_, self.n_components_ = found.n, len(variances)
+        count = _minkas_count(X) if self.n_components == "mle" else self.n_components
+        found, self.solution_ = certified_axes(_rows_of(X), count, scale=False)
+        variances, moments = found.variances.copy(), found.moments
+        self._moments = moments
+        self.components_, self.mean_ = found.axes.copy(), moments.shift + moments.remainder
+        self.n_samples_, self.n_components_ = moments.rows, len(variances)
         self.explained_variance_ = variances
-        self.explained_variance_ratio_ = found.explained_variance_ratio
-        self.singular_values_ = np.sqrt(variances * (found.n - 1))
+        self.explained_variance_ratio_ = found.shares
+        self.singular_values_ = np.sqrt(variances * (moments.rows - 1))
         left = min(X.shape) - len(variances)
         self.noise_variance_ = max(moments.total - variances.sum(), 0.0) / left if left else 0.0
         return self
@@ -51,7 +52,7 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
     def transform(self, X: Any) -> Floats:
         """The scores (X - mean_) @ components_.T. Centring first keeps the digits of far data."""
         check_is_fitted(self)
-        values = read_rows(validated(self, X, reset=False), None).values
+        values = _rows_of(validated(self, X, reset=False)).values
         scores = Centred(shifted(values, self._moments.shift), self._moments).apply(
             self.components_
         )
@@ -79,6 +80,13 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
         tags.input_tags.sparse, tags.array_api_support = True, False
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
+
+
+def _rows_of(X: Any) -> LabelledRows:
+    """Validated single precision is in range, and is widened a block at a time as it is read."""
+    if isinstance(X, np.ndarray) and X.dtype == np.float32:
+        return LabelledRows(X, tuple(f"x{j}" for j in range(X.shape[1])))
+    return read_rows(X, None)
 
 
 def _minkas_count(X: Any) -> int:

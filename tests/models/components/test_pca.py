@@ -117,6 +117,40 @@ def test_sparse_data_beside_a_column_of_timestamps(shape):
     assert_allclose(fit.explained_variance[1:], left**2 / (shape[0] - 1), rtol=1e-9)
 
 
+@pytest.mark.parametrize("shape", [(400, 900), (900, 820)])
+@pytest.mark.parametrize("sizes", [[9, 9, 9, 5, 1, 0.5], [9, 5], [1e9, 3, 2, 1], np.ones(300)])
+def test_a_few_components_of_dense_data(shape, sizes):
+    rng = np.random.default_rng(0)
+    left, right = (rng.normal(size=(side, len(sizes))) for side in shape)
+    left, right = np.linalg.qr(left - left.mean(axis=0))[0], np.linalg.qr(right)[0]
+    fit = fp.pca(left * sizes @ right.T + 3, 4)
+    expect = np.r_[sizes, 0, 0][:4] ** 2 / (shape[0] - 1)
+    assert fit.solution.status == "optimal"
+    assert_allclose(
+        fit.explained_variance, expect, rtol=1e-6 if sizes[0] > 9 else 1e-11, atol=1e-20
+    )
+
+
+@pytest.mark.parametrize("shape", [(500, 900), (900, 820)])
+def test_blocks_match_a_full_decomposition(shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(shape[0], 20)) / np.arange(1, 21) @ rng.normal(size=(20, shape[1]))
+    X += 0.01 * rng.normal(size=shape) + 50
+    fit, peer = fp.pca(X, 3), PCA(3, svd_solver="full").fit(X)
+    assert fit.solution.solver == "lanczos"
+    assert_allclose(fit.explained_variance, peer.explained_variance_, rtol=1e-12)
+    assert_allclose(fit.components, peer.components_, atol=1e-12)
+
+
+def test_the_estimator_widens_single_precision_before_it_computes():
+    from fitproof.estimators import PCA
+
+    X = (correlated(3000, 60) + 1e4).astype(np.float32)
+    single, double = PCA(4).fit(X), PCA(4).fit(X.astype(float))
+    assert_allclose(single.explained_variance_, double.explained_variance_, rtol=1e-13)
+    assert_allclose(single.transform(X), double.transform(X.astype(float)), atol=1e-10)
+
+
 def test_lanczos_past_the_rank():
     X = scattered(900, 3, 0.3) @ scattered(3, 900, 0.1)
     expect = np.linalg.eigvalsh(np.cov(X.toarray().T))[::-1][:3]

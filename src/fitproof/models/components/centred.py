@@ -118,7 +118,7 @@ def _totals(matrix: Matrix) -> tuple[Floats, Floats, Floats | None]:
 def _dense_shift(values: Floats) -> Floats:
     """A middle value of each column, so a constant one becomes zero; none if no mean is large."""
     rows = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE), replace=False)
-    sample = np.sort(values[rows], axis=0)
+    sample = np.sort(values[rows].astype(np.float64, copy=False), axis=0)
     low, middle, high = (sample[len(rows) * quarter // 4] for quarter in (1, 2, 3))
     return np.asarray(middle * (np.abs(middle) > high - low).any())
 

@@ -2,16 +2,71 @@
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fitproof.arrays import Floats, norm
 from fitproof.models.components.centred import Centred
 from fitproof.models.components.decomposition import SAFE_SHARE, Decomposition, Wanted
+from fitproof.threads import checkpoint
 
 # Where the count is not known: a larger batch wastes axes, and a smaller one restarts more often.
 _FIRST_BATCH = 16
 # The first is well inside the certificate's 1e-8. The second only has to rule out a missed axis.
 _TOL, _GLANCE = 1e-11, 1e-3
+
+# Blocks stand in for a Gram matrix, so they go on to near its accuracy: a residual of this share of
+# its own variance, or of the second share of the first variance, which is about rounding.
+_BLOCK_TOL, _BLOCK_FLOOR = 1e-13, 1e-14
+# Spare vectors in a block widen the gap that sets the pace, and cost little while the data is read.
+_SPARE = 6
+# A basis of this share of the shorter side costs about as much as the Gram matrix. Blocks that need
+# more steps than the most are slower than single vectors, and few converge in under the fewest.
+_BASIS_SHARE, _FEWEST_STEPS, _MOST_STEPS = 0.25, 6, 24
+
+
+def by_blocks(data: Centred, count: int) -> Decomposition | None:
+    """Block Lanczos, which reads dense data once for many vectors. None where it is slow or unsafe.
+
+    A random block that is wider than the count sees every wanted copy of a repeated variance.
+    """
+    (n, p), width = data.matrix.shape, count + _SPARE
+    steps = min(int(_BASIS_SHARE * min(n, p)) // width, _MOST_STEPS)
+    if steps < _FEWEST_STEPS:
+        return None
+    first, second = (data.adjoint, data.apply) if n < p else (data.apply, data.adjoint)
+    block = np.random.default_rng(0).standard_normal((width, min(n, p)))
+    basis = images = block[:0]
+    unit, before = data.moments.total * (n - 1), np.inf
+    for step in range(steps):
+        checkpoint()
+        for _ in range(2):
+            columns, triangle = np.linalg.qr((block - block @ basis.T @ basis).T)
+            block = np.ascontiguousarray(columns.T)
+        if np.abs(triangle.diagonal()).min() < 0.1:  # The data has no new directions to give.
+            return None
+        basis, block = np.vstack([basis, block]), second(first(block) / unit)
+        images = np.vstack([images, block])
+        values, turns = np.linalg.eigh(basis @ images.T)
+        values, turns = values[::-1][:count], turns.T[::-1][:count]
+        vectors = turns @ basis
+        residuals = np.linalg.norm(turns @ images - values[:, None] * vectors, axis=1)
+        excess = np.max(residuals / np.maximum(_BLOCK_TOL * values, _BLOCK_FLOOR * values[0]))
+        if excess <= 1:
+            if values[-1] < SAFE_SHARE * values[0]:
+                return None
+            axes = _orthonormal(first(vectors) if n < p else turns @ images)
+            variances = values * data.moments.total
+            return Decomposition.of(data.moments, axes, variances, Wanted(count), "lanczos")
+        # The pace picks up as the basis grows, so each step that is left counts twice.
+        if step >= 3 and np.log(excess) > 2 * (steps - 1 - step) * np.log(before / excess):
+            break
+        before = excess
+    return None
+
+
+def _orthonormal(axes: Floats) -> Floats:
+    """Rows that are nearly square to each other, each cleared of those before it."""
+    axes = axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    return np.asarray(solve_triangular(np.linalg.cholesky(axes @ axes.T), axes, lower=True))
 
 
 def by_lanczos(data: Centred, wanted: Wanted, most: int) -> Decomposition | None:
@@ -53,13 +108,14 @@ class _Rest:
         moments = data.moments
         probe = self._apart(np.asarray(rng.standard_normal(known.shape[1])))
         self.start = probe / norm(probe)
-        spread = norm(data.apply(self.start)) / np.sqrt(moments.rows - 1)
+        self.scores = data.apply(self.start)
+        spread = norm(self.scores) / np.sqrt(moments.rows - 1)
         self.is_empty = spread <= moments.rounding * norm(self.start * moments.spreads)
         # ARPACK's tolerance is absolute for small eigenvalues, so they are brought above one.
         self.unit = spread**2
 
     def _apart(self, v: Floats) -> Floats:
-        for _ in range(2):
+        for _ in range(2 if len(self.known) else 0):
             v = v - (v @ self.known.T) @ self.known
         return v
 
@@ -67,25 +123,34 @@ class _Rest:
         scores = self.data.apply(self._apart(v)) / self.unit
         return self._apart(self.data.adjoint(scores)) / (self.data.moments.rows - 1)
 
+    def _times_scores(self, u: Floats) -> Floats:
+        axis = self._apart(self.data.adjoint(u)) / self.unit
+        return self.data.apply(axis) / (self.data.moments.rows - 1)
+
     def leading(self, count: int, tol: float) -> tuple[Floats, Floats]:
-        """Up to `count` axes and their falling variances."""
-        size = len(self.start)
-        operator = LinearOperator((size, size), self._times, dtype=np.float64)
+        """Up to `count` axes and their falling variances. Wide data's scores are the shorter."""
+        from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+        is_wide = count < self.data.moments.rows < len(self.start)
+        start = self.scores / norm(self.scores) if is_wide else self.start
+        size, times = len(start), self._times_scores if is_wide else self._times
+        operator = LinearOperator((size, size), times, dtype=np.float64)
         room = min(size, max(2 * count + 1, count + 20))
         try:
-            values, vectors = eigsh(operator, count, which="LA", v0=self.start, ncv=room, tol=tol)
+            values, vectors = eigsh(operator, count, which="LA", v0=start, ncv=room, tol=tol)
         except ArpackError:  # Many equal variances can leave it nothing to restart from.
             if count == 1:
                 raise
             return self.leading(count // 2, tol)
         is_safe = values >= SAFE_SHARE * values.max()
-        return vectors.T[is_safe][::-1], values[is_safe][::-1] * self.unit
+        found = vectors.T[is_safe][::-1]
+        if is_wide:
+            found = _orthonormal(self._apart(self.data.adjoint(np.ascontiguousarray(found))))
+        return found, values[is_safe][::-1] * self.unit
 
     def polished(self, axes: Floats) -> Floats:
         """One more product gives the tiny entries their own digits, which later rounds need."""
-        axes = self._times(axes)
-        axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-        return np.asarray(solve_triangular(np.linalg.cholesky(axes @ axes.T), axes, lower=True))
+        return _orthonormal(self._times(axes))
 
     def exceeds(self, variance: float) -> bool:
         """Whether some direction here has more than this variance."""

@@ -1,5 +1,8 @@
 """The cheapest way to the components that keeps their digits."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from fitproof.errors import InputError
@@ -11,6 +14,8 @@ from fitproof.models.components.decomposition import (
     from_root,
     safe_eigenpairs,
 )
+from fitproof.models.components.lanczos import by_blocks, by_lanczos
+from fitproof.threads import own_threads
 
 # Shorter sides, beyond which a few components come sooner from products than from a Gram matrix.
 _LARGE_DENSE, _LARGE_SPARSE = 2500, 800
@@ -28,7 +33,10 @@ def decompose(data: Centred, wanted: Wanted) -> Decomposition:
     few = min(side // 20 if is_direct else _MOST_ITERATED, affordable)
     is_few = wanted.count <= few or (wanted.share is not None and (is_sparse or not is_direct))
     is_large = side > (_LARGE_SPARSE if is_sparse else _LARGE_DENSE) or side > affordable
-    if is_large and is_few and (found := _iterated(data, wanted, few)):
+    may_block = not is_sparse and data.products is None and wanted.share is None
+    if may_block and is_few and (found := _iterated(by_blocks, data, wanted.count)):
+        return found
+    if is_large and is_few and (found := _iterated(by_lanczos, data, wanted, few)):
         return found
     if not is_direct or wanted.count > affordable:
         raise InputError(
@@ -38,15 +46,15 @@ def decompose(data: Centred, wanted: Wanted) -> Decomposition:
         )
     found = from_gram(data.moments, data.gram(), wanted) if n > p else _from_rows(data, wanted)
     if not found and is_sparse and n * p > 1e6 and (wanted.share or wanted.count <= side // 4):
-        found = _iterated(data, wanted, side // 4)
+        found = _iterated(by_lanczos, data, wanted, side // 4)
     # Wide sparse data is filled in only if it is small, or its components take about as much room.
     return found or from_root(data.moments, data.triangle() if n > p else data.dense(), wanted)
 
 
-def _iterated(data: Centred, wanted: Wanted, most: int) -> Decomposition | None:
-    from fitproof.models.components.lanczos import by_lanczos
-
-    return by_lanczos(data, wanted, most)
+def _iterated(method: Callable[..., Decomposition | None], *arguments: Any) -> Decomposition | None:
+    """BLAS's own threads would spin between its small calls, on the cores that products need."""
+    with own_threads():
+        return method(*arguments)
 
 
 def _from_rows(data: Centred, wanted: Wanted) -> Decomposition | None:

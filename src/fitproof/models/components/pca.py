@@ -7,13 +7,14 @@ import numpy as np
 
 from fitproof.errors import InputError
 from fitproof.models.components.centred import Centred
-from fitproof.models.components.decomposition import Wanted
+from fitproof.models.components.decomposition import Decomposition, Wanted
 from fitproof.models.components.methods import decompose
 from fitproof.models.components.residual import solution_of
 from fitproof.models.components.result import PrincipalComponents, fingerprint
-from fitproof.models.components.rows import read_rows
+from fitproof.models.components.rows import LabelledRows, read_rows
 from fitproof.models.components.source import source_of
 from fitproof.models.components.streamed import streamed_pca
+from fitproof.solve.solution import Solution
 
 
 def pca(
@@ -60,8 +61,14 @@ def pca(
     if stream is not False and (source := source_of(data, columns, bool(stream))) is not None:
         return source.work_on(lambda read: streamed_pca(read, components, bool(scale)))
     rows = read_rows(data, columns)
+    found, solution = certified_axes(rows, components, bool(scale))
+    return PrincipalComponents(found, bool(scale), solution, rows, fingerprint(rows))
+
+
+def certified_axes(
+    rows: LabelledRows, components: object, scale: bool
+) -> tuple[Decomposition, Solution]:
     wanted = Wanted.of(components, rows.values.shape)
     centred = Centred.of(rows.values, rows.names, scale)
     found = decompose(centred, wanted)
-    solution = solution_of(centred, found)
-    return PrincipalComponents(found, bool(scale), solution, rows, fingerprint(rows))
+    return found, solution_of(centred, found)
