@@ -1,8 +1,12 @@
 """Levenberg-Marquardt steps for many trial points at once, with linear parameters projected out."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
-from fitproof.arrays import Floats
+import numpy as np
+from numpy.typing import NDArray
+
+from fitproof.arrays import Floats, Indices
 from fitproof.inference.covariance import triangle_of
 from fitproof.models.curves.task import Task
 
@@ -20,7 +24,7 @@ def project(task: Task, points: Floats, factors: Floats | None = None) -> tuple[
     low, high = task.lower[linear], task.upper[linear]
     points[:, linear] = 0
     values, slopes = task.model.slopes(points, linear)
-    left, slopes = task.factors * (task.y - values), slopes * task.factors
+    left, slopes = task.factors * (task.y - values), slopes * task.factors[..., None, :]
     held, found = np.zeros(slopes.shape[:2], bool), np.zeros(slopes.shape[:2])
     # One that passes a bound is held there, and the rest are found again.
     for _ in linear:
@@ -36,11 +40,16 @@ def project(task: Task, points: Floats, factors: Floats | None = None) -> tuple[
     return points, left - _combined(found, slopes)
 
 
+def batches(task: Task, points: NDArray[Any]) -> list[NDArray[Any]]:
+    """The points, in parts that are small enough to work on at once."""
+    cells = len(points) * len(task.y) * (len(task.linear) + 1)
+    return np.array_split(points, min(cells // _CELLS_AT_ONCE + 1, len(points)))
+
+
 def screen(task: Task, points: Floats) -> tuple[Floats, Floats]:
     """Project many points, and give each one's loss."""
-    cells = len(points) * len(task.y) * (len(task.linear) + 1)
     found, losses = [], []
-    for part in np.array_split(points, min(cells // _CELLS_AT_ONCE + 1, len(points))):
+    for part in batches(task, points):
         part, residuals = project(task, part)
         for _ in range(3 if task.linear and task.criterion.name != "squared" else 0):
             part, residuals = project(task, part, task.criterion.reweighting(residuals))
@@ -49,8 +58,17 @@ def screen(task: Task, points: Floats) -> tuple[Floats, Floats]:
     return np.concatenate(found), np.concatenate(losses)
 
 
-def descend(task: Task, points: Floats, steps: int, tol: float) -> tuple[Floats, Floats]:
-    """Go down from each point until a step gains less than `tol` of the loss. Gives the losses."""
+def descend(
+    task: Task,
+    points: Floats,
+    steps: int,
+    tol: float,
+    task_for: Callable[[Indices], Task] | None = None,
+) -> tuple[Floats, Floats]:
+    """Go down from each point until a step gains less than `tol` of the loss. Gives the losses.
+
+    Where each point has its own rows, `task_for` gives the task of some of the points.
+    """
     points, residuals = points.copy(), task.residuals(points)
     losses = task.criterion.value(residuals)
     damping, memory = np.full(len(points), 0.1), np.zeros((len(points), len(task.curved)))
@@ -58,19 +76,22 @@ def descend(task: Task, points: Floats, steps: int, tol: float) -> tuple[Floats,
     for _ in range(steps if task.free else 0):
         if not len(going):
             break
+        if task_for is not None and len(going) < len(task.y):
+            task = task_for(going)
         factors = task.criterion.reweighting(residuals[going])
         moved, memory[going], promise = _step(
             task, points[going], factors, damping[going], memory[going]
         )
         moved, left = project(task, moved, factors)
-        gain = losses[going] - task.criterion.value(left)
+        reached = task.criterion.value(left)
+        gain = losses[going] - reached
         is_better = gain > 0
         is_done = (promise < tol) | (
             is_better & (gain < tol * losses[going]) & (damping[going] < 1)
         )
         better = going[is_better]
         points[better], residuals[better] = moved[is_better], left[is_better]
-        losses[better] = task.criterion.value(left[is_better])
+        losses[better] = reached[is_better]
         damping[going] = np.where(
             is_better, damping[going] / 3, np.maximum(4 * damping[going], 1e-9)
         )
@@ -112,9 +133,8 @@ def _step(
     memory = np.maximum(lengths, memory / 2)
     rows = np.zeros((len(points), len(task.curved), len(order) + 1))
     places = np.arange(len(task.curved))
-    rows[:, places, count + places] = np.nan_to_num(
-        damping[:, None] * memory / scale[:, count:]
-    ).clip(0, 1e100)
+    ridge = np.fmax(damping[:, None] * memory / scale[:, count:], 0)  # NaN counts as none.
+    rows[:, places, count + places] = np.minimum(ridge, 1e100)
     damped = triangle_of(np.concatenate([triangle, rows], axis=1))
     moved = points.copy()
     moved[:, order] = np.clip(now + _solved(damped) / scale, low, high)
@@ -131,12 +151,13 @@ def _reduced(
     if factors is not None:
         stack[:, :, :size] *= factors[:, None]
     scale = np.abs(stack).max(axis=2)
-    stack[~np.isfinite(scale).all(axis=1)] = 0
-    scale = np.where((scale > 1e-305) & np.isfinite(scale), scale, 1.0)[:, :count]
+    if not (is_finite := np.isfinite(scale)).all():
+        stack[~is_finite.all(axis=1)] = 0
+    scale = np.where((scale > 1e-305) & is_finite, scale, 1.0)[:, :count]
     stack[:, :count] /= scale[..., None]
-    stack[:, range(count), range(size, size + count)] = precision / 100
+    stack[:, :count, size:-1] = np.eye(count) * (precision / 100)
     triangle = triangle_of(stack.transpose(0, 2, 1))
-    own = np.abs(np.diagonal(triangle, axis1=1, axis2=2))
+    own = np.abs(triangle.diagonal(0, 1, 2))
     is_redundant = (own < precision * np.linalg.norm(triangle, axis=1))[:, :count]
     if (some := is_redundant.any(axis=1)).any():
         stack[:, :count, :size][is_redundant] = 0

@@ -64,7 +64,8 @@ def fit_curve(
         With none, or ``"y ~ x"``, the named curves are compared by cross-validation.
     data : DataFrame, dict or path
     start : dict or sequence, optional
-        For some parameters or all. The search still looks for a better valley.
+        For some parameters or all. A search looks for a better valley, unless a whole start leads
+        to a fit that leaves no doubt.
     loss : {"squared", "absolute", "minimax", "huber"}
         ½Σr², Σ|r|, max|r|, or ½r² up to `delta` and linear beyond.
     x, y : str, optional

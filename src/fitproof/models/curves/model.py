@@ -55,6 +55,10 @@ class CurveOnRows(ABC):
         """Sets of parameters that belong together, such as the place and the width of a peak."""
         return []
 
+    def smooth_along(self, curved: Sequence[int]) -> Floats | None:
+        """A column of the curve, if these parameters are known to lie in one smooth term."""
+        return None
+
     def values(self, points: Floats) -> Floats:
         return self.slopes(points, ())[0]
 
@@ -73,10 +77,12 @@ class Expression(CurveOnRows):
         slopes = np.empty((len(points), len(wanted), self.count))
         for place, index in enumerate(wanted):
             slopes[:, place] = found.get(index, 0.0)
-        return np.broadcast_to(value, (len(points), self.count)), slopes
+        shape = len(points), self.count
+        is_own = self.tree.operands and value.shape == shape
+        return value if is_own else np.broadcast_to(value, shape), slopes
 
     def rows(self, rows: Indices) -> "Expression":
-        return Expression(self.tree.rows(rows), len(rows))
+        return Expression(self.tree.rows(rows), np.shape(rows)[-1])
 
     def linear(self, free: Sequence[int]) -> list[int]:
         choices: list[list[int]] = [[], []]
@@ -97,3 +103,8 @@ class Expression(CurveOnRows):
 
     def groups(self) -> list[frozenset[int]]:
         return [term.parameters for _, term in summands(self.tree)]
+
+    def smooth_along(self, curved: Sequence[int]) -> Floats | None:
+        terms = sum(not group.isdisjoint(curved) for group in self.groups())
+        columns = (node.known for node in self.tree.walk() if np.ndim(node.known))
+        return next(columns, None) if terms == 1 and self.tree.is_smooth else None

@@ -9,13 +9,14 @@ from fitproof.arrays import Floats, Indices
 from fitproof.display.language import say
 from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.curves.curve import Curve
-from fitproof.models.curves.descent import descend
+from fitproof.models.curves.descent import descend, project
 from fitproof.models.curves.multiplicative import fit_curve_to
 from fitproof.models.curves.named import NamedCurve
 from fitproof.models.curves.options import Options
 from fitproof.models.curves.rows import CurveRows, OutOfRange
 from fitproof.models.curves.solve import SolvedCurve, UndefinedCurve, solve
 from fitproof.models.curves.tangent import Tangent
+from fitproof.models.curves.task import Task
 from fitproof.threads import silenced
 
 # Every curve is fitted once for each fold, so large tables are ranked on a sample. That trades the
@@ -263,18 +264,29 @@ class _Trial:
 
 def _held_out(outcome: SolvedCurve, order: Indices, seed: int | None) -> Floats:
     """Each row's residual from a fit without its fold, which starts from the whole fit."""
-    task, start, found = outcome.task, outcome.solution.x, np.empty(len(order))
+    task, start = outcome.task, outcome.solution.x
     if task.criterion.name in ("absolute", "huber"):
         # Only a far row's side counts, and its size would hide the other rows from a descent.
         fitted = task.model.values(start[None])[0]
         cap = _FARTHEST_MISS * _cap(np.abs(task.y - fitted))
         task = replace(task, y=np.clip(task.y, fitted - cap, fitted + cap))
     folds = np.arange(len(order)) % _FOLDS
-    for fold in np.unique(folds):
-        training = task.rows(order[folds != fold])
-        if task.curved and task.criterion.name != "minimax":
-            point = descend(training, start[None], 50, 1e-8)[0]
-        else:
-            point = solve(training, start, seed, searches=False).solution.x[None]
-        found[folds == fold] = task.rows(order[folds == fold]).residuals(point)[0]
+    samples = [order[folds != fold] for fold in np.unique(folds)]
+    if task.is_plain or (task.curved and task.criterion.name != "minimax"):
+        points = _fitted_together(task, start, samples)
+    else:
+        fits = (solve(task.rows(each), start, seed, searches=False) for each in samples)
+        points = np.array([fit.solution.x for fit in fits])
+    found = task.residuals(points)[folds, order]
     return np.asarray(found / np.sqrt(np.mean(task.factors**2)))
+
+
+def _fitted_together(task: Task, start: Floats, samples: list[Indices]) -> Floats:
+    """A point for each sample of rows. A short sample is filled up with a row of no weight."""
+    sizes = np.array([len(each) for each in samples])
+    rows = np.array([np.resize(each, sizes.max()) for each in samples])
+    is_own = np.arange(sizes.max()) < sizes[:, None]
+    stacked, points = task.rows(rows, is_own), np.tile(start, (len(samples), 1))
+    if not task.curved:
+        return project(stacked, points)[0]
+    return descend(stacked, points, 50, 1e-8, lambda some: task.rows(rows[some], is_own[some]))[0]

@@ -9,7 +9,8 @@ from fitproof.certificate.certificate import by_stationarity
 from fitproof.certificate.verdict import verdict
 from fitproof.errors import InputError
 from fitproof.models.curves.convex_steps import solve_tangent
-from fitproof.models.curves.descent import descend, screen
+from fitproof.models.curves.descent import batches, descend, screen
+from fitproof.models.curves.doubt import is_in_doubt
 from fitproof.models.curves.finish import Floor, finish
 from fitproof.models.curves.search import distinct, draw, search, smoothed, thinned
 from fitproof.models.curves.sparsity import sparsest, without_counts
@@ -78,11 +79,13 @@ def _valleys(task: Task, start: Floats, rng: np.random.Generator) -> tuple[list[
             smooth, projected if np.isfinite(losses[0]) else start[None], 500, 1e-10
         )
         own, own_loss = own[np.isfinite(losses)], losses[0]
+    if len(own) and not is_in_doubt(smooth if task.is_plain else task, start, own[0]):
+        return [own[0]], False
     trusts_start = len(own) and task.model.keeps_near_start
     pool = own if trusts_start else np.concatenate([own, search(smooth, start, rng)])
     if not len(pool):
         raise UndefinedCurve
-    losses = np.concatenate([_at_worst(smooth, point[None]) for point in pool])
+    losses = np.concatenate([_at_worst(smooth, part) for part in batches(smooth, pool)])
     order = np.argsort(losses, kind="stable")
     pool, losses = pool[order], losses[order]
     best = pool[0] if trusts_start else plainest(smooth, pool, start, rng)

@@ -88,6 +88,7 @@ class Task:
         return self.criterion.name == "squared" and self.penalty is None and not self.constraints
 
     def rows(self, rows: Indices, stretch: Any = 1.0) -> "Task":
+        """An expression also takes a matrix of `rows`: a sample of its own for each trial point."""
         factors = self.factors[rows] * stretch
         return replace(self, model=self.model.rows(rows), y=self.y[rows], factors=factors)
 
@@ -100,7 +101,7 @@ class Task:
         An infinite slope counts as none.
         """
         values, slopes = self.model.slopes(points, wanted)
-        slopes *= self.factors
+        slopes *= self.factors[..., None, :]
         slopes[~np.isfinite(slopes)] = 0
         return self.factors * (self.y - values), slopes
 

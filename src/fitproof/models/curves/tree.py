@@ -55,6 +55,7 @@ _DERIVATIVES: dict[np.ufunc, tuple[Callable[..., Any], ...]] = {
     np.arcsinh: (lambda f, u: 1 / np.hypot(1, u),),
 }
 SUMS = (np.add, np.subtract, np.negative, np.positive)
+_ROUGH = (np.mod, np.minimum, np.maximum, np.abs, np.sin, np.cos, np.tan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,12 @@ class Node:
     def has_data(self) -> bool:
         return np.ndim(self.known) > 0 or any(each.has_data for each in self.operands)
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether no parameter lies under a step, a kink or a wave."""
+        is_rough = self.function not in _DERIVATIVES or self.function in _ROUGH
+        return not (self.operands and is_rough) and all(each.is_smooth for each in self.operands)
+
     def walk(self) -> Iterator["Node"]:
         """This node, and then all below it."""
         yield self
@@ -94,13 +101,14 @@ class Node:
             return points[:, self.index, None], {self.index: 1.0} if self.index in wanted else {}
         if self.function is None:
             return self.known, {}
-        values, inner = zip(*(each.evaluate(points, wanted) for each in self.operands), strict=True)
+        values, inner = zip(*[each.evaluate(points, wanted) for each in self.operands], strict=True)
         value = np.asarray(self.function(*values), np.float64)
         slopes: Slopes = {}
         for rule, below in zip(_DERIVATIVES.get(self.function, ()), inner, strict=False):
             outer = rule(value, *values) if below else 0.0
             for index, slope in below.items():
-                slopes[index] = _chain(outer, slope) + slopes.get(index, 0.0)
+                part = _chain(outer, slope)
+                slopes[index] = part + slopes[index] if index in slopes else part
         return value, slopes
 
     def settled(self) -> Any:
@@ -130,12 +138,11 @@ class Node:
 
 def _chain(outer: Any, inner: Any) -> Any:
     """0·∞ arises where a term has died out, as 0^b or 1/(1 + exp(800)) has. Its slope is 0."""
-    product = outer * inner
-    return (
-        np.nan_to_num(product, nan=0.0, posinf=np.inf, neginf=-np.inf)
-        if np.isnan(np.sum(product))
-        else product
-    )
+    if type(outer) is float and outer:  # A sum's ±1, which cannot make one.
+        return inner if outer == 1 else outer * inner
+    product = np.multiply(outer, inner)
+    is_lost = np.isnan(product)
+    return np.where(is_lost, 0.0, product) if np.count_nonzero(is_lost) else product
 
 
 def build(tree: ast.expr, names: Sequence[str], look_up: Callable[[ast.expr], Any]) -> Node:
