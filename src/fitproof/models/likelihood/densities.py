@@ -22,11 +22,14 @@ def log_ratio(x: Any, y: Any) -> Any:
 
 def divergence(x: Any, y: Any) -> Any:
     """r - 1 - log(r) for r = x/y, likewise."""
-    excess = (x - y) / y
+    excess = np.asarray((x - y) / y)
+    found, is_near = np.asarray(excess - np.log(x / y)), abs(excess) < 0.04
+    excess = excess[is_near]
     v = excess / (2 + excess)
     square = v * v
     series = v * (excess - square * (2 / 3 + square * (2 / 5 + square * (2 / 7 + square * 2 / 9))))
-    return np.where(square < 4e-4, series, excess - np.log(x / y))
+    found[is_near] = series
+    return found
 
 
 def _poisson_peak(k: Any) -> Any:

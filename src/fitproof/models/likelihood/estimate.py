@@ -12,6 +12,7 @@ from fitproof.errors import InputError, UnboundedError
 from fitproof.models.likelihood import irregular, truncated
 from fitproof.models.likelihood.closed_forms import CLOSED_FORMS, IRREGULAR, rounded_uniform
 from fitproof.models.likelihood.family import DistributionFamily
+from fitproof.models.likelihood.information import known_peak
 from fitproof.models.likelihood.newton import Peak, climb
 from fitproof.models.likelihood.options import ParameterOptions
 from fitproof.models.likelihood.sample import CountedSample
@@ -62,7 +63,12 @@ class Maximum:
 
     @property
     def log_likelihood(self) -> float:
-        return self.surface(self.theta) / self.surface.factor + self.constant
+        chart = self.peak and self.peak.chart
+        if chart and chart.origin is self.theta and chart.surface is self.surface:
+            height = chart.height  # It has been measured already.
+        else:
+            height = self.surface(self.theta)
+        return height / self.surface.factor + self.constant
 
 
 @contextmanager
@@ -116,15 +122,16 @@ def _closed_form(surface: Surface, held: dict[str, float], free: list[int]) -> M
     theta = np.array([(values | held).get(name, 1.0) for name in names], np.float64)
     if ((theta < surface.lower) | (theta > surface.upper)).any():
         return None
-    if not np.isfinite(surface(theta)):
+    known = IRREGULAR.get(family.key or "", {})
+    kinds = {j: "bound" for j in free if theta[j] in (surface.lower[j], surface.upper[j])}
+    kinds |= {j: known[names[j]] for j in free if names[j] in known}
+    chart = Chart.at(surface, theta, [j for j in free if j not in kinds])
+    if not np.isfinite(chart.height):
         ends = {names[j]: theta[j] for j in free if theta[j] in family.domains[names[j]]}
         if ends:
             raise irregular.no_maximum(surface, ends, is_infinite=not family.discrete)
         return None
-    known = IRREGULAR.get(family.key or "", {})
-    kinds = {j: "bound" for j in free if theta[j] in (surface.lower[j], surface.upper[j])}
-    kinds |= {j: known[names[j]] for j in free if names[j] in known}
-    peak = climb(Chart.at(surface, theta, [j for j in free if j not in kinds]), 1e-8, stay=True)
+    peak = known_peak(chart, 1e-8) or climb(chart, 1e-8, stay=True)
     return Maximum(surface, theta, peak, kinds, peak.slope if peak else 0.0, is_global=True)
 
 

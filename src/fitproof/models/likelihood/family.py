@@ -5,7 +5,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -125,6 +125,7 @@ def family_of(distribution: Any, discrete: bool | None = None) -> DistributionFa
     return _from_function(distribution, bool(discrete))
 
 
+@lru_cache(maxsize=256)
 def _by_name(name: str) -> Any:
     def folded(word: str) -> str:
         return re.sub(r"[\s_'’-]|分布$", "", word.casefold())

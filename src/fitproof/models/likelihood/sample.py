@@ -93,14 +93,17 @@ def read_sample(sample: Any, weights: Any, data: Any) -> CountedSample:
         columns.refuse(subject, numbers, abs(numbers) > LARGEST, f", past {LARGEST:g}. Rescale it.")
     if not (kept := counts > 0).any():
         raise InputError("The sample is empty, once missing values and zero weights are left out.")
-    distinct, codes = np.unique(values[kept], return_inverse=True)
+    if weights is None:  # A plain sort is several times quicker than one that keeps the places.
+        distinct, totals = np.unique(values, return_counts=True)
+    else:
+        distinct, codes = np.unique(values[kept], return_inverse=True)
+        totals = np.bincount(codes, counts[kept])
     if 0 < np.ptp(distinct) < SMALLEST:
         raise InputError(f"The sample's values differ by less than {SMALLEST:g}. Rescale it.")
     left_out = len(table.frame) - len(values), int((~kept).sum())
-    totals = np.asarray(np.bincount(codes, counts[kept]), np.float64)
     return CountedSample(
         distinct,
-        totals,
+        np.asarray(totals, np.float64),
         names[0],
         *left_out,
         table.notes,
