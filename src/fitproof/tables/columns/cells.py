@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -25,9 +26,27 @@ def clean(cell: object) -> str:
     return unicodedata.normalize("NFC", " ".join(text.translate(_INVISIBLE).split()))
 
 
+def all_clean(cells: list[str]) -> list[str]:
+    """As `clean` for each. Most columns need none, which one look at all of them shows."""
+    text = " ".join(cells)
+    return cells if clean(text) == text else [clean(cell) for cell in cells]
+
+
 def is_gap(cell: str) -> bool:
     """Whether a cell is one of the usual marks for a missing number."""
     return _GAP.fullmatch(cell) is not None
+
+
+def without_gaps(counts: Mapping[str, int]) -> dict[str, int]:
+    filled = dict(counts)
+    for cell in filter(_GAP.fullmatch, counts):
+        del filled[cell]
+    return filled
+
+
+def column_at(frame: pd.DataFrame, place: int) -> pd.Series:
+    """By its header, if that is its own: `iloc` takes twice as long."""
+    return frame[frame.columns[place]] if frame.columns.is_unique else frame.iloc[:, place]
 
 
 def is_text(column: pd.Series) -> bool:

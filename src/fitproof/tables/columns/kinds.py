@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fitproof.tables.columns import dates
-from fitproof.tables.columns.cells import QUOTED_NA, TRUTH, Marks, clean, is_gap
+from fitproof.tables.columns.cells import QUOTED_NA, TRUTH, Marks, clean, is_gap, without_gaps
 from fitproof.tables.columns.labels import are_versions, graded, missing_words, respellings
 from fitproof.tables.columns.numerals import (
     NUMBER,
@@ -225,14 +225,15 @@ class Labels(Kind):
         return self.spellings.get(cell, cell)
 
     def values(self, typed: Sequence[str], cells: Sequence[str]) -> list[Any]:
-        found = super().values(typed, cells)
+        is_as_cleaned = not self.spellings and "" not in cells and self.missing.isdisjoint(cells)
+        found = list(cells) if is_as_cleaned else super().values(typed, cells)
         if "NA" in self.counts:
             found = ["NA" if a == QUOTED_NA else b for a, b in zip(typed, found, strict=True)]
         return found
 
     @lazy
     def _filled(self) -> dict[str, int]:
-        return {cell: count for cell, count in self.counts.items() if not is_gap(cell)}
+        return without_gaps(self.counts)
 
     @lazy
     def holds_times(self) -> bool:
@@ -305,7 +306,8 @@ def kind_of(
     opening = [c for c in islice(cells, 3 * FEW_LEVELS) if not is_gap(clean(c))]
     if is_declared or not any(map(_may_be_value, opening or filter(None, map(clean, cells)))):
         return _labels(cells, missing, is_declared=is_declared)
-    filled = {c: n for c, n in cells.items() if not (is_gap(c) or c == QUOTED_NA)}
+    filled = without_gaps(cells)
+    filled.pop(QUOTED_NA, None)
     if filled and all(cell.lower() in TRUTH for cell in filled):
         return Truths(counts=filled, missing=missing)
     if _mostly(filled, dates.looks_like_date):

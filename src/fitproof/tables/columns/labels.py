@@ -92,7 +92,9 @@ def plain(label: str) -> str:
 
 def _groups(labels: Collection[str]) -> list[list[str]]:
     """The sets of two or more labels that are one."""
-    keys = [plain(label).casefold() for label in labels]
+    text = "\n".join(labels) + "\n"
+    are_plain = text.isascii() and ".\n" not in text
+    keys = list(map(str.casefold, labels if are_plain else map(plain, labels)))
     if len(set(keys)) == len(keys):
         return []
     repeated = {key for key, count in Counter(keys).items() if count > 1}

@@ -317,7 +317,7 @@ def numbers_of(column: pd.Series) -> Floats:
     if column.dtype.kind not in "iuf":
         return np.full(len(column), np.nan)
     if isinstance(column.dtype, np.dtype):  # pandas would search it for gaps, and copy it.
-        return np.asarray(column.values, np.float64)
+        return np.ascontiguousarray(column.values, np.float64)
     return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from fitproof.tables.columns.cells import clean
+from fitproof.tables.columns.cells import clean, column_at
 from fitproof.tables.columns.labels import plain
 from fitproof.tables.columns.table import Table
 from fitproof.tables.columns.tidying import holds_text
@@ -25,6 +25,7 @@ _LABEL = re.compile(rf"(?:(?P<sure>{_TOTAL})|{_ALSO_A_LEVEL})\s*(?:[(（].*)?[.:
 SURE = {"total", "subtotal", "summary"}
 
 
+@lru_cache(maxsize=1024)
 def _match(label: str) -> re.Match[str] | None:
     return _LABEL.fullmatch(plain(label.strip()))
 
@@ -46,13 +47,13 @@ def is_label(cell: object, column: pd.Series) -> bool:
     return len(cell.strip()) > 1 or int((column == cell).sum()) == 1
 
 
-def label_columns(table: Table) -> Iterator[pd.Series]:
-    """A frame's index may hold the label too, as after pivot_table."""
+def label_columns(table: Table, kinds: list[str]) -> Iterator[pd.Series]:
+    """A frame's index may hold the label too, as after pivot_table. `kinds` are the dtypes'."""
     for level in map(table.frame.index.get_level_values, range(table.frame.index.nlevels)):
         if level.inferred_type in ("string", "mixed", "mixed-integer"):
             yield pd.Series(level)
-    for k, dtype in enumerate(table.frame.dtypes):
-        if dtype.kind == "O" and holds_text(column := table.frame.iloc[:, k]):
+    for k, kind in enumerate(kinds):
+        if kind == "O" and holds_text(column := column_at(table.frame, k)):
             yield column
 
 
@@ -68,4 +69,5 @@ def labels_in(column: pd.Series) -> dict[int, str]:
 
 def labels_of(table: Table) -> dict[int, str]:
     """By position, each cell that reads like the label of a summary."""
-    return {k: cell for column in label_columns(table) for k, cell in labels_in(column).items()}
+    columns = label_columns(table, [dtype.kind for dtype in table.frame.dtypes])
+    return {k: cell for column in columns for k, cell in labels_in(column).items()}

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fitproof.errors import InputError
 from fitproof.tables.columns.cells import Marks
+from fitproof.tables.columns.codes import Coded
 from fitproof.tables.columns.kinds import Kind
 
 
@@ -33,6 +34,8 @@ class Table:
         By column that came as text, what it holds.
     typed : dict of Series
         The cells as they came, for the columns that were converted or respelt.
+    coded : dict
+        For columns of clean labels, the codes that were found as they were read.
     retyper : callable or None
         For a file's text: gives the cells as they came for a column that was parsed as numbers.
     labels : dict
@@ -67,6 +70,7 @@ class Table:
     encoding: str | None = None
     codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     retyper: Callable[[str, bool], pd.Series | None] | None = field(default=None, repr=False)
+    coded: Mapping[str, Coded] = field(default_factory=dict, repr=False, compare=False)
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""
@@ -85,7 +89,13 @@ class Table:
             retyper=self.retyper if len(frame) else None,  # It holds the file's whole text.
             lines=None if self.lines is None else self.lines[rows],
             typed={name: column.iloc[rows] for name, column in self.typed.items()},
+            coded={},
         )
+
+    def coded_now(self, name: str, column: pd.Series) -> Coded | None:
+        """The codes of one of the frame's columns, if they are known and still hold."""
+        coded = None if name in self.typed else self.coded.get(name)
+        return coded if coded is not None and coded.describes(column) else None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -95,7 +105,7 @@ class Table:
 
     def require(self, names: Iterable[str]) -> None:
         """Raise InputError unless each name is the header of exactly one column."""
-        counts = Counter(self.frame.columns)
+        counts = Counter(self.frame.columns.tolist())
         for name in names:
             if counts[name] > 1:
                 raise InputError(f"{counts[name]} columns are named {shown(name)}. Rename them.")

@@ -12,7 +12,8 @@ import pandas as pd
 from fitproof.arrays import Indices
 from fitproof.display.language import say
 from fitproof.tables.columns import dates
-from fitproof.tables.columns.cells import QUOTED_NA, clean, is_text
+from fitproof.tables.columns.cells import QUOTED_NA, all_clean, clean, column_at, is_text
+from fitproof.tables.columns.codes import Coded, codes_of
 from fitproof.tables.columns.kinds import Kind, Labels, Numbers, kind_of
 from fitproof.tables.columns.labels import kept_apart
 from fitproof.tables.columns.notes import MOST_LISTED, some
@@ -34,16 +35,17 @@ class Cells:
     are_strings: bool
 
     @classmethod
-    def of(cls, column: pd.Series) -> "Cells":
+    def of(cls, column: pd.Series, coded: Coded | None = None) -> "Cells":
+        if coded is not None:
+            return cls(column, coded.codes, coded.labels, coded.labels, True)
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, typed = np.asarray(column.cat.codes, np.intp), column.cat.categories.tolist()
-            return cls(column, codes, typed, [clean(cell) for cell in typed], True)
+            return cls(column, codes, typed, all_clean(list(map(str, typed))), True)
         stored = pd.api.types.infer_dtype(column)
         # Lists and dicts cannot be hashed, and True would be taken for 1.
         hashed = column.map(str, na_action="ignore") if stored.startswith("mixed") else column
-        codes, distinct = pd.factorize(hashed)
-        typed = distinct.tolist()
-        return cls(column, codes, typed, [clean(cell) for cell in typed], stored == "string")
+        codes, typed = codes_of(hashed)
+        return cls(column, codes, typed, all_clean(list(map(str, typed))), stored == "string")
 
     @property
     def counts(self) -> dict[str, int]:
@@ -60,8 +62,14 @@ class Cells:
         return counts
 
     def spread(self, distinct: list[Any], dtype: Any) -> pd.Series:
-        by_code: pd.Series = pd.Series([*distinct, None], name=self.column.name, dtype=dtype)
-        return by_code.take(self.codes).set_axis(self.column.index)
+        """Objects get the type that a frame would give them, which is found from the few."""
+        values = np.array([*distinct, None], object) if dtype == "object" else [*distinct, None]
+        by_code = pd.Series(values, dtype=None if dtype == "object" else dtype).array
+        column = self.column
+        spread: pd.Series = pd.Series(
+            by_code.take(self.codes), column.index, name=column.name, copy=False
+        )
+        return spread
 
 
 def holds_text(column: pd.Series) -> bool:
@@ -94,20 +102,28 @@ def tidied(
     """
     frame, notes, gaps = table.frame.copy(deep=False), list(table.notes), list[str]()
     kinds, typed, more = dict[str, Kind](), dict[str, pd.Series](), 0
-    is_file = table.lines is not None
-    for position, (header, dtype) in enumerate(table.frame.dtypes.items()):
+    is_file, coded = table.lines is not None, dict[str, Coded]()
+    for position, (header, dtype) in enumerate(
+        zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+    ):
         name, is_number = str(header), dtype.kind in "iuf"
         is_ready = is_number and not (is_file or table.marks.missing or dates.names_dates(name))
         if is_ready or (only is not None and name not in only):
             continue
-        column = found = table.frame.iloc[:, position]
+        column = found = column_at(table.frame, position)
         marked: dict[int, str] = {}
         if holds_text(column):
             cells = Cells.of(column)
             kind = kinds[name] = known.get(name) or kind_in(table, cells)
-            found, marked = _read(cells, kind)
+            values = kind.values(cells.typed, cells.cleaned)
+            found, marked = _read(cells, kind, values)
             notes += _readings(name, kind)
-            if found is not column and not (is_file and not table.is_piece and loses_nothing(kind)):
+            is_as_typed = isinstance(kind, Labels) and cells.are_strings and values == cells.typed
+            if is_as_typed and str(found.dtype) == "str" and not table.is_piece:
+                coded[name] = Coded(found.array.copy(), cells.codes, values)
+            elif found is not column and not (
+                is_file and not table.is_piece and loses_nothing(kind)
+            ):
                 typed[name] = cells.spread([cell or None for cell in cells.cleaned], "category")
         elif is_number:
             found, marked = _without_own_marks(column, table.marks.missing)
@@ -122,7 +138,7 @@ def tidied(
             more += 1
     if more:
         gaps.append(say(f"{more} more columns have missing cells.", f"另有 {more} 列含有缺失值。"))
-    return replace(table, frame=frame, notes=(*notes, *gaps), kinds=kinds, typed=typed)
+    return replace(table, frame=frame, notes=(*notes, *gaps), kinds=kinds, typed=typed, coded=coded)
 
 
 def retyped(table: Table, name: str) -> pd.Series | None:
@@ -157,9 +173,9 @@ def loses_nothing(kind: Kind) -> bool:
     return isinstance(kind, Numbers) and kind.is_plain and not kind.blurs_labels
 
 
-def _read(cells: Cells, kind: Kind) -> tuple[pd.Series, dict[int, str]]:
+def _read(cells: Cells, kind: Kind, values: list[Any]) -> tuple[pd.Series, dict[int, str]]:
     """The column as its kind reads it, and by position the marks that were read as missing."""
-    column, values = cells.column, kind.values(cells.typed, cells.cleaned)
+    column = cells.column
     is_declared = isinstance(column.dtype, pd.CategoricalDtype)
     grades = kind.grades if isinstance(kind, Labels) else ()
     if values == cells.typed and (is_declared or str(column.dtype) == "str") and not grades:
@@ -168,6 +184,8 @@ def _read(cells: Cells, kind: Kind) -> tuple[pd.Series, dict[int, str]]:
     if is_declared:
         order = dict.fromkeys(value for value in values if value is not None)
         dtype = pd.CategoricalDtype(list(order), ordered=column.cat.ordered)
+    if None not in values:
+        return cells.spread(values, dtype), {}
     is_mark = [value is None and bool(c) for value, c in zip(values, cells.cleaned, strict=True)]
     rows = np.flatnonzero(np.array([*is_mark, False])[cells.codes]).tolist()
     return cells.spread(values, dtype), {k: cells.cleaned[cells.codes[k]] for k in rows}

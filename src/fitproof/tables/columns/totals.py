@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
-from fitproof.tables.columns.cells import clean, is_gap, is_text
+from fitproof.tables.columns.cells import clean, column_at, is_gap, is_text
 from fitproof.tables.columns.ledger import (
     EDGE,
     FEWEST_PARTS,
@@ -32,6 +32,8 @@ from fitproof.tables.columns.tidying import tidied
 _LEAD_COLUMNS = 3
 # A long table's total is this many times any ordinary row, even in a piece that lacks its parts.
 _DWARFS = 10.0
+# These first rows mostly show that nothing dwarfs the others, and spare a pass.
+_OPENING = 4096
 
 
 def may_hold_totals(
@@ -41,18 +43,20 @@ def may_hold_totals(
     n = len(table)
     if n <= (0 if is_piece else FEWEST_PARTS):
         return False
-    lead = [k for k, dtype in enumerate(table.frame.dtypes) if dtype.kind in "iuf"]
+    frame = table.frame
+    kinds = [dtype.kind for dtype in frame.dtypes.tolist()]
+    lead = [k for k, kind in enumerate(kinds) if kind in "iuf"]
     if names is None:
         half = LEAD_COLUMNS_OF_FILE // 2
         lead = list(dict.fromkeys([*lead[:half], *lead[-half:]]))
     else:
-        places = (table.frame.columns.get_loc(name) for name in names[: 3 * _LEAD_COLUMNS])
+        places = (frame.columns.get_loc(name) for name in names[: 3 * _LEAD_COLUMNS])
         lead = [k for k in places if isinstance(k, int) and k in lead][:_LEAD_COLUMNS]
     with np.errstate(all="ignore"):
-        looks = [_Look.at(numbers_of(table.frame.iloc[:, k]), is_piece) for k in lead]
+        looks = [_Look.at(numbers_of(column_at(frame, k)), is_piece) for k in lead]
         rows = [*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)]
-        for column in label_columns(table):
-            if any(is_label(cell, column) for cell in column.array.take(rows).tolist()):
+        for column in label_columns(table, kinds):
+            if any(is_label(cell, column) for cell in np.asarray(column.array.take(rows), object)):
                 return True
         if any(look.is_total for look in looks):
             return True
@@ -87,11 +91,13 @@ class _Look(NamedTuple):
         sizes = np.abs(column)
         k = int(sizes.argmax())
         value, mean = column[k], total / n
-        is_total = any(abs(2 * x - total) <= NEAR_SUM * abs(x) for x in (value, *ends) if x) or (
-            np.count_nonzero(sizes * _DWARFS > sizes[k]) <= min(EDGE, n // 3)
+        is_total = any(abs(2 * x - total) <= NEAR_SUM * abs(x) for x in (value, *ends) if x) or all(
+            np.count_nonzero(part * _DWARFS > sizes[k]) <= min(EDGE, n // 3)
+            for part in ((sizes[:_OPENING], sizes) if len(sizes) > _OPENING else (sizes,))
         )
         # A piece's mean is within a few standard errors of its table's, and a mean is rounded.
-        spread = math.sqrt(max(column @ column / n - mean**2, 0))
+        squares = np.einsum("i,i", column, column)  # BLAS's threads cost more to wake.
+        spread = math.sqrt(max(squares / n - mean**2, 0))
         reach = spread * (min(4 / math.sqrt(n), 0.2) if is_piece else 0.05) + 2e-3 * abs(mean)
         numbers_rows = column[-1] - column[0] == n - 1
         is_mean = tuple(numbers_rows or not abs(x - mean) > reach for x in ends)

@@ -244,7 +244,7 @@ def _response(factor: Factor, columns: Columns) -> pd.Series:
         )
     if factor.wrapper in CATEGORICAL:
         response = response.astype("category")
-    return response.rename(factor.name)
+    return response if response.name == factor.name else response.rename(factor.name)
 
 
 def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
@@ -265,7 +265,9 @@ def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
 
 
 def _numeric(columns: Columns, name: str) -> pd.Series:
-    return pd.Series(columns.numbers(name), columns.series(name).index, name=name, copy=True)
+    index = columns.table.frame.index
+    index = index if len(columns.rows) == len(index) else index[columns.rows]
+    return pd.Series(columns.numbers(name), index, name=name, copy=True)
 
 
 def _refuse_identifier(factor: Factor, rows: int, swept: bool) -> None:

@@ -251,6 +251,8 @@ class Encoder:
 
     def _block_names(self, block: Block) -> list[str]:
         labels = [self.factors[source].labels(reduced) for source, reduced in block]
+        if len(labels) == 1:
+            return labels[0]
         return [":".join(parts[::-1]) for parts in itertools.product(*labels[::-1])]
 
     def _block(self, block: Block, values: dict[str, NDArray[Any]], rows: slice) -> Array:

@@ -1,7 +1,7 @@
 """One variable of a formula, such as `age`, `log(dose)` or `C(race)`, and what it learns."""
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,10 @@ class Factor:
             raise InputError(f"{shown(name)} uses no column of the table.")
         return cls(source, name, wrapper, tree, variables, options)
 
+    def unlearnt(self) -> "Factor":
+        """A copy that can learn without changing this one."""
+        return replace(self, width=0, levels=[], state={})
+
     @property
     def column(self) -> str | None:
         """The column's name, if the argument is nothing more than a column."""
@@ -76,7 +80,8 @@ class Factor:
     def labels(self, reduced: bool) -> list[str]:
         """The names of the factor's columns. `reduced` leaves out the reference level."""
         if self.levels:
-            return [f"{self.name}[{'T.' * reduced}{level}]" for level in self.levels[reduced:]]
+            opening = f"{self.name}[{'T.' * reduced}"
+            return [f"{opening}{level}]" for level in self.levels[reduced:]]
         if self.wrapper in BASES:
             return [f"{self.name}[{order + 1}]" for order in range(self.width)]
         return [self.name]

@@ -16,6 +16,8 @@ from fitproof.tables.formula.headers import with_headers
 # A product of k factors expands to 2ᵏ terms, so these two bound the work before it starts.
 MAX_PRODUCTS = 100_000
 MAX_ORDER = 10
+# A loop of fits goes round a few formulas.
+_MOST_KEPT = 32
 
 _SYMBOLS = {"+", "-", "*", "/", ":", "**", "%in%", "(", ")", "."}
 
@@ -33,14 +35,12 @@ class Formula:
 
 def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Formula:
     """Check and expand a formula, evaluating nothing. "." leaves out the `reserved` columns."""
-    tokens = (
-        with_headers(tokenize(formula), table.frame.columns) if isinstance(formula, str) else []
-    )
-    tildes = [place for place, token in enumerate(tokens) if token.text == "~"]
-    if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
-        raise InputError(f"Write the formula as 'response ~ predictors', not {shown(formula)}.")
-    response = Factor.of(parse(tokens[: tildes[0]]))
-    pieces = list(_split(tokens[tildes[0] + 1 :]))
+    if not isinstance(formula, str):
+        raise _not_a_formula(formula)
+    response, *right = _pieces(formula, tuple(table.frame.columns.tolist()))
+    assert isinstance(response, Factor)
+    response = response.unlearnt()
+    pieces = [piece.unlearnt() if isinstance(piece, Factor) else piece for piece in right]
     written = [piece for piece in pieces if isinstance(piece, Factor)]
     table.require(name for factor in [response, *written] for name in factor.variables)
     if pieces.count(".") > MAX_ORDER:
@@ -52,7 +52,7 @@ def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Form
     factors = {factor.source: factor for factor in [*written, *swept]}
     aliases = {source: f"f{number}" for number, source in enumerate(factors)}
     algebra = " ".join(aliases[p.source] if isinstance(p, Factor) else p for p in pieces)
-    expanded = _expand(algebra, [aliases[factor.source] for factor in swept], formula)
+    expanded = _expand(algebra, tuple(aliases[factor.source] for factor in swept), formula)
     by_alias = dict(zip(aliases.values(), factors.values(), strict=True))
     terms = sorted((tuple(by_alias[alias] for alias in term) for term in expanded if term), key=len)
     offsets = [factor for factor in factors.values() if factor.wrapper == "offset"]
@@ -60,6 +60,20 @@ def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Form
     terms = [term for term in terms if term[0].wrapper != "offset"]
     only_swept = factors.keys() - {factor.source for factor in written}
     return Formula(response, () in expanded, terms, offsets, only_swept)
+
+
+@functools.lru_cache(maxsize=_MOST_KEPT)
+def _pieces(formula: str, headers: tuple[str, ...]) -> tuple[Factor | str, ...]:
+    """The response, and then the right side. Callers share these factors, so none may learn."""
+    tokens = with_headers(tokenize(formula), headers)
+    tildes = [place for place, token in enumerate(tokens) if token.text == "~"]
+    if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
+        raise _not_a_formula(formula)
+    return Factor.of(parse(tokens[: tildes[0]])), *_split(tokens[tildes[0] + 1 :])
+
+
+def _not_a_formula(given: object) -> InputError:
+    return InputError(f"Write the formula as 'response ~ predictors', not {shown(given)}.")
 
 
 def _split(tokens: list[Token]) -> Iterator[Factor | str]:
@@ -90,17 +104,20 @@ def _split(tokens: list[Token]) -> Iterator[Factor | str]:
         start = end
 
 
-def _expand(algebra: str, dot: list[str], formula: str) -> list[tuple[str, ...]]:
+@functools.lru_cache(maxsize=_MOST_KEPT)
+def _expand(algebra: str, dot: tuple[str, ...], formula: str) -> tuple[tuple[str, ...], ...]:
     """The terms as tuples of aliases, the intercept being the empty one."""
+    if re.fullmatch(r"f\d+(?: \+ f\d+)*", algebra):  # To load formulaic takes a tenth of a second.
+        return (), *((alias,) for alias in dict.fromkeys(algebra.split(" + ")))
     from formulaic.errors import FormulaicError  # type: ignore[import-untyped]
     from formulaic.parser import DefaultFormulaParser  # type: ignore[import-untyped]
 
-    context = {"__formulaic_variables_available__": dot}
+    context = {"__formulaic_variables_available__": list(dot)}
     try:
         if _is_plain(algebra):
             parser = DefaultFormulaParser(operator_resolver=_bounded_operators())
             terms = parser.get_terms(algebra, context=context).root
-            return [tuple(f.expr for f in term.factors if f.expr != "1") for term in terms]
+            return tuple(tuple(f.expr for f in term.factors if f.expr != "1") for term in terms)
     except FormulaicError:
         pass  # Its message shows aliases and colour codes.
     raise InputError(

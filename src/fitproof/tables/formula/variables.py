@@ -1,7 +1,7 @@
 """The chosen rows of a table's columns, as numbers or as levels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fitproof.errors import InputError
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import clean
+from fitproof.tables.columns.codes import in_use
 from fitproof.tables.columns.kinds import EXACT_INTEGERS, Dates, Fault, Kind, Labels, Numbers
 from fitproof.tables.columns.labels import label_of, match_levels
 from fitproof.tables.columns.table import Table, listed, shown
@@ -32,10 +33,19 @@ class Columns:
 
     table: Table
     rows: NDArray[np.intp]
+    _stored: dict[str, pd.Series] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
+
+    def stored(self, name: str) -> pd.Series:
+        """All of a column's rows. Taking it from the frame costs more than most uses of it."""
+        if name not in self._stored:
+            self._stored[name] = self.table.frame[name]
+        return self._stored[name]
 
     def series(self, name: str) -> pd.Series:
         """A column as it is stored."""
-        column = self.table.frame[name]
+        column = self.stored(name)
         return column if len(self.rows) == len(column) else column.iloc[self.rows]
 
     def refuse(self, subject: str, values: Any, bad: NDArray[np.bool_], advice: str) -> None:
@@ -47,7 +57,7 @@ class Columns:
 
     def kind(self, name: str) -> Kind | None:
         """What a column of text holds, going by all of its rows; None for any other column."""
-        column = self.table.frame[name]
+        column = self.stored(name)
         if not holds_text(column):
             return None
         return self.table.kinds.get(name) or kind_in(self.table, Cells.of(column))
@@ -92,11 +102,11 @@ class Columns:
         if isinstance(kind, Labels):
             self._refuse_fault(name, kind, kind.fault)
             return True
-        return isinstance(self.table.frame[name].dtype, pd.CategoricalDtype)
+        return isinstance(self.stored(name).dtype, pd.CategoricalDtype)
 
     def holds_dates(self, name: str) -> bool:
         """Whether a column holds dates, or lengths of time. They count in days."""
-        return _is_temporal(self.table.frame[name]) or isinstance(self.kind(name), Dates)
+        return _is_temporal(self.stored(name)) or isinstance(self.kind(name), Dates)
 
     def holds_labels(self, name: str) -> bool:
         """Whether a column holds words or dates, and so no measurements."""
@@ -124,6 +134,10 @@ class Columns:
 
     def levels(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's code, and the labels of the levels that occur, in their order."""
+        if coded := self.table.coded_now(name, self.stored(name)):
+            codes = coded.codes if len(self.rows) == len(coded.codes) else coded.codes[self.rows]
+            labels = coded.labels
+            return in_use(codes, labels, sorted(range(len(labels)), key=labels.__getitem__))
         return self._levels(name, self.labels(name))
 
     def _levels(self, name: str, column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
@@ -186,5 +200,7 @@ def _is_temporal(column: pd.Series) -> bool:
 
 def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
     """Each value's code, and the labels of the distinct values in ascending order."""
+    if isinstance(stored := column.array, pd.Categorical) and holds_text(column):
+        return in_use(stored.codes, stored.categories.tolist(), range(len(stored.categories)))
     codes, values = pd.factorize(column, sort=True)
     return codes, [label_of(value) for value in np.asarray(values)]

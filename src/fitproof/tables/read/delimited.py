@@ -139,7 +139,7 @@ def _may_be_codes(rows: list[list[str]]) -> list[int]:
 
 def _with_quoted_na(layout: TextLayout) -> TextLayout:
     """R writes a missing value as NA and the word as "NA". Quotes round every cell tell nothing."""
-    if b'"NA"' not in layout.content:
+    if b'"' not in layout.content or b'"NA"' not in layout.content:  # One byte is found sooner.
         return layout
     mark = re.escape(layout.separator.encode())
     last = layout.content[-(1 << 14) :].split(b"\n", 1)[-1]

@@ -43,9 +43,11 @@ _LONG = 1 << 20
 def as_stored(frame: pd.DataFrame, options: ReadOptions) -> Table:
     """A frame under text headers, with its cells not yet read."""
     options.refuse_layout("columns that come with their names")
-    labels = {str(header): header for header in frame.columns if not isinstance(header, str)}
+    headers = frame.columns.tolist()
+    labels = {str(header): header for header in headers if not isinstance(header, str)}
     frame = frame.copy(deep=False)
-    frame.columns = pd.Index([str(header) for header in frame.columns])
+    if labels or str(frame.columns.dtype) != "str" or frame.columns.name is not None:
+        frame.columns = pd.Index([str(header) for header in headers])
     marks = Marks(options.decimal, None, options.missing)
     return Table(frame, date_order=options.date_order, labels=labels, marks=marks)
 

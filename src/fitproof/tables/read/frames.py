@@ -64,7 +64,9 @@ def from_arrow(table: Any, **options: Any) -> pd.DataFrame:
 
 
 def _without_arrow_types(frame: pd.DataFrame) -> pd.DataFrame:
-    places = [k for k, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.ArrowDtype)]
+    places = [
+        k for k, dtype in enumerate(frame.dtypes.tolist()) if isinstance(dtype, pd.ArrowDtype)
+    ]
     if not places:
         return frame
     import pyarrow as pa

@@ -1,0 +1,62 @@
+"""A column's rows as codes of its distinct values."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fitproof.arrays import Indices
+
+# The first rows show whether objects repeat; a shorter column is not worth the look.
+_GLANCE = 2000
+
+
+def codes_of(column: pd.Series) -> tuple[Indices, list[Any]]:
+    """Each row's code, or -1 for a gap, and the distinct values in the order of first rows."""
+    if column.dtype == object and len(column) > _GLANCE:
+        cells = column.to_numpy()
+        # A parser makes each label once, and an address is quicker to hash than its text.
+        if 2 * len(pd.unique(_addresses(cells[:_GLANCE]))) < _GLANCE:
+            by_address, addresses = pd.factorize(_addresses(cells))
+            rows = np.empty(len(addresses), np.intp)
+            rows[by_address] = np.arange(len(cells))
+            codes, distinct = pd.factorize(cells[rows])
+            is_same = np.array_equal(codes, np.arange(len(codes)))
+            return by_address if is_same else codes.take(by_address), distinct.tolist()
+    codes, found = column.array.factorize()
+    return codes, np.asarray(found, object).tolist()
+
+
+def _addresses(cells: NDArray[Any]) -> Indices:
+    return np.frombuffer(cells.tobytes(), np.intp)
+
+
+def in_use(
+    codes: NDArray[Any], labels: list[str], order: Iterable[int]
+) -> tuple[Indices, list[str]]:
+    """With only the labels that occur, and those in this order."""
+    is_used = np.zeros(len(labels) + 1, bool)
+    is_used[codes] = True
+    places = np.fromiter(order, np.intp, len(labels))
+    places = places[is_used[places]]
+    recoded = np.full(len(labels) + 1, -1, np.intp)
+    recoded[places] = np.arange(len(places))
+    return recoded.take(codes), [labels[k] for k in places.tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """The codes of a column of clean labels, kept so that it is hashed only once.
+
+    `cells` is the column as it stood, since a table's frame may be changed after it is read.
+    """
+
+    cells: Any
+    codes: Indices
+    labels: list[str]
+
+    def describes(self, column: pd.Series) -> bool:
+        return bool(column.dtype == self.cells.dtype and self.cells.equals(column.array))

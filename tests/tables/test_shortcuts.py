@@ -1,0 +1,41 @@
+"""What is kept from one step or one fit for the next never changes an answer."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fitproof as fp
+from fitproof.tables import read_table
+from fitproof.tables.formula.design import model_data
+
+
+def test_a_formula_used_again_learns_afresh():
+    formula, y = "y ~ g + center(x)", [1.0, 3, 2, 5, 9, 4]
+    first = fp.regress(formula, {"y": y, "g": list("ababab"), "x": [1, 2, 4, 3, 8, 0]})
+    before = first.encoder.to_dict()
+    second = fp.regress(formula, {"y": y, "g": list("cdcdcd"), "x": [9, 2, 4, 3, 8, 4]})
+    assert first.encoder.to_dict() == before
+    assert second.encoder.factors["g"].levels == ["c", "d"]
+    assert second.encoder.factors["center(x)"].state == {"center(x)": [5.0, 1.0]}
+
+
+def test_a_column_changed_after_reading_is_coded_again():
+    table = read_table({"y": [1.0, 3, 2, 5, 9, 4], "g": list("ababab")})
+    table.frame.loc[0, "g"] = "b"
+    assert model_data("y ~ g", table).X.ravel().tolist() == [1, 1, 0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "category"])
+@pytest.mark.parametrize("last", ["west", " west "])
+def test_a_long_column_of_labels_gives_the_dummies_of_pandas(dtype, last):
+    rng = np.random.default_rng(0)
+    # Two of the labels are equal, yet different objects.
+    labels = np.array(["north", "east", "".join(["ea", "st"]), None, "gone", last], object)
+    frame = pd.DataFrame({"g": pd.Series(rng.choice(labels, 5000), dtype=object)})
+    frame["y"] = np.where(frame.g == "gone", np.nan, rng.normal(size=5000))
+    expected = pd.get_dummies(frame.dropna().g.str.strip(), dtype=float)
+    found = model_data(
+        "y ~ 0 + g", read_table(frame.assign(g=pd.Series(frame.g.tolist(), dtype=dtype)))
+    )
+    assert sorted(found.names) == ["g[east]", "g[north]", "g[west]"]
+    assert np.array_equal(found.X, expected[[name[2:-1] for name in found.names]])
