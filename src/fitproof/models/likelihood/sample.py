@@ -87,27 +87,28 @@ def read_sample(sample: Any, weights: Any, data: Any) -> CountedSample:
     if data is not None:
         refuse_totals(table, names, columns.rows)
     values = columns.numbers(names[0])
-    counts = np.ones(len(values)) if weights is None else columns.numbers(names[1])
+    counts = np.empty(0) if weights is None else columns.numbers(names[1])
     columns.refuse("weights", counts, counts < 0, ". A frequency cannot be negative.")
     for subject, numbers in (("The sample", values), ("weights", counts)):
-        columns.refuse(subject, numbers, abs(numbers) > LARGEST, f", past {LARGEST:g}. Rescale it.")
-    if not (kept := counts > 0).any():
-        raise InputError("The sample is empty, once missing values and zero weights are left out.")
+        is_huge = (numbers > LARGEST) | (numbers < -LARGEST)
+        columns.refuse(subject, numbers, is_huge, f", past {LARGEST:g}. Rescale it.")
     if weights is None:  # A plain sort is several times quicker than one that keeps the places.
         distinct, totals = np.unique(values, return_counts=True)
     else:
-        distinct, codes = np.unique(values[kept], return_inverse=True)
-        totals = np.bincount(codes, counts[kept])
+        distinct, codes = np.unique(values[kept := counts > 0], return_inverse=True)
+        totals, columns = np.bincount(codes, counts[kept]), Columns(table, columns.rows[kept])
+    if not len(distinct):
+        raise InputError("The sample is empty, once missing values and zero weights are left out.")
     if 0 < np.ptp(distinct) < SMALLEST:
         raise InputError(f"The sample's values differ by less than {SMALLEST:g}. Rescale it.")
-    left_out = len(table.frame) - len(values), int((~kept).sum())
+    left_out = len(table.frame) - len(values), len(values) - len(columns.rows)
     return CountedSample(
         distinct,
         np.asarray(totals, np.float64),
         names[0],
         *left_out,
         table.notes,
-        Columns(table, columns.rows[kept]),
+        columns,
         tuple(names),
     )
 
@@ -148,4 +149,4 @@ def _series(values: Any, name: str) -> pd.Series:
     array = real_array(values, name)
     if array.shape not in ((array.size,), (array.size, 1)):
         raise InputError(f"{name} must be one-dimensional, but its shape is {array.shape}.")
-    return pd.Series(array.ravel().astype(np.float64))
+    return pd.Series(array.ravel().astype(np.float64), copy=False)
