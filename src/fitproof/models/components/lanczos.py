@@ -57,7 +57,7 @@ def by_blocks(data: Centred, count: int) -> Decomposition | None:
             variances = values * data.moments.total
             return Decomposition.of(data.moments, axes, variances, Wanted(count), "lanczos")
         # The pace picks up as the basis grows, so each step that is left counts twice.
-        if step >= 3 and np.log(excess) > 2 * (steps - 1 - step) * np.log(before / excess):
+        if step >= 2 and np.log(excess) > 2 * (steps - 1 - step) * np.log(before / excess):
             break
         before = excess
     return None
