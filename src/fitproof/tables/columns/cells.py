@@ -44,14 +44,9 @@ def without_gaps(counts: Mapping[str, int]) -> dict[str, int]:
     return filled
 
 
-def column_at(frame: pd.DataFrame, place: int) -> pd.Series:
-    """By its header, if that is its own: `iloc` takes twice as long."""
-    return frame[frame.columns[place]] if frame.columns.is_unique else frame.iloc[:, place]
-
-
 def is_text(column: pd.Series) -> bool:
     """Whether a column is stored as strings or as Python objects."""
-    return pd.api.types.is_string_dtype(column.dtype)
+    return column.dtype.kind not in "biuf" and pd.api.types.is_string_dtype(column.dtype)
 
 
 @dataclass(frozen=True)

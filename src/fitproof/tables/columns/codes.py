@@ -14,20 +14,20 @@ from fitproof.arrays import Indices
 _GLANCE = 2000
 
 
-def codes_of(column: pd.Series) -> tuple[Indices, list[Any]]:
-    """Each row's code, or -1 for a gap, and the distinct values in the order of first rows."""
-    if column.dtype == object and len(column) > _GLANCE:
-        cells = column.to_numpy()
-        # A parser makes each label once, and an address is quicker to hash than its text.
-        if 2 * len(pd.unique(_addresses(cells[:_GLANCE]))) < _GLANCE:
-            by_address, addresses = pd.factorize(_addresses(cells))
-            rows = np.empty(len(addresses), np.intp)
-            rows[by_address] = np.arange(len(cells))
-            codes, distinct = pd.factorize(cells[rows])
-            is_same = np.array_equal(codes, np.arange(len(codes)))
-            return by_address if is_same else codes.take(by_address), distinct.tolist()
-    codes, found = column.array.factorize()
-    return codes, np.asarray(found, object).tolist()
+def shared_objects(column: pd.Series) -> tuple[Indices, pd.Series] | None:
+    """Each row's code and the objects, in the order of their first rows, if rows share them.
+
+    A parser makes each label once, and an address is quicker to hash than its text.
+    """
+    if column.dtype != object or len(column) <= _GLANCE:
+        return None
+    cells = column.to_numpy()
+    if 4 * len(pd.unique(_addresses(cells[:_GLANCE]))) > 3 * _GLANCE:
+        return None
+    codes, addresses = pd.factorize(_addresses(cells))
+    rows = np.empty(len(addresses), np.intp)
+    rows[codes] = np.arange(len(cells))
+    return codes, column.iloc[rows]
 
 
 def _addresses(cells: NDArray[Any]) -> Indices:

@@ -39,9 +39,9 @@ def are_bins(cells: Collection[str]) -> bool:
 
     Measurements beside a limit of detection leave gaps between them, or are many.
     """
-    if not 1 < len(cells) <= _MOST_BANDS or None in (bins := [_bin(cell) for cell in cells]):
+    if not 1 < len(cells) <= _MOST_BANDS or not all(map(_bin, cells)):
         return False
-    ordered = sorted(filter(None, bins))
+    ordered = sorted(filter(None, map(_bin, cells)))
     counts = sum(form == "count" for _, _, form in ordered)
     if counts == len(cells) or counts > FEW_LEVELS:
         return False

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from fitproof.tables.columns.cells import clean, column_at
+from fitproof.tables.columns.cells import clean
 from fitproof.tables.columns.labels import plain
 from fitproof.tables.columns.table import Table
 from fitproof.tables.columns.tidying import holds_text
@@ -53,7 +53,7 @@ def label_columns(table: Table, kinds: list[str]) -> Iterator[pd.Series]:
         if level.inferred_type in ("string", "mixed", "mixed-integer"):
             yield pd.Series(level)
     for k, kind in enumerate(kinds):
-        if kind == "O" and holds_text(column := column_at(table.frame, k)):
+        if kind == "O" and holds_text(column := table.column_at(k)):
             yield column
 
 

@@ -71,6 +71,26 @@ class Table:
     codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     retyper: Callable[[str, bool], pd.Series | None] | None = field(default=None, repr=False)
     coded: Mapping[str, Coded] = field(default_factory=dict, repr=False, compare=False)
+    _taken: dict[str, pd.Series] | None = field(default=None, init=False, repr=False, compare=False)
+
+    def pinned(self) -> "Table":
+        """The same table, for a step in which nobody changes its frame. It keeps each `column`."""
+        table = replace(self)
+        object.__setattr__(table, "_taken", {})
+        return table
+
+    def column(self, name: str) -> pd.Series:
+        """To take a short column from the frame costs more than most uses of it."""
+        if self._taken is None:
+            return self.frame[name]
+        if name not in self._taken:
+            self._taken[name] = self.frame[name]
+        return self._taken[name]
+
+    def column_at(self, place: int) -> pd.Series:
+        headers = self.frame.columns
+        is_kept = self._taken is not None and headers.is_unique
+        return self.column(headers[place]) if is_kept else self.frame.iloc[:, place]
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""

@@ -12,8 +12,8 @@ import pandas as pd
 from fitproof.arrays import Indices
 from fitproof.display.language import say
 from fitproof.tables.columns import dates
-from fitproof.tables.columns.cells import QUOTED_NA, all_clean, clean, column_at, is_text
-from fitproof.tables.columns.codes import Coded, codes_of
+from fitproof.tables.columns.cells import QUOTED_NA, all_clean, clean, is_text
+from fitproof.tables.columns.codes import Coded, shared_objects
 from fitproof.tables.columns.kinds import Kind, Labels, Numbers, kind_of
 from fitproof.tables.columns.labels import kept_apart
 from fitproof.tables.columns.notes import MOST_LISTED, some
@@ -41,10 +41,14 @@ class Cells:
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, typed = np.asarray(column.cat.codes, np.intp), column.cat.categories.tolist()
             return cls(column, codes, typed, all_clean(list(map(str, typed))), True)
+        if shared := shared_objects(column):
+            few = cls.of(shared[1])
+            return replace(few, column=column, codes=few.codes.take(shared[0]))
         stored = pd.api.types.infer_dtype(column)
         # Lists and dicts cannot be hashed, and True would be taken for 1.
         hashed = column.map(str, na_action="ignore") if stored.startswith("mixed") else column
-        codes, typed = codes_of(hashed)
+        codes, distinct = hashed.array.factorize()
+        typed = np.asarray(distinct, object).tolist()
         return cls(column, codes, typed, all_clean(list(map(str, typed))), stored == "string")
 
     @property
@@ -110,7 +114,7 @@ def tidied(
         is_ready = is_number and not (is_file or table.marks.missing or dates.names_dates(name))
         if is_ready or (only is not None and name not in only):
             continue
-        column = found = column_at(table.frame, position)
+        column = found = table.frame.iloc[:, position]
         marked: dict[int, str] = {}
         if holds_text(column):
             cells = Cells.of(column)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
-from fitproof.tables.columns.cells import clean, column_at, is_gap, is_text
+from fitproof.tables.columns.cells import clean, is_gap, is_text
 from fitproof.tables.columns.ledger import (
     EDGE,
     FEWEST_PARTS,
@@ -53,7 +53,7 @@ def may_hold_totals(
         places = (frame.columns.get_loc(name) for name in names[: 3 * _LEAD_COLUMNS])
         lead = [k for k in places if isinstance(k, int) and k in lead][:_LEAD_COLUMNS]
     with np.errstate(all="ignore"):
-        looks = [_Look.at(numbers_of(column_at(frame, k)), is_piece) for k in lead]
+        looks = [_Look.at(numbers_of(table.column_at(k)), is_piece) for k in lead]
         rows = [*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)]
         for column in label_columns(table, kinds):
             if any(is_label(cell, column) for cell in np.asarray(column.array.take(rows), object)):

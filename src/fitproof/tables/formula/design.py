@@ -116,6 +116,7 @@ def model_data(
         to an array with a value for each row. Such columns are left out of ".". Rows of weight
         zero are left out before anything is learnt, and are not counted as dropped.
     """
+    table = table.pinned()
     sources = {role: _extra(role, given, table) for role, given in extras.items()}
     parsed = parse_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
     factors = {f.source: f for term in [*parsed.terms, parsed.offsets] for f in term}

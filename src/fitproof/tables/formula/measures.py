@@ -45,7 +45,7 @@ class Measure:
 
     @classmethod
     def of(cls, columns: Columns, name: str) -> "Measure":
-        kind, stored = columns.table.kinds.get(name), columns.stored(name).dtype.kind
+        kind, stored = columns.table.kinds.get(name), columns.table.column(name).dtype.kind
         if stored not in "biufm" and columns.holds_dates(name):
             days = columns.numbers(name)
             century = 1920 + round((days.min() + days.max()) / 2 / 365.25)

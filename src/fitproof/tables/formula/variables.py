@@ -1,7 +1,7 @@
 """The chosen rows of a table's columns, as numbers or as levels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
     """Which rows have a value in every one of the columns."""
     complete = np.ones(len(table.frame), dtype=bool)
     for name in names:
-        complete &= ~np.asarray(table.frame[name].array.isna())
+        complete &= ~np.asarray(table.column(name).array.isna())
     return complete
 
 
@@ -33,19 +33,10 @@ class Columns:
 
     table: Table
     rows: NDArray[np.intp]
-    _stored: dict[str, pd.Series] = field(
-        default_factory=dict, init=False, compare=False, repr=False
-    )
-
-    def stored(self, name: str) -> pd.Series:
-        """All of a column's rows. Taking it from the frame costs more than most uses of it."""
-        if name not in self._stored:
-            self._stored[name] = self.table.frame[name]
-        return self._stored[name]
 
     def series(self, name: str) -> pd.Series:
         """A column as it is stored."""
-        column = self.stored(name)
+        column = self.table.column(name)
         return column if len(self.rows) == len(column) else column.iloc[self.rows]
 
     def refuse(self, subject: str, values: Any, bad: NDArray[np.bool_], advice: str) -> None:
@@ -57,7 +48,7 @@ class Columns:
 
     def kind(self, name: str) -> Kind | None:
         """What a column of text holds, going by all of its rows; None for any other column."""
-        column = self.stored(name)
+        column = self.table.column(name)
         if not holds_text(column):
             return None
         return self.table.kinds.get(name) or kind_in(self.table, Cells.of(column))
@@ -102,11 +93,11 @@ class Columns:
         if isinstance(kind, Labels):
             self._refuse_fault(name, kind, kind.fault)
             return True
-        return isinstance(self.stored(name).dtype, pd.CategoricalDtype)
+        return isinstance(self.table.column(name).dtype, pd.CategoricalDtype)
 
     def holds_dates(self, name: str) -> bool:
         """Whether a column holds dates, or lengths of time. They count in days."""
-        return _is_temporal(self.stored(name)) or isinstance(self.kind(name), Dates)
+        return _is_temporal(self.table.column(name)) or isinstance(self.kind(name), Dates)
 
     def holds_labels(self, name: str) -> bool:
         """Whether a column holds words or dates, and so no measurements."""
@@ -134,7 +125,7 @@ class Columns:
 
     def levels(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's code, and the labels of the levels that occur, in their order."""
-        if coded := self.table.coded_now(name, self.stored(name)):
+        if coded := self.table.coded_now(name, self.table.column(name)):
             codes = coded.codes if len(self.rows) == len(coded.codes) else coded.codes[self.rows]
             labels = coded.labels
             return in_use(codes, labels, sorted(range(len(labels)), key=labels.__getitem__))

@@ -45,8 +45,8 @@ def as_stored(frame: pd.DataFrame, options: ReadOptions) -> Table:
     options.refuse_layout("columns that come with their names")
     headers = frame.columns.tolist()
     labels = {str(header): header for header in headers if not isinstance(header, str)}
-    frame = frame.copy(deep=False)
-    if labels or str(frame.columns.dtype) != "str" or frame.columns.name is not None:
+    frame, own = frame.copy(deep=False), frame.columns
+    if not (set(map(type, headers)) == {str} and type(own) is pd.Index and own.name is None):
         frame.columns = pd.Index([str(header) for header in headers])
     marks = Marks(options.decimal, None, options.missing)
     return Table(frame, date_order=options.date_order, labels=labels, marks=marks)
