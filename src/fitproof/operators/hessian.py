@@ -1,7 +1,9 @@
 """The Hessian ZᵀDZ of a loss, and the systems that it solves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property as lazy
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -80,6 +82,10 @@ class Hessian:
     def times(self, d: Floats) -> Floats:
         return self.design.adjoint(self.curvature.times(self.design.apply(d)))
 
+    def times_with(self, ridge: Floats, d: Floats) -> Floats:
+        """(H + diag(ridge)) d."""
+        return self.times(d) + ridge * d
+
     @lazy
     def diagonal(self) -> Floats:
         return self.design.squared_norms(self.curvature.diagonal(self.design.shape[0]))
@@ -97,11 +103,7 @@ class Hessian:
         self, g: Floats, ridge: Floats, enough: Floats | None, limit: int = 2000, scale: bool = True
     ) -> "LinearSolution":
         """Conjugate gradients. Without scaling, the solution found is the one of least norm."""
-
-        def times(d: Floats) -> Floats:
-            return self.times(d) + ridge * d
-
-        diagonal = self.diagonal + ridge
+        times, diagonal = partial(self.times_with, ridge), self.diagonal + ridge
         plain = None if scale else np.copy
         matrix = self.design.matrix
         if not (scale and matrix.is_sparse and matrix.is_explicit and limit > _STEPS_UNAIDED):
@@ -133,6 +135,29 @@ class Hessian:
         return factors.solve  # type: ignore[no-any-return]
 
 
+def conjugate_steps(
+    times: Product, g: Floats, precondition: Product, diagonal: Floats | None = None
+) -> Iterator[tuple[Floats, Floats]]:
+    """Each d on the way from zero to H d = g, and its residual. Both are updated in place.
+
+    It ends at a direction that H does not bend, beyond the rounding of its `diagonal` if given.
+    """
+    d, residual, direction, last = np.zeros_like(g), g.copy(), np.zeros_like(g), 1.0
+    while True:
+        checkpoint()
+        yield d, residual
+        scaled = precondition(residual)
+        length = float(residual @ scaled)
+        direction *= length / last
+        direction += scaled
+        image, last = times(direction), length
+        bend = direction @ image
+        if not bend > (0 if diagonal is None else EPS**1.5 * (diagonal @ direction**2)):
+            return
+        d += length / bend * direction
+        residual -= length / bend * image
+
+
 def conjugate_gradients(
     times: Product,
     g: Floats,
@@ -145,26 +170,18 @@ def conjugate_gradients(
     inverse = np.divide(1, diagonal, out=np.zeros_like(g), where=diagonal > 0)
     floor = np.sqrt(diagonal * ((1e3 * EPS) ** 2 * (g @ (g * inverse))))
     enough = floor if enough is None else np.maximum(enough, floor)
-    d, residual, direction, last = np.zeros_like(g), g.copy(), np.zeros_like(g), 1.0
+    steps = conjugate_steps(times, g, precondition or partial(np.multiply, inverse), diagonal)
     # The part of g that is rounding may lie outside a singular H's range, where no step removes it.
-    best, least, found_at = d, np.inf, 0
-    for count in range(limit):
-        checkpoint()
-        size = np.max(np.abs(residual) / np.maximum(enough, np.finfo(float).tiny), initial=0)
+    d = best = np.zeros_like(g)
+    least, found_at, scale = np.inf, 0, np.maximum(enough, np.finfo(float).tiny)
+    for count, (d, residual) in enumerate(steps):
+        if count == limit:
+            break
+        size = np.max(np.abs(residual) / scale, initial=0)
         if size <= min(least, _NEARLY):
             best, least, found_at = d.copy(), size, count
         if least <= 1 or (least <= _NEARLY and count > found_at + _PATIENCE):
             break
-        scaled = inverse * residual if precondition is None else precondition(residual)
-        length = float(residual @ scaled)
-        direction *= length / last
-        direction += scaled
-        image, last = times(direction), length
-        bend = direction @ image
-        if not bend > EPS**1.5 * (diagonal @ direction**2):
-            break
-        d += length / bend * direction
-        residual -= length / bend * image
     if least > _NEARLY:
         return LinearSolution(d, False)
     # Over many steps, the residual that is carried along drifts from the true one.

@@ -1,13 +1,19 @@
-"""The same data once for each class of a multi-class model, without copying it."""
+"""The same data once for each class of a multi-class model, with no copy for each."""
 
+import math
+from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.structured import StructuredMatrix
+
+# A copy of so few entries, 4 MB, is of no concern.
+_SMALL = 1 << 19
 
 
 class Replicated(StructuredMatrix):
@@ -17,24 +23,44 @@ class Replicated(StructuredMatrix):
     """
 
     def __init__(self, base: Design, count: int, copy: Indices, source: Indices) -> None:
-        used, self.source = np.unique(source, return_inverse=True)
+        is_used = np.bincount(source, minlength=base.shape[1]) > 0
+        used, self.source = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[source]
         self.base, self.count, self.copy = base.columns(used), count, copy
+        # Small data are centred once, and not again in each product.
+        if isinstance(self.base.matrix, DenseMatrix) and self.base.matrix.stored <= _SMALL:
+            self.base = self.base.converted()
         self.shape = (count * base.shape[0], len(copy))
 
     @property
     def stored(self) -> int:
         return self.count * self.base.matrix.stored
 
+    @lazy
+    def _places(self) -> Indices | slice:
+        """Where the columns are in a table with a row for each of Z's, and a column a copy."""
+        places = self.source * self.count + self.copy
+        is_run = len(places) > 0 and (np.diff(places) == 1).all()
+        return slice(places[0], places[-1] + 1) if is_run else places
+
     def apply(self, w: Floats) -> Floats:
-        stack = np.zeros((*w.shape[:-1], self.count, self.base.shape[1]))
-        stack[..., self.copy, self.source] = w
-        rows = stack.reshape(int(np.prod(stack.shape[:-1])), stack.shape[-1])
-        return self.base.apply(rows).reshape(*w.shape[:-1], self.shape[0])
+        lead, width = w.shape[:-1], self.base.shape[1]
+        table = np.zeros((*lead, width * self.count))
+        table[..., self._places] = w
+        stack = table.reshape(*lead, width, self.count).swapaxes(-1, -2)
+        rows = stack.reshape(math.prod(lead) * self.count, width)
+        return self.base.apply(rows).reshape(*lead, self.shape[0])
 
     def adjoint(self, u: Floats) -> Floats:
+        lead, width = u.shape[:-1], self.base.shape[1]
         stack = self.base.adjoint(u.reshape(-1, self.base.shape[0]))
-        stack = stack.reshape(*u.shape[:-1], self.count, self.base.shape[1])
-        return stack[..., self.copy, self.source]
+        table = stack.reshape(*lead, self.count, width).swapaxes(-1, -2)
+        return table.reshape(*lead, width * self.count)[..., self._places]
+
+    def absolute_apply(self, w: Floats) -> Floats:
+        first, table = int(self.base.intercept), np.zeros((self.count, self.base.shape[1]))
+        table[self.copy, self.source] = w
+        each = [self.base.matrix.absolute_apply(own[first:]) + own[:first].sum() for own in table]
+        return np.ravel(each)
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         each = [None] * self.count if weights is None else np.split(weights, self.count)

@@ -16,23 +16,47 @@ from fitproof.operators.matrix import (
     sample_rows,
     with_ones,
 )
+from fitproof.threads import map_threads, own_threads, sum_threads
+
+# A product with fewer entries is over before a thread has woken.
+_SHARE_ENTRIES = 2 * BLOCK_ENTRIES
 
 
 class SparseMatrix(Matrix):
-    """A matrix held by compressed columns, with no repeated entries."""
+    """A compressed matrix with no repeated entries.
+
+    A large one that comes by rows is multiplied as it is, and converted only if columns are needed.
+    """
 
     is_sparse = True
 
     def __init__(self, matrix: Any) -> None:
+        is_kept = sparse.issparse(matrix) and matrix.format == "csr" and matrix.nnz > BLOCK_ENTRIES
+        if is_kept:
+            self._held = sparse.csr_array(matrix, dtype=np.float64)
+            if self._held.has_canonical_format:
+                self.shape = self._held.shape
+                return
         self.csc = sparse.csc_array(matrix, dtype=np.float64)
         if not self.csc.has_canonical_format:
             self.csc = self.csc.copy()  # Summing duplicates would reorder the caller's arrays.
             self.csc.sum_duplicates()
+        if not (is_kept and self.csc.nnz == matrix.nnz):
+            self._held = self.csc
         self.shape = self.csc.shape
+
+    @lazy
+    def csc(self) -> Any:
+        return self._held.tocsc()
+
+    @lazy
+    def _held(self) -> Any:
+        """The entries that products read. A subclass need give only `csc`."""
+        return self.csc
 
     @property
     def stored(self) -> int:
-        return int(self.csc.nnz)
+        return int(self._held.nnz)
 
     def dense(self) -> Floats:
         return np.asarray(self.csc.toarray())
@@ -41,18 +65,55 @@ class SparseMatrix(Matrix):
         return self.csc
 
     def apply(self, w: Floats) -> Floats:
-        return np.ascontiguousarray((self.csc @ w.T).T)
+        return self._product(w, transposed=False)
 
     def adjoint(self, u: Floats) -> Floats:
         if self.may_compile and u.ndim == 2 and self.stored > 4 * BLOCK_ENTRIES:
             from fitproof.kernels import products
 
             return products.sparse_adjoint(u, self.csc)
-        return np.ascontiguousarray((self._transpose @ u.T).T)
+        return self._product(u, transposed=True)
+
+    def _product(self, vectors: Floats, transposed: bool) -> Floats:
+        if self.stored <= 2 * _SHARE_ENTRIES:
+            return np.ascontiguousarray(
+                ((self._transpose if transposed else self._held) @ vectors.T).T
+            )
+        columns = np.ascontiguousarray(vectors.T)
+        if transposed == (self._held.format == "csr"):
+            total = sum_threads(lambda share: share[2] @ columns[share[0]], self._shares)
+        else:
+            total = np.concatenate(map_threads(lambda share: share[1] @ columns, self._shares))
+        return np.ascontiguousarray(total.T)
 
     @lazy
     def _transpose(self) -> Any:
-        return self.csc.T
+        return self._held.T
+
+    @lazy
+    def _shares(self) -> list[tuple[slice, Any, Any]]:
+        """For each thread some of the rows or columns held, as a matrix and as its transpose."""
+        with own_threads() as count:
+            runs = self._runs(min(count, self.stored // _SHARE_ENTRIES))
+        return [(run, self._lines(run), self._lines(run, transposed=True)) for run in runs]
+
+    def _runs(self, count: int) -> list[slice]:
+        """Cut the rows or columns held into runs with about as many entries each."""
+        starts = self._held.indptr
+        cuts = np.searchsorted(starts, np.arange(1, count) * int(starts[-1]) // max(count, 1))
+        return [slice(*ends) for ends in pairwise(np.unique([0, *cuts, len(starts) - 1]))]
+
+    def _lines(self, run: slice, transposed: bool = False) -> Any:
+        """A view of these rows or columns, one a row."""
+        held, starts = self._held, self._held.indptr[run.start : run.stop + 1]
+        shape = (len(starts) - 1, self.shape[held.format == "csr"])
+        view = sparse.csc_array(shape[::-1]) if transposed else sparse.csr_array(shape)
+        # Set afterwards, since SciPy's constructor copies a slice of a longer array.
+        view.data, view.indices = (
+            each[starts[0] : starts[-1]] for each in (held.data, held.indices)
+        )
+        view.indptr = starts - starts[0]
+        return view
 
     def _with_values(self, values: Floats) -> Any:
         return sparse.csc_array((values, self.csc.indices, self.csc.indptr), shape=self.shape)
@@ -68,14 +129,15 @@ class SparseMatrix(Matrix):
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         weights = np.ones(self.shape[0]) if weights is None else weights
-        data, rows, starts = self.csc.data, self.csc.indices, self.csc.indptr
-        # A few columns at a time, so that the squares need little memory.
-        cuts = np.searchsorted(starts, np.arange(0, self.stored, BLOCK_ENTRIES), side="right") - 1
-        norms = np.zeros(self.shape[1])
-        for first, last in pairwise(np.unique([*cuts, self.shape[1]])):
-            entries = slice(starts[first], starts[last])
-            parts = data[entries] ** 2, rows[entries], starts[first : last + 1] - starts[first]
-            norms[first:last] = sparse.csr_array(parts, (last - first, self.shape[0])) @ weights
+        by_rows, norms = self._held.format == "csr", np.zeros(self.shape[1])
+        # A run at a time, so that the squares need little memory. One of rows fills every column.
+        for run in self._runs(self.stored // max(BLOCK_ENTRIES, by_rows * self.shape[1])):
+            squares = self._lines(run, transposed=by_rows)
+            squares.data = squares.data**2
+            if by_rows:
+                norms += squares @ weights[run]
+            else:
+                norms[run] = squares @ weights
         return norms
 
     def rows(self, rows: Rows) -> "SparseMatrix":
@@ -92,6 +154,11 @@ class SparseMatrix(Matrix):
         # A column's mean can dwarf its spread only if it has few zeros, so filling them is cheap.
         n, p = self.shape
         shift = np.zeros(p)
+        if self._held.format == "csr":
+            # Such a column fills half of any fifth of the rows, which spares converting them all.
+            fifth = self._held.indices[: self._held.indptr[n // 5]]
+            if np.bincount(fifth, minlength=1).max() < n // 5 - 0.1 * n:
+                return self, shift
         full = np.flatnonzero(np.diff(self.csc.indptr) > 0.9 * n)
         if len(full) == 0:
             return self, shift
@@ -100,8 +167,9 @@ class SparseMatrix(Matrix):
         return SparseMatrix(self.csc - means), shift
 
     def require_finite(self, name: str = "X") -> None:
-        data = self.csc.data
+        data = self._held.data
         if len(data) and not -LARGEST <= data.min() <= data.max() <= LARGEST:
+            data = self.csc.data
             first = int(np.argmin(np.abs(data) <= LARGEST))
             column = np.searchsorted(self.csc.indptr, first, side="right") - 1
             raise refuse_entry(name, data[first], f"row {self.csc.indices[first]}, column {column}")

@@ -24,7 +24,7 @@ from fitproof.solve.dispatch import candidates
 from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
-from fitproof.solve.refusals import refuse_if_hopeless, refuse_if_separated
+from fitproof.solve.refusals import may_be_running_off, refuse_if_hopeless, refuse_if_separated
 from fitproof.solve.restatement import Taming
 from fitproof.solve.settings import Settings
 from fitproof.solvers.solver import Context, InnerSolution, Solved, Solver
@@ -188,7 +188,7 @@ class Driver:
             self._history.add_point(attempt.program, point)
         for offered in solver.run(attempt.program, attempt.point, tol):
             checkpoint()
-            point = attempt.program.loss.own(offered)
+            before, point = point, attempt.program.loss.own(offered)
             attempt.steps += 1
             if self._history is not None and not solver.keeps_history:
                 self._history.add_point(attempt.program, point)
@@ -196,7 +196,9 @@ class Driver:
                 self._watch(point)
             if settings.out_of_time:
                 break
-            if attempt.steps == _SUSPICIOUS_STEPS and is_suspect:
+            is_long = is_suspect and attempt.steps >= _SUSPICIOUS_STEPS
+            if is_long and may_be_running_off(attempt.program, before, point):
+                is_suspect = False
                 self._refuse_if_separated(attempt.program, point)
         attempt.excuse = solver.excuse
         return attempt.program.accepted(point)

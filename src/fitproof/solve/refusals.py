@@ -25,6 +25,18 @@ from fitproof.terms.term import Limit
 
 Solve = Callable[[Program], tuple[Point, Bound]]
 
+# Each Newton step along a direction of escape moves some prediction by a whole unit. A solve whose
+# steps are under this share of one is closing in, and the judge still asks whether it has arrived.
+_CLOSING_IN = 0.1
+
+
+def may_be_running_off(program: Program, before: Point, after: Point) -> bool:
+    """Whether a late step is long enough to be worth a search for separation."""
+    function = program.loss.function
+    if program.pieces or not function.can_escape:
+        return bool(program.pieces)
+    return not np.abs(after.eta - before.eta).max() < _CLOSING_IN * min(function.unit, 1.0)
+
 
 def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadline: float) -> None:
     """Raise UnboundedError if a smooth loss falls for ever."""

@@ -15,6 +15,7 @@ from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.program.summed import summed
+from fitproof.solvers.smooth.ridged import products_allowed, truncated_steps
 from fitproof.solvers.solver import Solver, not_smooth
 from fitproof.solvers.steps.line_search import objective, search
 
@@ -35,6 +36,7 @@ class Newton(Solver):
 
     name = "newton"
     description = "damped Newton steps"
+    _proved: Separable | None = None
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -46,7 +48,15 @@ class Newton(Solver):
         point = start if start.has_gradient else None
         if point is None and not start.theta[1:].any():
             point = self._from_sample(penalty, start)
-        yield from self._iterate(penalty, point or loss.evaluate(start.theta), tol)
+        point = point or loss.evaluate(start.theta)
+        # If the judge has sent a point back, only exact steps can do more for it.
+        if penalty is not self._proved and (products := products_allowed(loss, penalty, point)):
+            point, is_proved = yield from truncated_steps(point, penalty, tol, products)
+            if is_proved:
+                self._proved = penalty
+                yield point
+                return
+        yield from self._iterate(penalty, point, tol)
 
     def _iterate(self, penalty: Separable, point: Point, tol: float) -> Iterator[Point]:
         loss, hessian = self.loss, None
