@@ -91,7 +91,6 @@ class Multinomial(Classes):
 
     name = "multinomial"
     title = say("Multinomial logistic regression", "无序多分类 Logistic 回归")
-    takes_codes = False
 
     levels: Sequence[str] = field(default=(), kw_only=True)
 
