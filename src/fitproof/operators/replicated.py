@@ -64,7 +64,8 @@ class Replicated(StructuredMatrix):
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         each = [None] * self.count if weights is None else np.split(weights, self.count)
-        return np.array([self.base.squared_norms(part) for part in each])[self.copy, self.source]
+        table = np.array([self.base.squared_norms(part) for part in each])
+        return np.asarray(table[self.copy, self.source])
 
     def columns(self, columns: Indices) -> "Replicated":
         return Replicated(self.base, self.count, self.copy[columns], self.source[columns])
