@@ -1,12 +1,12 @@
 """The singular values of weighted, centred data, from a factor that holds none of its rows."""
 
 from dataclasses import dataclass
-from functools import cached_property as lazy
 
 import numpy as np
 from scipy import linalg
 
 from fitproof.arrays import EPS, Floats, norm
+from fitproof.lazy import lazy
 from fitproof.operators.design import Design
 from fitproof.operators.triangular import CholeskyFactor, safe_cholesky
 

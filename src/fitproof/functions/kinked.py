@@ -5,12 +5,12 @@ Each is positively homogeneous: f(z) = max of u·z over a set of u.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from typing import Self
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, shrink_within
+from fitproof.lazy import lazy
 
 # A dual this far outside its set is inside, but for rounding.
 _ROUNDING = 1e-14

@@ -5,13 +5,13 @@ tied events gives each the group's mean risk, and then treats them as d events i
 """
 
 from dataclasses import dataclass
-from functools import cached_property as lazy
 
 import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Rows
 from fitproof.functions.smooth import CoupledFunction, Escapes
+from fitproof.lazy import lazy
 from fitproof.operators.curvature import Coupled
 from fitproof.operators.design import Design
 from fitproof.threads import checkpoint

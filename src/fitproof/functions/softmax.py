@@ -1,7 +1,6 @@
 """The multinomial log-likelihood as a function of the predictions, which come class by class."""
 
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
 from fitproof.functions.smooth import CoupledFunction, Escapes
+from fitproof.lazy import lazy
 from fitproof.operators.curvature import Coupled
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES

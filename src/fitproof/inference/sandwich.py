@@ -5,7 +5,6 @@ Data in memory is one set of `ScoredRows`, and a table in pieces one for each pi
 
 import math
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from functools import reduce
 from operator import add
 from typing import Any
@@ -17,6 +16,7 @@ from scipy import sparse
 from fitproof.arrays import Floats, Indices, norm
 from fitproof.inference.covariance import clustered, inflation, triangle_of
 from fitproof.inference.support import Moments, Probe
+from fitproof.lazy import lazy
 from fitproof.operators.chunked import total
 from fitproof.operators.matrix import Matrix
 

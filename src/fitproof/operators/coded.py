@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import sparse
 
 from fitproof.arrays import LARGEST, Floats, Indices, Rows
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.exact import Pair, two_product, two_sum
 from fitproof.operators.matrix import Matrix

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import EPS, Floats
+from fitproof.lazy import lazy
 from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.elimination import Elimination, Split

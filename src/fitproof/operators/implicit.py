@@ -1,6 +1,5 @@
 """A matrix known only by its products, such as a blur. It is never made dense."""
 
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Rows, norm
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.operators.matrix import Matrix, Product
 from fitproof.operators.structured import StructuredMatrix
 from fitproof.threads import checkpoint

@@ -1,13 +1,13 @@
 """The same data once for each class of a multi-class model, with no copy for each."""
 
 import math
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
+from fitproof.lazy import lazy
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.structured import StructuredMatrix

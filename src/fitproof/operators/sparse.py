@@ -1,6 +1,5 @@
 """A SciPy sparse matrix, which stays sparse."""
 
-from functools import cached_property as lazy
 from itertools import pairwise
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import LARGEST, Floats, Indices, Rows, refuse_entry
+from fitproof.lazy import lazy
 from fitproof.operators.matrix import (
     BLOCK_ENTRIES,
     Matrix,

@@ -1,11 +1,11 @@
 """The base of matrices that are known by their products, and hold no entries of their own."""
 
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
 
 from fitproof.arrays import Floats, Rows
+from fitproof.lazy import lazy
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix, bordered, with_ones
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.threads import checkpoint, split

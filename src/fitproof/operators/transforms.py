@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +11,7 @@ from scipy import sparse
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix

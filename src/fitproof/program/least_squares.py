@@ -1,6 +1,5 @@
 """Least squares in normal form: its constant Hessian, its summary and its exact gradient."""
 
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.linalg import solve_triangular
 from fitproof.arrays import EPS, Floats, Indices, typical
 from fitproof.functions.row_losses import HalfSquare
 from fitproof.functions.smooth import RowSum
+from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from typing import Any
 from weakref import WeakSet
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, norm, typical
 from fitproof.functions.smooth import RowSum, SmoothFunction
+from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian

@@ -1,7 +1,6 @@
 """The normal form that solvers and the certificate share."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from fitproof.arrays import EPS, Floats, norm
 from fitproof.functions.kinked import Kinked, Piecewise
 from fitproof.functions.smooth import SmoothFunction
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone, symmetric
+from fitproof.lazy import lazy
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix

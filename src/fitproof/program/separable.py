@@ -1,12 +1,12 @@
 """Penalties and bounds that act on each coefficient alone, merged into four arrays."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from typing import Self
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
+from fitproof.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)

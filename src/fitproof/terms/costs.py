@@ -1,6 +1,5 @@
 """Linear and quadratic costs."""
 
-from functools import cached_property as lazy
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from fitproof.arrays import real_array, vector
 from fitproof.errors import InputError
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.nonconvex import Indefinite
+from fitproof.lazy import lazy
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design

@@ -1,12 +1,12 @@
 """What a curve fit minimises."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices
+from fitproof.lazy import lazy
 from fitproof.models.curves.model import CurveOnRows
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Huber, SquaredError

@@ -6,12 +6,12 @@ Values have a row for each trial point and a column for each data row, or broadc
 import ast
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.lazy import lazy
 from fitproof.tables.formula import expressions
 
 Slopes = dict[int, Any]

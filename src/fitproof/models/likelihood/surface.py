@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
+from fitproof.lazy import lazy
 from fitproof.models.likelihood.family import DistributionFamily
 from fitproof.models.likelihood.rounding import log_chances
 from fitproof.models.likelihood.sample import CountedSample

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph
 from fitproof.display.figures import GUIDE
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.models.low_rank.held_out import choose_penalty
 from fitproof.models.low_rank.scaling import ColumnScaling
 from fitproof.models.low_rank.solving import labelled, read_matrix, solve_entrywise

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from fitproof.arrays import Floats, number
 from fitproof.display import text
 from fitproof.display.document import Block, Equation, Facts, Heading, Paragraph, Section
 from fitproof.display.language import say
+from fitproof.lazy import lazy
 from fitproof.models.low_rank.solving import labelled, read_matrix, solve_entrywise
 from fitproof.models.low_rank.views import heat_maps, matrix_verdict, spectrum_grid
 from fitproof.models.results.result import Result

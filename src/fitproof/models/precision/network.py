@@ -1,7 +1,6 @@
 """An estimated precision matrix, read as a network, and what it says about itself."""
 
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -21,6 +20,7 @@ from fitproof.display.document import (
 )
 from fitproof.display.language import local, say, sentences
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.models.precision.choice import AlphaSearch
 from fitproof.models.precision.plots import plot_network
 from fitproof.models.precision.sample import SampleCovariance, correlation_of, is_definite

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +20,7 @@ from fitproof.arrays import (
     refuse_entry,
 )
 from fitproof.errors import InputError, UnboundedError
+from fitproof.lazy import lazy
 from fitproof.tables.columns.table import listed
 from fitproof.tables.numeric import Measurements, measurements
 

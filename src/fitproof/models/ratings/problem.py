@@ -1,7 +1,6 @@
 """The problem on standardised ratings, and a candidate answer to it."""
 
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from fitproof.arrays import Floats, Mask
+from fitproof.lazy import lazy
 from fitproof.threads import split
 
 Codes = NDArray[np.integer[Any]]

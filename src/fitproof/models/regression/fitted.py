@@ -1,7 +1,6 @@
 """A fitted regression as plain values. Checks, predictions and words are made from it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from fitproof.errors import InputError
 from fitproof.inference.dispersion import Overdispersion
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.support import References
+from fitproof.lazy import lazy
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fitting.aliasing import Aliasing

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -16,6 +15,7 @@ from fitproof.arrays import Floats
 from fitproof.display.document import Document
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fit import Fit

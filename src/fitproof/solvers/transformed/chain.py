@@ -1,11 +1,11 @@
 """A separable penalty with total variation along the coefficients."""
 
 from dataclasses import dataclass
-from functools import cached_property as lazy
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
+from fitproof.lazy import lazy
 from fitproof.program.separable import Separable
 
 

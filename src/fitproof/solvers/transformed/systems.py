@@ -1,13 +1,13 @@
 """The interior-point method's Newton systems, by the structure of the transform."""
 
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import EPS, Floats, Indices, Mask
+from fitproof.lazy import lazy
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Product
 from fitproof.operators.sparse_factors import symmetric_lu

@@ -8,12 +8,12 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property as lazy
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from fitproof.lazy import lazy
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import QUOTED_NA, TRUTH, Marks, clean, is_gap, without_gaps
 from fitproof.tables.columns.labels import are_versions, graded, missing_words, respellings

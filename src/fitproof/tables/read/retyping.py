@@ -6,11 +6,11 @@ As numbers, 01 is 1 and 3.10 is 3.1. To keep every cell's text in case would slo
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property as lazy
 
 import numpy as np
 import pandas as pd
 
+from fitproof.lazy import lazy
 from fitproof.tables.columns.cells import clean
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.numerals import NUMBER

@@ -3,7 +3,6 @@
 import codecs
 import io
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitproof.arrays import Indices
+from fitproof.lazy import lazy
 from fitproof.tables.columns.texts import Texts, printed, texts, whole
 from fitproof.tables.read.layout import TextLayout
 from fitproof.tables.read.separators import rows_in

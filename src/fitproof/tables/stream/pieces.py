@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from functools import partial, reduce
 from itertools import groupby
 from operator import add
@@ -15,6 +14,7 @@ import pandas as pd
 
 from fitproof.display.language import Phrase, say
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.operators.chunked import Chunked, is_dask, memory_for
 from fitproof.tables.columns import totals
 from fitproof.tables.columns.cells import is_text

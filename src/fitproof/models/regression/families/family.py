@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from functools import reduce
 from typing import ClassVar, Literal, NamedTuple, Self, TypeVar
 
@@ -16,6 +15,7 @@ from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
 from fitproof.inference.sandwich import ScoredRows
+from fitproof.lazy import lazy
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.responses import is_whole, numeric_response
 from fitproof.models.regression.families.sample import Sample, Size, inverse_root, linear_predictor

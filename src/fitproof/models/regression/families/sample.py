@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 from fitproof.arrays import Floats, Indices
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
+from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix, with_zero
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property as lazy
 
 import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Mask
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Matrix

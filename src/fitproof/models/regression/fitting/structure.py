@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.linalg import null_space, orth
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.inference.covariance import Root, lengths
 from fitproof.inference.wald import joint_chi_squared, split_chi_squared
+from fitproof.lazy import lazy
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.tables.formula.encoder import Encoder, FormulaTerm

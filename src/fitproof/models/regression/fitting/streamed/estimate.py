@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.inference.covariance import Root, triangle_of
 from fitproof.inference.sandwich import ScoredRows
+from fitproof.lazy import lazy
 from fitproof.models.regression.families.family import Estimate, T
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample, Size

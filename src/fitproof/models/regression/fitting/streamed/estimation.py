@@ -1,13 +1,13 @@
 """The coefficients of a streamed regression. θ belongs to the shifted columns, after a one."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property as lazy
 from functools import partial
 
 import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.errors import FitproofError, InputError
+from fitproof.lazy import lazy
 from fitproof.models.regression.fitting.penalised import PenaltyChoice, term_groups
 from fitproof.models.regression.fitting.streamed.estimate import StreamedEstimate
 from fitproof.models.regression.fitting.streamed.fold_fits import FoldFits, Folds, training_total

@@ -1,7 +1,6 @@
 """A formula applied to each chunk of a table."""
 
 from dataclasses import dataclass
-from functools import cached_property as lazy
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import pandas as pd
 from fitproof.arrays import LARGEST, Floats, Indices
 from fitproof.errors import InputError
 from fitproof.functions.smooth import RowSum
+from fitproof.lazy import lazy
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample, Size
 from fitproof.operators.blocks import Block
