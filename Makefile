@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 LOWEST := .venv-lowest
+PEERS := .venv-bench-peers
 
 .PHONY: demo test test-browser test-lowest lint docs bench clean
 
@@ -37,9 +38,10 @@ docs: $(VENV)/.docs
 	$(BIN)/mkdocs build
 	@echo "The manual is in site/index.html."
 
-# make bench WORKLOAD=ols races one workload.
-bench: $(VENV)/.test
-	$(BIN)/python -m benchmarks $(WORKLOAD)
+# WORKLOAD is a set (everyday, tuned, startup), a case, or the start of cases' names: frame_.
+# QUICK=1 races only the fastest known peer. BENCH_PYTHON names a Python that has the peers already.
+bench: $(if $(BENCH_PYTHON),,$(PEERS)/.peers)
+	$(or $(BENCH_PYTHON),$(PEERS)/bin/python) -m benchmarks $(if $(QUICK),--quick) $(WORKLOAD)
 
 clean:
 	rm -rf $(VENV) $(LOWEST) .venv-bench-* .bench_cache site demo-report.html
@@ -53,6 +55,11 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[$*]"
+	@touch $@
+
+$(PEERS)/.peers: pyproject.toml benchmarks/requirements/peers.txt
+	$(PYTHON) -m venv --clear $(PEERS)
+	$(PEERS)/bin/python -m pip install -q -e . -r benchmarks/requirements/peers.txt
 	@touch $@
 
 $(LOWEST)/.test: pyproject.toml

@@ -1,4 +1,4 @@
-"""Where contestants run: the peers' virtual environments, R, and the variables all of them get."""
+"""Where contestants run: virtual environments, and the variables all of them get."""
 
 import os
 import shutil
@@ -28,34 +28,26 @@ def python_with(requirements: str) -> str:
     """The Python of an environment that holds requirements/<name>.txt, filled when out of date."""
     wanted = HERE / "requirements" / f"{requirements}.txt"
     folder = ROOT / f".venv-bench-{requirements}"
-    python, installed = str(folder / "bin" / "python"), folder / "installed.txt"
+    interpreter, installed = str(folder / "bin" / "python"), folder / "installed.txt"
     if not installed.exists() or installed.read_text() != wanted.read_text():
         log(f"Installing {wanted.relative_to(ROOT)} into {folder.name}")
         run([sys.executable, "-m", "venv", "--clear", str(folder)])
-        run([python, "-m", "pip", "--disable-pip-version-check", "install", "-r", str(wanted)])
+        run([interpreter, "-m", "pip", "install", "-r", str(wanted)])
         shutil.copyfile(wanted, installed)
-    return python
+    return interpreter
 
 
-def rscript_with(package: str) -> str:
-    """The path of Rscript, if it can load the package."""
-    rscript = shutil.which("Rscript")
-    probe = ["-e", f"library({package})"]
-    if rscript is None or subprocess.run([rscript, *probe], capture_output=True).returncode:
-        raise NoResult(f"skipped: needs R with {package} (Debian package r-cran-{package})")
-    return rscript
+def python(*arguments: str, **more_variables: str) -> str:
+    """What this interpreter prints when it is run with the arguments."""
+    return run([sys.executable, *arguments], **more_variables)
 
 
-def run(command: list[str], **more_variables: str) -> None:
-    """Run a command quietly to its end."""
-    try:
-        done = subprocess.run(
-            command, cwd=ROOT, env=variables() | more_variables, capture_output=True, text=True
-        )
-    except OSError as error:
-        raise failure(str(error)) from error
+def run(command: list[str], **more_variables: str) -> str:
+    """Run a command to its end, and give what it printed."""
+    done = subprocess.run(command, env=variables() | more_variables, capture_output=True, text=True)
     if done.returncode:
         raise failure(done.stderr)
+    return done.stdout
 
 
 def failure(errors: str) -> NoResult:

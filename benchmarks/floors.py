@@ -14,11 +14,10 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from benchmarks import report
-from benchmarks.contestants import fitproof as ours
 from benchmarks.environments import variables
-from benchmarks.lineup import LINEUPS
-from benchmarks.worker import peak_bytes
-from benchmarks.workloads import WORKLOADS, Array
+from benchmarks.race import peak_bytes
+from benchmarks.tuned import LINEUPS
+from benchmarks.workloads import SEED, WORKLOADS, Array
 
 _HEADER = ("Workload", "Floor", "Its ms", "Fit / floor", "Time × for rows ×10", "Memory ×")
 _PATHS = ("lasso_path_wide", "lasso_path_sparse", "logistic_path", "group_lasso_path")
@@ -56,7 +55,7 @@ def _tenth(data: dict[str, Any], rows: int) -> dict[str, Any]:
 
 
 def floor_row(name: str) -> report.Row:
-    workload, fit = WORKLOADS[name](0), getattr(ours, LINEUPS[name].function)
+    workload, fit = WORKLOADS[name](SEED), LINEUPS[name].ours
     label, floor = _floor(name, workload.matrix)
     whole = partial(fit, **workload.data)
     seconds, least, growth = _seconds(whole), _seconds(floor), ["", ""]

@@ -1,160 +1,220 @@
-"""The method: find each peer's loosest passing tolerance, then time the fastest beside fitproof."""
+"""The method: find each peer's loosest passing tolerance, then time it in turns with fitproof."""
 
 import json
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import multiprocessing
+import os
+import signal
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from multiprocessing.connection import Connection
+from typing import Any
 
 import numpy as np
 
-from benchmarks.environments import ROOT, NoResult, log
-from benchmarks.lineup import LINEUPS, Contestant
-from benchmarks.track import PATIENCE, Run, Runner, Track
-from benchmarks.workloads import WORKLOADS
+from benchmarks.case import STATUSES, Case, Tunable, timed
+from benchmarks.environments import ROOT, NoResult
 
-SEED = 0
-ROUNDS = 5
-_SLOW = 3.0  # seconds; a contestant slower than this is run fewer times
+_ROUNDS = 5
+_ENOUGH = 4.0  # seconds of timed runs, after which a contestant sits out further rounds
+_HOPELESS = 3  # times the leading peer's seconds; noise does not close such a gap
+_PAUSE = 0.05  # seconds for the last contestant's threads to stop spinning
 _CACHE = ROOT / ".bench_cache"
-_HOPELESS = 5  # a run is stopped at this many times the leading peer's seconds, plus the grace
-_GRACE = 2.0  # seconds, for the cost of a first call
-_CLOSE = 2.5  # peers within this factor of the leader join the final, as one run can mislead
-
-
-@dataclass(frozen=True)
-class Timing:
-    tol: float | None
-    run: Run
 
 
 @dataclass
-class Race:
-    """What is known of one workload. Every contestant ends in `timings` or in `problems`."""
+class Outcome:
+    """A case's line of the table. Seconds are NaN for a side that has no sound answer."""
 
     name: str
-    track: Track
-    fitproof: Contestant
-    timings: dict[Contestant, Timing] = field(default_factory=dict)
-    problems: dict[Contestant, str] = field(default_factory=dict)
-    peak_bytes: int | None = None
+    target: float | None = None
+    seconds: float = np.nan
+    peer: str = ""
+    peer_seconds: float = np.nan
+    memory: float | None = None  # fitproof's peak, over the size of the input
+    notes: list[str] = field(default_factory=list)
 
-    def peers_by_speed(self) -> list[Contestant]:
-        peers = [peer for peer in self.timings if peer != self.fitproof]
-        return sorted(peers, key=self.seconds)
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
 
-    def seconds(self, contestant: Contestant) -> float:
-        return self.timings[contestant].run.seconds
+    @property
+    def has_failed(self) -> bool:
+        return np.isnan(self.seconds) or any("failed:" in note for note in self.notes)
 
-    @contextmanager
-    def attempt(self, contestant: Contestant) -> Iterator[None]:
-        """Record why a contestant drops out, and carry on without it."""
+
+class Contestant:
+    """The harness's end of a forked process, which shares the case's data."""
+
+    def __init__(self, name: str, entry: Callable[[], Any] | Tunable, case: Case) -> None:
+        call, ladder = entry if isinstance(entry, Tunable) else (entry, ())
+        self.name, self.ladder, self.seconds_left = name, list(ladder), case.patience
+        self.times: list[float] = []
+        self.value, self.statuses, self.trouble = np.array(np.nan), set(), ""
+        self._pipe, far = multiprocessing.Pipe()
+        self._pid = os.fork()
+        if not self._pid:
+            try:
+                self._pipe.close()
+                _serve(far, call, case)
+            finally:
+                os._exit(0)
+        os.setpgid(self._pid, self._pid)  # so that R and commands end with it
+        far.close()
+
+    @property
+    def seconds(self) -> float:
+        return min(self.times)
+
+    def run(self) -> None:
+        if reply := self.ask("time"):
+            seconds, self.value, self.statuses = reply
+            self.times.append(seconds)
+
+    def tighten(self) -> None:
+        del self.ladder[0], self.times[:]
+        self.run()
+
+    def ask(self, measure: str) -> Any:
+        """The process's reply, or None once it is in trouble."""
+        if self.trouble:
+            return None
+        time.sleep(_PAUSE)
+        began = time.perf_counter()
+        self._pipe.send((measure, self.ladder[:1]))
         try:
-            yield
-        except NoResult as problem:
-            self.timings.pop(contestant, None)
-            self.problems[contestant] = str(problem)
-            log(f"  {contestant.name}: {problem}")
+            is_ready = self._pipe.poll(max(self.seconds_left, 0))
+            reply = self._pipe.recv() if is_ready else "out of time"
+        except EOFError:
+            reply = "failed: its process ended"
+        self.seconds_left -= time.perf_counter() - began
+        if isinstance(reply, str):
+            self.trouble = reply
+            self.end()
+            return None
+        return reply
+
+    def wants_a_round(self) -> bool:
+        """The first run warms up, and its time counts only where there is no time for another."""
+        is_due = bool(self.times) and sum(self.times[1:]) < _ENOUGH
+        return is_due and 1.2 * self.times[-1] < self.seconds_left
+
+    def end(self) -> None:
+        if self._pid:
+            with suppress(ProcessLookupError):
+                os.killpg(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+            self._pid = 0
 
 
-def run_race(name: str, quick: bool) -> Race:
-    """Race fitproof against every peer of the workload, or only against the first."""
-    log(name)
-    lineup = LINEUPS[name]
-    with tempfile.TemporaryDirectory() as folder:
-        track = Track(WORKLOADS[name](SEED), Path(folder))
-        race = Race(name, track, Contestant("fitproof", "fitproof", lineup.function))
-        if quick and _cache_file(race, lineup.peers[0]).exists():
-            finalists = _recall(race, lineup.peers[0])
-        else:
-            finalists = _qualify(race, lineup.peers[:1] if quick else lineup.peers)
-            _remember(race, lineup.peers[0])
-        ours = {} if race.fitproof in race.problems else {race.fitproof: None}
-        _final(race, ours | finalists)
-    return race
+def _serve(pipe: Connection, call: Callable[..., Any], case: Case) -> None:
+    warnings.simplefilter("ignore")
+    os.dup2(2, 1)  # what a library prints is no part of the tables
+    while True:
+        measure, tolerances = pipe.recv()
+        try:
+            if measure == "memory":
+                pipe.send(peak_bytes(call))
+            else:
+                seconds, answer = timed(call, *tolerances)
+                value = np.asarray(case.cost(answer) if case.cost else answer, float).ravel()
+                pipe.send((seconds, value, STATUSES))
+        except NoResult as reason:
+            pipe.send(str(reason))
+        except Exception as error:
+            pipe.send(f"failed: {error!r:.150}")
 
 
-def _qualify(race: Race, peers: list[Contestant]) -> dict[Contestant, float | None]:
-    """Time every peer at its loosest passing tolerance; return those near the lead, with it."""
-    # A slow peer's tightest run is far from exact, so alone it would pass too loose a tolerance.
-    with race.attempt(race.fitproof), race.track.enter(race.fitproof) as runner:
-        runner.run(None)
-    for peer in peers:
-        with race.attempt(peer), race.track.enter(peer) as runner:
-            if not race.timings and len(peer.ladder) > 1:
-                runner.run(peer.ladder[-1])  # the reference that looser runs are judged by
-            leading = min(map(race.seconds, race.timings), default=PATIENCE)
-            timing = _climb(runner, peer, cap=min(_HOPELESS * leading + _GRACE, PATIENCE))
-            race.timings[peer] = timing
-            log(f"  {peer.name}: {timing.run.seconds:.3f} s at tolerance {timing.tol}")
-    leading = min(map(race.seconds, race.timings), default=PATIENCE)
-    close = [peer for peer in race.timings if race.seconds(peer) <= _CLOSE * leading]
-    return {peer: race.timings[peer].tol for peer in close}
+def peak_bytes(call: Callable[[], object]) -> int:
+    tracemalloc.start()
+    call()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
 
 
-def _climb(runner: Runner, peer: Contestant, cap: float) -> Timing:
-    """Tighten the tolerance until the answer passes; a short run is then timed again, warm."""
-    for tol in peer.ladder:
-        run = runner.run(tol, cap)
-        if peer.excused or runner.track.accepts(run):
-            runs = [run] if run.seconds > _SLOW else [run, runner.run(tol)]
-            return Timing(tol, _fastest_with_worst_score(runs))
-    raise NoResult(f"failed: {runner.track.excess(run):.1e} above the best score at its tightest")
+class Race:
+    """fitproof against every peer of a case, or in a quick race against the fastest known."""
 
+    def __init__(self, name: str, case: Case, is_quick: bool) -> None:
+        self.name, self.case, self._record = name, case, _CACHE / f"{name}.json"
+        entries = self._fastest_known() if is_quick else case.peers
+        self.ours = Contestant("fitproof", case.ours, case)
+        self.peers = [Contestant(label, entry, case) for label, entry in entries.items()]
 
-def _final(race: Race, tolerances: dict[Contestant, float | None]) -> None:
-    """Take turns, so that a slow spell of the machine falls on all alike; keep each one's best."""
-    runners: dict[Contestant, Runner] = {}
-    runs: dict[Contestant, list[Run]] = {contestant: [] for contestant in tolerances}
-    with ExitStack() as stack:
-        for contestant, tol in tolerances.items():
-            with race.attempt(contestant):
-                runners[contestant] = stack.enter_context(race.track.enter(contestant))
-                runs[contestant].append(runners[contestant].run(tol))
-        for contestant in ROUNDS * list(runners):
-            if contestant not in race.problems and _has_time_left(runs[contestant]):
-                with race.attempt(contestant):
-                    runs[contestant].append(runners[contestant].run(tolerances[contestant]))
-        if race.fitproof not in race.problems:
-            with race.attempt(race.fitproof):
-                race.peak_bytes = runners[race.fitproof].peak_bytes()
-    for contestant, tol in tolerances.items():
-        if contestant not in race.problems:
-            race.timings[contestant] = Timing(tol, _fastest_with_worst_score(runs[contestant]))
-    _drop_inaccurate(race)
+    def run(self) -> Outcome:
+        with ExitStack() as stack:
+            for contestant in self.ours, *self.peers:
+                stack.callback(contestant.end)
+            self.ours.run()
+            if self.ours.times:
+                self._qualify()
+                self._take_turns()
+            size = self.case.input_bytes
+            peak = self.ours.ask("memory") if size else None
+        return self._outcome(peak and peak / size)
 
+    def _excess(self, peer: Contestant) -> float:
+        """How much worse or different the peer's answer is. Below zero, fitproof's is the worse."""
+        ours = self.ours.value
+        if self.case.cost:
+            return float(np.max((peer.value - ours) / np.abs(ours)))
+        return float(np.abs(peer.value - ours).max() / np.abs(ours).max())
 
-def _has_time_left(runs: list[Run]) -> bool:
-    """Everyone gets a round after the warm-up, and more until the slow have used their share."""
-    timed = [run.seconds for run in runs[1:]]
-    return not timed or sum(timed) + min(timed) <= ROUNDS * _SLOW
+    def _agrees(self, peer: Contestant) -> bool:
+        return self._excess(peer) <= self.case.within
 
+    def _is_hopeless(self, peer: Contestant) -> bool:
+        passed = (other.seconds for other in self.peers if other.times and self._agrees(other))
+        return peer.seconds > _HOPELESS * min(passed, default=np.inf)
 
-def _fastest_with_worst_score(runs: list[Run]) -> Run:
-    return Run(min(run.seconds for run in runs), np.max([run.score for run in runs], axis=0))
+    def _qualify(self) -> None:
+        for peer in self.peers:
+            peer.run()
+            while peer.times and len(peer.ladder) > 1 and not self._agrees(peer):
+                peer.tighten()
+                if peer.times and self._is_hopeless(peer):
+                    break
 
+    def _take_turns(self) -> None:
+        """So that a slow spell of the machine falls on all alike."""
+        for one in _ROUNDS * [self.ours, *self.peers]:
+            is_out = one is not self.ours and len(one.times) > 1 and self._is_hopeless(one)
+            if one.wants_a_round() and not is_out:
+                one.run()
 
-def _drop_inaccurate(race: Race) -> None:
-    """Judge everyone again, since the best known score may have fallen after they passed."""
-    for contestant, timing in list(race.timings.items()):
-        with race.attempt(contestant):
-            if not (contestant.excused or race.track.accepts(timing.run)):
-                raise NoResult(f"failed: {race.track.excess(timing.run):.1e} above the best score")
-
-
-def _cache_file(race: Race, peer: Contestant) -> Path:
-    return _CACHE / f"{race.name}.{peer.library}.{peer.function}.json"
-
-
-def _remember(race: Race, peer: Contestant) -> None:
-    if peer in race.timings:
+    def _outcome(self, memory: float | None) -> Outcome:
+        ours, outcome = self.ours, Outcome(self.name, self.case.target, memory=memory)
+        notes = outcome.notes
+        notes += [f"{one.name}: {one.trouble}" for one in (ours, *self.peers) if one.trouble]
+        notes += [f'status "{status}"' for status in sorted(ours.statuses - {"optimal"})]
+        if ours.times and not ours.trouble and "stopped" not in ours.statuses:
+            outcome.seconds = ours.seconds
+        finished = [peer for peer in self.peers if peer.times]
+        if not finished:
+            return outcome
+        best, *others = sorted(finished, key=lambda peer: (not self._agrees(peer), peer.seconds))
+        outcome.peer = best.name + "".join(f", tol {tol:.0e}" for tol in best.ladder[:1])
+        outcome.peer_seconds, excess = best.seconds, self._excess(best)
+        if self.case.cost and excess > self.case.within:
+            notes.append(f"the peer's answer is worse by {excess:.0e}")
+        elif not abs(excess) <= self.case.within:
+            notes.append(f"failed: fitproof's answer is off by {abs(excess):.0e}")
+            outcome.seconds = np.nan
+        for peer in others:
+            off = "" if self._agrees(peer) else f" (off by {self._excess(peer):.0e})"
+            notes.append(f"{peer.name} {peer.seconds:.3g} s{off}")
         _CACHE.mkdir(exist_ok=True)
-        found = {"tol": race.timings[peer].tol, "best": race.track.best.tolist()}
-        _cache_file(race, peer).write_text(json.dumps(found))
+        self._record.write_text(json.dumps([best.name, best.ladder]))
+        return outcome
 
-
-def _recall(race: Race, peer: Contestant) -> dict[Contestant, float | None]:
-    found = json.loads(_cache_file(race, peer).read_text())
-    race.track.best = np.array(found["best"])
-    return {peer: found["tol"]}
+    def _fastest_known(self) -> dict[str, Any]:
+        """The last race's winner from the tolerance that it needed, or else the first listed."""
+        peers = self.case.peers
+        label, ladder = json.loads(self._record.read_text()) if self._record.exists() else ("", [])
+        if label not in peers:
+            label, ladder = next(iter(peers)), []
+        return {label: peers[label]._replace(ladder=ladder) if ladder else peers[label]}

@@ -1,19 +1,17 @@
-"""The results as rows of Markdown tables."""
+"""The results as Markdown."""
 
 from collections.abc import Sequence
+from math import isnan
+from statistics import geometric_mean
 
-from scipy import sparse
-
-from benchmarks.lineup import LINEUPS, Contestant
-from benchmarks.race import Race
+from benchmarks.race import Outcome
 
 Row = Sequence[str]
 
-RACE_HEADER = (
-    "Workload", "fitproof s", "Fastest peer", "Its s", "Ratio", "Target",
-    "Extra memory / X", "Excess over best",
+_HEADER = (
+    "Case", "fitproof, s", "Fastest peer", "Its time, s", "Ratio", "Target",
+    "Extra memory / X", "Notes",
 )  # fmt: skip
-PEER_HEADER = ("Workload", "Contestant", "Result")
 
 
 def markdown(header: Row, rows: Sequence[Row]) -> str:
@@ -22,36 +20,33 @@ def markdown(header: Row, rows: Sequence[Row]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in cells)
 
 
-def race_row(race: Race) -> Row:
-    """fitproof beside the fastest peer."""
-    seconds, peer, peer_seconds, ratio, memory, excess = "failed", "none", "", "", "", ""
-    target = LINEUPS[race.name].target
-    ours, peers = race.timings.get(race.fitproof), race.peers_by_speed()
-    if peers:
-        peer, peer_seconds = _label(race, peers[0]), f"{race.seconds(peers[0]):.3f}"
-    if ours:
-        seconds, excess = f"{ours.run.seconds:.3f}", f"{race.track.excess(ours.run):.0e}"
-        memory = _memory(race)
-    if ours and peers:
-        ratio = f"{race.seconds(peers[0]) / ours.run.seconds:.2f}×"
-    return race.name, seconds, peer, peer_seconds, ratio, f"{target:g}×", memory, excess
+def row(outcome: Outcome) -> Row:
+    is_short = outcome.target is not None and outcome.ratio < outcome.target
+    return (
+        f"`{outcome.name}`",
+        _figure(outcome.seconds),
+        outcome.peer,
+        _figure(outcome.peer_seconds),
+        _figure(outcome.ratio, "×") + (" (short)" if is_short else ""),
+        _figure(outcome.target, "×"),
+        _figure(outcome.memory),
+        "; ".join(outcome.notes),
+    )
 
 
-def peer_rows(race: Race) -> list[Row]:
-    """Every peer's seconds, and the reason for each contestant that has none."""
-    timed = [(_label(race, peer), f"{race.seconds(peer):.3f} s") for peer in race.peers_by_speed()]
-    untimed = [(contestant.name, problem) for contestant, problem in race.problems.items()]
-    return [(race.name, *row) for row in timed + untimed]
+def table(title: str, outcomes: Sequence[Outcome]) -> str:
+    """A set's table, without its empty columns, and its geometric mean."""
+    columns = [
+        column for column in zip(_HEADER, *map(row, outcomes), strict=True) if any(column[1:])
+    ]
+    header, *rows = zip(*columns, strict=True)
+    ratios = [outcome.ratio for outcome in outcomes if not isnan(outcome.ratio)]
+    summary = f"{title}: {len(ratios)} of {len(outcomes)} cases have a ratio."
+    if ratios:
+        summary += f" The geometric mean is {geometric_mean(ratios):.2f}×,"
+        summary += f" and fitproof is the slower in {sum(ratio < 1 for ratio in ratios)}."
+    return f"{markdown(header, rows)}\n{summary}\n"
 
 
-def _label(race: Race, peer: Contestant) -> str:
-    tol = race.timings[peer].tol
-    return peer.name if tol is None else f"{peer.name}, tol {tol:.0e}"
-
-
-def _memory(race: Race) -> str:
-    """The peak over the size of X. A path's own coefficients can be much of it, so say how much."""
-    X = race.track.workload.matrix
-    size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sparse.issparse(X) else X.nbytes
-    answer = race.track.best.size * race.track.workload.unknowns * X.dtype.itemsize
-    return f"{race.peak_bytes / size:.2f} (answer {answer / size:.2f})"
+def _figure(value: float | None, unit: str = "") -> str:
+    return "" if value is None or isnan(value) else f"{float(f'{value:.3g}'):g}{unit}"

@@ -9,8 +9,7 @@ from scipy import sparse
 
 from benchmarks.contestants.moments import centred_moments
 from benchmarks.environments import THREADS
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 _WHOLE_PATH = {"early_exit": False, "progress_bar": False}
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 
 def _fused_lasso(

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 import fitproof as fp
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 
 def _proved(result: fp.Solution | fp.Path) -> Answer:

@@ -2,8 +2,7 @@
 
 from glum import GeneralizedLinearRegressor
 
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 
 def ols(X: Array, y: Array, tol: float) -> Answer:

@@ -5,8 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linprog
 
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 _OPTIONS = {"presolve": False}  # a dense program has nothing to remove
 

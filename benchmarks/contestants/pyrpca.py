@@ -2,8 +2,7 @@
 
 from pyrpca import rpca_pcp_ialm
 
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 
 def robust_pca(Y: Array, weight: float, tol: float) -> Answer:

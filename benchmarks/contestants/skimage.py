@@ -2,8 +2,7 @@
 
 from skimage.restoration import denoise_tv_chambolle
 
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 
 def tv_denoise(image: Array, weight: float, tol: float) -> Answer:

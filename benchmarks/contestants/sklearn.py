@@ -8,8 +8,7 @@ from sklearn import cluster, covariance, linear_model
 from sklearn.svm import LinearSVC
 
 from benchmarks.contestants.moments import centred_moments
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 _MAX_ITER = 100_000  # so that the tolerance alone ends a fit
 

@@ -2,8 +2,7 @@
 
 from spgl1 import spg_bpdn
 
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 
 def basis_pursuit(X: Array, y: Array, radius: float, tol: float) -> Answer:

@@ -3,8 +3,7 @@
 import numpy as np
 from statsmodels.regression.linear_model import OLS
 
-from benchmarks.exchange import Answer
-from benchmarks.workloads import Array
+from benchmarks.workloads import Answer, Array
 
 
 def ols(X: Array, y: Array) -> Answer:

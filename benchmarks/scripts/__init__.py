@@ -1,1 +1,0 @@
-"""Small programs that the startup workload times as whole processes."""
