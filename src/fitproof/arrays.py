@@ -132,6 +132,13 @@ def norm(values: Floats) -> float:
     return math.sqrt(values @ values)
 
 
+def median(values: Floats) -> float:
+    """Of a vector without NaN. `numpy.median` selects three entries, which takes far longer."""
+    half = len(values) // 2
+    ordered = np.partition(values, half)
+    return float(ordered[half] if len(values) % 2 else ordered[half] / 2 + ordered[:half].max() / 2)
+
+
 def typical(sizes: Floats) -> float:
     """The lower median of the sizes above zero, from a thousand or so; zero if there are none."""
     sample = sizes[:: len(sizes) // 1024 + 1]

@@ -58,12 +58,14 @@ class PoissonLoss(RowLoss):
     escape_meaning = "Some zero counts are separated from all the other counts"
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
-        positive = y > 0
-        log_ratio = eta - np.log(np.where(positive, y, 1.0))
+        """With r = η - log y, the loss is y·(exp r - 1 - r); for a count of zero, the mean."""
+        is_zero = y == 0
+        log_ratio = eta - np.log(y + is_zero)
         with np.errstate(over="ignore", invalid="ignore"):
-            mean, growth = np.exp(eta), np.expm1(log_ratio)
-            near = positive & (log_ratio < 1)
-            values = np.where(near, y * (growth - log_ratio), mean - y * (1 + log_ratio))
+            mean = np.exp(eta)
+            values = y * (np.expm1(log_ratio) - log_ratio) + mean * is_zero
+            if not np.isfinite(values.sum()):  # exp r can overflow where the mean does not.
+                values = np.where(np.isfinite(values), values, mean - y * (1 + log_ratio))
         return values, mean - y
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
@@ -74,7 +76,7 @@ class PoissonLoss(RowLoss):
         return self.evaluate(eta, mean)[0] if mean.min() >= 0 else np.full_like(u, np.inf)
 
     def least(self, y: Floats) -> Floats:
-        return np.asarray(y - xlogy(y, y))
+        return np.asarray(y - y * np.log(y + (y == 0)))
 
     def falls_towards(self, y: Floats) -> Floats:
         return np.where(y == 0, -1.0, 0.0)

@@ -23,7 +23,7 @@ from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.progress import Progress
 from fitproof.solve.relaxing import relaxed_constraint, relaxed_objective
 from fitproof.solve.settings import Settings, SolverChoice
-from fitproof.solve.solution import Solution, described, shortcoming_of, solution_of
+from fitproof.solve.solution import Solution, Start, described, shortcoming_of, solution_of
 from fitproof.solve.streamed import chunked_loss, solve_on_dask
 from fitproof.solve.user_functions import (
     anchored,
@@ -247,7 +247,7 @@ class Problem:
 def _theta_of(form: NormalForm, start: Any) -> Floats | None:
     if start is None:
         return None
-    if isinstance(start, Solution):
+    if isinstance(start, Solution | Start):
         return form.from_user(start.x, start.intercept, "start")
     theta = form.from_user(start, 0.0, "start")
     theta[: form.layout.count] = form.layout.start

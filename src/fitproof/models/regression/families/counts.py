@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy.special import betainc, betaln, digamma, gammaln, polygamma, xlogy
+from scipy.special import betainc, gammaln, xlogy
 
 from fitproof.arrays import Floats, Mask
 from fitproof.display.language import say
@@ -20,13 +20,24 @@ from fitproof.models.regression.families.family import Estimate, Ratio, Statisti
 from fitproof.models.regression.families.fixed_point import fixed_point, predictor_rounding
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.glm import GLM
+from fitproof.models.regression.families.rehearsal import (
+    Local,
+    least_squares,
+    predictions,
+    rehearse,
+    start_at,
+)
 from fitproof.models.regression.families.responses import is_whole, refuse_rows
 from fitproof.models.regression.families.sample import Sample
+from fitproof.models.regression.families.theta import ThetaLikelihood
+from fitproof.solve.solution import Start
 from fitproof.tables import ModelData
 from fitproof.terms.term import Objective
 
 # A second start, with far more spread than Poisson's.
 _WIDE_THETA = 0.1
+# In the log of a mean. A fit this close shows which peak it leads to.
+_ROUGH = 0.03
 
 
 @dataclass(frozen=True)
@@ -90,8 +101,11 @@ class Poisson(GLM):
         return [rate] * (self.exposure is not None)
 
     def saturated(self, sample: Sample) -> float:
-        y = sample.y
-        return float(sample.w @ (xlogy(y, y) - y - gammaln(y + 1)))
+        y, w = sample.y, sample.w
+        if y.max(initial=0) < len(y) and is_whole(y):  # Each distinct count is worked out once.
+            w = np.bincount(y.astype(np.intp), w)
+            y = np.arange(len(w), dtype=float)
+        return float(w @ (xlogy(y, y) - y - gammaln(y + 1)))
 
     def prediction_interval(self, rows: Forecast) -> Ends:
         """Doubt about the mean, taken as a gamma law, makes the new count negative binomial."""
@@ -149,23 +163,24 @@ class NegativeBinomial(Poisson):
     def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
         # The state is log(variance / mean) at the mean count, which is zero for Poisson's model.
         typical = float(np.average(sample.y, weights=sample.weights)) or 1.0
+        likelihood = ThetaLikelihood(sample.y, sample.w)
 
         def theta_at(state: Floats) -> float:
             return typical / math.expm1(state[0]) if state[0] > 0 else math.inf
 
-        def update(state: Floats, last: Estimate | None) -> tuple[Floats, Estimate]:
-            estimate = replace(self, theta=theta_at(state)).solve(sample, penalty, last)
-            mean = np.exp(sample.predictor(estimate.solution))
-            return np.log1p([typical / _best_theta(sample, mean)]), estimate
+        def peak_from(theta: float, start: Estimate | Start | None) -> Estimate:
+            def update(state: Floats, last: Estimate | None) -> tuple[Floats, Estimate]:
+                found = replace(self, theta=theta_at(state)).solve(sample, penalty, last or start)
+                best = likelihood.peak(np.exp(sample.predictor(found.solution)), theta_at(state))
+                return np.log1p([typical / best]), found
 
-        def peak_from(start: float, last: Estimate | None) -> tuple[float, Estimate]:
-            state, found = fixed_point(update, np.array([start]), predictor_rounding, last)
-            return _log_likelihood(sample, sample.predictor(found.solution), theta_at(state)), found
+            return fixed_point(update, np.log1p([typical / theta]), predictor_rounding)[1]
 
+        if penalty is None and (rehearsed := _rehearsed(sample, likelihood)):
+            return peak_from(*rehearsed)
         # Poisson's fit can chase one large count and then see no spread, which is a false peak.
-        first = peak_from(0.0, None)
-        second = peak_from(math.log1p(typical / _WIDE_THETA), first[1])
-        return first[1] if first[0] > second[0] else second[1]
+        first = peak_from(math.inf, None)
+        return max(peak_from(_WIDE_THETA, first), first, key=lambda each: each.log_likelihood)
 
     def describe(self) -> list[str]:
         own = say(
@@ -187,56 +202,55 @@ class NegativeBinomial(Poisson):
     def log_likelihood(self, estimate: Estimate) -> float:
         if math.isinf(self.theta):
             return super().log_likelihood(estimate)
-        return _log_likelihood(estimate.sample, estimate.eta, self.theta)
+        return ThetaLikelihood(estimate.sample.y, estimate.sample.w).at(estimate.eta, self.theta)
 
     def parameter_count(self, estimate: Estimate) -> int:
         return len(estimate.parameters) + 1
 
     def statistics(self, estimate: Estimate) -> Statistics:
-        y, mean, theta = estimate.sample.y, estimate.fitted, self.theta
+        sample, theta = estimate.sample, self.theta
         found = estimate.deviances() | {"theta": theta}
         if math.isfinite(theta) and not estimate.penalised:
-            bends = polygamma(1, theta) - polygamma(1, y + theta) - mean / theta / (mean + theta)
-            information = float(estimate.sample.w @ (bends - (y - mean) / (mean + theta) ** 2))
+            information = -ThetaLikelihood(sample.y, sample.w).slopes(estimate.fitted, theta)[1]
             found["theta_std_error"] = information**-0.5 if information > 0 else math.nan
         return found
 
 
-def _log_likelihood(sample: Sample, eta: Floats, theta: float) -> float:
-    y, mean = sample.y, np.exp(eta)
-    if math.isinf(theta):
-        return float(sample.w @ (y * eta - mean - gammaln(y + 1)))
-    ways = -betaln(y + 1, theta) - np.log(y + theta)
-    chances = -y * np.logaddexp(0, math.log(theta) - eta) - theta * np.log1p(mean / theta)
-    return float(sample.w @ (ways + chances))
+def _rehearsed(sample: Sample, likelihood: ThetaLikelihood) -> tuple[float, Start] | None:
+    """θ and the coefficients at the higher peak: that near Poisson's fit, or that near a wide θ."""
+    y, w, theta = sample.y, sample.w, math.inf
 
+    def held(eta: Floats) -> Local:
+        def slopes(at: Floats) -> Floats:
+            mean = np.exp(at)
+            return w * (mean - y) / (1 + mean / theta)
 
-def _best_theta(sample: Sample, mean: Floats) -> float:
-    """The θ of greatest likelihood at these means."""
-    from scipy.optimize import brentq
+        def curvature(_: float) -> Floats:
+            mean = np.exp(eta)
+            return w * mean * (1 + y / theta) / (1 + mean / theta) ** 2
 
-    y, w = sample.y, sample.w
+        return Local(slopes, curvature)
 
-    def score(log_theta: float) -> float:
-        theta = math.exp(log_theta)
-        gain = _digamma_excess(theta) - _digamma_excess(y + theta)
-        ratio = (y - mean) / (mean + theta)
-        # Near -1 the ratio has lost the digits that its logarithm needs.
-        far = np.log((y + theta) / (mean + theta))
-        logs = np.where(ratio > -0.5, np.log1p(np.maximum(ratio, -0.5)), far)
-        return float(w @ (logs - ratio - gain)) * theta**2
+    def learning(eta: Floats) -> Local:
+        nonlocal theta
+        theta = likelihood.peak(np.exp(eta), theta, _ROUGH)
+        return held(eta)
 
-    least, most = math.log(1e-10), math.log(1e7 * max(mean.max(), 1.0))
-    if score(most) >= 0:
-        return math.inf
-    return math.exp(least if score(least) <= 0 else brentq(score, least, most, xtol=1e-13))
-
-
-def _digamma_excess(x: Any) -> Any:
-    """ψ(x) - log x, by its series where the difference would cancel."""
-    square = 1 / np.square(x)
-    series = -0.5 / x - square * (1 / 12 - square * (1 / 120 - square / 252))
-    return np.where(x > 60, series, digamma(x) - np.log(x))
+    # Each count is drawn halfway to the mean, which keeps the log of a zero finite.
+    first = np.log((y + np.average(y, weights=w)) / 2)
+    if not np.isfinite(first).all():
+        return None
+    found: Floats | None = least_squares(sample, first, sample.weights)
+    peaks = []
+    for theta in (math.inf, _WIDE_THETA):
+        for local, accuracy in ((held, _ROUGH), (learning, _ROUGH**3)):
+            if found is None or (found := rehearse(sample, found, local, accuracy)) is None:
+                return None
+        peaks.append((likelihood.at(predictions(sample, found), theta), theta, found))
+    _, theta, best = max(peaks, key=lambda peak: peak[0])
+    if (found := rehearse(sample, best, learning)) is None:
+        return None
+    return likelihood.peak(np.exp(predictions(sample, found)), theta), start_at(sample, found)
 
 
 def _count_quantile(mean: Floats, theta: Floats, share: float) -> Floats:

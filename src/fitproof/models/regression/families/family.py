@@ -23,7 +23,7 @@ from fitproof.operators.chunked import total
 from fitproof.program.point import Point
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.problem import Problem
-from fitproof.solve.solution import Solution
+from fitproof.solve.solution import Solution, Start
 from fitproof.tables.formula.design import ModelData
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
@@ -176,11 +176,11 @@ class Family(ABC):
         self,
         sample: Sample,
         penalty: Objective | None = None,
-        start: "Estimate | None" = None,
+        start: "Estimate | Start | None" = None,
         prior: Objective | None = None,
     ) -> "Estimate":
         problem = self.problem(sample, penalty, prior)
-        solution = problem.solve(start=None if start is None else start.solution)
+        solution = problem.solve(start=start.solution if isinstance(start, Estimate) else start)
         return Estimate(self, sample, solution, problem.form, penalty is not None)
 
     def at(self, sample: Sample, solution: Solution) -> "Estimate":

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats
+from fitproof.arrays import EPS, Floats, median, typical
 from fitproof.certificate.certificate import by_stationarity
 from fitproof.certificate.verdict import verdict
 from fitproof.models.regression.families.family import Estimate
@@ -18,6 +18,8 @@ _ROUNDS = 1000
 _SETTLED, _CLOSE_ENOUGH = 1e-11, 1e-7
 # A slope in standard errors, and so a millionth of an error in the coefficients.
 _STATIONARY = 1e-6
+# So many rows show the size of a typical one.
+_TYPICAL_ROWS = 1024
 
 
 def fixed_point(
@@ -67,15 +69,14 @@ def predictor_rounding(estimate: Estimate) -> float:
     Columns such as timestamps make it large.
     """
     sample, solution = estimate.sample, estimate.solution
+    sample = sample.rows(slice(None, None, sample.n // _TYPICAL_ROWS + 1))
     terms = sample.matrix.absolute_apply(np.abs(solution.x)) + abs(solution.intercept)
-    return 8 * EPS * float(np.median(terms + (0 if sample.offset is None else abs(sample.offset))))
+    return 8 * EPS * median(terms + (0 if sample.offset is None else abs(sample.offset)))
 
 
 def residual_rounding(estimate: Estimate) -> float:
     """The size below which a typical row's residual counts as zero."""
-    sizes = np.abs(estimate.sample.y[estimate.sample.y != 0])
-    of_response = 8 * EPS * float(np.median(sizes)) if len(sizes) else np.inf
-    return of_response + predictor_rounding(estimate)
+    return 8 * EPS * (typical(np.abs(estimate.sample.y)) or np.inf) + predictor_rounding(estimate)
 
 
 def as_local(estimate: Estimate, objective: float, stationarity: float, blur: float) -> Estimate:

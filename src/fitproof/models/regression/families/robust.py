@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fitproof.arrays import Floats, norm, typical
+from fitproof.arrays import Floats, median, norm, typical
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
@@ -14,9 +14,17 @@ from fitproof.models.regression.families import bisquare
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.fixed_point import as_local, fixed_point, residual_rounding
 from fitproof.models.regression.families.forecast import ErrorSizes, Forecast, PredictionState
+from fitproof.models.regression.families.rehearsal import (
+    Local,
+    least_squares,
+    predictions,
+    rehearse,
+    start_at,
+)
 from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.dense import DenseMatrix
 from fitproof.program.point import WILD
+from fitproof.solve.solution import Start
 from fitproof.terms import losses
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
@@ -25,6 +33,8 @@ from fitproof.terms.term import Objective
 _HUBER_K, _NORMAL_MEDIAN = 1.345, 0.6745
 # The quantiles of the errors that a model keeps, in place of its rows.
 _MOST_QUANTILES = 200
+# A scale this far below the response may be only rounding, which the solves must then judge.
+_FAINT = 1e-10
 
 
 @dataclass(frozen=True)
@@ -93,18 +103,23 @@ class Huber(Robust):
 
     def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
         def log_scale(estimate: Estimate) -> Floats:
-            spread = float(np.median(np.abs(_residuals(estimate)))) / _NORMAL_MEDIAN
+            spread = _spread(_residuals(estimate))
             return np.log([self._require_scale(spread, _rounding(estimate))])
 
         def update(state: Floats, last: Estimate | None) -> tuple[Floats, Estimate]:
-            estimate = replace(self, scale=math.exp(state[0])).solve(sample, penalty, last)
+            estimate = replace(self, scale=math.exp(state[0])).solve(sample, penalty, last or start)
             return log_scale(estimate), estimate
 
         def blur(estimate: Estimate) -> float:
             return _rounding(estimate) / math.exp(log_scale(estimate)[0])
 
-        first = replace(self.solve(_drawn_in(sample), penalty), sample=sample)
-        return fixed_point(update, log_scale(first), blur, first)[1]
+        start: Estimate | Start
+        if penalty is None and (rehearsed := _rehearsed(sample)):
+            state, start = rehearsed
+        else:
+            start = self.solve(replace(sample, y=_drawn_in(sample), offset=None), penalty)
+            state = log_scale(replace(start, sample=sample))
+        return fixed_point(update, state, blur)[1]
 
     def describe(self) -> list[str]:
         return [
@@ -226,12 +241,38 @@ class MM(Robust):
         return Root(self.scale * B @ root)
 
 
-def _drawn_in(sample: Sample) -> Sample:
-    """With wild responses brought near the others, so that a first scale is of their order."""
+def _rehearsed(sample: Sample) -> tuple[Floats, Start] | None:
+    """Huber's log scale and coefficients; None where the scale falls towards rounding."""
+    y, w, root = sample.y, sample.w, np.sqrt(sample.w)
+
+    def local(eta: Floats) -> Local:
+        bend = _HUBER_K * _spread((eta - y) * root) / root
+
+        def curvature(step: float) -> Floats:
+            # The straight parts get reweighting's curvature at first, and next to none in the end.
+            shares = bend / np.abs(eta - y)
+            return w * np.where(shares >= 1, 1.0, min(max(step / 10, 1e-3), 1) * shares)
+
+        return Local(lambda at: w * np.minimum(np.maximum(at - y, -bend), bend), curvature, bend)
+
+    target = _drawn_in(sample) + (0.0 if sample.offset is None else sample.offset)
+    if (theta := rehearse(sample, least_squares(sample, target, sample.weights), local)) is None:
+        return None
+    scale = _spread((y - predictions(sample, theta)) * root)
+    is_clear = scale > _FAINT * typical(np.abs(y) * root)
+    return (np.log([scale]), start_at(sample, theta)) if is_clear else None
+
+
+def _spread(residuals: Floats) -> float:
+    return median(np.abs(residuals)) / _NORMAL_MEDIAN
+
+
+def _drawn_in(sample: Sample) -> Floats:
+    """y - offset, with wild values brought near the others, so that a first scale is theirs."""
     known = sample.y - (0.0 if sample.offset is None else sample.offset)
-    middle = float(np.median(known))
+    middle = median(known)
     far = WILD * typical(np.abs(known - middle))
-    return replace(sample, y=np.clip(known, middle - far, middle + far), offset=None)
+    return np.clip(known, middle - far, middle + far)
 
 
 def _residuals(estimate: Estimate) -> Floats:
@@ -240,7 +281,7 @@ def _residuals(estimate: Estimate) -> Floats:
 
 
 def _rounding(estimate: Estimate) -> float:
-    return residual_rounding(estimate) * math.sqrt(np.median(estimate.sample.w))
+    return residual_rounding(estimate) * math.sqrt(median(estimate.sample.w))
 
 
 def _whitened(sample: Sample) -> tuple[Floats, Floats]:

@@ -24,6 +24,9 @@ from fitproof.tables.formula.design import ModelData
 from fitproof.terms.losses import SquaredError
 from fitproof.threads import own_threads
 
+# A second copy of so few entries, 16 MB, is of no concern.
+_SMALL = 1 << 21
+
 
 @dataclass(frozen=True)
 class Size:
@@ -104,6 +107,12 @@ class Sample:
         """The matrix's entries, for the methods that products will not serve."""
         return self.matrix.dense()
 
+    @lazy
+    def design(self) -> Design:
+        """Centred, and ready for many products."""
+        design = Design.of(self.matrix, self.intercept, self.weights)
+        return design.columnwise() if self.matrix.stored <= _SMALL else design
+
     def dense_design(self) -> Floats:
         return np.column_stack([np.ones((self.n, int(self.intercept))), self.X])
 
@@ -128,7 +137,15 @@ class Sample:
 
     def gram(self, weights: Floats | None) -> Hessian:
         """XᵀWX, on the centred design."""
-        return Hessian(Design.of(self.matrix, self.intercept, self.weights), Diagonal(weights))
+        return self._plain_gram if weights is self.weights else self._gram(weights)
+
+    def _gram(self, weights: Floats | None) -> Hessian:
+        return Hessian(self.design, Diagonal(weights))
+
+    @lazy
+    def _plain_gram(self) -> Hessian:
+        """The search for redundant columns, a first fit and some errors all factor this one."""
+        return self._gram(self.weights)
 
     def spans(self, weights: Floats | None) -> bool:
         """Whether the rows that have weight determine every coefficient."""
