@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fitproof.certificate.certificate import Certificate
 from fitproof.errors import (
     FitproofError,
     InfeasibleError,
@@ -11,26 +10,10 @@ from fitproof.errors import (
     StoppedWarning,
     UnboundedError,
 )
-from fitproof.operators.kronecker import Kronecker
-from fitproof.operators.transforms import Difference
-from fitproof.operators.wavelet import Wavelet
-from fitproof.solve.cross_validation import CrossValidation, cross_validate
-from fitproof.solve.path import Path, path
-from fitproof.solve.problem import Problem, minimize
-from fitproof.solve.solution import Solution
-from fitproof.solvers.smooth.teaching import GradientDescent
-from fitproof.terms.class_losses import Multinomial
-from fitproof.terms.constraints import AtMost, Box, Equal, NonNegative
-from fitproof.terms.costs import Linear, Quadratic
-from fitproof.terms.discrete import L0, Binary
-from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
-from fitproof.terms.matrices import Nuclear, Orthonormal, PositiveSemidefinite, Rank
-from fitproof.terms.penalties import L1, L2, TV, GroupL2, SquaredL2
-from fitproof.terms.piecewise_losses import AbsoluteError, Hinge, MaxError, Quantile, SquaredHinge
-from fitproof.terms.survival_losses import Cox
-from fitproof.terms.user_function import Smooth
+from fitproof.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from fitproof.certificate.certificate import Certificate
     from fitproof.models.clustering.spectral_clustering import spectral_clustering
     from fitproof.models.complexity.curves import bias_variance, choose_degree, error_curve
     from fitproof.models.components.pca import pca
@@ -54,38 +37,79 @@ if TYPE_CHECKING:
     from fitproof.models.regression.selection.select import Stepwise
     from fitproof.models.saving.file import load
     from fitproof.models.side_by_side import side_by_side
+    from fitproof.operators.kronecker import Kronecker
+    from fitproof.operators.transforms import Difference
+    from fitproof.operators.wavelet import Wavelet
+    from fitproof.solve.cross_validation import CrossValidation, cross_validate
+    from fitproof.solve.path import Path, path
+    from fitproof.solve.problem import Problem, minimize
+    from fitproof.solve.solution import Solution
+    from fitproof.solvers.smooth.teaching import GradientDescent
     from fitproof.tables.reading import read_table
+    from fitproof.terms.class_losses import Multinomial
+    from fitproof.terms.constraints import AtMost, Box, Equal, NonNegative
+    from fitproof.terms.costs import Linear, Quadratic
+    from fitproof.terms.discrete import L0, Binary
+    from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
+    from fitproof.terms.matrices import Nuclear, Orthonormal, PositiveSemidefinite, Rank
+    from fitproof.terms.penalties import L1, L2, TV, GroupL2, SquaredL2
+    from fitproof.terms.piecewise_losses import (
+        AbsoluteError,
+        Hinge,
+        MaxError,
+        Quantile,
+        SquaredHinge,
+    )
+    from fitproof.terms.survival_losses import Cox
+    from fitproof.terms.user_function import Smooth
 
     __version__: str
 
-# These need pandas or scikit-learn, which a program that only states problems should not wait for.
-_LAZY_MODULES = {"estimators": "estimators", "families": "models.regression.families"}
-_LAZY_NAMES = {
-    "Fit": "models.regression.fit",
-    "regress": "models.regression.regress",
-    "load": "models.saving.file",
-    "fit_curve": "models.curves.fit_curve",
-    "maximum_likelihood": "models.likelihood.maximum_likelihood",
-    "denoise": "models.denoising.denoise",
-    "pca": "models.components.pca",
-    "robust_pca": "models.low_rank.robust_pca",
-    "complete_matrix": "models.low_rank.completion",
-    "fit_ratings": "models.ratings.fit_ratings",
-    "graphical_lasso": "models.precision.graphical_lasso",
-    "gaussian_precision": "models.precision.likelihood",
-    "residual_precision": "models.precision.residual",
-    "retrieve_phase": "models.phase.retrieve_phase",
-    "Fourier": "models.phase.fourier",
-    "phase_distance": "models.phase.distance",
-    "spectral_clustering": "models.clustering.spectral_clustering",
-    "read_table": "tables.reading",
-    "Stepwise": "models.regression.selection.select",
-    "side_by_side": "models.side_by_side",
-    "compare": "models.regression.comparison",
-    "ecological_regression": "models.ecological",
-    "choose_degree": "models.complexity.curves",
-    "error_curve": "models.complexity.curves",
-    "bias_variance": "models.complexity.curves",
+# Each is imported on first use: SciPy, pandas and scikit-learn take longer than most fits.
+_MODULES = {"estimators": "estimators", "families": "models.regression.families"}
+_NAMES = {
+    "certificate.certificate": "Certificate",
+    "models.clustering.spectral_clustering": "spectral_clustering",
+    "models.complexity.curves": "bias_variance choose_degree error_curve",
+    "models.components.pca": "pca",
+    "models.curves.fit_curve": "fit_curve",
+    "models.denoising.denoise": "denoise",
+    "models.ecological": "ecological_regression",
+    "models.likelihood.maximum_likelihood": "maximum_likelihood",
+    "models.low_rank.completion": "complete_matrix",
+    "models.low_rank.robust_pca": "robust_pca",
+    "models.phase.distance": "phase_distance",
+    "models.phase.fourier": "Fourier",
+    "models.phase.retrieve_phase": "retrieve_phase",
+    "models.precision.graphical_lasso": "graphical_lasso",
+    "models.precision.likelihood": "gaussian_precision",
+    "models.precision.residual": "residual_precision",
+    "models.ratings.fit_ratings": "fit_ratings",
+    "models.regression.comparison": "compare",
+    "models.regression.fit": "Fit",
+    "models.regression.regress": "regress",
+    "models.regression.selection.select": "Stepwise",
+    "models.saving.file": "load",
+    "models.side_by_side": "side_by_side",
+    "operators.kronecker": "Kronecker",
+    "operators.transforms": "Difference",
+    "operators.wavelet": "Wavelet",
+    "solve.cross_validation": "CrossValidation cross_validate",
+    "solve.path": "Path path",
+    "solve.problem": "Problem minimize",
+    "solve.solution": "Solution",
+    "solvers.smooth.teaching": "GradientDescent",
+    "tables.reading": "read_table",
+    "terms.class_losses": "Multinomial",
+    "terms.constraints": "AtMost Box Equal NonNegative",
+    "terms.costs": "Linear Quadratic",
+    "terms.discrete": "L0 Binary",
+    "terms.losses": "Huber Logistic Poisson SquaredError",
+    "terms.matrices": "Nuclear Orthonormal PositiveSemidefinite Rank",
+    "terms.penalties": "L1 L2 TV GroupL2 SquaredL2",
+    "terms.piecewise_losses": "AbsoluteError Hinge MaxError Quantile SquaredHinge",
+    "terms.survival_losses": "Cox",
+    "terms.user_function": "Smooth",
 }
 
 __all__ = [
@@ -168,11 +192,9 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name == "__version__":  # Searching the installed packages would slow every import.
             return import_module("importlib.metadata").version("fitproof")
-        if name in _LAZY_MODULES:
-            return import_module(f"fitproof.{_LAZY_MODULES[name]}")
-        if name in _LAZY_NAMES:
-            return getattr(import_module(f"fitproof.{_LAZY_NAMES[name]}"), name)
-        raise AttributeError(f"module 'fitproof' has no attribute {name!r}")
+        if name in _MODULES:
+            return globals().setdefault(name, import_module(f"fitproof.{_MODULES[name]}"))
+        return on_first_use(__name__, _NAMES, name)
 
 
 def __dir__() -> list[str]:

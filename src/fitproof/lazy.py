@@ -1,6 +1,7 @@
-"""An attribute that is computed on first use."""
+"""Attributes that are computed, and names that are imported, on first use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -20,4 +21,14 @@ else:
             return value
 
 
-__all__ = ["lazy"]
+def on_first_use(package: str, names: Mapping[str, str], name: str) -> Any:
+    """For a package's `__getattr__`. `names` gives those of each module, with spaces between."""
+    for module, own in names.items():
+        if name in own.split():
+            value = getattr(import_module(f"{package}.{module}"), name)
+            setattr(import_module(package), name, value)
+            return value
+    raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+
+__all__ = ["lazy", "on_first_use"]

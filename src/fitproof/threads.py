@@ -13,7 +13,6 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  # Loads SciPy's own BLAS, so that it is limited too.
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 Item = TypeVar("Item")
@@ -48,6 +47,8 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  # Loads SciPy's own BLAS, so that it is limited too.
+
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -1,6 +1,7 @@
 """What --output stores: dates as dates, and text as text."""
 
 import csv
+from dataclasses import replace
 from datetime import date, datetime
 
 import numpy as np
@@ -11,7 +12,10 @@ from python_calamine import CalamineWorkbook
 from xlsxwriter import Workbook
 
 from fitproof.cli import main
-from fitproof.tables.write.results import write_results
+from fitproof.tables.columns.options import ReadOptions
+from fitproof.tables.read.layout import TextLayout
+from fitproof.tables.read.written import as_written
+from fitproof.tables.write.results import with_results, write_results
 
 MODEL = str(DATA / "models" / "lad.json")
 DAYS = [date(2024, 3, 25), date(2024, 1, 2)]
@@ -121,3 +125,20 @@ def test_numbers_are_written_as_python_prints_them(tmp_path):
     write_results(tmp_path / "out.csv", pd.DataFrame({"fit": [*values, np.nan]}))
     lines = (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
     assert lines == ["fit", *map(repr, values), '""']
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("mark", [",", ";", "\t", "|"])
+def test_lines_are_copied_only_where_their_cells_would_be_written_the_same(mark, ending):
+    plain = ["1", "-2.5", "-1e-3", "", "a b", "北京", "a=b", "007", "x-", "é "]
+    odd = ["=1", "-a", "-1-1", "+1", "@a", " a", '"a"', 'a"b', "＝1", "\u3000=1", "\x85=1", "\x1b"]
+    odd += ["\xa0+a", "-", "-1,5", f"a{mark}b", f"a{ending}b", ending, "\u2003@"]
+    for cell in plain + odd:
+        for row in ([cell, "1", "2"], ["1", cell, "2"], ["1", "2", cell]):
+            rows = [["a", "b", "c"], *[["3", "4", "5"]] * 4, row, ["6", "7", "8"]]
+            text = "".join(mark.join(each) + ending for each in rows).encode()
+            written = as_written(replace(TextLayout.of(text, ReadOptions()), content=text))
+            results = pd.DataFrame({"fit": 0.5}, written.lines)
+            by_cells = with_results(replace(written, verbatim=None), results)
+            assert with_results(written, results) == by_cells
+            assert cell in odd or written.verbatim is not None

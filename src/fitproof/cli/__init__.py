@@ -20,6 +20,7 @@ from fitproof.cli.phase import phase
 from fitproof.cli.predict import predict
 from fitproof.cli.recommend import recommend
 from fitproof.cli.regress import regress
+from fitproof.cli.startup import spare_the_collector
 from fitproof.errors import FitproofError, InputError, StoppedWarning
 
 app = App(
@@ -58,6 +59,8 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Gives 0 for an answer, 2 for bad input, and 1 for no proved answer."""
+    if arguments is None:
+        spare_the_collector()
     keep_text_whole(sys.stdout)
     keep_text_whole(sys.stderr)
     try:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fitproof.cli.options import Flag, check_outputs, check_table_name, items
 from fitproof.cli.output import as_json, cell_for_output, remark
 from fitproof.cli.source import AS_SAVED, Reading, check_streamed_output
+from fitproof.cli.startup import meanwhile
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
     from fitproof.models.regression.fit import Fit
     from fitproof.tables import Table
-    from fitproof.tables.read.files import File
     from fitproof.tables.read.written import Written
     from fitproof.tables.stream.pieces import Pieces
 
@@ -58,11 +58,30 @@ def predict(
     json
         Print one JSON object in place of the table.
     """
-    from fitproof.models.saving.file import load
-
     _check(interval, level, times)
     check_table_name(output)
     check_outputs([model, file], output=output)
+    from fitproof.tables.read.files import open_file  # and pandas, which both threads need
+
+    with meanwhile(partial(_model, model, times)) as loading:
+        if (pieces := source.pieces(file, stream)) is None:
+            opened = open_file(file, source.options())
+            table, written = opened.table(), opened.written()
+    fit, level = loading.result(), 0.95 if level is None else level
+    run = _Predictor(partial(_in_slices, fit, interval=interval, level=level, times=times))
+    if pieces is None:
+        run.whole(table, written, output, json)
+    elif json:
+        raise InputError("--json cannot stream. Leave it out, or for one file give --no-stream.")
+    else:
+        run.in_pieces(pieces, _columns(fit), _factors(fit), output)
+    for note in [*run.notes, *run.gaps(times is not None)]:
+        remark(note)
+
+
+def _model(model: Path, times: str | None) -> Any:
+    from fitproof.models.saving.file import load
+
     fit = load(model)
     if hasattr(fit, "partial_fit"):
         raise InputError(
@@ -72,16 +91,7 @@ def predict(
     if not hasattr(fit, "predict" if times is None else "survival"):
         wanted = "predictions" if times is None else "survival times"
         raise InputError(f"{str(model)!r} holds a model that gives no {wanted}.")
-    level = 0.95 if level is None else level
-    run = _Predictor(partial(_in_slices, fit, interval=interval, level=level, times=times))
-    if (pieces := source.pieces(file, stream)) is None:
-        run.whole(source.open(file), output, json)
-    elif json:
-        raise InputError("--json cannot stream. Leave it out, or for one file give --no-stream.")
-    else:
-        run.in_pieces(pieces, _columns(fit), _factors(fit), output)
-    for note in [*run.notes, *run.gaps(times is not None)]:
-        remark(note)
+    return fit
 
 
 @dataclass
@@ -104,10 +114,9 @@ class _Predictor:
         self.has_gaps |= bool(results.isna().any(axis=None))
         return results
 
-    def whole(self, file: "File", output: Path | None, json: bool) -> None:
+    def whole(self, table: "Table", written: "Written", output: Path | None, json: bool) -> None:
         from fitproof.tables.write.results import with_results, write_results
 
-        table, written = file.table(), file.written()
         results, self.notes = self._beside(table, written), table.notes
         if output is not None:
             write_results(output, results, written)

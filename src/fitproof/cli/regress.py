@@ -10,6 +10,7 @@ from fitproof.cli.options import Flag
 from fitproof.cli.output import diagnostics_record, fit_record, frame_record
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
 from fitproof.cli.source import AS_SAVED, BY_SIZE, Reading, Streaming
+from fitproof.cli.startup import meanwhile
 from fitproof.display.document import Heading, as_text
 from fitproof.errors import InputError
 
@@ -67,10 +68,15 @@ def regress(
     if delivery.plot is None and plot_kind is not None:
         raise InputError("--plot-kind needs --plot, the file to draw in.")
     delivery.check([file], save=save)
-    choices = family.build(), weights, cov, selection.build()
-    options = {"cluster": cluster, "stream": streaming.choice, **penalty.build(), **asdict(source)}
+    stream = streaming.choice
+    is_whole = not stream and source.pieces(file, stream) is None
+    with meanwhile(lambda: (fp.regress, family.build(), selection.build())) as loading:
+        data = source.read(file) if is_whole else file
+    fit_to, built, select = loading.result()
+    options = {"cluster": cluster, **penalty.build()}
+    options |= {} if is_whole else {"stream": stream, **asdict(source)}
     with streaming.connected():
-        fit = fp.regress(formula, file, *choices, **options)
+        fit = fit_to(formula, data, built, weights, cov, select, **options)
         delivery.deliver(
             fit,
             lambda: _record(fit, term_tests, diagnostics),

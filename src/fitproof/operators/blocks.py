@@ -11,11 +11,9 @@ from scipy import sparse
 
 from fitproof.arrays import LARGEST, Floats, real_array, refuse_entry
 from fitproof.errors import InputError
-from fitproof.operators.chunked import Chunked, is_dask
+from fitproof.operators.chunked import CHUNK_ENTRIES, Chunked, is_dask
 from fitproof.operators.summaries import Triangle
 
-# 8 MB of doubles: enough to hide Python's cost for a chunk, and little for each thread to hold.
-CHUNK_ENTRIES = 1 << 20
 # Each chunk's summary is a p × p triangle, which at this width is 72 MB.
 MOST_COLUMNS = 3000
 

@@ -11,6 +11,9 @@ from typing import Any
 from fitproof.errors import InputError
 from fitproof.threads import checkpoint, map_threads, own_threads, silenced
 
+# 8 MB of doubles: enough to hide Python's cost for a chunk, and little for each thread to hold.
+CHUNK_ENTRIES = 1 << 20
+
 # Summaries that one task adds. More would make fewer tasks, and hold more in a worker's memory.
 _FAN_IN = 8
 

@@ -17,8 +17,8 @@ from fitproof.models.components.residual import certify_products, products_of, s
 from fitproof.models.components.result import PrincipalComponents
 from fitproof.models.components.rows import LabelledRows
 from fitproof.models.components.source import Chunk, NumberChunks
-from fitproof.operators.blocks import CHUNK_ENTRIES, Block
-from fitproof.operators.chunked import memory_for
+from fitproof.operators.blocks import Block
+from fitproof.operators.chunked import CHUNK_ENTRIES, memory_for
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.summaries import Triangle
 from fitproof.solve.progress import Progress

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
@@ -16,17 +17,33 @@ from fitproof.tables.columns.texts import Texts, printed, texts, whole
 from fitproof.tables.read.layout import TextLayout
 from fitproof.tables.read.separators import rows_in
 
+# Control characters and quotes; and spaces and a formula's signs, which matter at a cell's start.
+_UNSAFE = r'\x00-\x1f\x7f-\x9f"'
+_UNSAFE_FIRST = r" \xa0\x{1680}\x{2000}-\x{206f}\x{3000}\x{feff}=+\-@＝＋－＠"
+# The pattern of a row grows with its cells, and past some hundreds it outgrows RE2's automaton.
+_WIDEST_PLAIN = 200
+
 
 @dataclass(frozen=True, eq=False)
 class Written:
-    """A table with a row for each of its `lines`. Past a short row's end, `columns` hold nulls."""
+    """A table with a row for each of its `lines`. `split` gives its columns.
+
+    `verbatim` is each row's own text, where cutting it into cells and writing those would give
+    the same again.
+    """
 
     separator: str
     decimal: str
     header: list[str]
     lines: Indices
-    columns: list[Texts]
+    split: Callable[[], list[Texts]] = list
+    verbatim: Texts | None = None
     date_order: str | None = None
+
+    @lazy
+    def columns(self) -> list[Texts]:
+        """Past a short row's end they hold nulls."""
+        return self.split()
 
     @lazy
     def rows(self) -> dict[int, list[str]]:
@@ -37,25 +54,51 @@ class Written:
 
 def written_frame(frame: pd.DataFrame) -> Written:
     columns = [printed(column) for _, column in frame.items()]
-    return Written(",", ".", list(map(str, frame.columns)), np.arange(len(frame)), columns)
+    return Written(",", ".", list(map(str, frame.columns)), np.arange(len(frame)), columns.copy)
 
 
 def as_written(layout: TextLayout) -> Written:
     """The header and every row under it, even those that `parse_delimited` skips."""
     file, header = io.BytesIO(layout.content), layout.header
-    body, first = rows_in(file, layout.separator), layout.before + layout.skipped + 1
-    list(islice(body, layout.skipped))
-    if (columns := _regular_columns(layout, file.tell())) is not None:
-        lines = np.arange(len(columns[0])) + first
-    else:
+    first = layout.before + layout.skipped + 1
+    list(islice(rows_in(file, layout.separator), layout.skipped))
+    start, form = file.tell(), (layout.separator.replace(" ", "\t"), layout.marks.likely, header)
+
+    def cut() -> tuple[Indices, list[Texts]]:
+        if (columns := _regular_columns(layout, start)) is not None:
+            return np.arange(len(columns[0])) + first, columns
         rows = {
             line: row
-            for line, row in enumerate(body, first)
+            for line, row in enumerate(islice(layout.rows(), layout.skipped, None), first)
             if row or (len(header) == 1 and line not in layout.comments)
         }
-        lines, columns = np.array(list(rows), np.intp), [*map(texts, zip_longest(*rows.values()))]
-    separator = layout.separator.replace(" ", "\t")
-    return Written(separator, layout.marks.likely, header, lines, columns[: layout.beside])
+        return np.array(list(rows), np.intp), [*map(texts, zip_longest(*rows.values()))]
+
+    if (verbatim := _plain_lines(layout, start)) is not None:
+        return Written(*form, np.arange(len(verbatim)) + first, lambda: cut()[1], verbatim)
+    lines, columns = cut()
+    return Written(*form, lines, columns[: layout.beside].copy)
+
+
+def _plain_lines(layout: TextLayout, start: int) -> Texts | None:
+    """The lines from `start` on, if all are full rows of cells that need no quotes or escapes."""
+    content, mark, width = layout.content, layout.separator, len(layout.header)
+    if not 1 < width <= _WIDEST_PLAIN or mark == " " or layout.beside is not None:
+        return None
+    ending = "\r\n" if content.find(b"\r", start) >= 0 else "\n"
+    end = len(content) - len(ending) * content.endswith(ending.encode())
+    if end <= start:
+        return None
+    edges = pa.py_buffer(np.array([start, end], np.int64))
+    text = pa.LargeStringArray.from_buffers(1, edges, pa.py_buffer(content))
+    mark = rf"\x{{{ord(mark):x}}}"
+    point = r"\." if layout.separator == "," else "[.,]"
+    negative = rf"-[0-9]+(?:{point}[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+    cell = rf"(?:{negative}|[^{_UNSAFE}{_UNSAFE_FIRST}{mark}][^{_UNSAFE}{mark}]*)?"
+    row = rf"{cell}(?:{mark}{cell}){{{width - 1}}}"
+    if not pc.match_substring_regex(text, rf"^{row}(?:{ending}{row})*$")[0].as_py():
+        return None
+    return pc.split_pattern(text, ending).values
 
 
 def _regular_columns(layout: TextLayout, start: int) -> list[Texts] | None:

@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from fitproof.display.language import say
-from fitproof.operators.blocks import CHUNK_ENTRIES
-from fitproof.operators.chunked import Chunked
+from fitproof.operators.chunked import CHUNK_ENTRIES, Chunked
 from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.table import Table

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.errors import InputError
-from fitproof.operators.blocks import CHUNK_ENTRIES
+from fitproof.operators.chunked import CHUNK_ENTRIES
 from fitproof.tables.columns.cells import clean
 from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import Table

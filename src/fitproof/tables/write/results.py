@@ -4,7 +4,7 @@ import codecs
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +40,11 @@ def in_pieces(
     """As `with_results`, in UTF-8 and in the form of the first piece."""
     first = None
     for table, results in pieces:
-        is_first, first = first is None, first or replace(_for_file(table, path), columns=[])
-        aligned = replace(first, lines=table.lines, columns=_under(first.header, table))
+        is_first = first is None
+        first = first or replace(_for_file(table, path), split=list, verbatim=None)
+        is_alike = (table.header, table.separator) == (first.header, first.separator)
+        split, verbatim = partial(_under, first.header, table), table.verbatim if is_alike else None
+        aligned = replace(first, lines=table.lines, split=split, verbatim=verbatim)
         yield from _delimited(aligned, results, show, len(first.header), is_first)
 
 
@@ -52,7 +55,7 @@ def write_pieces(path: Path, pieces: Iterable[tuple[Written, pd.DataFrame]]) -> 
 def write_results(path: Path, results: pd.DataFrame, beside: Written | None = None) -> None:
     """Write a frame's columns to a file. `beside` a user's table, its rows are labelled by line."""
     if beside is None:
-        beside = Written(",", ".", [], np.arange(len(results)), [])
+        beside = Written(",", ".", [], np.arange(len(results)))
         results = results.reset_index(drop=True)
     if path.suffix.lower() == ".xlsx":
         columns = [
@@ -89,7 +92,8 @@ def _column(table: Written, place: int) -> Texts:
 def _for_file(table: Written, path: Path | None) -> Written:
     separators = {".tsv": "\t", ".csv": table.separator.replace("\t", ",")}
     suffix = "" if path is None else path.suffix.lower()
-    return replace(table, separator=separators.get(suffix, table.separator))
+    mark = separators.get(suffix, table.separator)
+    return table if mark == table.separator else replace(table, separator=mark, verbatim=None)
 
 
 def _delimited(
@@ -101,8 +105,12 @@ def _delimited(
 ) -> list[bytes]:
     """Blocks of whole lines, with each row padded to the `width`, or to that of the longest."""
     mark, count = table.separator, len(table.lines)
-    width = max(len(table.header), len(table.columns)) if width is None else width
-    typed = [_column(table, k) for k in range(width)] + table.columns[width:]
+    verbatim, typed = table.verbatim, []
+    if verbatim is not None and (show is str or pc.all(pc.string_is_ascii(verbatim)).as_py()):
+        width = len(table.header)
+    else:
+        width = max(len(table.header), len(table.columns)) if width is None else width
+        verbatim, typed = None, [_column(table, k) for k in range(width)] + table.columns[width:]
     index = pd.Index(table.lines)
     if not results.index.equals(index):
         # Beside a gap, a count would turn into a float.
@@ -112,6 +120,7 @@ def _delimited(
 
     def block(rows: slice) -> bytes:
         cells = [all_escaped(column[rows], mark, show) for column in typed]
+        cells = cells if verbatim is None else [verbatim[rows]]
         for column in values:
             found = printed(column.iloc[rows], table.decimal)
             is_safe = column.dtype.kind in "iuf" and table.decimal != mark
