@@ -93,6 +93,16 @@ def test_a_large_kronecker_is_never_formed():
     assert_close(M.apply(W.ravel()), (left @ W @ right.T).ravel(), 1e-13)
 
 
+def test_a_kronecker_of_bands_goes_by_blocks():
+    rng = np.random.default_rng(0)
+    left, right = (np.triu(np.tril(rng.normal(size=s), 9), -9) for s in ((110, 70), (100, 200)))
+    M = Kronecker(sparse.csr_array(left), sparse.csr_array(right)).matrix
+    W, U = rng.normal(size=(70, 200)), rng.normal(size=(110, 100))
+    assert not M.is_explicit
+    assert_close(M.apply(W.ravel()), (left @ W @ right.T).ravel(), 1e-13)
+    assert_close(M.adjoint(U.ravel()), (left.T @ U @ right).ravel(), 1e-13)
+
+
 def test_kronecker_as_a_transform_is_the_formed_matrix():
     loss = fp.SquaredError(None, np.random.default_rng(0).normal(size=(3, 6)))
     found, expected = (

@@ -127,6 +127,26 @@ def test_no_dual_lifts_the_bound_above_the_optimum(is_blurred):
     for size in (1e-3, 1.0, 1e3):
         point = program.loss.at(x.value + 0.01 * random.standard_normal(x.size))
         point.duals = [Dual(size * (slopes + 1e-3 * random.standard_normal(len(slopes))))]
-        for tol in (1e-4, 1.0):
+        for tol in (1e-4, 0.05, 1.0):
             bound = judge([program], [point], tol)[0]
             assert bound.objective - bound.excess <= least < bound.objective
+
+
+@pytest.mark.parametrize("case", ["blur", "coarse", "mask"])
+def test_restoration_by_the_image_kernel(case, monkeypatch):
+    monkeypatch.setattr("fitproof.solvers.splitting.images._FEWEST_PIXELS", 0)
+    monkeypatch.setattr("fitproof.operators.design._SPARSE_FACTOR_COLUMNS", 0)
+    shape = (12, 15, 2) if case == "mask" else SHAPE
+    image, x = picture(shape, 0.03).ravel(), cp.Variable(np.prod(shape))
+    if case == "mask":
+        weights = np.random.default_rng(1).integers(0, 3, x.size)
+        A, loss = sparse.diags_array(weights**0.5), fp.SquaredError(None, image, weights=weights)
+    else:
+        A = 3 * blur()[:: 1 + (case == "coarse")]
+        loss = fp.SquaredError(aslinearoperator(A), A @ image)
+    isotropic, bounded = case != "coarse", case != "blur"
+    objective = loss + 0.05 * (fp.TV() if isotropic else ANISOTROPIC)
+    solution = fp.minimize(objective, [fp.Box(0.25, None)] * bounded, shape=shape)
+    assert solution.solver == "tv_restore"
+    model = cp.sum_squares(A @ (x - image)) / 2 + 0.05 * variation(x, shape, isotropic)
+    brackets(solution, model, [x >= 0.25] * bounded)

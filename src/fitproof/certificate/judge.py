@@ -8,6 +8,7 @@ from fitproof.certificate.dual_repair import Give, RepairableSum, repairable
 from fitproof.certificate.duality import bound_all, denoising_bound
 from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.certificate.local import judge_locally
+from fitproof.certificate.variation import variation_bound
 from fitproof.operators.image_gradient import on_image
 from fitproof.operators.sparse import Identity
 from fitproof.program.entrywise import EntrywiseProgram
@@ -68,6 +69,8 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
     quick = None if scale else denoising_bound(program, point)
     if quick and quick.gap <= tol:
         return quick
+    if not scale and (flowed := variation_bound(program, point, tol)):
+        return min(flowed, quick or flowed, key=lambda bound: bound.gap)
     bounds = []
     for give in _gives(program):
         whole = repairable(program, point, give)

@@ -19,15 +19,32 @@ def _ascend(dual: Floats, ahead: Floats, here: Floats, sigma: float, squares: Fl
 
 
 @helper
+def _grey_row(
+    down: Floats, across: Floats, here: Floats, below: Floats, sigma: float, weight: float
+) -> None:
+    """The commonest case of `_dual_row`, in one loop for five."""
+    right, last = here[1:], len(here) - 1
+    for j in range(len(right)):
+        a, b = down[j] + sigma * (below[j] - here[j]), across[j] + sigma * (right[j] - here[j])
+        scale = weight / max(math.sqrt(a * a + b * b), weight)
+        down[j], across[j] = a * scale, b * scale
+    down[last] = min(max(down[last] + sigma * (below[last] - here[last]), -weight), weight)
+
+
+@helper
 def _dual_row(
     state: Floats, i: int, sigma: float, weight: float, isotropic: bool, scale: Floats
 ) -> None:
     height, channels, width = state.shape[1:]
+    below = state[1, min(i + 1, height - 1)]
+    if isotropic and channels == 1:
+        _grey_row(state[2, i, 0], state[3, i, 0], state[1, i, 0], below[0], sigma, weight)
+        return
     for j in range(width):
         scale[j] = 0.0
     for c in range(channels):
         here = state[1, i, c]
-        _ascend(state[2, i, c], state[1, min(i + 1, height - 1), c], here, sigma, scale)
+        _ascend(state[2, i, c], below[c], here, sigma, scale)
         _ascend(state[3, i, c], here[1:], here, sigma, scale)
     if isotropic:
         for j in range(width):
@@ -48,17 +65,17 @@ def _divergence(state: Floats, i: int, c: int, target: Floats, out: Floats) -> N
     """target - Dᵀ(duals) on one row: the x that the duals ask for."""
     down, across = state[2, i, c], state[3, i, c]
     above, has_above = state[2, max(i - 1, 0), c], 1.0 if i else 0.0
-    for j in range(len(out)):
-        out[j] = target[j] + down[j] - has_above * above[j] + across[j]
-    rest = out[1:]
+    out[0] = target[0] + down[0] - has_above * above[0] + across[0]
+    rest, target, down, above, right = out[1:], target[1:], down[1:], above[1:], across[1:]
     for j in range(len(rest)):
-        rest[j] -= across[j]
+        rest[j] = target[j] + down[j] - has_above * above[j] + right[j] - across[j]
 
 
-@kernel("void(f8[:, :, :, ::1], f8[:, :, ::1], f8[:, ::1], f8, b1, f8, f8, f8[::1])")
+@kernel("void(f8[:, :, :, ::1], f8[:, :, ::1], f8[:, :, ::1], f8[:, ::1], f8, b1, f8, f8, f8[::1])")
 def advance(
     state: Floats,
     image: Floats,
+    stiffness: Floats,
     steps: Floats,
     weight: float,
     isotropic: bool,
@@ -69,6 +86,7 @@ def advance(
     """Take a step for each row (dual step, primal step, momentum) of `steps`.
 
     Each step follows one row behind the one before, so the image passes through the cache once.
+    Unless `stiffness` is empty, the loss is ½ Σ stiffness·x² - image·x.
     """
     height, channels, width = image.shape
     for front in range(height + len(steps) - 1):
@@ -78,6 +96,11 @@ def advance(
             for c in range(channels):
                 _divergence(state, i, c, image[i, c], scratch)
                 x, ahead = state[0, i, c], state[1, i, c]
+                if len(stiffness):
+                    tau, own = steps[k, 1], stiffness[i, c]
+                    for j in range(width):
+                        scratch[j] = (x[j] + tau * scratch[j]) / (1 + tau * own[j])
+                    share = 1.0
                 for j in range(width):
                     moved = min(max(x[j] + share * (scratch[j] - x[j]), lower), upper)
                     ahead[j] = moved + momentum * (moved - x[j])

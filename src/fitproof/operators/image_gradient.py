@@ -73,6 +73,16 @@ class Gradient(StructuredMatrix):
         )
 
 
+def inverse_laplacian(image: Floats) -> Floats:
+    """Solve DᵀD·x = image for the differences D, leaving out each channel's mean."""
+    from scipy import fft  # Slow to load, and few programs need it.
+
+    down, across = (4 * np.sin(np.pi / 2 * np.arange(n) / n) ** 2 for n in image.shape[:2])
+    values = np.add.outer(down, across)  # The eigenvalues, whose vectors are cosines.
+    values[0, 0] = np.inf
+    return np.asarray(fft.idctn(fft.dctn(image, axes=(0, 1)) / values[..., None], axes=(0, 1)))
+
+
 def on_image(matrix: Matrix | None) -> bool:
     """Whether a matrix takes differences between an image's neighbouring pixels."""
     return isinstance(matrix, Gradient) or (

@@ -197,3 +197,12 @@ class Identity(SparseMatrix):
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         return np.ones(self.shape[0]) if weights is None else weights.copy()
+
+
+def is_direct(X: Matrix) -> bool:
+    """Whether each row of X holds at most one entry, so that the loss's Hessian is diagonal."""
+    return isinstance(X, Identity) or (isinstance(X, SparseMatrix) and row_counts(X).max() <= 1)
+
+
+def row_counts(matrix: Matrix) -> Floats:
+    return np.bincount(matrix.compressed().tocsc().indices, minlength=1).astype(float)

@@ -25,7 +25,7 @@ from fitproof.solvers.smooth.teaching import Bfgs, ConjugateGradients, LimitedBf
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.spectral.entrywise import SingularValueThresholding
 from fitproof.solvers.spectral.rank import LowRank
-from fitproof.solvers.splitting.image_denoising import ImageDenoising
+from fitproof.solvers.splitting.images import ImageDenoising, ImageRestoration
 from fitproof.solvers.splitting.solver import PrimalDual
 from fitproof.solvers.stochastic.solver import StochasticGradient
 from fitproof.solvers.transformed.fused import Fused
@@ -44,6 +44,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     TrendFilter,
     OrthonormalBasis,
     ImageDenoising,
+    ImageRestoration,
     SingularValueThresholding,
     WeightSearch,
     DualDescent,

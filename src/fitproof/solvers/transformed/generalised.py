@@ -13,7 +13,7 @@ from fitproof.functions.kinked import Piecewise
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
-from fitproof.operators.sparse import Identity, SparseMatrix
+from fitproof.operators.sparse import Identity, SparseMatrix, is_direct, row_counts
 from fitproof.operators.sparse_factors import bandwidth
 from fitproof.operators.stacked import Stacked
 from fitproof.operators.transforms import DifferenceMatrix
@@ -225,19 +225,10 @@ def factor_form(program: Program) -> str:
     return "dense" if p <= _MOST_DENSE else ""
 
 
-def is_direct(X: Matrix) -> bool:
-    """Whether each row of X holds at most one entry, so that the loss's Hessian is diagonal."""
-    return isinstance(X, Identity) or (isinstance(X, SparseMatrix) and _row_counts(X).max() <= 1)
-
-
-def _row_counts(matrix: Matrix) -> Floats:
-    return np.bincount(matrix.compressed().tocsc().indices, minlength=1).astype(float)
-
-
 def _is_narrow(matrices: list[Matrix]) -> bool:
     """Whether some order gives their Gram matrix a narrow band, which bounds its factor."""
     p = matrices[0].shape[1]
-    if sum((_row_counts(each) ** 2).sum() for each in matrices) > min(_MOST_ENTRIES, p * p / 4):
+    if sum((row_counts(each) ** 2).sum() for each in matrices) > min(_MOST_ENTRIES, p * p / 4):
         return False
     rows = abs(sparse.vstack([each.compressed() for each in matrices]))
     band = bandwidth(sparse.csr_array(rows.T @ rows))
