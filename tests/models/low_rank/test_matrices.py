@@ -153,3 +153,14 @@ def test_the_commands_write_beside_the_table(tmp_path):
         written = pd.read_csv(tmp_path / "out.csv")
         assert written["name"].equals(table["name"])
         np.testing.assert_allclose(written[column], L[:, 0], atol=1e-2)
+
+
+def test_followed_directions_give_the_optimum_as_the_rank_grows():
+    rng = np.random.default_rng(0)
+    Y = rng.normal(size=(200, 18)) @ rng.normal(size=(18, 160))
+    known = rng.random(Y.shape) < 0.6
+    found = fp.complete_matrix(np.where(known, Y, np.nan), 8.0, tol=1e-9)
+    left, sizes, right = np.linalg.svd(np.where(known, Y, found.matrix), full_matrices=False)
+    assert found.solution.status == "optimal"
+    assert found.matrix == pytest.approx(left * np.maximum(sizes - 8, 0) @ right, abs=1e-5)
+    assert found.singular_values == pytest.approx(sizes[sizes > 8] - 8, rel=1e-6)

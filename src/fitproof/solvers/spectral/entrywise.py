@@ -11,7 +11,7 @@ from fitproof.solvers.spectral.thresholding import PrimalDualPair, Thresholding
 
 class SingularValueThresholding(Solver):
     name = "singular_values"
-    description = "splitting that thresholds singular values through a small Gram matrix"
+    description = "splitting that thresholds singular values in one pass over the matrix"
     takes_many_steps = True
     runs = 1
     _latest: PrimalDualPair | None = None

@@ -1,7 +1,6 @@
 """Douglas-Rachford splitting between an entrywise loss and the nuclear norm.
 
-Singular values are thresholded through the Gram matrix of the shorter side, and each step is one
-pass over the matrix, in blocks that stay in the cache.
+Each step is one pass over the matrix, in blocks that stay in the cache.
 """
 
 import math
@@ -9,10 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 
 from fitproof.arrays import Floats
 from fitproof.program.entrywise import Entrywise
+from fitproof.solvers.spectral.directions import Directions
 from fitproof.threads import checkpoint, split, sum_threads
 
 # Half a MB from each of four arrays, which stay in the cache for the whole step.
@@ -21,8 +20,6 @@ _BLOCK_ENTRIES = 1 << 16
 _MOST_STEPS = 20_000
 # The steps before a slow run may settle for less. A small matrix gets as many as fit in that work.
 _PATIENCE, _CHEAP_WORK = 40, 10**7
-# Below this share of the largest singular value, a Gram matrix has too few digits.
-_GRAM_REACH = 1e-4
 # The gap is a difference of sums over the whole matrix, and below this it is their rounding.
 _FINEST = 1e-12
 # At this gap, the matrix shows whether it follows a wild entry.
@@ -131,25 +128,28 @@ class Thresholding:
         height, width = self._target.shape
         self._blocks = split(height, height // max(_BLOCK_ENTRIES // width, width))
         self._W, self._U, self._state = (np.empty((height, width)) for _ in range(3))
-        self._gram = sum_threads(self._begin, self._blocks)
+        np.copyto(self._state, self._target)
+        np.copyto(self._state, 0, where=np.isnan(self._state))
+        self._directions = Directions(self._state, self._blocks)
         self._span, self._sizes, self._detail = np.empty((width, 0)), np.empty(0), 1.0
         self._watched = slice(None, None, max(height // _WATCHED_ROWS, 1))
         self._pacing = self._first_pacing(start)
         self._before = self._pacing.step
 
     def _first_pacing(self, start: PrimalDualPair | None) -> Pacing:
-        form, top = self.form, math.sqrt(max(np.linalg.eigvalsh(self._gram)[-1], 0)) or 1.0
+        form, top = self.form, self._directions.largest() or 1.0
         is_absolute = math.isfinite(form.cap) and not form.soft
         # With squares, the first step is the answer if every entry is known, or if that is zero.
         is_squares = form.soft and math.isinf(form.cap)
         if is_squares and (
             top <= 1.01 * form.weight * form.soft or not np.isnan(self._target.sum())
         ):
+            self._directions.look_at_all()
             return Pacing(1 / form.soft, 0.0, is_absolute)
         if start is not None and len(start.sizes):
             step = form.weight / float(np.median(start.sizes))
             self._state[:] = self._upright(start.W - start.U / step)
-            self._gram = self._state.T @ self._state
+            self._directions = Directions(self._state, self._blocks)
             return Pacing(step, 0.0, is_absolute)
         entries = np.abs(self._target[self._watched])
         typical = math.sqrt(len(self._W)) * np.nansum(entries) / max(np.isfinite(entries).sum(), 1)
@@ -162,12 +162,6 @@ class Thresholding:
     def _upright(self, matrix: Floats) -> Floats:
         return matrix.T if self._is_wide else matrix
 
-    def _begin(self, rows: slice) -> Floats:
-        block = self._state[rows]
-        block[:] = self._target[rows]
-        block[np.isnan(block)] = 0
-        return block.T @ block
-
     def candidate(self) -> PrimalDualPair:
         """The latest. Its arrays are written over by the next step."""
         if self.form.is_exact:
@@ -176,18 +170,6 @@ class Thresholding:
         return PrimalDualPair(
             self._upright(self._W), self._upright(self._U), self._span, self._sizes
         )
-
-    def _directions(self, threshold: float) -> tuple[Floats, Floats]:
-        """The state's singular values above the threshold, and their vectors."""
-        if threshold**2 > _GRAM_REACH**2 * self._gram.trace():
-            is_few = 8 * len(self._sizes) < len(self._gram)
-            wanted = {"subset_by_value": (threshold**2, np.inf)} if is_few else {"driver": "evd"}
-            squares, vectors = eigh(self._gram, check_finite=False, **wanted)
-            sizes = np.sqrt(np.maximum(squares, 0))
-        else:
-            _, sizes, right = np.linalg.svd(np.linalg.qr(self._state, mode="r"))
-            vectors = right.T
-        return sizes[sizes > threshold], np.ascontiguousarray(vectors[:, sizes > threshold])
 
     def solve(
         self, judge: Callable[[PrimalDualPair], float], tol: float, settle: float
@@ -223,13 +205,14 @@ class Thresholding:
                 if gap <= wanted or is_stuck:
                     return
                 trust, due = min(gap / max(estimates[-1], 1e-300), 30), count + 1 + count // 10
+                self._directions.look_at_all()
 
     def _advance(self) -> float:
         """Take one step, and give an estimate of the relative gap."""
         from fitproof.kernels.entrywise import split_step
 
         form, threshold = self.form, self.form.weight / self._before
-        sizes, span = self._directions(threshold)
+        sizes, span = self._directions.above(threshold)
         self._span, self._sizes = span, sizes - threshold
         shrunk, rank = (span * (self._sizes / sizes)).T, len(sizes)
         settings = np.array([self._before, self._pacing.step, _RELAXATION, form.cap, form.soft])
@@ -241,11 +224,13 @@ class Thresholding:
                 state.ravel(), W.ravel(), self._target[rows].ravel(), U.ravel(), settings, sums
             )
             along = U @ span
-            return np.concatenate([sums, (along.T @ along).ravel(), (state.T @ state).ravel()])
+            return np.concatenate(
+                [sums, (along.T @ along).ravel(), self._directions.of_block(rows)]
+            )
 
         total = sum_threads(of_block, self._blocks)
         loss, pull, squares = total[:3]
-        self._gram = total[3 + rank * rank :].reshape(self._gram.shape)
+        self._directions.moments = total[3 + rank * rank :]
         top = math.sqrt(
             np.linalg.eigvalsh(total[3 : 3 + rank * rank].reshape(rank, rank)).max(initial=0)
         )
