@@ -1,1 +1,1 @@
-"""Compiled loops. Only this package imports Numba, and only when a solver first needs it."""
+"""Compiled loops. Only this package imports Numba, and only when a kernel is first compiled."""

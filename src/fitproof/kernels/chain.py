@@ -1,23 +1,23 @@
 """One-dimensional total variation: its exact prox by dynamic programming, and its duals."""
 
 from fitproof.arrays import Floats
-from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.compile import exact_helper, kernel
 
 _INF = float("inf")
 _READ = "Array(float64, 1, 'C', readonly=True), "
 
 
-@helper
+@exact_helper
 def _clip(value: float, least: float, most: float) -> float:
     return least if value < least else most if value > most else value
 
 
-@helper
+@exact_helper
 def _put(knots: Floats, at: int, place: float, slope: float, level: float) -> None:
     knots[at, 0], knots[at, 1], knots[at, 2] = place, slope, level
 
 
-@kernel(f"void({_READ * 6}float64[:, ::1], float64[::1], float64[::1])")
+@kernel(f"void({_READ * 6}float64[:, ::1], float64[::1], float64[::1])", exact=True)
 def chain_prox(
     bend: Floats,
     pull: Floats,
@@ -85,12 +85,12 @@ def chain_prox(
         x[i] = _clip(x[i + 1], x[i], tops[i])
 
 
-@helper
+@exact_helper
 def _signed(size: float, direction: float) -> float:
     return size if direction > 0 else -size if direction < 0 else 0.0
 
 
-@kernel(f"void({_READ * 6}float64[::1])")
+@kernel(f"void({_READ * 6}float64[::1])", exact=True)
 def refine_levels(
     bend: Floats, pull: Floats, l1: Floats, lower: Floats, upper: Floats, links: Floats, x: Floats
 ) -> None:
@@ -119,13 +119,13 @@ def refine_levels(
         start, entering, force, total, least, most = i + 1, leaving, 0.0, 0.0, -_INF, _INF
 
 
-@helper
+@exact_helper
 def _slopes(x: float, l1: float, lower: float, upper: float) -> tuple[float, float]:
     least = -_INF if x <= lower else l1 if x > 0 else -l1
     return least, _INF if x >= upper else -l1 if x < 0 else l1
 
 
-@kernel(f"void({_READ * 6}float64[::1], float64[::1])")
+@kernel(f"void({_READ * 6}float64[::1], float64[::1])", exact=True)
 def chain_duals(
     x: Floats,
     gradient: Floats,

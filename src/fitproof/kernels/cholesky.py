@@ -3,14 +3,14 @@
 import math
 
 from fitproof.arrays import Floats, Indices
-from fitproof.kernels.compile import helper
-from fitproof.kernels.vectors import add_scaled, dot
+from fitproof.kernels.compile import exact_helper
+from fitproof.kernels.vectors import add_scaled, ordered_dot
 
 # A dependent column gets this pivot. The next step then follows the null direction to a bound.
 _LEAST_PIVOT = 1e-13
 
 
-@helper
+@exact_helper
 def solve_forward(R: Floats, count: int, z: Floats) -> None:
     """Overwrite z with R⁻ᵀz."""
     for i in range(count):
@@ -18,38 +18,38 @@ def solve_forward(R: Floats, count: int, z: Floats) -> None:
         add_scaled(z[i + 1 : count], -z[i], R[i, i + 1 : count])
 
 
-@helper
+@exact_helper
 def solve_backward(R: Floats, count: int, z: Floats, out: Floats) -> None:
     """Write R⁻¹z to out."""
     for i in range(count - 1, -1, -1):
-        out[i] = (z[i] - dot(R[i, i + 1 : count], out[i + 1 : count])) / R[i, i]
+        out[i] = (z[i] - ordered_dot(R[i, i + 1 : count], out[i + 1 : count])) / R[i, i]
 
 
-@helper
+@exact_helper
 def append(R: Floats, count: int, column: Floats, diagonal: float) -> bool:
     """Border RᵀR with a column, which is overwritten. Gives whether it is independent."""
     solve_forward(R, count, column)
     for i in range(count):
         R[i, count] = column[i]
-    pivot = diagonal - dot(column[:count], column[:count])
+    pivot = diagonal - ordered_dot(column[:count], column[:count])
     R[count, count] = math.sqrt(max(pivot, _LEAST_PIVOT * diagonal))
     return pivot > 10 * _LEAST_PIVOT * diagonal
 
 
-@helper
+@exact_helper
 def _rotate(upper: Floats, lower: Floats, cosine: float, sine: float) -> None:
     for i in range(len(upper)):
         a, b = upper[i], lower[i]
         upper[i], lower[i] = cosine * a + sine * b, cosine * b - sine * a
 
 
-@helper
+@exact_helper
 def _shift_left(row: Floats) -> None:
     for i in range(len(row) - 1):
         row[i] = row[i + 1]
 
 
-@helper
+@exact_helper
 def remove(R: Floats, members: Indices, count: int, position: int, z: Floats) -> None:
     """Take a column out of RᵀR, and keep z = R⁻ᵀr true for the entries of r that remain."""
     last = count - 1

@@ -4,7 +4,7 @@ from fitproof.arrays import Floats, Indices
 from fitproof.kernels.compile import kernel
 
 
-@kernel("void(i8[::1], i8[::1], f8[::1], f8[::1], f8[::1], f8[::1])")
+@kernel("void(i8[::1], i8[::1], f8[::1], f8[::1], f8[::1], f8[::1])", exact=True)
 def weight_below(
     rank: Indices, moment: Indices, weights: Floats, tree: Floats, level: Floats, out: Floats
 ) -> None:

@@ -6,8 +6,8 @@ move together by exact Newton steps, through a Cholesky factor that is updated a
 
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.kernels import cholesky
-from fitproof.kernels.compile import helper, kernel
-from fitproof.kernels.vectors import add_scaled, coordinate_minimum, dot
+from fitproof.kernels.compile import exact_helper, kernel
+from fitproof.kernels.vectors import add_scaled, coordinate_minimum, ordered_dot
 
 # About a tenth of a second of multiplications, after which the caller gets control back.
 _BUDGET = 1e9
@@ -15,17 +15,17 @@ _BUDGET = 1e9
 _VECTOR, _MATRIX = "f8[::1], ", "f8[:, ::1], "
 
 
-@helper
+@exact_helper
 def _is_interior(x: float, l1: float, lower: float, upper: float) -> bool:
     return lower < x < upper and (x != 0 or l1 == 0)
 
 
-@helper
+@exact_helper
 def _penalty_slope(x: float, l1: float, l2: float) -> float:
     return l2 * x + (l1 if x > 0 else -l1)
 
 
-@helper
+@exact_helper
 def _next_kink(x: float, step: float, l1: float, lower: float, upper: float) -> float:
     """Where x first meets zero or a bound, going the way of `step`."""
     if step > 0:
@@ -33,7 +33,7 @@ def _next_kink(x: float, step: float, l1: float, lower: float, upper: float) -> 
     return 0.0 if l1 > 0 and lower < 0 < x else lower
 
 
-@helper
+@exact_helper
 def _move_members(
     R: Floats,
     members: Indices,
@@ -71,7 +71,9 @@ def _move_members(
     return count
 
 
-@kernel(f"i8({_MATRIX * 2}i8[::1], i8, b1[::1], {_VECTOR * 2}{_MATRIX}{_VECTOR}{_MATRIX})")
+@kernel(
+    f"i8({_MATRIX * 2}i8[::1], i8, b1[::1], {_VECTOR * 2}{_MATRIX}{_VECTOR}{_MATRIX})", exact=True
+)
 def descend(
     H: Floats,
     R: Floats,
@@ -135,6 +137,6 @@ def descend(
             if inside[j]:
                 gradient[j] = -_penalty_slope(x[j], l1[j], l2[j])
             else:
-                gradient[j] += dot(change, H[j, :size])
+                gradient[j] += ordered_dot(change, H[j, :size])
         work, first = work + size * size + 1e4, False
     return count

@@ -10,8 +10,8 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.kernels.cholesky import append, remove, solve_backward, solve_forward
-from fitproof.kernels.compile import helper, kernel
-from fitproof.kernels.vectors import add_scaled, coordinate_minimum, dot
+from fitproof.kernels.compile import exact_helper, kernel
+from fitproof.kernels.vectors import add_scaled, coordinate_minimum, ordered_dot
 
 # A few times the rounding of the sums that a slope is made of.
 _ROUNDING = 1e-15
@@ -21,7 +21,7 @@ _MOST_ROUNDS = 200
 _FEWEST_PASSES = 6
 
 
-@helper
+@exact_helper
 def _largest(values: Floats) -> float:
     """Or zero. Positive doubles are ordered as their bits are, and integers' maxima vectorise."""
     bits = values.view(np.int64)
@@ -31,7 +31,7 @@ def _largest(values: Floats) -> float:
     return np.int64(most).view(np.float64)
 
 
-@helper
+@exact_helper
 def _multiply(W: Floats, b: Floats, fitted: Floats) -> None:
     for i in range(len(b)):
         fitted[i] = 0.0
@@ -40,7 +40,7 @@ def _multiply(W: Floats, b: Floats, fitted: Floats) -> None:
             add_scaled(fitted, b[i], W[i])
 
 
-@helper
+@exact_helper
 def _descend(
     W: Floats, s: Floats, penalty: Floats, j: int, b: Floats, fitted: Floats, accuracy: float
 ) -> bool:
@@ -60,12 +60,12 @@ def _descend(
                 add_scaled(fitted, new - b[i], W[i])
                 longest = max(longest, abs(new - b[i]))
                 b[i] = new
-        if longest <= accuracy * (1 - dot(b, fitted)):
+        if longest <= accuracy * (1 - ordered_dot(b, fitted)):
             return True
     return False
 
 
-@helper
+@exact_helper
 def _enter(W: Floats, i: int, R: Floats, members: Indices, count: int, column: Floats) -> None:
     for k in range(count):
         column[k] = W[i, members[k]]
@@ -73,7 +73,7 @@ def _enter(W: Floats, i: int, R: Floats, members: Indices, count: int, column: F
     members[count] = i
 
 
-@helper
+@exact_helper
 def _settle(
     s: Floats, penalty: Floats, b: Floats, R: Floats, members: Indices, count: int, work: Floats
 ) -> int:
@@ -98,7 +98,7 @@ def _settle(
         count -= 1
 
 
-@helper
+@exact_helper
 def _pivot(
     W: Floats, s: Floats, penalty: Floats, j: int, b: Floats, R: Floats, members: Indices,
     work: Floats,
@@ -133,7 +133,8 @@ def _pivot(
 
 @kernel(
     "f8(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[::1], intp, intp, f8,"
-    " f8[:, ::1], intp[::1], f8[:, ::1])"
+    " f8[:, ::1], intp[::1], f8[:, ::1])",
+    exact=True,
 )
 def update_columns(
     S: Floats, penalty: Floats, W: Floats, B: Floats, roots: Floats, first: int, last: int,
@@ -149,7 +150,7 @@ def update_columns(
         b, row = B[j], W[j]
         if not _descend(W, S[j], penalty[j], j, b, fitted, accuracy):
             _pivot(W, S[j], penalty[j], j, b, R, members, work)
-        unexplained = 1 - dot(b, fitted)
+        unexplained = 1 - ordered_dot(b, fitted)
         if not unexplained > 0:  # Rounding: this column would cost W its definiteness.
             change = math.inf
             continue

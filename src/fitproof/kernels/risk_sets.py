@@ -8,7 +8,7 @@ from fitproof.kernels.compile import kernel
 _VECTOR = "f8[::1], "
 
 
-@kernel(f"void({_VECTOR}b1[::1], {_VECTOR * 4})")
+@kernel(f"void({_VECTOR}b1[::1], {_VECTOR * 4})", exact=True)
 def accumulate(
     logs: Floats, first: Mask, top: Floats, total: Floats, share: Floats, keep: Floats
 ) -> None:
@@ -28,7 +28,7 @@ def accumulate(
         running = total[i]
 
 
-@kernel(f"void({_VECTOR * 3})")
+@kernel(f"void({_VECTOR * 3})", exact=True)
 def sum_backwards(values: Floats, keep: Floats, out: Floats) -> None:
     """out[i] = values[i] + keep[i + 1]·out[i + 1]."""
     carried = 0.0
@@ -37,7 +37,7 @@ def sum_backwards(values: Floats, keep: Floats, out: Floats) -> None:
         carried = keep[i] * out[i]
 
 
-@kernel(f"void(f8[:, ::1], {_VECTOR * 4})")
+@kernel(f"void(f8[:, ::1], {_VECTOR * 4})", exact=True)
 def deviations(rows: Floats, share: Floats, keep: Floats, scale: Floats, mean: Floats) -> None:
     """Replace each row by scale·(row - the running mean before it), and carry that mean on."""
     for i in range(len(rows)):

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
-from fitproof.kernels.compile import helper, kernel
-from fitproof.kernels.vectors import dot
+from fitproof.kernels.compile import exact_helper, kernel
+from fitproof.kernels.vectors import add_scaled, ordered_dot
 
 Integers = NDArray[np.int64]
 
@@ -21,7 +21,14 @@ KEPT, SIZE, FREE, TRIED, OPEN = range(5)
 _BETTER = 1 - 1e-13
 
 
-@helper
+@exact_helper
+def _cost(rows: Floats, j: int) -> float:
+    """The rise in RSS from leaving out this column alone."""
+    along = ordered_dot(rows[j], rows[-1])
+    return along * along
+
+
+@exact_helper
 def _leave_out(rows: Floats, going: int, staying: int) -> float:
     """Modified Gram-Schmidt, which keeps rows of unit length. Gives the rise in RSS."""
     p, rise = rows.shape[1], 0.0
@@ -29,20 +36,18 @@ def _leave_out(rows: Floats, going: int, staying: int) -> float:
         if not going >> j & 1:
             continue
         going ^= 1 << j
-        rise += dot(rows[j], rows[p]) ** 2
+        rise += _cost(rows, j)
         for k in range(p + 1):
             if k == p or (going | staying) >> k & 1:
-                along = dot(rows[j], rows[k])
-                for i in range(p):
-                    rows[k, i] -= along * rows[j, i]
+                add_scaled(rows[k], -ordered_dot(rows[j], rows[k]), rows[j])
                 if k < p:
-                    scale = 1 / np.sqrt(dot(rows[k], rows[k]))
+                    scale = 1 / np.sqrt(ordered_dot(rows[k], rows[k]))
                     for i in range(p):
                         rows[k, i] *= scale
     return rise
 
 
-@helper
+@exact_helper
 def _push(values: Floats, count: int, value: float) -> None:
     """Keep the first `count` values in rising order."""
     while count and values[count - 1] > value:
@@ -51,7 +56,7 @@ def _push(values: Floats, count: int, value: float) -> None:
     values[count] = value
 
 
-@helper
+@exact_helper
 def _insert(values: Floats, labels: Integers, count: int, value: float, label: int) -> None:
     """As `_push`, for values that carry labels."""
     while count and values[count - 1] > value:
@@ -60,7 +65,7 @@ def _insert(values: Floats, labels: Integers, count: int, value: float, label: i
     values[count], labels[count] = value, label
 
 
-@helper
+@exact_helper
 def _open_sizes(
     rows: Floats, free: int, sizes: int, rss: float, best: Floats, room: Floats, labels: Integers
 ) -> int:
@@ -71,7 +76,7 @@ def _open_sizes(
     p, count, costs = rows.shape[1], 0, room[-1]
     for j in range(p):
         if free >> j & 1:
-            _insert(costs, labels, count, dot(rows[j], rows[p]) ** 2, j)
+            _insert(costs, labels, count, _cost(rows, j), j)
             count += 1
     still_open, total, measured = 0, 0.0, False
     for k in range(1, count + 1):
@@ -89,7 +94,7 @@ def _open_sizes(
     return still_open
 
 
-@helper
+@exact_helper
 def _measure_overlaps(rows: Floats, chosen: Integers, overlaps: Floats) -> None:
     """Set overlaps[a, k] to the sum of the k largest u[a]·u[b]·C[a, b] over the other columns b.
 
@@ -97,9 +102,9 @@ def _measure_overlaps(rows: Floats, chosen: Integers, overlaps: Floats) -> None:
     """
     count, u = len(chosen), overlaps[-2]
     for a in range(count):
-        u[a] = dot(rows[chosen[a]], rows[-1])
+        u[a] = ordered_dot(rows[chosen[a]], rows[-1])
         for b in range(a):
-            overlap = u[a] * u[b] * dot(rows[chosen[a]], rows[chosen[b]])
+            overlap = u[a] * u[b] * ordered_dot(rows[chosen[a]], rows[chosen[b]])
             _push(overlaps[a, 1:], b, -overlap)
             _push(overlaps[b, 1:], a - 1, -overlap)
     for a in range(count):
@@ -108,7 +113,7 @@ def _measure_overlaps(rows: Floats, chosen: Integers, overlaps: Floats) -> None:
             overlaps[a, k] = overlaps[a, k - 1] - overlaps[a, k]
 
 
-@helper
+@exact_helper
 def _least_rise(costs: Floats, overlaps: Floats, k: int) -> float:
     """A lower bound on the rise from any k columns: uᵀC⁻¹u ≥ 2t·uᵀu - t²·uᵀCu for every t."""
     alone, together, shares = 0.0, 0.0, overlaps[-2]
@@ -124,18 +129,19 @@ def _least_rise(costs: Floats, overlaps: Floats, k: int) -> float:
     return rise
 
 
-@helper
+@exact_helper
 def _dearest_column(rows: Floats, columns: int) -> float:
     p, dearest = rows.shape[1], 0.0
     for j in range(p):
         if columns >> j & 1:
-            dearest = max(dearest, dot(rows[j], rows[p]) ** 2)
+            dearest = max(dearest, _cost(rows, j))
     return dearest
 
 
 @kernel(
     "i8(f8[:, :, ::1], f8[::1], i8[:, ::1], i8[:, ::1], i8[::1], i8[::1], f8[::1], i8[::1], "
-    "f8[:, ::1], i8[::1], i8, i8)"
+    "f8[:, ::1], i8[::1], i8, i8)",
+    exact=True,
 )
 def explore(
     rows: Floats,

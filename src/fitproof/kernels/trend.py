@@ -5,19 +5,19 @@ Cholesky factor loses a stretch's length to the power of twice the order; this l
 """
 
 from fitproof.arrays import Floats
-from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.compile import exact_helper, kernel
 
 _READ = "Array(float64, 1, 'C', readonly=True), "
 _ROWS = "float64[:, ::1], "
 
 
-@helper
+@exact_helper
 def _step_back(q: Floats) -> None:
     for a in range(len(q) - 1, 0, -1):
         q[a] += q[a - 1]
 
 
-@kernel(f"void({_READ * 2}{_ROWS}float64[:, ::1])")
+@kernel(f"void({_READ * 2}{_ROWS}float64[:, ::1])", exact=True)
 def factor(bend: Floats, stiffness: Floats, P: Floats, gains: Floats) -> None:
     """Leave in P, zero at first, the cost's Hessian in the first state.
 
@@ -42,7 +42,7 @@ def factor(bend: Floats, stiffness: Floats, P: Floats, gains: Floats) -> None:
         P[0, 0] += bend[i]
 
 
-@kernel(f"void({_READ * 3}{_ROWS}float64[::1], float64[::1])")
+@kernel(f"void({_READ * 3}{_ROWS}float64[::1], float64[::1])", exact=True)
 def sweep_back(
     gradient: Floats, stiffness: Floats, shifted: Floats, gains: Floats, q: Floats, slopes: Floats
 ) -> None:
@@ -59,7 +59,9 @@ def sweep_back(
         q[0] += gradient[i]
 
 
-@kernel(f"void({_READ * 2}{_ROWS}float64[::1], float64[::1], float64[::1], float64[::1])")
+@kernel(
+    f"void({_READ * 2}{_ROWS}float64[::1], float64[::1], float64[::1], float64[::1])", exact=True
+)
 def sweep_forward(
     stiffness: Floats,
     shifted: Floats,

@@ -1,7 +1,15 @@
 """Loops that the kernels share. Each runs over a slice from zero, which lets it vectorise."""
 
+from importlib import import_module
+from operator import add
+
+import numpy as np
+
 from fitproof.arrays import Floats
-from fitproof.kernels.compile import helper
+from fitproof.kernels.compile import exact_helper, helper, twin_of
+
+# Sixteen sums at once keep a processor's adders busy. Shorter vectors take what is left.
+_STAGES = (16, 4, 1)
 
 
 @helper
@@ -12,13 +20,32 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@helper
-def add_scaled(target: Floats, factor: float, values: Floats) -> None:
+@twin_of(lambda: import_module("fitproof.kernels.lanes").dot_in(_STAGES))
+def ordered_dot(a: Floats, b: Floats) -> float:
+    """As `dot`, for exact kernels: each lane of a vector has a sum, and halves are then added."""
+    terms, total, start = (a * b[: len(a)]).tolist(), 0.0, 0
+    for lanes in _STAGES:
+        if start + lanes <= len(terms):
+            sums = terms[start : start + lanes]
+            while (start := start + lanes) + lanes <= len(terms):
+                sums = list(map(add, sums, terms[start : start + lanes]))
+            while half := len(sums) // 2:
+                sums = list(map(add, sums[:half], sums[half:]))
+            total += sums[0]
+    return np.float64(total)
+
+
+def _add_scaled(target: Floats, factor: float, values: Floats) -> None:
     for i in range(len(target)):
         target[i] += factor * values[i]
 
 
-@helper
+@twin_of(lambda: _add_scaled)
+def add_scaled(target: Floats, factor: float, values: Floats) -> None:
+    target += factor * values[: len(target)]
+
+
+@exact_helper
 def coordinate_minimum(
     x: float, slope: float, bend: float, l1: float, l2: float, lower: float, upper: float
 ) -> float:

@@ -13,6 +13,7 @@ from fitproof.arrays import EPS, Floats
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.judge import judge
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
+from fitproof.kernels.compile import count_solve
 from fitproof.program.layout import Layout
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
@@ -48,6 +49,7 @@ class Driver:
         explains: bool = True,
         history: History | None = None,
     ) -> None:
+        count_solve()
         self._explains, self._history = explains, history
         self._watch: Callable[[Point], None] | None = None
         self._form, self._settings, self._progress = form, settings.suited_to(form), progress

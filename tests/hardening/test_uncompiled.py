@@ -1,0 +1,74 @@
+"""Exact kernels run as Python for small problems, and give the bits that machine code gives."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fitproof as fp
+from fitproof.kernels import compile
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(60, 41)) + RANDOM.normal(size=(60, 1))
+Y = X[:, :5].sum(1) + RANDOM.normal(size=60)
+TABLE = {f"x{k}": X[:, k] for k in range(7)} | {"y": np.exp(Y / 4), "event": X[:, 9] < 1}
+FITS = {
+    "lasso": lambda: fp.path(fp.SquaredError(X, Y), fp.L1(), [50, 5, 0.1, 9]).x,
+    "cox": lambda: fp.regress("y ~ .", TABLE, fp.families.Cox("event")).concordance,
+    "subset": lambda: fp.regress("y ~ .", TABLE, select="best").coef,
+    "network": lambda: fp.graphical_lasso(X[:, :18], 0.05).precision,
+    "steps": lambda: fp.minimize(fp.SquaredError(None, Y) + fp.TV()).x,
+    "trend": lambda: fp.minimize(fp.SquaredError(None, Y) + fp.L1(transform=fp.Difference(2))).x,
+}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_python_and_machine_code_give_the_same_bits(name, monkeypatch):
+    compared = []
+
+    def both_ways(call):
+        def run(*arguments):
+            copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
+            with np.errstate(all="ignore"):
+                expected = call.__wrapped__(*copies)
+            compared.append(found := call(*arguments))
+            np.testing.assert_equal([found, *arguments], [expected, *copies])
+            return found
+
+        return run
+
+    monkeypatch.setattr(compile._usage, "seconds", np.inf)
+    FITS[name]()
+    for path, module in list(sys.modules.items()):
+        for key, value in vars(module).items() if path.startswith("fitproof.kernels.") else ():
+            if getattr(value, "__qualname__", "") == f"{key}_{compile._digest()}":
+                monkeypatch.setattr(module, key, both_ways(value))
+    FITS[name]()
+    assert compared
+
+
+def test_a_call_that_runs_over_is_undone(monkeypatch):
+    @compile.exact_helper
+    def wait():
+        pass
+
+    def endless(values):
+        values[0] = 1
+        while True:
+            wait()
+
+    monkeypatch.setattr(compile, "_usage", compile._Usage(0, compile._BEFORE_COMPILING - 0.01))
+    monkeypatch.setattr(compile, "_is_cached", lambda _: False)
+    assert compile._as_python(endless, (values := np.zeros(2),)) is None
+    assert not values.any()
+
+
+def test_a_first_small_lasso_does_not_load_numba(tmp_path):
+    script = """import sys, fitproof as fp
+found = fp.minimize(fp.SquaredError([[1, 2], [3, 1], [0, 1.0]], [1, 2, 3]) + fp.L1())
+print(found.status, "fitproof.kernels.gram_descent" in sys.modules, "numba" in sys.modules)"""
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
+    assert printed == "optimal True False\n"
