@@ -1,76 +1,127 @@
-"""One side of alternating least squares on sparse ratings."""
+"""One side of alternating least squares on sparse ratings.
+
+A prediction is the product of a user's row and an item's. Ratings are in CSR form, and are taken
+four at a time, so that the row that they share is read once.
+"""
 
 from typing import Any
 
 from fitproof.arrays import Floats
 from fitproof.kernels.compile import helper, kernel
-from fitproof.kernels.vectors import add_scaled, dot
 
-# The other side moves next, so an exact solve would be wasted.
-_STEPS = 2
-SCRATCH_ROWS = 5
+SCRATCH_ROWS = 4
+Four = tuple[Any, Any, Any, Any]
 
 
 @helper
-def _conjugate_gradients(partners: Any, features: Floats, ridge: Floats, scratch: Floats) -> float:
-    """Write a step to the scratch's last row, and give by how much it lowers the objective."""
-    pull, diagonal, direction, bent, step = (
-        scratch[0],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-        scratch[4],
+def _four(features: Floats, partners: Any, j: int) -> Four:
+    """Past the end, the last of the features is the one of zeros."""
+    count, none = len(partners), len(features) - 1
+    return (
+        features[partners[j]],
+        features[partners[j + 1] if j + 1 < count else none],
+        features[partners[j + 2] if j + 2 < count else none],
+        features[partners[j + 3] if j + 3 < count else none],
     )
-    for k in range(len(step)):
-        step[k] = direction[k] = 0.0
-    fall, previous = 0.0, 1.0
-    for _ in range(_STEPS):
-        size = 0.0
-        for k in range(len(step)):
-            size += pull[k] * pull[k] / diagonal[k]
-        for k in range(len(step)):
-            direction[k] = pull[k] / diagonal[k] + size / previous * direction[k]
-            bent[k] = ridge[k] * direction[k]
-        for j in range(len(partners)):
-            feature = features[partners[j]]
-            add_scaled(bent, dot(feature, direction), feature)
-        bend = dot(bent, direction)
-        if not (bend > 0 and size > 0):
-            break
-        add_scaled(step, size / bend, direction)
-        add_scaled(pull, -size / bend, bent)
-        fall, previous = fall + 0.5 * size * size / bend, size
-    return fall
 
 
-@kernel("f8(i4[::1], i4[::1], f8[::1], f8[:, ::1], f8[::1], f8[::1], f8, f8[:, ::1], f8[:, ::1])")
+@helper
+def _dots(four: Four, x: Floats) -> Four:
+    a, b, c, d = four
+    p = q = r = s = 0.0
+    for k in range(len(x)):
+        p += a[k] * x[k]
+        q += b[k] * x[k]
+        r += c[k] * x[k]
+        s += d[k] * x[k]
+    return p, q, r, s
+
+
+@helper
+def _pull(
+    partners: Any, values: Floats, features: Floats, x: Floats, pull: Floats, diagonal: Floats
+) -> None:
+    last = len(partners) - 1
+    for j in range(0, len(partners), 4):
+        a, b, c, d = four = _four(features, partners, j)
+        p, q, r, s = _dots(four, x)
+        p, q = values[j] - p, values[min(j + 1, last)] - q
+        r, s = values[min(j + 2, last)] - r, values[min(j + 3, last)] - s
+        for k in range(len(x)):
+            e, f, g, h = a[k], b[k], c[k], d[k]
+            pull[k] += p * e + q * f + r * g + s * h
+            diagonal[k] += e * e + f * f + g * g + h * h
+
+
+@helper
+def _bend(partners: Any, features: Floats, ridge: Floats, direction: Floats, bent: Floats) -> float:
+    """The curvature along a direction. Unless `bent` is empty, it gets the Hessian's product."""
+    total = 0.0
+    for k in range(len(direction)):
+        total += ridge[k] * direction[k] * direction[k]
+    for k in range(len(bent)):
+        bent[k] = ridge[k] * direction[k]
+    for j in range(0, len(partners), 4):
+        a, b, c, d = four = _four(features, partners, j)
+        p, q, r, s = _dots(four, direction)
+        total += p * p + q * q + r * r + s * s
+        for k in range(len(bent)):
+            bent[k] += p * a[k] + q * b[k] + r * c[k] + s * d[k]
+    return total
+
+
+@kernel("f8(i4[::1], i4[::1], f8[::1], f8[:, ::1], f8[::1], f8, f8[:, ::1], f8[:, ::1])")
 def improve_rows(
     starts: Any,
     partners: Any,
     values: Floats,
     features: Floats,
-    offsets: Floats,
     ridge: Floats,
     stride: float,
     rows: Floats,
     scratch: Floats,
 ) -> float:
-    """Move each row x towards the least ½ Σ (value - offset - feature·x)² + ½ Σ ridge·x².
+    """Move each row x towards the least ½ Σ (value - feature·x)² + ½ Σ ridge·x².
 
-    The ratings are in CSR form. Any `stride` below 2 descends. Gives the fall at a stride of 1.
+    An entry with no ridge is held. The other side moves next, so two steps of conjugate gradients
+    will do. Any `stride` below 2 descends. Gives the fall at a stride of 1.
     """
-    pull, diagonal, fall = scratch[0], scratch[1], 0.0
+    pull, inverse, direction, bent, fall = scratch[0], scratch[1], scratch[2], scratch[3], 0.0
     for row in range(len(rows)):
-        x, first, last = rows[row], starts[row], starts[row + 1]
+        x, own = rows[row], partners[starts[row] : starts[row + 1]]
         for k in range(len(x)):
-            pull[k], diagonal[k] = -ridge[k] * x[k], ridge[k]
-        for j in range(first, last):
-            feature = features[partners[j]]
-            residual = values[j] - offsets[partners[j]] - dot(feature, x)
-            for k in range(len(x)):
-                pull[k] += residual * feature[k]
-                diagonal[k] += feature[k] * feature[k]
-        fall += _conjugate_gradients(partners[first:last], features, ridge, scratch)
-        # A row with one unknown, or with no ratings, is solved outright.
-        add_scaled(x, stride if len(x) > 1 and last > first else 1.0, scratch[4])
+            pull[k], inverse[k] = -ridge[k] * x[k], ridge[k]
+        _pull(own, values[starts[row] : starts[row + 1]], features, x, pull, inverse)
+        size = 0.0
+        for k in range(len(x)):
+            inverse[k] = 1 / inverse[k] if ridge[k] > 0 else 0.0
+            direction[k] = pull[k] * inverse[k]
+            size += pull[k] * direction[k]
+        bend = _bend(own, features, ridge, direction, bent)
+        if not (bend > 0 and size > 0):
+            continue
+        # A row with no ratings is solved outright.
+        length, share, left = size / bend, stride if len(own) else 1.0, 0.0
+        for k in range(len(x)):
+            x[k] += share * length * direction[k]
+            pull[k] -= length * bent[k]
+            left += pull[k] * pull[k] * inverse[k]
+        for k in range(len(x)):
+            direction[k] = pull[k] * inverse[k] + left / size * direction[k]
+        bend = _bend(own, features, ridge, direction, bent[:0])
+        second = left / bend if bend > 0 else 0.0
+        for k in range(len(x)):
+            x[k] += share * second * direction[k]
+        fall += 0.5 * (length * size + second * left)
     return fall
+
+
+@kernel("void(i4[::1], i4[::1], f8[:, ::1], f8[:, ::1], f8[::1])")
+def predict_rows(starts: Any, partners: Any, features: Floats, rows: Floats, out: Floats) -> None:
+    """Write feature·x for each rating."""
+    for row in range(len(rows)):
+        own, found = partners[starts[row] : starts[row + 1]], out[starts[row] : starts[row + 1]]
+        for j in range(0, len(own), 4):
+            dots = _dots(_four(features, own, j), rows[row])
+            for i in range(min(4, len(own) - j)):
+                found[j + i] = dots[i]

@@ -6,22 +6,23 @@ Between sweeps the factors are changed as a whole, in ways that single rows woul
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from fitproof.arrays import Floats, Mask
 from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
-from fitproof.threads import split, sum_threads
+from fitproof.threads import map_threads
 
 # Between two resizings, each of which reads all the ratings several times.
 _SWEEPS = 4
 # Over-relaxation. Any stride below 2 still lowers the objective.
 _STRIDE = 1.5
 # Tiny factors that stand ready to grow. More find the rank in fewer rounds, but slow each sweep.
-_SPARES = 6
+_SPARES = 10
 # Ratings times factors: enough to outweigh a thread's start, and short enough for Ctrl-C.
-_WORK_PER_CALL = 2**21
+_WORK_PER_CALL = 2**19
 # As shares of the penalty: a spare factor's singular value, and one that is lost in rounding.
 _SPARE, _LOST = 1e-8, 1e-13
 
@@ -46,116 +47,163 @@ class Alternation:
 
     def rounds(self, model: Factorisation, penalties: Penalties) -> Iterator[Round]:
         """Ever better models, without end."""
-        penalty, alive = penalties.nuclear, np.ones(model.rank, dtype=bool)
-        wanted = model.rank + _SPARES
+        penalty, wanted = penalties.nuclear, model.rank + _SPARES
+        alive, miss = np.ones(model.rank, dtype=bool), self.residuals(model).mean()
         while True:
             if math.isfinite(penalty):
                 model = _with_spares(
                     model, alive, min(wanted, self.most_rank), penalty, self.random
                 )
             # Biases under a heavy ridge would take thousands of sweeps to carry this shift.
-            shift = model.residuals(self.observed).mean()
-            model = replace(model, intercept=model.intercept + shift)
-            for _ in range(_SWEEPS):
-                model, fall = self._sweep(model, penalties)
-            alive = np.ones(model.rank, dtype=bool)
+            model, fall = self._swept(replace(model, intercept=model.intercept + miss), penalties)
+            model = _balanced(model, penalties)
+            alive, residuals = np.ones(model.rank, dtype=bool), self.residuals(model)
             if model.rank:
-                model, alive = _resized(model, self.observed, penalty)
-            count = int(alive.sum())
+                model, alive = self._resized(model, residuals, penalty)
+            count, miss = int(alive.sum()), residuals.mean()
             yield Round(_only(model, alive), fall, 0 < count == wanted < self.most_rank)
             wanted = count + max(_SPARES, count // (2 if alive.all() else 8))
 
-    def _sweep(self, model: Factorisation, penalties: Penalties) -> tuple[Factorisation, float]:
-        U, V, b = model.user_factors, model.item_factors, model.item_bias
-        ridge = np.full(model.rank + 1, penalties.nuclear)
-        ridge[0] = penalties.user
-        a, U, first = _improved(self.by_user, model.user_bias, U, model.intercept + b, V, ridge)
-        ridge[0] = penalties.item
-        b, V, second = _improved(self.by_item, b, V, model.intercept + a, U, ridge)
-        model = replace(model, user_bias=a, item_bias=b, user_factors=U, item_factors=V)
-        return _balanced(_centred(model, penalties), penalties.nuclear), first + second
+    def residuals(self, model: Factorisation) -> Floats:
+        return self.observed.values - self._predicted(model)
+
+    def _predicted(self, model: Factorisation) -> Floats:
+        from fitproof.kernels.ratings import predict_rows
+
+        (users, items), ratings = _tables(model), self.by_user
+        out = np.empty(ratings.nnz)
+
+        def predict(part: slice) -> None:
+            starts = ratings.indptr[part.start : part.stop + 1]
+            predict_rows(starts, ratings.indices, items, users[part], out)
+
+        map_threads(predict, _parts(ratings, model.rank // 8))
+        return out + model.intercept
+
+    def _swept(self, model: Factorisation, penalties: Penalties) -> tuple[Factorisation, float]:
+        """A better model, and the last sweep's fall in the objective."""
+        (users, items), end = _tables(model), 2 + model.rank
+        ridges = np.zeros((2, users.shape[1]))
+        ridges[0, 0], ridges[1, 1] = penalties.user, penalties.item
+        ridges[:, 2:end] = penalties.nuclear
+        stride = _STRIDE if model.rank else 1.0  # A bias alone is solved outright.
+        for _ in range(_SWEEPS):
+            fall = _improve(self.by_user, model.intercept, users, items, ridges[0], stride)
+            fall += _improve(self.by_item, model.intercept, items, users, ridges[1], stride)
+        parts = users[:-1, 0], items[:-1, 1], users[:-1, 2:end], items[:-1, 2:end]
+        return Factorisation(model.intercept, *parts), fall
+
+    def _resized(
+        self, model: Factorisation, residuals: Floats, penalty: float
+    ) -> tuple[Factorisation, Mask]:
+        """A Newton step on balanced factors' singular values; and which of them stay above zero.
+
+        Alternation only multiplies a factor, so near the threshold it is slow to grow or die.
+        Those that die are kept as tiny spares, which turn towards the residual's top directions.
+        The `residuals` follow in place.
+        """
+        observed, U, V = self.observed, model.user_factors, model.item_factors
+        sizes = np.einsum("ij,ij->j", U, U)
+        slope = np.einsum("ij,ij->j", U, observed.matrix(residuals) @ V) - penalty * sizes
+        bend = np.einsum("ij,ij->j", U**2, observed.matrix(np.ones(len(observed))) @ V**2)
+        least = _SPARE * np.minimum(penalty, sizes.max()) / sizes - 1
+        growth = np.fmax(slope / np.maximum(bend, (_LOST * sizes) ** 2), least)
+        # The factors overlap on the rated pairs, so the steps together may be too long.
+        change = replace(
+            Factorisation.zero(*observed.shape), user_factors=U * growth, item_factors=V
+        )
+        moves = self._predicted(change)
+        gain, cost = slope @ growth, moves @ moves
+        share = gain / cost if 0 < 1.5 * gain < cost else 1.0
+        residuals -= share * moves
+        scales = np.sqrt(1 + share * growth)
+        return replace(model, user_factors=U * scales, item_factors=V * scales), growth > least
 
 
-def _improved(
-    ratings: csr_array, bias: Floats, own: Floats, offsets: Floats, other: Floats, ridge: Floats
-) -> tuple[Floats, Floats, float]:
-    """Better biases and factors for the rows of `ratings`, and the fall in the objective."""
+def _tables(model: Factorisation) -> tuple[Floats, Floats]:
+    """Rows [bias, 1, factors] for the users and [1, bias, factors] for the items.
+
+    Each table ends in a row of zeros, and in columns of zeros that fill whole vector registers.
+    """
+    tables, end = [], 2 + model.rank
+    sides = (model.user_bias, model.user_factors), (model.item_bias, model.item_factors)
+    for side, (bias, factors) in enumerate(sides):
+        table = np.empty((len(bias) + 1, end + -end % 4 if model.rank else end))
+        table[:-1, side], table[:-1, 1 - side], table[:-1, 2:end] = bias, 1, factors
+        table[-1] = table[:, end:] = 0
+        tables.append(table)
+    return tables[0], tables[1]
+
+
+def _parts(ratings: csr_array, width: int) -> list[slice]:
+    """Runs of rows with about as many ratings each. An even number suits the threads."""
+    count = 2 * (ratings.nnz * width // (2 * _WORK_PER_CALL)) or 1
+    cuts = np.searchsorted(ratings.indptr, np.arange(1, count) * ratings.nnz // count)
+    return [slice(*ends) for ends in pairwise([0, *cuts, ratings.shape[0]])]
+
+
+def _improve(
+    ratings: csr_array, intercept: float, own: Floats, other: Floats, ridge: Floats, stride: float
+) -> float:
+    """Write better rows for `ratings`, and give the fall in the objective."""
     from fitproof.kernels.ratings import SCRATCH_ROWS, improve_rows
 
-    rows = np.ascontiguousarray(np.column_stack([bias, own]))
-    features = np.ascontiguousarray(np.column_stack([np.ones(len(other)), other]))
-    fixed = ratings.indices, ratings.data, features, offsets, ridge, _STRIDE
+    fixed = ratings.indices, ratings.data - intercept, other, ridge, stride
 
     def improve(part: slice) -> float:
         starts = ratings.indptr[part.start : part.stop + 1]
-        return improve_rows(starts, *fixed, rows[part], np.empty((SCRATCH_ROWS, len(ridge))))
+        return improve_rows(starts, *fixed, own[part], np.empty((SCRATCH_ROWS, len(ridge))))
 
-    fall = sum_threads(improve, split(len(rows), ratings.nnz * len(ridge) // _WORK_PER_CALL))
-    return rows[:, 0], rows[:, 1:], fall
-
-
-def _centred(model: Factorisation, penalties: Penalties) -> Factorisation:
-    """The same predictions, shared among intercept, biases and factors at the least penalty."""
-    U, V, a, b = model.user_factors, model.item_factors, model.user_bias, model.item_bias
-    if model.rank:
-        U, b = _traded(U, V, b, penalties.nuclear / penalties.item)
-        V, a = _traded(V, U, a, penalties.nuclear / penalties.user)
-    return Factorisation(model.intercept + a.mean() + b.mean(), a - a.mean(), b - b.mean(), U, V)
+    return sum(map_threads(improve, _parts(ratings, len(ridge))))
 
 
-def _traded(own: Floats, other: Floats, bias: Floats, ratio: float) -> tuple[Floats, Floats]:
-    """A shift of one side's factors is undone by the other side's biases.
+class _Side:
+    """One side's biases and factors. The factors are `given` + `shift`, and are read only once."""
 
-    The mean of their change costs nothing, since it passes to the intercept.
+    def __init__(self, bias: Floats, factors: Floats) -> None:
+        self.bias, self.given, self.shift = bias, factors, np.zeros(factors.shape[1])
+        self.mean = np.ones(len(bias)) @ factors / len(bias)
+        self.varying = factors.T @ factors - len(bias) * np.outer(self.mean, self.mean)
+
+    def trade(self, other: "_Side", ratio: float) -> None:
+        """A shift of one side's factors is undone by the other side's biases.
+
+        The mean of their change costs nothing, since it passes to the intercept.
+        """
+        stiffness = ratio * len(self.bias)
+        pull = (other.bias - other.bias.mean()) @ other.given - stiffness * self.mean
+        self.shift = np.linalg.lstsq(other.varying + stiffness * np.eye(len(pull)), pull)[0]
+        other.bias = other.bias - other.given @ self.shift - other.shift @ self.shift
+
+    def root(self) -> Floats:
+        mean = self.mean + self.shift
+        values, vectors = np.linalg.eigh(self.varying + len(self.bias) * np.outer(mean, mean))
+        return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+
+    def turned(self, turn: Floats) -> Floats:
+        factors = self.given @ turn
+        factors += self.shift @ turn
+        return factors
+
+
+def _balanced(model: Factorisation, penalties: Penalties) -> Factorisation:
+    """The same predictions, shared among intercept, biases and factors at the least penalty.
+
+    The factors are orthogonal and of equal length on both sides, largest first. Half of their
+    squares then add up to the nuclear norm.
     """
-    varying = other - other.mean(axis=0)
-    bend = varying.T @ varying + ratio * len(own) * np.eye(own.shape[1])
-    shift = np.linalg.lstsq(bend, bias @ varying - ratio * own.sum(axis=0))[0]
-    return own + shift, bias - other @ shift
-
-
-def _balanced(model: Factorisation, penalty: float) -> Factorisation:
-    """The same product from orthogonal factors of equal length, largest first.
-
-    Half of their squares then add up to the nuclear norm.
-    """
-    if not model.rank:
-        return model
     U, V = model.user_factors, model.item_factors
-    left, right = _root(U.T @ U), _root(V.T @ V)
-    P, sizes, Qt = np.linalg.svd(left.T @ right)
-    kept = sizes > _LOST * max(sizes[0], penalty)
-    roots = np.sqrt(sizes[kept])
-    U, V = U @ (right @ Qt[kept].T / roots), V @ (left @ P[:, kept] / roots)
-    return replace(model, user_factors=U, item_factors=V)
-
-
-def _root(gram: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(gram)
-    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
-
-
-def _resized(
-    model: Factorisation, observed: Observed, penalty: float
-) -> tuple[Factorisation, Mask]:
-    """A Newton step on balanced factors' singular values; and which of them stay above zero.
-
-    Alternation only multiplies a factor, so near the threshold it takes for ever to grow or die.
-    Those that die are kept as tiny spares, which turn towards the residual's top directions.
-    """
-    U, V, residuals = model.user_factors, model.item_factors, model.residuals(observed)
-    sizes = np.einsum("ij,ij->j", U, U)
-    slope = np.einsum("ij,ij->j", U, observed.matrix(residuals) @ V) - penalty * sizes
-    bend = np.einsum("ij,ij->j", U**2, observed.matrix(np.ones(len(observed))) @ V**2)
-    least = _SPARE * np.minimum(penalty, sizes.max()) / sizes - 1
-    growth = np.fmax(slope / np.maximum(bend, (_LOST * sizes) ** 2), least)
-    # The factors overlap on the rated pairs, so the steps together may be too long.
-    change = replace(Factorisation.zero(*observed.shape), user_factors=U * growth, item_factors=V)
-    moves = change.at(observed.users, observed.items)
-    gain, cost = slope @ growth, moves @ moves
-    share = gain / cost if 0 < 1.5 * gain < cost else 1.0
-    scales = np.sqrt(1 + share * growth)
-    return replace(model, user_factors=U * scales, item_factors=V * scales), growth > least
+    users, items = _Side(model.user_bias, U), _Side(model.item_bias, V)
+    if model.rank:
+        users.trade(items, penalties.nuclear / penalties.item)
+        items.trade(users, penalties.nuclear / penalties.user)
+        left, right = users.root(), items.root()
+        P, sizes, Qt = np.linalg.svd(left.T @ right)
+        kept = sizes > _LOST * max(sizes[0], penalties.nuclear)
+        roots = np.sqrt(sizes[kept])
+        U, V = users.turned(right @ Qt[kept].T / roots), items.turned(left @ P[:, kept] / roots)
+    a, b = users.bias, items.bias
+    return Factorisation(model.intercept + a.mean() + b.mean(), a - a.mean(), b - b.mean(), U, V)
 
 
 def _with_spares(
@@ -166,7 +214,8 @@ def _with_spares(
 
     def widened(factors: Floats) -> Floats:
         new = random.standard_normal((len(factors), rank - len(order)))
-        return np.hstack([factors[:, order], new * np.sqrt(_SPARE * penalty / len(factors))])
+        own = factors[:, : len(order)] if kept[:rank].all() else factors.take(order, axis=1)
+        return np.hstack([own, new * np.sqrt(_SPARE * penalty / len(factors))])
 
     return replace(
         model, user_factors=widened(model.user_factors), item_factors=widened(model.item_factors)

@@ -117,7 +117,7 @@ class HeldOut:
         solver, model = Alternation(self.train, self.most_rank), self.baseline.model
         for penalty in ladder:
             penalties = replace(self.ridges, nuclear=penalty / self.growth)
-            objective = objective_of(penalties, model, model.residuals(self.train))
+            objective = objective_of(penalties, model, solver.residuals(model))
             for step in islice(solver.rounds(model, penalties), self.effort.rounds):
                 model = step.model
                 if step.fall <= _SETTLED * objective and not step.is_growing:
