@@ -24,7 +24,7 @@ SMALLEST = 1e-140
 
 def refuse_masked(values: Any, name: str) -> None:
     """Converting a masked array uncovers whatever lies under its mask."""
-    if np.ma.is_masked(values):
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries. Drop or fill them first.")
 
 
@@ -99,8 +99,8 @@ def vector(values: Any, name: str, size: int | None = None, unit: str = "row") -
             f"It needs one for each {unit}."
         )
     result = np.array(array, dtype=np.float64)
-    if len(result) and not -LARGEST <= result.min() <= result.max() <= LARGEST:
-        first = int(np.argmin(np.abs(result) <= LARGEST))
+    if not every(is_fine := np.abs(result) <= LARGEST):
+        first = int(np.argmin(is_fine))
         raise refuse_entry(name, result[first], f"{unit} {first}")
     return result
 
@@ -120,7 +120,7 @@ def number(value: Any, name: str, *, positive: bool = False) -> float:
     """Check a finite number that is not negative."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    valid = isinstance(value, Real) and math.isfinite(value) and float(value) >= 0
+    valid = isinstance(value, float | int | Real) and math.isfinite(value) and float(value) >= 0
     if not valid or (positive and value == 0):
         wanted = "above zero" if positive else "that is not negative"
         raise InputError(f"{name} must be a finite number {wanted}, not {value!r}.")
@@ -129,7 +129,22 @@ def number(value: Any, name: str, *, positive: bool = False) -> float:
 
 def norm(values: Floats) -> float:
     """The Euclidean norm of a vector, without the overhead of `numpy.linalg`."""
-    return math.sqrt(values @ values)
+    return math.sqrt(values.dot(values))
+
+
+def some(values: NDArray[Any]) -> bool:
+    """`values.any()`, in a quarter of the time on a short array."""
+    return bool(np.count_nonzero(values))
+
+
+def every(mask: Mask) -> bool:
+    """`mask.all()`, in a quarter of the time on a short array."""
+    return bool(np.count_nonzero(mask) == mask.size)
+
+
+def are_equal(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    """`numpy.array_equal`, in a third of the time on short arrays."""
+    return a.shape == b.shape and not np.count_nonzero(a != b)
 
 
 def median(values: Floats) -> float:
@@ -142,9 +157,10 @@ def median(values: Floats) -> float:
 def typical(sizes: Floats) -> float:
     """The lower median of the sizes above zero, from a thousand or so; zero if there are none."""
     sample = sizes[:: len(sizes) // 1024 + 1]
-    if np.count_nonzero(sample > 0) < 64:
-        sample = sizes
-    sample = np.sort(sample[sample > 0])
+    sample = sample[sample > 0]
+    if len(sample) < 64 and len(sizes) >= 1024:
+        sample = sizes[sizes > 0]
+    sample.sort()
     return float(sample[(len(sample) - 1) // 2]) if len(sample) else 0.0
 
 
@@ -165,12 +181,12 @@ def shrink_within(values: Floats, least: Floats, most: Floats) -> float:
     """The largest s ≤ 1 with s·values in [least, most], an interval that holds zero."""
     inside = np.minimum(np.maximum(values, least), most)
     outside = inside != values
-    return float((inside[outside] / values[outside]).min(initial=1.0))
+    return float((inside[outside] / values[outside]).min(initial=1.0)) if some(outside) else 1.0
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating[Any]] = np.float64) -> Any:
     """Zeros that start on a cache line."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     buffer = np.zeros(size + 16, dtype)
     skip = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[skip : skip + size].reshape(shape)

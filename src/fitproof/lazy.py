@@ -1,6 +1,7 @@
 """Attributes that are computed, and names that are imported, on first use."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -31,4 +32,29 @@ def on_first_use(package: str, names: Mapping[str, str], name: str) -> Any:
     raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
 
-__all__ = ["lazy", "on_first_use"]
+class _Deferred:
+    def __init__(self, default: tuple[Any, ...]) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        instance.__dict__[self.name] = value
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None and self.default:
+            return self.default[0]
+        if instance is None or self.name not in instance.__dict__:
+            raise AttributeError(self.name)  # Which tells `dataclass` that there is no default.
+        if isinstance(value := instance.__dict__[self.name], partial):
+            value = instance.__dict__[self.name] = value()
+        return value
+
+
+def deferred(*default: Any) -> Any:
+    """A dataclass's field that may be given as a `functools.partial`, to call on first use."""
+    return _Deferred(default)
+
+
+__all__ = ["deferred", "lazy", "on_first_use"]

@@ -23,10 +23,21 @@ class _State:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.limiter: Any = None
+        self.limits: list[tuple[Any, int]] = []
         self.count = 1
         self.is_forked = False
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fitproof")
+
+    def take_over(self) -> None:
+        self.limits = [(each, each.get_num_threads()) for each in _blas().lib_controllers]
+        counts = [count for _, count in self.limits]
+        self.count = max(1, min(counts) if counts else _count_without_blas())
+        for library, _ in self.limits:
+            library.set_num_threads(1)
+
+    def hand_back(self) -> None:
+        for library, count in self.limits:
+            library.set_num_threads(count)
 
 
 _state = _State()
@@ -36,7 +47,7 @@ _local = threading.local()
 def _forget_parent() -> None:
     global _state
     if _state.holders:
-        _state.limiter.restore_original_limits()
+        _state.hand_back()
     _state = _State()
     _state.is_forked = True
 
@@ -60,28 +71,31 @@ def _count_without_blas() -> int:
     return min(int(asked) or cores, cores) if asked.isdecimal() else cores
 
 
-@contextmanager
-def own_threads() -> Iterator[int]:
-    """Take over BLAS's threads, and give their number.
+class own_threads:
+    """Take over BLAS's threads, and give their number. A context manager.
 
     The number is the one that BLAS had, so `threadpoolctl` and `OMP_NUM_THREADS` limit us too.
     NumPy's warnings are off inside: a trial step may overflow, and every result is checked.
     """
-    state = _state
-    with state.lock:
-        if state.holders == 0:
-            limits = [library.num_threads for library in _blas().lib_controllers]
-            state.count = max(1, min(limits) if limits else _count_without_blas())
-            state.limiter = _blas().limit(limits=1)
-        state.holders += 1
-    try:
-        with np.errstate(all="ignore"):
-            yield 1 if getattr(_local, "abandoned", None) else state.count
-    finally:
+
+    __slots__ = ("_quiet", "_state")
+
+    def __enter__(self) -> int:
+        state = self._state = _state
         with state.lock:
+            if state.holders == 0:
+                state.take_over()
+            state.holders += 1
+        self._quiet = np.errstate(all="ignore")
+        self._quiet.__enter__()
+        return 1 if getattr(_local, "abandoned", None) else state.count
+
+    def __exit__(self, *exception: Any) -> None:
+        self._quiet.__exit__(*exception)
+        with (state := self._state).lock:
             state.holders -= 1
             if state.holders == 0:
-                state.limiter.restore_original_limits()
+                state.hand_back()
 
 
 def safe_openmp() -> AbstractContextManager[Any]:

@@ -15,8 +15,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, Mask, norm, shrink_within
+from fitproof.arrays import EPS, Floats, Indices, Mask, norm, shrink_within, some
 from fitproof.certificate.bound import Bound
+from fitproof.certificate.shrinking import by_shrinking, intercept_step, summary_gaps
+from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.sparse import Identity
 from fitproof.program.grouped import Grouped
@@ -28,6 +30,7 @@ from fitproof.program.wild import Ordinary
 
 # A repair on p columns costs np², and the test for an exact fit np. Up to here both are cheap.
 _FEW_COLUMNS = 200
+_SIDES = np.array([[-1.0], [1.0]])
 
 
 def bound_all(
@@ -47,6 +50,8 @@ def bound_all(
     if not any(scales):
         quick = _from_summary(points, penalties, tol)
     points[0].loss.fill_gradients([p for p, found in zip(points, quick, strict=True) if not found])
+    if len(points) > 1 and not (any(scales) or any(quick) or charge):
+        quick = by_shrinking(points, penalties, tol)
     return [
         found or _from_data(point, penalty, tol, no_escape, scale, charge)
         for found, (point, penalty, scale) in zip(quick, cases, strict=True)
@@ -63,7 +68,7 @@ def _from_summary(
     thetas = np.array([point.theta for point in points])
     # The summary can be wrong once at the point and once at the optimum.
     errors = 2 * loss.summary_error(thetas)
-    objectives, excesses = _shrunk_gaps(loss, thetas, penalties)
+    objectives, excesses = summary_gaps(loss, thetas, penalties)
     bounds = []
     for theta, penalty, objective, excess, error in zip(
         thetas, penalties, objectives, excesses, errors, strict=True
@@ -84,8 +89,7 @@ def _from_data(
     charge: float = 0.0,
 ) -> Bound:
     loss, theta = point.loss, point.theta
-    support = np.flatnonzero(theta != 0)
-    objective = point.value + penalty.take(support).value(theta[support])
+    objective = point.value + penalty.value(theta)
     unchecked = penalty.unchecked()
     can_escape = loss.function.can_escape and len(unchecked) > 0
     excess = objective if loss.function.is_bounded else math.inf  # From u = 0.
@@ -96,7 +100,9 @@ def _from_data(
         best = replace(best, ordinary_gap=unfitted, ordinary_share=scale.size / scale.whole)
     if not math.isfinite(objective):
         return best
-    free = unchecked[penalty.take(unchecked).interior(theta[unchecked])]
+    free = unchecked
+    if penalty.has_bounds:
+        free = unchecked[penalty.take(unchecked).interior(theta[unchecked])]
     if len(free) > _FEW_COLUMNS:  # An exact fit needs no repair, and this one would be slow.
         best = replace(best, rounding=loss.rounding(point))
         if best.gap <= tol:
@@ -132,7 +138,7 @@ def _from_data(
 class _RepairedDual:
     """u = f'(η) + D·move, and v = -Zᵀu to within `slack`."""
 
-    hessian: Hessian
+    curvature: Curvature
     move: Floats
     v: Floats
     slack: Floats
@@ -148,16 +154,18 @@ class _RepairedDual:
         beyond = np.abs(self.v) + self.slack > penalty.l1
         counts = (point.theta != 0) | beyond
         counts[free] = beyond[free] | np.isnan(self.v[free])
-        matter = np.flatnonzero(counts)
+        matter = counts.nonzero()[0]
+        function, dual = point.loss.function, (point.eta, self.curvature, self.move)
+        if scale is None and not len(matter):
+            return self._charged(function.dual_gap(*dual, function.largest_shrink(*dual)))
         part, theta = penalty.take(matter), point.theta[matter]
         least, most = part.dual_limits()
-        ends = self.v[matter] + np.multiply.outer([-1.0, 1.0], self.slack[matter])
-        function, dual = point.loss.function, (point.eta, self.hessian.curvature, self.move)
+        ends = self.v[matter] + _SIDES * self.slack[matter]
         shrink = min(shrink_within(ends, least, most), function.largest_shrink(*dual))
         if isinstance(part, Grouped):
             shrink = part.largest_shrink(ends, shrink)
         ends = np.minimum(np.maximum(shrink * ends, least), most)
-        own = part.fenchel_gap(theta, ends).max(axis=0)
+        own = np.maximum(*part.fenchel_gap(theta, ends))
         if scale is None:
             excess = own.sum() + function.dual_gap(*dual, shrink)
         else:  # A broken constraint's gap is negative, and must not pay for another's.
@@ -165,7 +173,10 @@ class _RepairedDual:
             excess = own @ scale.coefficients[matter] + rows @ np.concatenate(
                 scale.rows or [np.ones(1)]
             )
-        # The Newton step is solved to about EPS·condition, which is charged with a wide margin.
+        return self._charged(excess)
+
+    def _charged(self, excess: float) -> float:
+        """The Newton step is solved to about EPS·condition, which is charged with a wide margin."""
         return math.inf if math.isnan(excess) else max(excess, 0) * (1 + 1e3 * EPS * self.condition)
 
     def proves_attained(self, point: Point, no_escape: bool) -> bool:
@@ -173,7 +184,7 @@ class _RepairedDual:
 
         The margin means nothing if rounding has hidden the rows that run off to infinity.
         """
-        margin = point.loss.function.has_margin(point.eta, self.hessian.curvature, self.move)
+        margin = point.loss.function.has_margin(point.eta, self.curvature, self.move)
         return margin and (self.well_posed or no_escape)
 
 
@@ -181,6 +192,11 @@ def _repair(
     point: Point, penalty: Separable, pinned: Indices, unchecked: Indices, thorough: bool
 ) -> _RepairedDual | None:
     """Pin these columns, and then any on a one-sided bound whose v has the wrong sign."""
+    if not penalty.has_bounds:  # Each such column is pinned, and its v must be exactly zero.
+        dual = _pin(point, penalty, pinned, thorough)
+        return (
+            None if dual is None or some(dual.v[unchecked]) or some(dual.slack[unchecked]) else dual
+        )
     least, most = penalty.take(unchecked).dual_limits()
     # Each round is a factorisation. Giving up loses only this dual, and never the bound's truth.
     for _ in range(8):
@@ -201,17 +217,22 @@ def _repair(
 
 def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _RepairedDual | None:
     """Take a Newton step on the pinned columns, after which their v is a slope of the penalty."""
-    loss, gradient, part = point.loss, point.gradient, penalty.take(pinned)
-    hessian = _hessian(point, pinned, thorough)
+    loss, gradient = point.loss, point.gradient
+    is_intercept = len(pinned) == 1 and pinned[0] == 0 and loss.design.intercept and loss.is_rowwise
+    if is_intercept and not thorough and (dual := _pin_intercept(point)):
+        return dual
+    part, hessian = penalty.take(pinned), _hessian(point, pinned, thorough)
     target = part.nearest_slope(point.theta[pinned], -gradient[pinned])
-    target[(part.l1 == 0) & (part.l2 == 0) & ~part.interior(point.theta[pinned])] = 0
+    if part.has_bounds or isinstance(part, Grouped):
+        target[(part.l1 == 0) & (part.l2 == 0) & ~part.interior(point.theta[pinned])] = 0
     noise = None
     if not hessian.is_direct:
         noise = 2 * EPS * loss.norms[pinned] * loss.dual_norm(point.prediction.slope)
     step = hessian.solve(-gradient[pinned] - target, part.l2, noise)
     if not step.solved:
         return None
-    exact, condition = np.ones(len(pinned), bool), 1.0
+    exact: Mask | slice = slice(None)
+    condition = 1.0
     if not hessian.is_direct:
         n = loss.design.shape[0]
         bends = hessian.curvature.diagonal(n) / loss.function.plain_curvature().diagonal(n)
@@ -221,20 +242,31 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
         factor = hessian.factor(part.l2)
         condition, well_posed = factor.condition, factor.from_gram
         if len(factor.redundant):
+            exact = np.ones(len(pinned), bool)
             exact[factor.redundant] = _truly_redundant(loss, pinned, target)[factor.redundant]
             # A combination has v = 0 only if every column before it has.
             exact[factor.redundant] &= _all_so_far(exact, factor.order)[factor.redundant]
     move = hessian.design.apply(step.direction)
     v, slack = -gradient, np.zeros(loss.size)
-    if exact.sum() < loss.size and len(pinned):
+    if len(held := pinned[exact]) < loss.size and len(pinned):
         change = hessian.curvature.times(move)
         if thorough or not loss.design.matrix.is_explicit:
             v -= loss.design.adjoint(change)
         else:
             slack = loss.norms * loss.dual_norm(change)  # Cauchy-Schwarz saves a pass.
-    v[pinned[exact]] = (target + part.l2 * step.direction)[exact]
-    slack[pinned[exact]] = 0
-    return _RepairedDual(hessian, move, v, slack, condition, well_posed)
+    v[held] = (target + part.l2 * step.direction)[exact]
+    slack[held] = 0
+    return _RepairedDual(hessian.curvature, move, v, slack, condition, well_posed)
+
+
+def _pin_intercept(point: Point) -> _RepairedDual | None:
+    """`_pin` for a free intercept alone, whose Hessian is one sum."""
+    loss, (bends, step) = point.loss, intercept_step(point)
+    if not (math.isfinite(step) and loss.design.matrix.is_explicit):
+        return None
+    v, slack = -point.gradient, loss.norms * (abs(step) * loss.dual_norm(bends))
+    v[0] = slack[0] = 0.0
+    return _RepairedDual(Diagonal(bends), np.full(len(bends), step), v, slack, 1.0, True)
 
 
 def _hessian(point: Point, pinned: Indices, fresh: bool) -> Hessian:
@@ -258,33 +290,6 @@ def _all_so_far(holds: Mask, order: Indices) -> Mask:
     found = np.empty_like(holds)
     found[order] = np.logical_and.accumulate(holds[order])
     return found
-
-
-def _shrunk_gaps(
-    loss: LeastSquares, thetas: Floats, penalties: Sequence[Separable]
-) -> tuple[Floats, Floats]:
-    """The summary's objective at each θ, one a row, and a bound on its excess, in a few products.
-
-    The summary is triangular, so the intercept meets only its first row, and a dual of zero there
-    is the whole repair. Any other free column makes this bound useless, though still true.
-    """
-    summary, first = loss.summary, int(loss.design.intercept)
-    assert summary is not None
-    if any(type(penalty) is not Separable for penalty in penalties):
-        return np.zeros(len(thetas)), np.full(len(thetas), np.inf)
-    residuals = summary.design.apply(thetas) + summary.offset
-    u = residuals * (np.arange(residuals.shape[1]) >= first)
-    v = -summary.design.adjoint(u)
-    h = Separable(*np.array([(p.l1, p.l2, p.lower, p.upper) for p in penalties]).swapaxes(0, 1))
-    least, most = h.dual_limits()
-    inside = np.clip(v, least, most)
-    shrink = np.divide(inside, v, out=np.ones_like(v), where=inside != v).min(axis=1)[:, None]
-    excess = h.fenchel_gap(thetas, np.clip(shrink * v, least, most)).sum(axis=1)
-    excess += ((residuals - shrink * u) ** 2).sum(axis=1) / 2
-    objective = (residuals**2).sum(axis=1) / 2 + (h.l1 * np.abs(thetas) + h.l2 / 2 * thetas**2).sum(
-        axis=1
-    )
-    return objective, excess + 4 * EPS * objective
 
 
 def denoising_bound(program: Program, point: Point) -> Bound | None:

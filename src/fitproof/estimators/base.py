@@ -1,16 +1,19 @@
 """What the linear estimators share: solve a stated problem, keep the answer, and predict."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from fitproof.arrays import Floats
 from fitproof.estimators.checks import (
     column_names,
     flag,
+    is_plain,
     refuse_masks,
     row_weights,
     tightened,
@@ -63,6 +66,12 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     coef_: Floats
     intercept_: Any
 
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """A search asks for them several times a fit, and scikit-learn reads them afresh."""
+        return super()._get_param_names()  # type: ignore[no-any-return]
+
     def _loss(self, X: Any, y: Any, weights: Floats | None) -> Loss:
         return SquaredError(X, y, weights=weights)
 
@@ -70,7 +79,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         return loss
 
     def _constraints(self) -> Constraints:
-        return [NonNegative()] * flag(getattr(self, "positive", False), "positive")
+        return [NonNegative()] if flag(getattr(self, "positive", False), "positive") else []
 
     def _has_intercept(self) -> bool:
         return flag(self.fit_intercept, "fit_intercept")
@@ -104,7 +113,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self.n_iter_: Any = [max(len(answer.solution.steps), 1) for answer in answers][pick]
 
     def _linear_predictor(self, X: Any) -> Floats:
-        check_is_fitted(self)
+        if "coef_" not in vars(self):
+            check_is_fitted(self)
         product = as_matrix(validated(self, X, reset=False)).apply(self.coef_)
         return np.asarray(product.T + self.intercept_)
 
@@ -120,7 +130,13 @@ class ScoredByR2(RegressorMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² = 1 - Σ weight·(y - prediction)² / Σ weight·(y - mean)²."""
         refuse_masks(y=y, sample_weight=sample_weight)
-        return float(super().score(X, y, sample_weight))
+        predicted = self.predict(X)
+        if sample_weight is None and is_plain(y, 1, "f") and y.shape == predicted.shape:
+            # scikit-learn's checks cost more than a small fit. Its rules are for other cases.
+            spread, missed = (np.square(y - each).sum() for each in (y.mean(), predicted))
+            if 0 < spread < np.inf and missed < np.inf:
+                return float(1 - missed / spread)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 class LinearRegressor(ScoredByR2, LinearModel):
@@ -147,7 +163,7 @@ class LinearRegressor(ScoredByR2, LinearModel):
         return self
 
     def _data(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> tuple[Any, Any, Any]:
-        many = self.__sklearn_tags__().target_tags.multi_output
+        many = not is_plain(y, 1) and self.__sklearn_tags__().target_tags.multi_output
         X, y = validated(self, X, y, multi_output=many, y_numeric=True, **options)
         return X, y, row_weights(sample_weight, X.shape[0])
 

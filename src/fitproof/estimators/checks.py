@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from fitproof.arrays import Floats, non_negative, number, refuse_masked
+from fitproof.arrays import Floats, every, non_negative, number, refuse_masked
 from fitproof.errors import InputError
 
 # Rounding may keep a smaller gap from being proved, and scikit-learn's users often pass tol=0.
 _TIGHTEST = 1e-10
+# The options of scikit-learn's checks that any plain array of finite numbers meets.
+_MET = {"reset", "ensure_all_finite", "multi_output", "y_numeric"}
+# Beside more entries than this, the fixed cost of those checks is nothing.
+_CHECKED_HERE = 1 << 20
 
 
 @contextmanager
@@ -27,9 +31,33 @@ def as_input_errors() -> Iterator[None]:
 
 def validated(estimator: Any, *data: Any, **options: Any) -> Any:
     """X, or X and y, as arrays. The estimator records or compares the columns' names."""
+    if _are_ready(estimator, data, options):
+        if options.get("reset", True):
+            estimator.n_features_in_ = data[0].shape[1]
+        return data if len(data) > 1 else data[0]
     refuse_masks(**dict(zip("Xy", data, strict=False)))
     with as_input_errors():
         return validate_data(estimator, *data, **{"accept_sparse": ["csr", "csc"], **options})
+
+
+def is_plain(values: Any, dimensions: int, kinds: str = "fiu") -> bool:
+    """Whether it is a NumPy array of numbers with some entries, and nothing more."""
+    is_array = type(values) is np.ndarray and values.ndim == dimensions
+    return is_array and values.size > 0 and values.dtype.kind in kinds
+
+
+def _are_ready(estimator: Any, data: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    """Whether scikit-learn would pass the data as they are. Asking it costs a small fit's time."""
+    X, *targets = data
+    if not (is_plain(X, 2) and options.keys() <= _MET) or hasattr(estimator, "feature_names_in_"):
+        return False
+    if options.get("reset", True):
+        if not (targets and is_plain(y := targets[0], 1) and len(y) == len(X)):
+            return False
+    elif targets or X.shape[1] != getattr(estimator, "n_features_in_", None):
+        return False
+    checked = data if options.get("ensure_all_finite", True) else targets
+    return all(each.size <= _CHECKED_HERE and every(np.isfinite(each)) for each in checked)
 
 
 def refuse_masks(**arguments: Any) -> None:

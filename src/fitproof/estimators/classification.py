@@ -30,9 +30,12 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the problem on these rows. A weight of 2 counts its row twice."""
         X, y = validated(self, X, y, ensure_all_finite=False)
-        with as_input_errors():
-            check_classification_targets(y)
+        if y.dtype.kind not in "biu":
+            with as_input_errors():
+                check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
+        if y.dtype.kind in "iu" and 2 * len(self.classes_) > len(y):
+            check_classification_targets(y)  # It warns that these may be measurements.
         given = row_weights(sample_weight, len(y))
         factors = self._class_factors(codes, given)
         weights = given if self.class_weight is None else _times(given, factors[codes])

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from fitproof.arrays import Floats, non_negative, number
+from fitproof.arrays import Floats, Indices, non_negative, number
 from fitproof.errors import InputError
 from fitproof.estimators.base import elastic_net, parameters
 from fitproof.estimators.checks import as_input_errors, share
 from fitproof.estimators.penalised import SparseModel
 from fitproof.operators.design import Design
-from fitproof.solve.folds import Fold, make_folds, score_folds
-from fitproof.solve.path import GRID_SIZE, path
+from fitproof.solve.cross_validation import held_out_losses
+from fitproof.solve.folds import Fold, make_folds
+from fitproof.solve.path import GRID_SIZE, PathProblem
+from fitproof.solve.progress import Progress
+from fitproof.solve.settings import Settings
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
+from fitproof.threads import own_threads
 
 
 @parameters
@@ -68,13 +72,10 @@ class LassoCV(SparseModel):
         loss.matrix.require_finite()
         with as_input_errors():
             folds = make_folds(list(check_cv(self.cv).split(X, y)), loss, None)
-        grids = np.array([self._grid(loss, ratio) for ratio in ratios])
-        errors = np.array(
-            [
-                self._held_out(loss, folds, ratio, grid).T
-                for ratio, grid in zip(ratios, grids, strict=True)
-            ]
-        )
+        with own_threads():
+            grids = np.array([self._grid(loss, ratio) for ratio in ratios])
+            pairs = zip(ratios, grids, strict=True)
+            errors = np.array([self._held_out(loss, folds, ratio, grid).T for ratio, grid in pairs])
         best = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
         self.alpha_, self.mse_path_ = float(grids[best]), errors.squeeze()
         self.alphas_ = grids if len(grids) > 1 and self._counts_alphas() else grids[0]
@@ -108,16 +109,17 @@ class LassoCV(SparseModel):
 
     def _held_out(self, loss: Loss, folds: list[Fold], ratio: float, alphas: Floats) -> Floats:
         """Each fold's mean squared error at each alpha."""
-        limits, intercept, tol = self._constraints(), self._has_intercept(), self._tol()
+        limits, intercept = self._constraints(), self._has_intercept()
 
-        def of_fold(fold: Fold) -> Any:
-            train, test = (loss.rows(rows) for rows in fold)
-            mean, penalty = train / train.total_weight, elastic_net(ratio)
-            fits = path(mean, penalty, alphas, subject_to=limits, intercept=intercept, tol=tol)
-            residuals = test.matrix.apply(fits.x) + fits.intercept[:, None] - test.y
-            return np.average(residuals**2, axis=1, weights=test.weights)
+        def on_rows(rows: Indices) -> PathProblem:
+            train = loss.rows(rows)
+            mean = train / train.total_weight
+            return PathProblem.of(mean, elastic_net(ratio), limits, intercept, False)
 
-        return score_folds(of_fold, folds)
+        settings = Settings.of(self._tol(), None, None)
+        with Progress("Cross-validating", len(folds) * len(alphas), None) as bar:
+            halves = held_out_losses(loss, folds, on_rows, alphas, settings, bar)
+        return 2 * halves / np.array([[loss.weight_of(test)] for _, test in folds])
 
 
 @parameters

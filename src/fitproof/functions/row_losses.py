@@ -14,6 +14,8 @@ from fitproof.functions.smooth import RowLoss
 class HalfSquare(RowLoss):
     """½η². The target is folded into the offset, so η is the residual and keeps its digits."""
 
+    is_self_concordant = True
+
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         return 0.5 * eta * eta, eta
 
@@ -27,13 +29,17 @@ class HalfSquare(RowLoss):
 class LogLoss(RowLoss):
     """log(1 + exp(-y·η)), for y = ±1."""
 
-    escape_meaning = "The classes are separated"
+    escape_meaning, is_self_concordant = "The classes are separated", True
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         margin = y * eta
         odds = np.exp(-np.abs(margin))
         values = np.log1p(odds) - np.minimum(margin, 0)
         return values, np.maximum(odds, margin < 0) * y / (-1 - odds)
+
+    def slope(self, eta: Floats, y: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.asarray(y / (-1 - np.exp(y * eta)))
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return np.asarray(LOGIT.slope(eta))
@@ -56,6 +62,7 @@ class PoissonLoss(RowLoss):
     """exp(η) - y·η."""
 
     escape_meaning = "Some zero counts are separated from all the other counts"
+    is_self_concordant = True
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         """With r = η - log y, the loss is y·(exp r - 1 - r); for a count of zero, the mean."""
@@ -67,6 +74,10 @@ class PoissonLoss(RowLoss):
             if not np.isfinite(values.sum()):  # exp r can overflow where the mean does not.
                 values = np.where(np.isfinite(values), values, mean - y * (1 + log_ratio))
         return values, mean - y
+
+    def slope(self, eta: Floats, y: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(eta) - y)
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return np.exp(eta)
@@ -84,6 +95,8 @@ class PoissonLoss(RowLoss):
 
 class GammaLoss(RowLoss):
     """y·exp(-η) + η - log y - 1: Poisson's loss of a count of one, at log y - η."""
+
+    is_self_concordant = True
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         log_ratio = np.log(y) - eta
@@ -110,9 +123,11 @@ class NegativeBinomialLoss(PoissonLoss):
         return first + super().evaluate(log_total + log_expit(-log_odds), rest)[0]
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        return self._divergence(eta, y, np.full_like(y, self.theta)), self.slope(eta, y)
+
+    def slope(self, eta: Floats, y: Floats) -> Floats:
         log_odds = eta - math.log(self.theta)
-        slopes = self.theta * expit(log_odds) - y * expit(-log_odds)
-        return self._divergence(eta, y, np.full_like(y, self.theta)), slopes
+        return np.asarray(self.theta * expit(log_odds) - y * expit(-log_odds))
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return (y + self.theta) * LogLoss().curvature(eta - math.log(self.theta), y)

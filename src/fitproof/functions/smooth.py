@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats, Mask, Rows, shrink_within
+from fitproof.arrays import Floats, Mask, Rows, every, shrink_within
 from fitproof.operators.curvature import Coupled, Curvature, Diagonal
 
 
@@ -65,6 +65,10 @@ class SmoothFunction(ABC):
     @abstractmethod
     def evaluate(self, eta: Floats) -> tuple[float, Floats]:
         """f(η) and f'(η)."""
+
+    def slope(self, eta: Floats) -> Floats:
+        """f'(η) alone, which may cost less."""
+        return self.evaluate(eta)[1]
 
     @abstractmethod
     def curvature(self, eta: Floats) -> Curvature:
@@ -138,6 +142,8 @@ class RowLoss(ABC):
 
     unit = 1.0
     escape_meaning = ""
+    # Whether |loss‴| ≤ loss″. The dual slope + loss″·m then has a gap below loss″·m², for |m| < 1.
+    is_self_concordant = False
 
     @property
     def is_bounded(self) -> bool:
@@ -150,6 +156,10 @@ class RowLoss(ABC):
     @abstractmethod
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         """The loss above its least value, and its slope."""
+
+    def slope(self, eta: Floats, y: Floats) -> Floats:
+        """The slope alone, which may cost less."""
+        return self.evaluate(eta, y)[1]
 
     @abstractmethod
     def curvature(self, eta: Floats, y: Floats) -> Floats | None:
@@ -187,7 +197,7 @@ class RowSum(SmoothFunction):
         return 0.0 if self.is_bounded else self._total(np.ones(len(self.y)))
 
     def _total(self, values: Floats) -> float:
-        return float(values.sum() if self.weights is None else values @ self.weights)
+        return float(np.add.reduce(values) if self.weights is None else values.dot(self.weights))
 
     @property
     def constant(self) -> float:
@@ -206,13 +216,19 @@ class RowSum(SmoothFunction):
         values, slopes = self.loss.evaluate(eta, self.y)
         return self._total(values), slopes if self.weights is None else slopes * self.weights
 
+    def slope(self, eta: Floats) -> Floats:
+        slopes = self.loss.slope(eta, self.y)
+        return slopes if self.weights is None else slopes * self.weights
+
     def curvature(self, eta: Floats) -> Diagonal:
         bends = self.loss.curvature(eta, self.y)
-        return Diagonal(self.weights if bends is None else Diagonal(self.weights).times(bends))
+        if bends is None or self.weights is None:
+            return Diagonal(self.weights if bends is None else bends)
+        return Diagonal(bends * self.weights)
 
     def _dual(self, eta: Floats, curvature: Curvature, move: Floats) -> Floats:
         change = curvature.times(move)
-        slopes = self.loss.evaluate(eta, self.y)[1]
+        slopes = self.loss.slope(eta, self.y)
         return slopes + (change if self.weights is None else change / self.weights)
 
     def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
@@ -232,7 +248,7 @@ class RowSum(SmoothFunction):
 
     def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
         u = self._dual(eta, curvature, 2 * move)
-        return bool((self.loss.falls_towards(self.y) * u <= 0).all())
+        return every(self.loss.falls_towards(self.y) * u <= 0)
 
     def escapes(self) -> Escapes:
         falls, limits = self.loss.falls_towards(self.y), self.loss.dual_limits(self.y)

@@ -1,5 +1,6 @@
 """Named parameters with their errors, tests and intervals."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,13 @@ from fitproof.solve.solution import Solution
 
 # These are None, and not an error, where a model has no such thing.
 _COMMON = ("log_likelihood", "aic", "bic", "deviance", "r_squared", "adj_r_squared")
+# For so few, making the labels takes longer than all else in a Series.
+_FEW_NAMES = 200
+
+
+@lru_cache(maxsize=32)
+def _labels(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(list(names))
 
 
 class Estimates:
@@ -44,7 +52,8 @@ class Estimates:
     own_errors: Floats | None = None
 
     def __getattr__(self, name: str) -> Any:
-        statistics = self.__dict__.get("statistics", {})
+        is_asked = "statistics" in self.__dict__ and name != "statistics" and name[0] != "_"
+        statistics = self.statistics if is_asked else {}
         if name in statistics or name in _COMMON:
             return statistics.get(name)
         raise AttributeError(
@@ -55,7 +64,9 @@ class Estimates:
         return [*super().__dir__(), *self.statistics]
 
     def _series(self, values: Floats, name: str) -> pd.Series:
-        return pd.Series(values[: len(self.names)], list(self.names), name=name, copy=True)
+        names = self.names
+        index = _labels(names).view() if len(names) <= _FEW_NAMES else pd.Index(list(names))
+        return pd.Series(np.array(values[: len(names)]), index, name=name, copy=False)
 
     @property
     def _errors(self) -> Floats:

@@ -225,13 +225,6 @@ class CodedMatrix(Matrix):
         assert isinstance(numbers, DenseMatrix)
         return CodedMatrix(numbers, self.places, self.factors, self.shape[1]), shift
 
-    def rounding(self) -> Floats | None:
-        if (own := self.numbers.rounding()) is None:
-            return None
-        lost = np.zeros(self.shape)
-        lost[:, self.places] = own
-        return lost
-
     def require_finite(self, name: str = "X") -> None:
         entries = (each.values for each in self.factors if each.values is not None)
         if not all((np.abs(each) <= LARGEST).all() for each in (self.numbers.array, *entries)):

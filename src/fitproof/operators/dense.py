@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitproof.arrays import LARGEST, Floats, Indices, Rows, refuse_entry
+from fitproof.arrays import LARGEST, Floats, Indices, Rows, every, refuse_entry
 from fitproof.operators.exact import two_sum
 from fitproof.operators.matrix import (
     BLOCK_ENTRIES,
@@ -28,8 +28,8 @@ class DenseMatrix(Matrix):
     def __init__(self, array: NDArray[Any], shift: Floats | None = None) -> None:
         self.array, self.shift = array, shift
         self.shape = (array.shape[0], array.shape[1])
-        self._ready = shift is None and array.dtype == np.float64 and 8 in array.strides
-        self._ready = self._ready and min(array.strides) > 0
+        self.is_as_given = shift is None and array.dtype == np.float64 and 8 in array.strides
+        self.is_as_given = self.is_as_given and min(array.strides) > 0
 
     @property
     def stored(self) -> int:
@@ -42,12 +42,12 @@ class DenseMatrix(Matrix):
         block = self.array[rows, columns]
         if self.shift is not None:
             return np.asarray(np.subtract(block, self.shift[columns], dtype=np.float64))
-        return block if self._ready else block.astype(np.float64)
+        return block if self.is_as_given else block.astype(np.float64)
 
     def _shares(self, size: int) -> list[slice]:
         """Cut one side into a share for each thread, or into blocks where they are converted."""
         blocks = -(-self.stored // BLOCK_ENTRIES)
-        if not self._ready or blocks == 1:
+        if not self.is_as_given or blocks == 1:
             return split(size, blocks)
         with own_threads() as count:
             return split(size, min(count, blocks // 2))
@@ -126,10 +126,10 @@ class DenseMatrix(Matrix):
     def centred(self, weights: Floats | None) -> tuple[Matrix, Floats]:
         n, p = self.shape
         sample = self.array[sample_rows(n, weights)]
+        sample = np.asfortranarray(sample, np.float64)
         with np.errstate(all="ignore"):
-            mean = sample.mean(axis=0, dtype=np.float64)
-            square = np.einsum("ij,ij->j", sample, sample, dtype=np.float64, casting="unsafe")
-            if (3 * mean**2 <= square / len(sample)).all():
+            total, square = np.add.reduce(sample), np.add.reduce(sample * sample)
+            if every(3 / len(sample) * total * total <= square):
                 return self, np.zeros(p)
             shift = centres(sample)
         return DenseMatrix(self.array, shift), shift
@@ -142,7 +142,7 @@ class DenseMatrix(Matrix):
             return
         for rows in self.row_blocks():
             fine = np.abs(self.array[rows]) <= np.float64(LARGEST)
-            if not fine.all():
+            if not every(fine):
                 row, column = np.argwhere(~fine)[0] + (rows.start, 0)
                 raise refuse_entry(name, self.array[row, column], f"row {row}, column {column}")
 

@@ -1,13 +1,15 @@
 """The design matrix: data, and the one place where the intercept is written."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import SMALLEST, Floats, Indices, Rows
+from fitproof.arrays import SMALLEST, Floats, Indices, Rows, are_equal, every, some
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.exact import Pair, exact_affine, exact_product
@@ -23,6 +25,10 @@ _FACTOR_COLUMNS = 3000
 _IMPLICIT_FACTOR_COLUMNS = 300
 # Products with sparse data are cheap, so iterating overtakes a dense factor sooner.
 _SPARSE_FACTOR_COLUMNS = 1500
+# Products with 256 kB of entries take no longer than their calls. Data that must be centred or
+# converted would be copied for every product, so they are kept up to 4 MB, where threads take over.
+_HELD_AS_GIVEN, _HELD_CONVERTED = 1 << 15, 1 << 19
+_NARROW = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +56,27 @@ class Design:
         centred, shift = matrix.centred(weights)
         return cls(centred, True, shift)
 
-    @property
+    @lazy
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape[0], self.matrix.shape[1] + self.intercept
 
-    @property
+    @lazy
+    def _held(self) -> Floats | None:
+        """Zᵀ written out, where that makes each product one call and the copy is of no concern."""
+        matrix = self.matrix
+        if type(matrix) is not DenseMatrix:
+            return None
+        if matrix.stored > (_HELD_AS_GIVEN if matrix.is_as_given else _HELD_CONVERTED):
+            return None
+        (n, p), first = self.shape, int(self.intercept)
+        # NumPy's loops are slow along a short side.
+        held = np.empty((p, n), order="C" if p < _NARROW or matrix.array.strides[0] == 8 else "F")
+        held[:first], held[first:] = 1.0, matrix.array.T
+        if matrix.shift is not None:
+            held[first:] -= matrix.shift[:, None]
+        return held
+
+    @lazy
     def is_factorable(self) -> bool:
         """Whether a p × p matrix is small enough to form and factor."""
         n, p = self.shape
@@ -72,6 +94,8 @@ class Design:
 
     def apply(self, theta: Floats) -> Floats:
         """Zθ."""
+        if (held := self._held) is not None:
+            return theta.dot(held)  # type: ignore[no-any-return]
         if not self.intercept:
             return self.matrix.apply(theta)
         product = self.matrix.apply(theta[..., 1:])
@@ -93,16 +117,27 @@ class Design:
         # Each block also pays for a whole vector of coefficients.
         return split(self.shape[0], -(-self.matrix.stored // max(BLOCK_ENTRIES, 8 * self.shape[1])))
 
-    def _numbers(self) -> tuple[Floats, Floats, Indices | slice]:
+    @lazy
+    def _numbers(self) -> tuple[Floats, Floats | None, Indices | slice]:
         """The columns that are held as entries, what centring lost of them, and their places."""
-        if not isinstance(matrix := self.matrix, CodedMatrix):
-            return self.dense(), self.rounding(), slice(None)
-        part, first = replace(self, matrix=matrix.numbers), int(self.intercept)
-        return part.dense(), part.rounding(), np.r_[:first, first + matrix.places]
+        matrix, part, first = self.matrix, self, int(self.intercept)
+        places: Indices | slice = slice(None)
+        if isinstance(matrix, CodedMatrix):
+            part, places = (
+                replace(self, matrix=matrix.numbers),
+                np.r_[:first, first + matrix.places],
+            )
+        # The long side goes innermost, where NumPy's loops are quick.
+        is_tall = part.shape[0] > part.shape[1]
+        block = part.dense() if part._held is None else part._held.T
+        block = np.asarray(block, order="F" if is_tall else "C")
+        if (lost := part.matrix.rounding()) is not None and first:
+            lost = np.concatenate([np.zeros((len(lost), 1)), lost], axis=1)
+        return block, lost, places
 
     def exact_apply(self, theta: Floats, offset: Any) -> Pair:
         """Zθ + offset in double-double."""
-        block, lost, places = self._numbers()
+        block, lost, places = self._numbers
         found = exact_affine(block, lost, theta[places], offset)
         if isinstance(self.matrix, CodedMatrix):
             return self.matrix.exactly_added(theta[int(self.intercept) :], *found)
@@ -110,7 +145,7 @@ class Design:
 
     def exact_adjoint(self, high: Floats, low: Floats) -> Pair:
         """Zᵀ(high + low) in double-double."""
-        (block, lost, places), found = self._numbers(), np.zeros((2, self.shape[1]))
+        (block, lost, places), found = self._numbers, np.zeros((2, self.shape[1]))
         if isinstance(self.matrix, CodedMatrix):
             found[:, int(self.intercept) :] = self.matrix.exact_totals(high, low)
         found[:, places] = exact_product(block, lost, high, low)
@@ -118,6 +153,8 @@ class Design:
 
     def adjoint(self, u: Floats) -> Floats:
         """Zᵀu."""
+        if (held := self._held) is not None:
+            return u.dot(held.T)  # type: ignore[no-any-return]
         product = self.matrix.adjoint(u)
         if not self.intercept:
             return product
@@ -125,23 +162,38 @@ class Design:
 
     def gram(self, weights: Floats | None, beside: Floats | None = None) -> Floats:
         """AᵀDA for A = [Z, beside] and D = diag(weights)."""
-        extra = np.empty((self.shape[0], 0)) if beside is None else beside[:, None]
-        gram = self.matrix.gram(weights, self.intercept, extra)
+        if (held := self._held) is None:
+            extra = np.empty((self.shape[0], 0)) if beside is None else beside[:, None]
+            gram = self.matrix.gram(weights, self.intercept, extra)
+        else:
+            root = held if beside is None else np.concatenate([held, beside[None]])
+            root = root if weights is None else root * np.sqrt(weights)
+            gram = root @ root.T
         self._require_in_range(gram.diagonal()[int(self.intercept) :])
         return gram
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         """The diagonal of ZᵀDZ."""
+        if (held := self._held) is not None and weights is None:
+            whole: Floats = np.einsum("ij,ij->i", held, held)
+            self._require_in_range(whole[int(self.intercept) :])
+            return whole
         squares = self.matrix.squared_norms(weights)
         self._require_in_range(squares)
         return self.pad(squares, self.shape[0] if weights is None else weights.sum())
 
     def uncentred(self, norms: Floats, total_weight: float) -> Floats:
         """Bounds on the columns' norms as the user gave them, which set their rounding."""
-        return norms + self.pad(np.abs(self.shift) * np.sqrt(total_weight), 0)
+        return norms + self._shift_sizes * math.sqrt(total_weight)
+
+    @lazy
+    def _shift_sizes(self) -> Floats:
+        return self.pad(np.abs(self.shift), 0.0)
 
     def _require_in_range(self, squares: Floats) -> None:
         """Blame the data where its columns' sums of squares overflow or vanish."""
+        if every((squares >= SMALLEST**2) & (squares < np.inf)):
+            return
         if not np.isfinite(squares).all():
             self.matrix.require_finite()
             raise InputError("The data and weights are too large for double precision. Rescale.")
@@ -185,21 +237,14 @@ class Design:
             matrix = CodedMatrix(numbers, matrix.places, matrix.factors, matrix.shape[1])
         return replace(self, matrix=matrix)
 
-    def rounding(self) -> Floats:
-        """What `dense` lost to centring."""
-        lost, result = self.matrix.rounding(), np.zeros(self.shape)
-        if lost is not None:
-            result[:, int(self.intercept) :] = lost
-        return result
-
     def rows(self, rows: Rows) -> "Design":
-        return replace(self, matrix=self.matrix.rows(rows))
+        return Design(self.matrix.rows(rows), self.intercept, self.shift)
 
     def columns(self, columns: Indices) -> "Design":
         """The design of these columns."""
-        if len(columns) == self.shape[1] and (columns == np.arange(len(columns))).all():
+        if len(columns) == self.shape[1] and are_equal(columns, np.arange(len(columns))):
             return self
-        if self.intercept and (columns[1:] == 0).any():
+        if self.intercept and some(columns[1:] == 0):
             return Design.of(
                 SparseMatrix(
                     self.columns(np.sort(columns)).compressed()[:, np.argsort(np.argsort(columns))]

@@ -33,25 +33,36 @@ def two_product(a: Floats, b: Floats) -> Pair:
 
 
 def exact_sum(high: Floats, low: Floats) -> Pair:
-    """Add up the pairs along the first axis."""
-    rest = low.sum(axis=0)
-    while len(high) > 1:
-        half = len(high) // 2
-        total, error = two_sum(high[:half], high[half : 2 * half])
-        rest = rest + error.sum(axis=0)
-        high = np.concatenate([total, high[2 * half :]])
-    return two_sum(high.sum(axis=0), rest)
+    """Add up the pairs along the first axis.
+
+    Rounded to the spacing of a number above their whole sum, entries add up exactly (Rump, Ogita
+    and Oishi, 2008). Two such rounds leave a rest as small as the lows.
+    """
+    room = 2.0 ** (len(high).bit_length() + 1)
+    above = np.ldexp(room, np.frexp(np.maximum.reduce(np.abs(high), initial=0))[1])
+    totals = []
+    for _ in range(2):
+        coarse = high + above
+        coarse -= above
+        totals.append(np.add.reduce(coarse))
+        high, above = high - coarse, above * (room * 2.0**-53)
+    total, error = two_sum(*totals)
+    high += low
+    return two_sum(total, error + np.add.reduce(high))
 
 
-def exact_product(matrix: Floats, matrix_low: Floats, high: Floats, low: Floats) -> Pair:
-    """(high + low) @ (matrix + matrix_low)."""
-    product, error = two_product(matrix, high[:, None])
-    total, rest = exact_sum(product, error)
-    return two_sum(total, rest + low @ matrix + high @ matrix_low)
+def exact_product(
+    matrix: Floats, matrix_low: Floats | None, high: Floats, low: Floats | None
+) -> Pair:
+    """(high + low) @ (matrix + matrix_low). None stands for zeros."""
+    total, rest = exact_sum(*two_product(matrix, high[:, None]))
+    if low is not None:
+        rest += low @ matrix
+    return two_sum(total, rest if matrix_low is None else rest + high @ matrix_low)
 
 
-def exact_affine(matrix: Floats, matrix_low: Floats, w: Floats, offset: Any) -> Pair:
+def exact_affine(matrix: Floats, matrix_low: Floats | None, w: Floats, offset: Any) -> Pair:
     """(matrix + matrix_low) @ w + offset."""
-    high, low = exact_product(matrix.T, matrix_low.T, w, np.zeros_like(w))
+    high, low = exact_product(matrix.T, None if matrix_low is None else matrix_low.T, w, None)
     high, error = two_sum(high, offset)
     return two_sum(high, low + error)

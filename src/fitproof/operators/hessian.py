@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import EPS, Floats
+from fitproof.arrays import EPS, Floats, are_equal, some
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.design import Design
@@ -66,7 +66,7 @@ class Hessian:
     def factor(self, ridge: Floats | None = None, loose: bool = False) -> CholeskyFactor:
         """Factor H + diag(ridge). An iteration that corrects itself can be `loose` about digits."""
         ridge = np.zeros(self.design.shape[1]) if ridge is None else ridge
-        if self._last is None or not np.array_equal(self._last[0], ridge):
+        if self._last is None or not (self._last[0] is ridge or are_equal(self._last[0], ridge)):
             self._last = ridge, self._factorise(ridge, loose)
         return self._last[1]
 
@@ -74,7 +74,9 @@ class Hessian:
         if self.split is not None and isinstance(self.curvature, Diagonal):
             return Elimination.of(self.split, self.curvature.weights, ridge, loose)
         uncentred = self.curvature.lengths(self.design, self.gram)
-        safe = safe_cholesky(self.gram + np.diag(ridge), uncentred, loose)
+        safe = safe_cholesky(
+            self.gram + np.diag(ridge) if some(ridge) else self.gram, uncentred, loose
+        )
         if safe is not None:
             return safe
         return ranked_qr(np.vstack([self.root, np.diag(np.sqrt(ridge))[ridge > 0]]), uncentred)

@@ -17,6 +17,7 @@ Product = Callable[[Floats], Floats]
 BLOCK_ENTRIES = 1 << 17
 # They place a mean to a tenth of the spread, and centring needs no better to keep its digits.
 _SAMPLE_ROWS = 128
+_MARKS = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS
 
 
 class Matrix(ABC):
@@ -95,6 +96,8 @@ class Matrix(ABC):
     def row_blocks(self, least: int = 1) -> list[slice]:
         """Slices of at least `least` rows, each small enough to make dense."""
         n, p = self.shape
+        if n * p <= BLOCK_ENTRIES:
+            return [slice(0, n)]
         return split(n, -(-n // max(least, BLOCK_ENTRIES // max(p, 1))))
 
 
@@ -108,11 +111,10 @@ def is_orthonormal(T: Matrix, error: float) -> bool:
 
 def sample_rows(n: int, weights: Floats | None) -> Indices:
     """A hundred or so rows, spread evenly over the weight."""
-    marks = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS
     if weights is None:
-        return np.unique((marks * n).astype(np.intp))
+        return np.arange(n) if n <= _SAMPLE_ROWS else (_MARKS * n).astype(np.intp)
     total = np.cumsum(weights)
-    return np.unique(np.searchsorted(total, marks * total[-1]))
+    return np.unique(np.searchsorted(total, _MARKS * total[-1]))
 
 
 def centres(sample: Floats) -> Floats:
@@ -121,20 +123,23 @@ def centres(sample: Floats) -> Floats:
     So a constant column centres to exactly zero, and one wild entry costs the others no digits.
     """
     skip = len(sample) // 16 or int(len(sample) >= 4)
-    ordered = np.sort(sample.T.astype(np.float64, order="C"), axis=1)
-    return np.asarray(np.clip(ordered.mean(axis=1), ordered[:, skip], ordered[:, -1 - skip]))
+    ordered = sample.T.astype(np.float64, order="C")
+    ordered.sort()
+    means = np.add.reduce(ordered, 1) / len(sample)
+    return np.asarray(np.minimum(np.maximum(means, ordered[:, skip]), ordered[:, -1 - skip]))
 
 
 def with_ones(ones: bool, beside: Floats) -> Floats:
     """The columns [1, beside], one a row."""
-    return np.vstack([np.ones((int(ones), len(beside))), beside.T])
+    return np.concatenate([np.ones((int(ones), len(beside))), beside.T])
 
 
 def bordered(inner: Floats, cross: Floats, outer: Floats, ones: bool) -> Floats:
     """The Gram matrix of [1, X, beside] from XᵀX, EᵀX and EᵀE, where E = [1, beside]."""
     p, size = len(inner), len(inner) + len(outer)
-    own, extra = slice(int(ones), ones + p), np.r_[: int(ones), ones + p : size]
+    own, extra = slice(int(ones), ones + p), np.arange(p, size)
+    extra[: int(ones)] = 0
     result = np.empty((size, size))
     result[own, own], result[extra, own], result[own, extra] = inner, cross, cross.T
-    result[np.ix_(extra, extra)] = outer
+    result[extra[:, None], extra] = outer
     return result

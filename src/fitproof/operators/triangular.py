@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
-from fitproof.arrays import EPS, Floats, Indices, norm
+from fitproof.arrays import EPS, Floats, Indices, every, norm
 from fitproof.operators.coded import require_room
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Product
@@ -54,6 +54,8 @@ class CholeskyFactor:
 
     def solve(self, g: Floats) -> Floats:
         """A solution of H d = g that is zero on the redundant columns."""
+        if len(self.kept) == self.size > 0:
+            return lapack.dpotrs(self.R, g)[0]  # type: ignore[no-any-return]
         d = np.zeros(self.size)
         if len(self.kept):
             d[self.kept] = lapack.dpotrs(self.R, g[self.kept])[0]
@@ -61,7 +63,7 @@ class CholeskyFactor:
 
     def inverse_root(self) -> Floats:
         """R⁻¹, so that H⁻¹ = R⁻¹R⁻ᵀ on the columns kept."""
-        return np.asarray(solve_triangular(self.R, np.eye(len(self.R)), check_finite=False))
+        return np.asarray(lapack.dtrtri(self.R)[0]) if len(self.R) else np.empty((0, 0))
 
     def split_inverse_root(self) -> tuple[Floats, Floats | None]:
         """B and any d with H⁻¹ = BBᵀ + diag(d²) on the columns kept, where that keeps B narrow."""
@@ -94,10 +96,10 @@ def safe_cholesky(
     if size == 0:
         return CholeskyFactor(gram, 0, np.arange(0), 1.0, True, gram)
     # A column with under four digits above its rounding is left to QR, which can call it redundant.
-    if not (norms > 1e4 * DATA_ROUNDING * uncentred).all():
+    if not every(norms > 1e4 * DATA_ROUNDING * uncentred):
         return None
     scaled = gram / norms / norms[:, None]
-    R, failed = lapack.dpotrf(scaled)
+    R, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
     if failed:
         return None
     # Rounding is spread over the entries, so it is the inverse's norm that magnifies it.

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats, vector
+from fitproof.arrays import LARGEST, Floats, vector
 from fitproof.errors import InputError
 from fitproof.operators.design import Design
 from fitproof.operators.exact import two_product
+
+# So few are multiplied sooner one by one than by NumPy's calls.
+_FEW_TERMS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class Layout:
     def of(cls, design: Design, start: float = 0.0, level: float = 0.0) -> "Layout":
         """The layout of a design, with its one intercept or none."""
         count = int(design.intercept)
-        return cls(design.shift[None][:count], np.full(count, start), level)
+        return cls(design.shift[None][:count], np.array([start] * count), level)
 
     @property
     def count(self) -> int:
@@ -49,8 +52,6 @@ class Layout:
 
     def pad(self, values: Floats, filler: float) -> Floats:
         """Extend a value for each coefficient with one for each intercept."""
-        if (values == filler).all():  # Most of a penalty's arrays, which then take no memory.
-            return np.broadcast_to(np.float64(filler), self.count + len(values))
         return np.concatenate([np.full(self.count, filler), values])
 
     def origin(self) -> Floats:
@@ -76,10 +77,12 @@ class Layout:
     def changes_to_user(self, changes: Floats) -> Floats:
         """Changes in (intercepts, coefficients) for changes in θ, one a column."""
         k = self.count
-        return np.vstack([changes[:k] - self.shift @ changes[k:], changes[k:]])
+        return np.concatenate([changes[:k] - self.shift @ changes[k:], changes[k:]])
 
 
 def broadcast_intercepts(given: Any, count: int) -> Floats:
+    if isinstance(given, float) and abs(given) <= LARGEST:
+        return np.array([given] * count)
     intercepts = vector(np.ravel(given), "intercept")
     if len(intercepts) not in (1, count):
         raise InputError(f"intercept has {len(intercepts)} entries, but the problem has {count}.")
@@ -88,7 +91,8 @@ def broadcast_intercepts(given: Any, count: int) -> Floats:
 
 def _exact_terms(a: Floats, b: Floats) -> list[float]:
     """Numbers whose exact sum is a·b."""
-    if not a.any():
-        return []
-    used = np.flatnonzero(b != 0)
+    used = ((a != 0) & (b != 0)).nonzero()[0]
+    if len(used) <= _FEW_TERMS:
+        pairs = zip(a[used].tolist(), b[used].tolist(), strict=True)
+        return [part for pair in pairs for part in two_product(*pair)]
     return list(np.concatenate(two_product(a[used], b[used])).tolist())

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
-from fitproof.arrays import EPS, Floats, Indices, typical
+from fitproof.arrays import EPS, Floats, Indices, every, norm, typical
 from fitproof.functions.row_losses import HalfSquare
 from fitproof.functions.smooth import RowSum
 from fitproof.lazy import lazy
@@ -23,6 +23,11 @@ from fitproof.threads import checkpoint, map_threads
 _SUMMARY_COLUMNS = 500
 # A pass over so few entries, 256 kB, takes about as long as the calls that start it.
 _SMALL_ENTRIES = 1 << 15
+# A move of this share of the residuals has a rounding ten digits below theirs.
+_SLIGHT = 1e-10
+# What a safe Gram matrix's rounding leaves of a column that others explain, as a share of its
+# square; and what that rounding leaves of the column itself, in the data.
+_DEPENDENT = 1e-10
 
 
 class LeastSquares(SmoothLoss):
@@ -35,7 +40,7 @@ class LeastSquares(SmoothLoss):
     def of(cls, design: Design, offset: Floats, weights: Floats | None) -> "LeastSquares":
         return cls(RowSum(HalfSquare(), offset, weights), design, offset)
 
-    @property
+    @lazy
     def is_small(self) -> bool:
         """Whether passes over the data cost next to nothing."""
         return self.design.shape[0] * self.size <= _SMALL_ENTRIES and self.design.matrix.is_explicit
@@ -75,7 +80,7 @@ class LeastSquares(SmoothLoss):
         return {}
 
     def plain_hessian(self, columns: Indices) -> Hessian:
-        if len(columns) == self.size and (np.diff(columns) > 0).all():
+        if len(columns) == self.size and every(columns[1:] > columns[:-1]):
             return self.whole_hessian
         key, known = columns.tobytes(), self._partial_hessians
         if key not in known:
@@ -98,16 +103,38 @@ class LeastSquares(SmoothLoss):
     @lazy
     def summary(self) -> "LeastSquares | None":
         """The same function of θ in p + 1 rows, if the Gram matrix gives that safely."""
-        if not self.is_tall:
+        if not self.is_tall or self.size == 0:
             return None
+        root = self._root(np.arange(self.size))
+        return None if root is None else _of_root(root)
+
+    def _root(self, kept: Indices) -> Floats | None:
+        """B with BᵀB the moments, if these columns are safely independent and span the others."""
         gram = self.moments[:-1, :-1]
-        triangle = safe_cholesky(gram, Diagonal(self.function.weights).lengths(self.design, gram))
-        if triangle is None or self.size == 0:
+        lengths = Diagonal(self.function.weights).lengths(self.design, gram)
+        own = gram if len(kept) == self.size else gram[np.ix_(kept, kept)]
+        if len(kept) == 0 or (triangle := safe_cholesky(own, lengths[kept])) is None:
             return None
-        explained = solve_triangular(triangle.R, self.moments[-1, :-1], trans="T")
-        rest = np.sqrt(max(self.moments[-1, -1] - explained @ explained, 0))
-        R = np.vstack([triangle.R, np.zeros(self.size)])
-        return LeastSquares.of(Design.of(DenseMatrix(R)), np.append(explained, rest), None)
+        root, others = np.zeros((len(kept) + 1, self.size + 1)), np.ones(self.size + 1, bool)
+        root[:-1, kept], others[kept] = triangle.R, False
+        root[:-1, others] = lapack.dtrtrs(triangle.R, self.moments[others][:, kept].T, trans=1)[0]
+        root[-1, -1] = np.sqrt(max(self.moments[-1, -1] - root[:, -1] @ root[:, -1], 0))
+        return root
+
+    def _spanning_root(self) -> Floats | None:
+        """As `_root`, where some columns are exact combinations, as dummies often are."""
+        units = np.where(self.norms > 0, self.norms, 1.0)
+        scaled = self.moments[:-1, :-1] / units / units[:, None]
+        _, order, rank, _ = lapack.dpstrf(scaled, tol=_DEPENDENT)
+        kept, rest = np.sort(order[:rank] - 1), order[rank:] - 1
+        if len(rest) == 0 or (root := self._root(kept)) is None:
+            return None
+        # The Gram matrix cannot tell a near combination from an exact one. The data can.
+        null = np.zeros(self.size)
+        null[rest] = np.random.default_rng(0).uniform(1, 2, len(rest)) / units[rest]
+        null[kept] = -lapack.dtrtrs(root[:-1, kept], root[:-1, :-1] @ null)[0]
+        left = self.whole_hessian.curvature.times(self.design.apply(null) ** 2).sum()
+        return root if left <= _DEPENDENT**2 else None
 
     def summary_error(self, theta: Floats) -> Any:
         """A bound on the summary's error in f(θ), for one θ or one a row.
@@ -133,8 +160,9 @@ class LeastSquares(SmoothLoss):
         """The same function of θ in p + 1 rows, whatever the conditioning."""
         if self.summary is not None:
             return self.summary
-        R = tall_qr(self.design, self.function.weights, self.offset)
-        return LeastSquares.of(Design.of(DenseMatrix(R[:, :-1].copy())), R[:, -1].copy(), None)
+        if self.is_tall and self.size and (root := self._spanning_root()) is not None:
+            return _of_root(root)
+        return _of_root(tall_qr(self.design, self.function.weights, self.offset))
 
     def evaluate_closely(self, theta: Floats) -> Point:
         """The point with its residuals and gradient computed in double-double."""
@@ -153,8 +181,20 @@ class LeastSquares(SmoothLoss):
             return part.exact_adjoint(high, low)
 
         parts = np.array(map_threads(of_block, self.design.exact_blocks()))
-        gradient = exact_sum(parts[:, 0], parts[:, 1])[0]
+        gradient = parts[0].sum(axis=0) if len(parts) == 1 else exact_sum(*parts.swapaxes(0, 1))[0]
         return self.at(theta)._fill(Prediction.of(self.function, eta), gradient)
+
+    def closely_beside(self, near: Point, theta: Floats) -> Point:
+        """As `evaluate_closely`. From such a point very near, a plain product will do."""
+        move = self.design.apply(theta - near.theta)
+        if near.loss is not self or not norm(move) < _SLIGHT * norm(near.eta):
+            return self.evaluate_closely(theta)
+        gradient = near.gradient + self.design.adjoint(self.whole_hessian.curvature.times(move))
+        return self.at(theta)._fill(Prediction.of(self.function, near.eta + move), gradient)
+
+
+def _of_root(root: Floats) -> LeastSquares:
+    return LeastSquares.of(Design.of(DenseMatrix(root[:, :-1].copy())), root[:, -1].copy(), None)
 
 
 def is_square(function: object) -> bool:

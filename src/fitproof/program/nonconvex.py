@@ -104,7 +104,7 @@ def nonconvex_pieces(program: Program, kind: type = NonConvex) -> list[NonConvex
 
 
 def is_convex(program: Program) -> bool:
-    return not nonconvex_pieces(program)
+    return not (program.pieces and nonconvex_pieces(program))
 
 
 def convex_part(program: Program) -> Program:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, norm, typical
+from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, every, norm, typical
 from fitproof.functions.smooth import RowSum, SmoothFunction
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
@@ -27,13 +27,17 @@ _DUST, _DUST_SHARE = 1e-13, 1e-19
 
 def holds_wild(*data: Floats | None) -> bool:
     """Whether any of these vectors has a wild entry."""
-    sizes = (np.abs(values) for values in data if values is not None and values.ndim == 1)
-    return any(map(_stands_out, sizes))
+    return any(_stands_out(np.abs(each)) for each in data if each is not None and each.ndim == 1)
 
 
 def _stands_out(sizes: Floats) -> bool:
     """The largest must be far above entries that are of one order, and that are more than dust."""
-    largest, usual = sizes.max(initial=0), typical(sizes)
+    if not len(sizes):
+        return False
+    # The test that nearly all data pass: over half of the entries are near the largest.
+    if 2 * np.count_nonzero(WILD * sizes >= (largest := sizes[sizes.argmax()])) > len(sizes):
+        return False
+    usual = typical(sizes)
     if not largest > WILD * usual or _DUST_SHARE * largest < usual < _DUST:
         return False
     # The tail of a bell curve falls through every order, and holds no ordinary entries.
@@ -55,8 +59,7 @@ def _sealed(values: Floats) -> Floats:
     return values
 
 
-@dataclass(frozen=True, eq=False)
-class Prediction:
+class Prediction(NamedTuple):
     """η = Zθ + offset, with f(η) and f'(η)."""
 
     eta: Floats
@@ -146,11 +149,11 @@ class Point:
 
     @property
     def eta(self) -> Floats:
-        return self.prediction.eta
+        return (self._prediction or self.prediction).eta
 
     @property
     def value(self) -> float:
-        return self.prediction.value
+        return (self._prediction or self.prediction).value
 
     @property
     def tail(self) -> Floats | None:
@@ -220,7 +223,7 @@ class SmoothLoss:
         """The same loss with its few rows copied, ready for many products."""
         return self.on(self.design.converted())
 
-    @property
+    @lazy
     def is_rowwise(self) -> bool:
         return isinstance(self.function, RowSum)
 
@@ -235,6 +238,8 @@ class SmoothLoss:
 
     def own(self, offered: Iterate) -> Point:
         """What is offered, less any number that this loss has not worked out itself."""
+        if type(offered) is Point and offered._loss is self:
+            return offered
         point = offered.point if isinstance(offered, Trial) else offered
         if not isinstance(point, Point):
             raise TypeError(f"A solver must offer a Point, not a {type(point).__name__}.")
@@ -247,22 +252,50 @@ class SmoothLoss:
     def value_at(self, theta: Floats) -> float:
         return self.at(theta).value
 
-    def predict(self, theta: Floats) -> Prediction:
+    def predictors(self, theta: Floats) -> Floats:
+        """η, for one θ or one a row."""
         eta = self.design.apply(theta)
         if self.offset is not None:
             eta += self.offset
-        return Prediction.of(self.function, eta)
+        return eta
+
+    def predict(self, theta: Floats) -> Prediction:
+        return Prediction.of(self.function, self.predictors(theta))
+
+    def gradients_at(self, thetas: Floats) -> Floats:
+        """A row for each row of θ, from two matrix products."""
+        slopes = np.ascontiguousarray(self.predictors(thetas))
+        for row in slopes:
+            row[:] = self.function.slope(row)
+        return np.ascontiguousarray(self.design.adjoint(slopes))
+
+    def fill_predictions(self, points: Sequence[Point]) -> None:
+        """Compute several points' predictions with one matrix product."""
+        missing = [point for point in points if point.loss is self and not point.has_prediction]
+        if len(missing) > 1:
+            etas = self.predictors(np.array([point.theta for point in missing]))
+            for point, eta in zip(missing, etas, strict=True):
+                point._fill(Prediction.of(self.function, eta.copy()))
 
     def evaluate(self, theta: Floats) -> Point:
         """The point with its gradient, from one pass over the data."""
-        point, matrix = self.at(theta), self.design.matrix
-        # Smaller data may still be in a cache for the second product.
-        is_large = matrix.stored > 16 * _FUSED_ENTRIES and matrix.shape[0] > matrix.shape[1]
-        if is_large and self.is_rowwise and not matrix.is_sparse:
+        return self.completed(Point(self, theta))
+
+    def completed(self, point: Point) -> Point:
+        """As `evaluate`, keeping what the point already knows."""
+        point = self.own(point)
+        if self._is_large and not point.has_prediction:
             self._fill_by_blocks(point)
-        if not np.isfinite(point.gradient).all():
-            matrix.require_finite()
+        if not every(np.isfinite(point.gradient)):
+            self.design.matrix.require_finite()
         return point
+
+    @lazy
+    def _is_large(self) -> bool:
+        """Smaller data may still be in a cache for the second product."""
+        matrix = self.design.matrix
+        is_large = matrix.stored > 16 * _FUSED_ENTRIES and matrix.shape[0] > matrix.shape[1]
+        return is_large and self.is_rowwise and not matrix.is_sparse
 
     def evaluate_closely(self, theta: Floats) -> Point:
         """As `evaluate`, in as much precision as the loss has to offer."""
@@ -287,6 +320,7 @@ class SmoothLoss:
         """Compute several points' gradients with one matrix product."""
         missing = [point for point in points if point.loss is self and not point.has_gradient]
         if len(missing) > 1:
+            self.fill_predictions(missing)
             slopes = np.array([point.prediction.slope for point in missing])
             gradients = list(self.design.adjoint(slopes))
             # The last two outlive their batch, and must not keep all of it in memory.

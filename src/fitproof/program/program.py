@@ -58,7 +58,7 @@ class Piece:
             piece.__dict__["has_wild_rows"] = loss.has_wild_rows
         return piece
 
-    @property
+    @lazy
     def is_smooth(self) -> bool:
         return isinstance(self.function, SmoothFunction)
 
@@ -195,7 +195,7 @@ class Program:
     def has_loss(self) -> bool:
         return not isinstance(self.loss, NoLoss)
 
-    @property
+    @lazy
     def with_loss(self) -> tuple[Piece, ...]:
         """The pieces, after the loss as one more if there is a loss."""
         return (Piece.of(self.loss), *self.pieces) if self.has_loss else self.pieces
@@ -240,8 +240,10 @@ class Program:
         return all(norm(each * change) <= _LONGEST_TAIL * norm(each * theta) for each in scales)
 
     def objective(self, point: Point) -> float:
-        rest = sum(piece.value_at(point.theta) for piece in self.pieces)
-        return point.value + self.penalty.value(point.theta) + rest
+        total = point.value + self.penalty.value(point.theta)
+        for piece in self.pieces:
+            total += piece.value_at(point.theta)
+        return total
 
     def violation(self, theta: Floats) -> float:
         return max(self.violations(theta), default=0.0)

@@ -1,11 +1,12 @@
 """Penalties and bounds that act on each coefficient alone, merged into four arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, Mask
+from fitproof.arrays import Floats, Indices, Mask, some
 from fitproof.lazy import lazy
 
 
@@ -27,19 +28,35 @@ class Separable:
 
     @classmethod
     def none(cls, size: int) -> "Separable":
-        return cls(np.zeros(size), np.zeros(size), np.full(size, -np.inf), np.full(size, np.inf))
+        upper = np.empty(size)
+        upper.fill(np.inf)
+        none = cls(np.zeros(size), np.zeros(size), -upper, upper)
+        none.__dict__.update(has_l1=False, has_l2=False, has_bounds=False)
+        return none
+
+    @classmethod
+    def together(cls, penalties: Sequence["Separable"]) -> "Separable":
+        """Several penalties as the rows of one, whose entrywise methods take rows of θ."""
+        whole = Separable(*np.array([each.stacked for each in penalties]).swapaxes(0, 1))
+        whole.__dict__["has_bounds"] = any(each.has_bounds for each in penalties)
+        return whole
+
+    @lazy
+    def stacked(self) -> Floats:
+        """The four arrays as rows, as the kernels take them."""
+        return np.array([self.l1, self.l2, self.lower, self.upper])
 
     @lazy
     def has_l1(self) -> bool:
-        return bool(self.l1.any())
+        return some(self.l1)
 
     @lazy
     def has_l2(self) -> bool:
-        return bool(self.l2.any())
+        return some(self.l2)
 
     @lazy
     def has_bounds(self) -> bool:
-        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+        return some(np.isfinite(self.lower)) or some(np.isfinite(self.upper))
 
     def plus(self, other: "Separable", strength: float = 1.0) -> "Separable":
         """h + strength·other, within the bounds of both."""
@@ -51,13 +68,37 @@ class Separable:
             np.minimum(self.upper, other.upper) if bounded else self.upper,
             strength,
         )
-        total.__dict__["has_bounds"] = bounded or self.has_bounds  # Spares a path two passes.
+        total.__dict__["has_bounds"] = bounded or self.has_bounds  # Spares a path its passes.
+        if not (self.has_l2 or other.has_l2):
+            total.__dict__["has_l2"] = False
         return total
 
     def take(self, indices: Indices | slice) -> Self:
-        arrays = (self.l1, self.l2, self.lower, self.upper)
-        l1, l2, lower, upper = (array[indices] for array in arrays)
-        return type(self)(l1, l2, lower, upper, self.strength)
+        if isinstance(indices, slice) and indices == slice(None):
+            return self
+        l1, l2 = self.l1[indices], self.l2[indices]
+        part = type(self)(l1, l2, self.lower[indices], self.upper[indices], self.strength)
+        if not self.has_bounds:
+            part.__dict__["has_bounds"] = False
+        return part
+
+    def after(self, count: int) -> "Separable":
+        """The same, after this many free coefficients."""
+        if not count:
+            return self if self.strength == 1 else replace(self, strength=1.0)
+        none = Separable.none(count + len(self.l1))
+
+        def padded(own: Floats, free: Floats, is_needed: bool) -> Floats:
+            return np.concatenate([free[:count], own]) if is_needed else free
+
+        whole = Separable(
+            padded(self.l1, none.l1, self.has_l1),
+            padded(self.l2, none.l2, self.has_l2),
+            padded(self.lower, none.lower, self.has_bounds),
+            padded(self.upper, none.upper, self.has_bounds),
+        )
+        whole.__dict__.update(has_l1=self.has_l1, has_l2=self.has_l2, has_bounds=self.has_bounds)
+        return whole
 
     def in_units(self, scale: Floats) -> "Separable":
         """The same penalty on scale·θ, with the bounds still on θ."""
@@ -73,10 +114,20 @@ class Separable:
         lower, upper = np.where(which, rest, self.lower), np.where(which, rest, self.upper)
         return replace(self, lower=lower, upper=upper)
 
+    def weighted(self, l1: Floats | None = None, l2: Floats | None = None) -> "Separable":
+        """With these weights in place of its own."""
+        l1, l2 = self.l1 if l1 is None else l1, self.l2 if l2 is None else l2
+        other = Separable(l1, l2, self.lower, self.upper, self.strength)
+        other.__dict__["has_bounds"] = self.has_bounds
+        return other
+
     def value(self, theta: Floats) -> float:
-        return float(self.l1 @ np.abs(theta) + 0.5 * (self.l2 * theta) @ theta)
+        total = float(self.l1.dot(np.abs(theta))) if self.has_l1 else 0.0
+        return total + 0.5 * float((self.l2 * theta).dot(theta)) if self.has_l2 else total
 
     def project(self, theta: Floats) -> Floats:
+        if not self.has_bounds:
+            return theta.astype(np.float64)
         return np.minimum(np.maximum(theta, self.lower), self.upper)
 
     def stopped(self, theta: Floats, target: Floats) -> Floats:
@@ -95,22 +146,32 @@ class Separable:
 
     def interior(self, theta: Floats) -> Mask:
         """Where h is smooth at θ."""
-        return np.asarray(
-            (self.lower < theta) & (theta < self.upper) & ((theta != 0) | (self.l1 == 0))
-        )
+        off_kinks: Mask = (theta != 0) | (self.l1 == 0)
+        if self.has_bounds:
+            off_kinks &= (self.lower < theta) & (theta < self.upper)
+        return off_kinks
 
     def unchecked(self) -> Indices:
         """The coefficients that can grow without limit at no cost."""
-        free = np.flatnonzero(self.l1 == 0)
-        endless = np.isinf(self.lower[free]) | np.isinf(self.upper[free])
-        return np.asarray(free[endless & (self.l2[free] == 0)])
+        free = (self.l1 == 0).nonzero()[0]
+        if self.has_l2:
+            free = free[self.l2[free] == 0]
+        if self.has_bounds:
+            free = free[np.isinf(self.lower[free]) | np.isinf(self.upper[free])]
+        return free
 
     def nearest_slope(self, theta: Floats, v: Floats) -> Floats:
         """The subgradient of h at θ that is nearest to v."""
-        ridge = self.l2 * theta
-        least = ridge + np.where(theta > 0, self.l1, -self.l1)
-        most = ridge + np.where(theta < 0, -self.l1, self.l1)
-        least[theta <= self.lower], most[theta >= self.upper] = -np.inf, np.inf
+        if not (self.has_l1 or self.has_bounds):
+            return self.l2 * theta
+        least = most = np.copysign(self.l1, theta)
+        if self.has_l2:
+            least = most = least + self.l2 * theta
+        if some(is_zero := theta == 0):
+            least, most = np.where(is_zero, -self.l1, least), np.where(is_zero, self.l1, most)
+        if self.has_bounds:
+            least = np.where(theta <= self.lower, -np.inf, least)
+            most = np.where(theta >= self.upper, np.inf, most)
         return np.minimum(np.maximum(v, least), most)
 
     def imbalance(self, theta: Floats, gradient: Floats) -> Floats:
@@ -119,12 +180,16 @@ class Separable:
 
     def dual_limits(self) -> tuple[Floats, Floats]:
         """The interval of v on which the conjugate h*(v) is finite."""
-        reach = np.where(self.l2 > 0, np.inf, self.l1)
+        reach = np.where(self.l2 > 0, np.inf, self.l1) if self.has_l2 else self.l1.copy()
+        if not self.has_bounds:
+            return -reach, reach
         least = np.where(np.isinf(self.lower), -reach, -np.inf)
         return least, np.where(np.isinf(self.upper), reach, np.inf)
 
     def fenchel_gap(self, theta: Floats, v: Floats) -> Floats:
         """h(θ) + h*(v) - θ·v for each coefficient, for v within `dual_limits`."""
+        if not (self.has_l2 or self.has_bounds):
+            return np.asarray(self.l1 * np.abs(theta) - theta * v)
         beyond = v - np.minimum(np.maximum(v, -self.l1), self.l1)
         with np.errstate(divide="ignore", over="ignore"):
             best = self.project(np.divide(beyond, self.l2, out=beyond, where=beyond != 0))

@@ -21,7 +21,9 @@ from fitproof.terms.term import Objective
 from fitproof.threads import own_threads
 
 # Folds run side by side where compiled code does most of the work and their copies are small.
-_SIDE_BY_SIDE_ENTRIES = range(1 << 18, 1 << 23)
+_SIDE_BY_SIDE_ENTRIES = range(1 << 19, 1 << 23)
+# Answers that share one product with the held-out rows.
+_SCORED_TOGETHER = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,12 +131,12 @@ def cross_validate(
     with own_threads(), Progress("Cross-validating", total, progress) as bar:
         grid = whole.default_strengths(settings, bar) if grid is None else grid
         path = whole.solve(grid, settings, bar)
-        losses = _held_out_losses(term, folds, on_rows, grid, settings, bar)
+        losses = held_out_losses(term, folds, on_rows, grid, settings, bar)
     sizes = np.array([term.weight_of(test) for _, test in folds])
     return CrossValidation(path, *pool_folds(losses, sizes))
 
 
-def _held_out_losses(
+def held_out_losses(
     term: Loss,
     folds: Sequence[Fold],
     on_rows: Callable[[Indices], PathProblem],
@@ -148,11 +150,17 @@ def _held_out_losses(
     def of_fold(fold: Fold) -> Floats:
         problem, losses = on_rows(fold[0]), np.empty(len(strengths))
         score = term.scorer(*fold, problem.form.intercept)
-        for index, attempt in problem.attempts(strengths, settings, progress):
-            losses[index] = score(*problem.form.to_user(attempt.point))
-            tol = settings.suited_to(problem.form).tol_for(attempt.bound.gap)
+        own, layout = settings.suited_to(problem.form), problem.form.layout
+        waiting: dict[int, Floats] = {}
+        for done, (index, attempt) in enumerate(problem.attempts(strengths, own, progress), 1):
+            waiting[index], tol = attempt.point.theta, own.tol_for(attempt.bound.gap)
             if (shortfall := attempt.bound.shortfall(tol)) > 1:
                 stops.append((shortfall, shortcoming_of(attempt, tol)))
+            if len(waiting) == _SCORED_TOGETHER or done == len(strengths):
+                answers = layout.changes_to_user(np.array(list(waiting.values())).T).T
+                intercepts = answers[:, : layout.count] + layout.level
+                losses[list(waiting)] = score(answers[:, layout.count :], intercepts)
+                waiting = {}
         return losses
 
     losses = score_folds(

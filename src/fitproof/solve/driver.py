@@ -33,7 +33,9 @@ from fitproof.threads import checkpoint
 
 # Points that are judged together share one product. More would save little, and a miss among them
 # wastes more.
-_LARGEST_BATCH = 16
+_LARGEST_BATCH = 32
+# So few entries, 2 MB, are of no concern.
+_ANY_ENTRIES = 1 << 18
 # A solve that is still moving after this many steps may be running off to infinity.
 _SUSPICIOUS_STEPS = 15
 
@@ -108,7 +110,7 @@ class Driver:
     ) -> Iterator[Attempt]:
         n, p = self._form.loss.design.shape
         # A batch's predictions, slopes and gradients must stay small beside the data.
-        room = self._form.loss.design.matrix.stored // (6 * (n + p))
+        room = max(self._form.loss.design.matrix.stored // 6, _ANY_ENTRIES) // (n + p)
         largest = min(_LARGEST_BATCH, max(8, room))
         solved: list[Solved] = []
         upcoming: list[Program] = []
@@ -153,10 +155,11 @@ class Driver:
 
     def _solve_batch(self, programs: Sequence[Program], start: Point) -> list[Attempt]:
         """Run each penalty, judge them together, and run again those that fall short."""
-        batch = []
-        for program in programs:
+        batch = self._run_ahead(programs, start) if len(programs) > 1 else []
+        for program in programs[len(batch) :]:
+            start = batch[-1].point if batch else start
             batch.append(Attempt(program, start, self._candidates(program)))
-            start = batch[-1].point = self._run(batch[-1])
+            batch[-1].point = self._run(batch[-1])
         open_, points = batch, [attempt.point for attempt in batch]
         while open_:
             bounds = self._bound(points, [attempt.program for attempt in open_])
@@ -168,6 +171,19 @@ class Driver:
             if attempt.bound.violation > FEASIBLE and not is_convex(attempt.program):
                 raise self._none_found()
         return batch
+
+    def _run_ahead(self, programs: Sequence[Program], start: Point) -> list[Attempt]:
+        if self._settings.out_of_time:
+            return []
+        kind = next(self._candidates(programs[0]))
+
+        def solvers(program: Program) -> Iterator[type[Solver]]:
+            yield kind
+            yield from (each for each in self._candidates(program) if each is not kind)
+
+        found = self._solver(kind).run_ahead(programs, start, self._settings.tol)
+        pairs = zip(programs, found, strict=False)
+        return [Attempt(each, each.accepted(point), solvers(each)) for each, point in pairs]
 
     def _none_found(self) -> FitproofError:
         constraints = " together with ".join(map(repr, self._form.constraints))
@@ -217,7 +233,8 @@ class Driver:
         """Record a result, and hand the problem to the next solver if this one has stalled."""
         tol = self._settings.tol
         is_moving = attempt.record(point, bound, tol)
-        self._progress.update(note=f"gap {attempt.bound.gap:.0e}")
+        if self._progress.may_show:
+            self._progress.update(note=f"gap {attempt.bound.gap:.0e}")
         if self._settings.out_of_time:
             return False
         if attempt.bound.shortfall(tol) <= 1:

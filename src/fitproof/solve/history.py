@@ -42,29 +42,31 @@ class History:
     def __init__(self, is_wanted: bool) -> None:
         self.rows: list[list[float]] = []
         self.level = 0.0
-        self._is_wanted, self._began = is_wanted, time.perf_counter()
+        self._is_cheap, self._began = is_wanted or None, time.perf_counter()
 
     def add(self, objective: float, gradient_norm: float = math.nan) -> None:
         self.rows.append([time.perf_counter() - self._began, objective, gradient_norm])
 
     def add_point(self, program: Program, point: Point) -> None:
-        is_cheap = self._is_wanted or sum(m.stored for m in program.matrices) <= _FEW_ENTRIES
-        is_known = point.has_prediction and point.loss is program.loss
+        if self._is_cheap is None:
+            self._is_cheap = sum([each.stored for each in program.matrices]) <= _FEW_ENTRIES
+        is_cheap = self._is_cheap
+        is_own = point.loss is program.loss
+        is_known = is_own and point.has_prediction
         objective = steepness = math.nan
         if is_cheap or (is_known and not program.pieces):
-            objective = program.objective(point if is_known else program.loss.at(point.theta))
+            objective = program.objective(point if is_own else program.loss.at(point.theta))
         if is_cheap and is_known and point.has_gradient and not program.pieces:
             steepness = norm(program.penalty.imbalance(point.theta, point.gradient))
         self.add(objective, steepness)
 
-    def table(self, last: float) -> Floats:
-        """The rows, with the judged objective in the last if it has none."""
+    def table(self, last: float, weight: float = 1.0, constant: float = 0.0) -> Floats:
+        """The rows for weight·(objective + constant). The judged one ends them if none does."""
         if not self.rows:
             self.add(math.nan)
-        rows = np.array(self.rows)
-        rows[:, 1] += self.level
-        rows[-1, 1] = last if math.isnan(rows[-1, 1]) else rows[-1, 1]
-        return rows
+        rows = [[when, value + self.level, slope] for when, value, slope in self.rows]
+        rows[-1][1] = last if math.isnan(rows[-1][1]) else rows[-1][1]
+        return np.array([(t, weight * (value + constant), weight * g) for t, value, g in rows])
 
 
 def history_frame(steps: Floats, lower_bound: float) -> "DataFrame":

@@ -1,5 +1,6 @@
 """Bring a user's terms to a program, and a program's answer back to the user's terms."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -9,6 +10,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, real_array, vector
 from fitproof.errors import InfeasibleError, InputError
+from fitproof.lazy import lazy
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Padded
 from fitproof.program.dust import with_clean_sides, with_met_bounds
@@ -71,7 +73,7 @@ class NormalForm:
             for term in self._terms
         )
 
-    @property
+    @lazy
     def has_nuclear_norm(self) -> bool:
         return any(isinstance(term, Nuclear) for term in self._terms)
 
@@ -96,15 +98,12 @@ class NormalForm:
         shape = _shape(shape, [*terms, *(term for _, term in objective.parts), *constraints])
         bound, layout = _bind(terms, intercept, shape)
         intercept = intercept or any(term.has_own_intercepts for term in terms)
-        empty = Program(NoLoss.on_unknowns(layout.size), Separable.none(layout.size))
-        form = cls(empty, layout, shape, intercept)
-        if terms:
-            form = replace(form, term=terms[0], bound_loss=bound[0])
-        for (weight, term), each in zip(losses, bound, strict=False):
-            form = form._with_loss(weight, each, repr(term))
-        form = replace(
-            form, objective=objective, program=form.program.plus(form.penalties(objective), 1.0)
-        )
+        loss, pieces, weight, constant = _of_losses(losses, bound, layout.size)
+        first = (terms[0], bound[0]) if terms else (None, None)
+        program = _penalties(objective, loss, layout, shape, weight, pieces)
+        form = cls(program, layout, shape, intercept, weight, constant, *first, objective)
+        if not (constraints or program.pieces):
+            return form
         in_constraints = iter(bound[len(losses) :])
         for constraint in constraints:
             is_loss = isinstance(constraint, Limit) and isinstance(constraint.term, Loss)
@@ -116,38 +115,17 @@ class NormalForm:
         form._require_room()
         return form
 
-    def _with_loss(self, weight: float, bound: SmoothLoss | Piece, label: str) -> "NormalForm":
-        program = self.program
-        if isinstance(bound, SmoothLoss) and not (program.has_loss or program.pieces):
-            constant = bound.function.constant
-            return replace(
-                self, program=replace(program, loss=bound), weight=weight, constant=constant
-            )
-        piece = replace(_as_piece(bound), weight=weight / self.weight, label=label)
-        added = piece.weight * piece.function.constant if piece.is_smooth else 0
-        program = replace(program, pieces=(*program.pieces, piece))
-        return replace(self, program=program, constant=self.constant + added)
-
     def penalties(self, objective: Objective) -> Program:
         """The penalties among these terms, on θ and in the program's units."""
-        total, pieces = Separable.none(int(np.prod(self.shape))), []
-        for weight, term in objective.parts:
-            if not isinstance(term, Penalty):
-                continue
-            if (separable := term.separable(self.shape)) is not None:
-                total = total.plus(separable, weight / self.weight)
-            elif weight:
-                piece = self._on_theta(term.piece(self.shape), repr(term))
-                pieces.append(replace(piece, weight=weight / self.weight))
-        return Program(self.loss, self._padded(total), tuple(pieces))
+        return _penalties(objective, self.loss, self.layout, self.shape, self.weight, [])
 
     def _with_constraint(self, constraint: Any, bound: SmoothLoss | Piece | None) -> "NormalForm":
         program, piece = self.program, None
         if isinstance(constraint, Box):
-            bounds = self._padded(constraint.separable(self.shape))
+            bounds = constraint.separable(self.shape).after(self.layout.count)
             program = replace(program, penalty=program.penalty.plus(bounds))
         elif not isinstance(constraint, Limit):
-            piece = self._on_theta(constraint.piece(self.shape), repr(constraint))
+            piece = _on_theta(constraint.piece(self.shape), self.layout, repr(constraint))
         elif constraint.limit < np.inf:
             whole = self.piece_of(constraint.term) if bound is None else _as_piece(bound)
             labelled = replace(whole, label=repr(constraint))
@@ -164,20 +142,10 @@ class NormalForm:
     def piece_of(self, term: Any) -> Piece:
         """One of this problem's terms by itself, on θ."""
         if not isinstance(term, Loss):
-            return self._on_theta(term.piece(self.shape), repr(term))
+            return _on_theta(term.piece(self.shape), self.layout, repr(term))
         if term is self.term and self.bound_loss is not None:
             return _as_piece(self.bound_loss)
         return _as_piece(term.bind(self.intercept, shared=True)[0])
-
-    def _on_theta(self, piece: Piece, label: str) -> Piece:
-        design = Design.of(Padded(piece.design.matrix, self.layout.count))
-        return replace(piece, design=design, label=label)
-
-    def _padded(self, penalty: Separable) -> Separable:
-        """Leave the intercepts free."""
-        pad = self.layout.pad
-        bounds = pad(penalty.lower, -np.inf), pad(penalty.upper, np.inf)
-        return Separable(pad(penalty.l1, 0), pad(penalty.l2, 0), *bounds)
 
     def _require_room(self) -> None:
         lower, upper = self.penalty.lower, self.penalty.upper
@@ -194,7 +162,7 @@ class NormalForm:
 
     def from_user(self, x: Any, intercept: Any, name: str) -> Floats:
         given = real_array(x, name)
-        flat = vector(given.ravel(), name, int(np.prod(self.shape)), unit="coefficient")
+        flat = vector(given.ravel(), name, math.prod(self.shape), unit="coefficient")
         return self.layout.from_user(flat, intercept)
 
     def user_objective(self, value: float) -> float:
@@ -223,6 +191,47 @@ def as_constraints(subject_to: Any) -> tuple[Constraint, ...]:
     return constraints
 
 
+def _of_losses(
+    losses: Sequence[tuple[float, Loss]], bound: Sequence[SmoothLoss | Piece], size: int
+) -> tuple[SmoothLoss, list[Piece], float, float]:
+    """A smooth loss if that comes first, the others as pieces, and the weight and constant."""
+    rest, weight, constant, pieces = list(zip(losses, bound, strict=False)), 1.0, 0.0, []
+    if rest and isinstance(loss := bound[0], SmoothLoss):
+        weight, constant, rest = losses[0][0], loss.function.constant, rest[1:]
+    else:
+        loss = NoLoss.on_unknowns(size)
+    for (own, term), each in rest:
+        pieces.append(piece := replace(_as_piece(each), weight=own / weight, label=repr(term)))
+        constant += piece.weight * piece.function.constant if piece.is_smooth else 0
+    return loss, pieces, weight, constant
+
+
+def _penalties(
+    objective: Objective,
+    loss: SmoothLoss,
+    layout: Layout,
+    shape: Shape,
+    unit: float,
+    pieces: list[Piece],
+) -> Program:
+    """The loss and these pieces, with the objective's penalties on θ."""
+    total = Separable.none(math.prod(shape))
+    for weight, term in objective.parts:
+        if not isinstance(term, Penalty):
+            continue
+        if (separable := term.separable(shape)) is not None:
+            total = total.plus(separable, weight / unit)
+        elif weight:
+            piece = _on_theta(term.piece(shape), layout, repr(term))
+            pieces.append(replace(piece, weight=weight / unit))
+    return Program(loss, total.after(layout.count), tuple(pieces))
+
+
+def _on_theta(piece: Piece, layout: Layout, label: str) -> Piece:
+    design = Design.of(Padded(piece.design.matrix, layout.count))
+    return replace(piece, design=design, label=label)
+
+
 def _as_piece(bound: SmoothLoss | Piece) -> Piece:
     return bound if isinstance(bound, Piece) else Piece.of(bound)
 
@@ -234,6 +243,8 @@ def _shape(given: Any, sources: Sequence[Term | Constraint]) -> Shape:
     """
     terms = [source.term if isinstance(source, Limit) else source for source in sources]
     known = [term.shape for term in terms if term.shape is not None]
+    if given is None and len(known) == 1:
+        return known[0]
     firm = [term.shape for term in terms if term.shape and not isinstance(term, Quadratic)]
     if given is not None or any(len(each) == 2 for each in firm):
         known = firm  # Q may be for each column of a matrix.
@@ -243,12 +254,12 @@ def _shape(given: Any, sources: Sequence[Term | Constraint]) -> Shape:
                 "No term fixes the unknown's size. Add a loss, such as SquaredError(X, y), or give "
                 "shape=."
             )
-        return max((each for each in known if np.prod(each) == np.prod(known[0])), key=len)
+        return max((each for each in known if math.prod(each) == math.prod(known[0])), key=len)
     shape = tuple(given) if np.iterable(given) else (given,)
     if not all(isinstance(side, Integral) and int(side) > 0 for side in shape):
         raise InputError(f"shape must hold whole numbers above zero, not {given!r}.")
-    if known and np.prod(shape) != np.prod(known[0]):
-        raise InputError(f"shape is {shape}, but the terms have {np.prod(known[0])} unknowns.")
+    if known and math.prod(shape) != math.prod(known[0]):
+        raise InputError(f"shape is {shape}, but the terms have {math.prod(known[0])} unknowns.")
     return shape
 
 
@@ -256,7 +267,7 @@ def _bind(
     terms: Sequence[Loss], intercept: bool, shape: Shape
 ) -> tuple[list[SmoothLoss | Piece], Layout]:
     """Each loss in normal form, and the layout of the θ that they share."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     if not terms:
         if intercept:
             raise InputError(
@@ -264,13 +275,14 @@ def _bind(
             )
         return [], Layout(np.empty((0, size)), np.empty(0))
     for term in terms:
-        if np.prod(term.shape) != size:
+        if math.prod(term.shape) != size:
             raise InputError(
                 f"The losses disagree on the unknown's shape: {terms[0].shape} and {term.shape}."
             )
-    bound, layouts = zip(
-        *(term.bind(intercept, shared=len(terms) > 1) for term in terms), strict=True
-    )
+    if len(terms) == 1:
+        only, layout = terms[0].bind(intercept)
+        return [only], layout
+    bound, layouts = zip(*(term.bind(intercept, shared=True) for term in terms), strict=True)
     if len({layout.size for layout in layouts}) > 1:
         raise InputError(f"{' and '.join(map(repr, terms))} cannot share their intercepts.")
     return list(bound), layouts[0]

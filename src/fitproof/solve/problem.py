@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, real_array
+from fitproof.arrays import Floats, real_array, row_labels
 from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.verdict import warn_stopped
 from fitproof.display.text import Text
@@ -92,6 +92,8 @@ class Problem:
 
     def _in_order(self, x: Any, name: str) -> Any:
         """Coefficients that come with labels, in the order of the problem's own."""
+        if row_labels(x) is None:
+            return x
         own = list(filter(None, Given(x).labels()))
         names = own and (self.names or _coefficient_names(self.objective, self.constraints, own))
         return Given(x).in_order(names, name) if names else x
@@ -155,11 +157,10 @@ class Problem:
         form = self._form_for(start, "start")
         settings = Settings.of(tol, solver, time_limit).suited_to(form)
         history = History(is_wanted=solver is not None)
-        attempt = _attempt(form, settings, _theta_of(form, start), progress, history)
-        with np.errstate(all="ignore"):
+        with own_threads():
+            attempt = _attempt(form, settings, _theta_of(form, start), progress, history)
             solution = described(solution_of(form, attempt, settings), form, attempt)
-        steps = history.table(attempt.bound.objective)
-        steps[:, 1:] = form.weight * (steps[:, 1:] + np.array([form.constant, 0]))
+        steps = history.table(attempt.bound.objective, form.weight, form.constant)
         method = {"method": str(settings.options)} if settings.options else {}
         if solution.status == "stopped":
             lack = shortcoming_of(attempt, settings.tol)
@@ -258,7 +259,7 @@ def _attempt(
     form: NormalForm, settings: Settings, start: Floats | None, show: bool | None, history: History
 ) -> Attempt:
     program = form.program
-    with own_threads(), Progress("Solving", 1, show) as bar:
+    with Progress("Solving", 1, show) as bar:
         if start is not None:
             program = anchored(program, start)
             check_start(program, start)

@@ -24,6 +24,10 @@ class Progress:
         wanted = _is_watched() if show is None else show
         self._timer = threading.Timer(0 if show else DELAY_SECONDS, self._open) if wanted else None
 
+    @property
+    def may_show(self) -> bool:
+        return self._timer is not None
+
     def __enter__(self) -> Self:
         if self._timer is not None:
             self._timer.daemon = True

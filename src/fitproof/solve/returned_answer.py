@@ -4,6 +4,7 @@ Solvers work on centred columns. Beside a column near 1e9 the user's intercept i
 whose rounding moves every prediction, and a heavy row or a kink can make much of that.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -26,13 +27,13 @@ _ROUNDED_TOL = 1e-6
 def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Settings:
     """Restate the attempt's bound for its rounded answer. Gives the settings to judge that by."""
     program, bound, point = attempt.program, attempt.bound, attempt.point
-    if form.bound_loss is None or not np.isfinite(bound.objective) or not program.with_loss:
+    if form.bound_loss is None or not math.isfinite(bound.objective) or not program.with_loss:
         return settings
     fit = program.with_loss[0]
     if fit.is_constraint or not isinstance(fit.design.matrix, DenseMatrix):
         return settings
-    blur, weights = _blur(form, fit, point.theta), _weights(fit)
-    pull = blur**2 * weights.sum() / _UNSEEN if fit.is_smooth else blur * weights.sum()
+    blur, weight = _blur(form, fit, point.theta), float(np.add.reduce(_weights(fit)))
+    pull = blur * blur * weight / _UNSEEN if fit.is_smooth else blur * weight
     if fit.weight * pull <= _UNSEEN * abs(bound.objective):
         return settings
     theta = _rounded(form, point.theta, point.tail)

@@ -128,6 +128,8 @@ def solution_of(form: NormalForm, attempt: Attempt, settings: Settings) -> Solut
 def described(solution: Solution, form: NormalForm, attempt: Attempt) -> Solution:
     """With the multipliers, and whatever else the problem's terms give."""
     program = attempt.program
+    if not (form.constraints or program.pieces):
+        return solution
     if not is_convex(program):
         if len(curved := nonconvex_pieces(program, Curved)) < len(nonconvex_pieces(program)):
             return solution

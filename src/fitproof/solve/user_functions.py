@@ -55,8 +55,8 @@ def check_start(program: Program, start: Floats) -> None:
 
 
 def check_gradients(program: Program, theta: Floats, where: str) -> None:
-    theta = program.penalty.project(theta)
     for piece in nonconvex_pieces(program, UserFunction):
+        theta = program.penalty.project(theta)
         own = np.arange(len(theta) - piece.design.shape[0], len(theta))
         if _is_finite(piece, theta):
             piece.function.check(theta[own], program.penalty.take(own), where)

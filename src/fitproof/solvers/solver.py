@@ -138,6 +138,10 @@ class Solver(ABC):
         """Prepare for a path's next penalties, and say how many to run before they are judged."""
         return 1
 
+    def run_ahead(self, programs: Sequence[Program], start: Point, tol: float) -> list[Point]:
+        """Answers to the first of those penalties, where they can be found together."""
+        return []
+
     def with_duals(self, program: Program, theta: Floats) -> Point:
         """Anyone's θ as a point, with the duals that best show it to be stationary."""
         return self.loss.at(theta)

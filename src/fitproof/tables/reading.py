@@ -4,6 +4,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from fitproof.errors import InputError
 from fitproof.operators.chunked import is_dask
 from fitproof.tables.columns.options import Missing, ReadOptions, marks_of
@@ -56,6 +58,17 @@ def read_table(
         The data, with notes on whatever was skipped. The caller's frame is never changed.
     """
     options = ReadOptions(encoding, decimal, sheet, date_order, marks_of(missing), header, cells)
+    table = _read(data, options)
+    return replace(table) if table.is_pinned and table is not data else table
+
+
+def pinned_table(data: object, options: ReadOptions) -> Table:
+    """As `read_table`, for a caller that shows the table to nobody who could change it."""
+    return _read(data, options).pinned()
+
+
+def _read(data: object, options: ReadOptions) -> Table:
+    date_order = options.date_order
     if not isinstance(data, str | os.PathLike):
         options.refuse_layout("data in memory")
     if isinstance(data, Table):
@@ -67,4 +80,7 @@ def read_table(
         return pieces.whole()
     if isinstance(data, str | os.PathLike):
         return open_file(Path(data), options).table()
-    return tidied(as_stored(to_pandas(data), options))
+    table = as_stored(to_pandas(data, keep_arrow=True), options).pinned()
+    if any(isinstance(dtype, pd.ArrowDtype) for dtype in table.dtypes):
+        table = as_stored(to_pandas(data), options).pinned()
+    return tidied(table)

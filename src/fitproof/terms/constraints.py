@@ -1,5 +1,6 @@
 """Constraints on the coefficients. None touches the intercept."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -37,7 +38,7 @@ class Box(Constraint):
         self._remember(lower=Given(lower), upper=Given(upper))
 
     def separable(self, shape: Shape) -> Separable:
-        size = int(np.prod(shape))
+        size = math.prod(shape)
         for bound in (self.lower, self.upper):
             if bound.ndim and bound.size != size:
                 raise InputError(f"Box has {bound.size} bounds, but there are {size} columns.")

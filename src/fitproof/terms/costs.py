@@ -1,5 +1,6 @@
 """Linear and quadratic costs."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class Linear(Penalty):
         self._remember(c=Given(c))
 
     def piece(self, shape: Shape) -> Piece:
-        row = vector(self.c, "c", int(np.prod(shape)), "coefficient")[None]
+        row = vector(self.c, "c", math.prod(shape), "coefficient")[None]
         return Piece(Piecewise(np.ones(1), np.ones(1)), Design.of(DenseMatrix(row)))
 
     def formula(self, intercept: bool) -> str:
@@ -92,7 +93,7 @@ class Quadratic(Penalty):
         return self
 
     def piece(self, shape: Shape) -> Piece:
-        size, rows, root = int(np.prod(shape)), self.Q.shape[0], self.root
+        size, rows, root = math.prod(shape), self.Q.shape[0], self.root
         if rows != size and shape != (rows, size // rows):
             raise InputError(f"Q has {rows} columns, but there are {size} coefficients.")
         if root is None:

@@ -1,5 +1,6 @@
 """Terms that count, or that choose: L0 and Binary."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -47,7 +48,7 @@ class Binary(Constraint):
     """The constraint that every coefficient is exactly 0 or 1."""
 
     def piece(self, shape: Shape) -> Piece:
-        return NonConvexPiece(ZeroOrOne(), Design.of(Identity(int(np.prod(shape)))))
+        return NonConvexPiece(ZeroOrOne(), Design.of(Identity(math.prod(shape))))
 
     def relaxed(self) -> Box:
         return Box(0, 1)

@@ -1,5 +1,6 @@
 """Read the ways in which people name groups of columns."""
 
+import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -32,7 +33,7 @@ def group_codes(groups: Any, shape: Shape, names: Sequence[str] | None = None) -
     A table of that very shape holds labels. Any other nesting lists the columns of each group, and
     a column then takes all its coefficients with it.
     """
-    entries, size = entries_of(groups), int(np.prod(shape))
+    entries, size = entries_of(groups), math.prod(shape)
     if not is_nested(entries):
         if isinstance(groups, Mapping) or _is_indexed_by(groups, names):
             return _from_lists(_gathered(groups), shape, names)

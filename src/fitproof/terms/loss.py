@@ -114,7 +114,7 @@ class Loss(Term):
 
     @property
     def total_weight(self) -> float:
-        return self.weight_of(np.arange(len(self.y)))
+        return float(len(self.y) if self.weights is None else self.weights.sum())
 
     def name_of(self, coefficient: int) -> str:
         return f"column {coefficient}" if self.names is None else self.names[coefficient]
@@ -134,10 +134,17 @@ class Loss(Term):
 
     def scorer(
         self, train: Indices, test: Indices, intercept: bool
-    ) -> Callable[[Floats, Any], float]:
-        """The loss on held-out rows, from the saturated model, as a function of an answer."""
-        loss, layout = self.rows(test).bind(intercept)
-        return lambda x, b: loss.value_at(layout.from_user(x.ravel(), b))
+    ) -> Callable[[Floats, Floats], Floats]:
+        """The loss on held-out rows, from the saturated model, for answers that come one a row."""
+        bound, layout = self.rows(test).bind(intercept)
+
+        def score(x: Floats, intercepts: Floats) -> Floats:
+            thetas = np.hstack([intercepts - layout.level + x @ layout.shift.T, x])
+            if isinstance(bound, Piece):
+                return np.array([bound.value_at(theta) for theta in thetas])
+            return np.array([bound.function.evaluate(eta)[0] for eta in bound.predictors(thetas)])
+
+        return score
 
     def rows(self, rows: Indices) -> Self:
         """The same loss on these rows."""
@@ -178,9 +185,9 @@ class Loss(Term):
     def _bind(self, design: Design) -> tuple[SmoothLoss | Piece, Layout]: ...
 
     def _mean(self, values: Any) -> float:
-        return float(
-            values.mean() if self.weights is None else np.average(values, None, self.weights)
-        )
+        if self.weights is None:
+            return float(np.add.reduce(values)) / len(values)
+        return float(np.average(values, None, self.weights))
 
     def _sum(self) -> str:
         return "Σ" if self.weights is None else "Σ weight·"

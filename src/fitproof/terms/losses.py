@@ -13,10 +13,12 @@ from fitproof.arrays import (
     SMALLEST,
     Floats,
     Indices,
+    every,
     non_negative,
     number,
     real_array,
     shared_index,
+    some,
     vector,
 )
 from fitproof.errors import InputError
@@ -38,7 +40,7 @@ class Residual(Loss):
 
     def _target(self, y: ArrayLike) -> Floats:
         target = super()._target(y)
-        if 0 < max(target.max(), -target.min()) < SMALLEST:
+        if not some(np.abs(target) >= SMALLEST) and some(target):
             raise InputError(f"y's entries are all below {SMALLEST:g}. Rescale it.")
         return target
 
@@ -60,7 +62,7 @@ class Resistant(Residual):
 
     def scorer(
         self, train: Indices, test: Indices, intercept: bool
-    ) -> Callable[[Floats, Any], float]:
+    ) -> Callable[[Floats, Floats], Floats]:
         # One fill value such as 1e30 would round away every difference between the answers.
         tamed, middle = copy.copy(self), np.median(self.y)
         apart = np.abs(self.y - middle)
@@ -137,16 +139,17 @@ class Classifier(Loss):
     def _target(self, y: ArrayLike) -> Floats:
         labels = super()._target(y)
         success = labels == 1
-        known = success | (labels == (-1 if labels.min() == -1 else 0))
-        if not known.all():
+        failure = labels == -1
+        known = success | (failure if some(failure) else labels == 0)
+        if not every(known):
             row = int(np.argmin(known))
             raise InputError(
                 f"y must hold the labels 0 and 1, or -1 and 1, but row {row} holds {labels[row]:g}."
             )
         counted = success if self.weights is None else success[self.weights > 0]
-        if counted.all() or not counted.any():
+        if not 0 < np.count_nonzero(counted) < len(counted):
             raise InputError("y holds one class only. A classifier needs rows of both classes.")
-        return np.asarray(2.0 * success - 1)
+        return np.where(success, 1.0, -1.0)
 
     @property
     def strata(self) -> Floats:

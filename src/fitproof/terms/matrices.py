@@ -81,7 +81,7 @@ class Orthonormal(Constraint):
                 f"unknown's shape is {shape}."
             )
         function = Stiefel(shape[1] if len(shape) == 2 else 1)
-        return NonConvexPiece(function, Design.of(Identity(int(np.prod(shape)))))
+        return NonConvexPiece(function, Design.of(Identity(math.prod(shape))))
 
     def formula(self, intercept: bool) -> str:
         return "wᵀw = I"

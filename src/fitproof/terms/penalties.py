@@ -1,7 +1,7 @@
 """Convex penalties on the coefficients. None touches the intercept."""
 
 import copy
-from dataclasses import replace
+import math
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,12 @@ class Transformed(Penalty):
     """A penalty on `transform @ w`, or on w itself."""
 
     def __init__(self, *, transform: Any = None) -> None:
+        self.transform: Any = None
+        if transform is None:
+            return
         refuse_class(transform, "transform")
         self._remember(transform=by_columns(transform))
-        if transform is not None and not isinstance(transform, Transform):
+        if not isinstance(transform, Transform):
             transform = as_matrix(transform, "transform")
         self.transform = transform
         if isinstance(transform, Matrix):
@@ -49,7 +52,10 @@ class Factored(Transformed):
 
     def __init__(self, factors: ArrayLike | None = None, *, transform: Any = None) -> None:
         super().__init__(transform=transform)
-        if factors is not None and np.isscalar(factors):
+        self.factors: Floats | None = None
+        if factors is None and transform is None:
+            return
+        if np.isscalar(factors):
             raise InputError(
                 f"{self!r}'s factors are one for each column. For a weight, write {factors!r} * "
                 f"{self!r}()."
@@ -81,11 +87,11 @@ class L1(Factored):
     """
 
     def separable(self, shape: Shape) -> Separable | None:
-        size = int(np.prod(shape))
+        size = math.prod(shape)
         return (
             None
             if self.transform is not None
-            else replace(Separable.none(size), l1=self._factors(size))
+            else Separable.none(size).weighted(l1=self._factors(size))
         )
 
     def piece(self, shape: Shape) -> Piece:
@@ -107,11 +113,11 @@ class SquaredL2(Factored):
     """
 
     def separable(self, shape: Shape) -> Separable | None:
-        size = int(np.prod(shape))
+        size = math.prod(shape)
         return (
             None
             if self.transform is not None
-            else replace(Separable.none(size), l2=2 * self._factors(size))
+            else Separable.none(size).weighted(l2=2 * self._factors(size))
         )
 
     def piece(self, shape: Shape) -> Piece:

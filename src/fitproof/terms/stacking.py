@@ -14,8 +14,8 @@ from fitproof.terms.losses import Logistic, Poisson, SquaredError
 
 def stack_losses(losses: Sequence[tuple[float, Loss]]) -> list[tuple[float, Loss]]:
     """Stack the rows of smooth losses of one kind, so that the fastest solvers apply."""
-    kinds = {(type(loss), loss.matrix.shape[1], loss.matrix.is_explicit) for _, loss in losses}
-    if len(losses) < 2 or len(kinds) > 1:
+    kinds = ((type(loss), loss.matrix.shape[1], loss.matrix.is_explicit) for _, loss in losses)
+    if len(losses) < 2 or len(set(kinds)) > 1:
         return list(losses)
     first = losses[0][1]
     if type(first) not in (SquaredError, Logistic, Poisson) or not first.matrix.is_explicit:

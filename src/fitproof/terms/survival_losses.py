@@ -98,12 +98,12 @@ class Cox(SurvivalLoss):
 
     def scorer(
         self, train: Indices, test: Indices, intercept: bool
-    ) -> Callable[[Floats, Any], float]:
+    ) -> Callable[[Floats, Floats], Floats]:
         """What the held-out rows add to the training rows' loss: alone, their risk sets are too
         thin.
         """
         both, known = (self.rows(rows).bind(True)[0] for rows in (np.append(train, test), train))
-        return lambda x, _: both.value_at(x) - known.value_at(x)
+        return lambda x, _: np.array([both.value_at(w) - known.value_at(w) for w in x])
 
     def formula(self, intercept: bool) -> str:
         return f"-log partial likelihood({self._prediction(False)})"

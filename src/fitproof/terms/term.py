@@ -49,6 +49,8 @@ class Objective:
         return self + -as_objective(other, "What is taken from a term")
 
     def __mul__(self, factor: float) -> "Objective":
+        if isinstance(factor, float | int) and 0 <= factor <= LARGEST:
+            return Objective(tuple([(float(factor) * w, term) for w, term in self.parts]))
         may_flip = all(term.takes_negative_weight for _, term in self.parts)
         flips = may_flip and isinstance(factor, Real) and factor < 0
         size = number(-factor if flips else factor, f"The weight of {self!r}")

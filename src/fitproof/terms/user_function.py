@@ -59,7 +59,7 @@ class Smooth(Penalty):
 
     def piece(self, shape: Shape) -> Piece:
         function = UserFunction(self.value, self.gradient, shape, self._sign)
-        return NonConvexPiece(function, Design.of(Identity(int(np.prod(shape)))))
+        return NonConvexPiece(function, Design.of(Identity(math.prod(shape))))
 
     def formula(self, intercept: bool) -> str:
         return "-" * (self._sign < 0) + "f(w)"

@@ -1,6 +1,7 @@
 """A fitted regression as plain values. Checks, predictions and words are made from it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +13,11 @@ from fitproof.errors import InputError
 from fitproof.inference.dispersion import Overdispersion
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.support import References
-from fitproof.lazy import lazy
+from fitproof.lazy import deferred, lazy
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fitting.aliasing import Aliasing
-from fitproof.models.regression.fitting.errors import Support, errors_of, statistics_with
+from fitproof.models.regression.fitting.errors import Errors, Support, errors_of, statistics_with
 from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.fitting.structure import Structure
@@ -26,8 +27,10 @@ from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import Table
 from fitproof.tables.formula.encoder import Encoder
+from fitproof.threads import own_threads
 
 OPTIMISTIC = say("p is optimistic after selection", "经变量筛选，P 值偏小")
+_INFERRED = ("root", "own_errors", "cov", "df", "support", "overdispersion", "statistics")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,30 @@ class Training:
     variables: tuple[str, ...] = ()
 
 
+@dataclass(eq=False)
+class _Inference:
+    """An estimate's errors and statistics, each worked out once."""
+
+    estimate: Estimate
+    structure: Structure
+    asked_cov: str | None
+
+    @lazy
+    def errors(self) -> Errors:
+        with own_threads():
+            return errors_of(self.estimate, self.structure, self.asked_cov)
+
+    def field(self, name: str) -> Any:
+        """One of `_INFERRED`."""
+        errors = self.errors
+        if name == "statistics":
+            with own_threads():
+                return statistics_with(self.estimate, self.structure, errors)
+        if name in ("root", "own_errors"):
+            return errors.root and errors.root[name == "own_errors"]
+        return getattr(errors, name)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedRegression(Estimates):
     """The numbers behind a `Fit`, which describes them. All but `kept_training` are saved."""
@@ -51,10 +78,10 @@ class FittedRegression(Estimates):
     response: str
     names: tuple[str, ...]
     parameters: Floats
-    root: Floats | None
-    cov: str
-    df: float | None
-    statistics: Statistics
+    root: Floats | None = deferred()
+    cov: str = deferred()
+    df: float | None = deferred()
+    statistics: Statistics = deferred()
     solution: Solution
     columns: tuple[str, ...]
     aliasing: Aliasing
@@ -64,9 +91,9 @@ class FittedRegression(Estimates):
     prediction_state: PredictionState | None = None
     notes: tuple[str, ...] = ()
     kept_training: Training | None = None
-    support: Support | None = None
-    overdispersion: Overdispersion | None = None
-    own_errors: Floats | None = None
+    support: Support | None = deferred(None)
+    overdispersion: Overdispersion | None = deferred(None)
+    own_errors: Floats | None = deferred(None)
 
     @classmethod
     def of(
@@ -82,27 +109,28 @@ class FittedRegression(Estimates):
         """An estimate with its errors, statistics and tests, in memory or in pieces alike."""
         family, state = estimate.family, None
         structure = Structure.of(family, columns, encoder, aliasing, len(estimate.names))
-        errors = errors_of(estimate, structure, None if asked is None else asked.cov)
+        inference = _Inference(estimate, structure, None if asked is None else asked.cov)
+        # A fit that keeps its rows in memory leaves all this until it is read, as a bootstrap never
+        # does. But errors that may be refused are worked out at once.
+        can_wait = estimate.in_memory and rest.get("kept_training") is not None
+        if not (family.streams and inference.asked_cov is None):
+            inference.field("cov")
+        for name in _INFERRED:
+            rest[name] = partial(inference.field, name) if can_wait else inference.field(name)
         if asked is not None:
             state = family.prediction_state(estimate)
-            state = replace(state, weighted="weights" in asked.extras, weights=asked.weights_column)
+            if "weights" in asked.extras:
+                state = replace(state, weighted=True, weights=asked.weights_column)
         return cls(
             family=family,
             response=response,
             names=estimate.names,
             parameters=estimate.parameters,
-            root=None if errors.root is None else errors.root.shared,
-            own_errors=None if errors.root is None else errors.root.own,
-            cov=errors.cov,
-            df=errors.df,
-            statistics=statistics_with(estimate, structure, errors),
             solution=estimate.solution,
             columns=columns,
             aliasing=aliasing,
             encoder=encoder,
             prediction_state=state,
-            support=errors.support,
-            overdispersion=errors.overdispersion,
             **rest,
         )
 

@@ -1,6 +1,6 @@
 """Fit a regression from a formula and a table."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,10 @@ from fitproof.models.regression.fitting.penalised import (
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.selection.select import select_terms
 from fitproof.models.regression.streaming import regress_pieces
-from fitproof.tables import ModelData, Table, model_data, read_table
+from fitproof.tables import ModelData, Table, model_data
 from fitproof.tables.columns.options import Missing, ReadOptions, marks_of
 from fitproof.tables.formula.encoder import Encoder
+from fitproof.tables.reading import pinned_table
 from fitproof.tables.stream.pieces import pieces_of
 from fitproof.threads import own_threads
 
@@ -114,9 +115,9 @@ def regress(
     reading = ReadOptions(encoding, decimal, sheet, date_order, marks_of(missing), header, cells)
 
     def in_memory() -> Fit:
-        table = read_table(data, **asdict(reading))
+        table = pinned_table(data, reading)
         rows = model_data(formula, table, asked.extras)
-        with rows.attrition.named_first():
+        with own_threads(), rows.attrition.named_first():
             return _fit_table(asked, table, rows)
 
     if stream is False or (pieces := pieces_of(data, reading, bool(stream))) is None:
@@ -144,7 +145,7 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
     if penalty is None:
         estimate, aliasing = _fit_independent(family, sample, encoder)
     else:
-        cv = folds_in_kept_rows(asked.cv, rows.rows, len(table.frame))
+        cv = folds_in_kept_rows(asked.cv, rows.rows, len(table))
         estimate, penalty, search = fit_penalised(
             family, sample, rows.terms, penalty, cv, asked.seed
         )
@@ -168,17 +169,17 @@ def _fit_independent(family: Family, sample: Sample, encoder: Encoder) -> tuple[
     """Fit the columns that are not redundant."""
     if family.has_prior:
         return family.fit(sample), Aliasing.none(len(sample.names))
-    # For least squares, one factorisation serves the redundant columns, the solve and the errors.
-    problem = family.problem(sample) if family.is_least_squares else None
-    with own_threads():
-        loss = None if problem is None else problem.form.loss
-        hessian = None if loss is None else loss.plain_hessian(np.arange(loss.size))
-        aliasing = Aliasing.of_formula(sample, encoder, hessian)
-        if family.reference == "t":
-            _require_enough_rows(sample, aliasing)
-        if problem is None or aliasing.columns:
-            return family.fit(sample.columns(aliasing.kept)), aliasing
-        return Estimate(family, sample, problem.solve(), problem.form), aliasing
+    # The problem's own design serves the search for redundant columns, and for least squares so
+    # does its one factorisation.
+    problem = family.problem(sample) if family.streams else None
+    loss = None if problem is None else problem.form.loss
+    hessian = None if loss is None else loss.plain_hessian(np.arange(loss.size))
+    aliasing = Aliasing.of_formula(sample, encoder, hessian)
+    if family.reference == "t":
+        _require_enough_rows(sample, aliasing)
+    if problem is None or aliasing.columns:
+        return family.fit(sample.columns(aliasing.kept) if aliasing.columns else sample), aliasing
+    return Estimate(family, sample, problem.solve(), problem.form), aliasing
 
 
 def _require_enough_rows(sample: Sample, aliasing: Aliasing) -> None:

@@ -1,16 +1,18 @@
 """The lasso, the elastic net and bounds: proximal Newton whose units are single coefficients."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, Mask
+from fitproof.arrays import Floats, Indices, Mask, are_equal
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.solvers.descent.proximal_newton import ProximalNewton
-from fitproof.solvers.descent.working_set import WorkingSet, allowed_imbalance
+from fitproof.solvers.descent.stretch import Stretch
+from fitproof.solvers.descent.working_set import WorkingSet
 from fitproof.solvers.solver import not_kinked
 from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
 from fitproof.solvers.steps.gram_quadratic import GramQuadratic
@@ -19,6 +21,8 @@ from fitproof.solvers.steps.quadratic import Quadratic
 # A Gram matrix of the first size takes 2 MB, and fits a cache. One of the second takes 134 MB, and
 # its factor as much again.
 _GRAM_ALWAYS, _GRAM_AT_MOST = 512, 4096
+# So few entries, 2 MB, are of no concern.
+_ANY_ENTRIES = 1 << 18
 
 
 class Coefficients(WorkingSet[Separable]):
@@ -57,8 +61,13 @@ class Coefficients(WorkingSet[Separable]):
         # Least squares pays for an idle column once; other losses pay at every step.
         return 200 + (active if self.part.whole.is_quadratic else active // 8)
 
+    def _foreseen(self, units: Indices, active: int) -> Indices:
+        # Past half of a few columns, the rest cost less than one forecast that misses.
+        count = len(self.lengths)
+        return np.arange(count) if count < min(2 * (active + len(units)), _GRAM_ALWAYS) else units
+
     def _put(self, new: Indices, wanted: Indices) -> Indices:
-        is_needed = np.isin(self.present, wanted, kind="table")
+        is_needed = self._marks(wanted)[self.present]
         is_needed[: int(self.part.whole.design.intercept)] = True
         return self.part.put(new, np.flatnonzero(~is_needed))
 
@@ -77,6 +86,8 @@ class CoordinateDescent(ProximalNewton[Separable]):
 
     name = "coordinate_descent"
     description = "working-set coordinate descent under proximal Newton"
+    # How many strengths of a path to solve together, which each stretch revises.
+    _length = 6
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -92,6 +103,57 @@ class CoordinateDescent(ProximalNewton[Separable]):
         loss = self._summary or self.loss
         return Coefficients(loss, self.loss.blank, loss is self._summary, penalty.has_l2)
 
+    def _most_together(self) -> int:
+        """Their predictions, slopes and duals must stay small beside the data."""
+        assert self._set is not None
+        design = self.loss.design
+        count = max(design.matrix.stored // 6, _ANY_ENTRIES) // design.shape[0]
+        return count if count > 2 and self._takes_stretches(self._set) else 1
+
+    def _takes_stretches(self, working: WorkingSet[Separable]) -> bool:
+        is_light = self.loss.is_quadratic or working.part.loss.size <= _GRAM_ALWAYS
+        return is_light and working.model_type() is GramQuadratic
+
+    def run_ahead(self, programs: Sequence[Program], start: Point, tol: float) -> list[Point]:
+        working = self._set
+        taken = list(takewhile(lambda each: not not_kinked(each), programs))
+        if working is None or not (taken and self._takes_stretches(working)):
+            return []
+        part, penalties = working.part, [working.restricted(each.penalty) for each in taken]
+        theta = start.theta[part.columns]
+        is_inside = np.count_nonzero(theta) == np.count_nonzero(start.theta)
+        if not (is_inside and are_equal(penalties[0].project(theta), theta)):
+            return []
+        found: list[Point] = []
+        point = start if start.loss is part.loss else part.loss.at(theta)
+        while rest := penalties[len(found) :]:
+            model = working.model or working.refresh(part.loss.function.curvature(point.eta))
+            if not isinstance(model, GramQuadratic):
+                break
+            # Stretches of even length leave no short one at the end.
+            count = -(
+                -len(rest) // (1 if self.loss.is_quadratic else -(-len(rest) // self._length))
+            )
+            stretch = Stretch(point, model, rest[:count], part.norms, tol)
+            self._length, self._age = stretch.next_length(self._length), 1
+            found += map(part.loss.at, stretch.thetas[: stretch.settled])
+            is_whole = stretch.settled == len(stretch.thetas)
+            working.model = stretch.model if is_whole or self.loss.is_quadratic else None
+            if not is_whole and (self.loss.is_quadratic or len(stretch.thetas) <= 2):
+                break
+            point = found[-1] if found else point
+        return self._offered(taken, found)
+
+    def _offered(self, programs: Sequence[Program], found: list[Point]) -> list[Point]:
+        assert self._set is not None
+        part, self._planned = self._set.part, self._planned[len(found) :]
+        if not part.is_whole:
+            part.loss.fill_predictions(found)
+        lifted = [part.lift(point) for point in found]
+        solved = [(each.strength, point) for each, point in zip(programs, lifted, strict=False)]
+        self._history = [*self._history, *solved][-2:]
+        return [self.loss.own(point) for point in lifted]
+
 
 class GramDescent(CoordinateDescent):
     """Coordinate descent for tall least squares, on a summary that one pass over the data gives."""
@@ -99,7 +161,6 @@ class GramDescent(CoordinateDescent):
     name = "gram_descent"
     description = "coordinate descent on the Gram matrix, with exact solves on the active set"
     loss: LeastSquares
-    _strength = 0.0
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -112,17 +173,3 @@ class GramDescent(CoordinateDescent):
 
     def _summarise(self) -> SmoothLoss:
         return self.loss.compressed()
-
-    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
-        working, known = self._set, self._latest
-        is_next = program.strength < self._strength and not start.has_gradient
-        self._strength = program.strength
-        if is_next and working and known and working.model and not working.model.is_delicate:
-            # The model is the loss itself, so one solve of it is the whole of a path's step.
-            penalty = working.restricted(program.penalty)
-            allowed = allowed_imbalance(known, penalty.l1, working.lengths, tol)
-            theta = working.model.minimize(known.theta, known.gradient, penalty, allowed)
-            self._latest = known.loss.at(theta)
-            yield self.loss.own(self._latest)
-        else:
-            yield from super().run(program, start, tol)

@@ -7,13 +7,12 @@ from typing import Generic
 
 import numpy as np
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import Floats, are_equal, norm
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
 from fitproof.program.program import Program
-from fitproof.program.separable import Separable
+from fitproof.solvers.descent.mixing import Mixer
 from fitproof.solvers.descent.working_set import AnyPenalty, WorkingSet, allowed_imbalance
 from fitproof.solvers.solver import Solved, Solver
-from fitproof.solvers.steps.anderson import Anderson
 from fitproof.solvers.steps.line_search import is_lower, objective, search
 from fitproof.solvers.steps.quadratic import Quadratic
 
@@ -23,8 +22,6 @@ _STEPS = 300
 _STALLS = 4
 # A model is kept while each step gains a digit, and dropped at any cost once one gains under a bit.
 _FAST, _SLOW = 0.1, 0.5
-# An old model errs in few directions, and a step from longer ago says little about the next.
-_MEMORY = 6
 # A path bends, so its last step is continued for at most this many of its own lengths.
 _FURTHEST = 1.5
 
@@ -65,13 +62,19 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         if self._summary is not None:
             return len(upcoming)
         self._history = [(program.strength, point) for program, point in solved]
-        if self._set is None or self._set.part.is_whole:
+        if self._set is None:
             return 1
+        if self._set.part.is_whole:
+            return min(len(upcoming), self._most_together())
         before = [(h, point) for program, point in solved if (h := self._penalty(program))]
         penalties = [h for program in upcoming if (h := self._penalty(program))]
         if before and penalties:
             self._planned = list(upcoming[: self._set.admit_forecast(before, penalties)])
         return max(len(self._planned), 1)
+
+    def _most_together(self) -> int:
+        """How many penalties on all the columns are worth running before they are judged."""
+        return 1
 
     def is_finished(self, program: Program, point: Point, tol: float) -> bool:
         working = self._set
@@ -112,9 +115,9 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
                 return _continued(older, newer, ahead, ratio)
             theta = np.where(penalty.interior(theta), penalty.stopped(theta, ahead), theta)
         theta = penalty.project(theta)  # A blank column is held, wherever it started.
-        for known in (self._latest, start if start.has_gradient else None):
-            if known is not None and known.loss is part.loss and (known.theta == theta).all():
-                return known
+        for known in (self._latest, start):
+            if known is not None and known.loss is part.loss and are_equal(known.theta, theta):
+                return part.loss.completed(known) if known is start else known
         return part.loss.evaluate(theta)
 
     def _ratio(self, strength: float, start: Point) -> float:
@@ -134,7 +137,7 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
     ) -> Iterator[Iterate]:
         loss, slots, model = point.loss, working.slots, working.model
         own, lengths = penalty.take(slots), working.part.norms[slots]
-        weights, mixer = working.weights(own), _Mixer(own, lengths)
+        weights, mixer = working.weights(own), Mixer(own, lengths)
         error = best_error = stride = math.inf
         stalls, is_fresh = 0, loss.is_quadratic
         for _ in range(_STEPS):
@@ -175,29 +178,6 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
             return False
         is_paid_off = self._age >= model.refresh_cost
         return rate > _SLOW or (is_paid_off and (rate > _FAST or model.refresh_cost < 1))
-
-
-class _Mixer:
-    """Anderson's mixing of an old model's steps, while the signs and kinks stay the same."""
-
-    def __init__(self, penalty: Separable, lengths: Floats) -> None:
-        self._penalty, self._lengths, self._anderson = penalty, lengths, Anderson(_MEMORY)
-        self._pattern: Floats | None = None
-
-    def _pattern_of(self, theta: Floats) -> Floats:
-        signs = np.where(self._penalty.l1 > 0, np.sign(theta), 1.0)
-        return np.where(self._penalty.interior(theta), signs, 0.0)
-
-    def mix(self, theta: Floats, target: Floats, is_fresh: bool) -> Floats:
-        if is_fresh:  # Newton's own step needs no help, and those before it were another model's.
-            self._pattern = None
-            return target
-        pattern = self._pattern_of(target)
-        if self._pattern is None or (pattern != self._pattern).any():
-            self._pattern = pattern
-            self._anderson.forget()
-        mixed = self._anderson.mix((target - theta) * self._lengths, target)
-        return mixed if mixed is target or (self._pattern_of(mixed) == pattern).all() else target
 
 
 def _continued(older: Point, newer: Point, theta: Floats, ratio: float) -> Trial:

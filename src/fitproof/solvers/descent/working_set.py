@@ -11,7 +11,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, Mask
+from fitproof.arrays import EPS, Floats, Indices, Mask, some
 from fitproof.operators.curvature import Curvature
 from fitproof.program.point import Iterate, Point, SmoothLoss
 from fitproof.program.restriction import Restriction
@@ -55,6 +55,7 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
 
     def __init__(self, loss: SmoothLoss, blank: Mask, is_summary: bool) -> None:
         self.part, self._blank = Restriction(loss, everything=is_summary), blank
+        self._has_blank = some(blank)
         # Sweeps over columns need rows that do not interact, and rows enough to be worth saving.
         self._needs_gram = is_summary or not loss.is_rowwise
         self.model: Quadratic | None = None
@@ -101,6 +102,10 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
     def spare(self, active: int) -> int:
         """How many idle units are worth carrying beside this many active ones."""
 
+    def _foreseen(self, units: Indices, active: int) -> Indices:
+        """The units to take in, where these are expected beside so many active ones."""
+        return units
+
     @abstractmethod
     def _put(self, new: Indices, wanted: Indices) -> Indices:
         """Take in new units, in place of any that are not wanted. Give the slots that changed."""
@@ -121,11 +126,16 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
 
     def restricted(self, penalty: AnyPenalty) -> AnyPenalty:
         """The penalty on `part`, holding still any column that is only rounding."""
-        own, blank = penalty.take(self.part.columns), self._blank[self.part.columns]
-        return own.held(blank) if blank.any() else own
+        own = penalty if self.part.is_whole else penalty.take(self.part.columns)
+        return own.held(self._blank[self.part.columns]) if self._has_blank else own
+
+    def _marks(self, units: Indices) -> Mask:
+        marks = np.zeros(len(self.lengths), bool)
+        marks[units] = True
+        return marks
 
     def admit(self, wanted: Indices) -> None:
-        new = np.unique(wanted[~np.isin(wanted, self.present, kind="table")])
+        new = (self._marks(wanted) & ~self._marks(self.present)).nonzero()[0]
         if len(new) == 0:
             return
         changed = self._put(new, np.append(wanted, self._expected))
@@ -143,7 +153,7 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         sizes, slopes = self.sizes(penalty, point.theta), self.slopes(penalty, point.gradient)
         active = np.flatnonzero(sizes != 0)
         units, pulls = _pulled(lasso, sizes, slopes)
-        is_new = (pulls > 0) & ~np.isin(units, present, kind="table")
+        is_new = (pulls > 0) & ~self._marks(present)[units]
         units, scores = units[is_new], pulls[is_new] / self.lengths[units[is_new]]
         best = units[np.argsort(-scores)[: max(self.least_growth, len(active))]]
         own = lasso.take(present)
@@ -177,14 +187,17 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
                 break
             # The units grow faster than the run, so twice the proportion is a fair next try.
             count = min(count * 2 // 3, max(1, 2 * count * spare // len(units)))
-        self._expected = units if count else active[:0]
+        self._expected = self._foreseen(units, len(active)) if count else active[:0]
         self.admit(np.append(active, self._expected))
         return count
 
     def is_pulled(self, penalty: AnyPenalty, point: Point, tol: float) -> bool:
         """Whether a unit that is at zero should not be."""
         lasso, sizes = self.as_lasso(penalty), self.sizes(penalty, point.theta)
-        units, pulls = _pulled(lasso, sizes, self.slopes(penalty, point.gradient))
+        slopes = self.slopes(penalty, point.gradient)
+        if not some(sizes[np.abs(slopes) > lasso.l1] == 0):
+            return False
+        units, pulls = _pulled(lasso, sizes, slopes)
         allowed = allowed_imbalance(point, lasso.l1[units], self.lengths[units], tol)
         return not (pulls <= _NEW_PULL * allowed)[sizes[units] == 0].all()
 

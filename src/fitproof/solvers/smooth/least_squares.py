@@ -53,13 +53,22 @@ class DirectLeastSquares(Solver):
         self, theta: Floats, ridge: Floats, factor: CholeskyFactor, exactly: bool
     ) -> Iterator[Point]:
         """Each step gains as many digits as the factor holds, up to those of the gradient."""
-        loss, last = self.loss, np.inf
+        loss, last, point = self.loss, np.inf, None
         lengths = loss.norms
         # A step that does not halve the last one ends this far sooner.
         for count in range(20):
             if count < 2:
                 theta = factor.shortest(theta, skip=int(loss.design.intercept))
-            point = loss.evaluate_closely(theta) if exactly else loss.evaluate(theta)
+            if not exactly:
+                point = loss.evaluate(theta)
+            elif (
+                point is not None
+                and factor.condition <= _WELL_CONDITIONED
+                and not loss.has_wild_rows
+            ):
+                point = loss.closely_beside(point, theta)
+            else:
+                point = loss.evaluate_closely(theta)
             step = factor.solve(-point.gradient - ridge * theta)
             size = norm(lengths * step)
             if size <= 2 * EPS * norm(lengths * theta) or size > last / 2:

@@ -10,6 +10,7 @@ import numpy as np
 from fitproof.arrays import Floats, norm
 from fitproof.errors import InputError
 from fitproof.functions.kinked import Piecewise
+from fitproof.lazy import lazy
 from fitproof.operators.hessian import Hessian
 from fitproof.program.point import Point
 from fitproof.program.program import Program
@@ -26,6 +27,8 @@ _CHEAP_HESSIAN = 1e7
 # All the sample's steps then cost about one Hessian on all rows. With a hundred rows a column, its
 # own Hessian is right to about a fifth.
 _SAMPLE_STRIDE = 16
+# A Hessian says little of a point whose predictions have moved by this share of the loss's unit.
+_NEAR = 0.2
 
 
 class Newton(Solver):
@@ -48,7 +51,7 @@ class Newton(Solver):
         point = start if start.has_gradient else None
         if point is None and not start.theta[1:].any():
             point = self._from_sample(penalty, start)
-        point = point or loss.evaluate(start.theta)
+        point = point or loss.completed(start)
         # If the judge has sent a point back, only exact steps can do more for it.
         if penalty is not self._proved and (products := products_allowed(loss, penalty, point)):
             point, is_proved = yield from truncated_steps(point, penalty, tol, products)
@@ -65,17 +68,16 @@ class Newton(Solver):
         for _ in range(_STEPS):
             gradient = point.gradient + penalty.l2 * point.theta
             rate = math.inf
-            if hessian is not None and hessian.is_direct:
+            if hessian is not None and hessian.is_direct and stride < _NEAR:
                 step = self._step(hessian, gradient, penalty)
-                rate = math.sqrt(max(float(-gradient @ step), 0) / decrement)
+                rate = math.sqrt(max(-float(gradient.dot(step)), 0) / decrement)
                 if stride * max(rate, stride) <= tol:
                     break
-            # An old Hessian serves while each step still gains over a digit, and the predictions
-            # are near it.
-            if hessian is None or not (self._is_costly and rate < 0.05 and drift < 0.2):
+            # An old Hessian serves while each step still gains over a digit.
+            if hessian is None or not (self._is_costly and rate < 0.05 and drift < _NEAR):
                 hessian, drift = loss.hessian(point), 0.0
                 step = self._step(hessian, gradient, penalty)
-            previous, decrement = decrement, float(-gradient @ step)
+            previous, decrement = decrement, -float(gradient.dot(step))
             stalled = decrement > 0.5 * previous and stride < 1e-4 and drift == 0
             moved = (
                 None
@@ -101,7 +103,7 @@ class Newton(Solver):
             return float(np.abs(point.eta).max()) or 1.0
         return self.loss.function.unit
 
-    @property
+    @lazy
     def _is_costly(self) -> bool:
         return self.loss.design.matrix.stored * self.loss.size > _CHEAP_HESSIAN
 

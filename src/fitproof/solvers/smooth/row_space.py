@@ -59,8 +59,8 @@ class RowSpace(Solver):
         scale = np.sqrt(strength / ridge[columns]) if strength else np.ones(len(columns))
         reduction = self._reduce(columns, scale)
         inner, free = reduction.solver.loss, len(reduction.others)
-        inner_penalty = Separable.none(inner.size)
-        inner_penalty.l2[free:] = strength
+        inner_ridge = np.where(np.arange(inner.size) < free, 0.0, strength)
+        inner_penalty = Separable.none(inner.size).weighted(l2=inner_ridge)
         origin = np.append(start.theta[reduction.others], np.zeros(inner.size - free))
         for point in reduction.solver.run(Program(inner, inner_penalty), inner.at(origin), tol):
             theta = np.empty(loss.size)

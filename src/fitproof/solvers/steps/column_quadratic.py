@@ -7,7 +7,7 @@ from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.program.separable import Separable
-from fitproof.solvers.steps.quadratic import Quadratic, shortened, stacked
+from fitproof.solvers.steps.quadratic import Quadratic, shortened
 
 # About a tenth of a second of work on the entries.
 _ENTRIES_AT_A_TIME = 1e8
@@ -59,7 +59,7 @@ class ColumnQuadratic(Quadratic):
         x, first = theta.copy(), int(self.design.intercept)
         settle = -gradient[0] / self._sums[-1] if first else 0.0
         slopes = gradient[first:] + settle * self._sums[:-1]
-        part = np.ascontiguousarray(stacked(penalty)[:, first:])
+        part = np.ascontiguousarray(penalty.stacked[:, first:])
         model = *self._columns, self._weights, self._sums, self._bends
         response = np.zeros(len(self._weights))
         follow = sweep(

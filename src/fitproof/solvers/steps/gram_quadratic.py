@@ -3,15 +3,19 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import Floats, Indices, are_equal, every, some
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
+from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.program.separable import Separable
-from fitproof.solvers.steps.quadratic import Quadratic, gram_rows, stacked
+from fitproof.solvers.steps.quadratic import Quadratic, gram_rows
+from fitproof.threads import split
 
 # A column with less than this share of its square outside the others' span multiplies an imbalance
 # by a thousand or more on its way to the coefficients. With the second, it is their rounding.
 _DELICATE, _DEPENDENT = 1e-3, 1e-12
+# The kernel appends so many columns in less time than it takes to call LAPACK.
+_FEW_UPDATES = 40
 
 
 class GramQuadratic(Quadratic):
@@ -19,14 +23,22 @@ class GramQuadratic(Quadratic):
 
     is_exact = True
 
-    def __init__(self, design: Design, curvature: Curvature) -> None:
+    def __init__(self, design: Design, curvature: Curvature, gram: Floats | None = None) -> None:
         super().__init__(design, curvature)
         size = design.shape[1]
-        self._H = np.ascontiguousarray(curvature.gram(design))
+        self._H = np.ascontiguousarray(curvature.gram(design) if gram is None else gram)
         self._R = np.empty((0, 0))
         self._members, self._count = np.empty(0, np.int64), 0
         self._ridge = np.zeros(size)
         self._replaced: Indices = np.empty(0, np.intp)
+
+    def towards(self, other: "GramQuadratic", share: float) -> "GramQuadratic":
+        """The model that lies this share of the way to another, for steps alone."""
+        size = self.design.shape[1]
+        gram = other._H[:size, :size] - self._H[:size, :size]
+        gram *= share
+        gram += self._H[:size, :size]
+        return GramQuadratic(self.design, other.curvature, gram)
 
     @property
     def refresh_cost(self) -> float:
@@ -37,7 +49,7 @@ class GramQuadratic(Quadratic):
     def is_delicate(self) -> bool:
         members = self._members[: self._count]
         pivots = self._R.diagonal()[: self._count]
-        return bool((pivots**2 < _DELICATE * self._H.diagonal()[members]).any())
+        return some(pivots * pivots < _DELICATE * self._H.diagonal()[members])
 
     def change_columns(self, design: Design, slots: Indices) -> Quadratic:
         size = design.shape[1]
@@ -54,41 +66,46 @@ class GramQuadratic(Quadratic):
     def minimize(
         self, theta: Floats, gradient: Floats, penalty: Separable, allowed: Floats
     ) -> Floats:
+        self.move(x := theta.copy(), gradient.copy(), penalty, allowed)
+        return x
+
+    def move(self, theta: Floats, gradient: Floats, penalty: Separable, allowed: Floats) -> None:
+        """As `minimize`, in place. The gradient becomes the model's at the minimum."""
         from fitproof.kernels.gram_descent import descend
 
         self._prepare_factor(theta, penalty)
-        x, size = theta.copy(), len(theta)
-        inside = np.zeros(size, bool)
+        inside = np.zeros(len(theta), bool)
         inside[self._members[: self._count]] = True
-        inside[self._replaced], self._replaced = False, self._replaced[:0]
-        factor = self._R, self._members, self._count, inside
-        self._count = descend(
-            self._H, *factor, x, gradient.copy(), stacked(penalty), allowed, np.zeros((3, size))
-        )
-        return x
+        if len(self._replaced):
+            inside[self._replaced], self._replaced = False, self._replaced[:0]
+        factor, scratch = (self._R, self._members, self._count, inside), np.zeros((3, len(theta)))
+        self._count = descend(self._H, *factor, theta, gradient, penalty.stacked, allowed, scratch)
 
     def _prepare_factor(self, theta: Floats, penalty: Separable) -> None:
         """Make room, and factor afresh where updates would be slower or the ridge has changed."""
-        members = self._members[: self._count]
-        if not np.array_equal(self._ridge[members], penalty.l2[members]):
-            self._count = 0
+        if self._count and self._ridge is not penalty.l2:
+            members = self._members[: self._count]
+            self._count *= are_equal(self._ridge[members], penalty.l2[members])
         self._ridge = penalty.l2
         if len(self._R) < len(theta):
             self._R = _grown(self._R[: self._count, : self._count], len(theta))
-            self._members = np.resize(self._members, len(self._R))
-        active = np.flatnonzero(penalty.interior(theta))
+            known, self._members = self._members[: self._count], np.empty(len(self._R), np.int64)
+            self._members[: self._count] = known
         # An update reads the whole factor for one column. LAPACK works in blocks, far faster.
-        if len(active) - self._count < 16 + len(active) // 8:
+        if len(theta) - self._count < _FEW_UPDATES:
+            return
+        active = penalty.interior(theta).nonzero()[0]
+        if len(active) - self._count < _FEW_UPDATES + len(active) // 8:
             return
         # Small coefficients are the likely ones to leave, and late columns are cheap to remove.
         active = active[np.argsort(-np.abs(theta[active]) * self._H.diagonal()[active] ** 0.5)]
         block = np.empty((len(active), len(active)))
-        for row, slot in zip(block, active.tolist(), strict=True):
-            self._H[slot].take(active, out=row, mode="clip")
+        for rows in split(len(active), 1 + len(active) * len(self._H) // BLOCK_ENTRIES):
+            self._H[active[rows]].take(active, axis=1, out=block[rows], mode="clip")
         diagonal = block.diagonal() + penalty.l2[active]
         np.fill_diagonal(block, diagonal)
         lower, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
-        if not failed and (lower.diagonal() ** 2 > _DEPENDENT * diagonal).all():
+        if not failed and every(lower.diagonal() ** 2 > _DEPENDENT * diagonal):
             self._count, self._replaced = len(active), self._replaced[:0]
             self._R[: self._count, : self._count] = lower.T
             self._members[: self._count] = active

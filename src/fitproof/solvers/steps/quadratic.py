@@ -3,8 +3,6 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-import numpy as np
-
 from fitproof.arrays import EPS, Floats, Indices
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
@@ -49,11 +47,6 @@ class Quadratic(ABC):
     @abstractmethod
     def minimize(self, theta: Floats, gradient: Floats, penalty: Any, allowed: Floats) -> Floats:
         """Lower m + penalty from θ, until no imbalance is above `allowed` or some time is spent."""
-
-
-def stacked(penalty: Separable) -> Floats:
-    """A penalty as the kernels take it."""
-    return np.array([penalty.l1, penalty.l2, penalty.lower, penalty.upper])
 
 
 def gram_rows(design: Design, curvature: Curvature, columns: Design) -> Floats:

@@ -4,6 +4,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -73,10 +74,12 @@ def without_time(cell: str) -> str:
     return _TIME.sub("", cell)
 
 
+@lru_cache(maxsize=1024)
 def names_dates(header: str) -> bool:
     return _DATE_HEADER.search(header) is not None
 
 
+@lru_cache(maxsize=1024)
 def names_days(header: str) -> bool:
     return _DAY_HEADER.search(header) is not None
 

@@ -299,6 +299,9 @@ def nearby_chance(values: Floats, k: int) -> float:
 
 def run_that_adds_up(column: Floats, value: float) -> int:
     """How many of the first entries add up to the value, each under half of it; or zero."""
+    nearest = column[:FEWEST_PARTS].tolist()
+    if len(nearest) < FEWEST_PARTS or any(2 * abs(x) >= abs(value) for x in nearest):
+        return 0
     for length in (64, len(column)):  # Beside an ordinary row, such a run soon ends.
         is_large = 2 * np.abs(column[:length]) >= abs(value)
         if is_large.any():

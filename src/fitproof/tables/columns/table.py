@@ -5,15 +5,36 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.tables.columns.cells import Marks
 from fitproof.tables.columns.codes import Coded
 from fitproof.tables.columns.kinds import Kind
+
+# A frame of so few cells is turned into one array in less time than it gives three columns.
+_FEW_CELLS = 10_000
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+
+
+class _Kept:
+    """What a frame has given. To ask it for a short column costs more than most uses of that."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.headers, self.dtypes = frame.columns.tolist(), frame.dtypes.tolist()
+        self.places = {header: k for k, header in enumerate(self.headers)}
+        self.columns: dict[str, pd.Series] = {}
+        self.numbers: dict[str, Floats | None] = {}
+        if len(frame) * len(self.headers) <= _FEW_CELLS and all(map(_is_plain, self.dtypes)):
+            self.numbers.update(zip(self.headers, frame.to_numpy(np.float64).T, strict=True))
 
 
 @dataclass(frozen=True)
@@ -71,26 +92,58 @@ class Table:
     codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     retyper: Callable[[str, bool], pd.Series | None] | None = field(default=None, repr=False)
     coded: Mapping[str, Coded] = field(default_factory=dict, repr=False, compare=False)
-    _taken: dict[str, pd.Series] | None = field(default=None, init=False, repr=False, compare=False)
+    _kept: "_Kept | None" = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def is_pinned(self) -> bool:
+        return self._kept is not None
 
     def pinned(self) -> "Table":
-        """The same table, for a step in which nobody changes its frame. It keeps each `column`."""
-        table = replace(self)
-        object.__setattr__(table, "_taken", {})
+        """The same table, for work in which nobody changes its frame, so that it is asked once."""
+        if self._kept is not None:
+            return self
+        table = object.__new__(Table)
+        table.__dict__.update(self.__dict__, _kept=_Kept(self.frame))
         return table
 
+    def read_as(self, frame: pd.DataFrame, **changes: Any) -> "Table":
+        """With this frame and these fields. It stays pinned if the frame is the same."""
+        table = object.__new__(Table)
+        table.__dict__.update(self.__dict__, frame=frame, **changes)
+        if frame is not self.frame:
+            table.__dict__["_kept"] = None
+        return table
+
+    @property
+    def headers(self) -> list[str]:
+        return self.frame.columns.tolist() if self._kept is None else self._kept.headers
+
+    @property
+    def dtypes(self) -> list[Any]:
+        return self.frame.dtypes.tolist() if self._kept is None else self._kept.dtypes
+
     def column(self, name: str) -> pd.Series:
-        """To take a short column from the frame costs more than most uses of it."""
-        if self._taken is None:
+        if (kept := self._kept) is None:
             return self.frame[name]
-        if name not in self._taken:
-            self._taken[name] = self.frame[name]
-        return self._taken[name]
+        if name not in kept.columns:
+            kept.columns[name] = self.frame[name]
+        return kept.columns[name]
 
     def column_at(self, place: int) -> pd.Series:
-        headers = self.frame.columns
-        is_kept = self._taken is not None and headers.is_unique
-        return self.column(headers[place]) if is_kept else self.frame.iloc[:, place]
+        kept = self._kept
+        if kept is None or len(kept.places) < len(kept.headers):
+            return self.frame.iloc[:, place]
+        return self.column(kept.headers[place])
+
+    def plain_numbers(self, name: str) -> Floats | None:
+        """A column of NumPy's numbers as floats, which may be a view. None for any other."""
+        if (kept := self._kept) is None:
+            column = self.frame[name]
+            return np.asarray(column.values, np.float64) if _is_plain(column.dtype) else None
+        if name not in kept.numbers:
+            is_plain = _is_plain(self.column(name).dtype)
+            kept.numbers[name] = np.asarray(self.column(name).values, float) if is_plain else None
+        return kept.numbers[name]
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""
@@ -118,14 +171,18 @@ class Table:
         return coded if coded is not None and coded.describes(column) else None
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self.frame.index)
 
     def __bool__(self) -> bool:
         return True
 
     def require(self, names: Iterable[str]) -> None:
         """Raise InputError unless each name is the header of exactly one column."""
-        counts = Counter(self.frame.columns.tolist())
+        if (kept := self._kept) is not None and len(kept.places) == len(kept.headers):
+            names = [name for name in names if name not in kept.places]
+            if not names:
+                return
+        counts = Counter(self.headers)
         for name in names:
             if counts[name] > 1:
                 raise InputError(f"{counts[name]} columns are named {shown(name)}. Rename them.")

@@ -104,17 +104,15 @@ def tidied(
 
     The kinds that are `known` from a whole table hold for a piece of it.
     """
-    frame, notes, gaps = table.frame.copy(deep=False), list(table.notes), list[str]()
+    frame, notes, gaps = table.frame, list(table.notes), list[str]()
     kinds, typed, more = dict[str, Kind](), dict[str, pd.Series](), 0
     is_file, coded = table.lines is not None, dict[str, Coded]()
-    for position, (header, dtype) in enumerate(
-        zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
-    ):
+    for position, (header, dtype) in enumerate(zip(table.headers, table.dtypes, strict=True)):
         name, is_number = str(header), dtype.kind in "iuf"
         is_ready = is_number and not (is_file or table.marks.missing or dates.names_dates(name))
         if is_ready or (only is not None and name not in only):
             continue
-        column = found = table.frame.iloc[:, position]
+        column = found = table.column_at(position)
         marked: dict[int, str] = {}
         if holds_text(column):
             cells = Cells.of(column)
@@ -134,6 +132,7 @@ def tidied(
         if found.dtype.kind in "iuf" and dates.names_dates(name) and _are_dates(found):
             typed[name], found = found, _as_dates(found)
         if found is not column:
+            frame = frame.copy(deep=False) if frame is table.frame else frame
             frame.isetitem(position, found.array)
         rows = np.flatnonzero(found.isna()) if is_file else np.array(list(marked))
         if len(rows) and len(gaps) < MOST_LISTED:
@@ -142,7 +141,7 @@ def tidied(
             more += 1
     if more:
         gaps.append(say(f"{more} more columns have missing cells.", f"另有 {more} 列含有缺失值。"))
-    return replace(table, frame=frame, notes=(*notes, *gaps), kinds=kinds, typed=typed, coded=coded)
+    return table.read_as(frame, notes=(*notes, *gaps), kinds=kinds, typed=typed, coded=coded)
 
 
 def retyped(table: Table, name: str) -> pd.Series | None:

@@ -43,17 +43,16 @@ def may_hold_totals(
     n = len(table)
     if n <= (0 if is_piece else FEWEST_PARTS):
         return False
-    frame = table.frame
-    kinds = [dtype.kind for dtype in frame.dtypes.tolist()]
+    kinds, headers = [dtype.kind for dtype in table.dtypes], table.headers
     lead = [k for k, kind in enumerate(kinds) if kind in "iuf"]
     if names is None:
         half = LEAD_COLUMNS_OF_FILE // 2
         lead = list(dict.fromkeys([*lead[:half], *lead[-half:]]))
     else:
-        places = (frame.columns.get_loc(name) for name in names[: 3 * _LEAD_COLUMNS])
-        lead = [k for k in places if isinstance(k, int) and k in lead][:_LEAD_COLUMNS]
+        named = (name for name in names[: 3 * _LEAD_COLUMNS] if headers.count(name) == 1)
+        lead = [k for k in map(headers.index, named) if kinds[k] in "iuf"][:_LEAD_COLUMNS]
     with np.errstate(all="ignore"):
-        looks = [_Look.at(numbers_of(table.column_at(k)), is_piece) for k in lead]
+        looks = [_Look.at(_numbers_at(table, k), is_piece) for k in lead]
         rows = [*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)]
         for column in label_columns(table, kinds):
             if any(is_label(cell, column) for cell in np.asarray(column.array.take(rows), object)):
@@ -70,6 +69,12 @@ def may_hold_totals(
     return False
 
 
+def _numbers_at(table: Table, place: int) -> Floats:
+    headers = table.headers
+    plain = table.plain_numbers(headers[place]) if headers.count(headers[place]) == 1 else None
+    return numbers_of(table.column_at(place)) if plain is None else plain
+
+
 class _Look(NamedTuple):
     """What one column suggests. `parts` rows beside the `largest` add up to it.
 
@@ -83,26 +88,28 @@ class _Look(NamedTuple):
 
     @classmethod
     def at(cls, column: Floats, is_piece: bool) -> "_Look":
-        n, ends = len(column), column[[0, -1]]
-        if not np.isfinite(total := column.sum()):
+        n, ends = len(column), (column.item(0), column.item(-1))
+        if not math.isfinite(total := float(np.add.reduce(column))):
             is_finite = np.isfinite(column)
             column, n = np.where(is_finite, column, 0), max(int(is_finite.sum()), 1)
-            total = column.sum()
+            total = float(column.sum())
         sizes = np.abs(column)
         k = int(sizes.argmax())
-        value, mean = column[k], total / n
+        value, mean = column.item(k), total / n
         is_total = any(abs(2 * x - total) <= NEAR_SUM * abs(x) for x in (value, *ends) if x) or all(
-            np.count_nonzero(part * _DWARFS > sizes[k]) <= min(EDGE, n // 3)
+            np.count_nonzero(part > abs(value) / _DWARFS) <= min(EDGE, n // 3)
             for part in ((sizes[:_OPENING], sizes) if len(sizes) > _OPENING else (sizes,))
         )
         # A piece's mean is within a few standard errors of its table's, and a mean is rounded.
-        squares = np.einsum("i,i", column, column)  # BLAS's threads cost more to wake.
-        spread = math.sqrt(max(squares / n - mean**2, 0))
+        squares = float(np.add.reduce(np.square(sizes, out=sizes)))
+        spread = math.sqrt(max(squares / n - mean * mean, 0))
         reach = spread * (min(4 / math.sqrt(n), 0.2) if is_piece else 0.05) + 2e-3 * abs(mean)
-        numbers_rows = column[-1] - column[0] == n - 1
-        is_mean = tuple(numbers_rows or not abs(x - mean) > reach for x in ends)
-        parts = max(run_that_adds_up(side, value) for side in (column[:k][::-1], column[k + 1 :]))
-        return cls(k, bool(is_total), parts, is_mean)
+        numbers_rows = column.item(-1) - column.item(0) == n - 1
+        is_mean = tuple([numbers_rows or not abs(x - mean) > reach for x in ends])
+        parts = max(
+            run_that_adds_up(column[:k][::-1], value), run_that_adds_up(column[k + 1 :], value)
+        )
+        return cls(k, is_total, parts, is_mean)
 
 
 def labelled_among_numbers(table: Table) -> Indices:

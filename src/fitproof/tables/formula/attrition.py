@@ -1,7 +1,7 @@
 """The columns whose missing values cost a model most of its rows."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from fitproof.display.language import say
@@ -54,13 +54,16 @@ class Attrition:
             )
         ]
 
-    @contextmanager
-    def named_first(self) -> Iterator[None]:
+    def named_first(self) -> AbstractContextManager[None]:
         """Few rows are the likeliest cause of whatever else is refused inside."""
+        return self._named_first() if self.gaps else nullcontext()
+
+    @contextmanager
+    def _named_first(self) -> Iterator[None]:
         try:
             yield
         except FitproofError as error:
-            if self.gaps and not str(error).startswith(self.notes[0]):
+            if not str(error).startswith(self.notes[0]):
                 advice = "Leave out such a column, or fill it in. On the rows that are left:"
                 error.args = (f"{self.notes[0]} {advice} {error}", *error.args[1:])
             raise

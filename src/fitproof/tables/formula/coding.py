@@ -25,6 +25,11 @@ def code_terms(terms: list[tuple[Factor, ...]], intercept: bool) -> Iterator[tup
     """
     spanned: set[frozenset[tuple[str, bool]]] = {frozenset()} if intercept else set()
     for term in terms:
+        if len(term) == 1 and not term[0].levels:  # Most terms: one column, which spans no other.
+            spanned.add(frozenset(block := ((term[0].source, False),)))
+            check_size(len(spanned) - intercept)
+            yield (block,)
+            continue
         choices = [[(f.source, True), None] if f.levels else [(f.source, False)] for f in term]
         pieces = [tuple(filter(None, choice)) for choice in itertools.product(*choices)]
         pieces = [piece for piece in pieces if frozenset(piece) not in spanned]

@@ -76,7 +76,7 @@ class ModelData:
 
     def notes(self, table: Table) -> tuple[str, ...]:
         """What the reader skipped, and how many rows were then left out."""
-        weightless = len(table.frame) - self.dropped - len(self.rows)
+        weightless = len(table) - self.dropped - len(self.rows)
         return (
             *table.notes,
             *left_out(self.dropped, weightless, self.dated),
@@ -134,7 +134,8 @@ def model_data(
         values = _learn(factors, columns, parsed.swept)
         measured = [n for f in factors.values() if not f.levels for n in f.variables]
         measured += [name for role, (_, name) in sources.items() if role.startswith("column ")]
-        measures = Measures.of(columns, dict.fromkeys(n for n in measured if n in table.frame))
+        headers = set(table.headers)
+        measures = Measures.of(columns, dict.fromkeys(n for n in measured if n in headers))
         coding = code_terms(parsed.terms, parsed.intercept)
         source = parsed.response.source
         encoder = Encoder(source, parsed.intercept, factors.values(), coding, measures)
@@ -199,6 +200,8 @@ def choose_rows(
     complete = complete_rows(table, used)
     for source, name in sources.values():
         complete &= complete_rows(source, [name])
+    if "weights" not in sources and len(rows := complete.nonzero()[0]):
+        return rows, len(complete) - len(rows)
     counted = np.ones_like(complete)
     if "weights" in sources:
         source, name = sources["weights"]
@@ -250,6 +253,8 @@ def _response(factor: Factor, columns: Columns) -> pd.Series:
 
 def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
     """A column as float64 if it is numeric, and otherwise as truth values, text or categories."""
+    if not as_labels and columns.table.plain_numbers(name) is not None:
+        return _numeric(columns, name)
     column = columns.labels(name) if as_labels else columns.series(name)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_unused_categories()
@@ -268,7 +273,7 @@ def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
 def _numeric(columns: Columns, name: str) -> pd.Series:
     index = columns.table.frame.index
     index = index if len(columns.rows) == len(index) else index[columns.rows]
-    return pd.Series(columns.numbers(name), index, name=name, copy=True)
+    return pd.Series(columns.numbers(name).copy(), index, name=name, copy=False)
 
 
 def _refuse_identifier(factor: Factor, rows: int, swept: bool) -> None:

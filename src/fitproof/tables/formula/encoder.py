@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fitproof.arrays import every
 from fitproof.errors import InputError
 from fitproof.operators.coded import CodedMatrix, Codes
 from fitproof.operators.dense import DenseMatrix
@@ -76,7 +77,8 @@ class Encoder:
         self._response, self.intercept, self._coding = response, intercept, list(coding)
         self.factors = {factor.source: factor for factor in factors}
         self._blocks = [block for blocks in self._coding for block in blocks]
-        check_size(sum(block_width(block, self.factors) for block in self._blocks))
+        self._widths = [block_width(block, self.factors) for block in self._blocks]
+        check_size(sum(self._widths))
         self.offsets = [f.source for f in self.factors.values() if f.wrapper == "offset"]
         names: list[str] = []
         terms, spelled = [], []
@@ -95,7 +97,8 @@ class Encoder:
         self.variables = tuple(dict.fromkeys(needed))
         self.measures = measures.only(self.variables)
         for used in (["Intercept"] * intercept + names, [term.name for term in terms]):
-            if clashes := [name for name, count in Counter(used).items() if count > 1]:
+            if len(set(used)) < len(used):
+                clashes = [name for name, count in Counter(used).items() if count > 1]
                 raise InputError(f"Two terms would be named {listed(clashes)}. Rename the column.")
 
     def read(self, table: Table, also: Mapping[str, list[str]] = MappingProxyType({})) -> Table:
@@ -132,8 +135,8 @@ class Encoder:
         """The design and the offset, from the values of the factors."""
         offsets = [values[source][0] for source in self.offsets]
         offset = np.sum(offsets, axis=0) if offsets else None
-        widths = [block_width(block, self.factors) for block in self._blocks]
-        counts = [self._coded_count(block) for block in self._blocks]
+        widths = self._widths
+        counts = [*map(self._coded_count, self._blocks, widths)]
         if not _codes_pay(len(columns.rows), widths, counts, is_for_fit):
             return DenseMatrix(self._dense(self._blocks, self.names, values, columns, "C")), offset
         plain, places, factors = [], list[int](), list[Codes]()
@@ -149,11 +152,13 @@ class Encoder:
         at = np.array(places, np.intp)
         return CodedMatrix(DenseMatrix(numbers), at, factors, len(self.names)), offset
 
-    def _coded_count(self, block: Block) -> int:
+    def _coded_count(self, block: Block, width: int) -> int:
         """The entries that a row has in a block, if they are under half of its columns; else 0."""
+        if width <= 2:
+            return 0
         numeric = tuple(part for part in block if not self.factors[part[0]].levels)
         count = block_width(numeric, self.factors)
-        return count * (block_width(block, self.factors) > 2 * count)
+        return count * (width > 2 * count)
 
     def _dense(
         self,
@@ -171,8 +176,9 @@ class Encoder:
             with np.errstate(all="ignore"):
                 buffer = np.concatenate([self._block(b, values, rows) for b in blocks])
             X[rows] = buffer.T
-            for column in np.flatnonzero(~np.isfinite(buffer).all(axis=1)):
-                _refuse_overflow(names[int(column)], X[: start + step, column], columns)
+            if not every(is_finite := np.isfinite(buffer)):
+                column = int(np.argmin(is_finite.all(axis=1)))
+                _refuse_overflow(names[column], X[: start + step, column], columns)
         return X
 
     def _codes(

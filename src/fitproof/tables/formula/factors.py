@@ -1,7 +1,7 @@
 """One variable of a formula, such as `age`, `log(dose)` or `C(race)`, and what it learns."""
 
 import ast
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,8 @@ class Factor:
 
     def unlearnt(self) -> "Factor":
         """A copy that can learn without changing this one."""
-        return replace(self, width=0, levels=[], state={})
+        parsed = self.source, self.name, self.wrapper, self.argument, self.variables, self.options
+        return Factor(*parsed)
 
     @property
     def column(self) -> str | None:

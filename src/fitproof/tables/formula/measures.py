@@ -45,7 +45,11 @@ class Measure:
 
     @classmethod
     def of(cls, columns: Columns, name: str) -> "Measure":
-        kind, stored = columns.table.kinds.get(name), columns.table.column(name).dtype.kind
+        table = columns.table
+        kind, is_plain = table.kinds.get(name), table.plain_numbers(name) is not None
+        if is_plain and kind is None and not dates.names_days(name):
+            return _PLAIN
+        stored = table.column(name).dtype.kind
         if stored not in "biufm" and columns.holds_dates(name):
             days = columns.numbers(name)
             century = 1920 + round((days.min() + days.max()) / 2 / 365.25)
@@ -54,6 +58,9 @@ class Measure:
             return cls(unit)
         may_be_serial = stored in "iuf" and dates.names_days(name)
         return cls(is_serial=may_be_serial and dates.are_serial(columns.numbers(name)))
+
+
+_PLAIN = Measure()
 
 
 @dataclass(frozen=True)

@@ -32,21 +32,35 @@ class Formula:
     offsets: list[Factor]
     swept: set[str]  # The sources of the factors that only "." brought in.
 
+    def unlearnt(self) -> "Formula":
+        """A copy whose factors can learn without changing these."""
+        own = {f.source: f for term in (*self.terms, self.offsets) for f in term}
+        own = {source: factor.unlearnt() for source, factor in own.items()}
+        terms = [tuple([own[factor.source] for factor in term]) for term in self.terms]
+        offsets = [own[factor.source] for factor in self.offsets]
+        return Formula(self.response.unlearnt(), self.intercept, terms, offsets, self.swept)
+
 
 def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Formula:
     """Check and expand a formula, evaluating nothing. "." leaves out the `reserved` columns."""
     if not isinstance(formula, str):
         raise _not_a_formula(formula)
-    response, *right = _pieces(formula, tuple(table.frame.columns.tolist()))
+    headers = tuple(table.headers)
+    pieces = _pieces(formula, headers)
+    table.require([name for each in pieces if isinstance(each, Factor) for name in each.variables])
+    return _parsed(formula, headers, tuple(reserved)).unlearnt()
+
+
+@functools.lru_cache(maxsize=_MOST_KEPT)
+def _parsed(formula: str, headers: tuple[str, ...], reserved: tuple[str, ...]) -> Formula:
+    """Callers share these factors, so none may learn."""
+    response, *pieces = _pieces(formula, headers)
     assert isinstance(response, Factor)
-    response = response.unlearnt()
-    pieces = [piece.unlearnt() if isinstance(piece, Factor) else piece for piece in right]
     written = [piece for piece in pieces if isinstance(piece, Factor)]
-    table.require(name for factor in [response, *written] for name in factor.variables)
     if pieces.count(".") > MAX_ORDER:
         raise InputError(f"The formula uses '.' more than the limit of {MAX_ORDER} times.")
     taken = {*response.variables, *reserved}
-    rest = [name for name in table.frame.columns if name not in taken] if "." in pieces else []
+    rest = [name for name in headers if name not in taken] if "." in pieces else []
     swept = [Factor.of(ast.Name(quote(name))) for name in rest]
 
     factors = {factor.source: factor for factor in [*written, *swept]}
@@ -64,7 +78,7 @@ def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Form
 
 @functools.lru_cache(maxsize=_MOST_KEPT)
 def _pieces(formula: str, headers: tuple[str, ...]) -> tuple[Factor | str, ...]:
-    """The response, and then the right side. Callers share these factors, so none may learn."""
+    """The response, and then the right side."""
     tokens = with_headers(tokenize(formula), headers)
     tildes = [place for place, token in enumerate(tokens) if token.text == "~"]
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fitproof.arrays import every
 from fitproof.errors import InputError
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import clean
@@ -21,9 +22,12 @@ from fitproof.tables.formula.expressions import quote
 
 def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
     """Which rows have a value in every one of the columns."""
-    complete = np.ones(len(table.frame), dtype=bool)
+    complete = np.ones(len(table), dtype=bool)
     for name in names:
-        complete &= ~np.asarray(table.column(name).array.isna())
+        if (numbers := table.plain_numbers(name)) is not None:
+            complete &= numbers == numbers
+        else:
+            complete &= ~np.asarray(table.column(name).array.isna())
     return complete
 
 
@@ -55,8 +59,9 @@ class Columns:
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column as finite float64. Integers are converted, so no power can wrap around."""
-        column, subject = self.series(name), f"Column {shown(name)}"
-        if column.dtype.kind in "biuf":
+        if (values := self.table.plain_numbers(name)) is not None:
+            values = values if len(self.rows) == len(values) else values[self.rows]
+        elif (column := self.series(name)).dtype.kind in "biuf":
             values = column.to_numpy(dtype=np.float64)
         elif len(column) == 0:
             values = np.empty(0)
@@ -64,7 +69,9 @@ class Columns:
             values = dates.in_days(column)
         else:
             values = self._read(name, column)
-        self.refuse(subject, values, ~np.isfinite(values), ". Correct it, or leave it empty.")
+        if not every(is_finite := np.isfinite(values)):
+            advice = ". Correct it, or leave it empty."
+            self.refuse(f"Column {shown(name)}", values, ~is_finite, advice)
         return values
 
     def _read(self, name: str, column: pd.Series) -> NDArray[np.float64]:
@@ -89,6 +96,8 @@ class Columns:
 
     def holds_levels(self, name: str) -> bool:
         """Whether a column is a factor. Text that was meant as numbers is refused."""
+        if self.table.plain_numbers(name) is not None:
+            return False
         kind = self.kind(name)
         if isinstance(kind, Labels):
             self._refuse_fault(name, kind, kind.fault)
@@ -97,6 +106,8 @@ class Columns:
 
     def holds_dates(self, name: str) -> bool:
         """Whether a column holds dates, or lengths of time. They count in days."""
+        if self.table.plain_numbers(name) is not None:
+            return False
         return _is_temporal(self.table.column(name)) or isinstance(self.kind(name), Dates)
 
     def holds_labels(self, name: str) -> bool:

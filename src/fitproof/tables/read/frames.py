@@ -12,22 +12,21 @@ from fitproof.tables.columns.kinds import EXACT_INTEGERS
 from fitproof.tables.columns.table import listed
 
 
-def to_pandas(data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return _without_arrow_types(data)
-    if isinstance(data, Mapping):
-        return _without_arrow_types(_from_columns(data))
+def to_pandas(data: Any, keep_arrow: bool = False) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame | Mapping):
+        frame = data if isinstance(data, pd.DataFrame) else _from_columns(data)
+        return frame if keep_arrow else _without_arrow_types(frame)
     import narwhals as nw
 
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    other = nw.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(other, nw.DataFrame):
         raise InputError(
             "data must be a pandas or Polars frame, a dict of columns or the path of a file, "
             f"not {type(data).__name__}."
         )
     columns: dict[str, Any] = {}
-    for name, dtype in frame.schema.items():
-        column = frame[name]
+    for name, dtype in other.schema.items():
+        column = other[name]
         if isinstance(dtype, nw.Enum):
             columns[name] = pd.Categorical(column.to_list(), list(dtype.categories), ordered=True)
         elif isinstance(dtype, nw.Categorical):

@@ -55,6 +55,10 @@ class Binomial(GLM):
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         response = data.response
+        if response.dtype == np.float64:  # Zeros and ones are their own codes.
+            y = np.asarray(response.values)
+            if 0 < np.count_nonzero(y) == np.count_nonzero(y == 1) < len(y):
+                return replace(self, levels=("0", "1")), Sample.of(data, y)
         levels, name = tuple(levels_of(response)), shown(response.name)
         if len(levels) == 1:
             raise InputError(f"The response {name} has one class only: {listed(levels)}.")

@@ -1,0 +1,106 @@
+"""The duality gaps of many points at once, as a path's answers need them.
+
+Beside an intercept, the only repair to the dual f'(η) is to shrink it until the penalty can take it
+up. That bound is always true, and tight where every other coefficient is penalised.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from fitproof.arrays import EPS, SMALLEST, Floats
+from fitproof.certificate.bound import Bound
+from fitproof.functions.smooth import RowSum
+from fitproof.program.least_squares import LeastSquares
+from fitproof.program.point import Point
+from fitproof.program.separable import Separable
+
+_SIDES = np.array([-1.0, 1.0])[:, None, None]
+
+
+def by_shrinking(
+    points: Sequence[Point], penalties: Sequence[Separable], tol: float
+) -> list[Bound | None]:
+    """The bounds that are within the tolerance, for points of one loss."""
+    loss = points[0].loss
+    function, first = loss.function, int(loss.design.intercept)
+    is_tame = isinstance(function, RowSum) and function.loss.is_self_concordant
+    is_plain = all(type(penalty) is Separable for penalty in penalties)
+    if not (is_plain and function.is_bounded and loss.design.matrix.is_explicit) or first > is_tame:
+        return [None] * len(points)
+    thetas, v = np.array([p.theta for p in points]), np.array([p.gradient for p in points])
+    np.negative(v, out=v)
+    values, (own, reach) = np.array([point.value for point in points]), np.zeros((2, len(points)))
+    if first:
+        own, reach = np.array([_cost_of_pinning(point) for point in points]).T
+        v[:, 0] = 0
+    # A zero coefficient whose v is within its L1 weight adds nothing.
+    least = reduce(np.minimum, (penalty.l1 for penalty in penalties))
+    is_idle = np.maximum(v.max(axis=0), -v.min(axis=0)) + reach.max() * loss.norms <= least
+    matter = (~is_idle | (thetas != 0).any(axis=0)).nonzero()[0]
+    slack = reach[:, None] * np.where(matter < first, 0, loss.norms[matter])
+    h = Separable.together([penalty.take(matter) for penalty in penalties])
+    shrinks, gaps, rest = _shrunk(h, thetas[:, matter], v[:, matter] + _SIDES * slack)
+    # The gap is convex in the dual, and at zero it is no more than f. For squares it is a square.
+    short = 1 - shrinks
+    gaps += 2 * (own + short * short * values) if loss.is_quadratic else own + short * values
+    objectives, bounds = values + rest, list[Bound | None]()
+    gaps += 4 * EPS * objectives
+    for objective, gap, penalty in zip(objectives.tolist(), gaps.tolist(), penalties, strict=True):
+        # A free column beside the intercept may lead to infinity.
+        is_attained = not function.can_escape or not np.count_nonzero(penalty.unchecked() >= first)
+        is_close = is_attained and gap <= tol * objective < math.inf
+        bounds.append(Bound(objective, max(gap, 0.0), True) if is_close else None)
+    return bounds
+
+
+def intercept_step(point: Point) -> tuple[Floats, float]:
+    """Each row's curvature, and Newton's step for the intercept alone; NaN if there is none."""
+    bends = point.loss.function.curvature(point.eta).diagonal(len(point.eta))
+    total = float(np.add.reduce(bends))
+    return bends, -float(point.gradient[0]) / total if SMALLEST < total < math.inf else math.nan
+
+
+def _cost_of_pinning(point: Point) -> tuple[float, float]:
+    """What that step adds to the rows' gap, and to v for a column of unit length."""
+    bends, step = intercept_step(point)
+    if not abs(step) < 0.25:  # A self-concordant loss then keeps its dual well inside its domain.
+        return math.inf, 0.0
+    return abs(step * float(point.gradient[0])), abs(step) * point.loss.dual_norm(bends)
+
+
+def _shrunk(h: Separable, thetas: Floats, ends: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each row: the shrink that brings v within reach, the gap of h there, and h's value.
+
+    `ends` holds, along its first axis, those between which v lies.
+    """
+    least, most = h.dual_limits()
+    inside = np.minimum(np.maximum(ends, least), most)
+    shares = np.divide(inside, ends, out=np.ones_like(ends), where=inside != ends)
+    shrinks = shares.min(axis=(0, 2), initial=1)
+    within = np.minimum(np.maximum(shrinks[:, None] * ends, least), most)
+    values = (h.l1 + h.l2 / 2 * np.abs(thetas)) * np.abs(thetas)
+    return shrinks, h.fenchel_gap(thetas, within).max(axis=0).sum(axis=1), values.sum(axis=1)
+
+
+def summary_gaps(
+    loss: LeastSquares, thetas: Floats, penalties: Sequence[Separable]
+) -> tuple[Floats, Floats]:
+    """The summary's objective at each θ, one a row, and a bound on its excess, in a few products.
+
+    The summary is triangular, so the intercept meets only its first row, and a dual of zero there
+    is the whole repair. Any other free column makes this bound useless, though still true.
+    """
+    summary, first = loss.summary, int(loss.design.intercept)
+    assert summary is not None
+    if any(type(penalty) is not Separable for penalty in penalties):
+        return np.zeros(len(thetas)), np.full(len(thetas), np.inf)
+    residuals = summary.design.apply(thetas) + summary.offset
+    u = residuals * (np.arange(residuals.shape[1]) >= first)
+    v = -summary.design.adjoint(u)
+    shrinks, excess, rest = _shrunk(Separable.together(penalties), thetas, v[None])
+    excess += ((residuals - shrinks[:, None] * u) ** 2).sum(axis=1) / 2
+    objective = (residuals**2).sum(axis=1) / 2 + rest
+    return objective, excess + 4 * EPS * objective
