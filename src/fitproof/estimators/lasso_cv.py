@@ -119,7 +119,7 @@ class LassoCV(SparseModel):
         settings = Settings.of(self._tol(), None, None)
         with Progress("Cross-validating", len(folds) * len(alphas), None) as bar:
             halves = held_out_losses(loss, folds, on_rows, alphas, settings, bar)
-        return 2 * halves / np.array([[loss.weight_of(test)] for _, test in folds])
+        return np.asarray(2 * halves / [[loss.weight_of(test)] for _, test in folds])
 
 
 @parameters

@@ -94,5 +94,5 @@ def _exact_terms(a: Floats, b: Floats) -> list[float]:
     used = ((a != 0) & (b != 0)).nonzero()[0]
     if len(used) <= _FEW_TERMS:
         pairs = zip(a[used].tolist(), b[used].tolist(), strict=True)
-        return [part for pair in pairs for part in two_product(*pair)]
+        return [float(part) for pair in pairs for part in two_product(*pair)]
     return list(np.concatenate(two_product(a[used], b[used])).tolist())

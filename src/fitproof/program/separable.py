@@ -153,7 +153,7 @@ class Separable:
 
     def unchecked(self) -> Indices:
         """The coefficients that can grow without limit at no cost."""
-        free = (self.l1 == 0).nonzero()[0]
+        free: Indices = (self.l1 == 0).nonzero()[0]
         if self.has_l2:
             free = free[self.l2[free] == 0]
         if self.has_bounds:

@@ -42,7 +42,8 @@ class History:
     def __init__(self, is_wanted: bool) -> None:
         self.rows: list[list[float]] = []
         self.level = 0.0
-        self._is_cheap, self._began = is_wanted or None, time.perf_counter()
+        self._is_cheap: bool | None = is_wanted or None
+        self._began = time.perf_counter()
 
     def add(self, objective: float, gradient_norm: float = math.nan) -> None:
         self.rows.append([time.perf_counter() - self._began, objective, gradient_norm])

@@ -99,9 +99,9 @@ class NormalForm:
         bound, layout = _bind(terms, intercept, shape)
         intercept = intercept or any(term.has_own_intercepts for term in terms)
         loss, pieces, weight, constant = _of_losses(losses, bound, layout.size)
-        first = (terms[0], bound[0]) if terms else (None, None)
+        term, first = (terms[0], bound[0]) if terms else (None, None)
         program = _penalties(objective, loss, layout, shape, weight, pieces)
-        form = cls(program, layout, shape, intercept, weight, constant, *first, objective)
+        form = cls(program, layout, shape, intercept, weight, constant, term, first, objective)
         if not (constraints or program.pieces):
             return form
         in_constraints = iter(bound[len(losses) :])

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats
+from fitproof.arrays import EPS, Floats, are_equal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.program.program import Piece, Program
 from fitproof.solve.attempt import Attempt
@@ -39,6 +39,9 @@ def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Setti
     theta = _rounded(form, point.theta, point.tail)
     objective, residuals = _closely(program, theta)
     lower, rounding = bound.lower, 0.0
+    if fit.is_smooth:  # The plain objective errs with its residuals, the excess with their squares.
+        own = objective if are_equal(theta, point.theta) else _closely(program, point.theta)[0]
+        lower = own - bound.excess - fit.weight * weight * blur * blur
     if np.abs(residuals).mean() <= _NEARLY_EXACT * blur:
         rounding = bound.rounding + abs(objective - bound.objective)
     elif objective - lower > settings.tol * abs(objective) and len(program.with_loss) == 1:

@@ -172,13 +172,13 @@ class Tangent:
             response,
             names,
             solution.x,
-            None if root is None else root.whole(),
-            "classical",
-            df,
-            {},
             solution,
             names,
             Aliasing.none(rank),
+            root=None if root is None else root.whole(),
+            cov="classical",
+            df=df,
+            statistics={},
             kept_training=Training(estimate, index, columns.table, columns.rows),
         )
 

@@ -78,13 +78,13 @@ class FittedRegression(Estimates):
     response: str
     names: tuple[str, ...]
     parameters: Floats
+    solution: Solution
+    columns: tuple[str, ...]
+    aliasing: Aliasing
     root: Floats | None = deferred()
     cov: str = deferred()
     df: float | None = deferred()
     statistics: Statistics = deferred()
-    solution: Solution
-    columns: tuple[str, ...]
-    aliasing: Aliasing
     encoder: Encoder | None = None
     penalty: PenaltyChoice | None = None
     selection: Selection | None = None

@@ -102,7 +102,7 @@ class Stretch:
     def _strides(self, before: Floats, after: Floats) -> Floats:
         """Each step, as a multiple of the share of the coefficients that may be left wrong."""
         steps, sizes = (np.square(self._lengths * each).sum(1) for each in (after - before, after))
-        return np.sqrt(steps / np.where(sizes > 0, sizes, 1)) / (self._tol / 10)
+        return np.asarray(np.sqrt(steps / np.where(sizes > 0, sizes, 1)) / (self._tol / 10))
 
     def _models(self, origin: Floats) -> list[GramQuadratic]:
         """One for each strength, by how far it lies towards the end."""
