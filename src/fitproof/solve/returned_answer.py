@@ -39,10 +39,12 @@ def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Setti
     theta = _rounded(form, point.theta, point.tail)
     objective, residuals = _closely(program, theta)
     lower, rounding = bound.lower, 0.0
-    if fit.is_smooth:  # The plain objective errs with its residuals, the excess with their squares.
+    is_exact = np.abs(residuals).mean() <= _NEARLY_EXACT * blur
+    if fit.is_smooth and not is_exact:
+        # The plain objective errs with its residuals' rounding, and the excess with its square.
         own = objective if are_equal(theta, point.theta) else _closely(program, point.theta)[0]
-        lower = own - bound.excess - fit.weight * weight * blur * blur
-    if np.abs(residuals).mean() <= _NEARLY_EXACT * blur:
+        lower = own - bound.excess
+    if is_exact:
         rounding = bound.rounding + abs(objective - bound.objective)
     elif objective - lower > settings.tol * abs(objective) and len(program.with_loss) == 1:
         mended = _rounded(
