@@ -4,7 +4,12 @@ With rows sorted from the latest time to the earliest, a risk set is a prefix. E
 tied events gives each the group's mean risk, and then treats them as d events in a row.
 """
 
+import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +18,17 @@ from fitproof.arrays import Floats, Indices, Rows
 from fitproof.functions.smooth import CoupledFunction, Escapes
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Coupled
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.threads import checkpoint
+
+# Fewer entries are written out, a block at a time, sooner than one more kernel is loaded.
+_MANY_ENTRIES = 1 << 20
+# A tenth of a second's worth.
+_PRODUCTS_AT_ONCE = 1 << 28
+# A difference this small a share of its terms has lost three of the ten digits that a factor keeps.
+_LEAST_LEFT = 1e-3
 
 
 class PartialLikelihood(CoupledFunction):
@@ -59,6 +73,26 @@ class PartialLikelihood(CoupledFunction):
         rank[self.tied] = np.arange(len(self.tied)) - np.repeat(self._starts, self._sizes) + 1
         counts = self.counts[self.event]
         return float(counts @ np.log(counts * rank[self.event]))
+
+    def blocks(self, size: int) -> list[slice]:
+        """Of about so many rows each, or more where a group of ties would be cut."""
+        starts, n = np.append(np.flatnonzero(~self.follows), len(self.order)), len(self.order)
+        cuts = starts[np.searchsorted(starts, np.append(np.arange(0, n, max(size, 1)), n))]
+        return [slice(*ends) for ends in pairwise(np.unique(cuts).tolist())]
+
+    def sorted_rows(self, design: Design) -> Any:
+        """The design's entries in this order, kept for as long as the design is."""
+        if design not in self._sorted_rows:
+            X = self._sorted_rows[design] = design.compressed()[self.order]
+            X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+        return self._sorted_rows[design]
+
+    @lazy
+    def _sorted_rows(self) -> "WeakKeyDictionary[Design, Any]":
+        return WeakKeyDictionary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_sorted_rows"}
 
     def unsorted(self, values: Floats) -> Floats:
         result = np.empty_like(values)
@@ -138,8 +172,17 @@ class Risks(Coupled):
         self.part, logs[tied] = risks / sums, highest + np.log(sums / sets.tie_size)
         self.top, self.total, self.share, self.keep = np.empty((4, len(logs)))
         accumulate(logs, sets.first, self.top, self.total, self.share, self.keep)
-        self.hazard = self.sum_backwards(sets.counts)
+        self._count(sets.counts)
+
+    def _count(self, counts: Floats) -> None:
+        self.counts, self.hazard = counts, self.sum_backwards(counts)
         self.expected = self.shared_out(self.share * self.hazard)
+
+    def counted(self, factors: Floats) -> "Risks":
+        """The same risk sets, with each event counted `factors` times."""
+        counted = copy.copy(self)
+        counted._count(self.counts * factors)
+        return counted
 
     def sum_backwards(self, values: Floats) -> Floats:
         """For each row, Σ value·(its own set's sum / that set's), over the sets that hold it."""
@@ -173,44 +216,72 @@ class Risks(Coupled):
         rows, within = self.pooled(np.ascontiguousarray(np.atleast_2d(v).T))
         tied, result = self.sets.tied, []
         for column, mean, rest in zip(rows.T, self.means(rows).T, within.T, strict=True):
-            pull = self.hazard * column - self.sum_backwards(self.sets.counts * mean)
+            pull = self.hazard * column - self.sum_backwards(self.counts * mean)
             pull = self.shared_out(self.share * pull)
             pull[tied] += self.expected[tied] * rest
             result.append(self.sets.unsorted(pull))
         return np.reshape(result, v.shape)
 
     def half(self, columns: Floats) -> Floats:
-        """Welford's update splits each covariance into a square for each row that joins it."""
+        return np.vstack(list(self._half_blocks(Design.of(DenseMatrix(columns)))))
+
+    def _half_blocks(self, design: Design, least: int = 256) -> Iterator[Floats]:
+        """Welford's update splits each covariance into a square for each row that joins it.
+
+        A block holds whole groups of ties.
+        """
         from fitproof.kernels.risk_sets import deviations
 
-        rows, within = self.pooled(columns)
+        sets, mean = self.sets, np.zeros(design.shape[1])
         scale = np.sqrt(self.hazard * self.share * self.keep)
-        deviations(rows, self.share, self.keep, scale, np.zeros(columns.shape[1]))
-        within *= np.sqrt(self.expected[self.sets.tied])[:, None]
-        return np.vstack([rows, within]) if len(within) else rows
+        for at in sets.blocks(max(least, BLOCK_ENTRIES // max(len(mean), 1))):
+            checkpoint()
+            rows = np.ascontiguousarray(design.rows(sets.order[at]).dense())
+            ties = slice(*np.searchsorted(sets.tied, [at.start, at.stop]))
+            if len(tied := sets.tied[ties] - at.start):
+                own, starts = rows[tied], np.flatnonzero(~sets.follows[at][tied])
+                pooled = np.add.reduceat(own * self.part[ties, None], starts)
+                rows[tied] = pooled = np.repeat(pooled, sets.tie_size[ties][starts], axis=0)
+                yield (own - pooled) * np.sqrt(self.expected[at][tied])[:, None]
+            deviations(rows, self.share[at], self.keep[at], scale[at], mean)
+            yield rows
 
     def gram(self, design: Design) -> Floats:
-        if design.matrix.is_sparse:
+        (n, p), matrix = design.shape, design.matrix
+        if not matrix.is_explicit:
             return super().gram(design)
-        from fitproof.kernels.risk_sets import deviations
-
-        # As `half`, but a block at a time, so that the sorted rows stay in the cache.
-        order, tied = self.sets.order, self.sets.tied
-        own = design.rows(order[tied]).dense()
-        pooled = self.sets.over_ties(own * self.part[:, None])
-        within = (own - pooled) * np.sqrt(self.expected[tied])[:, None]
-        gram, mean = within.T @ within, np.zeros(design.shape[1])
-        scale = np.sqrt(self.hazard * self.share * self.keep)
-        for at in design.matrix.row_blocks(least=256):
-            checkpoint()
-            rows = np.ascontiguousarray(design.rows(order[at]).dense())
-            ties = slice(*np.searchsorted(tied, [at.start, at.stop]))
-            rows[tied[ties] - at.start] = pooled[ties]
-            deviations(rows, self.share[at], self.keep[at], scale[at], mean)
-            gram += rows.T @ rows
+        is_large = matrix.is_sparse and n * p >= _MANY_ENTRIES
+        if is_large and (found := self._sparse_gram(design)) is not None:
+            return found
+        gram = sum((rows.T @ rows for rows in self._half_blocks(design)), np.zeros((p, p)))
         if not np.isfinite(gram).all():
-            design.matrix.require_finite()
+            matrix.require_finite()
         return np.asarray(gram)
+
+    def _sparse_gram(self, design: Design) -> Floats | None:
+        """Second moments less the products of the sets' means; None where those nearly cancel."""
+        from fitproof.kernels.risk_sets import add_products_of_means, sum_backwards
+
+        sets, (n, p) = self.sets, design.shape
+        X, squares = sets.sorted_rows(design), design.gram(self.diagonal(n))
+        weights, parts = np.empty(n), np.ones(n)
+        sum_backwards(self.counts, self.keep**2, weights)
+        parts[sets.tied] = self.part
+        half, room = np.zeros((p, p)), np.zeros((3, p))
+        for at in sets.blocks(_PRODUCTS_AT_ONCE // (p * (3 + X.nnz // n))):
+            checkpoint()
+            by_row = (each[at] for each in (sets.follows, parts, self.share, self.keep, weights))
+            starts = X.indptr[at.start : at.stop + 1]
+            add_products_of_means(X.data, X.indices, starts, *by_row, room, half)
+        gram = squares - half
+        gram -= half.T
+        return gram if (gram.diagonal() > _LEAST_LEFT * squares.diagonal()).all() else None
+
+    def root(self, design: Design) -> Floats:
+        R = np.empty((0, design.shape[1]))
+        for rows in self._half_blocks(design, 2 * design.shape[1]):
+            R = np.linalg.qr(np.vstack([R, rows]), "r")
+        return R
 
     def lengths(self, design: Design, gram: Floats) -> Floats:
         # They only set the size of rounding, so a sample of the rows will do.

@@ -3,11 +3,12 @@
 A root keeps twice the digits of the matrix itself, which matters when predictors are far from zero.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Indices, norm
 from fitproof.errors import InputError
 from fitproof.operators.triangular import whole_root
 
@@ -26,9 +27,29 @@ class Root(NamedTuple):
         """One matrix B, with BBᵀ the covariance. The levels' own columns come first."""
         return whole_root(self.shared, self.own)
 
+    def columns(self, with_levels: bool) -> Floats:
+        return self.whole() if with_levels else self.shared
+
+    def around(self, meat: Floats) -> "Root":
+        """The sandwich, given a root of the scores' spread along some `columns`.
+
+        Along the shared ones alone it is exact for all but the levels, which get no error.
+        """
+        if self.own is None or len(meat) > self.shared.shape[1]:
+            return Root(self.whole() @ meat)
+        return Root(self.shared @ meat, np.where(self.own > 0, np.nan, 0))
+
+    def rows(self, rows: Indices) -> "Root":
+        return Root(self.shared[rows], None if self.own is None else self.own[rows])
+
     def lengths(self) -> Floats:
         found = lengths(self.shared)
         return found if self.own is None else np.asarray(np.hypot(found, self.own))
+
+    def length_of(self, gradient: Floats) -> float:
+        """The standard error of gradient·parameters."""
+        own = 0.0 if self.own is None else norm(gradient * self.own)
+        return math.hypot(norm(gradient @ self.shared), own)
 
     def scaled(self, factor: float) -> "Root":
         return Root(self.shared * factor, None if self.own is None else self.own * factor)
@@ -36,17 +57,16 @@ class Root(NamedTuple):
 
 def lengths(root: Floats) -> Floats:
     """The standard errors: the length of each row of the root."""
-    return np.asarray(np.hypot.reduce(root, axis=-1, initial=0.0))
+    with np.errstate(all="ignore"):
+        found = np.sqrt(np.einsum("...j,...j->...", root, root))
+    if ((found > 1e-140) & (found < np.inf)).all():
+        return np.asarray(found)
+    return np.asarray(np.hypot.reduce(root, axis=-1, initial=0.0))  # Slow, but it has no squares.
 
 
 def triangle_of(columns: Floats) -> Floats:
     """The upper triangle R with RᵀR = columnsᵀ·columns."""
     return np.asarray(np.linalg.qr(columns, mode="r"))
-
-
-def sandwich(bread: Floats, scores: Floats) -> Floats:
-    """The root of I⁻¹ (Σ s sᵀ) I⁻¹, for I⁻¹ = bread·breadᵀ and each score s·bread as a row."""
-    return bread @ triangle_of(scores).T
 
 
 def inflation(kind: str, leverage: Floats) -> Floats:
@@ -71,7 +91,7 @@ def small_sample_factor(kind: str, n: float, k: int, clusters: int | None, has_t
 
 def clustered(sums: Floats, typical: float) -> Floats:
     """A square root of Σ ssᵀ, for each cluster's sum s of scores whose usual size is `typical`."""
-    _, sizes, directions = np.linalg.svd(sums, full_matrices=False)
+    _, sizes, directions = np.linalg.svd(triangle_of(sums), full_matrices=False)
     # Scores sum to zero, over all rows and within a cluster that has its own coefficient. What is
     # left in those directions is rounding, which a joint test would take for great precision.
     sizes[sizes < 1e-8 * typical] = 0

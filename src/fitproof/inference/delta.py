@@ -42,7 +42,12 @@ class Delta:
         if self.root.own is None:
             return moves
         # A row has one level, so one column holds every level's own error.
-        return np.column_stack([moves, self.design.apply(self.root.own)])
+        return np.column_stack([moves, self.design.apply(self.root.own[:width])])
+
+    def ancillary_moves(self) -> Floats:
+        """The same for the parameters that follow the coefficients of one equation."""
+        moves = self.root.shared[self.design.shape[1] :]
+        return moves if self.root.own is None else np.pad(moves, ((0, 0), (0, 1)))
 
     def around(self, centre: Floats, moves: Floats) -> Ends:
         half = self.reach * lengths(moves)

@@ -4,24 +4,26 @@ Data in memory is one set of `ScoredRows`, and a table in pieces one for each pi
 """
 
 import math
-from dataclasses import dataclass
-from functools import reduce
-from operator import add
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fitproof.arrays import Floats, Indices, norm
-from fitproof.inference.covariance import clustered, inflation, triangle_of
-from fitproof.inference.support import Moments, Probe
+from fitproof.arrays import Floats, Indices
+from fitproof.inference.covariance import Root, clustered, inflation, triangle_of
+from fitproof.inference.support import LONE, Moments, Probe
 from fitproof.lazy import lazy
 from fitproof.operators.chunked import total
-from fitproof.operators.matrix import Matrix
+from fitproof.operators.coded import CodedMatrix, Codes
+from fitproof.operators.design import Design
+from fitproof.operators.matrix import BLOCK_ENTRIES
+from fitproof.operators.triangular import qr_of_blocks, safe_cholesky
+from fitproof.threads import map_threads, split, sum_threads
 
-# Rows are probed in blocks of 8 MB, since each has a share in every test.
-_CELLS_AT_ONCE = 2**20
 # No share exceeds its leverage, so below this every test has hundreds of degrees of freedom.
 _SLIGHT_LEVERAGE = 2e-3
 
@@ -51,6 +53,9 @@ class WhitenedGram:
             self.own + other.own, self.cross + other.cross, self.shared + other.shared
         )
 
+    def columns(self, with_levels: bool) -> Floats:
+        return self.whole() if with_levels else self.shared
+
     def whole(self) -> Floats:
         return np.block([[np.diag(self.own), self.cross], [self.cross.T, self.shared]])
 
@@ -67,51 +72,98 @@ class ScoredRows:
         How many independent cases each row stands for.
     weights
         Each row's weight in the fit.
-    whitened
-        design·B, for B a root of the inverse of the whole weighted design's Gram matrix.
-    scores
-        Each row's gradient of the loss, times the bread. Where the bread is B, only the row's
-        slope, which multiplies `whitened`.
-    levels, own
-        Where B is a `Root` that is split: a factor's columns, and each one's own part of B. They
-        make the first of the whitened columns, and `whitened` holds only the rest.
+    design, root
+        The *whitened* design is their product. `root` is that of the inverse of the whole weighted
+        design's Gram matrix.
+    score
+        Gives each row's gradient of the loss, times the bread's columns. Where the bread is `root`,
+        only the row's slope, which multiplies the whitened design.
+    with_levels
+        Whether scores and tests reach the levels that `root` holds apart, or its shared part alone.
     """
 
     y: Floats
     prior_weights: Floats
     copies: Floats
     weights: Floats
-    whitened: Floats
-    scores: Floats
+    design: Design
+    root: Root
+    score: Callable[[], Floats]
     clusters: Any = None
-    levels: Matrix | None = None
-    own: Floats | None = None
+    with_levels: bool = True
 
     @lazy
-    def own_leverage(self) -> Floats:
-        if self.levels is None or self.own is None:
-            return np.zeros(len(self.y))
-        return self.levels.apply(self.own) ** 2 * self.weights
+    def columns(self) -> Floats:
+        return self.root.columns(self.with_levels)
+
+    def blocks(self, width: int, least: int = 256) -> list[slice]:
+        """So that `width` numbers a row stay in the cache. Each block reads all of a root."""
+        step = max(BLOCK_ENTRIES // max(width, 1), 4 * self.design.shape[1], least)
+        return split(len(self.y), -(-len(self.y) // step))
+
+    def times(self, coefficients: Floats, rows: slice | Indices) -> Floats:
+        return self.design.rows(rows).apply(coefficients.T).T
+
+    @lazy
+    def _shared_leverage(self) -> Floats:
+        def of_block(rows: slice) -> Floats:
+            whitened = self.times(self.root.shared, rows)
+            return np.asarray(np.einsum("ij,ij->i", whitened, whitened))
+
+        found = map_threads(of_block, self.blocks(self.root.shared.shape[1]))
+        return np.asarray(np.concatenate(found) * self.weights)
 
     @lazy
     def leverage(self) -> Floats:
-        shared = np.einsum("ij,ij->i", self.whitened, self.whitened) * self.weights
-        return np.asarray(shared + self.own_leverage)
+        if self.root.own is None:
+            return self._shared_leverage
+        return self._shared_leverage + self.design.apply(self.root.own) ** 2 * self.weights
 
-    def whitened_scores(self) -> Floats:
-        return self.scores if self.scores.ndim == 2 else self.whitened * self.scores[:, None]
+    @property
+    def tested_leverage(self) -> Floats:
+        """The part of the leverage that lies along `columns`."""
+        return self.leverage if self.with_levels else self._shared_leverage
 
-    def gram(self, weights: Floats) -> "WhitenedGram":
-        scaled = self.whitened * np.sqrt(weights)[:, None]
-        shared = scaled.T @ scaled
-        if self.levels is None or self.own is None:
-            return WhitenedGram(np.empty(0), np.empty((0, len(shared))), shared)
-        cross = self.levels.adjoint(self.whitened.T * weights) * self.own
-        return WhitenedGram(self.levels.squared_norms(weights) * self.own**2, cross.T, shared)
+    def gram(self, weights: Floats) -> WhitenedGram:
+        """Of the whitened design. A weight may be negative."""
+        shared, own = self.root
+        places = np.arange(0) if own is None else np.flatnonzero(own)
+        levels = None if own is None else self.design.columns(places)
 
-    def basis(self, rows: slice = slice(None)) -> Floats:
-        """Their part of an orthonormal basis of the weighted design."""
-        return np.asarray(self.whitened[rows] * np.sqrt(self.weights[rows])[:, None])
+        def of_block(rows: slice) -> Floats:
+            whitened = self.times(shared, rows)
+            weighted = whitened.T * weights[rows]
+            cross = [] if levels is None else [levels.rows(rows).adjoint(weighted)]
+            return np.hstack([*cross, weighted @ whitened])
+
+        found = sum_threads(of_block, self.blocks(shared.shape[1]))
+        if own is None or levels is None:
+            return WhitenedGram(np.empty(0), np.empty((0, len(found))), found)
+        cross, square = np.split(found, [len(places)], axis=1)
+        squares = levels.matrix.squared_norms(weights) * own[places] ** 2
+        return WhitenedGram(squares, (cross * own[places]).T, square)
+
+    def triangle(self, weights: Floats) -> Floats:
+        """R with RᵀR the Gram matrix of design·columns. QR takes over where that lacks digits."""
+        gram = self.gram(weights).columns(self.with_levels)
+        largest = np.full(len(gram), 1e6 * np.sqrt(gram.diagonal().max(initial=0)))
+        if (factor := safe_cholesky(gram, largest)) is not None:
+            return np.triu(factor.R)
+        blocks = self.blocks(len(gram))
+        return qr_of_blocks(partial(self.times, self.columns), blocks, weights, len(gram))
+
+    @lazy
+    def cluster_codes(self) -> tuple[Indices, Any]:
+        return pd.factorize(self.clusters)
+
+    def by_cluster(self, values: Floats) -> Floats:
+        """Each cluster's sum of value·design·columns."""
+        (codes, labels), matrix = self.cluster_codes, self.design.matrix
+        if isinstance(matrix, CodedMatrix) and len(labels) * matrix.shape[1] <= matrix.stored:
+            groups = Codes(codes, np.arange(len(labels)))
+            return matrix.by_level(groups, values, self.design.intercept) @ self.columns
+        entries = self.design.compressed() if matrix.is_sparse else self.design.dense()
+        return np.asarray(_picker(codes, values, len(labels)) @ entries @ self.columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,15 +188,21 @@ class Scatter:
     @classmethod
     def of(cls, kind: str, rows: ScoredRows) -> "Scatter":
         """`kind` is one of the HC kinds, or "cluster"."""
-        leverage = rows.leverage / rows.copies
+        leverage, scores = rows.leverage / rows.copies, rows.score()
         # So scaled, the rows' squares add up as the cases' do.
-        plain = rows.whitened_scores()
-        scores = plain * (inflation(kind, leverage) / np.sqrt(rows.copies))[:, None]
-        length = norm(scores.ravel("K"))
+        gains = np.square(inflation(kind, leverage)) / rows.copies
+        if scores.ndim == 2:
+            length = math.sqrt(np.einsum("ij,ij->i", scores, scores) @ gains)
+        else:
+            gains *= np.square(scores)
+            length = math.sqrt(gains @ (rows.tested_leverage / np.maximum(rows.weights, 1e-300)))
         if rows.clusters is None:
-            return cls(length, triangle_of(scores), float(leverage.max()))
-        codes, labels = pd.factorize(rows.clusters)
-        sums = np.column_stack([_by_code(codes, plain), np.bincount(codes, rows.leverage)])
+            if scores.ndim == 1:
+                return cls(length, rows.triangle(gains), float(leverage.max()))
+            return cls(length, triangle_of(scores * np.sqrt(gains)[:, None]), float(leverage.max()))
+        codes, labels = rows.cluster_codes
+        sums = rows.by_cluster(scores) if scores.ndim == 1 else _by_code(codes, scores)
+        sums = np.column_stack([sums, np.bincount(codes, rows.leverage)])
         return cls(length, by_cluster=ByCluster(labels, sums))
 
     def __add__(self, other: "Scatter") -> "Scatter":
@@ -179,19 +237,33 @@ class Scatter:
 
 def probed(probe: Probe, kind: str, rows: ScoredRows) -> Moments | ByCluster:
     """What these rows add to the moments of each test. `moments_of` finishes the total."""
-    step = max(_CELLS_AT_ONCE // probe.directions.shape[1], 1)
-    blocks = [slice(at, at + step) for at in range(0, len(rows.y), step)]
-    if rows.clusters is None:
-        each = (
-            probe.of_rows(kind, rows.basis(b), rows.copies[b], rows.leverage[b]) for b in blocks
-        )
-        return reduce(add, each)
-    codes, labels = pd.factorize(rows.clusters)
-    parts = np.zeros((len(labels), 1 + len(probe.directions) + len(probe.widths)))
-    for block in blocks:
-        present, own = np.unique(codes[block], return_inverse=True)
-        parts[present] += _by_code(own, probe.parts(rows.basis(block), rows.weights[block]))
-    return ByCluster(labels, parts)
+    along, width = rows.columns @ probe.directions, probe.directions.shape[1]
+
+    def squares(block: slice) -> Floats:
+        found = rows.times(along, block)
+        return np.square(found, out=found)
+
+    if rows.clusters is not None:
+        codes, labels = rows.cluster_codes
+
+        def of_clusters(block: slice) -> Floats:
+            picker = _picker(codes[block], rows.weights[block], len(labels))
+            return np.asarray(picker @ squares(block))
+
+        sums = sum_threads(of_clusters, rows.blocks(width, least=len(labels)))
+        shares = probe.shares(sums, np.bincount(codes, rows.tested_leverage))
+        parts = np.bincount(codes, rows.weights), rows.by_cluster(rows.weights), shares
+        return ByCluster(labels, np.column_stack(parts))
+    leverage, tested = rows.leverage / rows.copies, rows.tested_leverage / rows.copies
+
+    def of_rows(block: slice) -> Moments:
+        found, copies = squares(block), rows.copies[block]
+        found *= (rows.weights[block] / copies)[:, None]
+        return probe.of_rows(kind, probe.shares(found, tested[block]), copies, leverage[block])
+
+    at = np.flatnonzero(leverage >= LONE)
+    lone = rows.times(rows.columns, at) * np.sqrt(rows.weights[at])[:, None]
+    return replace(sum_threads(of_rows, rows.blocks(width)), lone=lone.T @ lone)
 
 
 def moments_of(probe: Probe, found: Moments | ByCluster) -> Moments:
@@ -199,5 +271,9 @@ def moments_of(probe: Probe, found: Moments | ByCluster) -> Moments:
 
 
 def _by_code(codes: Indices, values: Floats) -> Floats:
-    n = len(codes)
-    return np.asarray(sparse.csc_array((np.ones(n), codes, np.arange(n + 1))) @ values)
+    return np.asarray(_picker(codes, np.ones(len(codes)), int(codes.max()) + 1) @ values)
+
+
+def _picker(codes: Indices, factors: Floats, count: int) -> Any:
+    """The matrix that sums rows by their codes, each times its factor."""
+    return sparse.csc_array((factors, codes, np.arange(len(codes) + 1)), (count, len(codes)))

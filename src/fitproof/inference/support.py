@@ -19,7 +19,7 @@ from fitproof.inference.wald import joint_p
 from fitproof.operators.design import Design
 
 # Three equal units that share a coefficient each have a leverage of a third, and two have a half.
-_LONE = 0.4
+LONE = 0.4
 # Half of a variance, less rounding: two rows against two others have exactly that.
 _HALF = 0.5 - 1e-6
 # A sandwich that sees less of the variance than this says little but how the rest was rounded.
@@ -137,76 +137,84 @@ class Probe:
     ----------
     root
         Of the inverse of the weighted design's Gram matrix.
-    directions, widths
-        Each joint test's orthonormal directions side by side, after one for each coefficient; and
-        how many each test has. Their coordinates are those of `basis`, √weight·design·root.
+    directions
+        Unit vectors in the coordinates of √weight·design·root: one for each coefficient, and then
+        orthonormal ones for each joint test. A test that fills most of the space has those that it
+        leaves out.
+    mix, rest
+        A row's share in each joint test is mix·(its squares along those) + rest·(its leverage).
+    widths
+        The dimension of each test.
     sizes
         The number of restrictions in each test, which counts every equation of the model.
     """
 
     root: Floats
     directions: Floats
+    mix: Floats
+    rest: Floats
     widths: Indices
     sizes: Indices
 
     @classmethod
     def of(cls, root: Floats, joint: Sequence[Restrictions], equations: int = 1) -> "Probe":
-        bases = [np.linalg.qr(rows.T)[0][:, given:] for rows, given in joint]
-        widths = np.array([1] * len(root) + [basis.shape[1] for basis in bases], np.intp)
+        bases, signs = [], np.ones(len(joint))
+        for k, (rows, given) in enumerate(joint):
+            if 2 * (len(rows) - given) > root.shape[1]:
+                whole, signs[k] = np.linalg.qr(rows.T, "complete")[0], -1
+                bases.append(np.delete(whole, slice(given, len(rows)), axis=1))
+            else:
+                bases.append(np.linalg.qr(rows.T)[0][:, given:])
+        own = np.array([len(rows) - given for rows, given in joint], np.intp)
+        mix = np.repeat(np.diag(signs / own), [basis.shape[1] for basis in bases], axis=1)
+        widths, directions = np.pad(own, (len(root), 0), constant_values=1), root.T / lengths(root)
         sizes = np.where(np.arange(len(widths)) < len(root), 1, widths * equations)
-        return cls(root, np.hstack([root.T / lengths(root), *bases]), widths, sizes)
+        return cls(root, np.hstack([directions, *bases]), mix, (signs < 0) / own, widths, sizes)
 
-    def shares(self, basis: Floats) -> Floats:
-        """Each row's share of the variance in each test."""
-        squares = np.square(basis @ self.directions)
-        starts = self.widths.cumsum() - self.widths
-        return np.asarray(np.add.reduceat(squares, starts, axis=1) / self.widths)
+    def shares(self, squares: Floats, leverage: Floats) -> Floats:
+        """Each unit's share of the variance in each test, from its squares along `directions`."""
+        single = len(self.root)
+        joint = np.maximum(self.mix @ squares[:, single:].T + np.outer(self.rest, leverage), 0)
+        return np.concatenate([squares[:, :single].T, joint]).T
 
-    def of_rows(self, kind: str, basis: Floats, copies: Floats, leverage: Floats) -> Moments:
-        """Each row stands for `copies` units."""
-        basis = basis / np.sqrt(copies)[:, None]
-        shares, leverage = self.shares(basis), np.minimum(leverage / copies, 1)
-        inflated = shares * np.square(inflation(kind, leverage))[:, None]
-        lone = np.flatnonzero(leverage >= _LONE)
-        lone = lone.repeat(copies[lone].astype(np.intp))
-        return Moments(
-            self._sums(shares, inflated, leverage[:, None], 1.0, copies),
-            _two_greatest(shares[lone]),
-            basis[lone].T @ basis[lone],
-        )
+    def _shares_of(self, basis: Floats) -> Floats:
+        return self.shares(np.square(basis @ self.directions), np.square(basis).sum(axis=1))
 
-    def parts(self, basis: Floats, weights: Floats) -> Floats:
-        """What `of_clusters` needs of each row, to be summed by cluster."""
-        return np.column_stack([weights, basis * np.sqrt(weights)[:, None], self.shares(basis)])
+    def of_rows(self, kind: str, shares: Floats, copies: Floats, leverage: Floats) -> Moments:
+        """Each row stands for `copies` units, and all else is one's. `lone` is left at zero."""
+        gain, squares = np.square(inflation(kind, leverage)), np.square(shares)
+        seen = gain * (1 - np.minimum(leverage, 1))
+        spread, shared, plain = (copies * [seen * seen, gain, np.ones(len(gain))]) @ squares
+        fourths = (copies * gain * gain) @ np.square(squares, out=squares)
+        sums = [(copies * seen) @ shares, spread * self._focused(1.0), shared, fourths, plain]
+        at = np.flatnonzero(leverage >= LONE)
+        at = at.repeat(copies[at].astype(np.intp))
+        return Moments(np.array(sums), _two_greatest(shares[at]), np.zeros((1, 1)))
 
     def of_clusters(self, parts: Floats) -> Moments:
-        """The fit absorbs a cluster's level by its leverage, and any noise by its share."""
+        """The fit absorbs a cluster's level by its leverage, and any noise by its share.
+
+        `parts` has each cluster's sums of the weights, of weight·design·root, and of the shares.
+        """
         weights, levels, shares = np.split(parts, [1, 1 + len(self.directions)], axis=1)
         levels = np.divide(levels, np.sqrt(weights), np.zeros(levels.shape), where=weights > 0)
-        between = np.divide(self.shares(levels), shares, np.zeros(shares.shape), where=shares > 0)
+        between = self._shares_of(levels)
+        between = np.divide(between, shares, np.zeros(shares.shape), where=shares > 0)
         leverage = np.square(levels).sum(axis=1)
         absorbed = np.minimum(np.maximum(shares, between * leverage[:, None]), 1)
         # A cluster's level is one direction, and what varies within it spreads over them all.
         focus = between**2 + (1 - between**2) / self.sizes
-        lone = levels[leverage >= _LONE]
+        lone, seen, squares = levels[leverage >= LONE], shares * (1 - absorbed), shares**2
+        each = seen, seen**2 * self._focused(focus), squares, squares**2, squares
         return Moments(
-            self._sums(shares, shares, absorbed, focus, np.ones(len(parts))),
-            _two_greatest(shares * (absorbed >= _LONE)),
+            np.array([part.sum(axis=0) for part in each]),
+            _two_greatest(shares * (absorbed >= LONE)),
             lone.T @ lone,
         )
 
-    def _sums(
-        self,
-        shares: Floats,
-        inflated: Floats,
-        absorbed: Floats,
-        focus: Floats | float,
-        copies: Floats,
-    ) -> Floats:
-        """`focus` is tr(P²)/tr(P)², for a unit's matrix P of shares in a joint test."""
-        seen, shared = inflated * (1 - absorbed), inflated * shares
-        spread = seen**2 * (self.sizes * (1 + focus) / (self.sizes + 1))
-        return np.array([copies @ each for each in (seen, spread, shared, shared**2, shares**2)])
+    def _focused(self, focus: Floats | float) -> Floats:
+        """κ, for focus = tr(P²)/tr(P)² and a unit's matrix P of shares in a joint test."""
+        return np.asarray(self.sizes * (1 + focus) / (self.sizes + 1))
 
     def references(self, moments: Moments, factor: float, df: float | None) -> References:
         """`factor` multiplies the sandwich, and `df` is that of the usual tests."""
@@ -215,7 +223,7 @@ class Probe:
         with np.errstate(all="ignore"):
             own = np.maximum(seen**2 / (spread + shared**2 - shared_squares), 1) - sizes + 1
             # Hotelling's law averages over the directions, but one weak direction sets the tail.
-            members = self.shares(self.directions.T[: len(self.root)]) * self.widths > 1 - 1e-6
+            members = self._shares_of(self.directions.T[: len(self.root)]) * self.widths > 1 - 1e-6
             weakest = np.where(members, own[: len(self.root), None], np.inf).min(0, initial=np.inf)
             own = np.minimum(own, np.sqrt(sizes) * weakest)
             whole = own + sizes - 1

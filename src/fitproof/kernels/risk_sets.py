@@ -2,7 +2,7 @@
 
 import math
 
-from fitproof.arrays import Floats, Mask
+from fitproof.arrays import Floats, Indices, Mask
 from fitproof.kernels.compile import kernel
 
 _VECTOR = "f8[::1], "
@@ -44,3 +44,45 @@ def deviations(rows: Floats, share: Floats, keep: Floats, scale: Floats, mean: F
         row = rows[i]
         for j in range(len(mean)):
             row[j], mean[j] = scale[i] * (row[j] - mean[j]), keep[i] * mean[j] + share[i] * row[j]
+
+
+@kernel(f"void({_VECTOR}i8[::1], i8[::1], b1[::1], {_VECTOR * 4}f8[:, ::1], f8[:, ::1])")
+def add_products_of_means(
+    values: Floats,
+    columns: Indices,
+    starts: Indices,
+    follows: Mask,
+    parts: Floats,
+    share: Floats,
+    keep: Floats,
+    weights: Floats,
+    room: Floats,
+    half: Floats,
+) -> None:
+    """Add H, for H + Hᵀ = Σ weight·(mmᵀ - keep²·the same a row before), with m the running mean.
+
+    As m = keep·m + share·x, each term is x times a vector, and touches only x's rows of H. The rows
+    are sparse, and each of a group of ties stands for the group's mean. room[0] carries m on.
+    """
+    mean, pooled, pull, first = room[0], room[1], room[2], 0
+    while first < len(share):
+        last = first + 1
+        while last < len(share) and follows[last]:
+            last += 1
+        # Within the group, the mean is left·(that before it) + (1 - left)·pooled.
+        left, of_mean, of_pooled = 1.0, 0.0, 0.0
+        for i in range(first, last):
+            of_mean += weights[i] * share[i] * keep[i] * left
+            of_pooled += weights[i] * share[i] * (keep[i] * (1 - left) + share[i] / 2)
+            left *= keep[i]
+            for k in range(starts[i], starts[i + 1]):
+                pooled[columns[k]] += parts[i] * values[k]
+        for j in range(len(mean)):
+            pull[j] = of_mean * mean[j] + of_pooled * pooled[j]
+            mean[j], pooled[j] = left * mean[j] + (1 - left) * pooled[j], 0.0
+        for i in range(first, last):
+            for k in range(starts[i], starts[i + 1]):
+                row, entry = half[columns[k]], parts[i] * values[k]
+                for j in range(len(pull)):
+                    row[j] += entry * pull[j]
+        first = last

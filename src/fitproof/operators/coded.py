@@ -17,6 +17,8 @@ from fitproof.operators.sparse import SparseMatrix
 
 # Whatever needs the entries themselves gets a refusal past this, and not the machine's swap.
 MOST_DENSE_BYTES = 1 << 34
+# From a cache line of coefficients on, a level's are quicker to copy together than one by one.
+_MANY_VECTORS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +78,20 @@ class CodedMatrix(Matrix):
         return self.shape[0] * (len(self.places) + len(self.factors))
 
     def apply(self, w: Floats) -> Floats:
+        if w.ndim == 2 and len(w) >= _MANY_VECTORS:
+            return self._apply_by_row(w.T).T
         product, padded = self.numbers.apply(w[..., self.places]), with_zero(w)
         for factor in self.factors:
             product += factor.picked(padded)
+        return product
+
+    def _apply_by_row(self, W: Floats) -> Floats:
+        product = self._entries @ W[self.places]
+        for factor in self.factors:
+            part = (W[factor.places] * (factor.places >= 0)[:, None]).take(factor.codes, axis=0)
+            if factor.values is not None:
+                part *= factor.values[:, None]
+            product += part
         return product
 
     def absolute_apply(self, w: Floats) -> Floats:
@@ -150,17 +163,18 @@ class CodedMatrix(Matrix):
         size = first + p + beside.shape[1]
         require_room(3 * size, size, "The Gram matrix")
         gram = np.zeros((size + 1, size + 1))
+        diagonal = np.zeros(size + 1)
         for k, factor in enumerate(self.factors):
             at, own = np.where(factor.places < 0, -1, first + factor.places), factor.scaled(weights)
             gram[at, : first + p] = self._by_level(factor, own, ones, self.factors[:k])[:, :-1]
+            is_known = ones and factor.values is None
+            diagonal[at] = gram[at, 0] if is_known else factor.totals(factor.scaled(own))
             for j, column in enumerate(beside.T, first + p):
                 gram[at, j] = factor.totals(column if own is None else column * own)
         gram = gram[:-1, :-1] + gram[:-1, :-1].T
-        if self.factors:
-            each = first + np.arange(p)
-            gram[each, each] = self.squared_norms(weights)
+        np.fill_diagonal(gram, diagonal[:-1])
         dense = np.r_[:first, first + self.places, first + p : size]
-        gram[np.ix_(dense, dense)] = self.numbers.gram(weights, ones, beside)
+        gram[np.ix_(dense, dense)] = DenseMatrix(self._entries).gram(weights, ones, beside)
         return np.asarray(gram)
 
     def squared_norms(self, weights: Floats | None) -> Floats:

@@ -227,16 +227,6 @@ class Design:
             else replace(self, matrix=DenseMatrix(self.matrix.dense()))
         )
 
-    def columnwise(self) -> "Design":
-        """A copy whose dense columns are centred and contiguous, as suits few of them best."""
-        matrix = self.matrix
-        if isinstance(matrix, DenseMatrix):
-            matrix = DenseMatrix(np.asfortranarray(matrix.dense()))
-        elif isinstance(matrix, CodedMatrix):
-            numbers = DenseMatrix(np.asfortranarray(matrix.numbers.dense()))
-            matrix = CodedMatrix(numbers, matrix.places, matrix.factors, matrix.shape[1])
-        return replace(self, matrix=matrix)
-
     def rows(self, rows: Rows) -> "Design":
         return Design(self.matrix.rows(rows), self.intercept, self.shift)
 

@@ -26,6 +26,7 @@ from fitproof.errors import InputError
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.blocks import Block, dask_blocks
 from fitproof.operators.chunked import Chunked, cannot_stream, is_dask
+from fitproof.operators.coded import CodedMatrix, Codes
 from fitproof.operators.convert import TwoSided, as_matrix, column_names
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
@@ -200,10 +201,23 @@ def with_leading_columns(lead: Any, matrix: Matrix) -> Design:
     """The design [lead, -X], with rows of zeros under X where `lead` is the taller."""
     extra = (lead.shape[0] - matrix.shape[0], matrix.shape[1])
     matrix.require_finite()
+    if isinstance(matrix, CodedMatrix):
+        count, numbers = lead.shape[1], with_leading_columns(lead, matrix.numbers).matrix
+        assert isinstance(numbers, DenseMatrix)
+        factors = [
+            Codes(
+                np.pad(each.codes, (0, extra[0])),
+                np.where(each.places < 0, -1, each.places + count),
+                np.pad(each.scaled(np.full(len(each.codes), -1.0)), (0, extra[0])),  # type: ignore[arg-type]
+            )
+            for each in matrix.factors
+        ]
+        places = np.append(np.arange(count), matrix.places + count)
+        return Design.of(CodedMatrix(numbers, places, factors, count + extra[1]))
     if matrix.is_sparse:
         below = sparse.vstack([-matrix.compressed(), sparse.csr_array(extra)])
         return Design.of(SparseMatrix(sparse.hstack([sparse.csr_array(lead), below])))
-    joined = np.zeros((lead.shape[0], lead.shape[1] + extra[1]))
+    joined = np.zeros((lead.shape[0], lead.shape[1] + extra[1]), order="F")
     joined[:, : lead.shape[1]] = lead.toarray() if sparse.issparse(lead) else lead
     joined[: matrix.shape[0], lead.shape[1] :] -= matrix.dense()
     return Design.of(DenseMatrix(joined))

@@ -10,6 +10,8 @@ from family_oracle import FAMILIES, simulate
 from numpy.testing import assert_allclose
 
 import fitproof as fp
+from fitproof.functions import risk_sets
+from fitproof.models.regression.families import family
 from fitproof.models.regression.fitting import errors
 from fitproof.tables.formula import encoder
 
@@ -92,9 +94,27 @@ def test_codes_give_what_dummies_give(name, weights, formula, both, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("minimax", "lad")])
-def test_every_family(name, both):
+def test_every_family(name, both, tmp_path):
     data = table(name)
-    same_fits(*both("y ~ a + b + unit + c", data, FAMILIES[name], few=300), data)
+    coded, dense = both("y ~ a + b + unit + c", data, FAMILIES[name])
+    same_fits(coded, dense, data)
+    if (distances := dense.diagnostics().cooks_distance) is not None:
+        same(coded.diagnostics().cooks_distance, distances, 1e-5)
+    coded.save(tmp_path / "model.json")
+    assert fp.load(tmp_path / "model.json").table().equals(coded.table())
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_cox_sums_its_risk_sets_by_level(weights, both, monkeypatch):
+    monkeypatch.setattr(risk_sets, "_MANY_ENTRIES", 0)
+    monkeypatch.setattr(risk_sets, "_PRODUCTS_AT_ONCE", 20_000)
+    data = table("cox").assign(y=lambda rows: rows.y.round(1))
+    family = fp.families.Cox(FAMILIES["cox"].event, "town")
+    coded, dense = both("y ~ a:c + unit", data, family, weights)
+    same_fits(coded, dense, data)
+    same(coded.proportional_hazards(), dense.proportional_hazards())
+    with pytest.raises(fp.InputError, match="no information"):
+        fp.regress("y ~ a + town", data, family)
 
 
 @pytest.mark.parametrize(
@@ -124,14 +144,28 @@ def test_a_row_gets_the_same_bits_from_codes(monkeypatch):
     assert fit.predict(data).equals(coded)
 
 
-@pytest.mark.parametrize("options", [{"cov": "HC1"}, {"cov": "HC3"}, {"cluster": "unit"}])
-def test_past_the_limit_the_other_robust_errors_stay_exact(options, both, monkeypatch):
-    monkeypatch.setattr(errors, "_MOST_TESTED", 0)
-    data = table()
-    coded, dense = both("y ~ a + unit + c", data, **options)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("gaussian", {"cov": "HC1"}),
+        ("gaussian", {"cov": "HC3"}),
+        ("gaussian", {"cluster": "unit"}),
+        ("weibull", {"cov": "HC0"}),
+        ("ordinal", {"cluster": "town"}),
+        ("huber", {"cov": "HC1"}),
+        ("quantile", {}),
+        ("mm", {}),
+    ],
+)
+def test_past_the_limit_the_other_robust_errors_stay_exact(name, options, both, monkeypatch):
+    data = table(name)
+    arguments = "y ~ a + unit + c", data, FAMILIES[name]
+    whole = both(*arguments, **options)[0]
+    monkeypatch.setattr(family, "_MOST_TESTED", 0)
+    coded = fp.regress(*arguments, **options)
     is_level = coded.coef.index.str.startswith("unit")
-    same(coded.table()[~is_level], dense.table()[~is_level])
-    same(coded.term_tests().drop("unit"), dense.term_tests().drop("unit"))
+    same(coded.table()[~is_level], whole.table()[~is_level])
+    same(coded.term_tests().drop("unit"), whole.term_tests().drop("unit"))
     assert coded.std_error[is_level].isna().all()
     assert np.isnan(coded.term_tests().p_value["unit"])
     assert "too many levels" in coded.summary()

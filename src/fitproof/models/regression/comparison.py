@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from fitproof.arrays import EPS
+from fitproof.arrays import EPS, Floats
 from fitproof.display.language import local
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
@@ -17,7 +17,9 @@ from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.fitted import OPTIMISTIC
 from fitproof.models.regression.fitting.errors import OVERDISPERSED
 from fitproof.operators.design import Design
+from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.tables.columns.table import shown
+from fitproof.threads import split
 
 _SHARED = {"y": "response", "weights": "weights", "event": "events", "strata": "strata"}
 
@@ -85,17 +87,22 @@ def _wald_gains(ordered: list[Fit]) -> list[float]:
     largest, errors = ordered[-1].training.estimate, ordered[-1].root
     assert errors is not None
     # In the basis's coordinates the information is the identity, whatever the columns' units.
-    project = largest.whitened.T * largest.working_weights
-    root = np.linalg.solve(
-        largest.working_root.whole(), Root(errors, ordered[-1].own_errors).whole()
-    )
+    design, basis = largest.sample.plain_design, largest.working_root.whole()
+
+    def project(values: Floats) -> Floats:
+        return design.adjoint(values * largest.working_weights) @ basis
+
+    root = np.linalg.solve(basis, Root(errors, ordered[-1].own_errors).whole())
     restrictions, values, gains = np.empty((0, len(root))), np.empty(0), []
     for fit in ordered[-2::-1]:
         small, given = fit.training.estimate, len(restrictions)
-        spanned = np.hstack([project @ small.sample.dense_design(), restrictions.T])
+        columns = small.sample.plain_design
+        units = np.eye(columns.shape[1])
+        blocks = split(len(units), -(-columns.shape[0] * len(units) // (16 * BLOCK_ENTRIES)))
+        spanned = np.vstack([*(project(columns.apply(units[b])) for b in blocks), restrictions]).T
         further = np.linalg.qr(spanned, mode="complete")[0][:, spanned.shape[1] :].T
         restrictions = np.vstack([restrictions, further])
-        values = np.append(values, further @ project @ (largest.eta - small.eta))
+        values = np.append(values, further @ project(largest.eta - small.eta))
         gains.append(joint_chi_squared(values, restrictions @ root, given))
     return gains[::-1]
 
@@ -145,7 +152,7 @@ def _spans(large: Sample, small: Sample) -> bool:
         norms = Design(small.matrix, small.intercept, np.empty(0)).squared_norms(None) ** 0.5
         made = small.times(np.random.default_rng(0).normal(size=(len(norms), 4)) / norms[:, None])
     else:
-        made = small.dense_design()
+        made = small.plain_design.dense()
     columns = np.column_stack([made, own - other])
     sizes = np.linalg.norm(np.column_stack([made, abs(own) + abs(other)]), axis=0)
     if large.intercept:

@@ -128,8 +128,6 @@ def regress(
 def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
     """Code the response, choose the terms or the penalty, and estimate. `Fit.of` adds errors."""
     family, sample = asked.family.read(rows)
-    if not family.takes_codes:
-        sample = sample.written_out()
     if family.absorbs_intercept:
         sample = replace(sample, intercept=True)
     if not (sample.names or sample.intercept):

@@ -169,7 +169,7 @@ def check_parts_agree(fit: Fit) -> None:
     )
     if (own := fit.own_errors) is not None:
         require(
-            fit.root is not None and own.shape == (count,) and family.has_hat_matrix,
+            fit.root is not None and own.shape == (count,) and family.equations == 1,
             "the levels' own errors are not the parameters'",
         )
     kinds = family.covariances + (OVERDISPERSED,) * (fit.overdispersion is not None)

@@ -67,7 +67,7 @@ class Checks:
 
 
 def _overlap(fit: FittedRegression) -> dict[str, Any]:
-    """From the model's information where it has one equation, and otherwise from the design."""
+    """From the model's information; from the design for several equations or very many levels."""
     estimate, places = fit.training.estimate, fit.structure.slope_places
     sample = estimate.sample
     if not sample.names:
@@ -75,8 +75,8 @@ def _overlap(fit: FittedRegression) -> dict[str, Any]:
     weights, first = sample.weights, int(sample.intercept)
     if fit.family.has_hat_matrix:
         root, weights = estimate.working_root, estimate.working_weights
-    elif fit.family.has_likelihood and len(places) == 1:
-        root, first = Root(estimate.bread[places[0]]), 0
+    elif fit.family.has_likelihood and len(places) == 1 and fit.own_errors is None:
+        root, first = Root(estimate.bread.whole()[places[0]]), 0
     elif fit.family.has_prior and not sample.spans(weights):
         return {}
     else:

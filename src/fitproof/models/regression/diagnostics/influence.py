@@ -13,6 +13,10 @@ from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.hessian import Hessian
+from fitproof.threads import split
+
+# 32 MB of the rows' scores.
+_SCORES_AT_ONCE = 1 << 22
 
 
 def basis_of(sample: Sample, weights: Floats) -> Basis:
@@ -117,6 +121,11 @@ class Influence:
 
 def score_distance(estimate: Estimate) -> Floats:
     """sᵀI⁻¹s / k for each row's score s: Cook's distance to first order, for any likelihood."""
-    moves = estimate.family.scores(estimate)
-    moves /= estimate.family.copies(estimate.sample)[:, None]
-    return np.asarray(np.einsum("ij,ij->i", moves, moves) / moves.shape[1])
+    family, sample, (shared, own) = estimate.family, estimate.sample, estimate.bread
+    # A row has one level, so one column holds every level's own part.
+    root = shared if own is None else np.column_stack([shared, own])
+    squares = np.zeros(sample.n)
+    for block in split(root.shape[1], -(-sample.n * root.shape[1] // _SCORES_AT_ONCE)):
+        moves = family.scores(estimate, root[:, block])
+        squares += np.einsum("ij,ij->i", moves, moves)
+    return np.asarray(squares / family.copies(sample) ** 2 / len(root))

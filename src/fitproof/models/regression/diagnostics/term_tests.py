@@ -92,7 +92,7 @@ def drift_tests(fit: FittedRegression) -> pd.DataFrame | None:
     if fit.penalty is not None or (drift := fit.family.drift(estimate)) is None:
         return None
     score, information = drift
-    directions = np.linalg.inv(estimate.bread)
+    directions = np.linalg.inv(estimate.bread.whole())
     groups = [(term.name, list(term.columns)) for term in fit.structure.kept_terms if term.columns]
     groups.append(("GLOBAL", list(range(len(score)))))
     rows = []

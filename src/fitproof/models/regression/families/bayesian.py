@@ -62,8 +62,6 @@ class Bayesian(Family):
     title = say("Bayesian linear regression", "贝叶斯线性回归")
     reference, has_dispersion, has_likelihood, has_prior = "t", True, False, True
 
-    takes_codes = False
-
     prior_precision: float | None = None
     noise_shape: float = 0.0
     noise_scale: float = 0.0
@@ -86,7 +84,7 @@ class Bayesian(Family):
         """Each column's standard deviation; for one that stands in for the intercept, its size."""
         spread = self.loss(sample).spread()
         if not sample.intercept:
-            spread = np.where(spread > 0, spread, np.abs(sample.X[0]))
+            spread = np.where(spread > 0, spread, np.abs(sample.matrix.rows(slice(1)).dense()[0]))
         if not spread.all():
             constant = [name for name, each in zip(sample.names, spread, strict=True) if not each]
             raise InputError(
@@ -166,16 +164,16 @@ class Bayesian(Family):
             "log_evidence": evidence,
         }
 
-    def bread(self, estimate: Estimate) -> Floats:
+    def bread(self, estimate: Estimate) -> Root:
         if not isinstance(estimate, Mixture):
             return super().bread(estimate)
         evidence = estimate.posterior.evidence
         root = evidence.directions.T / np.sqrt(evidence.squares + estimate.posterior.ridges())
-        return estimate.unstandardised(root, 1.0)
+        return Root(estimate.unstandardised(root, 1.0))
 
     def covariance(self, estimate: Estimate) -> Root:
         if not isinstance(estimate, Mixture):
-            return Root(estimate.bread * self._noise(estimate))
+            return estimate.bread.scaled(self._noise(estimate))
         with own_threads():
             root = estimate.posterior.root()
         return Root(estimate.unstandardised(root, estimate.posterior.noise))

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.links import LOGIT
@@ -139,10 +139,15 @@ class Binomial(GLM):
         slopes = self.slopes(estimate) - estimate.leverage() * (0.5 - estimate.fitted)
         blur = predictor_rounding(estimate) * math.sqrt(estimate.size.weight)
         objective = -self._penalised_log_likelihood(estimate)
-        return as_local(estimate, objective, norm(slopes @ estimate.whitened), blur)
+        pull = estimate.working_root.length_of(sample.plain_design.adjoint(slopes))
+        return as_local(estimate, objective, pull, blur)
 
     def _penalised_log_likelihood(self, estimate: Estimate) -> float:
-        return estimate.log_likelihood - float(np.linalg.slogdet(estimate.bread)[1])
+        shared, own = estimate.bread
+        if own is None:
+            return estimate.log_likelihood - float(np.linalg.slogdet(shared)[1])
+        volume = np.linalg.slogdet(shared[own == 0])[1] + np.log(own[own > 0]).sum()
+        return estimate.log_likelihood - float(volume)
 
     def left_side(self, response: str) -> list[str]:
         return [f"logit P({response} = {self.levels[1]})"]

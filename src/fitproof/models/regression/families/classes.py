@@ -7,25 +7,27 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_expit, softmax
+from scipy.special import expit, log_expit, softmax, xlogy
 
 from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
+from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
 from fitproof.inference.ranking import area_under_curve
 from fitproof.models.regression.families.binomial import ODDS_RATIO
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.responses import codes_of, levels_of, refuse_rows
-from fitproof.models.regression.families.sample import Sample
+from fitproof.models.regression.families.sample import Sample, require_square
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.table import listed, shown
 from fitproof.terms import class_losses
 from fitproof.terms.loss import Loss
+from fitproof.terms.term import Objective
 
 # More distinct values than this are a measurement or an id, given by mistake.
 _MOST_CLASSES = 100
@@ -75,6 +77,12 @@ class Classes(Family):
         areas = [area_under_curve(chance, y == k, w) for k, chance in enumerate(estimate.fitted.T)]
         return estimate.deviances() | {"weight_sum": float(w.sum()), "auc": float(np.mean(areas))}
 
+    def null_loss(self, sample: Sample) -> float:
+        if sample.offset is not None or not sample.intercept:
+            return super().null_loss(sample)
+        totals = np.bincount(sample.y.astype(np.intp), sample.weights)
+        return -float(xlogy(totals, totals / totals.sum()).sum())
+
     def residuals(self, estimate: Estimate) -> Floats:
         return np.asarray(
             (estimate.sample.y[:, None] == np.arange(len(self.levels))) - estimate.fitted
@@ -108,6 +116,11 @@ class Multinomial(Classes):
 
     def penalised_loss(self, sample: Sample) -> Loss:
         return class_losses.Multinomial(sample.matrix, sample.y, weights=sample.weights)
+
+    def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
+        if penalty is None:
+            require_square((len(sample.names) + sample.intercept) * self.equations, self.name)
+        return self.solve(sample, penalty)
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
         table = np.vstack([solution.intercept, solution.x]) if sample.intercept else solution.x
@@ -146,13 +159,13 @@ class Multinomial(Classes):
             )
         ]
 
-    def bread(self, estimate: Estimate) -> Floats:
-        root = estimate.inverse_hessian_root().whole()
-        return root[np.arange(len(root)).reshape(-1, len(self.levels) - 1).T.ravel()]
+    def bread(self, estimate: Estimate) -> Root:
+        root = estimate.inverse_hessian_root()
+        return root.rows(np.arange(len(root.shared)).reshape(-1, self.equations).T.ravel())
 
-    def scores(self, estimate: Estimate) -> Floats:
+    def scores(self, estimate: Estimate, columns: Floats) -> Floats:
         slopes = -self.residuals(estimate)[:, 1:] * estimate.sample.w[:, None]
-        parts = zip(slopes.T, np.split(estimate.bread, self.equations), strict=True)
+        parts = zip(slopes.T, np.split(columns, self.equations), strict=True)
         return np.asarray(sum(estimate.sample.times(root) * each[:, None] for each, root in parts))
 
     def mean_interval(self, rows: Forecast) -> Ends:
@@ -229,17 +242,18 @@ class Ordinal(Classes):
     def quantities(self, response: str) -> list[str]:
         return [say(f"the odds of a higher {response}", spaced(response, "处于更高等级的优势"))]
 
-    def bread(self, estimate: Estimate) -> Floats:
-        return np.roll(estimate.inverse_hessian_root().whole(), 1 - len(self.levels), axis=0)
+    def bread(self, estimate: Estimate) -> Root:
+        places = np.roll(np.arange(len(estimate.parameters)), 1 - len(self.levels))
+        return estimate.inverse_hessian_root().rows(places)
 
-    def scores(self, estimate: Estimate) -> Floats:
+    def scores(self, estimate: Estimate, columns: Floats) -> Floats:
         sample, classes = estimate.sample, estimate.sample.y.astype(np.intp)
         cuts = np.concatenate([[-np.inf], estimate.solution.intercept, [np.inf]])
         above, below = expit(estimate.eta - cuts[classes + 1]), expit(cuts[classes] - estimate.eta)
         squeeze, unit = 1 / np.expm1(np.diff(cuts))[classes], np.eye(len(cuts))[:, 1:-1]
         of_cuts = (below + squeeze)[:, None] * unit[classes]
         of_cuts -= (above + squeeze)[:, None] * unit[classes + 1]
-        of_slopes, of_thresholds = np.split(estimate.bread, [len(sample.names)])
+        of_slopes, of_thresholds = np.split(columns, [len(sample.names)])
         scores = sample.matrix.apply(of_slopes.T).T * (above - below)[:, None]
         return np.asarray((scores + of_cuts @ of_thresholds) * sample.w[:, None])
 
@@ -252,7 +266,7 @@ class Ordinal(Classes):
         logits = log_expit(a) + log_expit(-b) + np.log(-np.expm1(-gaps)) - rest
         squeeze = np.exp(-np.log(np.expm1(gaps)) - rest)
         of_a, of_b = np.exp(above - rest) + squeeze, -np.exp(below - rest) - squeeze
-        of_cuts = np.pad(rows.root.shared[rows.design.shape[1] :], ((1, 1), (0, 0)))
+        of_cuts = np.pad(rows.ancillary_moves(), ((1, 1), (0, 0)))
         moves = of_cuts - rows.moves()[:, None]
         return _chances(
             rows.around(logits, of_a[..., None] * moves[:, 1:] + of_b[..., None] * moves[:, :-1])

@@ -1,6 +1,5 @@
 """Cox's proportional hazards, with the baseline and the drift that its risk sets give."""
 
-import copy
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -16,12 +15,15 @@ from fitproof.inference.ranking import concordance
 from fitproof.models.regression.families.family import Estimate, Ratio, Statistics
 from fitproof.models.regression.families.forecast import Baseline, PredictionState
 from fitproof.models.regression.families.responses import codes_of, levels_of
-from fitproof.models.regression.families.sample import Sample, Size
+from fitproof.models.regression.families.sample import Sample, Size, require_square
 from fitproof.models.regression.families.survival import Survival
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.terms import survival_losses
 from fitproof.terms.loss import Loss
+from fitproof.terms.term import Objective
 
 # A time that is asked for is an event's time within this share. t - 1e-9 still means just before t.
 _SAME_STEP = 1e-11
@@ -44,7 +46,7 @@ class Cox(Survival):
     name = "cox"
     title = say("Cox regression", "Cox 回归")
     ratio = Ratio("hazard_ratio", say("hazard ratio", "风险比 HR"))
-    absorbs_intercept, risk_sign, takes_codes = True, 1, False
+    absorbs_intercept, risk_sign = True, 1
 
     strata: str | None = None
     strata_levels: tuple[str, ...] = field(default=(), kw_only=True)
@@ -68,6 +70,11 @@ class Cox(Survival):
         return survival_losses.Cox(
             sample.matrix, sample.y, event, strata=sample.strata, weights=weights, offset=offset
         )
+
+    def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
+        if penalty is None:
+            require_square(len(sample.names), self.name)
+        return self.solve(sample, penalty)
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
         return solution.x
@@ -131,24 +138,25 @@ class Cox(Survival):
         assert isinstance(risks, Risks)
         return risks
 
-    def scores(self, estimate: Estimate) -> Floats:
-        risks, X = self.risks(estimate), estimate.form.loss.design.dense()
+    def scores(self, estimate: Estimate, columns: Floats) -> Floats:
+        risks, X = self.risks(estimate), estimate.form.loss.design.apply(columns.T).T
         sets, means = risks.sets, risks.means(risks.pooled(X)[0])
         pulls = [
             risks.shared_out(risks.share * risks.sum_backwards(sets.counts * m)) for m in means.T
         ]
         means[sets.tied] = sets.over_ties(means[sets.tied]) / sets.tie_size[:, None]
         slopes = (risks.expected - sets.observed)[:, None] * X[sets.order]
-        scores = sets.unsorted(slopes + sets.observed[:, None] * means - np.transpose(pulls))
-        return np.asarray(scores @ estimate.bread)
+        return sets.unsorted(slopes + sets.observed[:, None] * means - np.transpose(pulls))
 
     def drift(self, estimate: Estimate) -> tuple[Floats, Floats]:
         """Grambsch and Therneau's, of θ in β(t) = β + θ·g(t), in the bread's coordinates.
 
         g is one less the Kaplan-Meier curve of all rows, just before t.
         """
-        X = estimate.sample.X
-        return _drift_of(self.risks(estimate), (X - X.mean(axis=0)) @ estimate.bread)
+        design, root = estimate.form.loss.design, estimate.bread.whole()
+        if not design.matrix.is_sparse:  # Whitened first, close columns keep their digits.
+            design, root = Design.of(DenseMatrix(design.apply(root.T).T)), np.eye(len(root))
+        return _drift_of(self.risks(estimate), design, root)
 
     def prediction_state(self, estimate: Estimate) -> PredictionState:
         return PredictionState(baseline=_baseline_of(estimate.sample, self.risks(estimate)))
@@ -203,24 +211,16 @@ def _log_baseline(baseline: Baseline, strata: Indices, times: Floats) -> Floats:
     return logs[positions]
 
 
-def _drift_of(risks: Risks, X: Floats) -> tuple[Floats, Floats]:
-    """The score of θ and its information, with β's part taken out. β's information must be I."""
+def _drift_of(risks: Risks, design: Design, root: Floats) -> tuple[Floats, Floats]:
+    """The score of θ and its information along β's whitening `root`, with β's part taken out."""
     sets = risks.sets
     g = _share_failed(sets.time, sets.event)
     g /= g[sets.event].max() or 1.0
-    once, twice = _counted(risks, g), _counted(risks, g * g)
-    cross, own = (half.T @ half for half in (once.half(X), twice.half(X)))
-    plain = sets.unsorted(sets.observed - risks.expected) @ X
-    score = sets.unsorted(sets.observed * g - once.expected) @ X
+    once, twice = risks.counted(g), risks.counted(g * g)
+    cross, own = (root.T @ each.gram(design) @ root for each in (once, twice))
+    plain = design.adjoint(sets.unsorted(sets.observed - risks.expected)) @ root
+    score = design.adjoint(sets.unsorted(sets.observed * g - once.expected)) @ root
     return score - cross @ plain, own - cross @ cross
-
-
-def _counted(risks: Risks, factors: Floats) -> Risks:
-    """The same risk sets, with each event counted `factors` times."""
-    counted = copy.copy(risks)
-    counted.hazard = risks.sum_backwards(risks.sets.counts * factors)
-    counted.expected = risks.shared_out(risks.share * counted.hazard)
-    return counted
 
 
 def _share_failed(time: Floats, event: Mask) -> Floats:

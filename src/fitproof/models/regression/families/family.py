@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from typing import ClassVar, Literal, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from fitproof.lazy import lazy
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.responses import is_whole, numeric_response
 from fitproof.models.regression.families.sample import Sample, Size, inverse_root, linear_predictor
-from fitproof.operators.chunked import total
+from fitproof.operators.coded import require_room
 from fitproof.program.point import Point
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.problem import Problem
@@ -27,12 +26,12 @@ from fitproof.solve.solution import Solution, Start
 from fitproof.tables.formula.design import ModelData
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
-from fitproof.threads import own_threads, split
+from fitproof.threads import own_threads
 
 Statistics = dict[str, float]
 T = TypeVar("T")
-# The whitened design is dense even where the design is not, so it is made 64 MB at a time.
-_WHITENED_CELLS = 1 << 23
+# A sandwich's test of every level costs rows × parameters, and parameters³. Past these, minutes.
+_MOST_TESTED, _MOST_TESTED_CELLS = 2000, 1 << 28
 
 
 class Ratio(NamedTuple):
@@ -83,8 +82,6 @@ class Family(ABC):
     has_sandwich: ClassVar[bool] = False
     # Whether thresholds or a baseline do the intercept's work, so that none is reported.
     absorbs_intercept: ClassVar[bool] = False
-    # Whether its loss gains by factors that are held as codes. Otherwise they are written out.
-    takes_codes: ClassVar[bool] = True
     is_classifier: ClassVar[bool] = False
     models_counts: ClassVar[bool] = False
     # Whether the variance is taken to be the mean, which the counts may belie.
@@ -244,13 +241,13 @@ class Family(ABC):
 
     # Its errors and its rows.
 
-    def bread(self, estimate: "Estimate") -> Floats:
+    def bread(self, estimate: "Estimate") -> Root:
         """A root of the inverse of the information, over the parameters."""
-        return estimate.inverse_hessian_root().whole()
+        return estimate.inverse_hessian_root()
 
     def covariance(self, estimate: "Estimate") -> Root | None:
         """The classical one; None where the family has none."""
-        return Root(estimate.bread)
+        return estimate.bread
 
     @property
     def telling_share(self) -> float:
@@ -269,9 +266,9 @@ class Family(ABC):
         """The loss's derivative by each row's linear predictor."""
         return estimate.point.prediction.slope
 
-    def scores(self, estimate: "Estimate") -> Floats:
-        """Each row's gradient of the loss with respect to the parameters, times the bread."""
-        return estimate.sample.times(estimate.bread) * self.slopes(estimate)[:, None]
+    def scores(self, estimate: "Estimate", columns: Floats) -> Floats:
+        """Each row's gradient of the loss by the parameters, times some columns of the bread."""
+        return estimate.sample.times(columns) * self.slopes(estimate)[:, None]
 
     def fitted(self, estimate: "Estimate") -> Floats:
         return self.mean(estimate.eta, estimate.parameters[len(estimate.names) :])
@@ -356,7 +353,7 @@ class Estimate:
     """A family at the solution of its problem. All else is computed on first use.
 
     What must hold for a table in pieces too reaches the rows through `size`, `total` and
-    `total_of_rows` alone.
+    `row_totals` alone.
 
     Attributes
     ----------
@@ -436,7 +433,7 @@ class Estimate:
         return -2 * self.log_likelihood + cost * self.family.parameter_count(self)
 
     @lazy
-    def bread(self) -> Floats:
+    def bread(self) -> Root:
         return self.family.bread(self)
 
     @lazy
@@ -472,40 +469,45 @@ class Estimate:
         return self.sample.times(self.working_root.whole())
 
     def leverage(self) -> Floats:
-        return self._rows(self.working_root).leverage
+        return self.rows().leverage
 
-    def _rows(self, root: Root, rows: slice = slice(None)) -> ScoredRows:
-        """They are as large as the data, so they are not kept."""
-        family, sample = self.family, self.sample.rows(rows)
-        scores = family.slopes(self) if family.has_hat_matrix else family.scores(self)
-        copies, levels, own = sample.w if self.size.counts_rows else np.ones(sample.n), None, None
-        if root.own is not None:
-            places = np.flatnonzero(root.own)
-            levels, own = sample.matrix.columns(places - sample.intercept), root.own[places]
-        weights, whitened = self.working_weights[rows], sample.times(root.shared)
+    @property
+    def tests_levels(self) -> bool:
+        """Whether a sandwich covers the levels of the widest factor too."""
+        count = len(self.parameters)
+        if count <= _MOST_TESTED and count * self.size.rows <= _MOST_TESTED_CELLS:
+            return True
+        # The bread of these may need the rows, and is split wherever their Gram matrix is.
+        is_whole = not self.family.has_sandwich and self.bread.own is None
+        return is_whole or self.working_root.own is None
+
+    def rows(self) -> ScoredRows:
+        return self.rows_under(self.working_weights, self.working_root)
+
+    def rows_under(self, weights: Floats, root: Root) -> ScoredRows:
+        family, sample = self.family, self.sample
+        with_levels = root.own is None or self.tests_levels
+
+        def score() -> Floats:
+            if family.has_hat_matrix:
+                return family.slopes(self)
+            columns = self.bread.columns(self.tests_levels)
+            require_room(4 * sample.n, columns.shape[1], "The rows' scores")
+            return family.scores(self, columns)
+
+        copies, design = family.copies(sample), sample.plain_design
         return ScoredRows(
-            sample.y,
-            sample.w,
-            copies,
-            weights,
-            whitened,
-            scores[rows],
-            sample.clusters,
-            levels,
-            own,
+            sample.y, sample.w, copies, weights, design, root, score, sample.clusters, with_levels
         )
 
     def total(self, summarise: Callable[[Sample, Floats], T]) -> T:
         """Add up a summary of the rows and their fitted values."""
         return summarise(self.sample, self.fitted)
 
-    def total_of_rows(self, summarise: Callable[[ScoredRows], T], keep_split: bool = False) -> T:
-        """Add up a summary of the rows as the errors see them."""
-        if keep_split:
-            return summarise(self._rows(self.working_root))
-        root, n = Root(self.working_root.whole()), self.sample.n
-        count = -(-n * len(root.shared) // _WHITENED_CELLS) if self.family.has_hat_matrix else 1
-        return reduce(total, (summarise(self._rows(root, rows)) for rows in split(n, count or 1)))
+    def row_totals(self) -> Callable[[Callable[[ScoredRows], Any]], Any]:
+        """What adds up summaries of the rows as the errors see them. They share any leverages."""
+        rows = self.rows()
+        return lambda summarise: summarise(rows)
 
     def deviances(self) -> Statistics:
         return {"deviance": 2 * self.loss_value, "null_deviance": 2 * self.null_loss()}

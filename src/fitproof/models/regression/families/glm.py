@@ -108,8 +108,8 @@ class GLM(Family):
             estimate.inverse_hessian_root() if self.is_canonical else estimate.inverse_gram_root()
         )
 
-    def bread(self, estimate: Estimate) -> Floats:
-        return estimate.working_root.whole()
+    def bread(self, estimate: Estimate) -> Root:
+        return estimate.working_root
 
     def dispersion(self, estimate: Estimate) -> float:
         return estimate.total(self._pearson) / estimate.df_residual if self.has_dispersion else 1.0

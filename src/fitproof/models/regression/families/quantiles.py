@@ -11,7 +11,7 @@ from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
-from fitproof.inference.covariance import Root, sandwich
+from fitproof.inference.covariance import Root
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.fixed_point import residual_rounding
 from fitproof.models.regression.families.sample import Sample
@@ -75,13 +75,13 @@ class Quantile(Family):
         explained = 1 - estimate.loss_value / null if null else math.nan
         return {"objective": estimate.loss_value, "pseudo_r_squared": explained}
 
-    def bread(self, estimate: Estimate) -> Floats:
+    def bread(self, estimate: Estimate) -> Root:
         density = self._density_from_fits(estimate) if self.errors == "nid" else None
         if density is None:
             density = self._density_from_kernel(estimate)
         if density is None:
-            return np.zeros((len(estimate.parameters),) * 2)
-        return estimate.sample.inverse_gram_root(density * estimate.sample.w).whole()
+            return Root(np.zeros((len(estimate.parameters),) * 2))
+        return estimate.sample.inverse_gram_root(density * estimate.sample.w)
 
     def _bandwidth(self, n: int) -> float:
         z = float(ndtri(self.quantile))
@@ -111,10 +111,9 @@ class Quantile(Family):
         return np.asarray(_normal_density(residuals / width) / width * sample.w)
 
     def covariance(self, estimate: Estimate) -> Root:
-        spread = estimate.sample.w * math.sqrt(self.quantile * (1 - self.quantile))
-        return Root(
-            sandwich(estimate.bread, estimate.sample.times(estimate.bread) * spread[:, None])
-        )
+        squares = estimate.sample.w**2 * self.quantile * (1 - self.quantile)
+        bread = estimate.bread
+        return bread.around(estimate.rows_under(squares, bread).triangle(squares).T)
 
     def slopes(self, estimate: Estimate) -> Floats:
         # The rows on the fit count as above it, whichever way they were rounded.

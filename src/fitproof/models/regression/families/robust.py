@@ -10,7 +10,9 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
+from fitproof.inference.sandwich import ScoredRows
 from fitproof.models.regression.families import bisquare
+from fitproof.models.regression.families.bisquare_starts import starts
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.fixed_point import as_local, fixed_point, residual_rounding
 from fitproof.models.regression.families.forecast import ErrorSizes, Forecast, PredictionState
@@ -22,7 +24,6 @@ from fitproof.models.regression.families.rehearsal import (
     start_at,
 )
 from fitproof.models.regression.families.sample import Sample
-from fitproof.operators.dense import DenseMatrix
 from fitproof.program.point import WILD
 from fitproof.solve.solution import Start
 from fitproof.terms import losses
@@ -53,8 +54,9 @@ class Robust(Family):
         return _residuals(estimate) / self.scale
 
     def working_weights(self, estimate: Estimate) -> Floats:
-        # The floor keeps a level whose rows are all rejected.
-        return estimate.sample.w * np.maximum(self.robustness_weights(estimate), 1e-6)
+        return estimate.sample.w * np.maximum(
+            self.robustness_weights(estimate), bisquare.LEAST_WEIGHT
+        )
 
     def slopes(self, estimate: Estimate) -> Floats:
         pull = self.scale * self.scaled_residuals(estimate) * self.robustness_weights(estimate)
@@ -136,11 +138,11 @@ class Huber(Robust):
     def _inlying(self, estimate: Estimate) -> Floats:
         return (np.abs(self.scaled_residuals(estimate)) <= _HUBER_K).astype(float)
 
-    def bread(self, estimate: Estimate) -> Floats:
+    def bread(self, estimate: Estimate) -> Root:
         weights = estimate.sample.w * self._inlying(estimate)
         if not estimate.sample.spans(weights):  # Every row of some level lies beyond the bend.
             weights = estimate.sample.w * self.robustness_weights(estimate)
-        return estimate.sample.inverse_gram_root(weights).whole()
+        return estimate.sample.inverse_gram_root(weights)
 
     def covariance(self, estimate: Estimate) -> Root:
         """Huber's formula, with his correction κ for small samples."""
@@ -148,7 +150,7 @@ class Huber(Robust):
         pulls = self.scale * np.clip(self.scaled_residuals(estimate), -_HUBER_K, _HUBER_K)
         kappa = 1 + len(estimate.parameters) * inlying.var(ddof=1) / (n * inlying.mean() ** 2)
         spread = norm(pulls) / math.sqrt(estimate.df_residual) * kappa / inlying.mean()
-        return Root(estimate.sample.inverse_gram_root(estimate.sample.w).whole() * spread)
+        return estimate.sample.inverse_gram_root(estimate.sample.weights).scaled(spread)
 
 
 @dataclass(frozen=True)
@@ -180,65 +182,63 @@ class MM(Robust):
                 "An MM fit needs a coefficient to fit, and more than two rows for each. This "
                 f"model has {width} for {sample.n} rows."
             )
-        Q, y = _whitened(sample)
-        # The search keeps to orthonormal columns, where a step is cheap and keeps its digits.
-        residuals, scale = bisquare.s_estimate(Q, y)
-        kept = bisquare.weights(residuals / scale, bisquare.BREAKDOWN)
+        residuals, scale = bisquare.s_estimate(sample, starts(sample))
 
-        def solve(weights: Floats, last: Estimate | None) -> Estimate:
-            found = self.solve(replace(sample, weights=sample.w * weights), start=last)
-            return replace(found, sample=sample)
+        def solve(at: Floats, c: float) -> Estimate:
+            """The least squares whose weights these residuals set, and which returns them."""
+            weights = sample.w * bisquare.weights(at / scale, c)
+            return replace(self.solve(replace(sample, weights=weights)), sample=sample)
 
-        def weigh(estimate: Estimate) -> Floats:
-            return bisquare.weights(_residuals(estimate) / scale, bisquare.EFFICIENT)
-
-        def update(weights: Floats, last: Estimate | None) -> tuple[Floats, Estimate]:
-            estimate = solve(weights, last)
-            return weigh(estimate), estimate
-
-        start = solve(kept, None)
+        start = solve(residuals, bisquare.BREAKDOWN)
         rounding = _rounding(start)
-        self._require_scale(min(scale, float(np.median(np.abs(residuals)))), rounding)
-        last = fixed_point(update, weigh(start), lambda _: rounding / scale, start, False)[1]
+        self._require_scale(min(scale, median(np.abs(residuals))), rounding)
+        last = solve(bisquare.descend(sample, residuals, scale)[0], bisquare.EFFICIENT)
         z = _residuals(last) / scale
-        pulls, objective = z * weigh(last), float(bisquare.rho(z, bisquare.EFFICIENT).sum())
+        pulls = z * bisquare.weights(z, bisquare.EFFICIENT)
+        gradient = sample.design.adjoint(pulls * np.sqrt(sample.w))
+        fall = abs(gradient @ sample.gram(sample.weights).factor().solve(gradient))
         fitted = replace(self, scale=scale, start=tuple(start.parameters.tolist()))
-        stationarity = norm(pulls @ Q) / norm(pulls)
-        return as_local(fitted.at(sample, last.solution), objective, stationarity, rounding / scale)
+        objective, slope = float(bisquare.rho(z, bisquare.EFFICIENT).sum()), fall**0.5 / norm(pulls)
+        return as_local(fitted.at(sample, last.solution), objective, slope, rounding / scale)
 
     def robustness_weights(self, estimate: Estimate) -> Floats:
         return bisquare.weights(self.scaled_residuals(estimate), bisquare.EFFICIENT)
 
-    def _whitened_parts(self, estimate: Estimate) -> tuple[Floats, Floats, Floats]:
-        """B, the orthonormal Q = √w·X·B, and the Hessian in Q's coordinates."""
-        B = estimate.sample.inverse_gram_root(estimate.sample.w).whole()
-        Q = np.sqrt(estimate.sample.w)[:, None] * estimate.sample.times(B)
-        bends = bisquare.bend(self.scaled_residuals(estimate), bisquare.EFFICIENT)
-        return B, Q, (Q.T * bends) @ Q
+    def _plain_rows(self, estimate: Estimate) -> ScoredRows:
+        sample = estimate.sample
+        return estimate.rows_under(sample.w, sample.inverse_gram_root(sample.weights))
 
-    def bread(self, estimate: Estimate) -> Floats:
-        B, _, hessian = self._whitened_parts(estimate)
-        values, vectors = np.linalg.eigh(hessian)
-        return np.asarray(B @ vectors / np.sqrt(values))
+    def bread(self, estimate: Estimate) -> Root:
+        """Some rows bend the wrong way, so the Hessian is found among whitened columns."""
+        bends = bisquare.bend(self.scaled_residuals(estimate), bisquare.EFFICIENT)
+        rows = self._plain_rows(estimate)
+        hessian, (shared, own) = rows.gram(bends * estimate.sample.w), rows.root
+        square = hessian.shared
+        if own is not None:
+            levels, squares = np.flatnonzero(own), np.maximum(hessian.own, bisquare.LEAST_WEIGHT)
+            means, shared, own = hessian.cross / squares[:, None], shared.copy(), own.copy()
+            shared[levels] -= own[levels, None] * means
+            own[levels] /= np.sqrt(squares)
+            square = square - hessian.cross.T @ means
+        values, vectors = np.linalg.eigh(square)
+        return Root(shared @ vectors / np.sqrt(values), own)
 
     def covariance(self, estimate: Estimate) -> Root:
         """The sandwich of Croux, Dhaene and Hoorelbeke, which allows for the estimated scale."""
-        sample, z = estimate.sample, self.scaled_residuals(estimate)
-        B, Q, hessian = self._whitened_parts(estimate)
-        moved = sample.times(estimate.parameters - self.start)
-        first = z + np.sqrt(sample.w) * moved / self.scale
+        sample, z, bread = estimate.sample, self.scaled_residuals(estimate), estimate.bread
+        rows, root = estimate.rows_under(sample.w, bread), np.sqrt(sample.w)
+        first = z + root * sample.times(estimate.parameters - self.start) / self.scale
         pulls, rho = z * self.robustness_weights(estimate), bisquare.rho(first, bisquare.BREAKDOWN)
-        of_scale = Q.T @ (z * bisquare.bend(z, bisquare.EFFICIENT))
+        sums = rows.design.adjoint(root * [z * bisquare.bend(z, bisquare.EFFICIENT), pulls * rho])
+        of_scale, with_scale = sums @ rows.columns
         of_scale /= bisquare.rho_response(first).sum()
         # A row with a coefficient to itself shows no residual, but is as noisy as the others.
-        alone = (Q**2).sum(axis=1) > 1 - 1e-8
-        squares = np.where(alone, 1.0, pulls**2)
-        cross = np.outer(of_scale, Q.T @ (pulls * rho))
-        meat = (Q.T * squares) @ Q - cross - cross.T
+        squares = np.where(self._plain_rows(estimate).leverage > 1 - 1e-8, 1.0, pulls**2)
+        cross = np.outer(of_scale, with_scale)
+        meat = rows.gram(squares * sample.w).columns(rows.with_levels) - cross - cross.T
         meat += (rho**2 - 0.25).sum() * np.outer(of_scale, of_scale)
         values, vectors = np.linalg.eigh(meat)
-        root = np.linalg.solve(hessian, vectors * np.sqrt(np.abs(values)))
-        return Root(self.scale * B @ root)
+        return bread.around(self.scale * vectors * np.sqrt(np.abs(values)))
 
 
 def _rehearsed(sample: Sample) -> tuple[Floats, Start] | None:
@@ -282,14 +282,6 @@ def _residuals(estimate: Estimate) -> Floats:
 
 def _rounding(estimate: Estimate) -> float:
     return residual_rounding(estimate) * math.sqrt(median(estimate.sample.w))
-
-
-def _whitened(sample: Sample) -> tuple[Floats, Floats]:
-    """An orthonormal basis of the weighted design, and the weighted response."""
-    X, root = sample.X - sample.intercept * sample.X.mean(axis=0), np.sqrt(sample.w)
-    basis = np.linalg.qr(replace(sample, matrix=DenseMatrix(X)).dense_design() * root[:, None])[0]
-    y = sample.y - (0 if sample.offset is None else sample.offset)
-    return basis, (y - sample.intercept * np.median(y)) * root
 
 
 def _error_sizes(estimate: Estimate) -> ErrorSizes:

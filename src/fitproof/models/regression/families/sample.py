@@ -14,7 +14,6 @@ from fitproof.inference.covariance import Root
 from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix, with_zero
 from fitproof.operators.curvature import Diagonal
-from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Matrix
@@ -24,8 +23,8 @@ from fitproof.tables.formula.design import ModelData
 from fitproof.terms.losses import SquaredError
 from fitproof.threads import own_threads
 
-# A second copy of so few entries, 16 MB, is of no concern.
-_SMALL = 1 << 21
+# A matrix of this side takes 1 GB, several are needed, and each factorisation takes a minute.
+_MOST_COUPLED = 12_000
 
 
 @dataclass(frozen=True)
@@ -109,15 +108,13 @@ class Sample:
 
     @lazy
     def design(self) -> Design:
-        """Centred, and ready for many products."""
-        design = Design.of(self.matrix, self.intercept, self.weights)
-        return design.columnwise() if self.matrix.stored <= _SMALL else design
+        """Centred, for solving."""
+        return Design.of(self.matrix, self.intercept, self.weights)
 
-    def dense_design(self) -> Floats:
-        return np.column_stack([np.ones((self.n, int(self.intercept))), self.X])
-
-    def written_out(self) -> "Sample":
-        return replace(self, matrix=DenseMatrix(self.X)) if self.matrix.is_sparse else self
+    @lazy
+    def plain_design(self) -> Design:
+        """As the user gave it, and as the coefficients refer to it."""
+        return Design(self.matrix, self.intercept, np.zeros(self.matrix.shape[1]))
 
     def spread(self) -> Floats:
         """Each column's weighted standard deviation, with divisor n."""
@@ -125,10 +122,7 @@ class Sample:
 
     def times(self, coefficients: Floats) -> Floats:
         """design·coefficients, for one vector or for columns of them."""
-        product = self.matrix.apply(coefficients[int(self.intercept) :].T).T
-        if self.intercept:
-            product += coefficients[0]
-        return product
+        return self.plain_design.apply(coefficients.T).T
 
     def predictor(self, solution: Solution) -> Floats:
         """Xw + intercept + offset, for a solution with one equation."""
@@ -183,6 +177,16 @@ def inverse_root(
         raise InputError(f"The data hold no information on {lacking}. Leave it out of the model.")
     shared, own = triangle.split_inverse_root()
     return Root(layout.changes_to_user(shared), own)  # A factor's columns are never centred.
+
+
+def require_square(count: int, family: str) -> None:
+    """Refuse at once a model whose coefficients' covariance must be whole, and would not fit."""
+    if count > _MOST_COUPLED:
+        raise InputError(
+            f"This {family} model has {count:,} coefficients, and each pair of them is coupled. "
+            f"The limit is {_MOST_COUPLED:,}. Merge some levels of its widest factor, or use "
+            'another family, or a penalty such as penalty="ridge" where the family takes one.'
+        )
 
 
 def linear_predictor(X: Matrix, coef: Floats, intercept: bool, offset: Floats | None) -> Floats:

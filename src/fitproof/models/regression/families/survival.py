@@ -10,7 +10,7 @@ from scipy.special import digamma, gamma
 from fitproof.arrays import Floats, Indices
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.inference.covariance import lengths
+from fitproof.inference.covariance import Root, lengths
 from fitproof.inference.delta import Ends
 from fitproof.models.regression.families.family import Estimate, Family, Ratio, Statistics
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
@@ -164,19 +164,18 @@ class Weibull(Survival):
     def error_statistics(self, root: Floats) -> Statistics:
         return {"log_scale_std_error": float(lengths(root[-1]))}
 
-    def bread(self, estimate: Estimate) -> Floats:
+    def bread(self, estimate: Estimate) -> Root:
         """From (shape, shape·β) to (β, log scale). The delta method is exact at the optimum."""
-        root, solution = estimate.inverse_hessian_root().whole(), estimate.solution
+        (root, own), solution = estimate.inverse_hessian_root(), estimate.solution
         shape, scaled = solution.intercept[0], np.append(solution.intercept[1:], solution.x)
-        return np.asarray(
-            np.vstack([root[1:] - np.outer(scaled / shape, root[0]), -root[0]]) / shape
-        )
+        shared = np.vstack([root[1:] - np.outer(scaled / shape, root[0]), -root[0]])
+        return Root(shared, None if own is None else np.roll(own, -1)).scaled(1 / shape)
 
-    def scores(self, estimate: Estimate) -> Floats:
+    def scores(self, estimate: Estimate, columns: Floats) -> Floats:
         sample, z = estimate.sample, self._standardised(estimate)
         surprise, shape = self.residuals(estimate), estimate.solution.intercept[0]
-        of_coef = sample.times(estimate.bread[:-1]) * (shape * surprise)[:, None]
-        of_scale = np.outer(surprise * z + self._events(sample), estimate.bread[-1])
+        of_coef = sample.times(columns[:-1]) * (shape * surprise)[:, None]
+        of_scale = np.outer(surprise * z + self._events(sample), columns[-1])
         return np.asarray((of_coef + of_scale) * sample.w[:, None])
 
     def describe_roles(self) -> list[str]:
@@ -199,7 +198,7 @@ class Weibull(Survival):
     def mean_interval(self, rows: Forecast) -> Ends:
         """log mean = η + log Γ(1 + scale), in which the scale is estimated too."""
         scale = np.exp(rows.ancillary[0])
-        moves = rows.moves() + scale * digamma(1 + scale) * rows.root.shared[-1]
+        moves = rows.moves() + scale * digamma(1 + scale) * rows.ancillary_moves()
         lower, upper = rows.around(rows.eta, moves)
         return self.mean(lower, rows.ancillary), self.mean(upper, rows.ancillary)
 
@@ -209,6 +208,6 @@ class Weibull(Survival):
         low, median, high = scale * np.log(-np.log([1 - tail, 0.5, tail]))
         moves = rows.moves()
         lower, upper = (
-            rows.beyond(end - median, moves + end * rows.root.shared[-1]) for end in (low, high)
+            rows.beyond(end - median, moves + end * rows.ancillary_moves()) for end in (low, high)
         )
         return np.exp(rows.eta + median - lower), np.exp(rows.eta + median + upper)

@@ -1,5 +1,6 @@
 """An estimate's standard errors, and the tests that they can bear."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,8 +20,8 @@ from fitproof.operators.design import Design
 OVERDISPERSED = "overdispersed"
 # Up to this many parameters, work on their whole covariance takes milliseconds.
 _FEW_PARAMETERS = 300
-# A robust test of every level costs rows × parameters². Past these, that means minutes.
-_MOST_TESTED, _MOST_TESTED_CELLS = 2000, 1 << 28
+
+Judgement = tuple[References, Blindness | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,7 @@ def errors_of(estimate: Estimate, structure: Structure, cov: str | None) -> Erro
     if cov is None and (found := _overdispersed(estimate)) is not None:
         return found
     is_judged = family.has_sandwich and structure.parameters
-    root = Root(root.whole()) if structure.parameters <= _FEW_PARAMETERS else root
+    root = Root(root.whole()) if structure.parameters <= _FEW_PARAMETERS and not is_judged else root
     return Errors(
         "classical", root, df, _own_support(estimate, structure, df) if is_judged else None
     )
@@ -104,7 +105,8 @@ def overdispersion_of(estimate: Estimate) -> Overdispersion | None:
     """How far the counts vary beyond Poisson's law, where that is clear."""
     if not _might_be_overdispersed(estimate):
         return None
-    return estimate.total_of_rows(_excess, True).overdispersion(estimate.df_residual)
+    excess: Excess = estimate.row_totals()(_excess)
+    return excess.overdispersion(estimate.df_residual)
 
 
 def _might_be_overdispersed(estimate: Estimate) -> bool:
@@ -127,7 +129,7 @@ def _excess(rows: ScoredRows) -> Excess:
 
 def _of_counts(rows: ScoredRows) -> tuple[Excess, WhitenedGram, WhitenedGram]:
     """With HC3's meat, and the information with each count's part multiplied by its mean."""
-    squares = (rows.scores * inflation("HC3", rows.leverage / rows.copies)) ** 2 / rows.copies
+    squares = (rows.score() * inflation("HC3", rows.leverage / rows.copies)) ** 2 / rows.copies
     return _excess(rows), rows.gram(squares), rows.gram(rows.weights**2 / rows.copies)
 
 
@@ -135,7 +137,7 @@ def _overdispersed(estimate: Estimate) -> Errors | None:
     """HC3's errors, or those of the fitted variance where they are larger."""
     if not _might_be_overdispersed(estimate):
         return None
-    excess, meat, by_mean = estimate.total_of_rows(_of_counts, keep_split=True)
+    excess, meat, by_mean = estimate.row_totals()(_of_counts)
     if (found := excess.overdispersion(estimate.df_residual)) is None:
         return None
     bread = estimate.working_root
@@ -165,48 +167,51 @@ def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None
             f"Robust errors are estimated from residuals, and {count} parameters "
             f'leave none in {cases} rows. Use fewer columns, or cov="classical".'
         )
-    own = estimate.working_root.own if family.has_hat_matrix else None
-    if count <= _MOST_TESTED and count * estimate.size.rows <= _MOST_TESTED_CELLS:
-        own = None
-    add_up = partial(estimate.total_of_rows, keep_split=own is not None)
+    add_up, bread = estimate.row_totals(), estimate.bread
     scatter, excess = add_up(partial(_scatter, cov, family.may_be_overdispersed))
-    bread, clusters = (
-        estimate.bread if own is None else estimate.working_root.shared,
-        scatter.clusters,
-    )
+    meat, clusters = scatter.meat(), scatter.clusters
     factor = small_sample_factor(cov, cases, count, clusters, df is not None)
-    root = bread @ scatter.meat() * np.sqrt(factor)
+    meat = np.pad(meat, ((0, 0), (0, len(meat) - meat.shape[1])))
+    root = bread.around(meat * np.sqrt(factor))
     df = df if df is None or clusters is None else clusters - 1
     # An error that is zero, as in a level whose rows are all alike, would pass for certainty.
-    vanished = lengths(root) < 1e-9 * scatter.typical(bread.shape[1]) * lengths(bread)
-    tested = structure if own is None else structure.without(own > 0)
-    probe = _probe(tested, estimate.working_root.whole() if own is None else bread[own == 0])
-    found, blindness = References.usual(len(probe.sizes)), None
-    if not scatter.is_ample:
+    vanished = lengths(root.shared) < 1e-9 * scatter.typical(len(meat)) * bread.lengths()
+
+    def judge(probe: Probe) -> Judgement:
+        if scatter.is_ample:
+            return References.usual(len(probe.sizes)), None
         moments = moments_of(probe, add_up(partial(probed, probe, cov)))
-        found, blindness = probe.references(moments, factor, df), moments.blindness(probe.root)
+        return probe.references(moments, factor, df), moments.blindness(probe.root)
+
     overdispersion = None if excess is None else excess.overdispersion(estimate.df_residual)
-    if own is None:
-        support = _support(structure, found, blindness, vanished)
-        return Errors(cov, Root(root), df, support, overdispersion, clusters)
-    # The other coefficients' errors are exact. The levels get none.
-    if (support := _support(tested, found, None, vanished[own == 0])) is not None:
-        support = replace(
-            support, parameters=support.parameters.placed(np.flatnonzero(own == 0), count)
-        )
-    return Errors(
-        cov, Root(root, np.where(own > 0, np.nan, 0)), df, support, overdispersion, clusters
-    )
+    support = _judged(estimate, structure, judge, vanished)
+    return Errors(cov, root, df, support, overdispersion, clusters)
 
 
-def own_references(
-    estimate: Estimate, probe: Probe, df: float | None
-) -> tuple[References, Blindness | None]:
+def _judged(
+    estimate: Estimate, structure: Structure, judge: Callable[[Probe], Judgement], vanished: Mask
+) -> Support | None:
+    """Where the levels get no errors, of the other parameters alone."""
+    root = estimate.working_root
+    if estimate.tests_levels:
+        return _support(structure, *judge(_probe(structure, root.whole())), vanished)
+    assert root.own is not None
+    is_left = np.ones(structure.parameters, bool)
+    is_left[structure.slope_places[0]] = root.own[int(estimate.sample.intercept) :] == 0
+    tested = structure.without(~is_left)
+    found = judge(_probe(tested, root.shared[root.own == 0]))[0]
+    if (support := _support(tested, found, None, vanished[is_left])) is None:
+        return None
+    placed = support.parameters.placed(np.flatnonzero(is_left), len(is_left))
+    return replace(support, parameters=placed)
+
+
+def own_references(estimate: Estimate, probe: Probe, df: float | None) -> Judgement:
     """For the classical errors of an MM or quantile fit, which are a sandwich.
 
     The usual test stays for a coefficient that draws on all the rows.
     """
-    moments = moments_of(probe, estimate.total_of_rows(partial(probed, probe, "HC0")))
+    moments = moments_of(probe, estimate.row_totals()(partial(probed, probe, "HC0")))
     moments = moments.thinned(estimate.family.telling_share)
     found = probe.references(moments, 1.0, df)
     stays = moments.draws_on_all(estimate.size.rows) & (probe.sizes == 1)
@@ -215,10 +220,8 @@ def own_references(
 
 
 def _own_support(estimate: Estimate, structure: Structure, df: float | None) -> Support | None:
-    found, blindness = own_references(
-        estimate, _probe(structure, estimate.working_root.whole()), df
-    )
-    return _support(structure, found, blindness, np.zeros(structure.parameters, bool))
+    judge = partial(own_references, estimate, df=df)
+    return _judged(estimate, structure, judge, np.zeros(structure.parameters, bool))
 
 
 def _probe(structure: Structure, root: Floats) -> Probe:

@@ -77,9 +77,8 @@ class Structure:
             replace(term, columns=tuple(int(places[j]) for j in term.columns if is_left[j]))
             for term in self.kept_terms
         ]
-        return Structure(
-            self.family, terms, Aliasing.none(int(is_left.sum())), int((~parameters).sum())
-        )
+        coefficients = self.coefficients - int(parameters.sum())
+        return Structure(self.family, terms, Aliasing.none(int(is_left.sum())), coefficients)
 
     @property
     def parameters(self) -> int:

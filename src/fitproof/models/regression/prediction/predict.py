@@ -29,7 +29,7 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
     if interval is not None and fit.untested_levels.any():
         raise InputError(
             "This fit has too many levels for each to have a robust error, so it gives no "
-            "intervals. Fit it with the default errors for those."
+            "intervals. Those need classical errors that are no sandwich, or fewer levels."
         )
     family, state, ancillary = fit.family, state_of(fit), fit.parameters[len(fit.names) :]
     rows = read_rows(fit, new, weights_column(family, state) if interval == "prediction" else None)

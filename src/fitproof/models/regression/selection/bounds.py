@@ -25,6 +25,7 @@ class Neighbourhood:
     def __init__(self, estimate: Estimate) -> None:
         self._estimate, self._function = estimate, estimate.form.loss.function
         self._whitened, self._slopes = estimate.whitened, estimate.point.prediction.slope
+        self._bread = estimate.bread.whole()
         self._weights, self._gradient = estimate.working_weights, self._slopes @ self._whitened
 
     def with_columns(self, columns: Floats) -> float:
@@ -42,7 +43,7 @@ class Neighbourhood:
 
     def without(self, places: Indices) -> float:
         """For the model with the parameters at these places held at zero."""
-        root = self._estimate.bread[places]
+        root = self._bread[places]
         sizes = lengths(root)
         wanted = (root @ self._gradient - self._estimate.parameters[places]) / sizes
         step = np.linalg.lstsq(root / sizes[:, None], wanted)[0] - self._gradient

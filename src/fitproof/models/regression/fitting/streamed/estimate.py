@@ -21,6 +21,8 @@ from fitproof.models.regression.fitting.streamed.source import (
     function_of,
 )
 from fitproof.operators.blocks import Block
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
 from fitproof.operators.summaries import Triangle
 from fitproof.program.expansion import expand, predictions
 
@@ -113,10 +115,9 @@ class StreamedEstimate(Estimate):
         found: T = self._sum(partial(_with_means, self.family, summarise))
         return found
 
-    def total_of_rows(self, summarise: Callable[[ScoredRows], T], keep_split: bool = False) -> T:
-        counts_rows = self.size.counts_rows
-        found: T = self._sum(partial(_as_rows, self.family, self._root, counts_rows, summarise))
-        return found
+    def row_totals(self) -> Callable[[Callable[[ScoredRows], Any]], Any]:
+        as_rows = partial(_as_rows, self.family, self._root, self.size.counts_rows)
+        return lambda summarise: self._sum(partial(as_rows, summarise))
 
 
 def _of_block(summarise: Callable[..., T], theta: Floats, shift: Floats, block: Block) -> T | None:
@@ -143,7 +144,9 @@ def _as_rows(
     Z: Floats,
     eta: Floats,
 ) -> T:
-    whitened, copies = Z @ root[1:] + root[0], block.w if counts_rows else np.ones(len(block))
-    scores = family.slopes_at(block.y, block.weights, eta)
+    copies = block.w if counts_rows else np.ones(len(block))
+    design = Design(DenseMatrix(Z), True, np.zeros(Z.shape[1]))
+    score = partial(family.slopes_at, block.y, block.weights, eta)
     weights = block.w * family.information(eta)
-    return summarise(ScoredRows(block.y, block.w, copies, weights, whitened, scores, block.labels))
+    rows = ScoredRows(block.y, block.w, copies, weights, design, Root(root), score, block.labels)
+    return summarise(rows)
