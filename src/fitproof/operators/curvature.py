@@ -27,6 +27,9 @@ class Curvature(ABC):
     def diagonal(self, n: int) -> Floats:
         """D's diagonal, or numbers of its size."""
 
+    def as_diagonal(self) -> "Diagonal | None":
+        return None
+
     def lengths(self, design: Design, gram: Floats) -> Floats:
         """The length under D of each column as the user gave it, which sets its rounding."""
         squares = gram.diagonal()
@@ -51,6 +54,9 @@ class Diagonal(Curvature):
 
     def diagonal(self, n: int) -> Floats:
         return np.ones(n) if self.weights is None else self.weights
+
+    def as_diagonal(self) -> "Diagonal":
+        return self
 
     def root(self, design: Design) -> Floats:
         return tall_qr(design, self.weights)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fitproof.arrays import EPS, Floats, are_equal, some
 from fitproof.lazy import lazy
-from fitproof.operators.curvature import Curvature, Diagonal
+from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.elimination import Elimination, Split
 from fitproof.operators.matrix import Product
@@ -56,7 +56,7 @@ class Hessian:
     @lazy
     def split(self) -> Split | None:
         """The factor to eliminate, where that pays."""
-        return Split.of(self.design) if isinstance(self.curvature, Diagonal) else None
+        return Split.of(self.design) if self.curvature.as_diagonal() else None
 
     @property
     def is_direct(self) -> bool:
@@ -71,8 +71,8 @@ class Hessian:
         return self._last[1]
 
     def _factorise(self, ridge: Floats, loose: bool) -> CholeskyFactor:
-        if self.split is not None and isinstance(self.curvature, Diagonal):
-            return Elimination.of(self.split, self.curvature.weights, ridge, loose)
+        if self.split is not None and (diagonal := self.curvature.as_diagonal()):
+            return Elimination.of(self.split, diagonal.weights, ridge, loose)
         uncentred = self.curvature.lengths(self.design, self.gram)
         safe = safe_cholesky(
             self.gram + np.diag(ridge) if some(ridge) else self.gram, uncentred, loose

@@ -10,6 +10,7 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats
 from fitproof.functions.smooth import SmoothFunction
+from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Stacked
@@ -71,6 +72,10 @@ class Blocks(Curvature):
     def times(self, v: Floats) -> Floats:
         each = zip(self.slices, self.blocks, strict=True)
         return np.concatenate([w * block.times(v[..., rows]) for rows, (w, block) in each], axis=-1)
+
+    def as_diagonal(self) -> Diagonal | None:
+        is_lone = len(self.blocks) == 1 and isinstance(self.blocks[0][1], Diagonal)
+        return Diagonal(self.diagonal(self.slices[0].stop)) if is_lone else None
 
     def _designs(self, design: Design) -> list[tuple[float, Curvature, Design]]:
         matrix = design.matrix
@@ -185,6 +190,8 @@ def summed(
         0 * z if p.offset is None else p.offset for p, z in zip(pieces, arguments, strict=True)
     ]
     design, eta = Design.of(matrix), np.concatenate(arguments)
+    if len(pieces) == 1 and isinstance(pieces[0].design.matrix, CodedMatrix):
+        design = pieces[0].design  # So its widest factor can be eliminated.
     function = Sum(parts) if sum_of is None else sum_of(parts, eta, design)
     prediction, gradient = Prediction.of(function, eta), None
     if program.has_loss:

@@ -151,7 +151,7 @@ def test_a_row_gets_the_same_bits_from_codes(monkeypatch):
         ("gaussian", {"cov": "HC3"}),
         ("gaussian", {"cluster": "unit"}),
         ("weibull", {"cov": "HC0"}),
-        ("ordinal", {"cluster": "town"}),
+        ("ordinal", {"cluster": "unit"}),
         ("huber", {"cov": "HC1"}),
         ("quantile", {}),
         ("mm", {}),

@@ -14,7 +14,7 @@ from fitproof.models.regression.families.family import Estimate, Family, Statist
 from fitproof.models.regression.families.forecast import Forecast
 from fitproof.models.regression.families.gaussian import Gaussian, total_squares
 from fitproof.models.regression.families.posterior import Evidence, Posterior
-from fitproof.models.regression.families.sample import Sample
+from fitproof.models.regression.families.sample import Sample, require_square
 from fitproof.models.regression.families.standouts import widths
 from fitproof.tables.columns.table import listed
 from fitproof.terms.loss import Loss
@@ -99,6 +99,7 @@ class Bayesian(Family):
             raise InputError(
                 "A Bayesian fit needs a response that varies, or a prior on the noise."
             )
+        require_square(len(sample.names), self.name)
         spread = self._spread(sample)
         if self.prior_precision is not None and not self.tuned:
             return self.solve(sample, prior=self.prior_precision / 2 * SquaredL2(spread**2))

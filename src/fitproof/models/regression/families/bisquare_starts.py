@@ -26,6 +26,8 @@ _SUBSETS, _BATCH, _FINALISTS, _SEARCH_ROWS = 1000, 125, 5, 1000
 _WIDE = 50
 # A subset first seeks its next row among so many, and only for a rare kind among all.
 _POOL = 64
+# Their median is a first scale.
+_GLANCE = 200
 # With 30% outliers, the median of so many rows of a level is sound nine times in ten.
 _GROUP = 9
 
@@ -120,8 +122,9 @@ def _search(
         subsets = _subsets(A, *task)
         coef = np.linalg.solve(A[subsets], b[subsets][..., None])[..., 0]
         residuals = residuals_at(coef)
-        s = np.sort(np.abs(residuals[:, :: len(flat) // 100 + 1]))
-        s = scale(residuals, width + anchors, 0.05, s[:, 2 * s.shape[1] // 3])
+        sizes = np.sort(np.abs(residuals[:, : max(_GLANCE, 2 * width)]))
+        middle = int((sizes.shape[1] - 1) * (1 + anchors / len(flat)) / 2)
+        s = scale(residuals, width + anchors, 0.05, sizes[:, middle] / 0.6745)
         for accuracy in (0.05, 1e-3):
             counts = weights(residuals, BREAKDOWN * s[:, None])
             if group > 1:

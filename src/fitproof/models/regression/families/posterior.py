@@ -14,7 +14,7 @@ from scipy.special import gammaln, logsumexp, softmax
 from fitproof.arrays import Floats
 from fitproof.inference.covariance import triangle_of
 from fitproof.models.regression.families.sample import Sample
-from fitproof.operators.triangular import DATA_ROUNDING
+from fitproof.operators.triangular import DATA_ROUNDING, safe_cholesky, tall_qr
 
 # log λ is searched from where only rounding is left of the noise, to where the prior has no mass.
 _SEARCH = np.linspace(-80, 50, 261)
@@ -27,6 +27,21 @@ _POINTS = 400
 def log_prior(t: Floats) -> Floats:
     """The log density of t = log(λ/unit), where √(unit/λ) is standard half-Cauchy."""
     return np.asarray(-np.log(2 * np.pi * np.cosh(t / 2)))
+
+
+def _centred_root(sample: Sample, y: Floats) -> Floats:
+    """Columns with the inner products of the centred, weighted [X, y]."""
+    first = int(sample.intercept)
+    if sample.matrix.is_sparse:
+        y = y - first * np.average(y, weights=sample.weights)
+        gram = sample.design.gram(sample.weights, y)
+        if (factor := safe_cholesky(gram, np.zeros(len(gram)))) is not None:
+            return np.triu(factor.R)[first:, first:]
+        return tall_qr(sample.design, sample.weights, y)[first:, first:]
+    both = np.column_stack([sample.X, y])
+    for _ in range(2 * first):
+        both -= np.average(both, axis=0, weights=sample.weights)
+    return np.asarray(both * np.sqrt(sample.w)[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +71,8 @@ class Evidence:
     @classmethod
     def of(cls, sample: Sample, spread: Floats, noise_shape: float, noise_scale: float) -> Self:
         y = sample.y - (0 if sample.offset is None else sample.offset)
-        both = np.column_stack([sample.X, y])
-        for _ in range(2 * sample.intercept):
-            both -= np.average(both, axis=0, weights=sample.weights)
-        both *= np.sqrt(sample.w)[:, None]
-        U, lengths, Vt = np.linalg.svd(both[:, :-1] / spread, full_matrices=len(spread) > sample.n)
+        both = _centred_root(sample, y)
+        U, lengths, Vt = np.linalg.svd(both[:, :-1] / spread, full_matrices=len(spread) > len(both))
         seen = np.flatnonzero(lengths > DATA_ROUNDING * lengths.max(initial=0))
         squares, along = np.zeros((2, len(spread)))
         squares[seen], along[seen] = lengths[seen] ** 2, both[:, -1] @ U[:, seen]

@@ -1,13 +1,14 @@
 """Quantile, least-absolute-deviation and minimax regression: linear programs, solved exactly."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, median
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
@@ -75,13 +76,21 @@ class Quantile(Family):
         explained = 1 - estimate.loss_value / null if null else math.nan
         return {"objective": estimate.loss_value, "pseudo_r_squared": explained}
 
+    def null_loss(self, sample: Sample) -> float:
+        """About the response's own quantile."""
+        rest = sample.y - (0.0 if sample.offset is None else sample.offset)
+        if sample.intercept:
+            rest -= np.quantile(rest, self.quantile, method="inverted_cdf", weights=sample.weights)
+        return float(sample.w @ (rest * (self.quantile - (rest < 0))))
+
     def bread(self, estimate: Estimate) -> Root:
-        density = self._density_from_fits(estimate) if self.errors == "nid" else None
-        if density is None:
-            density = self._density_from_kernel(estimate)
-        if density is None:
+        sample = estimate.sample
+        if self.errors == "nid" and (density := self._density_from_fits(estimate)) is not None:
+            with suppress(InputError):  # The fits meet on every row that tells some coefficient.
+                return sample.inverse_gram_root(density * sample.w)
+        if (density := self._density_from_kernel(estimate)) is None:
             return Root(np.zeros((len(estimate.parameters),) * 2))
-        return estimate.sample.inverse_gram_root(density * estimate.sample.w)
+        return sample.inverse_gram_root(density * sample.w)
 
     def _bandwidth(self, n: int) -> float:
         z = float(ndtri(self.quantile))
@@ -93,10 +102,11 @@ class Quantile(Family):
     def _density_from_fits(self, estimate: Estimate) -> Floats | None:
         """The chance between two nearby quantiles, over their distance. None where they meet."""
         sample, reach = estimate.sample, self._bandwidth(estimate.sample.n)
-        low, high = (Quantile(self.quantile + d).fit(sample).eta for d in (-reach, reach))
+        fits = (Quantile(self.quantile + d).solve(sample, start=estimate) for d in (-reach, reach))
+        low, high = (sample.predictor(each.solution) for each in fits)
         apart = high - low > _negligible(estimate)
         density = np.divide(2 * reach, high - low, out=np.zeros(sample.n), where=apart)
-        return density if apart.mean() > 0.5 and sample.spans(density) else None
+        return density if apart.mean() > 0.5 else None
 
     def _density_from_kernel(self, estimate: Estimate) -> Floats | None:
         """Powell's estimate, on the weighted residuals. None for an exact fit."""
@@ -139,6 +149,9 @@ class LAD(Quantile):
     def loss(self, sample: Sample) -> Loss:
         options = {"weights": sample.weights, "offset": sample.offset}
         return piecewise_losses.AbsoluteError(sample.matrix, sample.y, **options)
+
+    def null_loss(self, sample: Sample) -> float:
+        return 2 * super().null_loss(sample)
 
     def left_side(self, response: str) -> list[str]:
         return [say(f"median of {response}", spaced(response, "的中位数"))]
@@ -183,7 +196,7 @@ def _negligible(estimate: Estimate) -> float:
     rounding = residual_rounding(estimate)
     misses = np.abs(estimate.sample.y - estimate.eta)
     real = misses[misses > rounding]
-    return max(rounding, 1e-8 * float(np.median(real))) if len(real) else rounding
+    return max(rounding, 1e-8 * median(real)) if len(real) else rounding
 
 
 def _normal_density(z: Any) -> Any:

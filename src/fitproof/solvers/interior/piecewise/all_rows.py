@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import Floats, Indices, median
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import SparseMatrix
@@ -66,7 +66,7 @@ def _iterates(problem: RowProblem, theta: Floats, accuracy: float) -> Iterator[I
     cap = _WILD * _typical(sizes)
     if (sizes > cap).any():
         # A warm start leaves many rows on their kinks. Their rounding is no typical size.
-        terms = problem.design.matrix.absolute_apply(np.abs(theta))
+        terms = problem.terms(np.abs(theta))
         cap = _WILD * _typical(sizes[(np.abs(z) > 1e-9 * terms)[: problem.count]])
     while True:
         wild, offset = np.flatnonzero(sizes > cap), problem.offset.copy()
@@ -83,7 +83,7 @@ def _iterates(problem: RowProblem, theta: Floats, accuracy: float) -> Iterator[I
 
 
 def _typical(sizes: Floats) -> float:
-    return float(np.median(sizes[sizes > 0])) if sizes.any() else np.inf
+    return median(sizes[sizes > 0]) if sizes.any() else np.inf
 
 
 def _squares(program: Program) -> list[Piece]:

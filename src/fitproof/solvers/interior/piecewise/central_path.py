@@ -14,6 +14,7 @@ from fitproof.solvers.interior.piecewise.row_problem import RowProblem
 
 # Mehrotra's method takes tens of steps at any size. This only ends a run that is lost.
 _STEPS = 250
+_SIGNS = np.array([[-1.0], [1.0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,45 +34,50 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
     present = np.isfinite([problem.function.high, problem.function.low])
     z = problem.argument(theta)
     u, parts, rooms = _start(problem, theta, z, present)
-    first, stiffness, unsolved = (parts * rooms).sum(), np.zeros(m), 1.0
+    first, stiffness, unsolved = np.vdot(parts, rooms), np.zeros(m), 1.0
+    # A rise of u takes from the room above and adds to that below.
+    signs, count, is_tame = _SIGNS if present.all() else _SIGNS * present, present.sum(), False
     for _ in range(_STEPS):
-        gap, previous = (parts * rooms).sum(), stiffness
+        gap, previous = np.vdot(parts, rooms), stiffness
         ratios = parts / rooms
         stiffness = 1 / (ratios[0] + ratios[1])
         # An infeasible or unbounded problem runs off to infinity.
-        if not (gap < 1e30 * first and np.abs(z).max() < 1e100 and stiffness.max() < 1e100):
+        if not (gap < 1e30 * first and z @ z < 1e200 and stiffness.max() < 1e100):
             return
         yield Interior(theta, u, stiffness, stiffness > previous, z)
-        enough = max(accuracy * abs(problem.objective(theta, z)), 1e-17 * first)
-        if gap <= enough and unsolved <= accuracy:
+        if unsolved <= accuracy and (
+            gap <= 1e-17 * first or gap <= accuracy * abs(problem.objective(theta, z))
+        ):
             return
-        solve = problem.newton(stiffness)
+        solve, is_tame = problem.newton(stiffness, is_tame)
         # The predictor aims at zero. The corrector aims as far as the predictor could get.
-        aim = np.zeros_like(parts)
+        shifted, aim, floored = z[:m], -parts, np.maximum(parts, 1e-300)
         for is_predictor in (True, False):
-            shifted = z[:m] - (aim[0] - aim[1])
             step, move, du = solve(theta, z, u, shifted)
-            d_rooms = np.array([-du, du]) * present
-            d_parts = aim - parts - ratios * d_rooms
-            primal, dual = _longest(parts, d_parts), _longest(rooms, d_rooms)
+            d_rooms = signs * du
+            d_parts = aim - ratios * d_rooms
+            primal, dual = _longest(floored, d_parts), _longest(rooms, d_rooms)
             if not problem.is_linear:
                 primal = dual = min(primal, dual)
             if is_predictor:
-                next_parts = parts + min(primal, 1) * d_parts
-                reached = (next_parts * (rooms + min(dual, 1) * d_rooms)).sum()
-                centre = (reached / gap) ** 3 * gap / present.sum()
+                reached = np.vdot(parts + min(primal, 1) * d_parts, rooms + min(dual, 1) * d_rooms)
                 trust = min(10 * primal, 10 * dual, 1)  # A very short predictor says little.
-                aim = (centre - trust * d_parts * d_rooms) / rooms * present
+                aim = ((reached / gap) ** 3 * gap / count - trust * d_parts * d_rooms) / rooms
+                if count < aim.size:
+                    aim *= present
+                shifted = z[:m] - (aim[0] - aim[1])
+                aim -= parts
         # The customary share of the way to the boundary, which keeps the iterate strictly inside.
         primal, dual = min(1, 0.9995 * primal), min(1, 0.9995 * dual)
-        theta, z, parts = theta + primal * step, z + primal * move, parts + primal * d_parts
-        u, rooms = u + dual * du, rooms + dual * d_rooms
+        theta, z, u = theta + primal * step, z + primal * move, u + dual * du
+        parts += primal * d_parts
+        rooms += dual * d_rooms
         unsolved *= 1 - min(primal, dual)
 
 
 def _longest(values: Floats, changes: Floats) -> float:
     """The longest step that keeps the values positive."""
-    worst = float((changes / np.maximum(values, 1e-300)).min())
+    worst = float((changes / values).min())
     return -1 / worst if worst < 0 else np.inf
 
 
@@ -86,7 +92,7 @@ def _start(
     lengths = np.sqrt(problem.design.squared_norms(None))
     distance = np.abs(z).mean() * np.sqrt(len(z)) or 1.0
     travel = np.divide(distance, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-    swing = problem.design.matrix.absolute_apply(travel) / np.sqrt(len(travel) or 1)
+    swing = problem.terms(travel) / np.sqrt(len(travel) or 1)
     slack = np.maximum(np.abs(z), swing)[:m]
     slack[slack == 0] = distance
     size = half @ np.abs(z[:m]) + z[m:] @ z[m:] + np.abs(problem.linear) @ travel

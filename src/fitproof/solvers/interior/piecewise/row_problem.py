@@ -7,14 +7,19 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.functions.kinked import Piecewise
+from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
+from fitproof.operators.elimination import Split
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Product
 from fitproof.operators.stacked import Stacked
+from fitproof.operators.triangular import damped_cholesky
 from fitproof.program.program import Piece
 
 NewtonSolve = Callable[[Floats, Floats, Floats, Floats], tuple[Floats, ...]]
+# The condition of a Gram matrix whose columns cost the steps under half of their digits.
+_TAME = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,24 +50,31 @@ class RowProblem:
         held = theta.copy()
         held[loose] = 0
         every = [*pieces, *squares]
-        matrix = Stacked([piece.design.columns(loose) for piece in every]).joined()
+        designs = [piece.design.columns(loose) for piece in every]
+        is_split = len(designs) == 1 and Split.of(designs[0]) is not None
+        design = designs[0] if is_split else Design.of(Stacked(designs).joined())
         offset = np.concatenate([piece.argument(held) for piece in every])
         low, high = (
             np.concatenate([getattr(p.weighted, side) for p in pieces]) for side in ("low", "high")
         )
-        return cls(Design.of(matrix), offset, Piecewise(low, high), ridge[loose], linear[loose])
+        return cls(design, offset, Piecewise(low, high), ridge[loose], linear[loose])
 
     @property
     def count(self) -> int:
         """The number of kinked rows."""
         return len(self.function.low)
 
-    @property
+    @lazy
     def is_linear(self) -> bool:
         return self.count == len(self.offset) and not self.ridge.any()
 
     def argument(self, theta: Floats) -> Floats:
         return self.design.apply(theta) + self.offset
+
+    def terms(self, sizes: Floats) -> Floats:
+        """|design|·sizes."""
+        first = int(self.design.intercept)
+        return self.design.matrix.absolute_apply(sizes[first:]) + sizes[:first].sum()
 
     def objective(self, theta: Floats, z: Floats) -> float:
         squares = z[self.count :] @ z[self.count :] + (self.ridge * theta) @ theta
@@ -70,13 +82,25 @@ class RowProblem:
 
     def gradient(self, theta: Floats, z: Floats, u: Floats) -> Floats:
         """The Lagrangian's gradient for the duals u of the kinked rows."""
+        if self.is_linear:
+            return self.design.adjoint(u) + self.linear
         return self.design.adjoint(np.append(u, z[self.count :])) + self.ridge * theta + self.linear
 
-    def newton(self, stiffness: Floats) -> NewtonSolve:
-        """Factor the Newton system. What it gives finds the changes in θ, z and u."""
+    def newton(self, stiffness: Floats, is_tame: bool) -> tuple[NewtonSolve, bool]:
+        """Factor the Newton system. What it gives finds the changes in θ, z and u.
+
+        It also says whether the next system `is_tame`: a linear program's, whose columns were well
+        conditioned. What the stiffness then does to Cholesky's method does no harm to the steps.
+        """
+        if is_tame:
+            inverse, is_factored = damped_cholesky(self.design.gram(stiffness), [0.0])
+            if is_factored:
+                return self._newton_by(inverse, stiffness), True
         weights = np.append(stiffness, np.ones(len(self.offset) - self.count))
-        factor = Hessian(self.design, Diagonal(weights)).factor(self.ridge, loose=True)
-        return self._newton_by(factor.solve, stiffness)
+        hessian = Hessian(self.design, Diagonal(weights))
+        factor = hessian.factor(self.ridge, loose=True)
+        is_plain = self.is_linear and hessian.split is None and factor.from_gram
+        return self._newton_by(factor.solve, stiffness), is_plain and factor.condition < _TAME
 
     def _newton_by(self, inverse: Product, stiffness: Floats) -> NewtonSolve:
         def solve(theta: Floats, z: Floats, u: Floats, shifted: Floats) -> tuple[Floats, ...]:

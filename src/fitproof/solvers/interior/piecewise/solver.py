@@ -8,6 +8,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.functions.kinked import MaxAbs, Piecewise
+from fitproof.operators.elimination import Split
 from fitproof.program.least_squares import is_square
 from fitproof.program.point import Point
 from fitproof.program.program import Piece, Program
@@ -21,6 +22,8 @@ from fitproof.solvers.solver import Solver
 _MOST_COLUMNS = 1500
 # On so few columns a factor is cheap, and one solve beats several rounds of adding columns.
 _FEW_COLUMNS = 200
+# The row that stands for those screened out has every level, so each step would take their cube.
+_MOST_SCREENED_LEVELS = 700
 
 # A round is a whole solve, which a few dozen more columns make hardly dearer.
 _LEAST_GROWTH = 50
@@ -49,7 +52,7 @@ class InteriorPoint(Solver):
         if not all(matrix.is_explicit for matrix in program.matrices):
             return "it would make an operator dense"
         is_narrow = program.loss.size <= _MOST_COLUMNS or _is_sparse_in_few_rows(program)
-        return None if is_narrow else "too many columns"
+        return None if is_narrow or _is_split(program) else "too many columns"
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         if _is_sparse_in_few_rows(program):
@@ -68,9 +71,18 @@ def _solve(program: Program, theta: Floats) -> Work:
         return add_worst_rows(program, k, theta)
     # Screening takes three solves or more, which pays only if each is on a small share of the rows.
     is_tall = program.pieces[k].design.shape[0] > 200 * program.loss.size + 4000
+    if program.loss.size > _MOST_SCREENED_LEVELS and _is_split(program):
+        is_tall = False
     if is_tall and not program.pieces[k].is_constraint:
         return screen_rows(program, k, theta)
     return solve_rows(program, theta)
+
+
+def _is_split(program: Program) -> bool:
+    """Whether it is one loss alone, whose widest factor each step can eliminate."""
+    piece, h = program.pieces[0], program.penalty
+    is_alone = len(program.pieces) == 1 and not (program.has_loss or h.has_l1 or h.has_bounds)
+    return is_alone and isinstance(piece.function, Piecewise) and Split.of(piece.design) is not None
 
 
 def _is_handled(piece: Piece) -> bool:
@@ -110,3 +122,6 @@ def add_pulled_columns(
         if not pull[wanted[0]] > 1e-10:
             return point
         held[wanted[pull[wanted] > 0]] = False
+        # From a third of the columns on, the rounds to come would cost more than one on all.
+        if len(held) <= min(3 * np.count_nonzero(~held), _MOST_COLUMNS):
+            held[:] = False

@@ -1,11 +1,19 @@
 """From an interior point near the optimum to the exact one."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from fitproof.arrays import EPS, Floats, Indices, Mask, norm
+from fitproof.arrays import EPS, Floats, Indices, Mask, median, norm
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
+from fitproof.operators.elimination import Split
 from fitproof.solvers.interior.piecewise.central_path import Interior
 from fitproof.solvers.interior.piecewise.row_problem import RowProblem
+
+# The other columns within the levels are dense, so they get 1 GB at most.
+_MOST_WITHIN = 1 << 27
 
 
 def finish(problem: RowProblem, near: Interior) -> tuple[Floats, Mask]:
@@ -14,28 +22,64 @@ def finish(problem: RowProblem, near: Interior) -> tuple[Floats, Mask]:
     What freedom is left goes to the quadratic, or in a linear program to reaching a vertex. If the
     result is no better, the interior point stands.
     """
-    lengths = np.sqrt(problem.design.squared_norms(None) + problem.ridge)
-    scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-    kinks = near.kinks.copy()
-    basis, free = _independent(problem, np.flatnonzero(kinks), near.stiffness, scale)
-    theta = _onto(problem, near.theta, basis, scale)
-    if problem.is_linear:
-        theta, reached = _walk(problem, theta, free * scale[:, None], kinks)
-        kinks[reached] = True
-        theta = _onto(problem, theta, np.append(basis, reached), scale)
-    else:
-        theta = _newton(problem, theta, free * scale[:, None], kinks)
+    lengths, scale = _scales(problem)
+    split = Split.of(problem.design) if problem.is_linear else None
+    theta = _exact(problem, near) if split is None else _exact_by_level(problem, near, split)
     before = problem.argument(near.theta)
-    reach = norm(before - problem.offset) + np.median(np.abs(before))
+    reach = norm(before - problem.offset) + median(np.abs(before))
     theta[np.abs(theta) * lengths <= EPS * reach] = 0
     z, kinked = problem.argument(theta), slice(problem.count)
-    terms = problem.design.matrix.absolute_apply(np.abs(theta) + 1e-3 * reach * scale)
+    terms = problem.terms(np.abs(theta) + 1e-3 * reach * scale)
     noise = 1e-12 * (terms + np.abs(problem.offset))[kinked]
     start, broken = problem.objective(near.theta, before), problem.function.violation(z[kinked])
     allowed = start + 1e-10 * abs(start) + 0.01 * np.abs(near.u) @ noise
     if problem.objective(theta, z) <= allowed and (broken is None or (broken <= noise).all()):
         return theta, np.abs(z[kinked]) <= noise
-    return near.theta, np.zeros_like(kinks)
+    return near.theta, np.zeros_like(near.kinks)
+
+
+def _scales(problem: RowProblem) -> tuple[Floats, Floats]:
+    lengths = np.sqrt(problem.design.squared_norms(None) + problem.ridge)
+    return lengths, np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+
+
+def _exact(problem: RowProblem, near: Interior) -> Floats:
+    scale = _scales(problem)[1]
+    basis, free = _independent(problem, np.flatnonzero(near.kinks), near.stiffness, scale)
+    theta = _onto(problem, near.theta, basis, scale)
+    if not problem.is_linear:
+        return _newton(problem, theta, free * scale[:, None], near.kinks)
+    theta, reached = _walk(problem, theta, free * scale[:, None], near.kinks)
+    return _onto(problem, theta, np.append(basis, reached), scale) if len(reached) else theta
+
+
+def _exact_by_level(problem: RowProblem, near: Interior, split: Split) -> Floats:
+    """Each level of a wide factor keeps its stiffest row at its kink, and so leaves the problem."""
+    factor, levels = split.factor, len(split.own)
+    entries = np.asarray(factor.scaled(np.ones(problem.count)))
+    stiffness, most = near.stiffness * entries**2, np.zeros(levels + 1)
+    np.maximum.at(most, factor.codes, stiffness)
+    stiffest, pivots = (
+        np.flatnonzero(stiffness == most[factor.codes]),
+        np.zeros(levels + 1, np.intp),
+    )
+    pivots[factor.codes[stiffest]] = stiffest
+    shares = np.divide(1, entries[pivots], out=np.zeros(levels + 1), where=most > 0)
+    shares[-1] = 0
+    means, offsets = (
+        split.rest.rows(pivots).dense() * shares[:, None],
+        problem.offset[pivots] * shares,
+    )
+    theta, others = near.theta.copy(), split.others
+    if 0 < problem.count * len(others) <= _MOST_WITHIN:
+        within = Design.of(DenseMatrix(split.within(means, slice(None))))
+        offset, zeros = problem.offset - entries * offsets[factor.codes], np.zeros(len(others))
+        kinks = near.kinks.copy()
+        kinks[pivots[shares != 0]] = False
+        reduced = RowProblem(within, offset, problem.function, zeros, zeros)
+        theta[others] = _exact(reduced, replace(near, theta=theta[others], kinks=kinks))
+    theta[split.own] = -(means @ theta[others] + offsets)[:-1]
+    return theta
 
 
 def _independent(
@@ -77,8 +121,10 @@ def _walk(problem: RowProblem, theta: Floats, free: Floats, kinks: Mask) -> tupl
             length = -z[row] / move[row]
             theta, z = theta + length * free[:, 0], z + length * move
             reached.append(row)
-            effects = problem.design.rows(np.array([row])).dense() @ free
-            free = free @ np.linalg.qr(effects.T, mode="complete")[0]
+            # A reflection leaves the row's whole effect to the first direction.
+            mirror = problem.design.rows(np.array([row])).dense()[0] @ free
+            mirror[0] += np.copysign(norm(mirror), mirror[0])
+            free = free - np.outer(free @ mirror, 2 * mirror / (mirror @ mirror))
         free = free[:, 1:]
     return theta, np.array(reached, np.intp)
 
