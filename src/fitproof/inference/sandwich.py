@@ -96,9 +96,9 @@ class ScoredRows:
     def columns(self) -> Floats:
         return self.root.columns(self.with_levels)
 
-    def blocks(self, width: int, least: int = 256) -> list[slice]:
-        """So that `width` numbers a row stay in the cache. Each block reads all of a root."""
-        step = max(BLOCK_ENTRIES // max(width, 1), 4 * self.design.shape[1], least)
+    def blocks(self, width: int, least: int = 64) -> list[slice]:
+        """So that `width` numbers a row stay in the cache."""
+        step = max(BLOCK_ENTRIES // max(width, 1), least)
         return split(len(self.y), -(-len(self.y) // step))
 
     def times(self, coefficients: Floats, rows: slice | Indices) -> Floats:
@@ -106,8 +106,10 @@ class ScoredRows:
 
     @lazy
     def _shared_leverage(self) -> Floats:
+        shared = np.ascontiguousarray(self.root.shared)
+
         def of_block(rows: slice) -> Floats:
-            whitened = self.times(self.root.shared, rows)
+            whitened = self.times(shared, rows)
             return np.asarray(np.einsum("ij,ij->i", whitened, whitened))
 
         found = map_threads(of_block, self.blocks(self.root.shared.shape[1]))
@@ -136,7 +138,7 @@ class ScoredRows:
             cross = [] if levels is None else [levels.rows(rows).adjoint(weighted)]
             return np.hstack([*cross, weighted @ whitened])
 
-        found = sum_threads(of_block, self.blocks(shared.shape[1]))
+        found = sum_threads(of_block, self.blocks(shared.shape[1], 4 * len(shared)))
         if own is None or levels is None:
             return WhitenedGram(np.empty(0), np.empty((0, len(found))), found)
         cross, square = np.split(found, [len(places)], axis=1)
@@ -149,7 +151,7 @@ class ScoredRows:
         largest = np.full(len(gram), 1e6 * np.sqrt(gram.diagonal().max(initial=0)))
         if (factor := safe_cholesky(gram, largest)) is not None:
             return np.triu(factor.R)
-        blocks = self.blocks(len(gram))
+        blocks = self.blocks(len(gram), 2 * len(gram))
         return qr_of_blocks(partial(self.times, self.columns), blocks, weights, len(gram))
 
     @lazy

@@ -175,7 +175,7 @@ class Probe:
         """Each unit's share of the variance in each test, from its squares along `directions`."""
         single = len(self.root)
         joint = np.maximum(self.mix @ squares[:, single:].T + np.outer(self.rest, leverage), 0)
-        return np.concatenate([squares[:, :single].T, joint]).T
+        return np.concatenate([squares[:, :single], joint.T], axis=1)
 
     def _shares_of(self, basis: Floats) -> Floats:
         return self.shares(np.square(basis @ self.directions), np.square(basis).sum(axis=1))

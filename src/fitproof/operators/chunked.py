@@ -172,15 +172,23 @@ def _on_cluster(whole: Any, leaves: list[Any], tally: PassCount) -> Any:
     return found.result()
 
 
-def memory_for(size: float, what: str, advice: str) -> None:
-    """Refuse, before it starts, what would take more than half of the machine's memory."""
+def has_room(size: float) -> bool:
+    """Whether so many bytes are at most half of the machine's memory."""
+    return size <= _memory() / 2
+
+
+def _memory() -> float:
     import psutil
 
     with silenced(RuntimeWarning):  # Some containers lack figures that are not needed here.
-        whole = psutil.virtual_memory().total
-    if size > whole / 2:
+        return float(psutil.virtual_memory().total)
+
+
+def memory_for(size: float, what: str, advice: str) -> None:
+    """Refuse, before it starts, what has no room."""
+    if not has_room(size):
         raise InputError(
-            f"{cannot_stream(what, size)}, and this machine has {whole / 1e9:.3g} GB. {advice}"
+            f"{cannot_stream(what, size)}, and this machine has {_memory() / 1e9:.3g} GB. {advice}"
         )
 
 

@@ -79,7 +79,7 @@ class CodedMatrix(Matrix):
 
     def apply(self, w: Floats) -> Floats:
         if w.ndim == 2 and len(w) >= _MANY_VECTORS:
-            return self._apply_by_row(w.T).T
+            return self._apply_by_row(np.ascontiguousarray(w.T)).T
         product, padded = self.numbers.apply(w[..., self.places]), with_zero(w)
         for factor in self.factors:
             product += factor.picked(padded)
@@ -88,7 +88,9 @@ class CodedMatrix(Matrix):
     def _apply_by_row(self, W: Floats) -> Floats:
         product = self._entries @ W[self.places]
         for factor in self.factors:
-            part = (W[factor.places] * (factor.places >= 0)[:, None]).take(factor.codes, axis=0)
+            places = factor.places[factor.codes]
+            part = W.take(places, axis=0)
+            part[places < 0] = 0
             if factor.values is not None:
                 part *= factor.values[:, None]
             product += part

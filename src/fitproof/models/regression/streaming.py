@@ -33,7 +33,7 @@ from fitproof.models.regression.fitting.streamed.source import (
     totals_of,
 )
 from fitproof.operators.blocks import MOST_COLUMNS
-from fitproof.operators.chunked import cannot_stream, memory_for
+from fitproof.operators.chunked import cannot_stream, has_room, memory_for
 from fitproof.operators.dense import DenseMatrix
 from fitproof.program.expansion import predictions
 from fitproof.solve.cross_validation import CrossValidation
@@ -47,6 +47,8 @@ from fitproof.tables.stream.pieces import Pieces
 
 # A fit in memory holds the table, its model matrix and a few working copies.
 _COPIES = 4
+# From so many levels on, their products cost a row more than reading it does.
+_MANY_LEVELS = 100
 _ADVICE = "Linear, logistic, Poisson and gamma regression stream, with robust errors or a penalty."
 
 
@@ -144,6 +146,8 @@ def regress_pieces(
         attrition = attrition_of(plan, read)
         with attrition.named_first():
             source = Source.of(plan, opening, read, family, seed)
+            if not must_stream and _is_quicker_whole(source) and has_room(_COPIES * _size(pieces)):
+                return in_memory()
             found = _fit(asked, source, seed, pieces.path, whole)
         return replace(found, notes=(*found.notes, *attrition.notes))
 
@@ -153,6 +157,12 @@ def regress_pieces(
             return pieces.only(plan.columns, plan.labelled).work_on(fit)
         finally:
             pieces.chunks.tally.watcher = None
+
+
+def _is_quicker_whole(source: Source) -> bool:
+    """A piece's factors are written out, and each row costs the square of their columns."""
+    matrix = source.sample.matrix
+    return matrix.shape[1] - matrix.stored // max(matrix.shape[0], 1) > _MANY_LEVELS
 
 
 def _size(pieces: Pieces) -> float:
@@ -181,7 +191,8 @@ def _fit(
     folds = int(asked.cv) if is_tuned else 1
     if is_tuned and folds < 2:
         raise InputError(f"cv must be at least 2 folds, not {folds}.")
-    shift = np.append(sample.X[sample.n // 2], sample.y[sample.n // 2]) * sample.intercept
+    middle = sample.rows(slice(sample.n // 2, sample.n // 2 + 1))
+    shift = np.append(middle.X, middle.y) * sample.intercept
     totals: Totals = source.chunks.sum(partial(totals_of, source.encoding(), shift, folds, seed))
     aliasing = Aliasing.none(len(sample.names)) if penalty else _aliasing(totals, source)
     if not aliasing.kept:

@@ -19,6 +19,10 @@ from fitproof.models.regression.families.sample import Sample
 from fitproof.terms import piecewise_losses
 from fitproof.terms.loss import Loss
 
+# With k rows for each coefficient between two fits, their distance is noisy, and the errors come
+# out about a k-th too small. A model of few coefficients keeps the numbers of other programs.
+_FEWEST_BETWEEN, _MANY = 8, 24
+
 
 @dataclass(frozen=True)
 class Quantile(Family):
@@ -33,7 +37,8 @@ class Quantile(Family):
         Between 0 and 1.
     errors : {"nid", "ker"}
         Estimate the densities from fits at two nearby quantiles, or with Powell's kernel. The
-        kernel also serves where tied responses make the two fits meet.
+        kernel also serves where tied responses make the two fits meet, and where there are 24
+        coefficients or more with under 8 rows for each between those fits.
     """
 
     name = "quantile"
@@ -100,8 +105,11 @@ class Quantile(Family):
         return float(reach)
 
     def _density_from_fits(self, estimate: Estimate) -> Floats | None:
-        """The chance between two nearby quantiles, over their distance. None where they meet."""
+        """The chance between two nearby quantiles, over their distance; None if too near."""
         sample, reach = estimate.sample, self._bandwidth(estimate.sample.n)
+        count = len(estimate.parameters)
+        if count >= _MANY and 2 * reach * sample.n < _FEWEST_BETWEEN * count:
+            return None
         fits = (Quantile(self.quantile + d).solve(sample, start=estimate) for d in (-reach, reach))
         low, high = (sample.predictor(each.solution) for each in fits)
         apart = high - low > _negligible(estimate)

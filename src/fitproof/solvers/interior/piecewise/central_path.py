@@ -36,7 +36,7 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
     u, parts, rooms = _start(problem, theta, z, present)
     first, stiffness, unsolved = np.vdot(parts, rooms), np.zeros(m), 1.0
     # A rise of u takes from the room above and adds to that below.
-    signs, count, is_tame = _SIGNS if present.all() else _SIGNS * present, present.sum(), False
+    signs, count = _SIGNS if present.all() else _SIGNS * present, present.sum()
     for _ in range(_STEPS):
         gap, previous = np.vdot(parts, rooms), stiffness
         ratios = parts / rooms
@@ -49,7 +49,7 @@ def follow_central_path(problem: RowProblem, theta: Floats, accuracy: float) -> 
             gap <= 1e-17 * first or gap <= accuracy * abs(problem.objective(theta, z))
         ):
             return
-        solve, is_tame = problem.newton(stiffness, is_tame)
+        solve = problem.newton(stiffness)
         # The predictor aims at zero. The corrector aims as far as the predictor could get.
         shifted, aim, floored = z[:m], -parts, np.maximum(parts, 1e-300)
         for is_predictor in (True, False):

@@ -14,12 +14,10 @@ from fitproof.operators.elimination import Split
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Product
 from fitproof.operators.stacked import Stacked
-from fitproof.operators.triangular import damped_cholesky
+from fitproof.operators.triangular import damped_cholesky, safe_cholesky
 from fitproof.program.program import Piece
 
 NewtonSolve = Callable[[Floats, Floats, Floats, Floats], tuple[Floats, ...]]
-# The condition of a Gram matrix whose columns cost the steps under half of their digits.
-_TAME = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,21 +84,26 @@ class RowProblem:
             return self.design.adjoint(u) + self.linear
         return self.design.adjoint(np.append(u, z[self.count :])) + self.ridge * theta + self.linear
 
-    def newton(self, stiffness: Floats, is_tame: bool) -> tuple[NewtonSolve, bool]:
-        """Factor the Newton system. What it gives finds the changes in θ, z and u.
+    @lazy
+    def _is_tame(self) -> bool:
+        """Whether it is a linear program of well-conditioned columns.
 
-        It also says whether the next system `is_tame`: a linear program's, whose columns were well
-        conditioned. What the stiffness then does to Cholesky's method does no harm to the steps.
+        What the stiffness then does to Cholesky's method does no harm to the steps.
         """
-        if is_tame:
+        hessian = Hessian(self.design, Diagonal(None))
+        if not (self.is_linear and len(self.ridge)) or hessian.split:
+            return False
+        return safe_cholesky(hessian.gram, np.zeros(len(self.ridge))) is not None
+
+    def newton(self, stiffness: Floats) -> NewtonSolve:
+        """Factor the Newton system. What it gives finds the changes in θ, z and u."""
+        if self._is_tame:
             inverse, is_factored = damped_cholesky(self.design.gram(stiffness), [0.0])
             if is_factored:
-                return self._newton_by(inverse, stiffness), True
+                return self._newton_by(inverse, stiffness)
         weights = np.append(stiffness, np.ones(len(self.offset) - self.count))
-        hessian = Hessian(self.design, Diagonal(weights))
-        factor = hessian.factor(self.ridge, loose=True)
-        is_plain = self.is_linear and hessian.split is None and factor.from_gram
-        return self._newton_by(factor.solve, stiffness), is_plain and factor.condition < _TAME
+        factor = Hessian(self.design, Diagonal(weights)).factor(self.ridge, loose=True)
+        return self._newton_by(factor.solve, stiffness)
 
     def _newton_by(self, inverse: Product, stiffness: Floats) -> NewtonSolve:
         def solve(theta: Floats, z: Floats, u: Floats, shifted: Floats) -> tuple[Floats, ...]:

@@ -54,22 +54,16 @@ def _exact(problem: RowProblem, near: Interior) -> Floats:
 
 
 def _exact_by_level(problem: RowProblem, near: Interior, split: Split) -> Floats:
-    """Each level of a wide factor keeps its stiffest row at its kink, and so leaves the problem."""
+    """Each level of a wide factor keeps its nearest row at its kink, and so leaves the problem."""
     factor, levels = split.factor, len(split.own)
     entries = np.asarray(factor.scaled(np.ones(problem.count)))
-    stiffness, most = near.stiffness * entries**2, np.zeros(levels + 1)
-    np.maximum.at(most, factor.codes, stiffness)
-    stiffest, pivots = (
-        np.flatnonzero(stiffness == most[factor.codes]),
-        np.zeros(levels + 1, np.intp),
-    )
-    pivots[factor.codes[stiffest]] = stiffest
-    shares = np.divide(1, entries[pivots], out=np.zeros(levels + 1), where=most > 0)
-    shares[-1] = 0
-    means, offsets = (
-        split.rest.rows(pivots).dense() * shares[:, None],
-        problem.offset[pivots] * shares,
-    )
+    distances, least = np.abs(near.z / entries), np.full(levels + 1, np.inf)
+    np.fmin.at(least, factor.codes, distances)
+    nearest, pivots = np.flatnonzero(distances == least[factor.codes]), np.zeros(levels + 1, int)
+    pivots[factor.codes[nearest]] = nearest
+    shares = np.where(np.isfinite(least) & (factor.places >= 0), 1 / entries[pivots], 0.0)
+    means = split.rest.rows(pivots).dense() * shares[:, None]
+    offsets = problem.offset[pivots] * shares
     theta, others = near.theta.copy(), split.others
     if 0 < problem.count * len(others) <= _MOST_WITHIN:
         within = Design.of(DenseMatrix(split.within(means, slice(None))))

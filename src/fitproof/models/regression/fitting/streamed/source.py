@@ -1,6 +1,6 @@
 """A formula applied to each chunk of a table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -92,7 +92,7 @@ class Source:
 
 def _read(family: GLM, data: ModelData) -> tuple[GLM, ModelData, Sample]:
     family, sample = family.read(data)
-    return family, data, replace(sample, matrix=DenseMatrix(sample.X))
+    return family, data, sample
 
 
 @dataclass(frozen=True, eq=False)
