@@ -270,7 +270,7 @@ class Risks(Coupled):
         half, room = np.zeros((p, p)), np.zeros((3, p))
         for at in sets.blocks(_PRODUCTS_AT_ONCE // (p * (3 + X.nnz // n))):
             checkpoint()
-            by_row = (each[at] for each in (sets.follows, parts, self.share, self.keep, weights))
+            by_row = sets.follows[at], parts[at], self.share[at], self.keep[at], weights[at]
             starts = X.indptr[at.start : at.stop + 1]
             add_products_of_means(X.data, X.indices, starts, *by_row, room, half)
         gram = squares - half
@@ -280,7 +280,7 @@ class Risks(Coupled):
     def root(self, design: Design) -> Floats:
         R = np.empty((0, design.shape[1]))
         for rows in self._half_blocks(design, 2 * design.shape[1]):
-            R = np.linalg.qr(np.vstack([R, rows]), "r")
+            R = np.asarray(np.linalg.qr(np.vstack([R, rows]), "r"))
         return R
 
     def lengths(self, design: Design, gram: Floats) -> Floats:

@@ -253,7 +253,7 @@ def probed(probe: Probe, kind: str, rows: ScoredRows) -> Moments | ByCluster:
             return np.asarray(picker @ squares(block))
 
         sums = sum_threads(of_clusters, rows.blocks(width, least=len(labels)))
-        shares = probe.shares(sums, np.bincount(codes, rows.tested_leverage))
+        shares = probe.shares(sums, _by_code(codes, rows.tested_leverage))
         parts = np.bincount(codes, rows.weights), rows.by_cluster(rows.weights), shares
         return ByCluster(labels, np.column_stack(parts))
     leverage, tested = rows.leverage / rows.copies, rows.tested_leverage / rows.copies
@@ -265,7 +265,8 @@ def probed(probe: Probe, kind: str, rows: ScoredRows) -> Moments | ByCluster:
 
     at = np.flatnonzero(leverage >= LONE)
     lone = rows.times(rows.columns, at) * np.sqrt(rows.weights[at])[:, None]
-    return replace(sum_threads(of_rows, rows.blocks(width)), lone=lone.T @ lone)
+    moments: Moments = sum_threads(of_rows, rows.blocks(width))
+    return replace(moments, lone=lone.T @ lone)
 
 
 def moments_of(probe: Probe, found: Moments | ByCluster) -> Moments:

@@ -112,7 +112,7 @@ def _search(
     products = (A[:, :, None] * A[:, None]).reshape(len(A), -1) if width <= _WIDE // 2 else None
 
     def residuals_at(coef: Floats) -> Floats:
-        found = plain[-1] - coef @ plain[:-1]
+        found: Floats = plain[-1] - coef @ plain[:-1]
         if equations.entries is not None:
             entries, groups = equations.entries[rows], found.reshape(len(coef), *rows.shape)
             groups -= np.sort(_ratios(groups, entries))[..., (group - 1) // 2, None] * entries
@@ -120,7 +120,7 @@ def _search(
 
     def batch(task: tuple[int, np.random.Generator]) -> Floats:
         subsets = _subsets(A, *task)
-        coef = np.linalg.solve(A[subsets], b[subsets][..., None])[..., 0]
+        coef = np.asarray(np.linalg.solve(A[subsets], b[subsets][..., None]), float)[..., 0]
         residuals = residuals_at(coef)
         sizes = np.sort(np.abs(residuals[:, : max(_GLANCE, 2 * width)]))
         middle = int((sizes.shape[1] - 1) * (1 + anchors / len(flat)) / 2)

@@ -103,7 +103,7 @@ class Poisson(GLM):
     def saturated(self, sample: Sample) -> float:
         y, w = sample.y, sample.w
         if y.max(initial=0) < len(y) and is_whole(y):  # Each distinct count is worked out once.
-            w = np.bincount(y.astype(np.intp), w)
+            w = np.bincount(y.astype(np.intp), w).astype(float)
             y = np.arange(len(w), dtype=float)
         return float(w @ (xlogy(y, y) - y - gammaln(y + 1)))
 
@@ -240,15 +240,15 @@ def _rehearsed(sample: Sample, likelihood: ThetaLikelihood) -> tuple[float, Star
     first = np.log((y + np.average(y, weights=w)) / 2)
     if not np.isfinite(first).all():
         return None
-    found: Floats | None = least_squares(sample, first, sample.weights)
-    peaks = []
+    coef, peaks = least_squares(sample, first, sample.weights), []
     for theta in (math.inf, _WIDE_THETA):
         for local, accuracy in ((held, _ROUGH), (learning, _ROUGH**3)):
-            if found is None or (found := rehearse(sample, found, local, accuracy)) is None:
+            if (found := rehearse(sample, coef, local, accuracy)) is None:
                 return None
-        peaks.append((likelihood.at(predictions(sample, found), theta), theta, found))
-    _, theta, best = max(peaks, key=lambda peak: peak[0])
-    if (found := rehearse(sample, best, learning)) is None:
+            coef = found
+        peaks.append((likelihood.at(predictions(sample, coef), theta), theta, coef))
+    _, theta, coef = max(peaks, key=lambda peak: peak[0])
+    if (found := rehearse(sample, coef, learning)) is None:
         return None
     return likelihood.peak(np.exp(predictions(sample, found)), theta), start_at(sample, found)
 

@@ -196,7 +196,7 @@ class MM(Robust):
         z = _residuals(last) / scale
         pulls = z * bisquare.weights(z, bisquare.EFFICIENT)
         gradient = sample.design.adjoint(pulls * np.sqrt(sample.w))
-        fall = abs(gradient @ sample.gram(sample.weights).factor().solve(gradient))
+        fall = abs(float(gradient @ sample.gram(sample.weights).factor().solve(gradient)))
         fitted = replace(self, scale=scale, start=tuple(start.parameters.tolist()))
         objective, slope = float(bisquare.rho(z, bisquare.EFFICIENT).sum()), fall**0.5 / norm(pulls)
         return as_local(fitted.at(sample, last.solution), objective, slope, rounding / scale)

@@ -72,7 +72,7 @@ class RowProblem:
     def terms(self, sizes: Floats) -> Floats:
         """|design|·sizes."""
         first = int(self.design.intercept)
-        return self.design.matrix.absolute_apply(sizes[first:]) + sizes[:first].sum()
+        return self.design.matrix.absolute_apply(sizes[first:]) + float(sizes[:first].sum())
 
     def objective(self, theta: Floats, z: Floats) -> float:
         squares = z[self.count :] @ z[self.count :] + (self.ridge * theta) @ theta

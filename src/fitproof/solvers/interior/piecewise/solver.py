@@ -123,5 +123,5 @@ def add_pulled_columns(
             return point
         held[wanted[pull[wanted] > 0]] = False
         # From a third of the columns on, the rounds to come would cost more than one on all.
-        if len(held) <= min(3 * np.count_nonzero(~held), _MOST_COLUMNS):
+        if len(held) <= min(3 * int((~held).sum()), _MOST_COLUMNS):
             held[:] = False
