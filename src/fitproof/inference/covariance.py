@@ -58,7 +58,8 @@ class Root(NamedTuple):
 def lengths(root: Floats) -> Floats:
     """The standard errors: the length of each row of the root."""
     with np.errstate(all="ignore"):
-        found = np.sqrt(np.einsum("...j,...j->...", root, root))
+        # In one order whatever the layout, so that a loaded model has the same bits.
+        found = np.sqrt(np.square(root, order="C").sum(axis=-1))
     if ((found > 1e-140) & (found < np.inf)).all():
         return np.asarray(found)
     return np.asarray(np.hypot.reduce(root, axis=-1, initial=0.0))  # Slow, but it has no squares.
