@@ -14,11 +14,14 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.exact import Pair, two_product, two_sum
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import SparseMatrix
+from fitproof.threads import map_threads
 
 # Whatever needs the entries themselves gets a refusal past this, and not the machine's swap.
 MOST_DENSE_BYTES = 1 << 34
 # From a cache line of coefficients on, a level's are quicker to copy together than one by one.
 _MANY_VECTORS = 8
+# A sum by level over so many rows takes longer than waking a thread.
+_THREADED_ROWS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,15 +148,26 @@ class CodedMatrix(Matrix):
     ) -> Floats:
         levels, first = len(other.places), int(ones)
         sums = np.zeros((levels, first + self.shape[1] + 1))
-        if ones:
-            sums[:, 0] = other.totals(weights)
-        for place, column in zip(self.places, self._entries.T, strict=True):
-            sums[:, first + place] = other.totals(column if weights is None else column * weights)
-        for factor in factors:
-            cells = other.codes * len(factor.places)
-            cells += factor.codes
-            table = np.bincount(cells, factor.scaled(weights), levels * len(factor.places))
-            sums[:, first:][:, factor.places] = table.reshape(levels, -1)
+
+        def of_column(k: int) -> None:
+            if k < 0:
+                sums[:, 0] = other.totals(weights)
+            elif k < len(self.places):
+                column = self._entries[:, k] if weights is None else self._entries[:, k] * weights
+                sums[:, first + self.places[k]] = other.totals(column)
+            else:
+                factor = factors[k - len(self.places)]
+                cells = other.codes * len(factor.places)
+                cells += factor.codes
+                table = np.bincount(cells, factor.scaled(weights), levels * len(factor.places))
+                sums[:, first:][:, factor.places] = table.reshape(levels, -1)
+
+        columns = range(-first, len(self.places) + len(factors))
+        if self.shape[0] >= _THREADED_ROWS and columns:
+            map_threads(of_column, columns)
+        else:
+            for k in columns:
+                of_column(k)
         return sums
 
     @lazy

@@ -11,6 +11,7 @@ import numpy as np
 from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, every, norm, typical
 from fitproof.functions.smooth import RowSum, SmoothFunction
 from fitproof.lazy import lazy
+from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
@@ -19,6 +20,8 @@ from fitproof.threads import split, sum_threads
 
 # Both products with a block of this many entries cost one read of memory.
 _FUSED_ENTRIES = 1 << 19
+# Beside codes the loss itself is most of the work, and its arrays for so many rows stay in cache.
+_CODED_ROWS = 1 << 15
 # A value is wild at this many typical ones. Below that it costs the others two digits of eight.
 WILD = 100.0
 # Entries this small, yet not too small to be the largest one's rounding, were meant as zeros.
@@ -294,6 +297,8 @@ class SmoothLoss:
     def _is_large(self) -> bool:
         """Smaller data may still be in a cache for the second product."""
         matrix = self.design.matrix
+        if isinstance(matrix, CodedMatrix):  # Each block also pays for all the coefficients.
+            return self.is_rowwise and matrix.shape[0] > 3 * _CODED_ROWS > 12 * matrix.shape[1]
         is_large = matrix.stored > 16 * _FUSED_ENTRIES and matrix.shape[0] > matrix.shape[1]
         return is_large and self.is_rowwise and not matrix.is_sparse
 
@@ -313,6 +318,8 @@ class SmoothLoss:
                 return np.append(found.gradient, found.value)
 
         pairs = -(-self.design.matrix.stored // (2 * _FUSED_ENTRIES))
+        if isinstance(self.design.matrix, CodedMatrix):
+            pairs = max(pairs, n // (2 * _CODED_ROWS))
         total = sum_threads(of_block, split(n, 2 * pairs))
         point._fill(Prediction(_read_only(eta), total[-1], _read_only(slope)), total[:-1])
 

@@ -83,12 +83,13 @@ class Ledger:
     sizes: list[int]
 
     @classmethod
-    def of(cls, table: Table) -> "Ledger":
-        return cls._labelled(table, cls._without_levels(table, labels_of(table)))
+    def of(cls, table: Table, labels: dict[int, str] | None = None) -> "Ledger":
+        return cls._labelled(table, cls.suspect_labels(table) if labels is None else labels)
 
     @classmethod
-    def _without_levels(cls, table: Table, labels: dict[int, str]) -> dict[int, str]:
-        """A common label is judged by its first rows. If it sums up none, it needs no ledger."""
+    def suspect_labels(cls, table: Table) -> dict[int, str]:
+        """A common label is judged by its first rows. If it sums up none, it is only a level."""
+        labels = labels_of(table)
         common = {label for label, n in Counter(labels.values()).items() if n > _MOST_JUDGED}
         if not common:
             return labels
@@ -247,10 +248,14 @@ class Ledger:
 def _chance(row: Floats, parts: _Run, is_labelled: bool) -> float:
     """Roughly how often an observation would match the sums or the means as well as this row."""
     chance, misses, leap, seen = 1.0, 0.0, 0.0, set()
-    for value, (count, total, squares, largest, least) in zip(row, parts.stats.T, strict=True):
-        if not np.isfinite(value) or count < (2 if is_labelled else FEWEST_PARTS):
+    columns = list(zip(row.tolist(), *parts.stats.tolist(), strict=True))
+    can_leap = any(abs(value) > largest for value, _, _, _, largest, _ in columns)
+    for value, count, total, squares, largest, least in columns:
+        if misses and not can_leap:
+            break
+        if not math.isfinite(value) or count < (2 if is_labelled else FEWEST_PARTS):
             continue
-        spread = math.sqrt(max(squares / count - (total / count) ** 2, 0))
+        spread = math.sqrt(max(squares / count - total / count * total / count, 0))
         if not spread > 1e-6 * largest:
             continue
         # A column in another unit is no further evidence.
@@ -262,7 +267,7 @@ def _chance(row: Floats, parts: _Run, is_labelled: bool) -> float:
         step = max(10.0 ** -len(digits.partition(".")[2]), 1e-11 * abs(value))
         coarse = max(step, 10.0 ** (len(digits) - len(digits.rstrip("0"))) * (value % 1 == 0))
         # Multiples of one amount add up by chance as easily as small counts do.
-        multiples = value / least, squares / least**2
+        multiples = value / least, squares / least / least
         if multiples[1] < 1e6 and all(abs(m - np.rint(m)) <= 1e-6 * abs(m) for m in multiples):
             coarse = max(coarse, least)
         # A total of unrounded numbers misses that of the rounded ones.

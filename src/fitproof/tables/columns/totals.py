@@ -37,7 +37,7 @@ _OPENING = 4096
 
 
 def may_hold_totals(
-    table: Table, names: Sequence[str] | None = None, is_piece: bool = False
+    table: Table, names: Sequence[str] | None = None, is_piece: bool = False, by_label: bool = True
 ) -> bool:
     """A quick look at the edges, and at the largest row of a few columns: these, or a file's."""
     n = len(table)
@@ -54,7 +54,7 @@ def may_hold_totals(
     with np.errstate(all="ignore"):
         looks = [_Look.at(_numbers_at(table, k), is_piece) for k in lead]
         rows = [*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)]
-        for column in label_columns(table, kinds):
+        for column in label_columns(table, kinds) if by_label else ():
             if any(is_label(cell, column) for cell in np.asarray(column.array.take(rows), object)):
                 return True
         if any(look.is_total for look in looks):
@@ -157,7 +157,11 @@ def summary_rows(stored: Table) -> tuple[Indices, Table]:
 def refuse_totals(table: Table, names: Sequence[str], rows: Indices) -> None:
     """Refuse a summary among the rows of a frame that are to be fitted. A file has lost its own."""
     if not (table.is_from_text or table.is_piece) and may_hold_totals(table, names):
-        refuse_any(Ledger.of(table if len(rows) == len(table) else table.rows(rows)))
+        fitted = table if len(rows) == len(table) else table.rows(rows)
+        # A level such as "average" is no reason to look further than in any other table.
+        labels = Ledger.suspect_labels(fitted)
+        if labels or may_hold_totals(table, names, by_label=False):
+            refuse_any(Ledger.of(fitted, labels))
 
 
 def refuse_any(ledger: Ledger) -> None:

@@ -22,6 +22,9 @@ from fitproof.tables.columns.table import listed, shown
 from fitproof.terms import survival_losses
 from fitproof.terms.loss import Loss
 
+# Newton's method on one number needs a handful. What takes more is left to a solve, or its refusal.
+_SHAPE_STEPS = 30
+
 
 @dataclass(frozen=True)
 class Survival(Family):
@@ -154,12 +157,34 @@ class Weibull(Survival):
         return float(sample.w @ (self._events(sample) * density - hazards))
 
     def statistics(self, estimate: Estimate) -> Statistics:
-        null = self.fit(estimate.sample.columns([]))
         return {
             "n_events": round(float(self.copies(estimate.sample) @ self._events(estimate.sample))),
             "scale": math.exp(estimate.parameters[-1]),
-            "null_log_likelihood": null.log_likelihood,
+            "null_log_likelihood": self._null_log_likelihood(estimate),
         }
+
+    def _null_log_likelihood(self, estimate: Estimate) -> float:
+        """The best intercept has a closed form, which leaves a concave function of the shape."""
+        sample = estimate.sample
+        if not sample.intercept:
+            return self.fit(sample.columns([])).log_likelihood
+        sample = sample if sample.y.all() else sample.rows(np.flatnonzero(sample.y))
+        logs, events = np.log(sample.y), sample.w * self._events(sample)
+        z = logs - (0.0 if sample.offset is None else sample.offset)
+        z -= z.max()
+        count, total = events.sum(), events @ z
+        # Below this shape the slope is positive.
+        shape = -count / (total or -1.0)
+        for _ in range(_SHAPE_STEPS if total < 0 else 0):
+            risks = sample.w * np.exp(shape * z)
+            mean = risks @ z / risks.sum()
+            slope = 1 / shape + total / count - mean
+            step = slope / (shape**-2 + risks @ np.square(z - mean) / risks.sum())
+            if abs(step) <= 1e-9 * shape:
+                level = math.log(shape * count / risks.sum()) - 1
+                return float(count * level + shape * total - events @ logs)
+            shape = max(shape + step, shape / 2)
+        return self.fit(sample.columns([])).log_likelihood
 
     def error_statistics(self, root: Floats) -> Statistics:
         return {"log_scale_std_error": float(lengths(root[-1]))}

@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -11,12 +13,14 @@ from scipy.special import chdtrc, fdtrc
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError, StoppedWarning, UnboundedError
+from fitproof.lazy import lazy
 from fitproof.models.regression.families.family import Estimate, Family
 from fitproof.models.regression.families.gaussian import normal_log_likelihood
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.selection.bounds import Neighbourhood
 from fitproof.operators.triangular import DATA_ROUNDING, ranked_qr, tall_qr
+from fitproof.solve.solution import Start
 from fitproof.tables.columns.table import listed
 from fitproof.terms.penalties import SquaredL2
 from fitproof.threads import silenced
@@ -27,6 +31,8 @@ Columns = frozenset[int]
 _FAINT_RIDGE = 1e-10
 # Bounds work on the whitened design, which is dense: 256 MB of it at most.
 _MOST_WHITENED = 1 << 25
+# Enough for matrix products to pay, in 2 MB.
+_BOUNDED_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -93,29 +99,41 @@ class LikelihoodCandidates(Candidates):
         super().__init__(family, sample)
         self._known: dict[Columns, Score | None] = {}
         self._latest: Estimate | None = None
+        # The model whose neighbours were last bounded, by column. Those have no redundant columns.
+        self._centre, self._bounded = Start(np.empty(0), 0.0), set[Columns]()
 
     def score(self, columns: Columns) -> Score | None:
         if columns not in self._known:
-            self._known[columns] = self._fit(self.sample.columns(sorted(columns)))
+            self._known[columns] = self._fit(columns)
         return self._known[columns]
 
     def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
         """Bounds, where the family allows, so that only a change that might win is fitted."""
         if (around := self._neighbourhood(columns)) is None:
             return super().neighbours(columns, changes)
-        order, first, scores = sorted(columns), int(self.sample.intercept), []
-        for change in changes:
-            count, least = first + len(columns ^ change), -math.inf
-            if change and count < self.sample.n and columns ^ change not in self._known:
-                if change <= columns:
-                    least = around.without(first + np.searchsorted(order, sorted(change)))
-                elif self.sample.n * len(change) <= _MOST_WHITENED:
-                    least = around.with_columns(self.sample.columns(sorted(change)).X)
-            is_bounded = math.isfinite(least)
-            scores.append(
-                Score(least, count, is_bound=True) if is_bounded else self.score(columns ^ change)
-            )
-        return scores
+        order, first, n = sorted(columns), int(self.sample.intercept), self.sample.n
+        wanted = [
+            change
+            for change in changes
+            if change and first + len(columns ^ change) < n and columns ^ change not in self._known
+        ]
+        least: dict[Columns, float] = {}
+        for batch in _batches([change for change in wanted if change <= columns], n):
+            places = [first + np.searchsorted(order, sorted(change)) for change in batch]
+            least.update(zip(batch, around.without(places).tolist(), strict=True))
+        entering = [c for c in wanted if not c <= columns and n * len(c) <= _MOST_WHITENED]
+        for batch in _batches(entering, n):
+            new = sorted(set().union(*batch))
+            places = [np.searchsorted(new, sorted(change)) for change in batch]
+            found = around.with_columns(self.sample.columns(new).X, places)
+            least.update(zip(batch, found.tolist(), strict=True))
+        self._bounded = {columns ^ change for change, bound in least.items() if bound > -math.inf}
+        return [
+            Score(least[change], first + len(columns ^ change), is_bound=True)
+            if columns ^ change in self._bounded
+            else self.score(columns ^ change)
+            for change in changes
+        ]
 
     def _neighbourhood(self, columns: Columns) -> Neighbourhood | None:
         """The likelihood must be one convex problem's, and the model's columns independent."""
@@ -125,21 +143,38 @@ class LikelihoodCandidates(Candidates):
         count = len(columns) + self.sample.intercept
         if not 0 < count == score.parameters or count * self.sample.n > _MOST_WHITENED:
             return None
-        sample, latest = self.sample.columns(sorted(columns)), self._latest
-        is_fitted = latest is not None and latest.sample.names == sample.names
+        order, latest = sorted(columns), self._latest
         try:
-            return Neighbourhood(latest if latest and is_fitted else family.fit(sample))
+            if latest is None or latest.sample.names != tuple(self.sample.names[j] for j in order):
+                latest = self._estimate(columns, self.sample.columns(order))
+            self._centre = Start(np.zeros(len(self.sample.names)), latest.solution.intercept)
+            self._centre.x[order] = latest.solution.x
+            return Neighbourhood(latest)
         except InputError:  # So nearly separated that the information is singular.
             return None
 
-    def _fit(self, sample: Sample) -> Score | None:
-        if sample.names:
+    def _estimate(self, columns: Columns, sample: Sample) -> Estimate:
+        if columns not in self._bounded:
+            return self.family.fit(sample)
+        # The intercept takes over the mean effect of the columns that leave.
+        x, order = self._centre.x.copy(), sorted(columns)
+        kept, x[order] = x[order], 0
+        level = self._centre.intercept + sample.intercept * (self._means @ x)
+        return self.family.solve(sample, start=Start(kept, level))
+
+    @lazy
+    def _means(self) -> Floats:
+        return self.sample.matrix.adjoint(self.sample.w / self.sample.w.sum())
+
+    def _fit(self, columns: Columns) -> Score | None:
+        sample = self.sample.columns(sorted(columns))
+        if sample.names and columns not in self._bounded:
             sample = sample.columns(Aliasing.of(sample).kept)
         # A table of counts may have a coefficient for each row, but not more columns than that.
         if len(sample.names) + sample.intercept >= sample.n and self._is_wide:
             return None
         try:
-            self._latest = self.family.fit(sample)
+            self._latest = self._estimate(columns, sample)
             return self._score(self._latest)
         except UnboundedError as error:
             # Without the traceback, which would keep the candidate's columns alive.
@@ -164,6 +199,13 @@ class LikelihoodCandidates(Candidates):
     @property
     def _is_wide(self) -> bool:
         return len(self.sample.names) + self.sample.intercept > self.sample.n
+
+
+def _batches(changes: list[Columns], rows: int) -> Iterator[list[Columns]]:
+    """Those that are bounded together, with a number for each row and column."""
+    ends = np.cumsum([len(change) for change in changes]) * rows // _BOUNDED_AT_ONCE
+    for _, batch in groupby(zip(ends, changes, strict=True), itemgetter(0)):
+        yield [change for _, change in batch]
 
 
 @dataclass(frozen=True, eq=False)
