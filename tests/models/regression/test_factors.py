@@ -239,3 +239,37 @@ def test_twenty_thousand_levels_take_memory_for_rows_plus_levels(tmp_path):
     assert len(fit.summary().splitlines()) < 30
     fit.report(tmp_path / "report.md")
     assert len((tmp_path / "report.md").read_text("utf-8")) < 20_000
+
+
+def test_quantile_errors_hold_with_few_rows_a_level():
+    random, z = np.random.default_rng(0), []
+    for _ in range(10):
+        data = pd.DataFrame(random.normal(size=(360, 11))).add_prefix("x")
+        fit = fp.regress("x0 ~ .", data.assign(g=pd.Categorical(np.arange(360) % 60)), "quantile")
+        z += list((fit.coef / fit.std_error).filter(like="x"))
+    assert 0.7 < np.std(z) < 1.15
+
+
+def test_mm_withstands_bad_leverage_among_many_levels():
+    random, n = np.random.default_rng(0), 6000
+    unit, x, is_bad = np.arange(n) % 500, random.normal(size=n), random.random(n) < 0.25
+    y = 2 * x + 5 * random.normal(size=500)[unit] + random.normal(size=n)
+    data = {"y": y - 60 * is_bad, "x": x + 8 * is_bad, "unit": pd.Categorical(unit)}
+    assert fp.regress("y ~ x + unit", data, "mm").coef["x"] == pytest.approx(2, abs=0.1)
+
+
+def test_a_tall_quantile_fit_is_the_one_on_all_rows():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(8000, 2))
+    loss = fp.Quantile(X, X[:, 0] + np.exp(X[:, 1] / 2) * random.standard_t(3, 8000), 0.8)
+    expected = fp.minimize(loss, intercept=True, solver="clarabel")
+    for start in (None, expected, [50.0, -50.0]):
+        found = fp.minimize(loss, intercept=True, start=start)
+        assert found.status == "optimal"
+        assert found.objective == pytest.approx(expected.objective, rel=1e-8)
+
+
+def test_too_many_coupled_coefficients_are_refused():
+    unit = pd.Categorical(np.arange(39_000) % 6500)
+    with pytest.raises(fp.InputError, match="13,000 coefficients"):
+        fp.regress("y ~ unit", {"y": np.arange(39_000) % 3, "unit": unit}, "multinomial")

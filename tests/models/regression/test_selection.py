@@ -1,7 +1,7 @@
 """Stepwise selection, against searches that refit every candidate in statsmodels."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -350,7 +350,10 @@ def test_bounds_on_the_neighbours_change_no_step(name, rule, monkeypatch):
     )
     bounded = fp.regress(formula, data, name, **options).selection
     monkeypatch.setattr(LikelihoodCandidates, "neighbours", Candidates.neighbours)
-    assert bounded == fp.regress(formula, data, name, **options).selection
+    plain = fp.regress(formula, data, name, **options).selection
+    # The fits start from different points, so their values differ in the last digits.
+    steps = tuple(replace(s, value=pytest.approx(s.value, rel=1e-10)) for s in plain.steps)
+    assert bounded == replace(plain, steps=steps)
     assert bounded.steps
 
 

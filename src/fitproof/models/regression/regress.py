@@ -175,9 +175,10 @@ def _fit_independent(family: Family, sample: Sample, encoder: Encoder) -> tuple[
     aliasing = Aliasing.of_formula(sample, encoder, hessian)
     if family.reference == "t":
         _require_enough_rows(sample, aliasing)
-    if problem is None or aliasing.columns:
+    if problem is None or hessian is None or aliasing.columns:
         return family.fit(sample.columns(aliasing.kept) if aliasing.columns else sample), aliasing
-    return Estimate(family, sample, problem.solve(), problem.form), aliasing
+    solution = problem.solve(start=family.first_guess(sample, hessian))
+    return Estimate(family, sample, solution, problem.form), aliasing
 
 
 def _require_enough_rows(sample: Sample, aliasing: Aliasing) -> None:

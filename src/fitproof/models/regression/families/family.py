@@ -19,6 +19,7 @@ from fitproof.models.regression.families.forecast import Forecast, PredictionSta
 from fitproof.models.regression.families.responses import is_whole, numeric_response
 from fitproof.models.regression.families.sample import Sample, Size, inverse_root, linear_predictor
 from fitproof.operators.coded import require_room
+from fitproof.operators.hessian import Hessian
 from fitproof.program.point import Point
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.problem import Problem
@@ -179,6 +180,10 @@ class Family(ABC):
         problem = self.problem(sample, penalty, prior)
         solution = problem.solve(start=start.solution if isinstance(start, Estimate) else start)
         return Estimate(self, sample, solution, problem.form, penalty is not None)
+
+    def first_guess(self, sample: Sample, gram: Hessian) -> Start | None:
+        """A start that is cheap, given the factored Gram matrix of the centred design."""
+        return None
 
     def at(self, sample: Sample, solution: Solution) -> "Estimate":
         """The plain loss at coefficients that were found some other way."""

@@ -12,13 +12,16 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fitproof.arrays import Floats, Mask
-from fitproof.functions.links import Link
+from fitproof.functions.links import LOG, Link
 from fitproof.functions.smooth import RowLoss, RowSum
 from fitproof.inference.covariance import Root
 from fitproof.inference.wald import joint_p
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.responses import refuse_rows
 from fitproof.models.regression.families.sample import Sample
+from fitproof.operators.hessian import Hessian
+from fitproof.program.layout import Layout
+from fitproof.solve.solution import Start
 from fitproof.tables.formula.design import ModelData
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import LogLinear
@@ -62,6 +65,25 @@ class GLM(Family):
         """For a log link."""
         options = {"weights": sample.weights, "offset": sample.offset}
         return LogLinear(sample.matrix, sample.y, self.row_loss, **options)
+
+    def first_guess(self, sample: Sample, gram: Hessian) -> Start | None:
+        """For a log link, least squares on the logs.
+
+        Newton's method starts from a sample of the rows instead, unless that would miss a level.
+        """
+        design, w = gram.design, sample.w
+        if not (self.link_function is LOG and gram.split and sample.intercept and sample.y.any()):
+            return None
+        base = np.ones(sample.n) if sample.offset is None else np.exp(sample.offset)
+        total, rates = w @ sample.y, sample.y / base
+        # A small count is drawn to the mean, by half a count where the mean is greater.
+        rates += total / (w @ base) * min(w.sum() / total / 2, 1) * self.models_counts
+        theta = gram.factor().solve(design.adjoint(w * np.log(rates)))
+        eta = design.apply(theta)
+        theta[0] += np.log(total / (w @ (base * np.exp(eta))))
+        # Far outside the logs' own range, it is led by a few rows with wild predictors.
+        is_sound = np.isfinite(theta).all() and np.ptp(eta) <= np.log(rates.max() / rates.min()) + 2
+        return Start(*Layout.of(design).to_user(theta)) if is_sound else None
 
     def function(self, y: Floats, weights: Floats | None) -> RowSum:
         """The loss of any rows, as a function of their linear predictors."""

@@ -22,6 +22,8 @@ _LEAST_LEFT = 1e-6
 _SPARE = 1e-8
 # A step that drops a strong term is cut to this move, for which the bound is still far too high.
 _LONGEST = 0.5
+# Where the series may be looser than this, the exact gap is cheaper than the fits that it saves.
+_LOOSEST = 0.02
 
 
 class Neighbourhood:
@@ -38,7 +40,7 @@ class Neighbourhood:
         basis, weighted = self._whitened, columns.T * self._weights
         sizes = np.sqrt(np.einsum("jn,nj->j", weighted, columns))
         rest = columns.T - weighted @ basis @ basis.T
-        moves = np.tile(-basis @ self._gradient, (len(groups), 1))
+        moves = np.tile(basis @ -self._gradient, (len(groups), 1))
         for move, group in zip(moves, groups, strict=True):
             own = rest[group] / np.maximum(sizes[group, None], 1e-300)
             gram = (own * self._weights) @ own.T
@@ -68,9 +70,10 @@ class Neighbourhood:
 
     def _bounds(self, moves: Floats) -> Floats:
         estimate, eta, sizes = self._estimate, self._estimate.point.eta, np.abs(moves)
-        gaps = ((sizes / 3 + 1 / 6) * sizes + 1 / 2) * np.square(sizes) @ self._weights
-        # The series does not hold for a longer move.
-        for k in np.flatnonzero(sizes.max(axis=1) > 2 * _LONGEST):
+        squares = np.square(sizes)
+        rest = (sizes + 0.5) * sizes * squares @ self._weights / 3
+        gaps = squares @ self._weights / 2 + rest
+        for k in np.flatnonzero((sizes.max(axis=1) > 1) | (rest > _LOOSEST)):
             gaps[k] = self._function.dual_gap(eta, Diagonal(self._weights), moves[k], 1.0)
         explained = eta if estimate.sample.offset is None else eta - estimate.sample.offset
         falls = gaps + self._slopes @ explained + moves @ (self._weights * explained)
