@@ -1,5 +1,6 @@
 """The lasso and the elastic net, with the penalty chosen by cross-validation."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Any
@@ -107,12 +108,12 @@ class LassoCV(SparseModel):
             float((slopes if self.positive else np.abs(slopes)).max(initial=0)) / loss.total_weight
         )
 
-    def _held_out(self, loss: Loss, folds: list[Fold], ratio: float, alphas: Floats) -> Floats:
+    def _held_out(self, loss: Loss, folds: Sequence[Fold], ratio: float, alphas: Floats) -> Floats:
         """Each fold's mean squared error at each alpha."""
         limits, intercept = self._constraints(), self._has_intercept()
 
         def on_rows(rows: Indices) -> PathProblem:
-            train = loss.rows(rows)
+            train = loss.training_rows(rows)
             mean = train / train.total_weight
             return PathProblem.of(mean, elastic_net(ratio), limits, intercept, False)
 

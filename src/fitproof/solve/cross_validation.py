@@ -123,7 +123,7 @@ def cross_validate(
     fixed = Objective(tuple(part for part in loss.parts if not isinstance(part[1], Loss)))
 
     def on_rows(rows: Indices) -> PathProblem:
-        part = term.rows(rows)
+        part = term.training_rows(rows)
         weight = sum(weights) * term.total_weight / part.total_weight
         return PathProblem.of(weight * part + fixed, penalty, subject_to, intercept, standardize)
 

@@ -16,7 +16,7 @@ Fold = tuple[Indices, Indices]
 AnyFold = TypeVar("AnyFold", Fold, int)
 
 
-def make_folds(cv: Any, loss: Loss, seed: int | None) -> list[Fold]:
+def make_folds(cv: Any, loss: Loss, seed: int | None) -> Sequence[Fold]:
     """The (training, held-out) rows of each fold, for `cv` as `cross_validate` takes it."""
     n = len(loss.y)
     rows = np.arange(n) if loss.weights is None else np.flatnonzero(loss.weights)
@@ -91,7 +91,9 @@ def random_source(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
-def _at_random(rows: Indices, count: int, strata: Floats | None, seed: int | None) -> list[Fold]:
+def _at_random(
+    rows: Indices, count: int, strata: Floats | None, seed: int | None
+) -> Sequence[Fold]:
     """Deal shuffled rows round the folds, class by class. With few rows, leave one out."""
     rng = random_source(seed)
     if count < 2:
@@ -103,7 +105,21 @@ def _at_random(rows: Indices, count: int, strata: Floats | None, seed: int | Non
         order = order[np.argsort(strata[order], kind="stable")]
     fold = np.empty(len(rows), np.intp)
     fold[order] = np.arange(len(rows)) % count
-    return [(rows[fold != k], rows[fold == k]) for k in range(min(count, len(rows)))]
+    return _Dealt(rows, fold, min(count, len(rows)))
+
+
+class _Dealt(Sequence[Fold]):
+    """Each fold's rows are listed when asked for: all at once, they would outweigh narrow data."""
+
+    def __init__(self, rows: Indices, fold: Indices, count: int) -> None:
+        self._rows, self._fold, self._places = rows, fold, range(count)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, place: Any) -> Any:
+        is_held = self._fold == self._places[place]
+        return self._rows[~is_held], self._rows[is_held]
 
 
 def _in_time_order(rows: Indices) -> list[Fold]:

@@ -25,6 +25,7 @@ from fitproof.arrays import (
 from fitproof.errors import InputError
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.blocks import Block, dask_blocks
+from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.chunked import Chunked, cannot_stream, is_dask
 from fitproof.operators.coded import CodedMatrix, Codes
 from fitproof.operators.convert import TwoSided, as_matrix, column_names
@@ -38,6 +39,9 @@ from fitproof.program.layout import Layout
 from fitproof.program.point import SmoothLoss
 from fitproof.program.program import Piece
 from fitproof.terms.term import Shape, Term
+
+# A copy of so few entries, 16 MB, is of no concern.
+_COPIED_ENTRIES = 1 << 21
 
 
 class Loss(Term):
@@ -158,6 +162,13 @@ class Loss(Term):
         part.weights = None if self.weights is None else self.weights[rows]
         part.offset = None if self.offset is None else self.offset[rows]
         return part
+
+    def training_rows(self, rows: Indices) -> Self:
+        """As `rows`. Large dense data are read where they lie, and not copied."""
+        source = copy.copy(self)
+        if isinstance(self.matrix, DenseMatrix) and self.matrix.stored > _COPIED_ENTRIES:
+            source.matrix = ChosenRows(self.matrix, np.arange(len(self.y)))
+        return source.rows(rows)
 
     def bind(self, intercept: bool, shared: bool = False) -> tuple[SmoothLoss | Piece, Layout]:
         """The loss in normal form. Rows of weight zero take no part in it.

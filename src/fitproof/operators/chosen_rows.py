@@ -1,0 +1,69 @@
+"""Most of a matrix's rows, with no copy of them: what a fold trains on."""
+
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats, Indices, Rows, every
+from fitproof.operators.matrix import Matrix
+
+
+class ChosenRows(Matrix):
+    """The rows `chosen` of a matrix, in rising order. A product gives the others no weight."""
+
+    def __init__(self, whole: Matrix, chosen: Indices) -> None:
+        self._whole, self._chosen = whole, chosen
+        self.shape = (len(chosen), whole.shape[1])
+
+    @property
+    def whole(self) -> Matrix:
+        self._whole.may_compile = self._whole.may_compile or self.may_compile
+        return self._whole
+
+    @property
+    def stored(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def _spread(self, values: Floats | None) -> Floats:
+        """With zeros for the other rows. None stands for ones."""
+        whole = np.zeros((*np.shape(values)[:-1], self._whole.shape[0]))
+        whole[..., self._chosen] = 1.0 if values is None else values
+        return whole
+
+    def apply(self, w: Floats) -> Floats:
+        return self.whole.apply(w).take(self._chosen, axis=-1)
+
+    def adjoint(self, u: Floats) -> Floats:
+        return self.whole.adjoint(self._spread(u))
+
+    def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
+        return self.whole.gram(self._spread(weights), ones, self._spread(beside.T).T)
+
+    def squared_norms(self, weights: Floats | None) -> Floats:
+        return self.whole.squared_norms(self._spread(weights))
+
+    def rows(self, rows: Rows) -> Matrix:
+        """Under half of the rows, or rows out of order, are copied."""
+        chosen = self._chosen[rows]
+        if 2 * len(chosen) > self._whole.shape[0] and every(chosen[1:] > chosen[:-1]):
+            return ChosenRows(self._whole, chosen)
+        return self._whole.rows(chosen)
+
+    def columns(self, columns: Indices) -> Matrix:
+        return self._whole.columns(columns).rows(self._chosen)
+
+    def dense(self) -> Floats:
+        return self._whole.rows(self._chosen).dense()
+
+    def rounding(self) -> Floats | None:
+        return self._whole.rows(self._chosen).rounding()
+
+    def by_column(self) -> tuple[Floats, Any, Any]:
+        return self._whole.rows(self._chosen).by_column()
+
+    def centred(self, weights: Floats | None) -> tuple[Matrix, Floats]:
+        whole, shift = self._whole.centred(self._spread(weights))
+        return ChosenRows(whole, self._chosen), shift
+
+    def require_finite(self, name: str = "X") -> None:
+        self._whole.require_finite(name)
