@@ -30,6 +30,8 @@ from fitproof.program.wild import Ordinary
 
 # A repair on p columns costs np², and the test for an exact fit np. Up to here both are cheap.
 _FEW_COLUMNS = 200
+# Past this many, the logarithms in the rows' own gaps cost more than a first, rougher bound.
+_MANY_ROWS = 2000
 _SIDES = np.array([[-1.0], [1.0]])
 
 
@@ -50,7 +52,10 @@ def bound_all(
     if not any(scales):
         quick = _from_summary(points, penalties, tol)
     points[0].loss.fill_gradients([p for p, found in zip(points, quick, strict=True) if not found])
-    if len(points) > 1 and not (any(scales) or any(quick) or charge):
+    loss = points[0].loss
+    is_costly = loss.design.shape[0] > _MANY_ROWS and not loss.is_quadratic and penalties[0].has_l1
+    is_worth = len(points) > 1 or is_costly
+    if is_worth and not (any(scales) or any(quick) or charge):
         quick = by_shrinking(points, penalties, tol)
     return [
         found or _from_data(point, penalty, tol, no_escape, scale, charge)

@@ -142,7 +142,8 @@ class RowLoss(ABC):
 
     unit = 1.0
     escape_meaning = ""
-    # Whether |loss‴| ≤ loss″. The dual slope + loss″·m then has a gap below loss″·m², for |m| < 1.
+    # Whether |loss‴| ≤ loss″. For |m| < ¼, the dual slope + loss″·m then has a gap below
+    # loss″·((1 - |m|)·log(1 - |m|) + |m|), which is below 0.6·loss″·m².
     is_self_concordant = False
 
     @property
@@ -232,6 +233,12 @@ class RowSum(SmoothFunction):
         return slopes + (change if self.weights is None else change / self.weights)
 
     def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
+        if shrink == 1 and self.loss.is_self_concordant and self.can_escape:  # It spares the logs.
+            change = curvature.times(move)
+            with np.errstate(all="ignore"):
+                own = change / self.curvature(eta).diagonal(len(eta))
+            if every(np.abs(own) < 0.25):
+                return 0.6 * float(own.dot(change))
         u = shrink * self._dual(eta, curvature, move)
         return self._total(self.loss.fenchel_gap(eta, self.y, u))
 

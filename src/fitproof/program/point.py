@@ -266,7 +266,19 @@ class SmoothLoss:
         return Prediction.of(self.function, self.predictors(theta))
 
     def gradients_at(self, thetas: Floats) -> Floats:
-        """A row for each row of θ, from two matrix products."""
+        """A row for each row of θ. Tall data are read once for both products."""
+        matrix, (n, p) = self.design.matrix, self.design.shape
+        blocks = n * (p + 4 * len(thetas)) // _FUSED_ENTRIES
+        if blocks < 2 or not self.is_rowwise or not matrix.is_explicit or matrix.is_sparse:
+            return self._gradients_at(thetas)
+
+        def of_block(rows: slice) -> Floats:
+            return self.rows(rows).contiguous()._gradients_at(thetas)
+
+        total: Floats = sum_threads(of_block, split(n, 2 * blocks))
+        return total
+
+    def _gradients_at(self, thetas: Floats) -> Floats:
         slopes = np.ascontiguousarray(self.predictors(thetas))
         for row in slopes:
             row[:] = self.function.slope(row)

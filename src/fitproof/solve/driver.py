@@ -111,7 +111,7 @@ class Driver:
         n, p = self._form.loss.design.shape
         # A batch's predictions, slopes and gradients must stay small beside the data.
         room = max(self._form.loss.design.matrix.stored // 6, _ANY_ENTRIES) // (n + p)
-        largest = min(_LARGEST_BATCH, max(8, room))
+        largest = min(_LARGEST_BATCH, max(6, room))
         solved: list[Solved] = []
         upcoming: list[Program] = []
         done = 0

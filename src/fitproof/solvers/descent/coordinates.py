@@ -21,8 +21,6 @@ from fitproof.solvers.steps.quadratic import Quadratic
 # A Gram matrix of the first size takes 2 MB, and fits a cache. One of the second takes 134 MB, and
 # its factor as much again.
 _GRAM_ALWAYS, _GRAM_AT_MOST = 512, 4096
-# So few entries, 2 MB, are of no concern.
-_ANY_ENTRIES = 1 << 18
 
 
 class Coefficients(WorkingSet[Separable]):
@@ -102,13 +100,6 @@ class CoordinateDescent(ProximalNewton[Separable]):
     def _new_set(self, penalty: Separable) -> Coefficients:
         loss = self._summary or self.loss
         return Coefficients(loss, self.loss.blank, loss is self._summary, penalty.has_l2)
-
-    def _most_together(self) -> int:
-        """Their predictions, slopes and duals must stay small beside the data."""
-        assert self._set is not None
-        design = self.loss.design
-        count = max(design.matrix.stored // 6, _ANY_ENTRIES) // design.shape[0]
-        return count if count > 2 and self._takes_stretches(self._set) else 1
 
     def _takes_stretches(self, working: WorkingSet[Separable]) -> bool:
         is_light = self.loss.is_quadratic or working.part.loss.size <= _GRAM_ALWAYS

@@ -65,16 +65,16 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         if self._set is None:
             return 1
         if self._set.part.is_whole:
-            return min(len(upcoming), self._most_together())
+            return len(upcoming) if self._takes_stretches(self._set) else 1
         before = [(h, point) for program, point in solved if (h := self._penalty(program))]
         penalties = [h for program in upcoming if (h := self._penalty(program))]
         if before and penalties:
             self._planned = list(upcoming[: self._set.admit_forecast(before, penalties)])
         return max(len(self._planned), 1)
 
-    def _most_together(self) -> int:
-        """How many penalties on all the columns are worth running before they are judged."""
-        return 1
+    def _takes_stretches(self, working: WorkingSet[AnyPenalty]) -> bool:
+        """Whether `run_ahead` can solve several penalties together on this set."""
+        return False
 
     def is_finished(self, program: Program, point: Point, tol: float) -> bool:
         working = self._set
