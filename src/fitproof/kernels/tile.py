@@ -120,22 +120,53 @@ pack_row: Any = intrinsic(_row_signature)
 vectors, `gap` bytes apart."""
 
 
+def _entry(builder: Any, table: Any, values: Any, rows: Any, k: Any) -> tuple[Any, Any]:
+    """values[k] in every lane, and the address of table[rows[k]]."""
+    value = builder.load(_address(builder, values, ir.DoubleType(), (k, _INDEX(8))))
+    row = builder.load(_address(builder, rows, ir.IntType(32), (k, _INDEX(4))))
+    at = _address(builder, table, _VECTOR, (builder.zext(row, _INDEX), _INDEX(8 * LANES)))
+    return _spread(builder, value), at
+
+
 def _emit_gather(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     target, table, values, rows, count = arguments
     total = cgutils.alloca_once_value(builder, _VECTOR(None))
     with cgutils.for_range(builder, count) as loop:
-        value = builder.load(_address(builder, values, ir.DoubleType(), (loop.index, _INDEX(8))))
-        row = builder.load(_address(builder, rows, ir.IntType(32), (loop.index, _INDEX(4))))
-        at = _address(builder, table, _VECTOR, (builder.zext(row, _INDEX), _INDEX(8 * LANES)))
-        _add_product(builder, total, _spread(builder, value), builder.load(at, align=1))
+        value, at = _entry(builder, table, values, rows, loop.index)
+        _add_product(builder, total, value, builder.load(at, align=1))
     builder.store(builder.load(total), _address(builder, target, _VECTOR), align=1)
 
 
-def _gather_signature(
-    context: Any, target: Any, table: Any, values: Any, rows: Any, count: Any
-) -> Any:
-    return types.void(*[types.int64] * 5), _emit_gather
+def _emit_scatter(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    source, table, values, rows, count = arguments
+    vector = builder.load(_address(builder, source, _VECTOR), align=1)
+    with cgutils.for_range(builder, count) as loop:
+        value, at = _entry(builder, table, values, rows, loop.index)
+        _add_product(builder, at, value, vector)
 
 
-gather_sum: Any = intrinsic(_gather_signature)
+def _over_entries(emit: Any) -> Any:
+    def signature(context: Any, vector: Any, table: Any, values: Any, rows: Any, count: Any) -> Any:
+        return types.void(*[types.int64] * 5), emit
+
+    return intrinsic(signature)
+
+
+gather_sum = _over_entries(_emit_gather)
 """gather_sum(target, table, values, rows, count) writes the vector Σ values[k]·table[rows[k]]."""
+
+scatter_add = _over_entries(_emit_scatter)
+"""scatter_add(source, table, values, rows, count) adds values[k]·source to table[rows[k]].
+
+The table must be aligned.
+"""
+
+
+def _emit_fetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    start, lines = arguments
+    with cgutils.for_range(builder, lines) as loop:
+        _prefetch(builder, start, (loop.index, _INDEX(64)))
+
+
+fetch: Any = intrinsic(lambda context, start, lines: (types.void(*[types.int64] * 2), _emit_fetch))
+"""fetch(start, lines) asks for this many cache lines, which will be read soon."""

@@ -141,10 +141,18 @@ class SparseMatrix(Matrix):
         return norms
 
     def rows(self, rows: Rows) -> "SparseMatrix":
-        return SparseMatrix(self.csc[rows])
+        return SparseMatrix(self._held[rows])
 
     def columns(self, columns: Indices) -> "SparseMatrix":
+        if len(columns) == 0:  # As for the intercept alone, which is not worth converting for.
+            return SparseMatrix(sparse.csc_array((self.shape[0], 0)))
         return SparseMatrix(self.csc[:, columns])
+
+    def by_row(self) -> tuple[Floats, Any, Any]:
+        """Values, column numbers and row starts, to be read only."""
+        csr = self._held.tocsr()
+        columns = np.ascontiguousarray(csr.indices, np.int32).view(np.uint32)
+        return np.ascontiguousarray(csr.data), columns, csr.indptr.astype(np.int64)
 
     def by_column(self) -> tuple[Floats, Any, Any]:
         csc = self.csc
@@ -155,9 +163,10 @@ class SparseMatrix(Matrix):
         n, p = self.shape
         shift = np.zeros(p)
         if self._held.format == "csr":
-            # Such a column fills half of any fifth of the rows, which spares converting them all.
-            fifth = self._held.indices[: self._held.indptr[n // 5]]
-            if np.bincount(fifth, minlength=1).max() < n // 5 - 0.1 * n:
+            # A sample shows whether any does, which spares converting all the rows.
+            sample = self._held[sample_rows(n, weights)]
+            sums, squares = (np.bincount(sample.indices, sample.data**k, p) for k in (1, 2))
+            if (sums**2 <= 0.85 * sample.shape[0] * squares).all():
                 return self, shift
         full = np.flatnonzero(np.diff(self.csc.indptr) > 0.9 * n)
         if len(full) == 0:

@@ -16,7 +16,7 @@ from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.program.summed import summed
-from fitproof.solvers.smooth.ridged import products_allowed, truncated_steps
+from fitproof.solvers.smooth.ridged import products_allowed, swept, truncated_steps
 from fitproof.solvers.solver import Solver, not_smooth
 from fitproof.solvers.steps.line_search import objective, search
 
@@ -40,6 +40,7 @@ class Newton(Solver):
     name = "newton"
     description = "damped Newton steps"
     _proved: Separable | None = None
+    _may_sweep = True
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -48,6 +49,12 @@ class Newton(Solver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         penalty = program.penalty
         loss = self.loss
+        if self._may_sweep and penalty is not self._proved:
+            start, self._may_sweep = yield from swept(start, penalty, tol)
+            if self._may_sweep:
+                self._proved = penalty
+                yield start
+                return
         point = start if start.has_gradient else None
         if point is None and not start.theta[1:].any():
             point = self._from_sample(penalty, start)

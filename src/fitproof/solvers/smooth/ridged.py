@@ -1,4 +1,4 @@
-"""Truncated Newton steps under a ridge, which tells from the gradient how far off θ can be."""
+"""Dual sweeps and truncated Newton steps under a ridge, which tells how far off θ can be."""
 
 import math
 from collections.abc import Generator
@@ -13,6 +13,7 @@ from fitproof.operators.replicated import Replicated
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.separable import Separable
 from fitproof.solvers.steps.line_search import is_lower, objective, search
+from fitproof.solvers.steps.row_sweeps import sweeps_for
 
 # The coefficients are proved to this many times the tolerance, which leaves a gap of its square.
 _COEFFICIENT_ERROR = 10
@@ -33,6 +34,21 @@ _WIDE_SHARE = 0.01
 _WORTH_SCALING = 25
 # Far from the optimum the quadratic model is itself wrong by more than this.
 _LOOSEST = 0.2
+
+
+def swept(
+    start: Point, penalty: Separable, tol: float
+) -> Generator[Point, None, tuple[Point, bool]]:
+    """Sweep the rows while that is fast. Gives the best point, and whether it is close enough."""
+    loss = start.loss
+    if (sweeps := sweeps_for(loss, penalty.l2, start.theta)) is None:
+        return start, False
+    for _ in sweeps.converge(_COEFFICIENT_ERROR * tol):
+        yield loss.at(sweeps.theta)
+    point = loss.at(sweeps.theta)
+    if sweeps.has_converged or objective(point, penalty) < objective(start, penalty):
+        return point, sweeps.has_converged
+    return start, False
 
 
 def products_allowed(loss: SmoothLoss, penalty: Separable, point: Point) -> int:

@@ -1,0 +1,125 @@
+"""Coordinate descent on the duals u of a ridge problem, a row at a time, with w = -softness·Xᵀu.
+
+The rows come as `values`, `columns` and `starts`, and `pushes` is each value times its column's
+softness, over `scale`. The intercept is one more column, of ones, with the softness `give`.
+"""
+
+from typing import Any
+
+from fitproof.arrays import Floats, Indices
+from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.tile import LANES, fetch, gather_sum, scatter_add
+
+_VALUES, _COLUMNS = (f"Array({kind}, 1, 'C', readonly=True), " for kind in ("f8", "u4"))
+_SPARSE = f"{_VALUES * 2}{_COLUMNS}i8[::1], f8, "
+_VECTOR, _MATRIX, _TABLES = "f8[::1], ", "f8[:, ::1], ", "f8[:, :, ::1], "
+
+
+@helper
+def _fetch_ahead(values: Floats, columns: Any, starts: Indices, order: Indices, turn: int) -> None:
+    """No processor foresees a random order. It does follow a long row, once that is begun."""
+    if turn + 2 < len(order):
+        first = starts[order[turn + 2]]
+        size = starts[order[turn + 2] + 1] - first
+        size = size if size < 256 else 256
+        fetch(values[first:].ctypes.data, size // 8 + 2)
+        fetch(columns[first:].ctypes.data, size // 16 + 2)
+
+
+@kernel(f"void({_SPARSE}{_VECTOR[:-2]})")
+def row_lengths(
+    values: Floats, pushes: Floats, columns: Any, starts: Indices, scale: float, out: Floats
+) -> None:
+    """Each row's sum of softness·x²."""
+    for i in range(len(out)):
+        row, push = values[starts[i] : starts[i + 1]], pushes[starts[i] : starts[i + 1]]
+        total = 0.0
+        for k in range(len(row)):
+            total += row[k] * push[k]
+        out[i] = scale * total
+
+
+@kernel(f"f8({_SPARSE}i8[::1], {_MATRIX}{_VECTOR * 3}f8, f8)")
+def sweep(
+    values: Floats,
+    pushes: Floats,
+    columns: Any,
+    starts: Indices,
+    scale: float,
+    order: Indices,
+    model: Floats,
+    u: Floats,
+    seen: Floats,
+    w: Floats,
+    intercept: float,
+    give: float,
+) -> float:
+    """Move each dual to goal + gain·η, within low and high: the rows of `model`.
+
+    Notes the η that was `seen` at each visit, and gives the new intercept.
+    """
+    for turn, i in enumerate(order):
+        _fetch_ahead(values, columns, starts, order, turn)
+        first, last = starts[i], starts[i + 1]
+        row, push, at, eta = values[first:last], pushes[first:last], columns[first:last], intercept
+        for k in range(len(at)):
+            eta += row[k] * w[at[k]]
+        new, low, high = model[0, i] + model[1, i] * eta, model[2, i], model[3, i]
+        new = low if new < low else high if new > high else new
+        change, u[i], seen[i] = new - u[i], new, eta
+        if change != 0:
+            intercept, change = intercept - give * change, scale * change
+            for k in range(len(at)):
+                w[at[k]] -= change * push[k]
+    return intercept
+
+
+@kernel(f"void({_SPARSE}i8[::1], {_MATRIX}{_TABLES}{_MATRIX}{_TABLES}{_VECTOR * 2}f8)")
+def sweep_classes(
+    values: Floats,
+    pushes: Floats,
+    columns: Any,
+    starts: Indices,
+    scale: float,
+    order: Indices,
+    sizes: Floats,
+    model: Floats,
+    changes: Floats,
+    panels: Floats,
+    intercepts: Floats,
+    step: Floats,
+    give: float,
+) -> None:
+    """A Newton step on each row's duals, one a class, under the curvature weight·(diag(p) - ppᵀ).
+
+    A row of `sizes` is its weight and its length. A row of `model` is the chances p, the slope less
+    the dual, and the predictions at which those were taken, which become the new ones. `panels` is
+    w, with the classes in groups of LANES.
+    """
+    count, gap = model.shape[2], panels.strides[0]
+    table, lanes = panels.ctypes.data, step.ctypes.data
+    for turn, i in enumerate(order):
+        _fetch_ahead(values, columns, starts, order, turn)
+        first, size = starts[i], starts[i + 1] - starts[i]
+        row, push = values[first:].ctypes.data, pushes[first:].ctypes.data
+        at, weight, length = columns[first:].ctypes.data, sizes[i, 0], sizes[i, 1]
+        for group in range(len(panels)):
+            gather_sum(lanes + 8 * LANES * group, table + gap * group, row, at, size)
+        p, wanted, origin, change = model[0, i], model[1, i], model[2, i], changes[i]
+        mean = along = 0.0
+        for k in range(count):
+            step[k] += intercepts[k]
+            mean += p[k] * (step[k] - origin[k])
+        # Sherman and Morrison's formula, with `wanted` reused for the rank-one direction.
+        rest = 1.0
+        for k in range(count):
+            damping = 1 / (1 + length * weight * p[k])
+            change[k] = damping * (wanted[k] + weight * p[k] * (step[k] - origin[k] - mean))
+            wanted[k] = 1 - damping
+            along, rest = along + p[k] * change[k], rest - p[k] * wanted[k]
+        for k in range(count):
+            change[k] += wanted[k] * along / rest
+            origin[k], step[k] = step[k] - length * change[k], -scale * change[k]
+            intercepts[k] -= give * change[k]
+        for group in range(len(panels)):
+            scatter_add(lanes + 8 * LANES * group, table + gap * group, push, at, size)

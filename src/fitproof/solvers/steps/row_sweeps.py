@@ -1,0 +1,219 @@
+"""Coordinate descent on the dual of a loss under a ridge: a sweep reads each sparse row once.
+
+Where rows are far from parallel, as in text, or the ridge is strong, a sweep gains as much as
+several conjugate steps. Elsewhere it crawls, which a few sweeps show, and the caller takes over.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats, aligned_zeros
+from fitproof.functions.row_losses import CappedSquare, HalfSquare
+from fitproof.functions.smooth import RowSum
+from fitproof.functions.softmax import Softmax
+from fitproof.operators.design import Design
+from fitproof.operators.matrix import BLOCK_ENTRIES
+from fitproof.operators.replicated import Replicated
+from fitproof.operators.sparse import SparseMatrix
+from fitproof.program.point import SmoothLoss
+from fitproof.threads import checkpoint
+
+# The intercept's softness, as a share of a row's length. More shortens every row's step, and less
+# leaves the intercept behind.
+_GIVE = 0.05
+# The pace is taken over this many sweeps, since the random order makes single ones uneven.
+_SPAN = 4
+# About the products that Newton's method takes on a problem where sweeps are slow.
+_MOST_SWEEPS = 200
+# With no more columns, Newton's exact steps cost little more than a pass each.
+_FEW_COLUMNS = 100
+
+
+def can_sweep(design: Design) -> bool:
+    """Whether the kernels can read the rows, and they are enough to be worth compiling for."""
+    matrix = design.matrix
+    is_large = matrix.stored > BLOCK_ENTRIES and matrix.shape[1] > _FEW_COLUMNS
+    return type(matrix) is SparseMatrix and is_large
+
+
+def sweeps_for(loss: SmoothLoss, ridge: Floats, theta: Floats) -> "RowSweeps | None":
+    """None unless the data suit, and there is a ridge on all but the intercepts."""
+    design, function = loss.design, loss.function
+    if isinstance(function, RowSum) and can_sweep(design):
+        first = int(design.intercept)
+        if ridge[first:].all() and not ridge[:first].any():
+            return _SmoothSweeps(design, ridge[first:], function, loss.offset, theta[0] * first)
+    if isinstance(function, Softmax) and isinstance(matrix := design.matrix, Replicated):
+        base, count = matrix.base, matrix.count
+        lead = (function.classes - 1) * base.intercept
+        if can_sweep(base) and len(ridge) == lead + count * base.matrix.shape[1]:
+            table = ridge[lead:].reshape(-1, count)
+            if table.all() and (table == table[:, :1]).all() and not ridge[:lead].any():
+                return _ClassSweeps(base, table[:, 0], function, theta[:lead])
+    return None
+
+
+class RowSweeps(ABC):
+    """The duals u, and the coefficients w = -Xᵀu / ridge that go with them.
+
+    An intercept asks that the duals sum to zero. It is that constraint's multiplier, and each sweep
+    pulls it only loosely towards its last value, as in the method of multipliers.
+    """
+
+    u: Floats
+    w: Floats
+    intercept: Any
+    has_converged = False
+
+    def __init__(self, design: Design, ridge: Floats) -> None:
+        from fitproof.kernels.row_descent import row_lengths
+
+        assert isinstance(design.matrix, SparseMatrix)
+        self._design, self._ridge, self._rng = design, ridge, np.random.default_rng(0)
+        values, columns, starts = design.matrix.by_row()
+        is_even = ridge.min() == ridge.max()
+        pushes, scale = (values, 1 / ridge[0]) if is_even else (values / ridge[columns], 1.0)
+        self._rows = values, pushes, columns, starts, scale
+        row_lengths(*self._rows, lengths := np.empty(design.shape[0]))
+        self._give = (_GIVE * lengths.mean() or 1.0) * design.intercept
+        self._lengths = lengths + self._give
+
+    @property
+    def theta(self) -> Floats:
+        return self._design.pad(self.w, self.intercept).copy()
+
+    @abstractmethod
+    def _sweep(self) -> float:
+        """Visit the rows, and give the error that they showed, as a share of the answer."""
+
+    def converge(self, tol: float) -> Iterator[None]:
+        """Sweep until the error is within `tol`, or falls too slowly. Pauses now and then."""
+        errors: list[float] = []
+        for count in range(1, _MOST_SWEEPS):
+            checkpoint()
+            self.intercept -= self._give * self.u.sum(axis=0)
+            errors.append(error := self._sweep())
+            if not 0 < error < math.inf:
+                self.has_converged = error == 0
+                return
+            if count > _SPAN:
+                pace, left = math.log(errors[-1 - _SPAN] / error) / _SPAN, math.log(error / tol)
+                # The rows showed their errors before they moved, so one more sweep's gain is made.
+                self.has_converged = left <= max(pace, 0)
+                # The first sweeps overshoot, so their pace says little.
+                is_slow = count > 2 * _SPAN and left > pace * (_MOST_SWEEPS - count)
+                if self.has_converged or is_slow:
+                    return
+            if count % (2 * _SPAN) == 0:
+                yield
+
+    def _visit(self, model: Floats) -> tuple[Floats, Floats]:
+        """Run the kernel for one dual a row. Gives their changes, and the η that each left."""
+        from fitproof.kernels.row_descent import sweep
+
+        before, seen, order = self.u.copy(), np.empty_like(self.u), self._rng.permutation(len(self.u))
+        self.intercept = sweep(
+            *self._rows, order, model, self.u, seen, self.w, self.intercept, self._give
+        )
+        change = self.u - before
+        return change, seen - self._lengths * change
+
+    def _error(self, change: Floats, lengths: Floats, bends: Floats, squares: Floats) -> float:
+        """The root of the duality gap that these changes show, which bounds w's error."""
+        misses = change * (1 + lengths * bends)
+        gap = float(np.vdot(misses, misses / np.maximum(bends, 1e-300))) / 2
+        return math.sqrt(gap / max(self._ridge @ squares, 1e-300))
+
+
+def _shortened(move: Floats, far: Floats) -> Floats:
+    """A model is moved only by the logarithm of a long step, or Newton's steps could swing."""
+    return np.asarray(move * (np.log1p(far) / np.maximum(far, 1e-300)))
+
+
+class _SmoothSweeps(RowSweeps):
+    """Each visit is a Newton step, on the model that was taken where the last visit left a row."""
+
+    def __init__(
+        self, design: Design, ridge: Floats, function: RowSum, offset: Floats | None, start: float
+    ) -> None:
+        super().__init__(design, ridge)
+        n = design.shape[0]
+        self._function, self._offset = function, np.zeros(n) if offset is None else offset
+        self.u, self.w, self.intercept = np.zeros(n), np.zeros(len(ridge)), start
+        self._eta, self._model = np.full(n, start), np.empty((4, n))
+        self._weights = function.plain_curvature().diagonal(n)
+        limits = function.loss.dual_limits(function.y) or ([-np.inf], [np.inf])
+        self._model[2:] = np.multiply(limits, self._weights)
+
+    def _sweep(self) -> float:
+        function, eta = self._function, self._eta + self._offset
+        # A square, with its slope capped by the limits, is its own model.
+        if is_square := isinstance(function.loss, HalfSquare | CappedSquare):
+            slopes, bends = self._weights * eta, self._weights
+        else:
+            slopes, bends = function.evaluate(eta)[1], function.curvature(eta).diagonal(len(eta))
+        damping = 1 / (1 + self._lengths * bends)
+        self._model[0] = self.u + damping * (slopes - bends * self._eta - self.u)
+        self._model[1] = damping * bends
+        change, reached = self._visit(self._model)
+        if not is_square:
+            self._eta += _shortened(move := reached - self._eta, np.abs(move))
+        return self._error(change, self._lengths, bends, self.w**2)
+
+
+class _ClassSweeps(RowSweeps):
+    """The same for a multinomial loss, with all of a row's classes in one visit."""
+
+    def __init__(self, design: Design, ridge: Floats, function: Softmax, start: Floats) -> None:
+        from fitproof.kernels.tile import LANES
+
+        super().__init__(design, ridge)
+        n, count = design.shape[0], function.classes - function.skipped
+        self._function, self.intercept = function, np.pad(start, (count - len(start), 0))
+        self.w = aligned_zeros((-(-count // LANES), len(ridge), LANES))
+        self.u, self._model = np.zeros((n, count)), np.empty((3, n, count))
+        self._eta = np.tile(self.intercept, (n, 1))
+        self._sizes = np.column_stack([function.row_weights, self._lengths])
+
+    @property
+    def theta(self) -> Floats:
+        """The first class has no intercept of its own."""
+        intercepts = np.pad(self.intercept, (self._function.skipped, 0))
+        lead = intercepts[1:] - intercepts[0] if self._design.intercept else []
+        return np.append(lead, np.hstack(list(self.w))[:, : len(self.intercept)])
+
+    def _sweep(self) -> float:
+        from fitproof.kernels.row_descent import sweep_classes
+
+        function, (n, count), change = self._function, self.u.shape, np.empty_like(self.u)
+        eta, step = self._eta.T.ravel(), np.zeros(self.w[:, 0].size)
+        self._model[0] = function.curvature(eta).p[function.skipped :].T
+        self._model[1] = function.evaluate(eta)[1].reshape(count, n).T - self.u
+        self._model[2] = self._eta
+        state = self._sizes, self._model, change, self.w, self.intercept, step, self._give
+        sweep_classes(*self._rows, self._rng.permutation(n), *state)
+        self.u += change
+        move = self._model[2] - self._eta
+        self._eta += _shortened(move, np.sqrt(np.einsum("ik,ik->i", move, move))[:, None])
+        bends, squares = self._model[0] * self._sizes[:, :1], np.einsum("gjk,gjk->j", self.w, self.w)
+        return self._error(change, self._sizes[:, 1:], bends, squares)
+
+
+class KinkedSweeps(RowSweeps):
+    """For the loss Σ max(low·z, high·z) of z = η + offset."""
+
+    def __init__(self, design: Design, ridge: Floats, offset: Any, low: Floats, high: Floats):
+        super().__init__(design, ridge)
+        self.u, self.w, self.intercept = np.zeros(len(low)), np.zeros(len(ridge)), 0.0
+        gains = 1 / np.maximum(self._lengths, 1e-300)
+        self._offset, self._model = offset, np.array([gains, gains, low, high])
+
+    def _sweep(self) -> float:
+        self._model[0] = self.u + self._model[1] * self._offset
+        change, eta = self._visit(self._model)
+        unit = np.abs(eta).mean() + np.abs(eta + self._offset).mean()
+        return float(np.abs(change * self._lengths).max() / (unit or 1.0))
