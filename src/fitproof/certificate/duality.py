@@ -154,13 +154,23 @@ class _RepairedDual:
         self, point: Point, penalty: Separable, free: Indices, scale: Ordinary | None = None
     ) -> float:
         """The sum of the terms' Fenchel gaps; with a `scale`, each times its share."""
+        function, dual = point.loss.function, (point.eta, self.curvature, self.move)
+        if (
+            scale is None
+            and type(penalty) is Separable
+            and not (penalty.has_l1 or penalty.has_bounds)
+        ):
+            # A ridge takes up any v, and its gap is a square. The repair left the others' v at zero.
+            shrink, ridge = function.largest_shrink(*dual), penalty.l2
+            miss = np.abs(shrink * self.v - ridge * point.theta) + self.slack
+            own = miss.dot(miss / (ridge + (ridge == 0))) / 2
+            return self._charged(own + function.dual_gap(*dual, shrink))
         # A zero coefficient whose v is within its L1 weight adds nothing; nor does a free one with
         # v = 0.
         beyond = np.abs(self.v) + self.slack > penalty.l1
         counts = (point.theta != 0) | beyond
         counts[free] = beyond[free] | np.isnan(self.v[free])
         matter = counts.nonzero()[0]
-        function, dual = point.loss.function, (point.eta, self.curvature, self.move)
         if scale is None and not len(matter):
             return self._charged(function.dual_gap(*dual, function.largest_shrink(*dual)))
         part, theta = penalty.take(matter), point.theta[matter]

@@ -20,6 +20,7 @@ from fitproof.threads import map_threads, own_threads, split, sum_threads
 
 # The kernel is for a few vectors, where BLAS spends its time packing X. More repay the packing.
 _FEW_VECTORS = 24
+_GRAM_DEPTH = 2048
 
 
 class DenseMatrix(Matrix):
@@ -99,6 +100,22 @@ class DenseMatrix(Matrix):
             return of_block(slice(0, n))
         total: Floats = sum_threads(of_block, self.row_blocks(least=1024))
         return total
+
+    def row_gram(self, scale: Floats, rough: bool = False) -> Floats:
+        """BBᵀ for B = X·diag(scale). A `rough` one has seven digits, and takes half the time."""
+        n, p = self.shape
+        # Single precision has a short range, so the entries are brought near one.
+        unit = (np.abs(self._block(slice(None, None, n // 8 + 1)) * scale).max() or 1.0) ** rough
+
+        def of_block(at: slice) -> Any:
+            block = np.empty((n, at.stop - at.start), np.float32 if rough else np.float64)
+            np.multiply(self._block(slice(None), at), scale[at] / unit, block, casting="same_kind")
+            return block @ block.T
+
+        # Narrower blocks would spend their time on adding up the results.
+        with own_threads() as count:
+            blocks = split(p, count * -(-p // (count * _GRAM_DEPTH)))
+        return np.asarray(np.multiply(sum_threads(of_block, blocks), unit**2, dtype=np.float64))
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         def of_block(rows: slice) -> Any:

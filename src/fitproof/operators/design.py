@@ -199,10 +199,7 @@ class Design:
             raise InputError("The data and weights are too large for double precision. Rescale.")
         faint = np.flatnonzero(squares[: self.matrix.shape[1]] < SMALLEST**2)
         faint = faint[: len(faint) * self.matrix.holds_data]
-        if (
-            len(faint)
-            and 0 < np.abs(self.matrix.columns(faint).by_column()[0]).max(initial=0) < SMALLEST
-        ):
+        if len(faint) and self.matrix.is_faint(faint):
             raise InputError(
                 f"X has a column whose entries are all below {SMALLEST:g}. Rescale it."
             )

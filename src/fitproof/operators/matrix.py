@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats, Indices, Rows, norm
+from fitproof.arrays import SMALLEST, Floats, Indices, Rows, norm
 from fitproof.threads import map_threads, split
 
 # A linear map, as a function of one vector.
@@ -88,6 +88,10 @@ class Matrix(ABC):
     def compressed(self) -> Any:
         """The entries as a sparse matrix."""
         return sparse.csc_array(self.dense())
+
+    def is_faint(self, columns: Indices) -> bool:
+        """Whether these columns hold entries, and all are too small to square."""
+        return bool(0 < np.abs(self.columns(columns).by_column()[0]).max(initial=0) < SMALLEST)
 
     def rounding(self) -> Floats | None:
         """What `dense` lost when it centred the entries."""

@@ -63,8 +63,9 @@ class Replicated(StructuredMatrix):
         return np.ravel(each)
 
     def squared_norms(self, weights: Floats | None) -> Floats:
-        each = [None] * self.count if weights is None else np.split(weights, self.count)
-        table = np.array([self.base.squared_norms(part) for part in each])
+        if weights is None:
+            return self.base.squared_norms(None)[self.source]
+        table = np.array([self.base.squared_norms(part) for part in np.split(weights, self.count)])
         return np.asarray(table[self.copy, self.source])
 
     def columns(self, columns: Indices) -> "Replicated":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import LARGEST, Floats, Indices, Rows, refuse_entry
+from fitproof.arrays import LARGEST, SMALLEST, Floats, Indices, Rows, refuse_entry
 from fitproof.lazy import lazy
 from fitproof.operators.matrix import (
     BLOCK_ENTRIES,
@@ -147,6 +147,15 @@ class SparseMatrix(Matrix):
         if len(columns) == 0:  # As for the intercept alone, which is not worth converting for.
             return SparseMatrix(sparse.csc_array((self.shape[0], 0)))
         return SparseMatrix(self.csc[:, columns])
+
+    def is_faint(self, columns: Indices) -> bool:
+        return self._has_faint_entry and super().is_faint(columns)
+
+    @lazy
+    def _has_faint_entry(self) -> bool:
+        """Without one, the columns whose squares vanish are just empty, as many are in text."""
+        data = self._held.data
+        return bool(data.min(initial=1) < SMALLEST and ((abs(data) < SMALLEST) & (data != 0)).any())
 
     def by_row(self) -> tuple[Floats, Any, Any]:
         """Values, column numbers and row starts, to be read only."""

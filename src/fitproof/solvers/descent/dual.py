@@ -14,13 +14,14 @@ from fitproof.functions.kinked import Piecewise
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
 from fitproof.program.separable import Separable
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
 from fitproof.solvers.steps.gram_quadratic import GramQuadratic
+from fitproof.solvers.steps.row_sweeps import KinkedSweeps, can_sweep
 
 # The first is a backstop. The error does not fall evenly while rows come and go, so it has many
 # rounds in which to fall by a tenth.
@@ -30,6 +31,14 @@ _GRAM_ROWS = 2000
 # The gap adds up every row's error, so each must be well within the tolerance, and a round's own
 # solve a digit further.
 _OF_TOL = 1e-4
+# Dense rows share one Gram matrix, of at most 128 MB, where that takes this many multiplications.
+_SHARED_ROWS, _COSTLY = 4000, 1e8
+# It has single precision, and this much more on its diagonal keeps it positive.
+_DAMPING = 1e-6
+# More rounds that gain little show it to be too rough for the data.
+_SLOW_ROUNDS = 4
+# So many sweeps of it cost about one factorisation, and leave that few rows to add or drop.
+_GRAM_SWEEPS = 30
 
 
 class DualDescent(Solver):
@@ -67,20 +76,59 @@ class DualDescent(Solver):
         known = start.duals[0].u if start.duals else None
         u = box.project(np.zeros(n) if known is None else known)
         centre, least, idle = np.pad(start.theta[:first], (0, len(softness) - first)), np.inf, 0
-        for _ in range(_ROUNDS):
+        if known is None and can_sweep(piece.design):
+            sweeps = KinkedSweeps(piece.design, ridge[first:], offset, function.low, function.high)
+            for _ in sweeps.converge(_OF_TOL / 10 * tol):
+                yield _with_dual(program.loss.at(sweeps.theta), sweeps.u)
+            u, centre[:first] = sweeps.u, sweeps.intercept
+        shared, slow = _shared_model(piece.design, softness) if known is None else None, 0
+        for count in range(_ROUNDS):
             theta = centre - softness * piece.design.adjoint(u)
-            z, point = piece.argument(theta), program.loss.at(theta)
-            point.duals = [Dual(u.copy())]
-            yield point
+            z = piece.argument(theta)
+            yield _with_dual(program.loss.at(theta), u)
             drift, centre[:first] = (theta - centre)[:first].sum(), theta[:first]
             z += drift  # The intercept moves with its centre.
             imbalance, unit = box.imbalance(u, -z), np.abs(z - offset).mean() + np.abs(z).mean()
             error = max(imbalance.max(), abs(drift)) / (unit or 1.0)
+            slow += error > least / 4
             least, idle = min(least, error), 0 if error < 0.9 * least else idle + 1
             if error <= _OF_TOL * tol or idle >= _PATIENCE:
                 return
-            rows = np.flatnonzero((imbalance > 0) | box.interior(u))
-            u[rows] = _minimize(piece.design, rows, softness, u, -z, box, _OF_TOL / 10 * tol * unit)
+            allowed = _OF_TOL / 10 * tol * unit
+            if shared is not None and slow <= _SLOW_ROUNDS:
+                (gram, model), gradient = shared, -z
+                if count == 0:
+                    _sweep_gram(gram, u, gradient, box)
+                u = model.minimize(u, gradient, box, np.full(n, allowed))
+            else:
+                shared, rows = None, np.flatnonzero((imbalance > 0) | box.interior(u))
+                u[rows] = _minimize(piece.design, rows, softness, u, -z, box, allowed)
+
+
+def _with_dual(point: Point, u: Floats) -> Point:
+    point.duals = [Dual(u.copy())]
+    return point
+
+
+def _shared_model(design: Design, softness: Floats) -> tuple[Floats, GramQuadratic] | None:
+    """The Gram matrix of all the rows. It may be rough, since each round starts from the data."""
+    matrix, n, first = design.matrix, design.shape[0], int(design.intercept)
+    if not (isinstance(matrix, DenseMatrix) and n <= _SHARED_ROWS and n * matrix.stored > _COSTLY):
+        return None
+    gram = matrix.row_gram(np.sqrt(softness[first:]), rough=True)
+    gram[np.diag_indices(n)] *= 1 + _DAMPING
+    gram += softness[:first].sum()
+    if not np.isfinite(gram.trace()):
+        return None
+    return gram, GramQuadratic(Design.of(Identity(n)), Diagonal(None), gram)
+
+
+def _sweep_gram(gram: Floats, u: Floats, gradient: Floats, box: Separable) -> None:
+    from fitproof.kernels.row_descent import sweep_gram
+
+    rng, ends = np.random.default_rng(0), np.array([box.lower, box.upper])
+    for _ in range(_GRAM_SWEEPS):
+        sweep_gram(gram, rng.permutation(len(u)), u, gradient, ends)
 
 
 def _is_loss(piece: Piece) -> bool:

@@ -4,20 +4,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fitproof.arrays import EPS, Floats, Indices, norm
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.program.point import Point
+from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton
 from fitproof.solvers.solver import Solver, not_smooth
-from fitproof.threads import split, sum_threads
 
 # Eigenvalues of a Gram matrix within this factor of the largest keep ten digits.
 _SAFE_CONDITION = 1e6
+# With fewer rows or multiplications, single precision saves less than its corrections cost.
+_ROUGH_ROWS, _ROUGH_WORK = 100, 1e8
+# A correction that gains under two digits shows that single precision is too rough for the data.
+_LEAST_GAIN = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,7 @@ class RowSpace(Solver):
     name = "row_space"
     description = "a smooth solve in the span of the rows, for more columns than rows"
     _reduction: _Reduction | None = None
+    _is_first = True
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -54,6 +59,11 @@ class RowSpace(Solver):
         penalty = program.penalty
         loss, ridge = self.loss, penalty.l2
         first = int(loss.design.intercept)
+        # Any later solve is on a path, or needs more digits. The reduction serves both.
+        is_first, self._is_first = self._is_first, False
+        if is_first and (direct := _by_rough_gram(loss, ridge, tol)):
+            yield direct
+            return
         columns = np.flatnonzero(ridge) if penalty.has_l2 else np.arange(first, loss.size)
         strength = float(ridge.max())
         scale = np.sqrt(strength / ridge[columns]) if strength else np.ones(len(columns))
@@ -88,22 +98,56 @@ class RowSpace(Solver):
         return self._reduction
 
 
+def _by_rough_gram(loss: SmoothLoss, ridge: Floats, tol: float) -> Point | None:
+    """Ridge regression's dual (XXᵀ/ridge + 1/weights) u = offset + b, where Σu = 0 settles b.
+
+    It is factored in single precision, and the answer is corrected from the data themselves.
+    """
+    matrix, first = loss.design.matrix, int(loss.design.intercept)
+    n, is_ridge = matrix.shape[0], ridge[first:].all() and not ridge[:first].any()
+    is_costly = n >= _ROUGH_ROWS and n * matrix.stored > _ROUGH_WORK
+    if not (isinstance(matrix, DenseMatrix) and loss.is_quadratic and is_ridge and is_costly):
+        return None
+    weights = loss.function.plain_curvature().diagonal(n)
+    gram = matrix.row_gram(ridge[first:] ** -0.5, rough=True)
+    gram += first * gram.trace() / n**2  # Centring empties a direction that Σu = 0 never takes.
+    gram[np.diag_indices(n)] += 1 / weights
+    factor, failed = lapack.dpotrf(gram.T, overwrite_a=True, clean=False)
+    if failed:
+        return None
+    even = lapack.dpotrs(factor, np.ones(n))[0]
+    u, theta, residual = np.zeros(n), np.zeros(loss.size), loss.offset
+    whole = last = norm(residual)
+    while last > 0:
+        step = lapack.dpotrs(factor, residual)[0]
+        shift = -first * (u + step).sum() / even.sum()
+        u += step + shift * even
+        theta = np.append(theta[:first] + shift, -matrix.adjoint(u) / ridge[first:])
+        residual = (point := loss.at(theta)).eta - u / weights
+        # The coefficients' share of error can be above the residual's, so it goes digits further.
+        if (size := norm(residual)) <= max(1e-3 * tol, 100 * EPS) * whole:
+            return point
+        last = size if size < last / _LEAST_GAIN else 0
+    return None
+
+
 Factors = tuple[Floats, Callable[[Floats], Floats]]
 
 
 def _by_gram(design: Design, columns: Indices, scale: Floats, noise: float) -> Factors | None:
     """T and Q from the eigenvectors of BBᵀ, if that loses few digits."""
 
-    def of_block(part: slice) -> Floats:
-        block = design.columns(columns[part]).dense() * scale[part]
-        return block @ block.T
-
     def adjoint(u: Floats) -> Floats:
         return design.adjoint(u)[..., columns] * scale
 
-    values, vectors = np.linalg.eigh(
-        sum_threads(of_block, split(len(columns), len(columns) // 1024))
+    first, scales = int(design.intercept), np.zeros(design.shape[1])
+    scales[columns] = scale
+    matrix = (
+        design.matrix
+        if isinstance(design.matrix, DenseMatrix)
+        else DenseMatrix(design.matrix.dense())
     )
+    values, vectors = np.linalg.eigh(matrix.row_gram(scales[first:]) + scales[:first].sum() ** 2)
     kept = values > values[-1] / _SAFE_CONDITION
     # Centring leaves one direction empty. Any other faint one needs the slower method.
     if (~kept).sum() > 1 or np.linalg.norm(adjoint(vectors[:, ~kept].T)) > noise:

@@ -20,15 +20,20 @@ from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.replicated import Replicated
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.program.point import SmoothLoss
+from fitproof.solvers.steps.line_search import ROUNDING
 from fitproof.threads import checkpoint
 
 # The intercept's softness, as a share of a row's length. More shortens every row's step, and less
 # leaves the intercept behind.
 _GIVE = 0.05
-# The pace is taken over this many sweeps, since the random order makes single ones uneven.
-_SPAN = 4
+# The pace is taken over this many sweeps, since the random order makes single ones uneven, and is
+# never believed to be faster than the second.
+_SPAN, _FASTEST = 4, 1.5
 # About the products that Newton's method takes on a problem where sweeps are slow.
 _MOST_SWEEPS = 200
+# Rows that rest are all visited again this often, and before the end. A sweep of few rows still
+# costs a share of a whole one.
+_RECALL, _LEAST_COST = 10, 0.2
 # With no more columns, Newton's exact steps cost little more than a pass each.
 _FEW_COLUMNS = 100
 
@@ -81,6 +86,7 @@ class RowSweeps(ABC):
         row_lengths(*self._rows, lengths := np.empty(design.shape[0]))
         self._give = (_GIVE * lengths.mean() or 1.0) * design.intercept
         self._lengths = lengths + self._give
+        self._open, self._seen = np.arange(len(lengths)), np.zeros(len(lengths))
 
     @property
     def theta(self) -> Floats:
@@ -93,33 +99,50 @@ class RowSweeps(ABC):
     def converge(self, tol: float) -> Iterator[None]:
         """Sweep until the error is within `tol`, or falls too slowly. Pauses now and then."""
         errors: list[float] = []
-        for count in range(1, _MOST_SWEEPS):
+        spent = 0.0
+        while spent < _MOST_SWEEPS:
             checkpoint()
+            share = len(self._open) / len(self.u)
             self.intercept -= self._give * self.u.sum(axis=0)
             errors.append(error := self._sweep())
-            if not 0 < error < math.inf:
-                self.has_converged = error == 0
+            count, spent, is_close = len(errors), spent + max(share, _LEAST_COST), error == 0
+            if not error < math.inf:
                 return
-            if count > _SPAN:
-                pace, left = math.log(errors[-1 - _SPAN] / error) / _SPAN, math.log(error / tol)
+            if count > _SPAN and not is_close:
+                pace = math.log(max(errors[-1 - _SPAN], tol) / error) / _SPAN
                 # The rows showed their errors before they moved, so one more sweep's gain is made.
-                self.has_converged = left <= max(pace, 0)
-                # The first sweeps overshoot, so their pace says little.
-                is_slow = count > 2 * _SPAN and left > pace * (_MOST_SWEEPS - count)
-                if self.has_converged or is_slow:
+                is_close = math.log(error / tol) <= min(max(pace, 0), _FASTEST)
+            if is_close and share == 1:
+                self.has_converged = True
+                return
+            if is_close or count % _RECALL == 0:
+                self._open = np.arange(len(self.u))
+            if count % _RECALL == 0:
+                # The first sweeps overshoot, so only the later half shows the pace.
+                pace = math.log(
+                    max(*errors[count // 2 - 1 : count // 2 + 1], tol) / max(error, tol)
+                )
+                needed = math.log(max(error / tol, 1)) * count / 2 * max(share, _LEAST_COST)
+                if needed > pace * (_MOST_SWEEPS - spent):
                     return
-            if count % (2 * _SPAN) == 0:
                 yield
 
-    def _visit(self, model: Floats) -> tuple[Floats, Floats]:
-        """Run the kernel for one dual a row. Gives their changes, and the η that each left."""
+    def _visit(self, model: Floats, may_rest: bool) -> tuple[Floats, Floats]:
+        """Run the kernel for one dual a row. Gives their changes, and the η that each left.
+
+        A dual that is pressed against its end harder than any other moves is left out for a while.
+        """
         from fitproof.kernels.row_descent import sweep
 
-        before, seen, order = self.u.copy(), np.empty_like(self.u), self._rng.permutation(len(self.u))
+        before, seen, order = self.u.copy(), self._seen, self._rng.permutation(self._open)
         self.intercept = sweep(
             *self._rows, order, model, self.u, seen, self.w, self.intercept, self._give
         )
         change = self.u - before
+        if may_rest:
+            pressure = np.abs(model[0] + model[1] * seen - self.u)
+            free = np.abs(change).max() + ROUNDING * np.abs(self.u).max()
+            self._open = np.flatnonzero(pressure <= free)
         return change, seen - self._lengths * change
 
     def _error(self, change: Floats, lengths: Floats, bends: Floats, squares: Floats) -> float:
@@ -159,7 +182,7 @@ class _SmoothSweeps(RowSweeps):
         damping = 1 / (1 + self._lengths * bends)
         self._model[0] = self.u + damping * (slopes - bends * self._eta - self.u)
         self._model[1] = damping * bends
-        change, reached = self._visit(self._model)
+        change, reached = self._visit(self._model, isinstance(function.loss, CappedSquare))
         if not is_square:
             self._eta += _shortened(move := reached - self._eta, np.abs(move))
         return self._error(change, self._lengths, bends, self.w**2)
@@ -199,7 +222,10 @@ class _ClassSweeps(RowSweeps):
         self.u += change
         move = self._model[2] - self._eta
         self._eta += _shortened(move, np.sqrt(np.einsum("ik,ik->i", move, move))[:, None])
-        bends, squares = self._model[0] * self._sizes[:, :1], np.einsum("gjk,gjk->j", self.w, self.w)
+        bends, squares = (
+            self._model[0] * self._sizes[:, :1],
+            np.einsum("gjk,gjk->j", self.w, self.w),
+        )
         return self._error(change, self._sizes[:, 1:], bends, squares)
 
 
@@ -214,6 +240,6 @@ class KinkedSweeps(RowSweeps):
 
     def _sweep(self) -> float:
         self._model[0] = self.u + self._model[1] * self._offset
-        change, eta = self._visit(self._model)
+        change, eta = self._visit(self._model, may_rest=True)
         unit = np.abs(eta).mean() + np.abs(eta + self._offset).mean()
         return float(np.abs(change * self._lengths).max() / (unit or 1.0))

@@ -1,0 +1,94 @@
+"""Ridge problems that are solved in the dual: by sweeps of sparse rows, or a rough Gram matrix."""
+
+import numpy as np
+import pytest
+from scipy import sparse, special
+
+import fitproof as fp
+from fitproof.solvers.descent import dual
+from fitproof.solvers.smooth import newton, row_space
+
+
+@pytest.fixture(scope="module")
+def text():
+    rng, (n, p, words) = np.random.default_rng(0), (2500, 6000, 64)
+    columns = (p * rng.random(n * words) ** 3).astype(int)
+    X = sparse.csr_array(
+        (rng.random(n * words) / 5, (np.arange(n * words) // words, columns)), (n, p)
+    )
+    return X, X @ rng.normal(size=p), rng.uniform(0.5, 2, n), rng.uniform(0.5, 2, p)
+
+
+def _assert_stationary(X, slopes, pull, intercept=True):
+    assert np.linalg.norm(X.T @ slopes + pull) <= 3e-6 * np.linalg.norm(pull)
+    assert not intercept or np.abs(slopes.sum(axis=0)).max() <= 3e-6 * np.linalg.norm(slopes)
+
+
+def _forbid(monkeypatch, owner, name):
+    monkeypatch.setattr(owner, name, lambda *_: pytest.fail(f"It fell back on {name}."))
+
+
+@pytest.mark.parametrize("kind", ["squares", "logistic", "hinge", "poisson"])
+def test_sweeps_reach_a_stationary_point(text, kind, monkeypatch):
+    _forbid(monkeypatch, newton, "truncated_steps")
+    X, signal, weights, factors = text
+    sign, counts = np.sign(signal), np.floor(np.exp(signal))
+    loss, y, slope = {
+        "squares": (fp.SquaredError, signal + 9, lambda eta: eta - signal - 9),
+        "logistic": (fp.Logistic, sign > 0, lambda eta: special.expit(eta) - (sign > 0)),
+        "hinge": (fp.SquaredHinge, sign, lambda eta: -2 * sign * np.maximum(1 - sign * eta, 0)),
+        "poisson": (fp.Poisson, counts, lambda eta: np.exp(eta) - counts),
+    }[kind]
+    found = fp.minimize(loss(X, y, weights=weights) + fp.SquaredL2(factors), intercept=True)
+    assert found.status == "optimal"
+    _assert_stationary(X, weights * slope(X @ found.x + found.intercept), 2 * factors * found.x)
+
+
+@pytest.mark.parametrize(("reference", "intercept"), [(False, True), (True, True), (False, False)])
+def test_sweeps_of_several_classes_reach_a_stationary_point(
+    text, reference, intercept, monkeypatch
+):
+    _forbid(monkeypatch, newton, "truncated_steps")
+    X, signal, weights, _ = text
+    y = np.searchsorted([-1, -0.5, 0, 0.3, 1.5], signal)
+    loss = fp.Multinomial(X.tocsc(), y, weights=weights, reference=reference)
+    found = fp.minimize(loss + 0.1 * fp.SquaredL2(), intercept=intercept)
+    eta = np.pad(X @ found.x + found.intercept, ((0, 0), (int(reference), 0)))
+    slopes = weights[:, None] * (special.softmax(eta, axis=1) - np.eye(6)[y])
+    assert found.status == "optimal"
+    _assert_stationary(X, slopes[:, int(reference) :], 0.2 * found.x, intercept)
+
+
+def test_newton_takes_over_where_sweeps_crawl(text):
+    X, y = text[0][:, :400] * 1e3, np.random.default_rng(1).random(2500) < 0.4
+    X = sparse.vstack([X, X, X], format="csr")
+    y = np.tile(y, 3)
+    found = fp.minimize(fp.Logistic(X, y) + fp.SquaredL2(), intercept=True)
+    assert found.status == "optimal"
+    slopes = special.expit(X @ found.x + found.intercept) - y
+    assert (np.abs(X.T @ slopes + 2 * found.x) <= 1e-8 * (X.T @ np.abs(slopes))).all()
+
+
+@pytest.mark.parametrize("is_sparse", [True, False])
+def test_a_hinge_is_proved_without_a_gram_matrix_for_each_round(text, is_sparse, monkeypatch):
+    _forbid(monkeypatch, dual, "_minimize")
+    X, y = text[0], np.sign(text[1])
+    X, y = (X, y) if is_sparse else (X[:250, :2000].toarray(), y[:250])
+    found = fp.minimize(fp.Hinge(X, y) + 0.5 * fp.SquaredL2(), intercept=True)
+    assert (found.status, found.solver) == ("optimal", "dual_descent")
+
+
+@pytest.mark.parametrize(("decay", "unit"), [(0, 1.0), (0, 1e30), (3, 1.0)])
+def test_a_wide_ridge_keeps_its_digits_past_single_precision(decay, unit, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = unit * (5 + rng.normal(size=(200, 2600))) * np.arange(1.0, 2601) ** -decay
+    y, weights, ridge = rng.normal(size=200), rng.uniform(0.5, 2, 200), 1e-6 * unit**2
+    if not decay:
+        _forbid(monkeypatch, row_space.RowSpace, "_reduce")
+    loss = fp.SquaredError(X, y, weights=weights)
+    found = fp.minimize(loss + ridge / 2 * fp.SquaredL2(), intercept=True)
+    root, centre = np.sqrt(weights), weights / weights.sum()
+    U, s, Vt = np.linalg.svd(root[:, None] * (X - centre @ X), full_matrices=False)
+    expected = (s / (s**2 + ridge) * (root * (y - centre @ y) @ U))[:-1] @ Vt[:-1]
+    assert found.status == "optimal"
+    assert np.linalg.norm(found.x - expected) <= 1e-9 * np.linalg.norm(expected)
