@@ -160,7 +160,7 @@ class _RepairedDual:
             and type(penalty) is Separable
             and not (penalty.has_l1 or penalty.has_bounds)
         ):
-            # A ridge takes up any v, and its gap is a square. The repair left the others' v at zero.
+            # A ridge takes up any v, with a square for its gap. The repair left other v at zero.
             shrink, ridge = function.largest_shrink(*dual), penalty.l2
             miss = np.abs(shrink * self.v - ridge * point.theta) + self.slack
             own = miss.dot(miss / (ridge + (ridge == 0))) / 2
