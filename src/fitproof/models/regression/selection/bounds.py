@@ -74,7 +74,7 @@ class Neighbourhood:
         rest = (sizes + 0.5) * sizes * squares @ self._weights / 3
         gaps = squares @ self._weights / 2 + rest
         for k in np.flatnonzero((sizes.max(axis=1) > 1) | (rest > _LOOSEST)):
-            gaps[k] = self._function.dual_gap(eta, Diagonal(self._weights), moves[k], 1.0)
+            gaps[k] = self._function.row_gaps(eta, Diagonal(self._weights), moves[k], 1.0).sum()
         explained = eta if estimate.sample.offset is None else eta - estimate.sample.offset
         falls = gaps + self._slopes @ explained + moves @ (self._weights * explained)
         found = -2 * (estimate.log_likelihood + falls) - _SPARE * estimate.size.weight
