@@ -39,3 +39,20 @@ def test_a_long_column_of_labels_gives_the_dummies_of_pandas(dtype, last):
     )
     assert sorted(found.names) == ["g[east]", "g[north]", "g[west]"]
     assert np.array_equal(found.X, expected[[name[2:-1] for name in found.names]])
+
+
+def test_a_fit_reads_only_the_text_that_it_uses():
+    words = {"g": list("abcabcab"), "h": ["yes", "Yes", "no", "no"] * 2}
+    data = pd.DataFrame(words, dtype=object).assign(y=[1.0, 3, 2, 5, 9, 4, 4, 7])
+    with_g, with_h = fp.regress("y ~ g", data, cluster="g"), fp.regress("y ~ h", data)
+    assert (with_g.notes, len(with_h.notes)) == ((), 1)
+    for fit in (with_g, with_h):
+        pd.testing.assert_frame_equal(fit.training.table.frame, read_table(data).frame)
+    assert with_g.predict(data).tolist() == pytest.approx(data.groupby("g").y.transform("mean"))
+
+
+def test_unused_text_still_shows_a_total():
+    x, y = [1.5, 2.25, 4, 3, 8, 2, 6], [3.0, 1, 4.5, 1, 5, 9, 2]
+    data = pd.DataFrame({"name": [*"abcdefg", "\ufeffTotal"], "x": [*x, 4], "y": [*y, 3]})
+    with pytest.raises(fp.InputError, match="labelled 'Total'"):
+        fp.regress("y ~ x", data)

@@ -10,7 +10,7 @@ from fitproof.errors import InputError
 from fitproof.operators.chunked import is_dask
 from fitproof.tables.columns.options import Missing, ReadOptions, marks_of
 from fitproof.tables.columns.table import Table
-from fitproof.tables.columns.tidying import tidied
+from fitproof.tables.columns.tidying import Used, tidied, tidied_for
 from fitproof.tables.read.files import as_stored, open_file
 from fitproof.tables.read.frames import to_pandas
 from fitproof.tables.stream.pieces import pieces_of
@@ -62,12 +62,15 @@ def read_table(
     return replace(table) if table.is_pinned and table is not data else table
 
 
-def pinned_table(data: object, options: ReadOptions) -> Table:
-    """As `read_table`, for a caller that shows the table to nobody who could change it."""
-    return _read(data, options).pinned()
+def pinned_table(data: object, options: ReadOptions, used: Used | None = None) -> Table:
+    """As `read_table`, for a caller that shows the table to nobody who could change it.
+
+    Of data in memory, only the text in the `used` columns is read.
+    """
+    return _read(data, options, used).pinned()
 
 
-def _read(data: object, options: ReadOptions) -> Table:
+def _read(data: object, options: ReadOptions, used: Used | None = None) -> Table:
     date_order = options.date_order
     if not isinstance(data, str | os.PathLike):
         options.refuse_layout("data in memory")
@@ -83,4 +86,4 @@ def _read(data: object, options: ReadOptions) -> Table:
     table = as_stored(to_pandas(data, keep_arrow=True), options).pinned()
     if any(isinstance(dtype, pd.ArrowDtype) for dtype in table.dtypes):
         table = as_stored(to_pandas(data), options).pinned()
-    return tidied(table)
+    return tidied(table) if used is None else tidied_for(table, used)

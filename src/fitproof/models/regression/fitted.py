@@ -26,6 +26,7 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import Table
+from fitproof.tables.columns.tidying import in_full
 from fitproof.tables.formula.encoder import Encoder
 from fitproof.threads import own_threads
 
@@ -39,11 +40,15 @@ class Training:
 
     estimate: Estimate
     index: pd.Index
-    table: Table
+    as_read: Table
     rows: Indices
     cross_validation: CrossValidation | None = None
     # The columns on the right side and in roles, before any selection.
     variables: tuple[str, ...] = ()
+
+    @lazy
+    def table(self) -> Table:
+        return in_full(self.as_read)
 
 
 @dataclass(eq=False)

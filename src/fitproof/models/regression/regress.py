@@ -1,6 +1,7 @@
 """Fit a regression from a formula and a table."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from fitproof.models.regression.selection.select import select_terms
 from fitproof.models.regression.streaming import regress_pieces
 from fitproof.tables import ModelData, Table, model_data
 from fitproof.tables.columns.options import Missing, ReadOptions, marks_of
+from fitproof.tables.formula.design import columns_used
 from fitproof.tables.formula.encoder import Encoder
 from fitproof.tables.reading import pinned_table
 from fitproof.tables.stream.pieces import pieces_of
@@ -115,7 +117,7 @@ def regress(
     reading = ReadOptions(encoding, decimal, sheet, date_order, marks_of(missing), header, cells)
 
     def in_memory() -> Fit:
-        table = pinned_table(data, reading)
+        table = pinned_table(data, reading, partial(columns_used, formula, asked.extras))
         rows = model_data(formula, table, asked.extras)
         with own_threads(), rows.attrition.named_first():
             return _fit_table(asked, table, rows)

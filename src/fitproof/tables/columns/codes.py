@@ -24,10 +24,10 @@ def shared_objects(column: pd.Series) -> tuple[Indices, pd.Series] | None:
     cells = column.to_numpy()
     if 4 * len(pd.unique(_addresses(cells[:_GLANCE]))) > 3 * _GLANCE:
         return None
-    codes, addresses = pd.factorize(_addresses(cells))
+    codes, addresses = pd.factorize(_addresses(cells), size_hint=_GLANCE)  # It stays in the cache.
     rows = np.empty(len(addresses), np.intp)
     rows[codes] = np.arange(len(cells))
-    return codes, column.iloc[rows]
+    return codes, pd.Series(cells[rows], dtype=object, copy=False)
 
 
 def _addresses(cells: NDArray[Any]) -> Indices:
@@ -52,6 +52,7 @@ class Coded:
     """The codes of a column of clean labels, kept so that it is hashed only once.
 
     `cells` is the column as it stood, since a table's frame may be changed after it is read.
+    It is None for a column of objects, in a table that no caller sees.
     """
 
     cells: Any
@@ -59,4 +60,6 @@ class Coded:
     labels: list[str]
 
     def describes(self, column: pd.Series) -> bool:
+        if self.cells is None:
+            return bool(column.dtype == object)
         return bool(column.dtype == self.cells.dtype and self.cells.equals(column.array))

@@ -27,7 +27,7 @@ SURE = {"total", "subtotal", "summary"}
 
 @lru_cache(maxsize=1024)
 def _match(label: str) -> re.Match[str] | None:
-    return _LABEL.fullmatch(plain(label.strip()))
+    return _LABEL.fullmatch(plain(clean(label)))
 
 
 @lru_cache(maxsize=1024)

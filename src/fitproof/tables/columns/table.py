@@ -57,6 +57,8 @@ class Table:
         The cells as they came, for the columns that were converted or respelt.
     coded : dict
         For columns of clean labels, the codes that were found as they were read.
+    stored : Table or None
+        The table as it came, where only the text that one model uses has been read.
     retyper : callable or None
         For a file's text: gives the cells as they came for a column that was parsed as numbers.
     labels : dict
@@ -92,6 +94,7 @@ class Table:
     codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     retyper: Callable[[str, bool], pd.Series | None] | None = field(default=None, repr=False)
     coded: Mapping[str, Coded] = field(default_factory=dict, repr=False, compare=False)
+    stored: "Table | None" = field(default=None, repr=False, compare=False)
     _kept: "_Kept | None" = field(default=None, init=False, repr=False, compare=False)
 
     @property
@@ -163,6 +166,7 @@ class Table:
             lines=None if self.lines is None else self.lines[rows],
             typed={name: column.iloc[rows] for name, column in self.typed.items()},
             coded={},
+            stored=self.stored and self.stored.rows(rows),
         )
 
     def coded_now(self, name: str, column: pd.Series) -> Coded | None:

@@ -1,7 +1,7 @@
 """Read each column of a table by its kind, and say what was read as what."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
@@ -22,6 +22,9 @@ from fitproof.tables.columns.table import Table, shown
 
 # The examples that a note gives; and past that many labels, a twin in case is chance.
 _MOST_RESPELT, _MOST_COMPARED = 5, 100
+
+# The columns that a model needs, given a table's headers.
+Used = Callable[[Table], Collection[str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +121,13 @@ def tidied(
             cells = Cells.of(column)
             kind = kinds[name] = known.get(name) or kind_in(table, cells)
             values = kind.values(cells.typed, cells.cleaned)
-            found, marked = _read(cells, kind, values)
             notes += _readings(name, kind)
             is_as_typed = isinstance(kind, Labels) and cells.are_strings and values == cells.typed
+            # A model reads only the codes, so objects need not be turned into pandas's strings.
+            if is_as_typed and table.stored and column.dtype == object and not _grades(kind):
+                coded[name] = Coded(None, cells.codes, values)
+                continue
+            found, marked = _read(cells, kind, values)
             if is_as_typed and str(found.dtype) == "str" and not table.is_piece:
                 coded[name] = Coded(found.array.copy(), cells.codes, values)
             elif found is not column and not (
@@ -142,6 +149,18 @@ def tidied(
     if more:
         gaps.append(say(f"{more} more columns have missing cells.", f"另有 {more} 列含有缺失值。"))
     return table.read_as(frame, notes=(*notes, *gaps), kinds=kinds, typed=typed, coded=coded)
+
+
+def tidied_for(table: Table, used: Used) -> Table:
+    """As `tidied`, but for the text that a model has no use for. `in_full` reads that too."""
+    numbers = {h for h, dtype in zip(table.headers, table.dtypes, strict=True) if dtype.kind != "O"}
+    if len(numbers) == len(table.headers):
+        return tidied(table)
+    return tidied(table.read_as(table.frame, stored=table), only=numbers.union(used(table)))
+
+
+def in_full(table: Table) -> Table:
+    return table if table.stored is None else tidied(table.stored)
 
 
 def retyped(table: Table, name: str) -> pd.Series | None:
@@ -176,11 +195,15 @@ def loses_nothing(kind: Kind) -> bool:
     return isinstance(kind, Numbers) and kind.is_plain and not kind.blurs_labels
 
 
+def _grades(kind: Kind) -> tuple[str, ...]:
+    return kind.grades if isinstance(kind, Labels) else ()
+
+
 def _read(cells: Cells, kind: Kind, values: list[Any]) -> tuple[pd.Series, dict[int, str]]:
     """The column as its kind reads it, and by position the marks that were read as missing."""
     column = cells.column
     is_declared = isinstance(column.dtype, pd.CategoricalDtype)
-    grades = kind.grades if isinstance(kind, Labels) else ()
+    grades = _grades(kind)
     if values == cells.typed and (is_declared or str(column.dtype) == "str") and not grades:
         return column, {}
     dtype: Any = pd.CategoricalDtype([*grades], ordered=True) if grades else kind.dtype

@@ -26,7 +26,7 @@ from fitproof.tables.columns.notes import skipped
 from fitproof.tables.columns.numerals import to_number
 from fitproof.tables.columns.summary_labels import SURE, is_label, label_columns, labels_in, word_of
 from fitproof.tables.columns.table import Table, shown
-from fitproof.tables.columns.tidying import tidied
+from fitproof.tables.columns.tidying import in_full, tidied
 
 # Each column that is searched for a total's row costs a pass, and a few agree on it.
 _LEAD_COLUMNS = 3
@@ -53,9 +53,9 @@ def may_hold_totals(
         lead = [k for k in map(headers.index, named) if kinds[k] in "iuf"][:_LEAD_COLUMNS]
     with np.errstate(all="ignore"):
         looks = [_Look.at(_numbers_at(table, k), is_piece) for k in lead]
-        rows = [*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)]
+        rows = np.array([*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)])
         for column in label_columns(table, kinds) if by_label else ():
-            if any(is_label(cell, column) for cell in np.asarray(column.array.take(rows), object)):
+            if any(is_label(cell, column) for cell in np.asarray(column.array[rows], object)):
                 return True
         if any(look.is_total for look in looks):
             return True
@@ -63,7 +63,7 @@ def may_hold_totals(
             return True
         for k, count in {(look.largest, look.parts) for look in looks if look.parts}:
             first = max(k - count, 0)
-            near = values_of(table.rows(slice(first, k + count + 1)))
+            near = values_of(in_full(table.rows(slice(first, k + count + 1))))
             if nearby_chance(near, k - first) < UNLABELLED:
                 return True
     return False
@@ -157,6 +157,7 @@ def summary_rows(stored: Table) -> tuple[Indices, Table]:
 def refuse_totals(table: Table, names: Sequence[str], rows: Indices) -> None:
     """Refuse a summary among the rows of a frame that are to be fitted. A file has lost its own."""
     if not (table.is_from_text or table.is_piece) and may_hold_totals(table, names):
+        table = in_full(table)
         fitted = table if len(rows) == len(table) else table.rows(rows)
         # A level such as "average" is no reason to look further than in any other table.
         labels = Ledger.suspect_labels(fitted)

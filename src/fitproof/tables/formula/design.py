@@ -119,16 +119,15 @@ def model_data(
     table = table.pinned()
     sources = {role: _extra(role, given, table) for role, given in extras.items()}
     parsed = parse_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
-    factors = {f.source: f for term in [*parsed.terms, parsed.offsets] for f in term}
-    used = dict.fromkeys(n for f in [parsed.response, *factors.values()] for n in f.variables)
+    factors, used = parsed.factors, parsed.variables
     table.require(used)
-    rows, dropped = choose_rows(table, list(used), sources)
+    rows, dropped = choose_rows(table, used, sources)
     columns = Columns(table, rows)
     attrition = Attrition.of(
         [*((table, name) for name in used), *sources.values()], len(rows), dropped
     )
     with attrition.named_first():
-        refuse_totals(table, list(used), rows)
+        refuse_totals(table, used, rows)
         response = _response(parsed.response, columns)
         check_size(len(parsed.terms), len(rows))
         values = _learn(factors, columns, parsed.swept)
@@ -156,6 +155,12 @@ def model_data(
         attrition=attrition,
         dated=tuple(name for name in measures.columns if columns.holds_dates(name)),
     )
+
+
+def columns_used(formula: str, extras: Mapping[str, str | ArrayLike], table: Table) -> list[str]:
+    """Those that `model_data` will read."""
+    named = [each for each in extras.values() if isinstance(each, str)]
+    return [*parse_formula(formula, table, named).variables, *named]
 
 
 def _date_note(name: str) -> str:
@@ -190,6 +195,10 @@ def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
         return (
             _undecoded(columns, name, as_labels=False).map(columns.table.codes[name]).astype(float)
         )
+    if role in ("strata", "cluster") and columns.table.stored and name in columns.table.coded:
+        codes, levels = columns.levels(name)
+        labels = pd.Categorical.from_codes(codes, pd.Index(levels))
+        return pd.Series(labels, columns.table.frame.index[columns.rows], name=name)
     return _undecoded(columns, name, as_labels=role in ("strata", "cluster"))
 
 

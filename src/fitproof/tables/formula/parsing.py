@@ -32,10 +32,20 @@ class Formula:
     offsets: list[Factor]
     swept: set[str]  # The sources of the factors that only "." brought in.
 
+    @property
+    def factors(self) -> dict[str, Factor]:
+        """Those of the right side, by source."""
+        return {f.source: f for term in (*self.terms, self.offsets) for f in term}
+
+    @property
+    def variables(self) -> list[str]:
+        """The columns of both sides."""
+        both = self.response, *self.factors.values()
+        return list(dict.fromkeys(name for factor in both for name in factor.variables))
+
     def unlearnt(self) -> "Formula":
         """A copy whose factors can learn without changing these."""
-        own = {f.source: f for term in (*self.terms, self.offsets) for f in term}
-        own = {source: factor.unlearnt() for source, factor in own.items()}
+        own = {source: factor.unlearnt() for source, factor in self.factors.items()}
         terms = [tuple([own[factor.source] for factor in term]) for term in self.terms]
         offsets = [own[factor.source] for factor in self.offsets]
         return Formula(self.response.unlearnt(), self.intercept, terms, offsets, self.swept)

@@ -91,16 +91,11 @@ class Plan:
 
     @property
     def factors(self) -> list[Factor]:
-        terms = [*self.parsed.terms, self.parsed.offsets]
-        return list({factor.source: factor for term in terms for factor in term}.values())
+        return list(self.parsed.factors.values())
 
     @property
     def used(self) -> list[str]:
-        return list(
-            dict.fromkeys(
-                name for f in [self.parsed.response, *self.factors] for name in f.variables
-            )
-        )
+        return self.parsed.variables
 
     @property
     def columns(self) -> list[str]:

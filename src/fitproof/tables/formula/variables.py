@@ -26,6 +26,8 @@ def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
     for name in names:
         if (numbers := table.plain_numbers(name)) is not None:
             complete &= numbers == numbers
+        elif coded := table.coded_now(name, table.column(name)):
+            complete &= coded.codes >= 0
         else:
             complete &= ~np.asarray(table.column(name).array.isna())
     return complete
@@ -152,6 +154,11 @@ class Columns:
     def positions(self, name: str, levels: list[str]) -> NDArray[np.intp]:
         """Each row's position among the levels that a model has learnt for a column."""
         column = self.labels(name)
+        if (
+            isinstance(stored := column.array, pd.Categorical)
+            and stored.categories.tolist() == levels
+        ):
+            return np.asarray(stored.codes, np.intp)
         found = self._levels(name, column)
         return self.match(f"Column {shown(name)}", *found, levels, column.dtype.kind == "O")
 

@@ -13,9 +13,10 @@ from fitproof.models.regression.families.sample import linear_predictor
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.tables import read_table
+from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.variables import Columns
+from fitproof.tables.reading import pinned_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +69,15 @@ def read_rows(
     fit: FittedRegression, new: Any, weights: str | None = None, strata: bool = False
 ) -> NewRows:
     """Encode a table, with its column of weights and its strata where they are needed."""
-    family, baseline, table = fit.family, state_of(fit).baseline, read_table(new)
+    family, baseline = fit.family, state_of(fit).baseline
     assert fit.encoder is not None
     exposure = family.roles().get("exposure")
     levels: dict[str, list[str]] = {}
     if strata and family.strata_names:
         levels[family.roles()["strata"]] = list(family.strata_names)
     numeric: dict[str, list[str]] = {name: [] for name in (exposure, weights) if name is not None}
-    table = fit.encoder.read(table, numeric | levels)
+    used = [*fit.encoder.variables, *numeric, *levels]
+    table = fit.encoder.read(pinned_table(new, ReadOptions(), lambda _: used), numeric | levels)
     X, offset, complete = fit.encoder.encode_read(table, numeric | levels)
     columns = Columns(table, np.flatnonzero(complete))
     if fit.aliasing.columns:
