@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fitproof as fp
+from fitproof.certificate.shrinking import by_shrinking
 
 RESIDUAL_LOSSES = {
     "huber": (lambda *data, **k: fp.Huber(*data, 0.8, **k), lambda r, w: w @ cp.huber(r, 0.8) / 2),
@@ -101,3 +102,31 @@ def test_cox(strength, form):
 def test_bad_input_is_refused(make, message):
     with pytest.raises(fp.InputError, match=message):
         make(np.eye(3))
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_a_multinomial_paths_quick_bounds_hold_for_intercepts_that_are_off(reference):
+    X, y, _, w, _ = arrays("multinomial")
+    loss = fp.Multinomial(X, y, weights=w, reference=reference)
+    best = fp.minimize(loss + 2 * fp.L1(), intercept=True)
+    form = fp.Problem(loss + 2 * fp.L1(), intercept=True).form
+    theta, program = form.from_user(best.x, best.intercept, "x"), form.program
+    moves = [[0, 0], [1e-4, 0], [-1e-3, 2e-3], [0, 1e-2]]
+    points = [program.loss.at(theta + np.pad(move, (0, best.x.size))) for move in moves]
+    bounds = by_shrinking(points, [program.penalty] * len(points), 0.5)
+    assert bounds[0].gap < 1e-8
+    for bound in bounds:
+        assert form.user_objective(bound.lower) <= best.objective * (1 + 1e-14)
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_a_multinomial_hessians_rows_and_many_slopes_at_once(reference):
+    rng = np.random.default_rng(0)
+    X, y, w = rng.normal(size=(40, 9)), np.arange(40) % 4, rng.uniform(1, 2, 40)
+    term = fp.Multinomial(X, y, weights=w, reference=reference)
+    loss = fp.Problem(term, intercept=True).form.loss
+    thetas = rng.normal(size=(3, loss.size))
+    assert np.allclose(loss.gradients_at(thetas), [loss.at(each).gradient for each in thetas])
+    design, rows = loss.design.columns(rng.permutation(loss.size)[:14]), np.array([11, 0, 5, 6])
+    curvature, Z = loss.function.curvature(loss.at(thetas[0]).eta), design.dense()
+    assert np.allclose(curvature.gram_rows(design, rows), curvature.times(Z.T[rows]) @ Z)

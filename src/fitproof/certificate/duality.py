@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, Mask, norm, shrink_within, some
+from fitproof.arrays import EPS, SMALLEST, Floats, Indices, Mask, norm, shrink_within, some
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.shrinking import by_shrinking, intercept_step, summary_gaps
 from fitproof.operators.curvature import Curvature, Diagonal
@@ -32,6 +32,8 @@ from fitproof.program.wild import Ordinary
 _FEW_COLUMNS = 200
 # Past this many, the logarithms in the rows' own gaps cost more than a first, rougher bound.
 _MANY_ROWS = 2000
+# A repair magnifies an imbalance by the root of a condition number, which is seldom this much.
+_BEYOND_REPAIR = 1e5
 _SIDES = np.array([[-1.0], [1.0]])
 
 
@@ -53,8 +55,8 @@ def bound_all(
         quick = _from_summary(points, penalties, tol)
     points[0].loss.fill_gradients([p for p, found in zip(points, quick, strict=True) if not found])
     loss = points[0].loss
-    is_costly = loss.design.shape[0] > _MANY_ROWS and not loss.is_quadratic and penalties[0].has_l1
-    is_worth = len(points) > 1 or is_costly
+    is_costly = not loss.is_rowwise or (loss.design.shape[0] > _MANY_ROWS and not loss.is_quadratic)
+    is_worth = len(points) > 1 or (is_costly and penalties[0].has_l1)
     if is_worth and not (any(scales) or any(quick) or charge):
         quick = by_shrinking(points, penalties, tol)
     return [
@@ -136,7 +138,16 @@ def _from_data(
             best = replace(best, rounding=loss.rounding(point))
         if best.gap <= tol:
             break
+        if dual is not None and best.attained and not thorough and _misses_a_column(point, penalty):
+            break
     return best
+
+
+def _misses_a_column(point: Point, penalty: Separable) -> bool:
+    """Whether a coefficient at a kink is pulled so much more than the rest that no repair helps."""
+    pulls = penalty.imbalance(point.theta, point.gradient) / np.maximum(point.loss.norms, SMALLEST)
+    inside = penalty.interior(point.theta)
+    return bool(pulls[~inside].max(initial=0) > _BEYOND_REPAIR * pulls[inside].max(initial=0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,13 @@ from functools import reduce
 
 import numpy as np
 
-from fitproof.arrays import EPS, SMALLEST, Floats
+from fitproof.arrays import EPS, SMALLEST, Floats, are_equal
 from fitproof.certificate.bound import Bound
 from fitproof.functions.smooth import RowSum
+from fitproof.functions.softmax import Softmax
+from fitproof.operators.replicated import Replicated
 from fitproof.program.least_squares import LeastSquares
-from fitproof.program.point import Point
+from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.separable import Separable
 
 _SIDES = np.array([-1.0, 1.0])[:, None, None]
@@ -25,17 +27,17 @@ def by_shrinking(
 ) -> list[Bound | None]:
     """The bounds that are within the tolerance, for points of one loss."""
     loss = points[0].loss
-    function, first = loss.function, int(loss.design.intercept)
-    is_tame = isinstance(function, RowSum) and function.loss.is_self_concordant
+    function, first = loss.function, _intercepts(loss)
     is_plain = all(type(penalty) is Separable for penalty in penalties)
-    if not (is_plain and function.is_bounded and loss.design.matrix.is_explicit) or first > is_tame:
+    is_plain = is_plain and first >= loss.design.intercept
+    if not (is_plain and function.is_bounded and loss.design.matrix.is_explicit):
         return [None] * len(points)
     thetas, v = np.array([p.theta for p in points]), np.array([p.gradient for p in points])
     np.negative(v, out=v)
     values, (own, reach) = np.array([point.value for point in points]), np.zeros((2, len(points)))
     if first:
-        own, reach = np.array([_cost_of_pinning(point) for point in points]).T
-        v[:, 0] = 0
+        own, reach = np.array([_cost_of_pinning(point, first) for point in points]).T
+        v[:, :first] = 0
     # A zero coefficient whose v is within its L1 weight adds nothing.
     least = reduce(np.minimum, (penalty.l1 for penalty in penalties))
     is_idle = np.maximum(v.max(axis=0), -v.min(axis=0)) + reach.max() * loss.norms <= least
@@ -56,6 +58,16 @@ def by_shrinking(
     return bounds
 
 
+def _intercepts(loss: SmoothLoss) -> int:
+    """How many of the first columns are intercepts that `_cost_of_pinning` can pin."""
+    function, matrix = loss.function, loss.design.matrix
+    if isinstance(function, Softmax) and isinstance(matrix, Replicated):
+        count = function.classes - 1
+        return count * are_equal(matrix.intercepts + function.skipped, np.arange(1, count + 1))
+    is_tame = isinstance(function, RowSum) and function.loss.is_self_concordant
+    return int(loss.design.intercept and is_tame)
+
+
 def intercept_step(point: Point) -> tuple[Floats, float]:
     """Each row's curvature, and Newton's step for the intercept alone; NaN if there is none."""
     bends = point.loss.function.curvature(point.eta).diagonal(len(point.eta))
@@ -63,12 +75,19 @@ def intercept_step(point: Point) -> tuple[Floats, float]:
     return bends, -float(point.gradient[0]) / total if SMALLEST < total < math.inf else math.nan
 
 
-def _cost_of_pinning(point: Point) -> tuple[float, float]:
+def _cost_of_pinning(point: Point, first: int) -> tuple[float, float]:
     """What that step adds to the rows' gap, and to v for a column of unit length."""
-    bends, step = intercept_step(point)
-    if not abs(step) < 0.25:  # A self-concordant loss then keeps its dual well inside its domain.
-        return math.inf, 0.0
-    return abs(step * float(point.gradient[0])), abs(step) * point.loss.dual_norm(bends)
+    function = point.loss.function
+    if isinstance(function, Softmax):
+        steps, change = function.curvature(point.eta).levelled(point.gradient[:first])
+        size, gain = float(np.abs(steps).max()), float(steps @ point.gradient[:first])
+        reach = point.loss.dual_norm(change)
+    else:
+        bends, step = intercept_step(point)
+        size, gain = abs(step), step * float(point.gradient[0])
+        reach = size * point.loss.dual_norm(bends)
+    # So short a step keeps the dual well inside its domain.
+    return (abs(gain), reach) if size < 0.25 else (math.inf, 0.0)
 
 
 def _shrunk(h: Separable, thetas: Floats, ends: Floats) -> tuple[Floats, Floats, Floats]:

@@ -70,6 +70,12 @@ class SmoothFunction(ABC):
         """f'(η) alone, which may cost less."""
         return self.evaluate(eta)[1]
 
+    def slopes(self, etas: Floats) -> Floats:
+        """f'(η) for each row, which may be written over."""
+        for row in etas:
+            row[:] = self.slope(row)
+        return etas
+
     @abstractmethod
     def curvature(self, eta: Floats) -> Curvature:
         """f''(η)."""

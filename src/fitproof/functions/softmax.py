@@ -5,8 +5,9 @@ from itertools import combinations, pairwise
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import Floats, Indices, are_equal, every
 from fitproof.functions.smooth import CoupledFunction, Escapes
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Coupled
@@ -17,6 +18,8 @@ from fitproof.threads import checkpoint, split, sum_threads
 
 # Setting up one sparse Gram matrix takes as long as this many dense multiplications.
 _CALL = 1e7
+# Half a MB, which stays in the cache for all of a slope's passes.
+_CACHED_ENTRIES = 1 << 16
 
 
 class Softmax(CoupledFunction):
@@ -29,13 +32,14 @@ class Softmax(CoupledFunction):
         self.labels, self.classes, self.skipped = labels, classes, int(reference)
         self.row_weights = np.ones(len(labels)) if weights is None else weights
         self.weights = None if weights is None else np.tile(weights, classes - self.skipped)
-        self._own = labels, np.arange(len(labels))
+        self._own = labels * len(labels) + np.arange(len(labels))  # in a flattened table
 
     def by_class(self, eta: Floats) -> Floats:
         """η with an axis for the classes, the reference among them."""
         table = eta.reshape(*eta.shape[:-1], self.classes - self.skipped, len(self.labels))
-        zeros = np.zeros_like(table[..., : self.skipped, :])
-        return np.concatenate([zeros, table], axis=-2) if self.skipped else table
+        if not self.skipped:
+            return table
+        return np.concatenate([np.zeros_like(table[..., :1, :]), table], axis=-2)
 
     def flat(self, table: Floats) -> Floats:
         return table[..., self.skipped :, :].reshape(*table.shape[:-2], -1)
@@ -48,20 +52,43 @@ class Softmax(CoupledFunction):
         copies = self.classes - self.skipped
         return np.tile(self._by_row(eta)[0] * self.row_weights / copies, copies)
 
+    def slopes(self, etas: Floats) -> Floats:
+        for at in split(len(etas), etas.size // _CACHED_ENTRIES):
+            table = self.by_class(etas[at])
+            table -= np.maximum.reduce(table, axis=-2, keepdims=True)
+            self._to_slopes(table)
+            if self.skipped:
+                etas[at] = self.flat(table)
+        return etas
+
     def _by_row(self, eta: Floats) -> tuple[Floats, Floats]:
+        table = self._lowered(eta)
+        logs = table.take(self._own)
+        own, others = self._to_slopes(table[None])
+        return np.log1p(others[0] + (own[0] - 1)) - logs, self.flat(table)
+
+    def _lowered(self, eta: Floats) -> Floats:
+        """A new table, with each row's largest η at zero."""
         table = self.by_class(eta)
-        table = table - table.max(axis=0)
-        odds = np.exp(table)
-        own, odds[self._own] = odds[self._own], 0
-        others = odds.sum(axis=0)  # Summed apart, so that a sure prediction keeps its digits.
-        values = np.log1p(others + (own - 1)) - table[self._own]
-        odds[self._own] = -others
-        return values, self.flat(odds * (self.row_weights / (own + others)))
+        return np.subtract(table, np.maximum.reduce(table), order="C")
+
+    def _to_slopes(self, tables: Floats) -> tuple[Floats, Floats]:
+        """Turn lowered tables into slopes. Gives the odds of each own class, and of the others."""
+        odds = np.exp(tables, out=tables).reshape(len(tables), -1)
+        own = odds.take(self._own, axis=1)
+        for each in odds:
+            each[self._own] = 0
+        others = np.add.reduce(tables, axis=1)  # Summed apart, a sure prediction keeps its digits.
+        for each, rest in zip(odds, -others, strict=True):
+            each[self._own] = rest
+        tables *= (self.row_weights / (own + others))[:, None]
+        return own, others
 
     def curvature(self, eta: Floats) -> "Chances":
-        table = self.by_class(eta)
-        odds = np.exp(table - table.max(axis=0))
-        return Chances(self, odds / odds.sum(axis=0), eta)
+        odds = self._lowered(eta)
+        np.exp(odds, out=odds)
+        odds /= np.add.reduce(odds)
+        return Chances(self, odds, eta)
 
     def plain_curvature(self) -> "Chances":
         return self.curvature(np.zeros((self.classes - self.skipped) * len(self.labels)))
@@ -111,25 +138,49 @@ class Chances(Coupled):
     def times(self, v: Floats) -> Floats:
         return self.function.flat(self._centred(v) * self._weighted)
 
-    def gram(self, design: Design) -> Floats:
-        matrix, skipped = design.matrix, self.function.skipped
+    def levelled(self, gradient: Floats) -> tuple[Floats, Floats]:
+        """Newton's step for the intercepts of all classes but the first, and D times its move.
+
+        The step is NaN where their Hessian is too ill-conditioned to give ten digits.
+        """
+        shared = self._weighted @ self.p.T
+        np.fill_diagonal(shared, 0)
+        hessian = (np.diag(np.add.reduce(shared)) - shared)[1:, 1:]
+        factor, step, failed = lapack.dposv(hessian, -gradient)
+        if failed or not every(factor.diagonal() ** 2 > 1e-4 * hessian.diagonal()):
+            step = step * np.nan
+        move = np.append(0, step)
+        return step, self.function.flat((move[:, None] - move @ self.p) * self._weighted)
+
+    def _replicated(self, design: Design) -> Replicated | None:
+        matrix = design.matrix
         if design.intercept or not isinstance(matrix, Replicated):
-            return super().gram(design)
-        if matrix.count != len(self.p) - skipped:
-            return super().gram(design)
-        base, classes = matrix.base, matrix.copy + skipped
-        members = [np.flatnonzero(classes == k) for k in range(len(self.p))]
-        (n, width), size = base.shape, len(classes)
+            return None
+        return matrix if matrix.count == len(self.p) - self.function.skipped else None
+
+    def _suits_pairs(self, matrix: Replicated) -> bool:
+        (n, width), size = matrix.base.shape, matrix.shape[1]
         pairs = len(self.p) * (len(self.p) - 1) // 2
         # One wide product does twice the sums of all the pairs' narrow ones, and as much faster.
-        is_sparse = base.matrix.is_sparse and n * size**2 > _CALL * pairs
-        if is_sparse or size**2 > 4 * pairs * width**2:
-            return self._gram_by_pairs(matrix, members)
-        return self._gram_at_once(matrix, members)
+        is_sparse = matrix.base.matrix.is_sparse and n * size**2 > _CALL * pairs
+        return is_sparse or size**2 > 4 * pairs * width**2
 
-    def _gram_by_pairs(self, matrix: Replicated, members: list[Indices]) -> Floats:
+    def gram(self, design: Design) -> Floats:
+        if (matrix := self._replicated(design)) is None:
+            return super().gram(design)
+        if self._suits_pairs(matrix):
+            return self._gram_by_pairs(matrix)
+        return self._gram_at_once(matrix, np.arange(matrix.shape[1]))
+
+    def gram_rows(self, design: Design, rows: Indices) -> Floats | None:
+        if (matrix := self._replicated(design)) is None:
+            return super().gram_rows(design, rows)
+        return None if self._suits_pairs(matrix) else self._gram_at_once(matrix, rows)
+
+    def _gram_by_pairs(self, matrix: Replicated) -> Floats:
         """diag(p) - ppᵀ is the sum over pairs of classes of pⱼpₖ(eⱼ - eₖ)(eⱼ - eₖ)ᵀ."""
-        gram = np.zeros((matrix.shape[1],) * 2)
+        gram, classes = np.zeros((matrix.shape[1],) * 2), matrix.copy + self.function.skipped
+        members = [np.flatnonzero(classes == k) for k in range(len(self.p))]
         for j, k in combinations(range(len(members)), 2):
             checkpoint()
             block = matrix.base.gram(self._weighted[j] * self.p[k])
@@ -139,34 +190,45 @@ class Chances(Coupled):
             gram[np.ix_(both, both)] += block[np.ix_(source, source)] * np.outer(signs, signs)
         return gram
 
-    def _gram_at_once(self, matrix: Replicated, members: list[Indices]) -> Floats:
-        """The part ppᵀ from one product, and then each class's own block without cancellation."""
-        order, ends = np.concatenate(members), np.cumsum([0, *map(len, members)])
-        source, (n, size) = matrix.source[order], (self.p.shape[1], len(order))
-        others = 1 - self.p
-        rivals = self.p.copy()
+    @lazy
+    def _roots(self) -> tuple[Floats, Floats]:
+        """Those of the weights of ppᵀ, and of D's diagonal."""
+        others, rivals = 1 - self.p, self.p.copy()
         rivals.flat[self._likeliest] = 0
         others.flat[self._likeliest] = rivals.sum(axis=0)
-        own_roots = np.sqrt(self._weighted * others)
-        roots = self.p * np.sqrt(self.function.row_weights)
-        spans = [(k, slice(*span)) for k, span in enumerate(pairwise(ends)) if span[0] < span[1]]
+        return self.p * np.sqrt(self.function.row_weights), np.sqrt(self._weighted * others)
+
+    def _gram_at_once(self, matrix: Replicated, wanted: Indices) -> Floats:
+        """The part ppᵀ from one product, and then each class's own block without cancellation."""
+        classes, (roots, own_roots) = matrix.copy + self.function.skipped, self._roots
+        (order, spans), (chosen, parts) = map(self._sorted, (classes, classes[wanted]))
+        source, n, size = matrix.source[order], self.p.shape[1], len(order)
+        back = np.argsort(order)
+        is_whole = are_equal(picks := back[wanted[chosen]], np.arange(size))
 
         def of_rows(rows: slice) -> Floats:
-            columns = np.ascontiguousarray(matrix.base.rows(rows).dense().T)[source]
-            own = []
-            for k, span in spans:
-                scaled = columns[span] * own_roots[k, rows]
-                own.append(scaled @ scaled.T)
+            columns, own = matrix.base.rows(rows).transposed().take(source, axis=0), []
+            for k, (span, part) in enumerate(zip(spans, parts, strict=True)):
+                if is_whole:  # A product with itself takes half the time.
+                    scaled = columns[span] * own_roots[k, rows]
+                    own.append(scaled @ scaled.T)
+                else:
+                    own.append(columns[picks[part]] * own_roots[k, rows] ** 2 @ columns[span].T)
                 columns[span] *= roots[k, rows]
-            part = -(columns @ columns.T)
-            for (_, span), block in zip(spans, own, strict=True):
-                part[span, span] = block
-            return np.asarray(part)
+            product = (columns if is_whole else columns[picks]) @ columns.T
+            for span, part, block in zip(spans, parts, own, strict=True):
+                product[part, span] = -block
+            return np.asarray(product)
 
-        # Fewer rows than columns would cost more to add up than to multiply.
-        blocks = split(n, -(-n // max(size, BLOCK_ENTRIES // max(size, 1))))
-        back = np.argsort(order)
-        return np.asarray(sum_threads(of_rows, blocks).take(back, axis=0).take(back, axis=1))
+        # Fewer rows than the result has would cost more to add up than to multiply.
+        blocks = split(n, -(-n // max(len(wanted), BLOCK_ENTRIES // max(size, 1))))
+        gram: Floats = sum_threads(of_rows, blocks).take(np.argsort(chosen), 0).take(back, 1)
+        return np.negative(gram, out=gram)
+
+    def _sorted(self, classes: Indices) -> tuple[Indices, list[slice]]:
+        """The order that sorts these, and where each class then is."""
+        ends = np.bincount(classes, minlength=len(self.p)).cumsum().tolist()
+        return np.argsort(classes, kind="stable"), [slice(*span) for span in pairwise([0, *ends])]
 
     def half(self, columns: Floats) -> Floats:
         rows = self._centred(columns.T) * np.sqrt(self._weighted)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Indices
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.structured import gram_by_products
@@ -22,6 +22,12 @@ class Curvature(ABC):
     @abstractmethod
     def gram(self, design: Design) -> Floats:
         """ZᵀDZ."""
+
+    def gram_rows(self, design: Design, rows: Indices) -> Floats | None:
+        """A few rows of ZᵀDZ; None where they would cost about as much as all of it."""
+        if design.matrix.is_sparse:
+            return None
+        return design.adjoint(self.times(design.columns(rows).dense().T))
 
     @abstractmethod
     def diagonal(self, n: int) -> Floats:

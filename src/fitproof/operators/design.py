@@ -209,6 +209,12 @@ class Design:
         block = self.matrix.dense()
         return np.column_stack([np.ones(len(block)), block]) if self.intercept else block
 
+    def transposed(self) -> Floats:
+        """The same, with a contiguous row for each column."""
+        first, block = int(self.intercept), np.empty(self.shape[::-1])
+        block[:first], block[first:] = 1.0, self.matrix.dense().T
+        return block
+
     def compressed(self) -> Any:
         """The entries as a sparse matrix."""
         matrix = self.matrix.compressed()

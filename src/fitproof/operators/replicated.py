@@ -36,6 +36,12 @@ class Replicated(StructuredMatrix):
         return self.count * self.base.matrix.stored
 
     @lazy
+    def intercepts(self) -> Indices:
+        """The copies whose intercepts are the first columns."""
+        is_one = np.append((self.source == 0) & self.base.intercept, False)
+        return self.copy[: is_one.argmin()]
+
+    @lazy
     def _places(self) -> Indices | slice:
         """Where the columns are in a table with a row for each of Z's, and a column a copy."""
         places = self.source * self.count + self.copy

@@ -62,16 +62,16 @@ class Layout:
         """The coefficients and intercept for θ + tail, each rounded once."""
         k = self.count
         extra = np.zeros(k) if tail is None else tail[:k] - self.shift @ tail[k:]
-        intercepts = [
-            math.fsum([theta[i], self.level, extra[i], *_exact_terms(self.shift[i], -theta[k:])])
-            for i in range(k)
-        ]
+        terms = enumerate(_exact_terms(self.shift, -theta[k:]))
+        intercepts = [math.fsum([theta[i], self.level, extra[i], *own]) for i, own in terms]
         x = theta[k:] if tail is None else theta[k:] + tail[k:]
         return x, np.array(intercepts) if self.is_vector else sum(intercepts, 0.0)
 
     def from_user(self, x: Floats, intercept: Any) -> Floats:
-        pairs = zip(broadcast_intercepts(intercept, self.count), self.shift, strict=True)
-        first = [math.fsum([b, -self.level, *_exact_terms(shift, x)]) for b, shift in pairs]
+        pairs = zip(
+            broadcast_intercepts(intercept, self.count), _exact_terms(self.shift, x), strict=True
+        )
+        first = [math.fsum([b, -self.level, *terms]) for b, terms in pairs]
         return np.concatenate([first, x])
 
     def changes_to_user(self, changes: Floats) -> Floats:
@@ -89,10 +89,14 @@ def broadcast_intercepts(given: Any, count: int) -> Floats:
     return np.resize(intercepts, count)
 
 
-def _exact_terms(a: Floats, b: Floats) -> list[float]:
-    """Numbers whose exact sum is a·b."""
-    used = ((a != 0) & (b != 0)).nonzero()[0]
-    if len(used) <= _FEW_TERMS:
-        pairs = zip(a[used].tolist(), b[used].tolist(), strict=True)
-        return [float(part) for pair in pairs for part in two_product(*pair)]
-    return list(np.concatenate(two_product(a[used], b[used])).tolist())
+def _exact_terms(A: Floats, b: Floats) -> list[list[float]]:
+    """For each row of A, numbers whose exact sum is its product with b."""
+    used = (b != 0).nonzero()[0]
+    A, b = A.take(used, axis=1), b[used]
+    rows, columns = A.nonzero()
+    if len(rows) > _FEW_TERMS:
+        return list(np.concatenate(two_product(A, b), axis=1).tolist())
+    terms: list[list[float]] = [[] for _ in range(len(A))]
+    for i, j in zip(rows.tolist(), columns.tolist(), strict=True):
+        terms[i] += map(float, two_product(A.item(i, j), b.item(j)))
+    return terms

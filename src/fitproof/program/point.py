@@ -279,9 +279,7 @@ class SmoothLoss:
         return total
 
     def _gradients_at(self, thetas: Floats) -> Floats:
-        slopes = np.ascontiguousarray(self.predictors(thetas))
-        for row in slopes:
-            row[:] = self.function.slope(row)
+        slopes = self.function.slopes(np.ascontiguousarray(self.predictors(thetas)))
         return np.ascontiguousarray(self.design.adjoint(slopes))
 
     def fill_predictions(self, points: Sequence[Point]) -> None:

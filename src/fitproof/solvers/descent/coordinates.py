@@ -57,7 +57,7 @@ class Coefficients(WorkingSet[Separable]):
 
     def spare(self, active: int) -> int:
         # Least squares pays for an idle column once; other losses pay at every step.
-        return 200 + (active if self.part.whole.is_quadratic else active // 8)
+        return 200 + active if self.part.whole.is_quadratic else 100 + active // 8
 
     def _foreseen(self, units: Indices, active: int) -> Indices:
         # Past half of a few columns, the rest cost less than one forecast that misses.

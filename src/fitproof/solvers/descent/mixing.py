@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, are_equal
 from fitproof.program.separable import Separable
 from fitproof.solvers.steps.anderson import Anderson
 
@@ -18,6 +18,8 @@ class Mixer:
         self._pattern: Floats | None = None
 
     def _pattern_of(self, theta: Floats) -> Floats:
+        if not self._penalty.has_bounds:
+            return np.sign(theta * self._penalty.l1)
         signs = np.where(self._penalty.l1 > 0, np.sign(theta), 1.0)
         return np.where(self._penalty.interior(theta), signs, 0.0)
 
@@ -26,8 +28,8 @@ class Mixer:
             self._pattern = None
             return target
         pattern = self._pattern_of(target)
-        if self._pattern is None or (pattern != self._pattern).any():
+        if self._pattern is None or not are_equal(pattern, self._pattern):
             self._pattern = pattern
             self._anderson.forget()
         mixed = self._anderson.mix((target - theta) * self._lengths, target)
-        return mixed if mixed is target or (self._pattern_of(mixed) == pattern).all() else target
+        return mixed if mixed is target or are_equal(self._pattern_of(mixed), pattern) else target

@@ -77,7 +77,7 @@ class Stretch:
             checkpoint()
             self.rounds += 1
             before, gradients = thetas[open_], loss.gradients_at(thetas[open_])
-            own = self._all.take(open_)
+            own = self._all if len(open_) == len(thetas) else self._all.take(open_)
             imbalances = (own.imbalance(before, gradients) / self._allowed[open_]).max(axis=1)
             if not every(is_finite := np.isfinite(imbalances)):
                 self.settled = min(self.settled, int(open_[np.argmin(is_finite)]))

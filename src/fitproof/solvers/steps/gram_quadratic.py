@@ -8,7 +8,7 @@ from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.program.separable import Separable
-from fitproof.solvers.steps.quadratic import Quadratic, gram_rows
+from fitproof.solvers.steps.quadratic import Quadratic
 from fitproof.threads import split
 
 # A column with less than this share of its square outside the others' span multiplies an imbalance
@@ -54,12 +54,11 @@ class GramQuadratic(Quadratic):
     def change_columns(self, design: Design, slots: Indices) -> Quadratic:
         size = design.shape[1]
         # By symmetry, the whole matrix costs as much as half its rows.
-        if design.matrix.is_sparse or 2 * len(slots) > size:
+        if 2 * len(slots) > size or (rows := self.curvature.gram_rows(design, slots)) is None:
             return GramQuadratic(design, self.curvature)
         self._replaced = np.append(self._replaced, slots)
         self.design, self._H = design, _grown(self._H, size)
         self._ridge = np.append(self._ridge, np.zeros(size - len(self._ridge)))
-        rows = gram_rows(design, self.curvature, design.columns(slots))
         self._H[slots, :size], self._H[:size, slots] = rows, rows.T
         return self
 

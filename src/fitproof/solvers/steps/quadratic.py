@@ -49,11 +49,6 @@ class Quadratic(ABC):
         """Lower m + penalty from θ, until no imbalance is above `allowed` or some time is spent."""
 
 
-def gram_rows(design: Design, curvature: Curvature, columns: Design) -> Floats:
-    """The rows of ZᵀDZ for a few dense columns, from one product with all the others."""
-    return design.adjoint(curvature.times(columns.dense().T))
-
-
 def shortened(
     times: Product, x: Floats, gradient: Floats, penalty: Separable, step: Floats
 ) -> Floats:

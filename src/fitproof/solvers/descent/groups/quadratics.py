@@ -17,7 +17,7 @@ from fitproof.program.grouped import Grouped
 from fitproof.solvers.descent.groups.blocks import BlockHessians, BlockList
 from fitproof.solvers.descent.groups.newton import factored_step, iterated_step
 from fitproof.solvers.steps.anderson import Anderson
-from fitproof.solvers.steps.quadratic import Quadratic, gram_rows, shortened
+from fitproof.solvers.steps.quadratic import Quadratic, shortened
 from fitproof.threads import checkpoint, map_threads, split
 
 # A sweep takes the blocks and the gradient. It adds to a response that is linear in the change.
@@ -180,10 +180,9 @@ class BlockGram(BlockQuadratic):
     def _add(self, known: int) -> Floats:
         slots, scales = self.slots, self.scales
         design, ranks = self.design.columns(np.sort(slots)), np.argsort(np.argsort(slots))
-        if design.matrix.is_sparse or 2 * known < len(slots):
+        is_few = 2 * known >= len(slots)
+        if not is_few or (rows := self.curvature.gram_rows(design, ranks[known:])) is None:
             rows = self.curvature.gram(design)[ranks[known:]]
-        else:
-            rows = gram_rows(design, self.curvature, self.design.columns(slots[known:]))
         rows = rows[:, ranks] / scales / scales[known:, None]
         self.H = np.ascontiguousarray(np.block([[self.H, rows[:, :known].T], [rows]]))
         return self.H.diagonal()[known:]
