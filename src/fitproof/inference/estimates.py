@@ -52,7 +52,8 @@ class Estimates:
     own_errors: Floats | None = None
 
     def __getattr__(self, name: str) -> Any:
-        is_asked = "statistics" in self.__dict__ and name != "statistics" and name[0] != "_"
+        # Notebooks and scikit-learn probe for _name and name_, which must not cost the statistics.
+        is_asked = "statistics" in self.__dict__ and name.strip("_") == name != "statistics"
         statistics = self.statistics if is_asked else {}
         if name in statistics or name in _COMMON:
             return statistics.get(name)

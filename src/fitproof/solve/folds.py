@@ -85,9 +85,13 @@ def least_and_one_se(
     return best, simplest(error[best] + std_error[best])
 
 
-def random_source(seed: int | None) -> np.random.Generator:
+def check_seed(seed: int | None) -> None:
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
         raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
+
+
+def random_source(seed: int | None) -> np.random.Generator:
+    check_seed(seed)
     return np.random.default_rng(seed)
 
 

@@ -8,12 +8,15 @@ import pandas as pd
 
 from fitproof.errors import InputError
 from fitproof.operators.chunked import is_dask
+from fitproof.tables.columns.dates import names_dates
 from fitproof.tables.columns.options import Missing, ReadOptions, marks_of
 from fitproof.tables.columns.table import Table
 from fitproof.tables.columns.tidying import Used, tidied, tidied_for
 from fitproof.tables.read.files import as_stored, open_file
-from fitproof.tables.read.frames import to_pandas
+from fitproof.tables.read.frames import plain_columns, to_pandas
 from fitproof.tables.stream.pieces import pieces_of
+
+_AS_GIVEN = ReadOptions()
 
 
 def read_table(
@@ -62,7 +65,7 @@ def read_table(
     return replace(table) if table.is_pinned and table is not data else table
 
 
-def pinned_table(data: object, options: ReadOptions, used: Used | None = None) -> Table:
+def pinned_table(data: object, options: ReadOptions = _AS_GIVEN, used: Used | None = None) -> Table:
     """As `read_table`, for a caller that shows the table to nobody who could change it.
 
     Of data in memory, only the text in the `used` columns is read.
@@ -71,6 +74,8 @@ def pinned_table(data: object, options: ReadOptions, used: Used | None = None) -
 
 
 def _read(data: object, options: ReadOptions, used: Used | None = None) -> Table:
+    if options == _AS_GIVEN and (plain := plain_columns(data)) and not any(map(names_dates, plain)):
+        return Table.of_numbers(plain)
     date_order = options.date_order
     if not isinstance(data, str | os.PathLike):
         options.refuse_layout("data in memory")

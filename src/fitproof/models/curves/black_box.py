@@ -45,7 +45,9 @@ class BlackBox(CurveOnRows):
                 f"The function must give a real number for each of the {count} rows, but it gave "
                 f"{found.dtype} values of shape {found.shape}."
             )
-        return np.broadcast_to(found.astype(np.float64), count)[self.chosen]
+        return (found.astype(np.float64) if found.ndim else np.full(count, float(found)))[
+            self.chosen
+        ]
 
     def slopes(self, points: Floats, wanted: Sequence[int]) -> tuple[Floats, Floats]:
         values = np.empty((len(points), len(self.chosen)))

@@ -6,15 +6,17 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import lru_cache
+from types import FunctionType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitproof.errors import InputError
 from fitproof.models.curves.black_box import BlackBox
+from fitproof.models.curves.form import Form
 from fitproof.models.curves.model import CurveOnRows, Expression
 from fitproof.models.curves.tracing import traced
-from fitproof.models.curves.tree import build
 from fitproof.tables import Table
 from fitproof.tables.columns.table import listed, shown
 from fitproof.tables.formula import expressions
@@ -25,6 +27,19 @@ from fitproof.tables.formula.variables import Columns
 # A search without starts is hopeless well before these, and they bound the work of a loaded file.
 MOST_PARAMETERS, MOST_CHARACTERS = 50, 5000
 _CONSTANTS = {"pi": np.pi, "π": np.pi, "e": np.e}
+# Statements and forms that are remembered. The comparison of named curves uses about thirty.
+MOST_KEPT = 128
+
+
+class Signature(NamedTuple):
+    """All that a statement needs to know of a function."""
+
+    name: str
+    arguments: tuple[str, ...]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> "Signature":
+        return cls(getattr(function, "__name__", "f").strip("<>"), tuple(_arguments(function)))
 
 
 @dataclass(frozen=True)
@@ -68,14 +83,16 @@ class Curve:
         return cls(source, columns, tuple(names))
 
     @classmethod
-    def called(cls, function: Callable[..., Any], table: Table, x: Callable[[], str]) -> "Curve":
+    def called(cls, function: Signature, table: Table, x: Callable[[], str]) -> "Curve":
         """Leading arguments named as columns get those columns. If none is, the first gets `x`."""
-        arguments = [each.name for each in _arguments(function)]
+        arguments = function.arguments
         count = next((k for k, name in enumerate(arguments) if name not in table.frame), 0)
-        columns, names = tuple(arguments[:count]) or (x(),), tuple(arguments[max(count, 1) :])
+        columns, names = arguments[:count] or (x(),), arguments[max(count, 1) :]
         table.require(columns)
-        source = f"{getattr(function, '__name__', 'f').strip('<>')}({', '.join(columns + names)})"
-        return cls(source, columns, names, _Spread(function))
+        return cls(f"{function.name}({', '.join(columns + names)})", columns, names)
+
+    def calling(self, function: Callable[..., Any]) -> "Curve":
+        return Curve(self.source, self.columns, self.names, _Spread(function))
 
     def written_out(self) -> "Curve":
         """A function as an expression, if it is only arithmetic."""
@@ -85,10 +102,10 @@ class Curve:
         if (source := traced(self.function, [quote(name) for name in names])) is None:
             return self
         try:
-            list(expressions.check(parsed(source)))
+            _form(source, self.names, self.columns)
         except InputError:
             return self
-        return replace(self, source=source, function=None)
+        return Curve(source, self.columns, self.names)
 
     def logged(self) -> "Curve":
         """The curve's logarithm."""
@@ -108,7 +125,10 @@ class Curve:
             name = unquote(node.id)
             return columns.numbers(name) if name in self.columns else _CONSTANTS[name]
 
-        return Expression(build(parsed(self.source), self.names, look_up), len(columns.rows))
+        # They are copies, since errors are found later, and the caller's arrays may have changed.
+        form = _form(self.source, self.names, self.columns)
+        parts = tuple(np.array(expressions.evaluate(p, look_up), np.float64) for p in form.parts)
+        return Expression(form, parts, len(columns.rows))
 
     def check(self) -> None:
         """Refuse a loaded curve whose expression does not go with its names."""
@@ -139,23 +159,31 @@ def parsed(source: str) -> ast.expr:
     return parse(tokenize(source))
 
 
+@lru_cache(maxsize=MOST_KEPT)
+def _form(source: str, names: tuple[str, ...], columns: tuple[str, ...]) -> Form:
+    return Form.of(parsed(source), names, columns, lambda name: _CONSTANTS[unquote(name.id)])
+
+
 def default_start(function: Callable[..., Any]) -> dict[str, Any]:
     """A function's numeric defaults."""
-    return {
-        each.name: each.default
-        for each in _arguments(function)
-        if isinstance(each.default, int | float)
-    }
+    return {k: v for k, v in _arguments(function).items() if isinstance(v, int | float)}
 
 
-def _arguments(function: Callable[..., Any]) -> list[inspect.Parameter]:
+def _arguments(function: Callable[..., Any]) -> dict[str, Any]:
+    """Those that may be given by position, with their defaults."""
     advice = "Write the function as f(x, a, b), with a name for each parameter."
-    try:
-        found = list(inspect.signature(function).parameters.values())
-    except ValueError:
-        raise InputError(advice) from None
-    named = [each for each in found if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    if len(named) < 2 or any(each.kind == each.VAR_POSITIONAL for each in found):
+    if type(function) is FunctionType and not vars(function):  # `inspect` takes a tenth of a fit.
+        code, defaults = function.__code__, function.__defaults__ or ()
+        names, is_open = code.co_varnames[: code.co_argcount], code.co_flags & inspect.CO_VARARGS
+        named = dict(zip(names, (None,) * (len(names) - len(defaults)) + defaults, strict=True))
+    else:
+        try:
+            found = inspect.signature(function).parameters.values()
+        except ValueError:
+            raise InputError(advice) from None
+        named = {p.name: p.default for p in found if p.kind <= p.POSITIONAL_OR_KEYWORD}
+        is_open = any(each.kind == each.VAR_POSITIONAL for each in found)
+    if len(named) < 2 or is_open:
         raise InputError(advice)
     return named
 

@@ -14,6 +14,8 @@ from fitproof.models.curves.task import Task
 _CELLS_AT_ONCE = 2**21
 # Damping enters squared, so at this size a step is lost in rounding.
 _STALLED = 1e8
+# For each row: a promise of this share of the loss is a step that is lost in rounding too.
+POLISHED = 1e-26
 
 
 def project(task: Task, points: Floats, factors: Floats | None = None) -> tuple[Floats, Floats]:
@@ -109,7 +111,7 @@ def polish(task: Task, point: Floats) -> Floats:
         if not (promise[0] < least and task.objective(point[None])[0] <= ceiling):
             break
         best, least, point = point, promise[0], moved[0]
-        if least < 1e-26 * len(task.y):
+        if least < POLISHED * len(task.y):
             break
     return best
 

@@ -1,75 +1,71 @@
 """Whether the valley that a user's start leads to needs a search for a better one.
 
-A better valley draws a curve that is nearer to the rows, and so within twice the residuals of this
-one. Where those are small and only noise, it is much the same curve; and a smooth, monotone term
-with well settled parameters draws one curve in one way. That is evidence and no proof, so every
-threshold here leans towards the search, which costs only time.
+A better valley draws a curve that is nearer to the rows, and so differs from this one by less than
+twice the part of the residuals that it can explain. If the curve is still close to linear in its
+parameters so far out, there is one valley within that reach. Another sheet of the same family could
+pass by, so this is evidence and no proof.
 """
 
+import math
+
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from fitproof.arrays import Floats
-from fitproof.models.curves.task import Task
+from fitproof.models.curves.slopes import Place, Slopes
 
-# With fewer rows to spare, a wrong shape cannot be told from noise.
-_FEWEST_SPARE = 10
-# The share of the response's variation that may be left. A fainter curve has rivals in the noise.
-_MOST_LEFT = 0.1
-# In standard errors of the neighbours' correlation. Pure noise passes it 39 times in 40.
-_STRUCTURE = 2.0
-# A nonlinear parameter this many times off its start was not led there by it.
-_FARTHEST = 5.0
-# Its standard error, as a share of itself, up to which the tangent describes the valley.
-_LOOSEST = 0.2
+# With fewer rows to spare, a wrong shape may fit by luck; and a wave or a kink has many to try.
+_FEWEST_SPARE, _FEWEST_IF_ROUGH = 3, 10
+# In standard errors of the neighbours' correlation: the structure that it may fail to show.
+_UNSEEN = 2.0
+# How far the curve may bend away from its tangent, as a share of the move. On random curves, data
+# and starts, twice this lets one poor valley through in 200 fits.
+_MOST_BEND = 0.5
+# The most that a variance may be inflated. Past it, the normal equations give too few digits.
+_MOST_INFLATED = 1e10
 
 
-def is_in_doubt(task: Task, start: Floats, point: Floats) -> bool:
-    """`point` is where a descent from `start` ended. Any one of these is doubt:
-
-    - another loss than least squares, a penalty, few rows, or a parameter on a bound;
-    - a form with many valleys: periodic, kinked, or with several nonlinear terms;
-    - a curve that is not monotone in its column, as at a peak or a pole;
-    - a parameter that changed its sign, or a nonlinear one that ran far;
-    - residuals that are large, or have structure, or are mostly one row's;
-    - parameters that are not well determined.
-    """
-    free, spare = task.free, len(task.y) - len(task.free)
-    if not task.is_plain or spare < _FEWEST_SPARE:
+def is_in_doubt(slopes: Slopes, start: Floats, place: Place) -> bool:
+    """`place` is where a descent from `start` ended."""
+    task, (point, rows, gram, left) = slopes.task, place
+    k, is_smooth = len(task.free), slopes.form.is_smooth_in_one_column
+    if len(task.y) - k < (_FEWEST_SPARE if is_smooth else _FEWEST_IF_ROUGH):
         return True
-    if (column := task.model.smooth_along(task.curved)) is None:
+    if _may_have_a_nearer_twin(slopes, start.tolist(), point.tolist()):
         return True
-    ratios = point[task.curved] / start[task.curved]
-    is_near = ((ratios > 1 / _FARTHEST) & (ratios < _FARTHEST)).all() and (point * start >= 0).all()
-    if not is_near or ((point <= task.lower) | (point >= task.upper))[free].any():
+    _, inverse, failed = lapack.dposv(gram[:k, :k], np.eye(k))
+    variances = [inverse.item(j, j) for j in range(k)]
+    if failed or not all(0 < variances[j] * gram.item(j, j) < _MOST_INFLATED for j in range(k)):
         return True
-    order = np.argsort(column, kind="stable")
-    rises = np.diff(task.model.values(point[None])[0][order])
-    if not ((rises >= 0).all() or (rises <= 0).all()):
+    if is_smooth:
+        left = min(left, _smooth_part(rows[k].take(slopes.parts[0].argsort()), left))
+    # Rounding alone would bend the curve over a shorter way.
+    left = max(left, 1e-14 * slopes.size)
+    for j in map(task.free.index, task.curved):
+        # The move that shifts the curve by so much, and changes this parameter the most.
+        move = inverse[j] * math.sqrt(left / variances[j])
+        shift, move = move.dot(rows[:k]), slopes.whole(move)
+        for moved, expected in ((point + move, rows[k] - shift), (point - move, rows[k] + shift)):
+            bend = slopes.residuals(moved) - expected
+            if not bend.dot(bend) <= _MOST_BEND**2 * left:
+                return True
+    return False
+
+
+def _smooth_part(residuals: Floats, total: float) -> float:
+    """The most of their squares that a smooth curve could explain, with a spike through one."""
+    agreement = max(float(residuals[1:].dot(residuals[:-1])), 0.0)
+    largest = residuals.item(blas.idamax(residuals))
+    return agreement + _UNSEEN / math.sqrt(len(residuals)) * total + largest * largest
+
+
+def _may_have_a_nearer_twin(slopes: Slopes, start: list[float], point: list[float]) -> bool:
+    """Parameters that draw the same curve differ in a sign, or in the order of like terms."""
+    form, curved = slopes.form, slopes.task.curved
+    # Half a turn of a phase changes the sign of a linear parameter alone.
+    signed = curved if form.is_smooth_in_one_column else slopes.task.free
+    if any(start[j] * point[j] < 0 for j in signed):
         return True
-    residuals, slopes = (each[0] for each in task.tangent(point[None], task.curved + task.linear))
-    return not (
-        _is_slight_noise(task, residuals[order])
-        and _is_settled(point[task.curved], slopes, residuals @ residuals / spare, task)
-    )
-
-
-def _is_slight_noise(task: Task, residuals: Floats) -> bool:
-    """Neighbours' residuals agree just where a smoother would fit better than the curve does."""
-    weights, left = task.factors**2, residuals @ residuals
-    total = weights @ (task.y - weights @ task.y / weights.sum()) ** 2
-    return bool(
-        left < _MOST_LEFT * total
-        and residuals[1:] @ residuals[:-1] <= _STRUCTURE / np.sqrt(len(residuals)) * left
-        and np.square(residuals).max() <= left / 2
-    )
-
-
-def _is_settled(curved: Floats, slopes: Floats, variance: float, task: Task) -> bool:
-    """`slopes` are by the `curved` parameters, and then by the linear ones."""
-    lengths = np.linalg.norm(slopes, axis=1)
-    if not np.isfinite(unit := slopes / lengths[:, None]).all():
+    if sum(not group.isdisjoint(curved) for group in form.groups) == 1:
         return False
-    sizes, axes = np.linalg.eigh(unit @ unit.T)
-    errors = (np.sqrt(variance * axes**2 @ (1 / sizes)) / lengths)[: len(curved)]
-    # Nearer to singular than this, the errors themselves are rounding.
-    return bool(sizes[0] > 1e3 * task.model.precision and (errors <= _LOOSEST * abs(curved)).all())
+    return any((start[i] - start[j]) * (point[i] - point[j]) < 0 for i in curved for j in curved)

@@ -154,7 +154,7 @@ class _Sizer:
 
     def _values(self, node: Node) -> Floats:
         shape = len(self.draft.points), len(self.draft.probes)
-        return np.broadcast_to(node.evaluate(self.draft.points)[0], shape)
+        return np.broadcast_to(node.evaluate(self.draft.points), shape)
 
     def _size(self, values: Floats, is_span: bool = False) -> Floats:
         """The values' range; at times their largest, or any one, in case they span decades."""

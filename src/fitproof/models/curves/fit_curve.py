@@ -1,7 +1,6 @@
 """Fit a curve to a table."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,22 +10,21 @@ from fitproof.certificate.verdict import shortcoming, warn_stopped
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve, default_start
+from fitproof.models.curves.details import Details
 from fitproof.models.curves.fit import CurveFit
-from fitproof.models.curves.fitted import Training
-from fitproof.models.curves.multiplicative import fit_curve_to, multipliers
+from fitproof.models.curves.multiplicative import fit_curve_to
 from fitproof.models.curves.options import Options
 from fitproof.models.curves.ranking import ChosenCurve, best_named, fit_named
 from fitproof.models.curves.rows import CurveRows
 from fitproof.models.curves.solve import SolvedCurve
 from fitproof.models.curves.statement import read_statement
-from fitproof.models.curves.tangent import Tangent
-from fitproof.models.regression.families.forecast import PredictionState
-from fitproof.models.regression.fit import Fit
-from fitproof.tables import read_table
 from fitproof.tables.columns.table import listed
+from fitproof.tables.reading import pinned_table
 from fitproof.terms.term import Objective
 from fitproof.threads import own_threads
 
+# BLAS starts no threads on so few, and to take them over costs a twentieth of a small fit.
+_FEW_ROWS = 200
 _LEFT_START = say(
     "The start led to a worse fit than this one, which a search found. To stay near it, give "
     "bounds.",
@@ -100,10 +98,11 @@ def fit_curve(
             'Give the table too: fit_curve("y ~ a*exp(b*x)", data), or fit_curve(data=data).'
         )
     options = Options.of(start, bounds, fixed, loss, delta, penalty, seed, errors)
-    table = read_table(data)
+    table = pinned_table(data)
     statement = read_statement(model, table, x, y, degree, options.declared, weights)
     rows = CurveRows.of(statement, table, weights)
-    with own_threads(), np.errstate(all="ignore"), rows.attrition.named_first():
+    quietly = own_threads() if len(rows.y) > _FEW_ROWS else np.errstate(all="ignore")
+    with quietly, rows.attrition.named_first():
         if statement.curve is not None:
             defaults = default_start(model) if callable(model) else {}
             choice = ChosenCurve(*_fit_stated(statement.curve, rows, options, defaults), options)
@@ -145,92 +144,21 @@ def _fit_stated(
 
 
 def _result(choice: ChosenCurve, rows: CurveRows, weights: str | None) -> CurveFit:
-    curve, outcome, is_logged = choice.curve, choice.outcome, choice.options.is_multiplicative
-    task, tangent = outcome.task, Tangent.of(outcome, rows.weights)
-    is_plain, scaled = task.penalty is None, rows.logged() if is_logged else rows
-    has_tangent = is_plain and tangent.lift.size
-    linear = tangent.regression(scaled.response, rows.columns) if has_tangent else None
-    statistics = _statistics(outcome, scaled, tangent, linear)
-    if is_logged and "aic" in statistics:  # The Jacobian, so that they are the response's own.
-        for name, times in {"log_likelihood": -1, "aic": 2, "bic": 2}.items():
-            statistics[name] += times * float(scaled.y.sum())
-
-    def among(mask: Any) -> tuple[str, ...]:
-        return tuple(name for name, is_in in zip(curve.names, mask, strict=True) if is_in)
-
+    outcome, details = choice.outcome, Details(choice, rows, weights)
+    task, solution = outcome.task, outcome.solution
     return CurveFit(
-        curve=curve,
+        curve=choice.curve,
         response=rows.response,
         loss=task.criterion.name,
         delta=task.criterion.delta,
         penalty=None if task.penalty is None else task.penalty.formula(False),
-        parameters=outcome.solution.x.copy(),
-        band_root=None if linear is None or linear.root is None else tangent.lift @ linear.root,
-        blind=tangent.blind[:, : None if is_plain and not task.curved else 0],
-        df=None if linear is None else linear.df,
-        statistics=statistics,
-        solution=outcome.solution,
-        undetermined=among(tangent.undetermined) if is_plain else (),
-        at_bound=among(tangent.at_bound),
-        fixed=among(task.lower == task.upper),
-        digits=_digits(outcome),
-        prediction_state=_prediction_state(linear, weights),
+        parameters=solution.x.copy(),
+        solution=solution,
         ranks=choice.ranks,
         notes=(*rows.notes, *[_LEFT_START] * outcome.left_start),
-        errors="multiplicative" if is_logged else "additive",
-        multipliers=among(multipliers(outcome)) if is_logged else (),
+        errors="multiplicative" if choice.options.is_multiplicative else "additive",
         errors_lead=choice.lead,
-        references=None if linear is None else tangent.references(linear),
         measures=rows.measures,
-        kept_training=Training(
-            rows, np.exp(tangent.fitted) if is_logged else tangent.fitted, linear
-        ),
+        # A user's function may give other values later, and a penalty hold arrays that change.
+        **(details.values if choice.curve.function or task.penalty else details.deferred()),
     )
-
-
-def _statistics(
-    outcome: SolvedCurve, rows: CurveRows, tangent: Tangent, linear: Fit | None
-) -> dict[str, Any]:
-    task, y = outcome.task, rows.y - rows.y[0]
-    weights = np.ones(len(y)) if rows.weights is None else rows.weights
-    rss, total = (
-        weights @ (rows.y - tangent.fitted) ** 2,
-        weights @ (y - np.average(y, weights=weights)) ** 2,
-    )
-    found = {
-        "n": len(y),
-        "rss": float(rss),
-        "r_squared": float(1 - rss / total) if total else np.nan,
-    }
-    if task.criterion.name != "squared":
-        value = task.criterion.value(task.residuals(outcome.solution.x[None]))[0]
-        found["max_error" if task.criterion.name == "minimax" else "objective"] = float(value)
-    if linear is None or not linear.df:
-        return found
-    found["df_residual"], estimate = linear.df, linear.training.estimate
-    if task.criterion.name == "squared":
-        found |= {
-            "adj_r_squared": 1 - (1 - found["r_squared"]) * (len(y) - 1) / linear.df,
-            "residual_sd": float(np.sqrt(rss / linear.df)),
-            "log_likelihood": estimate.log_likelihood,
-            "aic": estimate.criterion(2),
-            "bic": estimate.criterion(estimate.size.bic_cost),
-        }
-    return found
-
-
-def _digits(outcome: SolvedCurve) -> int:
-    """Enough that the printed equation gives the fitted values, to far less than the residuals."""
-    task, point = outcome.task, outcome.solution.x
-    residuals, slopes = (each[0] for each in task.tangent(point[None], task.free))
-    noise = max(np.abs(residuals).mean(), 1e-4 * np.ptp(task.factors * task.y), 1e-300)
-    ratio = (np.abs(point[task.free]) @ np.abs(slopes)).max() / noise
-    return int(np.clip(np.nan_to_num(np.log10(ratio)) + 3, 5, 17))
-
-
-def _prediction_state(linear: Fit | None, weights: str | None) -> PredictionState:
-    if linear is None:
-        return PredictionState()
-    estimate = linear.training.estimate
-    state = linear.family.prediction_state(estimate)
-    return replace(state, weighted=estimate.sample.weights is not None, weights=weights)

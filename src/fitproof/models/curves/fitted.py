@@ -10,6 +10,7 @@ from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.support import References
+from fitproof.lazy import deferred
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.ranking import REMARKS, CurveRank
 from fitproof.models.curves.rows import CurveRows
@@ -40,24 +41,24 @@ class FittedCurve(Estimates):
     delta: float
     penalty: str | None
     parameters: Floats
-    band_root: Floats | None
-    blind: Floats
-    df: float | None
-    statistics: dict[str, Any]
     solution: Solution
-    undetermined: tuple[str, ...]
-    at_bound: tuple[str, ...]
-    fixed: tuple[str, ...]
-    digits: int
-    prediction_state: PredictionState
     ranks: tuple[CurveRank, ...]
     notes: tuple[str, ...]
+    band_root: Floats | None = deferred()
+    blind: Floats = deferred()
+    df: float | None = deferred()
+    statistics: dict[str, Any] = deferred()
+    undetermined: tuple[str, ...] = deferred()
+    at_bound: tuple[str, ...] = deferred()
+    fixed: tuple[str, ...] = deferred()
+    digits: int = deferred()
+    prediction_state: PredictionState = deferred()
     errors: str = "additive"
-    multipliers: tuple[str, ...] = ()
+    multipliers: tuple[str, ...] = deferred(())
     errors_lead: float | None = None
-    references: References | None = None
+    references: References | None = deferred(None)
     measures: Measures = field(default_factory=Measures)
-    kept_training: Training | None = None
+    kept_training: Training | None = deferred(None)
 
     @property
     def names(self) -> tuple[str, ...]:  # type: ignore[override]

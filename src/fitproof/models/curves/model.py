@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, Mask
+from fitproof.lazy import lazy
 from fitproof.models.curves.draws import Draft, draw_points, summands
+from fitproof.models.curves.form import Form
 from fitproof.models.curves.tree import Node
 
 
@@ -55,56 +57,50 @@ class CurveOnRows(ABC):
         """Sets of parameters that belong together, such as the place and the width of a peak."""
         return []
 
-    def smooth_along(self, curved: Sequence[int]) -> Floats | None:
-        """A column of the curve, if these parameters are known to lie in one smooth term."""
-        return None
-
     def values(self, points: Floats) -> Floats:
         return self.slopes(points, ())[0]
 
 
 @dataclass(frozen=True, eq=False)
 class Expression(CurveOnRows):
-    tree: Node
+    """A form, with the values of its `parts` in `count` rows."""
+
+    form: Form
+    parts: tuple[Floats, ...]
     count: int
 
     precision = 1e-13
     effort = 1.0
 
+    @lazy
+    def tree(self) -> Node:
+        return self.form.tree.filled(self.parts)
+
     def slopes(self, points: Floats, wanted: Sequence[int]) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):
-            value, found = self.tree.evaluate(points, wanted)
+            value, *found = self.form.tape(wanted)([*points.T[:, :, None], *self.parts])
         slopes = np.empty((len(points), len(wanted), self.count))
-        for place, index in enumerate(wanted):
-            slopes[:, place] = found.get(index, 0.0)
+        for place, slope in enumerate(found):
+            slopes[:, place] = slope
         shape = len(points), self.count
-        is_own = self.tree.operands and value.shape == shape
+        is_own = self.form.tree.operands and value.shape == shape
         return value if is_own else np.broadcast_to(value, shape), slopes
 
     def rows(self, rows: Indices) -> "Expression":
-        return Expression(self.tree.rows(rows), np.shape(rows)[-1])
+        parts = tuple(part[rows] if part.ndim else part for part in self.parts)
+        return Expression(self.form, parts, np.shape(rows)[-1])
 
     def linear(self, free: Sequence[int]) -> list[int]:
-        choices: list[list[int]] = [[], []]
-        for chosen, order in zip(choices, (free, free[::-1]), strict=True):
-            for index in order:
-                if self.tree.degree({*chosen, index}) == 1:
-                    chosen.append(index)
-        return sorted(choices[len(choices[1]) > len(choices[0])])
+        return self.form.linear(free)
 
     def draw(self, draft: Draft) -> Floats:
         return draw_points(self.tree, draft)
 
     def blur(self, points: Floats) -> Any:
-        return EPS * sum(np.abs(term.evaluate(points)[0]) for _, term in summands(self.tree))
+        return EPS * sum(np.abs(term.evaluate(points)) for _, term in summands(self.tree))
 
     def inert(self) -> Mask:
         return np.broadcast_to(np.isfinite(self.tree.settled()), self.count)
 
     def groups(self) -> list[frozenset[int]]:
-        return [term.parameters for _, term in summands(self.tree)]
-
-    def smooth_along(self, curved: Sequence[int]) -> Floats | None:
-        terms = sum(not group.isdisjoint(curved) for group in self.groups())
-        columns = (node.known for node in self.tree.walk() if np.ndim(node.known))
-        return next(columns, None) if terms == 1 and self.tree.is_smooth else None
+        return self.form.groups

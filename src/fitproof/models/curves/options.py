@@ -13,7 +13,7 @@ from fitproof.arrays import Floats, number
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.task import LOSSES, Criterion
-from fitproof.solve.folds import random_source
+from fitproof.solve.folds import check_seed
 from fitproof.tables.columns.table import listed, shown
 from fitproof.terms.term import Objective, Penalty
 
@@ -58,7 +58,7 @@ class Options:
             )
         if not (errors is None or (isinstance(errors, str) and errors in ERRORS)):
             raise InputError(f"errors must be one of {listed(ERRORS)}, not {shown(errors)}.")
-        random_source(seed)
+        check_seed(seed)
         threshold = math.inf if delta is None else number(delta, "delta", positive=True)
         start, bounds, fixed = (
             each.to_dict() if isinstance(each, pd.Series) else each
@@ -91,21 +91,21 @@ class Options:
 
     def arrays(self, curve: Curve, defaults: Mapping[str, Any]) -> tuple[Floats, Floats, Floats]:
         """The start, NaN where it is not given, and the lower and upper bounds."""
-        start, lower, upper = (np.full(len(curve.names), v) for v in (np.nan, -np.inf, np.inf))
+        names = curve.names
+        lower, upper = [-math.inf] * len(names), [math.inf] * len(names)
+        start = [math.nan] * len(names)
         for j, pair in _by_place(self.bounds, curve, "bounds").items():
-            lower[j], upper[j] = _ends(pair, curve.names[j])
-        for j, name in enumerate(curve.names):
-            start[j] = np.clip(defaults.get(name, np.nan), lower[j], upper[j])
-        for option in ("start", "fixed"):
-            for j, value in _by_place(getattr(self, option), curve, option).items():
-                start[j] = _within(
-                    value, lower[j], upper[j], f"{option} for {shown(curve.names[j])}"
-                )
-        for j in _by_place(self.fixed, curve, "fixed"):
-            lower[j] = upper[j] = start[j]
-        if (lower == upper).all():
+            lower[j], upper[j] = _ends(pair, names[j])
+        for j, name in enumerate(names):
+            if name in defaults or lower[j] == upper[j]:
+                start[j] = min(max(defaults.get(name, lower[j]), lower[j]), upper[j])
+        for j, value in _by_place(self.start, curve, "start").items():
+            start[j] = _within(value, lower[j], upper[j], "start", names[j])
+        for j, value in _by_place(self.fixed, curve, "fixed").items():
+            lower[j] = upper[j] = start[j] = _within(value, lower[j], upper[j], "fixed", names[j])
+        if lower == upper:
             raise InputError("Every parameter is fixed, so there is nothing to fit.")
-        return np.where(lower == upper, lower, start), lower, upper
+        return np.array(start, np.float64), np.array(lower), np.array(upper)
 
 
 def _by_place(given: Any, curve: Curve, option: str) -> dict[int, Any]:
@@ -145,9 +145,11 @@ def _ends(pair: Any, name: str) -> tuple[float, float]:
     )
 
 
-def _within(value: Any, low: float, high: float, subject: str) -> float:
+def _within(value: Any, low: float, high: float, option: str, name: str) -> float:
     if not (isinstance(value, Real) and math.isfinite(value)):
-        raise InputError(f"{subject} must be a finite number, not {shown(value)}.")
+        raise InputError(f"{option} for {shown(name)} must be a finite number, not {shown(value)}.")
     if not low <= float(value) <= high:
-        raise InputError(f"{subject} is {value:g}, outside its bounds {low:g} and {high:g}.")
+        raise InputError(
+            f"{option} for {shown(name)} is {value:g}, outside its bounds {low:g} and {high:g}."
+        )
     return float(value)

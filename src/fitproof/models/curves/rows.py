@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, vector
+from fitproof.arrays import EPS, LARGEST, Floats, Indices, every, vector
 from fitproof.errors import InputError
 from fitproof.models.curves.black_box import BlackBox
 from fitproof.models.curves.curve import Curve
+from fitproof.models.curves.direct import direct
 from fitproof.models.curves.model import Expression
 from fitproof.models.curves.options import Options
 from fitproof.models.curves.outliers import solve_past_outliers
@@ -19,6 +20,7 @@ from fitproof.models.curves.tangent import Tangent
 from fitproof.models.curves.task import Task
 from fitproof.tables import Table, model_data
 from fitproof.tables.columns.table import shown
+from fitproof.tables.columns.totals import refuse_totals
 from fitproof.tables.formula.attrition import Attrition
 from fitproof.tables.formula.measures import Measures
 from fitproof.tables.formula.variables import Columns
@@ -48,6 +50,8 @@ class CurveRows:
 
     @classmethod
     def of(cls, statement: Statement, table: Table, weights: Any) -> "CurveRows":
+        if plain := cls._of_numbers(statement, table, weights):
+            return plain
         extras: dict[str, Any] = {f"column {name}": name for name in statement.columns}
         data = model_data(
             f"{statement.response} ~ 1",
@@ -61,6 +65,28 @@ class CurveRows:
         )
         found = None if weights is None else vector(data.extras["weights"], "weights")
         return cls(columns, name, y, found, data.notes(table), data.measures, data.attrition)
+
+    @classmethod
+    def _of_numbers(cls, statement: Statement, table: Table, weights: Any) -> "CurveRows | None":
+        """Where no row is left out and no cell needs reading, a formula's work can be spared."""
+        name, count = statement.response, len(table)
+        if not (count and name.isidentifier() and name in table.headers):
+            return None
+        arrays = [table.plain_numbers(each) for each in (name, *statement.columns)]
+        if isinstance(weights, str) and table.headers.count(weights) == 1:
+            weights = table.plain_numbers(weights)
+            arrays.append(weights)
+        elif weights is not None:
+            is_plain = type(weights) is np.ndarray and weights.dtype.kind in "iuf"
+            arrays.append(weights if is_plain and weights.shape == (count,) else None)
+        if not all(each is not None and every(np.abs(each) <= LARGEST) for each in arrays):
+            return None
+        if weights is not None and not every((weights := np.array(weights, np.float64)) > 0):
+            return None
+        columns = Columns(table, np.arange(count))
+        refuse_totals(table, [name], columns.rows)
+        measures, y = Measures.of(columns, statement.columns), np.array(arrays[0])
+        return cls(columns, name, y, weights, table.notes, measures, Attrition(count, 0, {}))
 
     def part(self, rows: Indices) -> "CurveRows":
         columns = Columns(self.columns.table, self.columns.rows[rows])
@@ -94,6 +120,8 @@ class CurveRows:
 
     def fit(self, curve: Curve, options: Options, defaults: Mapping[str, Any] = {}) -> SolvedCurve:
         task, start = self.task(curve, options, defaults)
+        if floor := direct(task, start):
+            return SolvedCurve.at(task, floor)
         try:
             outcome = solve_past_outliers(task, start, options.seed)
         except UndefinedCurve:
@@ -105,9 +133,9 @@ class CurveRows:
 
     def _require_finite_parts(self, model: Expression) -> None:
         """A part without parameters, such as log(x), that is undefined can never be mended."""
-        for node in model.tree.walk():
-            if node.known is not None and np.isnan(node.known).any():
-                row = self.columns.table.locate(self.columns.rows[np.isnan(node.known).argmax()])
+        for part in model.parts:
+            if np.count_nonzero(is_lost := np.isnan(part)):
+                row = self.columns.table.locate(self.columns.rows[is_lost.argmax()])
                 raise UndefinedCurve(f"The curve is undefined in {row}, whatever its parameters.")
 
     def _undefined(self, curve: Curve, task: Task, start: Floats) -> str:

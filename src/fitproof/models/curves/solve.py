@@ -1,5 +1,6 @@
 """The best parameters for a task, with their verdict."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,6 @@ from fitproof.certificate.verdict import verdict
 from fitproof.errors import InputError
 from fitproof.models.curves.convex_steps import solve_tangent
 from fitproof.models.curves.descent import batches, descend, screen
-from fitproof.models.curves.doubt import is_in_doubt
 from fitproof.models.curves.finish import Floor, finish
 from fitproof.models.curves.search import distinct, draw, search, smoothed, thinned
 from fitproof.models.curves.sparsity import sparsest, without_counts
@@ -34,6 +34,14 @@ class SolvedCurve:
     moving: Mask
     left_start: bool = False
 
+    @classmethod
+    def at(cls, task: Task, floor: Floor, left_start: bool = False) -> "SolvedCurve":
+        if not math.isfinite(floor.objective):
+            raise UndefinedCurve
+        proof = by_stationarity(floor.objective, floor.stationarity, TOL)
+        solution = Solution(floor.point, 0.0, verdict(proof), proof, "curve_search")
+        return cls(task, solution, floor.adrift, floor.moving, left_start)
+
 
 def solve(task: Task, start: Floats, seed: int | None, *, searches: bool = True) -> SolvedCurve:
     """`start` is NaN where it is not given. Without `searches`, stay in the start's valley."""
@@ -50,7 +58,7 @@ def solve(task: Task, start: Floats, seed: int | None, *, searches: bool = True)
         floors = [finish(without_counts(task), point) for point in starts]
         least = min(each.objective for each in floors)
         floor = sparsest(task, next(each for each in floors if each.objective <= least * (1 + TOL)))
-        return SolvedCurve(task, _local(floor), floor.adrift, floor.moving, left_start)
+        return SolvedCurve.at(task, floor, left_start)
 
 
 def _linear(task: Task) -> SolvedCurve:
@@ -79,8 +87,6 @@ def _valleys(task: Task, start: Floats, rng: np.random.Generator) -> tuple[list[
             smooth, projected if np.isfinite(losses[0]) else start[None], 500, 1e-10
         )
         own, own_loss = own[np.isfinite(losses)], losses[0]
-    if len(own) and not is_in_doubt(smooth if task.is_plain else task, start, own[0]):
-        return [own[0]], False
     trusts_start = len(own) and task.model.keeps_near_start
     pool = own if trusts_start else np.concatenate([own, search(smooth, start, rng)])
     if not len(pool):
@@ -150,10 +156,3 @@ def _with_own_threshold(task: Task, start: Floats, seed: int | None, searches: b
             replace(task, criterion=Criterion("huber", delta)), point, seed, searches=False
         )
     return replace(outcome, left_start=left_start)
-
-
-def _local(floor: Floor) -> Solution:
-    if not np.isfinite(floor.objective):
-        raise UndefinedCurve
-    proof = by_stationarity(floor.objective, floor.stationarity, TOL)
-    return Solution(floor.point, 0.0, verdict(proof), proof, "curve_search")

@@ -2,11 +2,16 @@
 
 import ast
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from fitproof.errors import InputError
-from fitproof.models.curves.curve import Curve, parsed
+from fitproof.models.curves.curve import MOST_KEPT, Curve, Signature, parsed
 from fitproof.models.curves.named import TITLES, NamedCurve, kind_of
 from fitproof.tables import Table
 from fitproof.tables.columns.table import listed, shown
@@ -43,15 +48,33 @@ def read_statement(
             raise InputError(
                 f'{role} must be the name of a column. Pass arrays as data={{"x": x, "y": y}}.'
             )
-    table.require(name for name in (x, y) if name is not None)
     if not (model is None or isinstance(model, str) or callable(model)):
         raise InputError(
             'The model comes first, and is text or a function: fit_curve("y ~ a*exp(b*x)", data).'
         )
+    given = Signature.of(model) if callable(model) else model
+    options = x, y, degree, frozenset(declared), weights if isinstance(weights, str) else None
+    found = None
+    if degree is None:
+        with suppress(InputError):  # The table itself gives better advice than its headers.
+            found = _of_headers(given, tuple(table.headers), *options)
+    found = found or _read(given, table, *options)
+    if found.curve is not None and callable(model):
+        return Statement(found.response, found.curve.calling(model))
+    return found
+
+
+@lru_cache(maxsize=MOST_KEPT)
+def _of_headers(model: Any, headers: tuple[str, ...], *options: Any) -> Statement:
+    return _read(model, Table(pd.DataFrame(np.empty((0, len(headers))), columns=headers)), *options)
+
+
+def _read(
+    model: Any, table: Table, x: Any, y: Any, degree: Any, declared: Collection[str], weights: Any
+) -> Statement:
+    table.require(name for name in (x, y) if name is not None)
     response, model = _sides(model, y, table) if isinstance(model, str) else (None, model)
-    others = [
-        name for name in table.frame.columns if not (isinstance(weights, str) and name == weights)
-    ]
+    others = [name for name in table.headers if name != weights]
     if response is None:
         response = quote(
             y
@@ -71,7 +94,7 @@ def read_statement(
         statement = Statement(
             response, named=_candidates(kind, degree), column=column or predictor()
         )
-    elif callable(model):
+    elif isinstance(model, Signature):
         statement = Statement(response, Curve.called(model, table, predictor))
     else:
         statement = Statement(response, Curve.written(model, table, declared))

@@ -72,7 +72,7 @@ class Task:
 
     @lazy
     def free(self) -> list[int]:
-        return [int(j) for j in np.flatnonzero(self.lower < self.upper)]
+        return (self.lower < self.upper).nonzero()[0].tolist()
 
     @lazy
     def linear(self) -> list[int]:

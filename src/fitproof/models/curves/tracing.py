@@ -3,6 +3,7 @@
 An expression has exact derivatives and natural starting values, and can be saved.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
@@ -73,7 +74,7 @@ def _applied(function: np.ufunc, operands: list[_Symbol]) -> _Symbol:
 def _symbol(value: Any) -> _Symbol:
     if isinstance(value, _Symbol):
         return value
-    if not (isinstance(value, Real) and np.isfinite(float(value))):
+    if not (isinstance(value, Real) and math.isfinite(value)):
         raise TypeError("Only numbers can be written out.")
     text = repr(float(value)).removesuffix(".0")
     return _Symbol(text, _SIGNED if text.startswith("-") else _ATOM)

@@ -3,7 +3,6 @@
 Values have a row for each trial point and a column for each data row, or broadcast to that.
 """
 
-import ast
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +11,10 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.lazy import lazy
-from fitproof.tables.formula import expressions
-
-Slopes = dict[int, Any]
 
 _LN2, _LN10 = np.log(2), np.log(10)
 # For each operand: the derivative, from the result and the operands. Steps are left out.
-_DERIVATIVES: dict[np.ufunc, tuple[Callable[..., Any], ...]] = {
+DERIVATIVES: dict[np.ufunc, tuple[Callable[..., Any], ...]] = {
     np.add: (lambda f, u, v: 1.0, lambda f, u, v: 1.0),
     np.subtract: (lambda f, u, v: 1.0, lambda f, u, v: -1.0),
     np.multiply: (lambda f, u, v: v, lambda f, u, v: u),
@@ -60,12 +56,16 @@ _ROUGH = (np.mod, np.minimum, np.maximum, np.abs, np.sin, np.cos, np.tan)
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A function of its operands, a parameter by its `index`, or else `known` values."""
+    """A function of its operands, a parameter by its `index`, or else `known` values.
+
+    Before it has data, a tree holds the number of each `part` in place of its values.
+    """
 
     function: np.ufunc | None = None
     operands: tuple["Node", ...] = ()
     index: int | None = None
     known: Any = None
+    part: int | None = None
 
     @lazy
     def parameters(self) -> frozenset[int]:
@@ -79,7 +79,7 @@ class Node:
     @property
     def is_smooth(self) -> bool:
         """Whether no parameter lies under a step, a kink or a wave."""
-        is_rough = self.function not in _DERIVATIVES or self.function in _ROUGH
+        is_rough = self.function not in DERIVATIVES or self.function in _ROUGH
         return not (self.operands and is_rough) and all(each.is_smooth for each in self.operands)
 
     def walk(self) -> Iterator["Node"]:
@@ -95,21 +95,17 @@ class Node:
             return Node(known=self.known[rows])
         return Node(self.function, tuple(each.rows(rows) for each in self.operands))
 
-    def evaluate(self, points: Floats, wanted: Collection[int] = ()) -> tuple[Any, Slopes]:
-        """The value, and its derivative by each wanted parameter that it depends on."""
-        if self.index is not None:
-            return points[:, self.index, None], {self.index: 1.0} if self.index in wanted else {}
+    def filled(self, parts: Sequence[Any]) -> "Node":
+        if self.part is not None:
+            return Node(known=parts[self.part])
+        operands = tuple(each.filled(parts) for each in self.operands)
+        return Node(self.function, operands, self.index, self.known)
+
+    def evaluate(self, points: Floats) -> Any:
         if self.function is None:
-            return self.known, {}
-        values, inner = zip(*[each.evaluate(points, wanted) for each in self.operands], strict=True)
-        value = np.asarray(self.function(*values), np.float64)
-        slopes: Slopes = {}
-        for rule, below in zip(_DERIVATIVES.get(self.function, ()), inner, strict=False):
-            outer = rule(value, *values) if below else 0.0
-            for index, slope in below.items():
-                part = _chain(outer, slope)
-                slopes[index] = part + slopes[index] if index in slopes else part
-        return value, slopes
+            return self.known if self.index is None else points[:, self.index, None]
+        values = [each.evaluate(points) for each in self.operands]
+        return np.asarray(self.function(*values), np.float64)
 
     def settled(self) -> Any:
         """The value in the rows where it is the same for all parameters, and NaN in the others."""
@@ -134,26 +130,3 @@ class Node:
         if self.function is np.multiply or (self.function is np.divide and not degrees[1]):
             return min(sum(degrees), 2)
         return 2
-
-
-def _chain(outer: Any, inner: Any) -> Any:
-    """0·∞ arises where a term has died out, as 0^b or 1/(1 + exp(800)) has. Its slope is 0."""
-    if type(outer) is float and outer:  # A sum's ±1, which cannot make one.
-        return inner if outer == 1 else outer * inner
-    product = np.multiply(outer, inner)
-    is_lost = np.isnan(product)
-    return np.where(is_lost, 0.0, product) if np.count_nonzero(is_lost) else product
-
-
-def build(tree: ast.expr, names: Sequence[str], look_up: Callable[[ast.expr], Any]) -> Node:
-    """Each part without a parameter is worked out once. `look_up` gives the data."""
-    if not set(expressions.check(tree)) & set(names):
-        return Node(known=np.asarray(expressions.evaluate(tree, look_up), np.float64))
-    if isinstance(tree, ast.Name):
-        return Node(index=names.index(expressions.unquote(tree.id)))
-    function, operands = expressions.operation(tree, ())
-    nodes = [build(each, names, look_up) for each in operands]
-    node = Node(function, tuple(nodes[:2]))
-    for further in nodes[2:]:
-        node = Node(function, (node, further))
-    return node

@@ -49,7 +49,7 @@ def is_label(cell: object, column: pd.Series) -> bool:
 
 def label_columns(table: Table, kinds: list[str]) -> Iterator[pd.Series]:
     """A frame's index may hold the label too, as after pivot_table. `kinds` are the dtypes'."""
-    index = table.frame.index
+    index = table.index
     for level in map(index.get_level_values, range(index.nlevels * (index.dtype.kind == "O"))):
         if level.inferred_type in ("string", "mixed", "mixed-integer"):
             yield pd.Series(level)

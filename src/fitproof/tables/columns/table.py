@@ -4,6 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.lazy import deferred
 from fitproof.tables.columns.cells import Marks
 from fitproof.tables.columns.codes import Coded
 from fitproof.tables.columns.kinds import Kind
@@ -28,13 +30,18 @@ def _is_plain(dtype: Any) -> bool:
 class _Kept:
     """What a frame has given. To ask it for a short column costs more than most uses of that."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.headers, self.dtypes = frame.columns.tolist(), frame.dtypes.tolist()
-        self.places = {header: k for k, header in enumerate(self.headers)}
+    def __init__(self, headers: list[str], dtypes: list[Any], index: pd.Index) -> None:
+        self.headers, self.dtypes, self.index = headers, dtypes, index
+        self.places = {header: k for k, header in enumerate(headers)}
         self.columns: dict[str, pd.Series] = {}
         self.numbers: dict[str, Floats | None] = {}
-        if len(frame) * len(self.headers) <= _FEW_CELLS and all(map(_is_plain, self.dtypes)):
-            self.numbers.update(zip(self.headers, frame.to_numpy(np.float64).T, strict=True))
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "_Kept":
+        kept = cls(frame.columns.tolist(), frame.dtypes.tolist(), frame.index)
+        if len(frame) * len(kept.headers) <= _FEW_CELLS and all(map(_is_plain, kept.dtypes)):
+            kept.numbers.update(zip(kept.headers, frame.to_numpy(np.float64).T, strict=True))
+        return kept
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ class Table:
         Whether it is one chunk of a file, and what tells it from the other chunks.
     """
 
-    frame: pd.DataFrame
+    frame: pd.DataFrame = deferred()
     notes: tuple[str, ...] = ()
     lines: NDArray[np.intp] | None = None
     source: str = ""
@@ -97,6 +104,17 @@ class Table:
     stored: "Table | None" = field(default=None, repr=False, compare=False)
     _kept: "_Kept | None" = field(default=None, init=False, repr=False, compare=False)
 
+    @classmethod
+    def of_numbers(cls, columns: dict[str, NDArray[Any]]) -> "Table":
+        """Pinned, from arrays of its own. A frame costs more than a small fit, so it waits."""
+        arrays = list(columns.values())
+        index = pd.RangeIndex.from_range(range(len(arrays[0])))
+        kept = _Kept(list(columns), [each.dtype for each in arrays], index)
+        kept.numbers.update({name: np.asarray(each, np.float64) for name, each in columns.items()})
+        table = object.__new__(Table)
+        table.__dict__.update(_BLANK, frame=partial(pd.DataFrame, columns), _kept=kept)
+        return table
+
     @property
     def is_pinned(self) -> bool:
         return self._kept is not None
@@ -106,7 +124,7 @@ class Table:
         if self._kept is not None:
             return self
         table = object.__new__(Table)
-        table.__dict__.update(self.__dict__, _kept=_Kept(self.frame))
+        table.__dict__.update(self.__dict__, _kept=_Kept.of(self.frame))
         return table
 
     def read_as(self, frame: pd.DataFrame, **changes: Any) -> "Table":
@@ -124,6 +142,10 @@ class Table:
     @property
     def dtypes(self) -> list[Any]:
         return self.frame.dtypes.tolist() if self._kept is None else self._kept.dtypes
+
+    @property
+    def index(self) -> pd.Index:
+        return self.frame.index if self._kept is None else self._kept.index
 
     def column(self, name: str) -> pd.Series:
         if (kept := self._kept) is None:
@@ -175,7 +197,7 @@ class Table:
         return coded if coded is not None and coded.describes(column) else None
 
     def __len__(self) -> int:
-        return len(self.frame.index)
+        return len(self.index)
 
     def __bool__(self) -> bool:
         return True
@@ -204,6 +226,9 @@ class Table:
         if self.is_from_text and _hint(name, list(self.frame.columns)).startswith("The columns"):
             return " If the names stand in another line, give it with header= (--header)."
         return ""
+
+
+_BLANK = vars(Table(pd.DataFrame()))
 
 
 def shown(value: object) -> str:

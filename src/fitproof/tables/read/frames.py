@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api.types import is_scalar
 
 from fitproof.errors import InputError
@@ -42,6 +43,21 @@ def to_pandas(data: Any, keep_arrow: bool = False) -> pd.DataFrame:
         else:
             columns[name] = column.to_list()
     return pd.DataFrame(columns)
+
+
+def plain_columns(data: Any) -> dict[str, NDArray[Any]] | None:
+    """Copies of a dict's columns, if all are plain numbers, of one length, under text headers."""
+    if type(data) is not dict:
+        return None
+    columns = {}
+    for name, column in data.items():
+        is_list = type(column) is list and set(map(type, column)) <= {int, float}
+        if type(name) is not str or not (is_list or type(column) is np.ndarray):
+            return None
+        values = columns[name] = np.array(_exactly(column))
+        if values.ndim != 1 or values.dtype.kind not in "iuf" or not len(values):
+            return None
+    return columns if len(set(map(len, columns.values()))) == 1 else None
 
 
 def _categories(native: Any, values: list[Any]) -> Any:
