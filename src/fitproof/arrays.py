@@ -142,6 +142,11 @@ def every(mask: Mask) -> bool:
     return bool(np.count_nonzero(mask) == mask.size)
 
 
+def largest(values: Floats) -> float:
+    """`values.max()` of a vector, in a quarter of the time on a short one."""
+    return values.item(values.argmax())  # type: ignore[no-any-return]
+
+
 def are_equal(a: NDArray[Any], b: NDArray[Any]) -> bool:
     """`numpy.array_equal`, in a third of the time on short arrays."""
     return a.shape == b.shape and not np.count_nonzero(a != b)

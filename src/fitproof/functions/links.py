@@ -21,8 +21,8 @@ class Link:
 
 
 def _logistic_density(eta: Floats) -> Floats:
-    odds = np.exp(-np.abs(eta))
-    return np.asarray(odds / (1 + odds) ** 2)
+    odds = np.exp(np.copysign(eta, -1.0))
+    return np.asarray(odds / np.square(1 + odds))
 
 
 IDENTITY = Link("", np.asarray, np.asarray, np.ones_like)

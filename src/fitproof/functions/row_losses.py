@@ -33,7 +33,7 @@ class LogLoss(RowLoss):
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         margin = y * eta
-        odds = np.exp(-np.abs(margin))
+        odds = np.exp(np.copysign(eta, -1.0))
         values = np.log1p(odds) - np.minimum(margin, 0)
         return values, np.maximum(odds, margin < 0) * y / (-1 - odds)
 

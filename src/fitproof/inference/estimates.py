@@ -57,9 +57,8 @@ class Estimates:
         statistics = self.statistics if is_asked else {}
         if name in statistics or name in _COMMON:
             return statistics.get(name)
-        raise AttributeError(
-            f"This fit has no {name!r}. Its statistics are: {', '.join(statistics)}."
-        )
+        known = f" Its statistics are: {', '.join(statistics)}." * is_asked
+        raise AttributeError(f"This fit has no {name!r}.{known}")
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.statistics]

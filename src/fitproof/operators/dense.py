@@ -152,7 +152,10 @@ class DenseMatrix(Matrix):
         return DenseMatrix(self.array, shift), shift
 
     def rounding(self) -> Floats | None:
-        return None if self.shift is None else two_sum(self.array.astype(float), -self.shift)[1]
+        if self.shift is None:
+            return None
+        order: Any = "F" if self.shape[0] > self.shape[1] else "C"  # The long side goes innermost.
+        return two_sum(self.array.astype(float, order, copy=False), -self.shift)[1]
 
     def require_finite(self, name: str = "X") -> None:
         if self.array.dtype.kind != "f":

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import SMALLEST, Floats, Indices, Rows, are_equal, every, some
+from fitproof.arrays import SMALLEST, Floats, Indices, Rows, are_equal, largest, some
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.dense import DenseMatrix
-from fitproof.operators.exact import Pair, exact_affine, exact_product
+from fitproof.operators.exact import Pair, exact_affine, exact_product, sliced_residuals
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.threads import map_threads, split
@@ -151,6 +151,20 @@ class Design:
         found[:, places] = exact_product(block, lost, high, low)
         return found[0], found[1]
 
+    def sliced_residuals(self, theta: Floats, offset: Floats, lengths: Floats) -> Pair | None:
+        """r = Zθ + offset and Zᵀr to about 22 digits, given the lengths of [Z, offset]'s columns.
+
+        None unless the design is small and dense.
+        """
+        if self._held is None:
+            return None
+        A, low = np.concatenate([self._held, offset[None]]), None
+        if (lost := self.matrix.rounding()) is not None:
+            low = np.zeros(A.shape)
+            low[int(self.intercept) : -1] = lost.T
+        r, gradient = sliced_residuals(A, low, lengths, np.concatenate([theta, [1.0]]))
+        return r, gradient[:-1]
+
     def adjoint(self, u: Floats) -> Floats:
         """Zᵀu."""
         if (held := self._held) is not None:
@@ -192,7 +206,7 @@ class Design:
 
     def _require_in_range(self, squares: Floats) -> None:
         """Blame the data where its columns' sums of squares overflow or vanish."""
-        if every((squares >= SMALLEST**2) & (squares < np.inf)):
+        if not len(squares) or SMALLEST**2 <= -largest(-squares) <= largest(squares) < np.inf:
             return
         if not np.isfinite(squares).all():
             self.matrix.require_finite()

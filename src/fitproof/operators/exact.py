@@ -1,10 +1,11 @@
 """Sums and products in double-double: a pair (high, low) holds about 32 digits."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, norm
 
 Pair = tuple[Floats, Floats]
 
@@ -66,3 +67,32 @@ def exact_affine(matrix: Floats, matrix_low: Floats | None, w: Floats, offset: A
     high, low = exact_product(matrix.T, None if matrix_low is None else matrix_low.T, w, None)
     high, error = two_sum(high, offset)
     return two_sum(high, low + error)
+
+
+def sliced_residuals(A: Floats, low: Floats | None, lengths: Floats, w: Floats) -> Pair:
+    """r = w @ (A + low) and (A + low) @ r, to about 22 digits, given the lengths of A's rows.
+
+    The leading 26 bits of two vectors have an exact product, so BLAS does nearly all of the work
+    (Ozaki, Ogita, Oishi and Rump, 2012).
+    """
+    units = np.ldexp(1.0, np.frexp(lengths)[1])
+    coarse = _leading(A, units[:, None])
+    rest = A - coarse
+    if low is not None:
+        rest += low
+    leading = _leading(w, _power_above(np.abs(w).dot(units)) / units)
+    r, error = two_sum(leading.dot(coarse), (w - leading).dot(coarse) + w.dot(rest))
+    leading = _leading(r, _power_above(norm(r)))
+    return r, coarse.dot(leading) + (coarse.dot(r - leading + error) + rest.dot(r))
+
+
+def _power_above(size: float) -> float:
+    return math.ldexp(1.0, math.frexp(size)[1])
+
+
+def _leading(values: Floats, unit: Any) -> Floats:
+    """Rounded to a multiple of unit / 2²⁶. The unit is a power of two, and no value is above it."""
+    above = 1.5 * 2.0**26 * unit
+    rounded: Floats = values + above
+    rounded -= above
+    return rounded

@@ -98,17 +98,14 @@ def safe_cholesky(
     # A column with under four digits above its rounding is left to QR, which can call it redundant.
     if not every(norms > 1e4 * DATA_ROUNDING * uncentred):
         return None
-    scaled = gram / norms / norms[:, None]
-    R, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
+    R, failed = lapack.dpotrf(gram.T)  # The columns' lengths have no say in its rounding.
     if failed:
         return None
     # Rounding is spread over the entries, so it is the inverse's norm that magnifies it.
-    reciprocal = lapack.dpocon(R, 1.0)[0]
+    reciprocal = lapack.dpocon(R / norms, 1.0)[0]
     if not reciprocal * _SAFE_CONDITION * (1e4 if loose else 1) > cancelled:
         return None
-    return CholeskyFactor(
-        R * norms, size, np.arange(size), 1 / reciprocal, True, np.empty((size, 0))
-    )
+    return CholeskyFactor(R, size, np.arange(size), 1 / reciprocal, True, R[:, :0])
 
 
 def damped_cholesky(M: Floats, dampings: Sequence[float]) -> tuple[Product, bool]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from fitproof.arrays import EPS, Floats, Indices, every, norm, typical
+from fitproof.arrays import EPS, Floats, Indices, norm, typical
 from fitproof.functions.row_losses import HalfSquare
 from fitproof.functions.smooth import RowSum
 from fitproof.lazy import lazy
@@ -80,8 +80,8 @@ class LeastSquares(SmoothLoss):
         return {}
 
     def plain_hessian(self, columns: Indices) -> Hessian:
-        if len(columns) == self.size and every(columns[1:] > columns[:-1]):
-            return self.whole_hessian
+        if len(columns) == self.size:
+            return super().plain_hessian(columns)
         key, known = columns.tobytes(), self._partial_hessians
         if key not in known:
             known.clear()
@@ -184,8 +184,19 @@ class LeastSquares(SmoothLoss):
         gradient = parts[0].sum(axis=0) if len(parts) == 1 else exact_sum(*parts.swapaxes(0, 1))[0]
         return self.at(theta)._fill(Prediction.of(self.function, eta), gradient)
 
-    def closely_beside(self, near: Point, theta: Floats) -> Point:
-        """As `evaluate_closely`. From such a point very near, a plain product will do."""
+    def evaluate_finely(self, theta: Floats, near: Point | None) -> Point:
+        """As `evaluate_closely`, with digits enough for well-conditioned, ordinary data.
+
+        From such a point very `near`, a plain product will do.
+        """
+        if near is None:
+            found = None
+            if self.function.weights is None and "moments" in vars(self):
+                lengths = np.sqrt(self.moments.diagonal())
+                found = self.design.sliced_residuals(theta, self.offset, lengths)
+            if found is None:
+                return self.evaluate_closely(theta)
+            return self.at(theta)._fill(Prediction.of(self.function, found[0]), found[1])
         move = self.design.apply(theta - near.theta)
         if near.loss is not self or not norm(move) < _SLIGHT * norm(near.eta):
             return self.evaluate_closely(theta)

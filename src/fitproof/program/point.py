@@ -366,7 +366,14 @@ class SmoothLoss:
 
     def plain_hessian(self, columns: Indices) -> Hessian:
         """ZᵀWZ for the rows' own weights W, which tells whether columns are redundant."""
+        if len(columns) == self.size and every(columns[1:] > columns[:-1]):
+            return self.whole_hessian
         return Hessian(self.design.columns(columns), self.function.plain_curvature())
+
+    @lazy
+    def whole_hessian(self) -> Hessian:
+        """`plain_hessian` on all the columns."""
+        return Hessian(self.design, self.function.plain_curvature())
 
     @lazy
     def norms(self) -> Floats:

@@ -71,6 +71,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     Bfgs,
     LimitedBfgs,
 )
+_UNNAMED = [solver for solver in SOLVERS if not solver.must_be_named]
 
 
 def refusal(solver: type[Solver], program: Program) -> str | None:
@@ -82,7 +83,7 @@ def refusal(solver: type[Solver], program: Program) -> str | None:
 
 def candidates(program: Program, name: str | None) -> Iterator[type[Solver]]:
     """The solvers that take a program, in the order to try them; or the one that is named."""
-    asked = [each for each in SOLVERS if (each.name == name if name else not each.must_be_named)]
+    asked = [each for each in SOLVERS if each.name == name] if name else _UNNAMED
     if not asked:
         known = ", ".join(solver.name for solver in SOLVERS)
         raise InputError(f"There is no solver {name!r}. The solvers are: {known}.")

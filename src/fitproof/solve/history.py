@@ -12,12 +12,15 @@ from fitproof.display.figures import new_figure, plain
 from fitproof.errors import InputError
 from fitproof.program.point import Point
 from fitproof.program.program import Program
+from fitproof.program.separable import Separable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 # A pass over this many entries costs less than a solver's own bookkeeping.
 _FEW_ENTRIES = 50_000
+# Few callers read the history, so gradients wait for one, while they hold no more than this.
+_WAITING_ENTRIES = 500
 _MEASURES = {
     "above_bound": "Objective above the lower bound",
     "gradient_norm": "Norm of the gradient",
@@ -43,6 +46,7 @@ class History:
         self.rows: list[list[float]] = []
         self.level = 0.0
         self._is_cheap: bool | None = is_wanted or None
+        self._slopes: dict[int, tuple[Separable, Floats, Floats]] = {}
         self._began = time.perf_counter()
 
     def add(self, objective: float, gradient_norm: float = math.nan) -> None:
@@ -51,23 +55,32 @@ class History:
     def add_point(self, program: Program, point: Point) -> None:
         if self._is_cheap is None:
             self._is_cheap = sum([each.stored for each in program.matrices]) <= _FEW_ENTRIES
-        is_cheap = self._is_cheap
         is_own = point.loss is program.loss
-        is_known = is_own and point.has_prediction
+        is_known = is_own and point.has_prediction and not program.pieces
         objective = steepness = math.nan
-        if is_cheap or (is_known and not program.pieces):
+        if self._is_cheap or is_known:
             objective = program.objective(point if is_own else program.loss.at(point.theta))
-        if is_cheap and is_known and point.has_gradient and not program.pieces:
-            steepness = norm(program.penalty.imbalance(point.theta, point.gradient))
+        if self._is_cheap and is_known and point.has_gradient:
+            parts = program.penalty, point.theta, point.gradient
+            if len(self._slopes) * len(point.theta) < _WAITING_ENTRIES:
+                self._slopes[len(self.rows)] = parts
+            else:
+                steepness = _steepness(*parts)
         self.add(objective, steepness)
 
     def table(self, last: float, weight: float = 1.0, constant: float = 0.0) -> Floats:
         """The rows for weight·(objective + constant). The judged one ends them if none does."""
-        if not self.rows:
-            self.add(math.nan)
-        rows = [[when, value + self.level, slope] for when, value, slope in self.rows]
-        rows[-1][1] = last if math.isnan(rows[-1][1]) else rows[-1][1]
-        return np.array([(t, weight * (value + constant), weight * g) for t, value, g in rows])
+        rows = np.array(self.rows)
+        rows[:, 1] += self.level
+        rows[-1, 1] = last if math.isnan(rows[-1, 1]) else rows[-1, 1]
+        for k, parts in self._slopes.items():
+            rows[k, 2] = _steepness(*parts)
+        return np.asarray((rows + np.array([0, constant, 0])) * [1, weight, weight])
+
+
+def _steepness(penalty: Separable, theta: Floats, gradient: Floats) -> float:
+    with np.errstate(all="ignore"):
+        return norm(penalty.imbalance(theta, gradient))
 
 
 def history_frame(steps: Floats, lower_bound: float) -> "DataFrame":

@@ -1,5 +1,6 @@
 """State a problem, solve it, explain it, or judge an answer to it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -160,7 +161,9 @@ class Problem:
         with own_threads():
             attempt = _attempt(form, settings, _theta_of(form, start), progress, history)
             solution = described(solution_of(form, attempt, settings), form, attempt)
-        steps = history.table(attempt.bound.objective, form.weight, form.constant)
+        if not history.rows:
+            history.add(math.nan)
+        steps: Any = partial(history.table, attempt.bound.objective, form.weight, form.constant)
         method = {"method": str(settings.options)} if settings.options else {}
         if solution.status == "stopped":
             lack = shortcoming_of(attempt, settings.tol)

@@ -1,7 +1,9 @@
 """A progress bar that appears only when work is slow and somebody is watching."""
 
+import os
 import sys
 import threading
+import time
 from typing import Any, Self
 
 # A bar that vanishes sooner than this is only a flicker.
@@ -21,22 +23,17 @@ class Progress:
         self._label, self._total, self._done, self._note = label, total, 0, ""
         self._bar: Any = None
         self._lock, self._closed = threading.Lock(), False
-        wanted = _is_watched() if show is None else show
-        self._timer = threading.Timer(0 if show else DELAY_SECONDS, self._open) if wanted else None
-
-    @property
-    def may_show(self) -> bool:
-        return self._timer is not None
+        self.may_show = _is_watched() if show is None else show
+        self._due = time.monotonic() + (0 if show else DELAY_SECONDS)
 
     def __enter__(self) -> Self:
-        if self._timer is not None:
-            self._timer.daemon = True
-            self._timer.start()
+        if self.may_show:
+            _opener.add(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
+        if self.may_show:
+            _opener.waiting.discard(self)
         with self._lock:
             self._closed = True
             if self._bar is not None:
@@ -74,6 +71,42 @@ class Progress:
                 total = self._total if self._total > 1 else None
                 self._bar.add_task(self._label, total=total, completed=self._done, note=self._note)
                 self._bar.start()
+
+
+class _Opener:
+    """One thread opens all bars when they are due. To start one takes as long as a small fit."""
+
+    def __init__(self) -> None:
+        self.waiting: set[Progress] = set()
+        self._lock = threading.Lock()
+        self._is_running = False
+
+    def add(self, bar: Progress) -> None:
+        if bar._due <= time.monotonic():
+            bar._open()
+            return
+        with self._lock:
+            self.waiting.add(bar)
+            if not self._is_running:
+                threading.Thread(target=self._run, name="fitproof-progress", daemon=True).start()
+                self._is_running = True
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(DELAY_SECONDS / 8)
+            for bar in self.waiting.copy():
+                if bar._due <= time.monotonic():
+                    self.waiting.discard(bar)
+                    bar._open()
+            with self._lock:
+                self._is_running = bool(self.waiting)
+                if not self._is_running:
+                    return
+
+
+_opener = _Opener()
+if hasattr(os, "register_at_fork"):  # A child has neither the thread nor its parent's bars.
+    os.register_at_fork(after_in_child=_opener.__init__)  # type: ignore[misc]
 
 
 def _in_notebook() -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.verdict import Status, shortcoming, verdict
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Curved
+from fitproof.lazy import deferred
 from fitproof.program.nonconvex import is_convex, nonconvex_pieces
 from fitproof.program.program import FEASIBLE
 from fitproof.program.relaxations import has_faces, tangent
@@ -70,7 +72,7 @@ class Solution:
     solver: str
     multipliers: tuple[Any, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
-    steps: Floats = field(default_factory=lambda: np.empty((0, 3)), repr=False)
+    steps: Floats = deferred(partial(np.empty, (0, 3)))
 
     def __getattr__(self, name: str) -> Any:
         details = self.__dict__.get("details", {})

@@ -61,12 +61,8 @@ class DirectLeastSquares(Solver):
                 theta = factor.shortest(theta, skip=int(loss.design.intercept))
             if not exactly:
                 point = loss.evaluate(theta)
-            elif (
-                point is not None
-                and factor.condition <= _WELL_CONDITIONED
-                and not loss.has_wild_rows
-            ):
-                point = loss.closely_beside(point, theta)
+            elif factor.condition <= _WELL_CONDITIONED and not loss.has_wild_rows:
+                point = loss.evaluate_finely(theta, point)
             else:
                 point = loss.evaluate_closely(theta)
             step = factor.solve(-point.gradient - ridge * theta)

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import Floats, largest, norm, some
 from fitproof.errors import InputError
 from fitproof.functions.kinked import Piecewise
 from fitproof.lazy import lazy
@@ -58,7 +58,7 @@ class Newton(Solver):
         point = start if start.has_gradient else None
         if point is None and not start.theta[1:].any():
             point = self._from_sample(penalty, start)
-        point = point or loss.completed(start)
+        point = point or self._from_level(penalty, loss.completed(start))
         # If the judge has sent a point back, only exact steps can do more for it.
         if penalty is not self._proved and (products := products_allowed(loss, penalty, point)):
             point, is_proved = yield from truncated_steps(point, penalty, tol, products)
@@ -93,7 +93,7 @@ class Newton(Solver):
             )
             if moved is None:
                 break
-            stride = float(np.abs(moved.eta - point.eta).max()) / self._unit(point)
+            stride = largest(np.abs(moved.eta - point.eta)) / self._unit(point)
             point, drift = moved, drift + stride
             point.hessian = hessian
             yield point
@@ -124,6 +124,18 @@ class Newton(Solver):
         cosines = np.divide(gradient, lengths, out=np.zeros_like(gradient), where=lengths > 0)
         enough = 1e-3 * lengths * norm(cosines) / math.sqrt(len(gradient))
         return hessian.iterate(-gradient, penalty.l2, enough, limit=500, scale=scale).direction
+
+    def _from_level(self, penalty: Separable, origin: Point) -> Point:
+        """Where all rows bend alike, the first step can use a Gram matrix that is known already."""
+        loss = self.loss
+        if "whole_hessian" not in vars(loss) or loss.is_quadratic or not loss.is_rowwise:
+            return origin
+        if penalty.has_l2 or loss.offset is not None or some(origin.theta[1:]):
+            return origin
+        if not (loss.design.intercept and loss.whole_hessian.is_direct):
+            return origin
+        step = loss.whole_hessian.factor(penalty.l2).solve(origin.gradient) / loss.stiffness(origin)
+        return search(origin, loss.evaluate(origin.theta - step), penalty) or origin
 
     def _from_sample(self, penalty: Separable, origin: Point) -> Point | None:
         """Fit every sixteenth row, then take two steps on all rows with that fit's Hessian."""

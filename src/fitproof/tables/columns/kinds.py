@@ -250,7 +250,8 @@ class Labels(Kind):
         cells = self._filled
         if self.doubt is not None:
             return Fault(self.doubt, mark_in_doubt("{cell}, in column {column}, {place},"))
-        if self.is_declared or self.grades or not cells or are_bins(cells):
+        are_words = not (re.search(r"\d", "".join(cells)) or any(map(NUMBER.fullmatch, cells)))
+        if self.is_declared or self.grades or are_words or are_bins(cells):
             return None
         first = next(iter(cells))
         if self.holds_times:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, some
 from fitproof.errors import InputError
 from fitproof.tables.columns.summary_labels import SURE, labels_of, word_of
 from fitproof.tables.columns.table import Table, shown
@@ -304,15 +304,18 @@ def nearby_chance(values: Floats, k: int) -> float:
 
 def run_that_adds_up(column: Floats, value: float) -> int:
     """How many of the first entries add up to the value, each under half of it; or zero."""
-    nearest = column[:FEWEST_PARTS].tolist()
-    if len(nearest) < FEWEST_PARTS or any(2 * abs(x) >= abs(value) for x in nearest):
-        return 0
-    for length in (64, len(column)):  # Beside an ordinary row, such a run soon ends.
-        is_large = 2 * np.abs(column[:length]) >= abs(value)
-        if is_large.any():
+    half, reach = abs(value) / 2, 0.0
+    for x in column[:64].tolist():  # Beside an ordinary row, such a run soon ends.
+        if abs(x) >= half:
+            if reach < 0.99 * abs(value):
+                return 0
+            break
+        reach += abs(x)
+    for length in (64, len(column)):
+        if some(is_large := np.abs(column[:length]) >= half):
             column = column[: is_large.argmax()]
             break
-    if len(column) < FEWEST_PARTS or not np.isfinite(value):
+    if len(column) < FEWEST_PARTS or not math.isfinite(value):
         return 0
     misses = column.cumsum()
     misses = np.nancumsum(column) if np.isnan(misses[-1]) else misses

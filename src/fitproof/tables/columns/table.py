@@ -166,7 +166,7 @@ class Table:
             column = self.frame[name]
             return np.asarray(column.values, np.float64) if _is_plain(column.dtype) else None
         if name not in kept.numbers:
-            is_plain = _is_plain(self.column(name).dtype)
+            is_plain = _is_plain(kept.dtypes[kept.places[name]])
             kept.numbers[name] = np.asarray(self.column(name).values, float) if is_plain else None
         return kept.numbers[name]
 

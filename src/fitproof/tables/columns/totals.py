@@ -1,11 +1,12 @@
 """Keep totals and means out of a fit: a file's are skipped, and a frame's refused."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fitproof.arrays import Floats, Indices
 from fitproof.tables.columns.cells import clean, is_gap, is_text
@@ -55,7 +56,7 @@ def may_hold_totals(
         looks = [_Look.at(_numbers_at(table, k), is_piece) for k in lead]
         rows = np.array([*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)])
         for column in label_columns(table, kinds) if by_label else ():
-            if any(is_label(cell, column) for cell in np.asarray(column.array[rows], object)):
+            if any(is_label(cell, column) for cell in _cells_at(table, column, rows)):
                 return True
         if any(look.is_total for look in looks):
             return True
@@ -67,6 +68,12 @@ def may_hold_totals(
             if nearby_chance(near, k - first) < UNLABELLED:
                 return True
     return False
+
+
+def _cells_at(table: Table, column: pd.Series, rows: Indices) -> Iterable[object]:
+    if (coded := table.coded_now(str(column.name), column)) is None:
+        return map(column.array.__getitem__, set(rows.tolist()))
+    return [coded.labels[code] for code in set(coded.codes[rows].tolist()) if code >= 0]
 
 
 def _numbers_at(table: Table, place: int) -> Floats:
@@ -101,7 +108,7 @@ class _Look(NamedTuple):
             for part in ((sizes[:_OPENING], sizes) if len(sizes) > _OPENING else (sizes,))
         )
         # A piece's mean is within a few standard errors of its table's, and a mean is rounded.
-        squares = float(np.add.reduce(np.square(sizes, out=sizes)))
+        squares = float(np.einsum("i,i", sizes, sizes) if n > _OPENING else sizes.dot(sizes))
         spread = math.sqrt(max(squares / n - mean * mean, 0))
         reach = spread * (min(4 / math.sqrt(n), 0.2) if is_piece else 0.05) + 2e-3 * abs(mean)
         numbers_rows = column.item(-1) - column.item(0) == n - 1

@@ -25,8 +25,9 @@ def code_terms(terms: list[tuple[Factor, ...]], intercept: bool) -> Iterator[tup
     """
     spanned: set[frozenset[tuple[str, bool]]] = {frozenset()} if intercept else set()
     for term in terms:
-        if len(term) == 1 and not term[0].levels:  # Most terms: one column, which spans no other.
-            spanned.add(frozenset(block := ((term[0].source, False),)))
+        # Most terms are one column, or one factor beside the constant.
+        if len(term) == 1 and (not term[0].levels or frozenset() in spanned):
+            spanned.add(frozenset(block := ((term[0].source, bool(term[0].levels)),)))
             check_size(len(spanned) - intercept)
             yield (block,)
             continue

@@ -454,8 +454,9 @@ class Estimate:
 
     def inverse_hessian_root(self) -> Root:
         """A root of the inverse of the objective's Hessian, over intercepts and coefficients."""
-        form = self.form
-        return inverse_root(form.loss.hessian(self.point), form.penalty.l2, form.layout, form.names)
+        form, loss = self.form, self.form.loss
+        hessian = loss.whole_hessian if loss.is_quadratic else loss.hessian(self.point)
+        return inverse_root(hessian, form.penalty.l2, form.layout, form.names)
 
     def inverse_gram_root(self) -> Root:
         return self.sample.inverse_gram_root(self.working_weights)
