@@ -6,7 +6,6 @@ up. That bound is always true, and tight where every other coefficient is penali
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -32,19 +31,21 @@ def by_shrinking(
     is_plain = is_plain and first >= loss.design.intercept
     if not (is_plain and function.is_bounded and loss.design.matrix.is_explicit):
         return [None] * len(points)
-    thetas, v = np.array([p.theta for p in points]), np.array([p.gradient for p in points])
-    np.negative(v, out=v)
     values, (own, reach) = np.array([point.value for point in points]), np.zeros((2, len(points)))
     if first:
         own, reach = np.array([_cost_of_pinning(point, first) for point in points]).T
-        v[:, :first] = 0
     # A zero coefficient whose v is within its L1 weight adds nothing.
-    least = reduce(np.minimum, (penalty.l1 for penalty in penalties))
-    is_idle = np.maximum(v.max(axis=0), -v.min(axis=0)) + reach.max() * loss.norms <= least
-    matter = (~is_idle | (thetas != 0).any(axis=0)).nonzero()[0]
+    is_idle, most_slack = np.ones(loss.size, bool), reach.max() * loss.norms
+    for point, penalty in zip(points, penalties, strict=True):
+        sizes = np.abs(point.gradient)
+        sizes += most_slack
+        is_idle &= (sizes <= penalty.l1) & (point.theta == 0)
+    matter = (~is_idle).nonzero()[0]
+    thetas = np.array([point.theta[matter] for point in points])
+    v = np.where(matter < first, 0, -np.array([point.gradient[matter] for point in points]))
     slack = reach[:, None] * np.where(matter < first, 0, loss.norms[matter])
     h = Separable.together([penalty.take(matter) for penalty in penalties])
-    shrinks, gaps, rest = _shrunk(h, thetas[:, matter], v[:, matter] + _SIDES * slack)
+    shrinks, gaps, rest = _shrunk(h, thetas, v + _SIDES * slack)
     # The gap is convex in the dual, and at zero it is no more than f. For squares it is a square.
     short = 1 - shrinks
     gaps += 2 * (own + short * short * values) if loss.is_quadratic else own + short * values

@@ -1,6 +1,7 @@
 """A dense matrix of any layout and dtype, read in blocks so that it is never copied whole."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from fitproof.threads import map_threads, own_threads, split, sum_threads
 # The kernel is for a few vectors, where BLAS spends its time packing X. More repay the packing.
 _FEW_VECTORS = 24
 _GRAM_DEPTH = 2048
+# Past this, BLAS wakes its own threads for a dot product, and they then spin beside ours.
+_FEW_ENTRIES = 10_000
 
 
 class DenseMatrix(Matrix):
@@ -143,9 +146,9 @@ class DenseMatrix(Matrix):
     def centred(self, weights: Floats | None) -> tuple[Matrix, Floats]:
         n, p = self.shape
         sample = self.array[sample_rows(n, weights)]
-        sample = np.asfortranarray(sample, np.float64)
+        sample = np.asarray(sample, np.float64, "F" if p < len(sample) else "K")
         with np.errstate(all="ignore"):
-            total, square = np.add.reduce(sample), np.add.reduce(sample * sample)
+            total, square = np.add.reduce(sample), np.einsum("ij,ij->j", sample, sample)
             if every(3 / len(sample) * total * total <= square):
                 return self, np.zeros(p)
             shift = centres(sample)
@@ -160,9 +163,12 @@ class DenseMatrix(Matrix):
     def require_finite(self, name: str = "X") -> None:
         if self.array.dtype.kind != "f":
             return
+        if self.array.flags.forc:  # Nearly all data pass by their squares, in one quick read.
+            with own_threads() if self.stored > _FEW_ENTRIES else nullcontext():
+                if float(np.vdot(flat := self.array.ravel("K"), flat)) <= LARGEST**2:
+                    return
         for rows in self.row_blocks():
-            fine = np.abs(self.array[rows]) <= np.float64(LARGEST)
-            if not every(fine):
+            if not every(fine := np.abs(self.array[rows]) <= np.float64(LARGEST)):
                 row, column = np.argwhere(~fine)[0] + (rows.start, 0)
                 raise refuse_entry(name, self.array[row, column], f"row {row}, column {column}")
 

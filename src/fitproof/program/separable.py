@@ -60,17 +60,23 @@ class Separable:
 
     def plus(self, other: "Separable", strength: float = 1.0) -> "Separable":
         """h + strength·other, within the bounds of both."""
+
+        def added(own: Floats, has_own: bool, more: Floats) -> Floats:
+            return own + strength * more if has_own else strength * more
+
         bounded = other.has_bounds
         total = Separable(
-            self.l1 + strength * other.l1 if other.has_l1 else self.l1,
-            self.l2 + strength * other.l2 if other.has_l2 else self.l2,
+            added(self.l1, self.has_l1, other.l1) if other.has_l1 else self.l1,
+            added(self.l2, self.has_l2, other.l2) if other.has_l2 else self.l2,
             np.maximum(self.lower, other.lower) if bounded else self.lower,
             np.minimum(self.upper, other.upper) if bounded else self.upper,
             strength,
         )
-        total.__dict__["has_bounds"] = bounded or self.has_bounds  # Spares a path its passes.
-        if not (self.has_l2 or other.has_l2):
-            total.__dict__["has_l2"] = False
+        total.__dict__.update(  # Spares a path its passes.
+            has_l1=self.has_l1 or (other.has_l1 and strength != 0),
+            has_l2=self.has_l2 or (other.has_l2 and strength != 0),
+            has_bounds=bounded or self.has_bounds,
+        )
         return total
 
     def take(self, indices: Indices | slice) -> Self:

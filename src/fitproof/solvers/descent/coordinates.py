@@ -6,6 +6,7 @@ from itertools import takewhile
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, are_equal
+from fitproof.operators.curvature import Diagonal
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import Program
@@ -13,7 +14,7 @@ from fitproof.program.separable import Separable
 from fitproof.solvers.descent.proximal_newton import ProximalNewton
 from fitproof.solvers.descent.stretch import Stretch
 from fitproof.solvers.descent.working_set import WorkingSet
-from fitproof.solvers.solver import not_kinked
+from fitproof.solvers.solver import Solved, not_kinked
 from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
 from fitproof.solvers.steps.gram_quadratic import GramQuadratic
 from fitproof.solvers.steps.quadratic import Quadratic
@@ -98,8 +99,7 @@ class CoordinateDescent(ProximalNewton[Separable]):
         return program.penalty
 
     def _new_set(self, penalty: Separable) -> Coefficients:
-        loss = self._summary or self.loss
-        return Coefficients(loss, self.loss.blank, loss is self._summary, penalty.has_l2)
+        return Coefficients(self.loss, self.loss.blank, False, penalty.has_l2)
 
     def _takes_stretches(self, working: WorkingSet[Separable]) -> bool:
         is_light = self.loss.is_quadratic or working.part.loss.size <= _GRAM_ALWAYS
@@ -162,5 +162,19 @@ class GramDescent(CoordinateDescent):
             return "it is for least squares on many more rows than columns"
         return super().decline(program)
 
-    def _summarise(self) -> SmoothLoss:
-        return self.loss.compressed()
+    def _summarise(self) -> SmoothLoss | None:
+        return self.loss.summary
+
+    def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
+        # Dependent columns take more work to summarise than one solve's few passes over them.
+        if self._set is None and len(upcoming) > 1:
+            self._summary = self.loss.compressed()
+        return super().look_ahead(solved, upcoming)
+
+    def _new_set(self, penalty: Separable) -> Coefficients:
+        working = Coefficients(self._summary or self.loss, self.loss.blank, True, penalty.has_l2)
+        hessian = self.loss.whole_hessian
+        if self._summary in (None, self.loss.summary):  # Any other is more exact than the moments.
+            design = working.part.loss.design
+            working.model = GramQuadratic(design, Diagonal(None), hessian.gram.copy())
+        return working

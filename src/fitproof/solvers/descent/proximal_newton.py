@@ -18,6 +18,8 @@ from fitproof.solvers.steps.quadratic import Quadratic
 
 # Only a backstop: the driver runs again while there is a gain.
 _STEPS = 300
+# Each may double the active units, so these are enough for any problem.
+_WIDENINGS = 20
 # After this many steps that neither halve the imbalance nor lower the objective, rounding is left.
 _STALLS = 4
 # A model is kept while each step gains a digit, and dropped at any cost once one gains under a bit.
@@ -88,18 +90,22 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         if self._set is None or not self._set.suits(penalty):
             self._set, self._history, self._planned = self._new_set(penalty), [], []
         working = self._set
-        if program in self._planned:
+        if is_planned := program in self._planned:
             self._planned.remove(program)  # If it comes again, the forecast has missed a unit.
             working.admit_active(penalty, start.theta)
-        elif not working.is_complete:
-            working.admit_pulled(penalty, start)
-        restricted = working.restricted(penalty)
-        guess, self._latest = self._guess(working, restricted, start), None
-        for reached in self._descend(working, restricted, guess, tol):
-            if reached is not self._latest:
-                self._latest, lifted = reached, working.part.lift(reached)
-                offered = self.loss.own(lifted)
-            yield offered
+        for _ in range(_WIDENINGS):
+            if not (is_planned or working.is_complete):
+                working.admit_pulled(penalty, start)
+            restricted = working.restricted(penalty)
+            guess, self._latest = self._guess(working, restricted, start), None
+            for reached in self._descend(working, restricted, guess, tol):
+                if reached is not self._latest:
+                    self._latest, lifted = reached, working.part.lift(reached)
+                    start = self.loss.own(lifted)
+                yield start
+            # While units are still pulled in, the judge would labour over a hopeless gap.
+            if is_planned or self._summary or self.is_finished(program, start, tol):
+                break
         self._history = [*self._history[-1:], (program.strength, lifted)]
 
     def _guess(self, working: WorkingSet[AnyPenalty], penalty: AnyPenalty, start: Point) -> Iterate:

@@ -11,7 +11,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, Mask, some
+from fitproof.arrays import EPS, Floats, Indices, Mask, every, some
 from fitproof.operators.curvature import Curvature
 from fitproof.program.point import Iterate, Point, SmoothLoss
 from fitproof.program.restriction import Restriction
@@ -152,9 +152,8 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         lasso, present = self.as_lasso(penalty), self.present
         sizes, slopes = self.sizes(penalty, point.theta), self.slopes(penalty, point.gradient)
         active = np.flatnonzero(sizes != 0)
-        units, pulls = _pulled(lasso, sizes, slopes)
-        is_new = (pulls > 0) & ~self._marks(present)[units]
-        units, scores = units[is_new], pulls[is_new] / self.lengths[units[is_new]]
+        units = _entering(lasso, (sizes == 0) & ~self._marks(present), slopes)
+        scores = (np.abs(slopes[units]) - lasso.l1[units]) / self.lengths[units]
         best = units[np.argsort(-scores)[: max(self.least_growth, len(active))]]
         own = lasso.take(present)
         near = replace(own, l1=_NEARLY_PULLED * own.l1).imbalance(sizes[present], slopes[present])
@@ -172,7 +171,8 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         # Beside groups, an L1 weight lowers the slopes, so it is taken as it will be halfway.
         middle = upcoming[len(upcoming) // 2]
         sizes, slopes = self.sizes(latest, point.theta), self.slopes(middle, point.gradient)
-        active, span = np.flatnonzero(sizes != 0), latest.strength - earlier.strength
+        is_idle = sizes == 0
+        active, span = (~is_idle).nonzero()[0], latest.strength - earlier.strength
         trend = (slopes - self.slopes(middle, before.gradient)) / span if span else 0.0
         count, spare = len(upcoming), self.spare(len(active))
         while count:
@@ -181,8 +181,7 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
             margin = min(1.0, _STRAY * abs(fall) / latest.strength) if latest.strength else 1.0
             # A trend is followed for at most twice as far, step for step, as it was measured.
             ahead = slopes + trend * max(fall, 2 * count * span)
-            units, pulls = _pulled(replace(last, l1=(1 - margin) * last.l1), sizes, ahead)
-            units = units[(pulls > 0) & (sizes[units] == 0)]
+            units = _entering(last.weighted(l1=(1 - margin) * last.l1), is_idle, ahead)
             if len(units) <= spare:
                 break
             # The units grow faster than the run, so twice the proportion is a fair next try.
@@ -195,11 +194,11 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         """Whether a unit that is at zero should not be."""
         lasso, sizes = self.as_lasso(penalty), self.sizes(penalty, point.theta)
         slopes = self.slopes(penalty, point.gradient)
-        if not some(sizes[np.abs(slopes) > lasso.l1] == 0):
+        if not len(units := _entering(lasso, sizes == 0, slopes)):
             return False
-        units, pulls = _pulled(lasso, sizes, slopes)
+        pulls = lasso.take(units).imbalance(sizes[units], slopes[units])
         allowed = allowed_imbalance(point, lasso.l1[units], self.lengths[units], tol)
-        return not (pulls <= _NEW_PULL * allowed)[sizes[units] == 0].all()
+        return not every(pulls <= _NEW_PULL * allowed)
 
 
 def allowed_imbalance(point: Iterate, weights: Floats, lengths: Floats, tol: float) -> Floats:
@@ -212,7 +211,9 @@ def allowed_imbalance(point: Iterate, weights: Floats, lengths: Floats, tol: flo
     return np.asarray(np.maximum(tol * wanted, 4 * EPS * scale) + 1e-300)
 
 
-def _pulled(lasso: Separable, sizes: Floats, slopes: Floats) -> tuple[Indices, Floats]:
-    """The units whose slope outweighs their L1 weight, and their imbalance."""
-    units = np.flatnonzero(np.abs(slopes) > lasso.l1)
-    return units, lasso.take(units).imbalance(sizes[units], slopes[units])
+def _entering(lasso: Separable, is_idle: Mask, slopes: Floats) -> Indices:
+    """The units at zero whose slope outweighs their L1 weight, and that no bound holds back."""
+    units = ((np.abs(slopes) > lasso.l1) & is_idle).nonzero()[0]
+    if not lasso.has_bounds:
+        return units
+    return units[lasso.take(units).imbalance(np.zeros(len(units)), slopes[units]) > 0]
