@@ -144,7 +144,7 @@ def every(mask: Mask) -> bool:
 
 def largest(values: Floats) -> float:
     """`values.max()` of a vector, in a quarter of the time on a short one."""
-    return values.item(values.argmax())  # type: ignore[no-any-return]
+    return values.item(values.argmax())
 
 
 def are_equal(a: NDArray[Any], b: NDArray[Any]) -> bool:

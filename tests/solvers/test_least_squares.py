@@ -126,3 +126,13 @@ def test_wide_ridge_with_free_columns(p, kind):
 def test_one_row_and_no_columns():
     assert_close(Case("squared", [[3.0, 4.0]], [25.0], intercept=False).solve().x, [3, 4], 1e-14)
     assert Case("squared", np.empty((3, 0)), [1, 2, 6]).solve().intercept == pytest.approx(3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_small_fit_is_right_to_its_last_digit(seed):
+    rng = np.random.default_rng(seed)
+    n, units = rng.integers(20, 400), 10.0 ** rng.integers(-6, 7, 4)
+    X = (rng.normal(size=(n, 4)) + rng.uniform(-3, 300, 4)) * units
+    y = X @ (rng.uniform(1, 2, 4) / units) + 40 + rng.normal(size=n)
+    exact = exact_least_squares(np.column_stack([np.ones(n), X]), y)
+    np.testing.assert_allclose(coefficients(Case("squared", X, y).solve()), exact, rtol=5e-16)

@@ -26,7 +26,7 @@ class ChosenRows(Matrix):
 
     def _spread(self, values: Floats | None) -> Floats:
         """With zeros for the other rows. None stands for ones."""
-        whole = np.zeros((*np.shape(values)[:-1], self._whole.shape[0]))
+        whole = np.zeros((*(() if values is None else values.shape[:-1]), self._whole.shape[0]))
         whole[..., self._chosen] = 1.0 if values is None else values
         return whole
 

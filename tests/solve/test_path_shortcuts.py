@@ -1,0 +1,82 @@
+"""What makes paths and folds quick, against the optimality conditions and plain NumPy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from oracle import LOSSES, assert_close, assert_optimal, draw
+
+import fitproof as fp
+from fitproof.certificate.shrinking import by_shrinking
+from fitproof.operators.chosen_rows import ChosenRows
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
+from fitproof.terms import loss as loss_terms
+
+every_loss = pytest.mark.parametrize("kind", LOSSES)
+
+
+def assert_path_is_optimal(case, count=40, span=1e-2, ridge=0.0):
+    top = np.abs(case.X.T @ (case.row_weights * (case.y - case.y.mean()))).max()
+    strengths = top * np.geomspace(1, span, count)
+    path = fp.path(case.loss(), fp.L1() + ridge * fp.SquaredL2(), strengths, intercept=True)
+    for k, strength in enumerate(strengths):
+        assert_optimal(case.but(l1=strength, l2=ridge * strength), path[k])
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.3])
+@pytest.mark.parametrize("shape", [(3000, 70), (60, 900)])
+@every_loss
+def test_strengths_that_are_solved_together_are_each_optimal(kind, shape, ridge):
+    assert_path_is_optimal(draw(kind, *shape, extras=True), ridge=ridge)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-7])
+@pytest.mark.parametrize("ridge", [0.0, 0.5])
+def test_tall_dependent_columns_on_a_path_and_alone(ridge, noise):
+    case, rng = draw("squared", 2000, 20), np.random.default_rng(1)
+    dummies = np.eye(6)[rng.integers(6, size=2000)]
+    twin = case.X[:, :2].sum(axis=1) + noise * rng.normal(size=2000)
+    case = replace(case, X=np.column_stack([case.X, dummies, twin]), y=case.y + dummies[:, 0])
+    assert_path_is_optimal(case, 15, 1e-3, ridge)
+    alone = case.but(l1=5.0, l2=ridge)
+    assert_optimal(alone, alone.solve())
+
+
+@every_loss
+def test_a_bound_by_shrinking_is_never_above_the_optimum(kind):
+    case, rng = draw(kind, 200, 30, extras=True, l1=4.0, l2=0.5), np.random.default_rng(2)
+    form, least = case.problem().form, case.value(*case.by_cvxpy())
+    best = case.solve()
+    theta = form.from_user(best.x, best.intercept, "x")
+    sizes = np.geomspace(1e-9, 1e-3, 8)
+    points = [form.loss.at(theta + size * rng.normal(size=31) * (theta != 0)) for size in sizes]
+    bounds = by_shrinking(points, [form.penalty] * len(points), tol=1e6)
+    lowers = np.array([form.user_objective(bound.lower) for bound in bounds])
+    assert (lowers <= least + 1e-11 * abs(least)).all()
+    assert lowers[0] == pytest.approx(least, rel=1e-7)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_chosen_rows_have_the_products_of_a_copy(intercept):
+    rng = np.random.default_rng(3)
+    X, rows = rng.normal(size=(300, 7)) + 5, np.flatnonzero(rng.random(300) < 0.8)
+    X[np.setdiff1d(np.arange(300), rows)[0]] = 1e30  # A held-out row must leave no trace.
+    design = Design.of(ChosenRows(DenseMatrix(X), rows), intercept)
+    Z = np.column_stack([np.ones((len(rows), int(intercept))), X[rows] - design.shift])
+    thetas, u = rng.normal(size=(3, Z.shape[1])), rng.normal(size=len(rows))
+    assert_close(design.apply(thetas), thetas @ Z.T, 1e-13)
+    assert_close(design.adjoint(u), u @ Z, 1e-13)
+    assert_close(design.squared_norms(u * u), (u * u) @ Z**2, 1e-13)
+    A = np.column_stack([Z, u])
+    assert_close(design.gram(u * u, u), A.T * (u * u) @ A, 1e-13)
+    assert_close(design.columns(np.array([0, 3])).rows(slice(5, 20)).dense(), Z[5:20, [0, 3]])
+
+
+@every_loss
+def test_folds_that_are_not_copied_give_the_same_errors(kind, monkeypatch):
+    loss = draw(kind, 400, 12, extras=True).loss()
+    options = {"strengths": [30, 10, 3, 1], "cv": 4, "intercept": True, "standardize": True}
+    copied = fp.cross_validate(loss, fp.L1(), **options)
+    monkeypatch.setattr(loss_terms, "_COPIED_ENTRIES", 0)
+    assert_close(fp.cross_validate(loss, fp.L1(), **options).error, copied.error)
