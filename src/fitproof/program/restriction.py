@@ -10,8 +10,8 @@ from fitproof.threads import own_threads, split, sum_threads
 
 # A copy of more than this share of dense data would cost more memory than it saves time.
 _LARGEST_SHARE = 0.32
-# A copy of so few entries, 16 MB, is of no concern, whatever its share.
-_ANY_SHARE = 1 << 21
+# A copy of so few entries, 8 MB, is of no concern, whatever its share.
+_ANY_SHARE = 1 << 20
 # Among so few columns, choosing some costs more calls than it saves work.
 _ALWAYS_WHOLE = 64
 # A smaller copy, under 4 MB, is still in a cache when it is read a second time.

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ from fitproof.terms.term import Objective
 from fitproof.threads import own_threads
 
 # Folds run side by side where compiled code does most of the work and their copies are small.
-_SIDE_BY_SIDE_ENTRIES = range(1 << 19, 1 << 23)
+_SIDE_BY_SIDE_ENTRIES = range(1 << 19, 1 << 21)
 # Answers that share one product with the held-out rows.
 _SCORED_TOGETHER = 10
 
@@ -149,18 +151,24 @@ def held_out_losses(
 
     def of_fold(fold: Fold) -> Floats:
         problem, losses = on_rows(fold[0]), np.empty(len(strengths))
-        score = term.scorer(*fold, problem.form.intercept)
         own, layout = settings.suited_to(problem.form), problem.form.layout
+        # Scoring copies the held-out rows, so answers wait for it while they take less room.
+        scorer = cache(partial(term.scorer, *fold, problem.form.intercept))
         waiting: dict[int, Floats] = {}
-        for done, (index, attempt) in enumerate(problem.attempts(strengths, own, progress), 1):
+
+        def score() -> None:
+            while places := list(islice(waiting, _SCORED_TOGETHER)):
+                answers = layout.changes_to_user(np.array([waiting.pop(k) for k in places]).T).T
+                intercepts = answers[:, : layout.count] + layout.level
+                losses[places] = scorer()(answers[:, layout.count :], intercepts)
+
+        for index, attempt in problem.attempts(strengths, own, progress):
             waiting[index], tol = attempt.point.theta, own.tol_for(attempt.bound.gap)
             if (shortfall := attempt.bound.shortfall(tol)) > 1:
                 stops.append((shortfall, shortcoming_of(attempt, tol)))
-            if len(waiting) == _SCORED_TOGETHER or done == len(strengths):
-                answers = layout.changes_to_user(np.array(list(waiting.values())).T).T
-                intercepts = answers[:, : layout.count] + layout.level
-                losses[list(waiting)] = score(answers[:, layout.count :], intercepts)
-                waiting = {}
+            if len(waiting) >= max(_SCORED_TOGETHER, term.matrix.stored // (20 * layout.size)):
+                score()
+        score()
         return losses
 
     losses = score_folds(

@@ -1,6 +1,7 @@
 """The table of solvers, from the most specialised to the most general."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from fitproof.errors import InputError
 from fitproof.program.nonconvex import is_convex, nonconvex_pieces
@@ -71,7 +72,6 @@ SOLVERS: tuple[type[Solver], ...] = (
     Bfgs,
     LimitedBfgs,
 )
-_UNNAMED = [solver for solver in SOLVERS if not solver.must_be_named]
 
 
 def refusal(solver: type[Solver], program: Program) -> str | None:
@@ -83,7 +83,7 @@ def refusal(solver: type[Solver], program: Program) -> str | None:
 
 def candidates(program: Program, name: str | None) -> Iterator[type[Solver]]:
     """The solvers that take a program, in the order to try them; or the one that is named."""
-    asked = [each for each in SOLVERS if each.name == name] if name else _UNNAMED
+    asked = _asked(SOLVERS, name)
     if not asked:
         known = ", ".join(solver.name for solver in SOLVERS)
         raise InputError(f"There is no solver {name!r}. The solvers are: {known}.")
@@ -98,3 +98,8 @@ def candidates(program: Program, name: str | None) -> Iterator[type[Solver]]:
         who = f"solver={name!r} does not take" if name else "No solver takes"
         listed = "; ".join(f"{solver.name}: {reasons[solver]}" for solver in told)
         raise InputError(f"{who} this problem ({listed}).")
+
+
+@lru_cache
+def _asked(solvers: tuple[type[Solver], ...], name: str | None) -> list[type[Solver]]:
+    return [each for each in solvers if (each.name == name if name else not each.must_be_named)]

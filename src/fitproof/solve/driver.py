@@ -110,8 +110,8 @@ class Driver:
     ) -> Iterator[Attempt]:
         n, p = self._form.loss.design.shape
         # A batch's predictions, slopes and gradients must stay small beside the data.
-        room = max(self._form.loss.design.matrix.stored // 6, _ANY_ENTRIES) // (n + p)
-        largest = min(_LARGEST_BATCH, max(6, room))
+        room = max(self._form.loss.design.matrix.stored // 10, _ANY_ENTRIES) // (n + p)
+        largest = min(_LARGEST_BATCH, max(4, room))
         solved: list[Solved] = []
         upcoming: list[Program] = []
         done = 0

@@ -1,5 +1,6 @@
 """The lasso, the elastic net and bounds: proximal Newton whose units are single coefficients."""
 
+import math
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -58,7 +59,12 @@ class Coefficients(WorkingSet[Separable]):
 
     def spare(self, active: int) -> int:
         # Least squares pays for an idle column once; other losses pay at every step.
-        return 200 + active if self.part.whole.is_quadratic else 100 + active // 8
+        if not self.part.whole.is_quadratic:
+            return 100 + active // 8
+        # Their Gram matrix must stay small beside the data.
+        matrix = self.part.whole.design.matrix
+        room = active if matrix.is_sparse else math.isqrt(matrix.stored // 5) - active
+        return 200 + min(active, max(room, 0))
 
     def _foreseen(self, units: Indices, active: int) -> Indices:
         # Past half of a few columns, the rest cost less than one forecast that misses.
