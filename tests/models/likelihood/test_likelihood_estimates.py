@@ -156,7 +156,9 @@ def test_solved_families_match_mpmath(name, sample):
     fit = fp.maximum_likelihood(name, sample)
     free = fit.coef.drop(list(fit.fixed))
     estimates, errors, height = newton_in_mpmath(DENSITIES[name], sample, free)
-    assert fit.solution.status == ("optimal" if name in ("gamma", "weibull") else "local")
+    # A beta's shapes can be too large for its equations, and are then searched for.
+    is_solved = name in ("gamma", "weibull") or (name == "beta" and free.sum() < 1e4)
+    assert fit.solution.status == ("optimal" if is_solved else "local")
     assert fit.solution.certificate.stationary
     assert_allclose(free, estimates, rtol=1e-8)
     assert_allclose(fit.std_error[free.index], errors, rtol=1e-5)
@@ -220,7 +222,7 @@ def test_no_start_is_needed_in_any_units(name, seed):
     loc = 0 if family.a == 0 else scale * 10 ** random.uniform(0, 7)
     truth = family(*shapes[: family.numargs], loc, scale)
     fit = fp.maximum_likelihood(family, sample := truth.rvs(80, random))
-    assert fit.solution.status == "local"
+    assert fit.solution.status == ("optimal" if name == "gumbel_r" else "local")
     assert fit.log_likelihood >= truth.logpdf(sample).sum()
     assert fit.log_likelihood == pytest.approx(fit.distribution.logpdf(sample).sum())
 

@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from scipy import stats
 
 from fitproof.arrays import Floats, real_array
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.models.likelihood.densities import STABLE_FORMS
 from fitproof.tables.columns.table import shown
 
@@ -91,7 +93,7 @@ class DistributionFamily:
     whole: tuple[str, ...] = ()
     scipy: Any = None
 
-    @property
+    @lazy
     def names(self) -> tuple[str, ...]:
         return tuple(self.domains)
 
@@ -106,7 +108,7 @@ def family_of(distribution: Any, discrete: bool | None = None) -> DistributionFa
     if isinstance(distribution, str):
         distribution = _by_name(distribution)
     if isinstance(distribution, _SCIPY):
-        family = _from_scipy(distribution)
+        family = _builtin(key) if (key := _key(distribution)) else _from_scipy(distribution)
         if discrete not in (None, family.discrete):
             kind = "discrete" if family.discrete else "continuous"
             raise InputError(f"{family.name} is {kind}, but discrete={discrete} was given.")
@@ -144,6 +146,11 @@ def _key(scipy: Any) -> str | None:
     return name if getattr(stats, name, None) is scipy else None
 
 
+@lru_cache(maxsize=256)
+def _builtin(key: str) -> DistributionFamily:
+    return _from_scipy(getattr(stats, key))
+
+
 def _from_scipy(scipy: Any) -> DistributionFamily:
     discrete, key = isinstance(scipy, stats.rv_discrete), _key(scipy)
     domains = dict.fromkeys((scipy.shapes or "").replace(",", " ").split(), _ANY)
@@ -166,14 +173,34 @@ def _scipy_density(scipy: Any, stable: Any, x: Floats, theta: Floats) -> Floats:
     plain = scipy.logpmf if isinstance(scipy, stats.rv_discrete) else scipy.logpdf
     if stable is None:
         try:
-            return np.asarray(plain(x, *theta))
+            inside = _well_inside(scipy, x, theta)
+            return np.asarray(plain(x, *theta) if inside is None else inside)
         except ArithmeticError:  # Some of SciPy's special functions raise where others overflow.
             return np.full(len(x), np.nan)
     place = scipy.numargs
     found: Floats = stable(x - theta[place], *theta[:place], *theta[place + 1 :])
-    if (ends := ~np.isfinite(found)).any():
+    if not math.isfinite(np.add.reduce(found)) and (ends := ~np.isfinite(found)).any():
         found[ends] = plain(x[ends], *theta)
     return found
+
+
+def _well_inside(scipy: Any, x: Floats, theta: Floats) -> Any:
+    """`logpdf` without its masks, which cost ten times a small sample's density; or None.
+
+    The methods called are those that SciPy documents for a subclass to define.
+    """
+    if (
+        isinstance(scipy, stats.rv_discrete)
+        or _key(scipy) is None
+        or not (len(x) and theta[-1] > 0)
+    ):
+        return None
+    shapes, z = theta[:-2, None], (x - theta[-2]) / theta[-1]
+    if len(shapes) and not scipy._argcheck(*shapes):
+        return None
+    low, high = scipy._get_support(*shapes)
+    is_inside = low < np.minimum.reduce(z) and np.maximum.reduce(z) < high
+    return scipy._logpdf(z, *shapes) - np.log(theta[-1]) if is_inside else None
 
 
 def _from_function(function: Any, discrete: bool) -> DistributionFamily:

@@ -14,6 +14,7 @@ from fitproof.display.language import joined, say
 from fitproof.errors import InputError
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.wald import critical_value
+from fitproof.lazy import deferred
 from fitproof.models.likelihood import profile
 from fitproof.models.likelihood.estimate import Maximum
 from fitproof.models.likelihood.plots import plot_distributions
@@ -65,10 +66,10 @@ class DistributionFit(Estimates, Result):
     statistics: dict[str, Any]
     notes: tuple[str, ...]
     solution: Solution
-    estimate: Maximum | None = None
+    estimate: Maximum | None = deferred(None)
     profiles: dict[float, Floats] = field(default_factory=dict)
     df: None = None
-    sample: CountedSample | None = None
+    sample: CountedSample | None = deferred(None)
 
     @property
     def distribution(self) -> Any:

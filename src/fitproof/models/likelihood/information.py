@@ -1,20 +1,23 @@
 """The score and the information of one observation, on average, where a closed form has its peak.
 
-For an exponential family the information observed there is the expected one. Each function takes
-the sample less loc, and SciPy's other parameters.
+The information is the observed one, which for an exponential family is the expected one. Each
+function takes the sample less loc, and SciPy's other parameters.
 """
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
+from scipy.linalg import lapack
 
-from fitproof.arrays import Floats, norm
-from fitproof.models.likelihood.densities import log_ratio
+from fitproof.arrays import Floats
+from fitproof.models.likelihood.averages import Averages
+from fitproof.models.likelihood.densities import LOG_TAU, log_ratio, poisson_peak
 from fitproof.models.likelihood.newton import Peak
-from fitproof.models.likelihood.sample import CountedSample
 from fitproof.models.likelihood.surface import Chart
 
 # The score by name, and the information in the same order.
@@ -24,33 +27,39 @@ Derivatives = tuple[dict[str, Any], ArrayLike]
 _LEAST_SIZE = 1e-5
 
 
-def _normal(x: CountedSample, scale: float) -> Derivatives:
-    z = x.values / scale
-    score = {"loc": x.average(z) / scale, "scale": (x.average(z * z) - 1) / scale}
+def _normal(x: Averages, scale: float) -> Derivatives:
+    score = {"loc": x.mean / scale**2, "scale": (x.mean_square / scale**2 - 1) / scale}
     return score, np.diag([1, 2]) / scale**2
 
 
-def _exponential(x: CountedSample, scale: float) -> Derivatives:
-    return {"scale": (x.average(abs(x.values)) / scale - 1) / scale}, [[scale**-2]]
+def _exponential(x: Averages, scale: float) -> Derivatives:
+    return {"scale": (x.mean_size / scale - 1) / scale}, [[scale**-2]]
 
 
-def _rayleigh(x: CountedSample, scale: float) -> Derivatives:
-    return {"scale": (x.average((x.values / scale) ** 2) - 2) / scale}, [[4 / scale**2]]
+def _rayleigh(x: Averages, scale: float) -> Derivatives:
+    return {"scale": (x.mean_square / scale**2 - 2) / scale}, [[4 / scale**2]]
 
 
-def _gamma(x: CountedSample, a: float, scale: float) -> Derivatives:
-    z = x.values / scale
-    score = {"a": x.average(np.log(z)) - special.digamma(a), "scale": (x.average(z) - a) / scale}
+def _gamma(x: Averages, a: float, scale: float) -> Derivatives:
+    z = x.mean / scale
+    score = {"a": np.log(z) - x.log_gap - special.digamma(a), "scale": (z - a) / scale}
     return score, [[special.zeta(2, a), 1 / scale], [1 / scale, a / scale**2]]
 
 
-def _lognormal(x: CountedSample, s: float, scale: float) -> Derivatives:
-    z = log_ratio(x.values, scale) / s
-    score = {"s": (x.average(z * z) - 1) / s, "scale": x.average(z) / (s * scale)}
+def log_moments(x: Averages, scale: float) -> tuple[float, float]:
+    """The mean of log(x/scale), and of its square."""
+    typical, mean, variance = x.logs
+    off = mean - log_ratio(scale, typical)
+    return off, variance + off**2
+
+
+def _lognormal(x: Averages, s: float, scale: float) -> Derivatives:
+    off, squares = log_moments(x, scale)
+    score = {"s": (squares / s**2 - 1) / s, "scale": off / (s**2 * scale)}
     return score, np.diag([2, scale**-2]) / s**2
 
 
-def _weibull(x: CountedSample, c: float, scale: float) -> Derivatives:
+def _weibull(x: Averages, c: float, scale: float) -> Derivatives:
     logs = c * log_ratio(x.values, scale)
     powers = np.exp(logs)
     plain, once, twice = (x.average(powers * logs**k) for k in range(3))
@@ -58,34 +67,86 @@ def _weibull(x: CountedSample, c: float, scale: float) -> Derivatives:
     return score, [[(1 + twice) / c**2, -once / scale], [-once / scale, (c / scale) ** 2]]
 
 
-def _inverse_gaussian(x: CountedSample, mu: float, scale: float) -> Derivatives:
-    z = x.values / scale
-    mean = x.average(z)
+def _inverse_gaussian(x: Averages, mu: float, scale: float) -> Derivatives:
+    mean = x.mean / scale
     score = {
         "mu": (mean / mu - 1) / mu**2,
-        "scale": (1 + mean / mu**2 - x.average(1 / z)) / (2 * scale),
+        "scale": (1 + mean / mu**2 - (1 + x.inverse_gap) / mean) / (2 * scale),
     }
     mixed = 1 / (mu**2 * scale)
     return score, [[mu**-3, mixed], [mixed, (0.5 + 1 / mu) / scale**2]]
 
 
-def _pareto(x: CountedSample, b: float, scale: float) -> Derivatives:
-    return {"b": 1 / b - x.average(log_ratio(x.values, scale))}, [[b**-2]]
+def _pareto(x: Averages, b: float, scale: float) -> Derivatives:
+    return {"b": 1 / b - log_moments(x, scale)[0]}, [[b**-2]]
 
 
-def _binomial(x: CountedSample, p: float, n: float = 1) -> Derivatives:
+def _binomial(x: Averages, p: float, n: float = 1) -> Derivatives:
     return {"p": (x.mean - n * p) / (p * (1 - p))}, [[n / (p * (1 - p))]]
 
 
-_KNOWN: dict[str, Callable[..., Derivatives]] = {
+def _beta(x: Averages, a: float, b: float, scale: float = 1) -> Derivatives:
+    shapes = [a, b, a + b]
+    means, (own, other, both) = special.digamma(shapes), special.zeta(2, shapes)
+    score = dict(zip("ab", x.log_shares - means[:2] + means[2], strict=True))
+    return score, [[own - both, -both], [-both, other - both]]
+
+
+def _shifted(
+    standard: Callable[[Floats], tuple[Floats, Floats]], x: Averages, scale: float
+) -> Derivatives:
+    """From the first two derivatives of -log f, in the standard form's own variable z."""
+
+    def terms(values: Floats) -> tuple[Floats, ...]:
+        pull, bend = standard(z := values / scale)
+        return pull, z * pull, bend, (turned := z * bend), z * turned
+
+    first, second, bend, once, twice = x.means(terms)
+    information = np.array([[bend, first + once], [first + once, 2 * second - 1 + twice]])
+    return {"loc": first / scale, "scale": (second - 1) / scale}, information / scale**2
+
+
+def _logistic(z: Floats) -> tuple[Floats, Floats]:
+    return (pull := np.tanh(z / 2)), (1 - pull * pull) / 2
+
+
+def _gumbel(z: Floats) -> tuple[Floats, Floats]:
+    return 1 - (bend := np.exp(-z)), bend
+
+
+def _gamma_height(x: Averages, a: float, scale: float) -> Any:
+    return np.log(a / x.mean) + poisson_peak(a) + (1 - a) * x.log_gap
+
+
+def _log_mean(x: Averages) -> Any:
+    return np.log(x.logs.typical) + x.logs.mean
+
+
+# The mean log-density at a closed form's own estimate, which then needs no further pass.
+HEIGHTS: dict[str, Callable[..., Any]] = {
+    "beta": lambda x, a, b, scale: np.dot([a - 1, b - 1], x.log_shares) - special.betaln(a, b),
+    "expon": lambda x, scale: -x.mean / scale - np.log(scale),
+    "gamma": _gamma_height,
+    "laplace": lambda x, scale: -x.mean_size / scale - np.log(2 * scale),
+    "lognorm": lambda x, s, scale: -(1 + LOG_TAU) / 2 - np.log(s) - _log_mean(x),
+    "norm": lambda x, scale: -(x.mean_square / scale**2 + LOG_TAU) / 2 - np.log(scale),
+    "pareto": lambda x, b, scale: np.log(b) - 1 - _log_mean(x),
+    "rayleigh": lambda x, scale: _log_mean(x) - 1 - 2 * np.log(scale),
+    "invgauss": lambda x, mu, scale: (np.log(scale) - LOG_TAU - 1 - 3 * _log_mean(x)) / 2,
+    "uniform": lambda x, scale: -np.log(scale),
+}
+KNOWN: dict[str, Callable[..., Derivatives]] = {
     "bernoulli": _binomial,
+    "beta": _beta,
     "binom": _binomial,
     "expon": _exponential,
     "gamma": _gamma,
     "geom": lambda x, p: ({"p": (1 / p - x.mean) / (1 - p)}, [[1 / (p * p * (1 - p))]]),
+    "gumbel_r": partial(_shifted, _gumbel),
     "halfnorm": _normal,
     "invgauss": _inverse_gaussian,
     "laplace": _exponential,
+    "logistic": partial(_shifted, _logistic),
     "lognorm": _lognormal,
     "norm": _normal,
     "pareto": _pareto,
@@ -98,19 +159,33 @@ _KNOWN: dict[str, Callable[..., Derivatives]] = {
 def known_peak(chart: Chart, precision: float) -> Peak | None:
     """The peak at the chart's origin, if formulas put it there to `precision` standard errors."""
     surface, family = chart.surface, chart.surface.family
-    if not chart.free or (derivatives := _KNOWN.get(family.key or "")) is None:
+    if not chart.free or family.key not in KNOWN:
         return None
     values = dict(zip(family.names, chart.origin, strict=True))
-    score, information = derivatives(surface.sample.less(values.pop("loc")), **values)
-    names = [family.names[j] for j in chart.free]
-    places = [list(score).index(name) for name in names]
-    block: Floats = surface.size * np.array(information, float)[np.ix_(places, places)]
-    lengths = np.sqrt(block.diagonal())
-    if not np.isfinite(block := block / lengths / lengths[:, None]).all():
+    sample, free = surface.sample.less(values.pop("loc")), [family.names[j] for j in chart.free]
+    if (found := known_root(family.key, sample, values, free)) is None:
         return None
-    sizes, axes = np.linalg.eigh(block)
-    root = axes / np.sqrt(sizes) @ axes.T / lengths[:, None]
-    slope = surface.size * norm(np.array([score[name] for name in names]) @ root)
-    if not (sizes[0] > _LEAST_SIZE and slope <= precision):
+    root, slope = found[0] / np.sqrt(surface.size), found[1] * np.sqrt(surface.size)
+    if not slope <= precision:
         return None
     return Peak(chart, root / chart.stretch[:, None], slope, chart.height)
+
+
+def known_root(
+    name: str, x: Averages, values: dict[str, Any], free: list[str]
+) -> tuple[Floats, float] | None:
+    """For one observation: B with BBᵀ the inverse information, and the Newton step's length."""
+    if not free:
+        return np.empty((0, 0)), 0.0
+    score, information = KNOWN[name](x, **values)
+    block: Any = np.array(information, float)
+    if list(score) != free:
+        places = [list(score).index(each) for each in free]
+        block = block.take(places, 0).take(places, 1)
+    lengths = np.sqrt(block.diagonal())
+    sizes, axes, failed = lapack.dsyev(block / lengths / lengths[:, None])
+    if failed or not _LEAST_SIZE < sizes[0] <= sizes[-1] < np.inf:
+        return None
+    root = (axes / np.sqrt(sizes)).dot(axes.T) / lengths[:, None]
+    step = np.dot([score[each] for each in free], root)
+    return root, math.sqrt(step.dot(step))

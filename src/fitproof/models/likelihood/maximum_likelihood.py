@@ -1,28 +1,37 @@
 """Fit a distribution to a sample, or rank several."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fitproof.arrays import Floats
 from fitproof.certificate.certificate import by_closed_form, by_stationarity
 from fitproof.certificate.verdict import shortcoming, verdict, warn_stopped
 from fitproof.errors import FitproofError, InputError, UnboundedError
+from fitproof.models.likelihood.averages import Averages
 from fitproof.models.likelihood.candidates import as_rounded, favourite, usual
-from fitproof.models.likelihood.estimate import Maximum, quietly
+from fitproof.models.likelihood.closed_forms import CLOSED_FORMS, IRREGULAR
+from fitproof.models.likelihood.estimate import Maximum, estimate, quietly
 from fitproof.models.likelihood.family import DistributionFamily, family_of
 from fitproof.models.likelihood.fit import DistributionFit
+from fitproof.models.likelihood.information import HEIGHTS, KNOWN, known_root
 from fitproof.models.likelihood.irregular import steepest_rise
 from fitproof.models.likelihood.options import ParameterOptions
 from fitproof.models.likelihood.outliers import estimate_past_outliers
 from fitproof.models.likelihood.quantiles import cumulative
 from fitproof.models.likelihood.ranking import DistributionRanking
 from fitproof.models.likelihood.rounding import step_of
-from fitproof.models.likelihood.sample import CountedSample, read_sample
+from fitproof.models.likelihood.sample import CountedSample, plain_sample, read_sample
 from fitproof.solve.settings import DEFAULT_TOL
 from fitproof.solve.solution import Solution
+
+# A formula that is right leaves only rounding. More is a sign that plain averages lost digits.
+_SURE = 1e-11
 
 
 def maximum_likelihood(
@@ -75,8 +84,14 @@ def maximum_likelihood(
     """
     if not (discrete is None or isinstance(discrete, bool | np.bool_)):
         raise InputError(f"discrete must be True, False or None, not {discrete!r}.")
-    values = read_sample(sample, weights, data)
     is_ranking = distribution is None or isinstance(distribution, list | tuple)
+    if not is_ranking and weights is None and data is None and (plain := plain_sample(sample)):
+        family = family_of(distribution, discrete)
+        options = ParameterOptions.of([family], fixed, free, start, bounds).for_family(family)
+        with np.errstate(all="ignore"):
+            if (fit := _by_formula(family, *plain, options, sample)) is not None:
+                return fit
+    values = read_sample(sample, weights, data)
     if distribution is None and discrete is None:
         values = as_rounded(values)
     candidates = usual(values, discrete) if distribution is None else distribution
@@ -155,6 +170,72 @@ def _comparable(fit: DistributionFit) -> DistributionFit:
     return fit
 
 
+def _by_formula(
+    family: DistributionFamily, x: Averages, name: str, options: ParameterOptions, given: Any
+) -> DistributionFit | None:
+    """A closed form, from averages alone. Values are counted only for a profile or a plot."""
+    key, names, shift = family.key or "", family.names, options.fixed.get("loc", 0.0)
+    free = [each for each in names if each not in options.fixed]
+    if not (free and (key in KNOWN or key in HEIGHTS)) or (family.discrete and len(x.fractions)):
+        return None
+    held, moved = options.fixed | ({"loc": 0.0} if shift else {}), x.less(shift)
+    if not (found := CLOSED_FORMS[key](moved, held)):
+        return None
+    values = {each: np.float64(held.get(each, found.get(each, 1.0))) for each in names}
+    parameters = np.array([options.fixed.get(each, values[each]) for each in names])
+    if not all(options.bounds[each][0] < values[each] < options.bounds[each][1] for each in free):
+        return None
+    irregular = {each: kind for each, kind in IRREGULAR.get(key, {}).items() if each in free}
+    smooth = [each for each in free if each not in irregular]
+    centred = moved.less(values.pop("loc"))
+    if (known := known_root(key, centred, values, smooth)) is None or not known[1] <= _SURE:
+        return None
+    if key in HEIGHTS:
+        height = HEIGHTS[key](centred, **values)
+    else:
+        (height,) = x.means(lambda block: (family.log_density(block, parameters),))
+    if not math.isfinite(log_likelihood := float(x.n * height)):
+        return None
+    root = np.full((len(parameters), len(smooth)), np.nan)
+    for each, row in zip(smooth, known[0] / math.sqrt(x.n), strict=True):
+        root[names.index(each)] = row
+    labels = given.index if isinstance(given, pd.Series) else None
+    counted = partial(_counted, x.values, labels, name)
+    return _described(
+        family,
+        options,
+        _Tally(name, x.n),
+        _solution(parameters, -log_likelihood, known[1], is_global=True),
+        root=root if smooth else None,
+        irregular=irregular,
+        spikes_elsewhere=False,
+        estimate=partial(_estimate_of, family, counted, options),
+        sample=counted,
+    )
+
+
+class _Tally(NamedTuple):
+    """What a result tells of a plain sample, under the names of a counted one."""
+
+    name: str
+    n: float
+    missing: int = 0
+    weightless: int = 0
+    step: float = 0.0
+    notes: tuple[str, ...] = ()
+
+
+def _counted(values: Floats, labels: Any, name: str) -> CountedSample:
+    return read_sample(pd.Series(values, labels, name=name), None, None)
+
+
+def _estimate_of(
+    family: DistributionFamily, counted: Callable[[], CountedSample], options: ParameterOptions
+) -> Maximum:
+    with quietly():
+        return estimate(family, counted(), options)
+
+
 def _fitted(
     family: DistributionFamily, sample: CountedSample, options: ParameterOptions
 ) -> DistributionFit:
@@ -168,36 +249,52 @@ def _fitted(
         log_likelihood, root = found.log_likelihood, _root(found)
     lower, upper = np.transpose(list(options.bounds.values()))
     parameters = np.clip(found.theta + found.offsets, lower, upper)
-    k = len(family.names) - len(options.fixed)
+    slope = float(found.slope / np.sqrt(found.surface.size))
+    fit = _described(
+        family,
+        options,
+        sample,
+        _solution(parameters, -log_likelihood, slope, found.is_global),
+        root=root,
+        irregular={family.names[j]: kind for j, kind in sorted(found.kinds.items())},
+        spikes_elsewhere=found.spikes_elsewhere,
+        estimate=found,
+        sample=sample,
+    )
+    if family.scipy is None:
+        fit.statistics["total_probability"] = float(cumulative(found)[1][-1])
+    return fit
+
+
+def _described(
+    family: DistributionFamily,
+    options: ParameterOptions,
+    tally: CountedSample | _Tally,
+    solution: Solution,
+    **rest: Any,
+) -> DistributionFit:
+    k, log_likelihood = len(family.names) - len(options.fixed), -solution.objective
     statistics = {
-        "n": sample.n,
+        "n": tally.n,
         "k": k,
         "log_likelihood": log_likelihood,
         "aic": 2 * k - 2 * log_likelihood,
-        "bic": k * float(np.log(sample.n)) - 2 * log_likelihood,
-        "n_missing": sample.missing,
-        "n_weightless": sample.weightless,
+        "bic": k * math.log(tally.n) - 2 * log_likelihood,
+        "n_missing": tally.missing,
+        "n_weightless": tally.weightless,
     }
-    if sample.step:
-        statistics["step"] = sample.step
-    if family.scipy is None:
-        statistics["total_probability"] = float(cumulative(found)[1][-1])
     return DistributionFit(
         name=family.name,
-        variable=sample.name,
+        variable=tally.name,
         discrete=family.discrete,
         is_scipy=family.key is not None,
         names=family.names,
-        parameters=parameters,
-        root=root,
+        parameters=solution.x.copy(),
         fixed=tuple(name for name in family.names if name in options.fixed),
-        irregular={family.names[j]: kind for j, kind in sorted(found.kinds.items())},
-        spikes_elsewhere=found.spikes_elsewhere,
-        statistics=statistics,
-        notes=sample.notes,
-        solution=_solution(found, parameters, -log_likelihood),
-        estimate=found,
-        sample=sample,
+        statistics=statistics | ({"step": tally.step} if tally.step else {}),
+        notes=tally.notes,
+        solution=solution,
+        **rest,
     )
 
 
@@ -209,9 +306,8 @@ def _root(found: Maximum) -> Floats | None:
     return root
 
 
-def _solution(found: Maximum, parameters: Floats, objective: float) -> Solution:
-    """Stationarity is the Newton step that is left, in standard errors of one observation."""
-    left = float(found.slope / np.sqrt(found.surface.size))
-    proof = (by_closed_form if found.is_global else by_stationarity)(objective, left, DEFAULT_TOL)
-    solver = "closed_form" if found.is_global else "simplex_newton"
-    return Solution(parameters.copy(), 0.0, verdict(proof), proof, solver)
+def _solution(parameters: Floats, objective: float, slope: float, is_global: bool) -> Solution:
+    """The slope is the Newton step that is left, in standard errors of one observation."""
+    proof = (by_closed_form if is_global else by_stationarity)(objective, slope, DEFAULT_TOL)
+    solver = "closed_form" if is_global else "simplex_newton"
+    return Solution(parameters, 0.0, verdict(proof), proof, solver)

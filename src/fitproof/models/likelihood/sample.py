@@ -8,13 +8,19 @@ import pandas as pd
 
 from fitproof.arrays import LARGEST, SMALLEST, Floats, real_array
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
+from fitproof.models.likelihood.averages import Averages, Logs, PlainSample
+from fitproof.models.likelihood.densities import divergence, log_ratio
 from fitproof.tables import Table, read_table
 from fitproof.tables.columns.totals import refuse_totals
 from fitproof.tables.formula.variables import Columns, complete_rows
 
+# A sample whose range is this share of its size loses three digits to plain averages.
+_NARROW = 1e-3
+
 
 @dataclass(frozen=True, eq=False)
-class CountedSample:
+class CountedSample(Averages):
     """`values` ascend. `missing` and `weightless` count the rows that were left out.
 
     With a `step`, each value stands for the interval of that width around it.
@@ -30,43 +36,53 @@ class CountedSample:
     columns: tuple[str, ...] = ()
     step: float = 0.0
 
-    @property
+    @lazy
     def n(self) -> float:
         total = float(self.counts.sum())
         return int(total) if total.is_integer() and total < 2**53 else total
 
-    @property
-    def fractions(self) -> Floats:
-        """The values that are not whole numbers."""
-        return np.asarray(self.values[self.values != np.round(self.values)])
+    @lazy
+    def _shares(self) -> Floats:
+        return self.counts / float(self.n)
 
     def average(self, of: Floats) -> float:
-        """The mean over the sample of something that is given for each distinct value."""
-        return float(np.sum(self.counts / self.counts.sum() * of))
+        return float(np.add.reduce(self._shares * of))
 
-    @property
+    @lazy
     def mean(self) -> float:
-        middle = self.median
-        return middle + self.average(self.values - middle)
+        return self.median + self.average(self.values - self.median)
 
-    @property
+    @lazy
     def deviation(self) -> float:
-        """The standard deviation, with divisor n."""
         near = self.values - self.median
         return float(np.sqrt(self.average((near - self.average(near)) ** 2)))
 
-    @property
+    @lazy
     def median(self) -> float:
         below = np.cumsum(self.counts)
-        ends = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]
-        return float(self.values[ends].mean())
+        sides: Any = "left", "right"
+        low, high = (self.values[below.searchsorted(below[-1] / 2, side)] for side in sides)
+        return float((low + high) / 2)
+
+    @lazy
+    def ends(self) -> tuple[float, float]:
+        return self.values.min(), self.values.max()
+
+    @lazy
+    def logs(self) -> Logs:
+        logs = log_ratio(self.values, self.median)
+        return Logs(self.median, mean := self.average(logs), self.average((logs - mean) ** 2))
+
+    @lazy
+    def log_gap(self) -> float:
+        return self.average(divergence(self.values, self.mean))
 
     def quantiles(self, levels: Any) -> Floats:
         below = np.cumsum(self.counts)
         return np.asarray(self.values[np.searchsorted(below, np.multiply(levels, below[-1]))])
 
     def less(self, shift: float) -> "CountedSample":
-        return replace(self, values=self.values - shift)
+        return replace(self, values=self.values - shift) if shift else self
 
     def thinned(self, most: int) -> "CountedSample":
         """Runs of neighbours merged into their middle value. The tails keep their detail."""
@@ -78,6 +94,26 @@ class CountedSample:
         cuts = np.unique(np.concatenate([tail, size - tail, body]))
         middles = self.values[(cuts[:-1] + cuts[1:]) // 2]
         return replace(self, values=middles, counts=np.add.reduceat(self.counts, cuts[:-1]))
+
+
+def plain_sample(sample: Any) -> tuple[PlainSample, str] | None:
+    """A copy of numbers that need no cleaning and no counting, with their name. Or None."""
+    is_series = isinstance(sample, pd.Series)
+    values = sample.values if is_series else sample
+    if type(values) not in (np.ndarray, list, tuple):
+        return None
+    values = real_array(values, "sample") if not is_series else values
+    if values.ndim != 1 or values.dtype.kind not in "biuf" or not len(values):
+        return None
+    found = PlainSample(values.astype(np.float64))
+    size = max(-found.least, found.most)
+    if not (size <= LARGEST and found.most - found.least > max(_NARROW * size, SMALLEST)):
+        return None
+    return found, _name(sample.name if is_series else None)
+
+
+def _name(label: Any) -> str:
+    return "sample" if label in (None, "weights") else str(label)
 
 
 def read_sample(sample: Any, weights: Any, data: Any) -> CountedSample:
@@ -124,8 +160,7 @@ def _named(data: Any, sample: Any, weights: Any) -> tuple[Table, list[str]]:
 
 def _from_arrays(sample: Any, weights: Any) -> tuple[Table, list[str]]:
     values = _series(sample, "sample")
-    name = "sample" if values.name in (None, "weights") else str(values.name)
-    frame = values.to_frame(name)
+    frame = values.to_frame(_name(values.name))
     if weights is not None:
         counts = _series(weights, "weights")
         if len(counts) != len(values):

@@ -151,7 +151,7 @@ def _simplex(chart: Chart, tol: float) -> Floats:
 
     def depth(v: Floats) -> float:
         u = widths * v
-        return -chart(u) if np.max(abs(u) * chart.curved) <= _STAGE else np.inf
+        return -chart(u) if max((abs(u) * chart.curved).tolist()) <= _STAGE else np.inf
 
     options = {
         "initial_simplex": np.vstack([np.zeros(size), np.eye(size)]),

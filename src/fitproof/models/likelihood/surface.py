@@ -1,7 +1,9 @@
 """The log-likelihood as a function of the parameters, and coordinates that suit it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -40,16 +42,22 @@ class Surface:
     def _weights(self) -> Floats:
         return self.sample.counts * self.factor
 
+    @lazy
+    def _bounds(self) -> list[tuple[float, float]]:
+        return list(zip(self.lower.tolist(), self.upper.tolist(), strict=True))
+
     def rows(self, theta: Floats) -> Floats:
         if self.sample.step:
             return log_chances(self.family, self.sample.values, self.sample.step, theta)
         return self.family.log_density(self.sample.values, theta)
 
     def __call__(self, theta: Floats) -> float:
-        if not ((self.lower <= theta) & (theta <= self.upper) & np.isfinite(theta)).all():
-            return -np.inf
-        total = float((self._weights * self.rows(theta)).sum())
-        return total if np.isfinite(total) else -np.inf
+        # A search asks thousands of times, and for a few numbers Python is quicker than NumPy.
+        for (low, high), value in zip(self._bounds, theta.tolist(), strict=True):
+            if not (low <= value <= high and math.isfinite(value)):
+                return -np.inf
+        total = float(np.add.reduce(self._weights * self.rows(theta)))
+        return total if math.isfinite(total) else -np.inf
 
     def rounding(self, height: float) -> float:
         """Heights closer than this are level."""
@@ -120,12 +128,16 @@ class Chart:
     def height(self) -> float:
         return self.surface(self.origin)
 
+    @lazy
+    def _places(self) -> Any:
+        return np.array(self.free, np.intp)
+
     def shift(self, u: Floats) -> Floats:
         below, above = self._nearness
         return np.where(self.curved, np.expm1(u) / (below + np.exp(u) * above), u)
 
     def point(self, u: Floats) -> Floats:
-        return changed(self.origin, self.free, self.origin[self.free] + self.shift(u))
+        return changed(self.origin, self._places, self.origin[self._places] + self.shift(u))
 
     def place(self, theta: Floats) -> Floats:
         """The coordinates of a point."""
