@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import cluster, covariance, datasets, decomposition
 from sklearn.metrics import adjusted_rand_score
 
+from fitproof import InputError
 from fitproof.estimators import PCA, GraphicalLasso, SpectralClustering
 
 
@@ -74,3 +75,16 @@ def test_spectral_clustering(options):
 def test_rings_far_from_the_origin_are_found(model):
     X, rings = datasets.make_circles(300, noise=0.03, factor=0.4, random_state=0)
     assert adjusted_rand_score(model.fit_predict(X + 1e9), rings) == 1
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_pca_reads_large_data_in_place_and_still_checks_it(kind):
+    X = (np.random.default_rng(0).random((40_003, 77)) * np.arange(1, 78) + 1e3).astype(kind)
+    model = PCA(9).fit(X)
+    assert model.solution_.status == "optimal"
+    expected = np.linalg.eigvalsh(np.cov(X.T))[::-1][:9]
+    assert model.explained_variance_ == pytest.approx(expected, rel=1e-11)
+    for bad in (np.nan, np.inf, *[1e200] * (kind == np.float64)):
+        X[31_000, 5] = bad
+        with pytest.raises(InputError, match="row 31000, column 5"):
+            PCA(9).fit(X)

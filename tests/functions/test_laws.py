@@ -69,6 +69,7 @@ def check_products(X, intercept, rng, *, compiled=False, counts=(3,)):
     for count in counts:
         U = rng.normal(size=(count, n))
         assert_close(design.adjoint(U), U @ Z, 1e-12)
+        assert_close(design.apply(W := rng.normal(size=(count, p))), W @ Z.T, 1e-12)
     if p < 1000:
         A = np.column_stack([Z, u])
         assert_close(design.gram(weights, u), A.T * weights @ A, 1e-12)
@@ -98,7 +99,18 @@ def test_compiled_products_on_awkward_sizes(shape, intercept):
 
 
 @pytest.mark.parametrize(
-    "form", ["row slice", "padded", "rows reversed", "repeated row", "unaligned", "long indices"]
+    "form",
+    [
+        "rows",
+        "columns",
+        "f4",
+        "row slice",
+        "padded",
+        "rows reversed",
+        "repeated row",
+        "unaligned",
+        "long indices",
+    ],
 )
 def test_compiled_products_on_awkward_layouts(form):
     rng = np.random.default_rng(2)

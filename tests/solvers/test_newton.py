@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import fitproof as fp
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.operators.structured import gram_by_products
 from fitproof.solve import driver
+from fitproof.solvers.smooth.class_blocks import ClassBlocks
 
 
 def words(rng, n, p, each):
@@ -83,5 +84,34 @@ def test_short_steps_start_no_search_for_separation(monkeypatch):
     monkeypatch.setattr(driver, "refuse_if_separated", lambda *given: searches.append(given))
     assert fp.minimize(fp.Logistic(X, rng.random(200) < 0.5)).status == "optimal"
     assert not searches
-    fp.minimize(fp.Logistic(X, X[:, 0] > 0))
+    with pytest.warns(fp.StoppedWarning):  # The search that would refuse it is only counted.
+        fp.minimize(fp.Logistic(X, X[:, 0] > 0))
     assert searches
+
+
+@pytest.mark.parametrize("reference", [False, True])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_class_blocks_are_definite_and_even_out_correlated_columns(reference, intercept):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(300, 8)) @ np.triu(np.ones((8, 8))) * np.geomspace(1, 100, 8)
+    term = fp.Multinomial(X, np.arange(300) % 4, weights=rng.random(300), reference=reference)
+    program = fp.Problem(term + fp.SquaredL2(), intercept=intercept).form.program
+    loss, ridge = program.loss, program.penalty.l2
+    hessian = loss.hessian(loss.at(rng.normal(0, 1e-3, loss.size)))
+    blocks = ClassBlocks.of(hessian, ridge)
+    inverse = np.array([blocks.solve(each) for each in np.eye(loss.size)])
+    assert np.allclose(inverse, inverse.T)
+    assert np.allclose(blocks.diagonal, hessian.gram.diagonal())
+    values = np.linalg.eigvals(inverse @ (hessian.gram + np.diag(ridge))).real
+    assert 0.3 < values.min() < values.max() < 3
+
+
+@pytest.mark.parametrize(("n", "p"), [(1500, 120), (40_000, 90)])
+def test_quasi_newton_steps_lead_to_the_same_answer_in_single_precision(n, p):
+    rng = np.random.default_rng(6)
+    X = rng.normal(1, 1, (n, p)).astype(np.float32)
+    y = X[:, :10].sum(axis=1) + rng.logistic(size=n) > 10
+    solution = fp.minimize(fp.Logistic(X, y), intercept=True)
+    slopes = expit(X @ solution.x + solution.intercept) - y
+    assert solution.status == "optimal"
+    assert np.abs(slopes @ X).max() < 1e-8 * n

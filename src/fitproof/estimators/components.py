@@ -35,9 +35,11 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of X, dense or sparse."""
         flag(self.whiten, "whiten")
-        X = validated(self, X, ensure_min_samples=2)
+        X = validated(self, X, ensure_min_samples=2, ensure_all_finite=False)
         count = _minkas_count(X) if self.n_components == "mle" else self.n_components
-        found, self.solution_ = certified_axes(_rows_of(X), count, scale=False)
+        found, self.solution_ = certified_axes(
+            _rows_of(X, np.float32, np.float64), count, scale=False
+        )
         variances, moments = found.variances.copy(), found.moments
         self._moments = moments
         self.components_, self.mean_ = found.axes.copy(), moments.shift + moments.remainder
@@ -52,7 +54,7 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
     def transform(self, X: Any) -> Floats:
         """The scores (X - mean_) @ components_.T. Centring first keeps the digits of far data."""
         check_is_fitted(self)
-        values = _rows_of(validated(self, X, reset=False)).values
+        values = _rows_of(validated(self, X, reset=False), np.float32).values
         scores = Centred(shifted(values, self._moments.shift), self._moments).apply(
             self.components_
         )
@@ -82,9 +84,9 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
         return tags
 
 
-def _rows_of(X: Any) -> LabelledRows:
-    """Validated single precision is in range, and is widened a block at a time as it is read."""
-    if isinstance(X, np.ndarray) and X.dtype == np.float32:
+def _rows_of(X: Any, *unchecked: Any) -> LabelledRows:
+    """Arrays of these types pass as they are. A fit checks them; finite singles are in range."""
+    if isinstance(X, np.ndarray) and X.dtype in unchecked:
         return LabelledRows(X, tuple(f"x{j}" for j in range(X.shape[1])))
     return read_rows(X, None)
 

@@ -108,6 +108,16 @@ def kernel(signature: str, exact: bool = False) -> Callable[[Function], Function
     return decorate
 
 
+def data_kernel(signature: str) -> Callable[[Function], Function]:
+    """A kernel that reads its first argument in the precision that it has, which fills the {}."""
+
+    def decorate(function: Function) -> Function:
+        kinds = {size: kernel(signature.format(f"f{size}"))(function) for size in (4, 8)}
+        return cast(Function, lambda data, *others: kinds[data.itemsize](data, *others))
+
+    return decorate
+
+
 def _compiled(function: Callable[..., Any], signature: str, is_exact: bool) -> Any:
     native = import_module("fitproof.kernels.native")
     while _waiting:

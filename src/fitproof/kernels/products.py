@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, aligned_zeros
-from fitproof.kernels.compile import helper, kernel
-from fitproof.kernels.tile import LANES, WIDTH, add_tile, gather_sum, pack_row
+from fitproof.kernels.compile import data_kernel, helper, kernel
+from fitproof.kernels.tile import LANES, VECTORS, WIDTH, add_strip, add_tile, gather_sum, pack_row
 from fitproof.kernels.vectors import add_scaled, dot
 from fitproof.threads import checkpoint, map_threads, own_threads, split, sum_threads
 
@@ -22,25 +22,29 @@ _BUDGET = 1 << 32
 
 
 @helper
-def _pack(
-    panels: Floats, k: int, row: Floats, shift: Floats, scale: float, ones: int, beside: Floats
-) -> None:
-    """Write ([1, row - shift, beside])·scale as row k of the panels."""
-    p, gap = len(row), panels.strides[0]
-    middle = max((ones + p) // LANES - 1, 0)
-    source, shifts = row[LANES - ones :].ctypes.data, shift[LANES - ones :].ctypes.data
-    pack_row(source, shifts, scale, panels[1, k].ctypes.data, gap, middle)
-    for edge in range(ones + p + len(beside) - middle * LANES):
-        at = edge if edge < LANES else edge + middle * LANES
-        j = at - ones
-        entry = 1.0 if j < 0 else row[j] - shift[j] if j < p else beside[j - p]
-        panels[at // LANES, k, at % LANES] = entry * scale
+def _pack(panels: Floats, X: Any, shift: Floats, scale: Floats, ones: int, beside: Floats) -> None:
+    """Write diag(scale)·[X - shift, 1, beside] as panels of LANES columns."""
+    (n, p), gap = X.shape, panels.strides[0]
+    whole = p // LANES * (X.strides[1] == X.itemsize)
+    for i in range(n):
+        pack_row(X[i], shift.ctypes.data, scale[i], panels[0, i].ctypes.data, gap, whole)
+    for j in range(whole * LANES, p + ones + beside.shape[1]):
+        column = panels[j // LANES, :, j % LANES]
+        if j < p:
+            for i in range(n):
+                column[i] = (X[i, j] - shift[j]) * scale[i]
+        else:
+            for i in range(n):
+                column[i] = scale[i] if j < p + ones else beside[i, j - p - ones] * scale[i]
 
 
-@kernel(f"void(f8[:, ::1], {_READ}, f8[::1], f8[::1], i8, {_READ}, f8[:, :, ::1], i8, i8)")
+@data_kernel(
+    f"void(Array({{}}, 2, 'A', readonly=True), f8[:, ::1], f8[::1], f8[::1], i8, {_READ},"
+    " f8[:, :, ::1], i8, i8)"
+)
 def _add_gram(
+    X: Any,
     out: Floats,
-    X: Floats,
     shift: Floats,
     scale: Floats,
     ones: int,
@@ -49,29 +53,36 @@ def _add_gram(
     part: int,
     parts: int,
 ) -> None:
-    """Add to every `parts`-th column of tiles in the upper triangle."""
-    n, size = len(X), ones + X.shape[1] + beside.shape[1]
+    """Add to every `parts`-th row of tiles in the upper triangle."""
+    n, count = len(X), len(panels)
     c, c_step = np.int64(out.ctypes.data), out.strides[0]
     a, gap = np.int64(panels.ctypes.data), panels.strides[0]
     # The tiles share the work of fetching the next rows.
-    soon_step = X.strides[0] * 2 * LANES * WIDTH * parts // (size * (size + WIDTH)) + 1
+    soon_step = X.strides[0] * 2 * parts // (count * (count + 1)) + 1
     for first in range(0, n, _PANEL_ROWS):
         depth = min(_PANEL_ROWS, n - first)
-        for i in range(first, first + depth):
-            _pack(panels, i - first, X[i], shift, scale[i], ones, beside[i])
+        rows = slice(first, first + depth)
+        _pack(panels, X[rows], shift, scale[rows], ones, beside[rows])
         soon = np.int64(X.ctypes.data) + (first + depth) * X.strides[0]
-        for j in range(part * WIDTH, size, parts * WIDTH):
-            right = a + j // LANES * gap
-            for i in range(0, min(size, j + WIDTH), LANES):
-                tile, left = c + i * c_step + 8 * j, a + i // LANES * gap
-                add_tile(tile, c_step, left, right, _VECTOR_BYTES, gap, depth, soon, soon_step)
-                soon += depth * soon_step
+        for i in range(part, count, parts):
+            j, left = i, a + i * gap
+            while j < count:
+                tile, right = c + i * LANES * c_step + j * _VECTOR_BYTES, a + j * gap
+                wide = VECTORS if j + VECTORS <= count else 1
+                ahead = soon, wide * soon_step
+                if wide > 1:
+                    add_tile(tile, c_step, left, right, _VECTOR_BYTES, gap, depth, *ahead)
+                else:
+                    add_strip(
+                        tile, c_step, left, _VECTOR_BYTES, 8, right, _VECTOR_BYTES, depth, *ahead
+                    )
+                j, soon = j + wide, soon + depth * wide * soon_step
 
 
 def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) -> Floats:
-    """AᵀA, for A = diag(scale)·[1, X - shift, beside]. X's rows are contiguous."""
+    """AᵀA, for A = diag(scale)·[1, X - shift, beside]."""
     size = ones + X.shape[1] + beside.shape[1]
-    padded = -(-size // WIDTH) * WIDTH
+    padded = -(-size // LANES) * LANES
     step = max(1, _BUDGET // size**2 // _PANEL_ROWS) * _PANEL_ROWS
 
     def add(out: Floats, share: slice, part: int, parts: int) -> Floats:
@@ -80,7 +91,7 @@ def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) ->
         for first in range(share.start, share.stop, step):
             checkpoint()
             rows = slice(first, min(first + step, share.stop))
-            _add_gram(out, X[rows], shift, scale[rows], ones, beside[rows], panels, part, parts)
+            _add_gram(X[rows], out, shift, scale[rows], ones, beside[rows], panels, part, parts)
         return out
 
     with own_threads() as count:
@@ -92,8 +103,11 @@ def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) ->
         else:  # A result for each thread would be large, so they share one.
             out = aligned_zeros((padded, padded))
             map_threads(lambda part: add(out, slice(0, len(X)), part, count), range(count))
-    for j in range(0, size, WIDTH):
-        out[j + WIDTH :, j : j + WIDTH] = out[j : j + WIDTH, j + WIDTH :].T
+    for j in range(0, size, LANES):
+        out[j + LANES :, j : j + LANES] = out[j : j + LANES, j + LANES :].T
+    if ones:  # They were packed after X, whose rows then start on a vector.
+        order = np.r_[X.shape[1], : X.shape[1], X.shape[1] + 1 : size]
+        return np.asarray(out.take(order, axis=0).take(order, axis=1))
     return np.asarray(out[:size, :size])
 
 

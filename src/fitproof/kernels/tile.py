@@ -97,27 +97,52 @@ for each row, is fetched into the cache.
 """
 
 
+def _emit_strip(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step = arguments
+    sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(LANES)]
+    with cgutils.for_range(builder, depth) as loop:
+        right = builder.load(_address(builder, b, _VECTOR, (loop.index, b_step)), align=1)
+        _prefetch(builder, soon, (loop.index, soon_step))
+        for i, total in enumerate(sums):
+            at = _address(builder, a, ir.DoubleType(), (loop.index, a_step), (_INDEX(i), a_gap))
+            _add_product(builder, total, _spread(builder, builder.load(at)), right)
+    for i, total in enumerate(sums):
+        at = _address(builder, c, _VECTOR, (_INDEX(i), c_step))
+        builder.store(builder.fadd(builder.load(at, align=1), builder.load(total)), at, align=1)
+
+
+add_strip: Any = intrinsic(
+    lambda context, c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step: (
+        types.void(*[types.int64] * 10),
+        _emit_strip,
+    )
+)
+"""As `add_tile`, for a tile of one vector. A's rows are `a_step` apart, and its entries `a_gap`."""
+
+
 def _emit_row(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    source, shift, scale, target, gap, count = arguments
-    scales, step = _spread(builder, scale), _INDEX(8 * LANES)
+    row, shift, scale, target, gap, count = arguments
+    kind = signature.args[0].dtype
+    source = context.make_array(signature.args[0])(context, builder, row).data
+    source, given = builder.ptrtoint(source, _INDEX), context.get_data_type(kind)
+    scales, step = _spread(builder, scale), _INDEX(kind.bitwidth // 8 * LANES)
     with cgutils.for_range(builder, count) as loop:
-        entries, shifts = (
-            builder.load(_address(builder, base, _VECTOR, (loop.index, step)), align=1)
-            for base in (source, shift)
-        )
-        packed = builder.fmul(builder.fsub(entries, shifts), scales)
+        at = _address(builder, source, ir.VectorType(given, LANES), (loop.index, step))
+        entries = builder.fpext(builder.load(at, align=1), _VECTOR)
+        at = _address(builder, shift, _VECTOR, (loop.index, _INDEX(8 * LANES)))
+        packed = builder.fmul(builder.fsub(entries, builder.load(at, align=1)), scales)
         builder.store(packed, _address(builder, target, _VECTOR, (loop.index, gap)), align=1)
 
 
 def _row_signature(
-    context: Any, source: Any, shift: Any, scale: Any, target: Any, gap: Any, count: Any
+    context: Any, row: Any, shift: Any, scale: Any, target: Any, gap: Any, count: Any
 ) -> Any:
-    return types.void(types.int64, types.int64, types.float64, *[types.int64] * 3), _emit_row
+    return types.void(row, types.int64, types.float64, *[types.int64] * 3), _emit_row
 
 
 pack_row: Any = intrinsic(_row_signature)
-"""pack_row(source, shift, scale, target, gap, count) writes (source - shift)·scale as `count`
-vectors, `gap` bytes apart."""
+"""pack_row(row, shift, scale, target, gap, count) writes (row - shift)·scale as `count` vectors,
+`gap` bytes apart. The row is a contiguous array of either precision."""
 
 
 def _entry(builder: Any, table: Any, values: Any, rows: Any, k: Any) -> tuple[Any, Any]:

@@ -24,10 +24,16 @@ _FEW_VECTORS = 24
 _GRAM_DEPTH = 2048
 # Past this, BLAS wakes its own threads for a dot product, and they then spin beside ours.
 _FEW_ENTRIES = 10_000
+# Weighting and packing an entry costs as much as the first number of multiplications.
+_READING, _COSTLY = 100, 5e8
+# In shorter rows, the set-up of a row and the columns left over beside wide tiles weigh too much.
+_NARROW = 100
 
 
 class DenseMatrix(Matrix):
     """The matrix `array - shift`, in double precision."""
+
+    _is_part = False  # Of an array that the kernels read.
 
     def __init__(self, array: NDArray[Any], shift: Floats | None = None) -> None:
         self.array, self.shift = array, shift
@@ -48,30 +54,53 @@ class DenseMatrix(Matrix):
             return np.asarray(np.subtract(block, self.shift[columns], dtype=np.float64))
         return block if self.is_as_given else block.astype(np.float64)
 
-    def _shares(self, size: int) -> list[slice]:
+    def _shares(self, size: int, is_converted: bool = True) -> list[slice]:
         """Cut one side into a share for each thread, or into blocks where they are converted."""
         blocks = -(-self.stored // BLOCK_ENTRIES)
-        if not self.is_as_given or blocks == 1:
+        if self._is_part and not is_converted and blocks <= 4:  # A thread has it already.
+            return [slice(0, size)]
+        if (is_converted and not self.is_as_given) or blocks == 1:
             return split(size, blocks)
         with own_threads() as count:
             return split(size, min(count, blocks // 2))
 
-    def apply(self, w: Floats) -> Floats:
-        parts = map_threads(lambda rows: w @ self._block(rows).T, self._shares(self.shape[0]))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
-
     @property
     def _is_compiled(self) -> bool:
         """Whether the kernels can read the array, and it is large enough to be worth compiling."""
-        readable = self.array.dtype == np.float64 and self.array.strides[1] == 8
-        readable = readable and self.array.strides[0] >= 8 * self.shape[1] > 8
-        return self.may_compile and readable and self.stored > 4 * BLOCK_ENTRIES
+        is_large = self._is_part or self.stored > 4 * BLOCK_ENTRIES
+        is_readable = self.array.dtype in (np.float32, np.float64) and self.array.flags.aligned
+        return self.may_compile and is_large and is_readable and self.shape[1] > 1
+
+    def reads_in_place(self, vectors: int = 1) -> bool:
+        """Whether a kernel gives products with so many vectors. BLAS is good at long rows."""
+        is_plain = vectors == 1 and self.is_as_given and self.shape[1] > _NARROW
+        is_better = 0 < vectors <= _FEW_VECTORS and not is_plain
+        return is_better and self._is_compiled and self.array.flags.c_contiguous
+
+    @property
+    def _whole_shift(self) -> Floats:
+        return np.zeros(self.shape[1]) if self.shift is None else self.shift
+
+    def apply(self, w: Floats) -> Floats:
+        if self.reads_in_place(len(w) if w.ndim == 2 else 1):
+            from fitproof.kernels import thin
+
+            shares = self._shares(self.shape[0], is_converted=False)
+            return thin.apply(self.array, self._whole_shift, w, shares)
+        parts = map_threads(lambda rows: w @ self._block(rows).T, self._shares(self.shape[0]))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def adjoint(self, u: Floats) -> Floats:
         n, p = self.shape
         multiply: Callable[[Floats, Floats], Floats] = np.matmul
-        if self._is_compiled and u.ndim == 2 and len(u) <= _FEW_VECTORS:
+        is_thin = p <= _NARROW and self.array.flags.c_contiguous
+        has_long_rows = self.is_as_given and self.array.strides[1] == 8 and not is_thin
+        if has_long_rows and self._is_compiled and u.ndim == 2 and len(u) <= _FEW_VECTORS:
             from fitproof.kernels.products import adjoint as multiply
+        elif self.reads_in_place(len(u) if u.ndim == 2 else 1):
+            from fitproof.kernels import thin
+
+            return thin.adjoint(self.array, self._whole_shift, u, self._shares(n, False))
         if n >= p:
             total: Floats = sum_threads(
                 lambda at: multiply(u[..., at], self._block(at)), self._shares(n)
@@ -80,14 +109,23 @@ class DenseMatrix(Matrix):
         parts = map_threads(lambda at: multiply(u, self._block(slice(None), at)), self._shares(p))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
+    def round_trip(self, w: Floats, offsets: Floats) -> tuple[Floats, Floats]:
+        """s = w Xᵀ + offsets and s X, for a block of rows and a vector in each row of w."""
+        if self.reads_in_place(len(w)):
+            from fitproof.kernels import thin
+
+            return thin.round_trip(self.array, self._whole_shift, w, offsets)
+        block = self.dense()
+        scores: Floats = w @ block.T + offsets[:, None]
+        return scores, scores @ block
+
     def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
-        n, p = self.shape
+        n = self.shape[0]
         if self._is_compiled:
             from fitproof.kernels import products
 
-            shift = np.zeros(p) if self.shift is None else self.shift
             scale = np.ones(n) if weights is None else np.sqrt(weights)
-            return products.gram(self.array, shift, scale, ones, beside)
+            return products.gram(self.array, self._whole_shift, scale, ones, beside)
 
         def of_block(rows: slice) -> Floats:
             block, extra = self._block(rows), with_ones(ones, beside[rows])
@@ -121,6 +159,13 @@ class DenseMatrix(Matrix):
         return np.asarray(np.multiply(sum_threads(of_block, blocks), unit**2, dtype=np.float64))
 
     def squared_norms(self, weights: Floats | None) -> Floats:
+        if self._is_compiled and self.array.flags.c_contiguous:
+            from fitproof.kernels import thin
+
+            n = self.shape[0]
+            each = np.ones(n) if weights is None else weights
+            return thin.adjoint(self.array, self._whole_shift, each, self._shares(n, False), True)
+
         def of_block(rows: slice) -> Any:
             block = self._block(rows)
             if weights is None:
@@ -131,7 +176,11 @@ class DenseMatrix(Matrix):
         return total
 
     def rows(self, rows: Rows) -> "DenseMatrix":
-        if isinstance(rows, slice) or not self.array.flags.c_contiguous:
+        if isinstance(rows, slice):
+            part = DenseMatrix(self.array[rows], self.shift)
+            part.may_compile = part._is_part = self._is_compiled
+            return part
+        if not self.array.flags.c_contiguous:
             return DenseMatrix(self.array[rows], self.shift)
         return DenseMatrix(self.array.take(rows, axis=0), self.shift)
 
@@ -171,6 +220,12 @@ class DenseMatrix(Matrix):
             if not every(fine := np.abs(self.array[rows]) <= np.float64(LARGEST)):
                 row, column = np.argwhere(~fine)[0] + (rows.start, 0)
                 raise refuse_entry(name, self.array[row, column], f"row {row}, column {column}")
+
+
+def repays_compiling(matrix: Matrix, grams: int = 1) -> bool:
+    """Whether BLAS takes tens of milliseconds for so many Gram matrices of these dense data."""
+    is_dense = isinstance(matrix, DenseMatrix)
+    return is_dense and grams * matrix.stored * (min(matrix.shape) + _READING) > _COSTLY
 
 
 def _take_columns(array: NDArray[Any], columns: Indices) -> NDArray[Any]:

@@ -64,7 +64,7 @@ class Design:
     def _held(self) -> Floats | None:
         """Zᵀ written out, where that makes each product one call and the copy is of no concern."""
         matrix = self.matrix
-        if type(matrix) is not DenseMatrix:
+        if type(matrix) is not DenseMatrix or matrix.reads_in_place():
             return None
         if matrix.stored > (_HELD_AS_GIVEN if matrix.is_as_given else _HELD_CONVERTED):
             return None
@@ -238,11 +238,10 @@ class Design:
 
     def converted(self) -> "Design":
         """A small block with its entries worked out, ready for several products."""
-        return (
-            self
-            if self.matrix.is_sparse
-            else replace(self, matrix=DenseMatrix(self.matrix.dense()))
-        )
+        matrix = self.matrix
+        if matrix.is_sparse or (isinstance(matrix, DenseMatrix) and matrix.reads_in_place()):
+            return self
+        return replace(self, matrix=DenseMatrix(matrix.dense()))
 
     def rows(self, rows: Rows) -> "Design":
         return Design(self.matrix.rows(rows), self.intercept, self.shift)

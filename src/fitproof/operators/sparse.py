@@ -64,6 +64,10 @@ class SparseMatrix(Matrix):
     def compressed(self) -> Any:
         return self.csc
 
+    def as_held(self) -> Any:
+        """The entries, by rows or by columns, whichever needs no conversion."""
+        return self._held
+
     def apply(self, w: Floats) -> Floats:
         return self._product(w, transposed=False)
 
@@ -131,7 +135,7 @@ class SparseMatrix(Matrix):
         weights = np.ones(self.shape[0]) if weights is None else weights
         by_rows, norms = self._held.format == "csr", np.zeros(self.shape[1])
         # A run at a time, so that the squares need little memory. One of rows fills every column.
-        for run in self._runs(self.stored // max(BLOCK_ENTRIES, by_rows * self.shape[1])):
+        for run in self._runs(self.stored // max(4 * BLOCK_ENTRIES, by_rows * self.shape[1])):
             squares = self._lines(run, transposed=by_rows)
             squares.data = squares.data**2
             if by_rows:
@@ -149,10 +153,10 @@ class SparseMatrix(Matrix):
         return SparseMatrix(self.csc[:, columns])
 
     def is_faint(self, columns: Indices) -> bool:
-        return self._has_faint_entry and super().is_faint(columns)
+        return self.has_faint_entry and super().is_faint(columns)
 
     @lazy
-    def _has_faint_entry(self) -> bool:
+    def has_faint_entry(self) -> bool:
         """Without one, the columns whose squares vanish are just empty, as many are in text."""
         data = self._held.data
         return bool(data.min(initial=1) < SMALLEST and ((abs(data) < SMALLEST) & (data != 0)).any())

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import SMALLEST, Floats
+from fitproof.arrays import LARGEST, SMALLEST, Floats
 from fitproof.errors import InputError
 from fitproof.models.components.decomposition import ColumnMoments
-from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.dense import DenseMatrix, repays_compiling
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.operators.triangular import tall_qr
-from fitproof.threads import split, sum_threads
+from fitproof.threads import own_threads, split, sum_threads
 
 # The shift need only be near the middle, so a few rows give it. Below _NARROW columns the Gram
 # matrix will be wanted anyway (see `decompose`), and its pass gives the sums too.
@@ -35,11 +35,15 @@ class Centred:
 
     @classmethod
     def of(cls, values: Any, names: tuple[str, ...], scale: bool) -> "Centred":
-        """Measure a finite matrix, dense or sparse."""
+        """Measure a matrix, dense or sparse. Its sums of squares show any entry out of range."""
         n = values.shape[0]
-        shift = _sparse_shift(values) if sparse.issparse(values) else _dense_shift(values)
-        matrix = shifted(values, shift)
-        sums, squares, products = _totals(matrix)
+        with own_threads():
+            shift = _sparse_shift(values) if sparse.issparse(values) else _dense_shift(values)
+            matrix = shifted(values, shift)
+            matrix.may_compile = repays_compiling(matrix)
+            sums, squares, products = _totals(matrix)
+        if not (np.sqrt(squares) + np.abs(shift)).max() <= LARGEST:
+            matrix.require_finite("data")
         remainder = sums / n
         variances = np.maximum(squares - n * remainder**2, 0) / (n - 1)
         _refuse_underflow(matrix, variances, names)
@@ -55,7 +59,9 @@ class Centred:
     def adjoint(self, scores: Floats) -> Floats:
         """Zᵀu for each row u, or for one vector."""
         means = scores.sum(axis=-1)[..., None] * self.moments.remainder
-        return np.asarray((self.matrix.adjoint(scores) - means) / self.moments.scale)
+        np.subtract(self.matrix.adjoint(scores), means, out=means)
+        means /= self.moments.scale
+        return np.asarray(means)
 
     def dense(self) -> Floats:
         return (self.matrix.dense() - self.moments.remainder) / self.moments.scale
@@ -118,22 +124,26 @@ def _totals(matrix: Matrix) -> tuple[Floats, Floats, Floats | None]:
 def _dense_shift(values: Floats) -> Floats:
     """A middle value of each column, so a constant one becomes zero; none if no mean is large."""
     rows = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE), replace=False)
-    sample = np.sort(values[rows].astype(np.float64, copy=False), axis=0)
-    low, middle, high = (sample[len(rows) * quarter // 4] for quarter in (1, 2, 3))
+    sample = values[rows].T.astype(np.float64, order="C")
+    sample.sort()
+    low, middle, high = (sample[:, len(rows) * quarter // 4] for quarter in (1, 2, 3))
     return np.asarray(middle * (np.abs(middle) > high - low).any())
 
 
-def _sparse_shift(csc: Any) -> Floats:
-    """A column that is at least half zeros has a mean no larger than its spread."""
-    shift = np.zeros(csc.shape[1])
-    for j in np.flatnonzero(2 * np.diff(csc.indptr) > csc.shape[0]):
+def _sparse_shift(values: Any) -> Floats:
+    """A column that is at least a tenth zeros has a mean of at most three times its spread."""
+    n, p = values.shape
+    counts = np.bincount(values.indices, minlength=p) if values.format == "csr" else None
+    shift = np.zeros(p)
+    for j in np.flatnonzero((np.diff(values.indptr) if counts is None else counts) > 0.9 * n):
+        csc = values = values.tocsc()
         shift[j] = np.quantile(csc.data[csc.indptr[j] : csc.indptr[j + 1]], 0.5, method="lower")
     return shift
 
 
 def _refuse_underflow(matrix: Matrix, variances: Floats, names: tuple[str, ...]) -> None:
     suspects = np.flatnonzero(variances < SMALLEST**2)
-    if len(suspects):
+    if len(suspects) and (not isinstance(matrix, SparseMatrix) or matrix.has_faint_entry):
         columns = matrix.columns(suspects)
         entries = columns.compressed() if matrix.is_sparse else columns.dense()
         for j in suspects[np.flatnonzero(abs(entries).sum(axis=0))][:1]:

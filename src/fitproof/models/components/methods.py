@@ -1,6 +1,7 @@
 """The cheapest way to the components that keeps their digits."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ _LARGE_DENSE, _LARGE_SPARSE = 2500, 800
 # A Gram matrix of this side takes 1.2 GB. Lanczos's work on its basis grows with the square of the
 # count. This many entries of the axes take 4 GB.
 _LONGEST_SIDE, _MOST_ITERATED, _MOST_ENTRIES = 12_000, 1000, 500_000_000
+# LAPACK's threads gain nothing on a smaller matrix, and would spin on while the certificate works.
+_FEW_FOR_THREADS = 500
 
 
 def decompose(data: Centred, wanted: Wanted) -> Decomposition:
@@ -44,7 +47,8 @@ def decompose(data: Centred, wanted: Wanted) -> Decomposition:
             f"{affordable if is_direct else few:,} components can be found, and this takes more. "
             "Give a smaller count as components."
         )
-    found = from_gram(data.moments, data.gram(), wanted) if n > p else _from_rows(data, wanted)
+    with own_threads() if side < _FEW_FOR_THREADS else nullcontext():
+        found = from_gram(data.moments, data.gram(), wanted) if n > p else _from_rows(data, wanted)
     if not found and is_sparse and n * p > 1e6 and (wanted.share or wanted.count <= side // 4):
         found = _iterated(by_lanczos, data, wanted, side // 4)
     # Wide sparse data is filled in only if it is small, or its components take about as much room.

@@ -9,13 +9,14 @@ from scipy import sparse
 
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
+from fitproof.operators.sparse import SparseMatrix
 from fitproof.tables.numeric import Measurements, is_table, measurements
 from fitproof.tables.stream.pieces import Pieces
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
-    """A finite matrix, dense or in compressed columns. Only a table has an `index`."""
+    """A finite matrix, dense or compressed. Only a table has an `index`."""
 
     values: Any
     names: tuple[str, ...]
@@ -33,7 +34,9 @@ def read_rows(data: Any, columns: Sequence[str] | None, is_fitted: bool = True) 
         )
     if columns is not None:
         raise InputError("columns= names a table's columns, but data is a sparse matrix.")
-    values = as_matrix(data, "data").compressed()
+    matrix = as_matrix(data, "data")
+    assert isinstance(matrix, SparseMatrix)
+    values = matrix.as_held()
     if not values.shape[1]:
         raise InputError("data has no columns.")
     return LabelledRows(values, tuple(f"x{j}" for j in range(values.shape[1])))

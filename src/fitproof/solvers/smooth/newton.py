@@ -11,24 +11,29 @@ from fitproof.arrays import Floats, largest, norm, some
 from fitproof.errors import InputError
 from fitproof.functions.kinked import Piecewise
 from fitproof.lazy import lazy
+from fitproof.operators.dense import DenseMatrix, repays_compiling
 from fitproof.operators.hessian import Hessian
+from fitproof.operators.matrix import Product
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.program.summed import summed
 from fitproof.solvers.smooth.ridged import products_allowed, swept, truncated_steps
 from fitproof.solvers.solver import Solver, not_smooth
+from fitproof.solvers.steps.lbfgs import InverseHessian
 from fitproof.solvers.steps.line_search import objective, search
 
 # Far more than Newton's method needs, unless there is no optimum to find.
 _STEPS = 200
 # Below this many multiplications, a new Hessian costs less than deciding to keep the old one.
 _CHEAP_HESSIAN = 1e7
-# All the sample's steps then cost about one Hessian on all rows. With a hundred rows a column, its
-# own Hessian is right to about a fifth.
-_SAMPLE_STRIDE = 16
+# All the sample's steps then cost about one Hessian on all rows. With 25 rows a column, its own
+# Hessian is right to about two fifths, so that its steps still gain.
+_SAMPLE_STRIDE, _SAMPLE_DEPTH = 16, 25
 # A Hessian says little of a point whose predictions have moved by this share of the loss's unit.
 _NEAR = 0.2
+# A dense Hessian costs a pass over the data for this many columns. The cap is for time limits.
+_COLUMNS_A_PASS, _MOST_PASSES = 40, 10
 
 
 class Newton(Solver):
@@ -49,6 +54,7 @@ class Newton(Solver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         penalty = program.penalty
         loss = self.loss
+        loss.design.matrix.may_compile |= repays_compiling(loss.design.matrix)
         if self._may_sweep and penalty is not self._proved:
             start, self._may_sweep = yield from swept(start, penalty, tol)
             if self._may_sweep:
@@ -100,6 +106,9 @@ class Newton(Solver):
             is_exact_fit = loss.is_quadratic and objective(point, penalty) <= loss.rounding(point)
             if stride <= tol / 10 or is_exact_fit:
                 break
+            is_far = stride > 1 and not loss.is_quadratic  # The next Hessian would not last either.
+            if is_far and self._hessian_passes > 2 and self._is_costly and hessian.is_direct:
+                yield (point := self._approach(penalty, point, hessian.factor(penalty.l2).solve))
         if hessian is not None and hessian.is_direct and len(hessian.factor(penalty.l2).redundant):
             factor = loss.plain_hessian(np.arange(loss.size)).factor(penalty.l2)
             point = loss.evaluate(factor.shortest(point.theta, int(loss.design.intercept)))
@@ -138,13 +147,16 @@ class Newton(Solver):
         return search(origin, loss.evaluate(origin.theta - step), penalty) or origin
 
     def _from_sample(self, penalty: Separable, origin: Point) -> Point | None:
-        """Fit every sixteenth row, then take two steps on all rows with that fit's Hessian."""
+        """Fit every sixteenth row, then take some steps on all rows with that fit's Hessian."""
         loss, n = self.loss, self.loss.design.shape[0]
         if not (
-            loss.function.can_sample and self._is_costly and n >= 100 * _SAMPLE_STRIDE * loss.size
+            loss.function.can_sample
+            and self._is_costly
+            and n >= _SAMPLE_DEPTH * _SAMPLE_STRIDE * loss.size
         ):
             return None
         sample = loss.rows(slice(None, None, _SAMPLE_STRIDE)).contiguous()
+        sample.design.matrix.may_compile = loss.design.matrix.may_compile
         lighter = replace(penalty, l2=penalty.l2 / _SAMPLE_STRIDE)
         try:
             points = list(
@@ -160,11 +172,30 @@ class Newton(Solver):
         point = loss.evaluate(points[-1].theta)
         if not point.value <= 2 * _SAMPLE_STRIDE * objective(points[-1], lighter):
             return None
-        for _ in range(2):
-            gradient = (point.gradient + penalty.l2 * point.theta) / _SAMPLE_STRIDE
-            step = hessian.factor(lighter.l2).solve(-gradient)
-            point = search(point, loss.evaluate(point.theta + step), penalty) or point
+        factor = hessian.factor(lighter.l2)
+        return self._approach(penalty, point, lambda slope: factor.solve(slope / _SAMPLE_STRIDE))
+
+    def _approach(self, penalty: Separable, point: Point, inverse: Product) -> Point:
+        """Quasi-Newton steps from a rough inverse Hessian, to where one exact Hessian will last."""
+        memory = InverseHessian(most := 2 + int(2 * self._hessian_passes), inverse)
+        gradient = point.gradient + penalty.l2 * point.theta
+        for _ in range(most):
+            if (step := memory.direction(gradient)) is None:
+                step = inverse(-gradient)
+            if (moved := search(point, self.loss.evaluate(point.theta + step), penalty)) is None:
+                break
+            before, gradient = gradient, moved.gradient + penalty.l2 * moved.theta
+            memory.update(moved.theta - point.theta, gradient - before)
+            stride, point = np.abs(moved.eta - point.eta).max() / self._unit(point), moved
+            if stride < _NEAR:
+                break
         return point
+
+    @property
+    def _hessian_passes(self) -> float:
+        """What a Hessian costs, in passes over the data."""
+        is_dense = isinstance(self.loss.design.matrix, DenseMatrix)
+        return min(self.loss.size / _COLUMNS_A_PASS, _MOST_PASSES) if is_dense else 0.0
 
 
 class SmoothSum(Solver):

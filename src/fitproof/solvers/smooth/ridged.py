@@ -9,9 +9,11 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices, norm
 from fitproof.operators.hessian import Hessian, conjugate_steps
+from fitproof.operators.matrix import Product
 from fitproof.operators.replicated import Replicated
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.separable import Separable
+from fitproof.solvers.smooth.class_blocks import ClassBlocks
 from fitproof.solvers.steps.line_search import is_lower, objective, search
 from fitproof.solvers.steps.row_sweeps import sweeps_for
 
@@ -24,7 +26,7 @@ _STEPS, _PRODUCTS = 30, 200
 # Without a factor to turn to, a step that is cut short but gains two digits is still the best way.
 _SLOW = 0.01
 # Forming and factoring a Hessian of several classes costs about a product for this many columns.
-_COLUMNS_A_PRODUCT = 16
+_COLUMNS_A_PRODUCT = 8
 # A step that may take no more products than this saves nothing.
 _FEW_PRODUCTS = 10
 # Wide data leave most eigenvalues at the ridge, and scaling by the whole diagonal scatters them.
@@ -74,20 +76,21 @@ def truncated_steps(
     loss, ridge = point.loss, penalty.l2
     root, free = np.sqrt(ridge), np.flatnonzero(ridge == 0)
     share = _WIDE_SHARE if loss.size > loss.design.shape[0] else 1.0
-    last, count, has_fallen = math.nan, products, True
+    last, count, has_fallen, worth = math.nan, products, True, _WORTH_SCALING
+    precondition: Product
     for _ in range(_STEPS):
         gradient, hessian = point.gradient + ridge * point.theta, loss.hessian(point)
-        if count >= min(products, _WORTH_SCALING):
-            diagonal = share * hessian.diagonal + ridge
-            if not diagonal.all():
+        if count >= min(products, worth):
+            if blocks := ClassBlocks.of(hessian, ridge):
+                precondition, bends, worth = blocks.solve, blocks.diagonal, blocks.cost
+            elif (diagonal := share * (bends := hessian.diagonal) + ridge).all():
+                precondition = partial(np.multiply, 1 / diagonal)
+            else:
                 break
-            precondition = partial(np.multiply, 1 / diagonal)
             # A free column's slope counts by its own curvature.
-            units = 1 / np.where(root > 0, root, np.sqrt(hessian.diagonal))
-        error, margin = (
-            norm(gradient * units),
-            0.5,
-        )  # So that the model's error costs no more steps.
+            units = 1 / np.where(root > 0, root, np.sqrt(bends))
+        # The margin is there so that the model's error costs no more steps.
+        error, margin = norm(gradient * units), 0.5
         allowed = _COEFFICIENT_ERROR * tol * norm(root * point.theta)
         if error <= allowed:
             proved = _error_with_free(point, hessian, gradient, free, units) if len(free) else error

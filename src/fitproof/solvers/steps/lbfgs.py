@@ -35,9 +35,13 @@ class _Secant(NamedTuple):
 
 
 class InverseHessian:
-    """The estimate that BFGS updates make from the last `memory` steps."""
+    """The estimate that BFGS updates make from the last `memory` steps.
 
-    def __init__(self, memory: int) -> None:
+    They start from a multiple of the identity, or of the map `first`.
+    """
+
+    def __init__(self, memory: int, first: Callable[[Vector], Vector] | None = None) -> None:
+        self._first = first
         self._secants: deque[_Secant] = deque(maxlen=memory)
 
     def __len__(self) -> int:
@@ -67,7 +71,11 @@ class InverseHessian:
         for step, change, curvature, _, _ in reversed(secants):
             shares.append(inner(step, way) / curvature)
             way -= shares[-1] * change
-        way *= secants[-1].curvature / secants[-1].square
+        last = secants[-1]
+        if self._first is None:
+            way *= last.curvature / last.square
+        else:
+            way = self._first(way) * (last.curvature / inner(last.change, self._first(last.change)))
         for step, change, curvature, _, _ in secants:
             way += (shares.pop() - inner(change, way) / curvature) * step
         return way
