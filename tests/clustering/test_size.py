@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score as agreement
 
 import fitproof as fp
-from fitproof.models.clustering import eigenvectors, labelling, multigrid, points, tuning
+from fitproof.models.clustering import eigenvectors, labelling, multigrid, neighbours, tuning
 from fitproof.models.clustering.graphs import neighbour_graph
 from fitproof.models.clustering.request import Request
 
@@ -15,7 +15,7 @@ DEFAULTS = Request(None, None, "neighbors", None, "random_walk", None, 10, 1e-8,
 
 
 def weights_of(X, count=10):
-    distances, which = points.nearest(X, X, count + 1)
+    distances, which = neighbours.nearest(X, X, count + 1)
     return neighbour_graph(distances[:, 1:], which[:, 1:], np.ones(len(X)), None).weights
 
 
@@ -47,7 +47,7 @@ def test_the_same_graphs_are_tried_at_every_size():
 @pytest.mark.parametrize(
     ("module", "threshold", "value"),
     [
-        (points, "_MOST_TREE_COLUMNS", 0),
+        (neighbours, "_MOST_TREE_COLUMNS", 0),
         (eigenvectors, "_MOST_DIRECT", 10**6),
         (eigenvectors, "_LONG", 100),
         (multigrid, "_COARSEST", 100),

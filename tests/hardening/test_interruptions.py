@@ -23,7 +23,7 @@ def test_ctrl_c_in_the_search_for_neighbours_is_no_crash():
     script = """
 import os, signal, threading
 import numpy as np
-from fitproof.models.clustering.points import nearest
+from fitproof.models.clustering.neighbours import nearest
 signal.signal(signal.SIGINT, signal.default_int_handler)
 X = np.random.default_rng(0).normal(size=(60_000, 12))
 threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()

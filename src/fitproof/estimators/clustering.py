@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn import cluster
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
@@ -12,6 +13,7 @@ from sklearn.utils import check_random_state
 from fitproof.arrays import Floats, Indices
 from fitproof.errors import InputError
 from fitproof.estimators.checks import as_input_errors, one_of, tightened, validated
+from fitproof.models.clustering.neighbours import nearest
 from fitproof.models.clustering.spectral_clustering import spectral_clustering
 
 # The dense kernel then takes 3.2 GB.
@@ -88,13 +90,22 @@ class SpectralClustering(cluster.SpectralClustering):  # type: ignore[misc]
         if (self.affinity, self.gamma) == ("rbf", 1) and _has_unlike_columns(X):
             return None
         if self.affinity == "nearest_neighbors":
-            near = kneighbors_graph(X, self.n_neighbors, include_self=True, n_jobs=self.n_jobs)
+            near = self._neighbours(X)
         elif self.affinity == "precomputed_nearest_neighbors":
             search = NearestNeighbors(n_neighbors=self.n_neighbors, metric="precomputed")
             near = search.fit(X).kneighbors_graph(X)
         else:
             return self._kernel(X)
         return (near + near.T) / 2
+
+    def _neighbours(self, X: Any) -> Any:
+        """scikit-learn serves sparse rows, and words the refusals."""
+        size, count = X.shape[0], self.n_neighbors
+        if sparse.issparse(X) or not (isinstance(count, Integral) and 0 < int(count) <= size):
+            return kneighbors_graph(X, count, include_self=True, n_jobs=self.n_jobs)
+        ends = nearest(X, X, int(count))[1].ravel()
+        starts = np.arange(0, len(ends) + 1, int(count))
+        return sparse.csr_matrix((np.ones(len(ends)), ends, starts), shape=(size, size))
 
     def _kernel(self, X: Any) -> Any:
         if X.shape[0] > _MOST_PAIRED:

@@ -6,7 +6,8 @@ from scipy.spatial.distance import cdist, squareform
 
 from fitproof.arrays import Floats, Indices
 from fitproof.models.clustering.graphs import by_size
-from fitproof.models.clustering.points import Points, nearest
+from fitproof.models.clustering.neighbours import nearest
+from fitproof.models.clustering.points import Points
 from fitproof.models.clustering.tuning import Candidate
 from fitproof.threads import safe_openmp
 

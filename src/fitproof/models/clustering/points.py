@@ -5,10 +5,9 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from fitproof.arrays import SMALLEST, Floats, Indices
-from fitproof.threads import map_threads, safe_openmp, split
+from fitproof.models.clustering.neighbours import nearest, tree_of
 
 Scaling = Literal["none", "range", "deviation"]
 
@@ -20,10 +19,6 @@ _FENCE = 3.0
 _FEWEST_STEPS = 10
 # Values that differ by less than this share of their size differ by rounding.
 _ROUNDING = 1e-14
-# Past this a tree prunes too little to beat matrix products; scikit-learn switches here too.
-_MOST_TREE_COLUMNS = 15
-# Few enough for Ctrl-C to be prompt, and enough to hide a call's own cost.
-_QUERIES_PER_CALL, _PRODUCTS_PER_CALL = 500, 10**10
 # Squares of coordinates this large still add up without overflow.
 _FARTHEST = 1e100
 
@@ -62,7 +57,7 @@ class Points:
             unit = np.full(len(reach), reach.max() or 1.0)
         places, of_row = _distinct(moved / unit)
         # In a tree's order, neighbours lie close in memory, and every later step is faster.
-        order = _tree(places).indices
+        order = tree_of(places).indices
         of_row = np.argsort(order)[of_row]
         copies = np.bincount(of_row).astype(np.float64)
         return cls(places[order], copies, of_row, centre, unit, steps / unit, scaling)
@@ -116,42 +111,6 @@ def _ranges_and_steps(values: Floats) -> tuple[Floats, Floats]:
 def _are_alike(ranges: Floats) -> bool:
     """Whether the columns that vary can pass for having one unit."""
     return bool(ranges.max() <= _ALIKE * ranges[ranges > 0].min(initial=np.inf))
-
-
-def nearest(among: Floats, queries: Floats, count: int) -> tuple[Floats, Indices]:
-    """For each query, the distances to the `count` nearest rows of `among`, and their positions."""
-    search = _by_products if among.shape[1] > _MOST_TREE_COLUMNS else _by_tree
-    return search(among, queries, count)
-
-
-def _by_tree(among: Floats, queries: Floats, count: int) -> tuple[Floats, Indices]:
-    tree = _tree(among)
-    # On Ctrl-C, SciPy's own workers go on writing to arrays that it has freed.
-    spans = split(len(queries), len(queries) // _QUERIES_PER_CALL)
-    found = map_threads(lambda span: tree.query(queries[span], count), spans)
-    distances, which = map(np.concatenate, zip(*found, strict=True))
-    return distances.reshape(-1, count), which.reshape(-1, count)
-
-
-def _by_products(among: Floats, queries: Floats, count: int) -> tuple[Floats, Indices]:
-    """With many columns a tree prunes nothing, and matrix products are faster."""
-    from sklearn.neighbors import NearestNeighbors
-
-    asked = min(count + 1, len(among))
-    search = NearestNeighbors(algorithm="brute").fit(among)
-    spans = split(len(queries), len(queries) * among.size // _PRODUCTS_PER_CALL)
-    with safe_openmp():
-        found = [search.kneighbors(queries[span], asked) for span in spans]
-    distances, which = map(np.concatenate, zip(*found, strict=True))
-    # Products hold a squared distance to 1e-16 of the squared length: six digits at this ratio.
-    lost = distances[:, -1] < 1e-5 * np.linalg.norm(queries, axis=1)
-    if lost.any():
-        distances[lost], which[lost] = _by_tree(among, queries[lost], asked)
-    return distances[:, :count], which[:, :count]
-
-
-def _tree(places: Floats) -> KDTree:
-    return KDTree(places, leafsize=16, balanced_tree=False, compact_nodes=False)
 
 
 def _distinct(values: Floats) -> tuple[Floats, Indices]:
