@@ -1,11 +1,12 @@
 """Write a file whole or not at all."""
 
+import codecs
 import os
 import secrets
 import shutil
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
@@ -30,6 +31,13 @@ def write_atomically(path: object, content: bytes) -> None:
     """Replace a file in one step, keeping its permissions. On failure the old file stays."""
     with replacing(path) as file:
         file.write(content)
+
+
+def write_text(path: object, blocks: Iterable[bytes]) -> None:
+    """As `write_atomically`, for a table in UTF-8."""
+    with replacing(path) as file:
+        file.write(codecs.BOM_UTF8)  # Without it, Excel misreads UTF-8.
+        file.writelines(blocks)
 
 
 @contextmanager

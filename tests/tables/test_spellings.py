@@ -303,7 +303,7 @@ def test_a_long_file_is_read_as_a_short_one_is(tmp_path, monkeypatch, ending):
         path := tmp_path / "t.csv", index=False, lineterminator=ending, encoding="utf-8-sig"
     )
     short = fp.read_table(path)
-    monkeypatch.setattr(files, "_LONG", 100)
+    monkeypatch.setattr(files, "LONG_BYTES", 100)
     pd.testing.assert_frame_equal(fp.read_table(path).frame, short.frame)
     assert fp.read_table(path).notes == short.notes
 

@@ -76,6 +76,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     )
 
 
+def saved_regression(path: Path) -> Any:
+    """A regression's entries, if they are unchanged and in today's format. Or else None."""
+    document = json.loads(_read(as_path(path)))
+    is_current = (document["version"], document["kind"]) == (VERSION, "regression")
+    is_whole = is_current and document["sha256"] == _digest(document["model"])
+    return document["model"] if is_whole and document["format"] == FORMAT else None
+
+
 def _read(file: Path) -> bytes:
     """A foreign file is refused by its opening, however long it is."""
     name = repr(str(file))

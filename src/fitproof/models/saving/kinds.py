@@ -10,8 +10,7 @@ import numpy as np
 from fitproof.certificate.certificate import Certificate, Evidence
 from fitproof.certificate.verdict import Status
 from fitproof.errors import InputError
-from fitproof.solve.solution import Solution
-from fitproof.tables.columns.table import listed, shown
+from fitproof.tables.columns.quoting import listed, shown
 
 _NOT_FINITE = ("nan", "inf", "-inf")
 
@@ -150,7 +149,9 @@ def _kind_of_older(solver: str, lower_bound: float, stationarity: float | None) 
     return "closed_form" if solver == "closed_form" else "exhaustive_search"
 
 
-def _solution(certificate: dict[str, Any], solver: str, **rest: Any) -> Solution:
+def _solution(certificate: dict[str, Any], solver: str, **rest: Any) -> Any:
+    from fitproof.solve.solution import Solution  # and SciPy, which a plain prediction spares
+
     kind = certificate.pop("kind") or _kind_of_older(
         solver, certificate["lower_bound"], certificate["stationarity"]
     )

@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 TRUTH = {"true": True, "false": False}
 # The file reader puts this unseen sign after an NA that stood in quotes, and so is a word.
@@ -15,6 +17,16 @@ _GAP = re.compile(
     r"|: ?[a-z]{1,2}|#(div/0!|value!|num!|ref!|name\?|null!)",
     re.IGNORECASE,
 )
+_TOTAL = (
+    r"(?:.*\s|sub-?|grand)?totals?|sum|mean|median|stdev|std\.? ?dev(?:iation)?|correlation"
+    r"|standard deviation|gesamt|summe|mittelwert"
+    r"|.{0,12}(?:[合总小]计|汇总)|总和|平?均[值数]|标准差|中位数|最[大小]值|方差|相关系数"
+)
+_ALSO_A_LEVEL = (
+    r"(?P<of>(?:sub-?)?totals? .{1,30})|average|avg|sd|std|min(?:imum)?|max(?:imum)?|count|overall"
+    r"|n|all|both sexes|world|平均|全[国省市区县部]|总体"
+)
+SUMMARY_LABEL = rf"(?:(?P<sure>{_TOTAL})|{_ALSO_A_LEVEL})\s*(?:[(（].*)?[.:：]?"
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -44,9 +56,13 @@ def without_gaps(counts: Mapping[str, int]) -> dict[str, int]:
     return filled
 
 
-def is_text(column: pd.Series) -> bool:
+def is_text(column: "pd.Series") -> bool:
     """Whether a column is stored as strings or as Python objects."""
-    return column.dtype.kind not in "biuf" and pd.api.types.is_string_dtype(column.dtype)
+    if column.dtype.kind in "biuf":
+        return False
+    from pandas.api.types import is_string_dtype  # A plain file is read without pandas.
+
+    return is_string_dtype(column.dtype)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,10 @@ from typing import Any, NamedTuple
 
 from fitproof.errors import InputError
 
+# A fit in memory takes several times a file's size, which from here on means gigabytes.
+LARGE_BYTES = 1 << 28
+# From this size it pays to parse a file on several threads.
+LONG_BYTES = 1 << 20
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 NAME_THE_CELLS = 'name the table\'s range, as in cells="A1:D40" (--cells A1:D40)'
 _CORNER = r"\$?([A-Z]{1,3})?\$?([1-9][0-9]{0,11})?"

@@ -7,21 +7,12 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from fitproof.tables.columns.cells import clean
+from fitproof.tables.columns.cells import SUMMARY_LABEL, clean
 from fitproof.tables.columns.labels import plain
 from fitproof.tables.columns.table import Table
 from fitproof.tables.columns.tidying import holds_text
 
-_TOTAL = (
-    r"(?:.*\s|sub-?|grand)?totals?|sum|mean|median|stdev|std\.? ?dev(?:iation)?|correlation"
-    r"|standard deviation|gesamt|summe|mittelwert"
-    r"|.{0,12}(?:[合总小]计|汇总)|总和|平?均[值数]|标准差|中位数|最[大小]值|方差|相关系数"
-)
-_ALSO_A_LEVEL = (
-    r"(?P<of>(?:sub-?)?totals? .{1,30})|average|avg|sd|std|min(?:imum)?|max(?:imum)?|count|overall"
-    r"|n|all|both sexes|world|平均|全[国省市区县部]|总体"
-)
-_LABEL = re.compile(rf"(?:(?P<sure>{_TOTAL})|{_ALSO_A_LEVEL})\s*(?:[(（].*)?[.:：]?", re.IGNORECASE)
+_LABEL = re.compile(SUMMARY_LABEL, re.IGNORECASE)
 SURE = {"total", "subtotal", "summary"}
 
 

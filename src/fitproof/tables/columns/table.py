@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,9 @@ from fitproof.lazy import deferred
 from fitproof.tables.columns.cells import Marks
 from fitproof.tables.columns.codes import Coded
 from fitproof.tables.columns.kinds import Kind
+from fitproof.tables.columns.quoting import listed, shown
+
+__all__ = ["Table", "listed", "shown"]
 
 # A frame of so few cells is turned into one array in less time than it gives three columns.
 _FEW_CELLS = 10_000
@@ -229,18 +232,6 @@ class Table:
 
 
 _BLANK = vars(Table(pd.DataFrame()))
-
-
-def shown(value: object) -> str:
-    """Quote a user's value for a message: short, and with control characters escaped."""
-    text = repr(value.item() if isinstance(value, np.generic) else value)
-    return text if len(text) <= 80 else text[:77] + "..."
-
-
-def listed(values: Sequence[object], most: int = 10) -> str:
-    """Quote the first few values, and count the rest."""
-    rest = f" and {len(values) - most} more" if len(values) > most else ""
-    return ", ".join(map(shown, values[:most])) + rest
 
 
 def _hint(name: str, headers: list[str]) -> str:

@@ -1,12 +1,17 @@
-"""A column's values as the text that Python prints for them, a whole column at a time."""
+"""A column's values as the text that Python prints for them, a whole column at a time.
+
+Arrow imports pandas to convert a list or an array, so what a plain file needs is made from buffers.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Texts = Any  # An Arrow array of large strings.
 # Between these, Arrow and Python both print a fraction in its fewest digits, with no exponent.
@@ -20,10 +25,32 @@ def texts(cells: Sequence[str | None]) -> Texts:
         return texts([cell and cell.encode("utf-8", "replace").decode() for cell in cells])
 
 
+def one_text(content: bytes, start: int = 0, end: int | None = None) -> Texts:
+    """A stretch of UTF-8 as a single cell, with no copy."""
+    return _cut(content, [start, len(content) if end is None else end])
+
+
+def _cut(content: bytes, edges: Any) -> Texts:
+    buffers = pa.py_buffer(np.array(edges, np.int64)), pa.py_buffer(content)
+    return pa.LargeStringArray.from_buffers(len(edges) - 1, *buffers)
+
+
+def bytes_of(cells: Texts) -> bytes:
+    """Those of a new array's cells, end to end."""
+    _, offsets, data = cells.buffers()
+    return bytes(data[: int(np.frombuffer(offsets, np.int64)[len(cells)])])
+
+
+def numbers_in(column: Any, dtype: Any) -> Any:
+    """A view of an Arrow array that has no nulls."""
+    return np.frombuffer(column.buffers()[1], dtype)[column.offset :][: len(column)]
+
+
 def joined(columns: Sequence[Texts | str], separator: str) -> Texts:
     """Row by row, without the nulls. A string stands in every row."""
-    parts = [texts([c])[0] if isinstance(c, str) else c for c in [*columns, separator]]
-    return pc.binary_join_element_wise(*parts, null_handling="skip")
+    parts = [one_text(c.encode())[0] if isinstance(c, str) else c for c in [*columns, separator]]
+    has_nulls = any(getattr(c, "null_count", 0) for c in columns)  # To skip takes twice as long.
+    return pc.binary_join_element_wise(*parts, null_handling="skip" if has_nulls else "emit_null")
 
 
 def whole(column: Any) -> Texts:
@@ -31,10 +58,10 @@ def whole(column: Any) -> Texts:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def printed(column: pd.Series, decimal: str = ".") -> Texts:
+def printed(column: "pd.Series", decimal: str = ".") -> Texts:
     """A missing value is an empty cell. Text keeps its points."""
     if column.dtype.kind == "f":
-        found = _floats(column.to_numpy(np.float64, na_value=np.nan))
+        found = printed_floats(column.to_numpy(np.float64, na_value=np.nan))
         return found if decimal == "." else pc.replace_substring(found, ".", decimal)
     if column.dtype.kind in "iu":
         return whole(pa.array(column)).cast(pa.large_string()).fill_null("")
@@ -47,11 +74,22 @@ def printed(column: pd.Series, decimal: str = ".") -> Texts:
     )
 
 
-def _floats(values: Any) -> Texts:
-    found = pa.array(values, mask=np.isnan(values)).cast(pa.large_string()).fill_null("")
+def printed_floats(values: Any) -> Texts:
+    """NaN is an empty cell."""
+    data = pa.py_buffer(np.ascontiguousarray(values, np.float64))
+    found = pa.Array.from_buffers(pa.float64(), len(values), [None, data]).cast(pa.large_string())
     sizes = np.abs(values)
     if (is_whole := (sizes < _MOST_PLAIN) & (values == np.floor(values))).any():
-        found = pc.if_else(is_whole, joined([found, ".0"], ""), found)
+        found = pc.if_else(_flags(is_whole), joined([found, ".0"], ""), found)
+    if (is_gap := np.isnan(values)).any():
+        found = pc.if_else(_flags(is_gap), one_text(b"")[0], found)
     if (is_odd := ~is_whole & ((sizes < _LEAST_PLAIN) | (sizes >= _MOST_PLAIN))).any():
-        found = pc.replace_with_mask(found, is_odd, texts(list(map(str, values[is_odd].tolist()))))
+        cells = list(map(str, values[is_odd].tolist()))
+        own = _cut("".join(cells).encode(), np.cumsum([0, *map(len, cells)]))
+        found = pc.replace_with_mask(found, _flags(is_odd), own)
     return found
+
+
+def _flags(mask: Any) -> Any:
+    bits = pa.py_buffer(np.packbits(mask, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, bits])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitproof.errors import InputError
-from fitproof.tables.columns.table import shown
+from fitproof.tables.columns.quoting import shown
 
 # Room for ten thousand named columns, and still parsed in a moment.
 MAX_LENGTH = 200_000

@@ -15,7 +15,7 @@ import pandas as pd
 from fitproof.errors import InputError
 from fitproof.operators.chunked import memory_for
 from fitproof.tables.columns.cells import Marks
-from fitproof.tables.columns.options import ReadOptions
+from fitproof.tables.columns.options import LONG_BYTES, ReadOptions
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.columns.tidying import tidied
 from fitproof.tables.columns.totals import tidied_without_totals
@@ -34,10 +34,6 @@ PARQUET = b"PAR1\x15"
 
 
 _THOSE_THAT_STREAM = "regress, pca and predict read a large file in pieces."
-
-
-# From this size it pays to give pandas the path, which it reads on several threads.
-_LONG = 1 << 20
 
 
 def as_stored(frame: pd.DataFrame, options: ReadOptions) -> Table:
@@ -128,7 +124,7 @@ def open_file(path: Path, options: ReadOptions) -> File:
         read = labelled.read_labelled(content, name, options.encoding, options.missing)
         return replace(file, frame=read[0], notes=tuple(read[1]), codes=read[2])
     text, encoding = as_utf8(content, name, options.encoding)
-    is_long_utf8 = len(text) > _LONG and encoding == UTF8 and content is given
+    is_long_utf8 = len(text) > LONG_BYTES and encoding == UTF8 and content is given
     on_disk = file.path if is_long_utf8 and not is_piped and path.is_file() else None
     layout = TextLayout.of(text, options, path=on_disk)
     return replace(file, layout=layout, notes=encoding_notes(encoding), encoding=encoding)

@@ -15,13 +15,8 @@ from fitproof.arrays import Indices
 from fitproof.lazy import lazy
 from fitproof.tables.columns.texts import Texts, printed, texts, whole
 from fitproof.tables.read.layout import TextLayout
+from fitproof.tables.read.plain_rows import WIDEST_PLAIN, cell_pattern, lines_like
 from fitproof.tables.read.separators import rows_in
-
-# Control characters and quotes; and spaces and a formula's signs, which matter at a cell's start.
-_UNSAFE = r'\x00-\x1f\x7f-\x9f"'
-_UNSAFE_FIRST = r" \xa0\x{1680}\x{2000}-\x{206f}\x{3000}\x{feff}=+\-@＝＋－＠"
-# The pattern of a row grows with its cells, and past some hundreds it outgrows RE2's automaton.
-_WIDEST_PLAIN = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,22 +78,13 @@ def as_written(layout: TextLayout) -> Written:
 def _plain_lines(layout: TextLayout, start: int) -> Texts | None:
     """The lines from `start` on, if all are full rows of cells that need no quotes or escapes."""
     content, mark, width = layout.content, layout.separator, len(layout.header)
-    if not 1 < width <= _WIDEST_PLAIN or mark == " " or layout.beside is not None:
+    if not 1 < width <= WIDEST_PLAIN or mark == " " or layout.beside is not None:
         return None
     ending = "\r\n" if content.find(b"\r", start) >= 0 else "\n"
     end = len(content) - len(ending) * content.endswith(ending.encode())
     if end <= start:
         return None
-    edges = pa.py_buffer(np.array([start, end], np.int64))
-    text = pa.LargeStringArray.from_buffers(1, edges, pa.py_buffer(content))
-    mark = rf"\x{{{ord(mark):x}}}"
-    point = r"\." if layout.separator == "," else "[.,]"
-    negative = rf"-[0-9]+(?:{point}[0-9]+)?(?:[eE][-+]?[0-9]+)?"
-    cell = rf"(?:{negative}|[^{_UNSAFE}{_UNSAFE_FIRST}{mark}][^{_UNSAFE}{mark}]*)?"
-    row = rf"{cell}(?:{mark}{cell}){{{width - 1}}}"
-    if not pc.match_substring_regex(text, rf"^{row}(?:{ending}{row})*$")[0].as_py():
-        return None
-    return pc.split_pattern(text, ending).values
+    return lines_like(content, start, end, [f"{cell_pattern(mark)}?"] * width, mark, ending)
 
 
 def _regular_columns(layout: TextLayout, start: int) -> list[Texts] | None:

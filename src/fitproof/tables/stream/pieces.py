@@ -21,7 +21,7 @@ from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.kinds import Kind, Labels
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.ledger import Ledger
-from fitproof.tables.columns.options import ReadOptions
+from fitproof.tables.columns.options import LARGE_BYTES, ReadOptions
 from fitproof.tables.columns.table import Table, listed
 from fitproof.tables.columns.tidying import holds_text, loses_nothing, tidied
 from fitproof.tables.read.files import STANDARD_INPUT, as_stored
@@ -31,8 +31,6 @@ from fitproof.tables.stream.census import Census, Unsettled, has_lost_form, plac
 from fitproof.tables.stream.chunks import joined, some_notes
 from fitproof.tables.stream.parts import RowGroup, is_table_name, parts_of, size_of
 
-# A fit in memory takes several times a file's size, which from here on means gigabytes.
-LARGE_BYTES = 1 << 28
 # Of a column that is not text, a few values show the type.
 _SAMPLE_ROWS = 100
 

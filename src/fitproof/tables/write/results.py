@@ -1,6 +1,5 @@
 """A user's table written out again, with columns of results beside it."""
 
-import codecs
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -12,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fitproof.files import replacing, write_atomically
+from fitproof.files import write_atomically, write_text
 from fitproof.tables.columns.cells import clean
-from fitproof.tables.columns.texts import Texts, joined, printed
+from fitproof.tables.columns.texts import Texts, bytes_of, joined, printed
 from fitproof.tables.read.written import Written
 from fitproof.tables.write.cells import all_escaped, escaped
 from fitproof.tables.write.workbook import workbook
@@ -49,7 +48,7 @@ def in_pieces(
 
 
 def write_pieces(path: Path, pieces: Iterable[tuple[Written, pd.DataFrame]]) -> None:
-    _write(path, in_pieces(pieces, path=path))
+    write_text(path, in_pieces(pieces, path=path))
 
 
 def write_results(path: Path, results: pd.DataFrame, beside: Written | None = None) -> None:
@@ -64,13 +63,7 @@ def write_results(path: Path, results: pd.DataFrame, beside: Written | None = No
         named = dict(zip(_names(results, beside), columns, strict=True))
         write_atomically(path, workbook(beside, named))
     else:
-        _write(path, _delimited(_for_file(beside, path), results, str))
-
-
-def _write(path: Path, blocks: Iterable[bytes]) -> None:
-    with replacing(path) as file:
-        file.write(codecs.BOM_UTF8)  # Without it, Excel misreads UTF-8.
-        file.writelines(blocks)
+        write_text(path, _delimited(_for_file(beside, path), results, str))
 
 
 def _under(header: list[str], table: Written) -> list[Texts]:
@@ -127,9 +120,7 @@ def _delimited(
             cells.append(found if is_safe else all_escaped(found, mark, show))
         if len(cells) == 1:  # Readers skip a blank line.
             cells[0] = pc.replace_substring_regex(cells[0], "^$", '""')
-        lines = joined([*cells[:-1], joined([cells[-1], "\n"], "")], mark)
-        _, offsets, data = lines.buffers()
-        return bytes(data[: int(np.frombuffer(offsets, np.int64)[len(lines)])])
+        return bytes_of(joined([*cells[:-1], joined([cells[-1], "\n"], "")], mark))
 
     names = [*table.header, *[""] * (width - len(table.header)), *_names(results, table)]
     header = (mark.join(escaped(name, mark, show) for name in names) or '""') + "\n"

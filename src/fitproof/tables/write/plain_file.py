@@ -1,0 +1,151 @@
+"""One more column for a long CSV file in which nothing needs reading with care.
+
+It needs Arrow alone. To import pandas takes as long as all the work on a million rows.
+"""
+
+import re
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from fitproof.arrays import Floats
+from fitproof.tables.columns.cells import SUMMARY_LABEL
+from fitproof.tables.columns.options import LARGE_BYTES, LONG_BYTES
+from fitproof.tables.columns.texts import bytes_of, joined, numbers_in, printed_floats
+from fitproof.tables.read.plain_rows import WIDEST_PLAIN, cell_pattern, lines_like, number_pattern
+
+# It stays in the cache from one step to the next, and repays the making of the patterns.
+_BLOCK_BYTES = 1 << 21
+_NUMBER, _TEXT = f"-?{number_pattern(',')}", cell_pattern(",", not_first="#%/")
+_CODES = pa.dictionary(pa.int32(), pa.string())
+
+Compute = Callable[[Mapping[str, Any]], Floats]
+
+
+class NotPlain(Exception):
+    """The careful reader must take this file."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlainFile:
+    """Commas, a header in the first line, and no cell that is empty or in quotes."""
+
+    content: bytes
+    header: list[str]
+    first_row: list[str]
+    start: int
+    ending: str
+
+    @classmethod
+    def of(cls, path: Path) -> "PlainFile":
+        try:
+            path = path.expanduser()
+            if not (path.is_file() and LONG_BYTES < path.stat().st_size <= LARGE_BYTES):
+                raise NotPlain
+            content = path.read_bytes()
+            top, first, _ = content[:LONG_BYTES].split(b"\n", 2)
+            header, row = (each.decode("utf-8-sig").removesuffix("\r") for each in (top, first))
+        except (OSError, ValueError, RuntimeError):
+            raise NotPlain from None
+        names, cells = header.split(","), row.split(",")
+        is_named = all(re.fullmatch(r"[^\W\d][\w.]*(?: [\w.()]+)*", name) for name in names)
+        if not (is_named and 1 < len(set(names)) == len(names) == len(cells) <= WIDEST_PLAIN):
+            raise NotPlain
+        return cls(content, names, cells, len(top) + 1, "\r\n" if top.endswith(b"\r") else "\n")
+
+    def beside(
+        self, name: str, columns: Mapping[str, Sequence[str]], compute: Compute
+    ) -> Generator[bytes, None, None]:
+        """The file's text, in blocks, with a new column. Any block may raise `NotPlain`.
+
+        `compute` gets the `columns`: numbers, or for one with levels the place of each cell's.
+        """
+        if name in self.header or not set(columns) <= set(self.header):
+            raise NotPlain
+        yield ",".join([*self.header, name]).encode() + b"\n"
+        tallies = []
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            try:
+                for text, tally in pool.map(
+                    lambda ends: self._block(ends, columns, compute), self._stretches()
+                ):
+                    tallies.append(tally)
+                    yield text
+            finally:
+                pool.shutdown(cancel_futures=True)
+        if _may_hold_summary(np.array(tallies)):
+            raise NotPlain
+
+    def _stretches(self) -> Iterator[tuple[int, int]]:
+        ending, start = self.ending.encode(), self.start
+        last = len(self.content) - len(ending) * self.content.endswith(ending)
+        while start <= last:
+            end = self.content.find(ending, start + _BLOCK_BYTES, last)
+            yield start, (end := last if end < 0 else end)
+            start = end + len(ending)
+
+    def _block(
+        self, ends: tuple[int, int], columns: Mapping[str, Sequence[str]], compute: Compute
+    ) -> tuple[bytes, list[list[float]]]:
+        start, end = ends
+        # A column that is not used need only stay what its first cell is.
+        is_text = {
+            name: bool(columns[name]) if name in columns else not re.fullmatch(_NUMBER, cell)
+            for name, cell in zip(self.header, self.first_row, strict=True)
+        }
+        patterns = [_TEXT if each else _NUMBER for each in is_text.values()]
+        if (lines := lines_like(self.content, start, end, patterns, ",", self.ending)) is None:
+            raise NotPlain
+        types = dict.fromkeys(columns, pa.float64()) | {n: _CODES for n in is_text if is_text[n]}
+        table = csv.read_csv(
+            pa.py_buffer(self.content)[start:end],
+            csv.ReadOptions(
+                column_names=self.header, use_threads=False, block_size=2 * (end - start)
+            ),
+            csv.ParseOptions(quote_char=False),
+            csv.ConvertOptions(
+                column_types=types, include_columns=list(types), check_utf8=False, null_values=[]
+            ),
+        )
+        found = {name: _read(table[name].chunk(0), columns.get(name)) for name in types}
+        numbers = [found[name] for name in types if not is_text[name]]
+        with np.errstate(all="ignore"):
+            values = np.broadcast_to(compute(found), len(lines))
+            tally = [[len(x), x.sum(), x.min(), x.max(), x[0], x[-1]] for x in numbers]
+        if not (np.isfinite(values).all() and np.isfinite(tally).all()):
+            raise NotPlain
+        return bytes_of(joined([lines, ",", printed_floats(values), "\n"], "")), tally
+
+
+def _read(column: Any, levels: Sequence[str] | None) -> Any:
+    if levels is None:  # Text that is not used may still mark a row as a summary. N is a "no".
+        labels = pc.match_substring_regex(column.dictionary, f"(?i)^{SUMMARY_LABEL}$")
+        if set(column.dictionary.filter(labels).to_pylist()) - {"N", "n"}:
+            raise NotPlain
+        return None
+    if not levels:
+        return numbers_in(column, np.float64)
+    places = {level: k for k, level in enumerate(levels)}
+    codes = np.array([places.get(cell, -1) for cell in column.dictionary.to_pylist()])
+    if codes.min() < 0:
+        raise NotPlain
+    return codes.take(numbers_in(column.indices, np.int32))
+
+
+def _may_hold_summary(tallies: Floats) -> bool:
+    """Whether a row with no label is near the others' sum, or an outer one near their mean."""
+    if not tallies.size:
+        return False
+    counts, sums, least, most, firsts, lasts = tallies.transpose(2, 0, 1)
+    total = sums.sum(axis=0)
+    mean, ends = total / counts.sum(axis=0), np.array([firsts[0], lasts[-1]])
+    largest = np.array([least.min(axis=0), most.max(axis=0)])
+    is_total = (abs(2 * largest - total) < 0.1 * abs(largest)).any()
+    return bool(is_total or (abs(ends - mean) < 0.01 * abs(mean)).all(axis=1).any())
