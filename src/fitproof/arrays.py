@@ -152,6 +152,21 @@ def are_equal(a: NDArray[Any], b: NDArray[Any]) -> bool:
     return a.shape == b.shape and not np.count_nonzero(a != b)
 
 
+def read_only(values: Floats) -> Floats:
+    """A view, since the array itself may be the user's."""
+    view = values.view()
+    view.setflags(write=False)
+    return view
+
+
+def sealed(values: Floats) -> Floats:
+    """The same numbers, out of reach of whoever gave them."""
+    if values.flags.writeable or values.base is not None:
+        values = values.copy()
+        values.setflags(write=False)
+    return values
+
+
 def median(values: Floats) -> float:
     """Of a vector without NaN. `numpy.median` selects three entries, which takes far longer."""
     half = len(values) // 2

@@ -228,3 +228,8 @@ def split(size: int, parts: int) -> list[slice]:
     """Cut `range(size)` into at most `parts` even slices, and at least one."""
     parts = max(1, min(size, parts))
     return [slice(size * k // parts, size * (k + 1) // parts) for k in range(parts)]
+
+
+def in_cache(rows: int, length: int) -> list[slice]:
+    """Cut rows of this length into runs of 256 kB, so that temporaries stay in the cache."""
+    return split(rows, 1 + (rows * length >> 15))

@@ -75,7 +75,9 @@ def _from_summary(
     thetas = np.array([point.theta for point in points])
     # The summary can be wrong once at the point and once at the optimum.
     errors = 2 * loss.summary_error(thetas)
-    objectives, excesses = summary_gaps(loss, thetas, penalties)
+    objectives, excesses = np.zeros(len(thetas)), np.full(len(thetas), np.inf)
+    if all(type(penalty) is Separable for penalty in penalties):
+        objectives, excesses, _ = summary_gaps(loss, thetas, Separable.together(penalties))
     bounds = []
     for theta, penalty, objective, excess, error in zip(
         thetas, penalties, objectives, excesses, errors, strict=True

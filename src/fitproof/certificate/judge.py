@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fitproof.arrays import are_equal
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.dual_repair import Give, RepairableSum, repairable
 from fitproof.certificate.duality import bound_all, denoising_bound
 from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.certificate.local import judge_locally
+from fitproof.certificate.shrinking import Gaps, gaps_of
 from fitproof.certificate.variation import variation_bound
 from fitproof.operators.image_gradient import on_image
 from fitproof.operators.sparse import Identity
@@ -15,7 +17,9 @@ from fitproof.program.entrywise import EntrywiseProgram
 from fitproof.program.grouped import Grouped
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
+from fitproof.program.points import Points
 from fitproof.program.program import Program
+from fitproof.program.ray import Ray
 from fitproof.program.separable import Separable
 from fitproof.program.wild import Ordinary
 
@@ -39,6 +43,16 @@ def judge(
         return bound_all(list(points), penalties, tol, no_escape, scales)
     points[0].loss.fill_gradients(points)
     return [_judge(*pair, tol, no_escape) for pair in zip(programs, points, strict=True)]
+
+
+def judge_together(ray: Ray, points: Points) -> Gaps | None:
+    """Quick bounds for a point under each of a ray's separable penalties, where there are any."""
+    if points.loss is not ray.base.loss or points.loss.has_wild_rows or not ray.is_separable:
+        return None
+    h = ray.penalties
+    if h.has_bounds and not are_equal(h.project(points.thetas), points.thetas):
+        return None
+    return gaps_of(points, h)
 
 
 def _sole_penalty(program: Program, point: Point) -> Separable | None:

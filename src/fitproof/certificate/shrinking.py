@@ -6,19 +6,48 @@ up. That bound is always true, and tight where every other coefficient is penali
 
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import EPS, SMALLEST, Floats, are_equal
+from fitproof.arrays import EPS, SMALLEST, Floats, Mask, are_equal
 from fitproof.certificate.bound import Bound
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
 from fitproof.operators.replicated import Replicated
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point, SmoothLoss
+from fitproof.program.points import Points
 from fitproof.program.separable import Separable
+from fitproof.threads import in_cache
 
 _SIDES = np.array([-1.0, 1.0])[:, None, None]
+
+
+class Gaps(NamedTuple):
+    """For each point: its objective, a bound on its excess, and whether a zero may be wrong."""
+
+    objectives: Floats
+    excesses: Floats
+    is_pulled: Mask
+
+    def within(self, tol: float) -> Mask:
+        return (self.excesses <= tol * self.objectives) & (self.objectives < math.inf)
+
+    def bound(self, k: int) -> Bound:
+        return Bound(float(self.objectives[k]), float(self.excesses[k]), True)
+
+
+def gaps_of(points: Points, h: Separable) -> Gaps | None:
+    """For points with a row of h each. None where this bound does not apply."""
+    loss = points.loss
+    if isinstance(loss, LeastSquares) and loss.summary is not None:
+        gaps = summary_gaps(loss, points.thetas, h)
+        return gaps._replace(excesses=gaps.excesses + 2 * loss.summary_error(points.thetas))
+    if not _applies(loss):
+        return None
+    etas, values, _ = points.predictions
+    return _gaps(loss, points.thetas, etas, values, points.gradients, h)
 
 
 def by_shrinking(
@@ -26,37 +55,49 @@ def by_shrinking(
 ) -> list[Bound | None]:
     """The bounds that are within the tolerance, for points of one loss."""
     loss = points[0].loss
-    function, first = loss.function, _intercepts(loss)
-    is_plain = all(type(penalty) is Separable for penalty in penalties)
-    is_plain = is_plain and first >= loss.design.intercept
-    if not (is_plain and function.is_bounded and loss.design.matrix.is_explicit):
+    if not (_applies(loss) and all(type(penalty) is Separable for penalty in penalties)):
         return [None] * len(points)
-    values, (own, reach) = np.array([point.value for point in points]), np.zeros((2, len(points)))
-    if first:
-        own, reach = np.array([_cost_of_pinning(point, first) for point in points]).T
+    thetas, gradients = np.array([p.theta for p in points]), np.array([p.gradient for p in points])
+    etas, values = [point.eta for point in points], np.array([point.value for point in points])
+    gaps = _gaps(loss, thetas, etas, values, gradients, Separable.together(penalties))
+    return [gaps.bound(k) if is_close else None for k, is_close in enumerate(gaps.within(tol))]
+
+
+def _applies(loss: SmoothLoss) -> bool:
+    is_plain = loss.function.is_bounded and loss.design.matrix.is_explicit
+    return is_plain and _intercepts(loss) >= loss.design.intercept
+
+
+def _gaps(
+    loss: SmoothLoss, thetas: Floats, etas: Any, values: Floats, gradients: Floats, h: Separable
+) -> Gaps:
+    first = _intercepts(loss)
+    own, reach = _cost_of_pinning(loss, etas, gradients[:, :first])
     # A zero coefficient whose v is within its L1 weight adds nothing.
     is_idle, most_slack = np.ones(loss.size, bool), reach.max() * loss.norms
-    for point, penalty in zip(points, penalties, strict=True):
-        sizes = np.abs(point.gradient)
+    for at in in_cache(*thetas.shape):
+        sizes = np.abs(gradients[at])
         sizes += most_slack
-        is_idle &= (sizes <= penalty.l1) & (point.theta == 0)
+        is_idle &= np.logical_and.reduce((sizes < h.l1[at]) & (thetas[at] == 0))
     matter = (~is_idle).nonzero()[0]
-    thetas = np.array([point.theta[matter] for point in points])
-    v = np.where(matter < first, 0, -np.array([point.gradient[matter] for point in points]))
-    slack = reach[:, None] * np.where(matter < first, 0, loss.norms[matter])
-    h = Separable.together([penalty.take(matter) for penalty in penalties])
+    h, thetas, is_own = h.columns(matter), thetas[:, matter], matter >= first
+    v = np.where(is_own, -gradients[:, matter], 0)
+    slack = reach[:, None] * (loss.norms[matter] * is_own)
     shrinks, gaps, rest = _shrunk(h, thetas, v + _SIDES * slack)
     # The gap is convex in the dual, and at zero it is no more than f. For squares it is a square.
     short = 1 - shrinks
     gaps += 2 * (own + short * short * values) if loss.is_quadratic else own + short * values
-    objectives, bounds = values + rest, list[Bound | None]()
-    gaps += 4 * EPS * objectives
-    for objective, gap, penalty in zip(objectives.tolist(), gaps.tolist(), penalties, strict=True):
-        # A free column beside the intercept may lead to infinity.
-        is_attained = not function.can_escape or not np.count_nonzero(penalty.unchecked() >= first)
-        is_close = is_attained and gap <= tol * objective < math.inf
-        bounds.append(Bound(objective, max(gap, 0.0), True) if is_close else None)
-    return bounds
+    if loss.function.can_escape:  # A free column beside the intercept may lead to infinity.
+        is_free = (h.l1 == 0) & (h.l2 == 0) & (h.upper - h.lower == np.inf) & is_own
+        gaps[is_free.any(axis=1)] = np.inf
+    objectives = values + rest
+    return Gaps(objectives, np.maximum(gaps + 4 * EPS * objectives, 0), _is_pulled(h, thetas, v))
+
+
+def _is_pulled(h: Separable, thetas: Floats, v: Floats) -> Mask:
+    """For each row, whether the slope at one of its zeros outweighs the L1 weight."""
+    is_beyond = h.imbalance(thetas, -v) > 0 if h.has_bounds else np.abs(v) > h.l1
+    return np.asarray((is_beyond & (thetas == 0)).any(axis=1))
 
 
 def _intercepts(loss: SmoothLoss) -> int:
@@ -76,19 +117,31 @@ def intercept_step(point: Point) -> tuple[Floats, float]:
     return bends, -float(point.gradient[0]) / total if SMALLEST < total < math.inf else math.nan
 
 
-def _cost_of_pinning(point: Point, first: int) -> tuple[float, float]:
-    """What that step adds to the rows' gap, and to v for a column of unit length."""
-    function = point.loss.function
-    if isinstance(function, Softmax):
-        steps, change = function.curvature(point.eta).levelled(point.gradient[:first])
-        size, gain = float(np.abs(steps).max()), float(steps @ point.gradient[:first])
-        reach = point.loss.dual_norm(change)
-    else:
-        bends, step = intercept_step(point)
-        size, gain = abs(step), step * float(point.gradient[0])
-        reach = size * point.loss.dual_norm(bends)
+def _cost_of_pinning(loss: SmoothLoss, etas: Any, pulls: Floats) -> tuple[Floats, Floats]:
+    """What that step adds to each point's gap, and to v for a column of unit length.
+
+    `pulls` are the intercepts' entries of the gradients.
+    """
+    function, (count, first) = loss.function, pulls.shape
+    steps, reach = np.zeros(pulls.shape), np.zeros(count)
+    if first and isinstance(function, Softmax):
+        for k, eta in enumerate(etas):
+            steps[k], change = function.curvature(eta).levelled(pulls[k])
+            reach[k] = loss.dual_norm(change)
+    elif first:
+        assert isinstance(function, RowSum)
+        n = loss.design.shape[0]
+        for at in [slice(None)] if loss.is_quadratic else in_cache(count, n):
+            bends = function.curvature(etas[0] if loss.is_quadratic else np.asarray(etas[at]))
+            own = bends.diagonal(n)
+            scaled = own if function.weights is None else own / function.weights
+            totals = np.add.reduce(own, -1)
+            is_sound = (totals > SMALLEST) & (totals < np.inf)
+            steps[at, 0] = pulls[at, 0] / np.where(is_sound, totals, np.nan)
+            reach[at] = np.abs(steps[at, 0]) * np.sqrt(np.vecdot(own, scaled))
     # So short a step keeps the dual well inside its domain.
-    return (abs(gain), reach) if size < 0.25 else (math.inf, 0.0)
+    is_short = np.abs(steps).max(axis=1, initial=0) < 0.25
+    return np.where(is_short, np.abs(np.vecdot(steps, pulls)), np.inf), np.where(is_short, reach, 0)
 
 
 def _shrunk(h: Separable, thetas: Floats, ends: Floats) -> tuple[Floats, Floats, Floats]:
@@ -105,9 +158,7 @@ def _shrunk(h: Separable, thetas: Floats, ends: Floats) -> tuple[Floats, Floats,
     return shrinks, h.fenchel_gap(thetas, within).max(axis=0).sum(axis=1), values.sum(axis=1)
 
 
-def summary_gaps(
-    loss: LeastSquares, thetas: Floats, penalties: Sequence[Separable]
-) -> tuple[Floats, Floats]:
+def summary_gaps(loss: LeastSquares, thetas: Floats, h: Separable) -> Gaps:
     """The summary's objective at each θ, one a row, and a bound on its excess, in a few products.
 
     The summary is triangular, so the intercept meets only its first row, and a dual of zero there
@@ -115,12 +166,10 @@ def summary_gaps(
     """
     summary, first = loss.summary, int(loss.design.intercept)
     assert summary is not None
-    if any(type(penalty) is not Separable for penalty in penalties):
-        return np.zeros(len(thetas)), np.full(len(thetas), np.inf)
     residuals = summary.design.apply(thetas) + summary.offset
     u = residuals * (np.arange(residuals.shape[1]) >= first)
     v = -summary.design.adjoint(u)
-    shrinks, excess, rest = _shrunk(Separable.together(penalties), thetas, v[None])
+    shrinks, excess, rest = _shrunk(h, thetas, v[None])
     excess += ((residuals - shrinks[:, None] * u) ** 2).sum(axis=1) / 2
     objective = (residuals**2).sum(axis=1) / 2 + rest
-    return objective, excess + 4 * EPS * objective
+    return Gaps(objective, excess + 4 * EPS * objective, _is_pulled(h, thetas, v))

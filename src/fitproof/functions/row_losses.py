@@ -192,8 +192,8 @@ class WithBarriers(RowLoss):
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         at = np.isnan(y)
         values, slopes = self.rest.evaluate(eta, np.where(at, 1, y))
-        values[at], pull, _ = self._barrier(eta[at])
-        slopes[at] = -pull
+        values[..., at], pull, _ = self._barrier(eta[..., at])
+        slopes[..., at] = -pull
         return values, slopes
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:

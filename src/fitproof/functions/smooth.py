@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Mask, Rows, every, shrink_within
 from fitproof.operators.curvature import Coupled, Curvature, Diagonal
+from fitproof.threads import in_cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,11 @@ class SmoothFunction(ABC):
     def slope(self, eta: Floats) -> Floats:
         """f'(η) alone, which may cost less."""
         return self.evaluate(eta)[1]
+
+    def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
+        """f(η) and f'(η) for each row."""
+        values, slopes = zip(*map(self.evaluate, etas), strict=True)
+        return np.array(values), np.array(slopes)
 
     def slopes(self, etas: Floats) -> Floats:
         """f'(η) for each row, which may be written over."""
@@ -226,6 +232,20 @@ class RowSum(SmoothFunction):
     def slope(self, eta: Floats) -> Floats:
         slopes = self.loss.slope(eta, self.y)
         return slopes if self.weights is None else slopes * self.weights
+
+    def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
+        values, slopes = np.empty(len(etas)), np.empty(etas.shape)
+        for at in in_cache(*etas.shape):
+            each, slopes[at] = self.loss.evaluate(etas[at], self.y)
+            values[at] = np.add.reduce(each, 1) if self.weights is None else each.dot(self.weights)
+        if self.weights is not None:
+            slopes *= self.weights
+        return values, slopes
+
+    def slopes(self, etas: Floats) -> Floats:
+        for at in in_cache(*etas.shape):
+            etas[at] = self.slope(etas[at])
+        return etas
 
     def curvature(self, eta: Floats) -> Diagonal:
         bends = self.loss.curvature(eta, self.y)

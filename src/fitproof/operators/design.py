@@ -66,7 +66,9 @@ class Design:
         matrix = self.matrix
         if type(matrix) is not DenseMatrix or matrix.reads_in_place():
             return None
-        if matrix.stored > (_HELD_AS_GIVEN if matrix.is_as_given else _HELD_CONVERTED):
+        # A solver that has compiled kernels will ask for many products.
+        is_slow = not matrix.is_as_given or (matrix.may_compile and matrix.shape[1] < _NARROW)
+        if matrix.stored > (_HELD_CONVERTED if is_slow else _HELD_AS_GIVEN):
             return None
         (n, p), first = self.shape, int(self.intercept)
         # NumPy's loops are slow along a short side.

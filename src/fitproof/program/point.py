@@ -8,7 +8,18 @@ from weakref import WeakSet
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, Mask, Rows, every, norm, typical
+from fitproof.arrays import (
+    EPS,
+    Floats,
+    Indices,
+    Mask,
+    Rows,
+    every,
+    norm,
+    read_only,
+    sealed,
+    typical,
+)
 from fitproof.functions.smooth import RowSum, SmoothFunction
 from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix
@@ -47,21 +58,6 @@ def _stands_out(sizes: Floats) -> bool:
     return usual <= WILD * typical(sizes[sizes <= usual])
 
 
-def _read_only(values: Floats) -> Floats:
-    """A view, since the array itself may be the user's."""
-    view = values.view()
-    view.setflags(write=False)
-    return view
-
-
-def _sealed(values: Floats) -> Floats:
-    """The same numbers, out of reach of whoever gave them."""
-    if values.flags.writeable or values.base is not None:
-        values = values.copy()
-        values.setflags(write=False)
-    return values
-
-
 class Prediction(NamedTuple):
     """η = Zθ + offset, with f(η) and f'(η)."""
 
@@ -72,7 +68,7 @@ class Prediction(NamedTuple):
     @classmethod
     def of(cls, function: SmoothFunction, eta: Floats) -> "Prediction":
         value, slope = function.evaluate(eta)
-        return cls(_read_only(eta), value, _read_only(slope))
+        return cls(read_only(eta), value, read_only(slope))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +105,7 @@ class Point:
     __slots__ = ("_gradient", "_loss", "_prediction", "_tail", "_theta", "duals", "hessian")
 
     def __init__(self, loss: "SmoothLoss", theta: Floats) -> None:
-        self._loss, self._theta = loss, _sealed(theta)
+        self._loss, self._theta = loss, sealed(theta)
         self._prediction: Prediction | None = None
         self._gradient: Floats | None = None
         self._tail: Floats | None = None
@@ -119,7 +115,7 @@ class Point:
     def _fill(self, prediction: Prediction, gradient: Floats | None = None) -> "Point":
         """For `fitproof.program` alone, where the loss's operators give these by a faster way."""
         self._prediction = prediction
-        self._gradient = None if gradient is None else _read_only(gradient)
+        self._gradient = None if gradient is None else read_only(gradient)
         return self
 
     @property
@@ -139,7 +135,7 @@ class Point:
     @property
     def gradient(self) -> Floats:
         if self._gradient is None:
-            self._gradient = _read_only(self._loss.design.adjoint(self.prediction.slope))
+            self._gradient = read_only(self._loss.design.adjoint(self.prediction.slope))
         return self._gradient
 
     @property
@@ -165,7 +161,7 @@ class Point:
 
     def with_tail(self, tail: Floats | None) -> "Point":
         point = copy(self)
-        point._tail = None if tail is None else _sealed(tail)
+        point._tail = None if tail is None else sealed(tail)
         return point
 
 
@@ -331,7 +327,7 @@ class SmoothLoss:
         if isinstance(self.design.matrix, CodedMatrix):
             pairs = max(pairs, n // (2 * _CODED_ROWS))
         total = sum_threads(of_block, split(n, 2 * pairs))
-        point._fill(Prediction(_read_only(eta), total[-1], _read_only(slope)), total[:-1])
+        point._fill(Prediction(read_only(eta), total[-1], read_only(slope)), total[:-1])
 
     def fill_gradients(self, points: Sequence[Point]) -> None:
         """Compute several points' gradients with one matrix product."""

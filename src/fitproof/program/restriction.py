@@ -6,6 +6,7 @@ from fitproof.arrays import Floats, Indices
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
+from fitproof.program.points import Points
 from fitproof.threads import own_threads, split, sum_threads
 
 # A copy of more than this share of dense data would cost more memory than it saves time.
@@ -132,3 +133,23 @@ class Restriction:
         theta[self.columns] = point.theta
         theta.setflags(write=False)  # Spares the point a copy.
         return self.whole.at(theta)._fill(point.prediction)
+
+    def lift_all(self, thetas: Floats) -> Points:
+        """As `lift`, for a θ in each row."""
+        if self.is_whole:
+            return Points(self.whole, thetas)
+        whole = np.zeros((len(thetas), self.whole.size))
+        whole[:, self.columns] = thetas
+        whole.setflags(write=False)
+        (points := Points(self.whole, whole))._fill(self.loss.predictors(thetas))
+        return points
+
+    def lowered(self, point: Point) -> Point | None:
+        """The reverse of `lift`. None unless the point is zero on the other columns."""
+        if point.loss is self.loss:
+            return point
+        own = self.loss.at(point.theta[self.columns])
+        if np.count_nonzero(own.theta) != np.count_nonzero(point.theta):
+            return None
+        is_known = point.loss is self.whole and point.has_gradient
+        return own._fill(point.prediction, point.gradient[self.columns]) if is_known else own

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, some
 from fitproof.lazy import lazy
+
+_ARRAYS = ("l1", "l2", "lower", "upper")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +39,35 @@ class Separable:
     @classmethod
     def together(cls, penalties: Sequence["Separable"]) -> "Separable":
         """Several penalties as the rows of one, whose entrywise methods take rows of θ."""
-        whole = Separable(*np.array([each.stacked for each in penalties]).swapaxes(0, 1))
+        rows = [_as_rows([getattr(each, name) for each in penalties]) for name in _ARRAYS]
+        whole = Separable(*rows)
+        whole.__dict__["has_l2"] = any(each.has_l2 for each in penalties)
         whole.__dict__["has_bounds"] = any(each.has_bounds for each in penalties)
         return whole
+
+    def along(self, other: "Separable", strengths: Floats) -> "Separable":
+        """As `together`, for h + strength·other at each strength."""
+        whole, count = self.plus(other, strengths[:, None]), len(strengths)
+        arrays = (getattr(whole, name) for name in _ARRAYS)
+        rows = Separable(*(each if each.ndim == 2 else _repeated(each, count) for each in arrays))
+        rows.__dict__.update(has_l2=whole.has_l2, has_bounds=whole.has_bounds)
+        return rows
+
+    def columns(self, columns: Indices) -> "Separable":
+        """Some of the coefficients, where there is a row for each of several penalties."""
+        part = Separable(*(getattr(self, name)[:, columns] for name in _ARRAYS))
+        part.__dict__.update(has_l2=self.has_l2, has_bounds=self.has_bounds)
+        return part
+
+    def rows(self) -> "list[Separable]":
+        """The reverse of `together`."""
+        tables, rows = np.stack([self.l1, self.l2, self.lower, self.upper], axis=1), []
+        no_ridge = np.zeros(tables.shape[2])  # A model knows at a glance that it is the same.
+        for table in tables:
+            row = Separable(table[0], table[1] if self.has_l2 else no_ridge, table[2], table[3])
+            row.__dict__.update(stacked=table, has_bounds=self.has_bounds)
+            rows.append(row)
+        return rows
 
     @lazy
     def stacked(self) -> Floats:
@@ -58,13 +86,13 @@ class Separable:
     def has_bounds(self) -> bool:
         return some(np.isfinite(self.lower)) or some(np.isfinite(self.upper))
 
-    def plus(self, other: "Separable", strength: float = 1.0) -> "Separable":
+    def plus(self, other: "Separable", strength: Any = 1.0) -> "Separable":
         """h + strength·other, within the bounds of both."""
 
         def added(own: Floats, has_own: bool, more: Floats) -> Floats:
             return own + strength * more if has_own else strength * more
 
-        bounded = other.has_bounds
+        bounded, is_added = other.has_bounds, isinstance(strength, np.ndarray) or bool(strength)
         total = Separable(
             added(self.l1, self.has_l1, other.l1) if other.has_l1 else self.l1,
             added(self.l2, self.has_l2, other.l2) if other.has_l2 else self.l2,
@@ -73,8 +101,8 @@ class Separable:
             strength,
         )
         total.__dict__.update(  # Spares a path its passes.
-            has_l1=self.has_l1 or (other.has_l1 and strength != 0),
-            has_l2=self.has_l2 or (other.has_l2 and strength != 0),
+            has_l1=self.has_l1 or (other.has_l1 and is_added),
+            has_l2=self.has_l2 or (other.has_l2 and is_added),
             has_bounds=bounded or self.has_bounds,
         )
         return total
@@ -201,3 +229,13 @@ class Separable:
             best = self.project(np.divide(beyond, self.l2, out=beyond, where=beyond != 0))
             slope = 0.5 * self.l2 * (theta + best) - v
             return np.asarray(self.l1 * (np.abs(theta) - np.abs(best)) + (theta - best) * slope)
+
+
+def _as_rows(arrays: list[Floats]) -> Floats:
+    is_shared = all(each is arrays[0] for each in arrays)
+    return _repeated(arrays[0], len(arrays)) if is_shared else np.array(arrays)
+
+
+def _repeated(row: Floats, count: int) -> Floats:
+    """A short row is copied sooner than it is broadcast."""
+    return row[None].repeat(count, 0) if len(row) < 256 else np.broadcast_to(row, (count, len(row)))

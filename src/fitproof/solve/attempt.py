@@ -1,9 +1,12 @@
 """The best that is known of one program, and who is working on it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from fitproof.arrays import Floats
 from fitproof.certificate.bound import Bound
+from fitproof.certificate.shrinking import Gaps
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
 from fitproof.solvers.solver import Solver
@@ -53,3 +56,20 @@ class Attempt:
         following = next(self._reserve, None)
         self.solver, self.runs = following or self.solver, 0
         return following is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Proved:
+    """Programs of a path whose answers were found and proved together, with a row of θ each."""
+
+    programs: Sequence[Program]
+    thetas: Floats
+    gaps: Gaps
+    solver: type[Solver]
+
+    def attempts(self) -> Iterator[Attempt]:
+        for k, theta in enumerate(self.thetas):
+            program = self.programs[k]
+            attempt = Attempt(program, program.loss.at(theta), iter([self.solver]))
+            attempt.bound, attempt.solver_name = self.gaps.bound(k), self.solver.name
+            yield attempt

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fitproof.arrays import Floats, Indices
 from fitproof.certificate.verdict import warn_stopped
 from fitproof.errors import InputError
+from fitproof.solve.attempt import Proved
 from fitproof.solve.folds import Fold, least_and_one_se, make_folds, pool_folds, score_folds
 from fitproof.solve.path import GRID_SIZE, Path, PathProblem, checked_strengths
 from fitproof.solve.problem import Constraints
@@ -24,8 +25,8 @@ from fitproof.threads import own_threads
 
 # Folds run side by side where compiled code does most of the work and their copies are small.
 _SIDE_BY_SIDE_ENTRIES = range(1 << 19, 1 << 21)
-# Answers that share one product with the held-out rows.
-_SCORED_TOGETHER = 10
+# Answers that share one product with the held-out rows; more, while they take under 512 kB.
+_SCORED_TOGETHER, _FEW_ENTRIES = 10, 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,18 +156,22 @@ def held_out_losses(
         # Scoring copies the held-out rows, so answers wait for it while they take less room.
         scorer = cache(partial(term.scorer, *fold, problem.form.intercept))
         waiting: dict[int, Floats] = {}
+        together = max(_SCORED_TOGETHER, _FEW_ENTRIES // (len(fold[1]) + layout.size))
 
         def score() -> None:
-            while places := list(islice(waiting, _SCORED_TOGETHER)):
+            while places := list(islice(waiting, together)):
                 answers = layout.changes_to_user(np.array([waiting.pop(k) for k in places]).T).T
                 intercepts = answers[:, : layout.count] + layout.level
                 losses[places] = scorer()(answers[:, layout.count :], intercepts)
 
-        for index, attempt in problem.attempts(strengths, own, progress):
-            waiting[index], tol = attempt.point.theta, own.tol_for(attempt.bound.gap)
-            if (shortfall := attempt.bound.shortfall(tol)) > 1:
-                stops.append((shortfall, shortcoming_of(attempt, tol)))
-            if len(waiting) >= max(_SCORED_TOGETHER, term.matrix.stored // (20 * layout.size)):
+        for places, found in problem.answers(strengths, own, progress):
+            if isinstance(found, Proved):
+                waiting.update(zip(places, found.thetas, strict=True))
+            else:
+                waiting[places[0]], tol = found.point.theta, own.tol_for(found.bound.gap)
+                if (shortfall := found.bound.shortfall(tol)) > 1:
+                    stops.append((shortfall, shortcoming_of(found, tol)))
+            if len(waiting) >= max(together, term.matrix.stored // (20 * layout.size)):
                 score()
         score()
         return losses

@@ -4,23 +4,23 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats
+from fitproof.arrays import EPS, Floats, every
 from fitproof.certificate.bound import Bound
-from fitproof.certificate.judge import judge
+from fitproof.certificate.judge import judge, judge_together
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
 from fitproof.kernels.compile import count_solve
 from fitproof.program.layout import Layout
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
+from fitproof.program.ray import Ray
 from fitproof.program.relaxations import Face
 from fitproof.program.wild import Ordinary
-from fitproof.solve.attempt import Attempt
+from fitproof.solve.attempt import Attempt, Proved
 from fitproof.solve.dispatch import candidates
 from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm
@@ -60,7 +60,9 @@ class Driver:
         self._searched: set[bytes] = set()
 
     def solve(self, program: Program, start: Floats | None = None) -> Attempt:
-        return next(self.solve_all(1, lambda _: program, start))
+        attempt = next(self.solve_all([program], start))
+        assert isinstance(attempt, Attempt)
+        return attempt
 
     def with_duals(self, program: Program, theta: Floats) -> Point:
         """Anyone's θ, ready to be judged."""
@@ -77,22 +79,22 @@ class Driver:
         return judge([tamed], [point], self._settings.tol)[0].gap
 
     def solve_all(
-        self, count: int, program_at: Callable[[int], Program], start: Floats | None = None
-    ) -> Iterator[Attempt]:
+        self, programs: Sequence[Program], start: Floats | None = None
+    ) -> Iterator[Attempt | Proved]:
         """Solve under each penalty in turn, starting from the answer before."""
         done = 0
-        while self._taming.parts and done < count:
+        while self._taming.parts and done < len(programs):
             taming = self._taming
-            tamed = partial(_tamed_program, taming, program_at, done)
-            for attempt in self._solve_in_turn(count - done, tamed, start):
+            for attempt in self._solve_in_turn([*map(taming.program, programs[done:])], start):
+                assert isinstance(attempt, Attempt)
                 start = attempt.point.theta
                 if (wider := taming.after(start)) is not taming:
                     self._tame(wider)
                     break
-                yield self._restored(attempt, program_at(done))
+                yield self._restored(attempt, programs[done])
                 done += 1
         if not self._taming.parts:
-            yield from self._solve_in_turn(count, program_at, start)
+            yield from self._solve_in_turn(programs, start)
 
     def _tame(self, taming: Taming) -> None:
         self._taming, self._prepared = taming, {}
@@ -106,25 +108,49 @@ class Driver:
         return attempt
 
     def _solve_in_turn(
-        self, count: int, program_at: Callable[[int], Program], start: Floats | None
-    ) -> Iterator[Attempt]:
+        self, programs: Sequence[Program], start: Floats | None
+    ) -> Iterator[Attempt | Proved]:
         n, p = self._form.loss.design.shape
         # A batch's predictions, slopes and gradients must stay small beside the data.
         room = max(self._form.loss.design.matrix.stored // 10, _ANY_ENTRIES) // (n + p)
         largest = min(_LARGEST_BATCH, max(4, room))
         solved: list[Solved] = []
-        upcoming: list[Program] = []
-        done = 0
-        while done < count:
-            upcoming += map(program_at, range(done + len(upcoming), min(count, done + largest)))
-            point = solved[-1][1] if solved else self._first_point(upcoming[0], start)
-            size = self._solver(next(self._candidates(upcoming[0]))).look_ahead(solved, upcoming)
-            batch = self._solve_batch(upcoming[:size], point)
-            del upcoming[:size]
+        while len(programs):
+            first = programs[0]
+            point = solved[-1][1] if solved else self._first_point(first, start)
+            solver = self._solver(next(self._candidates(first)))
+            size = solver.look_ahead(solved, programs[:largest])
+            upcoming, programs = programs[:size] if size > 1 else [first], programs[size:]
+            proved, found = self._run_ahead(solver, upcoming, point)
+            if proved is not None:
+                count = len(proved.thetas)
+                solved = [*solved, *((upcoming[k], found[k]) for k in range(count)[-2:])][-2:]
+                upcoming, point = upcoming[count:], solved[-1][1]
+                found = [found[k] for k in range(count, len(found))]
+                yield proved
+            batch = self._solve_batch(upcoming, point, found, type(solver))
             solved = [*solved, *((attempt.program, attempt.point) for attempt in batch)][-2:]
-            done += size
+            del found
             while batch:  # Each is freed as soon as it has been used.
                 yield batch.pop(0)
+
+    def _run_ahead(
+        self, solver: Solver, programs: Sequence[Program], start: Point
+    ) -> tuple[Proved | None, Sequence[Point]]:
+        """The answers that the solver finds together, and the first of them that are proved."""
+        tol, is_late = self._settings.tol, self._settings.out_of_time
+        if is_late or not (isinstance(programs, Ray) and programs.is_separable):
+            return None, ()
+        if (found := solver.run_ahead(programs, start, tol)) is None:
+            return None, ()
+        if (gaps := judge_together(programs[: len(found)], found)) is None:
+            return None, found
+        is_done = gaps.within(tol) & ~gaps.is_pulled
+        if not (count := len(found) if every(is_done) else int(is_done.argmin())):
+            return None, found
+        if self._progress.may_show:
+            self._progress.update(note=f"gap {gaps.bound(count - 1).gap:.0e}")
+        return Proved(programs, found.thetas[:count], gaps, type(solver)), found
 
     def _first_point(self, program: Program, start: Floats | None) -> Point:
         """The user's start, unless it is worse than none."""
@@ -153,13 +179,25 @@ class Driver:
             )
         return self._prepared[kind]
 
-    def _solve_batch(self, programs: Sequence[Program], start: Point) -> list[Attempt]:
-        """Run each penalty, judge them together, and run again those that fall short."""
-        batch = self._run_ahead(programs, start) if len(programs) > 1 else []
-        for program in programs[len(batch) :]:
-            start = batch[-1].point if batch else start
-            batch.append(Attempt(program, start, self._candidates(program)))
-            batch[-1].point = self._run(batch[-1])
+    def _solve_batch(
+        self, programs: Sequence[Program], start: Point, found: Sequence[Point], kind: type[Solver]
+    ) -> list[Attempt]:
+        """Run each penalty, judge them together, and run again those that fall short.
+
+        A solver of this `kind` has `found` points for the first of them.
+        """
+
+        def after_it(program: Program) -> Iterator[type[Solver]]:
+            yield kind
+            yield from (each for each in self._candidates(program) if each is not kind)
+
+        batch: list[Attempt] = []
+        for k in range(len(programs)):
+            program = programs[k]
+            solvers = after_it(program) if k < len(found) else self._candidates(program)
+            start = found[k] if k < len(found) else batch[-1].point if batch else start
+            batch.append(attempt := Attempt(program, start, solvers))
+            attempt.point = program.accepted(start) if k < len(found) else self._run(attempt)
         open_, points = batch, [attempt.point for attempt in batch]
         while open_:
             bounds = self._bound(points, [attempt.program for attempt in open_])
@@ -171,19 +209,6 @@ class Driver:
             if attempt.bound.violation > FEASIBLE and not is_convex(attempt.program):
                 raise self._none_found()
         return batch
-
-    def _run_ahead(self, programs: Sequence[Program], start: Point) -> list[Attempt]:
-        if self._settings.out_of_time:
-            return []
-        kind = next(self._candidates(programs[0]))
-
-        def solvers(program: Program) -> Iterator[type[Solver]]:
-            yield kind
-            yield from (each for each in self._candidates(program) if each is not kind)
-
-        found = self._solver(kind).run_ahead(programs, start, self._settings.tol)
-        pairs = zip(programs, found, strict=False)
-        return [Attempt(each, each.accepted(point), solvers(each)) for each, point in pairs]
 
     def _none_found(self) -> FitproofError:
         constraints = " together with ".join(map(repr, self._form.constraints))
@@ -273,12 +298,6 @@ class Driver:
         form, settings = replace(self._form, program=program), replace(self._settings, solver=None)
         attempt = Driver(form, settings, self._progress, explains=False).solve(program)
         return attempt.point, attempt.bound
-
-
-def _tamed_program(
-    taming: Taming, program_at: Callable[[int], Program], skip: int, k: int
-) -> Program:
-    return taming.program(program_at(skip + k))
 
 
 class _DriverContext(Context):

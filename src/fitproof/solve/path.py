@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from fitproof.functions.nonconvex import Count
 from fitproof.functions.spectral import MatrixRank
 from fitproof.program.nonconvex import convex_part, is_convex, nonconvex_pieces
 from fitproof.program.program import Program
+from fitproof.program.ray import Ray
 from fitproof.program.relaxations import Face
-from fitproof.solve.attempt import Attempt
+from fitproof.solve.attempt import Attempt, Proved
 from fitproof.solve.driver import Driver
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.problem import Constraints, Problem
@@ -146,26 +148,31 @@ class PathProblem:
         # A column of noise gains about 1/n of the whole.
         return gain / count.weight, gain / count.weight / (max(1e4, 100 * n) if n > p else 1e3)
 
-    def attempts(
+    def answers(
         self, strengths: Floats, settings: Settings, progress: Progress
-    ) -> Iterator[tuple[int, Attempt]]:
+    ) -> Iterator[tuple[list[int], Attempt | Proved]]:
         """Solve from the strongest penalty to the weakest.
 
-        Gives each with its place in `strengths`.
+        Gives each answer, or run of answers, with its places in `strengths`.
         """
         order = np.argsort(-strengths, kind="stable")
-        attempts = Driver(self.form, settings, progress).solve_all(
-            len(order), lambda k: self.form.program.plus(self.direction, strengths[order[k]])
-        )
-        for index, attempt in zip(order, attempts, strict=True):
-            progress.update(done=1)
-            yield int(index), attempt
+        ray, places = Ray(self.form.program, self.direction, strengths[order]), iter(order.tolist())
+        for found in Driver(self.form, settings, progress).solve_all(ray):
+            progress.update(done=(count := len(found.thetas) if isinstance(found, Proved) else 1))
+            yield list(islice(places, count)), found
+
+    def _attempts(
+        self, strengths: Floats, settings: Settings, progress: Progress
+    ) -> Iterator[tuple[int, Attempt]]:
+        for places, found in self.answers(strengths, settings, progress):
+            attempts = found.attempts() if isinstance(found, Proved) else [found]
+            yield from zip(places, attempts, strict=True)
 
     def solve(self, strengths: Floats, settings: Settings, progress: Progress) -> Path:
         settings = settings.suited_to(self.form)
         x, found = np.zeros((len(strengths), *self.form.shape)), {}
         stops: list[tuple[float, str]] = []
-        for index, attempt in self.attempts(strengths, settings, progress):
+        for index, attempt in self._attempts(strengths, settings, progress):
             solution = solution_of(self.form, attempt, settings)
             if solution.status == "stopped":
                 stops.append((attempt.bound.shortfall(1.0), shortcoming_of(attempt, settings.tol)))

@@ -147,7 +147,7 @@ class Loss(Term):
             thetas = np.hstack([intercepts - layout.level + x @ layout.shift.T, x])
             if isinstance(bound, Piece):
                 return np.array([bound.value_at(theta) for theta in thetas])
-            return np.array([bound.function.evaluate(eta)[0] for eta in bound.predictors(thetas)])
+            return bound.function.evaluate_each(bound.predictors(thetas))[0]
 
         return score
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import takewhile
 
 import numpy as np
 
@@ -10,7 +9,9 @@ from fitproof.arrays import Floats, Indices, Mask, are_equal
 from fitproof.operators.curvature import Diagonal
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point, SmoothLoss
+from fitproof.program.points import Points
 from fitproof.program.program import Program
+from fitproof.program.ray import Ray
 from fitproof.program.separable import Separable
 from fitproof.solvers.descent.proximal_newton import ProximalNewton
 from fitproof.solvers.descent.stretch import Stretch
@@ -111,45 +112,34 @@ class CoordinateDescent(ProximalNewton[Separable]):
         is_light = self.loss.is_quadratic or working.part.loss.size <= _GRAM_ALWAYS
         return is_light and working.model_type() is GramQuadratic
 
-    def run_ahead(self, programs: Sequence[Program], start: Point, tol: float) -> list[Point]:
-        working = self._set
-        taken = list(takewhile(lambda each: not not_kinked(each), programs))
-        if working is None or not (taken and self._takes_stretches(working)):
-            return []
-        part, penalties = working.part, [working.restricted(each.penalty) for each in taken]
-        theta = start.theta[part.columns]
-        is_inside = np.count_nonzero(theta) == np.count_nonzero(start.theta)
-        if not (is_inside and are_equal(penalties[0].project(theta), theta)):
-            return []
-        found: list[Point] = []
-        point = start if start.loss is part.loss else part.loss.at(theta)
-        while rest := penalties[len(found) :]:
+    def run_ahead(self, ray: Ray, start: Point, tol: float) -> Points | None:
+        working, strengths = self._set, ray.strengths[ray.strengths > 0]
+        if working is None or not self._takes_stretches(working):
+            return None
+        part, base = working.part, working.restricted(ray.base.penalty)
+        direction, point = ray.direction.penalty.take(part.columns), part.lowered(start)
+        if point is None or not are_equal(base.project(point.theta), point.theta):
+            return None
+        found = np.empty((0, part.loss.size))
+        while rest := len(strengths) - len(found):
+            point = part.loss.at(found[-1]) if len(found) else point
             model = working.model or working.refresh(part.loss.function.curvature(point.eta))
             if not isinstance(model, GramQuadratic):
                 break
             # Stretches of even length leave no short one at the end.
-            count = -(
-                -len(rest) // (1 if self.loss.is_quadratic else -(-len(rest) // self._length))
-            )
-            stretch = Stretch(point, model, rest[:count], part.norms, tol)
+            count = -(-rest // (1 if self.loss.is_quadratic else -(-rest // self._length)))
+            penalties = base.along(direction, strengths[len(found) :][:count])
+            stretch = Stretch(point, model, penalties, part.norms, tol)
             self._length, self._age = stretch.next_length(self._length), 1
-            found += map(part.loss.at, stretch.thetas[: stretch.settled])
-            is_whole = stretch.settled == len(stretch.thetas)
+            found = np.concatenate([found, stretch.thetas[: stretch.settled]])
+            is_whole = stretch.settled == count
             working.model = stretch.model if is_whole or self.loss.is_quadratic else None
-            if not is_whole and (self.loss.is_quadratic or len(stretch.thetas) <= 2):
+            if not is_whole and (self.loss.is_quadratic or count <= 2):
                 break
-            point = found[-1] if found else point
-        return self._offered(taken, found)
-
-    def _offered(self, programs: Sequence[Program], found: list[Point]) -> list[Point]:
-        assert self._set is not None
-        part, self._planned = self._set.part, self._planned[len(found) :]
-        if not part.is_whole:
-            part.loss.fill_predictions(found)
-        lifted = [part.lift(point) for point in found]
-        solved = [(each.strength, point) for each, point in zip(programs, lifted, strict=False)]
-        self._history = [*self._history, *solved][-2:]
-        return [self.loss.own(point) for point in lifted]
+        self._planned = max(self._planned - len(found), 0)
+        if not len(found):
+            return None
+        return part.lift_all(found) if part.whole is self.loss else Points(self.loss, found)
 
 
 class GramDescent(CoordinateDescent):

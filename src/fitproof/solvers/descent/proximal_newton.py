@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Generic
+from typing import Any, Generic
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         self._summary = self._summarise()
         self._set: WorkingSet[AnyPenalty] | None = None
         self._age = 0
-        self._planned: list[Program] = []
+        self._planned = 0  # How many more runs the last forecast was for.
         self._latest: Iterate | None = None
         self._history: list[tuple[float, Point]] = []
 
@@ -60,7 +60,7 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         return None
 
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
-        self._planned = []
+        self._planned = 0
         if self._summary is not None:
             return len(upcoming)
         self._history = [(program.strength, point) for program, point in solved]
@@ -69,10 +69,13 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         if self._set.part.is_whole:
             return len(upcoming) if self._takes_stretches(self._set) else 1
         before = [(h, point) for program, point in solved if (h := self._penalty(program))]
-        penalties = [h for program in upcoming if (h := self._penalty(program))]
-        if before and penalties:
-            self._planned = list(upcoming[: self._set.admit_forecast(before, penalties)])
-        return max(len(self._planned), 1)
+        count = len(upcoming)
+        while count and not self._penalty(upcoming[count - 1]):  # At the end it may vanish.
+            count -= 1
+        if before and count:
+            penalty_at: Any = lambda k: self._penalty(upcoming[k])  # noqa: E731
+            self._planned = self._set.admit_forecast(before, penalty_at, count)
+        return max(self._planned, 1)
 
     def _takes_stretches(self, working: WorkingSet[AnyPenalty]) -> bool:
         """Whether `run_ahead` can solve several penalties together on this set."""
@@ -88,10 +91,10 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         penalty = self._penalty(program)
         assert penalty is not None
         if self._set is None or not self._set.suits(penalty):
-            self._set, self._history, self._planned = self._new_set(penalty), [], []
+            self._set, self._history, self._planned = self._new_set(penalty), [], 0
         working = self._set
-        if is_planned := program in self._planned:
-            self._planned.remove(program)  # If it comes again, the forecast has missed a unit.
+        if is_planned := self._planned > 0:
+            self._planned -= 1  # If a program comes again, the forecast has missed a unit.
             working.admit_active(penalty, start.theta)
         for _ in range(_WIDENINGS):
             if not (is_planned or working.is_complete):

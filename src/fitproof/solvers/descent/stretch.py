@@ -5,8 +5,6 @@ share each product, and two Gram matrices: one at either end, between which the 
 is checked for descent, so a strength that does not settle is left to proximal Newton.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fitproof.arrays import Floats, every
@@ -28,7 +26,7 @@ _WORTH_MIXING = 1 << 17
 
 
 class Stretch:
-    """Some strengths of a path, from a point that is known and the model of the loss there.
+    """Some strengths of a path, from a point within their bounds and the model of the loss there.
 
     Attributes
     ----------
@@ -42,20 +40,21 @@ class Stretch:
         self,
         start: Point,
         model: GramQuadratic,
-        penalties: Sequence[Separable],
+        penalties: Separable,
         lengths: Floats,
         tol: float,
     ) -> None:
-        self._loss, self._penalties, self._lengths, self._tol = start.loss, penalties, lengths, tol
-        self._all = Separable.together(penalties)
+        self._loss, self._all, self._lengths, self._tol = start.loss, penalties, lengths, tol
+        self._penalties = penalties.rows()
         self._allowed = allowed_imbalance(start, self._all.l1, lengths, tol)
-        self.model, self.rounds, self.settled = model, 0, len(penalties)
+        self.model, self.rounds, self.settled = model, 0, len(self._penalties)
         self.thetas = np.empty(self._all.l1.shape)
         theta, gradient = start.theta, start.gradient.copy()
-        for row, penalty, allowed in zip(self.thetas, penalties, self._allowed, strict=True):
+        self._aims = _MARGIN * self._allowed
+        for row, penalty, aim in zip(self.thetas, self._penalties, self._aims, strict=True):
             checkpoint()
-            row[:] = penalty.project(theta)
-            model.move(theta := row, gradient, penalty, _MARGIN * allowed)
+            row[:] = theta
+            model.move(theta := row, gradient, penalty, aim)
         self._is_delicate = model.is_delicate
         # For least squares the model is the loss, and errs only by its own rounding.
         if self._is_delicate or not self._loss.is_quadratic:
@@ -84,8 +83,7 @@ class Stretch:
             # A shared factor stands at the far end, so it goes back from there.
             for k, old, gradient in [*zip(open_.tolist(), before, gradients, strict=True)][::-1]:
                 if k < self.settled:
-                    aim = _MARGIN * self._allowed[k]
-                    models[k].move(thetas[k], gradient, self._penalties[k], aim)
+                    models[k].move(thetas[k], gradient, self._penalties[k], self._aims[k])
                     if mixers:
                         thetas[k] = mixers[k].mix(old, thetas[k].copy(), False)
             errors = imbalances

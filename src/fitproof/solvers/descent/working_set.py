@@ -5,7 +5,7 @@ Given a size and a slope for each unit, either is a lasso, and the choice is mad
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import ClassVar, Generic, TypeVar
 
@@ -160,23 +160,26 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         self.admit(np.concatenate([active, best, present[near > 0]]))
 
     def admit_forecast(
-        self, solved: Sequence[tuple[AnyPenalty, Point]], upcoming: Sequence[AnyPenalty]
+        self,
+        solved: Sequence[tuple[AnyPenalty, Point]],
+        upcoming: Callable[[int], AnyPenalty],
+        count: int,
     ) -> int:
-        """Add the units that may enter on a path's next penalties, and say for how many of those.
+        """Add the units that may enter on `count` next penalties, and say for how many of those.
 
         The slopes are extrapolated along the path. A longer run saves products with all the
         columns, but needs a wider margin, which may bring in only so many idle units.
         """
         (earlier, before), (latest, point) = solved[0], solved[-1]
         # Beside groups, an L1 weight lowers the slopes, so it is taken as it will be halfway.
-        middle = upcoming[len(upcoming) // 2]
+        middle = upcoming(count // 2)
         sizes, slopes = self.sizes(latest, point.theta), self.slopes(middle, point.gradient)
         is_idle = sizes == 0
         active, span = (~is_idle).nonzero()[0], latest.strength - earlier.strength
         trend = (slopes - self.slopes(middle, before.gradient)) / span if span else 0.0
-        count, spare = len(upcoming), self.spare(len(active))
+        spare = self.spare(len(active))
         while count:
-            last = self.as_lasso(upcoming[count - 1])
+            last = self.as_lasso(upcoming(count - 1))
             fall = last.strength - latest.strength
             margin = min(1.0, _STRAY * abs(fall) / latest.strength) if latest.strength else 1.0
             # A trend is followed for at most twice as far, step for step, as it was measured.

@@ -16,6 +16,8 @@ from fitproof.threads import split
 _DELICATE, _DEPENDENT = 1e-3, 1e-12
 # The kernel appends so many columns in less time than it takes to call LAPACK.
 _FEW_UPDATES = 40
+# In place of the members' marks, which the kernel otherwise keeps up to date.
+_STALE = np.zeros(0, bool)
 
 
 class GramQuadratic(Quadratic):
@@ -31,6 +33,7 @@ class GramQuadratic(Quadratic):
         self._members, self._count = np.empty(0, np.int64), 0
         self._ridge = np.zeros(size)
         self._replaced: Indices = np.empty(0, np.intp)
+        self._inside = _STALE
 
     def towards(self, other: "GramQuadratic", share: float) -> "GramQuadratic":
         """The model that lies this share of the way to another, for steps alone."""
@@ -73,18 +76,19 @@ class GramQuadratic(Quadratic):
         from fitproof.kernels.gram_descent import descend
 
         self._prepare_factor(theta, penalty)
-        inside = np.zeros(len(theta), bool)
-        inside[self._members[: self._count]] = True
-        if len(self._replaced):
-            inside[self._replaced], self._replaced = False, self._replaced[:0]
-        factor, scratch = (self._R, self._members, self._count, inside), np.zeros((3, len(theta)))
-        self._count = descend(self._H, *factor, theta, gradient, penalty.stacked, allowed, scratch)
+        if len(self._inside) != len(theta) or len(self._replaced):
+            self._inside, self._scratch = np.zeros(len(theta), bool), np.zeros((3, len(theta)))
+            self._inside[self._members[: self._count]] = True
+            self._inside[self._replaced], self._replaced = False, self._replaced[:0]
+        factor = self._H, self._R, self._members, self._count, self._inside
+        self._count = descend(*factor, theta, gradient, penalty.stacked, allowed, self._scratch)
 
     def _prepare_factor(self, theta: Floats, penalty: Separable) -> None:
         """Make room, and factor afresh where updates would be slower or the ridge has changed."""
         if self._count and self._ridge is not penalty.l2:
             members = self._members[: self._count]
-            self._count *= are_equal(self._ridge[members], penalty.l2[members])
+            if not are_equal(self._ridge[members], penalty.l2[members]):
+                self._count, self._inside = 0, _STALE
         self._ridge = penalty.l2
         if len(self._R) < len(theta):
             self._R = _grown(self._R[: self._count, : self._count], len(theta))
@@ -105,7 +109,7 @@ class GramQuadratic(Quadratic):
         np.fill_diagonal(block, diagonal)
         lower, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
         if not failed and every(lower.diagonal() ** 2 > _DEPENDENT * diagonal):
-            self._count, self._replaced = len(active), self._replaced[:0]
+            self._count, self._replaced, self._inside = len(active), self._replaced[:0], _STALE
             self._R[: self._count, : self._count] = lower.T
             self._members[: self._count] = active
 
