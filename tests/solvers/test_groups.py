@@ -7,6 +7,9 @@ from oracle import assert_close, draw
 
 import fitproof as fp
 from fitproof.certificate.judge import judge
+from fitproof.certificate.shrinking import by_shrinking
+from fitproof.program.grouped import Grouped
+from fitproof.solvers.descent.groups.lengths import Lengths
 
 
 def labels(p, seed=0):
@@ -132,3 +135,40 @@ def test_other_losses_agree_with_the_general_solver(kind):
     solution = problem.solve()
     assert (solution.status, solution.solver) == ("optimal", "block_descent")
     assert solution.objective == pytest.approx(problem.solve(solver="clarabel").objective, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("intercept", "is_weighted", "fails"),
+    [(True, True, False), (False, False, False), (True, False, True)],
+)
+def test_a_wide_path_is_solved_in_its_lengths(intercept, is_weighted, fails, monkeypatch):
+    rng, sizes = np.random.default_rng(0), np.tile([25, 1, 40, 14], 15)
+    groups = rng.permutation(np.repeat(np.arange(60), sizes))
+    X = rng.normal(size=(90, len(groups))) * rng.uniform(0.5, 2, len(groups)) + 2 * intercept
+    y, w = 1e30 * (X[:, 0] + rng.normal(size=90)), rng.uniform(0.2, 2, 90) ** is_weighted
+    calls, solve = [], (lambda *_: None) if fails else Lengths.solve
+    monkeypatch.setattr(Lengths, "solve", lambda *given: calls.append(0) or solve(*given))
+    strengths = 1e30 * np.geomspace(20, 3, 30)
+    loss = fp.SquaredError(X, y, weights=w)
+    path = fp.path(loss, fp.GroupL2(groups), strengths, intercept=intercept)
+    assert path.status == "optimal"
+    assert calls
+    for strength, x, level in zip(strengths, path.x, path.intercept, strict=True):
+        pull = X.T @ (w * (y - X @ x - level)) / strength
+        for own in (groups == g for g in range(60)):
+            length, unit = np.linalg.norm(x[own]), pull[own] / own.sum() ** 0.5
+            assert np.linalg.norm(unit) <= 1 + 1e-7
+            assert not length or np.linalg.norm(unit - x[own] / length) <= 1e-7
+
+
+def test_a_norms_quick_bounds_hold_away_from_the_optimum():
+    rng, groups = np.random.default_rng(1), labels(24)
+    X, y = rng.normal(size=(30, 24)) + 0.3, rng.normal(size=30)
+    objective = fp.SquaredError(X, y) + 2 * fp.GroupL2(groups) + 0.5 * fp.L1()
+    problem = fp.Problem(objective, intercept=True)
+    best, form = problem.solve(), problem.form
+    theta = form.from_user(best.x, best.intercept, "x")
+    points = [form.loss.at(theta + size * rng.normal(size=25)) for size in (0, 1e-6, 1e-4, 1e-2)]
+    bounds = by_shrinking(points, [Grouped.of(form.program)] * 4, 0.5)
+    assert bounds[0].gap < 1e-8
+    assert all(form.user_objective(each.lower) <= best.objective for each in bounds)

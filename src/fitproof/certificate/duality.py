@@ -57,6 +57,7 @@ def bound_all(
     loss = points[0].loss
     is_costly = not loss.is_rowwise or (loss.design.shape[0] > _MANY_ROWS and not loss.is_quadratic)
     is_worth = len(points) > 1 or (is_costly and penalties[0].has_l1)
+    is_worth = is_worth or isinstance(penalties[0], Grouped)
     if is_worth and not (any(scales) or any(quick) or charge):
         quick = by_shrinking(points, penalties, tol)
     return [

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import EPS, SMALLEST, Floats, Mask, are_equal
+from fitproof.arrays import EPS, SMALLEST, Floats, Mask, are_equal, every
 from fitproof.certificate.bound import Bound
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
 from fitproof.operators.replicated import Replicated
+from fitproof.program.grouped import Grouped
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.points import Points
@@ -55,11 +56,13 @@ def by_shrinking(
 ) -> list[Bound | None]:
     """The bounds that are within the tolerance, for points of one loss."""
     loss = points[0].loss
-    if not (_applies(loss) and all(type(penalty) is Separable for penalty in penalties)):
+    norms = [h for h in penalties if isinstance(h, Grouped) and _is_norm(h, _intercepts(loss))]
+    is_plain = len(norms) == len(points) or all(type(h) is Separable for h in penalties)
+    if not (is_plain and _applies(loss)):
         return [None] * len(points)
     thetas, gradients = np.array([p.theta for p in points]), np.array([p.gradient for p in points])
     etas, values = [point.eta for point in points], np.array([point.value for point in points])
-    gaps = _gaps(loss, thetas, etas, values, gradients, Separable.together(penalties))
+    gaps = _gaps(loss, thetas, etas, values, gradients, norms or Separable.together(penalties))
     return [gaps.bound(k) if is_close else None for k, is_close in enumerate(gaps.within(tol))]
 
 
@@ -68,30 +71,61 @@ def _applies(loss: SmoothLoss) -> bool:
     return is_plain and _intercepts(loss) >= loss.design.intercept
 
 
+def _is_norm(h: Grouped, first: int) -> bool:
+    """Whether h is a norm of all but the first coefficients, so its conjugate is zero on a ball."""
+    return not (h.has_l2 or h.has_bounds) and every(h.scale[first:])
+
+
 def _gaps(
-    loss: SmoothLoss, thetas: Floats, etas: Any, values: Floats, gradients: Floats, h: Separable
+    loss: SmoothLoss,
+    thetas: Floats,
+    etas: Any,
+    values: Floats,
+    gradients: Floats,
+    h: Separable | list[Grouped],
 ) -> Gaps:
     first = _intercepts(loss)
     own, reach = _cost_of_pinning(loss, etas, gradients[:, :first])
-    # A zero coefficient whose v is within its L1 weight adds nothing.
+    if isinstance(h, list):
+        rows = zip(h, thetas, gradients, reach[:, None] * loss.norms, strict=True)
+        shrinks, gaps, rest = np.array([_shrunk_norm(*row, first) for row in rows]).T
+        is_pulled = np.ones(len(h), bool)
+    else:
+        shrinks, gaps, rest, is_pulled = _shrunk_active(loss, h, thetas, gradients, reach)
+    # The gap is convex in the dual, and at zero it is no more than f. For squares it is a square.
+    short = 1 - shrinks
+    gaps += 2 * (own + short * short * values) if loss.is_quadratic else own + short * values
+    objectives = values + rest
+    return Gaps(objectives, np.maximum(gaps + 4 * EPS * objectives, 0), is_pulled)
+
+
+def _shrunk_norm(
+    h: Grouped, theta: Floats, gradient: Floats, slack: Floats, first: int
+) -> tuple[float, ...]:
+    """As `_shrunk`. The pulls are convex in the shrink, so they fall at least in proportion."""
+    shrink = (1 - 8 * EPS) / (h.pulls(np.abs(gradient) + slack) / h.factors).max(initial=1)
+    value, products = h.value(theta), theta * gradient + np.abs(theta) * slack
+    return shrink, value * (1 + 64 * EPS) + shrink * products[first:].sum(), value
+
+
+def _shrunk_active(
+    loss: SmoothLoss, h: Separable, thetas: Floats, gradients: Floats, reach: Floats
+) -> tuple[Floats, Floats, Floats, Mask]:
+    """`_shrunk` and `_is_pulled`. A zero whose v is within its L1 weight adds nothing to them."""
     is_idle, most_slack = np.ones(loss.size, bool), reach.max() * loss.norms
     for at in in_cache(*thetas.shape):
         sizes = np.abs(gradients[at])
         sizes += most_slack
         is_idle &= np.logical_and.reduce((sizes < h.l1[at]) & (thetas[at] == 0))
     matter = (~is_idle).nonzero()[0]
-    h, thetas, is_own = h.columns(matter), thetas[:, matter], matter >= first
+    h, thetas, is_own = h.columns(matter), thetas[:, matter], matter >= _intercepts(loss)
     v = np.where(is_own, -gradients[:, matter], 0)
     slack = reach[:, None] * (loss.norms[matter] * is_own)
     shrinks, gaps, rest = _shrunk(h, thetas, v + _SIDES * slack)
-    # The gap is convex in the dual, and at zero it is no more than f. For squares it is a square.
-    short = 1 - shrinks
-    gaps += 2 * (own + short * short * values) if loss.is_quadratic else own + short * values
     if loss.function.can_escape:  # A free column beside the intercept may lead to infinity.
         is_free = (h.l1 == 0) & (h.l2 == 0) & (h.upper - h.lower == np.inf) & is_own
         gaps[is_free.any(axis=1)] = np.inf
-    objectives = values + rest
-    return Gaps(objectives, np.maximum(gaps + 4 * EPS * objectives, 0), _is_pulled(h, thetas, v))
+    return shrinks, gaps, rest, _is_pulled(h, thetas, v)
 
 
 def _is_pulled(h: Separable, thetas: Floats, v: Floats) -> Mask:

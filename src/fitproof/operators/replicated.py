@@ -70,7 +70,7 @@ class Replicated(StructuredMatrix):
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         if weights is None:
-            return self.base.squared_norms(None)[self.source]
+            return self.base.squared_norms(None).take(self.source)
         table = np.array([self.base.squared_norms(part) for part in np.split(weights, self.count)])
         return np.asarray(table[self.copy, self.source])
 

@@ -16,6 +16,7 @@ from fitproof.kernels.compile import count_solve
 from fitproof.program.layout import Layout
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
+from fitproof.program.points import Points
 from fitproof.program.program import FEASIBLE, Program
 from fitproof.program.ray import Ray
 from fitproof.program.relaxations import Face
@@ -139,10 +140,12 @@ class Driver:
     ) -> tuple[Proved | None, Sequence[Point]]:
         """The answers that the solver finds together, and the first of them that are proved."""
         tol, is_late = self._settings.tol, self._settings.out_of_time
-        if is_late or not (isinstance(programs, Ray) and programs.is_separable):
+        if is_late or not isinstance(programs, Ray):
             return None, ()
         if (found := solver.run_ahead(programs, start, tol)) is None:
             return None, ()
+        if not isinstance(found, Points):
+            return None, found
         if (gaps := judge_together(programs[: len(found)], found)) is None:
             return None, found
         is_done = gaps.within(tol) & ~gaps.is_pulled

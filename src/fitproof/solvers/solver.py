@@ -16,7 +16,6 @@ from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.program.layout import Layout
 from fitproof.program.point import Point, SmoothLoss
-from fitproof.program.points import Points
 from fitproof.program.program import Piece, Program
 from fitproof.program.ray import Ray
 
@@ -140,8 +139,8 @@ class Solver(ABC):
         """Prepare for a path's next penalties, and say how many to run before they are judged."""
         return 1
 
-    def run_ahead(self, ray: Ray, start: Point, tol: float) -> Points | None:
-        """Answers to the first of those penalties, where they are separable and found together."""
+    def run_ahead(self, ray: Ray, start: Point, tol: float) -> Sequence[Point] | None:
+        """Answers to the first of those penalties, where they can be found together."""
         return None
 
     def with_duals(self, program: Program, theta: Floats) -> Point:

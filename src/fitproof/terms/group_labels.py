@@ -24,7 +24,7 @@ def entries_of(groups: Any) -> list[Any]:
 
 
 def is_nested(entries: list[Any]) -> bool:
-    return any(map(_is_list, entries))
+    return any(map(_is_list, {type(each): each for each in entries}.values()))
 
 
 def group_codes(groups: Any, shape: Shape, names: Sequence[str] | None = None) -> Indices:

@@ -114,7 +114,7 @@ class CoordinateDescent(ProximalNewton[Separable]):
 
     def run_ahead(self, ray: Ray, start: Point, tol: float) -> Points | None:
         working, strengths = self._set, ray.strengths[ray.strengths > 0]
-        if working is None or not self._takes_stretches(working):
+        if working is None or not (ray.is_separable and self._takes_stretches(working)):
             return None
         part, base = working.part, working.restricted(ray.base.penalty)
         direction, point = ray.direction.penalty.take(part.columns), part.lowered(start)

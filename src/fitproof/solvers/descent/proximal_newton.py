@@ -121,7 +121,7 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
             ahead = theta + ratio * (theta - older.theta[part.columns])
             is_linear = self.loss.is_quadratic and older.loss is newer.loss is part.loss
             if is_linear and older.has_gradient and (penalty.project(ahead) == ahead).all():
-                return _continued(older, newer, ahead, ratio)
+                return continued(older, newer, ahead, ratio)
             theta = np.where(penalty.interior(theta), penalty.stopped(theta, ahead), theta)
         theta = penalty.project(theta)  # A blank column is held, wherever it started.
         for known in (self._latest, start):
@@ -189,7 +189,7 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         return rate > _SLOW or (is_paid_off and (rate > _FAST or model.refresh_cost < 1))
 
 
-def _continued(older: Point, newer: Point, theta: Floats, ratio: float) -> Trial:
+def continued(older: Point, newer: Point, theta: Floats, ratio: float) -> Trial:
     """A point of least squares on the line through two others, with no pass over the data."""
     eta = newer.eta + ratio * (newer.eta - older.eta)
     gradient = newer.gradient + ratio * (newer.gradient - older.gradient)

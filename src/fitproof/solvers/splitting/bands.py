@@ -84,8 +84,8 @@ class Bands:
         from fitproof.kernels import denoise
 
         def of_band(k: int) -> None:
-            band = self._states[k], self._images[k], self._stiffness[k]
-            denoise.advance(*band, table, *self._terms, np.empty(self._width))
+            state, image, stiffness = self._states[k], self._images[k], self._stiffness[k]
+            denoise.advance(state, image, stiffness, table, *self._terms, np.empty(self._width))
 
         edge = self._edge
         for _ in range(rounds):

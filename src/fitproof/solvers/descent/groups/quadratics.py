@@ -96,12 +96,14 @@ class BlockQuadratic(Quadratic):
         slopes = slopes - settle * self.means if follows else slopes
         sweep, response = self.sweeper()
         firsts, work = blocks.edges[0, :-1], np.empty((4, np.diff(blocks.edges[0]).max() + 4))
-        tables = blocks.edges, blocks.squares, blocks.bends, terms
+        tables, radii = (blocks.edges, blocks.squares, blocks.bends, terms), terms[2, firsts]
 
         def value(state: Floats) -> float:
             x, change = state[:count], state[:count] - start
             lengths = np.sqrt(np.add.reduceat(x * x, firsts))
-            kinks = terms[2, firsts] @ lengths + terms[0] @ np.abs(x) + terms[1] @ (x * x) / 2
+            kinks = radii @ lengths
+            if penalty.has_l1 or penalty.has_l2:
+                kinks += terms[0] @ np.abs(x) + terms[1] @ (x * x) / 2
             return float(slopes @ change + self.curve(change, state[count:]) / 2 + kinks)
 
         # The response is linear in x, so it is mixed along with x.
@@ -216,6 +218,11 @@ class BlockColumns(BlockQuadratic):
 
     _dense: Any = None
     _sparse: Any = None
+
+    @property
+    def columns(self) -> Any:
+        """A row for each column of dense data."""
+        return self._dense[: len(self.slots)]
 
     @property
     def refresh_cost(self) -> float:

@@ -1,25 +1,38 @@
 """The group lasso: proximal Newton whose units are whole groups."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, Mask
+from fitproof.arrays import Floats, Indices, Mask, some
 from fitproof.operators.curvature import Curvature
 from fitproof.program.grouped import Grouped
 from fitproof.program.least_squares import LeastSquares
-from fitproof.program.point import SmoothLoss
+from fitproof.program.point import Iterate, Point, SmoothLoss
 from fitproof.program.program import Program
+from fitproof.program.ray import Ray
 from fitproof.program.restriction import Restriction
 from fitproof.program.separable import Separable
 from fitproof.solvers.descent.groups.blocks import BlockList
+from fitproof.solvers.descent.groups.lengths import Lengths, imbalances
 from fitproof.solvers.descent.groups.quadratics import BlockColumns, BlockGram, BlockQuadratic
-from fitproof.solvers.descent.proximal_newton import ProximalNewton
-from fitproof.solvers.descent.working_set import WorkingSet
+from fitproof.solvers.descent.proximal_newton import ProximalNewton, continued
+from fitproof.solvers.descent.working_set import WorkingSet, allowed_imbalance
+from fitproof.solvers.solver import Solved
 
 # A Gram matrix of the first size fits a cache. Beyond the second, a Newton step's fresh factor
 # takes over a tenth of a second.
 _GRAM_ALWAYS, _GRAM_AT_MOST = 400, 2048
 # The model has its own copy of the columns, so the restriction's must stay smaller than a lasso's.
 _LARGEST_SHARE = 0.2
+# A Jacobian costs what the sweeps of a few strengths do, up to this many rows.
+_FEWEST_TOGETHER, _MOST_ROWS = 5, 3000
+# It serves until the strength has fallen to this share, or to the second if that ends the path.
+_WEAKEST, _WEAKEST_AT_END = 0.45, 0.35
+# Single precision gains five digits a round, so the first need only reach this share of the radii.
+_ROUNDS, _ROUGHLY = 5, 1e-3
+# A group that comes late costs a round, so it is taken in at this share of its factor.
+_NEARLY = 0.95
 
 
 class Groups(WorkingSet[Grouped]):
@@ -109,6 +122,63 @@ class Groups(WorkingSet[Grouped]):
         per_column = whole.design.matrix.stored / whole.size
         return self._needs_gram or size <= max(_GRAM_ALWAYS, min(_GRAM_AT_MOST, per_column / 2))
 
+    def is_wide(self, penalty: Grouped) -> bool:
+        """Whether it is a plain group lasso with more columns than rows, but fewer groups."""
+        n, matrix = self.part.whole.design.shape[0], self.part.whole.design.matrix
+        if penalty.has_l1 or penalty.has_l2 or matrix.is_sparse or not self.suits(penalty):
+            return False
+        # With as many groups as rows, the matrix in their lengths is singular.
+        is_wide = len(self._list.sizes) < 0.8 * n and n <= min(len(self._columns), _MOST_ROWS)
+        return is_wide and isinstance(self.model, BlockColumns)
+
+    def admit_near(self, penalties: Sequence[Grouped], gradients: Sequence[Floats]) -> None:
+        """If any absent group is pulled, take in all that nearly are."""
+        pairs = zip(penalties, gradients, strict=True)
+        shares = np.max([-self.slopes(h, gradient) / h.factors for h, gradient in pairs], axis=0)
+        if some(shares[~self._present] > 1):
+            self.admit(np.flatnonzero(shares > _NEARLY))
+
+    def solve_together(
+        self, penalties: Sequence[Grouped], points: list[Iterate], tol: float
+    ) -> list[Point]:
+        """From these guesses, the answers to the first penalties of a set that `is_wide`.
+
+        Each round starts from gradients in double precision.
+        """
+        loss, open_, newton = self.part.whole, np.arange(len(points)), Lengths(len(points))
+        for count in range(_ROUNDS + 1):
+            posed = [self._posed(penalties[k], points[k], tol) for k in open_]
+            x, pulls, radii, allowed = map(np.array, zip(*posed, strict=True))
+            if count == 0:
+                allowed = np.maximum(allowed, _ROUGHLY * radii.max(axis=1, keepdims=True))
+            at = ~(imbalances(self._list.sizes, x, pulls, radii) <= allowed).all(axis=1)
+            open_ = open_[at := at | (count == 0)]
+            if not len(open_) or count == _ROUNDS or not (count or self.is_wide(penalties[0])):
+                break
+            assert isinstance(self.model, BlockColumns)
+            problem = x[at], pulls[at], radii[at], allowed[at] / 2
+            if (x := newton.solve(open_, self.model.columns, self._list.sizes, problem)) is None:
+                break
+            thetas = np.zeros((len(open_), loss.size))
+            thetas[:, self._columns] = x / self._list.scales
+            loss.fill_gradients(reached := [loss.at(theta) for theta in thetas])
+            for k, point in zip(open_, reached, strict=True):
+                points[k] = point
+            self.admit_near([penalties[k] for k in open_], [point.gradient for point in reached])
+        return [loss.own(point) for point in points[: open_.min(initial=len(points))]]
+
+    def _posed(self, penalty: Grouped, point: Iterate, tol: float) -> tuple[Floats, ...]:
+        """A row of the problem that `Lengths` solves."""
+        columns, sizes, scales = self._columns, self._list.sizes, self._list.scales
+        own, firsts = penalty.take(columns), np.cumsum(sizes) - sizes
+        allowed = allowed_imbalance(point, self.weights(own), point.loss.norms[columns], tol)
+        return (
+            point.theta[columns] * scales,
+            point.gradient[columns] / -scales,
+            own.factors[own.groups[firsts]] * own.scale[firsts] / scales[firsts],
+            np.sqrt(np.add.reduceat((allowed / scales) ** 2, firsts)),
+        )
+
     def model_type(self) -> type[BlockQuadratic]:
         return BlockGram if self._wants_gram(len(self._columns)) else BlockColumns
 
@@ -122,6 +192,8 @@ class BlockDescent(ProximalNewton[Grouped]):
 
     name = "block_descent"
     description = "working-set descent over whole groups, with Newton steps on the active ones"
+    # The most strengths of a path to solve together, which each failure halves.
+    _length = 32
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -139,3 +211,39 @@ class BlockDescent(ProximalNewton[Grouped]):
     def _summarise(self) -> SmoothLoss | None:
         loss = self.loss
         return loss.compressed() if isinstance(loss, LeastSquares) and loss.is_tall else None
+
+    def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
+        self._history = [(program.strength, self.loss.own(point)) for program, point in solved]
+        if count := len(self._together(upcoming)):
+            self._planned = 0
+        return count or super().look_ahead(solved, upcoming)
+
+    def _together(self, programs: Sequence[Program]) -> list[Grouped]:
+        """The first penalties, if they can be solved together."""
+        working, strengths = self._set, [strength for strength, _ in self._history]
+        if not (self.loss.is_quadratic and len(strengths) == 2 and strengths[0] > strengths[1] > 0):
+            return []
+        if not (isinstance(programs, Ray) and isinstance(working, Groups)):
+            return []
+        shares = programs.strengths[: self._length] / strengths[1]
+        count = len(shares) if shares[-1] >= _WEAKEST_AT_END else int((shares >= _WEAKEST).sum())
+        first = Grouped.of(programs[0]) if count >= _FEWEST_TOGETHER else None
+        if first is None or not working.is_wide(first):
+            return []
+        return [h for each in programs[:count] if (h := Grouped.of(each))]
+
+    def run_ahead(self, ray: Ray, start: Point, tol: float) -> list[Point]:
+        if not (penalties := self._together(ray)):
+            return []
+        assert isinstance(self._set, Groups)
+        (first, older), (second, newer) = self._history
+        ratios = [(second - h.strength) / (first - second) for h in penalties]
+        step, far, last = newer.theta - older.theta, ratios[-1], penalties[-1]
+        # As a share of the strength, a gradient keeps to its line for longer.
+        shares = (1 + far) / second * newer.gradient - far / first * older.gradient
+        self._set.admit_near([last], [last.strength * shares])
+        guesses = [continued(older, newer, newer.theta + each * step, each) for each in ratios]
+        found = self._set.solve_together(penalties, [*guesses], tol)
+        if len(found) < len(penalties):
+            self._length = len(penalties) // 2
+        return found
