@@ -1,7 +1,7 @@
 """The multinomial log-likelihood as a function of the predictions, which come class by class."""
 
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,8 @@ from fitproof.threads import checkpoint, split, sum_threads
 
 # Setting up one sparse Gram matrix takes as long as this many dense multiplications.
 _CALL = 1e7
+# Pairs of classes share a pass over the rows: two cache lines of weights, and 16 MB of results.
+_MOST_PAIRS, _PAIRED_ENTRIES = 16, 1 << 21
 # Half a MB, which stays in the cache for all of a slope's passes.
 _CACHED_ENTRIES = 1 << 16
 
@@ -172,6 +174,11 @@ class Chances(Coupled):
             return self._gram_by_pairs(matrix)
         return self._gram_at_once(matrix, np.arange(matrix.shape[1]))
 
+    def lengths(self, design: Design, gram: Floats) -> Floats:
+        if self._replicated(design) is None:
+            return super().lengths(design, gram)
+        return np.sqrt(gram.diagonal())  # A column lies within one class, so nothing cancels.
+
     def gram_rows(self, design: Design, rows: Indices) -> Floats | None:
         if (matrix := self._replicated(design)) is None:
             return super().gram_rows(design, rows)
@@ -181,13 +188,16 @@ class Chances(Coupled):
         """diag(p) - ppᵀ is the sum over pairs of classes of pⱼpₖ(eⱼ - eₖ)(eⱼ - eₖ)ᵀ."""
         gram, classes = np.zeros((matrix.shape[1],) * 2), matrix.copy + self.function.skipped
         members = [np.flatnonzero(classes == k) for k in range(len(self.p))]
-        for j, k in combinations(range(len(members)), 2):
+        pairs = np.transpose(np.triu_indices(len(members), 1))
+        together = min(max(_PAIRED_ENTRIES // matrix.base.shape[1] ** 2, 1), _MOST_PAIRS)
+        for at in split(len(pairs), -(-len(pairs) // together)):
             checkpoint()
-            block = matrix.base.gram(self._weighted[j] * self.p[k])
-            both = np.append(members[j], members[k])
-            signs = np.repeat([1.0, -1.0], [len(members[j]), len(members[k])])
-            source = matrix.source[both]
-            gram[np.ix_(both, both)] += block[np.ix_(source, source)] * np.outer(signs, signs)
+            blocks = matrix.base.grams(self._weighted[pairs[at, 0]] * self.p[pairs[at, 1]])
+            for (j, k), block in zip(pairs[at], blocks, strict=True):
+                both = np.append(members[j], members[k])
+                signs = np.repeat([1.0, -1.0], [len(members[j]), len(members[k])])
+                source = matrix.source[both]
+                gram[np.ix_(both, both)] += block[np.ix_(source, source)] * np.outer(signs, signs)
         return gram
 
     @lazy

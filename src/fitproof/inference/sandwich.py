@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
 from fitproof.inference.covariance import Root, clustered, inflation, triangle_of
 from fitproof.inference.support import LONE, Moments, Probe
 from fitproof.lazy import lazy
 from fitproof.operators.chunked import total
-from fitproof.operators.coded import CodedMatrix, Codes
+from fitproof.operators.coded import CodedMatrix, Codes, by_code
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.triangular import qr_of_blocks, safe_cholesky
@@ -37,7 +36,7 @@ class ByCluster:
 
     def __add__(self, other: "ByCluster") -> "ByCluster":
         codes, labels = pd.factorize(np.concatenate([self.labels, other.labels]))
-        return ByCluster(labels, _by_code(codes, np.vstack([self.sums, other.sums])))
+        return ByCluster(labels, _summed(codes, np.vstack([self.sums, other.sums])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +164,7 @@ class ScoredRows:
             groups = Codes(codes, np.arange(len(labels)))
             return matrix.by_level(groups, values, self.design.intercept) @ self.columns
         entries = self.design.compressed() if matrix.is_sparse else self.design.dense()
-        return np.asarray(_picker(codes, values, len(labels)) @ entries @ self.columns)
+        return np.asarray(by_code(codes, values, len(labels)) @ entries @ self.columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +202,7 @@ class Scatter:
                 return cls(length, rows.triangle(gains), float(leverage.max()))
             return cls(length, triangle_of(scores * np.sqrt(gains)[:, None]), float(leverage.max()))
         codes, labels = rows.cluster_codes
-        sums = rows.by_cluster(scores) if scores.ndim == 1 else _by_code(codes, scores)
+        sums = rows.by_cluster(scores) if scores.ndim == 1 else _summed(codes, scores)
         sums = np.column_stack([sums, np.bincount(codes, rows.leverage)])
         return cls(length, by_cluster=ByCluster(labels, sums))
 
@@ -249,11 +248,11 @@ def probed(probe: Probe, kind: str, rows: ScoredRows) -> Moments | ByCluster:
         codes, labels = rows.cluster_codes
 
         def of_clusters(block: slice) -> Floats:
-            picker = _picker(codes[block], rows.weights[block], len(labels))
+            picker = by_code(codes[block], rows.weights[block], len(labels))
             return np.asarray(picker @ squares(block))
 
         sums = sum_threads(of_clusters, rows.blocks(width, least=len(labels)))
-        shares = probe.shares(sums, _by_code(codes, rows.tested_leverage))
+        shares = probe.shares(sums, _summed(codes, rows.tested_leverage))
         parts = np.bincount(codes, rows.weights), rows.by_cluster(rows.weights), shares
         return ByCluster(labels, np.column_stack(parts))
     leverage, tested = rows.leverage / rows.copies, rows.tested_leverage / rows.copies
@@ -273,10 +272,5 @@ def moments_of(probe: Probe, found: Moments | ByCluster) -> Moments:
     return found if isinstance(found, Moments) else probe.of_clusters(found.sums)
 
 
-def _by_code(codes: Indices, values: Floats) -> Floats:
-    return np.asarray(_picker(codes, np.ones(len(codes)), int(codes.max()) + 1) @ values)
-
-
-def _picker(codes: Indices, factors: Floats, count: int) -> Any:
-    """The matrix that sums rows by their codes, each times its factor."""
-    return sparse.csc_array((factors, codes, np.arange(len(codes) + 1)), (count, len(codes)))
+def _summed(codes: Indices, values: Floats) -> Floats:
+    return np.asarray(by_code(codes, None, int(codes.max()) + 1) @ values)

@@ -193,6 +193,37 @@ class CodedMatrix(Matrix):
         gram[np.ix_(dense, dense)] = DenseMatrix(self._entries).gram(weights, ones, beside)
         return np.asarray(gram)
 
+    def grams(self, weights: Floats, ones: bool) -> Floats:
+        """The Gram matrix of [1, X] for each row of weights. A row's products serve them all."""
+        first, by_row = int(ones), np.ascontiguousarray(weights.T)
+        size, dense = first + self.shape[1], np.r_[:first, first + self.places]
+        require_room(2 * len(weights) * size, size, "The Gram matrices")
+        columns = np.vstack([np.ones((first, self.shape[0])), self._entries.T])
+        lower = np.zeros((size + 1, size + 1, len(weights)))
+        for j, column in enumerate(columns):
+            lower[dense[j:], dense[j]] = (columns[j:] * column) @ by_row
+        places = [np.where(each.places < 0, -1, first + each.places) for each in self.factors]
+
+        def of_factor(k: int) -> None:
+            factor, at = self.factors[k], places[k]
+            for j, column in zip(dense, columns, strict=True):
+                lower[at, j] = by_code(factor.codes, factor.scaled(column), len(at)) @ by_row
+            if ones and factor.values is None:
+                lower[at, at] = lower[at, 0]
+            else:
+                squares = factor.scaled(factor.values)
+                lower[at, at] = by_code(factor.codes, squares, len(at)) @ by_row
+            for other, beside in zip(self.factors[:k], places, strict=False):
+                cells, shape = factor.codes * len(beside) + other.codes, (len(at), len(beside), -1)
+                table = by_code(cells, factor.scaled(other.values), len(at) * len(beside)) @ by_row
+                lower[np.ix_(at, beside)] = table.reshape(shape)
+
+        if self.factors:
+            map_threads(of_factor, range(len(self.factors)))
+        half = lower[:-1, :-1].transpose(2, 0, 1)
+        half[:, np.arange(size), np.arange(size)] /= 2
+        return np.asarray(half + half.swapaxes(1, 2))
+
     def squared_norms(self, weights: Floats | None) -> Floats:
         squares = np.zeros(self.shape[1] + 1)
         squares[self.places] = self.numbers.squared_norms(weights)
@@ -259,6 +290,12 @@ class CodedMatrix(Matrix):
         entries = (each.values for each in self.factors if each.values is not None)
         if not all((np.abs(each) <= LARGEST).all() for each in (self.numbers.array, *entries)):
             self._sparse.require_finite(name)
+
+
+def by_code(codes: Indices, factors: Floats | None, count: int) -> Any:
+    """The matrix that sums rows by their codes, each times its factor."""
+    entries = np.ones(len(codes)) if factors is None else factors
+    return sparse.csc_array((entries, codes, np.arange(len(codes) + 1)), (count, len(codes)))
 
 
 def with_zero(w: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """The design matrix: data, and the one place where the intercept is written."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -187,6 +188,14 @@ class Design:
             gram = root @ root.T
         self._require_in_range(gram.diagonal()[int(self.intercept) :])
         return gram
+
+    def grams(self, weights: Floats) -> Sequence[Floats] | Floats:
+        """ZᵀDZ for each row of weights."""
+        if not isinstance(self.matrix, CodedMatrix):
+            return [self.gram(each) for each in weights]
+        grams = self.matrix.grams(weights, self.intercept)
+        self._require_in_range(grams.diagonal(0, 1, 2).sum(axis=0)[int(self.intercept) :])
+        return grams
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         """The diagonal of ZᵀDZ."""

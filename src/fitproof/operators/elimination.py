@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
-from fitproof.operators.coded import CodedMatrix, Codes, require_room
+from fitproof.operators.coded import CodedMatrix, Codes, by_code, require_room
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.triangular import (
@@ -163,9 +162,8 @@ def _corrected(
     left = np.zeros(padded.shape)
     for rows in split.rest.matrix.row_blocks(least=len(padded)):
         codes = split.factor.codes[rows]
-        entries = np.ones(len(codes)) if weighted is None else weighted[rows]
-        to_levels = entries, codes, np.arange(len(codes) + 1)
-        left += sparse.csc_array(to_levels, (len(left), len(codes))) @ split.within(padded, rows)
+        to_levels = by_code(codes, None if weighted is None else weighted[rows], len(left))
+        left += to_levels @ split.within(padded, rows)
     return np.asarray(means + (left[:-1] - ridge[:, None] * means) / squares[:, None])
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fitproof.arrays import Floats, Indices
 from fitproof.certificate.verdict import warn_stopped
 from fitproof.errors import InputError
+from fitproof.operators.coded import CodedMatrix
 from fitproof.solve.attempt import Proved
 from fitproof.solve.folds import Fold, least_and_one_se, make_folds, pool_folds, score_folds
 from fitproof.solve.path import GRID_SIZE, Path, PathProblem, checked_strengths
@@ -133,6 +134,8 @@ def cross_validate(
     total = (len(folds) + 1) * (GRID_SIZE if grid is None else len(grid))
     with own_threads(), Progress("Cross-validating", total, progress) as bar:
         grid = whole.default_strengths(settings, bar) if grid is None else grid
+        if isinstance(term.matrix, CodedMatrix):  # As a fold's, its rows may be condensed.
+            whole = on_rows(np.arange(len(term.y)))
         path = whole.solve(grid, settings, bar)
         losses = held_out_losses(term, folds, on_rows, grid, settings, bar)
     sizes = np.array([term.weight_of(test) for _, test in folds])

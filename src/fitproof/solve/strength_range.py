@@ -8,6 +8,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.certificate.dual_repair import repairable
 from fitproof.functions.kinked import GroupNorm
+from fitproof.operators.curvature import Diagonal
 from fitproof.program.grouped import Grouped
 from fitproof.program.limits import limited
 from fitproof.program.point import Point
@@ -81,4 +82,10 @@ def _bends(form: NormalForm, start: Point) -> Floats:
         z = bound.argument(start.theta)
         bend = form.program.pieces[0].weight * bound.level(z) / (z @ z or 1.0)
         return bend * bound.design.squared_norms(None)
-    return form.loss.stiffness(start) * form.loss.norms**2
+    loss = form.loss
+    squares = loss.norms**2
+    if loss.design.intercept:  # How nearly the columns are centred depends on how they are held.
+        sums = loss.design.adjoint(Diagonal(loss.function.weights).diagonal(loss.design.shape[0]))
+        left = squares - sums**2 / sums[0]
+        squares = np.where(left > 1e-10 * squares, left, 0)
+    return loss.stiffness(start) * squares

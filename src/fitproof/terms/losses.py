@@ -26,6 +26,7 @@ from fitproof.functions.row_losses import CappedSquare, LogLoss, PoissonLoss
 from fitproof.functions.smooth import RowLoss, RowSum
 from fitproof.operators.blocks import Block, first_block
 from fitproof.operators.chunked import Chunked, is_dask
+from fitproof.operators.condensed import condensed
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
 from fitproof.operators.replicated import Replicated
@@ -113,6 +114,14 @@ class SquaredError(Residual):
             offset=None if offset is None else real_array(offset, "offset").ravel("F"),
         )
         self.shape = (data.shape[1], count)
+
+    def training_rows(self, rows: Indices) -> Self:
+        """A factor of many levels leaves about one row a level."""
+        part = super().training_rows(rows)
+        rest = part.y if part.offset is None else part.y - part.offset
+        if (few := condensed(part.matrix, rest, part.weights)) is not None:
+            (part.matrix, part.y, part.weights), part.offset = few, None
+        return part
 
     def _from_dask(self, blocks: Chunked, X: Any) -> tuple[Any, Any, Any, Any]:
         """One pass gives a few rows with exactly the same sum of squares."""

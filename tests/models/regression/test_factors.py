@@ -13,7 +13,10 @@ import fitproof as fp
 from fitproof.functions import risk_sets
 from fitproof.models.regression.families import family
 from fitproof.models.regression.fitting import errors
-from fitproof.tables.formula import encoder
+from fitproof.models.regression.selection import candidates
+from fitproof.operators.design import Design
+from fitproof.solvers.descent import coordinates
+from fitproof.tables.formula import encoder, survey
 
 FORMULAS = {
     "crossed": "y ~ a + b + unit + c + offset(o)",
@@ -134,6 +137,50 @@ def test_cox_sums_its_risk_sets_by_level(weights, both, monkeypatch):
 def test_errors_selection_and_penalties(name, options, both):
     data = table(name)
     same_fits(*both("y ~ a + b + unit + c", data, few=300, **{"family": name} | options), data)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ stamp + trait + unit + c + offset(o)", "y ~ 0 + unit + a"]
+)
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+def test_condensed_folds_lose_what_their_rows_do(formula, penalty, both, monkeypatch):
+    monkeypatch.setattr("fitproof.solve.path.GRID_SIZE", 8)
+    coded, dense = both(formula, table(), weights="w", penalty=penalty, cv=3)
+    assert len(coded.training.estimate.form.term.training_rows(np.arange(900)).y) < 50
+    same(coded.cross_validation.error, dense.cross_validation.error)
+    same(*(fit.cross_validation.path.objective for fit in (coded, dense)))
+
+
+@pytest.mark.parametrize("response", ["y", "I(2*a + trait)"])
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_a_search_by_level_takes_the_same_steps(response, direction, both, monkeypatch):
+    monkeypatch.setattr(candidates, "_LEVELS_A_TERM", 1)
+    formula = f"{response} ~ trait + a + stamp + unit + c"
+    fits = both(formula, table(), weights="w", select=direction)
+    ours, theirs = ([(s.term, s.df, s.value) for s in fit.selection.steps] for fit in fits)
+    assert ours == [pytest.approx(step) for step in theirs]
+
+
+def test_a_lasso_eliminates_its_active_levels(both, monkeypatch):
+    monkeypatch.setattr(coordinates, "_GRAM_ALWAYS", 10)
+    data = table("poisson")
+    same_fits(*both("y ~ a + unit + c", data, "poisson", penalty="lasso", alpha=1e-4), data)
+
+
+@pytest.mark.parametrize("ones", [False, True])
+def test_gram_matrices_found_together(ones, both):
+    data = table()
+    matrix = both("y ~ b + c + a:unit + town", data)[0].training.estimate.sample.matrix
+    Z, weights = Design(matrix, ones, np.zeros(matrix.shape[1])), data[["w", "trait"]].to_numpy().T
+    same(Z.grams(weights), [Z.dense().T * each @ Z.dense() for each in weights], 1e-12)
+
+
+def test_a_folder_with_too_many_levels_to_stream_is_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "MOST_LEVELS", 20)
+    table().to_parquet(tmp_path / "rows.parquet")
+    same(fp.regress("y ~ a + unit", tmp_path).coef, fp.regress("y ~ a + unit", table()).coef)
+    with pytest.raises(fp.InputError, match="read in pieces"):
+        fp.regress("y ~ a + unit", tmp_path, stream=True)
 
 
 def test_a_row_gets_the_same_bits_from_codes(monkeypatch):

@@ -42,6 +42,7 @@ from fitproof.solve.progress import Progress
 from fitproof.solve.streamed import watching
 from fitproof.tables import Table
 from fitproof.tables.formula.design import left_out
+from fitproof.tables.formula.survey import ManyLevels
 from fitproof.tables.stream.chunks import by_row
 from fitproof.tables.stream.pieces import Pieces
 
@@ -142,11 +143,19 @@ def regress_pieces(
     seed = int(random_source(asked.seed).integers(2**32))
     whole = partial(_if_room, pieces, "Work on all the rows at once", in_memory)
 
+    def may_load() -> bool:
+        return not must_stream and has_room(_COPIES * _size(pieces))
+
     def fit(read: Pieces) -> Fit:
         attrition = attrition_of(plan, read)
         with attrition.named_first():
-            source = Source.of(plan, opening, read, family, seed)
-            if not must_stream and _is_quicker_whole(source) and has_room(_COPIES * _size(pieces)):
+            try:
+                source = Source.of(plan, opening, read, family, seed)
+            except ManyLevels:
+                if not may_load():
+                    raise
+                return in_memory()
+            if _is_quicker_whole(source) and may_load():
                 return in_memory()
             found = _fit(asked, source, seed, pieces.path, whole)
         return replace(found, notes=(*found.notes, *attrition.notes))

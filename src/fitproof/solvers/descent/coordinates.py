@@ -7,6 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, are_equal
 from fitproof.operators.curvature import Diagonal
+from fitproof.operators.elimination import Split
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.points import Points
@@ -83,6 +84,8 @@ class Coefficients(WorkingSet[Separable]):
         is_delicate = not (matrix.is_sparse or self._has_ridge)
         # One exact solve reads the Gram matrix, where sweeps read the columns several times over.
         is_affordable = size <= _GRAM_AT_MOST and (is_delicate or size**2 <= 4 * matrix.stored)
+        if size > _GRAM_ALWAYS and is_affordable:  # A factor's levels would fill it with zeros.
+            is_affordable = Split.of(self.part.loss.design) is None
         is_gram = self._needs_gram or size <= _GRAM_ALWAYS or is_affordable
         return GramQuadratic if is_gram else ColumnQuadratic
 

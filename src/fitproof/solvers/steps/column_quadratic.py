@@ -77,6 +77,9 @@ class ColumnQuadratic(Quadratic):
         hessian = Hessian(self.design.columns(active), self.curvature)
         slope = gradient[active] + part.nearest_slope(start, start)
         limit = min(_CONJUGATE_STEPS, self._passes)
-        step = hessian.iterate(-slope, part.l2, allowed[active], limit).direction
+        if hessian.split is None:
+            step = hessian.iterate(-slope, part.l2, allowed[active], limit).direction
+        else:
+            step = hessian.factor(part.l2, loose=True).solve(-slope)
         x[active] = shortened(hessian.times, start, gradient[active], part, step)
         return x

@@ -121,14 +121,16 @@ def search(point: Iterate, trial: Tried, penalty: Separable) -> Tried | Point | 
         """θ and its predictions, with no pass over the data."""
         return penalty.project(point.theta + length * step), point.eta + length * move
 
+    def value_of(at: tuple[Floats, Floats]) -> float:
+        return loss.function.evaluate(at[1])[0] + penalty.value(at[0])
+
     # Any fall will do. Where the loss is nearly flat, Newton's step can be 1e30 times too long.
-    found = backtrack(
-        moved,
-        lambda at: loss.function.evaluate(at[1])[0] + penalty.value(at[0]),
-        start,
-        slope=float(slopes[0]),
-        share=0.0,
-        first=0.5,
-        tries=100,
-    )
+    slope = float(slopes[0])
+    found = backtrack(moved, value_of, start, slope=slope, share=0.0, first=0.5, tries=100)
+    # Past the line's least value, rows are driven to where they are wrong and have no curvature.
+    while found and start - found.value < -0.25 * found.length * slope:
+        shorter = backtrack(moved, value_of, found.value, first=found.length / 2, tries=1)
+        if shorter is None:
+            break
+        found = shorter
     return None if found is None else loss.evaluate(found.trial[0])

@@ -31,6 +31,10 @@ SAMPLE_ROWS, MOST_LEVELS, _DISTINCT = 20_000, 3000, 32
 _TYPED = "\0"
 
 
+class ManyLevels(InputError):
+    """A factor is too wide for a fit in pieces, though not for one in memory."""
+
+
 @dataclass(frozen=True, eq=False)
 class Survey:
     """Rows that stand for a table: a random sample, and a row for each level and extreme.
@@ -65,7 +69,7 @@ class Survey:
             typed = [_TYPED + name for name in names if _TYPED + name in self.frame]
             is_first = ~self.frame.duplicated([*names, *typed]).to_numpy()
             if is_first.sum() > MOST_LEVELS:
-                raise InputError(
+                raise ManyLevels(
                     f"{shown(names[0])} has more than {MOST_LEVELS:,} different values, like an "
                     "identifier. That is the limit for a factor that is read in pieces."
                 )

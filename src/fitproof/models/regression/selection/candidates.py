@@ -33,6 +33,8 @@ _FAINT_RIDGE = 1e-10
 _MOST_WHITENED = 1 << 25
 # Enough for matrix products to pay, in 2 MB.
 _BOUNDED_AT_ONCE = 1 << 18
+# A fit costs a row as much as some tens of written-out columns do, and each term needs a few fits.
+_LEVELS_A_TERM = 20
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,8 @@ class LikelihoodCandidates(Candidates):
 
     def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
         """Bounds, where the family allows, so that only a change that might win is fitted."""
-        if (around := self._neighbourhood(columns)) is None:
+        is_narrow = len(columns) <= _LEVELS_A_TERM * len(changes)
+        if not is_narrow or (around := self._neighbourhood(columns)) is None:
             return super().neighbours(columns, changes)
         order, first, n = sorted(columns), int(self.sample.intercept), self.sample.n
         wanted = [
@@ -227,15 +230,26 @@ class LeastSquaresCandidates(Candidates):
     def __init__(self, family: Family, sample: Sample) -> None:
         super().__init__(family, sample)
         y = sample.y if sample.offset is None else sample.y - sample.offset
-        design, skip = sample.gram(sample.weights).design, int(sample.intercept)
-        level = np.average(y, weights=sample.weights) if skip else 0.0
-        self.factor = tall_qr(design, sample.weights, y - level)[skip:, skip:]
-        # The lengths of the columns as the user gave them set their rounding.
-        shift = np.abs(np.append(design.shift, level)) * math.sqrt(sample.w.sum())
-        self._lengths = np.linalg.norm(self.factor, axis=0) + shift
+        self._level = float(np.average(y, weights=sample.weights)) if sample.intercept else 0.0
+        self._target, self._saturated = y - self._level, family.saturated(sample)
+
+    @lazy
+    def factor(self) -> Floats:
+        sample, skip = self.sample, int(self.sample.intercept)
+        return tall_qr(sample.design, sample.weights, self._target)[skip:, skip:]
+
+    @lazy
+    def _lengths(self) -> Floats:
+        """Those of the columns and of y as the user gave them, which set their rounding."""
+        sample = self.sample
+        shift = np.abs(np.append(sample.design.shift, self._level)) * math.sqrt(sample.w.sum())
+        lengths: Floats = self._centred_lengths() + shift
         if sample.offset is not None:
-            self._lengths[-1] += math.sqrt(sample.w @ sample.offset**2)
-        self._saturated = family.saturated(sample)
+            lengths[-1] += math.sqrt(sample.w @ sample.offset**2)
+        return lengths
+
+    def _centred_lengths(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.factor, axis=0))
 
     def project(self, columns: Columns) -> Projection:
         kept = np.array(sorted(columns), np.intp)
@@ -310,6 +324,43 @@ class LeastSquaresCandidates(Candidates):
         left = self.sample.n - large.parameters + 1
         with np.errstate(over="ignore"):
             return float(fdtrc(df, left, np.expm1(gain / self.sample.n) * left / df))
+
+
+class ByLevelCandidates(LeastSquaresCandidates):
+    """Beside a factor of many levels R is too large, so each model eliminates it and is fitted."""
+
+    def __init__(self, family: Family, sample: Sample) -> None:
+        super().__init__(family, sample)
+        self._known: dict[Columns, Score | None] = {}
+
+    @staticmethod
+    def pay(sample: Sample) -> bool:
+        per_row = sample.matrix.stored // sample.n
+        is_wide = len(sample.names) > _LEVELS_A_TERM * per_row
+        return is_wide and sample.gram(sample.weights).split is not None
+
+    def _centred_lengths(self) -> Floats:
+        sample = self.sample
+        squares = sample.design.matrix.squared_norms(sample.weights)
+        return np.sqrt(np.append(squares, sample.w @ self._target**2))
+
+    def score(self, columns: Columns) -> Score | None:
+        if columns not in self._known:
+            self._known[columns] = self._fit(sorted(columns))
+        return self._known[columns]
+
+    def _fit(self, columns: list[int]) -> Score | None:
+        sample, first = self.sample.columns(columns), int(self.sample.intercept)
+        factor, left = sample.gram(sample.weights).factor(), self._target
+        theta = np.zeros(factor.size)
+        for _ in range(2):  # The second step takes out the first one's rounding.
+            step = factor.solve(sample.design.adjoint(sample.w * left))
+            theta, left = theta + step, left - sample.design.apply(step)
+        noise = DATA_ROUNDING * (self._lengths[-1] + self._lengths[columns] @ np.abs(theta[first:]))
+        return self._score(float(_beyond(sample.w @ left**2, noise)), len(factor.kept) - first)
+
+    def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
+        return Candidates.neighbours(self, columns, changes)
 
 
 def _beyond(squares: Floats, noise: Floats) -> Floats:

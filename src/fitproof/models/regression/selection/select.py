@@ -12,6 +12,7 @@ from fitproof.models.regression.families.family import Estimate
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.selection.best_subset import best_subset
 from fitproof.models.regression.selection.candidates import (
+    ByLevelCandidates,
     Candidates,
     LeastSquaresCandidates,
     LikelihoodCandidates,
@@ -187,7 +188,9 @@ def _candidates(family: Family, sample: Sample) -> Candidates:
             "Firth's penalty changes with the columns, so the likelihoods of two models cannot be "
             'compared. Select without firth, or use penalty="lasso".'
         )
-    kind = LeastSquaresCandidates if family.is_least_squares else LikelihoodCandidates
+    if not family.is_least_squares:
+        return LikelihoodCandidates(family, sample)
+    kind = ByLevelCandidates if ByLevelCandidates.pay(sample) else LeastSquaresCandidates
     return kind(family, sample)
 
 
