@@ -26,11 +26,14 @@ _SIDES = np.array([-1.0, 1.0])[:, None, None]
 
 
 class Gaps(NamedTuple):
-    """For each point: its objective, a bound on its excess, and whether a zero may be wrong."""
+    """For each point: its objective, and a bound on its excess.
+
+    `pulls` are by what share the slope at one of its zeros outweighs the L1 weight, at the most.
+    """
 
     objectives: Floats
     excesses: Floats
-    is_pulled: Mask
+    pulls: Floats
 
     def within(self, tol: float) -> Mask:
         return (self.excesses <= tol * self.objectives) & (self.objectives < math.inf)
@@ -89,14 +92,14 @@ def _gaps(
     if isinstance(h, list):
         rows = zip(h, thetas, gradients, reach[:, None] * loss.norms, strict=True)
         shrinks, gaps, rest = np.array([_shrunk_norm(*row, first) for row in rows]).T
-        is_pulled = np.ones(len(h), bool)
+        pulls = np.full(len(h), np.inf)  # Not looked at.
     else:
-        shrinks, gaps, rest, is_pulled = _shrunk_active(loss, h, thetas, gradients, reach)
+        shrinks, gaps, rest, pulls = _shrunk_active(loss, h, thetas, gradients, reach)
     # The gap is convex in the dual, and at zero it is no more than f. For squares it is a square.
     short = 1 - shrinks
     gaps += 2 * (own + short * short * values) if loss.is_quadratic else own + short * values
     objectives = values + rest
-    return Gaps(objectives, np.maximum(gaps + 4 * EPS * objectives, 0), is_pulled)
+    return Gaps(objectives, np.maximum(gaps + 4 * EPS * objectives, 0), pulls)
 
 
 def _shrunk_norm(
@@ -110,8 +113,8 @@ def _shrunk_norm(
 
 def _shrunk_active(
     loss: SmoothLoss, h: Separable, thetas: Floats, gradients: Floats, reach: Floats
-) -> tuple[Floats, Floats, Floats, Mask]:
-    """`_shrunk` and `_is_pulled`. A zero whose v is within its L1 weight adds nothing to them."""
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """`_shrunk` and `_pulls`. A zero whose v is within its L1 weight adds nothing to them."""
     is_idle, most_slack = np.ones(loss.size, bool), reach.max() * loss.norms
     for at in in_cache(*thetas.shape):
         sizes = np.abs(gradients[at])
@@ -125,13 +128,13 @@ def _shrunk_active(
     if loss.function.can_escape:  # A free column beside the intercept may lead to infinity.
         is_free = (h.l1 == 0) & (h.l2 == 0) & (h.upper - h.lower == np.inf) & is_own
         gaps[is_free.any(axis=1)] = np.inf
-    return shrinks, gaps, rest, _is_pulled(h, thetas, v)
+    return shrinks, gaps, rest, _pulls(h, thetas, v)
 
 
-def _is_pulled(h: Separable, thetas: Floats, v: Floats) -> Mask:
-    """For each row, whether the slope at one of its zeros outweighs the L1 weight."""
-    is_beyond = h.imbalance(thetas, -v) > 0 if h.has_bounds else np.abs(v) > h.l1
-    return np.asarray((is_beyond & (thetas == 0)).any(axis=1))
+def _pulls(h: Separable, thetas: Floats, v: Floats) -> Floats:
+    beyond = h.imbalance(thetas, -v) if h.has_bounds else np.abs(v) - h.l1
+    shares = beyond / np.maximum(h.l1, SMALLEST)
+    return np.asarray(shares.max(axis=1, initial=0, where=thetas == 0))
 
 
 def _intercepts(loss: SmoothLoss) -> int:
@@ -206,4 +209,4 @@ def summary_gaps(loss: LeastSquares, thetas: Floats, h: Separable) -> Gaps:
     shrinks, excess, rest = _shrunk(h, thetas, v[None])
     excess += ((residuals - shrinks[:, None] * u) ** 2).sum(axis=1) / 2
     objective = (residuals**2).sum(axis=1) / 2 + rest
-    return Gaps(objective, excess + 4 * EPS * objective, _is_pulled(h, thetas, v))
+    return Gaps(objective, excess + 4 * EPS * objective, _pulls(h, thetas, v))

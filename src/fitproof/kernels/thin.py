@@ -1,6 +1,7 @@
 """Contiguous rows of either precision, less a shift, times one vector or a few.
 
-NumPy would convert the rows in a pass of its own, and BLAS would then pack them in another.
+NumPy would convert the rows in a pass of its own, and BLAS would then pack them in another. The
+shift has an entry for each column that counts, and any further ones are padding.
 """
 
 from typing import Any
@@ -51,7 +52,7 @@ def _multiply(
     X: Any, shift: Floats, V: Floats, S: Floats, G: Floats, held: Floats, is_ready: bool
 ) -> None:
     """S += XV and then G += XᵀS, each unless its V or G is empty. All are padded to vectors."""
-    (n, p), step = X.shape, S.strides[0]
+    n, p, step = len(X), len(shift), S.strides[0]
     v, g = np.int64(V.ctypes.data), np.int64(G.ctypes.data)
     # The strips share the work of fetching the next rows.
     soon_step = X.itemsize * LANES * LANES // S.shape[1] // ((len(V) > 0) + (len(G) > 0)) + 1
@@ -87,14 +88,14 @@ def _padded(rows: int, columns: int, values: Any = 0.0) -> Floats:
 
 
 def _through(X: Any, shift: Floats, V: Floats, S: Floats, G: Floats) -> None:
-    rows = min(max(_HELD_ENTRIES // X.shape[1] // LANES, 1) * LANES, _MOST_ROWS)
-    _multiply(X, shift, V, S, G, _padded(rows, X.shape[1]), X.itemsize == 8 and not shift.any())
+    rows = min(max(_HELD_ENTRIES // len(shift) // LANES, 1) * LANES, _MOST_ROWS)
+    _multiply(X, shift, V, S, G, _padded(rows, len(shift)), X.itemsize == 8 and not shift.any())
 
 
 def apply(X: Any, shift: Floats, w: Floats, shares: list[slice]) -> Floats:
     """w @ (X - shift)ᵀ, with a thread for each share of the rows."""
     out = np.empty((*w.shape[:-1], len(X)))
-    V = _padded(X.shape[1], len(w), w.T) if w.ndim == 2 else np.ascontiguousarray(w, np.float64)
+    V = _padded(len(shift), len(w), w.T) if w.ndim == 2 else np.ascontiguousarray(w, np.float64)
 
     def fill(rows: slice) -> None:
         if w.ndim == 1:
@@ -111,7 +112,7 @@ def adjoint(
     X: Any, shift: Floats, u: Floats, shares: list[slice], is_squared: bool = False
 ) -> Floats:
     """u @ (X - shift). One vector may be multiplied by the squares of the entries."""
-    p = X.shape[1]
+    p = len(shift)
 
     def of_share(rows: slice) -> Floats:
         if u.ndim == 1:
@@ -127,7 +128,7 @@ def adjoint(
 
 def round_trip(X: Any, shift: Floats, w: Floats, offsets: Floats) -> tuple[Floats, Floats]:
     """s = w @ (X - shift)ᵀ + offsets and s @ (X - shift), from one read."""
-    (n, p), count = X.shape, len(w)
+    n, p, count = len(X), len(shift), len(w)
     S, G = _padded(n, count, offsets), _padded(p, count)
     _through(X, shift, _padded(p, count, w.T), S, G)
     return S[:n, :count].T, G[:p, :count].T

@@ -5,9 +5,11 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from fitproof.arrays import LARGEST, Floats, Indices, Rows, every, refuse_entry
+from fitproof.arrays import LARGEST, Floats, Indices, Mask, Rows, every, refuse_entry
+from fitproof.lazy import lazy
 from fitproof.operators.exact import two_sum
 from fitproof.operators.matrix import (
     BLOCK_ENTRIES,
@@ -22,6 +24,8 @@ from fitproof.threads import map_threads, own_threads, split, sum_threads
 # The kernel is for a few vectors, where BLAS spends its time packing X. More repay the packing.
 _FEW_VECTORS = 24
 _GRAM_DEPTH = 2048
+# Up to here the data are in a cache, and one look at them costs less than to convert them once.
+_LOOKED_AT = 1 << 21
 # Past this, BLAS wakes its own threads for a dot product, and they then spin beside ours.
 _FEW_ENTRIES = 10_000
 # Weighting and packing an entry costs as much as the first number of multiplications.
@@ -75,7 +79,17 @@ class DenseMatrix(Matrix):
         """Whether a kernel gives products with so many vectors. BLAS is good at long rows."""
         is_plain = vectors == 1 and self.is_as_given and self.shape[1] > _NARROW
         is_better = 0 < vectors <= _FEW_VECTORS and not is_plain
-        return is_better and self._is_compiled and self.array.flags.c_contiguous
+        return is_better and self._is_compiled and self._padded is not None
+
+    @lazy
+    def _padded(self) -> NDArray[Any] | None:
+        """The rows with the gaps between them, as a contiguous array, if they lie like that."""
+        array, (pitch, step) = self.array, self.array.strides
+        if array.flags.c_contiguous:
+            return array
+        if step != array.itemsize or pitch % step or pitch < step * self.shape[1]:
+            return None
+        return as_strided(array, (self.shape[0], pitch // step), writeable=False)
 
     @property
     def _whole_shift(self) -> Floats:
@@ -86,21 +100,21 @@ class DenseMatrix(Matrix):
             from fitproof.kernels import thin
 
             shares = self._shares(self.shape[0], is_converted=False)
-            return thin.apply(self.array, self._whole_shift, w, shares)
+            return thin.apply(self._padded, self._whole_shift, w, shares)
         parts = map_threads(lambda rows: w @ self._block(rows).T, self._shares(self.shape[0]))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def adjoint(self, u: Floats) -> Floats:
         n, p = self.shape
         multiply: Callable[[Floats, Floats], Floats] = np.matmul
-        is_thin = p <= _NARROW and self.array.flags.c_contiguous
+        is_thin = p <= _NARROW and self._padded is not None
         has_long_rows = self.is_as_given and self.array.strides[1] == 8 and not is_thin
         if has_long_rows and self._is_compiled and u.ndim == 2 and len(u) <= _FEW_VECTORS:
             from fitproof.kernels.products import adjoint as multiply
         elif self.reads_in_place(len(u) if u.ndim == 2 else 1):
             from fitproof.kernels import thin
 
-            return thin.adjoint(self.array, self._whole_shift, u, self._shares(n, False))
+            return thin.adjoint(self._padded, self._whole_shift, u, self._shares(n, False))
         if n >= p:
             total: Floats = sum_threads(
                 lambda at: multiply(u[..., at], self._block(at)), self._shares(n)
@@ -114,7 +128,7 @@ class DenseMatrix(Matrix):
         if self.reads_in_place(len(w)):
             from fitproof.kernels import thin
 
-            return thin.round_trip(self.array, self._whole_shift, w, offsets)
+            return thin.round_trip(self._padded, self._whole_shift, w, offsets)
         block = self.dense()
         scores: Floats = w @ block.T + offsets[:, None]
         return scores, scores @ block
@@ -159,12 +173,12 @@ class DenseMatrix(Matrix):
         return np.asarray(np.multiply(sum_threads(of_block, blocks), unit**2, dtype=np.float64))
 
     def squared_norms(self, weights: Floats | None) -> Floats:
-        if self._is_compiled and self.array.flags.c_contiguous:
+        if self._is_compiled and self._padded is not None:
             from fitproof.kernels import thin
 
             n = self.shape[0]
             each = np.ones(n) if weights is None else weights
-            return thin.adjoint(self.array, self._whole_shift, each, self._shares(n, False), True)
+            return thin.adjoint(self._padded, self._whole_shift, each, self._shares(n, False), True)
 
         def of_block(rows: slice) -> Any:
             block = self._block(rows)
@@ -197,8 +211,12 @@ class DenseMatrix(Matrix):
         sample = self.array[sample_rows(n, weights)]
         sample = np.asarray(sample, np.float64, "F" if p < len(sample) else "K")
         with np.errstate(all="ignore"):
-            total, square = np.add.reduce(sample), np.einsum("ij,ij->j", sample, sample)
-            if every(3 / len(sample) * total * total <= square):
+            is_near = _is_near_zero(sample)
+            # The sample says nothing of a rare dummy, and to centre it would slow every product.
+            is_unseen = not every(is_near) and every(sample[:, ~is_near] == sample[0, ~is_near])
+            if is_unseen and weights is None and self.is_as_given and self.stored <= _LOOKED_AT:
+                is_near = _is_near_zero(self.array)
+            if every(is_near):
                 return self, np.zeros(p)
             shift = centres(sample)
         return DenseMatrix(self.array, shift), shift
@@ -226,6 +244,12 @@ def repays_compiling(matrix: Matrix, grams: int = 1) -> bool:
     """Whether BLAS takes tens of milliseconds for so many Gram matrices of these dense data."""
     is_dense = isinstance(matrix, DenseMatrix)
     return is_dense and grams * matrix.stored * (min(matrix.shape) + _READING) > _COSTLY
+
+
+def _is_near_zero(rows: Floats) -> Mask:
+    """For each column, whether its mean is so small that centring would gain under a bit."""
+    total, square = np.add.reduce(rows), np.einsum("ij,ij->j", rows, rows)
+    return np.asarray(3 / len(rows) * total * total <= square)
 
 
 def _take_columns(array: NDArray[Any], columns: Indices) -> NDArray[Any]:

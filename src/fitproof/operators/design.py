@@ -250,7 +250,9 @@ class Design:
     def converted(self) -> "Design":
         """A small block with its entries worked out, ready for several products."""
         matrix = self.matrix
-        if matrix.is_sparse or (isinstance(matrix, DenseMatrix) and matrix.reads_in_place()):
+        if isinstance(matrix, DenseMatrix) and (matrix.is_as_given or matrix.reads_in_place()):
+            return self
+        if matrix.is_sparse:
             return self
         return replace(self, matrix=DenseMatrix(matrix.dense()))
 

@@ -148,7 +148,8 @@ class Driver:
             return None, found
         if (gaps := judge_together(programs[: len(found)], found)) is None:
             return None, found
-        is_done = gaps.within(tol) & ~gaps.is_pulled
+        # A column that is missing can leave the gap small, where the penalty is still a small part.
+        is_done = gaps.within(tol) & (gaps.pulls <= tol)
         if not (count := len(found) if every(is_done) else int(is_done.argmin())):
             return None, found
         if self._progress.may_show:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, Mask, are_equal
+from fitproof.arrays import Floats, Indices, Mask, are_equal, some
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.elimination import Split
 from fitproof.program.least_squares import LeastSquares
-from fitproof.program.point import Point, SmoothLoss
+from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
 from fitproof.program.points import Points
 from fitproof.program.program import Program
 from fitproof.program.ray import Ray
@@ -168,7 +168,14 @@ class GramDescent(CoordinateDescent):
         # Dependent columns take more work to summarise than one solve's few passes over them.
         if self._set is None and len(upcoming) > 1:
             self._summary = self.loss.compressed()
+            self._set = self._new_set(upcoming[0].penalty)
         return super().look_ahead(solved, upcoming)
+
+    def _guess(self, working: WorkingSet[Separable], penalty: Separable, start: Point) -> Iterate:
+        if self._summary is None and not (start.has_gradient or some(start.theta)):
+            eta = Prediction.of(self.loss.function, self.loss.offset)
+            return Trial(start, self.loss.moments[-1, :-1], eta)
+        return super()._guess(working, penalty, start)
 
     def _new_set(self, penalty: Separable) -> Coefficients:
         working = Coefficients(self._summary or self.loss, self.loss.blank, True, penalty.has_l2)
