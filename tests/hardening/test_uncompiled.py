@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fitproof as fp
-from fitproof.kernels import compile
+from fitproof.kernels import compile, entrywise
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 41)) + RANDOM.normal(size=(60, 1))
@@ -19,6 +19,10 @@ FITS = {
     "cox": lambda: fp.regress("y ~ .", TABLE, fp.families.Cox("event")).concordance,
     "subset": lambda: fp.regress("y ~ .", TABLE, select="best").coef,
     "network": lambda: fp.graphical_lasso(X[:, :18], 0.05).precision,
+    "groups": lambda: fp.minimize(fp.SquaredError(X, Y) + 9 * fp.GroupL2(np.arange(41) // 6)).x,
+    "sparse groups": lambda: (
+        fp.minimize(fp.SquaredError(X, Y) + 5 * fp.GroupL2(np.arange(41) // 6) + fp.L1()).x
+    ),
     "steps": lambda: fp.minimize(fp.SquaredError(None, Y) + fp.TV()).x,
     "trend": lambda: fp.minimize(fp.SquaredError(None, Y) + fp.L1(transform=fp.Difference(2))).x,
 }
@@ -47,6 +51,17 @@ def test_python_and_machine_code_give_the_same_bits(name, monkeypatch):
                 monkeypatch.setattr(module, key, both_ways(value))
     FITS[name]()
     assert compared
+
+
+@pytest.mark.parametrize(("cap", "soft"), [(0.7, 0.0), (np.inf, 0.3), (0.7, 0.2), (np.inf, 0.0)])
+def test_a_few_entries_are_split_as_many_are(cap, soft):
+    found = []
+    for step in (entrywise.split_step, entrywise.split_few):
+        state, dual, sums = X[0].copy(), np.empty(41), np.empty(3)
+        target, settings = np.where(X[3] > 0.5, np.nan, X[2]), np.array([1, 2, 1.5, cap, soft])
+        step(state, X[1], target, dual, settings, sums)
+        found.append(np.r_[state, dual, sums])
+    np.testing.assert_allclose(*found, rtol=1e-12, atol=1e-14)
 
 
 def test_a_call_that_runs_over_is_undone(monkeypatch):

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.kernels.compile import helper, kernel
-from fitproof.kernels.vectors import add_scaled, dot
+from fitproof.kernels.compile import exact_helper, helper, kernel
+from fitproof.kernels.vectors import add_scaled, dot, ordered_dot
 
 _BLOCKS = "i8[::1], i8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1]"
 _COLUMNS = "f4[::1], i4[::1], i8[::1], f8[::1]"
@@ -20,18 +20,18 @@ _COLUMNS = "f4[::1], i4[::1], i8[::1], f8[::1]"
 _INNER_STEPS = 20
 
 
-@helper
+@exact_helper
 def _shrink(pull: Floats, bends: Floats, factor: float, length: float) -> None:
     """Overwrite `pull` with the z that minimises ½Σ bend·z² - pull·z + factor·‖z‖.
 
     Newton's method finds ‖z‖, from the guess `length`.
     """
-    is_zero = dot(pull, pull) <= factor * factor
+    is_zero = ordered_dot(pull, pull) <= factor * factor
     for _ in range(0 if is_zero or factor == 0 else 50):
         total, rate = 0.0, 0.0
         for i in range(len(pull)):
             inverse = 1 / (bends[i] * length + factor)
-            square = (pull[i] * inverse) ** 2
+            square = (pull[i] * inverse) * (pull[i] * inverse)
             total, rate = total + square, rate + square * bends[i] * inverse
         step = total * (np.sqrt(total) - 1) / rate
         length = max(length + step, 0.0)
@@ -42,7 +42,7 @@ def _shrink(pull: Floats, bends: Floats, factor: float, length: float) -> None:
         pull[i] = 0.0 if is_zero else pull[i] * length / (bends[i] * length + factor)
 
 
-@helper
+@exact_helper
 def _exact_step(
     basis: Floats, values: Floats, l2: Floats, factor: float, x: Floats, work: Floats
 ) -> None:
@@ -51,13 +51,13 @@ def _exact_step(
     slope, z, pull, bends = work[0, :k], work[1, :k], work[2, :k], work[3, :k]
     for i in range(k):
         vector, bends[i] = basis[i * k : (i + 1) * k], values[i] + l2[0]
-        pull[i], z[i] = bends[i] * dot(vector, x) - dot(vector, slope), 0.0
-    _shrink(pull, bends, factor, np.sqrt(dot(x, x)))
+        pull[i], z[i] = bends[i] * ordered_dot(vector, x) - ordered_dot(vector, slope), 0.0
+    _shrink(pull, bends, factor, np.sqrt(ordered_dot(x, x)))
     for i in range(k):
         add_scaled(z, pull[i], basis[i * k : (i + 1) * k])
 
 
-@helper
+@exact_helper
 def _bounded_steps(
     hessian: Floats, above: Floats, l1: Floats, l2: Floats, factor: float, x: Floats, work: Floats
 ) -> None:
@@ -70,7 +70,7 @@ def _bounded_steps(
         for i in range(k):
             whole = bends[i] * z[i] - slope[i]
             pull[i] = whole - min(max(whole, -l1[i]), l1[i])
-        _shrink(pull, bends, factor, np.sqrt(dot(z, z)))
+        _shrink(pull, bends, factor, np.sqrt(ordered_dot(z, z)))
         moved = 0.0
         for i in range(k):
             change, z[i] = pull[i] - z[i], pull[i]
@@ -83,7 +83,7 @@ def _bounded_steps(
             break
 
 
-@helper
+@exact_helper
 def _update(
     block: int, edges: Any, squares: Floats, bends: Floats, terms: Floats, x: Floats, work: Floats
 ) -> float:
@@ -95,17 +95,19 @@ def _update(
     middle = (edges[1, block] + edges[1, block + 1]) // 2
     hessian, basis = squares[edges[1, block] : middle], squares[middle : edges[1, block + 1]]
     l1, l2, factor, own = terms[0, a:b], terms[1, a:b], terms[2, a], x[a:b]
-    is_plain, length, error, pull = bends[0, a] > 0, np.sqrt(dot(own, own)), 0.0, 0.0
+    is_plain, length, error, pull = bends[0, a] > 0, np.sqrt(ordered_dot(own, own)), 0.0, 0.0
     for i in range(b - a):
         is_plain = is_plain and l1[i] == 0 and abs(l2[i] - l2[0]) <= 1e-9 * l2[0]
         work[0, i] += l2[i] * own[i]
         slope = work[0, i] + (factor * own[i] / length if length else 0.0)
         slope -= min(max(slope, -l1[i]), l1[i]) if own[i] == 0 else -l1[i] * np.sign(own[i])
-        error, pull = error + (slope / terms[3, a + i]) ** 2, pull + slope * slope
+        share = slope / terms[3, a + i]
+        error, pull = error + share * share, pull + slope * slope
     if length == 0:
         if pull <= factor * factor:
             return 0.0
-        error *= (1 - factor / np.sqrt(pull)) ** 2
+        share = 1 - factor / np.sqrt(pull)
+        error *= share * share
     if is_plain:
         _exact_step(basis, bends[0, a:b], l2, factor, own, work)
     else:
@@ -115,7 +117,7 @@ def _update(
     return float(error / (b - a))
 
 
-@kernel(f"f8({_BLOCKS}, f8[::1], f8[:, ::1], f8[::1])")
+@kernel(f"f8({_BLOCKS}, f8[::1], f8[:, ::1], f8[::1])", exact=True)
 def sweep_gram(
     visit: Any,
     edges: Any,

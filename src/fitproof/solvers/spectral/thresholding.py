@@ -209,8 +209,9 @@ class Thresholding:
 
     def _advance(self) -> float:
         """Take one step, and give an estimate of the relative gap."""
-        from fitproof.kernels.entrywise import split_step
+        from fitproof.kernels.entrywise import FEW_ENTRIES, split_few, split_step
 
+        step = split_few if self._state.size <= FEW_ENTRIES else split_step
         form, threshold = self.form, self.form.weight / self._before
         sizes, span = self._directions.above(threshold)
         self._span, self._sizes = span, sizes - threshold
@@ -220,9 +221,7 @@ class Thresholding:
         def of_block(rows: slice) -> Floats:
             state, W, U, sums = self._state[rows], self._W[rows], self._U[rows], np.empty(3)
             np.matmul(state @ span, shrunk, out=W)
-            split_step(
-                state.ravel(), W.ravel(), self._target[rows].ravel(), U.ravel(), settings, sums
-            )
+            step(state.ravel(), W.ravel(), self._target[rows].ravel(), U.ravel(), settings, sums)
             along = U @ span
             return np.concatenate(
                 [sums, (along.T @ along).ravel(), self._directions.of_block(rows)]
