@@ -1,18 +1,27 @@
 """The subset of terms with the least residual sum of squares, for each number of columns."""
 
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any
+
 import numpy as np
 
+from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.models.regression.selection.candidates import LeastSquaresCandidates, Projection
 from fitproof.models.regression.selection.record import Selection, Subset
 from fitproof.models.regression.selection.scope import Model, Scope
 from fitproof.models.regression.selection.stepwise import finite
 from fitproof.tables.columns.table import listed
+from fitproof.threads import map_threads
 
 # The search's worst case doubles with each column.
 MAX_COLUMNS = 40
-# Python, and so Ctrl-C, gets a turn after this many nodes.
-_NODES_AT_A_TIME = 20_000
+# After this many nodes, some milliseconds' worth, the lanes compare notes and Ctrl-C gets a turn.
+_NODES_AT_A_TIME = 5000
+# The last few branches hold most of the work. The number is fixed, so that ties always fall alike.
+_LANES = 2
 
 
 def best_subset(candidates: LeastSquaresCandidates, scope: Scope, criterion: str) -> Selection:
@@ -69,13 +78,52 @@ def _winners(candidates: LeastSquaresCandidates, scope: Scope, full: Projection)
     order[0] = np.argsort([alone[list(scope.columns(each))].max() for each in dependents])
     best, winners = np.full(p + 1, rss[0] + rows[0, p] @ rows[0, p]), np.zeros(p + 1, np.int64)
     best[p], winners[p] = rss[0], 2**p - 1
-    room, depth = (np.zeros((p + 2, p + 1)), np.zeros(p, np.int64)), 0
-    while depth >= 0:
-        depth = subsets.explore(
-            rows, rss, nodes, order, own, falls, best, winners, *room, depth, _NODES_AT_A_TIME
-        )
+    _search(_Lane((rows, rss, nodes, order, own, falls), best, winners), len(terms))
     masks = sorted(set(winners.tolist()), key=int.bit_count)
     return [frozenset(k for k, bits in zip(terms, own, strict=True) if bits & m) for m in masks]
+
+
+@dataclass(eq=False)
+class _Lane:
+    """A search of one of the root's branches, in the arrays that `subsets.explore` takes."""
+
+    tree: tuple[Any, Any, Any, Any, Any, Any]
+    best: Floats
+    winners: Any
+    depth: int = -1
+
+    def enter(self, branch: int) -> None:
+        from fitproof.kernels.subsets import FREE, TRIED
+
+        self.tree[2][0, [TRIED, FREE]], self.depth = (branch, branch + 1), 0
+
+    def advance(self) -> None:
+        from fitproof.kernels.subsets import explore
+
+        p = len(self.best) - 1
+        room = np.zeros((p + 2, p + 1)), np.zeros(p, np.int64)
+        self.depth = explore(
+            *self.tree, self.best, self.winners, *room, self.depth, _NODES_AT_A_TIME
+        )
+
+    def learn_from(self, other: "_Lane") -> None:
+        is_better = other.best < self.best
+        self.best[is_better], self.winners[is_better] = (
+            other.best[is_better],
+            other.winners[is_better],
+        )
+
+
+def _search(first: _Lane, branches: int) -> None:
+    """Leave the best of each size in this lane. Others work beside it on the long branches."""
+    lanes, waiting = [first, *(deepcopy(first) for _ in range(_LANES - 1))], [*range(branches)]
+    while (is_long := any(lane.depth >= 0 for lane in lanes)) or waiting:
+        for lane in lanes if is_long else [first]:
+            if lane.depth < 0 and waiting:
+                lane.enter(waiting.pop(0))
+        map_threads(_Lane.advance, [lane for lane in lanes if lane.depth >= 0])
+        for lane, other in permutations(lanes, 2):
+            lane.learn_from(other)
 
 
 def _mask(scope: Scope, terms: list[int]) -> int:
