@@ -11,6 +11,7 @@ from fitproof.arrays import Floats
 from fitproof.inference import wald
 from fitproof.inference.covariance import Root
 from fitproof.inference.support import References
+from fitproof.lazy import lazy
 from fitproof.operators.coded import require_room
 from fitproof.solve.solution import Solution
 
@@ -64,9 +65,13 @@ class Estimates:
         return [*super().__dir__(), *self.statistics]
 
     def _series(self, values: Floats, name: str) -> pd.Series:
+        index = self._index.view()
+        return pd.Series(np.array(values[: len(index)]), index, name=name, copy=False)
+
+    @lazy
+    def _index(self) -> pd.Index:
         names = self.names
-        index = _labels(names).view() if len(names) <= _FEW_NAMES else pd.Index(list(names))
-        return pd.Series(np.array(values[: len(names)]), index, name=name, copy=False)
+        return _labels(names) if len(names) <= _FEW_NAMES else pd.Index(list(names))
 
     @property
     def _errors(self) -> Floats:

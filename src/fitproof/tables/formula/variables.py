@@ -212,4 +212,6 @@ def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
     if isinstance(stored := column.array, pd.Categorical) and holds_text(column):
         return in_use(stored.codes, stored.categories.tolist(), range(len(stored.categories)))
     codes, values = pd.factorize(column, sort=True)
+    if values.dtype.kind in "iu":
+        return codes, list(map(str, values.tolist()))
     return codes, [label_of(value) for value in np.asarray(values)]
