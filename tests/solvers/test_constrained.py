@@ -1,6 +1,7 @@
 """Constrained forms, multipliers, support vector machines, and problems with no answer."""
 
 import re
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.optimize import linprog
 from sklearn.svm import SVC
 
 import fitproof as fp
+from fitproof.solvers.descent.weight_search import WeightSearch
 
 
 @pytest.mark.parametrize("shape", [(80, 6), (30, 200)])
@@ -231,3 +233,20 @@ def test_separation_along_a_direction_that_the_penalty_leaves_free():
     data = np.random.default_rng(0).normal(size=(40, 4))
     with pytest.raises(fp.UnboundedError, match="separat"):
         fp.minimize(fp.Logistic(data, data.sum(axis=1) > 0) + fp.TV())
+
+
+def test_a_search_recovers_where_its_last_columns_were_too_few(monkeypatch):
+    rng = np.random.default_rng(2)
+    X, y = rng.normal(size=(60, 900)), rng.normal(size=60)
+    weighted = fp.minimize(fp.SquaredError(X, y) + 4 * fp.L1())
+    limit, solve = np.sum((X @ weighted.x - y) ** 2) / 2, WeightSearch._solve
+
+    def with_few(self, program, point, is_rough=False):
+        unseen = is_rough & (np.arange(900) % 3 == 0)
+        return solve(self, replace(program, penalty=program.penalty.held(unseen)), point, is_rough)
+
+    for _ in range(2):
+        found = fp.minimize(fp.L1(), [fp.SquaredError(X, y) <= limit])
+        assert (found.status, found.solver) == ("optimal", "weight_search")
+        assert_close(found.x, weighted.x)
+        monkeypatch.setattr(WeightSearch, "_solve", with_few)

@@ -18,6 +18,7 @@ import numpy as np
 from fitproof.arrays import EPS, SMALLEST, Floats, Indices, Mask, norm, shrink_within, some
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.shrinking import by_shrinking, intercept_step, summary_gaps
+from fitproof.functions.smooth import CoupledFunction
 from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.sparse import Identity
@@ -55,9 +56,9 @@ def bound_all(
         quick = _from_summary(points, penalties, tol)
     points[0].loss.fill_gradients([p for p, found in zip(points, quick, strict=True) if not found])
     loss = points[0].loss
-    is_costly = not loss.is_rowwise or (loss.design.shape[0] > _MANY_ROWS and not loss.is_quadratic)
-    is_worth = len(points) > 1 or (is_costly and penalties[0].has_l1)
-    is_worth = is_worth or isinstance(penalties[0], Grouped)
+    is_costly = loss.is_rowwise and loss.design.shape[0] > _MANY_ROWS and not loss.is_quadratic
+    is_costly = (is_costly or isinstance(loss.function, CoupledFunction)) and penalties[0].has_l1
+    is_worth = len(points) > 1 or is_costly or isinstance(penalties[0], Grouped)
     if is_worth and not (any(scales) or any(quick) or charge):
         quick = by_shrinking(points, penalties, tol)
     return [

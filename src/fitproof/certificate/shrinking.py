@@ -76,7 +76,7 @@ def _applies(loss: SmoothLoss) -> bool:
 
 def _is_norm(h: Grouped, first: int) -> bool:
     """Whether h is a norm of all but the first coefficients, so its conjugate is zero on a ball."""
-    return not (h.has_l2 or h.has_bounds) and every(h.scale[first:])
+    return not (h.has_l2 or h.has_bounds) and every(h.scale[first:] > 0)
 
 
 def _gaps(

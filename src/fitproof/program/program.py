@@ -93,6 +93,8 @@ class Piece:
         matrix = self.transform
         if not isinstance(matrix, SparseMatrix) or matrix.shape[0] != matrix.shape[1]:
             return None
+        if isinstance(matrix, Identity):
+            return np.ones(matrix.shape[0])
         scale: Floats = matrix.csc.diagonal()
         return scale if np.count_nonzero(scale) == np.count_nonzero(matrix.csc.data) else None
 

@@ -77,6 +77,10 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
             self._planned = self._set.admit_forecast(before, penalty_at, count)
         return max(self._planned, 1)
 
+    def keep_units(self) -> None:
+        """Let the next run take in no new unit, nor look for one."""
+        self._planned = 1
+
     def _takes_stretches(self, working: WorkingSet[AnyPenalty]) -> bool:
         """Whether `run_ahead` can solve several penalties together on this set."""
         return False

@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, are_equal
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import Program
 from fitproof.solvers.descent.constrained_form import ConstrainedForm, constrained_form, dual_of
@@ -28,6 +28,8 @@ _PENALISED: tuple[type[Solver], ...] = (
 )
 # Backstops. Bisection alone would exhaust a weight's digits sooner, and a run doubles its columns.
 _SEARCH_STEPS, _RUNS = 100, 50
+# A search that takes more tries than this within its bracket probably lacks a column.
+_ROUGH = 10
 # The limit must be met to nine digits, and the secant takes differences of the inner answers.
 _INNER_TOL = 1e-12
 # Shares of the strongest weight. Below the first, the limit may never bind, so the path's end is
@@ -71,9 +73,15 @@ class WeightSearch(Solver):
         answer.duals = [dual_of(piece, form, weight, point, slope) for piece in program.pieces]
         yield answer
 
-    def _solve(self, program: Program, point: Point) -> Point:
+    def _solve(self, program: Program, point: Point, is_rough: bool = False) -> Point:
+        """A rough solve keeps to the columns in hand, and so does not read the data."""
+        if are_equal(program.penalty.lower, program.penalty.upper):
+            return program.loss.completed(point)
         kind = next(kind for kind in _PENALISED if kind.decline(program) is None)
         solver = self._inner[kind] = self._inner.get(kind) or kind(program.loss)
+        if is_rough and isinstance(solver, CoordinateDescent):
+            solver.keep_units()
+            return [*solver.run(program, point, _INNER_TOL)][-1]
         for _ in range(_RUNS):
             before = program.objective(point)
             *_, point = solver.run(program, point, _INNER_TOL)
@@ -97,14 +105,22 @@ class WeightSearch(Solver):
         # A lasso's L1 norm is piecewise linear in the weight, and its squared error in the square.
         power = 2 if form.limits_loss else 1
         tried = [(weight**power, form.level(point) - form.limit)] * varied.has_l1
+        # Once the weight is bracketed the columns seldom change, so only the last try looks.
+        is_bracketed, before_rough = False, None
         for _ in range(_SEARCH_STEPS):
             weight = _next_try(tried, form.limits_loss, first**power) ** (1 / power)
-            point = self._solve(form.at(weight), point)
+            point = self._solve(form.at(weight), point, is_rough=before_rough is not None)
             yield point
             tried.append((weight**power, form.level(point) - form.limit))
-            if abs(tried[-1][1]) <= _INNER_TOL * form.limit or tried[-1][0] in dict(tried[:-1]):
+            is_last = _is_last(tried, form.limit)
+            if before_rough is not None and (is_last or len(tried) > len(before_rough) + _ROUGH):
+                point, tried, before_rough = self._solve(form.at(weight), point), before_rough, None
+                tried.append((weight**power, form.level(point) - form.limit))
+                is_last = _is_last(tried[-1:], form.limit)
+            if is_last:
                 break
-            is_bracketed = len({miss > 0 for _, miss in tried}) > 1
+            if not is_bracketed and len({miss > 0 for _, miss in tried}) > 1:
+                is_bracketed, before_rough = True, tried.copy()
             is_near_zero = weight < (first if form.limit == 0 else _WEAK * first)
             if is_near_zero and not is_bracketed:
                 exact = _without_penalty(form, point, weight)
@@ -114,6 +130,10 @@ class WeightSearch(Solver):
                     point = point if form.limits_loss else self._solve(form.at(0.0), point)
                     return weight * form.limits_loss, point, point.prediction.slope
         return weight, point, point.prediction.slope
+
+
+def _is_last(tried: list[tuple[float, float]], limit: float) -> bool:
+    return abs(tried[-1][1]) <= _INNER_TOL * limit or tried[-1][0] in dict(tried[:-1])
 
 
 def _strongest(form: ConstrainedForm, point: Point) -> float:

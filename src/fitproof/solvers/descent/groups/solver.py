@@ -1,6 +1,7 @@
 """The group lasso: proximal Newton whose units are whole groups."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +33,7 @@ _WEAKEST, _WEAKEST_AT_END = 0.45, 0.35
 # Single precision gains five digits a round, so the first need only reach this share of the radii.
 _ROUNDS, _ROUGHLY = 5, 1e-3
 # A group that comes late costs a round, so it is taken in at this share of its factor.
-_NEARLY = 0.95
+_NEARLY = 0.96
 
 
 class Groups(WorkingSet[Grouped]):
@@ -90,7 +91,7 @@ class Groups(WorkingSet[Grouped]):
 
     def spare(self, active: int) -> int:
         # Every full sweep visits an idle group, and its block has to be decomposed.
-        return 20 + active // 2
+        return 40 + active // 2
 
     def _put(self, new: Indices, wanted: Indices) -> Indices:
         h, known = self._shape, len(self._columns)
@@ -147,7 +148,9 @@ class Groups(WorkingSet[Grouped]):
         """
         loss, open_, newton = self.part.whole, np.arange(len(points)), Lengths(len(points))
         for count in range(_ROUNDS + 1):
-            posed = [self._posed(penalties[k], points[k], tol) for k in open_]
+            own = penalties[0].take(self._columns)
+            each = ((replace(own, factors=penalties[k].factors), points[k]) for k in open_.tolist())
+            posed = [self._posed(*pair, tol) for pair in each]
             x, pulls, radii, allowed = map(np.array, zip(*posed, strict=True))
             if count == 0:
                 allowed = np.maximum(allowed, _ROUGHLY * radii.max(axis=1, keepdims=True))
@@ -157,20 +160,23 @@ class Groups(WorkingSet[Grouped]):
                 break
             assert isinstance(self.model, BlockColumns)
             problem = x[at], pulls[at], radii[at], allowed[at] / 2
-            if (x := newton.solve(open_, self.model.columns, self._list.sizes, problem)) is None:
+            found = newton.solve(open_, self.model.columns, self._list.sizes, problem)
+            if found is None:
                 break
             thetas = np.zeros((len(open_), loss.size))
-            thetas[:, self._columns] = x / self._list.scales
+            thetas[:, self._columns] = found / self._list.scales
             loss.fill_gradients(reached := [loss.at(theta) for theta in thetas])
             for k, point in zip(open_, reached, strict=True):
                 points[k] = point
-            self.admit_near([penalties[k] for k in open_], [point.gradient for point in reached])
+            self.admit_near(
+                [penalties[k] for k in open_.tolist()], [point.gradient for point in reached]
+            )
         return [loss.own(point) for point in points[: open_.min(initial=len(points))]]
 
-    def _posed(self, penalty: Grouped, point: Iterate, tol: float) -> tuple[Floats, ...]:
-        """A row of the problem that `Lengths` solves."""
+    def _posed(self, own: Grouped, point: Iterate, tol: float) -> tuple[Floats, ...]:
+        """A row of the problem that `Lengths` solves, given the penalty on the set's columns."""
         columns, sizes, scales = self._columns, self._list.sizes, self._list.scales
-        own, firsts = penalty.take(columns), np.cumsum(sizes) - sizes
+        firsts = np.cumsum(sizes) - sizes
         allowed = allowed_imbalance(point, self.weights(own), point.loss.norms[columns], tol)
         return (
             point.theta[columns] * scales,
@@ -214,26 +220,24 @@ class BlockDescent(ProximalNewton[Grouped]):
 
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
         self._history = [(program.strength, self.loss.own(point)) for program, point in solved]
-        if count := len(self._together(upcoming)):
+        if count := self._together(upcoming):
             self._planned = 0
         return count or super().look_ahead(solved, upcoming)
 
-    def _together(self, programs: Sequence[Program]) -> list[Grouped]:
-        """The first penalties, if they can be solved together."""
-        working, strengths = self._set, [strength for strength, _ in self._history]
-        if not (self.loss.is_quadratic and len(strengths) == 2 and strengths[0] > strengths[1] > 0):
-            return []
-        if not (isinstance(programs, Ray) and isinstance(working, Groups)):
-            return []
-        shares = programs.strengths[: self._length] / strengths[1]
+    def _together(self, programs: Sequence[Program]) -> int:
+        """How many of these can be solved together."""
+        working, solved = self._set, [strength for strength, _ in self._history]
+        is_path = isinstance(programs, Ray) and len(solved) == 2 and solved[0] > solved[1] > 0
+        if not (is_path and self.loss.is_quadratic and isinstance(working, Groups)):
+            return 0
+        assert isinstance(programs, Ray)
+        shares = programs.strengths[: self._length] / solved[1]
         count = len(shares) if shares[-1] >= _WEAKEST_AT_END else int((shares >= _WEAKEST).sum())
         first = Grouped.of(programs[0]) if count >= _FEWEST_TOGETHER else None
-        if first is None or not working.is_wide(first):
-            return []
-        return [h for each in programs[:count] if (h := Grouped.of(each))]
+        return count if first is not None and working.is_wide(first) else 0
 
     def run_ahead(self, ray: Ray, start: Point, tol: float) -> list[Point]:
-        if not (penalties := self._together(ray)):
+        if not (penalties := [h for each in ray[: self._together(ray)] if (h := Grouped.of(each))]):
             return []
         assert isinstance(self._set, Groups)
         (first, older), (second, newer) = self._history
