@@ -7,13 +7,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,7 +25,6 @@ class _State:
         self.holders = 0
         self.limits: list[tuple[Any, int]] = []
         self.count = 1
-        self.is_forked = False
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fitproof")
 
     def take_over(self) -> None:
@@ -49,7 +48,6 @@ def _forget_parent() -> None:
     if _state.holders:
         _state.hand_back()
     _state = _State()
-    _state.is_forked = True
 
 
 if hasattr(os, "register_at_fork"):
@@ -96,11 +94,6 @@ class own_threads:
             state.holders -= 1
             if state.holders == 0:
                 state.hand_back()
-
-
-def safe_openmp() -> AbstractContextManager[Any]:
-    """For scikit-learn, once imported. In a forked child, OpenMP waits for its parent's threads."""
-    return threadpool_limits(1, "openmp") if _state.is_forked else nullcontext()
 
 
 _SILENCED = ContextVar[tuple[type[Warning], ...]]("silenced", default=())

@@ -115,3 +115,15 @@ def test_quasi_newton_steps_lead_to_the_same_answer_in_single_precision(n, p):
     slopes = expit(X @ solution.x + solution.intercept) - y
     assert solution.status == "optimal"
     assert np.abs(slopes @ X).max() < 1e-8 * n
+
+
+def test_a_sparse_lasso_that_grows_roughly_ends_exactly():
+    rng = np.random.default_rng(7)
+    X = words(rng, 3000, 3000, 70)
+    y = X @ rng.normal(size=3000) + rng.logistic(size=3000) > 0
+    solution = fp.minimize(fp.Logistic(X, y) + 2 * fp.L1(), intercept=True)
+    slopes, w = (expit(X @ solution.x + solution.intercept) - y) @ X, solution.x
+    assert solution.status == "optimal"
+    assert np.count_nonzero(w) > 100
+    assert np.abs(slopes + 2 * np.sign(w))[w != 0].max() < 1e-7
+    assert np.abs(slopes).max() < 2 + 1e-7

@@ -13,13 +13,12 @@ from sklearn.utils import check_random_state
 from fitproof.arrays import Floats, Indices
 from fitproof.errors import InputError
 from fitproof.estimators.checks import as_input_errors, one_of, tightened, validated
+from fitproof.models.clustering.k_means import RESTARTS
 from fitproof.models.clustering.neighbours import nearest
 from fitproof.models.clustering.spectral_clustering import spectral_clustering
 
 # The dense kernel then takes 3.2 GB.
 _MOST_PAIRED = 20_000
-# As many as `spectral_clustering` gives k-means.
-_RESTARTS = 10
 # Past this ratio of deviations, one width gives the narrowest column under 4% of the weight.
 _UNLIKE_SPREADS = 5.0
 
@@ -74,7 +73,7 @@ class SpectralClustering(cluster.SpectralClustering):  # type: ignore[misc]
             if (self.assign_labels, clusters) != (
                 "kmeans",
                 found.clusters,
-            ) or self.n_init > _RESTARTS:
+            ) or self.n_init > RESTARTS:
                 self.labels_ = self._relabelled(found.embedding, clusters, seed)
         return self
 
@@ -125,7 +124,7 @@ class SpectralClustering(cluster.SpectralClustering):  # type: ignore[misc]
         is_placed = embedding.any(axis=1)
         rows = embedding[is_placed] / np.abs(embedding).max()
         if self.assign_labels == "kmeans":
-            starts = max(self.n_init, _RESTARTS)
+            starts = max(self.n_init, RESTARTS)
             placed = cluster.KMeans(clusters, n_init=starts, random_state=seed).fit_predict(rows)
         elif rows.shape[1] != clusters:
             raise InputError(f"assign_labels={self.assign_labels!r} needs n_components=n_clusters.")

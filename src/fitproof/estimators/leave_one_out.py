@@ -3,6 +3,8 @@
 It is the ordinary residual over 1 - leverage.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 from scipy import linalg
 
@@ -19,6 +21,7 @@ from fitproof.threads import own_threads
 
 # A square factor of this side takes 800 MB, and its SVD minutes.
 _LARGEST_SIDE = 10_000
+_FEW_FOR_THREADS = 500
 
 
 def left_out_residuals(
@@ -39,13 +42,14 @@ def left_out_residuals(
     design = Design.of(X, intercept, weights)
     Y = Y - intercept * np.average(Y, axis=0, weights=weights)
     method = _by_columns if len(rows) > design.shape[1] else _by_rows
-    residuals[rows] = method(design, Y, weights, alphas)
+    # BLAS's threads gain nothing on a small factor, and would spin beside those that read the rows.
+    with own_threads() if min(design.shape) < _FEW_FOR_THREADS else nullcontext():
+        residuals[rows] = method(design, Y, weights, alphas)
     return residuals
 
 
 def _by_columns(design: Design, Y: Floats, weights: Floats, alphas: Floats) -> Floats:
-    with own_threads():
-        root = centred_root(Hessian(design, Diagonal(weights)).factor(), design.intercept)
+    root = centred_root(Hessian(design, Diagonal(weights)).factor(), design.intercept)
     values, axes = singular_pairs(root, DATA_ROUNDING) if len(root) else (np.empty(0), root)
     X, shares = design.matrix, design.intercept * weights / weights.sum()
     means, inverse = axes @ X.adjoint(shares), 1 / (values[:, None] ** 2 + alphas)

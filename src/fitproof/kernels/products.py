@@ -162,6 +162,36 @@ def sparse_adjoint(U: Floats, csc: Any) -> Floats:
     return out
 
 
+_LINES = ", ".join(_READ_LIST.format(kind) for kind in ("f8", "u4", "i8"))
+
+
+@kernel(f"void(f8[:, ::1], {_READ_LIST.format('f8')}, {_LINES}, {_LINES})")
+def _sparse_gram(
+    out: Floats, weights: Floats, down: Floats, rows: Any, tops: Any, across: Floats, columns: Any,
+    starts: Any,
+) -> None:  # fmt: skip
+    for j in range(len(out)):
+        sums = out[j]
+        for entry in range(tops[j], tops[j + 1]):
+            i = rows[entry]
+            values, at = across[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
+            factor = weights[i] * down[entry]
+            for k in range(len(at)):
+                sums[at[k]] += factor * values[k]
+
+
+def sparse_gram(weights: Floats, by_column: tuple[Any, ...], by_row: tuple[Any, ...]) -> Floats:
+    """XᵀDX, from X's values, indices and starts both ways. Each row is summed in the cache."""
+    (down, rows, tops), weights = by_column, np.ascontiguousarray(weights)
+    out, rows = np.zeros((len(tops) - 1,) * 2), rows.view(np.uint32)
+
+    def fill(part: slice) -> None:
+        _sparse_gram(out[part], weights, down, rows, tops[part.start :], *by_row)
+
+    map_threads(fill, split(len(out), 16))
+    return out
+
+
 @kernel(f"void({'f8[::1], ' * 2}f8[:, ::1], {'f8[::1], ' * 3})")
 def push_and_pull(
     gradient: Floats, move: Floats, X: Floats, step: Floats, slopes: Floats, bends: Floats

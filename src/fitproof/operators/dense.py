@@ -163,7 +163,7 @@ class DenseMatrix(Matrix):
         unit = (np.abs(self._block(slice(None, None, n // 8 + 1)) * scale).max() or 1.0) ** rough
 
         def of_block(at: slice) -> Any:
-            block = np.empty((n, at.stop - at.start), np.float32 if rough else np.float64)
+            block: Any = np.empty((n, at.stop - at.start), np.float32 if rough else np.float64)
             np.multiply(self._block(slice(None), at), scale[at] / unit, block, casting="same_kind")
             return block @ block.T
 

@@ -13,7 +13,7 @@ from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
 from fitproof.operators.elimination import Elimination, Split
 from fitproof.operators.matrix import Product
-from fitproof.operators.sparse_factors import bandwidth, symmetric_lu
+from fitproof.operators.sparse_factors import bandwidth, definite_solver
 from fitproof.operators.triangular import CholeskyFactor, ranked_qr, safe_cholesky
 from fitproof.threads import checkpoint, interruptibly
 
@@ -131,10 +131,9 @@ class Hessian:
         if p * bandwidth(H) > _LARGEST_BAND:
             return None
         try:
-            factors = interruptibly(lambda: symmetric_lu(H))
-        except RuntimeError:  # A pivot rounded to zero.
+            return interruptibly(lambda: definite_solver(H))
+        except (RuntimeError, np.linalg.LinAlgError):  # A pivot rounded to zero.
             return None
-        return factors.solve  # type: ignore[no-any-return]
 
 
 def conjugate_steps(

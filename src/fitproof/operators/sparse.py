@@ -20,6 +20,8 @@ from fitproof.threads import map_threads, own_threads, sum_threads
 
 # A product with fewer entries is over before a thread has woken.
 _SHARE_ENTRIES = 2 * BLOCK_ENTRIES
+# SciPy takes a few milliseconds for a Gram matrix with so many pairs of entries in its rows.
+_FEW_PAIRS = 500_000
 
 
 class SparseMatrix(Matrix):
@@ -124,11 +126,17 @@ class SparseMatrix(Matrix):
 
     def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
         extra = with_ones(ones, beside)
-        weighted, weighted_extra = self.csc, extra
-        if weights is not None:
-            weighted = self._with_values(self.csc.data * weights[self.csc.indices])
-            weighted_extra = extra * weights
-        corner = (weighted.T @ self.csc).toarray()
+        weighted_extra = extra if weights is None else extra * weights
+        if self.may_compile and self.stored**2 > _FEW_PAIRS * self.shape[0]:
+            from fitproof.kernels import products
+
+            each = np.ones(self.shape[0]) if weights is None else weights
+            corner = products.sparse_gram(each, self.by_column(), self.by_row())
+        else:
+            weighted = self.csc
+            if weights is not None:
+                weighted = self._with_values(self.csc.data * weights[self.csc.indices])
+            corner = (weighted.T @ self.csc).toarray()
         return bordered(corner, self.adjoint(weighted_extra), weighted_extra @ extra.T, ones)
 
     def squared_norms(self, weights: Floats | None) -> Floats:

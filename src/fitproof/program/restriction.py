@@ -71,6 +71,7 @@ class Restriction:
         self.columns.setflags(write=False)  # `lift` believes them.
         if design.matrix.is_sparse:
             self.loss = self.whole.on(design.columns(self.columns))
+            self.loss.design.matrix.may_compile = design.matrix.may_compile
         elif len(self.columns) > max(
             _LARGEST_SHARE * self.whole.size, _ANY_SHARE / design.shape[0]
         ):

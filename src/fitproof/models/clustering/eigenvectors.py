@@ -8,11 +8,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fitproof.arrays import Floats
 from fitproof.models.clustering.graphs import Graph
-from fitproof.models.clustering.multigrid import Multigrid
-from fitproof.threads import map_threads, split, sum_threads
+from fitproof.models.clustering.multigrid import Multigrid, times
+from fitproof.threads import checkpoint, map_threads, own_threads, split, sum_threads
 
 # Up to here LAPACK's n³ costs less than the iterations' overhead in Python.
 _MOST_DIRECT = 250
@@ -24,6 +25,11 @@ _SHIFT = 1e-11
 _SETTLED = 0.01
 # Shorter vectors take less time than handing them to a thread.
 _LONG = 10_000
+# SciPy multiplies fewer vectors faster one at a time.
+_FEWEST_TOGETHER = 4
+# Past this eigenvalue coarse levels no longer help, and Lanczos's plain products gain more than
+# cycles do. Its restarts are limited, since LOBPCG can finish.
+_CROWDED, _RESTARTS = 0.1, 40
 # The eigenvalues past the last cluster's crowd together, and converge slowest. They only show the
 # gap, so they are made exact only up to this size, where that takes under a second.
 MOST_POLISHED = 20_000
@@ -46,6 +52,9 @@ class Spectrum:
         # Scaled so that the eigenvalues lie in [0, 2], whatever the weights' units.
         self._matrix = (sparse.diags_array(graph.degrees) - graph.weights).tocsr()
         self._matrix.data /= self.size * self.masses.max()
+        self._symmetric = self._matrix.copy()
+        ends = np.repeat(self._root, np.diff(self._matrix.indptr))
+        self._symmetric.data /= ends * self._root[self._matrix.indices]
         shares = self._root / np.sqrt(np.bincount(graph.parts, self._root**2))[graph.parts]
         self._null = sparse.csr_array((shares, (graph.parts, np.arange(len(shares)))))
         self._shares = shares
@@ -78,7 +87,7 @@ class Spectrum:
             return
         is_rough = np.arange(len(self._values)) >= exact - self.zeros
         x, values = self._vectors, self._values
-        image, moves = _each(self._times, x), x[:0]
+        image, moves, may_leap = _each(self._times, x), x[:0], True
         for _ in range(_MOST_STEPS):
             residuals = image - values[:, None] * x
             # Rounding blurs an eigenvalue by 1e-15.
@@ -87,7 +96,11 @@ class Spectrum:
             is_open = (_lengths(residuals) > 0.9 * tol) & ~has_settled
             if not is_open[: self.count].any():
                 break
+            lagging = is_open[: self.count].nonzero()[0]
             fresh = self._precondition(residuals[is_open])
+            if may_leap and not is_rough[lagging].any() and values[lagging[0]] > _CROWDED:
+                leap, may_leap = self._leap(x[: lagging[0]], x[lagging[0] : self.count], tol), False
+                fresh = np.vstack([leap, fresh])
             search = np.vstack([fresh, moves[is_open]]) if len(moves) else fresh
             search = self._basis(search - search @ x.T @ x)
             if not len(search):
@@ -99,7 +112,7 @@ class Spectrum:
     def _directly(self) -> tuple[Floats, Floats]:
         if not self.count:
             return np.empty(0), np.empty((0, len(self._root)))
-        symmetric = self._matrix.toarray() / self._root / self._root[:, None]
+        symmetric = self._symmetric.toarray()
         # Lifting the known zeros above every other eigenvalue keeps tiny ones apart from them.
         symmetric += 3 * (self._null.T @ self._null).toarray()
         values, vectors = eigh(symmetric, subset_by_index=(0, self.count - 1))
@@ -126,7 +139,7 @@ class Spectrum:
         return _orthonormal(self._off_null(block))
 
     def _times(self, vector: Floats) -> Floats:
-        return np.asarray(self._matrix @ (vector / self._root) / self._root)
+        return times(self._symmetric, vector)
 
     def _off_null(self, block: Floats) -> Floats:
         """The block, changed in place, without its share of the zeros' vectors."""
@@ -137,6 +150,24 @@ class Spectrum:
                 row -= self._shares * (self._null @ row)[self.graph.parts]
         return block
 
+    def _leap(self, below: Floats, x: Floats, tol: float) -> Floats:
+        """Lanczos's betterment of the vectors x, beside the exact ones below them; or none."""
+
+        def lifted(v: Floats) -> Floats:
+            """One less the matrix, with the known pairs moved out of the way."""
+            checkpoint()
+            return np.asarray(
+                self._off_null((v - self._times(v) - 2 * (below @ v) @ below)[None])[0]
+            )
+
+        operator = LinearOperator((x.shape[1],) * 2, lifted, dtype=np.float64)
+        options = {"ncv": min(2 * len(x) + 20, x.shape[1]), "maxiter": _RESTARTS, "tol": tol / 4}
+        try:
+            found = eigsh(operator, len(x), which="LA", v0=x.sum(axis=0), **options)[1].T
+        except ArpackError:
+            return x[:0]
+        return np.asarray(found)
+
     def _precondition(self, residuals: Floats) -> Floats:
         assert self._grid is not None
         right = self._root * self._off_null(residuals)
@@ -144,9 +175,15 @@ class Spectrum:
 
 
 def _each(operator: Operator, block: Floats) -> Floats:
-    if block.shape[1] < _LONG:
-        return np.array([operator(row) for row in block])
-    return np.array(map_threads(operator, list(block)))
+    """Several vectors share one reading of a matrix, where each thread can have enough."""
+    with own_threads() as count:
+        shares = split(len(block), 1 if block.shape[1] < _LONG else count)
+    if len(block) < _FEWEST_TOGETHER * len(shares):
+        return np.array(
+            map_threads(operator, list(block)) if shares[1:] else [*map(operator, block)]
+        )
+    found = map_threads(lambda rows: operator(np.asfortranarray(block[rows])), shares)
+    return np.concatenate(found, out=np.empty(block.shape))
 
 
 def _lengths(block: Floats) -> Floats:

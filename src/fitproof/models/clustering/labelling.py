@@ -6,16 +6,13 @@ from scipy.spatial.distance import cdist, squareform
 
 from fitproof.arrays import Floats, Indices
 from fitproof.models.clustering.graphs import by_size
+from fitproof.models.clustering.k_means import k_means
 from fitproof.models.clustering.neighbours import nearest
 from fitproof.models.clustering.points import Points
 from fitproof.models.clustering.tuning import Candidate
-from fitproof.threads import safe_openmp
 
-# Enough points to place a centre within a few percent of its cluster's spread; the distances
-# between all of them take 32 MB.
+# The distances between so many points take 32 MB.
 _MOST_SAMPLED = 2000
-# scikit-learn's count for spectral clustering. One start often misses a small cluster.
-_RESTARTS = 10
 
 
 def partition(
@@ -37,29 +34,8 @@ def partition(
     else:
         rows = vectors / np.sqrt(spectrum.masses)[:, None]
     if k > spectrum.zeros:
-        labels = _k_means(rows / np.abs(rows).max(), spectrum.graph.copies, seed)
+        labels = k_means(rows / np.abs(rows).max(), spectrum.graph.copies, k, seed)
     return (*_with_strays(found, points, labels, rows), vectors)
-
-
-def _k_means(rows: Floats, copies: Floats, seed: int) -> Indices:
-    from sklearn.cluster import KMeans
-
-    size, k = rows.shape
-    search = KMeans(k, n_init=_RESTARTS, random_state=seed)
-    # A sample that is not much smaller than the data would not pay for the polish.
-    if size <= 5 * _MOST_SAMPLED:
-        with safe_openmp():
-            return np.asarray(search.fit_predict(rows, sample_weight=copies), np.intp)
-    # Restarts run on a sample. It is weighted, so that a small far cluster is not missed.
-    chance = np.einsum("ij,ij->i", rows, rows) * copies
-    chance = chance / chance.sum() + copies / copies.sum()
-    drawn = np.random.default_rng(seed).choice(
-        size, _MOST_SAMPLED + 50 * k, p=chance / chance.sum()
-    )
-    with safe_openmp():
-        centres = search.fit(rows[drawn], sample_weight=(copies / chance)[drawn]).cluster_centers_
-        polish = KMeans(k, init=centres, n_init=1)
-        return np.asarray(polish.fit_predict(rows, sample_weight=copies), np.intp)
 
 
 def _merged(parts: Indices, clusters: int, places: Floats | None) -> Indices:

@@ -1,17 +1,14 @@
 """Smoothed-aggregation multigrid: an approximate inverse of a graph's Laplacian."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import splu
 
 from fitproof.arrays import Floats, Indices
+from fitproof.operators.sparse_factors import definite_solver, is_filled
 from fitproof.threads import map_threads, own_threads, split
 
 # A sparse factor of this size costs less than the cycles that a further level would add.
@@ -33,7 +30,7 @@ class Level:
 
     def relax(self, x: Floats, right: Floats, length: float) -> None:
         """Take one Jacobi step, in place."""
-        move = right - self.matrix @ x
+        move = right - times(self.matrix, x)
         move *= self.step
         move *= length
         x += move
@@ -44,7 +41,7 @@ class Multigrid:
 
     def __init__(self, matrix: Any, weights: Any, rng: np.random.Generator) -> None:
         self.levels: list[Level] = []
-        while matrix.shape[0] > _COARSEST and not _is_dense(matrix):
+        while matrix.shape[0] > _COARSEST and not is_filled(matrix):
             groups, coarse = _coarsened(weights, rng)
             # A level that barely shrinks costs a full sweep, and gains nothing.
             if coarse.shape[0] > 0.9 * matrix.shape[0]:
@@ -57,7 +54,7 @@ class Multigrid:
             down = up.T.tocsr()
             self.levels.append(Level(matrix, step, up, down))
             matrix, weights = _product(down, _product(matrix, up)), coarse
-        self.solve_coarsest = _factorised(matrix)
+        self.solve_coarsest = definite_solver(matrix)
 
     def smoothest(self, masses: Floats, count: int, rng: np.random.Generator) -> Floats:
         """Rows near the lowest eigenvectors: coarse inverse iteration, carried up."""
@@ -72,18 +69,24 @@ class Multigrid:
         return np.ascontiguousarray(x.T)
 
     def cycle(self, right: Floats, depth: int = 0) -> Floats:
-        """One cycle on a vector."""
+        """One cycle on a vector, or on each row of a block."""
         if depth == len(self.levels):
-            return self.solve_coarsest(right)
+            return self.solve_coarsest(right.T).T
         level = self.levels[depth]
         x = _SHORT * level.step * right
         level.relax(x, right, _LONG)
         # Coarse levels cost little, and a second visit makes up for their rough groups.
         for _ in range(1 if depth == 0 else 2):
-            x += level.up @ self.cycle(level.down @ (right - level.matrix @ x), depth + 1)
+            left = times(level.down, right - times(level.matrix, x))
+            x += times(level.up, self.cycle(left, depth + 1))
         level.relax(x, right, _LONG)
         level.relax(x, right, _SHORT)
         return x
+
+
+def times(matrix: Any, x: Floats) -> Floats:
+    """The product with a vector, or with each row of a block. Fortran's order saves a copy."""
+    return np.asarray(matrix @ x.T).T
 
 
 def _product(left: Any, right: Any) -> Any:
@@ -93,22 +96,6 @@ def _product(left: Any, right: Any) -> Any:
             return left @ right
         shares = split(left.shape[0], count)
         return sparse.vstack(map_threads(lambda rows: left[rows] @ right, shares), format="csr")
-
-
-def _is_dense(matrix: Any) -> bool:
-    """Whether the factor would fill in anyway, so that LAPACK is the faster."""
-    return bool(matrix.nnz > 0.05 * matrix.shape[0] ** 2)
-
-
-def _factorised(matrix: Any) -> Callable[[Floats], Floats]:
-    if _is_dense(matrix):
-        factor = cho_factor(matrix.toarray(), overwrite_a=True, check_finite=False)
-        return partial(cho_solve, factor, check_finite=False)
-    options = {"SymmetricMode": True}
-    solve: Callable[[Floats], Floats] = splu(
-        matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options
-    ).solve
-    return solve
 
 
 def _membership(groups: Indices) -> Any:

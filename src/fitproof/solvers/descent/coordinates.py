@@ -86,7 +86,8 @@ class Coefficients(WorkingSet[Separable]):
         is_affordable = size <= _GRAM_AT_MOST and (is_delicate or size**2 <= 4 * matrix.stored)
         if size > _GRAM_ALWAYS and is_affordable:  # A factor's levels would fill it with zeros.
             is_affordable = Split.of(self.part.loss.design) is None
-        is_gram = self._needs_gram or size <= _GRAM_ALWAYS or is_affordable
+        is_better = (size <= _GRAM_ALWAYS or is_affordable) and not self._is_rough
+        is_gram = self._needs_gram or is_better
         return GramQuadratic if is_gram else ColumnQuadratic
 
 

@@ -3,11 +3,13 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, Generic
 
 import numpy as np
 
 from fitproof.arrays import Floats, are_equal, norm
+from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
 from fitproof.program.program import Program
 from fitproof.solvers.descent.mixing import Mixer
@@ -19,7 +21,9 @@ from fitproof.solvers.steps.quadratic import Quadratic
 # Only a backstop: the driver runs again while there is a gain.
 _STEPS = 300
 # Each may double the active units, so these are enough for any problem.
-_WIDENINGS = 20
+_WIDENINGS = 30
+# A slope within this share of its weight shows well enough which units are pulled in.
+_ROUGH, _ROUGH_STEPS = 0.1, 2
 # After this many steps that neither halve the imbalance nor lower the objective, rounding is left.
 _STALLS = 4
 # A model is kept while each step gains a digit, and dropped at any cost once one gains under a bit.
@@ -100,19 +104,27 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         if is_planned := self._planned > 0:
             self._planned -= 1  # If a program comes again, the forecast has missed a unit.
             working.admit_active(penalty, start.theta)
+        # A pass over sparse data costs less than the digits of a set that is still growing.
+        matrix = self.loss.design.matrix
+        is_rough = matrix.is_sparse and matrix.stored > BLOCK_ENTRIES
+        is_rough = is_rough and not (is_planned or self._summary or self._history)
         for _ in range(_WIDENINGS):
+            working.set_rough(is_rough := is_rough and not working.is_complete)
+            aim, steps = (max(tol, _ROUGH), _ROUGH_STEPS) if is_rough else (tol, None)
             if not (is_planned or working.is_complete):
                 working.admit_pulled(penalty, start)
             restricted = working.restricted(penalty)
             guess, self._latest = self._guess(working, restricted, start), None
-            for reached in self._descend(working, restricted, guess, tol):
+            for reached in islice(self._descend(working, restricted, guess, aim), steps):
                 if reached is not self._latest:
                     self._latest, lifted = reached, working.part.lift(reached)
                     start = self.loss.own(lifted)
                 yield start
             # While units are still pulled in, the judge would labour over a hopeless gap.
-            if is_planned or self._summary or self.is_finished(program, start, tol):
-                break
+            if is_planned or self._summary or self.is_finished(program, start, aim):
+                if not is_rough:
+                    break
+                is_rough = False
         self._history = [*self._history[-1:], (program.strength, lifted)]
 
     def _guess(self, working: WorkingSet[AnyPenalty], penalty: AnyPenalty, start: Point) -> Iterate:

@@ -52,6 +52,8 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
     least_growth: ClassVar[int]
     slots: Indices | slice
     lengths: Floats
+    # While the set grows quickly, a model is soon replaced and need not be solved closely.
+    _is_rough = False
 
     def __init__(self, loss: SmoothLoss, blank: Mask, is_summary: bool) -> None:
         self.part, self._blank = Restriction(loss, everything=is_summary), blank
@@ -118,6 +120,10 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         return self.model_type()(self.part.loss.design, curvature)
 
     # The same for every penalty.
+
+    def set_rough(self, is_rough: bool) -> None:
+        if is_rough != self._is_rough:
+            self._is_rough, self.model = is_rough, None
 
     def refresh(self, curvature: Curvature) -> Quadratic:
         self.model = None  # Frees the old model first.

@@ -117,6 +117,7 @@ def _by_rough_gram(loss: SmoothLoss, ridge: Floats, tol: float) -> Point | None:
         return None
     even = lapack.dpotrs(factor, np.ones(n))[0]
     u, theta, residual = np.zeros(n), np.zeros(loss.size), loss.offset
+    assert residual is not None
     whole = last = norm(residual)
     while last > 0:
         step = lapack.dpotrs(factor, residual)[0]

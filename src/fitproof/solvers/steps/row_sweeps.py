@@ -82,7 +82,7 @@ class RowSweeps(ABC):
         values, columns, starts = design.matrix.by_row()
         is_even = ridge.min() == ridge.max()
         pushes, scale = (values, 1 / ridge[0]) if is_even else (values / ridge[columns], 1.0)
-        self._rows = values, pushes, columns, starts, scale
+        self._rows: tuple[Floats, Floats, Any, Any, float] = values, pushes, columns, starts, scale
         row_lengths(*self._rows, lengths := np.empty(design.shape[0]))
         self._give = (_GIVE * lengths.mean() or 1.0) * design.intercept
         self._lengths = lengths + self._give
@@ -149,7 +149,7 @@ class RowSweeps(ABC):
         """The root of the duality gap that these changes show, which bounds w's error."""
         misses = change * (1 + lengths * bends)
         gap = float(np.vdot(misses, misses / np.maximum(bends, 1e-300))) / 2
-        return math.sqrt(gap / max(self._ridge @ squares, 1e-300))
+        return math.sqrt(gap / max(float(self._ridge @ squares), 1e-300))
 
 
 def _shortened(move: Floats, far: Floats) -> Floats:
@@ -218,7 +218,7 @@ class _ClassSweeps(RowSweeps):
         self._model[1] = function.evaluate(eta)[1].reshape(count, n).T - self.u
         self._model[2] = self._eta
         state = self._sizes, self._model, change, self.w, self.intercept, step, self._give
-        sweep_classes(*self._rows, self._rng.permutation(n), *state)
+        sweep_classes(*(*self._rows, self._rng.permutation(n), *state))
         self.u += change
         move = self._model[2] - self._eta
         self._eta += _shortened(move, np.sqrt(np.einsum("ik,ik->i", move, move))[:, None])
