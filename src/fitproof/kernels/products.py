@@ -192,6 +192,17 @@ def sparse_gram(weights: Floats, by_column: tuple[Any, ...], by_row: tuple[Any, 
     return out
 
 
+@kernel(f"void(f8[::1], f8[::1], {_LINES})")
+def add_outer_products(out: Floats, x: Floats, values: Floats, places: Any, starts: Any) -> None:
+    """out += Σ line·(line·x) over sparse lines, each of which is read once."""
+    for j in range(len(starts) - 1):
+        line, at, total = values[starts[j] : starts[j + 1]], places[starts[j] : starts[j + 1]], 0.0
+        for k in range(len(at)):
+            total += line[k] * x[at[k]]
+        for k in range(len(at)):
+            out[at[k]] += total * line[k]
+
+
 @kernel(f"void({'f8[::1], ' * 2}f8[:, ::1], {'f8[::1], ' * 3})")
 def push_and_pull(
     gradient: Floats, move: Floats, X: Floats, step: Floats, slopes: Floats, bends: Floats

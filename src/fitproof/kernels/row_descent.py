@@ -63,11 +63,13 @@ def sweep(
         _fetch_ahead(values, columns, starts, order, turn)
         first, last = starts[i], starts[i + 1]
         row, push, at, eta = values[first:last], pushes[first:last], columns[first:last], intercept
+        # Read first, so that they arrive while the row is summed.
+        goal, gain, low, high, old = model[0, i], model[1, i], model[2, i], model[3, i], u[i]
         for k in range(len(at)):
             eta += row[k] * w[at[k]]
-        new, low, high = model[0, i] + model[1, i] * eta, model[2, i], model[3, i]
+        new = goal + gain * eta
         new = low if new < low else high if new > high else new
-        change, u[i], seen[i] = new - u[i], new, eta
+        change, u[i], seen[i] = new - old, new, eta
         if change != 0:
             intercept, change = intercept - give * change, scale * change
             for k in range(len(at)):

@@ -47,17 +47,25 @@ def _less(entry: float, shift: float) -> float:
     return entry - shift
 
 
-@data_kernel(f"void({_DATA}, {'f8[:, ::1], ' * 3}f8[:, ::1], b1)")
+@data_kernel(f"void({_DATA}, {'f8[:, ::1], ' * 5}b1)")
 def _multiply(
-    X: Any, shift: Floats, V: Floats, S: Floats, G: Floats, held: Floats, is_ready: bool
-) -> None:
-    """S += XV and then G += XᵀS, each unless its V or G is empty. All are padded to vectors."""
+    X: Any, shift: Floats, V: Floats, S: Floats, G: Floats, totals: Floats, held: Floats,
+    is_ready: bool,
+) -> None:  # fmt: skip
+    """S += XV and then G += XᵀS, each unless its V or G is empty. All are padded to vectors.
+
+    With `totals`, S holds only the rows in hand. They start at the first row of the totals, and are
+    added to its second, and their squares to its third.
+    """
     n, p, step = len(X), len(shift), S.strides[0]
     v, g = np.int64(V.ctypes.data), np.int64(G.ctypes.data)
     # The strips share the work of fetching the next rows.
     soon_step = X.itemsize * LANES * LANES // S.shape[1] // ((len(V) > 0) + (len(G) > 0)) + 1
     for first in range(0, n, len(held)):
-        depth, s = min(len(held), n - first), np.int64(S.ctypes.data) + first * step
+        depth, s = min(len(held), n - first), np.int64(S[0 if len(totals) else first].ctypes.data)
+        for i in range(depth if len(totals) else 0):
+            for k in range(S.shape[1]):
+                S[i, k] = totals[0, k]
         a, pitch = np.int64(held.ctypes.data), held.strides[0]
         # Strips overrun their rows, so the last ones are copied even if they are ready.
         if is_read := is_ready and first + depth + LANES < n:
@@ -73,6 +81,11 @@ def _multiply(
                 at, left = s + i * step + k, a + i * pitch
                 add_strip(at, step, left, 8, pitch, v + k, step, p, soon, soon_step)
                 soon += p * soon_step
+        for k in range(S.shape[1] if len(totals) else 0):
+            whole = square = 0.0
+            for i in range(depth):
+                whole, square = whole + S[i, k], square + S[i, k] * S[i, k]
+            totals[1, k], totals[2, k] = totals[1, k] + whole, totals[2, k] + square
         for j in range(0, len(G), LANES):
             for k in range(0, step, 8 * LANES):
                 at, left = g + j * step + k, a + 8 * j
@@ -87,9 +100,11 @@ def _padded(rows: int, columns: int, values: Any = 0.0) -> Floats:
     return table
 
 
-def _through(X: Any, shift: Floats, V: Floats, S: Floats, G: Floats) -> None:
+def _through(X: Any, shift: Floats, V: Floats, S: Floats, G: Floats, totals: Floats) -> None:
     rows = min(max(_HELD_ENTRIES // len(shift) // LANES, 1) * LANES, _MOST_ROWS)
-    _multiply(X, shift, V, S, G, _padded(rows, len(shift)), X.itemsize == 8 and not shift.any())
+    _multiply(
+        X, shift, V, S, G, totals, _padded(rows, len(shift)), X.itemsize == 8 and not shift.any()
+    )
 
 
 def apply(X: Any, shift: Floats, w: Floats, shares: list[slice]) -> Floats:
@@ -101,7 +116,7 @@ def apply(X: Any, shift: Floats, w: Floats, shares: list[slice]) -> Floats:
         if w.ndim == 1:
             _apply_one(X[rows], shift, V, out[rows])
         else:
-            _through(X[rows], shift, V, S := _padded(len(X[rows]), len(w)), S[:0])
+            _through(X[rows], shift, V, S := _padded(len(X[rows]), len(w)), S[:0], S[:0])
             out[:, rows] = S[: len(X[rows]), : len(w)].T
 
     map_threads(fill, shares)
@@ -120,15 +135,16 @@ def adjoint(
             _adjoint_one(X[rows], shift, part, out := np.zeros(p), is_squared)
             return out
         S = _padded(len(X[rows]), len(u), u[:, rows].T)
-        _through(X[rows], shift, S[:0], S, G := _padded(p, len(u)))
+        _through(X[rows], shift, S[:0], S, G := _padded(p, len(u)), S[:0])
         return G[:p, : len(u)].T
 
     return np.ascontiguousarray(sum_threads(of_share, shares))
 
 
-def round_trip(X: Any, shift: Floats, w: Floats, offsets: Floats) -> tuple[Floats, Floats]:
-    """s = w @ (X - shift)ᵀ + offsets and s @ (X - shift), from one read."""
-    n, p, count = len(X), len(shift), len(w)
-    S, G = _padded(n, count, offsets), _padded(p, count)
-    _through(X, shift, _padded(p, count, w.T), S, G)
-    return S[:n, :count].T, G[:p, :count].T
+def round_trip(X: Any, shift: Floats, w: Floats, offsets: Floats) -> tuple[Floats, Floats, Floats]:
+    """For s = w @ (X - shift)ᵀ + offsets: s @ (X - shift), Σs and Σs², from one read."""
+    p, count = len(shift), len(w)
+    G, totals = _padded(p, count), _padded(3, count)
+    totals[0, :count] = offsets
+    _through(X, shift, _padded(p, count, w.T), _padded(_MOST_ROWS, count), G, totals)
+    return G[:p, :count].T, totals[1, :count], totals[2, :count]

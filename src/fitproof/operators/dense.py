@@ -123,15 +123,15 @@ class DenseMatrix(Matrix):
         parts = map_threads(lambda at: multiply(u, self._block(slice(None), at)), self._shares(p))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
-    def round_trip(self, w: Floats, offsets: Floats) -> tuple[Floats, Floats]:
-        """s = w Xᵀ + offsets and s X, for a block of rows and a vector in each row of w."""
+    def round_trip(self, w: Floats, offsets: Floats) -> tuple[Floats, Floats, Floats]:
+        """For a block of rows, and each row s of w Xᵀ + offsets: s X, Σs and Σs²."""
         if self.reads_in_place(len(w)):
             from fitproof.kernels import thin
 
             return thin.round_trip(self._padded, self._whole_shift, w, offsets)
         block = self.dense()
         scores: Floats = w @ block.T + offsets[:, None]
-        return scores, scores @ block
+        return scores @ block, scores.sum(axis=1), np.einsum("ij,ij->i", scores, scores)
 
     def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
         n = self.shape[0]

@@ -1,5 +1,6 @@
 """A SciPy sparse matrix, which stays sparse."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +12,7 @@ from fitproof.lazy import lazy
 from fitproof.operators.matrix import (
     BLOCK_ENTRIES,
     Matrix,
+    Product,
     bordered,
     centres,
     sample_rows,
@@ -71,10 +73,17 @@ class SparseMatrix(Matrix):
         return self._held
 
     def apply(self, w: Floats) -> Floats:
+        if self._is_compiled(w) and self._held.format == "csr":
+            from fitproof.kernels import products
+
+            return products.sparse_adjoint(w, self._transpose)
         return self._product(w, transposed=False)
 
+    def _is_compiled(self, vectors: Floats) -> bool:
+        return self.may_compile and vectors.ndim == 2 and self.stored > 4 * BLOCK_ENTRIES
+
     def adjoint(self, u: Floats) -> Floats:
-        if self.may_compile and u.ndim == 2 and self.stored > 4 * BLOCK_ENTRIES:
+        if self._is_compiled(u):
             from fitproof.kernels import products
 
             return products.sparse_adjoint(u, self.csc)
@@ -100,14 +109,8 @@ class SparseMatrix(Matrix):
     def _shares(self) -> list[tuple[slice, Any, Any]]:
         """For each thread some of the rows or columns held, as a matrix and as its transpose."""
         with own_threads() as count:
-            runs = self._runs(min(count, self.stored // _SHARE_ENTRIES))
+            runs = _runs(self._held.indptr, min(count, self.stored // _SHARE_ENTRIES))
         return [(run, self._lines(run), self._lines(run, transposed=True)) for run in runs]
-
-    def _runs(self, count: int) -> list[slice]:
-        """Cut the rows or columns held into runs with about as many entries each."""
-        starts = self._held.indptr
-        cuts = np.searchsorted(starts, np.arange(1, count) * int(starts[-1]) // max(count, 1))
-        return [slice(*ends) for ends in pairwise(np.unique([0, *cuts, len(starts) - 1]))]
 
     def _lines(self, run: slice, transposed: bool = False) -> Any:
         """A view of these rows or columns, one a row."""
@@ -139,18 +142,39 @@ class SparseMatrix(Matrix):
             corner = (weighted.T @ self.csc).toarray()
         return bordered(corner, self.adjoint(weighted_extra), weighted_extra @ extra.T, ones)
 
+    def row_gram_product(self, scale: Floats) -> Product:
+        """u ↦ BBᵀu for B = X·diag(scale), from a copy of the entries, read once a product."""
+        from fitproof.kernels.products import add_outer_products
+
+        # With the columns in order of length, a processor foresees where each loop ends.
+        order = np.argsort(np.diff(self.csc.indptr), kind="stable")
+        columns = self.csc[:, order]
+        places, starts = columns.indices.astype(np.uint32), columns.indptr.astype(np.int64)
+        values = columns.data * np.repeat(scale[order], np.diff(starts))
+        with own_threads() as count:
+            runs = _runs(starts, min(count, self.stored // _SHARE_ENTRIES))
+
+        def of_run(u: Floats, run: slice) -> Floats:
+            out = np.zeros(len(u))
+            add_outer_products(out, u, values, places, starts[run.start : run.stop + 1])
+            return out
+
+        return lambda u: sum_threads(partial(of_run, np.array(u)), runs)
+
     def squared_norms(self, weights: Floats | None) -> Floats:
         weights = np.ones(self.shape[0]) if weights is None else weights
-        by_rows, norms = self._held.format == "csr", np.zeros(self.shape[1])
-        # A run at a time, so that the squares need little memory. One of rows fills every column.
-        for run in self._runs(self.stored // max(4 * BLOCK_ENTRIES, by_rows * self.shape[1])):
+        by_rows, starts = self._held.format == "csr", self._held.indptr
+
+        def of_run(run: slice) -> Any:
             squares = self._lines(run, transposed=by_rows)
             squares.data = squares.data**2
-            if by_rows:
-                norms += squares @ weights[run]
-            else:
-                norms[run] = squares @ weights
-        return norms
+            return squares @ (weights[run] if by_rows else weights)
+
+        # A run at a time, so that the squares need little memory. One of rows fills every column.
+        runs = _runs(starts, self.stored // max(3 * BLOCK_ENTRIES, by_rows * self.shape[1]))
+        if by_rows:
+            return np.asarray(sum_threads(of_run, runs))
+        return np.concatenate([np.empty(0), *map_threads(of_run, runs)])
 
     def rows(self, rows: Rows) -> "SparseMatrix":
         return SparseMatrix(self._held[rows])
@@ -203,6 +227,12 @@ class SparseMatrix(Matrix):
             first = int(np.argmin(np.abs(data) <= LARGEST))
             column = np.searchsorted(self.csc.indptr, first, side="right") - 1
             raise refuse_entry(name, data[first], f"row {self.csc.indices[first]}, column {column}")
+
+
+def _runs(starts: Indices, count: int) -> list[slice]:
+    """Cut compressed rows or columns into runs with about as many entries each."""
+    cuts = np.searchsorted(starts, np.arange(1, count) * int(starts[-1]) // max(count, 1))
+    return [slice(*ends) for ends in pairwise(np.unique([0, *cuts, len(starts) - 1]))]
 
 
 class Identity(SparseMatrix):

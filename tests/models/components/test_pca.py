@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 
 import fitproof as fp
 from fitproof.display.language import language
+from fitproof.models.components import lanczos, methods
 from fitproof.models.components.centred import Centred
 from fitproof.models.components.decomposition import ColumnMoments, Wanted, from_gram, from_root
 from fitproof.models.components.residual import certify
@@ -257,3 +258,18 @@ def test_two_columns_in_large_units_are_pointed_out():
     X = np.random.default_rng(0).normal(size=(100, 5)) * [100, 100, 1, 1, 1]
     assert "scale=True" in fp.pca(X).summary()
     assert "scale=True" not in fp.pca(X, scale=True).summary()
+
+
+@pytest.mark.parametrize("graded", [1, 1e7])
+def test_wide_sparse_components_from_one_reading_a_product(monkeypatch, graded):
+    monkeypatch.setattr(lanczos, "_COMPILED_ENTRIES", 0)
+    monkeypatch.setattr(methods, "_LARGE_SPARSE", 50)
+    rng = np.random.default_rng(0)
+    X = rng.random((120, 400)) * (rng.random((120, 400)) < rng.random(400) ** 4)
+    X[:, 0] = graded * rng.normal(50, 1, 120)
+    for scale in (False, True):
+        found = fp.pca(sparse.csr_array(X), 5, scale=scale)
+        assert (found.solution.solver, found.solution.status) == ("lanczos", "optimal")
+        assert np.allclose(
+            found.explained_variance, fp.pca(X, scale=scale).explained_variance[:5], 1e-10
+        )

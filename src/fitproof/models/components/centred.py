@@ -8,10 +8,11 @@ from scipy import sparse
 
 from fitproof.arrays import LARGEST, SMALLEST, Floats
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.models.components.decomposition import ColumnMoments
 from fitproof.operators.dense import DenseMatrix, repays_compiling
 from fitproof.operators.design import Design
-from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
+from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix, Product
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.operators.triangular import tall_qr
 from fitproof.threads import own_threads, split, sum_threads
@@ -94,6 +95,16 @@ class Centred:
             return block @ block.T
 
         return np.asarray(sum_threads(of_block, split(p, p // max(1024, BLOCK_ENTRIES // n))))
+
+    def row_gram_times(self, u: Floats) -> Floats:
+        """ZZᵀu for sparse data. Centring the columns is centring u and its image."""
+        image = self._uncentred_product(u - u.sum() / len(u))
+        return np.asarray(image - image.sum() / len(u))
+
+    @lazy
+    def _uncentred_product(self) -> Product:
+        assert isinstance(self.matrix, SparseMatrix)
+        return self.matrix.row_gram_product(1 / self.moments.scale)
 
     def triangle(self) -> Floats:
         """The R of Z = QR. A leading column of ones takes the remainder away."""

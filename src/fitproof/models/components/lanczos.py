@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fitproof.arrays import Floats, norm
+from fitproof.lazy import lazy
 from fitproof.models.components.centred import Centred
 from fitproof.models.components.decomposition import SAFE_SHARE, Decomposition, Wanted
 from fitproof.threads import checkpoint
@@ -12,6 +13,10 @@ from fitproof.threads import checkpoint
 _FIRST_BATCH = 16
 # The first is well inside the certificate's 1e-8. The second only has to rule out a missed axis.
 _TOL, _GLANCE = 1e-11, 1e-3
+# A variance that is taken off afterwards may be this many times the rest, and costs four digits.
+_CANCELLING = 1e4
+# Hundreds of products with fewer entries take less time than loading a kernel.
+_COMPILED_ENTRIES = 1 << 18
 
 # Blocks stand in for a Gram matrix, so they go on to near its accuracy: a residual of this share of
 # its own variance, or of the second share of the first variance, which is about rounding.
@@ -76,6 +81,7 @@ def by_lanczos(data: Centred, wanted: Wanted, most: int) -> Decomposition | None
     variance that was missed, as a copy of a repeated one can be.
     """
     moments, rng = data.moments, np.random.default_rng(0)
+    data.matrix.may_compile |= data.matrix.is_sparse and data.matrix.stored > _COMPILED_ENTRIES
     axes, variances = np.empty((0, len(moments.scale))), np.empty(0)
     while True:
         rest, count = _Rest(data, axes, rng), wanted.among(variances, moments.total)
@@ -123,7 +129,22 @@ class _Rest:
         scores = self.data.apply(self._apart(v)) / self.unit
         return self._apart(self.data.adjoint(scores)) / (self.data.moments.rows - 1)
 
+    @lazy
+    def _known_scores(self) -> Floats | None:
+        """The known axes' scores, if large sparse data can take them off a whole product safely."""
+        matrix = self.data.matrix
+        if not (matrix.is_sparse and matrix.may_compile):
+            return None
+        scores = self.data.apply(self.known) if len(self.known) else np.empty((0, matrix.shape[0]))
+        # The rest's mean variance over n directions is below its largest.
+        least = self.unit * matrix.shape[1]
+        largest = np.einsum("ij,ij->i", scores, scores).max(initial=0)
+        return scores if largest < _CANCELLING * least else None
+
     def _times_scores(self, u: Floats) -> Floats:
+        if (known := self._known_scores) is not None:
+            image = self.data.row_gram_times(u) - (known @ u) @ known
+            return np.asarray(image / self.unit / (self.data.moments.rows - 1))
         axis = self._apart(self.data.adjoint(u)) / self.unit
         return self.data.apply(axis) / (self.data.moments.rows - 1)
 

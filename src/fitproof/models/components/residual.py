@@ -16,8 +16,8 @@ from fitproof.threads import sum_threads
 
 # The engine's default gap, so that "optimal" stands for as many digits here.
 TOL = DEFAULT_TOL
-# The scores of so many rows stay in a cache.
-_READ_ROWS = 4096
+# Enough for the threads, and for Ctrl-C.
+_SHARES = 8
 
 
 def certify(data: Centred, found: Decomposition) -> Certificate:
@@ -56,11 +56,10 @@ def products_of(rows: Centred, axes: Floats) -> Floats:
     """ZᵀZv for each axis v, and then the sum of its squared scores."""
     if isinstance(matrix := rows.matrix, DenseMatrix):
         remainder, scale = rows.moments.remainder, rows.moments.scale
-        scores, images = matrix.round_trip(weights := axes / scale, -weights @ remainder)
-        images = (images - np.outer(scores @ np.ones(matrix.shape[0]), remainder)) / scale
-    else:
-        images = rows.adjoint(scores := rows.apply(axes))
-    return np.column_stack([images, np.einsum("ij,ij->i", scores, scores)])
+        images, sums, squares = matrix.round_trip(weights := axes / scale, -weights @ remainder)
+        return np.column_stack([(images - np.outer(sums, remainder)) / scale, squares])
+    scores = rows.apply(axes)
+    return np.column_stack([rows.adjoint(scores), np.einsum("ij,ij->i", scores, scores)])
 
 
 def _covariance_times(data: Centred, axes: Floats) -> Floats:
@@ -72,10 +71,9 @@ def _covariance_times(data: Centred, axes: Floats) -> Floats:
     def of_block(rows: slice) -> Floats:
         return products_of(replace(data, matrix=matrix.rows(rows)), axes)
 
-    # Each block pays for copies of the axes. One that is read in place need not fit a cache.
+    # Rows that are read in place need not fit a cache.
     is_read = isinstance(matrix, DenseMatrix) and matrix.reads_in_place(len(axes))
-    least = max(min(_READ_ROWS, freedom // 4), 1) if is_read else 4 * len(axes)
-    blocks = matrix.row_blocks(least)
+    blocks = matrix.row_blocks(least=max(4 * len(axes), is_read * freedom // _SHARES))
     return np.asarray(sum_threads(of_block, blocks) / freedom)
 
 

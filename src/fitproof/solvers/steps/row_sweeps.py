@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats, aligned_zeros
+from fitproof.arrays import Floats, Indices, aligned_zeros
 from fitproof.functions.row_losses import CappedSquare, HalfSquare
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
@@ -78,7 +78,7 @@ class RowSweeps(ABC):
         from fitproof.kernels.row_descent import row_lengths
 
         assert isinstance(design.matrix, SparseMatrix)
-        self._design, self._ridge, self._rng = design, ridge, np.random.default_rng(0)
+        self._design, self._ridge = design, ridge
         values, columns, starts = design.matrix.by_row()
         is_even = ridge.min() == ridge.max()
         pushes, scale = (values, 1 / ridge[0]) if is_even else (values / ridge[columns], 1.0)
@@ -86,7 +86,8 @@ class RowSweeps(ABC):
         row_lengths(*self._rows, lengths := np.empty(design.shape[0]))
         self._give = (_GIVE * lengths.mean() or 1.0) * design.intercept
         self._lengths = lengths + self._give
-        self._open, self._seen = np.arange(len(lengths)), np.zeros(len(lengths))
+        self._open, self._seen = np.ones(len(lengths), bool), np.zeros(len(lengths))
+        self._order = self._shuffle = np.random.default_rng(0).permutation(len(lengths))
 
     @property
     def theta(self) -> Floats:
@@ -102,7 +103,7 @@ class RowSweeps(ABC):
         spent = 0.0
         while spent < _MOST_SWEEPS:
             checkpoint()
-            share = len(self._open) / len(self.u)
+            share = np.count_nonzero(self._open) / len(self.u)
             self.intercept -= self._give * self.u.sum(axis=0)
             errors.append(error := self._sweep())
             count, spent, is_close = len(errors), spent + max(share, _LEAST_COST), error == 0
@@ -116,7 +117,7 @@ class RowSweeps(ABC):
                 self.has_converged = True
                 return
             if is_close or count % _RECALL == 0:
-                self._open = np.arange(len(self.u))
+                self._open[:] = True
             if count % _RECALL == 0:
                 # The first sweeps overshoot, so only the later half shows the pace.
                 pace = math.log(
@@ -127,6 +128,11 @@ class RowSweeps(ABC):
                     return
                 yield
 
+    def _next_order(self) -> Indices:
+        """The open rows. Powers of one shuffle serve as well as new ones, and cost far less."""
+        self._order = self._shuffle[self._order]
+        return self._order.compress(self._open[self._order])
+
     def _visit(self, model: Floats, may_rest: bool) -> tuple[Floats, Floats]:
         """Run the kernel for one dual a row. Gives their changes, and the η that each left.
 
@@ -134,7 +140,7 @@ class RowSweeps(ABC):
         """
         from fitproof.kernels.row_descent import sweep
 
-        before, seen, order = self.u.copy(), self._seen, self._rng.permutation(self._open)
+        before, seen, order = self.u.copy(), self._seen, self._next_order()
         self.intercept = sweep(
             *self._rows, order, model, self.u, seen, self.w, self.intercept, self._give
         )
@@ -142,7 +148,7 @@ class RowSweeps(ABC):
         if may_rest:
             pressure = np.abs(model[0] + model[1] * seen - self.u)
             free = np.abs(change).max() + ROUNDING * np.abs(self.u).max()
-            self._open = np.flatnonzero(pressure <= free)
+            self._open = pressure <= free
         return change, seen - self._lengths * change
 
     def _error(self, change: Floats, lengths: Floats, bends: Floats, squares: Floats) -> float:
@@ -218,7 +224,7 @@ class _ClassSweeps(RowSweeps):
         self._model[1] = function.evaluate(eta)[1].reshape(count, n).T - self.u
         self._model[2] = self._eta
         state = self._sizes, self._model, change, self.w, self.intercept, step, self._give
-        sweep_classes(*(*self._rows, self._rng.permutation(n), *state))
+        sweep_classes(*(*self._rows, self._next_order(), *state))
         self.u += change
         move = self._model[2] - self._eta
         self._eta += _shortened(move, np.sqrt(np.einsum("ik,ik->i", move, move))[:, None])
