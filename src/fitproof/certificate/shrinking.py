@@ -162,9 +162,8 @@ def _cost_of_pinning(loss: SmoothLoss, etas: Any, pulls: Floats) -> tuple[Floats
     function, (count, first) = loss.function, pulls.shape
     steps, reach = np.zeros(pulls.shape), np.zeros(count)
     if first and isinstance(function, Softmax):
-        for k, eta in enumerate(etas):
-            steps[k], change = function.curvature(eta).levelled(pulls[k])
-            reach[k] = loss.dual_norm(change)
+        for at in in_cache(count, loss.design.shape[0]):
+            steps[at], reach[at] = function.levelled(np.asarray(etas[at]), pulls[at])
     elif first:
         assert isinstance(function, RowSum)
         n = loss.design.shape[0]

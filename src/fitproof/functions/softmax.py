@@ -5,23 +5,20 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
-from fitproof.arrays import Floats, Indices, are_equal, every
+from fitproof.arrays import Floats, Indices, are_equal
 from fitproof.functions.smooth import CoupledFunction, Escapes
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Coupled
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.replicated import Replicated
-from fitproof.threads import checkpoint, split, sum_threads
+from fitproof.threads import checkpoint, in_cache, split, sum_threads
 
 # Setting up one sparse Gram matrix takes as long as this many dense multiplications.
 _CALL = 1e7
 # Pairs of classes share a pass over the rows: two cache lines of weights, and 16 MB of results.
 _MOST_PAIRS, _PAIRED_ENTRIES = 16, 1 << 21
-# Half a MB, which stays in the cache for all of a slope's passes.
-_CACHED_ENTRIES = 1 << 16
 
 
 class Softmax(CoupledFunction):
@@ -47,32 +44,36 @@ class Softmax(CoupledFunction):
         return table[..., self.skipped :, :].reshape(*table.shape[:-2], -1)
 
     def evaluate(self, eta: Floats) -> tuple[float, Floats]:
-        values, slopes = self._by_row(eta)
-        return float(values @ self.row_weights), slopes
+        values, slopes = self._by_row(eta[None])
+        return float(values[0] @ self.row_weights), slopes[0]
+
+    def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
+        values, slopes = np.empty(len(etas)), np.empty(etas.shape)
+        for at in in_cache(*etas.shape):
+            own, slopes[at] = self._by_row(etas[at])
+            values[at] = own @ self.row_weights
+        return values, slopes
 
     def row_values(self, eta: Floats) -> Floats:
         copies = self.classes - self.skipped
-        return np.tile(self._by_row(eta)[0] * self.row_weights / copies, copies)
+        return np.tile(self._by_row(eta[None])[0][0] * self.row_weights / copies, copies)
 
     def slopes(self, etas: Floats) -> Floats:
-        for at in split(len(etas), etas.size // _CACHED_ENTRIES):
-            table = self.by_class(etas[at])
-            table -= np.maximum.reduce(table, axis=-2, keepdims=True)
-            self._to_slopes(table)
-            if self.skipped:
-                etas[at] = self.flat(table)
+        for at in in_cache(*etas.shape):
+            self._to_slopes(tables := self._lowered(etas[at]))
+            etas[at] = self.flat(tables)
         return etas
 
-    def _by_row(self, eta: Floats) -> tuple[Floats, Floats]:
-        table = self._lowered(eta)
-        logs = table.take(self._own)
-        own, others = self._to_slopes(table[None])
-        return np.log1p(others[0] + (own[0] - 1)) - logs, self.flat(table)
+    def _by_row(self, etas: Floats) -> tuple[Floats, Floats]:
+        tables = self._lowered(etas)
+        logs = tables.reshape(len(etas), -1).take(self._own, axis=1)
+        own, others = self._to_slopes(tables)
+        return np.log1p(others + (own - 1)) - logs, self.flat(tables)
 
     def _lowered(self, eta: Floats) -> Floats:
         """A new table, with each row's largest η at zero."""
         table = self.by_class(eta)
-        return np.subtract(table, np.maximum.reduce(table), order="C")
+        return np.subtract(table, np.maximum.reduce(table, -2, keepdims=True), order="C")
 
     def _to_slopes(self, tables: Floats) -> tuple[Floats, Floats]:
         """Turn lowered tables into slopes. Gives the odds of each own class, and of the others."""
@@ -86,11 +87,33 @@ class Softmax(CoupledFunction):
         tables *= (self.row_weights / (own + others))[:, None]
         return own, others
 
-    def curvature(self, eta: Floats) -> "Chances":
+    def _chances(self, eta: Floats) -> Floats:
         odds = self._lowered(eta)
         np.exp(odds, out=odds)
-        odds /= np.add.reduce(odds)
-        return Chances(self, odds, eta)
+        odds /= np.add.reduce(odds, -2, keepdims=True)
+        return odds
+
+    def curvature(self, eta: Floats) -> "Chances":
+        return Chances(self, self._chances(eta), eta)
+
+    def levelled(self, etas: Floats, pulls: Floats) -> tuple[Floats, Floats]:
+        """Newton's steps for the intercepts of all classes but the first, a row for each η.
+
+        Also gives how far each moves the slopes. A step is NaN where it might lack ten digits.
+        """
+        p, identity = self._chances(etas), np.eye(self.classes)
+        shared = (p * self.row_weights) @ p.swapaxes(1, 2) * (1 - identity)
+        totals = np.add.reduce(shared, 2)
+        scales = 1 / np.sqrt(totals[:, 1:, None])
+        scaled = identity[1:, 1:] - shared[:, 1:, 1:] * scales * scales.swapaxes(1, 2)
+        scaled[~np.isfinite(scaled).all(axis=(1, 2))] = 0
+        values, vectors = np.linalg.eigh(scaled)
+        turned = vectors.swapaxes(1, 2) @ (scales * pulls[:, :, None])
+        moves = np.zeros((len(p), self.classes, 1))
+        moves[:, 1:] = -scales * (vectors @ (turned / values[:, :, None]))
+        moves[values[:, 0] < 1e-5] = np.nan
+        p *= moves - moves.swapaxes(1, 2) @ p
+        return moves[:, 1:, 0], np.sqrt(np.add.reduce(p * p @ self.row_weights, 1))
 
     def plain_curvature(self) -> "Chances":
         return self.curvature(np.zeros((self.classes - self.skipped) * len(self.labels)))
@@ -139,20 +162,6 @@ class Chances(Coupled):
 
     def times(self, v: Floats) -> Floats:
         return self.function.flat(self._centred(v) * self._weighted)
-
-    def levelled(self, gradient: Floats) -> tuple[Floats, Floats]:
-        """Newton's step for the intercepts of all classes but the first, and D times its move.
-
-        The step is NaN where their Hessian is too ill-conditioned to give ten digits.
-        """
-        shared = self._weighted @ self.p.T
-        np.fill_diagonal(shared, 0)
-        hessian = (np.diag(np.add.reduce(shared)) - shared)[1:, 1:]
-        factor, step, failed = lapack.dposv(hessian, -gradient)
-        if failed or not every(factor.diagonal() ** 2 > 1e-4 * hessian.diagonal()):
-            step = step * np.nan
-        move = np.append(0, step)
-        return step, self.function.flat((move[:, None] - move @ self.p) * self._weighted)
 
     def _replicated(self, design: Design) -> Replicated | None:
         matrix = design.matrix
