@@ -60,8 +60,11 @@ class Softmax(CoupledFunction):
 
     def slopes(self, etas: Floats) -> Floats:
         for at in in_cache(*etas.shape):
-            self._to_slopes(tables := self._lowered(etas[at]))
-            etas[at] = self.flat(tables)
+            tables = self.by_class(etas[at])  # A view, unless it has gained the reference.
+            tables -= np.maximum.reduce(tables, 1, keepdims=True)
+            self._to_slopes(tables)
+            if self.skipped:
+                etas[at] = self.flat(tables)
         return etas
 
     def _by_row(self, etas: Floats) -> tuple[Floats, Floats]:
