@@ -54,8 +54,8 @@ def _multiply(
 ) -> None:  # fmt: skip
     """S += XV and then G += XᵀS, each unless its V or G is empty. All are padded to vectors.
 
-    With `totals`, S holds only the rows in hand. They start at the first row of the totals, and are
-    added to its second, and their squares to its third.
+    With `totals`, S holds only the rows in hand, and is the last of their four flat rows. It is
+    added to the second and its square to the third, and then starts again from the first.
     """
     n, p, step = len(X), len(shift), S.strides[0]
     v, g = np.int64(V.ctypes.data), np.int64(G.ctypes.data)
@@ -63,9 +63,6 @@ def _multiply(
     soon_step = X.itemsize * LANES * LANES // S.shape[1] // ((len(V) > 0) + (len(G) > 0)) + 1
     for first in range(0, n, len(held)):
         depth, s = min(len(held), n - first), np.int64(S[0 if len(totals) else first].ctypes.data)
-        for i in range(depth if len(totals) else 0):
-            for k in range(S.shape[1]):
-                S[i, k] = totals[0, k]
         a, pitch = np.int64(held.ctypes.data), held.strides[0]
         # Strips overrun their rows, so the last ones are copied even if they are ready.
         if is_read := is_ready and first + depth + LANES < n:
@@ -81,16 +78,16 @@ def _multiply(
                 at, left = s + i * step + k, a + i * pitch
                 add_strip(at, step, left, 8, pitch, v + k, step, p, soon, soon_step)
                 soon += p * soon_step
-        for k in range(S.shape[1] if len(totals) else 0):
-            whole = square = 0.0
-            for i in range(depth):
-                whole, square = whole + S[i, k], square + S[i, k] * S[i, k]
-            totals[1, k], totals[2, k] = totals[1, k] + whole, totals[2, k] + square
         for j in range(0, len(G), LANES):
             for k in range(0, step, 8 * LANES):
                 at, left = g + j * step + k, a + 8 * j
                 add_strip(at, step, left, pitch, 8, s + k, step, depth, soon, soon_step)
                 soon += depth * soon_step
+        if len(totals):
+            starts, sums, squares, flat = totals[0], totals[1], totals[2], totals[3]
+            for k in range(depth * S.shape[1]):
+                score, flat[k] = flat[k], starts[k]
+                sums[k], squares[k] = sums[k] + score, squares[k] + score * score
 
 
 def _padded(rows: int, columns: int, values: Any = 0.0) -> Floats:
@@ -144,7 +141,9 @@ def adjoint(
 def round_trip(X: Any, shift: Floats, w: Floats, offsets: Floats) -> tuple[Floats, Floats, Floats]:
     """For s = w @ (X - shift)ᵀ + offsets: s @ (X - shift), Σs and Σs², from one read."""
     p, count = len(shift), len(w)
-    G, totals = _padded(p, count), _padded(3, count)
-    totals[0, :count] = offsets
-    _through(X, shift, _padded(p, count, w.T), _padded(_MOST_ROWS, count), G, totals)
-    return G[:p, :count].T, totals[1, :count], totals[2, :count]
+    G = _padded(p, count)
+    totals = aligned_zeros((4, _MOST_ROWS, G.shape[1]))
+    totals[::3, :, :count] = offsets
+    _through(X, shift, _padded(p, count, w.T), totals[3], G, totals.reshape(4, -1))
+    sums, squares = totals[1:3, :, :count].sum(axis=1)
+    return G[:p, :count].T, sums, squares

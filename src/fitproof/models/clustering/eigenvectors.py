@@ -4,6 +4,8 @@ Vectors are the rows of a block, and belong to the symmetric form M^-½ (D - W) 
 """
 
 from collections.abc import Callable
+from copy import copy
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -50,11 +52,11 @@ class Spectrum:
         self.size = float((graph.degrees / self.masses).max()) or 1.0
         self._root = np.sqrt(self.masses / self.masses.max())
         # Scaled so that the eigenvalues lie in [0, 2], whatever the weights' units.
-        self._matrix = (sparse.diags_array(graph.degrees) - graph.weights).tocsr()
-        self._matrix.data /= self.size * self.masses.max()
-        self._symmetric = self._matrix.copy()
-        ends = np.repeat(self._root, np.diff(self._matrix.indptr))
-        self._symmetric.data /= ends * self._root[self._matrix.indices]
+        matrix = (sparse.diags_array(graph.degrees) - graph.weights).tocsr()
+        matrix.data /= self.size * self.masses.max()
+        self._symmetric = copy(matrix)  # It shares the indices.
+        ends = np.repeat(self._root, np.diff(matrix.indptr)) * self._root[matrix.indices]
+        self._symmetric.data = np.divide(matrix.data, ends, out=ends)
         shares = self._root / np.sqrt(np.bincount(graph.parts, self._root**2))[graph.parts]
         self._null = sparse.csr_array((shares, (graph.parts, np.arange(len(shares)))))
         self._shares = shares
@@ -63,7 +65,7 @@ class Spectrum:
         if len(shares) <= max(_MOST_DIRECT, 6 * self.count) or not self.count:
             self._values, self._vectors = self._directly()
         else:
-            self._values, self._vectors = self._start(np.random.default_rng(seed))
+            self._values, self._vectors = self._start(matrix, np.random.default_rng(seed))
         self._fall = np.full(len(self._values), np.inf)
 
     @property
@@ -118,10 +120,10 @@ class Spectrum:
         values, vectors = eigh(symmetric, subset_by_index=(0, self.count - 1))
         return values, vectors.T
 
-    def _start(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def _start(self, matrix: Any, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Set up the multigrid, and give the best pairs that its coarsest level suggests."""
         masses = self._root**2
-        shifted = self._matrix + sparse.diags_array(_SHIFT * masses)
+        shifted = matrix + sparse.diags_array(_SHIFT * masses)
         grid = self._grid = Multigrid(shifted, self.graph.weights, rng)
         # Spare vectors speed up the last wanted one, which only a small graph needs exactly.
         width = self.count + self.count // 5 + 2 * (len(masses) <= MOST_POLISHED)

@@ -46,7 +46,7 @@ class Multigrid:
             # A level that barely shrinks costs a full sweep, and gains nothing.
             if coarse.shape[0] > 0.9 * matrix.shape[0]:
                 break
-            step = 1 / abs(matrix).sum(axis=1)
+            step = 1 / np.add.reduceat(np.abs(matrix.data), matrix.indptr[:-1])
             up = _membership(groups)
             # Where every group touches many others, smoothing would fill the coarse matrix.
             if coarse.nnz < 20 * coarse.shape[0]:

@@ -55,11 +55,14 @@ class ClassBlocks:
         shared, inverses = table[1:].mean(axis=0), np.empty((classes, width, width))
         bends = chances.p * (1 - chances.p) * chances.function.row_weights
         diagonals = np.empty((classes, width))
+        # At the start all rows have the same chances, and one Gram matrix serves every class.
+        first = base.gram(bends[0]) if (chances.p == chances.p[:, :1]).all() else None
         for k in range(classes):
-            diagonals[k] = (block := base.gram(bends[k])).diagonal()
+            block = base.gram(bends[k]) if first is None else bends[k, 0] / bends[0, 0] * first
+            diagonals[k] = block.diagonal()
             np.fill_diagonal(block, (1 + _DAMPING) * diagonals[k] + shared)
             root, failed = lapack.dpotrf(block.T, overwrite_a=True)
-            if failed:
+            if failed or not np.isfinite(root.trace()):
                 return None
             root = lapack.dtrtri(root, overwrite_c=True)[0]
             inverses[k] = root @ root.T
