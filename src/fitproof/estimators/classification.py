@@ -1,8 +1,10 @@
 """What the linear classifiers share: labels, class weights, and one class against the rest."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
@@ -13,6 +15,8 @@ from fitproof.arrays import Floats, Indices, non_negative
 from fitproof.errors import InputError
 from fitproof.estimators.base import Answer, LinearModel
 from fitproof.estimators.checks import as_input_errors, one_of, refuse_masks, row_weights, validated
+from fitproof.operators.matrix import BLOCK_ENTRIES
+from fitproof.threads import map_threads
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
@@ -49,7 +53,11 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         elif len(self.classes_) == 2:
             answers = [self._fit_labels(X, codes, weights, self.classes_)]
         else:
-            answers = [self._fit_against_rest(X, codes, int(k), given, factors) for k in present]
+            fit = partial(self._fit_against_rest, X, codes, weights=given, factors=factors)
+            # Sweeps over sparse rows keep only one thread busy, so the classes go side by side.
+            is_swept = sparse.issparse(X) and X.nnz > BLOCK_ENTRIES
+            classes = present.tolist()
+            answers = map_threads(fit, classes) if is_swept else [*map(fit, classes)]
         self._keep(answers, len(answers) == 1)
         self._keep_scores(answers, present)
         return self

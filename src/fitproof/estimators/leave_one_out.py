@@ -11,8 +11,10 @@ from scipy import linalg
 from fitproof.arrays import EPS, Floats
 from fitproof.errors import InputError
 from fitproof.estimators.spectrum import centred_root
+from fitproof.models.components.decomposition import SAFE_SHARE
 from fitproof.models.components.singular import singular_pairs
 from fitproof.operators.curvature import Diagonal
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Matrix
@@ -71,11 +73,17 @@ def _by_rows(design: Design, Y: Floats, weights: Floats, alphas: Floats) -> Floa
     """
     roots = np.sqrt(weights)[:, None]
     basis = linalg.qr(roots)[0][:, int(design.intercept) :]  # All that the intercept leaves.
-    if design.matrix.is_sparse:
-        X, scaled = design.matrix.compressed(), roots * basis
-        squares, turn = linalg.eigh(scaled.T @ (X @ X.T).toarray() @ scaled)
+    matrix, scaled = design.matrix, roots * basis
+    if matrix.is_sparse:
+        gram = ((X := matrix.compressed()) @ X.T).toarray()
     else:
-        triangle = np.asarray(np.linalg.qr(design.matrix.dense().T @ (roots * basis), "r"))
+        dense = matrix if isinstance(matrix, DenseMatrix) else DenseMatrix(matrix.dense())
+        gram = dense.row_gram(np.ones(matrix.shape[1]))
+    squares, turn = linalg.eigh(scaled.T @ gram @ scaled, driver="evd", check_finite=False)
+    # The Gram matrix errs by a share of its largest variance, which the centring may have hidden.
+    largest = max(squares[-1], (weights * gram.diagonal()).max())
+    if not (matrix.is_sparse or squares[0] + alphas.min() >= SAFE_SHARE * largest):
+        triangle = np.asarray(np.linalg.qr(matrix.dense().T @ scaled, "r"))
         turn, values, _ = linalg.svd(triangle.T)
         squares = values**2
     basis, kept = basis @ turn, alphas / (np.maximum(squares, 0)[:, None] + alphas)

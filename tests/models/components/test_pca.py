@@ -261,12 +261,13 @@ def test_two_columns_in_large_units_are_pointed_out():
 
 
 @pytest.mark.parametrize("graded", [1, 1e7])
-def test_wide_sparse_components_from_one_reading_a_product(monkeypatch, graded):
+@pytest.mark.parametrize("shape", [(120, 400), (400, 120)])
+def test_sparse_components_from_one_reading_a_product(monkeypatch, graded, shape):
     monkeypatch.setattr(lanczos, "_COMPILED_ENTRIES", 0)
     monkeypatch.setattr(methods, "_LARGE_SPARSE", 50)
     rng = np.random.default_rng(0)
-    X = rng.random((120, 400)) * (rng.random((120, 400)) < rng.random(400) ** 4)
-    X[:, 0] = graded * rng.normal(50, 1, 120)
+    X = rng.random(shape) * (rng.random(shape) < rng.random(shape[1]) ** 4)
+    X[:, 0] = graded * rng.normal(50, 1, shape[0])
     for scale in (False, True):
         found = fp.pca(sparse.csr_array(X), 5, scale=scale)
         assert (found.solution.solver, found.solution.status) == ("lanczos", "optimal")

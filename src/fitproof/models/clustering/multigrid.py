@@ -8,11 +8,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from fitproof.arrays import Floats, Indices
-from fitproof.operators.sparse_factors import definite_solver, is_filled
+from fitproof.operators.sparse_factors import bandwidth, definite_solver, is_filled
 from fitproof.threads import map_threads, own_threads, split
 
 # A sparse factor of this size costs less than the cycles that a further level would add.
 _COARSEST = 2500
+# Unless the points fill many dimensions: their factor then has a wide band, and fills in.
+_SMALL, _WIDE_BAND = 600, 250
 _DAMPING = 1.6  # Over a bound on the spectral radius; any figure below 2 converges.
 # A pair of Jacobi steps at the roots of Chebyshev's quadratic for [0.15, 1] of that bound. It damps
 # all of that range to 0.38, and nearly halves the eigensolver's steps beside one plain step.
@@ -41,7 +43,7 @@ class Multigrid:
 
     def __init__(self, matrix: Any, weights: Any, rng: np.random.Generator) -> None:
         self.levels: list[Level] = []
-        while matrix.shape[0] > _COARSEST and not is_filled(matrix):
+        while _is_worth_coarsening(matrix):
             groups, coarse = _coarsened(weights, rng)
             # A level that barely shrinks costs a full sweep, and gains nothing.
             if coarse.shape[0] > 0.9 * matrix.shape[0]:
@@ -82,6 +84,13 @@ class Multigrid:
         level.relax(x, right, _LONG)
         level.relax(x, right, _SHORT)
         return x
+
+
+def _is_worth_coarsening(matrix: Any) -> bool:
+    size = matrix.shape[0]
+    if is_filled(matrix):
+        return False
+    return bool(size > _COARSEST or (size > _SMALL and bandwidth(matrix) > _WIDE_BAND))
 
 
 def times(matrix: Any, x: Floats) -> Floats:

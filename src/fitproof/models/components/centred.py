@@ -98,13 +98,24 @@ class Centred:
 
     def row_gram_times(self, u: Floats) -> Floats:
         """ZZᵀu for sparse data. Centring the columns is centring u and its image."""
-        image = self._uncentred_product(u - u.sum() / len(u))
+        image = self._row_product(u - u.sum() / len(u))
         return np.asarray(image - image.sum() / len(u))
 
+    def gram_times(self, v: Floats) -> Floats:
+        """ZᵀZv for sparse data."""
+        moments, weights = self.moments, v / self.moments.scale
+        means = moments.rows * (weights @ moments.remainder) * moments.remainder
+        return np.asarray((self._column_product(weights) - means) / moments.scale)
+
     @lazy
-    def _uncentred_product(self) -> Product:
+    def _row_product(self) -> Product:
         assert isinstance(self.matrix, SparseMatrix)
         return self.matrix.row_gram_product(1 / self.moments.scale)
+
+    @lazy
+    def _column_product(self) -> Product:
+        assert isinstance(self.matrix, SparseMatrix)
+        return SparseMatrix(self.matrix.as_held().T).row_gram_product(np.ones(self.moments.rows))
 
     def triangle(self) -> Floats:
         """The R of Z = QR. A leading column of ones takes the remainder away."""

@@ -13,8 +13,8 @@ from fitproof.threads import checkpoint
 _FIRST_BATCH = 16
 # The first is well inside the certificate's 1e-8. The second only has to rule out a missed axis.
 _TOL, _GLANCE = 1e-11, 1e-3
-# A variance that is taken off afterwards may be this many times the rest, and costs four digits.
-_CANCELLING = 1e4
+# The whole variance may be this many times the rest before subtracting it costs too many digits.
+_CANCELLING = 100
 # Hundreds of products with fewer entries take less time than loading a kernel.
 _COMPILED_ENTRIES = 1 << 18
 
@@ -119,6 +119,9 @@ class _Rest:
         self.is_empty = spread <= moments.rounding * norm(self.start * moments.spreads)
         # ARPACK's tolerance is absolute for small eigenvalues, so they are brought above one.
         self.unit = spread**2
+        # One reading gives a whole product, but with rounding that is a share of all the variance.
+        is_level = moments.total < _CANCELLING * self.unit * len(self.start)
+        self._is_fused = data.matrix.is_sparse and data.matrix.may_compile and is_level
 
     def _apart(self, v: Floats) -> Floats:
         for _ in range(2 if len(self.known) else 0):
@@ -126,24 +129,20 @@ class _Rest:
         return v
 
     def _times(self, v: Floats) -> Floats:
+        if v.ndim == 1 and self._is_fused:
+            image = self.data.gram_times(self._apart(v) / self.unit)
+            return self._apart(image) / (self.data.moments.rows - 1)
         scores = self.data.apply(self._apart(v)) / self.unit
         return self._apart(self.data.adjoint(scores)) / (self.data.moments.rows - 1)
 
     @lazy
-    def _known_scores(self) -> Floats | None:
-        """The known axes' scores, if large sparse data can take them off a whole product safely."""
-        matrix = self.data.matrix
-        if not (matrix.is_sparse and matrix.may_compile):
-            return None
-        scores = self.data.apply(self.known) if len(self.known) else np.empty((0, matrix.shape[0]))
-        # The rest's mean variance over n directions is below its largest.
-        least = self.unit * matrix.shape[1]
-        largest = np.einsum("ij,ij->i", scores, scores).max(initial=0)
-        return scores if largest < _CANCELLING * least else None
+    def _known_scores(self) -> Floats:
+        rows = self.data.moments.rows
+        return self.data.apply(self.known) if len(self.known) else np.empty((0, rows))
 
     def _times_scores(self, u: Floats) -> Floats:
-        if (known := self._known_scores) is not None:
-            image = self.data.row_gram_times(u) - (known @ u) @ known
+        if self._is_fused:
+            image = self.data.row_gram_times(u) - (self._known_scores @ u) @ self._known_scores
             return np.asarray(image / self.unit / (self.data.moments.rows - 1))
         axis = self._apart(self.data.adjoint(u)) / self.unit
         return self.data.apply(axis) / (self.data.moments.rows - 1)
