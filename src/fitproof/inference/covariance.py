@@ -92,9 +92,12 @@ def small_sample_factor(kind: str, n: float, k: int, clusters: int | None, has_t
 
 def clustered(sums: Floats, typical: float) -> Floats:
     """A square root of Σ ssᵀ, for each cluster's sum s of scores whose usual size is `typical`."""
-    _, sizes, directions = np.linalg.svd(triangle_of(sums), full_matrices=False)
     # Scores sum to zero, over all rows and within a cluster that has its own coefficient. What is
     # left in those directions is rounding, which a joint test would take for great precision.
-    sizes[sizes < 1e-8 * typical] = 0
+    least, root = 1e-8 * typical, np.zeros((sums.shape[1],) * 2)
+    live = np.flatnonzero(lengths(sums.T) >= least)
+    _, sizes, directions = np.linalg.svd(triangle_of(sums[:, live]), full_matrices=False)
+    sizes[sizes < least] = 0
     sizes[len(sums) - 1 :] = 0
-    return np.pad(directions.T * sizes, ((0, 0), (0, sums.shape[1] - len(sizes))))
+    root[live, : len(sizes)] = directions.T * sizes
+    return root

@@ -89,7 +89,7 @@ class CodedMatrix(Matrix):
         return product
 
     def _apply_by_row(self, W: Floats) -> Floats:
-        product = self._entries @ W[self.places]
+        product = self.numbers.dense() @ W[self.places]
         for factor in self.factors:
             places = factor.places[factor.codes]
             part = W.take(places, axis=0)

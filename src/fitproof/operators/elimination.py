@@ -102,7 +102,7 @@ class Elimination(CholeskyFactor):
         with np.errstate(all="ignore"):
             lost = np.where(schur.diagonal() > 0, before / schur.diagonal(), np.inf)
         # The constant's row is exact, but its part of a gradient still cancels, unless refined.
-        cancelled = float((lost * np.where(exact, _EXACT_ROW, 1)).max(initial=1))
+        cancelled = np.maximum(lost * np.where(exact, _EXACT_ROW, 1), 1)
         within = None
         if np.isfinite(lost).all():
             within = safe_cholesky(schur, lengths, loose, cancelled)

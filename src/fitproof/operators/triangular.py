@@ -86,11 +86,11 @@ class CholeskyFactor:
 
 
 def safe_cholesky(
-    gram: Floats, uncentred: Floats, loose: bool = False, cancelled: float = 1.0
+    gram: Floats, uncentred: Floats, loose: bool = False, cancelled: Floats | None = None
 ) -> CholeskyFactor | None:
     """Factor a Gram matrix, unless that would lose digits or hide a redundant column.
 
-    `cancelled` is the factor by which forming it has magnified its rounding.
+    `cancelled` is the factor by which forming it has magnified the rounding of each diagonal entry.
     """
     size, norms = len(gram), np.sqrt(gram.diagonal())
     if size == 0:
@@ -102,8 +102,10 @@ def safe_cholesky(
     if failed:
         return None
     # Rounding is spread over the entries, so it is the inverse's norm that magnifies it.
-    reciprocal = lapack.dpocon(R / norms, 1.0)[0]
-    if not reciprocal * _SAFE_CONDITION * (1e4 if loose else 1) > cancelled:
+    reciprocal = left = lapack.dpocon(R / norms, 1.0)[0]
+    if cancelled is not None:
+        left = lapack.dpocon(R / (norms * np.sqrt(cancelled)), 1.0)[0]
+    if not left * _SAFE_CONDITION * (1e4 if loose else 1) > 1:
         return None
     return CholeskyFactor(R, size, np.arange(size), 1 / reciprocal, True, R[:, :0])
 

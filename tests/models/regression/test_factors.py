@@ -254,6 +254,17 @@ def test_a_reference_level_of_little_weight_keeps_its_digits(weight, both):
     same(coded.coef, dense.coef, 1e-8)
 
 
+def test_two_factors_with_rare_references_need_no_qr():
+    random, n = np.random.default_rng(0), 40_000
+    g, h = random.integers(1, 200, n), random.integers(1, 150, n)
+    g[:2] = h[2:4] = 0
+    x, of_g, of_h = random.normal(size=n), np.sin(np.arange(200)), np.sqrt(np.arange(150))
+    data = {"y": 2 * x + of_g[g] + of_h[h], "x": x, "g": g, "h": h}
+    fit = fp.regress("y ~ x + C(g) + C(h)", data)
+    assert fit.training.estimate.form.loss.whole_hessian.factor().from_gram
+    same(fit.coef, np.r_[0, 2, of_g[1:], of_h[1:]], 1e-10)
+
+
 def test_against_statsmodels(both):
     data = table()
     fit, other = both("y ~ a + unit + c", data)[0], smf.ols("y ~ a + unit + c", data).fit()

@@ -65,10 +65,17 @@ def scale(residuals: Floats, width: int, accuracy: float, start: Floats | float)
     The last step on log s is within `accuracy`, so the error is about its square.
     """
     target, s = (residuals.shape[-1] - width) / 2, np.maximum(np.asarray(start)[..., None], 1e-300)
+    # The search ranks its starts to three digits, which single precision gives in half the time.
+    kind, first = np.float32 if accuracy >= 1e-3 else np.float64, s
+    with np.errstate(over="ignore"):
+        ratios = np.square((residuals * (1 / BREAKDOWN / s)).astype(kind, copy=False))
+    inside, squares, most = np.empty_like(ratios), np.empty_like(ratios), np.finfo(kind).max ** 0.9
     for _ in range(200):
-        inside = _inside(residuals, BREAKDOWN * s)
-        squares = np.square(inside)
-        cubes = np.einsum("...i,...i->...", squares, inside)[..., None]
+        with np.errstate(over="ignore"):
+            np.multiply(ratios, np.clip((first / s) ** 2, 1 / most, most).astype(kind), out=inside)
+        np.maximum(np.subtract(1, inside, out=inside), 0, out=inside)
+        np.square(inside, out=squares)
+        cubes = np.einsum("...i,...i->...", squares, inside)[..., None].astype(float)
         excess = residuals.shape[-1] - cubes - target
         response = 6 * (squares.sum(axis=-1, keepdims=True) - cubes)
         # Newton's step on log s, held short where the loss is flat.

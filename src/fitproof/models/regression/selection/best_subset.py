@@ -29,7 +29,8 @@ def best_subset(candidates: LeastSquaresCandidates, scope: Scope, criterion: str
     subsets: list[Subset] = []
     for model in _winners(candidates, scope, _full_model(candidates, scope)):
         columns = scope.columns(model)
-        score, rss = candidates.score(columns), candidates.rss(candidates.project(columns))
+        rss = candidates.rss(candidates.project(columns, is_independent=True))
+        score = candidates.score_of(rss, len(columns))
         assert score is not None
         value = finite(score.criterion(candidates.cost(criterion)))
         subsets.append(Subset(len(columns), scope.names(model), rss, value))

@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 from scipy.special import chdtrc, fdtrc
 
 from fitproof.arrays import Floats
@@ -251,12 +251,12 @@ class LeastSquaresCandidates(Candidates):
     def _centred_lengths(self) -> Floats:
         return np.asarray(np.linalg.norm(self.factor, axis=0))
 
-    def project(self, columns: Columns) -> Projection:
+    def project(self, columns: Columns, is_independent: bool = False) -> Projection:
         kept = np.array(sorted(columns), np.intp)
-        if len(kept):
+        if len(kept) and not is_independent:
             kept = kept[ranked_qr(self.factor[:, kept], self._lengths[kept]).kept]
         basis, R = np.linalg.qr(self.factor[:, kept])
-        return Projection(kept.tolist(), basis, solve_triangular(R, np.eye(len(R))))
+        return Projection(kept.tolist(), basis, lapack.dtrtri(R)[0] if len(R) else R)
 
     def _unexplained(self, model: Projection, columns: list[int]) -> tuple[Floats, Floats]:
         """What a model leaves of some columns, and how much of that rounding could account for."""
@@ -273,9 +273,9 @@ class LeastSquaresCandidates(Candidates):
 
     def score(self, columns: Columns) -> Score | None:
         model = self.project(columns)
-        return self._score(self.rss(model), len(model.kept))
+        return self.score_of(self.rss(model), len(model.kept))
 
-    def _score(self, rss: float, rank: int) -> Score | None:
+    def score_of(self, rss: float, rank: int) -> Score | None:
         n, coefficients = self.sample.n, rank + self.sample.intercept
         if coefficients >= n:
             return None
@@ -302,7 +302,7 @@ class LeastSquaresCandidates(Candidates):
         left = ((residual[:, None] - new * slopes) ** 2).sum(axis=0)
         sums = _beyond(left, noise[-1] + np.abs(slopes) * noise[:-1])
         return {
-            column: self._score(float(rss), len(model.kept) + bool(square))
+            column: self.score_of(float(rss), len(model.kept) + bool(square))
             for column, rss, square in zip(outside, sums, squares, strict=True)
         }
 
@@ -311,7 +311,7 @@ class LeastSquaresCandidates(Candidates):
         rises = (self.directions(model) @ (model.basis.T @ self.factor[:, -1])) ** 2
         sums = _beyond((residual**2).sum() + rises, noise)
         return {
-            column: self._score(float(rss), len(model.kept) - 1)
+            column: self.score_of(float(rss), len(model.kept) - 1)
             for column, rss in zip(model.kept, sums, strict=True)
         }
 
@@ -357,7 +357,7 @@ class ByLevelCandidates(LeastSquaresCandidates):
             step = factor.solve(sample.design.adjoint(sample.w * left))
             theta, left = theta + step, left - sample.design.apply(step)
         noise = DATA_ROUNDING * (self._lengths[-1] + self._lengths[columns] @ np.abs(theta[first:]))
-        return self._score(float(_beyond(sample.w @ left**2, noise)), len(factor.kept) - first)
+        return self.score_of(float(_beyond(sample.w @ left**2, noise)), len(factor.kept) - first)
 
     def neighbours(self, columns: Columns, changes: Sequence[Columns]) -> list[Score | None]:
         return Candidates.neighbours(self, columns, changes)
