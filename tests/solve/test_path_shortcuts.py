@@ -11,6 +11,8 @@ from fitproof.certificate.shrinking import by_shrinking
 from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.solvers.descent import coordinates
+from fitproof.solvers.descent.stretch import Stretch
 from fitproof.terms import loss as loss_terms
 
 every_loss = pytest.mark.parametrize("kind", LOSSES)
@@ -80,3 +82,18 @@ def test_folds_that_are_not_copied_give_the_same_errors(kind, monkeypatch):
     copied = fp.cross_validate(loss, fp.L1(), **options)
     monkeypatch.setattr(loss_terms, "_COPIED_ENTRIES", 0)
     assert_close(fp.cross_validate(loss, fp.L1(), **options).error, copied.error)
+
+
+@pytest.mark.parametrize(
+    ("ridge", "unit", "twins"), [(0, 1, 0), (0.2, 1, 0), (0, 1e25, 0), (0, 1, 9)]
+)
+@pytest.mark.parametrize("kind", ["logistic", "poisson"])
+def test_stretches_that_share_one_factor_are_each_optimal(kind, ridge, unit, twins, monkeypatch):
+    monkeypatch.setattr(coordinates, "_MANY_ACTIVE", 10)
+    case, settled, solve = draw(kind, 400, 120, extras=True), [], Stretch.solve_condensed
+    monkeypatch.setattr(
+        Stretch, "solve_condensed", lambda s, t: solve(s, t) or settled.append(s.settled)
+    )
+    X = np.column_stack([case.X, case.X[:, :twins] + case.X[:, 1 : twins + 1] / 2]) * unit
+    assert_path_is_optimal(replace(case, X=X), 60, 5e-3, ridge)
+    assert sum(settled) > 10

@@ -86,7 +86,7 @@ def _from_summary(
     ):
         if not excess + error <= tol * objective:
             found = _from_data(loss.summary.at(theta), penalty, tol, False)
-            objective, excess = found.objective, found.excess
+            objective, excess = np.array([found.objective, found.excess])
         bounds.append(Bound(float(objective), float(excess + error), True))
     return [bound if bound.gap <= tol else None for bound in bounds]
 

@@ -91,7 +91,7 @@ class DenseMatrix(Matrix):
             return None
         return as_strided(array, (self.shape[0], pitch // step), writeable=False)
 
-    @property
+    @lazy
     def _whole_shift(self) -> Floats:
         return np.zeros(self.shape[1]) if self.shift is None else self.shift
 

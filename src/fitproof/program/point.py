@@ -264,14 +264,16 @@ class SmoothLoss:
     def gradients_at(self, thetas: Floats) -> Floats:
         """A row for each row of θ. Tall data are read once for both products."""
         matrix, (n, p) = self.design.matrix, self.design.shape
-        blocks = n * (p + 4 * len(thetas)) // _FUSED_ENTRIES
-        if blocks < 2 or not self.is_rowwise or not matrix.is_explicit or matrix.is_sparse:
+        is_small = n * (p + 4 * len(thetas)) < 2 * _FUSED_ENTRIES
+        if is_small or not self.is_rowwise or not matrix.is_explicit or matrix.is_sparse:
             return self._gradients_at(thetas)
 
         def of_block(rows: slice) -> Floats:
             return self.rows(rows).contiguous()._gradients_at(thetas)
 
-        total: Floats = sum_threads(of_block, split(n, 2 * blocks))
+        # A block's data may wait in the last cache, but its slopes are worked on several times.
+        pairs = 1 + n * (p + 24 * len(thetas)) // (8 * _FUSED_ENTRIES)
+        total: Floats = sum_threads(of_block, split(n, 2 * pairs))
         return total
 
     def _gradients_at(self, thetas: Floats) -> Floats:

@@ -49,7 +49,8 @@ class Separable:
         """As `together`, for h + strength·other at each strength."""
         whole, count = self.plus(other, strengths[:, None]), len(strengths)
         arrays = (getattr(whole, name) for name in _ARRAYS)
-        rows = Separable(*(each if each.ndim == 2 else _repeated(each, count) for each in arrays))
+        l1, l2, lower, upper = (a if a.ndim == 2 else _repeated(a, count) for a in arrays)
+        rows = Separable(l1, l2, lower, upper)
         rows.__dict__.update(has_l2=whole.has_l2, has_bounds=whole.has_bounds)
         return rows
 
@@ -61,7 +62,7 @@ class Separable:
 
     def rows(self) -> "list[Separable]":
         """The reverse of `together`."""
-        tables, rows = np.stack([self.l1, self.l2, self.lower, self.upper], axis=1), []
+        tables, rows = np.ascontiguousarray(self.stacked.swapaxes(0, 1)), []
         no_ridge = np.zeros(tables.shape[2])  # A model knows at a glance that it is the same.
         for table in tables:
             row = Separable(table[0], table[1] if self.has_l2 else no_ridge, table[2], table[3])
@@ -90,7 +91,8 @@ class Separable:
         """h + strength·other, within the bounds of both."""
 
         def added(own: Floats, has_own: bool, more: Floats) -> Floats:
-            return own + strength * more if has_own else strength * more
+            scaled: Floats = strength * more
+            return own + scaled if has_own else scaled
 
         bounded, is_added = other.has_bounds, isinstance(strength, np.ndarray) or bool(strength)
         total = Separable(

@@ -25,6 +25,10 @@ from fitproof.solvers.steps.quadratic import Quadratic
 # A Gram matrix of the first size takes 2 MB, and fits a cache. One of the second takes 134 MB, and
 # its factor as much again.
 _GRAM_ALWAYS, _GRAM_AT_MOST = 512, 4096
+# With so many active columns, a factor for each strength of a stretch costs more than its products.
+_MANY_ACTIVE = 200
+# One shared factor is repaid by the first number of strengths, and fits no more than the second.
+_SHORT, _LONG = 3, 10
 
 
 class Coefficients(WorkingSet[Separable]):
@@ -60,9 +64,10 @@ class Coefficients(WorkingSet[Separable]):
         return self.part.columns
 
     def spare(self, active: int) -> int:
-        # Least squares pays for an idle column once; other losses pay at every step.
+        # Least squares pays for an idle column once. Other losses pay at every step, and in return
+        # read all the columns less often.
         if not self.part.whole.is_quadratic:
-            return 100 + active // 8
+            return max(100, min(len(self.lengths) // 16, 300)) + active // 8
         # Their Gram matrix must stay small beside the data.
         matrix = self.part.whole.design.matrix
         room = active if matrix.is_sparse else math.isqrt(matrix.stored // 5) - active
@@ -113,8 +118,7 @@ class CoordinateDescent(ProximalNewton[Separable]):
         return Coefficients(self.loss, self.loss.blank, False, penalty.has_l2)
 
     def _takes_stretches(self, working: WorkingSet[Separable]) -> bool:
-        is_light = self.loss.is_quadratic or working.part.loss.size <= _GRAM_ALWAYS
-        return is_light and working.model_type() is GramQuadratic
+        return working.model_type() is GramQuadratic
 
     def run_ahead(self, ray: Ray, start: Point, tol: float) -> Points | None:
         working, strengths = self._set, ray.strengths[ray.strengths > 0]
@@ -124,26 +128,51 @@ class CoordinateDescent(ProximalNewton[Separable]):
         direction, point = ray.direction.penalty.take(part.columns), part.lowered(start)
         if point is None or not are_equal(base.project(point.theta), point.theta):
             return None
-        found = np.empty((0, part.loss.size))
-        while rest := len(strengths) - len(found):
-            point = part.loss.at(found[-1]) if len(found) else point
-            model = working.model or working.refresh(part.loss.function.curvature(point.eta))
-            if not isinstance(model, GramQuadratic):
-                break
+        # The path so far: the last two answers, and then the new ones.
+        known = [(each, at.theta[part.columns]) for each, at in self._history]
+        first = len(known)
+        while len(rest := strengths[len(known) - first :]):
+            point = part.loss.at(known[-1][1]) if len(known) > first else point
+            is_wide = not self.loss.is_quadratic and np.count_nonzero(point.theta) > _MANY_ACTIVE
+            length = len(rest) if self.loss.is_quadratic else _LONG if is_wide else self._length
             # Stretches of even length leave no short one at the end.
-            count = -(-rest // (1 if self.loss.is_quadratic else -(-rest // self._length)))
-            penalties = base.along(direction, strengths[len(found) :][:count])
-            stretch = Stretch(point, model, penalties, part.norms, tol)
-            self._length, self._age = stretch.next_length(self._length), 1
-            found = np.concatenate([found, stretch.thetas[: stretch.settled]])
-            is_whole = stretch.settled == count
-            working.model = stretch.model if is_whole or self.loss.is_quadratic else None
-            if not is_whole and (self.loss.is_quadratic or count <= 2):
+            ahead = rest[: -(-len(rest) // -(-len(rest) // length))]
+            stretch = Stretch(point, base.along(direction, ahead), part.norms, tol)
+            if not is_wide:
+                self._solve_between(stretch, working, point)
+            elif base.has_bounds or len(ahead) < _SHORT or (trend := _trend(known, ahead)) is None:
                 break
+            else:
+                working.model = None
+                stretch.solve_condensed(trend)
+            known += zip(ahead, stretch.thetas[: stretch.settled], strict=False)
+            # A shorter stretch, or one from further on, may settle where this one has not.
+            has_hope = stretch.settled if is_wide else len(ahead) > 2 and not self.loss.is_quadratic
+            if stretch.settled < len(ahead) and not has_hope:
+                break
+        found = np.array([theta for _, theta in known[first:]])
         self._planned = max(self._planned - len(found), 0)
         if not len(found):
             return None
         return part.lift_all(found) if part.whole is self.loss else Points(self.loss, found)
+
+    def _solve_between(
+        self, stretch: Stretch, working: WorkingSet[Separable], start: Point
+    ) -> None:
+        near = working.model or working.refresh(start.loss.function.curvature(start.eta))
+        assert isinstance(near, GramQuadratic)
+        far = stretch.solve_between(near)
+        self._length, self._age = stretch.next_length(self._length), 1
+        is_whole = stretch.settled == len(stretch.thetas)
+        working.model = far if is_whole or self.loss.is_quadratic else None
+
+
+def _trend(known: list[tuple[float, Floats]], ahead: Floats) -> Floats | None:
+    """The change in θ at each strength ahead, if the last step went on in their logarithm."""
+    if len(known) < 2 or not known[-2][0] > known[-1][0] > 0:
+        return None
+    (first, older), (second, newer) = known[-2:]
+    return np.outer(np.log(ahead / second) / math.log(second / first), newer - older)
 
 
 class GramDescent(CoordinateDescent):

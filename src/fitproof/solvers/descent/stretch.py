@@ -1,15 +1,19 @@
 """Solve a stretch of a lasso's path all at once.
 
 One by one, each strength reads the data several times and pays for dozens of calls. Together they
-share each product, and two Gram matrices: one at either end, between which the others lie. No step
-is checked for descent, so a strength that does not settle is left to proximal Newton.
+share each product. No step is checked for descent, so a strength that does not settle is left to
+proximal Newton.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
-from fitproof.arrays import Floats, every
+from fitproof.arrays import Floats, Indices, every
+from fitproof.operators.curvature import Curvature
 from fitproof.program.point import Point
 from fitproof.program.separable import Separable
+from fitproof.solvers.descent.condensed import Condensed
 from fitproof.solvers.descent.mixing import Mixer
 from fitproof.solvers.descent.working_set import allowed_imbalance
 from fitproof.solvers.steps.gram_quadratic import GramQuadratic
@@ -23,42 +27,77 @@ _MARGIN = 0.3
 _FEW_ROUNDS, _MANY_ROUNDS = 6, 9
 # Mixing costs about as much as a strength's share of a product with this many entries.
 _WORTH_MIXING = 1 << 17
+# The smallest quarter of the active coefficients holds nearly all that will leave.
+_UNSURE = 0.25
+
+# A model's minima for some rows, from the θ, the gradient and the imbalance to aim for of each.
+Moves = Callable[[Indices, Floats, Floats, Floats], Floats]
 
 
 class Stretch:
-    """Some strengths of a path, from a point within their bounds and the model of the loss there.
+    """Some strengths of a path, from a point within their bounds.
 
     Attributes
     ----------
     thetas
         A row for each penalty. Only the first `settled` are answers.
-    model
-        That of the far end.
     """
 
-    def __init__(
-        self,
-        start: Point,
-        model: GramQuadratic,
-        penalties: Separable,
-        lengths: Floats,
-        tol: float,
-    ) -> None:
-        self._loss, self._all, self._lengths, self._tol = start.loss, penalties, lengths, tol
-        self._penalties = penalties.rows()
-        self._allowed = allowed_imbalance(start, self._all.l1, lengths, tol)
-        self.model, self.rounds, self.settled = model, 0, len(self._penalties)
-        self.thetas = np.empty(self._all.l1.shape)
-        theta, gradient = start.theta, start.gradient.copy()
-        self._aims = _MARGIN * self._allowed
-        for row, penalty, aim in zip(self.thetas, self._penalties, self._aims, strict=True):
+    def __init__(self, start: Point, penalties: Separable, lengths: Floats, tol: float) -> None:
+        self._start, self._loss, self._all = start, start.loss, penalties
+        self._penalties, self._lengths, self._tol = penalties.rows(), lengths, tol
+        self._allowed = allowed_imbalance(start, penalties.l1, lengths, tol)
+        self._is_delicate, self.rounds, self.settled = False, 0, len(self._penalties)
+        self.thetas = np.empty(penalties.l1.shape)
+
+    def solve_between(self, near: GramQuadratic) -> GramQuadratic:
+        """With a model for each strength, between the start's and the far end's. Gives that one."""
+        theta, gradient = self._start.theta, self._start.gradient.copy()
+        aims = _MARGIN * self._allowed
+        for row, penalty, aim in zip(self.thetas, self._penalties, aims, strict=True):
             checkpoint()
             row[:] = theta
-            model.move(theta := row, gradient, penalty, aim)
-        self._is_delicate = model.is_delicate
+            near.move(theta := row, gradient, penalty, aim)
+        self._is_delicate, models = near.is_delicate, [near] * len(self.thetas)
         # For least squares the model is the loss, and errs only by its own rounding.
-        if self._is_delicate or not self._loss.is_quadratic:
-            self._refine(start.theta)
+        if self._loss.is_quadratic and not self._is_delicate:
+            return near
+        if not self._loss.is_quadratic:
+            if (curvature := self._curvature_at(self.thetas[-1])) is None:
+                return near
+            far = GramQuadratic(self._loss.design, curvature)
+            moves = (self.thetas - self._start.theta) * self._lengths
+            shares = np.clip(moves[:-1] @ moves[-1] / (moves[-1] @ moves[-1] or 1.0), 0, 1)
+            models = [*(near.towards(far, share) for share in shares.tolist()), far]
+
+        def moved(which: Indices, thetas: Floats, gradients: Floats, aims: Floats) -> Floats:
+            found = thetas.copy()
+            # A shared factor stands at the far end, so it goes back from there.
+            for at, k in [*enumerate(which.tolist())][::-1]:
+                models[k].move(found[at], gradients[at], self._penalties[k], aims[at])
+            return found
+
+        self._refine(moved)
+        return models[-1]
+
+    def solve_condensed(self, trend: Floats) -> None:
+        """With one model from the middle, given the change in θ that is foretold for each."""
+        theta, h = self._start.theta, self._all
+        self.thetas[:] = np.where(theta != 0, h.stopped(theta, theta + trend), 0)
+        sizes = np.minimum(np.abs(theta), np.abs(self.thetas[-1])) * self._lengths
+        is_firm = sizes > np.quantile(sizes[theta != 0], _UNSURE)
+        if (curvature := self._curvature_at(self.thetas[len(trend) // 2])) is None:
+            return
+        model = Condensed(self._loss.design, curvature, h, is_firm, np.sign(theta))
+        self.settled *= model.is_sound
+
+        def moved(which: Indices, thetas: Floats, gradients: Floats, aims: Floats) -> Floats:
+            found = model.moved(which, thetas, gradients, aims)
+            if self.rounds <= 2:  # By then the active columns are known.
+                self._is_delicate = model.is_delicate(found)
+            return found
+
+        self._refine(moved)
 
     def next_length(self, length: int) -> int:
         """How many strengths to try next, after this many were allowed here."""
@@ -66,50 +105,42 @@ class Stretch:
             return max(2, len(self.thetas) // 2)
         return max(length, 3 * len(self.thetas) // 2 + 1) if self.rounds <= _FEW_ROUNDS else length
 
-    def _refine(self, origin: Floats) -> None:
+    def _curvature_at(self, theta: Floats) -> Curvature | None:
+        """None, with nothing settled, where it has overflowed."""
+        curvature = self._loss.function.curvature(self._loss.predictors(theta))
+        self.settled *= every(np.isfinite(curvature.diagonal(self._loss.design.shape[0])))
+        return curvature if self.settled else None
+
+    def _refine(self, moved: Moves) -> None:
         loss, thetas = self._loss, self.thetas
-        models = [self.model] * len(thetas) if loss.is_quadratic else self._models(origin)
         is_costly = not loss.is_quadratic and loss.design.matrix.stored > _WORTH_MIXING
         mixers = [Mixer(each, self._lengths) for each in self._penalties] if is_costly else []
-        open_, last = np.arange(len(thetas)), np.full(len(thetas), np.inf)
+        open_, last = np.arange(self.settled), np.full(self.settled, np.inf)
         while len(open_) and self.rounds < _ROUNDS:
             checkpoint()
             self.rounds += 1
-            before, gradients = thetas[open_], loss.gradients_at(thetas[open_])
+            before, allowed = thetas[open_], self._allowed[open_]
+            gradients = loss.gradients_at(before)
             own = self._all if len(open_) == len(thetas) else self._all.take(open_)
-            imbalances = (own.imbalance(before, gradients) / self._allowed[open_]).max(axis=1)
+            errors = imbalances = (own.imbalance(before, gradients) / allowed).max(axis=1)
             if not every(is_finite := np.isfinite(imbalances)):
                 self.settled = min(self.settled, int(open_[np.argmin(is_finite)]))
-            # A shared factor stands at the far end, so it goes back from there.
-            for k, old, gradient in [*zip(open_.tolist(), before, gradients, strict=True)][::-1]:
-                if k < self.settled:
-                    models[k].move(thetas[k], gradient, self._penalties[k], self._aims[k])
-                    if mixers:
-                        thetas[k] = mixers[k].mix(old, thetas[k].copy(), False)
-            errors = imbalances
+                gradients[~is_finite] = 0
+            after = moved(open_, before, gradients, _MARGIN * allowed)
+            for at, k in enumerate(open_.tolist() if mixers else ()):
+                after[at] = mixers[k].mix(before[at], after[at].copy(), False)
+            thetas[open_] = after
             if self._is_delicate:
-                errors = np.maximum(errors, self._strides(before, thetas[open_]))
+                errors = np.maximum(errors, self._strides(before, after))
             rates = errors / last if self.rounds > 1 else np.ones(len(errors))
             is_slow = (rates > _SLOW) & (self.rounds > 2)
             is_done = (errors <= 1) | (errors * rates <= _MARGIN) | (is_slow & (imbalances <= 1))
-            self.settled = int(open_[is_slow & ~is_done].min(initial=self.settled))
+            self.settled = min([self.settled, *open_[is_slow & ~is_done].tolist()])
             goes_on = ~is_done & (open_ < self.settled)
             open_, last = open_[goes_on], errors[goes_on]
-        self.settled = int(open_.min(initial=self.settled))
+        self.settled = min([self.settled, *open_.tolist()])
 
     def _strides(self, before: Floats, after: Floats) -> Floats:
         """Each step, as a multiple of the share of the coefficients that may be left wrong."""
         steps, sizes = (np.square(self._lengths * each).sum(1) for each in (after - before, after))
         return np.asarray(np.sqrt(steps / np.where(sizes > 0, sizes, 1)) / (self._tol / 10))
-
-    def _models(self, origin: Floats) -> list[GramQuadratic]:
-        """One for each strength, by how far it lies towards the end."""
-        near, loss = self.model, self._loss
-        curvature = loss.function.curvature(loss.predictors(self.thetas[-1]))
-        if not every(np.isfinite(curvature.diagonal(loss.design.shape[0]))):
-            self.settled = 0
-            return []
-        self.model = GramQuadratic(loss.design, curvature)
-        moves = (self.thetas - origin) * self._lengths
-        shares = np.clip(moves[:-1] @ moves[-1] / (moves[-1] @ moves[-1] or 1.0), 0, 1)
-        return [*(near.towards(self.model, share) for share in shares.tolist()), self.model]

@@ -13,7 +13,7 @@ from fitproof.threads import split
 
 # A column with less than this share of its square outside the others' span multiplies an imbalance
 # by a thousand or more on its way to the coefficients. With the second, it is their rounding.
-_DELICATE, _DEPENDENT = 1e-3, 1e-12
+DELICATE, _DEPENDENT = 1e-3, 1e-12
 # The kernel appends so many columns in less time than it takes to call LAPACK.
 _FEW_UPDATES = 40
 # In place of the members' marks, which the kernel otherwise keeps up to date.
@@ -27,11 +27,10 @@ class GramQuadratic(Quadratic):
 
     def __init__(self, design: Design, curvature: Curvature, gram: Floats | None = None) -> None:
         super().__init__(design, curvature)
-        size = design.shape[1]
         self._H = np.ascontiguousarray(curvature.gram(design) if gram is None else gram)
         self._R = np.empty((0, 0))
         self._members, self._count = np.empty(0, np.int64), 0
-        self._ridge = np.zeros(size)
+        self._ridge = np.zeros(len(self._H))
         self._replaced: Indices = np.empty(0, np.intp)
         self._inside = _STALE
 
@@ -52,7 +51,7 @@ class GramQuadratic(Quadratic):
     def is_delicate(self) -> bool:
         members = self._members[: self._count]
         pivots = self._R.diagonal()[: self._count]
-        return some(pivots * pivots < _DELICATE * self._H.diagonal()[members])
+        return some(pivots * pivots < DELICATE * self._H.diagonal()[members])
 
     def change_columns(self, design: Design, slots: Indices) -> Quadratic:
         size = design.shape[1]
