@@ -14,14 +14,17 @@ from fitproof.kernels.vectors import add_scaled, coordinate_minimum
 _VALUES, _COLUMNS = (f"Array({kind}, 1, 'C', readonly=True), " for kind in ("f8", "u4"))
 _SPARSE = f"{_VALUES * 2}{_COLUMNS}i8[::1], f8, "
 _VECTOR, _MATRIX, _TABLES = "f8[::1], ", "f8[:, ::1], ", "f8[:, :, ::1], "
+# So many short rows take about as long as a read from memory.
+_AHEAD = 3
 
 
 @helper
 def _fetch_ahead(values: Floats, columns: Any, starts: Indices, order: Indices, turn: int) -> None:
     """No processor foresees a random order. It does follow a long row, once that is begun."""
-    if turn + 2 < len(order):
-        first = starts[order[turn + 2]]
-        size = starts[order[turn + 2] + 1] - first
+    if turn + 2 * _AHEAD < len(order):
+        fetch(starts[order[turn + 2 * _AHEAD] :].ctypes.data, 1)
+        first = starts[order[turn + _AHEAD]]
+        size = starts[order[turn + _AHEAD] + 1] - first
         size = size if size < 256 else 256
         fetch(values[first:].ctypes.data, size // 8 + 2)
         fetch(columns[first:].ctypes.data, size // 16 + 2)

@@ -38,12 +38,12 @@ def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
     builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
 
 
-def _prefetch(builder: Any, base: Any, *offsets: tuple[Any, Any]) -> None:
-    """Ask for memory that will be read soon. Any address is harmless."""
+def _prefetch(builder: Any, base: Any, *offsets: tuple[Any, Any], once: bool = False) -> None:
+    """Ask for memory that will be read soon, and perhaps only `once`. Any address is harmless."""
     at, flag = _address(builder, base, ir.IntType(8), *offsets), ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [at.type, flag, flag, flag])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [at, flag(0), flag(2), flag(1)])
+    builder.call(function, [at, flag(0), flag(0 if once else 2), flag(1)])
 
 
 def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -190,8 +190,11 @@ The table must be aligned.
 def _emit_fetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     start, lines = arguments
     with cgutils.for_range(builder, lines) as loop:
-        _prefetch(builder, start, (loop.index, _INDEX(64)))
+        _prefetch(builder, start, (loop.index, _INDEX(64)), once=True)
 
 
 fetch: Any = intrinsic(lambda context, start, lines: (types.void(*[types.int64] * 2), _emit_fetch))
-"""fetch(start, lines) asks for this many cache lines, which will be read soon."""
+"""fetch(start, lines) asks for this many cache lines, which will be read soon and once.
+
+They then push little else out of the cache.
+"""
