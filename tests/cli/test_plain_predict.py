@@ -20,7 +20,7 @@ TABLE = pd.DataFrame(
         "my z": RANDOM.integers(1, 900, 200),
         "g": RANDOM.choice(["very good", "fair", "好"], 200),
         "month": RANDOM.integers(1, 5, 200),
-        "note": RANDOM.choice(["007", "Y", "N", "a-b"], 200),
+        "note": RANDOM.choice(["007", "Y", "N", "a-b", ""], 200),
         "y": RANDOM.poisson(3, 200) + 1,
     }
 ).assign(note=lambda d: d.note.where(d.index > 0, "Y"))

@@ -1,13 +1,13 @@
 """Levenberg-Marquardt steps for many trial points at once, with linear parameters projected out."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fitproof.arrays import Floats, Indices
-from fitproof.inference.covariance import triangle_of
+from fitproof.arrays import Floats, Indices, Mask, every, some
 from fitproof.models.curves.task import Task
 
 # 16 MB of slopes at a time: enough to hide Python's cost for a batch.
@@ -29,15 +29,15 @@ def project(task: Task, points: Floats, factors: Floats | None = None) -> tuple[
     left, slopes = task.factors * (task.y - values), slopes * task.factors[..., None, :]
     held, found = np.zeros(slopes.shape[:2], bool), np.zeros(slopes.shape[:2])
     # One that passes a bound is held there, and the rest are found again.
-    for _ in linear:
-        rest = left - _combined(found * held, slopes) if held.any() else left
-        open_slopes = np.where(held[..., None], 0, slopes) if held.any() else slopes
+    for turn in range(len(linear)):
+        rest = left - _combined(found * held, slopes) if turn else left
+        open_slopes = np.where(held[..., None], 0, slopes) if turn else slopes
         triangle, scale = _reduced(open_slopes, rest, factors, task.model.precision)
         wanted = np.where(held, found, _solved(triangle) / scale)
-        found = np.clip(wanted, low, high)
-        if not (passed := (wanted < low) | (wanted > high)).any():
+        if not some(passed := (wanted < low) | (wanted > high)):
+            found = wanted
             break
-        held |= passed
+        found, held = np.clip(wanted, low, high), held | passed
     points[:, linear] = found
     return points, left - _combined(found, slopes)
 
@@ -123,7 +123,7 @@ def _step(
     order, count = task.linear + task.curved, len(task.linear)
     residuals, slopes = task.tangent(points, order)
     now, low, high = points[:, order], task.lower[order], task.upper[order]
-    if ((now <= low) | (now >= high)).any():
+    if some((now <= low) | (now >= high)):
         pull = np.einsum(
             "bkn,bn->bk", slopes, residuals if factors is None else residuals * factors**2
         )
@@ -131,15 +131,15 @@ def _step(
     triangle, scale = _reduced(slopes, residuals, factors, task.model.precision)
     squares = np.square(triangle[:, :, -1])
     # Only what the linear parameters cannot make up for counts towards a column's length.
-    lengths = np.linalg.norm(triangle[:, count:, count:-1], axis=1) * scale[:, count:]
+    lengths = _lengths(triangle[:, count:, count:-1]) * scale[:, count:]
     memory = np.maximum(lengths, memory / 2)
     rows = np.zeros((len(points), len(task.curved), len(order) + 1))
     places = np.arange(len(task.curved))
     ridge = np.fmax(damping[:, None] * memory / scale[:, count:], 0)  # NaN counts as none.
     rows[:, places, count + places] = np.minimum(ridge, 1e100)
-    damped = triangle_of(np.concatenate([triangle, rows], axis=1))
+    damped = _triangles(np.concatenate([triangle, rows], axis=1))
     moved = points.copy()
-    moved[:, order] = np.clip(now + _solved(damped) / scale, low, high)
+    moved[:, order] = np.minimum(np.maximum(now + _solved(damped) / scale, low), high)
     return moved, memory, squares[:, :-1].sum(axis=1) / squares.sum(axis=1)
 
 
@@ -153,18 +153,34 @@ def _reduced(
     if factors is not None:
         stack[:, :, :size] *= factors[:, None]
     scale = np.abs(stack).max(axis=2)
-    if not (is_finite := np.isfinite(scale)).all():
+    if not every(is_finite := np.isfinite(scale)):
         stack[~is_finite.all(axis=1)] = 0
     scale = np.where((scale > 1e-305) & is_finite, scale, 1.0)[:, :count]
     stack[:, :count] /= scale[..., None]
     stack[:, :count, size:-1] = np.eye(count) * (precision / 100)
-    triangle = triangle_of(stack.transpose(0, 2, 1))
+    triangle = _triangles(stack.transpose(0, 2, 1))
     own = np.abs(triangle.diagonal(0, 1, 2))
-    is_redundant = (own < precision * np.linalg.norm(triangle, axis=1))[:, :count]
-    if (some := is_redundant.any(axis=1)).any():
-        stack[:, :count, :size][is_redundant] = 0
-        triangle[some] = triangle_of(stack[some].transpose(0, 2, 1))
+    is_redundant = (own < precision * _lengths(triangle))[:, :count]
+    if some(is_redundant):
+        stack[:, :count, :size][is_redundant], again = 0, is_redundant.any(axis=1)
+        triangle[again] = _triangles(stack[again].transpose(0, 2, 1))
     return triangle, scale
+
+
+def _triangles(columns: Floats) -> Floats:
+    """R of each tall matrix's QR. To cut it out as NumPy does takes as long as to find it."""
+    count = columns.shape[2]
+    packed = np.linalg.qr(columns, mode="raw")[0][:, :, :count].transpose(0, 2, 1)
+    return np.where(_upper(count), packed, 0.0)
+
+
+@cache
+def _upper(count: int) -> Mask:
+    return np.tri(count, dtype=bool).T
+
+
+def _lengths(triangles: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("bij,bij->bj", triangles, triangles)))
 
 
 def _solved(triangle: Floats) -> Floats:
@@ -172,7 +188,8 @@ def _solved(triangle: Floats) -> Floats:
     found = triangle[:, :-1, -1].copy()
     for j in reversed(range(found.shape[1])):
         found[:, j] /= triangle[:, j, j]
-        found[:, :j] -= triangle[:, :j, j] * found[:, j, None]
+        if j:
+            found[:, :j] -= triangle[:, :j, j] * found[:, j, None]
     return found
 
 

@@ -35,7 +35,7 @@ class NotPlain(Exception):
 
 @dataclass(frozen=True, eq=False)
 class PlainFile:
-    """Commas, a header in the first line, and no cell that is empty or in quotes."""
+    """Commas, a header in the first line, no quotes, and no gaps in the columns that are used."""
 
     content: bytes
     header: list[str]
@@ -95,12 +95,13 @@ class PlainFile:
         self, ends: tuple[int, int], columns: Mapping[str, Sequence[str]], compute: Compute
     ) -> tuple[bytes, list[list[float]]]:
         start, end = ends
-        # A column that is not used need only stay what its first cell is.
+        # A column that is not used need only stay what its first cell is, and may have gaps.
         is_text = {
             name: bool(columns[name]) if name in columns else not re.fullmatch(_NUMBER, cell)
             for name, cell in zip(self.header, self.first_row, strict=True)
         }
-        patterns = [_TEXT if each else _NUMBER for each in is_text.values()]
+        kinds = {name: _TEXT if is_text[name] else _NUMBER for name in self.header}
+        patterns = [each if n in columns else f"(?:{each}|NA|NaN)?" for n, each in kinds.items()]
         if (lines := lines_like(self.content, start, end, patterns, ",", self.ending)) is None:
             raise NotPlain
         types = dict.fromkeys(columns, pa.float64()) | {n: _CODES for n in is_text if is_text[n]}
