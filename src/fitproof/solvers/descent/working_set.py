@@ -23,6 +23,8 @@ AnyPenalty = TypeVar("AnyPenalty", bound=Separable)
 # A gradient strays from its forecast by about this share of the change in the strength. A wider
 # margin carries more idle units, and a narrower one repeats more solves.
 _STRAY = 0.35
+# Until a forecast misses a unit, each narrows the margin by the first factor, down to the second.
+_NARROWING, _LEAST_STRAY = 0.6, 0.1
 # A unit that is pulled with this share of its weight stays, so that it does not come and go.
 _NEARLY_PULLED = 0.8
 # An imbalance of r times an L1 weight leaves a relative gap of up to about r, so aim below that.
@@ -62,6 +64,7 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         self._needs_gram = is_summary or not loss.is_rowwise
         self.model: Quadratic | None = None
         self._expected: Indices = np.empty(0, np.intp)
+        self._stray, self._least_stray = _STRAY, _LEAST_STRAY
 
     # What a unit is.
 
@@ -161,6 +164,8 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         units = _entering(lasso, (sizes == 0) & ~self._marks(present), slopes)
         scores = (np.abs(slopes[units]) - lasso.l1[units]) / self.lengths[units]
         best = units[np.argsort(-scores)[: max(self.least_growth, len(active))]]
+        if len(best) and len(self._expected):
+            self._stray = self._least_stray = _STRAY
         own = lasso.take(present)
         near = replace(own, l1=_NEARLY_PULLED * own.l1).imbalance(sizes[present], slopes[present])
         self.admit(np.concatenate([active, best, present[near > 0]]))
@@ -187,7 +192,7 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         while count:
             last = self.as_lasso(upcoming(count - 1))
             fall = last.strength - latest.strength
-            margin = min(1.0, _STRAY * abs(fall) / latest.strength) if latest.strength else 1.0
+            margin = min(1, self._stray * abs(fall) / latest.strength) if latest.strength else 1
             # A trend is followed for at most twice as far, step for step, as it was measured.
             ahead = slopes + trend * max(fall, 2 * count * span)
             units = _entering(last.weighted(l1=(1 - margin) * last.l1), is_idle, ahead)
@@ -196,6 +201,7 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
             # The units grow faster than the run, so twice the proportion is a fair next try.
             count = min(count * 2 // 3, max(1, 2 * count * spare // len(units)))
         self._expected = self._foreseen(units, len(active)) if count else active[:0]
+        self._stray = max(_NARROWING * self._stray, self._least_stray)
         self.admit(np.append(active, self._expected))
         return count
 
