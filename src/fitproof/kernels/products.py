@@ -192,6 +192,15 @@ def sparse_gram(weights: Floats, by_column: tuple[Any, ...], by_row: tuple[Any, 
     return out
 
 
+@kernel(f"void(f8[::1], {_READ_LIST.format('f8')}, {_LINES})")
+def add_squares(out: Floats, weights: Floats, values: Floats, places: Any, starts: Any) -> None:
+    """out += Σ weight·line², entry by entry, over sparse lines."""
+    for j, weight in enumerate(weights):
+        line, at = values[starts[j] : starts[j + 1]], places[starts[j] : starts[j + 1]]
+        for k in range(len(at)):
+            out[at[k]] += weight * (line[k] * line[k])
+
+
 @kernel(f"void(f8[::1], f8[::1], {_LINES})")
 def add_outer_products(out: Floats, x: Floats, values: Floats, places: Any, starts: Any) -> None:
     """out += Σ line·(line·x) over sparse lines, each of which is read once."""

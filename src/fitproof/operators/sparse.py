@@ -164,6 +164,12 @@ class SparseMatrix(Matrix):
     def squared_norms(self, weights: Floats | None) -> Floats:
         weights = np.ones(self.shape[0]) if weights is None else weights
         by_rows, starts = self._held.format == "csr", self._held.indptr
+        if by_rows and self.may_compile:
+            from fitproof.kernels.products import add_squares
+
+            norms = np.zeros(self.shape[1])
+            add_squares(norms, np.ascontiguousarray(weights), *self.by_row())
+            return norms
 
         def of_run(run: slice) -> Any:
             squares = self._lines(run, transposed=by_rows)

@@ -15,6 +15,8 @@ from fitproof.threads import map_threads, own_threads, split
 _COARSEST = 2500
 # Unless the points fill many dimensions: their factor then has a wide band, and fills in.
 _SMALL, _WIDE_BAND = 600, 250
+# With fewer entries, cutting a product up and joining it costs more than a thread saves.
+_SHARED_ENTRIES = 200_000
 _DAMPING = 1.6  # Over a bound on the spectral radius; any figure below 2 converges.
 # A pair of Jacobi steps at the roots of Chebyshev's quadratic for [0.15, 1] of that bound. It damps
 # all of that range to 0.38, and nearly halves the eigensolver's steps beside one plain step.
@@ -101,7 +103,7 @@ def times(matrix: Any, x: Floats) -> Floats:
 def _product(left: Any, right: Any) -> Any:
     """A sparse product, with its rows shared among the threads."""
     with own_threads() as count:
-        if count == 1:
+        if count == 1 or left.nnz < _SHARED_ENTRIES:
             return left @ right
         shares = split(left.shape[0], count)
         return sparse.vstack(map_threads(lambda rows: left[rows] @ right, shares), format="csr")

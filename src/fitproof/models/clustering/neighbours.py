@@ -14,7 +14,7 @@ _MOST_TREE_COLUMNS = 15
 # Few enough for Ctrl-C to be prompt, and enough to hide a call's own cost.
 _QUERIES_PER_CALL = 500
 # A block of products stays in a cache, unless it would have too few rows to repay packing the rest.
-_PRODUCTS, _FEWEST_QUERIES = 1 << 21, 64
+_PRODUCTS, _FEWEST_QUERIES = 1 << 19, 100
 # Further candidates leave room for rounding between the last neighbour and the first left out.
 _SPARE = 3
 # Squared distances that agree to this share are a tie.
@@ -74,7 +74,8 @@ def _by_products(among: Floats, queries: Floats, count: int, kind: Any) -> tuple
             rows, np.argpartition(scores.take(pool + rows * table.shape[1]), asked - 1)[:, :asked]
         ]
         which = np.minimum(pool, size - 1)
-        apart = among[which] - queries[span, None]
+        apart = among[which]
+        apart -= queries[span, None]
         squares = np.einsum("ijk,ijk->ij", apart, apart)
         order = np.lexsort((which, squares))[:, :count]
         distances, own = np.sqrt(squares[rows, order]), np.einsum("ij,ij->i", moved, moved)
@@ -85,6 +86,8 @@ def _by_products(among: Floats, queries: Floats, count: int, kind: Any) -> tuple
         is_sure = ((1 - _TIE) * reach**2 <= floor) | (distances[:, -1] == 0)
         return distances, which[rows, order], is_sure & (own < rounding.max**0.5)
 
-    each = max(_PRODUCTS // max(size, 8 * asked * width), min(_FEWEST_QUERIES, size // asked))
+    each = max(
+        _PRODUCTS // max(size, 8 * asked * width), min(_FEWEST_QUERIES, size // (2 * asked) + 1)
+    )
     found = map_threads(of_span, split(len(queries), -(-len(queries) // each)))
     return tuple(map(np.concatenate, zip(*found, strict=True)))

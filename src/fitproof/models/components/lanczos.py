@@ -70,8 +70,9 @@ def by_blocks(data: Centred, count: int) -> Decomposition | None:
 
 def _orthonormal(axes: Floats) -> Floats:
     """Rows that are nearly square to each other, each cleared of those before it."""
-    axes = axes / np.linalg.norm(axes, axis=1, keepdims=True)
-    return np.asarray(solve_triangular(np.linalg.cholesky(axes @ axes.T), axes, lower=True))
+    axes = axes / np.sqrt(np.einsum("ij,ij->i", axes, axes))[:, None]
+    root = np.linalg.cholesky(axes @ axes.T)
+    return np.asarray(solve_triangular(root, np.eye(len(root)), lower=True) @ axes)
 
 
 def by_lanczos(data: Centred, wanted: Wanted, most: int) -> Decomposition | None:

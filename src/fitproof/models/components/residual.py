@@ -12,7 +12,7 @@ from fitproof.models.components.decomposition import Decomposition
 from fitproof.operators.dense import DenseMatrix
 from fitproof.solve.settings import DEFAULT_TOL
 from fitproof.solve.solution import Solution
-from fitproof.threads import sum_threads
+from fitproof.threads import split, sum_threads
 
 # The engine's default gap, so that "optimal" stands for as many digits here.
 TOL = DEFAULT_TOL
@@ -73,7 +73,7 @@ def _covariance_times(data: Centred, axes: Floats) -> Floats:
 
     # Rows that are read in place need not fit a cache.
     is_read = isinstance(matrix, DenseMatrix) and matrix.reads_in_place(len(axes))
-    blocks = matrix.row_blocks(least=max(4 * len(axes), is_read * freedom // _SHARES))
+    blocks = split(freedom + 1, _SHARES) if is_read else matrix.row_blocks(least=4 * len(axes))
     return np.asarray(sum_threads(of_block, blocks) / freedom)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, aligned_zeros
+from fitproof.arrays import Floats, Indices, aligned_zeros, every
 from fitproof.functions.row_losses import CappedSquare, HalfSquare
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
@@ -131,7 +131,7 @@ class RowSweeps(ABC):
     def _next_order(self) -> Indices:
         """The open rows. Powers of one shuffle serve as well as new ones, and cost far less."""
         self._order = self._shuffle[self._order]
-        return self._order.compress(self._open[self._order])
+        return self._order if every(self._open) else self._order.compress(self._open[self._order])
 
     def _visit(self, model: Floats, may_rest: bool) -> tuple[Floats, Floats]:
         """Run the kernel for one dual a row. Gives their changes, and the η that each left.
@@ -170,7 +170,7 @@ class _SmoothSweeps(RowSweeps):
         self, design: Design, ridge: Floats, function: RowSum, offset: Floats | None, start: float
     ) -> None:
         super().__init__(design, ridge)
-        n = design.shape[0]
+        n, design.matrix.may_compile = design.shape[0], True
         self._function, self._offset = function, np.zeros(n) if offset is None else offset
         self.u, self.w, self.intercept = np.zeros(n), np.zeros(len(ridge)), start
         self._eta, self._model = np.full(n, start), np.empty((4, n))
