@@ -62,6 +62,14 @@ def test_a_good_start_needs_no_search(source, truth, weights):
     assert fit.solution.certificate.stationarity < 1e-20
 
 
+def test_a_monotone_curve_needs_no_search_where_its_rows_fall_in_groups():
+    x = np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 4)
+    y = np.tile([210, 210, 160, 160], 6) * x / (0.06 + x) + 100 * NOISE[:24]
+    fit = fp.fit_curve("y ~ V*x/(K + x)", {"x": x, "y": y}, [200, 0.1])
+    best, _ = curve_fit(lambda x, v, k: v * x / (k + x), x, y, [200, 0.1], ftol=1e-14)
+    assert_allclose(fit.coef, best, rtol=1e-6)
+
+
 def test_exact_data_held_values_idle_bounds_and_long_tables_need_no_search():
     x = np.linspace(0, 10, 30_000)
     for data in ({"x": X, "y": Y - NOISE}, {"x": x, "y": 5 * np.exp(-0.6 * x) + 1}):

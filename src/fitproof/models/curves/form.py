@@ -76,6 +76,11 @@ class Form:
         return [term.parameters for _, term in summands(self.tree)]
 
     @lazy
+    def terms_with_data(self) -> int:
+        terms = (term.walk() for _, term in summands(self.tree))
+        return sum(any(node.part is not None for node in each) for each in terms)
+
+    @lazy
     def is_smooth_in_one_column(self) -> bool:
         columns = {name for part in self.parts for name in expressions.check(part)}
         return len(columns) == 1 and self.tree.is_smooth

@@ -36,10 +36,10 @@ class Slopes:
 
     def first(self, point: Floats) -> Place:
         """A slope that is lost at the start, as that of 0^b is, will be so at every step."""
-        place = self._measured(point)
+        place = self.measured(point)
         if math.isnan(sum(place.gram[-1].tolist())):
             self._tape = self.form.tape(self.task.free)
-            return self._measured(point)
+            return self.measured(point)
         return place
 
     def at(self, point: Floats, step: Floats) -> Place | None:
@@ -47,7 +47,7 @@ class Slopes:
         point = point + self.whole(step)
         if self._bounds and not all(low < point[j] < high for j, low, high in self._bounds):
             return None
-        return self._measured(point)
+        return self.measured(point)
 
     def whole(self, steps: Floats) -> Floats:
         """With a zero for each fixed parameter."""
@@ -57,11 +57,15 @@ class Slopes:
         found[..., self.task.free] = steps
         return found
 
+    def values(self, point: Floats) -> Floats:
+        values: Floats = self.form.tape(())([*point, *self.parts])[0]
+        return values
+
     def residuals(self, point: Floats) -> Floats:
-        residuals: Floats = self.task.y - self.form.tape(())([*point, *self.parts])[0]
+        residuals = self.task.y - self.values(point)
         return residuals if self._factors is None else residuals * self._factors
 
-    def _measured(self, point: Floats) -> Place:
+    def measured(self, point: Floats) -> Place:
         value, *slopes = self._tape([*point, *self.parts])
         rows = np.empty((len(slopes) + 1, len(self.task.y)))
         for j, slope in enumerate(slopes):
