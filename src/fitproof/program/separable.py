@@ -39,7 +39,7 @@ class Separable:
     @classmethod
     def together(cls, penalties: Sequence["Separable"]) -> "Separable":
         """Several penalties as the rows of one, whose entrywise methods take rows of θ."""
-        rows = [_as_rows([getattr(each, name) for each in penalties]) for name in _ARRAYS]
+        rows: Any = (_as_rows([getattr(each, name) for each in penalties]) for name in _ARRAYS)
         whole = Separable(*rows)
         whole.__dict__["has_l2"] = any(each.has_l2 for each in penalties)
         whole.__dict__["has_bounds"] = any(each.has_bounds for each in penalties)

@@ -27,8 +27,8 @@ from fitproof.solvers.steps.quadratic import Quadratic
 _GRAM_ALWAYS, _GRAM_AT_MOST = 512, 4096
 # With so many active columns, a factor for each strength of a stretch costs more than its products.
 _MANY_ACTIVE = 200
-# One shared factor is repaid by the first number of strengths, and fits no more than the second.
-_SHORT, _LONG = 3, 10
+# One shared factor is repaid by so many strengths.
+_SHORT = 3
 
 
 class Coefficients(WorkingSet[Separable]):
@@ -134,7 +134,8 @@ class CoordinateDescent(ProximalNewton[Separable]):
         while len(rest := strengths[len(known) - first :]):
             point = part.loss.at(known[-1][1]) if len(known) > first else point
             is_wide = not self.loss.is_quadratic and np.count_nonzero(point.theta) > _MANY_ACTIVE
-            length = len(rest) if self.loss.is_quadratic else _LONG if is_wide else self._length
+            least = _SHORT + 1 if is_wide else 2
+            length = len(rest) if self.loss.is_quadratic else max(self._length, least)
             # Stretches of even length leave no short one at the end.
             ahead = rest[: -(-len(rest) // -(-len(rest) // length))]
             stretch = Stretch(point, base.along(direction, ahead), part.norms, tol)
@@ -146,9 +147,9 @@ class CoordinateDescent(ProximalNewton[Separable]):
                 working.model = None
                 stretch.solve_condensed(trend)
             known += zip(ahead, stretch.thetas[: stretch.settled], strict=False)
-            # A shorter stretch, or one from further on, may settle where this one has not.
-            has_hope = stretch.settled if is_wide else len(ahead) > 2 and not self.loss.is_quadratic
-            if stretch.settled < len(ahead) and not has_hope:
+            self._length = stretch.next_length(self._length)
+            may_shorten = len(ahead) > least and not self.loss.is_quadratic
+            if stretch.settled < len(ahead) and not may_shorten:
                 break
         found = np.array([theta for _, theta in known[first:]])
         self._planned = max(self._planned - len(found), 0)
@@ -162,7 +163,7 @@ class CoordinateDescent(ProximalNewton[Separable]):
         near = working.model or working.refresh(start.loss.function.curvature(start.eta))
         assert isinstance(near, GramQuadratic)
         far = stretch.solve_between(near)
-        self._length, self._age = stretch.next_length(self._length), 1
+        self._age = 1
         is_whole = stretch.settled == len(stretch.thetas)
         working.model = far if is_whole or self.loss.is_quadratic else None
 

@@ -24,9 +24,9 @@ _SLOW, _ROUNDS = 0.4, 16
 # The last step is not checked before the certificate, so it must aim well inside the tolerance.
 _MARGIN = 0.3
 # A stretch grows while it settles in the first number of rounds, and shrinks past the second.
-_FEW_ROUNDS, _MANY_ROUNDS = 6, 9
+_FEW_ROUNDS, _MANY_ROUNDS = 7, 10
 # Mixing costs about as much as a strength's share of a product with this many entries.
-_WORTH_MIXING = 1 << 17
+_WORTH_MIXING = 1 << 16
 # The smallest quarter of the active coefficients holds nearly all that will leave.
 _UNSURE = 0.25
 
