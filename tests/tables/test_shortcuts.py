@@ -56,3 +56,10 @@ def test_unused_text_still_shows_a_total():
     data = pd.DataFrame({"name": [*"abcdefg", "\ufeffTotal"], "x": [*x, 4], "y": [*y, 3]})
     with pytest.raises(fp.InputError, match="labelled 'Total'"):
         fp.regress("y ~ x", data)
+
+
+def test_gaps_are_found_in_a_frame_that_lies_row_by_row():
+    cells = np.random.default_rng(0).normal(size=(5000, 3))
+    cells[[0, 2048, 4999], [0, 1, 2]] = np.nan
+    table = read_table(pd.DataFrame(cells, columns=list("yab"), copy=False))
+    assert model_data("y ~ .", table).rows.tolist() == [*range(1, 2048), *range(2049, 4999)]

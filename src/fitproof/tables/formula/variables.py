@@ -19,17 +19,28 @@ from fitproof.tables.columns.table import Table, listed, shown
 from fitproof.tables.columns.tidying import Cells, as_labelled, holds_text, kind_in
 from fitproof.tables.formula.expressions import quote
 
+# A frame made from an array lies row by row. So many rows stay in the cache for all their columns.
+_CACHED_ROWS = 2048
+
 
 def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
     """Which rows have a value in every one of the columns."""
     complete = np.ones(len(table), dtype=bool)
+    strided = []
     for name in names:
         if (numbers := table.plain_numbers(name)) is not None:
-            complete &= numbers == numbers
+            if len(numbers) > _CACHED_ROWS and not numbers.flags.c_contiguous:
+                strided.append(numbers)
+            else:
+                complete &= numbers == numbers
         elif coded := table.coded_now(name, table.column(name)):
             complete &= coded.codes >= 0
         else:
             complete &= ~np.asarray(table.column(name).array.isna())
+    for start in range(0, len(complete) if strided else 0, _CACHED_ROWS):
+        rows = slice(start, start + _CACHED_ROWS)
+        for numbers in strided:
+            complete[rows] &= ~np.isnan(numbers[rows])
     return complete
 
 
