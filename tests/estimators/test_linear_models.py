@@ -1,6 +1,7 @@
 """The linear models against scikit-learn, CVXPY, statsmodels and the hard cases' exact answers."""
 
 import cvxpy as cp
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -350,3 +351,17 @@ def test_hard_cases(name, form):
     assert_allclose(found, expect["coef"], expect["rtol"], floor)
     if "objective" in expect:
         assert model.solution_.objective == pytest.approx(expect["objective"], expect["rtol"])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_leave_one_out_beside_a_repeated_row_in_huge_units(form):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(12, 30)) * 1e7, rng.normal(size=12)
+    X[1] = X[0]
+    with mpmath.workdps(60):
+        A = mpmath.matrix(X.tolist())
+        inverse = (A * A.T + mpmath.eye(12)) ** -1
+        parts = inverse * mpmath.matrix(y.tolist())
+        exact = float(sum((parts[i] / inverse[i, i]) ** 2 for i in range(12)) / 12)
+    found = ours.RidgeCV(alphas=[1.0], fit_intercept=False).fit(form(X), y)
+    assert -found.best_score_ == pytest.approx(exact, rel=1e-12)

@@ -24,6 +24,8 @@ from fitproof.threads import own_threads
 # A square factor of this side takes 800 MB, and its SVD minutes.
 _LARGEST_SIDE = 10_000
 _FEW_FOR_THREADS = 500
+# A row with less than this part in a relation among the rows is there by rounding alone.
+_LEAK = 1e-11
 
 
 def left_out_residuals(
@@ -82,10 +84,16 @@ def _by_rows(design: Design, Y: Floats, weights: Floats, alphas: Floats) -> Floa
     squares, turn = linalg.eigh(scaled.T @ gram @ scaled, driver="evd", check_finite=False)
     # The Gram matrix errs by a share of its largest variance, which the centring may have hidden.
     largest = max(squares[-1], (weights * gram.diagonal()).max())
+    blur = DATA_ROUNDING
     if not (matrix.is_sparse or squares[0] + alphas.min() >= SAFE_SHARE * largest):
         triangle = np.asarray(np.linalg.qr(matrix.dense().T @ scaled, "r"))
         turn, values, _ = linalg.svd(triangle.T)
-        squares = values**2
-    basis, kept = basis @ turn, alphas / (np.maximum(squares, 0)[:, None] + alphas)
+        squares, blur = values**2, DATA_ROUNDING**2
+    # Repeated rows leave a residual that no alpha shrinks. Its rounding must not reach the other
+    # rows, whose own residuals may be smaller still.
+    basis, is_null = basis @ turn, squares <= blur * largest
+    is_apart = np.linalg.norm(basis[:, is_null], axis=1) < _LEAK
+    basis[np.ix_(is_apart, is_null)] = 0
+    kept = alphas / (np.where(is_null, 0, squares)[:, None] + alphas)
     parts = (basis.T @ (roots * Y))[:, :, None] * kept[:, None]
     return np.asarray(np.tensordot(basis, parts, 1) / (roots * (basis**2 @ kept))[:, None])
