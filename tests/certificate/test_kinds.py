@@ -38,6 +38,7 @@ RUNS = {
     "sparse curve": lambda: fp.fit_curve("y ~ a + b*x + c*x^2", TABLE, penalty=2 * fp.L0()),
     "normal": lambda: fp.maximum_likelihood("norm", Y),
     "logistic": lambda: fp.maximum_likelihood("logistic", Y),
+    "cauchy": lambda: fp.maximum_likelihood("cauchy", Y),
     "network": lambda: fp.graphical_lasso(X, 0.1),
     "completion": lambda: fp.complete_matrix(np.where(X > 1, np.nan, X), exact=True),
     "pca": lambda: fp.pca(X, 2),
@@ -48,8 +49,8 @@ RUNS = {
 KINDS = {
     "duality_gap": ["lasso", "orthonormal", "regression", "network", "completion", "phase"],
     "exhaustive_search": ["subset", "sparse curve"],
-    "closed_form": ["normal"],
-    "stationarity": ["smooth", "mm", "curve", "logistic", "noisy phase"],
+    "closed_form": ["normal", "logistic"],
+    "stationarity": ["smooth", "mm", "curve", "cauchy", "noisy phase"],
     "eigen_residual": ["pca", "clusters"],
 }
 

@@ -25,6 +25,8 @@ from fitproof.threads import silenced
 
 # Splitting gains its last digits slowly; and ten times the default gap leaves room for rounding.
 _NUCLEAR_TOL, _AGREEMENT = 1e-7, 1e-7
+# Some tens of last places, as a short sum leaves.
+_ROUNDING = 1e-14
 _OTHER_KINDS = ("gp", "qcp", "nlp", "requires_grad")
 
 
@@ -140,7 +142,8 @@ def _fill(source: Any, found: Translation, solution: Solution) -> None:
 def _flaw(source: Any, value: float, duals: dict[int, Any], size: float) -> str:
     """A constraint that was read too tightly shows as a dual on one that has room to spare."""
     size += 1e-7 * _magnitude(source.objective.expr)
-    if not abs(source.objective.value - value) <= _AGREEMENT * size:
+    miss = abs(source.objective.value - value)
+    if not (miss <= _AGREEMENT * size or miss <= _ROUNDING * _cancelled(source.objective.expr)):
         return "the objective as written"
     for place, constraint in enumerate(source.constraints):
         reach, dual = (
@@ -164,6 +167,15 @@ def _magnitude(expression: Any) -> float:
     )
     return own or max(
         (float(np.abs(each.value).max()) for each in expression.variables()), default=0.0
+    )
+
+
+def _cancelled(expression: Any) -> float:
+    """The largest term inside its norms, whose rounding is all that an exact fit leaves."""
+    if expression.is_affine():
+        return _magnitude(expression)
+    return max(
+        (_cancelled(each) for each in expression.args if not each.is_constant()), default=0.0
     )
 
 
