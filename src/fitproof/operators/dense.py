@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from fitproof.arrays import LARGEST, Floats, Indices, Mask, Rows, every, refuse_entry
+from fitproof.arrays import LARGEST, Floats, Indices, Rows, every, refuse_entry
 from fitproof.lazy import lazy
 from fitproof.operators.exact import two_sum
 from fitproof.operators.matrix import (
@@ -58,15 +58,16 @@ class DenseMatrix(Matrix):
             return np.asarray(np.subtract(block, self.shift[columns], dtype=np.float64))
         return block if self.is_as_given else block.astype(np.float64)
 
-    def _shares(self, size: int, is_converted: bool = True) -> list[slice]:
+    def _shares(self, size: int, is_converted: bool = True, vectors: int = 4) -> list[slice]:
         """Cut one side into a share for each thread, or into blocks where they are converted."""
         blocks = -(-self.stored // BLOCK_ENTRIES)
         if self._is_part and not is_converted and blocks <= 4:  # A thread has it already.
             return [slice(0, size)]
         if (is_converted and not self.is_as_given) or blocks == 1:
             return split(size, blocks)
+        # To wake a thread takes as long as one vector's product with 4 MB.
         with own_threads() as count:
-            return split(size, min(count, blocks // 2))
+            return split(size, min(count, blocks * min(vectors, 4) // 8))
 
     @property
     def _is_compiled(self) -> bool:
@@ -96,12 +97,13 @@ class DenseMatrix(Matrix):
         return np.zeros(self.shape[1]) if self.shift is None else self.shift
 
     def apply(self, w: Floats) -> Floats:
-        if self.reads_in_place(len(w) if w.ndim == 2 else 1):
+        if self.reads_in_place(_count(w)):
             from fitproof.kernels import thin
 
-            shares = self._shares(self.shape[0], is_converted=False)
+            shares = self._shares(self.shape[0], False, _count(w))
             return thin.apply(self._padded, self._whole_shift, w, shares)
-        parts = map_threads(lambda rows: w @ self._block(rows).T, self._shares(self.shape[0]))
+        shares = self._shares(self.shape[0], True, _count(w))
+        parts = map_threads(lambda rows: w @ self._block(rows).T, shares)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def adjoint(self, u: Floats) -> Floats:
@@ -111,16 +113,16 @@ class DenseMatrix(Matrix):
         has_long_rows = self.is_as_given and self.array.strides[1] == 8 and not is_thin
         if has_long_rows and self._is_compiled and u.ndim == 2 and len(u) <= _FEW_VECTORS:
             from fitproof.kernels.products import adjoint as multiply
-        elif self.reads_in_place(len(u) if u.ndim == 2 else 1):
+        elif self.reads_in_place(_count(u)):
             from fitproof.kernels import thin
 
-            return thin.adjoint(self._padded, self._whole_shift, u, self._shares(n, False))
+            shares = self._shares(n, False, _count(u))
+            return thin.adjoint(self._padded, self._whole_shift, u, shares)
+        shares = self._shares(max(n, p), True, _count(u))
         if n >= p:
-            total: Floats = sum_threads(
-                lambda at: multiply(u[..., at], self._block(at)), self._shares(n)
-            )
+            total: Floats = sum_threads(lambda at: multiply(u[..., at], self._block(at)), shares)
             return total
-        parts = map_threads(lambda at: multiply(u, self._block(slice(None), at)), self._shares(p))
+        parts = map_threads(lambda at: multiply(u, self._block(slice(None), at)), shares)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def round_trip(self, w: Floats, offsets: Floats) -> tuple[Floats, Floats, Floats]:
@@ -211,11 +213,14 @@ class DenseMatrix(Matrix):
         sample = self.array[sample_rows(n, weights)]
         sample = np.asarray(sample, np.float64, "F" if p < len(sample) else "K")
         with np.errstate(all="ignore"):
-            is_near = _is_near_zero(sample)
+            total, square = np.add.reduce(sample), np.einsum("ij,ij->j", sample, sample)
+            # Centring such a column would gain under a bit.
+            is_near = 3 / len(sample) * total * total <= square
             # The sample says nothing of a rare dummy, and to centre it would slow every product.
             is_unseen = not every(is_near) and every(sample[:, ~is_near] == sample[0, ~is_near])
             if is_unseen and weights is None and self.is_as_given and self.stored <= _LOOKED_AT:
-                is_near = _is_near_zero(self.array)
+                with own_threads():  # The sample's squares are less than those of all rows.
+                    is_near |= 3 / n * np.square(self.adjoint(np.ones(n))) <= square
             if every(is_near):
                 return self, np.zeros(p)
             shift = centres(sample)
@@ -246,10 +251,8 @@ def repays_compiling(matrix: Matrix, grams: int = 1) -> bool:
     return is_dense and grams * matrix.stored * (min(matrix.shape) + _READING) > _COSTLY
 
 
-def _is_near_zero(rows: Floats) -> Mask:
-    """For each column, whether its mean is so small that centring would gain under a bit."""
-    total, square = np.add.reduce(rows), np.einsum("ij,ij->j", rows, rows)
-    return np.asarray(3 / len(rows) * total * total <= square)
+def _count(vectors: Floats) -> int:
+    return len(vectors) if vectors.ndim == 2 else 1
 
 
 def _take_columns(array: NDArray[Any], columns: Indices) -> NDArray[Any]:
