@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitproof as fp
+from fitproof.tables.columns.ledger import Ledger
 from fitproof.tables.stream import parts
 
 
@@ -165,3 +166,12 @@ def test_a_common_label_is_a_level_unless_it_sums_up(tmp_path):
     means = frame[["x", "y"]].groupby(frame.index // 4 * 4 + 3.5).mean().assign(shop="Average")
     pd.concat([frame, means]).sort_index().to_csv(path := tmp_path / "means.csv", index=False)
     assert_allclose(fp.regress("y ~ x", path).coef, slope(frame))
+
+
+def test_a_ledger_of_many_pieces_suspects_no_more_rows_than_the_whole():
+    table = fp.read_table(pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 4))))
+    pieces = [Ledger.of(table.rows(slice(k, k + 30))) for k in range(0, 3000, 30)]
+    assert not any(suspect.values.base is not None for suspect in pieces[0].suspects)
+    joined, whole = sum(pieces[1:], pieces[0])._as_whole(), Ledger.of(table)
+    assert joined.sizes == whole.sizes
+    assert_allclose([run.stats for run in joined.runs], [run.stats for run in whole.runs])

@@ -8,7 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -120,7 +120,7 @@ class Ledger:
                     int(keys[k]),
                     _place(table, k) if k in named else "",
                     labels.get(k, ""),
-                    values[k],
+                    values[k].copy(),  # A view would keep each piece in memory.
                     nearby_chance(values, k) if k in largest else 1.0,
                 )
                 for k in rows
@@ -155,6 +155,23 @@ class Ledger:
 
     def summaries(self) -> list[_Suspect]:
         """The labelled rows that their numbers bear out. One that only might be is refused."""
+        return self._as_whole()._summaries()
+
+    def _as_whole(self) -> "Ledger":
+        """Without the rows that stood out only within their piece, or at its edge."""
+        sizes = np.nan_to_num(np.abs([suspect.values for suspect in self.suspects]))
+        kept = {0, len(sizes) - 1, *sizes.argmax(axis=0).tolist()}
+        kept.update(k for k, s in enumerate(self.suspects) if s.label or s.chance < _LABELLED)
+        if len(kept) == len(sizes):
+            return self
+        places = sorted(kept)
+        spans = list(pairwise([-1, *places, len(sizes)]))
+        with np.errstate(all="ignore"):
+            runs = [self._between(a + 1, b, set()) for a, b in spans]
+        counts = [sum(self.sizes[a + 1 : b + 1]) + b - a - 1 for a, b in spans]
+        return Ledger([self.suspects[k] for k in places], runs, counts)
+
+    def _summaries(self) -> list[_Suspect]:
         found, likely = self._borne_out()
         with np.errstate(all="ignore"):
             found |= self._neighbours(found, sorted(likely))
