@@ -99,7 +99,7 @@ def test_what_is_found_later_ignores_changes_to_the_callers_arrays(kind):
     expected = fp.fit_curve(DECAY, {"x": X, "y": Y}, [4, 0.5, 1], weights=1 + X)
     x, y, weights = X.copy(), Y.copy(), 1 + X
     fit = fp.fit_curve(DECAY, kind({"x": x, "y": y}), [4, 0.5, 1], weights=weights)
-    x[:], y[:], weights[:] = 0, 0, 1
+    x[:], y[:], weights[:], fit.solution.x[:] = 0, 0, 1, 1
     for each in (pickle.loads(pickle.dumps(fit)), fit):
         assert each.table().equals(expected.table())
         assert each.residuals.equals(expected.residuals)

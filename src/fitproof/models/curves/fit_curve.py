@@ -1,6 +1,7 @@
 """Fit a curve to a table."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -153,7 +154,7 @@ def _result(choice: ChosenCurve, rows: CurveRows, weights: str | None) -> CurveF
         delta=task.criterion.delta,
         penalty=None if task.penalty is None else task.penalty.formula(False),
         parameters=solution.x.copy(),
-        solution=solution,
+        solution=replace(solution, x=solution.x.copy()),  # The details still need the original.
         ranks=choice.ranks,
         notes=(*rows.notes, *[_LEFT_START] * outcome.left_start),
         errors="multiplicative" if choice.options.is_multiplicative else "additive",
