@@ -92,3 +92,17 @@ def test_a_wide_ridge_keeps_its_digits_past_single_precision(decay, unit, monkey
     expected = (s / (s**2 + ridge) * (root * (y - centre @ y) @ U))[:-1] @ Vt[:-1]
     assert found.status == "optimal"
     assert np.linalg.norm(found.x - expected) <= 1e-9 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("loss", [fp.Hinge, fp.AbsoluteError])
+def test_empty_rows_without_an_intercept_need_no_other_solver(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2000)) * (rng.random((400, 2000)) < 0.01)
+    y = np.sign(rng.normal(size=400))
+    X[:10] = 0
+    whole, rest = (
+        fp.minimize(loss(sparse.csr_array(X[k:]), y[k:]) + fp.SquaredL2(), solver="dual_descent")
+        for k in (0, 10)
+    )
+    assert whole.status == "optimal"
+    assert whole.objective == pytest.approx(rest.objective + 10)

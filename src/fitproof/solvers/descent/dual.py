@@ -75,6 +75,10 @@ class DualDescent(Solver):
         softness[:first] = piece.design.squared_norms(None) @ softness / n or 1.0
         known = start.duals[0].u if start.duals else None
         u = box.project(np.zeros(n) if known is None else known)
+        # A row of zeros has no curvature, so descent would never move its dual.
+        if not first and not piece.design.apply(softness).all():
+            is_empty = piece.design.matrix.absolute_apply(softness) == 0
+            u[is_empty] = np.where(offset > 0, function.high, function.low)[is_empty]
         centre, least, idle = np.pad(start.theta[:first], (0, len(softness) - first)), np.inf, 0
         if known is None and can_sweep(piece.design):
             sweeps = KinkedSweeps(piece.design, ridge[first:], offset, function.low, function.high)
