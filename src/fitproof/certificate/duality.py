@@ -17,7 +17,7 @@ import numpy as np
 
 from fitproof.arrays import EPS, SMALLEST, Floats, Indices, Mask, norm, shrink_within, some
 from fitproof.certificate.bound import Bound
-from fitproof.certificate.shrinking import by_shrinking, intercept_step, summary_gaps
+from fitproof.certificate.shrinking import by_shrinking, summary_gaps
 from fitproof.functions.smooth import CoupledFunction
 from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.hessian import Hessian
@@ -291,7 +291,10 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
 
 def _pin_intercept(point: Point) -> _RepairedDual | None:
     """`_pin` for a free intercept alone, whose Hessian is one sum."""
-    loss, (bends, step) = point.loss, intercept_step(point)
+    loss = point.loss
+    bends = loss.function.curvature(point.eta).diagonal(len(point.eta))
+    total = float(np.add.reduce(bends))
+    step = -float(point.gradient[0]) / total if SMALLEST < total < math.inf else math.nan
     if not (math.isfinite(step) and loss.design.matrix.is_explicit):
         return None
     v, slack = -point.gradient, loss.norms * (abs(step) * loss.dual_norm(bends))

@@ -147,15 +147,8 @@ def _intercepts(loss: SmoothLoss) -> int:
     return int(loss.design.intercept and is_tame)
 
 
-def intercept_step(point: Point) -> tuple[Floats, float]:
-    """Each row's curvature, and Newton's step for the intercept alone; NaN if there is none."""
-    bends = point.loss.function.curvature(point.eta).diagonal(len(point.eta))
-    total = float(np.add.reduce(bends))
-    return bends, -float(point.gradient[0]) / total if SMALLEST < total < math.inf else math.nan
-
-
 def _cost_of_pinning(loss: SmoothLoss, etas: Any, pulls: Floats) -> tuple[Floats, Floats]:
-    """What that step adds to each point's gap, and to v for a column of unit length.
+    """What Newton's step on the intercepts adds to each gap, and to v for a column of unit length.
 
     `pulls` are the intercepts' entries of the gradients.
     """

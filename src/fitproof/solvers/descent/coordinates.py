@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, are_equal, some
-from fitproof.operators.curvature import Diagonal
 from fitproof.operators.elimination import Split
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
@@ -210,8 +209,7 @@ class GramDescent(CoordinateDescent):
 
     def _new_set(self, penalty: Separable) -> Coefficients:
         working = Coefficients(self._summary or self.loss, self.loss.blank, True, penalty.has_l2)
-        hessian = self.loss.whole_hessian
         if self._summary in (None, self.loss.summary):  # Any other is more exact than the moments.
-            design = working.part.loss.design
-            working.model = GramQuadratic(design, Diagonal(None), hessian.gram.copy())
+            own, gram = working.part.loss, self.loss.whole_hessian.gram.copy()
+            working.model = GramQuadratic(own.design, own.function.plain_curvature(), gram)
         return working
