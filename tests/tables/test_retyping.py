@@ -34,6 +34,23 @@ def test_padded_codes_stay_apart(frame, stream, gap, tmp_path, monkeypatch):
     assert_allclose(found.std_error, fp.regress("y ~ x", frame, cluster="g").std_error)
 
 
+def test_padded_classes_of_a_response_stay_apart(frame, tmp_path):
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+    found, whole = (fp.regress("g ~ x", data, "multinomial") for data in (path, frame))
+    assert found.family.levels == whole.family.levels == ("001", "01", "1", "2")
+    assert_allclose(found.coef, whole.coef)
+    ranked = fp.families.Ordinal(levels=CODES)
+    assert_allclose(*(fp.regress("g ~ x", data, ranked).coef for data in (path, frame)))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_padded_third_class_is_not_merged_into_two(frame, stream, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "PIECE_BYTES", 3000)
+    frame.replace({"2": "0", "001": "1"}).to_csv(path := tmp_path / "t.csv", index=False)
+    with pytest.raises(fp.InputError, match="two classes, but 'g' has 3"):
+        fp.regress("g ~ x", path, "binomial", stream=stream)
+
+
 def test_padded_strata_stay_apart_in_a_sheet(frame, tmp_path):
     frame.to_excel(tmp_path / "t.xlsx", index=False, engine="xlsxwriter")
     coded = frame.assign(g=frame.g.factorize()[0])

@@ -102,7 +102,10 @@ def left_out(dropped: int, weightless: int, dated: Sequence[str]) -> list[str]:
 
 
 def model_data(
-    formula: str, table: Table, extras: Mapping[str, str | ArrayLike] = MappingProxyType({})
+    formula: str,
+    table: Table,
+    extras: Mapping[str, str | ArrayLike] = MappingProxyType({}),
+    has_classes: bool = False,
 ) -> ModelData:
     """Apply a formula to a table.
 
@@ -115,6 +118,8 @@ def model_data(
         From a role ("weights", "exposure", "event", "strata", "cluster") to a column's name, or
         to an array with a value for each row. Such columns are left out of ".". Rows of weight
         zero are left out before anything is learnt, and are not counted as dropped.
+    has_classes : bool
+        Whether the response names classes, so that 01 and 1 are two.
     """
     table = table.pinned()
     sources = {role: _extra(role, given, table) for role, given in extras.items()}
@@ -128,7 +133,7 @@ def model_data(
     )
     with attrition.named_first():
         refuse_totals(table, used, rows)
-        response = _response(parsed.response, columns)
+        response = _response(parsed.response, columns, has_classes)
         check_size(len(parsed.terms), len(rows))
         values = _learn(factors, columns, parsed.swept)
         measured = [n for f in factors.values() if not f.levels for n in f.variables]
@@ -240,11 +245,12 @@ def _learn(
     return values
 
 
-def _response(factor: Factor, columns: Columns) -> pd.Series:
+def _response(factor: Factor, columns: Columns, has_classes: bool) -> pd.Series:
     if factor.wrapper in ("offset", *BASES):
         raise InputError(f"{shown(factor.name)} cannot be the response.")
     if factor.column:
-        response = _undecoded(columns, factor.column, factor.wrapper in CATEGORICAL)
+        are_codes = has_classes and columns.holds_codes(factor.column)
+        response = _undecoded(columns, factor.column, are_codes or factor.wrapper in CATEGORICAL)
     else:
         index = columns.table.frame.index[columns.rows]
         response = pd.Series(factor.numbers(columns), index=index, copy=True)

@@ -110,7 +110,8 @@ class Plan:
         """The columns that tell rows apart, whatever they hold."""
         own = [f.column for f in self.factors if f.wrapper in CATEGORICAL and f.column]
         own += [name for factor in self.factors for name in factor.compared]
-        return list(dict.fromkeys([*own, *filter(None, [self.extras.get("cluster")])]))
+        classes = self.parsed.response.column if self.response_has_levels else None
+        return list(dict.fromkeys([*own, *filter(None, [self.extras.get("cluster"), classes])]))
 
     def kept(self, table: Table) -> tuple[Columns, int]:
         """A chunk's rows that count, and how many lack a value."""
@@ -207,7 +208,7 @@ def learn(plan: Plan, chunks: Chunked, survey: Survey, headers: Iterable[str]) -
     typed = {name: frame[_TYPED + name] for name in plan.labelled if _TYPED + name in frame}
     table = replace(survey.like, frame=frame.reindex(columns=names), typed=typed, lines=None)
     table = replace(table, is_piece=False, is_from_text=True)  # Totals have been seen to.
-    data = model_data(plan.formula, table, plan.extras)
+    data = model_data(plan.formula, table, plan.extras, plan.response_has_levels)
     factors = list(data.encoder.factors.values())
     # Inner transforms come first, as each is learnt from what those inside it give.
     queues = [

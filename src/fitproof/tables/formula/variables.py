@@ -128,6 +128,11 @@ class Columns:
         holds_times = getattr(self.kind(name), "holds_times", False)
         return holds_times or self.holds_dates(name) or self.holds_levels(name)
 
+    def holds_codes(self, name: str) -> bool:
+        """Whether a column's numbers would lose what tells its rows apart: 01 beside 1."""
+        kind = as_labelled(self.table, name)[0]
+        return isinstance(kind, Numbers) and kind.blurs_labels
+
     def labels(self, name: str) -> pd.Series:
         """A column as what tells its rows apart. Where numbers would not, it is as it was typed."""
         (kind, typed), column = as_labelled(self.table, name), self.series(name)
