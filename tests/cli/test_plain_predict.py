@@ -95,6 +95,15 @@ def test_any_other_model_is_loaded(files, formula, options):
     assert not _predicted_plainly(*files(formula, **options)[1])
 
 
+def test_a_subtotal_with_no_label_is_refused_as_in_a_short_file(files, capsys):
+    numbers = TABLE[["x", "my z", "month", "y"]].abs()
+    rows = [numbers[:80], numbers[40:80].sum().round(3).to_frame().T, numbers[80:]]
+    _, paths = files("y ~ x + `my z`", pd.concat(rows).to_csv(index=False, lineterminator="\n"))
+    assert main(["predict", str(paths[0]), str(paths[1]), "--output", str(paths[2])]) != 0
+    assert "Line 82 holds the totals" in capsys.readouterr().err
+    assert not paths[2].exists()
+
+
 def test_a_changed_model_is_refused(files, capsys):
     _, (model, table, _) = files()
     model.write_text(model.read_text("utf-8").replace('"fair"', '"fine"'), "utf-8")

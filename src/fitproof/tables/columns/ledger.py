@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fitproof.arrays import Floats, some
+from fitproof.arrays import Floats
 from fitproof.errors import InputError
+from fitproof.tables.columns.runs import FEWEST_PARTS, run_that_adds_up
 from fitproof.tables.columns.summary_labels import SURE, labels_of, word_of
 from fitproof.tables.columns.table import Table, shown
 
 EDGE = 5  # A table's margins lie among this many first and last rows.
-FEWEST_PARTS = 4  # Among fewer, one row is too easily the sum of the others.
 # The chance of a coincidence that will do without a label, and for a label inside the table.
 UNLABELLED, _LABELLED = 1e-5, 1e-3
 # Beside a total stand ratios and means, so a column that does not match weighs only this much.
@@ -317,28 +317,6 @@ def nearby_chance(values: Floats, k: int) -> float:
                 # Some length would come near by chance, which uses up some of the evidence.
                 chance = min(chance, count * _chance(values[k], _Run.of(side[:count]), False))
     return chance
-
-
-def run_that_adds_up(column: Floats, value: float) -> int:
-    """How many of the first entries add up to the value, each under half of it; or zero."""
-    half, reach = abs(value) / 2, 0.0
-    for x in column[:64].tolist():  # Beside an ordinary row, such a run soon ends.
-        if abs(x) >= half:
-            if reach < 0.99 * abs(value):
-                return 0
-            break
-        reach += abs(x)
-    for length in (64, len(column)):
-        if some(is_large := np.abs(column[:length]) >= half):
-            column = column[: is_large.argmax()]
-            break
-    if len(column) < FEWEST_PARTS or not math.isfinite(value):
-        return 0
-    misses = column.cumsum()
-    misses = np.nancumsum(column) if np.isnan(misses[-1]) else misses
-    misses -= value
-    count = int(np.abs(misses, out=misses).argmin()) + 1
-    return count if count >= FEWEST_PARTS and misses[count - 1] <= 1e-3 * abs(value) else 0
 
 
 def numbers_of(column: pd.Series) -> Floats:

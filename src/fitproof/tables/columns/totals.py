@@ -12,7 +12,6 @@ from fitproof.arrays import Floats, Indices
 from fitproof.tables.columns.cells import clean, is_gap, is_text
 from fitproof.tables.columns.ledger import (
     EDGE,
-    FEWEST_PARTS,
     LEAD_COLUMNS_OF_FILE,
     NEAR_SUM,
     UNLABELLED,
@@ -20,11 +19,11 @@ from fitproof.tables.columns.ledger import (
     doubt,
     nearby_chance,
     numbers_of,
-    run_that_adds_up,
     values_of,
 )
 from fitproof.tables.columns.notes import skipped
 from fitproof.tables.columns.numerals import to_number
+from fitproof.tables.columns.runs import FEWEST_PARTS, parts_beside
 from fitproof.tables.columns.summary_labels import SURE, is_label, label_columns, labels_in, word_of
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.columns.tidying import in_full, tidied
@@ -113,10 +112,7 @@ class _Look(NamedTuple):
         reach = spread * (min(4 / math.sqrt(n), 0.2) if is_piece else 0.05) + 2e-3 * abs(mean)
         numbers_rows = column.item(-1) - column.item(0) == n - 1
         is_mean = tuple([numbers_rows or not abs(x - mean) > reach for x in ends])
-        parts = max(
-            run_that_adds_up(column[:k][::-1], value), run_that_adds_up(column[k + 1 :], value)
-        )
-        return cls(k, is_total, parts, is_mean)
+        return cls(k, is_total, parts_beside(column, k), is_mean)
 
 
 def labelled_among_numbers(table: Table) -> Indices:

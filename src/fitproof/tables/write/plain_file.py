@@ -18,11 +18,14 @@ from pyarrow import csv
 from fitproof.arrays import Floats
 from fitproof.tables.columns.cells import SUMMARY_LABEL
 from fitproof.tables.columns.options import LARGE_BYTES, LONG_BYTES
+from fitproof.tables.columns.runs import parts_beside
 from fitproof.tables.columns.texts import bytes_of, joined, numbers_in, printed_floats
 from fitproof.tables.read.plain_rows import WIDEST_PLAIN, cell_pattern, lines_like, number_pattern
 
 # It stays in the cache from one step to the next, and repays the making of the patterns.
 _BLOCK_BYTES = 1 << 21
+# A subtotal is the largest row in most columns, so a look at a few finds it.
+_LEAD_COLUMNS = 3
 _NUMBER, _TEXT = f"-?{number_pattern(',')}", cell_pattern(",", not_first="#%/")
 _CODES = pa.dictionary(pa.int32(), pa.string())
 
@@ -70,17 +73,18 @@ class PlainFile:
         if name in self.header or not set(columns) <= set(self.header):
             raise NotPlain
         yield ",".join([*self.header, name]).encode() + b"\n"
-        tallies = []
+        tallies, leads = [], []
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             try:
-                for text, tally in pool.map(
+                for text, tally, lead in pool.map(
                     lambda ends: self._block(ends, columns, compute), self._stretches()
                 ):
                     tallies.append(tally)
+                    leads.append(lead)
                     yield text
             finally:
                 pool.shutdown(cancel_futures=True)
-        if _may_hold_summary(np.array(tallies)):
+        if _may_hold_summary(np.array(tallies)) or _may_hold_subtotal(leads):
             raise NotPlain
 
     def _stretches(self) -> Iterator[tuple[int, int]]:
@@ -93,7 +97,7 @@ class PlainFile:
 
     def _block(
         self, ends: tuple[int, int], columns: Mapping[str, Sequence[str]], compute: Compute
-    ) -> tuple[bytes, list[list[float]]]:
+    ) -> tuple[bytes, list[list[float]], list[Floats]]:
         start, end = ends
         # A column that is not used need only stay what its first cell is, and may have gaps.
         is_text = {
@@ -122,7 +126,8 @@ class PlainFile:
             tally = [[len(x), x.sum(), x.min(), x.max(), x[0], x[-1]] for x in numbers]
         if not (np.isfinite(values).all() and np.isfinite(tally).all()):
             raise NotPlain
-        return bytes_of(joined([lines, ",", printed_floats(values), "\n"], "")), tally
+        text = bytes_of(joined([lines, ",", printed_floats(values), "\n"], ""))
+        return text, tally, numbers[:_LEAD_COLUMNS]
 
 
 def _read(column: Any, levels: Sequence[str] | None) -> Any:
@@ -150,3 +155,10 @@ def _may_hold_summary(tallies: Floats) -> bool:
     largest = np.array([least.min(axis=0), most.max(axis=0)])
     is_total = (abs(2 * largest - total) < 0.1 * abs(largest)).any()
     return bool(is_total or (abs(ends - mean) < 0.01 * abs(mean)).all(axis=1).any())
+
+
+def _may_hold_subtotal(blocks: list[list[Floats]]) -> bool:
+    """Whether one row is the largest, and the sum of a run beside it, in half the columns."""
+    columns = [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+    rows = [k for x in columns if parts_beside(x, k := int(np.abs(x).argmax()))]
+    return any(2 * rows.count(k) >= len(columns) for k in rows)
