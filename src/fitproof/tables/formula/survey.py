@@ -15,6 +15,7 @@ from fitproof.operators.chunked import Chunked
 from fitproof.operators.summaries import Triangle
 from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.dates import as_moments
+from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.formula.bases import BASES
 from fitproof.tables.formula.design import ModelData, choose_rows, model_data
@@ -56,8 +57,14 @@ class Survey:
     like: Table
 
     def __add__(self, other: "Survey") -> "Survey":
-        frame, luck = joined([self.frame, other.frame]), np.append(self.luck, other.luck)
-        return replace(self, frame=frame, luck=luck).thinned()
+        frame = joined([self._typed_like(other), other._typed_like(self)])
+        return replace(self, frame=frame, luck=np.append(self.luck, other.luck)).thinned()
+
+    def _typed_like(self, other: "Survey") -> pd.DataFrame:
+        """Beside a CSV file's typed cells, those of a Parquet file are their values' labels."""
+        lacking = other.frame.columns.difference(self.frame.columns)
+        cells = {n: self.frame[n.removeprefix(_TYPED)].map(label_of, "ignore") for n in lacking}
+        return self.frame.assign(**cells)
 
     def thinned(self) -> "Survey":
         is_drawn = self.luck <= np.sort(self.luck)[:SAMPLE_ROWS].max()

@@ -242,3 +242,13 @@ def test_what_dask_arrays_cannot_do_says_so():
     ]:
         with pytest.raises(fp.InputError, match=words):
             call()
+
+
+def test_codes_in_a_csv_file_meet_the_numbers_of_a_parquet_file(tmp_path):
+    random = np.random.default_rng(3)
+    table = pd.DataFrame({"y": random.normal(size=80), "g": ["01", "1", "2", "3"] * 20})
+    table.loc[40:, "g"] = ["1", "2"] * 20
+    table[:40].to_csv(tmp_path / "a.csv", index=False)
+    table[40:].astype({"g": int}).to_parquet(tmp_path / "b.parquet")
+    streamed = fp.regress("y ~ 0 + C(g)", tmp_path)
+    assert_allclose(np.sort(streamed.coef), np.sort(table.groupby("g").y.mean()))
