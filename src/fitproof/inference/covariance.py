@@ -4,55 +4,150 @@ A root keeps twice the digits of the matrix itself, which matters when predictor
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, norm
+from fitproof.arrays import EPS, Floats, Indices, norm
 from fitproof.errors import InputError
-from fitproof.operators.triangular import whole_root
+from fitproof.inference.ties import Cells, Ties
+from fitproof.operators.levels import LevelRoots, lower_root, squares_of, times
 
 
-class Root(NamedTuple):
-    """The covariance shared·sharedᵀ + diag(own²).
+@dataclass(frozen=True, eq=False)
+class WhitenedGram:
+    """A weighted Gram matrix in parts: each level's own block, and the columns that they share."""
 
-    A factor's levels are independent but for what they share through the other coefficients. So
-    with many levels `shared` stays narrow, and each level has an error of its `own` beside it.
+    own: Floats
+    cross: Floats
+    shared: Floats
+
+    @classmethod
+    def of_shared(cls, shared: Floats) -> "WhitenedGram":
+        return cls(np.empty((0, 1, 1)), np.empty((0, 1, len(shared))), shared)
+
+    def __add__(self, other: "WhitenedGram") -> "WhitenedGram":
+        return WhitenedGram(
+            self.own + other.own, self.cross + other.cross, self.shared + other.shared
+        )
+
+    def whole(self, own: LevelRoots | None) -> Floats:
+        """Along the columns of `Root.whole`."""
+        if own is None:
+            return self.shared
+        count, is_real = len(self.own), own.blocks.any(axis=1).ravel()
+        blocks = np.zeros((count, own.depth, count, own.depth))
+        blocks[np.arange(count), :, np.arange(count)] = self.own
+        blocks = blocks.reshape(len(is_real), -1)[np.ix_(is_real, is_real)]
+        cross = self.cross.reshape(len(is_real), -1)[is_real]
+        return np.block([[blocks, cross], [cross.T, self.shared]])
+
+
+class Meat(NamedTuple):
+    """The sum of the units' squared scores, along a bread's columns.
+
+    Attributes
+    ----------
+    shared
+        A root of its part along the shared columns.
+    cells, cross
+        The units' scores along the levels' own columns, and their products with the shared ones.
+    less
+        Columns, given by level, whose squares are taken from those of the cells.
     """
 
     shared: Floats
-    own: Floats | None = None
+    cells: Cells | None = None
+    cross: Floats | None = None
+    less: Floats | None = None
+
+    @classmethod
+    def of_rows(cls, shared: Floats, gram: WhitenedGram) -> "Meat":
+        return cls(shared, Cells.of_squares(gram.own), gram.cross)
+
+
+class Root(NamedTuple):
+    """The covariance shared·sharedᵀ, and beside it a block for each level of a factor.
+
+    A factor's levels are independent but for what they share through the other coefficients. So
+    with many levels `shared` stays narrow, and each level has an error of its `own` beside it.
+
+    A sandwich does tie the levels together. Then `ties` is all that lies beside `shared`, and `own`
+    has its diagonal blocks, which serve any one coefficient and any prediction.
+    """
+
+    shared: Floats
+    own: LevelRoots | None = None
+    ties: Ties | None = None
 
     def whole(self) -> Floats:
         """One matrix B, with BBᵀ the covariance. The levels' own columns come first."""
-        return whole_root(self.shared, self.own)
+        assert self.ties is None
+        return self.shared if self.own is None else self.own.whole(self.shared)
 
-    def columns(self, with_levels: bool) -> Floats:
-        return self.whole() if with_levels else self.shared
+    @property
+    def folded(self) -> Floats:
+        """Columns whose product with any one row of a design has the length of its error."""
+        return self.shared if self.own is None else np.hstack([self.shared, self.own.folded])
 
-    def around(self, meat: Floats) -> "Root":
-        """The sandwich, given a root of the scores' spread along some `columns`.
+    def covariance(self) -> Floats:
+        found = self.shared @ self.shared.T
+        if (own := self.own) is None:
+            return found
+        beside = np.zeros((own.size + 1,) * 2)
+        if self.ties is not None:
+            is_level = own.is_level
+            beside[:-1, :-1] = np.where(is_level & is_level[:, None], self.ties.covariance(), 0)
+        beside[own.places[:, :, None], own.places[:, None]] = squares_of(own.blocks)
+        return np.asarray(found + beside[:-1, :-1])
 
-        Along the shared ones alone it is exact for all but the levels, which get no error.
-        """
-        if self.own is None or len(meat) > self.shared.shape[1]:
-            return Root(self.whole() @ meat)
-        return Root(self.shared @ meat, np.where(self.own > 0, np.nan, 0))
+    def around(self, meat: Meat) -> "Root":
+        """The sandwich. A level's scores part into what moves with the shared, and the rest."""
+        shared, own, cells = self.shared @ meat.shared, self.own, meat.cells
+        if own is None:
+            return Root(shared)
+        assert cells is not None
+        assert meat.cross is not None
+        along = times_shared(meat.cross, np.asarray(np.linalg.pinv(meat.shared, 1e-8).T))
+        less = along if meat.less is None else np.concatenate([along, meat.less], axis=2)
+        rest = self.own_beside(cells.squares(len(along)), less)
+        return Root(shared + own.times(along), rest, Ties.of(own, cells, less))
+
+    def own_beside(self, squares: Floats, less: Floats) -> LevelRoots:
+        """Each level's own error, from its scores' squares less those of some columns."""
+        assert self.own is not None
+        root = lower_root(squares - squares_of(less), EPS * np.abs(squares.diagonal(0, 1, 2)))
+        return LevelRoots(self.own.size, self.own.places, times(self.own.blocks, root))
 
     def rows(self, rows: Indices) -> "Root":
-        return Root(self.shared[rows], None if self.own is None else self.own[rows])
+        assert self.ties is None
+        return Root(self.shared[rows], None if self.own is None else self.own.rows(rows))
 
     def lengths(self) -> Floats:
         found = lengths(self.shared)
-        return found if self.own is None else np.asarray(np.hypot(found, self.own))
+        return found if self.own is None else np.asarray(np.hypot(found, self.own_lengths()))
+
+    def own_lengths(self) -> Floats:
+        assert self.own is not None
+        return np.asarray(np.hypot.reduce(self.own.folded, axis=1, initial=0.0))
 
     def length_of(self, gradient: Floats) -> float:
-        """The standard error of gradient·parameters."""
-        own = 0.0 if self.own is None else norm(gradient * self.own)
-        return math.hypot(norm(gradient @ self.shared), own)
+        """The standard error of gradient·parameters, where there are no ties."""
+        found = norm(gradient @ self.shared)
+        if (own := self.own) is None:
+            return found
+        return math.hypot(found, norm((own.gathered(gradient)[:, None] @ own.blocks).ravel()))
 
     def scaled(self, factor: float) -> "Root":
-        return Root(self.shared * factor, None if self.own is None else self.own * factor)
+        own, ties = self.own and self.own.scaled(factor), self.ties and self.ties.scaled(factor)
+        return Root(self.shared * factor, own, ties)
+
+
+def times_shared(by_level: Floats, matrix: Floats) -> Floats:
+    """Every level's rows times one matrix, in one product."""
+    count, depth, width = by_level.shape
+    return (by_level.reshape(count * depth, width) @ matrix).reshape(count, depth, matrix.shape[1])
 
 
 def lengths(root: Floats) -> Floats:

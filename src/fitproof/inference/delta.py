@@ -38,16 +38,11 @@ class Delta:
     def moves(self, equation: int = 0) -> Floats:
         """A root of the covariance of the predictors."""
         width = self.design.shape[1]
-        moves = self.design.apply(self.root.shared[equation * width : (equation + 1) * width].T).T
-        if self.root.own is None:
-            return moves
-        # A row has one level, so one column holds every level's own error.
-        return np.column_stack([moves, self.design.apply(self.root.own[:width])])
+        return self.design.apply(self.root.folded[equation * width : (equation + 1) * width].T).T
 
     def ancillary_moves(self) -> Floats:
         """The same for the parameters that follow the coefficients of one equation."""
-        moves = self.root.shared[self.design.shape[1] :]
-        return moves if self.root.own is None else np.pad(moves, ((0, 0), (0, 1)))
+        return self.root.folded[self.design.shape[1] :]
 
     def around(self, centre: Floats, moves: Floats) -> Ends:
         half = self.reach * lengths(moves)

@@ -34,12 +34,13 @@ class Overdispersion:
 
         A sandwich holds whatever the variance is, but where few counts carry it, it can come out
         small by chance. Poisson's information must be the identity, and `by_mean` is the same sum
-        with each count's part multiplied by its mean.
+        with each count's part multiplied by its mean. Both may be stacks of matrices.
         """
         values, vectors = np.linalg.eigh(by_mean)
-        scale = np.sqrt(1 + self.excess(np.maximum(values, 0)))
-        squares, directions = np.linalg.eigh((vectors / scale).T @ meat @ (vectors / scale))
-        return np.asarray(vectors * scale @ (directions * np.sqrt(np.maximum(squares, 1))))
+        scale = np.sqrt(1 + self.excess(np.maximum(values, 0)))[..., None, :]
+        squares, directions = np.linalg.eigh((vectors / scale).mT @ meat @ (vectors / scale))
+        raised = np.sqrt(np.maximum(squares, 1))[..., None, :]
+        return np.asarray(vectors * scale @ (directions * raised))
 
 
 @dataclass(frozen=True, eq=False)

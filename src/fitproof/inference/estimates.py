@@ -35,9 +35,6 @@ class Estimates:
         Any parameters past the named ones are a scale or thresholds.
     root
         B with BBᵀ the parameters' covariance, or None. A row of NaN is a parameter with no error.
-    own_errors
-        For a factor of many levels, what each level has beside `root`: the covariance gains their
-        squares on its diagonal. NaN for a level that has no error.
     df
         The degrees of freedom of tests and intervals; None where they use the normal distribution.
     statistics
@@ -50,7 +47,6 @@ class Estimates:
     df: float | None
     statistics: dict[str, Any]
     solution: Solution
-    own_errors: Floats | None = None
 
     def __getattr__(self, name: str) -> Any:
         # Notebooks and scikit-learn probe for _name and name_, which must not cost the statistics.
@@ -74,10 +70,16 @@ class Estimates:
         return _labels(names) if len(names) <= _FEW_NAMES else pd.Index(list(names))
 
     @property
+    def covariance_root(self) -> Root:
+        """`root`, with whatever the levels of a wide factor have beside it."""
+        assert self.root is not None
+        return Root(self.root)
+
+    @property
     def _errors(self) -> Floats:
         if self.root is None:
             return np.full(len(self.parameters), np.nan)
-        return Root(self.root, self.own_errors).lengths()
+        return self.covariance_root.lengths()
 
     @property
     def _labels(self) -> list[str]:
@@ -109,9 +111,7 @@ class Estimates:
     def covariance(self) -> pd.DataFrame:
         """The covariance matrix of all the parameters."""
         require_room(3 * len(self.parameters), len(self.parameters), "The covariance matrix")
-        values: Any = np.nan if self.root is None else self.root @ self.root.T
-        if self.own_errors is not None:
-            values[np.diag_indices_from(values)] += self.own_errors**2
+        values: Any = np.nan if self.root is None else self.covariance_root.covariance()
         return pd.DataFrame(values, self._labels, self._labels)
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:

@@ -5,58 +5,75 @@ Data in memory is one set of `ScoredRows`, and a table in pieces one for each pi
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Indices
-from fitproof.inference.covariance import Root, clustered, inflation, triangle_of
-from fitproof.inference.support import LONE, Moments, Probe
+from fitproof.inference.covariance import (
+    Meat,
+    Root,
+    WhitenedGram,
+    clustered,
+    inflation,
+    triangle_of,
+)
+from fitproof.inference.ties import Cells
 from fitproof.lazy import lazy
 from fitproof.operators.chunked import total
-from fitproof.operators.coded import CodedMatrix, Codes, by_code
+from fitproof.operators.coded import CodedMatrix, by_code, sums_by, with_zero
 from fitproof.operators.design import Design
+from fitproof.operators.levels import levels_of_rows
 from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.triangular import qr_of_blocks, safe_cholesky
 from fitproof.threads import map_threads, split, sum_threads
 
 # No share exceeds its leverage, so below this every test has hundreds of degrees of freedom.
 _SLIGHT_LEVERAGE = 2e-3
+# Up to so many shared columns take about the memory that a fit's own vectors do.
+_FEW_SHARED = 7
 
 
 @dataclass(frozen=True, eq=False)
 class ByCluster:
-    """A row of sums for each cluster's label."""
+    """A row of sums for each cluster's label, and any for each of its cells with a level."""
 
     labels: Any
     sums: Floats
+    cells: Cells | None = None
 
     def __add__(self, other: "ByCluster") -> "ByCluster":
         codes, labels = pd.factorize(np.concatenate([self.labels, other.labels]))
-        return ByCluster(labels, _summed(codes, np.vstack([self.sums, other.sums])))
+        sums = sums_by(codes, np.vstack([self.sums, other.sums]), len(labels))
+        if self.cells is None or other.cells is None:
+            return ByCluster(labels, sums)
+        units = np.append(self.cells.units, codes[len(self.labels) + other.cells.units])
+        cells, *pairs = _paired(units, np.append(self.cells.levels, other.cells.levels))
+        both = sums_by(cells, np.vstack([self.cells.sums, other.cells.sums]), len(pairs[0]))
+        return ByCluster(labels, sums, Cells(pairs[0], pairs[1], both))
 
 
-@dataclass(frozen=True, eq=False)
-class WhitenedGram:
-    """A weighted Gram matrix in blocks: any levels' diagonal, and the columns that they share."""
-
-    own: Floats
-    cross: Floats
-    shared: Floats
-
-    def __add__(self, other: "WhitenedGram") -> "WhitenedGram":
-        return WhitenedGram(
-            self.own + other.own, self.cross + other.cross, self.shared + other.shared
-        )
-
-    def columns(self, with_levels: bool) -> Floats:
-        return self.whole() if with_levels else self.shared
-
-    def whole(self) -> Floats:
-        return np.block([[np.diag(self.own), self.cross], [self.cross.T, self.shared]])
+def _paired(units: Indices, levels: Indices) -> tuple[Indices, Indices, Indices]:
+    """A code for each pair, in the order of the levels, and each code's unit and level."""
+    shift, bits = int(units.max(initial=0)).bit_length(), len(units).bit_length()
+    keys, size = levels << shift | units, int(levels.max(initial=0)) + 1 << shift
+    if size <= 4 * len(keys):
+        is_met = np.zeros(size, bool)
+        is_met[keys] = True
+        pairs, table = np.flatnonzero(is_met), np.empty(size, np.intp)
+        table[pairs] = np.arange(len(pairs))
+        codes = table[keys]
+    elif size << bits < 2**63:  # With its row packed in, a key sorts faster than it hashes.
+        packed, codes = np.sort(keys << bits | np.arange(len(keys))), np.empty_like(keys)
+        keys = packed >> bits
+        is_first = np.diff(keys, prepend=-1) > 0
+        pairs, codes[packed & (1 << bits) - 1] = keys[is_first], is_first.cumsum() - 1
+    else:
+        pairs, codes = np.unique(keys, return_inverse=True)
+    return codes, pairs & (1 << shift) - 1, pairs >> shift
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +92,8 @@ class ScoredRows:
         The *whitened* design is their product. `root` is that of the inverse of the whole weighted
         design's Gram matrix.
     score
-        Gives each row's gradient of the loss, times the bread's columns. Where the bread is `root`,
-        only the row's slope, which multiplies the whitened design.
-    with_levels
-        Whether scores and tests reach the levels that `root` holds apart, or its shared part alone.
+        Gives each row's gradient of the loss, times the bread's folded columns. Where the bread is
+        `root`, only the row's slope, which multiplies the whitened design.
     """
 
     y: Floats
@@ -89,11 +104,12 @@ class ScoredRows:
     root: Root
     score: Callable[[], Floats]
     clusters: Any = None
-    with_levels: bool = True
 
-    @lazy
-    def columns(self) -> Floats:
-        return self.root.columns(self.with_levels)
+    def only(self, rows: Indices) -> "ScoredRows":
+        """For their Gram matrix."""
+        parts = (each[rows] for each in (self.y, self.prior_weights, self.copies, self.weights))
+        y, prior, copies, weights = parts
+        return ScoredRows(y, prior, copies, weights, self.design.rows(rows), self.root, self.score)
 
     def blocks(self, width: int, least: int = 64) -> list[slice]:
         """So that `width` numbers a row stay in the cache."""
@@ -104,11 +120,53 @@ class ScoredRows:
         return self.design.rows(rows).apply(coefficients.T).T
 
     @lazy
-    def _shared_leverage(self) -> Floats:
-        shared = np.ascontiguousarray(self.root.shared)
+    def _shared(self) -> Floats:
+        return np.ascontiguousarray(self.root.shared)
 
+    def whitened(self, rows: slice | Indices) -> Floats:
+        """Along the shared columns."""
+        if (kept := self._kept) is None:
+            return self.times(self._shared, rows)
+        return kept[:, rows].T
+
+    @lazy
+    def _kept(self) -> Floats | None:
+        """Beside a factor they are read again and again, so a few are kept, each contiguous."""
+        count, width = len(self.y), self._shared.shape[1]
+        if self.root.own is None or width > _FEW_SHARED:
+            return None
+        kept = np.empty((width, count))
+
+        def fill(rows: slice) -> None:
+            kept[:, rows] = self.times(self._shared, rows).T
+
+        map_threads(fill, self.blocks(width))
+        return kept
+
+    @property
+    def keeps_whitened(self) -> bool:
+        return self._kept is not None
+
+    @lazy
+    def levels(self) -> Indices:
+        """Each row's level, or the number of levels where it has none."""
+        assert self.root.own is not None
+        return levels_of_rows(self.design, self.root.own)
+
+    @lazy
+    def own(self) -> Floats:
+        """The whitened design along each row's own level's columns."""
+        own, matrix = self.root.own, self.design.matrix
+        assert own is not None
+        assert isinstance(matrix, CodedMatrix)
+        columns = with_zero(own.folded[int(self.design.intercept) :].T)
+        parts = [each.picked(columns) for each in matrix.factors if columns[:, each.places].any()]
+        return np.asarray(reduce(np.add, parts)).T if parts else np.zeros((len(self.y), own.depth))
+
+    @lazy
+    def shared_leverage(self) -> Floats:
         def of_block(rows: slice) -> Floats:
-            whitened = self.times(shared, rows)
+            whitened = self.whitened(rows)
             return np.asarray(np.einsum("ij,ij->i", whitened, whitened))
 
         found = map_threads(of_block, self.blocks(self.root.shared.shape[1]))
@@ -117,54 +175,65 @@ class ScoredRows:
     @lazy
     def leverage(self) -> Floats:
         if self.root.own is None:
-            return self._shared_leverage
-        return self._shared_leverage + self.design.apply(self.root.own) ** 2 * self.weights
-
-    @property
-    def tested_leverage(self) -> Floats:
-        """The part of the leverage that lies along `columns`."""
-        return self.leverage if self.with_levels else self._shared_leverage
+            return self.shared_leverage
+        own: Floats = np.einsum("ij,ij->i", self.own, self.own)
+        return self.shared_leverage + own * self.weights
 
     def gram(self, weights: Floats) -> WhitenedGram:
         """Of the whitened design. A weight may be negative."""
-        shared, own = self.root
-        places = np.arange(0) if own is None else np.flatnonzero(own)
-        levels = None if own is None else self.design.columns(places)
 
         def of_block(rows: slice) -> Floats:
-            whitened = self.times(shared, rows)
-            weighted = whitened.T * weights[rows]
-            cross = [] if levels is None else [levels.rows(rows).adjoint(weighted)]
-            return np.hstack([*cross, weighted @ whitened])
+            whitened = self.whitened(rows)
+            return np.asarray(whitened.T * weights[rows] @ whitened)
 
-        found = sum_threads(of_block, self.blocks(shared.shape[1], 4 * len(shared)))
-        if own is None or levels is None:
-            return WhitenedGram(np.empty(0), np.empty((0, len(found))), found)
-        cross, square = np.split(found, [len(places)], axis=1)
-        squares = levels.matrix.squared_norms(weights) * own[places] ** 2
-        return WhitenedGram(squares, (cross * own[places]).T, square)
+        width = self.root.shared.shape[1]
+        square = sum_threads(of_block, self.blocks(width, 4 * width))
+        if self.root.own is None:
+            return WhitenedGram.of_shared(square)
+        count, weighted = len(self.root.own.places) + 1, self.own.T * weights
+        own = [sums_by(self.levels, self.own, count, each) for each in weighted]
+        cross = [self.sums(self.levels, count, each) for each in weighted]
+        return WhitenedGram(np.stack(own, axis=1)[:-1], np.stack(cross, axis=1)[:-1], square)
 
-    def triangle(self, weights: Floats) -> Floats:
-        """R with RᵀR the Gram matrix of design·columns. QR takes over where that lacks digits."""
-        gram = self.gram(weights).columns(self.with_levels)
-        largest = np.full(len(gram), 1e6 * np.sqrt(gram.diagonal().max(initial=0)))
-        if (factor := safe_cholesky(gram, largest)) is not None:
+    def triangle(self, weights: Floats, gram: WhitenedGram) -> Floats:
+        """R with RᵀR the shared part of that Gram matrix. QR takes over where it lacks digits."""
+        square = gram.shared
+        largest = np.full(len(square), 1e6 * np.sqrt(square.diagonal().max(initial=0)))
+        if (factor := safe_cholesky(square, largest)) is not None:
             return np.triu(factor.R)
-        blocks = self.blocks(len(gram), 2 * len(gram))
-        return qr_of_blocks(partial(self.times, self.columns), blocks, weights, len(gram))
+        blocks = self.blocks(len(square), 2 * len(square))
+        return qr_of_blocks(self.whitened, blocks, weights, len(square))
+
+    def sums(self, codes: Indices, count: int, values: Floats) -> Floats:
+        """For each code, the sum of value·whitened over its rows."""
+        matrix, first = self.design.matrix, int(self.design.intercept)
+        if self._kept is not None:
+            return sums_by(codes, self._kept.T, count, values)
+        if isinstance(matrix, CodedMatrix):
+            found = matrix.sums_times(codes, count, values, self._shared[first:])
+            if first:
+                found += np.bincount(codes, values, count)[:, None] * self._shared[0]
+            return np.asarray(found)
+        entries = self.design.compressed() if matrix.is_sparse else self.design.dense()
+        return np.asarray(by_code(codes, values, count) @ entries @ self._shared)
 
     @lazy
     def cluster_codes(self) -> tuple[Indices, Any]:
+        """Numbers are codes already, with none left out."""
+        if self.clusters.dtype == np.intp:
+            return self.clusters, np.arange(self.clusters.max() + 1)
         return pd.factorize(self.clusters)
 
-    def by_cluster(self, values: Floats) -> Floats:
-        """Each cluster's sum of value·design·columns."""
-        (codes, labels), matrix = self.cluster_codes, self.design.matrix
-        if isinstance(matrix, CodedMatrix) and len(labels) * matrix.shape[1] <= matrix.stored:
-            groups = Codes(codes, np.arange(len(labels)))
-            return matrix.by_level(groups, values, self.design.intercept) @ self.columns
-        entries = self.design.compressed() if matrix.is_sparse else self.design.dense()
-        return np.asarray(by_code(codes, values, len(labels)) @ entries @ self.columns)
+    @lazy
+    def _cells(self) -> tuple[Indices, Indices, Indices]:
+        return _paired(self.cluster_codes[0], self.levels)
+
+    def by_cell(self, values: Floats, factors: Floats | None = None) -> Cells:
+        """The sums of factor·values over the rows that each cluster has of each level."""
+        assert self.root.own is not None
+        codes, units, levels = self._cells
+        kept = slice(np.searchsorted(levels, len(self.root.own.places)))
+        return Cells(units[kept], levels[kept], sums_by(codes, values, len(units), factors)[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,43 +244,64 @@ class Scatter:
     ----------
     length
         The root of the sum of all the cases' squared scores.
-    triangle, leverage
-        Without clusters: the scores' triangle, and the greatest leverage of a case.
+    levels
+        The number of levels that have columns of the bread to themselves.
+    triangle, gram, leverage
+        Without clusters: the scores' triangle along the shared columns, their Gram matrix, and the
+        greatest leverage of a case.
     by_cluster
         With clusters: the sums of the scores, and then of the leverages.
     """
 
     length: float
+    levels: int
     triangle: Floats | None = None
+    gram: WhitenedGram | None = None
     leverage: float = 0.0
     by_cluster: ByCluster | None = None
 
     @classmethod
-    def of(cls, kind: str, rows: ScoredRows) -> "Scatter":
-        """`kind` is one of the HC kinds, or "cluster"."""
+    def of(cls, kind: str, is_split: bool, rows: ScoredRows) -> "Scatter":
+        """`kind` is one of the HC kinds, or "cluster". `is_split` says if the bread has levels."""
         leverage, scores = rows.leverage / rows.copies, rows.score()
         # So scaled, the rows' squares add up as the cases' do.
         gains = np.square(inflation(kind, leverage)) / rows.copies
+        own = rows.root.own if is_split else None
+        count = 0 if own is None else len(own.places)
         if scores.ndim == 2:
             length = math.sqrt(np.einsum("ij,ij->i", scores, scores) @ gains)
+            scores, of_levels = np.split(scores, [scores.shape[1] - (own.depth if own else 0)], 1)
         else:
             gains *= np.square(scores)
-            length = math.sqrt(gains @ (rows.tested_leverage / np.maximum(rows.weights, 1e-300)))
-        if rows.clusters is None:
+            length = math.sqrt(gains @ (rows.leverage / np.maximum(rows.weights, 1e-300)))
+        if rows.clusters is not None:
+            codes, labels = rows.cluster_codes
             if scores.ndim == 1:
-                return cls(length, rows.triangle(gains), float(leverage.max()))
-            return cls(length, triangle_of(scores * np.sqrt(gains)[:, None]), float(leverage.max()))
-        codes, labels = rows.cluster_codes
-        sums = rows.by_cluster(scores) if scores.ndim == 1 else _summed(codes, scores)
-        sums = np.column_stack([sums, np.bincount(codes, rows.leverage)])
-        return cls(length, by_cluster=ByCluster(labels, sums))
+                sums = rows.sums(codes, len(labels), scores)
+                cells = None if own is None else rows.by_cell(rows.own, scores)
+            else:
+                sums = sums_by(codes, scores, len(labels))
+                cells = None if own is None else rows.by_cell(of_levels)
+            sums = np.column_stack([sums, np.bincount(codes, rows.leverage)])
+            return cls(length, count, by_cluster=ByCluster(labels, sums, cells))
+        if scores.ndim == 1:
+            gram = rows.gram(gains)
+            return cls(length, count, rows.triangle(gains, gram), gram, float(leverage.max()))
+        triangle = triangle_of(scores * np.sqrt(gains)[:, None])
+        gram = WhitenedGram.of_shared(triangle.T @ triangle)
+        if own is not None:
+            cells = Cells(np.arange(len(gains)), rows.levels, of_levels * np.sqrt(gains)[:, None])
+            cross = cells.cross(scores * np.sqrt(gains)[:, None], count + 1)
+            gram = WhitenedGram(cells.squares(count + 1)[:-1], cross[:-1], gram.shared)
+        return cls(length, count, triangle, gram, float(leverage.max()))
 
     def __add__(self, other: "Scatter") -> "Scatter":
         length = math.hypot(self.length, other.length)
         if self.triangle is None or other.triangle is None:
-            return Scatter(length, by_cluster=total(self.by_cluster, other.by_cluster))
+            return Scatter(length, self.levels, by_cluster=total(self.by_cluster, other.by_cluster))
         triangle = triangle_of(np.vstack([self.triangle, other.triangle]))
-        return Scatter(length, triangle, max(self.leverage, other.leverage))
+        gram, leverage = total(self.gram, other.gram), max(self.leverage, other.leverage)
+        return Scatter(length, self.levels, triangle, gram, leverage)
 
     @property
     def clusters(self) -> int | None:
@@ -223,54 +313,12 @@ class Scatter:
         greatest = self.leverage if self.by_cluster is None else self.by_cluster.sums[:, -1].max()
         return bool(greatest < _SLIGHT_LEVERAGE)
 
-    def typical(self, parameters: int) -> float:
-        """The ratio of a usual sandwich error to the bread's own."""
-        return self.length / math.sqrt(parameters)
-
-    def meat(self) -> Floats:
-        """A root of the sum of the units' squared scores, before any small-sample factor."""
+    def meat(self, typical: float) -> Meat:
+        """Before any small-sample factor. `typical` is the scores' length along a usual column."""
         if self.by_cluster is None:
             assert self.triangle is not None
-            return self.triangle.T
-        sums = self.by_cluster.sums[:, :-1]
-        return clustered(sums, self.typical(sums.shape[1]))
-
-
-def probed(probe: Probe, kind: str, rows: ScoredRows) -> Moments | ByCluster:
-    """What these rows add to the moments of each test. `moments_of` finishes the total."""
-    along, width = rows.columns @ probe.directions, probe.directions.shape[1]
-
-    def squares(block: slice) -> Floats:
-        found = rows.times(along, block)
-        return np.square(found, out=found)
-
-    if rows.clusters is not None:
-        codes, labels = rows.cluster_codes
-
-        def of_clusters(block: slice) -> Floats:
-            picker = by_code(codes[block], rows.weights[block], len(labels))
-            return np.asarray(picker @ squares(block))
-
-        sums = sum_threads(of_clusters, rows.blocks(width, least=len(labels)))
-        shares = probe.shares(sums, _summed(codes, rows.tested_leverage))
-        parts = np.bincount(codes, rows.weights), rows.by_cluster(rows.weights), shares
-        return ByCluster(labels, np.column_stack(parts))
-    leverage, tested = rows.leverage / rows.copies, rows.tested_leverage / rows.copies
-
-    def of_rows(block: slice) -> Moments:
-        found, copies = squares(block), rows.copies[block]
-        found *= (rows.weights[block] / copies)[:, None]
-        return probe.of_rows(kind, probe.shares(found, tested[block]), copies, leverage[block])
-
-    at = np.flatnonzero(leverage >= LONE)
-    lone = rows.times(rows.columns, at) * np.sqrt(rows.weights[at])[:, None]
-    moments: Moments = sum_threads(of_rows, rows.blocks(width))
-    return replace(moments, lone=lone.T @ lone)
-
-
-def moments_of(probe: Probe, found: Moments | ByCluster) -> Moments:
-    return found if isinstance(found, Moments) else probe.of_clusters(found.sums)
-
-
-def _summed(codes: Indices, values: Floats) -> Floats:
-    return np.asarray(by_code(codes, None, int(codes.max()) + 1) @ values)
+            assert self.gram is not None
+            lacking = self.triangle.shape[1] - len(self.triangle)
+            return Meat.of_rows(np.pad(self.triangle.T, ((0, 0), (0, lacking))), self.gram)
+        sums, cells = self.by_cluster.sums[:, :-1], self.by_cluster.cells
+        return Meat(clustered(sums, typical), cells, cells and cells.cross(sums, self.levels))

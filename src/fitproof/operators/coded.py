@@ -92,7 +92,7 @@ class CodedMatrix(Matrix):
         product = self.numbers.dense() @ W[self.places]
         for factor in self.factors:
             places = factor.places[factor.codes]
-            part = W.take(places, axis=0)
+            part = W.take(places, axis=0, mode="clip")
             part[places < 0] = 0
             if factor.values is not None:
                 part *= factor.values[:, None]
@@ -142,6 +142,22 @@ class CodedMatrix(Matrix):
     def by_level(self, other: Codes, weights: Floats | None, ones: bool) -> Floats:
         """For each level of another factor, the sum of weight·[1, row] over its rows."""
         return self._by_level(other, weights, ones, self.factors)[:, :-1]
+
+    def sums_times(self, codes: Indices, count: int, weights: Floats, W: Floats) -> Floats:
+        """For each code, the sum of weight·row·W over its rows."""
+        sums = sums_by(codes, self._entries, count, weights) @ W[self.places]
+        for factor in self.factors:
+            parts, shape = W[factor.places], (count, len(factor.places))
+            parts[factor.places < 0] = 0
+            if not parts.any():
+                continue
+            own = factor.scaled(weights)
+            if count * len(parts) <= len(codes):
+                table = np.bincount(codes * len(parts) + factor.codes, own, count * len(parts))
+                sums += table.reshape(shape) @ parts
+            else:
+                sums += sparse.coo_array((own, (codes, factor.codes)), shape) @ parts
+        return np.asarray(sums)
 
     def _by_level(
         self, other: Codes, weights: Floats | None, ones: bool, factors: Sequence[Codes]
@@ -296,6 +312,16 @@ def by_code(codes: Indices, factors: Floats | None, count: int) -> Any:
     """The matrix that sums rows by their codes, each times its factor."""
     entries = np.ones(len(codes)) if factors is None else factors
     return sparse.csc_array((entries, codes, np.arange(len(codes) + 1)), (count, len(codes)))
+
+
+def sums_by(codes: Indices, values: Floats, count: int, factors: Floats | None = None) -> Floats:
+    """The sum of the rows that have each code, each times its factor."""
+    if values.flags.c_contiguous and values.shape[1] > 1:
+        return np.asarray(by_code(codes, factors, count) @ values)
+    sums = np.empty((values.shape[1], count))
+    for own, column in zip(sums, values.T, strict=True):
+        own[:] = np.bincount(codes, column if factors is None else column * factors, count)
+    return sums.T
 
 
 def with_zero(w: Floats) -> Floats:

@@ -13,13 +13,13 @@ from fitproof.arrays import Floats, Indices
 from fitproof.operators.coded import CodedMatrix, Codes, by_code, require_room
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
+from fitproof.operators.levels import LevelRoots
 from fitproof.operators.triangular import (
     DATA_ROUNDING,
     CholeskyFactor,
     qr_of_blocks,
     ranked_qr,
     safe_cholesky,
-    whole_root,
 )
 
 # With fewer levels than this the whole Gram matrix is as quick to factor.
@@ -132,15 +132,16 @@ class Elimination(CholeskyFactor):
         whole[self.split.others], whole[self.split.own] = changes, -self.means @ changes
         return whole
 
-    def split_inverse_root(self) -> tuple[Floats, Floats | None]:
+    def split_inverse_root(self) -> tuple[Floats, LevelRoots]:
         root = np.zeros((len(self.split.others), len(self.within.kept)))
         root[self.within.kept] = self.within.inverse_root()
         own = np.zeros(self.size)
         own[self.split.own] = self.squares**-0.5
-        return self._lifted(root)[self.kept], own[self.kept]
+        return self._lifted(root)[self.kept], LevelRoots.diagonal(own[self.kept])
 
     def inverse_root(self) -> Floats:
-        return whole_root(*self.split_inverse_root())
+        shared, own = self.split_inverse_root()
+        return own.whole(shared)
 
     def null_space(self) -> Floats:
         require_room(self.size, 4 * len(self.redundant), "Telling which columns are redundant")

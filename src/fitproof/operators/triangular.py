@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fitproof.arrays import EPS, Floats, Indices, every, norm
-from fitproof.operators.coded import require_room
 from fitproof.operators.design import Design
+from fitproof.operators.levels import LevelRoots
 from fitproof.operators.matrix import Product
 from fitproof.threads import checkpoint, map_threads, own_threads, split
 
@@ -65,8 +65,8 @@ class CholeskyFactor:
         """R⁻¹, so that H⁻¹ = R⁻¹R⁻ᵀ on the columns kept."""
         return np.asarray(lapack.dtrtri(self.R)[0]) if len(self.R) else np.empty((0, 0))
 
-    def split_inverse_root(self) -> tuple[Floats, Floats | None]:
-        """B and any d with H⁻¹ = BBᵀ + diag(d²) on the columns kept, where that keeps B narrow."""
+    def split_inverse_root(self) -> tuple[Floats, LevelRoots | None]:
+        """A root of H⁻¹ on the columns kept: those that all share, and any of single levels."""
         return self.inverse_root(), None
 
     def null_space(self) -> Floats:
@@ -203,14 +203,3 @@ def qr_of_blocks(
     with own_threads() as count:
         parts = map_threads(fold, split(len(blocks), count))
     return parts[0] if len(parts) == 1 else _upper(np.vstack(parts))
-
-
-def whole_root(shared: Floats, own: Floats | None) -> Floats:
-    """One root of shared·sharedᵀ + diag(own²)."""
-    if own is None:
-        return shared
-    places = np.flatnonzero(own)
-    require_room(4 * len(own), len(places) + shared.shape[1], "The whole covariance matrix")
-    root = np.zeros((len(own), len(places) + shared.shape[1]))
-    root[places, np.arange(len(places))], root[:, len(places) :] = own[places], shared
-    return root

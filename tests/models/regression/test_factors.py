@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 import fitproof as fp
 from fitproof.functions import risk_sets
-from fitproof.models.regression.families import family
 from fitproof.models.regression.fitting import errors
 from fitproof.models.regression.selection import candidates
 from fitproof.operators.design import Design
@@ -197,6 +196,7 @@ def test_a_row_gets_the_same_bits_from_codes(monkeypatch):
         ("gaussian", {"cov": "HC1"}),
         ("gaussian", {"cov": "HC3"}),
         ("gaussian", {"cluster": "unit"}),
+        ("poisson", {"cluster": "g"}),
         ("weibull", {"cov": "HC0"}),
         ("ordinal", {"cluster": "unit"}),
         ("huber", {"cov": "HC1"}),
@@ -204,20 +204,38 @@ def test_a_row_gets_the_same_bits_from_codes(monkeypatch):
         ("mm", {}),
     ],
 )
-def test_past_the_limit_the_other_robust_errors_stay_exact(name, options, both, monkeypatch):
+def test_robust_errors_by_level(name, options, both, tmp_path):
     data = table(name)
-    arguments = "y ~ a + unit + c", data, FAMILIES[name]
-    whole = both(*arguments, **options)[0]
-    monkeypatch.setattr(family, "_MOST_TESTED", 0)
-    coded = fp.regress(*arguments, **options)
-    is_level = coded.coef.index.str.startswith("unit")
-    same(coded.table()[~is_level], whole.table()[~is_level])
-    same(coded.term_tests().drop("unit"), whole.term_tests().drop("unit"))
-    assert coded.std_error[is_level].isna().all()
-    assert np.isnan(coded.term_tests().p_value["unit"])
-    assert "too many levels" in coded.summary()
-    with pytest.raises(fp.InputError, match="too many levels"):
-        coded.predict(data, "confidence")
+    coded, dense = both("y ~ a + b + unit + c", data, FAMILIES[name], **options)
+    assert coded.ties is not None
+    same_fits(coded, dense, data)
+    coded.save(tmp_path / "model.json")
+    loaded = fp.load(tmp_path / "model.json")
+    same(loaded.covariance, coded.covariance)
+    same(loaded.term_tests(), coded.term_tests())
+    assert loaded.predict(data, "confidence").equals(coded.predict(data, "confidence"))
+
+
+@pytest.mark.parametrize("formula", FORMULAS.values(), ids=FORMULAS)
+@pytest.mark.parametrize("options", [{"cov": "HC2"}, {"cluster": "triple"}])
+def test_robust_errors_of_each_kind_of_term(formula, options, both):
+    data = table().assign(triple=np.arange(900) // 5)
+    same_fits(*both(formula, data, weights="w", **options), data)
+
+
+@pytest.mark.parametrize("options", [{"cov": "HC1"}, {"cluster": "pair"}, {"cluster": "block"}])
+def test_pooled_shares_leave_the_degrees_of_freedom(options, both):
+    """The levels are small and unequal, and one row lies far out."""
+    random, n = np.random.default_rng(0), 2400
+    unit, x = np.sort(random.integers(300, size=n)), np.append(40, random.normal(size=n - 1))
+    data = pd.DataFrame({"unit": unit, "x": x[::-1] + np.sin(unit), "y": random.normal(size=n)})
+    data = data.assign(pair=np.arange(n) // 2, block=random.integers(400, size=n))
+    coded, dense = both("y ~ x + C(unit)", data, **options)
+    same(coded.std_error, dense.std_error)
+    assert np.isfinite(dense.support.parameters.df).sum() > 50
+    same(coded.support.parameters.df, dense.support.parameters.df, 5e-3)
+    same(coded.support.parameters.widening, dense.support.parameters.widening, 1e-3)
+    assert coded.predict(data, "confidence").isna().equals(dense.predict(data, "confidence").isna())
 
 
 def test_overdispersed_errors_cover_among_many_levels():

@@ -6,8 +6,9 @@ import numpy as np
 
 from fitproof.arrays import Floats, Mask
 from fitproof.display.language import say
-from fitproof.inference.covariance import lengths
-from fitproof.inference.support import Probe, References
+from fitproof.inference.covariance import Root, lengths
+from fitproof.inference.probe import Probe
+from fitproof.inference.support import References
 from fitproof.models.curves.solve import HUBER_K, SolvedCurve
 from fitproof.models.curves.task import Task
 from fitproof.models.regression import families
@@ -187,5 +188,5 @@ class Tangent:
         if not linear.family.has_sandwich or linear.root is None:
             return None
         estimate, live = linear.training.estimate, np.flatnonzero(self.lift.any(axis=1))
-        probe = Probe.of(self.lift[live] @ estimate.working_root.whole(), [])
+        probe = Probe.of(Root(self.lift[live] @ estimate.working_root.whole()), [])
         return own_references(estimate, probe, linear.df)[0].placed(live, len(self.lift))

@@ -8,7 +8,6 @@ import pandas as pd
 from fitproof.arrays import EPS, Floats
 from fitproof.display.language import local
 from fitproof.errors import InputError
-from fitproof.inference.covariance import Root
 from fitproof.inference.wald import joint_chi_squared, joint_p
 from fitproof.models.regression.diagnostics.influence import basis_of
 from fitproof.models.regression.diagnostics.term_tests import LIKELIHOOD_RATIO
@@ -84,15 +83,14 @@ def compare(*fits: Fit) -> pd.DataFrame:
 
 def _wald_gains(ordered: list[Fit]) -> list[float]:
     """Each model restricts the largest one's coefficients further than the next does."""
-    largest, errors = ordered[-1].training.estimate, ordered[-1].root
-    assert errors is not None
+    largest = ordered[-1].training.estimate
     # In the basis's coordinates the information is the identity, whatever the columns' units.
     design, basis = largest.sample.plain_design, largest.working_root.whole()
 
     def project(values: Floats) -> Floats:
         return design.adjoint(values * largest.working_weights) @ basis
 
-    root = np.linalg.solve(basis, Root(errors, ordered[-1].own_errors).whole())
+    root = np.linalg.solve(basis, ordered[-1].covariance_root.whole())
     restrictions, values, gains = np.empty((0, len(root))), np.empty(0), []
     for fit in ordered[-2::-1]:
         small, given = fit.training.estimate, len(restrictions)

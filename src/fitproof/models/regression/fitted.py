@@ -10,9 +10,11 @@ import pandas as pd
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.display.language import local, say
 from fitproof.errors import InputError
+from fitproof.inference.covariance import Root
 from fitproof.inference.dispersion import Overdispersion
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.support import References
+from fitproof.inference.ties import Ties
 from fitproof.lazy import deferred, lazy
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.forecast import PredictionState
@@ -23,6 +25,7 @@ from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.models.regression.selection.record import Selection
 from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.levels import LevelRoots
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import Table
@@ -31,7 +34,8 @@ from fitproof.tables.formula.encoder import Encoder
 from fitproof.threads import own_threads
 
 OPTIMISTIC = say("p is optimistic after selection", "经变量筛选，P 值偏小")
-_INFERRED = ("root", "own_errors", "cov", "df", "support", "overdispersion", "statistics")
+_OF_ROOT = ("root", "own_errors", "level_roots", "ties")
+_INFERRED = (*_OF_ROOT, "cov", "df", "support", "overdispersion", "statistics")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +74,13 @@ class _Inference:
         if name == "statistics":
             with own_threads():
                 return statistics_with(self.estimate, self.structure, errors)
-        if name in ("root", "own_errors"):
-            return errors.root and errors.root[name == "own_errors"]
-        return getattr(errors, name)
+        if name not in _OF_ROOT:
+            return getattr(errors, name)
+        if (root := errors.root) is None or name == "root":
+            return root and root.shared
+        if name == "own_errors":
+            return root.own and root.own_lengths()
+        return root.ties if name == "ties" else root.own
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,6 +107,8 @@ class FittedRegression(Estimates):
     support: Support | None = deferred(None)
     overdispersion: Overdispersion | None = deferred(None)
     own_errors: Floats | None = deferred(None)
+    level_roots: LevelRoots | None = deferred(None)
+    ties: Ties | None = deferred(None)
 
     @classmethod
     def of(
@@ -144,6 +154,15 @@ class FittedRegression(Estimates):
         return Structure.of(self.family, self.columns, self.encoder, self.aliasing, len(self.names))
 
     @property
+    def covariance_root(self) -> Root:
+        assert self.root is not None
+        own = self.level_roots
+        if own is None and self.own_errors is not None:
+            own = LevelRoots.diagonal(self.own_errors)
+        # A product's last bits depend on the layout, which saving does not keep.
+        return Root(np.ascontiguousarray(self.root), own, self.ties)
+
+    @property
     def unsupported(self) -> Mask:
         """For each parameter, whether its error rests on one or two rows or clusters."""
         if self.support is None:
@@ -152,7 +171,7 @@ class FittedRegression(Estimates):
 
     @property
     def untested_levels(self) -> Mask:
-        """For each parameter, whether it is one of too many levels for robust errors."""
+        """For each parameter, whether it is a level that an older release gave no robust error."""
         if self.own_errors is None:
             return np.zeros(len(self.parameters), bool)
         return np.asarray(np.isnan(self.own_errors))

@@ -12,6 +12,7 @@ import numpy as np
 
 from fitproof.inference.dispersion import Overdispersion
 from fitproof.inference.support import Blindness, References
+from fitproof.inference.ties import Ties
 from fitproof.models.regression import families
 from fitproof.models.regression.families.forecast import Baseline, ErrorSizes, PredictionState
 from fitproof.models.regression.fit import Fit
@@ -38,6 +39,7 @@ from fitproof.models.saving.kinds import (
     require,
     with_defaults,
 )
+from fitproof.operators.levels import LevelRoots
 from fitproof.tables import Encoder
 
 _TEXTS, _MAYBE_TEXT, _MAYBE_NUMBER = many(TEXT), optional(TEXT), optional(NUMBER)
@@ -108,7 +110,37 @@ _SUPPORT = record(
     Support,
     parameters=_REFERENCES,
     terms=_REFERENCES,
-    blindness=optional(record(Blindness, root=ARRAY, shares=ARRAY)),
+    blindness=optional(
+        with_defaults(
+            record(Blindness, root=ARRAY, shares=ARRAY, levels=optional(ARRAY)), levels=None
+        )
+    ),
+)
+_TIES = record(Ties, rows=COUNTS, columns=COUNTS, values=ARRAY, less=ARRAY)
+
+
+def _write_levels(own: LevelRoots | None) -> Any:
+    """`own_errors` says all of levels with one coefficient each."""
+    if own is None or own.depth == 1:
+        return None
+    places, blocks = COUNTS.write(own.places.ravel() + 1), own.blocks.reshape(-1, own.depth)
+    return {"size": own.size, "places": places, "blocks": ARRAY.write(blocks)}
+
+
+def _levels(size: int, places: Any, blocks: Any) -> LevelRoots:
+    depth = blocks.shape[1] if blocks.ndim == 2 else 0
+    require(
+        depth
+        and len(places) == len(blocks)
+        and not len(places) % depth
+        and places.max(initial=0) <= size,
+        "the levels' blocks do not pair with their places",
+    )
+    return LevelRoots(size, places.reshape(-1, depth) - 1, blocks.reshape(-1, depth, depth))
+
+
+_LEVELS = Kind(
+    _write_levels, optional(record(_levels, size=COUNT, places=COUNTS, blocks=ARRAY)).read
 )
 _FIT = record(
     Fit,
@@ -129,13 +161,17 @@ _FIT = record(
     prediction_state=PREDICTION_STATE,
     notes=NOTES,
     own_errors=optional(ARRAY),
+    level_roots=_LEVELS,
+    ties=optional(Kind(lambda ties: _TIES.write(ties.compacted()), _TIES.read)),
     support=optional(_SUPPORT),
     overdispersion=optional(record(Overdispersion, ratio=NUMBER, linear=NUMBER, quadratic=NUMBER)),
 )
 
 
-# The first releases wrote none of the last three entries.
-MODEL = with_defaults(_FIT, own_errors=None, support=None, overdispersion=None)
+# The first releases wrote none of the last five entries.
+MODEL = with_defaults(
+    _FIT, own_errors=None, level_roots=None, ties=None, support=None, overdispersion=None
+)
 
 
 def check_parts_agree(fit: Fit) -> None:
@@ -172,6 +208,17 @@ def check_parts_agree(fit: Fit) -> None:
             fit.root is not None and own.shape == (count,) and family.equations == 1,
             "the levels' own errors are not the parameters'",
         )
+    if (levels := fit.level_roots) is not None:
+        require(own is not None and levels.size == count, "the levels are not the parameters'")
+    if (ties := fit.ties) is not None:
+        require(
+            own is not None
+            and ties.rows.shape == ties.columns.shape == ties.values.shape
+            and ties.less.shape[:-1] == (count,)
+            and ties.rows.max(initial=0) < count
+            and ties.columns.max(initial=0) <= len(ties.columns),
+            "the levels' ties are not the parameters'",
+        )
     kinds = family.covariances + (OVERDISPERSED,) * (fit.overdispersion is not None)
     require(fit.cov in kinds, "the kind of errors is not one of the family's")
     if (excess := fit.overdispersion) is not None:
@@ -189,7 +236,14 @@ def _check_support(fit: Fit) -> None:
         require(tests.df.shape == tests.widening.shape == (count,), "the tests are not the model's")
     if (blindness := support.blindness) is not None:
         width = len(fit.aliasing.kept) + (fit.encoder.intercept or fit.family.absorbs_intercept)
+        shared, levels = blindness.shares.size, blindness.levels
         require(
-            blindness.root.shape == (width, width) and blindness.shares.shape == (width,),
+            blindness.root.shape == (width, *blindness.shares.shape)
+            and (
+                shared == width
+                if levels is None
+                else levels.shape[:-1] == (width,)
+                and levels.shape[1] in range(shared + 2, shared + 2 * width, 2)
+            ),
             "the blindness is not the design's",
         )

@@ -17,6 +17,7 @@ from fitproof.models.regression.diagnostics.influence import Influence, basis_of
 from fitproof.models.regression.diagnostics.term_tests import drift_tests
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.fitting.errors import has_many_levels
 from fitproof.threads import own_threads
 
 # The usual mark for Cook's distance: about the median of the F law that it is read against.
@@ -75,7 +76,7 @@ def _overlap(fit: FittedRegression) -> dict[str, Any]:
     weights, first = sample.weights, int(sample.intercept)
     if fit.family.has_hat_matrix:
         root, weights = estimate.working_root, estimate.working_weights
-    elif fit.family.has_likelihood and len(places) == 1 and fit.own_errors is None:
+    elif fit.family.has_likelihood and len(places) == 1 and not has_many_levels(estimate.bread):
         root, first = Root(estimate.bread.whole()[places[0]]), 0
     elif fit.family.has_prior and not sample.spans(weights):
         return {}
@@ -103,7 +104,7 @@ def _beside_levels(sample: Sample, root: Root, groups: list[list[int]]) -> tuple
     vif = root.lengths()[first:] ** 2 * (
         squares if first else sample.matrix.squared_norms(sample.w)
     )
-    others = np.flatnonzero(root.own[first:] == 0)
+    others = np.flatnonzero(~root.own.is_level[first:])
     if not len(others):
         return vif, np.ones(len(groups))
     alone = sample.columns(others).inverse_gram_root(sample.weights).whole()[first:]

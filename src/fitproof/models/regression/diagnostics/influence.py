@@ -13,6 +13,7 @@ from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.hessian import Hessian
+from fitproof.operators.levels import levels_of_rows
 from fitproof.threads import split
 
 # 32 MB of the rows' scores.
@@ -26,9 +27,14 @@ def basis_of(sample: Sample, weights: Floats) -> Basis:
         shared, own = Hessian(design, Diagonal(weights)).factor().split_inverse_root()
         parts = [design.apply(shared.T).T * root[:, None]]
         if own is not None:
-            places = np.flatnonzero(own)
-            levels = design.columns(places).compressed()
-            parts.append(sparse.csr_array(levels * own[places] * root[:, None]))
+            codes = levels_of_rows(design, own)
+            rows = np.flatnonzero(codes < len(own.places))
+            entries = (design.apply(own.folded.T) * root)[:, rows]
+            at = (
+                np.tile(rows, own.depth),
+                (codes[rows] * own.depth + np.arange(own.depth)[:, None]).ravel(),
+            )
+            parts.append(sparse.csr_array((entries.ravel(), at), (sample.n, own.places.size)))
         return Basis(tuple(parts))
     X = sample.X
     # The second pass takes out the rounding of a mean that is far from zero.
@@ -121,9 +127,7 @@ class Influence:
 
 def score_distance(estimate: Estimate) -> Floats:
     """sᵀI⁻¹s / k for each row's score s: Cook's distance to first order, for any likelihood."""
-    family, sample, (shared, own) = estimate.family, estimate.sample, estimate.bread
-    # A row has one level, so one column holds every level's own part.
-    root = shared if own is None else np.column_stack([shared, own])
+    family, sample, root = estimate.family, estimate.sample, estimate.bread.folded
     squares = np.zeros(sample.n)
     for block in split(root.shape[1], -(-sample.n * root.shape[1] // _SCORES_AT_ONCE)):
         moves = family.scores(estimate, root[:, block])

@@ -9,8 +9,7 @@ import pandas as pd
 from fitproof.arrays import Floats
 from fitproof.display.language import local, say
 from fitproof.errors import InputError
-from fitproof.inference.covariance import Root
-from fitproof.inference.support import joint_test
+from fitproof.inference.support import is_untested, joint_test
 from fitproof.inference.wald import joint_p
 from fitproof.models.regression.families.family import Estimate
 from fitproof.models.regression.families.sample import Sample
@@ -29,18 +28,19 @@ def term_tests(fit: FittedRegression) -> pd.DataFrame:
             "penalty, for minimax, and with as many coefficients as rows."
         )
     terms, hypotheses = fit.structure.kept_terms, fit.structure.hypotheses[:-1]
+    own = None if fit.support is None else fit.support.terms
     is_exact = fit.cov == "classical" and fit.family.maximises_likelihood
     if is_exact and not fit.family.is_least_squares:
         values = _falls_in_deviance(fit.training.estimate, hypotheses)
     else:
+        root = fit.covariance_root
         values = [
-            fit.structure.wald(fit.parameters, Root(fit.root, fit.own_errors), each)
-            for each in hypotheses
+            np.nan if is_untested(own, place) else fit.structure.wald(fit.parameters, root, each)
+            for place, each in enumerate(hypotheses)
         ]
     by_chi_squared = local(LIKELIHOOD_RATIO) if is_exact else "Wald χ²"
     test = by_chi_squared if fit.df is None else "F" if is_exact else "Wald F"
     counts = [hypothesis.size * len(fit.structure.slope_places) for hypothesis in hypotheses]
-    own = None if fit.support is None else fit.support.terms
     rows = [
         (count, *joint_test(value, count, fit.df, own, place), test)
         for place, (count, value) in enumerate(zip(counts, values, strict=True))

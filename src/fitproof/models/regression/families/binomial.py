@@ -143,10 +143,11 @@ class Binomial(GLM):
         return as_local(estimate, objective, pull, blur)
 
     def _penalised_log_likelihood(self, estimate: Estimate) -> float:
-        shared, own = estimate.bread
+        shared, own, _ = estimate.bread
         if own is None:
             return estimate.log_likelihood - float(np.linalg.slogdet(shared)[1])
-        volume = np.linalg.slogdet(shared[own == 0])[1] + np.log(own[own > 0]).sum()
+        pivots = own.blocks.diagonal(0, 1, 2)[own.places >= 0]  # The blocks are triangles.
+        volume = np.linalg.slogdet(shared[~own.is_level])[1] + np.log(pivots).sum()
         return estimate.log_likelihood - float(volume)
 
     def left_side(self, response: str) -> list[str]:

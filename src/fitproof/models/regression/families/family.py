@@ -31,8 +31,6 @@ from fitproof.threads import own_threads
 
 Statistics = dict[str, float]
 T = TypeVar("T")
-# A sandwich's test of every level costs rows × parameters, and parameters³. Past these, minutes.
-_MOST_TESTED, _MOST_TESTED_CELLS = 2000, 1 << 28
 
 
 class Ratio(NamedTuple):
@@ -477,34 +475,21 @@ class Estimate:
     def leverage(self) -> Floats:
         return self.rows().leverage
 
-    @property
-    def tests_levels(self) -> bool:
-        """Whether a sandwich covers the levels of the widest factor too."""
-        count = len(self.parameters)
-        if count <= _MOST_TESTED and count * self.size.rows <= _MOST_TESTED_CELLS:
-            return True
-        # The bread of these may need the rows, and is split wherever their Gram matrix is.
-        is_whole = not self.family.has_sandwich and self.bread.own is None
-        return is_whole or self.working_root.own is None
-
     def rows(self) -> ScoredRows:
         return self.rows_under(self.working_weights, self.working_root)
 
     def rows_under(self, weights: Floats, root: Root) -> ScoredRows:
         family, sample = self.family, self.sample
-        with_levels = root.own is None or self.tests_levels
 
         def score() -> Floats:
             if family.has_hat_matrix:
                 return family.slopes(self)
-            columns = self.bread.columns(self.tests_levels)
+            columns = self.bread.folded
             require_room(4 * sample.n, columns.shape[1], "The rows' scores")
             return family.scores(self, columns)
 
         copies, design = family.copies(sample), sample.plain_design
-        return ScoredRows(
-            sample.y, sample.w, copies, weights, design, root, score, sample.clusters, with_levels
-        )
+        return ScoredRows(sample.y, sample.w, copies, weights, design, root, score, sample.clusters)
 
     def total(self, summarise: Callable[[Sample, Floats], T]) -> T:
         """Add up a summary of the rows and their fitted values."""

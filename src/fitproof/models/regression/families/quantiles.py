@@ -12,7 +12,7 @@ from fitproof.arrays import Floats, median
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
-from fitproof.inference.covariance import Root
+from fitproof.inference.covariance import Meat, Root
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.fixed_point import residual_rounding
 from fitproof.models.regression.families.sample import Sample
@@ -131,7 +131,9 @@ class Quantile(Family):
     def covariance(self, estimate: Estimate) -> Root:
         squares = estimate.sample.w**2 * self.quantile * (1 - self.quantile)
         bread = estimate.bread
-        return bread.around(estimate.rows_under(squares, bread).triangle(squares).T)
+        rows = estimate.rows_under(squares, bread)
+        gram = rows.gram(squares)
+        return bread.around(Meat.of_rows(rows.triangle(squares, gram).T, gram))
 
     def slopes(self, estimate: Estimate) -> Floats:
         # The rows on the fit count as above it, whichever way they were rounded.

@@ -8,9 +8,10 @@ import numpy as np
 from fitproof.arrays import Floats, median, norm, typical
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.inference.covariance import Root
+from fitproof.inference.covariance import Meat, Root, WhitenedGram, times_shared
 from fitproof.inference.delta import Ends
 from fitproof.inference.sandwich import ScoredRows
+from fitproof.inference.ties import Cells
 from fitproof.models.regression.families import bisquare
 from fitproof.models.regression.families.bisquare_starts import starts
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
@@ -24,6 +25,7 @@ from fitproof.models.regression.families.rehearsal import (
     start_at,
 )
 from fitproof.models.regression.families.sample import Sample
+from fitproof.operators.levels import inverse_lower, lower_root, solve_lower, times
 from fitproof.program.point import WILD
 from fitproof.solve.solution import Start
 from fitproof.terms import losses
@@ -212,14 +214,14 @@ class MM(Robust):
         """Some rows bend the wrong way, so the Hessian is found among whitened columns."""
         bends = bisquare.bend(self.scaled_residuals(estimate), bisquare.EFFICIENT)
         rows = self._plain_rows(estimate)
-        hessian, (shared, own) = rows.gram(bends * estimate.sample.w), rows.root
+        hessian, (shared, own, _) = rows.gram(bends * estimate.sample.w), rows.root
         square = hessian.shared
         if own is not None:
-            levels, squares = np.flatnonzero(own), np.maximum(hessian.own, bisquare.LEAST_WEIGHT)
-            means, shared, own = hessian.cross / squares[:, None], shared.copy(), own.copy()
-            shared[levels] -= own[levels, None] * means
-            own[levels] /= np.sqrt(squares)
-            square = square - hessian.cross.T @ means
+            lower = lower_root(hessian.own, bisquare.LEAST_WEIGHT)
+            inverse, cross = inverse_lower(lower), solve_lower(lower, hessian.cross)
+            own = replace(own, blocks=times(own.blocks, inverse.swapaxes(1, 2)))
+            shared, cross = shared - own.times(cross), cross.reshape(-1, len(square))
+            square = square - cross.T @ cross
         values, vectors = np.linalg.eigh(square)
         return Root(shared @ vectors / np.sqrt(values), own)
 
@@ -230,15 +232,34 @@ class MM(Robust):
         first = z + root * sample.times(estimate.parameters - self.start) / self.scale
         pulls, rho = z * self.robustness_weights(estimate), bisquare.rho(first, bisquare.BREAKDOWN)
         sums = rows.design.adjoint(root * [z * bisquare.bend(z, bisquare.EFFICIENT), pulls * rho])
-        of_scale, with_scale = sums @ rows.columns
-        of_scale /= bisquare.rho_response(first).sum()
+        sums[0] /= bisquare.rho_response(first).sum()
         # A row with a coefficient to itself shows no residual, but is as noisy as the others.
         squares = np.where(self._plain_rows(estimate).leverage > 1 - 1e-8, 1.0, pulls**2)
-        cross = np.outer(of_scale, with_scale)
-        meat = rows.gram(squares * sample.w).columns(rows.with_levels) - cross - cross.T
-        meat += (rho**2 - 0.25).sum() * np.outer(of_scale, of_scale)
-        values, vectors = np.linalg.eigh(meat)
-        return bread.around(self.scale * vectors * np.sqrt(np.abs(values)))
+        # The scale adds sumsᵀ·mix·sums to the scores' squares.
+        mix = np.array([[(rho**2 - 0.25).sum(), -1], [-1, 0]])
+        meat = _with_scale(rows.gram(squares * sample.w), bread, sums, mix)
+        return bread.around(meat).scaled(self.scale)
+
+
+def _with_scale(gram: WhitenedGram, bread: Root, sums: Floats, mix: Floats) -> Meat:
+    """`mix` has one direction that adds, which is as one more unit, and one that takes away."""
+    along = sums @ bread.shared
+    values, vectors = np.linalg.eigh(gram.shared + along.T @ mix @ along)
+    shared = vectors * np.sqrt(np.abs(values))
+    if (own := bread.own) is None:
+        return Meat(shared)
+    levels, cells = (
+        times(own.blocks.swapaxes(1, 2), own.gathered(sums.T)),
+        Cells.of_squares(gram.own),
+    )
+    values, vectors = np.linalg.eigh(mix)
+    less, more = np.split(times_shared(levels, vectors * np.sqrt(np.abs(values))), 2, axis=2)
+    cells = Cells(
+        np.append(cells.units, np.full(len(more), len(cells.units))),
+        np.append(cells.levels, np.arange(len(more))),
+        np.vstack([cells.sums, more[:, :, 0]]),
+    )
+    return Meat(shared, cells, gram.cross + times_shared(levels, mix @ along), less)
 
 
 def _rehearsed(sample: Sample) -> tuple[Floats, Start] | None:

@@ -191,10 +191,10 @@ class Weibull(Survival):
 
     def bread(self, estimate: Estimate) -> Root:
         """From (shape, shape·β) to (β, log scale). The delta method is exact at the optimum."""
-        (root, own), solution = estimate.inverse_hessian_root(), estimate.solution
+        (root, own, _), solution = estimate.inverse_hessian_root(), estimate.solution
         shape, scaled = solution.intercept[0], np.append(solution.intercept[1:], solution.x)
         shared = np.vstack([root[1:] - np.outer(scaled / shape, root[0]), -root[0]])
-        return Root(shared, None if own is None else np.roll(own, -1)).scaled(1 / shape)
+        return Root(shared, own and own.rows(np.roll(np.arange(own.size), -1))).scaled(1 / shape)
 
     def scores(self, estimate: Estimate, columns: Floats) -> Floats:
         sample, z = estimate.sample, self._standardised(estimate)

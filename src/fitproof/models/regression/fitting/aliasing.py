@@ -98,8 +98,8 @@ class Aliasing:
 
     @lazy
     def kept(self) -> list[int]:
-        left_out = set(self.columns)
-        return [j for j in range(self.relations.shape[1] - 1) if j not in left_out]
+        every, left_out = range(self.relations.shape[1] - 1), set(self.columns)
+        return [j for j in every if j not in left_out] if left_out else list(every)
 
     def require_same(self, X: Matrix, names: tuple[str, ...], labels: pd.Index) -> None:
         """Refuse new rows that break a relation: the data say nothing about them."""

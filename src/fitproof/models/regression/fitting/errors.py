@@ -1,20 +1,30 @@
 """An estimate's standard errors, and the tests that they can bear."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Mask
+from fitproof.arrays import Mask
 from fitproof.errors import InputError
-from fitproof.inference.covariance import Root, inflation, lengths, small_sample_factor
+from fitproof.inference.covariance import (
+    Root,
+    WhitenedGram,
+    inflation,
+    small_sample_factor,
+    times_shared,
+)
 from fitproof.inference.dispersion import Excess, Overdispersion
-from fitproof.inference.sandwich import Scatter, ScoredRows, WhitenedGram, moments_of, probed
-from fitproof.inference.support import Blindness, Probe, References, joint_test
+from fitproof.inference.moments import moments_of
+from fitproof.inference.probe import Probe, Restrictions
+from fitproof.inference.sandwich import Scatter, ScoredRows
+from fitproof.inference.support import Blindness, References, is_untested, joint_test
 from fitproof.models.regression.families.family import Estimate, Statistics
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.operators.design import Design
+from fitproof.operators.levels import squares_of
 
 # The kind of errors that a Poisson fit to overdispersed counts has by default.
 OVERDISPERSED = "overdispersed"
@@ -72,10 +82,14 @@ def errors_of(estimate: Estimate, structure: Structure, cov: str | None) -> Erro
     if cov is None and (found := _overdispersed(estimate)) is not None:
         return found
     is_judged = family.has_sandwich and structure.parameters
-    root = Root(root.whole()) if structure.parameters <= _FEW_PARAMETERS and not is_judged else root
+    root = root if has_many_levels(root) or is_judged else Root(root.whole())
     return Errors(
         "classical", root, df, _own_support(estimate, structure, df) if is_judged else None
     )
+
+
+def has_many_levels(root: Root) -> bool:
+    return root.own is not None and root.own.size > _FEW_PARAMETERS
 
 
 def statistics_with(estimate: Estimate, structure: Structure, errors: Errors) -> Statistics:
@@ -86,13 +100,12 @@ def statistics_with(estimate: Estimate, structure: Structure, errors: Errors) ->
     found |= family.error_statistics(errors.root.shared)
     if errors.clusters is not None:
         found["n_clusters"] = errors.clusters
-    if errors.root.own is not None and np.isnan(errors.root.own).any():
-        return found
     # A likelihood ratio assumes the very variance that robust errors doubt.
     if count and errors.cov != "classical":
         kind = "wald" if errors.df is None else "f"
-        value = structure.wald(estimate.parameters, errors.root, structure.hypotheses[-1])
-        own = None if errors.support is None else errors.support.terms
+        own, value = None if errors.support is None else errors.support.terms, np.nan
+        if not is_untested(own, -1):
+            value = structure.wald(estimate.parameters, errors.root, structure.hypotheses[-1])
         test = joint_test(value, count, errors.df, own)
     elif count and errors.df is None and family.maximises_likelihood:
         kind, test = "lr", joint_test(family.likelihood_ratio(estimate, found), count, None)
@@ -141,22 +154,22 @@ def _overdispersed(estimate: Estimate) -> Errors | None:
     if (found := excess.overdispersion(estimate.df_residual)) is None:
         return None
     bread = estimate.working_root
-    if bread.own is None or len(bread.own) <= _FEW_PARAMETERS:
-        root = Root(bread.whole() @ found.floored(meat.whole(), by_mean.whole()))
+    if (own := bread.own) is None or not has_many_levels(bread):
+        root = Root(bread.whole() @ found.floored(meat.whole(own), by_mean.whole(own)))
         return Errors(OVERDISPERSED, root, None, overdispersion=found)
     # Each level's scores are split into what moves with the shared ones, and the rest. That keeps
     # every coefficient's and every prediction's variance, since a row has one level.
-    floored, is_level = found.floored(meat.shared, by_mean.shared), bread.own > 0
-    along = np.linalg.solve(floored, meat.cross.T).T
-    squares = np.maximum(meat.own, 1 + found.excess(by_mean.own))
-    shared, own = bread.shared @ floored, bread.own.copy()
-    shared[is_level] += own[is_level, None] * along
-    own[is_level] *= np.sqrt(np.maximum(squares - np.square(along).sum(axis=1), EPS * squares))
-    return Errors(OVERDISPERSED, Root(shared, own), None, overdispersion=found)
+    floored = found.floored(meat.shared, by_mean.shared)
+    along = times_shared(meat.cross, np.linalg.inv(floored).T)
+    rest = bread.own_beside(squares_of(found.floored(meat.own, by_mean.own)), along)
+    root = Root(bread.shared @ floored + own.times(along), rest)
+    return Errors(OVERDISPERSED, root, None, overdispersion=found)
 
 
-def _scatter(cov: str, with_excess: bool, rows: ScoredRows) -> tuple[Scatter, Excess | None]:
-    return Scatter.of(cov, rows), _excess(rows) if with_excess else None
+def _scatter(
+    cov: str, is_split: bool, with_excess: bool, rows: ScoredRows
+) -> tuple[Scatter, Excess | None]:
+    return Scatter.of(cov, is_split, rows), _excess(rows) if with_excess else None
 
 
 def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None) -> Errors:
@@ -168,42 +181,24 @@ def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None
             f'leave none in {cases} rows. Use fewer columns, or cov="classical".'
         )
     add_up, bread = estimate.row_totals(), estimate.bread
-    scatter, excess = add_up(partial(_scatter, cov, family.may_be_overdispersed))
-    meat, clusters = scatter.meat(), scatter.clusters
+    scatter, excess = add_up(
+        partial(_scatter, cov, bread.own is not None, family.may_be_overdispersed)
+    )
+    clusters, typical = scatter.clusters, scatter.length / math.sqrt(count)
     factor = small_sample_factor(cov, cases, count, clusters, df is not None)
-    meat = np.pad(meat, ((0, 0), (0, len(meat) - meat.shape[1])))
-    root = bread.around(meat * np.sqrt(factor))
+    root = bread.around(scatter.meat(typical)).scaled(math.sqrt(factor))
     df = df if df is None or clusters is None else clusters - 1
     # An error that is zero, as in a level whose rows are all alike, would pass for certainty.
-    vanished = lengths(root.shared) < 1e-9 * scatter.typical(len(meat)) * bread.lengths()
+    vanished = root.lengths() < 1e-9 * typical * bread.lengths()
 
     def judge(probe: Probe) -> Judgement:
-        if scatter.is_ample:
-            return References.usual(len(probe.sizes)), None
-        moments = moments_of(probe, add_up(partial(probed, probe, cov)))
+        units = clusters or estimate.size.rows
+        moments = moments_of(probe, cov, add_up, units, clusters is not None)
         return probe.references(moments, factor, df), moments.blindness(probe.root)
 
     overdispersion = None if excess is None else excess.overdispersion(estimate.df_residual)
-    support = _judged(estimate, structure, judge, vanished)
+    support = _support(estimate, structure, None if scatter.is_ample else judge, vanished, clusters)
     return Errors(cov, root, df, support, overdispersion, clusters)
-
-
-def _judged(
-    estimate: Estimate, structure: Structure, judge: Callable[[Probe], Judgement], vanished: Mask
-) -> Support | None:
-    """Where the levels get no errors, of the other parameters alone."""
-    root = estimate.working_root
-    if estimate.tests_levels:
-        return _support(structure, *judge(_probe(structure, root.whole())), vanished)
-    assert root.own is not None
-    is_left = np.ones(structure.parameters, bool)
-    is_left[structure.slope_places[0]] = root.own[int(estimate.sample.intercept) :] == 0
-    tested = structure.without(~is_left)
-    found = judge(_probe(tested, root.shared[root.own == 0]))[0]
-    if (support := _support(tested, found, None, vanished[is_left])) is None:
-        return None
-    placed = support.parameters.placed(np.flatnonzero(is_left), len(is_left))
-    return replace(support, parameters=placed)
 
 
 def own_references(estimate: Estimate, probe: Probe, df: float | None) -> Judgement:
@@ -211,7 +206,7 @@ def own_references(estimate: Estimate, probe: Probe, df: float | None) -> Judgem
 
     The usual test stays for a coefficient that draws on all the rows.
     """
-    moments = moments_of(probe, estimate.row_totals()(partial(probed, probe, "HC0")))
+    moments = moments_of(probe, "HC0", estimate.row_totals(), estimate.size.rows, False)
     moments = moments.thinned(estimate.family.telling_share)
     found = probe.references(moments, 1.0, df)
     stays = moments.draws_on_all(estimate.size.rows) & (probe.sizes == 1)
@@ -221,32 +216,40 @@ def own_references(estimate: Estimate, probe: Probe, df: float | None) -> Judgem
 
 def _own_support(estimate: Estimate, structure: Structure, df: float | None) -> Support | None:
     judge = partial(own_references, estimate, df=df)
-    return _judged(estimate, structure, judge, np.zeros(structure.parameters, bool))
-
-
-def _probe(structure: Structure, root: Floats) -> Probe:
-    """Of each column of the design, of each term that has columns, and of all terms at once."""
-    columns = np.arange(len(root))[len(root) - len(structure.aliasing.kept) :]
-    joint = [
-        (root[columns[each.containing + each.own]], len(each.containing))
-        for each in structure.hypotheses
-        if each.own
-    ]
-    return Probe.of(root, joint, structure.family.equations)
+    return _support(estimate, structure, judge, np.zeros(structure.parameters, bool))
 
 
 def _support(
-    structure: Structure, found: References, blindness: Blindness | None, vanished: Mask
+    estimate: Estimate,
+    structure: Structure,
+    judge: Callable[[Probe], Judgement] | None,
+    vanished: Mask,
+    clusters: int | None = None,
 ) -> Support | None:
-    """From the references of `_probe`."""
-    hypotheses = structure.hypotheses
-    tested = np.flatnonzero([bool(each.own) for each in hypotheses])
-    width = len(found.df) - len(tested)
-    places = structure.design_places - (width == len(structure.aliasing.kept))
-    parameters = found.at(places).placed(np.arange(len(places)), structure.parameters)
+    """Of each parameter, of each term, and of all terms at once. With no judge all tests hold."""
+    hypotheses, equations = structure.hypotheses, structure.family.equations
+    sizes = np.array([len(each.containing) + each.size for each in hypotheses]) * equations
+    # The clusters' scores sum to zero, so they span one direction fewer than there are of them.
+    is_too_wide = sizes >= (clusters or np.inf)
+    parameters, terms = References.usual(structure.parameters), References.usual(len(hypotheses))
+    blindness = None
+    if judge is not None:
+        root = estimate.working_root
+        width, first = len(root.shared), len(root.shared) - len(structure.aliasing.kept)
+        joint, tests = list[Restrictions](), {}
+        for k, (own, containing, _) in enumerate(hypotheses):
+            if len(own) * equations == 1 and not containing:
+                tests[k] = first + own[0]
+            elif own and not is_too_wide[k]:
+                tests[k] = width + len(joint)
+                joint.append((first + np.array(containing + own), len(containing)))
+        found, blindness = judge(Probe.of(root, joint, equations))
+        places = structure.design_places - (not first)
+        parameters = found.at(places).placed(np.arange(len(places)), structure.parameters)
+        terms = found.at(np.fromiter(tests.values(), np.intp))
+        terms = terms.placed(np.fromiter(tests, np.intp), len(hypotheses))
     parameters = parameters.without(vanished)
     lacking = np.asarray(np.isnan(parameters.df[structure.slope_places]).any(axis=0))
-    terms = found.at(slice(width, None)).placed(tested, len(hypotheses))
-    terms = terms.without(np.array([lacking[h.containing + h.own].any() for h in hypotheses]))
+    terms = terms.without(is_too_wide | [lacking[h.containing + h.own].any() for h in hypotheses])
     is_usual = np.isinf(parameters.df).all() and np.isinf(terms.df).all() and blindness is None
     return None if is_usual else Support(parameters, terms, blindness)

@@ -69,17 +69,6 @@ class Structure:
         terms = [FormulaTerm(name, (j,), frozenset([name])) for j, name in enumerate(columns)]
         return cls(family, terms, aliasing, coefficients)
 
-    def without(self, parameters: Mask) -> "Structure":
-        """The structure of the other parameters alone, for one equation."""
-        is_left = ~parameters[self.slope_places[0]]
-        places = is_left.cumsum() - 1
-        terms = [
-            replace(term, columns=tuple(int(places[j]) for j in term.columns if is_left[j]))
-            for term in self.kept_terms
-        ]
-        coefficients = self.coefficients - int(parameters.sum())
-        return Structure(self.family, terms, Aliasing.none(int(is_left.sum())), coefficients)
-
     @property
     def parameters(self) -> int:
         return self.coefficients + len(self.family.ancillary())
@@ -106,6 +95,8 @@ class Structure:
     @lazy
     def kept_terms(self) -> list[FormulaTerm]:
         """The terms, with their columns numbered among those that were not redundant."""
+        if not self.aliasing.columns:
+            return list(self.terms)
         places = {column: place for place, column in enumerate(self.aliasing.kept)}
         return [
             replace(term, columns=tuple(places[j] for j in term.columns if j in places))
@@ -116,13 +107,14 @@ class Structure:
     def hypotheses(self) -> list[Hypothesis]:
         """One for each term, and then that of all terms at once."""
         terms, kept = self.kept_terms, self.aliasing.kept
-        relations, found = self.aliasing.relations[:, 1:][:, kept], []
-        owners = [term.factors for term in self.terms for _ in term.columns]
+        relations, found = np.delete(self.aliasing.relations[:, 1:], self.aliasing.columns, 1), []
+        ends = np.cumsum([len(term.columns) for term in self.terms])
+        owners = [self.terms[k].factors for k in ends.searchsorted(self.aliasing.columns, "right")]
         for term in terms:
             own = list(term.columns)
             containing = [j for t in terms if t.factors > term.factors for j in t.columns]
-            rivals = relations[[not owners[j] >= term.factors for j in self.aliasing.columns]]
-            rivals = rivals[rivals[:, own].any(axis=1)]
+            rivals = relations[[not owner >= term.factors for owner in owners]]
+            rivals = rivals[rivals[:, own].any(axis=1)] if len(rivals) else rivals
             if not len(rivals):
                 free = np.empty((len(own), 0))
             elif rivals[:, containing].any():
@@ -136,8 +128,8 @@ class Structure:
         """Wald's χ². For least squares this is exactly the fall in the sum of squares, over σ²."""
         if not hypothesis.size:
             return 0.0
-        if root.own is not None:
-            return self._split_wald(parameters, root.shared, root.own, hypothesis)
+        if root.own is not None and root.own.is_level[self._places(hypothesis)].any():
+            return self._split_wald(parameters, root, hypothesis)
         places, both = self.slope_places, np.column_stack([parameters, root.shared])
         given, own = both[places[:, hypothesis.containing]], both[places[:, hypothesis.own]]
         if hypothesis.free.size:
@@ -145,17 +137,15 @@ class Structure:
         rows = np.vstack([*given, *own])
         return joint_chi_squared(rows[:, 0], rows[:, 1:], len(hypothesis.containing) * len(places))
 
-    def _split_wald(
-        self, parameters: Floats, shared: Floats, own: Floats, hypothesis: Hypothesis
-    ) -> float:
+    def _places(self, hypothesis: Hypothesis) -> Indices:
+        return self.slope_places[0, hypothesis.containing + hypothesis.own]
+
+    def _split_wald(self, parameters: Floats, root: Root, hypothesis: Hypothesis) -> float:
         """For one equation with a factor of many levels."""
-        given = self.slope_places[0, hypothesis.containing]
-        both = np.append(given, self.slope_places[0, hypothesis.own])
-        if not own[both].any():
-            return self.wald(parameters, Root(shared), hypothesis)
-
-        def of(places: Indices, free: Floats) -> float:
-            return split_chi_squared(parameters[places], Root(shared[places], own[places]), free)
-
-        whole = of(both, np.pad(hypothesis.free, ((len(given), 0), (0, 0))))
-        return whole - (of(given, np.empty((len(given), 0))) if len(given) else 0.0)
+        both, count = self._places(hypothesis), len(hypothesis.containing)
+        whole = split_chi_squared(
+            parameters, root, both, np.pad(hypothesis.free, ((count, 0), (0, 0)))
+        )
+        if not count:
+            return whole
+        return whole - split_chi_squared(parameters, root, both[:count], np.empty((count, 0)))

@@ -7,7 +7,6 @@ import pandas as pd
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
-from fitproof.inference.covariance import Root
 from fitproof.inference.wald import critical_value
 from fitproof.models.regression.families import Family
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
@@ -28,8 +27,8 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
         raise InputError(f"{cause} has no standard errors, so it gives no intervals.")
     if interval is not None and fit.untested_levels.any():
         raise InputError(
-            "This fit has too many levels for each to have a robust error, so it gives no "
-            "intervals. Those need classical errors that are no sandwich, or fewer levels."
+            "This model was saved with too many levels for each to have a robust error, so it "
+            "gives no intervals. Fit it again."
         )
     family, state, ancillary = fit.family, state_of(fit), fit.parameters[len(fit.names) :]
     rows = read_rows(fit, new, weights_column(family, state) if interval == "prediction" else None)
@@ -38,8 +37,7 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
         parts = {"fit": family.mean(rows.eta, ancillary)}
         if interval is not None:
             forecast = rows.forecast(
-                # A product's last bits depend on the layout, which saving does not keep.
-                root=Root(np.ascontiguousarray(fit.root), fit.own_errors),
+                root=fit.covariance_root,
                 level=level,
                 reach=reach,
                 ancillary=ancillary,

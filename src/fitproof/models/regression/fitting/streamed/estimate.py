@@ -116,7 +116,7 @@ class StreamedEstimate(Estimate):
         return found
 
     def row_totals(self) -> Callable[[Callable[[ScoredRows], Any]], Any]:
-        as_rows = partial(_as_rows, self.family, self._root, self.size.counts_rows)
+        as_rows = partial(_as_rows, self.family, self.working_root, self.size.counts_rows)
         return lambda summarise: self._sum(partial(as_rows, summarise))
 
 
@@ -137,7 +137,7 @@ def _with_means(
 
 def _as_rows(
     family: GLM,
-    root: Floats,
+    root: Root,
     counts_rows: bool,
     summarise: Callable[[ScoredRows], T],
     block: Block,
@@ -145,8 +145,8 @@ def _as_rows(
     eta: Floats,
 ) -> T:
     copies = block.w if counts_rows else np.ones(len(block))
-    design = Design(DenseMatrix(Z), True, np.zeros(Z.shape[1]))
+    design = Design(DenseMatrix(block.X), len(root.shared) > Z.shape[1], np.zeros(Z.shape[1]))
     score = partial(family.slopes_at, block.y, block.weights, eta)
     weights = block.w * family.information(eta)
-    rows = ScoredRows(block.y, block.w, copies, weights, design, Root(root), score, block.labels)
+    rows = ScoredRows(block.y, block.w, copies, weights, design, root, score, block.labels)
     return summarise(rows)
