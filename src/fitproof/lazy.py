@@ -1,9 +1,12 @@
-"""Attributes that are computed, and names that are imported, on first use."""
+"""Attributes that are computed, and names that are imported, on first use; and cheaper objects."""
 
+from abc import ABCMeta
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+Record = TypeVar("Record")
 
 if TYPE_CHECKING:
     from functools import cached_property as lazy
@@ -57,4 +60,19 @@ def deferred(*default: Any) -> Any:
     return _Deferred(default)
 
 
-__all__ = ["deferred", "lazy", "on_first_use"]
+def changed(record: Record, **fields: Any) -> Record:
+    """`dataclasses.replace` in a tenth of the time, for a class with no lazy or checked part."""
+    copy = object.__new__(type(record))
+    copy.__dict__.update(record.__dict__, **fields)
+    return copy
+
+
+class _ByAncestry(ABCMeta):
+    __instancecheck__ = type.__instancecheck__
+
+
+class Abstract(metaclass=_ByAncestry):
+    """`abc.ABC` without virtual subclasses, for which every `isinstance` would search."""
+
+
+__all__ = ["Abstract", "changed", "deferred", "lazy", "on_first_use"]

@@ -19,6 +19,7 @@ from fitproof.arrays import EPS, SMALLEST, Floats, Indices, Mask, norm, shrink_w
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.shrinking import by_shrinking, summary_gaps
 from fitproof.functions.smooth import CoupledFunction
+from fitproof.lazy import changed
 from fitproof.operators.curvature import Curvature, Diagonal
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.sparse import Identity
@@ -134,7 +135,7 @@ def _from_data(
         if dual is not None:
             excess = min(best.excess, dual.excess(point, penalty, free) + 4 * EPS * abs(objective))
             attained = best.attained or dual.proves_attained(point, no_escape)
-            best = replace(best, excess=excess, attained=attained)
+            best = changed(best, excess=excess, attained=attained)
             if scale is not None:
                 own = dual.excess(point, penalty, free, scale) / scale.size
                 best = replace(best, ordinary_gap=min(best.ordinary_gap, own))
@@ -251,14 +252,17 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
     is_intercept = len(pinned) == 1 and pinned[0] == 0 and loss.design.intercept and loss.is_rowwise
     if is_intercept and not thorough and (dual := _pin_intercept(point)):
         return dual
-    part, hessian = penalty.take(pinned), _hessian(point, pinned, thorough)
-    target = part.nearest_slope(point.theta[pinned], -gradient[pinned])
+    hessian, v = _hessian(point, pinned, thorough), -gradient
+    # The first repair's columns are in their order.
+    at = slice(None) if len(pinned) == loss.size and not thorough else pinned
+    part = penalty.take(at)
+    target = part.nearest_slope(point.theta[at], v[at])
     if part.has_bounds or isinstance(part, Grouped):
         target[(part.l1 == 0) & (part.l2 == 0) & ~part.interior(point.theta[pinned])] = 0
     noise = None
     if not hessian.is_direct:
         noise = 2 * EPS * loss.norms[pinned] * loss.dual_norm(point.prediction.slope)
-    step = hessian.solve(-gradient[pinned] - target, part.l2, noise)
+    step = hessian.solve(v[at] - target, part.l2, noise)
     if not step.solved:
         return None
     exact: Mask | slice = slice(None)
@@ -277,7 +281,7 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
             # A combination has v = 0 only if every column before it has.
             exact[factor.redundant] &= _all_so_far(exact, factor.order)[factor.redundant]
     move = hessian.design.apply(step.direction)
-    v, slack = -gradient, np.zeros(loss.size)
+    slack = np.zeros(loss.size)
     if len(held := pinned[exact]) < loss.size and len(pinned):
         change = hessian.curvature.times(move)
         if thorough or not loss.design.matrix.is_explicit:

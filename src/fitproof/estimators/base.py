@@ -110,7 +110,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self.solution_ = [answer.solution for answer in answers][pick]
         self.result_ = [answer.result for answer in answers][pick]
         self.solver_ = answers[0].solution.solver
-        self.n_iter_: Any = [max(len(answer.solution.steps), 1) for answer in answers][pick]
+        self.n_iter_: Any = [max(answer.solution.step_count, 1) for answer in answers][pick]
 
     def _linear_predictor(self, X: Any) -> Floats:
         if "coef_" not in vars(self):

@@ -3,20 +3,20 @@
 Each is positively homogeneous: f(z) = max of u·z over a set of u.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, shrink_within
-from fitproof.lazy import lazy
+from fitproof.lazy import Abstract, lazy
 
 # A dual this far outside its set is inside, but for rounding.
 _ROUNDING = 1e-14
 
 
-class Kinked(ABC):
+class Kinked(Abstract):
     """f(z) = max of u·z over the function's *dual set*, where its conjugate is zero."""
 
     @property

@@ -1,15 +1,16 @@
 """Functions that are not convex."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.lazy import Abstract
 
 
-class NonConvex(ABC):
+class NonConvex(Abstract):
     """A function that no convex solver takes."""
 
     # Whether it is never below zero.

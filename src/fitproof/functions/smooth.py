@@ -1,6 +1,6 @@
 """Smooth convex functions of the predictions η. None of them sees X."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Mask, Rows, every, shrink_within
+from fitproof.lazy import Abstract
 from fitproof.operators.curvature import Coupled, Curvature, Diagonal
 from fitproof.threads import in_cache
 
@@ -25,7 +26,7 @@ class Escapes:
     meaning: str
 
 
-class SmoothFunction(ABC):
+class SmoothFunction(Abstract):
     """A convex f(η) ≥ 0, measured from the saturated model so that no arbitrary constant counts.
 
     Attributes
@@ -149,7 +150,7 @@ class CoupledFunction(SmoothFunction):
         return float(np.exp(self.spread_of(eta - curvature.origin)))
 
 
-class RowLoss(ABC):
+class RowLoss(Abstract):
     """The loss of one row, as a function of its prediction and target."""
 
     unit = 1.0

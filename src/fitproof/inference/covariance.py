@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, norm
+from fitproof.arrays import EPS, Floats, Indices, every, norm
 from fitproof.errors import InputError
 from fitproof.inference.ties import Cells, Ties
 from fitproof.operators.levels import LevelRoots, lower_root, squares_of, times
@@ -154,8 +154,8 @@ def lengths(root: Floats) -> Floats:
     """The standard errors: the length of each row of the root."""
     with np.errstate(all="ignore"):
         # In one order whatever the layout, so that a loaded model has the same bits.
-        found = np.sqrt(np.square(root, order="C").sum(axis=-1))
-    if ((found > 1e-140) & (found < np.inf)).all():
+        found = np.sqrt(np.add.reduce(np.square(root, order="C"), -1))
+    if every((found > 1e-140) & (found < np.inf)):
         return np.asarray(found)
     return np.asarray(np.hypot.reduce(root, axis=-1, initial=0.0))  # Slow, but it has no squares.
 

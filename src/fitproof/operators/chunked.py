@@ -19,7 +19,7 @@ _FAN_IN = 8
 
 
 def is_dask(data: object) -> bool:
-    return hasattr(data, "__dask_graph__")
+    return hasattr(type(data), "__dask_graph__")
 
 
 def has_cluster() -> bool:

@@ -1,18 +1,19 @@
 """The second derivative of a loss with respect to its predictions."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
+from fitproof.lazy import Abstract
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.structured import gram_by_products
 from fitproof.operators.triangular import tall_qr
 
 
-class Curvature(ABC):
+class Curvature(Abstract):
     """A positive semidefinite n × n matrix D."""
 
     @abstractmethod

@@ -217,8 +217,9 @@ class DenseMatrix(Matrix):
             # Centring such a column would gain under a bit.
             is_near = 3 / len(sample) * total * total <= square
             # The sample says nothing of a rare dummy, and to centre it would slow every product.
-            is_unseen = not every(is_near) and every(sample[:, ~is_near] == sample[0, ~is_near])
-            if is_unseen and weights is None and self.is_as_given and self.stored <= _LOOKED_AT:
+            may_look = weights is None and self.is_as_given and self.stored <= _LOOKED_AT
+            may_look = may_look and len(sample) < n and not every(is_near)
+            if may_look and every((sample == sample[0]) | is_near):
                 with own_threads():  # The sample's squares are less than those of all rows.
                     is_near |= 3 / n * np.square(self.adjoint(np.ones(n))) <= square
             if every(is_near):

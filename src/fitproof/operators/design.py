@@ -185,7 +185,7 @@ class Design:
         else:
             root = held if beside is None else np.concatenate([held, beside[None]])
             root = root if weights is None else root * np.sqrt(weights)
-            gram = root @ root.T
+            gram = root.dot(root.T)
         self._require_in_range(gram.diagonal()[int(self.intercept) :])
         return gram
 
@@ -217,7 +217,9 @@ class Design:
 
     def _require_in_range(self, squares: Floats) -> None:
         """Blame the data where its columns' sums of squares overflow or vanish."""
-        if not len(squares) or SMALLEST**2 <= -largest(-squares) <= largest(squares) < np.inf:
+        if not len(squares):
+            return
+        if SMALLEST**2 <= squares.item(squares.argmin()) <= largest(squares) < math.inf:
             return
         if not np.isfinite(squares).all():
             self.matrix.require_finite()

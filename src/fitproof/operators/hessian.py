@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import EPS, Floats, are_equal, some
+from fitproof.arrays import EPS, Floats, some
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
@@ -30,7 +30,7 @@ class Hessian:
 
     def __init__(self, design: Design, curvature: Curvature, gram: Floats | None = None) -> None:
         self._design, self._curvature, self._gram = design, curvature, gram
-        self._last: tuple[Floats, CholeskyFactor] | None = None
+        self._last: tuple[bytes, CholeskyFactor] | None = None
         self._sparse: tuple[Floats, Product | None] | None = None
 
     # A certificate may use a solver's Hessian, so these three are read-only.
@@ -45,7 +45,7 @@ class Hessian:
     @property
     def gram(self) -> Floats:
         if self._gram is None:
-            self._gram = self.curvature.gram(self.design)
+            self._gram = self._curvature.gram(self._design)
             self._gram.setflags(write=False)
         return self._gram
 
@@ -56,27 +56,26 @@ class Hessian:
     @lazy
     def split(self) -> Split | None:
         """The factor to eliminate, where that pays."""
-        return Split.of(self.design) if self.curvature.as_diagonal() else None
+        return Split.of(self._design) if self._curvature.as_diagonal() else None
 
     @property
     def is_direct(self) -> bool:
         """Whether H is cheap enough to factor."""
-        return self.design.is_factorable or self.split is not None
+        return self._design.is_factorable or self.split is not None
 
     def factor(self, ridge: Floats | None = None, loose: bool = False) -> CholeskyFactor:
         """Factor H + diag(ridge). An iteration that corrects itself can be `loose` about digits."""
-        ridge = np.zeros(self.design.shape[1]) if ridge is None else ridge
-        if self._last is None or not (self._last[0] is ridge or are_equal(self._last[0], ridge)):
-            self._last = ridge, self._factorise(ridge, loose)
-        return self._last[1]
+        last, entries = self._last, ridge.tobytes() if ridge is not None and some(ridge) else b""
+        if last is None or last[0] != entries:
+            ridge = np.zeros(self._design.shape[1]) if ridge is None else ridge
+            last = self._last = entries, self._factorise(ridge, bool(entries), loose)
+        return last[1]
 
-    def _factorise(self, ridge: Floats, loose: bool) -> CholeskyFactor:
+    def _factorise(self, ridge: Floats, has_ridge: bool, loose: bool) -> CholeskyFactor:
         if self.split is not None and (diagonal := self.curvature.as_diagonal()):
             return Elimination.of(self.split, diagonal.weights, ridge, loose)
-        uncentred = self.curvature.lengths(self.design, self.gram)
-        safe = safe_cholesky(
-            self.gram + np.diag(ridge) if some(ridge) else self.gram, uncentred, loose
-        )
+        uncentred = self._curvature.lengths(self._design, gram := self.gram)
+        safe = safe_cholesky(gram + np.diag(ridge) if has_ridge else gram, uncentred, loose)
         if safe is not None:
             return safe
         return ranked_qr(np.vstack([self.root, np.diag(np.sqrt(ridge))[ridge > 0]]), uncentred)

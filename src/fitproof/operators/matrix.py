@@ -1,6 +1,6 @@
 """The interface that every kind of data matrix gives."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import SMALLEST, Floats, Indices, Rows, norm
+from fitproof.lazy import Abstract
 from fitproof.threads import map_threads, split
 
 # A linear map, as a function of one vector.
@@ -20,7 +21,7 @@ _SAMPLE_ROWS = 128
 _MARKS = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS
 
 
-class Matrix(ABC):
+class Matrix(Abstract):
     """An n × p matrix X, never written to. Products take one vector, or one vector a row."""
 
     shape: tuple[int, int]

@@ -12,7 +12,7 @@ from fitproof.operators.design import Design
 from fitproof.operators.exact import two_product
 
 # So few are multiplied sooner one by one than by NumPy's calls.
-_FEW_TERMS = 12
+_FEW_TERMS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Layout:
     def to_user(self, theta: Floats, tail: Floats | None = None) -> tuple[Floats, Any]:
         """The coefficients and intercept for θ + tail, each rounded once."""
         k = self.count
-        extra = np.zeros(k) if tail is None else tail[:k] - self.shift @ tail[k:]
+        extra = [0.0] * k if tail is None else (tail[:k] - self.shift.dot(tail[k:])).tolist()
         terms = enumerate(_exact_terms(self.shift, -theta[k:]))
         intercepts = [math.fsum([theta[i], self.level, extra[i], *own]) for i, own in terms]
         x = theta[k:] if tail is None else theta[k:] + tail[k:]
@@ -77,7 +77,7 @@ class Layout:
     def changes_to_user(self, changes: Floats) -> Floats:
         """Changes in (intercepts, coefficients) for changes in θ, one a column."""
         k = self.count
-        return np.concatenate([changes[:k] - self.shift @ changes[k:], changes[k:]])
+        return np.concatenate([changes[:k] - self.shift.dot(changes[k:]), changes[k:]])
 
 
 def broadcast_intercepts(given: Any, count: int) -> Floats:
@@ -91,12 +91,12 @@ def broadcast_intercepts(given: Any, count: int) -> Floats:
 
 def _exact_terms(A: Floats, b: Floats) -> list[list[float]]:
     """For each row of A, numbers whose exact sum is its product with b."""
-    used = (b != 0).nonzero()[0]
-    A, b = A.take(used, axis=1), b[used]
-    rows, columns = A.nonzero()
-    if len(rows) > _FEW_TERMS:
-        return list(np.concatenate(two_product(A, b), axis=1).tolist())
-    terms: list[list[float]] = [[] for _ in range(len(A))]
-    for i, j in zip(rows.tolist(), columns.tolist(), strict=True):
-        terms[i] += map(float, two_product(A.item(i, j), b.item(j)))
-    return terms
+    if A.size <= _FEW_TERMS:
+        factors, terms = b.tolist(), list[list[Any]]()
+        for row in A.tolist():
+            terms.append([])
+            for a, x in zip(row, factors, strict=True):
+                terms[-1] += two_product(a, x) if a and x else ()
+        return terms
+    used = ((b != 0) & A.any(axis=0)).nonzero()[0]
+    return list(np.concatenate(two_product(A.take(used, axis=1), b[used]), axis=1).tolist())

@@ -1,7 +1,6 @@
 """A smooth loss in normal form, f(Zθ + offset), and points on it."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -160,7 +159,9 @@ class Point:
         return self._tail
 
     def with_tail(self, tail: Floats | None) -> "Point":
-        point = copy(self)
+        point = Point(self._loss, self._theta)
+        point._prediction, point._gradient = self._prediction, self._gradient
+        point.hessian, point.duals = self.hessian, self.duals
         point._tail = None if tail is None else sealed(tail)
         return point
 

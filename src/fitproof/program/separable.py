@@ -123,6 +123,8 @@ class Separable:
         if not count:
             return self if self.strength == 1 else replace(self, strength=1.0)
         none = Separable.none(count + len(self.l1))
+        if not (self.has_l1 or self.has_l2 or self.has_bounds):
+            return none
 
         def padded(own: Floats, free: Floats, is_needed: bool) -> Floats:
             return np.concatenate([free[:count], own]) if is_needed else free

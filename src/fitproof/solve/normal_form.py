@@ -243,7 +243,7 @@ def _shape(given: Any, sources: Sequence[Term | Constraint]) -> Shape:
     """
     terms = [source.term if isinstance(source, Limit) else source for source in sources]
     known = [term.shape for term in terms if term.shape is not None]
-    if given is None and len(known) == 1:
+    if given is None and len(set(known)) == 1:
         return known[0]
     firm = [term.shape for term in terms if term.shape and not isinstance(term, Quadratic)]
     if given is not None or any(len(each) == 2 for each in firm):

@@ -14,6 +14,7 @@ from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.verdict import warn_stopped
 from fitproof.display.text import Text
 from fitproof.errors import InfeasibleError, InputError
+from fitproof.lazy import changed
 from fitproof.program.dust import without_doubtful_dust
 from fitproof.solve.attempt import Attempt
 from fitproof.solve.dispatch import SOLVERS, refusal
@@ -168,7 +169,8 @@ class Problem:
         if solution.status == "stopped":
             lack = shortcoming_of(attempt, settings.tol)
             warn_stopped("The solve", lack, settings.cause(attempt.excuse))
-        return replace(solution, steps=steps, details={**solution.details, **method})
+        details = {**solution.details, **method}
+        return changed(solution, steps=steps, step_count=len(history.rows), details=details)
 
     def certify(
         self, x: ArrayLike, intercept: float | None = None, *, tol: float | None = None

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, are_equal
+from fitproof.functions.smooth import RowSum
 from fitproof.operators.dense import DenseMatrix
 from fitproof.program.program import Piece, Program
 from fitproof.solve.attempt import Attempt
@@ -32,7 +33,9 @@ def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Setti
     fit = program.with_loss[0]
     if fit.is_constraint or not isinstance(fit.design.matrix, DenseMatrix):
         return settings
-    blur, weight = _blur(form, fit, point.theta), float(np.add.reduce(_weights(fit)))
+    is_unweighted = isinstance(fit.function, RowSum) and fit.function.weights is None
+    weight = fit.design.shape[0] if is_unweighted else float(np.add.reduce(_weights(fit)))
+    blur = _blur(form, fit, point.theta)
     pull = blur * blur * weight / _UNSEEN if fit.is_smooth else blur * weight
     if fit.weight * pull <= _UNSEEN * abs(bound.objective):
         return settings
@@ -70,7 +73,9 @@ def _blur(form: NormalForm, fit: Piece, theta: Floats) -> float:
     matrix, layout = fit.design.matrix, form.layout
     assert isinstance(matrix, DenseMatrix)
     row = matrix.array[0]
-    return EPS * float(np.abs(row) @ np.abs(theta[len(theta) - len(row) :]) + abs(layout.level))
+    return EPS * (
+        float(np.abs(row).dot(np.abs(theta[len(theta) - len(row) :]))) + abs(layout.level)
+    )
 
 
 def _weights(fit: Piece) -> Floats:

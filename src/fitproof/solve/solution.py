@@ -73,6 +73,7 @@ class Solution:
     multipliers: tuple[Any, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     steps: Floats = deferred(partial(np.empty, (0, 3)))
+    step_count: int = 0  # Of `Problem.solve`, known without working out the steps.
 
     def __getattr__(self, name: str) -> Any:
         details = self.__dict__.get("details", {})

@@ -89,6 +89,6 @@ def _read(data: object, options: ReadOptions, used: Used | None = None) -> Table
     if isinstance(data, str | os.PathLike):
         return open_file(Path(data), options).table()
     table = as_stored(to_pandas(data, keep_arrow=True), options).pinned()
-    if any(isinstance(dtype, pd.ArrowDtype) for dtype in table.dtypes):
+    if pd.ArrowDtype in map(type, table.dtypes):
         table = as_stored(to_pandas(data), options).pinned()
     return tidied(table) if used is None else tidied_for(table, used)

@@ -158,7 +158,7 @@ class Classifier(Loss):
         counted = success if self.weights is None else success[self.weights > 0]
         if not 0 < np.count_nonzero(counted) < len(counted):
             raise InputError("y holds one class only. A classifier needs rows of both classes.")
-        return np.where(success, 1.0, -1.0)
+        return np.copysign(1.0, labels - 0.5)
 
     @property
     def strata(self) -> Floats:
@@ -189,7 +189,8 @@ class Logistic(Classifier):
         return RowSum(LogLoss(), np.where(block.y == 1, 1.0, -1.0), block.weights)
 
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
-        successes, failures = (self._mean(side) for side in (self.y > 0, self.y < 0))
+        total = np.count_nonzero if self.weights is None else self.weights.dot
+        successes, failures = total(self.y > 0), total(self.y < 0)
         start = math.log(successes / failures) if successes and failures else 0.0
         start -= 0.0 if self.offset is None else self._mean(self.offset)
         function = RowSum(LogLoss(), self.y, self.weights)

@@ -1,7 +1,7 @@
 """Terms, their weighted sums, and constraints."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from numbers import Real
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from fitproof.arrays import LARGEST, Floats, number
 from fitproof.errors import InputError
+from fitproof.lazy import Abstract
 from fitproof.program.program import Piece
 from fitproof.program.separable import Separable
 from fitproof.terms.labelled import Labelled, Names
@@ -83,7 +84,7 @@ class Objective:
         return " + ".join(parts)
 
 
-class Term(Labelled, Objective, ABC):
+class Term(Labelled, Objective, Abstract):
     """One loss, penalty or cost: a sum with a single part.
 
     Attributes
@@ -134,7 +135,7 @@ class Penalty(Term):
         return None
 
 
-class Constraint(Labelled, ABC):
+class Constraint(Labelled, Abstract):
     """A condition on the answer."""
 
     shape: Shape | None = None

@@ -167,7 +167,6 @@ class Tangent:
         solution = replace(self.outcome.solution, x=np.zeros(rank), solver="tangent")
         estimate, df = family.at(sample, solution), len(task.y) - rank
         root = family.covariance(estimate) if df else None
-        index = columns.table.frame.index[columns.rows]
         return Fit(
             family,
             response,
@@ -180,7 +179,7 @@ class Tangent:
             cov="classical",
             df=df,
             statistics={},
-            kept_training=Training(estimate, index, columns.table, columns.rows),
+            kept_training=Training(estimate, columns.table, columns.rows),
         )
 
     def references(self, linear: Fit) -> References | None:

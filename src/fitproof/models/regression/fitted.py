@@ -31,6 +31,7 @@ from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import Table
 from fitproof.tables.columns.tidying import in_full
 from fitproof.tables.formula.encoder import Encoder
+from fitproof.tables.formula.variables import Columns
 from fitproof.threads import own_threads
 
 OPTIMISTIC = say("p is optimistic after selection", "经变量筛选，P 值偏小")
@@ -43,12 +44,15 @@ class Training:
     """What a fit knows about its own rows. It is never saved."""
 
     estimate: Estimate
-    index: pd.Index
     as_read: Table
     rows: Indices
     cross_validation: CrossValidation | None = None
     # The columns on the right side and in roles, before any selection.
     variables: tuple[str, ...] = ()
+
+    @lazy
+    def index(self) -> pd.Index:
+        return Columns(self.as_read, self.rows).index
 
     @lazy
     def table(self) -> Table:
@@ -60,8 +64,8 @@ class _Inference:
     """An estimate's errors and statistics, each worked out once."""
 
     estimate: Estimate
-    structure: Structure
     asked_cov: str | None
+    structure: Structure = deferred()
 
     @lazy
     def errors(self) -> Errors:
@@ -122,9 +126,9 @@ class FittedRegression(Estimates):
         **rest: Any,
     ) -> Self:
         """An estimate with its errors, statistics and tests, in memory or in pieces alike."""
-        family, state = estimate.family, None
-        structure = Structure.of(family, columns, encoder, aliasing, len(estimate.names))
-        inference = _Inference(estimate, structure, None if asked is None else asked.cov)
+        family, names, state = estimate.family, estimate.names, None
+        structure: Any = partial(Structure.of, family, columns, encoder, aliasing, len(names))
+        inference = _Inference(estimate, None if asked is None else asked.cov, structure)
         # A fit that keeps its rows in memory leaves all this until it is read, as a bootstrap never
         # does. But errors that may be refused are worked out at once.
         can_wait = estimate.in_memory and rest.get("kept_training") is not None
@@ -139,7 +143,7 @@ class FittedRegression(Estimates):
         return cls(
             family=family,
             response=response,
-            names=estimate.names,
+            names=names,
             parameters=estimate.parameters,
             solution=estimate.solution,
             columns=columns,
@@ -193,7 +197,8 @@ class FittedRegression(Estimates):
 
     @property
     def _errors(self) -> Floats:
-        return np.where(self.unsupported, np.nan, super()._errors)
+        errors = super()._errors
+        return errors if self.support is None else np.where(self.unsupported, np.nan, errors)
 
     @property
     def _references(self) -> References | None:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fitproof.errors import InputError
@@ -141,19 +140,20 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
         sample = sample.columns(
             [j for term in rows.terms if term.name in selection.selected for j in term.columns]
         )
-    penalty, search, aliasing = asked.penalty, None, Aliasing.none(len(sample.names))
+    penalty, search = asked.penalty, None
     if penalty is None:
         estimate, aliasing = _fit_independent(family, sample, encoder)
     else:
         cv = folds_in_kept_rows(asked.cv, rows.rows, len(table))
+        aliasing = Aliasing.none(len(sample.names))
         estimate, penalty, search = fit_penalised(
             family, sample, rows.terms, penalty, cv, asked.seed
         )
-    named = (each for each in asked.extras.values() if isinstance(each, str))
+    named = [each for each in asked.extras.values() if isinstance(each, str)]
     variables = (*rows.encoder.variables, *named)
     return Fit.of(
         estimate,
-        str(rows.response.name),
+        rows.response_name,
         sample.names,
         aliasing,
         encoder,
@@ -161,7 +161,7 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
         selection=selection,
         penalty=penalty,
         notes=rows.notes(table),
-        kept_training=Training(estimate, rows.response.index, table, rows.rows, search, variables),
+        kept_training=Training(estimate, table, rows.rows, search, variables),
     )
 
 
@@ -173,7 +173,7 @@ def _fit_independent(family: Family, sample: Sample, encoder: Encoder) -> tuple[
     # does its one factorisation.
     problem = family.problem(sample) if family.streams else None
     loss = None if problem is None else problem.form.loss
-    hessian = None if loss is None else loss.plain_hessian(np.arange(loss.size))
+    hessian = None if loss is None else loss.whole_hessian
     aliasing = Aliasing.of_formula(sample, encoder, hessian)
     if family.reference == "t":
         _require_enough_rows(sample, aliasing)

@@ -211,7 +211,7 @@ def _fit(
         search, start = estimation.cross_validation(penalty, seed)
         penalty = penalty.tuned_by(search)
     term = None if penalty is None else penalty.alpha * estimation.penalty_term(penalty)
-    estimate, response = estimation.fit(term, start), str(source.data.response.name)
+    estimate, response = estimation.fit(term, start), source.data.response_name
     stream = Stream(estimate, search, path, in_memory)
     fit = StreamedFit.of(
         estimate, response, sample.names, aliasing, encoder, asked, penalty=penalty, stream=stream

@@ -32,6 +32,8 @@ _CHEAP_HESSIAN = 1e7
 _SAMPLE_STRIDE, _SAMPLE_DEPTH = 16, 25
 # A Hessian says little of a point whose predictions have moved by this share of the loss's unit.
 _NEAR = 0.2
+# A step fell short if this share of its first slope is left. On an exponential tail, 1/e is.
+_SHORT = 0.2
 # A dense Hessian costs a pass over the data for this many columns. The cap is for time limits.
 _COLUMNS_A_PASS, _MOST_PASSES = 40, 10
 
@@ -62,7 +64,7 @@ class Newton(Solver):
                 yield start
                 return
         point = start if start.has_gradient else None
-        if point is None and not start.theta[1:].any():
+        if point is None and self._is_costly and not some(start.theta[1:]):
             point = self._from_sample(penalty, start)
         point = point or self._from_level(penalty, loss.completed(start))
         # If the judge has sent a point back, only exact steps can do more for it.
@@ -75,12 +77,13 @@ class Newton(Solver):
         yield from self._iterate(penalty, point, tol)
 
     def _iterate(self, penalty: Separable, point: Point, tol: float) -> Iterator[Point]:
-        loss, hessian = self.loss, None
+        loss, hessian, shown = self.loss, None, None
         # Steps are measured by their largest change to a prediction.
         stride, decrement, drift = math.inf, math.inf, math.inf
         for _ in range(_STEPS):
-            gradient = point.gradient + penalty.l2 * point.theta
-            rate = math.inf
+            gradient, rate = point.gradient, math.inf
+            if penalty.has_l2:
+                gradient = gradient + penalty.l2 * point.theta
             if hessian is not None and hessian.is_direct and stride < _NEAR:
                 step = self._step(hessian, gradient, penalty)
                 rate = math.sqrt(max(-float(gradient.dot(step)), 0) / decrement)
@@ -100,19 +103,33 @@ class Newton(Solver):
             if moved is None:
                 break
             stride = largest(np.abs(moved.eta - point.eta)) / self._unit(point)
+            is_far = stride > 1 and not loss.is_quadratic  # The next Hessian would not last either.
+            if is_far and not self._is_costly:
+                moved = self._lengthened(penalty, point, moved, gradient)
             point, drift = moved, drift + stride
             point.hessian = hessian
-            yield point
+            yield (shown := point)
             is_exact_fit = loss.is_quadratic and objective(point, penalty) <= loss.rounding(point)
             if stride <= tol / 10 or is_exact_fit:
                 break
-            is_far = stride > 1 and not loss.is_quadratic  # The next Hessian would not last either.
             if is_far and self._hessian_passes > 2 and self._is_costly and hessian.is_direct:
                 yield (point := self._approach(penalty, point, hessian.factor(penalty.l2).solve))
         if hessian is not None and hessian.is_direct and len(hessian.factor(penalty.l2).redundant):
             factor = loss.plain_hessian(np.arange(loss.size)).factor(penalty.l2)
             point = loss.evaluate(factor.shortest(point.theta, int(loss.design.intercept)))
-        yield point
+        if point is not shown:
+            yield point
+
+    def _lengthened(self, penalty: Separable, point: Point, moved: Point, slope: Floats) -> Point:
+        """Along a tail that flattens, a step falls short. One pass then saves a Hessian."""
+        step = moved.theta - point.theta
+        before = float(slope.dot(step))
+        after = float(step.dot(moved.gradient + penalty.l2 * moved.theta))
+        if not before / 2 < after < _SHORT * before:
+            return moved
+        # The slope goes on flattening, so its zero is about twice as far as a secant's.
+        further = self.loss.evaluate(moved.theta + (2 * after / (before - after)) * step)
+        return further if objective(further, penalty) < objective(moved, penalty) else moved
 
     def _unit(self, point: Point) -> float:
         if self.loss.is_quadratic or math.isinf(self.loss.function.unit):
@@ -143,17 +160,13 @@ class Newton(Solver):
             return origin
         if not (loss.design.intercept and loss.whole_hessian.is_direct):
             return origin
-        step = loss.whole_hessian.factor(penalty.l2).solve(origin.gradient) / loss.stiffness(origin)
+        step = loss.whole_hessian.factor().solve(origin.gradient) / loss.stiffness(origin)
         return search(origin, loss.evaluate(origin.theta - step), penalty) or origin
 
     def _from_sample(self, penalty: Separable, origin: Point) -> Point | None:
         """Fit every sixteenth row, then take some steps on all rows with that fit's Hessian."""
         loss, n = self.loss, self.loss.design.shape[0]
-        if not (
-            loss.function.can_sample
-            and self._is_costly
-            and n >= _SAMPLE_DEPTH * _SAMPLE_STRIDE * loss.size
-        ):
+        if not (loss.function.can_sample and n >= _SAMPLE_DEPTH * _SAMPLE_STRIDE * loss.size):
             return None
         sample = loss.rows(slice(None, None, _SAMPLE_STRIDE)).contiguous()
         sample.design.matrix.may_compile = loss.design.matrix.may_compile

@@ -105,10 +105,10 @@ def is_lower(value: float, than: float) -> bool:
 
 def search(point: Iterate, trial: Tried, penalty: Separable) -> Tried | Point | None:
     """The trial, or the point nearest to it by halving that is no worse than `point`."""
-    loss, step = point.loss, trial.theta - point.theta
     start = objective(point, penalty)
     if objective(trial, penalty) <= start + 16 * EPS * abs(start):
         return trial
+    loss, step = point.loss, trial.theta - point.theta
     # Near the optimum, rounding hides the objective's fall but not its slope's.
     slopes = [
         (p.gradient + penalty.nearest_slope(p.theta, -p.gradient)) @ step for p in (point, trial)

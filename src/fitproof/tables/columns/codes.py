@@ -30,6 +30,27 @@ def shared_objects(column: pd.Series) -> tuple[Indices, pd.Series] | None:
     return codes, pd.Series(cells[rows], dtype=object, copy=False)
 
 
+def _in_arrow(cells: Any) -> Any:
+    """The strings as Arrow holds them, if it does. pandas's wrappers cost more than the work."""
+    return cells.__arrow_array__() if isinstance(cells, pd.arrays.ArrowStringArray) else None
+
+
+def string_codes(column: pd.Series) -> tuple[Indices, list[str]] | None:
+    """Each row's code and the strings, in the order of their first rows, if Arrow holds them."""
+    if (strings := _in_arrow(column.array)) is None:
+        return None
+    coded = strings.dictionary_encode()
+    coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
+    codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    return codes.to_numpy().astype(np.intp), coded.dictionary.to_pylist()
+
+
+def cells_at(cells: Any, rows: Iterable[int]) -> list[Any]:
+    """A few entries of a column's array."""
+    strings = _in_arrow(cells)
+    return [cells[row] if strings is None else strings[row].as_py() for row in rows]
+
+
 def _addresses(cells: NDArray[Any]) -> Indices:
     return np.frombuffer(cells.tobytes(), np.intp)
 
@@ -52,7 +73,7 @@ class Coded:
     """The codes of a column of clean labels, kept so that it is hashed only once.
 
     `cells` is the column as it stood, since a table's frame may be changed after it is read.
-    It is None for a column of objects, in a table that no caller sees.
+    It is None in a table that no caller sees.
     """
 
     cells: Any
@@ -61,5 +82,5 @@ class Coded:
 
     def describes(self, column: pd.Series) -> bool:
         if self.cells is None:
-            return bool(column.dtype == object)
+            return isinstance(column.dtype, pd.StringDtype | np.dtypes.ObjectDType)
         return bool(column.dtype == self.cells.dtype and self.cells.equals(column.array))

@@ -5,7 +5,7 @@ is read in pieces all get the same one.
 """
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fitproof.lazy import lazy
+from fitproof.lazy import Abstract, lazy
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import QUOTED_NA, TRUTH, Marks, clean, is_gap, without_gaps
 from fitproof.tables.columns.labels import are_versions, graded, missing_words, respellings
@@ -40,6 +40,7 @@ from fitproof.tables.columns.strays import (
 EXACT_INTEGERS = 2**53
 # Distinct cells that are tried one by one in Python, to learn a column's habits.
 _SAMPLE = 1000
+_DIGIT = re.compile(r"\d")
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d|\d{4}年|[a-z]{3}-\d\d$", re.IGNORECASE)
 _AS_FACTOR = "If the column holds categories, write {factor}."
 
@@ -60,7 +61,7 @@ def _has(cell: str, advice: str) -> Fault:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Kind(ABC):
+class Kind(Abstract):
     """How to read each cell of a column.
 
     Attributes
@@ -250,7 +251,7 @@ class Labels(Kind):
         cells = self._filled
         if self.doubt is not None:
             return Fault(self.doubt, mark_in_doubt("{cell}, in column {column}, {place},"))
-        are_words = not (re.search(r"\d", "".join(cells)) or any(map(NUMBER.fullmatch, cells)))
+        are_words = not (_DIGIT.search("".join(cells)) or any(map(NUMBER.fullmatch, cells)))
         if self.is_declared or self.grades or are_words or are_bins(cells):
             return None
         first = next(iter(cells))
@@ -342,7 +343,7 @@ def _own_marks(cells: Iterable[str], marks: Marks) -> frozenset[str]:
 
 
 def _may_be_value(cell: str) -> bool:
-    return cell.lower() in TRUTH or bool(re.search(r"\d", cell) or NUMBER.fullmatch(cell))
+    return cell.lower() in TRUTH or bool(_DIGIT.search(cell) or NUMBER.fullmatch(cell))
 
 
 def _mostly(counts: Mapping[str, int], test: Callable[[str], object]) -> bool:

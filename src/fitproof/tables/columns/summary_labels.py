@@ -1,13 +1,14 @@
 """The words that label a row as a summary of others, and where a table has them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from fitproof.tables.columns.cells import SUMMARY_LABEL, clean
+from fitproof.tables.columns.codes import cells_at
 from fitproof.tables.columns.labels import plain
 from fitproof.tables.columns.table import Table
 from fitproof.tables.columns.tidying import holds_text
@@ -38,15 +39,31 @@ def is_label(cell: object, column: pd.Series) -> bool:
     return len(cell.strip()) > 1 or int((column == cell).sum()) == 1
 
 
-def label_columns(table: Table, kinds: list[str]) -> Iterator[pd.Series]:
-    """A frame's index may hold the label too, as after pivot_table. `kinds` are the dtypes'."""
+def _index_columns(table: Table) -> Iterator[pd.Series]:
+    """A frame's index may hold the label too, as after pivot_table."""
     index = table.index
     for level in map(index.get_level_values, range(index.nlevels * (index.dtype.kind == "O"))):
         if level.inferred_type in ("string", "mixed", "mixed-integer"):
             yield pd.Series(level)
-    for k, kind in enumerate(kinds):
-        if kind == "O" and holds_text(column := table.column_at(k)):
-            yield column
+
+
+def has_label(table: Table, kinds: list[str], rows: Collection[int]) -> bool:
+    """Whether any of these few rows has a summary's label. `kinds` are the dtypes'."""
+    for column in _index_columns(table):
+        if any(is_label(cell, column) for cell in cells_at(column.array, rows)):
+            return True
+    for k in [k for k, kind in enumerate(kinds) if kind == "O"]:
+        for cell in filter(_match, _texts_at(table, k, rows)):
+            if holds_text(column := table.column_at(k)) and is_label(cell, column):
+                return True
+    return False
+
+
+def _texts_at(table: Table, place: int, rows: Collection[int]) -> Collection[str]:
+    name = table.headers[place]
+    if name in table.coded and (coded := table.coded_now(name, table.column_at(place))):
+        return [coded.labels[code] for code in set(map(coded.codes.item, rows)) if code >= 0]
+    return {cell for cell in cells_at(table.array_at(place), rows) if isinstance(cell, str)}
 
 
 def labels_in(column: pd.Series) -> dict[int, str]:
@@ -61,5 +78,6 @@ def labels_in(column: pd.Series) -> dict[int, str]:
 
 def labels_of(table: Table) -> dict[int, str]:
     """By position, each cell that reads like the label of a summary."""
-    columns = label_columns(table, [dtype.kind for dtype in table.frame.dtypes])
+    texts = (table.column_at(k) for k, dtype in enumerate(table.dtypes) if dtype.kind == "O")
+    columns = [*_index_columns(table), *filter(holds_text, texts)]
     return {k: cell for column in columns for k, cell in labels_in(column).items()}

@@ -22,29 +22,31 @@ from fitproof.tables.columns.quoting import listed, shown
 
 __all__ = ["Table", "listed", "shown"]
 
-# A frame of so few cells is turned into one array in less time than it gives three columns.
-_FEW_CELLS = 10_000
-
 
 def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
+def _arrays_of(frame: pd.DataFrame) -> list[Any]:
+    """Each column's own array. A Series takes twenty times as long, but is the public way."""
+    if (arrays := getattr(type(frame), "_iter_column_arrays", None)) is not None:
+        return list(arrays(frame))
+    return [each.to_numpy() if _is_plain(each.dtype) else each.array for _, each in frame.items()]
+
+
 class _Kept:
     """What a frame has given. To ask it for a short column costs more than most uses of that."""
 
-    def __init__(self, headers: list[str], dtypes: list[Any], index: pd.Index) -> None:
-        self.headers, self.dtypes, self.index = headers, dtypes, index
-        self.places = {header: k for k, header in enumerate(headers)}
+    def __init__(self, headers: list[str], arrays: list[Any], index: pd.Index) -> None:
+        self.headers, self.arrays, self.index = headers, arrays, index
+        self.dtypes = [each.dtype for each in arrays]
+        self.places = dict(zip(headers, range(len(headers)), strict=True))
         self.columns: dict[str, pd.Series] = {}
         self.numbers: dict[str, Floats | None] = {}
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "_Kept":
-        kept = cls(frame.columns.tolist(), frame.dtypes.tolist(), frame.index)
-        if len(frame) * len(kept.headers) <= _FEW_CELLS and all(map(_is_plain, kept.dtypes)):
-            kept.numbers.update(zip(kept.headers, frame.to_numpy(np.float64).T, strict=True))
-        return kept
+        return cls(frame.columns.tolist(), _arrays_of(frame), frame.index)
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,7 @@ class Table:
         """Pinned, from arrays of its own. A frame costs more than a small fit, so it waits."""
         arrays = list(columns.values())
         index = pd.RangeIndex.from_range(range(len(arrays[0])))
-        kept = _Kept(list(columns), [each.dtype for each in arrays], index)
-        kept.numbers.update({name: np.asarray(each, np.float64) for name, each in columns.items()})
+        kept = _Kept(list(columns), arrays, index)
         table = object.__new__(Table)
         table.__dict__.update(_BLANK, frame=partial(pd.DataFrame, columns), _kept=kept)
         return table
@@ -163,14 +164,18 @@ class Table:
             return self.frame.iloc[:, place]
         return self.column(kept.headers[place])
 
+    def array_at(self, place: int) -> Any:
+        """A column's cells, as an array of NumPy's or of pandas's."""
+        return self.column_at(place).array if self._kept is None else self._kept.arrays[place]
+
     def plain_numbers(self, name: str) -> Floats | None:
         """A column of NumPy's numbers as floats, which may be a view. None for any other."""
         if (kept := self._kept) is None:
             column = self.frame[name]
             return np.asarray(column.values, np.float64) if _is_plain(column.dtype) else None
         if name not in kept.numbers:
-            is_plain = _is_plain(kept.dtypes[kept.places[name]])
-            kept.numbers[name] = np.asarray(self.column(name).values, float) if is_plain else None
+            array = kept.arrays[kept.places[name]]
+            kept.numbers[name] = np.asarray(array, np.float64) if _is_plain(array.dtype) else None
         return kept.numbers[name]
 
     def locate(self, position: int | np.intp) -> str:

@@ -13,7 +13,7 @@ from fitproof.arrays import Indices
 from fitproof.display.language import say
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import QUOTED_NA, all_clean, clean, is_text
-from fitproof.tables.columns.codes import Coded, shared_objects
+from fitproof.tables.columns.codes import Coded, shared_objects, string_codes
 from fitproof.tables.columns.kinds import Kind, Labels, Numbers, kind_of
 from fitproof.tables.columns.labels import kept_apart
 from fitproof.tables.columns.notes import MOST_LISTED, some
@@ -44,6 +44,8 @@ class Cells:
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, typed = np.asarray(column.cat.codes, np.intp), column.cat.categories.tolist()
             return cls(column, codes, typed, all_clean(list(map(str, typed))), True)
+        if strings := string_codes(column):
+            return cls(column, *strings, all_clean(strings[1]), True)
         if shared := shared_objects(column):
             few = cls.of(shared[1])
             return replace(few, column=column, codes=few.codes.take(shared[0]))
@@ -81,9 +83,9 @@ class Cells:
 
 def holds_text(column: pd.Series) -> bool:
     """Whether a column is text, or categories that are."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.dtype.categories.inferred_type == "string"
-    return is_text(column)
+    if isinstance(dtype := column.dtype, pd.CategoricalDtype):
+        return dtype.categories.inferred_type == "string"
+    return isinstance(dtype, pd.StringDtype) or is_text(column)
 
 
 def kind_in(table: Table, cells: Cells) -> Kind:
@@ -124,8 +126,9 @@ def tidied(
             notes += _readings(name, kind)
             is_as_typed = isinstance(kind, Labels) and cells.are_strings and values == cells.typed
             # A model reads only the codes, so objects need not be turned into pandas's strings.
-            if is_as_typed and table.stored and column.dtype == object and not _grades(kind):
-                coded[name] = Coded(None, cells.codes, values)
+            own = Coded(None, cells.codes, values)
+            if is_as_typed and table.stored and own.describes(column) and not _grades(kind):
+                coded[name] = own
                 continue
             found, marked = _read(cells, kind, values)
             if is_as_typed and str(found.dtype) == "str" and not table.is_piece:

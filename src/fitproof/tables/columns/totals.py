@@ -1,12 +1,11 @@
 """Keep totals and means out of a fit: a file's are skipped, and a frame's refused."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fitproof.arrays import Floats, Indices
 from fitproof.tables.columns.cells import clean, is_gap, is_text
@@ -24,7 +23,7 @@ from fitproof.tables.columns.ledger import (
 from fitproof.tables.columns.notes import skipped
 from fitproof.tables.columns.numerals import to_number
 from fitproof.tables.columns.runs import FEWEST_PARTS, parts_beside
-from fitproof.tables.columns.summary_labels import SURE, is_label, label_columns, labels_in, word_of
+from fitproof.tables.columns.summary_labels import SURE, has_label, labels_in, word_of
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.columns.tidying import in_full, tidied
 
@@ -32,8 +31,8 @@ from fitproof.tables.columns.tidying import in_full, tidied
 _LEAD_COLUMNS = 3
 # A long table's total is this many times any ordinary row, even in a piece that lacks its parts.
 _DWARFS = 10.0
-# These first rows mostly show that nothing dwarfs the others, and spare a pass.
-_OPENING = 4096
+# For a longer dot product, BLAS wakes its threads.
+_SHORT = 4096
 
 
 def may_hold_totals(
@@ -44,35 +43,31 @@ def may_hold_totals(
     if n <= (0 if is_piece else FEWEST_PARTS):
         return False
     kinds, headers = [dtype.kind for dtype in table.dtypes], table.headers
-    lead = [k for k, kind in enumerate(kinds) if kind in "iuf"]
     if names is None:
+        lead = [k for k, kind in enumerate(kinds) if kind in "iuf"]
         half = LEAD_COLUMNS_OF_FILE // 2
         lead = list(dict.fromkeys([*lead[:half], *lead[-half:]]))
     else:
-        named = (name for name in names[: 3 * _LEAD_COLUMNS] if headers.count(name) == 1)
+        named = [name for name in names[: 3 * _LEAD_COLUMNS] if headers.count(name) == 1]
         lead = [k for k in map(headers.index, named) if kinds[k] in "iuf"][:_LEAD_COLUMNS]
     with np.errstate(all="ignore"):
         looks = [_Look.at(_numbers_at(table, k), is_piece) for k in lead]
-        rows = np.array([*range(n)[:EDGE], *range(n)[-EDGE:], *(look.largest for look in looks)])
-        for column in label_columns(table, kinds) if by_label else ():
-            if any(is_label(cell, column) for cell in _cells_at(table, column, rows)):
-                return True
-        if any(look.is_total for look in looks):
+    largest, are_totals, parts, first, last = zip(*looks, strict=True) if looks else [()] * 5
+    if any(are_totals) or (looks and (all(first) or all(last))):
+        return True
+    if by_label and has_label(table, kinds, {*range(n)[:EDGE], *range(n)[-EDGE:], *largest}):
+        return True
+    for k, count in set(zip(largest, parts, strict=True)) if any(parts) else ():
+        if count and _is_unlikely_sum(table, k, count):
             return True
-        if looks and any(all(look.is_mean[end] for look in looks) for end in (0, -1)):
-            return True
-        for k, count in {(look.largest, look.parts) for look in looks if look.parts}:
-            first = max(k - count, 0)
-            near = values_of(in_full(table.rows(slice(first, k + count + 1))))
-            if nearby_chance(near, k - first) < UNLABELLED:
-                return True
     return False
 
 
-def _cells_at(table: Table, column: pd.Series, rows: Indices) -> Iterable[object]:
-    if (coded := table.coded_now(str(column.name), column)) is None:
-        return map(column.array.__getitem__, set(rows.tolist()))
-    return [coded.labels[code] for code in set(coded.codes[rows].tolist()) if code >= 0]
+def _is_unlikely_sum(table: Table, row: int, parts: int) -> bool:
+    first = max(row - parts, 0)
+    with np.errstate(all="ignore"):
+        near = values_of(in_full(table.rows(slice(first, row + parts + 1))))
+        return bool(nearby_chance(near, row - first) < UNLABELLED)
 
 
 def _numbers_at(table: Table, place: int) -> Floats:
@@ -84,17 +79,18 @@ def _numbers_at(table: Table, place: int) -> Floats:
 class _Look(NamedTuple):
     """What one column suggests. `parts` rows beside the `largest` add up to it.
 
-    `is_mean` is about its first and its last row.
+    Its first row, and its last, may be a mean.
     """
 
     largest: int
     is_total: bool
     parts: int
-    is_mean: tuple[bool, ...]
+    opens_with_mean: bool
+    ends_with_mean: bool
 
     @classmethod
     def at(cls, column: Floats, is_piece: bool) -> "_Look":
-        n, ends = len(column), (column.item(0), column.item(-1))
+        n, first, last = len(column), column.item(0), column.item(-1)
         if not math.isfinite(total := float(np.add.reduce(column))):
             is_finite = np.isfinite(column)
             column, n = np.where(is_finite, column, 0), max(int(is_finite.sum()), 1)
@@ -102,17 +98,20 @@ class _Look(NamedTuple):
         sizes = np.abs(column)
         k = int(sizes.argmax())
         value, mean = column.item(k), total / n
-        is_total = any(abs(2 * x - total) <= NEAR_SUM * abs(x) for x in (value, *ends) if x) or all(
-            np.count_nonzero(part > abs(value) / _DWARFS) <= min(EDGE, n // 3)
-            for part in ((sizes[:_OPENING], sizes) if len(sizes) > _OPENING else (sizes,))
-        )
+        squares = float(np.einsum("i,i", sizes, sizes) if n > _SHORT else sizes.dot(sizes))
+        # If all but a few rows are dwarfed, those few hold most of the squares.
+        few, low = min(EDGE, n // 3), abs(value) / _DWARFS
+        is_total = squares <= (few * _DWARFS**2 + n) * low * low
+        is_total = is_total and bool(np.count_nonzero(sizes > low) <= few)
+        for x in (value, first, last):
+            is_total |= x != 0 and abs(2 * x - total) <= NEAR_SUM * abs(x)
         # A piece's mean is within a few standard errors of its table's, and a mean is rounded.
-        squares = float(np.einsum("i,i", sizes, sizes) if n > _OPENING else sizes.dot(sizes))
         spread = math.sqrt(max(squares / n - mean * mean, 0))
         reach = spread * (min(4 / math.sqrt(n), 0.2) if is_piece else 0.05) + 2e-3 * abs(mean)
-        numbers_rows = column.item(-1) - column.item(0) == n - 1
-        is_mean = tuple([numbers_rows or not abs(x - mean) > reach for x in ends])
-        return cls(k, is_total, parts_beside(column, k), is_mean)
+        if column.item(-1) - column.item(0) == n - 1:  # It numbers the rows.
+            reach = math.inf
+        are_far = abs(first - mean) > reach, abs(last - mean) > reach
+        return cls(k, is_total, parts_beside(column, k), not are_far[0], not are_far[1])
 
 
 def labelled_among_numbers(table: Table) -> Indices:

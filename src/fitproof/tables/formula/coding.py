@@ -1,7 +1,6 @@
 """Choose the columns of each term, so that no term repeats what earlier ones span."""
 
 import itertools
-import math
 from collections.abc import Iterator
 
 from fitproof.errors import InputError
@@ -41,7 +40,10 @@ def code_terms(terms: list[tuple[Factor, ...]], intercept: bool) -> Iterator[tup
 
 def block_width(block: Block, factors: dict[str, Factor]) -> int:
     """The number of columns in a block."""
-    return math.prod(factors[source].width - reduced for source, reduced in block)
+    width = 1
+    for source, reduced in block:
+        width *= factors[source].width - reduced
+    return width
 
 
 def check_size(columns: int, rows: int = 0) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.lazy import deferred
 from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.kinds import EXACT_INTEGERS, Labels
@@ -22,7 +24,7 @@ from fitproof.tables.formula.coding import check_size, code_terms
 from fitproof.tables.formula.encoder import Encoder, FormulaTerm
 from fitproof.tables.formula.factors import CATEGORICAL, Factor
 from fitproof.tables.formula.measures import Measures
-from fitproof.tables.formula.parsing import parse_formula
+from fitproof.tables.formula.parsing import parse_formula, shared_formula
 from fitproof.tables.formula.variables import Columns, complete_rows
 from fitproof.tables.reading import read_table
 
@@ -41,6 +43,8 @@ class ModelData:
     response : Series
         float64 if numeric; truth values, text and categoricals are left for the family to decode.
         Its index holds the labels of the rows kept, and `rows` their positions in the table.
+    y : ndarray or None
+        The response's values, if it is numeric. Most fits need no Series.
     offset : ndarray or None
         The sum of the offset() terms.
     extras : dict of Series
@@ -56,10 +60,8 @@ class ModelData:
     """
 
     matrix: Matrix
-    names: tuple[str, ...]
-    intercept: bool
-    terms: tuple[FormulaTerm, ...]
-    response: pd.Series
+    response_name: str
+    y: NDArray[np.float64] | None
     offset: NDArray[np.float64] | None
     extras: dict[str, pd.Series]
     rows: NDArray[np.intp]
@@ -67,7 +69,20 @@ class ModelData:
     encoder: Encoder
     measures: Measures
     attrition: Attrition
+    response: pd.Series = deferred()
     dated: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.encoder.names
+
+    @property
+    def intercept(self) -> bool:
+        return self.encoder.intercept
+
+    @property
+    def terms(self) -> tuple[FormulaTerm, ...]:
+        return self.encoder.terms
 
     @property
     def X(self) -> NDArray[np.float64]:
@@ -128,18 +143,17 @@ def model_data(
     table.require(used)
     rows, dropped = choose_rows(table, used, sources)
     columns = Columns(table, rows)
-    attrition = Attrition.of(
-        [*((table, name) for name in used), *sources.values()], len(rows), dropped
-    )
+    needed = [(table, name) for name in used] + [*sources.values()]
+    attrition = Attrition.of(needed, len(rows), dropped)
     with attrition.named_first():
         refuse_totals(table, used, rows)
-        response = _response(parsed.response, columns, has_classes)
+        response, y = _response(parsed.response, columns, has_classes)
         check_size(len(parsed.terms), len(rows))
         values = _learn(factors, columns, parsed.swept)
         measured = [n for f in factors.values() if not f.levels for n in f.variables]
         measured += [name for role, (_, name) in sources.items() if role.startswith("column ")]
         headers = set(table.headers)
-        measures = Measures.of(columns, dict.fromkeys(n for n in measured if n in headers))
+        measures = Measures.of(columns, filter(headers.__contains__, dict.fromkeys(measured)))
         coding = code_terms(parsed.terms, parsed.intercept)
         source = parsed.response.source
         encoder = Encoder(source, parsed.intercept, factors.values(), coding, measures)
@@ -147,9 +161,8 @@ def model_data(
         further = {r: _extra_values(r, Columns(t, rows), name) for r, (t, name) in sources.items()}
     return ModelData(
         matrix=matrix,
-        names=encoder.names,
-        intercept=parsed.intercept,
-        terms=encoder.terms,
+        response_name=parsed.response.name,
+        y=y,
         response=response,
         offset=offset,
         extras=further,
@@ -158,14 +171,14 @@ def model_data(
         encoder=encoder,
         measures=measures,
         attrition=attrition,
-        dated=tuple(name for name in measures.columns if columns.holds_dates(name)),
+        dated=tuple(filter(columns.holds_dates, measures.columns)),
     )
 
 
 def columns_used(formula: str, extras: Mapping[str, str | ArrayLike], table: Table) -> list[str]:
     """Those that `model_data` will read."""
     named = [each for each in extras.values() if isinstance(each, str)]
-    return [*parse_formula(formula, table, named).variables, *named]
+    return [*shared_formula(formula, table, named).variables, *named]
 
 
 def _date_note(name: str) -> str:
@@ -203,7 +216,7 @@ def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
     if role in ("strata", "cluster") and columns.table.stored and name in columns.table.coded:
         codes, levels = columns.levels(name)
         labels = pd.Categorical.from_codes(codes, pd.Index(levels))
-        return pd.Series(labels, columns.table.frame.index[columns.rows], name=name)
+        return pd.Series(labels, columns.index, name=name)
     return _undecoded(columns, name, as_labels=role in ("strata", "cluster"))
 
 
@@ -245,15 +258,20 @@ def _learn(
     return values
 
 
-def _response(factor: Factor, columns: Columns, has_classes: bool) -> pd.Series:
+def _response(
+    factor: Factor, columns: Columns, has_classes: bool
+) -> tuple[Any, NDArray[np.float64] | None]:
+    """The response as a Series, which may be deferred, and its values if they are numbers."""
     if factor.wrapper in ("offset", *BASES):
         raise InputError(f"{shown(factor.name)} cannot be the response.")
-    if factor.column:
-        are_codes = has_classes and columns.holds_codes(factor.column)
-        response = _undecoded(columns, factor.column, are_codes or factor.wrapper in CATEGORICAL)
+    if name := factor.column:
+        as_labels = factor.wrapper in CATEGORICAL or (has_classes and columns.holds_codes(name))
+        if not as_labels and columns.table.plain_numbers(name) is not None:
+            y = columns.numbers(name).copy()
+            return partial(_labelled, columns, y, factor.name), y
+        response = _undecoded(columns, name, as_labels)
     else:
-        index = columns.table.frame.index[columns.rows]
-        response = pd.Series(factor.numbers(columns), index=index, copy=True)
+        response = _labelled(columns, factor.numbers(columns).copy(), factor.name)
     kind = columns.table.kinds.get(factor.column or "")
     if isinstance(kind, Labels) and len(kind.counts) == 1 and kind.missing:
         raise InputError(
@@ -263,7 +281,8 @@ def _response(factor: Factor, columns: Columns, has_classes: bool) -> pd.Series:
         )
     if factor.wrapper in CATEGORICAL:
         response = response.astype("category")
-    return response if response.name == factor.name else response.rename(factor.name)
+    response = response if response.name == factor.name else response.rename(factor.name)
+    return response, response.to_numpy() if response.dtype == np.float64 else None
 
 
 def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
@@ -286,9 +305,11 @@ def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
 
 
 def _numeric(columns: Columns, name: str) -> pd.Series:
-    index = columns.table.frame.index
-    index = index if len(columns.rows) == len(index) else index[columns.rows]
-    return pd.Series(columns.numbers(name).copy(), index, name=name, copy=False)
+    return _labelled(columns, columns.numbers(name).copy(), name)
+
+
+def _labelled(columns: Columns, values: NDArray[Any], name: str) -> pd.Series:
+    return pd.Series(values, columns.index, name=name, copy=False)
 
 
 def _refuse_identifier(factor: Factor, rows: int, swept: bool) -> None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fitproof.arrays import every
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix, Codes
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
@@ -80,26 +81,29 @@ class Encoder:
         self._widths = [block_width(block, self.factors) for block in self._blocks]
         check_size(sum(self._widths))
         self.offsets = [f.source for f in self.factors.values() if f.wrapper == "offset"]
-        names: list[str] = []
-        terms, spelled = [], []
-        for blocks in self._coding:
-            start = len(names)
-            names += [name for block in blocks for name in self._block_names(block)]
-            sources = [source for source, _ in max(blocks, key=len)]
-            parts = [self.factors[source].name for source in sources]
-            columns = tuple(range(start, len(names)))
-            terms.append(FormulaTerm(":".join(parts), columns, frozenset(parts)))
-            spelled.append(":".join(sources))
-        self.names, self.terms = tuple(names), tuple(terms)
-        right = ["0"] * (not intercept) + spelled + self.offsets
-        self.formula = f"{response} ~ {' + '.join(right) or '1'}"
-        needed = (name for factor in self.factors.values() for name in factor.variables)
-        self.variables = tuple(dict.fromkeys(needed))
+        self.names = tuple(itertools.chain(*map(self._block_names, self._blocks)))
+        self.variables = tuple({n: None for f in self.factors.values() for n in f.variables})
         self.measures = measures.only(self.variables)
-        for used in (["Intercept"] * intercept + names, [term.name for term in terms]):
-            if len(set(used)) < len(used):
-                clashes = [name for name, count in Counter(used).items() if count > 1]
-                raise InputError(f"Two terms would be named {listed(clashes)}. Rename the column.")
+        _refuse_clashes(("Intercept",) * intercept + self.names)
+        titles = [factor.name for factor in self.factors.values()]
+        if len(set(titles)) < len(titles) or ":" in "".join(titles):  # Else terms cannot clash.
+            _refuse_clashes([term.name for term in self.terms])
+
+    @lazy
+    def terms(self) -> tuple[FormulaTerm, ...]:
+        terms, widths, start = [], iter(self._widths), 0
+        for blocks in self._coding:
+            parts = [self.factors[source].name for source, _ in max(blocks, key=len)]
+            stop = start + sum(itertools.islice(widths, len(blocks)))
+            terms.append(FormulaTerm(":".join(parts), tuple(range(start, stop)), frozenset(parts)))
+            start = stop
+        return tuple(terms)
+
+    @lazy
+    def formula(self) -> str:
+        spelled = [":".join(part[0] for part in max(blocks, key=len)) for blocks in self._coding]
+        right = ["0"] * (not self.intercept) + spelled + self.offsets
+        return f"{self._response} ~ {' + '.join(right) or '1'}"
 
     def read(self, table: Table, also: Mapping[str, list[str]] = MappingProxyType({})) -> Table:
         """A table with its columns, and `also` these with any levels, as they were when fitted."""
@@ -137,7 +141,7 @@ class Encoder:
         offset = np.sum(offsets, axis=0) if offsets else None
         widths = self._widths
         counts = [*map(self._coded_count, self._blocks, widths)]
-        if not _codes_pay(len(columns.rows), widths, counts, is_for_fit):
+        if not (any(counts) and _codes_pay(len(columns.rows), widths, counts, is_for_fit)):
             return DenseMatrix(self._dense(self._blocks, self.names, values, columns, "C")), offset
         plain, places, factors = [], list[int](), list[Codes]()
         for block, start, width, count in zip(
@@ -256,9 +260,9 @@ class Encoder:
         return Encoder.from_dict, (self.to_dict(),)
 
     def _block_names(self, block: Block) -> list[str]:
+        if len(block) == 1:
+            return self.factors[block[0][0]].labels(block[0][1])
         labels = [self.factors[source].labels(reduced) for source, reduced in block]
-        if len(labels) == 1:
-            return labels[0]
         return [":".join(parts[::-1]) for parts in itertools.product(*labels[::-1])]
 
     def _block(self, block: Block, values: dict[str, NDArray[Any]], rows: slice) -> Array:
@@ -272,6 +276,12 @@ class Encoder:
                 part if product is None else (part[:, None] * product).reshape(-1, part.shape[1])
             )
         return np.asarray(product)
+
+
+def _refuse_clashes(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        clashes = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"Two terms would be named {listed(clashes)}. Rename the column.")
 
 
 def _codes_pay(rows: int, widths: list[int], counts: list[int], is_for_fit: bool) -> bool:

@@ -31,6 +31,8 @@ class Factor:
         The factor as a formula spells it, and as results show it.
     wrapper : str or None
         An outermost C, factor, offset, poly or bs. `argument` is what stands inside.
+    column : str or None
+        The column's name, if the argument is nothing more than a column.
     width : int
         The number of columns, with every level counted. Zero until the factor has learnt.
     """
@@ -41,6 +43,7 @@ class Factor:
     argument: ast.expr
     variables: tuple[str, ...]
     options: tuple[list[Any], dict[str, Any]]
+    column: str | None
     width: int = 0
     levels: list[str] = field(default_factory=list)
     state: dict[str, Any] = field(default_factory=dict)
@@ -60,17 +63,13 @@ class Factor:
         variables = tuple(dict.fromkeys(expressions.check(tree, STANDARDISERS)))
         if not variables and wrapper != "offset":
             raise InputError(f"{shown(name)} uses no column of the table.")
-        return cls(source, name, wrapper, tree, variables, options)
+        column = variables[0] if isinstance(tree, ast.Name) and variables else None
+        return cls(source, name, wrapper, tree, variables, options, column)
 
     def unlearnt(self) -> "Factor":
         """A copy that can learn without changing this one."""
         parsed = self.source, self.name, self.wrapper, self.argument, self.variables, self.options
-        return Factor(*parsed)
-
-    @property
-    def column(self) -> str | None:
-        """The column's name, if the argument is nothing more than a column."""
-        return self.variables[0] if isinstance(self.argument, ast.Name) and self.variables else None
+        return Factor(*parsed, self.column)
 
     @property
     def compared(self) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.formula.expressions import Token, parse, quote, tokenize
 from fitproof.tables.formula.factors import Factor
@@ -32,7 +33,7 @@ class Formula:
     offsets: list[Factor]
     swept: set[str]  # The sources of the factors that only "." brought in.
 
-    @property
+    @lazy
     def factors(self) -> dict[str, Factor]:
         """Those of the right side, by source."""
         return {f.source: f for term in (*self.terms, self.offsets) for f in term}
@@ -41,7 +42,7 @@ class Formula:
     def variables(self) -> list[str]:
         """The columns of both sides."""
         both = self.response, *self.factors.values()
-        return list(dict.fromkeys(name for factor in both for name in factor.variables))
+        return list({name: None for factor in both for name in factor.variables})
 
     def unlearnt(self) -> "Formula":
         """A copy whose factors can learn without changing these."""
@@ -53,17 +54,21 @@ class Formula:
 
 def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Formula:
     """Check and expand a formula, evaluating nothing. "." leaves out the `reserved` columns."""
+    return shared_formula(formula, table, reserved).unlearnt()
+
+
+def shared_formula(formula: str, table: Table, reserved: Collection[str]) -> Formula:
+    """As `parse_formula`, with factors that all callers share. None of them may learn."""
     if not isinstance(formula, str):
         raise _not_a_formula(formula)
     headers = tuple(table.headers)
     pieces = _pieces(formula, headers)
     table.require([name for each in pieces if isinstance(each, Factor) for name in each.variables])
-    return _parsed(formula, headers, tuple(reserved)).unlearnt()
+    return _parsed(formula, headers, tuple(reserved))
 
 
 @functools.lru_cache(maxsize=_MOST_KEPT)
 def _parsed(formula: str, headers: tuple[str, ...], reserved: tuple[str, ...]) -> Formula:
-    """Callers share these factors, so none may learn."""
     response, *pieces = _pieces(formula, headers)
     assert isinstance(response, Factor)
     written = [piece for piece in pieces if isinstance(piece, Factor)]

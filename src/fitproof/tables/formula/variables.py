@@ -51,6 +51,12 @@ class Columns:
     table: Table
     rows: NDArray[np.intp]
 
+    @property
+    def index(self) -> pd.Index:
+        """The rows' labels."""
+        index = self.table.index
+        return index if len(self.rows) == len(index) else index[self.rows]
+
     def series(self, name: str) -> pd.Series:
         """A column as it is stored."""
         column = self.table.column(name)

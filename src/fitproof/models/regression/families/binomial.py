@@ -13,6 +13,7 @@ from fitproof.functions.links import LOGIT
 from fitproof.functions.row_losses import LogLoss
 from fitproof.functions.smooth import RowLoss, RowSum
 from fitproof.inference.ranking import area_under_curve
+from fitproof.lazy import changed
 from fitproof.models.regression.families.family import Estimate, Ratio, Statistics
 from fitproof.models.regression.families.fixed_point import (
     as_local,
@@ -54,11 +55,10 @@ class Binomial(GLM):
     levels: tuple[str, ...] = field(default=(), kw_only=True)
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
+        y = data.y  # Zeros and ones are their own codes.
+        if y is not None and 0 < np.count_nonzero(y) == np.count_nonzero(y == 1) < len(y):
+            return changed(self, levels=("0", "1")), Sample.of(data, y)
         response = data.response
-        if response.dtype == np.float64:  # Zeros and ones are their own codes.
-            y = np.asarray(response.values)
-            if 0 < np.count_nonzero(y) == np.count_nonzero(y == 1) < len(y):
-                return replace(self, levels=("0", "1")), Sample.of(data, y)
         levels, name = tuple(levels_of(response)), shown(response.name)
         if len(levels) == 1:
             raise InputError(f"The response {name} has one class only: {listed(levels)}.")

@@ -117,7 +117,8 @@ class Family(ABC):
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         """Code the response. Gives the family with any levels that it has learnt."""
-        return self, Sample.of(data, numeric_response(data.response, self.name))
+        y = numeric_response(data.response, self.name) if data.y is None else data.y
+        return self, Sample.of(data, y)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -138,7 +139,8 @@ class Family(ABC):
         return sample.w if self.counts_rows(sample.y, sample.weights) else np.ones(sample.n)
 
     def size(self, sample: Sample) -> Size:
-        return Size(sample.n, float(sample.w.sum()), self.counts_rows(sample.y, sample.weights))
+        weight = sample.n if sample.weights is None else sample.weights.sum()
+        return Size(sample.n, float(weight), self.counts_rows(sample.y, sample.weights))
 
     # The fit.
 
@@ -188,7 +190,8 @@ class Family(ABC):
         return Estimate(self, sample, solution, self.problem(sample).form)
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
-        return np.append([solution.intercept] * sample.intercept, solution.x)
+        intercepts = [solution.intercept] * sample.intercept
+        return np.concatenate([intercepts, solution.x], axis=None)
 
     def coefficient_names(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         """The coefficients' names, given the design's columns with any intercept."""

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from fitproof.arrays import Floats, Mask
+from fitproof.arrays import Floats, Mask, some
 from fitproof.functions.links import LOG, Link
 from fitproof.functions.smooth import RowLoss, RowSum
 from fitproof.inference.covariance import Root
@@ -58,7 +58,9 @@ class GLM(Family):
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         sample = super().read(data)[1]
-        refuse_rows(data.response, *self.outside(sample.y))
+        is_outside, wanted = self.outside(sample.y)
+        if some(is_outside):
+            refuse_rows(data.response, is_outside, wanted)
         return self, sample
 
     def loss(self, sample: Sample) -> Loss:
@@ -71,9 +73,9 @@ class GLM(Family):
 
         Newton's method starts from a sample of the rows instead, unless that would miss a level.
         """
-        design, w = gram.design, sample.w
         if not (self.link_function is LOG and gram.split and sample.intercept and sample.y.any()):
             return None
+        design, w = gram.design, sample.w
         base = np.ones(sample.n) if sample.offset is None else np.exp(sample.offset)
         total, rates = w @ sample.y, sample.y / base
         # A small count is drawn to the mean, by half a count where the mean is greater.
