@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 
 import fitproof as fp
-from fitproof.cli import app, main
+from fitproof.cli import application, main
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(DOCS.glob("*.md"))]
 RUN_BY_THEIR_OWN_TESTS = {"distributions.md"}
+app = application()
 COMMANDS = [name for name in app if not name.startswith("-")]
 # Users receive these and never build them, so their docstrings list attributes.
 RECEIVED = {"Certificate", "CrossValidation", "Fit", "Path", "Solution", "UnboundedError"}

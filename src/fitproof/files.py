@@ -2,9 +2,8 @@
 
 import codecs
 import os
-import secrets
-import shutil
 import signal
+import stat
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -33,11 +32,15 @@ def write_atomically(path: object, content: bytes) -> None:
         file.write(content)
 
 
-def write_text(path: object, blocks: Iterable[bytes]) -> None:
+def write_text(path: object, blocks: Iterable[bytes | memoryview]) -> None:
     """As `write_atomically`, for a table in UTF-8."""
     with replacing(path) as file:
         file.write(codecs.BOM_UTF8)  # Without it, Excel misreads UTF-8.
-        file.writelines(blocks)
+        for block in blocks:
+            start, size = file.tell(), file.write(block)
+            if hasattr(os, "posix_fadvise"):  # The disk starts now, so the last wait is short.
+                with suppress(OSError):
+                    os.posix_fadvise(file.fileno(), start, max(size, 1), os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager
@@ -60,11 +63,11 @@ def _draft_of(target: Path) -> Iterator[BinaryIO]:
         raise OSError("it is a folder or a device, not a file")
     if target.exists() and not os.access(target, os.W_OK):
         raise OSError("it is read-only")
-    draft = target.with_name(f".fitproof-{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(f".fitproof-{os.urandom(8).hex()}.tmp")
     with _temporary(draft):
         with draft.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
             yield file
             file.flush()
             os.fsync(file.fileno())

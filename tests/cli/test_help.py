@@ -7,8 +7,9 @@ import subprocess
 
 import pytest
 
-from fitproof.cli import app, main
+from fitproof.cli import application, main
 
+app = application()
 COMMANDS = [name for name in app if not name.startswith("-")]
 
 

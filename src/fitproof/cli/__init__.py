@@ -3,69 +3,69 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Literal
 
 from cyclopts import App, CycloptsError, UnusedCliTokensError
 
-from fitproof.cli.background import background
-from fitproof.cli.cluster import cluster
-from fitproof.cli.curve import curve
-from fitproof.cli.denoise import denoise
-from fitproof.cli.distribution import distribution
-from fitproof.cli.low_rank import complete, robust_pca
-from fitproof.cli.network import network
 from fitproof.cli.output import discard, keep_text_whole, remark
-from fitproof.cli.pca import pca
-from fitproof.cli.phase import phase
-from fitproof.cli.predict import predict
-from fitproof.cli.recommend import recommend
-from fitproof.cli.regress import regress
-from fitproof.cli.startup import spare_the_collector
+from fitproof.cli.startup import shorten_idle_spins, spare_the_collector
 from fitproof.errors import FitproofError, InputError, StoppedWarning
 
-app = App(
-    name="fitproof",
-    help="Regression and optimisation: a right answer with its proof, or a clear refusal.\n\n"
-    'Example: `fitproof regress glucose.csv "glucose ~ ."`',
-    result_action="return_value",
-)
-for command in (
-    regress,
-    curve,
-    distribution,
-    predict,
-    pca,
-    phase,
-    robust_pca,
-    complete,
-    cluster,
-    network,
-    recommend,
-    background,
-    denoise,
-):
-    app.command(command)
-app.register_install_completion_command()
+# The module of each command's function.
+_COMMANDS = {
+    "regress": "regress",
+    "curve": "curve",
+    "distribution": "distribution",
+    "predict": "predict",
+    "pca": "pca",
+    "phase": "phase",
+    "robust_pca": "low_rank",
+    "complete": "low_rank",
+    "cluster": "cluster",
+    "network": "network",
+    "recommend": "recommend",
+    "background": "background",
+    "denoise": "denoise",
+}
 
 
-@app.command
+def application(first_word: str = "") -> App:
+    """With all the commands, unless the first word names one: a run then imports only that."""
+    app = App(
+        name="fitproof",
+        help="Regression and optimisation: a right answer with its proof, or a clear refusal.\n\n"
+        'Example: `fitproof regress glucose.csv "glucose ~ ."`',
+        result_action="return_value",
+    )
+    named = [name for name in _COMMANDS if name.replace("_", "-") == first_word]
+    for name in named or _COMMANDS:
+        app.command(getattr(import_module(f"{__name__}.{_COMMANDS[name]}"), name))
+    if not named:
+        app.register_install_completion_command()
+        app.command(completion)
+    return app
+
+
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     """Print the script that completes commands and options in a shell.
 
     Example: `source <(fitproof completion bash)`
     """
-    print(app.generate_completion(shell=shell))
+    print(application().generate_completion(shell=shell))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Gives 0 for an answer, 2 for bad input, and 1 for no proved answer."""
     if arguments is None:
         spare_the_collector()
+        shorten_idle_spins()
     keep_text_whole(sys.stdout)
     keep_text_whole(sys.stderr)
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", StoppedWarning)
+            app = application(*(sys.argv[1:] if arguments is None else arguments)[:1])
             app(arguments, exit_on_error=False, print_error=False)
             print(end="", flush=True)
     except UnusedCliTokensError as error:

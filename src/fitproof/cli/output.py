@@ -12,8 +12,6 @@ from dataclasses import asdict, fields, is_dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
-import numpy as np
-
 from fitproof.display import text
 
 if TYPE_CHECKING:
@@ -112,7 +110,7 @@ def _plain(value: Any) -> Any:
     """A value in JSON's own types. It has no NaN or infinity, so they become null."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, np.generic | np.ndarray):
+    if hasattr(value, "tolist") and not hasattr(value, "items"):  # NumPy's, which loads later.
         return _plain(value.tolist())
     if is_dataclass(value) and not isinstance(value, type):
         return _plain(asdict(value))

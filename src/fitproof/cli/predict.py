@@ -98,7 +98,7 @@ def _predicted_plainly(model: Path, file: Path, output: Path | None) -> bool:
             return False
         with closing(table.beside("fit", fit.columns, fit.predict)) as blocks:
             if output is None:
-                sys.stdout.writelines(map(bytes.decode, list(blocks)))
+                sys.stdout.writelines(str(block, "utf-8") for block in list(blocks))
             else:
                 write_text(output, blocks)
     except NotPlain:

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +25,11 @@ def spare_the_collector() -> None:
 
     gc.callbacks.append(freeze_after_imports)
     atexit.register(gc.freeze)  # The system frees a process's memory sooner than Python would.
+
+
+def shorten_idle_spins() -> None:
+    """Before NumPy loads: OpenBLAS's new threads would each spin for 50 ms, beside our work."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # As a power of two, in cycles.
 
 
 @contextmanager

@@ -8,7 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+
+try:  # The public module wraps each of 300 functions, which takes as long as all of Arrow.
+    from pyarrow import _compute as arrow
+except ImportError:
+    from pyarrow import compute as arrow
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +20,19 @@ if TYPE_CHECKING:
 Texts = Any  # An Arrow array of large strings.
 # Between these, Arrow and Python both print a fraction in its fewest digits, with no exponent.
 _LEAST_PLAIN, _MOST_PLAIN = 1e-4, 1e9
+
+
+def computed(function: str, *arguments: Any, options: Any = None) -> Any:
+    """One of Arrow's functions, by name."""
+    return arrow.call_function(function, list(arguments), options)
+
+
+def matches(cells: Texts, pattern: str) -> Any:
+    return computed("match_substring_regex", cells, options=arrow.MatchSubstringOptions(pattern))
+
+
+def split(cells: Texts, separator: str) -> Texts:
+    return computed("split_pattern", cells, options=arrow.SplitPatternOptions(separator)).values
 
 
 def texts(cells: Sequence[str | None]) -> Texts:
@@ -27,18 +44,19 @@ def texts(cells: Sequence[str | None]) -> Texts:
 
 def one_text(content: bytes, start: int = 0, end: int | None = None) -> Texts:
     """A stretch of UTF-8 as a single cell, with no copy."""
-    return _cut(content, [start, len(content) if end is None else end])
+    return cut(content, [start, len(content) if end is None else end])
 
 
-def _cut(content: bytes, edges: Any) -> Texts:
+def cut(content: bytes, edges: Any) -> Texts:
+    """The cells between these places, with no copy."""
     buffers = pa.py_buffer(np.array(edges, np.int64)), pa.py_buffer(content)
     return pa.LargeStringArray.from_buffers(len(edges) - 1, *buffers)
 
 
-def bytes_of(cells: Texts) -> bytes:
+def bytes_of(cells: Texts) -> memoryview:
     """Those of a new array's cells, end to end."""
     _, offsets, data = cells.buffers()
-    return bytes(data[: int(np.frombuffer(offsets, np.int64)[len(cells)])])
+    return memoryview(data[: int(np.frombuffer(offsets, np.int64)[len(cells)])])
 
 
 def numbers_in(column: Any, dtype: Any) -> Any:
@@ -50,7 +68,8 @@ def joined(columns: Sequence[Texts | str], separator: str) -> Texts:
     """Row by row, without the nulls. A string stands in every row."""
     parts = [one_text(c.encode())[0] if isinstance(c, str) else c for c in [*columns, separator]]
     has_nulls = any(getattr(c, "null_count", 0) for c in columns)  # To skip takes twice as long.
-    return pc.binary_join_element_wise(*parts, null_handling="skip" if has_nulls else "emit_null")
+    options = arrow.JoinOptions("skip" if has_nulls else "emit_null")
+    return computed("binary_join_element_wise", *parts, options=options)
 
 
 def whole(column: Any) -> Texts:
@@ -62,7 +81,8 @@ def printed(column: "pd.Series", decimal: str = ".") -> Texts:
     """A missing value is an empty cell. Text keeps its points."""
     if column.dtype.kind == "f":
         found = printed_floats(column.to_numpy(np.float64, na_value=np.nan))
-        return found if decimal == "." else pc.replace_substring(found, ".", decimal)
+        options = arrow.ReplaceSubstringOptions(".", decimal)
+        return found if decimal == "." else computed("replace_substring", found, options=options)
     if column.dtype.kind in "iu":
         return whole(pa.array(column)).cast(pa.large_string()).fill_null("")
     pairs = zip(column.astype(object).tolist(), column.isna().tolist(), strict=True)
@@ -77,16 +97,17 @@ def printed(column: "pd.Series", decimal: str = ".") -> Texts:
 def printed_floats(values: Any) -> Texts:
     """NaN is an empty cell."""
     data = pa.py_buffer(np.ascontiguousarray(values, np.float64))
-    found = pa.Array.from_buffers(pa.float64(), len(values), [None, data]).cast(pa.large_string())
+    found = pa.Array.from_buffers(pa.float64(), len(values), [None, data])
+    found = computed("cast", found, options=arrow.CastOptions.safe(pa.large_string()))
     sizes = np.abs(values)
     if (is_whole := (sizes < _MOST_PLAIN) & (values == np.floor(values))).any():
-        found = pc.if_else(_flags(is_whole), joined([found, ".0"], ""), found)
+        found = computed("if_else", _flags(is_whole), joined([found, ".0"], ""), found)
     if (is_gap := np.isnan(values)).any():
-        found = pc.if_else(_flags(is_gap), one_text(b"")[0], found)
+        found = computed("if_else", _flags(is_gap), one_text(b"")[0], found)
     if (is_odd := ~is_whole & ((sizes < _LEAST_PLAIN) | (sizes >= _MOST_PLAIN))).any():
         cells = list(map(str, values[is_odd].tolist()))
-        own = _cut("".join(cells).encode(), np.cumsum([0, *map(len, cells)]))
-        found = pc.replace_with_mask(found, _flags(is_odd), own)
+        own = cut("".join(cells).encode(), np.cumsum([0, *map(len, cells)]))
+        found = computed("replace_with_mask", found, _flags(is_odd), own)
     return found
 
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-import pyarrow.compute as pc
-
-from fitproof.tables.columns.texts import Texts, one_text
+from fitproof.tables.columns.texts import Texts, matches
 
 # Control characters and quotes; and spaces and a formula's signs, which matter at a cell's start.
 _UNSAFE = r'\x00-\x1f\x7f-\x9f"'
@@ -26,14 +24,10 @@ def cell_pattern(separator: str, not_first: str = "") -> str:
     return rf"(?:-{number_pattern(separator)}|{text})"
 
 
-def lines_like(
-    content: bytes, start: int, end: int, cells: Sequence[str], separator: str, ending: str
-) -> Texts | None:
-    """The lines of a stretch that has no last ending, if each has cells of these patterns."""
-    text, row = one_text(content, start, end), _escaped(separator).join(cells)
-    if not pc.match_substring_regex(text, rf"^{row}(?:{ending}{row})*$")[0].as_py():
-        return None
-    return pc.split_pattern(text, ending).values
+def are_like(text: Texts, cells: Sequence[str], separator: str, ending: str) -> bool:
+    """Whether each line of a text that has no last ending has cells of these patterns."""
+    row = _escaped(separator).join(cells)
+    return bool(matches(text, rf"^{row}(?:{ending}{row})*$")[0].as_py())
 
 
 def _escaped(separator: str) -> str:

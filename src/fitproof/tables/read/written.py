@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from fitproof.arrays import Indices
 from fitproof.lazy import lazy
-from fitproof.tables.columns.texts import Texts, printed, texts, whole
+from fitproof.tables.columns.texts import Texts, one_text, printed, split, texts, whole
 from fitproof.tables.read.layout import TextLayout
-from fitproof.tables.read.plain_rows import WIDEST_PLAIN, cell_pattern, lines_like
+from fitproof.tables.read.plain_rows import WIDEST_PLAIN, are_like, cell_pattern
 from fitproof.tables.read.separators import rows_in
 
 
@@ -84,7 +84,8 @@ def _plain_lines(layout: TextLayout, start: int) -> Texts | None:
     end = len(content) - len(ending) * content.endswith(ending.encode())
     if end <= start:
         return None
-    return lines_like(content, start, end, [f"{cell_pattern(mark)}?"] * width, mark, ending)
+    text, cells = one_text(content, start, end), [f"{cell_pattern(mark)}?"] * width
+    return split(text, ending) if are_like(text, cells, mark, ending) else None
 
 
 def _regular_columns(layout: TextLayout, start: int) -> list[Texts] | None:

@@ -3,27 +3,37 @@
 It needs Arrow alone. To import pandas takes as long as all the work on a million rows.
 """
 
+import os
 import re
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from fitproof.arrays import Floats
 from fitproof.tables.columns.cells import SUMMARY_LABEL
 from fitproof.tables.columns.options import LARGE_BYTES, LONG_BYTES
 from fitproof.tables.columns.runs import parts_beside
-from fitproof.tables.columns.texts import bytes_of, joined, numbers_in, printed_floats
-from fitproof.tables.read.plain_rows import WIDEST_PLAIN, cell_pattern, lines_like, number_pattern
+from fitproof.tables.columns.texts import (
+    bytes_of,
+    computed,
+    cut,
+    joined,
+    matches,
+    numbers_in,
+    one_text,
+    printed_floats,
+)
+from fitproof.tables.read.plain_rows import WIDEST_PLAIN, are_like, cell_pattern, number_pattern
 
 # It stays in the cache from one step to the next, and repays the making of the patterns.
-_BLOCK_BYTES = 1 << 21
+_BLOCK_BYTES = 1 << 20
 # A subtotal is the largest row in most columns, so a look at a few finds it.
 _LEAD_COLUMNS = 3
 _NUMBER, _TEXT = f"-?{number_pattern(',')}", cell_pattern(",", not_first="#%/")
@@ -40,11 +50,10 @@ class NotPlain(Exception):
 class PlainFile:
     """Commas, a header in the first line, no quotes, and no gaps in the columns that are used."""
 
-    content: bytes
+    path: Path
     header: list[str]
     first_row: list[str]
-    start: int
-    ending: str
+    ends: list[int]  # Of the header and of each block of lines, before their line breaks.
 
     @classmethod
     def of(cls, path: Path) -> "PlainFile":
@@ -52,8 +61,9 @@ class PlainFile:
             path = path.expanduser()
             if not (path.is_file() and LONG_BYTES < path.stat().st_size <= LARGE_BYTES):
                 raise NotPlain
-            content = path.read_bytes()
-            top, first, _ = content[:LONG_BYTES].split(b"\n", 2)
+            with path.open("rb") as file:
+                top, first, _ = file.read(LONG_BYTES).split(b"\n", 2)
+                ends = _block_ends(file, len(top))
             header, row = (each.decode("utf-8-sig").removesuffix("\r") for each in (top, first))
         except (OSError, ValueError, RuntimeError):
             raise NotPlain from None
@@ -61,44 +71,49 @@ class PlainFile:
         is_named = all(re.fullmatch(r"[^\W\d][\w.]*(?: [\w.()]+)*", name) for name in names)
         if not (is_named and 1 < len(set(names)) == len(names) == len(cells) <= WIDEST_PLAIN):
             raise NotPlain
-        return cls(content, names, cells, len(top) + 1, "\r\n" if top.endswith(b"\r") else "\n")
+        return cls(path, names, cells, ends)
 
     def beside(
         self, name: str, columns: Mapping[str, Sequence[str]], compute: Compute
-    ) -> Generator[bytes, None, None]:
+    ) -> Generator[bytes | memoryview, None, None]:
         """The file's text, in blocks, with a new column. Any block may raise `NotPlain`.
 
         `compute` gets the `columns`: numbers, or for one with levels the place of each cell's.
         """
         if name in self.header or not set(columns) <= set(self.header):
             raise NotPlain
-        yield ",".join([*self.header, name]).encode() + b"\n"
+        yield ",".join([*self.header, name]).encode()
         tallies, leads = [], []
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             try:
                 for text, tally, lead in pool.map(
-                    lambda ends: self._block(ends, columns, compute), self._stretches()
+                    lambda ends: self._block(ends, columns, compute), pairwise(self.ends)
                 ):
                     tallies.append(tally)
                     leads.append(lead)
                     yield text
             finally:
                 pool.shutdown(cancel_futures=True)
-        if _may_hold_summary(np.array(tallies)) or _may_hold_subtotal(leads):
+        if _may_hold_summary(table := np.array(tallies)) or _may_hold_subtotal(leads, table):
             raise NotPlain
+        yield b"\n"
 
-    def _stretches(self) -> Iterator[tuple[int, int]]:
-        ending, start = self.ending.encode(), self.start
-        last = len(self.content) - len(ending) * self.content.endswith(ending)
-        while start <= last:
-            end = self.content.find(ending, start + _BLOCK_BYTES, last)
-            yield start, (end := last if end < 0 else end)
-            start = end + len(ending)
+    def _lines(self, start: int, end: int) -> bytes:
+        """Each led by its line break. A thread reads its own, into memory that it has just used."""
+        try:
+            with self.path.open("rb") as file:
+                file.seek(start)
+                content = file.read(end - start)
+        except OSError:
+            raise NotPlain from None
+        if len(content) < end - start or not content.startswith(b"\n"):  # The file has changed.
+            raise NotPlain
+        return content.replace(b"\r\n", b"\n").removesuffix(b"\r") if b"\r" in content else content
 
     def _block(
         self, ends: tuple[int, int], columns: Mapping[str, Sequence[str]], compute: Compute
-    ) -> tuple[bytes, list[list[float]], list[Floats]]:
-        start, end = ends
+    ) -> tuple[memoryview, list[list[float]], list[Floats]]:
+        content = self._lines(*ends)
         # A column that is not used need only stay what its first cell is, and may have gaps.
         is_text = {
             name: bool(columns[name]) if name in columns else not re.fullmatch(_NUMBER, cell)
@@ -106,13 +121,13 @@ class PlainFile:
         }
         kinds = {name: _TEXT if is_text[name] else _NUMBER for name in self.header}
         patterns = [each if n in columns else f"(?:{each}|NA|NaN)?" for n, each in kinds.items()]
-        if (lines := lines_like(self.content, start, end, patterns, ",", self.ending)) is None:
+        if not are_like(one_text(content, 1), patterns, ",", "\n"):
             raise NotPlain
         types = dict.fromkeys(columns, pa.float64()) | {n: _CODES for n in is_text if is_text[n]}
         table = csv.read_csv(
-            pa.py_buffer(self.content)[start:end],
+            pa.py_buffer(content)[1:],
             csv.ReadOptions(
-                column_names=self.header, use_threads=False, block_size=2 * (end - start)
+                column_names=self.header, use_threads=False, block_size=2 * len(content)
             ),
             csv.ParseOptions(quote_char=False),
             csv.ConvertOptions(
@@ -122,18 +137,30 @@ class PlainFile:
         found = {name: _read(table[name].chunk(0), columns.get(name)) for name in types}
         numbers = [found[name] for name in types if not is_text[name]]
         with np.errstate(all="ignore"):
-            values = np.broadcast_to(compute(found), len(lines))
+            values = np.broadcast_to(compute(found), len(table))
             tally = [[len(x), x.sum(), x.min(), x.max(), x[0], x[-1]] for x in numbers]
         if not (np.isfinite(values).all() and np.isfinite(tally).all()):
             raise NotPlain
-        text = bytes_of(joined([lines, ",", printed_floats(values), "\n"], ""))
+        breaks = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+        lines = cut(content, np.append(breaks, len(content)))
+        text = bytes_of(joined([lines, printed_floats(values)], ","))
         return text, tally, numbers[:_LEAD_COLUMNS]
+
+
+def _block_ends(file: BinaryIO, first: int) -> list[int]:
+    file.seek(-1, os.SEEK_END)
+    ends, last = [first], file.tell() + (file.read(1) != b"\n")
+    while ends[-1] < last:
+        file.seek(ends[-1] + _BLOCK_BYTES)
+        line = file.readline()
+        ends.append(min(file.tell() - line.endswith(b"\n"), last))
+    return ends
 
 
 def _read(column: Any, levels: Sequence[str] | None) -> Any:
     if levels is None:  # Text that is not used may still mark a row as a summary. N is a "no".
-        labels = pc.match_substring_regex(column.dictionary, f"(?i)^{SUMMARY_LABEL}$")
-        if set(column.dictionary.filter(labels).to_pylist()) - {"N", "n"}:
+        labels = matches(column.dictionary, f"(?i)^{SUMMARY_LABEL}$")
+        if set(computed("filter", column.dictionary, labels).to_pylist()) - {"N", "n"}:
             raise NotPlain
         return None
     if not levels:
@@ -157,8 +184,18 @@ def _may_hold_summary(tallies: Floats) -> bool:
     return bool(is_total or (abs(ends - mean) < 0.01 * abs(mean)).all(axis=1).any())
 
 
-def _may_hold_subtotal(blocks: list[list[Floats]]) -> bool:
+def _may_hold_subtotal(blocks: list[list[Floats]], tallies: Floats) -> bool:
     """Whether one row is the largest, and the sum of a run beside it, in half the columns."""
-    columns = [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
-    rows = [k for x in columns if parts_beside(x, k := int(np.abs(x).argmax()))]
+    rows, columns = [], list(zip(*blocks, strict=True))
+    for parts, tally in zip(columns, tallies.swapaxes(0, 1), strict=False):
+        sizes = np.abs(tally[:, 2:4]).max(axis=1)
+        # A run ends at a row of half its total, so it stays within the nearest blocks with one.
+        own, large = sizes.argmax(), np.flatnonzero(sizes >= sizes.max() / 2)
+        first, last = (
+            max(large[large < own], default=0),
+            min(large[large > own], default=len(sizes)),
+        )
+        x = np.concatenate(parts[first : last + 1])
+        if parts_beside(x, k := int(np.abs(x).argmax())):
+            rows.append(k + tally[:first, 0].sum())
     return any(2 * rows.count(k) >= len(columns) for k in rows)

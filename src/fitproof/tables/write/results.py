@@ -120,7 +120,7 @@ def _delimited(
             cells.append(found if is_safe else all_escaped(found, mark, show))
         if len(cells) == 1:  # Readers skip a blank line.
             cells[0] = pc.replace_substring_regex(cells[0], "^$", '""')
-        return bytes_of(joined([*cells[:-1], joined([cells[-1], "\n"], "")], mark))
+        return bytes(bytes_of(joined([*cells[:-1], joined([cells[-1], "\n"], "")], mark)))
 
     names = [*table.header, *[""] * (width - len(table.header)), *_names(results, table)]
     header = (mark.join(escaped(name, mark, show) for name in names) or '""') + "\n"
