@@ -226,3 +226,12 @@ def split(size: int, parts: int) -> list[slice]:
 def in_cache(rows: int, length: int) -> list[slice]:
     """Cut rows of this length into runs of 256 kB, so that temporaries stay in the cache."""
     return split(rows, 1 + (rows * length >> 15))
+
+
+def each_in_cache(work: Callable[[slice], None], rows: int, length: int) -> None:
+    """Work on each run of `in_cache`, on threads where there are enough to repay them."""
+    if len(runs := in_cache(rows, length)) > 3:
+        map_threads(work, runs)
+    else:
+        for run in runs:
+            work(run)

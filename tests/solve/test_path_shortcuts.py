@@ -8,10 +8,11 @@ from oracle import LOSSES, assert_close, assert_optimal, draw
 
 import fitproof as fp
 from fitproof.certificate.shrinking import by_shrinking
+from fitproof.kernels.glm_rows import exponentiate
 from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.solvers.descent import coordinates
+from fitproof.solvers.descent import continuation, coordinates
 from fitproof.solvers.descent.stretch import Stretch
 from fitproof.terms import loss as loss_terms
 
@@ -26,11 +27,72 @@ def assert_path_is_optimal(case, count=40, span=1e-2, ridge=0.0):
         assert_optimal(case.but(l1=strength, l2=ridge * strength), path[k])
 
 
+@pytest.fixture
+def in_stretches(monkeypatch):
+    monkeypatch.setattr(continuation, "_MOST_ENTRIES", 0)
+
+
+@pytest.fixture
+def followed(monkeypatch):
+    """How many strengths each call of the kernel has settled."""
+    counts, follow = [], continuation.Continuation.follow
+
+    def counted(*arguments):
+        counts.append(len(found := follow(*arguments)))
+        return found
+
+    monkeypatch.setattr(continuation.Continuation, "follow", counted)
+    return counts
+
+
 @pytest.mark.parametrize("ridge", [0.0, 0.3])
 @pytest.mark.parametrize("shape", [(3000, 70), (60, 900)])
 @every_loss
-def test_strengths_that_are_solved_together_are_each_optimal(kind, shape, ridge):
+def test_strengths_that_are_solved_together_are_each_optimal(kind, shape, ridge, in_stretches):
     assert_path_is_optimal(draw(kind, *shape, extras=True), ridge=ridge)
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.3])
+@pytest.mark.parametrize("shape", [(700, 30), (60, 900)])
+@pytest.mark.parametrize("kind", ["logistic", "poisson"])
+def test_strengths_that_one_kernel_follows_are_each_optimal(kind, shape, ridge, followed):
+    assert_path_is_optimal(draw(kind, *shape, extras=True), ridge=ridge)
+    assert sum(followed) == 40
+
+
+@pytest.mark.parametrize("kind", ["squared", "logistic", "poisson"])
+def test_a_path_goes_on_when_it_outgrows_the_kernel(kind, followed, monkeypatch):
+    monkeypatch.setattr(continuation, "_MOST_SLOTS", 21)
+    assert_path_is_optimal(draw(kind, 120, 200, extras=True))
+    assert 0 < sum(followed) < 40
+
+
+@pytest.mark.parametrize("kind", ["logistic", "poisson"])
+def test_a_path_of_leaps_is_optimal(kind):
+    assert_path_is_optimal(draw(kind, 80, 200, extras=True), count=5, span=1e-4)
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_a_path_of_several_classes_balances_its_slopes(reference, followed):
+    rng = np.random.default_rng(4)
+    X, weights = rng.normal(size=(530, 12)) + 3, rng.exponential(size=530)
+    y = (X[:, :4] + rng.gumbel(size=(530, 4))).argmax(axis=1)
+    loss = fp.Multinomial(X, y, weights=weights, reference=reference)
+    path = fp.path(loss, fp.L1(), np.geomspace(80, 1, 30), intercept=True)
+    assert sum(followed) == 30
+    for strength, w, b in zip(path.strengths, path.x, path.intercept, strict=True):
+        odds = np.exp(np.column_stack([np.zeros((530, int(reference))), X @ w + b]))
+        slopes = weights[:, None] * (odds / odds.sum(axis=1, keepdims=True) - np.eye(4)[y])
+        pulls = -X.T @ slopes[:, int(reference) :] / strength
+        assert np.abs(slopes.sum(axis=0)).max() < 1e-6
+        assert np.abs(pulls).max() < 1 + 1e-6
+        assert np.abs(pulls - np.sign(w))[w != 0].max(initial=0) < 1e-6
+
+
+def test_the_kernel_exponentiates_as_numpy_does():
+    x = np.r_[np.linspace(-690, 690, 301), np.random.default_rng(5).normal(size=100)]
+    exponentiate(found := x.copy())
+    np.testing.assert_allclose(found, np.exp(x), rtol=1e-15)
 
 
 @pytest.mark.parametrize("noise", [0, 1e-7])
@@ -90,6 +152,7 @@ def test_folds_that_are_not_copied_give_the_same_errors(kind, monkeypatch):
 @pytest.mark.parametrize("kind", ["logistic", "poisson"])
 def test_stretches_that_share_one_factor_are_each_optimal(kind, ridge, unit, twins, monkeypatch):
     monkeypatch.setattr(coordinates, "_MANY_ACTIVE", 10)
+    monkeypatch.setattr(continuation, "_MOST_ENTRIES", 0)
     case, settled, solve = draw(kind, 400, 120, extras=True), [], Stretch.solve_condensed
     monkeypatch.setattr(
         Stretch, "solve_condensed", lambda s, t: solve(s, t) or settled.append(s.settled)

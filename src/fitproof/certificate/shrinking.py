@@ -20,7 +20,7 @@ from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.points import Points
 from fitproof.program.separable import Separable
-from fitproof.threads import in_cache
+from fitproof.threads import each_in_cache, in_cache
 
 _SIDES = np.array([-1.0, 1.0])[:, None, None]
 
@@ -155,8 +155,11 @@ def _cost_of_pinning(loss: SmoothLoss, etas: Any, pulls: Floats) -> tuple[Floats
     function, (count, first) = loss.function, pulls.shape
     steps, reach = np.zeros(pulls.shape), np.zeros(count)
     if first and isinstance(function, Softmax):
-        for at in in_cache(count, loss.design.shape[0]):
+
+        def level(at: slice) -> None:
             steps[at], reach[at] = function.levelled(np.asarray(etas[at]), pulls[at])
+
+        each_in_cache(level, count, loss.design.shape[0])
     elif first:
         assert isinstance(function, RowSum)
         n = loss.design.shape[0]

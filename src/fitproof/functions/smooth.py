@@ -10,7 +10,7 @@ from scipy import sparse
 from fitproof.arrays import Floats, Mask, Rows, every, shrink_within
 from fitproof.lazy import Abstract
 from fitproof.operators.curvature import Coupled, Curvature, Diagonal
-from fitproof.threads import in_cache
+from fitproof.threads import each_in_cache, in_cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,9 +236,12 @@ class RowSum(SmoothFunction):
 
     def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
         values, slopes = np.empty(len(etas)), np.empty(etas.shape)
-        for at in in_cache(*etas.shape):
+
+        def fill(at: slice) -> None:
             each, slopes[at] = self.loss.evaluate(etas[at], self.y)
             values[at] = np.add.reduce(each, 1) if self.weights is None else each.dot(self.weights)
+
+        each_in_cache(fill, *etas.shape)
         if self.weights is not None:
             slopes *= self.weights
         return values, slopes

@@ -13,7 +13,7 @@ from fitproof.operators.curvature import Coupled
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.replicated import Replicated
-from fitproof.threads import checkpoint, in_cache, split, sum_threads
+from fitproof.threads import checkpoint, each_in_cache, in_cache, split, sum_threads
 
 # Setting up one sparse Gram matrix takes as long as this many dense multiplications.
 _CALL = 1e7
@@ -49,9 +49,12 @@ class Softmax(CoupledFunction):
 
     def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
         values, slopes = np.empty(len(etas)), np.empty(etas.shape)
-        for at in in_cache(*etas.shape):
+
+        def fill(at: slice) -> None:
             own, slopes[at] = self._by_row(etas[at])
             values[at] = own @ self.row_weights
+
+        each_in_cache(fill, *etas.shape)
         return values, slopes
 
     def row_values(self, eta: Floats) -> Floats:

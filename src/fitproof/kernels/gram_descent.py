@@ -16,7 +16,7 @@ _VECTOR, _MATRIX = "f8[::1], ", "f8[:, ::1], "
 
 
 @exact_helper
-def _is_interior(x: float, l1: float, lower: float, upper: float) -> bool:
+def is_interior(x: float, l1: float, lower: float, upper: float) -> bool:
     return lower < x < upper and (x != 0 or l1 == 0)
 
 
@@ -71,10 +71,8 @@ def _move_members(
     return count
 
 
-@kernel(
-    f"i8({_MATRIX * 2}i8[::1], i8, b1[::1], {_VECTOR * 2}{_MATRIX}{_VECTOR}{_MATRIX})", exact=True
-)
-def descend(
+@exact_helper
+def move(
     H: Floats,
     R: Floats,
     members: Indices,
@@ -85,25 +83,26 @@ def descend(
     penalty: Floats,
     allowed: Floats,
     scratch: Floats,
+    budget: float,
 ) -> int:
-    """Move x, with its gradient, until no coefficient's imbalance is above `allowed`.
+    """Move x, with its gradient, until no imbalance is above `allowed` or the budget is spent.
 
     RᵀR is H + diag(l2) on `members[:count]`, and those that `inside` does not mark leave. The rows
     of `penalty` are l1, l2, lower and upper. Gives the new count.
     """
     size, work, first = len(x), 0.0, True
     l1, l2, lower, upper = penalty[0], penalty[1], penalty[2], penalty[3]
-    z, step, change = scratch[0], scratch[1], scratch[2]
+    z, step, change = scratch[0], scratch[1], scratch[2, :size]
     for k in range(count - 1, -1, -1):
         j = members[k]
-        if not (inside[j] and _is_interior(x[j], l1[j], lower[j], upper[j])):
+        if not (inside[j] and is_interior(x[j], l1[j], lower[j], upper[j])):
             cholesky.remove(R, members, count, k, z)
             inside[j] = False
             count -= 1
-    while work < _BUDGET:
+    while work < budget:
         moved = first
         for j in range(size):
-            if inside[j] or work >= _BUDGET:
+            if inside[j] or work >= budget:
                 continue
             bend = H[j, j] + l2[j]
             best = coordinate_minimum(x[j], gradient[j], H[j, j], l1[j], l2[j], lower[j], upper[j])
@@ -112,7 +111,7 @@ def descend(
             if pulled or bend <= 0:
                 add_scaled(gradient, best - x[j], H[j, :size])
                 x[j], moved = best, moved or pulled
-            if (first or pulled) and bend > 0 and _is_interior(x[j], l1[j], lower[j], upper[j]):
+            if (first or pulled) and bend > 0 and is_interior(x[j], l1[j], lower[j], upper[j]):
                 for k in range(count):
                     z[k] = H[j, members[k]]
                 independent = cholesky.append(R, count, z, bend)
@@ -140,3 +139,14 @@ def descend(
                 gradient[j] += ordered_dot(change, H[j, :size])
         work, first = work + size * size + 1e4, False
     return count
+
+
+@kernel(
+    f"i8({_MATRIX * 2}i8[::1], i8, b1[::1], {_VECTOR * 2}{_MATRIX}{_VECTOR}{_MATRIX})", exact=True
+)
+def descend(
+    H: Floats, R: Floats, members: Indices, count: int, inside: Mask, x: Floats, gradient: Floats,
+    penalty: Floats, allowed: Floats, scratch: Floats,
+) -> int:  # fmt: skip
+    """`move`, for callers that are not kernels."""
+    return move(H, R, members, count, inside, x, gradient, penalty, allowed, scratch, _BUDGET)

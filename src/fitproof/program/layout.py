@@ -65,7 +65,22 @@ class Layout:
         terms = enumerate(_exact_terms(self.shift, -theta[k:]))
         intercepts = [math.fsum([theta[i], self.level, extra[i], *own]) for i, own in terms]
         x = theta[k:] if tail is None else theta[k:] + tail[k:]
-        return x, np.array(intercepts) if self.is_vector else sum(intercepts, 0.0)
+        return x, self._shown(np.array(intercepts)) if self.is_vector else sum(intercepts, 0.0)
+
+    def intercepts_of(self, thetas: Floats) -> Floats:
+        """The intercepts that `to_user` gives, for each row of θ."""
+        k, found = self.count, np.zeros((len(thetas), self.count))
+        is_used = thetas[:, k:].any(axis=0)
+        for i, shift in enumerate(self.shift):
+            used = np.flatnonzero(is_used & (shift != 0))
+            own = thetas[:, i : i + 1], np.full((len(thetas), 1), self.level)
+            terms = np.concatenate([*own, *two_product(shift[used], -thetas[:, k + used])], axis=1)
+            found[:, i] = [*map(math.fsum, terms.tolist())]
+        return self._shown(found) if self.is_vector else found.sum(axis=1)
+
+    def _shown(self, intercepts: Floats) -> Floats:
+        """The user's intercepts from θ's, along the last axis."""
+        return intercepts
 
     def from_user(self, x: Floats, intercept: Any) -> Floats:
         pairs = zip(

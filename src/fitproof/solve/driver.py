@@ -121,8 +121,12 @@ class Driver:
             point = solved[-1][1] if solved else self._first_point(first, start)
             solver = self._solver(next(self._candidates(first)))
             size = solver.look_ahead(solved, programs[:largest])
-            upcoming, programs = programs[:size] if size > 1 else [first], programs[size:]
+            upcoming = programs[:size] if size > 1 else [first]
             proved, found = self._run_ahead(solver, upcoming, point)
+            if solver.plans_again and len(found) < size:
+                size = max(len(found), 1)
+                upcoming = upcoming[:size]
+            programs = programs[size:]
             if proved is not None:
                 count = len(proved.thetas)
                 solved = [*solved, *((upcoming[k], found[k]) for k in range(count)[-2:])][-2:]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, non_negative, real_array
+from fitproof.arrays import Floats, every, non_negative, real_array
 from fitproof.certificate.certificate import Certificate
-from fitproof.certificate.verdict import Status, warn_stopped
+from fitproof.certificate.verdict import Status, verdict, warn_stopped
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Count
 from fitproof.functions.spectral import MatrixRank
@@ -24,6 +24,7 @@ from fitproof.solve.driver import Driver
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.problem import Constraints, Problem
 from fitproof.solve.progress import Progress
+from fitproof.solve.returned_answer import rounding_shows_below
 from fitproof.solve.settings import Settings, SolverChoice
 from fitproof.solve.solution import Solution, shortcoming_of, solution_of
 from fitproof.solve.strength_range import strength_range
@@ -161,25 +162,30 @@ class PathProblem:
             progress.update(done=(count := len(found.thetas) if isinstance(found, Proved) else 1))
             yield list(islice(places, count)), found
 
-    def _attempts(
-        self, strengths: Floats, settings: Settings, progress: Progress
-    ) -> Iterator[tuple[int, Attempt]]:
-        for places, found in self.answers(strengths, settings, progress):
-            attempts = found.attempts() if isinstance(found, Proved) else [found]
-            yield from zip(places, attempts, strict=True)
+    def _is_as_proved(self, run: Proved) -> bool:
+        """Whether rounding these answers for the user leaves their bounds as they are."""
+        limits = rounding_shows_below(self.form, run.programs[0], run.thetas)
+        return every(limits <= run.gaps.objectives[: len(run.thetas)])
 
     def solve(self, strengths: Floats, settings: Settings, progress: Progress) -> Path:
-        settings = settings.suited_to(self.form)
-        x, found = np.zeros((len(strengths), *self.form.shape)), {}
+        form, settings = self.form, settings.suited_to(self.form)
+        x, found = np.zeros((len(strengths), *form.shape)), {}
         stops: list[tuple[float, str]] = []
-        for index, attempt in self._attempts(strengths, settings, progress):
-            solution = solution_of(self.form, attempt, settings)
-            if solution.status == "stopped":
-                stops.append((attempt.bound.shortfall(1.0), shortcoming_of(attempt, settings.tol)))
-            x[index], found[index] = (
-                solution.x,
-                (solution.intercept, solution.certificate, solution.solver, solution.status),
-            )
+        for places, run in self.answers(strengths, settings, progress):
+            if isinstance(run, Proved) and self._is_as_proved(run):
+                x[places] = run.thetas[:, form.layout.count :].reshape(-1, *form.shape) + 0.0
+                for k, intercept in enumerate(form.layout.intercepts_of(run.thetas)):
+                    proof = run.gaps.bound(k).certificate(settings.tol, form.user_objective)
+                    found[places[k]] = intercept, proof, run.solver.name, verdict(proof)
+                continue
+            attempts = run.attempts() if isinstance(run, Proved) else [run]
+            for index, attempt in zip(places, attempts, strict=True):
+                one = solution_of(form, attempt, settings)
+                if one.status == "stopped":
+                    lack = shortcoming_of(attempt, settings.tol)
+                    stops.append((attempt.bound.shortfall(1.0), lack))
+                x[index] = one.x
+                found[index] = one.intercept, one.certificate, one.solver, one.status
         intercepts, certificates, solvers, statuses = zip(
             *(found[k] for k in range(len(x))), strict=True
         )

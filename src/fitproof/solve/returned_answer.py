@@ -6,6 +6,7 @@ whose rounding moves every prediction, and a heavy row or a kink can make much o
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,17 +29,12 @@ _ROUNDED_TOL = 1e-6
 def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Settings:
     """Restate the attempt's bound for its rounded answer. Gives the settings to judge that by."""
     program, bound, point = attempt.program, attempt.bound, attempt.point
-    if form.bound_loss is None or not math.isfinite(bound.objective) or not program.with_loss:
+    if not math.isfinite(bound.objective):
+        return settings
+    if rounding_shows_below(form, program, point.theta) <= abs(bound.objective):
         return settings
     fit = program.with_loss[0]
-    if fit.is_constraint or not isinstance(fit.design.matrix, DenseMatrix):
-        return settings
-    is_unweighted = isinstance(fit.function, RowSum) and fit.function.weights is None
-    weight = fit.design.shape[0] if is_unweighted else float(np.add.reduce(_weights(fit)))
     blur = _blur(form, fit, point.theta)
-    pull = blur * blur * weight / _UNSEEN if fit.is_smooth else blur * weight
-    if fit.weight * pull <= _UNSEEN * abs(bound.objective):
-        return settings
     theta = _rounded(form, point.theta, point.tail)
     objective, residuals = _closely(program, theta)
     lower, rounding = bound.lower, 0.0
@@ -68,13 +64,27 @@ def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Setti
     return replace(settings, settle=max(settings.settle, _ROUNDED_TOL * settings.has_default_tol))
 
 
-def _blur(form: NormalForm, fit: Piece, theta: Floats) -> float:
+def rounding_shows_below(form: NormalForm, program: Program, theta: Floats) -> Any:
+    """The objective below which the rounding of an answer may show, for one θ or one a row."""
+    if form.bound_loss is None or not program.with_loss:
+        return 0.0
+    fit = program.with_loss[0]
+    if fit.is_constraint or not isinstance(fit.design.matrix, DenseMatrix):
+        return 0.0
+    is_unweighted = isinstance(fit.function, RowSum) and fit.function.weights is None
+    weight = fit.design.shape[0] if is_unweighted else float(np.add.reduce(_weights(fit)))
+    blur = _blur(form, fit, theta)
+    pull = blur * blur * weight / _UNSEEN if fit.is_smooth else blur * weight
+    return fit.weight * pull / _UNSEEN
+
+
+def _blur(form: NormalForm, fit: Piece, theta: Floats) -> Any:
     """The rounding in one prediction, as the user's numbers give it."""
     matrix, layout = fit.design.matrix, form.layout
     assert isinstance(matrix, DenseMatrix)
     row = matrix.array[0]
     return EPS * (
-        float(np.abs(row).dot(np.abs(theta[len(theta) - len(row) :]))) + abs(layout.level)
+        np.abs(theta[..., theta.shape[-1] - len(row) :]).dot(np.abs(row)) + abs(layout.level)
     )
 
 

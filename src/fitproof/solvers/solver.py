@@ -107,6 +107,8 @@ class Solver(ABC):
         The most times that the driver runs it on one program.
     excuse
         Why it ended short, if not for time or rounding.
+    plans_again
+        Whether to look ahead again from where `run_ahead` ends short, and not run the rest singly.
     """
 
     name: ClassVar[str]
@@ -118,6 +120,7 @@ class Solver(ABC):
     runs: ClassVar[int] = 100
     context: Context
     excuse = ""
+    plans_again = False
 
     def __init__(self, loss: SmoothLoss) -> None:
         self.loss = loss

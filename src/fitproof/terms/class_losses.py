@@ -92,9 +92,9 @@ class Multinomial(ClassLoss):
 class _SymmetricLayout(Layout):
     """θ holds each later class's intercept less the first's."""
 
-    def to_user(self, theta: Floats, tail: Floats | None = None) -> tuple[Floats, Any]:
-        x, differences = super().to_user(theta, tail)
-        return x, np.append(0, differences) - differences.sum() / (self.count + 1)
+    def _shown(self, intercepts: Floats) -> Floats:
+        every = np.concatenate([np.zeros_like(intercepts[..., :1]), intercepts], axis=-1)
+        return np.asarray(every - intercepts.sum(axis=-1, keepdims=True) / (self.count + 1))
 
     def from_user(self, x: Floats, intercept: Any) -> Floats:
         given = broadcast_intercepts(intercept, self.count + 1)

@@ -13,6 +13,7 @@ from fitproof.program.points import Points
 from fitproof.program.program import Program
 from fitproof.program.ray import Ray
 from fitproof.program.separable import Separable
+from fitproof.solvers.descent.continuation import Continuation
 from fitproof.solvers.descent.proximal_newton import ProximalNewton
 from fitproof.solvers.descent.stretch import Stretch
 from fitproof.solvers.descent.working_set import WorkingSet
@@ -102,6 +103,7 @@ class CoordinateDescent(ProximalNewton[Separable]):
     description = "working-set coordinate descent under proximal Newton"
     # How many strengths of a path to solve together, which each stretch revises.
     _length = 6
+    _continuation: Continuation | None = None
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -119,7 +121,19 @@ class CoordinateDescent(ProximalNewton[Separable]):
     def _takes_stretches(self, working: WorkingSet[Separable]) -> bool:
         return working.model_type() is GramQuadratic
 
+    def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
+        is_first = not solved and self._summary is None
+        if is_first and isinstance(upcoming, Ray) and len(upcoming) > _SHORT:
+            self._continuation = Continuation.of(self.loss, upcoming)
+        if self._continuation and self._continuation.is_spent:
+            self._continuation = None
+        self.plans_again = self._continuation is not None
+        return len(upcoming) if self.plans_again else super().look_ahead(solved, upcoming)
+
     def run_ahead(self, ray: Ray, start: Point, tol: float) -> Points | None:
+        if self._continuation:
+            found = self._continuation.follow(ray, start.theta, tol)
+            return Points(self.loss, found) if len(found) else None
         working, strengths = self._set, ray.strengths[ray.strengths > 0]
         if working is None or not (ray.is_separable and self._takes_stretches(working)):
             return None

@@ -29,7 +29,7 @@ _STALLS = 4
 # A model is kept while each step gains a digit, and dropped at any cost once one gains under a bit.
 _FAST, _SLOW = 0.1, 0.5
 # A path bends, so its last step is continued for at most this many of its own lengths.
-_FURTHEST = 1.5
+FURTHEST = 1.5
 
 
 class ProximalNewton(Solver, Generic[AnyPenalty]):
@@ -154,8 +154,8 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
             return 0.0
         # A lasso's path is straight in the strength. A fit that can run off follows its logarithm.
         if not self.loss.function.can_escape:
-            return min((second - strength) / (first - second), _FURTHEST)
-        return min(math.log(strength / second) / math.log(second / first), _FURTHEST)
+            return min((second - strength) / (first - second), FURTHEST)
+        return min(math.log(strength / second) / math.log(second / first), FURTHEST)
 
     def _descend(
         self, working: WorkingSet[AnyPenalty], penalty: AnyPenalty, point: Iterate, tol: float

@@ -28,9 +28,9 @@ _NARROWING, _LEAST_STRAY = 0.6, 0.1
 # A unit that is pulled with this share of its weight stays, so that it does not come and go.
 _NEARLY_PULLED = 0.8
 # An imbalance of r times an L1 weight leaves a relative gap of up to about r, so aim below that.
-_OF_WEIGHT = 0.6
+OF_WEIGHT = 0.6
 # No weight holds a free coefficient, so it is asked for two digits more than the tolerance.
-_OF_FREE = 0.01
+OF_FREE = 0.01
 # The certificate sees a newer gradient than a solve stopped on. So small an excess is no new pull.
 _NEW_PULL = 4.0
 
@@ -222,7 +222,7 @@ def allowed_imbalance(point: Iterate, weights: Floats, lengths: Floats, tol: flo
     It is never below the gradient's own rounding, and never zero.
     """
     scale = lengths * point.loss.dual_norm(point.prediction.slope)
-    wanted = np.where(weights > 0, np.minimum(_OF_WEIGHT * weights, scale), _OF_FREE * scale)
+    wanted = np.where(weights > 0, np.minimum(OF_WEIGHT * weights, scale), OF_FREE * scale)
     return np.asarray(np.maximum(tol * wanted, 4 * EPS * scale) + 1e-300)
 
 

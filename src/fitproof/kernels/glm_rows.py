@@ -1,0 +1,135 @@
+"""Gradients and curvature of a generalised linear model with its canonical link.
+
+For all of these the slope is weight·(mean - y), and the curvature follows from the mean alone.
+Rows come in blocks that fit a cache, and the last is filled out with rows of no weight. The `data`
+are a tuple of:
+
+- the link;
+- Z, by block, column and row;
+- for each coefficient, its column of Z and its class;
+- y and the offset, each by block, class and row; and the weights, by block and row.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fitproof.arrays import Floats, Indices
+from fitproof.kernels.compile import exact_helper, helper
+from fitproof.kernels.vectors import add_scaled, dot
+
+# Under LOGIT, one more class has η = 0.
+IDENTITY, LOG, LOGIT, SOFTMAX = range(4)
+# The rows of a Gram matrix that share each read of a column.
+TOGETHER = 4
+
+# Adding this leaves a whole number in the last bits, with the bias of a double's exponent.
+_ROUNDER = 1.5 * 2.0**52 + 1023
+# log 2, as a head whose multiples are exact, and the rest.
+_HEAD = float(np.float32(math.log(2)))
+_TAIL = -1.904654299957768e-09
+_TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+
+
+@exact_helper
+def exponentiate(x: Floats) -> None:
+    """In place, as 2ᵏ·exp(x - k·log 2). A call to the C library would not be vectorised."""
+    for i in range(len(x)):
+        held = min(max(x[i], -700.0), 700.0)
+        rounded = held * (1 / math.log(2)) + _ROUNDER
+        rest, total = held - (rounded - _ROUNDER) * _HEAD - (rounded - _ROUNDER) * _TAIL, 0.0
+        for term in _TAYLOR:
+            total = total * rest + term
+        x[i] = total * np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
+
+
+@helper
+def _to_means(link: int, table: Floats, spare: Floats) -> None:
+    """From η, with a row for each class."""
+    classes, n = table.shape
+    for i in range(n):
+        spare[i] = 0.0 if link == LOGIT else 1e-300
+    for k in range(classes if link != IDENTITY else 0):
+        exponentiate(table[k])
+        add_scaled(spare, 1.0, table[k])
+    if link >= LOGIT:
+        for i in range(n):
+            spare[i] = 1 / (spare[i] + (link == LOGIT))
+        for k in range(classes):
+            row = table[k]
+            for i in range(n):
+                row[i] *= spare[i]
+
+
+@helper
+def evaluate(
+    data: Any, theta: Floats, used: Indices, wanted: Indices, means: Floats, gradient: Floats,
+    scratch: Floats,
+) -> float:  # fmt: skip
+    """Write the means, and the `wanted` entries of the gradient, at a θ that is zero unless `used`.
+
+    Gives the dual norm of the slopes.
+    """
+    link, Z, sources, classes, y, offset, weights = data
+    slopes, spare, total = scratch[0], scratch[1, 0], 0.0
+    for j in wanted:
+        gradient[j] = 0
+    for block in range(len(Z)):
+        table, own = means[block], weights[block]
+        for k in range(len(table)):
+            for i in range(len(own)):
+                table[k, i] = offset[block, k, i]
+        for j in used:
+            if theta[j] != 0:
+                add_scaled(table[classes[j]], theta[j], Z[block, sources[j]])
+        _to_means(link, table, spare)
+        for k in range(len(table)):
+            mean, target, slope = table[k], y[block, k], slopes[k]
+            for i in range(len(own)):
+                slope[i] = own[i] * (mean[i] - target[i])
+                total += slope[i] * (mean[i] - target[i])
+        for j in wanted:
+            gradient[j] += dot(Z[block, sources[j]], slopes[classes[j]])
+    return math.sqrt(total)
+
+
+@helper
+def _bend(link: int, means: Floats, weights: Floats, column: Floats, own: int, out: Floats) -> None:
+    """The curvature times a column that belongs to the class `own`."""
+    mean = means[own]
+    for k in range(len(means)):
+        other, row, same = means[k], out[k], 1.0 * (k == own)
+        for i in range(len(column)):
+            bend = mean[i] * (same - other[i]) if link >= LOGIT else mean[i] if link == LOG else 1.0
+            row[i] = weights[i] * bend * column[i]
+
+
+@helper
+def extend_gram(
+    data: Any, means: Floats, chosen: Indices, known: int, H: Floats, scratch: Floats
+) -> None:
+    """Fill in the Hessian on the `chosen` coefficients, of which the first `known` are there."""
+    link, Z, sources, classes, _, _, weights = data
+    size = len(chosen)
+    for row in range(known, size):
+        for at in range(row + 1):
+            H[row, at] = 0
+    for block in range(len(Z)):
+        for first in range(known, size, TOGETHER):
+            stop = min(first + TOGETHER, size)
+            for row in range(first, stop):
+                j, out = chosen[row], scratch[row - first]
+                _bend(link, means[block], weights[block], Z[block, sources[j]], classes[j], out)
+            for at in range(stop):
+                column, k = Z[block, sources[chosen[at]]], classes[chosen[at]]
+                s, t, u, v = scratch[0, k], scratch[1, k], scratch[2, k], scratch[3, k]
+                a = b = c = d = 0.0
+                for i in range(len(column)):
+                    z = column[i]
+                    a, b, c, d = a + z * s[i], b + z * t[i], c + z * u[i], d + z * v[i]
+                for row in range(max(first, at), stop):
+                    H[row, at] += (a, b, c, d)[row - first]
+    for row in range(known, size):
+        for at in range(row):
+            H[at, row] = H[row, at]
