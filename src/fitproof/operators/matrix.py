@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fitproof.arrays import SMALLEST, Floats, Indices, Rows, norm
 from fitproof.lazy import Abstract
-from fitproof.threads import map_threads, split
+from fitproof.threads import map_threads, split, sum_threads
 
 # A linear map, as a function of one vector.
 Product = Callable[[Floats], Floats]
@@ -85,6 +85,15 @@ class Matrix(Abstract):
             return np.asarray(abs(self.compressed()) @ w)
         parts = map_threads(lambda rows: np.abs(self.rows(rows).dense()) @ w, self.row_blocks())
         return np.concatenate(parts)
+
+    def absolute_adjoint(self, u: Floats) -> Floats:
+        """|X|ᵀu."""
+        if self.is_sparse:
+            return np.asarray(u @ abs(self.compressed()))
+        blocks = self.row_blocks()
+        return np.asarray(
+            sum_threads(lambda at: u[..., at] @ np.abs(self.rows(at).dense()), blocks)
+        )
 
     def compressed(self) -> Any:
         """The entries as a sparse matrix."""

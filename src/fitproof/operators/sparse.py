@@ -89,6 +89,24 @@ class SparseMatrix(Matrix):
             return products.sparse_adjoint(u, self.csc)
         return self._product(u, transposed=True)
 
+    def _absolute(self) -> "SparseMatrix":
+        """A small one is kept, since it takes longer to make than to multiply by."""
+        if self._held.data.min(initial=0) == 0:
+            return self
+        return (
+            self._kept_absolute if self.stored <= BLOCK_ENTRIES else SparseMatrix(abs(self._held))
+        )
+
+    @lazy
+    def _kept_absolute(self) -> "SparseMatrix":
+        return SparseMatrix(self._with_values(np.abs(self.csc.data)))
+
+    def absolute_apply(self, w: Floats) -> Floats:
+        return self._absolute()._product(w, transposed=False)
+
+    def absolute_adjoint(self, u: Floats) -> Floats:
+        return self._absolute()._product(u, transposed=True)
+
     def _product(self, vectors: Floats, transposed: bool) -> Floats:
         if self.stored <= 2 * _SHARE_ENTRIES:
             return np.ascontiguousarray(
@@ -272,3 +290,8 @@ def is_direct(X: Matrix) -> bool:
 
 def row_counts(matrix: Matrix) -> Floats:
     return np.bincount(matrix.compressed().tocsc().indices, minlength=1).astype(float)
+
+
+def entries_of(M: Any) -> tuple[Indices, Indices, Floats]:
+    """The rows, columns and values of a matrix by columns, with less ado than `tocoo`."""
+    return M.indices, np.repeat(np.arange(M.shape[1]), np.diff(M.indptr)), M.data

@@ -4,58 +4,111 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
-from fitproof.arrays import EPS
+from fitproof.arrays import EPS, Floats, Indices
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
-from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.sparse import SparseMatrix, entries_of
 from fitproof.operators.sparse_factors import symmetric_lu
 
 # A sparse Q is not made dense beyond this: 200 MB, and some 1e12 operations for its eigenvectors.
 _MOST_DENSE_COLUMNS = 5000
+# A larger sparse Q, which may be singular, is factored with its diagonal raised by this share.
+_FEW_COLUMNS, _SHIFT = 300, 1e-12
+# A pivot below this share of its diagonal entry may be what rounding has left of a zero.
+_CLEAR_PIVOT = 1e-8
+
+
+class Root:
+    """A matrix B that knows its `square`, BᵀB."""
+
+    square: Any
+
+
+class DenseRoot(Root, DenseMatrix):
+    pass
+
+
+class SparseRoot(Root, SparseMatrix):
+    pass
 
 
 def square_root(Q: Any) -> Matrix | None:
     """None unless Q is found to be positive semidefinite."""
     if (Q.diagonal() < 0).any():
         return None
-    return (_sparse_root(Q) if sparse.issparse(Q) else None) or _dense_root(Q)
+    root = (_sparse_root(Q) if sparse.issparse(Q) else None) or _dense_root(Q)
+    if root is not None:
+        root.square = Q
+    return root
 
 
-def _dense_root(Q: Any) -> Matrix | None:
-    """B with BᵀB = Q, or None if Q is indefinite by more than rounding, or too large to tell."""
+def _dense_root(Q: Any) -> DenseRoot | None:
+    """None if Q is indefinite by more than rounding, or too large to tell."""
     if Q.shape[0] > _MOST_DENSE_COLUMNS and sparse.issparse(Q):
         return None
     Q = Q.toarray() if sparse.issparse(Q) else Q
+    factor, failed = lapack.dpotrf(Q.T)
+    if not failed and (factor.diagonal() ** 2 > _CLEAR_PIVOT * Q.diagonal()).all():
+        return DenseRoot(factor)
     scale = np.sqrt(np.abs(Q.diagonal()))
     scale[scale == 0] = 1
-    values, vectors = np.linalg.eigh(Q / scale / scale[:, None])
+    unit = Q / scale / scale[:, None]
+    root = _pivoted_root(unit)
+    if root is None and (root := _spectral_root(unit)) is None:
+        return None
+    return DenseRoot(root * scale if len(root) else np.zeros((1, len(Q))))
+
+
+def _pivoted_root(Q: Floats) -> Floats | None:
+    """Cholesky's, for a unit diagonal. None unless the part that it leaves is only rounding."""
+    noise = 16 * len(Q) * EPS
+    factor, order, rank, _ = lapack.dpstrf(Q, tol=noise)
+    root, rest = np.triu(factor[:rank])[:, np.argsort(order)], order[rank:] - 1
+    left = Q[np.ix_(rest, rest)] - root[:, rest].T @ root[:, rest]
+    return root if np.abs(left).max(initial=0) <= 2 * noise else None
+
+
+def _spectral_root(Q: Floats) -> Floats | None:
+    values, vectors = np.linalg.eigh(Q)
     noise = 4 * len(Q) * EPS * np.abs(values).max()
     kept = values > noise
-    root = (
-        (vectors[:, kept] * np.sqrt(values[kept])).T * scale
-        if kept.any()
-        else np.zeros((1, len(Q)))
-    )
-    return None if values[0] < -100 * noise else DenseMatrix(root)
+    return None if values[0] < -100 * noise else (vectors[:, kept] * np.sqrt(values[kept])).T
 
 
-def _sparse_root(Q: Any) -> Matrix | None:
-    """A sparse B with BᵀB = Q, where Q is diagonally dominant or positive definite."""
-    links, identity = sparse.triu(Q, 1, format="coo"), sparse.eye_array(Q.shape[0], format="csr")
-    spare = 2 * Q.diagonal() - abs(Q).sum(axis=0)
-    noise = 8 * EPS * np.abs(Q.diagonal())
+def _sparse_root(Q: Any) -> SparseRoot | None:
+    """Where Q is diagonally dominant, positive definite, or large and semidefinite."""
+    Q, n = sparse.csc_array(Q), Q.shape[0]
+    diagonal, (rows, columns, values) = Q.diagonal(), entries_of(Q)
+    weights = np.bincount(columns, np.abs(values), n)
+    spare, noise = 2 * diagonal - weights, 8 * EPS * diagonal
     if (spare >= -noise).all():  # As the energy of springs: one square for each link.
-        pairs = identity[links.row] + sparse.diags_array(np.sign(links.data)) @ identity[links.col]
-        anchors = sparse.diags_array(np.sqrt(np.where(spare > noise, spare, 0)))
-        return SparseMatrix(
-            sparse.vstack([sparse.diags_array(np.sqrt(np.abs(links.data))) @ pairs, anchors])
-        )
+        links, anchors = np.flatnonzero(rows < columns), np.flatnonzero(spare > noise)
+        roots, count = np.sqrt(np.abs(values[links])), len(links)
+        entries = roots, roots * np.sign(values[links]), np.sqrt(spare[anchors])
+        across = np.r_[:count, :count, count : count + len(anchors)]
+        down = np.concatenate([rows[links], columns[links], anchors])
+        shape = max(count + len(anchors), 1), n
+        return SparseRoot(sparse.csc_array((np.concatenate(entries), (across, down)), shape))
+    used = np.flatnonzero(weights)
+    inner = Q if len(used) == n else Q[:, used][used]
+    if len(used) <= _FEW_COLUMNS:
+        dense = _dense_root(inner)
+        return None if dense is None else _spread(sparse.csc_array(dense.array), used, n)
     try:
-        factors = symmetric_lu(Q)
+        factors = symmetric_lu(inner + sparse.diags_array(_SHIFT * inner.diagonal()))
     except RuntimeError:  # Singular.
         return None
     pivots = factors.U.diagonal()
-    if (factors.perm_r != factors.perm_c).any() or (pivots[factors.perm_c] <= 100 * noise).any():
+    if (factors.perm_r != factors.perm_c).any() or (pivots <= 0).any():
         return None
-    return SparseMatrix((sparse.diags_array(pivots**-0.5) @ factors.U).tocsc()[:, factors.perm_c])
+    root = sparse.csc_array(factors.U)
+    root.data *= pivots[root.indices] ** -0.5
+    return _spread(root[:, factors.perm_c], used, n)
+
+
+def _spread(root: Any, used: Indices, size: int) -> SparseRoot:
+    """With empty columns round those that are `used`."""
+    starts = root.indptr[np.searchsorted(used, np.arange(size + 1))]
+    return SparseRoot(sparse.csc_array((root.data, root.indices, starts), (root.shape[0], size)))

@@ -39,6 +39,9 @@ class Padded(StructuredMatrix):
     def absolute_apply(self, w: Floats) -> Floats:
         return self.inner.absolute_apply(w[self.skip :])
 
+    def absolute_adjoint(self, u: Floats) -> Floats:
+        return self._padded(self.inner.absolute_adjoint(u))
+
     def squared_norms(self, weights: Floats | None) -> Floats:
         return self._padded(self.inner.squared_norms(weights))
 
@@ -56,6 +59,8 @@ class Padded(StructuredMatrix):
         return Padded(self.inner.columns(columns[skipped:] - self.skip), skipped)
 
     def compressed(self) -> Any:
+        if not self.skip:
+            return self.inner.compressed()
         zeros = sparse.csc_array((self.shape[0], self.skip))
         return sparse.hstack([zeros, self.inner.compressed()], format="csc")
 

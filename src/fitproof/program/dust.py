@@ -9,7 +9,7 @@ from fitproof.arrays import EPS, Floats, Mask, typical
 from fitproof.functions.kinked import Piecewise
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
-from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.sparse import SparseMatrix, entries_of
 from fitproof.program.point import WILD, holds_wild
 from fitproof.program.program import Piece, Program
 from fitproof.program.separable import Separable
@@ -127,8 +127,10 @@ def _unknowns_sizes(program: Program) -> Floats:
     for piece in program.with_loss:
         if piece.offset is not None and piece.design.matrix.is_explicit:
             implied = _implied_sizes(piece) * ~_are_cancelled(piece.offset, 1.0)
-            touched = (piece.design.compressed() != 0).multiply(implied[:, None])
-            sizes = np.maximum(sizes, touched.max(axis=0).toarray().ravel())
+            design = piece.design
+            held = design.compressed() if design.intercept else design.matrix.compressed()
+            rows, columns, values = entries_of(held.tocsc())
+            np.maximum.at(sizes, columns, implied[rows] * (values != 0))
     # Where nothing has a size, what is left of a cancelled sum came from numbers near one.
     usual = sizes.max() or 1.0
     return np.minimum(np.where(sizes > DUST * usual, sizes, usual), LARGEST_SIZE)

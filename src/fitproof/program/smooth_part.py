@@ -1,6 +1,7 @@
 """The differentiable part of any program, convex or not."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fitproof.functions.smooth import RowSum
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.replicated import Replicated
+from fitproof.operators.square_roots import Root
 from fitproof.program.least_squares import is_square
 from fitproof.program.nonconvex import nonconvex_pieces
 from fitproof.program.point import Dual
@@ -20,6 +22,14 @@ from fitproof.program.program import Piece, Program
 
 def is_linear(piece: Piece) -> bool:
     return isinstance(piece.function, Piecewise) and piece.function.is_linear
+
+
+def square_of(piece: Piece) -> Any:
+    """Q, for a cost that is weight·½ θᵀQθ; None for any other piece."""
+    root = piece.transform
+    is_plain = piece.limit is None and piece.offset is None and piece.is_smooth
+    is_whole = isinstance(root, Root) and piece.design.matrix.shape == piece.transform.shape
+    return root.square if is_plain and is_whole else None
 
 
 def linear_costs(program: Program) -> Floats:

@@ -19,6 +19,7 @@ from fitproof.solvers.nonconvex.quasi_newton import QuasiNewton, StiefelDescent
 from fitproof.solvers.nonconvex.rounding import Rounding
 from fitproof.solvers.nonconvex.sequential import Sequential
 from fitproof.solvers.nonconvex.subsets import SubsetSearch
+from fitproof.solvers.programs.solvers import Barrier, Simplex
 from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton, SmoothSum
 from fitproof.solvers.smooth.row_space import RowSpace
@@ -50,6 +51,8 @@ SOLVERS: tuple[type[Solver], ...] = (
     WeightSearch,
     DualDescent,
     GeneralisedLasso,
+    Simplex,
+    Barrier,
     InteriorPoint,
     # The general fallbacks.
     Conic,
@@ -87,12 +90,17 @@ def candidates(program: Program, name: str | None) -> Iterator[type[Solver]]:
     if not asked:
         known = ", ".join(solver.name for solver in SOLVERS)
         raise InputError(f"There is no solver {name!r}. The solvers are: {known}.")
-    reasons = {}
+    reasons, waiting = {}, list[type[Solver]]()
     for solver in asked:
-        if (reason := refusal(solver, program)) is None:
-            yield solver
-        else:
+        if (reason := refusal(solver, program)) is not None:
             reasons[solver] = reason
+        elif solver.defers(program):
+            waiting.append(solver)
+        else:
+            yield solver
+            yield from waiting
+            waiting.clear()
+    yield from waiting
     if len(reasons) == len(asked):
         told = (each for each in asked if name or each.takes_nonconvex != is_convex(program))
         who = f"solver={name!r} does not take" if name else "No solver takes"

@@ -11,6 +11,7 @@ import numpy as np
 from fitproof.arrays import EPS, Floats, every
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.judge import judge, judge_together
+from fitproof.certificate.offered import offered_bound
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
 from fitproof.kernels.compile import count_solve
 from fitproof.program.layout import Layout
@@ -329,6 +330,10 @@ class _DriverContext(Context):
 
     def shortfall(self, program: Program, point: Point, tol: float) -> float:
         return judge([program], [point], tol, no_escape=True)[0].shortfall(tol)
+
+    def offered_shortfall(self, program: Program, point: Point, tol: float) -> float:
+        bound = offered_bound(program, point, tol)
+        return math.inf if bound is None else bound.shortfall(tol)
 
     def is_late(self) -> bool:
         checkpoint()

@@ -7,9 +7,11 @@ import numpy as np
 
 from fitproof.arrays import Floats, norm
 from fitproof.certificate.dual_repair import repairable
+from fitproof.certificate.offered import takes_offers
 from fitproof.functions.kinked import Kinked
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
+from fitproof.program.smooth_part import is_differentiable, level_and_slope
 from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.constraints import Box
 from fitproof.terms.loss import Loss
@@ -49,7 +51,7 @@ def _of_limit(form: NormalForm, constraint: Limit, piece: Piece, dual: Dual) -> 
 
 def _of_bounds(form: NormalForm, program: Program, point: Point, box: Box) -> Floats:
     h, theta, own = program.penalty, point.theta, box.separable(form.shape)
-    pull = -(repairable(program, point) if program.pieces else point).gradient
+    pull = _pull(program, point)
     unbounded = type(h)(h.l1, h.l2, np.full(len(theta), -np.inf), np.full(len(theta), np.inf))
     rest = (pull - unbounded.nearest_slope(theta, pull))[form.layout.count :]
     x = theta[form.layout.count :]
@@ -59,6 +61,20 @@ def _of_bounds(form: NormalForm, program: Program, point: Point, box: Box) -> Fl
         )
         + 0.0
     )
+
+
+def _pull(program: Program, point: Point) -> Floats:
+    """What the separable penalty and the bounds must hold against."""
+    if not takes_offers(program, point):
+        return -(repairable(program, point) if program.pieces else point).gradient
+    pull, theta = np.zeros(len(point.theta)), point.theta
+    for piece, dual in zip(program.pieces, point.duals or (), strict=True):
+        if is_differentiable(piece):
+            weight = piece.weight if piece.limit is None else dual.multiplier
+            pull -= weight * piece.design.adjoint(level_and_slope(piece, theta)[1])
+        elif dual.u is not None:
+            pull -= piece.design.adjoint(dual.u)
+    return pull
 
 
 def details(form: NormalForm, point: Point, x: Floats, found: tuple[Any, ...]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import changed
 from fitproof.program.dust import without_doubtful_dust
 from fitproof.solve.attempt import Attempt
-from fitproof.solve.dispatch import SOLVERS, refusal
+from fitproof.solve.dispatch import SOLVERS, candidates, refusal
 from fitproof.solve.driver import Driver
 from fitproof.solve.given_answer import bound_at
 from fitproof.solve.history import History
@@ -242,6 +242,7 @@ class Problem:
         lines.append(f"over        {over}")
         reasons = {solver: refusal(solver, form.program) for solver in SOLVERS}
         takers = [solver for solver, why in reasons.items() if not (why or solver.must_be_named)]
+        takers = takers and list(candidates(form.program, None))
         optional = [solver for solver, why in reasons.items() if not why and solver.must_be_named]
         lines += [f"solver      {solver.name}: {solver.description}" for solver in takers[:1]]
         lines += [f"in reserve  {solver.name}: {solver.description}" for solver in takers[1:]]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from fitproof.arrays import Floats
 from fitproof.certificate.bound import Bound
@@ -13,11 +14,15 @@ from fitproof.errors import InfeasibleError, UnboundedError
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.spectral import SemidefiniteCone
+from fitproof.operators.design import Design
+from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.stacked import Padded
 from fitproof.program.dust import DUST, LARGEST_SIZE, bounded_sizes
 from fitproof.program.grouped import Grouped
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
 from fitproof.program.separable import Separable
+from fitproof.program.smooth_part import square_of
 from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.constraints import Box
 from fitproof.terms.piecewise_losses import Hinge
@@ -168,6 +173,9 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
 
 def _at_infinity(piece: Piece) -> Piece:
     """The piece's slope far out along a direction. A limit must not rise at all."""
+    if (Q := square_of(piece)) is not None and sparse.issparse(Q):  # Its root may be shifted.
+        piece = replace(piece, design=Design.of(Padded(SparseMatrix(Q), 0)))
+        return replace(piece, function=Piecewise(*np.outer([-1, 1], np.full(Q.shape[0], np.inf))))
     function, size = piece.function, piece.design.shape[0]
     if isinstance(function, RowSum):
         # A slope that still grows with its argument this far out is infinite in the limit.

@@ -71,6 +71,10 @@ class Context(ABC):
         """How many times too far a point is from being proved, for a solver that cannot tell."""
 
     @abstractmethod
+    def offered_shortfall(self, program: Program, point: Point, tol: float) -> float:
+        """The same by the point's duals as they stand, which is quick. Infinite if they fail."""
+
+    @abstractmethod
     def is_late(self) -> bool:
         """Whether the time limit has passed."""
 
@@ -129,6 +133,11 @@ class Solver(ABC):
     @abstractmethod
     def decline(cls, program: Program) -> str | None:
         """Why this solver does not take the problem, if it does not. Every term must count."""
+
+    @classmethod
+    def defers(cls, program: Program) -> bool:
+        """Whether the next solver in the table that takes this problem should go first."""
+        return False
 
     @abstractmethod
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:

@@ -22,6 +22,7 @@ from fitproof.program.program import Piece
 from fitproof.program.smooth_part import quadratic_piece
 from fitproof.terms.labelled import Given
 from fitproof.terms.term import Penalty, Shape, Term
+from fitproof.threads import own_threads
 
 
 class Linear(Penalty):
@@ -69,7 +70,8 @@ class Quadratic(Penalty):
             )
         matrix.require_finite("Q")
         entries = matrix.compressed() if matrix.is_sparse else matrix.dense()
-        self.Q, self.shape, self._minus = (entries + entries.T) / 2, (matrix.shape[0],), ""
+        self.Q, self.shape, self._minus = entries + entries.T, (matrix.shape[0],), ""
+        self.Q *= 0.5
         self._remember(Q=Given(Q, (0, 1)))
 
     def _rebuilt(self, **arguments: Any) -> Self:
@@ -80,7 +82,8 @@ class Quadratic(Penalty):
     @lazy
     def root(self) -> Matrix | None:
         """B with BᵀB = Q; None unless Q is found to be positive semidefinite."""
-        return square_root(self.Q)
+        with own_threads():
+            return square_root(self.Q)
 
     def negated(self) -> tuple[float, Term]:
         opposite = Quadratic(-(self._given["Q"].values if self._given else self.Q))

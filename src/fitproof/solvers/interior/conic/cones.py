@@ -9,8 +9,7 @@ from scipy import sparse
 from fitproof.arrays import Floats, Indices
 from fitproof.functions.kinked import GroupNorm, Kinked, MaxAbs, Piecewise
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone
-
-Cone = tuple[str, int]
+from fitproof.solvers.steps.cone_program import Cone
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ Kinked and piecewise quadratic terms are modelled exactly, and other smooth ones
 Everything is scaled to the size that it has at θ, so a second step sharpens the first.
 """
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,10 +23,14 @@ from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
 from fitproof.solvers.interior.conic import cones
 from fitproof.solvers.solver import ridge_pieces
-from fitproof.threads import interruptibly
+from fitproof.solvers.steps.cone_program import Cone, solve_cone_program
 
-# Clarabel looks at the clock only between factorisations. This long is waited for its last point.
-_GRACE = 0.5
+_SETTINGS = {
+    "presolve_enable": False,
+    "chordal_decomposition_enable": False,
+    **dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13),
+    **dict.fromkeys(("iterative_refinement_reltol", "iterative_refinement_abstol"), 1e-15),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +91,7 @@ def conic_step(
     step_cost = sum(A.T @ model.cost for model, A in zip(models, matrices, strict=True))
     cost = np.concatenate([step_cost, *(model.own_cost for model in models)]) / size
     squares = np.concatenate([np.zeros(len(loose)), *(model.root**2 for model in models)]) / size
-    filled = [(kind, rows) for model in models for kind, rows in model.cones if rows]
+    filled = [cone for model in models for cone in model.cones]
     found = _clarabel(squares, cost, G, constant, filled, deadline)
     if found is None:
         return None
@@ -195,39 +198,17 @@ def _clarabel(
     cost: Floats,
     G: Any,
     constant: Floats,
-    listed: list[cones.Cone],
+    listed: list[Cone],
     deadline: float,
 ) -> tuple[Floats, Floats] | None:
     """Minimise ½ Σ squares·x² + cost·x with G x + constant in the cones. Gives x and the duals."""
-    import clarabel
-
     if not all(np.isfinite(each).all() for each in (squares, cost, G.data, constant)):
         return None
-    kinds = {
-        "zero": clarabel.ZeroConeT,
-        "positive": clarabel.NonnegativeConeT,
-        "norm": clarabel.SecondOrderConeT,
-        "semidefinite": lambda rows: clarabel.PSDTriangleConeT(math.isqrt(2 * rows)),
-    }
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.presolve_enable = False, False
-    settings.chordal_decomposition_enable = False
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
-    settings.iterative_refinement_reltol = settings.iterative_refinement_abstol = 1e-15
-    P, A = sparse.csc_matrix(sparse.diags_array(squares)), sparse.csc_matrix(-G)
-    cone_list = [kinds[kind](rows) for kind, rows in listed]
     # Little regularisation gives the most digits, but can break down on equalities.
     for regularisation in (1e-11, 1e-8):
-        settings.static_regularization_constant = regularisation
-        settings.time_limit = max(deadline - time.monotonic(), 0.0)
-        try:
-            found = interruptibly(
-                lambda: clarabel.DefaultSolver(P, cost, A, constant, cone_list, settings).solve(),
-                deadline=deadline + _GRACE,
-            )
-        except TimeoutError:
-            return None
-        if str(found.status) not in ("NumericalError", "InsufficientProgress"):
+        options = {**_SETTINGS, "static_regularization_constant": regularisation}
+        P = sparse.diags_array(squares)
+        found = solve_cone_program(P, cost, -G, constant, listed, deadline, options)
+        if found is None or not found.has_broken_down:
             break
-    x, duals = np.array(found.x), np.array(found.z)
-    return None if "Infeasible" in str(found.status) or not np.isfinite(x).all() else (x, duals)
+    return None if found is None else (found.x, found.duals)

@@ -1,0 +1,103 @@
+"""The bound that a solver's duals give as they stand, where they need no repair.
+
+A simplex basis, or an exact solve on the active set, leaves reduced costs that are wrong only by
+rounding. That is checked in a few products, where a repair would take a factorisation.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitproof.arrays import EPS, Floats, typical
+from fitproof.certificate.bound import Bound
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Piece, Program
+from fitproof.program.smooth_part import square_of
+from fitproof.program.wild import Ordinary
+
+# A reduced cost below this share of the terms that cancel in it is a zero.
+_CANCELLED = 1e-13
+
+
+class _Part(NamedTuple):
+    """A piece's Aᵀu, the size of the terms in it, and each row's part of the gap.
+
+    `blur` is the size that the terms would have if every row had the largest dual.
+    """
+
+    pull: Floats
+    terms: Floats
+    gaps: Floats
+    blur: Floats | float = 0.0
+
+
+def takes_offers(program: Program, point: Point) -> bool:
+    """Whether there are duals, and every term is written out and on the unknowns alone.
+
+    Data may have columns so alike that even a rounding error in a reduced cost matters.
+    """
+    transforms = (piece.transform for piece in program.pieces)
+    is_plain = all(each is not None and each.is_explicit for each in transforms)
+    return bool(point.duals) and is_plain and not program.has_loss
+
+
+def offered_bound(program: Program, point: Point, tol: float) -> Bound | None:
+    """None unless the duals are feasible."""
+    if not takes_offers(program, point):
+        return None
+    parts = [
+        _part(*pair, point.theta) for pair in zip(program.pieces, point.duals or (), strict=True)
+    ]
+    theta, h, (pulls, terms, gaps, blurs) = point.theta, program.penalty, zip(*parts, strict=True)
+    v, scale = -np.sum(pulls, axis=0), sum(terms, h.l1 + h.l2 * np.abs(theta))
+    nearest = h.nearest_slope(theta, v)
+    is_zero, (least, most) = (
+        np.abs(v - nearest) <= _CANCELLED * scale + EPS * sum(blurs),
+        h.dual_limits(),
+    )
+    if not (is_zero | ((least <= v) & (v <= most))).all():
+        return None
+    own = h.fenchel_gap(theta, np.where(is_zero, nearest, v)) * ~is_zero
+    # What is taken as zero is still charged, so huge duals that cancel prove nothing.
+    is_inside = np.abs(nearest - h.nearest_slope(theta, 0 * v)) <= EPS * scale
+    doubt = is_zero * np.abs(v - nearest) + EPS * scale * ((theta != 0) | is_inside)
+    own += doubt * (np.abs(theta) + typical(np.abs(theta)))
+    excess = sum(float(np.maximum(each, 0).sum()) for each in (own, *gaps))
+    charge = sum(float(np.maximum(-each, 0).sum()) for each in gaps)
+    ordinary_gap, share = 0.0, 1.0
+    if ordinary := Ordinary.at(program, point, tol):
+        weighted = zip((ordinary.coefficients, *ordinary.rows), (own, *gaps), strict=True)
+        ordinary_gap = sum(float(a @ np.abs(b)) for a, b in weighted) / ordinary.size
+        share = ordinary.size / ordinary.whole
+    return Bound(
+        program.objective(point),
+        excess,
+        True,
+        violation=program.violation(theta),
+        charge=charge,
+        ordinary_gap=ordinary_gap,
+        ordinary_share=share,
+    )
+
+
+def _part(piece: Piece, dual: Dual, theta: Floats) -> _Part:
+    matrix, rows = piece.design.matrix, piece.design.shape[0]
+    weight = piece.weight if piece.limit is None else max(dual.multiplier, 0.0)
+    if (Q := square_of(piece)) is not None:
+        if isinstance(Q, np.ndarray) and not theta.all():
+            Q, theta = Q[theta != 0].T, theta[theta != 0]
+        return _Part(weight * (Q @ theta), weight * (abs(Q) @ np.abs(theta)), np.zeros(rows))
+    z = piece.argument(theta)
+    u = gaps = bends = np.zeros(rows)
+    if piece.is_smooth:
+        u = weight * piece.function.evaluate(z)[1]
+        bends = weight * piece.function.curvature(z).diagonal(rows) * np.abs(z)
+    elif weight:
+        function = piece.function.scaled(weight)
+        u = function.project_dual(u if dual.u is None else dual.u)
+        gaps = function.row_gaps(z, u)
+    if piece.limit is not None:
+        gaps = gaps + weight * (piece.limit - piece.level(z)) / rows
+    sizes = np.array([np.abs(u) + bends, np.full(rows, np.abs(u).max())])
+    terms, blur = matrix.absolute_adjoint(sizes)
+    return _Part(matrix.adjoint(u), terms, gaps, blur * piece.is_constraint)

@@ -1,0 +1,1 @@
+"""Linear and quadratic programs, solved by libraries and finished on their active set."""

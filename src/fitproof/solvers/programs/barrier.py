@@ -1,0 +1,79 @@
+"""Hand a quadratic program to an interior-point library."""
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.operators.sparse_factors import bandwidth
+from fitproof.program.standard_form import StandardForm
+from fitproof.solvers.programs.active_set import Answer
+from fitproof.solvers.steps.cone_program import solve_cone_program
+
+# A few more steps than the libraries' own tolerances take, and then it is plain what binds.
+_TIGHT, _MOST_STEPS = 1e-12, 100
+# Operations in one factorisation, sparse or dense, for a whole solve of a second or so.
+_BRIEF_SPARSE, _BRIEF_DENSE = 2e9, 3e9
+
+
+def is_dense(form: StandardForm) -> bool:
+    return isinstance(form.Q, np.ndarray)
+
+
+def is_brief(form: StandardForm) -> bool:
+    """PIQP is the quicker library, but heeds neither a time limit nor Ctrl-C."""
+    m, n = form.A.shape
+    if is_dense(form):
+        return bool(n**3 / 3 + m * n**2 <= _BRIEF_DENSE)
+    if (n + m) ** 3 / 3 <= _BRIEF_SPARSE:
+        return True
+    pattern = sparse.block_array([[form.Q, form.At], [form.A, None]], format="csr")
+    return bool((n + m) * bandwidth(pattern) ** 2 <= _BRIEF_SPARSE)
+
+
+def by_clarabel(form: StandardForm, deadline: float) -> Answer | None:
+    """A point and its rows' duals. None if Clarabel finds that there is no answer."""
+    m, n = form.A.shape
+    rows = sparse.vstack([form.A, sparse.eye_array(n, format="csc")], format="csr")
+    low, high = np.append(form.low, form.lower), np.append(form.high, form.upper)
+    is_equal = low == high
+    kinds = is_equal, ~is_equal & np.isfinite(high), ~is_equal & np.isfinite(low)
+    picked = np.concatenate([np.flatnonzero(each) for each in kinds])
+    signs = np.repeat([1.0, 1.0, -1.0], [each.sum() for each in kinds])
+    found = solve_cone_program(
+        sparse.triu(form.Q, format="csc"),
+        form.cost,
+        sparse.diags_array(signs) @ rows[picked],
+        np.where(signs > 0, high[picked], -low[picked]),
+        [("zero", int(is_equal.sum())), ("positive", len(picked) - int(is_equal.sum()))],
+        deadline,
+        dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), _TIGHT),
+    )
+    if found is None:
+        return None
+    return found.x, np.bincount(picked, signs * found.duals, m + n)[:m].astype(float)
+
+
+def by_piqp(form: StandardForm) -> Answer | None:
+    import piqp
+
+    solver = piqp.DenseSolver() if is_dense(form) else piqp.SparseSolver()
+    settings = solver.settings
+    settings.eps_abs = settings.eps_rel = _TIGHT
+    settings.eps_duality_gap_abs = settings.eps_duality_gap_rel = _TIGHT
+    settings.max_iter = _MOST_STEPS
+    is_equal = form.low == form.high
+    is_open = ~is_equal & (np.isfinite(form.low) | np.isfinite(form.high))
+    Q, A, G = (
+        (
+            np.asfortranarray(M.toarray() if sparse.issparse(M) else M)
+            if is_dense(form)
+            else sparse.csc_matrix(M)
+        )
+        for M in (form.Q, form.A[is_equal], form.A[is_open])
+    )
+    ends = form.low[is_open], form.high[is_open], form.lower, form.upper
+    solver.setup(Q, form.cost, A, form.high[is_equal], G, *ends)
+    if "INFEASIBLE" in solver.solve().name:
+        return None
+    found, y = solver.result, np.zeros(len(form.low))
+    y[is_equal], y[is_open] = found.y, found.z_u - found.z_l
+    return (np.array(found.x), y) if np.isfinite(found.x).all() else None

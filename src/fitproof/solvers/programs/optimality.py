@@ -1,0 +1,103 @@
+"""Solve a program's optimality conditions on some of its columns and rows, to rounding."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from fitproof.arrays import EPS, Floats, Indices
+from fitproof.operators.sparse import entries_of
+from fitproof.operators.sparse_factors import symmetric_lu
+from fitproof.program.standard_form import StandardForm
+
+Solve = Callable[[Floats], Floats]
+
+# In balanced units. A shift lets redundant rows be factored, and refinement takes it out again.
+# Without pivoting, its square must be above rounding.
+_SHIFT, _PIVOTED_SHIFT = 1e-7, 1e-14
+_REFINEMENTS = 12
+# Where all that is to balance is zero, this will do for a miss.
+_LEAST_SIZE = 1e-25
+# LAPACK factors a system of this size before SuperLU has ordered it.
+_DENSE_SIZE = 150
+
+
+class Conditions:
+    """[[Q, Aᵀ], [A, 0]] on these columns and rows, with a diagonal added."""
+
+    def __init__(self, form: StandardForm, free: Indices, rows: Indices, diagonal: Floats) -> None:
+        self._K = _matrix(form, free, rows, diagonal)
+        self._signs = np.where(np.arange(len(diagonal)) < len(free), 1.0, -1.0)
+
+    def solve(self, side: Floats, start: Floats | None = None) -> Floats | None:
+        """Of many solutions, a short one. It is refined to the rounding of `start`, if given."""
+        K, step, left, is_row = self._K, 0 * side, side, self._signs < 0
+        for shift in (_SHIFT, _PIVOTED_SHIFT):
+            if (solve := _factored(K, shift * self._signs, pivots=shift < _SHIFT)) is None:
+                continue
+            # Duals may dwarf the unknowns, so each half of the conditions has its own scale.
+            sizes = abs(K) @ np.abs(100 * solve(side) if start is None else start) + np.abs(side)
+            weights = 1 / (EPS * np.bincount(is_row, sizes) + _LEAST_SIZE)[is_row.view(np.int8)]
+            miss = weights @ np.abs(left)
+            for _ in range(_REFINEMENTS):
+                trial = step + solve(left)
+                rest = side - K @ trial
+                if not weights @ np.abs(rest) < miss / 2:
+                    break
+                step, left, miss = trial, rest, weights @ np.abs(rest)
+                if miss < 0.01:
+                    break
+            if miss <= 2:
+                break
+        return step if np.isfinite(step).all() else None
+
+
+def _matrix(form: StandardForm, free: Indices, rows: Indices, diagonal: Floats) -> Any:
+    Q, n, size = form.Q, len(free), len(diagonal)
+    across, down, values = _entries(form.A, rows, free)
+    parts = [(across + n, down, values), (down, across + n, values)]
+    if sparse.issparse(Q):
+        parts.append(_entries(Q, free, free))
+    if isinstance(Q, np.ndarray) or size <= _DENSE_SIZE:
+        if size <= 3 * n + _DENSE_SIZE:
+            K = np.diag(diagonal)
+            for across, down, values in parts:
+                K[across, down] += values
+            if isinstance(Q, np.ndarray):
+                K[:n, :n] += Q if n == len(Q) else Q.take(free, 0).take(free, 1)
+            return K
+        parts.append(_entries(sparse.csc_array(Q), free, free))
+    parts.append((np.arange(size), np.arange(size), diagonal))
+    across, down, values = map(np.concatenate, zip(*parts, strict=True))
+    return sparse.csc_array((values, (across, down)), (size, size))
+
+
+def _entries(M: Any, rows: Indices, columns: Indices) -> tuple[Indices, Indices, Floats]:
+    """Those of a matrix by columns, in these rows and columns. SciPy's indexing is slower."""
+    across, down = np.full(M.shape[0], -1), np.full(M.shape[1], -1)
+    across[rows], down[columns] = np.arange(len(rows)), np.arange(len(columns))
+    across, down = across[M.indices], down[entries_of(M)[1]]
+    kept = np.flatnonzero((across >= 0) & (down >= 0))
+    return across[kept], down[kept], M.data[kept]
+
+
+def _factored(K: Any, shifts: Floats, pivots: bool) -> Solve | None:
+    shifted = K.copy()
+    if sparse.issparse(K):
+        from scipy.sparse.linalg import splu
+
+        shifted.setdiag(K.diagonal() + shifts)
+        try:
+            return (splu if pivots else symmetric_lu)(shifted).solve  # type: ignore[no-any-return]
+        except RuntimeError:
+            return None
+    shifted.flat[:: len(K) + 1] += shifts
+    factor, order, failed = lapack.dgetrf(shifted.T, overwrite_a=True)
+    return None if failed else partial(_solved, factor, order)
+
+
+def _solved(factor: Floats, order: Indices, side: Floats) -> Floats:
+    return np.asarray(lapack.dgetrs(factor, order, side)[0])

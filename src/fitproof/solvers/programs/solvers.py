@@ -1,0 +1,138 @@
+"""The solvers of linear and quadratic programs."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.program.point import Point
+from fitproof.program.program import Program
+from fitproof.program.smooth_part import is_linear, square_of
+from fitproof.program.standard_form import StandardForm, Units, is_piecewise_linear
+from fitproof.solvers.interior.piecewise.solver import InteriorPoint
+from fitproof.solvers.programs.active_set import Answer, Ends, on_sides, settled
+from fitproof.solvers.programs.barrier import by_clarabel, by_piqp, is_brief, is_dense
+from fitproof.solvers.programs.highs import Highs
+from fitproof.solvers.programs.multipliers import rounds
+from fitproof.solvers.solver import Solver
+
+# From no answer, the active-set method settles in about ten steps or not at all.
+_COLD_STEPS = 25
+_FULL_ROW, _MANY_ENTRIES = 8, 4000
+# The least that HiGHS takes.
+_TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+
+
+class _ProgramSolver(Solver):
+    """It offers one answer after another, each dearer than the last, until one is proved."""
+
+    runs = 1
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        if program.has_loss or any(piece.transform is None for piece in program.pieces):
+            return "there is a loss"
+        for piece in program.pieces:
+            if not (is_piecewise_linear(piece) or square_of(piece) is not None):
+                return f"{piece.label} is neither piecewise linear nor Quadratic"
+        return None if program.pieces else "there is no cost or constraint on rows"
+
+    @abstractmethod
+    def answers(self, form: StandardForm) -> Iterator[Answer]:
+        """Points with their rows' duals."""
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        form, best, least = StandardForm.of(program), None, (np.inf, np.inf)
+        for v, y in self.answers(form):
+            point = self.loss.at(program.penalty.project(v[: self.loss.size]))
+            point.duals = form.duals(program, y)
+            if (shortfall := self.context.offered_shortfall(program, point, tol)) <= 1:
+                best = point
+                break
+            if (rank := (shortfall, program.violation(point.theta))) <= least:
+                best, least = point, rank
+            if self.context.is_late():
+                break
+        if best is not None:
+            yield best
+
+    def _polished(self, form: StandardForm, v: Floats, y: Floats) -> Iterator[Answer]:
+        """On the sides that seem to bind; and if it is quadratic, on better and better ones."""
+        units = Units.balancing(form, v)
+        balanced, start = form.in_units(units), units.into(v, y)
+        guess = start, Ends(balanced, *start).guess()
+        better = () if form.Q is None else rounds(balanced, *start, self.context.is_late)
+        for near, sides in chain([guess], better):
+            if found := on_sides(balanced, *near, sides):
+                yield units.out_of(*found)
+
+
+def _is_quadratic(program: Program) -> bool:
+    return program.penalty.has_l2 or any(piece.is_smooth for piece in program.pieces)
+
+
+class Simplex(_ProgramSolver):
+    name = "highs"
+    description = "the simplex method of HiGHS"
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        return super().decline(program) or ("it is quadratic" if _is_quadratic(program) else None)
+
+    @classmethod
+    def defers(cls, program: Program) -> bool:
+        """Our own interior point is 2 to 8 times as quick on many full rows."""
+        matrices = [piece.design.matrix for piece in program.pieces if not is_linear(piece)]
+        rows, stored = (
+            sum(each.shape[0] for each in matrices),
+            sum(each.stored for each in matrices),
+        )
+        is_tall = rows >= program.loss.size and stored >= max(_FULL_ROW * rows, _MANY_ENTRIES)
+        return is_tall and InteriorPoint.decline(program) is None
+
+    def answers(self, form: StandardForm) -> Iterator[Answer]:
+        highs = Highs(form)
+        for options in ({}, _TIGHT):  # The second run starts from the first one's basis.
+            if (found := highs.vertex(self.context.deadline, **options)) is None:
+                break
+            yield found
+            yield from self._polished(form, *found)
+        # HiGHS's tolerances are absolute, and so mean little in very large or small units.
+        units = Units.balancing(form)
+        if found := Highs(form.in_units(units)).vertex(self.context.deadline, **_TIGHT):
+            yield (found := units.out_of(*found))
+            yield from self._polished(form, *found)
+
+
+class Barrier(_ProgramSolver):
+    name = "quadratic"
+    description = "an interior-point method, then an exact solve on the active set"
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        return super().decline(program) or (None if _is_quadratic(program) else "it is linear")
+
+    def answers(self, form: StandardForm) -> Iterator[Answer]:
+        if is_dense(form) and len(form.low) <= len(form.cost) // 4:
+            yield from _from_nothing(form)
+        if is_brief(form) and (found := by_piqp(form)):
+            yield from self._polished(form, *found)
+        if found := by_clarabel(form, self.context.deadline):
+            if self.context.is_late():
+                yield found
+            yield from self._polished(form, *found)
+        # The libraries' tolerances are partly absolute.
+        units = Units.balancing(form, found[0] if found else None)
+        if found := by_clarabel(form.in_units(units), self.context.deadline):
+            yield from self._polished(form, *units.out_of(*found))
+
+
+def _from_nothing(form: StandardForm) -> Iterator[Answer]:
+    """With few rows, the steps soon factor only a small part of Q, and so beat any barrier."""
+    units = Units.balancing(form)
+    balanced = form.in_units(units)
+    start = np.clip(0, balanced.lower, balanced.upper), np.zeros(len(form.low))
+    if found := settled(balanced, *start, _COLD_STEPS):
+        yield units.out_of(*found)

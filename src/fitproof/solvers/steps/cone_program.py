@@ -1,0 +1,67 @@
+"""Hand a cone program to Clarabel."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fitproof.arrays import Floats
+from fitproof.threads import interruptibly
+
+Cone = tuple[str, int]
+
+# Clarabel looks at the clock only between factorisations. This long is waited for its last point.
+_GRACE = 0.5
+
+
+class ConeAnswer(NamedTuple):
+    x: Floats
+    duals: Floats
+    has_broken_down: bool
+
+
+def solve_cone_program(
+    P: Any,
+    cost: Floats,
+    A: Any,
+    sides: Floats,
+    cones: Sequence[Cone],
+    deadline: float,
+    options: Mapping[str, Any],
+) -> ConeAnswer | None:
+    """Minimise ½ xᵀPx + cost·x with sides - A x in the cones, each a kind and a number of rows.
+
+    None if the program is infeasible or unbounded, or if time has run out.
+    """
+    import clarabel
+
+    kinds = {
+        "zero": clarabel.ZeroConeT,
+        "positive": clarabel.NonnegativeConeT,
+        "norm": clarabel.SecondOrderConeT,
+        "semidefinite": lambda rows: clarabel.PSDTriangleConeT(math.isqrt(2 * rows)),
+    }
+    settings, is_given_up = clarabel.DefaultSettings(), threading.Event()
+    settings.verbose, settings.time_limit = False, max(deadline - time.monotonic(), 0.0)
+    for name, value in options.items():
+        setattr(settings, name, value)
+
+    def solve() -> Any:
+        listed = [kinds[kind](rows) for kind, rows in cones if rows]
+        matrices = sparse.csc_matrix(P), cost, sparse.csc_matrix(A), sides
+        solver = clarabel.DefaultSolver(*matrices, listed, settings)
+        solver.set_termination_callback(lambda _: is_given_up.is_set())
+        return solver.solve()
+
+    try:
+        found = interruptibly(solve, is_given_up.set, deadline + _GRACE)
+    except TimeoutError:
+        return None
+    x, status = np.array(found.x), str(found.status)
+    if "Infeasible" in status or not np.isfinite(x).all():
+        return None
+    return ConeAnswer(x, np.array(found.z), status in ("NumericalError", "InsufficientProgress"))
