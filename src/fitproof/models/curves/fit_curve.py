@@ -1,7 +1,6 @@
 """Fit a curve to a table."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from fitproof.certificate.verdict import shortcoming, warn_stopped
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.lazy import changed
 from fitproof.models.curves.curve import Curve, default_start
 from fitproof.models.curves.details import Details
 from fitproof.models.curves.fit import CurveFit
@@ -154,7 +154,7 @@ def _result(choice: ChosenCurve, rows: CurveRows, weights: str | None) -> CurveF
         delta=task.criterion.delta,
         penalty=None if task.penalty is None else task.penalty.formula(False),
         parameters=solution.x.copy(),
-        solution=replace(solution, x=solution.x.copy()),  # The details still need the original.
+        solution=changed(solution, x=solution.x.copy()),  # The details still need the original.
         ranks=choice.ranks,
         notes=(*rows.notes, *[_LEFT_START] * outcome.left_start),
         errors="multiplicative" if choice.options.is_multiplicative else "additive",

@@ -78,7 +78,7 @@ class Options:
     def declared(self) -> set[str]:
         """The names that the user treats as parameters."""
         given = (self.start, self.bounds, self.fixed)
-        return {name for each in given if isinstance(each, Mapping) for name in each}
+        return {name for each in given if hasattr(each, "keys") for name in each}
 
     @property
     def is_multiplicative(self) -> bool:
@@ -117,7 +117,7 @@ def _by_place(given: Any, curve: Curve, option: str) -> dict[int, Any]:
         and np.shape(given) == (len(curve.names),)
     ):
         return dict(enumerate(given))
-    if not isinstance(given, Mapping):
+    if not isinstance(given, dict | Mapping):
         raise InputError(
             f"{option} must be a dict by the parameters' names: {listed(curve.names)}."
         )
@@ -146,7 +146,7 @@ def _ends(pair: Any, name: str) -> tuple[float, float]:
 
 
 def _within(value: Any, low: float, high: float, option: str, name: str) -> float:
-    if not (isinstance(value, Real) and math.isfinite(value)):
+    if not (isinstance(value, float | int | Real) and math.isfinite(value)):
         raise InputError(f"{option} for {shown(name)} must be a finite number, not {shown(value)}.")
     if not low <= float(value) <= high:
         raise InputError(

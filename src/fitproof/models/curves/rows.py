@@ -58,7 +58,7 @@ class CurveRows:
             table,
             extras | ({} if weights is None else {"weights": weights}),
         )
-        columns, name = Columns(table, data.rows), str(data.response.name)
+        columns, name = Columns(table, data.rows), data.response_name
         y = vector(
             data.response if data.response.dtype.kind in "fb" else columns.numbers(name),
             shown(name),

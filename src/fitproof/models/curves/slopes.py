@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, every
 from fitproof.models.curves.model import Expression
 from fitproof.models.curves.task import Task
 
@@ -27,7 +27,7 @@ class Slopes:
     def __init__(self, task: Task) -> None:
         assert isinstance(task.model, Expression)
         self.task, self.form, self.parts = task, task.model.form, task.model.parts
-        self._factors = task.factors if np.count_nonzero(task.factors != 1) else None
+        self._factors = None if every(task.factors == 1) else task.factors
         weighted = task.y if self._factors is None else task.factors * task.y
         self.size = float(weighted.dot(weighted))
         ends = enumerate(zip(task.lower.tolist(), task.upper.tolist(), strict=True))
@@ -58,7 +58,7 @@ class Slopes:
         return found
 
     def values(self, point: Floats) -> Floats:
-        values: Floats = self.form.tape(())([*point, *self.parts])[0]
+        values: Floats = self.form.tape(())([*point.flat, *self.parts])[0]
         return values
 
     def residuals(self, point: Floats) -> Floats:
@@ -66,7 +66,7 @@ class Slopes:
         return residuals if self._factors is None else residuals * self._factors
 
     def measured(self, point: Floats) -> Place:
-        value, *slopes = self._tape([*point, *self.parts])
+        value, *slopes = self._tape([*point.flat, *self.parts])
         rows = np.empty((len(slopes) + 1, len(self.task.y)))
         for j, slope in enumerate(slopes):
             rows[j] = slope

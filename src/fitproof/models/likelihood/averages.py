@@ -14,6 +14,8 @@ from fitproof.lazy import lazy
 # sample would be fresh pages, which cost ten times the arithmetic.
 _BLOCK = 10_000
 _ONES = np.ones(_BLOCK)
+# So many ratios to the mean, none below this, have a product that is in range.
+_FACTORS, _FAINT = 10, 1e-30
 
 
 def _sum(block: Floats) -> Any:
@@ -74,6 +76,11 @@ class Averages(ABC):
         return [self.average(each) for each in of(self.values)]
 
     @property
+    def log_centre(self) -> tuple[float, float]:
+        """`logs` without the variance, which may cost less."""
+        return self.logs[:2]
+
+    @property
     def least(self) -> float:
         return self.ends[0]
 
@@ -118,7 +125,7 @@ class PlainSample(Averages):
 
     @lazy
     def ends(self) -> tuple[float, float]:
-        return np.minimum.reduce(self.values), np.maximum.reduce(self.values)
+        return self.values[self.values.argmin()], self.values[self.values.argmax()]
 
     @lazy
     def mean(self) -> float:
@@ -141,9 +148,21 @@ class PlainSample(Averages):
             total, squares = total + _sum(logs), squares + logs.dot(logs)
         return Logs(self.mean, total / self.n, squares / self.n - (total / self.n) ** 2)
 
+    @lazy
+    def log_centre(self) -> tuple[float, float]:
+        """A product of ratios has their rounding, and takes one logarithm for all of them."""
+        if "logs" in vars(self) or self.n < _BLOCK / 10 or not self.least > _FAINT * self.mean:
+            return self.logs[:2]
+        total, factor = 0.0, 1 / self.mean
+        for block in self._blocks():
+            ratios, whole = block * factor, len(block) - len(block) % _FACTORS
+            products = np.multiply.reduce(ratios[:whole].reshape(_FACTORS, -1))
+            total += _sum(np.log(products)) + sum(map(math.log, ratios[whole:].tolist()))
+        return self.mean, total / self.n
+
     @property
     def log_gap(self) -> float:
-        return -self.logs.mean
+        return -self.log_centre[1]
 
     def average(self, of: Floats) -> float:
         return float(np.add.reduce(of)) / len(of)
@@ -156,6 +175,8 @@ class PlainSample(Averages):
         return _Shifted(self, shift) if shift else self
 
     def _blocks(self) -> Any:
+        if len(self.values) <= _BLOCK:
+            return (self.values,)
         return (self.values[at : at + _BLOCK] for at in range(0, len(self.values), _BLOCK))
 
 

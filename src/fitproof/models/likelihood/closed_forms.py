@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from fitproof.arrays import Floats
 from fitproof.models.likelihood.averages import Averages
 from fitproof.models.likelihood.densities import log_ratio, polynomial
-from fitproof.models.likelihood.information import KNOWN, log_moments
+from fitproof.models.likelihood.information import KNOWN, mean_log
 from fitproof.models.likelihood.sample import CountedSample
 
 Held = Mapping[str, float]
@@ -82,7 +82,7 @@ def _lognormal(x: Averages) -> Parameters:
 
 
 def _pareto(x: Averages) -> Parameters:
-    return {"b": np.divide(1, log_moments(x, x.least)[0]), "scale": x.least}
+    return {"b": np.divide(1, mean_log(x, x.least)), "scale": x.least}
 
 
 def _inverse_gaussian(x: Averages) -> Parameters:

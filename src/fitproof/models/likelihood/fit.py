@@ -59,13 +59,13 @@ class DistributionFit(Estimates, Result):
     is_scipy: bool
     names: tuple[str, ...]
     parameters: Floats
-    root: Floats | None
     fixed: tuple[str, ...]
     irregular: dict[str, str]
     spikes_elsewhere: bool
     statistics: dict[str, Any]
     notes: tuple[str, ...]
     solution: Solution
+    root: Floats | None = deferred()
     estimate: Maximum | None = deferred(None)
     profiles: dict[float, Floats] = field(default_factory=dict)
     df: None = None

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
-from scipy.linalg import lapack
 
 from fitproof.arrays import Floats
 from fitproof.models.likelihood.averages import Averages
@@ -29,7 +28,7 @@ _LEAST_SIZE = 1e-5
 
 def _normal(x: Averages, scale: float) -> Derivatives:
     score = {"loc": x.mean / scale**2, "scale": (x.mean_square / scale**2 - 1) / scale}
-    return score, np.diag([1, 2]) / scale**2
+    return score, [[scale**-2, 0], [0, 2 * scale**-2]]
 
 
 def _exponential(x: Averages, scale: float) -> Derivatives:
@@ -46,17 +45,16 @@ def _gamma(x: Averages, a: float, scale: float) -> Derivatives:
     return score, [[special.zeta(2, a), 1 / scale], [1 / scale, a / scale**2]]
 
 
-def log_moments(x: Averages, scale: float) -> tuple[float, float]:
-    """The mean of log(x/scale), and of its square."""
-    typical, mean, variance = x.logs
-    off = mean - log_ratio(scale, typical)
-    return off, variance + off**2
+def mean_log(x: Averages, scale: float) -> Any:
+    """The mean of log(x/scale)."""
+    typical, mean = x.log_centre
+    return mean - log_ratio(scale, typical)
 
 
 def _lognormal(x: Averages, s: float, scale: float) -> Derivatives:
-    off, squares = log_moments(x, scale)
+    squares = x.logs.variance + (off := mean_log(x, scale)) ** 2
     score = {"s": (squares / s**2 - 1) / s, "scale": off / (s**2 * scale)}
-    return score, np.diag([2, scale**-2]) / s**2
+    return score, [[2 / s**2, 0], [0, (s * scale) ** -2]]
 
 
 def _weibull(x: Averages, c: float, scale: float) -> Derivatives:
@@ -78,7 +76,7 @@ def _inverse_gaussian(x: Averages, mu: float, scale: float) -> Derivatives:
 
 
 def _pareto(x: Averages, b: float, scale: float) -> Derivatives:
-    return {"b": 1 / b - log_moments(x, scale)[0]}, [[b**-2]]
+    return {"b": 1 / b - mean_log(x, scale)}, [[b**-2]]
 
 
 def _binomial(x: Averages, p: float, n: float = 1) -> Derivatives:
@@ -119,7 +117,7 @@ def _gamma_height(x: Averages, a: float, scale: float) -> Any:
 
 
 def _log_mean(x: Averages) -> Any:
-    return np.log(x.logs.typical) + x.logs.mean
+    return np.log(x.log_centre[0]) + x.log_centre[1]
 
 
 # The mean log-density at a closed form's own estimate, which then needs no further pass.
@@ -178,14 +176,18 @@ def known_root(
     if not free:
         return np.empty((0, 0)), 0.0
     score, information = KNOWN[name](x, **values)
-    block: Any = np.array(information, float)
-    if list(score) != free:
-        places = [list(score).index(each) for each in free]
-        block = block.take(places, 0).take(places, 1)
-    lengths = np.sqrt(block.diagonal())
-    sizes, axes, failed = lapack.dsyev(block / lengths / lengths[:, None])
-    if failed or not _LEAST_SIZE < sizes[0] <= sizes[-1] < np.inf:
+    # No closed form has over two parameters, so this is a correlation matrix's root, written out.
+    block: Any = information
+    i, j = (list(score).index(each) for each in (free[0], free[-1]))
+    if not (0 < block[i][i] < math.inf and 0 < block[j][j] < math.inf):
         return None
-    root = (axes / np.sqrt(sizes)).dot(axes.T) / lengths[:, None]
-    step = np.dot([score[each] for each in free], root)
-    return root, math.sqrt(step.dot(step))
+    a, b = 1 / math.sqrt(block[i][i]), 1 / math.sqrt(block[j][j])
+    if i == j:
+        return np.array([[a]]), abs(float(score[free[0]]) * a)
+    if not abs(tie := float(block[i][j]) * a * b) < 1 - _LEAST_SIZE:
+        return None
+    along, across = 0.5 / math.sqrt(1 + tie), 0.5 / math.sqrt(1 - tie)
+    own, shared = along + across, along - across
+    first, second = (float(score[each]) for each in free)
+    step = first * a * own + second * b * shared, first * a * shared + second * b * own
+    return np.array([[a * own, a * shared], [b * shared, b * own]]), math.hypot(*step)

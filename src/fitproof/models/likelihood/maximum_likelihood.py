@@ -32,6 +32,7 @@ from fitproof.solve.solution import Solution
 
 # A formula that is right leaves only rounding. More is a sign that plain averages lost digits.
 _SURE = 1e-11
+_NOTHING_ASKED = ParameterOptions({}, (), {}, {})
 
 
 def maximum_likelihood(
@@ -87,7 +88,10 @@ def maximum_likelihood(
     is_ranking = distribution is None or isinstance(distribution, list | tuple)
     if not is_ranking and weights is None and data is None and (plain := plain_sample(sample)):
         family = family_of(distribution, discrete)
-        options = ParameterOptions.of([family], fixed, free, start, bounds).for_family(family)
+        asked = _NOTHING_ASKED
+        if not (fixed is free is start is bounds is None):
+            asked = ParameterOptions.of([family], fixed, free, start, bounds)
+        options = asked.for_family(family)
         with np.errstate(all="ignore"):
             if (fit := _by_formula(family, *plain, options, sample)) is not None:
                 return fit
@@ -196,9 +200,6 @@ def _by_formula(
         (height,) = x.means(lambda block: (family.log_density(block, parameters),))
     if not math.isfinite(log_likelihood := float(x.n * height)):
         return None
-    root = np.full((len(parameters), len(smooth)), np.nan)
-    for each, row in zip(smooth, known[0] / math.sqrt(x.n), strict=True):
-        root[names.index(each)] = row
     labels = given.index if isinstance(given, pd.Series) else None
     counted = partial(_counted, x.values, labels, name)
     return _described(
@@ -206,12 +207,18 @@ def _by_formula(
         options,
         _Tally(name, x.n),
         _solution(parameters, -log_likelihood, known[1], is_global=True),
-        root=root if smooth else None,
+        root=partial(_placed, known[0] / math.sqrt(x.n), smooth, names) if smooth else None,
         irregular=irregular,
         spikes_elsewhere=False,
         estimate=partial(_estimate_of, family, counted, options),
         sample=counted,
     )
+
+
+def _placed(rows: Floats, labels: list[str], names: tuple[str, ...]) -> Floats:
+    root = np.full((len(names), len(labels)), np.nan)
+    root[[*map(names.index, labels)]] = rows
+    return root
 
 
 class _Tally(NamedTuple):

@@ -53,7 +53,7 @@ class ParameterOptions:
                     f"The bounds leave {name} no room: in {family.name} it lies between {least:g} "
                     f"and {most:g}."
                 )
-            value = (fixed | start).get(name)
+            value = fixed.get(name, start.get(name))
             if value is not None and not low <= value <= high:
                 raise InputError(f"{name} must lie between {low:g} and {high:g}, not at {value:g}.")
             if value is not None and name in family.whole and not value.is_integer():
