@@ -89,7 +89,7 @@ def maximum_likelihood(
     if not is_ranking and weights is None and data is None and (plain := plain_sample(sample)):
         family = family_of(distribution, discrete)
         asked = _NOTHING_ASKED
-        if not (fixed is free is start is bounds is None):
+        if not (fixed is None and free is None and start is None and bounds is None):
             asked = ParameterOptions.of([family], fixed, free, start, bounds)
         options = asked.for_family(family)
         with np.errstate(all="ignore"):
