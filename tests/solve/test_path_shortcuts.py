@@ -12,6 +12,7 @@ from fitproof.kernels.glm_rows import exponentiate
 from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.hessian import Hessian
 from fitproof.solvers.descent import continuation, coordinates
 from fitproof.solvers.descent.stretch import Stretch
 from fitproof.terms import loss as loss_terms
@@ -160,3 +161,13 @@ def test_stretches_that_share_one_factor_are_each_optimal(kind, ridge, unit, twi
     X = np.column_stack([case.X, case.X[:, :twins] + case.X[:, 1 : twins + 1] / 2]) * unit
     assert_path_is_optimal(replace(case, X=X), 60, 5e-3, ridge)
     assert sum(settled) > 10
+
+
+def test_a_path_that_is_out_of_time_factors_nothing_for_its_true_bounds(monkeypatch):
+    loss, penalty = draw("logistic", 200, 40).loss(), fp.GroupL2(np.arange(40) // 4) + fp.L1()
+    solved = fp.path(loss, penalty, [4, 2, 1, 0.5], intercept=True)
+    monkeypatch.delattr(Hessian, "factor")
+    with pytest.warns(fp.StoppedWarning, match="time limit"):
+        late = fp.path(loss, penalty, solved.strengths, intercept=True, time_limit=0)
+    assert set(late.statuses) == {"stopped"}
+    assert all(c.lower_bound <= v for c, v in zip(late.certificates, solved.objective, strict=True))

@@ -60,6 +60,7 @@ class Driver:
         self._prepared: dict[type[Solver], Solver] = {}
         self._taming = Taming.of(form.program)
         self._searched: set[bytes] = set()
+        self._is_path = False
 
     def solve(self, program: Program, start: Floats | None = None) -> Attempt:
         attempt = next(self.solve_all([program], start))
@@ -84,7 +85,7 @@ class Driver:
         self, programs: Sequence[Program], start: Floats | None = None
     ) -> Iterator[Attempt | Proved]:
         """Solve under each penalty in turn, starting from the answer before."""
-        done = 0
+        done, self._is_path = 0, len(programs) > 1
         while self._taming.parts and done < len(programs):
             taming = self._taming
             for attempt in self._solve_in_turn([*map(taming.program, programs[done:])], start):
@@ -257,6 +258,13 @@ class Driver:
 
     def _bound(self, points: list[Point], programs: list[Program]) -> list[Bound]:
         tol = self._settings.tol
+        if self._is_path and self._settings.out_of_time:
+            # The rest of a path is far from solved, and a close bound on each would take long.
+            rough = zip(judge(programs, points, 1.0), programs, points, strict=True)
+            return [
+                bound if bound.shortfall(tol**0.5) > 1 else judge([program], [point], tol)[0]
+                for bound, program, point in rough
+            ]
         bounds = judge(programs, points, tol)
         for index, (point, program) in enumerate(zip(points, programs, strict=True)):
             if not bounds[index].attained and self._refuse_if_separated(program, point):
