@@ -174,8 +174,11 @@ def sealed(values: Floats) -> Floats:
 def median(values: Floats) -> float:
     """Of a vector without NaN. `numpy.median` selects three entries, which takes far longer."""
     half = len(values) // 2
-    ordered = np.partition(values, half)
-    return float(ordered[half] if len(values) % 2 else ordered[half] / 2 + ordered[:half].max() / 2)
+    ordered = values.copy()
+    ordered.partition(half)
+    return float(
+        ordered[half] if len(values) % 2 else ordered[half] / 2 + largest(ordered[:half]) / 2
+    )
 
 
 def typical(sizes: Floats) -> float:

@@ -280,6 +280,9 @@ class NoLoss(LeastSquares):
     def on_unknowns(cls, size: int) -> LeastSquares:
         return cls.of(Design.of(SparseMatrix(sparse.csc_array((1, size)))), np.zeros(1), None)
 
+    def predictors(self, theta: Floats) -> Floats:
+        return np.zeros((*theta.shape[:-1], 1))
+
 
 def with_exact_spectrum(piece: Piece, theta: Floats, share: float) -> Floats:
     """θ without the singular values, or eigenvalues, that are below this share of the largest.

@@ -12,6 +12,8 @@ from fitproof.arrays import Indices
 
 # The first rows show whether objects repeat; a shorter column is not worth the look.
 _GLANCE = 2000
+# So few are hashed by Python sooner than pandas has made its table.
+_FEW = 400
 
 
 def shared_objects(column: pd.Series) -> tuple[Indices, pd.Series] | None:
@@ -36,9 +38,16 @@ def _in_arrow(cells: Any) -> Any:
 
 
 def string_codes(column: pd.Series) -> tuple[Indices, list[str]] | None:
-    """Each row's code and the strings, in the order of their first rows, if Arrow holds them."""
-    if (strings := _in_arrow(column.array)) is None:
-        return None
+    """Each row's code and the strings, in the order of their first rows; or None.
+
+    Arrow serves for its own strings, and a dict for a few objects.
+    """
+    if (strings := _in_arrow(cells := column.array)) is None:
+        few = np.asarray(cells).tolist() if len(cells) <= _FEW and cells.dtype.kind == "O" else []
+        if set(map(type, few)) != {str}:
+            return None
+        places = {cell: k for k, cell in enumerate(dict.fromkeys(few))}
+        return np.fromiter(map(places.__getitem__, few), np.intp, len(few)), list(places)
     coded = strings.dictionary_encode()
     coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
     codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices

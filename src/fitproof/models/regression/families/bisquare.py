@@ -67,22 +67,26 @@ def scale(residuals: Floats, width: int, accuracy: float, start: Floats | float)
     target, s = (residuals.shape[-1] - width) / 2, np.maximum(np.asarray(start)[..., None], 1e-300)
     # The search ranks its starts to three digits, which single precision gives in half the time.
     kind, first = np.float32 if accuracy >= 1e-3 else np.float64, s
+    most, ones = np.finfo(kind).max ** 0.9, np.ones((residuals.shape[-1], 1), kind)
     with np.errstate(over="ignore"):
         ratios = np.square((residuals * (1 / BREAKDOWN / s)).astype(kind, copy=False))
-    inside, squares, most = np.empty_like(ratios), np.empty_like(ratios), np.finfo(kind).max ** 0.9
-    for _ in range(200):
-        with np.errstate(over="ignore"):
-            np.multiply(ratios, np.clip((first / s) ** 2, 1 / most, most).astype(kind), out=inside)
-        np.maximum(np.subtract(1, inside, out=inside), 0, out=inside)
-        np.square(inside, out=squares)
-        cubes = np.einsum("...i,...i->...", squares, inside)[..., None].astype(float)
-        excess = residuals.shape[-1] - cubes - target
-        response = 6 * (squares.sum(axis=-1, keepdims=True) - cubes)
-        # Newton's step on log s, held short where the loss is flat.
-        step = excess / np.maximum(response, np.abs(excess) * 2 + 1e-300)
-        s = np.maximum(s * np.exp(step), 1e-300)
-        if np.abs(step).max() <= accuracy:
-            break
+        inside, squares = np.empty_like(ratios), np.empty_like(ratios)
+        for _ in range(200):
+            shrink = np.minimum(np.maximum(np.square(first / s), 1 / most), most)
+            np.multiply(ratios, shrink.astype(kind), out=inside)
+            np.maximum(np.subtract(1, inside, out=inside), 0, out=inside)
+            np.square(inside, out=squares)
+            cubes = np.multiply(squares, inside, out=inside).dot(ones).astype(float)
+            excess = (residuals.shape[-1] - target) - cubes
+            response = 6 * (squares.dot(ones) - cubes)
+            # Newton's step on log s, held short where the loss is flat.
+            step = excess / np.maximum(response, np.abs(excess) * 2 + 1e-300)
+            s = np.maximum(s * np.exp(step), 1e-300)
+            moving = np.flatnonzero(np.abs(step) > accuracy)
+            if 4 * len(moving) <= len(step):  # The few that are left go on by themselves.
+                if len(moving):
+                    s[moving, 0] = scale(residuals[moving], width, accuracy, s[moving, 0])
+                break
     return np.asarray(s[..., 0])
 
 

@@ -19,12 +19,12 @@ from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.threads import map_threads
 
-# Random starts, enough that one is free of outliers for ten or so columns; those that are drawn
-# together, and stay in the cache; those that are refined; and the rows that rank them.
+# Random starts, enough that one is free of outliers for ten or so columns; the fewest that are
+# drawn together, to stay in the cache; those that are refined; and the rows that rank them.
 _SUBSETS, _BATCH, _FINALISTS, _SEARCH_ROWS = 1000, 125, 5, 1000
 # Past this many columns hardly any subset is clean, so the search is let grow no dearer.
 _WIDE = 50
-# A subset first seeks its next row among so many, and only for a rare kind among all.
+# If its draw adds nothing, a subset seeks a row among so many, and only for a rare kind among all.
 _POOL = 64
 # Their median is a first scale.
 _GLANCE = 200
@@ -139,7 +139,8 @@ def _search(
         return np.column_stack([coef, s])
 
     count = int(np.clip(_SUBSETS * (_WIDE / width) ** 3, 2 * _FINALISTS, _SUBSETS))
-    sizes = np.diff([*range(0, count, _BATCH), count]).tolist()
+    together = max(_BATCH, _BATCH * _SEARCH_ROWS // max(len(flat), width * width))
+    sizes = np.diff([*range(0, count, together), count]).tolist()
     found = np.vstack(map_threads(batch, list(zip(sizes, random.spawn(len(sizes)), strict=True))))
     return np.asarray(found[np.argsort(found[:, -1])[:_FINALISTS], :-1] @ basis.T)
 
@@ -176,23 +177,34 @@ def _subsets(A: Floats, count: int, random: np.random.Generator) -> Indices:
     """Sets of as many random rows as columns. Each adds something, as a factor's may not."""
     n, width = A.shape
     units = A / np.maximum(np.linalg.norm(A, axis=1), 1e-300)[:, None]
-    chosen, taken = np.zeros((count, width), np.intp), np.zeros((count, width, width))
+    chosen, taken = np.zeros((count, width), np.intp), np.zeros((width, width, count))
 
-    def rest(vectors: Floats, turn: int) -> Floats:
-        """The direction of what each subset's rows leave of its vector."""
-        basis = taken[:, :turn]
+    def rest(vectors: Floats, basis: Floats) -> tuple[Floats, Floats]:
+        """What each subset's rows leave of its vector, which is a column: direction and length."""
         for _ in range(2):
-            vectors = vectors - ((basis @ vectors[..., None]).swapaxes(1, 2) @ basis)[:, 0]
-        return np.asarray(vectors / np.linalg.norm(vectors, axis=1)[:, None])
+            vectors = vectors - np.einsum(
+                "kjc,kc->jc", basis, np.einsum("kjc,jc->kc", basis, vectors)
+            )
+        lengths = np.sqrt(np.einsum("jc,jc->c", vectors, vectors))
+        return vectors / np.maximum(lengths, 1e-300), lengths
 
-    for turn in range(width):
-        # A row adds something just if it reaches along a random direction of those that are left.
-        free, waiting = rest(random.standard_normal((count, width)), turn), np.arange(count)
+    def sought(basis: Floats) -> Indices:
+        """A row adds something just if it reaches along a random direction of those left."""
+        free = rest(random.standard_normal(basis.shape[1:]), basis)[0].T
+        rows, waiting = np.zeros(len(free), np.intp), np.arange(len(free))
         for pool in (random.integers(n, size=_POOL), slice(None)):
             reach = np.abs(free[waiting] @ units[pool].T)
             ranks = reach + (reach > 1e-6) * (1 + random.random(reach.shape) - reach)
-            chosen[waiting, turn] = np.arange(n)[pool][ranks.argmax(axis=1)]
+            rows[waiting] = np.arange(n)[pool][ranks.argmax(axis=1)]
             if not len(waiting := waiting[ranks.max(axis=1) < 1]):
                 break
-        taken[:, turn] = rest(units[chosen[:, turn]], turn)
+        return rows
+
+    for turn in range(width):
+        chosen[:, turn] = rows = random.integers(n, size=count)
+        taken[turn], lengths = rest(units[rows].T.copy(), taken[:turn])
+        if len(idle := np.flatnonzero(lengths <= 1e-5)):
+            basis = taken[:turn].take(idle, axis=2)
+            chosen[idle, turn] = rows = sought(basis)
+            taken[turn][:, idle] = rest(units[rows].T.copy(), basis)[0]
     return chosen

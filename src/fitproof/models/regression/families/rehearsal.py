@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, every, largest
 from fitproof.models.regression.families.sample import Sample
 from fitproof.program.layout import Layout
 from fitproof.solve.solution import Start
@@ -50,16 +50,16 @@ def rehearse(
         here, last = local(eta), size
         slopes = here.slopes(eta)
         if factor is None or size > _SHORT:
-            if not np.isfinite(curvature := here.curvature(size)).all():
+            if not every(np.isfinite(curvature := here.curvature(size))):
                 return None
             factor = sample.gram(curvature).factor(loose=True)
         step = factor.solve(-design.adjoint(slopes))
         move = design.apply(step)
-        size, fall = float(np.abs(move / here.unit).max()), -float(slopes @ move)
+        size, fall = largest(np.abs(move / here.unit)), -float(slopes.dot(move))
         if not math.isfinite(size):
             return None
         # A convex loss has gone too far where it rises half as fast as it fell.
-        while size > _SHORT and not here.slopes(eta + move) @ move <= fall / 2:
+        while size > _SHORT and not here.slopes(eta + move).dot(move) <= fall / 2:
             step, move, size, fall = step / 2, move / 2, size / 2, fall / 2
         theta, eta = theta + step, eta + move
         if size <= accuracy or last <= size <= _SHORT**3:

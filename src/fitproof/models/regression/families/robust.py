@@ -34,8 +34,8 @@ from fitproof.terms.term import Objective
 
 # The bend that is 95% efficient for normal errors, and the median size of such an error.
 _HUBER_K, _NORMAL_MEDIAN = 1.345, 0.6745
-# The quantiles of the errors that a model keeps, in place of its rows.
-_MOST_QUANTILES = 200
+# In place of its rows, a model keeps the errors whose ranks from the top are these powers of n.
+_POWERS = np.linspace(0, 1, 200)
 # A scale this far below the response may be only rounding, which the solves must then judge.
 _FAINT = 1e-10
 
@@ -148,10 +148,10 @@ class Huber(Robust):
 
     def covariance(self, estimate: Estimate) -> Root:
         """Huber's formula, with his correction κ for small samples."""
-        inlying, n = self._inlying(estimate), estimate.sample.n
-        pulls = self.scale * np.clip(self.scaled_residuals(estimate), -_HUBER_K, _HUBER_K)
-        kappa = 1 + len(estimate.parameters) * inlying.var(ddof=1) / (n * inlying.mean() ** 2)
-        spread = norm(pulls) / math.sqrt(estimate.df_residual) * kappa / inlying.mean()
+        sizes, n = np.abs(self.scaled_residuals(estimate)), estimate.sample.n
+        pull, share = norm(np.minimum(sizes, _HUBER_K)), np.count_nonzero(sizes <= _HUBER_K) / n
+        kappa = 1 + len(estimate.parameters) * (1 - share) / ((n - 1) * share)
+        spread = self.scale * pull / math.sqrt(estimate.df_residual) * kappa / share
         return estimate.sample.inverse_gram_root(estimate.sample.weights).scaled(spread)
 
 
@@ -309,8 +309,7 @@ def _error_sizes(estimate: Estimate) -> ErrorSizes:
     """A new error is within the k-th smallest of n others with the chance k/(n + 1)."""
     sample = estimate.sample
     sizes = np.sort(np.abs(sample.y - estimate.eta) * np.sqrt(sample.w))
-    from_top = np.rint(np.geomspace(1, sample.n, _MOST_QUANTILES)).astype(np.intp)
-    ranks = np.unique(sample.n + 1 - from_top)
+    ranks = np.array(sorted(set((sample.n + 1 - np.rint(sample.n**_POWERS)).tolist())), np.intp)
     # Residuals are smaller than errors, because the fit has moved towards them.
     widening = math.sqrt(sample.n / estimate.df_residual)
     return ErrorSizes(ranks / (sample.n + 1), sizes[ranks - 1] * widening)

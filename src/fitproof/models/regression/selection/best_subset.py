@@ -29,7 +29,7 @@ def best_subset(candidates: LeastSquaresCandidates, scope: Scope, criterion: str
     subsets: list[Subset] = []
     for model in _winners(candidates, scope, _full_model(candidates, scope)):
         columns = scope.columns(model)
-        rss = candidates.rss(candidates.project(columns, is_independent=True))
+        rss = candidates.independent_rss(columns)
         score = candidates.score_of(rss, len(columns))
         assert score is not None
         value = finite(score.criterion(candidates.cost(criterion)))

@@ -251,9 +251,9 @@ class LeastSquaresCandidates(Candidates):
     def _centred_lengths(self) -> Floats:
         return np.asarray(np.linalg.norm(self.factor, axis=0))
 
-    def project(self, columns: Columns, is_independent: bool = False) -> Projection:
+    def project(self, columns: Columns) -> Projection:
         kept = np.array(sorted(columns), np.intp)
-        if len(kept) and not is_independent:
+        if len(kept):
             kept = kept[ranked_qr(self.factor[:, kept], self._lengths[kept]).kept]
         basis, R = np.linalg.qr(self.factor[:, kept])
         return Projection(kept.tolist(), basis, lapack.dtrtri(R)[0] if len(R) else R)
@@ -270,6 +270,13 @@ class LeastSquaresCandidates(Candidates):
         """The residual sum of squares; zero where it is only rounding."""
         residual, noise = self._unexplained(model, [-1])
         return float(_beyond((residual**2).sum(axis=0), noise)[0])
+
+    def independent_rss(self, columns: Columns) -> float:
+        """As `rss`, for columns that are known to be independent."""
+        order = [*sorted(columns), -1]
+        R, lengths, k = lapack.dgeqrf(self.factor[:, order])[0], self._lengths[order], len(columns)
+        reach = lengths[k] + (k and lengths[:k].dot(np.abs(lapack.dtrtrs(R[:k, :k], R[:k, k])[0])))
+        return float(_beyond(R[k, k] ** 2, DATA_ROUNDING * reach))
 
     def score(self, columns: Columns) -> Score | None:
         model = self.project(columns)
