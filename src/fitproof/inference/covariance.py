@@ -12,7 +12,16 @@ import numpy as np
 from fitproof.arrays import EPS, Floats, Indices, every, norm
 from fitproof.errors import InputError
 from fitproof.inference.ties import Cells, Ties
-from fitproof.operators.levels import LevelRoots, lower_root, squares_of, times
+from fitproof.operators.levels import (
+    LevelRoots,
+    lower_root,
+    orthonormal_rows,
+    solve_lower,
+    squares_of,
+    times,
+)
+from fitproof.operators.matrix import BLOCK_ENTRIES
+from fitproof.threads import map_threads, split
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +148,20 @@ class Root(NamedTuple):
             return found
         return math.hypot(found, norm((own.gathered(gradient)[:, None] @ own.blocks).ravel()))
 
+    def log_volume(self) -> float:
+        """Half the log of the covariance's determinant, where there are no ties."""
+        own = self.own
+        others = self.shared if own is None else self.shared[~own.is_level]
+        basis, triangle = np.linalg.qr(others.T, "complete")
+        pivots = [triangle.diagonal()]
+        if own is not None:  # The levels, given the others.
+            lower = orthonormal_rows(own.blocks)[0]
+            free = times_shared(own.gathered(self.shared), basis[:, len(others) :])
+            free = solve_lower(lower, free).reshape(own.places.size, free.shape[2])
+            spread = triangle_of(np.vstack([free, np.eye(free.shape[1])]))
+            pivots += [lower.diagonal(0, 1, 2)[own.places >= 0], spread.diagonal()]
+        return float(np.log(np.abs(np.concatenate(pivots))).sum())
+
     def scaled(self, factor: float) -> "Root":
         own, ties = self.own and self.own.scaled(factor), self.ties and self.ties.scaled(factor)
         return Root(self.shared * factor, own, ties)
@@ -152,6 +175,11 @@ def times_shared(by_level: Floats, matrix: Floats) -> Floats:
 
 def lengths(root: Floats) -> Floats:
     """The standard errors: the length of each row of the root."""
+    if (
+        root.size > 2 * BLOCK_ENTRIES and len(root) > 1 and root.ndim == 2
+    ):  # Squares stay in the cache.
+        blocks = split(len(root), min(root.size // BLOCK_ENTRIES, len(root)))
+        return np.concatenate(map_threads(lambda rows: lengths(root[rows]), blocks))
     with np.errstate(all="ignore"):
         # In one order whatever the layout, so that a loaded model has the same bits.
         found = np.sqrt(np.add.reduce(np.square(root, order="C"), -1))

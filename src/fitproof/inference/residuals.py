@@ -69,16 +69,10 @@ def _squares(matrix: Any) -> float:
     return norm(matrix.ravel("K") if isinstance(matrix, np.ndarray) else matrix.data) ** 2
 
 
-def inflation(root: Floats, groups: list[list[int]], alone: Floats | None = None) -> list[float]:
-    """Each group's generalised VIF, det(C[g, g])·det(C⁻¹[g, g]), for the covariance C of a root.
-
-    Where C has further coefficients, `alone` is a root of these ones' covariance in a model without
-    the others. Its inverse is their block of C⁻¹.
-    """
-    scale = lengths(root)[:, None]
-    triangle = triangle_of((root / scale).T)
-    other = triangle if alone is None else triangle_of((alone / scale).T)
-    roots = (triangle, np.asarray(np.linalg.inv(other).T, float))
+def inflation(root: Floats, groups: list[list[int]]) -> list[float]:
+    """Each group's generalised VIF, det(C[g, g])·det(C⁻¹[g, g]), for the covariance C of a root."""
+    triangle = triangle_of((root / lengths(root)[:, None]).T)
+    roots = (triangle, np.asarray(np.linalg.inv(triangle).T, float))
 
     def log_volume(columns: Floats) -> float:
         return float(np.log(np.abs(triangle_of(columns).diagonal())).sum())

@@ -6,7 +6,7 @@ Data in memory is one set of `ScoredRows`, and a table in pieces one for each pi
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -141,6 +141,7 @@ class ScoredRows:
             kept[:, rows] = self.times(self._shared, rows).T
 
         map_threads(fill, self.blocks(width))
+        kept.setflags(write=False)
         return kept
 
     @property
@@ -202,7 +203,7 @@ class ScoredRows:
         if (factor := safe_cholesky(square, largest)) is not None:
             return np.triu(factor.R)
         blocks = self.blocks(len(square), 2 * len(square))
-        return qr_of_blocks(self.whitened, blocks, weights, len(square))
+        return qr_of_blocks(partial(self.times, self._shared), blocks, weights, len(square))
 
     def sums(self, codes: Indices, count: int, values: Floats) -> Floats:
         """For each code, the sum of value·whitened over its rows."""

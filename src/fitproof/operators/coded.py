@@ -143,6 +143,24 @@ class CodedMatrix(Matrix):
         """For each level of another factor, the sum of weight·[1, row] over its rows."""
         return self._by_level(other, weights, ones, self.factors)[:, :-1]
 
+    def sparse_by_level(self, other: Codes, weights: Floats | None, ones: bool) -> Any:
+        """As `by_level`, for factors so wide that most pairs of their levels never meet."""
+        levels, first = len(other.places), int(ones)
+        numbers = CodedMatrix(self.numbers, np.arange(len(self.places)), [], len(self.places))
+        sums = numbers.by_level(other, weights, ones)
+        rows, entries = [np.arange(levels).repeat(sums.shape[1])], [sums.ravel()]
+        columns = [np.tile(np.r_[:first, first + self.places], levels)]
+        for factor in self.factors:
+            places, own = factor.places[factor.codes], factor.scaled(weights)
+            has = np.flatnonzero(places >= 0)
+            rows.append(other.codes[has])
+            columns.append(first + places[has])
+            entries.append(np.ones(len(has)) if own is None else own[has])
+        at = np.concatenate(rows), np.concatenate(columns)
+        return sparse.coo_array(
+            (np.concatenate(entries), at), (levels, first + self.shape[1])
+        ).tocsr()
+
     def sums_times(self, codes: Indices, count: int, weights: Floats, W: Floats) -> Floats:
         """For each code, the sum of weight·row·W over its rows."""
         sums = sums_by(codes, self._entries, count, weights) @ W[self.places]

@@ -6,8 +6,8 @@ from fitproof.arrays import Floats
 from fitproof.operators.coded import CodedMatrix, Codes
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.operators.elimination import Split
 from fitproof.operators.matrix import Matrix
+from fitproof.operators.split import Split
 from fitproof.operators.triangular import qr_of_blocks
 
 # It takes a QR factorisation, which only a far smaller result repays.
@@ -25,7 +25,9 @@ def condensed(
     if not isinstance(matrix, CodedMatrix):
         return None
     centred, shift = matrix.centred(weights)
-    if (split := Split.of(Design.of(centred))) is None or split.factor.values is not None:
+    if (
+        split := Split.of(Design.of(centred), with_slopes=False)
+    ) is None or split.factor.values is not None:
         return None
     factor, rest, width = split.factor, split.rest.matrix, len(split.others) + 1
     if _LEAST_SAVING * (len(factor.places) + 2 * width) * width > matrix.stored:

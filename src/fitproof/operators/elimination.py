@@ -1,72 +1,37 @@
 """Factor a Hessian by first eliminating its widest factor, whose own block is diagonal.
 
 With E that factor's columns and Z the rest, D = EᵀWE and M = D⁻¹EᵀWZ holds each level's means. What
-is left to factor is the Gram matrix of Z - EM: the other columns within the levels.
+is left to factor is the Gram matrix of Z - EM: the other columns within the levels. Where a level
+has slopes too, its columns are first made orthogonal, so that D stays diagonal.
 """
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
-from fitproof.operators.coded import CodedMatrix, Codes, by_code, require_room
+from fitproof.operators.coded import require_room, sums_by, with_zero
 from fitproof.operators.curvature import Diagonal
-from fitproof.operators.design import Design
-from fitproof.operators.levels import LevelRoots
+from fitproof.operators.levels import LevelRoots, times
+from fitproof.operators.split import Split
 from fitproof.operators.triangular import (
     DATA_ROUNDING,
     CholeskyFactor,
+    is_safe,
     qr_of_blocks,
     ranked_qr,
     safe_cholesky,
 )
+from fitproof.threads import map_threads
+from fitproof.threads import split as split_range
 
-# With fewer levels than this the whole Gram matrix is as quick to factor.
-_FEWEST_LEVELS = 24
-# The means are dense, so they get 1 GB at most.
-_MOST_MEANS = 1 << 27
 # One reference row among a million others is everyday, and leaves ten digits.
 _EXACT_ROW = 1e-2
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    """A design as one factor's columns, `own`, and the `others`, which make `rest`.
-
-    `factor` numbers its levels as `own` does, with one more for the rows that have none of them.
-    """
-
-    own: Indices
-    factor: Codes
-    others: Indices
-    rest: Design
-
-    @classmethod
-    def of(cls, design: Design) -> "Split | None":
-        matrix, first = design.matrix, int(design.intercept)
-        if not (isinstance(matrix, CodedMatrix) and matrix.factors):
-            return None
-        widest = max(matrix.factors, key=lambda each: np.count_nonzero(each.places >= 0))
-        has_column, counts = widest.places >= 0, widest.totals(None)
-        if np.count_nonzero(has_column) < _FEWEST_LEVELS:
-            return None
-        if design.intercept and not counts[~has_column].any():
-            has_column[np.argmax(counts)] = False  # The intercept must keep some rows to itself.
-        own = widest.places[has_column]
-        others = np.setdiff1d(np.arange(design.shape[1]), own + first, assume_unique=True)
-        rest = design.columns(others)
-        if not rest.is_factorable or len(own) * len(others) > _MOST_MEANS:
-            return None
-        codes = np.where(has_column, has_column.cumsum() - 1, len(own))[widest.codes]
-        return cls(own + first, Codes(codes, np.append(own, -1), widest.values), others, rest)
-
-    def within(self, means: Floats, rows: slice) -> Floats:
-        """Some rows of Z - EM. `means` has a last row of zeros."""
-        part, taken = self.factor.rows(rows), means[self.factor.codes[rows]]
-        return self.rest.rows(rows).dense() - (
-            taken if part.values is None else taken * part.values[:, None]
-        )
+# So many columns of a root stay in the cache while the means are multiplied by them.
+_COLUMNS_AT_ONCE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,28 +40,33 @@ class Elimination(CholeskyFactor):
 
     Attributes
     ----------
+    mixing
+        For each level, the triangle by which its columns make the orthogonal ones.
     squares, means
-        D and M. An empty level's square is infinite here, so that it takes no part.
+        D by level, and M, which may be sparse. A redundant column's square is infinite here, so
+        that it takes no part.
     """
 
     split: Split
+    mixing: Floats
     squares: Floats
-    means: Floats
+    means: Any
     within: CholeskyFactor
 
     @classmethod
-    def of(cls, split: Split, weights: Floats | None, ridge: Floats, loose: bool) -> "Elimination":
-        factor, rest, weighted = split.factor, split.rest, split.factor.scaled(weights)
-        assert isinstance(rest.matrix, CodedMatrix)
-        sums, gram = rest.matrix.by_level(factor, weighted, rest.intercept), rest.gram(weights)
-        squares = factor.totals(factor.scaled(weighted))[:-1] + ridge[split.own]
-        squares[squares == 0] = np.inf
-        means, lengths = sums[:-1] / squares[:, None], Diagonal(weights).lengths(rest, gram)
-        before = gram.diagonal() + ridge[split.others]
-        schur, exact = gram - sums[:-1].T @ means, np.zeros(len(gram), bool)
-        if rest.intercept and factor.values is None:
+    def of(cls, given: Split, weights: Floats | None, ridge: Floats, loose: bool) -> "Elimination":
+        own_ridge, rest = with_zero(ridge)[given.places], given.rest
+        split, mixing, squares, shrunk = given.orthogonal(weights, own_ridge)
+        (sums, outside), schur = split.sums(weights), rest.gram(weights)
+        lengths, before = (
+            Diagonal(weights).lengths(rest, schur),
+            schur.diagonal() + ridge[split.others],
+        )
+        means, exact = _divided(sums, squares), np.zeros(len(schur), bool)
+        _subtract_squares(schur, _divided(sums, np.sqrt(squares)))
+        if rest.intercept and split.values[0] is None and (split.places[:, 0] >= 0).all():
             # What is left of the constant is the rows with no level, so nothing need cancel.
-            schur[0] = schur[:, 0] = sums[-1] + ridge[split.own] @ means
+            schur[0] = schur[:, 0] = outside + (own_ridge[:, :1] * mixing[:, 0]).ravel() @ means
             exact[0] = True
         schur[np.diag_indices_from(schur)] += ridge[split.others]
         with np.errstate(all="ignore"):
@@ -107,37 +77,56 @@ class Elimination(CholeskyFactor):
         if np.isfinite(lost).all():
             within = safe_cholesky(schur, lengths, loose, cancelled)
         if within is None:
-            means = _corrected(split, weights, ridge[split.own], squares, means)
-            within = ranked_qr(_root(split, weights, ridge, means), lengths)
-        kept = np.sort(np.append(split.own[np.isfinite(squares)], split.others[within.kept]))
+            ridged = mixing * np.sqrt(own_ridge)[:, :, None]
+            means = _corrected(split, weights, ridged, squares, means)
+            within = ranked_qr(_root(split, weights, ridged, ridge[split.others], means), lengths)
+            means = means.reshape(squares.size, len(schur))
+        kept = np.sort(np.append(split.places[np.isfinite(squares)], split.others[within.kept]))
         # A Gram matrix loses digits as the square of what its root does.
-        shrunk = (before[within.kept] / np.square(within.R).sum(axis=0)).max(initial=1)
-        condition = within.condition * float(shrunk if within.from_gram else np.sqrt(shrunk))
-        size, rests = len(ridge), (split, squares, means, within)
-        return cls(within.R, size, kept, condition, within.from_gram, within.combinations, *rests)
+        lost = (before[within.kept] / np.einsum("ij,ij->j", within.R, within.R)).max(initial=1)
+        condition = within.condition * float(lost if within.from_gram else np.sqrt(lost))
+        from_gram = within.from_gram and is_safe(shrunk**2, loose)
+        condition = max(condition, shrunk**2 if from_gram else shrunk)
+        size, rests = len(ridge), (given, mixing, squares, means, within)
+        return cls(within.R, size, kept, condition, from_gram, within.combinations, *rests)
 
     @property
     def order(self) -> Indices:
         return np.append(self.split.own, self.split.others)
 
     def solve(self, g: Floats) -> Floats:
-        d, own, others = np.empty(self.size), self.split.own, self.split.others
-        d[others] = self.within.solve(g[others] - g[own] @ self.means)
-        d[own] = g[own] / self.squares - self.means @ d[others]
-        return d
+        d, places, others = np.empty(self.size + 1), self.split.places, self.split.others
+        own = np.einsum("lij,li->lj", self.mixing, with_zero(g)[places])
+        d[others] = self.within.solve(g[others] - own.ravel() @ self.means)
+        own = own / self.squares - (self.means @ d[others]).reshape(own.shape)
+        d[places] = np.einsum("lij,lj->li", self.mixing, own)
+        return d[:-1]
 
     def _lifted(self, changes: Floats) -> Floats:
         """Changes of the other coefficients, with those of the levels that make up for them."""
-        whole = np.empty((self.size, changes.shape[1]))
-        whole[self.split.others], whole[self.split.own] = changes, -self.means @ changes
-        return whole
+        whole, width = np.empty((self.size + 1, changes.shape[1])), changes.shape[1]
+        whole[self.split.others] = changes
+
+        def fill(columns: slice) -> None:
+            # A root is a triangle, so its first columns need few of the means.
+            used = np.flatnonzero(changes[:, columns].any(axis=1)).max(initial=-1) + 1
+            means = self.means if used == len(changes) else self.means[:, :used]
+            own = (means @ -changes[:used, columns]).reshape(*self.squares.shape, -1)
+            whole[self.split.places, columns] = times(self.mixing, own) if len(own[0]) > 1 else own
+
+        if width:
+            map_threads(fill, split_range(width, -(-width // _COLUMNS_AT_ONCE)))
+        return whole[:-1]
 
     def split_inverse_root(self) -> tuple[Floats, LevelRoots]:
-        root = np.zeros((len(self.split.others), len(self.within.kept)))
-        root[self.within.kept] = self.within.inverse_root()
-        own = np.zeros(self.size)
-        own[self.split.own] = self.squares**-0.5
-        return self._lifted(root)[self.kept], LevelRoots.diagonal(own[self.kept])
+        root = self.within.inverse_root()
+        if len(root) < len(self.split.others):
+            root, known = np.zeros((len(self.split.others), len(root))), root
+            root[self.within.kept] = known
+        require_room(2 * self.size, len(root), "The coefficients' errors")
+        blocks = self.mixing / np.sqrt(self.squares)[:, None]
+        shared, own = self._lifted(root), LevelRoots(self.size, self.split.places, blocks)
+        return (shared[self.kept], own.rows(self.kept)) if len(self.redundant) else (shared, own)
 
     def inverse_root(self) -> Floats:
         shared, own = self.split_inverse_root()
@@ -145,33 +134,69 @@ class Elimination(CholeskyFactor):
 
     def null_space(self) -> Floats:
         require_room(self.size, 4 * len(self.redundant), "Telling which columns are redundant")
-        changes, empty = self.within.null_space(), self.split.own[np.isinf(self.squares)]
-        null, lifted = np.zeros((self.size, len(self.redundant))), self._lifted(changes)
+        return np.asarray(self.relations().T.toarray())
+
+    def relations(self) -> Any:
+        changes, places = self.within.null_space(), self.split.places
+        require_room(self.size, 4 * changes.shape[1], "Telling which columns are redundant")
+        lifted = self._lifted(changes)
         # A level's part in a relation is no more than the rounding of its terms, or it is real.
-        rounding = 1e3 * DATA_ROUNDING * (np.abs(self.means) @ np.abs(changes))
-        lifted[self.split.own] *= np.abs(lifted[self.split.own]) > rounding
-        null[:, np.searchsorted(self.redundant, self.split.others[self.within.redundant])] = lifted
-        null[empty, np.searchsorted(self.redundant, empty)] = 1
-        return null
+        terms = (abs(self.means) @ np.abs(changes)).reshape(*places.shape, changes.shape[1])
+        sizes = np.sqrt(self.squares)[:, :, None]
+        terms = (terms * np.where(sizes < np.inf, sizes, 0)).max(axis=1, keepdims=True) / sizes
+        rounding = 1e3 * DATA_ROUNDING * times(np.abs(self.mixing), terms)[places >= 0]
+        lifted[places[places >= 0]] *= np.abs(lifted[places[places >= 0]]) > rounding
+        levels, slots = np.nonzero(np.isinf(self.squares) & (places >= 0))
+        rows, parts = np.nonzero(entries := self.mixing[levels, :, slots])
+        at = rows, places[levels[rows], parts]
+        own = sparse.csr_array((entries[rows, parts], at), (len(levels), self.size))
+        columns = np.append(self.split.others[self.within.redundant], places[levels, slots])
+        return sparse.vstack([sparse.csr_array(lifted.T), own], "csr")[np.argsort(columns)]
+
+
+def _divided(sums: Any, divisors: Floats) -> Any:
+    if not sparse.issparse(sums):
+        return sums / divisors.reshape(-1, 1)
+    entries = sums.data / divisors.ravel().repeat(np.diff(sums.indptr))
+    return sparse.csr_array((entries, sums.indices, sums.indptr), sums.shape)
+
+
+def _subtract_squares(gram: Floats, rows: Any) -> None:
+    if not sparse.issparse(rows):
+        gram -= rows.T @ rows
+        return
+    columns = rows.T.tocsr()
+
+    def subtract(part: slice) -> None:
+        gram[part] -= (columns[part] @ rows).toarray()
+
+    map_threads(subtract, split_range(len(gram), -(-len(gram) // _COLUMNS_AT_ONCE)))
 
 
 def _corrected(
-    split: Split, weights: Floats | None, ridge: Floats, squares: Floats, means: Floats
+    split: Split, weights: Floats | None, ridged: Floats, squares: Floats, means: Any
 ) -> Floats:
     """A second pass takes out the means' rounding, which would hide a redundant column."""
-    padded, weighted = np.pad(means, ((0, 1), (0, 0))), split.factor.scaled(weights)
-    left = np.zeros(padded.shape)
+    require_room(4 * means.shape[0], means.shape[1], "Telling which columns are redundant")
+    means = means.toarray() if sparse.issparse(means) else means
+    means = means.reshape(*squares.shape, len(split.others))
+    padded = np.pad(means, ((0, 1), (0, 0), (0, 0)))
+    left, weighted = np.zeros(padded.shape), [each.scaled(weights) for each in split.layers]
     for rows in split.rest.matrix.row_blocks(least=len(padded)):
-        codes = split.factor.codes[rows]
-        to_levels = by_code(codes, None if weighted is None else weighted[rows], len(left))
-        left += to_levels @ split.within(padded, rows)
-    return np.asarray(means + (left[:-1] - ridge[:, None] * means) / squares[:, None])
+        within = split.within(padded, rows)
+        for j, each in enumerate(weighted):
+            left[:, j] += sums_by(
+                split.codes[rows], within, len(left), None if each is None else each[rows]
+            )
+    pulled = times(ridged.swapaxes(1, 2), times(ridged, means))
+    return np.asarray(means + (left[:-1] - pulled) / squares[:, :, None])
 
 
-def _root(split: Split, weights: Floats | None, ridge: Floats, means: Floats) -> Floats:
+def _root(
+    split: Split, weights: Floats | None, ridged: Floats, ridge: Floats, means: Floats
+) -> Floats:
     """B with BᵀB the Gram matrix within the levels, made without squaring the condition number."""
-    blocks = split.rest.matrix.row_blocks(least=2 * len(split.others))
-    within = partial(split.within, np.pad(means, ((0, 1), (0, 0))))
-    own, others = np.sqrt(ridge[split.own]), np.sqrt(ridge[split.others])
-    ridges = (means * own[:, None])[own > 0], np.diag(others)[others > 0]
-    return np.vstack([qr_of_blocks(within, blocks, weights, len(others)), *ridges])
+    blocks = split.rest.matrix.row_blocks(least=2 * len(ridge))
+    within = partial(split.within, np.pad(means, ((0, 1), (0, 0), (0, 0))))
+    ridges = times(ridged, means)[ridged.any(axis=2)], np.diag(np.sqrt(ridge))[ridge > 0]
+    return np.vstack([qr_of_blocks(within, blocks, weights, len(ridge)), *ridges])

@@ -11,9 +11,10 @@ from fitproof.arrays import EPS, Floats, some
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
-from fitproof.operators.elimination import Elimination, Split
+from fitproof.operators.elimination import Elimination
 from fitproof.operators.matrix import Product
 from fitproof.operators.sparse_factors import bandwidth, definite_solver
+from fitproof.operators.split import Split
 from fitproof.operators.triangular import CholeskyFactor, ranked_qr, safe_cholesky
 from fitproof.threads import checkpoint, interruptibly
 
@@ -72,8 +73,9 @@ class Hessian:
         return last[1]
 
     def _factorise(self, ridge: Floats, has_ridge: bool, loose: bool) -> CholeskyFactor:
-        if self.split is not None and (diagonal := self.curvature.as_diagonal()):
-            return Elimination.of(self.split, diagonal.weights, ridge, loose)
+        split = self.split if self.is_direct else Split.at_any_cost(self._design)
+        if split is not None and (diagonal := self.curvature.as_diagonal()):
+            return Elimination.of(split, diagonal.weights, ridge, loose)
         uncentred = self._curvature.lengths(self._design, gram := self.gram)
         safe = safe_cholesky(gram + np.diag(ridge) if has_ridge else gram, uncentred, loose)
         if safe is not None:

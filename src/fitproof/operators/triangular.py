@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from fitproof.arrays import EPS, Floats, Indices, every, norm
@@ -76,6 +78,10 @@ class CholeskyFactor:
         null[self.redundant] = np.eye(null.shape[1])
         return null
 
+    def relations(self) -> Any:
+        """The same, as the rows of a sparse matrix."""
+        return sparse.csr_array(self.null_space().T)
+
     def shortest(self, theta: Floats, skip: int) -> Floats:
         """Of the points with the same H θ, the one whose θ[skip:] has the least norm."""
         if len(self.kept) == self.size:
@@ -105,9 +111,13 @@ def safe_cholesky(
     reciprocal = left = lapack.dpocon(R / norms, 1.0)[0]
     if cancelled is not None:
         left = lapack.dpocon(R / (norms * np.sqrt(cancelled)), 1.0)[0]
-    if not left * _SAFE_CONDITION * (1e4 if loose else 1) > 1:
+    if not (left > 0 and is_safe(1 / left, loose)):
         return None
     return CholeskyFactor(R, size, np.arange(size), 1 / reciprocal, True, R[:, :0])
+
+
+def is_safe(condition: float, loose: bool) -> bool:
+    return condition < _SAFE_CONDITION * (1e4 if loose else 1)
 
 
 def damped_cholesky(M: Floats, dampings: Sequence[float]) -> tuple[Product, bool]:

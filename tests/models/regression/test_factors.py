@@ -11,8 +11,10 @@ from numpy.testing import assert_allclose
 
 import fitproof as fp
 from fitproof.functions import risk_sets
+from fitproof.models.regression import saved_format
 from fitproof.models.regression.fitting import errors
 from fitproof.models.regression.selection import candidates
+from fitproof.operators import split
 from fitproof.operators.design import Design
 from fitproof.solvers.descent import coordinates
 from fitproof.tables.formula import encoder, survey
@@ -27,6 +29,11 @@ FORMULAS = {
     "a trait of each level": "y ~ trait + a + unit",
     "nested": "y ~ a + region + unit",
     "far from zero": "y ~ stamp + unit + c",
+    "a line for each level": "y ~ b + c + a*unit",
+    "lines and no intercept": "y ~ 0 + unit + I(b + 50):unit + a",
+    "lines and a trait": "y ~ trait + unit*a",
+    "a few cells for each level": "y ~ b + I(a > 0)*unit",
+    "two slopes and no level": "y ~ c + a:unit + b:unit",
 }
 
 
@@ -52,6 +59,7 @@ def both(monkeypatch):
         monkeypatch.setattr(encoder, "_codes_pay", lambda *_: False)
         dense = fp.regress(*arguments, **options)
         monkeypatch.setattr(encoder, "_codes_pay", lambda *_: True)
+        monkeypatch.setattr(encoder, "_LEVELS_A_PAIR", 1)
         monkeypatch.setattr(errors, "_FEW_PARAMETERS", few)
         return fp.regress(*arguments, **options), dense
 
@@ -221,6 +229,46 @@ def test_robust_errors_by_level(name, options, both, tmp_path):
 def test_robust_errors_of_each_kind_of_term(formula, options, both):
     data = table().assign(triple=np.arange(900) // 5)
     same_fits(*both(formula, data, weights="w", **options), data)
+
+
+def test_no_level_is_tested_against_a_reference_of_one_row(both):
+    data = table().query("unit != 'u00' or index == 0")
+    coded, dense = both("y ~ a + unit", data, cov="HC1")
+    assert coded.std_error.filter(like="unit").isna().all()
+    same_fits(coded, dense, data)
+
+
+@pytest.mark.parametrize("options", [{}, {"cov": "HC1"}, {"penalty": "ridge", "alpha": 0.1}])
+def test_levels_too_small_for_their_slopes(options, both, monkeypatch, tmp_path):
+    """Some have one row, and some never vary in a. The second factor's means are sparse."""
+    monkeypatch.setattr(split, "_DENSE_ENTRY", np.inf)
+    monkeypatch.setattr(saved_format, "_MOST_WRITTEN_OUT", 0)
+    monkeypatch.setattr("fitproof.inference.moments._FEW_SHARES", np.inf)
+    data = table()[(np.arange(900) % 30 < 26) | (np.arange(900) < 30)]
+    data = data.assign(a=data.a.where(~data.unit.isin(["u03", "u07"]), 2.5))
+    coded, dense = both("y ~ trait + town + (a + b)*unit", data, **options)
+    assert len(coded.aliased) == 11 * ("penalty" not in options)
+    same_fits(coded, dense, data)
+    coded.save(tmp_path / "model.json")
+    assert fp.load(tmp_path / "model.json").predict(data).equals(coded.predict(data))
+    if coded.aliased:
+        with pytest.raises(fp.InputError, match=r"a:unit\[T.u03\]' followed from"):
+            coded.predict(data.assign(a=0.0))
+
+
+def test_a_line_for_each_of_ten_thousand_levels():
+    random, n, levels = np.random.default_rng(0), 60_000, 10_000
+    data = pd.DataFrame({"unit": np.arange(n) % levels, "x": random.normal(size=n)})
+    data["y"] = np.cos(data.unit) * data.x + np.sin(data.unit) + random.normal(size=n)
+    fit = fp.regress("y ~ 0 + C(unit) + x:C(unit)", data)
+    x, y = (data[name] - data.groupby("unit")[name].transform("mean") for name in "xy")
+    squares = np.bincount(data.unit, x * x)
+    slopes = np.bincount(data.unit, x * y) / squares
+    variance = ((y - slopes[data.unit] * x) ** 2).sum() / (n - 2 * levels)
+    assert fit.solution.status == "optimal"
+    same(fit.coef[levels:], slopes, 1e-10)
+    same(fit.std_error[levels:], np.sqrt(variance / squares), 1e-10)
+    same(fit.term_tests().statistic.iloc[-1], slopes**2 @ squares / variance / levels)
 
 
 @pytest.mark.parametrize("options", [{"cov": "HC1"}, {"cluster": "pair"}, {"cluster": "block"}])

@@ -174,7 +174,7 @@ def _fit_independent(family: Family, sample: Sample, encoder: Encoder) -> tuple[
     problem = family.problem(sample) if family.streams else None
     loss = None if problem is None else problem.form.loss
     hessian = None if loss is None else loss.whole_hessian
-    aliasing = Aliasing.of_formula(sample, encoder, hessian)
+    aliasing = Aliasing.of(sample, hessian, encoder)
     if family.reference == "t":
         _require_enough_rows(sample, aliasing)
     if problem is None or hessian is None or aliasing.columns:

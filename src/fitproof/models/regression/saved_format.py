@@ -9,6 +9,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fitproof.inference.dispersion import Overdispersion
 from fitproof.inference.support import Blindness, References
@@ -42,6 +43,8 @@ from fitproof.models.saving.kinds import (
 from fitproof.operators.levels import LevelRoots
 from fitproof.tables import Encoder
 
+# Past so many entries, the relations among the columns are saved without their zeros.
+_MOST_WRITTEN_OUT = 10_000
 _TEXTS, _MAYBE_TEXT, _MAYBE_NUMBER = many(TEXT), optional(TEXT), optional(NUMBER)
 
 
@@ -142,6 +145,34 @@ def _levels(size: int, places: Any, blocks: Any) -> LevelRoots:
 _LEVELS = Kind(
     _write_levels, optional(record(_levels, size=COUNT, places=COUNTS, blocks=ARRAY)).read
 )
+
+
+def _write_relations(relations: Any) -> Any:
+    if relations.shape[0] * relations.shape[1] <= _MOST_WRITTEN_OUT:
+        return ARRAY.write(relations.toarray())
+    entries = relations.tocoo()
+    at = {"rows": COUNTS.write(entries.row), "columns": COUNTS.write(entries.col)}
+    return {"shape": list(entries.shape), **at, "entries": ARRAY.write(entries.data)}
+
+
+def _sparse(shape: tuple[int, ...], rows: Any, columns: Any, entries: Any) -> Any:
+    fits = (
+        len(shape) == 2 and rows.shape == columns.shape == entries.shape and shape[0] <= len(rows)
+    )
+    fits = fits and (rows < shape[0]).all() and (columns < shape[1]).all()
+    require(fits, "the relations' entries do not fit their shape")
+    return sparse.csr_array((entries, (rows, columns)), shape)
+
+
+def _read_relations(saved: Any, place: str) -> Any:
+    if isinstance(saved, dict) and "entries" in saved:
+        parts = {"shape": many(COUNT), "rows": COUNTS, "columns": COUNTS, "entries": ARRAY}
+        return record(_sparse, **parts).read(saved, place)
+    relations = ARRAY.read(saved, place)
+    require(relations.ndim == 2, f"{place} must have rows and columns")
+    return sparse.csr_array(relations)
+
+
 _FIT = record(
     Fit,
     family=Kind(_write_family, _read_family),
@@ -154,7 +185,9 @@ _FIT = record(
     statistics=named(NUMBER),
     solution=SOLUTION,
     columns=_TEXTS,
-    aliasing=record(Aliasing, columns=many(COUNT), relations=ARRAY),
+    aliasing=record(
+        Aliasing, columns=many(COUNT), relations=Kind(_write_relations, _read_relations)
+    ),
     encoder=Kind(Encoder.to_dict, lambda saved, _: Encoder.from_dict(saved)),
     penalty=optional(_PENALTY),
     selection=optional(_SELECTION),

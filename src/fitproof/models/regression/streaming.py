@@ -230,4 +230,4 @@ def _aliasing(totals: Totals, source: Source) -> Aliasing:
     rows, weights = totals.triangle.rows()
     rows, like = rows + totals.triangle.shift, source.sample
     sample = Sample(DenseMatrix(rows[:, :-1]), like.names, like.intercept, rows[:, -1], weights)
-    return Aliasing.of_formula(sample, source.data.encoder)
+    return Aliasing.of(sample, encoder=source.data.encoder)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, are_equal, some
-from fitproof.operators.elimination import Split
+from fitproof.operators.split import Split
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
 from fitproof.program.points import Points

@@ -27,6 +27,8 @@ from fitproof.tables.formula.variables import Columns, complete_rows
 _VERSION = 1
 # 4 MB of columns, which stay in the cache until they are turned into rows.
 _BUFFER_CELLS = 2**19
+# Each pair of a level's columns costs passes over the rows, about as so many more levels would.
+_LEVELS_A_PAIR = 7
 
 Array = NDArray[np.float64]
 
@@ -105,6 +107,11 @@ class Encoder:
         right = ["0"] * (not self.intercept) + spelled + self.offsets
         return f"{self._response} ~ {' + '.join(right) or '1'}"
 
+    @property
+    def contrasted(self) -> set[str]:
+        """The sources of the factors that leave out their reference level in some term."""
+        return {source for block in self._blocks for source, reduced in block if reduced}
+
     def read(self, table: Table, also: Mapping[str, list[str]] = MappingProxyType({})) -> Table:
         """A table with its columns, and `also` these with any levels, as they were when fitted."""
         factors = self.factors.values()
@@ -160,9 +167,23 @@ class Encoder:
         """The entries that a row has in a block, if they are under half of its columns; else 0."""
         if width <= 2:
             return 0
-        numeric = tuple(part for part in block if not self.factors[part[0]].levels)
-        count = block_width(numeric, self.factors)
+        count = block_width(self._as_entries(block), self.factors)
         return count * (width > 2 * count)
+
+    def _as_entries(self, block: Block) -> Block:
+        """The parts of a block that multiply its codes: numbers, and sometimes narrow factors.
+
+        A wide factor that other blocks hold too keeps the same codes in all, so that each level's
+        columns can be eliminated together.
+        """
+        numeric = tuple(part for part in block if not self.factors[part[0]].levels)
+        if len(block) - len(numeric) < 2:
+            return numeric
+        widest = max(block, key=lambda part: len(self.factors[part[0]].levels or ()))[0]
+        others = tuple(part for part in block if part[0] != widest)
+        is_shared = sum(source == widest for each in self._blocks for source, _ in each) > 1
+        least = _LEVELS_A_PAIR * (block_width(others, self.factors) + 1) ** 2
+        return others if is_shared and self.factors[widest].width >= least else numeric
 
     def _dense(
         self,
@@ -188,20 +209,21 @@ class Encoder:
     def _codes(
         self, block: Block, start: int, values: dict[str, NDArray[Any]], columns: Columns
     ) -> list[Codes]:
-        """One factor of all the block's cells, for each column of its numeric part."""
+        """One factor of all the block's cells, for each column of the part that multiplies them."""
         cells, places, shifts, stride = None, np.array([start]), np.zeros(1, np.intp), 1
+        numeric = self._as_entries(block)
         for source, reduced in block:  # The first varies fastest.
             factor = self.factors[source]
             steps = (np.arange(factor.width) - reduced)[:, None] * stride
-            if factor.levels:
+            if (source, reduced) not in numeric:
                 own = np.asarray(values[source], np.intp)
                 cells = own if cells is None else own * len(places) + cells
                 places = np.where((steps < 0) | (places < 0), -1, steps + places).ravel()
             else:
-                shifts = (steps + shifts).ravel()
+                shifts = (steps[int(reduced) :] + shifts).ravel()
             stride *= factor.width - reduced
         assert cells is not None
-        if not (numeric := tuple(part for part in block if not self.factors[part[0]].levels)):
+        if not numeric:
             return [Codes(cells, places)]
         with np.errstate(all="ignore"):
             entries = self._block(numeric, values, slice(None))

@@ -97,23 +97,22 @@ def _overlap(fit: FittedRegression) -> dict[str, Any]:
 
 
 def _beside_levels(sample: Sample, root: Root, groups: list[list[int]]) -> tuple[Floats, Floats]:
-    """A term's VIF is that of all the other columns together, so the levels need not enter."""
-    assert root.own is not None
+    """A term's VIF is the determinant of its covariance, over that in a model of it alone."""
     first = int(sample.intercept)
     squares = sample.spread() ** 2 * sample.w.sum()
     vif = root.lengths()[first:] ** 2 * (
         squares if first else sample.matrix.squared_norms(sample.w)
     )
-    others = np.flatnonzero(~root.own.is_level[first:])
-    if not len(others):
-        return vif, np.ones(len(groups))
-    alone = sample.columns(others).inverse_gram_root(sample.weights).whole()[first:]
-    inside = (np.isin(others, group) for group in groups)
-    sides = [
-        np.flatnonzero(own if own.sum() == len(group) else ~own).tolist()
-        for own, group in zip(inside, groups, strict=True)
-    ]
-    return vif, np.array(residuals.inflation(root.shared[first + others], sides, alone))
+
+    def of_term(columns: list[int]) -> float:
+        if len(columns) == 1:
+            return float(vif[columns[0]])
+        alone = sample.columns(columns).inverse_gram_root(sample.weights)
+        parts = root.rows(first + np.array(columns)), alone.rows(first + np.arange(len(columns)))
+        with np.errstate(over="ignore"):
+            return float(np.exp(2 * (parts[0].log_volume() - parts[1].log_volume())))
+
+    return vif, np.array([*map(of_term, groups)])
 
 
 def _of_rows(fit: FittedRegression) -> dict[str, Any]:

@@ -143,12 +143,7 @@ class Binomial(GLM):
         return as_local(estimate, objective, pull, blur)
 
     def _penalised_log_likelihood(self, estimate: Estimate) -> float:
-        shared, own, _ = estimate.bread
-        if own is None:
-            return estimate.log_likelihood - float(np.linalg.slogdet(shared)[1])
-        pivots = own.blocks.diagonal(0, 1, 2)[own.places >= 0]  # The blocks are triangles.
-        volume = np.linalg.slogdet(shared[~own.is_level])[1] + np.log(pivots).sum()
-        return estimate.log_likelihood - float(volume)
+        return estimate.log_likelihood - estimate.bread.log_volume()
 
     def left_side(self, response: str) -> list[str]:
         return [f"logit P({response} = {self.levels[1]})"]

@@ -17,6 +17,7 @@ from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
+from fitproof.operators.split import Split
 from fitproof.threads import map_threads
 
 # Random starts, enough that one is free of outliers for ten or so columns; the fewest that are
@@ -67,7 +68,7 @@ def starts(sample: Sample) -> list[Floats]:
     random, root, gram = np.random.default_rng(0), np.sqrt(sample.w), sample.gram(sample.weights)
     y = sample.y - (0.0 if sample.offset is None else sample.offset)
     y -= sample.intercept * median(y)
-    if (split := gram.split) is None:
+    if (split := Split.of(sample.design, with_slopes=False)) is None:
         found = _search(sample.design, y, _Equations(root), 1, random)
         return list((y - sample.design.apply(found)) * root)
     factor, equations = split.factor, _Equations.within(split.factor, root, random)

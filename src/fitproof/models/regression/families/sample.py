@@ -176,7 +176,8 @@ def inverse_root(
         lacking = ", ".join(names(triangle.redundant))
         raise InputError(f"The data hold no information on {lacking}. Leave it out of the model.")
     shared, own = triangle.split_inverse_root()
-    return Root(layout.changes_to_user(shared), own)  # A factor's columns are never centred.
+    shared[: layout.count] -= layout.shift @ shared[layout.count :]
+    return Root(shared, own)  # A factor's columns are never centred.
 
 
 def require_square(count: int, family: str) -> None:

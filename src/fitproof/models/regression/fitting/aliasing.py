@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from fitproof.arrays import Floats, Mask
+from fitproof.arrays import Mask
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.models.regression.families.sample import Sample
+from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Matrix
-from fitproof.program.layout import Layout
 from fitproof.tables import Encoder
 from fitproof.threads import own_threads
 
@@ -27,66 +30,76 @@ class Aliasing:
     Attributes
     ----------
     relations
-        One row for each redundant column, over the intercept and then all of X's columns.
+        A sparse row for each redundant column, over the intercept and then all of X's columns.
     """
 
     columns: tuple[int, ...]
-    relations: Floats
+    relations: Any
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def none(width: int) -> "Aliasing":
+        return Aliasing((), sparse.csr_array((0, width + 1)))
 
     @classmethod
-    def none(cls, width: int) -> "Aliasing":
-        return cls((), np.empty((0, width + 1)))
-
-    @classmethod
-    def of(cls, sample: Sample, hessian: Hessian | None = None) -> "Aliasing":
+    def of(
+        cls, sample: Sample, hessian: Hessian | None = None, encoder: Encoder | None = None
+    ) -> "Aliasing":
         """Judge on centred, scaled columns, against the rounding in the data.
 
-        The later column goes.
+        The later column goes. But in a formula a factor keeps its dummies, and a column that is
+        constant within its levels goes. A dummy in its place would hide the cause.
         """
-        hessian = hessian or sample.gram(sample.weights)
+        hessian, first = hessian or sample.gram(sample.weights), int(sample.intercept)
         with own_threads():
             triangle = hessian.factor()
         if len(triangle.redundant) == 0:
             return cls.none(len(sample.names))
-        relations = Layout.of(hessian.design).changes_to_user(triangle.null_space()).T
-        relations = np.pad(relations, ((0, 0), (int(not sample.intercept), 0)))
+        null = triangle.relations()
+        slopes = null[:, first:]
+        constants = (null[:, :first].sum(axis=1) - slopes @ hessian.design.shift) * first
         # A constant that is only rounding would condemn a new row of zeros.
         entries = sample.matrix.compressed() if sample.matrix.is_sparse else sample.X
-        reach = np.abs(relations[:, 1:]) @ np.ravel(abs(entries).mean(axis=0))
-        relations[np.abs(relations[:, 0]) <= 1e-12 * reach, 0] = 0
-        found = cls(tuple((triangle.redundant - sample.intercept).tolist()), relations)
-        return found if hessian.split is None else found._in_order(range(len(sample.names)))
+        constants[
+            np.abs(constants) <= 1e-12 * abs(slopes) @ np.ravel(abs(entries).mean(axis=0))
+        ] = 0
+        relations = sparse.hstack([sparse.csr_array(constants[:, None]), slopes], "csr")
+        relations.eliminate_zeros()
+        found = cls(tuple((triangle.redundant - first).tolist()), relations)
+        return found._in_order(
+            range(len(sample.names)) if encoder is None else _dummies_first(encoder)
+        )
 
     def _in_order(self, order: Sequence[int]) -> "Aliasing":
         """The same relations, each solved for the column that is last in this order."""
-        relations, columns, rank = self.relations.copy(), list(self.columns), np.argsort(order) + 1
-        # An empty column is a relation by itself, and a part of no other.
-        shared = np.flatnonzero(np.count_nonzero(relations, axis=1) > 1)
-        rows, waiting = relations[shared], list(range(len(shared)))
+        columns, rank = np.array(self.columns), np.append(0, np.argsort(order) + 1)
+        last = np.maximum.reduceat(rank[self.relations.indices], self.relations.indptr[:-1])
+        if (is_settled := last == rank[columns + 1]).all():
+            return self
+        moved, settled = np.flatnonzero(~is_settled), np.flatnonzero(is_settled)
+        rows, waiting = self.relations[moved].toarray(), list(range(len(moved)))
+        counts = np.count_nonzero(rows, axis=0)  # Among the rows that are waiting.
         while waiting:
-            column = int(np.argmax(rows[waiting, 1:].any(axis=0) * rank))
-            sizes = np.abs(rows[waiting, 1 + column]) / np.abs(rows[waiting]).max(axis=1)
-            pivot = waiting.pop(int(np.argmax(sizes)))
-            rows[pivot] /= rows[pivot, 1 + column]
-            for other in np.flatnonzero(rows[:, 1 + column]):
-                if other != pivot:
-                    taken = rows[other, 1 + column] * rows[pivot]
-                    rows[other] -= taken
-                    rows[other] *= np.abs(rows[other]) > _CANCELLED * np.abs(taken)
-            columns[shared[pivot]] = column
-        relations[shared] = rows
-        return Aliasing(tuple(sorted(columns)), relations[np.argsort(columns)])
-
-    @classmethod
-    def of_formula(
-        cls, sample: Sample, encoder: Encoder, hessian: Hessian | None = None
-    ) -> "Aliasing":
-        """A factor keeps its dummies, and a column that is constant within its levels goes.
-
-        A dummy in that column's place would be an arbitrary one, and hide the cause.
-        """
-        found = cls.of(sample, hessian)
-        return found._in_order(_dummies_first(encoder)) if found.columns else found
+            column = int(np.argmax((counts > 0) * rank))
+            having = np.flatnonzero(rows[:, column])
+            able = np.intersect1d(having, waiting)
+            pivot = able[np.argmax(np.abs(rows[able, column]) / np.abs(rows[able]).max(axis=1))]
+            waiting.remove(pivot)
+            counts -= np.count_nonzero(rows[able], axis=0)
+            rows[pivot] /= rows[pivot, column]
+            for other in having[having != pivot]:
+                taken = rows[other, column] * rows[pivot]
+                rows[other] -= taken
+                rows[other] *= np.abs(rows[other]) > _CANCELLED * np.abs(taken)
+            counts += np.count_nonzero(rows[able[able != pivot]], axis=0)
+            columns[moved[pivot]] = column - 1
+        solved, others = sparse.csr_array(rows), self.relations[settled]
+        parts = others[:, columns[moved] + 1]
+        others = others - parts @ solved
+        others = others.multiply(abs(others) > _CANCELLED * (abs(parts) @ abs(solved)))
+        columns = columns[np.append(moved, settled)]
+        relations = sparse.vstack([solved, others], "csr")[np.argsort(columns)]
+        return Aliasing(tuple(np.sort(columns).tolist()), relations)
 
     @property
     def undetermined(self) -> Mask:
@@ -94,7 +107,9 @@ class Aliasing:
 
         Such a coefficient changes with the choice of the columns to leave out.
         """
-        return np.asarray(np.delete(self.relations.any(axis=0), [j + 1 for j in self.columns]))
+        found = np.zeros(self.relations.shape[1], bool)
+        found[self.relations.indices] = True
+        return np.delete(found, [j + 1 for j in self.columns])
 
     @lazy
     def kept(self) -> list[int]:
@@ -103,15 +118,18 @@ class Aliasing:
 
     def require_same(self, X: Matrix, names: tuple[str, ...], labels: pd.Index) -> None:
         """Refuse new rows that break a relation: the data say nothing about them."""
-        for column, relation in zip(self.columns, self.relations, strict=True):
-            size = X.absolute_apply(np.abs(relation[1:])) + abs(relation[0])
-            broken = np.abs(X.apply(relation[1:]) + relation[0]) > 1e-8 * size
-            if broken.any():
-                raise InputError(
-                    f"Row {labels[broken][:1].tolist()[0]!r} cannot be predicted. In the fitted "
-                    f"data, {names[column]!r} followed from other columns and was left out, but in "
-                    "this row it does not follow from them, so its effect is unknown."
-                )
+        used = np.union1d(0, self.relations.indices)
+        entries = Design(X, True, np.zeros(X.shape[1])).columns(used).compressed()
+        relations = self.relations[:, used].T
+        broken = (abs(entries @ relations) > 1e-8 * (abs(entries) @ abs(relations))).tocsc()
+        if broken.nnz:
+            which = int(np.argmax(np.diff(broken.indptr) > 0))
+            row = broken.indices[: broken.indptr[which + 1]].min()
+            raise InputError(
+                f"Row {labels[row : row + 1].tolist()[0]!r} cannot be predicted. In the fitted "
+                f"data, {names[self.columns[which]]!r} followed from other columns and was left "
+                "out, but in this row it does not follow from them, so its effect is unknown."
+            )
 
 
 def _dummies_first(encoder: Encoder) -> list[int]:

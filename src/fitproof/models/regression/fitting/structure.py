@@ -107,14 +107,18 @@ class Structure:
     def hypotheses(self) -> list[Hypothesis]:
         """One for each term, and then that of all terms at once."""
         terms, kept = self.kept_terms, self.aliasing.kept
-        relations, found = np.delete(self.aliasing.relations[:, 1:], self.aliasing.columns, 1), []
+        relations = self.aliasing.relations[:, 1:][:, kept] if self.aliasing.columns else None
+        found = []
         ends = np.cumsum([len(term.columns) for term in self.terms])
         owners = [self.terms[k].factors for k in ends.searchsorted(self.aliasing.columns, "right")]
         for term in terms:
             own = list(term.columns)
             containing = [j for t in terms if t.factors > term.factors for j in t.columns]
-            rivals = relations[[not owner >= term.factors for owner in owners]]
-            rivals = rivals[rivals[:, own].any(axis=1)] if len(rivals) else rivals
+            rivals = np.empty((0, len(kept)))
+            if relations is not None:
+                is_rival = abs(relations[:, own]).sum(axis=1) > 0
+                is_rival &= [not owner >= term.factors for owner in owners]
+                rivals = relations[np.flatnonzero(is_rival)].toarray()
             if not len(rivals):
                 free = np.empty((len(own), 0))
             elif rivals[:, containing].any():

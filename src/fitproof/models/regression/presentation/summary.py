@@ -128,10 +128,7 @@ def _readings(fit: FittedRegression) -> list[str]:
     """What the coefficients are measured against."""
     found = []
     if fit.encoder is not None:
-        parts = (
-            part for term in fit.encoder.to_dict()["terms"] for block in term for part in block
-        )
-        contrasted = {source for source, reduced in parts if reduced}
+        contrasted = fit.encoder.contrasted
         references = [
             say(f"{factor.name} = {shown(factor.levels[0])}", f"{factor.name} = {factor.levels[0]}")
             for factor in factors_of(fit)

@@ -20,8 +20,7 @@ PENALTY_TITLES = {
 
 
 def factors_of(fit: FittedRegression) -> list[Factor]:
-    saved = [] if fit.encoder is None else fit.encoder.to_dict()["factors"]
-    return [Factor.from_dict(each) for each in saved]
+    return [] if fit.encoder is None else list(fit.encoder.factors.values())
 
 
 def column_labels(fit: FittedRegression) -> list[str]:

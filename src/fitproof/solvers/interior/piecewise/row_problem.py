@@ -10,9 +10,9 @@ from fitproof.functions.kinked import Piecewise
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
-from fitproof.operators.elimination import Split
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Product
+from fitproof.operators.split import Split
 from fitproof.operators.stacked import Stacked
 from fitproof.operators.triangular import damped_cholesky, safe_cholesky
 from fitproof.program.program import Piece

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.functions.kinked import MaxAbs, Piecewise
-from fitproof.operators.elimination import Split
+from fitproof.operators.split import Split
 from fitproof.program.least_squares import is_square
 from fitproof.program.point import Point
 from fitproof.program.program import Piece, Program

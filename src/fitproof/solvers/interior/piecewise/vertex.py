@@ -8,7 +8,7 @@ from scipy.linalg import qr, solve_triangular
 from fitproof.arrays import EPS, Floats, Indices, Mask, median, norm
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
-from fitproof.operators.elimination import Split
+from fitproof.operators.split import Split
 from fitproof.solvers.interior.piecewise.central_path import Interior
 from fitproof.solvers.interior.piecewise.row_problem import RowProblem
 
@@ -23,7 +23,7 @@ def finish(problem: RowProblem, near: Interior) -> tuple[Floats, Mask]:
     result is no better, the interior point stands.
     """
     lengths, scale = _scales(problem)
-    split = Split.of(problem.design) if problem.is_linear else None
+    split = Split.of(problem.design, with_slopes=False) if problem.is_linear else None
     theta = _exact(problem, near) if split is None else _exact_by_level(problem, near, split)
     before = problem.argument(near.theta)
     reach = norm(before - problem.offset) + median(np.abs(before))
@@ -66,7 +66,7 @@ def _exact_by_level(problem: RowProblem, near: Interior, split: Split) -> Floats
     offsets = problem.offset[pivots] * shares
     theta, others = near.theta.copy(), split.others
     if 0 < problem.count * len(others) <= _MOST_WITHIN:
-        within = Design.of(DenseMatrix(split.within(means, slice(None))))
+        within = Design.of(DenseMatrix(split.within(means[:, None], slice(None))))
         offset, zeros = problem.offset - entries * offsets[factor.codes], np.zeros(len(others))
         kinks = near.kinks.copy()
         kinks[pivots[shares != 0]] = False
