@@ -43,6 +43,7 @@ def followed(monkeypatch):
         return found
 
     monkeypatch.setattr(continuation.Continuation, "follow", counted)
+    monkeypatch.setattr(continuation, "_FEW_ENTRIES", 0)
     return counts
 
 

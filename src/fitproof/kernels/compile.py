@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, wraps
 from importlib import import_module
+from inspect import unwrap
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -20,13 +21,15 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Python's seconds before kernels are compiled, or loaded from the cache: about a third of what
+# Python's seconds before kernels are compiled, or loaded from the cache: under half of what
 # those take, which is then all that a larger problem loses.
-_BEFORE_COMPILING, _BEFORE_LOADING = 0.75, 0.15
+_BEFORE_COMPILING, _BEFORE_LOADING = 1.25, 0.15
 # More solves than two cross-validations make are a loop, which will repay the compiler.
 _MOST_SOLVES = 32
 # Python needs about a tenth of a second to visit so many entries once.
 _MOST_ENTRIES = 200_000
+# NumPy takes some hundreds of steps on so many in the time that is allowed.
+_MOST_IN_NUMPY = 1_200_000
 _HERE = Path(__file__).parent
 
 _compiling = threading.RLock()
@@ -85,8 +88,13 @@ def twin_of(source: Callable[[], Any]) -> Callable[[Function], Function]:
     return decorate
 
 
-def kernel(signature: str, exact: bool = False) -> Callable[[Function], Function]:
-    """Compile a function for one signature when it is needed, and cache it on disk."""
+def kernel(
+    signature: str, exact: bool = False, in_numpy: Callable[..., Any] | None = None
+) -> Callable[[Function], Function]:
+    """Compile a function for one signature when it is needed, and cache it on disk.
+
+    One that works entry by entry may have its equal `in_numpy`, to run until then.
+    """
 
     def decorate(function: Function) -> Function:
         # Numba's cache misses a change to a helper in another file; a changed name does not.
@@ -98,7 +106,8 @@ def kernel(signature: str, exact: bool = False) -> Callable[[Function], Function
             nonlocal run
             if run is None:
                 with _compiling:
-                    if run is None and exact and (found := _as_python(function, arguments)):
+                    can_wait = run is None and (exact or in_numpy is not None)
+                    if can_wait and (found := _as_python(function, arguments, in_numpy)):
                         return found[0]
                     run = run or _compiled(function, signature, exact)
             return run(*arguments)
@@ -127,21 +136,28 @@ def _compiled(function: Callable[..., Any], signature: str, is_exact: bool) -> A
     return native.compiled(function, signature, is_exact)
 
 
-def _as_python(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any] | None:
+def is_worth_a_wait(compiled: Callable[..., Any]) -> bool:
+    """For a small problem that has a slower way too: whether this kernel is cached, or repays."""
+    return _usage.solves > _MOST_SOLVES or _is_cached(unwrap(compiled))
+
+
+def _as_python(
+    function: Callable[..., Any], arguments: tuple[Any, ...], in_numpy: Any = None
+) -> tuple[Any] | None:
     """The kernel's result; or None, with the arguments as they were, if it is time to compile."""
     arrays = [each for each in arguments if isinstance(each, np.ndarray)]
     allowed = _BEFORE_COMPILING
     if _is_cached(function):
         allowed = 0 if "numba" in sys.modules else _BEFORE_LOADING
-    is_large = sum(each.size for each in arrays) > _MOST_ENTRIES
-    if is_large or _usage.seconds >= allowed or _usage.solves > _MOST_SOLVES:
+    is_large = sum(each.size for each in arrays) > (_MOST_IN_NUMPY if in_numpy else _MOST_ENTRIES)
+    if is_large or _usage.seconds >= allowed or (_usage.solves > _MOST_SOLVES and not in_numpy):
         return None
-    before = [(each, each.copy()) for each in arrays if each.flags.writeable]
+    before = [(each, each.copy()) for each in arrays if each.flags.writeable and not in_numpy]
     began = time.perf_counter()
     _usage.deadline = began + allowed - _usage.seconds
     try:
         with np.errstate(all="ignore"):
-            return (function(*arguments),)
+            return ((in_numpy or function)(*arguments),)
     except (_TooSlow, ArithmeticError, ValueError):  # Python raises where machine code gives NaN.
         for array, values in before:
             array[...] = values

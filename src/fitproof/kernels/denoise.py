@@ -5,12 +5,15 @@ holds four of them: x, its extrapolation, and the duals of the differences down 
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.compile import exact_helper, helper, kernel
 
 
-@helper
+@exact_helper
 def _ascend(dual: Floats, ahead: Floats, here: Floats, sigma: float, squares: Floats) -> None:
     for j in range(len(ahead)):
         moved = dual[j] + sigma * (ahead[j] - here[j])
@@ -18,7 +21,7 @@ def _ascend(dual: Floats, ahead: Floats, here: Floats, sigma: float, squares: Fl
         squares[j] += moved * moved
 
 
-@helper
+@exact_helper
 def _grey_row(
     down: Floats, across: Floats, here: Floats, below: Floats, sigma: float, weight: float
 ) -> None:
@@ -31,7 +34,7 @@ def _grey_row(
     down[last] = min(max(down[last] + sigma * (below[last] - here[last]), -weight), weight)
 
 
-@helper
+@exact_helper
 def _dual_row(
     state: Floats, i: int, sigma: float, weight: float, isotropic: bool, scale: Floats
 ) -> None:
@@ -60,7 +63,7 @@ def _dual_row(
                     dual[j] = min(max(dual[j], -weight), weight)
 
 
-@helper
+@exact_helper
 def _divergence(state: Floats, i: int, c: int, target: Floats, out: Floats) -> None:
     """target - Dᵀ(duals) on one row: the x that the duals ask for."""
     down, across = state[2, i, c], state[3, i, c]
@@ -71,7 +74,61 @@ def _divergence(state: Floats, i: int, c: int, target: Floats, out: Floats) -> N
         rest[j] = target[j] + down[j] - has_above * above[j] + right[j] - across[j]
 
 
-@kernel("void(f8[:, :, :, ::1], f8[:, :, ::1], f8[:, :, ::1], f8[:, ::1], f8, b1, f8, f8, f8[::1])")
+def _slopes(x: Floats) -> Floats:
+    """The differences down and across, with zeros at the far edges."""
+    down, across = both = np.empty((2, *x.shape))
+    np.subtract(x[1:], x[:-1], down[:-1])
+    np.subtract(x.ravel()[1:], x.ravel()[:-1], across.ravel()[:-1])  # One long loop.
+    down[-1] = across[..., -1] = 0
+    return both
+
+
+def _asked(state: Floats, image: Floats) -> Floats:
+    """`_divergence` for all rows."""
+    down, across = state[2:]
+    out: Floats = image + down
+    out[1:] -= down[:-1]
+    out += across
+    out.ravel()[1:] -= across.ravel()[:-1]  # The last of each row is zero.
+    return out
+
+
+def _advance_whole(
+    state: Floats, image: Floats, stiffness: Floats, steps: Floats, *rest: Any
+) -> None:
+    """`advance`, one step on the whole image at a time."""
+    (x, ahead, down, _), (weight, isotropic, lower, upper, _), duals = state, rest, state[2:]
+    for sigma, tau, momentum in steps.tolist():
+        room = _slopes(ahead)
+        duals += np.multiply(room, sigma, room)
+        if isotropic:
+            scale, *others = (each[:, c] for c in range(x.shape[1]) for each in room)
+            np.square(duals, room)
+            for squares in others:
+                scale += squares
+            edge = np.clip(down[..., -1], -weight, weight)
+            np.maximum(np.sqrt(scale, scale), weight, out=scale)
+            duals *= np.divide(weight, scale, scale)[:, None]
+            if x.shape[1] == 1:
+                down[..., -1] = edge
+        else:
+            np.clip(duals, -weight, weight, out=duals)
+        moved, share = _asked(state, image), tau / (1 + tau)
+        if len(stiffness):
+            moved, share = (x + tau * moved) / (1 + tau * stiffness), 1.0
+        moved = x + (moved - x) * share
+        if math.isfinite(lower) or math.isfinite(upper):
+            np.clip(moved, lower, upper, out=moved)
+        np.multiply(np.subtract(moved, x, ahead), momentum, ahead)
+        ahead += moved
+        x[:] = moved
+
+
+@kernel(
+    "void(f8[:, :, :, ::1], f8[:, :, ::1], f8[:, :, ::1], f8[:, ::1], f8, b1, f8, f8, f8[::1])",
+    exact=True,
+    in_numpy=_advance_whole,
+)
 def advance(
     state: Floats,
     image: Floats,
@@ -117,7 +174,20 @@ def _pair(dual: Floats, ahead: Floats, here: Floats, isotropic: bool, sizes: Flo
     return total
 
 
-@kernel("UniTuple(f8, 2)(f8[:, :, :, ::1], f8[:, :, ::1], i8, i8, f8, b1, f8, f8, f8[::1])")
+def _measure_whole(state: Floats, image: Floats, first: int, last: int, *rest: Any) -> Any:
+    """`measure` but for rounding, which it may have since it only says when to stop."""
+    (weight, isotropic, lower, upper, _), rows = rest, slice(first, last)
+    x, asked, slopes = state[0, rows], _asked(state, image)[rows], _slopes(state[0])[:, rows]
+    sizes = np.sqrt(np.square(slopes).sum(axis=(0, 2))) if isotropic else np.abs(slopes)
+    best, penalty = np.clip(asked, lower, upper), weight * sizes.sum()
+    gap = np.vdot(x - best, 0.5 * (x + best) - asked) - np.vdot(state[2:, rows], slopes)
+    return 0.5 * np.square(x - image[rows]).sum() + penalty, gap + penalty
+
+
+@kernel(
+    "UniTuple(f8, 2)(f8[:, :, :, ::1], f8[:, :, ::1], i8, i8, f8, b1, f8, f8, f8[::1])",
+    in_numpy=_measure_whole,
+)
 def measure(
     state: Floats,
     image: Floats,

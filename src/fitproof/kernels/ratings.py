@@ -4,7 +4,10 @@ A prediction is the product of a user's row and an item's. Ratings are in CSR fo
 four at a time, so that the row that they share is read once.
 """
 
+from copy import copy
 from typing import Any
+
+import numpy as np
 
 from fitproof.arrays import Floats
 from fitproof.kernels.compile import helper, kernel
@@ -125,3 +128,44 @@ def predict_rows(starts: Any, partners: Any, features: Floats, rows: Floats, out
             dots = _dots(_four(features, own, j), rows[row])
             for i in range(min(4, len(own) - j)):
                 found[j + i] = dots[i]
+
+
+def products_of_few(ratings: Any, features: Floats, rows: Floats) -> Floats:
+    """As `predict_rows`, for a CSR matrix, with nothing to compile."""
+    own = rows[: ratings.shape[0]].repeat(np.diff(ratings.indptr), axis=0)
+    return _row_dots(own, features.take(ratings.indices, axis=0))
+
+
+def improve_few(
+    ratings: Any, values: Floats, features: Floats, ridge: Floats, stride: float, rows: Floats
+) -> float:
+    """As `improve_rows`, for all the rows of a CSR matrix at once, with nothing to compile."""
+    weighted, counts = copy(ratings), np.diff(ratings.indptr)
+    partners, features = features.take(ratings.indices, axis=0), features[:-1]
+
+    def products(of: Floats) -> Floats:
+        return _row_dots(of.repeat(counts, axis=0), partners)
+
+    def sums(weights: Floats, of: Floats) -> Floats:
+        weighted.data = weights
+        return np.asarray(weighted @ of)
+
+    def ratio(above: Floats, below: Floats) -> Floats:
+        return np.asarray(above / np.where(below > 0, below, np.inf))
+
+    inverse = ratio(np.sign(ridge), ridge + sums(np.ones(len(values)), features * features))
+    pull = sums(values - products(rows), features) - ridge * rows
+    direction, last, fall = np.zeros(rows.shape), np.zeros(len(rows)), 0.0
+    for _ in range(2):
+        size = _row_dots(pull, scaled := pull * inverse)
+        direction, last = scaled + ratio(size, last)[:, None] * direction, size
+        bent = sums(products(direction), features) + ridge * direction
+        length = ratio(size, _row_dots(direction, bent))
+        rows += (np.where(counts, stride, 1.0) * length)[:, None] * direction
+        pull -= length[:, None] * bent
+        fall += 0.5 * float(length.dot(size))
+    return fall
+
+
+def _row_dots(a: Floats, b: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", a, b))

@@ -5,13 +5,10 @@ go on acting on a column that a sparse row leaves out, at no cost.
 """
 
 import math
+from importlib import import_module
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
-
-from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.compile import exact_helper, helper, kernel, twin_of
 
 # The rows of `table`, which has a column for each coefficient.
 PULL, STIFFNESS, TOTAL, AVERAGED, SPREAD, L1, L2, CENTRE = range(8)
@@ -25,18 +22,9 @@ _LEARNING = "i8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], f8[::1], f8[::1]
 _AHEAD = 4
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _fetch(_: Any, array: Any, index: Any) -> Any:
+@twin_of(lambda: import_module("fitproof.kernels.prefetch").fetch)
+def _fetch(array: Any, index: int) -> None:
     """Start to bring an entry into the cache."""
-
-    def generate(context: Any, builder: Any, __: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])
-
-    return types.void(array, types.intp), generate
 
 
 @helper
@@ -45,7 +33,7 @@ def _fetch_all(row: Any) -> None:
         _fetch(row, j)
 
 
-@helper
+@exact_helper
 def _slope(z: float, reach: float, low: float, high: float, width: float, dead: float) -> Any:
     """The slope u after z has moved by -reach·u, so that no step overshoots; and the slope at z."""
     if width < 0:  # The logistic loss, by a bound on its curvature that holds over the whole step.
@@ -59,7 +47,7 @@ def _slope(z: float, reach: float, low: float, high: float, width: float, dead: 
     return min(max(z / (width + reach), low), high), min(max(z / width, low), high)
 
 
-@helper
+@exact_helper
 def _loosen(x: Any, columns: Any, table: Any, w: Any, force: float, t: float) -> None:
     """Coefficients that L1 holds at zero do not give, so they feel more force, until they do."""
     for k in range(len(x)):
@@ -124,6 +112,20 @@ def _step(x: Any, columns: Any, row: Any, table: Any, state: Any, rule: Any, wor
     return float(u)
 
 
+_exact_step = exact_helper(_step)
+
+
+@kernel(f"void({_SPARSE}, {_LEARNING})", exact=True)
+def few_steps(
+    values: Any, columns: Any, starts: Any, order: Any, rows: Any, table: Any, state: Any,
+    rule: Any, work: Any, slopes: Any,
+) -> None:  # fmt: skip
+    """As `sparse_steps`, for a batch that is in the cache, and small enough for Python."""
+    for k, i in enumerate(order):
+        x, own = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
+        slopes[k] = _exact_step(x, own, rows[i], table, state, rule, work)
+
+
 @kernel(f"void({_DENSE}, {_LEARNING}, f8[::1])")
 def dense_steps(
     X: Any, order: Any, rows: Any, table: Any, state: Any, rule: Any, work: Any, slopes: Any, x: Any
@@ -168,7 +170,7 @@ def sparse_steps(
         )
 
 
-@kernel(f"void({_DENSE}, f8[::1], f8[::1], f8[::1], f8[::1])")
+@kernel(f"void({_DENSE}, f8[::1], f8[::1], f8[::1], f8[::1])", exact=True)
 def dense_sums(X: Any, shares: Any, origin: Any, sums: Any, squares: Any) -> None:
     """Add each column's weighted distances from the origin, and their squares."""
     for i, share in enumerate(shares):
@@ -179,7 +181,7 @@ def dense_sums(X: Any, shares: Any, origin: Any, sums: Any, squares: Any) -> Non
             squares[j] += share * distance * distance
 
 
-@kernel(f"void({_SPARSE}, f8[::1], f8[:, ::1])")
+@kernel(f"void({_SPARSE}, f8[::1], f8[:, ::1])", exact=True)
 def sparse_sums(values: Any, columns: Any, starts: Any, shares: Any, sums: Any) -> None:
     """Add each column's weighted entries, and beside them their squares."""
     for i, share in enumerate(shares):

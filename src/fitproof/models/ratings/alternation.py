@@ -12,6 +12,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fitproof.arrays import Floats, Mask
+from fitproof.kernels.ratings import (
+    SCRATCH_ROWS,
+    improve_few,
+    improve_rows,
+    predict_rows,
+    products_of_few,
+)
 from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
 from fitproof.threads import map_threads
 
@@ -23,6 +30,8 @@ _STRIDE = 1.5
 _SPARES = 10
 # Ratings times factors: enough to outweigh a thread's start, and short enough for Ctrl-C.
 _WORK_PER_CALL = 2**19
+# NumPy fits so few in less time than Numba takes to load.
+_FEW_RATINGS = 4000
 # As shares of the penalty: a spare factor's singular value, and one that is lost in rounding.
 _SPARE, _LOST = 1e-8, 1e-13
 
@@ -68,9 +77,9 @@ class Alternation:
         return self.observed.values - self._predicted(model)
 
     def _predicted(self, model: Factorisation) -> Floats:
-        from fitproof.kernels.ratings import predict_rows
-
         (users, items), ratings = _tables(model), self.by_user
+        if ratings.nnz <= _FEW_RATINGS:
+            return products_of_few(ratings, items, users) + model.intercept
         out = np.empty(ratings.nnz)
 
         def predict(part: slice) -> None:
@@ -146,8 +155,8 @@ def _improve(
     ratings: csr_array, intercept: float, own: Floats, other: Floats, ridge: Floats, stride: float
 ) -> float:
     """Write better rows for `ratings`, and give the fall in the objective."""
-    from fitproof.kernels.ratings import SCRATCH_ROWS, improve_rows
-
+    if ratings.nnz <= _FEW_RATINGS:
+        return improve_few(ratings, ratings.data - intercept, other, ridge, stride, own[:-1])
     fixed = ratings.indices, ratings.data - intercept, other, ridge, stride
 
     def improve(part: slice) -> float:

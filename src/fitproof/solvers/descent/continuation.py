@@ -15,6 +15,7 @@ from fitproof.functions.row_losses import HalfSquare, LogLoss, PoissonLoss
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
 from fitproof.kernels import continuation as kernel
+from fitproof.kernels.compile import is_worth_a_wait
 from fitproof.kernels.glm_rows import IDENTITY, LOG, LOGIT, SOFTMAX, TOGETHER
 from fitproof.operators.design import Design
 from fitproof.operators.replicated import Replicated
@@ -28,6 +29,8 @@ from fitproof.solvers.steps.gram_quadratic import DELICATE
 _MOST_ENTRIES = 1 << 21
 # Below these, least squares needs no compiler. Above, its stretches are as quick, but for a ridge.
 _SQUARES_ENTRIES = range(1 << 14, 1 << 19)
+# Proximal Newton cross-validates so few in a second or two, where the compiler takes ten.
+_FEW_COEFFICIENTS, _FEW_ENTRIES = 40, 1 << 15
 # A dense copy may have so many entries for each that is stored, which costs more to read.
 _MOST_FILL = 6
 # Past so many, the factors need LAPACK. It is odd, to keep rows off each other's cache lines.
@@ -55,6 +58,8 @@ class Continuation:
             is_known &= entries > _SQUARES_ENTRIES.start and ray.direction.penalty.has_l2
         is_small = 0 < entries <= min(_MOST_ENTRIES, _MOST_FILL * matrix.stored)
         is_suited = is_known and is_small and matrix.is_explicit and ray.is_separable
+        if is_suited and loss.size <= _FEW_COEFFICIENTS and entries <= _FEW_ENTRIES:
+            is_suited = is_worth_a_wait(kernel.follow)
         return cls(loss, design, ray) if is_suited else None
 
     def __init__(self, loss: SmoothLoss, design: Design, ray: Ray) -> None:

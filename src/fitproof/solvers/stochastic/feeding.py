@@ -13,6 +13,8 @@ from fitproof.threads import checkpoint, split
 _BLOCK_ENTRIES = 1 << 19
 # In bytes, on x86 and most ARM processors.
 _CACHE_LINE = 64
+# Python makes the first passes over so few sooner than the compiler would.
+_FEW_ENTRIES = 4096
 
 
 def blocks_of(X: Any) -> list[slice]:
@@ -30,11 +32,14 @@ def sparse_parts(X: Any) -> tuple[Any, Any, Any]:
     )
 
 
-def table_of(parts: tuple[Any, ...], size: int, is_sparse: bool) -> Floats:
+def table_of(parts: tuple[Any, ...], X: Any) -> Floats:
     """A row for each part. For sparse data each column lies within one cache line."""
+    size = X.shape[1]
     room = np.empty(len(parts) * size + _CACHE_LINE)
     room = room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][: len(parts) * size]
-    table = room.reshape(len(parts), size, order="F" if is_sparse else "C")
+    table = room.reshape(
+        len(parts), size, order="F" if sparse.issparse(X) and X.size > _FEW_ENTRIES else "C"
+    )
     for row, part in zip(table, parts, strict=True):
         row[:] = part
     return table
@@ -44,13 +49,17 @@ def take_steps(
     X: Any, rows: Floats, order: Indices, table: Floats, state: Floats, rule: Floats
 ) -> Floats:
     """Update the table and the state by each row in order, and give the rows' slopes."""
-    from fitproof.kernels.stochastic import CENTRE, dense_steps, sparse_steps
+    from fitproof.kernels.stochastic import CENTRE, dense_steps, few_steps, sparse_steps
 
     slopes, (work, x), centre = np.empty(len(order)), np.empty((2, X.shape[1])), table[CENTRE]
-    is_sparse = sparse.issparse(X)
-    is_ready = not centre.any() if is_sparse else X.dtype == np.float64 and X.flags.c_contiguous
+    is_few = X.size <= _FEW_ENTRIES
+    if is_sparse := is_few or sparse.issparse(X):
+        is_ready = sparse.issparse(X) and not centre.any()
+    else:
+        is_ready = X.dtype == np.float64 and X.flags.c_contiguous
     whole = sparse_parts(X) if is_sparse and is_ready else (X,)
-    steps: Callable[..., None] = sparse_steps if is_sparse else dense_steps
+    steps: Callable[..., None] = few_steps if is_few else sparse_steps if is_sparse else dense_steps
+    records = table.T if steps is sparse_steps else table
     room = [] if is_sparse else [x]
     for at in blocks_of(X):
         checkpoint()
@@ -58,17 +67,24 @@ def take_steps(
         given = (
             (*whole, chosen, rows)
             if is_ready
-            else (*_converted(X[chosen], centre), np.arange(len(chosen)), rows[chosen])
+            else (*_converted(X[chosen], centre, is_sparse), np.arange(len(chosen)), rows[chosen])
         )
-        arguments = [*given, table.T if is_sparse else table, state, rule, work, slopes[at]]
+        arguments = [*given, records, state, rule, work, slopes[at]]
         steps(*arguments, *room)
     return slopes
 
 
-def _converted(block: Any, centre: Floats) -> tuple[Any, ...]:
+def _converted(block: Any, centre: Floats, is_sparse: bool) -> tuple[Any, ...]:
     """Dense rows in double precision, or sparse rows less their centres."""
-    if not sparse.issparse(block):
+    if not is_sparse:
         return (np.ascontiguousarray(block, np.float64),)
+    if not sparse.issparse(block):
+        places, width = np.arange(block.size, dtype=np.uint32), block.shape[1]
+        return (
+            np.ravel(block - centre),
+            places % np.uint32(width),
+            np.arange(len(block) + 1) * width,
+        )
     # Built by hand, since subtraction would drop the entries that equal their centre.
     filled, count, entries = np.flatnonzero(centre), block.shape[0], block.tocoo()
     kept = centre[entries.col] == 0

@@ -104,7 +104,7 @@ class Learner:
         # A constant column is as stiff as the intercept, and a column of zeros never moves.
         constant = np.where(self.centre != 0, mass * self.centre**2, 1.0)
         given = np.where(spread > 0, spread, constant), plan.l1, plan.l2, self.centre
-        table = table_of((*own, *given), len(spread), is_sparse)
+        table = table_of((*own, *given), X)
         state = np.array([self.rows, self.intercept, self.intercept_total, self.typical, 0.0])
         slopes = take_steps(
             X, losses.table, order, table, state, self._rule(losses, spread, mass, plan)
