@@ -123,6 +123,15 @@ def test_cross_validated_ridge(options, shape, form):
     assert_agree(model, other, X)
 
 
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_wide_ridge_leaves_rows_out_at_many_alphas(intercept):
+    X, y, weights = data(14, 40)
+    options = {"alphas": np.geomspace(0.1, 100, 20), "fit_intercept": intercept}
+    model = ours.RidgeCV(**options, store_cv_results=True).fit(X, y, weights)
+    other = linear_model.RidgeCV(**options, store_cv_results=True).fit(X, y, weights)
+    assert_close(model.cv_results_, other.cv_results_)
+
+
 @pytest.mark.parametrize(("n", "p", "units"), [(15, 5, [1e9, 1, 1e-2, 1, 1]), (8, 12, 1e6)])
 def test_leaving_one_out_equals_refitting_in_extreme_units(n, p, units):
     X, y, _ = data(n, p)

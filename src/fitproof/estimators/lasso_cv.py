@@ -72,7 +72,7 @@ class LassoCV(SparseModel):
         loss = self._loss(X, y, weights)
         loss.matrix.require_finite()
         with as_input_errors():
-            folds = make_folds(list(check_cv(self.cv).split(X, y)), loss, None)
+            folds = make_folds(check_cv(self.cv).split(X, y), loss, None)
         with own_threads():
             grids = np.array([self._grid(loss, ratio) for ratio in ratios])
             pairs = zip(ratios, grids, strict=True)

@@ -88,8 +88,9 @@ class Restriction:
     def _reserve(self, width: int) -> Floats:
         n, capacity = self._copy.shape
         if width > capacity:
-            # Past a tenth of the columns, take all the room there will be, to copy only once.
-            most = max(int(_LARGEST_SHARE * self.whole.size), width + width // 4)
+            # Past a tenth of the columns, take all the room there will be, to copy only once. Few
+            # more than there are rows can be active, but for a ridge.
+            most = max(min(int(_LARGEST_SHARE * self.whole.size), n + n // 4), width + width // 4)
             larger = np.empty((n, 2 * width + 8 if 10 * width < self.whole.size else most))
             larger[:, :capacity] = self._copy
             self._copy = larger

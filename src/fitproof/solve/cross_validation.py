@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -26,7 +25,8 @@ from fitproof.threads import own_threads
 
 # Folds run side by side where compiled code does most of the work and their copies are small.
 _SIDE_BY_SIDE_ENTRIES = range(1 << 19, 1 << 21)
-# Answers that share one product with the held-out rows; more, while they take under 512 kB.
+# Answers that share one product with the held-out rows. Fewer do, where their predictions would
+# outweigh those rows; and more, while they take under 512 kB.
 _SCORED_TOGETHER, _FEW_ENTRIES = 10, 1 << 16
 
 
@@ -157,25 +157,27 @@ def held_out_losses(
         problem, losses = on_rows(fold[0]), np.empty(len(strengths))
         own, layout = settings.suited_to(problem.form), problem.form.layout
         # Scoring copies the held-out rows, so answers wait for it while they take less room.
-        scorer = cache(partial(term.scorer, *fold, problem.form.intercept))
         waiting: dict[int, Floats] = {}
-        together = max(_SCORED_TOGETHER, _FEW_ENTRIES // (len(fold[1]) + layout.size))
+        most = term.matrix.stored * len(fold[1]) // (len(term.y) * layout.size)
+        together = min(_SCORED_TOGETHER, 1 + layout.size // 4)
+        together = max(together, _FEW_ENTRIES // (len(fold[1]) + layout.size))
 
         def score() -> None:
+            scorer = term.scorer(*fold, problem.form.intercept)
             while places := list(islice(waiting, together)):
                 answers = layout.changes_to_user(np.array([waiting.pop(k) for k in places]).T).T
                 intercepts = answers[:, : layout.count] + layout.level
-                losses[places] = scorer()(answers[:, layout.count :], intercepts)
+                losses[places] = scorer(answers[:, layout.count :], intercepts)
 
         for places, found in problem.answers(strengths, own, progress):
+            if len(waiting) >= max(together, most):
+                score()
             if isinstance(found, Proved):
                 waiting.update(zip(places, found.thetas, strict=True))
             else:
                 waiting[places[0]], tol = found.point.theta, own.tol_for(found.bound.gap)
                 if (shortfall := found.bound.shortfall(tol)) > 1:
                     stops.append((shortfall, shortcoming_of(found, tol)))
-            if len(waiting) >= max(together, term.matrix.stored // (20 * layout.size)):
-                score()
         score()
         return losses
 

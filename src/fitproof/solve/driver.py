@@ -38,6 +38,8 @@ from fitproof.threads import checkpoint
 _LARGEST_BATCH = 32
 # So few entries, 2 MB, are of no concern.
 _ANY_ENTRIES = 1 << 18
+# With fewer columns, a point's predictions cost more than its share of the product.
+_NARROW = 32
 # A solve that is still moving after this many steps may be running off to infinity.
 _SUSPICIOUS_STEPS = 15
 
@@ -116,7 +118,7 @@ class Driver:
         n, p = self._form.loss.design.shape
         # A batch's predictions, slopes and gradients must stay small beside the data.
         room = max(self._form.loss.design.matrix.stored // 10, _ANY_ENTRIES) // (n + p)
-        largest = min(_LARGEST_BATCH, max(4, room))
+        largest = min(_LARGEST_BATCH, max(2 if p < _NARROW else 4, room))
         solved: list[Solved] = []
         while len(programs):
             first = programs[0]

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import Floats, Indices, every
 from fitproof.errors import FitproofError, InputError
 from fitproof.terms.loss import Loss
 from fitproof.threads import map_threads
@@ -29,10 +29,11 @@ def make_folds(cv: Any, loss: Loss, seed: int | None) -> Sequence[Fold]:
         raise InputError(f'cv must be a number of folds, "time" or a splitter, not {cv!r}.')
     try:
         pairs = cv.split(np.empty((n, 0)), loss.y) if hasattr(cv, "split") else cv
-        folds = [(np.arange(n)[train], np.arange(n)[test]) for train, test in pairs]
+        folds = _Listed(pairs, n)
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"cv could not split the {n} rows: {error}") from None
-    if not folds or not all(np.isin(part, rows).any() for fold in folds for part in fold):
+    counts = np.ones(n, bool) if loss.weights is None else loss.weights != 0
+    if not folds or not all(counts[part].any() for fold in folds for part in fold):
         raise InputError("cv must give at least one fold, each with training and held-out rows.")
     return folds
 
@@ -107,7 +108,7 @@ def _at_random(
     order = rng.permutation(len(rows))
     if strata is not None:
         order = order[np.argsort(strata[order], kind="stable")]
-    fold = np.empty(len(rows), np.intp)
+    fold = np.empty(len(rows), np.min_scalar_type(min(count, len(rows))))
     fold[order] = np.arange(len(rows)) % count
     return _Dealt(rows, fold, min(count, len(rows)))
 
@@ -124,6 +125,25 @@ class _Dealt(Sequence[Fold]):
     def __getitem__(self, place: Any) -> Any:
         is_held = self._fold == self._places[place]
         return self._rows[~is_held], self._rows[is_held]
+
+
+class _Listed(Sequence[Fold]):
+    """Given folds. For the same reason, rows that are in rising order are held as bits."""
+
+    def __init__(self, pairs: Any, n: int) -> None:
+        def held(given: Any) -> Any:
+            rows, marks = np.arange(n)[given], np.zeros(n, bool)
+            marks[rows] = True
+            return np.packbits(marks) if rows.ndim == 1 and every(rows[1:] > rows[:-1]) else rows
+
+        self._pairs = [(held(train), held(test)) for train, test in pairs]
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def __getitem__(self, place: Any) -> Any:
+        pair = self._pairs[place]
+        return tuple(np.flatnonzero(np.unpackbits(x)) if x.dtype == np.uint8 else x for x in pair)
 
 
 def _in_time_order(rows: Indices) -> list[Fold]:

@@ -79,6 +79,8 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         if before and count:
             penalty_at: Any = lambda k: self._penalty(upcoming[k])  # noqa: E731
             self._planned = self._set.admit_forecast(before, penalty_at, count)
+        if self._latest and self._latest.loss is not self._set.part.loss:
+            self._latest = None  # It would keep an earlier copy of the columns.
         return max(self._planned, 1)
 
     def keep_units(self) -> None:
@@ -118,7 +120,8 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
             for reached in islice(self._descend(working, restricted, guess, aim), steps):
                 if reached is not self._latest:
                     self._latest, lifted = reached, working.part.lift(reached)
-                    start = self.loss.own(lifted)
+                    if not (start.has_gradient and are_equal(start.theta, lifted.theta)):
+                        start = self.loss.own(lifted)
                 yield start
             # While units are still pulled in, the judge would labour over a hopeless gap.
             if is_planned or self._summary or self.is_finished(program, start, aim):

@@ -1,5 +1,7 @@
 """A quadratic model held as a Gram matrix, with a Cholesky factor of its active part."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -16,6 +18,8 @@ from fitproof.threads import split
 DELICATE, _DEPENDENT = 1e-3, 1e-12
 # The kernel appends so many columns in less time than it takes to call LAPACK.
 _FEW_UPDATES = 40
+# A square of the first side takes 1 MB. It is given so many spare rows at the most.
+_LARGE, _MOST_SPARE = 360, 40
 # In place of the members' marks, which the kernel otherwise keeps up to date.
 _STALE = np.zeros(0, bool)
 
@@ -59,7 +63,8 @@ class GramQuadratic(Quadratic):
         if 2 * len(slots) > size or (rows := self.curvature.gram_rows(design, slots)) is None:
             return GramQuadratic(design, self.curvature)
         self._replaced = np.append(self._replaced, slots)
-        self.design, self._H = design, _grown(self._H, size)
+        self._grow("_H", self.design.shape[1], size)
+        self.design = design
         self._ridge = np.append(self._ridge, np.zeros(size - len(self._ridge)))
         self._H[slots, :size], self._H[:size, slots] = rows, rows.T
         return self
@@ -90,7 +95,7 @@ class GramQuadratic(Quadratic):
                 self._count, self._inside = 0, _STALE
         self._ridge = penalty.l2
         if len(self._R) < len(theta):
-            self._R = _grown(self._R[: self._count, : self._count], len(theta))
+            self._grow("_R", self._count, len(theta))
             known, self._members = self._members[: self._count], np.empty(len(self._R), np.int64)
             self._members[: self._count] = known
         # An update reads the whole factor for one column. LAPACK works in blocks, far faster.
@@ -112,11 +117,21 @@ class GramQuadratic(Quadratic):
             self._R[: self._count, : self._count] = lower.T
             self._members[: self._count] = active
 
-
-def _grown(square: Floats, size: int) -> Floats:
-    if size <= len(square):
-        return square
-    # Room to grow spares copies, at a third more memory.
-    larger = np.empty((size + size // 6 + 8,) * 2)
-    larger[: len(square), : len(square)] = square
-    return larger
+    def _grow(self, name: str, used: int, size: int) -> None:
+        """Make room in a square array, and keep its first rows and columns."""
+        if size <= (old := len(getattr(self, name))):
+            return
+        # Room to grow spares moves.
+        side = size + 8 + min(size // 6, _MOST_SPARE)
+        if old > _LARGE:
+            # In place, since beside its copy it could outweigh the data. NumPy refuses if it is
+            # referred to from anywhere else.
+            with suppress(ValueError):
+                getattr(self, name).resize((side, side))
+                square = getattr(self, name)
+                for row in range(used - 1, 0, -1):
+                    square[row, :used] = square.ravel()[row * old : row * old + used]
+                return
+        larger = np.empty((side, side))
+        larger[:used, :used] = getattr(self, name)[:used, :used]
+        setattr(self, name, larger)
