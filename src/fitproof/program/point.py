@@ -401,7 +401,7 @@ class SmoothLoss:
     def stiffness(self, point: Point) -> float:
         """The mean curvature for each unit of weight."""
         bends = self.function.curvature(point.eta).diagonal(len(point.eta))
-        return float(bends.sum()) / self._total_weight
+        return float(np.add.reduce(bends)) / self._total_weight
 
     def rounding(self, point: Point) -> float:
         """How far above its least value f can be left by rounding θ and η."""

@@ -148,8 +148,8 @@ class Classifier(Loss):
     def _target(self, y: ArrayLike) -> Floats:
         labels = super()._target(y)
         success = labels == 1
-        failure = labels == -1
-        known = success | (failure if some(failure) else labels == 0)
+        if not every(known := labels == success) and some(failure := labels == -1):
+            known = success | failure
         if not every(known):
             row = int(np.argmin(known))
             raise InputError(

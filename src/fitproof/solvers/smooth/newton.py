@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fitproof.arrays import Floats, largest, norm, some
 from fitproof.errors import InputError
@@ -14,7 +15,7 @@ from fitproof.lazy import lazy
 from fitproof.operators.dense import DenseMatrix, repays_compiling
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Product
-from fitproof.program.point import Point
+from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.program.summed import summed
@@ -27,6 +28,11 @@ from fitproof.solvers.steps.line_search import objective, search
 _STEPS = 200
 # Below this many multiplications, a new Hessian costs less than deciding to keep the old one.
 _CHEAP_HESSIAN = 1e7
+# Below this many, the safeguards of a step cost twice its arithmetic.
+_SMALL_HESSIAN = 3e5
+# Unguarded steps end at one of this length, whose square leaves a last step to take. They are given
+# up after so many.
+_NEARLY_THERE, _UNGUARDED_STEPS = 0.02, 7
 # All the sample's steps then cost about one Hessian on all rows. With 25 rows a column, its own
 # Hessian is right to about two fifths, so that its steps still gain.
 _SAMPLE_STRIDE, _SAMPLE_DEPTH = 16, 25
@@ -160,7 +166,15 @@ class Newton(Solver):
             return origin
         if not (loss.design.intercept and loss.whole_hessian.is_direct):
             return origin
-        step = loss.whole_hessian.factor().solve(origin.gradient) / loss.stiffness(origin)
+        factor = loss.whole_hessian.factor()
+        step = factor.solve(origin.gradient) / loss.stiffness(origin)
+        is_small = loss.design.matrix.stored * loss.size <= _SMALL_HESSIAN
+        if (
+            is_small
+            and factor.from_gram
+            and (near := _run_up(loss, origin.theta - step, origin.value))
+        ):
+            return near
         return search(origin, loss.evaluate(origin.theta - step), penalty) or origin
 
     def _from_sample(self, penalty: Separable, origin: Point) -> Point | None:
@@ -209,6 +223,23 @@ class Newton(Solver):
         """What a Hessian costs, in passes over the data."""
         is_dense = isinstance(self.loss.design.matrix, DenseMatrix)
         return min(self.loss.size / _COLUMNS_A_PASS, _MOST_PASSES) if is_dense else 0.0
+
+
+def _run_up(loss: SmoothLoss, theta: Floats, most: float) -> Point | None:
+    """Whole steps with no safeguard, to where one more will finish; None unless all goes well."""
+    design, function, eta, last = loss.design, loss.function, loss.predictors(theta), math.inf
+    for _ in range(_UNGUARDED_STEPS):
+        try:
+            gram = function.curvature(eta).gram(design)
+        except InputError:  # The curvature has overflowed.
+            break
+        _, step, failed = lapack.dposv(gram, gradient := design.adjoint(function.slope(eta)))
+        if failed or not (decrement := step.dot(gradient)) < last:
+            break
+        theta, eta, last = theta - step, eta - (move := design.apply(step)), decrement
+        if largest(np.abs(move)) < _NEARLY_THERE * function.unit:
+            return point if (point := loss.evaluate(theta)).value <= most else None
+    return None
 
 
 class SmoothSum(Solver):
