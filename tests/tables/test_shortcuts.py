@@ -63,3 +63,15 @@ def test_gaps_are_found_in_a_frame_that_lies_row_by_row():
     cells[[0, 2048, 4999], [0, 1, 2]] = np.nan
     table = read_table(pd.DataFrame(cells, columns=list("yab"), copy=False))
     assert model_data("y ~ .", table).rows.tolist() == [*range(1, 2048), *range(2049, 4999)]
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + `b c`", "y ~ 0 + `b c` + a", "y ~ ."])
+def test_bare_numbers_give_the_model_of_a_table_that_needs_reading(formula):
+    frame = pd.DataFrame(
+        {"a": [1, 2, 4, 3, 8, 0], "y": [1.0, 3, 2, 5, 9, 4], "b c": np.r_[3:9] ** 2}
+    )
+    quick, usual = fp.regress(formula, frame), fp.regress(formula, frame.reindex(range(7)))
+    assert quick.encoder.to_dict() == usual.encoder.to_dict()
+    pd.testing.assert_frame_equal(quick.table(), usual.table(), check_exact=True)
+    # The same formula must learn levels where a column has turned into words.
+    assert "a[T.v]" in fp.regress(formula, frame.assign(a=list("uvuvvu"))).names

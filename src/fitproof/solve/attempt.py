@@ -12,6 +12,8 @@ from fitproof.program.program import FEASIBLE, Program
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.steps.line_search import is_lower
 
+_UNJUDGED = Bound(math.inf, math.inf, False)
+
 
 class Attempt:
     """A program on its way down the table of solvers.
@@ -35,7 +37,7 @@ class Attempt:
     def __init__(self, program: Program, start: Point, solvers: Iterator[type[Solver]]) -> None:
         self.program, self.point, self._reserve = program, start, solvers
         self.solver = next(solvers)
-        self.bound, self.solver_name = Bound(math.inf, math.inf, False), ""
+        self.bound, self.solver_name = _UNJUDGED, ""
         self.runs = self.steps = 0
         self.explained = self.is_late = False
         self.excuse = ""

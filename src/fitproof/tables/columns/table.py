@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
-from fitproof.lazy import deferred
+from fitproof.lazy import changed, deferred
 from fitproof.tables.columns.cells import Marks
 from fitproof.tables.columns.codes import Coded
 from fitproof.tables.columns.kinds import Kind
@@ -39,7 +39,7 @@ class _Kept:
 
     def __init__(self, headers: list[str], arrays: list[Any], index: pd.Index) -> None:
         self.headers, self.arrays, self.index = headers, arrays, index
-        self.dtypes = [each.dtype for each in arrays]
+        self.dtypes, self.length = [each.dtype for each in arrays], len(index)
         self.places = dict(zip(headers, range(len(headers)), strict=True))
         self.columns: dict[str, pd.Series] = {}
         self.numbers: dict[str, Floats | None] = {}
@@ -115,9 +115,7 @@ class Table:
         arrays = list(columns.values())
         index = pd.RangeIndex.from_range(range(len(arrays[0])))
         kept = _Kept(list(columns), arrays, index)
-        table = object.__new__(Table)
-        table.__dict__.update(_BLANK, frame=partial(pd.DataFrame, columns), _kept=kept)
-        return table
+        return changed(_BLANK, frame=partial(pd.DataFrame, columns), _kept=kept)
 
     @property
     def is_pinned(self) -> bool:
@@ -125,19 +123,12 @@ class Table:
 
     def pinned(self) -> "Table":
         """The same table, for work in which nobody changes its frame, so that it is asked once."""
-        if self._kept is not None:
-            return self
-        table = object.__new__(Table)
-        table.__dict__.update(self.__dict__, _kept=_Kept.of(self.frame))
-        return table
+        return self if self._kept is not None else changed(self, _kept=_Kept.of(self.frame))
 
     def read_as(self, frame: pd.DataFrame, **changes: Any) -> "Table":
         """With this frame and these fields. It stays pinned if the frame is the same."""
-        table = object.__new__(Table)
-        table.__dict__.update(self.__dict__, frame=frame, **changes)
-        if frame is not self.frame:
-            table.__dict__["_kept"] = None
-        return table
+        kept = self._kept if frame is self.frame else None
+        return changed(self, frame=frame, _kept=kept, **changes)
 
     @property
     def headers(self) -> list[str]:
@@ -205,7 +196,7 @@ class Table:
         return coded if coded is not None and coded.describes(column) else None
 
     def __len__(self) -> int:
-        return len(self.index)
+        return len(self.frame.index) if self._kept is None else self._kept.length
 
     def __bool__(self) -> bool:
         return True
@@ -236,7 +227,7 @@ class Table:
         return ""
 
 
-_BLANK = vars(Table(pd.DataFrame()))
+_BLANK = Table(pd.DataFrame())
 
 
 def _hint(name: str, headers: list[str]) -> str:

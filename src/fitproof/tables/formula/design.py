@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import Any
 
@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from fitproof.arrays import every
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import deferred
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.cells import is_text
+from fitproof.tables.columns.dates import names_days
 from fitproof.tables.columns.kinds import EXACT_INTEGERS, Labels
 from fitproof.tables.columns.table import Table, listed, shown
 from fitproof.tables.columns.totals import refuse_totals
@@ -23,13 +26,15 @@ from fitproof.tables.formula.bases import BASES
 from fitproof.tables.formula.coding import check_size, code_terms
 from fitproof.tables.formula.encoder import Encoder, FormulaTerm
 from fitproof.tables.formula.factors import CATEGORICAL, Factor
-from fitproof.tables.formula.measures import Measures
-from fitproof.tables.formula.parsing import parse_formula, shared_formula
+from fitproof.tables.formula.measures import Measure, Measures
+from fitproof.tables.formula.parsing import Formula, shared_formula
 from fitproof.tables.formula.variables import Columns, complete_rows
 from fitproof.tables.reading import read_table
 
 # Text that only "." brought in, with more levels than this, is more likely names than groups.
 _MOST_SWEPT_LEVELS = 100
+# Two copies of so many, 256 kB each, take less time than a formula's usual steps.
+_FEW_CELLS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,8 @@ class ModelData:
 
     def notes(self, table: Table) -> tuple[str, ...]:
         """What the reader skipped, and how many rows were then left out."""
+        if len(self.rows) == len(table) and not self.dated:
+            return table.notes
         weightless = len(table) - self.dropped - len(self.rows)
         return (
             *table.notes,
@@ -138,7 +145,10 @@ def model_data(
     """
     table = table.pinned()
     sources = {role: _extra(role, given, table) for role, given in extras.items()}
-    parsed = parse_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
+    parsed = shared_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
+    if not extras and (plain := _of_numbers(parsed, table)):
+        return plain
+    parsed = parsed.unlearnt()
     factors, used = parsed.factors, parsed.variables
     table.require(used)
     rows, dropped = choose_rows(table, used, sources)
@@ -173,6 +183,41 @@ def model_data(
         attrition=attrition,
         dated=tuple(filter(columns.holds_dates, measures.columns)),
     )
+
+
+def _of_numbers(parsed: Formula, table: Table) -> ModelData | None:
+    """For a few finite numbers under bare names. Nothing is learnt, so a loop has one encoder."""
+    used, count = parsed.variables, len(table)
+    if not 0 < count * len(used) <= _FEW_CELLS or (encoder := _bare_encoder(parsed)) is None:
+        return None
+    if table.is_from_text or table.is_piece or table.marks.missing:
+        return None
+    table.require(used)
+    arrays = [None if name in table.kinds else table.plain_numbers(name) for name in used]
+    if any(each is None for each in arrays) or not every(np.isfinite(cells := np.array(arrays))):
+        return None
+    columns, name, y = Columns(table, np.arange(count)), parsed.response.name, cells[0].copy()
+    refuse_totals(table, used, columns.rows)
+    response: Any = partial(_labelled, columns, y, name)
+    matrix, none_lost = DenseMatrix(cells[1:].T.copy()), Attrition(count, 0, {})
+    return ModelData(
+        matrix, name, y, None, {}, columns.rows, 0, encoder, encoder.measures, none_lost, response
+    )
+
+
+@lru_cache(maxsize=32)
+def _bare_encoder(parsed: Formula) -> Encoder | None:
+    """For columns of plain numbers. None unless each term is a column that is not for dates."""
+    own, names = parsed.unlearnt(), parsed.variables[1:]
+    factors = [own.response, *own.factors.values()]
+    is_bare = all(each.column and each.wrapper is None for each in factors)
+    is_sum = 0 < len(names) == len(own.factors) == len(own.terms) == sum(map(len, own.terms))
+    if not (is_bare and is_sum) or any(map(names_days, names)):
+        return None
+    for factor in factors[1:]:
+        factor.width = 1
+    coding, measures = code_terms(own.terms, own.intercept), dict.fromkeys(names, Measure())
+    return Encoder(own.response.source, own.intercept, factors[1:], coding, Measures(measures))
 
 
 def columns_used(formula: str, extras: Mapping[str, str | ArrayLike], table: Table) -> list[str]:

@@ -23,7 +23,7 @@ _MOST_KEPT = 32
 _SYMBOLS = {"+", "-", "*", "/", ":", "**", "%in%", "(", ")", "."}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Formula:
     """A formula with "." expanded. Each term is a product of factors; lower orders come first."""
 
@@ -38,7 +38,7 @@ class Formula:
         """Those of the right side, by source."""
         return {f.source: f for term in (*self.terms, self.offsets) for f in term}
 
-    @property
+    @lazy
     def variables(self) -> list[str]:
         """The columns of both sides."""
         both = self.response, *self.factors.values()
