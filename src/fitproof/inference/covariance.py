@@ -146,7 +146,7 @@ class Root(NamedTuple):
         found = norm(gradient @ self.shared)
         if (own := self.own) is None:
             return found
-        return math.hypot(found, norm((own.gathered(gradient)[:, None] @ own.blocks).ravel()))
+        return math.hypot(found, norm(own.adjoint(gradient[:, None]).ravel()))
 
     def log_volume(self) -> float:
         """Half the log of the covariance's determinant, where there are no ties."""

@@ -12,6 +12,10 @@ from scipy import sparse
 from fitproof.arrays import LARGEST, Floats, real_array, refuse_entry
 from fitproof.errors import InputError
 from fitproof.operators.chunked import CHUNK_ENTRIES, Chunked, is_dask
+from fitproof.operators.coded import CodedMatrix
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.level_summaries import LevelTriangle, Summary
+from fitproof.operators.matrix import Matrix
 from fitproof.operators.summaries import Triangle
 
 # Each chunk's summary is a p × p triangle, which at this width is 72 MB.
@@ -22,10 +26,11 @@ MOST_COLUMNS = 3000
 class Block:
     """Rows of positive weight.
 
-    `key` tells the block from all others, and `labels` are any clusters.
+    X has codes only if it has some factor. `key` tells the block from all others, and `labels`
+    are any clusters.
     """
 
-    X: Floats
+    X: Floats | CodedMatrix
     y: Floats
     weights: Floats | None = None
     offset: Floats | None = None
@@ -41,20 +46,71 @@ class Block:
 
     def rows(self, rows: Any) -> "Block":
         fields = (
-            name
-            for name in ("X", "y", "weights", "offset", "labels")
-            if getattr(self, name) is not None
+            name for name in ("y", "weights", "offset", "labels") if getattr(self, name) is not None
         )
-        return replace(self, **{name: getattr(self, name)[rows] for name in fields})
+        X = self.X.rows(rows) if isinstance(self.X, CodedMatrix) else self.X[rows]
+        return replace(self, X=X, **{name: getattr(self, name)[rows] for name in fields})
 
-    def triangle(self, shift: Floats) -> Triangle:
+    @property
+    def matrix(self) -> Matrix:
+        return self.X if isinstance(self.X, CodedMatrix) else DenseMatrix(self.X)
+
+    def shifted(self, shift: Floats) -> "Shifted":
+        """A factor's columns take no shift."""
+        if isinstance(X := self.X, CodedMatrix):
+            numbers = np.subtract(X.numbers.dense(), shift[X.places], order="F")
+            return Shifted(X.with_numbers(numbers), shift)
+        # Sums down the columns are much the faster so.
+        return Shifted(np.subtract(X, shift, order="F"), shift)
+
+    def triangle(self, shift: Floats) -> Summary:
         """Of the columns and then the target, which is y less any offset."""
         target = self.y if self.offset is None else self.y - self.offset
-        return Triangle.of(np.column_stack([self.X, target]), self.weights, shift)
+        if not isinstance(X := self.X, CodedMatrix):
+            return Triangle.of(np.column_stack([X, target]), self.weights, shift)
+        both = X.with_numbers(np.vstack([X.numbers.dense().T, target]).T)
+        return replace(self, X=both).shifted(shift).triangle(self.weights)
 
     def middle(self) -> Floats:
         """A shift for `triangle`."""
-        return np.append(self.X[len(self) // 2], self.y[len(self) // 2])
+        row = self.rows(slice(len(self) // 2, len(self) // 2 + 1))
+        if not isinstance(X := row.X, CodedMatrix):
+            return np.append(X, row.y)
+        shift = np.append(np.zeros(X.shape[1]), row.y)
+        shift[X.places] = X.numbers.dense()[0]
+        return shift
+
+
+@dataclass(frozen=True, eq=False)
+class Shifted:
+    """A block's design [1, X - shift]. `Z` is X - shift."""
+
+    Z: Floats | CodedMatrix
+    shift: Floats
+
+    def apply(self, thetas: Floats) -> Floats:
+        """For one θ, or for one in each row."""
+        Z, slopes = self.Z, thetas[..., 1:]
+        return (Z.apply(slopes) if isinstance(Z, CodedMatrix) else slopes @ Z.T) + thetas[..., :1]
+
+    def adjoint(self, u: Floats) -> Floats:
+        Z = self.Z
+        return np.append(u.sum(), Z.adjoint(u) if isinstance(Z, CodedMatrix) else u @ Z)
+
+    def reach(self) -> Floats:
+        """A bound on the size of each column."""
+        if not isinstance(Z := self.Z, CodedMatrix):
+            return np.append(1.0, np.maximum(Z.max(axis=0), -Z.min(axis=0)))
+        found = np.ones(Z.shape[1] + 1)
+        found[Z.places] = np.abs(Z.numbers.dense()).max(axis=0)
+        for factor in Z.factors:
+            found[factor.places] = 1 if factor.values is None else np.abs(factor.values).max()
+        return np.append(1.0, found[:-1])
+
+    def triangle(self, weights: Floats | None) -> Summary:
+        if isinstance(self.Z, CodedMatrix):
+            return LevelTriangle.of(self.Z, weights, self.shift)
+        return Triangle(Triangle.of(self.Z, weights, 0 * self.shift).R, self.shift)
 
 
 def first_block(blocks: Chunked) -> Block:

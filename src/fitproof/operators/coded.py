@@ -1,6 +1,6 @@
 """Dense columns beside factors that are held as integer codes, and never written out."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,11 +34,14 @@ class Codes:
         Each row's level, and its entry. None stands for ones.
     places
         Each level's column in the matrix; -1 for a level that has none.
+    name
+        Factors of one name have the same codes.
     """
 
     codes: Indices
     places: Indices
     values: Floats | None = None
+    name: Hashable = None
 
     def scaled(self, u: Floats | None) -> Floats | None:
         """u times each row's entry."""
@@ -59,7 +62,7 @@ class Codes:
 
     def rows(self, rows: Rows) -> "Codes":
         values = None if self.values is None else self.values[rows]
-        return Codes(self.codes[rows], self.places, values)
+        return Codes(self.codes[rows], self.places, values, self.name)
 
 
 class CodedMatrix(Matrix):
@@ -283,6 +286,12 @@ class CodedMatrix(Matrix):
         factors = [replace(each, places=places[each.places]) for each in self.factors]
         factors = [each for each in factors if each.places.max() >= 0]
         return CodedMatrix(numbers, places[self.places[kept]], factors, width)
+
+    def with_numbers(self, numbers: Floats) -> "CodedMatrix":
+        """With these in place of its own numbers. Any further ones become its last columns."""
+        width = self.shape[1] + numbers.shape[1] - len(self.places)
+        places = np.append(self.places, np.arange(self.shape[1], width))
+        return CodedMatrix(DenseMatrix(numbers), places, self.factors, width)
 
     def dense(self) -> Floats:
         require_room(*self.shape, "The design, written out,")

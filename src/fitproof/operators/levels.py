@@ -71,6 +71,10 @@ class LevelRoots:
         """These columns times a matrix whose rows are given by level."""
         return self.placed(times(self.blocks, values))
 
+    def adjoint(self, values: Floats) -> Floats:
+        """Their transpose times a matrix, given by level."""
+        return times(self.blocks.swapaxes(1, 2), self.gathered(values))
+
     @lazy
     def folded(self) -> Floats:
         """All the levels' columns, added up. That loses nothing of a row, which has one level."""

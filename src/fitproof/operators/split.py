@@ -1,5 +1,6 @@
 """A design as the columns of its widest factor, and the rest."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,14 +55,12 @@ class Split:
         matrix, first = design.matrix, int(design.intercept)
         if not (isinstance(matrix, CodedMatrix) and matrix.factors):
             return None
-        groups = _by_codes(matrix) if with_slopes else [[each] for each in matrix.factors]
-        widest = max(groups, key=lambda group: sum((each.places >= 0).sum() for each in group))
-        widest.sort(key=lambda each: each.values is not None)
+        widest = widest_of(matrix, with_slopes)
         places = np.column_stack([each.places for each in widest])
         if np.count_nonzero(places >= 0) < _FEWEST_COLUMNS:
             return None
         has_column, counts = places.max(axis=1) >= 0, widest[0].totals(None)
-        if design.intercept and widest[0].values is None and not counts[~has_column].any():
+        if design.intercept and widest[0].values is None and not counts[places[:, 0] < 0].any():
             has_column[np.argmax(counts)] = False  # The intercept must keep some rows to itself.
         places = np.where(places >= 0, places + first, -1)[has_column]
         is_other = np.ones(design.shape[1] + 1, bool)
@@ -159,17 +158,10 @@ class Split:
         return left
 
 
-def _by_codes(matrix: CodedMatrix) -> list[list[Codes]]:
-    """The matrix's factors, in groups that have the same levels in every row."""
-    groups: list[list[Codes]] = []
-    for factor in matrix.factors:
-        for group in groups:
-            one = group[0]
-            if len(one.places) == len(factor.places) and (
-                one.codes is factor.codes or np.array_equal(one.codes, factor.codes)
-            ):
-                group.append(factor)
-                break
-        else:
-            groups.append([factor])
-    return groups
+def widest_of(matrix: CodedMatrix, with_slopes: bool = True) -> list[Codes]:
+    """The factors of one name that have the most columns, with any dummies first."""
+    groups: dict[Hashable, list[Codes]] = {}
+    for k, factor in enumerate(matrix.factors):
+        groups.setdefault((factor.name if with_slopes else None) or k, []).append(factor)
+    widest = max(groups.values(), key=lambda group: sum((f.places >= 0).sum() for f in group))
+    return sorted(widest, key=lambda each: each.values is not None)

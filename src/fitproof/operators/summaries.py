@@ -37,7 +37,7 @@ class Triangle:
         A -= mean
         if weights is not None:
             A *= np.sqrt(weights)[:, None]
-        R = _factor(A)
+        R = square_factor(A)
         R[0, 1:] += R[0, 0] * ((first - shift) + mean[1:])
         return cls(R, shift)
 
@@ -53,6 +53,23 @@ class Triangle:
         """The weighted means, less the shift."""
         return np.asarray(self.R[0, 1:] / (self.R[0, 0] or 1))
 
+    @property
+    def entries(self) -> int:
+        return self.R.size
+
+    @property
+    def largest(self) -> float:
+        return float(np.abs(self.R).max())
+
+    def times(self, thetas: Floats) -> Floats:
+        """For each θ over [1, the columns], a vector as long as the weighted predictions are."""
+        return thetas @ self.R.T
+
+    def with_target(self, theta: Floats) -> "Triangle":
+        """With a last column of θ's predictions."""
+        R = np.pad(np.column_stack([self.R, self.R @ theta]), ((0, 1), (0, 0)))
+        return Triangle(R, np.append(self.shift, 0))
+
     def rows(self) -> tuple[Floats, Floats]:
         """Shifted rows and weights with the same triangle: the mean, plus and minus each spread."""
         count = max(len(self.shift), 1)
@@ -65,12 +82,15 @@ class Triangle:
         return Triangle(_square(self.R[:, [0, *(j + 1 for j in columns)]]), self.shift[columns])
 
 
-def _factor(A: Floats) -> Floats:
+def square_factor(A: Floats) -> Floats:
+    """The square R with RᵀR = AᵀA."""
     gram = A.T @ A
     is_used = gram.diagonal() > SMALLEST**2
     if not np.isfinite(gram).all() or A[:, ~is_used].any():  # Squaring overflowed or underflowed.
         return _square(A)
     used = np.flatnonzero(is_used)
+    if not len(used):
+        return gram
     lengths = np.sqrt(gram.diagonal()[used])
     upper, failed = lapack.dpotrf(gram[np.ix_(used, used)] / lengths / lengths[:, None])
     if failed or not lapack.dtrcon(upper)[0] ** 2 > _LEAST_PIVOT / len(used):

@@ -18,7 +18,7 @@ from fitproof.certificate.verdict import verdict
 from fitproof.errors import InputError, StoppedWarning, UnboundedError
 from fitproof.operators.blocks import Block
 from fitproof.operators.chunked import Chunked, PassCount
-from fitproof.operators.summaries import Triangle
+from fitproof.operators.level_summaries import Summary, rows_of
 from fitproof.program.expansion import Expansion, FunctionOf, expand
 from fitproof.program.nonconvex import is_convex
 from fitproof.solve.progress import Progress
@@ -37,10 +37,10 @@ _MOST_PASSES, _SUSPICIOUS = 60, 8
 ProblemOf = Callable[[SquaredError], Any]
 
 
-def squares_of(triangle: Triangle) -> SquaredError:
+def squares_of(triangle: Summary) -> SquaredError:
     """The last column on the others, both shifted."""
-    rows, weights = triangle.rows()
-    return SquaredError(rows[:, :-1], rows[:, -1], weights=weights)
+    X, y, weights = rows_of(triangle)
+    return SquaredError(X, y, weights=weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Streamed:
             raise InputError("The loss overflows at zero. Rescale the offset.")
         for count in range(_MOST_PASSES):
             model = _Quadratic.of(self, theta, here)
-            rank, size = max(rank, model.rank), norm(here.curvature.R @ model.step) ** 2
+            rank, size = max(rank, model.rank), norm(here.curvature.times(model.step)) ** 2
             # A gap bounds the objective alone, so go on until the coefficients have settled too.
             scale = max(here.value, here.curvature.weight)
             # The step is squared here: under ten digits, or under five and no longer shrinking.
@@ -122,7 +122,7 @@ class Streamed:
 
         Only if that is too rough is a pass spent.
         """
-        root, gain = model.here.scaled_inverse(), model.gain / self.weight
+        root, gain = model.here.folded_root, model.gain / self.weight
         leverage = norm(model.here.reach @ np.abs(root)) ** 2 if model.rank == rank else math.inf
         if (
             not stays_inside(gain, leverage)
@@ -149,7 +149,7 @@ class Streamed:
 
 
 def _leverage(root: Floats, shift: Floats, block: Block) -> list[float]:
-    return [float(np.square((block.X - shift) @ root[1:] + root[0]).sum(axis=1).max(initial=0))]
+    return [float(np.square(block.shifted(shift).apply(root.T)).sum(axis=0).max(initial=0))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +179,7 @@ class _Quadratic:
 
     @property
     def rank(self) -> int:
-        return int(self.here.scaled_inverse().shape[1])
+        return self.here.rank
 
     def _at(self, theta: Floats) -> Any:
         form = self.problem.form

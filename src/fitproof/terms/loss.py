@@ -220,6 +220,7 @@ def with_leading_columns(lead: Any, matrix: Matrix) -> Design:
                 np.pad(each.codes, (0, extra[0])),
                 np.where(each.places < 0, -1, each.places + count),
                 np.pad(each.scaled(np.full(len(each.codes), -1.0)), (0, extra[0])),  # type: ignore[arg-type]
+                each.name,
             )
             for each in matrix.factors
         ]

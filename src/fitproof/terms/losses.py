@@ -178,7 +178,7 @@ class Logistic(Classifier):
 
     def _from_dask(self, blocks: Chunked, X: Any) -> tuple[Any, Any, Any, Any]:
         self.blocks, self.is_summary = blocks, True
-        return first_block(blocks).X[[0, 0]], [0, 1], None, None
+        return first_block(blocks).matrix.dense()[[0, 0]], [0, 1], None, None
 
     @staticmethod
     def function_of(block: Block) -> RowSum:
@@ -219,7 +219,7 @@ class Poisson(Loss):
 
     def _from_dask(self, blocks: Chunked, X: Any) -> tuple[Any, Any, Any, Any]:
         self.blocks, self.is_summary = blocks, True
-        return first_block(blocks).X[:1], [1], None, None
+        return first_block(blocks).matrix.dense()[:1], [1], None, None
 
     @staticmethod
     def function_of(block: Block) -> RowSum:

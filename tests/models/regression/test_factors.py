@@ -16,8 +16,9 @@ from fitproof.models.regression.fitting import errors
 from fitproof.models.regression.selection import candidates
 from fitproof.operators import split
 from fitproof.operators.design import Design
+from fitproof.operators.level_summaries import LevelTriangle
 from fitproof.solvers.descent import coordinates
-from fitproof.tables.formula import encoder, survey
+from fitproof.tables.formula import encoder
 
 FORMULAS = {
     "crossed": "y ~ a + b + unit + c + offset(o)",
@@ -114,6 +115,19 @@ def test_every_family(name, both, tmp_path):
     assert fp.load(tmp_path / "model.json").table().equals(coded.table())
 
 
+@pytest.mark.parametrize("name", ["ordinal", "weibull", "negative_binomial", "firth"])
+def test_slopes_by_level_in_other_families(name, both):
+    formula, data = "y ~ b + unit + a:unit", table(name)
+    same_fits(*both(formula, data, FAMILIES[name], cov="HC0" * (name != "firth") or None), data)
+
+
+def test_mm_with_slopes_by_level_ends_where_its_equations_hold(both):
+    data = table("mm")
+    fit = both("y ~ b + a*unit", data, "mm")[0]
+    pulls = fit.robustness_weights * fit.residuals
+    same([pulls.groupby(data.unit).sum(), (pulls * data.a).groupby(data.unit).sum()], 0)
+
+
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_cox_sums_its_risk_sets_by_level(weights, both, monkeypatch):
     monkeypatch.setattr(risk_sets, "_MANY_ENTRIES", 0)
@@ -182,19 +196,48 @@ def test_gram_matrices_found_together(ones, both):
     same(Z.grams(weights), [Z.dense().T * each @ Z.dense() for each in weights], 1e-12)
 
 
-def test_a_folder_with_too_many_levels_to_stream_is_loaded(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_LEVELS", 20)
-    table().to_parquet(tmp_path / "rows.parquet")
-    same(fp.regress("y ~ a + unit", tmp_path).coef, fp.regress("y ~ a + unit", table()).coef)
-    with pytest.raises(fp.InputError, match="read in pieces"):
-        fp.regress("y ~ a + unit", tmp_path, stream=True)
+@pytest.mark.parametrize(
+    ("formula", "name", "options"),
+    [
+        *((formula, "gaussian", {"weights": "w"}) for formula in FORMULAS.values()),
+        ("y ~ stamp + town + unit", "gaussian", {"cov": "HC3"}),
+        ("y ~ c + a*unit", "gaussian", {"cluster": "g"}),
+        ("y ~ a + unit + c", "gaussian", {"penalty": "lasso", "alpha": 0.01}),
+        ("y ~ trait + a + unit", "poisson", {"cluster": "unit"}),
+        ("y ~ 0 + unit + a", "poisson", {}),
+        ("y ~ b + a*unit", "gamma", {}),
+    ],
+)
+def test_pieces_keep_their_factors_as_codes(formula, name, options, both, tmp_path):
+    """The last two pieces each lack half of the levels."""
+    data = table(name)
+    parts = data[:300], *(part for _, part in data[300:].groupby(data.unit[300:] < "u15"))
+    for k, part in enumerate(parts):
+        part.to_parquet(tmp_path / f"{k}.parquet")
+    data = pd.concat(parts, ignore_index=True)
+    dense = both(formula, data, name, few=300, **options)[1]
+    streamed = fp.regress(formula, tmp_path, name, stream=True, **options)
+    assert isinstance(streamed.stream.estimate.curvature, LevelTriangle)
+    same_fits(streamed, dense, data)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "binomial"])
+def test_pieces_cross_validate_on_codes(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("fitproof.solve.path.GRID_SIZE", 6)
+    table(name).to_parquet(tmp_path / "rows.parquet")
+    errors = []
+    for as_codes in (True, False):
+        monkeypatch.setattr(encoder, "_codes_pay", lambda *_, answer=as_codes: answer)
+        fit = fp.regress("y ~ a + unit + c", tmp_path, name, penalty="lasso", cv=3, stream=True)
+        errors.append(fit.cross_validation.error)
+    same(*errors, 1e-4)
 
 
 def test_a_row_gets_the_same_bits_from_codes(monkeypatch):
     data = table()
     fit = fp.regress("y ~ poly(a, 2)*c + b + unit:b", data)
     coded = fit.predict(data)
-    monkeypatch.setattr(encoder, "_codes_pay", lambda *_: False)
+    monkeypatch.setattr(encoder.Encoder, "_coded_count", lambda *_: 0)
     assert fit.predict(data).equals(coded)
 
 

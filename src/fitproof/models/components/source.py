@@ -35,7 +35,7 @@ class Chunk:
     @classmethod
     def of(cls, names: Sequence[str], data: Table | Block) -> "Chunk":
         if isinstance(data, Block):
-            return cls(data.X, np.arange(len(data)), len(data), data.key)
+            return cls(data.matrix.dense(), np.arange(len(data)), len(data), data.key)
         values = numbers_in(data, names, "F")
         places = np.flatnonzero(~np.isnan(values.sum(axis=1)))
         values = values if len(places) == len(values) else values[places]

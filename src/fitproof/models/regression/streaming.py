@@ -32,9 +32,11 @@ from fitproof.models.regression.fitting.streamed.source import (
     plan_of,
     totals_of,
 )
-from fitproof.operators.blocks import MOST_COLUMNS
-from fitproof.operators.chunked import cannot_stream, has_room, memory_for
-from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.blocks import MOST_COLUMNS, Block
+from fitproof.operators.chunked import cannot_stream, memory_for
+from fitproof.operators.coded import CodedMatrix
+from fitproof.operators.level_summaries import rows_of
+from fitproof.operators.split import widest_of
 from fitproof.program.expansion import predictions
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.folds import random_source
@@ -42,14 +44,11 @@ from fitproof.solve.progress import Progress
 from fitproof.solve.streamed import watching
 from fitproof.tables import Table
 from fitproof.tables.formula.design import left_out
-from fitproof.tables.formula.survey import ManyLevels
 from fitproof.tables.stream.chunks import by_row
 from fitproof.tables.stream.pieces import Pieces
 
 # A fit in memory holds the table, its model matrix and a few working copies.
 _COPIES = 4
-# From so many levels on, their products cost a row more than reading it does.
-_MANY_LEVELS = 100
 _ADVICE = "Linear, logistic, Poisson and gamma regression stream, with robust errors or a penalty."
 
 
@@ -143,20 +142,10 @@ def regress_pieces(
     seed = int(random_source(asked.seed).integers(2**32))
     whole = partial(_if_room, pieces, "Work on all the rows at once", in_memory)
 
-    def may_load() -> bool:
-        return not must_stream and has_room(_COPIES * _size(pieces))
-
     def fit(read: Pieces) -> Fit:
         attrition = attrition_of(plan, read)
         with attrition.named_first():
-            try:
-                source = Source.of(plan, opening, read, family, seed)
-            except ManyLevels:
-                if not may_load():
-                    raise
-                return in_memory()
-            if _is_quicker_whole(source) and may_load():
-                return in_memory()
+            source = Source.of(plan, opening, read, family, seed)
             found = _fit(asked, source, seed, pieces.path, whole)
         return replace(found, notes=(*found.notes, *attrition.notes))
 
@@ -168,10 +157,11 @@ def regress_pieces(
             pieces.chunks.tally.watcher = None
 
 
-def _is_quicker_whole(source: Source) -> bool:
-    """A piece's factors are written out, and each row costs the square of their columns."""
-    matrix = source.sample.matrix
-    return matrix.shape[1] - matrix.stored // max(matrix.shape[0], 1) > _MANY_LEVELS
+def _square_width(sample: Sample) -> int:
+    """The columns beside the widest factor's, of which a summary holds the square."""
+    if not isinstance(matrix := sample.matrix, CodedMatrix):
+        return matrix.shape[1]
+    return matrix.shape[1] - sum(int((each.places >= 0).sum()) for each in widest_of(matrix))
 
 
 def _size(pieces: Pieces) -> float:
@@ -194,14 +184,14 @@ def _fit(
     asked: Specification, source: Source, seed: int, path: Path | None, in_memory: Callable[[], Fit]
 ) -> Fit:
     sample, penalty, encoder = source.sample, asked.penalty, source.data.encoder
-    if not 0 < len(sample.names) <= MOST_COLUMNS:
+    if not sample.names or _square_width(sample) > MOST_COLUMNS:
         return in_memory()
     is_tuned = penalty is not None and penalty.is_tuned
     folds = int(asked.cv) if is_tuned else 1
     if is_tuned and folds < 2:
         raise InputError(f"cv must be at least 2 folds, not {folds}.")
-    middle = sample.rows(slice(sample.n // 2, sample.n // 2 + 1))
-    shift = np.append(middle.X, middle.y) * sample.intercept
+    X = sample.matrix if isinstance(sample.matrix, CodedMatrix) else sample.X
+    shift = Block(X, sample.y).middle() * sample.intercept
     totals: Totals = source.chunks.sum(partial(totals_of, source.encoding(), shift, folds, seed))
     aliasing = Aliasing.none(len(sample.names)) if penalty else _aliasing(totals, source)
     if not aliasing.kept:
@@ -227,7 +217,6 @@ def _fit(
 
 def _aliasing(totals: Totals, source: Source) -> Aliasing:
     """On rows in the data's own units, whose rounding decides what is redundant."""
-    rows, weights = totals.triangle.rows()
-    rows, like = rows + totals.triangle.shift, source.sample
-    sample = Sample(DenseMatrix(rows[:, :-1]), like.names, like.intercept, rows[:, -1], weights)
+    (X, y, weights), like = rows_of(totals.triangle, is_shifted=False), source.sample
+    sample = Sample(X, like.names, like.intercept, y, weights)
     return Aliasing.of(sample, encoder=source.data.encoder)

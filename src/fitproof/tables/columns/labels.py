@@ -12,6 +12,7 @@ from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import TRUTH, clean
 from fitproof.tables.columns.numerals import WHOLE, quantity, to_number
 
+_PLAIN_INTEGERS = re.compile(r"(?:(?:0|-?[1-9][0-9]*+)(?: |\Z))*+")
 # Only what programs write. "None", "-" and "unknown" are answers as often as not.
 _MISSING = r"""
 ? ？ . .. ... … : \N NULL NaN nan NaT <NA> NA ＮＡ N/A N/a n/a N.A. n.a. 缺失 缺失值
@@ -165,8 +166,10 @@ def match_levels(labels: Sequence[str], levels: Sequence[str], exact_first: bool
 
     "YES" matches "yes", "01" matches 1 and a date its other spellings, unless that is ambiguous.
     """
-    places = {level: position for position, level in enumerate(levels)}
-    found = [places.get(label, -1) if exact_first else -1 for label in labels]
+    places = dict(zip(levels, range(len(levels)), strict=True))
+    # Each of such levels has a value of its own, so a label that equals one has found it.
+    is_exact = exact_first or _PLAIN_INTEGERS.fullmatch(" ".join(levels))
+    found = [places.get(label, -1) if is_exact else -1 for label in labels]
     if -1 not in found:
         return found
     values = [_value(level) for level in levels]

@@ -138,17 +138,22 @@ class Encoder:
         complete = complete_rows(table, [*self.variables, *also])
         columns = Columns(table, np.flatnonzero(complete))
         values = {source: factor.values(columns) for source, factor in self.factors.items()}
-        return Encoded(*self.assemble(values, columns, is_for_fit=False), complete)
+        return Encoded(*self.assemble(values, columns, as_codes=True), complete)
 
     def assemble(
-        self, values: dict[str, NDArray[Any]], columns: Columns, is_for_fit: bool = True
+        self, values: dict[str, NDArray[Any]], columns: Columns, as_codes: bool | None = None
     ) -> tuple[Matrix, Array | None]:
-        """The design and the offset, from the values of the factors."""
+        """The design and the offset, from the values of the factors.
+
+        Factors are held `as_codes`, by default if that makes a fit quicker.
+        """
         offsets = [values[source][0] for source in self.offsets]
         offset = np.sum(offsets, axis=0) if offsets else None
         widths = self._widths
         counts = [*map(self._coded_count, self._blocks, widths)]
-        if not (any(counts) and _codes_pay(len(columns.rows), widths, counts, is_for_fit)):
+        if as_codes is None and any(counts):
+            as_codes = _codes_pay(len(columns.rows), widths, counts)
+        if not (as_codes and any(counts)):
             return DenseMatrix(self._dense(self._blocks, self.names, values, columns, "C")), offset
         plain, places, factors = [], list[int](), list[Codes]()
         for block, start, width, count in zip(
@@ -223,14 +228,15 @@ class Encoder:
                 shifts = (steps[int(reduced) :] + shifts).ravel()
             stride *= factor.width - reduced
         assert cells is not None
+        name = tuple(part[0] for part in block if part not in numeric)
         if not numeric:
-            return [Codes(cells, places)]
+            return [Codes(cells, places, None, name)]
         with np.errstate(all="ignore"):
             entries = self._block(numeric, values, slice(None))
         for shift, column in zip(shifts, entries, strict=True):
             _refuse_overflow(self.names[start + shift], column, columns)
         return [
-            Codes(cells, np.where(places < 0, -1, places + shift), column)
+            Codes(cells, np.where(places < 0, -1, places + shift), column, name)
             for shift, column in zip(shifts, entries, strict=True)
         ]
 
@@ -306,7 +312,7 @@ def _refuse_clashes(names: Sequence[str]) -> None:
         raise InputError(f"Two terms would be named {listed(clashes)}. Rename the column.")
 
 
-def _codes_pay(rows: int, widths: list[int], counts: list[int], is_for_fit: bool) -> bool:
+def _codes_pay(rows: int, widths: list[int], counts: list[int]) -> bool:
     """By the nanoseconds that a row costs to write out or to look up, and in a Gram matrix.
 
     BLAS multiplies a pair of entries in about 0.04 ns, and a sum by level takes about 2 ns. Each
@@ -314,8 +320,6 @@ def _codes_pay(rows: int, widths: list[int], counts: list[int], is_for_fit: bool
     """
     dummies = sum(width for width, count in zip(widths, counts, strict=True) if count)
     factors = sum(counts)
-    if not is_for_fit:
-        return dummies > 0
     passes = factors * (2 + (factors - 1) / 2 + sum(widths) - dummies)
     return rows * dummies * (2 + 0.04 * sum(widths)) > passes * (2 * rows + 50_000)
 

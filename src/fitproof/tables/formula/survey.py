@@ -18,6 +18,7 @@ from fitproof.tables.columns.dates import as_moments
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.formula.bases import BASES
+from fitproof.tables.formula.coding import MAX_COLUMNS
 from fitproof.tables.formula.design import ModelData, choose_rows, model_data
 from fitproof.tables.formula.expressions import function_name
 from fitproof.tables.formula.factors import CATEGORICAL, STANDARDISERS, Factor
@@ -25,15 +26,11 @@ from fitproof.tables.formula.parsing import Formula
 from fitproof.tables.formula.variables import Columns
 from fitproof.tables.stream.chunks import all_numbers, joined
 
-# A fit to this many rows starts Newton's method close to the whole table's. A pass holds a triangle
-# of the levels' square. A few distinct values show that a column can bear a basis.
-SAMPLE_ROWS, MOST_LEVELS, _DISTINCT = 20_000, 3000, 32
+# A fit to this many rows starts Newton's method close to the whole table's. A few distinct values
+# show that a column can bear a basis.
+SAMPLE_ROWS, _DISTINCT = 20_000, 32
 # Under this sign a survey keeps a column's cells as they were typed. No header has it.
 _TYPED = "\0"
-
-
-class ManyLevels(InputError):
-    """A factor is too wide for a fit in pieces, though not for one in memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +72,10 @@ class Survey:
         for names in self.keys:
             typed = [_TYPED + name for name in names if _TYPED + name in self.frame]
             is_first = ~self.frame.duplicated([*names, *typed]).to_numpy()
-            if is_first.sum() > MOST_LEVELS:
-                raise ManyLevels(
-                    f"{shown(names[0])} has more than {MOST_LEVELS:,} different values, like an "
-                    "identifier. That is the limit for a factor that is read in pieces."
+            if is_first.sum() > MAX_COLUMNS:
+                raise InputError(
+                    f"{shown(names[0])} has more than {MAX_COLUMNS:,} different values, like an "
+                    "identifier. That is the limit for a factor."
                 )
             is_kept |= is_first
         return replace(

@@ -8,8 +8,10 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, median, norm
 from fitproof.models.regression.families.sample import Sample
-from fitproof.operators.coded import Codes
+from fitproof.operators.coded import sums_by
 from fitproof.operators.hessian import conjugate_steps
+from fitproof.operators.levels import inverse_lower, lower_root, times
+from fitproof.operators.split import Split
 
 # The tuning constants for a breakdown point of one half, and for 95% efficiency at the normal.
 BREAKDOWN, EFFICIENT = 1.54764, 4.685061
@@ -114,6 +116,9 @@ def descend(
     descent that reaches one of the `known` ends stops there.
     """
     design, root, split = sample.design, np.sqrt(sample.w), sample.gram(sample.weights).split
+    if split is not None:
+        zeros = np.zeros(split.places.shape)
+        split = split.orthogonal(sample.weights, zeros)[0]
     c, is_near = BREAKDOWN if held is None else EFFICIENT, False
 
     def height(at: Floats, near: float) -> float:
@@ -124,10 +129,10 @@ def descend(
     def newton_move() -> Floats:
         bends, enough = sample.w * bend(residuals, c * s), 1e-6 * (pull @ factor.solve(pull))
 
-        def times(d: Floats) -> Floats:
+        def bent(d: Floats) -> Floats:
             return design.adjoint(bends * design.apply(d))
 
-        for step, left in islice(conjugate_steps(times, pull, factor.solve), _MOST_CONJUGATE):  # noqa: B007
+        for step, left in islice(conjugate_steps(bent, pull, factor.solve), _MOST_CONJUGATE):  # noqa: B007
             if left @ factor.solve(left) <= enough:
                 break
         return design.apply(step) * root
@@ -143,7 +148,7 @@ def descend(
             factor = sample.gram(sample.w * np.maximum(counts, LEAST_WEIGHT)).factor(loose=True)
             move = design.apply(factor.solve(pull)) * root
             if split is not None:
-                move += _levels_move(split.factor, root, residuals - move, c * s)
+                move += _levels_move(split, root, residuals - move, c * s)
             lower = height(residuals - move, s)
         residuals, level, size = residuals - move, lower, np.abs(move).max()
         if size <= 1e-10 * s:
@@ -156,17 +161,26 @@ def descend(
     return residuals, level
 
 
-def _levels_move(factor: Codes, root: Floats, residuals: Floats, reach: float) -> Floats:
+def _levels_move(split: Split, root: Floats, residuals: Floats, reach: float) -> Floats:
     """Reweight each level alone until it rests. A few take hundreds of steps, on their own rows."""
-    rows = np.flatnonzero(factor.places[factor.codes] >= 0)
-    entries, moved = np.asarray(factor.scaled(root)), np.zeros(len(residuals))
+    count, moved = len(split.places), np.zeros(len(residuals))
+    rows = np.flatnonzero(split.codes < count)
+    codes, left = split.codes[rows], residuals[rows]
+    entries = np.array([layer.scaled(root) for layer in split.layers]).take(rows, axis=1)
+    entries *= (split.places >= 0).T.take(codes, axis=1)
     for _ in range(_STEPS):
-        codes, own, left = factor.codes[rows], entries[rows], residuals[rows] - moved[rows]
-        counts = weights(left, reach) * own
-        sums, squares = np.bincount(codes, counts * left), np.bincount(codes, counts * own)
-        steps = sums / np.maximum(squares, 1e-300)
-        moved[rows] += steps[codes] * own
-        is_moving = np.abs(steps) * np.sqrt(squares) > _NEAR**2 * reach
-        if not len(rows := rows[is_moving[codes]]):
-            break
+        pulls = entries * weights(left, reach)
+        squares = np.stack([sums_by(codes, entries.T, count, each) for each in pulls], axis=1)
+        inverse = inverse_lower(lower_root(squares))
+        falls = times(inverse, sums_by(codes, pulls.T, count, left)[:, :, None])
+        steps = times(inverse.swapaxes(1, 2), falls)[:, :, 0]
+        left -= np.einsum("ji,ji->i", steps.T.take(codes, axis=1), entries)
+        is_moving = np.abs(falls).max(axis=(1, 2)) > _NEAR**2 * reach
+        if 4 * np.count_nonzero(is_moving) <= 3 * count:  # Those that rest leave the sums.
+            moved[rows], kept = residuals[rows] - left, np.flatnonzero(is_moving[codes])
+            codes, count = (is_moving.cumsum() - 1)[codes[kept]], int(is_moving.sum())
+            rows, left, entries = rows[kept], left[kept], entries.take(kept, axis=1)
+            if not count:
+                break
+    moved[rows] = residuals[rows] - left
     return moved

@@ -249,7 +249,7 @@ def _with_scale(gram: WhitenedGram, bread: Root, sums: Floats, mix: Floats) -> M
     if (own := bread.own) is None:
         return Meat(shared)
     levels, cells = (
-        times(own.blocks.swapaxes(1, 2), own.gathered(sums.T)),
+        own.adjoint(sums.T),
         Cells.of_squares(gram.own),
     )
     values, vectors = np.linalg.eigh(mix)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.inference.covariance import Root, triangle_of
+from fitproof.inference.covariance import Root
 from fitproof.inference.sandwich import ScoredRows
 from fitproof.lazy import lazy
 from fitproof.models.regression.families.family import Estimate, T
@@ -20,10 +20,9 @@ from fitproof.models.regression.fitting.streamed.source import (
     as_sample,
     function_of,
 )
-from fitproof.operators.blocks import Block
-from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.blocks import Block, Shifted
 from fitproof.operators.design import Design
-from fitproof.operators.summaries import Triangle
+from fitproof.operators.level_summaries import Summary, rows_of
 from fitproof.program.expansion import expand, predictions
 
 # From a start near the answer, Newton's method on one level needs a handful of passes.
@@ -50,7 +49,7 @@ class StreamedEstimate(Estimate):
     kept: list[int]
     theta: Floats
     shift: Floats
-    curvature: Triangle
+    curvature: Summary
     value: float
 
     in_memory = False
@@ -68,12 +67,15 @@ class StreamedEstimate(Estimate):
         return self.value
 
     def null_loss(self) -> float:
-        family, rows, sample = self.family, self.totals.triangle, self.source.sample
+        family, sample = self.family, self.source.sample
+        rows = self.totals.triangle.columns([len(sample.names)])
+        _, y, weights = rows_of(rows)
+        mean = float(np.average(y, weights=weights))
         if family.is_least_squares:
-            return float(np.square(rows.R[int(sample.intercept) :, -1]).sum()) / 2
+            return float(np.square(rows.times(np.array([-mean * sample.intercept, 1]))).sum()) / 2
         level = 0.0
         if sample.intercept and sample.offset is None:  # The level is then the mean's.
-            mean = rows.shift[-1] + rows.offsets[-1]
+            mean += rows.shift[-1]
             if (each := family.null_loss_at(mean)) is not None:
                 return rows.weight * each
             level = family.link_function.link(mean)
@@ -95,19 +97,20 @@ class StreamedEstimate(Estimate):
         return self.source.blocks(self.kept).sum(work)
 
     @lazy
-    def _root(self) -> Floats:
-        """B with BBᵀ the inverse information over θ. Without an intercept its first row is zero."""
+    def _root(self) -> Root:
         is_known = self.family.is_canonical
-        R = (self.curvature if is_known else self._sum(partial(_information, self.family))).R
-        if self.sample.intercept:
-            return np.asarray(np.linalg.inv(R))
-        return np.pad(np.linalg.inv(triangle_of(R[:, 1:])), ((1, 0), (0, 0)))
+        triangle = self.curvature if is_known else self._sum(partial(_information, self.family))
+        X, y, weights = rows_of(triangle.with_target(0 * self.theta))
+        root = Sample(X, self.sample.names, self.sample.intercept, y, weights).inverse_gram_root(
+            weights
+        )
+        root.shared[: int(self.sample.intercept)] -= (
+            self.shift @ root.shared[int(self.sample.intercept) :]
+        )
+        return root
 
     def inverse_gram_root(self) -> Root:
-        first, slopes = self._root[0], self._root[1:]
-        return Root(
-            np.vstack([first - self.shift @ slopes, slopes])[int(not self.sample.intercept) :]
-        )
+        return self._root
 
     inverse_hessian_root = inverse_gram_root
 
@@ -125,12 +128,12 @@ def _of_block(summarise: Callable[..., T], theta: Floats, shift: Floats, block: 
     return summarise(block, *predictions(block, theta, shift)) if len(block) else None
 
 
-def _information(family: GLM, block: Block, Z: Floats, eta: Floats) -> Triangle:
-    return Triangle.of(Z, block.w * family.information(eta), np.zeros(Z.shape[1]))
+def _information(family: GLM, block: Block, Z: Shifted, eta: Floats) -> Summary:
+    return Z.triangle(block.w * family.information(eta))
 
 
 def _with_means(
-    family: GLM, summarise: Callable[[Sample, Floats], T], block: Block, Z: Floats, eta: Floats
+    family: GLM, summarise: Callable[[Sample, Floats], T], block: Block, Z: Shifted, eta: Floats
 ) -> T:
     return summarise(as_sample(block), family.link_function.mean(eta))
 
@@ -141,11 +144,11 @@ def _as_rows(
     counts_rows: bool,
     summarise: Callable[[ScoredRows], T],
     block: Block,
-    Z: Floats,
+    Z: Shifted,
     eta: Floats,
 ) -> T:
     copies = block.w if counts_rows else np.ones(len(block))
-    design = Design(DenseMatrix(block.X), len(root.shared) > Z.shape[1], np.zeros(Z.shape[1]))
+    design = Design(block.matrix, len(root.shared) > len(Z.shift), 0 * Z.shift)
     score = partial(family.slopes_at, block.y, block.weights, eta)
     weights = block.w * family.information(eta)
     rows = ScoredRows(block.y, block.w, copies, weights, design, root, score, block.labels)

@@ -8,11 +8,13 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.errors import FitproofError, InputError
 from fitproof.lazy import lazy
+from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitting.penalised import PenaltyChoice, term_groups
 from fitproof.models.regression.fitting.streamed.estimate import StreamedEstimate
 from fitproof.models.regression.fitting.streamed.fold_fits import FoldFits, Folds, training_total
 from fitproof.models.regression.fitting.streamed.source import Source, Totals, function_of
-from fitproof.operators.summaries import Triangle
+from fitproof.operators.coded import CodedMatrix, with_zero
+from fitproof.operators.level_summaries import Summary
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.folds import pool_folds, score_folds
 from fitproof.solve.path import Path, path
@@ -22,6 +24,9 @@ from fitproof.solve.solution import Solution
 from fitproof.solve.streamed import Streamed, squares_of
 from fitproof.terms.term import Objective
 from fitproof.threads import silenced
+
+# The pilot's ridge on standardised columns, and on a level, in the weight of one row.
+_RIDGE, _LEVEL_PRECISION = 0.1, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,7 @@ class Estimation:
         return self.source.sample.intercept
 
     @lazy
-    def triangle(self) -> Triangle:
+    def triangle(self) -> Summary:
         """Of the kept columns and the target."""
         return self.totals.triangle.columns([*self.kept, len(self.source.sample.names)])
 
@@ -73,7 +78,7 @@ class Estimation:
 
     def _squares(self, problem: Problem, penalised: bool) -> StreamedEstimate:
         triangle, solution = self.triangle, problem.solve()
-        loss = float(np.square(triangle.R @ np.r_[solution.intercept, solution.x, -1]).sum()) / 2
+        loss = float(np.square(triangle.times(np.r_[solution.intercept, solution.x, -1])).sum()) / 2
         theta = np.append(solution.intercept + triangle.shift[-1], solution.x)
         solution = replace(solution, intercept=float(theta[0] - self.shift @ solution.x))
         curvature = triangle.columns(list(range(len(self.kept))))
@@ -85,7 +90,7 @@ class Estimation:
         solution: Solution,
         penalised: bool,
         theta: Floats,
-        curvature: Triangle,
+        curvature: Summary,
         value: float,
     ) -> StreamedEstimate:
         empty = self.source.sample.columns(self.kept).rows(np.arange(0))
@@ -112,8 +117,8 @@ class Estimation:
         sample = self.source.sample.columns(self.kept)
         try:
             with silenced():
-                ridge = PenaltyChoice.of("ridge", 0.1 / sample.n, 0)
-                mild = ridge.alpha * ridge.term(self.source.family.loss(sample).spread())
+                ridge = PenaltyChoice.of("ridge", _RIDGE / sample.n, 0)
+                mild = ridge.alpha * ridge.term(_firmness(sample))
                 found = self.source.family.fit(
                     sample, mild if penalty is None else penalty + mild
                 ).solution
@@ -121,7 +126,7 @@ class Estimation:
             return np.zeros(len(self.kept) + 1)
         return np.append(found.intercept + self.shift @ found.x, found.x)
 
-    def penalty_term(self, penalty: PenaltyChoice, triangle: Triangle | None = None) -> Objective:
+    def penalty_term(self, penalty: PenaltyChoice, triangle: Summary | None = None) -> Objective:
         """For an alpha of one, on the standard deviations of these rows."""
         squares = squares_of(self.triangle if triangle is None else triangle)
         return penalty.term(squares.spread(), term_groups(self.source.data.terms, squares.shape))
@@ -139,7 +144,7 @@ class Estimation:
         training = [training_total(plain, fold) for fold in range(len(plain) + 1)]
         terms = [self.penalty_term(penalty, rows) for rows in training]
 
-        def path_of(model: Triangle, fold: int, strengths: Floats | None) -> Path:
+        def path_of(model: Summary, fold: int, strengths: Floats | None) -> Path:
             mean = squares_of(model) / training[fold].weight
             return path(mean, terms[fold], strengths, intercept=self.intercept)
 
@@ -149,7 +154,7 @@ class Estimation:
             def held_out(fold: int) -> Floats:
                 fits = path_of(training[fold], fold, whole.strengths)
                 thetas = np.column_stack([fits.intercept, fits.x, -np.ones(len(fits))])
-                return np.asarray(np.square(thetas @ plain[fold].R.T).sum(axis=1) / 2)
+                return np.asarray(np.square(plain[fold].times(thetas)).sum(axis=1) / 2)
 
             losses = score_folds(held_out, range(len(plain)))
             whole = replace(whole, intercept=whole.intercept + plain[0].shift[-1])
@@ -163,3 +168,12 @@ class Estimation:
             start = np.append(chosen.intercept, chosen.x)
         unshifted = replace(found.path, intercept=found.path.intercept - found.path.x @ self.shift)
         return replace(found, path=unshifted), start
+
+
+def _firmness(sample: Sample) -> Floats:
+    """A level may have one row in the sample, so its effect gets a prior of about ±1."""
+    spread = with_zero(sample.spread())
+    for factor in sample.matrix.factors if isinstance(sample.matrix, CodedMatrix) else ():
+        size = 1.0 if factor.values is None else np.square(factor.values).mean()
+        spread[factor.places] = np.sqrt(size * _LEVEL_PRECISION / _RIDGE)
+    return spread[:-1]

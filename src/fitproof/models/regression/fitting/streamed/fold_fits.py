@@ -19,7 +19,7 @@ from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.regression.fitting.streamed.source import dealt
 from fitproof.operators.blocks import Block
 from fitproof.operators.chunked import Chunked, total
-from fitproof.operators.summaries import Triangle
+from fitproof.operators.level_summaries import Summary
 from fitproof.program.expansion import Expansion, FunctionOf, expand
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.folds import pool_folds
@@ -39,7 +39,7 @@ _MOST_ANCHORS, _MOST_ENTRIES = 8, 1 << 22
 _SCORED_AT_ONCE = 512
 
 # The path of a least-squares model of the rows outside a fold, at these strengths or its own.
-PathOf = Callable[[Triangle, int, Floats | None], Path]
+PathOf = Callable[[Summary, int, Floats | None], Path]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +129,7 @@ class FoldFits:
 
     def _spaced(self, places: Indices, enough: float) -> list[int]:
         """The first few of these places, less those that an earlier one's anchor will serve."""
-        entries = len(self.thetas) * self.thetas.shape[2] ** 2
+        entries = len(self.thetas) * self.metric.curvature.entries
         most, chosen = min(max(_MOST_ENTRIES // entries, 1), _MOST_ANCHORS), [int(places[0])]
         for place in places[1:]:
             apart = _distances(self.metric, self.thetas[-1, chosen] - self.thetas[-1, place])
@@ -183,8 +183,8 @@ class FoldFits:
 
 def _distances(loss: Expansion, moves: Floats) -> Floats:
     """How far each move of θ takes the predictions, with rows weighted by their curvature."""
-    R = loss.curvature.R
-    return np.asarray(np.linalg.norm(moves @ R.T, axis=-1) / (abs(R[0, 0]) or 1.0))
+    lengths = np.linalg.norm(loss.curvature.times(moves), axis=-1)
+    return np.asarray(lengths / (loss.curvature.weight**0.5 or 1.0))
 
 
 def _without(parts: Sequence[Any], fold: int) -> list[Any]:
@@ -221,11 +221,11 @@ def _expanded(
 def _held_out(
     function_of: FunctionOf, shift: Floats, seed: int, thetas: Floats, block: Block
 ) -> Floats:
-    losses = np.zeros(thetas.shape[:2])
+    losses, step = np.zeros(thetas.shape[:2]), max(_SCORED_AT_ONCE, len(shift))
     for fold, part in enumerate(dealt(block, len(thetas), seed)):
-        for first in range(0, len(part), _SCORED_AT_ONCE):
-            rows = part.rows(slice(first, first + _SCORED_AT_ONCE))
-            eta = thetas[fold, :, 1:] @ (rows.X - shift).T + thetas[fold, :, :1]
+        for first in range(0, len(part), step):
+            rows = part.rows(slice(first, first + step))
+            eta = rows.shifted(shift).apply(thetas[fold])
             eta += 0 if rows.offset is None else rows.offset
             function = function_of(rows)
             losses[fold] += function.loss.evaluate(eta, function.y)[0] @ rows.w

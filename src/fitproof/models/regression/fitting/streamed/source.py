@@ -1,7 +1,7 @@
 """A formula applied to each chunk of a table."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample, Size
 from fitproof.operators.blocks import Block
 from fitproof.operators.chunked import Chunked, total
-from fitproof.operators.dense import DenseMatrix
-from fitproof.operators.summaries import Triangle
+from fitproof.operators.coded import CodedMatrix
+from fitproof.operators.level_summaries import Summary
 from fitproof.tables import Encoder, ModelData, Table
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.attrition import Attrition
@@ -81,10 +81,12 @@ class Source:
         if whole is None:
             raise InputError("No rows are left to fit: each one lacks a value, or has no weight.")
         data = learn(plan, chunks, whole, opening.frame.columns)
-        return cls(plan, sliced(chunks, len(data.names)), *_read(family, data))
+        width = data.matrix.stored // data.matrix.shape[0]
+        return cls(plan, sliced(chunks, width), *_read(family, data))
 
     def encoding(self, kept: list[int] | None = None) -> "Encoding":
-        return Encoding(self.plan, self.data.encoder, self.family, kept)
+        as_codes = isinstance(self.sample.matrix, CodedMatrix)
+        return Encoding(self.plan, self.data.encoder, self.family, as_codes, kept)
 
     def blocks(self, kept: list[int] | None = None) -> Chunked:
         return self.chunks.then(self.encoding(kept))
@@ -102,6 +104,7 @@ class Encoding:
     plan: Plan
     encoder: Encoder
     family: GLM
+    as_codes: bool
     kept: list[int] | None = None
 
     def __call__(self, table: Table) -> Block:
@@ -125,20 +128,21 @@ class Encoding:
         if (cluster := self.plan.extras.get("cluster")) is not None:
             codes, levels = columns.levels(cluster)
             labels = np.array(levels, object)[codes]
-        X = X if self.kept is None or len(self.kept) == X.shape[1] else X[:, self.kept]
+        if self.kept is not None and len(self.kept) < X.shape[1]:
+            X = _columns(X, np.array(self.kept, np.intp))
         return Block(
             X, self._response(columns), roles.get("weights"), offset, columns.table.key, labels
         )
 
-    def _matrix(self, columns: Columns) -> tuple[Floats, Floats | None]:
+    def _matrix(self, columns: Columns) -> tuple[Floats | CodedMatrix, Floats | None]:
         """Plain columns are stacked as they lie, which spares a transpose."""
         factors = self.encoder.factors
         values = {source: factor.values(columns) for source, factor in factors.items()}
         plain = tuple(f.name for f in factors.values() if not (f.levels or f.wrapper))
         if 0 < len(plain) == len(factors) and plain == tuple(self.encoder.names):
             return np.concatenate(list(values.values())).T, None
-        matrix, offset = self.encoder.assemble(values, columns)
-        return matrix.dense(), offset
+        matrix, offset = self.encoder.assemble(values, columns, self.as_codes)
+        return matrix if isinstance(matrix, CodedMatrix) else matrix.dense(), offset
 
     def _response(self, columns: Columns) -> Floats:
         response = self.plan.parsed.response
@@ -159,13 +163,20 @@ class Encoding:
         return y
 
 
+def _columns(X: Floats | CodedMatrix, kept: Indices) -> Floats | CodedMatrix:
+    if not isinstance(X, CodedMatrix):
+        return X[:, kept]
+    part = X.columns(kept)
+    return part if isinstance(part, CodedMatrix) and part.factors else part.dense()
+
+
 def function_of(family: GLM, block: Block) -> RowSum:
     return family.function(block.y, block.weights)
 
 
 def as_sample(block: Block) -> Sample:
     """Only its rows are of use, so its columns have no names."""
-    return Sample(DenseMatrix(block.X), (), False, block.y, block.weights, block.offset)
+    return Sample(block.matrix, (), False, block.y, block.weights, block.offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +195,7 @@ class Totals:
     dropped: int
     weightless: int
     saturated: float
-    folds: tuple[Triangle, ...]
+    folds: tuple[Summary, ...]
     notes: tuple[Any, ...]
 
     def __add__(self, other: "Totals") -> "Totals":
@@ -198,22 +209,39 @@ class Totals:
         )
 
     @lazy
-    def triangle(self) -> Triangle:
-        return sum(self.folds[1:], self.folds[0])
+    def triangle(self) -> Summary:
+        found: Summary = reduce(total, self.folds)
+        return found
 
 
 def totals_of(encoding: Encoding, shift: Floats, folds: int, seed: int, table: Table) -> Totals:
     columns, dropped = encoding.plan.kept(table)
     block = encoding.of(columns)
-    triangles = tuple(each.triangle(shift) for each in dealt(block, folds, seed))
-    if not all(np.abs(each.R).max() < LARGEST for each in triangles):
-        names = [*encoding.encoder.names, encoding.plan.parsed.response.name]
-        for name, values in zip(names, [*block.X.T, block.y], strict=True):
-            columns.refuse(shown(name), values, np.abs(values) > LARGEST, ". Rescale it.")
+    triangles: Any = (None,) * folds
+    if len(block):
+        if isinstance(block.X, CodedMatrix):  # Its Gram matrix would refuse, and name no row.
+            _refuse_huge(encoding, block, columns)
+        triangles = tuple(each.triangle(shift) for each in dealt(block, folds, seed))
+        if not all(each.largest < LARGEST for each in triangles):
+            _refuse_huge(encoding, block, columns)
     family, sample = encoding.family, as_sample(block)
     weightless = len(table.frame) - dropped - len(block)
     saturated = family.saturated(sample)
     return Totals(family.size(sample), dropped, weightless, saturated, triangles, table.notes)
+
+
+def _refuse_huge(encoding: Encoding, block: Block, columns: Columns) -> None:
+    X, names = block.X, encoding.encoder.names
+    if isinstance(X, CodedMatrix):
+        named: list[Any] = [*zip(X.places, X.numbers.dense().T, strict=True)]
+        named += [(f.places.max(), f.values) for f in X.factors if f.values is not None]
+    else:
+        named = [*enumerate(X.T)]
+    for name, values in [
+        *((names[j], each) for j, each in named),
+        (encoding.plan.parsed.response.name, block.y),
+    ]:
+        columns.refuse(shown(name), values, np.abs(values) > LARGEST, ". Rescale it.")
 
 
 def dealt(block: Block, folds: int, seed: int) -> list[Block]:
@@ -222,4 +250,4 @@ def dealt(block: Block, folds: int, seed: int) -> list[Block]:
         return [block]
     rng = np.random.default_rng([seed, 1, *block.key])
     fold = (rng.permutation(len(block)) + rng.integers(folds)) % folds
-    return [block.rows(fold == k) for k in range(folds)]
+    return [block.rows(np.flatnonzero(fold == k)) for k in range(folds)]
