@@ -39,8 +39,12 @@ class _State:
             library.set_num_threads(count)
 
 
-_state = _State()
-_local = threading.local()
+class _Local(threading.local):
+    abandoned: threading.Event | None = None
+    is_tiny = False
+
+
+_state, _local = _State(), _Local()
 
 
 def _forget_parent() -> None:
@@ -74,23 +78,39 @@ class own_threads:
 
     The number is the one that BLAS had, so `threadpoolctl` and `OMP_NUM_THREADS` limit us too.
     NumPy's warnings are off inside: a trial step may overflow, and every result is checked.
+    Work that `is_tiny` gives BLAS nothing to share out, so all of it stays on this thread.
     """
 
-    __slots__ = ("_quiet", "_state")
+    __slots__ = ("_is_tiny", "_quiet", "_state")
+
+    def __init__(self, is_tiny: bool = False) -> None:
+        self._is_tiny = is_tiny
 
     def __enter__(self) -> int:
+        self._quiet: Any = None
+        self._state: _State | None = None
+        if _local.is_tiny:
+            return 1
+        self._quiet = np.errstate(all="ignore")
+        self._quiet.__enter__()
+        if self._is_tiny:
+            _local.is_tiny = True
+            return 1
         state = self._state = _state
         with state.lock:
             if state.holders == 0:
                 state.take_over()
             state.holders += 1
-        self._quiet = np.errstate(all="ignore")
-        self._quiet.__enter__()
-        return 1 if getattr(_local, "abandoned", None) else state.count
+        return 1 if _local.abandoned else state.count
 
     def __exit__(self, *exception: Any) -> None:
+        if self._quiet is None:
+            return
         self._quiet.__exit__(*exception)
-        with (state := self._state).lock:
+        if (state := self._state) is None:
+            _local.is_tiny = False
+            return
+        with state.lock:
             state.holders -= 1
             if state.holders == 0:
                 state.hand_back()
@@ -129,8 +149,7 @@ class _Abandoned(BaseException):
 
 def checkpoint() -> None:
     """End this worker if nobody waits for it any more. Long work calls this now and then."""
-    abandoned = getattr(_local, "abandoned", None)
-    if abandoned is not None and abandoned.is_set():
+    if (abandoned := _local.abandoned) is not None and abandoned.is_set():
         raise _Abandoned
 
 

@@ -55,7 +55,12 @@ def may_hold_totals(
     largest, are_totals, parts, first, last = zip(*looks, strict=True) if looks else [()] * 5
     if any(are_totals) or (looks and (all(first) or all(last))):
         return True
-    if by_label and has_label(table, kinds, {*range(n)[:EDGE], *range(n)[-EDGE:], *largest}):
+    has_text = "O" in kinds or table.index.dtype.kind == "O"
+    if (
+        by_label
+        and has_text
+        and has_label(table, kinds, {*range(n)[:EDGE], *range(n)[-EDGE:], *largest})
+    ):
         return True
     for k, count in set(zip(largest, parts, strict=True)) if any(parts) else ():
         if count and _is_unlikely_sum(table, k, count):

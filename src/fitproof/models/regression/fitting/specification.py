@@ -8,6 +8,10 @@ from fitproof.errors import InputError
 from fitproof.models.regression.families import as_family
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.fitting.penalised import L1_RATIOS, PenaltyChoice
+from fitproof.operators.matrix import Matrix
+
+# In multiplications. OpenBLAS shares out products of 2¹⁸ or more.
+_TINY_GRAM = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,11 @@ class Specification:
         given = ("weights", weights), ("cluster", cluster)
         extras = _named_roles(family) | {role: each for role, each in given if each is not None}
         return cls(formula, family, extras, cov, select, chosen, cv, seed)
+
+    def is_tiny_on(self, matrix: Matrix) -> bool:
+        """Whether it is one plain fit, so small that BLAS would start no thread for it."""
+        is_plain = self.family.streams and self.select is None and self.penalty is None
+        return is_plain and matrix.shape[0] * (matrix.shape[1] + 2) ** 2 <= _TINY_GRAM
 
     @property
     def weights_column(self) -> str | None:
