@@ -74,4 +74,5 @@ def test_bare_numbers_give_the_model_of_a_table_that_needs_reading(formula):
     assert quick.encoder.to_dict() == usual.encoder.to_dict()
     pd.testing.assert_frame_equal(quick.table(), usual.table(), check_exact=True)
     # The same formula must learn levels where a column has turned into words.
-    assert "a[T.v]" in fp.regress(formula, frame.assign(a=list("uvuvvu"))).names
+    words = fp.regress(formula, frame.assign(a=list("uvuvvu")))
+    assert words.encoder.factors["a"].levels == ["u", "v"]
