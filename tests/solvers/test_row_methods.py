@@ -44,6 +44,17 @@ def test_sweeps_reach_a_stationary_point(text, kind, monkeypatch):
     _assert_stationary(X, weights * slope(X @ found.x + found.intercept), 2 * factors * found.x)
 
 
+@pytest.mark.parametrize("ridge", [1.0, 1e-4])
+@pytest.mark.parametrize("shape", [(1500, 700), (600, 900)])
+def test_a_sparse_ridge_that_could_be_factored_is_iterated(text, shape, ridge):
+    X, y = text[0][: shape[0], : shape[1]], text[1][: shape[0]]
+    found = fp.minimize(fp.SquaredError(X, y) + ridge / 2 * fp.SquaredL2(), intercept=True)
+    Z = X.toarray() - X.mean(axis=0)
+    exact = np.linalg.solve(Z.T @ Z + ridge * np.eye(shape[1]), Z.T @ y)
+    assert (found.status, found.solver) == ("optimal", "newton")
+    assert np.linalg.norm(found.x - exact) <= 2e-7 * np.linalg.norm(exact)
+
+
 @pytest.mark.parametrize(("reference", "intercept"), [(False, True), (True, True), (False, False)])
 def test_sweeps_of_several_classes_reach_a_stationary_point(
     text, reference, intercept, monkeypatch

@@ -15,7 +15,7 @@ from fitproof.kernels.compile import exact_helper, helper, kernel
 from fitproof.kernels.vectors import add_scaled, dot, ordered_dot
 
 _BLOCKS = "i8[::1], i8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1]"
-_COLUMNS = "f4[::1], i4[::1], i8[::1], f8[::1]"
+_COLUMNS = "f4[::1], u4[::1], i8[::1], f8[::1]"
 # Steps within a block read no data, so many cost less than one more sweep.
 _INNER_STEPS = 20
 
@@ -204,8 +204,9 @@ def sweep_columns(
             _dense_products(values[starts[a] : starts[b]], vector, work[0])
         for j in range(a, b):
             product = work[0, j - a] if is_dense else 0.0
-            for entry in range(0 if is_dense else starts[j], 0 if is_dense else starts[j + 1]):
-                product += values[entry] * response[rows[entry]]
+            column, at = values[starts[j] :], rows[starts[j] : starts[j + 1]]
+            for k in range(len(at)):
+                product += column[k] * response[at[k]]
             work[0, j - a] = gradient[j] + product - means[j] * response[n]
         error = _update(block, edges, squares, bends, terms, x, work)
         if error == 0:
@@ -220,6 +221,11 @@ def sweep_columns(
                 total = response[i] + added[i]
                 response[i], vector[i], added[i] = total, total, 0
         for j in range(a, a if is_dense else b):
-            for entry in range(starts[j], starts[j + 1]):
-                response[rows[entry]] += changes[j - a] * values[entry]
+            column, at, change = (
+                values[starts[j] :],
+                rows[starts[j] : starts[j + 1]],
+                changes[j - a],
+            )
+            for k in range(len(at)):
+                response[at[k]] += change * column[k]
     return float(np.sqrt(worst))

@@ -29,7 +29,7 @@ def _column_add(values: Floats, rows: Any, factor: float, weights: Floats, vecto
             vector[rows[k]] += factor * weights[rows[k]] * values[k]
 
 
-@kernel(f"f8({_VECTOR}i4[::1], i8[::1], {_VECTOR * 5}f8[:, ::1], {_VECTOR * 2}i8)")
+@kernel(f"f8({_VECTOR}u4[::1], i8[::1], {_VECTOR * 5}f8[:, ::1], {_VECTOR * 2}i8)")
 def sweep(
     values: Floats,
     rows: Any,

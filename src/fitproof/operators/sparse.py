@@ -20,6 +20,8 @@ from fitproof.operators.matrix import (
 )
 from fitproof.threads import map_threads, own_threads, sum_threads
 
+# With fewer entries, no solver should wait for the compiler.
+FEW_STORED = 1 << 13
 # A product with fewer entries is over before a thread has woken.
 _SHARE_ENTRIES = 2 * BLOCK_ENTRIES
 # SciPy takes a few milliseconds for a Gram matrix with so many pairs of entries in its rows.
@@ -35,7 +37,7 @@ class SparseMatrix(Matrix):
     is_sparse = True
 
     def __init__(self, matrix: Any) -> None:
-        is_kept = sparse.issparse(matrix) and matrix.format == "csr" and matrix.nnz > BLOCK_ENTRIES
+        is_kept = sparse.issparse(matrix) and matrix.format == "csr" and matrix.nnz > FEW_STORED
         if is_kept:
             self._held = sparse.csr_array(matrix, dtype=np.float64)
             if self._held.has_canonical_format:
@@ -182,12 +184,18 @@ class SparseMatrix(Matrix):
     def squared_norms(self, weights: Floats | None) -> Floats:
         weights = np.ones(self.shape[0]) if weights is None else weights
         by_rows, starts = self._held.format == "csr", self._held.indptr
-        if by_rows and self.may_compile:
+        if by_rows and self.may_compile and self.stored > BLOCK_ENTRIES:
             from fitproof.kernels.products import add_squares
 
             norms = np.zeros(self.shape[1])
             add_squares(norms, np.ascontiguousarray(weights), *self.by_row())
             return norms
+
+        if self.stored <= BLOCK_ENTRIES:  # A new matrix would take longer than the sums.
+            held, counts = self._held, np.diff(starts)
+            lines = np.repeat(weights if by_rows else np.arange(len(counts)), counts)
+            places, each = (held.indices, lines) if by_rows else (lines, weights[held.indices])
+            return np.bincount(places, each * held.data**2, self.shape[1]).astype(float)
 
         def of_run(run: slice) -> Any:
             squares = self._lines(run, transposed=by_rows)

@@ -9,7 +9,7 @@ from typing import Any, Generic
 import numpy as np
 
 from fitproof.arrays import Floats, are_equal, norm
-from fitproof.operators.matrix import BLOCK_ENTRIES
+from fitproof.operators.sparse import FEW_STORED
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
 from fitproof.program.program import Program
 from fitproof.solvers.descent.mixing import Mixer
@@ -108,7 +108,7 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
             working.admit_active(penalty, start.theta)
         # A pass over sparse data costs less than the digits of a set that is still growing.
         matrix = self.loss.design.matrix
-        is_rough = matrix.is_sparse and matrix.stored > BLOCK_ENTRIES
+        is_rough = matrix.is_sparse and matrix.stored > FEW_STORED
         is_rough = is_rough and not (is_planned or self._summary or self._history)
         for _ in range(_WIDENINGS):
             working.set_rough(is_rough := is_rough and not working.is_complete)

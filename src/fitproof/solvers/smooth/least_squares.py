@@ -9,6 +9,7 @@ from fitproof.operators.triangular import CholeskyFactor
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point
 from fitproof.program.program import Program
+from fitproof.solvers.smooth.ridged import is_better_iterated
 from fitproof.solvers.solver import Solver, not_smooth
 
 # Past this condition number, a plain solve loses more than four digits.
@@ -27,6 +28,8 @@ class DirectLeastSquares(Solver):
         loss = program.loss
         if not isinstance(loss, LeastSquares):
             return "the loss is not a sum of squares"
+        if is_better_iterated(loss, program.penalty):
+            return "a ridge on such sparse data is solved sooner by iterating"
         if (reason := not_smooth(program)) or loss.design.is_factorable:
             return reason
         return None if loss.whole_hessian.is_direct else "too many columns"

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, norm
+from fitproof.arrays import Floats, Indices, every, norm
 from fitproof.operators.hessian import Hessian, conjugate_steps
 from fitproof.operators.matrix import Product
 from fitproof.operators.replicated import Replicated
@@ -15,7 +15,7 @@ from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.separable import Separable
 from fitproof.solvers.smooth.class_blocks import ClassBlocks
 from fitproof.solvers.steps.line_search import is_lower, objective, search
-from fitproof.solvers.steps.row_sweeps import sweeps_for
+from fitproof.solvers.steps.row_sweeps import can_sweep, sweeps_for
 
 # The coefficients are proved to this many times the tolerance, which leaves a gap of its square.
 _COEFFICIENT_ERROR = 10
@@ -27,6 +27,8 @@ _STEPS, _PRODUCTS = 30, 200
 _SLOW = 0.01
 # Forming and factoring a Hessian of several classes costs about a product for this many columns.
 _COLUMNS_A_PRODUCT = 8
+# A ridge on sparse data is usually solved in so many products.
+_USUAL_PRODUCTS = 60
 # A step that may take no more products than this saves nothing.
 _FEW_PRODUCTS = 10
 # Wide data leave most eigenvalues at the ridge, and scaling by the whole diagonal scatters them.
@@ -53,9 +55,24 @@ def swept(
     return start, False
 
 
+def is_better_iterated(loss: SmoothLoss, penalty: Separable) -> bool:
+    """Whether these are sparse data under a ridge, whose factor costs more than most iterations."""
+    design = loss.design
+    is_ridged = can_sweep(design) and every(penalty.l2[int(design.intercept) :] > 0)
+    return is_ridged and design.is_factorable and _factor_cost(loss) > _USUAL_PRODUCTS
+
+
+def _factor_cost(loss: SmoothLoss) -> int:
+    """In products with the Hessian of sparse data. Each time is in nanoseconds, roughly."""
+    (n, p), stored = loss.design.shape, loss.design.matrix.stored
+    return int((p**3 / 60 + 10 * p**2 + 4 * stored**2 / n) / (1.5 * stored + 5e4))
+
+
 def products_allowed(loss: SmoothLoss, penalty: Separable, point: Point) -> int:
     """How many products a truncated step may take. Zero where exact steps are the better way."""
     is_costly = isinstance(loss.design.matrix, Replicated) and not loss.is_rowwise
+    if is_better_iterated(loss, penalty):
+        return min(_factor_cost(loss), _PRODUCTS)
     if not penalty.has_l2 or (loss.design.is_factorable and not is_costly):
         return 0
     if np.count_nonzero(penalty.l2 == 0) > _MOST_FREE:

@@ -14,6 +14,7 @@ from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton
+from fitproof.solvers.smooth.ridged import is_better_iterated
 from fitproof.solvers.solver import Solver, not_smooth
 
 # Eigenvalues of a Gram matrix within this factor of the largest keep ten digits.
@@ -53,6 +54,8 @@ class RowSpace(Solver):
             return "there are no more columns than rows"
         if loss.design.matrix.is_sparse and not loss.design.is_factorable:
             return "it would make sparse data dense"
+        if is_better_iterated(loss, program.penalty):
+            return "a ridge on such sparse data is solved sooner by iterating"
         return not_smooth(program)
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:

@@ -21,7 +21,8 @@ class ColumnQuadratic(Quadratic):
 
     def __init__(self, design: Design, curvature: Curvature) -> None:
         super().__init__(design, curvature)
-        self._columns = design.matrix.by_column()
+        values, rows, starts = design.matrix.by_column()
+        self._columns = values, rows.view(np.uint32), starts  # Spares a test for a negative index.
         self._weights = np.array(curvature.times(np.ones(design.shape[0])))
         self._bends = design.matrix.squared_norms(self._weights)
         self._sums = np.append(np.zeros(len(self._bends)), 1.0)

@@ -16,9 +16,8 @@ from fitproof.functions.row_losses import CappedSquare, HalfSquare
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
 from fitproof.operators.design import Design
-from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.replicated import Replicated
-from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.sparse import FEW_STORED, SparseMatrix
 from fitproof.program.point import SmoothLoss
 from fitproof.solvers.steps.line_search import ROUNDING
 from fitproof.threads import checkpoint
@@ -41,7 +40,7 @@ _FEW_COLUMNS = 100
 def can_sweep(design: Design) -> bool:
     """Whether the kernels can read the rows, and they are enough to be worth compiling for."""
     matrix = design.matrix
-    is_large = matrix.stored > BLOCK_ENTRIES and matrix.shape[1] > _FEW_COLUMNS
+    is_large = matrix.stored > FEW_STORED and matrix.shape[1] > _FEW_COLUMNS
     return type(matrix) is SparseMatrix and is_large
 
 

@@ -314,9 +314,13 @@ class BlockColumns(BlockQuadratic):
         n, csr = self.design.shape[0], self._sparse
         if csr is None:
             n = self._dense.shape[1]
-            columns = self._dense.ravel(), np.empty(0, np.int32), np.arange(len(self.slots) + 1) * n
+            columns = (
+                self._dense.ravel(),
+                np.empty(0, np.uint32),
+                np.arange(len(self.slots) + 1) * n,
+            )
         else:
-            columns = csr.data, np.asarray(csr.indices, np.int32), csr.indptr.astype(np.int64)
+            columns = csr.data, csr.indices.astype(np.uint32), csr.indptr.astype(np.int64)
         data = *columns, self.means, aligned_zeros((2, n), np.float32)
         return partial(_call, sweep_columns, data), np.zeros(n + 1)
 
