@@ -9,16 +9,21 @@ from scipy import sparse
 from fitproof.arrays import Floats, Indices, are_equal
 from fitproof.functions.smooth import CoupledFunction, Escapes
 from fitproof.lazy import lazy
+from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.curvature import Coupled
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.replicated import Replicated
+from fitproof.operators.split import widest_of
 from fitproof.threads import checkpoint, each_in_cache, in_cache, split, sum_threads
 
 # Setting up one sparse Gram matrix takes as long as this many dense multiplications.
 _CALL = 1e7
 # Pairs of classes share a pass over the rows: two cache lines of weights, and 16 MB of results.
 _MOST_PAIRS, _PAIRED_ENTRIES = 16, 1 << 21
+# The costs of an entry of a whole Hessian, and of one pivot's work on it; and of an entry of the
+# rows that stand for it, for each class. Those rows get 2 GB at most.
+_AN_ENTRY, _A_PIVOT, _A_MIXED_ENTRY, _MOST_MIXED = 20, 0.01, 6, 1 << 28
 
 
 class Softmax(CoupledFunction):
@@ -175,6 +180,18 @@ class Chances(Coupled):
             return None
         return matrix if matrix.count == len(self.p) - self.function.skipped else None
 
+    def as_rows(self, design: Design) -> tuple[Design, Floats] | None:
+        """A row for each class but the reference: its chance against the classes that follow it."""
+        matrix = self._replicated(design)
+        if matrix is None or not (self.function.skipped and repays_rows(matrix.base, matrix.count)):
+            return None
+        p, count = self.p[1:], matrix.count
+        later = np.maximum(np.cumsum(np.vstack([self.p[:1], p[:0:-1]]), axis=0)[::-1], 1e-300)
+        mixes = np.zeros((count, count, p.shape[1]))
+        for k in range(count):
+            mixes[k, :k], mixes[k, k] = -p[k] / later[:k], 1
+        return Design.of(matrix.mixed(mixes)), (self._weighted[1:] * later / (later + p)).ravel()
+
     def _suits_pairs(self, matrix: Replicated) -> bool:
         (n, width), size = matrix.base.shape, matrix.shape[1]
         pairs = len(self.p) * (len(self.p) - 1) // 2
@@ -261,3 +278,16 @@ class Chances(Coupled):
 
     def diagonal(self, n: int) -> Floats:
         return self.function.flat(self.p * (1 - self.p) * self.function.row_weights)
+
+
+def repays_rows(design: Design, count: int) -> bool:
+    """Whether to eliminate a factor from the Hessian of so many equations, and not factor it whole.
+
+    Each level's coefficients meet only each other and the shared ones. The costs are nanoseconds.
+    """
+    if not (isinstance(matrix := design.matrix, CodedMatrix) and matrix.factors):
+        return False
+    size, entries = count * design.shape[1], count**2 * (matrix.stored + design.shape[0])
+    left = size - count * sum(int((each.places >= 0).sum()) for each in widest_of(matrix))
+    saved = (size**2 - left**2) * (_AN_ENTRY + _A_PIVOT * size)
+    return entries <= _MOST_MIXED and saved > _A_MIXED_ENTRY * count * entries

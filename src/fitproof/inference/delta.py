@@ -4,7 +4,7 @@ The error of g·parameters is the length of g·root. Squaring the root first wou
 digits, and all of them for a predictor such as a timestamp.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Delta:
         Of the covariance of all the parameters.
     reach
         The quantile of t or z for the intervals' `level`.
+    centre
+        Any row that is to be taken from each of the design's.
     """
 
     eta: Floats
@@ -34,11 +36,14 @@ class Delta:
     root: Root
     level: float
     reach: float
+    centre: Floats | None = field(default=None, kw_only=True)
 
     def moves(self, equation: int = 0) -> Floats:
         """A root of the covariance of the predictors."""
         width = self.design.shape[1]
-        return self.design.apply(self.root.folded[equation * width : (equation + 1) * width].T).T
+        root = self.root.folded[equation * width : (equation + 1) * width]
+        moves = self.design.apply(root.T).T
+        return moves if self.centre is None else moves - self.centre @ root
 
     def ancillary_moves(self) -> Floats:
         """The same for the parameters that follow the coefficients of one equation."""

@@ -262,16 +262,16 @@ class Scatter:
     by_cluster: ByCluster | None = None
 
     @classmethod
-    def of(cls, kind: str, is_split: bool, rows: ScoredRows) -> "Scatter":
-        """`kind` is one of the HC kinds, or "cluster". `is_split` says if the bread has levels."""
+    def of(cls, kind: str, depth: int, rows: ScoredRows) -> "Scatter":
+        """`kind` is one of the HC kinds, or "cluster". A level has `depth` columns of the bread."""
         leverage, scores = rows.leverage / rows.copies, rows.score()
         # So scaled, the rows' squares add up as the cases' do.
         gains = np.square(inflation(kind, leverage)) / rows.copies
-        own = rows.root.own if is_split else None
+        own = rows.root.own if depth else None
         count = 0 if own is None else len(own.places)
         if scores.ndim == 2:
             length = math.sqrt(np.einsum("ij,ij->i", scores, scores) @ gains)
-            scores, of_levels = np.split(scores, [scores.shape[1] - (own.depth if own else 0)], 1)
+            scores, of_levels = np.split(scores, [scores.shape[1] - depth], 1)
         else:
             gains *= np.square(scores)
             length = math.sqrt(gains @ (rows.leverage / np.maximum(rows.weights, 1e-300)))

@@ -73,16 +73,14 @@ class Blindness:
     shares: Floats
     levels: Floats | None = None
 
-    def hides(self, design: Design, level: float) -> Mask:
+    def hides(self, design: Design, beside: Floats) -> Mask:
         """For each row, whether the sandwich misses half of its prediction's variance.
 
-        `level` is the entry in a first column, where the design leaves that out.
+        `beside` is added to each row. It has a first column too, where the design leaves that out.
         """
 
         def times(root: Floats) -> Floats:
-            return np.asarray(
-                design.apply(root[len(root) - design.shape[1] :].T).T + root[0] * level
-            )
+            return np.asarray(design.apply(root[len(root) - design.shape[1] :].T).T + beside @ root)
 
         shared = times(self.root)
         excess = np.square(shared) @ (self.shares - HALF)

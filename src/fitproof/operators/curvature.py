@@ -37,6 +37,10 @@ class Curvature(Abstract):
     def as_diagonal(self) -> "Diagonal | None":
         return None
 
+    def as_rows(self, design: Design) -> tuple[Design, Floats | None] | None:
+        """Weighted rows with the Gram matrix ZᵀDZ, if they keep the factors as codes."""
+        return None
+
     def lengths(self, design: Design, gram: Floats) -> Floats:
         """The length under D of each column as the user gave it, which sets its rounding."""
         squares = gram.diagonal()
@@ -64,6 +68,9 @@ class Diagonal(Curvature):
 
     def as_diagonal(self) -> "Diagonal":
         return self
+
+    def as_rows(self, design: Design) -> tuple[Design, Floats | None]:
+        return design, self.weights
 
     def root(self, design: Design) -> Floats:
         return tall_qr(design, self.weights)

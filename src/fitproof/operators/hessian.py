@@ -57,7 +57,11 @@ class Hessian:
     @lazy
     def split(self) -> Split | None:
         """The factor to eliminate, where that pays."""
-        return Split.of(self._design) if self._curvature.as_diagonal() else None
+        return self._rows and Split.of(self._rows[0])
+
+    @lazy
+    def _rows(self) -> tuple[Design, Floats | None] | None:
+        return self._curvature.as_rows(self._design)
 
     @property
     def is_direct(self) -> bool:
@@ -73,9 +77,10 @@ class Hessian:
         return last[1]
 
     def _factorise(self, ridge: Floats, has_ridge: bool, loose: bool) -> CholeskyFactor:
-        split = self.split if self.is_direct else Split.at_any_cost(self._design)
-        if split is not None and (diagonal := self.curvature.as_diagonal()):
-            return Elimination.of(split, diagonal.weights, ridge, loose)
+        if self._rows and (
+            split := self.split if self.is_direct else Split.at_any_cost(self._rows[0])
+        ):
+            return Elimination.of(split, self._rows[1], ridge, loose)
         uncentred = self._curvature.lengths(self._design, gram := self.gram)
         safe = safe_cholesky(gram + np.diag(ridge) if has_ridge else gram, uncentred, loose)
         if safe is not None:

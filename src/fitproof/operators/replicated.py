@@ -8,6 +8,7 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
 from fitproof.lazy import lazy
+from fitproof.operators.coded import CodedMatrix, Codes
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.structured import StructuredMatrix
@@ -76,6 +77,26 @@ class Replicated(StructuredMatrix):
 
     def columns(self, columns: Indices) -> "Replicated":
         return Replicated(self.base, self.count, self.copy[columns], self.source[columns])
+
+    def mixed(self, mixes: Floats) -> CodedMatrix:
+        """Blocks of rows, in which each copy's columns are Z's times mixes[copy, block, row]."""
+        base, first, blocks = self.base.matrix, int(self.base.intercept), mixes.shape[1]
+        assert isinstance(base, CodedMatrix)
+        table = np.full((self.count, self.base.shape[1] + 1), -1)
+        table[self.copy, self.source] = np.arange(self.shape[1])
+        entries = np.vstack([np.ones((first, base.shape[0])), base.numbers.dense().T])
+        places = table[:, np.r_[:first, first + base.places]]
+        copies, columns = np.nonzero(places >= 0)
+        numbers = (mixes[copies] * entries[columns, None]).reshape(len(copies), mixes[0].size)
+        factors = []
+        for k, factor in enumerate(base.factors):
+            codes, at = np.tile(factor.codes, blocks), table[:, first:][:, factor.places]
+            for own, mix in zip(at, mixes, strict=True):
+                values = mix if factor.values is None else mix * factor.values
+                factors += [Codes(codes, own, values.ravel(), factor.name or (k,))] * bool(
+                    own.max() >= 0
+                )
+        return CodedMatrix(DenseMatrix(numbers.T), places[copies, columns], factors, self.shape[1])
 
     def compressed(self) -> Any:
         blocks = sparse.block_diag([self.base.compressed()] * self.count, format="csc")

@@ -10,7 +10,7 @@ from family_oracle import FAMILIES, simulate
 from numpy.testing import assert_allclose
 
 import fitproof as fp
-from fitproof.functions import risk_sets
+from fitproof.functions import risk_sets, softmax
 from fitproof.models.regression import saved_format
 from fitproof.models.regression.fitting import errors
 from fitproof.models.regression.selection import candidates
@@ -436,7 +436,39 @@ def test_a_tall_quantile_fit_is_the_one_on_all_rows():
         assert found.objective == pytest.approx(expected.objective, rel=1e-8)
 
 
-def test_too_many_coupled_coefficients_are_refused():
-    unit = pd.Categorical(np.arange(39_000) % 6500)
-    with pytest.raises(fp.InputError, match="13,000 coefficients"):
-        fp.regress("y ~ unit", {"y": np.arange(39_000) % 3, "unit": unit}, "multinomial")
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ trait + a + unit + c", {"weights": "w"}),
+        ("y ~ 0 + unit + b + a:unit", {"cov": "HC0"}),
+        ("y ~ a + unit", {"cluster": "triple"}),
+    ],
+)
+def test_a_multinomial_fit_eliminates_its_levels(formula, options, both, monkeypatch, tmp_path):
+    monkeypatch.setattr(softmax, "_A_MIXED_ENTRY", 0)
+    data = table("multinomial", 1800).assign(triple=np.arange(1800) // 3)
+    coded, dense = both(formula, data, "multinomial", **options)
+    assert coded.level_roots.depth >= 2
+    same_fits(coded, dense, data)
+    coded.save(tmp_path / "model.json")
+    assert fp.load(tmp_path / "model.json").table().equals(coded.table())
+
+
+def test_thousands_of_levels_of_three_classes():
+    """Each level has the classes 1, 2 and 3 times, in some order."""
+    unit, rank = np.arange(39_000) // 6, np.tile([0, 1, 1, 2, 2, 2], 6500)
+    fit = fp.regress("y ~ 0 + C(unit)", {"y": (rank + unit) % 3, "unit": unit}, "multinomial")
+    counts = 1 + (np.arange(3)[:, None] - np.arange(6500)) % 3
+    assert fit.solution.status == "optimal"
+    same(fit.coef, np.log(counts[1:] / counts[0]).ravel())
+    same(fit.std_error, np.sqrt(1 / counts[1:] + 1 / counts[0]).ravel())
+
+
+def test_too_many_coupled_coefficients_need_a_given_prior():
+    unit = np.arange(39_000) % 13_000
+    data = {"y": np.sin(np.arange(39_000)), "unit": unit}
+    with pytest.raises(fp.InputError, match=r"13,000 coefficients.*prior_precision"):
+        fp.regress("y ~ 0 + C(unit)", data, "bayesian")
+    fit = fp.regress("y ~ 0 + C(unit)", data, fp.families.Bayesian(13_000))
+    same(fit.coef, np.bincount(unit, data["y"]) / (4 - 1 / 13_000))
+    assert np.isfinite(fit.log_evidence)

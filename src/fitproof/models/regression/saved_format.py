@@ -238,7 +238,7 @@ def check_parts_agree(fit: Fit) -> None:
     )
     if (own := fit.own_errors) is not None:
         require(
-            fit.root is not None and own.shape == (count,) and family.equations == 1,
+            fit.root is not None and own.shape == (count,),
             "the levels' own errors are not the parameters'",
         )
     if (levels := fit.level_roots) is not None:

@@ -13,7 +13,7 @@ from fitproof.inference.delta import Ends
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.forecast import Forecast
 from fitproof.models.regression.families.gaussian import Gaussian, total_squares
-from fitproof.models.regression.families.posterior import Evidence, Posterior
+from fitproof.models.regression.families.posterior import Evidence, Posterior, log_evidence
 from fitproof.models.regression.families.sample import Sample, require_square
 from fitproof.models.regression.families.standouts import widths
 from fitproof.tables.columns.table import listed
@@ -99,9 +99,11 @@ class Bayesian(Family):
             raise InputError(
                 "A Bayesian fit needs a response that varies, or a prior on the noise."
             )
-        require_square(len(sample.names), self.name)
+        is_given = self.prior_precision is not None and not self.tuned
+        if not (is_given and sample.gram(sample.weights).split):
+            require_square(len(sample.names), self.name, "give a prior_precision")
         spread = self._spread(sample)
-        if self.prior_precision is not None and not self.tuned:
+        if self.prior_precision is not None and is_given:
             return self.solve(sample, prior=self.prior_precision / 2 * SquaredL2(spread**2))
         # Without residuals only the prior tells noise from effects. One for each effect would
         # leave the noise nearly nothing, so there it is for all of them together.
@@ -153,8 +155,8 @@ class Bayesian(Family):
         assert self.prior_precision is not None
         sample = estimate.sample
         if not isinstance(estimate, Mixture):
-            given = np.array([self.prior_precision])
-            evidence = float(self._evidence(sample, self._spread(sample)).logs(given)[0])
+            ridges = self.prior_precision * self._spread(sample) ** 2
+            evidence = log_evidence(estimate, ridges, self.noise_shape, self.noise_scale)
         else:
             evidence = estimate.posterior.log_evidence
         rss, total = 2 * estimate.point.value, total_squares(sample)

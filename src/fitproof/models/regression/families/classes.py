@@ -13,6 +13,7 @@ from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
+from fitproof.functions.softmax import repays_rows
 from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
 from fitproof.inference.ranking import area_under_curve
@@ -118,7 +119,7 @@ class Multinomial(Classes):
         return class_losses.Multinomial(sample.matrix, sample.y, weights=sample.weights)
 
     def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
-        if penalty is None:
+        if penalty is None and not repays_rows(sample.design, self.equations):
             require_square((len(sample.names) + sample.intercept) * self.equations, self.name)
         return self.solve(sample, penalty)
 

@@ -73,7 +73,7 @@ class Cox(Survival):
 
     def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
         if penalty is None:
-            require_square(len(sample.names), self.name)
+            require_square(len(sample.names), self.name, "make it the strata")
         return self.solve(sample, penalty)
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:

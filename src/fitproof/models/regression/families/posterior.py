@@ -13,6 +13,7 @@ from scipy.special import gammaln, logsumexp, softmax
 
 from fitproof.arrays import Floats
 from fitproof.inference.covariance import triangle_of
+from fitproof.models.regression.families.family import Estimate
 from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.triangular import DATA_ROUNDING, safe_cholesky, tall_qr
 
@@ -42,6 +43,29 @@ def _centred_root(sample: Sample, y: Floats) -> Floats:
     for _ in range(2 * first):
         both -= np.average(both, axis=0, weights=sample.weights)
     return np.asarray(both * np.sqrt(sample.w)[:, None])
+
+
+def _shape_and_constant(
+    sample: Sample, noise_shape: float, noise_scale: float
+) -> tuple[float, float]:
+    rows = sample.n - sample.intercept
+    shape = rows / 2 + noise_shape
+    constant = gammaln(shape) + (np.log(sample.w).sum() - rows * math.log(2 * math.pi)) / 2
+    constant -= sample.intercept * math.log(sample.w.sum()) / 2
+    if noise_shape and noise_scale:
+        constant += noise_shape * math.log(noise_scale) - gammaln(noise_shape)
+    return shape, constant
+
+
+def log_evidence(
+    estimate: Estimate, ridges: Floats, noise_shape: float, noise_scale: float
+) -> float:
+    """`Evidence.logs` for a fit under these ridges, from its own objective and Hessian."""
+    sample = estimate.sample
+    shape, constant = _shape_and_constant(sample, noise_shape, noise_scale)
+    slopes = estimate.bread.rows(sample.intercept + np.arange(len(ridges)))
+    misfit = estimate.solution.objective + noise_scale
+    return float(constant + slopes.log_volume() + np.log(ridges).sum() / 2 - shape * np.log(misfit))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +100,8 @@ class Evidence:
         seen = np.flatnonzero(lengths > DATA_ROUNDING * lengths.max(initial=0))
         squares, along = np.zeros((2, len(spread)))
         squares[seen], along[seen] = lengths[seen] ** 2, both[:, -1] @ U[:, seen]
-        rest, rows = both[:, -1] - U[:, seen] @ along[seen], sample.n - sample.intercept
-        shape = rows / 2 + noise_shape
-        constant = gammaln(shape) + (np.log(sample.w).sum() - rows * math.log(2 * math.pi)) / 2
-        constant -= sample.intercept * math.log(sample.w.sum()) / 2
-        if noise_shape and noise_scale:
-            constant += noise_shape * math.log(noise_scale) - gammaln(noise_shape)
+        rest = both[:, -1] - U[:, seen] @ along[seen]
+        shape, constant = _shape_and_constant(sample, noise_shape, noise_scale)
         beyond = noise_scale + float(rest @ rest) / 2
         return cls(spread, Vt, squares, along, beyond, shape, constant)
 

@@ -180,13 +180,14 @@ def inverse_root(
     return Root(shared, own)  # A factor's columns are never centred.
 
 
-def require_square(count: int, family: str) -> None:
+def require_square(
+    count: int, family: str, instead: str = 'use a penalty such as penalty="ridge"'
+) -> None:
     """Refuse at once a model whose coefficients' covariance must be whole, and would not fit."""
     if count > _MOST_COUPLED:
         raise InputError(
             f"This {family} model has {count:,} coefficients, and each pair of them is coupled. "
-            f"The limit is {_MOST_COUPLED:,}. Merge some levels of its widest factor, or use "
-            'another family, or a penalty such as penalty="ridge" where the family takes one.'
+            f"The limit is {_MOST_COUPLED:,}. Merge some levels of its widest factor, or {instead}."
         )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from fitproof.arrays import Mask
+from fitproof.arrays import Floats, Mask
 from fitproof.errors import InputError
 from fitproof.inference.covariance import (
     Root,
@@ -50,12 +50,16 @@ class Support:
     terms: References
     blindness: Blindness | None
 
-    def hides(self, design: Design, is_centred: bool) -> Mask:
-        """For each new row, whether its prediction rests on one or two rows or clusters."""
+    def hides(self, design: Design, centre: Floats | None) -> Mask:
+        """For each new row, whether its prediction rests on one or two rows or clusters.
+
+        A row less a `centre` is a contrast, in which the intercept has no part.
+        """
         if self.blindness is None:
             return np.zeros(design.shape[0], bool)
-        is_lacking = len(self.blindness.root) > design.shape[1]
-        return self.blindness.hides(design, float(is_lacking and not is_centred))
+        lacking = len(self.blindness.root) - design.shape[1]
+        beside = np.zeros(design.shape[1]) if centre is None else -centre
+        return self.blindness.hides(design, np.append([centre is None] * lacking, beside))
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,9 +171,9 @@ def _overdispersed(estimate: Estimate) -> Errors | None:
 
 
 def _scatter(
-    cov: str, is_split: bool, with_excess: bool, rows: ScoredRows
+    cov: str, depth: int, with_excess: bool, rows: ScoredRows
 ) -> tuple[Scatter, Excess | None]:
-    return Scatter.of(cov, is_split, rows), _excess(rows) if with_excess else None
+    return Scatter.of(cov, depth, rows), _excess(rows) if with_excess else None
 
 
 def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None) -> Errors:
@@ -182,7 +186,7 @@ def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None
         )
     add_up, bread = estimate.row_totals(), estimate.bread
     scatter, excess = add_up(
-        partial(_scatter, cov, bread.own is not None, family.may_be_overdispersed)
+        partial(_scatter, cov, bread.own.depth if bread.own else 0, family.may_be_overdispersed)
     )
     clusters, typical = scatter.clusters, scatter.length / math.sqrt(count)
     factor = small_sample_factor(cov, cases, count, clusters, df is not None)

@@ -142,14 +142,17 @@ class Structure:
         return joint_chi_squared(rows[:, 0], rows[:, 1:], len(hypothesis.containing) * len(places))
 
     def _places(self, hypothesis: Hypothesis) -> Indices:
-        return self.slope_places[0, hypothesis.containing + hypothesis.own]
+        places = self.slope_places
+        return np.append(places[:, hypothesis.containing], places[:, hypothesis.own])
 
     def _split_wald(self, parameters: Floats, root: Root, hypothesis: Hypothesis) -> float:
-        """For one equation with a factor of many levels."""
-        both, count = self._places(hypothesis), len(hypothesis.containing)
-        whole = split_chi_squared(
-            parameters, root, both, np.pad(hypothesis.free, ((count, 0), (0, 0)))
+        """Where a factor of many levels takes part."""
+        both, equations = self._places(hypothesis), len(self.slope_places)
+        count, free = (
+            len(hypothesis.containing) * equations,
+            np.kron(np.eye(equations), hypothesis.free),
         )
+        whole = split_chi_squared(parameters, root, both, np.pad(free, ((count, 0), (0, 0))))
         if not count:
             return whole
         return whole - split_chi_squared(parameters, root, both[:count], np.empty((count, 0)))

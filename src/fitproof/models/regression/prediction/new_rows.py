@@ -11,8 +11,10 @@ from fitproof.errors import InputError
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.sample import linear_predictor
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.variables import Columns
@@ -27,6 +29,8 @@ class NewRows:
     ----------
     design
         The columns that the coefficients multiply, with any intercept's.
+    centre
+        What is still to be taken from each row of it.
     eta
         The linear predictor, with the offset and the exposure.
     weights, strata
@@ -38,6 +42,7 @@ class NewRows:
     eta: Floats
     weights: Floats
     strata: Indices
+    centre: Floats | None = None
 
     @property
     def index(self) -> pd.Index:
@@ -52,7 +57,9 @@ class NewRows:
 
     def forecast(self, **known: Any) -> Forecast:
         """With the rest of a forecast's fields."""
-        return Forecast(eta=self.eta, design=self.design, weights=self.weights, **known)
+        return Forecast(
+            eta=self.eta, design=self.design, centre=self.centre, weights=self.weights, **known
+        )
 
     @property
     def incomplete(self) -> int:
@@ -83,23 +90,34 @@ def read_rows(
     if fit.aliasing.columns:
         fit.aliasing.require_same(X, fit.columns, table.frame.index[columns.rows])
         X = X.columns(np.array(fit.aliasing.kept, np.intp))
-    count = len(columns.rows)
+    count, centre = len(columns.rows), None
     offset = np.zeros(count) if offset is None else offset
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         if exposure is not None:
             offset = np.log(not_negative(columns, exposure)) + offset
         if baseline is not None:
-            X, offset = DenseMatrix(X.dense() - baseline.centre), offset - baseline.offset
+            X, centre = _centred(X, baseline.centre)
+            offset = offset - baseline.offset - centre @ fit.parameters
         intercept = fit.encoder.intercept and not family.absorbs_intercept
         eta = linear_predictor(X, fit.parameters[: len(fit.names)], intercept, offset)
     codes = [columns.positions(name, known) for name, known in levels.items()]
     return NewRows(
         columns,
         design=Design(X, intercept, np.zeros(X.shape[1])),
+        centre=centre,
         eta=eta,
         weights=np.ones(count) if weights is None else not_negative(columns, weights),
         strata=codes[0] if codes else np.zeros(count, np.intp),
     )
+
+
+def _centred(X: Matrix, centre: Floats) -> tuple[Matrix, Floats]:
+    """Numbers less their centre, which keeps their digits; and the centre that codes still lack."""
+    if not isinstance(X, CodedMatrix):
+        return DenseMatrix(X.dense() - centre), np.zeros(len(centre))
+    left = centre.copy()
+    left[X.places] = 0
+    return X.with_numbers(X.numbers.dense() - centre[X.places]), left
 
 
 def not_negative(columns: Columns, name: str) -> Floats:

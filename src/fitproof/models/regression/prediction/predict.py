@@ -47,7 +47,7 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
             )
             ends = ends_of(family, interval, forecast)
             if fit.support is not None:
-                ends[:, fit.support.hides(rows.design, state.baseline is not None)] = np.nan
+                ends[:, fit.support.hides(rows.design, rows.centre)] = np.nan
             parts["lower"], parts["upper"] = ends
     labelled = {name: _labelled(fit, rows, values) for name, values in parts.items()}
     result = labelled["fit"] if interval is None else pd.concat(labelled, axis=1)
