@@ -9,10 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fitproof.arrays import Floats
 from fitproof.errors import InputError
@@ -22,7 +21,7 @@ from fitproof.tables.columns.table import Table, shown
 
 EDGE = 5  # A table's margins lie among this many first and last rows.
 # The chance of a coincidence that will do without a label, and for a label inside the table.
-UNLABELLED, _LABELLED = 1e-5, 1e-3
+UNLABELLED, LABELLED = 1e-5, 1e-3
 # Beside a total stand ratios and means, so a column that does not match weighs only this much.
 _MISMATCH = 10.0
 # Totals match in most columns, so a look at a few finds them.
@@ -161,7 +160,7 @@ class Ledger:
         """Without the rows that stood out only within their piece, or at its edge."""
         sizes = np.nan_to_num(np.abs([suspect.values for suspect in self.suspects]))
         kept = {0, len(sizes) - 1, *sizes.argmax(axis=0).tolist()}
-        kept.update(k for k, s in enumerate(self.suspects) if s.label or s.chance < _LABELLED)
+        kept.update(k for k, s in enumerate(self.suspects) if s.label or s.chance < LABELLED)
         if len(kept) == len(sizes):
             return self
         places = sorted(kept)
@@ -179,7 +178,7 @@ class Ledger:
             for k in (k for k, suspect in enumerate(self.suspects) if not suspect.label):
                 chance = min(self.suspects[k].chance, self._chance(k, found | {k}, False))
                 is_outer = k in (0, len(self.suspects) - 1)
-                if chance < (_LABELLED if is_outer and self._dwarfs(k) else UNLABELLED):
+                if chance < (LABELLED if is_outer and self._dwarfs(k) else UNLABELLED):
                     raise doubt(self.suspects[k], "holds the totals or means of other rows")
         self._refuse_rows_under(found)
         return [self.suspects[k] for k in sorted(found)]
@@ -192,7 +191,7 @@ class Ledger:
             # A level's rows match now and then, and more often the more spans are tried.
             if not (chances < 1).mean() > 0.6:
                 return False
-        enough = _LABELLED if is_sure or len(own) <= 2 else UNLABELLED
+        enough = LABELLED if is_sure or len(own) <= 2 else UNLABELLED
         if len(own) == 1 and self._is_at_edge(own[0]):
             enough = 1.0 if is_sure else 0.05
         is_usual = len(own) <= 2 or np.median(chances) < 0.1
@@ -319,17 +318,23 @@ def nearby_chance(values: Floats, k: int) -> float:
     return chance
 
 
-def numbers_of(column: pd.Series) -> Floats:
-    if column.dtype.kind not in "iuf":
-        return np.full(len(column), np.nan)
-    if isinstance(column.dtype, np.dtype):  # pandas would search it for gaps, and copy it.
-        return np.ascontiguousarray(column.values, np.float64)
-    return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+def numbers_of(cells: Any) -> Floats:
+    """From a column's array. NaN for a gap, and throughout a column that is not numbers."""
+    if cells.dtype.kind not in "iuf":
+        return np.full(len(cells), np.nan)
+    if isinstance(cells, np.ndarray):
+        return np.asarray(cells, np.float64)
+    return np.asarray(cells.to_numpy(np.float64, na_value=np.nan))
 
 
-def values_of(table: Table) -> Floats:
-    """NaN for a gap, and for any cell of a column that is not numbers."""
-    return np.array([numbers_of(table.frame.iloc[:, k]) for k in range(table.frame.shape[1])]).T
+def values_of(table: Table, rows: slice = slice(None)) -> Floats:
+    table = table.pinned()
+    return np.array([numbers_of(table.array_at(k)[rows]) for k in range(len(table.headers))]).T
+
+
+def outer_chance(values: Floats, end: int) -> float:
+    """That of the first or the last row's match with all the others."""
+    return _chance(values[end], _Run.of(values[:-1] if end else values[1:]), False)
 
 
 def _place(table: Table, position: int) -> str:

@@ -9,8 +9,10 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.tables.columns.cells import clean, is_gap, is_text
+from fitproof.tables.columns.codes import cells_at
 from fitproof.tables.columns.ledger import (
     EDGE,
+    LABELLED,
     LEAD_COLUMNS_OF_FILE,
     NEAR_SUM,
     UNLABELLED,
@@ -18,6 +20,7 @@ from fitproof.tables.columns.ledger import (
     doubt,
     nearby_chance,
     numbers_of,
+    outer_chance,
     values_of,
 )
 from fitproof.tables.columns.notes import skipped
@@ -39,7 +42,7 @@ def may_hold_totals(
     table: Table, names: Sequence[str] | None = None, is_piece: bool = False, by_label: bool = True
 ) -> bool:
     """A quick look at the edges, and at the largest row of a few columns: these, or a file's."""
-    n = len(table)
+    n = len(table := table.pinned())
     if n <= (0 if is_piece else FEWEST_PARTS):
         return False
     kinds, headers = [dtype.kind for dtype in table.dtypes], table.headers
@@ -51,34 +54,38 @@ def may_hold_totals(
         named = [name for name in names[: 3 * _LEAD_COLUMNS] if headers.count(name) == 1]
         lead = [k for k in map(headers.index, named) if kinds[k] in "iuf"][:_LEAD_COLUMNS]
     with np.errstate(all="ignore"):
-        looks = [_Look.at(_numbers_at(table, k), is_piece) for k in lead]
-    largest, are_totals, parts, first, last = zip(*looks, strict=True) if looks else [()] * 5
-    if any(are_totals) or (looks and (all(first) or all(last))):
-        return True
-    has_text = "O" in kinds or table.index.dtype.kind == "O"
-    if (
-        by_label
-        and has_text
-        and has_label(table, kinds, {*range(n)[:EDGE], *range(n)[-EDGE:], *largest})
-    ):
-        return True
-    for k, count in set(zip(largest, parts, strict=True)) if any(parts) else ():
-        if count and _is_unlikely_sum(table, k, count):
+        looks = [_Look.at(numbers_of(table.array_at(k)), is_piece) for k in lead]
+        largest, are_totals, parts, first, last = zip(*looks, strict=True) if looks else [()] * 5
+        if any(are_totals):
             return True
-    return False
+        for end, are_means in ((0, first), (-1, last)) if looks else ():
+            if all(are_means) and (is_piece or _is_unlikely_mean(table, end)):
+                return True
+        for k, count in set(zip(largest, parts, strict=True)) if any(parts) else ():
+            if count and _is_unlikely_sum(table, k, count):
+                return True
+    if not (by_label and ("O" in kinds or table.index.dtype.kind == "O")):
+        return False
+    return has_label(table, kinds, {*range(n)[:EDGE], *range(n)[-EDGE:], *largest})
+
+
+def _is_unlikely_mean(table: Table, end: int) -> bool:
+    return outer_chance(_values_beside(table, end % len(table), slice(None)), end) < LABELLED
 
 
 def _is_unlikely_sum(table: Table, row: int, parts: int) -> bool:
     first = max(row - parts, 0)
-    with np.errstate(all="ignore"):
-        near = values_of(in_full(table.rows(slice(first, row + parts + 1))))
-        return bool(nearby_chance(near, row - first) < UNLABELLED)
+    near = _values_beside(table, row, slice(first, row + parts + 1))
+    return nearby_chance(near, row - first) < UNLABELLED
 
 
-def _numbers_at(table: Table, place: int) -> Floats:
-    headers = table.headers
-    plain = table.plain_numbers(headers[place]) if headers.count(headers[place]) == 1 else None
-    return numbers_of(table.column_at(place)) if plain is None else plain
+def _values_beside(table: Table, row: int, rows: slice) -> Floats:
+    """Text that is still unread can add to the evidence only if it may be a number in this row."""
+    for k, (name, dtype) in enumerate(zip(table.headers, table.dtypes, strict=True)):
+        is_unread = table.stored and dtype.kind == "O" and name not in table.kinds
+        if is_unread and any(map(str.isdigit, str(cells_at(table.array_at(k), [row])[0]))):
+            return values_of(in_full(table.rows(rows)))
+    return values_of(table, rows)
 
 
 class _Look(NamedTuple):
@@ -107,7 +114,9 @@ class _Look(NamedTuple):
         # If all but a few rows are dwarfed, those few hold most of the squares.
         few, low = min(EDGE, n // 3), abs(value) / _DWARFS
         is_total = squares <= (few * _DWARFS**2 + n) * low * low
-        is_total = is_total and bool(np.count_nonzero(sizes > low) <= few)
+        if is_total:  # A rare dummy's ones have no parts at all, unless those are in another piece.
+            large = np.count_nonzero(sizes > low)
+            is_total = bool(large <= few and (is_piece or large < np.count_nonzero(sizes)))
         for x in (value, first, last):
             is_total |= x != 0 and abs(2 * x - total) <= NEAR_SUM * abs(x)
         # A piece's mean is within a few standard errors of its table's, and a mean is rounded.
