@@ -168,12 +168,8 @@ class Newton(Solver):
             return origin
         factor = loss.whole_hessian.factor()
         step = factor.solve(origin.gradient) / loss.stiffness(origin)
-        is_small = loss.design.matrix.stored * loss.size <= _SMALL_HESSIAN
-        if (
-            is_small
-            and factor.from_gram
-            and (near := _run_up(loss, origin.theta - step, origin.value))
-        ):
+        is_easy = factor.from_gram and loss.design.matrix.stored * loss.size <= _SMALL_HESSIAN
+        if is_easy and (near := _run_up(loss, origin.theta - step, origin.value)):
             return near
         return search(origin, loss.evaluate(origin.theta - step), penalty) or origin
 

@@ -33,13 +33,11 @@ def sparse_parts(X: Any) -> tuple[Any, Any, Any]:
 
 
 def table_of(parts: tuple[Any, ...], X: Any) -> Floats:
-    """A row for each part. For sparse data each column lies within one cache line."""
-    size = X.shape[1]
+    """A row for each part. For large sparse data each column lies within one cache line."""
+    size, is_sparse = X.shape[1], sparse.issparse(X) and X.size > _FEW_ENTRIES
     room = np.empty(len(parts) * size + _CACHE_LINE)
     room = room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][: len(parts) * size]
-    table = room.reshape(
-        len(parts), size, order="F" if sparse.issparse(X) and X.size > _FEW_ENTRIES else "C"
-    )
+    table = room.reshape(len(parts), size, order="F" if is_sparse else "C")
     for row, part in zip(table, parts, strict=True):
         row[:] = part
     return table
@@ -80,11 +78,8 @@ def _converted(block: Any, centre: Floats, is_sparse: bool) -> tuple[Any, ...]:
         return (np.ascontiguousarray(block, np.float64),)
     if not sparse.issparse(block):
         places, width = np.arange(block.size, dtype=np.uint32), block.shape[1]
-        return (
-            np.ravel(block - centre),
-            places % np.uint32(width),
-            np.arange(len(block) + 1) * width,
-        )
+        starts = np.arange(len(block) + 1) * width
+        return np.ravel(block - centre), places % np.uint32(width), starts
     # Built by hand, since subtraction would drop the entries that equal their centre.
     filled, count, entries = np.flatnonzero(centre), block.shape[0], block.tocoo()
     kept = centre[entries.col] == 0
