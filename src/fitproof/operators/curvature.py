@@ -39,7 +39,8 @@ class Curvature(Abstract):
 
     def as_rows(self, design: Design) -> tuple[Design, Floats | None] | None:
         """Weighted rows with the Gram matrix ZᵀDZ, if they keep the factors as codes."""
-        return None
+        diagonal = self.as_diagonal()
+        return None if diagonal is None else (design, diagonal.weights)
 
     def lengths(self, design: Design, gram: Floats) -> Floats:
         """The length under D of each column as the user gave it, which sets its rounding."""
@@ -68,9 +69,6 @@ class Diagonal(Curvature):
 
     def as_diagonal(self) -> "Diagonal":
         return self
-
-    def as_rows(self, design: Design) -> tuple[Design, Floats | None]:
-        return design, self.weights
 
     def root(self, design: Design) -> Floats:
         return tall_qr(design, self.weights)

@@ -121,6 +121,15 @@ def test_slopes_by_level_in_other_families(name, both):
     same_fits(*both(formula, data, FAMILIES[name], cov="HC0" * (name != "firth") or None), data)
 
 
+@pytest.mark.parametrize("name", ["minimax", "lad"])
+@pytest.mark.parametrize("formula", ["y ~ a + unit + c", "y ~ c + (a + b)*unit"])
+def test_linear_programs_by_level(formula, name, both):
+    coded, dense = both(formula, table(name), FAMILIES[name])
+    assert coded.solution.status == "optimal"
+    same(coded.solution.objective, dense.solution.objective, 1e-9)
+    assert name == "minimax" or (coded.residuals.abs() < 1e-12).sum() >= len(coded.coef)
+
+
 def test_mm_with_slopes_by_level_ends_where_its_equations_hold(both):
     data = table("mm")
     fit = both("y ~ b + a*unit", data, "mm")[0]
@@ -423,6 +432,16 @@ def test_mm_withstands_bad_leverage_among_many_levels():
     y = 2 * x + 5 * random.normal(size=500)[unit] + random.normal(size=n)
     data = {"y": y - 60 * is_bad, "x": x + 8 * is_bad, "unit": pd.Categorical(unit)}
     assert fp.regress("y ~ x + unit", data, "mm").coef["x"] == pytest.approx(2, abs=0.1)
+
+
+def test_mm_withstands_bad_leverage_beside_slopes_by_level():
+    random, n = np.random.default_rng(0), 4000
+    unit, (x, z), is_bad = np.arange(n) % 100, random.normal(size=(2, n)), random.random(n) < 0.2
+    y = 2 * x + 5 * np.sin(unit) + 3 * np.cos(unit) * z + random.normal(size=n)
+    data = {"y": y - 60 * is_bad, "x": x + 8 * is_bad, "z": z, "unit": pd.Categorical(unit)}
+    fit = fp.regress("y ~ x + z*unit", data, "mm")
+    assert fit.solution.status == "local"
+    assert fit.coef["x"] == pytest.approx(2, abs=0.1)
 
 
 def test_a_tall_quantile_fit_is_the_one_on_all_rows():

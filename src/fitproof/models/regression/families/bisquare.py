@@ -1,7 +1,8 @@
 """Tukey's bisquare function, its scale estimate, and descent on either."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -148,7 +149,8 @@ def descend(
             factor = sample.gram(sample.w * np.maximum(counts, LEAST_WEIGHT)).factor(loose=True)
             move = design.apply(factor.solve(pull)) * root
             if split is not None:
-                move += _levels_move(split, root, residuals - move, c * s)
+                weigh = partial(weights, c=c * s)
+                move += levels_move(split, root, residuals - move, weigh, _NEAR**2 * c * s)
             lower = height(residuals - move, s)
         residuals, level, size = residuals - move, lower, np.abs(move).max()
         if size <= 1e-10 * s:
@@ -161,21 +163,31 @@ def descend(
     return residuals, level
 
 
-def _levels_move(split: Split, root: Floats, residuals: Floats, reach: float) -> Floats:
-    """Reweight each level alone until it rests. A few take hundreds of steps, on their own rows."""
+def levels_move(
+    split: Split,
+    root: Floats,
+    residuals: Floats,
+    weigh: Callable[[Floats], Floats],
+    rest: float,
+    most: int = _STEPS,
+) -> Floats:
+    """Reweight each level alone until its step is within `rest`.
+
+    A few take hundreds of steps, on their own rows.
+    """
     count, moved = len(split.places), np.zeros(len(residuals))
     rows = np.flatnonzero(split.codes < count)
     codes, left = split.codes[rows], residuals[rows]
     entries = np.array([layer.scaled(root) for layer in split.layers]).take(rows, axis=1)
     entries *= (split.places >= 0).T.take(codes, axis=1)
-    for _ in range(_STEPS):
-        pulls = entries * weights(left, reach)
+    for _ in range(most):
+        pulls = entries * weigh(left)
         squares = np.stack([sums_by(codes, entries.T, count, each) for each in pulls], axis=1)
         inverse = inverse_lower(lower_root(squares))
         falls = times(inverse, sums_by(codes, pulls.T, count, left)[:, :, None])
         steps = times(inverse.swapaxes(1, 2), falls)[:, :, 0]
         left -= np.einsum("ji,ji->i", steps.T.take(codes, axis=1), entries)
-        is_moving = np.abs(falls).max(axis=(1, 2)) > _NEAR**2 * reach
+        is_moving = np.abs(falls).max(axis=(1, 2)) > rest
         if 4 * np.count_nonzero(is_moving) <= 3 * count:  # Those that rest leave the sums.
             moved[rows], kept = residuals[rows] - left, np.flatnonzero(is_moving[codes])
             codes, count = (is_moving.cumsum() - 1)[codes[kept]], int(is_moving.sum())

@@ -1,16 +1,18 @@
 """The starts of an S-estimate: exact fits of random subsets, ranked on a sample of the rows.
 
 A factor of many levels takes no part in the subsets. The other columns are fitted to differences
-between rows of one level, and each level then takes its median.
+between rows of one level, and each level then takes its median. Where many levels have slopes
+too, the levels are taken out by least absolute deviations, as in Maronna and Yohai's M-S estimate.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, median
-from fitproof.models.regression.families.bisquare import BREAKDOWN, scale, weights
+from fitproof.arrays import Floats, Indices, median, norm
+from fitproof.models.regression.families.bisquare import BREAKDOWN, levels_move, scale, weights
 from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.coded import Codes
 from fitproof.operators.curvature import Diagonal
@@ -31,6 +33,8 @@ _POOL = 64
 _GLANCE = 200
 # With 30% outliers, the median of so many rows of a level is sound nine times in ten.
 _GROUP = 9
+# Reweighting towards least absolute deviations: each round learns how near counts as exact.
+_ABSOLUTE_ROUNDS, _ABSOLUTE_STEPS = 3, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +72,8 @@ def starts(sample: Sample) -> list[Floats]:
     random, root, gram = np.random.default_rng(0), np.sqrt(sample.w), sample.gram(sample.weights)
     y = sample.y - (0.0 if sample.offset is None else sample.offset)
     y -= sample.intercept * median(y)
+    if gram.split is not None and np.count_nonzero(gram.split.places[:, 1:] >= 0) > _WIDE:
+        return _beside_slopes(sample, gram.split, y, random)
     if (split := Split.of(sample.design, with_slopes=False)) is None:
         found = _search(sample.design, y, _Equations(root), 1, random)
         return list((y - sample.design.apply(found)) * root)
@@ -79,6 +85,38 @@ def starts(sample: Sample) -> list[Floats]:
     pulls = (sample.design.adjoint(sample.w * _medians(each, factor)) for each in residuals)
     levels = np.array([gram.factor().solve(each) for each in pulls])
     return list((residuals - sample.design.apply(levels)) * root)
+
+
+def _beside_slopes(
+    sample: Sample, split: Split, y: Floats, random: np.random.Generator
+) -> list[Floats]:
+    """The rows with no level are as one more, which the model can only come near to."""
+    root, ones = np.sqrt(sample.w), np.ones(sample.n)
+    every = replace(split, places=np.zeros((len(split.places) + 1, len(split.values)), np.intp))
+    every = every.orthogonal(sample.weights, np.zeros(every.places.shape))[0]
+
+    def left_of(values: Floats) -> Floats:
+        """The weighted residuals; zeros where the levels explain all but rounding."""
+        left = values * root
+        size = norm(left)
+        left -= levels_move(every, root, left, np.ones_like, np.inf)
+        if norm(left) <= 1e-10 * size:
+            return 0 * left
+        for _ in range(_ABSOLUTE_ROUNDS):
+            near = 0.1 * median(np.abs(left[left != 0]))
+            weigh = partial(_absolute_weights, near)
+            left -= levels_move(every, root, left, weigh, near / 10, _ABSOLUTE_STEPS)
+        return left
+
+    X = np.column_stack([np.empty((sample.n, 0)), *map(left_of, split.rest.dense().T)])
+    found = _search(Design.of(DenseMatrix(X)), left_of(y), _Equations(ones), 1, random)
+    residuals, factor = y - split.rest.apply(found), sample.gram(sample.weights).factor()
+    pulls = (sample.design.adjoint(root * (root * each - left_of(each))) for each in residuals)
+    return list((residuals - sample.design.apply(np.array([*map(factor.solve, pulls)]))) * root)
+
+
+def _absolute_weights(near: float, residuals: Floats) -> Floats:
+    return np.asarray(near / np.maximum(np.abs(residuals), near))
 
 
 def _medians(residuals: Floats, factor: Codes) -> Floats:

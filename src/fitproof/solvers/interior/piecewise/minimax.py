@@ -7,9 +7,11 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
 from fitproof.functions.kinked import Piecewise
+from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import SparseMatrix
+from fitproof.operators.split import Split
 from fitproof.program.point import Point
 from fitproof.program.program import Piece, Program
 from fitproof.program.separable import Separable
@@ -47,14 +49,13 @@ def _epigraph(program: Program, k: int, rows: Indices) -> Program:
     """With one more unknown t, minimise t subject to ±weight·z ≤ t on these rows."""
     piece, size = program.pieces[k], program.loss.size
 
-    def widened(design: Design, last: float = 0.0) -> Design:
-        column = np.full((design.shape[0], 1), last)
-        return _design_of(sparse.hstack([design.compressed(), column]))
+    def widened(design: Design) -> Design:
+        return _design_of(sparse.hstack([design.compressed(), np.zeros((design.shape[0], 1))]))
 
     scale = np.tile(piece.weighted.steepness(0)[rows], 2) * np.repeat([1, -1], len(rows))
-    twice = _design_of(sparse.diags_array(scale) @ piece.design.rows(np.tile(rows, 2)).compressed())
+    twice = _less_last(piece.design.rows(np.tile(rows, 2)), scale)
     offset = scale * piece.argument(np.zeros(size))[np.tile(rows, 2)]
-    below = Piece(Piecewise(0 * scale, np.full(len(scale), np.inf)), widened(twice, -1.0), offset)
+    below = Piece(Piecewise(0 * scale, np.full(len(scale), np.inf)), twice, offset)
     cost = Piece(
         Piecewise(np.ones(1), np.ones(1)), Design.of(DenseMatrix(np.eye(1, size + 1, size)))
     )
@@ -67,6 +68,24 @@ def _epigraph(program: Program, k: int, rows: Indices) -> Program:
     penalty = Separable(np.append(h.l1, 0), np.append(h.l2, 0), lower, upper)
     wider = Program(program.loss.on(widened(program.loss.design)), penalty, pieces)
     return replaced(wider, k, [below, cost])
+
+
+def _less_last(design: Design, scale: Floats) -> Design:
+    """[scale·design, -1]. A wide factor stays codes, so that each step can eliminate it."""
+    matrix, first, last = design.matrix, int(design.intercept), np.full((len(scale), 1), -1.0)
+    if not (isinstance(matrix, CodedMatrix) and Split.of(design)):
+        return _design_of(sparse.hstack([sparse.diags_array(scale) @ design.compressed(), last]))
+    numbers = np.hstack([replace(design, matrix=matrix.numbers).dense() * scale[:, None], last])
+    factors = [
+        replace(
+            each,
+            places=np.where(each.places < 0, -1, each.places + first),
+            values=each.scaled(scale),
+        )
+        for each in matrix.factors
+    ]
+    places = np.r_[:first, first + matrix.places, design.shape[1]]
+    return Design.of(CodedMatrix(DenseMatrix(numbers), places, factors, design.shape[1] + 1))
 
 
 def _design_of(matrix: object) -> Design:

@@ -49,7 +49,9 @@ class RowProblem:
         held[loose] = 0
         every = [*pieces, *squares]
         designs = [piece.design.columns(loose) for piece in every]
-        is_split = len(designs) == 1 and Split.of(designs[0]) is not None
+        is_split = (
+            not any(each.shape[0] for each in designs[1:]) and Split.of(designs[0]) is not None
+        )
         design = designs[0] if is_split else Design.of(Stacked(designs).joined())
         offset = np.concatenate([piece.argument(held) for piece in every])
         low, high = (

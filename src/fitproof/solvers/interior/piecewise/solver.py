@@ -82,7 +82,11 @@ def _is_split(program: Program) -> bool:
     """Whether it is one loss alone, whose widest factor each step can eliminate."""
     piece, h = program.pieces[0], program.penalty
     is_alone = len(program.pieces) == 1 and not (program.has_loss or h.has_l1 or h.has_bounds)
-    return is_alone and isinstance(piece.function, Piecewise) and Split.of(piece.design) is not None
+    return (
+        is_alone
+        and isinstance(piece.function, Piecewise | MaxAbs)
+        and Split.of(piece.design) is not None
+    )
 
 
 def _is_handled(piece: Piece) -> bool:

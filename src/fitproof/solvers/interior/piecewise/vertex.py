@@ -23,7 +23,7 @@ def finish(problem: RowProblem, near: Interior) -> tuple[Floats, Mask]:
     result is no better, the interior point stands.
     """
     lengths, scale = _scales(problem)
-    split = Split.of(problem.design, with_slopes=False) if problem.is_linear else None
+    split = Split.of(problem.design) if problem.is_linear else None
     theta = _exact(problem, near) if split is None else _exact_by_level(problem, near, split)
     before = problem.argument(near.theta)
     reach = norm(before - problem.offset) + median(np.abs(before))
@@ -54,25 +54,48 @@ def _exact(problem: RowProblem, near: Interior) -> Floats:
 
 
 def _exact_by_level(problem: RowProblem, near: Interior, split: Split) -> Floats:
-    """Each level of a wide factor keeps its nearest row at its kink, and so leaves the problem."""
-    factor, levels = split.factor, len(split.own)
-    entries = np.asarray(factor.scaled(np.ones(problem.count)))
-    distances, least = np.abs(near.z / entries), np.full(levels + 1, np.inf)
-    np.fmin.at(least, factor.codes, distances)
-    nearest, pivots = np.flatnonzero(distances == least[factor.codes]), np.zeros(levels + 1, int)
-    pivots[factor.codes[nearest]] = nearest
-    shares = np.where(np.isfinite(least) & (factor.places >= 0), 1 / entries[pivots], 0.0)
-    means = split.rest.rows(pivots).dense() * shares[:, None]
-    offsets = problem.offset[pivots] * shares
-    theta, others = near.theta.copy(), split.others
+    """Each column of a wide factor keeps its nearest row at its kink, and so leaves the problem.
+
+    That is Gaussian elimination within each level, with those rows as the pivots.
+    """
+    (levels, depth), codes, others = split.places.shape, split.codes, split.others
+    entries: Floats = np.array(
+        [each.scaled(np.where(each.places[codes] >= 0, 1.0, 0.0)) for each in split.layers]
+    )
+    means, offsets = np.zeros((levels + 1, depth, len(others))), np.zeros((levels + 1, depth))
+    later, offset = np.zeros((levels + 1, depth, depth)), problem.offset.copy()
+    kinks = near.kinks.copy()
+    for j, own in enumerate(entries):
+        distances, least = np.abs(near.z / own), np.full(levels + 1, np.inf)
+        np.fmin.at(least, codes, distances)
+        nearest, pivots = np.flatnonzero(distances == least[codes]), np.zeros(levels + 1, int)
+        pivots[codes[nearest]] = nearest
+        shares = np.where(np.isfinite(least), 1 / own[pivots], 0.0)
+        earlier = np.einsum("il,lik->lk", entries[:j, pivots], means[:, :j])
+        means[:, j] = (split.rest.rows(pivots).dense() - earlier) * shares[:, None]
+        offsets[:, j], later[:, j, j + 1 :] = (
+            offset[pivots] * shares,
+            (entries[j + 1 :, pivots] * shares).T,
+        )
+        offset -= own * offsets[codes, j]
+        entries[j + 1 :] -= own * later[codes, j, j + 1 :].T
+        entries[j + 1 :, pivots[shares != 0]], kinks[pivots[shares != 0]] = 0, False
+
+    def of_levels(values: Floats) -> Floats:
+        """From the coefficients of the eliminated columns to those of the levels' own."""
+        for j in reversed(range(depth - 1)):
+            values[:, j] -= np.einsum("li,li...->l...", later[:, j], values)
+        return values[:-1][split.places >= 0]
+
+    theta, own, moves = near.theta.copy(), split.places[split.places >= 0], of_levels(means.copy())
     if 0 < problem.count * len(others) <= _MOST_WITHIN:
-        within = Design.of(DenseMatrix(split.within(means[:, None], slice(None))))
-        offset, zeros = problem.offset - entries * offsets[factor.codes], np.zeros(len(others))
-        kinks = near.kinks.copy()
-        kinks[pivots[shares != 0]] = False
-        reduced = RowProblem(within, offset, problem.function, zeros, zeros)
+        within = replace(split, values=tuple(entries)).within(means, slice(None))
+        linear = problem.linear[others] - problem.linear[own] @ moves
+        reduced = RowProblem(
+            Design.of(DenseMatrix(within)), offset, problem.function, 0 * linear, linear
+        )
         theta[others] = _exact(reduced, replace(near, theta=theta[others], kinks=kinks))
-    theta[split.own] = -(means @ theta[others] + offsets)[:-1]
+    theta[own] = -(moves @ theta[others] + of_levels(offsets))
     return theta
 
 
