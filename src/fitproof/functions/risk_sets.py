@@ -14,17 +14,19 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats, Indices, Rows
+from fitproof.arrays import Floats, Indices, Mask, Rows
 from fitproof.functions.smooth import CoupledFunction, Escapes
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Coupled
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES
-from fitproof.threads import checkpoint
+from fitproof.threads import checkpoint, own_threads, split, sum_threads
 
 # Fewer entries are written out, a block at a time, sooner than one more kernel is loaded.
 _MANY_ENTRIES = 1 << 20
+# A thread that starts within the rows needs a pass to find its mean, which so many blocks repay.
+_FEW_BLOCKS = 8
 # A tenth of a second's worth.
 _PRODUCTS_AT_ONCE = 1 << 28
 # A difference this small a share of its terms has lost three of the ten digits that a factor keeps.
@@ -42,10 +44,11 @@ class PartialLikelihood(CoupledFunction):
     """
 
     can_sample = True
+    _last: dict[str, Any] | None = None
 
     def __init__(self, time: Floats, event: Floats, strata: Indices | None, weights: Floats | None):
         self.weights, self._given = weights, (time, event, strata)
-        self.order = _sorted(time, event, strata)
+        self.order = risk_order(time, event, strata)
         self.time, self.event = time[self.order], event[self.order] > 0
         self.first = np.arange(len(time)) == 0
         if strata is not None:
@@ -92,7 +95,11 @@ class PartialLikelihood(CoupledFunction):
         return WeakKeyDictionary()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_sorted_rows"}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_sorted_rows", "_last")
+        }
 
     def unsorted(self, values: Floats) -> Floats:
         result = np.empty_like(values)
@@ -106,7 +113,15 @@ class PartialLikelihood(CoupledFunction):
         return max(float(value) - self.constant, 0.0), self.unsorted(risks.expected - self.observed)
 
     def curvature(self, eta: Floats) -> "Risks":
-        return Risks(self, eta[self.order])
+        """The last are kept, since the value, the Hessian and the baseline all ask for them."""
+        ordered, last = eta[self.order], self._last
+        if last is not None and np.array_equal(last["eta"], ordered):
+            risks = Risks.__new__(Risks)
+            vars(risks).update(last, sets=self)
+            return risks
+        risks = Risks(self, ordered)
+        self._last = vars(risks) | {"sets": None}  # A circle would keep them past their use.
+        return risks
 
     def plain_curvature(self) -> "Risks":
         return Risks(self, np.zeros(len(self.order)))
@@ -134,7 +149,8 @@ class PartialLikelihood(CoupledFunction):
         return PartialLikelihood(time[rows], event[rows], *parts)  # type: ignore[arg-type]
 
 
-def _sorted(time: Floats, event: Floats, strata: Indices | None) -> Indices:
+def risk_order(time: Floats, event: Floats | Mask, strata: Indices | None) -> Indices:
+    """By stratum and falling time, with events after the others of their time."""
     # The second sort is of whole numbers that are nearly in order, which is quick.
     order = np.argsort(-time)
     key = 2 * np.cumsum(np.diff(time[order], prepend=time.max()) != 0) + (event[order] > 0)
@@ -223,19 +239,32 @@ class Risks(Coupled):
         return np.reshape(result, v.shape)
 
     def half(self, columns: Floats) -> Floats:
-        return np.vstack(list(self._half_blocks(Design.of(DenseMatrix(columns)))))
+        design = Design.of(DenseMatrix(columns))
+        return np.vstack(list(self._half_blocks(design, self._blocks(design))))
 
-    def _half_blocks(self, design: Design, least: int = 256) -> Iterator[Floats]:
+    def _blocks(self, design: Design, least: int = 256) -> list[slice]:
+        return self.sets.blocks(max(least, BLOCK_ENTRIES // max(design.shape[1], 1)))
+
+    def _mean_before(self, design: Design, row: int) -> Floats:
+        """The running mean of the rows before this one."""
+        if not row:
+            return np.zeros(design.shape[1])
+        last = np.zeros(len(self.eta))
+        last[row - 1] = 1
+        parts = self.shared_out(self.share * self.sum_backwards(last))
+        return np.ascontiguousarray(design.adjoint(self.sets.unsorted(parts)))
+
+    def _half_blocks(self, design: Design, blocks: list[slice]) -> Iterator[Floats]:
         """Welford's update splits each covariance into a square for each row that joins it.
 
         A block holds whole groups of ties.
         """
         from fitproof.kernels.risk_sets import deviations
 
-        sets, mean = self.sets, np.zeros(design.shape[1])
-        scale = np.sqrt(self.hazard * self.share * self.keep)
-        for at in sets.blocks(max(least, BLOCK_ENTRIES // max(len(mean), 1))):
+        sets, mean = self.sets, self._mean_before(design, blocks[0].start)
+        for at in blocks:
             checkpoint()
+            scale = np.sqrt(self.hazard[at] * self.share[at] * self.keep[at])
             rows = np.ascontiguousarray(design.rows(sets.order[at]).dense())
             ties = slice(*np.searchsorted(sets.tied, [at.start, at.stop]))
             if len(tied := sets.tied[ties] - at.start):
@@ -243,7 +272,7 @@ class Risks(Coupled):
                 pooled = np.add.reduceat(own * self.part[ties, None], starts)
                 rows[tied] = pooled = np.repeat(pooled, sets.tie_size[ties][starts], axis=0)
                 yield (own - pooled) * np.sqrt(self.expected[at][tied])[:, None]
-            deviations(rows, self.share[at], self.keep[at], scale[at], mean)
+            deviations(rows, self.share[at], self.keep[at], scale, mean)
             yield rows
 
     def gram(self, design: Design) -> Floats:
@@ -253,7 +282,16 @@ class Risks(Coupled):
         is_large = matrix.is_sparse and n * p >= _MANY_ENTRIES
         if is_large and (found := self._sparse_gram(design)) is not None:
             return found
-        gram = sum((rows.T @ rows for rows in self._half_blocks(design)), np.zeros((p, p)))
+        blocks = self._blocks(design)
+
+        def of_share(share: slice) -> Floats:
+            halves = self._half_blocks(design, blocks[share])
+            return sum((rows.T @ rows for rows in halves), np.zeros((p, p)))
+
+        with own_threads() as count:
+            gram = sum_threads(
+                of_share, split(len(blocks), min(count, -(-len(blocks) // _FEW_BLOCKS)))
+            )
         if not np.isfinite(gram).all():
             matrix.require_finite()
         return np.asarray(gram)
@@ -279,7 +317,7 @@ class Risks(Coupled):
 
     def root(self, design: Design) -> Floats:
         R = np.empty((0, design.shape[1]))
-        for rows in self._half_blocks(design, 2 * design.shape[1]):
+        for rows in self._half_blocks(design, self._blocks(design, 2 * design.shape[1])):
             R = np.asarray(np.linalg.qr(np.vstack([R, rows]), "r"))
         return R
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
+from fitproof.functions.risk_sets import risk_order
 
 
 def roc_curve(score: Floats, positive: Mask, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -23,22 +24,31 @@ def area_under_curve(score: Floats, positive: Mask, weights: Floats) -> float:
     return float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
 
 
-def concordance(risk: Floats, time: Floats, event: Mask, weights: Floats, strata: Indices) -> float:
+def concordance(
+    risk: Floats,
+    time: Floats,
+    event: Mask,
+    weights: Floats,
+    strata: Indices,
+    order: Indices | None = None,
+) -> float:
     """Harrell's C: the share of pairs in which the row that failed first had the higher risk.
 
     A pair is an event and a row of its stratum that outlived it, or was censored at its time. It
     counts as the product of their weights, and as half concordant where their risks are equal.
+    `order` is the rows' `risk_order`, where that is known.
     """
     from fitproof.kernels.concordance import weight_below
 
+    order = risk_order(time, event, strata) if order is None else order
+    time, event, strata, weights = time[order], event[order], strata[order], weights[order]
     # Earlier strata rank higher, so that a row is never above one of another stratum.
-    rank, moment = _ranks(risk, strata.max() - strata), 2 * _ranks(-time, strata) + event
-    order = np.argsort(moment)  # The latest time comes first, and its censored rows before events.
-    rank, moment, weights = rank[order], moment[order], weights[order] / weights.max()
-    failed = weights * event[order]
+    rank, weights = _ranks(risk[order], strata.max() - strata), weights / weights.max()
+    is_new = (time[1:] != time[:-1]) | (event[1:] != event[:-1]) | (strata[1:] != strata[:-1])
+    moment, failed = np.append(0, is_new.cumsum()), weights * event
     tree, level, below = np.zeros((3, len(rank)))
     weight_below(rank, moment, weights, tree, level, below)
-    pairs = _pairs_within(strata[order], moment, weights, failed)
+    pairs = _pairs_within(strata, moment, weights, failed)
     return float(failed @ below) / pairs if pairs else np.nan
 
 

@@ -119,13 +119,14 @@ class Cox(Survival):
         # The null model has nothing to fit, so the risk sets that are already sorted serve it.
         sample = estimate.sample
         null_eta = np.zeros(sample.n) if sample.offset is None else sample.offset
-        gain = estimate.form.loss.function.evaluate(null_eta)[0] - estimate.loss_value
+        sets = self.risks(estimate).sets
+        gain = sets.evaluate(null_eta)[0] - estimate.loss_value
         seen = self._events(sample) > 0
         strata = np.zeros(sample.n, np.intp) if sample.strata is None else sample.strata
         return {
             "n_events": round(float(self.copies(sample) @ self._events(sample))),
             "null_log_likelihood": estimate.log_likelihood - gain,
-            "concordance": concordance(estimate.eta, sample.y, seen, sample.w, strata),
+            "concordance": concordance(estimate.eta, sample.y, seen, sample.w, strata, sets.order),
         }
 
     def residuals(self, estimate: Estimate) -> Floats:

@@ -21,7 +21,7 @@ from fitproof.program.layout import Layout
 from fitproof.solve.solution import Solution
 from fitproof.tables.formula.design import ModelData
 from fitproof.terms.losses import SquaredError
-from fitproof.threads import own_threads
+from fitproof.threads import map_threads, own_threads
 
 # A matrix of this side takes 1 GB, several are needed, and each factorisation takes a minute.
 _MOST_COUPLED = 12_000
@@ -206,15 +206,16 @@ def linear_predictor(X: Matrix, coef: Floats, intercept: bool, offset: Floats | 
         numbers, places = X, np.arange(X.shape[1])
     order = np.argsort([*places, *(each.places[each.places >= 0].min() for each in factors)])
     eta = np.zeros((len(equations), X.shape[0]))
-    for rows in numbers.row_blocks(
-        least=4096
-    ):  # Each block stays in the cache for all its columns.
+
+    def add(rows: slice) -> None:
         block = numbers.rows(rows).dense()
         for k in order:
             if k < len(places):
                 eta[:, rows] += slopes[:, places[k], None] * block[:, k]
             else:
                 eta[:, rows] += factors[k - len(places)].rows(rows).picked(slopes)
+
+    map_threads(add, numbers.row_blocks(least=4096))  # Each stays in the cache for all its columns.
     eta += equations[:, :1] if intercept else 0.0
     eta += 0.0 if offset is None else offset
     return eta[0] if len(eta) == 1 else eta.T
