@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import fitproof as fp
 from fitproof.cli import main
-from fitproof.cli.predict import _predicted_plainly
+from fitproof.cli.plain_predict import _predicted_plainly
 from fitproof.tables.write import plain_file
 
 RANDOM = np.random.default_rng(0)
@@ -117,4 +117,4 @@ def test_it_imports_neither_pandas_nor_scipy(files):
     run = subprocess.run([sys.executable, "-c", code, "predict", model, table], capture_output=True)
     *rows, modules = run.stdout.decode().splitlines()
     assert len(rows) == 1 + 301 * len(TABLE)
-    assert not {"pandas", "scipy"} & set(modules.split())
+    assert not {"cyclopts", "pandas", "scipy"} & set(modules.split())

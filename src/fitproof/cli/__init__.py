@@ -4,13 +4,15 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Literal
-
-from cyclopts import App, CycloptsError, UnusedCliTokensError
+from typing import TYPE_CHECKING, Literal
 
 from fitproof.cli.output import discard, keep_text_whole, remark
+from fitproof.cli.plain_predict import ran_plainly
 from fitproof.cli.startup import shorten_idle_spins, spare_the_collector
 from fitproof.errors import FitproofError, InputError, StoppedWarning
+
+if TYPE_CHECKING:
+    from cyclopts import App
 
 # The module of each command's function.
 _COMMANDS = {
@@ -30,8 +32,10 @@ _COMMANDS = {
 }
 
 
-def application(first_word: str = "") -> App:
+def application(first_word: str = "") -> "App":
     """With all the commands, unless the first word names one: a run then imports only that."""
+    from cyclopts import App
+
     app = App(
         name="fitproof",
         help="Regression and optimisation: a right answer with its proof, or a clear refusal.\n\n"
@@ -55,6 +59,20 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     print(application().generate_completion(shell=shell))
 
 
+def _run(words: list[str]) -> None:
+    if words[:1] == ["predict"] and ran_plainly(words[1:]):
+        return
+    from cyclopts import CycloptsError, UnusedCliTokensError
+
+    try:
+        application(*words[:1])(words, exit_on_error=False, print_error=False)
+    except UnusedCliTokensError as error:
+        advice = "Put a formula, or a name with spaces, in quotes."
+        raise InputError(f"{str(error).rstrip('.')}. {advice}") from None
+    except CycloptsError as error:
+        raise InputError(str(error)) from None
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Gives 0 for an answer, 2 for bad input, and 1 for no proved answer."""
     if arguments is None:
@@ -65,15 +83,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", StoppedWarning)
-            app = application(*(sys.argv[1:] if arguments is None else arguments)[:1])
-            app(arguments, exit_on_error=False, print_error=False)
+            _run(list(sys.argv[1:] if arguments is None else arguments))
             print(end="", flush=True)
-    except UnusedCliTokensError as error:
-        remark(f"{str(error).rstrip('.')}. Put a formula, or a name with spaces, in quotes.")
-        return 2
-    except (FitproofError, CycloptsError) as error:
+    except FitproofError as error:
         remark(error)
-        return 2 if isinstance(error, InputError | CycloptsError) else 1
+        return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

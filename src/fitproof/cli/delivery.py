@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fitproof.cli.options import Flag, check_outputs, check_table_name
+from fitproof.cli.file_names import check_outputs, check_table_name
+from fitproof.cli.options import Flag
 from fitproof.cli.output import as_json
 from fitproof.display.language import language
 from fitproof.errors import InputError

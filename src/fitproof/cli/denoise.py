@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import fitproof as fp
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
-from fitproof.cli.options import check_table_name
+from fitproof.cli.file_names import check_table_name
 from fitproof.cli.output import record_of
 from fitproof.cli.source import AS_SAVED, Reading
 from fitproof.errors import InputError

@@ -2,18 +2,17 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fitproof.cli.options import Flag, check_outputs, check_table_name, items
+from fitproof.cli.file_names import check_outputs, check_table_name
+from fitproof.cli.options import Flag, items
 from fitproof.cli.output import as_json, cell_for_output, remark
 from fitproof.cli.source import AS_SAVED, Reading, check_streamed_output
 from fitproof.cli.startup import meanwhile
 from fitproof.errors import InputError
-from fitproof.files import write_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,9 +62,6 @@ def predict(
     _check(interval, level, times)
     check_table_name(output)
     check_outputs([model, file], output=output)
-    is_bare = not (stream or json) and (interval, times, source) == (None, None, AS_SAVED)
-    if is_bare and _predicted_plainly(model, file, output):
-        return
     from fitproof.tables.read.files import open_file  # and pandas, which both threads need
 
     with meanwhile(partial(_model, model, times)) as loading:
@@ -82,28 +78,6 @@ def predict(
         run.in_pieces(pieces, _columns(fit), _factors(fit), output)
     for note in [*run.notes, *run.gaps(times is not None)]:
         remark(note)
-
-
-def _predicted_plainly(model: Path, file: Path, output: Path | None) -> bool:
-    """Whether the model and the file were so plain that the work is done."""
-    from fitproof.models.saving.plain_model import PlainModel
-    from fitproof.tables.write.plain_file import NotPlain, PlainFile
-
-    is_for_csv = not sys.stdout.isatty() if output is None else output.suffix.lower() == ".csv"
-    if not (is_for_csv and str(file) != "-" and model.is_file()):
-        return False
-    try:
-        table = PlainFile.of(file)
-        if (fit := PlainModel.of(model)) is None:
-            return False
-        with closing(table.beside("fit", fit.columns, fit.predict)) as blocks:
-            if output is None:
-                sys.stdout.writelines(str(block, "utf-8") for block in list(blocks))
-            else:
-                write_text(output, blocks)
-    except NotPlain:
-        return False
-    return True
 
 
 def _model(model: Path, times: str | None) -> Any:
