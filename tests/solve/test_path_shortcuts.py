@@ -15,6 +15,7 @@ from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.solvers.descent import continuation, coordinates
 from fitproof.solvers.descent.stretch import Stretch
+from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
 from fitproof.terms import loss as loss_terms
 
 every_loss = pytest.mark.parametrize("kind", LOSSES)
@@ -172,3 +173,14 @@ def test_a_path_that_is_out_of_time_factors_nothing_for_its_true_bounds(monkeypa
         late = fp.path(loss, penalty, solved.strengths, intercept=True, time_limit=0)
     assert set(late.statuses) == {"stopped"}
     assert all(c.lower_bound <= v for c, v in zip(late.certificates, solved.objective, strict=True))
+
+
+@pytest.mark.parametrize("terms", [{}, {"intercept": False}, {"lower": -0.01, "upper": 0.02}])
+@every_loss
+def test_an_elastic_net_with_more_active_columns_than_rows(kind, terms, monkeypatch):
+    monkeypatch.delattr(ColumnQuadratic, "minimize")
+    ridge = 20 * np.random.default_rng(6).uniform(1, 2, 900)
+    case = draw(kind, 40, 900, extras=True, l1=0.02, l2=ridge, **terms)
+    found = case.solve()
+    assert np.count_nonzero(found.x) > 520
+    assert_optimal(case, found)

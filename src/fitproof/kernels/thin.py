@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, aligned_zeros
-from fitproof.kernels.compile import data_kernel, exact_helper
-from fitproof.kernels.tile import LANES, add_strip, pack_row
+from fitproof.kernels.compile import data_kernel, exact_helper, helper
+from fitproof.kernels.tile import LANES, VECTORS, WIDTH, add_strip, add_strips, pack_row
 from fitproof.threads import map_threads, sum_threads
 
 _DATA = "Array({}, 2, 'C', readonly=True), Array(f8, 1, 'C', readonly=True)"
@@ -47,6 +47,21 @@ def _less(entry: float, shift: float) -> float:
     return entry - shift
 
 
+@helper
+def _add_rows(
+    c: Any, step: int, a: Any, a_step: int, a_gap: int, b: Any, depth: int, soon: Any, pace: int
+) -> Any:
+    """Add AᵀB to LANES rows of C, which are as long as B's. Gives where fetching has come to."""
+    whole = step - step % (8 * WIDTH)
+    for k in range(0, whole, 8 * WIDTH):
+        add_strips(c + k, step, a, a_step, a_gap, b + k, step, depth, soon, VECTORS * pace)
+        soon += VECTORS * depth * pace
+    for k in range(whole, step, 8 * LANES):
+        add_strip(c + k, step, a, a_step, a_gap, b + k, step, depth, soon, pace)
+        soon += depth * pace
+    return soon
+
+
 @data_kernel(f"void({_DATA}, {'f8[:, ::1], ' * 5}b1)")
 def _multiply(
     X: Any, shift: Floats, V: Floats, S: Floats, G: Floats, totals: Floats, held: Floats,
@@ -74,15 +89,9 @@ def _multiply(
                 held[i, j] = row[j] - shift[j]
         soon = np.int64(X.ctypes.data) + (first + depth) * X.strides[0]
         for i in range(0, depth if len(V) else 0, LANES):
-            for k in range(0, step, 8 * LANES):
-                at, left = s + i * step + k, a + i * pitch
-                add_strip(at, step, left, 8, pitch, v + k, step, p, soon, soon_step)
-                soon += p * soon_step
+            soon = _add_rows(s + i * step, step, a + i * pitch, 8, pitch, v, p, soon, soon_step)
         for j in range(0, len(G), LANES):
-            for k in range(0, step, 8 * LANES):
-                at, left = g + j * step + k, a + 8 * j
-                add_strip(at, step, left, pitch, 8, s + k, step, depth, soon, soon_step)
-                soon += depth * soon_step
+            soon = _add_rows(g + j * step, step, a + 8 * j, pitch, 8, s, depth, soon, soon_step)
         if len(totals):
             starts, sums, squares, flat = totals[0], totals[1], totals[2], totals[3]
             for k in range(depth * S.shape[1]):

@@ -48,23 +48,30 @@ def _prefetch(builder: Any, base: Any, *offsets: tuple[Any, Any], once: bool = F
 
 def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     c, c_step, a, b, b_step, b_gap, depth, soon, soon_step = arguments
-    cells = [(i, v) for i in range(LANES) for v in range(VECTORS)]
+    left = a, _INDEX(8 * LANES), _INDEX(8)
+    _emit_products(builder, VECTORS, (c, c_step), left, (b, b_step, b_gap), depth, soon, soon_step)
+
+
+def _emit_products(
+    builder: Any, count: int, C: Any, A: Any, B: Any, depth: Any, soon: Any, soon_step: Any
+) -> None:
+    """C += AᵀB for a tile of so many vectors. Each matrix is its address and its steps."""
+    (c, c_step), (a, a_step, a_gap), (b, b_step, b_gap) = C, A, B
+    cells = [(i, v) for i in range(LANES) for v in range(count)]
     sums = {cell: cgutils.alloca_once_value(builder, _VECTOR(None)) for cell in cells}
     with cgutils.for_range(builder, depth) as loop:
         right = [
             builder.load(
                 _address(builder, b, _VECTOR, (loop.index, b_step), (_INDEX(v), b_gap)), align=1
             )
-            for v in range(VECTORS)
+            for v in range(count)
         ]
-        for v in range(VECTORS):
+        for v in range(count):
             _prefetch(builder, soon, (loop.index, soon_step), (_INDEX(v), _INDEX(8 * LANES)))
         for i in range(LANES):
-            at = _address(
-                builder, a, ir.DoubleType(), (loop.index, _INDEX(8 * LANES)), (_INDEX(i), _INDEX(8))
-            )
+            at = _address(builder, a, ir.DoubleType(), (loop.index, a_step), (_INDEX(i), a_gap))
             left = _spread(builder, builder.load(at))
-            for v in range(VECTORS):
+            for v in range(count):
                 _add_product(builder, sums[i, v], left, right[v])
     for i, v in cells:
         at = _address(builder, c, _VECTOR, (_INDEX(i), c_step), (_INDEX(v), _INDEX(8 * LANES)))
@@ -97,27 +104,27 @@ for each row, is fetched into the cache.
 """
 
 
-def _emit_strip(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step = arguments
-    sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(LANES)]
-    with cgutils.for_range(builder, depth) as loop:
-        right = builder.load(_address(builder, b, _VECTOR, (loop.index, b_step)), align=1)
-        _prefetch(builder, soon, (loop.index, soon_step))
-        for i, total in enumerate(sums):
-            at = _address(builder, a, ir.DoubleType(), (loop.index, a_step), (_INDEX(i), a_gap))
-            _add_product(builder, total, _spread(builder, builder.load(at)), right)
-    for i, total in enumerate(sums):
-        at = _address(builder, c, _VECTOR, (_INDEX(i), c_step))
-        builder.store(builder.fadd(builder.load(at, align=1), builder.load(total)), at, align=1)
+def _strips(count: int) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step = arguments
+        right = b, b_step, _INDEX(8 * LANES)
+        _emit_products(
+            builder, count, (c, c_step), (a, a_step, a_gap), right, depth, soon, soon_step
+        )
 
-
-add_strip: Any = intrinsic(
-    lambda context, c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step: (
-        types.void(*[types.int64] * 10),
-        _emit_strip,
+    return intrinsic(
+        lambda context, c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step: (
+            types.void(*[types.int64] * 10),
+            emit,
+        )
     )
-)
-"""As `add_tile`, for a tile of one vector. A's rows are `a_step` apart, and its entries `a_gap`."""
+
+
+add_strip, add_strips = _strips(1), _strips(VECTORS)
+"""As `add_tile`, for a tile of one vector, or of VECTORS that lie side by side in B.
+
+A's rows are `a_step` apart, and its entries `a_gap`.
+"""
 
 
 def _emit_row(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

@@ -32,8 +32,6 @@ _FEW_ENTRIES = 10_000
 _READING, _COSTLY = 100, 5e8
 # In shorter rows, the set-up of a row and the columns left over beside wide tiles weigh too much.
 _NARROW = 100
-# In rows above the first length, picking out an entry takes as long as reading the second number.
-_WIDE, _GATHERING = 1000, 25
 
 
 class DenseMatrix(Matrix):
@@ -99,10 +97,6 @@ class DenseMatrix(Matrix):
         return np.zeros(self.shape[1]) if self.shift is None else self.shift
 
     def apply(self, w: Floats) -> Floats:
-        if w.ndim == 1 and self.shape[1] > _WIDE and self.stored > BLOCK_ENTRIES:
-            used = w.nonzero()[0]
-            if _GATHERING * len(used) < len(w):
-                return np.asarray(self.columns(used).dense() @ w[used])
         if self.reads_in_place(_count(w)):
             from fitproof.kernels import thin
 

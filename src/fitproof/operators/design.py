@@ -30,6 +30,8 @@ _SPARSE_FACTOR_COLUMNS = 1500
 # converted would be copied for every product, so they are kept up to 4 MB, where threads take over.
 _HELD_AS_GIVEN, _HELD_CONVERTED = 1 << 15, 1 << 19
 _NARROW = 32
+# In rows above the first length, picking out an entry takes as long as reading the second number.
+_WIDE, _GATHERING = 1000, 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,10 @@ class Design:
 
     def apply(self, theta: Floats) -> Floats:
         """Zθ."""
+        if self.shape[1] > _WIDE and type(self.matrix) is DenseMatrix:
+            used = np.flatnonzero(theta.any(axis=0) if theta.ndim == 2 else theta)
+            if _GATHERING * len(used) < min(theta.size, 5 * self.shape[1]):
+                return np.asarray(theta[..., used] @ self.columns(used).dense().T)
         if (held := self._held) is not None:
             return theta.dot(held)  # type: ignore[no-any-return]
         if not self.intercept:

@@ -158,7 +158,7 @@ def held_out_losses(
         own, layout = settings.suited_to(problem.form), problem.form.layout
         # Scoring copies the held-out rows, so answers wait for it while they take less room.
         waiting: dict[int, Floats] = {}
-        most = term.matrix.stored * len(fold[1]) // (len(term.y) * layout.size)
+        most = max(term.matrix.stored * len(fold[1]) // len(term.y), 4 * _FEW_ENTRIES)
         together = min(_SCORED_TOGETHER, 1 + layout.size // 4)
         together = max(together, _FEW_ENTRIES // (len(fold[1]) + layout.size))
 
@@ -170,7 +170,7 @@ def held_out_losses(
                 losses[places] = scorer(answers[:, layout.count :], intercepts)
 
         for places, found in problem.answers(strengths, own, progress):
-            if len(waiting) >= max(together, most):
+            if len(waiting) >= max(together, most // layout.size):
                 score()
             if isinstance(found, Proved):
                 waiting.update(zip(places, found.thetas, strict=True))

@@ -141,7 +141,7 @@ class Loss(Term):
         self, train: Indices, test: Indices, intercept: bool
     ) -> Callable[[Floats, Floats], Floats]:
         """The loss on held-out rows, from the saturated model, for answers that come one a row."""
-        bound, layout = self.rows(test).bind(intercept)
+        bound, layout = self.rows(test).bind(intercept, shared=True)
 
         def score(x: Floats, intercepts: Floats) -> Floats:
             thetas = np.hstack([intercepts - layout.level + x @ layout.shift.T, x])

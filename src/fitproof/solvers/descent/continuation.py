@@ -27,7 +27,7 @@ from fitproof.solvers.steps.gram_quadratic import DELICATE
 
 # A copy of 16 MB still fits the last cache.
 _MOST_ENTRIES = 1 << 21
-# Below these, least squares needs no compiler. Above, its stretches are as quick, but for a ridge.
+# Outside these, the stretches of least squares are as quick, unless a ridge changes its factor.
 _SQUARES_ENTRIES = range(1 << 14, 1 << 19)
 # Proximal Newton cross-validates so few in a second or two, where the compiler takes ten.
 _FEW_COEFFICIENTS, _FEW_ENTRIES = 40, 1 << 15
@@ -55,10 +55,11 @@ class Continuation:
             is_known = isinstance(function, RowSum) and type(function.loss) in _LINKS
         entries, matrix = design.shape[0] * design.shape[1], design.matrix
         if loss.is_quadratic and entries not in _SQUARES_ENTRIES:
-            is_known &= entries > _SQUARES_ENTRIES.start and ray.direction.penalty.has_l2
+            is_known &= ray.direction.penalty.has_l2
         is_small = 0 < entries <= min(_MOST_ENTRIES, _MOST_FILL * matrix.stored)
         is_suited = is_known and is_small and matrix.is_explicit and ray.is_separable
-        if is_suited and loss.size <= _FEW_COEFFICIENTS and entries <= _FEW_ENTRIES:
+        is_quick = loss.size <= _FEW_COEFFICIENTS or loss.is_quadratic
+        if is_suited and is_quick and entries <= _FEW_ENTRIES:
             is_suited = is_worth_a_wait(kernel.follow)
         return cls(loss, design, ray) if is_suited else None
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, Mask, are_equal, some
+from fitproof.arrays import Floats, Indices, Mask, are_equal, every, some
 from fitproof.operators.split import Split
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
@@ -21,10 +21,15 @@ from fitproof.solvers.solver import Solved, not_kinked
 from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
 from fitproof.solvers.steps.gram_quadratic import GramQuadratic
 from fitproof.solvers.steps.quadratic import Quadratic
+from fitproof.solvers.steps.row_quadratic import RowQuadratic
 
 # A Gram matrix of the first size takes 2 MB, and fits a cache. One of the second takes 134 MB, and
 # its factor as much again.
 _GRAM_ALWAYS, _GRAM_AT_MOST = 512, 4096
+# With more rows, factors of their square take longer than conjugate gradients.
+_FEW_ROWS = 1000
+# To divide by a ridge of this share of a column's square costs five digits.
+_FIRM = 1e-5
 # With so many active columns, a factor for each strength of a stretch costs more than its products.
 _MANY_ACTIVE = 200
 # One shared factor is repaid by so many strengths.
@@ -37,12 +42,21 @@ class Coefficients(WorkingSet[Separable]):
     least_growth = 32
     slots = slice(None)
 
-    def __init__(self, loss: SmoothLoss, blank: Mask, is_summary: bool, has_ridge: bool) -> None:
+    def __init__(self, loss: SmoothLoss, blank: Mask, is_summary: bool, penalty: Separable) -> None:
         super().__init__(loss, blank, is_summary)
-        self.lengths, self._has_ridge = loss.norms, has_ridge
+        self.lengths = loss.norms
+        self._has_ridge, self._is_ridged = self._ridges(penalty)
+
+    def _ridges(self, penalty: Separable) -> tuple[bool, bool]:
+        """Whether there is a ridge that is nowhere feeble; and one on all but the intercept."""
+        if not penalty.has_l2:
+            return False, False
+        is_firm = penalty.l2 > _FIRM * self.lengths**2
+        has_ridge = every(is_firm | (penalty.l2 == 0))
+        return has_ridge, every(is_firm[int(self.part.whole.design.intercept) :])
 
     def suits(self, penalty: Separable) -> bool:
-        return self._needs_gram or penalty.has_l2 == self._has_ridge
+        return self._needs_gram or self._ridges(penalty) == (self._has_ridge, self._is_ridged)
 
     def as_lasso(self, penalty: Separable) -> Separable:
         return penalty
@@ -85,6 +99,9 @@ class Coefficients(WorkingSet[Separable]):
 
     def model_type(self) -> type[Quadratic]:
         matrix, size = self.part.loss.design.matrix, self.part.loss.size
+        is_wide = size > max(_GRAM_ALWAYS, 2 * matrix.shape[0]) and matrix.shape[0] <= _FEW_ROWS
+        if is_wide and self._is_ridged and not (matrix.is_sparse or self._needs_gram):
+            return RowQuadratic
         # Without a ridge, wide dense data are too ill-conditioned for anything but exact solves.
         is_delicate = not (matrix.is_sparse or self._has_ridge)
         # One exact solve reads the Gram matrix, where sweeps read the columns several times over.
@@ -116,7 +133,7 @@ class CoordinateDescent(ProximalNewton[Separable]):
         return program.penalty
 
     def _new_set(self, penalty: Separable) -> Coefficients:
-        return Coefficients(self.loss, self.loss.blank, False, penalty.has_l2)
+        return Coefficients(self.loss, self.loss.blank, False, penalty)
 
     def _takes_stretches(self, working: WorkingSet[Separable]) -> bool:
         return working.model_type() is GramQuadratic
@@ -222,7 +239,7 @@ class GramDescent(CoordinateDescent):
         return super()._guess(working, penalty, start)
 
     def _new_set(self, penalty: Separable) -> Coefficients:
-        working = Coefficients(self._summary or self.loss, self.loss.blank, True, penalty.has_l2)
+        working = Coefficients(self._summary or self.loss, self.loss.blank, True, penalty)
         if self._summary in (None, self.loss.summary):  # Any other is more exact than the moments.
             own, gram = working.part.loss, self.loss.whole_hessian.gram.copy()
             working.model = GramQuadratic(own.design, own.function.plain_curvature(), gram)
