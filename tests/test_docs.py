@@ -18,7 +18,15 @@ RUN_BY_THEIR_OWN_TESTS = {"distributions.md"}
 app = application()
 COMMANDS = [name for name in app if not name.startswith("-")]
 # Users receive these and never build them, so their docstrings list attributes.
-RECEIVED = {"Certificate", "CrossValidation", "Fit", "Path", "Solution", "UnboundedError"}
+RECEIVED = {
+    "Certificate",
+    "CrossValidation",
+    "Fit",
+    "Path",
+    "Solution",
+    "InfeasibleError",
+    "UnboundedError",
+}
 
 
 def blocks(page, language):

@@ -42,14 +42,14 @@ if TYPE_CHECKING:
     from fitproof.operators.wavelet import Wavelet
     from fitproof.solve.cross_validation import CrossValidation, cross_validate
     from fitproof.solve.path import Path, path
-    from fitproof.solve.problem import Problem, minimize
+    from fitproof.solve.problem import Problem, maximize, minimize
     from fitproof.solve.solution import Solution
     from fitproof.solvers.smooth.teaching import GradientDescent
     from fitproof.tables.reading import read_table
     from fitproof.terms.class_losses import Multinomial
-    from fitproof.terms.constraints import AtMost, Box, Equal, NonNegative
-    from fitproof.terms.costs import Linear, Quadratic
-    from fitproof.terms.discrete import L0, Binary
+    from fitproof.terms.constraints import AtLeast, AtMost, Between, Box, Equal, NonNegative
+    from fitproof.terms.costs import Entropy, Linear, Quadratic
+    from fitproof.terms.discrete import L0, Binary, Integer
     from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
     from fitproof.terms.matrices import Nuclear, Orthonormal, PositiveSemidefinite, Rank
     from fitproof.terms.penalties import L1, L2, TV, GroupL2, SquaredL2
@@ -96,14 +96,14 @@ _NAMES = {
     "operators.wavelet": "Wavelet",
     "solve.cross_validation": "CrossValidation cross_validate",
     "solve.path": "Path path",
-    "solve.problem": "Problem minimize",
+    "solve.problem": "Problem maximize minimize",
     "solve.solution": "Solution",
     "solvers.smooth.teaching": "GradientDescent",
     "tables.reading": "read_table",
     "terms.class_losses": "Multinomial",
-    "terms.constraints": "AtMost Box Equal NonNegative",
-    "terms.costs": "Linear Quadratic",
-    "terms.discrete": "L0 Binary",
+    "terms.constraints": "AtLeast AtMost Between Box Equal NonNegative",
+    "terms.costs": "Entropy Linear Quadratic",
+    "terms.discrete": "L0 Binary Integer",
     "terms.losses": "Huber Logistic Poisson SquaredError",
     "terms.matrices": "Nuclear Orthonormal PositiveSemidefinite Rank",
     "terms.penalties": "L1 L2 TV GroupL2 SquaredL2",
@@ -118,13 +118,16 @@ __all__ = [
     "L2",
     "TV",
     "AbsoluteError",
+    "AtLeast",
     "AtMost",
+    "Between",
     "Binary",
     "Box",
     "Certificate",
     "Cox",
     "CrossValidation",
     "Difference",
+    "Entropy",
     "Equal",
     "Fit",
     "FitproofError",
@@ -135,6 +138,7 @@ __all__ = [
     "Huber",
     "InfeasibleError",
     "InputError",
+    "Integer",
     "Kronecker",
     "Linear",
     "Logistic",
@@ -173,6 +177,7 @@ __all__ = [
     "gaussian_precision",
     "graphical_lasso",
     "load",
+    "maximize",
     "maximum_likelihood",
     "minimize",
     "path",

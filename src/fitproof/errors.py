@@ -12,7 +12,17 @@ class InputError(FitproofError, ValueError):
 
 
 class InfeasibleError(FitproofError):
-    """No point satisfies every constraint."""
+    """No point satisfies every constraint.
+
+    Attributes
+    ----------
+    rows : tuple of str
+        Where the constraints are linear: a few that conflict, none of which can be spared.
+    """
+
+    def __init__(self, message: str, rows: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.rows = tuple(rows)
 
 
 class UnboundedError(FitproofError):

@@ -63,7 +63,7 @@ BAD_CALLS = {
     "other labels": (lambda: fp.Logistic(X, y + 1), "labels 0 and 1"),
     "three labels": (lambda: fp.Logistic(X, spoiled(y, 0, -1)), "labels 0 and 1"),
     "negative count": (lambda: fp.Poisson(X, spoiled(y, 2, -1)), "negative.* row 2"),
-    "negative strength": (lambda: -1 * fp.L1(), "not negative"),
+    "negative strength": (lambda: fp.minimize(LOSS + -1 * fp.L1()), "wrong sign"),
     "NaN strength": (lambda: np.nan * fp.L1(), "finite"),
     "negative factor": (lambda: fp.L1([1, -1, 1]), "factors.*negative"),
     "short factors": (lambda: fp.minimize(LOSS + fp.L1([1, 1])), "factors has 2"),

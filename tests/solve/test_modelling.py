@@ -64,9 +64,12 @@ def test_a_difference_held_at_zero_gives_a_line():
         fp.minimize(fp.SquaredError(None, y), [fp.Equal(fp.Difference(2), np.zeros(30))])
 
 
-def test_a_double_equals_sign_points_to_equal():
+def test_only_a_smooth_term_can_be_held_equal_to_a_number():
+    assert fp.minimize(fp.SquaredL2(), [fp.Linear([1, 1]) == 1]).x == pytest.approx([0.5, 0.5])
+    with pytest.raises(fp.InputError, match="L1 has none"):
+        fp.minimize(fp.Linear([1, 1]), [fp.L1() == 1])
     with pytest.raises(fp.InputError, match=r"Equal\(A, b\)"):
-        fp.minimize(fp.SquaredL2(), [fp.Linear([1, 1]) == 1])
+        fp.minimize(fp.SquaredL2(), [fp.Linear([1, 1]) == fp.Linear([1, 0])])
 
 
 @pytest.mark.parametrize("seed", [194, 207, 253, 259])

@@ -99,5 +99,8 @@ def test_a_needle_of_an_equality_is_met():
 
 def test_no_point_is_returned_when_none_is_found():
     ball = fp.SquaredError(None, np.full(4, 0.5)) <= 0.1
-    with pytest.raises(fp.FitproofError, match="No point was found"):
+    with pytest.raises(fp.InfeasibleError, match="No point meets Binary"):
         fp.minimize(fp.Linear(np.ones(4)), [fp.Binary(), ball])
+    unknown = fp.Smooth(lambda w: (w - 0.5) @ (w - 0.5)) <= 0.1
+    with pytest.raises(fp.FitproofError, match="No point was found"):
+        fp.minimize(fp.Linear(np.ones(4)), [fp.Binary(), unknown], start=np.zeros(4))

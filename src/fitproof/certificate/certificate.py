@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 Evidence = Literal[
     "duality_gap", "exhaustive_search", "closed_form", "stationarity", "eigen_residual"
@@ -37,8 +37,8 @@ class Certificate:
     tol : float
         What the gap, or the stationarity, is held to.
     stationarity : float or None
-        For a non-convex problem: how far, relative to its scale, the slope is from zero. For L0
-        and Binary: the gap of the convex problem that is left when their pattern is fixed.
+        For a non-convex problem: how far, relative to its scale, the slope is from zero. For L0,
+        Integer and Binary: the gap of the convex problem that is left when their pattern is fixed.
     """
 
     kind: Evidence
@@ -49,12 +49,23 @@ class Certificate:
     tol: float
     feasible: bool = True
     stationarity: float | None = None
+    _words: ClassVar[tuple[str, str]] = "least", "lower"
 
     def __post_init__(self) -> None:
-        if self.kind in _WITHOUT_BOUND and self.lower_bound > -math.inf:
+        if self.kind in _WITHOUT_BOUND and math.isfinite(self.bound):
             raise ValueError(f"A certificate of {self.kind} proves no lower bound.")
         if self.kind in ("stationarity", "closed_form") and self.stationarity is None:
             raise ValueError(f"A certificate of {self.kind} needs a stationarity.")
+
+    @property
+    def upper_bound(self) -> float:
+        """The optimum is no greater. For a maximum this is what is proved."""
+        return self.objective
+
+    @property
+    def bound(self) -> float:
+        """The one that is proved: `lower_bound` for a minimum, and `upper_bound` for a maximum."""
+        return self.lower_bound
 
     @property
     def optimal(self) -> bool:
@@ -75,14 +86,37 @@ class Certificate:
         objective = f"objective {self.objective:.10g}"
         left = "" if self.stationarity is None else f", stationarity {self.stationarity:.1e}"
         if self.kind == "closed_form":
-            return f"{objective}, which is the least by a formula{left}"
+            return f"{objective}, which is the {self._words[0]} by a formula{left}"
         if not math.isfinite(self.gap):
             return objective + left if left else "no bound could be proved"
         source = ", by exhaustive search" * (self.kind == "exhaustive_search")
-        if self.gap == 0 and self.objective - self.lower_bound > self.tol * abs(self.objective):
-            return f"{objective}, which is the least to within rounding{source}"
-        bound = f"lower bound {self.lower_bound:.10g}{source}"
+        if self.gap == 0 and self.upper_bound - self.lower_bound > self.tol * abs(self.objective):
+            return f"{objective}, which is the {self._words[0]} to within rounding{source}"
+        bound = f"{self._words[1]} bound {self.bound:.10g}{source}"
         return f"{objective}, {bound}, gap {self.gap:.1e} {held}" + ("" if self.optimal else left)
+
+
+@dataclass(frozen=True)
+class OfMaximum(Certificate):
+    """The answer itself is the lower bound, and `upper_bound` is proved."""
+
+    ceiling: float = math.inf
+    _words = "greatest", "upper"
+
+    @classmethod
+    def of(cls, least: Certificate) -> "OfMaximum":
+        """From that of minus the objective."""
+        value = 0.0 - least.objective
+        rest = least.gap, least.violation, least.tol, least.feasible, least.stationarity
+        return cls(least.kind, value, value, *rest, 0.0 - least.lower_bound)
+
+    @property
+    def upper_bound(self) -> float:
+        return self.ceiling
+
+    @property
+    def bound(self) -> float:
+        return self.ceiling
 
 
 def by_duality(

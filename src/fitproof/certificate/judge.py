@@ -9,11 +9,12 @@ from fitproof.certificate.dual_repair import Give, RepairableSum, repairable
 from fitproof.certificate.duality import bound_all, denoising_bound
 from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.certificate.local import judge_locally
-from fitproof.certificate.offered import offered_bound
+from fitproof.certificate.offered import entropic_bound, offered_bound
 from fitproof.certificate.shrinking import Gaps, gaps_of
 from fitproof.certificate.variation import variation_bound
 from fitproof.operators.image_gradient import on_image
 from fitproof.operators.sparse import Identity
+from fitproof.program.budget import budgets, priced
 from fitproof.program.entrywise import EntrywiseProgram
 from fitproof.program.grouped import Grouped
 from fitproof.program.nonconvex import is_convex
@@ -22,6 +23,7 @@ from fitproof.program.points import Points
 from fitproof.program.program import Program
 from fitproof.program.ray import Ray
 from fitproof.program.separable import Separable
+from fitproof.program.smooth_part import entropies
 from fitproof.program.wild import Ordinary
 
 
@@ -74,6 +76,10 @@ def _sole_scale(program: Program, point: Point, tol: float) -> Ordinary | None:
 
 
 def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound:
+    if budgets(program):
+        return _priced_bound(program, point, tol, no_escape)
+    if entropies(program):
+        return entropic_bound(program, point)
     if penalty := _sole_penalty(program, point):
         return bound_all([point], [penalty], tol, no_escape, [_sole_scale(program, point, tol)])[0]
     if (parts := EntrywiseProgram.of(program)) and point.duals:
@@ -98,6 +104,20 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
             break
     best = min(bounds, key=lambda bound: (bound.gap, bound.excess))
     return replace(best, violation=program.violation(point.theta))
+
+
+def _priced_bound(program: Program, point: Point, tol: float, no_escape: bool) -> Bound:
+    """The bound with each budget's terms in the objective, and what their limits leave unspent."""
+    freed, at, worth = priced(program, point)
+    bound, objective = judge([freed], [at], tol / 100, no_escape)[0], program.objective(point)
+    unspent = objective - (bound.objective - worth)
+    return replace(
+        bound,
+        objective=objective,
+        excess=bound.excess + max(unspent, 0.0),
+        charge=bound.charge + max(-unspent, 0.0),
+        violation=program.violation(point.theta),
+    )
 
 
 def _gives(program: Program) -> tuple[Give, ...]:

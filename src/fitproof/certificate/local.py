@@ -16,7 +16,12 @@ from fitproof.program.nonconvex import Offer, is_convex, nonconvex_pieces
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
 from fitproof.program.relaxations import Face, has_faces, relaxation
-from fitproof.program.smooth_part import is_differentiable, level_and_slope, smooth_part
+from fitproof.program.smooth_part import (
+    gradient_rounding,
+    is_differentiable,
+    level_and_slope,
+    smooth_part,
+)
 from fitproof.program.trace_form import TraceForm
 from fitproof.program.wild import Ordinary
 
@@ -104,26 +109,32 @@ def _stationarity(program: Program, point: Point) -> float:
     sizes, gradient = _sizes(program, theta), smooth_part(program, theta, duals)[1]
     scale = _changes(program, theta, duals, gradient, sizes) + h.l1
     scale += program.loss.norms * program.loss.dual_norm(point.prediction.slope)
-    slack, held = 0.0, np.zeros(len(theta))
+    slack, held, blur = 0.0, np.zeros(len(theta)), np.zeros(len(theta))
+    normals = list[Floats]()
     for piece, dual in zip(program.pieces, duals, strict=True):
         if isinstance(piece.function, Region):
             continue
+        blur += gradient_rounding(
+            piece, theta, piece.weight if piece.limit is None else dual.multiplier
+        )
         u, own_slack = _slope(piece, dual, theta)
         pull, slack = piece.design.adjoint(u), slack + own_slack
         gradient += 0 if is_differentiable(piece) else pull
         size = np.sqrt(piece.design.squared_norms(None)) * np.abs(u).max(initial=0)
-        if (
-            piece.is_constraint
-        ):  # Multipliers can cancel at any size, so it is their sum that counts.
+        if piece.is_constraint:  # Multipliers can cancel at any size, so their sum is what counts.
+            normals += [np.abs(pull)]
             held, scale = held + pull, scale + 1e-4 * size
         else:
             scale += np.abs(pull) if isinstance(piece.function, Curved) else size
     scale += np.abs(held)
+    # A multiplier has the rounding of the stiffest entry that it acts on, and passes that on.
+    for normal in (each for each in normals if each @ sizes > 0):
+        blur += normal * 8 * EPS * (scale @ (sizes * (normal > 0))) / (normal @ sizes)
     for piece in nonconvex_pieces(program, Stiefel)[:1]:
         skip = len(theta) - piece.design.shape[0]
         gradient[skip:] = piece.function.tangent(theta[skip:], gradient[skip:])
         scale[skip:] = norm(scale[skip:])
-    left = np.append(h.imbalance(theta, gradient), slack)
+    left = np.append(np.maximum(h.imbalance(theta, gradient) - blur, 0), slack)
     scale = np.append(scale, scale @ sizes)
     if not np.isfinite(left + scale).all():
         return math.inf

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, typical
+from fitproof.arrays import EPS, Floats, norm, typical
 from fitproof.certificate.bound import Bound
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
-from fitproof.program.smooth_part import square_of
+from fitproof.program.smooth_part import entropies, square_of
 from fitproof.program.wild import Ordinary
 
 # A reduced cost below this share of the terms that cancel in it is a zero.
@@ -36,8 +36,7 @@ def takes_offers(program: Program, point: Point) -> bool:
 
     Data may have columns so alike that even a rounding error in a reduced cost matters.
     """
-    transforms = (piece.transform for piece in program.pieces)
-    is_plain = all(each is not None and each.is_explicit for each in transforms)
+    is_plain = all(p.is_on_coefficients and p.design.matrix.is_explicit for p in program.pieces)
     return bool(point.duals) and is_plain and not program.has_loss
 
 
@@ -80,6 +79,37 @@ def offered_bound(program: Program, point: Point, tol: float) -> Bound | None:
     )
 
 
+def entropic_bound(program: Program, point: Point) -> Bound:
+    """Any duals will do beside an entropy, whose slope takes up whatever they leave.
+
+    The loss, the ridge and L1 lie above their tangents. The gap is relative to Σ w at least,
+    since an entropy is zero at no special place.
+    """
+    theta, h, own = point.theta, program.penalty, entropies(program)
+    pairs = zip(program.pieces, point.duals or [Dual()] * len(program.pieces), strict=True)
+    parts = [_part(piece, dual, theta) for piece, dual in pairs if piece not in own]
+    v = -sum((part.pull for part in parts), point.gradient + h.l1 + h.l2 * theta)
+    weight, skip = sum(piece.weight for piece in own), len(theta) - own[0].design.shape[0]
+    ends = h.lower[skip:], h.upper[skip:]
+    gaps = [weight * own[0].function.gaps(theta[skip:], v[skip:] / weight, *ends)]
+    gaps += [part.gaps for part in parts]
+    excess = sum(float(np.maximum(each, 0).sum()) for each in gaps)
+    if skip:  # An intercept has nothing to take up its slope.
+        size = sum(
+            (part.terms for part in parts),
+            program.loss.norms * program.loss.dual_norm(point.prediction.slope),
+        )
+        excess += np.inf if (np.abs(v) > 1e3 * _CANCELLED * size)[:skip].any() else 0.0
+    return Bound(
+        program.objective(point),
+        np.inf if np.isnan(excess) else excess,
+        True,
+        natural_size=weight * float(theta[skip:].sum()),
+        violation=program.violation(theta),
+        charge=sum(float(np.maximum(-each, 0).sum()) for each in gaps),
+    )
+
+
 def _part(piece: Piece, dual: Dual, theta: Floats) -> _Part:
     matrix, rows = piece.design.matrix, piece.design.shape[0]
     weight = piece.weight if piece.limit is None else max(dual.multiplier, 0.0)
@@ -99,5 +129,9 @@ def _part(piece: Piece, dual: Dual, theta: Floats) -> _Part:
     if piece.limit is not None:
         gaps = gaps + weight * (piece.limit - piece.level(z)) / rows
     sizes = np.array([np.abs(u) + bends, np.full(rows, np.abs(u).max())])
+    if not piece.is_on_coefficients or not matrix.is_explicit:
+        return _Part(
+            piece.design.adjoint(u), np.sqrt(piece.design.squared_norms(None)) * norm(u), gaps
+        )
     terms, blur = matrix.absolute_adjoint(sizes)
     return _Part(matrix.adjoint(u), terms, gaps, blur * piece.is_constraint)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Mask
 from fitproof.lazy import Abstract
 
 
@@ -37,6 +37,10 @@ class Curved(NonConvex):
     def gradient(self, z: Floats) -> Floats:
         """f'(z)."""
 
+    def gradient_rounding(self, z: Floats) -> Floats:
+        """How far off each entry may be, where the gradient comes from differences."""
+        return np.zeros(len(z))
+
 
 @dataclass(frozen=True, eq=False)
 class Indefinite(Curved):
@@ -62,7 +66,17 @@ class Region(NonConvex):
         """How far z is outside, as a share of the set's size."""
 
 
-class ZeroOrOne(Region):
+@dataclass(frozen=True, eq=False)
+class Whole(Region):
+    """The entries of this mask are whole numbers."""
+
+    which: Mask
+
+    def distance(self, z: Floats) -> float:
+        return float(np.abs(z - np.round(z))[self.which].max(initial=0))
+
+
+class ZeroOrOne(Whole):
     """Every entry is exactly 0 or 1."""
 
     def distance(self, z: Floats) -> float:

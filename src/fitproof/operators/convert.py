@@ -1,6 +1,5 @@
 """Turn what a user passes as a matrix into a Matrix."""
 
-import sys
 from typing import Any
 
 from scipy import sparse
@@ -25,13 +24,12 @@ class TwoSided:
 
 
 def as_matrix(X: Any, name: str = "X") -> Matrix:
-    """Wrap a dense or sparse two-dimensional array, or a LinearOperator, without copying it."""
+    """Wrap a dense or sparse two-dimensional array, or an operator, without copying it."""
     if isinstance(X, Matrix):
         return X
     if isinstance(X, TwoSided):
         return X.matrix
-    # Whoever has a LinearOperator has imported its module, which is slow to load.
-    if isinstance(X, getattr(sys.modules.get("scipy.sparse.linalg"), "LinearOperator", ())):
+    if hasattr(X, "matvec") and not hasattr(X, "columns"):
         return ImplicitMatrix.of(X, name)
     try:
         return _checked(X, name)

@@ -26,10 +26,17 @@ class ImplicitMatrix(StructuredMatrix):
 
     @classmethod
     def of(cls, operator: Any, name: str) -> "ImplicitMatrix":
-        """Wrap a LinearOperator, after checking that its two products belong together."""
-        if np.dtype(operator.dtype).kind == "c":
+        """Wrap an operator, after checking that its two products belong together."""
+        if np.dtype(getattr(operator, "dtype", float)).kind == "c":
             raise InputError(f"{name} must hold real numbers, but it is a complex operator.")
-        matrix = cls(operator.shape, operator.matvec, operator.rmatvec)
+        shape = getattr(operator, "shape", ())
+        if np.shape(shape) != (2,) or not hasattr(operator, "rmatvec"):
+            raise InputError(
+                f"{name} has a matvec, so it needs an rmatvec and a shape of two sides."
+            )
+        matrix = cls(
+            (int(operator.shape[0]), int(operator.shape[1])), operator.matvec, operator.rmatvec
+        )
         random = np.random.default_rng(0)
         w, u = random.standard_normal(matrix.shape[1]), random.standard_normal(matrix.shape[0])
         try:

@@ -14,8 +14,8 @@ from fitproof.operators.sparse_factors import symmetric_lu
 
 # A sparse Q is not made dense beyond this: 200 MB, and some 1e12 operations for its eigenvectors.
 _MOST_DENSE_COLUMNS = 5000
-# A larger sparse Q, which may be singular, is factored with its diagonal raised by this share.
-_FEW_COLUMNS, _SHIFT = 300, 1e-12
+# A larger sparse Q that is singular is factored with its diagonal raised by this share.
+_FEW_COLUMNS, _SHIFT, _FAINT_ROW = 300, 1e-12, 1e-9
 # A pivot below this share of its diagonal entry may be what rounding has left of a zero.
 _CLEAR_PIVOT = 1e-8
 
@@ -96,16 +96,27 @@ def _sparse_root(Q: Any) -> SparseRoot | None:
     if len(used) <= _FEW_COLUMNS:
         dense = _dense_root(inner)
         return None if dense is None else _spread(sparse.csc_array(dense.array), used, n)
+    if (root := _triangular_root(inner, 0.0)) is not None:
+        return _spread(root, used, n)
+    if (shifted := _triangular_root(inner, _SHIFT)) is None:
+        return None
+    # The rows that hold only the shift would hide the directions in which Q is flat.
+    return _spread(shifted[shifted.power(2) @ (1 / inner.diagonal()) > _FAINT_ROW], used, n)
+
+
+def _triangular_root(Q: Any, shift: float) -> Any:
+    """None unless every pivot is clear of rounding."""
+    diagonal = Q.diagonal()
     try:
-        factors = symmetric_lu(inner + sparse.diags_array(_SHIFT * inner.diagonal()))
+        factors = symmetric_lu(Q + sparse.diags_array(shift * diagonal) if shift else Q)
     except RuntimeError:  # Singular.
         return None
-    pivots = factors.U.diagonal()
-    if (factors.perm_r != factors.perm_c).any() or (pivots <= 0).any():
+    root, order = sparse.csc_array(factors.U), factors.perm_c
+    pivots = root.diagonal()
+    if (factors.perm_r != order).any() or (pivots[order] <= 800 * EPS * diagonal).any():
         return None
-    root = sparse.csc_array(factors.U)
     root.data *= pivots[root.indices] ** -0.5
-    return _spread(root[:, factors.perm_c], used, n)
+    return root[:, order]
 
 
 def _spread(root: Any, used: Indices, size: int) -> SparseRoot:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Mask
-from fitproof.functions.nonconvex import Count, Curved, NonConvex, Region, ZeroOrOne
+from fitproof.functions.nonconvex import Count, Curved, NonConvex, Region
 from fitproof.operators.transforms import DifferenceMatrix
 from fitproof.program.point import Dual, Point, SmoothLoss
 from fitproof.program.program import Piece, Program
@@ -22,17 +22,16 @@ class NonConvexPiece(Piece):
     extent
         The size of each entry of θ at the user's start: the only length there is, where the answer
         is zero.
+    is_mirror
+        Whether its limit and that of the piece before it make an equality.
     """
 
     extent: Floats | float = 0.0
+    is_mirror: bool = False
 
     @property
     def is_constraint(self) -> bool:
         return self.limit is not None or isinstance(self.function, Region)
-
-    @property
-    def is_integral(self) -> bool:
-        return isinstance(self.function, ZeroOrOne)
 
     @property
     def is_first_difference(self) -> bool:

@@ -80,10 +80,13 @@ class Dual:
         For a kinked piece, a slope at its argument, with any weight or multiplier included.
     multiplier
         For a piece with a limit: the weight that would do the same as a penalty.
+    parts
+        For a sum under a limit: the dual of each of its terms.
     """
 
     u: Floats | None = None
     multiplier: float = 0.0
+    parts: "tuple[Dual, ...]" = ()
 
 
 class Point:

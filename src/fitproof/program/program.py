@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import EPS, Floats, norm
+from fitproof.arrays import EPS, Floats, Mask, norm
 from fitproof.functions.kinked import Kinked, Piecewise
+from fitproof.functions.nonconvex import Whole
 from fitproof.functions.smooth import SmoothFunction
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone, symmetric
 from fitproof.lazy import lazy
@@ -41,6 +42,8 @@ class Piece:
         What the user wrote, for messages.
     ceiling
         Beside wild data: the most that a coefficient counts for in a row that it has no part in.
+    is_distance
+        Whether a penalty has an offset. It is then solved as a loss is, and has no `transform`.
     """
 
     function: Any
@@ -50,6 +53,7 @@ class Piece:
     limit: float | None = None
     label: str = ""
     ceiling: float = np.inf
+    is_distance: bool = False
 
     @classmethod
     def of(cls, loss: SmoothLoss) -> "Piece":
@@ -67,11 +71,6 @@ class Piece:
         function = self.function
         return self.limit is not None or (isinstance(function, Kinked) and function.has_constraints)
 
-    @property
-    def is_integral(self) -> bool:
-        """Whether the piece holds the coefficients to whole numbers."""
-        return False
-
     @lazy
     def has_wild_rows(self) -> bool:
         """Whether a target, an offset or a weight is wild."""
@@ -84,8 +83,13 @@ class Piece:
     @property
     def transform(self) -> Any:
         """A penalty's matrix on the coefficients alone; None for a loss."""
-        matrix = self.design.matrix
-        return matrix.inner if isinstance(matrix, Padded) else None
+        matrix: Any = self.design.matrix
+        return matrix.inner if self.is_on_coefficients and not self.is_distance else None
+
+    @property
+    def is_on_coefficients(self) -> bool:
+        """Whether it is a penalty, a cost or a linear constraint, and so holds no data."""
+        return isinstance(self.design.matrix, Padded)
 
     @lazy
     def diagonal(self) -> Floats | None:
@@ -141,12 +145,14 @@ class Piece:
         is_kinked = isinstance(self.function, Kinked)
         return float(self.function.violation(z).max()) if is_kinked else self.violation(theta)
 
-    def exact_violation(self, theta: Floats) -> float:
-        """As `violation` for whole numbers θ, on a scale where `FEASIBLE` is only rounding."""
+    def exact_violation(self, theta: Floats, is_whole: Mask) -> float:
+        """As `violation`, where the terms in whole numbers may be off only by rounding."""
         if not (self.is_smooth or isinstance(self.function, Kinked)) or self.design.intercept:
             return self.violation(theta)
         if not self.is_constraint:
             return 0.0
+        if self.limit is not None and not is_whole.all():
+            return self.violation(theta)
         z = self.argument(theta)
         terms = self.design.matrix.absolute_apply(np.abs(theta))
         terms += 0.0 if self.offset is None else np.abs(self.offset)
@@ -159,10 +165,13 @@ class Piece:
         else:
             broken = self.function.violation(z)
         # Whole numbers add up without rounding, as far as 2⁵³.
-        is_whole = (broken == np.round(broken)) & (terms == np.round(terms)) & (terms <= 2.0**53)
-        if self.limit is None:  # An entry may itself be the dust of the row's others.
+        is_exact = (broken == np.round(broken)) & (terms == np.round(terms)) & (terms <= 2.0**53)
+        if self.limit is None and is_whole.all():  # An entry may be the dust of the row's others.
             terms += self.design.matrix.absolute_apply(np.full(len(theta), 1 / 32))
-        allowed = np.minimum(EXACT * terms, np.where(is_whole, 0.5, np.inf))
+        allowed = np.minimum(EXACT * terms, np.where(is_exact, 0.5, np.inf))
+        if self.limit is None and (amounts := np.abs(theta) * ~is_whole).any():
+            amounts += 1e-5 * norm(np.minimum(amounts, self.ceiling)) * ~is_whole
+            allowed += FEASIBLE * self.design.matrix.absolute_apply(amounts)
         return min(FEASIBLE * float((broken / allowed)[broken > 0].max(initial=0)), 1.0)
 
     def reach(self, theta: Floats) -> Floats:
@@ -201,6 +210,14 @@ class Program:
     def with_loss(self) -> tuple[Piece, ...]:
         """The pieces, after the loss as one more if there is a loss."""
         return (Piece.of(self.loss), *self.pieces) if self.has_loss else self.pieces
+
+    @lazy
+    def is_whole(self) -> Mask | None:
+        """Which entries of θ are held to whole numbers, if any are."""
+        masks = [piece.function.which for piece in self.pieces if isinstance(piece.function, Whole)]
+        if not masks:
+            return None
+        return np.pad(np.any(masks, axis=0), (self.loss.size - len(masks[0]), 0))
 
     @property
     def matrices(self) -> list[Matrix]:
@@ -252,8 +269,8 @@ class Program:
 
     def violations(self, theta: Floats) -> list[float]:
         """By what share of its own scale each piece is broken."""
-        if any(piece.is_integral for piece in self.pieces):
-            return [piece.exact_violation(theta) for piece in self.pieces]
+        if self.is_whole is not None:
+            return [piece.exact_violation(theta, self.is_whole) for piece in self.pieces]
         return [piece.violation(theta) for piece in self.pieces]
 
     def separable_pieces(self) -> list[Piece]:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fitproof.arrays import EPS, Floats, Mask
 from fitproof.functions.kinked import Piecewise
-from fitproof.functions.nonconvex import Count, Curved, Indefinite, ZeroOrOne
+from fitproof.functions.nonconvex import Count, Curved, Indefinite, Whole, ZeroOrOne
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.square_roots import square_root
@@ -40,7 +40,7 @@ def tangent(piece: Piece, theta: Floats) -> Piece:
 
 @dataclass(frozen=True, eq=False)
 class Face:
-    """The convex program that is left when the zeros, or the zeros and ones, are fixed.
+    """The convex program that is left when the zeros, or the whole numbers, are fixed.
 
     Attributes
     ----------
@@ -60,8 +60,8 @@ class Face:
         for place, piece in enumerate(program.pieces):
             if not isinstance(piece, NonConvexPiece):
                 found[place] = piece
-            elif is_binary:
-                fixed[len(theta) - piece.transform.shape[1] :] = True
+            elif is_binary or isinstance(piece.function, Whole):
+                fixed |= program.is_whole
             elif piece.diagonal is not None:
                 held = piece.zeros(theta) if zeros is None else zeros
                 fixed[len(theta) - len(held) :] |= held & (piece.diagonal != 0)
@@ -85,7 +85,7 @@ class Face:
 
 
 def has_faces(program: Program) -> bool:
-    return bool(nonconvex_pieces(program, Count) or nonconvex_pieces(program, ZeroOrOne))
+    return bool(nonconvex_pieces(program, Count) or nonconvex_pieces(program, Whole))
 
 
 def is_exact_on_binaries(piece: Piece) -> bool:
@@ -113,7 +113,7 @@ def relaxation(program: Program) -> Program | None:
 
 def _on_binaries(piece: NonConvexPiece) -> list[Piece]:
     """On zeros and ones a count is a sum, and so is a sum of squares."""
-    if isinstance(piece.function, ZeroOrOne):
+    if isinstance(piece.function, Whole):
         return []
     size = piece.design.shape[0]
     row = 1.0 * (piece.design.adjoint(np.ones(size)) != 0)

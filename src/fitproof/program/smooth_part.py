@@ -1,11 +1,13 @@
 """The differentiable part of any program, convex or not."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.nonconvex import Curved, Indefinite, Region
 from fitproof.functions.row_losses import HalfSquare
@@ -16,7 +18,7 @@ from fitproof.operators.replicated import Replicated
 from fitproof.operators.square_roots import Root
 from fitproof.program.least_squares import is_square
 from fitproof.program.nonconvex import nonconvex_pieces
-from fitproof.program.point import Dual
+from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
 
 
@@ -39,7 +41,50 @@ def linear_costs(program: Program) -> Floats:
 
 
 def is_differentiable(piece: Piece) -> bool:
-    return piece.is_smooth or is_linear(piece) or isinstance(piece.function, Curved)
+    if isinstance(piece.function, Sum):
+        return all(map(is_differentiable, piece.function.parts))
+    is_bent = isinstance(piece.function, Curved | NegativeEntropy)
+    return piece.is_smooth or is_linear(piece) or is_bent
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """Weighted pieces added up, as a function of θ itself."""
+
+    parts: tuple[Piece, ...]
+    is_bounded = False
+
+    def value(self, z: Floats) -> float:
+        return sum(part.value_at(z) for part in self.parts)
+
+    def gradient(self, z: Floats) -> Floats:
+        slopes = (p.weight * p.design.adjoint(level_and_slope(p, z)[1]) for p in self.parts)
+        return sum(slopes, np.zeros(len(z)))
+
+
+class CurvedSum(Sum, Curved):
+    """One that is differentiable, and need not be convex."""
+
+    def gradient_rounding(self, z: Floats) -> Floats:
+        return sum((gradient_rounding(p, z, p.weight) for p in self.parts), np.zeros(len(z)))
+
+
+def gradient_rounding(piece: Piece, theta: Floats, weight: float) -> Floats:
+    """How far off a piece's weighted gradient may be, where it comes from differences."""
+    if not (weight and isinstance(piece.function, Curved)):
+        return np.zeros(len(theta))
+    own = piece.function.gradient_rounding(piece.argument(theta))
+    return np.asarray(abs(weight) * piece.design.adjoint(own))
+
+
+def entropies(program: Program) -> list[Piece]:
+    return [piece for piece in program.pieces if isinstance(piece.function, NegativeEntropy)]
+
+
+def with_parts(program: Program) -> list[Piece]:
+    """The pieces, with each sum's parts in its place."""
+    each = (p.function.parts if isinstance(p.function, Sum) else [p] for p in program.pieces)
+    return [part for parts in each for part in parts]
 
 
 def is_smooth_cost(piece: Piece) -> bool:
@@ -83,6 +128,18 @@ def smooth_part(
             value += weight * level if piece.limit is None else 0.0
             gradient += weight * piece.design.adjoint(slope)
     return value, gradient
+
+
+def offered_pull(program: Program, point: Point) -> Floats:
+    """Minus the slope of the loss and the pieces, by the point's duals where there is a kink."""
+    pull = -point.gradient if program.has_loss else np.zeros(len(point.theta))
+    for piece, dual in zip(program.pieces, point.duals or (), strict=True):
+        if is_differentiable(piece):
+            weight = piece.weight if piece.limit is None else dual.multiplier
+            pull = pull - weight * piece.design.adjoint(level_and_slope(piece, point.theta)[1])
+        elif dual.u is not None:
+            pull = pull - piece.design.adjoint(dual.u)
+    return pull
 
 
 def lengths(program: Program, theta: Floats, share: float) -> Floats:

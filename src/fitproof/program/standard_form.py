@@ -152,9 +152,9 @@ class Units:
             columns /= np.sqrt(np.where(tallest > 0, tallest, 1))
         sides = [form.low / rows, form.high / rows, form.lower / columns, form.upper / columns]
         length = _usual(np.concatenate(sides) if v is None else v / columns)
-        rows, columns = _power_of_two(rows * length), _power_of_two(columns * length)
+        rows, columns = power_of_two(rows * length), power_of_two(columns * length)
         pulls = np.abs(form.cost) + (0 if form.Q is None else form.Q.diagonal() * columns)
-        return cls(rows, columns, float(_power_of_two(np.array(_usual(pulls * columns)))))
+        return cls(rows, columns, float(power_of_two(np.array(_usual(pulls * columns)))))
 
     def into(self, v: Floats, y: Floats) -> tuple[Floats, Floats]:
         return v / self.columns, y * self.rows / self.objective
@@ -172,7 +172,7 @@ def _usual(values: Floats) -> float:
     return float(kept[-1] * np.sqrt(np.mean((kept / kept[-1]) ** 2)))
 
 
-def _power_of_two(sizes: Floats) -> Floats:
+def power_of_two(sizes: Floats | float) -> Floats:
     return np.asarray(np.ldexp(1.0, np.frexp(sizes * 2**-0.5)[1]))
 
 
@@ -194,7 +194,7 @@ def largest_entries(A: Any) -> Floats:
 
 def _row_sizes(A: Any, target: Floats) -> Floats:
     sizes = largest_entries(A)
-    return _power_of_two(np.where(sizes > 0, sizes, np.abs(target) + (target == 0)))
+    return power_of_two(np.where(sizes > 0, sizes, np.abs(target) + (target == 0)))
 
 
 def _stacked(parts: list[Any], size: int) -> Any:

@@ -22,6 +22,8 @@ class Attempt:
     ----------
     point, bound, solver_name
         The best answer so far, and who gave it.
+    start, feasible
+        Where it began, and the last of the best answers that met the constraints.
     solver
         Whose turn it is.
     runs, steps
@@ -40,7 +42,8 @@ class Attempt:
         self.bound, self.solver_name = _UNJUDGED, ""
         self.runs = self.steps = 0
         self.explained = self.is_late = False
-        self.excuse = ""
+        self.excuse, self.start = "", start
+        self.feasible: Point | None = None
 
     def record(self, point: Point, bound: Bound, tol: float) -> bool:
         """Keep a result if it is the best. Gives whether it is progress enough to run again."""
@@ -51,6 +54,7 @@ class Attempt:
         improved = now < before / 2 or (has_fallen and bound.violation <= FEASIBLE)
         if now <= 1 or not self.solver_name or (before > 1 and (improved or now < before)):
             self.point, self.bound, self.solver_name = point, bound, self.solver.name
+            self.feasible = point if bound.violation <= FEASIBLE else self.feasible
         return improved and self.runs < self.solver.runs
 
     def hand_on(self) -> bool:

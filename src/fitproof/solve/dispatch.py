@@ -15,10 +15,13 @@ from fitproof.solvers.interior.conic.solver import Conic
 from fitproof.solvers.interior.piecewise.solver import InteriorPoint
 from fitproof.solvers.nonconvex.denoising import HardThreshold, Segmentation
 from fitproof.solvers.nonconvex.integer import MixedInteger
+from fitproof.solvers.nonconvex.mixed import BranchAndBound, MixedLinear
 from fitproof.solvers.nonconvex.quasi_newton import QuasiNewton, StiefelDescent
 from fitproof.solvers.nonconvex.rounding import Rounding
 from fitproof.solvers.nonconvex.sequential import Sequential
+from fitproof.solvers.nonconvex.slsqp import Slsqp
 from fitproof.solvers.nonconvex.subsets import SubsetSearch
+from fitproof.solvers.programs.entropic import Entropic
 from fitproof.solvers.programs.solvers import Barrier, Simplex
 from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton, SmoothSum
@@ -51,6 +54,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     WeightSearch,
     DualDescent,
     GeneralisedLasso,
+    Entropic,
     Simplex,
     Barrier,
     InteriorPoint,
@@ -64,9 +68,12 @@ SOLVERS: tuple[type[Solver], ...] = (
     SubsetSearch,
     MixedInteger,
     Rounding,
+    MixedLinear,
+    BranchAndBound,
     LowRank,
     StiefelDescent,
     QuasiNewton,
+    Slsqp,
     Sequential,
     # Only when named.
     StochasticGradient,

@@ -219,8 +219,15 @@ class Driver:
         for attempt in batch:
             attempt.is_late = self._settings.out_of_time
             if attempt.bound.violation > FEASIBLE and not is_convex(attempt.program):
-                raise self._none_found()
+                self._fall_back(attempt)
         return batch
+
+    def _fall_back(self, attempt: Attempt) -> None:
+        """On the best feasible point that was seen, which may be the start."""
+        program, point = attempt.program, attempt.feasible or attempt.start
+        if program.violation(point.theta) > FEASIBLE:
+            raise self._none_found()
+        attempt.point, attempt.bound = point, judge([program], [point], self._settings.tol, True)[0]
 
     def _none_found(self) -> FitproofError:
         constraints = " together with ".join(map(repr, self._form.constraints))
@@ -310,7 +317,8 @@ class Driver:
         program = attempt.program
         if program.pieces and is_convex(program) and self._explains and not attempt.explained:
             attempt.explained = True
-            refuse_if_hopeless(self._form, program, attempt.bound, self._solve_aside)
+            deadline = self._settings.deadline
+            refuse_if_hopeless(self._form, program, attempt.bound, self._solve_aside, deadline)
 
     def _solve_aside(self, program: Program) -> tuple[Point, Bound]:
         """Solve a program that always has an answer, within the same limits."""
@@ -345,6 +353,10 @@ class _DriverContext(Context):
         bound = offered_bound(program, point, tol)
         return math.inf if bound is None else bound.shortfall(tol)
 
+    def show_gap(self, value: float, floor: float) -> None:
+        if self._progress.may_show and math.isfinite(value - floor):
+            self._progress.update(note=f"gap {(value - floor) / (abs(value) or 1.0):.2%}")
+
     def is_late(self) -> bool:
         checkpoint()
         return self._settings.out_of_time
@@ -364,7 +376,7 @@ class _DriverContext(Context):
     def solve(self, program: Program, start: Floats, refuses: bool = False) -> InnerSolution:
         size, latest = len(start), [program.loss.at(program.penalty.project(start))]
         nameless = NormalForm(program, Layout(np.empty((0, size)), np.empty(0)), (size,), False)
-        form = replace(self._form, program=program) if refuses else nameless
+        form = self._form.standing_for(program) if refuses else nameless
         # Well within the tolerance, so that the outer solve's gap has room for its own error.
         settings = Settings(min(self.tol, Settings.tol) / 10, None, self.deadline)
         driver = Driver(form, settings, self._progress)

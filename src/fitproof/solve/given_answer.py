@@ -7,8 +7,10 @@ from fitproof.arrays import Floats
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.judge import judge
+from fitproof.program.budget import budgets
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.relaxations import has_faces
+from fitproof.program.smooth_part import entropies
 from fitproof.solve.driver import Driver
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
@@ -26,8 +28,10 @@ def bound_at(form: NormalForm, settings: Settings, theta: Floats) -> tuple[Bound
             return _local_bound(form, driver, theta, settings.tol)
         best = driver.solve(program)
         value = program.objective(form.loss.evaluate_closely(theta))
-        whole = repairable(program, best.point) if program.pieces else best.point
-        rounding, violation = whole.loss.rounding(whole), program.violation(theta)
+        rounding, violation = best.bound.rounding, program.violation(theta)
+        if not (budgets(program) or entropies(program)):
+            whole = repairable(program, best.point) if program.pieces else best.point
+            rounding = whole.loss.rounding(whole)
         ordinary = driver.ordinary_gap(program, theta, best.point)
     value = math.inf if math.isnan(value) else value
     lower = best.bound.lower
@@ -40,7 +44,7 @@ def bound_at(form: NormalForm, settings: Settings, theta: Floats) -> tuple[Bound
 def _local_bound(
     form: NormalForm, driver: Driver, theta: Floats, tol: float
 ) -> tuple[Bound, float]:
-    """Only for L0 and Binary can a solve give a bound that θ itself does not."""
+    """Only for counts and whole numbers can a solve give a bound that θ itself does not."""
     program = form.program
     check_gradients(program, theta, "x")
     own = judge([program], [driver.with_duals(program, theta)], tol)[0]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitproof.arrays import Floats, norm
+from fitproof.certificate.certificate import Certificate, OfMaximum
 from fitproof.display.figures import new_figure, plain
 from fitproof.errors import InputError
 from fitproof.program.point import Point
@@ -83,16 +84,17 @@ def _steepness(penalty: Separable, theta: Floats, gradient: Floats) -> float:
         return norm(penalty.imbalance(theta, gradient))
 
 
-def history_frame(steps: Floats, lower_bound: float) -> "DataFrame":
+def history_frame(steps: Floats, proof: Certificate) -> "DataFrame":
     from pandas import DataFrame
 
     seconds, objective, gradient_norm = steps.T
-    above = objective - lower_bound if math.isfinite(lower_bound) else math.nan
+    sign = -1 if isinstance(proof, OfMaximum) else 1
+    above = objective - sign * proof.bound if math.isfinite(proof.bound) else math.nan
     return DataFrame(
         {
             "iteration": np.arange(len(steps)),
             "seconds": seconds,
-            "objective": objective,
+            "objective": sign * objective,
             "above_bound": above,
             "gradient_norm": gradient_norm,
         }

@@ -9,11 +9,13 @@ from fitproof.arrays import Floats, norm
 from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.offered import takes_offers
 from fitproof.functions.kinked import Kinked
+from fitproof.program.budget import budgets, priced
+from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
-from fitproof.program.smooth_part import is_differentiable, level_and_slope
+from fitproof.program.smooth_part import Sum, entropies, offered_pull
 from fitproof.solve.normal_form import NormalForm
-from fitproof.terms.constraints import Box
+from fitproof.terms.constraints import Box, LinearConstraint
 from fitproof.terms.loss import Loss
 from fitproof.terms.piecewise_losses import Hinge
 from fitproof.terms.term import Limit
@@ -22,31 +24,39 @@ from fitproof.terms.term import Limit
 def multipliers(form: NormalForm, program: Program, point: Point) -> tuple[Any, ...]:
     """Each constraint's multiplier, in the units of the user's objective."""
     found: list[Any] = []
-    for constraint, place in zip(form.constraints, form.places, strict=True):
+    duals = point.duals or [Dual(None, math.nan)] * len(program.pieces)
+    for constraint, places in zip(form.constraints, form.places, strict=True):
+        own = [duals[place] for place in places]
         if isinstance(constraint, Box):
             found.append(_of_bounds(form, program, point, constraint))
-        elif place is None:
+        elif not own:
             found.append(0.0)
+        elif isinstance(constraint, Limit):
+            found.append(
+                form.weight * _of_limit(form, constraint, form.program.pieces[places[0]], own)
+            )
+        elif (u := own[0].u) is not None and isinstance(constraint, LinearConstraint):
+            sources = constraint.sources(constraint.matrix(form.shape).shape[0])
+            found.append(form.weight * np.bincount(sources, u))
         else:
-            dual = point.duals[place] if point.duals else Dual(None, math.nan)
-            if isinstance(constraint, Limit):
-                found.append(form.weight * _of_limit(form, constraint, program.pieces[place], dual))
-            else:
-                found.append(None if dual.u is None else form.weight * dual.u)
+            found.append(None if u is None else form.weight * u)
     return tuple(found)
 
 
-def _of_limit(form: NormalForm, constraint: Limit, piece: Piece, dual: Dual) -> float:
-    if piece.limit is not None or dual.u is None:
-        return dual.multiplier / constraint.weight
+def _of_limit(form: NormalForm, constraint: Limit, piece: Piece, duals: list[Dual]) -> Any:
+    """A number; or one for each entry of a vector."""
+    (weight, term), u = constraint.objective.parts[0], duals[0].u
+    if piece.limit is not None or u is None:
+        sizes = np.array([dual.multiplier for dual in duals])
+        sizes = sizes[::2] - sizes[1::2] if len(sizes) > 1 and constraint.is_equality else sizes
+        sizes /= 1 if isinstance(piece.function, Sum) else weight
+        return sizes if len(sizes) > 1 else sizes.item()
+    if constraint.sole is None:
+        return u.item()
     # The limit became linear constraints. A smooth term at its least value has no finite
     # multiplier.
-    function = form.piece_of(constraint.term).function
-    return (
-        function.gauge(dual.u) / abs(constraint.weight)
-        if isinstance(function, Kinked)
-        else math.inf
-    )
+    function = form.piece_of(term).function
+    return function.gauge(u) / abs(weight) if isinstance(function, Kinked) else math.inf
 
 
 def _of_bounds(form: NormalForm, program: Program, point: Point, box: Box) -> Floats:
@@ -65,16 +75,14 @@ def _of_bounds(form: NormalForm, program: Program, point: Point, box: Box) -> Fl
 
 def _pull(program: Program, point: Point) -> Floats:
     """What the separable penalty and the bounds must hold against."""
-    if not takes_offers(program, point):
-        return -(repairable(program, point) if program.pieces else point).gradient
-    pull, theta = np.zeros(len(point.theta)), point.theta
-    for piece, dual in zip(program.pieces, point.duals or (), strict=True):
-        if is_differentiable(piece):
-            weight = piece.weight if piece.limit is None else dual.multiplier
-            pull -= weight * piece.design.adjoint(level_and_slope(piece, theta)[1])
-        elif dual.u is not None:
-            pull -= piece.design.adjoint(dual.u)
-    return pull
+    if not is_convex(program):
+        at = program.loss.at(point.theta)
+        at.duals = point.duals or [Dual()] * len(program.pieces)
+        return offered_pull(program, at)
+    program, point, _ = priced(program, point) if budgets(program) else (program, point, 0)
+    if takes_offers(program, point) or (point.duals and entropies(program)):
+        return offered_pull(program, point)
+    return -(repairable(program, point) if program.pieces else point).gradient
 
 
 def details(form: NormalForm, point: Point, x: Floats, found: tuple[Any, ...]) -> dict[str, Any]:
@@ -84,11 +92,11 @@ def details(form: NormalForm, point: Point, x: Floats, found: tuple[Any, ...]) -
         for each, m in zip(form.constraints, found, strict=True)
         if isinstance(each, Limit)
     ]
-    if len(limits) == len(form.objective.parts) == 1:
+    if len(limits) == len(form.objective.parts) == 1 and limits[0][0].sole:
         (_, term), (limit, multiplier) = form.objective.parts[0], limits[0]
-        if isinstance(term, Loss) and not isinstance(limit.term, Loss):
+        if isinstance(term, Loss) and not isinstance(limit.terms[0], Loss):
             result["penalty_weight"] = multiplier
-        elif isinstance(limit.term, Loss) and not isinstance(term, Loss):
+        elif isinstance(limit.terms[0], Loss) and not isinstance(term, Loss):
             result["penalty_weight"] = 1 / multiplier if multiplier else math.inf
     if isinstance(form.term, Hinge) and form.bound_loss is not None:
         term = form.term

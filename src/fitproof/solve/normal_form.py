@@ -15,18 +15,29 @@ from fitproof.operators.design import Design
 from fitproof.operators.stacked import Padded
 from fitproof.program.dust import with_clean_sides, with_met_bounds
 from fitproof.program.layout import Layout
-from fitproof.program.limits import limited
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import NoLoss, Piece, Program
 from fitproof.program.separable import Separable
-from fitproof.terms.constraints import Box
-from fitproof.terms.costs import Quadratic
-from fitproof.terms.discrete import Binary, binary_bounds
+from fitproof.solve.limit_pieces import limit_pieces
+from fitproof.solve.user_functions import confine
+from fitproof.terms.constraints import Box, NonNegative
+from fitproof.terms.costs import Entropy, Quadratic
+from fitproof.terms.discrete import Integer
+from fitproof.terms.labelled import Names
 from fitproof.terms.loss import Loss
 from fitproof.terms.matrices import Nuclear
 from fitproof.terms.penalties import TV, Transformed
 from fitproof.terms.stacking import stack_losses
-from fitproof.terms.term import Constraint, Limit, Objective, Penalty, Shape, Term, refuse_class
+from fitproof.terms.term import (
+    Constraint,
+    Limit,
+    Objective,
+    Penalty,
+    Shape,
+    Term,
+    refuse_class,
+    require_convex_sum,
+)
 
 _NOTHING = Objective(())
 
@@ -42,7 +53,11 @@ class NormalForm:
     bound_loss
         That loss in normal form.
     places
-        For each constraint, its piece's position in the program; None for bounds.
+        For each constraint, its pieces' positions in the program.
+    source
+        The program that `places` are in, if that is another.
+    unknowns, is_maximum
+        For messages: the coefficients' labels, and whether the user maximises minus the objective.
     """
 
     program: Program
@@ -55,7 +70,10 @@ class NormalForm:
     bound_loss: SmoothLoss | Piece | None = None
     objective: Objective = _NOTHING
     constraints: tuple[Constraint, ...] = ()
-    places: tuple[int | None, ...] = ()
+    places: tuple[range, ...] = ()
+    unknowns: Names | None = None
+    is_maximum: bool = False
+    source: Program | None = None
 
     @property
     def loss(self) -> SmoothLoss:
@@ -79,7 +97,7 @@ class NormalForm:
 
     @property
     def _terms(self) -> list[Term]:
-        held = (each.term for each in self.constraints if isinstance(each, Limit))
+        held = (term for each in self.constraints for term in each.terms)
         return [*(term for _, term in self.objective.parts), *held]
 
     @classmethod
@@ -89,55 +107,76 @@ class NormalForm:
         constraints: Sequence[Constraint],
         intercept: bool,
         shape: Any = None,
+        start: Floats | None = None,
     ) -> "NormalForm":
+        """A user's function is called at the `start`, to count its values."""
         losses = stack_losses(
             [(w, term) for w, term in objective.parts if isinstance(term, Loss) and w]
         )
-        held = [each.term for each in constraints if isinstance(each, Limit)]
+        held = [term for each in constraints for term in each.terms]
         terms = [term for _, term in losses] + [term for term in held if isinstance(term, Loss)]
-        shape = _shape(shape, [*terms, *(term for _, term in objective.parts), *constraints])
+        shape = _shape(shape, [*terms, *(term for _, term in objective.parts), *held, *constraints])
         bound, layout = _bind(terms, intercept, shape)
         intercept = intercept or any(term.has_own_intercepts for term in terms)
         loss, pieces, weight, constant = _of_losses(losses, bound, layout.size)
+        constant += objective.constant / weight
         term, first = (terms[0], bound[0]) if terms else (None, None)
         program = _penalties(objective, loss, layout, shape, weight, pieces)
         form = cls(program, layout, shape, intercept, weight, constant, term, first, objective)
         if not (constraints or program.pieces):
             return form
-        in_constraints = iter(bound[len(losses) :])
+        form, in_constraints = form._with_bounds(constraints), iter(bound[len(losses) :])
+        skip, h = layout.count, form.penalty
+        start = None if start is None else np.clip(start.ravel(), h.lower[skip:], h.upper[skip:])
         for constraint in constraints:
-            is_loss = isinstance(constraint, Limit) and isinstance(constraint.term, Loss)
-            form = form._with_constraint(constraint, next(in_constraints) if is_loss else None)
-        bounds = with_met_bounds(form.penalty)
-        if any(isinstance(each, Binary) for each in constraints):
-            bounds = binary_bounds(bounds, layout.count)
-        form = replace(form, program=with_clean_sides(replace(form.program, penalty=bounds)))
-        form._require_room()
+            own = [
+                _as_piece(next(in_constraints)) if isinstance(term, Loss) else form.piece_of(term)
+                for term in constraint.terms
+            ]
+            form = form._with_constraint(constraint, own, start)
+        form = replace(form, program=with_clean_sides(form.program))
+        confine(form.program, start)
         return form
 
     def penalties(self, objective: Objective) -> Program:
         """The penalties among these terms, on θ and in the program's units."""
+        require_convex_sum(objective)
+        if objective.constant or any(isinstance(term, Entropy) for _, term in objective.parts):
+            raise InputError("A path's penalty can hold neither a constant nor Entropy.")
         return _penalties(objective, self.loss, self.layout, self.shape, self.weight, [])
 
-    def _with_constraint(self, constraint: Any, bound: SmoothLoss | Piece | None) -> "NormalForm":
-        program, piece = self.program, None
-        if isinstance(constraint, Box):
-            bounds = constraint.separable(self.shape).after(self.layout.count)
-            program = replace(program, penalty=program.penalty.plus(bounds))
-        elif not isinstance(constraint, Limit):
-            piece = _on_theta(constraint.piece(self.shape), self.layout, repr(constraint))
-        elif constraint.limit < np.inf:
-            whole = self.piece_of(constraint.term) if bound is None else _as_piece(bound)
-            labelled = replace(whole, label=repr(constraint))
-            piece = limited(labelled, constraint.weight, constraint.limit)
-        place = None if piece is None else len(program.pieces)
-        program = program if piece is None else replace(program, pieces=(*program.pieces, piece))
+    def _with_bounds(self, constraints: Sequence[Constraint]) -> "NormalForm":
+        terms = [term for weight, term in self.objective.parts if weight]
+        terms += [term for each in constraints for term in each.terms]
+        signs = [NonNegative()] * any(isinstance(term, Entropy) for term in terms)
+        bounds = self.penalty
+        for box in (each for each in (*constraints, *signs) if isinstance(each, Box)):
+            bounds = bounds.plus(box.separable(self.shape).after(self.layout.count))
+        bounds = with_met_bounds(bounds)
+        for whole in (each for each in constraints if isinstance(each, Integer)):
+            bounds = whole.drawn_in(bounds, self.shape)
+        return replace(self, program=replace(self.program, penalty=bounds))
+
+    def _with_constraint(
+        self, constraint: Any, own: list[Piece], start: Floats | None
+    ) -> "NormalForm":
+        pieces, first = list[Piece](), len(self.program.pieces)
+        if isinstance(constraint, Limit):
+            pieces = limit_pieces(constraint, own, self.layout.count, start)
+        elif isinstance(constraint, Integer) and not constraint.mask(self.shape).any():
+            pass
+        elif not isinstance(constraint, Box):
+            pieces = [_on_theta(constraint.piece(self.shape), self.layout, repr(constraint))]
         return replace(
             self,
-            program=program,
+            program=replace(self.program, pieces=(*self.program.pieces, *pieces)),
             constraints=(*self.constraints, constraint),
-            places=(*self.places, place),
+            places=(*self.places, range(first, first + len(pieces))),
         )
+
+    def standing_for(self, program: Program) -> "NormalForm":
+        """For a program that is made of this one's, so that a refusal can name its constraints."""
+        return replace(self, program=program, source=self.source or self.program)
 
     def piece_of(self, term: Any) -> Piece:
         """One of this problem's terms by itself, on θ."""
@@ -147,10 +186,11 @@ class NormalForm:
             return _as_piece(self.bound_loss)
         return _as_piece(term.bind(self.intercept, shared=True)[0])
 
-    def _require_room(self) -> None:
+    def require_room(self) -> None:
+        """Refuse bounds that cross."""
         lower, upper = self.penalty.lower, self.penalty.upper
         for j in np.flatnonzero(lower > upper)[:1]:
-            boxes = " and ".join(repr(c) for c in self.constraints if isinstance(c, Box | Binary))
+            boxes = " and ".join(repr(c) for c in self.constraints if isinstance(c, Box | Integer))
             raise InfeasibleError(
                 f"No point meets {boxes}: the coefficient of {self.names([j])[0]} would be at "
                 f"least {lower[j]:g} and at most {upper[j]:g}."
@@ -171,7 +211,10 @@ class NormalForm:
 
     def names(self, entries: Iterable[Any]) -> list[str]:
         """What to call these entries of θ."""
-        first, name = self.layout.count, "w[{}]".format if self.term is None else self.term.name_of
+        first = self.layout.count
+        name: Any = "w[{}]".format if self.term is None else self.term.name_of
+        if self.term is None and self.unknowns and len(self.shape) == 1:
+            name = self.unknowns.__getitem__
         return list(
             dict.fromkeys(name(int(j) - first) if j >= first else "Intercept" for j in entries)
         )
@@ -183,7 +226,11 @@ def as_constraints(subject_to: Any) -> tuple[Constraint, ...]:
     for constraint in constraints:
         if not isinstance(constraint, Constraint):
             refuse_class(constraint, "An entry of subject_to")
-            hint = " For an equality, write Equal(A, b), not ==." if constraint is False else ""
+            hint = (
+                " Only a number may follow ==; for rows, write Equal(A, b)."
+                if constraint is False
+                else ""
+            )
             raise InputError(
                 "subject_to takes constraints such as NonNegative(), Box(0, 1) or L1() <= 2, "
                 f"not {constraint!r}.{hint}"
@@ -223,7 +270,7 @@ def _penalties(
             total = total.plus(separable, weight / unit)
         elif weight:
             piece = _on_theta(term.piece(shape), layout, repr(term))
-            pieces.append(replace(piece, weight=weight / unit))
+            pieces.append(replace(piece, weight=weight * piece.weight / unit))
     return Program(loss, total.after(layout.count), tuple(pieces))
 
 
@@ -241,7 +288,7 @@ def _shape(given: Any, sources: Sequence[Term | Constraint]) -> Shape:
 
     Each term checks its own size.
     """
-    terms = [source.term if isinstance(source, Limit) else source for source in sources]
+    terms = [source for source in sources if not isinstance(source, Limit)]
     known = [term.shape for term in terms if term.shape is not None]
     if given is None and len(set(known)) == 1:
         return known[0]

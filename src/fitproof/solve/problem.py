@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, real_array, row_labels
-from fitproof.certificate.certificate import Certificate
+from fitproof.arrays import Floats, real_array, row_labels, vector
+from fitproof.certificate.certificate import Certificate, OfMaximum
 from fitproof.certificate.verdict import warn_stopped
 from fitproof.display.text import Text
 from fitproof.errors import InfeasibleError, InputError
@@ -36,14 +36,14 @@ from fitproof.solve.user_functions import (
 )
 from fitproof.terms.labelled import Given, Names, are_positions, own_labels
 from fitproof.terms.loss import Loss
-from fitproof.terms.term import Constraint, Limit, Objective, as_objective
+from fitproof.terms.term import Constraint, Objective, as_objective, require_convex_sum
 from fitproof.threads import own_threads
 
 Constraints = Sequence[Constraint] | Constraint | None
 
 
 class Problem:
-    """Minimise an objective over the coefficients w, subject to constraints.
+    """Minimise or maximise an objective over the coefficients w, subject to constraints.
 
     What is written is what is minimised: plain sums, with no hidden 1/n.
 
@@ -56,6 +56,10 @@ class Problem:
         Whether to add a constant b to the predictions. No penalty or constraint touches it.
     shape : tuple of int, optional
         The shape of w, where the terms do not fix it.
+    maximize : bool
+        Whether to look for the greatest value.
+    names : sequence of str, optional
+        The coefficients' names, where no term has labels.
 
     Raises
     ------
@@ -69,20 +73,38 @@ class Problem:
         intercept: bool = False,
         *,
         shape: tuple[int, ...] | None = None,
+        maximize: bool = False,
+        names: Sequence[str] | None = None,
     ) -> None:
-        self.objective = as_objective(objective, "The objective")
+        self.objective, self.is_maximum = as_objective(objective, "The objective"), bool(maximize)
         if not isinstance(intercept, bool | np.bool_):
             raise InputError(f"intercept must be True or False, not {intercept!r}.")
         self.constraints, self.intercept = as_constraints(subject_to), bool(intercept)
         self.names = _coefficient_names(self.objective, self.constraints)
+        if names is not None:
+            self.names = self.names or tuple(map(str, names))
         self.objective = self.objective.in_order(self.names)
         self.constraints = tuple(each.in_order(self.names) for each in self.constraints)
+        self._lowered = -self.objective if maximize else self.objective
+        require_convex_sum(self._lowered)
         self._shape, self._needs_start = shape, has_smooth(self.objective, self.constraints)
         self._is_chunked = chunked_loss(self.objective) is not None
         self._form = None if self._needs_start or self._is_chunked else self._normal_form(shape)
 
-    def _normal_form(self, shape: Any) -> NormalForm:
-        return NormalForm.of(self.objective, self.constraints, self.intercept, shape)
+    def _normal_form(self, shape: Any, start: Floats | None = None) -> NormalForm:
+        form = NormalForm.of(self._lowered, self.constraints, self.intercept, shape, start)
+        if self.names or self.is_maximum:
+            names = self.names if len(self.names or ()) == math.prod(form.shape) else None
+            form = replace(form, unknowns=names, is_maximum=self.is_maximum)
+        if self.constraints:
+            form.require_room()
+        return form
+
+    def _stated(self, solution: Solution) -> Solution:
+        """For the objective as it was written."""
+        if not self.is_maximum:
+            return solution
+        return changed(solution, certificate=OfMaximum.of(solution.certificate))
 
     @property
     def form(self) -> NormalForm:
@@ -107,7 +129,10 @@ class Problem:
         given = real_array(start.x if isinstance(start, Solution) else start, name)
         if given.size == 0:
             raise InputError(f"{name} is empty. It needs a number for each coefficient.")
-        return self._normal_form(self._shape or given.shape or (1,))
+        shape = self._shape or given.shape or (1,)
+        return self._normal_form(
+            shape, vector(given.ravel(), name, int(np.prod(shape)), "coefficient")
+        )
 
     def solve(
         self,
@@ -148,13 +173,14 @@ class Problem:
             problem_with = partial(
                 Problem, subject_to=self.constraints, intercept=self.intercept, shape=self._shape
             )
-            return solve_on_dask(
-                self.objective,
+            found = solve_on_dask(
+                self._lowered,
                 problem_with,
                 self.intercept,
                 Settings.of(tol, solver, time_limit),
                 progress,
             )
+            return self._stated(found)
         start = self._in_order(start, "start")
         form = self._form_for(start, "start")
         settings = Settings.of(tol, solver, time_limit).suited_to(form)
@@ -170,7 +196,8 @@ class Problem:
             lack = shortcoming_of(attempt, settings.tol)
             warn_stopped("The solve", lack, settings.cause(attempt.excuse))
         details = {**solution.details, **method}
-        return changed(solution, steps=steps, step_count=len(history.rows), details=details)
+        solution = changed(solution, steps=steps, step_count=len(history.rows), details=details)
+        return self._stated(solution)
 
     def certify(
         self, x: ArrayLike, intercept: float | None = None, *, tol: float | None = None
@@ -200,15 +227,16 @@ class Problem:
         bound, lower = bound_at(form, settings, theta)
         found, violation = bound.certificate(tol, form.user_objective), bound.violation
         outside = float(np.abs(theta - form.penalty.project(theta)).max(initial=0))
-        return replace(
+        found = replace(
             found,
             lower_bound=form.user_objective(lower),
             violation=max(violation, outside),
             feasible=found.feasible and not outside,
         )
+        return OfMaximum.of(found) if self.is_maximum else found
 
     def relax(self) -> "Problem":
-        """The convex stand-in: L1 for L0, Nuclear for Rank, and Box(0, 1) for Binary.
+        """The convex stand-in: L1 for L0, Nuclear for Rank, and bounds for whole numbers.
 
         Relaxing a constraint gives a lower bound. Relaxing a penalty gives only a surrogate.
 
@@ -217,10 +245,18 @@ class Problem:
         InputError
             For a term with no stand-in, and for ``L0() <= k`` on unbounded coefficients.
         """
-        objective = relaxed_objective(self.objective)
+        objective = relaxed_objective(self._lowered)
         form = self._sketch()
         constraints = [relaxed_constraint(each, form) for each in self.constraints]
-        return Problem(objective, constraints, self.intercept, shape=form.shape)
+        objective = -objective if self.is_maximum else objective
+        return Problem(
+            objective,
+            constraints,
+            self.intercept,
+            shape=form.shape,
+            names=self.names,
+            maximize=self.is_maximum,
+        )
 
     def _sketch(self) -> NormalForm:
         """The normal form; for one coefficient, if only a start will tell how many there are."""
@@ -231,7 +267,8 @@ class Problem:
     def explain(self) -> str:
         """The formula as solved, the solver chosen, and why the others declined."""
         form = self._sketch()
-        lines = [f"minimise    {self.objective.formula(self.intercept)}"]
+        sense = "maximise" if self.is_maximum else "minimise"
+        lines = [f"{sense}    {self.objective.formula(self.intercept)}"]
         lines += [f"subject to  {each.formula(self.intercept)}" for each in self.constraints]
         count = "the start's" if self._needs_start else np.prod(form.shape)
         over = f"{count} coefficients w{' and a free intercept b' * self.intercept}"
@@ -315,12 +352,46 @@ def minimize(
     )
 
 
+def maximize(
+    objective: Objective,
+    subject_to: Constraints = (),
+    intercept: bool = False,
+    *,
+    tol: float | None = None,
+    solver: SolverChoice = None,
+    start: ArrayLike | Solution | None = None,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+    shape: tuple[int, ...] | None = None,
+) -> Solution:
+    """Maximise gains - losses - penalties subject to constraints, and prove how good the answer is.
+
+    No feasible point is above the certificate's `upper_bound`.
+
+    Parameters
+    ----------
+    objective, subject_to, intercept, tol, solver, start, time_limit, progress, shape
+        As for `minimize`.
+
+    Examples
+    --------
+    >>> import fitproof as fp
+    >>> rules = [fp.AtMost([[6, 4], [1, 2]], [24, 6]), fp.NonNegative()]
+    >>> fp.maximize(fp.Linear([5, 4]), rules).objective
+    21.0
+    """
+    problem = Problem(objective, subject_to, intercept, shape=shape, maximize=True)
+    return problem.solve(
+        tol=tol, solver=solver, start=start, time_limit=time_limit, progress=progress
+    )
+
+
 def _coefficient_names(
     objective: Objective, constraints: Sequence[Constraint], start: Sequence[Names] = ()
 ) -> Names | None:
     """X's columns, or else the first labels among the terms. None if nothing is to be paired."""
     terms = [term for _, term in objective.parts]
-    sources = [*terms, *(each.term if isinstance(each, Limit) else each for each in constraints)]
+    sources = [*terms, *constraints, *(term for each in constraints for term in each.terms)]
     losses = [each for each in sources if isinstance(each, Loss)]
     headers = [loss.names for loss in losses if loss.names]
     if any(each != headers[0] and set(each) == set(headers[0]) for each in headers[1:]):

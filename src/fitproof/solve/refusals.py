@@ -11,20 +11,24 @@ from fitproof.certificate.bound import Bound
 from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.escape import escape_direction
 from fitproof.errors import InfeasibleError, UnboundedError
+from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.spectral import SemidefiniteCone
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.operators.stacked import Padded
+from fitproof.program.budget import Budget, budgets, priced
 from fitproof.program.dust import DUST, LARGEST_SIZE, bounded_sizes
 from fitproof.program.grouped import Grouped
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
 from fitproof.program.separable import Separable
-from fitproof.program.smooth_part import square_of
+from fitproof.program.smooth_part import Sum, entropies, square_of, with_parts
+from fitproof.solve.conflicts import are_linear_constraints, conflict
 from fitproof.solve.normal_form import NormalForm
-from fitproof.terms.constraints import Box
+from fitproof.terms.constraints import Box, LinearConstraint
+from fitproof.terms.discrete import Integer
 from fitproof.terms.piecewise_losses import Hinge
 from fitproof.terms.term import Limit
 
@@ -51,6 +55,10 @@ def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadli
     # Looser than FEASIBLE, since a solve that is running off never polishes its point.
     if program.violation(point.theta) > 1e-6:
         return  # Nothing is unbounded until something is feasible.
+    if entropies(program):
+        return
+    if budgets(program):
+        program, point, _ = priced(program, point)
     grouped = Grouped.of(program)
     whole = repairable(program, point) if program.pieces and not grouped else point
     direction = escape_direction(whole, grouped or program.penalty, deadline)
@@ -64,18 +72,24 @@ def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadli
         )
 
 
-def refuse_if_hopeless(form: NormalForm, program: Program, bound: Bound, solve: Solve) -> None:
+def refuse_if_hopeless(
+    form: NormalForm, program: Program, bound: Bound, solve: Solve, deadline: float
+) -> None:
     """Raise InfeasibleError or UnboundedError if either can be proved."""
     if bound.violation > FEASIBLE:
-        _refuse_if_infeasible(form, program, solve)
-    if not all(piece.function.is_bounded for piece in program.pieces):
+        _refuse_if_infeasible(form, program, solve, deadline)
+    # An entropy outgrows any cost, in every direction.
+    has_entropy = any(isinstance(p.function, NegativeEntropy) for p in with_parts(program))
+    if not (has_entropy or all(p.function.is_bounded for p in program.pieces if p.limit is None)):
         _refuse_if_falling(form, program, solve)
 
 
-def _refuse_if_infeasible(form: NormalForm, program: Program, solve: Solve) -> None:
+def _refuse_if_infeasible(
+    form: NormalForm, program: Program, solve: Solve, deadline: float
+) -> None:
     """Minimise each constraint's violation in turn, subject to those before it."""
     base = Program(NoLoss.on_unknowns(program.loss.size), program.penalty.bounds())
-    labels = [repr(each) for each in form.constraints if isinstance(each, Box)]
+    labels = [repr(each) for each in form.constraints if isinstance(each, Box | Integer)]
     constraints = [piece for piece in program.pieces if piece.is_constraint]
     for piece in sorted(
         constraints,
@@ -88,12 +102,14 @@ def _refuse_if_infeasible(form: NormalForm, program: Program, solve: Solve) -> N
         if piece.limit is None:
             below, above = piece.function.signs(piece.design.shape[0])
             measure = replace(measure, function=Piecewise(-1.0 * below, 1.0 * above))
+        measures = piece.function.parts if isinstance(piece, Budget) else (measure,)
         try:
-            point, bound = solve(replace(base, pieces=(*base.pieces, measure)))
+            point, bound = solve(replace(base, pieces=(*base.pieces, *measures)))
         except UnboundedError:  # It falls towards zero, so any limit can be met.
             point, bound = None, Bound(0.0, 0.0, False)
         if point and _is_proved_broken(piece, point.theta, bound, base.penalty):
-            raise InfeasibleError(_conflict(form, piece, labels, measure, point.theta, solve, base))
+            message = _conflict(form, piece, labels, measure, point.theta, solve, base)
+            raise _with_rows(message, form, replace(base, pieces=(*base.pieces, piece)), deadline)
         base, labels = replace(base, pieces=(*base.pieces, piece)), [*labels, piece.label]
 
 
@@ -102,7 +118,7 @@ def _is_proved_broken(piece: Piece, theta: Floats, least: Bound, bounds: Separab
     if piece.violation(theta) <= FEASIBLE:
         return False
     if piece.limit is not None:
-        return least.lower > piece.limit * (1 + FEASIBLE)
+        return least.lower > piece.limit + FEASIBLE * abs(piece.limit)
     broken = piece.function.violation(piece.argument(theta)) > 0
     sizes = piece.reach(np.maximum(np.abs(theta), np.minimum(bounded_sizes(bounds), LARGEST_SIZE)))
     return bool(least.lower > DUST * sizes[broken].max())
@@ -123,20 +139,54 @@ def _conflict(
     if not isinstance(constraint, Limit):
         miss = measure.value_at(theta)
         return f"{message}: its rows would be missed by at least {miss:.6g} in all."
-    own = form.piece_of(constraint.term)
+    if constraint.is_equality:
+        return f"{message}: it would be missed by at least {measure.value_at(theta):.6g}."
+    if constraint.sole is None or isinstance(piece, Budget):
+        over = measure.value_at(theta) - (piece.limit or 0.0)
+        return (
+            f"{message}: the smallest bound that would work is {_above(constraint.limit + over)}."
+        )
+    weight, term = constraint.sole
+    own = form.piece_of(term)
     if piece.limit is None:
-        signed = replace(own, weight=np.sign(constraint.weight))
+        signed = replace(own, weight=np.sign(weight))
         theta = solve(replace(base, pieces=(*base.pieces, signed)))[0].theta
     constant = own.function.constant if own.is_smooth else 0
-    least = constraint.weight * (own.value_at(theta) + constant)
-    # Rounded up, so that the number as printed does work.
-    message += f": the smallest bound that would work is {least + 1e-7 * abs(least):.8g}."
-    if isinstance(constraint.term, Hinge) and constraint.limit == 0:
+    least = weight * (own.value_at(theta) + constant)
+    message += f": the smallest bound that would work is {_above(least)}."
+    if isinstance(term, Hinge) and constraint.limit == 0:
         message += (
             " The classes overlap, so no hard margin separates them. Put the hinge in the "
             "objective for a soft margin."
         )
     return message
+
+
+def _above(least: float) -> str:
+    """Rounded up, so that the number as printed does work."""
+    return f"{least + 1e-7 * abs(least):.8g}"
+
+
+def _with_rows(message: str, form: NormalForm, held: Program, deadline: float) -> InfeasibleError:
+    """With the names of a few rows that conflict, where all of these constraints are linear."""
+    if not are_linear_constraints(held) or (found := conflict(held, deadline)) is None:
+        return InfeasibleError(message)
+    owners = {
+        id((form.source or form.program).pieces[places[0]].design): (k, each)
+        for k, (each, places) in enumerate(zip(form.constraints, form.places, strict=True))
+        if places
+    }
+    names, written = [], [repr(each) for each in form.constraints]
+    for piece, rows in zip(held.pieces, found[0], strict=False):
+        k, owner = owners.get(id(piece.design), (0, None))
+        if not isinstance(owner, LinearConstraint):
+            names += [piece.label] * bool(len(rows))
+            continue
+        whose = f"subject_to[{k}]" if written.count(written[k]) > 1 else written[k]
+        sources = owner.sources(owner.matrix(form.shape).shape[0])[rows]
+        names += [owner.name_of(row) + f" of {whose}" * (not owner.row_names) for row in sources]
+    bounds = f", with the bounds of {_some(form.names(found[1]))}" * bool(len(found[1]))
+    return InfeasibleError(f"{message} These conflict: {_some(names)}{bounds}.", names)
 
 
 def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None:
@@ -147,7 +197,7 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
     h, loss = program.penalty, program.loss
     smooth = [Piece(loss.function, loss.design, loss.offset)] if program.has_loss else []
     pieces = [*smooth, *program.pieces]
-    slopes = [_at_infinity(piece) for piece in pieces]
+    slopes = [each for piece in pieces for each in _far_out(piece)]
     lengths = np.sqrt(sum(piece.design.squared_norms(None) for piece in pieces))
     reach = np.where(h.l2 > 0, 0, 1 / np.where(lengths > 0, lengths, 1))
     lower, upper = -reach * np.isinf(h.lower), reach * np.isinf(h.upper)
@@ -155,7 +205,7 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
         NoLoss.on_unknowns(loss.size), Separable(h.l1, 0 * h.l2, lower, upper), tuple(slopes)
     )
     point, bound = solve(rays)
-    costs = [piece for piece in slopes if not piece.function.is_bounded]
+    costs = [piece for piece in slopes if not (piece.function.is_bounded or piece.is_constraint)]
     size = sum(abs(piece.weight) * piece.reach(point.theta).sum() for piece in costs)
     # Ten times the default gap, so that the solve's own error is neither a fall nor a name.
     falls = bound.violation <= FEASIBLE and bound.objective < -1e-7 * size
@@ -163,12 +213,23 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
     if falls and reaches_far:
         names = form.names(np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
         others = [repr(each) for each in form.constraints]
+        goes, best = ("rises", "maximum") if form.is_maximum else ("falls", "minimum")
         raise UnboundedError(
-            f"{' + '.join(piece.label for piece in costs)} falls for ever along {_listed(names)}, "
+            f"{' + '.join(piece.label for piece in costs)} {goes} for ever along {_listed(names)}, "
             f"and {'nothing in ' + ', '.join(others) if others else 'no other term'} stops it, so "
-            "there is no minimum.",
+            f"there is no {best}.",
             names,
         )
+
+
+def _far_out(piece: Piece) -> list[Piece]:
+    """A budget must not rise far out, and nor may any smooth part of it."""
+    if not isinstance(piece, Budget):
+        return [_at_infinity(piece)]
+    parts = piece.function.parts
+    kinks = tuple(_at_infinity(part) for part in parts if not part.is_smooth)
+    held = [_at_infinity(replace(part, limit=1.0)) for part in parts if part.is_smooth]
+    return held + [replace(piece, function=Sum(kinks), limit=0.0)] * bool(kinks)
 
 
 def _at_infinity(piece: Piece) -> Piece:
@@ -190,5 +251,8 @@ def _at_infinity(piece: Piece) -> Piece:
 
 def _listed(names: list[str]) -> str:
     columns = [name for name in names if name != "Intercept"] or ["the intercept alone"]
-    more = f" and {len(columns) - 10} more" * (len(columns) > 10)
-    return "a combination of " * (len(columns) > 1) + ", ".join(columns[:10]) + more
+    return "a combination of " * (len(columns) > 1) + _some(columns)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)

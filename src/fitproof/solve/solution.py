@@ -13,9 +13,9 @@ from fitproof.certificate.verdict import Status, shortcoming, verdict
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Curved
 from fitproof.lazy import deferred
-from fitproof.program.nonconvex import is_convex, nonconvex_pieces
+from fitproof.program.nonconvex import nonconvex_pieces
 from fitproof.program.program import FEASIBLE
-from fitproof.program.relaxations import has_faces, tangent
+from fitproof.program.relaxations import has_faces
 from fitproof.solve.attempt import Attempt
 from fitproof.solve.history import history_frame, plot_histories
 from fitproof.solve.multipliers import details, multipliers
@@ -54,10 +54,10 @@ class Solution:
     solver : str
         The algorithm that gave the answer.
     multipliers : tuple
-        One for each constraint: by how much the optimum would fall for each unit that its right
-        side rose. An array for `Equal` and `AtMost`, a number for `term <= limit`. For bounds, an
-        array that is positive where the upper one binds and negative where the lower one does.
-        There are none under L0, Binary or Orthonormal.
+        One for each constraint: by how much the optimum would improve for each unit that its right
+        side rose. An array for rows and vectors, a number for `term <= limit`. For bounds, an array
+        that is positive where the upper one binds and negative where the lower one does. There are
+        none under L0, Integer, Binary or Orthonormal.
     penalty_weight : float
         With a loss and one penalty, one of them held below a limit: the weight at which
         loss + weight·penalty has the same answer.
@@ -90,11 +90,11 @@ class Solution:
     def history(self) -> "DataFrame":
         """A row for each iteration.
 
-        The columns are `iteration`, `seconds`, `objective`, `above_bound` (the objective less the
-        final lower bound) and `gradient_norm`. What a solver never needed is NaN on large data,
+        The columns are `iteration`, `seconds`, `objective`, `above_bound` (how far the objective is
+        from the final bound) and `gradient_norm`. What a solver never needed is NaN on large data,
         though naming the solver fills in the objective.
         """
-        return history_frame(self.steps, self.certificate.lower_bound)
+        return history_frame(self.steps, self.certificate)
 
     def plot(self, *others: "Solution", ax: "Axes | None" = None) -> "Figure":
         """Draw how this solve converged, and any others, by iteration and by time.
@@ -133,11 +133,8 @@ def described(solution: Solution, form: NormalForm, attempt: Attempt) -> Solutio
     program = attempt.program
     if not (form.constraints or program.pieces):
         return solution
-    if not is_convex(program):
-        if len(curved := nonconvex_pieces(program, Curved)) < len(nonconvex_pieces(program)):
-            return solution
-        pieces = (tangent(p, attempt.point.theta) if p in curved else p for p in program.pieces)
-        program = replace(program, pieces=tuple(pieces))
+    if len(nonconvex_pieces(program, Curved)) < len(nonconvex_pieces(program)):
+        return solution
     found = multipliers(form, program, attempt.point)
     return replace(
         solution, multipliers=found, details=details(form, attempt.point, solution.x, found)

@@ -228,7 +228,9 @@ def solve_on_dask(
     weight, loss = chunked_loss(objective) or (0.0, None)
     assert loss is not None
     assert loss.blocks is not None
-    rest = Objective(tuple(part for part in objective.parts if part[1] is not loss))
+    rest = Objective(
+        tuple(part for part in objective.parts if part[1] is not loss), objective.constant
+    )
     if not weight or any(isinstance(term, Loss) for _, term in rest.parts) or settings.solver:
         raise InputError(f"{loss!r} on a Dask array must be the only loss, and takes no solver=.")
 

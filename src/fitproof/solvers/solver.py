@@ -75,6 +75,10 @@ class Context(ABC):
         """The same by the point's duals as they stand, which is quick. Infinite if they fail."""
 
     @abstractmethod
+    def show_gap(self, value: float, floor: float) -> None:
+        """Tell whoever watches a search how far its best value is above its bound."""
+
+    @abstractmethod
     def is_late(self) -> bool:
         """Whether the time limit has passed."""
 

@@ -1,4 +1,4 @@
-"""Linear and quadratic costs."""
+"""Linear and quadratic costs, and entropy."""
 
 import math
 from typing import Any, Self
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import real_array, vector
 from fitproof.errors import InputError
+from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.nonconvex import Indefinite
 from fitproof.lazy import lazy
@@ -108,3 +109,20 @@ class Quadratic(Penalty):
 
     def __repr__(self) -> str:
         return f"{self._minus}Quadratic"
+
+
+class Entropy(Penalty):
+    """The entropy -Σ w·log w, which holds w ≥ 0.
+
+    It is concave: maximise it, subtract it from what is minimised, or hold it above a number.
+    """
+
+    def takes_weight(self, weight: float) -> bool:
+        return weight <= 0
+
+    def piece(self, shape: Shape) -> Piece:
+        """With a weight of -1, which the term's own makes positive."""
+        return Piece(NegativeEntropy(), Design.of(Identity(math.prod(shape))), weight=-1.0)
+
+    def formula(self, intercept: bool) -> str:
+        return "(-Σ w·log w)"

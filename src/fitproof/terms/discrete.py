@@ -1,20 +1,25 @@
-"""Terms that count, or that choose: L0 and Binary."""
+"""Terms that count, or that choose: L0, Integer and Binary."""
 
 import math
+import reprlib
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats
-from fitproof.functions.nonconvex import Count, ZeroOrOne
+from fitproof.arrays import Floats, Mask
+from fitproof.errors import InputError
+from fitproof.functions.nonconvex import Count, Whole, ZeroOrOne
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity
 from fitproof.operators.transforms import transform_matrix
-from fitproof.program.dust import DUST
+from fitproof.program.dust import DUST, LARGEST_SIZE
 from fitproof.program.nonconvex import NonConvexPiece
 from fitproof.program.program import Piece
 from fitproof.program.separable import Separable
 from fitproof.terms.constraints import Box
+from fitproof.terms.labelled import Given
 from fitproof.terms.penalties import L1, Transformed
 from fitproof.terms.term import Constraint, Shape, Term
 
@@ -44,25 +49,83 @@ class L0(Transformed):
         return f"‖{self._argument}‖₀"
 
 
-class Binary(Constraint):
-    """The constraint that every coefficient is exactly 0 or 1."""
+class Integer(Constraint):
+    """The constraint that coefficients are exactly whole numbers.
+
+    Parameters
+    ----------
+    which : array_like, optional
+        Their positions, counted from 0 along the flattened w, or a mask of True and False with an
+        entry for each coefficient. By default, all.
+    """
+
+    ends, _set = (-np.inf, np.inf), "ℤ"
+
+    def __init__(self, which: Any = None) -> None:
+        is_listed = isinstance(which, Iterable) and not hasattr(which, "shape")
+        self.which = None if which is None else np.array(list(which) if is_listed else which)
+        if self.which is None:
+            return
+        if self.which.dtype.kind == "b":
+            self.shape = self.which.shape or None
+            self._remember(which=Given(which))
+        elif self.which.size and (self.which.dtype.kind not in "iu" or self.which.ndim > 1):
+            raise InputError(
+                f"{type(self).__name__} takes positions such as [0, 2], or a mask of True and "
+                f"False, not {reprlib.repr(which)}."
+            )
+
+    def mask(self, shape: Shape) -> Mask:
+        size, which, name = math.prod(shape), self.which, type(self).__name__
+        if which is None:
+            return np.ones(size, bool)
+        if which.dtype.kind == "b":
+            if which.size != size:
+                raise InputError(f"{name}'s mask has {which.size} entries for {size} unknowns.")
+            return which.ravel()
+        places, mask = which.ravel().astype(np.intp), np.zeros(size, bool)
+        for place in places[(places < -size) | (places >= size)][:1]:
+            raise InputError(f"{name} has position {place}, but they run from 0 to {size - 1}.")
+        mask[places] = True
+        if mask.sum() < len(places):  # As scipy's integrality=[1, 0, 1] would.
+            raise InputError(f"{name} has a position twice. For a mask, write True and False.")
+        return mask
 
     def piece(self, shape: Shape) -> Piece:
-        return NonConvexPiece(ZeroOrOne(), Design.of(Identity(math.prod(shape))))
+        mask = self.mask(shape)
+        kind = ZeroOrOne if mask.all() and self.ends == (0, 1) else Whole
+        return NonConvexPiece(kind(mask), Design.of(Identity(len(mask))))
 
-    def relaxed(self) -> Box:
-        return Box(0, 1)
+    def drawn_in(self, bounds: Separable, shape: Shape) -> Separable:
+        """With its unknowns' bounds drawn in to whole numbers. Any intercepts come first."""
+        lower, upper, mask = bounds.lower.copy(), bounds.upper.copy(), self.mask(shape)
+        at = np.flatnonzero(mask) + len(lower) - len(mask)
+        dust = [DUST * np.clip(np.abs(end[at]), 1, LARGEST_SIZE) for end in (lower, upper)]
+        lower[at] = np.maximum(np.ceil(lower[at] - dust[0]), self.ends[0])
+        upper[at] = np.minimum(np.floor(upper[at] + dust[1]), self.ends[1])
+        return replace(bounds, lower=lower, upper=upper)
+
+    def relaxed_for(self, shape: Shape) -> Box:
+        """The bounds that are left without the whole numbers."""
+        if self.which is None:
+            return Box(*self.ends)
+        mask = self.mask(shape).reshape(shape)
+        return Box(np.where(mask, self.ends[0], -np.inf), np.where(mask, self.ends[1], np.inf))
 
     def formula(self, intercept: bool) -> str:
-        return "w ∈ {0, 1}"
+        return f"{'w' if self.which is None else 'some of w'} ∈ {self._set}"
 
     def __repr__(self) -> str:
-        return "Binary()"
+        return f"{type(self).__name__}({'' if self.which is None else 'which'})"
 
 
-def binary_bounds(penalty: Separable, skip: int) -> Separable:
-    """With the bounds after the first `skip` drawn in to 0 or 1."""
-    lower, upper = penalty.lower.copy(), penalty.upper.copy()
-    lower[skip:] = np.maximum(np.ceil(lower[skip:] - DUST), 0)
-    upper[skip:] = np.minimum(np.floor(upper[skip:] + DUST), 1)
-    return replace(penalty, lower=lower, upper=upper)
+class Binary(Integer):
+    """The constraint that coefficients are exactly 0 or 1.
+
+    Parameters
+    ----------
+    which : array_like, optional
+        As for `Integer`.
+    """
+
+    ends, _set = (0, 1), "{0, 1}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitproof.arrays import Floats, non_negative, shared_index, vector
+from fitproof.arrays import Floats, Indices, non_negative, real_array, shared_index, vector
 from fitproof.errors import InputError
 from fitproof.functions.kinked import GroupNorm, Piecewise
 from fitproof.functions.row_losses import HalfSquare
@@ -28,6 +28,8 @@ from fitproof.terms.term import Penalty, Shape, refuse_class
 class Transformed(Penalty):
     """A penalty on `transform @ w`, or on w itself."""
 
+    offset: Floats | None = None
+
     def __init__(self, *, transform: Any = None) -> None:
         self.transform: Any = None
         if transform is None:
@@ -40,20 +42,54 @@ class Transformed(Penalty):
         if isinstance(transform, Matrix):
             self.shape = (transform.shape[1],)
 
+    def _take_offset(self, offset: ArrayLike, transform: Any, **others: Given) -> None:
+        self.offset = np.array(real_array(offset, f"{self!r}'s offset"), float)
+        vector(self.offset.ravel(), f"{self!r}'s offset")
+        if transform is None:
+            self.shape = self.offset.shape or self.shape
+        else:
+            shared_index(offset=offset, transform=transform)
+        axes = (0,) if transform is None else ()
+        self._remember(offset=Given(offset, axes), transform=by_columns(transform), **others)
+
+    def _piece(self, function: Any, matrix: Matrix, rows: Indices | None = None) -> Piece:
+        """On these rows, or all."""
+        offset, size = self.offset, matrix.shape[0]
+        if offset is not None:
+            unit = "coefficient" if self.transform is None else "transformed value"
+            offset = np.full(size, offset) if offset.ndim == 0 else offset.ravel()
+            offset = vector(offset, f"{self!r}'s offset", size, unit)
+        if rows is not None:
+            matrix, offset = matrix.rows(rows), None if offset is None else offset[rows]
+        return Piece(function, Design.of(matrix), offset, is_distance=offset is not None)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is on w itself."""
+        return self.transform is None and self.offset is None
+
     @property
     def _argument(self) -> str:
         if isinstance(self.transform, Transform):
-            return f"{self.transform!r}·w"
-        return "w" if self.transform is None else "Tw"
+            moved = f"{self.transform!r}·w"
+        else:
+            moved = "w" if self.transform is None else "Tw"
+        return moved + " + offset" * (self.offset is not None)
 
 
 class Factored(Transformed):
     """A penalty that adds up over entries, with a factor for each."""
 
-    def __init__(self, factors: ArrayLike | None = None, *, transform: Any = None) -> None:
+    def __init__(
+        self,
+        factors: ArrayLike | None = None,
+        *,
+        transform: Any = None,
+        offset: ArrayLike | None = None,
+    ) -> None:
         super().__init__(transform=transform)
         self.factors: Floats | None = None
-        if factors is None and transform is None:
+        if factors is None and transform is None and offset is None:
             return
         if np.isscalar(factors):
             raise InputError(
@@ -67,6 +103,8 @@ class Factored(Transformed):
         shared_index(factors=factors, transform=transform)
         axes = (0,) if transform is None else ()
         self._remember(factors=Given(factors, axes), transform=by_columns(transform))
+        if offset is not None:
+            self._take_offset(offset, transform, factors=Given(factors, axes))
 
     def _factors(self, size: int) -> Floats:
         if self.factors is None:
@@ -84,20 +122,18 @@ class L1(Factored):
         One for each coefficient; ones by default. A factor of 0 leaves its coefficient free.
     transform : matrix, LinearOperator, Difference, Wavelet or Kronecker, optional
         Penalise `transform @ w` in place of w.
+    offset : float or array_like, optional
+        Penalise `transform @ w + offset`. So ``offset=-v`` measures the distance from v.
     """
 
     def separable(self, shape: Shape) -> Separable | None:
         size = math.prod(shape)
-        return (
-            None
-            if self.transform is not None
-            else Separable.none(size).weighted(l1=self._factors(size))
-        )
+        return None if not self.is_plain else Separable.none(size).weighted(l1=self._factors(size))
 
     def piece(self, shape: Shape) -> Piece:
         matrix = transform_matrix(self.transform, shape)
         factors = self._factors(matrix.shape[0])
-        return Piece(Piecewise(-factors, factors), Design.of(matrix))
+        return self._piece(Piecewise(-factors, factors), matrix)
 
     def formula(self, intercept: bool) -> str:
         return f"‖{self._argument}‖₁" if self.factors is None else f"Σ factor·|{self._argument}|"
@@ -108,24 +144,21 @@ class SquaredL2(Factored):
 
     Parameters
     ----------
-    factors, transform : optional
+    factors, transform, offset : optional
         As for `L1`.
     """
 
     def separable(self, shape: Shape) -> Separable | None:
         size = math.prod(shape)
         return (
-            None
-            if self.transform is not None
-            else Separable.none(size).weighted(l2=2 * self._factors(size))
+            None if not self.is_plain else Separable.none(size).weighted(l2=2 * self._factors(size))
         )
 
     def piece(self, shape: Shape) -> Piece:
         matrix = transform_matrix(self.transform, shape)
         factors = self._factors(matrix.shape[0])
-        if not factors.all():
-            matrix, factors = matrix.rows(np.flatnonzero(factors)), factors[factors > 0]
-        return Piece(RowSum(HalfSquare(), 0 * factors, 2 * factors), Design.of(matrix))
+        rows, factors = None if factors.all() else np.flatnonzero(factors), factors[factors > 0]
+        return self._piece(RowSum(HalfSquare(), 0 * factors, 2 * factors), matrix, rows)
 
     def formula(self, intercept: bool) -> str:
         return f"‖{self._argument}‖²" if self.factors is None else f"Σ factor·({self._argument})²"
@@ -136,13 +169,18 @@ class L2(Transformed):
 
     Parameters
     ----------
-    transform : optional
+    transform, offset : optional
         As for `L1`.
     """
 
+    def __init__(self, *, transform: Any = None, offset: ArrayLike | None = None) -> None:
+        super().__init__(transform=transform)
+        if offset is not None:
+            self._take_offset(offset, transform)
+
     def piece(self, shape: Shape) -> Piece:
         matrix = transform_matrix(self.transform, shape)
-        return Piece(GroupNorm(np.zeros(matrix.shape[0], np.intp), np.ones(1)), Design.of(matrix))
+        return self._piece(GroupNorm(np.zeros(matrix.shape[0], np.intp), np.ones(1)), matrix)
 
     def formula(self, intercept: bool) -> str:
         return f"‖{self._argument}‖"

@@ -1,14 +1,12 @@
 """A user's own differentiable function, and the check of its gradient."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, real_array
+from fitproof.arrays import EPS, Floats
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Curved
 from fitproof.operators.design import Design
@@ -16,6 +14,7 @@ from fitproof.operators.sparse import Identity
 from fitproof.program.nonconvex import NonConvexPiece
 from fitproof.program.program import Piece
 from fitproof.program.separable import Separable
+from fitproof.terms.differences import Evaluations, Function
 from fitproof.terms.term import Penalty, Shape, Term
 
 # Up to this many entries of a gradient are checked one by one; more, along random directions.
@@ -29,22 +28,27 @@ _SHORT = 1e-4
 class Smooth(Penalty):
     """A differentiable function of your own, convex or not. Solving needs `start`.
 
-    It may be subtracted, and held above or below a number.
+    It may be subtracted, and held above, below or equal to a number. As a constraint it may give a
+    vector, each entry of which is held to the number, or to its own.
 
     Parameters
     ----------
     value : callable
         Takes a copy of w, in the shape of `start`, and gives a number: NaN or infinity where the
         function is not defined.
-    gradient : callable
-        Takes the same, and gives an array of that shape. It is checked against differences of
-        `value`, at the start and at the answer.
+    gradient : callable, optional
+        Takes the same, and gives an array of that shape, or one for each entry of a vector. It is
+        checked against differences of `value`, at the start and at the answer. Without it, central
+        differences stand in, at two calls of `value` for each coefficient.
     """
 
-    takes_negative_weight = True
+    takes_negative_weight = may_be_vector = True
 
-    def __init__(self, value: Callable[[Floats], Any], gradient: Callable[[Floats], Any]) -> None:
-        for name, given in (("value", value), ("gradient", gradient)):
+    def __init__(self, value: Function, gradient: Function | None = None) -> None:
+        for name, given in (
+            ("value", value),
+            ("gradient", value if gradient is None else gradient),
+        ):
             if not callable(given):
                 raise InputError(f"Smooth's {name} must be a function of w, not {given!r}.")
         self.value, self.gradient, self._sign = value, gradient, 1.0
@@ -58,7 +62,7 @@ class Smooth(Penalty):
         raise InputError("Smooth has no convex stand-in. Solve the problem as it is.")
 
     def piece(self, shape: Shape) -> Piece:
-        function = UserFunction(self.value, self.gradient, shape, self._sign)
+        function = UserFunction(Evaluations(self.value, self.gradient, shape), self._sign)
         return NonConvexPiece(function, Design.of(Identity(math.prod(shape))))
 
     def formula(self, intercept: bool) -> str:
@@ -70,28 +74,26 @@ class Smooth(Penalty):
 
 @dataclass(frozen=True, eq=False)
 class UserFunction(Curved):
-    """sign·(a user's function), on the flattened coefficients."""
+    """sign·(a user's function) on the flattened coefficients; or one `entry` of it, if a vector."""
 
-    given_value: Callable[[Floats], Any]
-    given_gradient: Callable[[Floats], Any]
-    shape: Shape
+    source: Evaluations
     sign: float
+    entry: int | None = None
 
     def value(self, z: Floats) -> float:
-        given = self.given_value(z.reshape(self.shape).copy())
-        found = real_array(given, "What Smooth's value returns")
-        if found.size != 1:
-            raise InputError(f"Smooth's value must return one number, not shape {found.shape}.")
-        return self.sign * float(found.item())
+        values = self.source.values(z)
+        if self.entry is None and len(values) != 1:
+            raise InputError(
+                f"Smooth's value must return one number, not {len(values)}. Only as a constraint "
+                "by itself may it give a vector."
+            )
+        return self.sign * values.item(self.entry or 0)
 
     def gradient(self, z: Floats) -> Floats:
-        given = self.given_gradient(z.reshape(self.shape).copy())
-        found = real_array(given, "What Smooth's gradient returns")
-        if found.squeeze().shape not in (z.reshape(self.shape).squeeze().shape, z.shape):
-            raise InputError(
-                f"Smooth's gradient must return w's shape, {self.shape}, not {found.shape}."
-            )
-        return self.sign * found.astype(np.float64).ravel()
+        return np.asarray(self.sign * self.source.jacobian(z)[self.entry or 0])
+
+    def gradient_rounding(self, z: Floats) -> Floats:
+        return self.source.rounding(z, self.entry or 0)
 
     def check(self, z: Floats, bounds: Separable, where: str) -> None:
         """Raise InputError unless the gradient at z agrees with differences of the value."""
@@ -105,7 +107,7 @@ class UserFunction(Curved):
             if (slopes := self._disagreement(z, way * lengths, bounds)) is None:
                 continue
             claimed, measured = self.sign * np.array(slopes) / (lengths[j] if by_entry else 1)
-            entry = ", ".join(map(str, np.unravel_index(j, self.shape)))
+            entry = ", ".join(map(str, np.unravel_index(j, self.source.shape)))
             raise InputError(
                 f"Smooth's gradient does not match its value at {where}: "
                 f"{f'for w[{entry}]' if by_entry else 'along one direction'} it gives "

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
-from fitproof.functions.kinked import MaxAbs, Piecewise
-from fitproof.functions.nonconvex import Count, ZeroOrOne
+from fitproof.functions.kinked import Piecewise
+from fitproof.functions.nonconvex import Count, Whole, ZeroOrOne
 from fitproof.program.nonconvex import Offer, nonconvex_pieces
 from fitproof.program.point import Point
-from fitproof.program.program import FEASIBLE, Piece, Program
+from fitproof.program.program import FEASIBLE, Program
 from fitproof.program.relaxations import Face, relaxation
+from fitproof.program.standard_form import is_piecewise_linear
 from fitproof.program.wild import Ordinary
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.linear_program import LinearProgram
@@ -21,10 +22,6 @@ from fitproof.solvers.solver import Context
 _OBJECTIVE_SIZE = 1e5
 # Each round is a whole search that cuts off at least one point. Ties could make it go on for ever.
 _CUTS = 100
-
-
-def is_piecewise_linear(piece: Piece) -> bool:
-    return isinstance(piece.function, Piecewise | MaxAbs) and piece.design.matrix.is_explicit
 
 
 class MixedInteger(NonConvexSolver):
@@ -42,13 +39,15 @@ class MixedInteger(NonConvexSolver):
             return "there is no Binary"
         for piece in program.pieces:
             is_sum = isinstance(piece.function, Count) and piece.diagonal is not None
-            if not (is_piecewise_linear(piece) or is_sum or isinstance(piece.function, ZeroOrOne)):
+            if not (is_piecewise_linear(piece) or is_sum or isinstance(piece.function, Whole)):
                 return f"{piece.label} is not piecewise linear"
         return "the loss is not piecewise linear" if program.has_loss else None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         best, floor = branch_and_cut(program, self.context, tol)
         if floor == math.inf:
+            if (relaxed := relaxation(program)) is not None:  # It can name the rows that conflict.
+                self.context.solve(relaxed, start.theta, refuses=True)
             raise self.infeasible()
         if best is not None:
             yield Offer(self.loss, best.theta, best.duals, floor)
@@ -72,7 +71,7 @@ def branch_and_cut(program: Program, context: Context, tol: float) -> tuple[Offe
     best, value, floor, scale = None, math.inf, -math.inf, _OBJECTIVE_SIZE / costs.max()
     share, presolve = 1.0, True
     for _ in range(_CUTS):
-        found = linear.solve(scale, share * tol / 10, context.deadline, presolve)
+        found = linear.solve(scale, share * tol / 10, context, presolve)
         if found.floor == math.inf and presolve and best is None:
             presolve = False  # Its reductions can lose a point to rounding, so search without.
             continue

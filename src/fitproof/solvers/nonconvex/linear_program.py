@@ -1,18 +1,17 @@
 """A piecewise linear program over zeros and ones, as matrices scaled for HiGHS."""
 
 import math
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats
-from fitproof.functions.kinked import MaxAbs
-from fitproof.program.program import EXACT, Piece, Program
-from fitproof.program.smooth_part import is_linear
-from fitproof.threads import interruptibly
+from fitproof.arrays import Floats, Mask
+from fitproof.program.program import EXACT, Program
+from fitproof.program.standard_form import StandardForm, Units, largest_entries
+from fitproof.solvers.programs.highs import Highs, Incumbent
+from fitproof.solvers.solver import Context
 
 # HiGHS lets a row be out by 1e-6 whatever its size, so each row is given this size.
 _ROW_SIZE = 1e3
@@ -20,16 +19,6 @@ _ROW_SIZE = 1e3
 _BASE = 1024.0
 # This share of a row's largest entry is well clear of both.
 _RESOLUTION = 1e-5
-
-
-@dataclass(frozen=True, eq=False)
-class Incumbent:
-    """HiGHS's best point, if it has one, with its value, and a value that no point is below."""
-
-    x: Floats | None
-    value: float
-    floor: float
-    is_complete: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +46,22 @@ class LinearProgram:
         units[:skip] = (
             max((np.median(p.reach(units * (h.upper == 1))) for p in losses), default=0) or 1
         )
-        blocks = [_PieceRows.of(piece, units) for piece in program.pieces]
-        own = h.l1 + h.l2 / 2 + sum(block.linear for block in blocks)
-        extra = np.concatenate([[], *(block.cost for block in blocks)])
-        left = sparse.vstack([sparse.csr_array((0, size)), *(block.A for block in blocks)])
-        right = sparse.block_diag([sparse.csr_array((0, 0)), *(block.B for block in blocks)])
-        return cls(
-            np.append(own, extra),
-            sum(block.constant for block in blocks),
-            sparse.hstack([left, right], format="csr"),
-            np.concatenate([[], *(block.low for block in blocks)]),
-            np.concatenate([[], *(block.high for block in blocks)]),
-            np.append(h.lower, 0 * extra),
-            np.append(h.upper, np.full(len(extra), np.inf)),
-            np.append(np.arange(size) >= skip, 0 * extra),
-            units,
-        )
+        # On zeros and ones, a square is a sum.
+        form = StandardForm.of(replace(program, penalty=h.weighted(h.l1 + h.l2 / 2, 0 * h.l2)))
+        extra, ends = len(form.cost) - size, np.abs([form.low, form.high])
+        columns = np.pad(units, (0, extra), constant_values=1)
+        largest = largest_entries(form.in_units(Units(np.ones(len(form.low)), columns, 1.0)).A)
+        largest = np.maximum(largest, np.where(np.isfinite(ends), ends, 0).max(axis=0))
+        rows = np.where(largest > 0, largest, 1.0) / _ROW_SIZE
+        columns[size:] /= _ROW_SIZE
+        are_held = [
+            p.is_constraint and p.limit is None and not p.design.intercept for p in program.pieces
+        ]
+        is_held = np.repeat(np.array(are_held, bool), np.diff([0, *form.ends]))
+        form = _loosened(form.in_units(Units(rows, columns, 1.0)), is_held, largest)
+        is_whole = np.pad(1.0 * (np.arange(size) >= skip), (0, extra))
+        fields = form.A, form.low, form.high, form.lower, form.upper
+        return cls(form.cost, form.constant, *fields, is_whole, units)
 
     def without(self, chosen: Floats, skip: int) -> "LinearProgram":
         """With one point of zeros and ones cut off."""
@@ -110,102 +99,31 @@ class LinearProgram:
         low, high = np.append(self.low, sides - np.inf), np.append(self.high, sides)
         return replace(self, A=sparse.vstack([self.A, sparse.csr_array(rows)]), low=low, high=high)
 
-    def solve(self, scale: float, gap: float, deadline: float, presolve: bool = True) -> Incumbent:
+    def solve(self, scale: float, gap: float, context: Context, presolve: bool) -> Incumbent:
         """Search to a relative `gap`, with the costs times `scale`."""
-        import highspy
+        ends = self.low, self.high, self.lower, self.upper
+        form = StandardForm(None, scale * self.cost, 0.0, sparse.csc_array(self.A), *ends, ())
 
-        highs, A = highspy.Highs(), sparse.csr_array(self.A)
-        highs.silent()
-        highs.setOptionValue("mip_rel_gap", gap)
-        highs.setOptionValue("time_limit", max(deadline - time.monotonic(), 0.0))
-        highs.setOptionValue("presolve", "on" if presolve else "off")
-        columns = np.arange(len(self.cost), dtype=np.int32)
-        stated = (
-            highs.addVars(len(columns), self.lower, self.upper),
-            highs.changeColsCost(len(columns), columns, scale * self.cost),
-            highs.changeColsIntegrality(len(columns), columns, self.is_whole.astype(np.uint8)),
-            highs.addRows(A.shape[0], self.low, self.high, A.nnz, A.indptr, A.indices, A.data),
+        def stated(*values: float) -> list[float]:
+            return [value / scale + self.constant for value in values]
+
+        found = Highs(form, self.is_whole > 0).search(
+            context.deadline,
+            gap,
+            lambda *values: context.show_gap(*stated(*values)),
+            presolve="on" if presolve else "off",
         )
-        if highspy.HighsStatus.kError in stated:
-            return Incumbent(None, math.inf, -math.inf, False)
-        interruptibly(highs.run, stop=lambda: highs.setOptionValue("time_limit", 0.0))
-        status, info = highs.getModelStatus(), highs.getInfo()
-        if status == highspy.HighsModelStatus.kInfeasible:
-            return Incumbent(None, math.inf, math.inf, True)
-        if not (found := highs.getSolution()).value_valid:
-            return Incumbent(None, math.inf, -math.inf, False)
-        value, floor = np.divide([info.objective_function_value, info.mip_dual_bound], scale)
-        is_complete = status == highspy.HighsModelStatus.kOptimal
-        return Incumbent(
-            np.array(found.col_value), value + self.constant, floor + self.constant, is_complete
-        )
+        value, floor = stated(found.value, found.floor)
+        return found._replace(value=value, floor=floor)
 
 
-@dataclass(frozen=True, eq=False)
-class _PieceRows:
-    """One piece: low ≤ A θ + B t ≤ high for its own t ≥ 0, at linear·θ + cost·t + constant."""
+def _loosened(form: StandardForm, is_held: Mask, largest: Floats) -> StandardForm:
+    """With room to spare in those constraints that have more digits than HiGHS tells apart.
 
-    A: Any
-    B: Any
-    low: Floats
-    high: Floats
-    cost: Floats
-    linear: Floats | float = 0.0
-    constant: float = 0.0
-
-    @classmethod
-    def of(cls, piece: Piece, units: Floats) -> "_PieceRows":
-        A = sparse.csr_array(piece.design.compressed() @ sparse.diags_array(units))
-        offset, function = piece.argument(0 * units), piece.weighted
-        if is_linear(piece):
-            none = np.zeros(0)
-            costs = A.T @ function.low, float(function.low @ offset)
-            return cls(A[:0], sparse.csr_array((0, 0)), none, none, none, *costs)
-        largest = np.maximum(abs(A).max(axis=1).toarray().ravel(), np.abs(offset))
-        if isinstance(function, MaxAbs):  # Its rows share one variable, and so one unit.
-            largest = (function.weights * largest).max() / function.weights
-        sizes = np.where(largest > 0, largest, largest.max() or 1.0) / _ROW_SIZE
-        A, target = sparse.diags_array(1 / sizes) @ A, -offset / sizes
-        if isinstance(function, MaxAbs):
-            block = cls._of_largest(A, target, function.weights * sizes)
-        elif piece.is_constraint and piece.limit is None and not piece.design.intercept:
-            block = cls._of_sum(A, target, function.low, function.high)._loosened(largest)
-        else:
-            block = cls._of_sum(A, target, function.low * sizes, function.high * sizes)
-        return block if piece.limit is None else block._held_below(piece.limit)
-
-    @classmethod
-    def _of_sum(cls, A: Any, target: Floats, low: Floats, high: Floats) -> "_PieceRows":
-        """A side that costs nothing is left open, and one that is forbidden has no variable."""
-        slopes, identity = np.append(high, -low), sparse.eye_array(len(target), format="csc")
-        paid = np.isfinite(slopes) & (slopes != 0)
-        B = sparse.hstack([-identity, identity], format="csc")[:, np.flatnonzero(paid)]
-        ends = np.where(low == 0, -np.inf, target), np.where(high == 0, np.inf, target)
-        return cls(A, B, *ends, slopes[paid])
-
-    @classmethod
-    def _of_largest(cls, A: Any, target: Floats, weights: Floats) -> "_PieceRows":
-        B = sparse.csr_array(np.tile(-weights.max() / weights, 2)[:, None])
-        high = np.append(target, -target)
-        return cls(sparse.vstack([A, -A]), B, high - np.inf, high, weights.max(keepdims=True))
-
-    def _loosened(self, largest: Floats) -> "_PieceRows":
-        """With room to spare in rows that have more digits than HiGHS tells apart.
-
-        It could lose a point of such a row. One that it lets by is found, and the row made exact.
-        """
-        A = sparse.csr_array(self.A)
-        faint = A.copy()
-        faint.data *= np.abs(faint.data) < _RESOLUTION * _ROW_SIZE
-        lost = abs(faint).sum(axis=1)
-        room = lost + _RESOLUTION * _ROW_SIZE * ((lost > 0) | (largest * _RESOLUTION > 1))
-        return replace(self, A=A - faint, low=self.low - room, high=self.high + room)
-
-    def _held_below(self, limit: float) -> "_PieceRows":
-        return _PieceRows(
-            sparse.vstack([self.A, sparse.csr_array((1, self.A.shape[1]))]),
-            sparse.vstack([self.B, sparse.csr_array(self.cost[None] * _ROW_SIZE / limit)]),
-            np.append(self.low, -np.inf),
-            np.append(self.high, _ROW_SIZE),
-            0 * self.cost,
-        )
+    It could lose a point of such a row. One that it lets by is found, and the row made exact.
+    """
+    faint = form.A.copy()
+    faint.data *= (np.abs(faint.data) < _RESOLUTION * _ROW_SIZE) & is_held[faint.indices]
+    lost = abs(faint).sum(axis=1)
+    room = lost + _RESOLUTION * _ROW_SIZE * ((lost > 0) | (is_held & (largest * _RESOLUTION > 1)))
+    return replace(form, A=form.A - faint, low=form.low - room, high=form.high + room)

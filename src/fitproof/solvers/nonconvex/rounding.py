@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.functions.nonconvex import Stiefel, ZeroOrOne
+from fitproof.functions.nonconvex import Stiefel, Whole, ZeroOrOne
 from fitproof.program.nonconvex import Offer, nonconvex_pieces
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Program
 from fitproof.program.relaxations import is_exact_on_binaries, relaxation
+from fitproof.program.standard_form import is_piecewise_linear
 from fitproof.solvers.nonconvex.base import NonConvexSolver
-from fitproof.solvers.nonconvex.integer import branch_and_cut, is_piecewise_linear, with_intercepts
+from fitproof.solvers.nonconvex.integer import branch_and_cut, with_intercepts
 from fitproof.solvers.solver import Context
 from fitproof.solvers.steps.line_search import is_lower
 
@@ -89,7 +90,7 @@ class _Flips:
 
     def __init__(self, program: Program, context: Context) -> None:
         loss, h = program.loss, program.penalty
-        self.pieces = [p for p in program.with_loss if not isinstance(p.function, ZeroOrOne)]
+        self.pieces = [p for p in program.with_loss if not isinstance(p.function, Whole)]
         self.columns = [piece.design.compressed().tocsc() for piece in self.pieces]
         self.reaches = [piece.reach(np.ones(loss.size)) for piece in self.pieces]
         self.program, self.context, self.own = program, context, h.l1 + h.l2 / 2

@@ -9,11 +9,12 @@ from fitproof.arrays import Floats, norm
 from fitproof.functions.nonconvex import Curved
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.program.budget import budgets
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.nonconvex import Offer, convex_part
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
-from fitproof.program.smooth_part import lengths, smooth_part
+from fitproof.program.smooth_part import is_differentiable, lengths, smooth_part
 from fitproof.solvers.nonconvex.base import not_only
 from fitproof.solvers.nonconvex.convex_model import ConvexModel
 from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway
@@ -42,6 +43,8 @@ class Sequential(LocalDescent):
     def decline(cls, program: Program) -> str | None:
         too_many = f"there are more than {MOST_COLUMNS} coefficients"
         reason = not_only(program, Curved, "Smooth or indefinite Quadratic")
+        for piece in (p for p in budgets(program) if not is_differentiable(p)):
+            return reason or f"it does not handle {piece.label}, a sum with a kink"
         return reason or (too_many if program.loss.size > MOST_COLUMNS else None)
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:

@@ -1,14 +1,27 @@
 """Hand a linear program to HiGHS, with or without whole numbers."""
 
+import math
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import Mask
+from fitproof.arrays import Floats, Mask
 from fitproof.program.standard_form import StandardForm
 from fitproof.solvers.programs.active_set import Answer
 from fitproof.threads import interruptibly
+
+Show = Callable[[float, float], None]
+
+
+class Incumbent(NamedTuple):
+    """HiGHS's best point, if it has one, with its value, and a value that no point is below."""
+
+    x: Floats | None
+    value: float
+    floor: float
+    is_complete: bool
 
 
 class Highs:
@@ -44,3 +57,17 @@ class Highs:
             return None
         found = self.model.getSolution()
         return (np.array(found.col_value), -np.array(found.row_dual)) if found.value_valid else None
+
+    def search(self, deadline: float, gap: float, show: Show, **options: Any) -> Incumbent:
+        """Branch and cut to a relative `gap`. `show` is told the best value and the bound."""
+        self.model.cbMipInterrupt.subscribe(
+            lambda event: show(event.data_out.mip_primal_bound, event.data_out.mip_dual_bound)
+        )
+        status = self.run(deadline, mip_rel_gap=gap, **options)
+        if status == "kInfeasible":
+            return Incumbent(None, math.inf, math.inf, True)
+        found, info = self.model.getSolution(), self.model.getInfo()
+        if status not in ("kOptimal", "kTimeLimit") or not found.value_valid:
+            return Incumbent(None, math.inf, -math.inf, False)
+        values = info.objective_function_value, info.mip_dual_bound
+        return Incumbent(np.array(found.col_value), *values, status == "kOptimal")

@@ -32,7 +32,7 @@ class _ProgramSolver(Solver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        if program.has_loss or any(piece.transform is None for piece in program.pieces):
+        if program.has_loss or not all(piece.is_on_coefficients for piece in program.pieces):
             return "there is a loss"
         for piece in program.pieces:
             if not (is_piecewise_linear(piece) or square_of(piece) is not None):

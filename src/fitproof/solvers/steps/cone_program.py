@@ -43,6 +43,7 @@ def solve_cone_program(
         "zero": clarabel.ZeroConeT,
         "positive": clarabel.NonnegativeConeT,
         "norm": clarabel.SecondOrderConeT,
+        "exponential": lambda rows: clarabel.ExponentialConeT(),
         "semidefinite": lambda rows: clarabel.PSDTriangleConeT(math.isqrt(2 * rows)),
     }
     settings, is_given_up = clarabel.DefaultSettings(), threading.Event()

@@ -1,5 +1,6 @@
 """Each function as cone constraints on its argument z and on variables of its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +18,8 @@ class ConeModel:
     """f(z) = min over a of cost·z + own_cost·a + ½ Σ (root·a)², with on_z·z + on_own·a + constant
     in the cones.
 
-    A cone is "zero", "positive", "norm" or "semidefinite", with its number of rows.
+    A cone is "zero", "positive", "norm", "exponential" or "semidefinite", with its number of rows.
+    A limit's row is in this `unit`, and a sum's parts have arguments of these `lengths`.
     """
 
     on_z: Any
@@ -27,6 +29,8 @@ class ConeModel:
     cost: Floats
     own_cost: Floats
     root: Floats
+    unit: float = 1.0
+    lengths: tuple[int, ...] = ()
 
     def limited(self, limit: float, size: float) -> "ConeModel":
         """The constraint f(z) ≤ limit, on the scale of `size`. Its rows come last."""
@@ -52,12 +56,14 @@ class ConeModel:
             0 * self.cost,
             0 * self.own_cost,
             0 * self.root,
+            size,
+            self.lengths,
         )
 
     def limit_dual(self, duals: Floats) -> float:
-        """The dual of `limited`'s scaled constraint."""
+        """The multiplier of `limited`'s constraint."""
         kind, count = self.cones[-1]
-        return float(duals[-count:][:2].sum() if kind == "norm" else duals[-1])
+        return float(duals[-count:][:2].sum() if kind == "norm" else duals[-1]) / self.unit
 
 
 def of_kinked(function: Kinked, unit: Floats) -> ConeModel:
@@ -178,4 +184,27 @@ def of_quadratic(size: int, unit: float) -> ConeModel:
     cost = np.append(1.0, np.zeros(size))
     return ConeModel(
         on_z, on_own, np.zeros(size), [("zero", size)], cost, np.zeros(size), np.full(size, unit)
+    )
+
+
+def of_entropy(weight: float, unit: Floats) -> ConeModel:
+    """weight·Σ z·log z. With s = z/unit, a ≥ s·log s is (-a, s, 1) in the exponential cone."""
+    count, each = len(unit), np.arange(len(unit))
+    on_z = sparse.csr_array((1 / unit, (3 * each + 1, each)), (3 * count, count))
+    on_own = sparse.csr_array((-np.ones(count), (3 * each, each)), (3 * count, count))
+    cones, costs = [("exponential", 3)] * count, (weight * np.log(unit), weight * unit)
+    return ConeModel(on_z, on_own, np.tile([0.0, 0, 1], count), cones, *costs, 0 * unit)
+
+
+def of_sum(models: Sequence[ConeModel]) -> ConeModel:
+    """Of the arguments laid end to end."""
+    return ConeModel(
+        sparse.block_diag([model.on_z for model in models]),
+        sparse.block_diag([model.on_own for model in models]),
+        np.concatenate([model.constant for model in models]),
+        [cone for model in models for cone in model.cones],
+        np.concatenate([model.cost for model in models]),
+        np.concatenate([model.own_cost for model in models]),
+        np.concatenate([model.root for model in models]),
+        lengths=tuple(len(model.cost) for model in models),
     )

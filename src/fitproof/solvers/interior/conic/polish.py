@@ -8,6 +8,7 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Mask
 from fitproof.functions.kinked import GroupNorm, Piecewise
+from fitproof.program.budget import priced_pairs
 from fitproof.program.point import Dual
 from fitproof.program.program import FEASIBLE, Piece, Program, with_exact_spectrum
 from fitproof.solvers.interior.conic.step import ConeStep
@@ -24,7 +25,7 @@ def polish(
 ) -> Floats:
     """The nearest point on the kinks that the duals point to, unless it is worse."""
     theta, held, rows, offsets = step.theta.copy(), np.zeros(len(step.theta), bool), [], []
-    for piece, dual in zip(step.pieces, step.duals, strict=True):
+    for piece, dual in priced_pairs(step.pieces, step.duals):
         if piece.is_smooth or not isinstance(piece.function, Piecewise | GroupNorm):
             continue
         A = sparse.csr_array(piece.design.compressed())

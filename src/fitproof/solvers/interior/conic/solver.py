@@ -6,10 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from fitproof.arrays import Floats
+from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import GroupNorm, MaxAbs, Piecewise
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone
+from fitproof.program.budget import Budget, budgets
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Program
+from fitproof.program.smooth_part import with_parts
 from fitproof.program.wild import Ordinary
 from fitproof.solvers.interior.conic.polish import polish
 from fitproof.solvers.interior.conic.refinement import refined
@@ -44,9 +47,9 @@ class Conic(Solver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        for piece in program.pieces:
+        for piece in (pieces := with_parts(program)):
             function = piece.function
-            if not (piece.is_smooth or isinstance(function, _KINKED)):
+            if not (piece.is_smooth or isinstance(function, _KINKED | NegativeEntropy)):
                 return f"it does not handle {piece.label}"
             side = (
                 sum(function.shape) * 2
@@ -55,11 +58,13 @@ class Conic(Solver):
             )
             if side > _WIDEST_CONE:
                 return f"the matrix of {piece.label} is too large"
-        if not all(matrix.is_explicit for matrix in program.matrices):
+        matrices = [program.loss.design.matrix, *(piece.design.matrix for piece in pieces)]
+        if not all(matrix.is_explicit for matrix in matrices):
             return "it would make an operator dense"
-        entries = sum(matrix.stored for matrix in program.matrices)
+        entries = sum(matrix.stored for matrix in matrices)
         is_large = entries > _MOST_ENTRIES or program.loss.size > _MOST_COLUMNS
-        return "the problem is too large" if is_large else None
+        # No other solver takes a sum under a limit.
+        return "the problem is too large" if is_large and not budgets(program) else None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         theta, last = start.theta, None
@@ -106,14 +111,14 @@ def _search(program: Program, theta: Floats, step: ConeStep) -> tuple[float, Flo
     """Halve the step until it lowers the objective plus a charge on the curved constraints."""
     pairs = zip(program.pieces, step.duals, strict=False)
     curved = [
-        (piece, 2 * dual.multiplier + 1e-6 * step.size / piece.limit)
+        (piece, 2 * dual.multiplier + 1e-6 * step.size / (abs(piece.limit) or 1.0))
         for piece, dual in pairs
-        if piece.limit and not is_exact(piece)
+        if piece.limit is not None and not is_exact(piece)
     ]
     exact = replace(program, pieces=tuple(filter(is_exact, program.pieces)))
 
     def merit(point: Floats) -> float:
-        charges = (charge * piece.violation(point) * (piece.limit or 0) for piece, charge in curved)
+        charges = (charge * max(piece.breach(point), 0) for piece, charge in curved)
         return program.objective(program.loss.at(point)) + sum(charges)
 
     start = merit(theta)
@@ -130,11 +135,19 @@ def _towards_feasible(program: Program, theta: Floats, deadline: float) -> Float
 
     Then lower that term alone.
     """
-    broken = [p for p in program.pieces if p.limit and not is_exact(p) and p.violation(theta) > 0]
+    broken = [
+        p
+        for p in program.pieces
+        if p.limit is not None and not is_exact(p) and p.violation(theta) > 0
+    ]
     if not broken:
         return theta
     kept = [piece for piece in program.pieces if piece.is_constraint and is_exact(piece)]
-    shares = [replace(piece, limit=None, weight=1 / (piece.limit or 1)) for piece in broken]
+    shares = [
+        replace(part, limit=None, weight=part.weight / (abs(piece.limit or 0) or 1))
+        for piece in broken
+        for part in (piece.function.parts if isinstance(piece, Budget) else [piece])
+    ]
     lowering = Program(NoLoss.on_unknowns(len(theta)), program.penalty.bounds(), (*kept, *shares))
     step = conic_step(lowering, theta, deadline)
     gain, moved = (0.0, theta) if step is None else _search(lowering, theta, step)

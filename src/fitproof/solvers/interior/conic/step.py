@@ -13,12 +13,14 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, norm
+from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.row_losses import CappedSquare, HalfSquare
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
+from fitproof.program.budget import Budget
 from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
 from fitproof.solvers.interior.conic import cones
@@ -60,6 +62,8 @@ def all_pieces(program: Program) -> list[Piece]:
 def is_exact(piece: Piece) -> bool:
     """Whether a piece's model is the piece itself."""
     function = piece.function
+    if isinstance(piece, Budget):
+        return all(map(is_exact, function.parts))
     return not piece.is_smooth or (
         isinstance(function, RowSum) and isinstance(function.loss, HalfSquare | CappedSquare)
     )
@@ -107,8 +111,15 @@ def _duals(
     ends = np.cumsum([len(model.constant) for model in models])[:-1]
     duals = []
     for piece, model, y in zip(pieces, models, np.split(cone_duals, ends), strict=True):
-        multiplier = 0.0 if piece.limit is None else model.limit_dual(y) / piece.limit
-        duals.append(Dual(None if piece.is_smooth else model.cost - model.on_z.T @ y, multiplier))
+        multiplier = 0.0 if piece.limit is None else model.limit_dual(y)
+        u = model.cost - model.on_z.T @ y
+        if isinstance(piece, Budget):
+            own = zip(piece.function.parts, np.split(u, np.cumsum(model.lengths)), strict=False)
+            duals.append(
+                Dual(None, multiplier, tuple(Dual(None if p.is_smooth else v) for p, v in own))
+            )
+        else:
+            duals.append(Dual(None if piece.is_smooth else u, multiplier))
     return duals
 
 
@@ -116,10 +127,11 @@ def _model(
     piece: Piece, theta: Floats, columns: Any, size: float
 ) -> tuple[Any, Floats, cones.ConeModel]:
     """The matrix and the value at θ of the model's argument, and the model."""
+    if isinstance(piece, Budget):
+        return _budget_model(piece, theta, columns)
     function, z, limit = piece.function, piece.argument(theta), piece.limit
     weight = 1.0 if limit else piece.weight
-    is_capped = isinstance(function, RowSum) and isinstance(function.loss, CappedSquare)
-    if piece.is_smooth and not is_capped:
+    if piece.is_smooth and not _is_capped(piece):
         value, slope = function.evaluate(z)
         root = _root(piece.design, function.curvature(z)) * np.sqrt(weight)
         A = sparse.vstack([weight * piece.design.adjoint(slope)[None], root]) @ columns
@@ -134,9 +146,28 @@ def _model(
             model = cones.of_capped_square(
                 Piecewise(*function.loss.dual_limits(function.y)), weights, unit
             )
+        elif isinstance(function, NegativeEntropy):
+            model = cones.of_entropy(weight, np.where(z > 0, z, unit / len(z)))
         else:
             model = cones.of_kinked(function.scaled(weight), unit)
     return A, z, model if piece.limit is None else model.limited(limit or 0.0, piece.limit)
+
+
+def _budget_model(
+    piece: Budget, theta: Floats, columns: Any
+) -> tuple[Any, Floats, cones.ConeModel]:
+    parts, size = piece.function.parts, piece.size_at(theta)
+    matrices, arguments, models = zip(
+        *(_model(part, theta, columns, size) for part in parts), strict=True
+    )
+    # A model to second order leaves out the value at θ.
+    spent = sum(part.value_at(theta) for part in parts if part.is_smooth and not _is_capped(part))
+    model = cones.of_sum(models).limited((piece.limit or 0.0) - spent, size)
+    return sparse.vstack(matrices), np.concatenate(arguments), model
+
+
+def _is_capped(piece: Piece) -> bool:
+    return isinstance(piece.function, RowSum) and isinstance(piece.function.loss, CappedSquare)
 
 
 def _root(design: Design, curvature: Any) -> Any:
@@ -181,6 +212,13 @@ def cost_stiffness(program: Program, pieces: list[Piece], theta: Floats, size: f
 def _stiffness(piece: Piece, theta: Floats, size: float) -> Floats:
     """1/distance² for each coefficient, where that distance changes the piece by `size`."""
     z = piece.argument(theta)
+    if isinstance(piece, Budget):
+        each = (
+            _stiffness(p, theta, piece.size_at(theta) / abs(p.weight)) for p in piece.function.parts
+        )
+        return sum(each, np.zeros(len(theta)))
+    if isinstance(piece.function, NegativeEntropy):
+        return piece.design.squared_norms(None) / size**2
     if piece.is_smooth:
         weights = piece.function.plain_curvature().diagonal(len(z))
         if not is_exact(piece):

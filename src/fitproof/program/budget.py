@@ -1,0 +1,53 @@
+"""A sum of several terms under one limit."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from fitproof.arrays import Floats
+from fitproof.program.point import Dual, Point
+from fitproof.program.program import Piece, Program
+
+
+@dataclass(frozen=True, eq=False)
+class Budget(Piece):
+    """A convex sum below a limit of either sign. Its dual has one for each part."""
+
+    def size_at(self, theta: Floats) -> float:
+        """That of the limit and the terms, which may cancel."""
+        values = (abs(part.value_at(theta)) for part in self.function.parts)
+        return sum(values, abs(self.limit or 0.0)) or 1.0
+
+    def violation(self, theta: Floats) -> float:
+        return max(self.breach(theta), 0.0) / self.size_at(theta)
+
+
+def budgets(program: Program) -> list[Budget]:
+    return [piece for piece in program.pieces if isinstance(piece, Budget)]
+
+
+def priced_pairs(pieces: Sequence[Piece], duals: Sequence[Dual]) -> Iterator[tuple[Piece, Dual]]:
+    """Each piece with its dual; for a budget, each part at the budget's multiplier."""
+    for piece, dual in zip(pieces, duals, strict=True):
+        if not isinstance(piece, Budget):
+            yield piece, dual
+        elif dual.multiplier > 0:
+            parts = piece.function.parts
+            for part, own in zip(parts, dual.parts or [Dual()] * len(parts), strict=True):
+                yield replace(part, weight=dual.multiplier * part.weight), own
+
+
+def priced(program: Program, point: Point) -> tuple[Program, Point, float]:
+    """With each budget's parts in the objective, and what the budgets' limits are worth.
+
+    That program's objective, less the worth, is nowhere above this one's at a feasible point.
+    """
+    duals = point.duals or [Dual()] * len(program.pieces)
+    pairs, at = list(priced_pairs(program.pieces, duals)), program.loss.at(point.theta)
+    at.duals = [dual for _, dual in pairs]
+    held = (
+        (p.limit or 0.0, d)
+        for p, d in zip(program.pieces, duals, strict=True)
+        if isinstance(p, Budget)
+    )
+    worth = sum(limit * dual.multiplier for limit, dual in held if dual.multiplier > 0)
+    return replace(program, pieces=tuple(piece for piece, _ in pairs)), at, worth
