@@ -184,3 +184,13 @@ def test_an_elastic_net_with_more_active_columns_than_rows(kind, terms, monkeypa
     found = case.solve()
     assert np.count_nonzero(found.x) > 520
     assert_optimal(case, found)
+
+
+@pytest.mark.parametrize("terms", [{}, {"intercept": False, "l2": 0.01}, {"lower": 0.0}])
+@every_loss
+def test_a_sparse_lasso_that_takes_conjugate_steps(kind, terms, monkeypatch):
+    monkeypatch.setattr(coordinates.Coefficients, "model_type", lambda _: ColumnQuadratic)
+    case = draw(kind, 300, 400, extras=True, density=0.05, l1=0.3, **terms)
+    found = case.solve()
+    assert found.solver == "coordinate_descent"
+    assert_optimal(case, found)

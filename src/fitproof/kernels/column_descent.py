@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from fitproof.arrays import Floats
+from fitproof.arrays import EPS, Floats
 from fitproof.kernels.compile import helper, kernel
 from fitproof.kernels.vectors import coordinate_minimum, dot
 
 _VECTOR = "f8[::1], "
+# A direction that bends by less than this share of its diagonal is flat but for rounding.
+_FLAT = EPS**1.5
 
 
 @helper
@@ -68,3 +70,70 @@ def sweep(
         if settled:
             break
     return intercept
+
+
+@kernel(f"void({_VECTOR}u4[::1], i8[::1], {_VECTOR * 3}i8[::1], f8[:, ::1], {_VECTOR}i8)")
+def conjugate(
+    values: Floats,
+    rows: Any,
+    starts: Any,
+    weights: Floats,
+    sums: Floats,
+    bends: Floats,
+    active: Any,
+    table: Floats,
+    response: Floats,
+    steps: int,
+) -> None:
+    """Conjugate gradients for a Newton step on the `active` sparse columns, centred as in `sweep`.
+
+    The rows of `table` are the ridge, the imbalance allowed and minus the slope; and then zeros,
+    for the step and for two rows of room.
+    """
+    ridge, allowed, residual = table[0], table[1], table[2]
+    step, direction, image, last = table[3], table[4], table[5], 1.0
+    for _ in range(steps):
+        length, is_open = 0.0, False
+        for k, j in enumerate(active):
+            image[k] = residual[k] / (bends[j] + ridge[k]) if bends[j] + ridge[k] > 0 else 0.0
+            length, is_open = (
+                length + residual[k] * image[k],
+                is_open | (abs(residual[k]) > allowed[k]),
+            )
+        if not is_open:
+            return
+        mean = bend = square = 0.0
+        for i in range(len(response)):
+            response[i] = 0
+        for k, j in enumerate(active):
+            direction[k] = move = image[k] + length / last * direction[k]
+            column, at = values[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
+            for entry in range(len(at)):
+                response[at[entry]] += move * column[entry]
+            mean, square = mean + move * sums[j], square + move * move * bends[j]
+        for i in range(len(response)):
+            response[i] = weights[i] * (response[i] - mean / sums[len(bends)])
+        for k, j in enumerate(active):
+            column, at = values[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
+            image[k] = _column_dot(column, at, response) + ridge[k] * direction[k]
+            bend += direction[k] * image[k]
+        if not bend > _FLAT * square:
+            return
+        for k in range(len(step)):
+            step[k] += length / bend * direction[k]
+            residual[k] -= length / bend * image[k]
+        last = length
+
+
+@kernel(f"void({_VECTOR}u4[::1], i8[::1], {_VECTOR * 2}f8[::1])")
+def measure(
+    values: Floats, rows: Any, starts: Any, weights: Floats, sums: Floats, squares: Floats
+) -> None:
+    """Each column's weighted sum, and that of its squares."""
+    for j in range(len(squares)):
+        column, at = values[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
+        total = square = 0.0
+        for k in range(len(column)):
+            weighted = column[k] * (weights[at[k]] if len(at) else weights[k])
+            total, square = total + weighted, square + weighted * column[k]
+        sums[j], squares[j] = total, square

@@ -191,12 +191,6 @@ class SparseMatrix(Matrix):
             add_squares(norms, np.ascontiguousarray(weights), *self.by_row())
             return norms
 
-        if self.stored <= BLOCK_ENTRIES:  # A new matrix would take longer than the sums.
-            held, counts = self._held, np.diff(starts)
-            lines = np.repeat(weights if by_rows else np.arange(len(counts)), counts)
-            places, each = (held.indices, lines) if by_rows else (lines, weights[held.indices])
-            return np.bincount(places, each * held.data**2, self.shape[1]).astype(float)
-
         def of_run(run: slice) -> Any:
             squares = self._lines(run, transposed=by_rows)
             squares.data = squares.data**2

@@ -44,7 +44,10 @@ def may_be_running_off(program: Program, before: Point, after: Point) -> bool:
     function = program.loss.function
     if program.pieces or not function.can_escape:
         return bool(program.pieces)
-    return not np.abs(after.eta - before.eta).max() < _CLOSING_IN * min(function.unit, 1.0)
+    moves = np.abs(after.eta - before.eta)
+    if program.loss.design.intercept and not program.penalty.unchecked().any():
+        moves = np.abs(after.theta[:1] - before.theta[:1])  # Nothing else is free to run.
+    return not moves.max() < _CLOSING_IN * min(function.unit, 1.0)
 
 
 def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadline: float) -> None:
