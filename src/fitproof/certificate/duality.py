@@ -275,6 +275,8 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
     else:
         factor = hessian.factor(part.l2)
         condition, well_posed = factor.condition, factor.from_gram
+        if not well_posed and hessian.split is not None and not len(factor.redundant):
+            well_posed = _shows_every_row(loss, hessian, condition)
         if len(factor.redundant):
             exact = np.ones(len(pinned), bool)
             exact[factor.redundant] = _truly_redundant(loss, pinned, target)[factor.redundant]
@@ -291,6 +293,17 @@ def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _
     v[held] = (target + part.l2 * step.direction)[exact]
     slack[held] = 0
     return _RepairedDual(hessian.curvature, move, v, slack, condition, well_posed)
+
+
+def _shows_every_row(loss: SmoothLoss, hessian: Hessian, condition: float) -> bool:
+    """Whether the faintest row's pull stands far above the rounding that a QR factor magnifies.
+
+    A small reference level is enough to call for QR, and among many levels the search for a
+    separation would then take minutes.
+    """
+    n = loss.design.shape[0]
+    bends = hessian.curvature.diagonal(n)[loss.function.plain_curvature().diagonal(n) > 0]
+    return bool(bends.min() > max(1e-9, n * (1e3 * EPS * condition) ** 2) * bends.max())
 
 
 def _pin_intercept(point: Point) -> _RepairedDual | None:

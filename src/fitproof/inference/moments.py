@@ -24,8 +24,8 @@ from fitproof.operators.coded import sums_by
 from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.threads import split, sum_threads
 
-# A weighty unit has this share in the pool, or this leverage and twice the mean.
-_WEIGHTY_SHARE, _WEIGHTY_LEVERAGE = 2e-3, 0.05
+# A weighty unit has this share in the pool, or a row of this leverage along the shared columns.
+_WEIGHTY_SHARE, _WEIGHTY_LEVERAGE = 2e-3, 0.01
 # So few shares take a millisecond, and all are exact. The weighty clusters' get 128 MB at most.
 _FEW_SHARES, _MOST_SHARES = 1 << 16, 1 << 24
 _FEW_CLUSTERS = 200
@@ -78,13 +78,12 @@ class _Tests(NamedTuple):
         return found[:, :-depth]
 
 
-def _is_weighty(probe: Probe, units: int, pool: Floats, leverage: Floats, most: float) -> Mask:
-    """`leverage` is along the shared columns. Up to `most` units may all be so."""
+def _is_weighty(probe: Probe, units: int, pool: Floats, is_high: Mask, most: float) -> Mask:
+    """Up to `most` units may all be so."""
     assert probe.root.own is not None
     if units <= min(_FEW_SHARES / probe.root.own.places.size, most):
         return np.ones(len(pool), bool)
-    high = max(_WEIGHTY_LEVERAGE, 2 * len(probe.directions) / units)
-    return np.asarray((pool >= _WEIGHTY_SHARE) | (leverage >= high))
+    return np.asarray((pool >= _WEIGHTY_SHARE) | is_high)
 
 
 def _entries(probe: Probe, rows: ScoredRows) -> Callable[[slice], Floats]:
@@ -94,11 +93,11 @@ def _entries(probe: Probe, rows: ScoredRows) -> Callable[[slice], Floats]:
     return partial(rows.times, probe.along(rows.root))
 
 
-def _along_levels(probe: Probe, rows: ScoredRows, block: slice) -> tuple[Floats, Floats]:
+def _along_levels(probe: Probe, rows: ScoredRows) -> tuple[Floats, Floats]:
     """Each row's entries along its own level's tests, and the shared columns' part in them."""
-    (mine, shared), levels = probe.of_levels, rows.levels[block]
-    part = np.einsum("ijk,ik->ji", shared.take(levels, axis=0), rows.whitened(block))
-    return (np.einsum("ijk,ik->ji", mine.take(levels, axis=0), rows.own[block]) + part).T, part.T
+    mine, shared = probe.of_levels
+    part = np.array([rows.along_own_level(each) for each in shared.swapaxes(0, 1)])
+    return (np.einsum("ijk,ik->ji", mine.take(rows.levels, axis=0), rows.own) + part).T, part.T
 
 
 def _row_moments(
@@ -122,7 +121,6 @@ def _of_rows(probe: Probe, kind: str, units: int, rows: ScoredRows) -> tuple[Mom
         each / copies for each in (rows.leverage, rows.shared_leverage, rows.weights)
     )
     is_weighty, entries = np.zeros(len(copies), bool), _entries(probe, rows)
-    along = np.empty((0 if own is None else own.depth, len(copies))).T
 
     def of_block(block: slice) -> Moments:
         found = entries(block)
@@ -130,9 +128,9 @@ def _of_rows(probe: Probe, kind: str, units: int, rows: ScoredRows) -> tuple[Mom
         found *= weights[block, None]
         shares = probe.shares(found, shared[block])
         if own is not None:
-            is_weighty[block] = _is_weighty(probe, units, shares[:, -1], shared[block], np.inf)
+            is_high = shared[block] >= _WEIGHTY_LEVERAGE
+            is_weighty[block] = _is_weighty(probe, units, shares[:, -1], is_high, np.inf)
             shares[is_weighty[block], -1] = 0
-            along[block] = _along_levels(probe, rows, block)[0]
         return _row_moments(kind, _Tests(), shares, copies[block], leverage[block])
 
     columns: Moments = sum_threads(of_block, rows.blocks(probe.width))
@@ -142,6 +140,7 @@ def _of_rows(probe: Probe, kind: str, units: int, rows: ScoredRows) -> tuple[Mom
     if own is None:
         return columns, None
     count, weighty = len(own.places), np.flatnonzero(is_weighty)
+    along = _along_levels(probe, rows)[0]
     shares = np.square(along) * (weights * ~is_weighty)[:, None]
     levels = _row_moments(kind, _Tests(rows.levels, count), shares, copies, leverage)
     directions = probe.of_levels[1].reshape((count + 1) * own.depth, -1)
@@ -187,33 +186,35 @@ def _cluster_moments(
 
 
 def _cluster_sums(probe: Probe, rows: ScoredRows) -> ByCluster:
-    """Each cluster's weight, shared leverage, sum of weight·whitened, and shares.
+    """Each cluster's weight, rows of high leverage, sum of weight·whitened, and shares.
 
     A cell has the sums of weight·own, and for its level's tests those of the entries, of their
     squares, and of the squares of the shared columns' part in them.
     """
     (codes, labels), own, weights = rows.cluster_codes, probe.root.own, rows.weights
-    parts = np.empty((4, 0 if own is None else own.depth, len(codes)))
     entries = _entries(probe, rows)
 
     def of_block(block: slice) -> Floats:
-        if own is not None:
-            whole, part = _along_levels(probe, rows, block)
-            parts[:, :, block] = rows.own[block].T, whole.T, whole.T**2, part.T**2
         found = entries(block)
         return sums_by(codes[block], np.square(found, out=found), len(labels), weights[block])
 
     squares = sum_threads(of_block, rows.blocks(probe.width, least=len(labels)))
     sizes, leverage = sums_by(codes, np.array([weights, rows.shared_leverage]).T, len(labels)).T
-    sums = sizes, leverage, rows.sums(codes, len(labels), weights), probe.shares(squares, leverage)
-    cells = None if own is None else rows.by_cell(parts.reshape(-1, len(codes)).T, weights)
+    high = np.bincount(
+        codes[rows.shared_leverage >= _WEIGHTY_LEVERAGE * rows.copies], None, len(labels)
+    )
+    sums = sizes, high, rows.sums(codes, len(labels), weights), probe.shares(squares, leverage)
+    cells = None
+    if own is not None:
+        whole, part = _along_levels(probe, rows)
+        cells = rows.by_cell(np.vstack([rows.own.T, whole.T, whole.T**2, part.T**2]).T, weights)
     return ByCluster(labels, np.column_stack(sums), cells)
 
 
 def _of_clusters(probe: Probe, add_up: AddUp) -> tuple[Moments, Any]:
     """As `_of_rows`."""
     found: ByCluster = add_up(partial(_cluster_sums, probe))
-    sizes, shared, means, shares = np.split(found.sums, [1, 2, 2 + len(probe.directions)], axis=1)
+    sizes, high, means, shares = np.split(found.sums, [1, 2, 2 + len(probe.directions)], axis=1)
     scale = np.divide(1, np.sqrt(sizes), np.zeros(sizes.shape), where=sizes > 0)
     means, own = means * scale, probe.root.own
     entries, leverage = means @ probe.directions, np.vecdot(means, means)
@@ -239,7 +240,7 @@ def _of_clusters(probe: Probe, add_up: AddUp) -> tuple[Moments, Any]:
         units, np.einsum("ij,ij->i", cells.sums, cells.sums), len(means)
     )
     weighty = np.flatnonzero(
-        _is_weighty(probe, len(means), shares[:, -1], shared[:, 0], _FEW_CLUSTERS)
+        _is_weighty(probe, len(means), shares[:, -1], high[:, 0] > 0, _FEW_CLUSTERS)
     )
     weighty = weighty[np.argsort(-shares[weighty, -1])[: _MOST_SHARES // own.places.size]]
     shares[weighty, -1] = 0

@@ -17,6 +17,7 @@ from fitproof.operators.levels import orthonormal_rows, solve_lower, times
 _LEAST_SEEN = 0.05
 # The usual 5% test stays, and with it other programs' numbers, while it errs no more than this.
 _MOST_ALARMS = 0.07
+_POOLED = 7
 
 # The places of some restricted parameters, and how many of the first of them are taken as true.
 Restrictions = tuple[Indices, int]
@@ -83,7 +84,7 @@ class Probe:
             found, rest[k] = _parts_of(root, k, places, given)
             parts += found
         if own is not None:
-            pool = triangle_of(units[own.is_level]).T / np.sqrt(len(units) - len(singles))
+            pool, rest[-1] = _pool_of(units[own.is_level])
             parts.append(_Part(len(joint), 1, pool))
         parts.sort(key=lambda part: (part.own is not None, part.shared is None))
         shared = [part.shared for part in parts if part.shared is not None]
@@ -171,6 +172,21 @@ class Probe:
         members = shares * np.pad(self.widths, (len(self.singles), 0), constant_values=1) > 1 - 1e-6
         weakest = np.where(members, df[:count, None], np.inf).min(axis=0, initial=np.inf)
         df[tests] = np.minimum(df[tests], np.sqrt(self.sizes[tests]) * weakest)
+
+
+def _pool_of(units: Floats) -> tuple[Floats, float]:
+    """A root of the rows' mean square in its leading directions, and an even share of the rest.
+
+    The pool only ranks the units and deals out slight shares, so a few directions will do.
+    """
+    count, width = units.shape
+    if width <= _POOLED:
+        return triangle_of(units).T / np.sqrt(count), 0.0
+    basis = units[np.linspace(0, count - 1, _POOLED).astype(np.intp)].T
+    for _ in range(2):
+        basis = np.linalg.qr(units.T @ (units @ basis))[0]
+    root = basis @ triangle_of(units @ basis).T / np.sqrt(count)
+    return root, max(float(np.vdot(units, units) / count - np.vdot(root, root)), 0) / width
 
 
 def _usual_holds(sizes: Indices, own: Floats, scale: Floats, df: float | None) -> Floats:

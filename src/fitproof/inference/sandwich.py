@@ -35,6 +35,8 @@ from fitproof.threads import map_threads, split, sum_threads
 _SLIGHT_LEVERAGE = 2e-3
 # Up to so many shared columns take about the memory that a fit's own vectors do.
 _FEW_SHARED = 7
+# From so many on, sums by level are quicker than their products, and may lose five digits.
+_MANY_SHARED, _MOST_CANCELLED = 100, 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +166,25 @@ class ScoredRows:
         parts = [each.picked(columns) for each in matrix.factors if columns[:, each.places].any()]
         return np.asarray(reduce(np.add, parts)).T if parts else np.zeros((len(self.y), own.depth))
 
+    def along_own_level(self, directions: Floats) -> Floats:
+        """Each row's entry along its level's direction among the shared columns."""
+        if self._kept is not None:
+            return np.asarray(
+                np.einsum("ki,ki->i", directions.T.take(self.levels, axis=1), self._kept)
+            )
+        own, matrix, first = self.root.own, self.design.matrix, int(self.design.intercept)
+        assert own is not None
+        assert isinstance(matrix, CodedMatrix)
+        # A level's rows meet its own columns and the others, so those coefficients will do.
+        others = np.flatnonzero(~own.is_level)
+        mine = np.pad(own.gathered(self._shared), ((0, 1), (0, 0), (0, 0)))
+        parts = directions @ self._shared[others].T, np.einsum("ljk,lk->lj", mine, directions)
+        W, columns = with_zero(np.hstack(parts)), np.empty(own.size + 1, np.intp)
+        columns[own.places] = len(others) + np.arange(own.depth)
+        columns[others], columns[-1] = np.arange(len(others)), -1
+        found = matrix.apply_by_code(W, columns[first:], self.levels)
+        return found + W[self.levels, 0] if first else found
+
     @lazy
     def shared_leverage(self) -> Floats:
         def of_block(rows: slice) -> Floats:
@@ -188,13 +209,28 @@ class ScoredRows:
             return np.asarray(whitened.T * weights[rows] @ whitened)
 
         width = self.root.shared.shape[1]
-        square = sum_threads(of_block, self.blocks(width, 4 * width))
+        if width < _MANY_SHARED or (square := self._gram_by_sums(weights)) is None:
+            square = sum_threads(of_block, self.blocks(width, 4 * width))
         if self.root.own is None:
             return WhitenedGram.of_shared(square)
         count, weighted = len(self.root.own.places) + 1, self.own.T * weights
         own = [sums_by(self.levels, self.own, count, each) for each in weighted]
         cross = [self.sums(self.levels, count, each) for each in weighted]
         return WhitenedGram(np.stack(own, axis=1)[:-1], np.stack(cross, axis=1)[:-1], square)
+
+    def _gram_by_sums(self, weights: Floats) -> Floats | None:
+        """Without the rows' cost for each pair of columns; None where that cancels too much."""
+        design, shared, first = self.design, self._shared, int(self.design.intercept)
+        if not isinstance(matrix := design.matrix, CodedMatrix):
+            return None
+        sums = np.zeros((len(shared) + 1, shared.shape[1]))
+        numbers = Design(matrix.numbers, design.intercept, design.shift).transposed()
+        sums[np.r_[:first, first + matrix.places]] = design.adjoint(numbers * weights) @ shared
+        for factor in matrix.factors:
+            scaled = np.asarray(factor.scaled(weights))
+            sums[first:][factor.places] = self.sums(factor.codes, len(factor.places), scaled)
+        gram, terms = shared.T @ sums[:-1], design.squared_norms(np.abs(weights)) @ shared**2
+        return (gram + gram.T) / 2 if (terms < _MOST_CANCELLED * gram.diagonal()).all() else None
 
     def triangle(self, weights: Floats, gram: WhitenedGram) -> Floats:
         """R with RᵀR the shared part of that Gram matrix. QR takes over where it lacks digits."""

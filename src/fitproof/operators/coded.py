@@ -102,6 +102,16 @@ class CodedMatrix(Matrix):
             product += part
         return product
 
+    def apply_by_code(self, W: Floats, columns: Indices, codes: Indices) -> Floats:
+        """Each row's product with the row of W that its code picks.
+
+        `columns` says where each of the matrix's is in W, and its spare last names one of zeros.
+        """
+        product = np.einsum("ij,ij->i", self._entries, W[:, columns[self.places]][codes])
+        for factor in self.factors:
+            product += factor.scaled(W[codes, columns[factor.places][factor.codes]])
+        return np.asarray(product)
+
     def absolute_apply(self, w: Floats) -> Floats:
         product, padded = self.numbers.absolute_apply(w[self.places]), with_zero(w)
         for factor in self.factors:

@@ -62,8 +62,10 @@ class Elimination(CholeskyFactor):
         # A Gram matrix loses digits as the square of what its root does.
         lost = (left.before[within.kept] / np.einsum("ij,ij->j", within.R, within.R)).max(initial=1)
         condition = within.condition * float(lost if within.from_gram else np.sqrt(lost))
-        from_gram = within.from_gram and is_safe(shrunk**2, loose)
-        condition = max(condition, shrunk**2 if from_gram else shrunk)
+        if from_gram := within.from_gram and is_safe(shrunk**2, loose):
+            condition = max(condition, shrunk**2)
+        else:
+            condition = (condition**0.5 if within.from_gram else condition) * shrunk
         size, rests = len(ridge), (split, left.mixing, squares, means, within)
         return cls(within.R, size, kept, condition, from_gram, within.combinations, *rests)
 

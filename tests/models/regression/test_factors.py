@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import fitproof as fp
 from fitproof.functions import risk_sets, softmax
+from fitproof.inference import sandwich
 from fitproof.models.regression import saved_format
 from fitproof.models.regression.fitting import errors
 from fitproof.models.regression.selection import candidates
@@ -128,6 +129,18 @@ def test_linear_programs_by_level(formula, name, both):
     assert coded.solution.status == "optimal"
     same(coded.solution.objective, dense.solution.objective, 1e-9)
     assert name == "minimax" or (coded.residuals.abs() < 1e-12).sum() >= len(coded.coef)
+
+
+def test_trends_by_level_need_no_search_unless_one_is_separated(monkeypatch):
+    random, year = np.random.default_rng(0), 2001 + np.arange(800) // 100
+    data = pd.DataFrame(
+        {"y": 1 + random.poisson(4, 800), "year": year, "unit": np.arange(800) % 100}
+    )
+    late = data.y.where((data.unit != 7) | (year == 2008), 0)
+    with pytest.raises(fp.UnboundedError, match=r"T\.7"):
+        fp.regress("y ~ year*C(unit)", data.assign(y=late), "poisson")
+    monkeypatch.delattr("fitproof.solve.refusals.escape_direction")
+    assert fp.regress("y ~ year*C(unit)", data, "poisson").solution.status == "optimal"
 
 
 def test_mm_with_slopes_by_level_ends_where_its_equations_hold(both):
@@ -278,7 +291,8 @@ def test_robust_errors_by_level(name, options, both, tmp_path):
 
 @pytest.mark.parametrize("formula", FORMULAS.values(), ids=FORMULAS)
 @pytest.mark.parametrize("options", [{"cov": "HC2"}, {"cluster": "triple"}])
-def test_robust_errors_of_each_kind_of_term(formula, options, both):
+def test_robust_errors_of_each_kind_of_term(formula, options, both, monkeypatch):
+    monkeypatch.setattr(sandwich, "_MANY_SHARED", 0)
     data = table().assign(triple=np.arange(900) // 5)
     same_fits(*both(formula, data, weights="w", **options), data)
 
