@@ -69,7 +69,7 @@ def split_chi_squared(estimate: Floats, root: Root, places: Indices, free: Float
     """
     assert root.own is not None
     own, width = root.own.rows(places), root.shared.shape[1]
-    if np.isnan(own.blocks).any():
+    if own.is_unknown:
         return np.nan
     rows = np.column_stack([root.shared[places], free, estimate[places]])
     if root.ties is not None:

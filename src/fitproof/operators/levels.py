@@ -43,6 +43,11 @@ class LevelRoots:
         """The most parameters that a level has."""
         return int(self.places.shape[1])
 
+    @property
+    def is_unknown(self) -> bool:
+        """NaN stands for levels that are too many to get errors."""
+        return bool(np.isnan(self.blocks).any())
+
     @lazy
     def level_of(self) -> Indices:
         """Each parameter's level. The others, and a spare last, get the number of levels."""

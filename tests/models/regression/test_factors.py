@@ -13,6 +13,7 @@ import fitproof as fp
 from fitproof.functions import risk_sets, softmax
 from fitproof.inference import sandwich
 from fitproof.models.regression import saved_format
+from fitproof.models.regression.families import cox
 from fitproof.models.regression.fitting import errors
 from fitproof.models.regression.selection import candidates
 from fitproof.operators import split
@@ -148,6 +149,26 @@ def test_mm_with_slopes_by_level_ends_where_its_equations_hold(both):
     fit = both("y ~ b + a*unit", data, "mm")[0]
     pulls = fit.robustness_weights * fit.residuals
     same([pulls.groupby(data.unit).sum(), (pulls * data.a).groupby(data.unit).sum()], 0)
+
+
+def test_past_its_limit_cox_keeps_the_other_errors(both, monkeypatch, tmp_path):
+    data, formula = table("cox"), "y ~ a + unit + c"
+    dense = both(formula, data, FAMILIES["cox"])[1]
+    monkeypatch.setattr(cox, "MOST_COUPLED", 0)
+    fit = fp.regress(formula, data, FAMILIES["cox"])
+    is_level = fit.coef.index.str.startswith("unit")
+    same(fit.table()[~is_level], dense.table()[~is_level])
+    assert fit.std_error[is_level].isna().all()
+    assert "too many levels" in fit.summary()
+    fit.report(tmp_path / "report.md")
+    fit.save(tmp_path / "model.json")
+    assert fp.load(tmp_path / "model.json").table().equals(fit.table())
+    with pytest.raises(fp.InputError, match="too many levels"):
+        fit.predict(data, "confidence")
+    with pytest.raises(fp.InputError, match="only be"):
+        fp.regress(formula, data, FAMILIES["cox"], cluster="g")
+    with pytest.raises(fp.InputError, match="barely determine"):
+        fp.regress(formula, data, fp.families.Cox(FAMILIES["cox"].event, "region"))
 
 
 @pytest.mark.parametrize("weights", [None, "w"])

@@ -117,7 +117,10 @@ class Fit(FittedRegression, Result):
     def proportional_hazards(self) -> pd.DataFrame:
         """For a Cox fit, a score test that each term's effect, and all, stay the same over time."""
         if (tests := drift_tests(self)) is None:
-            raise InputError("The test of proportional hazards needs a Cox fit without a penalty.")
+            raise InputError(
+                "The test of proportional hazards needs a Cox fit without a penalty, and with "
+                "an error for every coefficient."
+            )
         return tests
 
     def diagnostics(self) -> Diagnostics:

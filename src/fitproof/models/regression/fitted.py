@@ -175,7 +175,7 @@ class FittedRegression(Estimates):
 
     @property
     def untested_levels(self) -> Mask:
-        """For each parameter, whether it is a level that an older release gave no robust error."""
+        """For each parameter, whether it is one of too many levels for each to have an error."""
         if self.own_errors is None:
             return np.zeros(len(self.parameters), bool)
         return np.asarray(np.isnan(self.own_errors))

@@ -120,7 +120,7 @@ def _of_rows(fit: FittedRegression) -> dict[str, Any]:
     if (scaled := family.scaled_residuals(estimate)) is not None:
         limit = critical_value(1 - SIGNIFICANT / estimate.sample.n, None)
         return {"studentized_residual": scaled, "outlier_limit": limit}
-    if not len(fit.parameters) or not family.has_likelihood:
+    if not len(fit.parameters) or not family.has_likelihood or fit.untested_levels.any():
         return {}
     if not family.has_hat_matrix:
         return {"cooks_distance": score_distance(estimate)}

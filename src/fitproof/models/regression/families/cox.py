@@ -11,14 +11,18 @@ from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
 from fitproof.functions.risk_sets import Risks
 from fitproof.functions.tied_times import HALF_THE_DIGITS, snapped, with_ties_restored
+from fitproof.inference.covariance import Root
 from fitproof.inference.ranking import concordance
 from fitproof.models.regression.families.family import Estimate, Ratio, Statistics
 from fitproof.models.regression.families.forecast import Baseline, PredictionState
 from fitproof.models.regression.families.responses import codes_of, levels_of
-from fitproof.models.regression.families.sample import Sample, Size, require_square
+from fitproof.models.regression.families.sample import MOST_COUPLED, Sample, Size, require_square
 from fitproof.models.regression.families.survival import Survival
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.levels import LevelRoots
+from fitproof.operators.split import Split
+from fitproof.operators.triangular import safe_cholesky
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
 from fitproof.terms import survival_losses
@@ -27,6 +31,9 @@ from fitproof.terms.term import Objective
 
 # A time that is asked for is an event's time within this share. t - 1e-9 still means just before t.
 _SAME_STEP = 1e-11
+# Each error beside too many levels takes conjugate gradients, of some dozens of passes as a rule.
+_MOST_BESIDE, _MOST_STEPS = 200, 200
+_INSTEAD = "make it the strata"
 
 
 @dataclass(frozen=True)
@@ -72,9 +79,30 @@ class Cox(Survival):
         )
 
     def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
-        if penalty is None:
-            require_square(len(sample.names), self.name, "make it the strata")
+        if penalty is None and _beside_too_many_levels(sample) is None:
+            require_square(len(sample.names), self.name, _INSTEAD)
         return self.solve(sample, penalty)
+
+    def bread(self, estimate: Estimate) -> Root:
+        """Every pair of levels is coupled, so past the limit only the others get errors."""
+        if (others := _beside_too_many_levels(estimate.sample)) is None:
+            return super().bread(estimate)
+        hessian, size = estimate.form.loss.hessian(estimate.point), len(estimate.parameters)
+        # A random right side has no solution unless the data determine every level.
+        sides = np.zeros((len(others) + 1, size))
+        sides[np.arange(len(others)), others] = 1
+        sides[-1] = np.random.default_rng(0).normal(size=size) * np.sqrt(hessian.diagonal)
+        found = [hessian.iterate(side, np.zeros(size), None, _MOST_STEPS) for side in sides]
+        columns = np.array([each.direction for each in found])[:-1].T
+        factor = safe_cholesky(columns[others], np.zeros(len(others)))
+        if factor is None or not all(each.solved for each in found):
+            raise InputError(
+                f"The data barely determine some of this Cox model's {size:,} coefficients. Merge "
+                f"some levels of its widest factor, or {_INSTEAD}."
+            )
+        own = np.full(size, np.nan)
+        own[others] = 0
+        return Root(columns @ factor.inverse_root(), LevelRoots.diagonal(own))
 
     def parameters(self, sample: Sample, solution: Solution) -> Floats:
         return solution.x
@@ -149,12 +177,14 @@ class Cox(Survival):
         slopes = (risks.expected - sets.observed)[:, None] * X[sets.order]
         return sets.unsorted(slopes + sets.observed[:, None] * means - np.transpose(pulls))
 
-    def drift(self, estimate: Estimate) -> tuple[Floats, Floats]:
+    def drift(self, estimate: Estimate) -> tuple[Floats, Floats] | None:
         """Grambsch and Therneau's, of θ in β(t) = β + θ·g(t), in the bread's coordinates.
 
         g is one less the Kaplan-Meier curve of all rows, just before t.
         """
-        design, root = estimate.form.loss.design, estimate.bread.whole()
+        if estimate.bread.own is not None:
+            return None
+        design, root = estimate.form.loss.design, estimate.bread.shared
         if not design.matrix.is_sparse:  # Whitened first, close columns keep their digits.
             design, root = Design.of(DenseMatrix(design.apply(root.T).T)), np.eye(len(root))
         return _drift_of(self.risks(estimate), design, root)
@@ -177,6 +207,14 @@ class Cox(Survival):
     ) -> Floats:
         assert state.baseline is not None
         return _log_baseline(state.baseline, strata, times) + eta[:, None]
+
+
+def _beside_too_many_levels(sample: Sample) -> Indices | None:
+    """The few other columns, where a factor takes the model past what can be factored."""
+    if len(sample.names) <= MOST_COUPLED:
+        return None
+    split = Split.of(Design.of(sample.matrix))
+    return split.others if split is not None and len(split.others) <= _MOST_BESIDE else None
 
 
 def _baseline_of(sample: Sample, risks: Risks) -> Baseline:

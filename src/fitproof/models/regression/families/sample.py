@@ -24,7 +24,7 @@ from fitproof.terms.losses import SquaredError
 from fitproof.threads import map_threads, own_threads
 
 # A matrix of this side takes 1 GB, several are needed, and each factorisation takes a minute.
-_MOST_COUPLED = 12_000
+MOST_COUPLED = 12_000
 
 
 @dataclass(frozen=True)
@@ -184,10 +184,10 @@ def require_square(
     count: int, family: str, instead: str = 'use a penalty such as penalty="ridge"'
 ) -> None:
     """Refuse at once a model whose coefficients' covariance must be whole, and would not fit."""
-    if count > _MOST_COUPLED:
+    if count > MOST_COUPLED:
         raise InputError(
             f"This {family} model has {count:,} coefficients, and each pair of them is coupled. "
-            f"The limit is {_MOST_COUPLED:,}. Merge some levels of its widest factor, or {instead}."
+            f"The limit is {MOST_COUPLED:,}. Merge some levels of its widest factor, or {instead}."
         )
 
 

@@ -185,6 +185,8 @@ def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None
             f'leave none in {cases} rows. Use fewer columns, or cov="classical".'
         )
     add_up, bread = estimate.row_totals(), estimate.bread
+    if bread.own is not None and bread.own.is_unknown:
+        raise InputError(f'Among {count:,} coupled coefficients errors can only be "classical".')
     scatter, excess = add_up(
         partial(_scatter, cov, bread.own.depth if bread.own else 0, family.may_be_overdispersed)
     )

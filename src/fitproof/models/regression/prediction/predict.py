@@ -27,8 +27,7 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
         raise InputError(f"{cause} has no standard errors, so it gives no intervals.")
     if interval is not None and fit.untested_levels.any():
         raise InputError(
-            "This model was saved with too many levels for each to have a robust error, so it "
-            "gives no intervals. Fit it again."
+            "This fit has too many levels for each to have an error, so it gives no intervals."
         )
     family, state, ancillary = fit.family, state_of(fit), fit.parameters[len(fit.names) :]
     rows = read_rows(fit, new, weights_column(family, state) if interval == "prediction" else None)

@@ -42,9 +42,9 @@ def why_untested(fit: FittedRegression) -> list[str]:
     if names := _named(fit, fit.untested_levels & ~is_open):
         found.append(
             say(
-                f"No test for {names}: there are too many levels for each to have a robust error. "
+                f"No test for {names}: there are too many levels for each to have an error. "
                 "The other coefficients' errors allow for all of them.",
-                spaced(names, "的水平数过多，不逐一计算稳健标准误，故不作检验；")
+                spaced(names, "的水平数过多，不逐一计算标准误，故不作检验；")
                 + "其余系数的标准误已计入这些水平的影响。",
             )
         )
