@@ -181,7 +181,9 @@ def _in_slices(fit: "Fit", table: "Table", **options: Any) -> "pd.DataFrame":
 
     from fitproof.tables.stream.chunks import slices
 
-    parts = slices(table, len(getattr(fit, "columns", ()))) if table.is_piece else [table]
+    encoder = getattr(fit, "encoder", None)
+    width = len(getattr(fit, "columns", ())) if encoder is None else encoder.entries
+    parts = slices(table, width) if table.is_piece else [table]
     return pd.concat([_results(fit, part, **options) for part in parts])
 
 

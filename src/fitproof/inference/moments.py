@@ -200,9 +200,8 @@ def _cluster_sums(probe: Probe, rows: ScoredRows) -> ByCluster:
 
     squares = sum_threads(of_block, rows.blocks(probe.width, least=len(labels)))
     sizes, leverage = sums_by(codes, np.array([weights, rows.shared_leverage]).T, len(labels)).T
-    high = np.bincount(
-        codes[rows.shared_leverage >= _WEIGHTY_LEVERAGE * rows.copies], None, len(labels)
-    )
+    is_high = rows.shared_leverage >= _WEIGHTY_LEVERAGE * rows.copies
+    high = np.bincount(codes[is_high], None, len(labels))
     sums = sizes, high, rows.sums(codes, len(labels), weights), probe.shares(squares, leverage)
     cells = None
     if own is not None:
@@ -211,75 +210,99 @@ def _cluster_sums(probe: Probe, rows: ScoredRows) -> ByCluster:
     return ByCluster(labels, np.column_stack(sums), cells)
 
 
+class _Clusters(NamedTuple):
+    """Each cluster's mean row among the whitened columns, times the root of its weight.
+
+    `cells` has its part along the levels' own columns, and `leverage` is its whole square.
+    """
+
+    labels: Any
+    means: Floats
+    cells: Cells | None
+    leverage: Floats
+
+    def between(self, probe: Probe) -> Floats:
+        """The means' shares in the probe's columns."""
+        entries, cells, count = self.means @ probe.directions, self.cells, len(self.means)
+        local = np.empty((count, 0))
+        if cells is not None:
+            first = entries.shape[1] - probe.lifted.shape[2]
+            for j, matrix in enumerate(cells.matrices(count, len(probe.lifted))):
+                entries[:, first:] += matrix @ probe.lifted[:, j]
+            each = np.einsum("cj,cjk->kc", cells.sums, probe.local.take(cells.levels, axis=0))
+            local = sums_by(cells.units, np.square(each).T, count)
+        return probe.shares(np.hstack([entries**2, local]), np.vecdot(self.means, self.means))
+
+    def lone(self, levels: int) -> WhitenedGram | None:
+        if not (is_lone := self.leverage >= LONE).any():
+            return None
+        square = (kept := self.means[is_lone]).T @ kept
+        if (cells := self.cells) is None:
+            return WhitenedGram.of_shared(square)
+        cells = cells._replace(sums=cells.sums * is_lone[cells.units, None])
+        return WhitenedGram(cells.squares(levels), cells.cross(self.means, levels), square)
+
+
 def _of_clusters(probe: Probe, add_up: AddUp) -> tuple[Moments, Any]:
     """As `_of_rows`."""
     found: ByCluster = add_up(partial(_cluster_sums, probe))
-    sizes, high, means, shares = np.split(found.sums, [1, 2, 2 + len(probe.directions)], axis=1)
+    sizes, high, sums, shares = np.split(found.sums, [1, 2, 2 + len(probe.directions)], axis=1)
     scale = np.divide(1, np.sqrt(sizes), np.zeros(sizes.shape), where=sizes > 0)
-    means, own = means * scale, probe.root.own
-    entries, leverage = means @ probe.directions, np.vecdot(means, means)
-    if own is None or found.cells is None:
-        between = probe.shares(np.square(entries), leverage)
-        columns = _cluster_moments(_Tests(), shares, between, leverage, probe.column_sizes)
-        lone = means[leverage >= LONE]
-        return replace(
-            columns, lone=WhitenedGram.of_shared(lone.T @ lone) if len(lone) else None
-        ), None
-    (units, levels, sums), count = found.cells, len(own.places)
-    of_cells, totals, squares, parts = np.split(sums, 4, axis=1)
-    cells, totals = Cells(units, levels, of_cells * scale[units]), totals * scale[units]
-    for matrix, lifted in zip(
-        cells.matrices(len(means), count), probe.lifted.swapaxes(0, 1), strict=True
-    ):
-        entries[:, entries.shape[1] - lifted.shape[1] :] += matrix @ lifted
-    local = np.square(np.einsum("cj,cjk->kc", cells.sums, probe.local.take(levels, axis=0))).T
-    between = probe.shares(
-        np.hstack([np.square(entries), sums_by(units, local, len(means))]), leverage
-    )
-    leverage = leverage + np.bincount(
-        units, np.einsum("ij,ij->i", cells.sums, cells.sums), len(means)
-    )
-    weighty = np.flatnonzero(
-        _is_weighty(probe, len(means), shares[:, -1], high[:, 0] > 0, _FEW_CLUSTERS)
-    )
-    weighty = weighty[np.argsort(-shares[weighty, -1])[: _MOST_SHARES // own.places.size]]
-    shares[weighty, -1] = 0
+    means, levels = sums * scale, None
+    clusters = _Clusters(found.labels, means, None, np.vecdot(means, means))
+    if (own := probe.root.own) is not None and (cells := found.cells) is not None:
+        entries, totals, squares, parts = np.split(cells.sums, 4, axis=1)
+        entries, totals = entries * scale[cells.units], totals * scale[cells.units]
+        added = np.bincount(cells.units, np.einsum("ij,ij->i", entries, entries), len(means))
+        cells = cells._replace(sums=entries)
+        clusters = clusters._replace(cells=cells, leverage=clusters.leverage + added)
+        is_weighty = _is_weighty(probe, len(means), shares[:, -1], high[:, 0] > 0, _FEW_CLUSTERS)
+        weighty = np.flatnonzero(is_weighty)
+        weighty = weighty[np.argsort(-shares[weighty, -1])[: _MOST_SHARES // own.places.size]]
+        shares[weighty, -1] = 0
+        levels = _of_levels(probe, add_up, clusters, weighty, (totals, squares, parts))
+    between, leverage = clusters.between(probe), clusters.leverage
     columns = _cluster_moments(_Tests(), shares, between, leverage, probe.column_sizes)
-    if (is_lone := leverage >= LONE).any():
-        lone, kept = cells._replace(sums=cells.sums * is_lone[units, None]), means[is_lone]
-        gram = WhitenedGram(lone.squares(count), lone.cross(means, count), kept.T @ kept)
-        columns = replace(columns, lone=gram)
-    rank = np.full(len(means), -1)
+    return replace(columns, lone=clusters.lone(len(probe.lifted))), levels
+
+
+def _of_levels(
+    probe: Probe, add_up: AddUp, clusters: _Clusters, weighty: Indices, of_cells: tuple[Floats, ...]
+) -> Moments:
+    """The exact shares in the levels' tests: of the weighty clusters, and of the others' cells."""
+    assert clusters.cells is not None
+    (units, levels, sums), (totals, squares, parts) = clusters.cells, of_cells
+    count, leverage, rank = len(probe.lifted), clusters.leverage, np.full(len(clusters.means), -1)
     rank[weighty] = np.arange(len(weighty))
     is_light = rank[units] < 0
     light, at = np.flatnonzero(is_light), np.flatnonzero(~is_light)
-    moments = _cluster_moments(
-        _Tests(levels[light], count), squares[light], totals[light] ** 2, leverage[units[light]]
-    )
+    tests = _Tests(levels[light], count)
+    moments = _cluster_moments(tests, squares[light], totals[light] ** 2, leverage[units[light]])
     if not len(weighty):
-        return columns, moments
-    mine, directions = probe.of_levels[0], probe.of_levels[1][:-1].reshape(own.places.size, -1)
-    shares = add_up(partial(_shares_by_shared, directions, pd.Index(found.labels[weighty])))
-    entries, places = means[weighty] @ directions.T, (rank[units[at]], levels[at])
+        return moments
+    mine, directions = (
+        probe.of_levels[0],
+        probe.of_levels[1][:-1].reshape(count * sums.shape[1], -1),
+    )
+    shares = add_up(partial(_shares_by_shared, directions, pd.Index(clusters.labels[weighty])))
+    entries, places = clusters.means[weighty] @ directions.T, (rank[units[at]], levels[at])
     shares.reshape(len(weighty), count, -1)[places] += squares[at] - parts[at]
-    own_entries = np.einsum("cij,cj->ci", mine[levels[at]], cells.sums[at])
+    own_entries = np.einsum("cij,cj->ci", mine[levels[at]], sums[at])
     entries.reshape(len(weighty), count, -1)[places] += own_entries
 
-    def of_weighty(block: slice) -> Moments:
-        return _cluster_moments(
-            _Tests(), shares[block], entries[block] ** 2, leverage[weighty[block]]
-        )
+    def of_block(rows: slice) -> Moments:
+        return _cluster_moments(_Tests(), shares[rows], entries[rows] ** 2, leverage[weighty[rows]])
 
-    return columns, moments + sum_threads(of_weighty, _blocks(*shares.shape))
+    found: Moments = sum_threads(of_block, _blocks(*shares.shape))
+    return moments + found
 
 
 def _shares_by_shared(directions: Floats, chosen: pd.Index, rows: ScoredRows) -> Floats:
     """Some clusters' sums of squares along directions among the shared columns."""
     codes, labels = rows.cluster_codes
     # Short integers sort in linear time.
-    ranks: Indices = np.asarray(chosen.get_indexer(labels), np.min_scalar_type(-1 - len(chosen)))[
-        codes
-    ]
+    kind = np.min_scalar_type(-1 - len(chosen))
+    ranks: Indices = np.asarray(chosen.get_indexer(labels), kind)[codes]
     at = np.flatnonzero(ranks >= 0)
     at = at[np.argsort(ranks[at], kind="stable")]
     ends, width = np.searchsorted(ranks[at], np.arange(len(chosen) + 1)), directions.shape[1]

@@ -41,10 +41,8 @@ class Within:
         split, self.mixing, self.squares, self.shrunk = given.orthogonal(weights, own)
         self.split, self.weights, self._own, self._ridge = split, weights, own, ridge
         (sums, outside), gram = split.sums(weights), split.rest.gram(weights)
-        self.lengths, self.before = (
-            Diagonal(weights).lengths(split.rest, gram),
-            gram.diagonal() + ridge,
-        )
+        self.lengths = Diagonal(weights).lengths(split.rest, gram)
+        self.before = gram.diagonal() + ridge
         self.means, self.gram = _divided(sums, self.squares), gram
         _subtract_squares(gram, _divided(sums, np.sqrt(self.squares)))
         has_dummies = split.values[0] is None and (split.places[:, 0] >= 0).all()

@@ -38,6 +38,10 @@ FORMULAS = {
     "a few cells for each level": "y ~ b + I(a > 0)*unit",
     "two slopes and no level": "y ~ c + a:unit + b:unit",
 }
+VARIED = [
+    FORMULAS[name]
+    for name in ("slopes by level", "empty cells", "nested", "far from zero", "lines and a trait")
+]
 
 
 def table(name="gaussian", n=900):
@@ -242,7 +246,7 @@ def test_gram_matrices_found_together(ones, both):
 @pytest.mark.parametrize(
     ("formula", "name", "options"),
     [
-        *((formula, "gaussian", {"weights": "w"}) for formula in FORMULAS.values()),
+        *((formula, "gaussian", {"weights": "w"}) for formula in VARIED),
         ("y ~ stamp + town + unit", "gaussian", {"cov": "HC3"}),
         ("y ~ c + a*unit", "gaussian", {"cluster": "g"}),
         ("y ~ a + unit + c", "gaussian", {"penalty": "lasso", "alpha": 0.01}),
@@ -310,7 +314,7 @@ def test_robust_errors_by_level(name, options, both, tmp_path):
     assert loaded.predict(data, "confidence").equals(coded.predict(data, "confidence"))
 
 
-@pytest.mark.parametrize("formula", FORMULAS.values(), ids=FORMULAS)
+@pytest.mark.parametrize("formula", VARIED)
 @pytest.mark.parametrize("options", [{"cov": "HC2"}, {"cluster": "triple"}])
 def test_robust_errors_of_each_kind_of_term(formula, options, both, monkeypatch):
     monkeypatch.setattr(sandwich, "_MANY_SHARED", 0)

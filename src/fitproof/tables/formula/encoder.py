@@ -108,6 +108,12 @@ class Encoder:
         return f"{self._response} ~ {' + '.join(right) or '1'}"
 
     @property
+    def entries(self) -> int:
+        """How many a new row has, with its factors as codes."""
+        pairs = zip(self._blocks, self._widths, strict=True)
+        return sum(self._coded_count(block, width) or width for block, width in pairs)
+
+    @property
     def contrasted(self) -> set[str]:
         """The sources of the factors that leave out their reference level in some term."""
         return {source for block in self._blocks for source, reduced in block if reduced}
