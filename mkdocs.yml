@@ -73,6 +73,7 @@ nav:
       - ecological.md
   - Optimisation:
       - problems.md
+      - planning.md
       - Non-convex problems: nonconvex.md
       - solvers.md
       - estimators.md

@@ -19,7 +19,7 @@ rules = [
 ]
 
 free = fp.minimize(effort, rules)
-limited = fp.minimize(effort, [*rules, fp.AtMost(np.vstack([force, -force]), MOST_FORCE)])
+limited = fp.minimize(effort, [*rules, fp.Between(force, -MOST_FORCE, MOST_FORCE)])
 print(f"Effort {free.objective:.4f} ({free.status}); calculus gives 12, with u = 6 - 12t")
 print(f"With a force of at most {MOST_FORCE}, {limited.objective:.4f} ({limited.status})")
 

@@ -26,7 +26,7 @@ forms = {
     ),
     # Σt, with -t ≤ Xw - y ≤ t
     "epigraph": fp.Problem(
-        fp.Linear(once), [fp.AtMost(np.c_[X, -eye], y), fp.AtMost(np.c_[-X, -eye], -y)]
+        fp.Linear(once), [fp.AtMost(np.c_[X, -eye], y), fp.AtLeast(np.c_[X, eye], y)]
     ),
 }
 answers = {name: problem.solve() for name, problem in forms.items()}

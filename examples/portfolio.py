@@ -16,7 +16,7 @@ covariance = correlation * np.outer(spread, spread)
 
 def safest(target):
     """Its objective is the variance: Quadratic is ½·wᵀQw."""
-    rules = [fp.AtMost(-gain, -target), fp.Equal(np.ones(4), 1), fp.NonNegative()]
+    rules = [fp.AtLeast(gain, target), fp.Equal(np.ones(4), 1), fp.NonNegative()]
     return fp.minimize(2 * fp.Quadratic(covariance), rules)
 
 

@@ -10,11 +10,8 @@ R, g, DAY = 6400.0, 9.8e-3, 24 * 3600  # In kilometres and seconds.
 spin = 2 * np.pi / DAY
 
 # Gravity gR²/r² equals spin²·r where gR²/r + ½·spin²·r² is least.
-balance = fp.Smooth(
-    lambda r: g * R**2 / r[0] + 0.5 * (spin * r[0]) ** 2,
-    lambda r: spin**2 * r - g * R**2 / r**2,
-)
-radius = fp.minimize(balance, [fp.Box(R, np.inf)], start=[2 * R]).x[0]
+balance = fp.Smooth(lambda r: g * R**2 / r[0] + 0.5 * (spin * r[0]) ** 2)
+radius = fp.minimize(balance, [fp.Box(lower=R)], start=[2 * R]).x[0]
 height = radius - R
 
 # A satellite sees a cap of half-angle arccos(R/r).

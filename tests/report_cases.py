@@ -59,5 +59,6 @@ RESULTS = {
     "phase": _phase,
     "clustering": lambda: fp.spectral_clustering(measured(), 3),
     "denoise": lambda: denoise_signal(measured()["age"], "tv", 3.0),
+    "plan": lambda: fp.read_problem(GLUCOSE.with_name("production.lp")).solve(),
     "side_by_side": _side_by_side,
 }

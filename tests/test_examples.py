@@ -186,7 +186,33 @@ def test_pricing(example):
         lambda p, a, b: a * np.exp(-b * p), example.price, example.sold, [2000, 0.1]
     )
     assert example.best.x[0] == approx(6 + 1 / b, rel=1e-5)
-    assert -example.best.objective == approx(a / b * np.exp(-6 * b - 1), rel=1e-5)
+    assert example.best.objective == approx(a / b * np.exp(-6 * b - 1), rel=1e-5)
+
+
+def test_production(example):
+    uses = [[5, 20, 25, 15], [3, 4, 5, 2], [1, 2, 4, 1], [-1, 2, 0, 0]]
+    bounds = [(0, None), (0, None), (0, 12), (0, None)]
+    for stock, profit in zip(example.stocks, example.profits, strict=True):
+        peer = linprog([-45, -80, -110, -40], uses, [stock, 240, 120, 0], bounds=bounds)
+        assert profit == approx(-peer.fun)
+    holds = example.stocks[np.isclose(example.profits, example.promised)]
+    assert [holds.min(), holds.max()] == approx(example.timber[["rhs_from", "rhs_to"]].tolist())
+    assert example.printed in (ROOT / "docs" / "planning.md").read_text("utf-8")
+
+
+def test_depots(example):
+    def cost(chosen):
+        count, shops = len(chosen), example.SHOPS
+        sent, received = np.kron(np.eye(count), np.ones(shops)), np.tile(np.eye(shops), count)
+        limits = [example.CAPACITY] * count
+        peer = linprog(example.distance[chosen].ravel(), sent, limits, received, example.demand)
+        return example.rent[chosen].sum() + peer.fun if peer.success else np.inf
+
+    choices = [list(each) for count in range(1, 8) for each in combinations(range(7), count)]
+    chosen = min(choices, key=cost)
+    assert example.best.status == "optimal"
+    assert np.flatnonzero(example.chosen).tolist() == chosen
+    assert example.best.objective == approx(cost(chosen))
 
 
 def test_portfolio(example):

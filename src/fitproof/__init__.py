@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fitproof.models.phase.distance import phase_distance
     from fitproof.models.phase.fourier import Fourier
     from fitproof.models.phase.retrieve_phase import retrieve_phase
+    from fitproof.models.planning.read_problem import read_problem
     from fitproof.models.precision.graphical_lasso import graphical_lasso
     from fitproof.models.precision.likelihood import gaussian_precision
     from fitproof.models.precision.residual import residual_precision
@@ -81,6 +82,7 @@ _NAMES = {
     "models.phase.distance": "phase_distance",
     "models.phase.fourier": "Fourier",
     "models.phase.retrieve_phase": "retrieve_phase",
+    "models.planning.read_problem": "read_problem",
     "models.precision.graphical_lasso": "graphical_lasso",
     "models.precision.likelihood": "gaussian_precision",
     "models.precision.residual": "residual_precision",
@@ -183,6 +185,7 @@ __all__ = [
     "path",
     "pca",
     "phase_distance",
+    "read_problem",
     "read_table",
     "regress",
     "residual_precision",

@@ -20,6 +20,7 @@ _COMMANDS = {
     "curve": "curve",
     "distribution": "distribution",
     "predict": "predict",
+    "solve": "solve",
     "pca": "pca",
     "phase": "phase",
     "robust_pca": "low_rank",

@@ -48,6 +48,14 @@ def number(value: float | None) -> str:
     return f"{value:.4e}" if abs(value) < 1e-4 or abs(value) > 1 else f"{value:#.4g}"
 
 
+def figure(value: float, digits: int = 6) -> str:
+    """A plan's number as one writes it by hand, such as 36 or 1.5, with its whole part in full."""
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    whole = len(f"{abs(value):.0f}")
+    return f"{value + 0.0:.{max(digits, whole + 2) if whole < 14 else digits}g}"
+
+
 def p_value(value: float) -> str:
     if math.isnan(value):
         return "-"

@@ -22,7 +22,7 @@ Alignment = Literal["left", "center", "right"]
 CHINESE = re.compile(
     "[\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff00-\uffef\U00020000-\U0003ffff]"
 )
-_FIGURE = r"[<>+−-]?(?:\d[\d,]*(?:\.\d+)?(?:e[+-]?\d+)?%?|inf)"
+_FIGURE = r"[<>+−-]?(?:\d[\d,]*(?:\.\d+)?(?:e[+-]?\d+)?%?|inf|∞)"
 # With any stars, or as an error or an interval in brackets.
 NUMBER = re.compile(rf"{_FIGURE}\**|\({_FIGURE}(?:, {_FIGURE})?\)")
 # In characters. Longer words look ragged when centred.

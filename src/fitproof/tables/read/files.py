@@ -95,22 +95,26 @@ def lines_of(table: Table) -> Any:
     return np.arange(len(table.frame)) if table.lines is None else table.lines
 
 
-def open_file(path: Path, options: ReadOptions) -> File:
-    """Its first bytes say what kind it is, whatever its name."""
+def content_of(path: Path, advice: str) -> tuple[bytes, str]:
+    """A file's bytes, and its name for messages. The `advice` is for one that is too large."""
     is_piped = str(path) == STANDARD_INPUT
     name = "standard input" if is_piped else repr(str(path))
     try:
         if not is_piped:
-            memory_for(3 * path.expanduser().stat().st_size, "This model", _THOSE_THAT_STREAM)
-        content = _piped(sys.stdin) if is_piped else path.expanduser().read_bytes()
+            memory_for(3 * path.expanduser().stat().st_size, "This model", advice)
+        return _piped(sys.stdin) if is_piped else path.expanduser().read_bytes(), name
     except InputError:
         raise
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
         ) from None
-    given = content
-    content, sheet = unpacked(content, name, options.sheet)
+
+
+def open_file(path: Path, options: ReadOptions) -> File:
+    """Its first bytes say what kind it is, whatever its name."""
+    is_piped, (given, name) = str(path) == STANDARD_INPUT, content_of(path, _THOSE_THAT_STREAM)
+    content, sheet = unpacked(given, name, options.sheet)
     options = replace(options, sheet=sheet)
     file = File("", options) if is_piped else File(path.name, options, path.expanduser().resolve())
     if content.startswith(sheets.SIGNATURES):

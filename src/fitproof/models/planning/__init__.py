@@ -1,0 +1,1 @@
+"""Programs from LP and MPS files, and the plans that solve them."""
