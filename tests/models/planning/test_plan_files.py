@@ -115,7 +115,7 @@ def test_however_it_is_typed(read, text, old, new):
     assert_is_the_textbooks(read(text.replace(old, new)))
 
 
-@pytest.mark.parametrize("name", ["inflow", "nancy", "x[1,2]", "x_(1,_'a')", "e1", "bin1"])
+@pytest.mark.parametrize("name", ["inflow", "nancy", "x[1,2]", "x1,2", "x_(1,_'a')", "e1", "bin1"])
 def test_names_that_look_like_something_else(read, name):
     assert_is_the_textbooks(read(LP.replace("doors", name)), (name, "windows"))
 

@@ -53,7 +53,7 @@ _NOT_NEGATIVE = re.compile(r"(?:[^\W\d]\w*\s*,\s*)+[^\W\d]\w*\s*>=?\s*0")
 # HiGHS takes square brackets for a quadratic term, so those of x[1,2] travel as others.
 _INDEX = re.compile(r"(?<=[\w\]])\[([\w,.'#]+)\]")
 _BRACKETED = re.compile(r"[(（⟦{][^(（⟦{]*?[)）⟧}]")
-_NAME = re.compile(r"[^\W\d][\w.!\"#$%&?@'’`|~]*")
+_NAME = re.compile(r"[^\W\d](?:[\w.!\"#$%&?@'’`|~]|,\d)*")
 _BOUND = re.compile(rf"(?:[-+]?\s*(?:{NUMBER}|inf\w*)\s*([<>=]+))?\s*([^\s<>=]+)\s*([<>=]*)", re.I)
 # The coefficient 2 and the variable e1, or twenty?
 _EXPONENT = re.compile(r"(?<![\w.])[\d.]+([eE]\d+)\s*(?:[-+]|$)")
@@ -97,7 +97,7 @@ class LPDraft(Draft):
         elif section == "bounds":
             self._check_bound(line, place)
         elif section in ("general", "binary"):
-            return re.sub(r",(?![^\s(（⟦{]*[)）⟧}])", " ", line)
+            return re.sub(r",(?!\d|[^\s(（⟦{]*[)）⟧}])", " ", line)
         return line
 
     def _constraint(self, line: str, place: int) -> str:
@@ -155,8 +155,9 @@ class LPDraft(Draft):
                     "and a name, as in 0.5 x - 3 y, with one constraint on a line.",
                     self.place_of(name),
                 )
+        names = set(found.columns)
         for place, line in self._sections["objective"]:
-            for name in set(_EXPONENT.findall(line)).intersection(found.columns):
+            for name in names.intersection(_EXPONENT.findall(line)):
                 raise self.refusal(f"put a space before {name}, or it is an exponent.", place)
         unused = [found.columns[j] for j in np.flatnonzero(found.is_unused)]
         if unused:
@@ -222,6 +223,4 @@ class LPDraft(Draft):
 
 def _opens(heading: re.Match[str], section: str) -> bool:
     """Whether it starts a section, as a constraint may be named "max" or "bounds"."""
-    if heading["colon"] and heading["rest"].strip():
-        return section != "st"
-    return True
+    return not (section == "st" and heading["colon"] and heading["rest"].strip())

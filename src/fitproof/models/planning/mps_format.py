@@ -18,7 +18,7 @@ _SENSE = re.compile("(MAX|MIN)(?:IMI[SZ]E|IMUM)?", re.IGNORECASE)
 
 
 def looks_like_mps(text: str) -> bool:
-    return all(re.search(rf"(?i)(?:^|[\r\n])\s*{word}\s", text) for word in ("ROWS", "COLUMNS"))
+    return {"ROWS", "COLUMNS"} <= {line.strip().upper() for line in text.splitlines()}
 
 
 class MPSDraft(Draft):

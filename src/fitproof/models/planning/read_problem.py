@@ -67,6 +67,22 @@ def read_problem(path: str | os.PathLike[str], *, encoding: str | None = None) -
     return FileProblem(replace(found, path=source, notes=(*encoding_notes(encoding), *draft.notes)))
 
 
+# The engine's messages call a constraint by its repr, and a file's reader knows no classes.
+class _Rows(Between):
+    def __repr__(self) -> str:
+        return "the constraints"
+
+
+class _Bounds(Box):
+    def __repr__(self) -> str:
+        return "the bounds"
+
+
+class _Whole(Integer):
+    def __repr__(self) -> str:
+        return "the need for whole numbers"
+
+
 class FileProblem(Problem):
     """A `Problem` that was read from a file.
 
@@ -86,12 +102,12 @@ class FileProblem(Problem):
             objective += Quadratic(listing.Q)
         if listing.constant:
             objective += listing.constant
-        rules: list[Constraint] = [Box(listing.lower, listing.upper)]
+        rules: list[Constraint] = [_Bounds(listing.lower, listing.upper)]
         if listing.rows:
-            rules.insert(0, rows := Between(listing.A, listing.low, listing.high))
+            rules.insert(0, rows := _Rows(listing.A, listing.low, listing.high))
             rows.row_names = listing.rows
         if listing.is_whole.any():
-            rules.append(Integer(listing.is_whole))
+            rules.append(_Whole(listing.is_whole))
         super().__init__(objective, rules, maximize=listing.is_maximum, names=listing.columns)
 
     def solve(self, **options: Any) -> Plan:
