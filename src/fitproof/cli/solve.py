@@ -40,7 +40,7 @@ def solve(
         Write every variable and constraint to this .csv or .xlsx file.
     """
     delivery.check([file], output)
-    with language(delivery.lang):  # That there is no plan is a finding too.
+    with language("en" if delivery.json else delivery.lang):  # "No plan" is a finding too.
         plan = fp.read_problem(file, encoding=encoding).solve(tol=tol, time_limit=time_limit)
     delivery.deliver(plan, lambda: _record(plan), {output: lambda path: _write(plan, path)})
 

@@ -196,6 +196,10 @@ def test_a_reading_that_may_surprise_is_noted(read, text, old, new, note):
     assert note in read(text.replace(old, new)).solve().notes[0]
 
 
+def test_variables_s_and_t_open_no_section(read):
+    assert read("max s + t\nst\n2 s + 2 t <= 3\ngeneral\ns t\nend").solve().objective == 1
+
+
 def test_a_bound_does_not_widen_a_binary_variable(read):
     assert read(LP.replace("General\n doors", "Binary\n windows")).solve().x.tolist() == [4, 1]
 

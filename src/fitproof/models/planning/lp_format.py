@@ -15,7 +15,7 @@ from fitproof.tables.columns.quoting import shown
 
 _HEADINGS = {
     "objective": r"m(?:ax|in)(?:imi[sz]e|imum)?",
-    "st": r"subject\s+to|such\s+that|s\.?\s?t\.?",
+    "st": r"subject\s+to|such\s+that|s(?:\.\s?)?t\.?",
     "bounds": "bounds?",
     "general": "generals?|gen|integers?",
     "binary": "binary|binaries|bin",
