@@ -30,6 +30,8 @@ JudgeConvex = Callable[[Program, Point], Bound]
 # Random moves that size the gradient's change. It is only a scale, so a few will do, and the step
 # is well above the square root of rounding.
 _PROBES, _PROBE_STEP = 3, 1e-6
+# A solve leaves each entry within this share of its size.
+_SETTLED = 1e-13
 
 
 def judge_locally(program: Program, point: Point, judge_convex: JudgeConvex) -> Bound:
@@ -129,7 +131,7 @@ def _stationarity(program: Program, point: Point) -> float:
     scale += np.abs(held)
     # A multiplier has the rounding of the stiffest entry that it acts on, and passes that on.
     for normal in (each for each in normals if each @ sizes > 0):
-        blur += normal * 8 * EPS * (scale @ (sizes * (normal > 0))) / (normal @ sizes)
+        blur += normal * _SETTLED * (scale @ (sizes * (normal > 0))) / (normal @ sizes)
     for piece in nonconvex_pieces(program, Stiefel)[:1]:
         skip = len(theta) - piece.design.shape[0]
         gradient[skip:] = piece.function.tangent(theta[skip:], gradient[skip:])

@@ -1,6 +1,6 @@
 """Call a user's function, and differentiate it where no gradient is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,13 @@ import numpy as np
 from fitproof.arrays import EPS, Floats, real_array
 from fitproof.errors import InputError
 from fitproof.terms.term import Shape
+from fitproof.threads import in_cache
 
 Function = Callable[[Floats], Any]
 
 # The share of an entry's length at which a central difference's two errors are equal.
 _STEP = EPS ** (1 / 3)
+_NUMBERS = (float, np.float64, int)
 
 
 class Evaluations:
@@ -42,7 +44,7 @@ class Evaluations:
 
     def values(self, z: Floats) -> Floats:
         if (key := z.tobytes()) != self._values[0]:
-            self._values = key, self._called(z)
+            self._values = key, self._called([z.copy()])[0]
         return self._values[1]
 
     def jacobian(self, z: Floats) -> Floats:
@@ -58,17 +60,21 @@ class Evaluations:
         size = abs(self.values(z)[entry]) + np.abs(self.jacobian(z)[entry]) @ np.abs(z)
         return np.asarray(8 * EPS * size / self._steps(z))
 
-    def _called(self, z: Floats) -> Floats:
-        given = self._value(z.reshape(self.shape).copy())
-        found = np.array(real_array(given, "What Smooth's value returns"), float).ravel()
-        self._count = self._count or len(found)
-        if not 0 < len(found) == self._count:
+    def _called(self, points: Sequence[Floats]) -> Floats:
+        """A row of values for each point. The function may change these."""
+        given = [self._value(z.reshape(self.shape)) for z in points]
+        sizes = {
+            self._count or np.size(given[0]),
+            *(1 if type(v) in _NUMBERS else np.size(v) for v in given),
+        }
+        if len(sizes) > 1 or 0 in sizes:
+            counts = " and ".join(map(str, sorted(sizes)))
             raise InputError(
-                f"Smooth's value must always return as many numbers, but gave {len(found)}"
-                + f" after {self._count}" * bool(self._count)
-                + "."
+                f"Smooth's value must always return as many numbers, but gave {counts}."
             )
-        return found
+        self._count = sizes.pop()
+        found = real_array(given, "What Smooth's value returns")
+        return np.array(found, float).reshape(len(given), self._count)
 
     def _given(self, z: Floats) -> Floats:
         assert self._gradient is not None
@@ -90,23 +96,25 @@ class Evaluations:
 
     def _differences(self, z: Floats) -> Floats:
         """Central, or to one side and as accurate beside a bound or where the function ends."""
-        here, moved = self.values(z), z.copy()
-        jacobian = np.zeros((len(z), len(here)))
+        here, steps = self.values(z), (z + self._steps(z)) - z
 
-        def rise(j: int, step: float) -> Floats:
-            if not self.lower[j] <= (at := z[j] + step) <= self.upper[j]:
-                return here + np.nan
-            moved[j] = at
-            change, moved[j] = self._called(moved) - here, z[j]
-            return change
+        def rises(steps: Floats) -> Floats:
+            """NaN for a step of zero, and for one that would leave the bounds."""
+            ends, found = z + steps, np.full((len(z), len(here)), np.nan)
+            taken = np.flatnonzero((self.lower <= ends) & (ends <= self.upper) & (steps != 0))
+            for part in (taken[at] for at in in_cache(len(taken), len(z)) if len(taken)):
+                points = np.repeat(z[None], len(part), axis=0)
+                points[np.arange(len(part)), part] = ends[part]
+                found[part] = self._called(list(points)) - here
+            return found
 
         with np.errstate(all="ignore"):
-            for j, step in enumerate(((z + self._steps(z)) - z).tolist()):
-                if self.lower[j] == self.upper[j]:
-                    continue
-                up, down = rise(j, step), rise(j, -step)
-                jacobian[j] = (up - down) / (2 * step)
-                if not np.isfinite(jacobian[j]).all():
-                    near, step = (up, step) if np.isfinite(up).all() else (down, -step)
-                    jacobian[j] = (4 * near - rise(j, 2 * step)) / (2 * step)
-        return jacobian.T
+            up, down = rises(steps), rises(-steps)
+            slopes = (up - down) / (2 * steps[:, None])
+            if (is_lost := ~np.isfinite(slopes).all(axis=1)).any():
+                goes_up = np.isfinite(up).all(axis=1)
+                near, steps = np.where(goes_up[:, None], up, down), np.where(goes_up, steps, -steps)
+                one_sided = (4 * near - rises(2 * steps * is_lost)) / (2 * steps[:, None])
+                slopes[is_lost] = one_sided[is_lost]
+                slopes[self.lower == self.upper] = 0
+        return np.asarray(slopes.T)

@@ -35,6 +35,10 @@ def refuse_runaway(context: Context, start: Floats, theta: Floats, value: float)
         )
 
 
+class Valley(Offer):
+    """A point from which the objective is known to curve upwards in every way that is open."""
+
+
 class LocalDescent(NonConvexSolver):
     """Descends, and then again from points nearby, which leads off a peak or a saddle."""
 
@@ -47,7 +51,7 @@ class LocalDescent(NonConvexSolver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         yield (best := self.descend(program, start.theta, tol))
         random = np.random.default_rng(0)
-        while not self.context.is_late():
+        while not (isinstance(best, Valley) or self.context.is_late()):
             sizes = lengths(program, best.theta, 0.1) + 0.1 * nonconvex_pieces(program)[0].extent
             nudge = _NUDGE * sizes * random.standard_normal(len(sizes))
             nearby = (program.penalty.project(best.theta + way) for way in (nudge, -nudge))

@@ -28,6 +28,7 @@ _STEPS = 5000
 _FACTOR, _TRIES = 4.0, 100
 # Steps in which neither the value nor the slope reaches a new low, before giving up.
 _PATIENCE = 30
+_WELL_INSIDE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +118,7 @@ class QuasiNewton(LocalDescent):
         place = ground.at(theta)
         memory = InverseHessian(_MEMORY)
         lowest, flattest, idle = math.inf, math.inf, 0
-        for _ in range(_STEPS):
+        for count in range(1, _STEPS):
             value, steepness = place.value, norm(place.slope)
             self.context.record(value, steepness)
             refuse_runaway(self.context, theta, place.theta, value)
@@ -126,6 +127,10 @@ class QuasiNewton(LocalDescent):
             if not (steepness > 0 and math.isfinite(value)) or idle > _PATIENCE:
                 break
             if self.context.is_late():
+                break
+            # A flat minimum at zero would be followed as far as underflow.
+            at = Offer(self.loss, place.theta) if count % _PATIENCE == 0 else None
+            if at and self.context.shortfall(program, at, _WELL_INSIDE * tol) <= 1:
                 break
             moved = _search(ground, place, _direction(ground, place, memory))
             if moved is None and not memory:

@@ -1,6 +1,6 @@
 """Small smooth programs under smooth constraints: SciPy's SLSQP, and then Newton's method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,13 +13,17 @@ from fitproof.program.program import FEASIBLE, Piece, Program
 from fitproof.program.smooth_part import is_differentiable, lengths, level_and_slope, smooth_part
 from fitproof.program.standard_form import power_of_two
 from fitproof.solvers.nonconvex.base import not_only
-from fitproof.solvers.nonconvex.descent import LocalDescent, refuse_runaway
+from fitproof.solvers.nonconvex.descent import LocalDescent, Valley, refuse_runaway
 
 # Each of SLSQP's steps is dense, and takes the cube of these.
 _MOST_COLUMNS, _MOST_ROWS = 200, 1000
 _STEPS, _NEWTON_STEPS = 300, 60
 # In the solve's own units: SLSQP's goal, and how near to its end a constraint is taken to bind.
-_GOAL, _BINDS = 1e-12, 1e-7
+_GOAL, _BINDS = 1e-13, 1e-7
+# Where SLSQP goes astray, it starts again with first steps that are this many times shorter.
+_CAUTIONS, _FAR = (1.0, 30.0, 1e3), 1e8
+# A curvature or a multiplier below this share of the largest may be a zero.
+_CLEAR = 1e-4
 # Well above the noise of a gradient that is itself made of differences.
 _DIFFERENCE_STEP = 1e-6
 
@@ -53,15 +57,17 @@ class Slsqp(LocalDescent):
 
     def descend(self, program: Program, theta: Floats, tol: float) -> Offer:
         with np.errstate(all="ignore"):
-            rough = self._roughly(_Scaled.at(program, theta), theta)
-            found = _polished(_Scaled.at(program, rough), rough)
-            value, before = (program.objective(self.loss.at(each)) for each in (found.theta, theta))
-            is_feasible = program.violation(found.theta) <= FEASIBLE
-        if is_feasible and not (
-            value > before + 1e-9 * abs(before) and program.violation(theta) == 0
-        ):
-            self.context.record(value)
-            return found
+            scaled, before = _Scaled.at(program, theta), program.objective(self.loss.at(theta))
+            most = before + 1e-9 * abs(before) if program.violation(theta) == 0 else np.inf
+            for caution in _CAUTIONS:
+                rough = self._roughly(replace(scaled, size=caution * scaled.size), theta)
+                found = _polished(_Scaled.at(program, rough), rough)
+                value = program.objective(found)
+                if program.violation(found.theta) <= FEASIBLE and value <= most:
+                    self.context.record(value)
+                    return found
+                if self.context.is_late():
+                    break
         return Offer(self.loss, theta)  # The next solver does better from the start.
 
     def _roughly(self, scaled: "_Scaled", theta: Floats) -> Floats:
@@ -72,10 +78,11 @@ class Slsqp(LocalDescent):
         def watch(u: Floats) -> None:
             value = scaled.value(u) * scaled.size
             self.context.record(value)
-            if np.abs(u).max() > 1e6 and program.violation(u * units) <= 1e-3:
+            is_far = np.abs(u).max() > _FAR
+            if is_far and (is_met := program.violation(u * units) <= 1e-3):
                 refuse_runaway(self.context, theta, u * units, value)
-            if self.context.is_late():
-                raise _Late(u)
+            if (is_far and not is_met) or self.context.is_late():
+                raise _Ended(u)
 
         limits = [
             {
@@ -102,12 +109,12 @@ class Slsqp(LocalDescent):
                 callback=watch,
                 options=options,
             ).x
-        except _Late as late:
-            u = late.args[0]
+        except _Ended as ended:
+            u = ended.args[0]
         return scaled.theta(u) if np.isfinite(u).all() else theta
 
 
-class _Late(Exception):
+class _Ended(Exception):
     """Ends SLSQP, whose callback could not do so before SciPy 1.17."""
 
 
@@ -203,12 +210,12 @@ def _polished(scaled: _Scaled, theta: Floats) -> Offer:
         sizes = _multipliers(slope, normals, scaled.is_equal[binds], sides, lower == upper)
         return sizes, np.append((slope + sizes @ normals)[free], scaled.levels(u)[binds]), normals
 
-    (sizes, left, normals), hessian = conditions(u), None
+    (sizes, left, normals), hessian, latest = conditions(u), None, None
     for _ in range(_NEWTON_STEPS * bool(free.any())):
         if not EPS**2 < norm(left) < np.inf:
             break
         if is_fresh := hessian is None:
-            hessian = _hessian(scaled, u, sizes, binds, free)
+            hessian = latest = _hessian(scaled, u, sizes, binds, free)
         across = normals[:, free]
         K = np.block([[hessian, across.T], [across, np.zeros((len(across),) * 2)]])
         if not np.isfinite(K).all():
@@ -224,7 +231,24 @@ def _polished(scaled: _Scaled, theta: Floats) -> Offer:
         hessian = hessian if gain < 0.1 else None
     multipliers = np.zeros(len(binds))
     multipliers[binds] = sizes
-    return Offer(scaled.program.loss, scaled.theta(u), scaled.duals(multipliers))
+    pulls = np.append(
+        sizes[~scaled.is_equal[binds]], (scaled.slope(u) + sizes @ normals)[~free & (lower < upper)]
+    )
+    least = _CLEAR * max(1.0, 0.0 if latest is None else np.abs(latest).max())
+    is_held = norm(left) < _BINDS * least / _CLEAR and (np.abs(pulls) > least).all()
+    is_valley = is_held and _curves_up(latest, normals[:, free])
+    kind = Valley if is_valley else Offer
+    return kind(scaled.program.loss, scaled.theta(u), scaled.duals(multipliers))
+
+
+def _curves_up(hessian: Floats | None, normals: Floats) -> bool:
+    """Along all the ways that the constraints leave, of which there may be none."""
+    from scipy.linalg import null_space
+
+    ways = null_space(normals) if normals.size else np.eye(normals.shape[1])
+    if not ways.size or hessian is None or not np.isfinite(hessian).all():
+        return not ways.size
+    return bool(np.linalg.eigvalsh(ways.T @ hessian @ ways)[0] > _CLEAR * np.abs(hessian).max())
 
 
 def _multipliers(

@@ -15,9 +15,10 @@ from fitproof.program.standard_form import StandardForm
 
 Solve = Callable[[Floats], Floats]
 
-# In balanced units. A shift lets redundant rows be factored, and refinement takes it out again.
-# Without pivoting, its square must be above rounding.
-_SHIFT, _PIVOTED_SHIFT = 1e-7, 1e-14
+# A shift, in balanced units, lets redundant rows be factored, and refinement takes it out again.
+# Without pivoting only the first is sure to be stable, but pivoting can fill the factor. Each goes
+# with the miss, in roundings, that ends the tries.
+_TRIES = ((1e-7, False, 2.0), (1e-13, False, 100.0), (1e-14, True, 0.0))
 _REFINEMENTS = 12
 # Where all that is to balance is zero, this will do for a miss.
 _LEAST_SIZE = 1e-25
@@ -35,8 +36,8 @@ class Conditions:
     def solve(self, side: Floats, start: Floats | None = None) -> Floats | None:
         """Of many solutions, a short one. It is refined to the rounding of `start`, if given."""
         K, step, left, is_row = self._K, 0 * side, side, self._signs < 0
-        for shift in (_SHIFT, _PIVOTED_SHIFT):
-            if (solve := _factored(K, shift * self._signs, pivots=shift < _SHIFT)) is None:
+        for shift, pivots, enough in _TRIES:
+            if (solve := _factored(K, shift * self._signs, pivots)) is None:
                 continue
             # Duals may dwarf the unknowns, so each half of the conditions has its own scale.
             sizes = abs(K) @ np.abs(100 * solve(side) if start is None else start) + np.abs(side)
@@ -50,7 +51,7 @@ class Conditions:
                 step, left, miss = trial, rest, weights @ np.abs(rest)
                 if miss < 0.01:
                     break
-            if miss <= 2:
+            if miss <= enough:
                 break
         return step if np.isfinite(step).all() else None
 

@@ -115,7 +115,9 @@ class Barrier(_ProgramSolver):
         return super().decline(program) or (None if _is_quadratic(program) else "it is linear")
 
     def answers(self, form: StandardForm) -> Iterator[Answer]:
-        if is_dense(form) and len(form.low) <= len(form.cost) // 4:
+        has_bounds = np.isfinite([form.lower, form.upper]).any()
+        has_sides = has_bounds or (form.low < form.high).any()
+        if not has_sides or (is_dense(form) and len(form.low) <= len(form.cost) // 4):
             yield from _from_nothing(form)
         if is_brief(form) and (found := by_piqp(form)):
             yield from self._polished(form, *found)
@@ -130,7 +132,7 @@ class Barrier(_ProgramSolver):
 
 
 def _from_nothing(form: StandardForm) -> Iterator[Answer]:
-    """With few rows, the steps soon factor only a small part of Q, and so beat any barrier."""
+    """Equalities alone take one step. With few rows, the steps soon factor only a part of Q."""
     units = Units.balancing(form)
     balanced = form.in_units(units)
     start = np.clip(0, balanced.lower, balanced.upper), np.zeros(len(form.low))
