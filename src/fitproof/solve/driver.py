@@ -266,6 +266,8 @@ class Driver:
         return attempt.program.accepted(point)
 
     def _bound(self, points: list[Point], programs: list[Program]) -> list[Bound]:
+        if programs[0].pieces and (known := self._known_bound(points, programs)):
+            return [known]
         tol = self._settings.tol
         if self._is_path and self._settings.out_of_time:
             # The rest of a path is far from solved, and a close bound on each would take long.
@@ -279,6 +281,15 @@ class Driver:
             if not bounds[index].attained and self._refuse_if_separated(program, point):
                 bounds[index] = judge([program], [point], tol, no_escape=True)[0]
         return bounds
+
+    def _known_bound(self, points: list[Point], programs: list[Program]) -> Bound | None:
+        """A proof that the judge has just given of this very point."""
+        for solver in self._prepared.values():
+            assert isinstance(solver.context, _DriverContext)
+            program, point, bound = solver.context.judged or (None, None, None)
+            if bound and [program] == programs and [point] == points:
+                return bound if bound.shortfall(self._settings.tol) <= 1 else None
+        return None
 
     def _needs_more(self, attempt: Attempt, point: Point, bound: Bound) -> bool:
         """Record a result, and hand the problem to the next solver if this one has stalled."""
@@ -328,7 +339,15 @@ class Driver:
 
 
 class _DriverContext(Context):
-    """What the driver lends to a solver."""
+    """What the driver lends to a solver.
+
+    Attributes
+    ----------
+    judged
+        The last point that the judge saw on the solver's behalf, with its program and its bound.
+    """
+
+    judged: tuple[Program, Point, Bound] | None = None
 
     def __init__(
         self, form: NormalForm, settings: Settings, history: History | None, progress: Progress
@@ -350,8 +369,10 @@ class _DriverContext(Context):
         return judge([program], [point], tol, no_escape=True)[0].shortfall(tol)
 
     def offered_shortfall(self, program: Program, point: Point, tol: float) -> float:
-        bound = offered_bound(program, point, tol)
-        return math.inf if bound is None else bound.shortfall(tol)
+        if (bound := offered_bound(program, point, tol)) is None:
+            return math.inf
+        self.judged = program, point, bound
+        return bound.shortfall(tol)
 
     def show_gap(self, value: float, floor: float) -> None:
         if self._progress.may_show and math.isfinite(value - floor):

@@ -17,6 +17,7 @@ from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import changed
 from fitproof.program.dust import without_doubtful_dust
 from fitproof.solve.attempt import Attempt
+from fitproof.solve.coefficient_names import coefficient_names
 from fitproof.solve.dispatch import SOLVERS, candidates, refusal
 from fitproof.solve.driver import Driver
 from fitproof.solve.given_answer import bound_at
@@ -34,8 +35,7 @@ from fitproof.solve.user_functions import (
     has_smooth,
     missing_start,
 )
-from fitproof.terms.labelled import Given, Names, are_positions, own_labels
-from fitproof.terms.loss import Loss
+from fitproof.terms.labelled import Given
 from fitproof.terms.term import Constraint, Objective, as_objective, require_convex_sum
 from fitproof.threads import own_threads
 
@@ -80,7 +80,7 @@ class Problem:
         if not isinstance(intercept, bool | np.bool_):
             raise InputError(f"intercept must be True or False, not {intercept!r}.")
         self.constraints, self.intercept = as_constraints(subject_to), bool(intercept)
-        self.names = _coefficient_names(self.objective, self.constraints)
+        self.names = coefficient_names(self.objective, self.constraints)
         if names is not None:
             self.names = self.names or tuple(map(str, names))
         self.objective = self.objective.in_order(self.names)
@@ -119,7 +119,7 @@ class Problem:
         if row_labels(x) is None:
             return x
         own = list(filter(None, Given(x).labels()))
-        names = own and (self.names or _coefficient_names(self.objective, self.constraints, own))
+        names = own and (self.names or coefficient_names(self.objective, self.constraints, own))
         return Given(x).in_order(names, name) if names else x
 
     def _form_for(self, start: Any, name: str) -> NormalForm:
@@ -384,31 +384,3 @@ def maximize(
     return problem.solve(
         tol=tol, solver=solver, start=start, time_limit=time_limit, progress=progress
     )
-
-
-def _coefficient_names(
-    objective: Objective, constraints: Sequence[Constraint], start: Sequence[Names] = ()
-) -> Names | None:
-    """X's columns, or else the first labels among the terms. None if nothing is to be paired."""
-    terms = [term for _, term in objective.parts]
-    sources = [*terms, *constraints, *(term for each in constraints for term in each.terms)]
-    losses = [each for each in sources if isinstance(each, Loss)]
-    headers = [loss.names for loss in losses if loss.names]
-    if any(each != headers[0] and set(each) == set(headers[0]) for each in headers[1:]):
-        raise InputError("The losses have the same columns in different orders. Reorder them.")
-    labellings = [*(labels for each in sources for labels in each.labellings), *start]
-    if not labellings:
-        return None
-    entries = (own_labels(loss.entries) for loss in losses if loss.entries is not None)
-    names = next(filter(None, [*headers, *entries]), None)
-    if names and not (are_positions(names) and set(names).isdisjoint(labellings[0])):
-        return names
-    # scikit-learn drops column labels that are numbers, so such labels may have had a match.
-    are_numbers = all(map(str.isdecimal, labellings[0])) and not are_positions(labellings[0])
-    if losses and (are_numbers or len(set(labellings)) > 1):
-        raise InputError(
-            "The coefficients are labelled by numbers or in several ways, and X has no column "
-            "labels to go by. Give X as a data frame with names as headers, or pass arrays to "
-            "pair them by position."
-        )
-    return labellings[0]

@@ -12,6 +12,9 @@ from fitproof.program.standard_form import StandardForm
 from fitproof.solvers.programs.active_set import Answer
 from fitproof.threads import interruptibly
 
+# Rows times entries of a program that is over too soon to repay a thread, or to need Ctrl-C.
+_BRIEF = 10_000_000
+
 Show = Callable[[float, float], None]
 
 
@@ -38,6 +41,9 @@ class Highs:
         entries = A.indptr, A.indices, A.data
         stated = self.model.passModel(n, m, A.nnz, *layout, 0.0, form.cost, *ends, *entries, kinds)
         self._is_stated = stated != highspy.HighsStatus.kError
+        self._is_brief = is_whole is None and A.nnz * m <= _BRIEF
+        if is_whole is None:  # To count the cores takes 2 ms, and the simplex method uses one.
+            self.model.setOptionValue("threads", 1)
 
     def run(self, deadline: float, **options: Any) -> str:
         """The name of HiGHS's status, such as "kOptimal"."""
@@ -48,7 +54,13 @@ class Highs:
         options["time_limit"] = model.getRunTime() + max(deadline - time.monotonic(), 0.0)
         for name, value in options.items():
             model.setOptionValue(name, value)
-        interruptibly(model.run, stop=lambda: model.setOptionValue("time_limit", 0.0))
+        if self._is_brief:
+            # A thread's first run fixes its count of workers, for the user's own runs as well.
+            model.resetGlobalScheduler(True)
+            model.run()
+            model.resetGlobalScheduler(True)
+        else:
+            interruptibly(model.run, stop=lambda: model.setOptionValue("time_limit", 0.0))
         return str(model.getModelStatus().name)
 
     def vertex(self, deadline: float, **options: Any) -> Answer | None:
