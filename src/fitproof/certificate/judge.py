@@ -107,17 +107,21 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
 
 
 def _priced_bound(program: Program, point: Point, tol: float, no_escape: bool) -> Bound:
-    """The bound with each budget's terms in the objective, and what their limits leave unspent."""
-    freed, at, worth = priced(program, point)
-    bound, objective = judge([freed], [at], tol / 100, no_escape)[0], program.objective(point)
-    unspent = objective - (bound.objective - worth)
-    return replace(
-        bound,
-        objective=objective,
-        excess=bound.excess + max(unspent, 0.0),
-        charge=bound.charge + max(-unspent, 0.0),
-        violation=program.violation(point.theta),
-    )
+    """The bound with each budget's terms in the objective, and what their limits leave unspent.
+
+    At the exact price, a norm's dual has no room for a repair. A slightly higher one gives it some.
+    """
+    bounds, objective = [], program.objective(point)
+    for rise in (0.0, tol / 100, tol / 5):
+        freed, at, worth = priced(program, point, rise)
+        own = judge([freed], [at], tol / 100, no_escape)[0]
+        unspent = objective - (own.objective - worth)
+        excess, charge = own.excess + max(unspent, 0.0), own.charge + max(-unspent, 0.0)
+        bounds.append(replace(own, objective=objective, excess=excess, charge=charge))
+        if bounds[-1].gap <= tol:
+            break
+    best = min(bounds, key=lambda bound: (bound.gap, bound.excess))
+    return replace(best, violation=program.violation(point.theta))
 
 
 def _gives(program: Program) -> tuple[Give, ...]:

@@ -11,6 +11,7 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import SparseMatrix, entries_of
 from fitproof.operators.sparse_factors import symmetric_lu
+from fitproof.threads import own_threads
 
 # A sparse Q is not made dense beyond this: 200 MB, and some 1e12 operations for its eigenvectors.
 _MOST_DENSE_COLUMNS = 5000
@@ -18,6 +19,8 @@ _MOST_DENSE_COLUMNS = 5000
 _FEW_COLUMNS, _SHIFT, _FAINT_ROW = 300, 1e-12, 1e-9
 # A pivot below this share of its diagonal entry may be what rounding has left of a zero.
 _CLEAR_PIVOT = 1e-8
+# LAPACK keeps so small a matrix on one thread by itself.
+_TINY = 100
 
 
 class Root:
@@ -45,6 +48,11 @@ def square_root(Q: Any) -> Matrix | None:
 
 
 def _dense_root(Q: Any) -> DenseRoot | None:
+    with own_threads(is_tiny=Q.shape[0] <= _TINY):
+        return _by_lapack(Q)
+
+
+def _by_lapack(Q: Any) -> DenseRoot | None:
     """None if Q is indefinite by more than rounding, or too large to tell."""
     if Q.shape[0] > _MOST_DENSE_COLUMNS and sparse.issparse(Q):
         return None

@@ -7,6 +7,9 @@ from fitproof.arrays import Floats
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
 
+# An interior point leaves a limit that binds far closer than this share.
+_SPARE = 1e-5
+
 
 @dataclass(frozen=True, eq=False)
 class Budget(Piece):
@@ -36,18 +39,21 @@ def priced_pairs(pieces: Sequence[Piece], duals: Sequence[Dual]) -> Iterator[tup
                 yield replace(part, weight=dual.multiplier * part.weight), own
 
 
-def priced(program: Program, point: Point) -> tuple[Program, Point, float]:
+def priced(program: Program, point: Point, rise: float = 0.0) -> tuple[Program, Point, float]:
     """With each budget's parts in the objective, and what the budgets' limits are worth.
 
-    That program's objective, less the worth, is nowhere above this one's at a feasible point.
+    That program's objective, less the worth, is nowhere above this one's at a feasible point. That
+    holds at any prices, so they may `rise` by a share, and a budget with room to spare is free.
     """
-    duals = point.duals or [Dual()] * len(program.pieces)
+    duals, worth = list(point.duals or [Dual()] * len(program.pieces)), 0.0
+    for k, piece in enumerate(program.pieces):
+        if isinstance(piece, Budget):
+            binds = piece.breach(point.theta) > -_SPARE * piece.size_at(point.theta)
+            price = (1 + rise) * duals[k].multiplier if binds and duals[k].multiplier > 0 else 0.0
+            duals[k], worth = (
+                replace(duals[k], multiplier=price),
+                worth + price * (piece.limit or 0),
+            )
     pairs, at = list(priced_pairs(program.pieces, duals)), program.loss.at(point.theta)
     at.duals = [dual for _, dual in pairs]
-    held = (
-        (p.limit or 0.0, d)
-        for p, d in zip(program.pieces, duals, strict=True)
-        if isinstance(p, Budget)
-    )
-    worth = sum(limit * dual.multiplier for limit, dual in held if dual.multiplier > 0)
     return replace(program, pieces=tuple(piece for piece, _ in pairs)), at, worth

@@ -26,6 +26,13 @@ def is_linear(piece: Piece) -> bool:
     return isinstance(piece.function, Piecewise) and piece.function.is_linear
 
 
+def is_linear_constraint(piece: Piece) -> bool:
+    """Whether it holds rows that are written out to their sides, and costs nothing."""
+    function = piece.function
+    is_flat = isinstance(function, Piecewise) and not np.any(function.finite)
+    return is_flat and piece.limit is None and piece.design.matrix.is_explicit
+
+
 def square_of(piece: Piece) -> Any:
     """Q, for a cost that is weight·½ θᵀQθ; None for any other piece."""
     root = piece.transform

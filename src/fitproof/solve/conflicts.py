@@ -4,20 +4,12 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Indices
-from fitproof.functions.kinked import Piecewise
 from fitproof.program.program import Program
 from fitproof.program.standard_form import StandardForm, Units
 from fitproof.solvers.programs.highs import Highs
 
 # A weight this far below the largest is the simplex method's rounding.
 _UNUSED = 1e-9
-
-
-def are_linear_constraints(program: Program) -> bool:
-    return all(
-        isinstance(p.function, Piecewise) and p.limit is None and p.design.matrix.is_explicit
-        for p in program.pieces
-    )
 
 
 def conflict(program: Program, deadline: float) -> tuple[list[Indices], Indices] | None:

@@ -16,6 +16,7 @@ from fitproof.display.text import Text
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import changed
 from fitproof.program.dust import without_doubtful_dust
+from fitproof.program.program import Program
 from fitproof.solve.attempt import Attempt
 from fitproof.solve.coefficient_names import coefficient_names
 from fitproof.solve.dispatch import SOLVERS, candidates, refusal
@@ -40,6 +41,8 @@ from fitproof.terms.term import Constraint, Objective, as_objective, require_con
 from fitproof.threads import own_threads
 
 Constraints = Sequence[Constraint] | Constraint | None
+
+_FEW_ENTRIES = 50_000
 
 
 class Problem:
@@ -185,7 +188,7 @@ class Problem:
         form = self._form_for(start, "start")
         settings = Settings.of(tol, solver, time_limit).suited_to(form)
         history = History(is_wanted=solver is not None)
-        with own_threads():
+        with own_threads(is_tiny=_is_small_program(form.program)):
             attempt = _attempt(form, settings, _theta_of(form, start), progress, history)
             solution = described(solution_of(form, attempt, settings), form, attempt)
         if not history.rows:
@@ -286,6 +289,16 @@ class Problem:
         lines += [f"if named    {solver.name}: {solver.description}" for solver in optional]
         lines += [f"declined    {solver.name}: {why}" for solver, why in reasons.items() if why]
         return Text("\n".join(lines))
+
+
+def _is_small_program(program: Program) -> bool:
+    """Whether it has no data, and too few entries for BLAS to share out."""
+    if program.has_loss or program.loss.size > _FEW_ENTRIES // 10:
+        return False
+    held = (piece.transform for piece in program.pieces)
+    return all(
+        M is not None and M.stored <= _FEW_ENTRIES * (1 if M.is_sparse else 0.2) for M in held
+    )
 
 
 def _theta_of(form: NormalForm, start: Any) -> Floats | None:

@@ -24,8 +24,8 @@ from fitproof.program.grouped import Grouped
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
 from fitproof.program.separable import Separable
-from fitproof.program.smooth_part import Sum, entropies, square_of, with_parts
-from fitproof.solve.conflicts import are_linear_constraints, conflict
+from fitproof.program.smooth_part import Sum, entropies, is_linear_constraint, square_of, with_parts
+from fitproof.solve.conflicts import conflict
 from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.constraints import Box, LinearConstraint
 from fitproof.terms.discrete import Integer
@@ -172,7 +172,10 @@ def _above(least: float) -> str:
 
 def _with_rows(message: str, form: NormalForm, held: Program, deadline: float) -> InfeasibleError:
     """With the names of a few rows that conflict, where all of these constraints are linear."""
-    if not are_linear_constraints(held) or (found := conflict(held, deadline)) is None:
+    if (
+        not all(map(is_linear_constraint, held.pieces))
+        or (found := conflict(held, deadline)) is None
+    ):
         return InfeasibleError(message)
     owners = {
         id((form.source or form.program).pieces[places[0]].design): (k, each)

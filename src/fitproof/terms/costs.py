@@ -23,7 +23,6 @@ from fitproof.program.program import Piece
 from fitproof.program.smooth_part import quadratic_piece
 from fitproof.terms.labelled import Given
 from fitproof.terms.term import Penalty, Shape, Term
-from fitproof.threads import own_threads
 
 
 class Linear(Penalty):
@@ -83,8 +82,7 @@ class Quadratic(Penalty):
     @lazy
     def root(self) -> Matrix | None:
         """B with BᵀB = Q; None unless Q is found to be positive semidefinite."""
-        with own_threads():
-            return square_root(self.Q)
+        return square_root(self.Q)
 
     def negated(self) -> tuple[float, Term]:
         opposite = Quadratic(-(self._given["Q"].values if self._given else self.Q))

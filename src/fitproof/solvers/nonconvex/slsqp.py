@@ -5,12 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import EPS, LARGEST, Floats, Mask, norm
-from fitproof.functions.kinked import Piecewise
 from fitproof.functions.nonconvex import Curved
 from fitproof.program.nonconvex import Offer
 from fitproof.program.point import Dual
-from fitproof.program.program import FEASIBLE, Piece, Program
-from fitproof.program.smooth_part import is_differentiable, lengths, level_and_slope, smooth_part
+from fitproof.program.program import FEASIBLE, Program
+from fitproof.program.smooth_part import (
+    is_differentiable,
+    is_linear_constraint,
+    lengths,
+    level_and_slope,
+    smooth_part,
+)
 from fitproof.program.standard_form import power_of_two
 from fitproof.solvers.nonconvex.base import not_only
 from fitproof.solvers.nonconvex.descent import LocalDescent, Valley, refuse_runaway
@@ -28,12 +33,6 @@ _CLEAR = 1e-4
 _DIFFERENCE_STEP = 1e-6
 
 
-def _is_linear_constraint(piece: Piece) -> bool:
-    function = piece.function
-    is_flat = isinstance(function, Piecewise) and not np.any(function.finite)
-    return is_flat and piece.limit is None and piece.design.matrix.is_explicit
-
-
 class Slsqp(LocalDescent):
     """SLSQP compares values, and so stops at half the digits. Newton's steps give the rest."""
 
@@ -46,11 +45,11 @@ class Slsqp(LocalDescent):
         if reason := not_only(program, Curved, "Smooth or indefinite Quadratic"):
             return reason
         for piece in program.pieces:
-            if not (is_differentiable(piece) or _is_linear_constraint(piece)):
+            if not (is_differentiable(piece) or is_linear_constraint(piece)):
                 return f"{piece.label} is not smooth"
         if program.penalty.has_l1:
             return "the L1 penalty is not smooth"
-        rows = sum(p.design.shape[0] for p in program.pieces if _is_linear_constraint(p))
+        rows = sum(p.design.shape[0] for p in program.pieces if is_linear_constraint(p))
         if program.loss.size > _MOST_COLUMNS or rows + len(program.pieces) > _MOST_ROWS:
             return "the problem is too large"
         return None if any(p.is_constraint for p in program.pieces) else "there is no constraint"
@@ -150,7 +149,7 @@ class _Scaled:
         linear, A, b = [], [np.zeros((0, len(theta)))], [np.zeros(0)]
         is_equal = [np.array([mirrors[k + 1] for k in curved], bool)]
         for k, piece in enumerate(pieces):
-            if _is_linear_constraint(piece):
+            if is_linear_constraint(piece):
                 below, above = np.isinf(piece.function.low), np.isinf(piece.function.high)
                 rows, signs = below | above, np.where(above, 1.0, -1.0)[below | above]
                 linear.append((k, rows, signs))
