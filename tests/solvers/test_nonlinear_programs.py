@@ -185,6 +185,12 @@ def test_a_feasible_start_always_gives_a_feasible_answer(level):
     assert found.objective <= 1.5 + 1e-6
 
 
+def test_a_function_may_return_the_same_array_each_time():
+    kept = np.zeros(2)
+    rule = S(lambda w: np.square(w, out=kept)) <= [4, 9]
+    assert_allclose(fp.maximize(fp.Linear([1, 1]), [rule], start=[1, 1]).x, [2, 3])
+
+
 def test_a_vector_is_no_objective():
     with pytest.raises(fp.InputError, match="one number"):
         fp.minimize(S(lambda w: w), start=[1.0, 2.0])

@@ -14,7 +14,7 @@ Function = Callable[[Floats], Any]
 
 # The share of an entry's length at which a central difference's two errors are equal.
 _STEP = EPS ** (1 / 3)
-_NUMBERS = (float, np.float64, int)
+_NUMBERS, _RETURNED = (float, np.float64), "What Smooth's value returns"
 
 
 class Evaluations:
@@ -62,19 +62,17 @@ class Evaluations:
 
     def _called(self, points: Sequence[Floats]) -> Floats:
         """A row of values for each point. The function may change these."""
-        given = [self._value(z.reshape(self.shape)) for z in points]
-        sizes = {
-            self._count or np.size(given[0]),
-            *(1 if type(v) in _NUMBERS else np.size(v) for v in given),
-        }
+        calls = (self._value(z.reshape(self.shape)) for z in points)
+        # It may return the same array each time, so each is copied before the next call.
+        given = [(v,) if type(v) in _NUMBERS else real_array(v, _RETURNED).flatten() for v in calls]
+        sizes = {self._count or len(given[0]), *map(len, given)}
         if len(sizes) > 1 or 0 in sizes:
             counts = " and ".join(map(str, sorted(sizes)))
             raise InputError(
                 f"Smooth's value must always return as many numbers, but gave {counts}."
             )
         self._count = sizes.pop()
-        found = real_array(given, "What Smooth's value returns")
-        return np.array(found, float).reshape(len(given), self._count)
+        return np.array(given, float)
 
     def _given(self, z: Floats) -> Floats:
         assert self._gradient is not None
@@ -112,7 +110,7 @@ class Evaluations:
             up, down = rises(steps), rises(-steps)
             slopes = (up - down) / (2 * steps[:, None])
             if (is_lost := ~np.isfinite(slopes).all(axis=1)).any():
-                goes_up = np.isfinite(up).all(axis=1)
+                goes_up = np.asarray(np.isfinite(up).all(axis=1))
                 near, steps = np.where(goes_up[:, None], up, down), np.where(goes_up, steps, -steps)
                 one_sided = (4 * near - rises(2 * steps * is_lost)) / (2 * steps[:, None])
                 slopes[is_lost] = one_sided[is_lost]
