@@ -10,6 +10,7 @@ from fitproof.certificate.duality import bound_all, denoising_bound
 from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.certificate.local import judge_locally
 from fitproof.certificate.offered import entropic_bound, offered_bound
+from fitproof.certificate.shaped import shaped_bound
 from fitproof.certificate.shrinking import Gaps, gaps_of
 from fitproof.certificate.variation import variation_bound
 from fitproof.operators.image_gradient import on_image
@@ -86,6 +87,8 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
         shape, u = parts.form.target.shape, point.duals[parts.nuclear].u
         if u is not None:
             return entrywise_bound(parts.form, point.theta.reshape(shape), -u.reshape(shape))
+    if (shaped := shaped_bound(program, point, tol)) and shaped.gap <= tol:
+        return shaped
     if (offered := offered_bound(program, point, tol)) and offered.gap <= tol:
         return offered
     scale = Ordinary.at(program, point, tol)

@@ -36,6 +36,7 @@ from fitproof.solvers.stochastic.solver import StochasticGradient
 from fitproof.solvers.transformed.fused import Fused
 from fitproof.solvers.transformed.generalised import GeneralisedLasso, TrendFilter
 from fitproof.solvers.transformed.orthonormal import OrthonormalBasis
+from fitproof.solvers.transformed.shape import ShapeFit
 
 SOLVERS: tuple[type[Solver], ...] = (
     RowSpace,
@@ -47,6 +48,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     BlockDescent,
     Fused,
     TrendFilter,
+    ShapeFit,
     OrthonormalBasis,
     ImageDenoising,
     ImageRestoration,

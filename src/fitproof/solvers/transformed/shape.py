@@ -1,0 +1,72 @@
+"""Monotone, convex and concave fits."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.program.point import Point
+from fitproof.program.program import Program
+from fitproof.program.shaped import Shaped
+from fitproof.solvers.solver import Solver
+from fitproof.solvers.transformed.convex_fit import ConvexFit
+
+
+class ShapeFit(Solver):
+    """Every shape is turned into a rising or a convex one.
+
+    It heeds bounds that are the same throughout, and for a convex fit those at the ends. If the
+    answer then breaks another, it leaves the program to the next solver.
+    """
+
+    name = "shape"
+    description = "pooled neighbours for a monotone fit, an active set of knots for a convex one"
+    runs = 1
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        if Shaped.of(program) is None:
+            return "it is for squared errors under a monotone, convex or concave shape"
+        return None
+
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        shaped = Shaped.of(program)
+        assert shaped is not None
+        h, rise, bend = program.penalty, shaped.rise.sign, shaped.bend.sign
+        sign, way = bend or rise, rise * bend or 1
+        # Less its level, a series far from zero keeps all its digits.
+        level = np.clip(0.0, *np.sort(h.project(shaped.y))[[0, -1]])
+        ends = (h.lower, h.upper)[::sign]
+        y, lower, upper = (sign * (each - level)[::way] for each in (shaped.y, *ends))
+        x, weights = way * shaped.x[::way], shaped.weights[::way]
+        if bend:
+            fit = ConvexFit(x, y, weights, lower, upper, bool(rise))
+            found, u = fit.solve(self.context.is_late)
+            on_slopes, on_bends = np.pad(u[:1], (0, len(y) - 2)), u[1:-1]
+        else:
+            found, on_slopes = _rising(y, weights, lower[0], upper[-1])
+            on_bends = np.zeros(len(y) - 2)
+        if ((lower <= found) & (found <= upper)).all():
+            theta = level + sign * found[::way]
+            for own, given in zip((lower, upper), ends, strict=True):
+                theta = np.where((found == own)[::way], given, theta)
+            point = self.loss.at(h.project(theta))
+            point.duals = shaped.duals(
+                program, -sign * way * on_slopes[::way], -sign * on_bends[::way]
+            )
+            yield point
+
+
+def _rising(y: Floats, weights: Floats, lower: float, upper: float) -> tuple[Floats, Floats]:
+    """The fit, and the multiplier of each step."""
+    from scipy.optimize import isotonic_regression  # Slow to load.
+
+    pooled = isotonic_regression(y, weights=weights)
+    starts, lengths = pooled.blocks[:-1], np.diff(pooled.blocks)
+    # Each pool's mean again, as the running one has the rounding of every merger.
+    misses = y - pooled.x
+    shifts = np.add.reduceat(weights * misses, starts) / np.add.reduceat(weights, starts)
+    theta = np.maximum.accumulate(pooled.x + np.repeat(shifts, lengths))
+    sums = np.cumsum(weights * (misses - np.repeat(shifts, lengths)))
+    u = np.maximum(sums - np.repeat(sums[starts + lengths - 1], lengths), 0)
+    return np.clip(theta, lower, upper), u[:-1]
