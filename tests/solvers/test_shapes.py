@@ -39,6 +39,9 @@ def test_bounded_fits_agree_with_clarabel(signs, seed):
     x, weights = np.cumsum(rng.uniform(0.2, 2, n)) / n, rng.uniform(0.2, 3, n)
     y = 4 * signs[1] * (x - 0.5) ** 2 + signs[0] * x + 0.2 * rng.normal(size=n)
     lower, upper = np.quantile(y, [0.3, 0.8]) if seed else (-1e3, 1e3)
+    if seed > 3 and not signs[1]:
+        middle = signs[0] * x
+        lower, upper = middle - rng.choice([0, 0.1, 9], n), middle + rng.choice([0, 0.1, 9], n)
     matrices, v = divided(x), cp.Variable(n)
     rows = [sign * A @ v >= 0 for A, sign in zip(matrices, signs, strict=True) if sign]
     peer = cp.Problem(cp.Minimize(weights @ (v - y) ** 2 / 2), [*rows, v >= lower, v <= upper])
@@ -69,6 +72,8 @@ def test_every_spelling_gives_the_answer_of_nnls():
         (fp.SquaredError(None, y), [fp.AtLeast(-bends.toarray(), 0), fp.AtLeast(slopes[[-1]], 0)]),
         (fp.Quadratic(sparse.eye_array(n)) - fp.Linear(y), both),
         (fp.SquaredError(None, 3 * y) + fp.SquaredL2(), both),
+        (fp.SquaredL2(offset=-y), both),
+        (fp.SquaredError(sparse.vstack([sparse.eye_array(n)] * 2), np.append(y - t, y + t)), both),
     ]:
         np.testing.assert_allclose(proved(objective, constraints).x, expected, atol=1e-9)
 
@@ -102,6 +107,12 @@ def test_a_long_noisy_fit_meets_the_conditions_and_ignores_a_level(is_even):
     assert max((y - fit) @ np.minimum(x, knot) for knot in x[::500]) < 1e-8
 
 
+def test_a_long_answer_can_be_certified():
+    problem = fp.Problem(fp.SquaredError(None, GRID + NOISE), [fp.AtLeast(fp.Difference(1), 0)])
+    assert problem.certify(optimize.isotonic_regression(GRID + NOISE).x).optimal
+    assert not problem.certify(GRID).optimal
+
+
 def test_a_wild_value_leaves_the_rest_of_a_monotone_fit_exact():
     y = GRID[::100] + 0.1 * NOISE[::100]
     found = proved(fp.SquaredError(None, np.append(y, 1e13)), [fp.AtLeast(fp.Difference(1), 0)])
@@ -128,7 +139,10 @@ def test_other_programs_on_differences_go_to_other_solvers():
     for constraints, expected in [
         ([fp.AtLeast(slopes[:4], 0)], [1.5, 1.5, 1.5, 1.5, 5, 4]),
         ([fp.AtLeast(slopes, 2)], np.arange(6) * 2 - 2.5),
-        ([fp.AtLeast(slopes, 0), fp.Box(upper=[9, 1, 9, 9, 9, 9])], [1, 1, 1, 1, 4.5, 4.5]),
+        (
+            [fp.AtLeast(fp.Difference(2), 0), fp.Box([0, 0, 9, 0, 0, 0])],
+            9 + (np.arange(6) - 2) * -12 / 19,
+        ),
     ]:
         found = fp.minimize(fp.SquaredError(None, y), constraints)
         assert found.solver != "shape"

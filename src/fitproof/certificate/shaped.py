@@ -9,6 +9,7 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, norm
 from fitproof.certificate.bound import Bound
+from fitproof.operators.sparse import Identity
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.shaped import Shaped, moments
@@ -39,7 +40,8 @@ def shaped_bound(program: Program, point: Point, tol: float) -> Bound | None:
     blur = 8 * EPS * (np.abs(theta) + np.abs(theta).mean())
     rounding, ordinary_gap, share = norm(gradient * blur) + float(weights @ blur**2), 0.0, 1.0
     if ordinary := Ordinary.at(program, point, tol):
-        own = ordinary.rows[0] if program.has_loss else ordinary.coefficients
+        is_plain = isinstance(program.loss.design.matrix, Identity)
+        own = ordinary.rows[0] if is_plain else np.ones(len(theta))
         ordinary_gap = (float(own @ gaps) + max(abs(worth) - rounding, 0.0)) / ordinary.size
         share = ordinary.size / ordinary.whole
     # The rounding of n steps adds up, so no stretch is known to be straighter than this.

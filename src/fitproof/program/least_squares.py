@@ -15,6 +15,7 @@ from fitproof.operators.design import Design
 from fitproof.operators.exact import exact_sum, two_product
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import BLOCK_ENTRIES
+from fitproof.operators.sparse import Identity
 from fitproof.operators.triangular import safe_cholesky, tall_qr
 from fitproof.program.point import WILD, Point, Prediction, SmoothLoss, holds_wild
 from fitproof.threads import checkpoint, map_threads
@@ -166,7 +167,8 @@ class LeastSquares(SmoothLoss):
 
     def evaluate_closely(self, theta: Floats) -> Point:
         """The point with its residuals and gradient computed in double-double."""
-        if not self.design.matrix.is_explicit:
+        is_bare = isinstance(self.design.matrix, Identity) and not self.design.intercept
+        if is_bare or not self.design.matrix.is_explicit:  # A bare residual is rounded only once.
             return self.evaluate(theta)
         eta, weights = np.empty(self.design.shape[0]), self.function.weights
 

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from fitproof.arrays import EPS, Floats, Indices
 from fitproof.functions.kinked import Piecewise
-from fitproof.operators.sparse import Identity
+from fitproof.program.least_squares import is_square
 from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
-from fitproof.program.smooth_part import is_linear, linear_costs, square_of
+from fitproof.program.smooth_part import is_linear, linear_costs
 
 # A row whose entries add up to less than this share of their sizes is a difference.
 _BALANCED = 4 * EPS
@@ -148,20 +148,24 @@ def _is_homogeneous(piece: Piece) -> bool:
 
 
 def _squares(program: Program) -> tuple[Floats, Floats] | None:
-    """y and the weights, if the objective is a positive square in each coefficient."""
-    loss = program.loss
-    y, weights, more = np.zeros(loss.size), np.zeros(loss.size), program.penalty.l2
-    if program.has_loss:
-        is_plain = isinstance(loss.design.matrix, Identity) and not loss.design.intercept
-        if not (is_plain and loss.is_quadratic and loss.offset is not None):
+    """y and the weights, if the objective is squares of one coefficient each, and has them all."""
+    size, rows = program.loss.size, []
+    for piece in (p for p in program.with_loss if not (p.is_constraint or is_linear(p))):
+        matrix, count = piece.design.matrix, piece.design.shape[0]
+        if not (is_square(piece.function) and matrix.is_explicit) or piece.design.intercept:
             return None
-        y, weights = -loss.offset, loss.function.plain_curvature().diagonal(loss.size)
-    for piece in (p for p in program.pieces if not (p.is_constraint or is_linear(p))):
-        if (Q := square_of(piece)) is None:
+        if np.count_nonzero(piece.design.rows(np.arange(1)).dense()) > 1:  # Before any copy.
             return None
-        if np.count_nonzero(Q.data if sparse.issparse(Q) else Q) > np.count_nonzero(Q.diagonal()):
+        A = sparse.csr_array(matrix.compressed())
+        if (np.diff(A.indptr) != 1).any() or not A.data.all():
             return None
-        more = more + piece.weight * Q.diagonal()
-    if not ((weights := weights + more) > 0).all():
+        own = piece.weight * piece.function.plain_curvature().diagonal(count) * A.data**2
+        rows.append((A.indices, own, -piece.argument(np.zeros(size)) / A.data))
+    y, weights = np.zeros(size), program.penalty.l2
+    for places, own, targets in rows:
+        y[places], weights = targets, weights + np.bincount(places, own, size)
+    if not (weights > 0).all():
         return None
-    return y - (more * y + linear_costs(program)) / weights, weights
+    # Measured from one of its targets, a mean keeps all its digits.
+    pulls = (np.bincount(places, own * (each - y[places]), size) for places, own, each in rows)
+    return y + sum(pulls, -program.penalty.l2 * y - linear_costs(program)) / weights, weights

@@ -55,14 +55,15 @@ class _Hats:
         return np.repeat(values, self.lengths)
 
     def totals(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self.starts)
+        return np.asarray(np.add.reduceat(values, self.starts))
 
     def apply(self, heights: Floats) -> Floats:
         rises = np.diff(heights, prepend=heights[0])
-        return self.spread(heights) - self.back * self.spread(rises)
+        return np.asarray(self.spread(heights) - self.back * self.spread(rises))
 
     def adjoint(self, forces: Floats) -> Floats:
-        return self.totals(forces * self.own) + np.append(self.totals(forces * self.back)[1:], 0)
+        later = np.append(self.totals(forces * self.back)[1:], 0)
+        return np.asarray(self.totals(forces * self.own) + later)
 
     def move(self, gradient: Floats, is_free: Mask) -> Floats:
         """Newton's step in the free heights, for a gradient at the points."""

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitproof.arrays import Floats
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.shaped import Shaped
 from fitproof.solvers.solver import Solver
 from fitproof.solvers.transformed.convex_fit import ConvexFit
+from fitproof.solvers.transformed.rising_fit import rising_fit
 
 
 class ShapeFit(Solver):
     """Every shape is turned into a rising or a convex one.
 
-    It heeds bounds that are the same throughout, and for a convex fit those at the ends. If the
-    answer then breaks another, it leaves the program to the next solver.
+    A convex fit heeds the bounds at its ends, and those that are the same throughout. If the answer
+    then breaks another, the program is left to the next solver.
     """
 
     name = "shape"
@@ -44,7 +44,7 @@ class ShapeFit(Solver):
             found, u = fit.solve(self.context.is_late)
             on_slopes, on_bends = np.pad(u[:1], (0, len(y) - 2)), u[1:-1]
         else:
-            found, on_slopes = _rising(y, weights, lower[0], upper[-1])
+            found, on_slopes = rising_fit(y, weights, lower, upper)
             on_bends = np.zeros(len(y) - 2)
         if ((lower <= found) & (found <= upper)).all():
             theta = level + sign * found[::way]
@@ -55,18 +55,3 @@ class ShapeFit(Solver):
                 program, -sign * way * on_slopes[::way], -sign * on_bends[::way]
             )
             yield point
-
-
-def _rising(y: Floats, weights: Floats, lower: float, upper: float) -> tuple[Floats, Floats]:
-    """The fit, and the multiplier of each step."""
-    from scipy.optimize import isotonic_regression  # Slow to load.
-
-    pooled = isotonic_regression(y, weights=weights)
-    starts, lengths = pooled.blocks[:-1], np.diff(pooled.blocks)
-    # Each pool's mean again, as the running one has the rounding of every merger.
-    misses = y - pooled.x
-    shifts = np.add.reduceat(weights * misses, starts) / np.add.reduceat(weights, starts)
-    theta = np.maximum.accumulate(pooled.x + np.repeat(shifts, lengths))
-    sums = np.cumsum(weights * (misses - np.repeat(shifts, lengths)))
-    u = np.maximum(sums - np.repeat(sums[starts + lengths - 1], lengths), 0)
-    return np.clip(theta, lower, upper), u[:-1]
