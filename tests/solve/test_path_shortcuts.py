@@ -194,3 +194,16 @@ def test_a_sparse_lasso_that_takes_conjugate_steps(kind, terms, monkeypatch):
     found = case.solve()
     assert found.solver == "coordinate_descent"
     assert_optimal(case, found)
+
+
+def test_conjugate_steps_that_crawl_give_way_to_exact_solves(monkeypatch):
+    turns, turns_exact = [], coordinates.Coefficients.turns_exact
+    monkeypatch.setattr(coordinates, "_GRAM_ALWAYS", 10)
+    monkeypatch.setattr(
+        coordinates.Coefficients,
+        "turns_exact",
+        lambda *arguments: turns.append(turns_exact(*arguments)) or turns[-1],
+    )
+    case = draw("squared", 150, 600, density=0.05, l1=1e-3)
+    assert_optimal(case, case.solve())
+    assert any(turns)

@@ -26,6 +26,8 @@ from fitproof.solvers.steps.row_quadratic import RowQuadratic
 # A Gram matrix of the first size takes 2 MB, and fits a cache. One of the second takes 134 MB, and
 # its factor as much again.
 _GRAM_ALWAYS, _GRAM_AT_MOST = 512, 4096
+# Exact solves on s columns cost about as much as iterations that read s³ entries over this.
+_FACTORED_AN_ENTRY = 50
 # With more rows, factors of their square take longer than conjugate gradients.
 _FEW_ROWS = 1000
 # To divide by a ridge of this share of a column's square costs five digits.
@@ -41,6 +43,7 @@ class Coefficients(WorkingSet[Separable]):
 
     least_growth = 32
     slots = slice(None)
+    _has_crawled = False
 
     def __init__(self, loss: SmoothLoss, blank: Mask, is_summary: bool, penalty: Separable) -> None:
         super().__init__(loss, blank, is_summary)
@@ -97,13 +100,20 @@ class Coefficients(WorkingSet[Separable]):
         is_needed[: int(self.part.whole.design.intercept)] = True
         return self.part.put(new, np.flatnonzero(~is_needed))
 
+    def turns_exact(self, wasted: float) -> bool:
+        size = self.part.loss.size
+        if size > _GRAM_AT_MOST or wasted < size**3 / _FACTORED_AN_ENTRY:
+            return False
+        self._has_crawled = True
+        return self.model_type() is GramQuadratic
+
     def model_type(self) -> type[Quadratic]:
         matrix, size = self.part.loss.design.matrix, self.part.loss.size
         is_wide = size > max(_GRAM_ALWAYS, 2 * matrix.shape[0]) and matrix.shape[0] <= _FEW_ROWS
         if is_wide and self._is_ridged and not (matrix.is_sparse or self._needs_gram):
             return RowQuadratic
         # Without a ridge, wide dense data are too ill-conditioned for anything but exact solves.
-        is_delicate = not (matrix.is_sparse or self._has_ridge)
+        is_delicate = self._has_crawled or not (matrix.is_sparse or self._has_ridge)
         # One exact solve reads the Gram matrix, where sweeps read the columns several times over.
         is_affordable = size <= _GRAM_AT_MOST and (is_delicate or size**2 <= 4 * matrix.stored)
         if size > _GRAM_ALWAYS and is_affordable:  # A factor's levels would fill it with zeros.

@@ -167,7 +167,7 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         own, lengths = penalty.take(slots), working.part.norms[slots]
         weights, mixer = working.weights(own), Mixer(own, lengths)
         error = best_error = stride = math.inf
-        stalls, is_fresh = 0, loss.is_quadratic
+        stalls, wasted, is_fresh = 0, 0.0, loss.is_quadratic
         for _ in range(_STEPS):
             theta, gradient = point.theta[slots], point.gradient[slots]
             allowed = allowed_imbalance(point, weights, lengths, tol)
@@ -176,12 +176,14 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
                 break
             stalls = 0 if error < best_error / 2 else stalls + 1
             best_error = min(best_error, error)
+            if model is not None and model.wasted and working.turns_exact(wasted):
+                model = None
             if model is None or self._is_worn(model, error / last_error):
                 model = None  # Frees it before the next is made.
                 model = working.refresh(loss.function.curvature(point.eta))
                 self._age, is_fresh = 0, True
             found = model.minimize(theta, gradient, own, allowed * model.slack(error))
-            target = point.theta.copy()
+            target, wasted = point.theta.copy(), wasted + model.wasted
             target[slots] = mixer.mix(theta, found, is_fresh)
             moved = search(point, working.part.step(point, target), penalty)
             if moved is None:

@@ -122,6 +122,10 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
     def _new_model(self, curvature: Curvature) -> Quadratic:
         return self.model_type()(self.part.loss.design, curvature)
 
+    def turns_exact(self, wasted: float) -> bool:
+        """Whether to change to exact solves, now that one solve's iterations have wasted this."""
+        return False
+
     # The same for every penalty.
 
     def set_rough(self, is_rough: bool) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import Floats, Indices, some
 from fitproof.kernels.column_descent import conjugate, measure, sweep
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
@@ -50,7 +50,7 @@ class ColumnQuadratic(Quadratic):
     def minimize(
         self, theta: Floats, gradient: Floats, penalty: Separable, allowed: Floats
     ) -> Floats:
-        x = self._sweep(theta, gradient, penalty, allowed)
+        x, self.wasted = self._sweep(theta, gradient, penalty, allowed), 0.0
         gradient = gradient + Hessian(self.design, self.curvature).times(x - theta)
         # Later moves of a sweep disturb the earlier ones, which is not worth a Newton step.
         if (penalty.imbalance(x, gradient) <= 2 * allowed).all():
@@ -86,7 +86,9 @@ class ColumnQuadratic(Quadratic):
             return shortened(whole.times, x, gradient, penalty, step)
         hessian = Hessian(self.design.columns(active), self.curvature)
         if hessian.split is None:
-            step = hessian.iterate(-slope, part.l2, allowed[active], limit).direction
+            found = hessian.iterate(-slope, part.l2, allowed[active], limit)
+            step = found.direction
+            self.wasted = 0 if found.solved else limit * hessian.design.matrix.stored
         else:
             step = hessian.factor(part.l2, loose=True).solve(-slope)
         x[active] = shortened(hessian.times, start, gradient[active], part, step)
@@ -101,4 +103,6 @@ class ColumnQuadratic(Quadratic):
         table[:3] = ridge[first:], allowed[first:], slope[:first].sum() * shares - slope[first:]
         model = *self._columns, self._weights, self._sums, self._bends
         conjugate(*model, inner.astype(np.int64), table, np.empty(len(self._weights)), limit)
+        if some(np.abs(table[2]) > table[1]):
+            self.wasted = limit * (self.design.matrix.stored + len(self._weights) + 4 * len(inner))
         return np.append(-slope[:first] / self._sums[-1] - shares @ table[3], table[3])

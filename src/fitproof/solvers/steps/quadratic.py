@@ -22,6 +22,8 @@ class Quadratic(ABC):
 
     # Whether `minimize` ends at the minimum itself, and so gains nothing from a closer start.
     is_exact = False
+    # The entries that the last `minimize` read in iterations which fell short of their aim.
+    wasted = 0.0
 
     def __init__(self, design: Design, curvature: Curvature) -> None:
         self.design, self.curvature = design, curvature
