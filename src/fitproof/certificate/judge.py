@@ -1,5 +1,6 @@
 """Judge points of any program."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from fitproof.certificate.dual_repair import Give, RepairableSum, repairable
 from fitproof.certificate.duality import bound_all, denoising_bound
 from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.certificate.local import judge_locally
-from fitproof.certificate.offered import entropic_bound, offered_bound
+from fitproof.certificate.offered import entropic_bound, is_plain, offered_bound
 from fitproof.certificate.shaped import shaped_bound
 from fitproof.certificate.shrinking import Gaps, gaps_of
 from fitproof.certificate.variation import variation_bound
@@ -26,6 +27,10 @@ from fitproof.program.ray import Ray
 from fitproof.program.separable import Separable
 from fitproof.program.smooth_part import entropies
 from fitproof.program.wild import Ordinary
+
+# With more unknowns, to repair a program's duals takes longer than to solve it. That is not spent
+# on a point that has none, or that is plainly no answer.
+_FEW_UNKNOWNS, _FAR_OUTSIDE = 200, 1e-6
 
 
 def judge(
@@ -91,6 +96,10 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
         return shaped
     if (offered := offered_bound(program, point, tol)) and offered.gap <= tol:
         return offered
+    if is_plain(program) and len(point.theta) > _FEW_UNKNOWNS:
+        violation = program.violation(point.theta)
+        if violation > _FAR_OUTSIDE or not (point.duals or program.penalty.has_l2):
+            return offered or Bound(program.objective(point), math.inf, True, violation=violation)
     scale = Ordinary.at(program, point, tol)
     quick = None if scale else denoising_bound(program, point)
     if quick and quick.gap <= tol:

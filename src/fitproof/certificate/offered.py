@@ -31,18 +31,18 @@ class _Part(NamedTuple):
     blur: Floats | float = 0.0
 
 
-def takes_offers(program: Program, point: Point) -> bool:
-    """Whether there are duals, and every term is written out and on the unknowns alone.
+def is_plain(program: Program) -> bool:
+    """Whether every term is written out, and on the unknowns alone.
 
     Data may have columns so alike that even a rounding error in a reduced cost matters.
     """
-    is_plain = all(p.is_on_coefficients and p.design.matrix.is_explicit for p in program.pieces)
-    return bool(point.duals) and is_plain and not program.has_loss
+    own = (piece.is_on_coefficients and piece.design.matrix.is_explicit for piece in program.pieces)
+    return not program.has_loss and all(own)
 
 
 def offered_bound(program: Program, point: Point, tol: float) -> Bound | None:
     """None unless the duals are feasible."""
-    if not takes_offers(program, point):
+    if not (point.duals and is_plain(program)):
         return None
     parts = [
         _part(*pair, point.theta) for pair in zip(program.pieces, point.duals or (), strict=True)

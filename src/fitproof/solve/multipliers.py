@@ -7,7 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, norm
 from fitproof.certificate.dual_repair import repairable
-from fitproof.certificate.offered import takes_offers
+from fitproof.certificate.offered import is_plain
 from fitproof.functions.kinked import Kinked
 from fitproof.program.budget import budgets, priced
 from fitproof.program.nonconvex import is_convex
@@ -75,12 +75,12 @@ def _of_bounds(form: NormalForm, program: Program, point: Point, box: Box) -> Fl
 
 def _pull(program: Program, point: Point) -> Floats:
     """What the separable penalty and the bounds must hold against."""
-    if not is_convex(program):
+    if not is_convex(program) or (is_plain(program) and not point.duals):
         at = program.loss.at(point.theta)
         at.duals = point.duals or [Dual()] * len(program.pieces)
         return offered_pull(program, at)
     program, point, _ = priced(program, point) if budgets(program) else (program, point, 0)
-    if takes_offers(program, point) or (point.duals and entropies(program)):
+    if point.duals and (is_plain(program) or entropies(program)):
         return offered_pull(program, point)
     return -(repairable(program, point) if program.pieces else point).gradient
 

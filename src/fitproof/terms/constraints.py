@@ -74,7 +74,12 @@ def _bound(values: Any, side: str, open_end: float) -> Floats:
 
 
 def _rows(A: Any) -> Matrix:
-    is_row = not hasattr(A, "matvec") and not sparse.issparse(A) and real_array(A, "A").ndim == 1
+    is_row = (
+        not isinstance(A, Matrix)
+        and not hasattr(A, "matvec")
+        and not sparse.issparse(A)
+        and real_array(A, "A").ndim == 1
+    )
     return without_dusty_entries(as_matrix(np.atleast_2d(A) if is_row else A, "A"))
 
 

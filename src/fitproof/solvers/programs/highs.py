@@ -49,9 +49,11 @@ class Highs:
         """The name of HiGHS's status, such as "kOptimal"."""
         if not self._is_stated:
             return "kModelError"
+        if (left := deadline - time.monotonic()) <= 0:  # Parts of its presolve ignore the clock.
+            return "kTimeLimit"
         model = self.model
         # Its clock goes on from one run to the next.
-        options["time_limit"] = model.getRunTime() + max(deadline - time.monotonic(), 0.0)
+        options["time_limit"] = model.getRunTime() + left
         for name, value in options.items():
             model.setOptionValue(name, value)
         if self._is_brief:
