@@ -6,7 +6,7 @@ are a tuple of:
 
 - the link;
 - Z, by block, column and row;
-- for each coefficient, its column of Z and its class;
+- for each coefficient, its column of Z and its class (with one class, the columns are in order);
 - y and the offset, each by block, class and row; and the weights, by block and row.
 """
 
@@ -63,6 +63,36 @@ def _to_means(link: int, table: Floats, spare: Floats) -> None:
 
 
 @helper
+def _push(Z: Floats, used: Indices, theta: Floats, table: Floats) -> int:
+    """With one class, add columns to η four at a time, which keeps the memory busier.
+
+    Gives how many it has added.
+    """
+    count, eta = len(used) // 4 * 4 * (len(table) == 1), table[0]
+    for at in range(0, count, 4):
+        j, k, m, q = used[at], used[at + 1], used[at + 2], used[at + 3]
+        a, b, c, d, s, t, u, v = Z[j], Z[k], Z[m], Z[q], theta[j], theta[k], theta[m], theta[q]
+        for i in range(len(eta)):
+            eta[i] += s * a[i] + t * b[i] + u * c[i] + v * d[i]
+    return count
+
+
+@helper
+def _pull(Z: Floats, wanted: Indices, slopes: Floats, gradient: Floats) -> int:
+    """The same for the gradient."""
+    count, slope = len(wanted) // 4 * 4 * (len(slopes) == 1), slopes[0]
+    for at in range(0, count, 4):
+        a, b, c, d = Z[wanted[at]], Z[wanted[at + 1]], Z[wanted[at + 2]], Z[wanted[at + 3]]
+        s = t = u = v = 0.0
+        for i in range(len(slope)):
+            z = slope[i]
+            s, t, u, v = s + z * a[i], t + z * b[i], u + z * c[i], v + z * d[i]
+        for k, total in enumerate((s, t, u, v)):
+            gradient[wanted[at + k]] += total
+    return count
+
+
+@helper
 def evaluate(
     data: Any, theta: Floats, used: Indices, wanted: Indices, means: Floats, gradient: Floats,
     scratch: Floats,
@@ -80,7 +110,7 @@ def evaluate(
         for k in range(len(table)):
             for i in range(len(own)):
                 table[k, i] = offset[block, k, i]
-        for j in used:
+        for j in used[_push(Z[block], used, theta, table) :]:
             if theta[j] != 0:
                 add_scaled(table[classes[j]], theta[j], Z[block, sources[j]])
         _to_means(link, table, spare)
@@ -89,7 +119,7 @@ def evaluate(
             for i in range(len(own)):
                 slope[i] = own[i] * (mean[i] - target[i])
                 total += slope[i] * (mean[i] - target[i])
-        for j in wanted:
+        for j in wanted[_pull(Z[block], wanted, slopes, gradient) :]:
             gradient[j] += dot(Z[block, sources[j]], slopes[classes[j]])
     return math.sqrt(total)
 
