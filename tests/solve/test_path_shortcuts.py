@@ -72,7 +72,7 @@ def test_a_path_goes_on_when_it_outgrows_the_kernel(kind, followed, monkeypatch)
 
 @pytest.mark.parametrize("kind", ["logistic", "poisson"])
 def test_a_path_of_leaps_is_optimal(kind):
-    assert_path_is_optimal(draw(kind, 80, 200, extras=True), count=5, span=1e-4)
+    assert_path_is_optimal(draw(kind, 40, 90, extras=True), count=5, span=1e-4)
 
 
 @pytest.mark.parametrize("reference", [False, True])

@@ -37,6 +37,8 @@ _MOST_FILL = 6
 _MOST_SLOTS = 601
 # A block's columns fit the second cache, and are read in vectors of the second length.
 _BLOCK_ROWS, _VECTOR = 512, 16
+# Where strengths fall to the first share at a step, more coefficients need a line search.
+_LEAP, _MOST_LEAPING = 0.3, 100
 # After so many strengths that do not settle, the rest are not likely to.
 _MOST_MISSES = 3
 _LINKS = {HalfSquare: IDENTITY, PoissonLoss: LOG, LogLoss: LOGIT}
@@ -58,6 +60,8 @@ class Continuation:
             is_known &= ray.direction.penalty.has_l2
         is_small = 0 < entries <= min(_MOST_ENTRIES, _MOST_FILL * matrix.stored)
         is_suited = is_known and is_small and matrix.is_explicit and ray.is_separable
+        leaps = np.count_nonzero(ray.strengths[1:] < _LEAP * ray.strengths[:-1])
+        is_suited &= loss.size <= _MOST_LEAPING or 2 * leaps < len(ray)
         is_quick = loss.size <= _FEW_COEFFICIENTS or loss.is_quadratic
         if is_suited and is_quick and entries <= _FEW_ENTRIES:
             is_suited = is_worth_a_wait(kernel.follow)
