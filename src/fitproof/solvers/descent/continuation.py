@@ -60,7 +60,7 @@ class Continuation:
             is_known &= ray.direction.penalty.has_l2
         is_small = 0 < entries <= min(_MOST_ENTRIES, _MOST_FILL * matrix.stored)
         is_suited = is_known and is_small and matrix.is_explicit and ray.is_separable
-        leaps = np.count_nonzero(ray.strengths[1:] < _LEAP * ray.strengths[:-1])
+        leaps = int(np.count_nonzero(ray.strengths[1:] < _LEAP * ray.strengths[:-1]))
         is_suited &= loss.size <= _MOST_LEAPING or 2 * leaps < len(ray)
         is_quick = loss.size <= _FEW_COEFFICIENTS or loss.is_quadratic
         if is_suited and is_quick and entries <= _FEW_ENTRIES:
