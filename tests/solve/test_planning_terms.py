@@ -229,6 +229,14 @@ def test_a_labelled_offset_is_paired_by_name():
     assert_allclose(found.x, [1, 2])
 
 
+def test_a_path_refuses_what_it_cannot_scale_or_grade():
+    with pytest.raises(fp.InputError, match="offset of L1"):
+        fp.path(SQUARES[0], fp.L1(offset=1), [1], standardize=True)
+    with pytest.raises(fp.InputError, match="give the strengths"):
+        fp.path(SQUARES[0] - fp.Entropy(), fp.L1())
+    assert fp.path(SQUARES[0] - fp.Entropy(), fp.L1(), [2, 1]).gap.max() <= 1e-8
+
+
 def test_ends_that_cross_name_their_row():
     with pytest.raises(fp.InfeasibleError, match="row 1 would be at least 3 and at most 2"):
         fp.minimize(fp.Linear(C), [fp.Between(A, [0, 3, 0], 2)])

@@ -56,6 +56,26 @@ def test_nothing_leaks_through_a_large_constant(large):
     assert not fp.Problem(fp.Linear([10, 7, 1, 2]), rules).certify([0, 1, 1e-6, 0.5]).feasible
 
 
+@pytest.mark.parametrize("dear", [1e9, 1e13])
+def test_one_dear_cost_does_not_hide_the_others(dear):
+    rules = [fp.Integer(), fp.AtLeast([2, 5, 1], 101), fp.Box(0, 1000)]
+    found = fp.minimize(fp.Linear([3, 7, dear]), rules)
+    assert (found.status, found.x.tolist()) == ("optimal", [3, 19, 0])
+
+
+@pytest.mark.parametrize(("large", "room"), [(1e9, 0.01), (1e8, 0.001)])
+def test_a_large_constant_does_not_hide_small_amounts(large, room):
+    rows = [[1, 1, 0, 0], [1, 0, -large, 0], [0, 1, 0, -large]]
+    rules = [fp.AtMost(rows, [room, 0, 0]), fp.NonNegative(), fp.Binary([2, 3])]
+    found = fp.maximize(fp.Linear([1000, 1100, -0.5, -0.5]), rules)
+    assert (found.status, found.x.tolist()) == ("optimal", [0, room, 0, 1])
+
+
+def test_an_odd_difference_of_even_numbers_is_refused_without_bounds():
+    with pytest.raises(fp.InfeasibleError):
+        fp.minimize(fp.Linear([1, 1]), [fp.Integer(), fp.Equal([2, -2], 1)])
+
+
 def test_large_whole_numbers_meet_their_row_exactly():
     sizes = [10**9 + 7, 10**9 + 9]
     rules = [fp.AtMost(sizes, 3 * 10**9 + 24), fp.NonNegative(), fp.Integer()]

@@ -136,6 +136,40 @@ def test_differences_find_a_zero_beside_a_constant(start, level):
     assert_allclose(found.x, [0, 2], atol=1e-5)
 
 
+def bowl(w):
+    return ((w - [1, 2]) ** 2).sum()
+
+
+@pytest.mark.parametrize(
+    ("level", "least", "start"), [(0, 1e-15, [0, 0]), (1e5, 1e-9, [0, 0]), (100, 1e-12, [1e-12, 1])]
+)
+def test_a_tiny_start_does_not_hide_the_slope(level, least, start):
+    problem = fp.Problem(S(lambda w: bowl(w) + level), [fp.Box(least)])
+    assert_allclose(problem.solve(start=start).x, [1, 2], rtol=1e-5)
+    assert not problem.certify([1e-10, 2]).stationary
+
+
+@pytest.mark.filterwarnings("ignore::fitproof.StoppedWarning")
+@pytest.mark.parametrize(
+    "rough", [lambda v: np.float32(v + 100), lambda v: round(v, 4), lambda v: int(1000 * v)]
+)
+def test_a_function_of_few_digits_is_local_only_near_its_minimum(rough):
+    found = fp.minimize(S(lambda w: rough(bowl(w))), start=[0, 0])
+    assert found.status == "stopped" or bowl(found.x) < 0.01
+    assert bowl(found.x) < 1
+
+
+def test_a_short_scale_far_from_zero_gets_short_steps():
+    found = fp.minimize(S(lambda w: np.exp(w[0] - 1e5) - 2 * (w[0] - 1e5)), start=[1e5])
+    assert found.x[0] - 1e5 == pytest.approx(math.log(2), abs=1e-6)
+
+
+def test_an_error_outside_the_domain_counts_as_nan():
+    assert fp.minimize(S(lambda w: w[0] - math.log(w[0])), start=[50]).x[0] == pytest.approx(1)
+    with pytest.raises(ValueError, match=r"domain|positive"):
+        fp.minimize(S(lambda w: math.log(w[0])), start=[-1])
+
+
 def test_differences_stay_within_the_bounds():
     value = S(lambda w: math.sqrt(w[0]) ** 2 + (math.sqrt(1 - w[1]) - 0.5) ** 2)
     found = fp.minimize(value, [fp.Box(0, 1)], start=[0.0, 0.5])

@@ -15,10 +15,12 @@ from fitproof.certificate.verdict import Status, verdict, warn_stopped
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Count
 from fitproof.functions.spectral import MatrixRank
+from fitproof.program.budget import budgets
 from fitproof.program.nonconvex import convex_part, is_convex, nonconvex_pieces
 from fitproof.program.program import Program
 from fitproof.program.ray import Ray
 from fitproof.program.relaxations import Face
+from fitproof.program.smooth_part import entropies
 from fitproof.solve.attempt import Attempt, Proved
 from fitproof.solve.driver import Driver
 from fitproof.solve.normal_form import NormalForm, as_constraints
@@ -117,6 +119,9 @@ class PathProblem:
         form = self.form
         if form.term is None:
             raise InputError("standardize=True needs a loss, whose columns give the scale.")
+        penalties = (*form.program.pieces, *self.direction.pieces)
+        for piece in (p for p in penalties if p.is_distance and not p.is_constraint):
+            raise InputError(f"standardize=True cannot rescale the offset of {piece.label}.")
         scale = form.layout.pad(form.term.spread(), 1.0)
         program = form.program.in_units(scale)
         if form.intercept:  # The intercept already does a constant column's work.
@@ -126,6 +131,8 @@ class PathProblem:
     def default_strengths(self, settings: Settings, progress: Progress) -> Floats:
         """A geometric grid, from where the penalty leaves nothing to where it hardly acts."""
         driver = Driver(self.form, replace(settings, solver=None), progress)
+        if entropies(self.form.program) or budgets(self.form.program):
+            raise InputError("Beside Entropy or a sum under a limit, give the strengths yourself.")
         if nonconvex_pieces(self.direction, Count) or nonconvex_pieces(self.direction, MatrixRank):
             top, bottom = self._count_range(driver)
         elif is_convex(self.direction):

@@ -50,7 +50,8 @@ class Options:
             raise InputError('delta has an effect only with loss="huber".')
         if penalty is not None and not (
             isinstance(penalty, Objective)
-            and all(isinstance(term, Penalty) for _, term in penalty.parts)
+            and all(isinstance(term, Penalty) and weight >= 0 for weight, term in penalty.parts)
+            and not penalty.constant
         ):
             raise InputError(
                 "penalty must be a sum of the engine's penalties, such as 0.1 * fp.L1(), not "

@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from fitproof.arrays import Floats, Mask
+from fitproof.arrays import EPS, Floats, Mask
 from fitproof.errors import UnboundedError
 from fitproof.functions.nonconvex import Whole
 from fitproof.program.nonconvex import Offer, convex_part
@@ -29,8 +30,12 @@ from fitproof.program.standard_form import (
 from fitproof.solvers.nonconvex.base import NonConvexSolver, not_only
 from fitproof.solvers.programs.highs import Highs
 
-# HiGHS's tolerances are absolute, so the dearest cost is given about this size.
-_COST_SIZE = 2.0**16
+# HiGHS's tolerances are absolute, so the dearest and the cheapest cost have these sizes at least.
+_COST_SIZE, _LEAST_COST = 2.0**16, 2.0**-6
+# A second search that has found no point in so many nodes has borne the first one out.
+_SECOND_OPINION = 2000
+# For a box that was cut because HiGHS's own tolerance let a wrong answer by.
+_STRICT = {"mip_feasibility_tolerance": 1e-9}
 # The share of the time that is kept for making the last answer exact.
 _KEPT_TIME = 0.05
 # A unit is left as it is while it is within this factor of one, where HiGHS's tolerances suit it.
@@ -106,7 +111,9 @@ class BranchAndBound(NonConvexSolver):
     def decline(cls, program: Program) -> str | None:
         return not_only(program, Whole, "Integer")
 
-    def bound(self, relaxed: Program, is_whole: Mask, near: Floats, tol: float) -> _Node:
+    def bound(
+        self, relaxed: Program, is_whole: Mask, near: Floats, tol: float, is_root: bool
+    ) -> _Node:
         found = self.context.solve(relaxed, near)
         return _Node(found.lower, found.point.theta if found.value < math.inf else None)
 
@@ -119,7 +126,7 @@ class BranchAndBound(NonConvexSolver):
             if context.is_late() or (taken := tree.take()) is None:
                 break
             lower, box, near = taken
-            own, theta = self.bound(replace(relaxed, penalty=box), is_whole, near, tol)
+            own, theta = self.bound(replace(relaxed, penalty=box), is_whole, near, tol, count == 0)
             if count == 0 and math.isinf(own) and not context.is_late():
                 self._refuse(program, start, tol)
             lower = max(lower, own)
@@ -202,7 +209,7 @@ class MixedLinear(BranchAndBound):
 
     name = "mixed_linear"
     description = "branch and cut by HiGHS, with its answer made exact"
-    most_nodes = 200
+    most_nodes = 1000
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -213,7 +220,9 @@ class MixedLinear(BranchAndBound):
         is_bent = program.has_loss or program.penalty.has_l2
         return "the objective is not piecewise linear" if is_bent else None
 
-    def bound(self, relaxed: Program, is_whole: Mask, near: Floats, tol: float) -> _Node:
+    def bound(
+        self, relaxed: Program, is_whole: Mask, near: Floats, tol: float, is_root: bool
+    ) -> _Node:
         form, size = StandardForm.of(relaxed), len(near)
         is_whole = np.pad(is_whole, (0, len(form.cost) - size))
         units = _units(form, is_whole)
@@ -224,29 +233,39 @@ class MixedLinear(BranchAndBound):
         def show(value: float, floor: float) -> None:
             self.context.show_gap(value + form.constant, floor + form.constant)
 
-        # Presolve can lose a point to rounding, so an empty box is searched again without it.
-        for presolve in ("on", "off"):
-            found = Highs(form, is_whole).search(deadline, tol / 10, show, presolve=presolve)
-            if found.floor < math.inf:
-                break
+        options = {} if is_root else _STRICT
+        found = Highs(form, is_whole).search(deadline, tol / 10, show, **options)
+        if found.floor == math.inf:  # Presolve can lose a point to rounding.
+            again = Highs(form, is_whole).search(
+                deadline, tol / 10, show, presolve="off", mip_max_nodes=_SECOND_OPINION, **options
+            )
+            found = found if again.x is None else again
         theta = None if found.x is None else (found.x * units.columns)[:size]
         return _Node((found.floor + form.constant) * units.objective, theta)
 
 
 def _units(form: StandardForm, is_whole: Mask) -> Units:
-    """Whole numbers keep theirs, and so does all that is in usual ones."""
+    """Whole numbers keep theirs, and so does all that is in usual ones.
+
+    A large constant on a whole number says nothing of the amounts that it switches on.
+    """
 
     def unless_usual(units: Floats) -> Floats:
-        return np.where((units > _USUAL) | (units < 1 / _USUAL), units, 1.0)
+        return np.where((units > _USUAL) | (units < 1 / _USUAL), power_of_two(units), 1.0)
 
-    columns = np.where(is_whole, 1.0, unless_usual(Units.balancing(form).columns))
-    A = abs(form.in_units(Units(np.ones(len(form.low)), columns, 1.0)).A)
-    A.eliminate_zeros()
-    most = largest_entries(A)
-    A.data = 1 / A.data
-    with np.errstate(invalid="ignore"):
-        middle = np.nan_to_num(np.sqrt(most / largest_entries(A)), nan=1.0)
-    dearest = np.abs(form.cost * columns).max(initial=0) or _COST_SIZE
-    return Units(
-        unless_usual(power_of_two(middle)), columns, float(power_of_two(dearest / _COST_SIZE))
+    at, columns = np.flatnonzero(~is_whole), np.ones(len(is_whole))
+    amounts = replace(
+        form, cost=form.cost[at], A=form.A[:, at], lower=form.lower[at], upper=form.upper[at]
     )
+    is_mixed = largest_entries(amounts.A) > 0
+    ends = (np.where(is_mixed, end, np.inf) for end in (form.low, form.high))
+    columns[at] = unless_usual(
+        Units.balancing(replace(amounts, low=next(ends), high=next(ends))).columns
+    )
+    rows = largest_entries(amounts.A @ sparse.diags_array(columns[at])) if len(at) else 0.0
+    rows = np.where(is_mixed, rows, np.minimum(largest_entries(form.A), 1.0))
+    costs = np.abs(form.cost * columns)
+    dearest = costs.max() or _COST_SIZE
+    cheapest = costs[costs > EPS * dearest].min(initial=dearest)
+    objective = power_of_two(min(dearest / _COST_SIZE, cheapest / _LEAST_COST))
+    return Units(unless_usual(np.where(rows > 0, rows, 1.0)), columns, float(objective))

@@ -1,5 +1,6 @@
 """Small smooth programs under smooth constraints: SciPy's SLSQP, and then Newton's method."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,8 @@ _MOST_COLUMNS, _MOST_ROWS = 200, 1000
 _STEPS, _NEWTON_STEPS = 300, 60
 # In the solve's own units: SLSQP's goal, and how near to its end a constraint is taken to bind.
 _GOAL, _BINDS = 1e-13, 1e-7
+# A Newton step may leave the constraints by this much, which is well within what is feasible.
+_MET = 1e-11
 # Where SLSQP goes astray, it starts again with first steps that are this many times shorter.
 _CAUTIONS, _FAR = (1.0, 30.0, 1e3), 1e8
 # A curvature or a multiplier below this share of the largest may be a zero.
@@ -60,7 +63,7 @@ class Slsqp(LocalDescent):
             most = before + 1e-9 * abs(before) if program.violation(theta) == 0 else np.inf
             for caution in _CAUTIONS:
                 rough = self._roughly(replace(scaled, size=caution * scaled.size), theta)
-                found = _polished(_Scaled.at(program, rough), rough)
+                found = _polished(_Scaled.at(program, rough), rough, self.context.is_late)
                 value = program.objective(found)
                 if program.violation(found.theta) <= FEASIBLE and value <= most:
                     self.context.record(value)
@@ -195,7 +198,7 @@ class _Scaled:
         return found
 
 
-def _polished(scaled: _Scaled, theta: Floats) -> Offer:
+def _polished(scaled: _Scaled, theta: Floats, is_late: Callable[[], bool]) -> Offer:
     """Newton's method on the optimality conditions, with the constraints that bind held."""
     h, u = scaled.program.penalty, theta / scaled.units
     lower, upper = h.lower / scaled.units, h.upper / scaled.units
@@ -211,18 +214,22 @@ def _polished(scaled: _Scaled, theta: Floats) -> Offer:
 
     (sizes, left, normals), hessian, latest = conditions(u), None, None
     for _ in range(_NEWTON_STEPS * bool(free.any())):
-        if not EPS**2 < norm(left) < np.inf:
+        if is_late() or not EPS**2 < norm(left) < np.inf:
             break
-        if is_fresh := hessian is None:
+        is_fresh = hessian is None
+        if hessian is None:
             hessian = latest = _hessian(scaled, u, sizes, binds, free)
-        across = normals[:, free]
-        K = np.block([[hessian, across.T], [across, np.zeros((len(across),) * 2)]])
+        # At a flat minimum the slope is no scale, and the curvature would swamp the constraints.
+        across, count, stiffness = normals[:, free], free.sum(), max(np.abs(hessian).max(), 1.0)
+        K = np.block([[hessian / stiffness, across.T], [across, np.zeros((len(across),) * 2)]])
         if not np.isfinite(K).all():
             break
-        trial = u.copy()
-        trial[free] -= np.linalg.lstsq(K, left, rcond=1e-14)[0][: free.sum()]
+        trial, side = u.copy(), np.append(left[:count] / stiffness, left[count:])
+        trial[free] -= np.linalg.lstsq(K, side, rcond=1e-15)[0][:count]
         found = conditions(trial := np.clip(trial, lower, upper))
         gain, step = norm(found[1]) / norm(left), np.abs(trial - u).max()
+        if norm(found[1][count:]) > max(norm(left[count:]), _MET):
+            gain = np.inf
         if gain < 1 and step < 0.1:
             u, (sizes, left, normals) = trial, found
         if step < 1e-12 or (is_fresh and not (gain < 0.9 and step < 0.1)):

@@ -81,7 +81,7 @@ class Highs:
         if status == "kInfeasible":
             return Incumbent(None, math.inf, math.inf, True)
         found, info = self.model.getSolution(), self.model.getInfo()
-        if status not in ("kOptimal", "kTimeLimit") or not found.value_valid:
+        if status not in ("kOptimal", "kTimeLimit", "kSolutionLimit") or not found.value_valid:
             return Incumbent(None, math.inf, -math.inf, False)
         values = info.objective_function_value, info.mip_dual_bound
         return Incumbent(np.array(found.col_value), *values, status == "kOptimal")

@@ -13,9 +13,9 @@ from fitproof.program.smooth_part import is_linear, square_of
 from fitproof.program.standard_form import StandardForm, Units, is_piecewise_linear
 from fitproof.solvers.interior.piecewise.solver import InteriorPoint
 from fitproof.solvers.programs.active_set import Answer, Ends, on_sides, settled
+from fitproof.solvers.programs.augmented_lagrangian import rounds
 from fitproof.solvers.programs.barrier import by_clarabel, by_piqp, is_brief, is_dense
 from fitproof.solvers.programs.highs import Highs
-from fitproof.solvers.programs.multipliers import rounds
 from fitproof.solvers.solver import Solver
 
 # From no answer, the active-set method settles in about ten steps or not at all.
@@ -117,7 +117,8 @@ class Barrier(_ProgramSolver):
     def answers(self, form: StandardForm) -> Iterator[Answer]:
         has_bounds = np.isfinite([form.lower, form.upper]).any()
         has_sides = has_bounds or (form.low < form.high).any()
-        if not has_sides or (is_dense(form) and len(form.low) <= len(form.cost) // 4):
+        has_few_rows = is_dense(form) and len(form.low) <= len(form.cost) // 4
+        if has_few_rows or (not has_sides and is_brief(form)):
             yield from _from_nothing(form)
         if is_brief(form) and (found := by_piqp(form)):
             yield from self._polished(form, *found)
