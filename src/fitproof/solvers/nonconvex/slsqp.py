@@ -1,5 +1,6 @@
 """Small smooth programs under smooth constraints: SciPy's SLSQP, and then Newton's method."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -75,7 +76,7 @@ class Slsqp(LocalDescent):
     def _roughly(self, scaled: "_Scaled", theta: Floats) -> Floats:
         from scipy.optimize import Bounds, minimize
 
-        program, units = scaled.program, scaled.units
+        program, units, seen = scaled.program, scaled.units, deque[Floats](maxlen=4)
 
         def watch(u: Floats) -> None:
             value = scaled.value(u) * scaled.size
@@ -83,7 +84,9 @@ class Slsqp(LocalDescent):
             is_far = np.abs(u).max() > _FAR
             if is_far and (is_met := program.violation(u * units) <= 1e-3):
                 refuse_runaway(self.context, theta, u * units, value)
-            if (is_far and not is_met) or self.context.is_late():
+            seen.append(u.copy())
+            is_still = len(seen) == seen.maxlen and np.ptp(seen, axis=0).max() < _BINDS
+            if is_still or (is_far and not is_met) or self.context.is_late():
                 raise _Ended(u)
 
         limits = [
