@@ -91,6 +91,21 @@ def constraints(x, rng):
     ]
 
 
+def cones(x, t):
+    W = cp.reshape(x, (2, 4), order="F")
+    return [
+        cp.norm(X[:3] @ x - 1) <= X[3] @ x + t,
+        cp.SOC(t + 1, x - 2),
+        cp.SOC(t + np.arange(4), W - 2),
+        cp.SOC(t + x[:2], W - 2, axis=1),
+        cp.norm(W + 1, 2, axis=0) <= t,
+        cp.norm1(x) + cp.norm(x) <= t + 1,
+        cp.quad_form(x - 1, X.T @ X) <= t,
+        cp.abs(x - 1) <= t,
+        cp.norm_inf(x - 1) <= 2 * t,
+    ]
+
+
 def random_problem(seed):
     rng = np.random.default_rng(seed)
 
@@ -162,6 +177,60 @@ def test_duals_match(case, sense):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("case", range(9))
+def test_cones_and_their_duals_match(case):
+    x, t = cp.Variable(P), cp.Variable()
+    held = cones(x, t)[case]
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(X @ x - y) + 9 * t + t**2), [held])
+    problem.solve(method="fitproof")
+    ours = [each.value for each in held.dual_variables]
+    agree(problem, duals=False)
+    for found, expected in zip(ours, held.dual_variables, strict=True):
+        assert np.squeeze(found).shape == np.squeeze(expected.value).shape
+        np.testing.assert_allclose(found, expected.value, rtol=3e-3, atol=3e-3)
+
+
+def test_entropies_match():
+    p, q, prior = cp.Variable(5), cp.Variable(3), np.linspace(0.1, 0.3, 5)
+    held = [cp.sum(p) == 1, np.arange(5) @ p >= 2.8]
+    agree(cp.Problem(cp.Maximize(cp.sum(cp.entr(p))), held))
+    agree(cp.Problem(cp.Maximize(cp.sum(cp.entr(p)) + cp.sum(cp.entr(q)) - q[0]), held))
+    agree(cp.Problem(cp.Minimize(cp.sum(cp.rel_entr(p, prior))), held))
+    agree(cp.Problem(cp.Minimize(2 * cp.sum(cp.kl_div(p, prior))), held))
+    agree(cp.Problem(cp.Minimize(prior @ p), [cp.sum(p) == 1, cp.sum(cp.entr(p)) >= 1]))
+
+
+@pytest.mark.parametrize("seconds", [0.0, 60.0])
+def test_whole_numbers_are_exact_and_agree_with_highs(seconds, monkeypatch):
+    monkeypatch.setattr(method, "_BRIEF", seconds)  # The closer search ends at once, or in full.
+    is_open, vans = cp.Variable(4, boolean=True), cp.Variable((4, 5), integer=True)
+    sent, costs = cp.Variable((4, 5), nonneg=True), np.abs(Y.T)
+    problem = cp.Problem(
+        cp.Minimize(3 * cp.sum(is_open) + cp.sum(vans) + cp.sum(cp.multiply(costs, sent))),
+        [cp.sum(sent, axis=0) == 3.3, sent <= 2 * vans, cp.sum(sent, axis=1) <= 7 * is_open],
+    )
+    value = problem.solve(method="fitproof")
+    assert (problem.solver_stats.solver_name, problem.status) == ("fitproof", "optimal")
+    assert set(is_open.value) == {0, 1}
+    assert (vans.value == np.round(vans.value)).all()
+    assert value == pytest.approx(problem.solve("SCIPY", scipy_options={"mip_rel_gap": 0}))
+
+
+def test_whole_numbers_beside_squares_need_no_other_solver():
+    whole, target = cp.Variable(3, integer=True), np.array([0.4, -2.7, 5.1])
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(whole - target)), [cp.sum(whole) == 3])
+    assert problem.solve(method="fitproof") == pytest.approx(0.46)
+    assert whole.value.tolist() == [1, -3, 5]
+
+
+def test_a_concave_fit_reaches_its_specialist():
+    v = cp.Variable(N)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(v - y)), [cp.diff(v, 2) <= 0])
+    agree(problem)
+    assert "with shape" in explain(problem)
+
+
 def test_matrices_and_declared_bounds():
     W, S, u, v = (
         cp.Variable((5, 4)),
@@ -210,7 +279,7 @@ def test_the_usual_models_reach_their_specialists(penalty, solver):
     assert problem.solver_stats.extra_stats["solution"].solver.endswith(solver)
 
 
-x, whole = cp.Variable(P), cp.Variable(P, integer=True)
+x, wide = cp.Variable(P), cp.Variable(600)
 
 
 @pytest.mark.parametrize(
@@ -218,8 +287,10 @@ x, whole = cp.Variable(P), cp.Variable(P, integer=True)
     [
         (cp.norm(X @ x - y, 3), [], "not one of fitproof's terms"),
         (cp.sum_squares(X @ x - y) - cp.sum(cp.log(x)), [], "log"),
-        (cp.norm1(X @ whole - 5 * y), [], "integer"),
-        (cp.sum_squares(X @ x - y), [cp.norm1(x) + cp.norm(x) <= 1], "sum of several"),
+        (-cp.sum(cp.entr(x[:3])) + cp.sum_squares(x), [], "all the variables"),
+        (cp.sum(wide), [cp.norm(wide[1:] - 1) <= wide[0] / 99], "quicker on a general cone"),
+        (cp.sum(wide), [wide >= 0, *(wide[k] >= 1 for k in range(101))], "separate constraints"),
+        (cp.sum(x) + 9 * x[0], [cp.SOC(x[0], x[1:])], "tip of a cone"),
         (cp.sum_squares(x), [x >= 1, cp.sum(x) <= 0], "No point meets"),
         (cp.sum(x), [x <= 1], "falls for ever"),
     ],

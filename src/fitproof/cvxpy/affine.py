@@ -28,7 +28,7 @@ _MOVES = {
     "upper_tri",
 }
 # Probing evaluates the atom once for each entry, so its cost grows as the square.
-_MOST_PROBED = 2000
+_MOST_PROBED = 300
 
 
 class Unrecognised(Exception):
@@ -154,10 +154,10 @@ def affine_of(expression: Any) -> Affine:
     if not expression.variables():
         return Affine({}, spread(value_of(expression), shape))
     if "AddExpression" in names:
-        first, *rest = (_broadcast(each, shape) for each in args)
+        first, *rest = (broadcast(each, shape) for each in args)
         return sum(rest, first)
     if (found := scaling_of(expression)) is not None:
-        return _broadcast(found[0], shape).scaled(spread(found[1], shape))
+        return broadcast(found[0], shape).scaled(spread(found[1], shape))
     if "MulExpression" in names and "multiply" not in names:
         return _product(*args)
     if "Sum" in names:
@@ -194,7 +194,7 @@ def kept_shape(reduction: Any) -> tuple[int, ...]:
     return tuple(1 if k in gone else side for k, side in enumerate(shape))
 
 
-def _broadcast(expression: Any, shape: tuple[int, ...]) -> Affine:
+def broadcast(expression: Any, shape: tuple[int, ...]) -> Affine:
     found = affine_of(expression)
     if expression.shape == shape:
         return found

@@ -4,36 +4,51 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.cvxpy.affine import Affine, Unrecognised, affine_of, kinds, stacked, value_of
+from fitproof.cvxpy.affine import (
+    Affine,
+    Unrecognised,
+    affine_of,
+    broadcast,
+    kinds,
+    stacked,
+    value_of,
+)
 from fitproof.cvxpy.merging import merged
+from fitproof.cvxpy.pace import MOST_CONES
 from fitproof.cvxpy.parts import Part, parts_of
 from fitproof.cvxpy.terms import term_of
 from fitproof.cvxpy.unknowns import Unknowns
 from fitproof.terms.constraints import AtMost, Box, Equal
+from fitproof.terms.discrete import Binary, Integer
 from fitproof.terms.matrices import PositiveSemidefinite
-from fitproof.terms.term import Constraint
+from fitproof.terms.term import Constraint, Objective
 
 Multipliers = Sequence[Any]
 
 
+# A vector below this share of the variables has no direction that can be trusted.
+_TIP = 1e-6
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """One constraint: rows that are at most zero, or are zero; or a part below a limit.
+    """One constraint: rows that are at most zero, or are zero; or sums of parts that are at most
+    zero.
 
     Attributes
     ----------
     to_dual
-        From the multipliers of the rows, or of the limit, to the constraint's dual.
+        From the multipliers of the rows, or of the sums, to the constraint's dual.
     """
 
     source: Any
     rows: Affine | None = None
     is_equality: bool = False
-    part: Part | None = None
-    limit: float = 0.0
+    sums: Sequence[list[Part]] = ()
     to_dual: Callable[[Any], Any] = np.asarray
 
 
@@ -41,49 +56,70 @@ def read(constraint: Any) -> Reading:
     names = kinds(constraint)
     if names & {"Equality", "Zero"}:
         return Reading(constraint, affine_of(constraint.expr), True)
-    if not names & {"Inequality", "NonNeg", "NonPos"}:
+    if not names & {"Inequality", "NonNeg", "NonPos", "SOC"}:
         raise Unrecognised(
             f"a constraint of the kind {type(constraint).__name__} is not one of fitproof's"
         )
-    expression = -constraint.expr if "NonNeg" in names else constraint.expr
+    expression = excess_of(constraint)
     if expression.is_affine():
         return Reading(constraint, affine_of(expression))
-    if expression.size > 1:
-        return _by_entry(constraint)
-    parts = merged(parts_of(expression))
-    curved = [part for part in parts if part.z.blocks]
-    limit = -sum(float(part.weights @ part.z.constant) for part in parts if not part.z.blocks)
-    if len(curved) != 1:
-        raise Unrecognised("a constraint holds a sum of several terms")
-    part, weight = curved[0], float(curved[0].weights[0])
-    if part.kind == "max":
-        rows = _both_sides(part.z, np.full(len(part.z.constant), limit / weight))
-        return Reading(constraint, rows, to_dual=lambda found: found.sum() / weight)
-    if part.kind == "norms" and len(part.weights) == 1 and limit > 0:  # Its square is smooth.
-        square = Part("square", part.z, np.full(len(part.extra), weight**2))
-        return Reading(
-            constraint, part=square, limit=limit**2, to_dual=lambda found: 2 * limit * found
-        )
-    return Reading(constraint, part=part, limit=limit)
-
-
-def _by_entry(constraint: Any) -> Reading:
     left, right = constraint.args[0], constraint.args[-1]
-    if (
-        "Inequality" not in kinds(constraint)
-        or "abs" not in kinds(left)
-        or right.variables()
-        or left.shape != constraint.shape
-    ):
-        raise Unrecognised("a constraint that is not linear has several entries")
-    rows = _both_sides(
-        affine_of(left.args[0]), np.broadcast_to(value_of(right), left.shape).ravel("F")
-    )
-    return Reading(constraint, rows, to_dual=lambda found: found.reshape(2, -1).sum(axis=0))
+    is_abs = "Inequality" in names and "abs" in kinds(left) and left.shape == constraint.shape
+    if is_abs and right.is_affine():
+        rows = _both_sides(affine_of(left.args[0]), broadcast(-right, left.shape))
+        return Reading(constraint, rows, to_dual=lambda found: found.reshape(2, -1).sum(axis=0))
+    if expression.size > 1:
+        return _cones(constraint, expression)
+    parts = merged(parts_of(expression))
+    curved = [part for part in parts if part.kind != "linear"]
+    if len(curved) != 1:
+        return Reading(constraint, sums=[parts])
+    part, weight, rest = curved[0], float(curved[0].weights[0]), Affine({}, np.zeros(1))
+    for line in (each for each in parts if each is not part):
+        rest += line.z.mapped(line.weights[None])
+    if part.kind == "max":
+        rows = _both_sides(part.z, rest.scaled(1 / weight).rows([0] * len(part.z.constant)))
+        return Reading(constraint, rows, to_dual=lambda found: found.sum() / weight)
+    limit = -float(rest.constant[0])
+    if part.kind == "norms" and len(part.weights) == 1 and limit > 0 and not rest.blocks:
+        square = Part("square", part.z, np.full(len(part.extra), weight**2))  # Which is smooth.
+        side = Part("linear", rest, np.array([limit]))
+        return Reading(constraint, sums=[[square, side]], to_dual=lambda found: 2 * limit * found)
+    return Reading(constraint, sums=[parts])
 
 
-def _both_sides(z: Affine, reach: Floats) -> Affine:
-    return stacked([each + Affine({}, -reach) for each in (z, z.scaled(-1.0))])
+def excess_of(constraint: Any) -> Any:
+    """The expression that a constraint holds at zero, or at most there."""
+    if "SOC" not in kinds(constraint):
+        return -constraint.expr if "NonNeg" in kinds(constraint) else constraint.expr
+    t, X = constraint.args
+    return cp.norm(X, 2, axis=constraint.axis if X.ndim == 2 else None) - t
+
+
+def _cones(constraint: Any, expression: Any) -> Reading:
+    if any(part.kind not in ("norms", "linear") for part in parts_of(expression)):
+        raise Unrecognised("a constraint that is neither linear nor a cone has several entries")
+    if expression.size > MOST_CONES:
+        raise Unrecognised("it is quicker on so many cones")
+    units = (unit.reshape(expression.shape, order="F") for unit in np.eye(expression.size))
+    return Reading(constraint, sums=[merged(parts_of(expression, unit)) for unit in units])
+
+
+def cone_dual(constraint: Any, multipliers: Floats) -> Floats:
+    """An SOC's dual as CVXPY lays it out: each cone's multiplier, and then its vector."""
+    X = constraint.args[1].value
+    vectors = np.atleast_2d(X.T if np.ndim(X) == 2 and constraint.axis == 0 else X)
+    lengths, sizes = np.linalg.norm(vectors, axis=1), np.ravel(multipliers)
+    reach = max(np.abs(each.value).max() for each in constraint.variables())
+    if ((sizes > 0) & (lengths <= _TIP * reach)).any():
+        raise Unrecognised("the answer is at the tip of a cone, whose dual it does not show")
+    directions = vectors / np.where(lengths > 0, lengths, 1)[:, None]
+    return np.column_stack([sizes, -sizes[:, None] * directions]).ravel()
+
+
+def _both_sides(z: Affine, rest: Affine) -> Affine:
+    """|z| + rest ≤ 0."""
+    return stacked([each + rest for each in (z, z.scaled(-1.0))])
 
 
 @dataclass(eq=False)
@@ -102,29 +138,28 @@ class Constraints:
         ]
         for each, picks in zip(self.readings, self._picks, strict=True):
             if picks is None:
-                self.general.append(self._general(each))
+                self.general += self._general(each)
             elif each.rows is not None:
                 (places, factors), ends = picks, -each.rows.constant / picks[1]
                 np.minimum.at(self.upper, places[factors > 0], ends[factors > 0])
                 np.maximum.at(self.lower, places[factors < 0], ends[factors < 0])
 
-    def _general(self, reading: Reading) -> Constraint:
+    def _general(self, reading: Reading) -> list[Constraint]:
         if reading.rows is not None:
             kind = Equal if reading.is_equality else AtMost
-            return kind(self.unknowns.matrix(reading.rows), -reading.rows.constant)
-        assert reading.part is not None
-        term, constant = term_of(reading.part, self.unknowns)
-        if len(term.parts) != 1:
-            raise Unrecognised("a constraint holds a quadratic form with a linear part")
-        return term <= reading.limit - constant
+            return [kind(self.unknowns.matrix(reading.rows), -reading.rows.constant)]
+        terms = ([term_of(part, self.unknowns) for part in parts] for parts in reading.sums)
+        return [sum((term + more for term, more in each), Objective(())) <= 0 for each in terms]
 
     def listed(self) -> list[Constraint]:
         is_semidefinite = any(each.attributes["PSD"] for each in self.unknowns.variables)
         if is_semidefinite and self.unknowns.matrix_shape is None:
             raise Unrecognised("a semidefinite variable is not the only one")
         has_bounds = bool(np.isfinite([self.lower, self.upper]).any())
+        whole = (Integer, "integer"), (Binary, "boolean")
         return [
             *self.general,
+            *(kind(mask) for kind, name in whole if (mask := self.unknowns.declared(name)).any()),
             *[PositiveSemidefinite()] * is_semidefinite,
             *[Box(self.lower, self.upper)] * has_bounds,
         ]
@@ -139,7 +174,7 @@ class Constraints:
         )
         for each, picks in zip(self.readings, self._picks, strict=True):
             if picks is None or each.rows is None:
-                own = next(general)
+                own = np.hstack([next(general) for _ in range(len(each.sums) or 1)])
             else:
                 places, factors = picks
                 binds = -each.rows.constant / factors == np.where(
@@ -147,7 +182,8 @@ class Constraints:
                 )
                 own = np.maximum(left[places] / factors, 0) * binds
                 left[places[own > 0]] = 0
-            found[each.source.id] = np.reshape(each.to_dual(own), each.source.shape, order="F")
+            shape = -1 if "SOC" in kinds(each.source) else each.source.shape
+            found[each.source.id] = np.reshape(each.to_dual(own), shape, order="F")
         return found
 
 

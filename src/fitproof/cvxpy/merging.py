@@ -17,6 +17,10 @@ def merged(parts: list[Part]) -> list[Part]:
             ]:
                 if (whole := _with_response(part, line)) is not None:
                     parts = [whole if each is part else each for each in parts if each is not line]
+    if len(entropies := [each for each in parts if each.kind == "entropy"]) > 1:
+        weights = np.concatenate([each.weights for each in entropies])
+        whole = Part("entropy", stacked([each.z for each in entropies]), weights)
+        parts = [*(each for each in parts if each.kind != "entropy"), whole]
     if len(norms := [each for each in parts if each.kind == "norms"]) > 1:
         firsts = np.cumsum([0, *(len(each.weights) for each in norms)])
         groups = np.concatenate(

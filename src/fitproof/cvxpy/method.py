@@ -1,5 +1,6 @@
 """Solve a CVXPY problem with the engine where it is wholly recognised, and otherwise with CVXPY."""
 
+import math
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -9,17 +10,20 @@ import numpy as np
 from cvxpy.problems.problem import SolverStats
 from cvxpy.reductions.solution import Solution as CvxpySolution
 
-from fitproof.cvxpy.affine import Unrecognised
-from fitproof.cvxpy.constraints import Constraints, read
+from fitproof.cvxpy.affine import Unrecognised, kinds
+from fitproof.cvxpy.constraints import Constraints, cone_dual, excess_of, read
 from fitproof.cvxpy.merging import merged
+from fitproof.cvxpy.pace import MOST_CONSTRAINTS, chosen_solver, has_curved_integers
 from fitproof.cvxpy.parts import parts_of
 from fitproof.cvxpy.terms import term_of
 from fitproof.cvxpy.unknowns import Unknowns
 from fitproof.display.text import Text
 from fitproof.errors import FitproofError, StoppedWarning
+from fitproof.lazy import changed
 from fitproof.solve.problem import Problem
 from fitproof.solve.settings import DEFAULT_TOL, Settings
 from fitproof.solve.solution import Solution
+from fitproof.solvers.nonconvex.mixed import MixedLinear
 from fitproof.terms.term import Objective
 from fitproof.threads import silenced
 
@@ -27,6 +31,8 @@ from fitproof.threads import silenced
 _NUCLEAR_TOL, _AGREEMENT = 1e-7, 1e-7
 # Some tens of last places, as a short sum leaves.
 _ROUNDING = 1e-14
+# The gap at which CVXPY's HiGHS stops; and the seconds that a closer one may take.
+_INTEGER_GAP, _BRIEF = 1e-4, 0.5
 _OTHER_KINDS = ("gp", "qcp", "nlp", "requires_grad")
 
 
@@ -39,15 +45,18 @@ class Translation:
     constant: float
     unknowns: Unknowns
     constraints: Constraints
+    solver: str | None
 
     @classmethod
     def of(cls, source: Any) -> "Translation":
         if not source.variables() or not source.is_dcp():
             raise Unrecognised("it has no variable, or does not follow CVXPY's rules of convexity")
+        if len(source.constraints) > MOST_CONSTRAINTS:
+            raise Unrecognised("it is quicker on so many separate constraints")
         sign = -1 if isinstance(source.objective, cp.Maximize) else 1
         parts = merged(parts_of(source.objective.expr, float(sign)))
         readings = [read(each) for each in source.constraints]
-        limited = [each.part for each in readings if each.part is not None]
+        limited = [part for each in readings for parts in each.sums for part in parts]
         unknowns = Unknowns.of(
             source.variables(),
             parts + limited,
@@ -65,7 +74,13 @@ class Translation:
         problem = Problem(
             objective, constraints.listed(), unknowns.intercept is not None, shape=shape
         )
-        return cls(problem, sign, sum(constant for _, constant in terms), unknowns, constraints)
+        constant = sum(each for _, each in terms)
+        return cls(problem, sign, constant, unknowns, constraints, chosen_solver(problem.form))
+
+    @property
+    def is_mixed_linear(self) -> bool:
+        program = self.problem.form.program
+        return program.is_whole is not None and MixedLinear.decline(program) is None
 
 
 def solve(
@@ -100,11 +115,16 @@ def _solved(source: Any, tol: float | None, time_limit: float | None) -> str:
     with np.errstate(all="ignore"):
         found = Translation.of(source)
     ready = time.perf_counter()
-    tol = tol or (_NUCLEAR_TOL if found.problem.form.has_nuclear_norm else DEFAULT_TOL)
     with silenced(StoppedWarning):
-        solution = found.problem.solve(tol=tol, time_limit=time_limit)
-    is_late = time_limit is not None and time.perf_counter() - ready >= time_limit
-    if solution.status != "optimal" and not (is_late and solution.certificate.feasible):
+        if tol is None and found.is_mixed_linear:
+            solution = _searched(found.problem, math.inf if time_limit is None else time_limit)
+        else:
+            tol = tol or (_NUCLEAR_TOL if found.problem.form.has_nuclear_norm else DEFAULT_TOL)
+            solution = found.problem.solve(tol=tol, solver=found.solver, time_limit=time_limit)
+    is_final = time_limit is not None and time.perf_counter() - ready >= time_limit
+    if solution.status != "optimal" and source.is_mixed_integer() and not found.is_mixed_linear:
+        is_final = is_final or not has_curved_integers()
+    if solution.status != "optimal" and not (is_final and solution.certificate.feasible):
         raise Unrecognised(f"fitproof's own solve ended without a proof ({solution.certificate})")
     _fill(source, found, solution)
     source._solver_stats = SolverStats(
@@ -118,22 +138,45 @@ def _solved(source: Any, tol: float | None, time_limit: float | None) -> str:
     return f"Solved by fitproof, with {solution.solver}, as: minimise {formula}"
 
 
+def _searched(problem: Problem, time_limit: float) -> Solution:
+    """To our own gap if that is soon proved, and otherwise to CVXPY's."""
+    if time_limit <= 2 * _BRIEF:
+        return problem.solve(time_limit=time_limit)
+    began = time.perf_counter()
+    try:
+        if (close := problem.solve(time_limit=_BRIEF)).status == "optimal":
+            return close
+    except FitproofError:
+        if time.perf_counter() - began < _BRIEF / 2:  # Later, it may only have lacked the time.
+            raise
+    left = max(time_limit - (time.perf_counter() - began), 0.0)
+    found = problem.solve(tol=10 * _INTEGER_GAP, time_limit=left)  # HiGHS is asked for a tenth.
+    # It measures its gap in its own way.
+    return found if found.certificate.gap <= 2 * _INTEGER_GAP else changed(found, status="stopped")
+
+
 def _fill(source: Any, found: Translation, solution: Solution) -> None:
     """Set the variables and duals as CVXPY does, if the user's own expressions confirm them."""
     is_optimal, value = (
         solution.status == "optimal",
         found.sign * (solution.objective + found.constant),
     )
-    duals = found.constraints.duals(solution.multipliers) if is_optimal else {}
+    has_duals = is_optimal and not source.is_mixed_integer()
+    duals = found.constraints.duals(solution.multipliers) if has_duals else {}
     values = found.unknowns.values(solution.x, solution.intercept)
     before = {variable: variable.value for variable in source.variables()}
     for variable in before:
         variable.save_value(values[variable.id])
     size = abs(solution.objective) + abs(found.constant)
-    if flaw := _flaw(source, value, duals, size):
+    try:
+        if flaw := _flaw(source, value, duals, size):
+            raise Unrecognised(f"{flaw} did not confirm fitproof's answer")
+        for cone in (c for c in source.constraints if has_duals and "SOC" in kinds(c)):
+            duals[cone.id] = cone_dual(cone, duals[cone.id])
+    except Unrecognised:
         for variable, old in before.items():
             variable.save_value(old)
-        raise Unrecognised(f"{flaw} did not confirm fitproof's answer")
+        raise
     source.unpack(
         CvxpySolution(cp.OPTIMAL if is_optimal else cp.USER_LIMIT, value, values, duals, {})
     )
@@ -146,12 +189,11 @@ def _flaw(source: Any, value: float, duals: dict[int, Any], size: float) -> str:
     if not (miss <= _AGREEMENT * size or miss <= _ROUNDING * _cancelled(source.objective.expr)):
         return "the objective as written"
     for place, constraint in enumerate(source.constraints):
-        reach, dual = (
-            _AGREEMENT * _magnitude(constraint.expr),
-            np.abs(duals.get(constraint.id, 0.0)),
-        )
-        idle = np.sum(dual * np.maximum(np.abs(constraint.expr.value) - reach, 0))
-        if not (np.max(constraint.violation()) <= reach and idle <= 1e3 * _AGREEMENT * size):
+        excess = excess_of(constraint)
+        reach, dual = _AGREEMENT * _magnitude(excess), np.abs(duals.get(constraint.id, 0.0))
+        idle = np.sum(dual * np.maximum(np.abs(excess.value) - reach, 0))
+        broken = excess.value if "SOC" in kinds(constraint) else constraint.violation()
+        if not (np.max(broken) <= reach and idle <= 1e3 * _AGREEMENT * size):
             return f"constraint {place} as written"
     return ""
 

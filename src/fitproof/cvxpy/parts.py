@@ -124,11 +124,25 @@ def _function(expression: Any, weights: Floats) -> list[Part]:
         ]
     if names & {"maximum", "minimum"} and len(expression.args) == 2:
         return _larger(expression, whole, 1 if "maximum" in names else -1)
+    if "entr" in names:
+        return [Part("entropy", affine_of(inner), -whole)]
+    if names & {"rel_entr", "kl_div"} and not expression.args[1].variables():
+        return _divergence(expression, whole)
     for name in names & _BY_ENTRY.keys():
         extra = float(value_of(expression.M)) if _BY_ENTRY[name] == "huber" else None
         if all(not each.variables() for each in expression.args[1:]):
             return [Part(_BY_ENTRY[name], affine_of(inner), whole, extra)]
     raise Unrecognised(f"{brief(expression)} is not one of fitproof's terms")
+
+
+def _divergence(expression: Any, weights: Floats) -> list[Part]:
+    """z·log(z/q); and for kl_div, q - z more."""
+    inner, q = expression.args[0], spread(value_of(expression.args[1]), expression.shape)
+    if inner.shape != expression.shape or not (q > 0).all():
+        raise Unrecognised(f"{brief(expression)} broadcasts, or has a prior that is not positive")
+    z, more = affine_of(inner), "kl_div" in kinds(expression)
+    line = z.scaled(-np.log(q) - more) + Affine({}, more * q)
+    return [Part("entropy", z, weights), Part("linear", line, weights)]
 
 
 def _exponent(expression: Any) -> Any:

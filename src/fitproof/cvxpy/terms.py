@@ -13,7 +13,7 @@ from fitproof.functions.kinked import GroupNorm
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
 from fitproof.program.program import Piece
-from fitproof.terms.costs import Linear, Quadratic
+from fitproof.terms.costs import Entropy, Linear, Quadratic
 from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
 from fitproof.terms.matrices import Nuclear
 from fitproof.terms.penalties import L1, TV, SquaredL2
@@ -58,6 +58,8 @@ def term_of(part: Part, unknowns: Unknowns) -> tuple[Objective, float]:
         ):
             raise Unrecognised("a nuclear norm is not that of the only variable")
         return float(weights[0]) * Nuclear(), 0.0
+    if part.kind == "entropy":
+        return _entropy(part, unknowns), 0.0
     if part.kind == "norms":
         return _norms(part, unknowns), 0.0
     if part.kind in ("square", "abs") and not z.constant.any() and unknowns.shifts(z) is None:
@@ -71,6 +73,16 @@ def _quadratic(A: Any, c: Floats, P: Any) -> tuple[Objective, float]:
     return Quadratic(P if is_identity(A) else A.T @ P @ A) + (
         Linear(slopes) if slopes.any() else _NOTHING
     ), float(c @ (P @ c)) / 2
+
+
+def _entropy(part: Part, unknowns: Unknowns) -> Objective:
+    picks = unknowns.picks(part.z)
+    is_each = picks is not None and np.array_equal(np.sort(picks[0]), np.arange(unknowns.size))
+    if not (picks and is_each and (picks[1] == 1).all()) or part.z.constant.any():
+        raise Unrecognised("an entropy is not that of all the variables themselves")
+    if np.ptp(part.weights):
+        raise Unrecognised("an entropy's entries have different weights")
+    return -float(part.weights[0]) * Entropy()
 
 
 def _norms(part: Part, unknowns: Unknowns) -> Objective:

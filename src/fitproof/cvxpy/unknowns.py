@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats, Indices
+from fitproof.arrays import Floats, Indices, Mask
 from fitproof.cvxpy.affine import Affine, Unrecognised, joined
 from fitproof.cvxpy.parts import Part
 
-_PLAIN_ATTRIBUTES = ("nonneg", "nonpos", "bounds", "PSD")
+_PLAIN_ATTRIBUTES = ("nonneg", "nonpos", "bounds", "PSD", "integer", "boolean")
 _TAKE_INTERCEPT = (
     "square",
     "abs",
@@ -58,6 +58,18 @@ class Unknowns:
         """That of the only variable's transpose, whose rows are the variable's columns."""
         (first, *others) = self.variables
         return None if others or first.ndim != 2 else tuple(first.shape[::-1])
+
+    def declared(self, attribute: str) -> Mask:
+        """The coefficients that are "integer", or "boolean"."""
+        masks = []
+        for variable in self.variables:
+            given, mask = variable.attributes[attribute], np.zeros(variable.shape or 1, bool)
+            if isinstance(given, list) and given:  # CVXPY's releases read a list differently.
+                raise Unrecognised(f"only listed entries of {variable.name()} are {attribute}")
+            if given:
+                mask[... if given is True else given] = True
+            masks.append(mask.ravel("F"))
+        return np.concatenate(masks)
 
     def matrix(self, z: Affine) -> Any:
         blanks = (sparse.csr_array((len(z.constant), each.size)) for each in self.variables)
