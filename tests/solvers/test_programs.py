@@ -69,6 +69,26 @@ def test_a_portfolio_has_exact_zeros_and_meets_the_optimality_conditions(observa
     assert_allclose(found.multipliers[1], pull, atol=1e-13)
 
 
+def test_a_factor_models_full_rows_give_the_dense_portfolio():
+    random, n = np.random.default_rng(0), 600
+    F, own, gains = (
+        random.normal(size=(3, n)),
+        random.uniform(0.1, 1, n),
+        random.normal(size=n) / 300,
+    )
+    dense = fp.maximize(
+        fp.Linear(gains) - fp.Quadratic(F.T @ F + np.diag(own)),
+        [fp.Equal(np.ones(n), 1), fp.L1() <= 1.5],
+    )
+    rows = sparse.csr_array(np.block([[F, -np.eye(3)], [np.ones(n), np.zeros(3)]]))
+    lifted = fp.maximize(
+        fp.Linear(np.pad(gains, (0, 3))) - fp.Quadratic(sparse.diags_array(np.r_[own, 1, 1, 1])),
+        [fp.Equal(rows, [0, 0, 0, 1]), fp.L1(np.pad(np.ones(n), (0, 3))) <= 1.5],
+    )
+    assert (dense.status, lifted.status, lifted.solver) == ("optimal", "optimal", "quadratic")
+    assert_allclose(lifted.x[:n], dense.x, atol=1e-12)
+
+
 def test_a_large_singular_sparse_square_is_convex():
     n = 6000
     B = sparse.diags_array([1.0, -2, 1], offsets=[0, 1, 2], shape=(n - 2, n)).tocsr()[::3]

@@ -19,6 +19,7 @@ from fitproof.program.smooth_part import is_linear, square_of
 _NONE = np.zeros(0)
 # Each round of equilibration halves the exponents' spread.
 _BALANCING_ROUNDS = 6
+_UNREACHED = 1e-7
 
 
 def is_piecewise_linear(piece: Piece) -> bool:
@@ -151,7 +152,9 @@ class Units:
             rows *= np.sqrt(np.where(widest > 0, widest, 1))
             columns /= np.sqrt(np.where(tallest > 0, tallest, 1))
         sides = [form.low / rows, form.high / rows, form.lower / columns, form.upper / columns]
-        length = _usual(np.concatenate(sides) if v is None else v / columns)
+        sizes = np.concatenate(sides) if v is None else np.abs(v / columns)
+        # Most of an interior point's entries may be zeros that it has not quite reached.
+        length = _usual(sizes if v is None else sizes[sizes > _UNREACHED * sizes.max()])
         rows, columns = power_of_two(rows * length), power_of_two(columns * length)
         pulls = np.abs(form.cost) + (0 if form.Q is None else form.Q.diagonal() * columns)
         return cls(rows, columns, float(power_of_two(np.array(_usual(pulls * columns)))))

@@ -1,7 +1,6 @@
 """Solve a program's optimality conditions on some of its columns and rows, to rounding."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,8 @@ _REFINEMENTS = 12
 _LEAST_SIZE = 1e-25
 # LAPACK factors a system of this size before SuperLU has ordered it.
 _DENSE_SIZE = 150
+# A row is full with this many times the root of the size in entries. Such rows are written out.
+_FULL, _MOST_BORDER = 5, 20_000_000
 
 
 class Conditions:
@@ -92,13 +93,34 @@ def _factored(K: Any, shifts: Floats, pivots: bool) -> Solve | None:
 
         shifted.setdiag(K.diagonal() + shifts)
         try:
-            return (splu if pivots else symmetric_lu)(shifted).solve  # type: ignore[no-any-return]
+            return splu(shifted).solve if pivots else _bordered(shifted)
         except RuntimeError:
             return None
     shifted.flat[:: len(K) + 1] += shifts
-    factor, order, failed = lapack.dgetrf(shifted.T, overwrite_a=True)
-    return None if failed else partial(_solved, factor, order)
+    return _dense_solve(shifted)
 
 
-def _solved(factor: Floats, order: Indices, side: Floats) -> Floats:
-    return np.asarray(lapack.dgetrs(factor, order, side)[0])
+def _bordered(K: Any) -> Solve | None:
+    """Full rows are eliminated last and apart: to order them takes the square of their length."""
+    is_full = np.diff(K.indptr) > _FULL * np.sqrt(K.shape[0])
+    if not 0 < is_full.sum() * K.shape[0] <= _MOST_BORDER or is_full.all():
+        return symmetric_lu(K).solve  # type: ignore[no-any-return]
+    full, rest = np.flatnonzero(is_full), np.flatnonzero(~is_full)
+    inner, columns = symmetric_lu(K[:, rest][rest]), K[:, full].toarray()
+    moves = inner.solve(border := columns[rest])
+    if (outer := _dense_solve(columns[full] - border.T @ moves)) is None:
+        return None
+
+    def solve(side: Floats) -> Floats:
+        found = np.empty(len(side))
+        found[full] = outer(side[full] - side[rest] @ moves)
+        found[rest] = inner.solve(side[rest]) - moves @ found[full]
+        return found
+
+    return solve
+
+
+def _dense_solve(K: Floats) -> Solve | None:
+    """It overwrites a symmetric K."""
+    factor, order, failed = lapack.dgetrf(K.T, overwrite_a=True)
+    return None if failed else lambda side: lapack.dgetrs(factor, order, side)[0]
