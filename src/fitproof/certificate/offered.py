@@ -44,9 +44,7 @@ def offered_bound(program: Program, point: Point, tol: float) -> Bound | None:
     """None unless the duals are feasible."""
     if not (point.duals and is_plain(program)):
         return None
-    parts = [
-        _part(*pair, point.theta) for pair in zip(program.pieces, point.duals or (), strict=True)
-    ]
+    parts = [_part(*pair, point.theta) for pair in zip(program.pieces, point.duals, strict=True)]
     theta, h, (pulls, terms, gaps, blurs) = point.theta, program.penalty, zip(*parts, strict=True)
     v, scale = -np.sum(pulls, axis=0), sum(terms, h.l1 + h.l2 * np.abs(theta))
     nearest = h.nearest_slope(theta, v)

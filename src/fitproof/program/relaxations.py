@@ -28,16 +28,6 @@ def affine(row: Floats, offset: float, low: float = 1.0, high: float = 1.0) -> P
     return Piece(function, Design.of(DenseMatrix(row[None])), np.full(1, offset, float))
 
 
-def tangent(piece: Piece, theta: Floats) -> Piece:
-    """A curved piece's linear model at θ, as a cost or as a constraint."""
-    z = piece.argument(theta)
-    row = piece.design.adjoint(piece.function.gradient(z))
-    offset = piece.level(z) - float(row @ theta)
-    if piece.limit is None:
-        return replace(affine(row, offset), weight=piece.weight, label=piece.label)
-    return replace(affine(row, offset - piece.limit, 0, np.inf), label=piece.label)
-
-
 @dataclass(frozen=True, eq=False)
 class Face:
     """The convex program that is left when the zeros, or the whole numbers, are fixed.

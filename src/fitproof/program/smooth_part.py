@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -140,7 +141,7 @@ def smooth_part(
 def offered_pull(program: Program, point: Point) -> Floats:
     """Minus the slope of the loss and the pieces, by the point's duals where there is a kink."""
     pull = -point.gradient if program.has_loss else np.zeros(len(point.theta))
-    for piece, dual in zip(program.pieces, point.duals or (), strict=True):
+    for piece, dual in zip(program.pieces, point.duals or repeat(Dual()), strict=False):
         if is_differentiable(piece):
             weight = piece.weight if piece.limit is None else dual.multiplier
             pull = pull - weight * piece.design.adjoint(level_and_slope(piece, point.theta)[1])

@@ -76,9 +76,7 @@ def _of_bounds(form: NormalForm, program: Program, point: Point, box: Box) -> Fl
 def _pull(program: Program, point: Point) -> Floats:
     """What the separable penalty and the bounds must hold against."""
     if not is_convex(program) or (is_plain(program) and not point.duals):
-        at = program.loss.at(point.theta)
-        at.duals = point.duals or [Dual()] * len(program.pieces)
-        return offered_pull(program, at)
+        return offered_pull(program, point)
     program, point, _ = priced(program, point) if budgets(program) else (program, point, 0)
     if point.duals and (is_plain(program) or entropies(program)):
         return offered_pull(program, point)

@@ -66,7 +66,7 @@ def branch_and_cut(program: Program, context: Context, tol: float) -> tuple[Offe
     """The best point found, and a value that none is below: infinite if there is no point."""
     relaxed, skip = relaxation(program), context.layout.count
     assert relaxed is not None
-    linear = LinearProgram.of(relaxed, skip)
+    linear = LinearProgram.scaled(relaxed, skip)
     costs = np.abs(linear.cost[linear.cost != 0]) if linear.cost.any() else np.ones(1)
     best, value, floor, scale = None, math.inf, -math.inf, _OBJECTIVE_SIZE / costs.max()
     share, presolve = 1.0, True

@@ -1,8 +1,7 @@
 """A piecewise linear program over zeros and ones, as matrices scaled for HiGHS."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from scipy import sparse
@@ -22,24 +21,14 @@ _RESOLUTION = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
-class LinearProgram:
-    """Minimise cost·v + constant, with low ≤ A v ≤ high and lower ≤ v ≤ upper.
+class LinearProgram(StandardForm):
+    """A standard form whose first unknowns are θ/units, with those that are whole marked."""
 
-    v is θ/units, followed by the amounts that the pieces' rows go over and under.
-    """
-
-    cost: Floats
-    constant: float
-    A: Any
-    low: Floats
-    high: Floats
-    lower: Floats
-    upper: Floats
     is_whole: Floats
     units: Floats
 
     @classmethod
-    def of(cls, program: Program, skip: int) -> "LinearProgram":
+    def scaled(cls, program: Program, skip: int) -> "LinearProgram":
         h, size = program.penalty, program.loss.size
         units = np.ones(size)
         losses = (piece for piece in program.pieces if piece.design.intercept)
@@ -60,8 +49,11 @@ class LinearProgram:
         is_held = np.repeat(np.array(are_held, bool), np.diff([0, *form.ends]))
         form = _loosened(form.in_units(Units(rows, columns, 1.0)), is_held, largest)
         is_whole = np.pad(1.0 * (np.arange(size) >= skip), (0, extra))
-        fields = form.A, form.low, form.high, form.lower, form.upper
-        return cls(form.cost, form.constant, *fields, is_whole, units)
+        return cls(
+            **{each.name: getattr(form, each.name) for each in fields(form)},
+            is_whole=is_whole,
+            units=units,
+        )
 
     def without(self, chosen: Floats, skip: int) -> "LinearProgram":
         """With one point of zeros and ones cut off."""
@@ -101,8 +93,7 @@ class LinearProgram:
 
     def solve(self, scale: float, gap: float, context: Context, presolve: bool) -> Incumbent:
         """Search to a relative `gap`, with the costs times `scale`."""
-        ends = self.low, self.high, self.lower, self.upper
-        form = StandardForm(None, scale * self.cost, 0.0, sparse.csc_array(self.A), *ends, ())
+        form = replace(self, cost=scale * self.cost, A=sparse.csc_array(self.A))
 
         def stated(*values: float) -> list[float]:
             return [value / scale + self.constant for value in values]

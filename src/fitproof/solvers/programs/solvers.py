@@ -118,9 +118,10 @@ class Barrier(_ProgramSolver):
         has_bounds = np.isfinite([form.lower, form.upper]).any()
         has_sides = has_bounds or (form.low < form.high).any()
         has_few_rows = is_dense(form) and len(form.low) <= len(form.cost) // 4
-        if has_few_rows or (not has_sides and is_brief(form)):
+        is_quick = is_brief(form)
+        if has_few_rows or (not has_sides and is_quick):
             yield from _from_nothing(form)
-        if is_brief(form) and (found := by_piqp(form)):
+        if is_quick and (found := by_piqp(form)):
             yield from self._polished(form, *found)
         if found := by_clarabel(form, self.context.deadline):
             if self.context.is_late():
