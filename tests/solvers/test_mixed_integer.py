@@ -138,3 +138,10 @@ def test_a_labelled_mask_is_paired_by_name():
 def test_a_doubtful_choice_of_unknowns_is_refused(which, message):
     with pytest.raises(fp.InputError, match=message):
         fp.minimize(fp.Linear([1, 1, 1]), [fp.Box(0, 1), fp.Integer(which)])
+
+
+def test_a_limit_on_binaries_is_exact_beside_an_intercept():
+    rules = [fp.Binary(), fp.L1([1e12, 1]) <= 1e12]
+    problem = fp.Problem(fp.AbsoluteError([[1, 0], [0, 1], [0, 0]], [1, 1, 0]), rules, True)
+    assert problem.certify([1, 0], 0.0).feasible
+    assert not problem.certify([1, 1], 0.0).feasible

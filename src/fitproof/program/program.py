@@ -151,7 +151,9 @@ class Piece:
             return self.violation(theta)
         if not self.is_constraint:
             return 0.0
-        if self.limit is not None and not is_whole.all():
+        matrix = self.design.matrix
+        is_all_whole = is_whole[matrix.skip if isinstance(matrix, Padded) else 0 :].all()
+        if self.limit is not None and not is_all_whole:
             return self.violation(theta)
         z = self.argument(theta)
         terms = self.design.matrix.absolute_apply(np.abs(theta))
@@ -166,7 +168,7 @@ class Piece:
             broken = self.function.violation(z)
         # Whole numbers add up without rounding, as far as 2⁵³.
         is_exact = (broken == np.round(broken)) & (terms == np.round(terms)) & (terms <= 2.0**53)
-        if self.limit is None and is_whole.all():  # An entry may be the dust of the row's others.
+        if self.limit is None and is_all_whole:  # An entry may be the dust of the row's others.
             terms += self.design.matrix.absolute_apply(np.full(len(theta), 1 / 32))
         allowed = np.minimum(EXACT * terms, np.where(is_exact, 0.5, np.inf))
         if self.limit is None and (amounts := np.abs(theta) * ~is_whole).any():
