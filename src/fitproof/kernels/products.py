@@ -6,15 +6,27 @@ import numpy as np
 
 from fitproof.arrays import Floats, aligned_zeros
 from fitproof.kernels.compile import data_kernel, helper, kernel
-from fitproof.kernels.tile import LANES, VECTORS, WIDTH, add_strip, add_tile, gather_sum, pack_row
+from fitproof.kernels.tile import (
+    LANES,
+    VECTORS,
+    WIDTH,
+    add_one_panel,
+    add_strips,
+    add_three_panels,
+    add_two_panels,
+    fetch_to_keep,
+    gather_sum,
+    pack_columns,
+    pack_row,
+)
 from fitproof.kernels.vectors import add_scaled, dot
 from fitproof.threads import checkpoint, map_threads, own_threads, split, sum_threads
 
 _READ = "Array(f8, 2, 'A', readonly=True)"
 _READ_LIST = "Array({}, 1, 'C', readonly=True)"
 _VECTOR_BYTES = 8 * LANES
-# A tile's two panels of this depth stay in the first-level cache.
-_PANEL_ROWS = 128
+# A tile's panels of this depth stay in the first-level cache.
+PANEL_ROWS = 128
 # Rows read side by side: about as many as a processor's prefetcher can follow.
 _STREAMS = 16
 # About a tenth of a second of multiplications, after which Ctrl-C gets its chance.
@@ -25,9 +37,14 @@ _BUDGET = 1 << 32
 def _pack(panels: Floats, X: Any, shift: Floats, scale: Floats, ones: int, beside: Floats) -> None:
     """Write diag(scale)·[X - shift, 1, beside] as panels of LANES columns."""
     (n, p), gap = X.shape, panels.strides[0]
-    whole = p // LANES * (X.strides[1] == X.itemsize)
-    for i in range(n):
-        pack_row(X[i], shift.ctypes.data, scale[i], panels[0, i].ctypes.data, gap, whole)
+    whole = p // LANES
+    if X.strides[1] == X.itemsize:
+        for i in range(n):
+            pack_row(X[i], shift.ctypes.data, scale[i], panels[0, i].ctypes.data, gap, whole)
+    else:
+        for k in range(whole):
+            block, moves = X[:, k * LANES :], shift[k * LANES :].ctypes.data
+            pack_columns(block, moves, scale.ctypes.data, scale.strides[0], panels[k].ctypes.data)
     for j in range(whole * LANES, p + ones + beside.shape[1]):
         column = panels[j // LANES, :, j % LANES]
         if j < p:
@@ -39,8 +56,8 @@ def _pack(panels: Floats, X: Any, shift: Floats, scale: Floats, ones: int, besid
 
 
 @data_kernel(
-    f"void(Array({{}}, 2, 'A', readonly=True), f8[:, ::1], f8[::1], f8[::1], i8, {_READ},"
-    " f8[:, :, ::1], i8, i8)"
+    f"void(Array({{}}, 2, 'A', readonly=True), f8[:, ::1], f8[::1],"
+    f" Array(f8, 1, 'A', readonly=True), i8, {_READ}, f8[:, :, ::1], i8, i8)"
 )
 def _add_gram(
     X: Any,
@@ -53,41 +70,51 @@ def _add_gram(
     part: int,
     parts: int,
 ) -> None:
-    """Add to every `parts`-th row of tiles in the upper triangle."""
+    """Add to every `parts`-th column of tiles in the upper triangle.
+
+    A column's own panels stay in the first-level cache, while the others pass by.
+    """
     n, count = len(X), len(panels)
     c, c_step = np.int64(out.ctypes.data), out.strides[0]
     a, gap = np.int64(panels.ctypes.data), panels.strides[0]
-    # The tiles share the work of fetching the next rows.
-    soon_step = X.strides[0] * 2 * parts // (count * (count + 1)) + 1
-    for first in range(0, n, _PANEL_ROWS):
-        depth = min(_PANEL_ROWS, n - first)
+    # The tiles share the work of fetching the next rows, which lie in runs of so many cache lines.
+    runs, pitch, lines = PANEL_ROWS, X.strides[0], (X.shape[1] * X.itemsize + 63) // 64
+    if X.strides[1] != X.itemsize:
+        runs, pitch, lines = X.shape[1], X.strides[1], PANEL_ROWS * X.itemsize // 64
+    each = runs * lines * 2 * VECTORS * parts // (count * (count + VECTORS)) + 1
+    for first in range(0, n, PANEL_ROWS):
+        depth = min(PANEL_ROWS, n - first)
         rows = slice(first, first + depth)
         _pack(panels, X[rows], shift, scale[rows], ones, beside[rows])
-        soon = np.int64(X.ctypes.data) + (first + depth) * X.strides[0]
-        for i in range(part, count, parts):
-            j, left = i, a + i * gap
-            while j < count:
-                tile, right = c + i * LANES * c_step + j * _VECTOR_BYTES, a + j * gap
-                wide = VECTORS if j + VECTORS <= count else 1
-                ahead = soon, wide * soon_step
-                if wide > 1:
-                    add_tile(tile, c_step, left, right, _VECTOR_BYTES, gap, depth, *ahead)
+        soon, run, line = np.int64(X.ctypes.data) + (first + depth) * X.strides[0], 0, 0
+        for end in range(count - part * VECTORS, 0, -parts * VECTORS):
+            for i in range(end):
+                due = each
+                while due and run < runs:
+                    taken = min(due, lines - line)
+                    fetch_to_keep(soon + run * pitch + 64 * line, taken)
+                    due, line = due - taken, line + taken
+                    if line == lines:
+                        run, line = run + 1, 0
+                j = max(i, end - VECTORS)
+                tile = c + i * LANES * c_step + j * _VECTOR_BYTES
+                if end - j == 3:
+                    add_three_panels(tile, c_step, a + i * gap, a + j * gap, gap, depth)
+                elif end - j == 2:
+                    add_two_panels(tile, c_step, a + i * gap, a + j * gap, gap, depth)
                 else:
-                    add_strip(
-                        tile, c_step, left, _VECTOR_BYTES, 8, right, _VECTOR_BYTES, depth, *ahead
-                    )
-                j, soon = j + wide, soon + depth * wide * soon_step
+                    add_one_panel(tile, c_step, a + i * gap, a + j * gap, gap, depth)
 
 
 def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) -> Floats:
     """AᵀA, for A = diag(scale)·[1, X - shift, beside]."""
     size = ones + X.shape[1] + beside.shape[1]
     padded = -(-size // LANES) * LANES
-    step = max(1, _BUDGET // size**2 // _PANEL_ROWS) * _PANEL_ROWS
+    step = max(1, _BUDGET // size**2 // PANEL_ROWS) * PANEL_ROWS
 
     def add(out: Floats, share: slice, part: int, parts: int) -> Floats:
         # One spare row keeps the panels from falling on the same cache sets.
-        panels = aligned_zeros((padded // LANES, _PANEL_ROWS + 1, LANES))
+        panels = aligned_zeros((padded // LANES, PANEL_ROWS + 1, LANES))
         for first in range(share.start, share.stop, step):
             checkpoint()
             rows = slice(first, min(first + step, share.stop))
@@ -122,7 +149,7 @@ def _add_adjoint(out: Floats, panels: Floats, X: Floats, start: int, stop: int) 
             for k in range(len(panels)):
                 left, right = a + k * gap + first * _VECTOR_BYTES, b + first * b_step + 8 * j
                 tile, soon = c + k * LANES * c_step + 8 * j, right + 16 * WIDTH
-                add_tile(tile, c_step, left, right, b_step, _VECTOR_BYTES, depth, soon, b_step)
+                add_strips(tile, c_step, left, _VECTOR_BYTES, 8, right, b_step, depth, soon, b_step)
 
 
 def adjoint(U: Floats, X: Floats) -> Floats:

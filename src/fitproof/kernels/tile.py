@@ -46,19 +46,15 @@ def _prefetch(builder: Any, base: Any, *offsets: tuple[Any, Any], once: bool = F
     builder.call(function, [at, flag(0), flag(0 if once else 2), flag(1)])
 
 
-def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    c, c_step, a, b, b_step, b_gap, depth, soon, soon_step = arguments
-    left = a, _INDEX(8 * LANES), _INDEX(8)
-    _emit_products(builder, VECTORS, (c, c_step), left, (b, b_step, b_gap), depth, soon, soon_step)
-
-
 def _emit_products(
-    builder: Any, count: int, C: Any, A: Any, B: Any, depth: Any, soon: Any, soon_step: Any
+    builder: Any, count: int, C: Any, A: Any, B: Any, depth: Any, ahead: Any = None
 ) -> None:
     """C += AᵀB for a tile of so many vectors. Each matrix is its address and its steps."""
     (c, c_step), (a, a_step, a_gap), (b, b_step, b_gap) = C, A, B
     cells = [(i, v) for i in range(LANES) for v in range(count)]
     sums = {cell: cgutils.alloca_once_value(builder, _VECTOR(None)) for cell in cells}
+    for i, v in [] if ahead else cells:
+        _prefetch(builder, c, (_INDEX(i), c_step), (_INDEX(v), _INDEX(8 * LANES)))
     with cgutils.for_range(builder, depth) as loop:
         right = [
             builder.load(
@@ -66,8 +62,8 @@ def _emit_products(
             )
             for v in range(count)
         ]
-        for v in range(count):
-            _prefetch(builder, soon, (loop.index, soon_step), (_INDEX(v), _INDEX(8 * LANES)))
+        for v in range(count if ahead else 0):
+            _prefetch(builder, ahead[0], (loop.index, ahead[1]), (_INDEX(v), _INDEX(8 * LANES)))
         for i in range(LANES):
             at = _address(builder, a, ir.DoubleType(), (loop.index, a_step), (_INDEX(i), a_gap))
             left = _spread(builder, builder.load(at))
@@ -79,28 +75,22 @@ def _emit_products(
         builder.store(total, at, align=1)
 
 
-def _tile_signature(
-    context: Any,
-    c: Any,
-    c_step: Any,
-    a: Any,
-    b: Any,
-    b_step: Any,
-    b_gap: Any,
-    depth: Any,
-    soon: Any,
-    soon_step: Any,
-) -> Any:
-    return types.void(*[types.int64] * 9), _emit_tile
+def _tiles(count: int) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        c, c_step, a, b, gap, depth = arguments
+        step = _INDEX(8 * LANES)
+        _emit_products(builder, count, (c, c_step), (a, step, _INDEX(8)), (b, step, gap), depth)
+
+    return intrinsic(
+        lambda context, c, c_step, a, b, gap, depth: (types.void(*[types.int64] * 6), emit)
+    )
 
 
-add_tile: Any = intrinsic(_tile_signature)
-"""add_tile(c, c_step, a, b, b_step, b_gap, depth, soon, soon_step) adds AᵀB to a LANES × WIDTH tile
-of C.
+add_one_panel, add_two_panels, add_three_panels = map(_tiles, (1, 2, 3))
+"""add_two_panels(c, c_step, a, b, gap, depth) adds AᵀB to LANES rows of C.
 
-Addresses and steps are in bytes. A is depth × LANES and contiguous. B's rows are `b_step` apart,
-and the vectors within a row `b_gap` apart. Meanwhile the memory at `soon`, `soon_step` further
-for each row, is fetched into the cache.
+Addresses and steps are in bytes. A panel is depth × LANES and contiguous. A is one panel, and B is
+so many, `gap` apart.
 """
 
 
@@ -108,9 +98,8 @@ def _strips(count: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step = arguments
         right = b, b_step, _INDEX(8 * LANES)
-        _emit_products(
-            builder, count, (c, c_step), (a, a_step, a_gap), right, depth, soon, soon_step
-        )
+        left, ahead = (a, a_step, a_gap), (soon, soon_step)
+        _emit_products(builder, count, (c, c_step), left, right, depth, ahead)
 
     return intrinsic(
         lambda context, c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step: (
@@ -121,9 +110,11 @@ def _strips(count: int) -> Any:
 
 
 add_strip, add_strips = _strips(1), _strips(VECTORS)
-"""As `add_tile`, for a tile of one vector, or of VECTORS that lie side by side in B.
+"""add_strip(c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step) adds AᵀB to LANES rows
+of C, for one vector of B, or for VECTORS that lie side by side.
 
-A's rows are `a_step` apart, and its entries `a_gap`.
+A's rows are `a_step` apart, and its entries `a_gap`. Meanwhile the memory at `soon`, `soon_step`
+further for each row, is fetched into the cache.
 """
 
 
@@ -150,6 +141,34 @@ def _row_signature(
 pack_row: Any = intrinsic(_row_signature)
 """pack_row(row, shift, scale, target, gap, count) writes (row - shift)·scale as `count` vectors,
 `gap` bytes apart. The row is a contiguous array of either precision."""
+
+
+def _emit_columns(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    kind = signature.args[0]
+    block = context.make_array(kind)(context, builder, arguments[0])
+    shift, scale, scale_step, panel = arguments[1:]
+    source, given = builder.ptrtoint(block.data, _INDEX), context.get_data_type(kind.dtype)
+    step, gap = cgutils.unpack_tuple(builder, block.strides)
+    shifts = builder.load(_address(builder, shift, _VECTOR), align=1)
+    with cgutils.for_range(builder, builder.extract_value(block.shape, 0)) as loop:
+        entries = ir.VectorType(given, LANES)(None)
+        for j in map(_INDEX, range(LANES)):
+            entry = builder.load(_address(builder, source, given, (loop.index, step), (j, gap)))
+            entries = builder.insert_element(entries, entry, j)
+        factor = builder.load(_address(builder, scale, ir.DoubleType(), (loop.index, scale_step)))
+        moved = builder.fsub(builder.fpext(entries, _VECTOR), shifts)
+        at = _address(builder, panel, _VECTOR, (loop.index, _INDEX(8 * LANES)))
+        builder.store(builder.fmul(moved, _spread(builder, factor)), at, align=1)
+
+
+pack_columns: Any = intrinsic(
+    lambda context, block, shift, scale, scale_step, panel: (
+        types.void(block, *[types.int64] * 4),
+        _emit_columns,
+    )
+)
+"""pack_columns(block, shift, scale, scale_step, panel) writes diag(scale)·(block - shift) as a
+panel. The block is an array of LANES columns, in any layout and either precision."""
 
 
 def _entry(builder: Any, table: Any, values: Any, rows: Any, k: Any) -> tuple[Any, Any]:
@@ -194,14 +213,17 @@ The table must be aligned.
 """
 
 
-def _emit_fetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    start, lines = arguments
-    with cgutils.for_range(builder, lines) as loop:
-        _prefetch(builder, start, (loop.index, _INDEX(64)), once=True)
+def _fetcher(once: bool) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start, lines = arguments
+        with cgutils.for_range(builder, lines) as loop:
+            _prefetch(builder, start, (loop.index, _INDEX(64)), once=once)
+
+    return intrinsic(lambda context, start, lines: (types.void(*[types.int64] * 2), emit))
 
 
-fetch: Any = intrinsic(lambda context, start, lines: (types.void(*[types.int64] * 2), _emit_fetch))
+fetch, fetch_to_keep = _fetcher(True), _fetcher(False)
 """fetch(start, lines) asks for this many cache lines, which will be read soon and once.
 
-They then push little else out of the cache.
+They then push little else out of the cache. Those to keep last through other work.
 """

@@ -140,7 +140,7 @@ class DenseMatrix(Matrix):
         if self._is_compiled:
             from fitproof.kernels import products
 
-            scale = np.ones(n) if weights is None else np.sqrt(weights)
+            scale = np.broadcast_to(1.0, n) if weights is None else np.sqrt(weights)
             return products.gram(self.array, self._whole_shift, scale, ones, beside)
 
         def of_block(rows: slice) -> Floats:
@@ -153,10 +153,21 @@ class DenseMatrix(Matrix):
                 block, extra = block * root[:, None], extra * root
             return bordered(block.T @ block, extra @ block, extra @ extra.T, ones)
 
-        if self.stored <= 2 * BLOCK_ENTRIES:  # Not worth waking a thread.
-            return of_block(slice(0, n))
-        total: Floats = sum_threads(of_block, self.row_blocks(least=1024))
+        total: Floats = sum_threads(of_block, self._gram_blocks())
         return total
+
+    def _gram_blocks(self) -> list[slice]:
+        is_small = self.stored <= 2 * BLOCK_ENTRIES  # Not worth waking a thread.
+        return [slice(0, self.shape[0])] if is_small else self.row_blocks(least=1024)
+
+    def gram_depth(self) -> int:
+        """The most additions that one product passes through in `gram`, which bounds rounding."""
+        if self._is_compiled:
+            from fitproof.kernels.products import PANEL_ROWS
+
+            return PANEL_ROWS + self.shape[0] // PANEL_ROWS + 1
+        blocks = self._gram_blocks()
+        return self.shape[0] // len(blocks) + 1 + len(blocks)
 
     def row_gram(self, scale: Floats, rough: bool = False) -> Floats:
         """BBᵀ for B = X·diag(scale). A `rough` one has seven digits, and takes half the time."""

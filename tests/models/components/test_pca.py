@@ -188,6 +188,30 @@ def test_the_certificate_rejects_wrong_answers():
     assert not certify(data, twice).optimal
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_a_certificate_from_the_gram_matrix_bounds_the_true_residual(kind, order):
+    X = np.asarray(correlated(90_001, 45) + 1000, kind, order)
+    data = Centred.of(X, tuple(map(str, range(45))), False)
+    good = methods.decompose(data, Wanted(2))
+    Z = X.astype(np.longdouble)
+    Z -= Z.mean(axis=0)
+    for angle in 0, 1e-9, 1e-6:
+        axes = np.array([[1, angle], [-angle, 1]]) @ good.axes
+        residuals = axes @ Z.T @ Z / (len(X) - 1) - good.variances[:, None] * axes
+        proof = certify(data, replace(good, axes=axes))
+        assert proof.gap >= np.linalg.norm(residuals, axis=1).max() / good.variances[0]
+        assert proof.optimal == (angle < 1e-8)
+
+
+def test_a_variance_that_the_gram_matrix_blurs_is_judged_by_the_rows():
+    X = np.random.default_rng(0).normal(size=(500, 2)) @ [[1, 1], [1e-7, -1e-7]]
+    good, data = fp.pca(X).decomposition, Centred.of(X, ("a", "b"), False)
+    squared = np.linalg.eigvalsh(data.gram())[::-1] / 499
+    assert certify(data, good).optimal
+    assert not certify(data, replace(good, variances=squared)).optimal
+
+
 @pytest.fixture
 def frame():
     frame = pd.DataFrame(correlated(30, 3), np.arange(30) + 100, ["身高", "$b$", "c"])

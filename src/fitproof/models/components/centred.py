@@ -19,7 +19,7 @@ from fitproof.threads import own_threads, split, sum_threads
 
 # The shift need only be near the middle, so a few rows give it. Below _NARROW columns the Gram
 # matrix will be wanted anyway (see `decompose`), and its pass gives the sums too.
-_SAMPLE, _NARROW = 255, 800
+_SAMPLE, _NARROW = 63, 800
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,10 @@
-"""The certificate of a decomposition, from the data's rows and not from any factor of them."""
+"""The certificate of a decomposition, from products of the data and not from any factor of it."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import EPS, Floats, norm
 from fitproof.certificate.certificate import Certificate, by_eigen_residual
 from fitproof.certificate.verdict import verdict
 from fitproof.models.components.centred import Centred
@@ -12,20 +12,44 @@ from fitproof.models.components.decomposition import Decomposition
 from fitproof.operators.dense import DenseMatrix
 from fitproof.solve.settings import DEFAULT_TOL
 from fitproof.solve.solution import Solution
-from fitproof.threads import split, sum_threads
+from fitproof.threads import own_threads, split, sum_threads
 
 # The engine's default gap, so that "optimal" stands for as many digits here.
 TOL = DEFAULT_TOL
 # Enough for the threads, and for Ctrl-C.
 _SHARES = 8
+# The most of the tolerance that a Gram matrix's rounding may take.
+_MOST_DOUBT = TOL / 10
 
 
 def certify(data: Centred, found: Decomposition) -> Certificate:
+    """From the data's Gram matrix where its rounding cannot matter, and else from the rows."""
+    if (doubt := _doubt_in_gram(data, found)) <= _MOST_DOUBT:
+        images = found.axes @ data.gram() / (data.moments.rows - 1)
+        squares = np.einsum("ij,ij->i", images, found.axes)
+        return certify_products(np.column_stack([images, squares]), found, doubt)
     return certify_products(_covariance_times(data, found.axes), found)
 
 
-def certify_products(products: Floats, found: Decomposition) -> Certificate:
-    """From the sum of `products_of` over all rows, divided by n - 1.
+def _doubt_in_gram(data: Centred, found: Decomposition) -> float:
+    """The most that the Gram matrix's rounding can hide of the gap.
+
+    Sums of depth d put entry ij within d·ε/2 of rᵢrⱼ, for the columns' lengths r. Centring adds
+    twice that. So Cv is within 2dε·r·(r·|v|), and vᵀCv within 2dε·(r·|v|)², over n - 1.
+    """
+    matrix, moments = data.matrix, data.moments
+    if data.products is None or not isinstance(matrix, DenseMatrix) or not found.variances.all():
+        return np.inf
+    lengths = np.sqrt(data.products.diagonal() / (moments.rows - 1)) / moments.scale
+    spreads = np.sqrt(found.variances)
+    reach = np.abs(found.axes) @ lengths / spreads
+    worst = np.max(reach * np.maximum(reach, norm(lengths) / spreads[0]))
+    # Shifting, scaling and the products with the axes round too.
+    return float(2 * EPS * (matrix.gram_depth() + len(lengths) + 8) * worst)
+
+
+def certify_products(products: Floats, found: Decomposition, doubt: float = 0.0) -> Certificate:
+    """From the sum of `products_of` over all rows, divided by n - 1. Any `doubt` adds to the gap.
 
     The gap is the worst of ‖Cv - λv‖/λ₁ and of two errors in the scores, beyond rounding: the
     relative one in their standard deviation, and their squared correlation with earlier scores.
@@ -34,7 +58,7 @@ def certify_products(products: Floats, found: Decomposition) -> Certificate:
     axes, variances, moments = found.axes, found.variances, found.moments
     images, observed = products[:, :-1], np.sqrt(products[:, -1])
     residuals = np.linalg.norm((images - variances[:, None] * axes) / variances[0], axis=1)
-    gap = float(np.max([residuals.max(), _error_in_scores(found, images, observed)]))
+    gap = float(np.max([residuals.max(), _error_in_scores(found, images, observed)])) + doubt
     violation = float(np.abs(axes @ axes.T - np.eye(len(axes))).max())
     left = max(moments.total - float(variances.sum()), 0.0)
     return by_eigen_residual(left, gap, violation, TOL, TOL)
@@ -78,7 +102,8 @@ def _covariance_times(data: Centred, axes: Floats) -> Floats:
 
 
 def solution_of(data: Centred, found: Decomposition) -> Solution:
-    return solution_with(certify(data, found), found)
+    with own_threads():
+        return solution_with(certify(data, found), found)
 
 
 def solution_with(proof: Certificate, found: Decomposition) -> Solution:
