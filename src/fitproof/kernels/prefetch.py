@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
+def fetch_entry(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, __: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
@@ -20,4 +20,4 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 def fetch(array: Any, index: int) -> None:
-    _prefetch(array, index)
+    fetch_entry(array, index)

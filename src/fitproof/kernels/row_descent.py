@@ -6,8 +6,11 @@ softness, over `scale`. The intercept is one more column, of ones, with the soft
 
 from typing import Any
 
+import numpy as np
+
 from fitproof.arrays import Floats, Indices
 from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.prefetch import fetch_entry
 from fitproof.kernels.tile import LANES, fetch, gather_sum, scatter_add
 from fitproof.kernels.vectors import add_scaled, coordinate_minimum
 
@@ -16,6 +19,7 @@ _SPARSE = f"{_VALUES * 2}{_COLUMNS}i8[::1], f8, "
 _VECTOR, _MATRIX, _TABLES = "f8[::1], ", "f8[:, ::1], ", "f8[:, :, ::1], "
 # So many short rows take about as long as a read from memory.
 _AHEAD = 3
+_ONE, _LINE = np.uint64(1), np.uint64(8)
 
 
 @helper
@@ -43,7 +47,7 @@ def row_lengths(
         out[i] = scale * total
 
 
-@kernel(f"f8({_SPARSE}i8[::1], {_MATRIX}{_VECTOR * 3}f8, f8)")
+@kernel(f"f8({_SPARSE}i8[::1], {_MATRIX}{_VECTOR}{_MATRIX}{_VECTOR}f8, f8, f8)")
 def sweep(
     values: Floats,
     pushes: Floats,
@@ -57,26 +61,50 @@ def sweep(
     w: Floats,
     intercept: float,
     give: float,
+    stretch: float,
 ) -> float:
-    """Move each dual to goal + gain·η, within low and high: the rows of `model`.
+    """Move each dual `stretch` times its way to keep·u + goal + gain·η, within low and high.
 
-    Notes the η that was `seen` at each visit, and gives the new intercept.
+    Those five are the columns of `model`. `seen` gets each visit's η, and how far past its end the
+    dual would go. Gives the new intercept.
     """
+    last = len(order) - 1
     for turn, i in enumerate(order):
-        _fetch_ahead(values, columns, starts, order, turn)
-        first, last = starts[i], starts[i + 1]
-        row, push, at, eta = values[first:last], pushes[first:last], columns[first:last], intercept
-        # Read first, so that they arrive while the row is summed.
-        goal, gain, low, high, old = model[0, i], model[1, i], model[2, i], model[3, i], u[i]
-        for k in range(len(at)):
-            eta += row[k] * w[at[k]]
-        new = goal + gain * eta
-        new = low if new < low else high if new > high else new
-        change, u[i], seen[i] = new - old, new, eta
-        if change != 0:
-            intercept, change = intercept - give * change, scale * change
-            for k in range(len(at)):
-                w[at[k]] -= change * push[k]
+        soon, later = order[min(turn + 2, last)], order[min(turn + 5, last)]
+        fetch_entry(starts, later)
+        fetch_entry(model, 5 * soon)
+        fetch_entry(model, 5 * soon + 4)
+        fetch_entry(u, soon)
+        # Unsigned, so that no index is checked for a sign.
+        first, end, coming = np.uint64(starts[i]), np.uint64(starts[i + 1]), starts[soon]
+        k, eta, other = first, intercept, 0.0
+        while k + _LINE <= end:
+            for j in range(0, 8, 2):
+                a, b = k + np.uint64(j), k + np.uint64(j + 1)
+                eta, other = eta + values[a] * w[columns[a]], other + values[b] * w[columns[b]]
+            k += _LINE
+        while k < end:
+            eta, k = eta + values[k] * w[columns[k]], k + _ONE
+        eta, old = eta + other, u[i]
+        wanted = old + stretch * ((model[i, 0] - 1) * old + model[i, 1] + model[i, 2] * eta)
+        new = min(max(wanted, model[i, 3]), model[i, 4])
+        u[i], change = new, scale * (new - old)
+        seen[0, i], seen[1, i] = eta, abs(wanted - new)
+        intercept -= give * (new - old)
+        # A coming row is fetched a line at a time, since requests in a burst would stall this one.
+        k = first
+        while k + _LINE <= end:
+            fetch_entry(values, coming)
+            fetch_entry(columns, coming)
+            if change != 0:
+                for j in range(8):
+                    w[columns[k + np.uint64(j)]] -= change * pushes[k + np.uint64(j)]
+            k, coming = k + _LINE, coming + 8
+        fetch_entry(values, coming)
+        fetch_entry(values, coming + 8)
+        fetch_entry(columns, coming + 8)
+        while k < end:
+            w[columns[k]], k = w[columns[k]] - change * pushes[k], k + _ONE
     return intercept
 
 

@@ -28,6 +28,8 @@ _GIVE = 0.05
 # The pace is taken over this many sweeps, since the random order makes single ones uneven, and is
 # never believed to be faster than the second.
 _SPAN, _FASTEST = 4, 1.5
+# Steps are over-relaxed by this much of the error that two sweeps leave: slow ones gain a quarter.
+_STRETCH = 0.45
 # About the products that Newton's method takes on a problem where sweeps are slow.
 _MOST_SWEEPS = 200
 # Rows that rest are all visited again this often, and before the end. A sweep of few rows still
@@ -72,6 +74,7 @@ class RowSweeps(ABC):
     w: Floats
     intercept: Any
     has_converged = False
+    _stretch, _most_stretch = 1.0, 0.0
 
     def __init__(self, design: Design, ridge: Floats) -> None:
         from fitproof.kernels.row_descent import row_lengths
@@ -79,13 +82,13 @@ class RowSweeps(ABC):
         assert isinstance(design.matrix, SparseMatrix)
         self._design, self._ridge = design, ridge
         values, columns, starts = design.matrix.by_row()
-        is_even = ridge.min() == ridge.max()
+        self._is_even = is_even = ridge.min() == ridge.max()
         pushes, scale = (values, 1 / ridge[0]) if is_even else (values / ridge[columns], 1.0)
         self._rows: tuple[Floats, Floats, Any, Any, float] = values, pushes, columns, starts, scale
         row_lengths(*self._rows, lengths := np.empty(design.shape[0]))
         self._give = (_GIVE * lengths.mean() or 1.0) * design.intercept
         self._lengths = lengths + self._give
-        self._open, self._seen = np.ones(len(lengths), bool), np.zeros(len(lengths))
+        self._open, self._seen = np.ones(len(lengths), bool), np.zeros((2, len(lengths)))
         self._order = self._shuffle = np.random.default_rng(0).permutation(len(lengths))
 
     @property
@@ -105,17 +108,17 @@ class RowSweeps(ABC):
             share = np.count_nonzero(self._open) / len(self.u)
             self.intercept -= self._give * self.u.sum(axis=0)
             errors.append(error := self._sweep())
-            count, spent, is_close = len(errors), spent + max(share, _LEAST_COST), error == 0
+            count, spent = len(errors), spent + max(share, _LEAST_COST)
             if not error < math.inf:
                 return
-            if count > _SPAN and not is_close:
-                pace = math.log(max(errors[-1 - _SPAN], tol) / error) / _SPAN
-                # The rows showed their errors before they moved, so one more sweep's gain is made.
-                is_close = math.log(error / tol) <= min(max(pace, 0), _FASTEST)
-            if is_close and share == 1:
+            if count > 2 and error < errors[-3]:
+                self._stretch = 1 + self._most_stretch * error / errors[-3]
+            left = _sweeps_left(errors, tol)
+            # The rows showed their errors before they moved, so one more sweep's gain is made.
+            if left <= 1 and share == 1:
                 self.has_converged = True
                 return
-            if is_close or count % _RECALL == 0:
+            if left <= 2 or count % _RECALL == 0:
                 self._open[:] = True
             if count % _RECALL == 0:
                 # The first sweeps overshoot, so only the later half shows the pace.
@@ -132,8 +135,8 @@ class RowSweeps(ABC):
         self._order = self._shuffle[self._order]
         return self._order if every(self._open) else self._order.compress(self._open[self._order])
 
-    def _visit(self, model: Floats, may_rest: bool) -> tuple[Floats, Floats]:
-        """Run the kernel for one dual a row. Gives their changes, and the η that each left.
+    def _visit(self, model: Floats, may_rest: bool) -> Floats:
+        """Run the kernel for one dual a row, and give their changes.
 
         A dual that is pressed against its end harder than any other moves is left out for a while.
         """
@@ -141,20 +144,42 @@ class RowSweeps(ABC):
 
         before, seen, order = self.u.copy(), self._seen, self._next_order()
         self.intercept = sweep(
-            *self._rows, order, model, self.u, seen, self.w, self.intercept, self._give
+            *self._rows,
+            order,
+            model,
+            self.u,
+            seen,
+            self.w,
+            self.intercept,
+            self._give,
+            self._stretch,
         )
         change = self.u - before
         if may_rest:
-            pressure = np.abs(model[0] + model[1] * seen - self.u)
             free = np.abs(change).max() + ROUNDING * np.abs(self.u).max()
-            self._open = pressure <= free
-        return change, seen - self._lengths * change
+            self._open = seen[1] <= free
+        return change
 
-    def _error(self, change: Floats, lengths: Floats, bends: Floats, squares: Floats) -> float:
+    def _error(self, change: Floats, charges: Floats) -> float:
         """The root of the duality gap that these changes show, which bounds w's error."""
-        misses = change * (1 + lengths * bends)
-        gap = float(np.vdot(misses, misses / np.maximum(bends, 1e-300))) / 2
-        return math.sqrt(gap / max(float(self._ridge @ squares), 1e-300))
+        w, ridge = self.w, self._ridge
+        pulls = w if self._is_even else w * (ridge if w.ndim == 1 else ridge[:, None])
+        size = np.vdot(w, pulls) * (ridge[0] if self._is_even else 1)
+        return math.sqrt(float(np.vdot(change, change * charges)) / max(size, 1e-300))
+
+
+def _sweeps_left(errors: list[float], tol: float) -> float:
+    """How many sweeps, at the late pace, would bring the last error within `tol`."""
+    error = errors[-1]
+    if error == 0 or len(errors) <= _SPAN:
+        return math.inf if error else 0.0
+    pace = math.log(max(errors[-1 - _SPAN], tol) / error) / _SPAN
+    return math.log(error / tol) / min(max(pace, 1e-300), _FASTEST)
+
+
+def _charges(lengths: Floats, bends: Floats) -> Floats:
+    """The gap of a row whose visit changed its dual by one."""
+    return np.asarray((1 + lengths * bends) ** 2 / np.maximum(2 * bends, 1e-300))
 
 
 def _shortened(move: Floats, far: Floats) -> Floats:
@@ -165,6 +190,8 @@ def _shortened(move: Floats, far: Floats) -> Floats:
 class _SmoothSweeps(RowSweeps):
     """Each visit is a Newton step, on the model that was taken where the last visit left a row."""
 
+    _most_stretch = _STRETCH
+
     def __init__(
         self, design: Design, ridge: Floats, function: RowSum, offset: Floats | None, start: float
     ) -> None:
@@ -172,25 +199,32 @@ class _SmoothSweeps(RowSweeps):
         n, design.matrix.may_compile = design.shape[0], True
         self._function, self._offset = function, np.zeros(n) if offset is None else offset
         self.u, self.w, self.intercept = np.zeros(n), np.zeros(len(ridge)), start
-        self._eta, self._model = np.full(n, start), np.empty((4, n))
-        self._weights = function.plain_curvature().diagonal(n)
+        self._eta, self._model = np.full(n, start), np.empty((n, 5))
+        weights = function.plain_curvature().diagonal(n)
         limits = function.loss.dual_limits(function.y) or ([-np.inf], [np.inf])
-        self._model[2:] = np.multiply(limits, self._weights)
+        self._model[:, 3:] = np.multiply(limits, weights).T
+        # A square, with its slope capped by the limits, is its own model for good.
+        self._is_square = isinstance(function.loss, HalfSquare | CappedSquare)
+        if self._is_square:
+            self._take_model(weights * (self._eta + self._offset), weights)
+
+    def _take_model(self, slopes: Floats, bends: Floats) -> None:
+        damping = 1 / (1 + self._lengths * bends)
+        self._model[:, 0], self._model[:, 2] = self._lengths * (gain := damping * bends), gain
+        self._model[:, 1] = damping * (slopes - bends * self._eta)
+        self._charges = _charges(self._lengths, bends)
 
     def _sweep(self) -> float:
-        function, eta = self._function, self._eta + self._offset
-        # A square, with its slope capped by the limits, is its own model.
-        if is_square := isinstance(function.loss, HalfSquare | CappedSquare):
-            slopes, bends = self._weights * eta, self._weights
+        function = self._function
+        if self._is_square:
+            change = self._visit(self._model, isinstance(function.loss, CappedSquare))
         else:
-            slopes, bends = function.evaluate(eta)[1], function.curvature(eta).diagonal(len(eta))
-        damping = 1 / (1 + self._lengths * bends)
-        self._model[0] = self.u + damping * (slopes - bends * self._eta - self.u)
-        self._model[1] = damping * bends
-        change, reached = self._visit(self._model, isinstance(function.loss, CappedSquare))
-        if not is_square:
-            self._eta += _shortened(move := reached - self._eta, np.abs(move))
-        return self._error(change, self._lengths, bends, self.w**2)
+            eta = self._eta + self._offset
+            self._take_model(function.evaluate(eta)[1], function.curvature(eta).diagonal(len(eta)))
+            change = self._visit(self._model, may_rest=False)
+            move = self._seen[0] - self._lengths * change - self._eta
+            self._eta += _shortened(move, np.abs(move))
+        return self._error(change, self._charges) / self._stretch
 
 
 class _ClassSweeps(RowSweeps):
@@ -227,11 +261,8 @@ class _ClassSweeps(RowSweeps):
         self.u += change
         move = self._model[2] - self._eta
         self._eta += _shortened(move, np.sqrt(np.einsum("ik,ik->i", move, move))[:, None])
-        bends, squares = (
-            self._model[0] * self._sizes[:, :1],
-            np.einsum("gjk,gjk->j", self.w, self.w),
-        )
-        return self._error(change, self._sizes[:, 1:], bends, squares)
+        bends = self._model[0] * self._sizes[:, :1]
+        return self._error(change, _charges(self._sizes[:, 1:], bends))
 
 
 class KinkedSweeps(RowSweeps):
@@ -241,10 +272,11 @@ class KinkedSweeps(RowSweeps):
         super().__init__(design, ridge)
         self.u, self.w, self.intercept = np.zeros(len(low)), np.zeros(len(ridge)), 0.0
         gains = 1 / np.maximum(self._lengths, 1e-300)
-        self._offset, self._model = offset, np.array([gains, gains, low, high])
+        self._offset = offset
+        self._model = np.column_stack([np.ones(len(low)), gains * offset, gains, low, high])
 
     def _sweep(self) -> float:
-        self._model[0] = self.u + self._model[1] * self._offset
-        change, eta = self._visit(self._model, may_rest=True)
+        change = self._visit(self._model, may_rest=True)
+        eta = self._seen[0] - self._lengths * change
         unit = np.abs(eta).mean() + np.abs(eta + self._offset).mean()
         return float(np.abs(change * self._lengths).max() / (unit or 1.0))
