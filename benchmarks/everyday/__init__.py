@@ -4,6 +4,7 @@ A case is a function that makes its data and returns a Case. A peer named "NumPy
 loop written here. Peers that start threads of their own are imported in their own process.
 """
 
-from benchmarks.everyday import estimators, frames, small, stated
+from benchmarks.everyday import estimators, frames, modelled, small, stated
 
-CASES = {make.__name__: make for kind in (small, frames, estimators, stated) for make in kind.CASES}
+_KINDS = (small, frames, estimators, stated, modelled)
+CASES = {make.__name__: make for kind in _KINDS for make in kind.CASES}

@@ -201,16 +201,14 @@ def test_entropies_match():
     agree(cp.Problem(cp.Minimize(prior @ p), [cp.sum(p) == 1, cp.sum(cp.entr(p)) >= 1]))
 
 
-@pytest.mark.parametrize("seconds", [0.0, 60.0])
-def test_whole_numbers_are_exact_and_agree_with_highs(seconds, monkeypatch):
-    monkeypatch.setattr(method, "_BRIEF", seconds)  # The closer search ends at once, or in full.
+def test_whole_numbers_are_exact_and_agree_with_highs():
     is_open, vans = cp.Variable(4, boolean=True), cp.Variable((4, 5), integer=True)
     sent, costs = cp.Variable((4, 5), nonneg=True), np.abs(Y.T)
     problem = cp.Problem(
         cp.Minimize(3 * cp.sum(is_open) + cp.sum(vans) + cp.sum(cp.multiply(costs, sent))),
         [cp.sum(sent, axis=0) == 3.3, sent <= 2 * vans, cp.sum(sent, axis=1) <= 7 * is_open],
     )
-    value = problem.solve(method="fitproof")
+    value = problem.solve(method="fitproof", tol=1e-8)
     assert (problem.solver_stats.solver_name, problem.status) == ("fitproof", "optimal")
     assert set(is_open.value) == {0, 1}
     assert (vans.value == np.round(vans.value)).all()

@@ -64,6 +64,11 @@ def judge_together(ray: Ray, points: Points) -> Gaps | None:
     return gaps_of(points, h)
 
 
+def unproved(program: Program, point: Point) -> Bound:
+    """What is known of a point without any dual."""
+    return Bound(program.objective(point), math.inf, True, violation=program.violation(point.theta))
+
+
 def _sole_penalty(program: Program, point: Point) -> Separable | None:
     """All of a program beside its loss, where that can take up v = -Zᵀu with no offered dual."""
     if not program.pieces:
@@ -97,9 +102,9 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
     if (offered := offered_bound(program, point, tol)) and offered.gap <= tol:
         return offered
     if is_plain(program) and len(point.theta) > _FEW_UNKNOWNS:
-        violation = program.violation(point.theta)
-        if violation > _FAR_OUTSIDE or not (point.duals or program.penalty.has_l2):
-            return offered or Bound(program.objective(point), math.inf, True, violation=violation)
+        bare = unproved(program, point)
+        if bare.violation > _FAR_OUTSIDE or not (point.duals or program.penalty.has_l2):
+            return offered or bare
     scale = Ordinary.at(program, point, tol)
     quick = None if scale else denoising_bound(program, point)
     if quick and quick.gap <= tol:

@@ -12,7 +12,7 @@ from fitproof.arrays import EPS, Floats, norm, typical
 from fitproof.certificate.bound import Bound
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
-from fitproof.program.smooth_part import entropies, square_of
+from fitproof.program.smooth_part import entropies, is_linear, square_of
 from fitproof.program.wild import Ordinary
 
 # A reduced cost below this share of the terms that cancel in it is a zero.
@@ -115,6 +115,9 @@ def _part(piece: Piece, dual: Dual, theta: Floats) -> _Part:
         if isinstance(Q, np.ndarray) and not theta.all():
             Q, theta = Q[theta != 0].T, theta[theta != 0]
         return _Part(weight * (Q @ theta), weight * (abs(Q) @ np.abs(theta)), np.zeros(rows))
+    if piece.limit is None and piece.is_on_coefficients and matrix.is_explicit and is_linear(piece):
+        u = piece.weighted.low
+        return _Part(matrix.adjoint(u), matrix.absolute_adjoint(np.abs(u)), np.zeros(rows))
     z = piece.argument(theta)
     u = gaps = bends = np.zeros(rows)
     if piece.is_smooth:

@@ -4,6 +4,8 @@ Entries are listed column by column, as CVXPY lists them.
 """
 
 from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import cvxpy as cp
@@ -11,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats
+from fitproof.operators.lean import Lean, above, beside
 
 # Atoms that only rearrange entries.
 _MOVES = {
@@ -35,12 +38,17 @@ class Unrecognised(Exception):
     """Says which part of a problem fitproof does not take."""
 
 
-def kinds(expression: Any) -> set[str]:
+def kinds(expression: Any) -> frozenset[str]:
     """The names of an atom's class and its bases.
 
     CVXPY's own module paths change between releases.
     """
-    return {kind.__name__ for kind in type(expression).__mro__}
+    return _names(type(expression).__mro__)
+
+
+@cache
+def _names(classes: tuple[type, ...]) -> frozenset[str]:
+    return frozenset(each.__name__ for each in classes)
 
 
 def brief(expression: Any) -> str:
@@ -59,17 +67,20 @@ def value_of(expression: Any, keeps_sparse: bool = False) -> Any:
     return np.asarray(value, np.float64)
 
 
-def spread(values: Any, shape: tuple[int, ...]) -> Floats:
+def spread(values: Any, shape: tuple[int, ...]) -> Any:
     """Broadcast to a shape, as a list of entries."""
-    return np.broadcast_to(values, shape).ravel("F")
+    return (np.asarray(values) if np.shape(values) == shape else np.full(shape, values)).ravel("F")
 
 
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """constant + Σ block·variable, with the blocks under their variables' ids."""
+    """constant + Σ block·variable, with the blocks, dense or `Lean`, under their variables' ids."""
 
     blocks: dict[int, Any]
     constant: Floats
+
+    def block(self, key: int, width: int) -> Any:
+        return self.blocks[key] if key in self.blocks else Lean.zeros(len(self.constant), width)
 
     def mapped(self, matrix: Any) -> "Affine":
         """matrix·this. A user's data times a variable itself is not copied."""
@@ -82,23 +93,17 @@ class Affine:
         )
 
     def scaled(self, factors: Any) -> "Affine":
-        factors = np.broadcast_to(factors, len(self.constant))
+        factors = spread(factors, self.constant.shape)
         if (factors == 1).all():
             return self
         blocks = {
-            key: sparse.diags_array(factors) @ block
-            if sparse.issparse(block)
-            else factors[:, None] * block
+            key: block.scaled(factors) if isinstance(block, Lean) else factors[:, None] * block
             for key, block in self.blocks.items()
         }
         return Affine(blocks, factors * self.constant)
 
     def rows(self, rows: Any) -> "Affine":
-        blocks = {
-            key: (block.tocsr() if sparse.issparse(block) else block)[rows]
-            for key, block in self.blocks.items()
-        }
-        return Affine(blocks, self.constant[rows])
+        return Affine({key: block[rows] for key, block in self.blocks.items()}, self.constant[rows])
 
     def __add__(self, other: "Affine") -> "Affine":
         blocks = dict(self.blocks)
@@ -112,22 +117,31 @@ class Affine:
         ):
             return False
         pairs = ((block, other.blocks[key]) for key, block in self.blocks.items())
-        return all(one is two or not abs(one - two).max() for one, two in pairs)
+        return all(one is two or not Lean.of(one + -two).values.any() for one, two in pairs)
 
 
 def is_identity(block: Any) -> bool:
-    is_square = sparse.issparse(block) and block.shape[0] == block.shape[1] == block.nnz
-    return bool(is_square and (block.diagonal() == 1).all())
+    if not (isinstance(block, Lean) and block.shape[0] == block.shape[1] == len(block.values)):
+        return False
+    places = np.arange(block.shape[0])
+    return bool(((block.values == 1) & (block.columns == places) & (block.rows == places)).all())
+
+
+def as_data(block: Any) -> Any:
+    """For the engine's terms, which know a sparse diagonal but have less ado with an array."""
+    if not isinstance(block, Lean):
+        return block
+    (height, width), count = block.shape, len(block.values)
+    is_full = 3 * count >= height * width and not height == width == count
+    return block.toarray() if is_full else block.tocsr()
 
 
 def stacked(parts: list[Affine]) -> Affine:
+    if len(parts) == 1:
+        return parts[0]
     widths = {key: block.shape[1] for part in parts for key, block in part.blocks.items()}
     blocks = {
-        key: joined(
-            [part.blocks.get(key, sparse.csr_array((len(part.constant), width))) for part in parts],
-            0,
-        )
-        for key, width in widths.items()
+        key: joined([part.block(key, width) for part in parts], 0) for key, width in widths.items()
     }
     return Affine(blocks, np.concatenate([part.constant for part in parts]))
 
@@ -136,19 +150,17 @@ def joined(blocks: list[Any], axis: int) -> Any:
     """Dense if most of the result is."""
     if len(blocks) == 1:
         return blocks[0]
-    dense = sum(block.size for block in blocks if not sparse.issparse(block))
+    dense = sum(block.size for block in blocks if not isinstance(block, Lean))
     if 2 * dense > sum(block.shape[0] * block.shape[1] for block in blocks):
-        return np.concatenate([b.toarray() if sparse.issparse(b) else b for b in blocks], axis)
-    return (sparse.hstack if axis else sparse.vstack)(
-        list(map(sparse.csr_array, blocks)), format="csr"
-    )
+        return np.concatenate([b.toarray() if isinstance(b, Lean) else b for b in blocks], axis)
+    return (beside if axis else above)([Lean.of(block) for block in blocks])
 
 
 def affine_of(expression: Any) -> Affine:
     names, shape, args = kinds(expression), expression.shape, expression.args
     if isinstance(expression, cp.Variable):
         return Affine(
-            {expression.id: sparse.eye_array(expression.size, format="csr")},
+            {expression.id: Lean.diagonal(np.ones(expression.size))},
             np.zeros(expression.size),
         )
     if not expression.variables():
@@ -164,9 +176,9 @@ def affine_of(expression: Any) -> Affine:
         rows = spread(
             np.arange(expression.size).reshape(kept_shape(expression), order="F"), args[0].shape
         )
-        return affine_of(args[0]).mapped(
-            sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))))
-        )
+        order = rows.argsort(kind="stable")
+        sums = Lean.listed(np.ones(len(rows)), rows[order], order, (expression.size, len(rows)))
+        return affine_of(args[0]).mapped(sums)
     if names & _MOVES:
         return _moved(expression)
     if "AffAtom" in names and sum(bool(each.variables()) for each in args) == 1:
@@ -212,15 +224,26 @@ def _product(left: Any, right: Any) -> Affine:
         right if is_left else left,
     )
     data = (data if is_left else data.T) if data.ndim == 2 else data.reshape(1, -1)
-    copies = sparse.eye_array(other.shape[is_left] if other.ndim == 2 else 1)
-    if copies.shape[0] > 1:
-        data = sparse.kron(*((copies, data) if is_left else (data, copies)), format="csr")
+    if (copies := other.shape[is_left] if other.ndim == 2 else 1) > 1:
+        data = _copied(Lean.of(data), copies, is_left)
+    elif sparse.issparse(data):
+        data = Lean.of(data)
     return affine_of(other).mapped(data)
+
+
+def _copied(data: Lean, copies: int, is_left: bool) -> Lean:
+    """I ⊗ data, which acts on each column of a matrix; or data ⊗ I, on each row."""
+    (height, width), each = data.shape, np.arange(copies)
+    rows = np.arange(height)
+    whole = data[np.tile(rows, copies) if is_left else rows.repeat(copies)]
+    copy = (each.repeat(height) if is_left else np.tile(each, height)).repeat(whole.counts)
+    columns = whole.columns + copy * width if is_left else whole.columns * np.intp(copies) + copy
+    return Lean(whole.values, columns, whole.starts, width * copies)
 
 
 def _moved(expression: Any) -> Affine:
     """Run the atom on the entries' own numbers, from 1. A zero is an entry that it fills in."""
-    starts = np.cumsum([1, *(each.size for each in expression.args)])
+    starts = accumulate((each.size for each in expression.args), initial=1)
     numbers = [
         np.arange(start, start + each.size, dtype=float).reshape(each.shape, order="F")
         for start, each in zip(starts, expression.args, strict=False)
@@ -244,4 +267,4 @@ def _probed(expression: Any) -> Affine:
         )
         for unit in units
     ]
-    return affine_of(inner).mapped(sparse.csr_array(np.column_stack(images)))
+    return affine_of(inner).mapped(Lean.of(np.column_stack(images)))

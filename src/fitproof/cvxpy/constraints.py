@@ -1,7 +1,7 @@
 """CVXPY's constraints as the engine's, and the engine's multipliers as CVXPY's duals."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
@@ -32,6 +32,9 @@ Multipliers = Sequence[Any]
 
 # A vector below this share of the variables has no direction that can be trusted.
 _TIP = 1e-6
+# A specialist may know so few linear constraints by their shapes. More are joined, since the engine
+# pays for each.
+_FEW_LINEAR = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +57,7 @@ class Reading:
 
 def read(constraint: Any) -> Reading:
     names = kinds(constraint)
-    if names & {"Equality", "Zero"}:
+    if is_equality(constraint):
         return Reading(constraint, affine_of(constraint.expr), True)
     if not names & {"Inequality", "NonNeg", "NonPos", "SOC"}:
         raise Unrecognised(
@@ -86,6 +89,10 @@ def read(constraint: Any) -> Reading:
         side = Part("linear", rest, np.array([limit]))
         return Reading(constraint, sums=[[square, side]], to_dual=lambda found: 2 * limit * found)
     return Reading(constraint, sums=[parts])
+
+
+def is_equality(constraint: Any) -> bool:
+    return bool(kinds(constraint) & {"Equality", "Zero"})
 
 
 def excess_of(constraint: Any) -> Any:
@@ -128,7 +135,6 @@ class Constraints:
 
     unknowns: Unknowns
     readings: list[Reading]
-    general: list[Constraint] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.lower, self.upper = _declared_bounds(self.unknowns)
@@ -136,18 +142,20 @@ class Constraints:
             None if each.rows is None or each.is_equality else self.unknowns.picks(each.rows)
             for each in self.readings
         ]
-        for each, picks in zip(self.readings, self._picks, strict=True):
-            if picks is None:
-                self.general += self._general(each)
-            elif each.rows is not None:
+        pairs = list(zip(self.readings, self._picks, strict=True))
+        self._groups = _grouped([each for each, picks in pairs if picks is None])
+        self.general = [each for group in self._groups for each in self._general(group)]
+        for each, picks in pairs:
+            if picks is not None and each.rows is not None:
                 (places, factors), ends = picks, -each.rows.constant / picks[1]
                 np.minimum.at(self.upper, places[factors > 0], ends[factors > 0])
                 np.maximum.at(self.lower, places[factors < 0], ends[factors < 0])
 
-    def _general(self, reading: Reading) -> list[Constraint]:
-        if reading.rows is not None:
+    def _general(self, group: list[Reading]) -> list[Constraint]:
+        if (reading := group[0]).rows is not None:
+            rows = stacked([each.rows for each in group if each.rows is not None])
             kind = Equal if reading.is_equality else AtMost
-            return [kind(self.unknowns.matrix(reading.rows), -reading.rows.constant)]
+            return [kind(self.unknowns.matrix(rows), -rows.constant)]
         terms = ([term_of(part, self.unknowns) for part in parts] for parts in reading.sums)
         return [sum((term + more for term, more in each), Objective(())) <= 0 for each in terms]
 
@@ -166,7 +174,11 @@ class Constraints:
 
     def duals(self, multipliers: Multipliers) -> dict[int, Any]:
         """Where several bounds are the same, the first takes the whole multiplier."""
-        general, found = iter(multipliers), {}
+        general, shares, found = iter(multipliers), dict[Reading, Floats](), {}
+        for group in self._groups:
+            whole = np.hstack([next(general) for _ in range(len(group[0].sums) or 1)])
+            counts = (len(each.sums if each.rows is None else each.rows.constant) for each in group)
+            shares.update(zip(group, np.split(whole, np.cumsum([*counts])), strict=False))
         left = (
             np.array(multipliers[-1]).ravel()
             if any(self._picks) and np.isfinite([self.lower, self.upper]).any()
@@ -174,7 +186,7 @@ class Constraints:
         )
         for each, picks in zip(self.readings, self._picks, strict=True):
             if picks is None or each.rows is None:
-                own = np.hstack([next(general) for _ in range(len(each.sums) or 1)])
+                own = shares[each]
             else:
                 places, factors = picks
                 binds = -each.rows.constant / factors == np.where(
@@ -185,6 +197,15 @@ class Constraints:
             shape = -1 if "SOC" in kinds(each.source) else each.source.shape
             found[each.source.id] = np.reshape(each.to_dual(own), shape, order="F")
         return found
+
+
+def _grouped(readings: list[Reading]) -> list[list[Reading]]:
+    """Those that make one of the engine's constraints between them."""
+    linear = [each for each in readings if each.rows is not None]
+    if len(linear) <= _FEW_LINEAR:
+        return [[each] for each in readings]
+    joined = ([each for each in linear if each.is_equality == kind] for kind in (True, False))
+    return [*filter(None, joined), *([each] for each in readings if each.rows is None)]
 
 
 def _declared_bounds(unknowns: Unknowns) -> tuple[Floats, Floats]:

@@ -1,17 +1,18 @@
 """Solve a CVXPY problem with the engine where it is wholly recognised, and otherwise with CVXPY."""
 
-import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.problems.problem import SolverStats
 from cvxpy.reductions.solution import Solution as CvxpySolution
+from scipy import sparse
 
+from fitproof.arrays import Floats
 from fitproof.cvxpy.affine import Unrecognised, kinds
-from fitproof.cvxpy.constraints import Constraints, cone_dual, excess_of, read
+from fitproof.cvxpy.constraints import Constraints, cone_dual, excess_of, is_equality, read
 from fitproof.cvxpy.merging import merged
 from fitproof.cvxpy.pace import MOST_CONSTRAINTS, chosen_solver, has_curved_integers
 from fitproof.cvxpy.parts import parts_of
@@ -19,7 +20,6 @@ from fitproof.cvxpy.terms import term_of
 from fitproof.cvxpy.unknowns import Unknowns
 from fitproof.display.text import Text
 from fitproof.errors import FitproofError, StoppedWarning
-from fitproof.lazy import changed
 from fitproof.solve.problem import Problem
 from fitproof.solve.settings import DEFAULT_TOL, Settings
 from fitproof.solve.solution import Solution
@@ -31,8 +31,8 @@ from fitproof.threads import silenced
 _NUCLEAR_TOL, _AGREEMENT = 1e-7, 1e-7
 # Some tens of last places, as a short sum leaves.
 _ROUNDING = 1e-14
-# The gap at which CVXPY's HiGHS stops; and the seconds that a closer one may take.
-_INTEGER_GAP, _BRIEF = 1e-4, 0.5
+# The gap at which CVXPY's HiGHS stops.
+_INTEGER_GAP = 1e-4
 _OTHER_KINDS = ("gp", "qcp", "nlp", "requires_grad")
 
 
@@ -82,6 +82,25 @@ class Translation:
         program = self.problem.form.program
         return program.is_whole is not None and MixedLinear.decline(program) is None
 
+    @property
+    def default_tol(self) -> float:
+        if self.is_mixed_linear:
+            return _INTEGER_GAP
+        return _NUCLEAR_TOL if self.problem.form.has_nuclear_norm else DEFAULT_TOL
+
+
+class _Unproved(Unrecognised):
+    """A solve that ended short. Its cause is looked for only if the user asks."""
+
+    def __str__(self) -> str:
+        problem, solution, time_limit = self.args
+        try:
+            with silenced(StoppedWarning):
+                problem.solve(tol=solution.certificate.tol, time_limit=time_limit, progress=False)
+        except FitproofError as refusal:
+            return _why(refusal).removesuffix(".")
+        return f"fitproof's own solve ended without a proof ({solution.certificate})"
+
 
 def solve(
     problem: Any,
@@ -95,12 +114,11 @@ def solve(
     try:
         if other := [name for name in _OTHER_KINDS if options.get(name)]:
             raise Unrecognised(f"{other[0]}=True is CVXPY's own")
-        route = _solved(problem, tol, time_limit)
+        problem.fitproof_route = _solved(problem, tol, time_limit)
     except (Unrecognised, FitproofError) as reason:
-        route, options = f"Left to CVXPY, because {_why(reason)}", options | {"method": None}
-    problem.fitproof_route = route
+        problem.fitproof_route, options = reason.with_traceback(None), options | {"method": None}
     if options.get("verbose"):
-        print(route)
+        print(explain(problem))
     return problem.solve(*args, **options) if "method" in options else problem.value
 
 
@@ -116,16 +134,16 @@ def _solved(source: Any, tol: float | None, time_limit: float | None) -> str:
         found = Translation.of(source)
     ready = time.perf_counter()
     with silenced(StoppedWarning):
-        if tol is None and found.is_mixed_linear:
-            solution = _searched(found.problem, math.inf if time_limit is None else time_limit)
-        else:
-            tol = tol or (_NUCLEAR_TOL if found.problem.form.has_nuclear_norm else DEFAULT_TOL)
-            solution = found.problem.solve(tol=tol, solver=found.solver, time_limit=time_limit)
+        settings = Settings.of(tol or found.default_tol, found.solver, time_limit)
+        # To say why there is no answer takes several solves, and CVXPY is about to make its own.
+        # Where each solver has its turn, though, only that refusal ends the turns.
+        settings = replace(settings, explains=found.solver is None)
+        solution = found.problem._solved(found.problem.form, settings)
     is_final = time_limit is not None and time.perf_counter() - ready >= time_limit
     if solution.status != "optimal" and source.is_mixed_integer() and not found.is_mixed_linear:
         is_final = is_final or not has_curved_integers()
     if solution.status != "optimal" and not (is_final and solution.certificate.feasible):
-        raise Unrecognised(f"fitproof's own solve ended without a proof ({solution.certificate})")
+        raise _Unproved(found.problem, solution, time_limit)
     _fill(source, found, solution)
     source._solver_stats = SolverStats(
         "fitproof",
@@ -136,23 +154,6 @@ def _solved(source: Any, tol: float | None, time_limit: float | None) -> str:
     )
     formula = found.problem.objective.formula(found.problem.intercept)
     return f"Solved by fitproof, with {solution.solver}, as: minimise {formula}"
-
-
-def _searched(problem: Problem, time_limit: float) -> Solution:
-    """To our own gap if that is soon proved, and otherwise to CVXPY's."""
-    if time_limit <= 2 * _BRIEF:
-        return problem.solve(time_limit=time_limit)
-    began = time.perf_counter()
-    try:
-        if (close := problem.solve(time_limit=_BRIEF)).status == "optimal":
-            return close
-    except FitproofError:
-        if time.perf_counter() - began < _BRIEF / 2:  # Later, it may only have lacked the time.
-            raise
-    left = max(time_limit - (time.perf_counter() - began), 0.0)
-    found = problem.solve(tol=10 * _INTEGER_GAP, time_limit=left)  # HiGHS is asked for a tenth.
-    # It measures its gap in its own way.
-    return found if found.certificate.gap <= 2 * _INTEGER_GAP else changed(found, status="stopped")
 
 
 def _fill(source: Any, found: Translation, solution: Solution) -> None:
@@ -184,38 +185,35 @@ def _fill(source: Any, found: Translation, solution: Solution) -> None:
 
 def _flaw(source: Any, value: float, duals: dict[int, Any], size: float) -> str:
     """A constraint that was read too tightly shows as a dual on one that has room to spare."""
-    size += 1e-7 * _magnitude(source.objective.expr)
-    miss = abs(source.objective.value - value)
+    own, largest = _evaluated(source.objective.expr)
+    size, miss = size + 1e-7 * largest, abs(own - value)
     if not (miss <= _AGREEMENT * size or miss <= _ROUNDING * _cancelled(source.objective.expr)):
         return "the objective as written"
     for place, constraint in enumerate(source.constraints):
-        excess = excess_of(constraint)
-        reach, dual = _AGREEMENT * _magnitude(excess), np.abs(duals.get(constraint.id, 0.0))
-        idle = np.sum(dual * np.maximum(np.abs(excess.value) - reach, 0))
-        broken = excess.value if "SOC" in kinds(constraint) else constraint.violation()
-        if not (np.max(broken) <= reach and idle <= 1e3 * _AGREEMENT * size):
+        excess, largest = _evaluated(excess_of(constraint))
+        reach, dual = _AGREEMENT * largest, np.abs(duals.get(constraint.id, 0.0))
+        idle = (dual * np.maximum(np.abs(excess) - reach, 0)).sum()
+        broken = np.abs(excess) if is_equality(constraint) else excess
+        if not (broken.max() <= reach and idle <= 1e3 * _AGREEMENT * size):
             return f"constraint {place} as written"
     return ""
 
 
-def _magnitude(expression: Any) -> float:
-    """The largest of the terms that are added up in an expression, which sets its rounding."""
+def _evaluated(expression: Any) -> tuple[Floats, float]:
+    """Its value, and the largest of the terms that are added up in it, which sets its rounding."""
     if type(expression).__name__ == "AddExpression":
-        return max(map(_magnitude, expression.args))
-    own = (
-        float(abs(expression.value).max())
-        if hasattr(expression.value, "max")
-        else abs(expression.value)
-    )
-    return own or max(
-        (float(np.abs(each.value).max()) for each in expression.variables()), default=0.0
-    )
+        values, sizes = zip(*map(_evaluated, expression.args), strict=True)
+        return np.asarray(sum(values)), max(sizes)
+    value = expression.value
+    value = value.toarray() if sparse.issparse(value) else np.asarray(value)
+    own = (np.abs(each.value).max() for each in expression.variables())
+    return value, float(np.abs(value).max() or max(own, default=0.0))
 
 
 def _cancelled(expression: Any) -> float:
     """The largest term inside its norms, whose rounding is all that an exact fit leaves."""
     if expression.is_affine():
-        return _magnitude(expression)
+        return _evaluated(expression)[1]
     return max(
         (_cancelled(each) for each in expression.args if not each.is_constant()), default=0.0
     )
@@ -223,9 +221,12 @@ def _cancelled(expression: Any) -> float:
 
 def explain(problem: Any) -> Text:
     """Say how the last ``solve(method="fitproof")`` went, and why; before any, how it would go."""
-    if (route := getattr(problem, "fitproof_route", None)) is not None:
-        return Text(route)
-    try:
-        return Text(Translation.of(problem).problem.explain())
-    except (Unrecognised, FitproofError) as reason:
-        return Text(f"Left to CVXPY, because {_why(reason)}")
+    route = getattr(problem, "fitproof_route", None)
+    if route is None:
+        try:
+            return Text(Translation.of(problem).problem.explain())
+        except (Unrecognised, FitproofError) as reason:
+            route = reason
+    if isinstance(route, Exception):
+        return Text(f"Left to CVXPY, because {_why(route)}")
+    return Text(route)

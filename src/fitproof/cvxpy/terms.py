@@ -6,12 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats
-from fitproof.cvxpy.affine import Unrecognised, is_identity
+from fitproof.cvxpy.affine import Unrecognised, as_data, is_identity
 from fitproof.cvxpy.parts import Part
 from fitproof.cvxpy.unknowns import Unknowns
 from fitproof.functions.kinked import GroupNorm
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.design import Design
+from fitproof.operators.lean import Lean
 from fitproof.program.program import Piece
 from fitproof.terms.costs import Entropy, Linear, Quadratic
 from fitproof.terms.losses import Huber, Logistic, Poisson, SquaredError
@@ -44,15 +45,15 @@ def term_of(part: Part, unknowns: Unknowns) -> tuple[Objective, float]:
     """The part is this objective plus this constant."""
     z, weights = part.z, part.weights
     if part.kind == "linear":
-        slopes = unknowns.matrix(z).T @ weights
+        slopes = weights @ unknowns.block(z)
         return Linear(slopes) if slopes.any() else _NOTHING, float(weights @ z.constant)
     if part.kind == "quadratic":
-        return _quadratic(unknowns.matrix(z), z.constant, weights[0] * part.extra)
+        return _quadratic(unknowns.block(z), z.constant, weights[0] * part.extra)
     if (weights < 0).any():
         raise Unrecognised(f"a convex function ({part.kind}) has a negative weight")
     if part.kind == "nuclear":
         if (
-            not is_identity(unknowns.matrix(z))
+            not is_identity(unknowns.block(z))
             or z.constant.any()
             or part.extra[::-1] != unknowns.matrix_shape
         ):
@@ -69,8 +70,8 @@ def term_of(part: Part, unknowns: Unknowns) -> tuple[Objective, float]:
 
 def _quadratic(A: Any, c: Floats, P: Any) -> tuple[Objective, float]:
     P = P + P.T
-    slopes = A.T @ (P @ c)
-    return Quadratic(P if is_identity(A) else A.T @ P @ A) + (
+    slopes = P @ c @ A
+    return Quadratic(P if is_identity(A) else as_data(A).T @ P @ as_data(A)) + (
         Linear(slopes) if slopes.any() else _NOTHING
     ), float(c @ (P @ c)) / 2
 
@@ -123,17 +124,18 @@ def _loss(part: Part, unknowns: Unknowns) -> Objective:
     signs: Any = unknowns.shifts(part.z)
     if signs is None:
         signs = (
-            (-1.0) ** np.arange(count) if is_classifier else _upright(unknowns.matrix(part.z), kind)
+            (-1.0) ** np.arange(count) if is_classifier else _upright(unknowns.block(part.z), kind)
         )
     z = part.z.scaled(signs)
-    X, c, scale = unknowns.matrix(z), z.constant, float(part.weights.max())
+    block, c, scale = unknowns.block(z), z.constant, float(part.weights.max())
+    X = as_data(block)
     options: dict[str, Any] = {"weights": part.weights / scale if np.ptp(part.weights) else None}
     if is_classifier:
         offset = c if kind == "logistic" else c - signs
         classifier: Any = {"logistic": Logistic, "positive": Hinge}.get(kind, SquaredHinge)
         loss: Objective = classifier(X, -signs, offset=offset if offset.any() else None, **options)
         return scale * loss
-    X = None if is_identity(X) and unknowns.matrix_shape is None else X
+    X = None if is_identity(block) and unknowns.matrix_shape is None else X
     if kind == "exp":
         y = np.zeros(count) if part.extra is None else part.extra
         return scale * Poisson(X, y, offset=c if c.any() else None, **options)
@@ -146,4 +148,4 @@ def _loss(part: Part, unknowns: Unknowns) -> Objective:
 
 def _upright(A: Any, kind: str) -> Any:
     """y - w is the denoising loss of w - y."""
-    return -1.0 if kind != "exp" and sparse.issparse(A) and is_identity(-A) else 1.0
+    return -1.0 if kind != "exp" and isinstance(A, Lean) and is_identity(-A) else 1.0

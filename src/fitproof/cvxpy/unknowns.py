@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Mask
-from fitproof.cvxpy.affine import Affine, Unrecognised, joined
+from fitproof.cvxpy.affine import Affine, Unrecognised, as_data, joined
 from fitproof.cvxpy.parts import Part
+from fitproof.operators.lean import Lean
 
 _PLAIN_ATTRIBUTES = ("nonneg", "nonpos", "bounds", "PSD", "integer", "boolean")
 _TAKE_INTERCEPT = (
@@ -71,15 +71,12 @@ class Unknowns:
             masks.append(mask.ravel("F"))
         return np.concatenate(masks)
 
+    def block(self, z: Affine) -> Any:
+        """Its matrix on all the coefficients, dense or `Lean`."""
+        return joined([z.block(each.id, each.size) for each in self.variables], 1)
+
     def matrix(self, z: Affine) -> Any:
-        blanks = (sparse.csr_array((len(z.constant), each.size)) for each in self.variables)
-        return joined(
-            [
-                z.blocks.get(each.id, blank)
-                for each, blank in zip(self.variables, blanks, strict=True)
-            ],
-            1,
-        )
+        return as_data(self.block(z))
 
     def shifts(self, z: Affine) -> Floats | None:
         """What the intercept is multiplied by in each row."""
@@ -91,13 +88,10 @@ class Unknowns:
 
     def picks(self, z: Affine) -> tuple[Indices, Floats] | None:
         """If each row holds one coefficient alone: which, and its factor."""
-        if self.shifts(z) is not None or not all(map(sparse.issparse, z.blocks.values())):
+        if self.shifts(z) is not None or not all(isinstance(b, Lean) for b in z.blocks.values()):
             return None
-        rows = sparse.csr_array(self.matrix(z), copy=True)
-        rows.eliminate_zeros()
-        return (
-            (rows.indices.astype(np.intp), rows.data) if (np.diff(rows.indptr) == 1).all() else None
-        )
+        rows = self.block(z).without_zeros()
+        return (rows.columns.astype(np.intp), rows.values) if (rows.counts == 1).all() else None
 
     def values(self, x: Floats, intercept: float) -> dict[int, Floats]:
         shares = np.split(x.ravel(), np.cumsum([each.size for each in self.variables])[:-1])
@@ -114,7 +108,7 @@ class Unknowns:
 
 def column_of(z: Affine, variable: Any) -> Floats:
     block = z.blocks[variable.id]
-    return np.ravel(block.toarray() if sparse.issparse(block) else block)
+    return np.ravel(block.toarray() if isinstance(block, Lean) else block)
 
 
 def _is_shifted(part: Part, variable: Any) -> bool:

@@ -116,9 +116,14 @@ class Piecewise(Kinked):
     def is_bounded(self) -> bool:
         return bool((self.low <= 0).all() and (self.high >= 0).all())
 
-    @property
+    @lazy
     def is_linear(self) -> bool:
         return bool((self.low == self.high).all())
+
+    @lazy
+    def is_flat(self) -> bool:
+        """Whether it costs nothing wherever it is allowed."""
+        return not (self.finite[0].any() or self.finite[1].any())
 
     def slopes(self, z: Floats) -> Floats:
         is_above = z > 0  # np.where would branch on signs that are as good as random.

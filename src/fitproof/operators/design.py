@@ -14,6 +14,7 @@ from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.exact import Pair, exact_affine, exact_product, sliced_residuals
+from fitproof.operators.lean import Lean
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.threads import map_threads, split
@@ -254,6 +255,13 @@ class Design:
         if self.intercept:
             matrix = sparse.hstack([np.ones((self.shape[0], 1)), matrix])
         return sparse.csr_array(matrix)
+
+    def lean(self) -> Lean:
+        """The entries, to put a program together from."""
+        is_full = 2 * self.matrix.stored > self.shape[0] * self.shape[1]
+        if is_full:
+            return Lean.of(self.dense())
+        return Lean.of(self.compressed() if self.intercept else self.matrix.compressed())
 
     def converted(self) -> "Design":
         """A small block with its entries worked out, ready for several products."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import LARGEST, SMALLEST, Floats, Indices, Rows, refuse_entry
+from fitproof.arrays import LARGEST, SMALLEST, Floats, Indices, Mask, Rows, refuse_entry
 from fitproof.lazy import lazy
 from fitproof.operators.matrix import (
     BLOCK_ENTRIES,
@@ -184,6 +184,9 @@ class SparseMatrix(Matrix):
     def squared_norms(self, weights: Floats | None) -> Floats:
         weights = np.ones(self.shape[0]) if weights is None else weights
         by_rows, starts = self._held.format == "csr", self._held.indptr
+        if not by_rows and 0 < self.stored <= FEW_STORED:
+            rows, columns, values = entries_of(self._held)
+            return np.asarray(np.bincount(columns, values**2 * weights[rows], self.shape[1]), float)
         if by_rows and self.may_compile and self.stored > BLOCK_ENTRIES:
             from fitproof.kernels.products import add_squares
 
@@ -283,6 +286,13 @@ class Identity(SparseMatrix):
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         return np.ones(self.shape[0]) if weights is None else weights.copy()
+
+
+def picker(at: Mask) -> SparseMatrix:
+    """These rows of the identity."""
+    count, starts = np.count_nonzero(at), np.append(0, at.cumsum())
+    entries = np.ones(count), np.arange(count), starts
+    return SparseMatrix(sparse.csc_array(entries, (count, len(at))))
 
 
 def is_direct(X: Matrix) -> bool:

@@ -58,6 +58,9 @@ class Padded(StructuredMatrix):
             return self._entries.columns(columns)
         return Padded(self.inner.columns(columns[skipped:] - self.skip), skipped)
 
+    def dense(self) -> Floats:
+        return self._padded(self.inner.dense())
+
     def compressed(self) -> Any:
         if not self.skip:
             return self.inner.compressed()

@@ -15,13 +15,17 @@ _SPARE = 1e-5
 class Budget(Piece):
     """A convex sum below a limit of either sign. Its dual has one for each part."""
 
+    def standing(self, theta: Floats) -> tuple[float, float]:
+        """The breach, and the size of the limit and the terms, which may cancel."""
+        values, limit = [part.value_at(theta) for part in self.function.parts], self.limit or 0.0
+        return sum(values) - limit, sum(map(abs, values), abs(limit)) or 1.0
+
     def size_at(self, theta: Floats) -> float:
-        """That of the limit and the terms, which may cancel."""
-        values = (abs(part.value_at(theta)) for part in self.function.parts)
-        return sum(values, abs(self.limit or 0.0)) or 1.0
+        return self.standing(theta)[1]
 
     def violation(self, theta: Floats) -> float:
-        return max(self.breach(theta), 0.0) / self.size_at(theta)
+        breach, size = self.standing(theta)
+        return max(breach, 0.0) / size
 
 
 def budgets(program: Program) -> list[Budget]:
@@ -48,7 +52,8 @@ def priced(program: Program, point: Point, rise: float = 0.0) -> tuple[Program, 
     duals, worth = list(point.duals or [Dual()] * len(program.pieces)), 0.0
     for k, piece in enumerate(program.pieces):
         if isinstance(piece, Budget):
-            binds = piece.breach(point.theta) > -_SPARE * piece.size_at(point.theta)
+            breach, size = piece.standing(point.theta)
+            binds = breach > -_SPARE * size
             price = (1 + rise) * duals[k].multiplier if binds and duals[k].multiplier > 0 else 0.0
             duals[k], worth = (
                 replace(duals[k], multiplier=price),

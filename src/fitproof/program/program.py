@@ -14,7 +14,7 @@ from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone, symmetric
 from fitproof.lazy import lazy
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
-from fitproof.operators.sparse import Identity, SparseMatrix
+from fitproof.operators.sparse import Identity, SparseMatrix, picker
 from fitproof.operators.stacked import Padded
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Iterate, Point, SmoothLoss, holds_wild
@@ -66,7 +66,7 @@ class Piece:
     def is_smooth(self) -> bool:
         return isinstance(self.function, SmoothFunction)
 
-    @property
+    @lazy
     def is_constraint(self) -> bool:
         function = self.function
         return self.limit is not None or (isinstance(function, Kinked) and function.has_constraints)
@@ -124,7 +124,11 @@ class Piece:
 
     def value_at(self, theta: Floats) -> float:
         """What the piece adds to the objective."""
-        return 0.0 if self.limit is not None else self.weight * self.level(self.argument(theta))
+        if self.limit is not None or (
+            isinstance(self.function, Piecewise) and self.function.is_flat
+        ):
+            return 0.0
+        return self.weight * self.level(self.argument(theta))
 
     def violation(self, theta: Floats) -> float:
         """By what share of its own scale a constraint is broken."""
@@ -275,9 +279,10 @@ class Program:
             return [piece.exact_violation(theta, self.is_whole) for piece in self.pieces]
         return [piece.violation(theta) for piece in self.pieces]
 
+    @lazy
     def separable_pieces(self) -> list[Piece]:
         """The L1 penalty and the bounds as pieces, each row of which picks one coefficient."""
-        h, identity = self.penalty, sparse.eye_array(self.loss.size, format="csr")
+        h = self.penalty
         zero, endless = np.zeros(len(h.l1)), np.full(len(h.l1), np.inf)
         loose = h.lower < h.upper
         kinds = (
@@ -286,7 +291,7 @@ class Program:
             (loose & np.isfinite(h.upper), zero, endless, h.upper),
         )
         return [
-            Piece(Piecewise(low[at], high[at]), Design.of(SparseMatrix(identity[at])), -kink[at])
+            Piece(Piecewise(low[at], high[at]), Design.of(picker(at)), -kink[at])
             for at, low, high, kink in kinds
             if at.any()
         ]

@@ -30,7 +30,7 @@ def is_linear(piece: Piece) -> bool:
 def is_linear_constraint(piece: Piece) -> bool:
     """Whether it holds rows that are written out to their sides, and costs nothing."""
     function = piece.function
-    is_flat = isinstance(function, Piecewise) and not np.any(function.finite)
+    is_flat = isinstance(function, Piecewise) and function.is_flat
     return is_flat and piece.limit is None and piece.design.matrix.is_explicit
 
 

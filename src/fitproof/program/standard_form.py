@@ -11,7 +11,7 @@ from fitproof.arrays import Floats
 from fitproof.functions.kinked import MaxAbs, Piecewise
 from fitproof.lazy import lazy
 from fitproof.operators.design import Design
-from fitproof.operators.sparse import SparseMatrix, entries_of
+from fitproof.operators.sparse import entries_of, picker
 from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
 from fitproof.program.smooth_part import is_linear, square_of
@@ -20,6 +20,7 @@ _NONE = np.zeros(0)
 # Each round of equilibration halves the exponents' spread.
 _BALANCING_ROUNDS = 6
 _UNREACHED = 1e-7
+_USUAL = 2.0**8
 
 
 def is_piecewise_linear(piece: Piece) -> bool:
@@ -159,6 +160,12 @@ class Units:
         pulls = np.abs(form.cost) + (0 if form.Q is None else form.Q.diagonal() * columns)
         return cls(rows, columns, float(power_of_two(np.array(_usual(pulls * columns)))))
 
+    @property
+    def are_usual(self) -> bool:
+        """Whether they are so near one that a library's absolute tolerances hold in either."""
+        units = np.concatenate([self.rows, self.columns, [self.objective]])
+        return bool(((units >= 1 / _USUAL) & (units <= _USUAL)).all())
+
     def into(self, v: Floats, y: Floats) -> tuple[Floats, Floats]:
         return v / self.columns, y * self.rows / self.objective
 
@@ -210,8 +217,7 @@ def _kinks(l1: Floats) -> list[Piece]:
     """The L1 penalty of unknowns that may take either sign."""
     if not len(at := np.flatnonzero(l1)):
         return []
-    picker = sparse.eye_array(len(l1), format="csr")[at]
-    return [Piece(Piecewise(-l1[at], l1[at]), Design.of(SparseMatrix(picker)))]
+    return [Piece(Piecewise(-l1[at], l1[at]), Design.of(picker(l1 != 0)))]
 
 
 @dataclass(frozen=True, eq=False)

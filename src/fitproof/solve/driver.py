@@ -10,7 +10,7 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, every
 from fitproof.certificate.bound import Bound
-from fitproof.certificate.judge import judge, judge_together
+from fitproof.certificate.judge import judge, judge_together, unproved
 from fitproof.certificate.offered import offered_bound
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
 from fitproof.kernels.compile import count_solve
@@ -27,7 +27,12 @@ from fitproof.solve.dispatch import candidates
 from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
-from fitproof.solve.refusals import may_be_running_off, refuse_if_hopeless, refuse_if_separated
+from fitproof.solve.refusals import (
+    can_escape,
+    may_be_running_off,
+    refuse_if_hopeless,
+    refuse_if_separated,
+)
 from fitproof.solve.restatement import Taming
 from fitproof.solve.settings import Settings
 from fitproof.solvers.solver import Context, InnerSolution, Solved, Solver
@@ -52,11 +57,10 @@ class Driver:
         form: NormalForm,
         settings: Settings,
         progress: Progress,
-        explains: bool = True,
         history: History | None = None,
     ) -> None:
         count_solve()
-        self._explains, self._history = explains, history
+        self._history = history
         self._watch: Callable[[Point], None] | None = None
         self._form, self._settings, self._progress = form, settings.suited_to(form), progress
         self._prepared: dict[type[Solver], Solver] = {}
@@ -212,7 +216,10 @@ class Driver:
             attempt.point = program.accepted(start) if k < len(found) else self._run(attempt)
         open_, points = batch, [attempt.point for attempt in batch]
         while open_:
-            bounds = self._bound(points, [attempt.program for attempt in open_])
+            if len(open_) == 1 and self._has_found_none(open_[0]):
+                bounds = [unproved(open_[0].program, points[0])]
+            else:
+                bounds = self._bound(points, [attempt.program for attempt in open_])
             judged = zip(open_, points, bounds, strict=True)
             open_ = [each for each, point, bound in judged if self._needs_more(each, point, bound)]
             points = [self._run(attempt) for attempt in open_]
@@ -221,6 +228,11 @@ class Driver:
             if attempt.bound.violation > FEASIBLE and not is_convex(attempt.program):
                 self._fall_back(attempt)
         return batch
+
+    def _has_found_none(self, attempt: Attempt) -> bool:
+        """Then the point is only the start, and to look for its duals would be a waste."""
+        is_start = attempt.runs > 0 and attempt.steps == 0 and not self._settings.out_of_time
+        return is_start and self._solver(attempt.solver).is_silent_if_hopeless
 
     def _fall_back(self, attempt: Attempt) -> None:
         """On the best feasible point that was seen, which may be the start."""
@@ -304,7 +316,7 @@ class Driver:
             return is_moving and not solver.is_finished(attempt.program, attempt.point, tol)
         if attempt.bound.shortfall(self._settings.tol_for(attempt.bound.gap)) <= 1:
             return False
-        if is_moving:
+        if is_moving and not self._has_found_none(attempt):
             return True
         self._refuse_if_hopeless(attempt)
         return attempt.hand_on()
@@ -326,15 +338,22 @@ class Driver:
     def _refuse_if_hopeless(self, attempt: Attempt) -> None:
         """When a solver stalls, find out once whether there is an answer at all."""
         program = attempt.program
-        if program.pieces and is_convex(program) and self._explains and not attempt.explained:
+        if (
+            program.pieces
+            and is_convex(program)
+            and self._settings.explains
+            and not attempt.explained
+        ):
             attempt.explained = True
             deadline = self._settings.deadline
             refuse_if_hopeless(self._form, program, attempt.bound, self._solve_aside, deadline)
 
     def _solve_aside(self, program: Program) -> tuple[Point, Bound]:
         """Solve a program that always has an answer, within the same limits."""
-        form, settings = replace(self._form, program=program), replace(self._settings, solver=None)
-        attempt = Driver(form, settings, self._progress, explains=False).solve(program)
+        settings = replace(self._settings, solver=None, explains=False)
+        attempt = Driver(replace(self._form, program=program), settings, self._progress).solve(
+            program
+        )
         return attempt.point, attempt.bound
 
 
@@ -366,7 +385,10 @@ class _DriverContext(Context):
         return self._form.names(entries)
 
     def shortfall(self, program: Program, point: Point, tol: float) -> float:
-        return judge([program], [point], tol, no_escape=True)[0].shortfall(tol)
+        bound = judge([program], [point], tol, no_escape=True)[0]
+        if program.pieces and is_convex(program) and not can_escape(program):
+            self.judged = program, point, bound
+        return bound.shortfall(tol)
 
     def offered_shortfall(self, program: Program, point: Point, tol: float) -> float:
         if (bound := offered_bound(program, point, tol)) is None:

@@ -186,8 +186,13 @@ class Problem:
             return self._stated(found)
         start = self._in_order(start, "start")
         form = self._form_for(start, "start")
-        settings = Settings.of(tol, solver, time_limit).suited_to(form)
-        history = History(is_wanted=solver is not None)
+        return self._solved(form, Settings.of(tol, solver, time_limit), start, progress)
+
+    def _solved(
+        self, form: NormalForm, settings: Settings, start: Any = None, progress: bool | None = None
+    ) -> Solution:
+        settings = settings.suited_to(form)
+        history = History(is_wanted=settings.solver is not None)
         with own_threads(is_tiny=_is_small_program(form.program)):
             attempt = _attempt(form, settings, _theta_of(form, start), progress, history)
             solution = described(solution_of(form, attempt, settings), form, attempt)

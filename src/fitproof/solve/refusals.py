@@ -50,10 +50,15 @@ def may_be_running_off(program: Program, before: Point, after: Point) -> bool:
     return not moves.max() < _CLOSING_IN * min(function.unit, 1.0)
 
 
+def can_escape(program: Program) -> bool:
+    """Whether a smooth term may fall for ever, as a logistic loss can."""
+    smooth = [program.loss.function, *(p.function for p in with_parts(program) if p.is_smooth)]
+    return any(function.can_escape for function in smooth)
+
+
 def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadline: float) -> None:
     """Raise UnboundedError if a smooth loss falls for ever."""
-    smooth = [program.loss.function, *(p.function for p in program.pieces if p.is_smooth)]
-    if not any(function.can_escape for function in smooth):
+    if not can_escape(program):
         return
     # Looser than FEASIBLE, since a solve that is running off never polishes its point.
     if program.violation(point.theta) > 1e-6:

@@ -21,7 +21,11 @@ SolverChoice = str | GradientDescent | None
 
 @dataclass(frozen=True)
 class Settings:
-    """A user's options, checked. `settle` is a looser gap that will do where progress is slow."""
+    """A user's options, checked.
+
+    `settle` is a looser gap that will do where progress is slow. A solve that `explains` finds out,
+    when it stalls, whether there is an answer at all.
+    """
 
     tol: float = DEFAULT_TOL
     solver: str | None = None
@@ -29,6 +33,7 @@ class Settings:
     has_default_tol: bool = False
     options: GradientDescent | None = None
     settle: float = 0.0
+    explains: bool = True
 
     @classmethod
     def of(cls, tol: float | None, solver: SolverChoice, time_limit: float | None) -> "Settings":

@@ -111,6 +111,8 @@ class Solver(ABC):
         Whether it records its own iterations. Otherwise each point that it yields is one.
     takes_many_steps
         Whether a long run is usual for it, and so no sign of separation.
+    is_silent_if_hopeless
+        Whether to yield nothing means that it takes the program for infeasible or unbounded.
     runs
         The most times that the driver runs it on one program.
     excuse
@@ -125,6 +127,7 @@ class Solver(ABC):
     must_be_named: ClassVar[bool] = False
     keeps_history: ClassVar[bool] = False
     takes_many_steps: ClassVar[bool] = False
+    is_silent_if_hopeless: ClassVar[bool] = False
     runs: ClassVar[int] = 100
     context: Context
     excuse = ""

@@ -16,6 +16,7 @@ from fitproof.program.standard_form import is_piecewise_linear
 from fitproof.program.wild import Ordinary
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.linear_program import LinearProgram
+from fitproof.solvers.programs.highs import within
 from fitproof.solvers.solver import Context
 
 # HiGHS stops at an absolute gap of 1e-6, so the objective is given this size.
@@ -71,7 +72,7 @@ def branch_and_cut(program: Program, context: Context, tol: float) -> tuple[Offe
     best, value, floor, scale = None, math.inf, -math.inf, _OBJECTIVE_SIZE / costs.max()
     share, presolve = 1.0, True
     for _ in range(_CUTS):
-        found = linear.solve(scale, share * tol / 10, context, presolve)
+        found = linear.solve(scale, within(share * tol), context, presolve)
         if found.floor == math.inf and presolve and best is None:
             presolve = False  # Its reductions can lose a point to rounding, so search without.
             continue

@@ -28,7 +28,7 @@ from fitproof.program.standard_form import (
     power_of_two,
 )
 from fitproof.solvers.nonconvex.base import NonConvexSolver, not_only
-from fitproof.solvers.programs.highs import Highs
+from fitproof.solvers.programs.highs import Highs, within
 
 # HiGHS's tolerances are absolute, so the dearest and the cheapest cost have these sizes at least.
 _COST_SIZE, _LEAST_COST = 2.0**16, 2.0**-6
@@ -57,7 +57,7 @@ class _Tree:
 
     def __init__(self, box: Separable, near: Floats, tol: float) -> None:
         self.value = self._closed = math.inf
-        self._tol, self._order = tol, itertools.count()
+        self._gap, self._order = (tol + within(tol)) / 2, itertools.count()
         self._open = [(-math.inf, next(self._order), box, near)]
 
     @property
@@ -68,7 +68,7 @@ class _Tree:
 
     def may_gain(self, lower: float) -> bool:
         return (
-            lower < self.value and not self.value - lower <= self._tol / 2 * abs(lower) < math.inf
+            lower < self.value and not self.value - lower <= self._gap * abs(self.value) < math.inf
         )
 
     def improves(self, value: float) -> bool:
@@ -230,18 +230,21 @@ class MixedLinear(BranchAndBound):
         if deadline < math.inf:
             deadline -= _KEPT_TIME * (deadline - time.monotonic())
 
-        def show(value: float, floor: float) -> None:
-            self.context.show_gap(value + form.constant, floor + form.constant)
-
+        show = self.context.show_gap
         options = {} if is_root else _STRICT
-        found = Highs(form, is_whole).search(deadline, tol / 10, show, **options)
+        found = Highs(form, is_whole, form.constant).search(deadline, within(tol), show, **options)
         if found.floor == math.inf:  # Presolve can lose a point to rounding.
-            again = Highs(form, is_whole).search(
-                deadline, tol / 10, show, presolve="off", mip_max_nodes=_SECOND_OPINION, **options
+            again = Highs(form, is_whole, form.constant).search(
+                deadline,
+                within(tol),
+                show,
+                presolve="off",
+                mip_max_nodes=_SECOND_OPINION,
+                **options,
             )
             found = found if again.x is None else again
         theta = None if found.x is None else (found.x * units.columns)[:size]
-        return _Node((found.floor + form.constant) * units.objective, theta)
+        return _Node(found.floor * units.objective, theta)
 
 
 def _units(form: StandardForm, is_whole: Mask) -> Units:

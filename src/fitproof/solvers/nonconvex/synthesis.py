@@ -66,7 +66,7 @@ class Synthesis:
 def _all_pieces(program: Program) -> list[Piece]:
     h, pieces = (
         program.penalty,
-        [*program.pieces, *program.separable_pieces(), *ridge_pieces(program)],
+        [*program.pieces, *program.separable_pieces, *ridge_pieces(program)],
     )
     identity = sparse.eye_array(len(h.l2), format="csr")
     if (at := h.lower == h.upper).any():

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from fitproof.operators.lean import Lean, above
 from fitproof.operators.sparse_factors import bandwidth
 from fitproof.program.standard_form import StandardForm
 from fitproof.solvers.programs.active_set import Answer
@@ -32,16 +33,16 @@ def is_brief(form: StandardForm) -> bool:
 def by_clarabel(form: StandardForm, deadline: float) -> Answer | None:
     """A point and its rows' duals. None if Clarabel finds that there is no answer."""
     m, n = form.A.shape
-    rows = sparse.vstack([form.A, sparse.eye_array(n, format="csc")], format="csr")
+    rows = above([Lean.of(form.A), Lean.diagonal(np.ones(n))])
     low, high = np.append(form.low, form.lower), np.append(form.high, form.upper)
     is_equal = low == high
     kinds = is_equal, ~is_equal & np.isfinite(high), ~is_equal & np.isfinite(low)
     picked = np.concatenate([np.flatnonzero(each) for each in kinds])
     signs = np.repeat([1.0, 1.0, -1.0], [each.sum() for each in kinds])
     found = solve_cone_program(
-        sparse.triu(form.Q, format="csc"),
+        Lean.of(np.triu(form.Q) if is_dense(form) else sparse.triu(form.Q)),
         form.cost,
-        sparse.diags_array(signs) @ rows[picked],
+        rows[picked].scaled(signs).without_zeros(),
         np.where(signs > 0, high[picked], -low[picked]),
         [("zero", int(is_equal.sum())), ("positive", len(picked) - int(is_equal.sum()))],
         deadline,

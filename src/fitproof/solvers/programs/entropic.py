@@ -18,6 +18,7 @@ from fitproof.program.smooth_part import (
     is_smooth_cost,
     offered_pull,
 )
+from fitproof.solvers.programs.entropy_dual import by_duals
 from fitproof.solvers.solver import Solver
 
 # A step lowers a logarithm by about one at most, so an entry can vanish in this many.
@@ -30,7 +31,7 @@ class Entropic(Solver):
     """Each step is a convex program, with a quadratic in the entropy's place.
 
     Its duals give the next point, which is positive however small. With linear terms alone this is
-    Newton's method on the dual.
+    Newton's method on the dual, which on a few rows is first tried directly.
     """
 
     name = "entropic"
@@ -46,6 +47,10 @@ class Entropic(Solver):
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         h, skip, own = program.penalty, self.context.layout.count, entropies(program)
+        point = None if skip else by_duals(program, self.context.is_late)
+        if point is not None and self.context.shortfall(program, point, tol) <= 1:
+            yield point
+            return
         weight = sum(piece.weight for piece in own)
         rest = replace(program, pieces=tuple(p for p in program.pieces if p not in own))
         # The first step keeps w ≥ 0, and so shows whether there is any point, and of what size.

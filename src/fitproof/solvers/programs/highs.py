@@ -14,8 +14,14 @@ from fitproof.threads import interruptibly
 
 # Rows times entries of a program that is over too soon to repay a thread, or to need Ctrl-C.
 _BRIEF = 10_000_000
+_HOPELESS = ("kInfeasible", "kUnbounded", "kUnboundedOrInfeasible")
 
 Show = Callable[[float, float], None]
+
+
+def within(tol: float) -> float:
+    """The gap to search to, which leaves room in `tol` for making the answer exact."""
+    return max(tol / 10, tol - 1e-6)
 
 
 class Incumbent(NamedTuple):
@@ -30,16 +36,18 @@ class Incumbent(NamedTuple):
 class Highs:
     """HiGHS with a program in it. Each run starts from where the last one ended."""
 
-    def __init__(self, form: StandardForm, is_whole: Mask | None = None) -> None:
+    def __init__(
+        self, form: StandardForm, is_whole: Mask | None = None, offset: float = 0.0
+    ) -> None:
         import highspy
 
         self.model, A, (m, n) = highspy.Highs(), form.A, form.A.shape
         self.model.silent()
-        layout = int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize)
+        layout = int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), offset
         ends = form.lower, form.upper, form.low, form.high
         kinds = np.zeros(n, np.int32) if is_whole is None else is_whole.astype(np.int32)
         entries = A.indptr, A.indices, A.data
-        stated = self.model.passModel(n, m, A.nnz, *layout, 0.0, form.cost, *ends, *entries, kinds)
+        stated = self.model.passModel(n, m, A.nnz, *layout, form.cost, *ends, *entries, kinds)
         self._is_stated = stated != highspy.HighsStatus.kError
         self._is_brief = is_whole is None and A.nnz * m <= _BRIEF
         if is_whole is None:  # To count the cores takes 2 ms, and the simplex method uses one.
@@ -64,6 +72,11 @@ class Highs:
         else:
             interruptibly(model.run, stop=lambda: model.setOptionValue("time_limit", 0.0))
         return str(model.getModelStatus().name)
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the last run found the program infeasible or unbounded."""
+        return self.model.getModelStatus().name in _HOPELESS
 
     def vertex(self, deadline: float, **options: Any) -> Answer | None:
         """The best point with its rows' duals, or the last one when time ran out."""

@@ -1,18 +1,15 @@
 """Solve a program's optimality conditions on some of its columns and rows, to rounding."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from fitproof.arrays import EPS, Floats, Indices
 from fitproof.operators.sparse import entries_of
 from fitproof.operators.sparse_factors import symmetric_lu
 from fitproof.program.standard_form import StandardForm
-
-Solve = Callable[[Floats], Floats]
+from fitproof.solvers.steps.dense_solve import Solve, dense_solve
 
 # A shift, in balanced units, lets redundant rows be factored, and refinement takes it out again.
 # Without pivoting only the first is sure to be stable, but pivoting can fill the factor. Each goes
@@ -97,7 +94,7 @@ def _factored(K: Any, shifts: Floats, pivots: bool) -> Solve | None:
         except RuntimeError:
             return None
     shifted.flat[:: len(K) + 1] += shifts
-    return _dense_solve(shifted)
+    return dense_solve(shifted)
 
 
 def _bordered(K: Any) -> Solve | None:
@@ -108,7 +105,7 @@ def _bordered(K: Any) -> Solve | None:
     full, rest = np.flatnonzero(is_full), np.flatnonzero(~is_full)
     inner, columns = symmetric_lu(K[:, rest][rest]), K[:, full].toarray()
     moves = inner.solve(border := columns[rest])
-    if (outer := _dense_solve(columns[full] - border.T @ moves)) is None:
+    if (outer := dense_solve(columns[full] - border.T @ moves)) is None:
         return None
 
     def solve(side: Floats) -> Floats:
@@ -118,9 +115,3 @@ def _bordered(K: Any) -> Solve | None:
         return found
 
     return solve
-
-
-def _dense_solve(K: Floats) -> Solve | None:
-    """It overwrites a symmetric K."""
-    factor, order, failed = lapack.dgetrf(K.T, overwrite_a=True)
-    return None if failed else lambda side: lapack.dgetrs(factor, order, side)[0]

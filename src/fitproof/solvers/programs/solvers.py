@@ -21,6 +21,10 @@ from fitproof.solvers.solver import Solver
 # From no answer, the active-set method settles in about ten steps or not at all.
 _COLD_STEPS = 25
 _FULL_ROW, _MANY_ENTRIES = 8, 4000
+# With so many rows to a column, HiGHS takes this many operations of a dense factor for each entry.
+_TALL, _PER_ENTRY = 5, 1e4
+# A point that breaks its constraints by this share is no help to the next solver.
+_ASTRAY = 1e-3
 # The least that HiGHS takes.
 _TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
@@ -28,7 +32,7 @@ _TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1
 class _ProgramSolver(Solver):
     """It offers one answer after another, each dearer than the last, until one is proved."""
 
-    runs = 1
+    runs, is_silent_if_hopeless = 1, True
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -49,13 +53,13 @@ class _ProgramSolver(Solver):
             point = self.loss.at(program.penalty.project(v[: self.loss.size]))
             point.duals = form.duals(program, y)
             if (shortfall := self.context.offered_shortfall(program, point, tol)) <= 1:
-                best = point
-                break
+                yield point
+                return
             if (rank := (shortfall, program.violation(point.theta))) <= least:
                 best, least = point, rank
             if self.context.is_late():
                 break
-        if best is not None:
+        if best is not None and (least[1] < _ASTRAY or self.context.is_late()):
             yield best
 
     def _polished(self, form: StandardForm, v: Floats, y: Floats) -> Iterator[Answer]:
@@ -83,19 +87,24 @@ class Simplex(_ProgramSolver):
 
     @classmethod
     def defers(cls, program: Program) -> bool:
-        """Our own interior point is 2 to 8 times as quick on many full rows."""
+        """Our own interior point is 2 to 8 times as quick on many full rows, or few columns."""
         matrices = [piece.design.matrix for piece in program.pieces if not is_linear(piece)]
         rows, stored = (
             sum(each.shape[0] for each in matrices),
             sum(each.stored for each in matrices),
         )
-        is_tall = rows >= program.loss.size and stored >= max(_FULL_ROW * rows, _MANY_ENTRIES)
+        size = program.loss.size
+        is_full = rows >= size and stored >= _FULL_ROW * rows
+        is_narrow = rows >= _TALL * size and size**3 <= _PER_ENTRY * stored
+        is_tall = stored >= _MANY_ENTRIES and (is_full or is_narrow)
         return is_tall and InteriorPoint.decline(program) is None
 
     def answers(self, form: StandardForm) -> Iterator[Answer]:
         highs = Highs(form)
         for options in ({}, _TIGHT):  # The second run starts from the first one's basis.
             if (found := highs.vertex(self.context.deadline, **options)) is None:
+                if not options and highs.is_hopeless and Units.balancing(form).are_usual:
+                    return
                 break
             yield found
             yield from self._polished(form, *found)
@@ -118,25 +127,24 @@ class Barrier(_ProgramSolver):
         has_bounds = np.isfinite([form.lower, form.upper]).any()
         has_sides = has_bounds or (form.low < form.high).any()
         has_few_rows = is_dense(form) and len(form.low) <= len(form.cost) // 4
-        is_quick = is_brief(form)
+        is_quick, units = is_brief(form), Units.balancing(form)
+        # The libraries' tolerances are partly absolute, so they mostly do best in these units.
+        balanced = form.in_units(units)
         if has_few_rows or (not has_sides and is_quick):
-            yield from _from_nothing(form)
-        if is_quick and (found := by_piqp(form)):
+            # Equalities alone take one step. With few rows, the steps soon factor only a part of Q.
+            start = np.clip(0, balanced.lower, balanced.upper), np.zeros(len(form.low))
+            if found := settled(balanced, *start, _COLD_STEPS):
+                yield units.out_of(*found)
+        if is_quick and (found := by_piqp(balanced)):
+            yield from self._polished(form, *units.out_of(*found))
+        if is_quick and not units.are_usual and (found := by_piqp(form)):
             yield from self._polished(form, *found)
         if found := by_clarabel(form, self.context.deadline):
             if self.context.is_late():
                 yield found
             yield from self._polished(form, *found)
-        # The libraries' tolerances are partly absolute.
-        units = Units.balancing(form, found[0] if found else None)
+            units = Units.balancing(form, found[0])
+        elif units.are_usual:
+            return
         if found := by_clarabel(form.in_units(units), self.context.deadline):
             yield from self._polished(form, *units.out_of(*found))
-
-
-def _from_nothing(form: StandardForm) -> Iterator[Answer]:
-    """Equalities alone take one step. With few rows, the steps soon factor only a part of Q."""
-    units = Units.balancing(form)
-    balanced = form.in_units(units)
-    start = np.clip(0, balanced.lower, balanced.upper), np.zeros(len(form.low))
-    if found := settled(balanced, *start, _COLD_STEPS):
-        yield units.out_of(*found)

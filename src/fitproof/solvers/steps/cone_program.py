@@ -7,15 +7,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fitproof.arrays import Floats
+from fitproof.operators.lean import Lean
 from fitproof.threads import interruptibly
 
 Cone = tuple[str, int]
 
 # Clarabel looks at the clock only between factorisations. This long is waited for its last point.
 _GRACE = 0.5
+# With so few rows and columns, a solve is over too soon to repay a thread, or to need Ctrl-C.
+_BRIEF = 500
 
 
 class ConeAnswer(NamedTuple):
@@ -25,9 +27,9 @@ class ConeAnswer(NamedTuple):
 
 
 def solve_cone_program(
-    P: Any,
+    P: Lean,
     cost: Floats,
-    A: Any,
+    A: Lean,
     sides: Floats,
     cones: Sequence[Cone],
     deadline: float,
@@ -53,15 +55,20 @@ def solve_cone_program(
 
     def solve() -> Any:
         listed = [kinds[kind](rows) for kind, rows in cones if rows]
-        matrices = sparse.csc_matrix(P), cost, sparse.csc_matrix(A), sides
+        matrices = P.tocsr().tocsc(), cost, A.tocsr().tocsc(), sides
         solver = clarabel.DefaultSolver(*matrices, listed, settings)
         solver.set_termination_callback(lambda _: is_given_up.is_set())
         return solver.solve()
 
     try:
-        found = interruptibly(solve, is_given_up.set, deadline + _GRACE)
+        is_brief = sum(A.shape) <= _BRIEF
+        found = solve() if is_brief else interruptibly(solve, is_given_up.set, deadline + _GRACE)
     except TimeoutError:
         return None
+    except BaseException as failure:  # It panics on the eigenvalues of a step that has overflowed.
+        if type(failure).__name__ != "PanicException":
+            raise
+        return ConeAnswer(np.zeros(len(cost)), np.zeros(len(sides)), True)
     x, status = np.array(found.x), str(found.status)
     if "Infeasible" in status or not np.isfinite(x).all():
         return None

@@ -79,7 +79,7 @@ class GeneralisedLasso(Solver):
     def _solve_model(self, program: Program, at: Point) -> Iterator[Point]:
         """Minimise the loss's quadratic model at a point, with the penalties."""
         h, loss = program.penalty, self.loss
-        pieces = [*program.pieces, *program.separable_pieces()]
+        pieces = [*program.pieces, *program.separable_pieces]
         bent = [np.flatnonzero(piece.weighted.low < piece.weighted.high) for piece in pieces]
         chosen = [rows_of(piece, rows) for piece, rows in zip(pieces, bent, strict=True)]
         loose, theta = np.flatnonzero(h.lower < h.upper), at.theta.copy()

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
 from fitproof.functions.kinked import GroupNorm, Kinked, MaxAbs, Piecewise
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone
+from fitproof.operators.lean import Lean, above, along_diagonal, beside
 from fitproof.solvers.steps.cone_program import Cone
 
 
@@ -22,8 +21,8 @@ class ConeModel:
     A limit's row is in this `unit`, and a sum's parts have arguments of these `lengths`.
     """
 
-    on_z: Any
-    on_own: Any
+    on_z: Lean
+    on_own: Lean
     constant: Floats
     cones: list[Cone]
     cost: Floats
@@ -34,23 +33,17 @@ class ConeModel:
 
     def limited(self, limit: float, size: float) -> "ConeModel":
         """The constraint f(z) ≤ limit, on the scale of `size`. Its rows come last."""
-        on_z, on_own = (
-            sparse.csr_array(-self.cost[None] / size),
-            sparse.csr_array(-self.own_cost[None] / size),
-        )
+        on_z, on_own = [Lean.of(-self.cost[None] / size)], [Lean.of(-self.own_cost[None] / size)]
         constant, cone = np.array([limit / size]), ("positive", 1)
         if self.root.any():  # ½‖r‖² ≤ s is ‖(s - 1, √2·r)‖ ≤ s + 1.
-            squares = sparse.diags_array(self.root * np.sqrt(2 / size), format="csr")[self.root > 0]
-            blank = sparse.csr_array((squares.shape[0], len(self.cost)))
-            on_z, on_own = (
-                sparse.vstack([on_z, on_z, blank]),
-                sparse.vstack([on_own, on_own, squares]),
-            )
+            squares = Lean.diagonal(self.root * np.sqrt(2 / size))[self.root > 0]
+            on_z = [*on_z, *on_z, Lean.zeros(squares.shape[0], len(self.cost))]
+            on_own = [*on_own, *on_own, squares]
             constant = np.concatenate([constant + 1, constant - 1, np.zeros(squares.shape[0])])
             cone = ("norm", len(constant))
         return ConeModel(
-            sparse.vstack([self.on_z, on_z]),
-            sparse.vstack([self.on_own, on_own]),
+            above([self.on_z, *on_z]),
+            above([self.on_own, *on_own]),
             np.append(self.constant, constant),
             [*self.cones, cone],
             0 * self.cost,
@@ -78,10 +71,10 @@ def of_kinked(function: Kinked, unit: Floats) -> ConeModel:
         return _semidefinite(function.side, unit)
     assert isinstance(function, MaxAbs)
     size = (function.weights * unit).mean()
-    scaled = sparse.diags_array(function.weights / size)
-    own, cones = sparse.csr_array(np.ones((2 * len(unit), 1))), [("positive", 2 * len(unit))]
+    scaled = Lean.diagonal(function.weights / size)
+    own, cones = Lean.of(np.ones((2 * len(unit), 1))), [("positive", 2 * len(unit))]
     return ConeModel(
-        sparse.vstack([scaled, -scaled]),
+        above([scaled, -scaled]),
         own,
         np.zeros(2 * len(unit)),
         cones,
@@ -93,26 +86,26 @@ def of_kinked(function: Kinked, unit: Floats) -> ConeModel:
 
 def _piecewise(function: Piecewise, unit: Floats) -> ConeModel:
     """max(low·z, high·z) = low·z + (high - low)·max(z, 0)."""
-    (low, high), scaled = function.finite, sparse.diags_array(1 / unit, format="csr")
+    (low, high), none = function.finite, np.zeros(0)
+    if function.is_linear:
+        return ConeModel(Lean.zeros(0, len(unit)), Lean.zeros(0, 0), none, [], low, none, none)
     no_low, no_high = np.isinf(function.low), np.isinf(function.high)
     bent = ~no_low & ~no_high & (low < high)
-    parts = scaled[no_low & no_high], scaled[no_low & ~no_high], -scaled[no_high & ~no_low]
-    count, fixed = int(bent.sum()), sum(part.shape[0] for part in parts)
-    # Both sides of the kink have rows, so that neither slope's cost cancels against the other's.
-    width = np.where(bent, high - low, 1)
-    sides = [-(sparse.diags_array(side / width) @ scaled)[bent] for side in (high, low)]
-    on_own = sparse.vstack(
-        [sparse.csr_array((fixed, count)), sparse.eye_array(count), sparse.eye_array(count)]
+    equal, sided, kinked = (
+        each.nonzero()[0] for each in (no_low & no_high, no_low ^ no_high, bent)
     )
-    cones = [("zero", parts[0].shape[0]), ("positive", fixed - parts[0].shape[0] + 2 * count)]
-    cost = np.where(bent, 0, np.where(no_low, high, low))
+    # Both sides of the kink have rows, so that neither slope's cost cancels against the other's.
+    count, width = len(kinked), (high - low)[kinked]
+    rows = np.concatenate([equal, sided, kinked, kinked])
+    factors = np.ones(len(equal)), 1.0 - 2 * no_high[sided], -high[bent] / width, -low[bent] / width
+    own = Lean.diagonal(np.ones(count))
     return ConeModel(
-        sparse.vstack([*parts, *sides]),
-        on_own,
-        np.zeros(fixed + 2 * count),
-        cones,
-        cost,
-        (width * unit)[bent],
+        Lean.picking(rows, len(unit), np.concatenate(factors) / unit[rows]),
+        above([Lean.zeros(len(equal) + len(sided), count), own, own]),
+        np.zeros(len(rows)),
+        [("zero", len(equal)), ("positive", len(rows) - len(equal))],
+        np.where(bent, 0, np.where(no_low, high, low)),
+        width * unit[kinked],
         np.zeros(count),
     )
 
@@ -125,8 +118,8 @@ def _groups(function: GroupNorm, unit: Floats) -> ConeModel:
         np.cumsum(sizes + 1) - sizes - 1,
     )
     height = len(unit) + count
-    on_z = sparse.csr_array((1 / scale[function.groups[order]], (rows, order)), (height, len(unit)))
-    on_own = sparse.csr_array((np.ones(count), (heads, np.arange(count))), (height, count))
+    on_z = Lean.listed(1 / scale[function.groups[order]], rows, order, (height, len(unit)))
+    on_own = Lean.listed(np.ones(count), heads, np.arange(count), (height, count))
     cones = [("norm", int(size) + 1) for size in sizes]
     return ConeModel(
         on_z, on_own, np.zeros(height), cones, 0 * unit, function.factors * scale, np.zeros(count)
@@ -140,15 +133,16 @@ def _triangle(side: int) -> tuple[Indices, Indices, Floats]:
 
 
 def _semidefinite(side: int, unit: Floats) -> ConeModel:
-    (rows, columns, factors), picks = _triangle(side), sparse.eye_array(side * side, format="csr")
+    rows, columns, factors = _triangle(side)
     roots = np.sqrt(unit.reshape(side, side).diagonal())
-    scaled = sparse.diags_array(factors / (2 * roots[rows] * roots[columns]))
-    upper, lower = scaled @ picks[rows * side + columns], scaled @ picks[columns * side + rows]
-    on_z = sparse.vstack([(upper - lower)[rows < columns], upper + lower])
+    factors = factors / (2 * roots[rows] * roots[columns])
+    upper = Lean.picking(rows * side + columns, side * side, factors)
+    lower = Lean.picking(columns * side + rows, side * side, factors)
+    on_z = above([(upper + -lower)[rows < columns], upper + lower])
     cones = [("zero", len(rows) - side), ("semidefinite", len(rows))]
     none = np.zeros(0)
     return ConeModel(
-        on_z, sparse.csr_array((side * side, 0)), np.zeros(side * side), cones, 0 * unit, none, none
+        on_z, Lean.zeros(side * side, 0), np.zeros(side * side), cones, 0 * unit, none, none
     )
 
 
@@ -160,17 +154,18 @@ def _nuclear(function: NuclearNorm, unit: Floats) -> ConeModel:
     )
     rows, columns, factors = _triangle(height + width)
     at = np.flatnonzero(is_corner := (rows < height) & (columns >= height))
-    entries = factors[at] / scale, (at, rows[at] * width + columns[at] - height)
-    on_own = sparse.eye_array(len(rows), format="csc")[:, ~is_corner]
-    own_cost = function.factor * scale / 2 * (rows == columns)[~is_corner]
-    on_z, cones = sparse.csr_array(entries, (len(rows), len(unit))), [("semidefinite", len(rows))]
+    places, rest = rows[at] * width + columns[at] - height, np.flatnonzero(~is_corner)
+    on_z = Lean.listed(factors[at] / scale, at, places, (len(rows), len(unit)))
+    on_own = Lean.listed(np.ones(len(rest)), rest, np.arange(len(rest)), (len(rows), len(rest)))
+    own_cost = function.factor * scale / 2 * (rows == columns)[rest]
+    cones = [("semidefinite", len(rows))]
     return ConeModel(on_z, on_own, np.zeros(len(rows)), cones, 0 * unit, own_cost, 0 * own_cost)
 
 
 def of_capped_square(slopes: Piecewise, weights: Floats, unit: Floats) -> ConeModel:
     """Huber's loss and its kin: the least ½·weight·a² + weight·slopes(z - a)."""
     rest = _piecewise(Piecewise(weights * slopes.low, weights * slopes.high), unit)
-    on_own = sparse.hstack([rest.on_own, -rest.on_z @ sparse.diags_array(unit)])
+    on_own = beside([rest.on_own, rest.on_z @ Lean.diagonal(-unit)])
     own_cost, root = (
         np.append(rest.own_cost, -rest.cost * unit),
         np.append(rest.root, np.sqrt(weights) * unit),
@@ -180,7 +175,8 @@ def of_capped_square(slopes: Piecewise, weights: Floats, unit: Floats) -> ConeMo
 
 def of_quadratic(size: int, unit: float) -> ConeModel:
     """z[0] + ½‖z[1:]‖²."""
-    on_z, on_own = sparse.eye_array(size, size + 1, k=1) / unit, -sparse.eye_array(size)
+    on_z = Lean.picking(np.arange(size) + 1, size + 1, np.full(size, 1 / unit))
+    on_own = Lean.diagonal(-np.ones(size))
     cost = np.append(1.0, np.zeros(size))
     return ConeModel(
         on_z, on_own, np.zeros(size), [("zero", size)], cost, np.zeros(size), np.full(size, unit)
@@ -190,8 +186,8 @@ def of_quadratic(size: int, unit: float) -> ConeModel:
 def of_entropy(weight: float, unit: Floats) -> ConeModel:
     """weight·Σ z·log z. With s = z/unit, a ≥ s·log s is (-a, s, 1) in the exponential cone."""
     count, each = len(unit), np.arange(len(unit))
-    on_z = sparse.csr_array((1 / unit, (3 * each + 1, each)), (3 * count, count))
-    on_own = sparse.csr_array((-np.ones(count), (3 * each, each)), (3 * count, count))
+    on_z = Lean.listed(1 / unit, 3 * each + 1, each, (3 * count, count))
+    on_own = Lean.listed(-np.ones(count), 3 * each, each, (3 * count, count))
     cones, costs = [("exponential", 3)] * count, (weight * np.log(unit), weight * unit)
     return ConeModel(on_z, on_own, np.tile([0.0, 0, 1], count), cones, *costs, 0 * unit)
 
@@ -199,8 +195,8 @@ def of_entropy(weight: float, unit: Floats) -> ConeModel:
 def of_sum(models: Sequence[ConeModel]) -> ConeModel:
     """Of the arguments laid end to end."""
     return ConeModel(
-        sparse.block_diag([model.on_z for model in models]),
-        sparse.block_diag([model.on_own for model in models]),
+        along_diagonal([model.on_z for model in models]),
+        along_diagonal([model.on_own for model in models]),
         np.concatenate([model.constant for model in models]),
         [cone for model in models for cone in model.cones],
         np.concatenate([model.cost for model in models]),

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
+from scipy.linalg import lstsq
 
 from fitproof.arrays import Floats, Mask
 from fitproof.functions.kinked import GroupNorm, Piecewise
+from fitproof.operators.lean import Lean, above
 from fitproof.program.budget import priced_pairs
-from fitproof.program.point import Dual
 from fitproof.program.program import FEASIBLE, Piece, Program, with_exact_spectrum
+from fitproof.program.smooth_part import is_linear
 from fitproof.solvers.interior.conic.step import ConeStep
 
-# The rows at kinks are made dense for an SVD. Up to 2,000 × 2,000, that takes seconds.
+# The rows at kinks are made dense for a QR. Up to 2,000 × 2,000, that takes seconds.
 _MOST_ENTRIES = 4_000_000
 
 
@@ -26,17 +27,12 @@ def polish(
     """The nearest point on the kinks that the duals point to, unless it is worse."""
     theta, held, rows, offsets = step.theta.copy(), np.zeros(len(step.theta), bool), [], []
     for piece, dual in priced_pairs(step.pieces, step.duals):
-        if piece.is_smooth or not isinstance(piece.function, Piecewise | GroupNorm):
-            continue
-        A = sparse.csr_array(piece.design.compressed())
-        A.eliminate_zeros()
-        at = _at_kinks(piece, dual, A, step)
-        offset = np.zeros(len(at)) if piece.offset is None else piece.offset
-        alone = at & (np.diff(A.indptr) == 1)
-        single = A[alone]
-        theta[single.indices], held[single.indices] = -offset[alone] / single.data, True
-        rows.append(A[at & ~alone])
-        offsets.append(offset[at & ~alone])
+        weight = piece.weight if piece.limit is None else dual.multiplier
+        is_slack = piece.limit is not None and weight * piece.limit < 1e-7 * step.size
+        if not is_slack and (at := at_kinks(piece, weight, dual.u, step)).any():
+            A, offset = hold_single_rows(piece, at, theta, held)
+            rows.append(A)
+            offsets.append(offset)
     theta = program.penalty.project(theta)
     # Exact zeros may cost a twentieth of the tolerance, which leaves the rest for the proof.
     allowed = program.objective(program.loss.at(step.theta)) + 0.05 * tol * step.size
@@ -56,7 +52,7 @@ def polish(
             exact = program.penalty.project(np.where(held, theta, exact))
             theta = exact if will_do(exact) else theta
     if rows and 0 < sum(each.shape[0] for each in rows) * len(theta) <= _MOST_ENTRIES:
-        kinked, freedom = sparse.vstack(rows).toarray(), step.scale * ~held
+        kinked, freedom = above(rows).toarray(), step.scale * ~held
         projected = program.penalty.project(_onto(kinked, np.concatenate(offsets), theta, freedom))
         if will_do(projected):
             return projected
@@ -68,29 +64,40 @@ def polish(
     return again.theta if again is not None and will_do(again.theta) else step.theta
 
 
-def _at_kinks(piece: Piece, dual: Dual, A: sparse.csr_array, step: ConeStep) -> Mask:
+def hold_single_rows(piece: Piece, at: Mask, theta: Floats, held: Mask) -> tuple[Lean, Floats]:
+    """Set and hold each coefficient that is alone in a row at its kink. Gives the other rows."""
+    A = piece.design.lean().without_zeros()
+    offset = np.zeros(len(at)) if piece.offset is None else piece.offset
+    alone = at & (A.counts == 1)
+    single = A[alone]
+    theta[single.columns], held[single.columns] = -offset[alone] / single.values, True
+    return A[at & ~alone], offset[at & ~alone]
+
+
+def at_kinks(piece: Piece, weight: float, u: Floats | None, step: ConeStep) -> Mask:
     """An entry's distance from its kink, times its dual's room, tends to zero.
 
     Which is the smaller?
     """
-    weight = piece.weight if piece.limit is None else dual.multiplier
+    is_kinked = isinstance(piece.function, Piecewise | GroupNorm) and not is_linear(piece)
+    if u is None or not (weight and is_kinked):
+        return np.zeros(piece.design.shape[0], bool)
     z = piece.argument(step.theta)
-    if dual.u is None or not weight:
-        return np.zeros(len(z), bool)
     function = piece.function.scaled(weight)
-    unit = function.magnitudes(np.sqrt((A * A) @ step.scale**2))
+    unit = function.magnitudes(piece.design.lean().lengths(step.scale))
     steepness = function.steepness(len(z))
-    room = function.room(dual.u) / np.where(steepness > 0, steepness, step.size / unit)
-    if piece.limit is not None and weight * piece.limit < 1e-7 * step.size:
-        return np.zeros(len(z), bool)  # The limit is slack.
+    room = function.room(u) / np.where(steepness > 0, steepness, step.size / unit)
     return np.asarray(function.magnitudes(z) < np.minimum(room, 1e-3) * unit)
 
 
 def _onto(A: Floats, offset: Floats, theta: Floats, scale: Floats) -> Floats:
-    B = A * scale
+    """The nearest point, in these units, with Aθ + offset = 0."""
+    free, theta = np.flatnonzero(scale), theta.copy()
+    B = A[:, free] * scale[free]
     lengths = np.linalg.norm(B, axis=1)
     lengths[lengths == 0] = 1
-    inverse = np.linalg.pinv(B / lengths[:, None], rcond=1e-13)
-    for _ in range(2):
-        theta = theta - scale * (inverse @ ((A @ theta + offset) / lengths))
+    for _ in range(2 * bool(len(free))):
+        misses = (A @ theta + offset) / lengths
+        step = lstsq(B / lengths[:, None], misses, 1e-13, check_finite=False, lapack_driver="gelsy")
+        theta[free] -= scale[free] * step[0]
     return theta

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from fitproof.arrays import Floats
 from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import GroupNorm, MaxAbs, Piecewise
@@ -14,6 +16,7 @@ from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Program
 from fitproof.program.smooth_part import with_parts
 from fitproof.program.wild import Ordinary
+from fitproof.solvers.interior.conic.finish import can_finish, finished
 from fitproof.solvers.interior.conic.polish import polish
 from fitproof.solvers.interior.conic.refinement import refined
 from fitproof.solvers.interior.conic.step import ConeStep, all_pieces, conic_step, is_exact
@@ -37,13 +40,14 @@ _KINKED = Piecewise | MaxAbs | GroupNorm | NuclearNorm | SemidefiniteCone
 
 class Conic(Solver):
     """Clarabel sees only linear, second-order and semidefinite cones, on which it reaches twelve
-    digits.
+    digits. A small program is first tried with fewer, and finished by Newton's method.
 
     A logistic or Poisson loss gets there by Newton's method, each step a cone program.
     """
 
     name = "clarabel"
     description = "cone programs solved by Clarabel, then polished to exact zeros"
+    is_silent_if_hopeless = True
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -70,6 +74,14 @@ class Conic(Solver):
         theta, last = start.theta, None
         exact = all(map(is_exact, all_pieces(program)))
         solve = partial(conic_step, deadline=self.context.deadline)
+        if can_finish(program):
+            if (rough := solve(program, theta, is_rough=True)) is None:
+                return
+            with np.errstate(all="ignore"):
+                point = finished(program, rough)
+            if point is not None and self.context.shortfall(program, point, tol) <= _WELL_INSIDE:
+                yield point
+                return
         for _ in range(_STEPS):
             step = solve(program, theta)
             if step is None:

@@ -5,12 +5,11 @@ Everything is scaled to the size that it has at θ, so a second step sharpens th
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fitproof.arrays import Floats, norm
 from fitproof.functions.entropy import NegativeEntropy
@@ -20,6 +19,7 @@ from fitproof.functions.smooth import RowSum
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
+from fitproof.operators.lean import Lean, above, beside
 from fitproof.program.budget import Budget
 from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
@@ -27,12 +27,17 @@ from fitproof.solvers.interior.conic import cones
 from fitproof.solvers.solver import ridge_pieces
 from fitproof.solvers.steps.cone_program import Cone, solve_cone_program
 
-_SETTINGS = {
-    "presolve_enable": False,
-    "chordal_decomposition_enable": False,
-    **dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13),
+_WHOLE = {"presolve_enable": False, "chordal_decomposition_enable": False}
+_TOLERANCES = ("tol_gap_abs", "tol_gap_rel", "tol_feas")
+_CLOSE = {
+    **_WHOLE,
+    **dict.fromkeys(_TOLERANCES, 1e-13),
     **dict.fromkeys(("iterative_refinement_reltol", "iterative_refinement_abstol"), 1e-15),
 }
+# Little regularisation gives the most digits, but can break down on equalities.
+_CLOSELY = [{**_CLOSE, "static_regularization_constant": each} for each in (1e-11, 1e-8)]
+# Enough to show what binds.
+_ROUGHLY = [{**_WHOLE, **dict.fromkeys(_TOLERANCES, 1e-9)}]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,7 @@ class ConeStep:
 
 
 def all_pieces(program: Program) -> list[Piece]:
-    pieces = [*program.pieces, *program.separable_pieces(), *ridge_pieces(program)]
+    pieces = [*program.pieces, *program.separable_pieces, *ridge_pieces(program)]
     return [*pieces, Piece.of(program.loss)] if program.has_loss else pieces
 
 
@@ -70,7 +75,11 @@ def is_exact(piece: Piece) -> bool:
 
 
 def conic_step(
-    program: Program, theta: Floats, deadline: float, scales: tuple[Floats, float] | None = None
+    program: Program,
+    theta: Floats,
+    deadline: float,
+    scales: tuple[Floats, float] | None = None,
+    is_rough: bool = False,
 ) -> ConeStep | None:
     """None if the model is infeasible or unbounded, or if time has run out.
 
@@ -81,22 +90,19 @@ def conic_step(
     pieces = all_pieces(program)
     scale, size = scales or _scales(program, pieces, theta)
     loose = np.flatnonzero(program.penalty.lower < program.penalty.upper)
-    columns = sparse.diags_array(scale, format="csc")[:, loose]
+    columns = Lean.listed(scale[loose], loose, np.arange(len(loose)), (len(theta), len(loose)))
+    free_scale = scale * (columns.counts > 0)
     matrices, arguments, models = zip(
-        *(_model(piece, theta, columns, size) for piece in pieces), strict=True
+        *(_model(piece, theta, free_scale, size) for piece in pieces), strict=True
     )
-    on_step = sparse.vstack([model.on_z @ A for model, A in zip(models, matrices, strict=True)])
-    G = sparse.hstack(
-        [on_step, sparse.block_diag([model.on_own for model in models])], format="csc"
+    A, whole = above(matrices), cones.of_sum(models)
+    G = beside([whole.on_z @ A @ columns, whole.on_own]).without_zeros()
+    constant = whole.on_z @ np.concatenate(arguments) + whole.constant
+    cost = np.append(whole.cost @ A @ columns, whole.own_cost) / size
+    squares = np.append(np.zeros(len(loose)), whole.root**2) / size
+    found = _clarabel(
+        squares, cost, G, constant, whole.cones, deadline, _ROUGHLY if is_rough else _CLOSELY
     )
-    constant = np.concatenate(
-        [m.on_z @ z + m.constant for m, z in zip(models, arguments, strict=True)]
-    )
-    step_cost = sum(A.T @ model.cost for model, A in zip(models, matrices, strict=True))
-    cost = np.concatenate([step_cost, *(model.own_cost for model in models)]) / size
-    squares = np.concatenate([np.zeros(len(loose)), *(model.root**2 for model in models)]) / size
-    filled = [cone for model in models for cone in model.cones]
-    found = _clarabel(squares, cost, G, constant, filled, deadline)
     if found is None:
         return None
     unknowns, cone_duals = found
@@ -112,7 +118,7 @@ def _duals(
     duals = []
     for piece, model, y in zip(pieces, models, np.split(cone_duals, ends), strict=True):
         multiplier = 0.0 if piece.limit is None else model.limit_dual(y)
-        u = model.cost - model.on_z.T @ y
+        u = model.cost - y @ model.on_z
         if isinstance(piece, Budget):
             own = zip(piece.function.parts, np.split(u, np.cumsum(model.lengths)), strict=False)
             duals.append(
@@ -124,22 +130,23 @@ def _duals(
 
 
 def _model(
-    piece: Piece, theta: Floats, columns: Any, size: float
-) -> tuple[Any, Floats, cones.ConeModel]:
+    piece: Piece, theta: Floats, scale: Floats, size: float
+) -> tuple[Lean, Floats, cones.ConeModel]:
     """The matrix and the value at θ of the model's argument, and the model."""
     if isinstance(piece, Budget):
-        return _budget_model(piece, theta, columns)
+        return _budget_model(piece, theta, scale)
     function, z, limit = piece.function, piece.argument(theta), piece.limit
     weight = 1.0 if limit else piece.weight
     if piece.is_smooth and not _is_capped(piece):
         value, slope = function.evaluate(z)
-        root = _root(piece.design, function.curvature(z)) * np.sqrt(weight)
-        A = sparse.vstack([weight * piece.design.adjoint(slope)[None], root]) @ columns
+        root = _root(piece.design, function.curvature(z))
+        root = root.with_values(root.values * np.sqrt(weight))
+        A = above([Lean.of(weight * piece.design.adjoint(slope)[None]), root])
         z, model = np.zeros(A.shape[0]), cones.of_quadratic(root.shape[0], np.sqrt(limit or size))
         limit = limit and limit - value
     else:
-        A = piece.design.compressed() @ columns
-        unit = np.maximum(np.sqrt((A * A).sum(axis=1)), np.abs(z))
+        A = piece.design.lean()
+        unit = np.maximum(A.lengths(scale), np.abs(z))
         unit[unit == 0] = unit.max() or 1.0
         if piece.is_smooth:
             weights = weight * Diagonal(function.weights).diagonal(len(z))
@@ -154,28 +161,28 @@ def _model(
 
 
 def _budget_model(
-    piece: Budget, theta: Floats, columns: Any
-) -> tuple[Any, Floats, cones.ConeModel]:
+    piece: Budget, theta: Floats, scale: Floats
+) -> tuple[Lean, Floats, cones.ConeModel]:
     parts, size = piece.function.parts, piece.size_at(theta)
     matrices, arguments, models = zip(
-        *(_model(part, theta, columns, size) for part in parts), strict=True
+        *(_model(part, theta, scale, size) for part in parts), strict=True
     )
     # A model to second order leaves out the value at θ.
     spent = sum(part.value_at(theta) for part in parts if part.is_smooth and not _is_capped(part))
     model = cones.of_sum(models).limited((piece.limit or 0.0) - spent, size)
-    return sparse.vstack(matrices), np.concatenate(arguments), model
+    return above(matrices), np.concatenate(arguments), model
 
 
 def _is_capped(piece: Piece) -> bool:
     return isinstance(piece.function, RowSum) and isinstance(piece.function.loss, CappedSquare)
 
 
-def _root(design: Design, curvature: Any) -> Any:
+def _root(design: Design, curvature: Any) -> Lean:
     """A sparse B with BᵀB the Hessian, in as few entries as is easy."""
     n, p = design.shape
     if isinstance(curvature, Diagonal) and (n <= p or design.matrix.stored <= p * p):
-        return sparse.diags_array(np.sqrt(curvature.diagonal(n))) @ design.compressed()
-    return sparse.csr_array(Hessian(design, curvature).root)
+        return design.lean().scaled(np.sqrt(curvature.diagonal(n)))
+    return Lean.of(Hessian(design, curvature).root)
 
 
 def _scales(program: Program, pieces: list[Piece], theta: Floats) -> tuple[Floats, float]:
@@ -211,22 +218,21 @@ def cost_stiffness(program: Program, pieces: list[Piece], theta: Floats, size: f
 
 def _stiffness(piece: Piece, theta: Floats, size: float) -> Floats:
     """1/distance² for each coefficient, where that distance changes the piece by `size`."""
-    z = piece.argument(theta)
+    rows = piece.design.shape[0]
     if isinstance(piece, Budget):
-        each = (
-            _stiffness(p, theta, piece.size_at(theta) / abs(p.weight)) for p in piece.function.parts
-        )
+        size = piece.size_at(theta)
+        each = (_stiffness(p, theta, size / abs(p.weight)) for p in piece.function.parts)
         return sum(each, np.zeros(len(theta)))
     if isinstance(piece.function, NegativeEntropy):
         return piece.design.squared_norms(None) / size**2
     if piece.is_smooth:
-        weights = piece.function.plain_curvature().diagonal(len(z))
+        weights = piece.function.plain_curvature().diagonal(rows)
         if not is_exact(piece):
-            weights = piece.function.curvature(z).diagonal(len(z))
+            weights = piece.function.curvature(piece.argument(theta)).diagonal(rows)
         return piece.design.squared_norms(weights) / size
     if size:
-        pulls = piece.design.squared_norms(piece.function.steepness(len(z)) ** 2)
-        return np.asarray(pulls * len(z) ** 0.5 / size**2)
+        pulls = piece.design.squared_norms(piece.function.steepness(rows) ** 2)
+        return np.asarray(pulls * rows**0.5 / size**2)
     reach = 0.0 if piece.offset is None else norm(piece.offset)
     return piece.design.squared_norms(None) / reach**2 if reach else np.zeros(len(theta))
 
@@ -234,18 +240,17 @@ def _stiffness(piece: Piece, theta: Floats, size: float) -> Floats:
 def _clarabel(
     squares: Floats,
     cost: Floats,
-    G: Any,
+    G: Lean,
     constant: Floats,
     listed: list[Cone],
     deadline: float,
+    tries: Sequence[Mapping[str, Any]],
 ) -> tuple[Floats, Floats] | None:
     """Minimise ½ Σ squares·x² + cost·x with G x + constant in the cones. Gives x and the duals."""
-    if not all(np.isfinite(each).all() for each in (squares, cost, G.data, constant)):
+    if not all(np.isfinite(each).all() for each in (squares, cost, G.values, constant)):
         return None
-    # Little regularisation gives the most digits, but can break down on equalities.
-    for regularisation in (1e-11, 1e-8):
-        options = {**_SETTINGS, "static_regularization_constant": regularisation}
-        P = sparse.diags_array(squares)
+    P = Lean.diagonal(squares).without_zeros()
+    for options in tries:
         found = solve_cone_program(P, cost, -G, constant, listed, deadline, options)
         if found is None or not found.has_broken_down:
             break

@@ -27,7 +27,7 @@ Work = Generator[Point, None, Point]
 def solve_rows(program: Program, theta: Floats, accuracy: float = ACCURACY) -> Work:
     """Solve on all the rows. Every kinked piece is piecewise linear."""
     h, loss = program.penalty, program.loss
-    own, simple = [p for p in program.pieces if not p.is_smooth], program.separable_pieces()
+    own, simple = [p for p in program.pieces if not p.is_smooth], program.separable_pieces
     pieces, loose, theta = own + simple, np.flatnonzero(h.lower < h.upper), h.project(theta)
     bent = [np.flatnonzero(piece.function.low < piece.function.high) for piece in pieces]
     # A row whose slopes are equal is a linear cost, and that slope is its dual.
