@@ -11,6 +11,7 @@ from scipy import sparse
 import fitproof as fp
 from fitproof.estimators import SGDClassifier, SGDRegressor
 from fitproof.kernels import compile, denoise, entrywise, ratings
+from fitproof.models.ratings.few import improve_few
 from fitproof.solvers.stochastic import feeding
 
 RANDOM = np.random.default_rng(0)
@@ -95,8 +96,8 @@ def test_a_few_ratings_are_improved_as_many_are():
     table = sparse.csr_array(X * (X > 1) * (np.arange(60) > 0)[:, None])
     features, ridge = np.vstack([X[:4].T, np.zeros(4)]), np.array([0.5, 0, 2, 2])
     few, many, scratch = X[:, :4].copy(), X[:, :4].copy(), np.empty((ratings.SCRATCH_ROWS, 4))
-    fall = ratings.improve_few(table, table.data, features, ridge, 1.5, few)
-    parts = table.indptr, table.indices, table.data, np.ascontiguousarray(features)
+    fall = improve_few(table, table.data, features, ridge, 1.5, few)
+    parts = table.data, table.indptr, table.indices, np.ascontiguousarray(features)
     assert fall == pytest.approx(ratings.improve_rows(*parts, ridge, 1.5, many, scratch), 1e-12)
     np.testing.assert_allclose(few, many, atol=1e-12)
 

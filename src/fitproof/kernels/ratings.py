@@ -1,18 +1,16 @@
 """One side of alternating least squares on sparse ratings.
 
 A prediction is the product of a user's row and an item's. Ratings are in CSR form, and are taken
-four at a time, so that the row that they share is read once.
+four at a time, so that the row that they share is read once. Rows fill whole registers.
 """
 
-from copy import copy
 from typing import Any
 
-import numpy as np
-
 from fitproof.arrays import Floats
-from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.compile import data_kernel, helper
+from fitproof.kernels.registers import lanes, load, spread, store, total
 
-SCRATCH_ROWS = 4
+SCRATCH_ROWS = 6
 Four = tuple[Any, Any, Any, Any]
 
 
@@ -31,13 +29,12 @@ def _four(features: Floats, partners: Any, j: int) -> Four:
 @helper
 def _dots(four: Four, x: Floats) -> Four:
     a, b, c, d = four
-    p = q = r = s = 0.0
-    for k in range(len(x)):
-        p += a[k] * x[k]
-        q += b[k] * x[k]
-        r += c[k] * x[k]
-        s += d[k] * x[k]
-    return p, q, r, s
+    p = q = r = s = spread(x, 0.0)
+    for k in range(0, len(x), lanes(x)):
+        own = load(x, k)
+        p, q = p + load(a, k) * own, q + load(b, k) * own
+        r, s = r + load(c, k) * own, s + load(d, k) * own
+    return total(p), total(q), total(r), total(s)
 
 
 @helper
@@ -48,36 +45,34 @@ def _pull(
     for j in range(0, len(partners), 4):
         a, b, c, d = four = _four(features, partners, j)
         p, q, r, s = _dots(four, x)
-        p, q = values[j] - p, values[min(j + 1, last)] - q
-        r, s = values[min(j + 2, last)] - r, values[min(j + 3, last)] - s
-        for k in range(len(x)):
-            e, f, g, h = a[k], b[k], c[k], d[k]
-            pull[k] += p * e + q * f + r * g + s * h
-            diagonal[k] += e * e + f * f + g * g + h * h
+        p, q = spread(x, values[j] - p), spread(x, values[min(j + 1, last)] - q)
+        r, s = spread(x, values[min(j + 2, last)] - r), spread(x, values[min(j + 3, last)] - s)
+        for k in range(0, len(x), lanes(x)):
+            e, f, g, h = load(a, k), load(b, k), load(c, k), load(d, k)
+            store(pull, k, load(pull, k) + p * e + q * f + r * g + s * h)
+            store(diagonal, k, load(diagonal, k) + e * e + f * f + g * g + h * h)
 
 
 @helper
-def _bend(partners: Any, features: Floats, ridge: Floats, direction: Floats, bent: Floats) -> float:
-    """The curvature along a direction. Unless `bent` is empty, it gets the Hessian's product."""
-    total = 0.0
-    for k in range(len(direction)):
-        total += ridge[k] * direction[k] * direction[k]
-    for k in range(len(bent)):
-        bent[k] = ridge[k] * direction[k]
+def _bend(partners: Any, features: Floats, direction: Floats, bent: Floats) -> float:
+    """The ratings' curvature along a direction. Their Hessian's product adds to `bent`, if any."""
+    bend = 0.0
     for j in range(0, len(partners), 4):
         a, b, c, d = four = _four(features, partners, j)
         p, q, r, s = _dots(four, direction)
-        total += p * p + q * q + r * r + s * s
-        for k in range(len(bent)):
-            bent[k] += p * a[k] + q * b[k] + r * c[k] + s * d[k]
-    return total
+        bend += p * p + q * q + r * r + s * s
+        p, q, r, s = spread(a, p), spread(a, q), spread(a, r), spread(a, s)
+        for k in range(0, len(bent), lanes(bent)):
+            e, f, g, h = load(a, k), load(b, k), load(c, k), load(d, k)
+            store(bent, k, load(bent, k) + p * e + q * f + r * g + s * h)
+    return bend
 
 
-@kernel("f8(i4[::1], i4[::1], f8[::1], f8[:, ::1], f8[::1], f8, f8[:, ::1], f8[:, ::1])")
+@data_kernel("f8({0}[::1], i4[::1], i4[::1], {0}[:, ::1], {0}[::1], f8, {0}[:, ::1], {0}[:, ::1])")
 def improve_rows(
+    values: Floats,
     starts: Any,
     partners: Any,
-    values: Floats,
     features: Floats,
     ridge: Floats,
     stride: float,
@@ -89,38 +84,62 @@ def improve_rows(
     An entry with no ridge is held. The other side moves next, so two steps of conjugate gradients
     will do. Any `stride` below 2 descends. Gives the fall at a stride of 1.
     """
-    pull, inverse, direction, bent, fall = scratch[0], scratch[1], scratch[2], scratch[3], 0.0
+    pull, inverse, direction, bent = scratch[0], scratch[1], scratch[2], scratch[3]
+    free, floor, zero, fall = scratch[4], scratch[5], spread(ridge, 0.0), 0.0
+    for k in range(len(ridge)):
+        free[k], floor[k] = ridge[k] > 0, ridge[k] if ridge[k] > 0 else 1.0
     for row in range(len(rows)):
         x, own = rows[row], partners[starts[row] : starts[row + 1]]
-        for k in range(len(x)):
-            pull[k], inverse[k] = -ridge[k] * x[k], ridge[k]
+        for k in range(0, len(x), lanes(x)):
+            store(pull, k, zero - load(ridge, k) * load(x, k))
+            store(inverse, k, load(floor, k))
         _pull(own, values[starts[row] : starts[row + 1]], features, x, pull, inverse)
-        size = 0.0
-        for k in range(len(x)):
-            inverse[k] = 1 / inverse[k] if ridge[k] > 0 else 0.0
-            direction[k] = pull[k] * inverse[k]
-            size += pull[k] * direction[k]
-        bend = _bend(own, features, ridge, direction, bent)
+        sizes, bends = zero, zero
+        for k in range(0, len(x), lanes(x)):
+            scale = load(free, k) / load(inverse, k)
+            store(inverse, k, scale)
+            move = load(pull, k) * scale
+            store(direction, k, move)
+            held = load(ridge, k) * move
+            store(bent, k, held)
+            sizes, bends = sizes + load(pull, k) * move, bends + held * move
+        size, bend = total(sizes), total(bends) + _bend(own, features, direction, bent)
         if not (bend > 0 and size > 0):
             continue
+        length, lefts = size / bend, zero
+        for k in range(0, len(x), lanes(x)):
+            rest = load(pull, k) - spread(x, length) * load(bent, k)
+            store(pull, k, rest)
+            lefts = lefts + rest * rest * load(inverse, k)
+        left, bends, turned = total(lefts), zero, bent
+        kept = spread(x, left / size)
+        for k in range(0, len(x), lanes(x)):
+            move = load(pull, k) * load(inverse, k) + kept * load(direction, k)
+            store(turned, k, move)
+            bends = bends + load(ridge, k) * move * move
+        bend = total(bends) + _bend(own, features, turned, bent[:0])
         # A row with no ratings is solved outright.
-        length, share, left = size / bend, stride if len(own) else 1.0, 0.0
-        for k in range(len(x)):
-            x[k] += share * length * direction[k]
-            pull[k] -= length * bent[k]
-            left += pull[k] * pull[k] * inverse[k]
-        for k in range(len(x)):
-            direction[k] = pull[k] * inverse[k] + left / size * direction[k]
-        bend = _bend(own, features, ridge, direction, bent[:0])
-        second = left / bend if bend > 0 else 0.0
-        for k in range(len(x)):
-            x[k] += share * second * direction[k]
+        second, share = left / bend if bend > 0 else 0.0, stride if len(own) else 1.0
+        one, two = spread(x, share * length), spread(x, share * second)
+        for k in range(0, len(x), lanes(x)):
+            store(x, k, load(x, k) + one * load(direction, k) + two * load(turned, k))
         fall += 0.5 * (length * size + second * left)
     return fall
 
 
-@kernel("void(i4[::1], i4[::1], f8[:, ::1], f8[:, ::1], f8[::1])")
-def predict_rows(starts: Any, partners: Any, features: Floats, rows: Floats, out: Floats) -> None:
+@data_kernel("void({0}[::1], i4[::1], i4[::1], {0}[:, ::1], {0}[:, ::1], {0}[:, ::1], {0}[:, ::1])")
+def pull_rows(
+    values: Floats, starts: Any, partners: Any, features: Floats, rows: Floats, pulls: Floats,
+    squares: Floats,
+) -> None:  # fmt: skip
+    """For each row x, add Σ (value - feature·x)·feature to its pull, and Σ feature² likewise."""
+    for row in range(len(rows)):
+        own = slice(starts[row], starts[row + 1])
+        _pull(partners[own], values[own], features, rows[row], pulls[row], squares[row])
+
+
+@data_kernel("void({0}[:, ::1], i4[::1], i4[::1], {0}[:, ::1], f8[::1])")
+def predict_rows(rows: Floats, starts: Any, partners: Any, features: Floats, out: Floats) -> None:
     """Write feature·x for each rating."""
     for row in range(len(rows)):
         own, found = partners[starts[row] : starts[row + 1]], out[starts[row] : starts[row + 1]]
@@ -128,44 +147,3 @@ def predict_rows(starts: Any, partners: Any, features: Floats, rows: Floats, out
             dots = _dots(_four(features, own, j), rows[row])
             for i in range(min(4, len(own) - j)):
                 found[j + i] = dots[i]
-
-
-def products_of_few(ratings: Any, features: Floats, rows: Floats) -> Floats:
-    """As `predict_rows`, for a CSR matrix, with nothing to compile."""
-    own = rows[: ratings.shape[0]].repeat(np.diff(ratings.indptr), axis=0)
-    return _row_dots(own, features.take(ratings.indices, axis=0))
-
-
-def improve_few(
-    ratings: Any, values: Floats, features: Floats, ridge: Floats, stride: float, rows: Floats
-) -> float:
-    """As `improve_rows`, for all the rows of a CSR matrix at once, with nothing to compile."""
-    weighted, counts = copy(ratings), np.diff(ratings.indptr)
-    partners, features = features.take(ratings.indices, axis=0), features[:-1]
-
-    def products(of: Floats) -> Floats:
-        return _row_dots(of.repeat(counts, axis=0), partners)
-
-    def sums(weights: Floats, of: Floats) -> Floats:
-        weighted.data = weights
-        return np.asarray(weighted @ of)
-
-    def ratio(above: Floats, below: Floats) -> Floats:
-        return np.asarray(above / np.where(below > 0, below, np.inf))
-
-    inverse = ratio(np.sign(ridge), ridge + sums(np.ones(len(values)), features * features))
-    pull = sums(values - products(rows), features) - ridge * rows
-    direction, last, fall = np.zeros(rows.shape), np.zeros(len(rows)), 0.0
-    for _ in range(2):
-        size = _row_dots(pull, scaled := pull * inverse)
-        direction, last = scaled + ratio(size, last)[:, None] * direction, size
-        bent = sums(products(direction), features) + ridge * direction
-        length = ratio(size, _row_dots(direction, bent))
-        rows += (np.where(counts, stride, 1.0) * length)[:, None] * direction
-        pull -= length[:, None] * bent
-        fall += 0.5 * float(length.dot(size))
-    return fall
-
-
-def _row_dots(a: Floats, b: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->i", a, b))

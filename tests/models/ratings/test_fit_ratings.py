@@ -2,6 +2,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import fitproof as fp
 from fitproof.display.language import language
@@ -242,3 +243,25 @@ def test_a_code_for_no_rating_is_refused_but_a_long_tail_is_not(code):
     with pytest.raises(fp.InputError, match="and 11 more, which would swamp"):
         fp.fit_ratings(users, items, np.r_[[code] * 12, ratings[12:]])
     assert fp.fit_ratings(users, items, np.exp(ratings), rank=0).solution.status == "optimal"
+
+
+@pytest.mark.parametrize("guess", [None, 1.0])
+def test_the_top_singular_value_is_bounded_closely_whatever_the_guess(guess, monkeypatch):
+    if guess:
+        monkeypatch.setattr(proof, "_guess_above", lambda *_: guess)
+    Z = sparse.random_array((700, 450), density=0.05, rng=0, format="csr")
+    Z.data -= 0.5
+    top = np.linalg.norm(Z.toarray(), 2)
+    for excess in 0.1, 1e-3, 0:
+        bound = proof._top_singular_value(Z, top / (1 + excess), 1e-5)
+        assert 0 <= bound / top - 1 <= 0.06 * max(excess, 1e-5)
+
+
+def test_many_ratings_reach_a_gap_beyond_single_precision():
+    users, items, ratings, _ = planted((120, 90), share=0.5)
+    fit = fp.fit_ratings(users, items, ratings, penalty=5, tol=1e-9, scale=(-99, 99))
+    residuals = np.zeros((120, 90))
+    residuals[users, items] = ratings - fit.predict(users, items)
+    assert fit.solution.status == "optimal"
+    assert fit.rank
+    assert np.linalg.svdvals(residuals)[: fit.rank] == pytest.approx(5, rel=1e-8)

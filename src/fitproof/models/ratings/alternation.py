@@ -7,18 +7,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from scipy.linalg import lstsq
 from scipy.sparse import csr_array
 
-from fitproof.arrays import Floats, Mask
-from fitproof.kernels.ratings import (
-    SCRATCH_ROWS,
-    improve_few,
-    improve_rows,
-    predict_rows,
-    products_of_few,
-)
+from fitproof.arrays import EPS, Floats, Mask, aligned_zeros
+from fitproof.models.ratings.few import improve_few, products_of_few, pulls_of_few
 from fitproof.models.ratings.problem import Factorisation, Observed, Penalties
 from fitproof.threads import map_threads
 
@@ -32,6 +28,8 @@ _SPARES = 10
 _WORK_PER_CALL = 2**19
 # NumPy fits so few in less time than Numba takes to load.
 _FEW_RATINGS = 4000
+# While a sweep gains this much for each rating, single precision's rounding is lost in its steps.
+_ROUGH_FALL = 1e-10
 # As shares of the penalty: a spare factor's singular value, and one that is lost in rounding.
 _SPARE, _LOST = 1e-8, 1e-13
 
@@ -56,7 +54,7 @@ class Alternation:
 
     def rounds(self, model: Factorisation, penalties: Penalties) -> Iterator[Round]:
         """Ever better models, without end."""
-        penalty, wanted = penalties.nuclear, model.rank + _SPARES
+        penalty, wanted, fall = penalties.nuclear, model.rank + _SPARES, math.inf
         alive, miss = np.ones(model.rank, dtype=bool), self.residuals(model).mean()
         while True:
             if math.isfinite(penalty):
@@ -64,35 +62,26 @@ class Alternation:
                     model, alive, min(wanted, self.most_rank), penalty, self.random
                 )
             # Biases under a heavy ridge would take thousands of sweeps to carry this shift.
-            model, fall = self._swept(replace(model, intercept=model.intercept + miss), penalties)
+            model = replace(model, intercept=model.intercept + miss)
+            size = len(self.observed)
+            is_rough = model.rank and size > _FEW_RATINGS and fall > _ROUGH_FALL * size
+            kind = np.float32 if is_rough else np.float64
+            model, fall = self._swept(model, penalties, kind)
             model = _balanced(model, penalties)
-            alive, residuals = np.ones(model.rank, dtype=bool), self.residuals(model)
-            if model.rank:
-                model, alive = self._resized(model, residuals, penalty)
-            count, miss = int(alive.sum()), residuals.mean()
+            model, alive, miss = self._resized(model, penalty, kind)
+            count = int(alive.sum())
             yield Round(_only(model, alive), fall, 0 < count == wanted < self.most_rank)
             wanted = count + max(_SPARES, count // (2 if alive.all() else 8))
 
     def residuals(self, model: Factorisation) -> Floats:
-        return self.observed.values - self._predicted(model)
+        return self.observed.values - model.intercept - _products(self.by_user, *_tables(model))
 
-    def _predicted(self, model: Factorisation) -> Floats:
-        (users, items), ratings = _tables(model), self.by_user
-        if ratings.nnz <= _FEW_RATINGS:
-            return products_of_few(ratings, items, users) + model.intercept
-        out = np.empty(ratings.nnz)
-
-        def predict(part: slice) -> None:
-            starts = ratings.indptr[part.start : part.stop + 1]
-            predict_rows(starts, ratings.indices, items, users[part], out)
-
-        map_threads(predict, _parts(ratings, model.rank // 8))
-        return out + model.intercept
-
-    def _swept(self, model: Factorisation, penalties: Penalties) -> tuple[Factorisation, float]:
+    def _swept(
+        self, model: Factorisation, penalties: Penalties, kind: Any
+    ) -> tuple[Factorisation, float]:
         """A better model, and the last sweep's fall in the objective."""
-        (users, items), end = _tables(model), 2 + model.rank
-        ridges = np.zeros((2, users.shape[1]))
+        (users, items), end = _tables(model, kind), 2 + model.rank
+        ridges = np.zeros((2, users.shape[1]), users.dtype)
         ridges[0, 0], ridges[1, 1] = penalties.user, penalties.item
         ridges[:, 2:end] = penalties.nuclear
         stride = _STRIDE if model.rank else 1.0  # A bias alone is solved outright.
@@ -100,36 +89,38 @@ class Alternation:
             fall = _improve(self.by_user, model.intercept, users, items, ridges[0], stride)
             fall += _improve(self.by_item, model.intercept, items, users, ridges[1], stride)
         parts = users[:-1, 0], items[:-1, 1], users[:-1, 2:end], items[:-1, 2:end]
-        return Factorisation(model.intercept, *parts), fall
+        return Factorisation(model.intercept, *(part.astype(np.float64) for part in parts)), fall
 
     def _resized(
-        self, model: Factorisation, residuals: Floats, penalty: float
-    ) -> tuple[Factorisation, Mask]:
-        """A Newton step on balanced factors' singular values; and which of them stay above zero.
+        self, model: Factorisation, penalty: float, kind: Any
+    ) -> tuple[Factorisation, Mask, float]:
+        """A Newton step on balanced factors' sizes; which stay above zero; and the mean residual.
 
         Alternation only multiplies a factor, so near the threshold it is slow to grow or die.
         Those that die are kept as tiny spares, which turn towards the residual's top directions.
-        The `residuals` follow in place.
         """
-        observed, U, V = self.observed, model.user_factors, model.item_factors
+        U, V, own = model.user_factors, model.item_factors, slice(2, 2 + model.rank)
+        ratings, (users, items) = self.by_user, _tables(model, kind)
+        pulls, squares = _pulls(ratings, model.intercept, users, items)
+        miss = pulls[:, 0].sum(dtype=np.float64) / ratings.nnz
+        if not model.rank:
+            return model, np.ones(0, dtype=bool), miss
         sizes = np.einsum("ij,ij->j", U, U)
-        slope = np.einsum("ij,ij->j", U, observed.matrix(residuals) @ V) - penalty * sizes
-        bend = np.einsum("ij,ij->j", U**2, observed.matrix(np.ones(len(observed))) @ V**2)
+        slope = np.einsum("ij,ij->j", U, pulls[:, own]) - penalty * sizes
+        bend = np.einsum("ij,ij,ij->j", U, U, squares[:, own])
         least = _SPARE * np.minimum(penalty, sizes.max()) / sizes - 1
         growth = np.fmax(slope / np.maximum(bend, (_LOST * sizes) ** 2), least)
         # The factors overlap on the rated pairs, so the steps together may be too long.
-        change = replace(
-            Factorisation.zero(*observed.shape), user_factors=U * growth, item_factors=V
-        )
-        moves = self._predicted(change)
+        users[:, :2], users[:-1, own] = 0, U * growth
+        moves = _products(ratings, users, items)
         gain, cost = slope @ growth, moves @ moves
         share = gain / cost if 0 < 1.5 * gain < cost else 1.0
-        residuals -= share * moves
         scales = np.sqrt(1 + share * growth)
-        return replace(model, user_factors=U * scales, item_factors=V * scales), growth > least
+        model = replace(model, user_factors=U * scales, item_factors=V * scales)
+        return model, growth > least, miss - share * moves.mean()
 
 
-def _tables(model: Factorisation) -> tuple[Floats, Floats]:
+def _tables(model: Factorisation, kind: Any = np.float64) -> tuple[Floats, Floats]:
     """Rows [bias, 1, factors] for the users and [1, bias, factors] for the items.
 
     Each table ends in a row of zeros, and in columns of zeros that fill whole vector registers.
@@ -137,9 +128,8 @@ def _tables(model: Factorisation) -> tuple[Floats, Floats]:
     tables, end = [], 2 + model.rank
     sides = (model.user_bias, model.user_factors), (model.item_bias, model.item_factors)
     for side, (bias, factors) in enumerate(sides):
-        table = np.empty((len(bias) + 1, end + -end % 4 if model.rank else end))
+        table = aligned_zeros((len(bias) + 1, end + -end % (32 // np.dtype(kind).itemsize)), kind)
         table[:-1, side], table[:-1, 1 - side], table[:-1, 2:end] = bias, 1, factors
-        table[-1] = table[:, end:] = 0
         tables.append(table)
     return tables[0], tables[1]
 
@@ -151,19 +141,58 @@ def _parts(ratings: csr_array, width: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise([0, *cuts, ratings.shape[0]])]
 
 
+def _products(ratings: csr_array, own: Floats, other: Floats) -> Floats:
+    """The product of the two tables' rows, at each rating."""
+    if ratings.nnz <= _FEW_RATINGS:
+        return products_of_few(ratings, other, own)
+    from fitproof.kernels.ratings import predict_rows
+
+    out = np.empty(ratings.nnz)
+
+    def predict(part: slice) -> None:
+        starts = ratings.indptr[part.start : part.stop + 1]
+        predict_rows(own[part], starts, ratings.indices, other, out)
+
+    map_threads(predict, _parts(ratings, own.shape[1] // 3))
+    return out
+
+
+def _pulls(
+    ratings: csr_array, intercept: float, own: Floats, other: Floats
+) -> tuple[Floats, Floats]:
+    """For each row of `ratings`, Σ residual·partner and Σ partner² over the other side's rows."""
+    values = np.subtract(ratings.data, intercept, dtype=own.dtype)
+    if ratings.nnz <= _FEW_RATINGS:
+        return pulls_of_few(ratings, values, other, own[:-1])
+    from fitproof.kernels.ratings import pull_rows
+
+    pulls, squares = np.zeros((2, *own[:-1].shape), own.dtype)
+
+    def pull(part: slice) -> None:
+        starts = ratings.indptr[part.start : part.stop + 1]
+        pull_rows(values, starts, ratings.indices, other, own[part], pulls[part], squares[part])
+
+    map_threads(pull, _parts(ratings, own.shape[1]))
+    return pulls, squares
+
+
 def _improve(
     ratings: csr_array, intercept: float, own: Floats, other: Floats, ridge: Floats, stride: float
 ) -> float:
     """Write better rows for `ratings`, and give the fall in the objective."""
     if ratings.nnz <= _FEW_RATINGS:
         return improve_few(ratings, ratings.data - intercept, other, ridge, stride, own[:-1])
-    fixed = ratings.indices, ratings.data - intercept, other, ridge, stride
+    from fitproof.kernels.ratings import SCRATCH_ROWS, improve_rows
+
+    values = np.subtract(ratings.data, intercept, dtype=own.dtype)
+    fixed = ratings.indices, other, ridge, stride
 
     def improve(part: slice) -> float:
         starts = ratings.indptr[part.start : part.stop + 1]
-        return improve_rows(starts, *fixed, own[part], np.empty((SCRATCH_ROWS, len(ridge))))
+        scratch = aligned_zeros((SCRATCH_ROWS, len(ridge)), own.dtype.type)
+        return improve_rows(values, starts, *fixed, own[part], scratch)
 
-    return sum(map_threads(improve, _parts(ratings, len(ridge))))
+    return sum(map_threads(improve, _parts(ratings, ridge.nbytes // 8)))
 
 
 class _Side:
@@ -181,7 +210,10 @@ class _Side:
         """
         stiffness = ratio * len(self.bias)
         pull = (other.bias - other.bias.mean()) @ other.given - stiffness * self.mean
-        self.shift = np.linalg.lstsq(other.varying + stiffness * np.eye(len(pull)), pull)[0]
+        bend = other.varying + stiffness * np.eye(len(pull))
+        self.shift = lstsq(bend, pull, EPS * len(pull), check_finite=False, lapack_driver="gelsy")[
+            0
+        ]
         other.bias = other.bias - other.given @ self.shift - other.shift @ self.shift
 
     def root(self) -> Floats:

@@ -18,6 +18,8 @@ _ROUGHLY_STATIONARY = 5e-3
 # A guard on the time; and the most rounds without a proof, in case the solver's own progress
 # misleads.
 MOST_ROUNDS, _LONGEST_WAIT = 400, 25
+# Ratings times factors, past which rounds that the tolerance does not need take seconds.
+_SLOW_SWEEP = 3e7
 
 
 def solve(
@@ -39,15 +41,19 @@ def solve(
     fall = gap = math.inf
     for count, step in enumerate(Alternation(observed, most_rank).rounds(start, penalties), 1):
         is_fast, fall = step.fall < fall / 4, step.fall
-        if (step.is_growing or fall > due**2 * objective) and count % _LONGEST_WAIT:
+        is_capped = step.model.rank == most_rank < min(observed.shape)
+        # At a binding rank only stationarity can be shown, and that comes sooner than a gap.
+        is_early = is_capped and gap == math.inf and len(observed) * most_rank > _SLOW_SWEEP
+        is_waiting = step.is_growing or fall > (loose if is_early else due) ** 2 * objective
+        if is_waiting and count % _LONGEST_WAIT:
             continue
         proof = certify(observed, penalties, step.model, tight)
         if proof.optimal:
             return step.model, proof, verdict(proof)
         is_fast = is_fast and can_prove and proof.gap < gap / 2
         proof, gap, objective = replace(proof, tol=loose), proof.gap, proof.objective
-        is_capped = step.model.rank == most_rank < min(observed.shape)
-        is_local = has_factors and proof.stationary and (is_capped or not can_prove)
+        is_bound = is_capped and not (is_early and gap < 10 * loose)
+        is_local = has_factors and proof.stationary and (is_bound or not can_prove)
         if count >= MOST_ROUNDS or (not is_fast and (proof.optimal or is_local)):
             break
         due = 0.6 * math.sqrt(fall / objective)
