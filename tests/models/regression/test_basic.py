@@ -246,8 +246,8 @@ def test_a_small_regression_loads_no_heavy_library(tmp_path):
 @pytest.mark.parametrize(
     ("formula", "advice"),
     [
-        ("Surv(y, x) ~ x", "event="),
-        ("cbind(y, x) ~ x", "weights"),
+        ("Surv(y, x) ~ x", "cox"),
+        ("cbind(y, x) ~ x", "binomial"),
         ("y ~ relevel(x, 2)", "Treatment"),
     ],
 )

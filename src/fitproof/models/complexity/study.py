@@ -17,6 +17,7 @@ from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.solve.folds import Fold, least_and_one_se, make_folds, pool_folds, score_folds
 from fitproof.tables import ModelData, Table, model_data, read_table
 from fitproof.tables.formula.parsing import Formula, parse_formula
+from fitproof.tables.formula.roles import refuse_roles
 from fitproof.tables.formula.variables import Columns, complete_rows
 
 
@@ -35,6 +36,7 @@ class Study:
             raise InputError('The formula comes first, and is text, such as "y ~ x".')
         table = read_table(data)
         rows = model_data(formula, table)
+        refuse_roles(rows.roles, (), "gaussian")
         if rows.response.dtype.kind not in "fb":
             raise InputError("The squared error of a model needs a response that is a number.")
         sample = Gaussian().read(rows)[1]

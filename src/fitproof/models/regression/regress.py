@@ -24,6 +24,7 @@ from fitproof.tables import ModelData, Table, model_data
 from fitproof.tables.columns.options import Missing, ReadOptions, marks_of
 from fitproof.tables.formula.design import columns_used
 from fitproof.tables.formula.encoder import Encoder
+from fitproof.tables.formula.roles import refuse_roles
 from fitproof.tables.reading import pinned_table
 from fitproof.tables.stream.pieces import pieces_of
 from fitproof.threads import own_threads
@@ -128,6 +129,7 @@ def regress(
 
 def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
     """Code the response, choose the terms or the penalty, and estimate. `Fit.of` adds errors."""
+    refuse_roles(rows.roles, asked.family.formula_roles, asked.family.name)
     family, sample = asked.family.read(rows)
     if family.absorbs_intercept:
         sample = replace(sample, intercept=True)
@@ -150,7 +152,7 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
             family, sample, rows.terms, penalty, cv, asked.seed
         )
     named = [each for each in asked.extras.values() if isinstance(each, str)]
-    variables = (*rows.encoder.variables, *named)
+    variables = (*rows.variables, *named)
     return Fit.of(
         estimate,
         rows.response_name,

@@ -28,6 +28,7 @@ from fitproof.tables.formula.encoder import Encoder, FormulaTerm
 from fitproof.tables.formula.factors import CATEGORICAL, Factor
 from fitproof.tables.formula.measures import Measure, Measures
 from fitproof.tables.formula.parsing import Formula, shared_formula
+from fitproof.tables.formula.roles import refuse_repeats
 from fitproof.tables.formula.variables import Columns, complete_rows
 from fitproof.tables.reading import read_table
 
@@ -53,7 +54,10 @@ class ModelData:
     offset : ndarray or None
         The sum of the offset() terms.
     extras : dict of Series
-        The further columns that were asked for, by role, typed like the response.
+        The further columns that were asked for, by role, typed like the response. The formula adds
+        its own `roles`: "failures" by cbind(), "entry" and "event" by Surv(), and "strata".
+    variables : tuple of str
+        The table's columns that the formula uses.
     dropped : int
         The number of rows left out for a missing value.
     encoder : Encoder
@@ -76,6 +80,8 @@ class ModelData:
     attrition: Attrition
     response: pd.Series = deferred()
     dated: tuple[str, ...] = ()
+    roles: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -148,16 +154,17 @@ def model_data(
     parsed = shared_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
     if not extras and (plain := _of_numbers(parsed, table)):
         return plain
+    refuse_repeats(parsed.roles, extras)
     parsed = parsed.unlearnt()
     factors, used = parsed.factors, parsed.variables
     table.require(used)
-    rows, dropped = choose_rows(table, used, sources)
+    rows, dropped = choose_rows(table, parsed, sources)
     columns = Columns(table, rows)
     needed = [(table, name) for name in used] + [*sources.values()]
     attrition = Attrition.of(needed, len(rows), dropped)
     with attrition.named_first():
         refuse_totals(table, used, rows)
-        response, y = _response(parsed.response, columns, has_classes)
+        response, y = _response(parsed.response, columns, has_classes and not parsed.beside)
         check_size(len(parsed.terms), len(rows))
         values = _learn(factors, columns, parsed.swept)
         measured = [n for f in factors.values() if not f.levels for n in f.variables]
@@ -165,10 +172,13 @@ def model_data(
         headers = set(table.headers)
         measures = Measures.of(columns, filter(headers.__contains__, dict.fromkeys(measured)))
         coding = code_terms(parsed.terms, parsed.intercept)
-        source = parsed.response.source
-        encoder = Encoder(source, parsed.intercept, factors.values(), coding, measures)
+        encoder = Encoder(
+            parsed.left, parsed.intercept, factors.values(), coding, measures, parsed.groupings
+        )
         matrix, offset = encoder.assemble(values, columns)
         further = {r: _extra_values(r, Columns(t, rows), name) for r, (t, name) in sources.items()}
+        further |= {role: _role_values(role, f, columns) for role, f in parsed.beside.items()}
+        further |= {role: each.learn(columns) for role, each in parsed.groupings.items()}
     return ModelData(
         matrix=matrix,
         response_name=parsed.response.name,
@@ -182,6 +192,8 @@ def model_data(
         measures=measures,
         attrition=attrition,
         dated=tuple(filter(columns.holds_dates, measures.columns)),
+        roles=parsed.roles,
+        variables=tuple(used),
     )
 
 
@@ -200,9 +212,8 @@ def _of_numbers(parsed: Formula, table: Table) -> ModelData | None:
     refuse_totals(table, used, columns.rows)
     response: Any = partial(_labelled, columns, y, name)
     matrix, none_lost = DenseMatrix(cells[1:].T.copy()), Attrition(count, 0, {})
-    return ModelData(
-        matrix, name, y, None, {}, columns.rows, 0, encoder, encoder.measures, none_lost, response
-    )
+    rest = encoder, encoder.measures, none_lost, response
+    return ModelData(matrix, name, y, None, {}, columns.rows, 0, *rest, variables=tuple(used))
 
 
 @lru_cache(maxsize=32)
@@ -212,7 +223,7 @@ def _bare_encoder(parsed: Formula) -> Encoder | None:
     factors = [own.response, *own.factors.values()]
     is_bare = all(each.column and each.wrapper is None for each in factors)
     is_sum = 0 < len(names) == len(own.factors) == len(own.terms) == sum(map(len, own.terms))
-    if not (is_bare and is_sum) or any(map(names_days, names)):
+    if not (is_bare and is_sum) or own.roles or any(map(names_days, names)):
         return None
     for factor in factors[1:]:
         factor.width = 1
@@ -251,6 +262,12 @@ def _extra(role: str, given: str | ArrayLike, table: Table) -> tuple[Table, str]
     return replace(own, frame=frame.set_axis(index), lines=table.lines, typed=typed), role
 
 
+def _role_values(role: str, factor: Factor, columns: Columns) -> pd.Series:
+    if factor.column and role not in ("failures", "entry"):
+        return _extra_values(role, columns, factor.column)
+    return _labelled(columns, factor.numbers(columns).copy(), factor.name)
+
+
 def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
     if role in ("weights", "exposure"):
         return _numeric(columns, name)
@@ -266,13 +283,14 @@ def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
 
 
 def choose_rows(
-    table: Table, used: list[str], sources: dict[str, tuple[Table, str]], may_be_none: bool = False
+    table: Table, parsed: Formula, sources: dict[str, tuple[Table, str]], may_be_none: bool = False
 ) -> tuple[NDArray[np.intp], int]:
     """The positions of the rows to fit, and the number left out for a missing value."""
+    used, failures = parsed.variables, parsed.beside.get("failures")
     complete = complete_rows(table, used)
     for source, name in sources.values():
         complete &= complete_rows(source, [name])
-    if "weights" not in sources and len(rows := complete.nonzero()[0]):
+    if "weights" not in sources and not failures and len(rows := complete.nonzero()[0]):
         return rows, len(complete) - len(rows)
     counted = np.ones_like(complete)
     if "weights" in sources:
@@ -282,6 +300,10 @@ def choose_rows(
         advice = ". Weights cannot be negative."
         columns.refuse(f"Column {shown(name)}", weights, weights < 0, advice)
         counted[columns.rows[weights == 0]] = False
+    if failures:  # A group's weight is its number of trials.
+        columns = Columns(table, np.flatnonzero(complete & counted))
+        is_empty = (parsed.response.numbers(columns) == 0) & (failures.numbers(columns) == 0)
+        counted[columns.rows[is_empty]] = False
     if not (may_be_none or (complete & counted).any()):
         cause = "every weight is zero or missing" if len(counted) else "the table has no rows"
         if counted.any() and not complete.any():

@@ -22,6 +22,7 @@ from fitproof.tables.formula.coding import Block, block_width, check_size
 from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.measures import NO_MEASURES, Measures
 from fitproof.tables.formula.new_data import as_fitted
+from fitproof.tables.formula.roles import Grouping
 from fitproof.tables.formula.variables import Columns, complete_rows
 
 _VERSION = 1
@@ -67,6 +68,8 @@ class Encoder:
         The offset() terms, as written.
     measures : Measures
         What the numbers of each column measure.
+    groupings : dict
+        By role, the terms such as strata() that sort the rows into groups. X needs none of them.
     """
 
     def __init__(
@@ -76,7 +79,9 @@ class Encoder:
         factors: Iterable[Factor],
         coding: Iterable[tuple[Block, ...]],
         measures: Measures = NO_MEASURES,
+        groupings: Mapping[str, Grouping] = MappingProxyType({}),
     ) -> None:
+        self.groupings = dict(groupings)
         self._response, self.intercept, self._coding = response, intercept, list(coding)
         self.factors = {factor.source: factor for factor in factors}
         self._blocks = [block for blocks in self._coding for block in blocks]
@@ -105,6 +110,7 @@ class Encoder:
     def formula(self) -> str:
         spelled = [":".join(part[0] for part in max(blocks, key=len)) for blocks in self._coding]
         right = ["0"] * (not self.intercept) + spelled + self.offsets
+        right += [each.source for each in self.groupings.values()]
         return f"{self._response} ~ {' + '.join(right) or '1'}"
 
     @property
@@ -118,18 +124,27 @@ class Encoder:
         """The sources of the factors that leave out their reference level in some term."""
         return {source for block in self._blocks for source, reduced in block if reduced}
 
-    def read(self, table: Table, also: Mapping[str, list[str]] = MappingProxyType({})) -> Table:
-        """A table with its columns, and `also` these with any levels, as they were when fitted."""
-        factors = self.factors.values()
+    def read(
+        self,
+        table: Table,
+        also: Mapping[str, list[str]] = MappingProxyType({}),
+        roles: Iterable[str] = (),
+    ) -> Table:
+        """A table with its columns, and `also` these with any levels, as they were when fitted.
+
+        So are the columns of the groupings in these `roles`.
+        """
+        factors = [*self.factors.values(), *(p for r in roles for p in self.groupings[r].parts)]
+        variables = {name: None for f in factors for name in f.variables}
         levels = {f.column: f.levels for f in factors if f.levels}
         measured = {name for f in factors if not (f.levels and f.column) for name in f.variables}
         compared = {name for f in factors for name in f.compared}
         needed = {
             name: [] if name in measured else levels[name]
-            for name in self.variables
+            for name in variables
             if name not in compared
         }
-        table.require(self.variables)
+        table.require(variables)
         return as_fitted(table, needed | dict(also), self.measures)
 
     def encode(self, table: Table, also: Mapping[str, list[str]] = MappingProxyType({})) -> Encoded:
@@ -254,10 +269,13 @@ class Encoder:
         coding = [b for b, t in zip(self._coding, self.terms, strict=True) if t.name in wanted]
         used = {source for blocks in coding for block in blocks for source, _ in block}
         factors = [f for f in self.factors.values() if f.source in used or f.wrapper == "offset"]
-        return Encoder(self._response, self.intercept, factors, coding, self.measures)
+        return Encoder(
+            self._response, self.intercept, factors, coding, self.measures, self.groupings
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The encoder in plain JSON types."""
+        groupings = {role: copy.deepcopy(each.to_dict()) for role, each in self.groupings.items()}
         return {
             "version": _VERSION,
             "response": self._response,
@@ -266,6 +284,7 @@ class Encoder:
             "terms": [[list(map(list, block)) for block in blocks] for blocks in self._coding],
             "formula": self.formula,
             "names": list(self.names),
+            **({"groupings": groupings} if groupings else {}),
         } | ({"measures": self.measures.to_dict()} if self.measures != NO_MEASURES else {})
 
     @classmethod
@@ -280,9 +299,9 @@ class Encoder:
                 for blocks in saved["terms"]
             ]
             measures = Measures.from_dict(saved["measures"]) if "measures" in saved else NO_MEASURES
-            encoder = cls(
-                str(saved["response"]), bool(saved["intercept"]), factors, coding, measures
-            )
+            groupings = {r: Grouping.from_dict(g) for r, g in saved.get("groupings", {}).items()}
+            left, intercept = str(saved["response"]), bool(saved["intercept"])
+            encoder = cls(left, intercept, factors, coding, measures, groupings)
             if encoder.to_dict() != saved:
                 raise ValueError("its parts disagree")
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:

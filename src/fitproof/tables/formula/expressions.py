@@ -30,8 +30,9 @@ FUNCTIONS |= {"I": np.positive, "ln": np.log, "power": np.float_power}
 FUNCTIONS |= {"asin": np.arcsin, "acos": np.arccos, "atan": np.arctan}
 _CONSTANTS = {"np.pi": np.pi}
 _INSTEAD_OF_R = {
-    "Surv": 'Write time ~ x, with family=Cox(event="status") or Weibull(event="status").',
-    "cbind": "Give a row for the successes and one for the failures, with the counts as weights.",
+    "Surv": "It stands alone before the ~.",
+    "cbind": "It stands alone before the ~.",
+    "strata": "It stands as a term of its own.",
     "relevel": 'Write C(column, Treatment("level")) to choose the reference level.',
     "ifelse": "A comparison is 1 or 0 already, as in I(age > 65).",
     "ns": "Write bs(x, df=4) for a spline.",

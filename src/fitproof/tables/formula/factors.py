@@ -93,14 +93,19 @@ class Factor:
             values = self.values(columns)
             self.width = len(values)
             return values
-        codes, observed = self._observed(columns)
-        self.levels = list(observed)
+        codes = self.learn_levels(columns)
         if len(self.levels) == 1:
             raise InputError(
                 f"{shown(self.name)} has only the level {shown(self.levels[0])} in the rows used, "
                 "so it has no effect to estimate. Leave it out of the formula."
             )
-        for reference in self.options[0]:
+        return codes
+
+    def learn_levels(self, columns: Columns) -> NDArray[np.intp]:
+        """Take each distinct value for a level, and return each row's."""
+        codes, observed = self._observed(columns)
+        self.levels = list(observed)
+        for reference in self.options[0] if len(observed) > 1 else ():
             (position,) = match_levels([str(reference)], self.levels, exact_first=True)
             if position < 0:
                 raise InputError(f"The reference of {self.name} is none of {listed(self.levels)}.")
@@ -175,7 +180,7 @@ class Factor:
         return {key: getattr(self, key) for key in ("source", "width", "levels", "state")}
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Factor":
+    def from_dict(cls, saved: dict[str, Any], in_grouping: bool = False) -> "Factor":
         """Restore a factor. Damage raises ValueError, TypeError or LookupError."""
         factor = cls.of(expressions.parse(expressions.tokenize(saved["source"])))
         factor.levels, factor.state = list(saved["levels"]), dict(saved["state"])
@@ -192,7 +197,7 @@ class Factor:
             factor.width = len(trial) if repr(state) == before and np.isfinite(trial).all() else 0
         distinct = {level for level in factor.levels if isinstance(level, str)}
         leveled = factor.wrapper in CATEGORICAL or (factor.levels and factor.wrapper is None)
-        expected = max(factor.width, 2) if leveled else 0
+        expected = max(factor.width, 2 - in_grouping) if leveled or in_grouping else 0
         if factor.width != saved["width"] or not len(distinct) == len(factor.levels) == expected:
             raise ValueError(f"{shown(factor.name)} has the wrong levels or state")
         return factor

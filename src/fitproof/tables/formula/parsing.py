@@ -7,12 +7,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.tables.columns.table import Table, shown
-from fitproof.tables.formula.expressions import Token, parse, quote, tokenize
+from fitproof.tables.formula.expressions import Token, function_name, parse, quote, tokenize
 from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.headers import with_headers
+from fitproof.tables.formula.roles import GROUPINGS, RESPONSE, Grouping, left_side
 
 # A product of k factors expands to 2ᵏ terms, so these two bound the work before it starts.
 MAX_PRODUCTS = 100_000
@@ -22,12 +24,25 @@ _MOST_KEPT = 32
 
 _SYMBOLS = {"+", "-", "*", "/", ":", "**", "%in%", "(", ")", "."}
 
+Piece = Factor | Grouping | str
+
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A formula with "." expanded. Each term is a product of factors; lower orders come first."""
+    """A formula with "." expanded. Each term is a product of factors; lower orders come first.
 
+    Attributes
+    ----------
+    left
+        The left side as written.
+    beside, groupings
+        By role, what the left side holds beside the response, and the right beside the terms.
+    """
+
+    left: str
     response: Factor
+    beside: dict[str, Factor]
+    groupings: dict[str, Grouping]
     intercept: bool
     terms: list[tuple[Factor, ...]]
     offsets: list[Factor]
@@ -41,15 +56,27 @@ class Formula:
     @lazy
     def variables(self) -> list[str]:
         """The columns of both sides."""
-        both = self.response, *self.factors.values()
-        return list({name: None for factor in both for name in factor.variables})
+        return list({name: None for factor in self.evaluated for name in factor.variables})
+
+    @property
+    def evaluated(self) -> list[Factor]:
+        """Every expression of both sides, the response first."""
+        parts = [part for each in self.groupings.values() for part in each.parts]
+        return [self.response, *self.beside.values(), *self.factors.values(), *parts]
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return (*self.beside, *self.groupings)
 
     def unlearnt(self) -> "Formula":
         """A copy whose factors can learn without changing these."""
         own = {source: factor.unlearnt() for source, factor in self.factors.items()}
         terms = [tuple([own[factor.source] for factor in term]) for term in self.terms]
         offsets = [own[factor.source] for factor in self.offsets]
-        return Formula(self.response.unlearnt(), self.intercept, terms, offsets, self.swept)
+        beside = {role: each.unlearnt() for role, each in self.beside.items()}
+        groupings = {role: each.unlearnt() for role, each in self.groupings.items()}
+        left = self.left, self.response.unlearnt(), beside
+        return Formula(*left, groupings, self.intercept, terms, offsets, self.swept)
 
 
 def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Formula:
@@ -62,19 +89,22 @@ def shared_formula(formula: str, table: Table, reserved: Collection[str]) -> For
     if not isinstance(formula, str):
         raise _not_a_formula(formula)
     headers = tuple(table.headers)
-    pieces = _pieces(formula, headers)
-    table.require([name for each in pieces if isinstance(each, Factor) for name in each.variables])
+    _, left, right = _pieces(formula, headers)
+    written = [each for each in (*left.values(), *right) if not isinstance(each, str)]
+    table.require([name for each in written for name in each.variables])
     return _parsed(formula, headers, tuple(reserved))
 
 
 @functools.lru_cache(maxsize=_MOST_KEPT)
 def _parsed(formula: str, headers: tuple[str, ...], reserved: tuple[str, ...]) -> Formula:
-    response, *pieces = _pieces(formula, headers)
-    assert isinstance(response, Factor)
+    spelling, left, right = _pieces(formula, headers)
+    response, beside = left[RESPONSE], {r: f for r, f in left.items() if r != RESPONSE}
+    pieces, groupings = _without_groupings(right)
     written = [piece for piece in pieces if isinstance(piece, Factor)]
     if pieces.count(".") > MAX_ORDER:
         raise InputError(f"The formula uses '.' more than the limit of {MAX_ORDER} times.")
-    taken = {*response.variables, *reserved}
+    in_roles = [each.variables for each in left.values()]
+    taken = set(reserved).union(*in_roles, *(each.variables for each in groupings.values()))
     rest = [name for name in headers if name not in taken] if "." in pieces else []
     swept = [Factor.of(ast.Name(quote(name))) for name in rest]
 
@@ -88,24 +118,50 @@ def _parsed(formula: str, headers: tuple[str, ...], reserved: tuple[str, ...]) -
     _check_terms(terms, response, offsets)
     terms = [term for term in terms if term[0].wrapper != "offset"]
     only_swept = factors.keys() - {factor.source for factor in written}
-    return Formula(response, () in expanded, terms, offsets, only_swept)
+    intercept = () in expanded
+    return Formula(spelling, response, beside, groupings, intercept, terms, offsets, only_swept)
+
+
+def _without_groupings(right: tuple[Piece, ...]) -> tuple[list[Factor | str], dict[str, Grouping]]:
+    """The rest of the right side, and the groupings by role. Two of one role are crossed."""
+    pieces, groupings = list[Factor | str](), dict[str, Grouping]()
+    for piece, after in zip(right, [*right[1:], "+"], strict=True):
+        if not isinstance(piece, Grouping):
+            pieces.append(piece)
+            continue
+        before = pieces.pop() if pieces else "+"
+        if before != "+" or after not in ("+", "-") or pieces.count("(") != pieces.count(")"):
+            raise InputError(
+                say(
+                    f"{piece.source} can only be added as a term of its own.",
+                    f"{piece.source} 只能作为单独的一项加入公式。",
+                )
+            )
+        role = piece.source.partition("(")[0]
+        if (first := groupings.get(role)) is not None:
+            piece = Grouping(f"{first.source} + {piece.source}", first.parts + piece.parts)
+        groupings[role] = piece
+    return pieces or ["1"], groupings
 
 
 @functools.lru_cache(maxsize=_MOST_KEPT)
-def _pieces(formula: str, headers: tuple[str, ...]) -> tuple[Factor | str, ...]:
-    """The response, and then the right side."""
+def _pieces(
+    formula: str, headers: tuple[str, ...]
+) -> tuple[str, dict[str, Factor], tuple[Piece, ...]]:
+    """The left side as written and by role, and then the right side."""
     tokens = with_headers(tokenize(formula), headers)
     tildes = [place for place, token in enumerate(tokens) if token.text == "~"]
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
         raise _not_a_formula(formula)
-    return Factor.of(parse(tokens[: tildes[0]])), *_split(tokens[tildes[0] + 1 :])
+    left = parse(tokens[: tildes[0]])
+    return ast.unparse(left), left_side(left), tuple(_split(tokens[tildes[0] + 1 :]))
 
 
 def _not_a_formula(given: object) -> InputError:
     return InputError(f"Write the formula as 'response ~ predictors', not {shown(given)}.")
 
 
-def _split(tokens: list[Token]) -> Iterator[Factor | str]:
+def _split(tokens: list[Token]) -> Iterator[Piece]:
     """The right side as factors, with the symbols and numbers between them."""
     start = 0
     while start < len(tokens):
@@ -117,7 +173,11 @@ def _split(tokens: list[Token]) -> Iterator[Factor | str]:
                 depth += (tokens[end].text == "(") - (tokens[end].text == ")")
                 end += 1
         if kind in ("word", "quoted") and text not in ("and", "or"):
-            yield Factor.of(parse(tokens[start:end]))
+            tree = parse(tokens[start:end])
+            if isinstance(tree, ast.Call) and function_name(tree) in GROUPINGS:
+                yield Grouping.of(tree)
+            else:
+                yield Factor.of(tree)
         elif text in _SYMBOLS or re.fullmatch("[0-9]{1,2}", text):
             yield text
         elif text == "or":

@@ -121,7 +121,7 @@ class Plan:
         """A chunk's rows that count, and how many lack a value."""
         table.require(self.columns)
         sources = {role: (table, name) for role, name in self.extras.items()}
-        rows, dropped = choose_rows(table, self.used, sources, may_be_none=True)
+        rows, dropped = choose_rows(table, self.parsed, sources, may_be_none=True)
         columns, numbers = Columns(table, rows), all_numbers(table)
         for name, is_dated in self.dated.items() if len(rows) else ():
             if (name not in numbers and columns.holds_dates(name)) != is_dated:
@@ -137,6 +137,8 @@ class Plan:
         return replace(self, keys=keys, dated={n: seen[n].holds_dates(n) for n in plain})
 
     def obstacle(self) -> str | None:
+        if self.parsed.roles:
+            return self.parsed.left
         for factor in self.factors:
             if factor.wrapper == "bs" and (factor.options[0] or "df" in factor.options[1]):
                 return f"{factor.name}, whose knots are quantiles (give knots= in place of df),"

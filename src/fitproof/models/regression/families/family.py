@@ -111,6 +111,9 @@ class Family(ABC):
 
     # The data.
 
+    # Of the roles that a formula can fill, as by cbind() or Surv(), those that `read` looks at.
+    formula_roles: ClassVar[tuple[str, ...]] = ()
+
     def roles(self) -> dict[str, str]:
         """The further columns that the family needs, by role."""
         return {}

@@ -80,12 +80,15 @@ def read_rows(
     assert fit.encoder is not None
     exposure = family.roles().get("exposure")
     levels: dict[str, list[str]] = {}
-    if strata and family.strata_names:
+    grouping = fit.encoder.groupings.get("strata") if strata else None
+    if strata and family.strata_names and not grouping:
         levels[family.roles()["strata"]] = list(family.strata_names)
     numeric: dict[str, list[str]] = {name: [] for name in (exposure, weights) if name is not None}
-    used = [*fit.encoder.variables, *numeric, *levels]
-    table = fit.encoder.read(pinned_table(new, ReadOptions(), lambda _: used), numeric | levels)
-    X, offset, complete = fit.encoder.encode_read(table, numeric | levels)
+    further = [*numeric, *levels, *(grouping.variables if grouping else ())]
+    used = [*fit.encoder.variables, *further]
+    table = pinned_table(new, ReadOptions(), lambda _: used)
+    table = fit.encoder.read(table, numeric | levels, ["strata"] * bool(grouping))
+    X, offset, complete = fit.encoder.encode_read(table, further)
     columns = Columns(table, np.flatnonzero(complete))
     if fit.aliasing.columns:
         fit.aliasing.require_same(X, fit.columns, table.frame.index[columns.rows])
@@ -101,6 +104,7 @@ def read_rows(
         intercept = fit.encoder.intercept and not family.absorbs_intercept
         eta = linear_predictor(X, fit.parameters[: len(fit.names)], intercept, offset)
     codes = [columns.positions(name, known) for name, known in levels.items()]
+    codes += [grouping.positions(columns, list(family.strata_names))] if grouping else []
     return NewRows(
         columns,
         design=Design(X, intercept, np.zeros(X.shape[1])),

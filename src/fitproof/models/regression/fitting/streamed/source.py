@@ -21,6 +21,7 @@ from fitproof.tables import Encoder, ModelData, Table
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.attrition import Attrition
 from fitproof.tables.formula.parsing import parse_formula
+from fitproof.tables.formula.roles import refuse_roles
 from fitproof.tables.formula.survey import Plan, Survey, learn, survey_of
 from fitproof.tables.formula.variables import Columns, complete_rows, factorize
 from fitproof.tables.stream.chunks import sliced, some_notes
@@ -29,6 +30,7 @@ from fitproof.tables.stream.pieces import Pieces
 
 def plan_of(formula: str, opening: Table, family: GLM, extras: dict[str, str]) -> Plan:
     parsed = parse_formula(formula, opening, list(extras.values()))
+    refuse_roles(parsed.roles, family.formula_roles, family.name)
     plan = Plan(formula, parsed, extras, family.is_classifier)
     opening.require(plan.columns)
     return plan
