@@ -10,13 +10,14 @@ import numpy as np
 
 from fitproof.arrays import Floats, aligned_zeros
 from fitproof.kernels.compile import data_kernel, exact_helper, helper
-from fitproof.kernels.tile import LANES, VECTORS, WIDTH, add_strip, add_strips, pack_row
+from fitproof.kernels.tile import LANES, VECTORS, add_strip, add_strips, add_two_strips, pack_row
 from fitproof.threads import map_threads, sum_threads
 
 _DATA = "Array({}, 2, 'C', readonly=True), Array(f8, 1, 'C', readonly=True)"
 _READ = "Array(f8, 1, 'C', readonly=True)"
-# The rows that are converted at a time fit the first-level cache, if one strip of them does.
-_HELD_ENTRIES, _MOST_ROWS = 1 << 12, 64
+# The rows that are converted at a time fit the first-level cache. Long ones are taken in pieces, so
+# that several strips use each piece of the vectors while it is at hand.
+_HELD_ENTRIES, _FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 1 << 12, 16, 64, 520
 
 
 @data_kernel(f"void({_DATA}, {_READ}, f8[::1])")
@@ -52,14 +53,30 @@ def _add_rows(
     c: Any, step: int, a: Any, a_step: int, a_gap: int, b: Any, depth: int, soon: Any, pace: int
 ) -> Any:
     """Add AᵀB to LANES rows of C, which are as long as B's. Gives where fetching has come to."""
-    whole = step - step % (8 * WIDTH)
-    for k in range(0, whole, 8 * WIDTH):
-        add_strips(c + k, step, a, a_step, a_gap, b + k, step, depth, soon, VECTORS * pace)
-        soon += VECTORS * depth * pace
-    for k in range(whole, step, 8 * LANES):
-        add_strip(c + k, step, a, a_step, a_gap, b + k, step, depth, soon, pace)
-        soon += depth * pace
+    k = 0
+    while k < step:
+        left = (step - k) // (8 * LANES)
+        # One vector's sums wait for each other, and take as long as two.
+        wide = 2 if left == VECTORS + 1 else min(left, VECTORS)
+        if wide == VECTORS:
+            add_strips(c + k, step, a, a_step, a_gap, b + k, step, depth, soon, wide * pace)
+        elif wide == 2:
+            add_two_strips(c + k, step, a, a_step, a_gap, b + k, step, depth, soon, wide * pace)
+        else:
+            add_strip(c + k, step, a, a_step, a_gap, b + k, step, depth, soon, pace)
+        k, soon = k + 8 * LANES * wide, soon + wide * depth * pace
     return soon
+
+
+@helper
+def _hold(held: Floats, X: Any, shift: Floats, start: int) -> None:
+    """Convert as many columns as are held, from `start` on."""
+    count, moves = min(held.shape[1], len(shift) - start), shift[start:]
+    for i in range(len(X)):
+        row = X[i, start:]
+        pack_row(row, moves.ctypes.data, 1.0, held[i].ctypes.data, 8 * LANES, count // LANES)
+        for j in range(count - count % LANES, count):
+            held[i, j] = row[j] - moves[j]
 
 
 @data_kernel(f"void({_DATA}, {'f8[:, ::1], ' * 5}b1)")
@@ -78,20 +95,23 @@ def _multiply(
     soon_step = X.itemsize * LANES * LANES // S.shape[1] // ((len(V) > 0) + (len(G) > 0)) + 1
     for first in range(0, n, len(held)):
         depth, s = min(len(held), n - first), np.int64(S[0 if len(totals) else first].ctypes.data)
-        a, pitch = np.int64(held.ctypes.data), held.strides[0]
         # Strips overrun their rows, so the last ones are copied even if they are ready.
-        if is_read := is_ready and first + depth + LANES < n:
-            a, pitch = np.int64(X[first].ctypes.data), X.strides[0]
-        for i in range(0 if is_read else depth):
-            row = X[first + i]
-            pack_row(row, shift.ctypes.data, 1.0, a + i * pitch, 8 * LANES, p // LANES)
-            for j in range(p - p % LANES, p):
-                held[i, j] = row[j] - shift[j]
+        is_read, held_from = is_ready and first + depth + LANES < n, -1
         soon = np.int64(X.ctypes.data) + (first + depth) * X.strides[0]
-        for i in range(0, depth if len(V) else 0, LANES):
-            soon = _add_rows(s + i * step, step, a + i * pitch, 8, pitch, v, p, soon, soon_step)
-        for j in range(0, len(G), LANES):
-            soon = _add_rows(g + j * step, step, a + 8 * j, pitch, 8, s, depth, soon, soon_step)
+        for turn in range(0 if len(V) else 1, 2 if len(G) else 1):
+            for start in range(0, p, held.shape[1]):
+                a, pitch = np.int64(held.ctypes.data), held.strides[0]
+                if is_read:
+                    a, pitch = np.int64(X[first, start:].ctypes.data), X.strides[0]
+                elif held_from != start:
+                    _hold(held, X[first : first + depth], shift, start)
+                held_from, count = start, min(held.shape[1], p - start)
+                for i in range(0, 0 if turn else depth, LANES):
+                    c, left, right = s + i * step, a + i * pitch, v + start * step
+                    soon = _add_rows(c, step, left, 8, pitch, right, count, soon, soon_step)
+                for j in range(0, count if turn else 0, LANES):
+                    c = g + (start + j) * step
+                    soon = _add_rows(c, step, a + 8 * j, pitch, 8, s, depth, soon, soon_step)
         if len(totals):
             starts, sums, squares, flat = totals[0], totals[1], totals[2], totals[3]
             for k in range(depth * S.shape[1]):
@@ -107,10 +127,9 @@ def _padded(rows: int, columns: int, values: Any = 0.0) -> Floats:
 
 
 def _through(X: Any, shift: Floats, V: Floats, S: Floats, G: Floats, totals: Floats) -> None:
-    rows = min(max(_HELD_ENTRIES // len(shift) // LANES, 1) * LANES, _MOST_ROWS)
-    _multiply(
-        X, shift, V, S, G, totals, _padded(rows, len(shift)), X.itemsize == 8 and not shift.any()
-    )
+    rows = min(max(_HELD_ENTRIES // len(shift) // LANES * LANES, _FEWEST_ROWS), _MOST_ROWS)
+    held = _padded(rows, min(len(shift), _MOST_COLUMNS))
+    _multiply(X, shift, V, S, G, totals, held, X.itemsize == 8 and not shift.any())
 
 
 def apply(X: Any, shift: Floats, w: Floats, shares: list[slice]) -> Floats:

@@ -109,9 +109,9 @@ def _strips(count: int) -> Any:
     )
 
 
-add_strip, add_strips = _strips(1), _strips(VECTORS)
+add_strip, add_two_strips, add_strips = map(_strips, (1, 2, VECTORS))
 """add_strip(c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step) adds AᵀB to LANES rows
-of C, for one vector of B, or for VECTORS that lie side by side.
+of C, for one vector of B, or for two or VECTORS that lie side by side.
 
 A's rows are `a_step` apart, and its entries `a_gap`. Meanwhile the memory at `soon`, `soon_step`
 further for each row, is fetched into the cache.

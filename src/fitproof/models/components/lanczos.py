@@ -21,8 +21,9 @@ _COMPILED_ENTRIES = 1 << 18
 # Blocks stand in for a Gram matrix, so they go on to near its accuracy: a residual of this share of
 # its own variance, or of the second share of the first variance, which is about rounding.
 _BLOCK_TOL, _BLOCK_FLOOR = 1e-13, 1e-14
-# Spare vectors in a block widen the gap that sets the pace, and cost little while the data is read.
-_SPARE = 6
+# Spare vectors in a block widen the gap that sets the pace. Products take them in fours, and the
+# narrowest block costs no more than reading the data.
+_SPARE, _NARROWEST = 2, 8
 # A basis of this share of the shorter side costs about as much as the Gram matrix. Blocks that need
 # more steps than the most are slower than single vectors, and few converge in under the fewest.
 _BASIS_SHARE, _FEWEST_STEPS, _MOST_STEPS = 0.25, 6, 24
@@ -33,8 +34,10 @@ def by_blocks(data: Centred, count: int) -> Decomposition | None:
 
     A random block that is wider than the count sees every wanted copy of a repeated variance.
     """
-    (n, p), width = data.matrix.shape, count + _SPARE
-    steps = min(int(_BASIS_SHARE * min(n, p)) // width, _MOST_STEPS)
+    (n, p), width = data.matrix.shape, max(-(-(count + _SPARE) // 4) * 4, _NARROWEST)
+    # The Gram matrix's eigenvectors count too, the more as the data is square.
+    share = _BASIS_SHARE + min(n / p, p / n, _BASIS_SHARE)
+    steps = min(int(share * min(n, p)) // width, _MOST_STEPS)
     if steps < _FEWEST_STEPS:
         return None
     first, second = (data.adjoint, data.apply) if n < p else (data.apply, data.adjoint)
@@ -50,7 +53,7 @@ def by_blocks(data: Centred, count: int) -> Decomposition | None:
             return None
         basis, block = np.vstack([basis, block]), second(first(block) / unit)
         images = np.vstack([images, block])
-        values, turns = np.linalg.eigh(basis @ images.T)
+        values, turns = np.linalg.eigh(projected := basis @ images.T)
         values, turns = values[::-1][:count], turns.T[::-1][:count]
         vectors = turns @ basis
         residuals = np.linalg.norm(turns @ images - values[:, None] * vectors, axis=1)
@@ -62,7 +65,10 @@ def by_blocks(data: Centred, count: int) -> Decomposition | None:
             variances = values * data.moments.total
             return Decomposition.of(data.moments, axes, variances, Wanted(count), "lanczos")
         # The pace picks up as the basis grows, so each step that is left counts twice.
-        if step >= 2 and np.log(excess) > 2 * (steps - 1 - step) * np.log(before / excess):
+        left = steps - 1 - step
+        is_slow = step >= 2 and np.log(excess) > 2 * left * np.log(before / excess)
+        # It leaps once the basis has all the large variances, and the total limits their number.
+        if is_slow and (1 - projected.trace()) / values[-1] > left * width / 2:
             break
         before = excess
     return None
@@ -101,7 +107,7 @@ def by_lanczos(data: Centred, wanted: Wanted, most: int) -> Decomposition | None
                 return None
             batch = max(fewest, len(axes) // 2, _FIRST_BATCH)
         found, sizes = rest.leading(batch, _TOL)
-        axes, variances = np.vstack([axes, rest.polished(found)]), np.append(variances, sizes)
+        axes, variances = np.vstack([axes, rest.axes(found)]), np.append(variances, sizes)
         order = np.argsort(-variances, kind="stable")
         axes, variances = axes[order], variances[order]
     return Decomposition.of(moments, axes, variances, wanted, "lanczos")
@@ -149,7 +155,7 @@ class _Rest:
         return self.data.apply(axis) / (self.data.moments.rows - 1)
 
     def leading(self, count: int, tol: float) -> tuple[Floats, Floats]:
-        """Up to `count` axes and their falling variances. Wide data's scores are the shorter."""
+        """Up to `count` axes, or scores where those are shorter, and their falling variances."""
         from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
         is_wide = count < self.data.moments.rows < len(self.start)
@@ -164,14 +170,13 @@ class _Rest:
                 raise
             return self.leading(count // 2, tol)
         is_safe = values >= SAFE_SHARE * values.max()
-        found = vectors.T[is_safe][::-1]
-        if is_wide:
-            found = _orthonormal(self._apart(self.data.adjoint(np.ascontiguousarray(found))))
-        return found, values[is_safe][::-1] * self.unit
+        return vectors.T[is_safe][::-1], values[is_safe][::-1] * self.unit
 
-    def polished(self, axes: Floats) -> Floats:
+    def axes(self, vectors: Floats) -> Floats:
         """One more product gives the tiny entries their own digits, which later rounds need."""
-        return _orthonormal(self._times(axes))
+        if vectors.shape[1] == len(self.start):
+            return _orthonormal(self._times(vectors))
+        return _orthonormal(self._apart(self.data.adjoint(np.ascontiguousarray(vectors))))
 
     def exceeds(self, variance: float) -> bool:
         """Whether some direction here has more than this variance."""
