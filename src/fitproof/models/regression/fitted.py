@@ -23,6 +23,7 @@ from fitproof.models.regression.fitting.errors import Errors, Support, errors_of
 from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.fitting.structure import Structure
+from fitproof.models.regression.refitting.recipe import Recipe
 from fitproof.models.regression.selection.record import Selection
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.levels import LevelRoots
@@ -49,6 +50,7 @@ class Training:
     cross_validation: CrossValidation | None = None
     # The columns on the right side and in roles, before any selection.
     variables: tuple[str, ...] = ()
+    recipe: Recipe | None = None
 
     @lazy
     def index(self) -> pd.Index:

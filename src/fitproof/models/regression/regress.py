@@ -7,23 +7,17 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fitproof.errors import InputError
+from fitproof.lazy import changed
 from fitproof.models.regression.families import Family
-from fitproof.models.regression.families.family import Estimate
-from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.fitted import Training
-from fitproof.models.regression.fitting.aliasing import Aliasing
-from fitproof.models.regression.fitting.penalised import (
-    fit_penalised,
-    folds_in_kept_rows,
-)
+from fitproof.models.regression.fitting.penalised import folds_in_kept_rows
 from fitproof.models.regression.fitting.specification import Specification
-from fitproof.models.regression.selection.select import select_terms
+from fitproof.models.regression.refitting.recipe import Recipe
 from fitproof.models.regression.streaming import regress_pieces
 from fitproof.tables import ModelData, Table, model_data
 from fitproof.tables.columns.options import Missing, ReadOptions, marks_of
 from fitproof.tables.formula.design import columns_used
-from fitproof.tables.formula.encoder import Encoder
 from fitproof.tables.formula.roles import refuse_roles
 from fitproof.tables.reading import pinned_table
 from fitproof.tables.stream.pieces import pieces_of
@@ -135,22 +129,11 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
         sample = replace(sample, intercept=True)
     if not (sample.names or sample.intercept):
         raise InputError("The formula leaves neither a predictor nor an intercept to fit.")
-    encoder, selection = rows.encoder, None
-    if asked.select is not None:
-        selection = select_terms(family, sample, rows.terms, asked.select, asked.cov == "classical")
-        encoder = encoder.keep(selection.selected)
-        sample = sample.columns(
-            [j for term in rows.terms if term.name in selection.selected for j in term.columns]
-        )
-    penalty, search = asked.penalty, None
-    if penalty is None:
-        estimate, aliasing = _fit_independent(family, sample, encoder)
-    else:
-        cv = folds_in_kept_rows(asked.cv, rows.rows, len(table))
-        aliasing = Aliasing.none(len(sample.names))
-        estimate, penalty, search = fit_penalised(
-            family, sample, rows.terms, penalty, cv, asked.seed
-        )
+    cv = asked.cv if asked.penalty is None else folds_in_kept_rows(asked.cv, rows.rows, len(table))
+    recipe = Recipe(changed(asked, cv=cv), family, sample, rows.encoder)
+    selection = recipe.select()
+    encoder, sample = recipe.narrowed(selection)
+    estimate, aliasing, penalty, search = recipe.estimate(encoder, sample)
     named = [each for each in asked.extras.values() if isinstance(each, str)]
     variables = (*rows.variables, *named)
     return Fit.of(
@@ -163,32 +146,5 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
         selection=selection,
         penalty=penalty,
         notes=rows.notes(table),
-        kept_training=Training(estimate, table, rows.rows, search, variables),
+        kept_training=Training(estimate, table, rows.rows, search, variables, recipe),
     )
-
-
-def _fit_independent(family: Family, sample: Sample, encoder: Encoder) -> tuple[Estimate, Aliasing]:
-    """Fit the columns that are not redundant."""
-    if family.has_prior:
-        return family.fit(sample), Aliasing.none(len(sample.names))
-    # The problem's own design serves the search for redundant columns, and for least squares so
-    # does its one factorisation.
-    problem = family.problem(sample) if family.streams else None
-    loss = None if problem is None else problem.form.loss
-    hessian = None if loss is None else loss.whole_hessian
-    aliasing = Aliasing.of(sample, hessian, encoder)
-    if family.reference == "t":
-        _require_enough_rows(sample, aliasing)
-    if problem is None or hessian is None or aliasing.columns:
-        return family.fit(sample.columns(aliasing.kept) if aliasing.columns else sample), aliasing
-    solution = problem.solve(start=family.first_guess(sample, hessian))
-    return Estimate(family, sample, solution, problem.form), aliasing
-
-
-def _require_enough_rows(sample: Sample, aliasing: Aliasing) -> None:
-    """With too few rows, which columns count as redundant is an accident of their order."""
-    if aliasing.columns and len(aliasing.kept) + sample.intercept >= sample.n:
-        raise InputError(
-            f"The model has {len(sample.names) + sample.intercept} coefficients but only "
-            f'{sample.n} complete rows. Use fewer columns, or a penalty such as penalty="lasso".'
-        )

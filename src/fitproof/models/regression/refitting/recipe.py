@@ -1,0 +1,90 @@
+"""All that `regress` does with the coded rows, kept so that it can be done again on some."""
+
+from dataclasses import dataclass
+
+from fitproof.errors import InputError
+from fitproof.models.regression.families.family import Estimate, Family
+from fitproof.models.regression.families.sample import Sample
+from fitproof.models.regression.fitting.aliasing import Aliasing
+from fitproof.models.regression.fitting.penalised import PenaltyChoice, fit_penalised
+from fitproof.models.regression.fitting.specification import Specification
+from fitproof.models.regression.selection.record import Selection
+from fitproof.models.regression.selection.select import select_terms
+from fitproof.solve.cross_validation import CrossValidation
+from fitproof.solve.solution import Start
+from fitproof.tables.formula.encoder import Encoder
+
+
+@dataclass(eq=False)
+class Recipe:
+    """Choose the terms, and then estimate, with any penalty tuned.
+
+    Attributes
+    ----------
+    asked
+        With any folds of its `cv` numbered by the sample's rows.
+    family, sample, encoder
+        As they were read: with every candidate term, and nothing yet estimated.
+    """
+
+    asked: Specification
+    family: Family
+    sample: Sample
+    encoder: Encoder
+
+    def select(self) -> Selection | None:
+        if (rule := self.asked.select) is None:
+            return None
+        is_classical = self.asked.cov == "classical"
+        return select_terms(self.family, self.sample, self.encoder.terms, rule, is_classical)
+
+    def narrowed(self, selection: Selection | None) -> tuple[Encoder, Sample]:
+        """To the terms that were selected."""
+        if selection is None:
+            return self.encoder, self.sample
+        return self.encoder.keep(selection.selected), self.sample.columns(self.columns(selection))
+
+    def columns(self, selection: Selection | None) -> list[int]:
+        """The places of the selected terms' columns."""
+        if selection is None:
+            return list(range(len(self.sample.names)))
+        return [j for t in self.encoder.terms if t.name in selection.selected for j in t.columns]
+
+    def estimate(
+        self, encoder: Encoder, sample: Sample, start: Start | None = None
+    ) -> tuple[Estimate, Aliasing, PenaltyChoice | None, CrossValidation | None]:
+        if (asked := self.asked).penalty is None:
+            return *fit_independent(self.family, sample, encoder, start), None, None
+        estimate, penalty, search = fit_penalised(
+            self.family, sample, encoder.terms, asked.penalty, asked.cv, asked.seed
+        )
+        return estimate, Aliasing.none(len(sample.names)), penalty, search
+
+
+def fit_independent(
+    family: Family, sample: Sample, encoder: Encoder | None = None, start: Start | None = None
+) -> tuple[Estimate, Aliasing]:
+    """Fit the columns that are not redundant."""
+    if family.has_prior:
+        return family.fit(sample), Aliasing.none(len(sample.names))
+    # The problem's own design serves the search for redundant columns, and for least squares so
+    # does its one factorisation.
+    problem = family.problem(sample) if family.streams else None
+    loss = None if problem is None else problem.form.loss
+    hessian = None if loss is None else loss.whole_hessian
+    aliasing = Aliasing.of(sample, hessian, encoder)
+    if family.reference == "t":
+        _require_enough_rows(sample, aliasing)
+    if problem is None or hessian is None or aliasing.columns:
+        return family.fit(sample.columns(aliasing.kept) if aliasing.columns else sample), aliasing
+    solution = problem.solve(start=start or family.first_guess(sample, hessian))
+    return Estimate(family, sample, solution, problem.form), aliasing
+
+
+def _require_enough_rows(sample: Sample, aliasing: Aliasing) -> None:
+    """With too few rows, which columns count as redundant is an accident of their order."""
+    if aliasing.columns and len(aliasing.kept) + sample.intercept >= sample.n:
+        raise InputError(
+            f"The model has {len(sample.names) + sample.intercept} coefficients but only "
+            f'{sample.n} complete rows. Use fewer columns, or a penalty such as penalty="lasso".'
+        )
