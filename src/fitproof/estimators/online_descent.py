@@ -21,6 +21,8 @@ from fitproof.solvers.stochastic.learner import LearningPlan
 from fitproof.solvers.stochastic.rows import LOGISTIC, RowLosses
 from fitproof.threads import own_threads
 
+# BLAS shares out no smaller product.
+_FEW_ENTRIES = 10_000
 # scikit-learn's default. A smaller max_iter is a budget that the user has set.
 _AMPLE_PASSES = 1000
 # scikit-learn's default tol, read as a gap.
@@ -101,12 +103,14 @@ class StochasticModel(OnlineModel):
             self._require_unchanged()
         else:
             state = Descent.at_zero(len(losses), X.shape[1], self._seed())
-        state.meet(X, losses)
-        before = state.passes
-        is_settled: bool = state.settle(X, losses, plan, shuffle, most, tol)
-        self._state, self.n_iter_ = state, state.passes - before
-        self.solution_: Any = None
-        self._publish()
+        # One long dot product would wake BLAS's threads, which then spin beside ours.
+        with own_threads(is_tiny=X.size + X.shape[1] < _FEW_ENTRIES):
+            state.meet(X, losses)
+            before = state.passes
+            is_settled: bool = state.settle(X, losses, plan, shuffle, most, tol)
+            self._state, self.n_iter_ = state, state.passes - before
+            self.solution_: Any = None
+            self._publish()
         return is_settled
 
     def _fit(self, X: Any, losses: list[RowLosses]) -> None:

@@ -20,17 +20,14 @@ _SPARSE = "Array(f8, 1, 'C', True), Array(u4, 1, 'C', True), Array(i8, 1, 'C', T
 _LEARNING = "i8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], f8[::1], f8[::1]"
 # Shuffled rows are asked for this many steps early. Waiting for them would double the time.
 _AHEAD = 4
+# The table of so many columns takes 8 MB. To ask early for what a cache holds only costs time.
+_CACHED_COLUMNS = 1 << 17
+_NO_EXTRAS = False, False, False
 
 
 @twin_of(lambda: import_module("fitproof.kernels.prefetch").fetch)
 def _fetch(array: Any, index: int) -> None:
     """Start to bring an entry into the cache."""
-
-
-@helper
-def _fetch_all(row: Any) -> None:
-    for j in range(0, min(len(row) + 7, 256), 8):
-        _fetch(row, j)
 
 
 @exact_helper
@@ -60,10 +57,16 @@ def _loosen(x: Any, columns: Any, table: Any, w: Any, force: float, t: float) ->
 
 
 @helper
-def _step(x: Any, columns: Any, row: Any, table: Any, state: Any, rule: Any, work: Any) -> float:
-    """Learn from one row. `columns` is None if it is dense."""
+def _step(
+    x: Any, columns: Any, row: Any, table: Any, state: Any, rule: Any, work: Any, extras: Any
+) -> float:
+    """Learn from one row. `columns` is None if it is dense.
+
+    `extras` is the result of `_extras`. None means that all are false, and compiles to less.
+    """
     width, dead, cap, freedom = rule[0], rule[1], rule[2], rule[3]
-    pace, mass, is_tied, delay = rule[4], rule[5], rule[6], rule[7]
+    pace, mass, delay = rule[4], rule[5], rule[8]
+    is_tied, has_l1, is_averaged = (False, False, False) if extras is None else extras
     t, typical, weight = state[ROWS], state[TYPICAL], row[3]
     bend = min(cap / typical, 1 / width) if cap > 0 else max(typical, 1 / (t + 4))
     stiffness = bend * math.sqrt(freedom * (freedom + t / pace**2))
@@ -74,16 +77,19 @@ def _step(x: Any, columns: Any, row: Any, table: Any, state: Any, rule: Any, wor
     free_give = give
     for k in range(len(x)):
         j = k if columns is None else columns[k]
-        pull, threshold, ridge = table[PULL, j], t * table[L1, j], t * table[L2, j]
-        w = (pull - min(max(pull, -threshold), threshold)) / (table[STIFFNESS, j] + ridge)
-        work[k] = w
+        pull, ridge = table[PULL, j], t * table[L2, j]
+        if has_l1:
+            pull -= min(max(pull, -t * table[L1, j]), t * table[L1, j])
+        work[k] = w = pull / (table[STIFFNESS, j] + ridge)
         z += w * x[k]
-        step, centre = 1 / (stiffness * table[SPREAD, j] + ridge + table[L2, j]), table[CENTRE, j]
+        step = 1 / (stiffness * table[SPREAD, j] + ridge + table[L2, j])
         reach += step * x[k] * x[k]
-        breach += centre * w
-        give += step * centre * centre
-        free_give += step * centre * centre * (w != 0)
-        coupling += step * centre * x[k]
+        if is_tied:
+            centre = table[CENTRE, j]
+            breach += centre * w
+            give += step * centre * centre
+            free_give += step * centre * centre * (w != 0)
+            coupling += step * centre * x[k]
     # A model with no intercept is centred too. A force then holds its intercept at centre·w.
     force, reaction = (breach / give, coupling / give) if is_tied else (0.0, 0.0)
     z, reach = z - force * coupling, max(reach - reaction * coupling, 0.0)
@@ -94,13 +100,16 @@ def _step(x: Any, columns: Any, row: Any, table: Any, state: Any, rule: Any, wor
         _loosen(x, columns, table, work, force * (give / free_give - 1), t)
     for k in range(len(x)):
         j = k if columns is None else columns[k]
-        threshold, own = t * table[L1, j], stiffness * table[SPREAD, j]
-        absorbed = table[PULL, j] if work[k] == 0 else math.copysign(threshold, work[k])
-        gradient = u * x[k] + force * table[CENTRE, j]
-        table[PULL, j] = absorbed + (own + t * table[L2, j]) * work[k] - gradient
-        table[STIFFNESS, j] = own
-        table[TOTAL, j] += (averaged - table[AVERAGED, j]) * work[k]
-        table[AVERAGED, j] = averaged
+        w, own = work[k], stiffness * table[SPREAD, j]
+        pull = (own + t * table[L2, j]) * w - u * x[k]
+        if has_l1:
+            pull += table[PULL, j] if w == 0 else math.copysign(t * table[L1, j], w)
+        if is_tied:
+            pull -= force * table[CENTRE, j]
+        table[PULL, j], table[STIFFNESS, j] = pull, own
+        if is_averaged:
+            table[TOTAL, j] += (averaged - table[AVERAGED, j]) * w
+            table[AVERAGED, j] = averaged
     state[INTERCEPT_TOTAL] += (averaged - before) * state[INTERCEPT]
     state[INTERCEPT] -= intercept_step * (u - force)
     state[ROWS], state[INTERCEPT_STEP] = t + 1, intercept_step
@@ -115,6 +124,12 @@ def _step(x: Any, columns: Any, row: Any, table: Any, state: Any, rule: Any, wor
 _exact_step = exact_helper(_step)
 
 
+@exact_helper
+def _extras(rule: Any) -> tuple[bool, bool, bool]:
+    """Whether the intercept is tied, there is an L1 penalty, and the iterates are averaged."""
+    return rule[6] != 0, rule[7] != 0, rule[8] < math.inf
+
+
 @kernel(f"void({_SPARSE}, {_LEARNING})", exact=True)
 def few_steps(
     values: Any, columns: Any, starts: Any, order: Any, rows: Any, table: Any, state: Any,
@@ -123,7 +138,7 @@ def few_steps(
     """As `sparse_steps`, for a batch that is in the cache, and small enough for Python."""
     for k, i in enumerate(order):
         x, own = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
-        slopes[k] = _exact_step(x, own, rows[i], table, state, rule, work)
+        slopes[k] = _exact_step(x, own, rows[i], table, state, rule, work, _extras(rule))
 
 
 @kernel(f"void({_DENSE}, {_LEARNING}, f8[::1])")
@@ -131,14 +146,19 @@ def dense_steps(
     X: Any, order: Any, rows: Any, table: Any, state: Any, rule: Any, work: Any, slopes: Any, x: Any
 ) -> None:
     """Learn from the rows in `order`. `work` and `x` are room for one row."""
+    extras = _extras(rule)
     for k, i in enumerate(order):
         coming = order[min(k + _AHEAD, len(order) - 1)]
-        _fetch_all(X[coming])
+        for j in range(0, min(len(x) + 7, 256), 8):
+            _fetch(X[coming], j)
         _fetch(rows[coming], 0)
         row = X[i]
         for j in range(len(x)):
             x[j] = row[j] - table[CENTRE, j]
-        slopes[k] = _step(x, None, rows[i], table, state, rule, work)
+        if extras == _NO_EXTRAS:
+            slopes[k] = _step(x, None, rows[i], table, state, rule, work, None)
+        else:
+            slopes[k] = _step(x, None, rows[i], table, state, rule, work, extras)
 
 
 @kernel(f"void({_SPARSE}, {_LEARNING})")
@@ -155,19 +175,25 @@ def sparse_steps(
     slopes: Any,
 ) -> None:
     """The rows are centred already. `records` is the table transposed, a cache line a column."""
-    table, end = records.T, len(order) - 1
+    table, end, extras = records.T, len(order) - 1, _extras(rule)
     for k, i in enumerate(order):
         _fetch(starts, order[min(k + 2 * _AHEAD, end)])
         coming, following = order[min(k + _AHEAD, end)], order[min(k + 1, end)]
-        _fetch_all(values[starts[coming] : starts[coming + 1]])
-        _fetch_all(columns[starts[coming] : starts[coming + 1]])
+        first, last = starts[coming], starts[coming + 1]
+        # A fixed count, since the end of a loop of varying length is mispredicted.
+        for line in range(6):
+            _fetch(values, min(first + 8 * line, last))
+        for line in range(4):
+            _fetch(columns, min(first + 16 * line, last))
         _fetch(rows[coming], 0)
-        for j in columns[starts[following] : starts[following + 1]]:
-            _fetch(records[j], 0)
-        first, last = starts[i], starts[i + 1]
-        slopes[k] = _step(
-            values[first:last], columns[first:last], rows[i], table, state, rule, work
-        )
+        if len(records) > _CACHED_COLUMNS:
+            for j in columns[starts[following] : starts[following + 1]]:
+                _fetch(records[j], 0)
+        x, own = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
+        if extras == _NO_EXTRAS:
+            slopes[k] = _step(x, own, rows[i], table, state, rule, work, None)
+        else:
+            slopes[k] = _step(x, own, rows[i], table, state, rule, work, extras)
 
 
 @kernel(f"void({_DENSE}, f8[::1], f8[::1], f8[::1], f8[::1])", exact=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
-from fitproof.threads import checkpoint, split
+from fitproof.threads import checkpoint, in_cache, split
 
 # At most 4 MB is copied at a time, and Ctrl-C is heard between blocks.
 _BLOCK_ENTRIES = 1 << 19
@@ -38,8 +38,9 @@ def table_of(parts: tuple[Any, ...], X: Any) -> Floats:
     room = np.empty(len(parts) * size + _CACHE_LINE)
     room = room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][: len(parts) * size]
     table = room.reshape(len(parts), size, order="F" if is_sparse else "C")
-    for row, part in zip(table, parts, strict=True):
-        row[:] = part
+    for at in in_cache(size, len(parts)):
+        for row, part in zip(table[:, at], parts, strict=True):
+            row[:] = part[at] if isinstance(part, np.ndarray) else part
     return table
 
 

@@ -146,15 +146,5 @@ class Learner:
             1 + np.divide(bends, bends + plan.l2, out=np.zeros(len(bends)), where=bends > 0).sum()
         )
         pace = _PACE_OF_AVERAGE if np.isfinite(plan.delay) else _PACE_OF_LAST
-        return np.array(
-            [
-                losses.width,
-                losses.dead,
-                losses.cap,
-                freedom,
-                pace,
-                mass,
-                not plan.intercept,
-                plan.delay,
-            ]
-        )
+        extras = not plan.intercept, np.any(plan.l1), plan.delay
+        return np.array([losses.width, losses.dead, losses.cap, freedom, pace, mass, *extras])

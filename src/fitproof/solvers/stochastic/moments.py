@@ -1,6 +1,8 @@
 """Running means and variances of columns, which stand in for scaling the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,10 @@ from fitproof.arrays import LARGEST, SMALLEST, Floats
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
 from fitproof.solvers.stochastic.feeding import blocks_of, sparse_parts
+from fitproof.threads import map_threads, split
+
+# A part must repay the waking of a thread.
+_PART_ENTRIES, _MOST_PARTS = 1 << 20, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +58,39 @@ class RunningMoments:
         return np.where(self.mean**2 > 4 * self.variance, self.mean, 0) if is_sparse else self.mean
 
 
+def _in_parts(add: Callable[[slice], Floats], X: Any) -> Floats:
+    """Add up parts of the rows on threads. The data alone set the parts, and so the rounding."""
+    count = min(X.size // max(_PART_ENTRIES, 32 * X.shape[1]), _MOST_PARTS)
+    return reduce(np.add, map_threads(add, split(X.shape[0], count)))
+
+
 def _dense(X: Any, shares: Floats) -> tuple[Floats, Floats]:
     from fitproof.kernels.stochastic import dense_sums
 
     # From a row of its own, so that a constant column has no variance at all.
-    origin, (mean, square) = X[shares.argmax()].astype(np.float64), np.zeros((2, X.shape[1]))
-    for rows in blocks_of(X):
-        dense_sums(np.ascontiguousarray(X[rows], np.float64), shares[rows], origin, mean, square)
+    origin = X[shares.argmax()].astype(np.float64)
+
+    def add(part: slice) -> Floats:
+        sums, own, weights = np.zeros((2, X.shape[1])), X[part], shares[part]
+        for rows in blocks_of(own):
+            dense_sums(np.ascontiguousarray(own[rows], np.float64), weights[rows], origin, *sums)
+        return sums
+
+    mean, square = _in_parts(add, X)
     return origin + mean, np.maximum(square - mean**2, 0)
 
 
 def _sparse(X: Any, shares: Floats) -> tuple[Floats, Floats]:
     from fitproof.kernels.stochastic import sparse_sums
 
-    sums = np.zeros((X.shape[1], 2))
-    sparse_sums(*sparse_parts(X), shares, sums)
+    values, columns, starts = sparse_parts(X)
+
+    def add(part: slice) -> Floats:
+        sums = np.zeros((X.shape[1], 2))
+        sparse_sums(values, columns, starts[part.start :], shares[part], sums)
+        return sums
+
+    sums = _in_parts(add, X)
     mean, variance = sums[:, 0].copy(), sums[:, 1] - sums[:, 0] ** 2
     cancelled = np.flatnonzero(variance < 1e-6 * mean**2)
     if len(cancelled):

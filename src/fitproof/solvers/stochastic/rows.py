@@ -42,8 +42,11 @@ class RowLosses:
         cls, offset: Any, signs: Floats, steepest: float, weights: Any, width: float
     ) -> "RowLosses":
         """A loss that falls as sign·z grows."""
-        low, high = np.where(signs > 0, -steepest, 0.0), np.where(signs > 0, 0.0, steepest)
-        return cls.of(offset, low, high, weights, width)
+        # To pick whole rows takes a third of the time of filling their columns.
+        kinds = np.array([[0.0, 0.0, steepest, 0.0], [0.0, -steepest, 0.0, 0.0]])
+        table = kinds.take(signs > 0, axis=0)
+        table[:, 0], table[:, 3] = offset, weights
+        return cls(table, width, 0.0, 0.0)
 
     def mean(self, predictions: Floats) -> float:
         offset, low, high, weights = self.table.T
