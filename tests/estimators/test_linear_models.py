@@ -1,5 +1,7 @@
 """The linear models against scikit-learn, CVXPY, statsmodels and the hard cases' exact answers."""
 
+import tracemalloc
+
 import cvxpy as cp
 import mpmath
 import numpy as np
@@ -11,6 +13,7 @@ from oracle import DATA, assert_close, hard_cases
 from scipy import sparse
 from sklearn import linear_model, svm
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 import fitproof as fp
 from fitproof import estimators as ours
@@ -374,3 +377,32 @@ def test_leave_one_out_beside_a_repeated_row_in_huge_units(form):
         exact = float(sum((parts[i] / inverse[i, i]) ** 2 for i in range(12)) / 12)
     found = ours.RidgeCV(alphas=[1.0], fit_intercept=False).fit(form(X), y)
     assert -found.best_score_ == pytest.approx(exact, rel=1e-12)
+
+
+@pytest.mark.parametrize(("intercept", "unit"), [(True, 1), (False, 1), (True, 900)])
+@pytest.mark.parametrize("shape", [(620, 510), (510, 620)])
+@threadpool_limits.wrap(limits=1)
+def test_leaving_one_out_of_large_square_data_matches_refits(shape, intercept, unit):
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=shape) + 0.3, rng.normal(size=(shape[0], 2))
+    weights, alphas = rng.uniform(0.5, 2, len(X)), np.geomspace(5, 500, 7)
+    X[:, 0] *= unit
+    model = ours.RidgeCV(alphas, fit_intercept=intercept, store_cv_results=True).fit(X, Y, weights)
+    for row, k in [(0, 0), (len(X) - 1, 4)]:
+        kept = np.arange(len(X)) != row
+        refit = linear_model.Ridge(alphas[k], fit_intercept=intercept)
+        errors = refit.fit(X[kept], Y[kept], weights[kept]).predict(X[[row]])[0] - Y[row]
+        assert_allclose(model.cv_results_[row, :, k], weights[row] * errors**2, rtol=1e-7)
+    assert -model.best_score_ == pytest.approx(model.cv_results_.mean(axis=(0, 1)).min())
+
+
+def test_leaving_one_out_of_tall_data_needs_less_than_a_copy_of_x():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100_000, 20)), rng.normal(size=100_000)
+    model = ours.RidgeCV(np.geomspace(0.1, 1e4, 60)).fit(X, y)
+    tracemalloc.start()
+    try:
+        model.fit(X, y)
+        assert tracemalloc.get_traced_memory()[1] < X.nbytes
+    finally:
+        tracemalloc.stop()

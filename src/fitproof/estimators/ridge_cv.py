@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 
-from fitproof.arrays import Floats, non_negative, real_array
+from fitproof.arrays import Floats, Indices, non_negative, real_array
 from fitproof.errors import InputError
 from fitproof.estimators.base import parameters
 from fitproof.estimators.checks import as_input_errors, flag
@@ -83,19 +83,30 @@ class RidgeCV(RidgeModel):
             real_array(y, "y").reshape(len(y), -1),
             np.ones(len(y)) if weights is None else weights,
         )
-        residuals = left_out_residuals(as_matrix(X), Y, w, alphas, self._has_intercept())
         is_apart = flag(self.alpha_per_target, "alpha_per_target") and Y.shape[1] > 1
+        is_stored = flag(self.store_cv_results, "store_cv_results")
+        totals, is_kept = np.zeros((Y.shape[1], len(alphas))), is_stored or self.scoring is not None
+        results = np.zeros((len(Y) if is_kept else 0, *totals.shape))
+
+        def take(rows: Indices, residuals: Floats) -> None:
+            totals[:] += np.einsum("i,ijk,ijk->jk", w[rows], residuals, residuals)
+            if is_kept:
+                results[rows] = residuals
+
+        left_out_residuals(as_matrix(X), Y, w, alphas, self._has_intercept(), take)
         if self.scoring is None:
-            results = w[:, None, None] * residuals**2
-            scores = -results.mean(axis=0 if is_apart else (0, 1))
+            scores = -(totals if is_apart else totals.mean(axis=0)) / len(Y)
+            if is_stored:
+                results *= results
+                results *= w[:, None, None]
         else:
-            results = Y[:, :, None] - residuals
+            np.subtract(Y[:, :, None], results, out=results)
             if is_apart:
                 pairs = zip(results.swapaxes(0, 1), Y.T, strict=True)
                 scores = np.array([self._scored(*pair, weights) for pair in pairs])
             else:
                 scores = self._scored(results.reshape(*y.shape, -1), y, weights)
-        if flag(self.store_cv_results, "store_cv_results"):
+        if is_stored:
             self.cv_results_ = results.reshape(*y.shape, -1)
         return np.asarray(scores)
 
