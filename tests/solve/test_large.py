@@ -1,6 +1,7 @@
 """Problems large enough to take the blocked, sampled, compiled and iterative routes."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from oracle import LOSSES, Case, assert_close, assert_optimal, draw
 from scipy import sparse
 
 import fitproof as fp
+from fitproof.program import restriction
+from fitproof.solvers.descent import continuation
 
 
 def with_peak_memory(work):
@@ -80,6 +83,24 @@ def test_tall_dense_needs_less_than_a_copy_of_x(kind, terms):
     solution, peak = with_peak_memory(case.solve)
     assert_optimal(case, solution)
     assert peak < case.X.nbytes
+
+
+@pytest.mark.parametrize("kind", ["squared", "logistic"])
+def test_a_wide_path_near_saturation_holds_no_gram_matrix_of_all_columns(kind, monkeypatch):
+    monkeypatch.setattr(restriction, "_ANY_SHARE", 0)
+    monkeypatch.setattr(restriction, "_LARGEST_SHARE", 0.1)
+    monkeypatch.setattr(continuation, "_MOST_ENTRIES", 0)
+    case = draw(kind, 500, 2400, extras=True)
+    strengths = np.geomspace(40, 0.4, 40)
+
+    def solve():
+        return fp.path(case.loss(), fp.L1(), strengths, intercept=case.intercept)
+
+    solve()
+    path, peak = with_peak_memory(solve)
+    assert np.count_nonzero(path.x[-1]) > 240
+    assert_optimal(replace(case, l1=strengths[-1]), path[-1])
+    assert peak < 8 * 2400**2 / 2
 
 
 @pytest.mark.parametrize("flaw", ["rare column", "periodic labels", "separated sample", "outlier"])

@@ -9,6 +9,7 @@ from oracle import LOSSES, assert_close, assert_optimal, draw
 import fitproof as fp
 from fitproof.certificate.shrinking import by_shrinking
 from fitproof.kernels.glm_rows import exponentiate
+from fitproof.operators.chosen_columns import ChosenColumns
 from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
@@ -124,12 +125,16 @@ def test_a_bound_by_shrinking_is_never_above_the_optimum(kind):
     assert lowers[0] == pytest.approx(least, rel=1e-7)
 
 
+@pytest.mark.parametrize("columns", [None, [5, 0, 2, 6, 3]])
 @pytest.mark.parametrize("intercept", [False, True])
-def test_chosen_rows_have_the_products_of_a_copy(intercept):
+def test_chosen_rows_and_columns_have_the_products_of_a_copy(intercept, columns):
     rng = np.random.default_rng(3)
-    X, rows = rng.normal(size=(300, 7)) + 5, np.flatnonzero(rng.random(300) < 0.8)
-    X[np.setdiff1d(np.arange(300), rows)[0]] = 1e30  # A held-out row must leave no trace.
-    design = Design.of(ChosenRows(DenseMatrix(X), rows), intercept)
+    X, rows = rng.normal(size=(900, 7)) + 5, np.flatnonzero(rng.random(900) < 0.8)
+    X[np.setdiff1d(np.arange(900), rows)[0]] = 1e30  # A held-out row must leave no trace.
+    matrix = ChosenRows(DenseMatrix(X), rows)
+    if columns:
+        matrix, X = ChosenColumns(matrix, np.array(columns)), X[:, columns]
+    design = Design.of(matrix, intercept)
     Z = np.column_stack([np.ones((len(rows), int(intercept))), X[rows] - design.shift])
     thetas, u = rng.normal(size=(3, Z.shape[1])), rng.normal(size=len(rows))
     assert_close(design.apply(thetas), thetas @ Z.T, 1e-13)

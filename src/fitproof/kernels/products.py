@@ -1,5 +1,6 @@
 """Products that BLAS is slow at: a tall Gram matrix, and data times a few vectors."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -132,10 +133,14 @@ def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) ->
             map_threads(lambda part: add(out, slice(0, len(X)), part, count), range(count))
     for j in range(0, size, LANES):
         out[j + LANES :, j : j + LANES] = out[j : j + LANES, j + LANES :].T
-    if ones:  # They were packed after X, whose rows then start on a vector.
-        order = np.r_[X.shape[1], : X.shape[1], X.shape[1] + 1 : size]
-        return np.asarray(out.take(order, axis=0).take(order, axis=1))
-    return np.asarray(out[:size, :size])
+    if not ones:
+        return np.asarray(out[:size, :size])
+    # They were packed after X, whose rows then start on a vector.
+    p, result = X.shape[1], np.empty((size, size))
+    moves: Any = (0, p), (slice(1, p + 1), slice(p)), (slice(p + 1, size),) * 2
+    for (rows, old_rows), (columns, old_columns) in product(moves, moves):
+        result[rows, columns] = out[old_rows, old_columns]
+    return result
 
 
 @kernel(f"void(f8[:, ::1], f8[:, :, ::1], {_READ}, i8, i8)")

@@ -19,7 +19,7 @@ from fitproof.operators.matrix import (
     sample_rows,
     with_ones,
 )
-from fitproof.threads import map_threads, own_threads, split, sum_threads
+from fitproof.threads import in_cache, map_threads, own_threads, split, sum_threads
 
 # The kernel is for a few vectors, where BLAS spends its time packing X. More repay the packing.
 _FEW_VECTORS = 24
@@ -32,6 +32,8 @@ _FEW_ENTRIES = 10_000
 _READING, _COSTLY = 100, 5e8
 # In shorter rows, the set-up of a row and the columns left over beside wide tiles weigh too much.
 _NARROW = 100
+# So many cache lines are read in about a millisecond.
+_FEW_TAKEN = 1 << 17
 
 
 class DenseMatrix(Matrix):
@@ -269,4 +271,14 @@ def _count(vectors: Floats) -> int:
 
 def _take_columns(array: NDArray[Any], columns: Indices) -> NDArray[Any]:
     # `take` reads row by row, which is far faster in C order, but copies any other array whole.
-    return array.take(columns, axis=1) if array.flags.c_contiguous else array[:, columns]
+    if not array.flags.c_contiguous:
+        return array[:, columns]
+    # Each entry may cost a cache line of its own, and threads wait for those side by side.
+    if min(array.size // 8, len(array) * len(columns)) < _FEW_TAKEN:
+        return array.take(columns, axis=1)
+    taken, runs = (
+        np.empty((len(array), len(columns)), array.dtype),
+        in_cache(len(array), len(columns)),
+    )
+    map_threads(lambda rows: array[rows].take(columns, axis=1, out=taken[rows]), runs)
+    return taken

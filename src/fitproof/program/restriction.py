@@ -3,6 +3,8 @@
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
+from fitproof.operators.chosen_columns import ChosenColumns
+from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
@@ -13,6 +15,8 @@ from fitproof.threads import own_threads, split, sum_threads
 _LARGEST_SHARE = 0.32
 # A copy of so few entries, 8 MB, is of no concern, whatever its share.
 _ANY_SHARE = 1 << 20
+# With so many columns a row, few of them can be active, and their whole Gram matrix is a waste.
+_WIDE = 1.3
 # Among so few columns, choosing some costs more calls than it saves work.
 _ALWAYS_WHOLE = 64
 # A smaller copy, under 4 MB, is still in a cache when it is read a second time.
@@ -69,20 +73,21 @@ class Restriction:
         self.columns = np.concatenate([self.columns, columns[len(reused) :]])
         self.columns[slots] = columns
         self.columns.setflags(write=False)  # `lift` believes them.
-        if design.matrix.is_sparse:
-            self.loss = self.whole.on(design.columns(self.columns))
-            self.loss.design.matrix.may_compile = design.matrix.may_compile
-        elif len(self.columns) > max(
-            _LARGEST_SHARE * self.whole.size, _ANY_SHARE / design.shape[0]
-        ):
+        matrix, inner = design.matrix, self.columns[self._first :] - self._first
+        (n, p), is_dense = design.shape, isinstance(matrix, DenseMatrix | ChosenRows)
+        if matrix.is_sparse:
+            matrix = matrix.columns(inner)
+        elif len(self.columns) <= max(_LARGEST_SHARE * p, _ANY_SHARE / n):
+            copy = self._reserve(len(inner))
+            copy[:, slots - self._first] = design.columns(columns).dense()
+            matrix = DenseMatrix(copy)
+        elif is_dense and p > _WIDE * n:
+            matrix, self._copy = ChosenColumns(matrix, inner), self._copy[:, :0].copy()
+        else:
             self._take_everything()
             return self.columns
-        else:
-            copy = self._reserve(len(self.columns) - self._first)
-            copy[:, slots - self._first] = design.columns(columns).dense()
-            shift = design.shift[self.columns[self._first :] - self._first]
-            self.loss = self.whole.on(Design(DenseMatrix(copy), design.intercept, shift))
-            self.loss.design.matrix.may_compile = design.matrix.may_compile
+        matrix.may_compile = design.matrix.may_compile
+        self.loss = self.whole.on(Design(matrix, design.intercept, design.shift[inner]))
         return slots
 
     def _reserve(self, width: int) -> Floats:

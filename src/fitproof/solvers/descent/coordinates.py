@@ -98,7 +98,10 @@ class Coefficients(WorkingSet[Separable]):
     def _put(self, new: Indices, wanted: Indices) -> Indices:
         is_needed = self._marks(wanted)[self.present]
         is_needed[: int(self.part.whole.design.intercept)] = True
-        return self.part.put(new, np.flatnonzero(~is_needed))
+        slots = self.part.put(new, np.flatnonzero(~is_needed))
+        if self.part.is_whole:  # Frees the copy of the columns before the next model is made.
+            self.model = None
+        return slots
 
     def turns_exact(self, wasted: float) -> bool:
         size = self.part.loss.size

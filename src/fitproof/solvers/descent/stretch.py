@@ -88,7 +88,7 @@ class Stretch:
         is_firm = sizes > np.quantile(sizes[theta != 0], _UNSURE)
         if (curvature := self._curvature_at(self.thetas[len(trend) // 2])) is None:
             return
-        model = Condensed(self._loss.design, curvature, h, is_firm, np.sign(theta))
+        model = Condensed(self._loss.design, curvature, self._lengths, h, is_firm, np.sign(theta))
         self.settled *= model.is_sound
 
         def moved(which: Indices, thetas: Floats, gradients: Floats, aims: Floats) -> Floats:
