@@ -5,7 +5,7 @@ Every loss here accepts complex parameters, so a complex step gives its exact de
 
 import numpy as np
 import pandas as pd
-from scipy.special import loggamma
+from scipy.special import expit, loggamma, ndtr
 
 import fitproof as fp
 
@@ -14,11 +14,17 @@ FAMILIES = {
     "gaussian": F.Gaussian(),
     "binomial": F.Binomial(),
     "firth": F.Binomial(firth=True),
+    "probit": F.Binomial(link="probit"),
+    "cloglog": F.Binomial(link="cloglog"),
+    "quasi_binomial": F.QuasiBinomial(),
     "multinomial": F.Multinomial(),
     "ordinal": F.Ordinal(),
     "poisson": F.Poisson(),
     "negative_binomial": F.NegativeBinomial(),
+    "quasi_poisson": F.QuasiPoisson(),
     "gamma": F.Gamma(),
+    "inverse_gamma": F.Gamma(link="inverse"),
+    "tweedie": F.Tweedie(1.4),
     "cox": F.Cox("event"),
     "weibull": F.Weibull("event"),
     "huber": F.Huber(),
@@ -38,6 +44,19 @@ def simulate(name, n=120, seed=0):
     eta, event = X @ SLOPES, np.ones(n)
     if name in ("binomial", "firth"):
         y = eta + random.logistic(size=n) > 0
+    elif name == "probit":
+        y = eta + random.normal(size=n) > 0
+    elif name == "cloglog":
+        y = eta + random.gumbel(size=n) > 0
+    elif name == "quasi_binomial":
+        y = random.beta(4 * expit(eta), 4 * expit(-eta))
+    elif name == "quasi_poisson":
+        y = random.poisson(random.gamma(np.exp(1 + eta) / 2, 2))
+    elif name == "inverse_gamma":
+        y = random.gamma(20, 0.05, n) / (4 + eta)
+    elif name == "tweedie":
+        events = random.poisson(np.exp(0.6 * eta) / 0.6)
+        y = random.gamma(1.5 * events, 0.4 * np.exp(0.4 * eta))
     elif name == "multinomial":
         y = np.argmax(np.outer(eta, [0, 1, -1]) + random.gumbel(size=(n, 3)), axis=1)
     elif name == "ordinal":
@@ -69,9 +88,16 @@ def row_losses(fit, data, X, offset=0.0):
         eta, rest = X @ parameters[:p] + offset, parameters[p:]
         if name == "gaussian":
             return (y - eta) ** 2 / 2
-        if name == "binomial":
+        if (link := getattr(fit.family, "link", "")) in ("probit", "cloglog"):
+            chance = ndtr(eta) if link == "probit" else 1 - np.exp(-np.exp(eta))
+            return -y * np.log(chance) - (1 - y) * np.log(1 - chance)
+        if name in ("binomial", "quasi_binomial"):
             return np.log(1 + np.exp(eta)) - y * eta
-        if name == "poisson":
+        if name == "gamma":
+            return y * eta - np.log(eta) if link == "inverse" else y * np.exp(-eta) + eta
+        if name == "tweedie":
+            return np.exp(0.6 * eta) / 0.6 + y * np.exp(-0.4 * eta) / 0.4
+        if name in ("poisson", "quasi_poisson"):
             return np.exp(eta) - y * eta + loggamma(y + 1)
         if name == "negative_binomial":
             return negative_binomial(y, eta, fit.theta)

@@ -31,14 +31,20 @@ class FamilyOptions:
     Parameters
     ----------
     family
-        gaussian, binomial, multinomial, ordinal, poisson, negative_binomial, gamma, cox, weibull,
-        huber, mm, quantile, lad, minimax or bayesian.
+        gaussian, binomial (or logistic), quasi_binomial, multinomial, ordinal, poisson,
+        quasi_poisson, negative_binomial, gamma, tweedie, cox, weibull, huber, mm, quantile, lad,
+        minimax or bayesian.
+    link
+        binomial, quasi_binomial: logit, probit or cloglog. gamma: log or inverse. The first is the
+        default.
+    power
+        tweedie: the power of the mean in the variance, between 1 and 2; 1.5 unless given.
     firth
         binomial: Firth's penalty, which gives finite estimates under separation.
     levels
         ordinal: the levels from lowest to highest, such as low,medium,high.
     exposure
-        poisson, negative_binomial: the column of time or population at risk.
+        poisson, quasi_poisson, negative_binomial: the column of time or population at risk.
     event
         cox, weibull: the column that is 1 for an event and 0 for a censored time.
     strata
@@ -56,6 +62,8 @@ class FamilyOptions:
     """
 
     family: str = "gaussian"
+    link: str | None = None
+    power: float | None = None
     firth: Flag = False
     levels: str | None = None
     exposure: str | None = None

@@ -112,6 +112,64 @@ class GammaLoss(RowLoss):
 
 
 @dataclass(frozen=True)
+class InverseGammaLoss(RowLoss):
+    """y·η - log(y·η) - 1, whose mean is 1/η.
+
+    Below the `floor` it goes on as its parabola there, so that every start and every held-out row
+    has a finite loss. That is below the true loss, so an optimum above the floor is the true one.
+    """
+
+    unit: float = 1.0
+    floor: float = 0.0
+
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        held = np.maximum(eta, self.floor)
+        ratio, short = y * held, (held - eta) / held
+        values = ratio - 1 - np.log(ratio) + short * (1 - ratio + short / 2)
+        return values, y - (1 + short) / held
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        return 1 / np.square(np.maximum(eta, self.floor))
+
+
+@dataclass(frozen=True)
+class TweedieLoss(RowLoss):
+    """exp(a·η)/a + y·exp(-b·η)/b, with a = 2 - power and b = power - 1."""
+
+    power: float
+
+    escape_meaning = "Some zeros are separated from all the other amounts"
+    is_self_concordant = True
+
+    def _parts(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        with np.errstate(over="ignore"):
+            # A zero times an overflow would be NaN.
+            falling = y * np.exp(np.minimum((1 - self.power) * eta, 700))
+            return np.exp((2 - self.power) * eta), falling
+
+    def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """With r = η - log y, the loss is yᵃ·(expm1(a·r)/a + expm1(-b·r)/b)."""
+        a, b, is_zero = 2 - self.power, self.power - 1, y == 0
+        log_y, (rising, falling) = np.log(y + is_zero), self._parts(eta, y)
+        log_ratio = eta - log_y
+        with np.errstate(over="ignore"):
+            values = np.exp(a * log_y) * (
+                np.expm1(a * log_ratio) + np.expm1(-b * log_ratio) * a / b
+            )
+        return np.where(is_zero, rising, values) / a, rising - falling
+
+    def slope(self, eta: Floats, y: Floats) -> Floats:
+        return np.asarray(np.subtract(*self._parts(eta, y)))
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        rising, falling = self._parts(eta, y)
+        return (2 - self.power) * rising + (self.power - 1) * falling
+
+    def falls_towards(self, y: Floats) -> Floats:
+        return np.where(y == 0, -1.0, 0.0)
+
+
+@dataclass(frozen=True)
 class NegativeBinomialLoss(PoissonLoss):
     """(y + θ)·log(θ + exp η) - y·η: two Poisson losses, which share the total y + θ."""
 

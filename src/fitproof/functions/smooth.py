@@ -179,9 +179,30 @@ class RowLoss(Abstract):
     def curvature(self, eta: Floats, y: Floats) -> Floats | None:
         """The second derivative. None stands for ones."""
 
-    @abstractmethod
     def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
-        """loss(η) + conjugate(u) - u·η, computed without cancellation. Infinite off the domain."""
+        """loss(η) + conjugate(u) - u·η, computed without cancellation. Infinite off the domain.
+
+        Where the conjugate has no closed form, this bound does. The gap is the most that
+        loss(t) - u·t falls from t = η. It falls no faster than at first, and no more once the
+        loss's slope has passed u.
+        """
+        with np.errstate(all="ignore"):
+            pull = u - (slopes := self.slope(eta, y))
+            # Twice Newton's step, and enough to show in a rounded slope.
+            reach = 2 * np.abs(pull) / Diagonal(self.curvature(eta, y)).diagonal(len(y))
+            reach += 1e-9 * (self.unit + np.abs(eta))
+            gaps, rows = np.where(pull == 0, 0.0, np.inf), np.flatnonzero(pull)
+            for stretch in (1, 8, 512):
+                step = np.copysign(stretch * reach[rows], pull[rows])
+                is_past = (self.slope(eta[rows] + step, y[rows]) - u[rows]) * np.sign(step) >= 0
+                gaps[rows[is_past]] = (pull[rows] * step)[is_past]
+                if not len(rows := rows[~is_past]):
+                    return gaps
+            # The loss is not negative and its conjugate is convex, which bounds a shrunken slope's.
+            lost = -pull[rows] / slopes[rows]
+            fall = lost * self.evaluate(eta[rows], y[rows])[0]
+            gaps[rows] = np.where((lost >= 0) & (lost <= 1), fall, np.inf)
+        return gaps
 
     def least(self, y: Floats) -> Floats | float:
         """The value that `evaluate` leaves out."""

@@ -1,19 +1,55 @@
-"""Whether counts vary more than Poisson's law allows, and by how much."""
+"""Whether counts vary more than Poisson's or the binomial law allows, and by how much."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from fitproof.arrays import Floats
+from fitproof.arrays import EPS, Floats
 
 # Of each of two tests that mostly agree, so about one true Poisson sample in sixteen fails.
 _LEVEL = 0.05
 
 
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Each row's count, set against the variance that its law gives it.
+
+    Attributes
+    ----------
+    squares
+        Of Pearson's residuals.
+    excesses
+        Those less the part that is linear in the count. The mean is zero, and the variance is
+        2·telling.
+    sizes
+        What a random effect on the linear predictor would raise the excess in proportion to.
+    telling
+        How much the row can tell of its variance, from 1 down to 0 for a single trial.
+    """
+
+    squares: Floats
+    excesses: Floats
+    sizes: Floats
+    telling: Floats | float = 1.0
+
+    @classmethod
+    def poisson(cls, y: Floats, mean: Floats) -> "Counts":
+        mean = np.maximum(mean, 1e-100)  # A mean may underflow, and its count is then zero.
+        squares = (y - mean) ** 2 / mean
+        return cls(squares, squares - y / mean, mean)
+
+    @classmethod
+    def binomial(cls, share: Floats, chance: Floats, trials: Floats) -> "Counts":
+        p, q, others = np.maximum(chance, 1e-100), np.maximum(1 - chance, EPS), trials - 1
+        squares, others = trials * (share - p) ** 2 / (p * q), np.maximum(others, 0)
+        excesses = (squares - share * q / p - (1 - share) * p / q) * (others > 0)
+        return cls(squares, excesses, others * p * q, others / trials)
+
+
 @dataclass(frozen=True)
 class Overdispersion:
-    """A count of mean μ has the variance μ·(1 + linear + quadratic·μ).
+    """A count has its law's variance times 1 + linear + quadratic·size. Poisson's size is its mean.
 
     Attributes
     ----------
@@ -25,18 +61,18 @@ class Overdispersion:
     linear: float
     quadratic: float
 
-    def excess(self, mean: Floats) -> Floats:
-        """The variance over the mean, less one."""
-        return self.linear + self.quadratic * mean
+    def excess(self, sizes: Floats) -> Floats:
+        """The variance over the law's, less one."""
+        return self.linear + self.quadratic * sizes
 
-    def floored(self, meat: Floats, by_mean: Floats) -> Floats:
+    def floored(self, meat: Floats, by_size: Floats) -> Floats:
         """A root of a sandwich's meat, raised in each direction to what this variance gives.
 
         A sandwich holds whatever the variance is, but where few counts carry it, it can come out
-        small by chance. Poisson's information must be the identity, and `by_mean` is the same sum
-        with each count's part multiplied by its mean. Both may be stacks of matrices.
+        small by chance. The information must be the identity, and `by_size` is the same sum
+        with each count's part multiplied by its size. Both may be stacks of matrices.
         """
-        values, vectors = np.linalg.eigh(by_mean)
+        values, vectors = np.linalg.eigh(by_size)
         scale = np.sqrt(1 + self.excess(np.maximum(values, 0)))[..., None, :]
         squares, directions = np.linalg.eigh((vectors / scale).mT @ meat @ (vectors / scale))
         raised = np.sqrt(np.maximum(squares, 1))[..., None, :]
@@ -45,47 +81,46 @@ class Overdispersion:
 
 @dataclass(frozen=True, eq=False)
 class Excess:
-    """Sums of each count's ((y - μ)² - y)/μ + leverage, whose mean is zero under Poisson's law.
+    """Sums of each count's excess, with the part that the fit has taken by its leverage.
 
     They add up over chunks of data.
 
     Attributes
     ----------
     scores, gram
-        The excesses times four columns, and the columns' Gram matrix. [1, μ] serve the tests, and
-        (1 - leverage)·[1, μ] the estimate, because a residual shows only that part of a variance.
-    pearson
-        Pearson's χ².
+        The excesses times four columns, and the columns' Gram matrix. [1, size] serve the tests,
+        and (1 - leverage) times them the estimate: a residual shows only that part of a variance.
+    pearson, cases
+        Pearson's χ², and the number of counts.
     """
 
     scores: Floats
     gram: Floats
     pearson: float
+    cases: float
 
     @classmethod
-    def of(
-        cls, y: Floats, mean: Floats, weights: Floats, copies: Floats, leverage: Floats
-    ) -> "Excess":
-        """Each row stands for `copies` counts. What is left of its weight is an exposure."""
-        y, mean = (each * weights / copies for each in (y, mean))
-        mean = np.maximum(mean, 1e-100)  # A mean may underflow, and its count is then zero.
-        squares, columns = (y - mean) ** 2 / mean, np.array([np.ones(len(y)), mean])
+    def of(cls, counts: Counts, copies: Floats, leverage: Floats) -> "Excess":
+        """Each row stands for `copies` counts."""
+        columns = np.array([np.ones(len(copies)), counts.sizes])
         columns = np.vstack([columns, columns * (1 - leverage / copies)])
-        scores = columns @ (copies * (squares - y / mean) + leverage)
-        return cls(scores, (columns * copies) @ columns.T, float(copies @ squares))
+        scores = columns @ (copies * counts.excesses + leverage * counts.telling)
+        weighted = columns * copies
+        weighted[:2] *= counts.telling
+        pearson, cases = float(copies @ counts.squares), float(copies.sum())
+        return cls(scores, weighted @ columns.T, pearson, cases)
 
     def __add__(self, other: "Excess") -> "Excess":
-        return Excess(
-            self.scores + other.scores, self.gram + other.gram, self.pearson + other.pearson
-        )
+        sums = self.scores + other.scores, self.gram + other.gram
+        return Excess(*sums, self.pearson + other.pearson, self.cases + other.cases)
 
     def overdispersion(self, df: float) -> Overdispersion | None:
-        """None unless a score test finds a variance of φμ, or one of μ + μ²/θ."""
+        """None unless a score test finds an excess that is constant, or in proportion to the size."""
         sums, squares = self.gram[0, :2], self.gram.diagonal()[:2]
         if df <= 0 or not self.gram.diagonal().all():
             return None
         # Each sum is skewed like a χ² on as many counts as carry it, less what the fit used.
-        counts = df / sums[0] * sums**2 / squares
+        counts = df / self.cases * sums**2 / squares
         statistics = np.maximum(counts + self.scores[:2] * sums / squares, 0)
         if not special.chdtrc(counts, statistics).min() < _LEVEL:
             return None

@@ -96,6 +96,8 @@ class ScoredRows:
     score
         Gives each row's gradient of the loss, times the bread's folded columns. Where the bread is
         `root`, only the row's slope, which multiplies the whitened design.
+    eta
+        Gives the linear predictors.
     """
 
     y: Floats
@@ -106,6 +108,7 @@ class ScoredRows:
     root: Root
     score: Callable[[], Floats]
     clusters: Any = None
+    eta: Callable[[], Floats] | None = None
 
     def only(self, rows: Indices) -> "ScoredRows":
         """For their Gram matrix."""

@@ -22,7 +22,9 @@ from fitproof.arrays import (
     vector,
 )
 from fitproof.errors import InputError
+from fitproof.functions.links import LOG, Link
 from fitproof.functions.row_losses import CappedSquare, LogLoss, PoissonLoss
+from fitproof.functions.share_losses import ShareLoss
 from fitproof.functions.smooth import RowLoss, RowSum
 from fitproof.operators.blocks import Block, first_block
 from fitproof.operators.chunked import Chunked, is_dask
@@ -214,9 +216,6 @@ class Poisson(Loss):
     def _target(self, y: ArrayLike) -> Floats:
         return non_negative(y, "y", self.matrix.shape[0])
 
-    def _row_loss(self) -> RowLoss:
-        return PoissonLoss()
-
     def _from_dask(self, blocks: Chunked, X: Any) -> tuple[Any, Any, Any, Any]:
         self.blocks, self.is_summary = blocks, True
         return first_block(blocks).matrix.dense()[:1], [1], None, None
@@ -228,10 +227,8 @@ class Poisson(Loss):
         return RowSum(PoissonLoss(), block.y, block.weights)
 
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
-        offset = np.zeros_like(self.y) if self.offset is None else self.offset
-        exposure = self._mean(np.exp(offset - offset.max()))
-        start = math.log((self._mean(self.y) or 1.0) / exposure) - offset.max()
-        function = RowSum(self._row_loss(), self.y, self.weights)
+        start = _log_rate(self, self._mean(self.y))
+        function = RowSum(PoissonLoss(), self.y, self.weights)
         return SmoothLoss(function, design, self.offset), Layout.of(design, start)
 
     def formula(self, intercept: bool) -> str:
@@ -239,26 +236,46 @@ class Poisson(Loss):
         return f"{self._sum()}(exp({eta}) - y·({eta}))"
 
 
-class LogLinear(Poisson):
-    """Half the deviance of any model whose mean is exp(Xw + offset), given its loss on a row."""
+class Deviance(Loss):
+    """Half the deviance of a generalised linear model, given its loss on a row and its link."""
 
     def __init__(
         self,
         X: Any,
         y: ArrayLike,
         row_loss: RowLoss,
+        link: Link,
         *,
         weights: ArrayLike | None,
         offset: ArrayLike | None,
     ) -> None:
         super().__init__(X, y, weights=weights, offset=offset)
-        self.row_loss = row_loss
+        self.row_loss, self.link = row_loss, link
 
-    def _row_loss(self) -> RowLoss:
-        return self.row_loss
+    @property
+    def strata(self) -> Floats | None:
+        return self.y if isinstance(self.row_loss, ShareLoss) and self.row_loss.is_binary else None
+
+    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+        mean, offset = self._mean(self.y), self.offset
+        if self.link is LOG:
+            start = _log_rate(self, mean)
+        else:
+            with np.errstate(divide="ignore"):
+                start = float(self.link.link(mean)) - (0 if offset is None else self._mean(offset))
+        function = RowSum(self.row_loss, self.y, self.weights)
+        layout = Layout.of(design, start if math.isfinite(start) else 0.0)
+        return SmoothLoss(function, design, offset), layout
 
     def formula(self, intercept: bool) -> str:
-        return f"½ deviance(exp({self._prediction(intercept)}))"
+        return f"½ deviance({self.link.name} E y = {self._prediction(intercept)})"
+
+
+def _log_rate(loss: Loss, mean: float) -> float:
+    """The intercept that gives this mean under a log link."""
+    if (offset := loss.offset) is None:
+        return math.log(mean or 1.0)
+    return float(math.log((mean or 1.0) / loss._mean(np.exp(offset - offset.max()))) - offset.max())
 
 
 class Huber(Resistant):

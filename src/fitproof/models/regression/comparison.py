@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import EPS, Floats
-from fitproof.display.language import local
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.inference.wald import joint_chi_squared, joint_p
 from fitproof.models.regression.diagnostics.influence import basis_of
@@ -28,7 +28,7 @@ def compare(*fits: Fit) -> pd.DataFrame:
 
     A family with a dispersion uses F = (fall in deviance / df) / the largest model's dispersion.
     For least squares the deviance is the RSS, and the dispersion σ². Other families
-    use χ² = 2·(gain in log-likelihood). Where the largest is a Poisson fit to overdispersed counts,
+    use χ² = 2·(gain in log-likelihood). Where the largest is a fit to overdispersed counts,
     χ² is Wald's, from that fit's robust errors.
 
     Parameters
@@ -56,7 +56,7 @@ def compare(*fits: Fit) -> pd.DataFrame:
         _require_nested(small, large)
     by_f = fits[0].family.has_dispersion
     deviance = "rss" if "rss" in fits[0].statistics else "deviance"
-    measures = [deviance] * by_f + ["log_likelihood", "aic", "bic"]
+    measures = [deviance] * by_f + ["log_likelihood", "aic", "bic"] * fits[0].family.has_likelihood
     found = pd.DataFrame(
         [[len(fit.parameters), *(fit.statistics[name] for name in measures)] for fit in ordered],
         pd.Index([fit.formula for fit in ordered], name="model"),
@@ -120,6 +120,14 @@ def _require_same_data(small: Fit, large: Fit) -> None:
         raise InputError(
             f"The fits differ in family: {small.family.name} and {large.family.name}. "
             "A test needs one family."
+        )
+    if small.family.law != large.family.law:
+        laws = small.family.law, large.family.law
+        raise InputError(
+            say(
+                "The fits differ in their family's options: {} and {}. A test needs one model.",
+                "两个模型的选项不同（{} 与 {}），无法作检验。",
+            ).format(*laws)
         )
     one, other = small.training.estimate.sample, large.training.estimate.sample
     if not small.training.index.equals(large.training.index):

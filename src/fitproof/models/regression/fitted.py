@@ -134,7 +134,7 @@ class FittedRegression(Estimates):
         # A fit that keeps its rows in memory leaves all this until it is read, as a bootstrap never
         # does. But errors that may be refused are worked out at once.
         can_wait = estimate.in_memory and rest.get("kept_training") is not None
-        if not (family.streams and inference.asked_cov is None):
+        if not (family.is_one_solve and inference.asked_cov is None):
             inference.field("cov")
         for name in _INFERRED:
             rest[name] = partial(inference.field, name) if can_wait else inference.field(name)
@@ -233,7 +233,7 @@ class FittedRegression(Estimates):
     def standardized_coef(self) -> pd.Series:
         """coef·sd(column), divided by sd(response) where the model is linear in the response."""
         sample, places = self.training.estimate.sample, self.structure.slope_places
-        if self.family.ratio is None:
+        if self.family.is_measured:
             response = replace(sample, matrix=DenseMatrix(sample.y[:, None]))
             scale = sample.spread() / (response.spread()[0] or np.nan)
         else:  # The divisor is n - 1 for n cases of equal weight.
@@ -298,7 +298,7 @@ class FittedRegression(Estimates):
         """exp(coef) with its interval: odds, rate, hazard or time ratios."""
         if self.family.ratio is None:
             raise InputError(
-                f"The coefficients of a {self.family.name} fit are differences, not logs of "
+                f"The coefficients of this {self.family.name} fit are differences, not logs of "
                 "ratios. Use table() or conf_int()."
             )
         logs = pd.concat([self.coef.rename(self.family.ratio.name), self.conf_int(level)], axis=1)

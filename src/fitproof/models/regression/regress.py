@@ -63,7 +63,7 @@ def regress(
         Precisions where the family estimates a scale, and otherwise how many times a row counts.
     cov : {None, "classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
         The kind of standard errors. The HC kinds allow for unequal variance. By default they are
-        classical, unless a Poisson fit's counts are overdispersed: then they allow for that.
+        classical, unless Poisson or binomial counts are overdispersed: then they allow for that.
     cluster : str or array_like, optional
         The groups within which errors may be correlated. It implies ``cov="cluster"``.
     select : {None, "forward", "backward", "both", "best"} or Stepwise

@@ -63,6 +63,9 @@ _FAMILIES = {
     for name, kind in families.BY_NAME.items()
 }
 
+# The first releases had one binomial model.
+_FAMILIES["binomial"] = with_defaults(_FAMILIES["binomial"], link="logit", is_grouped=False)
+
 
 def _write_family(family: families.Family) -> dict[str, Any]:
     known = type(family) is families.BY_NAME.get(family.name)

@@ -49,7 +49,7 @@ from fitproof.tables.stream.pieces import Pieces
 
 # A fit in memory holds the table, its model matrix and a few working copies.
 _COPIES = 4
-_ADVICE = "Linear, logistic, Poisson and gamma regression stream, with robust errors or a penalty."
+_ADVICE = "Linear, logistic, Poisson, gamma and Tweedie fits stream, under their default links."
 
 
 @dataclass(frozen=True, eq=False)

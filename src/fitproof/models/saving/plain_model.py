@@ -18,8 +18,10 @@ from fitproof.tables.formula import expressions
 
 _LINEAR = ("gaussian", "bayesian", "huber", "lad", "minimax", "mm", "quantile")
 _MEANS: dict[str, Callable[[Any], Any]] = dict.fromkeys(_LINEAR, lambda eta: eta)
-_MEANS |= dict.fromkeys(("gamma", "negative_binomial", "poisson"), np.exp)
-_MEANS["binomial"] = lambda eta: 1 / (1 + np.exp(-eta))
+_MEANS |= dict.fromkeys(
+    ("gamma", "negative_binomial", "poisson", "quasi_poisson", "tweedie"), np.exp
+)
+_MEANS |= dict.fromkeys(("binomial", "quasi_binomial"), lambda eta: 1 / (1 + np.exp(-eta)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ class PlainModel:
         measures = encoder.get("measures", {"columns": {}, "missing": []})
         if model["aliasing"]["columns"] or measures["missing"] or family.get("exposure"):
             return None
-        if family.get("link", "log") != "log" or encoder["version"] != 1:
+        if family.get("link", "log") not in ("log", "logit") or encoder["version"] != 1:
             return None
         if any(any(each.values()) for each in measures["columns"].values()):  # A unit, or dates.
             return None

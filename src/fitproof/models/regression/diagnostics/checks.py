@@ -11,6 +11,7 @@ from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.inference import residuals
 from fitproof.inference.covariance import Root
+from fitproof.inference.dispersion import Excess
 from fitproof.inference.residuals import Check
 from fitproof.inference.wald import SIGNIFICANT, critical_value
 from fitproof.models.regression.diagnostics.influence import Influence, basis_of, score_distance
@@ -120,7 +121,11 @@ def _of_rows(fit: FittedRegression) -> dict[str, Any]:
     if (scaled := family.scaled_residuals(estimate)) is not None:
         limit = critical_value(1 - SIGNIFICANT / estimate.sample.n, None)
         return {"studentized_residual": scaled, "outlier_limit": limit}
-    if not len(fit.parameters) or not family.has_likelihood or fit.untested_levels.any():
+    if (
+        not len(fit.parameters)
+        or not (family.has_likelihood or family.has_hat_matrix)
+        or fit.untested_levels.any()
+    ):
         return {}
     if not family.has_hat_matrix:
         return {"cooks_distance": score_distance(estimate)}
@@ -130,14 +135,14 @@ def _of_rows(fit: FittedRegression) -> dict[str, Any]:
         return found
     found["studentized_residual"] = influence.studentized()
     found["cooks_distance"] = influence.cooks_distance()
-    if fit.overdispersion is not None:  # Against Poisson's variance, most rows would stand out.
-        exposure = estimate.sample.w / family.copies(estimate.sample)
-        ratio = 1 + fit.overdispersion.excess(estimate.fitted * exposure)
+    if fit.overdispersion is not None:  # Against the law's variance, most rows would stand out.
+        ratio = 1 + fit.overdispersion.excess(estimate.counts.sizes)
         found["studentized_residual"] /= np.sqrt(ratio)
         found["cooks_distance"] /= ratio
     if family.is_least_squares:
         return found | _of_errors(influence)
-    return found | (_dispersion(influence) if family.models_counts else {})
+    is_assumed = family.models_counts and not family.has_dispersion
+    return found | (_dispersion(influence) if is_assumed else {})
 
 
 def _of_errors(influence: Influence) -> dict[str, Any]:
@@ -160,9 +165,8 @@ def _dispersion(influence: Influence) -> dict[str, Any]:
     found: dict[str, Any] = {
         "overdispersion": float(copies @ influence.pearson**2 / estimate.df_residual)
     }
-    if estimate.family.may_be_overdispersed:
-        y, mean = (each * sample.w / copies for each in (sample.y, estimate.fitted))
-        excess = copies @ ((y - mean) ** 2 - y + influence.leverage * mean)
-        z = float(excess / np.sqrt(2 * copies @ mean**2))
+    if estimate.family.may_be_overdispersed and (counts := estimate.counts).sizes.any():
+        excess = Excess.of(counts, copies, influence.leverage * copies)
+        z = float(excess.scores[1] / np.sqrt(2 * excess.gram[1, 1]))
         found["overdispersion_test"] = Check("Dean-Lawless z", z, float(special.ndtr(-z)))
     return found

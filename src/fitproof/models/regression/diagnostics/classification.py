@@ -22,7 +22,10 @@ def roc(estimate: Estimate, level: object) -> pd.DataFrame:
         )
     k, has_log_odds = levels.index(chosen), not estimate.family.outputs
     score = estimate.eta * (2 * k - 1) if has_log_odds else estimate.fitted[:, k]
-    false, true, threshold = roc_curve(score, sample.y == k, sample.w)
+    rows, y, weights = estimate.family.outcomes(sample)
+    false, true, threshold = roc_curve(
+        score[rows], y == k, sample.w if weights is None else weights
+    )
     if has_log_odds:
         threshold[1:] = estimate.family.mean(threshold[1:], np.empty(0))
     return pd.DataFrame(
@@ -40,8 +43,9 @@ def confusion(estimate: Estimate, threshold: float | None) -> pd.DataFrame:
         predicted = estimate.fitted.argmax(axis=1)
     else:
         raise InputError("Only a binomial fit takes a threshold. Here the likeliest class wins.")
-    cells = sample.y.astype(np.intp) * len(levels) + predicted
-    counts = np.bincount(cells, sample.weights, len(levels) ** 2).reshape(len(levels), -1)
+    rows, y, weights = estimate.family.outcomes(sample)
+    cells = y.astype(np.intp) * len(levels) + predicted[rows]
+    counts = np.bincount(cells, weights, len(levels) ** 2).reshape(len(levels), -1)
     return pd.DataFrame(
         counts, pd.Index(levels, name="observed"), pd.Index(levels, name="predicted")
     )

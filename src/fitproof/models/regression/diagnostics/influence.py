@@ -75,7 +75,7 @@ class Influence:
         leverage = np.minimum(basis.leverage(), 1) / copies
         slopes = estimate.family.slopes(estimate)
         pearson = np.divide(-slopes, np.sqrt(weights), np.zeros(len(slopes)), where=weights > 0)
-        pearson /= np.sqrt(copies)
+        pearson /= np.sqrt(copies) * estimate.family.direction
         if estimate.family.is_least_squares:
             pearson -= basis.project(pearson)  # That part is the coefficients' rounding.
         slack = np.where(leverage < 1 - 1e-13, 1 - leverage, np.nan)
@@ -87,7 +87,8 @@ class Influence:
         estimate, sample = self.estimate, self.estimate.sample
         if not estimate.family.has_dispersion:
             return estimate.df_residual <= 0
-        sizes = sample.y if estimate.family.is_least_squares else 1 + np.abs(estimate.eta)
+        unit = estimate.form.loss.function.unit
+        sizes = sample.y if estimate.family.is_least_squares else unit + np.abs(estimate.eta)
         rounding = 8 * EPS * norm(sizes * np.sqrt(estimate.working_weights))
         return estimate.df_residual <= 1 or norm(self.pearson) <= rounding
 

@@ -10,8 +10,10 @@ from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.families.gamma import Gamma
 from fitproof.models.regression.families.gaussian import Gaussian
 from fitproof.models.regression.families.quantiles import LAD, Minimax, Quantile
+from fitproof.models.regression.families.quasi import QuasiBinomial, QuasiPoisson
 from fitproof.models.regression.families.robust import MM, Huber
 from fitproof.models.regression.families.survival import Weibull
+from fitproof.models.regression.families.tweedie import Tweedie
 
 __all__ = [
     "LAD",
@@ -29,19 +31,27 @@ __all__ = [
     "Ordinal",
     "Poisson",
     "Quantile",
+    "QuasiBinomial",
+    "QuasiPoisson",
+    "Tweedie",
     "Weibull",
 ]
 
 BY_NAME: dict[str, type[Family]] = {
     globals()[kind].name: globals()[kind] for kind in __all__ if kind != "Family"
 }
+_OTHER_NAMES = {
+    "logistic": "binomial",
+    "quasibinomial": "quasi_binomial",
+    "quasipoisson": "quasi_poisson",
+}
 
 
 def as_family(family: object) -> Family:
     if isinstance(family, Family):
         return family
-    if isinstance(family, str) and family in BY_NAME:
-        return BY_NAME[family]()
+    if isinstance(family, str) and (name := _OTHER_NAMES.get(family, family)) in BY_NAME:
+        return BY_NAME[name]()
     if isinstance(family, type) and family in BY_NAME.values():
         return as_family(family())
     raise InputError(f"There is no family {family!r}. The families are: {', '.join(BY_NAME)}.")

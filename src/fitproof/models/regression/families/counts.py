@@ -16,6 +16,7 @@ from fitproof.functions.row_losses import NegativeBinomialLoss, PoissonLoss
 from fitproof.functions.smooth import RowLoss
 from fitproof.inference.covariance import lengths
 from fitproof.inference.delta import Ends
+from fitproof.inference.dispersion import Counts
 from fitproof.models.regression.families.family import Estimate, Ratio, Statistics
 from fitproof.models.regression.families.fixed_point import fixed_point, predictor_rounding
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
@@ -107,6 +108,9 @@ class Poisson(GLM):
             y = np.arange(len(w), dtype=float)
         return float(w @ (xlogy(y, y) - y - gammaln(y + 1)))
 
+    def counts(self, y: Floats, eta: Floats, exposure: Floats) -> Counts:
+        return Counts.poisson(y * exposure, np.exp(eta) * exposure)
+
     def prediction_interval(self, rows: Forecast) -> Ends:
         """Doubt about the mean, taken as a gamma law, makes the new count negative binomial."""
         mean, tail = np.exp(rows.eta), (1 - rows.level) / 2
@@ -137,7 +141,7 @@ class NegativeBinomial(Poisson):
 
     name = "negative_binomial"
     title = say("Negative binomial regression", "负二项回归")
-    is_canonical, may_be_overdispersed = False, False
+    is_canonical, may_be_overdispersed, is_one_solve = False, False, False
 
     theta: float = field(default=math.inf, kw_only=True)
 
@@ -150,10 +154,6 @@ class NegativeBinomial(Poisson):
 
     def _excess_variance(self, rows: Forecast, mean: Floats) -> float:
         return 1 / self.theta
-
-    @property
-    def streams(self) -> bool:
-        return False
 
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         if not self.theta > 0:

@@ -13,6 +13,7 @@ from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
+from fitproof.inference.dispersion import Counts
 from fitproof.inference.sandwich import ScoredRows
 from fitproof.lazy import lazy
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
@@ -41,7 +42,7 @@ class Ratio(NamedTuple):
 
 
 class Remedies(NamedTuple):
-    """What diagnostics advise against outliers, a changing spread, and runs of like errors."""
+    """What diagnostics advise against each thing that they find."""
 
     outliers: str = say(
         'family="mm" gives a fit that outliers cannot pull.',
@@ -51,6 +52,9 @@ class Remedies(NamedTuple):
     runs: str = say(
         "add the missing trend, or use cluster= for errors that allow for groups.",
         "可加入遗漏的趋势项，或改用聚类稳健标准误（cluster=）。",
+    )
+    overdispersion: str = say(
+        'family="negative_binomial"', '负二项回归（family="negative_binomial"）'
     )
 
 
@@ -63,14 +67,11 @@ class Family(ABC):
     """
 
     name: ClassVar[str]
-    title: ClassVar[str]
-    ratio: ClassVar[Ratio | None] = None
     # What tests are held against: the normal law, or Student's on the residual degrees of freedom.
     reference: ClassVar[Literal["normal", "t"]] = "normal"
     # Whether the noise has a scale to estimate. Weights are then precisions, and count no rows.
     has_dispersion: ClassVar[bool] = False
     # Whether the estimate is linear in the response, so that one triangle holds every submodel.
-    # Such a fit is one solve of `problem`, with no `_fit` of its own.
     is_least_squares: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True
     # Under a prior no column is redundant, and intervals are credible ones.
@@ -82,14 +83,44 @@ class Family(ABC):
     # Whether thresholds or a baseline do the intercept's work, so that none is reported.
     absorbs_intercept: ClassVar[bool] = False
     is_classifier: ClassVar[bool] = False
-    models_counts: ClassVar[bool] = False
-    # Whether the variance is taken to be the mean, which the counts may belie.
-    may_be_overdispersed: ClassVar[bool] = False
     # +1 or -1 for a model of times, as a higher predictor brings the event sooner or later.
     risk_sign: ClassVar[int] = 0
     # None where a row has a residual for each class.
     residual_name: ClassVar[str | None] = say("residual", "残差")
     remedies: ClassVar[Remedies] = Remedies()
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @property
+    def ratio(self) -> Ratio | None:
+        return None
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the linear predictor is in the response's own units."""
+        return self.ratio is None
+
+    @property
+    def law(self) -> str:
+        """The options that two fits must share for one to be a special case of the other."""
+        options = ((name, getattr(self, name, None)) for name in ("link", "power"))
+        return ", ".join(f"{name}={value!r}" for name, value in options if value is not None)
+
+    @property
+    def direction(self) -> int:
+        """+1 or -1, as the prediction rises or falls with the linear predictor."""
+        return 1
+
+    @property
+    def models_counts(self) -> bool:
+        return False
+
+    @property
+    def may_be_overdispersed(self) -> bool:
+        """Whether the mean is taken to fix the variance, which the counts may belie."""
+        return False
 
     @property
     def covariances(self) -> tuple[str, ...]:
@@ -101,12 +132,18 @@ class Family(ABC):
         return not self.has_prior
 
     @property
+    def is_one_solve(self) -> bool:
+        """Whether a fit is one solve of `problem`, with no `_fit` of its own."""
+        return False
+
+    @property
     def streams(self) -> bool:
         """Whether a table in pieces can be fitted. Such a family is a `GLM`."""
         return False
 
     @property
     def maximises_likelihood(self) -> bool:
+        """Or a quasi-likelihood. Either way, a fall in deviance tests a term."""
         return self.has_likelihood
 
     # The data.
@@ -139,11 +176,19 @@ class Family(ABC):
 
     def copies(self, sample: Sample) -> Floats:
         """How many independent cases each row stands for."""
+        if sample.repeats is not None:
+            return sample.repeats
         return sample.w if self.counts_rows(sample.y, sample.weights) else np.ones(sample.n)
 
     def size(self, sample: Sample) -> Size:
+        if sample.repeats is not None:
+            return Size(sample.n, float(sample.repeats.sum()), True)
         weight = sample.n if sample.weights is None else sample.weights.sum()
         return Size(sample.n, float(weight), self.counts_rows(sample.y, sample.weights))
+
+    def outcomes(self, sample: Sample) -> tuple[Indices | slice, Floats, Floats | None]:
+        """For a classifier: the row, the class and the weight of each outcome that was seen."""
+        return slice(None), sample.y, sample.weights
 
     # The fit.
 
@@ -293,6 +338,10 @@ class Family(ABC):
         """How much each row counts, from 1 for an ordinary row down to 0."""
         raise InputError('Only the "huber" and "mm" families have robustness weights.')
 
+    def counts(self, y: Floats, eta: Floats, exposure: Floats) -> Counts:
+        """Where it `may_be_overdispersed`. The exposure is a row's weight over its copies."""
+        raise NotImplementedError
+
     def drift(self, estimate: "Estimate") -> tuple[Floats, Floats] | None:
         """Where effects might change over time: the score and information of such a change."""
         return None
@@ -323,7 +372,12 @@ class Family(ABC):
 
     def prediction_interval(self, rows: Forecast) -> Ends:
         """An interval that holds a new response with the chance `level`."""
-        raise InputError(f"The {self.name} family has no prediction interval. {self._instead()}.")
+        raise InputError(
+            say(
+                f"The {self.name} family has no prediction interval. {self._instead()}.",
+                f"{self.name} 模型没有预测区间。{self._instead()}。",
+            )
+        )
 
     def _instead(self) -> str:
         """What to use in place of a prediction interval."""
@@ -495,7 +549,13 @@ class Estimate:
             return family.scores(self, columns)
 
         copies, design = family.copies(sample), sample.plain_design
-        return ScoredRows(sample.y, sample.w, copies, weights, design, root, score, sample.clusters)
+        parts = sample.y, sample.w, copies, weights, design, root, score, sample.clusters
+        return ScoredRows(*parts, lambda: self.point.eta)
+
+    @lazy
+    def counts(self) -> Counts:
+        sample = self.sample
+        return self.family.counts(sample.y, self.point.eta, sample.w / self.family.copies(sample))
 
     def total(self, summarise: Callable[[Sample, Floats], T]) -> T:
         """Add up a summary of the rows and their fitted values."""

@@ -9,20 +9,25 @@ from scipy.special import gammainccinv, gammaincinv, gammaln
 
 from fitproof.arrays import EPS, Floats, Mask
 from fitproof.display.language import say
+from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
-from fitproof.functions.links import LOG
-from fitproof.functions.row_losses import GammaLoss
+from fitproof.functions.links import INVERSE, LOG, Link
+from fitproof.functions.row_losses import GammaLoss, InverseGammaLoss
 from fitproof.functions.smooth import RowLoss
 from fitproof.inference.delta import Ends
 from fitproof.inference.wald import critical_value
 from fitproof.models.regression.families.family import Estimate, Ratio
 from fitproof.models.regression.families.forecast import Forecast
-from fitproof.models.regression.families.glm import GLM
+from fitproof.models.regression.families.glm import GLM, require_link
 from fitproof.models.regression.families.sample import Sample
-from fitproof.tables.columns.table import shown
+from fitproof.terms.loss import Loss
+from fitproof.terms.term import Objective
 
 # Past this shape Stirling's series is exact to rounding, where the direct form cancels.
 _STIRLING = 1e3
+# No mean is this many times the largest amount. With an intercept the means add up to the amounts.
+_LARGEST_MEAN = 1e9
+MEAN_RATIO = Ratio("mean_ratio", say("mean ratio", "均值比 MR"))
 
 
 @dataclass(frozen=True)
@@ -34,23 +39,71 @@ class Gamma(GLM):
 
     Parameters
     ----------
-    link : {"log"}
+    link : {"log", "inverse"}
+        With "inverse", which is R's default, 1/E y = Xβ.
     """
 
     name = "gamma"
     title = say("Gamma regression", "Gamma 回归")
-    link_function, ratio = LOG, Ratio("mean_ratio", say("mean ratio", "均值比 MR"))
     reference, has_dispersion = "t", True
 
     link: str = "log"
 
     def __post_init__(self) -> None:
-        if self.link != "log":
-            raise InputError(f'The gamma family\'s link is "log", not {shown(self.link)}.')
+        require_link(self.name, self.link, ("log", "inverse"))
+
+    @property
+    def link_function(self) -> Link:
+        return LOG if self.link == "log" else INVERSE
+
+    @property
+    def ratio(self) -> Ratio | None:
+        return MEAN_RATIO if self.link == "log" else None
+
+    @property
+    def is_one_solve(self) -> bool:
+        return self.link == "log"
 
     @property
     def row_loss(self) -> RowLoss:
-        return GammaLoss()
+        return GammaLoss() if self.link == "log" else InverseGammaLoss()
+
+    def loss(self, sample: Sample) -> Loss:
+        return super().loss(sample) if self.link == "log" else self._deviance(sample, _on(sample))
+
+    def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
+        if self.link == "log":
+            return self.solve(sample, penalty)
+        estimate = self.solve(sample, penalty)
+        if estimate.point.eta.min() < _on(sample).floor:
+            raise InputError(
+                say(
+                    "Under the inverse link, no coefficients give every row a positive mean. Keep "
+                    'the intercept, or use link="log".',
+                    '在倒数连接下，没有一组系数能使所有观测的均值为正。请保留常数项，或改用 link="log"。',
+                )
+            )
+        return estimate
+
+    def null_loss(self, sample: Sample) -> float:
+        """With neither an intercept nor a positive offset, the empty model has no mean."""
+        if sample.intercept or (sample.offset is not None and sample.offset.min() > 0):
+            return super().null_loss(sample)
+        return super().null_loss(sample) if self.link == "log" else math.nan
+
+    def left_side(self, response: str) -> list[str]:
+        return super().left_side(response) if self.link == "log" else [f"1 / E({response})"]
+
+    def quantities(self, response: str) -> list[str]:
+        if self.link == "log":
+            return super().quantities(response)
+        return [say(f"the inverse of the mean of {response}", spaced(response, "均值的倒数"))]
+
+    def mean_interval(self, rows: Forecast) -> Ends:
+        ends = super().mean_interval(rows)
+        if self.link == "log":
+            return ends
+        return ends[1], np.where(np.isnan(ends[0]) & ~np.isnan(ends[1]), np.inf, ends[0])
 
     def variance(self, mean: Floats) -> Floats:
         return mean**2
@@ -72,10 +125,16 @@ class Gamma(GLM):
         ends = gammaincinv(shape, tail), gammaincinv(shape, 0.5), gammainccinv(shape, tail)
         low, median, high = np.log(ends) - np.log(shape)
         centre, moves = rows.eta + median, rows.moves()
+        if self.link != "log":
+            centre, moves = median - np.log(rows.eta), moves / rows.eta[:, None]
         # The dispersion is estimated too, which t allows for as it does in a linear model.
         widening = rows.reach / critical_value(rows.level, None)
         below, above = (rows.beyond(widening * (end - median), moves) for end in (low, high))
         return np.exp(centre - below), np.exp(centre + above)
+
+
+def _on(sample: Sample) -> InverseGammaLoss:
+    return InverseGammaLoss(1 / sample.y.mean(), 1 / (_LARGEST_MEAN * sample.y.max()))
 
 
 def _shape(half_deviance: Floats) -> Floats:

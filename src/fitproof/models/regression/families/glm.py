@@ -7,12 +7,14 @@ in pieces, prediction, saving and reports.
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from fitproof.arrays import Floats, Mask, some
-from fitproof.functions.links import LOG, Link
+from fitproof.display.language import joined, say
+from fitproof.errors import InputError
+from fitproof.functions.links import IDENTITY, LOG, Link
 from fitproof.functions.smooth import RowLoss, RowSum
 from fitproof.inference.covariance import Root
 from fitproof.inference.wald import joint_p
@@ -22,9 +24,10 @@ from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.hessian import Hessian
 from fitproof.program.layout import Layout
 from fitproof.solve.solution import Start
+from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.design import ModelData
 from fitproof.terms.loss import Loss
-from fitproof.terms.losses import LogLinear
+from fitproof.terms.losses import Deviance
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,21 @@ class GLM(Family):
     Errors come from the expected information. A dispersion is estimated by Pearson's χ².
     """
 
-    link_function: ClassVar[Link]
-    # Whether the link is the canonical one, for which the observed information is the expected.
-    is_canonical: ClassVar[bool] = False
     has_hat_matrix = True
 
     @property
     @abstractmethod
+    def link_function(self) -> Link: ...
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether a row's curvature is dμ/dη, so that the observed information is the expected."""
+        return False
+
+    @property
+    @abstractmethod
     def row_loss(self) -> RowLoss:
-        """Half a row's deviance. The bound for a table in pieces needs |loss‴| ≤ loss″."""
+        """Half a row's deviance."""
 
     @abstractmethod
     def variance(self, mean: Floats) -> Floats: ...
@@ -52,9 +61,25 @@ class GLM(Family):
         return np.zeros(len(y), bool), ""
 
     @property
-    def streams(self) -> bool:
-        """Whether the fit is one convex problem, which a table in pieces allows."""
+    def is_one_solve(self) -> bool:
         return True
+
+    @property
+    def streams(self) -> bool:
+        """The bound for a table in pieces needs |loss‴| ≤ loss″."""
+        return self.is_one_solve and self.row_loss.is_self_concordant
+
+    @property
+    def maximises_likelihood(self) -> bool:
+        return True
+
+    @property
+    def is_measured(self) -> bool:
+        return self.link_function is IDENTITY
+
+    @property
+    def direction(self) -> int:
+        return self.link_function.sign
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         sample = super().read(data)[1]
@@ -64,9 +89,11 @@ class GLM(Family):
         return self, sample
 
     def loss(self, sample: Sample) -> Loss:
-        """For a log link."""
+        return self._deviance(sample, self.row_loss)
+
+    def _deviance(self, sample: Sample, row_loss: RowLoss) -> Loss:
         options = {"weights": sample.weights, "offset": sample.offset}
-        return LogLinear(sample.matrix, sample.y, self.row_loss, **options)
+        return Deviance(sample.matrix, sample.y, row_loss, self.link_function, **options)
 
     def first_guess(self, sample: Sample, gram: Hessian) -> Start | None:
         """For a log link, least squares on the logs.
@@ -79,7 +106,8 @@ class GLM(Family):
         base = np.ones(sample.n) if sample.offset is None else np.exp(sample.offset)
         total, rates = w @ sample.y, sample.y / base
         # A small count is drawn to the mean, by half a count where the mean is greater.
-        rates += total / (w @ base) * min(w.sum() / total / 2, 1) * self.models_counts
+        pull = min(w.sum() / total / 2, 1) if self.models_counts else float(not rates.all())
+        rates += total / (w @ base) * pull
         theta = gram.factor().solve(design.adjoint(w * np.log(rates)))
         eta = design.apply(theta)
         theta[0] += np.log(total / (w @ (base * np.exp(eta))))
@@ -136,10 +164,13 @@ class GLM(Family):
         return estimate.working_root
 
     def dispersion(self, estimate: Estimate) -> float:
-        return estimate.total(self._pearson) / estimate.df_residual if self.has_dispersion else 1.0
+        if not self.has_dispersion:
+            return 1.0
+        return estimate.total(self._pearson) / (estimate.df_residual or math.nan)
 
     def _pearson(self, sample: Sample, mean: Floats) -> float:
-        return float(sample.w @ ((sample.y - mean) ** 2 / self.variance(mean)))
+        # A mean may underflow, and its response is then zero.
+        return float(sample.w @ ((sample.y - mean) ** 2 / np.maximum(self.variance(mean), 1e-300)))
 
     def covariance(self, estimate: Estimate) -> Root:
         return estimate.working_root.scaled(math.sqrt(estimate.dispersion))
@@ -150,6 +181,17 @@ class GLM(Family):
             found["dispersion"] = estimate.dispersion
             found |= f_test(estimate, found["null_deviance"] - found["deviance"])
         return found
+
+
+def require_link(family: str, link: object, links: tuple[str, ...]) -> None:
+    if not (isinstance(link, str) and link in links):
+        known = joined(f'"{each}"' for each in links)
+        raise InputError(
+            say(
+                f"The {family} family's link is one of {known}, not {shown(link)}.",
+                f"{family} 模型的连接函数只能是 {known} 之一，不能是 {shown(link)}。",
+            )
+        )
 
 
 def f_test(estimate: Estimate, fall: float) -> Statistics:

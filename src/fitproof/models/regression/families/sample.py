@@ -71,6 +71,8 @@ class Sample:
         For survival times: whether each ended in the event, and its stratum's number.
     clusters
         A label for each row, where errors are clustered.
+    repeats
+        How many like rows each stands for, where its weight is that times a number of trials.
     """
 
     matrix: Matrix
@@ -82,6 +84,7 @@ class Sample:
     event: Floats | None = None
     strata: Indices | None = None
     clusters: Any = None
+    repeats: Floats | None = None
 
     @classmethod
     def of(cls, data: ModelData, y: Floats) -> "Sample":
@@ -158,7 +161,7 @@ class Sample:
         return replace(self, matrix=self.matrix.columns(columns), names=names)
 
     def rows(self, rows: Indices | slice) -> "Sample":
-        fields = ("y", "weights", "offset", "event", "strata", "clusters")
+        fields = ("y", "weights", "offset", "event", "strata", "clusters", "repeats")
         taken = {name: each[rows] for name in fields if (each := getattr(self, name)) is not None}
         return replace(self, matrix=self.matrix.rows(rows), **taken)
 

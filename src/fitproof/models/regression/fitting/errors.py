@@ -16,17 +16,17 @@ from fitproof.inference.covariance import (
     small_sample_factor,
     times_shared,
 )
-from fitproof.inference.dispersion import Excess, Overdispersion
+from fitproof.inference.dispersion import Counts, Excess, Overdispersion
 from fitproof.inference.moments import moments_of
 from fitproof.inference.probe import Probe, Restrictions
 from fitproof.inference.sandwich import Scatter, ScoredRows
 from fitproof.inference.support import Blindness, References, is_untested, joint_test
-from fitproof.models.regression.families.family import Estimate, Statistics
+from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.operators.design import Design
 from fitproof.operators.levels import squares_of
 
-# The kind of errors that a Poisson fit to overdispersed counts has by default.
+# The kind of errors that a fit to overdispersed counts has by default.
 OVERDISPERSED = "overdispersed"
 # Up to this many parameters, work on their whole covariance takes milliseconds.
 _FEW_PARAMETERS = 300
@@ -119,10 +119,10 @@ def statistics_with(estimate: Estimate, structure: Structure, errors: Errors) ->
 
 
 def overdispersion_of(estimate: Estimate) -> Overdispersion | None:
-    """How far the counts vary beyond Poisson's law, where that is clear."""
+    """How far the counts vary beyond their family's law, where that is clear."""
     if not _might_be_overdispersed(estimate):
         return None
-    excess: Excess = estimate.row_totals()(_excess)
+    excess: Excess = estimate.row_totals()(partial(_excess, estimate.family))
     return excess.overdispersion(estimate.df_residual)
 
 
@@ -131,49 +131,55 @@ def _might_be_overdispersed(estimate: Estimate) -> bool:
     family, sample = estimate.family, estimate.sample
     if not (family.may_be_overdispersed and estimate.in_memory):
         return family.may_be_overdispersed
-    copies, mean = family.copies(sample), estimate.working_weights / sample.w
-    utmost = np.zeros(sample.n)
-    utmost[np.argmax(estimate.working_weights / copies)] = len(estimate.parameters)
-    excess = Excess.of(sample.y, mean, sample.w, copies, utmost)
+    counts, utmost = estimate.counts, np.zeros(sample.n)
+    utmost[counts.sizes.argmax()] = len(estimate.parameters)
+    excess = Excess.of(counts, family.copies(sample), utmost)
     return excess.overdispersion(estimate.df_residual) is not None
 
 
-def _excess(rows: ScoredRows) -> Excess:
-    """A Poisson row's weight in the fit is its prior weight times its mean."""
-    mean = rows.weights / rows.prior_weights
-    return Excess.of(rows.y, mean, rows.prior_weights, rows.copies, rows.leverage)
+def _counts(family: Family, rows: ScoredRows) -> Counts:
+    assert rows.eta is not None
+    return family.counts(rows.y, rows.eta(), rows.prior_weights / rows.copies)
 
 
-def _of_counts(rows: ScoredRows) -> tuple[Excess, WhitenedGram, WhitenedGram]:
-    """With HC3's meat, and the information with each count's part multiplied by its mean."""
+def _excess(family: Family, rows: ScoredRows) -> Excess:
+    return Excess.of(_counts(family, rows), rows.copies, rows.leverage)
+
+
+def _of_counts(family: Family, rows: ScoredRows) -> tuple[Excess, WhitenedGram, WhitenedGram]:
+    """With HC3's meat, and the information with each count's part multiplied by its size."""
     squares = (rows.score() * inflation("HC3", rows.leverage / rows.copies)) ** 2 / rows.copies
-    return _excess(rows), rows.gram(squares), rows.gram(rows.weights**2 / rows.copies)
+    counts = _counts(family, rows)
+    excess = Excess.of(counts, rows.copies, rows.leverage)
+    return excess, rows.gram(squares), rows.gram(rows.weights * counts.sizes)
 
 
 def _overdispersed(estimate: Estimate) -> Errors | None:
     """HC3's errors, or those of the fitted variance where they are larger."""
     if not _might_be_overdispersed(estimate):
         return None
-    excess, meat, by_mean = estimate.row_totals()(_of_counts)
+    excess, meat, by_size = estimate.row_totals()(partial(_of_counts, estimate.family))
     if (found := excess.overdispersion(estimate.df_residual)) is None:
         return None
     bread = estimate.working_root
     if (own := bread.own) is None or not has_many_levels(bread):
-        root = Root(bread.whole() @ found.floored(meat.whole(own), by_mean.whole(own)))
+        root = Root(bread.whole() @ found.floored(meat.whole(own), by_size.whole(own)))
         return Errors(OVERDISPERSED, root, None, overdispersion=found)
     # Each level's scores are split into what moves with the shared ones, and the rest. That keeps
     # every coefficient's and every prediction's variance, since a row has one level.
-    floored = found.floored(meat.shared, by_mean.shared)
+    floored = found.floored(meat.shared, by_size.shared)
     along = times_shared(meat.cross, np.linalg.inv(floored).T)
-    rest = bread.own_beside(squares_of(found.floored(meat.own, by_mean.own)), along)
+    rest = bread.own_beside(squares_of(found.floored(meat.own, by_size.own)), along)
     root = Root(bread.shared @ floored + own.times(along), rest)
     return Errors(OVERDISPERSED, root, None, overdispersion=found)
 
 
 def _scatter(
-    cov: str, depth: int, with_excess: bool, rows: ScoredRows
+    cov: str, depth: int, family: Family, rows: ScoredRows
 ) -> tuple[Scatter, Excess | None]:
-    return Scatter.of(cov, depth, rows), _excess(rows) if with_excess else None
+    return Scatter.of(cov, depth, rows), _excess(
+        family, rows
+    ) if family.may_be_overdispersed else None
 
 
 def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None) -> Errors:
@@ -187,9 +193,7 @@ def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None
     add_up, bread = estimate.row_totals(), estimate.bread
     if bread.own is not None and bread.own.is_unknown:
         raise InputError(f'Among {count:,} coupled coefficients errors can only be "classical".')
-    scatter, excess = add_up(
-        partial(_scatter, cov, bread.own.depth if bread.own else 0, family.may_be_overdispersed)
-    )
+    scatter, excess = add_up(partial(_scatter, cov, bread.own.depth if bread.own else 0, family))
     clusters, typical = scatter.clusters, scatter.length / math.sqrt(count)
     factor = small_sample_factor(cov, cases, count, clusters, df is not None)
     root = bread.around(scatter.meat(typical)).scaled(math.sqrt(factor))

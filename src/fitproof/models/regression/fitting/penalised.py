@@ -139,8 +139,9 @@ def fit_penalised(
 
 
 def _require_two_of_each_class(family: Family, sample: Sample) -> None:
+    codes = family.outcomes(sample)[1]
     for code, level in enumerate(family.classes):
-        if np.count_nonzero(sample.y == code) < 2:
+        if np.count_nonzero(codes == code) < 2:
             raise InputError(
                 f"The class {shown(level)} has one row only, so cross-validation cannot both learn "
                 "it and test it. Merge it with another class, or give alpha."

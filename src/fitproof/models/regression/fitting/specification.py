@@ -62,7 +62,7 @@ class Specification:
 
     def is_tiny_on(self, matrix: Matrix) -> bool:
         """Whether it is one plain fit, so small that BLAS would start no thread for it."""
-        is_plain = self.family.streams and self.select is None and self.penalty is None
+        is_plain = self.family.is_one_solve and self.select is None and self.penalty is None
         return is_plain and matrix.shape[0] * (matrix.shape[1] + 2) ** 2 <= _TINY_GRAM
 
     @property

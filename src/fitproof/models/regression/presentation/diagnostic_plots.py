@@ -26,7 +26,7 @@ _NAMED = 3
 def plot_diagnostics(fit: FittedRegression) -> "Figure":
     """Residuals against the fit, their distribution and spread, and each row's influence."""
     rows = _Rows.of(fit)
-    views = rows.views(is_measured=fit.family.ratio is None)
+    views = rows.views(is_measured=fit.family.is_measured)
     if not views:
         raise InputError('This fit has no residuals or influence to draw. Use kind="roc".')
     figure, panels = new_figure(*((2, 2) if len(views) == 4 else (1, len(views))))
@@ -62,7 +62,7 @@ class _Rows:
             np.full(estimate.sample.n, getattr(checks, name, None), float)
             for name in ("studentized_residual", "leverage", "cooks_distance")
         )
-        name, is_measured = say("studentised residual", "学生化残差"), fit.family.ratio is None
+        name, is_measured = say("studentised residual", "学生化残差"), fit.family.is_measured
         if np.isnan(residuals).all() and fit.family.residual_name is not None:
             residuals, name = fit.family.residuals(estimate), local(fit.family.residual_name)
         eta_name = (

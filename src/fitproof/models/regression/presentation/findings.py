@@ -229,19 +229,18 @@ def _dispersion(found: Checks) -> str:
     if (check := found.overdispersion_test) is None:
         return ratio
     verdict = say("There is no clear sign of overdispersion.", "尚不能认为存在过度离散。")
+    other = local(found.fit.family.remedies.overdispersion)
     if found.fit.overdispersion is not None:
         verdict = say(
             "That is overdispersion, and this fit's robust errors allow for it. To model it, use "
-            'family="negative_binomial".',
-            "存在过度离散，所用的稳健标准误已对此作了校正。"
-            '若要对其建模，可改用负二项回归（family="negative_binomial"）。',
+            f"{other}.",
+            f"存在过度离散，所用的稳健标准误已对此作了校正。若要对其建模，可改用{other}。",
         )
     elif check.p_value < SIGNIFICANT and overdispersion_of(found.fit.training.estimate):
         verdict = say(
             "That is overdispersion, which makes classical errors too small. Leave cov out for "
-            'errors that hold, or use family="negative_binomial" to model it.',
-            "存在过度离散，常规标准误因而偏小。"
-            '不指定 cov 即可得到稳健标准误，也可改用负二项回归（family="negative_binomial"）。',
+            f"errors that hold, or use {other} to model it.",
+            f"存在过度离散，常规标准误因而偏小。不指定 cov 即可得到稳健标准误，也可改用{other}。",
         )
     return sentences(ratio, _result(check), verdict)
 

@@ -69,7 +69,7 @@ def fit_independent(
         return family.fit(sample), Aliasing.none(len(sample.names))
     # The problem's own design serves the search for redundant columns, and for least squares so
     # does its one factorisation.
-    problem = family.problem(sample) if family.streams else None
+    problem = family.problem(sample) if family.is_one_solve else None
     loss = None if problem is None else problem.form.loss
     hessian = None if loss is None else loss.whole_hessian
     aliasing = Aliasing.of(sample, hessian, encoder)

@@ -1,4 +1,4 @@
-"""Score Poisson models of overdispersed counts, whose likelihood would make noise look strong."""
+"""Score models by a quasi-likelihood: where there is no other, or it would make noise look strong."""
 
 import math
 from dataclasses import replace
@@ -18,9 +18,9 @@ _CASES_EACH = 2
 
 
 class QuasiCandidates(LikelihoodCandidates):
-    """Each row's log-likelihood is divided by its variance over its mean, the same in every model.
+    """Each row's log-likelihood is divided by its dispersion, which is the same in every model.
 
-    For one ratio in all rows, that makes AIC the quasi-likelihood's QAIC.
+    For one dispersion in all rows, that makes AIC the quasi-likelihood's QAIC.
     """
 
     def __init__(self, family: Family, sample: Sample, df: float, cases: int) -> None:
@@ -29,11 +29,13 @@ class QuasiCandidates(LikelihoodCandidates):
 
     @classmethod
     def judged_by(cls, family: Family, sample: Sample, model: Estimate) -> "QuasiCandidates | None":
-        """With the variance that one model of the sample shows; None if that is Poisson's."""
-        if (found := overdispersion_of(model)) is None:
+        """With the variance that one model of the sample shows; None if that is the law's own."""
+        if family.has_dispersion:  # An exact fit shows none, and any tiny one then orders the rest.
+            weights = sample.w / max(model.dispersion, 1e-20 * model.null_loss() / sample.n, 1e-60)
+        elif (found := overdispersion_of(model)) is not None:
+            weights = sample.w / (1 + found.excess(model.counts.sizes))
+        else:
             return None
-        copies = family.copies(sample)
-        weights = sample.w / (1 + found.excess(model.fitted * sample.w / copies))
         return cls(
             family, replace(sample, weights=weights), model.df_residual, family.size(sample).cases
         )
@@ -48,7 +50,8 @@ class QuasiCandidates(LikelihoodCandidates):
 
 def roomy_fit(family: Family, sample: Sample) -> Estimate | None:
     """The fit to all of a sample's columns; None if it does not exist, or has few rows to spare."""
-    if _CASES_EACH * len(sample.names) > family.size(sample).cases:
+    cases = family.size(sample).cases
+    if _CASES_EACH * len(sample.names) > cases or len(sample.names) + sample.intercept >= cases:
         return None
     try:
         return family.fit(sample.columns(Aliasing.of(sample).kept if sample.names else []))

@@ -32,9 +32,14 @@ _ENTER, _REMOVE = 0.05, 0.10
 # The terms and the variance that they leave mostly agree by the second search.
 _MOST_SEARCHES = 5
 _BY_QUASI_LIKELIHOOD = say(
-    "The counts are overdispersed, so the search divided each row's log-likelihood by its variance "
-    "over its mean. Its criteria and tests are those of that quasi-likelihood.",
-    "计数存在过度离散，筛选时已将各观测的对数似然除以其方差与均值之比，所列准则和检验均基于该拟似然。",
+    "The counts are overdispersed, so the search divided each row's log-likelihood by its "
+    "dispersion. Its criteria and tests are those of that quasi-likelihood.",
+    "计数存在过度离散，筛选时已将各观测的对数似然除以其离散程度，所列准则和检验均基于该拟似然。",
+)
+_BY_DEVIANCE = say(
+    "The search divided each model's deviance by one dispersion, so its AIC is the QAIC, and its "
+    "tests are F tests.",
+    "筛选时已将各模型的偏差除以同一离散参数，所列 AIC 即 QAIC，检验为 F 检验。",
 )
 
 
@@ -124,14 +129,15 @@ def select_terms(
 ) -> Selection:
     """Search among the terms, for `select` as `regress` takes it.
 
-    Only a classical search takes Poisson's variance on trust.
+    Only a classical search takes the variance of counts on trust.
     """
     rule = select if isinstance(select, Stepwise) else Stepwise(select)
     if not terms:
         raise InputError("The formula has no terms to select from.")
     scope = Scope(terms, sample)
     with own_threads():
-        if family.may_be_overdispersed and not is_classical:
+        is_quasi = family.maximises_likelihood and not family.has_likelihood
+        if is_quasi or (family.may_be_overdispersed and not is_classical):
             selection = _search_counts(family, sample, scope, rule)
         else:
             selection = _search(_candidates(family, sample), scope, rule)
@@ -148,7 +154,8 @@ def _search_counts(family: Family, sample: Sample, scope: Scope, rule: Stepwise)
     def search(model: Estimate | None) -> Selection:
         quasi = None if model is None else QuasiCandidates.judged_by(family, sample, model)
         found = _search(quasi or _candidates(family, sample), scope, rule)
-        return replace(found, notes=(*found.notes, _BY_QUASI_LIKELIHOOD)) if quasi else found
+        note = _BY_DEVIANCE if family.has_dispersion else _BY_QUASI_LIKELIHOOD
+        return replace(found, notes=(*found.notes, note)) if quasi else found
 
     if (full := roomy_fit(family, sample)) is not None:
         return search(full)

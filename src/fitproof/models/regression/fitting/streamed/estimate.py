@@ -151,5 +151,5 @@ def _as_rows(
     design = Design(block.matrix, len(root.shared) > len(Z.shift), 0 * Z.shift)
     score = partial(family.slopes_at, block.y, block.weights, eta)
     weights = block.w * family.information(eta)
-    rows = ScoredRows(block.y, block.w, copies, weights, design, root, score, block.labels)
-    return summarise(rows)
+    parts = block.y, block.w, copies, weights, design, root, score, block.labels
+    return summarise(ScoredRows(*parts, lambda: eta))

@@ -148,7 +148,7 @@ class Encoding:
 
     def _response(self, columns: Columns) -> Floats:
         response = self.plan.parsed.response
-        if self.family.is_classifier:
+        if self.family.is_classifier and not self.family.models_counts:
             found = (
                 columns.levels(response.column)
                 if response.column

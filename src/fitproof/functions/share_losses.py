@@ -1,0 +1,130 @@
+"""The binomial losses of a share y of successes, from 0 to 1, whose chance is F(η).
+
+Each is y·log(y/F) + (1 - y)·log((1 - y)/(1 - F)). It is convex, since F and 1 - F are log-concave.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import erfcx
+
+from fitproof.arrays import Floats
+from fitproof.functions.links import LOGIT
+from fitproof.functions.row_losses import LogLoss, PoissonLoss
+from fitproof.functions.smooth import RowLoss
+
+# exp overflows a little past this.
+_FARTHEST = 700.0
+Pair = tuple[Floats, Floats]
+
+
+@dataclass(frozen=True)
+class ShareLoss(RowLoss):
+    """`is_binary` promises that each y is 0 or 1, which spares some logarithms."""
+
+    is_binary: bool = False
+
+    escape_meaning = LogLoss.escape_meaning
+
+    def _divergence(self, logs: Pair, y: Floats) -> Floats:
+        """From the logs of the two chances. Nothing cancels where a share is fitted exactly."""
+        if self.is_binary:
+            return np.asarray((y - 1) * logs[1] - y * logs[0])
+        each = PoissonLoss().evaluate
+        return each(logs[0], y)[0] + each(logs[1], 1 - y)[0]
+
+    @abstractmethod
+    def information(self, eta: Floats) -> Floats:
+        """F′²/(F·(1 - F)), with its digits in both tails."""
+
+    def falls_towards(self, y: Floats) -> Floats:
+        return np.asarray(1.0 * (y == 1) - (y == 0))
+
+
+class LogitLoss(ShareLoss):
+    """F(η) = 1/(1 + exp(-η))."""
+
+    is_self_concordant = True
+
+    def evaluate(self, eta: Floats, y: Floats) -> Pair:
+        rest = np.log1p(np.exp(np.copysign(eta, -1.0)))
+        logs = np.minimum(eta, 0) - rest, -rest - np.maximum(eta, 0)
+        return self._divergence(logs, y), self.slope(eta, y)
+
+    def slope(self, eta: Floats, y: Floats) -> Floats:
+        odds = np.exp(np.copysign(eta, -1.0))
+        return np.asarray(np.copysign(odds / (1 + odds), -eta) + (~np.signbit(eta) - y))
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        return self.information(eta)
+
+    def information(self, eta: Floats) -> Floats:
+        return np.asarray(LOGIT.slope(eta))
+
+    def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
+        if not 0 <= (share := y + u).min() <= share.max() <= 1:
+            return np.full_like(u, np.inf)
+        return LogitLoss().evaluate(eta, share)[0]
+
+
+class ProbitLoss(ShareLoss):
+    """F is the normal law's. By symmetry all is worked out at |η|, for the likelier outcome."""
+
+    def _pulls(self, size: Floats) -> tuple[Floats, Floats, Floats]:
+        """The density over the greater chance, and over the lesser; and that lesser chance."""
+        far = math.sqrt(2 / math.pi) / erfcx(size * math.sqrt(0.5))
+        density = np.exp(-0.5 * size * size) * (1 / math.sqrt(2 * math.pi))
+        tail = density / far
+        return density / (1 - tail), far, tail
+
+    def evaluate(self, eta: Floats, y: Floats) -> Pair:
+        size, likelier = np.abs(eta), np.abs(np.signbit(eta) - y)
+        near, far, tail = self._pulls(size)
+        logs = np.log1p(-tail), -0.5 * size * size - np.log(far * math.sqrt(2 * math.pi))
+        slopes = ((1 - likelier) * far - likelier * near) * np.copysign(1.0, eta)
+        return self._divergence(logs, likelier), slopes
+
+    def slope(self, eta: Floats, y: Floats) -> Floats:
+        likelier, (near, far, _) = np.abs(np.signbit(eta) - y), self._pulls(np.abs(eta))
+        return np.asarray(((1 - likelier) * far - likelier * near) * np.copysign(1.0, eta))
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        size, likelier = np.abs(eta), np.abs(np.signbit(eta) - y)
+        near, far, _ = self._pulls(size)
+        # Far out the difference cancels, but this side's curvature only rises from 2/π to 1.
+        steep = np.minimum(np.maximum(far * (far - size), 2 / math.pi), 1)
+        return np.asarray(likelier * near * (near + size) + (1 - likelier) * steep)
+
+    def information(self, eta: Floats) -> Floats:
+        near, far, _ = self._pulls(np.abs(eta))
+        return near * far
+
+
+class CloglogLoss(ShareLoss):
+    """F(η) = 1 - exp(-exp η): the chance of an event under the hazard exp η."""
+
+    def _pulls(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """The density over the chance of success, and over that of failure; and the first chance."""
+        hazard = np.exp(np.minimum(np.maximum(eta, -_FARTHEST), _FARTHEST))
+        chance = -np.expm1(-hazard)
+        return hazard * np.exp(-hazard) / chance, hazard, chance
+
+    def evaluate(self, eta: Floats, y: Floats) -> Pair:
+        pull, hazard, chance = self._pulls(eta)
+        logs = np.log(chance) + np.minimum(eta + _FARTHEST, 0), -hazard
+        return self._divergence(logs, y), (1 - y) * hazard - y * pull
+
+    def slope(self, eta: Floats, y: Floats) -> Floats:
+        pull, hazard, _ = self._pulls(eta)
+        return (1 - y) * hazard - y * pull
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        pull, hazard, _ = self._pulls(eta)
+        # For a small hazard the sum cancels, and nears half the hazard from above.
+        return np.asarray((1 - y) * hazard + y * pull * np.maximum(pull + hazard - 1, hazard / 2))
+
+    def information(self, eta: Floats) -> Floats:
+        pull, hazard, _ = self._pulls(eta)
+        return pull * hazard

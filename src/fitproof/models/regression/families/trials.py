@@ -1,0 +1,74 @@
+"""Groups of trials. A row's response is its share of successes, and its weight counts its trials."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from fitproof.arrays import Floats, Indices, Mask
+from fitproof.display.language import say
+from fitproof.errors import InputError
+from fitproof.models.regression.families.responses import is_whole, numeric_response, refuse_rows
+from fitproof.models.regression.families.sample import Sample
+from fitproof.tables import ModelData
+from fitproof.tables.columns.table import shown
+
+
+def outside_shares(y: Floats) -> tuple[Mask, str]:
+    return (y < 0) | (y > 1), "a share from 0 to 1"
+
+
+def read_groups(data: ModelData, has_dispersion: bool) -> Sample:
+    """Only a family with a dispersion of its own can do without the numbers of trials."""
+    name, y = shown(data.response_name), numeric_response(data.response, "binomial")
+    sample = Sample.of(data, y)
+    if "failures" in data.extras:
+        sample = _of_counts(data, sample, has_dispersion)
+    else:
+        refuse_rows(data.response, *outside_shares(y))
+        if sample.weights is None and not has_dispersion:
+            raise InputError(
+                say(
+                    f"The response {name} holds shares, but not how many trials each is of. Give "
+                    "those as weights=, or write cbind(successes, failures). For shares that are "
+                    'not of trials, use family="quasi_binomial".',
+                    f"因变量 {name} 是比例，但缺少各组的试验次数。请用 weights= 给出，或写成 "
+                    'cbind(阳性数, 阴性数)；若比例并非来自计数，请用 family="quasi_binomial"。',
+                )
+            )
+    if not sample.y.any() or sample.y.min() == 1:
+        raise InputError(
+            say(
+                f"The response {name} has one class only: every trial has the same outcome.",
+                f"因变量 {name} 只有一类：所有试验的结局都相同。",
+            )
+        )
+    return sample
+
+
+def _of_counts(data: ModelData, sample: Sample, has_dispersion: bool) -> Sample:
+    failures = numeric_response(data.extras["failures"], "binomial")
+    for column, values in (data.response, sample.y), (data.extras["failures"], failures):
+        refuse_rows(column, values < 0, "a count, which is not negative")
+    trials, given = sample.y + failures, sample.weights
+    repeats = given if given is not None and not has_dispersion and is_whole(given) else None
+    weights = trials if given is None else trials * given
+    return replace(sample, y=sample.y / trials, weights=weights, repeats=repeats)
+
+
+def outcomes_of(sample: Sample) -> tuple[Indices, Floats, Floats]:
+    """Each row's failures, and then each row's successes, where it has any."""
+    counts = np.append(sample.w - (successes := sample.w * sample.y), successes)
+    # Whole counts come back from their shares only to within rounding.
+    counts = np.where(np.abs(counts - np.rint(counts)) < 1e-9 * counts, np.rint(counts), counts)
+    codes, rows = np.divmod(seen := np.flatnonzero(counts), sample.n)
+    return rows, codes.astype(float), counts[seen]
+
+
+def saturated_groups(sample: Sample) -> float:
+    """The log-likelihood, with its binomial coefficients, if each chance were the row's share."""
+    repeats = np.ones(sample.n) if sample.repeats is None else sample.repeats
+    trials = sample.w / repeats
+    counts = np.array([trials * sample.y, trials * (1 - sample.y), trials])
+    each = xlogy(counts, counts) - gammaln(counts + 1)
+    return float(repeats @ (each[0] + each[1] - each[2]))
