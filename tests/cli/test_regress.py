@@ -154,7 +154,16 @@ def test_each_option_reaches_the_fit(command, tmp_path, name, flags, options):
 def test_tests_and_diagnostics_reach_the_text_and_the_json(command, tmp_path, name):
     file = tmp_path / "table.csv"
     simulate(name).to_csv(file, index=False)
-    arguments = [file, "y ~ a + b", "--family", name, "--term-tests", "--diagnostics"]
+    arguments = [
+        file,
+        "y ~ a + b",
+        "--family",
+        FAMILIES[name].name,
+        "--term-tests",
+        "--diagnostics",
+    ]
+    for option in {"link", "power"} & vars(FAMILIES[name]).keys():
+        arguments += [f"--{option}", getattr(FAMILIES[name], option)]
     arguments += ["--event", "event"] * (name in ("cox", "weibull"))
     record, text = strict_json(command(*arguments, "--json")[1]), command(*arguments)[1]
     fit = fp.regress("y ~ a + b", file, name if name == "quantile" else FAMILIES[name])

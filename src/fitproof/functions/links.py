@@ -49,8 +49,9 @@ def _event_density(eta: Floats) -> Floats:
 
 
 def _inverse(eta: Floats) -> Floats:
-    """NaN where no positive number has this inverse."""
-    return np.asarray(1 / np.where(eta > 0, eta, np.nan))
+    """A mean grows without end as η falls to zero, and stays infinite beyond."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(1 / np.maximum(eta, 0.0))
 
 
 def _inverse_slope(eta: Floats) -> Floats:

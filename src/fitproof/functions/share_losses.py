@@ -106,7 +106,7 @@ class CloglogLoss(ShareLoss):
     """F(η) = 1 - exp(-exp η): the chance of an event under the hazard exp η."""
 
     def _pulls(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
-        """The density over the chance of success, and over that of failure; and the first chance."""
+        """The density over the chance of success, and over that of failure; and the former."""
         hazard = np.exp(np.minimum(np.maximum(eta, -_FARTHEST), _FARTHEST))
         chance = -np.expm1(-hazard)
         return hazard * np.exp(-hazard) / chance, hazard, chance

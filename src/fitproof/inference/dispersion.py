@@ -115,7 +115,7 @@ class Excess:
         return Excess(*sums, self.pearson + other.pearson, self.cases + other.cases)
 
     def overdispersion(self, df: float) -> Overdispersion | None:
-        """None unless a score test finds an excess that is constant, or in proportion to the size."""
+        """None unless a score test finds an excess: a constant one, or one that grows with size."""
         sums, squares = self.gram[0, :2], self.gram.diagonal()[:2]
         if df <= 0 or not self.gram.diagonal().all():
             return None

@@ -42,7 +42,7 @@ def test_units_and_origins_do_not_matter(name):
 def test_tiny_weights_give_the_same_estimates(name):
     data = simulate(name)
     plain, tiny = (slopes(name, data, weights=data.w * size) for size in (1, 1e-12))
-    counts_rows = name not in ("gaussian", "gamma", *MEASURED)
+    counts_rows = name not in MEASURED and FAMILIES[name].reference != "t"
     assert_allclose(tiny, plain * [1, 1e6 if counts_rows else 1], rtol=1e-6)
 
 
@@ -58,6 +58,12 @@ def test_redundant_and_constant_columns_are_left_out(name):
     ("name", "changes"),
     [
         ("binomial", {"y": 1}),
+        ("probit", {"y": 1}),
+        ("cloglog", {"y": 1}),
+        ("cloglog", {"y": 0}),
+        ("quasi_binomial", {"y": 1}),
+        ("quasi_poisson", {"y": 0}),
+        ("tweedie", {"y": 0}),
         ("multinomial", {"y": 2}),
         ("ordinal", {"y": 3}),
         ("poisson", {"y": 0}),

@@ -9,6 +9,7 @@ from scipy.special import softmax
 import fitproof as fp
 
 SMOOTH = ["binomial", "ordinal", "poisson", "negative_binomial", "cox", "weibull", "huber"]
+SMOOTH += ["probit", "cloglog", "quasi_binomial", "inverse_gamma", "tweedie"]
 FORMULA, COLUMNS = "y ~ a + b + o + g", ["a", "b", "o", "g"]
 RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
 

@@ -141,7 +141,7 @@ def test_the_unit_moves_the_intercept_alone(unit):
 def test_refusals():
     with pytest.raises(fp.InputError, match=r"'y' must be above zero.*row 3 holds 0"):
         ours(data=DATA.assign(y=DATA.y.mask(DATA.index == 3, 0)))
-    with pytest.raises(fp.InputError, match='link is "log"'):
+    with pytest.raises(fp.InputError, match='one of "log", "inverse"'):
         fp.families.Gamma(link="square")
 
 

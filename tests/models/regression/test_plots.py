@@ -32,9 +32,11 @@ def legend(panel):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_each_family_has_its_usual_plot(name):
-    classes = dict.fromkeys(["binomial", "firth", "multinomial", "ordinal"], "false positive rate")
+    binary = ["binomial", "firth", "probit", "cloglog", "quasi_binomial"]
+    classes = dict.fromkeys([*binary, "multinomial", "ordinal"], "false positive rate")
     others = {"cox": "y", "weibull": "y"} | dict.fromkeys(
-        ["poisson", "negative_binomial", "gamma"], "linear predictor"
+        ["poisson", "quasi_poisson", "negative_binomial", "gamma", "inverse_gamma", "tweedie"],
+        "linear predictor",
     )
     fit = fit_of(name)
     assert fit.plot().axes[0].get_xlabel() == (classes | others).get(name, "fitted value")

@@ -41,7 +41,9 @@ def test_confidence_intervals_are_the_delta_method_on_the_links_scale(name):
     fit, data = fitted(name)
     link = dict.fromkeys(["poisson", "negative_binomial", "gamma", "cox", "weibull"], np.log)
     link |= dict.fromkeys(["binomial", "firth", "multinomial", "ordinal"], special.logit)
-    link = link.get(name, np.positive)
+    link |= {"quasi_poisson": np.log, "tweedie": np.log, "quasi_binomial": special.logit}
+    link |= {"probit": special.ndtri, "cloglog": lambda p: np.log(-np.log(1 - p))}
+    link = (link | {"inverse_gamma": lambda mean: -1 / mean}).get(name, np.positive)
 
     def linked(step):
         moved = fp.Fit(**vars(fit) | {"parameters": fit.parameters + step})

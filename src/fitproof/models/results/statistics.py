@@ -13,6 +13,7 @@ from fitproof.display.phrases import spaced
 _STATISTICS = {
     "n": say("n", "样本量"),
     "weight_sum": say("total weight", "权重合计"),
+    "n_trials": say("trials", "试验次数"),
     "n_events": say("events", "事件数"),
     "n_clusters": say("clusters", "聚类数"),
     "r_squared": say("R²", "决定系数 R²"),
@@ -46,7 +47,7 @@ _STATISTICS = {
 }
 
 
-_COUNTS = ("n", "weight_sum", "n_events", "n_clusters", "df_residual")
+_COUNTS = ("n", "weight_sum", "n_trials", "n_events", "n_clusters", "df_residual")
 
 
 def statistics_of(statistics: Mapping[str, float]) -> Facts:

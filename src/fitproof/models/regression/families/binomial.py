@@ -69,7 +69,7 @@ class Binomial(GLM):
     """
 
     name = "binomial"
-    is_classifier = True
+    is_classifier, formula_roles = True, ("failures",)
     remedies = Remedies(
         overdispersion=say('family="quasi_binomial"', '拟二项回归（family="quasi_binomial"）')
     )
@@ -262,7 +262,7 @@ class Binomial(GLM):
         if not self.is_grouped:
             return super()._instead()
         return say(
-            'A new share depends on its number of trials. For its chance, use interval="confidence"',
+            'A new share depends on its number of trials. For its mean, use interval="confidence"',
             '新观测的比例取决于其试验次数。若要概率的区间，请用 interval="confidence"',
         )
 
@@ -281,6 +281,9 @@ class Binomial(GLM):
 
     def statistics(self, estimate: Estimate) -> Statistics:
         found = super().statistics(estimate)
+        if self.is_grouped and not self.has_dispersion:
+            is_repeated = estimate.sample.repeats is not None
+            found["n_trials"] = estimate.sample.w.sum() if is_repeated else estimate.size.weight
         if self.firth:
             found["penalized_log_likelihood"] = self._penalised_log_likelihood(estimate)
         if estimate.in_memory:  # Ranks do not add up over pieces.

@@ -367,7 +367,7 @@ class Family(ABC):
 
     def mean_interval(self, rows: Forecast) -> Ends:
         """The linear predictor's interval, carried to the response's scale."""
-        lower, upper = rows.around(rows.eta, rows.moves())
+        lower, upper = rows.around(rows.eta, rows.moves())[:: self.direction]
         return self.mean(lower, rows.ancillary), self.mean(upper, rows.ancillary)
 
     def prediction_interval(self, rows: Forecast) -> Ends:
@@ -381,7 +381,10 @@ class Family(ABC):
 
     def _instead(self) -> str:
         """What to use in place of a prediction interval."""
-        return 'A new row is one class or another. For the chances, use interval="confidence"'
+        return say(
+            'A new row is one class or another. For the chances, use interval="confidence"',
+            '新观测只会属于某一类别。若要概率的区间，请用 interval="confidence"',
+        )
 
     def log_cumulative_hazard(
         self, state: PredictionState, ancillary: Floats, eta: Floats, strata: Indices, times: Floats

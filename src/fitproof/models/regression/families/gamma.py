@@ -1,7 +1,7 @@
 """Regression for positive amounts whose spread grows with their size."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from fitproof.functions.row_losses import GammaLoss, InverseGammaLoss
 from fitproof.functions.smooth import RowLoss
 from fitproof.inference.delta import Ends
 from fitproof.inference.wald import critical_value
+from fitproof.lazy import changed
 from fitproof.models.regression.families.family import Estimate, Ratio
 from fitproof.models.regression.families.forecast import Forecast
 from fitproof.models.regression.families.glm import GLM, require_link
@@ -25,8 +26,9 @@ from fitproof.terms.term import Objective
 
 # Past this shape Stirling's series is exact to rounding, where the direct form cancels.
 _STIRLING = 1e3
-# No mean is this many times the largest amount. With an intercept the means add up to the amounts.
-_LARGEST_MEAN = 1e9
+# Under the inverse link: how many times the largest amount a mean may be, in one try after another.
+# With an intercept the means add up to the amounts, so the last is ample.
+_HEADROOMS = (4.0, 1e2, 1e4, 1e6, 1e8)
 MEAN_RATIO = Ratio("mean_ratio", say("mean ratio", "均值比 MR"))
 
 
@@ -48,6 +50,7 @@ class Gamma(GLM):
     reference, has_dispersion = "t", True
 
     link: str = "log"
+    _headroom: float = field(default=_HEADROOMS[0], init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         require_link(self.name, self.link, ("log", "inverse"))
@@ -68,28 +71,38 @@ class Gamma(GLM):
     def row_loss(self) -> RowLoss:
         return GammaLoss() if self.link == "log" else InverseGammaLoss()
 
+    def _inverse_loss(self, sample: Sample) -> InverseGammaLoss:
+        return InverseGammaLoss(1 / sample.y.mean(), 1 / (self._headroom * sample.y.max()))
+
     def loss(self, sample: Sample) -> Loss:
-        return super().loss(sample) if self.link == "log" else self._deviance(sample, _on(sample))
+        row_loss = self.row_loss if self.link == "log" else self._inverse_loss(sample)
+        return self._deviance(sample, row_loss)
 
     def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
         if self.link == "log":
             return self.solve(sample, penalty)
-        estimate = self.solve(sample, penalty)
-        if estimate.point.eta.min() < _on(sample).floor:
-            raise InputError(
-                say(
-                    "Under the inverse link, no coefficients give every row a positive mean. Keep "
-                    'the intercept, or use link="log".',
-                    '在倒数连接下，没有一组系数能使所有观测的均值为正。请保留常数项，或改用 link="log"。',
-                )
+        # The loss is stiff below a low floor, so the floor sinks only as far as the fit needs.
+        estimate = None
+        for headroom in _HEADROOMS:
+            family = changed(self, _headroom=headroom)
+            estimate = family.solve(sample, penalty, estimate)
+            if estimate.point.eta.min() >= family._inverse_loss(sample).floor:
+                return estimate
+        raise InputError(
+            say(
+                "Under the inverse link, no coefficients give every row a positive mean. Keep the "
+                'intercept, or use link="log".',
+                "在倒数连接下，没有一组系数能使所有观测的均值为正。"
+                '请保留常数项，或改用 link="log"。',
             )
-        return estimate
+        )
 
     def null_loss(self, sample: Sample) -> float:
-        """With neither an intercept nor a positive offset, the empty model has no mean."""
-        if sample.intercept or (sample.offset is not None and sample.offset.min() > 0):
+        if self.link == "log" or (sample.intercept and sample.offset is None):
             return super().null_loss(sample)
-        return super().null_loss(sample) if self.link == "log" else math.nan
+        # With neither an intercept nor a positive offset, the empty model has no mean.
+        is_positive = sample.intercept or (sample.offset is not None and sample.offset.min() > 0)
+        return self.fit(sample.columns([])).loss_value if is_positive else math.nan
 
     def left_side(self, response: str) -> list[str]:
         return super().left_side(response) if self.link == "log" else [f"1 / E({response})"]
@@ -98,12 +111,6 @@ class Gamma(GLM):
         if self.link == "log":
             return super().quantities(response)
         return [say(f"the inverse of the mean of {response}", spaced(response, "均值的倒数"))]
-
-    def mean_interval(self, rows: Forecast) -> Ends:
-        ends = super().mean_interval(rows)
-        if self.link == "log":
-            return ends
-        return ends[1], np.where(np.isnan(ends[0]) & ~np.isnan(ends[1]), np.inf, ends[0])
 
     def variance(self, mean: Floats) -> Floats:
         return mean**2
@@ -131,10 +138,6 @@ class Gamma(GLM):
         widening = rows.reach / critical_value(rows.level, None)
         below, above = (rows.beyond(widening * (end - median), moves) for end in (low, high))
         return np.exp(centre - below), np.exp(centre + above)
-
-
-def _on(sample: Sample) -> InverseGammaLoss:
-    return InverseGammaLoss(1 / sample.y.mean(), 1 / (_LARGEST_MEAN * sample.y.max()))
 
 
 def _shape(half_deviance: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Groups of trials. A row's response is its share of successes, and its weight counts its trials."""
+"""Groups of trials. A row's response is its share of successes, and its weight its trials."""
 
 from dataclasses import replace
 

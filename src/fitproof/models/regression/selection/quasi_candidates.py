@@ -1,4 +1,4 @@
-"""Score models by a quasi-likelihood: where there is no other, or it would make noise look strong."""
+"""Score models by a quasi-likelihood, where a likelihood is lacking or makes noise look strong."""
 
 import math
 from dataclasses import replace

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import LARGEST, Floats, Indices
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.smooth import RowSum
 from fitproof.lazy import lazy
@@ -20,6 +21,7 @@ from fitproof.operators.level_summaries import Summary
 from fitproof.tables import Encoder, ModelData, Table
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.attrition import Attrition
+from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.parsing import parse_formula
 from fitproof.tables.formula.roles import refuse_roles
 from fitproof.tables.formula.survey import Plan, Survey, learn, survey_of
@@ -132,9 +134,11 @@ class Encoding:
             labels = np.array(levels, object)[codes]
         if self.kept is not None and len(self.kept) < X.shape[1]:
             X = _columns(X, np.array(self.kept, np.intp))
-        return Block(
-            X, self._response(columns), roles.get("weights"), offset, columns.table.key, labels
-        )
+        if (failures := self.plan.parsed.beside.get("failures")) is None:
+            y, weights = self._response(columns), roles.get("weights")
+        else:
+            y, weights = _shares(self.plan.parsed.response, failures, columns)
+        return Block(X, y, weights, offset, columns.table.key, labels)
 
     def _matrix(self, columns: Columns) -> tuple[Floats | CodedMatrix, Floats | None]:
         """Plain columns are stacked as they lie, which spares a transpose."""
@@ -163,6 +167,15 @@ class Encoding:
             f"The response {shown(response.name)}", y, is_outside, f", but it must be {wanted}."
         )
         return y
+
+
+def _shares(successes: Factor, failures: Factor, columns: Columns) -> tuple[Floats, Floats]:
+    """Each group's share of successes, and its number of trials."""
+    counts = [np.asarray(each.numbers(columns), float) for each in (successes, failures)]
+    for factor, values in zip((successes, failures), counts, strict=True):
+        advice = say(", but a count is not negative.", "，但计数不能为负。")
+        columns.refuse(shown(factor.name), values, values < 0, advice)
+    return counts[0] / (trials := counts[0] + counts[1]), trials
 
 
 def _columns(X: Floats | CodedMatrix, kept: Indices) -> Floats | CodedMatrix:
