@@ -30,6 +30,8 @@ def term_tests(fit: FittedRegression) -> pd.DataFrame:
     terms, hypotheses = fit.structure.kept_terms, fit.structure.hypotheses[:-1]
     own = None if fit.support is None else fit.support.terms
     is_exact = fit.cov == "classical" and fit.family.maximises_likelihood
+    # Where the empty model does not exist, neither need the one without a term.
+    is_exact = is_exact and ("null_deviance" in fit.statistics or not fit.family.has_hat_matrix)
     if is_exact and not fit.family.is_least_squares:
         values = _falls_in_deviance(fit.training.estimate, hypotheses)
     else:

@@ -177,9 +177,12 @@ class GLM(Family):
 
     def statistics(self, estimate: Estimate) -> Statistics:
         found = estimate.deviances()
+        fall = found["null_deviance"] - found["deviance"]
+        if math.isnan(fall):  # The model with no columns does not exist.
+            del found["null_deviance"]
         if self.has_dispersion and not estimate.penalised and estimate.df_residual > 0:
             found["dispersion"] = estimate.dispersion
-            found |= f_test(estimate, found["null_deviance"] - found["deviance"])
+            found |= {} if math.isnan(fall) else f_test(estimate, fall)
         return found
 
 
