@@ -22,7 +22,7 @@ from benchmarks import report  # noqa: E402
 from benchmarks.case import Case, timed  # noqa: E402
 from benchmarks.race import Outcome, Race  # noqa: E402
 
-_SETS = ("everyday", "tuned", "startup")
+_SETS = ("everyday", "tuned", "modelled", "startup")
 
 
 def _cases(group: str) -> dict[str, Callable[[], Case]]:

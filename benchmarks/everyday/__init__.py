@@ -4,7 +4,6 @@ A case is a function that makes its data and returns a Case. A peer named "NumPy
 loop written here. Peers that start threads of their own are imported in their own process.
 """
 
-from benchmarks.everyday import estimators, frames, modelled, small, stated
+from benchmarks.everyday import estimators, frames, small, stated
 
-_KINDS = (small, frames, estimators, stated, modelled)
-CASES = {make.__name__: make for kind in _KINDS for make in kind.CASES}
+CASES = {make.__name__: make for kind in (small, frames, estimators, stated) for make in kind.CASES}

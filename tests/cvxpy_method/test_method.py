@@ -198,6 +198,7 @@ def test_entropies_match():
     agree(cp.Problem(cp.Maximize(cp.sum(cp.entr(p)) + cp.sum(cp.entr(q)) - q[0]), held))
     agree(cp.Problem(cp.Minimize(cp.sum(cp.rel_entr(p, prior))), held))
     agree(cp.Problem(cp.Minimize(2 * cp.sum(cp.kl_div(p, prior))), held))
+    agree(cp.Problem(cp.Maximize(cp.sum(cp.entr(p)) / 50 - prior @ p), [*held, p <= 0.35]))
     agree(cp.Problem(cp.Minimize(prior @ p), [cp.sum(p) == 1, cp.sum(cp.entr(p)) >= 1]))
 
 
@@ -213,6 +214,42 @@ def test_whole_numbers_are_exact_and_agree_with_highs():
     assert set(is_open.value) == {0, 1}
     assert (vans.value == np.round(vans.value)).all()
     assert value == pytest.approx(problem.solve("SCIPY", scipy_options={"mip_rel_gap": 0}))
+
+
+def test_whole_numbers_are_searched_to_cvxpys_gap_unless_tol_insists():
+    rng = np.random.default_rng(3)
+    taken, sizes = cp.Variable(12, boolean=True), rng.integers(10_000, 20_000, 12)
+    problem = cp.Problem(cp.Maximize(sizes @ taken), [sizes @ taken <= sizes.sum() // 2])
+    sums = (np.arange(2**12)[:, None] >> np.arange(12) & 1) @ sizes
+    best = sums[sums <= sizes.sum() // 2].max()
+    for asked, tol in [(None, 1e-4), (1e-2, 1e-2), (1e-8, 1e-8)]:
+        value = problem.solve(method="fitproof", tol=asked)
+        proof = problem.solver_stats.extra_stats["solution"].certificate
+        assert (problem.status, proof.tol) == ("optimal", tol)
+        assert (best - value) / value <= proof.gap + 1e-15 <= tol
+
+
+def test_constraints_written_in_a_loop_keep_their_own_duals():
+    x = cp.Variable(P)
+    held = [X[k] @ x <= -0.3 for k in range(2)] + [X[4:6] @ x == 1, cp.norm(x) <= 9, x[0] == 0.5]
+    agree(cp.Problem(cp.Minimize(cp.sum_squares(x - 1)), [*held, cp.abs(X[6:8] @ x) <= 0.1]))
+
+
+@pytest.mark.parametrize("size", [3, 50])
+def test_a_norm_beside_a_cost_is_exact_to_rounding(size):
+    """The best w on the ball ‖w - 1‖ ≤ t, at a price of t², is 1 - c/2."""
+    w, t, c = cp.Variable(size), cp.Variable(), np.linspace(-1, 2, size)
+    problem = cp.Problem(cp.Minimize(c @ w + t**2), [cp.norm(w - 1) <= t])
+    problem.solve(method="fitproof")
+    np.testing.assert_allclose(w.value, 1 - c / 2, rtol=0, atol=1e-13)
+    assert problem.constraints[0].dual_value == pytest.approx(np.linalg.norm(c), rel=1e-13)
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+def test_a_portfolio_that_pays_for_its_deviation_is_proved():
+    rng = np.random.default_rng(0)
+    F, mean, w = rng.normal(size=(55, 50)) / 50**0.5, rng.random(50), cp.Variable(50)
+    agree(cp.Problem(cp.Maximize(mean @ w - 2 * cp.norm(F @ w)), [cp.sum(w) == 1, w >= 0]))
 
 
 def test_whole_numbers_beside_squares_need_no_other_solver():
@@ -288,6 +325,7 @@ x, wide = cp.Variable(P), cp.Variable(600)
         (-cp.sum(cp.entr(x[:3])) + cp.sum_squares(x), [], "all the variables"),
         (cp.sum(wide), [cp.norm(wide[1:] - 1) <= wide[0] / 99], "quicker on a general cone"),
         (cp.sum(wide), [wide >= 0, *(wide[k] >= 1 for k in range(101))], "separate constraints"),
+        (cp.sum(x), [cp.norm(x - k / 99) <= 5 for k in range(21)], "so many cones"),
         (cp.sum(x) + 9 * x[0], [cp.SOC(x[0], x[1:])], "tip of a cone"),
         (cp.sum_squares(x), [x >= 1, cp.sum(x) <= 0], "No point meets"),
         (cp.sum(x), [x <= 1], "falls for ever"),

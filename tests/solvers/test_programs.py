@@ -155,3 +155,16 @@ def test_many_full_rows_stay_with_the_interior_point_method():
     ours, named = problem.solve(), problem.solve(solver="highs")
     assert (ours.solver, named.solver) == ("interior_point", "highs")
     assert ours.objective == pytest.approx(named.objective, rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_conflict_is_named_whatever_the_units(seed):
+    """The last row is minus a sum of the first three, and asks for more than they leave."""
+    rng = np.random.default_rng(seed)
+    A, weights = rng.normal(size=(12, 8)) * (rng.random((12, 8)) < 0.6), rng.random(3) + 0.1
+    b = A @ rng.random(8) + rng.random(12)
+    A, b = np.vstack([A, -weights @ A[:3]]), np.append(b, -weights @ b[:3] - 0.01)
+    rows, columns = 10 ** rng.uniform(-6, 6, 13), 10 ** rng.uniform(-6, 6, 8)
+    rules = [fp.AtMost(A * np.outer(rows, columns), b * rows), fp.NonNegative()]
+    with pytest.raises(fp.InfeasibleError, match=r"These conflict: .*row 12"):
+        fp.minimize(fp.Linear(rng.normal(size=8) * columns), rules[: 1 + seed % 2])

@@ -1,5 +1,6 @@
 """Solve a CVXPY problem with the engine where it is wholly recognised, and otherwise with CVXPY."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +15,7 @@ from fitproof.arrays import Floats
 from fitproof.cvxpy.affine import Unrecognised, kinds
 from fitproof.cvxpy.constraints import Constraints, cone_dual, excess_of, is_equality, read
 from fitproof.cvxpy.merging import merged
-from fitproof.cvxpy.pace import MOST_CONSTRAINTS, chosen_solver, has_curved_integers
+from fitproof.cvxpy.pace import MOST_CONES, MOST_CONSTRAINTS, chosen_solver, has_curved_integers
 from fitproof.cvxpy.parts import parts_of
 from fitproof.cvxpy.terms import term_of
 from fitproof.cvxpy.unknowns import Unknowns
@@ -55,7 +56,12 @@ class Translation:
             raise Unrecognised("it is quicker on so many separate constraints")
         sign = -1 if isinstance(source.objective, cp.Maximize) else 1
         parts = merged(parts_of(source.objective.expr, float(sign)))
-        readings = [read(each) for each in source.constraints]
+        readings, cones = [], 0
+        for each in source.constraints:
+            readings.append(read(each))
+            cones += len(readings[-1].sums)
+            if cones > MOST_CONES and not source.is_mixed_integer():
+                raise Unrecognised("it is quicker on so many cones")
         limited = [part for each in readings for parts in each.sums for part in parts]
         unknowns = Unknowns.of(
             source.variables(),
@@ -90,16 +96,17 @@ class Translation:
 
 
 class _Unproved(Unrecognised):
-    """A solve that ended short. Its cause is looked for only if the user asks."""
+    """A solve that ended short. Whether there is any answer is found only if the user asks."""
 
     def __str__(self) -> str:
-        problem, solution, time_limit = self.args
+        problem, certificate, options = self.args
         try:
-            with silenced(StoppedWarning):
-                problem.solve(tol=solution.certificate.tol, time_limit=time_limit, progress=False)
+            if options["solver"] and not math.isfinite(certificate.gap):
+                with silenced(StoppedWarning):
+                    problem.solve(**options, progress=False)
         except FitproofError as refusal:
             return _why(refusal).removesuffix(".")
-        return f"fitproof's own solve ended without a proof ({solution.certificate})"
+        return f"fitproof's own solve ended without a proof ({certificate})"
 
 
 def solve(
@@ -133,8 +140,13 @@ def _solved(source: Any, tol: float | None, time_limit: float | None) -> str:
     with np.errstate(all="ignore"):
         found = Translation.of(source)
     ready = time.perf_counter()
+    options: dict[str, Any] = {
+        "tol": tol or found.default_tol,
+        "solver": found.solver,
+        "time_limit": time_limit,
+    }
     with silenced(StoppedWarning):
-        settings = Settings.of(tol or found.default_tol, found.solver, time_limit)
+        settings = Settings.of(**options)
         # To say why there is no answer takes several solves, and CVXPY is about to make its own.
         # Where each solver has its turn, though, only that refusal ends the turns.
         settings = replace(settings, explains=found.solver is None)
@@ -143,7 +155,7 @@ def _solved(source: Any, tol: float | None, time_limit: float | None) -> str:
     if solution.status != "optimal" and source.is_mixed_integer() and not found.is_mixed_linear:
         is_final = is_final or not has_curved_integers()
     if solution.status != "optimal" and not (is_final and solution.certificate.feasible):
-        raise _Unproved(found.problem, solution, time_limit)
+        raise _Unproved(found.problem, solution.certificate, options)
     _fill(source, found, solution)
     source._solver_stats = SolverStats(
         "fitproof",

@@ -11,7 +11,7 @@ from fitproof.program.smooth_part import with_parts
 from fitproof.solve.dispatch import candidates
 from fitproof.solve.normal_form import NormalForm
 
-# Each constraint takes us a few milliseconds to read, and each cone some more to prove.
+# Each constraint takes us as long to read as CVXPY, and each cone a millisecond more to prove.
 MOST_CONSTRAINTS, MOST_CONES = 100, 20
 # Clarabel's answer is polished and proved by dense factors, which on more columns outlast it.
 _FEW_COLUMNS = 500
@@ -40,9 +40,8 @@ def _quicker_on(program: Program, solver: str) -> str | None:
     rows, stored = sum(m.shape[0] for m in matrices), sum(m.stored for m in matrices)
     if solver in ("clarabel", "primal_dual"):
         sides = [p.function.side for p in pieces if isinstance(p.function, SemidefiniteCone)]
-        cones = len(budgets(program))
-        is_large = solver == "primal_dual" or columns > _FEW_COLUMNS or cones > MOST_CONES
-        if is_large or (cones and stored > _MOST_CONE_ENTRIES):
+        is_large = solver == "primal_dual" or columns > _FEW_COLUMNS
+        if is_large or (budgets(program) and stored > _MOST_CONE_ENTRIES):
             return "a general cone program of this size"
         if max(sides, default=0) > _WIDEST_CONE:
             return "a semidefinite matrix of this size"

@@ -348,9 +348,10 @@ class Driver:
             deadline = self._settings.deadline
             refuse_if_hopeless(self._form, program, attempt.bound, self._solve_aside, deadline)
 
-    def _solve_aside(self, program: Program) -> tuple[Point, Bound]:
+    def _solve_aside(self, program: Program, once: bool = False) -> tuple[Point, Bound]:
         """Solve a program that always has an answer, within the same limits."""
-        settings = replace(self._settings, solver=None, explains=False)
+        solver = next(candidates(program, None)).name if once else None
+        settings = replace(self._settings, solver=solver, explains=False)
         attempt = Driver(replace(self._form, program=program), settings, self._progress).solve(
             program
         )

@@ -1,7 +1,7 @@
 """Prove that a problem has no answer, and say why in the user's terms."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -24,15 +24,20 @@ from fitproof.program.grouped import Grouped
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
 from fitproof.program.separable import Separable
-from fitproof.program.smooth_part import Sum, entropies, is_linear_constraint, square_of, with_parts
-from fitproof.solve.conflicts import conflict
+from fitproof.program.smooth_part import Sum, entropies, square_of, with_parts
+from fitproof.solve.conflicts import Conflict, conflict
 from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.constraints import Box, LinearConstraint
 from fitproof.terms.discrete import Integer
 from fitproof.terms.piecewise_losses import Hinge
 from fitproof.terms.term import Limit
 
-Solve = Callable[[Program], tuple[Point, Bound]]
+
+class Solve(Protocol):
+    """Solves a program that always has an answer; if `once`, with only the first solver."""
+
+    def __call__(self, program: Program, once: bool = False) -> tuple[Point, Bound]: ...
+
 
 # Each Newton step along a direction of escape moves some prediction by a whole unit. A solve whose
 # steps are under this share of one is closing in, and the judge still asks whether it has arrived.
@@ -99,10 +104,14 @@ def _refuse_if_infeasible(
     base = Program(NoLoss.on_unknowns(program.loss.size), program.penalty.bounds())
     labels = [repr(each) for each in form.constraints if isinstance(each, Box | Integer)]
     constraints = [piece for piece in program.pieces if piece.is_constraint]
-    for piece in sorted(
-        constraints,
-        key=lambda p: (not isinstance(p.function, SemidefiniteCone), p.limit is not None),
-    ):
+    constraints.sort(
+        key=lambda p: (not isinstance(p.function, SemidefiniteCone), p.limit is not None)
+    )
+    # Rows in very different units add up to a miss that is hard to bound. A conflict needs no sum.
+    whole = replace(base, pieces=tuple(constraints))
+    found = conflict(whole, deadline)
+    is_sure = found is not None and found.is_proved
+    for piece in constraints:
         measure = replace(piece, limit=None, weight=1.0)
         if isinstance(piece.function, SemidefiniteCone):  # It always has a point of its own.
             base, labels = replace(base, pieces=(*base.pieces, piece)), [*labels, piece.label]
@@ -112,13 +121,22 @@ def _refuse_if_infeasible(
             measure = replace(measure, function=Piecewise(-1.0 * below, 1.0 * above))
         measures = piece.function.parts if isinstance(piece, Budget) else (measure,)
         try:
-            point, bound = solve(replace(base, pieces=(*base.pieces, *measures)))
+            point, bound = solve(replace(base, pieces=(*base.pieces, *measures)), is_sure)
         except UnboundedError:  # It falls towards zero, so any limit can be met.
             point, bound = None, Bound(0.0, 0.0, False)
+        held = replace(base, pieces=(*base.pieces, piece))
         if point and _is_proved_broken(piece, point.theta, bound, base.penalty):
             message = _conflict(form, piece, labels, measure, point.theta, solve, base)
-            raise _with_rows(message, form, replace(base, pieces=(*base.pieces, piece)), deadline)
-        base, labels = replace(base, pieces=(*base.pieces, piece)), [*labels, piece.label]
+            own = found if piece is constraints[-1] else conflict(held, deadline)
+            raise _with_rows(message, form, held, own)
+        base, labels = held, [*labels, piece.label]
+    if is_sure:
+        raise _with_rows(f"{_unmet(constraints[-1], labels[:-1])}.", form, whole, found)
+
+
+def _unmet(piece: Piece, labels: list[str]) -> str:
+    company = f" together with {' and '.join(labels)}" if labels else ""
+    return f"No point meets {piece.label}{company}"
 
 
 def _is_proved_broken(piece: Piece, theta: Floats, least: Bound, bounds: Separable) -> bool:
@@ -141,8 +159,7 @@ def _conflict(
     solve: Solve,
     base: Program,
 ) -> str:
-    company = f" together with {' and '.join(labels)}" if labels else ""
-    message = f"No point meets {piece.label}{company}"
+    message = _unmet(piece, labels)
     constraint = next((each for each in form.constraints if repr(each) == piece.label), None)
     if not isinstance(constraint, Limit):
         miss = measure.value_at(theta)
@@ -175,12 +192,11 @@ def _above(least: float) -> str:
     return f"{least + 1e-7 * abs(least):.8g}"
 
 
-def _with_rows(message: str, form: NormalForm, held: Program, deadline: float) -> InfeasibleError:
+def _with_rows(
+    message: str, form: NormalForm, held: Program, found: Conflict | None
+) -> InfeasibleError:
     """With the names of a few rows that conflict, where all of these constraints are linear."""
-    if (
-        not all(map(is_linear_constraint, held.pieces))
-        or (found := conflict(held, deadline)) is None
-    ):
+    if found is None:
         return InfeasibleError(message)
     owners = {
         id((form.source or form.program).pieces[places[0]].design): (k, each)
@@ -188,7 +204,7 @@ def _with_rows(message: str, form: NormalForm, held: Program, deadline: float) -
         if places
     }
     names, written = [], [repr(each) for each in form.constraints]
-    for piece, rows in zip(held.pieces, found[0], strict=False):
+    for piece, rows in zip(held.pieces, found.rows, strict=False):
         k, owner = owners.get(id(piece.design), (0, None))
         if not isinstance(owner, LinearConstraint):
             names += [piece.label] * bool(len(rows))
@@ -196,7 +212,7 @@ def _with_rows(message: str, form: NormalForm, held: Program, deadline: float) -
         whose = f"subject_to[{k}]" if written.count(written[k]) > 1 else written[k]
         sources = owner.sources(owner.matrix(form.shape).shape[0])[rows]
         names += [owner.name_of(row) + f" of {whose}" * (not owner.row_names) for row in sources]
-    bounds = f", with the bounds of {_some(form.names(found[1]))}" * bool(len(found[1]))
+    bounds = f", with the bounds of {_some(form.names(found.bounded))}" * bool(len(found.bounded))
     return InfeasibleError(f"{message} These conflict: {_some(names)}{bounds}.", names)
 
 

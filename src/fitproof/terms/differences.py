@@ -1,14 +1,13 @@
 """Call a user's function, and differentiate it where no gradient is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Mask, real_array
+from fitproof.arrays import EPS, Floats, Mask, real_array, some
 from fitproof.errors import InputError
 from fitproof.terms.term import Shape
-from fitproof.threads import in_cache
 
 Function = Callable[[Floats], Any]
 
@@ -19,6 +18,7 @@ _VISIBLE, _LONGER = 1e3 * EPS, (_STEP, 1e-4, 1e-2)
 # A second difference above this share of the value asks whether a shorter step would change the
 # slope by that share of it.
 _BENT, _SKEWED = 1e-7, 1e-4
+_BOTH = np.array([[1.0], [-1.0]])
 _NUMBERS, _UNDEFINED = (float, np.float64), object()
 
 
@@ -75,7 +75,7 @@ class Evaluations:
                 raise
             return _UNDEFINED
 
-    def _called(self, points: Sequence[Floats]) -> Floats:
+    def _called(self, points: Iterable[Floats]) -> Floats:
         """A row of values for each point. The function may change these."""
         # It may return the same array each time, so each is copied before the next call.
         calls = (self._tried(self._value, z) for z in points)
@@ -92,6 +92,8 @@ class Evaluations:
     def _entries(self, value: Any) -> Floats:
         if value is _UNDEFINED:
             return np.full(self._count, np.nan)
+        if type(value) is list and all(type(each) in _NUMBERS for each in value):
+            return np.array(value)
         return real_array(value, "What Smooth's value returns").flatten()
 
     def _given(self, z: Floats) -> Floats:
@@ -114,7 +116,7 @@ class Evaluations:
         lengths = np.maximum(np.abs(z), 0.1 * np.where(self.extent > 0, self.extent, usual))
         steps = np.minimum(_STEP * lengths, room / 4)
         slopes, bends = self._slopes(z, steps)
-        size = np.abs(here) + np.abs(z) @ np.abs(np.nan_to_num(slopes))
+        size = np.abs(here) + np.abs(z) @ np.fmax(np.abs(slopes), 0)
 
         def take(better: Mask, trial: Floats, found: tuple[Floats, Floats]) -> None:
             steps[better], slopes[better], bends[better] = (
@@ -122,15 +124,25 @@ class Evaluations:
                 *(f[better] for f in found),
             )
 
+        def longer(share: float) -> Floats:
+            return np.asarray(np.minimum(share * np.maximum(np.abs(z), 1), room / 4))
+
+        moves = np.abs(slopes) * steps[:, None] + bends
+        # A function of only some unknowns is usual, and the longest step shows it at once.
+        if some(is_idle := ~moves.any(axis=1)):
+            trial = longer(_LONGER[-1])
+            is_idle &= ~self._rises(z, _BOTH * (trial * is_idle)).any(axis=(0, 2))
+            steps[is_idle] = trial[is_idle]
         for share in _LONGER:
-            longer = np.minimum(share * np.maximum(np.abs(z), 1), room / 4)
-            moves = np.abs(slopes) * steps[:, None] + bends
-            if (is_lost := (moves <= _VISIBLE * size).all(axis=1) & (longer > steps)).any():
-                found = self._slopes(z, longer * is_lost)
-                take(is_lost & np.isfinite(found[0]).all(axis=1), longer, found)
+            if not some(is_lost := (moves <= _VISIBLE * size).all(axis=1) & ~is_idle):
+                break
+            if some(is_lost := is_lost & ((trial := longer(share)) > steps)):
+                found = self._slopes(z, trial * is_lost)
+                take(is_lost & np.isfinite(found[0]).all(axis=1), trial, found)
+                moves = np.abs(slopes) * steps[:, None] + bends
         # Far from zero, a share of an entry can be long beside the function's own scale.
         is_long = (bends > _BENT * size).any(axis=1) & (steps > _STEP)
-        while is_long.any():
+        while some(is_long):
             found = self._slopes(z, steps / 10 * is_long)
             is_long &= (np.abs(found[0] - slopes) * steps[:, None] > _SKEWED * bends).any(axis=1)
             take(is_long, steps / 10, found)
@@ -144,9 +156,9 @@ class Evaluations:
         They are central, or to one side and as accurate beside a bound or where the function ends.
         """
         steps = (z + steps) - z
-        up, down = self._rises(z, steps), self._rises(z, -steps)
+        up, down = self._rises(z, _BOTH * steps)
         slopes, bends = (up - down) / (2 * steps[:, None]), np.abs(up + down)
-        if (is_edge := ~np.isfinite(slopes).all(axis=1) & (steps > 0)).any():
+        if some(is_edge := ~np.isfinite(slopes).all(axis=1) & (steps > 0)):
             goes_up = np.asarray(np.isfinite(up).all(axis=1))
             near, steps = np.where(goes_up[:, None], up, down), np.where(goes_up, steps, -steps)
             far = self._rises(z, 2 * steps * is_edge)
@@ -155,14 +167,19 @@ class Evaluations:
         return slopes, bends
 
     def _rises(self, z: Floats, steps: Floats) -> Floats:
-        """NaN for a step of zero, and for one that would leave the bounds."""
+        """For one row of steps or several. NaN for one that is zero, or would leave the bounds."""
         here, ends = self.values(z), z + steps
-        found = np.full((len(z), len(here)), np.nan)
-        taken = np.flatnonzero((self.lower <= ends) & (ends <= self.upper) & (steps != 0))
-        for part in (taken[at] for at in in_cache(len(taken), len(z)) if len(taken)):
-            points = np.repeat(z[None], len(part), axis=0)
-            points[np.arange(len(part)), part] = ends[part]
-            found[part] = self._called(list(points)) - here
+        found = np.full((*steps.shape, len(here)), np.nan)
+        is_taken = (self.lower <= ends) & (ends <= self.upper) & (steps != 0)
+
+        def points() -> Iterator[Floats]:
+            for entry, end in zip(is_taken.nonzero()[-1].tolist(), taken, strict=True):
+                point = z.copy()
+                point[entry] = end
+                yield point
+
+        if taken := ends[is_taken].tolist():
+            found[is_taken] = self._called(points()) - here
         return found
 
 

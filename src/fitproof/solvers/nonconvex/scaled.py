@@ -75,12 +75,12 @@ class Scaled:
     def levels(self, u: Floats) -> Floats:
         theta, pieces = self.theta(u), [self.program.pieces[k] for k in self.curved]
         own = [piece.level(piece.argument(theta)) - (piece.limit or 0.0) for piece in pieces]
-        return np.asarray(np.append(own, self.A @ theta + self.b) / self.reaches)
+        return np.asarray(np.concatenate([own, self.A @ theta + self.b]) / self.reaches)
 
     def normals(self, u: Floats) -> Floats:
         theta, pieces = self.theta(u), [self.program.pieces[k] for k in self.curved]
-        own = [piece.design.adjoint(level_and_slope(piece, theta)[1]) for piece in pieces]
-        return np.asarray(np.vstack([*own, self.A]) * self.units / self.reaches[:, None])
+        own = [piece.design.adjoint(level_and_slope(piece, theta)[1])[None] for piece in pieces]
+        return np.asarray(np.concatenate([*own, self.A]) * self.units / self.reaches[:, None])
 
     def duals(self, multipliers: Floats) -> list[Dual]:
         found, sizes = [Dual()] * len(self.program.pieces), multipliers * self.size / self.reaches

@@ -80,7 +80,7 @@ class Slsqp(LocalDescent):
         limits = [
             {
                 "type": kind,
-                "fun": lambda u, at=at: -np.nan_to_num(scaled.levels(u)[at], nan=LARGEST),
+                "fun": lambda u, at=at: -np.fmax(np.fmin(scaled.levels(u)[at], LARGEST), -LARGEST),
                 "jac": lambda u, at=at: -scaled.normals(u)[at],
             }
             for kind, at in (("eq", scaled.is_equal), ("ineq", ~scaled.is_equal))

@@ -19,11 +19,12 @@ from fitproof.program.smooth_part import entropies, is_linear, is_linear_constra
 
 # The Hessian is dense, with a row for each dual.
 _MOST_ROWS, _FEW_ENTRIES = 500, 50_000
-_STEPS, _HALVINGS = 60, 30
+_STEPS = 100
 # A step may raise a logarithm by so much beyond the largest.
 _LONGEST = 5.0
-# Of the Hessian's diagonal, so that redundant rows can be factored.
-_DAMPING = 1e-12
+# Shares of the Hessian's diagonal. The least lets redundant rows be factored, and more shortens a
+# step that rows at their ends, or entries at their bounds, have misled.
+_DAMPINGS = 10.0 ** np.arange(-13, 6)
 
 
 class _Trial(NamedTuple):
@@ -55,7 +56,7 @@ def by_duals(program: Program, is_late: Callable[[], bool]) -> Point | None:
         return _Trial(y, logs, w, terms.sum(), 100 * EPS * np.abs(terms).sum())
 
     with np.errstate(all="ignore"):
-        here, before = at(np.zeros(len(b))), np.inf
+        here, before, first = at(np.zeros(len(b))), np.inf, 0
         for _ in range(_STEPS):
             z = A @ here.w + b
             free = np.flatnonzero((here.y != 0) | np.isinf(np.where(z > 0, high, low)))
@@ -65,21 +66,27 @@ def by_duals(program: Program, is_late: Callable[[], bool]) -> Point | None:
             B, bends, before = A[free], here.w * (here.w == np.exp(here.logs)) / weight, miss
             H = (B * bends) @ B.T
             H = H.toarray() if sparse.issparse(H) else H
-            H.flat[:: len(H) + 1] += _DAMPING * H.diagonal() + SMALLEST
-            _, way, failed = lapack.dposv(H, z[free])
-            if failed or is_late():
+            if is_late():
                 return None
-            step, rises = np.zeros(len(b)), -(way @ B) / weight
+            diagonal = np.diag((B * B) @ here.w / weight + SMALLEST)
             room = max(here.logs.max(), 0.0) + _LONGEST - here.logs
-            step[free] = way * (room / rises)[rises > room].min(initial=1)
-            for _ in range(_HALVINGS):
-                trial = at(np.minimum(np.maximum(here.y + step, low), high))
-                if trial.value - here.value >= 1e-4 * (z @ (trial.y - here.y)) - here.rounding:
+            for k in range(first, len(_DAMPINGS)):
+                _, way, failed = lapack.dposv(H + _DAMPINGS[k] * diagonal, z[free])
+                y, rises = here.y.copy(), -(way @ B) / weight
+                y[free] += way * (room / rises)[rises > room].min(initial=1)
+                trial = at(np.minimum(np.maximum(y, low), high))
+                gain = trial.value - here.value + here.rounding
+                if not failed and gain >= 0.1 * abs(z @ (trial.y - here.y)):
                     break
-                step *= 0.5
             else:
                 return None
-            here = trial
+            # Far above its place, a logarithm falls by only one in each of Newton's steps.
+            while rises.min() < -0.5:
+                further = at(np.minimum(np.maximum(2 * trial.y - here.y, low), high))
+                if not further.value > trial.value + trial.rounding:
+                    break
+                trial = further
+            here, first = trial, max(k - 2, 0)
         else:
             return None
     duals = iter(np.split(here.y, np.cumsum([piece.design.shape[0] for piece in held])))

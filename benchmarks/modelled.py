@@ -154,14 +154,10 @@ def solved(model, **options):
     return Timed(spent / count, np.clip(value, -1e30, 1e30))
 
 
-def _case(name, model):
-    def make():
-        peers = {"CVXPY's own": partial(solved, model)}
-        # CVXPY's own solvers stop at about this.
-        return Case(partial(solved, model, method="fitproof"), peers, float, 1e-4, target=1 / 1.5)
-
-    make.__name__ = f"cvxpy_{name}"
-    return make
+def _case(model):
+    peers = {"CVXPY's own": partial(solved, model)}
+    # CVXPY's own solvers stop at about this.
+    return Case(partial(solved, model, method="fitproof"), peers, float, 1e-4, target=1 / 1.5)
 
 
-CASES = [_case(*each) for each in MODELS.items()]
+CASES = {f"cvxpy_{name}": partial(_case, model) for name, model in MODELS.items()}
