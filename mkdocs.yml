@@ -58,6 +58,7 @@ nav:
       - inference.md
       - selection.md
       - prediction.md
+      - survival.md
       - large-data.md
       - online.md
   - Other models:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from fitproof.models.regression.selection.select import Stepwise
     from fitproof.models.saving.file import load
     from fitproof.models.side_by_side import side_by_side
+    from fitproof.models.survival.kaplan_meier import kaplan_meier
     from fitproof.operators.kronecker import Kronecker
     from fitproof.operators.transforms import Difference
     from fitproof.operators.wavelet import Wavelet
@@ -93,6 +94,7 @@ _NAMES = {
     "models.regression.selection.select": "Stepwise",
     "models.saving.file": "load",
     "models.side_by_side": "side_by_side",
+    "models.survival.kaplan_meier": "kaplan_meier",
     "operators.kronecker": "Kronecker",
     "operators.transforms": "Difference",
     "operators.wavelet": "Wavelet",
@@ -178,6 +180,7 @@ __all__ = [
     "fit_ratings",
     "gaussian_precision",
     "graphical_lasso",
+    "kaplan_meier",
     "load",
     "maximize",
     "maximum_likelihood",

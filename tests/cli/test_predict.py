@@ -87,7 +87,7 @@ def test_no_escape_code_reaches_the_terminal(command):
         ("lad", ["--level", "0.9"], "only with --interval"),
         ("lad", ["--times", "1"], "cox or weibull"),
         ("cox", ["--times", "soon"], "takes numbers"),
-        ("cox", ["--times", "1", "--interval", "confidence"], "not both"),
+        ("cox", ["--times", "1", "--interval", "prediction"], "log-log"),
         ("predictions", [], "not a saved"),
     ],
 )

@@ -224,5 +224,5 @@ def test_a_labelled_event(tmp_path):
         return fp.regress("y ~ x", tmp_path / "t", cox)
 
     assert_allclose(fit(0).coef, fp.regress("y ~ x", frame, cox).coef)
-    with pytest.raises(fp.InputError, match=r"data\['fate'\] == 'Died'"):
+    with pytest.raises(fp.InputError, match="fate == 'Died'"):
         fit(1)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # The module of each command's function.
 _COMMANDS = {
     "regress": "regress",
+    "survival": "survival",
     "curve": "curve",
     "distribution": "distribution",
     "predict": "predict",

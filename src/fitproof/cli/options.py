@@ -30,6 +30,14 @@ def number_or_word(kind: type[float], text: str) -> float | str:
         return text
 
 
+def times_of(text: str) -> dict[str, float]:
+    """Each as it was typed, and its value."""
+    try:
+        return {item: float(item) for item in items(text) or [""]}
+    except ValueError:
+        raise InputError(f"--times takes numbers, such as 30,90,365, not {text!r}.") from None
+
+
 def assignments(text: str | None, option: str) -> dict[str, Any] | None:
     """Such as a=2,b=0.5. The library checks the values."""
     if text is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitproof.cli.file_names import check_outputs, check_table_name
-from fitproof.cli.options import Flag, items
+from fitproof.cli.options import Flag, times_of
 from fitproof.cli.output import as_json, cell_for_output, remark
 from fitproof.cli.source import AS_SAVED, Reading, check_streamed_output
 from fitproof.cli.startup import meanwhile
@@ -49,7 +49,8 @@ def predict(
     output
         Write the table with its predictions to this .csv or .xlsx file, in place of printing it.
     interval
-        confidence, for the mean, or prediction, for a new observation.
+        confidence, for the mean, or prediction, for a new observation. With --times: confidence,
+        or its scale, which is log, log-log or plain.
     level
         The interval's level; 0.95 unless given.
     times
@@ -59,7 +60,7 @@ def predict(
     json
         Print one JSON object in place of the table.
     """
-    _check(interval, level, times)
+    _check(interval, level)
     check_table_name(output)
     check_outputs([model, file], output=output)
     from fitproof.tables.read.files import open_file  # and pandas, which both threads need
@@ -169,11 +170,9 @@ def _factors(fit: "Fit") -> list[str]:
     return [f.column for f in encoder.factors.values() if f.levels and f.column] if encoder else []
 
 
-def _check(interval: str | None, level: float | None, times: str | None) -> None:
+def _check(interval: str | None, level: float | None) -> None:
     if level is not None and interval is None:
         raise InputError("--level has an effect only with --interval.")
-    if times is not None and interval is not None:
-        raise InputError("Survival curves have no intervals. Give --times or --interval, not both.")
 
 
 def _in_slices(fit: "Fit", table: "Table", **options: Any) -> "pd.DataFrame":
@@ -191,10 +190,15 @@ def _results(
     fit: "Fit", table: "Table", interval: str | None, level: float, times: str | None
 ) -> "pd.DataFrame":
     """A row for each of the table's, under headers of one line."""
+    import pandas as pd
+
     if times is not None:
-        moments = _times(times)
-        curves = fit.survival(table, list(moments.values())).T
-        return curves.set_axis([f"S({moment})" for moment in moments], axis=1)
+        moments = times_of(times)
+        curves = fit.survival(table, list(moments.values()), interval, level)
+        sides = [""] if interval is None else ["", " lower", " upper"]
+        values = curves.to_numpy().reshape(len(moments) * len(sides), len(table)).T
+        names = [f"S({moment}){side}" for moment in moments for side in sides]
+        return pd.DataFrame(values, table.frame.index, names)
     found: Any = fit.predict(table, interval, level)
     if found.ndim == 1:
         found = found.to_frame()
@@ -204,10 +208,3 @@ def _results(
         found.columns = [f"P({name}) {side}".removesuffix(" fit") for side, name in found.columns]
     results: pd.DataFrame = found
     return results
-
-
-def _times(text: str) -> dict[str, float]:
-    try:
-        return {item: float(item) for item in items(text) or [""]}
-    except ValueError:
-        raise InputError(f"--times takes numbers, such as 30,90,365, not {text!r}.") from None

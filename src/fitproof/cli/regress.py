@@ -37,6 +37,7 @@ def regress(
     diagnostics: Annotated[Flag, OUTPUT] = False,
     plot_kind: Annotated[str | None, OUTPUT] = None,
     save: OutputFile = None,
+    save_bands: Annotated[bool, OUTPUT] = True,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Fit a regression to a table.
@@ -64,13 +65,15 @@ def regress(
         diagnostics, coefficients, path, roc or survival. By default, the one that suits the fit.
     save
         Write the model to this JSON file, for `fitproof predict`.
+    save_bands
+        cox: whether that file holds what the curves' bands need, which can reveal single rows.
     """
     if delivery.plot is None and plot_kind is not None:
         raise InputError("--plot-kind needs --plot, the file to draw in.")
     delivery.check([file], save=save)
     stream = streaming.choice
     is_whole = not stream and source.pieces(file, stream) is None
-    with meanwhile(lambda: (fp.regress, family.build(), selection.build())) as loading:
+    with meanwhile(lambda: (fp.regress, family.build(formula), selection.build())) as loading:
         data = source.read(file) if is_whole else file
     fit_to, built, select = loading.result()
     options = {"cluster": cluster, **penalty.build()}
@@ -80,7 +83,7 @@ def regress(
         delivery.deliver(
             fit,
             lambda: _record(fit, term_tests, diagnostics),
-            {save: fit.save},
+            {save: lambda path: fit.save(path, save_bands)},
             lambda: _text(fit, term_tests, diagnostics),
             kind=plot_kind,
         )

@@ -33,7 +33,7 @@ class FamilyOptions:
     family
         gaussian, binomial (or logistic), quasi_binomial, multinomial, ordinal, poisson,
         quasi_poisson, negative_binomial, gamma, tweedie, cox, weibull, huber, mm, quantile, lad,
-        minimax or bayesian.
+        minimax or bayesian. By default gaussian, or cox for Surv().
     link
         binomial, quasi_binomial: logit, probit or cloglog. gamma: log or inverse. The first is the
         default.
@@ -61,7 +61,7 @@ class FamilyOptions:
         bayesian: the scale of that prior.
     """
 
-    family: str = "gaussian"
+    family: str | None = None
     link: str | None = None
     power: float | None = None
     firth: Flag = False
@@ -75,11 +75,11 @@ class FamilyOptions:
     noise_shape: float | None = None
     noise_scale: float | None = None
 
-    def build(self) -> "Family":
-        from fitproof.models.regression.families import BY_NAME, as_family
+    def build(self, formula: str) -> "Family":
+        from fitproof.models.regression.families import BY_NAME, as_family, usual_family
 
         options = _given(self)
-        kind = type(as_family(options.pop("family").replace("-", "_")))
+        kind = type(as_family(options.pop("family", usual_family(formula)).replace("-", "_")))
         for name in options:
             owners = [word for word, each in BY_NAME.items() if _takes(each, name)]
             if kind.name not in owners:

@@ -30,7 +30,7 @@ _FEW_BLOCKS = 8
 # A tenth of a second's worth.
 _PRODUCTS_AT_ONCE = 1 << 28
 # A difference this small a share of its terms has lost three of the ten digits that a factor keeps.
-_LEAST_LEFT = 1e-3
+LEAST_LEFT = 1e-3
 
 
 class PartialLikelihood(CoupledFunction):
@@ -112,19 +112,23 @@ class PartialLikelihood(CoupledFunction):
         value += (self.counts - self.observed)[self.tied] @ risks.eta[self.tied]
         return max(float(value) - self.constant, 0.0), self.unsorted(risks.expected - self.observed)
 
+    @property
+    def risks_type(self) -> "type[Risks]":
+        return Risks
+
     def curvature(self, eta: Floats) -> "Risks":
         """The last are kept, since the value, the Hessian and the baseline all ask for them."""
         ordered, last = eta[self.order], self._last
         if last is not None and np.array_equal(last["eta"], ordered):
-            risks = Risks.__new__(Risks)
+            risks = object.__new__(self.risks_type)
             vars(risks).update(last, sets=self)
             return risks
-        risks = Risks(self, ordered)
+        risks = self.risks_type(self, ordered)
         self._last = vars(risks) | {"sets": None}  # A circle would keep them past their use.
         return risks
 
     def plain_curvature(self) -> "Risks":
-        return Risks(self, np.zeros(len(self.order)))
+        return self.risks_type(self, np.zeros(len(self.order)))
 
     def spread_of(self, move: Floats) -> float:
         ordered, starts = move[self.order], np.flatnonzero(self.first)
@@ -228,6 +232,14 @@ class Risks(Coupled):
         deviations(apart, self.share, self.keep, self.keep, np.zeros(pooled.shape[1]))
         return pooled - apart
 
+    def set_means(self, columns: Floats) -> Floats:
+        """For each event in order, its risk set's mean of some columns."""
+        return self.means(self.pooled(columns)[0])
+
+    def pulled(self, values: Floats) -> Floats:
+        """For each row in order, Σ value·(its share of that risk set), over the events."""
+        return self.shared_out(self.share * self.sum_backwards(values))
+
     def times(self, v: Floats) -> Floats:
         rows, within = self.pooled(np.ascontiguousarray(np.atleast_2d(v).T))
         tied, result = self.sets.tied, []
@@ -251,8 +263,7 @@ class Risks(Coupled):
             return np.zeros(design.shape[1])
         last = np.zeros(len(self.eta))
         last[row - 1] = 1
-        parts = self.shared_out(self.share * self.sum_backwards(last))
-        return np.ascontiguousarray(design.adjoint(self.sets.unsorted(parts)))
+        return np.ascontiguousarray(design.adjoint(self.sets.unsorted(self.pulled(last))))
 
     def _half_blocks(self, design: Design, blocks: list[slice]) -> Iterator[Floats]:
         """Welford's update splits each covariance into a square for each row that joins it.
@@ -313,7 +324,7 @@ class Risks(Coupled):
             add_products_of_means(X.data, X.indices, starts, *by_row, room, half)
         gram = squares - half
         gram -= half.T
-        return gram if (gram.diagonal() > _LEAST_LEFT * squares.diagonal()).all() else None
+        return gram if (gram.diagonal() > LEAST_LEFT * squares.diagonal()).all() else None
 
     def root(self, design: Design) -> Floats:
         R = np.empty((0, design.shape[1]))

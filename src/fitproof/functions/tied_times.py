@@ -6,6 +6,8 @@ from fitproof.arrays import EPS, Floats, Mask
 
 # A duration is often the difference of two far larger numbers, which can cost half its digits.
 HALF_THE_DIGITS = EPS**0.5
+# A time that is asked for is an event's time within this share. t - 1e-9 still means just before t.
+SAME_STEP = 1e-11
 # Rounding leaves tight clumps with wide gaps between. Times that are merely close are not so.
 _TIGHT = 1e-6
 # A time this far below the usual one has the rounding of its larger fellows, as zero does.
@@ -35,6 +37,14 @@ def with_ties_restored(time: Floats) -> Floats:
     earliest = values[np.append(True, ~joined)][np.cumsum(~joined)[joined]]
     place = np.minimum(np.searchsorted(later, time), len(later) - 1)
     return np.where(later[place] == time, earliest[place], time)
+
+
+def spells_with_ties_restored(time: Floats, entry: Floats | None) -> tuple[Floats, Floats | None]:
+    """The same for times and any entries together, since one row's end is another's entry."""
+    if entry is None:
+        return with_ties_restored(time), None
+    both = with_ties_restored(np.append(time, entry))
+    return both[: len(time)], both[len(time) :]
 
 
 def snapped(times: Floats, known: Floats, tolerance: float) -> Floats:

@@ -31,15 +31,19 @@ def concordance(
     weights: Floats,
     strata: Indices,
     order: Indices | None = None,
+    entry: Floats | None = None,
 ) -> float:
     """Harrell's C: the share of pairs in which the row that failed first had the higher risk.
 
     A pair is an event and a row of its stratum that outlived it, or was censored at its time. It
     counts as the product of their weights, and as half concordant where their risks are equal.
-    `order` is the rows' `risk_order`, where that is known.
+    `order` is the rows' `risk_order`, where that is known. A row counts only after any `entry`.
     """
     from fitproof.kernels.concordance import weight_below
 
+    if entry is not None:  # A twin of negative weight, censored on entry, cancels it until then.
+        risk, strata, weights = np.tile(risk, 2), np.tile(strata, 2), np.append(weights, -weights)
+        time, event, order = np.append(time, entry), np.append(event, np.zeros_like(event)), None
     order = risk_order(time, event, strata) if order is None else order
     time, event, strata, weights = time[order], event[order], strata[order], weights[order]
     # Earlier strata rank higher, so that a row is never above one of another stratum.

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, Indices, label_codes, shared_index, vector
+from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.functions.late_entry import LateEntryLikelihood
+from fitproof.functions.moments import misordered
 from fitproof.functions.risk_sets import PartialLikelihood
 from fitproof.functions.row_losses import PoissonLoss, WithBarriers
 from fitproof.functions.smooth import RowSum
-from fitproof.functions.tied_times import with_ties_restored
+from fitproof.functions.tied_times import spells_with_ties_restored
 from fitproof.operators.design import Design
 from fitproof.program.layout import Layout
 from fitproof.program.point import SmoothLoss
@@ -67,6 +70,8 @@ class Cox(SurvivalLoss):
         only by rounding are tied.
     strata : array_like, optional
         A label for each row. Each stratum has a baseline hazard of its own.
+    entry : array_like, optional
+        When each row came under risk. It is at risk at the times t with entry < t ≤ time.
     """
 
     has_own_intercepts = True
@@ -78,22 +83,36 @@ class Cox(SurvivalLoss):
         event: ArrayLike,
         *,
         strata: ArrayLike | None = None,
+        entry: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> None:
-        shared_index(X=X, time=time, event=event, strata=strata, weights=weights, offset=offset)
+        by_row = {"strata": strata, "entry": entry, "weights": weights, "offset": offset}
+        shared_index(X=X, time=time, event=event, **by_row)
         super().__init__(X, time, event, weights=weights, offset=offset)
-        self.y = with_ties_restored(self.y)
+        entry = None if entry is None else vector(entry, "entry", len(self.y))
+        self.y, self.entry = spells_with_ties_restored(self.y, entry)
+        if self.entry is not None and (bad := misordered(self.entry, self.y, self.event > 0)).any():
+            raise InputError(
+                say(
+                    f"time must be later than entry, but in row {bad.argmax()} it is not.",
+                    f"time 必须晚于 entry，但第 {bad.argmax()} 行不是这样。",
+                )
+            )
         self.groups = None if strata is None else label_codes(strata, "strata", len(self.y), "row")
 
     def rows(self, rows: Indices) -> Self:
         part = super().rows(rows)
         part.groups = None if self.groups is None else self.groups[rows]
+        part.entry = None if self.entry is None else self.entry[rows]
         return part
 
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
         design = Design(design.matrix, False, design.shift)
-        function = PartialLikelihood(self.y, self.event, self.groups, self.weights)
+        given, entry = (self.y, self.event, self.groups, self.weights), self.entry
+        function = (
+            PartialLikelihood(*given) if entry is None else LateEntryLikelihood(*given, entry)
+        )
         return SmoothLoss(function, design, self.offset), Layout.of(design)
 
     def scorer(

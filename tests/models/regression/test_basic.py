@@ -246,7 +246,6 @@ def test_a_small_regression_loads_no_heavy_library(tmp_path):
 @pytest.mark.parametrize(
     ("formula", "advice"),
     [
-        ("Surv(y, x) ~ x", "cox"),
         ("cbind(y, x) ~ x", "binomial"),
         ("y ~ relevel(x, 2)", "Treatment"),
     ],

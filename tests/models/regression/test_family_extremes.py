@@ -148,7 +148,7 @@ def test_tied_responses_leave_a_median_its_errors():
         ("cox", F.Cox("event"), {"event": 0}, "no events"),
         ("cox", F.Cox("event"), {"event": 2}, "'event' must be 1 for an event"),
         ("cox", F.Cox("event"), {"y": -1}, "not negative"),
-        ("cox", "cox", {}, "needs the column"),
+        ("cox", "cox", {}, "needs to know which"),
         ("weibull", F.Weibull("event"), {"y": 0}, "above zero"),
         ("poisson", F.Poisson("w"), {"w": 0}, "as an exposure"),
         ("poisson", "negative_binomial", {"y": -1}, "a count"),

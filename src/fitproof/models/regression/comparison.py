@@ -21,6 +21,7 @@ from fitproof.tables.columns.table import shown
 from fitproof.threads import split
 
 _SHARED = {"y": "response", "weights": "weights", "event": "events", "strata": "strata"}
+_SHARED["entry"] = "start times"
 
 
 def compare(*fits: Fit) -> pd.DataFrame:

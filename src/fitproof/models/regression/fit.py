@@ -8,6 +8,7 @@ import pandas as pd
 from fitproof.display.document import Block, Document, Heading, Section
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.lazy import changed
 from fitproof.models.regression.diagnostics import classification, term_tests
 from fitproof.models.regression.diagnostics.checks import Checks
 from fitproof.models.regression.diagnostics.term_tests import drift_tests
@@ -149,9 +150,19 @@ class Fit(FittedRegression, Result):
         """
         return predict(self, new, interval, level)
 
-    def survival(self, new: Any, times: Any = None) -> pd.DataFrame:
-        """For a Cox or Weibull fit, P(T > t): a row for each time, a column for each new row."""
-        return survival_curves(self, new, times)
+    def survival(
+        self, new: Any, times: Any = None, interval: str | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """For a Cox or Weibull fit, P(T > t): a row for each time, a column for each new row.
+
+        Parameters
+        ----------
+        interval : {None, "confidence", "log", "log-log", "plain"}
+            Adds pointwise bands, so that the columns stand under `fit`, `lower` and `upper`. They
+            are symmetric in log S, log(-log S) or S. "confidence" is log for Cox, as in R, and
+            log-log for Weibull.
+        """
+        return survival_curves(self, new, times, interval, level)
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """Draw the fit, and give the matplotlib figure.
@@ -161,19 +172,27 @@ class Fit(FittedRegression, Result):
         kind : {None, "diagnostics", "coefficients", "path", "roc", "survival"}
             By default, the one that suits the fit.
         **options
-            `level` for the coefficients and the ROC curve; `new` and `times` for survival.
+            `level` for the coefficients and the ROC curve; `new`, `times`, `level` and `bands`
+            for survival.
         """
         return plot_fit(self, kind, **options)
 
-    def save(self, path: Any) -> None:
-        """Write the model as JSON, without its data. `fitproof.load` reads it back."""
+    def save(self, path: Any, bands: bool = True) -> None:
+        """Write the model as JSON, without its data. `fitproof.load` reads it back.
+
+        The bands of a Cox fit's curves need the mean of each risk set, from which single rows can
+        be worked out. ``bands=False`` leaves them out, for a file that is to be shared.
+        """
         from fitproof.models.saving.file import save
 
         if self.encoder is None:
             raise InputError(
                 "Only a fit from a formula can be saved. Fit the model with fp.regress."
             )
-        save(self, "regression", path)
+        state = self.prediction_state
+        if not bands and state is not None and state.baseline is not None:
+            state = changed(state, baseline=changed(state.baseline, errors=None))
+        save(changed(self, prediction_state=state), "regression", path)
 
     def blocks(self) -> list[Block]:
         return summarise(self)

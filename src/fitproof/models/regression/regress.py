@@ -27,7 +27,7 @@ from fitproof.threads import own_threads
 def regress(
     formula: str,
     data: Any,
-    family: str | Family = "gaussian",
+    family: str | Family | None = None,
     weights: str | ArrayLike | None = None,
     cov: str | None = None,
     select: Any = None,
@@ -57,8 +57,9 @@ def regress(
         Such as ``"y ~ log(x) + group"``. A "." stands for every other column.
     data : DataFrame, dict, str or PathLike
         A pandas or Polars frame, a dict of columns, or a file that `read_table` reads.
-    family : str or Family
-        A name, or an object from `fitproof.families` where the family has options.
+    family : str or Family, optional
+        A name, or an object from `fitproof.families` where the family has options. By default
+        "gaussian", or "cox" for a formula that starts with Surv().
     weights : str or array_like, optional
         Precisions where the family estimates a scale, and otherwise how many times a row counts.
     cov : {None, "classical", "HC0", "HC1", "HC2", "HC3", "cluster"}

@@ -15,7 +15,12 @@ from fitproof.inference.dispersion import Overdispersion
 from fitproof.inference.support import Blindness, References
 from fitproof.inference.ties import Ties
 from fitproof.models.regression import families
-from fitproof.models.regression.families.forecast import Baseline, ErrorSizes, PredictionState
+from fitproof.models.regression.families.forecast import (
+    Baseline,
+    ErrorSizes,
+    PredictionState,
+    StepErrors,
+)
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.fitting.errors import OVERDISPERSED, Support
@@ -62,6 +67,8 @@ _FAMILIES = {
     name: record(kind, **{each.name: _BY_TYPE[each.type] for each in fields(kind) if each.init})
     for name, kind in families.BY_NAME.items()
 }
+_FAMILIES["weibull"] = with_defaults(_FAMILIES["weibull"], event_mark=None)
+_FAMILIES["cox"] = with_defaults(_FAMILIES["cox"], event_mark=None, strata_by=None, spell=[])
 
 # The first releases had one binomial model.
 _FAMILIES["binomial"] = with_defaults(_FAMILIES["binomial"], link="logit", is_grouped=False)
@@ -97,8 +104,20 @@ _SELECTION = record(
     subsets=many(record(Subset, size=COUNT, terms=_TEXTS, rss=NUMBER, value=_MAYBE_NUMBER)),
     notes=NOTES,
 )
-_BASELINE = record(
-    Baseline, centre=ARRAY, offset=NUMBER, strata=COUNTS, times=ARRAY, log_steps=ARRAY, ends=ARRAY
+_BASELINE = with_defaults(
+    record(
+        lambda saved_errors, **steps: Baseline(**steps, errors=saved_errors),
+        centre=ARRAY,
+        offset=NUMBER,
+        strata=COUNTS,
+        times=ARRAY,
+        log_steps=ARRAY,
+        ends=ARRAY,
+        saved_errors=replace(
+            optional(record(StepErrors, variances=ARRAY, means=ARRAY)), entry="errors"
+        ),
+    ),
+    errors=None,
 )
 PREDICTION_STATE = replace(
     record(
@@ -222,7 +241,6 @@ def check_parts_agree(fit: Fit) -> None:
         "the redundant columns are not among the formula's",
     )
     assert fit.prediction_state is not None
-    family.roles()  # It refuses a role that is needed and not named.
     family.require_whole(fit.prediction_state, len(fit.parameters))
     fit.prediction_state.require_whole()
     intercept = fit.encoder.intercept and not family.absorbs_intercept

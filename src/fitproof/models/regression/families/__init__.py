@@ -47,6 +47,11 @@ _OTHER_NAMES = {
 }
 
 
+def usual_family(formula: str) -> str:
+    """The name of the family for a formula, where none is asked for."""
+    return "cox" if formula.partition("(")[0].strip() == "Surv" else "gaussian"
+
+
 def as_family(family: object) -> Family:
     if isinstance(family, Family):
         return family

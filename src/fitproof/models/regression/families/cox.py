@@ -1,4 +1,4 @@
-"""Cox's proportional hazards, with the baseline and the drift that its risk sets give."""
+"""Cox's proportional hazards, with the scores and the drift that its risk sets give."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,15 +9,23 @@ from fitproof.arrays import Floats, Indices, Mask
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
+from fitproof.functions.moments import Moments
 from fitproof.functions.risk_sets import Risks
-from fitproof.functions.tied_times import HALF_THE_DIGITS, snapped, with_ties_restored
+from fitproof.functions.tied_times import with_ties_restored
 from fitproof.inference.covariance import Root
 from fitproof.inference.ranking import concordance
+from fitproof.models.regression.families.baseline import (
+    baseline_of,
+    log_baseline,
+    log_hazard_errors,
+    risks_at,
+)
 from fitproof.models.regression.families.family import Estimate, Ratio, Statistics
-from fitproof.models.regression.families.forecast import Baseline, PredictionState
+from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.responses import codes_of, levels_of
 from fitproof.models.regression.families.sample import MOST_COUPLED, Sample, Size, require_square
 from fitproof.models.regression.families.survival import Survival
+from fitproof.models.survival.outcome import entry_sentence
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.levels import LevelRoots
@@ -29,8 +37,6 @@ from fitproof.terms import survival_losses
 from fitproof.terms.loss import Loss
 from fitproof.terms.term import Objective
 
-# A time that is asked for is an event's time within this share. t - 1e-9 still means just before t.
-_SAME_STEP = 1e-11
 # Each error beside too many levels takes conjugate gradients, of some dozens of passes as a rule.
 _MOST_BESIDE, _MOST_STEPS = 200, 200
 _INSTEAD = "make it the strata"
@@ -40,43 +46,58 @@ _INSTEAD = "make it the strata"
 class Cox(Survival):
     """Proportional hazards: hazard(t) = baseline(t)·exp(Xβ), with Efron's rule for ties.
 
-    Times that differ only by rounding, as differences of dates do, are tied.
+    Times that differ only by rounding, as differences of dates do, are tied. The formula may say
+    all of this: ``Surv(time, status) ~ x + strata(g)``, or ``Surv(start, stop, event) ~ x`` for
+    rows that are at risk only after `start`.
 
     Parameters
     ----------
-    event : str
-        The column that is 1 for an event and 0 for a censored time.
+    event : str, optional
+        The column that is 1 for an event and 0 for a censored time, unless the formula has Surv().
     strata : str, optional
-        A column whose every level has a baseline of its own.
+        A column whose every level has a baseline of its own, unless the formula has strata().
     """
 
     name = "cox"
     title = say("Cox regression", "Cox 回归")
     ratio = Ratio("hazard_ratio", say("hazard ratio", "风险比 HR"))
     absorbs_intercept, risk_sign = True, 1
+    formula_roles = ("event", "entry", "strata")
 
     strata: str | None = None
     strata_levels: tuple[str, ...] = field(default=(), kw_only=True)
+    # The names of what a formula gave as strata(), and as the start and stop of Surv().
+    strata_by: str | None = field(default=None, kw_only=True)
+    spell: tuple[str, ...] = field(default=(), kw_only=True)
 
     def roles(self) -> dict[str, str]:
         return super().roles() | ({} if self.strata is None else {"strata": self.strata})
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
-        sample = super().read(data)[1]
+        family, sample = super().read(data)
         if not sample.names:
-            raise InputError("A Cox model needs at least one predictor.")
-        sample = replace(sample, y=with_ties_restored(sample.y))
-        if self.strata is None:
-            return self, sample
-        levels = tuple(levels_of(data.extras["strata"]))
-        strata = codes_of(data.extras["strata"], levels).astype(np.intp)
-        return replace(self, strata_levels=levels), replace(sample, strata=strata)
+            raise InputError(
+                say(
+                    "A Cox model needs at least one predictor. For the curves alone, use "
+                    "kaplan_meier, or fitproof survival.",
+                    "Cox 模型至少需要一个自变量。若只需生存曲线，请用 kaplan_meier 或 "
+                    "fitproof survival。",
+                )
+            )
+        if sample.entry is None:
+            sample, spell = replace(sample, y=with_ties_restored(sample.y)), []
+        else:
+            spell = [str(data.extras["entry"].name), data.response_name]
+        family = replace(family, spell=tuple(spell), strata_levels=(), strata_by=None)
+        if (groups := data.extras.get("strata")) is None:
+            return family, sample
+        levels, by = tuple(levels_of(groups)), None if self.strata else str(groups.name)
+        strata = codes_of(groups, levels).astype(np.intp)
+        return replace(family, strata_levels=levels, strata_by=by), replace(sample, strata=strata)
 
     def loss(self, sample: Sample) -> Loss:
-        event, weights, offset = self._events(sample), sample.weights, sample.offset
-        return survival_losses.Cox(
-            sample.matrix, sample.y, event, strata=sample.strata, weights=weights, offset=offset
-        )
+        by_row = {name: getattr(sample, name) for name in ("strata", "entry", "weights", "offset")}
+        return survival_losses.Cox(sample.matrix, sample.y, self._events(sample), **by_row)
 
     def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:
         if penalty is None and _beside_too_many_levels(sample) is None:
@@ -131,8 +152,11 @@ class Cox(Survival):
     def strata_names(self) -> tuple[str, ...]:
         return self.strata_levels
 
+    def describe(self) -> list[str]:
+        return [*super().describe(), *([entry_sentence(*self.spell)] if self.spell else [])]
+
     def describe_roles(self) -> list[str]:
-        if (strata := self.strata) is None:
+        if (strata := self.strata or self.strata_by) is None:
             return super().describe_roles()
         english = f"Each level of {strata} has a baseline of its own."
         return [
@@ -147,32 +171,25 @@ class Cox(Survival):
         # The null model has nothing to fit, so the risk sets that are already sorted serve it.
         sample = estimate.sample
         null_eta = np.zeros(sample.n) if sample.offset is None else sample.offset
-        sets = self.risks(estimate).sets
+        sets = risks_at(estimate).sets
         gain = sets.evaluate(null_eta)[0] - estimate.loss_value
         seen = self._events(sample) > 0
         strata = np.zeros(sample.n, np.intp) if sample.strata is None else sample.strata
+        rows = sample.y, seen, sample.w, strata, sets.order, sample.entry
         return {
             "n_events": round(float(self.copies(sample) @ self._events(sample))),
             "null_log_likelihood": estimate.log_likelihood - gain,
-            "concordance": concordance(estimate.eta, sample.y, seen, sample.w, strata, sets.order),
+            "concordance": concordance(estimate.eta, *rows),
         }
 
     def residuals(self, estimate: Estimate) -> Floats:
         """Martingale residuals: the events seen less those expected."""
         return -estimate.point.prediction.slope / estimate.sample.w
 
-    def risks(self, estimate: Estimate) -> Risks:
-        """The risk sets at the estimate."""
-        risks = estimate.form.loss.function.curvature(estimate.point.eta)
-        assert isinstance(risks, Risks)
-        return risks
-
     def scores(self, estimate: Estimate, columns: Floats) -> Floats:
-        risks, X = self.risks(estimate), estimate.form.loss.design.apply(columns.T).T
-        sets, means = risks.sets, risks.means(risks.pooled(X)[0])
-        pulls = [
-            risks.shared_out(risks.share * risks.sum_backwards(sets.counts * m)) for m in means.T
-        ]
+        risks, X = risks_at(estimate), estimate.form.loss.design.apply(columns.T).T
+        sets, means = risks.sets, risks.set_means(X)
+        pulls = [risks.pulled(sets.counts * m) for m in means.T]
         means[sets.tied] = sets.over_ties(means[sets.tied]) / sets.tie_size[:, None]
         slopes = (risks.expected - sets.observed)[:, None] * X[sets.order]
         return sets.unsorted(slopes + sets.observed[:, None] * means - np.transpose(pulls))
@@ -187,10 +204,10 @@ class Cox(Survival):
         design, root = estimate.form.loss.design, estimate.bread.shared
         if not design.matrix.is_sparse:  # Whitened first, close columns keep their digits.
             design, root = Design.of(DenseMatrix(design.apply(root.T).T)), np.eye(len(root))
-        return _drift_of(self.risks(estimate), design, root)
+        return _drift_of(risks_at(estimate), design, root, estimate.sample.entry)
 
     def prediction_state(self, estimate: Estimate) -> PredictionState:
-        return PredictionState(baseline=_baseline_of(estimate.sample, self.risks(estimate)))
+        return PredictionState(baseline=baseline_of(estimate))
 
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         if (baseline := state.baseline) is None:
@@ -201,12 +218,23 @@ class Cox(Survival):
             and baseline.ends.shape == (len(self.strata_levels) or 1,)
         ):
             raise InputError("the baseline does not fit the model")
+        if (errors := baseline.errors) is not None and not (
+            errors.means.shape == (*errors.variances.shape, parameters)
+            and errors.variances.shape == baseline.times.shape
+            and (errors.variances > 0).all()
+        ):
+            raise InputError("the errors of the baseline do not fit its steps")
+        self._require_event()
 
     def log_cumulative_hazard(
         self, state: PredictionState, ancillary: Floats, eta: Floats, strata: Indices, times: Floats
     ) -> Floats:
         assert state.baseline is not None
-        return _log_baseline(state.baseline, strata, times) + eta[:, None]
+        return log_baseline(state.baseline, strata, times) + eta[:, None]
+
+    def log_hazard_errors(self, rows: Forecast, strata: Indices, times: Floats) -> Floats:
+        assert rows.state.baseline is not None
+        return log_hazard_errors(rows.state.baseline, rows.root.folded, rows.moves(), strata, times)
 
 
 def _beside_too_many_levels(sample: Sample) -> Indices | None:
@@ -217,43 +245,12 @@ def _beside_too_many_levels(sample: Sample) -> Indices | None:
     return split.others if split is not None and len(split.others) <= _MOST_BESIDE else None
 
 
-def _baseline_of(sample: Sample, risks: Risks) -> Baseline:
-    """Efron's estimate: each event adds its weight over its risk set's sum."""
-    sets, shares = risks.sets, sample.w / sample.w.sum()
-    strata = np.zeros(sample.n, np.intp) if sample.strata is None else sample.strata[sets.order]
-    events = np.flatnonzero(sets.event)
-    logs = np.log(sets.counts[events] / risks.total[events]) - risks.top[events]
-    logs += shares[sets.order] @ risks.eta
-    distinct = np.flatnonzero(~sets.follows[events])
-    steps, rows = np.logaddexp.reduceat(logs, distinct), events[distinct]
-    rising = np.argsort(strata[rows][::-1], kind="stable")
-    steps, rows = steps[::-1][rising], rows[::-1][rising]
-    ends = np.empty(int(sets.first.sum()))
-    ends[strata[sets.first]] = sets.time[sets.first]
-    offset = 0.0 if sample.offset is None else float(shares @ sample.offset)
-    return Baseline(
-        sample.matrix.adjoint(shares), offset, strata[rows], sets.time[rows], steps, ends
-    )
-
-
-def _log_baseline(baseline: Baseline, strata: Indices, times: Floats) -> Floats:
-    """Each row's stratum's log cumulative hazard; NaN past the end of that stratum's follow-up."""
-    strata, positions = np.unique(strata, return_inverse=True)
-    logs = np.empty((len(strata), len(times)))
-    steps = snapped(times, baseline.times, _SAME_STEP)
-    latest = snapped(times, np.append(baseline.times, baseline.ends), HALF_THE_DIGITS)
-    for curve, stratum in zip(logs, strata, strict=True):
-        own = slice(*np.searchsorted(baseline.strata, [stratum, stratum + 1]))
-        totals = np.logaddexp.accumulate(np.append(-np.inf, baseline.log_steps[own]))
-        curve[:] = totals[np.searchsorted(baseline.times[own], steps, side="right")]
-        curve[latest > baseline.ends[stratum]] = np.nan
-    return logs[positions]
-
-
-def _drift_of(risks: Risks, design: Design, root: Floats) -> tuple[Floats, Floats]:
+def _drift_of(
+    risks: Risks, design: Design, root: Floats, entry: Floats | None
+) -> tuple[Floats, Floats]:
     """The score of θ and its information along β's whitening `root`, with β's part taken out."""
     sets = risks.sets
-    g = _share_failed(sets.time, sets.event)
+    g = _share_failed(sets.time, sets.event, None if entry is None else entry[sets.order])
     g /= g[sets.event].max() or 1.0
     once, twice = risks.counted(g), risks.counted(g * g)
     cross, own = (root.T @ each.gram(design) @ root for each in (once, twice))
@@ -262,8 +259,8 @@ def _drift_of(risks: Risks, design: Design, root: Floats) -> tuple[Floats, Float
     return score - cross @ plain, own - cross @ cross
 
 
-def _share_failed(time: Floats, event: Mask) -> Floats:
-    _, moment, leaving = np.unique(time, return_inverse=True, return_counts=True)
-    at_risk = np.cumsum(leaving[::-1])[::-1]
-    surviving = np.cumprod(1 - np.bincount(moment, event) / at_risk)
-    return np.asarray(1 - np.append(1.0, surviving)[moment])
+def _share_failed(time: Floats, event: Mask, entry: Floats | None) -> Floats:
+    """For each event. The other rows' values count for nothing."""
+    moments = Moments.of(time, entry, None, event)
+    surviving = np.cumprod(1 - moments.at_end(event) / moments.at_risk())
+    return np.asarray(1 - np.append([1.0, 1.0], surviving)[moments.leave])

@@ -85,6 +85,8 @@ class Family(ABC):
     is_classifier: ClassVar[bool] = False
     # +1 or -1 for a model of times, as a higher predictor brings the event sooner or later.
     risk_sign: ClassVar[int] = 0
+    # For such a model, the scale on which the usual bands of its curves are symmetric.
+    band_scale: ClassVar[str] = "log"
     # None where a row has a residual for each class.
     residual_name: ClassVar[str | None] = say("residual", "残差")
     remedies: ClassVar[Remedies] = Remedies()
@@ -390,6 +392,10 @@ class Family(ABC):
         self, state: PredictionState, ancillary: Floats, eta: Floats, strata: Indices, times: Floats
     ) -> Floats:
         """For a model of times: a row for each linear predictor, and a column for each time."""
+        raise NotImplementedError
+
+    def log_hazard_errors(self, rows: Forecast, strata: Indices, times: Floats) -> Floats:
+        """The standard errors of `log_cumulative_hazard`."""
         raise NotImplementedError
 
     # Words.

@@ -10,6 +10,18 @@ from fitproof.arrays import Floats, Indices
 from fitproof.errors import InputError
 from fitproof.inference.delta import Delta, Ends
 from fitproof.inference.dispersion import Overdispersion
+from fitproof.lazy import deferred
+
+# So many take 20 MB of a saved file.
+MOST_SAVED_MEANS = 10**6
+
+
+@dataclass(frozen=True, eq=False)
+class StepErrors:
+    """For each step of a baseline: its relative variance, and its risk set's centred mean."""
+
+    variances: Floats
+    means: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +36,8 @@ class Baseline:
         One entry for each time at which a stratum had events, by stratum and rising time.
     ends
         The last time that was observed in each stratum.
+    errors
+        What the bands need. They are worked out on first use.
     """
 
     centre: Floats
@@ -32,6 +46,11 @@ class Baseline:
     times: Floats
     log_steps: Floats
     ends: Floats
+    errors: StepErrors | None = deferred(None)
+
+    @property
+    def saved_errors(self) -> StepErrors | None:
+        return self.errors if self.times.size * self.centre.size <= MOST_SAVED_MEANS else None
 
 
 @dataclass(frozen=True, eq=False)

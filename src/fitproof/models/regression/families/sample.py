@@ -67,8 +67,8 @@ class Sample:
         The predictors, as an operator.
     y
         The response, as the family codes it.
-    event, strata
-        For survival times: whether each ended in the event, and its stratum's number.
+    event, strata, entry
+        For survival times: whether each ended in the event, its stratum's number, and its start.
     clusters
         A label for each row, where errors are clustered.
     repeats
@@ -85,6 +85,7 @@ class Sample:
     strata: Indices | None = None
     clusters: Any = None
     repeats: Floats | None = None
+    entry: Floats | None = None
 
     @classmethod
     def of(cls, data: ModelData, y: Floats) -> "Sample":
@@ -161,7 +162,7 @@ class Sample:
         return replace(self, matrix=self.matrix.columns(columns), names=names)
 
     def rows(self, rows: Indices | slice) -> "Sample":
-        fields = ("y", "weights", "offset", "event", "strata", "clusters", "repeats")
+        fields = ("y", "weights", "offset", "event", "strata", "clusters", "repeats", "entry")
         taken = {name: each[rows] for name in fields if (each := getattr(self, name)) is not None}
         return replace(self, matrix=self.matrix.rows(rows), **taken)
 

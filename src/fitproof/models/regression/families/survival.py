@@ -1,8 +1,8 @@
 """Regression for times that may be censored."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import digamma, gamma
@@ -16,9 +16,9 @@ from fitproof.models.regression.families.family import Estimate, Family, Ratio, 
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.responses import refuse_rows
 from fitproof.models.regression.families.sample import Sample, Size
+from fitproof.models.survival.outcome import Outcome, event_sentence
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
-from fitproof.tables.columns.table import listed, shown
 from fitproof.terms import survival_losses
 from fitproof.terms.loss import Loss
 
@@ -28,40 +28,53 @@ _SHAPE_STEPS = 30
 
 @dataclass(frozen=True)
 class Survival(Family):
-    """A family whose response is a time. Its `event` column says which times were seen to end."""
+    """A family whose response is a time. Surv(), or an `event` column, says which were seen to end.
+
+    Attributes
+    ----------
+    event_mark
+        What Surv() took for an event, such as "status = 2".
+    """
 
     residual_name = say("martingale residual", "鞅残差")
+    formula_roles: ClassVar[tuple[str, ...]] = ("event",)
 
     event: str | None = None
+    event_mark: str | None = field(default=None, kw_only=True)
 
     def roles(self) -> dict[str, str]:
-        if self.event is None:
-            raise InputError(
-                f"The {self.name} family needs the column that is 1 for an event and 0 for a "
-                f'censored time: {type(self).__name__}(event="status"), or --event.'
-            )
-        return {"event": self.event}
+        return {} if self.event is None else {"event": self.event}
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
-        event = data.extras["event"]
-        if len(words := [cell for cell in event.unique().tolist() if isinstance(cell, str)]) > 1:
-            column = f"data[{event.name!r}]"
+        if "event" not in data.extras:
+            name, other = self.name, f'{type(self).__name__}(event="status")'
             raise InputError(
-                f"{shown(event.name)} must be 1 for an event and 0 for a censored time, but it "
-                f"holds {listed(words)}. Say which is the event, as in {column} = {column} == "
-                f"{shown(words[-1])}. For a file, data = read_table(path).frame."
+                say(
+                    f"The {name} family needs to know which times are events. Write the left side "
+                    f"as Surv(time, status), or name a column of 1 and 0: {other}, or --event.",
+                    f"{name} 模型需要知道哪些时间是事件。请将公式左边写成 Surv(time, status)，"
+                    f"或指定取值为 1 和 0 的列：{other} 或 --event。",
+                )
             )
-        refuse_rows(
-            event, ~event.isin([0, 1]).to_numpy(), "1 for an event and 0 for a censored time"
+        rows, mark = Outcome.of(data)
+        sample = replace(
+            Sample.of(data, rows.time), event=rows.event.astype(float), entry=rows.entry
         )
-        sample = super().read(data)[1]
-        refuse_rows(data.response, sample.y < 0, "a time, which is not negative")
-        return self, replace(sample, event=event.to_numpy(float))
+        return replace(self, event_mark=mark if self.event is None else None), sample
+
+    def _require_event(self) -> None:
+        if self.event is None and self.event_mark is None:
+            raise InputError("the family does not name its event")
+
+    def describe(self) -> list[str]:
+        return [] if self.event_mark is None else [event_sentence(self.event_mark)]
 
     def likelihood_ratio(self, estimate: Estimate, statistics: Statistics) -> float:
         return 2 * (estimate.log_likelihood - statistics["null_log_likelihood"])
 
     def describe_roles(self) -> list[str]:
+        if self.event is None:
+            return []
         event = f"{self.event} = 1"
         english = f"{event} marks an event, and 0 a censored time."
         return [say(english, f"{event} 表示事件发生，0 表示删失。")]
@@ -80,22 +93,22 @@ class Weibull(Survival):
 
     Parameters
     ----------
-    event : str
-        The column that is 1 for an event and 0 for a censored time.
+    event : str, optional
+        The column that is 1 for an event and 0 for a censored time, unless the formula has Surv().
     """
 
     name = "weibull"
     title = say("Weibull regression", "Weibull 回归")
     ratio = Ratio("time_ratio", say("time ratio", "时间比 TR"))
-    risk_sign = -1
+    risk_sign, band_scale = -1, "log-log"
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
-        sample = super().read(data)[1]
+        family, sample = super().read(data)
         at_once = (sample.y == 0) & (self._events(sample) > 0)
         refuse_rows(data.response, at_once, "above zero for an event in a Weibull model")
         if not sample.y.any():
             raise InputError("There are no events: every time is censored at zero.")
-        return self, sample
+        return family, sample
 
     def _log_times(self, sample: Sample) -> tuple[Floats, Floats | None]:
         """log T and the weights. A row censored at zero has neither, since S(0) = 1 for any fit."""
@@ -214,11 +227,21 @@ class Weibull(Survival):
         if not 0 < (state.horizon or 0) < np.inf:
             raise InputError("the longest time is not positive")
         super().require_whole(state, parameters)
+        self._require_event()
 
     def log_cumulative_hazard(
         self, state: PredictionState, ancillary: Floats, eta: Floats, strata: Indices, times: Floats
     ) -> Floats:
         return np.asarray((np.log(times) - eta[:, None]) / np.exp(ancillary[0]))
+
+    def log_hazard_errors(self, rows: Forecast, strata: Indices, times: Floats) -> Floats:
+        """Of z = (log t - η)/scale, which moves by -dη/scale - z·d log(scale)."""
+        z = self.log_cumulative_hazard(rows.state, rows.ancillary, rows.eta, strata, times)
+        moves, (own,) = rows.moves() / np.exp(rows.ancillary[0]), rows.ancillary_moves()
+        size = lengths(own[None])
+        along = moves @ own / size
+        beside = lengths(moves - np.outer(along / size, own))
+        return np.where(times > 0, np.hypot(along[:, None] + z * size, beside[:, None]), 0)
 
     def mean_interval(self, rows: Forecast) -> Ends:
         """log mean = η + log Γ(1 + scale), in which the scale is estimated too."""

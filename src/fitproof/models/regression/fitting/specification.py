@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from fitproof.errors import InputError
-from fitproof.models.regression.families import as_family
+from fitproof.models.regression.families import as_family, usual_family
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.fitting.penalised import L1_RATIOS, PenaltyChoice
 from fitproof.operators.matrix import Matrix
@@ -31,7 +31,7 @@ class Specification:
     def of(
         cls,
         formula: str,
-        family: str | Family,
+        family: str | Family | None,
         *,
         weights: Any,
         cluster: Any,
@@ -45,7 +45,7 @@ class Specification:
     ) -> "Specification":
         if not isinstance(formula, str):
             raise InputError('The formula comes first, and is text: regress("y ~ x", data).')
-        family = as_family(family)
+        family = as_family(usual_family(formula) if family is None else family)
         if cluster is not None and cov in (None, "classical"):
             cov = "cluster"
         _check_covariance(family, cov, cluster is not None)

@@ -21,30 +21,16 @@ _CELLS_AT_ONCE = 2**21
 def predict(fit: FittedRegression, new: Any, interval: str | None, level: float) -> Any:
     """One row for each row of `new`. `attrs["incomplete"]` counts those that are NaN."""
     check_interval(interval)
-    reach = critical_value(level, fit.df)
-    if interval is not None and fit.root is None:
-        cause = "A penalised fit" if fit.penalty is not None else f"This {fit.family.name} fit"
-        raise InputError(f"{cause} has no standard errors, so it gives no intervals.")
-    if interval is not None and fit.untested_levels.any():
-        raise InputError(
-            "This fit has too many levels for each to have an error, so it gives no intervals."
-        )
+    critical_value(level, fit.df)  # Refuses a level that is no probability.
+    if interval is not None:
+        require_errors(fit)
     family, state, ancillary = fit.family, state_of(fit), fit.parameters[len(fit.names) :]
     rows = read_rows(fit, new, weights_column(family, state) if interval == "prediction" else None)
     # Far from the data a mean may pass the largest float, and infinity is then the answer.
     with np.errstate(all="ignore"):
         parts = {"fit": family.mean(rows.eta, ancillary)}
         if interval is not None:
-            forecast = rows.forecast(
-                root=fit.covariance_root,
-                level=level,
-                reach=reach,
-                ancillary=ancillary,
-                statistics=fit.statistics,
-                state=state,
-                overdispersion=fit.overdispersion,
-            )
-            ends = ends_of(family, interval, forecast)
+            ends = ends_of(family, interval, forecast_of(fit, rows, level))
             if fit.support is not None:
                 ends[:, fit.support.hides(rows.design, rows.centre)] = np.nan
             parts["lower"], parts["upper"] = ends
@@ -52,6 +38,28 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
     result = labelled["fit"] if interval is None else pd.concat(labelled, axis=1)
     result.attrs["incomplete"] = rows.incomplete
     return result
+
+
+def require_errors(fit: FittedRegression) -> None:
+    if fit.root is None:
+        cause = "A penalised fit" if fit.penalty is not None else f"This {fit.family.name} fit"
+        raise InputError(f"{cause} has no standard errors, so it gives no intervals.")
+    if fit.untested_levels.any():
+        raise InputError(
+            "This fit has too many levels for each to have an error, so it gives no intervals."
+        )
+
+
+def forecast_of(fit: FittedRegression, rows: NewRows, level: float) -> Forecast:
+    return rows.forecast(
+        root=fit.covariance_root,
+        level=level,
+        reach=critical_value(level, fit.df),
+        ancillary=fit.parameters[len(fit.names) :],
+        statistics=fit.statistics,
+        state=state_of(fit),
+        overdispersion=fit.overdispersion,
+    )
 
 
 def check_interval(interval: str | None) -> None:

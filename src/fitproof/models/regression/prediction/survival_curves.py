@@ -5,22 +5,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitproof.arrays import Floats, vector
+from fitproof.arrays import Floats
 from fitproof.errors import InputError
 from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.prediction.new_rows import read_rows, state_of
+from fitproof.models.regression.prediction.predict import forecast_of, require_errors
+from fitproof.models.survival.bands import band, check_scale, checked_times
 
 # 800 MB of chances, before the frame that holds them.
 _MOST_VALUES = 10**8
 
 
-def survival_curves(fit: FittedRegression, new: Any, times: Any) -> pd.DataFrame:
+def survival_curves(
+    fit: FittedRegression, new: Any, times: Any, interval: str | None = None, level: float = 0.95
+) -> pd.DataFrame:
     """P(T > t) = exp(-cumulative hazard): a row for each time, a column for each new row."""
     if not fit.family.risk_sign:
         raise InputError(f"Survival curves need a cox or weibull fit, not a {fit.family.name} one.")
+    if interval is not None:
+        check_scale(interval, "interval", ("confidence",))
+        require_errors(fit)
     state, ancillary = state_of(fit), fit.parameters[len(fit.names) :]
-    times = _usual_times(state) if times is None else _checked(times)
+    times = _usual_times(state) if times is None else checked_times(times)
     rows = read_rows(fit, new, strata=True)
     if len(times) * len(rows.index) > _MOST_VALUES:
         raise InputError(
@@ -31,8 +38,18 @@ def survival_curves(fit: FittedRegression, new: Any, times: Any) -> pd.DataFrame
         log_hazard = fit.family.log_cumulative_hazard(
             state, ancillary, rows.eta, rows.strata, times
         )
-        chances = rows.padded(np.exp(-np.exp(log_hazard)))
-    curves = pd.DataFrame(chances.T, pd.Index(times, name="time"), rows.index)
+        hazard = np.exp(log_hazard)
+        parts = {"fit": np.exp(-hazard)}
+        if interval is not None:
+            forecast = forecast_of(fit, rows, level)
+            half = forecast.reach * fit.family.log_hazard_errors(forecast, rows.strata, times)
+            if fit.support is not None:
+                half[fit.support.hides(rows.design, rows.centre)] = np.nan
+            scale = fit.family.band_scale if interval == "confidence" else interval
+            parts["lower"], parts["upper"] = band(log_hazard, half, scale)
+    index = pd.Index(times, name="time")
+    frames = {k: pd.DataFrame(rows.padded(each).T, index, rows.index) for k, each in parts.items()}
+    curves = frames["fit"] if interval is None else pd.concat(frames, axis=1)
     curves.attrs["incomplete"] = rows.incomplete
     return curves
 
@@ -42,10 +59,3 @@ def _usual_times(known: PredictionState) -> Floats:
         return np.unique(np.append(0.0, known.baseline.times))
     assert known.horizon is not None
     return np.linspace(0, known.horizon, 101)
-
-
-def _checked(times: Any) -> Floats:
-    values = vector([times] if np.isscalar(times) else times, "times")
-    if (values < 0).any():
-        raise InputError(f"times cannot be negative, but one is {values.min():g}.")
-    return values

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fitproof.display.figures import new_figure, plain, short
+from fitproof.display.figures import new_figure, short
 from fitproof.display.language import local, say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
@@ -18,6 +18,7 @@ from fitproof.models.regression.prediction.survival_curves import survival_curve
 from fitproof.models.regression.presentation.diagnostic_plots import plot_diagnostics
 from fitproof.models.regression.presentation.path_plot import plot_path
 from fitproof.models.regression.presentation.wording import coefficient_labels
+from fitproof.models.survival.plots import MOST_BANDS, draw_curve, label_axes
 from fitproof.tables.columns.table import shown
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 # The labels that fit on a page; the colours in matplotlib's cycle; and the lines that can be seen.
 _MOST_COEFFICIENTS, _MOST_NAMED_CURVES, _MOST_CURVES = 40, 10, 200
+# Event times × coefficients, for bands that take a few seconds.
+_MOST_MEANS = 3 * 10**7
 
 
 def plot_fit(fit: FittedRegression, kind: str | None = None, **options: Any) -> "Figure":
@@ -126,31 +129,57 @@ def _plot_roc(fit: FittedRegression, level: object = None) -> "Figure":
     return figure
 
 
-def _plot_survival(fit: FittedRegression, new: Any = None, times: Any = None) -> "Figure":
-    """A curve for each new row; by default, for a few typical rows of the data."""
+def _plot_survival(
+    fit: FittedRegression,
+    new: Any = None,
+    times: Any = None,
+    bands: bool | None = None,
+    level: float = 0.95,
+) -> "Figure":
+    """A curve for each new row; by default, for a few typical rows of the data.
+
+    Up to four have bands, where the fit has errors.
+    """
     if not fit.family.risk_sign:
         raise InputError(f"Survival curves need a cox or weibull fit, not a {fit.family.name} one.")
+    typical, baseline = _typical_rows(fit) if new is None else {}, state_of(fit).baseline
     if new is None:
-        typical = _typical_rows(fit)
-        rows = fit.training.table.frame.iloc[fit.training.rows[list(typical)]]
-        curves = survival_curves(fit, rows, times).set_axis(list(typical.values()), axis=1)
-    else:
-        curves = survival_curves(fit, new, times)
-    if curves.shape[1] > _MOST_CURVES:
-        raise InputError(f"A plot holds {_MOST_CURVES} curves at most, not {curves.shape[1]}.")
+        new = fit.training.table.frame.iloc[fit.training.rows[list(typical)]]
+    curves = survival_curves(fit, new, times).sort_index()
+    if (count := curves.shape[1]) > _MOST_CURVES:
+        raise InputError(f"A plot holds {_MOST_CURVES} curves at most, not {count}.")
+    ends = None
+    if bands or (bands is None and count <= MOST_BANDS and _has_bands(fit)):
+        found = survival_curves(fit, new, curves.index.to_numpy(), "confidence", level)
+        ends = found["lower"].to_numpy(), found["upper"].to_numpy()
     figure, (panel,) = new_figure()
-    style, curves = (
-        "default" if state_of(fit).baseline is None else "steps-post",
-        curves.sort_index(),
-    )
-    lines = panel.plot(curves.index, curves.to_numpy(), drawstyle=style)
-    panel.set(
-        xlabel=plain(fit.response), ylabel=say("chance of survival", "生存率"), ylim=(0, 1.02)
-    )
-    panel.set(title=local(fit.family.title), xlim=(0, None))
-    if 0 < len(lines) <= _MOST_NAMED_CURVES:
-        panel.legend(lines, map(short, curves.columns), loc="upper right", frameon=False)
+    lines = [
+        draw_curve(
+            panel,
+            curves.index.to_numpy(),
+            chances,
+            ends and (ends[0][:, place], ends[1][:, place]),
+            steps=baseline is not None,
+        )
+        for place, chances in enumerate(curves.to_numpy().T)
+    ]
+    label_axes(panel, fit.response)
+    title, share = local(fit.family.title), f"{100 * level:g}%"
+    banded = say(f"{title}, with {share} bands", f"{title}（{share} 置信带）")
+    panel.set(title=title if ends is None else banded, xlim=(0, None))
+    if 0 < count <= _MOST_NAMED_CURVES:
+        names = map(short, typical.values() or curves.columns)
+        panel.legend(lines, names, loc="upper right", frameon=False)
     return figure
+
+
+def _has_bands(fit: FittedRegression) -> bool:
+    """Whether they can be had, and at no great cost."""
+    baseline = state_of(fit).baseline
+    has_errors = fit.root is not None and not fit.untested_levels.any()
+    if not has_errors or baseline is None:
+        return has_errors
+    return baseline.times.size * baseline.centre.size <= _MOST_MEANS and baseline.errors is not None
 
 
 def _typical_rows(fit: FittedRegression) -> dict[int, str]:

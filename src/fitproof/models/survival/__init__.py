@@ -1,0 +1,1 @@
+"""Kaplan-Meier curves, the log-rank test, and what all models of times share."""
