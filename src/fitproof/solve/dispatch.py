@@ -12,6 +12,7 @@ from fitproof.solvers.descent.dual import DualDescent
 from fitproof.solvers.descent.groups.solver import BlockDescent
 from fitproof.solvers.descent.weight_search import WeightSearch
 from fitproof.solvers.interior.conic.solver import Conic
+from fitproof.solvers.interior.piecewise.pivoting import Pivoting
 from fitproof.solvers.interior.piecewise.solver import InteriorPoint
 from fitproof.solvers.nonconvex.denoising import HardThreshold, Segmentation
 from fitproof.solvers.nonconvex.integer import MixedInteger
@@ -59,6 +60,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     Entropic,
     Simplex,
     Barrier,
+    Pivoting,
     InteriorPoint,
     # The general fallbacks.
     Conic,

@@ -1,6 +1,7 @@
 """Quantile, least-absolute-deviation and minimax regression: linear programs, solved exactly."""
 
 import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,10 +13,13 @@ from fitproof.arrays import Floats, median
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
+from fitproof.functions.kinked import Piecewise
 from fitproof.inference.covariance import Meat, Root
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.fixed_point import residual_rounding
 from fitproof.models.regression.families.sample import Sample
+from fitproof.program.program import Piece
+from fitproof.solvers.interior.piecewise.pivoting import Vertices
 from fitproof.terms import piecewise_losses
 from fitproof.terms.loss import Loss
 
@@ -110,8 +114,7 @@ class Quantile(Family):
         count = len(estimate.parameters)
         if count >= _MANY and 2 * reach * sample.n < _FEWEST_BETWEEN * count:
             return None
-        fits = (Quantile(self.quantile + d).solve(sample, start=estimate) for d in (-reach, reach))
-        low, high = (sample.predictor(each.solution) for each in fits)
+        low, high = _fitted_at((self.quantile - reach, self.quantile + reach), estimate)
         apart = high - low > _negligible(estimate)
         density = np.divide(2 * reach, high - low, out=np.zeros(sample.n), where=apart)
         return density if apart.mean() > 0.5 else None
@@ -199,6 +202,19 @@ class Minimax(Family):
 
     def covariance(self, estimate: Estimate) -> None:
         return None
+
+
+def _fitted_at(quantiles: Sequence[float], estimate: Estimate) -> Iterator[Floats]:
+    """The predictors at other quantiles. Small fits pivot from this one, on its own design."""
+    sample, piece = estimate.sample, estimate.form.bound_loss
+    assert isinstance(piece, Piece) and piece.offset is not None
+    vertices = Vertices.of(piece.design)
+    for q in quantiles:
+        loss = Piecewise(-q * sample.w, (1 - q) * sample.w)
+        if vertices and (found := vertices.best(loss, piece.offset, estimate.point.theta)):
+            yield estimate.eta + piece.design.apply(found[0] - estimate.point.theta)
+        else:
+            yield sample.predictor(Quantile(q).solve(sample, start=estimate).solution)
 
 
 def _negligible(estimate: Estimate) -> float:
