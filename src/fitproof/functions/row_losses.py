@@ -44,6 +44,11 @@ class LogLoss(RowLoss):
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return np.asarray(LOGIT.slope(eta))
 
+    def steering(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        odds = np.exp(y * eta)
+        slope = y / (-1.0 - odds)
+        return slope, slope * slope * odds
+
     def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
         # The Kullback-Leibler divergence between two chances of the wrong label.
         wrong, margin = -y * u, y * eta

@@ -179,6 +179,10 @@ class RowLoss(Abstract):
     def curvature(self, eta: Floats, y: Floats) -> Floats | None:
         """The second derivative. None stands for ones."""
 
+    def steering(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """The slope, and a curvature that is close enough for Newton's steps."""
+        return self.slope(eta, y), Diagonal(self.curvature(eta, y)).diagonal(len(y))
+
     def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
         """loss(η) + conjugate(u) - u·η, computed without cancellation. Infinite off the domain.
 
@@ -254,6 +258,10 @@ class RowSum(SmoothFunction):
     def slope(self, eta: Floats) -> Floats:
         slopes = self.loss.slope(eta, self.y)
         return slopes if self.weights is None else slopes * self.weights
+
+    def steering(self, eta: Floats) -> tuple[Floats, Floats]:
+        found = self.loss.steering(eta, self.y)
+        return found if (w := self.weights) is None else (found[0] * w, found[1] * w)
 
     def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
         values, slopes = np.empty(len(etas)), np.empty(etas.shape)

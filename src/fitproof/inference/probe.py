@@ -116,8 +116,8 @@ class Probe:
 
     @lazy
     def column_sizes(self) -> Indices:
-        pool = len(self.rest) - len(self.widths)
-        return np.pad(self.widths * self.equations, (len(self.singles), pool), constant_values=1)
+        single, pool = len(self.singles), len(self.rest) - len(self.widths)
+        return np.array([1] * single + (self.widths * self.equations).tolist() + [1] * pool)
 
     def along(self, root: Root) -> Floats:
         """The coefficients that give a row's entry along each direction, for its design's root."""
@@ -169,7 +169,7 @@ class Probe:
         shares = self.shares(np.square(self.along(self.root)) / squares[:, None], leverage)[
             :, : len(tests)
         ]
-        members = shares * np.pad(self.widths, (len(self.singles), 0), constant_values=1) > 1 - 1e-6
+        members = shares * np.concatenate([np.ones(len(self.singles)), self.widths]) > 1 - 1e-6
         weakest = np.where(members, df[:count, None], np.inf).min(axis=0, initial=np.inf)
         df[tests] = np.minimum(df[tests], np.sqrt(self.sizes[tests]) * weakest)
 

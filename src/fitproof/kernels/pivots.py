@@ -14,7 +14,9 @@ _STILL = 1e-11
 SLACK = 1e-10
 
 
-def _crossed(z: Floats, move: Floats, side: Floats, reach: float, still: float, out: Indices) -> int:
+def _crossed(
+    z: Floats, move: Floats, side: Floats, reach: float, still: float, out: Indices
+) -> int:
     count = 0
     for i in range(len(z)):
         out[count] = i

@@ -226,7 +226,7 @@ class DenseMatrix(Matrix):
         sample = self.array[sample_rows(n, weights)]
         sample = np.asarray(sample, np.float64, "F" if p < len(sample) else "K")
         with np.errstate(all="ignore"):
-            total, square = np.add.reduce(sample), np.einsum("ij,ij->j", sample, sample)
+            total, square = np.add.reduce(sample), np.vecdot(sample.T, sample.T)
             # Centring such a column would gain under a bit.
             is_near = 3 / len(sample) * total * total <= square
             # The sample says nothing of a rare dummy, and to centre it would slow every product.

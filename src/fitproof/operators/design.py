@@ -245,6 +245,8 @@ class Design:
 
     def transposed(self) -> Floats:
         """The same, with a contiguous row for each column."""
+        if (held := vars(self).get("_held")) is not None:
+            return np.array(held, order="C")
         first, block = int(self.intercept), np.empty(self.shape[::-1])
         block[:first], block[first:] = 1.0, self.matrix.dense().T
         return block

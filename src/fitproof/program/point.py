@@ -363,8 +363,8 @@ class SmoothLoss:
         return {name: value for name, value in vars(self).items() if name != "_formed"}
 
     def has_formed(self, hessian: Hessian) -> bool:
-        """Whether this is the loss's own Hessian on all its columns, at whatever point."""
-        return hessian in self._formed
+        """Whether this is the loss's own Hessian on all its columns, plain or at any point."""
+        return hessian is vars(self).get("whole_hessian") or hessian in self._formed
 
     def plain_hessian(self, columns: Indices) -> Hessian:
         """ZᵀWZ for the rows' own weights W, which tells whether columns are redundant."""

@@ -1,6 +1,7 @@
 """The normal form that solvers and the certificate share."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -302,10 +303,16 @@ class NoLoss(LeastSquares):
 
     @classmethod
     def on_unknowns(cls, size: int) -> LeastSquares:
-        return cls.of(Design.of(SparseMatrix(sparse.csc_array((1, size)))), np.zeros(1), None)
+        return cls.of(Design.of(_no_entries(size)), np.zeros(1), None)
 
     def predictors(self, theta: Floats) -> Floats:
         return np.zeros((*theta.shape[:-1], 1))
+
+
+@lru_cache(maxsize=8)
+def _no_entries(size: int) -> Matrix:
+    """SciPy takes as long to make one as a small program takes to solve."""
+    return SparseMatrix(sparse.csc_array((1, size)))
 
 
 def with_exact_spectrum(piece: Piece, theta: Floats, share: float) -> Floats:

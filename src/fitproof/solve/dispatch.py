@@ -44,6 +44,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     DirectLeastSquares,
     Newton,
     SmoothSum,
+    Pivoting,
     GramDescent,
     CoordinateDescent,
     BlockDescent,
@@ -60,7 +61,6 @@ SOLVERS: tuple[type[Solver], ...] = (
     Entropic,
     Simplex,
     Barrier,
-    Pivoting,
     InteriorPoint,
     # The general fallbacks.
     Conic,

@@ -148,7 +148,7 @@ class NormalForm:
     def _with_bounds(self, constraints: Sequence[Constraint]) -> "NormalForm":
         terms = [term for weight, term in self.objective.parts if weight]
         terms += [term for each in constraints for term in each.terms]
-        signs = [NonNegative()] * any(isinstance(term, Entropy) for term in terms)
+        signs = [NonNegative() for term in terms if isinstance(term, Entropy)][:1]
         bounds = self.penalty
         for box in (each for each in (*constraints, *signs) if isinstance(each, Box)):
             bounds = bounds.plus(box.separable(self.shape).after(self.layout.count))

@@ -37,7 +37,7 @@ from fitproof.threads import own_threads
 
 OPTIMISTIC = say("p is optimistic after selection", "经变量筛选，P 值偏小")
 _OF_ROOT = ("root", "own_errors", "level_roots", "ties")
-_INFERRED = (*_OF_ROOT, "cov", "df", "support", "overdispersion", "statistics")
+_INFERRED = (*_OF_ROOT, "cov", "df", "support", "has_every_error", "overdispersion", "statistics")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +89,18 @@ class _Inference:
         return root.ties if name == "ties" else root.own
 
 
+def _prediction_state(estimate: Estimate, is_weighted: bool, column: str | None) -> PredictionState:
+    with own_threads():
+        state = estimate.family.prediction_state(estimate)
+    return replace(state, weighted=True, weights=column) if is_weighted else state
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedRegression(Estimates):
-    """The numbers behind a `Fit`, which describes them. All but `kept_training` are saved."""
+    """The numbers behind a `Fit`, which describes them.
+
+    All are saved but `kept_training` and `has_every_error`, which only spares work.
+    """
 
     family: Family
     response: str
@@ -107,7 +116,7 @@ class FittedRegression(Estimates):
     encoder: Encoder | None = None
     penalty: PenaltyChoice | None = None
     selection: Selection | None = None
-    prediction_state: PredictionState | None = None
+    prediction_state: PredictionState | None = deferred(None)
     notes: tuple[str, ...] = ()
     kept_training: Training | None = None
     support: Support | None = deferred(None)
@@ -115,6 +124,7 @@ class FittedRegression(Estimates):
     own_errors: Floats | None = deferred(None)
     level_roots: LevelRoots | None = deferred(None)
     ties: Ties | None = deferred(None)
+    has_every_error: bool = deferred(False)
 
     @classmethod
     def of(
@@ -128,7 +138,8 @@ class FittedRegression(Estimates):
         **rest: Any,
     ) -> Self:
         """An estimate with its errors, statistics and tests, in memory or in pieces alike."""
-        family, names, state = estimate.family, estimate.names, None
+        family, names = estimate.family, estimate.names
+        state: Any = None
         structure: Any = partial(Structure.of, family, columns, encoder, aliasing, len(names))
         inference = _Inference(estimate, None if asked is None else asked.cov, structure)
         # A fit that keeps its rows in memory leaves all this until it is read, as a bootstrap never
@@ -139,9 +150,10 @@ class FittedRegression(Estimates):
         for name in _INFERRED:
             rest[name] = partial(inference.field, name) if can_wait else inference.field(name)
         if asked is not None:
-            state = family.prediction_state(estimate)
-            if "weights" in asked.extras:
-                state = replace(state, weighted=True, weights=asked.weights_column)
+            state = partial(
+                _prediction_state, estimate, "weights" in asked.extras, asked.weights_column
+            )
+            state = state if can_wait else state()
         return cls(
             family=family,
             response=response,
@@ -171,7 +183,7 @@ class FittedRegression(Estimates):
     @property
     def unsupported(self) -> Mask:
         """For each parameter, whether its error rests on one or two rows or clusters."""
-        if self.support is None:
+        if self.has_every_error or self.support is None:
             return np.zeros(len(self.parameters), bool)
         return np.asarray(np.isnan(self.support.parameters.df))
 
@@ -200,7 +212,9 @@ class FittedRegression(Estimates):
     @property
     def _errors(self) -> Floats:
         errors = super()._errors
-        return errors if self.support is None else np.where(self.unsupported, np.nan, errors)
+        if self.has_every_error or self.support is None:
+            return errors
+        return np.where(self.unsupported, np.nan, errors)
 
     @property
     def _references(self) -> References | None:

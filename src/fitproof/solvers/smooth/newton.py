@@ -11,11 +11,13 @@ from scipy.linalg import lapack
 from fitproof.arrays import Floats, largest, norm, some
 from fitproof.errors import InputError
 from fitproof.functions.kinked import Piecewise
+from fitproof.functions.smooth import RowSum
 from fitproof.lazy import lazy
 from fitproof.operators.dense import DenseMatrix, repays_compiling
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Product
-from fitproof.program.point import Point, SmoothLoss
+from fitproof.operators.triangular import CholeskyFactor
+from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.program.summed import summed
@@ -28,11 +30,12 @@ from fitproof.solvers.steps.line_search import objective, search
 _STEPS = 200
 # Below this many multiplications, a new Hessian costs less than deciding to keep the old one.
 _CHEAP_HESSIAN = 1e7
-# Below this many, the safeguards of a step cost twice its arithmetic.
-_SMALL_HESSIAN = 3e5
-# Unguarded steps end at one of this length, whose square leaves a last step to take. They are given
-# up after so many.
-_NEARLY_THERE, _UNGUARDED_STEPS = 0.02, 7
+# Below this many, the safeguards of a step cost as much as its arithmetic.
+_SMALL_HESSIAN = 2e6
+# Unguarded steps are given up after so many.
+_UNGUARDED_STEPS = 10
+# While each row bends by this share of the most, none is running off, or lost in rounding.
+_EVEN = 1e-4
 # All the sample's steps then cost about one Hessian on all rows. With 25 rows a column, its own
 # Hessian is right to about two fifths, so that its steps still gain.
 _SAMPLE_STRIDE, _SAMPLE_DEPTH = 16, 25
@@ -72,6 +75,9 @@ class Newton(Solver):
         point = start if start.has_gradient else None
         if point is None and self._is_costly and not some(start.theta[1:]):
             point = self._from_sample(penalty, start)
+        if point is None and (found := self._unguarded(penalty, start, tol)):
+            yield found
+            return
         point = point or self._from_level(penalty, loss.completed(start))
         # If the judge has sent a point back, only exact steps can do more for it.
         if penalty is not self._proved and (products := products_allowed(loss, penalty, point)):
@@ -157,21 +163,46 @@ class Newton(Solver):
         enough = 1e-3 * lengths * norm(cosines) / math.sqrt(len(gradient))
         return hessian.iterate(-gradient, penalty.l2, enough, limit=500, scale=scale).direction
 
+    def _known_factor(self, penalty: Separable) -> CholeskyFactor | None:
+        """That of the plain Gram matrix, if a search for redundant columns has formed it."""
+        loss = self.loss
+        if "whole_hessian" not in vars(loss) or loss.is_quadratic or not loss.is_rowwise:
+            return None
+        is_of_use = not penalty.has_l2 and loss.whole_hessian.is_direct
+        return loss.whole_hessian.factor() if is_of_use else None
+
     def _from_level(self, penalty: Separable, origin: Point) -> Point:
         """Where all rows bend alike, the first step can use a Gram matrix that is known already."""
         loss = self.loss
-        if "whole_hessian" not in vars(loss) or loss.is_quadratic or not loss.is_rowwise:
+        is_level = loss.design.intercept and loss.offset is None and not some(origin.theta[1:])
+        if not is_level or (factor := self._known_factor(penalty)) is None:
             return origin
-        if penalty.has_l2 or loss.offset is not None or some(origin.theta[1:]):
-            return origin
-        if not (loss.design.intercept and loss.whole_hessian.is_direct):
-            return origin
-        factor = loss.whole_hessian.factor()
         step = factor.solve(origin.gradient) / loss.stiffness(origin)
-        is_easy = factor.from_gram and loss.design.matrix.stored * loss.size <= _SMALL_HESSIAN
-        if is_easy and (near := _run_up(loss, origin.theta - step, origin.value)):
-            return near
         return search(origin, loss.evaluate(origin.theta - step), penalty) or origin
+
+    def _unguarded(self, penalty: Separable, start: Point, tol: float) -> Point | None:
+        """Whole steps to the end, on a few well-conditioned columns; None unless all goes well."""
+        loss, function = self.loss, self.loss.function
+        is_small = loss.design.shape[0] * loss.size**2 <= _SMALL_HESSIAN
+        if not (is_small and isinstance(function, RowSum) and math.isfinite(function.unit)):
+            return None
+        if (factor := self._known_factor(penalty)) is None or not factor.from_gram:
+            return None
+        columns, theta, eta, last = loss.design.transposed(), start.theta, start.eta, math.inf
+        for _ in range(_UNGUARDED_STEPS):
+            slopes, bends = function.steering(eta)
+            gradient = columns.dot(slopes)
+            _, step, failed = lapack.dposv((columns * bends).dot(columns.T).T, gradient)
+            if failed or not (decrement := step.dot(gradient)) < last:
+                break
+            theta, eta, last = theta - step, eta - (move := step.dot(columns)), decrement
+            # What a step leaves is about half its square.
+            if largest(move * move) <= tol * function.unit**2:
+                point = loss.evaluate(theta)
+                if _EVEN * largest(bends) < -largest(-bends):  # The judge needs no new factor.
+                    point.hessian = loss.whole_hessian
+                return point if point.value <= start.value else None
+        return None
 
     def _from_sample(self, penalty: Separable, origin: Point) -> Point | None:
         """Fit every sixteenth row, then take some steps on all rows with that fit's Hessian."""
@@ -219,23 +250,6 @@ class Newton(Solver):
         """What a Hessian costs, in passes over the data."""
         is_dense = isinstance(self.loss.design.matrix, DenseMatrix)
         return min(self.loss.size / _COLUMNS_A_PASS, _MOST_PASSES) if is_dense else 0.0
-
-
-def _run_up(loss: SmoothLoss, theta: Floats, most: float) -> Point | None:
-    """Whole steps with no safeguard, to where one more will finish; None unless all goes well."""
-    design, function, eta, last = loss.design, loss.function, loss.predictors(theta), math.inf
-    for _ in range(_UNGUARDED_STEPS):
-        try:
-            gram = function.curvature(eta).gram(design)
-        except InputError:  # The curvature has overflowed.
-            break
-        _, step, failed = lapack.dposv(gram, gradient := design.adjoint(function.slope(eta)))
-        if failed or not (decrement := step.dot(gradient)) < last:
-            break
-        theta, eta, last = theta - step, eta - (move := design.apply(step)), decrement
-        if largest(np.abs(move)) < _NEARLY_THERE * function.unit:
-            return point if (point := loss.evaluate(theta)).value <= most else None
-    return None
 
 
 class SmoothSum(Solver):

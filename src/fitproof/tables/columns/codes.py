@@ -14,6 +14,7 @@ from fitproof.arrays import Indices
 _GLANCE = 2000
 # So few are hashed by Python sooner than pandas has made its table.
 _FEW = 400
+_OBJECTS = np.dtype(object), pd.array([None], object).dtype
 
 
 def shared_objects(column: pd.Series) -> tuple[Indices, pd.Series] | None:
@@ -37,21 +38,22 @@ def _in_arrow(cells: Any) -> Any:
     return cells.__arrow_array__() if isinstance(cells, pd.arrays.ArrowStringArray) else None
 
 
-def string_codes(column: pd.Series) -> tuple[Indices, list[str]] | None:
+def string_codes(cells: Any) -> tuple[Indices, list[str]] | None:
     """Each row's code and the strings, in the order of their first rows; or None.
 
     Arrow serves for its own strings, and a dict for a few objects.
     """
-    if (strings := _in_arrow(cells := column.array)) is None:
+    if (strings := _in_arrow(cells)) is None:
         few = np.asarray(cells).tolist() if len(cells) <= _FEW and cells.dtype.kind == "O" else []
         if set(map(type, few)) != {str}:
             return None
         places = {cell: k for k, cell in enumerate(dict.fromkeys(few))}
         return np.fromiter(map(places.__getitem__, few), np.intp, len(few)), list(places)
-    coded = strings.dictionary_encode()
-    coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
-    codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
-    return codes.to_numpy().astype(np.intp), coded.dictionary.to_pylist()
+    coded = (strings.chunk(0) if strings.num_chunks == 1 else strings).dictionary_encode()
+    coded = coded if strings.num_chunks == 1 else coded.combine_chunks()
+    found = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    codes = np.frombuffer(found.buffers()[1] or b"", np.int32, len(found), 4 * found.offset)
+    return codes.astype(np.intp), coded.dictionary.to_pylist()
 
 
 def cells_at(cells: Any, rows: Iterable[int]) -> list[Any]:
@@ -65,16 +67,18 @@ def _addresses(cells: NDArray[Any]) -> Indices:
 
 
 def in_use(
-    codes: NDArray[Any], labels: list[str], order: Iterable[int]
+    codes: NDArray[Any], labels: list[str], order: Iterable[int], are_all_used: bool = False
 ) -> tuple[Indices, list[str]]:
     """With only the labels that occur, and those in this order."""
-    is_used = np.zeros(len(labels) + 1, bool)
-    is_used[codes] = True
-    places = np.fromiter(order, np.intp, len(labels))
-    places = places[is_used[places]]
-    recoded = np.full(len(labels) + 1, -1, np.intp)
-    recoded[places] = np.arange(len(places))
-    return recoded.take(codes), [labels[k] for k in places.tolist()]
+    if not are_all_used:
+        is_used = np.zeros(len(labels) + 1, bool)
+        is_used[codes] = True
+        order = filter(is_used.tolist().__getitem__, order)
+    recoded, kept = [-1] * (len(labels) + 1), list[str]()
+    for k in order:
+        recoded[k] = len(kept)
+        kept.append(labels[k])
+    return np.array(recoded, np.intp).take(codes), kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +93,8 @@ class Coded:
     codes: Indices
     labels: list[str]
 
-    def describes(self, column: pd.Series) -> bool:
+    def describes(self, cells: Any) -> bool:
+        """Whether it holds for a column's array as that is now."""
         if self.cells is None:
-            return isinstance(column.dtype, pd.StringDtype | np.dtypes.ObjectDType)
-        return bool(column.dtype == self.cells.dtype and self.cells.equals(column.array))
+            return isinstance(cells.dtype, pd.StringDtype) or cells.dtype in _OBJECTS
+        return bool(cells.dtype == self.cells.dtype and self.cells.equals(cells))

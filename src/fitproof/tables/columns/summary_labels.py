@@ -61,7 +61,7 @@ def has_label(table: Table, kinds: list[str], rows: Collection[int]) -> bool:
 
 def _texts_at(table: Table, place: int, rows: Collection[int]) -> Collection[str]:
     name = table.headers[place]
-    if name in table.coded and (coded := table.coded_now(name, table.column_at(place))):
+    if coded := table.coded_now(name):
         return [coded.labels[code] for code in set(map(coded.codes.item, rows)) if code >= 0]
     return {cell for cell in cells_at(table.array_at(place), rows) if isinstance(cell, str)}
 

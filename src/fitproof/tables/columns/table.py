@@ -22,6 +22,9 @@ from fitproof.tables.columns.quoting import listed, shown
 
 __all__ = ["Table", "listed", "shown"]
 
+# In rows, and in bytes.
+_SHORT_COLUMN, _LONG_ROW = 2048, 512
+
 
 def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
@@ -43,6 +46,7 @@ class _Kept:
         self.places = dict(zip(headers, range(len(headers)), strict=True))
         self.columns: dict[str, pd.Series] = {}
         self.numbers: dict[str, Floats | None] = {}
+        self.are_finite: dict[int, bool] = {}
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "_Kept":
@@ -169,6 +173,25 @@ class Table:
             kept.numbers[name] = np.asarray(array, np.float64) if _is_plain(array.dtype) else None
         return kept.numbers[name]
 
+    def is_surely_finite(self, name: str) -> bool:
+        """Of a long column in an array that lies row by row: whether that whole array is finite.
+
+        One read of it takes as long as those of a few columns.
+        """
+        if (kept := self._kept) is None or kept.length <= _SHORT_COLUMN:
+            return False
+        if (column := self.plain_numbers(name)) is None or not 8 < column.strides[0] <= _LONG_ROW:
+            return False
+        whole = column.base
+        if not (isinstance(whole, np.ndarray) and whole.dtype == np.float64 and whole.flags.forc):
+            return False
+        if whole.nbytes > 2 * kept.length * column.strides[0]:
+            return False
+        if id(whole) not in kept.are_finite:
+            with np.errstate(all="ignore"):
+                kept.are_finite[id(whole)] = bool(np.isfinite(np.einsum("i->", whole.ravel("K"))))
+        return kept.are_finite[id(whole)]
+
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""
         row = f"row {shown(self.frame.index[[int(position)]].tolist()[0])}"
@@ -190,10 +213,12 @@ class Table:
             stored=self.stored and self.stored.rows(rows),
         )
 
-    def coded_now(self, name: str, column: pd.Series) -> Coded | None:
+    def coded_now(self, name: str) -> Coded | None:
         """The codes of one of the frame's columns, if they are known and still hold."""
-        coded = None if name in self.typed else self.coded.get(name)
-        return coded if coded is not None and coded.describes(column) else None
+        if name in self.typed or (coded := self.coded.get(name)) is None:
+            return None
+        cells = self._kept.arrays[self._kept.places[name]] if self._kept else self.frame[name].array
+        return coded if coded.describes(cells) else None
 
     def __len__(self) -> int:
         return len(self.frame.index) if self._kept is None else self._kept.length

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from fitproof.arrays import Indices
 from fitproof.display.language import say
+from fitproof.lazy import deferred
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import QUOTED_NA, all_clean, clean, is_text
 from fitproof.tables.columns.codes import Coded, shared_objects, string_codes
@@ -31,30 +33,44 @@ Used = Callable[[Table], Collection[str]]
 class Cells:
     """A column as each row's code, and the distinct cells: as they came, and cleaned."""
 
-    column: pd.Series
+    name: str
     codes: Indices
     typed: list[Any]
     cleaned: list[str]
     are_strings: bool
+    is_declared: bool = False
+    column: pd.Series = deferred(None)
+
+    @classmethod
+    def at(cls, table: Table, place: int) -> "Cells | None":
+        """None unless the column holds text. Plain strings need no Series."""
+        array, column = table.array_at(place), partial(table.column_at, place)
+        if not isinstance(array, pd.Categorical) and (strings := string_codes(array)):
+            name, cleaned = str(table.headers[place]), all_clean(strings[1])
+            return cls(name, *strings, cleaned, True, False, column)  # type: ignore[arg-type]
+        return cls.of(found) if holds_text(found := column()) else None
 
     @classmethod
     def of(cls, column: pd.Series, coded: Coded | None = None) -> "Cells":
+        made = partial(cls, str(column.name), column=column)
         if coded is not None:
-            return cls(column, coded.codes, coded.labels, coded.labels, True)
+            return made(coded.codes, coded.labels, coded.labels, True)
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, typed = np.asarray(column.cat.codes, np.intp), column.cat.categories.tolist()
-            return cls(column, codes, typed, all_clean(list(map(str, typed))), True)
-        if strings := string_codes(column):
-            return cls(column, *strings, all_clean(strings[1]), True)
+            return made(codes, typed, all_clean(list(map(str, typed))), True, True)
+        if strings := string_codes(column.array):
+            return made(*strings, all_clean(strings[1]), True)
         if shared := shared_objects(column):
             few = cls.of(shared[1])
-            return replace(few, column=column, codes=few.codes.take(shared[0]))
+            return replace(
+                few, name=str(column.name), column=column, codes=few.codes.take(shared[0])
+            )
         stored = pd.api.types.infer_dtype(column)
         # Lists and dicts cannot be hashed, and True would be taken for 1.
         hashed = column.map(str, na_action="ignore") if stored.startswith("mixed") else column
         codes, distinct = hashed.array.factorize()
         typed = np.asarray(distinct, object).tolist()
-        return cls(column, codes, typed, all_clean(list(map(str, typed))), stored == "string")
+        return made(codes, typed, all_clean(list(map(str, typed))), stored == "string")
 
     @property
     def counts(self) -> dict[str, int]:
@@ -92,11 +108,11 @@ def kind_in(table: Table, cells: Cells) -> Kind:
     """What a column holds, going by this table alone."""
     return kind_of(
         cells.counts,
-        str(cells.column.name),
+        cells.name,
         table.marks,
         date_order=table.date_order,
         keeps_codes=cells.are_strings and not table.is_from_text,
-        is_declared=isinstance(cells.column.dtype, pd.CategoricalDtype),
+        is_declared=cells.is_declared,
     )
 
 
@@ -117,28 +133,28 @@ def tidied(
         is_ready = is_number and not (is_file or table.marks.missing or dates.names_dates(name))
         if is_ready or (only is not None and name not in only):
             continue
-        column = found = table.column_at(position)
         marked: dict[int, str] = {}
-        if holds_text(column):
-            cells = Cells.of(column)
+        if cells := Cells.at(table, position):
             kind = kinds[name] = known.get(name) or kind_in(table, cells)
             values = kind.values(cells.typed, cells.cleaned)
             notes += _readings(name, kind)
             is_as_typed = isinstance(kind, Labels) and cells.are_strings and values == cells.typed
             # A model reads only the codes, so objects need not be turned into pandas's strings.
-            own = Coded(None, cells.codes, values)
-            if is_as_typed and table.stored and own.describes(column) and not _grades(kind):
+            own, array = Coded(None, cells.codes, values), table.array_at(position)
+            if is_as_typed and table.stored and own.describes(array) and not _grades(kind):
                 coded[name] = own
                 continue
-            found, marked = _read(cells, kind, values)
+            column, (found, marked) = cells.column, _read(cells, kind, values)
             if is_as_typed and str(found.dtype) == "str" and not table.is_piece:
                 coded[name] = Coded(found.array.copy(), cells.codes, values)
             elif found is not column and not (
                 is_file and not table.is_piece and loses_nothing(kind)
             ):
                 typed[name] = cells.spread([cell or None for cell in cells.cleaned], "category")
-        elif is_number:
-            found, marked = _without_own_marks(column, table.marks.missing)
+        else:
+            column = found = table.column_at(position)
+            if is_number:
+                found, marked = _without_own_marks(column, table.marks.missing)
         if found.dtype.kind in "iuf" and dates.names_dates(name) and _are_dates(found):
             typed[name], found = found, _as_dates(found)
         if found is not column:
@@ -204,8 +220,7 @@ def _grades(kind: Kind) -> tuple[str, ...]:
 
 def _read(cells: Cells, kind: Kind, values: list[Any]) -> tuple[pd.Series, dict[int, str]]:
     """The column as its kind reads it, and by position the marks that were read as missing."""
-    column = cells.column
-    is_declared = isinstance(column.dtype, pd.CategoricalDtype)
+    column, is_declared = cells.column, cells.is_declared
     grades = _grades(kind)
     if values == cells.typed and (is_declared or str(column.dtype) == "str") and not grades:
         return column, {}

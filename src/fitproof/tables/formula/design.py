@@ -152,7 +152,7 @@ def model_data(
     table = table.pinned()
     sources = {role: _extra(role, given, table) for role, given in extras.items()}
     parsed = shared_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
-    if not extras and (plain := _of_numbers(parsed, table)):
+    if not extras and (plain := _of_plain(parsed, table)):
         return plain
     refuse_repeats(parsed.roles, extras)
     parsed = parsed.unlearnt()
@@ -197,38 +197,71 @@ def model_data(
     )
 
 
-def _of_numbers(parsed: Formula, table: Table) -> ModelData | None:
-    """For a few finite numbers under bare names. Nothing is learnt, so a loop has one encoder."""
+def _of_plain(parsed: Formula, table: Table) -> ModelData | None:
+    """For a few complete rows of numbers and clean labels, of which only the levels are learnt.
+
+    A loop then has one encoder.
+    """
     used, count = parsed.variables, len(table)
-    if not 0 < count * len(used) <= _FEW_CELLS or (encoder := _bare_encoder(parsed)) is None:
+    if not 0 < count * len(used) <= _FEW_CELLS or (numeric := _in_arithmetic(parsed)) is None:
         return None
     if table.is_from_text or table.is_piece or table.marks.missing:
         return None
     table.require(used)
-    arrays = [None if name in table.kinds else table.plain_numbers(name) for name in used]
+    texts = [name for name in used if name in table.kinds]
+    arrays = [table.plain_numbers(name) for name in used if name not in texts]
     if any(each is None for each in arrays) or not every(np.isfinite(cells := np.array(arrays))):
         return None
-    columns, name, y = Columns(table, np.arange(count)), parsed.response.name, cells[0].copy()
+    columns, found = Columns(table, np.arange(count)), {}
+    for name in texts:
+        if name in numeric or not isinstance(kind := table.kinds[name], Labels) or kind.fault:
+            return None
+        if not (columns.holds_levels(name) and every(complete_rows(table, [name]))):
+            return None
+        found[name] = columns.levels(name)
+        if not 2 <= len(found[name][1]) <= min(count / 2, _MOST_SWEPT_LEVELS):
+            return None
     refuse_totals(table, used, columns.rows)
+    check_size(len(parsed.terms), count)
+    encoder = _shared_encoder(parsed, tuple([(name, *found[name][1]) for name in texts]))
+    factors, name, y = encoder.factors, parsed.response.name, cells[0].copy()
+    matrix: Matrix
+    if encoder.is_sum_of_columns and encoder.variables == tuple(used[1:]):
+        matrix, offset = DenseMatrix(cells[1:].T.copy()), None
+    else:
+        values = {
+            s: found[str(f.column)][0] if f.levels else f.values(columns)
+            for s, f in factors.items()
+        }
+        matrix, offset = encoder.assemble(values, columns)
     response: Any = partial(_labelled, columns, y, name)
-    matrix, none_lost = DenseMatrix(cells[1:].T.copy()), Attrition(count, 0, {})
-    rest = encoder, encoder.measures, none_lost, response
-    return ModelData(matrix, name, y, None, {}, columns.rows, 0, *rest, variables=tuple(used))
+    rest = encoder, encoder.measures, Attrition(count, 0, {}), response
+    return ModelData(matrix, name, y, offset, {}, columns.rows, 0, *rest, variables=tuple(used))
 
 
 @lru_cache(maxsize=32)
-def _bare_encoder(parsed: Formula) -> Encoder | None:
-    """For columns of plain numbers. None unless each term is a column that is not for dates."""
-    own, names = parsed.unlearnt(), parsed.variables[1:]
-    factors = [own.response, *own.factors.values()]
-    is_bare = all(each.column and each.wrapper is None for each in factors)
-    is_sum = 0 < len(names) == len(own.factors) == len(own.terms) == sum(map(len, own.terms))
-    if not (is_bare and is_sum) or own.roles or any(map(names_days, names)):
+def _in_arithmetic(parsed: Formula) -> frozenset[str] | None:
+    """The response, and the columns in expressions. None if more than levels must be learnt."""
+    response, factors = parsed.response, parsed.factors.values()
+    is_bare = response.column and not (response.wrapper or parsed.roles)
+    if not is_bare or any(map(names_days, parsed.variables)):
         return None
-    for factor in factors[1:]:
-        factor.width = 1
-    coding, measures = code_terms(own.terms, own.intercept), dict.fromkeys(names, Measure())
-    return Encoder(own.response.source, own.intercept, factors[1:], coding, Measures(measures))
+    if any(f.wrapper not in (None, "offset") or f.compared or f.standardises for f in factors):
+        return None
+    numeric = (name for f in factors if f.wrapper or not f.column for name in f.variables)
+    return frozenset([*response.variables, *numeric])
+
+
+@lru_cache(maxsize=32)
+def _shared_encoder(parsed: Formula, texts: tuple[tuple[str, ...], ...]) -> Encoder:
+    """Each of `texts` is a column's name, followed by its levels."""
+    own, levels = parsed.unlearnt(), {name: rest for name, *rest in texts}
+    for factor in own.factors.values():
+        factor.levels = levels.get(factor.column or "", [])
+        factor.width = len(factor.levels) or 1
+    measures = Measures({name: Measure() for name in parsed.variables if name not in levels})
+    coding = code_terms(own.terms, own.intercept)
+    return Encoder(own.response.source, own.intercept, own.factors.values(), coding, measures)
 
 
 def columns_used(formula: str, extras: Mapping[str, str | ArrayLike], table: Table) -> list[str]:

@@ -27,7 +27,7 @@ from fitproof.tables.formula.variables import Columns, complete_rows
 
 _VERSION = 1
 # 4 MB of columns, which stay in the cache until they are turned into rows.
-_BUFFER_CELLS = 2**19
+_BUFFER_CELLS = 2**16
 # Each pair of a level's columns costs passes over the rows, about as so many more levels would.
 _LEVELS_A_PAIR = 7
 
@@ -112,6 +112,12 @@ class Encoder:
         right = ["0"] * (not self.intercept) + spelled + self.offsets
         right += [each.source for each in self.groupings.values()]
         return f"{self._response} ~ {' + '.join(right) or '1'}"
+
+    @lazy
+    def is_sum_of_columns(self) -> bool:
+        """Whether X is the `variables` as they stand."""
+        are_bare = all(f.column and not (f.wrapper or f.levels) for f in self.factors.values())
+        return are_bare and self.names == self.variables
 
     @property
     def entries(self) -> int:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitproof.arrays import some
 from fitproof.errors import InputError
 from fitproof.tables.columns.quoting import shown
 
@@ -212,8 +213,8 @@ def evaluate(
             result = function(result, value)
     # A comparison or a power of 0 would hide an undefined operand, such as log(-1).
     for value in values:
-        if np.isnan(value).any():
-            result = np.where(np.isnan(value), np.nan, result)
+        if some(is_undefined := np.isnan(value)):
+            result = np.where(is_undefined, np.nan, result)
     return result
 
 

@@ -77,6 +77,12 @@ class Factor:
         nodes = (node for node in ast.walk(self.argument) if isinstance(node, ast.expr))
         return [found[0] for node in nodes if (found := expressions.compared_text(node))]
 
+    @property
+    def standardises(self) -> bool:
+        """Whether it learns a mean or a spread."""
+        nodes = (node for node in ast.walk(self.argument) if isinstance(node, ast.expr))
+        return any(expressions.function_name(node) in STANDARDISERS for node in nodes)
+
     def labels(self, reduced: bool) -> list[str]:
         """The names of the factor's columns. `reduced` leaves out the reference level."""
         if self.levels:
@@ -125,7 +131,8 @@ class Factor:
         """The argument's value in each row: finite numbers, or truth values."""
         if self.column:
             return columns.numbers(self.column)
-        values = np.broadcast_to(self.evaluate(self.argument, columns), len(columns.rows))
+        values: NDArray[Any] = np.asarray(self.evaluate(self.argument, columns))
+        values = values if values.ndim else np.full(len(columns.rows), values)
         advice = ". Change the term, or leave that row out."
         columns.refuse(f"The term {shown(self.name)}", values, ~np.isfinite(values), advice)
         return values

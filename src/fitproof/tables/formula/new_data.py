@@ -66,7 +66,7 @@ def _as_labels(table: Table, name: str, levels: Sequence[str]) -> pd.Series:
         column = pd.Series(pd.Categorical.from_codes(codes, texts), column.index)
     if not holds_text(column):
         return column
-    cells = Cells.of(column, table.coded_now(name, column))
+    cells = Cells.of(column, table.coded_now(name))
     places = np.array([*match_levels(cells.cleaned, levels, exact_first=True), -1])
     if (places[:-1] >= 0).all():
         return pd.Series(pd.Categorical.from_codes(places[cells.codes], pd.Index(levels)))

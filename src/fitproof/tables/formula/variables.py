@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fitproof.arrays import every
+from fitproof.arrays import every, some
 from fitproof.errors import InputError
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import clean
@@ -27,13 +28,13 @@ def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
     """Which rows have a value in every one of the columns."""
     complete = np.ones(len(table), dtype=bool)
     strided = []
-    for name in names:
+    for name in filterfalse(table.is_surely_finite, names):
         if (numbers := table.plain_numbers(name)) is not None:
             if len(numbers) > _CACHED_ROWS and not numbers.flags.c_contiguous:
                 strided.append(numbers)
             else:
                 complete &= numbers == numbers
-        elif coded := table.coded_now(name, table.column(name)):
+        elif coded := table.coded_now(name):
             complete &= coded.codes >= 0
         else:
             complete &= ~np.asarray(table.column(name).array.isna())
@@ -64,13 +65,15 @@ class Columns:
 
     def refuse(self, subject: str, values: Any, bad: NDArray[np.bool_], advice: str) -> None:
         """Raise InputError for the first row where `bad` holds, if there is one."""
-        if bad.any():
+        if some(bad):
             first = int(bad.argmax())
             value, place = shown(np.asarray(values)[first]), self.table.locate(self.rows[first])
             raise InputError(f"{subject} has {value} in {place}{advice}")
 
     def kind(self, name: str) -> Kind | None:
         """What a column of text holds, going by all of its rows; None for any other column."""
+        if name in self.table.kinds and self.table.coded_now(name):
+            return self.table.kinds[name]
         column = self.table.column(name)
         if not holds_text(column):
             return None
@@ -88,7 +91,7 @@ class Columns:
             values = dates.in_days(column)
         else:
             values = self._read(name, column)
-        if not every(is_finite := np.isfinite(values)):
+        if not (self.table.is_surely_finite(name) or every(is_finite := np.isfinite(values))):
             advice = ". Correct it, or leave it empty."
             self.refuse(f"Column {shown(name)}", values, ~is_finite, advice)
         return values
@@ -160,10 +163,10 @@ class Columns:
 
     def levels(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's code, and the labels of the levels that occur, in their order."""
-        if coded := self.table.coded_now(name, self.table.column(name)):
+        if coded := self.table.coded_now(name):
             codes = coded.codes if len(self.rows) == len(coded.codes) else coded.codes[self.rows]
-            labels = coded.labels
-            return in_use(codes, labels, sorted(range(len(labels)), key=labels.__getitem__))
+            order = sorted(range(len(labels := coded.labels)), key=labels.__getitem__)
+            return in_use(codes, labels, order, are_all_used=codes is coded.codes)
         return self._levels(name, self.labels(name))
 
     def _levels(self, name: str, column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:

@@ -114,7 +114,7 @@ class Quantile(Family):
         count = len(estimate.parameters)
         if count >= _MANY and 2 * reach * sample.n < _FEWEST_BETWEEN * count:
             return None
-        low, high = _fitted_at((self.quantile - reach, self.quantile + reach), estimate)
+        low, high = _moves_to((self.quantile - reach, self.quantile + reach), estimate)
         apart = high - low > _negligible(estimate)
         density = np.divide(2 * reach, high - low, out=np.zeros(sample.n), where=apart)
         return density if apart.mean() > 0.5 else None
@@ -204,23 +204,25 @@ class Minimax(Family):
         return None
 
 
-def _fitted_at(quantiles: Sequence[float], estimate: Estimate) -> Iterator[Floats]:
-    """The predictors at other quantiles. Small fits pivot from this one, on its own design."""
+def _moves_to(quantiles: Sequence[float], estimate: Estimate) -> Iterator[Floats]:
+    """How far the fits of other quantiles are from this one. Small ones pivot from it."""
     sample, piece = estimate.sample, estimate.form.bound_loss
-    assert isinstance(piece, Piece) and piece.offset is not None
-    vertices = Vertices.of(piece.design)
+    assert isinstance(piece, Piece)
+    assert piece.offset is not None
+    vertices, theta = Vertices.of(piece.design), estimate.point.theta
     for q in quantiles:
         loss = Piecewise(-q * sample.w, (1 - q) * sample.w)
-        if vertices and (found := vertices.best(loss, piece.offset, estimate.point.theta)):
-            yield estimate.eta + piece.design.apply(found[0] - estimate.point.theta)
+        if vertices and (found := vertices.best(loss, piece.offset, theta)):
+            yield piece.design.apply(found[0] - theta)
         else:
-            yield sample.predictor(Quantile(q).solve(sample, start=estimate).solution)
+            solution = Quantile(q).solve(sample, start=estimate).solution
+            yield sample.predictor(solution) - sample.predictor(estimate.solution)
 
 
 def _negligible(estimate: Estimate) -> float:
     """The distance below which two fitted values are the same. No outlier has a say in it."""
     rounding = residual_rounding(estimate)
-    misses = np.abs(estimate.sample.y - estimate.eta)
+    misses = np.abs(estimate.sample.y - estimate.sample.predictor(estimate.solution))
     real = misses[misses > rounding]
     return max(rounding, 1e-8 * median(real)) if len(real) else rounding
 

@@ -135,7 +135,8 @@ class Sample:
 
     def gram(self, weights: Floats | None) -> Hessian:
         """XᵀWX, on the centred design."""
-        return self._plain_gram if weights is self.weights else self._gram(weights)
+        is_plain = weights is self.weights or weights is self.w
+        return self._plain_gram if is_plain else self._gram(weights)
 
     def _gram(self, weights: Floats | None) -> Hessian:
         return Hessian(self.design, Diagonal(weights))
@@ -212,12 +213,14 @@ def linear_predictor(X: Matrix, coef: Floats, intercept: bool, offset: Floats | 
     eta = np.zeros((len(equations), X.shape[0]))
 
     def add(rows: slice) -> None:
-        block = numbers.rows(rows).dense()
-        for k in order:
-            if k < len(places):
-                eta[:, rows] += slopes[:, places[k], None] * block[:, k]
-            else:
-                eta[:, rows] += factors[k - len(places)].rows(rows).picked(slopes)
+        block = numbers.rows(rows).dense().T
+        for own, weights in zip(eta[:, rows], slopes, strict=True):
+            terms = np.multiply(block, weights[places, None], order="C")
+            for k in order.tolist():
+                if k < len(places):
+                    own += terms[k]
+                else:
+                    own += factors[k - len(places)].rows(rows).picked(weights[None])[0]
 
     map_threads(add, numbers.row_blocks(least=4096))  # Each stays in the cache for all its columns.
     eta += equations[:, :1] if intercept else 0.0

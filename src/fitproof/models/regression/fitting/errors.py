@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats, Mask
+from fitproof.arrays import Floats, Mask, largest
 from fitproof.errors import InputError
 from fitproof.inference.covariance import (
     Root,
@@ -20,11 +21,13 @@ from fitproof.inference.dispersion import Counts, Excess, Overdispersion
 from fitproof.inference.moments import moments_of
 from fitproof.inference.probe import Probe, Restrictions
 from fitproof.inference.sandwich import Scatter, ScoredRows
-from fitproof.inference.support import Blindness, References, is_untested, joint_test
+from fitproof.inference.support import LONE, Blindness, References, is_untested, joint_test
+from fitproof.lazy import deferred
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.operators.design import Design
 from fitproof.operators.levels import squares_of
+from fitproof.threads import own_threads
 
 # The kind of errors that a fit to overdispersed counts has by default.
 OVERDISPERSED = "overdispersed"
@@ -64,14 +67,18 @@ class Support:
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """`root` is that of the covariance, and `support` is None where every usual test holds."""
+    """`root` is that of the covariance, and `support` is None where every usual test holds.
+
+    With `has_every_error`, it is known without `support` that no error rests on a row or two.
+    """
 
     cov: str
     root: Root | None
     df: float | None
-    support: Support | None = None
+    support: Support | None = deferred(None)
     overdispersion: Overdispersion | None = None
     clusters: int | None = None
+    has_every_error: bool = False
 
 
 def errors_of(estimate: Estimate, structure: Structure, cov: str | None) -> Errors:
@@ -87,9 +94,12 @@ def errors_of(estimate: Estimate, structure: Structure, cov: str | None) -> Erro
         return found
     is_judged = family.has_sandwich and structure.parameters
     root = root if has_many_levels(root) or is_judged else Root(root.whole())
-    return Errors(
-        "classical", root, df, _own_support(estimate, structure, df) if is_judged else None
-    )
+    if not is_judged:
+        return Errors("classical", root, df)
+    rows = estimate.rows()
+    support: Any = partial(_own_support, estimate, structure, df)
+    is_even = rows.root.own is None and largest(rows.leverage) < LONE
+    return Errors("classical", root, df, support, has_every_error=is_even)
 
 
 def has_many_levels(root: Root) -> bool:
@@ -226,7 +236,8 @@ def own_references(estimate: Estimate, probe: Probe, df: float | None) -> Judgem
 
 def _own_support(estimate: Estimate, structure: Structure, df: float | None) -> Support | None:
     judge = partial(own_references, estimate, df=df)
-    return _support(estimate, structure, judge, np.zeros(structure.parameters, bool))
+    with own_threads():
+        return _support(estimate, structure, judge, np.zeros(structure.parameters, bool))
 
 
 def _support(

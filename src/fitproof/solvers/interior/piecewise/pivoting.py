@@ -37,7 +37,9 @@ class Pivoting(Solver):
             return "it handles one loss alone"
         piece = program.pieces[0]
         f = piece.function
-        is_plain = isinstance(f, Piecewise) and not piece.is_constraint
+        is_plain = isinstance(f, Piecewise) and not (
+            piece.is_constraint or piece.is_on_coefficients
+        )
         if not (is_plain and every((f.low < 0) & (f.high > 0))):
             return f"it does not handle {piece.label}"
         return None if _is_small(piece.design) else "the data are not small and tall"
@@ -69,7 +71,7 @@ class Vertices:
         """None unless the design is small, and its columns are far from dependent."""
         if not _is_small(design):
             return None
-        columns = np.array(design.dense().T, order="C")
+        columns = design.transposed()
         gram = columns @ columns.T
         return None if safe_cholesky(gram, np.zeros(len(gram))) is None else cls(columns, gram)
 
