@@ -162,6 +162,19 @@ def risk_order(time: Floats, event: Floats | Mask, strata: Indices | None) -> In
     return order[np.argsort(key, kind="stable")]
 
 
+def _gathered(design: Design, rows: Indices) -> Floats:
+    from fitproof.kernels.risk_sets import gather
+
+    matrix = design.matrix
+    if type(matrix) is DenseMatrix and matrix.stored >= _MANY_ENTRIES and not design.intercept:
+        array, shift = matrix.array, matrix.shift
+        if array.dtype == np.float64 and array.flags.carray:
+            out = np.empty((len(rows), array.shape[1]))
+            gather(array, rows, np.zeros(array.shape[1]) if shift is None else shift, out)
+            return out
+    return np.ascontiguousarray(design.rows(rows).dense())
+
+
 @dataclass(eq=False)
 class Risks(Coupled):
     """The risk sets at some sorted η, and the Hessian there: the sum of their covariances.
@@ -276,7 +289,7 @@ class Risks(Coupled):
         for at in blocks:
             checkpoint()
             scale = np.sqrt(self.hazard[at] * self.share[at] * self.keep[at])
-            rows = np.ascontiguousarray(design.rows(sets.order[at]).dense())
+            rows = _gathered(design, sets.order[at])
             ties = slice(*np.searchsorted(sets.tied, [at.start, at.stop]))
             if len(tied := sets.tied[ties] - at.start):
                 own, starts = rows[tied], np.flatnonzero(~sets.follows[at][tied])

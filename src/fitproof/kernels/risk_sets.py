@@ -4,8 +4,10 @@ import math
 
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.kernels.compile import kernel
+from fitproof.kernels.vectors import fetch
 
 _VECTOR = "f8[::1], "
+_AHEAD = 12
 
 
 @kernel(f"void({_VECTOR}b1[::1], {_VECTOR * 4})", exact=True)
@@ -44,6 +46,17 @@ def deviations(rows: Floats, share: Floats, keep: Floats, scale: Floats, mean: F
         row = rows[i]
         for j in range(len(mean)):
             row[j], mean[j] = scale[i] * (row[j] - mean[j]), keep[i] * mean[j] + share[i] * row[j]
+
+
+@kernel(f"void(f8[:, ::1], i8[::1], {_VECTOR}f8[:, ::1])")
+def gather(data: Floats, rows: Indices, shift: Floats, out: Floats) -> None:
+    """out = data[rows] - shift. Sorting scatters the rows, so each is asked for ahead."""
+    for i in range(len(rows)):
+        row, coming = data[rows[i]], data[rows[min(i + _AHEAD, len(rows) - 1)]]
+        for j in range(0, len(shift) + 7, 8):
+            fetch(coming, j)
+        for j in range(len(shift)):
+            out[i, j] = row[j] - shift[j]
 
 
 @kernel(f"void({_VECTOR}i8[::1], i8[::1], b1[::1], {_VECTOR * 4}f8[:, ::1], f8[:, ::1])")

@@ -5,10 +5,10 @@ go on acting on a column that a sparse row leaves out, at no cost.
 """
 
 import math
-from importlib import import_module
 from typing import Any
 
-from fitproof.kernels.compile import exact_helper, helper, kernel, twin_of
+from fitproof.kernels.compile import exact_helper, helper, kernel
+from fitproof.kernels.vectors import fetch
 
 # The rows of `table`, which has a column for each coefficient.
 PULL, STIFFNESS, TOTAL, AVERAGED, SPREAD, L1, L2, CENTRE = range(8)
@@ -23,11 +23,6 @@ _AHEAD = 4
 # The table of so many columns takes 8 MB. To ask early for what a cache holds only costs time.
 _CACHED_COLUMNS = 1 << 17
 _NO_EXTRAS = False, False, False
-
-
-@twin_of(lambda: import_module("fitproof.kernels.prefetch").fetch)
-def _fetch(array: Any, index: int) -> None:
-    """Start to bring an entry into the cache."""
 
 
 @exact_helper
@@ -150,8 +145,8 @@ def dense_steps(
     for k, i in enumerate(order):
         coming = order[min(k + _AHEAD, len(order) - 1)]
         for j in range(0, min(len(x) + 7, 256), 8):
-            _fetch(X[coming], j)
-        _fetch(rows[coming], 0)
+            fetch(X[coming], j)
+        fetch(rows[coming], 0)
         row = X[i]
         for j in range(len(x)):
             x[j] = row[j] - table[CENTRE, j]
@@ -177,18 +172,18 @@ def sparse_steps(
     """The rows are centred already. `records` is the table transposed, a cache line a column."""
     table, end, extras = records.T, len(order) - 1, _extras(rule)
     for k, i in enumerate(order):
-        _fetch(starts, order[min(k + 2 * _AHEAD, end)])
+        fetch(starts, order[min(k + 2 * _AHEAD, end)])
         coming, following = order[min(k + _AHEAD, end)], order[min(k + 1, end)]
         first, last = starts[coming], starts[coming + 1]
         # A fixed count, since the end of a loop of varying length is mispredicted.
         for line in range(6):
-            _fetch(values, min(first + 8 * line, last))
+            fetch(values, min(first + 8 * line, last))
         for line in range(4):
-            _fetch(columns, min(first + 16 * line, last))
-        _fetch(rows[coming], 0)
+            fetch(columns, min(first + 16 * line, last))
+        fetch(rows[coming], 0)
         if len(records) > _CACHED_COLUMNS:
             for j in columns[starts[following] : starts[following + 1]]:
-                _fetch(records[j], 0)
+                fetch(records[j], 0)
         x, own = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
         if extras == _NO_EXTRAS:
             slopes[k] = _step(x, own, rows[i], table, state, rule, work, None)

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,11 @@ def _add_scaled(target: Floats, factor: float, values: Floats) -> None:
 @twin_of(lambda: _add_scaled)
 def add_scaled(target: Floats, factor: float, values: Floats) -> None:
     target += factor * values[: len(target)]
+
+
+@twin_of(lambda: import_module("fitproof.kernels.prefetch").fetch)
+def fetch(array: Any, index: int) -> None:
+    """Start to bring an entry into the cache."""
 
 
 @exact_helper

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fitproof.arrays import Floats, Indices, Mask
+from fitproof.arrays import Floats, Indices, Mask, some
 from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
@@ -15,7 +15,7 @@ from fitproof.inference.dispersion import Overdispersion
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.support import References
 from fitproof.inference.ties import Ties
-from fitproof.lazy import deferred, lazy
+from fitproof.lazy import changed, deferred, lazy
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fitting.aliasing import Aliasing
@@ -37,7 +37,7 @@ from fitproof.threads import own_threads
 
 OPTIMISTIC = say("p is optimistic after selection", "经变量筛选，P 值偏小")
 _OF_ROOT = ("root", "own_errors", "level_roots", "ties")
-_INFERRED = (*_OF_ROOT, "cov", "df", "support", "has_every_error", "overdispersion", "statistics")
+_INFERRED = (*_OF_ROOT, "cov", "df", "support", "overdispersion", "statistics")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,7 @@ class Training:
     # The columns on the right side and in roles, before any selection.
     variables: tuple[str, ...] = ()
     recipe: Recipe | None = None
+    has_every_error: bool = deferred(False)  # As in `Errors`.
 
     @lazy
     def index(self) -> pd.Index:
@@ -97,10 +98,7 @@ def _prediction_state(estimate: Estimate, is_weighted: bool, column: str | None)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedRegression(Estimates):
-    """The numbers behind a `Fit`, which describes them.
-
-    All are saved but `kept_training` and `has_every_error`, which only spares work.
-    """
+    """The numbers behind a `Fit`, which describes them. All but `kept_training` are saved."""
 
     family: Family
     response: str
@@ -124,7 +122,6 @@ class FittedRegression(Estimates):
     own_errors: Floats | None = deferred(None)
     level_roots: LevelRoots | None = deferred(None)
     ties: Ties | None = deferred(None)
-    has_every_error: bool = deferred(False)
 
     @classmethod
     def of(
@@ -149,6 +146,9 @@ class FittedRegression(Estimates):
             inference.field("cov")
         for name in _INFERRED:
             rest[name] = partial(inference.field, name) if can_wait else inference.field(name)
+        if can_wait:
+            is_known = partial(inference.field, "has_every_error")
+            rest["kept_training"] = changed(rest["kept_training"], has_every_error=is_known)
         if asked is not None:
             state = partial(
                 _prediction_state, estimate, "weights" in asked.extras, asked.weights_column
@@ -183,7 +183,8 @@ class FittedRegression(Estimates):
     @property
     def unsupported(self) -> Mask:
         """For each parameter, whether its error rests on one or two rows or clusters."""
-        if self.has_every_error or self.support is None:
+        is_known = self.kept_training is not None and self.kept_training.has_every_error
+        if is_known or self.support is None:
             return np.zeros(len(self.parameters), bool)
         return np.asarray(np.isnan(self.support.parameters.df))
 
@@ -212,9 +213,7 @@ class FittedRegression(Estimates):
     @property
     def _errors(self) -> Floats:
         errors = super()._errors
-        if self.has_every_error or self.support is None:
-            return errors
-        return np.where(self.unsupported, np.nan, errors)
+        return np.where(lacking, np.nan, errors) if some(lacking := self.unsupported) else errors
 
     @property
     def _references(self) -> References | None:

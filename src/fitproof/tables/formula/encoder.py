@@ -24,10 +24,12 @@ from fitproof.tables.formula.measures import NO_MEASURES, Measures
 from fitproof.tables.formula.new_data import as_fitted
 from fitproof.tables.formula.roles import Grouping
 from fitproof.tables.formula.variables import Columns, complete_rows
+from fitproof.threads import map_threads
 
 _VERSION = 1
 # 4 MB of columns, which stay in the cache until they are turned into rows.
-_BUFFER_CELLS = 2**16
+_BUFFER_CELLS = 2**17
+_FEW_BUFFERS = 4  # More repay waking a thread.
 # Each pair of a level's columns costs passes over the rows, about as so many more levels would.
 _LEVELS_A_PAIR = 7
 
@@ -228,13 +230,19 @@ class Encoder:
         X = _allocate(len(columns.rows), len(names), order)
         # Columns are written along a small buffer, as striding down X would miss the cache.
         step = max(_BUFFER_CELLS // max(X.shape[1], 1), 256)
-        for start in range(0, len(X) if blocks else 0, step):
+
+        def fill(start: int) -> int | None:
+            """Gives the first column that has overflowed."""
             rows = slice(start, start + step)
             with np.errstate(all="ignore"):
                 buffer = np.concatenate([self._block(b, values, rows) for b in blocks])
             X[rows] = buffer.T
-            if not every(is_finite := np.isfinite(buffer)):
-                column = int(np.argmin(is_finite.all(axis=1)))
+            return None if every(fine := np.isfinite(buffer)) else int(np.argmin(fine.all(axis=1)))
+
+        starts = range(0, len(X) if blocks else 0, step)
+        found = map_threads(fill, starts) if len(starts) > _FEW_BUFFERS else map(fill, starts)
+        for start, column in zip(starts, found, strict=True):
+            if column is not None:
                 _refuse_overflow(names[column], X[: start + step, column], columns)
         return X
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, median, norm
+from fitproof.arrays import EPS, Floats, largest, median, norm
 from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.coded import sums_by
 from fitproof.operators.hessian import conjugate_steps
@@ -20,13 +20,15 @@ BREAKDOWN, EFFICIENT = 1.54764, 4.685061
 LEAST_WEIGHT = 1e-6
 
 # A bound on a descent, which converges slowly but surely.
-_STEPS = 1000
+_STEPS, _SCALE_STEPS = 1000, 200
 # In scales. Steps this short stay in their valley, where the loss is nearly quadratic.
 _NEAR = 0.03
 # Reweighting is so near Newton's system that conjugate gradients gain three digits in a few steps.
 _MOST_CONJUGATE = 25
 # Among many levels every start has a valley of its own, and a few steps show whose is the lowest.
 _TRIAL_STEPS = 3
+# So few scales are found sooner one by one.
+_ALONE = 4
 
 End = tuple[Floats, float]
 
@@ -44,7 +46,8 @@ def rho(z: Floats, c: float) -> Floats:
 
 def bend(z: Floats, c: float) -> Floats:
     """ψ'(z)."""
-    return _inside(z, c) * (5 * _inside(z, c) - 4)
+    inside = _inside(z, c)
+    return inside * (5 * inside - 4)
 
 
 def rho_response(z: Floats) -> Floats:
@@ -62,19 +65,34 @@ def _inside(z: Floats, c: Floats | float) -> Floats:
     return np.asarray(np.maximum(found, 0, out=found))
 
 
-def scale(residuals: Floats, width: int, accuracy: float, start: Floats | float) -> Floats:
-    """The s with Σ ρ(r/s) = (n - width)/2, for one vector of residuals or one a row.
+def scale(residuals: Floats, width: int, accuracy: float, start: float) -> float:
+    """The s with Σ ρ(r/s) = (n - width)/2.
 
     The last step on log s is within `accuracy`, so the error is about its square.
     """
-    target, s = (residuals.shape[-1] - width) / 2, np.maximum(np.asarray(start)[..., None], 1e-300)
-    # The search ranks its starts to three digits, which single precision gives in half the time.
-    kind, first = np.float32 if accuracy >= 1e-3 else np.float64, s
+    s, kept = max(start, 1e-300), (len(residuals) + width) / 2
+    for _ in range(_SCALE_STEPS):
+        inside = _inside(residuals, BREAKDOWN * s)
+        squares = inside * inside
+        cubes = float(squares.dot(inside))
+        excess, response = kept - cubes, 6 * (float(inside.dot(inside)) - cubes)
+        # Newton's step on log s, held short where the loss is flat.
+        step = excess / max(response, abs(excess) * 2 + 1e-300)
+        s = max(s * math.exp(step), 1e-300)
+        if not abs(step) > accuracy:
+            break
+    return s
+
+
+def scales(residuals: Floats, width: int, accuracy: float, start: Floats) -> Floats:
+    """As `scale`, for each row. Single precision ranks them in half the time."""
+    target, kind = (residuals.shape[-1] - width) / 2, np.float32
+    s = first = np.maximum(start[:, None], 1e-300)
     most, ones = np.finfo(kind).max ** 0.9, np.ones((residuals.shape[-1], 1), kind)
     with np.errstate(over="ignore"):
         ratios = np.square((residuals * (1 / BREAKDOWN / s)).astype(kind, copy=False))
         inside, squares = np.empty_like(ratios), np.empty_like(ratios)
-        for _ in range(200):
+        for _ in range(_SCALE_STEPS):
             shrink = np.minimum(np.maximum(np.square(first / s), 1 / most), most)
             np.multiply(ratios, shrink.astype(kind), out=inside)
             np.maximum(np.subtract(1, inside, out=inside), 0, out=inside)
@@ -82,13 +100,14 @@ def scale(residuals: Floats, width: int, accuracy: float, start: Floats | float)
             cubes = np.multiply(squares, inside, out=inside).dot(ones).astype(float)
             excess = (residuals.shape[-1] - target) - cubes
             response = 6 * (squares.dot(ones) - cubes)
-            # Newton's step on log s, held short where the loss is flat.
             step = excess / np.maximum(response, np.abs(excess) * 2 + 1e-300)
             s = np.maximum(s * np.exp(step), 1e-300)
             moving = np.flatnonzero(np.abs(step) > accuracy)
             if 4 * len(moving) <= len(step):  # The few that are left go on by themselves.
-                if len(moving):
-                    s[moving, 0] = scale(residuals[moving], width, accuracy, s[moving, 0])
+                if len(moving) > _ALONE:
+                    s[moving, 0] = scales(residuals[moving], width, accuracy, s[moving, 0])
+                else:
+                    s[moving, 0] = [scale(residuals[k], width, accuracy, s[k, 0]) for k in moving]
                 break
     return np.asarray(s[..., 0])
 
@@ -124,7 +143,7 @@ def descend(
 
     def height(at: Floats, near: float) -> float:
         if held is None:
-            return float(scale(at, design.shape[1], 1e-8, near))
+            return scale(at, design.shape[1], 1e-8, near)
         return float(rho(at, c * held).sum())
 
     def newton_move() -> Floats:
@@ -143,7 +162,7 @@ def descend(
         s = held or level
         counts = weights(residuals, c * s)
         pull, lower = design.adjoint(counts * residuals * root), math.inf
-        if is_near and 0 < np.abs(move := newton_move()).max() <= 10 * _NEAR * s:
+        if is_near and 0 < largest(np.abs(move := newton_move())) <= 10 * _NEAR * s:
             lower = height(residuals - move, s)
         if not lower <= level * (1 + 8 * EPS):
             factor = sample.gram(sample.w * np.maximum(counts, LEAST_WEIGHT)).factor(loose=True)
@@ -152,13 +171,13 @@ def descend(
                 weigh = partial(weights, c=c * s)
                 move += levels_move(split, root, residuals - move, weigh, _NEAR**2 * c * s)
             lower = height(residuals - move, s)
-        residuals, level, size = residuals - move, lower, np.abs(move).max()
+        residuals, level, size = residuals - move, lower, largest(np.abs(move))
         if size <= 1e-10 * s:
             break
         # Some of many levels are always on their way, so there it is the usual move that counts.
         is_near = (size if split is None else 3 * norm(move) / math.sqrt(sample.n)) <= _NEAR * s
         for end in known:
-            if level >= end[1] and np.abs(residuals - end[0]).max() <= _NEAR * s:
+            if level >= end[1] and largest(np.abs(residuals - end[0])) <= _NEAR * s:
                 return end
     return residuals, level
 

@@ -12,7 +12,13 @@ from functools import partial
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, median, norm
-from fitproof.models.regression.families.bisquare import BREAKDOWN, levels_move, scale, weights
+from fitproof.models.regression.families.bisquare import (
+    BREAKDOWN,
+    levels_move,
+    rho,
+    scales,
+    weights,
+)
 from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.coded import Codes
 from fitproof.operators.curvature import Diagonal
@@ -25,6 +31,8 @@ from fitproof.threads import map_threads
 # Random starts, enough that one is free of outliers for ten or so columns; the fewest that are
 # drawn together, to stay in the cache; those that are refined; and the rows that rank them.
 _SUBSETS, _BATCH, _FINALISTS, _SEARCH_ROWS = 1000, 125, 5, 1000
+# On few columns half of them will do, if so many are clean when half of the rows are not.
+_CLEAN = 30
 # Past this many columns hardly any subset is clean, so the search is let grow no dearer.
 _WIDE = 50
 # If its draw adds nothing, a subset seeks a row among so many, and only for a rare kind among all.
@@ -163,8 +171,8 @@ def _search(
         residuals = residuals_at(coef)
         sizes = np.sort(np.abs(residuals[:, : max(_GLANCE, 2 * width)]))
         middle = int((sizes.shape[1] - 1) * (1 + anchors / len(flat)) / 2)
-        s = scale(residuals, width + anchors, 0.05, sizes[:, middle] / 0.6745)
-        for accuracy in (0.05, 1e-3):
+        s = scales(residuals, width + anchors, 0.05, sizes[:, middle] / 0.6745)
+        for is_last in (False, True):
             counts = weights(residuals, BREAKDOWN * s[:, None])
             if group > 1:
                 counts = counts.reshape(len(coef), *rows.shape)
@@ -174,14 +182,29 @@ def _search(
             grams = np.reshape(grams, (-1, width, width)) + floor
             coef += np.linalg.solve(grams, ((counts * residuals) @ A)[..., None])[..., 0]
             residuals = residuals_at(coef)
-            s = scale(residuals, width + anchors, accuracy, s)
-        return np.column_stack([coef, s])
+            if not is_last:  # Only the next weights need it.
+                s = scales(residuals, width + anchors, 0.25, s)
+        return _least_scales(coef, residuals, width + anchors, s)
 
     count = int(np.clip(_SUBSETS * (_WIDE / width) ** 3, 2 * _FINALISTS, _SUBSETS))
+    count = min(count, max(_SUBSETS // 2, _CLEAN << width))
     together = max(_BATCH, _BATCH * _SEARCH_ROWS // max(len(flat), width * width))
     sizes = np.diff([*range(0, count, together), count]).tolist()
     found = np.vstack(map_threads(batch, list(zip(sizes, random.spawn(len(sizes)), strict=True))))
     return np.asarray(found[np.argsort(found[:, -1])[:_FINALISTS], :-1] @ basis.T)
+
+
+def _least_scales(coef: Floats, residuals: Floats, width: int, near: Floats) -> Floats:
+    """The coefficients that may be finalists, each followed by its scale.
+
+    Only those that lose less than half at the scale of some likely ones can have a lower one.
+    """
+    likely = near.argsort()[:_FINALISTS]
+    bar = 1.01 * scales(residuals[likely], width, 1e-3, near[likely]).max()
+    is_open = rho(residuals, BREAKDOWN * bar).sum(axis=1) <= (residuals.shape[1] - width) / 2
+    is_open[likely] = True
+    found = scales(residuals[is_open], width, 1e-3, np.minimum(near[is_open], bar))
+    return np.column_stack([coef[is_open], found])
 
 
 def _search_rows(

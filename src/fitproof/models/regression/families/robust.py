@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fitproof.arrays import Floats, median, norm, typical
+from fitproof.arrays import EPS, Floats, median, norm, typical
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Meat, Root, WhitenedGram, times_shared
@@ -26,6 +26,7 @@ from fitproof.models.regression.families.rehearsal import (
 )
 from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.levels import inverse_lower, lower_root, solve_lower, times
+from fitproof.program.layout import Layout
 from fitproof.program.point import WILD
 from fitproof.solve.solution import Start
 from fitproof.terms import losses
@@ -186,20 +187,20 @@ class MM(Robust):
             )
         residuals, scale = bisquare.s_estimate(sample, starts(sample))
 
-        def solve(at: Floats, c: float) -> Estimate:
-            """The least squares whose weights these residuals set, and which returns them."""
-            weights = sample.w * bisquare.weights(at / scale, c)
-            return replace(self.solve(replace(sample, weights=weights)), sample=sample)
-
-        start = solve(residuals, bisquare.BREAKDOWN)
-        rounding = _rounding(start)
-        self._require_scale(min(scale, median(np.abs(residuals))), rounding)
-        last = solve(bisquare.descend(sample, residuals, scale)[0], bisquare.EFFICIENT)
+        usual = min(scale, median(np.abs(residuals)))
+        self._require_scale(usual, EPS * typical(np.abs(sample.y)) * math.sqrt(median(sample.w)))
+        settled = bisquare.descend(sample, residuals, scale)[0]
+        # The least squares whose weights these residuals set, and which returns them.
+        weights = sample.w * bisquare.weights(settled / scale, bisquare.EFFICIENT)
+        last = replace(self.solve(replace(sample, weights=weights)), sample=sample)
+        rounding = _rounding(last)
+        self._require_scale(usual, rounding)
         z = _residuals(last) / scale
         pulls = z * bisquare.weights(z, bisquare.EFFICIENT)
         gradient = sample.design.adjoint(pulls * np.sqrt(sample.w))
         fall = abs(float(gradient @ sample.gram(sample.weights).factor().solve(gradient)))
-        fitted = replace(self, scale=scale, start=tuple(start.parameters.tolist()))
+        start = last.parameters + _change_for(sample, _residuals(last) - residuals, weights)
+        fitted = replace(self, scale=scale, start=tuple(start.tolist()))
         objective, slope = float(bisquare.rho(z, bisquare.EFFICIENT).sum()), fall**0.5 / norm(pulls)
         return as_local(fitted.at(sample, last.solution), objective, slope, rounding / scale)
 
@@ -294,6 +295,12 @@ def _drawn_in(sample: Sample) -> Floats:
     middle = median(known)
     far = WILD * typical(np.abs(known - middle))
     return np.clip(known, middle - far, middle + far)
+
+
+def _change_for(sample: Sample, move: Floats, weights: Floats) -> Floats:
+    """The change of the parameters that makes this weighted move, on the rows that have weight."""
+    pull = sample.design.adjoint(move / np.sqrt(sample.w) * weights)
+    return Layout.of(sample.design).changes_to_user(sample.gram(weights).factor().solve(pull))
 
 
 def _residuals(estimate: Estimate) -> Floats:
