@@ -19,8 +19,9 @@ def _crossed(
 ) -> int:
     count = 0
     for i in range(len(z)):
-        out[count] = i
-        count += (side[i] * move[i] < -still) & (side[i] * (z[i] + reach * move[i]) <= 0)
+        if (side[i] * move[i] < -still) & (side[i] * (z[i] + reach * move[i]) <= 0):
+            out[count] = i
+            count += 1
     return count
 
 
