@@ -19,9 +19,9 @@ def _crossed(
 ) -> int:
     count = 0
     for i in range(len(z)):
-        if (side[i] * move[i] < -still) & (side[i] * (z[i] + reach * move[i]) <= 0):
-            out[count] = i
-            count += 1
+        out[count] = i  # A branch would be guessed wrong half of the time.
+        count += (side[i] * move[i] < -still) & (side[i] * (z[i] + reach * move[i]) <= 0)
+    out[count] = 0
     return count
 
 
@@ -29,7 +29,7 @@ def _crossed(
 def crossed(z: Floats, move: Floats, side: Floats, reach: float, still: float, out: Indices) -> int:
     """List the rows that a step of length `reach` takes to their other side, and count them."""
     rows = np.flatnonzero((side * move < -still) & (side * (z + reach * move) <= 0))
-    out[: len(rows)] = rows
+    out[: len(rows)], out[len(rows)] = rows, 0
     return len(rows)
 
 

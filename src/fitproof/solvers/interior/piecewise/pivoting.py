@@ -90,7 +90,7 @@ class Vertices:
             z += _NUDGE * (median(sizes) if len(sizes) else 1.0) * _nudges(n)
             side, basis = np.copysign(1.0, z), np.full(p, -1)
             state = z, low, high, side, columns @ f.slopes(side), basis
-            room = np.empty(n, np.intp), np.empty((3, n)), np.empty((3, p))
+            room = np.empty(n + 1, np.intp), np.empty((3, n)), np.empty((3, p))
             if not pivot(columns, self.gram, np.eye(p), *state, *room, _MOST_PIVOTS_A_COLUMN * p):
                 return None
             factor, order, is_singular = lapack.dgetrf(chosen := columns[:, basis].T)
