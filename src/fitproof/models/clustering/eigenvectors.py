@@ -15,7 +15,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from fitproof.arrays import Floats
 from fitproof.models.clustering.graphs import Graph
 from fitproof.models.clustering.multigrid import Multigrid, times
-from fitproof.threads import checkpoint, map_threads, own_threads, split, sum_threads
+from fitproof.threads import checkpoint, in_cache, map_threads, own_threads, split, sum_threads
 
 # Up to here LAPACK's n³ costs less than the iterations' overhead in Python.
 _MOST_DIRECT = 250
@@ -145,11 +145,12 @@ class Spectrum:
 
     def _off_null(self, block: Floats) -> Floats:
         """The block, changed in place, without its share of the zeros' vectors."""
-        for row in block:
+        for rows in in_cache(*block.shape):
+            part = block[rows]
             if self.zeros == 1:
-                row -= self._shares * (self._shares @ row)
+                part -= (part @ self._shares)[:, None] * self._shares
             else:
-                row -= self._shares * (self._null @ row)[self.graph.parts]
+                part -= self._shares * times(self._null, part).take(self.graph.parts, axis=1)
         return block
 
     def _leap(self, below: Floats, x: Floats, tol: float) -> Floats:

@@ -61,7 +61,10 @@ class _Rows:
             drawn = np.array(
                 [each.searchsorted(at) for each, at in zip(totals, marks, strict=True)]
             )
-            squares = self.squares(self.rows[drawn]).clip(0, near[:, None] if j else None)
+            squares = self.squares(self.rows[drawn])
+            np.abs(squares, out=squares)  # Rounding can take a zero below itself.
+            if j:
+                np.minimum(squares, near[:, None], out=squares)
             best = (squares @ self.weights).argmin(axis=1)
             centres[:, j], near = self.rows[drawn[runs, best]], squares[runs, best]
         return centres

@@ -13,10 +13,14 @@ from fitproof.threads import map_threads, own_threads, split
 
 # A sparse factor of this size costs less than the cycles that a further level would add.
 _COARSEST = 2500
+# The graph's own factor may be larger, since it also saves most of the eigensolver's steps.
+_FACTORED = 7000
 # Unless the points fill many dimensions: their factor then has a wide band, and fills in.
 _SMALL, _WIDE_BAND = 600, 250
 # With fewer entries, cutting a product up and joining it costs more than a thread saves.
 _SHARED_ENTRIES = 200_000
+# Edges under this share of the median pace join no groups. More would swell the coarse levels.
+_FIRM = 0.5
 _DAMPING = 1.6  # Over a bound on the spectral radius; any figure below 2 converges.
 # A pair of Jacobi steps at the roots of Chebyshev's quadratic for [0.15, 1] of that bound. It damps
 # all of that range to 0.38, and nearly halves the eigensolver's steps beside one plain step.
@@ -45,7 +49,7 @@ class Multigrid:
 
     def __init__(self, matrix: Any, weights: Any, rng: np.random.Generator) -> None:
         self.levels: list[Level] = []
-        while _is_worth_coarsening(matrix):
+        while _is_worth_coarsening(matrix, _COARSEST if self.levels else _FACTORED):
             groups, coarse = _coarsened(weights, rng)
             # A level that barely shrinks costs a full sweep, and gains nothing.
             if coarse.shape[0] > 0.9 * matrix.shape[0]:
@@ -88,11 +92,11 @@ class Multigrid:
         return x
 
 
-def _is_worth_coarsening(matrix: Any) -> bool:
+def _is_worth_coarsening(matrix: Any, most: int) -> bool:
     size = matrix.shape[0]
     if is_filled(matrix):
         return False
-    return bool(size > _COARSEST or (size > _SMALL and bandwidth(matrix) > _WIDE_BAND))
+    return bool(size > most or (size > _SMALL and bandwidth(matrix) > _WIDE_BAND))
 
 
 def times(matrix: Any, x: Floats) -> Floats:
@@ -118,9 +122,9 @@ def _membership(groups: Indices) -> Any:
 
 def _coarsened(weights: Any, rng: np.random.Generator) -> tuple[Indices, Any]:
     """Groups of about ten vertices, and the graph between the groups."""
-    groups = np.arange(weights.shape[0])
+    groups, degrees = np.arange(weights.shape[0]), weights.sum(axis=1)
     for _ in range(2):
-        merged = _along_heaviest_edges(weights, rng)
+        merged = _along_heaviest_edges(weights, np.bincount(groups, degrees), rng)
         members = _membership(merged)
         weights = _product(members.T.tocsr(), _product(weights, members))
         weights = weights - sparse.diags_array(weights.diagonal())
@@ -128,8 +132,11 @@ def _coarsened(weights: Any, rng: np.random.Generator) -> tuple[Indices, Any]:
     return groups, weights
 
 
-def _along_heaviest_edges(weights: Any, rng: np.random.Generator) -> Indices:
-    """Each vertex joins its strongest neighbour, so no group straddles a weak cut."""
+def _along_heaviest_edges(weights: Any, volumes: Any, rng: np.random.Generator) -> Indices:
+    """Each vertex joins its strongest neighbour, unless even that edge is a weak cut.
+
+    A vertex may be a group already. Its volume then counts the edges within it too.
+    """
     size, counts = weights.shape[0], np.diff(weights.indptr)
     linked = np.flatnonzero(counts)
     # Dividing by the degree keeps hubs from swallowing everything; the noise breaks ties.
@@ -137,6 +144,10 @@ def _along_heaviest_edges(weights: Any, rng: np.random.Generator) -> Indices:
     strength = weights.data * appeal[weights.indices]
     best = np.maximum.reduceat(strength, weights.indptr[linked])
     edges = np.flatnonzero(strength == np.repeat(best, counts[linked]))
-    ends = np.searchsorted(weights.indptr, edges, "right") - 1, weights.indices[edges]
-    forest = sparse.csr_array((np.ones(len(edges)), ends), shape=(size, size))
+    own, other = np.searchsorted(weights.indptr, edges, "right") - 1, weights.indices[edges]
+    # A step across a group is out of the coarse level's reach, and relaxation removes it this fast.
+    pace = weights.data[edges] / volumes[own] + weights.data[edges] / volumes[other]
+    is_firm = pace >= _FIRM * np.median(pace) if len(pace) else pace > 0
+    ends = own[is_firm], other[is_firm]
+    forest = sparse.csr_array((np.ones(len(ends[0])), ends), shape=(size, size))
     return np.asarray(connected_components(forest, directed=False)[1])

@@ -11,6 +11,8 @@ from fitproof.threads import map_threads, own_threads, split
 
 # Past this a tree prunes too little to beat matrix products; scikit-learn switches here too.
 _MOST_TREE_COLUMNS = 15
+# Past a few, each column about doubles the rows that a tree needs to be the quicker.
+_FEW_COLUMNS, _TREE_ROWS = 8, 16
 # Few enough for Ctrl-C to be prompt, and enough to hide a call's own cost.
 _QUERIES_PER_CALL = 500
 # A block of products stays in a cache, unless it would have too few rows to repay packing the rest.
@@ -23,7 +25,8 @@ _TIE = 1e-6
 
 def nearest(among: Floats, queries: Floats, count: int) -> tuple[Floats, Indices]:
     """For each query, the distances to the `count` nearest rows of `among`, and their positions."""
-    if among.shape[1] <= _MOST_TREE_COLUMNS:
+    size, width = among.shape
+    if width <= _FEW_COLUMNS or (width <= _MOST_TREE_COLUMNS and size > _TREE_ROWS << width):
         return _by_tree(among, queries, count)
     with own_threads():
         distances, which, is_sure = _by_products(among, queries, count, np.float32)
