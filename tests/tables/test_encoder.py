@@ -51,7 +51,7 @@ def test_number_that_matches_two_levels_is_refused():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"a": "west"}, "'a' has 'west' in row 0"), ({"x": "tall"}, "'tall'"), ({"z": 9}, "range")],
+    [({"a": "west"}, "'a' has 'west' in row 0"), ({"x": "tall"}, "'tall'")],
 )
 def test_bad_new_rows_are_refused(frame, change, message):
     encoder = model_data(RICH, read_table(frame)).encoder

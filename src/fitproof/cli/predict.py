@@ -77,7 +77,7 @@ def predict(
         raise InputError("--json cannot stream. Leave it out, or for one file give --no-stream.")
     else:
         run.in_pieces(pieces, _columns(fit), _factors(fit), output)
-    for note in [*run.notes, *run.gaps(times is not None)]:
+    for note in [*run.notes, *run.gaps(times is not None, _partial_terms(fit))]:
         remark(note)
 
 
@@ -151,10 +151,11 @@ class _Predictor:
             else:
                 write_pieces(output, predicted())
 
-    def gaps(self, is_survival: bool) -> list[str]:
+    def gaps(self, is_survival: bool, partial_terms: list[str]) -> list[str]:
         late = "the time is past the end of follow-up"
+        other = f", or {' or '.join(partial_terms)} has none there" * bool(partial_terms)
         if self.incomplete:
-            cause = f"a value is missing{f', or {late}' if is_survival else ''}"
+            cause = f"a value is missing{other}{f', or {late}' if is_survival else ''}"
             return [f"No prediction for {self.incomplete} of {self.rows} rows: {cause}."]
         return [f"Some chances are left empty: {late}."] * self.has_gaps
 
@@ -162,6 +163,12 @@ class _Predictor:
 def _columns(fit: Any) -> list[str]:
     encoder = getattr(fit, "encoder", None)
     return list(encoder.variables if encoder else fit.curve.columns)
+
+
+def _partial_terms(fit: Any) -> list[str]:
+    """Those that may lack a value in a complete row, as lag(x) does in the first."""
+    factors = encoder.factors.values() if (encoder := getattr(fit, "encoder", None)) else ()
+    return [factor.name for factor in factors if factor.is_partial or factor.wrapper == "bs"]
 
 
 def _factors(fit: "Fit") -> list[str]:

@@ -28,6 +28,7 @@ def regress(
     weights: str | None = None,
     cov: str | None = None,
     cluster: str | None = None,
+    subset: str | None = None,
     source: Reading = AS_SAVED,
     streaming: Streaming = BY_SIZE,
     family: FamilyOptions = _PLAIN,
@@ -57,6 +58,8 @@ def regress(
         but robust for a Poisson fit to overdispersed counts.
     cluster
         The column of groups within which errors may be correlated.
+    subset
+        A condition that chooses the rows to fit, in quotes, such as "age >= 18".
     term_tests
         Test each term, with factors kept whole.
     diagnostics
@@ -76,7 +79,7 @@ def regress(
     with meanwhile(lambda: (fp.regress, family.build(formula), selection.build())) as loading:
         data = source.read(file) if is_whole else file
     fit_to, built, select = loading.result()
-    options = {"cluster": cluster, **penalty.build()}
+    options = {"cluster": cluster, "subset": subset, **penalty.build()}
     options |= {} if is_whole else {"stream": stream, **asdict(source)}
     with streaming.connected():
         fit = fit_to(formula, data, built, weights, cov, select, **options)

@@ -20,8 +20,8 @@ from fitproof.models.curves.tracing import traced
 from fitproof.tables import Table
 from fitproof.tables.columns.table import listed, shown
 from fitproof.tables.formula import expressions
+from fitproof.tables.formula.evaluation import text_matches
 from fitproof.tables.formula.expressions import parse, quote, tokenize, unquote
-from fitproof.tables.formula.factors import text_matches
 from fitproof.tables.formula.variables import Columns
 
 # A search without starts is hopeless well before these, and they bound the work of a loaded file.

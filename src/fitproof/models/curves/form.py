@@ -44,7 +44,7 @@ class Form:
                 return Node(part=len(parts) - 1)
             if isinstance(tree, ast.Name):
                 return Node(index=names.index(expressions.unquote(tree.id)))
-            function, operands = expressions.operation(tree, ())
+            function, operands = expressions.operation(tree, expressions.NO_CALLS)
             nodes = [build(each) for each in operands]
             node = Node(function, tuple(nodes[:2]))
             for further in nodes[2:]:

@@ -37,6 +37,7 @@ def regress(
     cv: Any = 10,
     *,
     cluster: str | ArrayLike | None = None,
+    subset: str | None = None,
     seed: int | None = 0,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -67,6 +68,8 @@ def regress(
         classical, unless Poisson or binomial counts are overdispersed: then they allow for that.
     cluster : str or array_like, optional
         The groups within which errors may be correlated. It implies ``cov="cluster"``.
+    subset : str, optional
+        A condition that chooses the rows to fit, such as ``"age >= 18 & sex == 'f'"``.
     select : {None, "forward", "backward", "both", "best"} or Stepwise
         Choose the terms, by AIC unless a `Stepwise` says otherwise.
     penalty : {None, "ridge", "lasso", "elastic_net", "group_lasso"}
@@ -108,12 +111,13 @@ def regress(
         l1_ratio=l1_ratio,
         cv=cv,
         seed=seed,
+        subset=subset,
     )
     reading = ReadOptions(encoding, decimal, sheet, date_order, marks_of(missing), header, cells)
 
     def in_memory() -> Fit:
-        table = pinned_table(data, reading, partial(columns_used, formula, asked.extras))
-        rows = model_data(formula, table, asked.extras, asked.family.is_classifier)
+        table = pinned_table(data, reading, partial(columns_used, formula, asked.extras, subset))
+        rows = model_data(formula, table, asked.extras, asked.family.is_classifier, subset)
         with own_threads(asked.is_tiny_on(rows.matrix)), rows.attrition.named_first():
             return _fit_table(asked, table, rows)
 

@@ -133,7 +133,7 @@ def regress_pieces(
     """`in_memory` is the same fit on the whole table, for what cannot stream but has room."""
     if (obstacle := _obstacle(asked)) is None:
         opening, family = pieces.opening(), cast(GLM, asked.family)
-        plan = plan_of(asked.formula, opening, family, asked.extras)
+        plan = plan_of(asked.formula, opening, family, asked.extras, asked.subset)
         obstacle = plan.obstacle()
         if "failures" in plan.parsed.roles and "weights" in asked.extras:
             obstacle = "cbind() with weights"
@@ -214,6 +214,8 @@ def _fit(
         f"数据分块读取，共扫描 {passes} 遍。",
     )
     lost = left_out(totals.dropped, totals.weightless, source.data.dated)
+    if totals.excluded and source.plan.subset:
+        lost.insert(0, source.plan.subset.note(totals.excluded))
     return replace(fit, passes=passes, notes=(*totals.notes, *lost, note))
 
 

@@ -29,7 +29,7 @@ class Attrition:
     def of_counts(cls, gaps: Iterable[tuple[str, int]], kept: int, dropped: int) -> "Attrition":
         """The gaps are gone through only if they matter."""
         matter = dropped >= max(kept, 1)
-        return cls(kept, dropped, {name: int(count) for name, count in gaps} if matter else {})
+        return cls(kept, dropped, {name: int(n) for name, n in gaps if n} if matter else {})
 
     @property
     def worst(self) -> tuple[str, str]:

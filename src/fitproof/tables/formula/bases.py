@@ -1,4 +1,4 @@
-"""Functions that turn one variable into several columns: poly() and bs().
+"""Functions that turn one variable into several columns: poly(), bs() and ns().
 
 Each takes the variable, a state that it fills on first use and reuses after, and its options.
 """
@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fitproof.display.language import say
 
 # A wider basis is a slip of the keys, such as a year given as the degree.
 MAX_WIDTH = 100
@@ -41,14 +43,79 @@ def _spline(
     from formulaic.transforms import basis_spline
 
     _check_size("degree", degree)
-    _check_size("df", len(knots or []) + degree if df is None else df)
-    if state and ((x < state["lower_bound"]) | (x > state["upper_bound"])).any():
-        fitted = f"{state['lower_bound']:g} to {state['upper_bound']:g}"
-        raise ValueError(f"a value lies outside the range that was fitted, {fitted}")
-    if knots and not state and not (x.min() < min(knots) <= max(knots) < x.max()):
-        raise ValueError("the knots must lie inside the range of the data")
-    knots = sorted(knots) if knots else None
-    return np.array(list(basis_spline(x, df, knots, degree, _state=state).values()))
+    knots = _listed(knots)
+    _check_size("df", len(knots) + degree if df is None else df)
+    if knots and not state:
+        _check_knots(knots, x.min(), x.max())
+    columns = basis_spline(x, df, knots or None, degree, extrapolation="extend", _state=state)
+    return np.array(list(columns.values()))
+
+
+def _natural(
+    x: Array,
+    state: dict[str, Any],
+    df: int | None = None,
+    knots: list[float] | None = None,
+    boundary_knots: list[float] | None = None,
+) -> Array:
+    """R's basis: the mixes of cubic B-splines with no bend at the ends. Beyond, it is linear."""
+    _check_size("df", len(_listed(knots)) + 1 if df is None or knots is not None else df)
+    if not state:
+        low, high = _listed(boundary_knots) or (float(x.min()), float(x.max()))
+        inner = _listed(knots) or _quantiles(x[(low <= x) & (x <= high)], df or 1, low, high)
+        _check_knots(inner, low, high)
+        state.update(lower_bound=low, upper_bound=high, knots=[low] * 4 + inner + [high] * 4)
+    padded, ends = np.array(state["knots"]), np.array([state["lower_bound"], state["upper_bound"]])
+    within = np.clip(x, *ends)
+    basis, beyond = _b_splines(padded, within), np.flatnonzero(x != within)
+    basis[:, beyond] += _b_splines(padded, within[beyond], 1) * (x - within)[beyond]
+    mixes = np.linalg.qr(_b_splines(padded, ends, 2)[1:], "complete")[0][:, 2:]
+    return np.asarray(mixes.T @ basis[1:])
+
+
+def _quantiles(x: Array, pieces: int, low: float, high: float) -> list[float]:
+    """A knot that ties put on an end moves an eighth of the way to the next, as in R."""
+    knots = np.quantile(x, np.arange(1, pieces) / pieces)
+    for end in (low, high):
+        if len(others := knots[knots != end]):
+            knots[knots == end] += (others[np.argmin(abs(others - end))] - end) / 8
+    return [float(each) for each in knots]
+
+
+def _b_splines(knots: Array, x: Array, derivative: int = 0) -> Array:
+    """By de Boor's recurrence on the four cubics that are not zero at each value."""
+    count = len(knots) - 4
+    span, values = np.searchsorted(knots[4:count], x, "right") + 3, [np.ones(len(x))]
+    near = {step: knots[span + step] for step in range(-2, 4)}
+    for degree in (1, 2, 3):
+        raised: list[Any] = [0.0]
+        for k, value in enumerate(values):
+            left, right = near[k + 1 - degree], near[k + 1]
+            share = value / (right - left)
+            down, up = (-degree, degree) if degree > 3 - derivative else (right - x, x - left)
+            raised[k:] = raised[k] + down * share, up * share
+        values = raised
+    basis = np.zeros((count, len(x)))
+    basis[span + np.arange(-3, 1)[:, None], np.arange(len(x))] = values
+    return basis
+
+
+def _listed(knots: Any) -> list[float]:
+    return [] if knots is None else sorted(map(float, np.ravel(knots)))
+
+
+def _check_knots(knots: list[float], low: float, high: float) -> None:
+    if not (low < high and all(low < knot < high for knot in knots)):
+        raise ValueError(
+            say("the knots must lie inside the range of the data", "节点须位于数据的范围之内")
+        )
+
+
+def places_knots(basis: str | None, unnamed: list[Any], named: dict[str, Any]) -> bool:
+    """Whether a basis has knots that only all the values at once can place."""
+    if basis == "ns":
+        return not {"knots", "Boundary.knots"} <= named.keys()
+    return basis == "bs" and bool(unnamed or "df" in named)
 
 
 def _check_size(option: str, value: object) -> None:
@@ -56,4 +123,4 @@ def _check_size(option: str, value: object) -> None:
         raise ValueError(f"{option} must be a whole number from 1 to {MAX_WIDTH}")
 
 
-BASES: dict[str, Callable[..., Array]] = {"poly": _poly, "bs": _spline}
+BASES: dict[str, Callable[..., Array]] = {"poly": _poly, "bs": _spline, "ns": _natural}

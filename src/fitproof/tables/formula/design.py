@@ -25,10 +25,12 @@ from fitproof.tables.formula.attrition import Attrition
 from fitproof.tables.formula.bases import BASES
 from fitproof.tables.formula.coding import check_size, code_terms
 from fitproof.tables.formula.encoder import Encoder, FormulaTerm
-from fitproof.tables.formula.factors import CATEGORICAL, Factor
+from fitproof.tables.formula.factors import CATEGORICAL, Factor, known_rows
 from fitproof.tables.formula.measures import Measure, Measures
 from fitproof.tables.formula.parsing import Formula, shared_formula
 from fitproof.tables.formula.roles import refuse_repeats
+from fitproof.tables.formula.signatures import CALLS, DATE_PARTS
+from fitproof.tables.formula.subset import Subset
 from fitproof.tables.formula.variables import Columns, complete_rows
 from fitproof.tables.reading import read_table
 
@@ -66,6 +68,10 @@ class ModelData:
         What the numbers of each column measure, the further ones' included.
     attrition : Attrition
         The columns that cost the rows that were dropped.
+    subset, excluded
+        The condition on the rows, and how many do not meet it.
+    valueless : tuple of str
+        The terms such as lag(x) that may lack a value where no cell is empty.
     """
 
     matrix: Matrix
@@ -82,6 +88,9 @@ class ModelData:
     dated: tuple[str, ...] = ()
     roles: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+    subset: Subset | None = None
+    excluded: int = 0
+    valueless: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -104,18 +113,23 @@ class ModelData:
         """What the reader skipped, and how many rows were then left out."""
         if len(self.rows) == len(table) and not self.dated:
             return table.notes
-        weightless = len(table) - self.dropped - len(self.rows)
+        weightless = len(table) - self.excluded - self.dropped - len(self.rows)
         return (
             *table.notes,
-            *left_out(self.dropped, weightless, self.dated),
+            *([self.subset.note(self.excluded)] if self.subset and self.excluded else []),
+            *left_out(self.dropped, weightless, self.dated, self.valueless),
             *self.attrition.notes,
         )
 
 
-def left_out(dropped: int, weightless: int, dated: Sequence[str]) -> list[str]:
+def left_out(
+    dropped: int, weightless: int, dated: Sequence[str], valueless: Sequence[str] = ()
+) -> list[str]:
     """Notes on the rows that were not fitted, and on columns of dates."""
+    terms = ", ".join(valueless)
+    lacking = (f", or no value of {terms}", f"或 {terms} 没有取值") if terms else ("", "")
     causes = [
-        (dropped, "a missing value", "含有缺失值"),
+        (dropped, f"a missing value{lacking[0]}", f"含有缺失值{lacking[1]}"),
         (weightless, "a weight of zero", "权重为零"),
     ]
     notes = [
@@ -134,6 +148,7 @@ def model_data(
     table: Table,
     extras: Mapping[str, str | ArrayLike] = MappingProxyType({}),
     has_classes: bool = False,
+    subset: str | None = None,
 ) -> ModelData:
     """Apply a formula to a table.
 
@@ -148,18 +163,21 @@ def model_data(
         zero are left out before anything is learnt, and are not counted as dropped.
     has_classes : bool
         Whether the response names classes, so that 01 and 1 are two.
+    subset : str, optional
+        A condition that the rows must meet, such as ``"age >= 18"``.
     """
     table = table.pinned()
     sources = {role: _extra(role, given, table) for role, given in extras.items()}
     parsed = shared_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
-    if not extras and (plain := _of_plain(parsed, table)):
+    if not extras and subset is None and (plain := _of_plain(parsed, table)):
         return plain
     refuse_repeats(parsed.roles, extras)
     parsed = parsed.unlearnt()
     factors, used = parsed.factors, parsed.variables
     table.require(used)
-    rows, dropped = choose_rows(table, parsed, sources)
-    columns = Columns(table, rows)
+    condition = None if subset is None else Subset.of(subset, table)
+    columns, dropped, excluded = choose_rows(table, parsed, sources, condition)
+    rows = columns.rows
     needed = [(table, name) for name in used] + [*sources.values()]
     attrition = Attrition.of(needed, len(rows), dropped)
     with attrition.named_first():
@@ -167,10 +185,13 @@ def model_data(
         response, y = _response(parsed.response, columns, has_classes and not parsed.beside)
         check_size(len(parsed.terms), len(rows))
         values = _learn(factors, columns, parsed.swept)
-        measured = [n for f in factors.values() if not f.levels for n in f.variables]
+        with_numbers = [f for f in factors.values() if not f.levels or f.calls("cut", *DATE_PARTS)]
+        measured = [name for f in with_numbers for name in f.variables]
         measured += [name for role, (_, name) in sources.items() if role.startswith("column ")]
         headers = set(table.headers)
         measures = Measures.of(columns, filter(headers.__contains__, dict.fromkeys(measured)))
+        in_days = {n for f in with_numbers if not f.calls(*DATE_PARTS) for n in f.variables}
+        in_parts = {name for f in with_numbers for name in f.variables} - in_days
         coding = code_terms(parsed.terms, parsed.intercept)
         encoder = Encoder(
             parsed.left, parsed.intercept, factors.values(), coding, measures, parsed.groupings
@@ -191,9 +212,12 @@ def model_data(
         encoder=encoder,
         measures=measures,
         attrition=attrition,
-        dated=tuple(filter(columns.holds_dates, measures.columns)),
+        dated=tuple(n for n in measures.columns if n not in in_parts and columns.holds_dates(n)),
         roles=parsed.roles,
-        variables=tuple(used),
+        variables=(*used, *(condition.variables if condition else ())),
+        subset=condition,
+        excluded=excluded,
+        valueless=tuple(f.name for f in parsed.evaluated if f.is_partial) if dropped else (),
     )
 
 
@@ -246,7 +270,7 @@ def _in_arithmetic(parsed: Formula) -> frozenset[str] | None:
     is_bare = response.column and not (response.wrapper or parsed.roles)
     if not is_bare or any(map(names_days, parsed.variables)):
         return None
-    if any(f.wrapper not in (None, "offset") or f.compared or f.standardises for f in factors):
+    if any(f.wrapper not in (None, "offset") or f.compared or f.calls(*CALLS) for f in factors):
         return None
     numeric = (name for f in factors if f.wrapper or not f.column for name in f.variables)
     return frozenset([*response.variables, *numeric])
@@ -264,10 +288,13 @@ def _shared_encoder(parsed: Formula, texts: tuple[tuple[str, ...], ...]) -> Enco
     return Encoder(own.response.source, own.intercept, own.factors.values(), coding, measures)
 
 
-def columns_used(formula: str, extras: Mapping[str, str | ArrayLike], table: Table) -> list[str]:
+def columns_used(
+    formula: str, extras: Mapping[str, str | ArrayLike], subset: str | None, table: Table
+) -> list[str]:
     """Those that `model_data` will read."""
     named = [each for each in extras.values() if isinstance(each, str)]
-    return [*shared_formula(formula, table, named).variables, *named]
+    tested = [] if subset is None else Subset.of(subset, table).variables
+    return [*shared_formula(formula, table, named).variables, *named, *tested]
 
 
 def _date_note(name: str) -> str:
@@ -316,34 +343,42 @@ def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
 
 
 def choose_rows(
-    table: Table, parsed: Formula, sources: dict[str, tuple[Table, str]], may_be_none: bool = False
-) -> tuple[NDArray[np.intp], int]:
-    """The positions of the rows to fit, and the number left out for a missing value."""
+    table: Table,
+    parsed: Formula,
+    sources: dict[str, tuple[Table, str]],
+    subset: Subset | None,
+    may_be_none: bool = False,
+) -> tuple[Columns, int, int]:
+    """The rows to fit, and how many are left out for a missing value, and by the subset."""
     used, failures = parsed.variables, parsed.beside.get("failures")
-    complete = complete_rows(table, used)
-    for source, name in sources.values():
-        complete &= complete_rows(source, [name])
-    if "weights" not in sources and not failures and len(rows := complete.nonzero()[0]):
-        return rows, len(complete) - len(rows)
-    counted = np.ones_like(complete)
+    counted = np.ones(len(table), bool) if subset is None else subset.chosen(table)
+    excluded = 0 if subset is None else len(table) - int(counted.sum())
+    if subset and excluded and excluded == len(table) and not may_be_none:
+        raise subset.refusal()
     if "weights" in sources:
         source, name = sources["weights"]
-        columns = Columns(source, np.flatnonzero(complete_rows(source, [name])))
+        columns = Columns(source, np.flatnonzero(complete_rows(source, [name]) & counted))
         weights = columns.numbers(name)
         advice = ". Weights cannot be negative."
         columns.refuse(f"Column {shown(name)}", weights, weights < 0, advice)
         counted[columns.rows[weights == 0]] = False
+    complete = known_rows(table, parsed.evaluated, counted)
+    for source, name in sources.values():
+        complete &= complete_rows(source, [name])
     if failures:  # A group's weight is its number of trials.
         columns = Columns(table, np.flatnonzero(complete & counted))
         is_empty = (parsed.response.numbers(columns) == 0) & (failures.numbers(columns) == 0)
         counted[columns.rows[is_empty]] = False
-    if not (may_be_none or (complete & counted).any()):
+    rows = (complete & counted).nonzero()[0]
+    if not (may_be_none or len(rows)):
         cause = "every weight is zero or missing" if len(counted) else "the table has no rows"
-        if counted.any() and not complete.any():
+        if counted.any() and (subset or not complete.any()):
             lost = Attrition.of([*((table, n) for n in used), *sources.values()], 0, len(table))
-            cause = f"each one lacks a value in one of {lost.worst[0]}"
+            terms = [f.name for f in parsed.evaluated if f.is_partial]
+            lacking = ", ".join(filter(None, [lost.worst[0], *terms]))
+            cause = f"each one lacks a value in one of {lacking}"
         raise InputError(f"No rows are left to fit: {cause}.")
-    return np.flatnonzero(complete & counted), int((counted & ~complete).sum())
+    return Columns(table, rows, pool=counted), int(np.count_nonzero(counted)) - len(rows), excluded
 
 
 def _learn(
@@ -364,6 +399,11 @@ def _response(
     """The response as a Series, which may be deferred, and its values if they are numbers."""
     if factor.wrapper in ("offset", *BASES):
         raise InputError(f"{shown(factor.name)} cannot be the response.")
+    if factor.gives_own_labels(columns):
+        codes = factor.learn_levels(columns)
+        is_ordered = "levels" in factor.options[1] or bool(factor.calls("cut", "factor"))
+        labels = pd.Categorical.from_codes(codes, pd.Index(factor.levels), is_ordered)
+        return pd.Series(labels, columns.index, name=factor.name), None
     if name := factor.column:
         as_labels = factor.wrapper in CATEGORICAL or (has_classes and columns.holds_codes(name))
         if not as_labels and columns.table.plain_numbers(name) is not None:

@@ -19,7 +19,7 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.table import Table, listed, shown
 from fitproof.tables.formula.coding import Block, block_width, check_size
-from fitproof.tables.formula.factors import Factor
+from fitproof.tables.formula.factors import Factor, known_rows
 from fitproof.tables.formula.measures import NO_MEASURES, Measures
 from fitproof.tables.formula.new_data import as_fitted
 from fitproof.tables.formula.roles import Grouping
@@ -163,8 +163,10 @@ class Encoder:
         return self.encode_read(self.read(table, also), also)
 
     def encode_read(self, table: Table, also: Iterable[str] = ()) -> Encoded:
-        """As `encode`, for a table that `read` has given."""
-        complete = complete_rows(table, [*self.variables, *also])
+        """As `encode`, for a table that `read` has given. A row beyond bs() is not complete."""
+        complete = known_rows(table, self.factors.values()) & complete_rows(table, also)
+        for factor in (f for f in self.factors.values() if f.wrapper == "bs"):
+            complete[complete] = ~factor.is_beyond(Columns(table, np.flatnonzero(complete)))
         columns = Columns(table, np.flatnonzero(complete))
         values = {source: factor.values(columns) for source, factor in self.factors.items()}
         return Encoded(*self.assemble(values, columns, as_codes=True), complete)

@@ -6,12 +6,14 @@ Nothing reaches Python's `eval`. Every value is a float64, so `9**9**9` overflow
 import ast
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitproof.arrays import some
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.tables.columns.quoting import shown
 
@@ -29,15 +31,23 @@ _FROM_NUMPY = (
 FUNCTIONS: dict[str, np.ufunc] = {name: getattr(np, name) for name in _FROM_NUMPY}
 FUNCTIONS |= {"I": np.positive, "ln": np.log, "power": np.float_power}
 FUNCTIONS |= {"asin": np.arcsin, "acos": np.arccos, "atan": np.arctan}
+FUNCTIONS |= {"pmin": np.minimum, "pmax": np.maximum, "ceiling": np.ceil, "as.numeric": np.positive}
 _CONSTANTS = {"np.pi": np.pi}
-_INSTEAD_OF_R = {
-    "Surv": "It stands alone before the ~.",
-    "cbind": "It stands alone before the ~.",
-    "strata": "It stands as a term of its own.",
-    "relevel": 'Write C(column, Treatment("level")) to choose the reference level.',
-    "ifelse": "A comparison is 1 or 0 already, as in I(age > 65).",
-    "ns": "Write bs(x, df=4) for a spline.",
+_ALONE = say("It stands alone before the ~.", "它只能单独写在 ~ 之前。")
+_AS_A_TERM = say(
+    "It stands as a term, inside no other function.", "它只能作为一项，不能写在其他函数中。"
+)
+_ELSEWHERE = {
+    **dict.fromkeys(("Surv", "cbind"), _ALONE),
+    **dict.fromkeys(("strata", "poly", "bs", "ns", "offset"), _AS_A_TERM),
+    "ordered": say("Write factor(x, levels=c(...)).", "请写成 factor(x, levels=c(...))。"),
 }
+_NAMED_CONSTANTS = {"T": True, "F": False, "Inf": np.inf, "inf": np.inf, "np.inf": np.inf}
+# Further functions, which the caller evaluates. Each gives the operands of a call.
+Calls = Mapping[str, Callable[[ast.Call], list[ast.expr]]]
+NO_CALLS: Calls = MappingProxyType({})
+# A longer list is a slip of the keys.
+_LONGEST_SEQUENCE = 10_000
 _OPERATORS: dict[type, np.ufunc] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -62,6 +72,11 @@ _RESPELLED = {
     "^": "**",
     "&": "and",
     "|": "or",
+    "%%": "%",
+    "%/%": "//",
+    "≥": ">=",
+    "≤": "<=",
+    "≠": "!=",
     "−": "-",
     "×": "*",
     "〜": "~",
@@ -73,9 +88,10 @@ _WORD = r"[^\W\d][\w.]*"
 _TOKEN = re.compile(
     rf"""(?P<quoted>`(?:[^`]|``)*`)|(?P<word>{_WORD})"""
     r"""|(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
-    r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<symbol>%in%|[*＊]{2}|//|[<>=!]=|\S)"
+    r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<symbol>%in%|%/?%|[*＊]{2}|//|[<>=!]=|\S)"
 )
-_RESERVED = {"True", "False", "and", "or", *_CONSTANTS}
+_RESERVED = {"True", "False", "TRUE", "FALSE", "and", "or", *_CONSTANTS}
+_IN_PYTHON = {"TRUE": "True", "FALSE": "False", "%in%": "in", "!": "not"}
 
 
 class Token(NamedTuple):
@@ -139,7 +155,7 @@ def parse(tokens: list[Token]) -> ast.expr:
     # Python sees only aliases, as it would reject some headers and normalise others (µ to μ).
     aliases: dict[str, str] = {}
     pieces = []
-    for kind, text in tokens:
+    for kind, text in _as_python(tokens):
         if kind == "quoted" or (kind == "word" and text not in _RESERVED - _CONSTANTS.keys()):
             aliases[f"_{len(aliases)}"] = quote(unquote(text)) if kind == "quoted" else text
             text = f"_{len(aliases) - 1}"
@@ -165,6 +181,72 @@ def parse(tokens: list[Token]) -> ast.expr:
     raise InputError(f"{written} chains operations past the limit of {MAX_DEPTH}.")
 
 
+def _as_python(tokens: list[Token]) -> list[Token]:
+    """With R's signs respelt. "in" and "not" are headers unless they stand as signs do."""
+    found: list[Token] = []
+    for (kind, text), after in zip(tokens, [*tokens[1:], Token("symbol", "")], strict=False):
+        last = found[-1] if found else Token("symbol", "")
+        is_before_operand = after.text in ("(", "[") or not _is_sign(after)
+        follows_operand = last.text in (")", "]") or not _is_sign(last)
+        if text in ("and", "or") and last.text == text:  # && and ||
+            continue
+        if (text == "not" and is_before_operand) or (
+            text == "in" and (follows_operand or last == ("symbol", "not"))
+        ):
+            kind = "symbol"
+        elif kind == "number" and last.text == ":" and found[1:] and found[-2].kind == "number":
+            first, found = found[-2], found[:-2]
+            if found and found[-1].text == "-":
+                first = Token("number", found.pop().text + first.text)
+            found += [Token("word", "seq"), Token("symbol", f"({first.text}, {text}")]
+            kind, text = "symbol", ")"
+        found.append(Token(kind, _IN_PYTHON.get(text, text)))
+    return found
+
+
+def _is_sign(token: Token) -> bool:
+    return token.kind == "symbol" or token.text in ("and", "or")
+
+
+def constant(node: ast.expr) -> Any:
+    """An option's value: a number, truth value or text, or a list of them. Else ValueError."""
+    match node:
+        case ast.Constant(str(value) | int(value) | float(value)):
+            return value
+        case ast.Name(name) if name in _NAMED_CONSTANTS:
+            return _NAMED_CONSTANTS[name]
+        case ast.UnaryOp(ast.USub(), operand) if isinstance(size := constant(operand), int | float):
+            return -size
+        case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name("c"), items, []):
+            values = map(constant, items)
+            return [x for each in values for x in (each if isinstance(each, list) else [each])]
+        case ast.Call(ast.Name("seq"), arguments, keywords):
+            given = dict(zip(("from", "to", "by"), arguments, strict=False))
+            given |= {str(each.arg): each.value for each in keywords}
+            return _sequence({key: constant(each) for key, each in given.items()})
+        case ast.BinOp() if not any(check(node)):
+            return float(evaluate(node, constant))
+    raise ValueError(say(f"{ast.unparse(node)} is no constant", f"{ast.unparse(node)} 不是常数"))
+
+
+def _sequence(given: dict[str, Any]) -> list[float]:
+    try:
+        first, last = given.pop("from"), given.pop("to")
+        step = given.pop("by", 1 if last >= first else -1)
+        if not given and 0 <= (steps := (last - first) / step + 1e-10) < _LONGEST_SEQUENCE:
+            return [sorted([first, first + k * step, last])[1] for k in range(int(steps) + 1)]
+    except (LookupError, TypeError, ArithmeticError):
+        pass
+    raise ValueError(say("the form is seq(from, to, by)", "格式应为 seq(from, to, by)"))
+
+
+def days_in(date: str) -> np.float64:
+    """From 1970-01-01 to a date that is written as that one is."""
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d", date):
+        raise ValueError(say("write a date as 2021-01-31", "日期应写成 2021-01-31 的形式"))
+    return np.float64(np.datetime64(date, "D").astype(np.int64))
+
+
 def function_name(node: ast.expr) -> str | None:
     """The function that a node calls, without any "np." before it."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
@@ -180,11 +262,8 @@ def compared_text(node: ast.expr) -> tuple[str, str, bool] | None:
     return None
 
 
-def check(node: ast.expr, extra: Collection[str] = ()) -> Iterator[str]:
-    """Yield the variables of an expression; raise InputError for anything off the allow-list.
-
-    `extra` names further functions of one argument, which the caller evaluates.
-    """
+def check(node: ast.expr, extra: Calls = NO_CALLS) -> Iterator[str]:
+    """Yield the variables of an expression; raise InputError for anything off the allow-list."""
     if comparison := compared_text(node):
         yield comparison[0]
     elif isinstance(node, ast.Name):
@@ -195,9 +274,7 @@ def check(node: ast.expr, extra: Collection[str] = ()) -> Iterator[str]:
             yield from check(operand, extra)
 
 
-def evaluate(
-    node: ast.expr, look_up: Callable[[ast.expr], Any], extra: Collection[str] = ()
-) -> Any:
+def evaluate(node: ast.expr, look_up: Callable[[ast.expr], Any], extra: Calls = NO_CALLS) -> Any:
     """Evaluate an expression. `look_up` gives variables, text comparisons and `extra` calls."""
     if isinstance(node, ast.Name) and node.id in _CONSTANTS:
         return _CONSTANTS[node.id]
@@ -225,22 +302,47 @@ def _is_number(node: ast.expr) -> bool:
     return False
 
 
-def operation(node: ast.expr, extra: Collection[str]) -> tuple[np.ufunc, list[ast.expr]]:
+def operation(node: ast.expr, extra: Calls) -> tuple[np.ufunc, list[ast.expr]]:
     """The allow-list itself: the function behind a node, and its operands."""
     match node:
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)], [left, right]
         case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
             return _OPERATORS[type(sign)], [operand]
+        case ast.UnaryOp(ast.Not(), operand):
+            return np.equal, [operand, ast.Constant(0)]
+        case ast.Compare(left, [ast.In() | ast.NotIn() as relation], [right]) if _members(right):
+            is_in = isinstance(relation, ast.In)
+            equal, members = ast.Eq() if is_in else ast.NotEq(), _members(right)
+            tests: list[ast.expr] = [ast.Compare(left, [equal], [each]) for each in members]
+            return np.logical_or if is_in else np.logical_and, [*tests, tests[0]]
+        case ast.Compare(ast.Name() as left, [relation], [ast.Constant(str()) as right]) if (
+            type(relation) in _OPERATORS and "as.Date" in extra
+        ):
+            dates: list[ast.expr] = [_call("as.Date", each) for each in (left, right)]
+            return _OPERATORS[type(relation)], dates
         case ast.Compare(left, [relation], [right]) if type(relation) in _OPERATORS:
             return _OPERATORS[type(relation)], [left, right]
         case ast.BoolOp(connective, operands):
             return _OPERATORS[type(connective)], operands
+        case ast.Call(ast.Name("log"), [x, base], []) | ast.Call(
+            ast.Name("log"), [x], [ast.keyword("base", base)]
+        ):
+            if (name := f"log{ast.unparse(base)}") in ("log2", "log10"):
+                return FUNCTIONS[name], [x]
+            return np.divide, [_call("log", x), _call("log", base)]
         case ast.Call(ast.Name(), arguments, keywords):
             name = str(function_name(node))
-            function = np.positive if name in extra else FUNCTIONS.get(name)
-            if name in _INSTEAD_OF_R:
-                raise InputError(f"There is no {name}() here. {_INSTEAD_OF_R[name]}")
+            if name in extra:
+                return np.positive, extra[name](node)
+            if name in _ELSEWHERE:
+                place = local(_ELSEWHERE[name])
+                raise InputError(
+                    say(f"{name}() cannot stand here. {place}", f"{name}() 不能写在此处。{place}")
+                )
+            function = FUNCTIONS.get(name)
+            if name in ("pmin", "pmax") and len(arguments) > 2 and not keywords:
+                return FUNCTIONS[name], arguments
             if function is None:
                 raise InputError(
                     f"The function {shown(name)} is not allowed here. If {shown(ast.unparse(node))}"
@@ -254,3 +356,16 @@ def operation(node: ast.expr, extra: Collection[str]) -> tuple[np.ufunc, list[as
         f"{shown(ast.unparse(node))} is not allowed. Use columns, numbers, arithmetic, single "
         "comparisons and the listed functions."
     )
+
+
+def _call(name: str, argument: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(name), [argument], [])
+
+
+def _members(node: ast.expr) -> list[ast.expr]:
+    """The constants of a list, and none of anything else."""
+    try:
+        values = constant(node)
+    except ValueError:
+        return []
+    return [ast.Constant(each) for each in (values if isinstance(values, list) else [values])]

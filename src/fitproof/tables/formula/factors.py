@@ -1,24 +1,24 @@
 """One variable of a formula, such as `age`, `log(dose)` or `C(race)`, and what it learns."""
 
 import ast
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from fitproof.errors import InputError
-from fitproof.tables.columns.cells import clean
-from fitproof.tables.columns.labels import match_levels
-from fitproof.tables.columns.table import listed, shown
-from fitproof.tables.formula import expressions
-from fitproof.tables.formula.bases import BASES
-from fitproof.tables.formula.variables import Columns, factorize
+from fitproof.lazy import lazy
+from fitproof.tables.columns.codes import in_use
+from fitproof.tables.columns.table import Table, shown
+from fitproof.tables.formula import expressions, signatures
+from fitproof.tables.formula.bases import BASES, places_knots
+from fitproof.tables.formula.evaluation import Evaluation, computing, ordered
+from fitproof.tables.formula.signatures import CALLS, EARLIER, STANDARDISERS, SUMMARIES, calls_in
+from fitproof.tables.formula.variables import Columns, complete_rows
 
-CATEGORICAL = ("C", "factor", "as.factor")
-_WRAPPERS = (*CATEGORICAL, "offset", *BASES)
-STANDARDISERS = ("center", "scale")
+CATEGORICAL = signatures.CATEGORICAL
 
 
 @dataclass
@@ -30,7 +30,8 @@ class Factor:
     source, name : str
         The factor as a formula spells it, and as results show it.
     wrapper : str or None
-        An outermost C, factor, offset, poly or bs. `argument` is what stands inside.
+        An outermost offset, basis such as poly, or maker of categories such as C.
+        `argument` is what stands inside.
     column : str or None
         The column's name, if the argument is nothing more than a column.
     width : int
@@ -53,14 +54,8 @@ class Factor:
         """Check an expression against the allow-list."""
         source = tree.id if isinstance(tree, ast.Name) else ast.unparse(tree)
         name = expressions.unquote(source) if isinstance(tree, ast.Name) else source
-        wrapper = expressions.function_name(tree)
-        options: tuple[list[Any], dict[str, Any]] = ([], {})
-        if isinstance(tree, ast.Call) and wrapper in _WRAPPERS and tree.args:
-            options = _options(tree, wrapper)
-            tree = tree.args[0]
-        else:
-            wrapper = None
-        variables = tuple(dict.fromkeys(expressions.check(tree, STANDARDISERS)))
+        wrapper, tree, options = _unwrapped(tree)
+        variables = tuple(dict.fromkeys(expressions.check(tree, CALLS)))
         if not variables and wrapper != "offset":
             raise InputError(f"{shown(name)} uses no column of the table.")
         column = variables[0] if isinstance(tree, ast.Name) and variables else None
@@ -73,15 +68,49 @@ class Factor:
 
     @property
     def compared(self) -> list[str]:
-        """The columns that the factor compares with a text."""
-        nodes = (node for node in ast.walk(self.argument) if isinstance(node, ast.expr))
-        return [found[0] for node in nodes if (found := expressions.compared_text(node))]
+        """The columns that the factor compares with a text, or whose labels it passes on."""
+        if self.column:
+            return []
+        as_labels = bool(self.levels) or signatures.gives_labels(self.argument)
+        return list(signatures.labelled_columns(self.argument, as_labels))
+
+    def calls(self, *names: str) -> list[ast.Call]:
+        """Those of these functions inside any wrapper, the inner ones first."""
+        return [] if self.column else calls_in(self.argument, *names)
+
+    @lazy
+    def is_partial(self) -> bool:
+        """Whether it may lack a value in a complete row, or have one in another."""
+        return "levels" in self.options[1] or bool(self.calls("cut", "factor")) or self.skips_cells
 
     @property
-    def standardises(self) -> bool:
-        """Whether it learns a mean or a spread."""
-        nodes = (node for node in ast.walk(self.argument) if isinstance(node, ast.expr))
-        return any(expressions.function_name(node) in STANDARDISERS for node in nodes)
+    def skips_cells(self) -> bool:
+        """Whether it may have a value in a row where one of its columns has none."""
+        branches = map(signatures.skips_cells, self.calls("ifelse"))
+        return bool(self.calls(*EARLIER, "is.na")) or any(branches)
+
+    def gives_own_labels(self, columns: Columns) -> bool:
+        """Whether its values are labels that no column holds as they are, or in that order."""
+        if self.wrapper in CATEGORICAL and any(self.options):
+            return True
+        return not self.column and self._on(columns).holds_levels(self.argument)
+
+    def known(self, columns: Columns) -> NDArray[np.bool_]:
+        """For each of the table's rows, whether the factor has a value there."""
+        rows = self._on(columns)
+        known = rows.known(self.argument)
+        if (order := self.options[1].get("levels")) is not None and known.any():
+            found = rows.at(known.nonzero()[0]).levels(self.argument)
+            known[known] = ordered(*found, order, None)[0] >= 0
+        return known
+
+    def is_beyond(self, columns: Columns) -> NDArray[np.bool_]:
+        """Which rows lie outside the range of bs(). There `values` only extends its polynomials."""
+        x, state = self.numbers(columns), self.state[self.source]
+        return np.asarray((x < state["lower_bound"]) | (x > state["upper_bound"]))
+
+    def _on(self, columns: Columns) -> Evaluation:
+        return Evaluation(columns, self.state, is_learning=not self.width)
 
     def labels(self, reduced: bool) -> list[str]:
         """The names of the factor's columns. `reduced` leaves out the reference level."""
@@ -94,8 +123,14 @@ class Factor:
 
     def learn(self, columns: Columns) -> NDArray[Any]:
         """Learn levels and state from these rows, and return what `values` would."""
-        bare = self.wrapper is None and self.column
-        if self.wrapper not in CATEGORICAL and not (bare and columns.holds_levels(bare)):
+        if self.wrapper is None and self.column:
+            has_levels = columns.holds_levels(self.column)
+        else:
+            has_levels = self.wrapper is None and self._on(columns).holds_levels(self.argument)
+        if self.wrapper not in CATEGORICAL and not has_levels:
+            if places_knots(self.wrapper, *self.options):
+                self.numbers(columns)  # Whatever stands inside learns from the fitted rows first.
+                self.expand(self._on(columns).pooled(self.argument))
             values = self.values(columns)
             self.width = len(values)
             return values
@@ -111,11 +146,12 @@ class Factor:
         """Take each distinct value for a level, and return each row's."""
         codes, observed = self._observed(columns)
         self.levels = list(observed)
-        for reference in self.options[0] if len(observed) > 1 else ():
-            (position,) = match_levels([str(reference)], self.levels, exact_first=True)
-            if position < 0:
-                raise InputError(f"The reference of {self.name} is none of {listed(self.levels)}.")
-            self.levels.insert(0, self.levels.pop(position))
+        if len(observed) > 1 and any(self.options):
+            order, reference = self.options[1].get("levels"), next(iter(self.options[0]), None)
+            with computing(self.name):
+                places, listing = ordered(np.arange(len(observed)), observed, order, reference)
+            present = set(places.tolist())
+            self.levels = [level for place, level in enumerate(listing) if place in present]
         self.width = len(self.levels)
         is_as_observed = self.levels == observed and len(set(observed)) == len(observed)
         return codes if is_as_observed else self.values(columns)
@@ -138,19 +174,17 @@ class Factor:
         return values
 
     def expand(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The columns of poly() or bs()."""
+        """The columns of poly(), bs() or ns()."""
         basis, state = BASES[str(self.wrapper)], self.state.setdefault(self.source, {})
-        try:
-            with np.errstate(all="ignore"):
-                return basis(x, state, *self.options[0], **self.options[1])
-        except (TypeError, ValueError) as error:
-            cause = str(error).split("() ", 1)[-1].rstrip(".")
-            raise InputError(f"Cannot compute {shown(self.name)}: {cause}.") from None
+        named = {key.replace(".", "_").lower(): each for key, each in self.options[1].items()}
+        with computing(self.name):
+            return basis(x, state, *self.options[0], **named)
 
     def _observed(self, columns: Columns) -> tuple[NDArray[np.intp], list[str]]:
         if self.column:
             return columns.levels(self.column)
-        return factorize(pd.Series(self.numbers(columns)))
+        codes, labels = self._on(columns).levels(self.argument)
+        return in_use(codes, labels, range(len(labels)))
 
     def _codes(self, columns: Columns) -> NDArray[np.intp]:
         if self.column:
@@ -158,29 +192,10 @@ class Factor:
         return columns.match(shown(self.name), *self._observed(columns), self.levels, True)
 
     def evaluate(self, tree: ast.expr, columns: Columns) -> Any:
-        def look_up(node: ast.expr) -> Any:
-            if isinstance(node, ast.Name):
-                return columns.numbers(expressions.unquote(node.id))
-            if comparison := expressions.compared_text(node):
-                return text_matches(columns, *comparison, must_occur=not self.width)
-            assert isinstance(node, ast.Call)
-            return self._standardise(node, self.evaluate(node.args[0], columns))
-
-        return expressions.evaluate(tree, look_up, STANDARDISERS)
-
-    def _standardise(self, call: ast.Call, values: Any) -> Any:
-        key, x = ast.unparse(call), np.asarray(values, dtype=np.float64)
-        with np.errstate(all="ignore"):
-            if not self.width and np.isfinite(x).all():
-                spread = 1.0
-                if expressions.function_name(call) == "scale":
-                    spread = float(np.std(x, ddof=1)) if np.ptp(x) else 0.0
-                if not 0 < spread < np.inf:
-                    raise InputError(f"Cannot compute {shown(key)}: the spread is {spread:g}.")
-                self.state[key] = [float(np.mean(x)), spread]
-            # Nothing is learnt from values such as log(0), whose row is about to be refused.
-            mean, spread = self.state.get(key, (0.0, np.where(np.isfinite(x), 1.0, np.nan)))
-            return (x - mean) / spread
+        """Numbers, whether finite or not. Labels are given by their codes."""
+        rows = self._on(columns)
+        is_labelled = self.levels and rows.holds_levels(tree)
+        return rows.levels(tree)[0] if is_labelled else rows.numbers(tree)
 
     def to_dict(self) -> dict[str, Any]:
         """The factor in plain JSON types."""
@@ -192,11 +207,12 @@ class Factor:
         factor = cls.of(expressions.parse(expressions.tokenize(saved["source"])))
         factor.levels, factor.state = list(saved["levels"]), dict(saved["state"])
         factor.width = len(factor.levels) or 1
-        for node in ast.walk(factor.argument):
-            if isinstance(node, ast.Call) and expressions.function_name(node) in STANDARDISERS:
-                mean, spread = factor.state[ast.unparse(node)]
-                if not (np.isfinite(mean) and 0 < spread < np.inf):
-                    raise ValueError(f"{shown(factor.name)} has a wrong mean or spread")
+        for call in factor.calls(*STANDARDISERS):
+            mean, spread = factor.state[ast.unparse(call)]
+            if not (np.isfinite(mean) and 0 < spread < np.inf):
+                raise ValueError(f"{shown(factor.name)} has a wrong mean or spread")
+        for call in factor.calls(*SUMMARIES):
+            np.array(factor.state[ast.unparse(call)], np.float64)
         if factor.wrapper in BASES:
             state = factor.state[factor.source]
             before = repr(state)
@@ -210,34 +226,60 @@ class Factor:
         return factor
 
 
-def _options(call: ast.Call, wrapper: str) -> tuple[list[Any], dict[str, Any]]:
-    """A wrapper's constant arguments. For C(), that is the reference level."""
-    arguments, keywords = call.args[1:], call.keywords
-    if wrapper in CATEGORICAL and len(arguments) == 1 and not keywords:
-        match arguments[0]:
-            case ast.Call(ast.Name("Treatment" | "contr.treatment"), inner, named):
-                values = [*inner, *(keyword.value for keyword in named)]
-                if len(values) == 1 and isinstance(values[0], ast.Constant):
-                    return [values[0].value], {}
+def known_rows(
+    table: Table, factors: Collection[Factor], pool: NDArray[np.bool_] | None = None
+) -> NDArray[np.bool_]:
+    """Which rows have a value of every factor."""
+    partial = [f for f in factors if (f.wrapper or not f.column) and f.is_partial]
+    whole = (
+        [f for f in factors if f.source not in {p.source for p in partial}] if partial else factors
+    )
+    known = complete_rows(table, {name: None for f in whole for name in f.variables})
+    for factor in partial:
+        known &= factor.known(Columns(table, np.arange(0), pool=pool))
+    return known
+
+
+def _unwrapped(tree: ast.expr) -> tuple[str | None, ast.expr, tuple[list[Any], dict[str, Any]]]:
+    """The outermost wrapper, what stands inside, and the constant arguments.
+
+    For categories those are the reference level, and by keyword the levels' order.
+    """
+    wrapper = expressions.function_name(tree)
+    if not (
+        isinstance(tree, ast.Call) and tree.args and wrapper in (*CATEGORICAL, "offset", *BASES)
+    ):
+        return None, tree, ([], {})
+    (inner, *arguments), keywords = tree.args, tree.keywords
     try:
-        if wrapper in BASES or not (arguments or keywords):
-            named_values = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
-            return [ast.literal_eval(argument) for argument in arguments], named_values
-    except (ValueError, TypeError):
+        if wrapper in BASES or (wrapper == "offset" and not (arguments or keywords)):
+            named = {str(each.arg): expressions.constant(each.value) for each in keywords}
+            return wrapper, inner, ([*map(expressions.constant, arguments)], named)
+        if wrapper != "offset":
+            given = _category_options(tree)
+            if "labels" in given:
+                return None, tree, ([], {})
+            reference = [given["ref"]] if "ref" in given else []
+            order = {"levels": given["levels"]} if "levels" in given else {}
+            if not order and (found := _unwrapped(inner))[0] in CATEGORICAL and not found[2][0]:
+                inner, order = found[1], found[2][1]
+            return wrapper, inner, (reference, order)
+    except ValueError:
         pass
     raise InputError(
-        f"The options in {shown(ast.unparse(call))} are not allowed. Examples: poly(x, 2), "
+        f"The options in {shown(ast.unparse(tree))} are not allowed. Examples: poly(x, 2), "
         "poly(x, 2, raw=True), bs(x, df=5), C(group, Treatment('control')), offset(log(t))."
     )
 
 
-def text_matches(
-    columns: Columns, name: str, text: str, equal: bool, *, must_occur: bool
-) -> NDArray[np.bool_]:
-    """Which rows hold the text, or unless `equal` which do not."""
-    codes, labels = columns.levels(name)
-    is_text = columns.labels(name).dtype.kind == "O"
-    found = np.arange(len(labels)) == match_levels([clean(text)], labels, is_text)[0]
-    if must_occur and not found.any():
-        raise InputError(f"Column {shown(name)} has no {shown(text)}, only {listed(labels)}.")
-    return np.asarray(found[codes] == equal)
+def _category_options(call: ast.Call) -> dict[str, Any]:
+    match call.args[1:], call.keywords:
+        case [], []:
+            return {}
+        case [ast.Call(ast.Name("Treatment" | "contr.treatment"), inner, named)], []:
+            (value,) = [*inner, *(keyword.value for keyword in named)]
+            return {"ref": expressions.constant(value)}
+    name = expressions.function_name(call)
+    return signatures.arguments_of(
+        ast.Call(ast.Name("factor"), call.args, call.keywords) if name == "C" else call
+    )

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from fitproof.tables.formula.expressions import FUNCTIONS, Token, tokens_of
 
@@ -14,8 +14,13 @@ _LONGEST = 200
 Key = tuple[str, ...]
 
 
-def with_headers(tokens: list[Token], headers: Iterable[str]) -> list[Token]:
-    """With each run of tokens that spells a header as one quoted name. The longest run wins."""
+def with_headers(
+    tokens: list[Token], headers: Collection[str], with_pi: bool = False
+) -> list[Token]:
+    """With each run of tokens that spells a header as one quoted name. The longest run wins.
+
+    `with_pi` makes pi the number, unless it is a header.
+    """
     spellings = _spellings(list(headers))
     lengths = sorted({len(key) for key in spellings}, reverse=True)
     texts, found, place = _key(tokens), [], 0
@@ -29,7 +34,8 @@ def with_headers(tokens: list[Token], headers: Iterable[str]) -> list[Token]:
             found.append(Token("quoted", f"`{header.replace('`', '``')}`"))
             place += length
         else:
-            found.append(tokens[place])
+            is_pi = tokens[place].text == "pi" and with_pi and "pi" not in headers
+            found.append(Token("word", "np.pi") if is_pi else tokens[place])
             place += 1
     return found
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from fitproof.arrays import Floats
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.kinds import Dates, Numbers
 from fitproof.tables.columns.options import DATE_ORDERS
-from fitproof.tables.formula.variables import Columns
+from fitproof.tables.formula.variables import Columns, complete_rows
 
 
 @dataclass(frozen=True)
@@ -51,16 +52,22 @@ class Measure:
             return _PLAIN
         stored = table.column(name).dtype.kind
         if stored not in "biufm" and columns.holds_dates(name):
-            days = columns.numbers(name)
+            days = _filled(columns, name)
             century = 1920 + round((days.min() + days.max()) / 2 / 365.25)
             return cls("", century, kind.known_order if isinstance(kind, Dates) else None)
         if unit := kind.unit if isinstance(kind, Numbers) else "":
             return cls(unit)
         may_be_serial = stored in "iuf" and dates.names_days(name)
-        return cls(is_serial=may_be_serial and dates.are_serial(columns.numbers(name)))
+        return cls(is_serial=may_be_serial and dates.are_serial(_filled(columns, name)))
 
 
 _PLAIN = Measure()
+
+
+def _filled(columns: Columns, name: str) -> Floats:
+    """A term such as lag(d) needs no value in a fitted row itself."""
+    is_filled = complete_rows(columns.table, [name])[columns.rows]
+    return Columns(columns.table, columns.rows[is_filled]).numbers(name)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from fitproof.tables.formula.expressions import Token, function_name, parse, quo
 from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.headers import with_headers
 from fitproof.tables.formula.roles import GROUPINGS, RESPONSE, Grouping, left_side
+from fitproof.tables.formula.signatures import EARLIER, present_columns
 
 # A product of k factors expands to 2ᵏ terms, so these two bound the work before it starts.
 MAX_PRODUCTS = 100_000
@@ -149,7 +150,7 @@ def _pieces(
     formula: str, headers: tuple[str, ...]
 ) -> tuple[str, dict[str, Factor], tuple[Piece, ...]]:
     """The left side as written and by role, and then the right side."""
-    tokens = with_headers(tokenize(formula), headers)
+    tokens = with_headers(tokenize(formula), headers, with_pi=True)
     tildes = [place for place, token in enumerate(tokens) if token.text == "~"]
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
         raise _not_a_formula(formula)
@@ -287,7 +288,11 @@ def _check_terms(terms: list[tuple[Factor, ...]], response: Factor, offsets: lis
     if len(holding) != len(offsets) or any(len(term) > 1 for term in holding):
         raise InputError("offset() can only be added as a term of its own: y ~ x + offset(-z).")
     for factor in (factor for term in terms for factor in term):
-        if set(response.variables) <= set(factor.variables):
+        if not set(response.variables) <= set(factor.variables):
+            continue
+        # An earlier row's response may predict, and a row's level its change.
+        is_change = bool(response.calls(*EARLIER)) and factor.source != response.source
+        if not is_change and set(response.variables) <= set(present_columns(factor.argument)):
             raise InputError(
                 f"{shown(factor.name)} holds the response, so it cannot be a predictor too."
             )

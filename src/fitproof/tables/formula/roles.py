@@ -16,7 +16,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.formula.expressions import function_name
 from fitproof.tables.formula.factors import Factor
-from fitproof.tables.formula.variables import Columns
+from fitproof.tables.formula.variables import Columns, crossed
 
 RESPONSE = "response"
 # For each call on the left, its forms: the role of each argument, under R's keyword for it.
@@ -131,14 +131,9 @@ class Grouping:
     def _crossed(self, codes: list[NDArray[np.intp]]) -> tuple[NDArray[np.intp], list[str]]:
         if len(self.parts) == 1:
             return codes[0], self.parts[0].levels
-        cells, labels = np.zeros(len(codes[0]), np.intp), [""]
-        for part, own in zip(self.parts, codes, strict=True):
-            cells, pairs = pd.factorize(cells * part.width + own, sort=True)
-            labels = [
-                f"{labels[before]}, {part.name}={part.levels[level]}"
-                for before, level in zip(*np.divmod(pairs, part.width), strict=True)
-            ]
-        return cells, [label[2:] for label in labels]
+        pairs = zip(self.parts, codes, strict=True)
+        cells, mixes = crossed([(own, [f"{p.name}={v}" for v in p.levels]) for p, own in pairs])
+        return cells, [", ".join(mix) for mix in mixes]
 
     def to_dict(self) -> dict[str, Any]:
         return {"source": self.source, "parts": [part.to_dict() for part in self.parts]}

@@ -17,12 +17,20 @@ from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.dates import as_moments
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.table import Table, shown
-from fitproof.tables.formula.bases import BASES
+from fitproof.tables.formula.bases import BASES, places_knots
 from fitproof.tables.formula.coding import MAX_COLUMNS
 from fitproof.tables.formula.design import ModelData, choose_rows, model_data
 from fitproof.tables.formula.expressions import function_name
-from fitproof.tables.formula.factors import CATEGORICAL, STANDARDISERS, Factor
+from fitproof.tables.formula.factors import CATEGORICAL, Factor
 from fitproof.tables.formula.parsing import Formula
+from fitproof.tables.formula.signatures import (
+    DATE_PARTS,
+    EARLIER,
+    STANDARDISERS,
+    SUMMARIES,
+    gives_labels,
+)
+from fitproof.tables.formula.subset import Subset
 from fitproof.tables.formula.variables import Columns
 from fitproof.tables.stream.chunks import all_numbers, joined
 
@@ -94,6 +102,7 @@ class Plan:
     parsed: Formula
     extras: Mapping[str, str]
     response_has_levels: bool
+    subset: Subset | None = None
     keys: tuple[tuple[str, ...], ...] = ()
     dated: Mapping[str, bool] = field(default_factory=dict)
 
@@ -107,27 +116,32 @@ class Plan:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.used, *self.extras.values()]))
+        tested = self.subset.variables if self.subset else []
+        return list(dict.fromkeys([*self.used, *self.extras.values(), *tested]))
+
+    @property
+    def conditions(self) -> tuple[Factor, ...]:
+        return self.subset.parts if self.subset else ()
 
     @property
     def labelled(self) -> list[str]:
         """The columns that tell rows apart, whatever they hold."""
         own = [f.column for f in self.factors if f.wrapper in CATEGORICAL and f.column]
-        own += [name for factor in self.factors for name in factor.compared]
+        own += [name for factor in (*self.factors, *self.conditions) for name in factor.compared]
         classes = self.parsed.response.column if self.response_has_levels else None
         return list(dict.fromkeys([*own, *filter(None, [self.extras.get("cluster"), classes])]))
 
-    def kept(self, table: Table) -> tuple[Columns, int]:
-        """A chunk's rows that count, and how many lack a value."""
+    def kept(self, table: Table) -> tuple[Columns, int, int]:
+        """A chunk's rows that count, how many lack a value, and how many the subset leaves out."""
         table.require(self.columns)
         sources = {role: (table, name) for role, name in self.extras.items()}
-        rows, dropped = choose_rows(table, self.parsed, sources, may_be_none=True)
-        columns, numbers = Columns(table, rows), all_numbers(table)
+        columns, dropped, excluded = choose_rows(table, self.parsed, sources, self.subset, True)
+        rows, numbers = columns.rows, all_numbers(table)
         for name, is_dated in self.dated.items() if len(rows) else ():
             if (name not in numbers and columns.holds_dates(name)) != is_dated:
                 advice = f", but {'dates' if is_dated else 'numbers'} in the first rows."
                 columns.refuse(f"Column {shown(name)}", columns.series(name), rows >= 0, advice)
-        return columns, dropped
+        return columns, dropped, excluded
 
     def knowing(self, samples: Mapping[str, Table]) -> "Plan":
         """With each column's kind, from its first values."""
@@ -140,8 +154,22 @@ class Plan:
         if self.parsed.roles:
             return self.parsed.left
         for factor in self.factors:
-            if factor.wrapper == "bs" and (factor.options[0] or "df" in factor.options[1]):
-                return f"{factor.name}, whose knots are quantiles (give knots= in place of df),"
+            if places_knots(factor.wrapper, *factor.options):
+                instead = "knots=" if factor.wrapper == "bs" else "knots= and Boundary.knots="
+                return f"{factor.name}, whose knots are quantiles (give {instead} in place of df),"
+        for factor in self.parsed.evaluated:
+            is_category = factor.wrapper in CATEGORICAL
+            if (
+                factor.skips_cells
+                or factor.calls(*SUMMARIES)
+                or gives_labels(factor.argument)
+                or (is_category and factor.calls(*DATE_PARTS))
+                or (factor is self.parsed.response and any(factor.options))
+            ):
+                return factor.name
+        for factor in self.conditions:
+            if factor.calls(*EARLIER, *SUMMARIES, *STANDARDISERS, "cut", "factor"):
+                return factor.name
         if _standardisers(self.parsed.response) or any(
             _standardisers(f) and f.wrapper in CATEGORICAL for f in self.factors
         ):
@@ -165,13 +193,7 @@ class Plan:
 
 
 def _standardisers(factor: Factor) -> list[ast.Call]:
-    """The inner ones first."""
-    calls = [
-        n
-        for n in ast.walk(factor.argument)
-        if isinstance(n, ast.Call) and function_name(n) in STANDARDISERS
-    ]
-    return calls[::-1]
+    return factor.calls(*STANDARDISERS)
 
 
 def survey_of(plan: Plan, seed: int, table: Table) -> Survey | None:
@@ -218,7 +240,10 @@ def learn(plan: Plan, chunks: Chunked, survey: Survey, headers: Iterable[str]) -
     factors = list(data.encoder.factors.values())
     # Inner transforms come first, as each is learnt from what those inside it give.
     queues = [
-        [*_standardisers(f), *[None] * (f.wrapper in BASES and bool(f.state[f.source]))]
+        [
+            *_standardisers(f),
+            *[None] * (f.wrapper in BASES and f.wrapper != "ns" and bool(f.state[f.source])),
+        ]
         for f in factors
     ]
     for depth in range(max(map(len, queues), default=0)):

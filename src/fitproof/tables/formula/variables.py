@@ -1,7 +1,7 @@
 """The chosen rows of a table's columns, as numbers or as levels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import filterfalse
 from typing import Any
 
@@ -47,10 +47,11 @@ def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True)
 class Columns:
-    """A table, seen at the positions `rows`."""
+    """A table, seen at the positions `rows`. Knots and breaks go by the rows of the `pool`."""
 
     table: Table
     rows: NDArray[np.intp]
+    pool: NDArray[np.bool_] | None = field(default=None, kw_only=True)
 
     @property
     def index(self) -> pd.Index:
@@ -230,6 +231,18 @@ def _firsts(cells: list[str], values: Iterable[object]) -> dict[str, str]:
 
 def _is_temporal(column: pd.Series) -> bool:
     return column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype)
+
+
+def crossed(
+    parts: list[tuple[NDArray[np.intp], list[str]]],
+) -> tuple[NDArray[np.intp], list[tuple[str, ...]]]:
+    """Each row's mix of levels, and the mixes that occur. The last part varies fastest."""
+    cells, mixes = np.zeros(len(parts[0][0]), np.intp), list[tuple[str, ...]]([()])
+    for codes, labels in parts:
+        cells, pairs = pd.factorize(cells * len(labels) + codes, sort=True)
+        places = zip(*np.divmod(pairs, max(len(labels), 1)), strict=True)
+        mixes = [(*mixes[before], labels[level]) for before, level in places]
+    return cells, mixes
 
 
 def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:

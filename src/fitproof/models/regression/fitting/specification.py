@@ -26,6 +26,7 @@ class Specification:
     penalty: PenaltyChoice | None
     cv: Any
     seed: int | None
+    subset: str | None = None
 
     @classmethod
     def of(
@@ -42,6 +43,7 @@ class Specification:
         l1_ratio: float,
         cv: Any,
         seed: int | None,
+        subset: str | None = None,
     ) -> "Specification":
         if not isinstance(formula, str):
             raise InputError('The formula comes first, and is text: regress("y ~ x", data).')
@@ -58,7 +60,7 @@ class Specification:
         chosen = None if penalty is None else PenaltyChoice.of(penalty, alpha, l1_ratio)
         given = ("weights", weights), ("cluster", cluster)
         extras = _named_roles(family) | {role: each for role, each in given if each is not None}
-        return cls(formula, family, extras, cov, select, chosen, cv, seed)
+        return cls(formula, family, extras, cov, select, chosen, cv, seed, subset)
 
     def is_tiny_on(self, matrix: Matrix) -> bool:
         """Whether it is one plain fit, so small that BLAS would start no thread for it."""

@@ -24,16 +24,20 @@ from fitproof.tables.formula.attrition import Attrition
 from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.parsing import parse_formula
 from fitproof.tables.formula.roles import refuse_roles
+from fitproof.tables.formula.subset import Subset
 from fitproof.tables.formula.survey import Plan, Survey, learn, survey_of
 from fitproof.tables.formula.variables import Columns, complete_rows, factorize
 from fitproof.tables.stream.chunks import sliced, some_notes
 from fitproof.tables.stream.pieces import Pieces
 
 
-def plan_of(formula: str, opening: Table, family: GLM, extras: dict[str, str]) -> Plan:
+def plan_of(
+    formula: str, opening: Table, family: GLM, extras: dict[str, str], subset: str | None
+) -> Plan:
     parsed = parse_formula(formula, opening, list(extras.values()))
     refuse_roles(parsed.roles, family.formula_roles, family.name)
-    plan = Plan(formula, parsed, extras, family.is_classifier)
+    condition = None if subset is None else Subset.of(subset, opening)
+    plan = Plan(formula, parsed, extras, family.is_classifier, condition)
     opening.require(plan.columns)
     return plan
 
@@ -51,7 +55,8 @@ def attrition_of(plan: Plan, pieces: Pieces) -> Attrition:
 
 def _gaps(plan: Plan, table: Table) -> Indices:
     """How many rows are complete, how many are not, and each column's gaps."""
-    kept = int(complete_rows(table, plan.columns).sum())
+    table = table.rows(plan.subset.chosen(table).nonzero()[0]) if plan.subset else table
+    kept = int(complete_rows(table, [*plan.used, *plan.extras.values()]).sum())
     return np.array([kept, len(table) - kept, *table.frame[plan.columns].isna().sum()])
 
 
@@ -82,6 +87,8 @@ class Source:
         ):
             survey = survey_of(plan, seed, pieces.opening())
         whole: Survey | None = survey or chunks.sum(partial(survey_of, plan, seed))
+        if whole is None and plan.subset:
+            raise plan.subset.refusal()
         if whole is None:
             raise InputError("No rows are left to fit: each one lacks a value, or has no weight.")
         data = learn(plan, chunks, whole, opening.frame.columns)
@@ -209,6 +216,7 @@ class Totals:
     size: Size
     dropped: int
     weightless: int
+    excluded: int
     saturated: float
     folds: tuple[Summary, ...]
     notes: tuple[Any, ...]
@@ -218,6 +226,7 @@ class Totals:
             self.size + other.size,
             self.dropped + other.dropped,
             self.weightless + other.weightless,
+            self.excluded + other.excluded,
             self.saturated + other.saturated,
             total(self.folds, other.folds),
             some_notes(*self.notes, *other.notes),
@@ -230,7 +239,7 @@ class Totals:
 
 
 def totals_of(encoding: Encoding, shift: Floats, folds: int, seed: int, table: Table) -> Totals:
-    columns, dropped = encoding.plan.kept(table)
+    columns, dropped, excluded = encoding.plan.kept(table)
     block = encoding.of(columns)
     triangles: Any = (None,) * folds
     if len(block):
@@ -240,9 +249,10 @@ def totals_of(encoding: Encoding, shift: Floats, folds: int, seed: int, table: T
         if not all(each.largest < LARGEST for each in triangles):
             _refuse_huge(encoding, block, columns)
     family, sample = encoding.family, as_sample(block)
-    weightless = len(table.frame) - dropped - len(block)
+    weightless = len(table.frame) - dropped - excluded - len(block)
     saturated = family.saturated(sample)
-    return Totals(family.size(sample), dropped, weightless, saturated, triangles, table.notes)
+    lost = dropped, weightless, excluded
+    return Totals(family.size(sample), *lost, saturated, triangles, table.notes)
 
 
 def _refuse_huge(encoding: Encoding, block: Block, columns: Columns) -> None:
