@@ -100,8 +100,9 @@ class _Unproved(Unrecognised):
 
     def __str__(self) -> str:
         problem, certificate, options = self.args
+        has_answer = certificate.feasible and math.isfinite(certificate.gap)
         try:
-            if options["solver"] and not math.isfinite(certificate.gap):
+            if options["solver"] and not has_answer:
                 with silenced(StoppedWarning):
                     problem.solve(**options, progress=False)
         except FitproofError as refusal:

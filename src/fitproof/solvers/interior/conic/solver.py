@@ -82,6 +82,9 @@ class Conic(Solver):
             if point is not None and self.context.shortfall(program, point, tol) <= _WELL_INSIDE:
                 yield point
                 return
+            if self.context.is_late():
+                yield from self._refine(program, rough)
+                return
         for _ in range(_STEPS):
             step = solve(program, theta)
             if step is None:
