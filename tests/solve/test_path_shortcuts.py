@@ -9,6 +9,7 @@ from oracle import LOSSES, assert_close, assert_optimal, draw
 import fitproof as fp
 from fitproof.certificate.shrinking import by_shrinking
 from fitproof.kernels.glm_rows import exponentiate
+from fitproof.kernels.single import round_trip
 from fitproof.operators.chosen_columns import ChosenColumns
 from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
@@ -143,6 +144,17 @@ def test_chosen_rows_and_columns_have_the_products_of_a_copy(intercept, columns)
     A = np.column_stack([Z, u])
     assert_close(design.gram(u * u, u), A.T * (u * u) @ A, 1e-13)
     assert_close(design.columns(np.array([0, 3])).rows(slice(5, 20)).dense(), Z[5:20, [0, 3]])
+
+
+@pytest.mark.parametrize("count", [1, 12, 20, 30, 50])
+@pytest.mark.parametrize("rows", [3, 64, 141])
+def test_products_in_single_precision_match_numpy(rows, count):
+    rng = np.random.default_rng(4)
+    A, v = rng.normal(size=(rows, 48)).astype(np.float32), rng.normal(size=(count, 48))
+    factors, offsets = rng.normal(size=(2, count, rows))
+    z, back = round_trip(A, v, factors, offsets)
+    assert_close(z, v @ A.T, 1e-5)
+    assert_close(back, (factors * (v @ A.T) + offsets) @ A, 1e-5)
 
 
 @every_loss

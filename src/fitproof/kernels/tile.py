@@ -19,6 +19,7 @@ WIDTH = LANES * VECTORS
 
 
 _INDEX, _VECTOR = ir.IntType(64), ir.VectorType(ir.DoubleType(), LANES)
+_SINGLES = ir.VectorType(ir.FloatType(), 2 * LANES)
 
 
 def _address(builder: Any, base: Any, kind: Any, *offsets: tuple[Any, Any]) -> Any:
@@ -27,10 +28,10 @@ def _address(builder: Any, base: Any, kind: Any, *offsets: tuple[Any, Any]) -> A
     return builder.inttoptr(base, kind.as_pointer())
 
 
-def _spread(builder: Any, value: Any) -> Any:
+def _spread(builder: Any, value: Any, kind: Any = _VECTOR) -> Any:
     """A vector with this value in every lane."""
-    first = builder.insert_element(_VECTOR(None), value, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    first = builder.insert_element(kind(None), value, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
 
 
 def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
@@ -47,30 +48,31 @@ def _prefetch(builder: Any, base: Any, *offsets: tuple[Any, Any], once: bool = F
 
 
 def _emit_products(
-    builder: Any, count: int, C: Any, A: Any, B: Any, depth: Any, ahead: Any = None
-) -> None:
+    builder: Any, count: int, C: Any, A: Any, B: Any, depth: Any, ahead: Any = None,
+    kind: Any = _VECTOR,
+) -> None:  # fmt: skip
     """C += AᵀB for a tile of so many vectors. Each matrix is its address and its steps."""
     (c, c_step), (a, a_step, a_gap), (b, b_step, b_gap) = C, A, B
     cells = [(i, v) for i in range(LANES) for v in range(count)]
-    sums = {cell: cgutils.alloca_once_value(builder, _VECTOR(None)) for cell in cells}
+    sums = {cell: cgutils.alloca_once_value(builder, kind(None)) for cell in cells}
     for i, v in [] if ahead else cells:
         _prefetch(builder, c, (_INDEX(i), c_step), (_INDEX(v), _INDEX(8 * LANES)))
     with cgutils.for_range(builder, depth) as loop:
         right = [
             builder.load(
-                _address(builder, b, _VECTOR, (loop.index, b_step), (_INDEX(v), b_gap)), align=1
+                _address(builder, b, kind, (loop.index, b_step), (_INDEX(v), b_gap)), align=1
             )
             for v in range(count)
         ]
         for v in range(count if ahead else 0):
             _prefetch(builder, ahead[0], (loop.index, ahead[1]), (_INDEX(v), _INDEX(8 * LANES)))
         for i in range(LANES):
-            at = _address(builder, a, ir.DoubleType(), (loop.index, a_step), (_INDEX(i), a_gap))
-            left = _spread(builder, builder.load(at))
+            at = _address(builder, a, kind.element, (loop.index, a_step), (_INDEX(i), a_gap))
+            left = _spread(builder, builder.load(at), kind)
             for v in range(count):
                 _add_product(builder, sums[i, v], left, right[v])
     for i, v in cells:
-        at = _address(builder, c, _VECTOR, (_INDEX(i), c_step), (_INDEX(v), _INDEX(8 * LANES)))
+        at = _address(builder, c, kind, (_INDEX(i), c_step), (_INDEX(v), _INDEX(8 * LANES)))
         total = builder.fadd(builder.load(at, align=1), builder.load(sums[i, v]))
         builder.store(total, at, align=1)
 
@@ -94,12 +96,12 @@ so many, `gap` apart.
 """
 
 
-def _strips(count: int) -> Any:
+def _strips(count: int, kind: Any = _VECTOR) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step = arguments
         right = b, b_step, _INDEX(8 * LANES)
         left, ahead = (a, a_step, a_gap), (soon, soon_step)
-        _emit_products(builder, count, (c, c_step), left, right, depth, ahead)
+        _emit_products(builder, count, (c, c_step), left, right, depth, ahead, kind)
 
     return intrinsic(
         lambda context, c, c_step, a, a_step, a_gap, b, b_step, depth, soon, soon_step: (
@@ -116,6 +118,9 @@ of C, for one vector of B, or for two or VECTORS that lie side by side.
 A's rows are `a_step` apart, and its entries `a_gap`. Meanwhile the memory at `soon`, `soon_step`
 further for each row, is fetched into the cache.
 """
+
+add_one_single, add_two_singles, add_three_singles = (_strips(k, _SINGLES) for k in (1, 2, 3))
+"""The same in single precision, for so many vectors of twice the lanes."""
 
 
 def _emit_row(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

@@ -199,9 +199,10 @@ class GroupL2(Penalty):
 
     def __init__(self, groups: Any) -> None:
         entries = entries_of(groups)
-        self.groups = copy.deepcopy(groups if hasattr(groups, "keys") else entries)
         # What a nested list means depends on the unknown's shape, so it cannot fix that shape.
-        if not is_nested(entries):
+        if is_nested(entries):
+            self.groups = copy.deepcopy(groups if hasattr(groups, "keys") else entries)
+        else:
             self.shape = (len(entries),)
             self.groups = group_codes(groups, self.shape)
             self._remember(groups=Given(groups))

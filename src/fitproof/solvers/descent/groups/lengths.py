@@ -52,6 +52,8 @@ class Lengths:
         `A` has a row for each column, of length one at most. The problem is x, the pulls, the
         radii, and the imbalance that each block is allowed.
         """
+        from fitproof.kernels.single import round_trip
+
         unit, firsts, n = norm(problem[1][0]), np.cumsum(sizes) - sizes, A.shape[1]
         x, pulls, radii, allowed = (each / unit for each in problem)
         is_free = radii[0] == 0
@@ -78,10 +80,13 @@ class Lengths:
         for count in range(_STEPS):
             checkpoint()
             moves, lengths = states[open_, :n], states[open_, n:]
-            z = pulls[open_] - _times(A, moves) if moves.any() else pulls[open_]
-            trial = z * np.repeat(lengths / divisors[open_], sizes, axis=1)
+            # The trial is the pull that is left, z, times these shares; or a free block's length.
+            shares = np.repeat(lengths / divisors[open_], sizes, axis=1)
+            trial = pulls[open_] * shares
             trial[:, free] = lengths[:, is_free]
-            misfit, excess = _combined(A, trial - x[open_]) - moves, lengths_of(z) - radii[open_]
+            eased, moved = round_trip(A, -moves, shares, trial - x[open_])
+            trial += shares * eased
+            misfit, excess = moved - moves, lengths_of(pulls[open_] + eased) - radii[open_]
             found[open_], self._moves[rows[open_]] = trial, -unit * misfit
             is_zero = ~is_free & (lengths == 0)
             # The misfit is spread over n directions, and a column meets about its share.
