@@ -180,6 +180,26 @@ def frame_cox_strata():
     return slope("air_time" + f, d, "hour", peers, fp.families.Cox("late", "dest"))
 
 
+def frame_cox_start_stop():
+    d = flights().head(100_000).assign(start=lambda d: d.air_time // 2)
+    f = "Surv(start, air_time, late) ~ dep_delay + hour + carrier"
+    peers = {"R coxph": r_coefficient(f"coxph({f}, d)", "hour", "survival", d=d)}
+    return slope(f, d, "hour", peers, "cox")
+
+
+def frame_kaplan_meier():
+    rng, n, f = np.random.default_rng(0), 10**6, "Surv(time, status) ~ arm"
+    d = pd.DataFrame({"arm": rng.integers(3, size=n), "status": rng.binomial(1, 0.7, n)})
+    d["time"] = np.ceil(rng.exponential(500 + d.arm))
+    code = f"m <- summary(survfit({f}, d))$table; survdiff({f}, d)$chisq"
+
+    def ours():
+        curves = fp.kaplan_meier(f, d)
+        return curves.table() is not None and curves.log_rank.statistic
+
+    return Case(ours, {"R survfit, survdiff": in_r(code, "survival", d=d)}, None, 1e-6)
+
+
 def frame_stepwise_logistic():
     d = table("ISLR", "Caravan").iloc[:, np.r_[:20, 85]]
     code = "AIC(step(glm(Purchase ~ ., binomial, d), trace=0))"
@@ -306,6 +326,8 @@ CASES = [
     frame_quantile,
     frame_weibull,
     frame_cox_strata,
+    frame_cox_start_stop,
+    frame_kaplan_meier,
     frame_stepwise_logistic,
     frame_best_subset,
     frame_lasso_cv,
