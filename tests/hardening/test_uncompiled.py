@@ -21,6 +21,7 @@ TABLE = {f"x{k}": X[:, k] for k in range(7)} | {"y": np.exp(Y / 4), "event": X[:
 FITS = {
     "lasso": lambda: fp.path(fp.SquaredError(X, Y), fp.L1(), [50, 5, 0.1, 9]).x,
     "cox": lambda: fp.regress("y ~ .", TABLE, fp.families.Cox("event")).concordance,
+    "late entry": lambda: fp.regress("Surv(y - 1, y, event) ~ .", TABLE).concordance,
     "quantile": lambda: fp.regress("y ~ .", TABLE, "quantile").std_error,
     "subset": lambda: fp.regress("y ~ .", TABLE, select="best").coef,
     "network": lambda: fp.graphical_lasso(X[:, :18], 0.05).precision,

@@ -2,8 +2,8 @@
 
 The moments of the events are the leaves of a binary tree. A row belongs to the few nodes that just
 cover its moments, and a risk set is the union of the nodes above its leaf. So nothing is ever taken
-out of a sum, and a row of huge risk leaves no trace once it has left. An event is out of the tree
-at its own moment, where a further node holds it with its ties.
+out of a sum, and a row of huge risk leaves no trace once it has left. Beneath each leaf hangs a
+chain of its events, each of which holds an even share of their risk: that is Efron's rule.
 """
 
 from collections.abc import Iterator
@@ -33,10 +33,10 @@ class LateEntryLikelihood(PartialLikelihood):
 
     Attributes
     ----------
-    leaves
-        Nodes are numbered as in a heap, so the leaves start here. The ties' nodes follow them.
+    parent
+        Of each node. The tree is numbered as a heap, and the events' nodes, in `chains`, follow it.
     members
-        For each row in order, its nodes.
+        For each row in order, its nodes. Tied events share the first of theirs, their `owner`.
     """
 
     def __init__(
@@ -51,21 +51,16 @@ class LateEntryLikelihood(PartialLikelihood):
         self._entry, self.events = entry, np.flatnonzero(self.event)
         stratum = np.cumsum(self.first) - 1
         self.moments = moments = Moments.of(self.time, entry[self.order], stratum, self.event)
-        self.leaves = leaves = 1 << max(len(moments) - 1, 0).bit_length()
-        self.leaf = leaves + moments.leave[self.events] - 1
+        leaves, follows = max(len(moments), 1), self.follows[self.events]
+        self.chains, places = slice(2 * leaves, None), np.arange(len(follows))
+        self.owner = np.maximum.accumulate(places * ~follows)
+        self.ties = np.bincount(self.owner)[self.owner]
+        above = np.where(follows, 2 * leaves + places, leaves + moments.leave[self.events]) - 1
+        self.parent = np.append(np.arange(2 * leaves) >> 1, above)
         rows, nodes = _covering(leaves + moments.enter, leaves + moments.leave - self.event)
-        at = np.concatenate([*rows, self.events]), np.concatenate([*nodes, self.leaf + leaves])
-        shape = len(time), 2 * leaves + len(moments)
-        self.members = sparse.csr_array((np.ones(len(at[0])), at), shape)
-        # Efron's rule: the share of its ties' risk that each event sees.
-        starts = np.flatnonzero(~self.follows[self.events])
-        sizes = np.diff(np.append(starts, len(self.events)))
-        self.seen = (np.arange(len(self.events)) + 1 - starts.repeat(sizes)) / sizes.repeat(sizes)
-
-    def levels(self) -> list[tuple[slice, slice]]:
-        """From the root down, each level of the tree and the next."""
-        widths = (1 << depth for depth in range(self.leaves.bit_length() - 1))
-        return [(slice(width, 2 * width), slice(2 * width, 4 * width)) for width in widths]
+        at = np.concatenate([*rows, self.events]), np.concatenate([*nodes, 2 * leaves + self.owner])
+        self.members = sparse.csr_array((np.ones(len(at[0])), at), (len(time), len(self.parent)))
+        self.by_node = self.members.T
 
     @property
     def risks_type(self) -> type[Risks]:
@@ -78,7 +73,7 @@ class LateEntryLikelihood(PartialLikelihood):
         above it, and so above all its rows: only the other moments need their pairs written out.
         """
         moments, count = self.moments, len(self.moments)
-        by_entry = self.events[np.lexsort((moments.enter[self.events], self.leaf))]
+        by_entry = self.events[np.lexsort((moments.enter[self.events], moments.leave[self.events]))]
         leader = by_entry[np.flatnonzero(np.diff(moments.leave[by_entry], prepend=0))]
         breaks = np.flatnonzero(moments.enter[leader[1:]] == np.arange(1, count))
         held = np.flatnonzero(moments.leave > moments.enter)
@@ -117,15 +112,6 @@ def _covering(low: Indices, high: Indices) -> tuple[list[Indices], list[Indices]
     return rows, nodes
 
 
-def _joined(top: Floats, total: Floats, other_top: Floats, other: Floats) -> tuple[Floats, ...]:
-    """The sum of two sums exp(top)·total in the same form, and the share of each in it."""
-    level = np.maximum(top, other_top)
-    one, two = total * np.exp(top - level), other * np.exp(other_top - level)
-    whole = one + two
-    divisor = whole + (whole == 0)
-    return level, whole, one / divisor, two / divisor
-
-
 @dataclass(eq=False)
 class LateRisks(Risks):
     """The risk sets of a `LateEntryLikelihood`.
@@ -134,36 +120,33 @@ class LateRisks(Risks):
     ----------
     share, keep
         For each node, its own part of the sum from the root down to it, and that of those above.
-    ends
-        For each event, the parts of its risk set that come down to its leaf and from its ties.
     """
 
     sets: LateEntryLikelihood
 
     def __post_init__(self) -> None:
-        sets, members = self.sets, self.sets.members
+        from fitproof.kernels.risk_tree import sum_down
+
+        sets, members, chains = self.sets, self.sets.members, self.sets.chains
         logs = self.eta + (0.0 if sets.weights is None else np.log(sets.weights[sets.order]))
-        if np.ptp(logs) < _ONE_SCALE:
-            top, self._risk = np.full(members.shape[1], logs.max()), np.exp(logs - logs.max())
+        low, high = logs.min(), logs.max()
+        if high - low < _ONE_SCALE:
+            top, self._risk = np.full(len(sets.parent), high), np.exp(logs - high)
+            self._members, self._by_node = members, sets.by_node
         else:
-            top, self._risk = np.full(members.shape[1], logs.min()), np.ones(len(logs))
+            top, self._risk = np.full(len(sets.parent), low), np.ones(len(logs))
             entries = logs.repeat(np.diff(members.indptr))
             np.maximum.at(top, members.indices, entries)
-            entries = np.exp(entries - top[members.indices])
-            members = sparse.csr_array((entries, members.indices, members.indptr), members.shape)
-        self._members, total = members, members.T @ self._risk
-        self._own = 1 / (total + (total == 0))
-        self.share, self.keep = np.ones(len(total)), np.zeros(len(total))
-        for up, at in sets.levels():
-            joined = _joined(top[at], total[at], top[up].repeat(2), total[up].repeat(2))
-            top[at], total[at], self.share[at], self.keep[at] = joined
-        leaf, ties = sets.leaf, sets.leaf + sets.leaves
+            parts = np.exp(entries - top[members.indices]), members.indices, members.indptr
+            self._members = sparse.csr_array(parts, members.shape)
+            self._by_node, top[chains] = self._members.T, top[chains][sets.owner]
+        total = self._by_node @ self._risk
+        self._inverse = 1 / (total + (total == 0))
+        total[chains] = total[chains][sets.owner] / sets.ties
+        self.share, self.keep = np.empty((2, len(total)))
+        sum_down(sets.parent, top, total, self.share, self.keep)
         self.top, self.total = self.eta.copy(), np.ones(len(logs))
-        joined = _joined(top[leaf], total[leaf], top[ties], total[ties] * sets.seen)
-        self.top[sets.events], self.total[sets.events], *parts = joined
-        pairs = (np.column_stack(each).ravel() for each in (parts, (leaf, ties)))
-        starts = np.arange(0, 2 * len(leaf) + 1, 2)
-        self.ends = sparse.csr_array((*pairs, starts), (len(leaf), len(total)))
+        self.top[sets.events], self.total[sets.events] = top[chains], total[chains]
         self._count(sets.counts)
 
     def _count(self, counts: Floats) -> None:
@@ -171,26 +154,36 @@ class LateRisks(Risks):
 
     def _own_means(self, columns: Floats) -> Floats:
         """Each node's mean of some sorted columns."""
-        return np.asarray(self._members.T @ (columns * self._risk[:, None]) * self._own[:, None])
+        means = np.ascontiguousarray(self._by_node @ (columns * self._risk[:, None]))
+        means *= self._inverse[:, None]
+        if len(self.sets.tied):
+            means[self.sets.chains] = means[self.sets.chains].take(self.sets.owner, axis=0)
+        return means
 
     def _running(self, means: Floats) -> Floats:
-        """Replace the nodes' own means by those from the root down."""
-        for up, at in self.sets.levels():
-            means[at] *= self.share[at, None]
-            means[at] += self.keep[at, None] * means[up].repeat(2, axis=0)
+        from fitproof.kernels.risk_tree import average_down
+
+        average_down(self.sets.parent, self.share, self.keep, means)
         return means
 
     def _flows(self, values: Floats) -> Floats:
-        """For each node, Σ value·(the share of that event's risk set that comes down to it)."""
-        flows = self.ends.T @ values[self.sets.events]
-        for up, at in reversed(self.sets.levels()):
-            passed = flows[at] * self.keep[at]
-            flows[up] += passed[::2] + passed[1::2]
-        return np.asarray(flows)
+        """For each node, Σ value·(its own share of that event's risk set)."""
+        from fitproof.kernels.risk_tree import sum_up
+
+        flows = np.zeros(len(self.share))
+        flows[self.sets.chains] = values[self.sets.events]
+        sum_up(self.sets.parent, self.keep, flows)
+        return flows * self.share
+
+    def _for_members(self, flows: Floats) -> Floats:
+        """The same for each unit of a member's risk."""
+        sets, flows = self.sets, flows.copy()
+        flows[sets.chains] = np.bincount(sets.owner, flows[sets.chains], len(sets.owner))
+        return flows * self._inverse
 
     def _event_means(self, columns: Floats) -> Floats:
         own = self._own_means(columns.take(self.sets.order, axis=0))
-        return np.asarray(self.ends @ self._running(own))
+        return self._running(own)[self.sets.chains]
 
     def set_means(self, columns: Floats) -> Floats:
         means = np.zeros(columns.shape)
@@ -198,9 +191,7 @@ class LateRisks(Risks):
         return means
 
     def pulled(self, values: Floats) -> Floats:
-        return np.asarray(
-            self._members @ (self._flows(values) * self.share * self._own) * self._risk
-        )
+        return np.asarray(self._members @ self._for_members(self._flows(values)) * self._risk)
 
     def times(self, v: Floats) -> Floats:
         rows, sets = np.atleast_2d(v), self.sets
@@ -228,16 +219,15 @@ class LateRisks(Risks):
 
     def _half_blocks(self, design: Design, blocks: list[slice]) -> Iterator[Floats]:
         """A set's covariance is that within its nodes, and a square for each node that joins it."""
-        sets, X = self.sets, design.dense().take(self.sets.order, axis=0)
-        own, flows = self._own_means(X), self._flows(self.counts) * self.share
-        members, step = self._members.tocoo(), max(BLOCK_ENTRIES // max(X.shape[1], 1), X.shape[1])
+        X, flows = design.dense().take(self.sets.order, axis=0), self._flows(self.counts)
+        own, each, members = self._own_means(X), self._for_members(flows), self._members.tocoo()
+        step = max(BLOCK_ENTRIES // max(X.shape[1], 1), X.shape[1])
         for first in range(0, members.nnz, step):
             checkpoint()
             at = slice(first, first + step)
             rows, nodes = members.row[at], members.col[at]
-            sizes = members.data[at] * self._risk[rows] * self._own[nodes] * flows[nodes]
+            sizes = members.data[at] * self._risk[rows] * each[nodes]
             yield (X[rows] - own[nodes]) * np.sqrt(sizes)[:, None]
-        running, nodes = self._running(own.copy()), np.flatnonzero(flows * self.keep)
-        yield (own[nodes] - running[nodes >> 1]) * np.sqrt(flows * self.keep)[nodes, None]
-        sizes = self.counts[sets.events] * self.ends.data[::2] * self.ends.data[1::2]
-        yield (own[sets.leaf + sets.leaves] - running[sets.leaf]) * np.sqrt(sizes)[:, None]
+        nodes = np.flatnonzero(sizes := flows * self.keep)
+        above = self._running(own.copy())[self.sets.parent[nodes]]
+        yield (own[nodes] - above) * np.sqrt(sizes[nodes, None])

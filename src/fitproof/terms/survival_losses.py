@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from fitproof.arrays import Floats, Indices, label_codes, shared_index, vector
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.functions.late_entry import LateEntryLikelihood
 from fitproof.functions.moments import misordered
 from fitproof.functions.risk_sets import PartialLikelihood
 from fitproof.functions.row_losses import PoissonLoss, WithBarriers
@@ -109,10 +108,13 @@ class Cox(SurvivalLoss):
 
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
         design = Design(design.matrix, False, design.shift)
-        given, entry = (self.y, self.event, self.groups, self.weights), self.entry
-        function = (
-            PartialLikelihood(*given) if entry is None else LateEntryLikelihood(*given, entry)
-        )
+        given = self.y, self.event, self.groups, self.weights
+        if self.entry is None:
+            function = PartialLikelihood(*given)
+        else:
+            from fitproof.functions.late_entry import LateEntryLikelihood
+
+            function = LateEntryLikelihood(*given, self.entry)
         return SmoothLoss(function, design, self.offset), Layout.of(design)
 
     def scorer(

@@ -64,6 +64,14 @@ def kaplan_meier(
     InputError
         For bad input. The message names the cause.
     """
+    if not isinstance(formula, str):
+        example = 'kaplan_meier("Surv(time, status) ~ arm", data)'
+        raise InputError(
+            say(
+                f"The formula comes first, and is text: {example}.",
+                f"第一个参数应为公式：{example}。",
+            )
+        )
     critical_value(level, None)
     check_scale(interval, "interval")
     extras = {} if weights is None else {"weights": weights}

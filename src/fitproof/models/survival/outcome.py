@@ -73,7 +73,7 @@ def _events(status: pd.Series, columns: tuple[str, ...], by_surv: bool) -> tuple
     is_column = name in columns or not by_surv
     if status.dtype.kind == "b":
         return status.to_numpy(bool), f"{name} = True" if is_column else name
-    if status.dtype.kind != "f" and set(status.unique()) <= {0, 1, 2}:
+    if status.dtype.kind != "f" and set(map(label_of, status.unique())) <= {"0", "1", "2"}:
         status = status.astype(float)
     if status.dtype.kind == "f":
         values = status.to_numpy()

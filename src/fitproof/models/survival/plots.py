@@ -87,7 +87,9 @@ def plot_groups(
     if 1 < len(lines) <= MOST_NAMED:
         is_high = max(each.survival[-1] for each in curves) > 0.5
         place = "lower left" if is_high else "upper right"
-        panel.legend(lines, names, title=short(labels[2]), loc=place, frameon=False)
+        title = None if all("=" in name for name in names) else short(labels[2])
+        size = "small" if len(lines) > MOST_BANDS else None
+        panel.legend(lines, names, title=title, loc=place, frameon=False, fontsize=size)
     figure.set_size_inches(6.4, 4.2)
     if at_risk and len(lines) <= MOST_NAMED:
         _add_numbers(figure, panel, [each.at_risk_at(ticks) for each in curves], names, lines)
@@ -98,7 +100,7 @@ def _add_numbers(
     figure: "Figure", panel: Any, counts: list[Floats], names: list[str], lines: list[Any]
 ) -> None:
     height = 0.22 * len(counts)
-    figure.set_size_inches(6.4, 4.6 + height)
+    figure.set_size_inches(max(6.4, 5.8 + 0.08 * max(map(text.width, names))), 4.6 + height)
     grid = figure.add_gridspec(2, 1, height_ratios=(3.4, height))
     panel.set_subplotspec(grid[0])
     table = figure.add_subplot(grid[1], xlim=panel.get_xlim(), ylim=(len(counts) - 0.5, -0.5))

@@ -18,7 +18,6 @@ from fitproof.models.regression.prediction.survival_curves import survival_curve
 from fitproof.models.regression.presentation.diagnostic_plots import plot_diagnostics
 from fitproof.models.regression.presentation.path_plot import plot_path
 from fitproof.models.regression.presentation.wording import coefficient_labels
-from fitproof.models.survival.plots import MOST_BANDS, draw_curve, label_axes
 from fitproof.tables.columns.table import shown
 
 if TYPE_CHECKING:
@@ -140,6 +139,8 @@ def _plot_survival(
 
     Up to four have bands, where the fit has errors.
     """
+    from fitproof.models.survival.plots import MOST_BANDS, draw_curve, label_axes
+
     if not fit.family.risk_sign:
         raise InputError(f"Survival curves need a cox or weibull fit, not a {fit.family.name} one.")
     typical, baseline = _typical_rows(fit) if new is None else {}, state_of(fit).baseline
