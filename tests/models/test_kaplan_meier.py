@@ -119,6 +119,16 @@ def test_status_is_read_as_in_r(status, values, mark):
     assert mark in found.summary()
 
 
+def test_a_subset_and_a_cut_choose_and_group_the_rows():
+    data = trial()
+    found = fp.kaplan_meier("Surv(time, status) ~ cut(w, c(0, 1, 3))", data, subset="site > 0")
+    rows = data[data.site > 0]
+    assert found.table().n.tolist() == [sum(rows.w <= 1), sum(rows.w > 1)]
+    assert found.log_rank.statistic == pytest.approx(
+        survdiff(rows.time, rows.status, rows.w > 1)[0]
+    )
+
+
 def test_groups_that_no_event_compares_have_no_test():
     assert fp.kaplan_meier(FORMULA + " + strata(arm)", SMALL).log_rank.df == 0
     censored = fp.kaplan_meier(FORMULA, SMALL.assign(status=0))
@@ -138,6 +148,7 @@ def test_groups_that_no_event_compares_have_no_test():
         ("Surv(time, status) ~ w", {}, {}, "300 groups"),
         ("Surv(time, status) ~ offset(w)", {}, {}, "makes no groups"),
         (FORMULA, {}, {"interval": "logit"}, "log-log"),
+        (FORMULA, {"status": [1, 2] * 150}, {"subset": "status == 1"}, "always 1"),
         (FORMULA, {}, {"level": 95}, "level"),
     ],
 )

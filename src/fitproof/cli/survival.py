@@ -21,6 +21,7 @@ def survival(
     /,
     *,
     weights: str | None = None,
+    subset: str | None = None,
     times: str | None = None,
     level: float = 0.95,
     interval: Literal["log", "log-log", "plain"] = "log",
@@ -43,6 +44,8 @@ def survival(
         In quotes, such as "Surv(time, status) ~ arm + strata(site)", or with ~ 1 for one curve.
     weights
         The column of row weights.
+    subset
+        A condition that chooses the rows, in quotes, such as "age >= 18".
     times
         Give the chance of outliving each of these times, such as 30,90,365.
     level
@@ -62,7 +65,9 @@ def survival(
     asked = None if times is None else list(times_of(times).values())
     with meanwhile(lambda: fp.kaplan_meier) as loading:
         table = source.read(file)
-    curves = loading.result()(formula, table, weights, level=level, interval=interval)
+    curves = loading.result()(
+        formula, table, weights, subset=subset, level=level, interval=interval
+    )
 
     def write(path: Path) -> None:
         from fitproof.tables.write.results import write_results

@@ -18,8 +18,8 @@ from fitproof.models.survival.outcome import Outcome
 from fitproof.models.survival.result import KaplanMeier
 from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import shown
+from fitproof.tables.formula.bases import BASES
 from fitproof.tables.formula.design import columns_used, model_data
-from fitproof.tables.formula.factors import CATEGORICAL
 from fitproof.tables.formula.parsing import Formula, parse_formula
 from fitproof.tables.formula.roles import Grouping, refuse_roles
 from fitproof.tables.formula.variables import Columns
@@ -34,6 +34,7 @@ def kaplan_meier(
     data: Any,
     weights: str | ArrayLike | None = None,
     *,
+    subset: str | None = None,
     level: float = 0.95,
     interval: str = "log",
 ) -> KaplanMeier:
@@ -54,6 +55,8 @@ def kaplan_meier(
     weights : str or array_like, optional
         Whole numbers count like rows. Others are taken as sampling weights, and the errors and the
         test are then robust ones.
+    subset : str, optional
+        A condition that chooses the rows, such as ``"age >= 18"``.
     level : float
         Of the bands, and of the medians' intervals.
     interval : {"log", "log-log", "plain"}
@@ -75,13 +78,13 @@ def kaplan_meier(
     critical_value(level, None)
     check_scale(interval, "interval")
     extras = {} if weights is None else {"weights": weights}
-    table = pinned_table(data, ReadOptions(), partial(columns_used, formula, extras))
+    table = pinned_table(data, ReadOptions(), partial(columns_used, formula, extras, subset))
     named = [weights] if isinstance(weights, str) else []
     parsed = parse_formula(formula, table, named)
     by, within = _groupings(parsed)
     # As strata, the groups choose the complete rows and are given no columns.
     right = [f"strata({part.source})" for each in (by, within) if each for part in each.parts]
-    rows = model_data(f"{parsed.left} ~ {' + '.join(right) or 1}", table, extras)
+    rows = model_data(f"{parsed.left} ~ {' + '.join(right) or 1}", table, extras, subset=subset)
     outcome, mark = Outcome.of(rows)
     outcome, columns = outcome.with_ties_restored(), Columns(table, rows.rows)
     robust = not (outcome.w == np.rint(outcome.w)).all()
@@ -131,7 +134,7 @@ def _groupings(parsed: Formula) -> tuple[Grouping | None, Grouping | None]:
         )
     refuse_roles(parsed.roles, ("event", "entry", "strata"), "Kaplan-Meier")
     for factor in parsed.factors.values():
-        if factor.wrapper not in (None, *CATEGORICAL):
+        if factor.wrapper in ("offset", *BASES):
             raise InputError(
                 say(
                     f"{shown(factor.name)} makes no groups. To adjust for it, fit a Cox model.",

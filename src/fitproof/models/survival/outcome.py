@@ -35,6 +35,8 @@ class Outcome:
     def of(cls, data: ModelData) -> tuple[Self, str]:
         """With the condition that marks an event, such as "status = 2"."""
         event, mark = _events(data.extras["event"], data.variables, "event" in data.roles)
+        if data.excluded and "event" in data.roles and mark.endswith(" = 1") and event.all():
+            raise _all_ones(str(data.extras["event"].name))
         time, weights = _times(data), data.extras.get("weights")
         entry = data.extras["entry"].to_numpy(float) if "entry" in data.extras else None
         w = np.ones(len(time)) if weights is None else weights.to_numpy(float)
@@ -92,6 +94,18 @@ def _events(status: pd.Series, columns: tuple[str, ...], by_surv: bool) -> tuple
             f"holds {listed(codes)}. Say which is the event in the formula, as in {test}.",
             f"{shown(name)} 应以 1 表示事件、0 表示删失{other[1]}，但其取值为 {listed(codes)}。"
             f"请在公式中指明哪个值是事件，如 {test}。",
+        )
+    )
+
+
+def _all_ones(name: str) -> InputError:
+    """The 2 that would make 1 a censored time may stand only in the rows that were left out."""
+    one, two = (f"Surv(time, {quote(name)} == {code})" for code in (1, 2))
+    return InputError(
+        say(
+            f"In this subset {shown(name)} is always 1, which may be the event or a censored time. "
+            f"Say which is the event: {one}, or {two}.",
+            f"该子集中 {shown(name)} 全为 1，无法判断它表示事件还是删失。请写成 {one} 或 {two}。",
         )
     )
 
