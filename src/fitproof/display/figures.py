@@ -54,10 +54,10 @@ def plain(text: object) -> str:
     return "".join(c if c.isprintable() else " " for c in str(text)).replace("$", r"\$")
 
 
-def short(text: object) -> str:
+def short(text: object, widest: int = _WIDEST_NAME) -> str:
     """As `plain`, with the middle cut out of a name that would crowd out the plot."""
     name = str(text)
-    if width(name) > _WIDEST_NAME:
-        end = len(name) * (_WIDEST_NAME // 2 - 1) // width(name)
+    if width(name) > widest:
+        end = len(name) * (widest // 2 - 1) // width(name)
         name = f"{name[:end]}…{name[-end:]}"
     return plain(name)

@@ -12,6 +12,10 @@ from fitproof.lazy import changed
 from fitproof.models.regression.diagnostics import classification, term_tests
 from fitproof.models.regression.diagnostics.checks import Checks
 from fitproof.models.regression.diagnostics.term_tests import drift_tests
+from fitproof.models.regression.effects.marginal_means import marginal_means
+from fitproof.models.regression.effects.restrictions import restrictions
+from fitproof.models.regression.effects.scenarios import Margins
+from fitproof.models.regression.effects.slopes import average_effects
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.prediction.predict import predict
 from fitproof.models.regression.prediction.survival_curves import survival_curves
@@ -19,10 +23,12 @@ from fitproof.models.regression.presentation.diagnostic_plots import (
     plot_diagnostics,
     residual_picture,
 )
+from fitproof.models.regression.presentation.effect_results import Effects, Means, WaldTest
 from fitproof.models.regression.presentation.findings import findings
 from fitproof.models.regression.presentation.plots import plot_fit
 from fitproof.models.regression.presentation.report import document_of
 from fitproof.models.regression.presentation.summary import summarise
+from fitproof.models.regression.presentation.wording import coefficient_labels
 from fitproof.models.results.result import Result
 from fitproof.solve.solution import Solution
 
@@ -104,6 +110,64 @@ class Fit(FittedRegression, Result):
         """
         return term_tests.term_tests(self)
 
+    def effects(
+        self, of: Any = None, *, at: Any = None, by: Any = None, scale: str = "response"
+    ) -> Effects:
+        """Average marginal effects, with errors by the delta method from the fit's own covariance.
+
+        For a number x that is mean(∂prediction/∂x) over the fitted rows, through every term that
+        holds x. For a factor, or a column of 0 and 1, it is the mean change in the prediction from
+        the first level to each other.
+
+        Parameters
+        ----------
+        of : str or list of str, optional
+            The variables. By default all, but for factors of over 60 levels.
+        at : dict, optional
+            Values to set in every row, as ``{"age": [30, 50]}``. Each combination gets its effects.
+        by : str or list of str, optional
+            Columns within whose groups to average.
+        scale : {"response", "link"}
+            That of `predict`, or of the linear predictor.
+        """
+        return Effects(self, average_effects(Margins(self), of, at, by, scale))
+
+    def means(
+        self, factor: Any, by: Any = None, *, at: Any = None, weights: str = "equal"
+    ) -> Means:
+        """Estimated marginal means, as in emmeans. `.pairs()` gives Tukey's comparisons.
+
+        Each is the linear predictor at one level, averaged over the levels of the other factors,
+        with numbers at their means. For several classes, the chances are averaged.
+
+        Parameters
+        ----------
+        factor : str or list of str
+            The variables whose levels get a mean.
+        by : str or list of str, optional
+            Variables at each of whose levels the means are given, and compared, apart.
+        at : dict, optional
+            Other values for any variable, as ``{"age": 50}``.
+        weights : {"equal", "proportional"}
+            Whether the other factors' levels count alike, or as often as they occur.
+        """
+        return Means(self, marginal_means(Margins(self), factor, by, at, weights))
+
+    def test(self, hypothesis: Any) -> WaldTest:
+        """Wald's test of the linear restrictions Rβ = r: (Rβ - r)ᵀ(RVRᵀ)⁻¹(Rβ - r).
+
+        V is the fit's own covariance. Where the fit has t tests, this is divided by the number of
+        restrictions and held against F.
+
+        Parameters
+        ----------
+        hypothesis : str or list of str
+            In the coefficients' names, such as ``"a = 2*b"``, ``"a = b = 0"`` or
+            ``"a = 1, b = 0"``. A factor's name stands for each of its coefficients.
+        """
+        aliases = dict(zip(coefficient_labels(self), self.names, strict=True))
+        return WaldTest(self, restrictions(self, hypothesis, aliases))
+
     def confusion(self, threshold: float | None = None) -> pd.DataFrame:
         """The weight of each observed class (rows) that is predicted as each class (columns).
 
@@ -169,11 +233,12 @@ class Fit(FittedRegression, Result):
 
         Parameters
         ----------
-        kind : {None, "diagnostics", "coefficients", "path", "roc", "survival"}
+        kind : {None, "diagnostics", "coefficients", "effects", "path", "roc", "survival"}
             By default, the one that suits the fit.
         **options
             `level` for the coefficients and the ROC curve; `new`, `times`, `level` and `bands`
-            for survival.
+            for survival. For the effects, `of` names the variables, and `by` one that gets a line
+            for each value.
         """
         return plot_fit(self, kind, **options)
 

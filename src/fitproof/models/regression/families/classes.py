@@ -13,6 +13,7 @@ from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
+from fitproof.functions.links import LOGIT
 from fitproof.functions.softmax import repays_rows
 from fitproof.inference.covariance import Root
 from fitproof.inference.delta import Ends
@@ -52,6 +53,9 @@ class Classes(Family):
     @property
     def outputs(self) -> tuple[str, ...]:
         return self.classes
+
+    def predicted(self, response: str) -> str:
+        return f"P({response})"
 
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         if not 2 <= len(self.levels) == len(set(self.levels)):
@@ -138,6 +142,12 @@ class Multinomial(Classes):
 
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         return np.asarray(softmax(np.column_stack([np.zeros(len(eta)), eta]), axis=1))
+
+    def mean_slopes(self, eta: Floats, ancillary: Floats, output: int) -> Floats:
+        chances = self.mean(eta, ancillary)
+        return np.asarray(chances[:, [output]] * (np.eye(len(self.levels))[output] - chances))[
+            :, 1:
+        ]
 
     def left_side(self, response: str) -> list[str]:
         return [f"log(P({level}) / P({self.levels[0]}))" for level in self.levels[1:]]
@@ -234,6 +244,13 @@ class Ordinal(Classes):
         # σ(a) - σ(b) as a product, which keeps a small chance's digits.
         above, below = expit(cuts[1:] - eta[:, None]), expit(eta[:, None] - cuts[:-1])
         return np.asarray(above * below * -np.expm1(-np.diff(cuts)))
+
+    def mean_slopes(self, eta: Floats, ancillary: Floats, output: int) -> Floats:
+        cuts = np.concatenate([[-np.inf], ancillary, [np.inf]])
+        by_cut = np.zeros((len(eta), len(cuts)))
+        for place, sign in ((output, -1), (output + 1, 1)):
+            by_cut[:, place] = sign * LOGIT.slope(cuts[place] - eta)
+        return np.column_stack([-by_cut.sum(axis=1), by_cut[:, 1:-1]])
 
     def left_side(self, response: str) -> list[str]:
         return [

@@ -131,6 +131,12 @@ class Cox(Survival):
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         return np.exp(eta)
 
+    def mean_slopes(self, eta: Floats, ancillary: Floats, output: int) -> Floats:
+        return np.exp(eta)[:, None]
+
+    def predicted(self, response: str) -> str:
+        return say("the relative hazard", "相对风险")
+
     def fitted(self, estimate: Estimate) -> Floats:
         """Each row's hazard against the average row's."""
         return np.exp(estimate.eta - np.average(estimate.eta, weights=estimate.sample.weights))

@@ -359,6 +359,10 @@ class Family(ABC):
         """The prediction for each linear predictor."""
         return eta
 
+    def mean_slopes(self, eta: Floats, ancillary: Floats, output: int) -> Floats:
+        """One output's slopes in each row: by the linear predictors, then the ancillary ones."""
+        return np.tile(np.eye(1, 1 + len(ancillary)), (len(eta), 1))
+
     def prediction_state(self, estimate: "Estimate") -> PredictionState:
         return PredictionState()
 
@@ -410,6 +414,10 @@ class Family(ABC):
     def quantities(self, response: str) -> list[str]:
         """For each equation, in words, what a coefficient adds to or its ratio multiplies."""
         return [say(f"the mean of {response}", spaced(response, "的均值"))]
+
+    def predicted(self, response: str) -> str:
+        """What a prediction is, in a few words."""
+        return f"P({response} = {self.classes[1]})" if self.classes else response
 
     def describe(self) -> list[str]:
         """Sentences on how to read the fit."""

@@ -148,6 +148,9 @@ class GLM(Family):
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         return np.asarray(self.link_function.mean(eta))
 
+    def mean_slopes(self, eta: Floats, ancillary: Floats, output: int) -> Floats:
+        return np.pad(self.link_function.slope(eta)[:, None], ((0, 0), (0, len(ancillary))))
+
     def left_side(self, response: str) -> list[str]:
         link = self.link_function.name
         return [f"{link} E({response})" if link else response]

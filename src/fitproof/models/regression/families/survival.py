@@ -144,6 +144,10 @@ class Weibull(Survival):
     def mean(self, eta: Floats, ancillary: Floats) -> Floats:
         return np.asarray(np.exp(eta) * gamma(1 + np.exp(ancillary[0])))
 
+    def mean_slopes(self, eta: Floats, ancillary: Floats, output: int) -> Floats:
+        scale = np.exp(ancillary[0])
+        return np.outer(self.mean(eta, ancillary), [1, scale * digamma(1 + scale)])
+
     def left_side(self, response: str) -> list[str]:
         return [say(f"log({response}) - scale·W", f"log({response}) - 尺度·W")]
 

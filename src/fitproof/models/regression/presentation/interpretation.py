@@ -3,39 +3,34 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
-from fitproof.arrays import Floats
 from fitproof.display.language import local, say, sentences
 from fitproof.display.phrases import few, p_text, spaced
 from fitproof.inference.wald import SIGNIFICANT
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.presentation.changes import (
+    Change,
+    Scale,
+    has_tests,
+    other_level,
+    rise,
+    rise_of,
+    round_step,
+)
 from fitproof.models.regression.presentation.error_remarks import why_untested
+from fitproof.models.regression.presentation.joint_readings import joint_readings
 from fitproof.models.regression.presentation.summary import AFTER_SELECTION
 from fitproof.models.regression.presentation.wording import (
     coefficient_labels,
     column_labels,
     factors_of,
 )
-from fitproof.models.results.cells import interval_title
-from fitproof.models.results.statistics import accuracy, rounded
+from fitproof.models.results.statistics import accuracy
 
 # The effects that one paragraph can spell out.
 _MOST_READ = 6
-
-
-@dataclass(frozen=True)
-class _Change:
-    """A difference between two rows that moves one column by `step`, and no other column.
-
-    `baseline` is what Chinese calls the row that a ratio is measured against.
-    """
-
-    words: str
-    baseline: str
-    step: float = 1.0
 
 
 def interpret(fit: FittedRegression) -> list[str]:
@@ -43,7 +38,7 @@ def interpret(fit: FittedRegression) -> list[str]:
     changes, tangled = _changes(fit)
     places = fit.structure.slope_places[:, list(changes)].ravel()
     places = places[~(fit.structure.undetermined | fit.unsupported | fit.untested_levels)[places]]
-    if _has_tests(fit):
+    if has_tests(fit):
         stands_out = fit.p_value.to_numpy()[places] < SIGNIFICANT
     else:
         stands_out = fit.parameters[places] != 0
@@ -53,7 +48,7 @@ def interpret(fit: FittedRegression) -> list[str]:
         sentences(_overall_test(fit), accuracy(fit.response, _plain_statistics(fit), weighted)),
         sentences(_named(fit, read), _unclear(fit, places[~stands_out].tolist())),
         _effects(fit, changes, read[:_MOST_READ]),
-        _tangled(tangled),
+        *joint_readings(fit, tangled),
         sentences(*why_untested(fit)),
         _cautions(fit),
     ]
@@ -68,14 +63,10 @@ def _plain_statistics(fit: FittedRegression) -> Mapping[str, float]:
     return {name: value for name, value in fit.statistics.items() if name != "r_squared"}
 
 
-def _has_tests(fit: FittedRegression) -> bool:
-    return fit.root is not None and not fit.is_exact and bool(fit.root.any())
-
-
 def _overall_test(fit: FittedRegression) -> str:
     for kind, symbol in (("f", "F"), ("lr", "χ²"), ("wald", "Wald χ²")):
         p = fit.statistics.get(f"{kind}_p_value", math.nan)
-        if math.isnan(p) or not _has_tests(fit):
+        if math.isnan(p) or not has_tests(fit):
             continue
         test = f"{symbol} = {fit.statistics[f'{kind}_statistic']:.3f}{say(', ', '，')}{p_text(p)}"
         if p < SIGNIFICANT:
@@ -91,13 +82,13 @@ def _overall_test(fit: FittedRegression) -> str:
     return ""
 
 
-def _changes(fit: FittedRegression) -> tuple[dict[int, _Change], list[str]]:
+def _changes(fit: FittedRegression) -> tuple[dict[int, Change], list[str]]:
     """By kept column, the change that its coefficient measures; and the terms that have none.
 
     A variable that enters twice, as in a square or an interaction, cannot move one column alone.
     """
     if fit.encoder is None:
-        return {k: _rise(name, 1.0) for k, name in enumerate(column_labels(fit))}, []
+        return {k: rise(name, 1.0) for k, name in enumerate(column_labels(fit))}, []
     factors = {factor.name: factor for factor in factors_of(fit)}
     terms = [term for term in fit.structure.kept_terms if term.columns]
     uses = Counter(
@@ -117,33 +108,18 @@ def _changes(fit: FittedRegression) -> tuple[dict[int, _Change], list[str]]:
                 tangled.append(term.name)
                 continue
             for column, level in zip(term.columns, factor.levels[1:], strict=True):
-                changes[column] = _other_level(term.name, level, factor.levels[0])
+                changes[column] = other_level(term.name, level, factor.levels[0])
         elif factor.labels(True) == [factor.name]:
-            changes[first] = _rise(term.name, _step(fit, first))
+            changes[first] = rise_of(factor, _step(fit, first))
         else:
             tangled.append(term.name)
     return changes, tangled
 
 
-def _other_level(name: str, level: str, reference: str) -> _Change:
-    chinese = spaced(name, f"为“{level}”者与“{reference}”者相比")
-    return _Change(say(f"where {name} is {level} and not {reference}", chinese), "后者")
-
-
-def _rise(name: str, step: float) -> _Change:
-    chinese = spaced(name, f"每增加 {step:g} 个单位")
-    return _Change(say(f"where {name} is higher by {step:g}", chinese), "原来", step)
-
-
 def _step(fit: FittedRegression, column: int) -> float:
-    """One unit, or a power of ten where one unit is far from how much the column varies."""
     if fit.kept_training is None:
         return 1.0
-    values = fit.training.estimate.sample.columns([column]).X
-    spread = float(values.std())
-    if not 0 < spread < math.inf or (np.ptp(values) >= 1 and spread < 100):
-        return 1.0
-    return float(10.0 ** math.floor(math.log10(spread)))
+    return round_step(fit.training.estimate.sample.columns([column]).X)
 
 
 def _by_strength(fit: FittedRegression, places: list[int]) -> list[int]:
@@ -167,7 +143,7 @@ def _named(fit: FittedRegression, places: list[int]) -> str:
         ", from the largest standardised coefficient down", "（按标准化系数的绝对值从大到小）"
     )
     order *= is_ranked
-    if not _has_tests(fit):
+    if not has_tests(fit):
         return say(
             f"The fit uses {names}{order}. No test supports any one of them.",
             f"系数不为零的变量有{order}：{names}。这些系数未经假设检验。",
@@ -182,7 +158,7 @@ def _unclear(fit: FittedRegression, places: list[int]) -> str:
     if not places:
         return ""
     names = _labels(fit, places)
-    if not _has_tests(fit):
+    if not has_tests(fit):
         return say(f"The coefficient is zero for {names}.", spaced(names, "的系数为零。"))
     return say(
         f"The data show no clear relation with {names}, which does not prove that there is none.",
@@ -190,56 +166,18 @@ def _unclear(fit: FittedRegression, places: list[int]) -> str:
     )
 
 
-def _effects(fit: FittedRegression, changes: Mapping[int, _Change], places: list[int]) -> str:
+def _effects(fit: FittedRegression, changes: Mapping[int, Change], places: list[int]) -> str:
     if not places:
         return ""
-    slopes, quantities = fit.structure.slope_places, fit.family.quantities(fit.response)
+    slopes, scales = fit.structure.slope_places, Scale.of_coefficients(fit)
     estimates = np.column_stack([fit.coef, fit.conf_int()])
     clauses = []
     for place in places:
         ((equation, column),) = np.argwhere(slopes == place)
-        change = changes[column]
-        clauses.append(_effect(fit, change, quantities[equation], change.step * estimates[place]))
+        clauses.append(scales[equation].clause(changes[column], estimates[place]))
     held = say("With the other terms the same: ", "在其他变量不变的条件下，")
     whole = held * (len(fit.structure.kept_terms) > 1) + say("; ", "；").join(clauses)
     return say(f"{whole[0].upper()}{whole[1:]}.", f"{whole}。")
-
-
-def _effect(fit: FittedRegression, change: _Change, quantity: str, values: Floats) -> str:
-    """`values` are the estimate and the ends of its interval."""
-    if fit.family.ratio is not None:
-        with np.errstate(over="ignore"):
-            size, *ends = _ratios(np.exp(values))
-        english = f"{change.words}, multiply {quantity} by {size}"
-        chinese = spaced(change.words, "，", quantity, f"为{change.baseline}的 {size} 倍")
-    else:
-        size, *ends = map(rounded, [abs(values[0]), *np.sort(values[1:] * np.sign(values[0]))])
-        way = say("higher", "升高") if values[0] > 0 else say("lower", "降低")
-        english = f"{change.words}, {quantity} is {way} by {size}"
-        chinese = spaced(change.words, "，", quantity, "相应", way, size)
-    if not _has_tests(fit):
-        return say(english, chinese)
-    title, (low, high) = interval_title(fit.family.has_prior), ends
-    return say(f"{english} ({title} {low} to {high})", f"{chinese}（{title} {low}～{high}）")
-
-
-def _ratios(values: Floats) -> list[str]:
-    """A ratio and its ends, with enough decimals for two digits of its distance from 1."""
-    if 0 < (distance := abs(values[0] - 1)) < 0.1:
-        return [f"{value:.{1 - math.floor(math.log10(distance))}f}" for value in values]
-    return list(map(rounded, values))
-
-
-def _tangled(terms: list[str]) -> str:
-    if not terms:
-        return ""
-    return say(
-        f"The coefficients of {few(terms)} cannot be read one at a time, because a variable acts "
-        "through several of them. Compare the model's predictions instead.",
-        spaced(
-            few(terms), "的系数不能逐个解释，因为同一变量通过多个系数起作用，宜比较模型的预测值。"
-        ),
-    )
 
 
 def _cautions(fit: FittedRegression) -> str:

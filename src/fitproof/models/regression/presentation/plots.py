@@ -16,6 +16,7 @@ from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.prediction.new_rows import state_of
 from fitproof.models.regression.prediction.survival_curves import survival_curves
 from fitproof.models.regression.presentation.diagnostic_plots import plot_diagnostics
+from fitproof.models.regression.presentation.effects_plot import plot_effects
 from fitproof.models.regression.presentation.path_plot import plot_path
 from fitproof.models.regression.presentation.wording import coefficient_labels
 from fitproof.tables.columns.table import shown
@@ -206,6 +207,7 @@ def _typical_rows(fit: FittedRegression) -> dict[int, str]:
 _KINDS: dict[str, Callable[..., "Figure"]] = {
     "diagnostics": plot_diagnostics,
     "coefficients": _plot_coefficients,
+    "effects": plot_effects,
     "path": plot_path,
     "roc": _plot_roc,
     "survival": _plot_survival,

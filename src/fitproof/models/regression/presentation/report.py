@@ -13,6 +13,7 @@ from fitproof.models.regression.presentation import summary
 from fitproof.models.regression.presentation.diagnostic_plots import residual_picture
 from fitproof.models.regression.presentation.findings import findings
 from fitproof.models.regression.presentation.interpretation import interpret
+from fitproof.models.regression.presentation.joint_readings import effect_blocks
 from fitproof.models.regression.presentation.plots import plot_fit
 from fitproof.models.regression.presentation.report_tables import (
     coefficient_grid,
@@ -41,7 +42,7 @@ def document_of(fit: FittedRegression) -> Document:
         MODEL: _model(fit, checks),
         FIT: [statistics_of(fit.statistics), *variance_grid(fit), *_views(fit)],
         CHECKS: _checks(fit, checks) if has_rows else [],
-        MEANING: list(map(Paragraph, interpret(fit))),
+        MEANING: [*map(Paragraph, interpret(fit)), *effect_blocks(fit)],
     }
     heading = fit.family.heading(fit.response)
     return assembled(say(heading, f"{heading}分析"), _data(fit), parts, fit.solution)

@@ -1,6 +1,7 @@
 """Names and phrases that a regression's summary, plots and report share."""
 
 import numpy as np
+import pandas as pd
 
 from fitproof.arrays import Indices
 from fitproof.display.language import say
@@ -65,3 +66,12 @@ def cut_short(fit: FittedRegression) -> list[str]:
         )
         for term in _long_terms(fit)
     ]
+
+
+def value_text(value: object, digits: int = 6) -> str:
+    """A value at which a variable is set."""
+    if isinstance(value, pd.Timestamp | np.datetime64):
+        return str(pd.Timestamp(value).floor("s")).removesuffix(" 00:00:00")
+    if isinstance(value, float):
+        return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    return str(value)

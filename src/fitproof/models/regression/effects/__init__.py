@@ -1,0 +1,1 @@
+"""What a fit means: effects of variables, marginal means, and tests of restrictions."""

@@ -1,0 +1,178 @@
+"""Estimated marginal means: predictions averaged over a grid of the other variables."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from fitproof.arrays import Floats
+from fitproof.display.language import say
+from fitproof.errors import InputError
+from fitproof.models.regression.effects.quantities import Quantities
+from fitproof.models.regression.effects.scenarios import Margins, Shares
+from fitproof.models.regression.effects.slopes import crossed, require_few
+from fitproof.models.regression.effects.variables import Settings, Variable, names_of
+from fitproof.tables.columns.table import shown
+from fitproof.threads import own_threads
+
+# A number with no more distinct values, such as a dose, has a mean at each.
+_FEW_VALUES = 12
+_MOST_POINTS = 2_000_000
+
+# By variable, its values in the grid and the weight of each.
+Axes = dict[Variable, tuple[NDArray[Any], Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalMeans:
+    """The numbers behind `Means`. A family's means come together, and `size` says how many.
+
+    Attributes
+    ----------
+    index
+        Its first `compared` levels tell the means of a family apart.
+    on_link
+        Whether these are linear predictors. The chances of several classes are not.
+    averaged, held
+        The other variables: those that are averaged over, and the value of each of the rest.
+    """
+
+    index: pd.Index
+    quantities: Quantities
+    size: int
+    compared: int
+    on_link: bool
+    averaged: tuple[str, ...]
+    held: dict[str, Any]
+
+    def pairs(self) -> tuple[pd.Index, Quantities]:
+        """Within each family, each mean less each later one."""
+        firsts, seconds = np.triu_indices(self.size, 1)
+        starts = np.arange(0, len(self.index), self.size)[:, None]
+        require_few(len(starts) * len(firsts), 100_000)
+        firsts, seconds = (starts + firsts).ravel(), (starts + seconds).ravel()
+        frame = pd.DataFrame({k: self.index.get_level_values(k) for k in range(self.index.nlevels)})
+        frame.columns = pd.Index(self.index.names)
+        names = frame.iloc[:, : self.compared].astype(str).agg(" ".join, axis=1).to_numpy()
+        labels = frame.iloc[firsts, self.compared :].reset_index(drop=True)
+        labels.insert(0, "pair", names[firsts] + " - " + names[seconds], allow_duplicates=True)
+        return crossed([labels]), self.quantities.at(firsts) - self.quantities.at(seconds)
+
+
+def marginal_means(
+    margins: Margins, of: Any, by: Any = None, at: Any = None, weights: str = "equal"
+) -> MarginalMeans:
+    if weights not in ("equal", "proportional"):
+        raise InputError(
+            say(
+                f'weights must be "equal" or "proportional", not {shown(weights)}.',
+                f'weights 应为 "equal" 或 "proportional"，而不是 {shown(weights)}。',
+            )
+        )
+    own, groups = ([margins.variable(name) for name in names_of(each)] for each in (of, by))
+    if not own or len({*own, *groups}) < len(own) + len(groups):
+        raise InputError(
+            say(
+                "Name the factor whose means are wanted, and no variable twice.",
+                "请指定要求均值的因子，且同一变量不能出现两次。",
+            )
+        )
+    fixed = margins.coded(at)
+    shown_at = {v: fixed.pop(v) if v in fixed else _all_values(v) for v in (*groups, *own)}
+    return means_at(margins, shown_at, len(own), fixed, weights == "proportional")
+
+
+def _all_values(variable: Variable) -> NDArray[Any]:
+    if variable.levels:
+        return np.arange(len(variable.levels))
+    if len(values := np.unique(variable.values)) > _FEW_VALUES:
+        name, example = shown(variable.name), f'at={{"{variable.name}": [...]}}'
+        raise InputError(
+            say(
+                f"{name} is a number with {len(values):,} different values. Say which of them to "
+                f"take, as {example}. effects() gives its slope.",
+                f"{name} 是有 {len(values):,} 个不同取值的数值变量，请用 {example} 指定取值。"
+                "它的斜率可由 effects() 给出。",
+            )
+        )
+    return values
+
+
+def means_at(
+    margins: Margins, cells: Settings, compared: int, fixed: Settings, is_proportional: bool
+) -> MarginalMeans:
+    """A mean for each combination of `cells`. The last `compared` of them vary within a family."""
+    fit, given = margins.fit, {variable.name for variable in (*cells, *fixed)}
+    others: Axes = {}
+    for variable in margins.variables.values():
+        if variable in fixed:
+            count = len(fixed[variable])
+            others[variable] = fixed[variable], np.full(count, 1 / count)
+        elif variable not in cells and not given & set(variable.follows):
+            others[variable] = _typical(variable, margins.copies, is_proportional)
+    on_link = not fit.family.outputs
+    with own_threads():
+        quantities = _averaged(margins, cells, others, on_link)
+    axes = [pd.DataFrame({v.name: v.labelled(values)}) for v, values in cells.items()]
+    index = crossed([pd.DataFrame({fit.response: fit.family.outputs})] * (not on_link) + axes)
+    if isinstance(index, pd.MultiIndex):
+        index = index.reorder_levels(np.roll(np.arange(index.nlevels), compared).tolist())
+    size = int(np.prod([len(each) for each in axes[len(axes) - compared :]]))
+    listed = {v: values for v, (values, _) in others.items() if v.is_listed or v in fixed}
+    averaged = tuple(v.name for v, values in listed.items() if len(values) > 1)
+    held = {v.name: v.labelled(values)[0] for v, values in listed.items() if len(values) == 1}
+    return MarginalMeans(index, quantities, size, compared, on_link, averaged, held)
+
+
+def _typical(variable: Variable, copies: Floats, is_proportional: bool) -> tuple[Any, Floats]:
+    if not (count := len(variable.levels)):
+        return np.average(variable.values, weights=copies, keepdims=True), np.ones(1)
+    weights = np.bincount(variable.values, copies, count) if is_proportional else np.ones(count)
+    return np.arange(count), weights / weights.sum()
+
+
+def _averaged(margins: Margins, cells: Settings, others: Axes, on_link: bool) -> Quantities:
+    """A linear predictor is a sum of terms, so variables that share none need not be crossed."""
+    varying = [variable for variable, (values, _) in others.items() if len(values) > 1]
+    if not on_link:
+        return _over(margins, cells, others, varying, on_link)
+    linked, *apart = _linked(margins, list(cells), varying)
+    found = _over(margins, cells, others, linked, on_link)
+    if not apart:
+        return found
+    first = {variable: values[:1] for variable, values in cells.items()}
+    parts = [found, *(_over(margins, first, others, each, on_link) for each in ([], *apart))]
+    count, shifts = len(found.values), np.append(-len(apart), np.ones(len(apart)))
+    adder = sparse.hstack([sparse.eye_array(count), np.tile(shifts, (count, 1))], "csr")
+    return Quantities.stacked(parts).combined(adder)
+
+
+def _linked(
+    margins: Margins, start: list[Variable], varying: list[Variable]
+) -> list[list[Variable]]:
+    """The varying variables that terms tie to the `start`, and then each other such group."""
+    groups, left = [], list(varying)
+    while not groups or left:
+        reached = [left.pop()] if groups else list(start)
+        for variable in reached:
+            reached += [left.pop(left.index(v)) for v in margins.partners(variable) if v in left]
+        groups.append([each for each in reached if each in varying])
+    return groups
+
+
+def _over(
+    margins: Margins, cells: Settings, others: Axes, crossing: list[Variable], on_link: bool
+) -> Quantities:
+    """Each cell's average over some of the others, with the rest at their first values."""
+    shape = [len(values) for values in (*cells.values(), *(others[v][0] for v in crossing))]
+    require_few(np.prod(shape, dtype=float), _MOST_POINTS)
+    places = dict(zip((*cells, *crossing), np.indices(shape).reshape(len(shape), -1), strict=True))
+    size, count = int(np.prod(shape)), int(np.prod(shape[: len(cells)]))
+    settings = {v: values[places.get(v, 0)] for v, (values, _) in others.items()}
+    settings |= {variable: values[places[variable]] for variable, values in cells.items()}
+    weights = np.prod([np.ones(size), *(others[v][1][places[v]] for v in crossing)], axis=0)
+    shares = Shares(np.arange(count).repeat(size // count), weights, count)
+    return margins.grid(settings, size).average(shares, on_link, {})

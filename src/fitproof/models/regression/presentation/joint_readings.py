@@ -1,0 +1,235 @@
+"""In plain sentences, the variables that act through several coefficients."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitproof.display.document import Block, Paragraph, Picture
+from fitproof.display.language import joined, say, sentences
+from fitproof.display.phrases import few, p_text, spaced
+from fitproof.errors import InputError
+from fitproof.inference.wald import SIGNIFICANT
+from fitproof.lazy import lazy
+from fitproof.models.regression.effects.marginal_means import means_at
+from fitproof.models.regression.effects.restrictions import restrictions
+from fitproof.models.regression.effects.scenarios import Margins
+from fitproof.models.regression.effects.slopes import average_effects
+from fitproof.models.regression.effects.variables import Variable
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.presentation.changes import (
+    Change,
+    Scale,
+    has_tests,
+    other_level,
+    rise,
+    round_step,
+)
+from fitproof.models.regression.presentation.effect_results import Effects
+from fitproof.models.regression.presentation.effects_plot import drawn_variables, plot_effects
+from fitproof.models.regression.presentation.wording import value_text
+
+# The variables, the contrasts of one, and the levels of its partner, that a reader will follow.
+_MOST_VARIABLES, _MOST_CONTRASTS, _MOST_LEVELS = 6, 3, 7
+# A longer table of effects would bury the rest of a report.
+_MOST_EFFECTS = 40
+
+
+def joint_readings(fit: FittedRegression, terms: list[str]) -> list[str]:
+    """A paragraph for each variable in these terms, whose coefficients mean nothing alone."""
+    if not terms:
+        return []
+    lead = say(
+        f"The coefficients of {few(terms)} cannot be read one at a time.",
+        spaced(few(terms), "的系数不能逐个解释。"),
+    )
+    if fit.kept_training is None:
+        advice = say(
+            "effects() gives each variable's effect, on a fit that keeps its rows.",
+            "保留了建模数据的模型可用 effects() 求各变量的效应。",
+        )
+        return [sentences(lead, advice)]
+    margins = Margins(fit)
+    names = {name for term in margins.encoder.terms if term.name in terms for name in term.factors}
+    factors = [factor for factor in margins.encoder.factors.values() if factor.name in names]
+    found = []
+    for variable in [v for v in margins.listed if any(map(v.is_in, factors))][:_MOST_VARIABLES]:
+        with suppress(InputError):  # A formula may have no value at the points that are tried.
+            found.append(_Reading(margins, variable).paragraph())
+    instead = say(
+        "What follows takes all of a variable's terms together, averaged over the rows.",
+        "以下把每个变量的各项合在一起，对全部观测求平均效应。",
+    )
+    return [sentences(lead, instead * any(found)), *found]
+
+
+def effect_blocks(fit: FittedRegression) -> list[Block]:
+    """For a report: the table of effects, where the coefficients are not those, and their plot."""
+    if fit.kept_training is None or fit.encoder is None:
+        return []
+    margins, blocks = Margins(fit), list[Block]()
+    rows = sum(max(len(each.levels) - 1, 1) for each in drawn_variables(margins))
+    is_sum = all(len(term.factors) == 1 for term in fit.encoder.terms) and all(
+        f.levels or (f.column and not f.wrapper) for f in fit.encoder.factors.values()
+    )
+    is_plain = is_sum and not fit.family.is_classifier
+    if not is_plain and 0 < rows * max(len(fit.family.outputs), 1) <= _MOST_EFFECTS:
+        with suppress(InputError):
+            effects = Effects(fit, average_effects(margins, scale=_scale(fit)))
+            blocks += [effects.grid(), Paragraph(sentences(*effects.remarks()))]
+    caption = say(
+        "The prediction against each variable, with its 95% band, and the others at their averages",
+        "预测值随各变量的变化及其 95% 置信带（其他变量取平均）",
+    )
+    return blocks + [Picture(partial(plot_effects, fit), caption)] * bool(rows)
+
+
+def _scale(fit: FittedRegression) -> str:
+    """A difference of relative hazards would depend on the row that they are relative to."""
+    return "link" if fit.family.risk_sign > 0 else "response"
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    margins: Margins
+    variable: Variable
+
+    @lazy
+    def scale(self) -> Scale:
+        fit = self.margins.fit
+        if _scale(fit) == "link":
+            return Scale.of_coefficients(fit)[0]
+        if fit.family.is_classifier or fit.family.ratio:
+            return Scale(fit, fit.family.predicted(fit.response))
+        return Scale.of_response(fit, fit.family.quantities(fit.response)[0])
+
+    def effects(self, at: Any = None, scale: str | None = None) -> pd.DataFrame:
+        scale = scale or _scale(self.margins.fit)
+        found = average_effects(self.margins, [self.variable.name], at, scale=scale)
+        return found.found.table(found.index, 0.95)
+
+    def change(self, level: int) -> Change:
+        name, levels = self.variable.name, self.variable.levels
+        if levels:
+            return other_level(name, levels[level + 1], levels[0])
+        return rise(name, round_step(self.variable.values))
+
+    def paragraph(self) -> str:
+        if len(self.variable.levels) > 5 * _MOST_LEVELS:
+            return ""
+        table, fit = self.effects(), self.margins.fit
+        outputs = fit.family.outputs or ("",)
+        values = table[["estimate", "lower", "upper"]].to_numpy()
+        sizes = np.abs(table.iloc[:, 2 if has_tests(fit) else 0].to_numpy())
+        rows = [k for k in np.argsort(-sizes)[:_MOST_CONTRASTS] if np.isfinite(values[k, 0])]
+        clauses = []
+        for row in sorted(rows):
+            level, output = divmod(row, len(outputs))
+            own = Scale(fit, f"P({fit.response} = {outputs[output]})")
+            scale = own if fit.family.outputs else self.scale
+            clauses.append(scale.clause(self.change(level), values[row]))
+        if not clauses:
+            return ""
+        whole = say("; ", "；").join(clauses)
+        average = say(f"On average, {whole}.", f"平均而言，{whole}。")
+        if fit.family.outputs:
+            return average
+        return sentences(average, self._along_itself(), self._by_partner(rows[0]))
+
+    def _at_each(self, other: Variable, values: Any, row: int) -> str:
+        """The effect in one row of the table, at each value of a variable."""
+        labels = other.labelled(values)
+        found = self.effects({other.name: labels})["estimate"].to_numpy().reshape(-1, len(labels))
+        is_known = np.isfinite(found[row])
+        figures = self.scale.figures(self.change(row).step * found[row, is_known])
+        return joined(
+            say(f"{figure} at {other.name} = {label}", f"{other.name} = {label} 时为 {figure}")
+            for figure, label in zip(figures, map(value_text, labels[is_known]), strict=True)
+        )
+
+    def _along_itself(self) -> str:
+        variable = self.variable
+        if variable.levels or len(points := variable.spread_out()) < 2:
+            return ""
+        slopes = self.effects({variable.name: points}, "link")["estimate"].to_numpy()
+        if not np.ptp(slopes) > 1e-6 * np.abs(slopes).max():
+            return ""
+        each = self._at_each(variable, points, 0)
+        words = say(
+            f"The relation is curved: the effect is {each}.",
+            f"这一关系是非线性的，其效应在：{each}。",
+        )
+        return sentences(words, self._turning_point())
+
+    def _turning_point(self) -> str:
+        """Only one well within the data, since a curve's ends rest on few rows."""
+        variable, fit = self.variable, self.margins.fit
+        x = np.linspace(*np.quantile(variable.values, [0.02, 0.98]), 201)
+        eta = means_at(self.margins, {variable: x}, 1, {}, True).quantities.values
+        y, found = fit.family.mean(eta, fit.parameters[len(fit.names) :]), []
+        for place, word in (
+            (y.argmax(), say("highest", "最高")),
+            (y.argmin(), say("lowest", "最低")),
+        ):
+            if 0 < place < len(x) - 1:
+                digits = 1 - int(np.floor(np.log10(x[-1] - x[0])))
+                near = value_text(variable.labelled(np.round(x[[place]], digits))[0])
+                found.append(
+                    say(
+                        f"The prediction is {word} near {variable.name} = {near}.",
+                        spaced("预测值在", f"{variable.name} = {near}", f"附近{word}。"),
+                    )
+                )
+        return sentences(*found)
+
+    def _by_partner(self, row: int) -> str:
+        partners = self.margins.partners(self.variable)
+        partners = [each for each in partners if len(each.levels) <= _MOST_LEVELS]
+        partners = [each for each in partners if self.variable.name not in each.follows]
+        if not partners:
+            return ""
+        other, levels = partners[0], self.variable.levels
+        values = np.arange(len(other.levels)) if other.levels else other.spread_out()
+        if not (each := self._at_each(other, values, row)):
+            return ""
+        which = say("The effect", "该效应")
+        if len(levels) > 2:
+            which = say(
+                f"The effect of {levels[row + 1]} against {levels[0]}",
+                f"“{levels[row + 1]}”相对于“{levels[0]}”的效应",
+            )
+        return sentences(say(f"{which} is {each}.", f"{which}在：{each}。"), self._test(other))
+
+    def _test(self, other: Variable) -> str:
+        fit, encoder = self.margins.fit, self.margins.encoder
+        own, its = (
+            {f.name for f in encoder.factors.values() if each.is_in(f)}
+            for each in (self.variable, other)
+        )
+        terms = [
+            term.name
+            for term in fit.structure.kept_terms
+            if term.columns and term.factors & (own - its) and term.factors & (its - own)
+        ]
+        # Without the main effects, such terms would be tested for having any effect at all.
+        mains = {term.name for term in encoder.terms if len(term.factors) == 1}
+        is_whole = all(t.factors <= mains for t in encoder.terms if t.name in terms)
+        p = np.nan
+        if terms and is_whole and has_tests(fit):
+            with suppress(InputError):
+                p = restrictions(fit, terms, {}).p_value
+        if np.isnan(p):
+            return ""
+        names = self.variable.name, other.name
+        if p < SIGNIFICANT:
+            return say(
+                f"The interaction of {names[0]} and {names[1]} is clear ({p_text(p)}).",
+                spaced(names[0], "与", names[1], f"的交互作用有统计学意义（{p_text(p)}）。"),
+            )
+        return say(
+            f"The data show no clear interaction of {names[0]} and {names[1]} ({p_text(p)}).",
+            spaced(names[0], "与", names[1], f"的交互作用无统计学意义（{p_text(p)}）。"),
+        )
