@@ -1,7 +1,7 @@
 """What every command does with its result: print it, and write the files that were asked for."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from fitproof.cli.file_names import check_outputs, check_table_name
 from fitproof.cli.options import Flag
 from fitproof.cli.output import as_json
+from fitproof.display.document import as_text
 from fitproof.display.language import language
 from fitproof.errors import InputError
 from fitproof.files import write_atomically
@@ -65,18 +66,24 @@ class Delivery:
         record: Callable[[], dict[str, Any]],
         files: Mapping[Path | None, Callable[[Any], object]] = {},
         text: Callable[[], str] | None = None,
+        also: Sequence["Result"] = (),
         **plot_options: Any,
     ) -> None:
-        """`files` gives the function that writes each of the command's own outputs."""
+        """`files` gives the function that writes each of the command's own outputs.
+
+        `also` are results that follow from this one, to print and report after it.
+        """
         # Whatever may still be refused comes before the first file is written.
         picture = io.BytesIO()
         with language("en" if self.json else self.lang):  # Programs read the JSON.
             printed = as_json(record()) if self.json else (text or result.summary)()
+            if not self.json:
+                printed = "\n\n".join([printed, *(as_text(each.blocks()[:-1]) for each in also)])
         if self.plot is not None:
             with language(self.lang):
                 result.plot(**plot_options).savefig(picture, format=self.plot.suffix[1:].lower())
         if self.report is not None:
-            result.report(self.report, self.lang)
+            result.report(self.report, self.lang, also=also)
         if self.plot is not None:
             write_atomically(self.plot, picture.getvalue())
         for path, write in files.items():

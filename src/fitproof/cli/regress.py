@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import fitproof as fp
 from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery, OutputFile
+from fitproof.cli.meaning import MeaningOptions, meaning_record
 from fitproof.cli.options import Flag
 from fitproof.cli.output import diagnostics_record, fit_record, frame_record
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
 
 _PLAIN, _ALL_TERMS, _NO_PENALTY = FamilyOptions(), SelectionOptions(), PenaltyOptions()
+_FIT_ALONE = MeaningOptions()
 
 
 def regress(
@@ -34,6 +36,7 @@ def regress(
     family: FamilyOptions = _PLAIN,
     selection: SelectionOptions = _ALL_TERMS,
     penalty: PenaltyOptions = _NO_PENALTY,
+    meaning: MeaningOptions = _FIT_ALONE,
     term_tests: Annotated[Flag, OUTPUT] = False,
     diagnostics: Annotated[Flag, OUTPUT] = False,
     plot_kind: Annotated[str | None, OUTPUT] = None,
@@ -65,7 +68,7 @@ def regress(
     diagnostics
         Check the model's assumptions, and name the influential rows.
     plot_kind
-        diagnostics, coefficients, path, roc or survival. By default, the one that suits the fit.
+        diagnostics, coefficients, effects, path, roc or survival. By default, what suits the fit.
     save
         Write the model to this JSON file, for `fitproof predict`.
     save_bands
@@ -73,6 +76,7 @@ def regress(
     """
     if delivery.plot is None and plot_kind is not None:
         raise InputError("--plot-kind needs --plot, the file to draw in.")
+    meaning.check()
     delivery.check([file], save=save)
     stream = streaming.choice
     is_whole = not stream and source.pieces(file, stream) is None
@@ -83,11 +87,13 @@ def regress(
     options |= {} if is_whole else {"stream": stream, **asdict(source)}
     with streaming.connected():
         fit = fit_to(formula, data, built, weights, cov, select, **options)
+        derived = meaning.results(fit)
         delivery.deliver(
             fit,
-            lambda: _record(fit, term_tests, diagnostics),
+            lambda: _record(fit, term_tests, diagnostics) | meaning_record(derived),
             {save: lambda path: fit.save(path, save_bands)},
             lambda: _text(fit, term_tests, diagnostics),
+            list(derived.values()),
             kind=plot_kind,
         )
 

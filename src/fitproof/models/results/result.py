@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -24,6 +24,7 @@ from fitproof.display.document import (
 from fitproof.display.html import for_notebook
 from fitproof.display.language import language, local, say
 from fitproof.display.text import Text
+from fitproof.errors import InputError
 from fitproof.solve.solution import Solution
 
 if TYPE_CHECKING:
@@ -64,7 +65,9 @@ class Result(ABC):
         with nullcontext() if lang is None else language(lang):
             return as_text(self.blocks())
 
-    def report(self, path: str | os.PathLike[str], lang: str = "en") -> None:
+    def report(
+        self, path: str | os.PathLike[str], lang: str = "en", *, also: Sequence["Result"] = ()
+    ) -> None:
         """Write the data, the model, its tables and figures, and the verdict as a report.
 
         Parameters
@@ -74,10 +77,29 @@ class Result(ABC):
             in a folder beside it.
         lang : {"en", "zh"}
             English or Chinese.
+        also : list of results
+            Each gets a section before the verdict, as a fit's `means("group").pairs()` might.
         """
         from fitproof.report import write_report
 
-        write_report(self.document, path, lang)
+        others = list(also) if isinstance(also, Sequence) else [also]
+        if not all(isinstance(each, Result) for each in others):
+            raise InputError(
+                say("also= takes a list of results.", "also= 应为若干结果组成的列表。")
+            )
+
+        def document() -> Document:
+            own = self.document()
+            *body, verdict = own.sections
+            return Document(own.title, [*body, *(each._section() for each in others), verdict])
+
+        write_report(document, path, lang)
+
+    def _section(self) -> Section:
+        """As a part of another result's report."""
+        heading, *body, _ = self.blocks()
+        assert isinstance(heading, Heading)
+        return Section(heading.text, [*body, *self._pictures()])
 
     def document(self) -> Document:
         """The whole content of the report, in the language in force."""

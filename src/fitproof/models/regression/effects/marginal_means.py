@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import expit, logit
 
 from fitproof.arrays import Floats
 from fitproof.display.language import say
@@ -15,6 +16,7 @@ from fitproof.models.regression.effects.quantities import Quantities
 from fitproof.models.regression.effects.scenarios import Margins, Shares
 from fitproof.models.regression.effects.slopes import crossed, require_few
 from fitproof.models.regression.effects.variables import Settings, Variable, names_of
+from fitproof.models.regression.fitted import FittedRegression
 from fitproof.tables.columns.table import shown
 from fitproof.threads import own_threads
 
@@ -47,6 +49,21 @@ class MarginalMeans:
     on_link: bool
     averaged: tuple[str, ...]
     held: dict[str, Any]
+
+    def table(self, fit: FittedRegression, level: float) -> pd.DataFrame:
+        """With the means and their intervals on the response's scale in three further columns."""
+        table = self.quantities.judged(fit).table(self.index, level)
+        values = table[["estimate", "lower", "upper"]].to_numpy().T
+        with np.errstate(all="ignore"):
+            if self.on_link:
+                ancillary = fit.parameters[len(fit.names) :]
+                middle, *ends = (fit.family.mean(each, ancillary) for each in values)
+            else:  # On the scale of its log odds, a chance's interval stays between 0 and 1.
+                middle = values[0]
+                ends = list(expit(logit(middle) + (values[1:] - middle) / (middle * (1 - middle))))
+                table = table.assign(lower=ends[0], upper=ends[1])
+        lower, upper = np.minimum(*ends), np.maximum(*ends)
+        return table.assign(response=middle, response_lower=lower, response_upper=upper)
 
     def pairs(self) -> tuple[pd.Index, Quantities]:
         """Within each family, each mean less each later one."""
@@ -175,4 +192,4 @@ def _over(
     settings |= {variable: values[places[variable]] for variable, values in cells.items()}
     weights = np.prod([np.ones(size), *(others[v][1][places[v]] for v in crossing)], axis=0)
     shares = Shares(np.arange(count).repeat(size // count), weights, count)
-    return margins.grid(settings, size).average(shares, on_link, {})
+    return margins.grid(settings, size).average(shares, on_link)

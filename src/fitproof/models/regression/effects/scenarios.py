@@ -1,8 +1,8 @@
 """Averages of a fit's predictions over rows in which some variables are set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,8 @@ from fitproof.models.regression.effects.variables import (
     variables_of,
 )
 from fitproof.models.regression.fitted import FittedRegression
-from fitproof.operators.coded import by_code
+from fitproof.operators.coded import CodedMatrix, by_code
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.table import shown
@@ -217,45 +218,75 @@ class Scenario:
         columns, factors = self.with_columns(settings), self.factors_with(settings, steps_follow)
         return {factor.source: _values(factor, columns, settings) for factor in factors}
 
-    def average(
-        self, shares: Shares, on_link: bool, settings: Settings, factor: Floats | float = 1.0
-    ) -> Quantities:
-        """Σ share·factor·prediction, under further settings: the averages of each output in turn.
-
-        Only the terms that the settings change are built again.
-        """
-        margins, changed = self.margins, self.changed(settings)
-        encoder, fit, eta = margins.encoder, margins.fit, self.eta
+    def shifted(self, settings: Settings) -> "Shift":
+        """Only the terms that the settings change are built again."""
+        encoder, changed = self.margins.encoder, self.changed(settings)
         names = {encoder.factors[source].name for source in changed}
         terms = [term for term in encoder.terms if term.factors & names]
         places = 1 + np.array([j for term in terms for j in term.columns], np.intp)
-        eta = eta + sum(changed[s][0] - self.values[s][0] for s in encoder.offsets if s in changed)
+        offset = sum(changed[s][0] - self.values[s][0] for s in encoder.offsets if s in changed)
+        parts = []
         if terms:
-            part, beta = encoder.keep(t.name for t in terms), margins.coefficients[:, places]
+            part = encoder.keep(term.name for term in terms)
             new, old = (
                 part.assemble(values, self.columns, as_codes=True)[0]
                 for values in (self.values | changed, self.values)
             )
-            eta = eta + (new.apply(beta) - old.apply(beta))
+            parts = _difference(new, old)
+        beta = self.margins.coefficients[:, places]
+        return Shift(
+            self.eta + sum((s * each.apply(beta) for each, s in parts), offset), places, parts
+        )
 
-        def by_coefficient(slopes: Floats) -> Any:
-            found = shares.sums(self.matrix, slopes)
-            if not terms:
-                return found
-            width = found.shape[1]
-            stays = sparse.diags_array(1.0 - np.isin(np.arange(width), places))
-            return found @ stays + shares.sums(new, slopes)[:, 1:] @ by_code(places, None, width).T
+    def average(
+        self, shares: Shares, on_link: bool, shifts: Sequence[tuple["Shift", Floats | float]] = ()
+    ) -> Quantities:
+        """Σ share·prediction, for each output in turn; or of Σ factor·prediction under `shifts`."""
+        fit, count = self.margins.fit, len(self.eta)
+        shifts = shifts or [(Shift(self.eta, np.empty(0, np.intp), []), 1.0)]
+        ancillary, adder = (
+            fit.parameters[len(fit.names) :],
+            by_code(shares.codes, shares.weights, shares.count),
+        )
+        etas = [shift.eta[0] if count == 1 else shift.eta.T for shift, _ in shifts]
+        factors = [np.reshape(factor, (-1, 1)) for _, factor in shifts]
+        means = [eta if on_link else fit.family.mean(eta, ancillary) for eta in etas]
+        total = sum(f * each.reshape(len(each), -1) for f, each in zip(factors, means, strict=True))
 
-        ancillary, count = fit.parameters[len(fit.names) :], len(eta)
-        predictors = eta[0] if count == 1 else eta.T
-        adder, outputs = by_code(shares.codes, shares.weights * factor, shares.count), []
-        means = eta.T if on_link else fit.family.mean(predictors, ancillary).reshape(len(eta.T), -1)
-        for output, mean in enumerate(means.T):
+        def slopes_at(eta: Floats, output: int) -> Floats:
             if on_link:
-                slopes = np.tile(np.eye(count, count + len(ancillary))[output], (len(mean), 1))
-            else:
-                slopes = fit.family.mean_slopes(predictors, ancillary, output)
-            gradient = [by_coefficient(each * factor) for each in slopes.T[:count]]
-            gradient.append(sparse.csr_array(adder @ slopes[:, count:]))
-            outputs.append(Quantities.of(adder @ mean, sparse.hstack(gradient, "csr")))
+                return np.tile(np.eye(count, count + len(ancillary))[output], (len(eta), 1))
+            return fit.family.mean_slopes(eta, ancillary, output)
+
+        outputs = []
+        for output, values in enumerate((adder @ total).T):
+            slopes = [f * slopes_at(eta, output) for f, eta in zip(factors, etas, strict=True)]
+            # Added row by row, so that what the shifts share cancels before it meets the design.
+            both, gradient, sizes = np.sum(slopes, axis=0), [], []
+            for k in range(count):
+                terms = [shares.sums(self.matrix, both[:, k])]
+                for (shift, _), own in zip(shifts, slopes, strict=True):
+                    spread = by_code(shift.places, None, terms[0].shape[1]).T
+                    terms += [shares.sums(m, s * own[:, k])[:, 1:] @ spread for m, s in shift.parts]
+                gradient.append(sum(terms[1:], terms[0]))
+                sizes.append(sum(map(abs, terms[1:]), abs(terms[0])))
+            rest = sparse.csr_array(adder @ both[:, count:])
+            whole = (sparse.hstack([*each, rest], "csr") for each in (gradient, sizes))
+            outputs.append(Quantities(values, *whole))
         return Quantities.stacked(outputs)
+
+
+class Shift(NamedTuple):
+    """The linear predictors under some settings. The design's columns at `places` move by `parts`."""
+
+    eta: Floats
+    places: Indices
+    parts: list[tuple[Matrix, float]]
+
+
+def _difference(new: Matrix, old: Matrix) -> list[tuple[Matrix, float]]:
+    """As signed parts. Numbers are subtracted first, which keeps the digits of a timestamp's step."""
+    if not (isinstance(new, CodedMatrix) and isinstance(old, CodedMatrix)):
+        return [(DenseMatrix(new.dense() - old.dense()), 1.0)]
+    numbers = new.numbers.dense() - old.numbers.dense()
+    return [(new.with_numbers(numbers), 1.0), (old.with_numbers(0 * numbers), -1.0)]

@@ -157,30 +157,30 @@ def _effects_of(
     scenario: Scenario, variable: Variable, shares: Shares, on_link: bool
 ) -> Iterator[tuple[int, Quantities]]:
     if variable.levels:
-        first = scenario.average(shares, on_link, {variable: np.array(0)})
+        first = scenario.shifted({variable: np.array(0)})
         for level in range(1, len(variable.levels)):
-            yield level, scenario.average(shares, on_link, {variable: np.array(level)}) - first
+            other = scenario.shifted({variable: np.array(level)})
+            yield level, scenario.average(shares, on_link, [(other, 1.0), (first, -1.0)])
         return
-    above, below, is_finite = _neighbours(scenario, variable)
-    factor = np.where(is_finite, 1 / (above - below), np.nan)
-    upper, lower = (
-        scenario.average(shares, on_link, {variable: x}, factor) for x in (above, below)
-    )
-    yield 0, upper - lower
+    above, below = _neighbours(scenario, variable)
+    factor = 1 / np.where(above > below, above - below, np.nan)
+    upper, lower = (scenario.shifted({variable: x}) for x in (above, below))
+    yield 0, scenario.average(shares, on_link, [(upper, factor), (lower, -factor)])
 
 
-def _neighbours(scenario: Scenario, variable: Variable) -> tuple[Floats, Floats, Mask]:
-    """Where to take each row's difference, and whether its slope is finite.
+def _neighbours(scenario: Scenario, variable: Variable) -> tuple[Floats, Floats]:
+    """Where to take each row's difference. The two are the same where its slope is infinite.
 
-    A row at the edge of the data or at a jump looks to one side. One that is near a pole, as a
-    small x is in log(x), takes a step in proportion to its own size.
+    A row at a jump, or at the edge of a function's domain, looks to one side. One that is near a
+    pole, as a small x is in log(x), takes a step in proportion to its own size.
     """
     x = scenario.of(variable)
-    least, most = min(x.min(), variable.values.min()), max(x.max(), variable.values.max())
     floor = 1e3 * np.spacing(np.abs(x))
-    step = np.maximum(STEP * (variable.values.std() or abs(most) or 1.0), floor)
+    step = np.maximum(STEP * variable.values.std(), floor)
     factors = [f for f in scenario.factors_with([variable], False) if not f.column]
     factors = [] if variable.factor else factors
+    if not factors:
+        return x + step, x - step
 
     def moves(shift: Floats) -> Floats:
         columns = scenario.with_columns({variable: x + shift})
@@ -195,13 +195,8 @@ def _neighbours(scenario: Scenario, variable: Variable) -> tuple[Floats, Floats,
     fitted = [argument(factor, scenario.margins.columns) for factor in factors]
     usual = 10 * STEP * np.array([each.std() for each in fitted])[:, None]
     is_steep = ~(np.maximum(np.abs(moves(step)), np.abs(moves(-step))) <= usual).all(axis=0)
-    can_rise, can_fall = (x < most) | (least == most), (x > least) | (least == most)
-    is_finite = np.ones(len(x), bool)
-    if is_steep.any():
-        step = np.where(is_steep & (x != 0), np.clip(STEP * np.abs(x), floor, step), step)
-        rises, falls = ~is_steep | is_straight(step), ~is_steep | is_straight(-step)
-        is_finite, is_even = rises | falls, rises == falls
-        can_rise, can_fall = np.where(is_even, can_rise, rises), np.where(is_even, can_fall, falls)
-    above = np.where(x < most, np.minimum(x + step, most), x + step)
-    below = np.where(x > least, np.maximum(x - step, least), x - step)
-    return np.where(can_rise, above, x), np.where(can_fall, below, x), is_finite
+    if not is_steep.any():
+        return x + step, x - step
+    step = np.where(is_steep & (x != 0), np.clip(STEP * np.abs(x), floor, step), step)
+    rises, falls = ~is_steep | is_straight(step), ~is_steep | is_straight(-step)
+    return x + step * rises, x - step * falls

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.display import text
-from fitproof.display.document import Block, Grid, Heading, Paragraph
+from fitproof.display.document import Block, Grid, Heading, Paragraph, Section
 from fitproof.display.figures import GUIDE, new_figure, short
 from fitproof.display.language import joined, local, say, sentences
 from fitproof.display.phrases import few, p_text, spaced
@@ -20,7 +20,8 @@ from fitproof.models.regression.effects.marginal_means import MarginalMeans
 from fitproof.models.regression.effects.restrictions import Restrictions
 from fitproof.models.regression.effects.slopes import MOST_LEVELS, AverageEffects
 from fitproof.models.regression.fitted import FittedRegression
-from fitproof.models.regression.presentation.summary import AFTER_SELECTION
+from fitproof.models.regression.presentation.report_tables import data_of
+from fitproof.models.regression.presentation.summary import AFTER_SELECTION, equations
 from fitproof.models.regression.presentation.wording import value_text
 from fitproof.models.results.result import Result, grid_of, verdict_sentence
 from fitproof.solve.solution import Solution
@@ -65,6 +66,12 @@ class _Derived(Result):
 
     def _headers(self) -> dict[str, str]:
         return {"p_value": say("p", "P 值")}
+
+    def _data(self) -> list[Section]:
+        return [data_of(self.fit)]
+
+    def _model(self) -> list[Block]:
+        return [Paragraph(self.fit.family.heading(self.fit.response)), *equations(self.fit)]
 
     def grid(self) -> Grid:
         table = self._shown().iloc[:_MOST_PRINTED]
@@ -225,21 +232,9 @@ class Means(_OfMeans):
     `response`, `response_lower` and `response_upper` carry it back.
     """
 
-    @lazy
-    def _found(self) -> Combinations:
-        return self.numbers.quantities.judged(self.fit)
-
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        table = self._found.table(self.numbers.index, level)
-        if not self._has_link:
-            return table
-        ancillary, mean = self.fit.parameters[len(self.fit.names) :], self.fit.family.mean
-        with np.errstate(all="ignore"):
-            middle, *ends = (
-                mean(table[c].to_numpy(), ancillary) for c in ("estimate", "lower", "upper")
-            )
-        lower, upper = np.minimum(*ends), np.maximum(*ends)
-        return table.assign(response=middle, response_lower=lower, response_upper=upper)
+        table = self.numbers.table(self.fit, level)
+        return table if self._has_link else table.loc[:, :"upper"]
 
     def pairs(self) -> "Pairs":
         """Each mean less each later one, with Tukey's p-values and intervals for all at once."""

@@ -75,6 +75,7 @@ def _usual_split(margins: Margins, variable: Variable) -> Variable | None:
         for each in margins.partners(variable)
         if len(each.levels) <= _MOST_LINES and variable.name not in each.follows
     ]
+    partners = [each for each in partners if each.levels or not variable.levels]
     if margins.fit.family.outputs or not partners:
         return None
     return min(partners, key=lambda each: not each.levels)
@@ -101,15 +102,7 @@ def curves(
     others = [v for v in margins.listed if v.levels and v not in cells and not v.follows]
     fixed = {v: np.bincount(v.values).argmax(keepdims=True) for v in others if family.outputs}
     means = means_at(margins, cells, 1, fixed, is_proportional=True)
-    table = means.quantities.judged(fit).table(means.index, level)
-    found = table[["estimate", "lower", "upper"]].to_numpy().T
-    with np.errstate(all="ignore"):
-        if means.on_link:
-            found = np.array(
-                [family.mean(each, fit.parameters[len(fit.names) :]) for each in found]
-            )
-        else:
-            found = found.clip(0, 1)
+    found = means.table(fit, level).loc[:, "response":].to_numpy().T
     lines = means.index[:: len(x)]
     labels = (
         [", ".join(value_text(v, 4) for v in each[1:]) for each in lines]
@@ -122,6 +115,8 @@ def curves(
 def _draw(
     panel: Any, margins: Margins, variable: Variable, split: Variable | None, level: float
 ) -> None:
+    from matplotlib.ticker import LogLocator
+
     x = _values(variable, False)
     labels, (middle, lower, upper) = curves(margins, variable, x, split, level)
     shifts = (np.arange(len(labels)) - (len(labels) - 1) / 2) * min(0.2, 0.7 / len(labels))
@@ -145,10 +140,9 @@ def _draw(
         panel.tick_params(axis="x", labelrotation=35)
     if margins.fit.family.risk_sign > 0:
         panel.set_yscale("log")
+        panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.yaxis.set_major_formatter("{x:g}")
-        panel.yaxis.set_minor_formatter(
-            "{x:g}" if np.nanmax(middle) < 5 * np.nanmin(middle) else ""
-        )
+        panel.minorticks_off()
     if 1 < len(lines) <= 10:
         name = margins.fit.response if split is None else split.name
         panel.legend(lines, map(short, labels), title=short(name), frameon=False, fontsize="small")

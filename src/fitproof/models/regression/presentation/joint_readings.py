@@ -159,8 +159,8 @@ class _Reading:
             return ""
         each = self._at_each(variable, points, 0)
         words = say(
-            f"The relation is curved: the effect is {each}.",
-            f"这一关系是非线性的，其效应在：{each}。",
+            f"The fitted relation is curved: the effect is {each}.",
+            f"拟合的关系是曲线，效应随取值而变：{each}。",
         )
         return sentences(words, self._turning_point())
 
@@ -201,7 +201,7 @@ class _Reading:
                 f"The effect of {levels[row + 1]} against {levels[0]}",
                 f"“{levels[row + 1]}”相对于“{levels[0]}”的效应",
             )
-        return sentences(say(f"{which} is {each}.", f"{which}在：{each}。"), self._test(other))
+        return sentences(say(f"{which} is {each}.", f"{which}因条件而异：{each}。"), self._test(other))
 
     def _test(self, other: Variable) -> str:
         fit, encoder = self.margins.fit, self.margins.encoder

@@ -3,7 +3,7 @@
 from functools import partial
 
 from fitproof.display import text
-from fitproof.display.document import Block, Document, Grid, Paragraph, Picture, Section
+from fitproof.display.document import Block, Document, Grid, Paragraph, Picture
 from fitproof.display.language import local, say, sentences
 from fitproof.display.phrases import few, spaced
 from fitproof.models.regression.diagnostics.checks import Checks
@@ -17,6 +17,7 @@ from fitproof.models.regression.presentation.joint_readings import effect_blocks
 from fitproof.models.regression.presentation.plots import plot_fit
 from fitproof.models.regression.presentation.report_tables import (
     coefficient_grid,
+    data_of,
     tests_grid,
     variance_grid,
 )
@@ -26,9 +27,6 @@ from fitproof.models.results.sections import (
     MEANING,
     MODEL,
     assembled,
-    data_section,
-    with_response,
-    without_rows,
 )
 from fitproof.models.results.statistics import statistics_of
 
@@ -45,14 +43,7 @@ def document_of(fit: FittedRegression) -> Document:
         MEANING: [*map(Paragraph, interpret(fit)), *effect_blocks(fit)],
     }
     heading = fit.family.heading(fit.response)
-    return assembled(say(heading, f"{heading}分析"), _data(fit), parts, fit.solution)
-
-
-def _data(fit: FittedRegression) -> Section:
-    if (training := fit.kept_training) is None:
-        return without_rows(fit.statistics["n"], fit.notes)
-    columns = with_response(training.table, fit.response, training.variables)
-    return data_section(training.table, columns, training.rows, fit.notes)
+    return assembled(say(heading, f"{heading}分析"), data_of(fit), parts, fit.solution)
 
 
 def _penalty(fit: FittedRegression) -> list[Block]:

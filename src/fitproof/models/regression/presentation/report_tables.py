@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.display import text
-from fitproof.display.document import Grid
+from fitproof.display.document import Grid, Section
 from fitproof.display.language import local, say
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation.wording import coefficient_labels, shown_places
@@ -16,6 +16,7 @@ from fitproof.models.results.cells import (
     wald_cells,
 )
 from fitproof.models.results.result import grid_of
+from fitproof.models.results.sections import data_section, with_response, without_rows
 
 
 def coefficient_grid(fit: FittedRegression, vif: pd.Series | None) -> Grid:
@@ -85,3 +86,10 @@ def tests_grid(tests: pd.DataFrame) -> Grid:
         "note": say("note", "备注"),
     }
     return grid_of(tests, say("Tests of terms", "各项的整体检验"), headers)
+
+
+def data_of(fit: FittedRegression) -> Section:
+    if (training := fit.kept_training) is None:
+        return without_rows(fit.statistics["n"], fit.notes)
+    columns = with_response(training.table, fit.response, training.variables)
+    return data_section(training.table, columns, training.rows, fit.notes)
