@@ -56,6 +56,7 @@ nav:
       - tables.md
       - families.md
       - inference.md
+      - effects.md
       - selection.md
       - prediction.md
       - survival.md

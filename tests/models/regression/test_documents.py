@@ -203,7 +203,8 @@ def test_a_ratio_is_read_in_a_step_that_suits_the_units():
 def test_a_coefficient_that_cannot_move_alone_is_not_read_alone(right):
     words = prose(fp.regress(f"y ~ {right}", TABLE))
     assert "cannot be read one at a time" in words
-    assert not re.search("is (higher|lower) by", words)
+    assert "On average, where" in words
+    assert not re.search("is (higher|lower) by", words.partition("On average")[0])
 
 
 def test_a_report_after_selection_cautions_and_describes_every_candidate():

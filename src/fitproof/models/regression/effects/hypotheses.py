@@ -94,7 +94,8 @@ def _equations(sides: list[list[Piece]], text: str) -> Iterator[tuple[list[Piece
     is_number = not any(isinstance(piece, list) for piece in last)
     for side in others:
         if is_number and len(side) == 1 and isinstance(side[0], list):
-            yield from (([[place]], last) for place in side[0])
+            for place in side[0]:
+                yield [[place]], last
         elif any(isinstance(each, list) and len(each) > 1 for each in itertools.chain(side, last)):
             raise InputError(
                 say(
@@ -119,9 +120,9 @@ def _row(side: list[Piece], count: int, text: str) -> Floats:
     def linear(node: ast.expr) -> Floats:
         match node:
             case ast.Name(name):
-                return np.eye(1, count + 1, int(name[1:]))[0]
+                return np.eye(1, count + 1, int(name[1:])).ravel()
             case ast.Constant(int() | float() as value) if abs(value) < 1e308:
-                return np.eye(1, count + 1, count)[0] * float(value)
+                return np.eye(1, count + 1, count).ravel() * float(value)
             case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
                 return linear(operand) * (-1 if isinstance(sign, ast.USub) else 1)
             case ast.BinOp(left, ast.Add() | ast.Sub() as sign, right):

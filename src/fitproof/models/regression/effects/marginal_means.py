@@ -171,7 +171,7 @@ def _linked(
     margins: Margins, start: list[Variable], varying: list[Variable]
 ) -> list[list[Variable]]:
     """The varying variables that terms tie to the `start`, and then each other such group."""
-    groups, left = [], list(varying)
+    groups, left = list[list[Variable]](), list(varying)
     while not groups or left:
         reached = [left.pop()] if groups else list(start)
         for variable in reached:

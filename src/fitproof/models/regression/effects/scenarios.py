@@ -193,7 +193,7 @@ class Scenario:
             return self.columns.numbers(variable.name)
         if variable in self.columns.settings:
             return np.broadcast_to(self.columns.settings[variable], len(self.rest))
-        return self.margins.encoder.factors[variable.factor].numbers(self.columns) * 1.0
+        return self.margins.encoder.factors[variable.factor].numbers(self.columns).astype(float)
 
     def with_columns(self, settings: Settings) -> SetColumns:
         return SetColumns(
@@ -277,7 +277,7 @@ class Scenario:
 
 
 class Shift(NamedTuple):
-    """The linear predictors under some settings. The design's columns at `places` move by `parts`."""
+    """The linear predictors under some settings. The columns at `places` move by `parts`."""
 
     eta: Floats
     places: Indices
@@ -285,7 +285,7 @@ class Shift(NamedTuple):
 
 
 def _difference(new: Matrix, old: Matrix) -> list[tuple[Matrix, float]]:
-    """As signed parts. Numbers are subtracted first, which keeps the digits of a timestamp's step."""
+    """As signed parts. Numbers are subtracted first, to keep the digits of a timestamp's step."""
     if not (isinstance(new, CodedMatrix) and isinstance(old, CodedMatrix)):
         return [(DenseMatrix(new.dense() - old.dense()), 1.0)]
     numbers = new.numbers.dense() - old.numbers.dense()

@@ -185,7 +185,7 @@ def _neighbours(scenario: Scenario, variable: Variable) -> tuple[Floats, Floats]
     def moves(shift: Floats) -> Floats:
         columns = scenario.with_columns({variable: x + shift})
         there = np.array([1.0 * argument(factor, columns) for factor in factors])
-        return (there - here).reshape(len(factors), len(x))
+        return np.asarray(there - here)
 
     def is_straight(shift: Floats) -> Mask:
         """Half a step makes half the move. It makes all of a jump, and 0.7 of a root's at zero."""

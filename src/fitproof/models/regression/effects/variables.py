@@ -92,7 +92,7 @@ class Variable:
     def labelled(self, values: NDArray[Any]) -> NDArray[Any]:
         """The way back."""
         if self.levels:
-            return np.array(self.levels, object)[values]
+            return np.array(self.levels, object).take(values)
         return dates.as_moments(values) if self.is_date else values
 
 

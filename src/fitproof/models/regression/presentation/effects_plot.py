@@ -100,7 +100,7 @@ def curves(
     cells = ({} if split is None else {split: _values(split, True)}) | {variable: x}
     # Chances do not add up over terms, so there the other factors are at their commonest level.
     others = [v for v in margins.listed if v.levels and v not in cells and not v.follows]
-    fixed = {v: np.bincount(v.values).argmax(keepdims=True) for v in others if family.outputs}
+    fixed = {v: np.array([np.bincount(v.values).argmax()]) for v in others if family.outputs}
     means = means_at(margins, cells, 1, fixed, is_proportional=True)
     found = means.table(fit, level).loc[:, "response":].to_numpy().T
     lines = means.index[:: len(x)]

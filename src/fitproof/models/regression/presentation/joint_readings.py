@@ -167,7 +167,8 @@ class _Reading:
     def _turning_point(self) -> str:
         """Only one well within the data, since a curve's ends rest on few rows."""
         variable, fit = self.variable, self.margins.fit
-        x = np.linspace(*np.quantile(variable.values, [0.02, 0.98]), 201)
+        low, high = np.quantile(variable.values, [0.02, 0.98])
+        x = np.linspace(low, high, 201)
         eta = means_at(self.margins, {variable: x}, 1, {}, True).quantities.values
         y, found = fit.family.mean(eta, fit.parameters[len(fit.names) :]), []
         for place, word in (
@@ -201,7 +202,9 @@ class _Reading:
                 f"The effect of {levels[row + 1]} against {levels[0]}",
                 f"“{levels[row + 1]}”相对于“{levels[0]}”的效应",
             )
-        return sentences(say(f"{which} is {each}.", f"{which}因条件而异：{each}。"), self._test(other))
+        return sentences(
+            say(f"{which} is {each}.", f"{which}因条件而异：{each}。"), self._test(other)
+        )
 
     def _test(self, other: Variable) -> str:
         fit, encoder = self.margins.fit, self.margins.encoder
