@@ -140,6 +140,22 @@ def test_text_that_is_compared_and_dates(data):
     assert len(fit.plot("effects").axes) == 2
 
 
+def test_lags_gaps_and_cuts_are_variables_of_their_own(data):
+    d = data.assign(z=data.z.mask(data.w == 1))
+    right = "x + lag(x) + ifelse(is.na(z), 0, z) + cut(time, c(0, 1, 1000)) + ns(w, df=1)"
+    fit = fp.regress(f"y ~ {right}", d)
+    assert np.allclose(fit.effects().table().iloc[:4], fit.table().iloc[1:5], rtol=1e-6)
+    assert len(fit.plot("effects").axes) == 5
+
+
+def test_grouped_trials_have_the_effects_of_single_ones(data):
+    single = fp.regress("yes ~ g * h", data, "binomial")
+    cells = data.groupby(["g", "h"], as_index=False).yes.agg(["sum", "size"])
+    grouped = fp.regress("cbind(sum, size - sum) ~ g * h", cells, "binomial")
+    assert np.allclose(grouped.effects().table(), single.effects().table(), rtol=1e-6)
+    assert "P(sum)" in str(grouped.effects())
+
+
 def test_one_factor_s_pairs_are_tukey_s(data):
     table = fp.regress("y ~ g", data).means("g").pairs().table()
     theirs = pairwise_tukeyhsd(data.y, data.g)

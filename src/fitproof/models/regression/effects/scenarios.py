@@ -115,7 +115,9 @@ class Margins:
 
     @lazy
     def copies(self) -> Floats:
-        return self.fit.family.copies(self.fit.training.estimate.sample)
+        """How many cases each row stands for. A group stands for its trials."""
+        family, sample = self.fit.family, self.fit.training.estimate.sample
+        return sample.w if family.is_classifier and family.models_counts else family.copies(sample)
 
     @lazy
     def coefficients(self) -> Floats:

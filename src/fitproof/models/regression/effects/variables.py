@@ -17,7 +17,8 @@ from fitproof.tables.columns.labels import label_of, match_levels
 from fitproof.tables.columns.table import listed, shown
 from fitproof.tables.formula.encoder import Encoder
 from fitproof.tables.formula.factors import Factor
-from fitproof.tables.formula.variables import Columns
+from fitproof.tables.formula.signatures import EARLIER
+from fitproof.tables.formula.variables import Columns, complete_rows
 
 # A share of a variable's spread. Differences then lose five digits, and are right to ten.
 STEP = 1e-5
@@ -39,6 +40,8 @@ class Variable:
         The columns that such a factor is a step function of.
     is_listed
         False for a column that acts only through such factors, or an offset.
+    apart
+        The sources of the factors that no column moves, such as lags.
     """
 
     name: str
@@ -49,6 +52,7 @@ class Variable:
     follows: tuple[str, ...] = ()
     is_listed: bool = True
     is_date: bool = False
+    apart: frozenset[str] = frozenset()
 
     @property
     def is_binary(self) -> bool:
@@ -59,7 +63,9 @@ class Variable:
         return np.unique(np.quantile(self.values, [0.1, 0.5, 0.9], method="nearest"))
 
     def is_in(self, factor: Factor) -> bool:
-        return self.factor == factor.source if self.factor else self.name in factor.variables
+        if self.factor:
+            return self.factor == factor.source
+        return self.name in factor.variables and factor.source not in self.apart
 
     def coded(self, given: Any) -> NDArray[Any]:
         """A user's value or list of values, as numbers or as codes."""
@@ -140,20 +146,30 @@ class SetColumns(Columns):
 
 def variables_of(encoder: Encoder, columns: Columns) -> dict[str, Variable]:
     """By name, in the formula's order."""
-    factors = list(encoder.factors.values())
-    plain = {name: _of_column(name, factors, columns) for name in encoder.variables}
+    apart = frozenset(s for s, factor in encoder.factors.items() if _is_apart(factor, columns))
+    factors = [factor for factor in encoder.factors.values() if factor.source not in apart]
+    names = dict.fromkeys(name for factor in factors for name in factor.variables)
+    plain = {name: replace(_of_column(name, factors, columns), apart=apart) for name in names}
     found: dict[str, Variable] = {}
-    for factor in factors:
-        if factor.wrapper == "offset":
-            continue
-        own = [plain[name] for name in factor.variables]
-        numeric = [each for each in own if not each.levels]
-        if numeric and (factor.levels or not any(_moves(factor, v, columns) for v in numeric)):
-            found[factor.name] = _of_factor(factor, numeric, columns)
-        else:
-            found |= {each.name: each for each in own}
-    unlisted = {n: replace(v, is_listed=False) for n, v in plain.items()}
-    return found | {name: each for name, each in unlisted.items() if name not in found}
+    for factor in encoder.factors.values():
+        if factor.source in apart:
+            own = _of_factor(factor, [], columns)
+            found[factor.name] = replace(own, is_listed=factor.wrapper != "offset")
+        elif factor.wrapper != "offset":
+            numeric = [plain[name] for name in factor.variables if not plain[name].levels]
+            if numeric and (factor.levels or not any(_moves(factor, v, columns) for v in numeric)):
+                found[factor.name] = _of_factor(factor, numeric, columns)
+            else:
+                found |= {name: plain[name] for name in factor.variables}
+    return found | {n: replace(v, is_listed=False) for n, v in plain.items() if n not in found}
+
+
+def _is_apart(factor: Factor, columns: Columns) -> bool:
+    """Whether it reads earlier rows or empty cells, which no setting of a column reaches."""
+    if factor.column or not factor.skips_cells:
+        return False
+    is_filled = complete_rows(columns.table, factor.variables)[columns.rows].all()
+    return bool(factor.calls(*EARLIER)) or not is_filled
 
 
 def _of_column(name: str, factors: list[Factor], columns: Columns) -> Variable:

@@ -249,6 +249,9 @@ class Binomial(GLM):
     def left_side(self, response: str) -> list[str]:
         return [f"{self.link} P({self._outcome(response)})"]
 
+    def predicted(self, response: str) -> str:
+        return f"P({self._outcome(response)})"
+
     def quantities(self, response: str) -> list[str]:
         outcome = self._outcome(response)
         words = {

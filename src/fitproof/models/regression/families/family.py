@@ -417,7 +417,7 @@ class Family(ABC):
 
     def predicted(self, response: str) -> str:
         """What a prediction is, in a few words."""
-        return f"P({response} = {self.classes[1]})" if self.classes else response
+        return response
 
     def describe(self) -> list[str]:
         """Sentences on how to read the fit."""
