@@ -173,13 +173,13 @@ class LateRisks(Risks):
         flows = np.zeros(len(self.share))
         flows[self.sets.chains] = values[self.sets.events]
         sum_up(self.sets.parent, self.keep, flows)
-        return flows * self.share
+        return np.asarray(flows * self.share)
 
     def _for_members(self, flows: Floats) -> Floats:
         """The same for each unit of a member's risk."""
         sets, flows = self.sets, flows.copy()
         flows[sets.chains] = np.bincount(sets.owner, flows[sets.chains], len(sets.owner))
-        return flows * self._inverse
+        return np.asarray(flows * self._inverse)
 
     def _event_means(self, columns: Floats) -> Floats:
         own = self._own_means(columns.take(self.sets.order, axis=0))

@@ -40,6 +40,7 @@ def answers(fit, new):
             found[interval or "fit"] = fit.predict(new, interval).to_numpy().tolist()
     with suppress(fp.InputError):
         found["survival"] = fit.survival(new, [0.1, 0.5]).to_numpy().tolist()
+        found["bands"] = fit.survival(new, [0.1, 0.5], "confidence").to_numpy().tolist()
     return found
 
 

@@ -43,6 +43,8 @@ def _steps(sets: PartialLikelihood) -> tuple[Indices, Indices, Indices]:
     """The events' rows, where each time's start among them, and the order of rising time."""
     events = np.flatnonzero(sets.event)
     starts = np.flatnonzero(~sets.follows[events])
+    if not sets.first[1:].any():
+        return events, starts, np.arange(len(starts))[::-1]
     strata = np.flatnonzero(sets.first).searchsorted(events[starts], "right")
     return events, starts, len(starts) - 1 - np.argsort(strata[::-1], kind="stable")
 
