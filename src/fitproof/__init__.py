@@ -15,6 +15,7 @@ from fitproof.lazy import on_first_use
 if TYPE_CHECKING:
     from fitproof.certificate.certificate import Certificate
     from fitproof.models.clustering.spectral_clustering import spectral_clustering
+    from fitproof.models.comparison import compare
     from fitproof.models.complexity.curves import bias_variance, choose_degree, error_curve
     from fitproof.models.components.pca import pca
     from fitproof.models.curves.fit_curve import fit_curve
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from fitproof.models.precision.residual import residual_precision
     from fitproof.models.ratings.fit_ratings import fit_ratings
     from fitproof.models.regression import families
-    from fitproof.models.regression.comparison import compare
     from fitproof.models.regression.fit import Fit
     from fitproof.models.regression.regress import regress
     from fitproof.models.regression.selection.select import Stepwise
@@ -88,7 +88,7 @@ _NAMES = {
     "models.precision.likelihood": "gaussian_precision",
     "models.precision.residual": "residual_precision",
     "models.ratings.fit_ratings": "fit_ratings",
-    "models.regression.comparison": "compare",
+    "models.comparison": "compare",
     "models.regression.fit": "Fit",
     "models.regression.regress": "regress",
     "models.regression.selection.select": "Stepwise",

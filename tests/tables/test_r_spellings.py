@@ -50,7 +50,7 @@ BY_HAND = {
     "lag(diff(z), by=g)": D.z.diff().groupby(D.g).shift(),
     "year(d)": D.d.dt.year,
     "C(month(d))": D.d.dt.month.astype("category"),
-    "I(weekday(d) + 10 * day(d) + quarter(d))": D.d.dt.weekday
+    "I(weekday(d) + 10 * day(d) + quarter(d))": D.d.dt.day_of_week
     + 1
     + 10 * D.d.dt.day
     + D.d.dt.quarter,
@@ -130,12 +130,10 @@ def test_a_subset_fits_as_its_rows_do(subset, stream, tmp_path):
         ("log(cut(x, 3))", {}, "labels, not numbers"),
         ("relevel(g, 'typo')", {}, "reference is none"),
         ("ns(x, knots=20)", {}, "inside the range"),
-        *(
-            (term, {"stream": True}, "stream|pieces")
-            for term in ("lag(x)", "ns(x, 3)", "cut(x, 3)")
-        ),
+        *((term, {"stream": True}, "memory") for term in ("lag(x)", "ns(x, 3)", "cut(x, 3)")),
     ],
 )
-def test_misuse_is_refused(right, options, cause):
+def test_misuse_is_refused(right, options, cause, tmp_path):
+    D.to_csv(tmp_path / "d.csv", index=False)
     with pytest.raises(fp.InputError, match=cause):
-        fp.regress(f"y ~ {right}", D, **options)
+        fp.regress(f"y ~ {right}", tmp_path / "d.csv", **options)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import fitproof as fp
 from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.meaning import MeaningOptions, meaning_record
-from fitproof.cli.options import Flag
+from fitproof.cli.options import Flag, items
 from fitproof.cli.output import diagnostics_record, fit_record, frame_record
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
 from fitproof.cli.source import AS_SAVED, BY_SIZE, Reading, Streaming
@@ -30,6 +30,7 @@ def regress(
     weights: str | None = None,
     cov: str | None = None,
     cluster: str | None = None,
+    lags: int | None = None,
     subset: str | None = None,
     source: Reading = AS_SAVED,
     streaming: Streaming = BY_SIZE,
@@ -57,10 +58,12 @@ def regress(
     weights
         The column of row weights.
     cov
-        The kind of standard errors: classical, HC0, HC1, HC2, HC3 or cluster. By default classical,
-        but robust for a Poisson fit to overdispersed counts.
+        The kind of standard errors: classical, robust, HC0 to HC3, HAC or cluster. By default
+        classical, but robust for a Poisson fit to overdispersed counts.
     cluster
-        The column of groups within which errors may be correlated.
+        The column of groups within which errors may be correlated, or two such as firm,year.
+    lags
+        For --cov HAC: how many rows apart errors may be correlated. The default grows with n.
     subset
         A condition that chooses the rows to fit, in quotes, such as "age >= 18".
     term_tests
@@ -83,7 +86,9 @@ def regress(
     with meanwhile(lambda: (fp.regress, family.build(formula), selection.build())) as loading:
         data = source.read(file) if is_whole else file
     fit_to, built, select = loading.result()
-    options = {"cluster": cluster, "subset": subset, **penalty.build()}
+    is_one = cluster is None or "," not in cluster or cluster in getattr(data, "headers", ())
+    clusters = cluster if is_one else items(str(cluster))
+    options = {"cluster": clusters, "lags": lags, "subset": subset, **penalty.build()}
     options |= {} if is_whole else {"stream": stream, **asdict(source)}
     with streaming.connected():
         fit = fit_to(formula, data, built, weights, cov, select, **options)

@@ -52,6 +52,15 @@ class References:
     def at(self, places: Indices | slice) -> "References":
         return References(self.df[places], self.widening[places])
 
+    def stricter(self, other: "References") -> "References":
+        """For each test, the one of fewer degrees of freedom, or none if either has none."""
+        widening = np.where(self.df <= other.df, self.widening, other.widening)
+        return References(np.minimum(self.df, other.df), widening)
+
+    def within(self, most: float) -> "References":
+        """With no corrected test on more degrees of freedom than these."""
+        return replace(self, df=np.where(np.isinf(self.df), np.inf, np.minimum(self.df, most)))
+
     def without(self, untested: Mask) -> "References":
         return References(np.where(untested, np.nan, self.df), self.widening)
 

@@ -72,7 +72,7 @@ def _values(choice: ChosenCurve, rows: CurveRows, weights: str | None) -> dict[s
         "prediction_state": _prediction_state(linear, weights),
         "multipliers": among(multipliers(outcome)) if is_logged else (),
         "references": None if linear is None else tangent.references(linear),
-        "kept_training": Training(rows, fitted, linear),
+        "kept_training": Training(rows, fitted, linear, task),
     }
 
 

@@ -15,6 +15,7 @@ from fitproof.models.curves.curve import Curve
 from fitproof.models.curves.ranking import REMARKS, CurveRank
 from fitproof.models.curves.rows import CurveRows
 from fitproof.models.curves.tangent import family_of
+from fitproof.models.curves.task import Task
 from fitproof.models.regression.families import Family
 from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fit import Fit
@@ -29,6 +30,7 @@ class Training:
     rows: CurveRows
     fitted: Floats
     tangent: Fit | None
+    task: Task
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,5 +1,6 @@
-"""Test nested models against each other."""
+"""Test nested regressions against each other."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -24,31 +25,8 @@ _SHARED = {"y": "response", "weights": "weights", "event": "events", "strata": "
 _SHARED["entry"] = "start times"
 
 
-def compare(*fits: Fit) -> pd.DataFrame:
-    """Test each of some nested models against the next smaller one.
-
-    A family with a dispersion uses F = (fall in deviance / df) / the largest model's dispersion.
-    For least squares the deviance is the RSS, and the dispersion σ². Other families
-    use χ² = 2·(gain in log-likelihood). Where the largest is a fit to overdispersed counts,
-    χ² is Wald's, from that fit's robust errors.
-
-    Parameters
-    ----------
-    *fits : Fit
-        Two or more, in any order.
-
-    Returns
-    -------
-    DataFrame
-        A row for each formula, from the smallest model to the largest.
-
-    Raises
-    ------
-    InputError
-        For fits that are not nested, or that differ in family, rows, response or weights.
-    """
-    if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
-        raise InputError("compare takes two or more results of regress: compare(small, large).")
+def compare_regressions(fits: Sequence[Fit]) -> pd.DataFrame:
+    """As `compare`."""
     for fit in fits:
         _require_likelihood(fit)
     ordered = sorted(fits, key=lambda fit: len(fit.parameters))

@@ -1,5 +1,6 @@
 """Fit a regression from a formula and a table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -36,7 +37,8 @@ def regress(
     l1_ratio: float = 0.5,
     cv: Any = 10,
     *,
-    cluster: str | ArrayLike | None = None,
+    cluster: str | Sequence[str] | ArrayLike | None = None,
+    lags: int | None = None,
     subset: str | None = None,
     seed: int | None = 0,
     encoding: str | None = None,
@@ -63,11 +65,16 @@ def regress(
         "gaussian", or "cox" for a formula that starts with Surv().
     weights : str or array_like, optional
         Precisions where the family estimates a scale, and otherwise how many times a row counts.
-    cov : {None, "classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
+    cov : {None, "classical", "robust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"}
         The kind of standard errors. The HC kinds allow for unequal variance. By default they are
         classical, unless Poisson or binomial counts are overdispersed: then they allow for that.
-    cluster : str or array_like, optional
-        The groups within which errors may be correlated. It implies ``cov="cluster"``.
+        "robust" is HC3, or HC1 in a family without leverages. "HAC" is Newey and West's, for rows
+        in order of time.
+    cluster : str, list of str or array_like, optional
+        The groups within which errors may be correlated. It implies ``cov="cluster"``. Two
+        or three columns, such as ``["firm", "year"]``, are kinds of groups that cross.
+    lags : int, optional
+        How many rows apart HAC errors allow for correlation. By default ⌊4·(n/100)^(2/9)⌋.
     subset : str, optional
         A condition that chooses the rows to fit, such as ``"age >= 18 & sex == 'f'"``.
     select : {None, "forward", "backward", "both", "best"} or Stepwise
@@ -112,6 +119,7 @@ def regress(
         cv=cv,
         seed=seed,
         subset=subset,
+        lags=lags,
     )
     reading = ReadOptions(encoding, decimal, sheet, date_order, marks_of(missing), header, cells)
 
@@ -132,6 +140,8 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
     family, sample = asked.family.read(rows)
     if family.absorbs_intercept:
         sample = replace(sample, intercept=True)
+    if asked.lags is not None:
+        sample = replace(sample, lags=int(asked.lags))
     if not (sample.names or sample.intercept):
         raise InputError("The formula leaves neither a predictor nor an intercept to fit.")
     cv = asked.cv if asked.penalty is None else folds_in_kept_rows(asked.cv, rows.rows, len(table))

@@ -43,7 +43,7 @@ from fitproof.solve.folds import random_source
 from fitproof.solve.progress import Progress
 from fitproof.solve.streamed import watching
 from fitproof.tables import Table
-from fitproof.tables.formula.design import left_out
+from fitproof.tables.formula.design import CLUSTERS, left_out
 from fitproof.tables.stream.chunks import by_row
 from fitproof.tables.stream.pieces import Pieces
 
@@ -121,6 +121,8 @@ def _obstacle(asked: Specification) -> str | None:
         return f"This {asked.family.name} fit"
     if asked.select is not None:
         return "The selection of terms"
+    if asked.cov == "HAC" or CLUSTERS[1] in asked.extras:
+        return 'cov="HAC"' if asked.cov == "HAC" else "cluster=[...]"
     if not isinstance(asked.cv, Integral):
         return "Cross-validation other than by a number of folds"
     arrays = [role for role, name in asked.extras.items() if not isinstance(name, str)]

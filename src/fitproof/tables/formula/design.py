@@ -38,6 +38,8 @@ from fitproof.tables.reading import read_table
 _MOST_SWEPT_LEVELS = 100
 # Two copies of so many, 256 kB each, take less time than a formula's usual steps.
 _FEW_CELLS = 1 << 15
+# The roles of each kind of cluster, where they cross.
+CLUSTERS = ("cluster", "second cluster", "third cluster")
 
 
 @dataclass(frozen=True)
@@ -335,11 +337,11 @@ def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
         return (
             _undecoded(columns, name, as_labels=False).map(columns.table.codes[name]).astype(float)
         )
-    if role in ("strata", "cluster") and columns.table.stored and name in columns.table.coded:
+    if role in ("strata", *CLUSTERS) and columns.table.stored and name in columns.table.coded:
         codes, levels = columns.levels(name)
         labels = pd.Categorical.from_codes(codes, pd.Index(levels))
         return pd.Series(labels, columns.index, name=name)
-    return _undecoded(columns, name, as_labels=role in ("strata", "cluster"))
+    return _undecoded(columns, name, as_labels=role in ("strata", *CLUSTERS))
 
 
 def choose_rows(

@@ -50,8 +50,8 @@ class Remedies(NamedTuple):
     )
     spread: str = say('use cov="HC3" for robust errors.', '宜改用稳健标准误（cov="HC3"）。')
     runs: str = say(
-        "add the missing trend, or use cluster= for errors that allow for groups.",
-        "可加入遗漏的趋势项，或改用聚类稳健标准误（cluster=）。",
+        'add the missing trend, or use cov="HAC" for a time series and cluster= for groups.',
+        '可加入遗漏的趋势项；时间序列可改用 cov="HAC"，分组数据可改用 cluster=。',
     )
     overdispersion: str = say(
         'family="negative_binomial"', '负二项回归（family="negative_binomial"）'
@@ -127,7 +127,7 @@ class Family(ABC):
     @property
     def covariances(self) -> tuple[str, ...]:
         """The kinds of standard errors that it has."""
-        return ("classical", "HC0", "HC1", *("HC2", "HC3") * self.has_hat_matrix, "cluster")
+        return ("classical", "HC0", "HC1", *("HC2", "HC3") * self.has_hat_matrix, "HAC", "cluster")
 
     @property
     def takes_penalty(self) -> bool:

@@ -59,7 +59,7 @@ class Quantile(Family):
 
     @property
     def covariances(self) -> tuple[str, ...]:
-        return "classical", "cluster"
+        return "classical", "HAC", "cluster"
 
     @property
     def telling_share(self) -> float:

@@ -19,7 +19,7 @@ from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Matrix
 from fitproof.program.layout import Layout
 from fitproof.solve.solution import Solution
-from fitproof.tables.formula.design import ModelData
+from fitproof.tables.formula.design import CLUSTERS, ModelData
 from fitproof.terms.losses import SquaredError
 from fitproof.threads import map_threads, own_threads
 
@@ -71,6 +71,8 @@ class Sample:
         For survival times: whether each ended in the event, its stratum's number, and its start.
     clusters
         A label for each row, where errors are clustered.
+    crossed, lags
+        A column of codes for each further kind of cluster; and how far HAC errors look, if given.
     repeats
         How many like rows each stands for, where its weight is that times a number of trials.
     """
@@ -86,15 +88,18 @@ class Sample:
     clusters: Any = None
     repeats: Floats | None = None
     entry: Floats | None = None
+    crossed: Indices | None = None
+    lags: int | None = None
 
     @classmethod
     def of(cls, data: ModelData, y: Floats) -> "Sample":
         data.matrix.require_finite()
         weights = data.extras["weights"].to_numpy(float) if "weights" in data.extras else None
-        clusters = pd.factorize(data.extras["cluster"])[0] if "cluster" in data.extras else None
-        return cls(
-            data.matrix, data.names, data.intercept, y, weights, data.offset, clusters=clusters
-        )
+        codes = [pd.factorize(data.extras[role])[0] for role in CLUSTERS if role in data.extras]
+        clusters = codes[0] if codes else None
+        crossed = np.column_stack(codes[1:]) if codes[1:] else None
+        parts = data.matrix, data.names, data.intercept, y, weights, data.offset
+        return cls(*parts, clusters=clusters, crossed=crossed)
 
     @property
     def n(self) -> int:
@@ -163,7 +168,8 @@ class Sample:
         return replace(self, matrix=self.matrix.columns(columns), names=names)
 
     def rows(self, rows: Indices | slice) -> "Sample":
-        fields = ("y", "weights", "offset", "event", "strata", "clusters", "repeats", "entry")
+        fields: tuple[str, ...] = ("y", "weights", "offset", "event", "strata", "repeats", "entry")
+        fields += ("clusters", "crossed")
         taken = {name: each[rows] for name in fields if (each := getattr(self, name)) is not None}
         return replace(self, matrix=self.matrix.rows(rows), **taken)
 

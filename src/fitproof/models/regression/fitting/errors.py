@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fitproof.arrays import Floats, Mask, largest
+from fitproof.arrays import Floats, Indices, Mask, largest
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import (
     Root,
@@ -17,6 +19,7 @@ from fitproof.inference.covariance import (
     small_sample_factor,
     times_shared,
 )
+from fitproof.inference.dependence import multiway, newey_west, usual_lags
 from fitproof.inference.dispersion import Counts, Excess, Overdispersion
 from fitproof.inference.moments import moments_of
 from fitproof.inference.probe import Probe, Restrictions
@@ -25,6 +28,7 @@ from fitproof.inference.support import LONE, Blindness, References, is_untested,
 from fitproof.lazy import deferred
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.fitting.structure import Structure
+from fitproof.operators.coded import require_room
 from fitproof.operators.design import Design
 from fitproof.operators.levels import squares_of
 from fitproof.threads import own_threads
@@ -53,6 +57,12 @@ class Support:
     terms: References
     blindness: Blindness | None
 
+    def stricter(self, other: "Support") -> "Support":
+        parameters = self.parameters.stricter(other.parameters)
+        return Support(
+            parameters, self.terms.stricter(other.terms), self.blindness or other.blindness
+        )
+
     def hides(self, design: Design, centre: Floats | None) -> Mask:
         """For each new row, whether its prediction rests on one or two rows or clusters.
 
@@ -79,12 +89,17 @@ class Errors:
     overdispersion: Overdispersion | None = None
     clusters: int | None = None
     has_every_error: bool = False
+    statistics: Statistics = field(default_factory=dict)
 
 
 def errors_of(estimate: Estimate, structure: Structure, cov: str | None) -> Errors:
     """The errors that were asked for; for None, errors that hold."""
     family = estimate.family
     df = estimate.df_residual if family.reference == "t" else None
+    if cov == "HAC":
+        return _serial(estimate, structure, df)
+    if cov == "cluster" and estimate.sample.crossed is not None:
+        return _crossed(estimate, structure, df)
     if cov is not None and cov != "classical":
         return _robust(estimate, structure, cov, df)
     has_errors = not estimate.penalised and (df is None or df > 0)
@@ -111,7 +126,7 @@ def statistics_with(estimate: Estimate, structure: Structure, errors: Errors) ->
     family, found, count = estimate.family, estimate.statistics(), structure.slope_places.size
     if errors.root is None:
         return found
-    found |= family.error_statistics(errors.root.shared)
+    found |= family.error_statistics(errors.root.shared) | errors.statistics
     if errors.clusters is not None:
         found["n_clusters"] = errors.clusters
     # A likelihood ratio assumes the very variance that robust errors doubt.
@@ -192,8 +207,14 @@ def _scatter(
     ) if family.may_be_overdispersed else None
 
 
-def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None) -> Errors:
-    """With G clusters, Student's t has G - 1 degrees of freedom."""
+def _robust(
+    estimate: Estimate,
+    structure: Structure,
+    cov: str,
+    df: float | None,
+    codes: Indices | None = None,
+) -> Errors:
+    """With G clusters, Student's t has G - 1 degrees of freedom. `codes` replace the sample's."""
     family, cases, count = estimate.family, estimate.size.cases, len(estimate.parameters)
     if cases <= count:
         raise InputError(
@@ -201,6 +222,8 @@ def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None
             f'leave none in {cases} rows. Use fewer columns, or cov="classical".'
         )
     add_up, bread = estimate.row_totals(), estimate.bread
+    if codes is not None:
+        add_up = partial(_summarised, replace(estimate.rows(), clusters=codes))
     if bread.own is not None and bread.own.is_unknown:
         raise InputError(f'Among {count:,} coupled coefficients errors can only be "classical".')
     scatter, excess = add_up(partial(_scatter, cov, bread.own.depth if bread.own else 0, family))
@@ -219,6 +242,57 @@ def _robust(estimate: Estimate, structure: Structure, cov: str, df: float | None
     overdispersion = None if excess is None else excess.overdispersion(estimate.df_residual)
     support = _support(estimate, structure, None if scatter.is_ample else judge, vanished, clusters)
     return Errors(cov, root, df, support, overdispersion, clusters)
+
+
+def _summarised(rows: ScoredRows, summarise: Callable[[ScoredRows], Any]) -> Any:
+    return summarise(rows)
+
+
+def _scores(estimate: Estimate) -> tuple[Floats, Floats]:
+    """The bread written out, and each row's score along its columns."""
+    bread = estimate.bread.whole()
+    require_room(4 * estimate.sample.n, bread.shape[1], say("The rows' scores", "各观测的得分"))
+    return bread, estimate.family.scores(estimate, bread)
+
+
+def _serial(estimate: Estimate, structure: Structure, df: float | None) -> Errors:
+    """With no lags they are HC0's errors, whose rows must bear each test here too."""
+    count, lags = estimate.sample.n, estimate.sample.lags
+    lags = usual_lags(count) if lags is None else lags
+    plain = _robust(estimate, structure, "HC0", df)
+    if lags >= count - 1:
+        raise InputError(
+            say(
+                f"{lags} lags are too many for {count} rows. Try {usual_lags(count)}.",
+                f"{count} 个观测不足以使用 {lags} 阶滞后，通常取 {usual_lags(count)} 阶。",
+            )
+        )
+    root = Root(newey_west(*_scores(estimate), lags))
+    return replace(plain, cov="HAC", root=root, statistics={"lags": lags})
+
+
+def _crossed(estimate: Estimate, structure: Structure, df: float | None) -> Errors:
+    """Scaled as in fixest, by the kind with the fewest clusters. Each kind must bear each test."""
+    sample, cases, count = estimate.sample, estimate.size.cases, len(estimate.parameters)
+    assert sample.crossed is not None
+    kinds = [pd.factorize(codes)[0] for codes in (sample.clusters, *sample.crossed.T)]
+    each = [_robust(estimate, structure, "cluster", df, c) for c in sorted(kinds, key=np.max)]
+    shared, mended = multiway(*_scores(estimate), kinds)
+    root = Root(
+        shared * math.sqrt(small_sample_factor("cluster", cases, count, each[0].clusters, True))
+    )
+    assert each[0].root is not None
+    vanished = root.lengths() < 1e-6 * each[0].root.lengths()
+    supports = [*(errors.support for errors in each), _support(estimate, structure, None, vanished)]
+    support = reduce(Support.stricter, found) if (found := [*filter(None, supports)]) else None
+    if support is not None and (most := each[0].df) is not None:
+        support = replace(
+            support, parameters=support.parameters.within(most), terms=support.terms.within(most)
+        )
+    statistics: Statistics = {"cluster_ways": len(kinds), "mended_eigenvalues": mended}
+    return replace(
+        each[0], root=root, support=support, has_every_error=False, statistics=statistics
+    )
 
 
 def own_references(estimate: Estimate, probe: Probe, df: float | None) -> Judgement:

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import pandas as pd
+
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.families import as_family, usual_family
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.fitting.penalised import L1_RATIOS, PenaltyChoice
 from fitproof.operators.matrix import Matrix
+from fitproof.tables.formula.design import CLUSTERS
 
 # In multiplications. OpenBLAS shares out products of 2¹⁸ or more.
 _TINY_GRAM = 1 << 15
@@ -27,6 +31,7 @@ class Specification:
     cv: Any
     seed: int | None
     subset: str | None = None
+    lags: int | None = None
 
     @classmethod
     def of(
@@ -44,12 +49,16 @@ class Specification:
         cv: Any,
         seed: int | None,
         subset: str | None = None,
+        lags: int | None = None,
     ) -> "Specification":
         if not isinstance(formula, str):
             raise InputError('The formula comes first, and is text: regress("y ~ x", data).')
         family = as_family(usual_family(formula) if family is None else family)
-        if cluster is not None and cov in (None, "classical"):
+        if cluster is not None and cov in (None, "classical", "robust"):
             cov = "cluster"
+        if cov == "robust":
+            cov = next((kind for kind in ("HC3", "HC1") if kind in family.covariances), cov)
+        _check_lags(cov, lags)
         _check_covariance(family, cov, cluster is not None)
         if penalty is not None and (select is not None or cov not in (None, "classical")):
             raise InputError(
@@ -58,9 +67,9 @@ class Specification:
             )
         _refuse_idle_options(penalty, alpha, l1_ratio, cv)
         chosen = None if penalty is None else PenaltyChoice.of(penalty, alpha, l1_ratio)
-        given = ("weights", weights), ("cluster", cluster)
+        given = ("weights", weights), *zip(CLUSTERS, _kinds_of(cluster), strict=False)
         extras = _named_roles(family) | {role: each for role, each in given if each is not None}
-        return cls(formula, family, extras, cov, select, chosen, cv, seed, subset)
+        return cls(formula, family, extras, cov, select, chosen, cv, seed, subset, lags)
 
     def is_tiny_on(self, matrix: Matrix) -> bool:
         """Whether it is one plain fit, so small that BLAS would start no thread for it."""
@@ -82,6 +91,33 @@ def _named_roles(family: Family) -> dict[str, str]:
                 "values in a column of the data, and give its name."
             )
     return roles
+
+
+def _kinds_of(cluster: Any) -> list[Any]:
+    """A short list names several kinds of cluster. A long one has a label for each row."""
+    if isinstance(cluster, pd.DataFrame) and 0 < cluster.shape[1] <= len(CLUSTERS):
+        return [column for _, column in cluster.items()]
+    if isinstance(cluster, list | tuple) and 0 < len(cluster) <= len(CLUSTERS):
+        names = [each for each in cluster if isinstance(each, str)]
+        if len(set(names)) == len(names) and all(hasattr(each, "__len__") for each in cluster):
+            return list(cluster)
+    return [cluster]
+
+
+def _check_lags(cov: str | None, lags: object) -> None:
+    if lags is None:
+        return
+    if cov != "HAC":
+        raise InputError(
+            say('lags has an effect only with cov="HAC".', 'lags 只能与 cov="HAC" 同用。')
+        )
+    if isinstance(lags, bool) or not isinstance(lags, Integral) or int(lags) < 0:
+        raise InputError(
+            say(
+                f"lags must be a whole number from 0 up, not {lags!r}.",
+                f"lags 须为非负整数，而不是 {lags!r}。",
+            )
+        )
 
 
 def _check_covariance(family: Family, cov: str | None, has_clusters: bool) -> None:

@@ -13,7 +13,8 @@ from fitproof.models.regression.presentation.wording import coefficient_labels
 def error_remarks(fit: FittedRegression) -> list[str]:
     if fit.root is None or fit.family.has_prior:  # A posterior describes itself.
         return []
-    found = [_overdispersion(fit), _kind(fit), _corrected(fit), *why_untested(fit), _no_joint(fit)]
+    found = [_overdispersion(fit), _kind(fit), _mended(fit), _corrected(fit)]
+    found += [*why_untested(fit), _no_joint(fit)]
     return list(filter(None, found))
 
 
@@ -83,6 +84,13 @@ def _kind(fit: FittedRegression) -> str:
             "implies.",
             "标准误采用稳健估计（HC3），且不小于按计数的拟合方差算得的值。",
         )
+    if fit.cov == "HAC":
+        lags = int(fit.statistics["lags"])
+        return say(
+            "Standard errors and tests allow for unequal variance, and for correlation between "
+            f"rows up to {lags} apart (Newey-West).",
+            f"标准误和检验已校正异方差和至多 {lags} 阶的自相关（Newey-West）。",
+        )
     if fit.cov != "cluster":
         return say(
             f"Standard errors and tests are robust to unequal variance ({fit.cov}).",
@@ -91,9 +99,26 @@ def _kind(fit: FittedRegression) -> str:
     count, degrees = fit.statistics["n_clusters"], ""
     if fit.df is not None:
         degrees = say(f", and t has {fit.df:g} degrees of freedom", f"，t 的自由度为 {fit.df:g}")
+    if ways := fit.statistics.get("cluster_ways"):
+        return say(
+            f"Standard errors and tests allow for correlation within {ways:g} kinds of cluster. "
+            f"The kind with the fewest has {count}{degrees}.",
+            f"标准误和检验已校正 {ways:g} 个维度的聚类相关，"
+            f"聚类数最少的维度有 {count} 个{degrees}。",
+        )
     return say(
         f"Standard errors and tests allow for correlation in {count} clusters{degrees}.",
         f"标准误和检验已校正 {count} 个聚类的组内相关{degrees}。",
+    )
+
+
+def _mended(fit: FittedRegression) -> str:
+    if not fit.statistics.get("mended_eigenvalues"):
+        return ""
+    return say(
+        "The estimated covariance had negative eigenvalues, which were set to zero. That points "
+        "to too few clusters for so many coefficients.",
+        "估计的协方差矩阵有负特征值，已将其置零。这说明相对于系数个数，聚类数偏少。",
     )
 
 

@@ -215,6 +215,11 @@ def _independence(found: Checks) -> str:
             f"the standard errors may mislead: {remedy}",
             f"相邻观测的误差呈{kind}相关。若数据按时间或分组排列，标准误可能不可靠，{remedy}",
         )
+    if check.p_value < SIGNIFICANT and found.fit.cov == "HAC":
+        verdict = say(
+            "Neighbouring rows have related errors, which this fit's HAC errors allow for.",
+            "相邻观测的误差相关，所用的 HAC 标准误已对此作了校正。",
+        )
     usual = say("Independent errors give about 2.", "误差独立时该统计量约为 2。")
     return sentences(say("Independence.", "独立性："), _result(check), usual, verdict)
 
