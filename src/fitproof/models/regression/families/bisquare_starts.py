@@ -201,7 +201,8 @@ def _least_scales(coef: Floats, residuals: Floats, width: int, near: Floats) -> 
     """
     likely = near.argsort()[:_FINALISTS]
     bar = 1.01 * scales(residuals[likely], width, 1e-3, near[likely]).max()
-    is_open = rho(residuals, BREAKDOWN * bar).sum(axis=1) <= (residuals.shape[1] - width) / 2
+    sizes = np.divide(residuals, bar, np.empty(residuals.shape, np.float32), casting="same_kind")
+    is_open = rho(sizes, BREAKDOWN).sum(axis=1) <= (residuals.shape[1] - width) / 2
     is_open[likely] = True
     found = scales(residuals[is_open], width, 1e-3, np.minimum(near[is_open], bar))
     return np.column_stack([coef[is_open], found])
