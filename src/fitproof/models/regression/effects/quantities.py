@@ -94,7 +94,8 @@ class Quantities:
             rows, own = np.arange(count).repeat(np.diff(parts.indptr)), support.parameters
             matters = parts.data >= _MATERIAL * parts.max(axis=1).toarray().ravel()[rows]
             rows, places = rows[matters], parts.indices[matters]
-            np.minimum.at(df, rows, own.df[places])
+            with np.errstate(invalid="ignore"):  # NaN stands for no test, and is meant to spread.
+                np.minimum.at(df, rows, own.df[places])
             np.maximum.at(widening, rows, own.widening[places])
             errors[np.isnan(df) | self._is_hidden(fit)] = np.nan
         return Combinations(values, np.where(np.isnan(values), np.nan, errors), df, widening)
