@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from fitproof.inference.estimates import Estimates
     from fitproof.models.regression.fit import Diagnostics, Fit
+    from fitproof.models.regression.presentation.validation import Validation
     from fitproof.solve.solution import Solution
 
 # All control characters but the tab and the line breaks.
@@ -100,6 +101,12 @@ def diagnostics_record(found: "Diagnostics") -> dict[str, Any]:
         record["proportional_hazards"] = frame_record(found.proportional_hazards)
     derived = {"durbin_watson": found.durbin_watson, "influential": found.influential}
     return record | derived | {"text": found.summary()}
+
+
+def validation_record(found: "Validation") -> dict[str, Any]:
+    confusion = frame_record(found.confusion()) if found.fit.family.is_classifier else None
+    record = {"folds": found.folds, "confusion": confusion, "notes": found.notes}
+    return {str(name): values for name, values in found.table().items()} | record
 
 
 def as_json(record: dict[str, Any]) -> str:

@@ -36,7 +36,7 @@ def predict(
     stream: bool | None = None,
     json: Flag = False,
 ) -> None:
-    """Predict the rows of a table from a saved model.
+    """Predict the rows of a table from a saved model. A classifier gives its chances and a class.
 
     Example: `fitproof predict model.json new.csv --interval prediction --output out.csv`
 
@@ -206,12 +206,8 @@ def _results(
         values = curves.to_numpy().reshape(len(moments) * len(sides), len(table)).T
         names = [f"S({moment}){side}" for moment in moments for side in sides]
         return pd.DataFrame(values, table.frame.index, names)
-    found: Any = fit.predict(table, interval, level)
-    if found.ndim == 1:
-        found = found.to_frame()
-    elif interval is None:
-        found.columns = [f"P({name})" for name in found.columns]
-    elif found.columns.nlevels == 2:
-        found.columns = [f"P({name}) {side}".removesuffix(" fit") for side, name in found.columns]
-    results: pd.DataFrame = found
+    family = getattr(fit, "family", None)  # A curve has none, and a group is of no one class.
+    has_class = family is not None and family.is_classifier and not family.models_counts
+    found: Any = fit.predict(table, interval, level, **({"classes": True} if has_class else {}))
+    results: pd.DataFrame = found.to_frame() if found.ndim == 1 else found
     return results

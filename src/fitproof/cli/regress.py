@@ -8,7 +8,7 @@ import fitproof as fp
 from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.meaning import MeaningOptions, meaning_record
 from fitproof.cli.options import Flag, items
-from fitproof.cli.output import diagnostics_record, fit_record, frame_record
+from fitproof.cli.output import diagnostics_record, fit_record, frame_record, validation_record
 from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, SelectionOptions
 from fitproof.cli.source import AS_SAVED, BY_SIZE, Reading, Streaming
 from fitproof.cli.startup import meanwhile
@@ -17,6 +17,7 @@ from fitproof.errors import InputError
 
 if TYPE_CHECKING:
     from fitproof.models.regression.fit import Fit
+    from fitproof.models.regression.presentation.validation import Validation
 
 _PLAIN, _ALL_TERMS, _NO_PENALTY = FamilyOptions(), SelectionOptions(), PenaltyOptions()
 _FIT_ALONE = MeaningOptions()
@@ -40,6 +41,8 @@ def regress(
     meaning: MeaningOptions = _FIT_ALONE,
     term_tests: Annotated[Flag, OUTPUT] = False,
     diagnostics: Annotated[Flag, OUTPUT] = False,
+    validate: Annotated[Flag, OUTPUT] = False,
+    adjust: Annotated[Flag, OUTPUT] = False,
     plot_kind: Annotated[str | None, OUTPUT] = None,
     save: OutputFile = None,
     save_bands: Annotated[bool, OUTPUT] = True,
@@ -70,6 +73,10 @@ def regress(
         Test each term, with factors kept whole.
     diagnostics
         Check the model's assumptions, and name the influential rows.
+    validate
+        Measure the fit on held-out rows, in the folds of --cv and --seed.
+    adjust
+        After --select or --penalty: work out the adjusted p-values, even where that is slow.
     plot_kind
         diagnostics, coefficients, effects, path, roc or survival. By default, what suits the fit.
     save
@@ -90,15 +97,21 @@ def regress(
     clusters = cluster if is_one else items(str(cluster))
     options = {"cluster": clusters, "lags": lags, "subset": subset, **penalty.build()}
     options |= {} if is_whole else {"stream": stream, **asdict(source)}
+    folds = {name: options[name] for name in ("cv", "seed") if name in options}
+    if validate and not (penalty.penalty and isinstance(options.get("alpha", "cv"), str)):
+        options.pop("cv", None)  # Nothing is tuned by it.
     with streaming.connected():
         fit = fit_to(formula, data, built, weights, cov, select, **options)
+        if adjust:
+            fit.adjusted_p_value  # noqa: B018  # Every output then has them.
+        held = fit.validate(**folds) if validate else None
         derived = meaning.results(fit)
         delivery.deliver(
             fit,
-            lambda: _record(fit, term_tests, diagnostics) | meaning_record(derived),
+            lambda: _record(fit, term_tests, diagnostics, held) | meaning_record(derived),
             {save: lambda path: fit.save(path, save_bands)},
             lambda: _text(fit, term_tests, diagnostics),
-            list(derived.values()),
+            [*derived.values(), *filter(None, [held])],
             kind=plot_kind,
         )
 
@@ -115,7 +128,10 @@ def _text(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:
     return "\n\n".join(blocks)
 
 
-def _record(fit: "Fit", term_tests: bool, diagnostics: bool) -> dict[str, Any]:
+def _record(
+    fit: "Fit", term_tests: bool, diagnostics: bool, held: "Validation | None"
+) -> dict[str, Any]:
+    from fitproof.models.regression.presentation.adjusted_words import adjustment_remarks
     from fitproof.models.regression.presentation.error_remarks import why_untested
 
     record: dict[str, Any] = fit_record(fit) | {"overdispersion": fit.overdispersion}
@@ -124,4 +140,10 @@ def _record(fit: "Fit", term_tests: bool, diagnostics: bool) -> dict[str, Any]:
         record["term_tests"] = frame_record(fit.term_tests())
     if diagnostics:
         record["diagnostics"] = diagnostics_record(fit.diagnostics())
+    if fit.adjustment is not None:  # Of every candidate term, and not only the coefficients'.
+        is_known = fit.adjustment.at_hand() is not None
+        record["adjusted_p_value"] = fit.adjusted_p_value if is_known else None
+        record["notes"] += adjustment_remarks(fit)
+    if held is not None:
+        record["validation"] = validation_record(held)
     return record

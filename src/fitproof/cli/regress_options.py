@@ -149,7 +149,8 @@ class PenaltyOptions:
     l1_ratio
         The lasso's share of an elastic net; 0.5 unless given.
     cv
-        A number of folds, 10 unless given, or "time" to train on earlier rows only.
+        A number of folds, 10 unless given, or "time" to train on earlier rows only. Also for
+        --validate.
     seed
         Fixes the random folds.
     """

@@ -16,26 +16,39 @@ Fold = tuple[Indices, Indices]
 AnyFold = TypeVar("AnyFold", Fold, int)
 
 
-def make_folds(cv: Any, loss: Loss, seed: int | None) -> Sequence[Fold]:
-    """The (training, held-out) rows of each fold, for `cv` as `cross_validate` takes it."""
+def make_folds(cv: Any, loss: Loss, seed: int | None, groups: Any = None) -> Sequence[Fold]:
+    """The (training, held-out) rows of each fold, for `cv` as `cross_validate` takes it.
+
+    `groups` are for a splitter that needs them.
+    """
     n = len(loss.y)
     rows = np.arange(n) if loss.weights is None else np.flatnonzero(loss.weights)
     if isinstance(cv, str) and cv == "time":
         return _in_time_order(rows)
     if isinstance(cv, Integral) and not isinstance(cv, bool):
         strata = None if loss.strata is None else loss.strata[rows]
-        return _at_random(rows, int(cv), strata, seed)
+        return random_folds(rows, int(cv), strata, seed)
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise InputError(f'cv must be a number of folds, "time" or a splitter, not {cv!r}.')
     try:
-        pairs = cv.split(np.empty((n, 0)), loss.y) if hasattr(cv, "split") else cv
-        folds = _Listed(pairs, n)
+        folds = _split(cv, loss.y, groups) if hasattr(cv, "split") else _Listed(cv, n)
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"cv could not split the {n} rows: {error}") from None
     counts = np.ones(n, bool) if loss.weights is None else loss.weights != 0
     if not folds or not all(counts[part].any() for fold in folds for part in fold):
         raise InputError("cv must give at least one fold, each with training and held-out rows.")
     return folds
+
+
+def _split(splitter: Any, y: Floats, groups: Any) -> Sequence[Fold]:
+    """scikit-learn's splitters warn of groups that they do not use, so those come second."""
+    X = np.empty((len(y), 0))
+    try:
+        return _Listed(splitter.split(X, y), len(y))
+    except ValueError:
+        if groups is None:
+            raise
+        return _Listed(splitter.split(X, y, groups), len(y))
 
 
 def score_folds(
@@ -96,7 +109,7 @@ def random_source(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
-def _at_random(
+def random_folds(
     rows: Indices, count: int, strata: Floats | None, seed: int | None
 ) -> Sequence[Fold]:
     """Deal shuffled rows round the folds, class by class. With few rows, leave one out."""

@@ -4,10 +4,14 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 # A bar that vanishes sooner than this is only a flicker.
 DELAY_SECONDS = 2.0
+_IS_COVERED = ContextVar("is_covered", default=False)
 
 
 class Progress:
@@ -23,7 +27,7 @@ class Progress:
         self._label, self._total, self._done, self._note = label, total, 0, ""
         self._bar: Any = None
         self._lock, self._closed = threading.Lock(), False
-        self.may_show = _is_watched() if show is None else show
+        self.may_show = _is_watched() and not _IS_COVERED.get() if show is None else show
         self._due = time.monotonic() + (0 if show else DELAY_SECONDS)
 
     def __enter__(self) -> Self:
@@ -38,6 +42,15 @@ class Progress:
             self._closed = True
             if self._bar is not None:
                 self._bar.stop()
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """The work that this bar counts shows no bars of its own, on any thread."""
+        token = _IS_COVERED.set(True)
+        try:
+            yield
+        finally:
+            _IS_COVERED.reset(token)
 
     def update(self, done: int = 0, note: str = "") -> None:
         with self._lock:

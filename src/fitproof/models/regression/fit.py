@@ -17,7 +17,7 @@ from fitproof.models.regression.effects.restrictions import restrictions
 from fitproof.models.regression.effects.scenarios import Margins
 from fitproof.models.regression.effects.slopes import average_effects
 from fitproof.models.regression.fitted import FittedRegression
-from fitproof.models.regression.prediction.predict import predict
+from fitproof.models.regression.prediction.predict import predict, with_classes
 from fitproof.models.regression.prediction.survival_curves import survival_curves
 from fitproof.models.regression.presentation.diagnostic_plots import (
     plot_diagnostics,
@@ -28,6 +28,7 @@ from fitproof.models.regression.presentation.findings import findings
 from fitproof.models.regression.presentation.plots import plot_fit
 from fitproof.models.regression.presentation.report import document_of
 from fitproof.models.regression.presentation.summary import summarise
+from fitproof.models.regression.presentation.validation import Validation, validate
 from fitproof.models.regression.presentation.wording import coefficient_labels
 from fitproof.models.results.result import Result
 from fitproof.solve.solution import Solution
@@ -192,7 +193,23 @@ class Fit(FittedRegression, Result):
         """Checks of the model's assumptions and of single rows. Print it to read them in words."""
         return Diagnostics.of(self)
 
-    def predict(self, new: Any, interval: str | None = None, level: float = 0.95) -> Any:
+    def validate(self, cv: Any = 10, seed: int | None = 0) -> Validation:
+        """Measure the fit on rows that it has not seen, beside a baseline that has no skill.
+
+        Each fold is predicted by a fit to the others, with any selection and tuning done again.
+
+        Parameters
+        ----------
+        cv : int, "time" or splitter
+            As for `regress`. Random folds keep clusters whole, and share each class evenly.
+        seed : int, optional
+            Fixes the random folds.
+        """
+        return validate(self, cv, seed)
+
+    def predict(
+        self, new: Any, interval: str | None = None, level: float = 0.95, *, classes: bool = False
+    ) -> Any:
         """Predict new rows on the response's scale: one output row for each, NaN where incomplete.
 
         Parameters
@@ -200,6 +217,9 @@ class Fit(FittedRegression, Result):
         new : DataFrame, dict or path
         interval : {None, "confidence", "prediction"}
             For the mean, or for a new observation.
+        classes : bool
+            For a classifier: give a DataFrame with the likeliest `class` after the chances. Those
+            of several classes are then named ``P(level)``.
 
         Returns
         -------
@@ -212,7 +232,8 @@ class Fit(FittedRegression, Result):
         InputError
             For a level that the fitted data did not hold.
         """
-        return predict(self, new, interval, level)
+        found = predict(self, new, interval, level)
+        return with_classes(self.family, found) if classes else found
 
     def survival(
         self, new: Any, times: Any = None, interval: str | None = None, level: float = 0.95

@@ -23,6 +23,7 @@ from fitproof.models.regression.fitting.errors import Errors, Support, errors_of
 from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.fitting.structure import Structure
+from fitproof.models.regression.refitting.adjustment import NOT_SAVED, Adjustment
 from fitproof.models.regression.refitting.recipe import Recipe
 from fitproof.models.regression.selection.record import Selection
 from fitproof.operators.dense import DenseMatrix
@@ -122,6 +123,7 @@ class FittedRegression(Estimates):
     own_errors: Floats | None = deferred(None)
     level_roots: LevelRoots | None = deferred(None)
     ties: Ties | None = deferred(None)
+    adjustment: Adjustment | None = None
 
     @classmethod
     def of(
@@ -150,6 +152,9 @@ class FittedRegression(Estimates):
             is_known = partial(inference.field, "has_every_error")
             rest["kept_training"] = changed(rest["kept_training"], has_every_error=is_known)
         if asked is not None:
+            if asked.select is not None or asked.penalty is not None:
+                kept = rest.get("kept_training")
+                rest["adjustment"] = Adjustment(kept and kept.recipe)
             state = partial(
                 _prediction_state, estimate, "weights" in asked.extras, asked.weights_column
             )
@@ -279,6 +284,39 @@ class FittedRegression(Estimates):
         """The held-out error and the coefficients at each alpha that was tried."""
         return self.training.cross_validation
 
+    @property
+    def adjusted_p_value(self) -> pd.Series:
+        """After `select` or `penalty`: a p-value for each candidate term, chosen or not.
+
+        The chance that any term with no effect falls below 0.05 is at most about 5%. They are
+        Holm's correction of the full model's tests where rows far outnumber columns, and otherwise
+        come from repeated sample splitting. They are worked out when first read.
+        """
+        if self.selection is None and self.penalty is None:
+            raise InputError(
+                say(
+                    "Adjusted p-values allow for select= or penalty=, and this fit had neither. "
+                    "Its p_value and term_tests() hold as they are.",
+                    "校正 P 值用于 select= 或 penalty= 之后，而本次拟合两者都未使用，"
+                    "可直接采用 p_value 和 term_tests()。",
+                )
+            )
+        if self.adjustment is None and self.encoder is not None:
+            raise InputError(local(NOT_SAVED))
+        found = (self.adjustment or Adjustment()).demand(lambda: self.training.recipe)
+        index = pd.Index(found.terms, name="term")
+        return pd.Series(found.p_values, index, name="adjusted_p_value", copy=True)
+
+    def adjusted_by_coefficient(self) -> pd.Series | None:
+        """Each coefficient has its term's. None unless they are known already, or quick to find."""
+        if self.adjustment is None or (found := self.adjustment.at_hand()) is None:
+            return None
+        known = dict(zip(found.terms, found.p_values, strict=True))
+        values, places = np.full(len(self.names), np.nan), self.structure.slope_places
+        for term in self.structure.kept_terms:
+            values[places[:, term.columns]] = known.get(term.name, np.nan)
+        return pd.Series(values, self.coef.index, name="adjusted_p_value")
+
     def _by_row(self, values: Floats, name: str) -> Any:
         if outputs := list(self.family.outputs):
             return pd.DataFrame(values, self.training.index, outputs, copy=True)
@@ -305,6 +343,8 @@ class FittedRegression(Estimates):
         if (ratio := self.family.ratio) is not None:
             ends = {"lower": f"{ratio.name}_lower", "upper": f"{ratio.name}_upper"}
             found = pd.concat([found, self.ratios(level).rename(columns=ends)], axis=1)
+        if (adjusted := self.adjusted_by_coefficient()) is not None:
+            found["adjusted_p_value"] = adjusted
         return found if self.selection is None else found.assign(note=local(OPTIMISTIC))
 
     def ratios(self, level: float = 0.95) -> pd.DataFrame:

@@ -25,6 +25,7 @@ from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.fitting.errors import OVERDISPERSED, Support
 from fitproof.models.regression.fitting.penalised import PENALTIES, PenaltyChoice
+from fitproof.models.regression.refitting.adjustment import NOT_SAVED, Adjusted, Adjustment
 from fitproof.models.regression.selection.record import Selection, Step, Subset
 from fitproof.models.saving.kinds import (
     ARRAY,
@@ -195,6 +196,23 @@ def _read_relations(saved: Any, place: str) -> Any:
     return sparse.csr_array(relations)
 
 
+_ADJUSTED = optional(record(Adjusted, terms=_TEXTS, p_values=ARRAY, splits=COUNT))
+
+
+def _write_adjustment(adjustment: Adjustment) -> Any:
+    found, refusal = adjustment.at_hand(), adjustment.refusal
+    return {"found": _ADJUSTED.write(found), "refusal": NOTES.write([refusal] if refusal else [])}
+
+
+def _adjustment(found: Adjusted | None, refusal: Sequence[str]) -> Adjustment:
+    if found is None:
+        return Adjustment(refusal=refusal[0] if refusal else NOT_SAVED)
+    values = found.p_values
+    is_whole = values.shape == (len(found.terms),) and not ((values < 0) | (values > 1)).any()
+    require(is_whole, "the adjusted p-values are not one for each term, between 0 and 1")
+    return Adjustment(found=found)
+
+
 _FIT = record(
     Fit,
     family=Kind(_write_family, _read_family),
@@ -219,13 +237,22 @@ _FIT = record(
     level_roots=_LEVELS,
     ties=optional(Kind(lambda ties: _TIES.write(ties.compacted()), _TIES.read)),
     support=optional(_SUPPORT),
+    adjustment=optional(
+        Kind(_write_adjustment, record(_adjustment, found=_ADJUSTED, refusal=NOTES).read)
+    ),
     overdispersion=optional(record(Overdispersion, ratio=NUMBER, linear=NUMBER, quadratic=NUMBER)),
 )
 
 
-# The first releases wrote none of the last five entries.
+# The first releases wrote none of the last six entries.
 MODEL = with_defaults(
-    _FIT, own_errors=None, level_roots=None, ties=None, support=None, overdispersion=None
+    _FIT,
+    own_errors=None,
+    level_roots=None,
+    ties=None,
+    support=None,
+    adjustment=None,
+    overdispersion=None,
 )
 
 

@@ -38,6 +38,7 @@ _HEADERS = {
     "upper": say("95% upper", "95% 上限"),
 }
 _FORMATS = {"p_value": text.p_value, "t": text.statistic, "z": text.statistic}
+_FORMATS["adjusted_p_value"] = text.p_value
 
 
 class Result(ABC):

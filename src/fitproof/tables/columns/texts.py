@@ -85,6 +85,10 @@ def printed(column: "pd.Series", decimal: str = ".") -> Texts:
         return found if decimal == "." else computed("replace_substring", found, options=options)
     if column.dtype.kind in "iu":
         return whole(pa.array(column)).cast(pa.large_string()).fill_null("")
+    if column.dtype.name == "category":
+        return texts([*map(str, column.cat.categories), ""]).take(
+            column.cat.codes.to_numpy(np.intp) % (len(column.cat.categories) + 1)
+        )
     pairs = zip(column.astype(object).tolist(), column.isna().tolist(), strict=True)
     return texts(
         [
@@ -109,6 +113,10 @@ def printed_floats(values: Any) -> Texts:
         own = cut("".join(cells).encode(), np.cumsum([0, *map(len, cells)]))
         found = computed("replace_with_mask", found, _flags(is_odd), own)
     return found
+
+
+def either(mask: Any, yes: str, no: str) -> Texts:
+    return computed("if_else", _flags(mask), *(one_text(x.encode())[0] for x in (yes, no)))
 
 
 def _flags(mask: Any) -> Any:

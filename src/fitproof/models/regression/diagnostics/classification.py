@@ -1,4 +1,4 @@
-"""How well a classifier tells its own rows apart."""
+"""How well a classifier tells rows apart."""
 
 from numbers import Real
 
@@ -7,12 +7,12 @@ import pandas as pd
 
 from fitproof.errors import InputError
 from fitproof.inference.ranking import roc_curve
-from fitproof.models.regression.families.family import Estimate
+from fitproof.models.regression.refitting.refit import Scored
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.table import listed, shown
 
 
-def roc(estimate: Estimate, level: object) -> pd.DataFrame:
+def roc(estimate: Scored, level: object) -> pd.DataFrame:
     levels, sample = _levels(estimate, "ROC curve"), estimate.sample
     chosen = levels[1] if level is None and len(levels) == 2 else label_of(level)
     if chosen not in levels:
@@ -33,7 +33,7 @@ def roc(estimate: Estimate, level: object) -> pd.DataFrame:
     )
 
 
-def confusion(estimate: Estimate, threshold: float | None) -> pd.DataFrame:
+def confusion(estimate: Scored, threshold: float | None) -> pd.DataFrame:
     levels, sample = _levels(estimate, "confusion table"), estimate.sample
     if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
         raise InputError(f"threshold must be a chance between 0 and 1, not {shown(threshold)}.")
@@ -51,7 +51,7 @@ def confusion(estimate: Estimate, threshold: float | None) -> pd.DataFrame:
     )
 
 
-def _levels(estimate: Estimate, wanted: str) -> list[str]:
+def _levels(estimate: Scored, wanted: str) -> list[str]:
     if not estimate.family.is_classifier:
         raise InputError(
             f"A {estimate.family.name} fit has no classes, and so no {wanted}. The classifiers are "

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_expit, softmax, xlogy
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Indices
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
@@ -56,6 +56,9 @@ class Classes(Family):
 
     def predicted(self, response: str) -> str:
         return f"P({response})"
+
+    def among(self, codes: Indices) -> Self:
+        return replace(self, levels=tuple(self.levels[k] for k in codes))
 
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         if not 2 <= len(self.levels) == len(set(self.levels)):

@@ -265,6 +265,18 @@ class Family(ABC):
     def statistics(self, estimate: "Estimate") -> Statistics:
         """The family's own measures of fit."""
 
+    def own_losses(self, sample: Sample, eta: Floats) -> Statistics:
+        """Totals over any rows that judge their predictions, beside the squared errors."""
+        return {}
+
+    def concordance(self, sample: Sample, eta: Floats) -> float:
+        """For a model of times: how well these linear predictors rank them, within strata."""
+        raise NotImplementedError
+
+    def among(self, codes: Indices) -> Self:
+        """For a family with `outputs`: the same, of only these classes."""
+        raise NotImplementedError
+
     def error_statistics(self, root: Floats) -> Statistics:
         """Those that depend on the kind of errors."""
         return {}
@@ -362,6 +374,10 @@ class Family(ABC):
     def mean_slopes(self, eta: Floats, ancillary: Floats, output: int) -> Floats:
         """One output's slopes in each row: by the linear predictors, then the ancillary ones."""
         return np.tile(np.eye(1, 1 + len(ancillary)), (len(eta), 1))
+
+    def likeliest(self, chances: Floats) -> Indices:
+        """For a classifier, the code of each row's class. At even odds it is the success."""
+        return chances.argmax(axis=1) if self.outputs else (chances >= 0.5).astype(np.intp)
 
     def prediction_state(self, estimate: "Estimate") -> PredictionState:
         return PredictionState()

@@ -175,6 +175,11 @@ class GLM(Family):
         # A mean may underflow, and its response is then zero.
         return float(sample.w @ ((sample.y - mean) ** 2 / np.maximum(self.variance(mean), 1e-300)))
 
+    def own_losses(self, sample: Sample, eta: Floats) -> Statistics:
+        if self.is_least_squares:
+            return {}
+        return {"mean_deviance": 2 * self.function(sample.y, sample.weights).evaluate(eta)[0]}
+
     def covariance(self, estimate: Estimate) -> Root:
         return estimate.working_root.scaled(math.sqrt(estimate.dispersion))
 

@@ -90,7 +90,13 @@ class Quantile(Family):
         rest = sample.y - (0.0 if sample.offset is None else sample.offset)
         if sample.intercept:
             rest -= np.quantile(rest, self.quantile, method="inverted_cdf", weights=sample.weights)
-        return float(sample.w @ (rest * (self.quantile - (rest < 0))))
+        return self._check_loss(rest, sample.w)
+
+    def _check_loss(self, residuals: Floats, weights: Floats) -> float:
+        return float(weights @ (residuals * (self.quantile - (residuals < 0))))
+
+    def own_losses(self, sample: Sample, eta: Floats) -> Statistics:
+        return {"check_loss": self._check_loss(sample.y - eta, sample.w)}
 
     def bread(self, estimate: Estimate) -> Root:
         sample = estimate.sample

@@ -167,6 +167,12 @@ class Sample:
         names = tuple(self.names[j] for j in columns)
         return replace(self, matrix=self.matrix.columns(columns), names=names)
 
+    def with_copies(self, copies: Floats) -> "Sample":
+        """Where weights count like rows: with so many of each instead."""
+        if self.repeats is None:
+            return replace(self, weights=copies)
+        return replace(self, weights=self.w / self.repeats * copies, repeats=copies)
+
     def rows(self, rows: Indices | slice) -> "Sample":
         fields: tuple[str, ...] = ("y", "weights", "offset", "event", "strata", "repeats", "entry")
         fields += ("clusters", "crossed")

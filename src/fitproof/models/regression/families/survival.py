@@ -12,6 +12,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root, lengths
 from fitproof.inference.delta import Ends
+from fitproof.inference.ranking import concordance
 from fitproof.models.regression.families.family import Estimate, Family, Ratio, Statistics
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.responses import refuse_rows
@@ -71,6 +72,13 @@ class Survival(Family):
 
     def likelihood_ratio(self, estimate: Estimate, statistics: Statistics) -> float:
         return 2 * (estimate.log_likelihood - statistics["null_log_likelihood"])
+
+    def concordance(self, sample: Sample, eta: Floats) -> float:
+        strata = np.zeros(sample.n, np.intp) if sample.strata is None else sample.strata
+        seen = self._events(sample) > 0
+        return concordance(
+            self.risk_sign * eta, sample.y, seen, sample.w, strata, None, sample.entry
+        )
 
     def describe_roles(self) -> list[str]:
         if self.event is None:

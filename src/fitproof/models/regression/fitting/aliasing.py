@@ -116,13 +116,16 @@ class Aliasing:
         every, left_out = range(self.relations.shape[1] - 1), set(self.columns)
         return [j for j in every if j not in left_out] if left_out else list(every)
 
-    def require_same(self, X: Matrix, names: tuple[str, ...], labels: pd.Index) -> None:
-        """Refuse new rows that break a relation: the data say nothing about them."""
+    def broken(self, X: Matrix) -> Any:
+        """A sparse matrix of whether each new row breaks each relation."""
         used = np.union1d(0, self.relations.indices)
         entries = Design(X, True, np.zeros(X.shape[1])).columns(used).compressed()
         relations = self.relations[:, used].T
-        broken = (abs(entries @ relations) > 1e-8 * (abs(entries) @ abs(relations))).tocsc()
-        if broken.nnz:
+        return (abs(entries @ relations) > 1e-8 * (abs(entries) @ abs(relations))).tocsc()
+
+    def require_same(self, X: Matrix, names: tuple[str, ...], labels: pd.Index) -> None:
+        """Refuse new rows that break a relation: the data say nothing about them."""
+        if (broken := self.broken(X)).nnz:
             which = int(np.argmax(np.diff(broken.indptr) > 0))
             row = broken.indices[: broken.indptr[which + 1]].min()
             raise InputError(

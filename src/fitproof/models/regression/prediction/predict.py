@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
 from fitproof.models.regression.families import Family
@@ -60,6 +61,27 @@ def forecast_of(fit: FittedRegression, rows: NewRows, level: float) -> Forecast:
         state=state_of(fit),
         overdispersion=fit.overdispersion,
     )
+
+
+def with_classes(family: Family, found: Any) -> pd.DataFrame:
+    """What `predict` gives, under headers of one line, and then the likeliest `class`."""
+    if not family.is_classifier:
+        raise InputError(
+            say(
+                f"A {family.name} fit has no classes to predict.",
+                f"{family.name} 模型不是分类模型，无法预测类别。",
+            )
+        )
+    frame: pd.DataFrame = found.to_frame() if found.ndim == 1 else found
+    if frame.columns.nlevels == 2:
+        frame.columns = [f"P({name}) {side}".removesuffix(" fit") for side, name in found.columns]
+    elif family.outputs:
+        frame.columns = [f"P({name})" for name in family.outputs]
+    chances = frame.iloc[:, : len(family.outputs) or 1].to_numpy()
+    codes = family.likeliest(chances if family.outputs else chances[:, 0])
+    codes[np.isnan(chances[:, 0])] = -1
+    frame["class"] = pd.Categorical.from_codes(codes, pd.Index(family.classes))
+    return frame
 
 
 def check_interval(interval: str | None) -> None:

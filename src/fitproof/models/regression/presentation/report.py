@@ -10,6 +10,7 @@ from fitproof.models.regression.diagnostics.checks import Checks
 from fitproof.models.regression.diagnostics.term_tests import term_tests
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation import summary
+from fitproof.models.regression.presentation.adjusted_words import adjustment_remarks
 from fitproof.models.regression.presentation.diagnostic_plots import residual_picture
 from fitproof.models.regression.presentation.findings import findings
 from fitproof.models.regression.presentation.interpretation import interpret
@@ -21,6 +22,7 @@ from fitproof.models.regression.presentation.report_tables import (
     tests_grid,
     variance_grid,
 )
+from fitproof.models.regression.presentation.validation import HELD_OUT, for_report
 from fitproof.models.results.sections import (
     CHECKS,
     FIT,
@@ -39,6 +41,7 @@ def document_of(fit: FittedRegression) -> Document:
         say("Penalty", "惩罚"): _penalty(fit),
         MODEL: _model(fit, checks),
         FIT: [statistics_of(fit.statistics), *variance_grid(fit), *_views(fit)],
+        local(HELD_OUT): for_report(fit),
         CHECKS: _checks(fit, checks) if has_rows else [],
         MEANING: [*map(Paragraph, interpret(fit)), *effect_blocks(fit)],
     }
@@ -62,7 +65,7 @@ def _penalty(fit: FittedRegression) -> list[Block]:
 def _model(fit: FittedRegression, checks: Checks | None) -> list[Block]:
     grid = coefficient_grid(fit, None if checks is None else checks.vif)
     grids = [grid, *summary.thresholds(fit), *_whole_terms(fit)]
-    remarks = sentences(*_roles(fit), *summary.remarks(fit))
+    remarks = sentences(*_roles(fit), *summary.remarks(fit), *adjustment_remarks(fit))
     return [
         Paragraph(_method(fit)),
         *summary.equations(fit),

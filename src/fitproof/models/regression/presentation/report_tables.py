@@ -7,6 +7,7 @@ from fitproof.display import text
 from fitproof.display.document import Grid, Section
 from fitproof.display.language import local, say
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.presentation.adjusted_words import ADJUSTED
 from fitproof.models.regression.presentation.wording import coefficient_labels, shown_places
 from fitproof.models.results.cells import (
     filled_grid,
@@ -31,6 +32,8 @@ def coefficient_grid(fit: FittedRegression, vif: pd.Series | None) -> Grid:
         standardised = fit.standardized_coef.reindex(table.index)
         cells[say("standardised", "标准化系数")] = numbers(standardised)
     cells |= wald_cells(table)
+    if "adjusted_p_value" in table:
+        cells[local(ADJUSTED)] = list(map(text.p_value, table["adjusted_p_value"]))
     if ratio is None:
         ends = table["lower"], table["upper"]
         cells[interval_title(fit.family.has_prior)] = intervals(*ends)

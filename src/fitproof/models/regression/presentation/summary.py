@@ -9,6 +9,7 @@ from fitproof.display.language import joined, local, say
 from fitproof.display.phrases import few
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.penalised import PenaltyChoice
+from fitproof.models.regression.presentation.adjusted_words import ADJUSTED, adjustment_remarks
 from fitproof.models.regression.presentation.error_remarks import error_remarks
 from fitproof.models.regression.presentation.wording import (
     PENALTY_TITLES,
@@ -41,7 +42,8 @@ AFTER_SELECTION = say(
 
 
 def summarise(fit: FittedRegression) -> list[Block]:
-    closing = [*remarks(fit), *[AFTER_SELECTION] * (fit.selection is not None), *fit.notes]
+    closing = [*remarks(fit), *[AFTER_SELECTION] * (fit.selection is not None)]
+    closing += [*adjustment_remarks(fit), *fit.notes]
     closing.append(verdict_sentence(fit.solution))
     if fit.penalty is not None:  # Only here is the objective one that no other number shows.
         closing.append(_certificate(fit.solution))
@@ -104,8 +106,18 @@ def _tables(fit: FittedRegression) -> list[Block]:
     labels = dict(zip(fit.names, coefficient_labels(fit), strict=True))
     p = say("p", "P 值") if fit.selection is None else say("p (optimistic)", "P 值（偏小）")
     table = fit.table().iloc[shown_places(fit)].loc[:, "estimate":"upper"]
+    if (adjusted := fit.adjusted_by_coefficient()) is not None:
+        table.insert(
+            list(table).index("p_value") + 1,
+            "adjusted_p_value",
+            adjusted.iloc[shown_places(fit)].to_numpy(),
+        )
     grids = [
-        grid_of(table.rename(labels), say("Coefficients", "回归系数"), {"p_value": p}),
+        grid_of(
+            table.rename(labels),
+            say("Coefficients", "回归系数"),
+            {"p_value": p, "adjusted_p_value": local(ADJUSTED)},
+        ),
         *thresholds(fit),
     ]
     if (ratio := fit.family.ratio) is not None:
@@ -155,8 +167,9 @@ def _cautions(fit: FittedRegression) -> list[str]:
     if fit.penalty is not None:
         found.append(
             say(
-                "A penalised fit has no standard errors or p-values: the usual ones would mislead.",
-                "惩罚回归不给出标准误和 P 值，因为常规算法在此会产生误导。",
+                "A penalised fit has no standard errors or p-values of the usual kind, which would "
+                "mislead.",
+                "惩罚回归不给出常规的标准误和 P 值，因为它们在此会产生误导。",
             )
         )
     elif fit.df == 0:

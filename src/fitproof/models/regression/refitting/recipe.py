@@ -1,18 +1,39 @@
 """All that `regress` does with the coded rows, kept so that it can be done again on some."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import numpy as np
+
+from fitproof.arrays import Floats, Indices
+from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.lazy import changed
 from fitproof.models.regression.families.family import Estimate, Family
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitting.aliasing import Aliasing
-from fitproof.models.regression.fitting.penalised import PenaltyChoice, fit_penalised
+from fitproof.models.regression.fitting.penalised import (
+    PenaltyChoice,
+    fit_penalised,
+    folds_in_kept_rows,
+)
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.selection.record import Selection
 from fitproof.models.regression.selection.select import select_terms
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Start
 from fitproof.tables.formula.encoder import Encoder
+
+
+class Part(NamedTuple):
+    """Some rows, and where a weight counts a row's copies, how many of each."""
+
+    rows: Indices
+    copies: Floats | None = None
+
+    def of(self, sample: Sample) -> Sample:
+        taken = sample.rows(self.rows)
+        return taken if self.copies is None else taken.with_copies(self.copies)
 
 
 @dataclass(eq=False)
@@ -32,11 +53,35 @@ class Recipe:
     sample: Sample
     encoder: Encoder
 
-    def select(self) -> Selection | None:
+    def on(self, part: Part) -> "Recipe":
+        """For some of the rows. Tuning keeps what is left there of any folds that were listed."""
+        cv = folds_in_kept_rows(self.asked.cv, part.rows, self.sample.n)
+        if isinstance(cv, list):
+            cv = [fold for fold in cv if all(map(len, fold))] or 10
+        return replace(self, asked=changed(self.asked, cv=cv), sample=part.of(self.sample))
+
+    def with_classes_seen(self) -> tuple["Recipe", Indices]:
+        """Without the classes that have too few rows to be learnt; and the codes of the others."""
+        family, penalty = self.family, self.asked.penalty
+        if not family.is_classifier:
+            return self, np.empty(0, np.intp)
+        codes = family.outcomes(self.sample)[1].astype(np.intp)
+        least = 2 if penalty is not None and penalty.is_tuned else 1
+        if len(seen := np.flatnonzero(np.bincount(codes) >= least)) == len(family.classes):
+            return self, seen
+        if len(seen) < 2:
+            raise InputError(
+                say("Its rows hold too few of a second class.", "其中第二个类别的观测过少。")
+            )
+        own = self.on(Part(np.flatnonzero(np.isin(codes, seen))))
+        sample = replace(own.sample, y=np.searchsorted(seen, own.sample.y).astype(np.float64))
+        return replace(own, family=family.among(seen), sample=sample), seen
+
+    def select(self, is_lenient: bool = False) -> Selection | None:
         if (rule := self.asked.select) is None:
             return None
-        is_classical = self.asked.cov == "classical"
-        return select_terms(self.family, self.sample, self.encoder.terms, rule, is_classical)
+        terms, is_classical = self.encoder.terms, self.asked.cov == "classical"
+        return select_terms(self.family, self.sample, terms, rule, is_classical, is_lenient)
 
     def narrowed(self, selection: Selection | None) -> tuple[Encoder, Sample]:
         """To the terms that were selected."""

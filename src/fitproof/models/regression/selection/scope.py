@@ -1,6 +1,7 @@
 """The terms that a search may move, and which of them need which."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from fitproof.errors import InputError
 from fitproof.models.regression.families.sample import Sample
@@ -14,10 +15,15 @@ Model = frozenset[int]
 
 
 class Scope:
-    """A formula's terms. An interaction needs each term that is made of some of its factors."""
+    """A formula's terms. An interaction needs each term that is made of some of its factors.
 
-    def __init__(self, terms: Sequence[FormulaTerm], sample: Sample) -> None:
-        self.terms = terms
+    A scope that `is_lenient` takes in models that are separated.
+    """
+
+    def __init__(
+        self, terms: Sequence[FormulaTerm], sample: Sample, is_lenient: bool = False
+    ) -> None:
+        self.terms, self.is_lenient = terms, is_lenient
         self.full: Model = frozenset(range(len(terms)))
         self.needs = [
             frozenset(k for k, other in enumerate(terms) if other.factors < term.factors)
@@ -26,6 +32,12 @@ class Scope:
             for term in terms
         ]
         _refuse_shared_columns(terms, sample)
+
+    def leave_out(self, columns: Sequence[int]) -> None:
+        self.terms = [
+            replace(term, columns=tuple(j for j in term.columns if j not in columns))
+            for term in self.terms
+        ]
 
     def columns(self, model: Iterable[int]) -> Columns:
         return frozenset(j for k in model for j in self.terms[k].columns)

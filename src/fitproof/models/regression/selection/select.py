@@ -10,6 +10,7 @@ from fitproof.errors import InputError
 from fitproof.models.regression.families import Family
 from fitproof.models.regression.families.family import Estimate
 from fitproof.models.regression.families.sample import Sample
+from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.selection.best_subset import best_subset
 from fitproof.models.regression.selection.candidates import (
     ByLevelCandidates,
@@ -126,15 +127,19 @@ def select_terms(
     terms: Sequence[FormulaTerm],
     select: Any,
     is_classical: bool = True,
+    is_lenient: bool = False,
 ) -> Selection:
     """Search among the terms, for `select` as `regress` takes it.
 
-    Only a classical search takes the variance of counts on trust.
+    Only a classical search takes the variance of counts on trust. One that `is_lenient` goes on
+    through separated models, and past redundant columns, as a fold's rows may cause by chance.
     """
     rule = select if isinstance(select, Stepwise) else Stepwise(select)
     if not terms:
         raise InputError("The formula has no terms to select from.")
-    scope = Scope(terms, sample)
+    scope = Scope(terms, sample, is_lenient)
+    if is_lenient and rule.direction == "best":
+        scope.leave_out(Aliasing.of(sample).columns)
     with own_threads():
         is_quasi = family.maximises_likelihood and not family.has_likelihood
         if is_quasi or (family.may_be_overdispersed and not is_classical):

@@ -58,7 +58,7 @@ class StepwiseSearch:
         model, score, visited, steps = start, first, {start}, []
         while move := self._next(model, score):
             name = self.scope.terms[move.term].name
-            if (error := move.score.separation) is not None:
+            if (error := move.score.separation) is not None and not self.scope.is_lenient:
                 raise UnboundedError(
                     f"Selection would next take {shown(name)}, the best of the terms. {error}",
                     error.columns,
@@ -95,7 +95,7 @@ class StepwiseSearch:
                 'rows by its size alone. Use select="forward", Stepwise("both", start="empty"), '
                 'or penalty="lasso".'
             )
-        if (error := score.separation) is not None:
+        if (error := score.separation) is not None and not self.scope.is_lenient:
             raise UnboundedError(
                 f'Selection cannot start from this model. {error} Or use select="forward", which '
                 "may not need the terms that separate.",

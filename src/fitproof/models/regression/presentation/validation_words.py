@@ -1,0 +1,155 @@
+"""How a validation was done, and what it shows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fitproof.display.language import joined, local, say, sentences
+from fitproof.display.phrases import few, spaced
+from fitproof.models.regression.diagnostics.held_out import Trial
+from fitproof.models.regression.families.family import Family, Statistics
+from fitproof.models.regression.refitting.parts import Parts
+from fitproof.models.regression.refitting.recipe import Recipe
+
+MEASURES = {
+    "accuracy": say("accuracy", "准确率"),
+    "auc": "AUC",
+    "log_loss": say("log loss", "对数损失"),
+    "rmse": say("RMSE", "均方根误差"),
+    "mae": say("MAE", "平均绝对误差"),
+    "r_squared": "R²",
+    "mean_deviance": say("mean deviance", "平均偏差"),
+    "check_loss": say("check loss", "分位数损失"),
+    "concordance": say("concordance", "一致性指数 C"),
+}
+_KINDS = {
+    "random": ("random folds", "随机分折"),
+    "time": ("folds in time order", "按时间顺序分折"),
+    "given": ("given folds", "按给定方式分折"),
+}
+
+
+def method(recipe: Recipe, parts: Parts, cv: Any, most: int | None) -> list[str]:
+    count, asked = len(parts), recipe.asked
+    english, chinese = _KINDS[cv if isinstance(cv, str) else "given"]
+    found = [
+        say(
+            f"Each of {count} {english} was predicted by a model that was fitted without it.",
+            f"采用 {count} 折交叉验证（{chinese}），每一折均由未使用该折数据的模型预测。",
+        )
+    ]
+    if most is not None:
+        found[0] = say(
+            f"As the fit is slow, only the first of {count} {english} was held out, and predicted "
+            "by a model that was fitted without it. validate() or --validate does them all.",
+            f"因拟合耗时较长，只留出 {count} 折（{chinese}）中的第一折，"
+            "由未使用该折数据的模型预测；完整的交叉验证可用 validate() 或 --validate。",
+        )
+    if asked.select is not None:
+        found.append(say("Each fold chose its own terms.", "每一折都重新筛选变量。"))
+    if asked.penalty is not None and asked.penalty.is_tuned:
+        found.append(say("Each fold tuned its own penalty.", "每一折都重新选择惩罚系数。"))
+    if parts.clusters is not None:
+        found.append(say("Clusters were held out whole.", "同一聚类的观测整组留出。"))
+    if parts.owners is not None:
+        found.append(
+            say(
+                "A weight counts like cases, which were dealt one by one.",
+                "权重视为频数，各个案例分别分折。",
+            )
+        )
+    return found
+
+
+def reading(family: Family, measures: Mapping[str, Statistics]) -> str:
+    """What the baseline is, and whether the model beats it by the family's own measure."""
+    held, baseline = measures["held_out"], measures["baseline"]
+    if family.risk_sign:
+        name, is_better = "concordance", held["concordance"] > 0.5
+        what = say("No skill is a random ranking.", "基准为随机排序。")
+    else:
+        name = next(x for x in ("log_loss", "mean_deviance", "check_loss", "rmse") if x in held)
+        is_better = held[name] < baseline[name] * (1 - 1e-9)
+        what = say("No skill is the model without predictors.", "基准为不含自变量的模型。")
+    if is_better or np.isnan(held[name]):
+        return what
+    label = local(MEASURES[name])
+    verdict = say(
+        f"By its {label}, this one predicts new rows no better than that.",
+        spaced("按", label, "衡量，本模型对新数据的预测并不优于基准。"),
+    )
+    return sentences(what, verdict)
+
+
+def cautions(
+    recipe: Recipe,
+    parts: Parts,
+    trials: Sequence[Trial],
+    failures: Sequence[Exception],
+    held: Statistics,
+) -> list[str]:
+    """Whatever bears on the figures, and was not as in a plain fold."""
+    found = []
+    if count := len(failures):
+        found.append(
+            say(
+                f"The figures leave out {_folds(count)} that could not be fitted. {failures[0]}",
+                f"有 {count} 折无法拟合，未计入各项指标。{failures[0]}",
+            )
+        )
+    if count := sum(trial.model.is_separated for trial in trials):
+        found.append(
+            say(
+                f"In {_folds(count)} the training rows were separated, and had no finite "
+                "estimate. A weak ridge gave one, so the loss there depends on that ridge.",
+                f"有 {count} 折的训练数据出现分离，不存在有限的估计，故加入了很弱的岭惩罚；"
+                "这些折的损失值与该惩罚有关。",
+            )
+        )
+    if unknown := [trial.model.unknown for trial in trials if trial.model.unknown]:
+        count = sum(int(np.any(list(each.values()), axis=0).sum()) for each in unknown)
+        terms = list(dict.fromkeys(name for each in unknown for name in each))
+        found.append(
+            say(
+                f"For {count} held-out {'row' if count == 1 else 'rows'}, the training rows did "
+                f"not show the effect of {few(terms)}, as happens with a level that they lack. "
+                "The average effect stood in for it.",
+                spaced(f"对 {count} 个留出观测，训练数据无法确定", few(terms), "的效应")
+                + "（如某水平未在训练数据中出现），预测时以平均效应代替。",
+            )
+        )
+    if classes := joined(dict.fromkeys(name for trial in trials for name in trial.unseen)):
+        found.append(
+            say(
+                f"Some folds had too few rows to learn the class {classes}. There its rows count "
+                "as wrong, and the log loss leaves them out.",
+                f"某些折的训练数据不足以学习类别“{classes}”，这些折中该类观测计为误判，且不计入对数损失。",
+            )
+        )
+    if _parts_clusters(recipe, parts):
+        found.append(
+            say(
+                "These folds part some clusters, so the figures do not hold for new clusters.",
+                "这种分折方式拆开了部分聚类，各项指标不适用于新的聚类。",
+            )
+        )
+    if not np.isfinite(list(held.values())).all():
+        found.append(
+            say(
+                "A measure that is not finite has a prediction beyond the family's range, or "
+                "held-out outcomes that are all alike.",
+                "指标不是有限值，说明有预测值超出了模型的取值范围，或留出数据的结果完全相同。",
+            )
+        )
+    return found
+
+
+def _parts_clusters(recipe: Recipe, parts: Parts) -> bool:
+    if (clusters := recipe.sample.clusters) is None or parts.clusters is not None:
+        return False
+    return any(np.isin(clusters[test], clusters[train]).any() for train, test in parts.folds)
+
+
+def _folds(count: int) -> str:
+    return f"{count} fold{'s' * (count != 1)}"

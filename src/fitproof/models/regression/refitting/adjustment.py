@@ -1,0 +1,209 @@
+"""P-values that allow for selection: of all the candidate terms, against any false finding."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitproof.arrays import Floats
+from fitproof.display.language import local, say
+from fitproof.errors import FitproofError, InputError, StoppedWarning, UnboundedError
+from fitproof.inference.multiplicity import holm, over_splits
+from fitproof.inference.support import is_untested, joint_test
+from fitproof.inference.wald import joint_p
+from fitproof.models.regression.fitting.errors import errors_of
+from fitproof.models.regression.fitting.structure import Structure
+from fitproof.models.regression.refitting.effort import each_fold, effort_of_fit
+from fitproof.models.regression.refitting.parts import Parts
+from fitproof.models.regression.refitting.recipe import Recipe, fit_independent
+from fitproof.models.regression.refitting.screening import screened
+from fitproof.models.regression.selection.candidates import LikelihoodCandidates
+from fitproof.solve.folds import random_source
+from fitproof.tables.formula.encoder import FormulaTerm
+from fitproof.threads import own_threads, silenced
+
+# Each half takes its turn at screening, so this makes twice as many splits.
+_HALVINGS = 25
+# With fewer telling cases than this, Wald's test of a classifier's strong effect is weak.
+_FEW_CASES = 100
+# A summary waits for about a second's work.
+_QUICK = 1e6
+NOT_SAVED = say(
+    "The model was saved without adjusted p-values, which need its rows. To keep them, fit it "
+    "again and read adjusted_p_value before saving, or give --adjust.",
+    "保存模型时没有包含校正 P 值，而计算它需要原始数据。如需保留，请重新拟合，"
+    "并在保存前读取 adjusted_p_value，或加上 --adjust。",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Adjusted:
+    """A p-value for each term. `splits` is 0 for Holm's correction of the full model's tests."""
+
+    terms: Sequence[str]
+    p_values: Floats
+    splits: int
+
+
+@dataclass(eq=False)
+class Adjustment:
+    """What is `found` from a `recipe` when it is first asked for. A loaded model has no recipe."""
+
+    recipe: Recipe | None = None
+    found: Adjusted | None = None
+    refusal: str | None = None
+
+    def at_hand(self) -> Adjusted | None:
+        """If it is known already, or quick to find."""
+        recipe = self.recipe
+        if recipe is not None and self._is_open and _effort(recipe) <= _QUICK:
+            self._work_out(recipe)
+        return self.found
+
+    def demand(self, fetch: Callable[[], Recipe | None]) -> Adjusted:
+        """However long it takes. A fit in pieces must `fetch` its rows again."""
+        if self._is_open and (recipe := self.recipe or fetch()) is not None:
+            self._work_out(recipe)
+        if self.found is None:
+            raise InputError(local(self.refusal or NOT_SAVED))
+        return self.found
+
+    @property
+    def _is_open(self) -> bool:
+        return self.found is None and self.refusal is None
+
+    def _work_out(self, recipe: Recipe) -> None:
+        try:
+            with own_threads():
+                self.found = _by_full_model(recipe) or _by_splitting(recipe)
+        except InputError as error:
+            self.refusal = error.args[0]
+
+
+def _effort(recipe: Recipe) -> float:
+    """In microseconds, roughly."""
+    one = effort_of_fit(recipe.family, recipe.sample)
+    return 2 * one if _has_room(recipe) else 2 * _HALVINGS * (2500 + one)
+
+
+def _telling_cases(recipe: Recipe) -> float:
+    """For each equation: the events, the cases outside the commonest class, or else all."""
+    family, sample = recipe.family, recipe.sample
+    size = family.size(sample)
+    if family.is_classifier:
+        _, y, weights = family.outcomes(sample)
+        totals = np.bincount(y.astype(np.intp), weights)
+        cases = totals.sum() if family.models_counts else size.cases  # Groups count their trials.
+        return float(cases * (1 - totals.max() / totals.sum())) / family.equations
+    if family.models_counts:
+        return float(family.copies(sample) @ (sample.y > 0))
+    if sample.event is not None:
+        return float(family.copies(sample) @ sample.event)
+    return size.cases * family.telling_share
+
+
+def _has_room(recipe: Recipe) -> bool:
+    """Whether the full model's tests hold, and lose less than splitting would."""
+    width, cases = len(recipe.sample.names), _telling_cases(recipe)
+    if recipe.family.is_least_squares and recipe.asked.cov in (None, "classical"):
+        return cases > 2 * width or 40 > cases > width + 3  # These tests are exact.
+    # Others are too bold when columns are many, and most so in the far tail that Holm reads.
+    return cases >= width * min(max(width / 2, 5), 25)
+
+
+def _by_full_model(recipe: Recipe) -> Adjusted | None:
+    if not _has_room(recipe):
+        return None
+    terms = recipe.encoder.terms
+    try:
+        return Adjusted([term.name for term in terms], holm(_tests(recipe, terms)), 0)
+    except FitproofError:  # Fewer terms at a time may yet be tested.
+        return None
+
+
+def _by_splitting(recipe: Recipe) -> Adjusted:
+    """Meinshausen, Meier and Bühlmann's: screen on one half, and test on the other."""
+    terms, failures = recipe.encoder.terms, []
+    seeds = random_source(recipe.asked.seed).integers(2**32, size=_HALVINGS).tolist()
+    cases = _telling_cases(recipe) / 2
+    room = max(
+        int(min(cases / 5, 2 * math.sqrt(cases), recipe.family.size(recipe.sample).cases / 10)), 2
+    )
+
+    def of_split(first: Recipe, second: Recipe) -> Floats:
+        found = np.ones(len(terms))
+        try:
+            with silenced(StoppedWarning):  # Any screening is valid, proved or not.
+                chosen = screened(first.with_classes_seen()[0], room)
+            if chosen:
+                own = [terms[k] for k in chosen]
+                tests = _tests(second.with_classes_seen()[0], own, cases < _FEW_CASES)
+                found[chosen] = np.fmin(tests * len(chosen), 1)
+        except FitproofError as error:  # It counts against every term.
+            failures.append(error)
+        return found
+
+    def of_halving(place: int) -> Floats:
+        halves = map(recipe.on, Parts.of(recipe.family, recipe.sample, 2, seeds[place])[0])
+        first, second = halves
+        return np.array([of_split(first, second), of_split(second, first)])
+
+    found = np.concatenate(each_fold(of_halving, _HALVINGS, recipe.sample, "Splitting"))
+    if 2 * len(failures) > len(found):
+        cause = min(map(str, failures))
+        raise InputError(
+            say(
+                f"There are no adjusted p-values, since half of the rows give no tests. {cause}",
+                f"用一半的观测无法完成检验，因此没有校正 P 值。{cause}",
+            )
+        )
+    return Adjusted([term.name for term in terms], over_splits(found), len(found))
+
+
+def _tests(recipe: Recipe, terms: Sequence[FormulaTerm], by_ratio: bool = False) -> Floats:
+    """Of each term in the model of these, given all but the interactions that contain it.
+
+    By Wald's test with the fit's own errors. A classifier with classical errors may take the
+    likelihood ratio instead, which has a limit under separation.
+    """
+    family, cov = recipe.family, recipe.asked.cov
+    sample = recipe.sample.columns([j for term in terms for j in term.columns])
+    ends = np.cumsum([len(term.columns) for term in terms]).tolist()
+    terms = [
+        replace(term, columns=tuple(range(end - len(term.columns), end)))
+        for term, end in zip(terms, ends, strict=True)
+    ]
+    is_classical = cov == "classical" or (cov is None and not family.may_be_overdispersed)
+    has_ratio = is_classical and family.maximises_likelihood and not family.has_dispersion
+    if has_ratio and by_ratio and family.is_classifier:
+        return _likelihood_ratios(LikelihoodCandidates(family, sample), terms)
+    try:
+        estimate, aliasing = fit_independent(family, sample)
+    except UnboundedError:
+        if not has_ratio:
+            raise
+        return _likelihood_ratios(LikelihoodCandidates(family, sample), terms)
+    structure = Structure(estimate.family, terms, aliasing, len(estimate.names))
+    errors = errors_of(estimate, structure, cov)
+    if (root := errors.root) is None:
+        title = local(family.title)
+        raise InputError(say(f"{title} has no standard errors here.", f"此处的{title}没有标准误。"))
+    own, found = None if errors.support is None else errors.support.terms, []
+    for place, each in enumerate(structure.hypotheses[:-1]):
+        is_idle = is_untested(own, place)
+        value = np.nan if is_idle else structure.wald(estimate.parameters, root, each)
+        found.append(joint_test(value, each.size * family.equations, errors.df, own, place)[1])
+    return np.array(found)
+
+
+def _likelihood_ratios(candidates: LikelihoodCandidates, terms: Sequence[FormulaTerm]) -> Floats:
+    found = np.full(len(terms), np.nan)
+    for place, term in enumerate(terms):
+        rest = frozenset(
+            j for each in terms if not each.factors >= term.factors for j in each.columns
+        )
+        small, large = candidates.score(rest), candidates.score(rest | set(term.columns))
+        if small and large and (count := large.parameters - small.parameters) > 0:
+            found[place] = joint_p(large.gain_over(small), count, None)
+    return found
