@@ -130,7 +130,7 @@ def _of_classes(found: Scored, folds: Indices) -> Statistics:
     predicted = found.family.likeliest(chances)
     scores = [(1, found.eta[rows])] if is_binary else enumerate(chances.T)
     areas = [a for k, score in scores if not np.isnan(a := _area(score, y == k, w, folds[rows]))]
-    return {"accuracy": w @ (predicted == y) / w.sum(), "auc": np.mean(areas or np.nan)}  # type: ignore[dict-item]
+    return {"accuracy": w @ (predicted == y) / w.sum(), "auc": np.mean(areas or np.nan)}
 
 
 def _area(score: Floats, positive: Any, weights: Floats, folds: Indices) -> float:
