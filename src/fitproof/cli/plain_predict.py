@@ -44,7 +44,7 @@ def _predicted_plainly(model: Path, file: Path, output: Path | None = None) -> b
         table = PlainFile.of(file)
         if (fit := PlainModel.of(model)) is None:
             return False
-        with closing(table.beside("fit", fit.columns, fit.predict, fit.classes)) as blocks:
+        with closing(table.beside("fit", fit.columns, fit.predict)) as blocks:
             if output is None:
                 sys.stdout.writelines(str(block, "utf-8") for block in list(blocks))
             else:

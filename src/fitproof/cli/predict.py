@@ -12,6 +12,7 @@ from fitproof.cli.options import Flag, times_of
 from fitproof.cli.output import as_json, cell_for_output, remark
 from fitproof.cli.source import AS_SAVED, Reading, check_streamed_output
 from fitproof.cli.startup import meanwhile
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,11 +33,12 @@ def predict(
     interval: str | None = None,
     level: float | None = None,
     times: str | None = None,
+    classes: Flag = False,
     source: Reading = AS_SAVED,
     stream: bool | None = None,
     json: Flag = False,
 ) -> None:
-    """Predict the rows of a table from a saved model. A classifier gives its chances and a class.
+    """Predict the rows of a table from a saved model.
 
     Example: `fitproof predict model.json new.csv --interval prediction --output out.csv`
 
@@ -55,6 +57,8 @@ def predict(
         The interval's level; 0.95 unless given.
     times
         For cox and weibull: give the chance of outliving each of these times, such as 30,90,365.
+    classes
+        For a classifier: give the likeliest class after the chances.
     stream
         Whether to read and write in pieces. By default: a folder, or a file past 256 MB.
     json
@@ -70,7 +74,15 @@ def predict(
             opened = open_file(file, source.options())
             table, written = opened.table(), opened.written()
     fit, level = loading.result(), 0.95 if level is None else level
-    run = _Predictor(partial(_in_slices, fit, interval=interval, level=level, times=times))
+    if classes and not (hasattr(fit, "family") and fit.family.is_classifier):
+        raise InputError(
+            say(
+                "--classes is for a binomial, multinomial or ordinal model.",
+                "--classes 只适用于 binomial、multinomial 或 ordinal 模型。",
+            )
+        )
+    options = {"interval": interval, "level": level, "times": times, "classes": classes}
+    run = _Predictor(partial(_in_slices, fit, **options))
     if pieces is None:
         run.whole(table, written, output, json)
     elif json:
@@ -194,10 +206,12 @@ def _in_slices(fit: "Fit", table: "Table", **options: Any) -> "pd.DataFrame":
 
 
 def _results(
-    fit: "Fit", table: "Table", interval: str | None, level: float, times: str | None
+    fit: "Fit", table: "Table", interval: str | None, level: float, times: str | None, classes: bool
 ) -> "pd.DataFrame":
     """A row for each of the table's, under headers of one line."""
     import pandas as pd
+
+    from fitproof.models.results.cells import flattened
 
     if times is not None:
         moments = times_of(times)
@@ -206,8 +220,5 @@ def _results(
         values = curves.to_numpy().reshape(len(moments) * len(sides), len(table)).T
         names = [f"S({moment}){side}" for moment in moments for side in sides]
         return pd.DataFrame(values, table.frame.index, names)
-    family = getattr(fit, "family", None)  # A curve has none, and a group is of no one class.
-    has_class = family is not None and family.is_classifier and not family.models_counts
-    found: Any = fit.predict(table, interval, level, **({"classes": True} if has_class else {}))
-    results: pd.DataFrame = found.to_frame() if found.ndim == 1 else found
-    return results
+    found = fit.predict(table, interval, level, **({"classes": True} if classes else {}))
+    return found if classes else flattened(found, interval is not None)

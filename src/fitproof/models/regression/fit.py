@@ -233,7 +233,7 @@ class Fit(FittedRegression, Result):
             For a level that the fitted data did not hold.
         """
         found = predict(self, new, interval, level)
-        return with_classes(self.family, found) if classes else found
+        return with_classes(self.family, found, interval is not None) if classes else found
 
     def survival(
         self, new: Any, times: Any = None, interval: str | None = None, level: float = 0.95

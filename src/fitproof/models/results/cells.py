@@ -1,6 +1,7 @@
 """The cells of a table of estimates, as a journal would have them."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,3 +43,14 @@ def filled_grid(corner: str, labels: Iterable[str], cells: Cells, caption: str) 
     """A table of the columns that hold anything."""
     kept = {title: column for title, column in cells.items() if set(column) != {"-"}}
     return Grid([corner, *kept], list(zip(labels, *kept.values(), strict=True)), caption)
+
+
+def flattened(predictions: Any, has_interval: bool) -> pd.DataFrame:
+    """What `predict` gives, under headers of one line. A class's chance is named P(class)."""
+    frame: pd.DataFrame = predictions.to_frame() if predictions.ndim == 1 else predictions
+    names: Any = frame.columns
+    if names.nlevels == 2:
+        frame.columns = [f"P({name}) {side}".removesuffix(" fit") for side, name in names]
+    elif predictions.ndim == 2 and not has_interval:
+        frame.columns = [f"P({name})" for name in names]
+    return frame

@@ -33,15 +33,12 @@ class PlainModel:
         The levels of each column that is used; none for one of numbers.
     blocks
         The columns with levels, the coefficient of each mix of them, and the numbers it multiplies.
-    classes
-        The two of a binomial fit to single trials.
     """
 
     columns: dict[str, list[str]]
     intercept: float
     blocks: list[tuple[list[str], Floats, list[ast.expr]]]
     mean: Callable[[Any], Any]
-    classes: list[str]
 
     @classmethod
     def of(cls, path: Path) -> "PlainModel | None":
@@ -82,9 +79,7 @@ class PlainModel:
             blocks.append(([name for name, _ in coded], own, numeric))
         if not blocks or place != len(values):
             return None
-        intercept = values[0] * encoder["intercept"]
-        classes = [] if family.get("is_grouped") else family.get("levels", [])
-        return cls(columns, intercept, blocks, _MEANS[family["name"]], classes)
+        return cls(columns, values[0] * encoder["intercept"], blocks, _MEANS[family["name"]])
 
     def predict(self, columns: Mapping[str, Any]) -> Floats:
         """From numbers, and the places of levels. NaN where a term is not finite."""

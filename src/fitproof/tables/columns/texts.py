@@ -115,10 +115,6 @@ def printed_floats(values: Any) -> Texts:
     return found
 
 
-def either(mask: Any, yes: str, no: str) -> Texts:
-    return computed("if_else", _flags(mask), *(one_text(x.encode())[0] for x in (yes, no)))
-
-
 def _flags(mask: Any) -> Any:
     bits = pa.py_buffer(np.packbits(mask, bitorder="little"))
     return pa.Array.from_buffers(pa.bool_(), len(mask), [None, bits])

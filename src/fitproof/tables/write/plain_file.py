@@ -1,4 +1,4 @@
-"""A prediction's columns for a long CSV file in which nothing needs reading with care.
+"""One more column for a long CSV file in which nothing needs reading with care.
 
 It needs Arrow alone. To import pandas takes as long as all the work on a million rows.
 """
@@ -24,7 +24,6 @@ from fitproof.tables.columns.texts import (
     bytes_of,
     computed,
     cut,
-    either,
     joined,
     matches,
     numbers_in,
@@ -75,28 +74,20 @@ class PlainFile:
         return cls(path, names, cells, ends)
 
     def beside(
-        self,
-        name: str,
-        columns: Mapping[str, Sequence[str]],
-        compute: Compute,
-        classes: Sequence[str] = (),
+        self, name: str, columns: Mapping[str, Sequence[str]], compute: Compute
     ) -> Generator[bytes | memoryview, None, None]:
         """The file's text, in blocks, with a new column. Any block may raise `NotPlain`.
 
         `compute` gets the `columns`: numbers, or for one with levels the place of each cell's.
-        With two `classes` it gives the second's chance, and a further column has the likelier.
         """
-        names = [name, *["class"] * bool(classes)]
-        if set(names) & set(self.header) or not set(columns) <= set(self.header):
+        if name in self.header or not set(columns) <= set(self.header):
             raise NotPlain
-        if not all(re.fullmatch(r"-1|\w[\w .-]*", each) for each in classes):  # None to escape.
-            raise NotPlain
-        yield ",".join([*self.header, *names]).encode()
+        yield ",".join([*self.header, name]).encode()
         tallies, leads = [], []
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             try:
                 for text, tally, lead in pool.map(
-                    lambda ends: self._block(ends, columns, compute, classes), pairwise(self.ends)
+                    lambda ends: self._block(ends, columns, compute), pairwise(self.ends)
                 ):
                     tallies.append(tally)
                     leads.append(lead)
@@ -120,11 +111,7 @@ class PlainFile:
         return content.replace(b"\r\n", b"\n").removesuffix(b"\r") if b"\r" in content else content
 
     def _block(
-        self,
-        ends: tuple[int, int],
-        columns: Mapping[str, Sequence[str]],
-        compute: Compute,
-        classes: Sequence[str],
+        self, ends: tuple[int, int], columns: Mapping[str, Sequence[str]], compute: Compute
     ) -> tuple[memoryview, list[list[float]], list[Floats]]:
         content = self._lines(*ends)
         # A column that is not used need only stay what its first cell is, and may have gaps.
@@ -156,10 +143,7 @@ class PlainFile:
             raise NotPlain
         breaks = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
         lines = cut(content, np.append(breaks, len(content)))
-        cells = [lines, printed_floats(values)]
-        if classes:
-            cells.append(either(values >= 0.5, classes[1], classes[0]))
-        text = bytes_of(joined(cells, ","))
+        text = bytes_of(joined([lines, printed_floats(values)], ","))
         return text, tally, numbers[:_LEAD_COLUMNS]
 
 

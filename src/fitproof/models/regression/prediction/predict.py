@@ -13,6 +13,7 @@ from fitproof.models.regression.families import Family
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.prediction.new_rows import NewRows, read_rows, state_of
+from fitproof.models.results.cells import flattened
 from fitproof.tables.columns.table import shown
 
 # Intervals are worked out in blocks of 16 MB.
@@ -63,7 +64,7 @@ def forecast_of(fit: FittedRegression, rows: NewRows, level: float) -> Forecast:
     )
 
 
-def with_classes(family: Family, found: Any) -> pd.DataFrame:
+def with_classes(family: Family, found: Any, has_interval: bool = False) -> pd.DataFrame:
     """What `predict` gives, under headers of one line, and then the likeliest `class`."""
     if not family.is_classifier:
         raise InputError(
@@ -72,11 +73,7 @@ def with_classes(family: Family, found: Any) -> pd.DataFrame:
                 f"{family.name} 模型不是分类模型，无法预测类别。",
             )
         )
-    frame: pd.DataFrame = found.to_frame() if found.ndim == 1 else found
-    if frame.columns.nlevels == 2:
-        frame.columns = [f"P({name}) {side}".removesuffix(" fit") for side, name in found.columns]
-    elif family.outputs:
-        frame.columns = [f"P({name})" for name in family.outputs]
+    frame = flattened(found, has_interval)
     chances = frame.iloc[:, : len(family.outputs) or 1].to_numpy()
     codes = family.likeliest(chances if family.outputs else chances[:, 0])
     codes[np.isnan(chances[:, 0])] = -1

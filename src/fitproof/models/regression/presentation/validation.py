@@ -169,8 +169,11 @@ def validate(
 
 
 def _frame(held: Predicted, index: pd.Index) -> pd.DataFrame:
-    frame = pd.DataFrame(held.fitted, index, list(held.family.outputs) or ["fit"], copy=True)
-    return with_classes(held.family, frame) if held.family.is_classifier else frame
+    family = held.family
+    frame = pd.DataFrame(held.fitted, index, list(family.outputs) or ["fit"], copy=True)
+    if not family.is_classifier:
+        return frame
+    return with_classes(family, frame if family.outputs else frame["fit"])
 
 
 def for_report(fit: FittedRegression) -> list[Block]:
