@@ -58,6 +58,7 @@ nav:
       - inference.md
       - effects.md
       - selection.md
+      - validation.md
       - prediction.md
       - survival.md
       - large-data.md

@@ -74,6 +74,7 @@ class Family(ABC):
     # Whether the estimate is linear in the response, so that one triangle holds every submodel.
     is_least_squares: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True
+    has_tests: ClassVar[bool] = True
     # Under a prior no column is redundant, and intervals are credible ones.
     has_prior: ClassVar[bool] = False
     # Whether each row has a leverage in a weighted least-squares form of the fit.

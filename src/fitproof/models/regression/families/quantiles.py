@@ -182,7 +182,7 @@ class Minimax(Family):
 
     name = "minimax"
     title = say("Minimax regression", "极小极大回归")
-    has_likelihood = False
+    has_likelihood = has_tests = False
 
     @property
     def covariances(self) -> tuple[str, ...]:

@@ -74,6 +74,12 @@ class Adjustment:
         return self.found is None and self.refusal is None
 
     def _work_out(self, recipe: Recipe) -> None:
+        if not recipe.family.has_tests:
+            self.refusal = say(
+                f"A {recipe.family.name} fit has no standard errors, and so no adjusted p-values.",
+                f"{recipe.family.name} 模型没有标准误，因此也没有校正 P 值。",
+            )
+            return
         try:
             with own_threads():
                 self.found = _by_full_model(recipe) or _by_splitting(recipe)
@@ -83,7 +89,7 @@ class Adjustment:
 
 def _effort(recipe: Recipe) -> float:
     """In microseconds, roughly."""
-    one = effort_of_fit(recipe.family, recipe.sample)
+    one = effort_of_fit(recipe.family, recipe.sample) * recipe.family.has_tests
     return 2 * one if _has_room(recipe) else 2 * _HALVINGS * (2500 + one)
 
 
@@ -187,8 +193,9 @@ def _tests(recipe: Recipe, terms: Sequence[FormulaTerm], by_ratio: bool = False)
     structure = Structure(estimate.family, terms, aliasing, len(estimate.names))
     errors = errors_of(estimate, structure, cov)
     if (root := errors.root) is None:
-        title = local(family.title)
-        raise InputError(say(f"{title} has no standard errors here.", f"此处的{title}没有标准误。"))
+        raise InputError(
+            say("No rows are left to estimate errors.", "没有剩余的自由度可用于估计标准误。")
+        )
     own, found = None if errors.support is None else errors.support.terms, []
     for place, each in enumerate(structure.hypotheses[:-1]):
         is_idle = is_untested(own, place)
