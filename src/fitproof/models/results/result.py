@@ -92,7 +92,9 @@ class Result(ABC):
         def document() -> Document:
             own = self.document()
             *body, verdict = own.sections
-            return Document(own.title, [*body, *(each._section() for each in others), verdict])
+            further = [each._section() for each in others]
+            body = [each for each in body if each.title not in {new.title for new in further}]
+            return Document(own.title, [*body, *further, verdict])
 
         write_report(document, path, lang)
 

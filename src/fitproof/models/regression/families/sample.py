@@ -167,6 +167,12 @@ class Sample:
         names = tuple(self.names[j] for j in columns)
         return replace(self, matrix=self.matrix.columns(columns), names=names)
 
+    @property
+    def cluster_kinds(self) -> list[Indices]:
+        """Each row's cluster, of each kind."""
+        crossed = () if self.crossed is None else self.crossed.T
+        return [] if self.clusters is None else [self.clusters, *crossed]
+
     def with_copies(self, copies: Floats) -> "Sample":
         """Where weights count like rows: with so many of each instead."""
         if self.repeats is None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.display import text
-from fitproof.display.document import Block, Document, Grid, Heading, Paragraph, Picture, Section
+from fitproof.display.document import Block, Grid, Heading, Paragraph, Section
 from fitproof.display.language import local, say, sentences
 from fitproof.errors import InputError
 from fitproof.models.regression.diagnostics import classification
@@ -27,7 +27,7 @@ from fitproof.models.regression.presentation.validation_words import (
 from fitproof.models.regression.refitting.effort import effort_of
 from fitproof.models.regression.refitting.parts import Parts
 from fitproof.models.regression.refitting.refit import Predicted
-from fitproof.models.results.result import Result
+from fitproof.models.results.result import Result, verdict_sentence
 from fitproof.solve.folds import check_seed
 from fitproof.solve.solution import Solution, Start
 
@@ -59,13 +59,15 @@ class Validation(Result):
         What was done about folds that could not be fitted or predicted as they stood.
     """
 
+    _caption = say("The held-out predictions against the outcomes", "样本外预测与实际结果的对比")
+
     fit: FittedRegression
     folds: int
     predictions: pd.DataFrame
     notes: tuple[str, ...]
     _measures: dict[str, dict[str, float]]
     _held: Predicted
-    _method: Sequence[Any]
+    _method: Sequence[str]
 
     def __getattr__(self, name: str) -> float:
         if name in (held := self.__dict__.get("_measures", {}).get("held_out", ())):
@@ -94,18 +96,14 @@ class Validation(Result):
 
     def blocks(self) -> list[Block]:
         heading = self.fit.family.heading(self.fit.response)
-        return [Heading(say(f"Validation. {heading}", f"交叉验证：{heading}")), *self.body()]
+        title = say(f"Validation. {heading}", f"交叉验证：{heading}")
+        return [Heading(title), *self._body(), Paragraph(verdict_sentence(self.solution))]
 
-    def document(self) -> Document:
-        title = self.fit.family.heading(self.fit.response)
-        return Document(title, [Section(local(HELD_OUT), [*self.body(), self.picture()])])
+    def _section(self) -> Section:
+        return Section(local(HELD_OUT), [*self._body(), *self._pictures()])
 
-    def picture(self) -> Picture:
-        caption = say("The held-out predictions against the outcomes", "样本外预测与实际结果的对比")
-        return Picture(self.plot, caption)
-
-    def body(self) -> list[Block]:
-        """The summary, less its heading."""
+    def _body(self) -> list[Block]:
+        """The summary, less its heading and verdict."""
         titles = (
             say("held out", "留出数据"),
             say("no skill", "基准"),
@@ -156,14 +154,15 @@ def validate(
     # A convex fit ends at the same answer from any start, so this one tells a fold nothing.
     is_same = fit.selection is None and not fit.aliased and not fit.family.is_least_squares
     start = Start(estimate.solution.x, estimate.solution.intercept) if is_same else None
-    trials, failures = trials_of(recipe, parts, most or len(parts), start)
+    trials, failures = trials_of(recipe, parts, min(most or len(parts), len(parts)), start)
     held, rows = pooled(recipe, trials)
     with np.errstate(all="ignore"):
         found = measures(held, trials, estimate)
     frame = _frame(held, training.index[rows])
     frame.insert(0, "fold", np.concatenate([[t.number] * len(t.part.rows) for t in trials]))
-    how = method(recipe, parts, "random" if isinstance(cv, Integral) else cv, most)
-    notes = cautions(recipe, parts, trials, failures, found["held_out"])
+    kind = "random" if isinstance(cv, Integral) else cv if isinstance(cv, str) else "given"
+    how = method(recipe, parts, kind, most)
+    notes = cautions(recipe, parts, kind, trials, failures, found["held_out"])
     order = np.argsort(rows, kind="stable")
     return Validation(fit, len(trials), frame.iloc[order], tuple(notes), found, held, how)
 
@@ -183,9 +182,11 @@ def for_report(fit: FittedRegression) -> list[Block]:
         return []
     affordable = _REPORT_EFFORT / effort_of(recipe)
     cv, most = (10, None) if affordable >= 10 else (5, None if affordable >= 5 else 1)
-    is_in_time = isinstance(recipe.asked.cv, str)
+    is_in_time = isinstance(recipe.asked.cv, str) or recipe.asked.cov == "HAC"
+    if is_in_time and affordable < 10:  # There are always ten of those.
+        most = 1
     try:
         found = validate(fit, "time" if is_in_time else cv, recipe.asked.seed or 0, most)
     except InputError as error:
         return [Paragraph(str(error))]
-    return [*found.body(), found.picture()]
+    return list(found._section().blocks)

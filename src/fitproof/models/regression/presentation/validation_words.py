@@ -1,7 +1,6 @@
 """How a validation was done, and what it shows."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -30,9 +29,9 @@ _KINDS = {
 }
 
 
-def method(recipe: Recipe, parts: Parts, cv: Any, most: int | None) -> list[str]:
+def method(recipe: Recipe, parts: Parts, kind: str, most: int | None) -> list[str]:
     count, asked = len(parts), recipe.asked
-    english, chinese = _KINDS[cv if isinstance(cv, str) else "given"]
+    english, chinese = _KINDS[kind]
     found = [
         say(
             f"Each of {count} {english} was predicted by a model that was fitted without it.",
@@ -85,6 +84,7 @@ def reading(family: Family, measures: Mapping[str, Statistics]) -> str:
 def cautions(
     recipe: Recipe,
     parts: Parts,
+    kind: str,
     trials: Sequence[Trial],
     failures: Sequence[Exception],
     held: Statistics,
@@ -134,6 +134,13 @@ def cautions(
                 "这种分折方式拆开了部分聚类，各项指标不适用于新的聚类。",
             )
         )
+    if recipe.asked.cov == "HAC" and kind == "random":
+        found.append(
+            say(
+                'Random folds flatter a model of a series. For forecasts, use cv="time".',
+                '随机分折会高估时间序列模型的效果；评估对未来的预测，请用 cv="time"。',
+            )
+        )
     if not np.isfinite(list(held.values())).all():
         found.append(
             say(
@@ -146,9 +153,9 @@ def cautions(
 
 
 def _parts_clusters(recipe: Recipe, parts: Parts) -> bool:
-    if (clusters := recipe.sample.clusters) is None or parts.clusters is not None:
-        return False
-    return any(np.isin(clusters[test], clusters[train]).any() for train, test in parts.folds)
+    kinds = recipe.sample.cluster_kinds[parts.clusters is not None :]
+    pairs = (parts[k] for k in range(len(parts))) if kinds else ()
+    return any(np.isin(c[test.rows], c[train.rows]).any() for train, test in pairs for c in kinds)
 
 
 def _folds(count: int) -> str:

@@ -15,7 +15,7 @@ from fitproof.inference.wald import joint_p
 from fitproof.models.regression.fitting.errors import errors_of
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.models.regression.refitting.effort import each_fold, effort_of_fit
-from fitproof.models.regression.refitting.parts import Parts
+from fitproof.models.regression.refitting.parts import halves
 from fitproof.models.regression.refitting.recipe import Recipe, fit_independent
 from fitproof.models.regression.refitting.screening import screened
 from fitproof.models.regression.selection.candidates import LikelihoodCandidates
@@ -132,7 +132,7 @@ def _by_splitting(recipe: Recipe) -> Adjusted:
     """Meinshausen, Meier and Bühlmann's: screen on one half, and test on the other."""
     terms, failures = recipe.encoder.terms, []
     seeds = random_source(recipe.asked.seed).integers(2**32, size=_HALVINGS).tolist()
-    cases = _telling_cases(recipe) / 2
+    cases = _telling_cases(recipe) / 2 ** max(len(recipe.sample.cluster_kinds), 1)
     room = max(
         int(min(cases / 5, 2 * math.sqrt(cases), recipe.family.size(recipe.sample).cases / 10)), 2
     )
@@ -151,8 +151,10 @@ def _by_splitting(recipe: Recipe) -> Adjusted:
         return found
 
     def of_halving(place: int) -> Floats:
-        halves = map(recipe.on, Parts.of(recipe.family, recipe.sample, 2, seeds[place])[0])
-        first, second = halves
+        parts = halves(recipe, seeds[place])
+        if not all(len(part.rows) for part in parts):
+            return np.ones((2, len(terms)))
+        first, second = map(recipe.on, parts)
         return np.array([of_split(first, second), of_split(second, first)])
 
     found = np.concatenate(each_fold(of_halving, _HALVINGS, recipe.sample, "Splitting"))

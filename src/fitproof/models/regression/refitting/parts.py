@@ -13,8 +13,8 @@ from fitproof.errors import InputError
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.families.responses import is_whole
 from fitproof.models.regression.families.sample import Sample
-from fitproof.models.regression.refitting.recipe import Part
-from fitproof.solve.folds import Fold, make_folds, random_folds
+from fitproof.models.regression.refitting.recipe import Part, Recipe
+from fitproof.solve.folds import Fold, make_folds, random_folds, random_source
 from fitproof.terms.losses import SquaredError
 
 # Each copy of a row is dealt as a number of its own. Past so many, rows are dealt whole.
@@ -76,3 +76,16 @@ class Parts:
             return Part(units)
         copies = np.bincount(self.owners[units])
         return Part(np.flatnonzero(copies), copies[copies > 0].astype(np.float64))
+
+
+def halves(recipe: Recipe, seed: int) -> tuple[Part, Part]:
+    """Two random parts of the rows, whose errors are as good as independent."""
+    sample, rng = recipe.sample, random_source(seed)
+    if recipe.asked.cov == "HAC":  # An unbroken run, and what comes before and after it.
+        inside = (np.arange(sample.n) - rng.integers(sample.n)) % sample.n < sample.n // 2
+        return Part(np.flatnonzero(inside)), Part(np.flatnonzero(~inside))
+    if sample.crossed is None:
+        return Parts.of(recipe.family, sample, 2, seed)[0]
+    # A row takes part only where its clusters of every kind fall on one side.
+    sides = np.array([rng.permutation(c.max() + 1)[c] % 2 for c in sample.cluster_kinds])
+    return Part(np.flatnonzero(sides.all(axis=0))), Part(np.flatnonzero(~sides.any(axis=0)))
