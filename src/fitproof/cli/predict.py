@@ -81,7 +81,7 @@ def predict(
                 "--classes 只适用于 binomial、multinomial 或 ordinal 模型。",
             )
         )
-    options = {"interval": interval, "level": level, "times": times, "classes": classes}
+    options: Any = {"interval": interval, "level": level, "times": times, "classes": classes}
     run = _Predictor(partial(_in_slices, fit, **options))
     if pieces is None:
         run.whole(table, written, output, json)
