@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitproof as fp
+from fitproof.cli import main
 from fitproof.tables import model_data
 
 RNG = np.random.default_rng(0)
@@ -76,7 +77,7 @@ def test_intervals_are_named_as_in_r():
 
 def test_a_natural_spline_is_rs_also_beyond_its_ends():
     table = fp.read_table({"x": [1, 2, 4, 7, 11, 16], "y": [1, 3, 2, 5, 4, np.nan]})
-    encoder = model_data("y ~ ns(x, df=3)", table).encoder
+    encoder = model_data("y ~ splines::ns(x, df=3)", table).encoder
     found = encoder.encode(fp.read_table({"x": [-2, 5, 20]})).matrix.dense()
     # predict(splines::ns(x, df=3), c(-2, 5, 20))
     expected = [
@@ -94,12 +95,35 @@ def test_a_row_beyond_bs_costs_no_other_row():
     assert found.attrs["incomplete"] == 1
 
 
+def test_the_command_predicts_by_the_cells_and_not_by_their_labels(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fit = fp.regress("x ~ factor(k, labels=c(4, 3, 2, 1))", D)
+    fit.save("model.json")
+    D[["k", "x"]].to_csv("new.csv", index=False)
+    assert main(["predict", "model.json", "new.csv", "--output", "out.csv"]) == 0
+    assert_allclose(pd.read_csv("out.csv")["fit"], D.groupby("k").x.transform("mean"))
+
+
 SUBSETS = {
     "x >= 3": D.x >= 3,
     "z > 0 | g == 'a'": (D.z > 0) | (D.g == "a"),
     "!(z > 0) && k != 2": (D.z <= 0) & (D.k != 2),
     "g %in% c('a', 'b') & !is.na(z)": D.g.isin(["a", "b"]) & D.z.notna(),
 }
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "ns(x, knots=4, Boundary.knots=c(2, 8)) + month(d)",
+        "factor(g, levels=c('c', 'a')) + ifelse(x > 3, x, 0) + I(k %in% 1:2)",
+    ],
+)
+def test_a_table_in_pieces_gives_the_same_fit(right, tmp_path):
+    for start in (0, 20, 40):
+        D[start : start + 20].to_csv(tmp_path / f"{start}.csv", index=False)
+    found, expected = (fp.regress(f"y ~ {right}", tmp_path, stream=s) for s in (True, False))
+    assert_allclose(found.table(), expected.table(), rtol=1e-8)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -124,6 +148,7 @@ def test_a_subset_fits_as_its_rows_do(subset, stream, tmp_path):
         ("x", {"subset": "__import__('os')"}, "not allowed"),
         ("lag(x, -1)", {}, "whole number"),
         ("diff(y)", {}, "holds the response"),
+        ("I(x * max(x, 3))", {}, "write pmax"),
         ("month(x)", {}, "no column of dates"),
         ("cut(x, c(1, 1, 9))", {}, "all different"),
         ("cut(x, 3, labels=c('a', 'b'))", {}, "3 labels"),

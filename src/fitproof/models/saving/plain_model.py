@@ -100,6 +100,8 @@ def _factor(saved: Any, columns: dict[str, list[str]]) -> Any:
     """The name of a column with levels, or an expression. ValueError for anything else."""
     tree, levels = expressions.parse(expressions.tokenize(saved["source"])), saved["levels"]
     if levels and isinstance(tree, ast.Call) and expressions.function_name(tree) in ("C", "factor"):
+        if tree.keywords or len(tree.args) > 2:  # Its levels may be labels that no cell holds.
+            raise ValueError
         tree = tree.args[0]
     names = list(expressions.check(tree))  # It knows no offset, basis or standardiser.
     has_text = any(isinstance(n, ast.Constant) and isinstance(n.value, str) for n in ast.walk(tree))

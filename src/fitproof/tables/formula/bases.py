@@ -4,6 +4,7 @@ Each takes the variable, a state that it fills on first use and reuses after, an
 """
 
 from collections.abc import Callable
+from math import factorial
 from typing import Any
 
 import numpy as np
@@ -65,12 +66,21 @@ def _natural(
         inner = _listed(knots) or _quantiles(x[(low <= x) & (x <= high)], df or 1, low, high)
         _check_knots(inner, low, high)
         state.update(lower_bound=low, upper_bound=high, knots=[low] * 4 + inner + [high] * 4)
-    padded, ends = np.array(state["knots"]), np.array([state["lower_bound"], state["upper_bound"]])
-    within = np.clip(x, *ends)
-    basis, beyond = _b_splines(padded, within), np.flatnonzero(x != within)
-    basis[:, beyond] += _b_splines(padded, within[beyond], 1) * (x - within)[beyond]
-    mixes = np.linalg.qr(_b_splines(padded, ends, 2)[1:], "complete")[0][:, 2:]
-    return np.asarray(mixes.T @ basis[1:])
+    padded = np.array(state["knots"])
+    breaks = np.unique(padded)
+    mixes = np.linalg.qr(_b_splines(padded, breaks[[0, -1]], 2)[1:], "complete")[0][:, 2:]
+    # Each piece is its Taylor series about its start. The first and the last are straight lines.
+    starts, piece = np.append(breaks[0], breaks), np.searchsorted(breaks, x, "right")
+    series = np.array(
+        [mixes.T @ _b_splines(padded, starts, k)[1:] / factorial(k) for k in range(4)]
+    )
+    series[2:, :, [0, -1]] = 0
+    basis, step = series[3].take(piece, axis=1), x - starts[piece]
+    for coefficients in series[2::-1]:
+        for column, own in zip(basis, coefficients, strict=True):
+            column *= step
+            column += own.take(piece)
+    return np.asarray(basis)
 
 
 def _quantiles(x: Array, pieces: int, low: float, high: float) -> list[float]:

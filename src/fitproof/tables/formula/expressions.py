@@ -87,9 +87,10 @@ _RESPELLED = {
 }
 _WORD = r"[^\W\d][\w.]*"
 _TOKEN = re.compile(
-    rf"""(?P<quoted>`(?:[^`]|``)*`)|(?P<word>{_WORD})"""
+    r"(?:(?:splines|survival|stats|dplyr|lubridate)::(?=\w))?"  # R's package before a function.
+    rf"""(?:(?P<quoted>`(?:[^`]|``)*`)|(?P<word>{_WORD})"""
     r"""|(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
-    r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<symbol>%in%|%/?%|[*＊]{2}|//|[<>=!]=|\S)"
+    r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<symbol>%in%|%/?%|[*＊]{2}|//|[<>=!]=|\S))"
 )
 _RESERVED = {"True", "False", "TRUE", "FALSE", "and", "or", *_CONSTANTS}
 _IN_PYTHON = {"TRUE": "True", "FALSE": "False", "%in%": "in", "!": "not"}
@@ -121,7 +122,7 @@ def tokenize(source: str) -> list[Token]:
 
 def tokens_of(source: str) -> Iterator[Token]:
     for match in _TOKEN.finditer(source):
-        kind, text = str(match.lastgroup), match[0]
+        kind, text = str(match.lastgroup), match[str(match.lastgroup)]
         if kind in ("symbol", "number"):
             text = unicodedata.normalize("NFKC", text)
             text = _RESPELLED.get(text, text)

@@ -129,8 +129,9 @@ class Factor:
             has_levels = self.wrapper is None and self._on(columns).holds_levels(self.argument)
         if self.wrapper not in CATEGORICAL and not has_levels:
             if places_knots(self.wrapper, *self.options):
-                self.numbers(columns)  # Whatever stands inside learns from the fitted rows first.
-                self.expand(self._on(columns).pooled(self.argument))
+                count = len(self.numbers(columns))  # What stands inside learns from these rows.
+                if len(pooled := self._on(columns).pooled(self.argument)) > count:
+                    self.expand(pooled)
             values = self.values(columns)
             self.width = len(values)
             return values

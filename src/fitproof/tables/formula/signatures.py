@@ -39,6 +39,7 @@ _SIGNATURES = {
     **dict.fromkeys(SUMMARIES, "x [na.rm=]"),
     "quantile": "x [probs=] [na.rm=]",
 }
+_SWITCHES = ("na.rm", "right", "include.lowest")
 
 
 def arguments_of(call: ast.Call) -> dict[str, Any]:
@@ -53,14 +54,19 @@ def arguments_of(call: ast.Call) -> dict[str, Any]:
     needed = {key for key, word in words.items() if "[" not in word}
     try:
         if len(call.args) <= len(unnamed) and needed <= given.keys() <= words.keys():
-            return {k: expressions.constant(v) if "=" in words[k] else v for k, v in given.items()}
+            found = {k: expressions.constant(v) if "=" in words[k] else v for k, v in given.items()}
+            if all(isinstance(found.get(key, True), bool) for key in _SWITCHES):
+                return found
     except ValueError:
         pass
     form = f"{name}({', '.join(words.values())})"
+    hint = (", with a constant after each =", "，等号后须为常数") if "=" in form else ("", "")
+    if name in ("min", "max"):
+        hint = f". To compare in each row, write p{name}()", f"。逐行比较请用 p{name}()"
     raise InputError(
         say(
-            f"Cannot read {ast.unparse(call)}. The form is {form}, with a constant after each =.",
-            f"无法识别 {ast.unparse(call)}。格式应为 {form}，等号后须为常数。",
+            f"Cannot read {ast.unparse(call)}. The form is {form}{hint[0]}.",
+            f"无法识别 {ast.unparse(call)}。格式应为 {form}{hint[1]}。",
         )
     )
 
