@@ -205,6 +205,12 @@ R = {
     ),
     "survreg(Surv(t, e) ~ x)": ("y ~ x", slopes, [0.213141]),
     "step(fit)": ("y ~ x + z + w + s", slopes, [-0.4207221, -0.4207221]),
+    'p.adjust(..., "holm")': (
+        "y ~ x + z + w + s",
+        lambda _, adjusted: adjusted["z"],
+        [4.444804e-05],
+    ),
+    "boot::cv.glm(d, fit)": ("y ~ x", lambda found: found.rmse**2, [1.171749]),
     # The folds differ, but near the best penalty glmnet's coefficient is linear in it.
     "cv.glmnet": ("y ~ x + z", lambda fit: fit.coef["z"] + fit.alpha * 0.951515, [0.467554]),
     "sandwich::vcovHC(fit)": ("y ~ x", errors, [0.09070323, 0.08780171]),

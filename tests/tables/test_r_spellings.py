@@ -138,6 +138,12 @@ def test_a_subset_fits_as_its_rows_do(subset, stream, tmp_path):
     assert set(expected.notes) <= set(fit.notes)
 
 
+def test_rows_outside_the_subset_neither_place_breaks_nor_are_refused():
+    formula = "y ~ cut(log(x - 3), 3) + ns(k, 2)"
+    found, expected = fp.regress(formula, D, subset="x > 3"), fp.regress(formula, D[D.x > 3])
+    assert_allclose(found.coef, expected.coef)
+
+
 @pytest.mark.parametrize(
     ("right", "options", "cause"),
     [

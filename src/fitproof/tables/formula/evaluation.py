@@ -77,8 +77,11 @@ class Evaluation:
         if isinstance(node, ast.Call) and name in EARLIER:
             earlier = self._earlier(node)
             return found[earlier] & (earlier >= 0) & (found | (name == "lag"))
-        if name in ("cut", "factor") and found.any():
-            found[found] = self.at(found.nonzero()[0]).levels(node)[0] >= 0
+        if isinstance(node, ast.Call) and name in ("cut", "factor") and found.any():
+            rows = found.nonzero()[0]
+            if name == "cut":  # Such a value as log(0) is refused only in a row that is used.
+                rows = rows[np.isfinite(self.at(rows).each(arguments_of(node)["x"]))]
+            found[rows] = self.at(rows).levels(node)[0] >= 0
         return found
 
     def numbers(self, node: ast.expr) -> Any:

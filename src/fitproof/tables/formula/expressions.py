@@ -92,8 +92,8 @@ _TOKEN = re.compile(
     r"""|(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
     r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<symbol>%in%|%/?%|[*＊]{2}|//|[<>=!]=|\S))"
 )
-_RESERVED = {"True", "False", "TRUE", "FALSE", "and", "or", *_CONSTANTS}
-_IN_PYTHON = {"TRUE": "True", "FALSE": "False", "%in%": "in", "!": "not"}
+_RESERVED = {"True", "False", "and", "or", *_CONSTANTS}
+_IN_PYTHON = {"%in%": "in", "!": "not"}
 
 
 class Token(NamedTuple):

@@ -81,7 +81,9 @@ class Factor:
     @lazy
     def is_partial(self) -> bool:
         """Whether it may lack a value in a complete row, or have one in another."""
-        return "levels" in self.options[1] or bool(self.calls("cut", "factor")) or self.skips_cells
+        if "levels" in self.options[1]:
+            return True
+        return not self.column and (bool(self.calls("cut", "factor")) or self.skips_cells)
 
     @property
     def skips_cells(self) -> bool:
@@ -231,12 +233,10 @@ def known_rows(
     table: Table, factors: Collection[Factor], pool: NDArray[np.bool_] | None = None
 ) -> NDArray[np.bool_]:
     """Which rows have a value of every factor."""
-    partial = [f for f in factors if (f.wrapper or not f.column) and f.is_partial]
-    whole = (
-        [f for f in factors if f.source not in {p.source for p in partial}] if partial else factors
+    known = complete_rows(
+        table, {n: None for f in factors if not f.is_partial for n in f.variables}
     )
-    known = complete_rows(table, {name: None for f in whole for name in f.variables})
-    for factor in partial:
+    for factor in (f for f in factors if f.is_partial):
         known &= factor.known(Columns(table, np.arange(0), pool=pool))
     return known
 

@@ -10,16 +10,17 @@ from fitproof.tables.formula.expressions import FUNCTIONS, Token, tokens_of
 _UNIT = re.compile(r"\s*[(（\[【][^()（）]*[)）\]】]$")
 # Each header is searched for in the formula, and nobody types one as long as this.
 _LONGEST = 200
+_CONSTANTS = {"pi": "np.pi", "TRUE": "True", "FALSE": "False"}
 
 Key = tuple[str, ...]
 
 
 def with_headers(
-    tokens: list[Token], headers: Collection[str], with_pi: bool = False
+    tokens: list[Token], headers: Collection[str], with_constants: bool = False
 ) -> list[Token]:
     """With each run of tokens that spells a header as one quoted name. The longest run wins.
 
-    `with_pi` makes pi the number, unless it is a header.
+    `with_constants` reads R's pi, TRUE and FALSE, unless they are headers.
     """
     spellings = _spellings(list(headers))
     lengths = sorted({len(key) for key in spellings}, reverse=True)
@@ -34,8 +35,9 @@ def with_headers(
             found.append(Token("quoted", f"`{header.replace('`', '``')}`"))
             place += length
         else:
-            is_pi = tokens[place].text == "pi" and with_pi and "pi" not in headers
-            found.append(Token("word", "np.pi") if is_pi else tokens[place])
+            kind, text = tokens[place]
+            is_constant = with_constants and text in _CONSTANTS and text not in headers
+            found.append(Token(kind, _CONSTANTS[text] if is_constant else text))
             place += 1
     return found
 

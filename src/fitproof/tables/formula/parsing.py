@@ -150,7 +150,7 @@ def _pieces(
     formula: str, headers: tuple[str, ...]
 ) -> tuple[str, dict[str, Factor], tuple[Piece, ...]]:
     """The left side as written and by role, and then the right side."""
-    tokens = with_headers(tokenize(formula), headers, with_pi=True)
+    tokens = with_headers(tokenize(formula), headers, with_constants=True)
     tildes = [place for place, token in enumerate(tokens) if token.text == "~"]
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
         raise _not_a_formula(formula)

@@ -28,7 +28,9 @@ class Subset:
     @classmethod
     def of(cls, source: object, table: Table) -> "Subset":
         tokens = (
-            with_headers(tokenize(source), table.headers, True) if isinstance(source, str) else []
+            with_headers(tokenize(source), table.headers, with_constants=True)
+            if isinstance(source, str)
+            else []
         )
         signs = [token.text for token in tokens if token.text in ("=", "(")]
         if not tokens or signs[:1] == ["="]:
