@@ -47,19 +47,20 @@ def in_fixest(formula, data, name, function="feols", **options):
     ]
 
 
-def in_glum(formula, data, name, family):
+def in_glum(formula, data, name, family, link="auto", weights=None):
     def fit():
         m = (
             import_module("glum")
             .GeneralizedLinearRegressor(
                 family=family,
+                link=link,
                 formula=formula,
                 drop_first=True,
                 alpha=0,
                 gradient_tol=1e-7,
                 robust=False,
             )
-            .fit(data, store_covariance_matrix=True)
+            .fit(data, sample_weight=weights and data[weights], store_covariance_matrix=True)
         )
         return m.coef_[list(m.feature_names_).index(name)]
 
