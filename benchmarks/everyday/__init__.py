@@ -6,4 +6,8 @@ loop written here. Peers that start threads of their own are imported in their o
 
 from benchmarks.everyday import estimators, families, frames, small, stated
 
-CASES = {make.__name__: make for kind in (small, frames, families, estimators, stated) for make in kind.CASES}
+CASES = {
+    make.__name__: make
+    for kind in (small, frames, families, estimators, stated)
+    for make in kind.CASES
+}

@@ -33,7 +33,7 @@ class FamilyOptions:
     family
         gaussian, binomial (or logistic), quasi_binomial, multinomial, ordinal, poisson,
         quasi_poisson, negative_binomial, gamma, tweedie, cox, weibull, huber, mm, quantile, lad,
-        minimax or bayesian. By default gaussian, or cox for Surv().
+        minimax or bayesian. By default gaussian, or cox for Surv() and binomial for cbind().
     link
         binomial, quasi_binomial: logit, probit or cloglog. gamma: log or inverse. The first is the
         default.

@@ -97,6 +97,9 @@ class ProbitLoss(ShareLoss):
         steep = np.minimum(np.maximum(far * (far - size), 2 / math.pi), 1)
         return np.asarray(likelier * near * (near + size) + (1 - likelier) * steep)
 
+    def pace(self, eta: Floats) -> Floats:
+        return np.abs(eta) + 2
+
     def information(self, eta: Floats) -> Floats:
         near, far, _ = self._pulls(np.abs(eta))
         return near * far
@@ -124,6 +127,9 @@ class CloglogLoss(ShareLoss):
         pull, hazard, _ = self._pulls(eta)
         # For a small hazard the sum cancels, and nears half the hazard from above.
         return np.asarray((1 - y) * hazard + y * pull * np.maximum(pull + hazard - 1, hazard / 2))
+
+    def pace(self, eta: Floats) -> Floats:
+        return np.asarray(2 + 2 * np.exp(np.minimum(eta, _FARTHEST)))
 
     def information(self, eta: Floats) -> Floats:
         pull, hazard, _ = self._pulls(eta)

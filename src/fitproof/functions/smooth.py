@@ -159,6 +159,10 @@ class RowLoss(Abstract):
     # loss″·((1 - |m|)·log(1 - |m|) + |m|), which is below 0.6·loss″·m².
     is_self_concordant = False
 
+    def pace(self, eta: Floats) -> Floats | float | None:
+        """An R with |loss‴| ≤ R·loss″ within 1/(3R) of η, which then asks that R·|m| < ¼."""
+        return 1.0 if self.is_self_concordant else None
+
     @property
     def is_bounded(self) -> bool:
         return True
@@ -292,11 +296,12 @@ class RowSum(SmoothFunction):
         return slopes + (change if self.weights is None else change / self.weights)
 
     def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
-        if shrink == 1 and self.loss.is_self_concordant and self.can_escape:  # It spares the logs.
+        # This spares the logs.
+        if shrink == 1 and self.can_escape and (pace := self.loss.pace(eta)) is not None:
             change = curvature.times(move)
             with np.errstate(all="ignore"):
                 own = change / self.curvature(eta).diagonal(len(eta))
-            if every(np.abs(own) < 0.25):
+            if every(np.abs(own) < 0.25 / pace):
                 return 0.6 * float(own.dot(change))
         u = shrink * self._dual(eta, curvature, move)
         return self._total(self.loss.fenchel_gap(eta, self.y, u))

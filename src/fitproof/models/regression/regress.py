@@ -62,7 +62,7 @@ def regress(
         A pandas or Polars frame, a dict of columns, or a file that `read_table` reads.
     family : str or Family, optional
         A name, or an object from `fitproof.families` where the family has options. By default
-        "gaussian", or "cox" for a formula that starts with Surv().
+        "gaussian"; or "cox" for a formula that starts with Surv(), and "binomial" for cbind().
     weights : str or array_like, optional
         Precisions where the family estimates a scale, and otherwise how many times a row counts.
     cov : {None, "classical", "robust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"}

@@ -49,7 +49,8 @@ _OTHER_NAMES = {
 
 def usual_family(formula: str) -> str:
     """The name of the family for a formula, where none is asked for."""
-    return "cox" if formula.partition("(")[0].strip() == "Surv" else "gaussian"
+    call, bracket, _ = formula.partition("(")
+    return {"Surv(": "cox", "cbind(": "binomial"}.get(call.strip() + bracket, "gaussian")
 
 
 def as_family(family: object) -> Family:

@@ -15,7 +15,18 @@ from fitproof.tables.columns.table import shown
 
 
 def outside_shares(y: Floats) -> tuple[Mask, str]:
-    return (y < 0) | (y > 1), "a share from 0 to 1"
+    return (y < 0) | (y > 1), say("a share from 0 to 1", "介于 0 与 1 之间的比例")
+
+
+def outside_counts(counts: Floats, has_dispersion: bool) -> tuple[Mask, str]:
+    """Fractions would mostly be two measurements, which R's lm() also joins by cbind()."""
+    is_whole_enough = has_dispersion | (np.abs(counts - np.rint(counts)) <= 1e-9 * counts)
+    if (is_negative := counts < 0).any() or is_whole_enough.all():
+        return is_negative, say("a count, which is not negative", "不小于零的计数")
+    return ~is_whole_enough, say(
+        'a whole number of trials (for fractions, use family="quasi_binomial")',
+        '整数的试验次数（若含小数，请用 family="quasi_binomial"）',
+    )
 
 
 def read_groups(data: ModelData, has_dispersion: bool) -> Sample:
@@ -49,7 +60,7 @@ def read_groups(data: ModelData, has_dispersion: bool) -> Sample:
 def _of_counts(data: ModelData, sample: Sample, has_dispersion: bool) -> Sample:
     failures = numeric_response(data.extras["failures"], "binomial")
     for column, values in (data.response, sample.y), (data.extras["failures"], failures):
-        refuse_rows(column, values < 0, "a count, which is not negative")
+        refuse_rows(column, *outside_counts(values, has_dispersion))
     trials, given = sample.y + failures, sample.weights
     repeats = given if given is not None and not has_dispersion and is_whole(given) else None
     weights = trials if given is None else trials * given

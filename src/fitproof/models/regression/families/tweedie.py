@@ -60,7 +60,9 @@ class Tweedie(GLM):
         return mean**self.power
 
     def outside(self, y: Floats) -> tuple[Mask, str]:
-        return y < 0, "zero or more, as an amount in a Tweedie model"
+        return y < 0, say(
+            "zero or more, as an amount in a Tweedie model", "不小于零的数（Tweedie 模型的要求）"
+        )
 
     def describe(self) -> list[str]:
         return [

@@ -14,6 +14,7 @@ from fitproof.functions.smooth import RowSum
 from fitproof.lazy import lazy
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample, Size
+from fitproof.models.regression.families.trials import outside_counts
 from fitproof.operators.blocks import Block
 from fitproof.operators.chunked import Chunked, total
 from fitproof.operators.coded import CodedMatrix
@@ -144,7 +145,7 @@ class Encoding:
         if (failures := self.plan.parsed.beside.get("failures")) is None:
             y, weights = self._response(columns), roles.get("weights")
         else:
-            y, weights = _shares(self.plan.parsed.response, failures, columns)
+            y, weights = self._shares(failures, columns)
         return Block(X, y, weights, offset, columns.table.key, labels)
 
     def _matrix(self, columns: Columns) -> tuple[Floats | CodedMatrix, Floats | None]:
@@ -156,6 +157,16 @@ class Encoding:
             return np.concatenate(list(values.values())).T, None
         matrix, offset = self.encoder.assemble(values, columns, self.as_codes)
         return matrix if isinstance(matrix, CodedMatrix) else matrix.dense(), offset
+
+    def _shares(self, failures: Factor, columns: Columns) -> tuple[Floats, Floats]:
+        """Each group's share of successes, and its number of trials."""
+        both = self.plan.parsed.response, failures
+        counts = [np.asarray(each.numbers(columns), float) for each in both]
+        for factor, values in zip(both, counts, strict=True):
+            is_outside, wanted = outside_counts(values, self.family.has_dispersion)
+            advice = say(f", but it must be {wanted}.", f"，但它应为{wanted}。")
+            columns.refuse(shown(factor.name), values, is_outside, advice)
+        return counts[0] / (trials := counts[0] + counts[1]), trials
 
     def _response(self, columns: Columns) -> Floats:
         response = self.plan.parsed.response
@@ -174,15 +185,6 @@ class Encoding:
             f"The response {shown(response.name)}", y, is_outside, f", but it must be {wanted}."
         )
         return y
-
-
-def _shares(successes: Factor, failures: Factor, columns: Columns) -> tuple[Floats, Floats]:
-    """Each group's share of successes, and its number of trials."""
-    counts = [np.asarray(each.numbers(columns), float) for each in (successes, failures)]
-    for factor, values in zip((successes, failures), counts, strict=True):
-        advice = say(", but a count is not negative.", "，但计数不能为负。")
-        columns.refuse(shown(factor.name), values, values < 0, advice)
-    return counts[0] / (trials := counts[0] + counts[1]), trials
 
 
 def _columns(X: Floats | CodedMatrix, kept: Indices) -> Floats | CodedMatrix:
