@@ -112,6 +112,9 @@ class GammaLoss(RowLoss):
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return np.exp(np.log(y) - eta)
 
+    def steering(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        return 1 - (ratio := y * np.exp(-eta)), ratio
+
     def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
         return PoissonLoss().fenchel_gap(np.log(y) - eta, np.ones(len(u)), -u)
 
@@ -167,8 +170,11 @@ class TweedieLoss(RowLoss):
         return np.asarray(np.subtract(*self._parts(eta, y)))
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
+        return self.steering(eta, y)[1]
+
+    def steering(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         rising, falling = self._parts(eta, y)
-        return (2 - self.power) * rising + (self.power - 1) * falling
+        return rising - falling, (2 - self.power) * rising + (self.power - 1) * falling
 
     def falls_towards(self, y: Floats) -> Floats:
         return np.where(y == 0, -1.0, 0.0)

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import erfcx
+from scipy.special import erfcx, expit
 
 from fitproof.arrays import Floats
 from fitproof.functions.links import LOGIT
@@ -60,6 +60,10 @@ class LogitLoss(ShareLoss):
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return self.information(eta)
 
+    def steering(self, eta: Floats, y: Floats) -> Pair:
+        chance = expit(eta)
+        return chance - y, chance * expit(-eta)
+
     def information(self, eta: Floats) -> Floats:
         return np.asarray(LOGIT.slope(eta))
 
@@ -86,16 +90,16 @@ class ProbitLoss(ShareLoss):
         slopes = ((1 - likelier) * far - likelier * near) * np.copysign(1.0, eta)
         return self._divergence(logs, likelier), slopes
 
-    def slope(self, eta: Floats, y: Floats) -> Floats:
-        likelier, (near, far, _) = np.abs(np.signbit(eta) - y), self._pulls(np.abs(eta))
-        return np.asarray(((1 - likelier) * far - likelier * near) * np.copysign(1.0, eta))
-
-    def curvature(self, eta: Floats, y: Floats) -> Floats:
+    def steering(self, eta: Floats, y: Floats) -> Pair:
         size, likelier = np.abs(eta), np.abs(np.signbit(eta) - y)
-        near, far, _ = self._pulls(size)
+        (near, far, _), other = self._pulls(size), 1 - likelier
         # Far out the difference cancels, but this side's curvature only rises from 2/π to 1.
         steep = np.minimum(np.maximum(far * (far - size), 2 / math.pi), 1)
-        return np.asarray(likelier * near * (near + size) + (1 - likelier) * steep)
+        slopes = (other * far - (pull := likelier * near)) * np.copysign(1.0, eta)
+        return slopes, pull * (near + size) + other * steep
+
+    def curvature(self, eta: Floats, y: Floats) -> Floats:
+        return self.steering(eta, y)[1]
 
     def pace(self, eta: Floats) -> Floats:
         return np.abs(eta) + 2
@@ -119,14 +123,14 @@ class CloglogLoss(ShareLoss):
         logs = np.log(chance) + np.minimum(eta + _FARTHEST, 0), -hazard
         return self._divergence(logs, y), (1 - y) * hazard - y * pull
 
-    def slope(self, eta: Floats, y: Floats) -> Floats:
-        pull, hazard, _ = self._pulls(eta)
-        return (1 - y) * hazard - y * pull
-
     def curvature(self, eta: Floats, y: Floats) -> Floats:
+        return self.steering(eta, y)[1]
+
+    def steering(self, eta: Floats, y: Floats) -> Pair:
         pull, hazard, _ = self._pulls(eta)
+        down, up = (1 - y) * hazard, y * pull
         # For a small hazard the sum cancels, and nears half the hazard from above.
-        return np.asarray((1 - y) * hazard + y * pull * np.maximum(pull + hazard - 1, hazard / 2))
+        return down - up, down + up * np.maximum(pull + hazard - 1, hazard / 2)
 
     def pace(self, eta: Floats) -> Floats:
         return np.asarray(2 + 2 * np.exp(np.minimum(eta, _FARTHEST)))

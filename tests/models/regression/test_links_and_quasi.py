@@ -101,7 +101,7 @@ def test_a_losss_derivatives_and_its_gap(loss, target):
     above, below = loss.evaluate(eta + h, y), loss.evaluate(eta - h, y)
     assert_allclose(slopes, (above[0] - below[0]) / (2 * h), rtol=1e-6, atol=1e-8)
     assert_allclose(bends, (above[1] - below[1]) / (2 * h), rtol=1e-6, atol=1e-8)
-    assert_allclose(loss.slope(eta, y), slopes)
+    assert_allclose([loss.slope(eta, y), *loss.steering(eta, y)], [slopes, slopes, bends])
     for move in (-2.0, -0.01, 0.01, 2.0):  # The conjugate is known at another point's slope.
         there, u = loss.evaluate(eta + move, y)
         gap, bound = values - there + u * move, loss.fenchel_gap(eta, y, u)
@@ -244,6 +244,14 @@ def test_a_table_in_pieces(formula, data, options, tmp_path):
     assert_allclose(fp.load(tmp_path / "model.json").predict(data), whole.fitted, rtol=1e-6)
 
 
+def test_what_cannot_stream_is_named(tmp_path):
+    groups().to_parquet(file := tmp_path / "groups.parquet")
+    with pytest.raises(fp.InputError, match="probit link"):
+        fp.regress(COUNTS, file, FAMILIES["probit"], stream=True)
+    with pytest.raises(fp.InputError, match="with weights"):
+        fp.regress(COUNTS, file, weights="w", stream=True)
+
+
 REFUSED = {
     "Name the link": lambda: F.Binomial("probit"),
     "link is one of": lambda: F.Binomial(link="log"),
@@ -259,7 +267,6 @@ REFUSED = {
     "no law": lambda: fp.regress("s ~ a", groups(), "quasi_poisson").predict(
         groups(), "prediction"
     ),
-    "probit link": lambda: fp.regress(COUNTS, groups(), FAMILIES["probit"], stream=True),
 }
 
 

@@ -138,8 +138,6 @@ def regress_pieces(
         opening, family = pieces.opening(), cast(GLM, asked.family)
         plan = plan_of(asked.formula, opening, family, asked.extras, asked.subset)
         obstacle = plan.obstacle()
-        if "failures" in plan.parsed.roles and "weights" in asked.extras:
-            obstacle = "cbind() with weights"
     if obstacle is not None:
         if must_stream:
             raise InputError(f"{cannot_stream(obstacle, _COPIES * _size(pieces))}. {_ADVICE}")

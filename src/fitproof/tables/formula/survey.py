@@ -151,8 +151,9 @@ class Plan:
         return replace(self, keys=keys, dated={n: seen[n].holds_dates(n) for n in plain})
 
     def obstacle(self) -> str | None:
-        if self.parsed.roles:
-            return self.parsed.left
+        # A block has one weight a row, which a group's trials take.
+        if self.parsed.roles and (self.parsed.roles != ("failures",) or "weights" in self.extras):
+            return self.parsed.left + " with weights" * ("failures" in self.parsed.roles)
         for factor in self.factors:
             if places_knots(factor.wrapper, *factor.options):
                 instead = "knots=" if factor.wrapper == "bs" else "knots= and Boundary.knots="
