@@ -91,12 +91,17 @@ class ProbitLoss(ShareLoss):
         return self._divergence(logs, likelier), slopes
 
     def steering(self, eta: Floats, y: Floats) -> Pair:
-        size, likelier = np.abs(eta), np.abs(np.signbit(eta) - y)
-        (near, far, _), other = self._pulls(size), 1 - likelier
-        # Far out the difference cancels, but this side's curvature only rises from 2/π to 1.
-        steep = np.minimum(np.maximum(far * (far - size), 2 / math.pi), 1)
-        slopes = (other * far - (pull := likelier * near)) * np.copysign(1.0, eta)
-        return slopes, pull * (near + size) + other * steep
+        if self.is_binary:
+            pull, bends = self._of_success((sign := 2 * y - 1) * eta)
+            return -sign * pull, bends
+        (up, first), (down, second) = self._of_success(eta), self._of_success(-eta)
+        return (1 - y) * down - y * up, y * first + (1 - y) * second
+
+    def _of_success(self, eta: Floats) -> Pair:
+        """The size of the slope of -log F, and its curvature."""
+        pull = math.sqrt(2 / math.pi) / erfcx(eta * -math.sqrt(0.5))
+        # Far below zero the sum cancels, but there the curvature only rises from 2/π to 1.
+        return pull, np.minimum(np.maximum(pull * (pull + eta), (eta < 0) * (2 / math.pi)), 1)
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return self.steering(eta, y)[1]

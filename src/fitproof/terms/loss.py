@@ -199,7 +199,7 @@ class Loss(Term):
     def _mean(self, values: Any) -> float:
         if self.weights is None:
             return float(np.add.reduce(values)) / len(values)
-        return float(np.average(values, None, self.weights))
+        return float(self.weights.dot(values) / np.add.reduce(self.weights))
 
     def _sum(self) -> str:
         return "Σ" if self.weights is None else "Σ weight·"

@@ -33,7 +33,7 @@ _CHEAP_HESSIAN = 1e7
 # Below this many, the safeguards of a step cost as much as its arithmetic.
 _SMALL_HESSIAN = 2e6
 # Unguarded steps are given up after so many.
-_UNGUARDED_STEPS = 10
+_UNGUARDED_STEPS = 12
 # While each row bends by this share of the most, none is running off, or lost in rounding.
 _EVEN = 1e-4
 # All the sample's steps then cost about one Hessian on all rows. With 25 rows a column, its own
@@ -189,15 +189,24 @@ class Newton(Solver):
         if (factor := self._known_factor(penalty)) is None or not factor.from_gram:
             return None
         columns, theta, eta, last = loss.design.transposed(), start.theta, start.eta, math.inf
+        before, stride = (theta, eta), 0.0
         for _ in range(_UNGUARDED_STEPS):
             slopes, bends = function.steering(eta)
             gradient = columns.dot(slopes)
             _, step, failed = lapack.dposv((columns * bends).dot(columns.T).T, gradient)
             if failed or not (decrement := step.dot(gradient)) < last:
-                break
-            theta, eta, last = theta - step, eta - (move := step.dot(columns)), decrement
+                if not stride > 1:
+                    break
+                # A long step ran up an exponential. Where |f‴| ≤ f″, this share of it is safe.
+                share, stride, last = math.log1p(stride) / stride, 0.0, math.inf
+                theta, eta = (
+                    a + share * (b - a) for a, b in zip(before, (theta, eta), strict=True)
+                )
+                continue
+            before, move = (theta, eta), step.dot(columns)
+            theta, eta, last = theta - step, eta - move, decrement
             # What a step leaves is about half its square.
-            if largest(move * move) <= tol * function.unit**2:
+            if (stride := largest(np.abs(move)) / function.unit) * stride <= tol:
                 point = loss.evaluate(theta)
                 if _EVEN * largest(bends) < -largest(-bends):  # The judge needs no new factor.
                     point.hessian = loss.whole_hessian

@@ -20,6 +20,7 @@ from fitproof.models.regression.families.forecast import Forecast, PredictionSta
 from fitproof.models.regression.families.responses import is_whole, numeric_response
 from fitproof.models.regression.families.sample import Sample, Size, inverse_root, linear_predictor
 from fitproof.operators.coded import require_room
+from fitproof.operators.curvature import Diagonal
 from fitproof.operators.hessian import Hessian
 from fitproof.program.point import Point
 from fitproof.solve.normal_form import NormalForm
@@ -494,6 +495,12 @@ class Estimate:
         return self.form.loss.at(self.form.from_user(self.solution.x, self.solution.intercept, "x"))
 
     @lazy
+    def arguments(self) -> Floats:
+        """The point's η, without the cost of its loss. For least squares, the residuals."""
+        point = self.point
+        return point.eta if point.has_prediction else self.form.loss.predictors(point.theta)
+
+    @lazy
     def loss_value(self) -> float:
         """The loss without any penalty, measured from the saturated model."""
         if (
@@ -551,7 +558,13 @@ class Estimate:
         return inverse_root(hessian, form.penalty.l2, form.layout, form.names)
 
     def inverse_gram_root(self) -> Root:
-        return self.sample.inverse_gram_root(self.working_weights)
+        form, weights = self.form, self.working_weights
+        if not self.family.has_hat_matrix:
+            return self.sample.inverse_gram_root(weights)
+        # The problem has the same centred design, and has mostly factored its plain Gram matrix.
+        is_plain = weights is self.sample.w
+        gram = form.loss.whole_hessian if is_plain else Hessian(form.loss.design, Diagonal(weights))
+        return inverse_root(gram, None, form.layout, form.names)
 
     @lazy
     def working_weights(self) -> Floats:
@@ -584,16 +597,18 @@ class Estimate:
 
         copies, design = family.copies(sample), sample.plain_design
         parts = sample.y, sample.w, copies, weights, design, root, score, sample.clusters
-        return ScoredRows(*parts, lambda: self.point.eta)
+        return ScoredRows(*parts, lambda: self.arguments)
 
     @lazy
     def counts(self) -> Counts:
         sample = self.sample
-        return self.family.counts(sample.y, self.point.eta, sample.w / self.family.copies(sample))
+        return self.family.counts(sample.y, self.arguments, sample.w / self.family.copies(sample))
 
     def total(self, summarise: Callable[[Sample, Floats], T]) -> T:
         """Add up a summary of the rows and their fitted values."""
-        return summarise(self.sample, self.fitted)
+        if self.family.is_measured:
+            return summarise(self.sample, self.fitted)
+        return summarise(self.sample, self.family.mean(self.arguments, np.empty(0)))
 
     def row_totals(self) -> Callable[[Callable[[ScoredRows], Any]], Any]:
         """What adds up summaries of the rows as the errors see them. They share any leverages."""

@@ -115,6 +115,10 @@ class Gamma(GLM):
     def variance(self, mean: Floats) -> Floats:
         return mean**2
 
+    def working_weights(self, estimate: Estimate) -> Floats:
+        """Under the log link each row's information is one."""
+        return estimate.sample.w if self.link == "log" else super().working_weights(estimate)
+
     def outside(self, y: Floats) -> tuple[Mask, str]:
         return y <= 0, "above zero, as an amount in a gamma model"
 

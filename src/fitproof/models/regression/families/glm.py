@@ -156,12 +156,11 @@ class GLM(Family):
         return [f"{link} E({response})" if link else response]
 
     def working_weights(self, estimate: Estimate) -> Floats:
-        return estimate.sample.w * self.information(estimate.point.eta)
+        return estimate.sample.w * self.information(estimate.arguments)
 
     def working_root(self, estimate: Estimate) -> Root:
-        return (
-            estimate.inverse_hessian_root() if self.is_canonical else estimate.inverse_gram_root()
-        )
+        is_own = self.is_canonical and (self.is_least_squares or estimate.penalised)
+        return estimate.inverse_hessian_root() if is_own else estimate.inverse_gram_root()
 
     def bread(self, estimate: Estimate) -> Root:
         return estimate.working_root

@@ -59,6 +59,9 @@ class Tweedie(GLM):
     def variance(self, mean: Floats) -> Floats:
         return mean**self.power
 
+    def information(self, eta: Floats) -> Floats:
+        return np.exp((2 - self.power) * eta)
+
     def outside(self, y: Floats) -> tuple[Mask, str]:
         return y < 0, say(
             "zero or more, as an amount in a Tweedie model", "不小于零的数（Tweedie 模型的要求）"
