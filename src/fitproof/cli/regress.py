@@ -62,7 +62,7 @@ def regress(
         The column of row weights.
     cov
         The kind of standard errors: classical, robust, HC0 to HC3, HAC or cluster. By default
-        classical, but robust for a Poisson fit to overdispersed counts.
+        classical, but robust for overdispersed counts.
     cluster
         The column of groups within which errors may be correlated, or two such as firm,year.
     lags

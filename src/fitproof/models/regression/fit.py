@@ -55,7 +55,7 @@ class Diagnostics(Checks, Result):
     overdispersion : float
         Pearson's χ² over its degrees of freedom, which is about 1 if the counts vary as modelled.
     overdispersion_test : Check
-        Dean and Lawless's one-sided score test of a Poisson fit.
+        Dean and Lawless's one-sided score test of a Poisson or grouped binomial fit.
     proportional_hazards : DataFrame
     """
 
@@ -96,7 +96,7 @@ class Fit(FittedRegression, Result):
     cov : str
         The kind of standard errors: as asked for, or by default "classical" or "overdispersed".
     overdispersion : Overdispersion or None
-        For a Poisson fit without classical errors, how far the counts vary beyond Poisson's law.
+        Without classical errors, how far Poisson or binomial counts vary beyond their law.
     df : float or None
         The degrees of freedom of tests and intervals; None where they use the normal distribution.
     notes : tuple of str

@@ -276,8 +276,8 @@ class Binomial(GLM):
         )
         if self.is_grouped:
             success = say(
-                "Each row is a group of trials, and its fitted value is the share that succeed.",
-                "每个观测是一组试验，拟合值为其中阳性结局所占的比例。",
+                "Each row's response is a share of successes, and so is its fitted value.",
+                "各观测的因变量及其拟合值均为阳性结局所占的比例。",
             )
         firth = say("The likelihood carries Firth's penalty.", "采用 Firth 惩罚似然估计。")
         return [success] * (self.levels != ("0", "1")) + [firth] * self.firth
@@ -289,7 +289,8 @@ class Binomial(GLM):
             found["n_trials"] = estimate.sample.w.sum() if is_repeated else estimate.size.weight
         if self.firth:
             found["penalized_log_likelihood"] = self._penalised_log_likelihood(estimate)
-        if estimate.in_memory:  # Ranks do not add up over pieces.
+        has_trials = not self.is_grouped or estimate.sample.weights is not None
+        if estimate.in_memory and has_trials:  # Ranks do not add up over pieces.
             # Log odds keep apart the rows whose chances all round to one.
             rows, y, weights = self.outcomes(estimate.sample)
             weights = estimate.sample.w if weights is None else weights

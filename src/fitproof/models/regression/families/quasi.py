@@ -11,8 +11,8 @@ from fitproof.models.regression.families.forecast import Forecast
 from fitproof.models.regression.families.sample import Sample
 
 _SCALED = say(
-    "Errors are scaled by Pearson's dispersion. A quasi-likelihood has no AIC.",
-    "标准误已按 Pearson 离散参数校正；拟似然模型没有 AIC。",
+    "The variance is the usual one times a dispersion, from Pearson's χ². There is no AIC.",
+    "方差为通常的方差乘以离散参数，后者由 Pearson χ² 估计；拟似然模型没有 AIC。",
 )
 
 
