@@ -45,7 +45,7 @@ def regress(
     adjust: Annotated[Flag, OUTPUT] = False,
     plot_kind: Annotated[str | None, OUTPUT] = None,
     save: OutputFile = None,
-    save_bands: Annotated[bool, OUTPUT] = True,
+    save_bands: Annotated[Flag, OUTPUT] = False,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Fit a regression to a table.
@@ -82,7 +82,7 @@ def regress(
     save
         Write the model to this JSON file, for `fitproof predict`.
     save_bands
-        cox: whether that file holds what the curves' bands need, which can reveal single rows.
+        cox: let that file hold what the curves' bands need, which can reveal single rows.
     """
     if delivery.plot is None and plot_kind is not None:
         raise InputError("--plot-kind needs --plot, the file to draw in.")

@@ -55,7 +55,7 @@ def test_a_fit_comes_back_whole(case, tmp_path):
     data = simulate(name).assign(组=lambda t: np.where(t.index % 5 < 2, "甲", "=乙\n丙"))
     formula = "y ~ poly(a, 2) + b + 组" + " + I(2*b)" * (case in ("gaussian", "cox"))
     fit, file = fp.regress(formula, data, **options), tmp_path / "model.json"
-    fit.save(file)
+    fit.save(file, bands=True)
     json.loads(file.read_bytes(), parse_constant=pytest.fail)
     for other in (fp.load(file), pickle.loads(pickle.dumps(fit)), copy.deepcopy(fit)):
         assert other.summary() == fit.summary()
@@ -68,7 +68,7 @@ def test_a_fit_comes_back_whole(case, tmp_path):
         assert_equal(other.solution.intercept, fit.solution.intercept)
         assert "fit" in answers(other, data)
         assert_equal(answers(other, data), answers(fit, data))
-    fp.load(file).save(tmp_path / "again.json")
+    fp.load(file).save(tmp_path / "again.json", bands=True)
     assert (tmp_path / "again.json").read_bytes() == file.read_bytes()
 
 

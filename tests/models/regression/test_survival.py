@@ -154,10 +154,12 @@ def test_the_bands_of_cox_are_by_tsiatis(left, tmp_path):
     half = stats.norm.ppf(0.9) * np.sqrt(noise + slope @ fit.covariance.to_numpy() @ slope)
     found = fit.survival(new, [0, 8, 999], "confidence", 0.8)
     assert_allclose(found, [[1] * 3, np.exp(-hazard + np.array([0, -half, half])), [np.nan] * 3])
-    fit.save(tmp_path / "model.json")
+    fit.save(tmp_path / "model.json", bands=True)
     assert fp.load(tmp_path / "model.json").survival(new, [0, 8, 999], "log", 0.8).equals(found)
-    fit.save(tmp_path / "model.json", bands=False)
+    fit.save(tmp_path / "model.json")
     bare = fp.load(tmp_path / "model.json")
+    with pytest.raises(fp.InputError, match="--save-bands"):
+        bare.survival(new, [8], "confidence")
     assert [len(f.plot("survival", new=new).axes[0].collections) for f in (fit, bare)] == [1, 0]
 
 
@@ -177,7 +179,7 @@ def test_the_bands_of_weibull_are_by_the_delta_method():
 def test_bands_are_refused_with_the_cause():
     old = fp.load(DATA / "models" / "cox.json")
     new = {name: [np.nan] for name in (*old.encoder.variables, *old.family.roles().values())}
-    with pytest.raises(fp.InputError, match="older release"):
+    with pytest.raises(fp.InputError, match="bands=True"):
         old.survival(new, 1, "confidence")
     with pytest.raises(fp.InputError, match="penalised"):
         fp.regress(LATE, spells(), penalty="ridge", alpha=0.1).survival(spells(), 1, "confidence")
@@ -188,7 +190,7 @@ def test_bands_are_refused_with_the_cause():
 def test_the_commands_fit_surv_and_predict_its_bands(tmp_path, capsys):
     file, model = str(tmp_path / "spells.csv"), str(tmp_path / "model.json")
     spells().to_csv(file, index=False)
-    assert main(["regress", file, LATE, "--save", model]) == 0
+    assert main(["regress", file, LATE, "--save", model, "--save-bands"]) == 0
     assert "Cox regression" in capsys.readouterr().out
     assert main(["predict", model, file, "--times", "5,9", "--interval", "confidence"]) == 0
     printed = pd.read_csv(io.StringIO(capsys.readouterr().out))

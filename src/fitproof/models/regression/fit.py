@@ -263,11 +263,11 @@ class Fit(FittedRegression, Result):
         """
         return plot_fit(self, kind, **options)
 
-    def save(self, path: Any, bands: bool = True) -> None:
+    def save(self, path: Any, bands: bool = False) -> None:
         """Write the model as JSON, without its data. `fitproof.load` reads it back.
 
         The bands of a Cox fit's curves need the mean of each risk set, from which single rows can
-        be worked out. ``bands=False`` leaves them out, for a file that is to be shared.
+        be worked out. So the file holds them only with ``bands=True``.
         """
         from fitproof.models.saving.file import save
 

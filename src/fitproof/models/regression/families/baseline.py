@@ -103,10 +103,11 @@ def log_hazard_errors(
         raise InputError(
             say(
                 "This model's file lacks the errors of its baseline, so its curves have no bands. "
-                "It was saved by an older release, or without bands, or with more than "
-                f"{MOST_SAVED_MEANS:,} event times × coefficients. Fit the model again.",
-                "该模型文件中没有基线风险的误差，因此生存曲线没有置信带。原因可能是：文件由旧版本保存、"
-                f"保存时未含置信带，或事件时点数 × 系数个数超过 {MOST_SAVED_MEANS:,}。请重新拟合。",
+                "Fit it again and save it with bands=True (--save-bands). The file can then reveal "
+                f"single rows, and holds up to {MOST_SAVED_MEANS:,} event times × coefficients.",
+                "该模型文件中没有基线风险的误差，因此生存曲线没有置信带。请重新拟合，"
+                "并在保存时指定 bands=True（--save-bands）。这样保存的文件可能泄露个体数据，"
+                f"且事件时点数 × 系数个数不能超过 {MOST_SAVED_MEANS:,}。",
             )
         )
     variances, steps = np.empty((len(moves), len(times))), snapped(times, baseline.times, SAME_STEP)
