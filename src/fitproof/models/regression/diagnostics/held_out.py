@@ -48,7 +48,7 @@ def trials_of(
         train, test = parts[place]
         try:
             (own, seen), new = recipe.on(train).with_classes_seen(), test.of(recipe.sample)
-            model = refit(own, new, start)
+            model = refit(own, new, start if own.family is recipe.family else None)
             baseline = model if own.family.risk_sign else without_skill(own, new)
         except FitproofError as error:
             return error.with_traceback(None)

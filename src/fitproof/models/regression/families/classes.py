@@ -91,6 +91,9 @@ class Classes(Family):
         totals = np.bincount(sample.y.astype(np.intp), sample.weights)
         return -float(xlogy(totals, totals / totals.sum()).sum())
 
+    def null_prediction(self, sample: Sample) -> tuple[float, Floats]:
+        return np.nan, np.bincount(sample.y.astype(np.intp), sample.w) / sample.w.sum()
+
     def residuals(self, estimate: Estimate) -> Floats:
         return np.asarray(
             (estimate.sample.y[:, None] == np.arange(len(self.levels))) - estimate.fitted

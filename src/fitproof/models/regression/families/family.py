@@ -267,6 +267,10 @@ class Family(ABC):
     def statistics(self, estimate: "Estimate") -> Statistics:
         """The family's own measures of fit."""
 
+    def null_prediction(self, sample: Sample) -> tuple[float, Floats] | None:
+        """By an intercept alone: the linear predictor and the mean, where no solve is needed."""
+        return None
+
     def own_losses(self, sample: Sample, eta: Floats) -> Statistics:
         """Totals over any rows that judge their predictions, beside the squared errors."""
         return {}

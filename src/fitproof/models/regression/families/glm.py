@@ -174,6 +174,10 @@ class GLM(Family):
         # A mean may underflow, and its response is then zero.
         return float(sample.w @ ((sample.y - mean) ** 2 / np.maximum(self.variance(mean), 1e-300)))
 
+    def null_prediction(self, sample: Sample) -> tuple[float, Floats]:
+        mean = np.average(sample.y, weights=sample.weights)
+        return float(self.link_function.link(mean)), np.asarray(mean)
+
     def own_losses(self, sample: Sample, eta: Floats) -> Statistics:
         if self.is_least_squares:
             return {}

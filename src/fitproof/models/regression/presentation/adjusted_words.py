@@ -10,7 +10,7 @@ ADJUSTED = say("adjusted p", "校正 P 值")
 
 def adjustment_remarks(fit: FittedRegression) -> list[str]:
     """How they were found and which terms they bear out, or why none are shown."""
-    if fit.adjustment is None:
+    if fit.adjustment is None or not (fit.columns or fit.selection):
         return []
     if (found := fit.adjustment.at_hand()) is None:
         return [local(fit.adjustment.refusal or _ON_DEMAND)]

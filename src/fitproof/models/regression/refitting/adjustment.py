@@ -11,7 +11,7 @@ from fitproof.display.language import local, say
 from fitproof.errors import FitproofError, InputError, StoppedWarning, UnboundedError
 from fitproof.inference.multiplicity import holm, over_splits
 from fitproof.inference.support import is_untested, joint_test
-from fitproof.inference.wald import joint_p
+from fitproof.inference.wald import SIGNIFICANT, joint_p
 from fitproof.models.regression.fitting.errors import errors_of
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.models.regression.refitting.effort import each_fold, effort_of_fit
@@ -90,7 +90,7 @@ class Adjustment:
 def _effort(recipe: Recipe) -> float:
     """In microseconds, roughly."""
     one = effort_of_fit(recipe.family, recipe.sample) * recipe.family.has_tests
-    return 2 * one if _has_room(recipe) else 2 * _HALVINGS * (2500 + one)
+    return 2 * one if _has_room(recipe) else 2 * _HALVINGS * (5000 + one)
 
 
 def _telling_cases(recipe: Recipe) -> float:
@@ -106,24 +106,42 @@ def _telling_cases(recipe: Recipe) -> float:
         return float(family.copies(sample) @ (sample.y > 0))
     if sample.event is not None:
         return float(family.copies(sample) @ sample.event)
-    return size.cases * family.telling_share
+    # Errors that rest on each row's estimated density need several times the rows.
+    return size.cases * family.telling_share / (4 if family.has_sandwich else 1)
+
+
+def _is_exact(recipe: Recipe) -> bool:
+    return recipe.family.is_least_squares and recipe.asked.cov in (None, "classical")
 
 
 def _has_room(recipe: Recipe) -> bool:
     """Whether the full model's tests hold, and lose less than splitting would."""
     width, cases = len(recipe.sample.names), _telling_cases(recipe)
-    if recipe.family.is_least_squares and recipe.asked.cov in (None, "classical"):
-        return cases > 2 * width or 40 > cases > width + 3  # These tests are exact.
-    # Others are too bold when columns are many, and most so in the far tail that Holm reads.
-    return cases >= width * min(max(width / 2, 5), 25)
+    if _is_exact(recipe):
+        return cases > 2 * width or 40 > cases > width + 3
+    return cases >= width * min(max(width / 3, 4), 25)
+
+
+def _trust(recipe: Recipe) -> float:
+    """The share of the full model's χ² that counts.
+
+    Large-sample tests grow bold with the columns, and most so in the far tail that Holm reads. A
+    classifier's do not at these widths.
+    """
+    if _is_exact(recipe) or recipe.family.is_classifier:
+        return 1.0
+    return min(1.02 - len(recipe.sample.names) / _telling_cases(recipe), 1)
 
 
 def _by_full_model(recipe: Recipe) -> Adjusted | None:
+    if not (terms := recipe.encoder.terms):
+        return Adjusted([], np.empty(0), 0)
     if not _has_room(recipe):
         return None
-    terms = recipe.encoder.terms
     try:
-        return Adjusted([term.name for term in terms], holm(_tests(recipe, terms)), 0)
+        return Adjusted(
+            [term.name for term in terms], holm(_tests(recipe, terms, _trust(recipe))), 0
+        )
     except FitproofError:  # Fewer terms at a time may yet be tested.
         return None
 
@@ -144,7 +162,7 @@ def _by_splitting(recipe: Recipe) -> Adjusted:
                 chosen = screened(first.with_classes_seen()[0], room)
             if chosen:
                 own = [terms[k] for k in chosen]
-                tests = _tests(second.with_classes_seen()[0], own, cases < _FEW_CASES)
+                tests = _tests(second.with_classes_seen()[0], own, 1.0, cases < _FEW_CASES)
                 found[chosen] = np.fmin(tests * len(chosen), 1)
         except FitproofError as error:  # It counts against every term.
             failures.append(error)
@@ -169,11 +187,13 @@ def _by_splitting(recipe: Recipe) -> Adjusted:
     return Adjusted([term.name for term in terms], over_splits(found), len(found))
 
 
-def _tests(recipe: Recipe, terms: Sequence[FormulaTerm], by_ratio: bool = False) -> Floats:
+def _tests(
+    recipe: Recipe, terms: Sequence[FormulaTerm], trust: float, by_ratio: bool = False
+) -> Floats:
     """Of each term in the model of these, given all but the interactions that contain it.
 
-    By Wald's test with the fit's own errors. A classifier with classical errors may take the
-    likelihood ratio instead, which has a limit under separation.
+    By Wald's test with the fit's own errors. With classical ones the likelihood ratio stands in
+    under separation, where it has a limit, and for a classifier that is tested `by_ratio`.
     """
     family, cov = recipe.family, recipe.asked.cov
     sample = recipe.sample.columns([j for term in terms for j in term.columns])
@@ -184,14 +204,12 @@ def _tests(recipe: Recipe, terms: Sequence[FormulaTerm], by_ratio: bool = False)
     ]
     is_classical = cov == "classical" or (cov is None and not family.may_be_overdispersed)
     has_ratio = is_classical and family.maximises_likelihood and not family.has_dispersion
-    if has_ratio and by_ratio and family.is_classifier:
-        return _likelihood_ratios(LikelihoodCandidates(family, sample), terms)
     try:
         estimate, aliasing = fit_independent(family, sample)
     except UnboundedError:
         if not has_ratio:
             raise
-        return _likelihood_ratios(LikelihoodCandidates(family, sample), terms)
+        return _likelihood_ratios(LikelihoodCandidates(family, sample), terms, range(len(terms)))
     structure = Structure(estimate.family, terms, aliasing, len(estimate.names))
     errors = errors_of(estimate, structure, cov)
     if (root := errors.root) is None:
@@ -201,18 +219,23 @@ def _tests(recipe: Recipe, terms: Sequence[FormulaTerm], by_ratio: bool = False)
     own, found = None if errors.support is None else errors.support.terms, []
     for place, each in enumerate(structure.hypotheses[:-1]):
         is_idle = is_untested(own, place)
-        value = np.nan if is_idle else structure.wald(estimate.parameters, root, each)
+        value = np.nan if is_idle else trust * structure.wald(estimate.parameters, root, each)
         found.append(joint_test(value, each.size * family.equations, errors.df, own, place)[1])
-    return np.array(found)
+    tests = np.array(found)
+    if has_ratio and by_ratio and family.is_classifier:  # Each costs a fit, so only where it tells.
+        near = np.flatnonzero(tests <= np.fmax(np.fmin.reduce(tests), SIGNIFICANT)).tolist()
+        tests[near] = _likelihood_ratios(LikelihoodCandidates(family, sample), terms, near)
+    return tests
 
 
-def _likelihood_ratios(candidates: LikelihoodCandidates, terms: Sequence[FormulaTerm]) -> Floats:
-    found = np.full(len(terms), np.nan)
-    for place, term in enumerate(terms):
-        rest = frozenset(
-            j for each in terms if not each.factors >= term.factors for j in each.columns
-        )
+def _likelihood_ratios(
+    candidates: LikelihoodCandidates, terms: Sequence[FormulaTerm], places: Sequence[int]
+) -> Floats:
+    def test(term: FormulaTerm) -> float:
+        rest = frozenset(j for t in terms if not t.factors >= term.factors for j in t.columns)
         small, large = candidates.score(rest), candidates.score(rest | set(term.columns))
-        if small and large and (count := large.parameters - small.parameters) > 0:
-            found[place] = joint_p(large.gain_over(small), count, None)
-    return found
+        if not (small and large and (count := large.parameters - small.parameters) > 0):
+            return math.nan
+        return joint_p(large.gain_over(small), count, None)
+
+    return np.array([test(terms[place]) for place in places])

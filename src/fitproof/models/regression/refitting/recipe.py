@@ -120,6 +120,8 @@ def fit_independent(
     aliasing = Aliasing.of(sample, hessian, encoder)
     if family.reference == "t":
         _require_enough_rows(sample, aliasing)
+    if start is not None and family.outputs and not aliasing.columns:
+        return family.solve(sample, start=start), aliasing
     if problem is None or hessian is None or aliasing.columns:
         return family.fit(sample.columns(aliasing.kept) if aliasing.columns else sample), aliasing
     solution = problem.solve(start=start or family.first_guess(sample, hessian))

@@ -65,6 +65,9 @@ def refit(recipe: Recipe, new: Sample, start: Start | None = None) -> Predicted:
 def without_skill(recipe: Recipe, new: Sample) -> Predicted:
     """By the model that has an intercept and any offset, and no predictor."""
     none, new = replace(recipe.sample.columns([]), intercept=True), new.columns([])
+    if none.offset is None and (known := recipe.family.null_prediction(none)) is not None:
+        eta, mean = (np.broadcast_to(each, (new.n, *np.shape(each))) for each in known)
+        return Predicted(recipe.family, new, eta, mean)
     estimate = fit_independent(recipe.family, none)[0]
     return _predicted(estimate, new, _predictor(estimate, new))
 
