@@ -119,9 +119,9 @@ class CloglogLoss(ShareLoss):
 
     def _pulls(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """The density over the chance of success, and over that of failure; and the former."""
-        hazard = np.exp(np.minimum(np.maximum(eta, -_FARTHEST), _FARTHEST))
-        chance = -np.expm1(-hazard)
-        return hazard * np.exp(-hazard) / chance, hazard, chance
+        hazard = np.exp(np.minimum(eta, _FARTHEST))
+        held = -np.maximum(hazard, math.exp(-_FARTHEST))  # The chance is divided by.
+        return held * np.exp(held) / (less := np.expm1(held)), hazard, -less
 
     def evaluate(self, eta: Floats, y: Floats) -> Pair:
         pull, hazard, chance = self._pulls(eta)
