@@ -44,13 +44,12 @@ def glm(kind, d, response, terms, name, trials=None):
         f, share = f"cbind({response}, failures) ~ {terms}", f"share ~ {terms}"
         other = f"{response} + failures ~ {terms}"
     scale = "X2" if kind == "quasi_poisson" else None
-    peers = {"R glm": r_coefficient(f"glm({f}, {in_r}, d)", name, d=d)}
-    if options:
-        peers["glum"] = in_glum(share, d, name, weights=trials, **options)
+    peers = {"glum": in_glum(share, d, name, weights=trials, **options)} if options else {}
     peers["statsmodels"] = in_statsmodels(
         lambda: smf.glm(other, d, family=in_sm).fit(scale=scale), name
     )
-    return slope(f, d, name, dict(reversed(peers.items())) if len(d) > 10_000 else peers, ours)
+    r = {"R glm": r_coefficient(f"glm({f}, {in_r}, d)", name, d=d)}
+    return slope(f, d, name, peers | r if options and len(d) > 10_000 else r | peers, ours)
 
 
 WORK, DELAY = "nwifeinc + educ + exper + age + kidslt6", "distance + hour + carrier + origin"

@@ -244,6 +244,13 @@ def test_a_table_in_pieces(formula, data, options, tmp_path):
     assert_allclose(fp.load(tmp_path / "model.json").predict(data), whole.fitted, rtol=1e-6)
 
 
+def test_shares_in_pieces_are_no_levels(tmp_path):
+    data = simulate("quasi_binomial", 101_000)
+    data.to_parquet(file := tmp_path / "shares.parquet")
+    streamed, whole = (fp.regress("y ~ a", file, "quasi_binomial", stream=k) for k in (True, False))
+    assert_allclose(streamed.table(), whole.table(), rtol=1e-6)
+
+
 def test_what_cannot_stream_is_named(tmp_path):
     groups().to_parquet(file := tmp_path / "groups.parquet")
     with pytest.raises(fp.InputError, match="probit link"):

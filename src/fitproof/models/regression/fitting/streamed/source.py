@@ -1,6 +1,6 @@
 """A formula applied to each chunk of a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -40,7 +40,18 @@ def plan_of(
     condition = None if subset is None else Subset.of(subset, opening)
     plan = Plan(formula, parsed, extras, family.is_classifier, condition)
     opening.require(plan.columns)
-    return plan
+    return replace(plan, response_has_levels=False) if _has_shares(plan, opening) else plan
+
+
+def _has_shares(plan: Plan, opening: Table) -> bool:
+    """A classifier's shares or counts may be too many to keep as levels. The first rows tell."""
+    if not plan.response_has_levels or plan.parsed.beside:
+        return plan.response_has_levels
+    response, columns = plan.parsed.response, plan.kept(opening)[0]
+    if response.wrapper or response.compared or any(map(columns.holds_levels, response.variables)):
+        return False
+    y = response.numbers(columns)
+    return bool(((y > 0) & (y < 1)).any())
 
 
 def attrition_of(plan: Plan, pieces: Pieces) -> Attrition:
