@@ -6,8 +6,9 @@ import numpy as np
 
 from fitproof.arrays import Floats
 
-# The least share of the splits that must agree on a finding.
-_LEAST_SHARE = 0.05
+# The least share of the splits that must agree on a finding. The usual 0.05 trusts the few splits
+# in which a term stands in for a correlated one that was screened out.
+_LEAST_SHARE = 0.25
 
 
 def holm(p_values: Floats) -> Floats:
@@ -21,7 +22,7 @@ def holm(p_values: Floats) -> Floats:
 def over_splits(p_values: Floats) -> Floats:
     """One p-value from a row of them for each split of the same data.
 
-    It is (1 - log γ₀) times the least of quantile(γ)/γ, for γ from γ₀ = 0.05 to 1.
+    It is (1 - log γ₀) times the least of quantile(γ)/γ, for γ from γ₀ = 0.25 to 1.
     """
     shares = np.arange(1, len(p_values) + 1) / len(p_values)
     ratios = (np.sort(p_values, axis=0) / shares[:, None])[shares >= _LEAST_SHARE]

@@ -30,7 +30,7 @@ def test_the_two_corrections():
     p = np.array([0.01, 0.04, np.nan, 0.03, 0.5])
     assert_allclose(np.delete(holm(p), 2), multipletests(np.delete(p, 2), method="holm")[1])
     splits = np.column_stack([np.full(40, 0.01), np.append(1e-9, np.ones(39))])
-    assert_allclose(over_splits(splits), [0.01 * (1 + np.log(20)), 1])
+    assert_allclose(over_splits(splits), [0.01 * (1 + np.log(4)), 1])
 
 
 @pytest.mark.parametrize(
@@ -79,6 +79,15 @@ def test_noise_is_seldom_flagged_and_a_clear_effect_is(n, p, family, effect, opt
     flagged = pd.DataFrame([fit.adjusted_p_value for fit in fits]) < 0.05
     assert flagged.pop("x1").mean() >= 0.95
     assert flagged.any(axis=1).mean() <= 0.1  # Two standard errors above 5%, at 80 runs.
+
+
+def test_neighbours_of_several_effects_are_not_flagged():
+    for seed in range(4):
+        frame = sample(seed, 100, 150)
+        true = [f"x{j}" for j in range(0, 60, 10)]
+        frame["y"] += 1.5 * frame[true].sum(axis=1)
+        found = fp.regress("y ~ .", frame, penalty="lasso", alpha=0.3).adjusted_p_value
+        assert list(found.index[found < 0.05]) == true
 
 
 def test_a_separated_full_model_still_has_tests():

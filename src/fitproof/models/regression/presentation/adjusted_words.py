@@ -15,7 +15,7 @@ def adjustment_remarks(fit: FittedRegression) -> list[str]:
     if (found := fit.adjustment.at_hand()) is None:
         return [local(fit.adjustment.refusal or _ON_DEMAND)]
     count, splits = len(found.terms), found.splits
-    how = say("Holm's correction of the full model's tests", "对全模型的检验作 Holm 校正")
+    how = say("Holm's correction of the full model's tests", "对全模型的检验作霍尔姆校正")
     if splits:
         how = say(
             f"{splits} random splits into a half that screens and a half that tests, which "

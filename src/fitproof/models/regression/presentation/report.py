@@ -35,6 +35,8 @@ from fitproof.models.results.statistics import statistics_of
 
 def document_of(fit: FittedRegression) -> Document:
     has_rows = fit.kept_training is not None
+    if fit.adjustment is not None:  # A report can wait longer than a summary.
+        fit.adjustment.at_hand(patience=10)
     checks = Checks.of(fit) if has_rows and fit.penalty is None else None
     parts: dict[str, list[Block]] = {
         say("Selection of terms", "变量筛选"): fit.selection.blocks() if fit.selection else [],

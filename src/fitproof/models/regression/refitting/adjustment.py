@@ -24,10 +24,10 @@ from fitproof.tables.formula.encoder import FormulaTerm
 from fitproof.threads import own_threads, silenced
 
 # Each half takes its turn at screening, so this makes twice as many splits.
-_HALVINGS = 25
+_HALVINGS = 20
 # With fewer telling cases than this, Wald's test of a classifier's strong effect is weak.
 _FEW_CASES = 100
-# A summary waits for about a second's work.
+# A second's work.
 _QUICK = 1e6
 NOT_SAVED = say(
     "The model was saved without adjusted p-values, which need its rows. To keep them, fit it "
@@ -54,10 +54,10 @@ class Adjustment:
     found: Adjusted | None = None
     refusal: str | None = None
 
-    def at_hand(self) -> Adjusted | None:
-        """If it is known already, or quick to find."""
+    def at_hand(self, patience: float = 1) -> Adjusted | None:
+        """If it is known already, or takes about so many seconds to find."""
         recipe = self.recipe
-        if recipe is not None and self._is_open and _effort(recipe) <= _QUICK:
+        if recipe is not None and self._is_open and _effort(recipe) <= patience * _QUICK:
             self._work_out(recipe)
         return self.found
 
@@ -90,7 +90,7 @@ class Adjustment:
 def _effort(recipe: Recipe) -> float:
     """In microseconds, roughly."""
     one = effort_of_fit(recipe.family, recipe.sample) * recipe.family.has_tests
-    return 2 * one if _has_room(recipe) else 2 * _HALVINGS * (5000 + one)
+    return 2 * one if _has_room(recipe) else 2 * _HALVINGS * (5000 + one) * recipe.family.equations
 
 
 def _telling_cases(recipe: Recipe) -> float:
@@ -152,7 +152,7 @@ def _by_splitting(recipe: Recipe) -> Adjusted:
     seeds = random_source(recipe.asked.seed).integers(2**32, size=_HALVINGS).tolist()
     cases = _telling_cases(recipe) / 2 ** max(len(recipe.sample.cluster_kinds), 1)
     room = max(
-        int(min(cases / 5, 2 * math.sqrt(cases), recipe.family.size(recipe.sample).cases / 10)), 2
+        int(min(cases / 4, 2 * math.sqrt(cases), recipe.family.size(recipe.sample).cases / 8)), 2
     )
 
     def of_split(first: Recipe, second: Recipe) -> Floats:
