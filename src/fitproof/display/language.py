@@ -35,6 +35,13 @@ def local(text: str) -> str:
     return Phrase(text.english, text.chinese) if isinstance(text, Phrase) else text
 
 
+def with_cause(english: str, chinese: str, error: Exception) -> str:
+    """A sentence, followed by an error's own in the same language."""
+    cause = error.args[0]
+    own = (cause.english, cause.chinese) if isinstance(cause, Phrase) else (cause, cause)
+    return Phrase(f"{english} {own[0]}", f"{chinese}{own[1]}")
+
+
 def joined(names: Iterable[object]) -> str:
     """A list within a sentence."""
     return say(", ", "、").join(map(str, names))

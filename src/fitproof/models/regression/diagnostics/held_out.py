@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
-from fitproof.display.language import say
+from fitproof.display.language import with_cause
 from fitproof.errors import FitproofError, InputError
 from fitproof.inference.ranking import area_under_curve
 from fitproof.models.regression.families.family import Estimate, Statistics
@@ -63,11 +63,12 @@ def trials_of(
     failures = [each for each in found if isinstance(each, FitproofError)]
     if 2 * len(failures) > count:
         raise InputError(
-            say(
+            with_cause(
                 f"{len(failures)} of the {count} folds cannot be fitted on their training rows. "
-                f"With more folds, each trains on more. {failures[0]}",
+                "With more folds, each trains on more.",
                 f"{count} 折中有 {len(failures)} 折无法用其训练数据拟合；"
-                f"增加折数可使每折的训练数据更多。{failures[0]}",
+                "增加折数可使每折的训练数据更多。",
+                failures[0],
             )
         )
     return [each for each in found if isinstance(each, Trial)], failures

@@ -188,5 +188,5 @@ def for_report(fit: FittedRegression) -> list[Block]:
     try:
         found = validate(fit, "time" if is_in_time else cv, recipe.asked.seed or 0, most)
     except InputError as error:
-        return [Paragraph(str(error))]
+        return [Paragraph(local(error.args[0]))]
     return list(found._section().blocks)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fitproof.display.language import joined, local, say, sentences
+from fitproof.display.language import joined, local, say, sentences, with_cause
 from fitproof.display.phrases import few, spaced
 from fitproof.models.regression.diagnostics.held_out import Trial
 from fitproof.models.regression.families.family import Family, Statistics
@@ -93,9 +93,10 @@ def cautions(
     found = []
     if count := len(failures):
         found.append(
-            say(
-                f"The figures leave out {_folds(count)} that could not be fitted. {failures[0]}",
-                f"有 {count} 折无法拟合，未计入各项指标。{failures[0]}",
+            with_cause(
+                f"The figures leave out {_folds(count)} that could not be fitted.",
+                f"有 {count} 折无法拟合，未计入各项指标。",
+                failures[0],
             )
         )
     if count := sum(trial.model.is_separated for trial in trials):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import Floats
-from fitproof.display.language import local, say
+from fitproof.display.language import local, say, with_cause
 from fitproof.errors import FitproofError, InputError, StoppedWarning, UnboundedError
 from fitproof.inference.multiplicity import holm, over_splits
 from fitproof.inference.support import is_untested, joint_test
@@ -177,11 +177,11 @@ def _by_splitting(recipe: Recipe) -> Adjusted:
 
     found = np.concatenate(each_fold(of_halving, _HALVINGS, recipe.sample, "Splitting"))
     if 2 * len(failures) > len(found):
-        cause = min(map(str, failures))
         raise InputError(
-            say(
-                f"There are no adjusted p-values, since half of the rows give no tests. {cause}",
-                f"用一半的观测无法完成检验，因此没有校正 P 值。{cause}",
+            with_cause(
+                "There are no adjusted p-values, since half of the rows give no tests.",
+                "用一半的观测无法完成检验，因此没有校正 P 值。",
+                min(failures, key=str),  # Threads fail in no fixed order.
             )
         )
     return Adjusted([term.name for term in terms], over_splits(found), len(found))
