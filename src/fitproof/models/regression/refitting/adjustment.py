@@ -119,7 +119,8 @@ def _has_room(recipe: Recipe) -> bool:
     width, cases = len(recipe.sample.names), _telling_cases(recipe)
     if _is_exact(recipe):
         return cases > 2 * width or 40 > cases > width + 3
-    return cases >= width * min(max(width / 3, 4), 25)
+    # A likelihood's estimate is itself biased among many columns, which least squares' is not.
+    return cases >= width * (4 if recipe.family.is_least_squares else min(max(width / 3, 4), 25))
 
 
 def _trust(recipe: Recipe) -> float:
@@ -159,7 +160,7 @@ def _by_splitting(recipe: Recipe) -> Adjusted:
         found = np.ones(len(terms))
         try:
             with silenced(StoppedWarning):  # Any screening is valid, proved or not.
-                chosen = screened(first.with_classes_seen()[0], room)
+                chosen = screened(first.with_classes_seen()[0], room, max(0.75 * cases, room))
             if chosen:
                 own = [terms[k] for k in chosen]
                 tests = _tests(second.with_classes_seen()[0], own, 1.0, cases < _FEW_CASES)

@@ -14,8 +14,11 @@ from fitproof.terms.penalties import L1
 _SHARES = np.geomspace(0.7, 0.005, 15)
 
 
-def screened(recipe: Recipe, room: int) -> list[int]:
-    """The places of terms that have about `room` columns in all, with their lower terms."""
+def screened(recipe: Recipe, room: int, most: float) -> list[int]:
+    """The places of terms that have about `room` columns in all, with their lower terms.
+
+    A wide factor may take them past that, but never past the `most` that can be tested.
+    """
     terms, sizes = recipe.encoder.terms, _sizes(recipe, room)
     active, chosen, width = np.flatnonzero(sizes), set[int](), 0
     order = active[np.argsort(-sizes[active], kind="stable")]
@@ -26,8 +29,7 @@ def screened(recipe: Recipe, room: int) -> list[int]:
         factors, new = terms[place].factors, {place}
         if len(factors) > 1:
             new = {k for k, term in enumerate(terms) if term.factors <= factors}
-        # One wide factor may pass the mark, as long as most of the cases are left for the tests.
-        if (wider := width + sum(len(terms[k].columns) for k in new - chosen)) <= 3 * room:
+        if (wider := width + sum(len(terms[k].columns) for k in new - chosen)) <= most:
             chosen, width = chosen | new, wider
     return sorted(chosen)
 
