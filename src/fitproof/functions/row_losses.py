@@ -158,13 +158,11 @@ class TweedieLoss(RowLoss):
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         """With r = η - log y, the loss is yᵃ·(expm1(a·r)/a + expm1(-b·r)/b)."""
         a, b, is_zero = 2 - self.power, self.power - 1, y == 0
-        log_y, (rising, falling) = np.log(y + is_zero), self._parts(eta, y)
-        log_ratio = eta - log_y
+        log_y = np.where(is_zero, eta, np.log(y + is_zero))  # A zero's loss is then exp(a·η)/a.
         with np.errstate(over="ignore"):
-            values = np.exp(a * log_y) * (
-                np.expm1(a * log_ratio) + np.expm1(-b * log_ratio) * a / b
-            )
-        return np.where(is_zero, rising, values) / a, rising - falling
+            size, ratio = np.exp(a * log_y), eta - log_y
+            up, down = np.expm1(a * ratio) + is_zero, np.expm1(-b * ratio)
+            return size * (up / a + down / b), size * (up - down)
 
     def slope(self, eta: Floats, y: Floats) -> Floats:
         return np.asarray(np.subtract(*self._parts(eta, y)))

@@ -12,12 +12,20 @@ from scipy.special import erfcx, expit
 
 from fitproof.arrays import Floats
 from fitproof.functions.links import LOGIT
-from fitproof.functions.row_losses import LogLoss, PoissonLoss
+from fitproof.functions.row_losses import LogLoss
 from fitproof.functions.smooth import RowLoss
 
 # exp overflows a little past this.
 _FARTHEST = 700.0
 Pair = tuple[Floats, Floats]
+
+
+def _apart(log_chance: Floats, share: Floats) -> Floats:
+    """share·log(share/chance) - share + chance, which is never negative."""
+    is_zero = share == 0
+    log_ratio = log_chance - np.log(share + is_zero)
+    excess = np.expm1(log_ratio)
+    return np.asarray(share * (excess - log_ratio) + is_zero * (excess + 1))
 
 
 @dataclass(frozen=True)
@@ -32,8 +40,7 @@ class ShareLoss(RowLoss):
         """From the logs of the two chances. Nothing cancels where a share is fitted exactly."""
         if self.is_binary:
             return np.asarray((y - 1) * logs[1] - y * logs[0])
-        each = PoissonLoss().evaluate
-        return each(logs[0], y)[0] + each(logs[1], 1 - y)[0]
+        return _apart(logs[0], y) + _apart(logs[1], 1 - y)
 
     @abstractmethod
     def information(self, eta: Floats) -> Floats:
@@ -49,12 +56,15 @@ class LogitLoss(ShareLoss):
     is_self_concordant = True
 
     def evaluate(self, eta: Floats, y: Floats) -> Pair:
-        rest = np.log1p(np.exp(np.copysign(eta, -1.0)))
+        rest = np.log1p(odds := np.exp(np.copysign(eta, -1.0)))
         logs = np.minimum(eta, 0) - rest, -rest - np.maximum(eta, 0)
-        return self._divergence(logs, y), self.slope(eta, y)
+        return self._divergence(logs, y), self._slope(eta, y, odds)
 
     def slope(self, eta: Floats, y: Floats) -> Floats:
-        odds = np.exp(np.copysign(eta, -1.0))
+        return self._slope(eta, y, np.exp(np.copysign(eta, -1.0)))
+
+    def _slope(self, eta: Floats, y: Floats, odds: Floats) -> Floats:
+        """From the odds of the less likely outcome, which keep their digits."""
         return np.asarray(np.copysign(odds / (1 + odds), -eta) + (~np.signbit(eta) - y))
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
