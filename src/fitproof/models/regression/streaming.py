@@ -118,8 +118,8 @@ def _by_row(encoding: Encoding, theta: Floats, shift: Floats, table: Table) -> p
 
 def _obstacle(asked: Specification) -> str | None:
     if not asked.family.streams:
-        link = getattr(asked.family, "link", "logit")
-        return f"This {asked.family.name} fit" + f", with its {link} link," * (link != "logit")
+        law = asked.family.law
+        return f"This {asked.family.name} fit" + f" ({law})" * bool(law)
     if asked.select is not None:
         return "The selection of terms"
     if asked.cov == "HAC" or CLUSTERS[1] in asked.extras:
