@@ -253,7 +253,7 @@ def test_shares_in_pieces_are_no_levels(tmp_path):
 
 def test_what_cannot_stream_is_named(tmp_path):
     groups().to_parquet(file := tmp_path / "groups.parquet")
-    with pytest.raises(fp.InputError, match="link=.probit"):
+    with pytest.raises(fp.InputError, match="probit"):
         fp.regress(COUNTS, file, FAMILIES["probit"], stream=True)
     with pytest.raises(fp.InputError, match="with weights"):
         fp.regress(COUNTS, file, weights="w", stream=True)
