@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -27,7 +28,12 @@ _SHORT = 4096
 def refuse_masked(values: Any, name: str) -> None:
     """Converting a masked array uncovers whatever lies under its mask."""
     if type(values) is not np.ndarray and np.ma.is_masked(values):
-        raise InputError(f"{name} has masked entries. Drop or fill them first.")
+        raise InputError(
+            say(
+                f"{name} has masked entries. Drop or fill them first.",
+                f"{name} 含有被掩码的元素。请先删除或填补。",
+            )
+        )
 
 
 def shared_index(**arguments: Any) -> Any:
@@ -44,8 +50,12 @@ def shared_index(**arguments: Any) -> Any:
             first, shared = name, index
         elif len(index) == len(shared) and not index.equals(shared):
             raise InputError(
-                f"{first} and {name} have different row labels. Reindex one, or pass arrays to "
-                "pair the rows by position."
+                say(
+                    f"{first} and {name} have different row labels. Reindex one, or pass arrays "
+                    "to pair the rows by position.",
+                    f"{first} 与 {name} 的行标签不同。请重建其中一个的索引，"
+                    "或传入数组以按位置对应。",
+                )
             )
     return shared
 
@@ -73,19 +83,39 @@ def real_array(values: Any, name: str) -> NDArray[Any]:
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must be an array of numbers: {error}.") from None
+        raise InputError(
+            say(
+                f"{name} must be an array of numbers: {error}.",
+                f"{name} 必须是数值数组（{error}）。",
+            )
+        ) from None
     if array.dtype.kind not in "biuf":
         kind = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
-        raise InputError(f"{name} must hold real numbers, but it holds {kind}.")
+        raise InputError(
+            say(
+                f"{name} must hold real numbers, but it holds {kind}.",
+                f"{name} 必须是实数，但其类型是 {array.dtype}。",
+            )
+        )
     return array
 
 
 def refuse_entry(name: str, value: float, where: str) -> InputError:
     """The error for an entry that is NaN, infinite or too large to square."""
     if math.isfinite(value):
-        return InputError(f"{name} holds {value:g} at {where}, past {LARGEST:g}. Rescale it.")
+        return InputError(
+            say(
+                f"{name} holds {value:g} at {where}, past {LARGEST:g}. Rescale it.",
+                f"{name} 在{where}的值为 {value:g}，超过了 {LARGEST:g}。请调整量纲。",
+            )
+        )
     kind = "NaN" if math.isnan(value) else "infinity"
-    return InputError(f"{name} holds {kind} at {where}. Drop or fill it first.")
+    return InputError(
+        say(
+            f"{name} holds {kind} at {where}. Drop or fill it first.",
+            f"{name} 在{where}的值为 {value}。请先删除或填补。",
+        )
+    )
 
 
 def vector(values: Any, name: str, size: int | None = None, unit: str = "row") -> Floats:
@@ -94,11 +124,19 @@ def vector(values: Any, name: str, size: int | None = None, unit: str = "row") -
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
-        raise InputError(f"{name} must be one-dimensional, but its shape is {array.shape}.")
+        raise InputError(
+            say(
+                f"{name} must be one-dimensional, but its shape is {array.shape}.",
+                f"{name} 必须是一维的，但其形状为 {array.shape}。",
+            )
+        )
     if size is not None and len(array) != size:
         raise InputError(
-            f"{name} has {len(array)} entries, but there are {size} {unit}s. "
-            f"It needs one for each {unit}."
+            say(
+                f"{name} has {len(array)} entries, but there are {size} {unit}s. It needs one for "
+                f"each {unit}.",
+                f"{name} 应有 {size} 个元素，实际有 {len(array)} 个。",
+            )
         )
     result = np.array(array, dtype=np.float64)
     if not every(is_fine := np.abs(result) <= LARGEST):
@@ -113,7 +151,10 @@ def non_negative(values: Any, name: str, size: int | None = None, unit: str = "r
     if (result < 0).any():
         first = int(np.argmax(result < 0))
         raise InputError(
-            f"{name} must not be negative, but it holds {result[first]:g} at {unit} {first}."
+            say(
+                f"{name} must not be negative, but it holds {result[first]:g} at {unit} {first}.",
+                f"{name} 不能为负，但位置 {first} 的值为 {result[first]:g}。",
+            )
         )
     return result
 
@@ -125,7 +166,12 @@ def number(value: Any, name: str, *, positive: bool = False) -> float:
     valid = isinstance(value, float | int | Real) and math.isfinite(value) and float(value) >= 0
     if not valid or (positive and value == 0):
         wanted = "above zero" if positive else "that is not negative"
-        raise InputError(f"{name} must be a finite number {wanted}, not {value!r}.")
+        raise InputError(
+            say(
+                f"{name} must be a finite number {wanted}, not {value!r}.",
+                f"{name} 必须是有限的{'正数' if positive else '非负数'}，不能是 {value!r}。",
+            )
+        )
     return float(value)
 
 
@@ -200,7 +246,12 @@ def label_codes(labels: Any, name: str, size: int | None, unit: str) -> Indices:
     try:
         codes = np.unique(array, return_inverse=True)[1]
     except TypeError:
-        raise InputError(f"{name} mixes labels of different types, or has missing ones.") from None
+        raise InputError(
+            say(
+                f"{name} mixes labels of different types, or has missing ones.",
+                f"{name} 混有不同类型的标签，或有缺失的标签。",
+            )
+        ) from None
     return vector(codes, name, size, unit).astype(np.intp)
 
 

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 
@@ -12,5 +13,9 @@ def media(module: str) -> Any:
         return import_module(module)
     except ImportError:
         raise InputError(
-            'Images and video need the media extra. In the project, run pip install ".[media]".'
+            say(
+                "Images and video need the media extra. In the project, run pip install "
+                '".[media]".',
+                '处理图像和视频需要 media 附加组件。请在项目目录中运行 pip install ".[media]"。',
+            )
         ) from None

@@ -1,6 +1,7 @@
 """Write a file whole or not at all."""
 
 import codecs
+import errno
 import os
 import signal
 import stat
@@ -11,6 +12,7 @@ from pathlib import Path
 from types import FrameType
 from typing import BinaryIO
 
+from fitproof.display.language import say
 from fitproof.errors import FitproofError, InputError
 
 # By default these end the process at once, and no `finally` runs.
@@ -18,11 +20,34 @@ _ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(s
 # Each with the process that writes it: a forked child must leave its parent's alone.
 _drafts: dict[Path, int] = {}
 
+_REASONS = {
+    errno.ENOENT: "文件或文件夹不存在",
+    errno.EACCES: "没有权限",
+    errno.EPERM: "没有权限",
+    errno.EISDIR: "这是一个文件夹",
+    errno.ENOTDIR: "路径中有一级不是文件夹",
+    errno.EEXIST: "已有同名文件",
+    errno.ENOSPC: "磁盘空间不足",
+    errno.EROFS: "文件系统是只读的",
+    errno.ENAMETOOLONG: "文件名过长",
+}
+
+
+def reason(error: Exception) -> str:
+    """Why the system refused a file. Its rarer causes stay in its own words."""
+    words = str(getattr(error, "strerror", None) or error)
+    return say(words, _REASONS.get(getattr(error, "errno", 0), words))
+
 
 def as_path(path: object) -> Path:
     """A user's path, with "~" expanded."""
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be the name of a file, not {type(path).__name__}.")
+        raise InputError(
+            say(
+                f"path must be the name of a file, not {type(path).__name__}.",
+                f"path 必须是文件名，不能是 {type(path).__name__}。",
+            )
+        )
     return Path(os.path.expanduser(path))
 
 
@@ -53,16 +78,18 @@ def replacing(path: object) -> Iterator[BinaryIO]:
     except FitproofError:
         raise
     except (OSError, ValueError, RuntimeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot write {str(given)!r}: {cause}.") from None
+        cause = reason(error)
+        raise InputError(
+            say(f"Cannot write {str(given)!r}: {cause}.", f"无法写入 {str(given)!r}：{cause}。")
+        ) from None
 
 
 @contextmanager
 def _draft_of(target: Path) -> Iterator[BinaryIO]:
     if target.exists() and not target.is_file():
-        raise OSError("it is a folder or a device, not a file")
+        raise OSError(say("it is a folder or a device, not a file", "它是文件夹或设备，不是文件"))
     if target.exists() and not os.access(target, os.W_OK):
-        raise OSError("it is read-only")
+        raise OSError(say("it is read-only", "它是只读的"))
     draft = target.with_name(f".fitproof-{os.urandom(8).hex()}.tmp")
     with _temporary(draft):
         with draft.open("xb") as file:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from fitproof.certificate.certificate import Certificate
+from fitproof.display.language import local, say
 from fitproof.errors import StoppedWarning
 
 Status = Literal["optimal", "local", "stopped"]
-_UNFINISHED = "its search for a better answer unfinished"
+_UNFINISHED = say("its search for a better answer unfinished", "对更优解的搜索尚未完成")
 
 
 def verdict(
@@ -39,28 +40,40 @@ def verdict(
 def shortcoming(proof: Certificate) -> str:
     """What a stopped answer lacks, in words that follow "stopped with"."""
     if proof.optimal:
-        return _UNFINISHED
+        return local(_UNFINISHED)
     if proof.kind == "eigen_residual":
-        skewed = f"vectors that are orthonormal only to {proof.violation:.1e}"
+        skewed = say(
+            f"vectors that are orthonormal only to {proof.violation:.1e}",
+            f"各向量的正交误差仍有 {proof.violation:.1e}",
+        )
         return _too_large("residual", proof.gap, proof.tol) if proof.feasible else skewed
     if not proof.feasible:
-        return f"a constraint broken by {proof.violation:.3g}"
+        return say(
+            f"a constraint broken by {proof.violation:.3g}",
+            f"约束的违反量仍有 {proof.violation:.3g}",
+        )
     gap, left = _too_large("gap", proof.gap, proof.tol), proof.stationarity
     if left is None:
         return gap
-    local = _UNFINISHED if proof.stationary else _too_large("stationarity", left, proof.tol)
-    return f"{gap}, and {local}" if math.isfinite(proof.gap) else local
+    near = local(_UNFINISHED) if proof.stationary else _too_large("stationarity", left, proof.tol)
+    return say(f"{gap}, and {near}", f"{gap}，且{near}") if math.isfinite(proof.gap) else near
 
 
 def _too_large(measure: str, size: float, tol: float) -> str:
+    chinese = {"residual": "残差", "gap": "最优性间隙", "stationarity": "一阶条件的残差"}[measure]
     if not math.isfinite(size):
-        return f"no bound on its {measure}"
-    return f"a {measure} of {size:.1e}, above tol={tol:g}"
+        return say(f"no bound on its {measure}", f"无法给出{chinese}的上界")
+    return say(
+        f"a {measure} of {size:.1e}, above tol={tol:g}", f"{chinese}为 {size:.1e}，高于 tol={tol:g}"
+    )
 
 
 def warn_stopped(who: str, lack: str, cause: str = "") -> None:
     """Warn that "{who} stopped with {lack}: {cause}", at the user's own line."""
-    message = f"{who} stopped with {lack}: {cause or 'rounding ended progress'}."
+    cause = local(cause) or say("rounding ended progress", "受舍入误差所限，无法继续改善")
+    message = say(
+        f"{who} stopped with {lack}: {cause}.", f"{who}提前停止，{local(lack)}。原因：{cause}。"
+    )
     warnings.warn(message, StoppedWarning, stacklevel=_callers_level())
 
 

@@ -4,12 +4,15 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
 from fitproof.cli.output import discard, keep_text_whole, remark
 from fitproof.cli.plain_predict import ran_plainly
 from fitproof.cli.startup import shorten_idle_spins, spare_the_collector
+from fitproof.display.language import language, say
 from fitproof.errors import FitproofError, InputError, StoppedWarning
+from fitproof.files import reason
 
 if TYPE_CHECKING:
     from cyclopts import App
@@ -64,15 +67,19 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 def _run(words: list[str]) -> None:
     if words[:1] == ["predict"] and ran_plainly(words[1:]):
         return
-    from cyclopts import CycloptsError, UnusedCliTokensError
+    from cyclopts import CycloptsError
 
     try:
         application(*words[:1])(words, exit_on_error=False, print_error=False)
-    except UnusedCliTokensError as error:
-        advice = "Put a formula, or a name with spaces, in quotes."
-        raise InputError(f"{str(error).rstrip('.')}. {advice}") from None
     except CycloptsError as error:
-        raise InputError(str(error)) from None
+        from fitproof.cli.usage import refusal_of
+
+        raise InputError(refusal_of(error)) from None
+
+
+def _language_of(words: list[str]) -> str:
+    """It is read ahead of the parser, whose own refusals need it."""
+    return "zh" if "--lang=zh" in words or ("--lang", "zh") in pairwise(words) else "en"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -82,10 +89,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         shorten_idle_spins()
     keep_text_whole(sys.stdout)
     keep_text_whole(sys.stderr)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    with language(_language_of(words)):
+        return _status_of(words)
+
+
+def _status_of(words: list[str]) -> int:
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", StoppedWarning)
-            _run(list(sys.argv[1:] if arguments is None else arguments))
+            _run(words)
             print(end="", flush=True)
     except FitproofError as error:
         remark(error)
@@ -96,7 +109,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         discard(sys.stdout)
     except OSError as error:  # Files are named in an InputError, which leaves the terminal's.
         discard(sys.stdout)
-        remark(error if error.filename else f"Cannot write the output: {error.strerror or error}.")
+        remark(
+            error
+            if error.filename
+            else say(
+                f"Cannot write the output: {reason(error)}.", f"无法写出结果：{reason(error)}。"
+            )
+        )
         return 2
     for warning in caught:
         remark(warning.message)

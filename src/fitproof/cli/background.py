@@ -5,6 +5,7 @@ from pathlib import Path
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import Flag
 from fitproof.cli.output import record_of, remark
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError
 
 
@@ -47,9 +48,19 @@ def background(
     }
     for part, path in paths.items():
         if path.suffix.lower() not in CODECS:
-            raise InputError(f"--{part} takes a file that ends in one of {', '.join(CODECS)}.")
+            raise InputError(
+                say(
+                    f"--{part} takes a file that ends in one of {', '.join(CODECS)}.",
+                    f"--{part} 的文件扩展名必须是 {joined(CODECS)} 之一。",
+                )
+            )
         if given[part] is None and path.exists():
-            raise InputError(f"{str(path)!r} is there already. Name it in --{part} to replace it.")
+            raise InputError(
+                say(
+                    f"{str(path)!r} is there already. Name it in --{part} to replace it.",
+                    f"{str(path)!r} 已存在。如需覆盖，请用 --{part} 明确指定该文件。",
+                )
+            )
     delivery.check([video], None, **paths)
     found = find_background(video, grey, weight, frames)
     written = {part: str(path) for part, path in paths.items()}
@@ -58,4 +69,9 @@ def background(
         lambda: record_of(found, "rank", frames=found.count, **written),
         {video: lambda _: write_videos(list(paths.values()), found.separated(), found.clip.rate)},
     )
-    remark(f"Wrote {' and '.join(repr(str(path)) for path in paths.values())}.")
+    remark(
+        say(
+            f"Wrote {' and '.join(repr(str(path)) for path in paths.values())}.",
+            f"已写入 {joined(repr(str(path)) for path in paths.values())}。",
+        )
+    )

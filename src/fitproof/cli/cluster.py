@@ -8,6 +8,7 @@ from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import listed_names
 from fitproof.cli.output import record_of
 from fitproof.cli.source import AS_SAVED, Reading
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,7 +63,12 @@ def cluster(
         Write the table to this CSV file, with a column of clusters.
     """
     if graph == "precomputed":
-        raise InputError("--graph takes neighbors or gaussian. Give your own weights from Python.")
+        raise InputError(
+            say(
+                "--graph takes neighbors or gaussian. Give your own weights from Python.",
+                "--graph 只能是 neighbors 或 gaussian。自定义权重请在 Python 中传入。",
+            )
+        )
     delivery.check([file], table=output)
     found = fp.spectral_clustering(
         source.read(file),

@@ -10,9 +10,9 @@ from cyclopts import Parameter
 
 from fitproof.cli.file_names import check_outputs, check_table_name
 from fitproof.cli.options import Flag
-from fitproof.cli.output import as_json
+from fitproof.cli.output import json_in_english
 from fitproof.display.document import as_text
-from fitproof.display.language import language
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.files import write_atomically
 from fitproof.report import format_of
@@ -34,7 +34,7 @@ class Delivery:
     report
         Write a report to this .html, .docx, .tex or .md file.
     lang
-        The language of the text, the plot and the report: English or Chinese.
+        The language of the text, the plot, the report and any refusal: English or Chinese.
     plot
         Draw the result in this .png, .svg or .pdf file.
     json
@@ -54,7 +54,10 @@ class Delivery:
         check_table_name(table)
         if self.plot is not None and self.plot.suffix.lower() not in _PICTURES:
             raise InputError(
-                f"--plot takes a file that ends in .png, .svg or .pdf, not {str(self.plot)!r}."
+                say(
+                    f"--plot takes a file that ends in .png, .svg or .pdf, not {str(self.plot)!r}.",
+                    f"--plot 的文件扩展名必须是 .png、.svg 或 .pdf，不能是 {str(self.plot)!r}。",
+                )
             )
         if self.report is not None:
             format_of(self.report)
@@ -75,13 +78,13 @@ class Delivery:
         """
         # Whatever may still be refused comes before the first file is written.
         picture = io.BytesIO()
-        with language("en" if self.json else self.lang):  # Programs read the JSON.
-            printed = as_json(record()) if self.json else (text or result.summary)()
-            if not self.json:
-                printed = "\n\n".join([printed, *(as_text(each.blocks()[:-1]) for each in also)])
+        if self.json:
+            printed = json_in_english(record)
+        else:
+            own = (text or result.summary)()
+            printed = "\n\n".join([own, *(as_text(each.blocks()[:-1]) for each in also)])
         if self.plot is not None:
-            with language(self.lang):
-                result.plot(**plot_options).savefig(picture, format=self.plot.suffix[1:].lower())
+            result.plot(**plot_options).savefig(picture, format=self.plot.suffix[1:].lower())
         if self.report is not None:
             result.report(self.report, self.lang, also=also)
         if self.plot is not None:

@@ -8,6 +8,7 @@ from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.file_names import check_table_name
 from fitproof.cli.output import record_of
 from fitproof.cli.source import AS_SAVED, Reading
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.files import write_atomically
 
@@ -54,11 +55,21 @@ def denoise(
     delivery.check([file], output=output)
     if not is_picture(file):
         if output is not None and is_picture(output):
-            raise InputError("--output writes a table as CSV. For a picture, use --plot.")
+            raise InputError(
+                say(
+                    "--output writes a table as CSV. For a picture, use --plot.",
+                    "--output 只能把表格写成 CSV。要输出图片，请用 --plot。",
+                )
+            )
         check_table_name(output)
         picture = None
     elif column is not None:
-        raise InputError(f"{file.name!r} has no column {column!r}. Name the output with --output.")
+        raise InputError(
+            say(
+                f"{file.name!r} has no column {column!r}. Name the output with --output.",
+                f"{file.name!r} 中没有列 {column!r}。请用 --output 指定输出文件。",
+            )
+        )
     else:
         picture = read_picture(file)
         if output is not None:

@@ -3,12 +3,18 @@
 import os
 from pathlib import Path
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 
 def check_table_name(output: Path | None) -> None:
     if output is not None and output.suffix.lower() in (".xls", ".ods", ".parquet", ".json"):
-        raise InputError(f"--output writes .csv, .tsv or .xlsx, not {output.suffix}.")
+        raise InputError(
+            say(
+                f"--output writes .csv, .tsv or .xlsx, not {output.suffix}.",
+                f"--output 只能写 .csv、.tsv 或 .xlsx 文件，不支持 {output.suffix}。",
+            )
+        )
 
 
 def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
@@ -20,11 +26,19 @@ def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
         path = _real(given)
         if any(_same_file(path, other) for other in taken):
             raise InputError(
-                f"--{option} would overwrite {str(given)!r}, which this command also uses. Choose "
-                "another name."
+                say(
+                    f"--{option} would overwrite {str(given)!r}, which this command also uses. "
+                    "Choose another name.",
+                    f"--{option} 会覆盖本命令也要用到的 {str(given)!r}。请换一个文件名。",
+                )
             )
         if not os.path.isdir(path.parent):
-            raise InputError(f"Cannot write {str(given)!r}: its folder does not exist.")
+            raise InputError(
+                say(
+                    f"Cannot write {str(given)!r}: its folder does not exist.",
+                    f"无法写入 {str(given)!r}：所在文件夹不存在。",
+                )
+            )
         taken.append(path)
 
 

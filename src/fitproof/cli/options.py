@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
@@ -35,7 +36,12 @@ def times_of(text: str) -> dict[str, float]:
     try:
         return {item: float(item) for item in items(text) or [""]}
     except ValueError:
-        raise InputError(f"--times takes numbers, such as 30,90,365, not {text!r}.") from None
+        raise InputError(
+            say(
+                f"--times takes numbers, such as 30,90,365, not {text!r}.",
+                f"--times 应为数值，如 30,90,365，不能是 {text!r}。",
+            )
+        ) from None
 
 
 def assignments(text: str | None, option: str) -> dict[str, Any] | None:
@@ -60,6 +66,11 @@ def _pairs(text: str, option: str) -> dict[str, str]:
     for item in items(text):
         name, equals, value = map(str.strip, item.partition("="))
         if not equals or name in found:
-            raise InputError(f"{option} takes each parameter once, as name=value, not {item!r}.")
+            raise InputError(
+                say(
+                    f"{option} takes each parameter once, as name=value, not {item!r}.",
+                    f"{option} 中每个参数只能出现一次，格式为“名称=值”，不能是 {item!r}。",
+                )
+            )
         found[name] = value
     return found

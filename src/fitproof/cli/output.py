@@ -13,6 +13,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
 from fitproof.display import text
+from fitproof.display.language import Phrase, language, local
+from fitproof.errors import FitproofError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,12 +44,26 @@ def cell_for_output() -> Callable[[str], str]:
     return partial(_CONTROLS.sub, lambda found: text.printable(found[0]))
 
 
+def json_in_english(record: Callable[[], dict[str, Any]]) -> str:
+    """Programs read the JSON. People read a refusal, so that is made again in their language."""
+    try:
+        with language("en"):
+            return as_json(record())
+    except FitproofError:
+        record()
+        raise
+
+
 def remark(message: object) -> None:
     """Write to standard error. If that is closed or full, the exit status must do."""
     if sys.stderr is None:
         return
     try:
-        print(f"fitproof: {text.printable(message)}", file=sys.stderr, flush=True)
+        print(
+            f"fitproof: {text.printable(local(message) if isinstance(message, str) else message)}",
+            file=sys.stderr,
+            flush=True,
+        )
     except OSError:
         discard(sys.stderr)
 
@@ -115,6 +131,8 @@ def as_json(record: dict[str, Any]) -> str:
 
 def _plain(value: Any) -> Any:
     """A value in JSON's own types. It has no NaN or infinity, so they become null."""
+    if isinstance(value, Phrase):
+        return value.english
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if hasattr(value, "tolist") and not hasattr(value, "items"):  # NumPy's, which loads later.

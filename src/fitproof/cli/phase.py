@@ -11,8 +11,9 @@ from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.options import items, listed_names, number_or_word
 from fitproof.cli.output import record_of, remark
 from fitproof.cli.source import AS_SAVED, Reading
+from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.files import as_path, write_atomically
+from fitproof.files import as_path, reason, write_atomically
 
 if TYPE_CHECKING:
     from fitproof.models.phase.retrieval import Retrieval
@@ -71,15 +72,30 @@ def phase(
         Write the signal to this .npy or CSV file.
     """
     if sum(each is not None for each in (matrix, masks, shape)) != 1:
-        raise InputError("Say how the signal was measured, by one of --matrix, --masks or --shape.")
+        raise InputError(
+            say(
+                "Say how the signal was measured, by one of --matrix, --masks or --shape.",
+                "请用 --matrix、--masks、--shape 中的一个说明信号的测量方式。",
+            )
+        )
     if columns is not None and matrix is None:
-        raise InputError("--columns chooses among the columns of --matrix.")
+        raise InputError(
+            say(
+                "--columns chooses among the columns of --matrix.",
+                "--columns 只用于从 --matrix 中选列。",
+            )
+        )
     delivery.check([path for path in (file, matrix, masks) if path is not None], table=output)
     magnitudes = _read(file, source, None if column is None else [column])
     if matrix is not None:
         A = _read(matrix, source, listed_names(columns))
         if magnitudes.ndim == 2 and magnitudes.shape[1] > 1 and not _is_npy(file):
-            raise InputError(f"{str(file)!r} has several columns. Choose one with --column.")
+            raise InputError(
+                say(
+                    f"{str(file)!r} has several columns. Choose one with --column.",
+                    f"{str(file)!r} 有多列，请用 --column 选择一列。",
+                )
+            )
     else:
         A = _fourier(magnitudes, masks, shape)
     result = fp.retrieve_phase(
@@ -96,7 +112,12 @@ def _read(path: Path, source: Reading, columns: list[str] | None) -> Any:
     if _is_npy(path) and columns is None:
         return _read_npy(path)
     if _is_npy(path):
-        raise InputError(f"{str(path)!r} is an array, so its columns have no names.")
+        raise InputError(
+            say(
+                f"{str(path)!r} is an array, so its columns have no names.",
+                f"{str(path)!r} 是数组，各列没有名称。",
+            )
+        )
     from fitproof.tables.numeric import measurements
 
     # A row that was dropped from one file would put it out of step with the other.
@@ -110,14 +131,25 @@ def _read_npy(path: Path) -> Any:
     try:
         return np.array(np.lib.format.open_memmap(as_path(path), mode="r"))
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or "it is not a whole .npy file of numbers"
-        raise InputError(f"Cannot read {str(path)!r}: {cause}.") from None
+        cause = (
+            reason(error)
+            if getattr(error, "strerror", None)
+            else say("it is not a whole .npy file of numbers", "它不是完整的数值型 .npy 文件")
+        )
+        raise InputError(
+            say(f"Cannot read {str(path)!r}: {cause}.", f"无法读取 {str(path)!r}：{cause}。")
+        ) from None
 
 
 def _fourier(spectra: Any, masks: Path | None, shape: str | None) -> Any:
     stack = None if masks is None else _read_npy(masks)
     if stack is not None and stack.ndim < 2:
-        raise InputError("--masks needs masks that are stacked along a first axis.")
+        raise InputError(
+            say(
+                "--masks needs masks that are stacked along a first axis.",
+                "--masks 要求各掩模沿第一个轴堆叠。",
+            )
+        )
     lengths = (
         [number_or_word(int, n) for n in items(shape or "")] if stack is None else stack.shape[1:]
     )

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from fitproof.cli.file_names import check_outputs, check_table_name
 from fitproof.cli.options import Flag, times_of
-from fitproof.cli.output import as_json, cell_for_output, remark
+from fitproof.cli.output import cell_for_output, json_in_english, remark
 from fitproof.cli.source import AS_SAVED, Reading, check_streamed_output
 from fitproof.cli.startup import meanwhile
-from fitproof.display.language import say
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def predict(
     classes: Flag = False,
     source: Reading = AS_SAVED,
     stream: bool | None = None,
+    lang: Literal["en", "zh"] = "en",
     json: Flag = False,
 ) -> None:
     """Predict the rows of a table from a saved model.
@@ -61,6 +62,8 @@ def predict(
         For a classifier: give the likeliest class after the chances.
     stream
         Whether to read and write in pieces. By default: a folder, or a file past 256 MB.
+    lang
+        The language of remarks and refusals: English or Chinese.
     json
         Print one JSON object in place of the table.
     """
@@ -86,7 +89,12 @@ def predict(
     if pieces is None:
         run.whole(table, written, output, json)
     elif json:
-        raise InputError("--json cannot stream. Leave it out, or for one file give --no-stream.")
+        raise InputError(
+            say(
+                "--json cannot stream. Leave it out, or for one file give --no-stream.",
+                "--json 不支持分块处理。请去掉该选项；若只有一个文件，也可加 --no-stream。",
+            )
+        )
     else:
         run.in_pieces(pieces, _columns(fit), _factors(fit), output)
     for note in [*run.notes, *run.gaps(times is not None, _partial_terms(fit))]:
@@ -99,12 +107,21 @@ def _model(model: Path, times: str | None) -> Any:
     fit = load(model)
     if hasattr(fit, "partial_fit"):
         raise InputError(
-            f"{str(model)!r} holds an online estimator, which has no formula to read a table by. "
-            "In Python, call fp.load(path).predict(X)."
+            say(
+                f"{str(model)!r} holds an online estimator, which has no formula to read a table "
+                "by. In Python, call fp.load(path).predict(X).",
+                f"{str(model)!r} 保存的是在线估计器，没有可用来读表的公式。请在 Python 中调用 "
+                "fp.load(path).predict(X)。",
+            )
         )
     if not hasattr(fit, "predict" if times is None else "survival"):
         wanted = "predictions" if times is None else "survival times"
-        raise InputError(f"{str(model)!r} holds a model that gives no {wanted}.")
+        raise InputError(
+            say(
+                f"{str(model)!r} holds a model that gives no {wanted}.",
+                f"{str(model)!r} 中的模型不能{'预测' if times is None else '给出生存时间'}。",
+            )
+        )
     return fit
 
 
@@ -137,7 +154,7 @@ class _Predictor:
         if json:
             columns = {str(name): values.tolist() for name, values in results.items()}
             counts = {"n": self.rows, "incomplete": self.incomplete, "notes": self.notes}
-            print(as_json({"line": written.lines.tolist(), **columns, **counts}))
+            print(json_in_english(lambda: {"line": written.lines.tolist(), **columns, **counts}))
         elif output is None:
             sys.stdout.write(with_results(written, results, cell_for_output()))
 
@@ -154,7 +171,7 @@ class _Predictor:
             for table, written in pieces.as_written(columns, words):
                 self.notes = some_notes(*self.notes, *table.notes)
                 yield written, self._beside(table, written)
-                bar.update(note=f"{self.rows:,} rows")
+                bar.update(note=say(f"{self.rows:,} rows", f"{self.rows:,} 行"))
 
         is_in_the_way = output is None and sys.stdout.isatty()
         with Progress("Predicting", 1, False if is_in_the_way else None) as bar:
@@ -164,12 +181,25 @@ class _Predictor:
                 write_pieces(output, predicted())
 
     def gaps(self, is_survival: bool, partial_terms: list[str]) -> list[str]:
-        late = "the time is past the end of follow-up"
-        other = f", or {' or '.join(partial_terms)} has none there" * bool(partial_terms)
+        late = say("the time is past the end of follow-up", "时间超出了随访终点")
+        other = say(
+            f", or {' or '.join(partial_terms)} has none there",
+            f"，或 {joined(partial_terms)} 在该处没有取值",
+        ) * bool(partial_terms)
         if self.incomplete:
-            cause = f"a value is missing{other}{f', or {late}' if is_survival else ''}"
-            return [f"No prediction for {self.incomplete} of {self.rows} rows: {cause}."]
-        return [f"Some chances are left empty: {late}."] * self.has_gaps
+            cause = say(
+                f"a value is missing{other}{f', or {late}' if is_survival else ''}",
+                f"存在缺失值{other}{f'，或{late}' * is_survival}",
+            )
+            return [
+                say(
+                    f"No prediction for {self.incomplete} of {self.rows} rows: {cause}.",
+                    f"{self.rows} 行中有 {self.incomplete} 行无法预测：{cause}。",
+                )
+            ]
+        return [
+            say(f"Some chances are left empty: {late}.", f"部分概率留空：{late}。")
+        ] * self.has_gaps
 
 
 def _columns(fit: Any) -> list[str]:
@@ -191,7 +221,12 @@ def _factors(fit: "Fit") -> list[str]:
 
 def _check(interval: str | None, level: float | None) -> None:
     if level is not None and interval is None:
-        raise InputError("--level has an effect only with --interval.")
+        raise InputError(
+            say(
+                "--level has an effect only with --interval.",
+                "--level 只在指定 --interval 时有效。",
+            )
+        )
 
 
 def _in_slices(fit: "Fit", table: "Table", **options: Any) -> "pd.DataFrame":

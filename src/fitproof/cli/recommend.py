@@ -64,9 +64,14 @@ def recommend(
 
     names = [None] * 3 if columns is None else items(columns)
     if len(names) != 3:
-        raise InputError("--columns takes three names, as in --columns user,item,rating.")
+        raise InputError(
+            say(
+                "--columns takes three names, as in --columns user,item,rating.",
+                "--columns 需要三个列名，如 --columns user,item,rating。",
+            )
+        )
     if n < 1:
-        raise InputError(f"-n must be at least 1, not {n}.")
+        raise InputError(say(f"-n must be at least 1, not {n}.", f"-n 至少为 1，不能是 {n}。"))
     delivery.check([file], table=output)
     table = ratings_in(file, source.options(), names)
     fit = fp.fit_ratings(*names, data=table, penalty=penalty, rank=rank)

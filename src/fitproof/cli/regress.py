@@ -13,6 +13,7 @@ from fitproof.cli.regress_options import FamilyOptions, PenaltyOptions, Selectio
 from fitproof.cli.source import AS_SAVED, BY_SIZE, Reading, Streaming
 from fitproof.cli.startup import meanwhile
 from fitproof.display.document import Heading, as_text
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -85,7 +86,12 @@ def regress(
         cox: let that file hold what the curves' bands need, which can reveal single rows.
     """
     if delivery.plot is None and plot_kind is not None:
-        raise InputError("--plot-kind needs --plot, the file to draw in.")
+        raise InputError(
+            say(
+                "--plot-kind needs --plot, the file to draw in.",
+                "使用 --plot-kind 时需要用 --plot 指定图片文件。",
+            )
+        )
     meaning.check()
     delivery.check([file], save=save)
     stream = streaming.choice

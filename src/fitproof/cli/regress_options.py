@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from cyclopts import Parameter
 
 from fitproof.cli.options import Flag, items, number_or_word
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -84,8 +85,12 @@ class FamilyOptions:
             owners = [word for word, each in BY_NAME.items() if _takes(each, name)]
             if kind.name not in owners:
                 raise InputError(
-                    f"The {kind.name} family has no {_flag(name)}. That is an option of --family "
-                    f"{' or '.join(owners)}."
+                    say(
+                        f"The {kind.name} family has no {_flag(name)}. That is an option of "
+                        f"--family {' or '.join(owners)}.",
+                        f"{kind.name} 模型没有 {_flag(name)} 选项。该选项属于 --family "
+                        f"{' 或 '.join(owners)}。",
+                    )
                 )
         if self.levels is not None:
             options["levels"] = items(self.levels)
@@ -127,7 +132,12 @@ class SelectionOptions:
         if not options:
             return None
         if options.pop("select", None) is None:
-            raise InputError(f"{_flag(next(iter(options)))} has an effect only with --select.")
+            raise InputError(
+                say(
+                    f"{_flag(next(iter(options)))} has an effect only with --select.",
+                    f"{_flag(next(iter(options)))} 只在指定 --select 时有效。",
+                )
+            )
         from fitproof.models.regression.selection.select import Stepwise
 
         if self.start is not None and self.start not in ("empty", "full"):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import fitproof as fp
 from fitproof.cli.delivery import PRINT_ONLY, Delivery, OutputFile
 from fitproof.cli.output import frame_record
-from fitproof.display.language import language, local
+from fitproof.display.language import local
 
 if TYPE_CHECKING:
     from fitproof.models.planning.plan import Plan
@@ -40,8 +40,7 @@ def solve(
         Write every variable and constraint to this .csv or .xlsx file.
     """
     delivery.check([file], output)
-    with language("en" if delivery.json else delivery.lang):  # "No plan" is a finding too.
-        plan = fp.read_problem(file, encoding=encoding).solve(tol=tol, time_limit=time_limit)
+    plan = fp.read_problem(file, encoding=encoding).solve(tol=tol, time_limit=time_limit)
     delivery.deliver(plan, lambda: _record(plan), {output: lambda path: _write(plan, path)})
 
 

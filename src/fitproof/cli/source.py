@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter, Token
 
 from fitproof.cli.options import items
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +31,12 @@ def _line(_: object, tokens: Sequence[Token]) -> int:
     if text.lower() in ("false", "no", "none"):
         return False
     if not (text.isdecimal() and len(text) < 12 and int(text)):
-        raise InputError(f"--header takes a line's number, from 1, or false, not {text!r}.")
+        raise InputError(
+            say(
+                f"--header takes a line's number, from 1, or false, not {text!r}.",
+                f"--header 应为行号（从 1 起）或 false，不能是 {text!r}。",
+            )
+        )
     return int(text)
 
 
@@ -123,7 +129,10 @@ class Streaming:
     def choice(self) -> bool | None:
         if self.scheduler is not None and self.stream is False:
             raise InputError(
-                "A cluster reads in pieces. Give --scheduler or --no-stream, not both."
+                say(
+                    "A cluster reads in pieces. Give --scheduler or --no-stream, not both.",
+                    "集群总是分块读取，--scheduler 与 --no-stream 不能同时使用。",
+                )
             )
         return self.scheduler is not None or self.stream
 
@@ -137,8 +146,12 @@ class Streaming:
                 client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
             except TimeoutError:
                 raise InputError(
-                    f"The scheduler at {self.scheduler!r} has no workers. Start one with "
-                    "`dask worker`."
+                    say(
+                        f"The scheduler at {self.scheduler!r} has no workers. Start one with "
+                        "`dask worker`.",
+                        f"位于 {self.scheduler!r} 的调度器没有工作进程。请用 `dask worker` "
+                        "启动一个。",
+                    )
                 ) from None
             yield
 
@@ -147,20 +160,38 @@ def _client(address: str) -> Any:
     try:
         distributed = import_module("distributed")
     except ImportError:
-        raise InputError('--scheduler needs Dask: pip install "fitproof[dask]".') from None
+        raise InputError(
+            say(
+                '--scheduler needs Dask: pip install "fitproof[dask]".',
+                '--scheduler 需要 Dask：pip install "fitproof[dask]"。',
+            )
+        ) from None
     if not re.fullmatch(r"(\w+://)?[^\s/]+:\d{1,5}", address):
-        raise InputError(f"--scheduler takes an address such as 127.0.0.1:8786, not {address!r}.")
+        raise InputError(
+            say(
+                f"--scheduler takes an address such as 127.0.0.1:8786, not {address!r}.",
+                f"--scheduler 应为地址，如 127.0.0.1:8786，不能是 {address!r}。",
+            )
+        )
     try:
         return distributed.Client(address, timeout=_PATIENCE_SECONDS)
     except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"No Dask scheduler answers at {address!r}: {error}.") from None
+        raise InputError(
+            say(
+                f"No Dask scheduler answers at {address!r}: {error}.",
+                f"{address!r} 上的 Dask 调度器没有响应（{error}）。",
+            )
+        ) from None
 
 
 def check_streamed_output(output: Path | None) -> None:
     if output is not None and output.suffix.lower() == ".xlsx":
         raise InputError(
-            "Data that is read in pieces cannot be written as .xlsx. Write it as .csv, or for one "
-            "file give --no-stream."
+            say(
+                "Data that is read in pieces cannot be written as .xlsx. Write it as .csv, or for "
+                "one file give --no-stream.",
+                "分块读取的数据不能写成 .xlsx。请写成 .csv；若只有一个文件，也可加 --no-stream。",
+            )
         )
 
 

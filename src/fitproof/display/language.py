@@ -42,9 +42,10 @@ def with_cause(english: str, chinese: str, error: Exception) -> str:
     return Phrase(f"{english} {own[0]}", f"{chinese}{own[1]}")
 
 
-def joined(names: Iterable[object]) -> str:
+def joined(names: Iterable[object]) -> Phrase:
     """A list within a sentence."""
-    return say(", ", "、").join(map(str, names))
+    words = list(map(str, names))
+    return Phrase(", ".join(words), "、".join(words))
 
 
 def sentences(*parts: str) -> str:
@@ -56,7 +57,12 @@ def sentences(*parts: str) -> str:
 def language(code: str) -> Iterator[None]:
     """Put "en" or "zh" in force, in this thread alone."""
     if code not in ("en", "zh"):
-        raise InputError(f'lang must be "en" or "zh", not {code!r}.')
+        raise InputError(
+            say(
+                f'lang must be "en" or "zh", not {code!r}.',
+                f'lang 必须是 "en" 或 "zh"，不能是 {code!r}。',
+            )
+        )
     token = _CHINESE.set(code == "zh")
     try:
         yield

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fitproof.display import text
-from fitproof.display.language import joined, say
+from fitproof.display.language import Phrase, joined, say
 
 # A longer list of names hides the sentence around it.
 _MOST_LISTED = 12
@@ -19,11 +19,16 @@ def spaced(*pieces: str) -> str:
     return whole
 
 
-def few(names: Sequence[str]) -> str:
+def few(names: Sequence[str], most: int = _MOST_LISTED) -> Phrase:
     """A list within a sentence, cut to a readable length."""
-    rest = len(names) - _MOST_LISTED
-    more = say(f" and {rest} more", f" 等 {len(names)} 项")
-    return joined(names[:_MOST_LISTED]) + more * (rest > 0)
+    return counted(joined(names[:most]), len(names), most)
+
+
+def counted(first: Phrase, count: int, most: int) -> Phrase:
+    """The first `most` items of a list, and how many it has."""
+    if count <= most:
+        return first
+    return Phrase(f"{first.english} and {count - most} more", f"{first.chinese} 等 {count} 项")
 
 
 def p_text(value: float) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Rows
+from fitproof.display.language import say
 from fitproof.functions.moments import Moments
 from fitproof.functions.risk_sets import LEAST_LEFT, PartialLikelihood, Risks
 from fitproof.functions.smooth import Escapes
@@ -91,7 +92,12 @@ class LateEntryLikelihood(PartialLikelihood):
         identity = sparse.eye_array(len(self.order), format="csr")
         level = self.event[rows] & (moments.leave[rows] == moments.leave[above])
         M = identity[self.order[above]] - identity[self.order[rows]]
-        return Escapes(M, level, ~level, "The order of the events is separated")
+        return Escapes(
+            M,
+            level,
+            ~level,
+            say("The order of the events is separated", "事件的先后顺序可完全确定"),
+        )
 
     def rows(self, rows: Rows) -> "LateEntryLikelihood":
         given = (*self._given, self.weights, self._entry)

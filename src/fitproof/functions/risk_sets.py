@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Mask, Rows
+from fitproof.display.language import say
 from fitproof.functions.smooth import CoupledFunction, Escapes
 from fitproof.lazy import lazy
 from fitproof.operators.curvature import Coupled
@@ -145,7 +146,12 @@ class PartialLikelihood(CoupledFunction):
         identity = sparse.eye_array(len(self.order), format="csr")
         M = identity[self.order[nexts]] - identity[self.order[rows]]
         level = self.follows[nexts]
-        return Escapes(M, level, ~level, "The order of the events is separated")
+        return Escapes(
+            M,
+            level,
+            ~level,
+            say("The order of the events is separated", "事件的先后顺序可完全确定"),
+        )
 
     def rows(self, rows: Rows) -> "PartialLikelihood":
         time, event, strata = self._given

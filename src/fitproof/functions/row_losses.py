@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, log_expit, xlog1py, xlogy
 
 from fitproof.arrays import EPS, Floats
+from fitproof.display.language import say
 from fitproof.functions.links import LOGIT
 from fitproof.functions.smooth import RowLoss
 
@@ -29,7 +30,7 @@ class HalfSquare(RowLoss):
 class LogLoss(RowLoss):
     """log(1 + exp(-y·η)), for y = ±1."""
 
-    escape_meaning, is_self_concordant = "The classes are separated", True
+    escape_meaning, is_self_concordant = say("The classes are separated", "各类别可完全分开"), True
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         margin = y * eta
@@ -66,7 +67,9 @@ class LogLoss(RowLoss):
 class PoissonLoss(RowLoss):
     """exp(η) - y·η."""
 
-    escape_meaning = "Some zero counts are separated from all the other counts"
+    escape_meaning = say(
+        "Some zero counts are separated from all the other counts", "部分零计数可与其余计数完全分开"
+    )
     is_self_concordant = True
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -146,7 +149,9 @@ class TweedieLoss(RowLoss):
 
     power: float
 
-    escape_meaning = "Some zeros are separated from all the other amounts"
+    escape_meaning = say(
+        "Some zeros are separated from all the other amounts", "部分零值可与其余数值完全分开"
+    )
     is_self_concordant = True
 
     def _parts(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, are_equal
+from fitproof.display.language import say
 from fitproof.functions.smooth import CoupledFunction, Escapes
 from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix
@@ -139,7 +140,7 @@ class Softmax(CoupledFunction):
         identity = sparse.eye_array(self.classes * n, format="csr")[:, self.skipped * n :]
         M = identity[self.labels[rivals % n] * n + rivals % n] - identity[rivals]
         falling = np.ones(len(rivals), bool)
-        return Escapes(M, ~falling, falling, "The classes are separated")
+        return Escapes(M, ~falling, falling, say("The classes are separated", "各类别可完全分开"))
 
 
 @dataclass(frozen=True, eq=False)

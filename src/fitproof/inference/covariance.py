@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, every, norm
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.ties import Cells, Ties
 from fitproof.operators.levels import (
@@ -209,7 +210,12 @@ def small_sample_factor(kind: str, n: float, k: int, clusters: int | None, has_t
     if clusters is None:
         return n / (n - k) if kind == "HC1" else 1.0
     if clusters < 2:
-        raise InputError("Clustered errors need at least two clusters, but there is only one.")
+        raise InputError(
+            say(
+                "Clustered errors need at least two clusters, but there is only one.",
+                "聚类标准误至少需要两个聚类，但现在只有一个。",
+            )
+        )
     return clusters / (clusters - 1) * ((n - 1) / (n - k) if has_t else 1)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.inference import wald
 from fitproof.inference.covariance import Root
 from fitproof.inference.support import References
@@ -110,7 +111,11 @@ class Estimates:
     @property
     def covariance(self) -> pd.DataFrame:
         """The covariance matrix of all the parameters."""
-        require_room(3 * len(self.parameters), len(self.parameters), "The covariance matrix")
+        require_room(
+            3 * len(self.parameters),
+            len(self.parameters),
+            say("The covariance matrix", "协方差矩阵"),
+        )
         values: Any = np.nan if self.root is None else self.covariance_root.covariance()
         return pd.DataFrame(values, self._labels, self._labels)
 

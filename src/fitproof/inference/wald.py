@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse, special
 
 from fitproof.arrays import Floats, Indices, norm
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root, lengths, triangle_of
 from fitproof.operators.hessian import conjugate_gradients
@@ -34,7 +35,12 @@ def two_sided_p(statistic: Floats, df: Floats | float | None) -> Floats:
 def critical_value(level: float, df: float | None) -> float:
     """How many standard errors a two-sided interval reaches on each side."""
     if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+        raise InputError(
+            say(
+                f"level must be between 0 and 1, such as 0.95, not {level!r}.",
+                f"level 必须在 0 到 1 之间（如 0.95），不能是 {level!r}。",
+            )
+        )
     upper = (1 + level) / 2
     return float(special.ndtri(upper) if df is None else special.stdtrit(df, upper))
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import LARGEST, Floats, real_array, refuse_entry
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.operators.chunked import CHUNK_ENTRIES, Chunked, is_dask
 from fitproof.operators.coded import CodedMatrix
@@ -117,7 +118,7 @@ def first_block(blocks: Chunked) -> Block:
     """A few of the first rows that count."""
     found: Block | None = blocks.earliest(_opening)
     if found is None:
-        raise InputError("There are no rows of positive weight.")
+        raise InputError(say("There are no rows of positive weight.", "没有权重为正的行。"))
     return found
 
 

@@ -8,6 +8,8 @@ from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
+from fitproof.display.language import say, sentences
+from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
 from fitproof.threads import checkpoint, map_threads, own_threads, silenced
 
@@ -187,10 +189,13 @@ def _memory() -> float:
 def memory_for(size: float, what: str, advice: str) -> None:
     """Refuse, before it starts, what has no room."""
     if not has_room(size):
-        raise InputError(
-            f"{cannot_stream(what, size)}, and this machine has {_memory() / 1e9:.3g} GB. {advice}"
-        )
+        room = f"{_memory() / 1e9:.3g} GB"
+        beside = say(f", and this machine has {room}", f"，而本机只有 {room}")
+        raise InputError(sentences(cannot_stream(what, size, beside), advice))
 
 
-def cannot_stream(what: str, size: float) -> str:
-    return f"{what} cannot stream. In memory it would need about {size / 1e9:.3g} GB"
+def cannot_stream(what: str, size: float, beside: str = "") -> str:
+    return say(
+        f"{what} cannot stream. In memory it would need about {size / 1e9:.3g} GB{beside}.",
+        spaced(what, "不支持分块处理。") + f"全部载入约需 {size / 1e9:.3g} GB 内存{beside}。",
+    )

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import LARGEST, Floats, Indices, Rows
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.operators.dense import DenseMatrix
@@ -224,7 +225,7 @@ class CodedMatrix(Matrix):
     def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
         p, first = self.shape[1], int(ones)
         size = first + p + beside.shape[1]
-        require_room(3 * size, size, "The Gram matrix")
+        require_room(3 * size, size, say("The Gram matrix", "Gram 矩阵"))
         gram = np.zeros((size + 1, size + 1))
         diagonal = np.zeros(size + 1)
         for k, factor in enumerate(self.factors):
@@ -244,7 +245,7 @@ class CodedMatrix(Matrix):
         """The Gram matrix of [1, X] for each row of weights. A row's products serve them all."""
         first, by_row = int(ones), np.ascontiguousarray(weights.T)
         size, dense = first + self.shape[1], np.r_[:first, first + self.places]
-        require_room(2 * len(weights) * size, size, "The Gram matrices")
+        require_room(2 * len(weights) * size, size, say("The Gram matrices", "Gram 矩阵"))
         columns = np.vstack([np.ones((first, self.shape[0])), self._entries.T])
         lower = np.zeros((size + 1, size + 1, len(weights)))
         for j, column in enumerate(columns):
@@ -304,7 +305,7 @@ class CodedMatrix(Matrix):
         return CodedMatrix(DenseMatrix(numbers), places, self.factors, width)
 
     def dense(self) -> Floats:
-        require_room(*self.shape, "The design, written out,")
+        require_room(*self.shape, say("The design, written out,", "展开后的设计矩阵"))
         entries, rows = np.zeros(self.shape), np.arange(self.shape[0])
         entries[:, self.places] = self.numbers.dense()
         for factor in self.factors:
@@ -368,6 +369,10 @@ def with_zero(w: Floats) -> Floats:
 def require_room(rows: int, columns: int, what: str) -> None:
     if (size := 8 * rows * columns) > MOST_DENSE_BYTES:
         raise InputError(
-            f"{what} would need {size / 2**30:.1f} GiB, past the limit of "
-            f"{MOST_DENSE_BYTES >> 30} GiB. Use fewer terms, or factors with fewer levels."
+            say(
+                f"{what} would need {size / 2**30:.1f} GiB, past the limit of "
+                f"{MOST_DENSE_BYTES >> 30} GiB. Use fewer terms, or factors with fewer levels.",
+                f"{what}需要 {size / 2**30:.1f} GiB 内存，超过 {MOST_DENSE_BYTES >> 30} GiB "
+                "的上限。请减少项数，或改用水平更少的因子。",
+            )
         )

@@ -5,6 +5,7 @@ from typing import Any
 from scipy import sparse
 
 from fitproof.arrays import real_array, vector
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.implicit import ImplicitMatrix
@@ -50,7 +51,7 @@ def _checked(X: Any, name: str) -> Matrix:
             "For a single column, pass x.reshape(-1, 1)."
         )
     if X.shape[0] == 0:
-        raise InputError(f"{name} has no rows.")
+        raise InputError(say(f"{name} has no rows.", f"{name} 没有任何行。"))
     matrix = SparseMatrix(X) if sparse.issparse(X) else DenseMatrix(X)
     if matrix.is_sparse or matrix.stored <= _CHECKED_AT_ONCE or name != "X":
         matrix.require_finite(name)

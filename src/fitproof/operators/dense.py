@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from fitproof.arrays import LARGEST, Floats, Indices, Rows, every, refuse_entry
+from fitproof.display.language import say
 from fitproof.lazy import lazy
 from fitproof.operators.exact import two_sum
 from fitproof.operators.matrix import (
@@ -256,7 +257,11 @@ class DenseMatrix(Matrix):
         for rows in self.row_blocks():
             if not every(fine := np.abs(self.array[rows]) <= np.float64(LARGEST)):
                 row, column = np.argwhere(~fine)[0] + (rows.start, 0)
-                raise refuse_entry(name, self.array[row, column], f"row {row}, column {column}")
+                raise refuse_entry(
+                    name,
+                    self.array[row, column],
+                    say(f"row {row}, column {column}", f"第 {row} 行第 {column} 列"),
+                )
 
 
 def repays_compiling(matrix: Matrix, grams: int = 1) -> bool:

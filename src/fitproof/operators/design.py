@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import SMALLEST, Floats, Indices, Rows, are_equal, largest, some
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix
@@ -230,12 +231,20 @@ class Design:
             return
         if not np.isfinite(squares).all():
             self.matrix.require_finite()
-            raise InputError("The data and weights are too large for double precision. Rescale.")
+            raise InputError(
+                say(
+                    "The data and weights are too large for double precision. Rescale.",
+                    "数据和权重超出了双精度的范围。请调整量纲。",
+                )
+            )
         faint = np.flatnonzero(squares[: self.matrix.shape[1]] < SMALLEST**2)
         faint = faint[: len(faint) * self.matrix.holds_data]
         if len(faint) and self.matrix.is_faint(faint):
             raise InputError(
-                f"X has a column whose entries are all below {SMALLEST:g}. Rescale it."
+                say(
+                    f"X has a column whose entries are all below {SMALLEST:g}. Rescale it.",
+                    f"X 有一列的元素全都小于 {SMALLEST:g}。请调整其量纲。",
+                )
             )
 
     def dense(self) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import EPS, Floats, Indices
+from fitproof.display.language import say
 from fitproof.operators.coded import require_room, with_zero
 from fitproof.operators.levels import LevelRoots, times
 from fitproof.operators.split import Split
@@ -102,7 +103,7 @@ class Elimination(CholeskyFactor):
         if len(root) < len(self.split.others):
             root, known = np.zeros((len(self.split.others), len(root))), root
             root[self.within.kept] = known
-        require_room(2 * self.size, len(root), "The coefficients' errors")
+        require_room(2 * self.size, len(root), say("The coefficients' errors", "系数的标准误"))
         blocks = self.mixing / np.sqrt(self.squares)[:, None]
         shared, own = self._lifted(root), LevelRoots(self.size, self.split.places, blocks)
         return (shared[self.kept], own.rows(self.kept)) if len(self.redundant) else (shared, own)
@@ -112,12 +113,20 @@ class Elimination(CholeskyFactor):
         return own.whole(shared)
 
     def null_space(self) -> Floats:
-        require_room(self.size, 4 * len(self.redundant), "Telling which columns are redundant")
+        require_room(
+            self.size,
+            4 * len(self.redundant),
+            say("Telling which columns are redundant", "判断哪些列冗余"),
+        )
         return np.asarray(self.relations().T.toarray())
 
     def relations(self) -> Any:
         changes, places = self.within.null_space(), self.split.places
-        require_room(self.size, 4 * changes.shape[1], "Telling which columns are redundant")
+        require_room(
+            self.size,
+            4 * changes.shape[1],
+            say("Telling which columns are redundant", "判断哪些列冗余"),
+        )
         lifted = self._lifted(changes)
         # A level's part in a relation is no more than the rounding of its terms, or it is real.
         terms = (abs(self.means) @ np.abs(changes)).reshape(*places.shape, changes.shape[1])

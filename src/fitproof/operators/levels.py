@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices, Mask
+from fitproof.display.language import say
 from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix, require_room
 from fitproof.operators.design import Design
@@ -97,7 +98,11 @@ class LevelRoots:
     def whole(self, shared: Floats) -> Floats:
         """Written out, with some shared columns after them."""
         count = self.places.size
-        require_room(4 * self.size, count + shared.shape[1], "The whole covariance matrix")
+        require_room(
+            4 * self.size,
+            count + shared.shape[1],
+            say("The whole covariance matrix", "完整的协方差矩阵"),
+        )
         own = np.zeros((self.size + 1, count))
         own[self.places[:, :, None], np.arange(count).reshape(-1, 1, self.depth)] = self.blocks
         return np.hstack([own[:-1, self.blocks.any(axis=1).ravel()], shared])

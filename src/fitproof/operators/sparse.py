@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import LARGEST, SMALLEST, Floats, Indices, Mask, Rows, refuse_entry
+from fitproof.display.language import say
 from fitproof.lazy import lazy
 from fitproof.operators.matrix import (
     BLOCK_ENTRIES,
@@ -255,7 +256,14 @@ class SparseMatrix(Matrix):
             data = self.csc.data
             first = int(np.argmin(np.abs(data) <= LARGEST))
             column = np.searchsorted(self.csc.indptr, first, side="right") - 1
-            raise refuse_entry(name, data[first], f"row {self.csc.indices[first]}, column {column}")
+            raise refuse_entry(
+                name,
+                data[first],
+                say(
+                    f"row {self.csc.indices[first]}, column {column}",
+                    f"第 {self.csc.indices[first]} 行第 {column} 列",
+                ),
+            )
 
 
 def _runs(starts: Indices, count: int) -> list[slice]:

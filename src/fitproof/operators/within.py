@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
+from fitproof.display.language import say
 from fitproof.operators.coded import require_room, sums_by
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.levels import times
@@ -65,7 +66,9 @@ class Within:
         return safe_cholesky(gram, lengths, loose, np.maximum(cancelled, 1))
 
     def means_by_level(self) -> Floats:
-        require_room(4 * self.squares.size, len(self.gram), "The levels' means")
+        require_room(
+            4 * self.squares.size, len(self.gram), say("The levels' means", "各水平的均值")
+        )
         means = self.means.toarray() if sparse.issparse(self.means) else self.means
         return np.asarray(means.reshape(*self.squares.shape, len(self.gram)))
 

@@ -10,8 +10,9 @@ from typing import Any
 from xml.etree import ElementTree
 
 from fitproof.display.document import Picture
+from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.files import write_atomically
+from fitproof.files import reason, write_atomically
 
 # Panels side by side are drawn closer than on a screen, or their labels would print too small.
 _WIDEST_INCHES, _LEAST_SHRINK = 9.0, 0.66
@@ -97,7 +98,12 @@ class Folder:
         try:
             self._path.mkdir(exist_ok=True)
         except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", error)
-            raise InputError(f"Cannot make the folder {str(self._path)!r}: {cause}.") from None
+            cause = reason(error)
+            raise InputError(
+                say(
+                    f"Cannot make the folder {str(self._path)!r}: {cause}.",
+                    f"无法创建文件夹 {str(self._path)!r}：{cause}。",
+                )
+            ) from None
         for name, content in self._files.items():
             write_atomically(self._path / name, content)

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from fitproof.display.document import Document, Section
-from fitproof.display.language import language
+from fitproof.display.language import language, say
 from fitproof.display.typeset import cleaned, words
 from fitproof.errors import InputError
 from fitproof.files import as_path, write_atomically
@@ -19,7 +19,10 @@ def format_of(path: Path) -> str:
     """The module that writes this kind of file."""
     if path.suffix.lower() not in _FORMATS:
         raise InputError(
-            f"A report is a file that ends in .html, .docx, .tex or .md, not {str(path)!r}."
+            say(
+                f"A report is a file that ends in .html, .docx, .tex or .md, not {str(path)!r}.",
+                f"报告的文件扩展名必须是 .html、.docx、.tex 或 .md，不能是 {str(path)!r}。",
+            )
         )
     return _FORMATS[path.suffix.lower()]
 
@@ -45,6 +48,9 @@ def _refuse_source(document: Document, target: Path) -> None:
     sources = (section.source for section in document.sections if section.source is not None)
     if os.path.isfile(target) and any(s.exists() and s.samefile(target) for s in sources):
         raise InputError(
-            f"The report would overwrite {str(target)!r}, which the data was read from. Choose "
-            "another name."
+            say(
+                f"The report would overwrite {str(target)!r}, which the data was read from. "
+                "Choose another name.",
+                f"报告会覆盖数据文件 {str(target)!r}。请换一个文件名。",
+            )
         )

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats, Indices
 from fitproof.certificate.verdict import warn_stopped
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.operators.coded import CodedMatrix
 from fitproof.solve.attempt import Proved
@@ -185,8 +186,15 @@ def held_out_losses(
         of_fold,
         folds,
         side_by_side=term.matrix.stored in _SIDE_BY_SIDE_ENTRIES,
-        advice="All the rows can be, so give the strength, or other folds.",
+        advice=say(
+            "All the rows can be, so give the strength, or other folds.",
+            "全部数据是可以拟合的，请直接指定惩罚强度，或换一种分折方式。",
+        ),
     )
     if stops:
-        warn_stopped("A fold of the cross-validation", max(stops)[1], settings.cause())
+        warn_stopped(
+            say("A fold of the cross-validation", "交叉验证中某一折的求解"),
+            max(stops)[1],
+            settings.cause(),
+        )
     return losses

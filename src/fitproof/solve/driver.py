@@ -12,6 +12,7 @@ from fitproof.arrays import EPS, Floats, every
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.judge import judge, judge_together, unproved
 from fitproof.certificate.offered import offered_bound
+from fitproof.display.language import say
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
 from fitproof.kernels.compile import count_solve
 from fitproof.program.layout import Layout
@@ -242,10 +243,17 @@ class Driver:
         attempt.point, attempt.bound = point, judge([program], [point], self._settings.tol, True)[0]
 
     def _none_found(self) -> FitproofError:
-        constraints = " together with ".join(map(repr, self._form.constraints))
-        advice = "Allow more time" if self._settings.out_of_time else "Give a start= that does"
+        constraints = say(" together with ", "、").join(map(repr, self._form.constraints))
+        advice = (
+            say("Allow more time", "请放宽时间限制")
+            if self._settings.out_of_time
+            else say("Give a start= that does", "请用 start= 给出一个可行的初始点")
+        )
         return FitproofError(
-            f"No point was found that meets {constraints}, though one may exist. {advice}."
+            say(
+                f"No point was found that meets {constraints}, though one may exist. {advice}.",
+                f"未找到满足{constraints}的点，但这样的点可能存在。{advice}。",
+            )
         )
 
     def _run(self, attempt: Attempt) -> Point:

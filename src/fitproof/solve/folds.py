@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, every
+from fitproof.display.language import local, say
 from fitproof.errors import FitproofError, InputError
 from fitproof.terms.loss import Loss
 from fitproof.threads import map_threads
@@ -29,14 +30,26 @@ def make_folds(cv: Any, loss: Loss, seed: int | None, groups: Any = None) -> Seq
         strata = None if loss.strata is None else loss.strata[rows]
         return random_folds(rows, int(cv), strata, seed)
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
-        raise InputError(f'cv must be a number of folds, "time" or a splitter, not {cv!r}.')
+        raise InputError(
+            say(
+                f'cv must be a number of folds, "time" or a splitter, not {cv!r}.',
+                f'cv 必须是折数、"time" 或划分器，不能是 {cv!r}。',
+            )
+        )
     try:
         folds = _split(cv, loss.y, groups) if hasattr(cv, "split") else _Listed(cv, n)
     except (TypeError, ValueError, IndexError) as error:
-        raise InputError(f"cv could not split the {n} rows: {error}") from None
+        raise InputError(
+            say(f"cv could not split the {n} rows: {error}", f"cv 无法划分这 {n} 行：{error}")
+        ) from None
     counts = np.ones(n, bool) if loss.weights is None else loss.weights != 0
     if not folds or not all(counts[part].any() for fold in folds for part in fold):
-        raise InputError("cv must give at least one fold, each with training and held-out rows.")
+        raise InputError(
+            say(
+                "cv must give at least one fold, each with training and held-out rows.",
+                "cv 至少要给出一折，且每折都有训练行和留出行。",
+            )
+        )
     return folds
 
 
@@ -56,7 +69,7 @@ def score_folds(
     folds: Sequence[AnyFold],
     *,
     side_by_side: bool = False,
-    advice: str = "Try other folds.",
+    advice: str = say("Try other folds.", "请换一种分折方式。"),
 ) -> Floats:
     """A row for each fold: the held-out losses that `score` gives it. A failure names its fold."""
 
@@ -67,8 +80,12 @@ def score_folds(
         except FitproofError as error:
             count = f"{len(fold[0])} " if isinstance(fold, tuple) else ""
             raise InputError(
-                f"Fold {k + 1} of the cross-validation cannot be fitted on its {count}training "
-                f"rows. {advice} {error}"
+                say(
+                    f"Fold {k + 1} of the cross-validation cannot be fitted on its "
+                    f"{count}training rows. {advice} {error}",
+                    f"交叉验证的第 {k + 1} 折无法在其{f' {count}个' if count else ''}"
+                    f"训练行上拟合。{local(advice)}{error}",
+                )
             ) from error
 
     places = range(len(folds))
@@ -101,7 +118,12 @@ def least_and_one_se(
 
 def check_seed(seed: int | None) -> None:
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
-        raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
+        raise InputError(
+            say(
+                f"seed must be a whole number that is not negative, not {seed!r}.",
+                f"seed 必须是非负整数，不能是 {seed!r}。",
+            )
+        )
 
 
 def random_source(seed: int | None) -> np.random.Generator:
@@ -115,9 +137,16 @@ def random_folds(
     """Deal shuffled rows round the folds, class by class. With few rows, leave one out."""
     rng = random_source(seed)
     if count < 2:
-        raise InputError(f"cv must be at least 2 folds, not {count}.")
+        raise InputError(
+            say(f"cv must be at least 2 folds, not {count}.", f"cv 至少为 2 折，不能是 {count}。")
+        )
     if len(rows) < 3:
-        raise InputError(f"Cross-validation needs at least 3 rows, but there are {len(rows)}.")
+        raise InputError(
+            say(
+                f"Cross-validation needs at least 3 rows, but there are {len(rows)}.",
+                f"交叉验证至少需要 3 行，现在只有 {len(rows)} 行。",
+            )
+        )
     order = rng.permutation(len(rows))
     if strata is not None:
         order = order[np.argsort(strata[order], kind="stable")]
@@ -162,6 +191,11 @@ class _Listed(Sequence[Fold]):
 def _in_time_order(rows: Indices) -> list[Fold]:
     """Hold out each tenth of the later half in turn, and train on all rows before it."""
     if len(rows) < 4:
-        raise InputError(f'cv="time" needs at least 4 rows, but there are {len(rows)}.')
+        raise InputError(
+            say(
+                f'cv="time" needs at least 4 rows, but there are {len(rows)}.',
+                f'cv="time" 至少需要 4 行，现在只有 {len(rows)} 行。',
+            )
+        )
     later = rows[len(rows) // 2 :]
     return [(rows[rows < test[0]], test) for test in np.array_split(later, min(10, len(later)))]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, real_array, vector
+from fitproof.display.language import say
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import lazy
 from fitproof.operators.design import Design
@@ -192,8 +193,12 @@ class NormalForm:
         for j in np.flatnonzero(lower > upper)[:1]:
             boxes = " and ".join(repr(c) for c in self.constraints if isinstance(c, Box | Integer))
             raise InfeasibleError(
-                f"No point meets {boxes}: the coefficient of {self.names([j])[0]} would be at "
-                f"least {lower[j]:g} and at most {upper[j]:g}."
+                say(
+                    f"No point meets {boxes}: the coefficient of {self.names([j])[0]} would be at "
+                    f"least {lower[j]:g} and at most {upper[j]:g}.",
+                    f"{boxes}无法满足：{self.names([j])[0]} 的取值须不小于 {lower[j]:g}，又不大于 "
+                    f"{upper[j]:g}。",
+                )
             )
 
     def to_user(self, point: Point) -> tuple[Floats, Any]:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fitproof.arrays import Floats, every, non_negative, real_array
 from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.verdict import Status, verdict, warn_stopped
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Count
 from fitproof.functions.spectral import MatrixRank
@@ -197,7 +198,7 @@ class PathProblem:
             *(found[k] for k in range(len(x))), strict=True
         )
         if stops:
-            warn_stopped("The path", max(stops)[1], settings.cause())
+            warn_stopped(say("The path", "正则化路径的求解"), max(stops)[1], settings.cause())
         return Path(strengths, x, np.array(intercepts), certificates, solvers, statuses)
 
 

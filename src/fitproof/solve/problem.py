@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fitproof.arrays import Floats, real_array, row_labels, vector
 from fitproof.certificate.certificate import Certificate, OfMaximum
 from fitproof.certificate.verdict import warn_stopped
+from fitproof.display.language import say
 from fitproof.display.text import Text
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import changed
@@ -202,7 +203,7 @@ class Problem:
         method = {"method": str(settings.options)} if settings.options else {}
         if solution.status == "stopped":
             lack = shortcoming_of(attempt, settings.tol)
-            warn_stopped("The solve", lack, settings.cause(attempt.excuse))
+            warn_stopped(say("The solve", "求解"), lack, settings.cause(attempt.excuse))
         details = {**solution.details, **method}
         solution = changed(solution, steps=steps, step_count=len(history.rows), details=details)
         return self._stated(solution)

@@ -10,6 +10,8 @@ from fitproof.arrays import Floats
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.escape import escape_direction
+from fitproof.display.language import joined, local, say
+from fitproof.display.phrases import few, spaced
 from fitproof.errors import InfeasibleError, UnboundedError
 from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import Piecewise
@@ -42,6 +44,7 @@ class Solve(Protocol):
 # Each Newton step along a direction of escape moves some prediction by a whole unit. A solve whose
 # steps are under this share of one is closing in, and the judge still asks whether it has arrived.
 _CLOSING_IN = 0.1
+_MOST_NAMED = 10
 
 
 def may_be_running_off(program: Program, before: Point, after: Point) -> bool:
@@ -77,10 +80,16 @@ def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadli
     direction = escape_direction(whole, grouped or program.penalty, deadline)
     if direction is not None:
         names = form.names(np.flatnonzero(direction))
+        meaning = local(whole.loss.function.escapes().meaning)
         raise UnboundedError(
-            f"{whole.loss.function.escapes().meaning} by {_listed(names)}. The fit improves for "
-            "ever as the coefficients grow, so no finite estimate exists (separation). Remove or "
-            "merge what separates, or add a penalty.",
+            say(
+                f"{meaning} by {_listed(names)}. The fit improves for ever as the coefficients "
+                "grow, so no finite estimate exists (separation). Remove or "
+                "merge what separates, or add a penalty.",
+                spaced("仅凭", _listed(names), f"，{meaning}。")
+                + "系数越大拟合越好，因此不存在有限的估计（分离）。"
+                "请删去或合并造成分离的变量，或加上惩罚。",
+            ),
             names,
         )
 
@@ -131,12 +140,15 @@ def _refuse_if_infeasible(
             raise _with_rows(message, form, held, own)
         base, labels = held, [*labels, piece.label]
     if is_sure:
-        raise _with_rows(f"{_unmet(constraints[-1], labels[:-1])}.", form, whole, found)
+        raise _with_rows(_unmet(constraints[-1], labels[:-1]) + say(".", "。"), form, whole, found)
 
 
 def _unmet(piece: Piece, labels: list[str]) -> str:
     company = f" together with {' and '.join(labels)}" if labels else ""
-    return f"No point meets {piece.label}{company}"
+    return say(
+        f"No point meets {piece.label}{company}",
+        spaced(f"没有任何点能{'同时' * bool(labels)}满足", joined([piece.label, *labels])),
+    )
 
 
 def _is_proved_broken(piece: Piece, theta: Floats, least: Bound, bounds: Separable) -> bool:
@@ -163,7 +175,10 @@ def _conflict(
     constraint = next((each for each in form.constraints if repr(each) == piece.label), None)
     if not isinstance(constraint, Limit):
         miss = measure.value_at(theta)
-        return f"{message}: its rows would be missed by at least {miss:.6g} in all."
+        return say(
+            f"{message}: its rows would be missed by at least {miss:.6g} in all.",
+            f"{message}：各行的违反量合计至少为 {miss:.6g}。",
+        )
     if constraint.is_equality:
         return f"{message}: it would be missed by at least {measure.value_at(theta):.6g}."
     if constraint.sole is None or isinstance(piece, Budget):
@@ -212,8 +227,15 @@ def _with_rows(
         whose = f"subject_to[{k}]" if written.count(written[k]) > 1 else written[k]
         sources = owner.sources(owner.matrix(form.shape).shape[0])[rows]
         names += [owner.name_of(row) + f" of {whose}" * (not owner.row_names) for row in sources]
-    bounds = f", with the bounds of {_some(form.names(found.bounded))}" * bool(len(found.bounded))
-    return InfeasibleError(f"{message} These conflict: {_some(names)}{bounds}.", names)
+    bounded = few(form.names(found.bounded), _MOST_NAMED)
+    bounds = say(f", with the bounds of {bounded}", f"，以及 {bounded} 的上下界") * bool(bounded)
+    return InfeasibleError(
+        say(
+            f"{message} These conflict: {few(names, _MOST_NAMED)}{bounds}.",
+            f"{message}相互冲突的是：{few(names, _MOST_NAMED)}{bounds}。",
+        ),
+        names,
+    )
 
 
 def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None:
@@ -241,10 +263,18 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
         names = form.names(np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
         others = [repr(each) for each in form.constraints]
         goes, best = ("rises", "maximum") if form.is_maximum else ("falls", "minimum")
+        nothing = "nothing in " + ", ".join(others) if others else "no other term"
+        moves, extreme = ("增大", "最大值") if form.is_maximum else ("减小", "最小值")
         raise UnboundedError(
-            f"{' + '.join(piece.label for piece in costs)} {goes} for ever along {_listed(names)}, "
-            f"and {'nothing in ' + ', '.join(others) if others else 'no other term'} stops it, so "
-            f"there is no {best}.",
+            say(
+                f"{' + '.join(piece.label for piece in costs)} {goes} for ever along "
+                f"{_listed(names)}, and {nothing} stops it, so there is no {best}.",
+                spaced(
+                    "目标函数沿",
+                    _listed(names),
+                    f"的方向可以无限{moves}，没有约束能阻止，因此不存在{extreme}。",
+                ),
+            ),
             names,
         )
 
@@ -277,9 +307,8 @@ def _at_infinity(piece: Piece) -> Piece:
 
 
 def _listed(names: list[str]) -> str:
-    columns = [name for name in names if name != "Intercept"] or ["the intercept alone"]
-    return "a combination of " * (len(columns) > 1) + _some(columns)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
+    columns = [name for name in names if name != "Intercept"] or [
+        say("the intercept alone", "截距")
+    ]
+    some = few(columns, _MOST_NAMED)
+    return say(f"a combination of {some}", f"{some} 的组合") if len(columns) > 1 else some

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, are_equal
+from fitproof.display.language import say
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.dense import DenseMatrix
 from fitproof.program.program import Piece, Program
@@ -57,9 +58,10 @@ def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Setti
     )
     if bound.gap > settings.tol:
         return settings
-    attempt.excuse = (
+    attempt.excuse = say(
         "double precision cannot hold the intercept closely enough beside a column so far from "
-        "zero. Centre that column"
+        "zero. Centre that column",
+        "有一列的取值离零太远，双精度无法足够精确地表示截距。请对该列做中心化",
     )
     return replace(settings, settle=max(settings.settle, _ROUNDED_TOL * settings.has_default_tol))
 

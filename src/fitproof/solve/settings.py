@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, replace
 
 from fitproof.arrays import number
+from fitproof.display.language import say
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solvers.smooth.teaching import GradientDescent, SteepestDescent
 from fitproof.terms.term import refuse_class
@@ -67,4 +68,4 @@ class Settings:
 
     def cause(self, otherwise: str = "") -> str:
         """Why a solve has stopped short."""
-        return "the time limit was reached" if self.out_of_time else otherwise
+        return say("the time limit was reached", "已到时间上限") if self.out_of_time else otherwise

@@ -10,6 +10,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.verdict import Status, shortcoming, verdict
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.nonconvex import Curved
 from fitproof.lazy import deferred
@@ -147,6 +148,13 @@ def shortcoming_of(attempt: Attempt, tol: float) -> str:
     if bound.violation > FEASIBLE:
         with np.errstate(all="ignore"):
             piece = program.pieces[int(np.argmax(program.violations(theta)))]
-            return f"{piece.label} broken by {piece.breach(theta):.3g}"
-    where = ", on the rows beside a few huge values" if bound.whole_gap <= tol < bound.gap else ""
+            return say(
+                f"{piece.label} broken by {piece.breach(theta):.3g}",
+                f"{piece.label} 的违反量仍有 {piece.breach(theta):.3g}",
+            )
+    where = (
+        say(", on the rows beside a few huge values", "（在少数极大值以外的行上）")
+        if bound.whole_gap <= tol < bound.gap
+        else ""
+    )
     return shortcoming(bound.certificate(tol)) + where

@@ -15,6 +15,7 @@ from fitproof.arrays import EPS, Floats, norm
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.streamed import bound_from_model, stays_inside
 from fitproof.certificate.verdict import verdict
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError, StoppedWarning, UnboundedError
 from fitproof.operators.blocks import Block
 from fitproof.operators.chunked import Chunked, PassCount
@@ -67,7 +68,12 @@ class Streamed:
             theta = 0 * theta
             here = self.expansion(theta, theta)
         if not math.isfinite(here.value):
-            raise InputError("The loss overflows at zero. Rescale the offset.")
+            raise InputError(
+                say(
+                    "The loss overflows at zero. Rescale the offset.",
+                    "损失在零点处溢出。请调整偏移量的量纲。",
+                )
+            )
         for count in range(_MOST_PASSES):
             model = _Quadratic.of(self, theta, here)
             rank, size = max(rank, model.rank), norm(here.curvature.times(model.step)) ** 2
@@ -111,9 +117,13 @@ class Streamed:
             effects = np.abs(model.step * there.reach)[1:]
             names = [self.names[int(j)] for j in np.flatnonzero(effects > 1e-4 * there.moves[0])]
             raise UnboundedError(
-                f"The fit improves for ever along {', '.join(names) or 'the intercept'}, so no "
-                "finite estimate exists (separation). Remove or merge what separates, or add a "
-                "penalty.",
+                say(
+                    f"The fit improves for ever along {', '.join(names) or 'the intercept'}, so "
+                    "no finite estimate exists (separation). Remove or merge what separates, or "
+                    "add a penalty.",
+                    f"拟合沿 {joined(names) or '截距'} 方向可以无限改善，"
+                    "不存在有限的估计（分离）。请删去或合并造成分离的变量，或加上惩罚。",
+                ),
                 names,
             )
 
@@ -142,7 +152,7 @@ class Streamed:
             inner,
             x=model.theta[1:].reshape(inner.x.shape) + 0.0,
             intercept=float(model.theta[0] - self.shift @ model.theta[1:]),
-            status=verdict(proof, "The solve", settings.cause()),
+            status=verdict(proof, say("The solve", "求解"), settings.cause()),
             certificate=proof,
             solver="streamed_newton",
         )

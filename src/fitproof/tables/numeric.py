@@ -74,7 +74,12 @@ def measurements(
     """
     if not is_table(data):
         if columns is not None:
-            raise InputError("columns= names a table's columns, but data is an array.")
+            raise InputError(
+                say(
+                    "columns= names a table's columns, but data is an array.",
+                    "columns= 用于指定表格的列，但 data 是数组。",
+                )
+            )
         return _of_array(data, keep_gaps)
     table = read_table(data)
     names, notes = _usable(table) if columns is None else (chosen(columns), [])
@@ -87,7 +92,12 @@ def measurements(
         if not len(rows):
             raise no_complete_row(names)
         if is_fitted and lost >= len(rows) < _FEWEST_ROWS:
-            raise InputError("That is too few. Choose other columns with columns=.")
+            raise InputError(
+                say(
+                    "That is too few. Choose other columns with columns=.",
+                    "行数太少。请用 columns= 另选几列。",
+                )
+            )
     if is_fitted:
         refuse_totals(table, names, rows)
     if lost:
@@ -106,12 +116,22 @@ def numbers_in(table: Table, names: Sequence[str], order: Literal["C", "F"] = "C
         filled = Columns(table, np.flatnonzero(complete_rows(table, [name])))
         numbers = filled.numbers(name)
         values[slice(None) if len(numbers) == len(values) else filled.rows, place] = numbers
-        filled.refuse(f"Column {name!r}", numbers, np.abs(numbers) > LARGEST, ". Rescale it.")
+        filled.refuse(
+            say(f"Column {name!r}", f"列 {name!r}"),
+            numbers,
+            np.abs(numbers) > LARGEST,
+            say(". Rescale it.", "。请调整量纲。"),
+        )
     return values
 
 
 def no_complete_row(names: Sequence[str]) -> InputError:
-    return InputError(f"No row has a value in every one of {listed(names)}. Choose with columns=.")
+    return InputError(
+        say(
+            f"No row has a value in every one of {listed(names)}. Choose with columns=.",
+            f"没有任何一行在 {listed(names)} 上都有值。请用 columns= 选列。",
+        )
+    )
 
 
 def rows_lost(count: int) -> str:
@@ -124,7 +144,12 @@ def rows_lost(count: int) -> str:
 def chosen(columns: Sequence[str]) -> list[str]:
     names = [columns] if isinstance(columns, str) else [str(name) for name in columns]
     if not names or len(set(names)) < len(names):
-        raise InputError("columns must name at least one column, and each only once.")
+        raise InputError(
+            say(
+                "columns must name at least one column, and each only once.",
+                "columns 至少要指定一列，且不能重复。",
+            )
+        )
     return names
 
 
@@ -147,7 +172,12 @@ def apart_from(
     """The columns that hold measurements, and notes on the others."""
     names = [str(name) for name in headers if name not in (*empty, *words, *serial)]
     if not names:
-        raise InputError(f"No column holds measurements. The columns are {listed(headers)}.")
+        raise InputError(
+            say(
+                f"No column holds measurements. The columns are {listed(headers)}.",
+                f"没有数值型的测量列。现有的列为 {listed(headers)}。",
+            )
+        )
     causes: list[tuple[Sequence[object], str, str]] = [
         (empty, "empty", "空列"),
         (words, "not numbers", "不是数值"),
@@ -155,8 +185,8 @@ def apart_from(
     ]
     return names, [
         say(
-            f"Left out, as {english}: {listed(found)}.",
-            f"未使用的列（{chinese}）：{listed(found)}。",
+            f"Left out, as {english}: {listed(found).english}.",
+            f"未使用的列（{chinese}）：{listed(found).chinese}。",
         )
         for found, english, chinese in causes
         if found
@@ -174,10 +204,17 @@ def _of_array(data: Any, keep_gaps: bool) -> Measurements:
         data = np.ma.filled(data.astype(np.float64), np.nan)
     values = real_array(data, "data").astype(np.float64, copy=False)
     if values.ndim != 2 or not values.size:
-        raise InputError(f"data must have rows and columns, but its shape is {values.shape}.")
+        raise InputError(
+            say(
+                f"data must have rows and columns, but its shape is {values.shape}.",
+                f"data 必须有行和列，但其形状为 {values.shape}。",
+            )
+        )
     if not -LARGEST <= values.min() <= values.max() <= LARGEST:
         is_bad = np.abs(values) > LARGEST if keep_gaps else ~(np.abs(values) <= LARGEST)
         for i, j in np.argwhere(is_bad)[:1]:
-            raise refuse_entry("data", values[i, j], f"row {i}, column {j}")
+            raise refuse_entry(
+                "data", values[i, j], say(f"row {i}, column {j}", f"第 {i} 行第 {j} 列")
+            )
     names = tuple(f"x{j}" for j in range(values.shape[1]))
     return Measurements(values, names, pd.RangeIndex(len(values)), np.arange(len(values)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.operators.chunked import is_dask
 from fitproof.tables.columns.dates import names_dates
@@ -78,10 +79,15 @@ def _read(data: object, options: ReadOptions, used: Used | None = None) -> Table
         return Table.of_numbers(plain)
     date_order = options.date_order
     if not isinstance(data, str | os.PathLike):
-        options.refuse_layout("data in memory")
+        options.refuse_layout(say("data in memory", "内存中的数据"))
     if isinstance(data, Table):
         if not set(options.missing) <= set(data.marks.missing):
-            raise InputError("This Table is read already. Give missing= where it is first read.")
+            raise InputError(
+                say(
+                    "This Table is read already. Give missing= where it is first read.",
+                    "该 Table 已读取完毕。请在最初读取时指定 missing=。",
+                )
+            )
         return data if date_order is None else replace(data, date_order=date_order)
     is_folder = isinstance(data, str | os.PathLike) and os.path.isdir(os.path.expanduser(data))
     if (is_dask(data) or is_folder) and (pieces := pieces_of(data, options)) is not None:

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import logit
 
 from fitproof.arrays import Floats, label_codes
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.row_losses import LogLoss, WithBarriers
 from fitproof.functions.smooth import RowSum
@@ -27,7 +28,12 @@ class ClassLoss(Loss):
         codes = label_codes(y, "y", self.matrix.shape[0], "row")
         self.classes = np.unique(y)
         if np.count_nonzero(np.bincount(codes, self.weights)) < 2:
-            raise InputError("y holds one class only. A classifier needs rows of two or more.")
+            raise InputError(
+                say(
+                    "y holds one class only. A classifier needs rows of two or more.",
+                    "y 只有一个类别。分类至少需要两个类别的数据。",
+                )
+            )
         return codes.astype(float)
 
     @property

@@ -22,6 +22,7 @@ from fitproof.arrays import (
     shared_index,
     vector,
 )
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.blocks import Block, dask_blocks
@@ -258,7 +259,14 @@ def _flat(values: Any, shape: Shape | None) -> Any:
 def _weights(values: ArrayLike, n: int) -> Floats:
     weights = non_negative(values, "weights", n)
     if not weights.any():
-        raise InputError("The weights are all zero, so no row counts.")
+        raise InputError(
+            say("The weights are all zero, so no row counts.", "权重全为零，没有任何一行起作用。")
+        )
     if not SMALLEST**0.5 <= weights.max() <= LARGEST**0.5:
-        raise InputError(f"The largest weight is {weights.max():g}. Rescale the weights towards 1.")
+        raise InputError(
+            say(
+                f"The largest weight is {weights.max():g}. Rescale the weights towards 1.",
+                f"最大的权重为 {weights.max():g}。请把权重缩放到 1 附近。",
+            )
+        )
     return weights

@@ -21,6 +21,7 @@ from fitproof.arrays import (
     some,
     vector,
 )
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.links import LOG, Link
 from fitproof.functions.row_losses import CappedSquare, LogLoss, PoissonLoss
@@ -44,7 +45,12 @@ class Residual(Loss):
     def _target(self, y: ArrayLike) -> Floats:
         target = super()._target(y)
         if not some(np.abs(target) >= SMALLEST) and some(target):
-            raise InputError(f"y's entries are all below {SMALLEST:g}. Rescale it.")
+            raise InputError(
+                say(
+                    f"y's entries are all below {SMALLEST:g}. Rescale it.",
+                    f"y 的元素全都小于 {SMALLEST:g}。请调整量纲。",
+                )
+            )
         return target
 
     def _residual_form(self, design: Design) -> tuple[Floats, Layout]:
@@ -159,7 +165,12 @@ class Classifier(Loss):
             )
         counted = success if self.weights is None else success[self.weights > 0]
         if not 0 < np.count_nonzero(counted) < len(counted):
-            raise InputError("y holds one class only. A classifier needs rows of both classes.")
+            raise InputError(
+                say(
+                    "y holds one class only. A classifier needs rows of both classes.",
+                    "y 只有一个类别。分类需要两个类别的数据。",
+                )
+            )
         return np.copysign(1.0, labels - 0.5)
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.kinked import Kinked, MaxAbs, Piecewise
 from fitproof.functions.row_losses import CappedSquare
@@ -142,5 +143,10 @@ class SquaredHinge(Hinge):
 
 def checked_quantile(quantile: Any) -> float:
     if not (isinstance(quantile, Real) and 0 < float(quantile) < 1):
-        raise InputError(f"quantile must be between 0 and 1, such as 0.9, not {quantile!r}.")
+        raise InputError(
+            say(
+                f"quantile must be between 0 and 1, such as 0.9, not {quantile!r}.",
+                f"quantile 必须在 0 到 1 之间（如 0.9），不能是 {quantile!r}。",
+            )
+        )
     return float(quantile)

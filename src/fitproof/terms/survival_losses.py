@@ -37,9 +37,19 @@ class SurvivalLoss(Loss):
         self.event = vector(event, "event", len(self.y))
         if (odd := (self.event != 0) & (self.event != 1)).any():
             row = int(np.argmax(odd))
-            raise InputError(f"event must hold 0 and 1, but row {row} holds {self.event[row]:g}.")
+            raise InputError(
+                say(
+                    f"event must hold 0 and 1, but row {row} holds {self.event[row]:g}.",
+                    f"event 只能是 0 或 1，但第 {row} 行为 {self.event[row]:g}。",
+                )
+            )
         if not self._mean(self.event):
-            raise InputError("There are no events: every time is censored.")
+            raise InputError(
+                say(
+                    "There are no events: every time is censored.",
+                    "没有任何事件：所有时间都是删失的。",
+                )
+            )
 
     def _target(self, y: ArrayLike) -> Floats:
         return vector(y, "time", self.matrix.shape[0])
@@ -142,7 +152,12 @@ class Weibull(SurvivalLoss):
         lead = np.column_stack([np.append(y, 1), np.append(-np.ones(len(y)), 0)])
         weights = np.ones(len(y)) if self.weights is None else self.weights
         loss = WithBarriers(
-            PoissonLoss(), False, "Censored times are separated, or events fitted exactly,"
+            PoissonLoss(),
+            False,
+            say(
+                "Censored times are separated, or events fitted exactly,",
+                "删失时间可完全分开，或事件时间可精确拟合",
+            ),
         )
         totals = np.append(weights, events * self.total_weight or 1e-300)
         function = RowSum(loss, np.append(self.event, np.nan), totals)

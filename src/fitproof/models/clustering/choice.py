@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.clustering.points import Points
 from fitproof.models.clustering.request import Request
@@ -54,7 +55,11 @@ def chosen(values: Floats, request: Request) -> tuple[Points, Candidate]:
 def check_enough(distinct: int, request: Request) -> None:
     if request.clusters is not None and request.clusters > distinct:
         raise InputError(
-            f"clusters={request.clusters} is more than the number of distinct points, {distinct}."
+            say(
+                f"clusters={request.clusters} is more than the number of distinct points, "
+                f"{distinct}.",
+                f"clusters={request.clusters} 超过了不同点的个数 {distinct}。",
+            )
         )
 
 

@@ -144,8 +144,11 @@ class Clustering(Result):
         rows = measurements(new, names, is_fitted=False)
         if len(rows.names) != len(self.names):
             raise InputError(
-                f"The new rows have {len(rows.names)} columns, but the clusters were found in "
-                f"{len(self.names)}."
+                say(
+                    f"The new rows have {len(rows.names)} columns, but the clusters were found in "
+                    f"{len(self.names)}.",
+                    f"新数据有 {len(rows.names)} 列，而聚类时用的是 {len(self.names)} 列。",
+                )
             )
         labels = self.place_labels[self.points.closest_to(rows.values)]
         return labels if rows.table is None else pd.Series(labels, rows.index, name="cluster")
@@ -155,12 +158,21 @@ class Clustering(Result):
         matrix = new if sparse.issparse(new) else real_array(new, "new")
         if matrix.ndim != 2 or matrix.shape[1] != len(self.labels):
             raise InputError(
-                f"Each new row needs a weight to each of the {len(self.labels)} fitted points, but "
-                f"the shape is {matrix.shape}."
+                say(
+                    f"Each new row needs a weight to each of the {len(self.labels)} fitted "
+                    f"points, but the shape is {matrix.shape}.",
+                    f"每个新行都需要与 {len(self.labels)} 个已拟合点的权重，但矩阵的形状为 "
+                    f"{matrix.shape}。",
+                )
             )
         totals = checked_weights(matrix) @ np.eye(self.clusters)[self.place_labels]
         for row in np.flatnonzero(~totals.any(axis=1))[:1]:
-            raise InputError(f"New row {row} has no weight to any fitted point, so no cluster.")
+            raise InputError(
+                say(
+                    f"New row {row} has no weight to any fitted point, so no cluster.",
+                    f"新数据的第 {row} 行与所有已拟合点的权重都为零，无法归类。",
+                )
+            )
         return np.asarray(totals.argmax(axis=1))
 
     def blocks(self) -> list[Block]:
@@ -262,7 +274,7 @@ def _settings(found: Clustering) -> list[tuple[str, str]]:
 def _remarks(found: Clustering) -> list[str]:
     remarks = []
     if isinstance(found.labels, pd.Series) and found.names:
-        names = joined([str(name) for name in found.names[:_MOST_LISTED]])
+        names: str = joined([str(name) for name in found.names[:_MOST_LISTED]])
         rest = len(found.names) - _MOST_LISTED
         if rest > 0:
             names += say(f" and {rest} more", f"及其余 {rest} 列")

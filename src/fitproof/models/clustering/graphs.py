@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from fitproof.arrays import LARGEST, Floats, Indices, columns_in_order, real_array, refuse_entry
+from fitproof.display.language import say
 from fitproof.errors import InputError
 
 # The farthest neighbour weighs at least exp(-9), as at three widths of exp(-d²/s²). A gentler decay
@@ -125,14 +126,23 @@ def given_graph(data: Any) -> Graph:
     """The user's own weights, checked."""
     matrix = data if sparse.issparse(data) else real_array(columns_in_order(data, data), "data")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
-        raise InputError(f"The weights must be a square matrix, but their shape is {matrix.shape}.")
+        raise InputError(
+            say(
+                f"The weights must be a square matrix, but their shape is {matrix.shape}.",
+                f"权重必须是方阵，但其形状为 {matrix.shape}。",
+            )
+        )
     weights = checked_weights(matrix)
     uneven = abs(weights - weights.T).tocoo()
     if uneven.nnz and uneven.data.max() > _ASYMMETRY * weights.data.max():
         i, j = (int(axis[uneven.data.argmax()]) for axis in uneven.coords)
         raise InputError(
-            f"The weights must be symmetric, but row {i}, column {j} holds {weights[i, j]:g} and "
-            f"its mirror holds {weights[j, i]:g}. Pass (W + W.T) / 2."
+            say(
+                f"The weights must be symmetric, but row {i}, column {j} holds {weights[i, j]:g} "
+                f"and its mirror holds {weights[j, i]:g}. Pass (W + W.T) / 2.",
+                f"权重矩阵必须对称，但第 {i} 行第 {j} 列为 {weights[i, j]:g}，其对称位置为 "
+                f"{weights[j, i]:g}。请传入 (W + W.T) / 2。",
+            )
         )
     return _graph_of((weights + weights.T) / 2, np.ones(matrix.shape[0]))
 
@@ -140,15 +150,28 @@ def given_graph(data: Any) -> Graph:
 def checked_weights(matrix: Any) -> Any:
     """A sparse copy of a matrix whose entries are finite and not negative."""
     if matrix.dtype.kind == "c":
-        raise InputError("The weights must be real numbers, but they are complex.")
+        raise InputError(
+            say(
+                "The weights must be real numbers, but they are complex.",
+                "权重必须是实数，不能是复数。",
+            )
+        )
     weights = sparse.csr_array(matrix.astype(np.float64))
     weights.sum_duplicates()
     for place in np.flatnonzero(~((weights.data >= 0) & (weights.data <= LARGEST)))[:1]:
         value, row = weights.data[place], np.searchsorted(weights.indptr, place, "right") - 1
-        where = f"row {row}, column {weights.indices[place]}"
+        where = say(
+            f"row {row}, column {weights.indices[place]}",
+            f"第 {row} 行第 {weights.indices[place]} 列",
+        )
         if value < 0:
-            raise InputError(f"Weights must not be negative, but {where} holds {value:g}.")
-        raise refuse_entry("The matrix of weights", value, where)
+            raise InputError(
+                say(
+                    f"Weights must not be negative, but {where} holds {value:g}.",
+                    f"权重不能为负，但{where}的值为 {value:g}。",
+                )
+            )
+        raise refuse_entry(say("The matrix of weights", "权重矩阵"), value, where)
     return weights
 
 

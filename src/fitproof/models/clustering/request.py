@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from fitproof.arrays import number
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError
 
 _GRAPHS = ("neighbors", "gaussian", "precomputed")
@@ -39,16 +40,29 @@ class Request:
         number(self.tol, "tol", positive=True)
         if self.graph == "precomputed" and (self.neighbors or self.scale or self.standardize):
             raise InputError(
-                'With graph="precomputed" the weights are given, so leave out neighbors, scale '
-                "and standardize."
+                say(
+                    'With graph="precomputed" the weights are given, so leave out neighbors, '
+                    "scale and standardize.",
+                    'graph="precomputed" 时权重已经给定，请去掉 neighbors、scale 和 standardize。',
+                )
             )
         if self.graph == "gaussian" and self.neighbors and self.scale:
-            raise InputError("A Gaussian graph takes its width from scale or neighbors, not both.")
+            raise InputError(
+                say(
+                    "A Gaussian graph takes its width from scale or neighbors, not both.",
+                    "高斯图的宽度由 scale 或 neighbors 决定，不能同时指定。",
+                )
+            )
 
 
 def _check_word(value: Any, name: str, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+        raise InputError(
+            say(
+                f"{name} must be one of {', '.join(choices)}, not {value!r}.",
+                f"{name} 必须是 {joined(choices)} 之一，不能是 {value!r}。",
+            )
+        )
 
 
 def _check_whole(value: Any, name: str, least: int, most: int) -> None:
@@ -57,4 +71,9 @@ def _check_whole(value: Any, name: str, least: int, most: int) -> None:
         or not isinstance(value, Integral)
         or not least <= int(value) <= most
     ):
-        raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
+        raise InputError(
+            say(
+                f"{name} must be a whole number from {least} to {most}, not {value!r}.",
+                f"{name} 必须是 {least} 到 {most} 的整数，不能是 {value!r}。",
+            )
+        )

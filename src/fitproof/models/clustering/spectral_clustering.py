@@ -84,7 +84,12 @@ def spectral_clustering(
     )
     if graph == "precomputed":
         if columns is not None:
-            raise InputError('With graph="precomputed" every column is used. Leave out columns=.')
+            raise InputError(
+                say(
+                    'With graph="precomputed" every column is used. Leave out columns=.',
+                    'graph="precomputed" 时会用到所有列，请去掉 columns=。',
+                )
+            )
         given = given_graph(data)
         check_enough(len(given.copies), request)
         with own_threads():
@@ -93,8 +98,12 @@ def spectral_clustering(
             return _finished(found, request, index)
     if sparse.issparse(data):
         raise InputError(
-            'data is sparse. If it holds a graph\'s weights, pass graph="precomputed"; if it '
-            "holds points, pass data.toarray()."
+            say(
+                'data is sparse. If it holds a graph\'s weights, pass graph="precomputed"; if it '
+                "holds points, pass data.toarray().",
+                'data 是稀疏矩阵。若它是图的权重，请指定 graph="precomputed"；若它是点的坐标，'
+                "请传入 data.toarray()。",
+            )
         )
     measured = measurements(data, columns)
     with own_threads():
@@ -117,7 +126,7 @@ def _finished(
     proof = eigen_certificate(spectrum.graph, request.laplacian, vectors, request.tol)
     of_row = np.arange(len(labels)) if points is None else points.of_row
     embedding = embedding[of_row]
-    status = verdict(proof, "The eigensolver")
+    status = verdict(proof, say("The eigensolver", "特征值求解"))
     return Clustering(
         labels=labels[of_row]
         if index is None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import SMALLEST, Indices
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.clustering.eigenvectors import Spectrum
 from fitproof.models.clustering.graphs import Graph, gaussian_graph, neighbour_graph
@@ -94,8 +95,12 @@ def graphs_of(points: Points, request: Request) -> Iterator[tuple[Graph, int | N
     scale = None if request.scale is None else max(request.scale / unit, SMALLEST)
     if is_full and size > _MOST_GAUSSIAN:
         raise InputError(
-            f"A full Gaussian graph takes at most {_MOST_GAUSSIAN:,} distinct points, not "
-            f'{size:,}. Use graph="neighbors".'
+            say(
+                f"A full Gaussian graph takes at most {_MOST_GAUSSIAN:,} distinct points, not "
+                f'{size:,}. Use graph="neighbors".',
+                f"完全高斯图最多支持 {_MOST_GAUSSIAN:,} 个不同的点，现有 {size:,} 个。请用 "
+                'graph="neighbors"。',
+            )
         )
     if size == 1 or (is_full and scale):
         yield gaussian_graph(points.places, points.copies, np.full(size, scale or 1.0)), None
@@ -119,8 +124,12 @@ def ladder(size: int, request: Request) -> list[int]:
     count = min(int(request.neighbors), size - 1)
     if count * size > _MOST_EDGES:
         raise InputError(
-            f"{count:,} neighbors for each of {size:,} points pass the limit of {_MOST_EDGES:,} "
-            "edges. Ask for fewer."
+            say(
+                f"{count:,} neighbors for each of {size:,} points pass the limit of "
+                f"{_MOST_EDGES:,} edges. Ask for fewer.",
+                f"{size:,} 个点各取 {count:,} 个近邻，超过了 {_MOST_EDGES:,} 条边的上限。"
+                "请减少近邻数。",
+            )
         )
     return [count]
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import LARGEST, SMALLEST, Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.models.components.decomposition import ColumnMoments
@@ -173,4 +174,9 @@ def _refuse_underflow(matrix: Matrix, variances: Floats, names: tuple[str, ...])
 
 
 def too_small(name: str) -> InputError:
-    return InputError(f"Column {name!r} varies by less than {SMALLEST:g}. Rescale it.")
+    return InputError(
+        say(
+            f"Column {name!r} varies by less than {SMALLEST:g}. Rescale it.",
+            f"列 {name!r} 的变化幅度小于 {SMALLEST:g}。请调整量纲。",
+        )
+    )

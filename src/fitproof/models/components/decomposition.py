@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from fitproof.arrays import EPS, Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.components.singular import singular_pairs
 from fitproof.operators.triangular import DATA_ROUNDING, safe_cholesky
@@ -35,7 +36,12 @@ class ColumnMoments:
         cls, rows: int, shift: Floats, remainder: Floats, variances: Floats, is_scaled: bool
     ) -> "ColumnMoments":
         if not variances.any():
-            raise InputError("Every column is constant, so there is no variance to explain.")
+            raise InputError(
+                say(
+                    "Every column is constant, so there is no variance to explain.",
+                    "所有列都是常数，没有可解释的方差。",
+                )
+            )
         scale = np.sqrt(np.where(is_scaled & (variances > 0), variances, 1.0))
         return cls(rows, shift, remainder, variances, scale)
 
@@ -64,7 +70,12 @@ class Wanted:
     @classmethod
     def of(cls, components: object, shape: tuple[int, int]) -> "Wanted":
         if shape[0] < 2:
-            raise InputError(f"PCA needs at least 2 complete rows, but data has {shape[0]}.")
+            raise InputError(
+                say(
+                    f"PCA needs at least 2 complete rows, but data has {shape[0]}.",
+                    f"主成分分析至少需要 2 个完整的行，但数据只有 {shape[0]} 行。",
+                )
+            )
         most = min(shape)
         if components is None:
             return cls(most)
@@ -74,9 +85,13 @@ class Wanted:
         elif isinstance(components, Real) and 0 < float(components) < 1:
             return cls(most, float(components))
         raise InputError(
-            f"components must be a whole number from 1 to {most}, as the data has {shape[0]} rows "
-            f"and {shape[1]} columns, or a share of the variance above 0 and below 1, "
-            f"not {components!r}."
+            say(
+                f"components must be a whole number from 1 to {most}, as the data has {shape[0]} "
+                f"rows and {shape[1]} columns, or a share of the variance above 0 and below 1, "
+                f"not {components!r}.",
+                f"数据有 {shape[0]} 行、{shape[1]} 列，components 必须是 1 到 {most} 的整数，"
+                f"或介于 0 和 1 之间的方差比例，不能是 {components!r}。",
+            )
         )
 
     def among(self, variances: Floats, total: float) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.components.centred import Centred
 from fitproof.models.components.decomposition import (
@@ -43,9 +44,13 @@ def decompose(data: Centred, wanted: Wanted) -> Decomposition:
         return found
     if not is_direct or wanted.count > affordable:
         raise InputError(
-            f"For data of {n:,} rows and {p:,} columns, at most "
-            f"{affordable if is_direct else few:,} components can be found, and this takes more. "
-            "Give a smaller count as components."
+            say(
+                f"For data of {n:,} rows and {p:,} columns, at most "
+                f"{affordable if is_direct else few:,} components can be found, and this takes "
+                "more. Give a smaller count as components.",
+                f"对 {n:,} 行、{p:,} 列的数据，最多能求 {affordable if is_direct else few:,} "
+                "个主成分，而这里需要更多。请把 components 设为较小的个数。",
+            )
         )
     with own_threads() if side < _FEW_FOR_THREADS else nullcontext():
         found = from_gram(data.moments, data.gram(), wanted) if n > p else _from_rows(data, wanted)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.components.centred import Centred
 from fitproof.models.components.decomposition import Decomposition, Wanted
@@ -57,7 +58,12 @@ def pca(
     array([[0.6, 0.8]])
     """
     if not isinstance(scale, bool | np.bool_):
-        raise InputError(f"scale must be True or False, not {scale!r}.")
+        raise InputError(
+            say(
+                f"scale must be True or False, not {scale!r}.",
+                f"scale 必须是 True 或 False，不能是 {scale!r}。",
+            )
+        )
     if stream is not False and (source := source_of(data, columns, bool(stream))) is not None:
         return source.work_on(lambda read: streamed_pca(read, components, bool(scale)))
     rows = read_rows(data, columns)

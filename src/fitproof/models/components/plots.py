@@ -25,9 +25,19 @@ def plot_components(
 ) -> "Figure":
     """`scores` gives the biplot's points, which a scree plot need not wait for."""
     if kind not in (None, "scree", "biplot"):
-        raise InputError(f'kind must be "scree" or "biplot", not {kind!r}.')
+        raise InputError(
+            say(
+                f'kind must be "scree" or "biplot", not {kind!r}.',
+                f'kind 必须是 "scree" 或 "biplot"，不能是 {kind!r}。',
+            )
+        )
     if kind == "biplot" and len(found.axes) < 2:
-        raise InputError("A biplot needs 2 components, but only 1 was kept.")
+        raise InputError(
+            say(
+                "A biplot needs 2 components, but only 1 was kept.",
+                "双标图需要 2 个主成分，但只保留了 1 个。",
+            )
+        )
     kinds = [kind] if kind else ["scree", "biplot"][: len(found.axes)]
     figure, panels = new_figure(1, len(kinds))
     if "scree" in kinds:

@@ -7,6 +7,7 @@ import numpy as np
 from fitproof.arrays import EPS, Floats, norm
 from fitproof.certificate.certificate import Certificate, by_eigen_residual
 from fitproof.certificate.verdict import verdict
+from fitproof.display.language import say
 from fitproof.models.components.centred import Centred
 from fitproof.models.components.decomposition import Decomposition
 from fitproof.operators.dense import DenseMatrix
@@ -107,4 +108,4 @@ def solution_of(data: Centred, found: Decomposition) -> Solution:
 
 
 def solution_with(proof: Certificate, found: Decomposition) -> Solution:
-    return Solution(found.axes, 0.0, verdict(proof, "PCA"), proof, found.method)
+    return Solution(found.axes, 0.0, verdict(proof, say("PCA", "主成分分析")), proof, found.method)

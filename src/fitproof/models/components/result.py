@@ -91,8 +91,12 @@ class PrincipalComponents(Result):
         """The scores on the first few components alone, as an array."""
         if fingerprint(self.rows) != self.fingerprint:
             raise InputError(
-                "The array has been changed since pca() saw it, so its scores are lost. "
-                "Use transform(data), or pass pca() a copy."
+                say(
+                    "The array has been changed since pca() saw it, so its scores are lost. Use "
+                    "transform(data), or pass pca() a copy.",
+                    "数组在调用 pca() 之后被修改过，得分已无法得到。请用 transform(data)，或向 "
+                    "pca() 传入副本。",
+                )
             )
         return self._project(self.rows, count)
 
@@ -181,7 +185,11 @@ def _read(data: Any, names: Sequence[str], by_name: bool, argument: str) -> Labe
     rows = read_rows(data, names if by_name else None, is_fitted=False)
     if len(rows.names) != len(names):
         raise InputError(
-            f"{argument} must have {len(names)} columns of numbers, but it has {len(rows.names)}."
+            say(
+                f"{argument} must have {len(names)} columns of numbers, but it has "
+                f"{len(rows.names)}.",
+                f"{argument} 必须有 {len(names)} 个数值列，实际有 {len(rows.names)} 个。",
+            )
         )
     return rows
 

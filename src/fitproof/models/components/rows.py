@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from scipy import sparse
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.operators.convert import as_matrix
 from fitproof.operators.sparse import SparseMatrix
@@ -33,10 +34,15 @@ def read_rows(data: Any, columns: Sequence[str] | None, is_fitted: bool = True) 
             found.values, found.names, found.index if is_table(data) else None, found.notes, found
         )
     if columns is not None:
-        raise InputError("columns= names a table's columns, but data is a sparse matrix.")
+        raise InputError(
+            say(
+                "columns= names a table's columns, but data is a sparse matrix.",
+                "columns= 用于指定表格的列，但 data 是稀疏矩阵。",
+            )
+        )
     matrix = as_matrix(data, "data")
     assert isinstance(matrix, SparseMatrix)
     values = matrix.as_held()
     if not values.shape[1]:
-        raise InputError("data has no columns.")
+        raise InputError(say("data has no columns.", "data 没有任何列。"))
     return LabelledRows(values, tuple(f"x{j}" for j in range(values.shape[1])))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.operators.blocks import MOST_COLUMNS, Block, dask_blocks
 from fitproof.operators.chunked import Chunked, cannot_stream, is_dask, memory_for
@@ -88,9 +89,19 @@ def source_of(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Nu
 
 def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> NumberChunks | None:
     if columns is not None:
-        raise InputError("columns= names a table's columns, but data is an array.")
+        raise InputError(
+            say(
+                "columns= names a table's columns, but data is an array.",
+                "columns= 用于指定表格的列，但 data 是数组。",
+            )
+        )
     if data.ndim != 2 or 0 in data.shape:
-        raise InputError(f"data must have rows and columns, but its shape is {data.shape}.")
+        raise InputError(
+            say(
+                f"data must have rows and columns, but its shape is {data.shape}.",
+                f"data 必须有行和列，但其形状为 {data.shape}。",
+            )
+        )
     if _is_too_wide(data.shape[1], 8 * data.size, must_stream):
         return None
     names = tuple(f"x{j}" for j in range(data.shape[1]))
@@ -98,11 +109,13 @@ def _of_array(data: Any, columns: Sequence[str] | None, must_stream: bool) -> Nu
 
 
 def _is_too_wide(width: int, size: float, must_stream: bool) -> bool:
-    what = f"PCA of more than {MOST_COLUMNS:,} columns"
+    what = say(
+        f"PCA of more than {MOST_COLUMNS:,} columns", f"超过 {MOST_COLUMNS:,} 列的主成分分析"
+    )
     if width > MOST_COLUMNS:
         if must_stream:
-            raise InputError(f"{cannot_stream(what, 3 * size)}.")
-        memory_for(3 * size, what, "Choose fewer with columns=.")
+            raise InputError(cannot_stream(what, 3 * size))
+        memory_for(3 * size, what, say("Choose fewer with columns=.", "请用 columns= 少选几列。"))
     return width > MOST_COLUMNS
 
 

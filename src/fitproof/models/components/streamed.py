@@ -61,8 +61,11 @@ class StreamedComponents(PrincipalComponents):
         return pd.Index(list(self.source.labels or self.source.names))
 
     def _gathered(self, count: int) -> Any:
-        advice = "`fitproof pca --output` writes them in pieces."
-        memory_for(16 * self.n * count, "The table of all scores", advice)
+        advice = say(
+            "`fitproof pca --output` writes them in pieces.",
+            "`fitproof pca --output` 可以分块写出得分。",
+        )
+        memory_for(16 * self.n * count, say("The table of all scores", "完整的得分表"), advice)
         work = partial(scores_of, self.decomposition, self.source.names, count=count)
         if self.source.is_table:
             return by_row(self.source.chunks, work)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, Indices
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.draws import Draft
 from fitproof.models.curves.model import CurveOnRows
@@ -38,12 +39,19 @@ class BlackBox(CurveOnRows):
             return np.full(len(self.chosen), np.nan)
         except TypeError as error:
             raise InputError(
-                f"The function must take whole columns, as NumPy's functions do: {error}."
+                say(
+                    f"The function must take whole columns, as NumPy's functions do: {error}.",
+                    f"函数必须像 NumPy 的函数那样接受整列数据（{error}）。",
+                )
             ) from error
         if found.shape not in ((), (count,)) or found.dtype.kind not in "biuf":
             raise InputError(
-                f"The function must give a real number for each of the {count} rows, but it gave "
-                f"{found.dtype} values of shape {found.shape}."
+                say(
+                    f"The function must give a real number for each of the {count} rows, but it "
+                    f"gave {found.dtype} values of shape {found.shape}.",
+                    f"函数必须为 {count} 行各返回一个实数，但返回的是形状为 {found.shape} 的 "
+                    f"{found.dtype} 值。",
+                )
             )
         return (found.astype(np.float64) if found.ndim else np.full(count, float(found)))[
             self.chosen

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.black_box import BlackBox
 from fitproof.models.curves.form import Form
@@ -66,7 +67,12 @@ class Curve:
 
     def __post_init__(self) -> None:
         if len(self.names) > MOST_PARAMETERS:
-            raise InputError(f"The curve has more than the limit of {MOST_PARAMETERS} parameters.")
+            raise InputError(
+                say(
+                    f"The curve has more than the limit of {MOST_PARAMETERS} parameters.",
+                    f"曲线的参数超过 {MOST_PARAMETERS} 个的上限。",
+                )
+            )
 
     @classmethod
     def written(cls, source: str, table: Table, declared: Collection[str]) -> "Curve":
@@ -134,7 +140,9 @@ class Curve:
         """Refuse a loaded curve whose expression does not go with its names."""
         known = {*self.columns, *self.names, *_CONSTANTS}
         if set(expressions.check(parsed(self.source))) - known or not self.columns:
-            raise InputError("the curve's names are not its expression's")
+            raise InputError(
+                say("the curve's names are not its expression's", "曲线的名称与其表达式不符")
+            )
 
 
 @dataclass(frozen=True)
@@ -155,7 +163,12 @@ class _Logged:
 
 def parsed(source: str) -> ast.expr:
     if len(source) > MOST_CHARACTERS:
-        raise InputError(f"The curve is longer than the limit of {MOST_CHARACTERS:,} characters.")
+        raise InputError(
+            say(
+                f"The curve is longer than the limit of {MOST_CHARACTERS:,} characters.",
+                f"曲线的长度超过 {MOST_CHARACTERS:,} 个字符的上限。",
+            )
+        )
     return parse(tokenize(source))
 
 
@@ -171,7 +184,10 @@ def default_start(function: Callable[..., Any]) -> dict[str, Any]:
 
 def _arguments(function: Callable[..., Any]) -> dict[str, Any]:
     """Those that may be given by position, with their defaults."""
-    advice = "Write the function as f(x, a, b), with a name for each parameter."
+    advice = say(
+        "Write the function as f(x, a, b), with a name for each parameter.",
+        "请把函数写成 f(x, a, b) 的形式，每个参数都要有名称。",
+    )
     if type(function) is FunctionType and not vars(function):  # `inspect` takes a tenth of a fit.
         code, defaults = function.__code__, function.__defaults__ or ()
         names, is_open = code.co_varnames[: code.co_argcount], code.co_flags & inspect.CO_VARARGS
@@ -202,10 +218,17 @@ def _refuse_misspelt(names: list[str], columns: tuple[str, ...], table: Table) -
         near = difflib.get_close_matches(name.casefold(), unused, 1, 0.8 if columns else 0.6)
         if near and (len(name) > 2 or not columns):
             raise InputError(
-                f"There is no column {shown(name)}. Did you mean {shown(unused[near[0]])}? If it "
-                "is a parameter, give it another name, or a start."
+                say(
+                    f"There is no column {shown(name)}. Did you mean {shown(unused[near[0]])}? If "
+                    "it is a parameter, give it another name, or a start.",
+                    f"没有列 {shown(name)}。是否想写 {shown(unused[near[0]])}？若它是参数，"
+                    "请换个名称，或给出初始值。",
+                )
             )
     if not columns:
         raise InputError(
-            f"The curve uses no column. The columns are {listed(list(table.frame.columns))}."
+            say(
+                f"The curve uses no column. The columns are {listed(list(table.frame.columns))}.",
+                f"曲线没有用到任何列。现有的列为 {listed(list(table.frame.columns))}。",
+            )
         )

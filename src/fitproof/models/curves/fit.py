@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from fitproof.display.document import Block, Document
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.fitted import FittedCurve
 from fitproof.models.curves.plots import plot_curve
@@ -68,7 +69,12 @@ class CurveFit(FittedCurve, Result):
     def plot(self, kind: str | None = None, level: float = 0.95) -> "Figure":
         """Draw the curve with its bands and residuals, or else the "diagnostics"."""
         if kind not in (None, "curve", "diagnostics"):
-            raise InputError(f'kind must be "curve" or "diagnostics", not {kind!r}.')
+            raise InputError(
+                say(
+                    f'kind must be "curve" or "diagnostics", not {kind!r}.',
+                    f'kind 必须是 "curve" 或 "diagnostics"，不能是 {kind!r}。',
+                )
+            )
         figure: Figure = (
             self.tangent.plot(kind) if kind == "diagnostics" else plot_curve(self, level)
         )
@@ -80,8 +86,12 @@ class CurveFit(FittedCurve, Result):
 
         if self.curve.function is not None:
             raise InputError(
-                "A saved model holds no code, and this function is more than arithmetic and "
-                "NumPy's elementary functions. Write it as an expression, or keep fit.coef."
+                say(
+                    "A saved model holds no code, and this function is more than arithmetic and "
+                    "NumPy's elementary functions. Write it as an expression, or keep fit.coef.",
+                    "模型文件不含代码，而该函数不只用到算术运算和 NumPy 的初等函数。"
+                    "请把它写成表达式，或只保留 fit.coef。",
+                )
             )
         save(self, "curve", path)
 

@@ -96,7 +96,10 @@ def fit_curve(
     """
     if data is None:
         raise InputError(
-            'Give the table too: fit_curve("y ~ a*exp(b*x)", data), or fit_curve(data=data).'
+            say(
+                'Give the table too: fit_curve("y ~ a*exp(b*x)", data), or fit_curve(data=data).',
+                '还需要提供数据表：fit_curve("y ~ a*exp(b*x)", data) 或 fit_curve(data=data)。',
+            )
         )
     options = Options.of(start, bounds, fixed, loss, delta, penalty, seed, errors)
     table = pinned_table(data)
@@ -117,16 +120,22 @@ def fit_curve(
     proof = fit.solution.certificate
     # The engine has warned for a curve that is linear in its parameters.
     if proof.stationarity and fit.solution.status == "stopped":
-        warn_stopped("The curve fit", shortcoming(proof), _no_floor(choice))
+        warn_stopped(say("The curve fit", "曲线拟合"), shortcoming(proof), _no_floor(choice))
     return fit
 
 
 def _no_floor(choice: ChosenCurve) -> str:
     moving = [choice.curve.names[j] for j in np.flatnonzero(choice.outcome.moving)]
-    course = "run off" if choice.outcome.adrift.any() else "creep along a narrow valley"
-    return (
+    course = (
+        say("run off", "趋于无穷")
+        if choice.outcome.adrift.any()
+        else say("creep along a narrow valley", "沿狭长的谷底缓慢移动")
+    )
+    return say(
         f"the fit still improves as the values of {listed(moving)} {course}. Give bounds, fix one "
-        "of them, or use a simpler curve"
+        "of them, or use a simpler curve",
+        f"随着 {listed(moving)} 的值{course}，拟合仍在改善。请设定取值范围、固定其中一个参数，"
+        "或改用更简单的曲线",
     )
 
 

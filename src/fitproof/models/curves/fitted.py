@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.support import References
@@ -135,7 +136,10 @@ class FittedCurve(Estimates):
     def training(self) -> Training:
         if self.kept_training is None:
             raise InputError(
-                "This needs the rows that were fitted, which a loaded model does not keep."
+                say(
+                    "This needs the rows that were fitted, which a loaded model does not keep.",
+                    "此操作需要拟合所用的数据，而加载的模型不保留数据。",
+                )
             )
         return self.kept_training
 
@@ -154,8 +158,15 @@ class FittedCurve(Estimates):
     def tangent(self) -> Fit:
         """The linear regression that touches the curve."""
         if self.training.tangent is None:
-            cause = "under a penalty" if self.penalty else "when no parameter is free to move"
+            cause = (
+                say("under a penalty", "带惩罚")
+                if self.penalty
+                else say("when no parameter is free to move", "没有自由参数")
+            )
             raise InputError(
-                f"These diagnostics do not hold {cause}. Look at the residuals in the plot."
+                say(
+                    f"These diagnostics do not hold {cause}. Look at the residuals in the plot.",
+                    f"{cause}时这些诊断不适用。请查看图中的残差。",
+                )
             )
         return self.training.tangent

@@ -57,7 +57,10 @@ class NamedCurve:
     def __post_init__(self) -> None:
         if type(self.degree) is not int or not 0 <= self.degree <= MOST_DEGREE:
             raise InputError(
-                f"degree must be a whole number from 0 to {MOST_DEGREE}, not {self.degree!r}."
+                say(
+                    f"degree must be a whole number from 0 to {MOST_DEGREE}, not {self.degree!r}.",
+                    f"degree 必须是 0 到 {MOST_DEGREE} 的整数，不能是 {self.degree!r}。",
+                )
             )
 
     def curves(self, column: str, x: Floats) -> list[Curve]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, real_array
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
 from fitproof.inference.wald import critical_value
@@ -25,7 +26,12 @@ def predict(fit: FittedCurve, new: Any, interval: str | None, level: float) -> A
     check_interval(interval)
     reach = critical_value(level, fit.df)
     if interval is not None and fit.band_root is None:
-        raise InputError("This fit has no standard errors, so it gives no intervals.")
+        raise InputError(
+            say(
+                "This fit has no standard errors, so it gives no intervals.",
+                "该拟合没有标准误，无法给出区间。",
+            )
+        )
     weights = weights_column(fit.family, fit.prediction_state) if interval == "prediction" else None
     with np.errstate(all="ignore"):
         rows = _new_rows(
@@ -92,6 +98,10 @@ def _require_determined(fit: FittedCurve, rows: NewRows) -> None:
         if is_open.any():
             row = rows.columns.table.locate(rows.columns.rows[is_open.any(axis=1).argmax()])
             raise InputError(
-                f"The fitted data do not determine the curve in {row}: they could not tell "
-                f"{', '.join(fit.undetermined)} apart, and this row does."
+                say(
+                    f"The fitted data do not determine the curve in {row}: they could not tell "
+                    f"{', '.join(fit.undetermined)} apart, and this row does.",
+                    f"拟合数据无法确定曲线在{row}的值：那些数据区分不了 "
+                    f"{joined(fit.undetermined)}，而这一行需要区分。",
+                )
             )

@@ -77,12 +77,21 @@ def best_named(
     x = rows.columns.numbers(column)
     if options.is_specific:
         raise InputError(
-            "start, bounds, fixed and penalty need one curve. Name it, and a polynomial's degree."
+            say(
+                "start, bounds, fixed and penalty need one curve. Name it, and a polynomial's "
+                "degree.",
+                "start、bounds、fixed 和 penalty 只能用于单条曲线。请指定曲线名称，"
+                "多项式还需指定次数。",
+            )
         )
     if len(np.unique(x)) < candidates[0].degree + 3:
         raise InputError(
-            f"Comparing these curves needs at least {candidates[0].degree + 3} different values of "
-            "x. Name one curve, and a polynomial's degree."
+            say(
+                f"Comparing these curves needs at least {candidates[0].degree + 3} different "
+                "values of x. Name one curve, and a polynomial's degree.",
+                f"比较这些曲线至少需要 {candidates[0].degree + 3} 个不同的 x 值。请指定一条曲线，"
+                "多项式还需指定次数。",
+            )
         )
     rng = np.random.default_rng(options.seed)
     few = rows.part(np.sort(rng.permutation(len(x))[:_MOST_ROWS]))
@@ -92,7 +101,12 @@ def best_named(
         if _may_multiply(candidates, rows, options):
             best, lead = _against_multiplicative(best, candidates, column, order)
     if (outcome := best.chosen.outcome) is None:
-        raise InputError("None of the named curves could be fitted. Write the curve out.")
+        raise InputError(
+            say(
+                "None of the named curves could be fitted. Write the curve out.",
+                "内置曲线都无法拟合。请写出曲线的表达式。",
+            )
+        )
     curve = best.chosen.curve
     if len(few.y) < len(x):
         curve, outcome = fit_named(best.chosen.named, column, rows, best.options)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS, LARGEST, Floats, Indices, every, vector
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.black_box import BlackBox
 from fitproof.models.curves.curve import Curve
@@ -94,7 +95,9 @@ class CurveRows:
         return replace(self, columns=columns, y=self.y[rows], weights=weights)
 
     def logged(self) -> "CurveRows":
-        cause = ", but multiplicative errors need a positive response."
+        cause = say(
+            ", but multiplicative errors need a positive response.", "，但乘性误差要求因变量为正。"
+        )
         self.columns.refuse(shown(self.response), self.y, self.y <= 0, cause)
         return replace(self, response=f"log({self.response})", y=np.log(self.y))
 
@@ -112,7 +115,11 @@ class CurveRows:
         task = Task(model, self.y, factors, options.criterion, lower, upper, penalty)
         if len(task.free) > len(self.y) and options.penalty is None:
             raise InputError(
-                f"The curve has {len(task.free)} parameters but only {len(self.y)} complete rows."
+                say(
+                    f"The curve has {len(task.free)} parameters but only {len(self.y)} complete "
+                    "rows.",
+                    f"曲线有 {len(task.free)} 个参数，但完整的行只有 {len(self.y)} 行。",
+                )
             )
         if isinstance(model, Expression):
             self._require_finite_parts(model)
@@ -128,7 +135,12 @@ class CurveRows:
             raise UndefinedCurve(self._undefined(curve, task, start)) from None
         _require_digits(curve, outcome)
         if (far := _too_far(curve, self.columns, outcome, options.seed)) is not None:
-            raise OutOfRange(f"The parameters are lost in rounding. {_advice(far)}")
+            raise OutOfRange(
+                say(
+                    f"The parameters are lost in rounding. {_advice(far)}",
+                    f"参数被舍入误差淹没。{_advice(far)}",
+                )
+            )
         return outcome
 
     def _require_finite_parts(self, model: Expression) -> None:
@@ -136,7 +148,12 @@ class CurveRows:
         for part in model.parts:
             if np.count_nonzero(is_lost := np.isnan(part)):
                 row = self.columns.table.locate(self.columns.rows[is_lost.argmax()])
-                raise UndefinedCurve(f"The curve is undefined in {row}, whatever its parameters.")
+                raise UndefinedCurve(
+                    say(
+                        f"The curve is undefined in {row}, whatever its parameters.",
+                        f"无论参数取何值，曲线在{row}都没有定义。",
+                    )
+                )
 
     def _undefined(self, curve: Curve, task: Task, start: Floats) -> str:
         """Names the row that is undefined at the most of some plain trial points."""
@@ -145,24 +162,31 @@ class CurveRows:
         )
         with np.errstate(all="ignore"):
             worst = (~np.isfinite(task.model.values(trials))).sum(axis=0).argmax()
-        return (
+        return say(
             f"No parameters were found at which {shown(curve.source)} has a value in every row. "
             f"Look at {self.columns.table.locate(self.columns.rows[worst])} for a division by "
-            "zero, or a log, root or power of a negative number; or give start=."
+            "zero, or a log, root or power of a negative number; or give start=.",
+            f"找不到能使 {shown(curve.source)} 在每一行都有值的参数。"
+            f"请检查{self.columns.table.locate(self.columns.rows[worst])}是否有除以零，"
+            "或对负数取对数、开方、求幂；也可以用 start= 给出初始值。",
         )
 
 
 def _advice(column: str) -> str:
-    return (
+    return say(
         f"Measure {shown(column)} from an origin near its values, as in (x - 2000), or in other "
-        "units."
+        "units.",
+        f"请把 {shown(column)} 的原点移到其取值附近，如 (x - 2000)，或换用其他单位。",
     )
 
 
 def require_range(curve: Curve, j: int, value: float) -> None:
     if value and not 1 / _RANGE < abs(value) < _RANGE:
         raise OutOfRange(
-            f"The best {shown(curve.names[j])} is past what a number can hold ({value:.0e}). "
+            say(
+                f"The best {shown(curve.names[j])} is past what a number can hold ({value:.0e}). ",
+                f"{shown(curve.names[j])} 的最优值超出了浮点数的范围（{value:.0e}）。",
+            )
             + _advice(curve.columns[0])
         )
 
@@ -176,7 +200,12 @@ def _require_digits(curve: Curve, outcome: SolvedCurve) -> None:
         blur = EPS * (np.abs(point[task.linear]) @ np.abs(slopes)).max(initial=0)
     # Rounding must leave the curve four digits of its range, unless the response has no more.
     if blur > 1e-4 * np.ptp(task.y) + 1e3 * EPS * np.abs(task.y).max() and not task.curved:
-        raise OutOfRange(f"The curve's terms cancel, and leave too few digits. {advice}")
+        raise OutOfRange(
+            say(
+                f"The curve's terms cancel, and leave too few digits. {advice}",
+                f"曲线的各项相互抵消，剩余的有效数字太少。{advice}",
+            )
+        )
 
 
 def _too_far(curve: Curve, columns: Columns, outcome: SolvedCurve, seed: int | None) -> str | None:

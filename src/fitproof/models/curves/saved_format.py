@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.support import References
 from fitproof.models.curves.curve import Curve
@@ -36,7 +37,7 @@ def _read_measures(saved: Any, place: str) -> Measures:
     try:
         return Measures.from_dict(saved)
     except ValueError as error:
-        raise InputError(f"in {place}, {error}") from None
+        raise InputError(say(f"in {place}, {error}", f"{place} 中，{error}")) from None
 
 
 _TEXTS, _KIND = many(TEXT), one_of(*TITLES)
@@ -93,16 +94,23 @@ def check_parts_agree(fit: CurveFit) -> None:
     fit.curve.check()
     count = len(set(fit.names))
     require(
-        fit.parameters.shape == (count,) == (len(fit.names),), f"there are not {count} parameters"
+        fit.parameters.shape == (count,) == (len(fit.names),),
+        say(f"there are not {count} parameters", f"参数不是 {count} 个"),
     )
-    require(np.isfinite(fit.parameters).all(), "a parameter is not finite")
+    require(np.isfinite(fit.parameters).all(), say("a parameter is not finite", "有参数不是有限值"))
     for matrix in (fit.blind,) if fit.band_root is None else (fit.blind, fit.band_root):
         require(
             matrix.ndim == 2 and len(matrix) == count >= matrix.shape[1],
-            "the covariance is not the parameters'",
+            say("the covariance is not the parameters'", "协方差与参数不符"),
         )
-    require(set(fit.multipliers) <= set(fit.names), "a multiplier is not a parameter")
+    require(
+        set(fit.multipliers) <= set(fit.names),
+        say("a multiplier is not a parameter", "有乘数不是参数"),
+    )
     if (tests := fit.references) is not None:
-        require(tests.df.shape == tests.widening.shape == (count,), "the tests are not the curve's")
-    require(fit.digits <= 17, "the equation has too many digits")
+        require(
+            tests.df.shape == tests.widening.shape == (count,),
+            say("the tests are not the curve's", "检验与曲线不符"),
+        )
+    require(fit.digits <= 17, say("the equation has too many digits", "方程的位数过多"))
     fit.prediction_state.require_whole()

@@ -8,6 +8,7 @@ import numpy as np
 from fitproof.arrays import Floats, Mask
 from fitproof.certificate.certificate import by_stationarity
 from fitproof.certificate.verdict import verdict
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.curves.convex_steps import solve_tangent
 from fitproof.models.curves.descent import batches, descend, screen
@@ -146,8 +147,12 @@ def _with_own_threshold(task: Task, start: Floats, seed: int | None, searches: b
         # Residuals this small are the response's rounding.
         if delta <= 1e-13 * np.median(np.abs(task.factors * task.y)):
             raise InputError(
-                "Half of the rows or more are fitted exactly, so Huber's loss has no scale to "
-                'judge the others by. Give delta=, or use loss="absolute".'
+                say(
+                    "Half of the rows or more are fitted exactly, so Huber's loss has no scale to "
+                    'judge the others by. Give delta=, or use loss="absolute".',
+                    "至少一半的行被精确拟合，Huber 损失无法得到衡量其余各行的尺度。请指定 delta=，"
+                    '或用 loss="absolute"。',
+                )
             )
         # More digits than are printed, and no more than the solves can give.
         if abs(delta - before) <= 1e-7 * delta:

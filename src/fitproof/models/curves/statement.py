@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError
 from fitproof.models.curves.curve import MOST_KEPT, Curve, Signature, parsed
 from fitproof.models.curves.named import TITLES, NamedCurve, kind_of
@@ -46,11 +47,18 @@ def read_statement(
     for role, name in {"x": x, "y": y}.items():
         if not (name is None or isinstance(name, str)):
             raise InputError(
-                f'{role} must be the name of a column. Pass arrays as data={{"x": x, "y": y}}.'
+                say(
+                    f'{role} must be the name of a column. Pass arrays as data={{"x": x, "y": y}}.',
+                    f"{role} 必须是列名。数组请这样传入：data=dict(x=x, y=y)。",
+                )
             )
     if not (model is None or isinstance(model, str) or callable(model)):
         raise InputError(
-            'The model comes first, and is text or a function: fit_curve("y ~ a*exp(b*x)", data).'
+            say(
+                'The model comes first, and is text or a function: fit_curve("y ~ a*exp(b*x)", '
+                "data).",
+                '第一个参数是模型，应为文本或函数：fit_curve("y ~ a*exp(b*x)", data)。',
+            )
         )
     given = Signature.of(model) if callable(model) else model
     options = x, y, degree, frozenset(declared), weights if isinstance(weights, str) else None
@@ -109,9 +117,19 @@ def _sides(model: str, y: str | None, table: Table) -> tuple[str | None, str]:
     if not marks and tokens:
         return None, model.strip() if kind_of(model) else expressions.spelt(tokens)
     if len(marks) != 1 or marks[0] in (0, len(tokens) - 1):
-        raise InputError(f"Write the curve as 'y ~ a*exp(b*x)', not {shown(model)}.")
+        raise InputError(
+            say(
+                f"Write the curve as 'y ~ a*exp(b*x)', not {shown(model)}.",
+                f"曲线应写成 'y ~ a*exp(b*x)' 的形式，不能是 {shown(model)}。",
+            )
+        )
     if y is not None:
-        raise InputError("The curve names its response already, so it takes no y=.")
+        raise InputError(
+            say(
+                "The curve names its response already, so it takes no y=.",
+                "曲线中已写明因变量，不能再指定 y=。",
+            )
+        )
     return expressions.spelt(tokens[: marks[0]]), expressions.spelt(tokens[marks[0] + 1 :])
 
 
@@ -120,7 +138,10 @@ def _default(role: str, headers: list[str], count: int) -> str:
     if role in headers or len(headers) == count:
         return role if role in headers else headers[-1]
     raise InputError(
-        f"Say which column is {role}, with {role}=. The columns are {listed(headers)}."
+        say(
+            f"Say which column is {role}, with {role}=. The columns are {listed(headers)}.",
+            f"请用 {role}= 指定哪一列是 {role}。现有的列为 {listed(headers)}。",
+        )
     )
 
 
@@ -137,8 +158,11 @@ def _named(model: Any, table: Table, degree: Any) -> tuple[str | None, str, Any]
             return "", unquote(name), degree
         case ast.Name(name):
             raise InputError(
-                f"{shown(model)} is neither a column nor one of the named curves: "
-                f"{', '.join(TITLES)}."
+                say(
+                    f"{shown(model)} is neither a column nor one of the named curves: "
+                    f"{', '.join(TITLES)}.",
+                    f"{shown(model)} 既不是列名，也不是内置曲线之一：{joined(TITLES)}。",
+                )
             )
         case ast.Call(_, [ast.Name(name)], []) if kind:
             table.require([unquote(name)])
@@ -160,17 +184,29 @@ def _candidates(kind: str, degree: Any) -> tuple[NamedCurve, ...]:
 
 def _check(statement: Statement, taken: set[str], x: str | None, has_idle_degree: bool) -> None:
     if has_idle_degree:
-        raise InputError('degree has an effect only with "polynomial".')
+        raise InputError(
+            say('degree has an effect only with "polynomial".', 'degree 只对 "polynomial" 有效。')
+        )
     if x is not None and x not in statement.columns:
         raise InputError(
-            f"The curve does not use {shown(x)}. It names its own columns, so it takes no x=."
+            say(
+                f"The curve does not use {shown(x)}. It names its own columns, so it takes no x=.",
+                f"曲线没有用到 {shown(x)}。曲线中已写明所用的列，不能再指定 x=。",
+            )
         )
     if taken and taken <= set(statement.columns):
         raise InputError(
-            f"{listed(sorted(taken))} is the response, so it cannot be in the curve too."
+            say(
+                f"{listed(sorted(taken))} is the response, so it cannot be in the curve too.",
+                f"{listed(sorted(taken))} 是因变量，不能同时出现在曲线中。",
+            )
         )
     if statement.curve is not None and not statement.curve.names:
         raise InputError(
-            f"The curve has no parameters: {listed(statement.curve.columns)} are all columns. Give "
-            "the parameters other names, or for a formula of terms use regress."
+            say(
+                f"The curve has no parameters: {listed(statement.curve.columns)} are all columns. "
+                "Give the parameters other names, or for a formula of terms use regress.",
+                f"曲线没有参数：{listed(statement.curve.columns)} 都是列名。请给参数换个名称；"
+                "若要拟合由各项组成的公式，请用 regress。",
+            )
         )

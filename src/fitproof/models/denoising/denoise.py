@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fitproof.arrays import real_array
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.files import as_path
 from fitproof.models.denoising.images import denoise_image
@@ -61,11 +62,21 @@ def denoise(
     if is_table(data):
         found = measurements(data, None if column is None else [column], keep_gaps=True)
         if len(found.names) > 1:
-            raise InputError(f"Name the column to denoise after the table: {listed(found.names)}.")
+            raise InputError(
+                say(
+                    f"Name the column to denoise after the table: {listed(found.names)}.",
+                    f"请在表格之后写出要去噪的列：{listed(found.names)}。",
+                )
+            )
         result = denoise_signal(found.values[:, 0], method, weight, noise, found.names[0])
         return replace(result, notes=found.notes, measured=found)
     if column is not None:
-        raise InputError(f"data is no table, so it has no column {column!r}.")
+        raise InputError(
+            say(
+                f"data is no table, so it has no column {column!r}.",
+                f"data 不是表格，没有列 {column!r}。",
+            )
+        )
     label = getattr(data, "name", None)
     name = "data" if label is None else str(label)
     is_file = isinstance(data, ImageFile)
@@ -73,5 +84,10 @@ def denoise(
     if values.ndim < 2 or (values.shape[1:] == (1,) and not is_file):
         return denoise_signal(values, method, weight, noise, name)
     if method not in ("auto", "tv"):
-        raise InputError(f'An image is denoised by method="tv" (--method tv), not {method!r}.')
+        raise InputError(
+            say(
+                f'An image is denoised by method="tv" (--method tv), not {method!r}.',
+                f'图像去噪只能用 method="tv"（--method tv），不能用 {method!r}。',
+            )
+        )
     return denoise_image(values, weight, noise, name)

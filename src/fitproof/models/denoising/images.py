@@ -72,14 +72,26 @@ def _checked(pixels: Any, name: str) -> Floats:
     array = real_array(pixels, name)
     if array.ndim not in (2, 3) or not array.size or min(array.shape[:2]) < 3:
         raise InputError(
-            "An image has at least 3 rows, at least 3 columns and then any channels, "
-            f"but the shape of {name!r} is {array.shape}."
+            say(
+                "An image has at least 3 rows, at least 3 columns and then any channels, but the "
+                f"shape of {name!r} is {array.shape}.",
+                f"图像至少要有 3 行、3 列，其后才是通道，但 {name!r} 的形状为 {array.shape}。",
+            )
         )
     if array.size > _MOST_VALUES:
-        raise InputError(f"{name!r} has over {_MOST_VALUES:,} values. Cut it into tiles.")
+        raise InputError(
+            say(
+                f"{name!r} has over {_MOST_VALUES:,} values. Cut it into tiles.",
+                f"{name!r} 的值超过 {_MOST_VALUES:,} 个。请分块处理。",
+            )
+        )
     image = array.astype(np.float64)
     for place in np.argwhere(~(np.abs(image) <= LARGEST))[:1]:
-        raise refuse_entry(repr(name), image[tuple(place)], f"row {place[0]}, column {place[1]}")
+        raise refuse_entry(
+            repr(name),
+            image[tuple(place)],
+            say(f"row {place[0]}, column {place[1]}", f"第 {place[0]} 行第 {place[1]} 列"),
+        )
     return image
 
 

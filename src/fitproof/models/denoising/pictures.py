@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.extras import media
 from fitproof.files import as_path
@@ -71,8 +72,12 @@ class ImageFile:
             fitting += [".webp"] * (channels in (3, 4))
         if suffix not in fitting:
             raise InputError(
-                f"--output cannot hold {dtype.name} values of shape {shape} as {suffix!r}. "
-                f"End its name in {' or '.join(fitting)}."
+                say(
+                    f"--output cannot hold {dtype.name} values of shape {shape} as {suffix!r}. "
+                    f"End its name in {' or '.join(fitting)}.",
+                    f"--output 无法把形状为 {shape} 的 {dtype.name} 数据存成 {suffix!r}。"
+                    f"请使用扩展名 {' 或 '.join(fitting)}。",
+                )
             )
         if suffix != ".npy":
             media("imageio.v3")
@@ -94,8 +99,12 @@ def read_picture(path: Path) -> ImageFile:
     except InputError:
         raise
     except Exception as error:  # Each decoder has errors of its own for a damaged file.
-        cause = getattr(error, "strerror", None) or f"it is not a sound {suffix} file ({error})"
-        raise InputError(f"Cannot read {str(path)!r}: {cause}.") from None
+        cause = getattr(error, "strerror", None) or say(
+            f"it is not a sound {suffix} file ({error})", f"它不是有效的 {suffix} 文件"
+        )
+        raise InputError(
+            say(f"Cannot read {str(path)!r}: {cause}.", f"无法读取 {str(path)!r}：{cause}。")
+        ) from None
 
 
 def _decode(name: str, content: bytes) -> ImageFile:
@@ -103,7 +112,12 @@ def _decode(name: str, content: bytes) -> ImageFile:
     if pixels is None:
         with media("imageio.v3").imopen(content, "r", plugin="pillow") as file:
             if (frames := file.properties(index=...).n_images) > 1 and content[:2] != b"\xff\xd8":
-                raise InputError(f"The file holds {frames} images. Denoise one at a time.")
+                raise InputError(
+                    say(
+                        f"The file holds {frames} images. Denoise one at a time.",
+                        f"该文件含有 {frames} 幅图像。请逐幅去噪。",
+                    )
+                )
             facts = file.metadata(index=0, exclude_applied=False)
             pixels = file.read(index=0, mode=_plain_mode(facts), rotate=True)
         if facts.get("icc_profile") and facts["mode"] != "CMYK":

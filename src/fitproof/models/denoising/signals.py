@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fitproof.arrays import Floats, number, real_array, typical, vector
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.denoising.noise import signal_noise
 from fitproof.models.denoising.result import Denoised
@@ -58,7 +59,12 @@ def denoise_signal(
         What to call the values.
     """
     if method not in ("auto", *_METHODS):
-        raise InputError(f"method must be auto, {', '.join(_METHODS)}, not {method!r}.")
+        raise InputError(
+            say(
+                f"method must be auto, {', '.join(_METHODS)}, not {method!r}.",
+                f"method 必须是 auto、{joined(_METHODS)} 之一，不能是 {method!r}。",
+            )
+        )
     y = _with_gaps(values, name)
     level = signal_noise(y) if noise is None else number(noise, "noise", positive=True)
     methods = list(_ORDERS) if method == "auto" else [method]
@@ -82,7 +88,12 @@ def _with_gaps(values: Any, name: str) -> Floats:
     y = vector(np.where(is_gap, 0, array), name)
     y[is_gap.ravel()] = np.nan
     if (count := np.count_nonzero(~is_gap)) < _FEWEST:
-        raise InputError(f"Denoising needs {_FEWEST} values, but {name!r} has {count}.")
+        raise InputError(
+            say(
+                f"Denoising needs {_FEWEST} values, but {name!r} has {count}.",
+                f"去噪至少需要 {_FEWEST} 个值，但 {name!r} 只有 {count} 个。",
+            )
+        )
     return y
 
 

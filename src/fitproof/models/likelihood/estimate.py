@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError, UnboundedError
 from fitproof.models.likelihood import irregular, truncated
 from fitproof.models.likelihood.closed_forms import CLOSED_FORMS, IRREGULAR, rounded_uniform
@@ -84,8 +85,12 @@ def estimate(
     """The maximum, under options that have been made for this family."""
     if family.discrete and len(sample.fractions):
         raise InputError(
-            f"The sample holds {shown(sample.fractions[0])}, but {family.name} takes only whole "
-            "numbers. Choose a continuous distribution."
+            say(
+                f"The sample holds {shown(sample.fractions[0])}, but {family.name} takes only "
+                "whole numbers. Choose a continuous distribution.",
+                f"样本中含有 {shown(sample.fractions[0])}，但 {family.name} 分布只取整数。"
+                "请选择连续型分布。",
+            )
         )
     shift = _shift(family, sample, options)
     offsets = {name: shift * (name == "loc") for name in family.names}
@@ -201,8 +206,11 @@ def _irregular(surface: Surface, theta: Floats, free: list[int], start: Floats) 
     """Set aside the parameters on a bound, an edge or a kink, and find the peak in the rest."""
     if not np.isfinite(surface(theta)):
         raise InputError(
-            f"{surface.family.name} is not finite at some of the sample's values. Check it for "
-            "gaps in its support."
+            say(
+                f"{surface.family.name} is not finite at some of the sample's values. Check it "
+                "for gaps in its support.",
+                f"{surface.family.name} 在样本的某些值处不是有限值。请检查其支撑集是否有空缺。",
+            )
         )
     theta, kinds = irregular.pin(surface, search(surface, theta, free, 1e-7), free)
     inner = [j for j in free if j not in kinds]
@@ -230,8 +238,12 @@ def _best_whole(
     """Over one whole-number parameter: double the stride uphill, and then halve it."""
     if len(whole) > 1:
         raise InputError(
-            f"{' and '.join(whole)} of {family.name} are whole numbers, and only one such "
-            "parameter can be estimated. Hold the others with fixed=."
+            say(
+                f"{' and '.join(whole)} of {family.name} are whole numbers, and only one such "
+                "parameter can be estimated. Hold the others with fixed=.",
+                f"{family.name} 的参数 {joined(whole)} 都是整数，而整数参数只能估计一个。请用 "
+                "fixed= 固定其余的。",
+            )
         )
     name, (low, high), refusals = whole[0], options.bounds[whole[0]], []
 
@@ -252,7 +264,13 @@ def _best_whole(
     guesses = np.clip([options.start.get(name, guesses[0]), *guesses], np.ceil(low), np.floor(high))
     first = best = max(map(float, guesses), key=height)
     if (found := at(best)) is None:
-        raise refusals[0] if refusals else InputError(f"{name}'s bounds hold no whole number.")
+        raise (
+            refusals[0]
+            if refusals
+            else InputError(
+                say(f"{name}'s bounds hold no whole number.", f"{name} 的取值范围内没有整数。")
+            )
+        )
     stride = 1.0
     while stride >= 1:
         better = max(best, best + stride, best - stride, key=height)

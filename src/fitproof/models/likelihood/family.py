@@ -13,6 +13,7 @@ import numpy as np
 from scipy import stats
 
 from fitproof.arrays import Floats, real_array
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.models.likelihood.densities import STABLE_FORMS
@@ -111,18 +112,32 @@ def family_of(distribution: Any, discrete: bool | None = None) -> DistributionFa
         family = _builtin(key) if (key := _key(distribution)) else _from_scipy(distribution)
         if discrete not in (None, family.discrete):
             kind = "discrete" if family.discrete else "continuous"
-            raise InputError(f"{family.name} is {kind}, but discrete={discrete} was given.")
+            raise InputError(
+                say(
+                    f"{family.name} is {kind}, but discrete={discrete} was given.",
+                    f"{family.name} 是{'离散' if family.discrete else '连续'}型分布，却指定了 "
+                    f"discrete={discrete}。",
+                )
+            )
         return family
     frozen: Any = getattr(distribution, "dist", None)
     if isinstance(frozen, _SCIPY):
         raise InputError(
-            "This distribution has its parameters already. Give "
-            f"scipy.stats.{frozen.name} itself, and hold parameters with fixed=."
+            say(
+                f"This distribution has its parameters already. Give scipy.stats.{frozen.name} "
+                "itself, and hold parameters with fixed=.",
+                f"该分布的参数已经给定。请传入 scipy.stats.{frozen.name} 本身，并用 fixed= "
+                "固定参数。",
+            )
         )
     if isinstance(distribution, type) or not callable(distribution):
         raise InputError(
-            'distribution must be a name such as "gamma", a family such as scipy.stats.gamma, a '
-            f"log-density f(x, a, b), or a list of these, not {shown(distribution)}."
+            say(
+                'distribution must be a name such as "gamma", a family such as scipy.stats.gamma, '
+                f"a log-density f(x, a, b), or a list of these, not {shown(distribution)}.",
+                'distribution 必须是名称（如 "gamma"）、分布族（如 scipy.stats.gamma）、'
+                f"对数密度函数 f(x, a, b) 或由它们组成的列表，不能是 {shown(distribution)}。",
+            )
         )
     return _from_function(distribution, bool(discrete))
 
@@ -137,8 +152,14 @@ def _by_name(name: str) -> Any:
     if folded(name) in known:
         return getattr(stats, known[folded(name)])
     nearest = difflib.get_close_matches(folded(name)[:100], known, n=1)
-    hint = f"Did you mean {known[nearest[0]]!r}?" if nearest else "Use a name from scipy.stats."
-    raise InputError(f"There is no distribution {shown(name)}. {hint}")
+    hint = (
+        say(f"Did you mean {known[nearest[0]]!r}?", f"是否想写 {known[nearest[0]]!r}？")
+        if nearest
+        else say("Use a name from scipy.stats.", "请使用 scipy.stats 中的名称。")
+    )
+    raise InputError(
+        say(f"There is no distribution {shown(name)}. {hint}", f"没有分布 {shown(name)}。{hint}")
+    )
 
 
 def _key(scipy: Any) -> str | None:
@@ -158,7 +179,12 @@ def _from_scipy(scipy: Any) -> DistributionFamily:
     # scipy.stats.fit reads the shapes' domains here too. A user's subclass may have none.
     for shape in getattr(scipy, "_shape_info", list)():
         if shape.name not in domains:
-            raise InputError(f"{scipy.name} takes a vector as a parameter, so it cannot be fitted.")
+            raise InputError(
+                say(
+                    f"{scipy.name} takes a vector as a parameter, so it cannot be fitted.",
+                    f"{scipy.name} 的参数是向量，无法拟合。",
+                )
+            )
         domains[shape.name] = float(shape.endpoints[0]), float(shape.endpoints[1])
         whole += [shape.name] * (shape.integrality and key != "nbinom")
     domains |= {"loc": _ANY} if discrete else {"loc": _ANY, "scale": (0.0, np.inf)}
@@ -211,8 +237,12 @@ def _from_function(function: Any, discrete: bool) -> DistributionFamily:
     names = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)]
     if not 1 <= len(names[1:]) <= MOST_PARAMETERS:
         raise InputError(
-            f"A log-density takes the values and then 1 to {MOST_PARAMETERS} parameters, each "
-            "under its own name, as in f(x, mu, sigma)."
+            say(
+                f"A log-density takes the values and then 1 to {MOST_PARAMETERS} parameters, each "
+                "under its own name, as in f(x, mu, sigma).",
+                f"对数密度函数的参数依次是样本值和 1 到 {MOST_PARAMETERS} 个各有名称的参数，如 "
+                "f(x, mu, sigma)。",
+            )
         )
     name = getattr(function, "__name__", "<lambda>").replace("<lambda>", "log_density")
     return DistributionFamily(
@@ -231,10 +261,14 @@ def _users_density(function: Any, x: Floats, theta: Floats) -> Floats:
         found = function(x.copy(), *theta)
     except (TypeError, ValueError, ArithmeticError):
         found = [of_one(value) for value in x]
-    logs = real_array(found, "The log-density's result")
+    logs = real_array(found, say("The log-density's result", "对数密度的返回值"))
     if logs.shape != x.shape:
         raise InputError(
-            f"The log-density must give one number for each value, and not their sum: for "
-            f"{len(x)} values its result has the shape {logs.shape}."
+            say(
+                "The log-density must give one number for each value, and not their sum: for "
+                f"{len(x)} values its result has the shape {logs.shape}.",
+                f"对数密度必须为每个值返回一个数，而不是它们的和：对 {len(x)} 个值，"
+                f"其返回值的形状为 {logs.shape}。",
+            )
         )
     return logs.astype(np.float64)

@@ -77,7 +77,12 @@ class DistributionFit(Estimates, Result):
         if self.is_scipy:
             return getattr(stats, self.name)(*self.parameters)
         if self.estimate is None or self.estimate.surface.family.scipy is None:
-            raise InputError(f"{self.name} is not one of SciPy's distributions. Call it with coef.")
+            raise InputError(
+                say(
+                    f"{self.name} is not one of SciPy's distributions. Call it with coef.",
+                    f"{self.name} 不是 SciPy 的分布。请用 coef 直接调用它。",
+                )
+            )
         return self.estimate.surface.family.scipy(*self.parameters)
 
     @property
@@ -92,14 +97,23 @@ class DistributionFit(Estimates, Result):
         the others, is χ²₁(level)/2 below its peak. "wald" gives estimate ± z·std_error.
         """
         if method not in ("profile", "wald"):
-            raise InputError(f'method must be "profile" or "wald", not {method!r}.')
+            raise InputError(
+                say(
+                    f'method must be "profile" or "wald", not {method!r}.',
+                    f'method 必须是 "profile" 或 "wald"，不能是 {method!r}。',
+                )
+            )
         if method == "wald":
             return super().conf_int(level)
         critical_value(level, None)  # Refuses a level that is no probability.
         if level not in self.profiles:
             if self.estimate is None:
                 raise InputError(
-                    'A saved fit has profile intervals only at 95%. Use method="wald", or refit.'
+                    say(
+                        'A saved fit has profile intervals only at 95%. Use method="wald", or '
+                        "refit.",
+                        '保存的拟合只有 95% 的剖面似然区间。请用 method="wald"，或重新拟合。',
+                    )
                 )
             free = [j for j, name in enumerate(self.names) if name not in self.fixed]
             self.profiles[level] = profile.intervals(self.estimate, free, level)

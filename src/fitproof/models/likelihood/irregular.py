@@ -6,17 +6,30 @@ from itertools import permutations, product
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display.language import joined, local, say
 from fitproof.errors import InputError, UnboundedError
 from fitproof.models.likelihood.family import DistributionFamily
 from fitproof.models.likelihood.newton import SMOOTH, Peak, along, climb
 from fitproof.models.likelihood.search import search
 from fitproof.models.likelihood.surface import Chart, Surface, changed
 
-_ADVICE = "Hold or bound what runs away, or choose another distribution."
+_ADVICE = say(
+    "Hold or bound what runs away, or choose another distribution.",
+    "请固定发散的参数或限定其范围，或改用其他分布。",
+)
 _LIMITS = {
-    ("t", "df"): "The sample's tails are no heavier than the normal's: fit norm.",
-    ("nbinom", "n"): "The sample's variance does not exceed its mean: fit poisson.",
-    ("betabinom", "a"): "The sample varies no more than a binomial one: fit binom.",
+    ("t", "df"): say(
+        "The sample's tails are no heavier than the normal's: fit norm.",
+        "样本的尾部并不比正态分布更厚，请拟合 norm。",
+    ),
+    ("nbinom", "n"): say(
+        "The sample's variance does not exceed its mean: fit poisson.",
+        "样本方差不大于均值，请拟合 poisson。",
+    ),
+    ("betabinom", "a"): say(
+        "The sample varies no more than a binomial one: fit binom.",
+        "样本的变异不大于二项分布，请拟合 binom。",
+    ),
 }
 
 
@@ -32,8 +45,11 @@ def no_maximum(surface: Surface, ends: dict[str, float], is_infinite: bool) -> U
         return _spike(surface, moves, list(ends))
     known = (_LIMITS.get((family.key or "", name)) for name in ends if ends[name] == np.inf)
     return UnboundedError(
-        f"The likelihood of {family.name} has no maximum: it keeps rising as {moves}. "
-        + next(filter(None, known), _ADVICE),
+        say(
+            f"The likelihood of {family.name} has no maximum: it keeps rising as {moves}. ",
+            f"{family.name} 的似然没有最大值：随着 {moves}，似然持续上升。",
+        )
+        + local(next(filter(None, known), _ADVICE)),
         list(ends),
     )
 
@@ -41,18 +57,32 @@ def no_maximum(surface: Surface, ends: dict[str, float], is_infinite: bool) -> U
 def _spike(surface: Surface, moves: str, names: list[str]) -> Spike:
     is_constant = len(surface.sample.values) == 1
     return Spike(
-        f"The likelihood of {surface.family.name} grows without limit as {moves}. "
-        + ("All the sample's values are the same." if is_constant else _ADVICE),
+        say(
+            f"The likelihood of {surface.family.name} grows without limit as {moves}. ",
+            f"随着 {moves}，{surface.family.name} 的似然无限增大。",
+        )
+        + (
+            say("All the sample's values are the same.", "样本的所有值都相同。")
+            if is_constant
+            else local(_ADVICE)
+        ),
         names,
     )
 
 
 def _course(family: DistributionFamily, name: str, end: float) -> str:
     if np.isinf(end):
-        return "goes to infinity" if end > 0 else "goes to minus infinity"
+        return (
+            say("goes to infinity", "趋于正无穷")
+            if end > 0
+            else say("goes to minus infinity", "趋于负无穷")
+        )
     if family.scipy is not None and name == "loc":
-        return f"nears the sample's {'least' if family.scipy.a >= 0 else 'extreme'} value"
-    return f"nears {end:.6g}"
+        return say(
+            f"nears the sample's {'least' if family.scipy.a >= 0 else 'extreme'} value",
+            f"趋近样本的{'最小值' if family.scipy.a >= 0 else '极值'}",
+        )
+    return say(f"nears {end:.6g}", f"趋近 {end:.6g}")
 
 
 def pin(surface: Surface, theta: Floats, free: list[int]) -> tuple[Floats, dict[int, str]]:
@@ -120,7 +150,14 @@ def _refuse_pole(surface: Surface, edge: Floats, j: int, side: float) -> None:
     at, near, far = (surface(changed(edge, j, edge[j] - k * step)) for k in (0, 16, 256))
     if at - near > max(1e-4, (near - far) / 4):
         name = surface.family.names[j]
-        raise _spike(surface, f"{name} brings the support's end to a value of the sample", [name])
+        raise _spike(
+            surface,
+            say(
+                f"{name} brings the support's end to a value of the sample",
+                f"{name} 使支撑集的端点逼近某个样本值",
+            ),
+            [name],
+        )
 
 
 def _refuse_shared_edge(surface: Surface, theta: Floats, outward: dict[int, float]) -> None:
@@ -130,9 +167,13 @@ def _refuse_shared_edge(surface: Surface, theta: Floats, outward: dict[int, floa
         if not np.isfinite(surface(eased)) or _edge(surface, eased, j, outward[j]) is None:
             names = surface.family.names
             raise InputError(
-                f"The likelihood of {surface.family.name} is greatest where its support ends on a "
-                f"value of the sample, and {names[i]} and {names[j]} both move that end. Hold one "
-                "of them with fixed=."
+                say(
+                    f"The likelihood of {surface.family.name} is greatest where its support ends "
+                    f"on a value of the sample, and {names[i]} and {names[j]} both move that end. "
+                    "Hold one of them with fixed=.",
+                    f"{surface.family.name} 的似然在支撑集端点恰为某个样本值时最大，而 {names[i]} "
+                    f"和 {names[j]} 都会移动该端点。请用 fixed= 固定其中一个。",
+                )
             )
 
 
@@ -146,13 +187,19 @@ def refuse_runaway(surface: Surface, theta: Floats, free: list[int], start: Floa
     if fates["spike"]:
         raise no_maximum(surface, fates["spike"], is_infinite=True)
     if names := list(fates["bystander"]):
-        raise _spike(surface, f"{' and '.join(names)} change", names)
+        raise _spike(
+            surface, say(f"{' and '.join(names)} change", f"{joined(names)} 的变化"), names
+        )
     if fates["limit"]:
         raise no_maximum(surface, fates["limit"], is_infinite=False)
     if names := list(fates["level"]):
         raise InputError(
-            f"The sample cannot determine {' and '.join(names)}: other values are just as likely. "
-            f"Hold {'one of them' if names[1:] else 'it'} with fixed=."
+            say(
+                f"The sample cannot determine {' and '.join(names)}: other values are just as "
+                f"likely. Hold {'one of them' if names[1:] else 'it'} with fixed=.",
+                f"样本无法确定 {joined(names)}：其他取值的似然同样大。请用 fixed= "
+                f"固定{'其中一个' if names[1:] else '它'}。",
+            )
         )
 
 

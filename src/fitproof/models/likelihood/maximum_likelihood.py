@@ -12,6 +12,7 @@ import pandas as pd
 from fitproof.arrays import Floats
 from fitproof.certificate.certificate import by_closed_form, by_stationarity
 from fitproof.certificate.verdict import shortcoming, verdict, warn_stopped
+from fitproof.display.language import say, sentences
 from fitproof.errors import FitproofError, InputError, UnboundedError
 from fitproof.models.likelihood.averages import Averages
 from fitproof.models.likelihood.candidates import as_rounded, favourite, usual
@@ -84,7 +85,12 @@ def maximum_likelihood(
         For a value outside the support, or parameters that the sample cannot tell apart.
     """
     if not (discrete is None or isinstance(discrete, bool | np.bool_)):
-        raise InputError(f"discrete must be True, False or None, not {discrete!r}.")
+        raise InputError(
+            say(
+                f"discrete must be True, False or None, not {discrete!r}.",
+                f"discrete 必须是 True、False 或 None，不能是 {discrete!r}。",
+            )
+        )
     is_ranking = distribution is None or isinstance(distribution, list | tuple)
     if not is_ranking and weights is None and data is None and (plain := plain_sample(sample)):
         family = family_of(distribution, discrete)
@@ -111,7 +117,7 @@ def maximum_likelihood(
     fit = _fitted(families[0], values, options)
     if fit.solution.status == "stopped":
         lack = shortcoming(fit.solution.certificate)
-        warn_stopped(f"The fit of {fit.name}", lack, _no_peak(fit))
+        warn_stopped(say(f"The fit of {fit.name}", f"{fit.name} 分布的拟合"), lack, _no_peak(fit))
     return fit
 
 
@@ -121,24 +127,36 @@ def _no_peak(fit: DistributionFit) -> str:
     free = [j for j, name in enumerate(fit.names) if name not in fit.fixed]
     with quietly():
         name = fit.names[max(free, key=lambda j: steepest_rise(surface, theta, [j]))]
-    return (
+    return say(
         f"the likelihood still rises as {name} changes, and is too rough there to climb. Check "
-        f"the density's precision, or hold {name} with fixed="
+        f"the density's precision, or hold {name} with fixed=",
+        f"似然仍随 {name} 的变化而上升，但该处不够光滑，无法继续。请检查密度函数的精度，或用 "
+        f"fixed= 固定 {name}",
     )
 
 
 def _on_one_scale(families: list[DistributionFamily], sample: CountedSample) -> CountedSample:
     """Beside a law of counts, a continuous law must give probabilities too."""
     if not families:
-        raise InputError("The list of distributions is empty. Give None to rank the usual ones.")
+        raise InputError(
+            say(
+                "The list of distributions is empty. Give None to rank the usual ones.",
+                "分布列表是空的。传入 None 可比较常用的分布。",
+            )
+        )
     if len({family.discrete for family in families}) == 1:
         return sample
     kinds = {family.discrete: family for family in sorted(families, key=lambda f: not f.scipy)}
     if not kinds[False].scipy or not (step := step_of(sample)):
         raise InputError(
-            f"{kinds[True].name} is discrete and {kinds[False].name} is continuous. They compare "
-            "only on whole numbers, and if the continuous one is SciPy's, so rank each kind apart. "
-            "For a function of counts, give discrete=True."
+            say(
+                f"{kinds[True].name} is discrete and {kinds[False].name} is continuous. They "
+                "compare only on whole numbers, and if the continuous one is SciPy's, so rank "
+                "each kind apart. For a function of counts, give discrete=True.",
+                f"{kinds[True].name} 是离散型分布，{kinds[False].name} 是连续型分布。"
+                "只有样本全为整数且连续型分布来自 SciPy 时两者才可比，请分开比较。"
+                "若函数针对的是计数，请指定 discrete=True。",
+            )
         )
     return replace(sample, step=step)
 
@@ -157,19 +175,29 @@ def _ranked(
             refusals[label] = error
     if not fits:
         are_unbounded = all(isinstance(error, UnboundedError) for error in refusals.values())
-        reasons = " ".join(dict.fromkeys(map(str, refusals.values())))
-        raise (UnboundedError if are_unbounded else InputError)(f"No candidate fits. {reasons}")
+        reasons = sentences(*dict.fromkeys(map(str, refusals.values())))
+        raise (UnboundedError if are_unbounded else InputError)(
+            say(f"No candidate fits. {reasons}", f"没有一个候选分布能够拟合。{reasons}")
+        )
     ranked = dict(sorted(fits.items(), key=lambda pair: pair[1].aic))
     return ranked, {label: str(error) for label, error in refusals.items()}
 
 
 def _comparable(fit: DistributionFit) -> DistributionFit:
     if fit.solution.status == "stopped":
-        raise InputError(f"The search found no peak of the likelihood of {fit.name}.")
+        raise InputError(
+            say(
+                f"The search found no peak of the likelihood of {fit.name}.",
+                f"未能找到 {fit.name} 的似然峰值。",
+            )
+        )
     if not fit.is_normalised:
         raise InputError(
-            f"The total probability of {fit.name} is about {fit.total_probability:.3g}, not 1. "
-            "Include its constant terms."
+            say(
+                f"The total probability of {fit.name} is about {fit.total_probability:.3g}, not "
+                "1. Include its constant terms.",
+                f"{fit.name} 的总概率约为 {fit.total_probability:.3g}，而不是 1。请补上常数项。",
+            )
         )
     return fit
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError, UnboundedError
 from fitproof.models.likelihood.estimate import Maximum, estimate
 from fitproof.models.likelihood.family import DistributionFamily
@@ -42,9 +43,13 @@ def estimate_past_outliers(
     surface, theta = found.surface, found.theta
     if ranges and not found.is_global and surface.rounding(surface(theta)) > _COARSEST:
         raise InputError(
-            f"The sample holds {shown(sample.values[surface.rows(theta).argmin()])}, which is so "
-            f"unlikely under {family.name} that the other values are lost in rounding. Correct "
-            "it, or choose a distribution with heavier tails."
+            say(
+                f"The sample holds {shown(sample.values[surface.rows(theta).argmin()])}, which is "
+                f"so unlikely under {family.name} that the other values are lost in rounding. "
+                "Correct it, or choose a distribution with heavier tails.",
+                f"样本中的 {shown(sample.values[surface.rows(theta).argmin()])} 在 {family.name} "
+                "分布下概率极小，以致其他值都被舍入误差淹没。请更正该值，或改用尾部更厚的分布。",
+            )
         )
     return found
 

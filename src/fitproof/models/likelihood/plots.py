@@ -27,7 +27,12 @@ def plot_distributions(
     """The first few of these fits to one sample, by their labels. The Q-Q plot is the first's."""
     kept = {label: found for label, found in estimates.items() if found is not None}
     if not kept or sample is None:
-        raise InputError("A saved fit has no sample to plot. Fit it again.")
+        raise InputError(
+            say(
+                "A saved fit has no sample to plot. Fit it again.",
+                "保存的拟合不含样本，无法绘图。请重新拟合。",
+            )
+        )
     label, first = next(iter(kept.items()))
     discrete = first.surface.family.discrete
     figure, (density, qq) = new_figure(1, 2)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import LARGEST, SMALLEST, Floats, real_array
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.models.likelihood.averages import Averages, Logs, PlainSample
@@ -124,19 +125,36 @@ def read_sample(sample: Any, weights: Any, data: Any) -> CountedSample:
         refuse_totals(table, names, columns.rows)
     values = columns.numbers(names[0])
     counts = np.empty(0) if weights is None else columns.numbers(names[1])
-    columns.refuse("weights", counts, counts < 0, ". A frequency cannot be negative.")
-    for subject, numbers in (("The sample", values), ("weights", counts)):
+    columns.refuse(
+        "weights", counts, counts < 0, say(". A frequency cannot be negative.", "。频数不能为负。")
+    )
+    for subject, numbers in ((say("The sample", "样本"), values), ("weights", counts)):
         is_huge = (numbers > LARGEST) | (numbers < -LARGEST)
-        columns.refuse(subject, numbers, is_huge, f", past {LARGEST:g}. Rescale it.")
+        columns.refuse(
+            subject,
+            numbers,
+            is_huge,
+            say(f", past {LARGEST:g}. Rescale it.", f"，超过了 {LARGEST:g}。请调整量纲。"),
+        )
     if weights is None:  # A plain sort is several times quicker than one that keeps the places.
         distinct, totals = np.unique(values, return_counts=True)
     else:
         distinct, codes = np.unique(values[kept := counts > 0], return_inverse=True)
         totals, columns = np.bincount(codes, counts[kept]), Columns(table, columns.rows[kept])
     if not len(distinct):
-        raise InputError("The sample is empty, once missing values and zero weights are left out.")
+        raise InputError(
+            say(
+                "The sample is empty, once missing values and zero weights are left out.",
+                "去掉缺失值和零权重后，样本为空。",
+            )
+        )
     if 0 < np.ptp(distinct) < SMALLEST:
-        raise InputError(f"The sample's values differ by less than {SMALLEST:g}. Rescale it.")
+        raise InputError(
+            say(
+                f"The sample's values differ by less than {SMALLEST:g}. Rescale it.",
+                f"样本各值之差小于 {SMALLEST:g}。请调整量纲。",
+            )
+        )
     left_out = len(table.frame) - len(values), len(values) - len(columns.rows)
     return CountedSample(
         distinct,
@@ -152,7 +170,12 @@ def read_sample(sample: Any, weights: Any, data: Any) -> CountedSample:
 def _named(data: Any, sample: Any, weights: Any) -> tuple[Table, list[str]]:
     names = [sample] if weights is None else [sample, weights]
     if not all(isinstance(name, str) for name in names):
-        raise InputError("With data=, give sample and weights as the names of its columns.")
+        raise InputError(
+            say(
+                "With data=, give sample and weights as the names of its columns.",
+                "指定 data= 时，sample 和 weights 应为其中的列名。",
+            )
+        )
     table = read_table(data)
     table.require(names)
     return table, names
@@ -164,11 +187,19 @@ def _from_arrays(sample: Any, weights: Any) -> tuple[Table, list[str]]:
     if weights is not None:
         counts = _series(weights, "weights")
         if len(counts) != len(values):
-            raise InputError(f"weights has {len(counts)} entries, but sample has {len(values)}.")
+            raise InputError(
+                say(
+                    f"weights has {len(counts)} entries, but sample has {len(values)}.",
+                    f"weights 有 {len(counts)} 个元素，而 sample 有 {len(values)} 个。",
+                )
+            )
         labelled = isinstance(sample, pd.Series) and isinstance(weights, pd.Series)
         if labelled and not counts.index.equals(values.index):
             raise InputError(
-                "sample and weights have different row labels. Reindex one, or pass arrays."
+                say(
+                    "sample and weights have different row labels. Reindex one, or pass arrays.",
+                    "sample 与 weights 的行标签不同。请重建其中一个的索引，或传入数组。",
+                )
             )
         frame["weights"] = counts.array
     return Table(frame), list(frame.columns)
@@ -176,12 +207,22 @@ def _from_arrays(sample: Any, weights: Any) -> tuple[Table, list[str]]:
 
 def _series(values: Any, name: str) -> pd.Series:
     if isinstance(values, str):
-        raise InputError(f"{name} is text. To name a column, give its table as data=.")
+        raise InputError(
+            say(
+                f"{name} is text. To name a column, give its table as data=.",
+                f"{name} 是文本。若它是列名，请用 data= 提供表格。",
+            )
+        )
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series):
         return values
     array = real_array(values, name)
     if array.shape not in ((array.size,), (array.size, 1)):
-        raise InputError(f"{name} must be one-dimensional, but its shape is {array.shape}.")
+        raise InputError(
+            say(
+                f"{name} must be one-dimensional, but its shape is {array.shape}.",
+                f"{name} 必须是一维的，但其形状为 {array.shape}。",
+            )
+        )
     return pd.Series(array.ravel().astype(np.float64), copy=False)

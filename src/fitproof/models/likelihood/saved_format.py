@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.display.language import say
 from fitproof.models.likelihood.family import family_of
 from fitproof.models.likelihood.fit import LEVEL, DistributionFit
 from fitproof.models.saving.kinds import (
     ARRAY,
     FLAG,
+    NOTES,
     NUMBER,
     SOLUTION,
     TEXT,
@@ -41,7 +43,7 @@ MODEL = record(
     irregular=named(one_of("bound", "edge", "kink", "whole")),
     spikes_elsewhere=FLAG,
     statistics=named(NUMBER),
-    notes=many(TEXT),
+    notes=NOTES,
     solution=SOLUTION,
 )
 
@@ -49,17 +51,27 @@ MODEL = record(
 def check_parts_agree(fit: DistributionFit) -> None:
     """Refuse entries that are each of the right kind, but do not make one model."""
     count = len(set(fit.names))
-    require(fit.parameters.shape == (count,) == (len(fit.names),), "names and parameters differ")
-    require(np.isfinite(fit.parameters).all(), "a parameter is not finite")
-    require(fit.profiles[LEVEL].shape == (count, 2), "the intervals are not the parameters'")
+    require(
+        fit.parameters.shape == (count,) == (len(fit.names),),
+        say("names and parameters differ", "名称与参数不符"),
+    )
+    require(np.isfinite(fit.parameters).all(), say("a parameter is not finite", "有参数不是有限值"))
+    require(
+        fit.profiles[LEVEL].shape == (count, 2),
+        say("the intervals are not the parameters'", "区间与参数不符"),
+    )
     require(
         fit.root is None or (fit.root.ndim == 2 and len(fit.root) == count >= fit.root.shape[1]),
-        "the covariance is not the parameters'",
+        say("the covariance is not the parameters'", "协方差与参数不符"),
     )
-    require({*fit.fixed, *fit.irregular} <= set(fit.names), "a held parameter is unknown")
-    require(set(fit.statistics) >= _STATISTICS, "a statistic is missing")
+    require(
+        {*fit.fixed, *fit.irregular} <= set(fit.names),
+        say("a held parameter is unknown", "有未知的固定参数"),
+    )
+    require(set(fit.statistics) >= _STATISTICS, say("a statistic is missing", "缺少某个统计量"))
     if fit.is_scipy:
         family = family_of(fit.name, fit.discrete)
         require(
-            (family.key, family.names) == (fit.name, fit.names), "the parameters are not SciPy's"
+            (family.key, family.names) == (fit.name, fit.names),
+            say("the parameters are not SciPy's", "参数与 SciPy 的定义不符"),
         )

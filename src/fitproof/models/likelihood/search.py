@@ -6,6 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from fitproof.arrays import Floats
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError, UnboundedError
 from fitproof.models.likelihood.surface import Chart, Surface, changed
 from fitproof.tables.columns.table import shown
@@ -96,11 +97,16 @@ class _Trials:
             for j in self.free
             if any(surface.rows(changed(theta, j, v))[row] < np.inf for v in _pool(surface, j))
         ]
-        where = " and ".join(f"{names[j]} = {theta[j]:.6g}" for j in causes)
+        where = say(" and ", "、").join(f"{names[j]} = {theta[j]:.6g}" for j in causes)
         return UnboundedError(
-            f"The likelihood of {surface.family.name} is unbounded: the density at the sample's "
-            f"value {self._value(row)} is infinite{' for ' * bool(where)}{where}. Correct that "
-            "value if it was rounded, or choose another distribution.",
+            say(
+                f"The likelihood of {surface.family.name} is unbounded: the density at the "
+                f"sample's value {self._value(row)} is infinite{' for ' * bool(where)}{where}. "
+                "Correct that value if it was rounded, or choose another distribution.",
+                f"{surface.family.name} 的似然无界：样本值 {self._value(row)} "
+                f"处的密度为无穷大{f'（{where}）' * bool(where)}。若该值经过舍入，请更正；"
+                "否则请改用其他分布。",
+            ),
             [names[j] for j in causes],
         )
 
@@ -109,21 +115,38 @@ class _Trials:
         family, rows = self.surface.family, self.surface.rows(best)
         if family.scipy is None and not self.possible.any():
             return InputError(
-                f"{family.name} gave no finite number at any of the parameters tried. Check the "
-                "function and the sample, and give start= values at which it is finite."
+                say(
+                    f"{family.name} gave no finite number at any of the parameters tried. Check "
+                    "the function and the sample, and give start= values at which it is finite.",
+                    f"{family.name} 在所有尝试过的参数下都得不到有限值。请检查函数和样本，并用 "
+                    "start= 给出能使其有限的初始值。",
+                )
             )
         if np.isnan(rows).all():
-            return InputError(f"The parameters given are not ones that {family.name} allows.")
+            return InputError(
+                say(
+                    f"The parameters given are not ones that {family.name} allows.",
+                    f"所给的参数不在 {family.name} 允许的范围内。",
+                )
+            )
         row = int((np.isfinite(rows) if self.possible.all() else self.possible).argmin())
         held = [
             f"{name} = {best[j] + self.shift * (name == 'loc'):.15g}"
             for j, name in enumerate(family.names)
             if j not in self.free
         ]
-        advice = "Give another start." if has_start else "Correct it, or choose another family."
+        advice = (
+            say("Give another start.", "请换一组初始值。")
+            if has_start
+            else say("Correct it, or choose another family.", "请更正该值，或改用其他分布。")
+        )
         return InputError(
-            f"The sample holds {self._value(row)}, which is outside the support of {family.name}"
-            f"{' with ' * bool(held)}{' and '.join(held)}. {advice}"
+            say(
+                f"The sample holds {self._value(row)}, which is outside the support of "
+                f"{family.name}{' with ' * bool(held)}{' and '.join(held)}. {advice}",
+                f"样本中的 {self._value(row)} 不在 {family.name}"
+                f"{f'（{joined(held)}）' if held else ' '}的支撑集内。{advice}",
+            )
         )
 
 

@@ -185,7 +185,12 @@ def complete_matrix(
     )
     _require_every_line(source)
     if exact and penalty is not None:
-        raise InputError("exact=True keeps every known entry, so it takes no penalty.")
+        raise InputError(
+            say(
+                "exact=True keeps every known entry, so it takes no penalty.",
+                "exact=True 会保留所有已知元素，不能再加惩罚。",
+            )
+        )
     levels, errors = ColumnScaling(), None
     if penalty is not None:
         penalty = number(penalty, "penalty")
@@ -209,6 +214,10 @@ def _require_every_line(source: Measurements) -> None:
     ):
         if len(empty):
             raise InputError(
-                f"Nothing is known of {kind} {listed(empty.tolist())}, so it cannot be completed. "
-                "Remove it."
+                say(
+                    f"Nothing is known of {kind} {listed(empty.tolist())}, so it cannot be "
+                    "completed. Remove it.",
+                    f"{'行' if kind.startswith('row') else '列'} {listed(empty.tolist())} "
+                    "没有任何已知值，无法补全。请将其删去。",
+                )
             )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Mask
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.low_rank.scaling import ColumnScaling
 from fitproof.program.entrywise import Entrywise
@@ -31,7 +32,7 @@ def choose_penalty(
     Each column counts by its own spread, so that one in large units does not decide for all.
     """
     masks = _held_out(~np.isnan(values), random_source(seed).spawn(8)[-1])
-    with own_threads(), Progress("Choosing the penalty", 1, None):
+    with own_threads(), Progress(say("Choosing the penalty", "正在选择惩罚强度"), 1, None):
         count = len(ColumnScaling.choices(values))
         paths = [_path(values, masks, kind, settings) for kind in range(count)]
     best = min(paths, key=lambda path: min(path.scores))
@@ -44,7 +45,12 @@ def _held_out(known: Mask, rng: np.random.Generator) -> list[Mask]:
     luck = np.where(known, rng.random(known.shape), -1.0)
     spare = known & (luck < luck.max(axis=0)) & (luck < luck.max(axis=1, keepdims=True))
     if spare.sum() < 3:
-        raise InputError("Too few entries are known to hold any out. Give penalty=, or exact=True.")
+        raise InputError(
+            say(
+                "Too few entries are known to hold any out. Give penalty=, or exact=True.",
+                "已知元素太少，无法留出验证集。请指定 penalty= 或 exact=True。",
+            )
+        )
     folds = np.full(known.shape, -1, np.int8)
     folds[spare] = rng.permutation(spare.sum()) % _FOLDS
     count = min(_FOLDS, spare.sum(), math.ceil(_FOLDS * _ENOUGH_HELD_OUT / spare.sum()))

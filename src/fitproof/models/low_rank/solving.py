@@ -13,6 +13,7 @@ from fitproof.arrays import SMALLEST, Floats
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.entrywise import entrywise_bound
 from fitproof.certificate.verdict import verdict
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.program.entrywise import Entrywise
 from fitproof.solve.progress import Progress
@@ -31,20 +32,32 @@ def read_matrix(data: Any, columns: Any) -> Measurements:
     """A matrix with NaN for its unknown entries."""
     if hasattr(data, "tocsr"):
         raise InputError(
-            "A sparse matrix does not say whether an absent entry is zero or unknown. Pass a dense "
-            "one with NaN where unknown, or give triples to fit_ratings."
+            say(
+                "A sparse matrix does not say whether an absent entry is zero or unknown. Pass a "
+                "dense one with NaN where unknown, or give triples to fit_ratings.",
+                "稀疏矩阵无法区分未存储的元素是零还是未知。请传入以 NaN 表示未知的稠密矩阵，"
+                "或把三元组交给 fit_ratings。",
+            )
         )
     found = measurements(data, columns, keep_gaps=True)
     if min(found.values.shape) > MOST_SHORT_SIDE:
         raise InputError(
-            f"Both sides of the matrix are past the limit of {MOST_SHORT_SIDE:,}. For ratings, use "
-            "fit_ratings."
+            say(
+                f"Both sides of the matrix are past the limit of {MOST_SHORT_SIDE:,}. For "
+                "ratings, use fit_ratings.",
+                f"矩阵的行数和列数都超过了 {MOST_SHORT_SIDE:,} 的上限。评分数据请用 fit_ratings。",
+            )
         )
     largest = max(np.fmax.reduce(found.values, axis=None), -np.fmin.reduce(found.values, axis=None))
     if np.isnan(largest):
-        raise InputError("No entry of the matrix is known.")
+        raise InputError(say("No entry of the matrix is known.", "矩阵中没有任何已知元素。"))
     if 0 < largest < SMALLEST:
-        raise InputError(f"The entries are all below {SMALLEST:g}. Rescale them.")
+        raise InputError(
+            say(
+                f"The entries are all below {SMALLEST:g}. Rescale them.",
+                f"所有元素都小于 {SMALLEST:g}。请调整量纲。",
+            )
+        )
     return found
 
 
@@ -79,6 +92,10 @@ def solve_entrywise(form: Entrywise, settings: Settings) -> SolvedMatrix:
         found = method.candidate()
         gap = judged[-1].gap if judged else gap_of(found)
     proof = judged[-1].certificate(settings.tol_for(gap))
-    status = verdict(proof, "The solve", settings.cause("it had stopped making progress"))
+    status = verdict(
+        proof,
+        say("The solve", "求解"),
+        settings.cause(say("it had stopped making progress", "迭代已不再有进展")),
+    )
     solution = Solution(found.W, 0.0, status, proof, SingularValueThresholding.name)
     return SolvedMatrix(solution, np.sort(found.sizes)[::-1], found.U)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.extras import media
 from fitproof.files import as_path, replacing
@@ -45,7 +46,9 @@ class Clip:
             media("av").open(file, "r", options={"protocol_whitelist": "none"})
         ).streams.video
         if not streams:
-            raise InputError(f"{str(self.path)!r} holds no video.")
+            raise InputError(
+                say(f"{str(self.path)!r} holds no video.", f"{str(self.path)!r} 中没有视频。")
+            )
         return streams[0]
 
     def frames(self) -> Iterator[Frame]:
@@ -60,7 +63,10 @@ class Clip:
                     yield np.ascontiguousarray(np.rot90(picture, round(frame.rotation / 90)))
         except (OSError, media("av").FFmpegError) as error:
             raise InputError(
-                f"Cannot read {str(self.path)!r} as video: {error.strerror}."
+                say(
+                    f"Cannot read {str(self.path)!r} as video: {error.strerror}.",
+                    f"无法把 {str(self.path)!r} 作为视频读取。请确认文件存在且完整。",
+                )
             ) from None
 
     @property
@@ -70,7 +76,12 @@ class Clip:
 
     def require_frames(self, count: int) -> None:
         if count < _FEWEST_FRAMES:
-            raise InputError(f"A background needs at least {_FEWEST_FRAMES} frames, not {count}.")
+            raise InputError(
+                say(
+                    f"A background needs at least {_FEWEST_FRAMES} frames, not {count}.",
+                    f"提取背景至少需要 {_FEWEST_FRAMES} 帧，现在只有 {count} 帧。",
+                )
+            )
 
     @staticmethod
     def reduced(frame: Frame, size: tuple[int, int]) -> Floats:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.phase.inputs import Numbers, numbers
 
@@ -27,7 +28,12 @@ def phase_distance(x: Any, reference: Any, *, relative: bool = True) -> float:
     """
     x, reference = numbers(x, "x"), numbers(reference, "reference")
     if x.shape != reference.shape:
-        raise InputError(f"x has shape {x.shape}, but reference has shape {reference.shape}.")
+        raise InputError(
+            say(
+                f"x has shape {x.shape}, but reference has shape {reference.shape}.",
+                f"x 的形状为 {x.shape}，而 reference 的形状为 {reference.shape}。",
+            )
+        )
     unit = max(np.abs(each).max(initial=0.0) for each in (x, reference))
     if unit == 0:
         return 0.0

@@ -8,6 +8,7 @@ from scipy import fft
 from scipy.sparse.linalg import LinearOperator
 
 from fitproof.arrays import Floats, number
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.phase.inputs import Numbers, numbers, whole
 
@@ -64,7 +65,12 @@ class Fourier(LinearOperator):  # type: ignore[misc]
         """abs(A @ x), with one spectrum for each mask along the first axis."""
         signal = numbers(x, "x")
         if signal.shape not in (self.signal_shape, self.shape[1:]):
-            raise InputError(f"x must have shape {self.signal_shape}, not {signal.shape}.")
+            raise InputError(
+                say(
+                    f"x must have shape {self.signal_shape}, not {signal.shape}.",
+                    f"x 的形状必须是 {self.signal_shape}，不能是 {signal.shape}。",
+                )
+            )
         return np.asarray(np.abs(self._matvec(signal)).reshape(self.output_shape))
 
     def dot(self, x: Any) -> Any:
@@ -85,14 +91,21 @@ class Fourier(LinearOperator):  # type: ignore[misc]
     def _check_size(self, count: int) -> None:
         if (rows := count * math.prod(self.padded_shape)) > _MOST_MEASUREMENTS:
             raise InputError(
-                f"These masks and this padding give {rows:,} measurements, past the limit of "
-                f"{_MOST_MEASUREMENTS:,}."
+                say(
+                    f"These masks and this padding give {rows:,} measurements, past the limit of "
+                    f"{_MOST_MEASUREMENTS:,}.",
+                    f"这些掩模加上补零会产生 {rows:,} 个测量值，超过 {_MOST_MEASUREMENTS:,} "
+                    "个的上限。",
+                )
             )
 
 
 def _lengths(shape: Any, name: str) -> tuple[int, ...]:
     lengths = (list(shape) if np.iterable(shape) else []) or [shape]
-    return tuple(whole(length, f"Each length in {name}", 1) for length in lengths)
+    return tuple(
+        whole(length, say(f"Each length in {name}", f"{name} 中的每个长度"), 1)
+        for length in lengths
+    )
 
 
 def _padded(shape: tuple[int, ...], padding: Any) -> tuple[int, ...]:
@@ -102,8 +115,11 @@ def _padded(shape: tuple[int, ...], padding: Any) -> tuple[int, ...]:
         padded = tuple(round(number(padding, "padding") * length) for length in shape)
     if len(padded) != len(shape) or any(map(int.__lt__, padded, shape)):
         raise InputError(
-            f"padding must be a factor of 1 or more, or a shape that holds {shape}, not "
-            f"{padding!r}."
+            say(
+                f"padding must be a factor of 1 or more, or a shape that holds {shape}, not "
+                f"{padding!r}.",
+                f"padding 必须是不小于 1 的倍数，或能容纳 {shape} 的形状，不能是 {padding!r}。",
+            )
         )
     return padded
 
@@ -119,6 +135,9 @@ def _given_masks(masks: Any, shape: tuple[int, ...]) -> Numbers:
     given = numbers(masks, "masks")
     if shape not in (given.shape, given.shape[1:]) or not given.size:
         raise InputError(
-            f"masks has shape {given.shape}, but each mask needs the signal's shape, {shape}."
+            say(
+                f"masks has shape {given.shape}, but each mask needs the signal's shape, {shape}.",
+                f"masks 的形状为 {given.shape}，但每个掩模的形状必须与信号相同，即 {shape}。",
+            )
         )
     return given.reshape(-1, *shape).copy()

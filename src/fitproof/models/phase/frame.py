@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS, SMALLEST, Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.phase.fourier import Fourier
 from fitproof.models.phase.inputs import Numbers
@@ -77,8 +78,12 @@ def row_sizes(sensor: Sensor) -> Floats:
         columns = sensor.column_norms(1 / sizes)
         for column in np.flatnonzero(columns < SMALLEST)[:1]:
             raise InputError(
-                f"Entry {column} of the signal is never measured: its column of A is zero, or "
-                f"below {SMALLEST:g}. Drop the column, or rescale it."
+                say(
+                    f"Entry {column} of the signal is never measured: its column of A is zero, or "
+                    f"below {SMALLEST:g}. Drop the column, or rescale it.",
+                    f"信号的第 {column} 个元素从未被测量：A 中对应的列为零或小于 {SMALLEST:g}。"
+                    "请删去该列，或调整其量纲。",
+                )
             )
         rows = sensor.row_norms(1 / columns)
         previous, sizes = sizes, np.where(rows > SMALLEST, rows / rows.max(), 1.0)
@@ -97,7 +102,10 @@ def frames_of(sensor: Sensor, sizes: Floats) -> list[Frame]:
     frames = [frame_of(sensor, 1 / sizes), plain] if is_uneven else [plain]
     if frames[0].is_singular:
         raise InputError(
-            "The columns of A are linearly dependent, so the signal is not identifiable, even "
-            "with the phases known. Drop the redundant columns."
+            say(
+                "The columns of A are linearly dependent, so the signal is not identifiable, even "
+                "with the phases known. Drop the redundant columns.",
+                "A 的各列线性相关，即使已知相位也无法唯一确定信号。请删去冗余的列。",
+            )
         )
     return frames

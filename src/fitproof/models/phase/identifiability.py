@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.phase.fourier import Fourier
 from fitproof.models.phase.frame import Frame
@@ -21,12 +22,20 @@ def check_count(sensor: Sensor) -> None:
     if rows > sensor.unknowns or size == 1:
         return
     kind, ample = ("real", 3 * size) if sensor.real else ("complex", 4 * size)
-    advice = f"About {ample} make recovery reliable."
+    advice = say(f"About {ample} make recovery reliable.", f"约 {ample} 个才能可靠地恢复。")
     if isinstance(sensor.A, Fourier):
-        advice = "Plain Fourier magnitudes also lose shifts and flips. Use four or more masks."
+        advice = say(
+            "Plain Fourier magnitudes also lose shifts and flips. Use four or more masks.",
+            "普通的傅里叶幅值还会丢失平移和翻转信息。请至少使用四个掩模。",
+        )
     raise InputError(
-        f"A {kind} signal of {size} entries is not identifiable from {rows} magnitudes: it takes "
-        f"at least {sensor.unknowns + 1}. {advice}"
+        say(
+            f"A {kind} signal of {size} entries is not identifiable from {rows} magnitudes: it "
+            f"takes at least {sensor.unknowns + 1}. {advice}",
+            f"由 {rows} 个幅值无法唯一确定含 {size} "
+            f"个元素的{'实' if kind == 'real' else '复'}信号：至少需要 {sensor.unknowns + 1} 个。"
+            f"{advice}",
+        )
     )
 
 
@@ -40,8 +49,12 @@ def check_connected(sensor: Sensor) -> None:
     parts = connected_components(graph, directed=False)[1][: A.shape[1]]
     for other in np.flatnonzero(parts != parts[0])[:1]:
         raise InputError(
-            f"The signal is not identifiable: no chain of measurements links entries 0 and "
-            f"{other}, so their relative phase is lost. Add measurements that mix them."
+            say(
+                "The signal is not identifiable: no chain of measurements links entries 0 and "
+                f"{other}, so their relative phase is lost. Add measurements that mix them.",
+                f"信号无法唯一确定：没有任何测量把元素 0 和元素 {other} 联系起来，"
+                "二者的相对相位已丢失。请增加同时涉及二者的测量。",
+            )
         )
 
 
@@ -62,9 +75,13 @@ def symmetry_of(frame: Frame) -> Symmetry | None:
         return "conjugate" if not sensor.real and is_twin(probe.conj()) else None
     if sum(length > 1 for length in sensor.shape) == 1 and isinstance(sensor.A, Fourier):
         raise InputError(
-            "A one-dimensional signal is not identifiable from plain Fourier magnitudes, however "
-            "it is padded: besides its shifts and flips, many unrelated signals share them. Use "
-            "four or more masks."
+            say(
+                "A one-dimensional signal is not identifiable from plain Fourier magnitudes, "
+                "however it is padded: besides its shifts and flips, many unrelated signals share "
+                "them. Use four or more masks.",
+                "无论怎样补零，一维信号都无法由普通的傅里叶幅值唯一确定：除平移和翻转外，"
+                "还有许多无关的信号具有相同的幅值。请至少使用四个掩模。",
+            )
         )
     return "flip"
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fitproof.arrays import LARGEST, Floats, norm
 from fitproof.certificate.certificate import Certificate, by_duality
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.phase.distance import upright
 from fitproof.models.phase.frame import Frame
@@ -56,14 +57,22 @@ def check_liftable(sensor: Sensor, magnitudes: Floats) -> None:
     rows, size = sensor.A.shape
     if size > _MOST_ENTRIES or rows > _MOST_MAGNITUDES:
         raise InputError(
-            f'method="lift" takes up to {_MOST_ENTRIES} entries and {_MOST_MAGNITUDES} magnitudes, '
-            f'not {size} and {rows}. Use method="amplitude".'
+            say(
+                f'method="lift" takes up to {_MOST_ENTRIES} entries and {_MOST_MAGNITUDES} '
+                f'magnitudes, not {size} and {rows}. Use method="amplitude".',
+                f'method="lift" 最多支持 {_MOST_ENTRIES} 个元素和 {_MOST_MAGNITUDES} 个幅值，现有 '
+                f'{size} 个和 {rows} 个。请用 method="amplitude"。',
+            )
         )
     sizes = np.append(sensor.column_norms(np.ones(rows)), magnitudes.max())
     if np.abs(np.log(sizes[sizes > 0])).max(initial=0) > np.log(_WIDEST_UNITS):
         raise InputError(
-            f'method="lift" works with fourth powers, so A and the magnitudes must lie between '
-            f"{1 / _WIDEST_UNITS:g} and {_WIDEST_UNITS:g} in size. Rescale them."
+            say(
+                'method="lift" works with fourth powers, so A and the magnitudes must lie between '
+                f"{1 / _WIDEST_UNITS:g} and {_WIDEST_UNITS:g} in size. Rescale them.",
+                f'method="lift" 要计算四次方，A 和幅值的量级必须在 {1 / _WIDEST_UNITS:g} 到 '
+                f"{_WIDEST_UNITS:g} 之间。请调整量纲。",
+            )
         )
 
 
@@ -72,9 +81,15 @@ def check_even(frame: Frame, magnitudes: Floats, is_exact: bool) -> None:
     is_swamped = magnitudes.max() > _MOST_EXCESS * frame.sensor.ceiling(magnitudes)
     if frame.is_singular or (is_swamped and not is_exact):
         raise InputError(
-            f'method="lift" works with fourth powers, and beside magnitude {magnitudes.argmax()}, '
-            f"which is {magnitudes.max():.3g}, the others are lost in rounding. Check that one; or "
-            "divide each row of A, and its magnitude, by the row's size."
+            say(
+                'method="lift" works with fourth powers, and beside magnitude '
+                f"{magnitudes.argmax()}, which is {magnitudes.max():.3g}, the others are lost in "
+                "rounding. Check that one; or divide each row of A, and its magnitude, by the "
+                "row's size.",
+                f'method="lift" 要计算四次方，与第 {magnitudes.argmax()} '
+                f"个幅值（{magnitudes.max():.3g}）相比，其余幅值都被舍入误差淹没。请检查该值，"
+                "或把 A 的每一行及其幅值都除以该行的范数。",
+            )
         )
 
 
@@ -88,7 +103,12 @@ def solve_lifted(frame: Frame, magnitudes: Floats, x: Numbers, penalty: float | 
     if penalty is None:
         penalty = size * _noise_penalty(Lift(Q, intensities, trace, frame.sensor.real), z)
     elif penalty / size * float(np.abs(trace).max()) > LARGEST:
-        raise InputError(f"penalty={penalty:g} is far past the weight at which X is zero.")
+        raise InputError(
+            say(
+                f"penalty={penalty:g} is far past the weight at which X is zero.",
+                f"penalty={penalty:g} 远大于使 X 为零的权重。",
+            )
+        )
     found = Lift(Q, intensities, penalty / size * trace, frame.sensor.real).solve(z)
     factor = np.sqrt(size) * basis @ found.factor
     vectors, values, _ = np.linalg.svd(factor, full_matrices=False)

@@ -9,6 +9,7 @@ import numpy as np
 from fitproof.arrays import SMALLEST, Floats, non_negative, norm, number, real_array, shared_index
 from fitproof.certificate.certificate import Certificate, by_duality, by_stationarity
 from fitproof.certificate.verdict import shortcoming, verdict, warn_stopped
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.models.phase.descent import Misfit
 from fitproof.models.phase.distance import upright
@@ -124,9 +125,19 @@ def retrieve_phase(
 
 def _check_method(method: str, penalty: float | None) -> None:
     if not isinstance(method, str) or method not in _POWERS:
-        raise InputError(f'method must be "amplitude", "intensity" or "lift", not {method!r}.')
+        raise InputError(
+            say(
+                f'method must be "amplitude", "intensity" or "lift", not {method!r}.',
+                f'method 必须是 "amplitude"、"intensity" 或 "lift"，不能是 {method!r}。',
+            )
+        )
     if penalty is not None and method != "lift":
-        raise InputError('penalty weighs the trace, so it needs method="lift".')
+        raise InputError(
+            say(
+                'penalty weighs the trace, so it needs method="lift".',
+                'penalty 是迹的权重，需要 method="lift"。',
+            )
+        )
 
 
 def _checked_magnitudes(magnitudes: Any, sensor: Sensor) -> Floats:
@@ -134,12 +145,20 @@ def _checked_magnitudes(magnitudes: Any, sensor: Sensor) -> Floats:
     if isinstance(A, Fourier) and given.ndim > 1 and given.shape != (A.shape[0], 1):
         if given.squeeze().shape != tuple(length for length in A.output_shape if length > 1):
             raise InputError(
-                f"magnitudes must be flat or of shape {A.output_shape}, not {given.shape}."
+                say(
+                    f"magnitudes must be flat or of shape {A.output_shape}, not {given.shape}.",
+                    f"magnitudes 必须是一维的或形状为 {A.output_shape}，不能是 {given.shape}。",
+                )
             )
         given = given.ravel()
     b = non_negative(given, "magnitudes", A.shape[0], "measurement")
     if 0 < b.max() < SMALLEST:
-        raise InputError(f"The magnitudes are all below {SMALLEST:g}. Rescale them.")
+        raise InputError(
+            say(
+                f"The magnitudes are all below {SMALLEST:g}. Rescale them.",
+                f"所有幅值都小于 {SMALLEST:g}。请调整量纲。",
+            )
+        )
     return b
 
 
@@ -166,20 +185,34 @@ def _refined(frame: Frame, b: Floats, search: Restarts, power: int) -> tuple[Num
 def _warn(result: Retrieval, sensor: Sensor) -> None:
     proof, is_stopped = result.solution.certificate, result.solution.status == "stopped"
     if not result.outcome.is_recovered:
-        missed = f"was not recovered (relative residual {result.residual:.2g})"
-        reason = result.outcome.english.removesuffix(".")
+        missed = say(
+            f"was not recovered (relative residual {result.residual:.2g})",
+            f"未能恢复（相对残差 {result.residual:.2g}）",
+        )
+        reason = local(result.outcome.value).rstrip(".。")
         if (b := result.magnitudes).max() > sensor.ceiling(b.ravel()):
-            reason += f". Check magnitude {b.argmax()}: at {b.max():.3g}, it dwarfs the others"
+            reason += say(
+                f". Check magnitude {b.argmax()}: at {b.max():.3g}, it dwarfs the others",
+                f"。请检查第 {b.argmax()} 个幅值：它高达 {b.max():.3g}，远大于其他幅值",
+            )
         if is_stopped:
             cause = reason[0].lower() + reason[1:]
-            warn_stopped("Phase retrieval", f"a signal that {missed}", cause)
+            warn_stopped(
+                say("Phase retrieval", "相位恢复"),
+                say(f"a signal that {missed}", f"信号{missed}"),
+                cause,
+            )
         else:
-            warnings.warn(f"The signal {missed}. {reason}.", stacklevel=3)
+            warnings.warn(
+                say(f"The signal {missed}. {reason}.", f"信号{missed}。{reason}。"), stacklevel=3
+            )
     elif is_stopped and result.lifted is not None:
-        warn_stopped("The lift", shortcoming(proof))
+        warn_stopped(say("The lift", "提升法求解"), shortcoming(proof))
     elif is_stopped:
-        cause = (
+        cause = say(
             "the signal fits, but is short of the least squares, as happens when rows of A differ "
-            "widely in size. Divide each row, and its magnitude, by the size of its error"
+            "widely in size. Divide each row, and its magnitude, by the size of its error",
+            "信号与数据吻合，但未达到最小二乘解，A 各行量级悬殊时会出现这种情况。"
+            "请把每一行及其幅值都除以其误差的大小",
         )
-        warn_stopped("Phase retrieval", shortcoming(proof), cause)
+        warn_stopped(say("Phase retrieval", "相位恢复"), shortcoming(proof), cause)

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from fitproof.arrays import Floats, norm
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.phase.fourier import Fourier
 from fitproof.models.phase.inputs import Numbers, numbers
@@ -83,13 +84,23 @@ class Sensor:
 
 def sensor_of(A: Any, real: bool | None) -> Sensor:
     if real not in (None, True, False):
-        raise InputError(f"real must be True, False or None, not {real!r}.")
+        raise InputError(
+            say(
+                f"real must be True, False or None, not {real!r}.",
+                f"real 必须是 True、False 或 None，不能是 {real!r}。",
+            )
+        )
     if isinstance(A, Fourier):
         return Sensor(A, A.signal_shape, bool(real))
     is_implicit = isinstance(A, LinearOperator) or sparse.issparse(A)
     A = A if is_implicit else numbers(A, "A")
     if len(A.shape) != 2 or 0 in A.shape:
-        raise InputError(f"A must have rows and columns, but its shape is {A.shape}.")
+        raise InputError(
+            say(
+                f"A must have rows and columns, but its shape is {A.shape}.",
+                f"A 必须有行和列，但其形状为 {A.shape}。",
+            )
+        )
     if is_implicit:
         A = _checked_sparse(A) if sparse.issparse(A) else _checked_operator(A)
     return Sensor(A, A.shape[1:], A.dtype.kind != "c" if real is None else bool(real))
@@ -99,7 +110,7 @@ def _checked_sparse(A: Any) -> Any:
     if math.prod(A.shape) <= _MOST_WRITTEN_OUT:
         return numbers(A.toarray(), "A")
     A = sparse.csr_array(A, copy=True)
-    A.data = numbers(A.data, "The list of A's stored entries")
+    A.data = numbers(A.data, say("The list of A's stored entries", "A 中存储的元素"))
     A.sum_duplicates()
     A.eliminate_zeros()
     return A
@@ -113,14 +124,29 @@ def _checked_operator(A: Any) -> Any:
     x, y = random.standard_normal(columns), random.standard_normal(rows)
     image = numbers(A.matvec(x), "A @ x")
     if np.iscomplexobj(image) and A.dtype.kind != "c":
-        raise InputError("A gives complex numbers, but its dtype is real. Give it dtype=complex.")
+        raise InputError(
+            say(
+                "A gives complex numbers, but its dtype is real. Give it dtype=complex.",
+                "A 返回复数，但其 dtype 是实数类型。请指定 dtype=complex。",
+            )
+        )
     try:
         back = numbers(A.rmatvec(y), "A.H @ y")
     except NotImplementedError:
-        raise InputError("A needs rmatvec, the product with its conjugate transpose.") from None
+        raise InputError(
+            say(
+                "A needs rmatvec, the product with its conjugate transpose.",
+                "A 需要 rmatvec，即与其共轭转置的乘积。",
+            )
+        ) from None
     # Loose enough for an operator in single precision.
     if abs(np.vdot(y, image) - np.vdot(back, x)) > 1e-4 * np.linalg.norm(image):
-        raise InputError("A's rmatvec is not the conjugate transpose of its matvec.")
+        raise InputError(
+            say(
+                "A's rmatvec is not the conjugate transpose of its matvec.",
+                "A 的 rmatvec 不是其 matvec 的共轭转置。",
+            )
+        )
     return A
 
 

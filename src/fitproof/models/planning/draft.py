@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from fitproof.display.language import Phrase, local, say
 from fitproof.errors import InputError
 from fitproof.models.planning.listing import Listing
 from fitproof.tables.columns.quoting import shown
@@ -24,6 +25,7 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("≥≧⩾", ">=")
     | {"²": "^2", "∞": "inf"}
 )
+_REPEATED = re.compile("duplicate|same name")
 # Any other warning means that something in the file was left out.
 _HARMLESS = re.compile("appears more than once in this|with spaces|fixed format parser")
 _OPTIONS = {"log_to_console": False, "small_matrix_value": 1e-12, "large_matrix_value": np.inf}
@@ -47,15 +49,27 @@ class Draft(ABC):
 
     def refusal(self, cause: str, place: int | None = None) -> InputError:
         """`place` counts lines from 0."""
-        where = "" if place is None else f"line {place + 1}, {shown(self.typed[place].strip())}: "
-        return InputError(f"Cannot read {self.name} as {self.suffix.upper()}: {where}{cause}")
+        where = (
+            ""
+            if place is None
+            else say(
+                f"line {place + 1}, {shown(self.typed[place].strip())}: ",
+                f"第 {place + 1} 行 {shown(self.typed[place].strip())}：",
+            )
+        )
+        return InputError(
+            say(
+                f"Cannot read {self.name} as {self.suffix.upper()}: {where}{cause}",
+                f"无法按 {self.suffix.upper()} 格式读取 {self.name}：{where}{local(cause)}",
+            )
+        )
 
     def place_of(self, word: str) -> int | None:
         """The first line that holds a name."""
         pattern = re.compile(rf"(?<![^\W\d]){re.escape(word)}(?!\w)")
         return next((place for place, line in self.kept if pattern.search(line)), None)
 
-    def explained(self, cause: str, place: int | None) -> InputError:
+    def explained(self, cause: Phrase, place: int | None) -> InputError:
         """For one of HiGHS's complaints."""
         return self.refusal(cause, place)
 
@@ -77,7 +91,12 @@ class Draft(ABC):
             if message.startswith(("ERROR", "WARNING")) and not _HARMLESS.search(message):
                 raise self._complaint(message.replace(str(path), "the file"))
         if has_failed:
-            raise self.refusal("a line has the wrong fields, or a name has a space in it.")
+            raise self.refusal(
+                say(
+                    "a line has the wrong fields, or a name has a space in it.",
+                    "某一行的字段有误，或名称中含有空格。",
+                )
+            )
         return self._listing_of(highs.getModel())
 
     def _complaint(self, message: str) -> InputError:
@@ -88,26 +107,41 @@ class Draft(ABC):
         if at := re.search(r"--> the file:(\d+)", message):
             place = self.kept[min(int(at[1]), len(self.kept)) - 1][0]
         elif quoted := re.search(r'\(([^\s()]+)\) for|"([^"]+)"', cause):
-            is_repeated = "duplicate" in cause or "same name" in cause  # Its first line is sound.
+            is_repeated = _REPEATED.search(cause)  # Its first line is sound.
             place = None if is_repeated else self.place_of(quoted[1] or quoted[2])
+        quotes = "".join(
+            f"（{word}）" for word in re.findall(r'(?<=["`])[^"`\s]+(?=["`])', cause)[-1:]
+        )
+        chinese = f"名称或条目重复{quotes}。" if _REPEATED.search(cause) else f"写法有误{quotes}。"
         if "at/below tolerance" in cause:
             cause = "a constraint has a coefficient of 1e-12 or less. Use other units, or write 0"
-        return self.explained(" ".join([f"{cause.rstrip('.')}.", *advice]), place)
+            chinese = "某个约束的系数不大于 1e-12。请换用其他单位，或写成 0。"
+        return self.explained(Phrase(" ".join([f"{cause.rstrip('.')}.", *advice]), chinese), place)
 
     def _listing_of(self, model: Any) -> Listing:
         lp, squares = model.lp_, model.hessian_
         shape, entries, columns = (lp.num_row_, lp.num_col_), lp.a_matrix_, tuple(lp.col_names_)
         if not columns:
-            raise self.refusal("it has no variables.")
+            raise self.refusal(say("it has no variables.", "其中没有变量。"))
         cost = np.array(lp.col_cost_)
         kinds = np.array([int(kind) for kind in lp.integrality_] or [0] * len(cost))
         for j in np.flatnonzero(kinds > 1)[:1]:
             raise self.refusal(
-                f"{shown(columns[j])} is semi-continuous, which is not supported. With a binary "
-                "variable z, x - 9 z <= 0 and x - 2 z >= 0 hold x at 0 or between 2 and 9."
+                say(
+                    f"{shown(columns[j])} is semi-continuous, which is not supported. With a "
+                    "binary variable z, x - 9 z <= 0 and x - 2 z >= 0 hold x at 0 or between 2 "
+                    "and 9.",
+                    f"不支持半连续变量 {shown(columns[j])}。引入 0-1 变量 z 后，x - 9 z <= 0 和 x "
+                    "- 2 z >= 0 可使 x 为 0 或介于 2 和 9 之间。",
+                )
             )
         for j in np.flatnonzero(~np.isfinite(cost))[:1]:
-            raise self.refusal(f"the objective's coefficient of {shown(columns[j])} is not finite.")
+            raise self.refusal(
+                say(
+                    f"the objective's coefficient of {shown(columns[j])} is not finite.",
+                    f"目标函数中 {shown(columns[j])} 的系数不是有限值。",
+                )
+            )
         A, Q = sparse.csc_array((entries.value_, entries.index_, entries.start_), shape), None
         if any(squares.value_):
             half = sparse.csc_array((squares.value_, squares.index_, squares.start_), shape[1:] * 2)

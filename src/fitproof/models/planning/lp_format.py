@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from fitproof.display.language import say
+from fitproof.display.language import Phrase, local, say
 from fitproof.display.phrases import few
 from fitproof.errors import InputError
 from fitproof.models.planning.draft import NUMBER, Draft
@@ -29,21 +29,37 @@ _HEADING = re.compile(
     re.IGNORECASE,
 )
 _SPELLINGS = ["Maximize", "Minimize", "Subject To", "Bounds", "General", "Binary", "End"]
-_OUTLINE = "The sections are Maximize or Minimize, Subject To, Bounds, General, Binary and End."
-_ONE_NUMBER = (
+_OUTLINE = say(
+    "The sections are Maximize or Minimize, Subject To, Bounds, General, Binary and End.",
+    "可用的段有 Maximize 或 Minimize、Subject To、Bounds、General、Binary 和 End。",
+)
+_ONE_NUMBER = say(
     "a constraint ends with one plain number, such as 1200 or 0.25. Variables go on the left, and "
-    "a comment starts with \\."
+    "a comment starts with \\.",
+    "约束应以一个普通的数结尾，如 1200 或 0.25。变量写在左边，注释以 \\ 开头。",
 )
 # In place of HiGHS's own words, where those would mislead.
 _ADVICE = {
-    "a constant on the left": "there is a number on the left. Move it to the right-hand side.",
+    "a constant on the left": say(
+        "there is a number on the left. Move it to the right-hand side.",
+        "左边有常数，请把它移到右边。",
+    ),
     "expected a new line": _ONE_NUMBER,
     "expected a number, found": _ONE_NUMBER,
-    "expected a comparison, found": "a limit here or just before lacks its <=, >= or =, or a bound "
-    "is not on one bare variable.",
-    "found `/`": "write a fraction as a decimal, such as 0.5. A comment starts with \\.",
-    "must be inside `[`": "a number goes before its variable. Squares and products of variables "
-    "go in the objective, in brackets: [ 2 x^2 + 3 x*y ].",
+    "expected a comparison, found": say(
+        "a limit here or just before lacks its <=, >= or =, or a bound is not on one bare "
+        "variable.",
+        "此处或前一处的限制缺少 <=、>= 或 =，或者界限不是针对单个变量的。",
+    ),
+    "found `/`": say(
+        "write a fraction as a decimal, such as 0.5. A comment starts with \\.",
+        "分数请写成小数，如 0.5。注释以 \\ 开头。",
+    ),
+    "must be inside `[`": say(
+        "a number goes before its variable. Squares and products of variables go in the "
+        "objective, in brackets: [ 2 x^2 + 3 x*y ].",
+        "系数应写在变量之前。变量的平方和乘积只能写在目标函数的方括号中：[ 2 x^2 + 3 x*y ]。",
+    ),
 }
 _WORDS = re.compile(r"[^\W\d]{3,}( [^\W\d]+)?")
 _COMPARISON = re.compile("[<>=]+")
@@ -78,7 +94,13 @@ class LPDraft(Draft):
                 self.kept.append((place, heading[section] if section == "objective" else section))
                 line = heading["rest"].strip()
             if line and not section:
-                raise self.explained("an LP file starts with Maximize or Minimize.", place)
+                raise self.explained(
+                    Phrase(
+                        "an LP file starts with Maximize or Minimize.",
+                        "LP 文件应以 Maximize 或 Minimize 开头。",
+                    ),
+                    place,
+                )
             if line and (line := self._mended(line, section, place)):
                 self._sections[section].append((place, line))
                 self.kept.append((place, line))
@@ -103,7 +125,13 @@ class LPDraft(Draft):
     def _constraint(self, line: str, place: int) -> str:
         if label := _LABEL.match(line):
             if label[1] in self._labels:
-                raise self.refusal(f"an earlier constraint is also named {shown(label[1])}.", place)
+                raise self.refusal(
+                    say(
+                        f"an earlier constraint is also named {shown(label[1])}.",
+                        f"前面已有名为 {shown(label[1])} 的约束。",
+                    ),
+                    place,
+                )
             self._labels.add(label[1])
         # HiGHS reads one side only.
         if (ranged := _LEFT_END.fullmatch(line)) and ranged[3] in ranged[4]:
@@ -118,30 +146,56 @@ class LPDraft(Draft):
             left, name, right = (each.strip("=") for each in bound.groups(""))
             for side in filter(None, [{"<": ">", ">": "<"}.get(left), right]):
                 if (name, side) in self._bounded:
-                    which = "an upper" if side == "<" else "a lower"
-                    raise self.refusal(f"{shown(name)} has {which} bound already.", place)
+                    which = say("an upper", "上") if side == "<" else say("a lower", "下")
+                    raise self.refusal(
+                        say(
+                            f"{shown(name)} has {which} bound already.",
+                            f"{shown(name)} 已经有{which}界。",
+                        ),
+                        place,
+                    )
                 self._bounded.add((name, side))
 
-    def explained(self, cause: str, place: int | None) -> InputError:
+    def explained(self, cause: Phrase, place: int | None) -> InputError:
         """A misspelt heading is taken for a variable, so the complaint may come a line later."""
         if place is None:
             return self.refusal(cause)
         for at in [place, *[at for at, _ in self.kept if at < place][-1:]]:
             words = self.lines[at].strip().rstrip(":")
             if re.match(r"(?i)(int|gin)\b[\w\s,;]*$", words):
-                return self.refusal("list integer variables under General, or under Binary.", at)
+                return self.refusal(
+                    say(
+                        "list integer variables under General, or under Binary.",
+                        "整数变量请列在 General 或 Binary 之下。",
+                    ),
+                    at,
+                )
             if _WORDS.fullmatch(words) and not _HEADING.match(words):
                 meant = [
-                    f"Is it {each}?" for each in get_close_matches(words.title(), _SPELLINGS, 1)
+                    say(f"Is it {each}?", f"是否想写 {each}？")
+                    for each in get_close_matches(words.title(), _SPELLINGS, 1)
                 ]
-                if meant or (at == place and "`+` or `-`" in cause):
-                    return self.refusal(f"there is no such section. {(meant or [_OUTLINE])[0]}", at)
-        if "found end of file" in cause:
-            return self.refusal("its last line must be End. Is it whole?")
+                if meant or (at == place and "`+` or `-`" in cause.english):
+                    return self.refusal(
+                        say(
+                            f"there is no such section. {(meant or [_OUTLINE])[0]}",
+                            f"没有这样的段。{local((meant or [_OUTLINE])[0])}",
+                        ),
+                        at,
+                    )
+        if "found end of file" in cause.english:
+            return self.refusal(
+                say("its last line must be End. Is it whole?", "最后一行必须是 End。文件是否完整？")
+            )
         is_in_objective = self._sections["objective"] and not self._sections["st"]
         if is_in_objective and re.search("[<>]", self.lines[place]):
-            cause = "constraints go under Subject To, which must start a line."
-        return self.refusal(next((v for k, v in _ADVICE.items() if k in cause), cause), place)
+            cause = Phrase(
+                "constraints go under Subject To, which must start a line.",
+                "约束应写在 Subject To 之下，且 Subject To 必须位于行首。",
+            )
+        return self.refusal(
+            next((v for k, v in _ADVICE.items() if k in cause.english), cause), place
+        )
 
     def _check_names(self, found: Listing) -> None:
         """HiGHS takes nearly anything for a name, such as "x/2" and both halves of "3(x + y)"."""
@@ -151,14 +205,24 @@ class LPDraft(Draft):
                 bare, count = _BRACKETED.subn("", bare)
             if not _NAME.fullmatch(bare) or _BRACKETED.match(name):
                 raise self.refusal(
-                    f"{shown(name)} cannot be a variable's name. Write each term as a plain number "
-                    "and a name, as in 0.5 x - 3 y, with one constraint on a line.",
+                    say(
+                        f"{shown(name)} cannot be a variable's name. Write each term as a plain "
+                        "number and a name, as in 0.5 x - 3 y, with one constraint on a line.",
+                        f"{shown(name)} 不能作为变量名。每一项请写成一个数加一个名称，如 0.5 x - "
+                        "3 y，每行一个约束。",
+                    ),
                     self.place_of(name),
                 )
         names = set(found.columns)
         for place, line in self._sections["objective"]:
             for name in names.intersection(_EXPONENT.findall(line)):
-                raise self.refusal(f"put a space before {name}, or it is an exponent.", place)
+                raise self.refusal(
+                    say(
+                        f"put a space before {name}, or it is an exponent.",
+                        f"请在 {name} 之前加空格，否则它会被当作指数。",
+                    ),
+                    place,
+                )
         unused = [found.columns[j] for j in np.flatnonzero(found.is_unused)]
         if unused:
             text = " ".join(
@@ -166,8 +230,9 @@ class LPDraft(Draft):
             )
             written = set(re.findall(rf"(?:{NUMBER})?([^-+*^<>=:\[\]\s]*)", text))
             for name in (name for name in unused if name not in written):
-                cause = (
-                    f"{shown(name)} is in neither the objective nor a constraint. Is it misspelt?"
+                cause = Phrase(
+                    f"{shown(name)} is in neither the objective nor a constraint. Is it misspelt?",
+                    f"{shown(name)} 既不在目标函数中，也不在任何约束中。是否拼写有误？",
                 )
                 raise self.explained(cause, self.place_of(name))
 
@@ -215,7 +280,7 @@ class LPDraft(Draft):
         if alike := [name for names in spellings.values() if len(names) > 1 for name in names]:
             self.notes.append(
                 say(
-                    f"Capitals count, so these are different variables: {few(alike)}.",
+                    f"Capitals count, so these are different variables: {few(alike).english}.",
                     f"变量名区分大小写，以下是不同的变量：{'、'.join(alike[:12])}。",
                 )
             )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitproof.display.language import say
+from fitproof.display.language import joined, say
 from fitproof.display.phrases import few
 from fitproof.models.planning.draft import NUMBER, Draft
 from fitproof.models.planning.listing import Listing
@@ -39,10 +39,18 @@ class MPSDraft(Draft):
                 section, fields = word, fields[1:]
                 line = " ".join([word, *fields])
             elif section in ("", "NAME") or (len(fields) == 1 and section != "OBJSENSE"):
-                known = f"{', '.join(_SECTIONS)} and ENDATA"
-                raise self.refusal(f"the only sections that are supported are {known}.", place)
+                known = say(f"{', '.join(_SECTIONS)} and ENDATA", f"{joined(_SECTIONS)} 和 ENDATA")
+                raise self.refusal(
+                    say(
+                        f"the only sections that are supported are {known}.",
+                        f"只支持这些段：{known}。",
+                    ),
+                    place,
+                )
             elif section == "ENDATA":
-                raise self.refusal("nothing may follow ENDATA.", place)
+                raise self.refusal(
+                    say("nothing may follow ENDATA.", "ENDATA 之后不能再有内容。"), place
+                )
             elif section == "ROWS":
                 free_rows += [line.strip()[1:].strip()] * (word == "N")
             elif section == "BOUNDS":
@@ -51,18 +59,34 @@ class MPSDraft(Draft):
                 declared.add(fields[0])
             if section == "OBJSENSE":  # HiGHS minimises whenever it does not know the word.
                 if fields and not _SENSE.fullmatch(" ".join(fields)):
-                    raise self.refusal("OBJSENSE is followed by MAX or MIN.", place)
+                    raise self.refusal(
+                        say(
+                            "OBJSENSE is followed by MAX or MIN.", "OBJSENSE 之后应为 MAX 或 MIN。"
+                        ),
+                        place,
+                    )
                 sense = fields[0][:3].upper() if fields else sense
                 continue
             has_values = section in ("COLUMNS", "RHS", "RANGES") and "'MARKER'" not in line
             if has_values and fields and not _NUMBER.fullmatch(fields[-1]):
-                raise self.refusal("it must end in a number, such as 1.5.", place)
+                raise self.refusal(
+                    say("it must end in a number, such as 1.5.", "该行必须以数值结尾，如 1.5。"),
+                    place,
+                )
             self.kept.append((place, line))
         if section != "ENDATA":
-            raise self.refusal("it does not end with ENDATA. Is it whole?")
+            raise self.refusal(
+                say(
+                    "it does not end with ENDATA. Is it whole?",
+                    "文件没有以 ENDATA 结尾。文件是否完整？",
+                )
+            )
         found = self.read_by_highs()
         for name in (name for name in found.columns if name.split()[0] not in declared):
-            raise self.refusal(f"{shown(name)} is not in COLUMNS.", self.place_of(name))
+            raise self.refusal(
+                say(f"{shown(name)} is not in COLUMNS.", f"COLUMNS 中没有 {shown(name)}。"),
+                self.place_of(name),
+            )
         self._take_notes(found, free_rows, bounded)
         return replace(found, is_maximum=sense == "MAX", goal="".join(free_rows[:1]))
 
@@ -78,7 +102,8 @@ class MPSDraft(Draft):
         if binary := [name for name in whole if name not in bounded]:
             self.notes.append(
                 say(
-                    f"Integer variables with no line in BOUNDS are read as 0 or 1: {few(binary)}.",
+                    f"Integer variables with no line in BOUNDS are read as 0 or 1: "
+                    f"{few(binary).english}.",
                     f"有 {len(binary)} 个整数变量（如 {binary[0]}）未在 BOUNDS 中给出界限，按 0-1 "
                     "变量处理。",
                 )

@@ -56,10 +56,15 @@ def read_problem(path: str | os.PathLike[str], *, encoding: str | None = None) -
     content, name = content_of(given, "")
     content = unpacked(content, name, None)[0]
     if content.startswith(_DOCUMENTS):
-        raise InputError(f"{name} is a document or a workbook. Save the program as plain text.")
+        raise InputError(
+            say(
+                f"{name} is a document or a workbook. Save the program as plain text.",
+                f"{name} 是文档或工作簿。请把规划问题存为纯文本。",
+            )
+        )
     content, encoding = as_utf8(content, name, encoding)
     if not (text := content.decode()).strip():
-        raise InputError(f"{name} is empty.")
+        raise InputError(say(f"{name} is empty.", f"{name} 是空的。"))
     is_mps = looks_like_mps(text) or given.suffix.lower() == ".mps"
     draft = (MPSDraft if is_mps else LPDraft)(text, name)
     found = draft.listing()
@@ -70,17 +75,17 @@ def read_problem(path: str | os.PathLike[str], *, encoding: str | None = None) -
 # The engine's messages call a constraint by its repr, and a file's reader knows no classes.
 class _Rows(Between):
     def __repr__(self) -> str:
-        return "the constraints"
+        return say("the constraints", "约束条件")
 
 
 class _Bounds(Box):
     def __repr__(self) -> str:
-        return "the bounds"
+        return say("the bounds", "变量的上下界")
 
 
 class _Whole(Integer):
     def __repr__(self) -> str:
-        return "the need for whole numbers"
+        return say("the need for whole numbers", "整数要求")
 
 
 class FileProblem(Problem):
@@ -147,7 +152,7 @@ def _conflict(listing: Listing, rows: tuple[str, ...]) -> str:
             f"No plan{' with whole numbers' * whole} meets all the constraints and bounds.",
             f"无可行解：不存在满足全部约束和变量界限的{'整数' * whole}方案。",
         )
-    named = few(rows)
+    named: str = few(rows)
     if len(rows) <= _MOST_WRITTEN:
         written = (" ".join(listing.row_in_pieces(listing.rows.index(row))) for row in rows)
         named = say("; ", "；").join(map("{}: {}".format, rows, written))

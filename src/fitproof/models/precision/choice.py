@@ -11,6 +11,7 @@ import pandas as pd
 
 from fitproof.arrays import Floats
 from fitproof.certificate.precision import gaussian_loss
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.precision.penalised import EdgePenalty, bears_refit, relaxed, solve_penalised
 from fitproof.models.precision.pruning import edge_price
@@ -58,7 +59,12 @@ def by_ebic(
     """
     S, n, p = sample.covariance, sample.n, len(sample.names)
     if n is None:
-        raise InputError("To choose alpha from covariance=, give n=, its number of rows.")
+        raise InputError(
+            say(
+                "To choose alpha from covariance=, give n=, its number of rows.",
+                "要根据 covariance= 选择 alpha，请用 n= 给出其样本量。",
+            )
+        )
 
     refitted: dict[bytes, float] = {}
 
@@ -85,7 +91,12 @@ def by_cross_validation(
     """Minimise the negative log-likelihood of a held-out row."""
     X = sample.centred
     if X is None:
-        raise InputError('alpha="cv" needs the rows. Pass data, or use alpha="ebic" with n=.')
+        raise InputError(
+            say(
+                'alpha="cv" needs the rows. Pass data, or use alpha="ebic" with n=.',
+                'alpha="cv" 需要原始数据。请传入 data，或使用 alpha="ebic" 并给出 n=。',
+            )
+        )
     folds = make_folds(cv, SquaredError(None, np.zeros(len(X))), seed)
     sizes = [len(test) for _, test in folds]
 

@@ -106,11 +106,23 @@ def graphical_lasso(
             else by_cross_validation(sample, penalty, cv, seed, settings)
         )
         if choice.is_cut_short:
-            warnings.warn("The time limit cut short the search for alpha.", StoppedWarning, 2)
+            warnings.warn(
+                say(
+                    "The time limit cut short the search for alpha.",
+                    "已到时间上限，alpha 的搜索提前结束。",
+                ),
+                StoppedWarning,
+                2,
+            )
         # The limit was the search's. Its best fit is worth finishing.
         request, settings = choice.alpha, Settings(settings.tol)
     elif request * float(scale.max()) ** 2 > 1e20 * LARGEST**2:
-        raise InputError(f"alpha={request:g} is too large for double precision. Lower it.")
+        raise InputError(
+            say(
+                f"alpha={request:g} is too large for double precision. Lower it.",
+                f"alpha={request:g} 超出了双精度的范围。请调小。",
+            )
+        )
     if request == 0:
         solution, refit = solve_plain(sample, settings), False
     else:
@@ -130,7 +142,12 @@ def _checked(alpha: float | str | None) -> float | str:
     if not isinstance(alpha, str):
         return number(alpha, "alpha")
     if alpha not in ("ebic", "cv"):
-        raise InputError(f'alpha must be a number, "ebic" or "cv", not {alpha!r}.')
+        raise InputError(
+            say(
+                f'alpha must be a number, "ebic" or "cv", not {alpha!r}.',
+                f'alpha 必须是数值、"ebic" 或 "cv"，不能是 {alpha!r}。',
+            )
+        )
     return alpha
 
 
@@ -141,7 +158,11 @@ def _refit_of(
     P = solution.x
     if isinstance(asked, str) and (asked != "pruned" or sample.n is None):
         raise InputError(
-            f'refit must be True, False or "pruned", which needs the row count n; not {asked!r}.'
+            say(
+                'refit must be True, False or "pruned", which needs the row count n; not '
+                f"{asked!r}.",
+                f'refit 必须是 True、False 或 "pruned"（后者需要样本量 n），不能是 {asked!r}。',
+            )
         )
     # Edges that were not proved must not come back under the refit's certificate.
     if solution.status != "optimal":
@@ -162,9 +183,18 @@ def _fit(sample: SampleCovariance, weights: Floats, settings: Settings) -> Solut
     is_lost = largest > _LARGEST_PRECISION or not np.isfinite(solution.certificate.gap)
     if is_lost and not settings.out_of_time:
         raise InputError(
-            "The covariance is singular or nearly so, and beside its variances (up to "
-            f"{sample.spreads.max() ** 2:.3g}) alpha is lost in rounding. Raise alpha, or pass "
-            "standardize=True."
+            say(
+                "The covariance is singular or nearly so, and beside its variances (up to "
+                f"{sample.spreads.max() ** 2:.3g}) alpha is lost in rounding. Raise alpha, or "
+                "pass standardize=True.",
+                "协方差矩阵奇异或接近奇异，与其方差（最大为 "
+                f"{sample.spreads.max() ** 2:.3g}）相比，alpha 被舍入误差淹没。请调大 alpha，"
+                "或指定 standardize=True。",
+            )
         )
-    warn_stopped("The graphical lasso", shortcoming(solution.certificate), settings.cause())
+    warn_stopped(
+        say("The graphical lasso", "图 lasso 的求解"),
+        shortcoming(solution.certificate),
+        settings.cause(),
+    )
     return solution

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitproof.arrays import EPS
 from fitproof.certificate.verdict import shortcoming, warn_stopped
-from fitproof.display.language import say
+from fitproof.display.language import local, say
 from fitproof.errors import UnboundedError
 from fitproof.models.precision.network import Network
 from fitproof.models.precision.penalised import PRECISION_TOL, judged
@@ -22,7 +22,10 @@ from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import listed
 
-_ADVICE = "The graphical lasso, with an alpha above zero, has an answer."
+_ADVICE = say(
+    "The graphical lasso, with an alpha above zero, has an answer.",
+    "alpha 大于零的图 lasso 是有解的。",
+)
 
 
 def gaussian_precision(
@@ -59,15 +62,23 @@ def solve_plain(sample: SampleCovariance, settings: Settings) -> Solution:
     S, p = sample.covariance, len(sample.names)
     if sample.n is not None and sample.n <= p:
         raise UnboundedError(
-            f"The covariance of {p} columns from {sample.n} rows is singular, so the likelihood "
-            f"has no maximum. {_ADVICE}",
+            say(
+                f"The covariance of {p} columns from {sample.n} rows is singular, so the "
+                f"likelihood has no maximum. {_ADVICE}",
+                f"由 {sample.n} 行数据得到的 {p} 列的协方差矩阵是奇异的，似然没有最大值。"
+                f"{local(_ADVICE)}",
+            ),
             sample.names,
         )
     values, vectors = np.linalg.eigh(correlation_of(S))
     if dependent := sample.named(np.linalg.norm(vectors[:, is_null(values)], axis=1) > 1e-6):
         raise UnboundedError(
-            f"The covariance is singular, so the likelihood has no maximum: {listed(dependent)} "
-            f"depend on each other. Leave one out. {_ADVICE}",
+            say(
+                "The covariance is singular, so the likelihood has no maximum: "
+                f"{listed(dependent)} depend on each other. Leave one out. {_ADVICE}",
+                f"协方差矩阵是奇异的，似然没有最大值：{listed(dependent)} 线性相关。"
+                f"请去掉其中一列。{local(_ADVICE)}",
+            ),
             dependent,
         )
     root = vectors / np.sqrt(values) / sample.spreads[:, None]
@@ -76,6 +87,6 @@ def solve_plain(sample: SampleCovariance, settings: Settings) -> Solution:
     P[np.abs(correlation_of(P)) <= min(1e-12, 10 * p * EPS)] = 0.0
     solution = judged(S, np.zeros_like(S), P, S, settings.tol, "inverse")
     if solution.status == "stopped":
-        cause = "the covariance is nearly singular"
-        warn_stopped("The inversion", shortcoming(solution.certificate), cause)
+        cause = say("the covariance is nearly singular", "协方差矩阵接近奇异")
+        warn_stopped(say("The inversion", "矩阵求逆"), shortcoming(solution.certificate), cause)
     return solution

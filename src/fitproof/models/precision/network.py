@@ -92,7 +92,12 @@ class Network(Result):
         P = self.solution.x
         unit, roots = correlation_of(P), np.sqrt(P.diagonal())
         if not is_definite(unit, -1e-15):
-            raise InputError("This precision matrix is singular, so it implies no covariance.")
+            raise InputError(
+                say(
+                    "This precision matrix is singular, so it implies no covariance.",
+                    "该精度矩阵是奇异的，没有对应的协方差矩阵。",
+                )
+            )
         inverse = inv(unit, check_finite=False)
         return self._labelled((inverse + inverse.T) / 2 / np.outer(roots, roots))
 

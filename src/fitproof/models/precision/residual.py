@@ -80,9 +80,19 @@ def residual_precision(
         If no P meets the limit, as when S is singular and the limit is small.
     """
     if (alpha is None) == (limit is None):
-        raise InputError("Give either alpha, the weight of ‖P‖₁, or limit, the most for ‖SP - I‖.")
+        raise InputError(
+            say(
+                "Give either alpha, the weight of ‖P‖₁, or limit, the most for ‖SP - I‖.",
+                "请指定 alpha（‖P‖₁ 的权重）或 limit（‖SP - I‖ 的上限），二者取其一。",
+            )
+        )
     if not isinstance(norm, str) or norm not in _NORMS:
-        raise InputError(f'norm must be "frobenius", "l1" or "max", not {norm!r}.')
+        raise InputError(
+            say(
+                f'norm must be "frobenius", "l1" or "max", not {norm!r}.',
+                f'norm 必须是 "frobenius"、"l1" 或 "max"，不能是 {norm!r}。',
+            )
+        )
     settings = Settings.of(PRECISION_TOL if tol is None else tol, None, time_limit)
     sample = sample_of(data, covariance, n, columns, MOST_COLUMNS)
     if standardize:
@@ -100,7 +110,11 @@ def residual_precision(
         state, worth = partial(limited, S, _within_reach(S, limit, norm), norm), 1 / unit
     solution = _solve_sparsely(state, S, settings)
     if solution.status == "stopped":
-        warn_stopped("The residual estimate", shortcoming(solution.certificate), settings.cause())
+        warn_stopped(
+            say("The residual estimate", "残差法估计"),
+            shortcoming(solution.certificate),
+            settings.cause(),
+        )
     units = np.outer(sample.spreads, sample.spreads) if standardize else np.full(S.shape, unit)
     english, chinese = _NORMS[norm]
     title = say(
@@ -117,9 +131,15 @@ def _refuse_unlike(sample: SampleCovariance) -> None:
     largest, least = spreads.argmax(), np.where(spreads > 0, spreads, np.inf).argmin()
     if spreads[largest] > _MOST_UNLIKE * spreads[least] > 0:
         raise InputError(
-            f"The spread of {sample.names[largest]!r} is {spreads[largest] / spreads[least]:.1e} "
-            f"times that of {sample.names[least]!r}, which is then lost in rounding. Look for a "
-            "stray huge value, or pass standardize=True."
+            say(
+                f"The spread of {sample.names[largest]!r} is "
+                f"{spreads[largest] / spreads[least]:.1e} times that of {sample.names[least]!r}, "
+                "which is then lost in rounding. Look for a stray huge value, or pass "
+                "standardize=True.",
+                f"{sample.names[largest]!r} 的标准差是 {sample.names[least]!r} 的 "
+                f"{spreads[largest] / spreads[least]:.1e} 倍，后者会被舍入误差淹没。"
+                "请检查是否有异常大的值，或指定 standardize=True。",
+            )
         )
 
 
@@ -127,8 +147,12 @@ def _within_reach(S: Floats, limit: float, norm: str) -> float:
     limit = number(limit, "limit")
     if limit < (least := least_residual(S, norm)) * (1 - _FAINT):
         raise InfeasibleError(
-            f"The covariance is singular, so no P brings ‖SP - I‖ below {least:.6g} in the {norm} "
-            f"norm, and limit={limit:g} cannot be met. Raise the limit, or give alpha."
+            say(
+                f"The covariance is singular, so no P brings ‖SP - I‖ below {least:.6g} in the "
+                f"{norm} norm, and limit={limit:g} cannot be met. Raise the limit, or give alpha.",
+                f"协方差矩阵是奇异的，在 {norm} 范数下任何 P 都不能使 ‖SP - I‖ 低于 {least:.6g}，"
+                f"无法满足 limit={limit:g}。请调大 limit，或改用 alpha。",
+            )
         )
     return limit
 

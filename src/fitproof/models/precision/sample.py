@@ -19,6 +19,7 @@ from fitproof.arrays import (
     real_array,
     refuse_entry,
 )
+from fitproof.display.language import say
 from fitproof.errors import InputError, UnboundedError
 from fitproof.lazy import lazy
 from fitproof.tables.columns.table import listed
@@ -56,11 +57,19 @@ class SampleCovariance:
 
     def refuse_constants(self) -> None:
         if self.n == 1 and self.centred is not None:
-            raise InputError("data has one row, and a covariance needs at least two.")
+            raise InputError(
+                say(
+                    "data has one row, and a covariance needs at least two.",
+                    "数据只有一行，而计算协方差至少需要两行。",
+                )
+            )
         if constant := self.named(self.spreads == 0):
             raise UnboundedError(
-                f"No finite precision exists, because there is no variation in {listed(constant)}. "
-                "Leave constant columns out.",
+                say(
+                    "No finite precision exists, because there is no variation in "
+                    f"{listed(constant)}. Leave constant columns out.",
+                    f"{listed(constant)} 没有变异，不存在有限的精度矩阵。请去掉常数列。",
+                ),
                 constant,
             )
 
@@ -70,13 +79,28 @@ def sample_of(
 ) -> SampleCovariance:
     """Check whichever of data and covariance was given. `most` limits the number of columns."""
     if (data is None) == (covariance is None):
-        raise InputError("Give either data, with a row for each observation, or covariance=.")
+        raise InputError(
+            say(
+                "Give either data, with a row for each observation, or covariance=.",
+                "请提供 data（每行一个观测）或 covariance=，二者取其一。",
+            )
+        )
     if data is None:
         if columns is not None:
-            raise InputError("columns= chooses from data. Cut covariance= to size yourself.")
+            raise InputError(
+                say(
+                    "columns= chooses from data. Cut covariance= to size yourself.",
+                    "columns= 只能从 data 中选列。covariance= 请自行截取。",
+                )
+            )
         return _of_covariance(covariance, n, most)
     if n is not None:
-        raise InputError("n= goes with covariance=. The rows of data are counted.")
+        raise InputError(
+            say(
+                "n= goes with covariance=. The rows of data are counted.",
+                "n= 只能与 covariance= 同用。data 的行数会自动统计。",
+            )
+        )
     found = measurements(data, columns)
     _refuse_size(len(found.names), most)
     # Taking off a row first is exact under a huge mean, and leaves a constant column at zero.
@@ -110,16 +134,28 @@ def is_null(eigenvalues: Floats) -> Mask:
 
 def _of_covariance(covariance: Any, n: int | None, most: int) -> SampleCovariance:
     if n is not None and not (isinstance(n, Integral) and n >= 2):
-        raise InputError(f"n must be the number of rows behind the covariance, not {n!r}.")
+        raise InputError(
+            say(
+                f"n must be the number of rows behind the covariance, not {n!r}.",
+                f"n 必须是计算协方差所用的行数，不能是 {n!r}。",
+            )
+        )
     covariance = columns_in_order(covariance, covariance)
     given = real_array(covariance, "covariance")
     if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.size:
-        raise InputError(f"covariance must be a square matrix, but its shape is {given.shape}.")
+        raise InputError(
+            say(
+                f"covariance must be a square matrix, but its shape is {given.shape}.",
+                f"covariance 必须是方阵，但其形状为 {given.shape}。",
+            )
+        )
     _refuse_size(len(given), most)
     S = np.ascontiguousarray(given, np.float64)
     if not -(LARGEST**2) <= S.min() <= S.max() <= LARGEST**2:
         i, j = np.argwhere(~(np.abs(S) <= LARGEST**2))[0]
-        raise refuse_entry("covariance", S[i, j], f"row {i}, column {j}")
+        raise refuse_entry(
+            "covariance", S[i, j], say(f"row {i}, column {j}", f"第 {i} 行第 {j} 列")
+        )
     is_named = isinstance(covariance, pd.DataFrame)
     labels = covariance.columns if is_named else pd.Index([f"x{j}" for j in range(len(S))])
     sample = SampleCovariance((S + S.T) / 2, labels, is_named, None if n is None else int(n))
@@ -131,33 +167,55 @@ def _of_covariance(covariance: Any, n: int | None, most: int) -> SampleCovarianc
 def _refuse_impossible(sample: SampleCovariance, given: Floats) -> None:
     S = sample.covariance
     if negative := sample.named(S.diagonal() < 0):
-        raise InputError(f"covariance gives a negative variance to {listed(negative)}.")
+        raise InputError(
+            say(
+                f"covariance gives a negative variance to {listed(negative)}.",
+                f"covariance 中 {listed(negative)} 的方差为负。",
+            )
+        )
     rows, columns = np.nonzero(given != S)
     allowed = _SLACK * sample.spreads[rows] * sample.spreads[columns]
     for k in np.flatnonzero(np.abs(given[rows, columns] - S[rows, columns]) > allowed)[:1]:
         i, j = rows[k], columns[k]
         raise InputError(
-            f"covariance must be symmetric, but it holds {given[i, j]:g} at row {i}, column {j} "
-            f"and {given[j, i]:g} opposite. Pass a table of observations as data."
+            say(
+                f"covariance must be symmetric, but it holds {given[i, j]:g} at row {i}, column "
+                f"{j} and {given[j, i]:g} opposite. Pass a table of observations as data.",
+                f"covariance 必须对称，但第 {i} 行第 {j} 列为 {given[i, j]:g}，其对称位置为 "
+                f"{given[j, i]:g}。观测值表格请作为 data 传入。",
+            )
         )
     with np.errstate(over="ignore"):
         correlation = correlation_of(S)
     np.clip(correlation, -2, 2, out=correlation)
     if S[S.diagonal() == 0].any() or not is_definite(correlation, _SLACK * len(S)):
         raise InputError(
-            "covariance has a negative eigenvalue, so no data could have given it. Rounding and "
-            "pairwise deletion can cause that: compute it from complete rows, or pass the data."
+            say(
+                "covariance has a negative eigenvalue, so no data could have given it. Rounding "
+                "and pairwise deletion can cause that: compute it from complete rows, or pass the "
+                "data.",
+                "covariance 有负的特征值，不可能来自任何数据。这可能是舍入或成对删除造成的："
+                "请用完整的行计算，或直接传入数据。",
+            )
         )
 
 
 def _refuse_tiny(sample: SampleCovariance, varies: Mask) -> None:
     if tiny := sample.named(varies & (sample.spreads < SMALLEST)):
-        raise InputError(f"The spread of {listed(tiny)} is below {SMALLEST:g}. Rescale it.")
+        raise InputError(
+            say(
+                f"The spread of {listed(tiny)} is below {SMALLEST:g}. Rescale it.",
+                f"{listed(tiny)} 的标准差小于 {SMALLEST:g}。请调整量纲。",
+            )
+        )
 
 
 def _refuse_size(count: int, most: int) -> None:
     if count > most:
         raise InputError(
-            f"There are {count} columns, and this estimator takes at most {most}. "
-            "Choose fewer with columns=."
+            say(
+                f"There are {count} columns, and this estimator takes at most {most}. Choose "
+                "fewer with columns=.",
+                f"共有 {count} 列，而该估计方法最多支持 {most} 列。请用 columns= 少选几列。",
+            )
         )

@@ -116,8 +116,12 @@ class RatingsFit(Result):
         found = _find(users, self.triples.users, "user"), _find(items, self.triples.items, "item")
         if len(found[0]) != len(found[1]) and 1 not in map(len, found):
             raise InputError(
-                f"predict takes pairs, but there are {len(found[0])} users and {len(found[1])} "
-                "items."
+                say(
+                    f"predict takes pairs, but there are {len(found[0])} users and "
+                    f"{len(found[1])} items.",
+                    f"predict 需要成对的输入，但有 {len(found[0])} 个用户和 {len(found[1])} "
+                    "个物品。",
+                )
             )
         if len(found[0]) > 1:
             shared_index(users=users, items=items)
@@ -157,7 +161,12 @@ class RatingsFit(Result):
     def _best(self, users: Codes, n: int) -> tuple[Indices, Indices, Floats]:
         """Positions in `users`, items and ratings. Items are ranked before they are clipped."""
         if not isinstance(n, Integral) or n < 1:
-            raise InputError(f"n must be a whole number above zero, not {n!r}.")
+            raise InputError(
+                say(
+                    f"n must be a whole number above zero, not {n!r}.",
+                    f"n 必须是正整数，不能是 {n!r}。",
+                )
+            )
         model, observed = self.model, self.triples.observed
         n, found = min(n, observed.shape[1]), []
         for part in split(len(users), len(users) * observed.shape[1] // _SCORES_AT_ONCE):
@@ -230,8 +239,10 @@ def _find(ids: Any, known: pd.Index, kind: str) -> Codes:
     column = _ids(ids, f"{kind}s")
     found = positions(column, known, f"{kind}s")
     if new := column[found < 0].unique().tolist():
-        message = (
-            f"The model has no ratings for {kind} {listed(new, 5)}, so it falls back to biases."
+        message = say(
+            f"The model has no ratings for {kind} {listed(new, 5)}, so it falls back to biases.",
+            f"模型中没有{'用户' if kind.startswith('user') else '物品'} {listed(new, 5)} 的评分，"
+            "只能用偏置项预测。",
         )
         warnings.warn(message, stacklevel=3)
     return found

@@ -11,6 +11,7 @@ import pandas as pd
 from fitproof.arrays import norm, number
 from fitproof.certificate.certificate import Certificate, scaled
 from fitproof.certificate.verdict import Status, shortcoming, warn_stopped
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.ratings.biases import fit_biases
 from fitproof.models.ratings.fit import RatingsFit
@@ -87,7 +88,7 @@ def fit_ratings(
         penalties = replace(ridges, nuclear=weight or math.inf)
         model, proof, status = solve(observed, penalties, start, most_rank, tol)
     if status == "stopped":
-        warn_stopped("fit_ratings", shortcoming(proof), _cause(proof, model))
+        warn_stopped(say("fit_ratings", "评分模型的拟合"), shortcoming(proof), _cause(proof, model))
     return RatingsFit(
         penalty=penalty or penalties.nuclear * triples.unit,
         bias_penalties=(ridges.user, ridges.item),
@@ -103,8 +104,15 @@ def _cause(proof: Certificate, model: Factorisation) -> str:
     """Why a fit stopped. With no cause given, the warning names rounding."""
     if proof.gap <= _ROUNDED_GAP:
         return ""
-    advice = "a larger penalty or tol needs fewer" if model.rank else "a larger tol needs fewer"
-    return f"it was still improving after {MOST_ROUNDS} rounds; {advice}"
+    advice = (
+        say("a larger penalty or tol needs fewer", "调大 penalty 或 tol 可减少所需轮数")
+        if model.rank
+        else say("a larger tol needs fewer", "调大 tol 可减少所需轮数")
+    )
+    return say(
+        f"it was still improving after {MOST_ROUNDS} rounds; {advice}",
+        f"迭代 {MOST_ROUNDS} 轮后仍在改善；{advice}",
+    )
 
 
 def _most_rank(rank: Any, observed: Observed) -> int:
@@ -113,12 +121,21 @@ def _most_rank(rank: Any, observed: Observed) -> int:
         by_time = int(np.clip(_WORK_PER_SWEEP / len(observed), *_USUAL_RANKS))
         return min(by_time, max(_USUAL_ENTRIES // ids, 2), *observed.shape)
     if not isinstance(rank, Integral) or isinstance(rank, bool) or rank < 0:
-        raise InputError(f"rank must be a whole number that is not negative, not {rank!r}.")
+        raise InputError(
+            say(
+                f"rank must be a whole number that is not negative, not {rank!r}.",
+                f"rank 必须是非负整数，不能是 {rank!r}。",
+            )
+        )
     most = min(int(rank), *observed.shape)
     if most * ids > _MOST_ENTRIES:
         raise InputError(
-            f"rank={rank} takes too much memory for {ids:,} users and items. "
-            f"The most is {_MOST_ENTRIES // ids}."
+            say(
+                f"rank={rank} takes too much memory for {ids:,} users and items. The most is "
+                f"{_MOST_ENTRIES // ids}.",
+                f"用户和物品共 {ids:,} 个，rank={rank} 所需内存过多。最大可取 "
+                f"{_MOST_ENTRIES // ids}。",
+            )
         )
     return most
 
@@ -129,8 +146,12 @@ def _standardised(penalty: float | None, triples: Triples) -> float | None:
     weight = penalty / triples.unit
     if weight < _LEAST_PENALTY:
         raise InputError(
-            f"penalty={penalty:g} is lost in rounding beside these ratings. Use at least "
-            f"{_LEAST_PENALTY * triples.unit:g}, or leave it to be chosen."
+            say(
+                f"penalty={penalty:g} is lost in rounding beside these ratings. Use at least "
+                f"{_LEAST_PENALTY * triples.unit:g}, or leave it to be chosen.",
+                f"与这些评分相比，penalty={penalty:g} 被舍入误差淹没。请至少取 "
+                f"{_LEAST_PENALTY * triples.unit:g}，或不指定而由程序选择。",
+            )
         )
     # The residual's singular values are never above the norm of the values, so no factor enters.
     return weight if weight < norm(triples.observed.values) else math.inf

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.ratings.problem import Codes
 from fitproof.tables.columns.cells import clean
@@ -25,7 +26,12 @@ def as_column(values: Any, name: str) -> pd.Series:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
-        raise InputError(f"{name} must be a flat sequence, or with data= the name of a column.")
+        raise InputError(
+            say(
+                f"{name} must be a flat sequence, or with data= the name of a column.",
+                f"{name} 必须是一维序列；指定 data= 时则为列名。",
+            )
+        )
     return pd.Series(array.astype(np.float64) if array.dtype == np.float16 else array, copy=False)
 
 
@@ -34,10 +40,20 @@ def encoded(ids: pd.Series, name: str) -> tuple[Codes, pd.Index]:
     try:
         codes, labels = pd.factorize(ids)
     except TypeError as error:
-        raise InputError(f"{name} must hold labels, such as numbers or text: {error}.") from None
+        raise InputError(
+            say(
+                f"{name} must hold labels, such as numbers or text: {error}.",
+                f"{name} 必须是数值或文本之类的标签（{error}）。",
+            )
+        ) from None
     labels = pd.Index(np.asarray(labels), tupleize_cols=False).infer_objects()
     if labels.dtype.kind == "f" and (np.abs(labels) >= EXACT_INTEGERS).any():
-        raise InputError(f"{name} holds floats too large to tell ids apart. Store them as text.")
+        raise InputError(
+            say(
+                f"{name} holds floats too large to tell ids apart. Store them as text.",
+                f"{name} 中的浮点数太大，无法区分各个编号。请存为文本。",
+            )
+        )
     if labels.dtype.kind == "f" and (labels % 1 == 0).all():
         labels = labels.astype(np.int64)  # A gap turns a column of whole numbers into floats.
     try:

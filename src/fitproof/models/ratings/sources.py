@@ -105,7 +105,12 @@ def _headers(table: Table, names: Sequence[Any]) -> list[str]:
     The order counts among three, and where a file has no header. MovieLens's fourth is the time.
     """
     if not all(map(pd.api.types.is_scalar, names)):
-        raise InputError("With data=, users, items and ratings are the names of its columns.")
+        raise InputError(
+            say(
+                "With data=, users, items and ratings are the names of its columns.",
+                "指定 data= 时，users、items 和 ratings 应为其中的列名。",
+            )
+        )
     headers = list(table.frame.columns)
     chosen = [None if name is None else str(name) for name in names]
     for role, pattern in enumerate(_USUAL_HEADERS):
@@ -117,15 +122,22 @@ def _headers(table: Table, names: Sequence[Any]) -> list[str]:
     )
     if None in chosen and not is_in_order:
         raise InputError(
-            f"Name the columns of users, items and ratings (--columns USER,ITEM,RATING on the "
-            "command line), in a table with a row for each rating. The columns are "
-            f"{listed(headers)}."
+            say(
+                "Name the columns of users, items and ratings (--columns USER,ITEM,RATING on the "
+                "command line), in a table with a row for each rating. The columns are "
+                f"{listed(headers)}.",
+                "表格应每行一条评分，并指明用户、物品和评分所在的列（命令行中用 --columns "
+                f"USER,ITEM,RATING）。现有的列为 {listed(headers)}。",
+            )
         )
     others = [name for name in headers if name not in chosen] + headers
     found = [others.pop(0) if name is None else name for name in chosen]
     table.require(found)
     if len(set(found)) < len(ROLES):
         raise InputError(
-            f"users, items and ratings must be different columns, not {listed(found)}."
+            say(
+                f"users, items and ratings must be different columns, not {listed(found)}.",
+                f"users、items 和 ratings 必须是不同的列，不能是 {listed(found)}。",
+            )
         )
     return found

@@ -81,12 +81,21 @@ def _complete(
     users, items, ratings = columns
     if not len(users) == len(items) == len(ratings):
         raise InputError(
-            "users, items and ratings need one entry for each rating, but they have "
-            f"{len(users)}, {len(items)} and {len(ratings)}."
+            say(
+                "users, items and ratings need one entry for each rating, but they have "
+                f"{len(users)}, {len(items)} and {len(ratings)}.",
+                f"users、items 和 ratings 的长度必须相同，实际分别为 {len(users)}、{len(items)} "
+                f"和 {len(ratings)}。",
+            )
         )
     gaps = np.logical_or.reduce([column.isna().to_numpy() for column in columns])
     if gaps.all():
-        raise InputError("There are no ratings: no row has a user, an item and a rating.")
+        raise InputError(
+            say(
+                "There are no ratings: no row has a user, an item and a rating.",
+                "没有评分：没有一行同时含有用户、物品和评分。",
+            )
+        )
     values = vector(np.where(gaps, 0, ratings.to_numpy()), "ratings")
     if not (lost := int(gaps.sum())):
         return users, items, values, notes
@@ -108,11 +117,16 @@ def _refuse_codes(ratings: Floats) -> None:
     outer = outer[outer > _DUST * abs(middle)]
     for reach in outer[:-1][outer[1:] / _FAR > outer[:-1]][:1]:
         others, far = ratings[distances <= reach], ratings[distances > reach]
-        more = f" and {len(far) - 1:,} more" if len(far) > 1 else ""
+        more = say(f" and {len(far) - 1:,} more", f" 等 {len(far):,} 个值") if len(far) > 1 else ""
         raise InputError(
-            f"The ratings run from {others.min():g} to {others.max():g}, but for {far[0]:g}{more}, "
-            "which would swamp the fit. If a number stands for no rating, leave it empty; if the "
-            "ratings are counts, fit their logarithms."
+            say(
+                f"The ratings run from {others.min():g} to {others.max():g}, but for "
+                f"{far[0]:g}{more}, which would swamp the fit. If a number stands for no rating, "
+                "leave it empty; if the ratings are counts, fit their logarithms.",
+                f"评分大多在 {others.min():g} 到 {others.max():g} 之间，却出现了 "
+                f"{far[0]:g}{more}，会主导整个拟合。若某个数表示未评分，请留空；若评分是计数，"
+                "请对其取对数后再拟合。",
+            )
         )
 
 
@@ -135,10 +149,19 @@ def _scale(scale: Any, low: float, high: float) -> tuple[float, float]:
     try:
         least, most = map(float, scale)
     except (TypeError, ValueError):
-        raise InputError(f"scale must be (lowest, highest), not {scale!r}.") from None
+        raise InputError(
+            say(
+                f"scale must be (lowest, highest), not {scale!r}.",
+                f"scale 必须写成 (最低分, 最高分)，不能是 {scale!r}。",
+            )
+        ) from None
     if not least <= low <= high <= most:
         raise InputError(
-            f"The ratings run from {low:g} to {high:g}, outside the scale of {least:g} to "
-            f"{most:g}. If a number stands for no rating, leave it empty."
+            say(
+                f"The ratings run from {low:g} to {high:g}, outside the scale of {least:g} to "
+                f"{most:g}. If a number stands for no rating, leave it empty.",
+                f"评分的范围是 {low:g} 到 {high:g}，超出了 {least:g} 到 {most:g} 的量表。"
+                "若某个数表示未评分，请留空。",
+            )
         )
     return least, most

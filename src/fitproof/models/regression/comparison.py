@@ -21,8 +21,13 @@ from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.tables.columns.table import shown
 from fitproof.threads import split
 
-_SHARED = {"y": "response", "weights": "weights", "event": "events", "strata": "strata"}
-_SHARED["entry"] = "start times"
+_SHARED = {
+    "y": say("response", "因变量"),
+    "weights": say("weights", "权重"),
+    "event": say("events", "事件"),
+    "strata": say("strata", "分层"),
+    "entry": say("start times", "起始时间"),
+}
 
 
 def compare_regressions(fits: Sequence[Fit]) -> pd.DataFrame:
@@ -43,7 +48,12 @@ def compare_regressions(fits: Sequence[Fit]) -> pd.DataFrame:
     )
     counts, df = found["parameters"].diff(), ordered[-1].df
     if df == 0:
-        raise InputError("The largest model has as many coefficients as rows, so F is undefined.")
+        raise InputError(
+            say(
+                "The largest model has as many coefficients as rows, so F is undefined.",
+                "最大模型的系数个数等于行数，F 统计量没有定义。",
+            )
+        )
     test = "F" if by_f else local(LIKELIHOOD_RATIO)
     if ordered[-1].cov == OVERDISPERSED:
         gains, test = pd.Series([np.nan, *_wald_gains(ordered)], found.index), "Wald χ²"
@@ -86,19 +96,33 @@ def _wald_gains(ordered: list[Fit]) -> list[float]:
 
 def _require_likelihood(fit: Fit) -> None:
     if fit.penalty is not None:
-        raise InputError("A penalised fit cannot be tested. Compare held-out errors instead.")
+        raise InputError(
+            say(
+                "A penalised fit cannot be tested. Compare held-out errors instead.",
+                "带惩罚的拟合不能做检验。请改为比较留出误差。",
+            )
+        )
     if fit.cov not in ("classical", OVERDISPERSED) or not fit.family.maximises_likelihood:
         raise InputError(
-            "compare needs plain maximum-likelihood fits with their default errors, and "
-            f"{shown(fit.formula)} is not one. Use term_tests() on the larger fit for Wald's tests."
+            say(
+                "compare needs plain maximum-likelihood fits with their default errors, and "
+                f"{shown(fit.formula)} is not one. Use term_tests() on the larger fit for Wald's "
+                "tests.",
+                f"compare 要求使用默认标准误的普通最大似然拟合，{shown(fit.formula)} 不符合。"
+                "可对较大的模型调用 term_tests() 做 Wald 检验。",
+            )
         )
 
 
 def _require_same_data(small: Fit, large: Fit) -> None:
     if small.family.name != large.family.name:
         raise InputError(
-            f"The fits differ in family: {small.family.name} and {large.family.name}. "
-            "A test needs one family."
+            say(
+                f"The fits differ in family: {small.family.name} and {large.family.name}. A test "
+                "needs one family.",
+                f"两个拟合的模型族不同：{small.family.name} 和 {large.family.name}。"
+                "检验要求模型族相同。",
+            )
         )
     if small.family.law != large.family.law:
         laws = small.family.law, large.family.law
@@ -111,23 +135,44 @@ def _require_same_data(small: Fit, large: Fit) -> None:
     one, other = small.training.estimate.sample, large.training.estimate.sample
     if not small.training.index.equals(large.training.index):
         raise InputError(
-            f"The fits use different rows ({one.n} and {other.n}). Drop the rows that lack a value "
-            "in any of the models, and fit each to what is left."
+            say(
+                f"The fits use different rows ({one.n} and {other.n}). Drop the rows that lack a "
+                "value in any of the models, and fit each to what is left.",
+                f"两个拟合所用的行不同（{one.n} 行和 {other.n} 行）。"
+                "请删去在任一模型中有缺失值的行，再分别拟合。",
+            )
         )
     for field, name in _SHARED.items():
         source = "w" if field == "weights" else field
         if not np.array_equal(getattr(one, source), getattr(other, source)):
-            raise InputError(f"The fits differ in their {name}, so they cannot be compared.")
+            raise InputError(
+                say(
+                    f"The fits differ in their {name}, so they cannot be compared.",
+                    f"两个拟合的{local(name)}不同，无法比较。",
+                )
+            )
 
 
 def _require_nested(small: Fit, large: Fit) -> None:
-    names = f"{shown(small.formula)} and {shown(large.formula)}"
+    names = say(
+        f"{shown(small.formula)} and {shown(large.formula)}",
+        f"{shown(small.formula)} 与 {shown(large.formula)}",
+    )
     if not _spans(large.training.estimate.sample, small.training.estimate.sample):
         raise InputError(
-            f"{names} are not nested: neither is a special case of the other. Compare their AIC."
+            say(
+                f"{names} are not nested: neither is a special case of the other. Compare their "
+                "AIC.",
+                f"{names} 不是嵌套模型：谁也不是对方的特例。请比较它们的 AIC。",
+            )
         )
     if len(small.parameters) == len(large.parameters):
-        raise InputError(f"{names} are the same model, so there is nothing to test.")
+        raise InputError(
+            say(
+                f"{names} are the same model, so there is nothing to test.",
+                f"{names} 是同一个模型，无需检验。",
+            )
+        )
 
 
 def _spans(large: Sample, small: Sample) -> bool:

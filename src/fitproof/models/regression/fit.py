@@ -184,8 +184,11 @@ class Fit(FittedRegression, Result):
         """For a Cox fit, a score test that each term's effect, and all, stay the same over time."""
         if (tests := drift_tests(self)) is None:
             raise InputError(
-                "The test of proportional hazards needs a Cox fit without a penalty, and with "
-                "an error for every coefficient."
+                say(
+                    "The test of proportional hazards needs a Cox fit without a penalty, and with "
+                    "an error for every coefficient.",
+                    "比例风险检验要求 Cox 拟合不带惩罚，且每个系数都有标准误。",
+                )
             )
         return tests
 
@@ -273,7 +276,10 @@ class Fit(FittedRegression, Result):
 
         if self.encoder is None:
             raise InputError(
-                "Only a fit from a formula can be saved. Fit the model with fp.regress."
+                say(
+                    "Only a fit from a formula can be saved. Fit the model with fp.regress.",
+                    "只有由公式得到的拟合才能保存。请用 fp.regress 拟合。",
+                )
             )
         state = self.prediction_state
         if not bands and state is not None and state.baseline is not None:

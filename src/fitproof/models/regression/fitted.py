@@ -210,8 +210,12 @@ class FittedRegression(Estimates):
     def training(self) -> Training:
         if self.kept_training is None:
             raise InputError(
-                "This needs the rows that were fitted, which neither a loaded model nor an "
-                "estimator's result_ keeps. Fit those rows with fp.regress."
+                say(
+                    "This needs the rows that were fitted, which neither a loaded model nor an "
+                    "estimator's result_ keeps. Fit those rows with fp.regress.",
+                    "此操作需要拟合所用的数据，而加载的模型和估计器的 result_ 都不保留数据。请用 "
+                    "fp.regress 重新拟合。",
+                )
             )
         return self.kept_training
 
@@ -351,8 +355,12 @@ class FittedRegression(Estimates):
         """exp(coef) with its interval: odds, rate, hazard or time ratios."""
         if self.family.ratio is None:
             raise InputError(
-                f"The coefficients of this {self.family.name} fit are differences, not logs of "
-                "ratios. Use table() or conf_int()."
+                say(
+                    f"The coefficients of this {self.family.name} fit are differences, not logs "
+                    "of ratios. Use table() or conf_int().",
+                    f"该 {self.family.name} 拟合的系数是差值，不是比值的对数。请用 table() 或 "
+                    "conf_int()。",
+                )
             )
         logs = pd.concat([self.coef.rename(self.family.ratio.name), self.conf_int(level)], axis=1)
         # An intercept is a baseline and not a ratio, so it is left out.

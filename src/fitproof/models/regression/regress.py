@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import changed
 from fitproof.models.regression.families import Family
@@ -143,7 +144,12 @@ def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
     if asked.lags is not None:
         sample = replace(sample, lags=int(asked.lags))
     if not (sample.names or sample.intercept):
-        raise InputError("The formula leaves neither a predictor nor an intercept to fit.")
+        raise InputError(
+            say(
+                "The formula leaves neither a predictor nor an intercept to fit.",
+                "公式中既没有自变量也没有截距，无可拟合。",
+            )
+        )
     cv = asked.cv if asked.penalty is None else folds_in_kept_rows(asked.cv, rows.rows, len(table))
     recipe = Recipe(changed(asked, cv=cv), family, sample, rows.encoder)
     selection = recipe.select()

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fitproof.display.language import say
 from fitproof.inference.dispersion import Overdispersion
 from fitproof.inference.support import Blindness, References
 from fitproof.inference.ties import Ties
@@ -77,7 +78,13 @@ _FAMILIES["binomial"] = with_defaults(_FAMILIES["binomial"], link="logit", is_gr
 
 def _write_family(family: families.Family) -> dict[str, Any]:
     known = type(family) is families.BY_NAME.get(family.name)
-    require(known, f"Only fitproof's own families can be saved, not {type(family).__name__}.")
+    require(
+        known,
+        say(
+            f"Only fitproof's own families can be saved, not {type(family).__name__}.",
+            f"只能保存 fitproof 自带的模型族，不能保存 {type(family).__name__}。",
+        ),
+    )
     return {"name": family.name, **_FAMILIES[family.name].write(family)}
 
 
@@ -160,7 +167,7 @@ def _levels(size: int, places: Any, blocks: Any) -> LevelRoots:
         and len(places) == len(blocks)
         and not len(places) % depth
         and places.max(initial=0) <= size,
-        "the levels' blocks do not pair with their places",
+        say("the levels' blocks do not pair with their places", "各水平的分块与其位置不对应"),
     )
     return LevelRoots(size, places.reshape(-1, depth) - 1, blocks.reshape(-1, depth, depth))
 
@@ -183,7 +190,9 @@ def _sparse(shape: tuple[int, ...], rows: Any, columns: Any, entries: Any) -> An
         len(shape) == 2 and rows.shape == columns.shape == entries.shape and shape[0] <= len(rows)
     )
     fits = fits and (rows < shape[0]).all() and (columns < shape[1]).all()
-    require(fits, "the relations' entries do not fit their shape")
+    require(
+        fits, say("the relations' entries do not fit their shape", "线性关系的元素与其形状不符")
+    )
     return sparse.csr_array((entries, (rows, columns)), shape)
 
 
@@ -192,7 +201,9 @@ def _read_relations(saved: Any, place: str) -> Any:
         parts = {"shape": many(COUNT), "rows": COUNTS, "columns": COUNTS, "entries": ARRAY}
         return record(_sparse, **parts).read(saved, place)
     relations = ARRAY.read(saved, place)
-    require(relations.ndim == 2, f"{place} must have rows and columns")
+    require(
+        relations.ndim == 2, say(f"{place} must have rows and columns", f"{place} 必须有行和列")
+    )
     return sparse.csr_array(relations)
 
 
@@ -209,7 +220,13 @@ def _adjustment(found: Adjusted | None, refusal: Sequence[str]) -> Adjustment:
         return Adjustment(refusal=refusal[0] if refusal else NOT_SAVED)
     values = found.p_values
     is_whole = values.shape == (len(found.terms),) and not ((values < 0) | (values > 1)).any()
-    require(is_whole, "the adjusted p-values are not one for each term, between 0 and 1")
+    require(
+        is_whole,
+        say(
+            "the adjusted p-values are not one for each term, between 0 and 1",
+            "校正后的 P 值不是每项一个，或不在 0 到 1 之间",
+        ),
+    )
     return Adjustment(found=found)
 
 
@@ -260,12 +277,14 @@ def check_parts_agree(fit: Fit) -> None:
     """Refuse entries that are each of the right kind, but do not make one model."""
     family, aliasing, width = fit.family, fit.aliasing, len(fit.columns)
     assert fit.encoder is not None
-    require(fit.columns == fit.encoder.names, "the columns are not the formula's")
+    require(
+        fit.columns == fit.encoder.names, say("the columns are not the formula's", "列与公式不符")
+    )
     left_out = set(aliasing.columns) & set(range(width))
     require(
         aliasing.relations.shape == (len(left_out), width + 1)
         and len(left_out) == len(aliasing.columns),
-        "the redundant columns are not among the formula's",
+        say("the redundant columns are not among the formula's", "冗余列不在公式之中"),
     )
     assert fit.prediction_state is not None
     family.require_whole(fit.prediction_state, len(fit.parameters))
@@ -275,22 +294,28 @@ def check_parts_agree(fit: Fit) -> None:
     require(
         len(fit.names) == family.equations * len(kept)
         and fit.names == family.coefficient_names(kept),
-        "the coefficients are not the formula's",
+        say("the coefficients are not the formula's", "系数与公式不符"),
     )
     count = len(fit.names) + len(family.ancillary())
-    require(fit.parameters.shape == (count,), f"there are not {count} parameters")
-    require(np.isfinite(fit.parameters).all(), "a parameter is not finite")
+    require(
+        fit.parameters.shape == (count,),
+        say(f"there are not {count} parameters", f"参数不是 {count} 个"),
+    )
+    require(np.isfinite(fit.parameters).all(), say("a parameter is not finite", "有参数不是有限值"))
     require(
         fit.root is None or (fit.root.ndim == 2 and len(fit.root) == count >= fit.root.shape[1]),
-        "the covariance is not the parameters'",
+        say("the covariance is not the parameters'", "协方差与参数不符"),
     )
     if (own := fit.own_errors) is not None:
         require(
             fit.root is not None and own.shape == (count,),
-            "the levels' own errors are not the parameters'",
+            say("the levels' own errors are not the parameters'", "各水平的标准误与参数不符"),
         )
     if (levels := fit.level_roots) is not None:
-        require(own is not None and levels.size == count, "the levels are not the parameters'")
+        require(
+            own is not None and levels.size == count,
+            say("the levels are not the parameters'", "水平与参数不符"),
+        )
     if (ties := fit.ties) is not None:
         require(
             own is not None
@@ -298,13 +323,19 @@ def check_parts_agree(fit: Fit) -> None:
             and ties.less.shape[:-1] == (count,)
             and ties.rows.max(initial=0) < count
             and ties.columns.max(initial=0) <= len(ties.columns),
-            "the levels' ties are not the parameters'",
+            say("the levels' ties are not the parameters'", "各水平间的关联与参数不符"),
         )
     kinds = family.covariances + (OVERDISPERSED,) * (fit.overdispersion is not None)
-    require(fit.cov in kinds, "the kind of errors is not one of the family's")
+    require(
+        fit.cov in kinds,
+        say("the kind of errors is not one of the family's", "该模型族没有这种标准误"),
+    )
     if (excess := fit.overdispersion) is not None:
         sizes = (excess.linear, excess.quadratic)
-        require(all(0 <= size < np.inf for size in sizes), "the overdispersion is not a variance")
+        require(
+            all(0 <= size < np.inf for size in sizes),
+            say("the overdispersion is not a variance", "过度离散参数不是有效的方差"),
+        )
     _check_support(fit)
 
 
@@ -314,7 +345,10 @@ def _check_support(fit: Fit) -> None:
     assert fit.encoder is not None
     counts = len(fit.parameters), len(fit.encoder.terms) + 1
     for tests, count in zip((support.parameters, support.terms), counts, strict=True):
-        require(tests.df.shape == tests.widening.shape == (count,), "the tests are not the model's")
+        require(
+            tests.df.shape == tests.widening.shape == (count,),
+            say("the tests are not the model's", "检验与模型不符"),
+        )
     if (blindness := support.blindness) is not None:
         width = len(fit.aliasing.kept) + (fit.encoder.intercept or fit.family.absorbs_intercept)
         shared, levels = blindness.shares.size, blindness.levels
@@ -326,5 +360,5 @@ def _check_support(fit: Fit) -> None:
                 else levels.shape[:-1] == (width,)
                 and levels.shape[1] in range(shared + 2, shared + 2 * width, 2)
             ),
-            "the blindness is not the design's",
+            say("the blindness is not the design's", "blindness 与设计矩阵不符"),
         )

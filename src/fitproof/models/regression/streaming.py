@@ -13,7 +13,7 @@ import pandas as pd
 
 from fitproof.arrays import Floats
 from fitproof.display.document import Document
-from fitproof.display.language import say
+from fitproof.display.language import local, say, sentences
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.models.regression.families.glm import GLM
@@ -49,7 +49,10 @@ from fitproof.tables.stream.pieces import Pieces
 
 # A fit in memory holds the table, its model matrix and a few working copies.
 _COPIES = 4
-_ADVICE = "Linear, logistic, Poisson, gamma and Tweedie fits stream, under their default links."
+_ADVICE = say(
+    "Linear, logistic, Poisson, gamma and Tweedie fits stream, under their default links.",
+    "线性、logistic、Poisson、gamma 和 Tweedie 回归在默认连接函数下支持分块处理。",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,11 @@ class StreamedFit(Fit):
     def _rows(self) -> pd.DataFrame:
         assert self.stream is not None
         estimate, source = self.stream.estimate, self.stream.estimate.source
-        memory_for(48 * self.statistics["n"], "A result for every row", "Use fitproof predict.")
+        memory_for(
+            48 * self.statistics["n"],
+            say("A result for every row", "逐行的结果"),
+            say("Use fitproof predict.", "请用 fitproof predict。"),
+        )
         each = partial(_by_row, source.encoding(estimate.kept), estimate.theta, estimate.shift)
         return by_row(source.chunks, each)
 
@@ -118,16 +125,24 @@ def _by_row(encoding: Encoding, theta: Floats, shift: Floats, table: Table) -> p
 
 def _obstacle(asked: Specification) -> str | None:
     if not asked.family.streams:
-        law = asked.family.law
-        return f"This {asked.family.name} fit" + f" ({law})" * bool(law)
+        name, law = asked.family.name, asked.family.law
+        own = say(f" ({law})", f"（{local(law)}）") * bool(law)
+        return say(f"This {name} fit{own}", f"该 {name} 拟合{own}")
     if asked.select is not None:
-        return "The selection of terms"
+        return say("The selection of terms", "变量选择")
     if asked.cov == "HAC" or CLUSTERS[1] in asked.extras:
         return 'cov="HAC"' if asked.cov == "HAC" else "cluster=[...]"
     if not isinstance(asked.cv, Integral):
-        return "Cross-validation other than by a number of folds"
+        return say("Cross-validation other than by a number of folds", "不按折数指定的交叉验证")
     arrays = [role for role, name in asked.extras.items() if not isinstance(name, str)]
-    return f"{arrays[0]}= as an array, and not a column's name," if arrays else None
+    return (
+        say(
+            f"{arrays[0]}= as an array, and not a column's name,",
+            f"以数组而非列名给出的 {arrays[0]}=",
+        )
+        if arrays
+        else None
+    )
 
 
 def regress_pieces(
@@ -140,10 +155,12 @@ def regress_pieces(
         obstacle = plan.obstacle()
     if obstacle is not None:
         if must_stream:
-            raise InputError(f"{cannot_stream(obstacle, _COPIES * _size(pieces))}. {_ADVICE}")
+            raise InputError(sentences(cannot_stream(obstacle, _COPIES * _size(pieces)), _ADVICE))
         return _if_room(pieces, obstacle, in_memory)
     seed = int(random_source(asked.seed).integers(2**32))
-    whole = partial(_if_room, pieces, "Work on all the rows at once", in_memory)
+    whole = partial(
+        _if_room, pieces, say("Work on all the rows at once", "需要同时用到所有行的计算"), in_memory
+    )
 
     def fit(read: Pieces) -> Fit:
         attrition = attrition_of(plan, read)
@@ -192,7 +209,9 @@ def _fit(
     is_tuned = penalty is not None and penalty.is_tuned
     folds = int(asked.cv) if is_tuned else 1
     if is_tuned and folds < 2:
-        raise InputError(f"cv must be at least 2 folds, not {folds}.")
+        raise InputError(
+            say(f"cv must be at least 2 folds, not {folds}.", f"cv 至少为 2 折，不能是 {folds}。")
+        )
     X = sample.matrix if isinstance(sample.matrix, CodedMatrix) else sample.X
     shift = Block(X, sample.y).middle() * sample.intercept
     totals: Totals = source.chunks.sum(partial(totals_of, source.encoding(), shift, folds, seed))

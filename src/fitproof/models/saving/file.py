@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.files import as_path, write_atomically
+from fitproof.files import as_path, reason, write_atomically
 from fitproof.models.saving.kinds import COUNT, TEXT, one_of, part, require
 
 FORMAT, VERSION = "fitproof model", 3
@@ -36,7 +37,11 @@ def save(fit: object, kind: str, path: str | os.PathLike[str]) -> None:
     content = text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
     if len(content) > MOST_BYTES:
         raise InputError(
-            f"The model would take more than {MOST_BYTES >> 20} MiB, the most that can be loaded."
+            say(
+                f"The model would take more than {MOST_BYTES >> 20} MiB, the most that can be "
+                "loaded.",
+                f"模型将超过可加载的上限 {MOST_BYTES >> 20} MiB。",
+            )
         )
     write_atomically(path, content)
 
@@ -65,14 +70,27 @@ def load(path: str | os.PathLike[str]) -> Any:
         if version <= VERSION:
             return _fit_of(document)
     except RecursionError:
-        raise InputError(f"{name} is damaged: it is nested too deeply.") from None
+        raise InputError(
+            say(f"{name} is damaged: it is nested too deeply.", f"{name} 已损坏：嵌套层数过深。")
+        ) from None
     except json.JSONDecodeError as error:
-        raise InputError(f"{name} is cut short or damaged: {error}.") from None
+        raise InputError(
+            say(f"{name} is cut short or damaged: {error}.", f"{name} 不完整或已损坏。")
+        ) from None
     except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-        raise InputError(f"{name} is damaged: {str(error).rstrip('.')}.") from None
+        raise InputError(
+            say(
+                f"{name} is damaged: {str(error).rstrip('.')}.",
+                f"{name} 已损坏：{str(error).rstrip('.。')}。",
+            )
+        ) from None
     raise InputError(
-        f"{name} has format version {version}, and this release of fitproof reads up to version "
-        f"{VERSION}. Upgrade fitproof."
+        say(
+            f"{name} has format version {version}, and this release of fitproof reads up to "
+            f"version {VERSION}. Upgrade fitproof.",
+            f"{name} 的格式版本为 {version}，而当前的 fitproof 最高只能读取版本 {VERSION}。请升级 "
+            "fitproof。",
+        )
     )
 
 
@@ -94,20 +112,43 @@ def _read(file: Path) -> bytes:
             if is_ours and size <= MOST_BYTES:
                 content += stream.read(MOST_BYTES)
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from None
-    require(is_ours, f"{name} is not a saved fitproof model. Write one with fit.save or --save.")
+        raise InputError(
+            say(f"Cannot read {name}: {reason(error)}.", f"无法读取 {name}：{reason(error)}。")
+        ) from None
+    require(
+        is_ours,
+        say(
+            f"{name} is not a saved fitproof model. Write one with fit.save or --save.",
+            f"{name} 不是 fitproof 保存的模型。请用 fit.save 或 --save 生成模型文件。",
+        ),
+    )
     require(
         max(size, len(content)) <= MOST_BYTES,
-        f"{name} is larger than {MOST_BYTES >> 20} MiB, the most that a saved model may take.",
+        say(
+            f"{name} is larger than {MOST_BYTES >> 20} MiB, the most that a saved model may take.",
+            f"{name} 超过了模型文件的上限 {MOST_BYTES >> 20} MiB。",
+        ),
     )
     return content
 
 
 def _fit_of(document: dict[str, Any]) -> Any:
     known = document.get("format") == FORMAT and document["version"] >= 1
-    require(known, "its format or version is not one that fitproof writes")
+    require(
+        known,
+        say(
+            "its format or version is not one that fitproof writes",
+            "其格式或版本不是 fitproof 写出的",
+        ),
+    )
     unchanged = part(document, "sha256", TEXT, "file") == _digest(document.get("model"))
-    require(unchanged, "its checksum shows that it has changed since it was saved")
+    require(
+        unchanged,
+        say(
+            "its checksum shows that it has changed since it was saved",
+            "校验和表明文件在保存后被改动过",
+        ),
+    )
     only_regressions = document["version"] == 1
     kind = "regression" if only_regressions else part(document, "kind", one_of(*_FORMATS), "file")
     described = import_module(_FORMATS[kind])

@@ -9,6 +9,7 @@ import numpy as np
 
 from fitproof.certificate.certificate import Certificate, Evidence
 from fitproof.certificate.verdict import Status
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.columns.quoting import listed, shown
 
@@ -33,7 +34,12 @@ def require(holds: object, cause: str) -> None:
 def _checked(wanted: str, test: Callable[[Any], bool]) -> Callable[[Any, str], Any]:
     def read(value: Any, place: str) -> Any:
         if not test(value):
-            raise InputError(f"{place} must be {wanted}, not {shown(value)}")
+            raise InputError(
+                say(
+                    f"{place} must be {wanted}, not {shown(value)}",
+                    f"{place} 的类型或取值有误：{shown(value)}",
+                )
+            )
         return value
 
     return read
@@ -52,7 +58,13 @@ def _write_number(value: Any) -> Any:
 def _read_number(value: Any, place: str) -> Any:
     if type(value) is float or (type(value) is int and abs(value) < 2**63):
         return value
-    require(value in _NOT_FINITE, f"{place} must be a number, not {shown(value)}")
+    require(
+        value in _NOT_FINITE,
+        say(
+            f"{place} must be a number, not {shown(value)}",
+            f"{place} 必须是数值，不能是 {shown(value)}",
+        ),
+    )
     return float(value)
 
 
@@ -70,7 +82,13 @@ def _read_array(saved: Any, place: str) -> Any:
     if set(map(type, values)) - {float}:
         values = [_read_number(value, f"{place}.values") for value in values]
     fits = len(shape) <= 2 and math.prod(shape) == len(values)
-    require(fits, f"{place} has {len(values)} values, which do not fill its shape")
+    require(
+        fits,
+        say(
+            f"{place} has {len(values)} values, which do not fill its shape",
+            f"{place} 有 {len(values)} 个值，与其形状不符",
+        ),
+    )
     return np.array(values, np.float64).reshape(shape)[()]
 
 
@@ -136,7 +154,9 @@ def with_defaults(kind: Kind, /, **absent: Any) -> Kind:
 
 def part(saved: Any, name: str, kind: Kind, place: str) -> Any:
     """Read one entry of a JSON object."""
-    require(name in _object(saved, place), f"{place}.{name} is missing")
+    require(
+        name in _object(saved, place), say(f"{place}.{name} is missing", f"缺少 {place}.{name}")
+    )
     return kind.read(saved[name], f"{place}.{name}")
 
 

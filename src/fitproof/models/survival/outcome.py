@@ -125,7 +125,7 @@ def _times(data: ModelData) -> Floats:
         raise InputError(
             say(
                 f"{name} must be a time, which is not negative, but row {row} holds {time}.",
-                f"{name} 是时间，不能为负，但第 {row} 行为 {time}。",
+                f"{name} 是时间，不能为负，但标签为 {row} 的行是 {time}。",
             )
         )
     return data.y
@@ -143,7 +143,8 @@ def _require_order(rows: Outcome, data: ModelData) -> None:
             say(
                 f"{shown(stop)} must be later than {shown(start)}, but row {row} runs from {since} "
                 f"to {until}. Correct such rows, or leave them out with {advice}.",
-                f"{shown(stop)} 必须晚于 {shown(start)}，但第 {row} 行是从 {since} 到 {until}。"
+                f"{shown(stop)} 必须晚于 {shown(start)}，但标签为 {row} 的行"
+                f"是从 {since} 到 {until}。"
                 f"请更正这样的行，或用 {advice} 将其排除。",
             )
         )

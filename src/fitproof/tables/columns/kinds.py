@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from fitproof.display.language import local, say
 from fitproof.lazy import Abstract, lazy
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import QUOTED_NA, TRUTH, Marks, clean, is_gap, without_gaps
@@ -42,7 +43,9 @@ EXACT_INTEGERS = 2**53
 _SAMPLE = 1000
 _DIGIT = re.compile(r"\d")
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d|\d{4}年|[a-z]{3}-\d\d$", re.IGNORECASE)
-_AS_FACTOR = "If the column holds categories, write {factor}."
+_AS_FACTOR = say(
+    "If the column holds categories, write {factor}.", "若该列是分类变量，请写成 {factor}。"
+)
 
 
 class Fault(NamedTuple):
@@ -57,7 +60,10 @@ class Fault(NamedTuple):
 
 
 def _has(cell: str, advice: str) -> Fault:
-    return Fault(cell, "Column {column} has {cell} in {place}" + advice)
+    return Fault(
+        cell,
+        say("Column {column} has {cell} in {place}", "列 {column} 在{place}的值为 {cell}") + advice,
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -165,14 +171,25 @@ class Dates(Kind):
         century = self.century or dates.century_of(cells, order, self.header)
         fault = None
         if fewest:
-            fault = _has(cells[np.isnan(days).argmax()], ", which is not a date like the others.")
+            fault = _has(
+                cells[np.isnan(days).argmax()],
+                say(", which is not a date like the others.", "，不像其他值那样是日期。"),
+            )
         for other, rival in rivals:
             if not fault and (days != rival).any():
-                either = " or ".join(named("date_order", each) for each in (order, other))
-                advice = f", which can be read in two ways. Name its order: {either}."
+                either = say(" or ", "或 ").join(
+                    named("date_order", each) for each in (order, other)
+                )
+                advice = say(
+                    f", which can be read in two ways. Name its order: {either}.",
+                    f"，有两种读法。请指定年月日的顺序：{either}。",
+                )
                 fault = _has(cells[(days != rival).argmax()], advice)
         if not (fault or century):
-            advice = ", and the other years leave its century in doubt. Write years in full."
+            advice = say(
+                ", and the other years leave its century in doubt. Write years in full.",
+                "，但根据其他年份无法确定它属于哪个世纪。请写出完整的年份。",
+            )
             fault = _has(cells[0], advice)
         is_settled = all(re.search(r"\d{4}", cell) for cell in cells[:: len(cells) // _SAMPLE + 1])
         known = dict(zip(cells, days.tolist(), strict=True)) if is_settled else {}
@@ -250,30 +267,39 @@ class Labels(Kind):
         """Text that was meant as numbers is no factor."""
         cells = self._filled
         if self.doubt is not None:
-            return Fault(self.doubt, mark_in_doubt("{cell}, in column {column}, {place},"))
+            place = say("{cell}, in column {column}, {place},", "列 {column} 在{place}的值 {cell}")
+            return Fault(self.doubt, mark_in_doubt(place))
         are_words = not (_DIGIT.search("".join(cells)) or any(map(NUMBER.fullmatch, cells)))
         if self.is_declared or self.grades or are_words or are_bins(cells):
             return None
         first = next(iter(cells))
         if self.holds_times:
-            message = "Column {column} holds times, such as {cell}, whose unit is not plain. "
-            return Fault(
-                first, message + "Turn it into a number, or for categories write {factor}."
+            message = say(
+                "Column {column} holds times, such as {cell}, whose unit is not plain. "
+                "Turn it into a number, or for categories write {factor}.",
+                "列 {column} 是 {cell} 这样的时间，单位不明确。"
+                "请转换为数值；若是分类变量，请写成 {factor}。",
             )
+            return Fault(first, message)
         if all(map(WHOLE.fullmatch, cells)):
-            message = (
-                "Column {column} holds numbers stored as text. Convert it, or write {number}. "
+            message = say(
+                "Column {column} holds numbers stored as text. Convert it, or write {number}. ",
+                "列 {column} 是以文本形式存储的数值。请先转换，或写成 {number}。",
             )
-            return Fault(first, message + _AS_FACTOR) if len(cells) > FEW_LEVELS else None
+            return Fault(first, message + local(_AS_FACTOR)) if len(cells) > FEW_LEVELS else None
         if (limit := detection_limit(cells)) is not None:
-            return _has(
-                limit,
+            option = named("missing", limit).replace("{", "{{")
+            advice = say(
                 ", which marks a limit of detection and is no measurement. Put a number in its "
-                f"place, or leave such rows out with {named('missing', limit)}. ".replace("{", "{{")
-                + _AS_FACTOR,
+                f"place, or leave such rows out with {option}. ",
+                f"，表示检出限而非测量值。请换成具体数值，或用 {option}排除这些行。",
             )
-        advice = ", which is not a number like the others. Correct it: use one decimal mark and "
-        advice += "one unit throughout. " + _AS_FACTOR
+            return _has(limit, advice + local(_AS_FACTOR))
+        advice = say(
+            ", which is not a number like the others. Correct it: use one decimal mark and "
+            "one unit throughout. ",
+            "，不像其他值那样是数值。请更正，整列使用同一种小数点和同一个单位。",
+        ) + local(_AS_FACTOR)
         return _has(stray_in(cells), advice) if were_meant_as_numbers(cells) else None
 
     @property
@@ -284,7 +310,13 @@ class Labels(Kind):
         is_unlike = self.doubt or numeral(stray) or quantity(stray)
         if self.fault and (is_unlike or self.holds_times or detection_limit(self._filled)):
             return self.fault
-        return _has(stray, ", which is not a number. Correct it, or leave it empty.")
+        return _has(
+            stray,
+            say(
+                ", which is not a number. Correct it, or leave it empty.",
+                "，不是数值。请更正或留空。",
+            ),
+        )
 
 
 def kind_of(

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.columns.runs import FEWEST_PARTS, run_that_adds_up
 from fitproof.tables.columns.summary_labels import SURE, labels_of, word_of
@@ -179,7 +180,10 @@ class Ledger:
                 chance = min(self.suspects[k].chance, self._chance(k, found | {k}, False))
                 is_outer = k in (0, len(self.suspects) - 1)
                 if chance < (LABELLED if is_outer and self._dwarfs(k) else UNLABELLED):
-                    raise doubt(self.suspects[k], "holds the totals or means of other rows")
+                    raise doubt(
+                        self.suspects[k],
+                        say("holds the totals or means of other rows", "是其他行的合计或均值"),
+                    )
         self._refuse_rows_under(found)
         return [self.suspects[k] for k in sorted(found)]
 
@@ -203,7 +207,10 @@ class Ledger:
         for k in lone[:EDGE] + lone[EDGE:][-EDGE:]:
             suspect = self.suspects[k]
             if word_of(suspect.label) in SURE and (self._is_at_edge(k) or self._dwarfs(k)):
-                finding = f"is labelled {shown(suspect.label)}, like a summary of other rows"
+                finding = say(
+                    f"is labelled {shown(suspect.label)}, like a summary of other rows",
+                    f"标有 {shown(suspect.label)}，像是其他行的汇总",
+                )
                 raise doubt(suspect, finding)
 
     def _refuse_rows_under(self, found: set[int]) -> None:
@@ -217,8 +224,11 @@ class Ledger:
         above = sum(self.sizes[: first + 1]) + first
         under = sum(self.sizes[first + 1 :]) + len(self.suspects) - first - len(found)
         if 0 < under <= min(_MOST_UNDER_TOTAL, above // 2):
-            finding = "sums up the table, yet rows follow it that may be no observations"
-            raise doubt(self.suspects[first], finding, "them")
+            finding = say(
+                "sums up the table, yet rows follow it that may be no observations",
+                "是全表的汇总，其后却还有几行，可能不是观测值",
+            )
+            raise doubt(self.suspects[first], finding, is_followed=True)
 
     def _dwarfs(self, k: int) -> bool:
         """Whether in some column it is many times every other row, as a total of many is."""
@@ -339,14 +349,19 @@ def outer_chance(values: Floats, end: int) -> float:
 
 def _place(table: Table, position: int) -> str:
     if table.lines is not None and not table.is_piece:
-        return f"line {table.lines[position]}"
+        return say(f"line {table.lines[position]}", f"第 {table.lines[position]} 行")
     return table.locate(position)
 
 
-def doubt(suspect: _Suspect, finding: str, what: str = "it") -> InputError:
-    way = ", as cells= (--cells) can" if suspect.place.startswith("line") else ""
+def doubt(suspect: _Suspect, finding: str, is_followed: bool = False) -> InputError:
+    is_line = suspect.place.startswith(say("line", "第"))
     place = suspect.place[0].upper() + suspect.place[1:]
     return InputError(
-        f"{place} {finding}. Leave {what} out{way}. A real observation can be moved among the "
-        "other rows, or be given another label."
+        say(
+            f"{place} {finding}. Leave {'them' if is_followed else 'it'} out"
+            f"{', as cells= (--cells) can' * is_line}. A real observation can be moved among the "
+            "other rows, or be given another label.",
+            f"{place}{finding}。请{'用 cells=（--cells）' * is_line}将其排除。"
+            "若确是观测值，可移到其他行之间，或换一个标签。",
+        )
     )

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fitproof.display.language import Phrase, joined
+from fitproof.display.phrases import counted
+
 
 def shown(value: object) -> str:
     """Quote a user's value for a message: short, and with control characters escaped."""
@@ -11,7 +14,6 @@ def shown(value: object) -> str:
     return text if len(text) <= 80 else text[:77] + "..."
 
 
-def listed(values: Sequence[object], most: int = 10) -> str:
+def listed(values: Sequence[object], most: int = 10) -> Phrase:
     """Quote the first few values, and count the rest."""
-    rest = f" and {len(values) - most} more" if len(values) > most else ""
-    return ", ".join(map(shown, values[:most])) + rest
+    return counted(joined(map(shown, values[:most])), len(values), most)

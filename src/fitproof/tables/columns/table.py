@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import changed, deferred
 from fitproof.tables.columns.cells import Marks
@@ -194,11 +195,13 @@ class Table:
 
     def locate(self, position: int | np.intp) -> str:
         """Name the row at a position, for a message."""
-        row = f"row {shown(self.frame.index[[int(position)]].tolist()[0])}"
+        label = shown(self.frame.index[[int(position)]].tolist()[0])
+        line = None if self.lines is None else self.lines[position]
+        row = say(f"row {label}", f"标签为 {label} 的行")
         if self.is_piece:
-            place = row if self.lines is None else f"line {self.lines[position]}"
-            return f"{place} of {self.source!r}"
-        return row if self.lines is None else f"{row} (line {self.lines[position]} of the file)"
+            place = row if line is None else say(f"line {line}", f"第 {line} 行")
+            return say(f"{place} of {self.source!r}", f"文件 {self.source!r} 中{place}")
+        return row if line is None else say(f"{row} (line {line} of the file)", f"文件第 {line} 行")
 
     def rows(self, rows: slice | NDArray[np.intp]) -> "Table":
         """Some of the rows, with each column still of the kind that it has in all."""
@@ -235,20 +238,36 @@ class Table:
         counts = Counter(self.headers)
         for name in names:
             if counts[name] > 1:
-                raise InputError(f"{counts[name]} columns are named {shown(name)}. Rename them.")
+                raise InputError(
+                    say(
+                        f"{counts[name]} columns are named {shown(name)}. Rename them.",
+                        f"有 {counts[name]} 列都叫 {shown(name)}。请重命名。",
+                    )
+                )
             if counts[name] == 0:
                 hint = _hint(name, list(counts)) + self._reading_hint(name)
-                raise InputError(f"There is no column {shown(name)}. {hint}")
+                raise InputError(
+                    say(
+                        f"There is no column {shown(name)}. {hint}", f"没有列 {shown(name)}。{hint}"
+                    )
+                )
 
     def _reading_hint(self, name: str) -> str:
         """Letters may have been misread, or the wrong line taken for the header."""
         if self.encoding and not "".join([name, *self.frame.columns]).isascii():
-            return (
+            return say(
                 f" The file was read as {self.encoding}. If letters look wrong, name another "
-                "encoding with encoding= (--encoding)."
+                "encoding with encoding= (--encoding).",
+                f"文件是按 {self.encoding} 编码读取的。若出现乱码，请用 "
+                "encoding=（--encoding）另行指定。",
             )
-        if self.is_from_text and _hint(name, list(self.frame.columns)).startswith("The columns"):
-            return " If the names stand in another line, give it with header= (--header)."
+        if self.is_from_text and _hint(name, list(self.frame.columns)).startswith(
+            say("The columns", "现有的列")
+        ):
+            return say(
+                " If the names stand in another line, give it with header= (--header).",
+                "若列名在其他行，请用 header=（--header）指定。",
+            )
         return ""
 
 
@@ -260,11 +279,13 @@ def _hint(name: str, headers: list[str]) -> str:
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
     nearest += [header for header in folded if name.casefold() in header]
     if len(headers) == 1 and " " in headers[0]:
-        return (
+        return say(
             f"The only column is {listed(headers)}. In a file, part the columns by commas, "
-            "semicolons or tabs, or put quotes around a header with spaces."
+            "semicolons or tabs, or put quotes around a header with spaces.",
+            f"只有一列：{listed(headers)}。文件中的各列请用逗号、分号或制表符分隔，"
+            "含空格的表头请加引号。",
         )
     if not nearest:
-        return f"The columns are {listed(headers)}."
+        return say(f"The columns are {listed(headers)}.", f"现有的列为 {listed(headers)}。")
     header = folded[nearest[0]]
-    return f"Did you mean {shown(header)}?"
+    return say(f"Did you mean {shown(header)}?", f"是否想写 {shown(header)}？")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
+from fitproof.display.language import say
 from fitproof.tables.columns.cells import clean, is_gap, is_text
 from fitproof.tables.columns.codes import cells_at
 from fitproof.tables.columns.ledger import (
@@ -183,4 +184,10 @@ def refuse_totals(table: Table, names: Sequence[str], rows: Indices) -> None:
 
 def refuse_any(ledger: Ledger) -> None:
     for found in ledger.summaries()[:1]:
-        raise doubt(found, f"is labelled {shown(found.label)}, and is a summary of other rows")
+        raise doubt(
+            found,
+            say(
+                f"is labelled {shown(found.label)}, and is a summary of other rows",
+                f"标有 {shown(found.label)}，是其他行的汇总",
+            ),
+        )

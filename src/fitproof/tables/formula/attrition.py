@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
-from fitproof.display.language import say
+from fitproof.display.language import local, say, sentences
 from fitproof.errors import FitproofError
 from fitproof.tables.columns.table import Table, shown
 
@@ -63,7 +63,10 @@ class Attrition:
         try:
             yield
         except FitproofError as error:
-            if not str(error).startswith(self.notes[0]):
-                advice = "Leave out such a column, or fill it in. On the rows that are left:"
-                error.args = (f"{self.notes[0]} {advice} {error}", *error.args[1:])
+            if not str(error).startswith(note := local(self.notes[0])):
+                advice = say(
+                    "Leave out such a column, or fill it in. On the rows that are left:",
+                    "请去掉这样的列，或填补缺失值。对剩余的行：",
+                )
+                error.args = (sentences(note, advice, str(error)), *error.args[1:])
             raise

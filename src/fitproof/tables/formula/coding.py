@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.formula.factors import Factor
 
@@ -48,16 +49,25 @@ def block_width(block: Block, factors: dict[str, Factor]) -> int:
 
 def check_size(columns: int, rows: int = 0) -> None:
     """Refuse a model matrix with too many columns, or too large to hold."""
-    advice = "Use fewer terms, or factors with fewer levels."
+    advice = say(
+        "Use fewer terms, or factors with fewer levels.", "请减少项数，或改用水平更少的因子。"
+    )
     if columns > MAX_COLUMNS:
         raise InputError(
-            f"The formula expands to {columns:,} columns or more, past the limit of "
-            f"{MAX_COLUMNS:,}. {advice}"
+            say(
+                f"The formula expands to {columns:,} columns or more, past the limit of "
+                f"{MAX_COLUMNS:,}. {advice}",
+                f"公式展开后至少有 {columns:,} 列，超过 {MAX_COLUMNS:,} 列的上限。{advice}",
+            )
         )
     if (size := rows * columns * 8 / 2**30) > MAX_GIB:
         raise InputError(
-            f"{rows:,} rows of {columns:,} columns or more need {size:.1f} GiB, past the limit of "
-            f"{MAX_GIB} GiB. {advice}"
+            say(
+                f"{rows:,} rows of {columns:,} columns or more need {size:.1f} GiB, past the "
+                f"limit of {MAX_GIB} GiB. {advice}",
+                f"{rows:,} 行、至少 {columns:,} 列需要 {size:.1f} GiB 内存，超过 {MAX_GIB} GiB "
+                f"的上限。{advice}",
+            )
         )
 
 

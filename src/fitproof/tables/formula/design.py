@@ -313,12 +313,21 @@ def _extra(role: str, given: str | ArrayLike, table: Table) -> tuple[Table, str]
         return table, given
     index = table.frame.index
     if np.asarray(given, dtype=object if isinstance(given, list) else None).shape != index.shape:
-        raise InputError(f"{role} must be a column's name, or {len(index)} values, one a row.")
+        raise InputError(
+            say(
+                f"{role} must be a column's name, or {len(index)} values, one a row.",
+                f"{role} 必须是列名，或每行一个、共 {len(index)} 个值。",
+            )
+        )
     own = read_table({role: given})
     frame = own.frame
     if hasattr(given, "loc") and not frame.index.equals(index) and set(frame.index) & set(index):
         raise InputError(
-            f"{role} has the table's row labels in another order. Reindex it, or pass an array."
+            say(
+                f"{role} has the table's row labels in another order. Reindex it, or pass an "
+                "array.",
+                f"{role} 的行标签与表格的顺序不同。请重建索引，或传入数组。",
+            )
         )
     typed = {name: cells.set_axis(index) for name, cells in own.typed.items()}
     return replace(own, frame=frame.set_axis(index), lines=table.lines, typed=typed), role
@@ -361,8 +370,10 @@ def choose_rows(
         source, name = sources["weights"]
         columns = Columns(source, np.flatnonzero(complete_rows(source, [name]) & counted))
         weights = columns.numbers(name)
-        advice = ". Weights cannot be negative."
-        columns.refuse(f"Column {shown(name)}", weights, weights < 0, advice)
+        advice = say(". Weights cannot be negative.", "。权重不能为负。")
+        columns.refuse(
+            say(f"Column {shown(name)}", f"列 {shown(name)}"), weights, weights < 0, advice
+        )
         counted[columns.rows[weights == 0]] = False
     complete = known_rows(table, parsed.evaluated, counted)
     for source, name in sources.values():
@@ -373,13 +384,21 @@ def choose_rows(
         counted[columns.rows[is_empty]] = False
     rows = (complete & counted).nonzero()[0]
     if not (may_be_none or len(rows)):
-        cause = "every weight is zero or missing" if len(counted) else "the table has no rows"
+        cause = (
+            say("every weight is zero or missing", "所有权重都为零或缺失")
+            if len(counted)
+            else say("the table has no rows", "表格中没有数据行")
+        )
         if counted.any() and (subset or not complete.any()):
             lost = Attrition.of([*((table, n) for n in used), *sources.values()], 0, len(table))
             terms = [f.name for f in parsed.evaluated if f.is_partial]
             lacking = ", ".join(filter(None, [lost.worst[0], *terms]))
-            cause = f"each one lacks a value in one of {lacking}"
-        raise InputError(f"No rows are left to fit: {cause}.")
+            cause = say(
+                f"each one lacks a value in one of {lacking}", f"每一行在 {lacking} 中都有缺失值"
+            )
+        raise InputError(
+            say(f"No rows are left to fit: {cause}.", f"没有可用于拟合的行：{cause}。")
+        )
     return Columns(table, rows, pool=counted), int(np.count_nonzero(counted)) - len(rows), excluded
 
 
@@ -400,7 +419,12 @@ def _response(
 ) -> tuple[Any, NDArray[np.float64] | None]:
     """The response as a Series, which may be deferred, and its values if they are numbers."""
     if factor.wrapper in ("offset", *BASES):
-        raise InputError(f"{shown(factor.name)} cannot be the response.")
+        raise InputError(
+            say(
+                f"{shown(factor.name)} cannot be the response.",
+                f"{shown(factor.name)} 不能作为因变量。",
+            )
+        )
     if factor.gives_own_labels(columns):
         codes = factor.learn_levels(columns)
         is_ordered = "levels" in factor.options[1] or bool(factor.calls("cut", "factor"))
@@ -417,9 +441,13 @@ def _response(
     kind = columns.table.kinds.get(factor.column or "")
     if isinstance(kind, Labels) and len(kind.counts) == 1 and kind.missing:
         raise InputError(
-            f"The response {shown(factor.name)} has one class only, {listed(list(kind.counts))}, "
-            f"since {listed(sorted(kind.missing))} is read as missing. If that is a class too, "
-            "give it another name."
+            say(
+                f"The response {shown(factor.name)} has one class only, "
+                f"{listed(list(kind.counts))}, since {listed(sorted(kind.missing))} is read as "
+                "missing. If that is a class too, give it another name.",
+                f"因变量 {shown(factor.name)} 只有一个类别 {listed(list(kind.counts))}，因为 "
+                f"{listed(sorted(kind.missing))} 被当作了缺失值。若它也是一个类别，请给它改名。",
+            )
         )
     if factor.wrapper in CATEGORICAL:
         response = response.astype("category")
@@ -460,7 +488,12 @@ def _refuse_identifier(factor: Factor, rows: int, swept: bool) -> None:
     most = min(rows / 2, _MOST_SWEPT_LEVELS) if swept else rows - 1
     if factor.wrapper is None and count > max(most, 4):
         raise InputError(
-            f"Column {shown(factor.name)} has {count} different values in {rows} rows, like an "
-            f"identifier. Leave it out with {shown('- ' + factor.source)}. To fit a coefficient "
-            f"for each value, then add {shown(f'C({factor.source})')}."
+            say(
+                f"Column {shown(factor.name)} has {count} different values in {rows} rows, like "
+                f"an identifier. Leave it out with {shown('- ' + factor.source)}. To fit a "
+                f"coefficient for each value, then add {shown(f'C({factor.source})')}.",
+                f"列 {shown(factor.name)} 在 {rows} 行中有 {count} 个不同的值，像是编号。请用 "
+                f"{shown('- ' + factor.source)} 将其排除。若确实要为每个值拟合一个系数，请再加上 "
+                f"{shown(f'C({factor.source})')}。",
+            )
         )

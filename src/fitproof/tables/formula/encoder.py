@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.arrays import every
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix, Codes
@@ -281,7 +282,12 @@ class Encoder:
         """The encoder of some of the terms, with their columns unchanged and in the same order."""
         wanted = set(term_names)
         if unknown := wanted - {term.name for term in self.terms}:
-            raise InputError(f"The model has no term {listed(sorted(unknown))}.")
+            raise InputError(
+                say(
+                    f"The model has no term {listed(sorted(unknown))}.",
+                    f"模型中没有项 {listed(sorted(unknown))}。",
+                )
+            )
         coding = [b for b, t in zip(self._coding, self.terms, strict=True) if t.name in wanted]
         used = {source for blocks in coding for block in blocks for source, _ in block}
         factors = [f for f in self.factors.values() if f.source in used or f.wrapper == "offset"]
@@ -321,8 +327,17 @@ class Encoder:
             if encoder.to_dict() != saved:
                 raise ValueError("its parts disagree")
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
-            raise InputError(f"The saved formula is damaged: {cause}. Fit it again.") from None
+            cause = (
+                say(f"{error} is missing", f"缺少 {error}")
+                if isinstance(error, KeyError)
+                else str(error).rstrip(".")
+            )
+            raise InputError(
+                say(
+                    f"The saved formula is damaged: {cause}. Fit it again.",
+                    f"保存的公式已损坏：{cause}。请重新拟合。",
+                )
+            ) from None
         return encoder
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -350,7 +365,12 @@ class Encoder:
 def _refuse_clashes(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         clashes = [name for name, count in Counter(names).items() if count > 1]
-        raise InputError(f"Two terms would be named {listed(clashes)}. Rename the column.")
+        raise InputError(
+            say(
+                f"Two terms would be named {listed(clashes)}. Rename the column.",
+                f"有两项会同名为 {listed(clashes)}。请给该列改名。",
+            )
+        )
 
 
 def _codes_pay(rows: int, widths: list[int], counts: list[int]) -> bool:
@@ -367,7 +387,10 @@ def _codes_pay(rows: int, widths: list[int], counts: list[int]) -> bool:
 
 def _refuse_overflow(name: str, column: Array, columns: Columns) -> None:
     columns.refuse(
-        f"The term {shown(name)}", column, ~np.isfinite(column), ". Rescale its columns."
+        say(f"The term {shown(name)}", f"项 {shown(name)}"),
+        column,
+        ~np.isfinite(column),
+        say(". Rescale its columns.", "。请调整相关列的量纲。"),
     )
 
 
@@ -377,5 +400,8 @@ def _allocate(rows: int, width: int, order: Literal["C", "F"]) -> Array:
         return np.empty((rows, width), order=order)
     except MemoryError:
         raise InputError(
-            f"There is not enough free memory for {rows:,} rows of {width:,} columns."
+            say(
+                f"There is not enough free memory for {rows:,} rows of {width:,} columns.",
+                f"可用内存不足以容纳 {rows:,} 行、{width:,} 列。",
+            )
         ) from None

@@ -221,8 +221,11 @@ class Evaluation:
         return factorize(pd.Series(self._finite(node)))
 
     def _finite(self, node: ast.expr) -> Any:
-        values, advice = self.each(node), ". Change the term, or leave that row out."
-        subject = f"The term {shown(ast.unparse(node))}"
+        values, advice = (
+            self.each(node),
+            say(". Change the term, or leave that row out.", "。请修改该项，或去掉这一行。"),
+        )
+        subject = say(f"The term {shown(ast.unparse(node))}", f"项 {shown(ast.unparse(node))}")
         self.columns.refuse(subject, values, ~np.isfinite(values), advice)
         return values
 
@@ -330,5 +333,10 @@ def text_matches(columns: Columns, name: str, text: str, equal: bool, *, must_oc
     is_text = columns.labels(name).dtype.kind == "O"
     found = np.arange(len(labels)) == match_levels([clean(text)], labels, is_text)[0]
     if must_occur and not found.any():
-        raise InputError(f"Column {shown(name)} has no {shown(text)}, only {listed(labels)}.")
+        raise InputError(
+            say(
+                f"Column {shown(name)} has no {shown(text)}, only {listed(labels)}.",
+                f"列 {shown(name)} 中没有 {shown(text)}，只有 {listed(labels)}。",
+            )
+        )
     return np.asarray(found[codes] == equal)

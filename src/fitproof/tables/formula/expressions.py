@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitproof.arrays import some
-from fitproof.display.language import local, say
+from fitproof.display.language import joined, local, say
 from fitproof.errors import InputError
 from fitproof.tables.columns.quoting import shown
 
@@ -106,17 +106,32 @@ class Token(NamedTuple):
 def tokenize(source: str) -> list[Token]:
     """Split a formula, turning full-width signs into plain ones outside names and quotes."""
     if len(source) > MAX_LENGTH:
-        raise InputError(f"The formula is longer than the limit of {MAX_LENGTH:,} characters.")
+        raise InputError(
+            say(
+                f"The formula is longer than the limit of {MAX_LENGTH:,} characters.",
+                f"公式长度超过 {MAX_LENGTH:,} 个字符的上限。",
+            )
+        )
     tokens, depth = [], 0
     for kind, text in tokens_of(source):
         depth += (text == "(") - (text == ")")
         if depth > MAX_BRACKETS:
-            raise InputError(f"The formula nests brackets past the limit of {MAX_BRACKETS}.")
+            raise InputError(
+                say(
+                    f"The formula nests brackets past the limit of {MAX_BRACKETS}.",
+                    f"公式的括号嵌套超过 {MAX_BRACKETS} 层的上限。",
+                )
+            )
         if depth < 0:
             break
         tokens.append(Token(kind, text))
     if depth:
-        raise InputError(f"The brackets in {shown(source)} do not match.")
+        raise InputError(
+            say(
+                f"The brackets in {shown(source)} do not match.",
+                f"{shown(source)} 中的括号不配对。",
+            )
+        )
     return tokens
 
 
@@ -167,8 +182,11 @@ def parse(tokens: list[Token]) -> ast.expr:
         tree = ast.parse(" ".join(pieces), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(
-            f"Cannot read {written} as arithmetic. Put a header that holds spaces or signs "
-            "between backticks (`)."
+            say(
+                f"Cannot read {written} as arithmetic. Put a header that holds spaces or signs "
+                "between backticks (`).",
+                f"无法把 {written} 解析为算式。含空格或符号的列名请放在反引号（`）之间。",
+            )
         ) from None
     level: list[ast.AST] = [tree]
     for _ in range(MAX_DEPTH):
@@ -180,7 +198,12 @@ def parse(tokens: list[Token]) -> ast.expr:
         level = [child for node in level for child in ast.iter_child_nodes(node)]
         if not level:
             return tree
-    raise InputError(f"{written} chains operations past the limit of {MAX_DEPTH}.")
+    raise InputError(
+        say(
+            f"{written} chains operations past the limit of {MAX_DEPTH}.",
+            f"{written} 的连续运算超过 {MAX_DEPTH} 层的上限。",
+        )
+    )
 
 
 def _as_python(tokens: list[Token]) -> list[Token]:
@@ -347,16 +370,30 @@ def operation(node: ast.expr, extra: Calls) -> tuple[np.ufunc, list[ast.expr]]:
                 return FUNCTIONS[name], arguments
             if function is None:
                 raise InputError(
-                    f"The function {shown(name)} is not allowed here. If {shown(ast.unparse(node))}"
-                    " is a header, put it between backticks (`). "
-                    f"The functions are {', '.join(sorted([*FUNCTIONS, *extra]))}."
+                    say(
+                        f"The function {shown(name)} is not allowed here. If "
+                        f"{shown(ast.unparse(node))} is a header, put it between backticks (`). "
+                        f"The functions are {', '.join(sorted([*FUNCTIONS, *extra]))}.",
+                        f"此处不能使用函数 {shown(name)}。若 {shown(ast.unparse(node))} 是列名，"
+                        "请放在反引号（`）之间。可用的函数有 "
+                        f"{joined(sorted([*FUNCTIONS, *extra]))}。",
+                    )
                 )
             if keywords or len(arguments) != function.nin:
-                raise InputError(f"{name}() takes {function.nin} argument(s), without keywords.")
+                raise InputError(
+                    say(
+                        f"{name}() takes {function.nin} argument(s), without keywords.",
+                        f"{name}() 需要 {function.nin} 个参数，且不接受关键字参数。",
+                    )
+                )
             return function, arguments
     raise InputError(
-        f"{shown(ast.unparse(node))} is not allowed. Use columns, numbers, arithmetic, single "
-        "comparisons and the listed functions."
+        say(
+            f"{shown(ast.unparse(node))} is not allowed. Use columns, numbers, arithmetic, single "
+            "comparisons and the listed functions.",
+            f"不能使用 {shown(ast.unparse(node))}。只能使用列、数值、算术运算、"
+            "单个比较和规定的函数。",
+        )
     )
 
 

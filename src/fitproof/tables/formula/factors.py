@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.tables.columns.codes import in_use
@@ -57,7 +58,12 @@ class Factor:
         wrapper, tree, options = _unwrapped(tree)
         variables = tuple(dict.fromkeys(expressions.check(tree, CALLS)))
         if not variables and wrapper != "offset":
-            raise InputError(f"{shown(name)} uses no column of the table.")
+            raise InputError(
+                say(
+                    f"{shown(name)} uses no column of the table.",
+                    f"{shown(name)} 没有用到表格中的任何列。",
+                )
+            )
         column = variables[0] if isinstance(tree, ast.Name) and variables else None
         return cls(source, name, wrapper, tree, variables, options, column)
 
@@ -140,8 +146,12 @@ class Factor:
         codes = self.learn_levels(columns)
         if len(self.levels) == 1:
             raise InputError(
-                f"{shown(self.name)} has only the level {shown(self.levels[0])} in the rows used, "
-                "so it has no effect to estimate. Leave it out of the formula."
+                say(
+                    f"{shown(self.name)} has only the level {shown(self.levels[0])} in the rows "
+                    "used, so it has no effect to estimate. Leave it out of the formula.",
+                    f"在所用的行中，{shown(self.name)} 只有 {shown(self.levels[0])} 一个水平，"
+                    "没有可估计的效应。请将其从公式中去掉。",
+                )
             )
         return codes
 
@@ -172,8 +182,13 @@ class Factor:
             return columns.numbers(self.column)
         values: NDArray[Any] = np.asarray(self.evaluate(self.argument, columns))
         values = values if values.ndim else np.full(len(columns.rows), values)
-        advice = ". Change the term, or leave that row out."
-        columns.refuse(f"The term {shown(self.name)}", values, ~np.isfinite(values), advice)
+        advice = say(". Change the term, or leave that row out.", "。请修改该项，或去掉这一行。")
+        columns.refuse(
+            say(f"The term {shown(self.name)}", f"项 {shown(self.name)}"),
+            values,
+            ~np.isfinite(values),
+            advice,
+        )
         return values
 
     def expand(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -268,8 +283,12 @@ def _unwrapped(tree: ast.expr) -> tuple[str | None, ast.expr, tuple[list[Any], d
     except ValueError:
         pass
     raise InputError(
-        f"The options in {shown(ast.unparse(tree))} are not allowed. Examples: poly(x, 2), "
-        "poly(x, 2, raw=True), bs(x, df=5), C(group, Treatment('control')), offset(log(t))."
+        say(
+            f"The options in {shown(ast.unparse(tree))} are not allowed. Examples: poly(x, 2), "
+            "poly(x, 2, raw=True), bs(x, df=5), C(group, Treatment('control')), offset(log(t)).",
+            f"{shown(ast.unparse(tree))} 中的选项无效。示例：poly(x, 2)、poly(x, 2, raw=True)、"
+            "bs(x, df=5)、C(group, Treatment('control'))、offset(log(t))。",
+        )
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from fitproof.display.language import say
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import is_gap
 from fitproof.tables.columns.kinds import Dates, Numbers
@@ -90,7 +91,12 @@ def _as_measured(table: Table, name: str, measure: Measure | None) -> dict[str, 
 
     def refuse(advice: str) -> None:
         cells = (column if typed is None else typed).iloc[filled.rows].astype(object)
-        filled.refuse(f"Column {shown(name)}", cells.map(_shown_cell), filled.rows >= 0, advice)
+        filled.refuse(
+            say(f"Column {shown(name)}", f"列 {shown(name)}"),
+            cells.map(_shown_cell),
+            filled.rows >= 0,
+            advice,
+        )
 
     holds_dates = filled.holds_dates(name)
     if holds_dates and measure.is_serial:
@@ -98,17 +104,32 @@ def _as_measured(table: Table, name: str, measure: Measure | None) -> dict[str, 
         serials[filled.rows] = filled.numbers(name) + dates.SERIAL_EPOCH
         return {name: pd.Series(serials)}
     if holds_dates and not measure.is_date:
-        refuse(", a date, but the model was fitted on plain numbers.")
+        refuse(
+            say(
+                ", a date, but the model was fitted on plain numbers.",
+                "，这是日期，但模型是用普通数值拟合的。",
+            )
+        )
     if measure.is_date and not holds_dates:
         days = dates.from_digits(filled.numbers(name))
         if np.isnan(days).any():
-            refuse(", but the model was fitted on dates. Write one such as 2021-01-01.")
+            refuse(
+                say(
+                    ", but the model was fitted on dates. Write one such as 2021-01-01.",
+                    "，但模型是用日期拟合的。请写成 2021-01-01 这样的日期。",
+                )
+            )
         moments = np.full(len(column), np.datetime64("NaT"), "M8[us]")
         moments[filled.rows] = dates.as_moments(days)
         return {name: pd.Series(moments)}
     kind = table.kinds.get(name)
     if measure.unit and isinstance(kind, Numbers) and kind.unit not in ("", measure.unit):
-        refuse(f", but the model was fitted on numbers in {shown(measure.unit)}.")
+        refuse(
+            say(
+                f", but the model was fitted on numbers in {shown(measure.unit)}.",
+                f"，但模型是用以 {shown(measure.unit)} 为单位的数值拟合的。",
+            )
+        )
     return {}
 
 

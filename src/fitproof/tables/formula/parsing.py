@@ -103,7 +103,12 @@ def _parsed(formula: str, headers: tuple[str, ...], reserved: tuple[str, ...]) -
     pieces, groupings = _without_groupings(right)
     written = [piece for piece in pieces if isinstance(piece, Factor)]
     if pieces.count(".") > MAX_ORDER:
-        raise InputError(f"The formula uses '.' more than the limit of {MAX_ORDER} times.")
+        raise InputError(
+            say(
+                f"The formula uses '.' more than the limit of {MAX_ORDER} times.",
+                f"公式中 '.' 的使用次数超过 {MAX_ORDER} 次的上限。",
+            )
+        )
     in_roles = [each.variables for each in left.values()]
     taken = set(reserved).union(*in_roles, *(each.variables for each in groupings.values()))
     rest = [name for name in headers if name not in taken] if "." in pieces else []
@@ -159,7 +164,12 @@ def _pieces(
 
 
 def _not_a_formula(given: object) -> InputError:
-    return InputError(f"Write the formula as 'response ~ predictors', not {shown(given)}.")
+    return InputError(
+        say(
+            f"Write the formula as 'response ~ predictors', not {shown(given)}.",
+            f"公式应写成“因变量 ~ 自变量”，不能是 {shown(given)}。",
+        )
+    )
 
 
 def _split(tokens: list[Token]) -> Iterator[Piece]:
@@ -183,13 +193,21 @@ def _split(tokens: list[Token]) -> Iterator[Piece]:
             yield text
         elif text == "or":
             raise InputError(
-                "'|' has no meaning between terms: there are no random effects such as (1|g). "
-                "C(g) gives each group its own intercept. Put a condition inside I()."
+                say(
+                    "'|' has no meaning between terms: there are no random effects such as (1|g). "
+                    "C(g) gives each group its own intercept. Put a condition inside I().",
+                    "'|' 不能用在项与项之间：不支持 (1|g) 这样的随机效应。C(g) "
+                    "可为每组设一个截距；条件表达式请放在 I() 中。",
+                )
             )
         else:
             raise InputError(
-                f"{shown('&' if text == 'and' else text)} has no meaning between terms. "
-                "Put arithmetic inside I(), and a header with such signs between backticks (`)."
+                say(
+                    f"{shown('&' if text == 'and' else text)} has no meaning between terms. Put "
+                    "arithmetic inside I(), and a header with such signs between backticks (`).",
+                    f"{shown('&' if text == 'and' else text)} 不能用在项与项之间。算式请放在 I() "
+                    "中，含此类符号的列名请放在反引号（`）之间。",
+                )
             )
         start = end
 
@@ -211,8 +229,12 @@ def _expand(algebra: str, dot: tuple[str, ...], formula: str) -> tuple[tuple[str
     except FormulaicError:
         pass  # Its message shows aliases and colour codes.
     raise InputError(
-        f"Cannot read the right side of {shown(formula)}. Join terms by + - * : or /, put "
-        "arithmetic inside I(), and a header that holds spaces or signs between backticks (`)."
+        say(
+            f"Cannot read the right side of {shown(formula)}. Join terms by + - * : or /, put "
+            "arithmetic inside I(), and a header that holds spaces or signs between backticks (`).",
+            f"无法解析 {shown(formula)} 的右侧。各项请用 + - * : 或 / 连接，算式放在 I() 中，"
+            "含空格或符号的列名放在反引号（`）之间。",
+        )
     )
 
 
@@ -244,14 +266,29 @@ def _bounded_operators() -> Any:
                 left.values.pop(term, None)
             return left
         if operator.symbol == "**" and len(left) == 1:
-            raise InputError("Between terms, ^ and ** mean interactions. For a power write I(x^2).")
+            raise InputError(
+                say(
+                    "Between terms, ^ and ** mean interactions. For a power write I(x^2).",
+                    "在项与项之间，^ 和 ** 表示交互作用。乘方请写成 I(x^2)。",
+                )
+            )
         if not left or not right:
-            raise InputError("One side of an interaction in the formula has no terms.")
+            raise InputError(
+                say(
+                    "One side of an interaction in the formula has no terms.",
+                    "公式中某个交互作用的一侧没有任何项。",
+                )
+            )
         power = operator.symbol == "**"
         degree = int(str(next(iter(right)))) if power else 0
         budget -= (degree - 1) * len(left) ** degree if power else len(left) * len(right)
         if budget < 0:
-            raise InputError(f"The formula expands past the limit of {MAX_PRODUCTS:,} products.")
+            raise InputError(
+                say(
+                    f"The formula expands past the limit of {MAX_PRODUCTS:,} products.",
+                    f"公式展开后超过 {MAX_PRODUCTS:,} 个乘积的上限。",
+                )
+            )
         nested = operator.symbol in ("/", "in")
         parents = left if operator.symbol == "/" else right
         _check_order(len({f for term in parents for f in term.factors}) if nested else 0)
@@ -280,13 +317,23 @@ def _bounded_operators() -> Any:
 
 def _check_order(order: int) -> None:
     if order > MAX_ORDER:
-        raise InputError(f"An interaction has more than the limit of {MAX_ORDER} factors.")
+        raise InputError(
+            say(
+                f"An interaction has more than the limit of {MAX_ORDER} factors.",
+                f"某个交互项的因子数超过 {MAX_ORDER} 个的上限。",
+            )
+        )
 
 
 def _check_terms(terms: list[tuple[Factor, ...]], response: Factor, offsets: list[Factor]) -> None:
     holding = [term for term in terms if any(factor.wrapper == "offset" for factor in term)]
     if len(holding) != len(offsets) or any(len(term) > 1 for term in holding):
-        raise InputError("offset() can only be added as a term of its own: y ~ x + offset(-z).")
+        raise InputError(
+            say(
+                "offset() can only be added as a term of its own: y ~ x + offset(-z).",
+                "offset() 只能作为单独的一项加入：y ~ x + offset(-z)。",
+            )
+        )
     for factor in (factor for term in terms for factor in term):
         if not set(response.variables) <= set(factor.variables):
             continue
@@ -294,5 +341,8 @@ def _check_terms(terms: list[tuple[Factor, ...]], response: Factor, offsets: lis
         is_change = bool(response.calls(*EARLIER)) and factor.source != response.source
         if not is_change and set(response.variables) <= set(present_columns(factor.argument)):
             raise InputError(
-                f"{shown(factor.name)} holds the response, so it cannot be a predictor too."
+                say(
+                    f"{shown(factor.name)} holds the response, so it cannot be a predictor too.",
+                    f"{shown(factor.name)} 含有因变量，不能同时作为自变量。",
+                )
             )

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.operators.chunked import Chunked
 from fitproof.operators.summaries import Triangle
@@ -82,8 +83,12 @@ class Survey:
             is_first = ~self.frame.duplicated([*names, *typed]).to_numpy()
             if is_first.sum() > MAX_COLUMNS:
                 raise InputError(
-                    f"{shown(names[0])} has more than {MAX_COLUMNS:,} different values, like an "
-                    "identifier. That is the limit for a factor."
+                    say(
+                        f"{shown(names[0])} has more than {MAX_COLUMNS:,} different values, like "
+                        "an identifier. That is the limit for a factor.",
+                        f"{shown(names[0])} 有超过 {MAX_COLUMNS:,} 个不同的值，像是编号，"
+                        "已超出因子水平数的上限。",
+                    )
                 )
             is_kept |= is_first
         return replace(
@@ -139,8 +144,16 @@ class Plan:
         rows, numbers = columns.rows, all_numbers(table)
         for name, is_dated in self.dated.items() if len(rows) else ():
             if (name not in numbers and columns.holds_dates(name)) != is_dated:
-                advice = f", but {'dates' if is_dated else 'numbers'} in the first rows."
-                columns.refuse(f"Column {shown(name)}", columns.series(name), rows >= 0, advice)
+                advice = say(
+                    f", but {'dates' if is_dated else 'numbers'} in the first rows.",
+                    f"，但开头几行是{'日期' if is_dated else '数值'}。",
+                )
+                columns.refuse(
+                    say(f"Column {shown(name)}", f"列 {shown(name)}"),
+                    columns.series(name),
+                    rows >= 0,
+                    advice,
+                )
         return columns, dropped, excluded
 
     def knowing(self, samples: Mapping[str, Table]) -> "Plan":
@@ -153,11 +166,15 @@ class Plan:
     def obstacle(self) -> str | None:
         # A block has one weight a row, which a group's trials take.
         if self.parsed.roles and (self.parsed.roles != ("failures",) or "weights" in self.extras):
-            return self.parsed.left + " with weights" * ("failures" in self.parsed.roles)
+            left, is_weighted = self.parsed.left, "failures" in self.parsed.roles
+            return say(f"{left} with weights", f"带权重的 {left}") if is_weighted else left
         for factor in self.factors:
             if places_knots(factor.wrapper, *factor.options):
                 instead = "knots=" if factor.wrapper == "bs" else "knots= and Boundary.knots="
-                return f"{factor.name}, whose knots are quantiles (give {instead} in place of df),"
+                return say(
+                    f"{factor.name}, whose knots are quantiles (give {instead} in place of df),",
+                    f"以分位数为节点的 {factor.name}（请用 {instead} 代替 df）",
+                )
         for factor in self.parsed.evaluated:
             is_category = factor.wrapper in CATEGORICAL
             if (
@@ -174,7 +191,10 @@ class Plan:
         if _standardisers(self.parsed.response) or any(
             _standardisers(f) and f.wrapper in CATEGORICAL for f in self.factors
         ):
-            return "scale() or center() in the response, or inside C(),"
+            return say(
+                "scale() or center() in the response, or inside C(),",
+                "因变量或 C() 中的 scale()、center()",
+            )
         return None
 
     def level_keys(self, seen: Mapping[str, Columns]) -> tuple[tuple[str, ...], ...]:
@@ -212,10 +232,10 @@ def survey_of(plan: Plan, seed: int, table: Table) -> Survey | None:
     for role, name in plan.extras.items():
         if role == "exposure":
             columns.refuse(
-                f"Column {shown(name)}",
+                say(f"Column {shown(name)}", f"列 {shown(name)}"),
                 frame[name],
                 columns.numbers(name) <= 0,
-                ", but an exposure must be above zero.",
+                say(", but an exposure must be above zero.", "，但暴露量必须大于零。"),
             )
     for factor in (
         f
@@ -270,7 +290,12 @@ def _moments(
     for factor, call in tasks:
         if call is not None:
             values = np.broadcast_to(factor.evaluate(call.args[0], columns), len(columns.rows))
-            columns.refuse(f"The term {shown(factor.name)}", values, ~np.isfinite(values), ".")
+            columns.refuse(
+                say(f"The term {shown(factor.name)}", f"项 {shown(factor.name)}"),
+                values,
+                ~np.isfinite(values),
+                ".",
+            )
             found.append(
                 Triangle.of(values[:, None], None, np.array(factor.state[ast.unparse(call)][:1]))
             )

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fitproof.arrays import every, some
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import clean
@@ -69,7 +70,12 @@ class Columns:
         if some(bad):
             first = int(bad.argmax())
             value, place = shown(np.asarray(values)[first]), self.table.locate(self.rows[first])
-            raise InputError(f"{subject} has {value} in {place}{advice}")
+            raise InputError(
+                say(
+                    f"{subject} has {value} in {place}{advice}",
+                    f"{subject} 在{place}的值为 {value}{advice}",
+                )
+            )
 
     def kind(self, name: str) -> Kind | None:
         """What a column of text holds, going by all of its rows; None for any other column."""
@@ -93,8 +99,10 @@ class Columns:
         else:
             values = self._read(name, column)
         if not (self.table.is_surely_finite(name) or every(is_finite := np.isfinite(values))):
-            advice = ". Correct it, or leave it empty."
-            self.refuse(f"Column {shown(name)}", values, ~is_finite, advice)
+            advice = say(". Correct it, or leave it empty.", "。请更正或留空。")
+            self.refuse(
+                say(f"Column {shown(name)}", f"列 {shown(name)}"), values, ~is_finite, advice
+            )
         return values
 
     def _read(self, name: str, column: pd.Series) -> NDArray[np.float64]:
@@ -103,8 +111,10 @@ class Columns:
         if isinstance(kind, Dates):
             self._refuse_fault(name, kind, kind.fault)
             days = kind.days(cells)[codes]
-            advice = ", which is not a date like the others."
-            self.refuse(f"Column {shown(name)}", column, np.isnan(days), advice)
+            advice = say(", which is not a date like the others.", "，不像其他值那样是日期。")
+            self.refuse(
+                say(f"Column {shown(name)}", f"列 {shown(name)}"), column, np.isnan(days), advice
+            )
             return np.asarray(days)
         if isinstance(kind, Labels):
             self._refuse_fault(name, kind, kind.fault_as_numbers)
@@ -114,7 +124,10 @@ class Columns:
             return np.array(cells, np.float64)[codes]
         except ValueError:
             raise InputError(
-                f"Column {shown(name)} has {shown(cells[0])}, which is not a number."
+                say(
+                    f"Column {shown(name)} has {shown(cells[0])}, which is not a number.",
+                    f"列 {shown(name)} 中的 {shown(cells[0])} 不是数值。",
+                )
             ) from None
 
     def holds_levels(self, name: str) -> bool:
@@ -173,8 +186,16 @@ class Columns:
     def _levels(self, name: str, column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
         if column.dtype.kind == "f":
             values = column.to_numpy(dtype=np.float64)
-            advice = ", too large to tell levels apart. Store the column as text."
-            self.refuse(f"Column {shown(name)}", values, abs(values) >= EXACT_INTEGERS, advice)
+            advice = say(
+                ", too large to tell levels apart. Store the column as text.",
+                "，数值太大，无法区分各水平。请把该列存为文本。",
+            )
+            self.refuse(
+                say(f"Column {shown(name)}", f"列 {shown(name)}"),
+                values,
+                abs(values) >= EXACT_INTEGERS,
+                advice,
+            )
         return factorize(column)
 
     def positions(self, name: str, levels: list[str]) -> NDArray[np.intp]:
@@ -199,7 +220,10 @@ class Columns:
         """Turn codes of these labels into positions among the levels, or refuse a new one."""
         known = np.array(match_levels(labels, levels, as_written), dtype=np.intp)[codes]
         if (known < 0).any():
-            advice = f", a level that the model has not seen. It knows {listed(levels)}."
+            advice = say(
+                f", a level that the model has not seen. It knows {listed(levels)}.",
+                f"，这是模型没见过的水平。已知的水平有 {listed(levels)}。",
+            )
             self.refuse(subject, np.array(labels)[codes], known < 0, advice)
         return known
 

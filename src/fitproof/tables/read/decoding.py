@@ -55,8 +55,12 @@ def as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str
                 content.decode()
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"Cannot read {name} with encoding {shown(encoding)}: {error}. Name its own, as in "
-            f"{named('encoding', 'cp1251')}."
+            say(
+                f"Cannot read {name} with encoding {shown(encoding)}: {error}. Name its own, as "
+                f"in {named('encoding', 'cp1251')}.",
+                f"无法用编码 {shown(encoding)} 读取 {name}。请指定文件的实际编码，如 "
+                f"{named('encoding', 'cp1251')}。",
+            )
         ) from None
     if b"\0" in content:
         raise _not_text(name)
@@ -76,6 +80,10 @@ def encoding_notes(encoding: str) -> tuple[str, ...]:
 
 def _not_text(name: str) -> InputError:
     return InputError(
-        f"{name} is not text in a known encoding, nor a kind of table that can be read. If it is "
-        f"text, name its encoding, as in {named('encoding', 'utf-32')}."
+        say(
+            f"{name} is not text in a known encoding, nor a kind of table that can be read. If it "
+            f"is text, name its encoding, as in {named('encoding', 'utf-32')}.",
+            f"{name} 既不是已知编码的文本，也不是可读取的表格格式。若是文本，请指定编码，如 "
+            f"{named('encoding', 'utf-32')}。",
+        )
     )

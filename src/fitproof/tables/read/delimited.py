@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitproof.display.language import say
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.tables.columns.cells import QUOTED_NA, clean, is_text
 from fitproof.tables.columns.notes import skipped
@@ -62,7 +62,9 @@ def parse_delimited(layout: TextLayout) -> Table:
         [n for n in range(end, end + layout.endnotes) if n not in comments], "footnote"
     )
     if frame.empty and not layout.before:
-        raise InputError("The file has a header but no rows of data.")
+        raise InputError(
+            say("The file has a header but no rows of data.", "文件只有表头，没有数据行。")
+        )
     _refuse_short_rows(frame, layout, header)
     _refuse_swallowed_rows(frame, layout.content, layout.separator)
     _refuse_dotted_thousands(frame, layout)
@@ -110,17 +112,26 @@ def _parse_body(layout: TextLayout) -> pd.DataFrame:
         frame = _parse(layout, as_text + words) if as_text else frame
     except (pd.errors.ParserError, OverflowError) as error:
         cause = str(error).split("C error: ")[-1].strip()
+        line = "".join(f"（第 {at} 行附近）" for at in re.findall(r"(?:line|row) (\d+)", cause))
         cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + layout.before), cause)
         raise InputError(
-            f"The file's rows do not line up ({cause}). Look for a stray separator or quote. If "
-            f"that is no part of the table, {NAME_THE_CELLS}."
+            say(
+                f"The file's rows do not line up ({cause}). Look for a stray separator or quote. "
+                f"If that is no part of the table, {NAME_THE_CELLS}.",
+                f"文件各行的单元格数不一致{line}。请检查是否有多余的分隔符或引号。"
+                f"若该处不属于表格，请{local(NAME_THE_CELLS)}。",
+            )
         ) from None
     if not isinstance(
         frame.index, pd.RangeIndex
     ):  # pandas took a long first row's cell for a label.
         raise InputError(
-            f"Line {layout.before + layout.skipped + 1} has more cells than the header. If they "
-            f"are no part of the table, {NAME_THE_CELLS}."
+            say(
+                f"Line {layout.before + layout.skipped + 1} has more cells than the header. If "
+                f"they are no part of the table, {NAME_THE_CELLS}.",
+                f"第 {layout.before + layout.skipped + 1} 行的单元格比表头多。"
+                f"若多出的部分不属于表格，请{local(NAME_THE_CELLS)}。",
+            )
         )
     frame.index = pd.RangeIndex(len(frame)) + (layout.before + layout.skipped + 1)
     return frame
@@ -183,9 +194,14 @@ def _refuse_short_rows(frame: pd.DataFrame, layout: TextLayout, header: list[str
     ):
         if 0 < len(row) < width and line in suspects:
             raise InputError(
-                f"Line {line} has {len(row)} of the header's {width} cells: "
-                f"{shown(layout.separator.join(row))}. Add the separators of its empty cells. If "
-                f"it is no part of the table, {NAME_THE_CELLS}."
+                say(
+                    f"Line {line} has {len(row)} of the header's {width} cells: "
+                    f"{shown(layout.separator.join(row))}. Add the separators of its empty cells. "
+                    f"If it is no part of the table, {NAME_THE_CELLS}.",
+                    f"表头有 {width} 个单元格，第 {line} 行只有 {len(row)} 个："
+                    f"{shown(layout.separator.join(row))}。请为空单元格补上分隔符。"
+                    f"若该行不属于表格，请{local(NAME_THE_CELLS)}。",
+                )
             )
 
 
@@ -197,7 +213,12 @@ def _refuse_swallowed_rows(frame: pd.DataFrame, content: bytes, mark: str) -> No
         for cell in column.dropna().unique() if is_text(column) else ():
             if "\n" in cell and cell.count(mark) == cell.count("\n") * (frame.shape[1] - 1):
                 line = column.index[column == cell][0]
-                raise InputError(f"A stray quote in line {line} swallows rows: {shown(cell)}.")
+                raise InputError(
+                    say(
+                        f"A stray quote in line {line} swallows rows: {shown(cell)}.",
+                        f"第 {line} 行有多余的引号，把后面的行也包了进去：{shown(cell)}。",
+                    )
+                )
 
 
 def _refuse_dotted_thousands(frame: pd.DataFrame, layout: TextLayout) -> None:
@@ -233,9 +254,14 @@ def _name_columns(frame: pd.DataFrame, header: list[str]) -> list[str]:
         cells = cells[cells.astype(str).str.strip() != ""] if is_text(cells) else cells
         if len(cells) and position > first_named:
             raise InputError(
-                f"Line {cells.index[0]} has {shown(cells.iloc[0])} in column {position + 1}, which "
-                "has no header. Look for a stray separator in that line. Otherwise give the "
-                f"header's line with header= (--header), or {NAME_THE_CELLS}."
+                say(
+                    f"Line {cells.index[0]} has {shown(cells.iloc[0])} in column {position + 1}, "
+                    "which has no header. Look for a stray separator in that line. Otherwise give "
+                    f"the header's line with header= (--header), or {NAME_THE_CELLS}.",
+                    f"第 {cells.index[0]} 行第 {position + 1} 列有内容 {shown(cells.iloc[0])}，"
+                    "但该列没有表头。请检查该行是否有多余的分隔符；否则请用 "
+                    f"header=（--header）指定表头所在行，或{local(NAME_THE_CELLS)}。",
+                )
             )
         if len(cells):
             notes.append(

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.files import reason
 from fitproof.operators.chunked import memory_for
 from fitproof.tables.columns.cells import Marks
 from fitproof.tables.columns.options import LONG_BYTES, ReadOptions
@@ -33,12 +35,15 @@ STANDARD_INPUT = "-"
 PARQUET = b"PAR1\x15"
 
 
-_THOSE_THAT_STREAM = "regress, pca and predict read a large file in pieces."
+_THOSE_THAT_STREAM = say(
+    "regress, pca and predict read a large file in pieces.",
+    "regress、pca 和 predict 可以分块读取大文件。",
+)
 
 
 def as_stored(frame: pd.DataFrame, options: ReadOptions) -> Table:
     """A frame under text headers, with its cells not yet read."""
-    options.refuse_layout("columns that come with their names")
+    options.refuse_layout(say("columns that come with their names", "自带列名的数据"))
     headers = frame.columns.tolist()
     labels = {str(header): header for header in headers if not isinstance(header, str)}
     frame, own = frame.copy(deep=False), frame.columns
@@ -98,16 +103,16 @@ def lines_of(table: Table) -> Any:
 def content_of(path: Path, advice: str) -> tuple[bytes, str]:
     """A file's bytes, and its name for messages. The `advice` is for one that is too large."""
     is_piped = str(path) == STANDARD_INPUT
-    name = "standard input" if is_piped else repr(str(path))
+    name = say("standard input", "标准输入") if is_piped else repr(str(path))
     try:
         if not is_piped:
-            memory_for(3 * path.expanduser().stat().st_size, "This model", advice)
+            memory_for(3 * path.expanduser().stat().st_size, say("This model", "该模型"), advice)
         return _piped(sys.stdin) if is_piped else path.expanduser().read_bytes(), name
     except InputError:
         raise
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
-            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
+            say(f"Cannot read {name}: {reason(error)}.", f"无法读取 {name}：{reason(error)}。")
         ) from None
 
 
@@ -121,7 +126,12 @@ def open_file(path: Path, options: ReadOptions) -> File:
         text, notes = sheets.sheet_as_text(content, name, options)
         return replace(file, layout=TextLayout.of(text, options, is_sheet=True), notes=tuple(notes))
     if options.sheet is not None:
-        raise InputError(f"{name} is not a workbook, so it has no sheet {shown(options.sheet)}.")
+        raise InputError(
+            say(
+                f"{name} is not a workbook, so it has no sheet {shown(options.sheet)}.",
+                f"{name} 不是工作簿，没有工作表 {shown(options.sheet)}。",
+            )
+        )
     if content.startswith(PARQUET):
         return replace(file, frame=_parquet(content, name))
     if labelled.format_of(content):
@@ -138,7 +148,7 @@ def open_file(path: Path, options: ReadOptions) -> File:
 def _piped(stream: Any) -> bytes:
     """A pipe can be read only once."""
     if stream is None or stream.isatty():
-        raise OSError("nothing is piped in")
+        raise OSError(say("nothing is piped in", "管道中没有输入"))
     content: bytes = stream.buffer.read()
     return content
 
@@ -151,7 +161,12 @@ def reading_parquet(name: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        raise InputError(f"Cannot read {name} as Parquet: {error}") from None
+        raise InputError(
+            say(
+                f"Cannot read {name} as Parquet: {error}",
+                f"无法按 Parquet 格式读取 {name}（{error}）。",
+            )
+        ) from None
 
 
 def _parquet(content: bytes, name: str) -> pd.DataFrame:
@@ -160,7 +175,9 @@ def _parquet(content: bytes, name: str) -> pd.DataFrame:
     with reading_parquet(name):
         file = ParquetFile(io.BytesIO(content))
         shape = file.metadata
-        memory_for(24 * shape.num_rows * shape.num_columns, "This model", _THOSE_THAT_STREAM)
+        memory_for(
+            24 * shape.num_rows * shape.num_columns, say("This model", "该模型"), _THOSE_THAT_STREAM
+        )
         frame = to_pandas(from_arrow(file.read()))
     named = [level for level in frame.index.names if level is not None and level not in frame]
     return (frame.reset_index(named) if named else frame).reset_index(drop=True)

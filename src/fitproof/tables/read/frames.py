@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_scalar
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.columns.kinds import EXACT_INTEGERS
 from fitproof.tables.columns.table import listed
@@ -22,8 +23,12 @@ def to_pandas(data: Any, keep_arrow: bool = False) -> pd.DataFrame:
     other = nw.from_native(data, eager_only=True, pass_through=True)
     if not isinstance(other, nw.DataFrame):
         raise InputError(
-            "data must be a pandas or Polars frame, a dict of columns or the path of a file, "
-            f"not {type(data).__name__}."
+            say(
+                "data must be a pandas or Polars frame, a dict of columns or the path of a file, "
+                f"not {type(data).__name__}.",
+                "data 必须是 pandas 或 Polars 数据框、由各列组成的字典或文件路径，不能是 "
+                f"{type(data).__name__}。",
+            )
         )
     columns: dict[str, Any] = {}
     for name, dtype in other.schema.items():
@@ -102,8 +107,18 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
         if len(set(lengths.values())) <= 1:
             return pd.DataFrame({name: _exactly(column) for name, column in columns.items()})
     except (TypeError, ValueError) as error:
-        raise InputError(f"Each column of data must be a flat sequence: {error}.") from None
-    raise InputError(f"The columns of data differ in length: {listed(list(lengths.items()))}.")
+        raise InputError(
+            say(
+                f"Each column of data must be a flat sequence: {error}.",
+                f"data 的每一列都必须是一维序列（{error}）。",
+            )
+        ) from None
+    raise InputError(
+        say(
+            f"The columns of data differ in length: {listed(list(lengths.items()))}.",
+            f"data 各列长度不同：{listed(list(lengths.items()))}。",
+        )
+    )
 
 
 def _exactly(column: Any) -> Any:

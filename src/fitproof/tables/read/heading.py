@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.tables.columns.dates import looks_like_date
 from fitproof.tables.columns.numerals import NUMBER, numeral, to_number
@@ -28,10 +29,13 @@ _USUAL_NAME = re.compile(
 _OF_IDS = re.compile(r"(.*[ _.])?(id|name)|no\.|.*(编号|序号|名称|姓名)", re.IGNORECASE)
 _CODE = re.compile(r"#?(?=[A-Z]*\d)[A-Z\d]+|#[\da-f]{6}")
 _PROSE_WORDS = 8  # Hardly any name is as long, unless it is a question.
-_WAYS_OUT = (
+_WAYS_OUT = say(
     "If there is none, give header=False (--header false), and the columns are x1, x2 and so on. "
     "Otherwise give the header's line, as in header={line} (--header {line}). Where a function "
-    "lacks the option, pass it read_table(path, header=...)."
+    "lacks the option, pass it read_table(path, header=...).",
+    "若没有表头，请指定 header=False（--header false），各列将命名为 x1、x2 等；"
+    "否则请指定表头所在行，如 header={line}（--header {line}）。"
+    "函数没有该选项时，可传入 read_table(path, header=...)。",
 )
 
 
@@ -56,10 +60,13 @@ def find_header(rows: Rows, comments: Mapping[int, list[str]]) -> int:
     counts = [(n := filled(row)) + bool(n and not row[0].strip()) for row in rows]
     if not any(counts):
         raise InputError(
-            f"The file is empty in its first {len(rows)} lines. Give the header's line with "
-            "header= (--header)."
+            say(
+                f"The file is empty in its first {len(rows)} lines. Give the header's line "
+                "with header= (--header).",
+                f"文件的前 {len(rows)} 行都是空的。请用 header=（--header）指定表头所在行。",
+            )
             if len(rows) >= SAMPLE_ROWS
-            else "The file is empty."
+            else say("The file is empty.", "文件是空的。")
         )
     usual = np.quantile([count for count in counts if count], 0.75, method="higher")
     full = next(k for k, count in enumerate(counts) if count >= usual)
@@ -81,13 +88,21 @@ def find_header(rows: Rows, comments: Mapping[int, list[str]]) -> int:
                 return line - 1
             if not votes.names:
                 raise InputError(
-                    f"Line {line} or line {full + 1} may be the header. "
-                    + _WAYS_OUT.format(line=line)
+                    say(
+                        f"Line {line} or line {full + 1} may be the header. ",
+                        f"第 {line} 行和第 {full + 1} 行都可能是表头。",
+                    )
+                    + local(_WAYS_OUT).format(line=line)
                 )
     if votes.is_data:
         raise NoHeader(
-            f"Line {full + 1} looks like a row of data, not a header: "
-            f"{shown(', '.join(rows[full][:_COLUMNS_SEEN]))}. " + _WAYS_OUT.format(line=full + 1)
+            say(
+                f"Line {full + 1} looks like a row of data, not a header: "
+                f"{shown(', '.join(rows[full][:_COLUMNS_SEEN]))}. ",
+                f"第 {full + 1} 行像是数据而不是表头："
+                f"{shown(', '.join(rows[full][:_COLUMNS_SEEN]))}。",
+            )
+            + local(_WAYS_OUT).format(line=full + 1)
         )
     return full
 
@@ -162,10 +177,17 @@ def ends_in_separator(header: list[str], body: Rows, cells: Range | None) -> boo
     left = cells.left if cells else 0
     first, last, further = (_letters(left + k) for k in (0, len(header) - 1, len(header)))
     raise InputError(
-        f"Each row has one cell more than the header, and ends in an empty one, so {shown(name)} "
-        f"may begin with {shown(body[0][0])} or with {shown(body[0][1])}. If the rows only end in "
-        f'a separator, give cells="{first}:{last}" (--cells {first}:{last}). If they open with '
-        f'row names, as R writes them, give cells="{first}:{further}".'
+        say(
+            "Each row has one cell more than the header, and ends in an empty one, so "
+            f"{shown(name)} may begin with {shown(body[0][0])} or with {shown(body[0][1])}. If "
+            f'the rows only end in a separator, give cells="{first}:{last}" (--cells '
+            f"{first}:{last}). If they open with row names, as R writes them, give "
+            f'cells="{first}:{further}".',
+            f"每行都比表头多一个单元格，且最后一格为空，因此 {shown(name)} 的首个值可能是 "
+            f"{shown(body[0][0])}，也可能是 {shown(body[0][1])}。若各行只是末尾多了分隔符，请指定 "
+            f'cells="{first}:{last}"（--cells {first}:{last}）；若各行以行名开头（R 的写法），'
+            f'请指定 cells="{first}:{further}"。',
+        )
     )
 
 
@@ -204,7 +226,12 @@ def first_of_data(rows: Rows) -> int:
             return k
         if filled(row) and len(row) > 1 and _votes(row, rows[k + 1 :]).names < 1:
             return k
-    raise InputError(f"The file is empty where the table was sought. If need be, {NAME_THE_CELLS}.")
+    raise InputError(
+        say(
+            f"The file is empty where the table was sought. If need be, {NAME_THE_CELLS}.",
+            f"在查找表格的位置没有内容。必要时请{local(NAME_THE_CELLS)}。",
+        )
+    )
 
 
 def _votes(row: list[str], body: Rows) -> _Votes:

@@ -60,10 +60,19 @@ def read_labelled(
         frame, labels = _stata(content) if kind == "dta" else _readstat(content, kind, encoding)
     except ImportError:
         raise InputError(
-            f'{name} is a file of SPSS or SAS, which needs: pip install "fitproof[statistics]".'
+            say(
+                f"{name} is a file of SPSS or SAS, which needs: pip install "
+                '"fitproof[statistics]".',
+                f'{name} 是 SPSS 或 SAS 文件，需要先安装：pip install "fitproof[statistics]"。',
+            )
         ) from None
     except Exception as error:  # Damage raises errors of every kind.
-        raise InputError(f"Cannot read {name} as a .{kind} file: {error}.") from None
+        raise InputError(
+            say(
+                f"Cannot read {name} as a .{kind} file: {error}.",
+                f"无法按 .{kind} 格式读取 {name}（{error}）。",
+            )
+        ) from None
     wide = {"i": np.int64, "f": np.float64}
     frame = frame.astype({n: wide[t.kind] for n, t in frame.dtypes.items() if t.kind in wide})
     own = [*missing, *filter(np.isfinite, map(to_number, missing))]
@@ -110,7 +119,9 @@ def _readstat(
     command = [sys.executable, "-P", "-c", _READSTAT, f"read_{kind}", encoding or ""]
     done = subprocess.run(command, input=content, capture_output=True, check=False)
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().splitlines() or ["it is damaged"]
+        said = done.stderr.decode(errors="replace").strip().splitlines() or [
+            say("it is damaged", "文件已损坏")
+        ]
         raise ValueError(said[-1].split("Error: ", 1)[-1])
     found: tuple[pd.DataFrame, dict[str, ValueLabels]] = pickle.loads(done.stdout)
     return found

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.columns.cells import Marks, clean
 from fitproof.tables.columns.numerals import evident_decimal, numeral
@@ -177,7 +178,12 @@ class TextLayout:
         rows = found._first_rows() if found.endnotes else rows
         named, cells = self.options.header, self.options.range
         if cells and not any(map(any, rows)):
-            raise InputError(f"There is nothing in cells={self.options.cells!r}.")
+            raise InputError(
+                say(
+                    f"There is nothing in cells={self.options.cells!r}.",
+                    f"cells={self.options.cells!r} 范围内没有内容。",
+                )
+            )
         apart = None if cells else _empty_column(rows[self.options.lines_above :])
         left = rows if apart is None else [row[:apart] for row in rows]
         if named is False:
@@ -188,8 +194,19 @@ class TextLayout:
         line = int(named) if named else find_header(left, self.comments) + 1
         header = self.comments.get(line) or (rows[line - 1] if line <= len(rows) else [])
         if not any(map(clean, header)):
-            state = "is empty" if line <= len(rows) else f"is past the last, line {len(rows)}"
-            raise InputError(f"Line {line} {state}, so header= cannot name it.")
+            state = (
+                say("is empty", "是空行")
+                if line <= len(rows)
+                else say(
+                    f"is past the last, line {len(rows)}", f"超出了最后一行（第 {len(rows)} 行）"
+                )
+            )
+            raise InputError(
+                say(
+                    f"Line {line} {state}, so header= cannot name it.",
+                    f"第 {line} 行{state}，不能用 header= 指定为表头。",
+                )
+            )
         top = max(line, cells.top if cells else 0)
         body = rows[top:]
         header = without_sign(header, body, len(self.comments.keys() - {line}) > 0)

@@ -13,6 +13,7 @@ from decimal import Decimal
 from typing import Any
 from xml.etree import ElementTree
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.columns.options import column_number
 from fitproof.tables.columns.table import shown
@@ -52,9 +53,14 @@ def show_percentages(grid: list[list[Any]], content: bytes, name: str) -> None:
         for k, numbers in columns.items():
             if statistics.median(map(abs, numbers.values())) < 1:
                 raise InputError(
-                    f"Under {shown(grid[headers[k]][k])} in {name}, 0.05 may stand for 5% or for "
-                    "0.05%, as an xls file's formats cannot be read. Save it as xlsx or CSV, or "
-                    "leave the column out with cells= (--cells)."
+                    say(
+                        f"Under {shown(grid[headers[k]][k])} in {name}, 0.05 may stand for 5% or "
+                        "for 0.05%, as an xls file's formats cannot be read. Save it as xlsx or "
+                        "CSV, or leave the column out with cells= (--cells).",
+                        f"{name} 的 {shown(grid[headers[k]][k])} 列中，0.05 可能表示 5%，"
+                        "也可能表示 0.05%，因为无法读取 xls 文件的单元格格式。请另存为 xlsx 或 "
+                        "CSV，或用 cells=（--cells）排除该列。",
+                    )
                 )
 
 

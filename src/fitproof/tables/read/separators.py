@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.columns.numerals import numeral
 
@@ -34,7 +35,12 @@ def rows_in(lines: Iterable[bytes], separator: str) -> Iterator[list[str]]:
     try:
         yield from csv.reader(map(bytes.decode, lines), delimiter=separator, skipinitialspace=True)
     except csv.Error as error:
-        raise InputError(f"The file is not a table: {error}. Is a quote left open?") from None
+        raise InputError(
+            say(
+                f"The file is not a table: {error}. Is a quote left open?",
+                "该文件不是表格。是否有引号没有闭合？",
+            )
+        ) from None
 
 
 def first_rows(content: bytes, separator: str, count: int = SAMPLE_ROWS) -> Rows:

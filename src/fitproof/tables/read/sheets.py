@@ -7,7 +7,7 @@ import re
 import zipfile
 from typing import Any
 
-from fitproof.display.language import say
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.tables.columns.cells import clean
 from fitproof.tables.columns.numerals import numeral
@@ -51,7 +51,10 @@ def sheet_as_text(content: bytes, name: str, options: ReadOptions) -> tuple[byte
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
         raise InputError(
-            f"Cannot read {name} as a workbook: {error}. Is it whole, and without a password?"
+            say(
+                f"Cannot read {name} as a workbook: {error}. Is it whole, and without a password?",
+                f"无法把 {name} 作为工作簿读取。请确认文件完整且未加密。",
+            )
         ) from None
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
@@ -75,8 +78,12 @@ def _require_room(content: bytes, name: str) -> None:
             if corner and int(corner[2]) * column_number(corner[1].decode()) > MOST_CELLS:
                 cell = (corner[1] + corner[2]).decode()
                 raise InputError(
-                    f"A sheet of {name} reaches to {cell}, past the limit of {MOST_CELLS:,} cells. "
-                    "Clear what lies outside the table."
+                    say(
+                        f"A sheet of {name} reaches to {cell}, past the limit of {MOST_CELLS:,} "
+                        "cells. Clear what lies outside the table.",
+                        f"{name} 的一个工作表延伸到 {cell}，超过 {MOST_CELLS:,} 个单元格的上限。"
+                        "请清除表格以外的内容。",
+                    )
                 )
 
 
@@ -85,8 +92,12 @@ def _refuse_stray_cell(grid: Grid, name: str) -> None:
     cells = sum(map(len, grid))
     if cells > 10**6 and cells > 1000 * (cells - sum(row.count("") for row in grid)):
         raise InputError(
-            f"A sheet of {name} is nearly empty, but reaches to row {len(grid):,} and column "
-            f"{len(grid[0]):,}. To leave the rest out, {NAME_THE_CELLS}."
+            say(
+                f"A sheet of {name} is nearly empty, but reaches to row {len(grid):,} and column "
+                f"{len(grid[0]):,}. To leave the rest out, {NAME_THE_CELLS}.",
+                f"{name} 的一个工作表几乎是空的，却延伸到第 {len(grid):,} 行、第 {len(grid[0]):,} "
+                f"列。要排除其余部分，请{local(NAME_THE_CELLS)}。",
+            )
         )
 
 
@@ -96,7 +107,10 @@ def _named(sheet: str | int, titles: list[str], visible: list[str]) -> str:
     by_name |= {clean(title).casefold(): title for title in titles if isinstance(sheet, str)}
     if (found := by_name.get(clean(sheet).casefold())) is None:
         raise InputError(
-            f"There is no sheet {shown(sheet)}. The sheets, from 1, are {listed(visible)}."
+            say(
+                f"There is no sheet {shown(sheet)}. The sheets, from 1, are {listed(visible)}.",
+                f"没有工作表 {shown(sheet)}。现有工作表（从 1 起编号）为 {listed(visible)}。",
+            )
         )
     return found
 
@@ -125,11 +139,15 @@ def _only_table(grids: dict[str, Grid], name: str) -> str:
     ]
     tables = [title for title in filled if _rows_with_numbers(grids[title]) > 1] or filled
     if not tables:
-        raise InputError(f"{name} is empty.")
+        raise InputError(say(f"{name} is empty.", f"{name} 是空的。"))
     if len(tables) > 1:
         raise InputError(
-            f"{name} has tables on the sheets {listed(tables)}. Choose one, as in "
-            f"{named('sheet', '1')}."
+            say(
+                f"{name} has tables on the sheets {listed(tables)}. Choose one, as in "
+                f"{named('sheet', '1')}.",
+                f"{name} 的工作表 {listed(tables)} 中都有表格。请选择一个，如 "
+                f"{named('sheet', '1')}。",
+            )
         )
     return tables[0]
 

@@ -9,6 +9,7 @@ import zipfile
 from pathlib import PurePosixPath
 from typing import Any
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.operators.chunked import memory_for
 from fitproof.tables.columns.options import named
@@ -64,9 +65,14 @@ def unpacked(content: bytes, name: str, sheet: str | int | None) -> tuple[bytes,
             chosen = [each for each in files if sheet in (each, PurePosixPath(each).name)]
             if len(chosen or files) != 1:
                 raise InputError(
-                    f"{name} holds {listed(files)}. Choose one, as in {named('sheet', files[0])}."
+                    say(
+                        f"{name} holds {listed(files)}. Choose one, as in "
+                        f"{named('sheet', files[0])}.",
+                        f"{name} 中包含 {listed(files)}。请选择一个，如 "
+                        f"{named('sheet', files[0])}。",
+                    )
                     if files
-                    else f"{name} holds no table."
+                    else say(f"{name} holds no table.", f"{name} 中没有表格。")
                 )
             content = _within_limits(archive.open((chosen or files)[0]), name)
             return content, None if chosen else sheet
@@ -74,7 +80,10 @@ def unpacked(content: bytes, name: str, sheet: str | int | None) -> tuple[bytes,
         raise
     except Exception as error:  # Each library has its own errors for damage.
         raise InputError(
-            f"Cannot unpack {name}: {error}. Is it whole, and without a password?"
+            say(
+                f"Cannot unpack {name}: {error}. Is it whole, and without a password?",
+                f"无法解压 {name}。请确认文件完整且未加密。",
+            )
         ) from None
 
 
@@ -84,10 +93,19 @@ def _within_limits(stream: Any, name: str) -> bytes:
     with stream:
         while content.write(stream.read(_STEP)):
             require_unpacked_size(content.tell(), name)
-            memory_for(3 * content.tell(), name, "Unpacked, it can be read in pieces.")
+            memory_for(
+                3 * content.tell(),
+                name,
+                say("Unpacked, it can be read in pieces.", "解压后即可分块读取。"),
+            )
     return content.getvalue()
 
 
 def require_unpacked_size(size: int, name: str) -> None:
     if size > MOST_UNPACKED_BYTES:
-        raise InputError(f"{name} unpacks past the limit of {MOST_UNPACKED_BYTES >> 30} GiB.")
+        raise InputError(
+            say(
+                f"{name} unpacks past the limit of {MOST_UNPACKED_BYTES >> 30} GiB.",
+                f"{name} 解压后超过 {MOST_UNPACKED_BYTES >> 30} GiB 的上限。",
+            )
+        )

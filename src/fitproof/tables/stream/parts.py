@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.files import reason
 from fitproof.operators.chunked import CHUNK_ENTRIES
 from fitproof.tables.columns.cells import clean
 from fitproof.tables.columns.options import ReadOptions
@@ -61,7 +63,12 @@ class TextPiece:
                 file.seek(self.span[0])
                 raw = file.read(self.span[1] - self.span[0])
         except OSError as error:
-            raise InputError(f"Cannot read {str(self.path)!r}: {error.strerror}.") from None
+            raise InputError(
+                say(
+                    f"Cannot read {str(self.path)!r}: {reason(error)}.",
+                    f"无法读取 {str(self.path)!r}：{reason(error)}。",
+                )
+            ) from None
         content = as_utf8(raw, repr(str(self.path)), self.encoding)[0]
         return self.opening.continued(
             content.rstrip(b"\r\n\x1a") if self.is_last else content,
@@ -74,7 +81,9 @@ class TextPiece:
         try:
             table = parse_delimited(layout)
         except InputError as error:
-            raise InputError(f"In {self.path.name!r}: {error}") from None
+            raise InputError(
+                say(f"In {self.path.name!r}: {error}", f"{self.path.name!r} 中：{error}")
+            ) from None
         notes = (() if self.lines else encoding_notes(self.encoding)) + table.notes
         table = replace(table, notes=notes, date_order=self.date_order, encoding=self.encoding)
         return _piece_of(self.path, table)
@@ -200,7 +209,9 @@ def parts_of(path: Path, options: ReadOptions) -> list[Any]:
         try:
             return _text_pieces(path, options)
         except InputError as error:
-            raise InputError(f"In {path.name!r}: {error}") from None
+            raise InputError(
+                say(f"In {path.name!r}: {error}", f"{path.name!r} 中：{error}")
+            ) from None
     with _opened(path) as parquet:
         counts = [parquet.metadata.row_group(k).num_rows for k in range(parquet.num_row_groups)]
         names = _parquet_columns(parquet)

@@ -14,6 +14,7 @@ import pandas as pd
 
 from fitproof.display.language import Phrase, say
 from fitproof.errors import InputError
+from fitproof.files import reason
 from fitproof.lazy import lazy
 from fitproof.operators.chunked import Chunked, is_dask, memory_for
 from fitproof.tables.columns import totals
@@ -200,7 +201,7 @@ class Pieces:
     def _opening(self) -> Table:
         found: Table | None = self.chunks.earliest(_head)
         if found is None:
-            raise InputError("The table has no rows.")
+            raise InputError(say("The table has no rows.", "表格中没有数据行。"))
         return found
 
     def samples(self, names: Sequence[str]) -> dict[str, Table]:
@@ -236,7 +237,11 @@ class Pieces:
     def whole(self) -> Table:
         """The table as one file would give it. Each file has its own totals."""
         if not np.isnan(self.size):
-            memory_for(3 * self.size, "This model", "Use fewer files.")
+            memory_for(
+                3 * self.size,
+                say("This model", "该模型"),
+                say("Use fewer files.", "请减少文件数量。"),
+            )
         raw = self._with(is_raw=True)
         tables: list[Table] = raw.chunks.sum(_alone)
         if words := _text_in_some(tables) + _padded_in_some(tables):
@@ -330,10 +335,18 @@ def pieces_of(data: object, options: ReadOptions, even_if_small: bool = False) -
             if path.is_dir() or _is_to_be_cut(path, even_if_small):
                 return _of_files(path, options)
         except OSError as error:
-            raise InputError(f"Cannot read {str(path)!r}: {error.strerror or error}.") from None
+            raise InputError(
+                say(
+                    f"Cannot read {str(path)!r}: {reason(error)}.",
+                    f"无法读取 {str(path)!r}：{reason(error)}。",
+                )
+            ) from None
     if even_if_small:
         raise InputError(
-            "Only a Dask frame, a folder, Parquet, or text that is not UTF-16 can stream."
+            say(
+                "Only a Dask frame, a folder, Parquet, or text that is not UTF-16 can stream.",
+                "只有 Dask 数据框、文件夹、Parquet 文件或非 UTF-16 的文本才能分块读取。",
+            )
         )
     return None
 
@@ -351,21 +364,36 @@ def _of_files(path: Path, options: ReadOptions) -> Pieces:
     files = _files_in(path) if path.is_dir() else [path]
     sizes = [size_of(each) for each in files]
     if options.sheet is not None:
-        raise InputError(f"{str(path)!r} is not a workbook, so it has no sheets.")
+        raise InputError(
+            say(
+                f"{str(path)!r} is not a workbook, so it has no sheets.",
+                f"{str(path)!r} 不是工作簿，没有工作表。",
+            )
+        )
     if None in sizes:
         raise InputError(
-            f"{files[sizes.index(None)].name!r} cannot be read in pieces. A folder's files must be "
-            "Parquet, or text that is not UTF-16."
+            say(
+                f"{files[sizes.index(None)].name!r} cannot be read in pieces. A folder's files "
+                "must be Parquet, or text that is not UTF-16.",
+                f"{files[sizes.index(None)].name!r} 不能分块读取。文件夹中的文件必须是 Parquet "
+                "或非 UTF-16 的文本。",
+            )
         )
     by_file = [parts for each in files if (parts := parts_of(each.absolute(), options))]
     if not by_file:
-        raise InputError(f"{str(path)!r} holds no rows of data.")
+        raise InputError(
+            say(f"{str(path)!r} holds no rows of data.", f"{str(path)!r} 中没有数据行。")
+        )
     first = by_file[0][0]
     for other, *_ in by_file:
         if apart := sorted(set(first.names) ^ set(other.names)):
             raise InputError(
-                f"A folder's files must have the same columns, but only one of {first.path.name!r} "
-                f"and {other.path.name!r} has {listed(apart)}."
+                say(
+                    "A folder's files must have the same columns, but only one of "
+                    f"{first.path.name!r} and {other.path.name!r} has {listed(apart)}.",
+                    f"文件夹中各文件的列必须相同，但 {first.path.name!r} 与 {other.path.name!r} "
+                    f"中只有一个含 {listed(apart)}。",
+                )
             )
     chunks = Chunked([p for parts in by_file for p in parts], _Reader(options, len(by_file) > 1))
     return Pieces(chunks, sum(filter(None, sizes)), path.resolve())
@@ -380,7 +408,11 @@ def _files_in(folder: Path) -> list[Path]:
     )
     if others := [each.name for each in found if each.suffix.lower() in (".xlsx", ".xls", ".ods")]:
         raise InputError(
-            f"{str(folder)!r} holds {listed(others)}, but only text and Parquet files can be read "
-            "from a folder."
+            say(
+                f"{str(folder)!r} holds {listed(others)}, but only text and Parquet files can be "
+                "read from a folder.",
+                f"{str(folder)!r} 中含有 {listed(others)}，但从文件夹中只能读取文本和 Parquet "
+                "文件。",
+            )
         )
     return [each for each in found if is_table_name(each)]

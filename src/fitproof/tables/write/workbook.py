@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.display import text
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import clean, is_gap
@@ -40,7 +41,12 @@ def workbook(table: Written, results: Mapping[str, Sequence[Any]]) -> bytes:
 
     width, content = max(map(len, [table.header, *table.rows.values()])), io.BytesIO()
     if len(table.lines) >= _SHEET_ROWS or width + len(results) > _SHEET_COLUMNS:
-        raise InputError("The table is larger than a sheet can hold. Write it as .csv.")
+        raise InputError(
+            say(
+                "The table is larger than a sheet can hold. Write it as .csv.",
+                "表格超出了工作表的容量。请写成 .csv。",
+            )
+        )
     columns = [
         (name, _stored(cells, table))
         for name, *cells in zip_longest(table.header, *table.rows.values(), fillvalue="")
@@ -64,7 +70,10 @@ def workbook(table: Written, results: Mapping[str, Sequence[Any]]) -> bytes:
                     and sheet.write_string(row, column, str(value))
                 ):
                     raise InputError(
-                        f"Row {row} has a longer text than a sheet can hold. Write it as .csv."
+                        say(
+                            f"Row {row} has a longer text than a sheet can hold. Write it as .csv.",
+                            f"第 {row} 行的文本超出了单元格的容量。请写成 .csv。",
+                        )
                     )
         sheet.freeze_panes(1, 0)
     return content.getvalue()

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference import residuals
 from fitproof.inference.covariance import Root
@@ -47,8 +48,11 @@ class Checks:
     def of(cls, fit: FittedRegression) -> Self:
         if fit.penalty is not None:
             raise InputError(
-                "These diagnostics do not hold under a penalty, which biases the residuals. Fit "
-                "the model without one to check it."
+                say(
+                    "These diagnostics do not hold under a penalty, which biases the residuals. "
+                    "Fit the model without one to check it.",
+                    "惩罚会使残差有偏，这些诊断不再适用。要做诊断，请拟合不带惩罚的模型。",
+                )
             )
         with own_threads():
             found = _overlap(fit) | _of_rows(fit)

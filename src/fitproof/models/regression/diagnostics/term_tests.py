@@ -24,8 +24,12 @@ def term_tests(fit: FittedRegression) -> pd.DataFrame:
     """A term that the others explain has no degrees of freedom, and no test."""
     if fit.root is None:
         raise InputError(
-            "This fit has no standard errors, so its terms cannot be tested. That is so under a "
-            "penalty, for minimax, and with as many coefficients as rows."
+            say(
+                "This fit has no standard errors, so its terms cannot be tested. That is so under "
+                "a penalty, for minimax, and with as many coefficients as rows.",
+                "该拟合没有标准误，无法检验各项。带惩罚的拟合、minimax "
+                "拟合以及系数个数等于行数时都是如此。",
+            )
         )
     terms, hypotheses = fit.structure.kept_terms, fit.structure.hypotheses[:-1]
     own = None if fit.support is None else fit.support.terms

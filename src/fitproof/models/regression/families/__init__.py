@@ -1,5 +1,6 @@
 """The families of `regress`. Pass one by its name, or as an object where it has options."""
 
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError
 from fitproof.models.regression.families.bayesian import Bayesian
 from fitproof.models.regression.families.binomial import Binomial
@@ -60,4 +61,9 @@ def as_family(family: object) -> Family:
         return BY_NAME[name]()
     if isinstance(family, type) and family in BY_NAME.values():
         return as_family(family())
-    raise InputError(f"There is no family {family!r}. The families are: {', '.join(BY_NAME)}.")
+    raise InputError(
+        say(
+            f"There is no family {family!r}. The families are: {', '.join(BY_NAME)}.",
+            f"没有模型族 {family!r}。可用的模型族有：{joined(BY_NAME)}。",
+        )
+    )

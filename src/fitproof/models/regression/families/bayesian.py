@@ -88,8 +88,11 @@ class Bayesian(Family):
         if not spread.all():
             constant = [name for name, each in zip(sample.names, spread, strict=True) if not each]
             raise InputError(
-                f"The data hold no information on {listed(constant)}, which is constant. Leave it "
-                "out of the model."
+                say(
+                    f"The data hold no information on {listed(constant)}, which is constant. "
+                    "Leave it out of the model.",
+                    f"{listed(constant)} 是常数，数据中没有关于它的信息。请将其从模型中去掉。",
+                )
             )
         return spread
 
@@ -97,11 +100,16 @@ class Bayesian(Family):
         has_noise = total_squares(sample) > 0 or self.noise_scale > 0
         if self._freedom(sample) <= 0 or not has_noise:
             raise InputError(
-                "A Bayesian fit needs a response that varies, or a prior on the noise."
+                say(
+                    "A Bayesian fit needs a response that varies, or a prior on the noise.",
+                    "贝叶斯拟合要求因变量有变异，或为噪声指定先验。",
+                )
             )
         is_given = self.prior_precision is not None and not self.tuned
         if not (is_given and sample.gram(sample.weights).split):
-            require_square(len(sample.names), self.name, "give a prior_precision")
+            require_square(
+                len(sample.names), self.name, say("give a prior_precision", "指定 prior_precision")
+            )
         spread = self._spread(sample)
         if self.prior_precision is not None and is_given:
             return self.solve(sample, prior=self.prior_precision / 2 * SquaredL2(spread**2))

@@ -128,18 +128,31 @@ class Binomial(GLM):
         response = data.response
         levels, name = tuple(levels_of(response)), shown(response.name)
         if len(levels) == 1:
-            raise InputError(f"The response {name} has one class only: {listed(levels)}.")
+            raise InputError(
+                say(
+                    f"The response {name} has one class only: {listed(levels)}.",
+                    f"因变量 {name} 只有一个类别：{listed(levels)}。",
+                )
+            )
         if len(levels) > 2:
             raise InputError(
-                f"A binomial response has two classes, but {name} has {len(levels)}: "
-                f"{listed(levels, 5)}. "
-                'For more classes use family="multinomial". For counts of successes, write '
-                "cbind(successes, failures) as the response."
+                say(
+                    f"A binomial response has two classes, but {name} has {len(levels)}: "
+                    f'{listed(levels, 5)}. For more classes use family="multinomial". For counts '
+                    "of successes, write cbind(successes, failures) as the response.",
+                    f"binomial 的因变量应有两个类别，但 {name} 有 {len(levels)} 个："
+                    f'{listed(levels, 5)}。多分类请用 family="multinomial"；若是成功次数，'
+                    "请把因变量写成 cbind(成功数, 失败数)。",
+                )
             )
         if response.dtype.kind == "f" and levels not in (("0", "1"), ("-1", "1")):
             raise InputError(
-                f"The response {name} holds {levels[0]} and {levels[1]}, not 0 and 1. To take "
-                f"{levels[1]} as the success, write it inside C( ) in the formula."
+                say(
+                    f"The response {name} holds {levels[0]} and {levels[1]}, not 0 and 1. To take "
+                    f"{levels[1]} as the success, write it inside C( ) in the formula.",
+                    f"因变量 {name} 的取值是 {levels[0]} 和 {levels[1]}，而不是 0 和 1。若要把 "
+                    f"{levels[1]} 当作成功，请在公式中把因变量写在 C( ) 里。",
+                )
             )
         single = replace(self, levels=levels, is_grouped=False)
         return single, Sample.of(data, codes_of(response, levels))
@@ -213,7 +226,7 @@ class Binomial(GLM):
 
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         if len(self.levels) != 2:
-            raise InputError("the response has the wrong levels")
+            raise InputError(say("the response has the wrong levels", "因变量的水平有误"))
         super().require_whole(state, parameters)
 
     def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:

@@ -62,21 +62,34 @@ class Classes(Family):
 
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         if not 2 <= len(self.levels) == len(set(self.levels)):
-            raise InputError("the response has the wrong levels")
+            raise InputError(say("the response has the wrong levels", "因变量的水平有误"))
         super().require_whole(state, parameters)
 
     def _with_levels(self, data: ModelData, levels: Sequence[str]) -> tuple[Self, Sample]:
         name = shown(data.response.name)
         if len(levels) < 2:
-            raise InputError(f"The response {name} has one class only: {listed(levels)}.")
+            raise InputError(
+                say(
+                    f"The response {name} has one class only: {listed(levels)}.",
+                    f"因变量 {name} 只有一个类别：{listed(levels)}。",
+                )
+            )
         if len(levels) > _MOST_CLASSES:
             raise InputError(
-                f"The response {name} has {len(levels)} different values, and the {self.name} "
-                f"family takes at most {_MOST_CLASSES} classes. For a measurement, use "
-                'family="gaussian".'
+                say(
+                    f"The response {name} has {len(levels)} different values, and the {self.name} "
+                    f"family takes at most {_MOST_CLASSES} classes. For a measurement, use "
+                    'family="gaussian".',
+                    f"因变量 {name} 有 {len(levels)} 个不同的值，而 {self.name} 模型最多支持 "
+                    f'{_MOST_CLASSES} 个类别。连续的测量值请用 family="gaussian"。',
+                )
             )
         codes = codes_of(data.response, tuple(levels))
-        refuse_rows(data.response, codes < 0, f"one of the levels {listed(levels)}")
+        refuse_rows(
+            data.response,
+            codes < 0,
+            say(f"one of the levels {listed(levels)}", f"下列水平之一：{listed(levels)}"),
+        )
         return replace(self, levels=tuple(levels)), Sample.of(data, codes)
 
     def statistics(self, estimate: Estimate) -> Statistics:
@@ -116,7 +129,10 @@ class Multinomial(Classes):
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         if data.offset is not None:
             raise InputError(
-                "A multinomial model takes no offset: it would shift every class alike."
+                say(
+                    "A multinomial model takes no offset: it would shift every class alike.",
+                    "multinomial 模型不接受偏移量：它对各类别的影响完全相同。",
+                )
             )
         return self._with_levels(data, levels_of(data.response))
 
@@ -216,15 +232,25 @@ class Ordinal(Classes):
         levels: Any = () if self.levels is None else self.levels
         if np.ndim(levels) == 1 and len({label_of(level) for level in levels}) == len(levels):
             return [label_of(level) for level in levels]
-        raise InputError(f"levels must be a list of different levels, not {shown(levels)}.")
+        raise InputError(
+            say(
+                f"levels must be a list of different levels, not {shown(levels)}.",
+                f"levels 必须是互不相同的水平组成的列表，不能是 {shown(levels)}。",
+            )
+        )
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         response, present = data.response, levels_of(data.response)
         given = self._given_levels()
         if not given and not _has_order(response):
             raise InputError(
-                f"The levels of {shown(response.name)} have no known order: {listed(present)}. "
-                "Give them from lowest to highest, as Ordinal(levels=[...]) or --levels."
+                say(
+                    f"The levels of {shown(response.name)} have no known order: "
+                    f"{listed(present)}. Give them from lowest to highest, as "
+                    "Ordinal(levels=[...]) or --levels.",
+                    f"{shown(response.name)} 的各水平顺序未知：{listed(present)}。请用 "
+                    "Ordinal(levels=[...]) 或 --levels 从低到高列出。",
+                )
             )
         # A level that no row has would need two thresholds in one place.
         return self._with_levels(

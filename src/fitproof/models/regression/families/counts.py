@@ -70,14 +70,16 @@ class Poisson(GLM):
         return mean
 
     def outside(self, y: Floats) -> tuple[Mask, str]:
-        return y < 0, "a count, which is not negative"
+        return y < 0, say("a count, which is not negative", "非负的计数")
 
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         sample = super().read(data)[1]
         if self.exposure is None:
             return self, sample
         exposure = data.extras["exposure"]
-        refuse_rows(exposure, exposure.to_numpy() <= 0, "above zero, as an exposure")
+        refuse_rows(
+            exposure, exposure.to_numpy() <= 0, say("above zero, as an exposure", "正数（暴露量）")
+        )
         offset = np.log(exposure.to_numpy(float))
         return self, replace(sample, offset=offset if data.offset is None else offset + data.offset)
 
@@ -157,7 +159,7 @@ class NegativeBinomial(Poisson):
 
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         if not self.theta > 0:
-            raise InputError("theta is not positive")
+            raise InputError(say("theta is not positive", "theta 不是正数"))
         super().require_whole(state, parameters)
 
     def _fit(self, sample: Sample, penalty: Objective | None) -> Estimate:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
-from fitproof.display.language import say
+from fitproof.display.language import local, say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
 from fitproof.functions.moments import Moments
@@ -39,7 +39,7 @@ from fitproof.terms.term import Objective
 
 # Each error beside too many levels takes conjugate gradients, of some dozens of passes as a rule.
 _MOST_BESIDE, _MOST_STEPS = 200, 200
-_INSTEAD = "make it the strata"
+_INSTEAD = say("make it the strata", "把它作为分层变量")
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,12 @@ class Cox(Survival):
         factor = safe_cholesky(columns[others], np.zeros(len(others)))
         if factor is None or not all(each.solved for each in found):
             raise InputError(
-                f"The data barely determine some of this Cox model's {size:,} coefficients. Merge "
-                f"some levels of its widest factor, or {_INSTEAD}."
+                say(
+                    f"The data barely determine some of this Cox model's {size:,} coefficients. "
+                    f"Merge some levels of its widest factor, or {_INSTEAD}.",
+                    f"该 Cox 模型的 {size:,} 个系数中，有些几乎无法由数据确定。"
+                    f"请合并水平最多的因子的部分水平，或{local(_INSTEAD)}。",
+                )
             )
         own = np.full(size, np.nan)
         own[others] = 0
@@ -171,7 +175,10 @@ class Cox(Survival):
         ]
 
     def _instead(self) -> str:
-        return "A Cox model predicts hazard ratios. For the times, use its survival curves"
+        return say(
+            "A Cox model predicts hazard ratios. For the times, use its survival curves",
+            "Cox 模型预测的是风险比。要了解生存时间，请使用生存曲线",
+        )
 
     def statistics(self, estimate: Estimate) -> Statistics:
         # The null model has nothing to fit, so the risk sets that are already sorted serve it.
@@ -217,19 +224,26 @@ class Cox(Survival):
 
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         if (baseline := state.baseline) is None:
-            raise InputError("a baseline belongs to a Cox model, and this one has none")
+            raise InputError(
+                say(
+                    "a baseline belongs to a Cox model, and this one has none",
+                    "Cox 模型缺少基线风险",
+                )
+            )
         if not (
             baseline.centre.shape == (parameters,)
             and baseline.strata.shape == baseline.times.shape == baseline.log_steps.shape
             and baseline.ends.shape == (len(self.strata_levels) or 1,)
         ):
-            raise InputError("the baseline does not fit the model")
+            raise InputError(say("the baseline does not fit the model", "基线风险与模型不符"))
         if (errors := baseline.errors) is not None and not (
             errors.means.shape == (*errors.variances.shape, parameters)
             and errors.variances.shape == baseline.times.shape
             and (errors.variances > 0).all()
         ):
-            raise InputError("the errors of the baseline do not fit its steps")
+            raise InputError(
+                say("the errors of the baseline do not fit its steps", "基线风险的误差与其阶梯不符")
+            )
         self._require_event()
 
     def log_cumulative_hazard(

@@ -356,7 +356,12 @@ class Family(ABC):
 
     def robustness_weights(self, estimate: "Estimate") -> Floats:
         """How much each row counts, from 1 for an ordinary row down to 0."""
-        raise InputError('Only the "huber" and "mm" families have robustness weights.')
+        raise InputError(
+            say(
+                'Only the "huber" and "mm" families have robustness weights.',
+                '只有 "huber" 和 "mm" 模型才有稳健权重。',
+            )
+        )
 
     def counts(self, y: Floats, eta: Floats, exposure: Floats) -> Counts:
         """Where it `may_be_overdispersed`. The exposure is a row's weight over its copies."""
@@ -391,7 +396,12 @@ class Family(ABC):
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         """Refuse a saved family and state that do not make one model."""
         if state.baseline is not None:
-            raise InputError("a baseline belongs to a Cox model, and to no other")
+            raise InputError(
+                say(
+                    "a baseline belongs to a Cox model, and to no other",
+                    "只有 Cox 模型才有基线风险",
+                )
+            )
 
     def mean_interval(self, rows: Forecast) -> Ends:
         """The linear predictor's interval, carried to the response's scale."""
@@ -596,7 +606,7 @@ class Estimate:
             if family.has_hat_matrix:
                 return family.slopes(self)
             columns = self.bread.folded
-            require_room(4 * sample.n, columns.shape[1], "The rows' scores")
+            require_room(4 * sample.n, columns.shape[1], say("The rows' scores", "各行的得分"))
             return family.scores(self, columns)
 
         copies, design = family.copies(sample), sample.plain_design

@@ -8,6 +8,7 @@ import numpy as np
 from fitproof.arrays import EPS, Floats, median, typical
 from fitproof.certificate.certificate import by_stationarity
 from fitproof.certificate.verdict import verdict
+from fitproof.display.language import say
 from fitproof.models.regression.families.family import Estimate
 from fitproof.solvers.steps.anderson import Anderson
 
@@ -58,8 +59,13 @@ def fixed_point(
             if not idle and np.abs(mixed - target).max() <= min(0.5, 20 * change):
                 state = mixed
     assert estimate is not None
-    cause = f"it was still changing by {change:.1e} after {_ROUNDS} rounds"
-    status = verdict(estimate.solution.certificate, "The fit", cause, is_finished=False)
+    cause = say(
+        f"it was still changing by {change:.1e} after {_ROUNDS} rounds",
+        f"迭代 {_ROUNDS} 轮后仍有 {change:.1e} 的变化",
+    )
+    status = verdict(
+        estimate.solution.certificate, say("The fit", "拟合"), cause, is_finished=False
+    )
     return state, replace(estimate, solution=replace(estimate.solution, status=status))
 
 
@@ -83,5 +89,5 @@ def as_local(estimate: Estimate, objective: float, stationarity: float, blur: fl
     """The verdict on a non-convex fit, whose last convex step proves no lower bound."""
     proof = by_stationarity(objective, stationarity, max(_STATIONARY, blur))
     is_finished = estimate.solution.status != "stopped"  # Otherwise that step has warned.
-    status = verdict(proof, "The fit" if is_finished else "", is_finished=is_finished)
+    status = verdict(proof, say("The fit", "拟合") if is_finished else "", is_finished=is_finished)
     return replace(estimate, solution=replace(estimate.solution, certificate=proof, status=status))

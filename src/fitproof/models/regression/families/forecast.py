@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.delta import Delta, Ends
 from fitproof.inference.dispersion import Overdispersion
@@ -85,7 +86,12 @@ class PredictionState:
             errors.levels.shape == errors.sizes.shape == (max(errors.sizes.size, 1),)
             and ((errors.levels > 0) & (errors.levels < 1)).all()
         ):
-            raise InputError("the quantiles of the errors do not pair with their levels")
+            raise InputError(
+                say(
+                    "the quantiles of the errors do not pair with their levels",
+                    "误差的分位数与其水平不对应",
+                )
+            )
 
 
 @dataclass(frozen=True, eq=False)

@@ -120,7 +120,7 @@ class Gamma(GLM):
         return estimate.sample.w if self.link == "log" else super().working_weights(estimate)
 
     def outside(self, y: Floats) -> tuple[Mask, str]:
-        return y <= 0, "above zero, as an amount in a gamma model"
+        return y <= 0, say("above zero, as an amount in a gamma model", "正数（gamma 模型的要求）")
 
     def log_likelihood(self, estimate: Estimate) -> float:
         n = estimate.size.rows

@@ -55,7 +55,12 @@ class Quantile(Family):
     def __post_init__(self) -> None:
         piecewise_losses.checked_quantile(self.quantile)
         if self.errors not in ("nid", "ker"):
-            raise InputError(f'errors must be "nid" or "ker", not {self.errors!r}.')
+            raise InputError(
+                say(
+                    f'errors must be "nid" or "ker", not {self.errors!r}.',
+                    f'errors 必须是 "nid" 或 "ker"，不能是 {self.errors!r}。',
+                )
+            )
 
     @property
     def covariances(self) -> tuple[str, ...]:
@@ -67,7 +72,10 @@ class Quantile(Family):
         return 2 * min(self.quantile, 1 - self.quantile)
 
     def _instead(self) -> str:
-        return "It describes one quantile only. Fit two, such as 0.025 and 0.975, as the ends"
+        return say(
+            "It describes one quantile only. Fit two, such as 0.025 and 0.975, as the ends",
+            "它只描述一个分位数。请拟合两个分位数（如 0.025 和 0.975）作为区间的两端",
+        )
 
     def loss(self, sample: Sample) -> Loss:
         options = {"weights": sample.weights, "offset": sample.offset}

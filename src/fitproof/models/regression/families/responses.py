@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.tables.columns.labels import label_of, match_levels
 from fitproof.tables.columns.table import listed, shown
@@ -16,10 +17,14 @@ def is_whole(values: Floats) -> bool:
 def numeric_response(response: pd.Series, family: str) -> Floats:
     if response.dtype.kind not in "fb":
         raise InputError(
-            f"The response {shown(response.name)} holds the words "
-            f"{listed(levels_of(response), 4)}, but "
-            f'the {family} family needs numbers. For classes, use family="binomial", "multinomial" '
-            'or "ordinal".'
+            say(
+                f"The response {shown(response.name)} holds the words "
+                f"{listed(levels_of(response), 4)}, but the {family} family needs numbers. For "
+                'classes, use family="binomial", "multinomial" or "ordinal".',
+                f"因变量 {shown(response.name)} 含有文字 {listed(levels_of(response), 4)}，但 "
+                f'{family} 模型需要数值。分类问题请用 family="binomial"、"multinomial" 或 '
+                '"ordinal"。',
+            )
         )
     return response.to_numpy(float)
 
@@ -42,6 +47,11 @@ def refuse_rows(values: pd.Series, bad: np.ndarray, wanted: str) -> None:
     if bad.any():
         first = int(np.argmax(bad))
         raise InputError(
-            f"{shown(values.name)} must be {wanted}, but row {shown(values.index[first])} holds "
-            f"{shown(values.iloc[first])}."
+            say(
+                f"{shown(values.name)} must be {wanted}, but row {shown(values.index[first])} "
+                f"holds {shown(values.iloc[first])}.",
+                f"{shown(values.name)} 必须是{wanted}，"
+                f"但标签为 {shown(values.index[first])} 的行取值为 "
+                f"{shown(values.iloc[first])}。",
+            )
         )

@@ -75,8 +75,13 @@ class Robust(Family):
         most = 0.0 if errors is None else errors.levels[-1]
         if errors is None or rows.level > most:
             raise InputError(
-                f"A {self.name} fit takes its prediction interval from its residuals, and has too "
-                f"few for a level above {math.floor(most * 1e4) / 1e4:g}. Lower the level."
+                say(
+                    f"A {self.name} fit takes its prediction interval from its residuals, and has "
+                    f"too few for a level above {math.floor(most * 10000.0) / 10000.0:g}. Lower "
+                    "the level.",
+                    f"{self.name} 拟合的预测区间来自残差，现有残差不足以支持高于 "
+                    f"{math.floor(most * 10000.0) / 10000.0:g} 的置信水平。请降低置信水平。",
+                )
             )
         size = np.interp(rows.level, np.append(0, errors.levels), np.append(0, errors.sizes))
         half = rows.beyond(size / np.sqrt(rows.weights), rows.moves())
@@ -85,8 +90,12 @@ class Robust(Family):
     def _require_scale(self, scale: float, rounding: float) -> float:
         if not scale > 4 * rounding:
             raise InputError(
-                f"Half of the rows or more are fitted exactly, so the {self.name} family has no "
-                'scale to judge the others by. Use family="lad".'
+                say(
+                    f"Half of the rows or more are fitted exactly, so the {self.name} family has "
+                    'no scale to judge the others by. Use family="lad".',
+                    f"至少一半的行被精确拟合，{self.name} 模型无法得到衡量其余各行的尺度。请用 "
+                    'family="lad"。',
+                )
             )
         return scale
 
@@ -182,8 +191,12 @@ class MM(Robust):
         width = len(sample.names) + sample.intercept
         if not 0 < 2 * width < sample.n:
             raise InputError(
-                "An MM fit needs a coefficient to fit, and more than two rows for each. This "
-                f"model has {width} for {sample.n} rows."
+                say(
+                    "An MM fit needs a coefficient to fit, and more than two rows for each. This "
+                    f"model has {width} for {sample.n} rows.",
+                    f"MM 拟合至少需要一个系数，且行数要多于系数个数的两倍。该模型有 {width} "
+                    f"个系数、{sample.n} 行。",
+                )
             )
         residuals, scale = bisquare.s_estimate(sample, starts(sample))
 

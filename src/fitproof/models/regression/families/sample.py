@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Indices
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.inference.covariance import Root
 from fitproof.lazy import lazy
@@ -157,7 +158,10 @@ class Sample:
 
     def inverse_gram_root(self, weights: Floats | None) -> Root:
         """A root of (ZᵀWZ)⁻¹, for the design Z."""
-        gram, names = self.gram(weights), ("the intercept",) * self.intercept + self.names
+        gram, names = (
+            self.gram(weights),
+            (say("the intercept", "截距"),) * self.intercept + self.names,
+        )
         return inverse_root(gram, None, Layout.of(gram.design), lambda at: [names[j] for j in at])
 
     def columns(self, columns: Any) -> "Sample":
@@ -197,20 +201,31 @@ def inverse_root(
         triangle = hessian.factor(ridge)
     if len(triangle.redundant):
         lacking = ", ".join(names(triangle.redundant))
-        raise InputError(f"The data hold no information on {lacking}. Leave it out of the model.")
+        raise InputError(
+            say(
+                f"The data hold no information on {lacking}. Leave it out of the model.",
+                f"数据中没有关于 {lacking} 的信息。请将其从模型中去掉。",
+            )
+        )
     shared, own = triangle.split_inverse_root()
     shared[: layout.count] -= layout.shift @ shared[layout.count :]
     return Root(shared, own)  # A factor's columns are never centred.
 
 
-def require_square(
-    count: int, family: str, instead: str = 'use a penalty such as penalty="ridge"'
-) -> None:
+_PENALISE = say('use a penalty such as penalty="ridge"', '加上惩罚，如 penalty="ridge"')
+
+
+def require_square(count: int, family: str, instead: str = _PENALISE) -> None:
     """Refuse at once a model whose coefficients' covariance must be whole, and would not fit."""
     if count > MOST_COUPLED:
         raise InputError(
-            f"This {family} model has {count:,} coefficients, and each pair of them is coupled. "
-            f"The limit is {MOST_COUPLED:,}. Merge some levels of its widest factor, or {instead}."
+            say(
+                f"This {family} model has {count:,} coefficients, and each pair of them is "
+                f"coupled. The limit is {MOST_COUPLED:,}. Merge some levels of its widest factor, "
+                f"or {instead}.",
+                f"该 {family} 模型有 {count:,} 个两两耦合的系数，上限为 {MOST_COUPLED:,} 个。"
+                f"请合并水平最多的因子的部分水平，或{local(instead)}。",
+            )
         )
 
 

@@ -65,7 +65,7 @@ class Survival(Family):
 
     def _require_event(self) -> None:
         if self.event is None and self.event_mark is None:
-            raise InputError("the family does not name its event")
+            raise InputError(say("the family does not name its event", "模型没有指明事件列"))
 
     def describe(self) -> list[str]:
         return [] if self.event_mark is None else [event_sentence(self.event_mark)]
@@ -113,9 +113,20 @@ class Weibull(Survival):
     def read(self, data: ModelData) -> tuple[Self, Sample]:
         family, sample = super().read(data)
         at_once = (sample.y == 0) & (self._events(sample) > 0)
-        refuse_rows(data.response, at_once, "above zero for an event in a Weibull model")
+        refuse_rows(
+            data.response,
+            at_once,
+            say(
+                "above zero for an event in a Weibull model", "正数（Weibull 模型对事件时间的要求）"
+            ),
+        )
         if not sample.y.any():
-            raise InputError("There are no events: every time is censored at zero.")
+            raise InputError(
+                say(
+                    "There are no events: every time is censored at zero.",
+                    "没有任何事件：所有时间都在零点删失。",
+                )
+            )
         return family, sample
 
     def _log_times(self, sample: Sample) -> tuple[Floats, Floats | None]:
@@ -237,7 +248,7 @@ class Weibull(Survival):
 
     def require_whole(self, state: PredictionState, parameters: int) -> None:
         if not 0 < (state.horizon or 0) < np.inf:
-            raise InputError("the longest time is not positive")
+            raise InputError(say("the longest time is not positive", "最长时间不是正数"))
         super().require_whole(state, parameters)
         self._require_event()
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from fitproof.arrays import Mask
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.models.regression.families.sample import Sample
@@ -129,9 +130,15 @@ class Aliasing:
             which = int(np.argmax(np.diff(broken.indptr) > 0))
             row = broken.indices[: broken.indptr[which + 1]].min()
             raise InputError(
-                f"Row {labels[row : row + 1].tolist()[0]!r} cannot be predicted. In the fitted "
-                f"data, {names[self.columns[which]]!r} followed from other columns and was left "
-                "out, but in this row it does not follow from them, so its effect is unknown."
+                say(
+                    f"Row {labels[row : row + 1].tolist()[0]!r} cannot be predicted. In the fitted "
+                    f"data, {names[self.columns[which]]!r} followed from other columns and was "
+                    "left out, but in this row it does not follow from them, so its effect is "
+                    "unknown.",
+                    f"无法预测标签为 {labels[row : row + 1].tolist()[0]!r} 的行。在拟合数据中，"
+                    f"{names[self.columns[which]]!r} 可由其他列推出，因而被剔除；"
+                    "但在这一行中该关系不成立，其效应未知。",
+                )
             )
 
 

@@ -218,14 +218,23 @@ def _robust(
     family, cases, count = estimate.family, estimate.size.cases, len(estimate.parameters)
     if cases <= count:
         raise InputError(
-            f"Robust errors are estimated from residuals, and {count} parameters "
-            f'leave none in {cases} rows. Use fewer columns, or cov="classical".'
+            say(
+                f"Robust errors are estimated from residuals, and {count} parameters leave none "
+                f'in {cases} rows. Use fewer columns, or cov="classical".',
+                f"稳健标准误要由残差估计，而 {cases} 行数据拟合 {count} 个参数后已没有残差。"
+                '请减少列数，或用 cov="classical"。',
+            )
         )
     add_up, bread = estimate.row_totals(), estimate.bread
     if codes is not None:
         add_up = partial(_summarised, replace(estimate.rows(), clusters=codes))
     if bread.own is not None and bread.own.is_unknown:
-        raise InputError(f'Among {count:,} coupled coefficients errors can only be "classical".')
+        raise InputError(
+            say(
+                f'Among {count:,} coupled coefficients errors can only be "classical".',
+                f'有 {count:,} 个相互耦合的系数时，标准误只能是 "classical"。',
+            )
+        )
     scatter, excess = add_up(partial(_scatter, cov, bread.own.depth if bread.own else 0, family))
     clusters, typical = scatter.clusters, scatter.length / math.sqrt(count)
     factor = small_sample_factor(cov, cases, count, clusters, df is not None)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, number
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError
 from fitproof.models.regression.families.family import Estimate, Family
 from fitproof.models.regression.families.sample import Sample
@@ -48,22 +49,40 @@ class PenaltyChoice:
         """Check a user's options. Alpha stays NaN until cross-validation has chosen it."""
         if kind not in PENALTIES:
             raise InputError(
-                f"There is no penalty {kind!r}. The penalties are: {', '.join(PENALTIES)}."
+                say(
+                    f"There is no penalty {kind!r}. The penalties are: {', '.join(PENALTIES)}.",
+                    f"没有惩罚 {kind!r}。可用的惩罚有：{joined(PENALTIES)}。",
+                )
             )
         if number(l1_ratio, "l1_ratio") > 1:
-            raise InputError(f"l1_ratio must be between 0 and 1, not {l1_ratio!r}.")
+            raise InputError(
+                say(
+                    f"l1_ratio must be between 0 and 1, not {l1_ratio!r}.",
+                    f"l1_ratio 必须在 0 到 1 之间，不能是 {l1_ratio!r}。",
+                )
+            )
         ratio = L1_RATIOS.get(kind, float(l1_ratio))
         if not isinstance(alpha, str):
             return cls(kind, number(alpha, "alpha"), ratio, "given")
         if alpha not in _RULES:
-            raise InputError(f'alpha must be a number, "cv" or "cv_1se", not {alpha!r}.')
+            raise InputError(
+                say(
+                    f'alpha must be a number, "cv" or "cv_1se", not {alpha!r}.',
+                    f'alpha 必须是数值、"cv" 或 "cv_1se"，不能是 {alpha!r}。',
+                )
+            )
         return cls(kind, np.nan, ratio, alpha)
 
     def term(self, spread: Floats | None = None, groups: Indices | None = None) -> Objective:
         """The penalty for an alpha of one, on columns of this spread and in these groups."""
         if self.kind == "group_lasso":
             if groups is None:
-                raise InputError('Only regress takes penalty="group_lasso". Use "lasso" here.')
+                raise InputError(
+                    say(
+                        'Only regress takes penalty="group_lasso". Use "lasso" here.',
+                        '只有 regress 支持 penalty="group_lasso"。这里请用 "lasso"。',
+                    )
+                )
             return 1.0 * (GroupL2(groups) if spread is None else _ScaledGroups(groups, spread))
         squares = None if spread is None else spread**2
         return self.l1_ratio * L1(spread) + (1 - self.l1_ratio) / 2 * SquaredL2(squares)
@@ -110,7 +129,10 @@ def fit_penalised(
     """Fit with the alpha that is given, or with the one that cross-validation chooses."""
     if not family.takes_penalty:
         raise InputError(
-            f"This {family.name} fit has a prior or a non-convex loss, so it takes no penalty."
+            say(
+                f"This {family.name} fit has a prior or a non-convex loss, so it takes no penalty.",
+                f"该 {family.name} 拟合带有先验或非凸损失，不能再加惩罚。",
+            )
         )
 
     def loss_of(fitted: Family) -> Loss:
@@ -143,8 +165,12 @@ def _require_two_of_each_class(family: Family, sample: Sample) -> None:
     for code, level in enumerate(family.classes):
         if np.count_nonzero(codes == code) < 2:
             raise InputError(
-                f"The class {shown(level)} has one row only, so cross-validation cannot both learn "
-                "it and test it. Merge it with another class, or give alpha."
+                say(
+                    f"The class {shown(level)} has one row only, so cross-validation cannot both "
+                    "learn it and test it. Merge it with another class, or give alpha.",
+                    f"类别 {shown(level)} 只有一行，交叉验证无法既用它训练又用它检验。"
+                    "请将其并入其他类别，或直接指定 alpha。",
+                )
             )
 
 
@@ -159,5 +185,10 @@ def folds_in_kept_rows(cv: Any, kept: Indices, total: int) -> Any:
     try:
         folds = [(places[train], places[test]) for train, test in cv]
     except (TypeError, ValueError, IndexError) as error:
-        raise InputError(f"cv could not split the {total} rows: {error}") from None
+        raise InputError(
+            say(
+                f"cv could not split the {total} rows: {error}",
+                f"cv 无法划分这 {total} 行：{error}",
+            )
+        ) from None
     return [(train[train >= 0], test[test >= 0]) for train, test in folds]

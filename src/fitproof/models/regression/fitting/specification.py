@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fitproof.display.language import say
+from fitproof.display.language import joined, say
 from fitproof.errors import InputError
 from fitproof.models.regression.families import as_family, usual_family
 from fitproof.models.regression.families.family import Family
@@ -52,7 +52,12 @@ class Specification:
         lags: int | None = None,
     ) -> "Specification":
         if not isinstance(formula, str):
-            raise InputError('The formula comes first, and is text: regress("y ~ x", data).')
+            raise InputError(
+                say(
+                    'The formula comes first, and is text: regress("y ~ x", data).',
+                    '第一个参数是文本形式的公式：regress("y ~ x", data)。',
+                )
+            )
         family = as_family(usual_family(formula) if family is None else family)
         if cluster is not None and cov in (None, "classical", "robust"):
             cov = "cluster"
@@ -62,8 +67,11 @@ class Specification:
         _check_covariance(family, cov, cluster is not None)
         if penalty is not None and (select is not None or cov not in (None, "classical")):
             raise InputError(
-                "A penalty chooses its own columns and has no standard errors, so it takes neither "
-                "select nor cov."
+                say(
+                    "A penalty chooses its own columns and has no standard errors, so it takes "
+                    "neither select nor cov.",
+                    "惩罚会自行选择变量，且没有标准误，因此不能与 select 或 cov 同用。",
+                )
             )
         _refuse_idle_options(penalty, alpha, l1_ratio, cv)
         chosen = None if penalty is None else PenaltyChoice.of(penalty, alpha, l1_ratio)
@@ -87,8 +95,12 @@ def _named_roles(family: Family) -> dict[str, str]:
     for role, name in roles.items():
         if not isinstance(name, str):
             raise InputError(
-                f"{role} must be the name of one column, not a {type(name).__name__}. Put the "
-                "values in a column of the data, and give its name."
+                say(
+                    f"{role} must be the name of one column, not a {type(name).__name__}. Put the "
+                    "values in a column of the data, and give its name.",
+                    f"{role} 必须是一个列名，不能是 {type(name).__name__}。"
+                    "请把这些值放进数据的一列，再给出列名。",
+                )
             )
     return roles
 
@@ -122,19 +134,42 @@ def _check_lags(cov: str | None, lags: object) -> None:
 
 def _check_covariance(family: Family, cov: str | None, has_clusters: bool) -> None:
     if cov is not None and cov not in family.covariances:
-        kinds = ", ".join(family.covariances)
-        raise InputError(f"cov={cov!r} is not one of the {family.name} family's kinds: {kinds}.")
+        kinds = joined(family.covariances)
+        raise InputError(
+            say(
+                f"cov={cov!r} is not one of the {family.name} family's kinds: {kinds}.",
+                f"{family.name} 模型不支持 cov={cov!r}。可用的有：{kinds}。",
+            )
+        )
     if has_clusters != (cov == "cluster"):
         raise InputError(
-            'Clustered errors need cluster=, the column of groups, and no cov but "cluster".'
+            say(
+                'Clustered errors need cluster=, the column of groups, and no cov but "cluster".',
+                '聚类标准误需要用 cluster= 指定分组列，且 cov 只能是 "cluster"。',
+            )
         )
 
 
 def _refuse_idle_options(penalty: str | None, alpha: float | str, l1_ratio: float, cv: Any) -> None:
     if penalty != "elastic_net" and l1_ratio not in (0.5, L1_RATIOS.get(str(penalty), 0.5)):
-        raise InputError('l1_ratio has an effect only with penalty="elastic_net".')
+        raise InputError(
+            say(
+                'l1_ratio has an effect only with penalty="elastic_net".',
+                'l1_ratio 只在 penalty="elastic_net" 时有效。',
+            )
+        )
     if penalty is None and not (isinstance(alpha, str) and alpha == "cv"):
-        raise InputError('alpha has no effect without a penalty. Add penalty="lasso", for one.')
+        raise InputError(
+            say(
+                'alpha has no effect without a penalty. Add penalty="lasso", for one.',
+                '没有惩罚时 alpha 不起作用。请指定惩罚，如 penalty="lasso"。',
+            )
+        )
     is_default_cv = isinstance(cv, Integral) and int(cv) == 10
     if (penalty is None or not isinstance(alpha, str)) and not is_default_cv:
-        raise InputError('cv has an effect only with a penalty whose alpha is "cv" or "cv_1se".')
+        raise InputError(
+            say(
+                'cv has an effect only with a penalty whose alpha is "cv" or "cv_1se".',
+                'cv 只在带惩罚且 alpha 为 "cv" 或 "cv_1se" 时有效。',
+            )
+        )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats, Indices
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.sample import linear_predictor
@@ -68,7 +69,12 @@ class NewRows:
 
 def state_of(fit: FittedRegression) -> PredictionState:
     if fit.encoder is None or fit.prediction_state is None:
-        raise InputError("This fit has no formula. Use its estimator's predict.")
+        raise InputError(
+            say(
+                "This fit has no formula. Use its estimator's predict.",
+                "该拟合没有公式。请使用其估计器的 predict。",
+            )
+        )
     return fit.prediction_state
 
 
@@ -126,5 +132,10 @@ def _centred(X: Matrix, centre: Floats) -> tuple[Matrix, Floats]:
 
 def not_negative(columns: Columns, name: str) -> Floats:
     values = columns.numbers(name)
-    columns.refuse(f"Column {shown(name)}", values, values < 0, ", but it cannot be negative.")
+    columns.refuse(
+        say(f"Column {shown(name)}", f"列 {shown(name)}"),
+        values,
+        values < 0,
+        say(", but it cannot be negative.", "，但它不能为负。"),
+    )
     return values

@@ -44,11 +44,23 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
 
 def require_errors(fit: FittedRegression) -> None:
     if fit.root is None:
-        cause = "A penalised fit" if fit.penalty is not None else f"This {fit.family.name} fit"
-        raise InputError(f"{cause} has no standard errors, so it gives no intervals.")
+        cause = (
+            say("A penalised fit", "带惩罚的拟合")
+            if fit.penalty is not None
+            else say(f"This {fit.family.name} fit", f"该 {fit.family.name} 拟合")
+        )
+        raise InputError(
+            say(
+                f"{cause} has no standard errors, so it gives no intervals.",
+                f"{cause}没有标准误，无法给出区间。",
+            )
+        )
     if fit.untested_levels.any():
         raise InputError(
-            "This fit has too many levels for each to have an error, so it gives no intervals."
+            say(
+                "This fit has too many levels for each to have an error, so it gives no intervals.",
+                "该拟合的水平太多，无法逐一给出标准误，因此没有区间。",
+            )
         )
 
 
@@ -84,7 +96,12 @@ def with_classes(family: Family, found: Any, has_interval: bool = False) -> pd.D
 def check_interval(interval: str | None) -> None:
     is_known = isinstance(interval, str) and interval in ("confidence", "prediction")
     if not (interval is None or is_known):
-        raise InputError(f'interval must be "confidence" or "prediction", not {shown(interval)}.')
+        raise InputError(
+            say(
+                f'interval must be "confidence" or "prediction", not {shown(interval)}.',
+                f'interval 必须是 "confidence" 或 "prediction"，不能是 {shown(interval)}。',
+            )
+        )
 
 
 def ends_of(family: Family, interval: str, rows: Forecast) -> Floats:
@@ -102,8 +119,12 @@ def weights_column(family: Family, known: PredictionState) -> str | None:
         return None
     if known.weights is None:
         raise InputError(
-            "A weighted fit's prediction interval needs each new row's weight. Fit the model with "
-            "weights= naming a column, and give the new rows that column too."
+            say(
+                "A weighted fit's prediction interval needs each new row's weight. Fit the model "
+                "with weights= naming a column, and give the new rows that column too.",
+                "加权拟合的预测区间需要每个新行的权重。请在拟合时用 weights= 指定权重列，"
+                "并在新数据中也提供该列。",
+            )
         )
     return known.weights
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.families.forecast import PredictionState
 from fitproof.models.regression.fitted import FittedRegression
@@ -22,7 +23,12 @@ def survival_curves(
 ) -> pd.DataFrame:
     """P(T > t) = exp(-cumulative hazard): a row for each time, a column for each new row."""
     if not fit.family.risk_sign:
-        raise InputError(f"Survival curves need a cox or weibull fit, not a {fit.family.name} one.")
+        raise InputError(
+            say(
+                f"Survival curves need a cox or weibull fit, not a {fit.family.name} one.",
+                f"生存曲线需要 cox 或 weibull 拟合，而这是 {fit.family.name} 拟合。",
+            )
+        )
     if interval is not None:
         check_scale(interval, "interval", ("confidence",))
         require_errors(fit)
@@ -31,8 +37,12 @@ def survival_curves(
     rows = read_rows(fit, new, strata=True)
     if len(times) * len(rows.index) > _MOST_VALUES:
         raise InputError(
-            f"{len(times):,} times for {len(rows.index):,} rows are more than {_MOST_VALUES:,} "
-            "values. Give fewer times or rows."
+            say(
+                f"{len(times):,} times for {len(rows.index):,} rows are more than "
+                f"{_MOST_VALUES:,} values. Give fewer times or rows.",
+                f"{len(times):,} 个时间点 × {len(rows.index):,} 行超过了 {_MOST_VALUES:,} "
+                "个值的上限。请减少时间点或行数。",
+            )
         )
     with np.errstate(all="ignore"):
         log_hazard = fit.family.log_cumulative_hazard(

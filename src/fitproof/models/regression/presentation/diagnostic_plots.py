@@ -28,7 +28,12 @@ def plot_diagnostics(fit: FittedRegression) -> "Figure":
     rows = _Rows.of(fit)
     views = rows.views(is_measured=fit.family.is_measured)
     if not views:
-        raise InputError('This fit has no residuals or influence to draw. Use kind="roc".')
+        raise InputError(
+            say(
+                'This fit has no residuals or influence to draw. Use kind="roc".',
+                '该拟合没有可绘制的残差或影响度。请用 kind="roc"。',
+            )
+        )
     figure, panels = new_figure(*((2, 2) if len(views) == 4 else (1, len(views))))
     for view, panel in zip(views, panels, strict=True):
         view(panel)

@@ -26,7 +26,12 @@ def plot_path(fit: FittedRegression) -> "Figure":
     """Standardised coefficients against alpha, beside the cross-validation curve."""
     search = fit.cross_validation
     if search is None or fit.penalty is None:
-        raise InputError('A path comes from a penalty with alpha="cv" or "cv_1se".')
+        raise InputError(
+            say(
+                'A path comes from a penalty with alpha="cv" or "cv_1se".',
+                '只有带惩罚且 alpha="cv" 或 "cv_1se" 的拟合才有系数路径。',
+            )
+        )
     figure, (path, error) = new_figure(1, 2)
     figure.set_figwidth(11.5)
     _draw_coefficients(path, fit, search)

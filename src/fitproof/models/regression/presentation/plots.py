@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.display.figures import new_figure, short
-from fitproof.display.language import local, say
+from fitproof.display.language import joined, local, say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
 from fitproof.models.regression.diagnostics.classification import roc
@@ -34,11 +34,19 @@ def plot_fit(fit: FittedRegression, kind: str | None = None, **options: Any) -> 
     """Draw one kind of plot, by default the one that suits the fit."""
     kind = _usual_kind(fit) if kind is None else kind
     if not isinstance(kind, str) or kind not in _KINDS:
-        raise InputError(f"There is no plot {shown(kind)}. The plots are: {', '.join(_KINDS)}.")
+        raise InputError(
+            say(
+                f"There is no plot {shown(kind)}. The plots are: {', '.join(_KINDS)}.",
+                f"没有名为 {shown(kind)} 的图。可用的图有：{joined(_KINDS)}。",
+            )
+        )
     known = list(inspect.signature(_KINDS[kind]).parameters)[1:]
     for name in options.keys() - known:
         raise InputError(
-            f"The {kind} plot has no option {name!r}. It takes: {', '.join(known) or 'none'}."
+            say(
+                f"The {kind} plot has no option {name!r}. It takes: {', '.join(known) or 'none'}.",
+                f"{kind} 图没有选项 {name!r}。可用的选项：{joined(known) or '无'}。",
+            )
         )
     return _KINDS[kind](fit, **options)
 
@@ -79,7 +87,7 @@ def _plot_coefficients(fit: FittedRegression, level: float = 0.95) -> "Figure":
 
 def _slopes_to_show(fit: FittedRegression, level: float) -> tuple[pd.DataFrame, str]:
     if not fit.names:
-        raise InputError("This fit has no coefficients to draw.")
+        raise InputError(say("This fit has no coefficients to draw.", "该拟合没有可绘制的系数。"))
     table = pd.concat([fit.coef, fit.conf_int(level)], axis=1).set_axis(coefficient_labels(fit))
     places = fit.structure.slope_places.ravel() if fit.aliasing.kept else np.arange(len(table))
     if len(places) <= _MOST_COEFFICIENTS:
@@ -143,13 +151,23 @@ def _plot_survival(
     from fitproof.models.survival.plots import MOST_BANDS, draw_curve, label_axes
 
     if not fit.family.risk_sign:
-        raise InputError(f"Survival curves need a cox or weibull fit, not a {fit.family.name} one.")
+        raise InputError(
+            say(
+                f"Survival curves need a cox or weibull fit, not a {fit.family.name} one.",
+                f"生存曲线需要 cox 或 weibull 拟合，而这是 {fit.family.name} 拟合。",
+            )
+        )
     typical, baseline = _typical_rows(fit) if new is None else {}, state_of(fit).baseline
     if new is None:
         new = fit.training.table.frame.iloc[fit.training.rows[list(typical)]]
     curves = survival_curves(fit, new, times).sort_index()
     if (count := curves.shape[1]) > _MOST_CURVES:
-        raise InputError(f"A plot holds {_MOST_CURVES} curves at most, not {count}.")
+        raise InputError(
+            say(
+                f"A plot holds {_MOST_CURVES} curves at most, not {count}.",
+                f"一张图最多画 {_MOST_CURVES} 条曲线，现有 {count} 条。",
+            )
+        )
     ends = None
     if bands or (bands is None and count <= MOST_BANDS and _has_bands(fit)):
         found = survival_curves(fit, new, curves.index.to_numpy(), "confidence", level)

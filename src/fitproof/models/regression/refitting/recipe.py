@@ -132,6 +132,11 @@ def _require_enough_rows(sample: Sample, aliasing: Aliasing) -> None:
     """With too few rows, which columns count as redundant is an accident of their order."""
     if aliasing.columns and len(aliasing.kept) + sample.intercept >= sample.n:
         raise InputError(
-            f"The model has {len(sample.names) + sample.intercept} coefficients but only "
-            f'{sample.n} complete rows. Use fewer columns, or a penalty such as penalty="lasso".'
+            say(
+                f"The model has {len(sample.names) + sample.intercept} coefficients but only "
+                f"{sample.n} complete rows. Use fewer columns, or a penalty such as "
+                'penalty="lasso".',
+                f"模型有 {len(sample.names) + sample.intercept} 个系数，但完整的行只有 {sample.n} "
+                '行。请减少列数，或加上惩罚，如 penalty="lasso"。',
+            )
         )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.selection.candidates import LeastSquaresCandidates, Projection
 from fitproof.models.regression.selection.record import Selection, Subset
@@ -44,19 +45,33 @@ def _full_model(candidates: LeastSquaresCandidates, scope: Scope) -> Projection:
     sample, columns = candidates.sample, scope.columns(scope.full)
     if len(columns) > MAX_COLUMNS:
         raise InputError(
-            f"Best subset is limited to {MAX_COLUMNS} columns, and the formula has {len(columns)}. "
-            'Use select="both" or penalty="lasso".'
+            say(
+                f"Best subset is limited to {MAX_COLUMNS} columns, and the formula has "
+                f'{len(columns)}. Use select="both" or penalty="lasso".',
+                f"最优子集最多支持 {MAX_COLUMNS} 列，而公式有 {len(columns)} 列。请用 "
+                'select="both" 或 penalty="lasso"。',
+            )
         )
     if len(columns) + sample.intercept >= sample.n:
         raise InputError(
-            f"Best subset needs more rows than the full model's {len(columns) + sample.intercept} "
-            f'coefficients, but there are {sample.n}. Use select="forward" or penalty="lasso".'
+            say(
+                "Best subset needs more rows than the full model's "
+                f"{len(columns) + sample.intercept} coefficients, but there are {sample.n}. Use "
+                'select="forward" or penalty="lasso".',
+                f"最优子集要求行数多于全模型的 {len(columns) + sample.intercept} 个系数，但只有 "
+                f'{sample.n} 行。请用 select="forward" 或 penalty="lasso"。',
+            )
         )
     full = candidates.project(columns)
     if redundant := [sample.names[j] for j in sorted(columns - set(full.kept))]:
         raise InputError(
-            f"Best subset needs independent columns, but the others explain {listed(redundant)}. "
-            'Take the redundant term out of the formula, or use select="both".'
+            say(
+                "Best subset needs independent columns, but the others explain "
+                f"{listed(redundant)}. Take the redundant term out of the formula, or use "
+                'select="both".',
+                f"最优子集要求各列线性无关，但 {listed(redundant)} 可由其他列表示。"
+                '请从公式中去掉冗余项，或用 select="both"。',
+            )
         )
     return full
 

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 from scipy.special import chdtrc, fdtrc
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import InputError, StoppedWarning, UnboundedError
 from fitproof.lazy import lazy
 from fitproof.models.regression.families.family import Estimate, Family
@@ -183,8 +184,13 @@ class LikelihoodCandidates(Candidates):
             # Without the traceback, which would keep the candidate's columns alive.
             return replace(self._limit(sample), separation=error.with_traceback(None))
         except InputError as error:
-            names = listed(sample.names) or "no columns"
-            raise InputError(f"Selection stopped at the candidate with {names}. {error}") from error
+            names = listed(sample.names) or say("no columns", "空模型")
+            raise InputError(
+                say(
+                    f"Selection stopped at the candidate with {names}. {error}",
+                    f"变量选择在候选模型（{names}）处中止。{error}",
+                )
+            ) from error
 
     def _limit(self, sample: Sample) -> Score:
         """The score that a separated model nears as its coefficients grow."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.selection.candidates import Columns
@@ -56,15 +57,22 @@ class Scope:
         places = {term.name: k for k, term in enumerate(self.terms)}
         if unknown := [name for name in names if name not in places]:
             raise InputError(
-                f"start holds {listed(unknown)}, but the formula's terms are "
-                f"{listed(list(places))}."
+                say(
+                    f"start holds {listed(unknown)}, but the formula's terms are "
+                    f"{listed(list(places))}.",
+                    f"start 中含有 {listed(unknown)}，但公式中的项是 {listed(list(places))}。",
+                )
             )
         model = frozenset(places[name] for name in names)
         for k in sorted(model):
             if missing := self.needs[k] - model:
                 raise InputError(
-                    f"start holds {shown(self.terms[k].name)}, so it needs "
-                    f"{listed(self.names(missing))} too."
+                    say(
+                        f"start holds {shown(self.terms[k].name)}, so it needs "
+                        f"{listed(self.names(missing))} too.",
+                        f"start 中含有 {shown(self.terms[k].name)}，因此还必须包含 "
+                        f"{listed(self.names(missing))}。",
+                    )
                 )
         return model
 
@@ -84,11 +92,22 @@ def _refuse_shared_columns(terms: Sequence[FormulaTerm], sample: Sample) -> None
         for earlier in alike:
             common = earlier.factors & term.factors
             if common not in present:
-                part = f"the term {shown(':'.join(sorted(common)))}" if common else "an intercept"
+                part = (
+                    say(
+                        f"the term {shown(':'.join(sorted(common)))}",
+                        f"项 {shown(':'.join(sorted(common)))}",
+                    )
+                    if common
+                    else say("an intercept", "截距")
+                )
                 raise InputError(
-                    f"{shown(earlier.name)} and {shown(term.name)} share columns, so neither can "
-                    f"be selected without the other. Give the formula {part}: the full model's "
-                    "fit stays the same."
+                    say(
+                        f"{shown(earlier.name)} and {shown(term.name)} share columns, so neither "
+                        f"can be selected without the other. Give the formula {part}: the full "
+                        "model's fit stays the same.",
+                        f"{shown(earlier.name)} 与 {shown(term.name)} 有共用的列，不能单独选入。"
+                        f"请在公式中加上{part}：全模型的拟合结果不变。",
+                    )
                 )
         alike.append(term)
 

@@ -76,24 +76,45 @@ class Stepwise:
         if self.criterion is None:
             has_threshold = self.enter is not None or self.remove is not None
             object.__setattr__(self, "criterion", "p" if has_threshold else "aic")
-        _require_among("The direction of selection", self.direction, _DIRECTIONS)
-        _require_among("The criterion", self.criterion, _CRITERIA)
+        _require_among(
+            say("The direction of selection", "变量选择的方向"), self.direction, _DIRECTIONS
+        )
+        _require_among(say("The criterion", "选择准则"), self.criterion, _CRITERIA)
         if self.direction == "best" and (self.criterion == "p" or self.start is not None):
-            raise InputError('Best subset takes the criterion "aic" or "bic", and has no start.')
+            raise InputError(
+                say(
+                    'Best subset takes the criterion "aic" or "bic", and has no start.',
+                    '最优子集的准则只能是 "aic" 或 "bic"，且不接受 start。',
+                )
+            )
         self._check_thresholds()
         self._check_start()
 
     def _check_thresholds(self) -> None:
         for name, value in (("enter", self.enter), ("remove", self.remove)):
             if value is not None and self.criterion != "p":
-                raise InputError(f'{name} has an effect only with criterion="p".')
+                raise InputError(
+                    say(
+                        f'{name} has an effect only with criterion="p".',
+                        f'{name} 只在 criterion="p" 时有效。',
+                    )
+                )
             if value is not None and not (isinstance(value, Real) and 0 < value <= 1):
-                raise InputError(f"{name} must be above 0 and at most 1, not {shown(value)}.")
+                raise InputError(
+                    say(
+                        f"{name} must be above 0 and at most 1, not {shown(value)}.",
+                        f"{name} 必须大于 0 且不超过 1，不能是 {shown(value)}。",
+                    )
+                )
         enter, remove = self.thresholds
         if self.direction == "both" and enter > remove:
             raise InputError(
-                f"enter ({enter:g}) is above remove ({remove:g}), so a term could leave as soon as "
-                "it had entered. Make remove the larger."
+                say(
+                    f"enter ({enter:g}) is above remove ({remove:g}), so a term could leave as "
+                    "soon as it had entered. Make remove the larger.",
+                    f"enter（{enter:g}）大于 remove（{remove:g}），某一项可能刚选入就被剔除。请让 "
+                    "remove 更大。",
+                )
             )
 
     def _check_start(self) -> None:
@@ -102,10 +123,18 @@ class Stepwise:
             object.__setattr__(self, "start", tuple(start))
         elif start is not None and not (isinstance(start, str) and start in ("empty", "full")):
             raise InputError(
-                f'start must be "empty", "full" or a list of terms, not {shown(start)}.'
+                say(
+                    f'start must be "empty", "full" or a list of terms, not {shown(start)}.',
+                    f'start 必须是 "empty"、"full" 或项的列表，不能是 {shown(start)}。',
+                )
             )
         if (self.direction, start) in (("forward", "full"), ("backward", "empty")):
-            raise InputError(f"A {self.direction} search has nowhere to go from the {start} model.")
+            raise InputError(
+                say(
+                    f"A {self.direction} search has nowhere to go from the {start} model.",
+                    f"{self.direction} 搜索无法从 {start} 模型出发。",
+                )
+            )
 
     @property
     def thresholds(self) -> tuple[float, float]:
@@ -136,7 +165,9 @@ def select_terms(
     """
     rule = select if isinstance(select, Stepwise) else Stepwise(select)
     if not terms:
-        raise InputError("The formula has no terms to select from.")
+        raise InputError(
+            say("The formula has no terms to select from.", "公式中没有可供选择的项。")
+        )
     scope = Scope(terms, sample, is_lenient)
     if is_lenient and rule.direction == "best":
         scope.leave_out(Aliasing.of(sample).columns)
@@ -148,7 +179,11 @@ def select_terms(
             selection = _search(_candidates(family, sample), scope, rule)
     if not (selection.selected or sample.intercept):
         raise InputError(
-            "Selection kept no term, and the formula has no intercept, so nothing is left to fit."
+            say(
+                "Selection kept no term, and the formula has no intercept, so nothing is left to "
+                "fit.",
+                "变量选择没有保留任何项，公式又没有截距，已无可拟合。",
+            )
         )
     return selection
 
@@ -183,8 +218,11 @@ def _search(candidates: Candidates, scope: Scope, rule: Stepwise) -> Selection:
         return search.run(rule.first_model(scope))
     if not isinstance(candidates, LeastSquaresCandidates):
         raise InputError(
-            f"Best subset is for least squares. For the {candidates.family.name} family, use "
-            'select="both".'
+            say(
+                f"Best subset is for least squares. For the {candidates.family.name} family, use "
+                'select="both".',
+                f'最优子集只适用于最小二乘。{candidates.family.name} 模型请用 select="both"。',
+            )
         )
     return best_subset(candidates, scope, rule.criterion)
 
@@ -192,13 +230,21 @@ def _search(candidates: Candidates, scope: Scope, rule: Stepwise) -> Selection:
 def _candidates(family: Family, sample: Sample) -> Candidates:
     if not family.has_likelihood:
         raise InputError(
-            f"Selection compares likelihoods, and the {family.name} family has none. Leave select "
-            "out, or choose the terms under another family first."
+            say(
+                f"Selection compares likelihoods, and the {family.name} family has none. Leave "
+                "select out, or choose the terms under another family first.",
+                f"变量选择要比较似然，而 {family.name} 模型没有似然。请去掉 select，"
+                "或先用其他模型族选好变量。",
+            )
         )
     if not family.maximises_likelihood:
         raise InputError(
-            "Firth's penalty changes with the columns, so the likelihoods of two models cannot be "
-            'compared. Select without firth, or use penalty="lasso".'
+            say(
+                "Firth's penalty changes with the columns, so the likelihoods of two models "
+                'cannot be compared. Select without firth, or use penalty="lasso".',
+                "Firth 惩罚随所含的列而变，两个模型的似然不可比。请在选择变量时去掉 firth，或用 "
+                'penalty="lasso"。',
+            )
         )
     if not family.is_least_squares:
         return LikelihoodCandidates(family, sample)
@@ -208,4 +254,9 @@ def _candidates(family: Family, sample: Sample) -> Candidates:
 
 def _require_among(what: str, value: object, choices: tuple[str, ...]) -> None:
     if not (isinstance(value, str) and value in choices):
-        raise InputError(f"{what} must be one of {listed(choices)}, not {shown(value)}.")
+        raise InputError(
+            say(
+                f"{what} must be one of {listed(choices)}, not {shown(value)}.",
+                f"{what}必须是 {listed(choices)} 之一，不能是 {shown(value)}。",
+            )
+        )

@@ -60,7 +60,10 @@ class StepwiseSearch:
             name = self.scope.terms[move.term].name
             if (error := move.score.separation) is not None and not self.scope.is_lenient:
                 raise UnboundedError(
-                    f"Selection would next take {shown(name)}, the best of the terms. {error}",
+                    say(
+                        f"Selection would next take {shown(name)}, the best of the terms. {error}",
+                        f"变量选择下一步将选入最优的项 {shown(name)}。{error}",
+                    ),
                     error.columns,
                 ) from error
             if model ^ {move.term} in visited:
@@ -91,14 +94,22 @@ class StepwiseSearch:
         score = self.candidates.score(self.scope.columns(start))
         if score is None:
             raise InputError(
-                f"The search would start from a model that fits all {self.candidates.sample.n} "
-                'rows by its size alone. Use select="forward", Stepwise("both", start="empty"), '
-                'or penalty="lasso".'
+                say(
+                    "The search would start from a model that fits all "
+                    f'{self.candidates.sample.n} rows by its size alone. Use select="forward", '
+                    'Stepwise("both", start="empty"), or penalty="lasso".',
+                    f"搜索的起始模型仅凭参数个数就能完全拟合全部 {self.candidates.sample.n} 行。"
+                    '请用 select="forward"、Stepwise("both", start="empty") 或 penalty="lasso"。',
+                )
             )
         if (error := score.separation) is not None and not self.scope.is_lenient:
             raise UnboundedError(
-                f'Selection cannot start from this model. {error} Or use select="forward", which '
-                "may not need the terms that separate.",
+                say(
+                    f'Selection cannot start from this model. {error} Or use select="forward", '
+                    "which may not need the terms that separate.",
+                    f'变量选择无法从该模型开始。{error}也可以用 select="forward"，'
+                    "它未必会选入造成分离的项。",
+                ),
                 error.columns,
             ) from error
         return score

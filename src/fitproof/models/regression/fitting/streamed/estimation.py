@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.errors import FitproofError, InputError
 from fitproof.lazy import lazy
 from fitproof.models.regression.families.sample import Sample
@@ -138,7 +139,10 @@ class Estimation:
         plain = self.totals.folds
         if min(each.weight for each in plain) == 0:
             raise InputError(
-                f"There are too few rows for {len(plain)} folds. Give alpha, or fewer folds."
+                say(
+                    f"There are too few rows for {len(plain)} folds. Give alpha, or fewer folds.",
+                    f"行数太少，无法分成 {len(plain)} 折。请指定 alpha，或减少折数。",
+                )
             )
         weights = np.array([each.weight for each in plain])
         training = [training_total(plain, fold) for fold in range(len(plain) + 1)]

@@ -15,6 +15,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.certificate.verdict import verdict
+from fitproof.display.language import say
 from fitproof.errors import InputError, StoppedWarning
 from fitproof.models.regression.fitting.streamed.source import dealt
 from fitproof.operators.blocks import Block
@@ -77,7 +78,12 @@ class FoldFits:
         self.folds, self.path_of, self.weights = folds, path_of, weights
         at_null, at_light = folds.expansions([null, light])
         if not np.isfinite(at_null[-1].value):
-            raise InputError("The loss overflows without any column. Rescale the offset.")
+            raise InputError(
+                say(
+                    "The loss overflows without any column. Rescale the offset.",
+                    "不含任何自变量时损失就已溢出。请调整偏移量的量纲。",
+                )
+            )
         self.strengths = path_of(at_null[-1].as_squares(null), folds.count, None).strengths
         self.thetas = np.tile(null, (folds.count + 1, len(self.strengths), 1))
         self.steps = np.full(self.thetas.shape[:2], np.inf)
@@ -97,7 +103,10 @@ class FoldFits:
             found = self._scored()
             if not self._refine(self._contenders(found), _VERY_NEAR):
                 return found
-        message = "The folds' fits had not settled. Give alpha, or load the data with stream=False."
+        message = say(
+            "The folds' fits had not settled. Give alpha, or load the data with stream=False.",
+            "各折的拟合尚未收敛。请指定 alpha，或用 stream=False 把数据载入内存。",
+        )
         warnings.warn(message, StoppedWarning, stacklevel=2)
         return self._scored()
 

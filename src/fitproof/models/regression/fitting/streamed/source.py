@@ -102,7 +102,12 @@ class Source:
         if whole is None and plan.subset:
             raise plan.subset.refusal()
         if whole is None:
-            raise InputError("No rows are left to fit: each one lacks a value, or has no weight.")
+            raise InputError(
+                say(
+                    "No rows are left to fit: each one lacks a value, or has no weight.",
+                    "没有可用于拟合的行：每一行都有缺失值或权重为零。",
+                )
+            )
         data = learn(plan, chunks, whole, opening.frame.columns)
         width = data.matrix.stored // data.matrix.shape[0]
         return cls(plan, sliced(chunks, width), *_read(family, data))
@@ -193,7 +198,10 @@ class Encoding:
         y = np.asarray(response.numbers(columns), float)
         is_outside, wanted = self.family.outside(y)
         columns.refuse(
-            f"The response {shown(response.name)}", y, is_outside, f", but it must be {wanted}."
+            say(f"The response {shown(response.name)}", f"因变量 {shown(response.name)}"),
+            y,
+            is_outside,
+            say(f", but it must be {wanted}.", f"，但它必须是{wanted}。"),
         )
         return y
 
@@ -279,7 +287,9 @@ def _refuse_huge(encoding: Encoding, block: Block, columns: Columns) -> None:
         *((names[j], each) for j, each in named),
         (encoding.plan.parsed.response.name, block.y),
     ]:
-        columns.refuse(shown(name), values, np.abs(values) > LARGEST, ". Rescale it.")
+        columns.refuse(
+            shown(name), values, np.abs(values) > LARGEST, say(". Rescale it.", "。请调整量纲。")
+        )
 
 
 def dealt(block: Block, folds: int, seed: int) -> list[Block]:
