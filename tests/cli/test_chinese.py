@@ -157,7 +157,7 @@ def test_json_and_saved_models_are_the_same_in_both(command, folder, monkeypatch
 
 def english_in(node):
     """The literals that stand outside `say`."""
-    if isinstance(node, ast.Call) and ast.unparse(node.func) in ("say", "Phrase"):
+    if isinstance(node, ast.Call) and ast.unparse(node.func) in ("say", "Phrase", "with_cause"):
         return []
     if isinstance(node, ast.Constant):
         text = str(node.value)
