@@ -100,7 +100,7 @@ class Loss(Term):
         """Rows to stand in for a Dask array's."""
         size = 8.0 * math.prod(X.shape if hasattr(X, "chunks") else (len(X), len(X.columns)))
         raise InputError(
-            f"{cannot_stream(repr(self), size)}. Call X.compute() first. SquaredError, Logistic "
+            f"{cannot_stream(repr(self), size)} Call X.compute() first. SquaredError, Logistic "
             "and Poisson take Dask arrays."
         )
 
