@@ -184,3 +184,14 @@ def test_summary_and_plot_in_chinese():
 def test_refusals(data, options, cause):
     with pytest.raises(fp.InputError, match=cause):
         fp.spectral_clustering(data, **options)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_each_cluster_has_a_profile(standardize):
+    noise = np.random.default_rng(0).normal(size=(90, 2)).round(1)
+    table = pd.DataFrame(noise + np.outer(np.arange(90) < 30, [30, 0]), columns=["far", "same"])
+    found = fp.spectral_clustering(table, 2, standardize=standardize)
+    means = table.groupby(found.labels).mean()
+    pd.testing.assert_frame_equal(found.table(), means, check_index_type=False)
+    gap = (means.far[1] - means.far[0]) / table.far.std(ddof=0)
+    assert f"Cluster 1 has high far ({gap:+.1f})." in found.summary()

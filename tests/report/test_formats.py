@@ -161,3 +161,42 @@ def test_figures_never_replace_other_files(tmp_path):
     assert {file: file.read_bytes() for file in before} == before
     assert written(tmp_path, "r.md").read_text("utf-8") == first
     assert len(list((tmp_path / "r-figures").iterdir())) == 2
+
+
+def with_small_numbers():
+    blocks = [
+        Equation(["y = -1.5e-05 a_b^2", "+ 2 ‖x‖₁", "- 3 3e-07"], ["a_b^2", "3e-07"]),
+        Paragraph("A gap of 2.0e-09 in run-1e-05.csv, at the dose 3e-07 or 4e-08."),
+        Grid(["", "value"], [["4e-08", "(1.2e-05, 3.0e+10)"]], "Small"),
+    ]
+    return Document("T", [Section("S", blocks)])
+
+
+def test_numbers_get_powers_of_ten_and_names_do_not(tmp_path):
+    files = {
+        kind: written(tmp_path, f"r.{kind}", build=with_small_numbers)
+        for kind in ("md", "html", "tex", "docx")
+    }
+    markdown = files["md"].read_text("utf-8")
+    assert "2.0×10⁻⁹ in run-1e-05.csv, at the dose 3e-07 or 4e-08." in markdown
+    assert "| 4e-08 | (1.2×10⁻⁵, 3.0×10¹⁰) |" in markdown
+    assert texts(html.fromstring(files["html"].read_bytes()), "//sup") == ["−5", "−9", "−5", "10"]
+    assert r"10\textsuperscript{$-9$}" in files["tex"].read_text("utf-8")
+    raised = docx.Document(files["docx"]).element.xpath("//w:r[w:rPr/w:vertAlign]/w:t/text()")
+    assert raised == ["−9", "−5", "10"]
+
+
+def test_word_sets_an_equation_as_mathematics_and_names_as_text(tmp_path):
+    body = docx.Document(written(tmp_path, "r.docx", build=with_small_numbers)).element
+    assert "".join(body.xpath("//m:oMath//m:t/text()")) == "y=−1.5×10−5 a_b^2+2 ‖x‖1−3 3e-07"
+    assert body.xpath("//m:sSup//m:t/text()") == ["10", "−5"]
+    assert body.xpath("//m:sub//m:t/text()") == ["1"]
+    assert {"a_b^2", "3e-07"} <= set(body.xpath("//m:r[m:rPr/m:nor]/m:t/text()"))
+
+
+def test_a_long_equation_is_set_in_lines(tmp_path):
+    pieces = ["y = 1", *(f"+ {k} name{k}" for k in range(30))]
+    whole = Document("T", [Section("S", [Equation(pieces)])])
+    body = docx.Document(written(tmp_path, "r.docx", build=lambda: whole)).element
+    assert len(body.xpath("//m:oMath")) > 3
+    assert "".join(body.xpath("//m:t/text()")).replace(" ", "") == "".join(pieces).replace(" ", "")

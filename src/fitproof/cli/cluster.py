@@ -100,6 +100,7 @@ def _record(found: "Clustering") -> dict[str, Any]:
         "eigenvalues",
         columns=found.names,
         sizes=found.sizes.tolist(),
+        means=found.table().to_numpy().tolist(),
         rows=found.labels.index.tolist(),
         labels=found.labels.tolist(),
     )

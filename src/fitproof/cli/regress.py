@@ -79,7 +79,8 @@ def regress(
     adjust
         After --select or --penalty: work out the adjusted p-values, even where that is slow.
     plot_kind
-        diagnostics, coefficients, effects, path, roc or survival. By default, what suits the fit.
+        diagnostics, coefficients, forest, effects, path, roc or survival.
+        By default, what suits the fit.
     save
         Write the model to this JSON file, for `fitproof predict`.
     save_bands

@@ -25,9 +25,13 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Equation:
-    """Pieces in a row, such as "y = 1.5" and "+ 2 x". A line breaks only between them."""
+    """Pieces in a row, such as "y = 1.5" and "+ 2 x". A line breaks only between them.
+
+    `names` are a user's own, which are never set as mathematics.
+    """
 
     pieces: Sequence[str]
+    names: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

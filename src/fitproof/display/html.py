@@ -14,7 +14,7 @@ from fitproof.display.document import (
     Steps,
 )
 from fitproof.display.text import width
-from fitproof.display.typeset import NUMBER, alignments, cleaned
+from fitproof.display.typeset import NUMBER, POWER, alignments, cleaned, lowered
 
 # In characters. A longer cell may wrap, so that the table fits the page.
 _LONGEST_UNBROKEN = 24
@@ -23,6 +23,7 @@ STYLE = """
 .fitproof h3 { font-size: 1.08em; margin: 1.1em 0 .4em }
 .fitproof p, .fitproof li, .fitproof h3 { overflow-wrap: anywhere }
 .fitproof p { margin: .45em 0 }
+.fitproof sup { line-height: 0 }
 .fitproof .equation { margin: .9em 0; text-align: center }
 .fitproof .equation span { display: inline-block }
 .fitproof .grid { margin: 1.3em 0; overflow-x: auto }
@@ -77,7 +78,8 @@ def as_html(block: Block) -> str:
 
 
 def _tag(name: str, text: str, attributes: str = "") -> str:
-    return f"<{name}{attributes}>{escape(text, quote=False)}</{name}>"
+    content = POWER.sub(lambda power: f"<sup>{lowered(power[0])}</sup>", escape(text, quote=False))
+    return f"<{name}{attributes}>{content}</{name}>"
 
 
 def _may_wrap(cell: str) -> bool:

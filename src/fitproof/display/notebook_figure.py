@@ -3,13 +3,14 @@
 import io
 import re
 import warnings
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from matplotlib import rcParams
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
-from matplotlib.font_manager import get_font_names
+from matplotlib.font_manager import findSystemFonts, fontManager, get_font_names
 from matplotlib.text import Text
 
 from fitproof.display.typeset import CHINESE
@@ -66,5 +67,10 @@ class NotebookFigure(Figure):
 @cache
 def _chinese_font() -> list[str]:
     """The first that is installed, if any."""
+    if set(_CHINESE_FONTS).isdisjoint(get_font_names()):
+        # matplotlib lists the fonts once, and never hears of one that is installed later.
+        for path in set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}:
+            with suppress(OSError, RuntimeError, ValueError):
+                fontManager.addfont(path)
     installed = set(get_font_names())
     return [name for name in _CHINESE_FONTS if name in installed][:1]

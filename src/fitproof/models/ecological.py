@@ -94,7 +94,10 @@ class EcologicalFit(Result):
             "每个地区的总发生率，是两个群体的发生率按目标群体的人口占比加权的平均。",
         )
         terms = [(group, f"× {share}"), (others, f"× (1 - {share})")]
-        return [Paragraph(meaning), Equation(text.equation(outcome, terms))]
+        return [
+            Paragraph(meaning),
+            Equation(text.equation(outcome, terms), [outcome, *(name for _, name in terms)]),
+        ]
 
     def _remarks(self) -> list[str]:
         method = say(

@@ -15,15 +15,14 @@ from fitproof.errors import InputError
 from fitproof.inference.estimates import Estimates
 from fitproof.models.regression.fit import Fit
 from fitproof.models.regression.presentation.error_remarks import why_untested
-from fitproof.models.regression.presentation.wording import coefficient_labels
+from fitproof.models.regression.presentation.labels import coefficient_labels
+from fitproof.models.results.cells import star_key, starred
 from fitproof.models.results.result import Result
 from fitproof.models.results.sections import data_section, with_response
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The usual levels of one, two and three stars.
-_LEVELS = 0.05, 0.01, 0.001
 # One page of panels.
 _MOST_PANELS, _ACROSS = 12, 3
 _STATISTICS = {
@@ -99,7 +98,7 @@ class SideBySide(Result):
         return joined(name for name, fit in self.fits.items() if test(fit))
 
     def _remarks(self) -> Iterator[str]:
-        key = joined(f"{'*' * count} p < {level}" for count, level in enumerate(_LEVELS, 1))
+        key = star_key()
         yield say(f"Standard errors are in brackets. {key}.", f"括号内为标准误。{key}。")
         for cov in dict.fromkeys(getattr(fit, "cov", "classical") for fit in self.fits.values()):
             if cov != "classical":
@@ -217,9 +216,8 @@ def _numbers(fit: Estimates) -> pd.DataFrame:
 def _cells(found: Mapping[Any, float] | None) -> tuple[str, str]:
     if found is None:
         return "", ""
-    stars = "*" * sum(found["p_value"] < level for level in _LEVELS)
     error = "" if np.isnan(found["std_error"]) else f"({text.number(found['std_error'])})"
-    return text.number(found["estimate"]) + stars, error
+    return starred(found["estimate"], found["p_value"]), error
 
 
 def _response(fit: Estimates) -> str:

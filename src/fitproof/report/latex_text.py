@@ -6,7 +6,7 @@ TeX's own fonts have Greek and most signs only as mathematics.
 import re
 import unicodedata
 
-from fitproof.display.typeset import CHINESE, NUMBER
+from fitproof.display.typeset import CHINESE, NUMBER, POWER, lowered
 
 _GREEK = dict(
     zip(
@@ -108,7 +108,10 @@ _LONGEST_WORD = 18
 def tex(text: str) -> str:
     if NUMBER.fullmatch(text):
         text = text.replace("-", "−")
-    return " ".join(map(_word, text.split(" ")))
+    parts = POWER.split(text)
+    parts[::2] = [" ".join(map(_word, part.split(" "))) for part in parts[::2]]
+    parts[1::2] = [rf"\textsuperscript{{${lowered(p).replace('−', '-')}$}}" for p in parts[1::2]]
+    return "".join(parts)
 
 
 def _word(word: str) -> str:

@@ -20,10 +20,11 @@ from fitproof.display.document import (
     Picture,
     Steps,
 )
-from fitproof.display.typeset import Alignment, alignments
+from fitproof.display.typeset import POWER, Alignment, alignments, lowered
 from fitproof.report.captions import Captions
 from fitproof.report.fitting import PADDING, TEXT_WIDTH, in_pairs, panels, stays_whole
 from fitproof.report.pictures import Folder, drawn
+from fitproof.report.word_maths import add_equation
 from fitproof.report.word_styles import add_field, element, set_up
 
 _HEAVY, _LIGHT = 12, 6  # Rules, in eighths of a point.
@@ -49,9 +50,11 @@ def _add(file: Any, block: Block, captions: Captions) -> None:
         case Heading(title):
             file.add_heading(title, 2)
         case Paragraph(words):
-            file.add_paragraph(words)
-        case Equation(pieces):
-            file.add_paragraph(" ".join(p.replace(" ", "\xa0", 2) for p in pieces), "Equation")
+            paragraph = file.add_paragraph()
+            paragraph.paragraph_format.keep_with_next = words.endswith((":", "：")) or None
+            _write(paragraph, words)
+        case Equation():
+            add_equation(file, block)
         case Grid():
             _caption(file, block, captions).paragraph_format.keep_with_next = True
             for panel in panels(block):
@@ -69,13 +72,22 @@ def _add(file: Any, block: Block, captions: Captions) -> None:
         case Steps(lead, items):
             file.add_paragraph(lead).paragraph_format.keep_with_next = True
             for place, item in enumerate(items, 1):
-                file.add_paragraph(f"{place}.\t{item}", "Step")
+                _write(file.add_paragraph(style="Step"), f"{place}.\t{item}")
         case Picture(_, caption):
             image = drawn(block, "png")
             run = file.add_paragraph(style="Figure").add_run()
             shape = run.add_picture(io.BytesIO(image.content), Pt(TEXT_WIDTH * image.share))
             shape._inline.docPr.set("descr", caption)
             _caption(file, block, captions)
+
+
+def _write(paragraph: Any, text: str, size: int | None = None) -> None:
+    for place, part in enumerate(POWER.split(text)):
+        run = paragraph.add_run(lowered(part) if place % 2 else part)
+        if place % 2:
+            run.font.superscript = True
+        if size is not None:
+            run.font.size = Pt(size)
 
 
 def _caption(file: Any, block: Grid | Picture, captions: Captions) -> Any:
@@ -113,7 +125,7 @@ def _table(
             paragraph._p.style = style  # Setting it by name searches every style for each cell.
             paragraph.alignment = getattr(WD_ALIGN_PARAGRAPH, side.upper())
             paragraph.paragraph_format.keep_with_next = place < (len(rows) if whole else 3)
-            paragraph.add_run(text).font.size = Pt(size)
+            _write(paragraph, text, size)
     file.add_paragraph(style="After Table")
     return table
 

@@ -11,7 +11,7 @@ from docx.shared import Mm, Pt
 
 from fitproof.display.language import say
 
-_LATIN, _SONG, _HEI = "Times New Roman", "SimSun", "SimHei"
+LATIN, _SONG, _HEI = "Times New Roman", "SimSun", "SimHei"
 # Size, whether it is bold, whether it is centred, and the space before and after, in points.
 _STYLES = {
     "Normal": (11, False, False, 0, 5),
@@ -61,7 +61,7 @@ def _restyle(style: Any, size: int, bold: bool, centred: bool, before: float, af
     # The template's colours, borders and theme fonts would override these.
     for inherited in style.element.xpath("w:rPr | w:pPr/w:pBdr | w:pPr/w:contextualSpacing"):
         inherited.getparent().remove(inherited)
-    style.font.name, style.font.size, style.font.bold = _LATIN, Pt(size), bold
+    style.font.name, style.font.size, style.font.bold = LATIN, Pt(size), bold
     letters = style.element.rPr
     letters.rFonts.set(qn("w:eastAsia"), _HEI if bold else _SONG)
     letters.append(element("lang", eastAsia="zh-CN"))

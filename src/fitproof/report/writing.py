@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fitproof.display.document import Document, Section
 from fitproof.display.language import language, say
-from fitproof.display.typeset import cleaned, words
+from fitproof.display.typeset import cleaned, names_like_numbers, words
 from fitproof.errors import InputError
 from fitproof.files import as_path, write_atomically
 from fitproof.report.pictures import Folder
@@ -34,8 +34,10 @@ def write_report(build: Callable[[], Document], path: object, lang: str) -> None
     with language(lang):
         document = build()
         _refuse_source(document, target)
+        blocks = (block for section in document.sections for block in section.blocks)
+        kept = names_like_numbers([document.title], blocks)
         sections = [
-            Section(words(section.title), [cleaned(block) for block in section.blocks])
+            Section(words(section.title), [cleaned(block, kept) for block in section.blocks])
             for section in document.sections
         ]
         figures = Folder(target)

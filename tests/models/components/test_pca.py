@@ -1,5 +1,7 @@
+import io
 import tracemalloc
 from dataclasses import replace
+from itertools import combinations
 
 import mpmath
 import numpy as np
@@ -298,3 +300,19 @@ def test_sparse_components_from_one_reading_a_product(monkeypatch, graded, shape
         assert np.allclose(
             found.explained_variance, fp.pca(X, scale=scale).explained_variance[:5], 1e-10
         )
+
+
+@pytest.mark.parametrize("rows", [12, 90, 2000])
+def test_a_biplot_names_rows_and_no_name_covers_another(rows):
+    values = np.random.default_rng(0).normal(size=(rows, 3))
+    table = pd.DataFrame(values).assign(town=[f"town {k}" for k in range(rows)])
+    found = fp.pca(table)
+    figure = found.plot("biplot")
+    figure.savefig(io.BytesIO(), format="png")
+    names = [each for each in figure.axes[0].texts if each.get_text().startswith("town")]
+    assert len(names) >= 12
+    scores = found.scores.iloc[:, :2] / found.scores.iloc[:, :2].std()
+    for name in names:
+        assert name.xy == pytest.approx(scores.iloc[int(name.get_text()[5:])].to_numpy())
+    boxes = [each.get_window_extent() for each in names]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))

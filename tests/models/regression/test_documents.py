@@ -24,7 +24,8 @@ TABLE = survey("gaussian").assign(
 TABLE.loc[3, "y"], TABLE.loc[5, "z"] = 12.0, np.nan
 NAMES = """AIC BIC AUC ROC VIF OR RR HR TR HC MM SD log logit exp poly family mm cov cluster penalty
 lasso negative binomial loss huber weights Logistic Poisson Cox Weibull Huber Firth Lasso Cook Wald
-Shapiro Wilk Breusch Pagan Durbin Watson Dean Lawless Duncan Davis Goodman mathdefault times"""
+Shapiro Wilk Breusch Pagan Durbin Watson Dean Lawless Duncan Davis Goodman mathdefault times
+Holm"""
 F = fp.families
 CASES = {
     "gaussian": ("y ~ x + z + g + d", {}),
@@ -120,7 +121,8 @@ def test_a_loaded_model_reports_the_same_coefficients_in_english(case, tmp_path)
     whole, loaded = fitted(case).document(), fp.load(tmp_path / "model.json").document()
     table = grid(loaded, "Coefficients")
     assert table.equals(grid(whole, "Coefficients")[table.columns])
-    assert not any(isinstance(block, Picture) for block in blocks_of(loaded))
+    pictures = [block.caption for block in blocks_of(loaded) if isinstance(block, Picture)]
+    assert pictures == ["Forest plot of the ratios"] * (fitted(case).family.ratio is not None)
     assert not re.search(r"[一-鿿]|\bnan\b", " ".join(texts(whole) + texts(loaded)))
 
 
@@ -195,7 +197,7 @@ def test_a_fall_is_read_with_its_interval_turned_round():
 def test_a_ratio_is_read_in_a_step_that_suits_the_units():
     table = TABLE.assign(x=TABLE.x * 5e3)
     ratio = np.exp(1e4 * smf.logit("e ~ x", table).fit(disp=0).params["x"])
-    reading = f"x is higher by 10000, multiply the odds of e = 1 by {ratio:.2f} ("
+    reading = f"x is higher by 10,000, multiply the odds of e = 1 by {ratio:.2f} ("
     assert reading in prose(fp.regress("e ~ x", table, "binomial"))
 
 

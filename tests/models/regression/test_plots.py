@@ -94,7 +94,7 @@ def test_the_path_passes_through_the_fit(name):
     fit = fit_of(name, "y ~ g + a", penalty="lasso", cv=3)
     (path, error), search = fit.plot().axes, fit.cross_validation
     standardised = fit.solution.x.T * simulate(name)[["g", "a"]].std(ddof=0).to_numpy()
-    assert legend(path)[0][-1] == "a"
+    assert legend(path)[0].split()[0] == "a"
     drawn = path.lines[0].get_ydata()[search.best_index]
     assert abs(drawn) == pytest.approx(np.abs(standardised).max(), rel=1e-5)
     assert_allclose(error.lines[0].get_data(), [search.strengths, search.error])

@@ -21,9 +21,11 @@ from fitproof.display.document import (
 from fitproof.display.figures import short
 from fitproof.display.language import joined, local, say
 from fitproof.errors import InputError
+from fitproof.lazy import lazy
 from fitproof.models.clustering.graphs import checked_weights
 from fitproof.models.clustering.plots import plot_clustering
 from fitproof.models.clustering.points import Points, Scaling
+from fitproof.models.clustering.profiles import Profiles
 from fitproof.models.clustering.request import Request
 from fitproof.models.results.result import Result
 from fitproof.models.results.sections import measured_section
@@ -121,6 +123,19 @@ class Clustering(Result):
         """Σ cut(A, rest) / vol(A) over the clusters A."""
         return float((self.leaving / np.where(self.volumes > 0, self.volumes, 1)).sum())
 
+    @lazy
+    def _profiles(self) -> Profiles | None:
+        if self.points is None:
+            return None
+        return Profiles.of(self.points, self.place_labels, self.clusters)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each cluster, with its mean of each column. A given graph has no columns."""
+        index = pd.RangeIndex(self.clusters, name="cluster")
+        if self._profiles is None:
+            return pd.DataFrame(index=index)
+        return pd.DataFrame(self._profiles.means, index, list(self.names), copy=True)
+
     def predict(self, new: Any) -> Any:
         """The cluster of the nearest fitted point, for each new row.
 
@@ -190,6 +205,7 @@ class Clustering(Result):
         return [
             Heading(title),
             _sizes(self),
+            *([] if self._profiles is None else self._profiles.blocks([*map(str, self.names)])),
             Facts(cuts),
             Facts(_settings(self)),
             *map(Paragraph, [*_remarks(self), *self.notes, _verdict(self.solution)]),

@@ -131,8 +131,11 @@ class PrincipalComponents(Result):
         return summary_blocks(self.decomposition, names, self.scaled, notes, self.solution)
 
     def plot(self, kind: str | None = None) -> "Figure":
-        """Draw the "scree" plot or the "biplot"; by default both, given two components."""
-        return plot_components(self.decomposition, self.rows.names, self.plotted_scores, kind)
+        """Draw the "scree" plot or the "biplot"; by default both, given two components.
+
+        The biplot names a table's rows, from the outermost in, as far as there is room.
+        """
+        return plot_components(self.decomposition, self.rows, self.plotted_scores, kind)
 
     def _data(self) -> list[Section]:
         return [

@@ -25,6 +25,20 @@ class LabelledRows:
     notes: tuple[str, ...] = ()
     measured: Measurements | None = None
 
+    def row_names(self) -> pd.Index | None:
+        """The index; or where that only counts, a column of text that tells all rows apart."""
+        if self.measured is None or (table := self.measured.table) is None:
+            return None
+        if self.measured.index.dtype.kind not in "iu":
+            return self.measured.index
+        for name in table.frame.columns.difference([*self.names], sort=False):
+            column = table.frame[name].iloc[self.measured.rows]
+            if column.dtype.kind == "O" and column.notna().all() and column.is_unique:
+                names: pd.Index = pd.Index(column)
+                return names
+        # A file's rows are counted from 1.
+        return self.measured.index if table.lines is None else pd.Index(self.measured.rows + 1)
+
 
 def read_rows(data: Any, columns: Sequence[str] | None, is_fitted: bool = True) -> LabelledRows:
     if not sparse.issparse(data):

@@ -31,7 +31,8 @@ def title(fit: FittedCurve) -> str:
 
 
 def equations(fit: FittedCurve) -> list[Equation]:
-    return [Equation(re.split(r" (?=[-+] )", f"{fit.response} = {form}")) for form in _forms(fit)]
+    lines = (f"{fit.response} = {form}" for form in _forms(fit))
+    return [Equation(re.split(r" (?=[-+] )", line), [fit.response]) for line in lines]
 
 
 def _forms(fit: FittedCurve) -> list[str]:

@@ -142,7 +142,10 @@ class DistributionFit(Estimates, Result):
             "distribution's density or probability.",
             "参数 θ 使对数似然 Σ log f(x; θ) 达到最大，其中 f 是该分布的密度或概率。",
         )
-        return [Equation([f"{self.variable} ∼", f"{self.name}({values})"]), Paragraph(meaning)]
+        return [
+            Equation([f"{self.variable} ∼", f"{self.name}({values})"], [self.variable]),
+            Paragraph(meaning),
+        ]
 
     def _pictures(self) -> list[Block]:
         caption = say(

@@ -117,10 +117,10 @@ def _model(listing: Listing) -> Iterator[Block]:
         return
     goal = f"{listing.goal} =" * bool(listing.goal)
     sense = f"{'max' if listing.is_maximum else 'min'} {goal}".strip()
-    yield Equation([sense, *listing.objective_in_pieces()])
+    yield Equation([sense, *listing.objective_in_pieces()], listing.columns)
     yield Paragraph(say("The constraints are:", "约束条件为："))
     for row, name in enumerate(listing.rows):
-        yield Equation([f"{name}:", *listing.row_in_pieces(row)])
+        yield Equation([f"{name}:", *listing.row_in_pieces(row)], [name, *listing.columns])
     alike: dict[tuple[float, float, bool], list[str]] = {}
     for name, *kind in zip(
         listing.columns, listing.lower, listing.upper, listing.is_whole, strict=True
@@ -130,7 +130,7 @@ def _model(listing: Listing) -> Iterator[Block]:
         listed = [*(f"{name}," for name in names[:-1]), names[-1]]
         is_free = lower == -math.inf and upper == math.inf
         pieces = [*listed, say("free", "无约束")] if is_free else between(lower, listed, upper)
-        yield Equation([*pieces, *[say("(integer)", "（整数）")] * bool(is_whole)])
+        yield Equation([*pieces, *[say("(integer)", "（整数）")] * bool(is_whole)], names)
 
 
 def _tables(found: Sensitivity, most: int) -> tuple[list[Block], list[Block]]:

@@ -25,11 +25,12 @@ from fitproof.models.regression.presentation.diagnostic_plots import (
 )
 from fitproof.models.regression.presentation.effect_results import Effects, Means, WaldTest
 from fitproof.models.regression.presentation.findings import findings
+from fitproof.models.regression.presentation.labels import coefficient_labels, coefficient_names
 from fitproof.models.regression.presentation.plots import plot_fit
+from fitproof.models.regression.presentation.ratios import column_steps
 from fitproof.models.regression.presentation.report import document_of
 from fitproof.models.regression.presentation.summary import summarise
 from fitproof.models.regression.presentation.validation import Validation, validate
-from fitproof.models.regression.presentation.wording import coefficient_labels
 from fitproof.models.results.result import Result
 from fitproof.solve.solution import Solution
 
@@ -166,7 +167,8 @@ class Fit(FittedRegression, Result):
             In the coefficients' names, such as ``"a = 2*b"``, ``"a = b = 0"`` or
             ``"a = 1, b = 0"``. A factor's name stands for each of its coefficients.
         """
-        aliases = dict(zip(coefficient_labels(self), self.names, strict=True))
+        shown = [*coefficient_labels(self), *coefficient_names(self)]
+        aliases = dict(zip(shown, self.names * 2, strict=True))
         return WaldTest(self, restrictions(self, hypothesis, aliases))
 
     def confusion(self, threshold: float | None = None) -> pd.DataFrame:
@@ -257,12 +259,12 @@ class Fit(FittedRegression, Result):
 
         Parameters
         ----------
-        kind : {None, "diagnostics", "coefficients", "effects", "path", "roc", "survival"}
+        kind : {None, "diagnostics", "coefficients", "forest", "effects", "path", "roc", "survival"}
             By default, the one that suits the fit.
         **options
-            `level` for the coefficients and the ROC curve; `new`, `times`, `level` and `bands`
-            for survival. For the effects, `of` names the variables, and `by` one that gets a line
-            for each value.
+            `level` for the coefficients, the forest plot and the ROC curve; `new`, `times`, `level`
+            and `bands` for survival. For the effects, `of` names the variables, and `by` one that
+            gets a line for each value.
         """
         return plot_fit(self, kind, **options)
 
@@ -284,7 +286,8 @@ class Fit(FittedRegression, Result):
         state = self.prediction_state
         if not bands and state is not None and state.baseline is not None:
             state = changed(state, baseline=changed(state.baseline, errors=None))
-        save(changed(self, prediction_state=state), "regression", path)
+        steps = None if self.family.ratio is None else column_steps(self)
+        save(changed(self, prediction_state=state, steps=steps), "regression", path)
 
     def blocks(self) -> list[Block]:
         return summarise(self)

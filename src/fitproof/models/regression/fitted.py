@@ -124,6 +124,8 @@ class FittedRegression(Estimates):
     level_roots: LevelRoots | None = deferred(None)
     ties: Ties | None = deferred(None)
     adjustment: Adjustment | None = None
+    # What a saved fit remembers of its rows: for each kept column, the rise that a ratio is for.
+    steps: Floats | None = None
 
     @classmethod
     def of(

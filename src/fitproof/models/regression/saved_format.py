@@ -251,6 +251,7 @@ _FIT = record(
     prediction_state=PREDICTION_STATE,
     notes=NOTES,
     own_errors=optional(ARRAY),
+    steps=optional(ARRAY),
     level_roots=_LEVELS,
     ties=optional(Kind(lambda ties: _TIES.write(ties.compacted()), _TIES.read)),
     support=optional(_SUPPORT),
@@ -261,10 +262,11 @@ _FIT = record(
 )
 
 
-# The first releases wrote none of the last six entries.
+# The first releases wrote none of these entries.
 MODEL = with_defaults(
     _FIT,
     own_errors=None,
+    steps=None,
     level_roots=None,
     ties=None,
     support=None,
@@ -335,6 +337,15 @@ def check_parts_agree(fit: Fit) -> None:
         require(
             all(0 <= size < np.inf for size in sizes),
             say("the overdispersion is not a variance", "过度离散参数不是有效的方差"),
+        )
+    if (steps := fit.steps) is not None:
+        is_whole = steps.shape == (len(aliasing.kept),) and ((steps > 0) & (steps < np.inf)).all()
+        require(
+            is_whole,
+            say(
+                "the ratios' steps are not one for each column, above zero",
+                "比值的计量单位应每列一个且大于零",
+            ),
         )
     _check_support(fit)
 

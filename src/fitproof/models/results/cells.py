@@ -8,9 +8,19 @@ import pandas as pd
 
 from fitproof.display import text
 from fitproof.display.document import Grid
-from fitproof.display.language import say
+from fitproof.display.language import joined, say
 
 Cells = dict[str, list[str]]
+# The usual levels of one, two and three stars.
+_LEVELS = 0.05, 0.01, 0.001
+
+
+def starred(estimate: float, p_value: float) -> str:
+    return text.number(estimate) + "*" * sum(p_value < level for level in _LEVELS)
+
+
+def star_key() -> str:
+    return joined(f"{'*' * count} p < {level}" for count, level in enumerate(_LEVELS, 1))
 
 
 def interval_title(is_bayesian: bool = False) -> str:

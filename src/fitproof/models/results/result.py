@@ -93,6 +93,7 @@ class Result(ABC):
             own = self.document()
             *body, verdict = own.sections
             further = [each._section() for each in others]
+            further = [Section(each.title, _untold(each.blocks, body[:1])) for each in further]
             body = [each for each in body if each.title not in {new.title for new in further}]
             return Document(own.title, [*body, *further, verdict])
 
@@ -109,8 +110,7 @@ class Result(ABC):
         heading, *body, conclusion = self.blocks()
         assert isinstance(heading, Heading)
         data = self._data()
-        told = {local(b.text) for part in data for b in part.blocks if isinstance(b, Paragraph)}
-        body = [b for b in body if not (isinstance(b, Paragraph) and local(b.text) in told)]
+        body = _untold(body, data)
         equations = list(takewhile(lambda block: isinstance(block, Equation), body))
         sections = [
             *data,
@@ -137,6 +137,12 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return for_notebook(self.blocks())
+
+
+def _untold(blocks: Sequence[Block], data: Sequence[Section]) -> list[Block]:
+    """Without the notes that the sections on the data have given."""
+    told = {local(b.text) for part in data for b in part.blocks if isinstance(b, Paragraph)}
+    return [b for b in blocks if not (isinstance(b, Paragraph) and local(b.text) in told)]
 
 
 def verdict_sentence(solution: Solution) -> str:

@@ -203,17 +203,20 @@ class KaplanMeier(Result):
         )
         return wording.times_grid(table, self._by, self.time, self.level)
 
-    def document(self) -> Document:
-        table = self._shown_table()
-        method = sentences(*self._reading(), wording.method(self.is_robust, self.interval))
+    def _pictures(self) -> list[Block]:
         caption = say(
             "The survival curves. Ticks mark censored times, and any shading is the pointwise band",
             "生存曲线（短竖线表示删失，阴影为逐点置信区间）",
         )
+        return [Picture(self.plot, caption)]
+
+    def document(self) -> Document:
+        table = self._shown_table()
+        method = sentences(*self._reading(), wording.method(self.is_robust, self.interval))
         results: list[Block] = [
             wording.groups_grid(table, self.level),
             Paragraph(sentences(*self._remarks(table))),
-            Picture(self.plot, caption),
+            *self._pictures(),
             self.times_grid(),
         ]
         meaning = wording.meaning(table, self.log_rank, self.time, self.level)

@@ -314,12 +314,16 @@ def _missing(name: str, table: Table, marked: Mapping[int, str], gaps: Indices) 
         "row" if table.lines is None else "line",
         list(zip(marks, map(shown, places), strict=True)),
     )
-    english = some([f"{mark or 'a blank'} in {word} {place}" for mark, place in pairs], len(gaps))[
-        0
-    ]
-    chinese = some(
-        [f"第 {place} 行的{f' {mark}' if mark else '空白'}" for mark, place in pairs], len(gaps)
-    )[1]
+    is_alike = len(set(marked.values())) + (len(marked) < len(gaps)) == 1
+    if len(marks) > 1 and is_alike:
+        numbers, chinese = some([place for _, place in pairs], len(gaps))
+        english = f"{marks[0] or 'blanks'} in {word}s {numbers}"
+        chinese = f"{marks[0] or '空白'}，行号为 {chinese}"
+    else:
+        each = [f"{mark or 'a blank'} in {word} {place}" for mark, place in pairs]
+        english = some(each, len(gaps))[0]
+        each = [f"第 {place} 行的{f' {mark}' if mark else '空白'}" for mark, place in pairs]
+        chinese = some(each, len(gaps))[1]
     return say(
         f"In column {name}, read as missing: {english}.", f"“{bare}”列中按缺失值处理：{chinese}。"
     )

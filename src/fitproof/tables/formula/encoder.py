@@ -3,10 +3,10 @@
 import copy
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,7 @@ _FEW_BUFFERS = 4  # More repay waking a thread.
 _LEVELS_A_PAIR = 7
 
 Array = NDArray[np.float64]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,16 @@ class Encoder:
         if len(set(titles)) < len(titles) or ":" in "".join(titles):  # Else terms cannot clash.
             _refuse_clashes([term.name for term in self.terms])
 
+    @property
+    def term_parts(self) -> list[list[str]]:
+        """The names of each term's factors, in its own order."""
+        widest = (max(blocks, key=len) for blocks in self._coding)
+        return [[self.factors[source].name for source, _ in block] for block in widest]
+
     @lazy
     def terms(self) -> tuple[FormulaTerm, ...]:
         terms, widths, start = [], iter(self._widths), 0
-        for blocks in self._coding:
-            parts = [self.factors[source].name for source, _ in max(blocks, key=len)]
+        for blocks, parts in zip(self._coding, self.term_parts, strict=True):
             stop = start + sum(itertools.islice(widths, len(blocks)))
             terms.append(FormulaTerm(":".join(parts), tuple(range(start, stop)), frozenset(parts)))
             start = stop
@@ -346,8 +352,17 @@ class Encoder:
     def _block_names(self, block: Block) -> list[str]:
         if len(block) == 1:
             return self.factors[block[0][0]].labels(block[0][1])
-        labels = [self.factors[source].labels(reduced) for source, reduced in block]
-        return [":".join(parts[::-1]) for parts in itertools.product(*labels[::-1])]
+        return [*map(":".join, self._products(block, Factor.labels))]
+
+    def products(self, describe: Callable[[Factor, bool], list[T]]) -> list[tuple[T, ...]]:
+        """For each column, what it multiplies. `describe` takes what `Factor.labels` does."""
+        return [each for block in self._blocks for each in self._products(block, describe)]
+
+    def _products(
+        self, block: Block, describe: Callable[[Factor, bool], list[T]]
+    ) -> list[tuple[T, ...]]:
+        each = [describe(self.factors[source], reduced) for source, reduced in block]
+        return [parts[::-1] for parts in itertools.product(*each[::-1])]
 
     def _block(self, block: Block, values: dict[str, NDArray[Any]], rows: slice) -> Array:
         """A block's columns, of shape (width, rows). The first factor varies fastest."""

@@ -249,6 +249,11 @@ class Family(ABC):
         """The coefficients' names, given the design's columns with any intercept."""
         return columns
 
+    @property
+    def equation_classes(self) -> tuple[str, ...]:
+        """Where there are several equations, the class that each sets against the first."""
+        return tuple(self.classes[1:]) if self.equations > 1 else ()
+
     def ancillary(self) -> tuple[str, ...]:
         """The names of the parameters that follow the coefficients."""
         return ()

@@ -37,8 +37,8 @@ def other_level(name: str, level: str, reference: str) -> Change:
 
 
 def rise(name: str, step: float) -> Change:
-    chinese = spaced(name, f"每增加 {step:g} 个单位")
-    return Change(say(f"where {name} is higher by {step:g}", chinese), "原来", step)
+    chinese = spaced(name, f"每增加 {step_text(step)} 个单位")
+    return Change(say(f"where {name} is higher by {step_text(step)}", chinese), "原来", step)
 
 
 def rise_of(factor: Factor, step: float) -> Change:
@@ -74,6 +74,12 @@ def round_step(values: Floats) -> float:
     if not 0 < spread < math.inf or (np.ptp(values) >= 1 and spread < 100):
         return 1.0
     return float(10.0 ** math.floor(math.log10(spread)))
+
+
+def step_text(step: float) -> str:
+    if not 1e-6 <= step <= 1e9:
+        return f"{step:g}"
+    return f"{step:,.0f}" if step >= 1 else f"{step:.6f}".rstrip("0")
 
 
 def has_tests(fit: FittedRegression) -> bool:

@@ -62,10 +62,24 @@ def plot_effects(
             panel.set_ylabel(short(fit.family.predicted(fit.response)))
     for panel in panels[count:]:
         panel.remove()
+    if fit.family.outputs and by is None and count > 1:
+        _share_legend(figure, panels[:count])
     if len(chosen) > count:
         words = f"The first {count} of {len(chosen)} variables"
         figure.suptitle(say(words, f"{len(chosen)} 个变量中的前 {count} 个"))
     return figure
+
+
+def _share_legend(figure: "Figure", panels: Any) -> None:
+    """Every panel has the same classes, whose curves leave no room for a legend."""
+    legends = [panel.get_legend() for panel in panels if panel.get_legend()]
+    for first in legends[:1]:
+        names, title = [each.get_text() for each in first.texts], first.get_title().get_text()
+        figure.legend(
+            first.legend_handles, names, title=title, loc="outside right center", frameon=False
+        )
+    for legend in legends:
+        legend.remove()
 
 
 def _usual_split(margins: Margins, variable: Variable) -> Variable | None:

@@ -7,7 +7,7 @@ from fitproof.display.language import say
 from fitproof.display.phrases import few, spaced
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.errors import OVERDISPERSED
-from fitproof.models.regression.presentation.wording import coefficient_labels
+from fitproof.models.regression.presentation.labels import coefficient_labels
 
 
 def error_remarks(fit: FittedRegression) -> list[str]:

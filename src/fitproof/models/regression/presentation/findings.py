@@ -13,9 +13,13 @@ from fitproof.inference.wald import SIGNIFICANT
 from fitproof.models.regression.diagnostics.checks import INFLUENTIAL, Checks
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.errors import overdispersion_of
+from fitproof.models.regression.presentation.labels import factors_of, term_labels
+from fitproof.models.regression.presentation.ratios import curved_terms
 
 # The stricter of the two marks that textbooks give for a VIF, 5 and 10.
 _INFLATED = 5
+# The skewness from which a tail is plain to see.
+_SKEWED = 0.5
 # The rows that one sentence can name.
 _MOST_NAMED = 5
 
@@ -26,13 +30,13 @@ def findings(found: Checks, vif_table: bool = True) -> list[Block]:
         _influence(found),
         _outliers(found),
         _leverage(found),
-        _normality(found.normality),
+        _normality(found),
         _variance(found),
         _independence(found),
         _dispersion(found),
         _unchecked(found),
     ]
-    hazards = _hazards(found.proportional_hazards)
+    hazards = _hazards(found)
     return [*_overlap(found, vif_table), *map(Paragraph, filter(None, paragraphs)), *hazards]
 
 
@@ -63,10 +67,10 @@ def _result(check: Check) -> str:
 
 
 def _overlap(found: Checks, with_table: bool) -> list[Block]:
-    if found.gvif is None:
+    if found.gvif is None or len(found.gvif) < 2:  # One term has none to overlap with.
         return []
     counts = [len(term.columns) for term in found.fit.structure.kept_terms if term.columns]
-    each = found.gvif ** (1 / np.array(counts))
+    each = (found.gvif ** (1 / np.array(counts))).rename(term_labels(found.fit))
     cells = (map(str, counts), map(text.statistic, found.gvif), map(text.statistic, each))
     header = ["", say("columns", "列数"), "VIF", say("VIF per column", "每列 VIF")]
     caption = say("Variance inflation by term", "各项的方差膨胀因子")
@@ -78,10 +82,11 @@ def _overlap(found: Checks, with_table: bool) -> list[Block]:
     if high := joined(each.index[each > _INFLATED]):
         verdict = say(
             f"It is above {_INFLATED} for {high}, so their separate effects are hard to "
-            "tell apart. That is usual for powers and interactions, and does not harm predictions.",
-            spaced(high, f"的 VIF 大于 {_INFLATED}，各自的作用难以区分。")
-            + "这在含高次项或交互项时很常见，且不影响预测。",
+            "tell apart.",
+            spaced(high, f"的 VIF 大于 {_INFLATED}，各自的作用难以区分。"),
         )
+        inflated = set(found.gvif.index[each.to_numpy() > _INFLATED])
+        verdict = sentences(verdict, _against_overlap(found.fit, inflated))
     else:
         verdict = say(
             f"None is above {_INFLATED} per column, so overlap is no concern.",
@@ -89,6 +94,20 @@ def _overlap(found: Checks, with_table: bool) -> list[Block]:
         )
     grid = Grid(header, list(zip(each.index, *cells, strict=True)), caption)
     return [*[grid] * with_table, Paragraph(sentences(meaning, verdict))]
+
+
+def _against_overlap(fit: FittedRegression, inflated: set[str]) -> str:
+    terms = fit.structure.kept_terms
+    crossed = {name for term in terms if len(term.factors) > 1 for name in term.factors}
+    if inflated <= {*curved_terms(fit), *(t.name for t in terms if t.factors <= crossed)}:
+        return say(
+            "That is usual for powers and interactions, and does not harm predictions.",
+            "这在含高次项或交互项时很常见，且不影响预测。",
+        )
+    return say(
+        "That does not harm predictions. To read the coefficients, drop or combine some of them.",
+        "这不影响预测；若要解释系数，可删去或合并其中一些变量。",
+    )
 
 
 def _influence(found: Checks) -> str:
@@ -162,8 +181,8 @@ def _leverage(found: Checks) -> str:
     return sentences(meaning, verdict, exact * bool(leverage.max() > 0.995))
 
 
-def _normality(check: Check | None) -> str:
-    if check is None:
+def _normality(found: Checks) -> str:
+    if (check := found.normality) is None:
         return ""
     verdict = say(
         "There is no clear sign that the errors are not normal.", "尚不能认为残差偏离正态分布。"
@@ -171,10 +190,26 @@ def _normality(check: Check | None) -> str:
     if check.p_value < SIGNIFICANT:
         verdict = say(
             "The residuals do not look normal. That harms prediction intervals, and p-values when "
-            "rows are few. A log of the response may help.",
-            "残差不服从正态分布，这会影响预测区间，样本量小时也影响 P 值。可尝试对因变量取对数。",
+            "rows are few.",
+            "残差不服从正态分布，这会影响预测区间，样本量小时也影响 P 值。",
         )
+        verdict = sentences(verdict, _against_skew(found.fit))
     return sentences(say("Normality.", "正态性："), _result(check), verdict)
+
+
+def _against_skew(fit: FittedRegression) -> str:
+    """A logarithm draws in the right tail of a positive response that is not yet transformed."""
+    if fit.encoder is None:  # It may be a curve's tangent model, whose response is not the user's.
+        return ""
+    training, errors = fit.training, fit.residuals.to_numpy()
+    errors = (errors - errors.mean()) / errors.std()
+    is_column = fit.response in training.table.frame
+    if not (is_column and training.estimate.sample.y.min() > 0 and (errors**3).mean() > _SKEWED):
+        return ""
+    return say(
+        f"They have a long right tail, so the logarithm of {fit.response} may fit better.",
+        spaced("残差呈右偏分布，可尝试对", fit.response, "取对数。"),
+    )
 
 
 def _variance(found: Checks) -> str:
@@ -209,19 +244,25 @@ def _independence(found: Checks) -> str:
     )
     if check.p_value < SIGNIFICANT:
         kind = say("similar", "正") if check.statistic < 2 else say("opposite", "负")
-        remedy = local(found.fit.family.remedies.runs)
-        verdict = say(
-            f"Neighbouring rows have {kind} errors. If the rows are in order of time or by group, "
-            f"the standard errors may mislead: {remedy}",
-            f"相邻观测的误差呈{kind}相关。若数据按时间或分组排列，标准误可能不可靠，{remedy}",
-        )
-    if check.p_value < SIGNIFICANT and found.fit.cov == "HAC":
-        verdict = say(
-            "Neighbouring rows have related errors, which this fit's HAC errors allow for.",
-            "相邻观测的误差相关，所用的 HAC 标准误已对此作了校正。",
-        )
+        related = say(f"Neighbouring rows have {kind} errors.", f"相邻观测的误差呈{kind}相关。")
+        verdict = sentences(related, _against_runs(found.fit))
     usual = say("Independent errors give about 2.", "误差独立时该统计量约为 2。")
     return sentences(say("Independence.", "独立性："), _result(check), usual, verdict)
+
+
+def _against_runs(fit: FittedRegression) -> str:
+    if fit.cov == "HAC":
+        return say("This fit's HAC errors allow for that.", "所用的 HAC 标准误已对此作了校正。")
+    if fit.cov == "cluster":
+        return say(
+            "This fit's clustered errors allow for that within each cluster.",
+            "所用的聚类稳健标准误已对同一聚类内的相关作了校正。",
+        )
+    remedy = local(fit.family.remedies.runs)
+    return say(
+        f"If the rows are in order of time or by group, the standard errors may mislead: {remedy}",
+        f"若数据按时间或分组排列，标准误可能不可靠，{remedy}",
+    )
 
 
 def _dispersion(found: Checks) -> str:
@@ -235,17 +276,23 @@ def _dispersion(found: Checks) -> str:
         return ratio
     verdict = say("There is no clear sign of overdispersion.", "尚不能认为存在过度离散。")
     other = local(found.fit.family.remedies.overdispersion)
-    if found.fit.overdispersion is not None:
+    is_clear = check.p_value < SIGNIFICANT and overdispersion_of(found.fit.training.estimate)
+    if found.fit.overdispersion is not None or (is_clear and found.fit.cov != "classical"):
         verdict = say(
             "That is overdispersion, and this fit's robust errors allow for it. To model it, use "
             f"{other}.",
             f"存在过度离散，所用的稳健标准误已对此作了校正。若要对其建模，可改用{other}。",
         )
-    elif check.p_value < SIGNIFICANT and overdispersion_of(found.fit.training.estimate):
+    elif is_clear:
         verdict = say(
             "That is overdispersion, which makes classical errors too small. Leave cov out for "
             f"errors that hold, or use {other} to model it.",
             f"存在过度离散，常规标准误因而偏小。不指定 cov 即可得到稳健标准误，也可改用{other}。",
+        )
+    elif check.p_value < SIGNIFICANT:
+        verdict = say(
+            f"That hints at overdispersion. To allow for it, use {other}.",
+            f"有过度离散的迹象，如需校正，可改用{other}。",
         )
     return sentences(ratio, _result(check), verdict)
 
@@ -264,10 +311,11 @@ def _unchecked(found: Checks) -> str:
     return ""
 
 
-def _hazards(tests: pd.DataFrame | None) -> list[Block]:
-    if tests is None:
+def _hazards(found: Checks) -> list[Block]:
+    if (tests := found.proportional_hazards) is None:
         return []
-    names = [*tests.index[:-1], say(tests.index[-1], "整体")]
+    labels = term_labels(found.fit)
+    names = [*(labels[name] for name in tests.index[:-1]), say(tests.index[-1], "整体")]
     cells = (map(text.statistic, tests["statistic"]), map(text.p_value, tests["p_value"]))
     rows = list(zip(names, map(str, tests["df"]), *cells, strict=True))
     header = ["", say("df", "自由度"), "χ²", say("p", "P 值")]
@@ -277,19 +325,31 @@ def _hazards(tests: pd.DataFrame | None) -> list[Block]:
     )
     return [
         Grid(header, rows, say("Tests of proportional hazards", "比例风险假定的检验")),
-        Paragraph(sentences(meaning, _drift(tests["p_value"]))),
+        Paragraph(sentences(meaning, _drift(found.fit, tests["p_value"]))),
     ]
 
 
-def _drift(p: pd.Series) -> str:
+def _drift(fit: FittedRegression, p: pd.Series) -> str:
     """The last p-value is that of all the terms at once."""
-    if drifting := joined(p.index[:-1][p.iloc[:-1] < SIGNIFICANT]):
-        return say(
-            f"The effect of {drifting} seems to change, so its hazard ratio is an "
-            "average over time. If it is a factor, it can serve as the strata instead.",
-            spaced(drifting, "的效应可能随时间改变，其风险比只是随访期内的平均水平。")
-            + "若为分类变量，可改作分层变量。",
+    if terms := list(p.index[:-1][p.iloc[:-1] < SIGNIFICANT]):
+        labels, leveled = term_labels(fit), {f.name for f in factors_of(fit) if f.levels}
+        drifting = joined(labels[name] for name in terms)
+        changes = say(
+            f"The effect of {drifting} seems to change, so its hazard ratio is an average over "
+            "time.",
+            spaced(drifting, "的效应可能随时间改变，其风险比只是随访期内的平均水平。"),
         )
+        if factors := joined(labels[name] for name in terms if name in leveled):
+            advice = say(
+                f"As a factor, {factors} can serve as the strata instead.",
+                spaced(factors, "是分类变量，可改作分层变量。"),
+            )
+        else:
+            advice = say(
+                "To let it change, cut the follow-up into periods with Surv(start, stop, event).",
+                "可用 Surv(start, stop, event) 把随访期分段，分别估计各段的效应。",
+            )
+        return sentences(changes, advice)
     if p.iloc[-1] < SIGNIFICANT:
         return say(
             "Taken together the effects seem to change, though no single term stands out.",

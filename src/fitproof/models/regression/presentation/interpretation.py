@@ -17,16 +17,17 @@ from fitproof.models.regression.presentation.changes import (
     other_level,
     rise,
     rise_of,
-    round_step,
 )
 from fitproof.models.regression.presentation.error_remarks import why_untested
 from fitproof.models.regression.presentation.joint_readings import joint_readings
-from fitproof.models.regression.presentation.summary import AFTER_SELECTION
-from fitproof.models.regression.presentation.wording import (
+from fitproof.models.regression.presentation.labels import (
     coefficient_labels,
     column_labels,
+    factor_titles,
     factors_of,
 )
+from fitproof.models.regression.presentation.ratios import column_steps
+from fitproof.models.regression.presentation.summary import AFTER_SELECTION
 from fitproof.models.results.statistics import accuracy
 
 # The effects that one paragraph can spell out.
@@ -87,8 +88,10 @@ def _changes(fit: FittedRegression) -> tuple[dict[int, Change], list[str]]:
 
     A variable that enters twice, as in a square or an interaction, cannot move one column alone.
     """
+    steps = column_steps(fit).tolist()
     if fit.encoder is None:
-        return {k: rise(name, 1.0) for k, name in enumerate(column_labels(fit))}, []
+        return dict(enumerate(map(rise, column_labels(fit), steps))), []
+    titles = factor_titles(fit)
     factors = {factor.name: factor for factor in factors_of(fit)}
     terms = [term for term in fit.structure.kept_terms if term.columns]
     uses = Counter(
@@ -108,18 +111,12 @@ def _changes(fit: FittedRegression) -> tuple[dict[int, Change], list[str]]:
                 tangled.append(term.name)
                 continue
             for column, level in zip(term.columns, factor.levels[1:], strict=True):
-                changes[column] = other_level(term.name, level, factor.levels[0])
+                changes[column] = other_level(titles[term.name], level, factor.levels[0])
         elif factor.labels(True) == [factor.name]:
-            changes[first] = rise_of(factor, _step(fit, first))
+            changes[first] = rise_of(factor, steps[first])
         else:
             tangled.append(term.name)
     return changes, tangled
-
-
-def _step(fit: FittedRegression, column: int) -> float:
-    if fit.kept_training is None:
-        return 1.0
-    return round_step(fit.training.estimate.sample.columns([column]).X)
 
 
 def _by_strength(fit: FittedRegression, places: list[int]) -> list[int]:

@@ -30,6 +30,7 @@ from fitproof.models.regression.presentation.changes import (
 )
 from fitproof.models.regression.presentation.effect_results import Effects
 from fitproof.models.regression.presentation.effects_plot import drawn_variables, plot_effects
+from fitproof.models.regression.presentation.labels import term_labels
 from fitproof.models.regression.presentation.wording import value_text
 
 # The variables, the contrasts of one, and the levels of its partner, that a reader will follow.
@@ -42,9 +43,11 @@ def joint_readings(fit: FittedRegression, terms: list[str]) -> list[str]:
     """A paragraph for each variable in these terms, whose coefficients mean nothing alone."""
     if not terms:
         return []
+    labels = term_labels(fit)
+    listed = few([labels[term] for term in terms])
     lead = say(
-        f"The coefficients of {few(terms)} cannot be read one at a time.",
-        spaced(few(terms), "的系数不能逐个解释。"),
+        f"The coefficients of {listed} cannot be read one at a time.",
+        spaced(listed, "的系数不能逐个解释。"),
     )
     if fit.kept_training is None:
         advice = say(

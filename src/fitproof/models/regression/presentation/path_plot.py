@@ -9,7 +9,8 @@ from fitproof.display.language import local, say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
 from fitproof.models.regression.fitted import FittedRegression
-from fitproof.models.regression.presentation.wording import PENALTY_TITLES, column_labels
+from fitproof.models.regression.presentation.labels import column_labels, for_outcome
+from fitproof.models.regression.presentation.wording import PENALTY_TITLES
 from fitproof.solve.cross_validation import CrossValidation
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def _draw_coefficients(panel: Any, fit: FittedRegression, search: CrossValidatio
         column_labels(fit),
     )
     if paths.shape[1] > len(names):  # A coefficient for each class.
-        names = [f"{level}:{name}" for name in names for level in fit.family.classes]
+        names = [for_outcome(name, level) for name in names for level in fit.family.classes]
     # The largest at the chosen alpha come first, and then those that grow the largest.
     chosen = np.abs(paths[np.argmax(search.strengths == fit.alpha)])
     order = np.lexsort((np.abs(paths).max(axis=0), chosen))[::-1]

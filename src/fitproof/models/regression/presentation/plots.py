@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from fitproof.display.figures import new_figure, short
 from fitproof.display.language import joined, local, say
@@ -17,15 +16,15 @@ from fitproof.models.regression.prediction.new_rows import state_of
 from fitproof.models.regression.prediction.survival_curves import survival_curves
 from fitproof.models.regression.presentation.diagnostic_plots import plot_diagnostics
 from fitproof.models.regression.presentation.effects_plot import plot_effects
+from fitproof.models.regression.presentation.forest import plot_coefficients, plot_forest
 from fitproof.models.regression.presentation.path_plot import plot_path
-from fitproof.models.regression.presentation.wording import coefficient_labels
 from fitproof.tables.columns.table import shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The labels that fit on a page; the colours in matplotlib's cycle; and the lines that can be seen.
-_MOST_COEFFICIENTS, _MOST_NAMED_CURVES, _MOST_CURVES = 40, 10, 200
+# The colours in matplotlib's cycle, and the lines that can be seen.
+_MOST_NAMED_CURVES, _MOST_CURVES = 10, 200
 # Event times × coefficients, for bands that take a few seconds.
 _MOST_MEANS = 3 * 10**7
 
@@ -59,55 +58,6 @@ def _usual_kind(fit: FittedRegression) -> str:
     if fit.family.risk_sign:
         return "survival"
     return "roc" if fit.family.is_classifier else "diagnostics"
-
-
-def _plot_coefficients(fit: FittedRegression, level: float = 0.95) -> "Figure":
-    """Each slope with its interval; as a ratio, where the family has one."""
-    table, note = _slopes_to_show(fit, level)
-    figure, (panel,) = new_figure()
-    figure.set_size_inches(6.4, 1.3 + 0.28 * max(len(table), 3))
-    label, neutral = say("estimate", "回归系数"), 0.0
-    low, high = np.nanmin(table.to_numpy(), initial=0), np.nanmax(table.to_numpy(), initial=0)
-    # Ratios that span a trillion would make an unreadable axis.
-    if fit.family.ratio and fit.aliasing.kept and high - low < np.log(1e12):
-        table, label, neutral = table.apply(np.exp), local(fit.family.ratio.title), 1.0
-        _use_ratio_axis(panel, np.exp(high - low))
-    places = np.arange(len(table))
-    panel.axvline(neutral, color="0.6", linewidth=0.8)
-    panel.plot(table["estimate"], places, "o", markersize=5)
-    if fit.root is not None:
-        panel.hlines(places, table["lower"], table["upper"])
-        share = f"{100 * level:g}%"
-        label = say(f"{label}, with {share} interval", spaced(label, f"及其 {share} 区间"))
-    panel.set_yticks(places, [short(name) for name in table.index])
-    panel.set(xlabel=label + note, ylim=(len(table) - 0.4, -0.6))
-    figure.suptitle(fit.family.heading(short(fit.response)))
-    return figure
-
-
-def _slopes_to_show(fit: FittedRegression, level: float) -> tuple[pd.DataFrame, str]:
-    if not fit.names:
-        raise InputError(say("This fit has no coefficients to draw.", "该拟合没有可绘制的系数。"))
-    table = pd.concat([fit.coef, fit.conf_int(level)], axis=1).set_axis(coefficient_labels(fit))
-    places = fit.structure.slope_places.ravel() if fit.aliasing.kept else np.arange(len(table))
-    if len(places) <= _MOST_COEFFICIENTS:
-        return table.iloc[places], ""
-    size = fit.coef if fit.root is None else fit.table().iloc[:, 2].fillna(0)
-    chosen = np.argsort(-np.abs(size.to_numpy()[places]))[:_MOST_COEFFICIENTS]
-    which = say("largest", "绝对值最大") if fit.root is None else say("most significant", "最显著")
-    count, total = len(chosen), len(places)
-    note = say(f"the {count} {which} of {total}", f"{total} 个系数中{which}的 {count} 个")
-    return table.iloc[places[np.sort(chosen)]], f"\n{note}"
-
-
-def _use_ratio_axis(panel: Any, span: float) -> None:
-    from matplotlib.ticker import LogLocator
-
-    panel.set_xscale("log")
-    marks = (1,) if span > 300 else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 5, 7)
-    panel.xaxis.set_major_locator(LogLocator(subs=marks))
-    panel.xaxis.set_major_formatter("{x:g}")
-    panel.minorticks_off()
 
 
 def _plot_roc(fit: FittedRegression, level: object = None) -> "Figure":
@@ -224,7 +174,8 @@ def _typical_rows(fit: FittedRegression) -> dict[int, str]:
 
 _KINDS: dict[str, Callable[..., "Figure"]] = {
     "diagnostics": plot_diagnostics,
-    "coefficients": _plot_coefficients,
+    "coefficients": plot_coefficients,
+    "forest": plot_forest,
     "effects": plot_effects,
     "path": plot_path,
     "roc": _plot_roc,

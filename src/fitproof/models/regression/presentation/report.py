@@ -13,9 +13,13 @@ from fitproof.models.regression.presentation import summary
 from fitproof.models.regression.presentation.adjusted_words import adjustment_remarks
 from fitproof.models.regression.presentation.diagnostic_plots import residual_picture
 from fitproof.models.regression.presentation.findings import findings
+from fitproof.models.regression.presentation.forest import has_forest
 from fitproof.models.regression.presentation.interpretation import interpret
 from fitproof.models.regression.presentation.joint_readings import effect_blocks
+from fitproof.models.regression.presentation.labels import column_labels, factors_of, term_labels
+from fitproof.models.regression.presentation.matrices import coefficient_matrices
 from fitproof.models.regression.presentation.plots import plot_fit
+from fitproof.models.regression.presentation.ratios import step_remarks
 from fitproof.models.regression.presentation.report_tables import (
     coefficient_grid,
     data_of,
@@ -65,22 +69,38 @@ def _penalty(fit: FittedRegression) -> list[Block]:
 
 
 def _model(fit: FittedRegression, checks: Checks | None) -> list[Block]:
-    grid = coefficient_grid(fit, None if checks is None else checks.vif)
-    grids = [grid, *summary.thresholds(fit), *_whole_terms(fit)]
-    remarks = sentences(*_roles(fit), *summary.remarks(fit), *adjustment_remarks(fit))
+    if fit.family.equation_classes:
+        grids, steps = coefficient_matrices(fit, column_labels(fit)), []
+    else:
+        # Where terms have several columns, the checks have a table of each term's VIF.
+        vif = (
+            None
+            if checks is None or _has_wide_terms(fit) or len(fit.aliasing.kept) < 2
+            else checks.vif
+        )
+        grids = [coefficient_grid(fit, vif)]
+        steps = step_remarks(fit)
+    grids += [*summary.thresholds(fit), *_whole_terms(fit)]
+    remarks = sentences(*_roles(fit), *steps, *summary.remarks(fit), *adjustment_remarks(fit))
     return [
         Paragraph(_method(fit)),
         *summary.equations(fit),
         *(each for each in grids if each.rows),
         *[Paragraph(remarks)] * bool(remarks),
+        *_forest(fit),
     ]
 
 
+def _forest(fit: FittedRegression) -> list[Block]:
+    if not has_forest(fit):
+        return []
+    caption = say("Forest plot of the ratios", "各变量比值的森林图")
+    return [Picture(partial(plot_fit, fit, "forest"), caption)]
+
+
 def _method(fit: FittedRegression) -> str:
-    response, names = (
-        fit.response,
-        few([term.name for term in fit.structure.kept_terms if term.columns]),
-    )
+    response, labels = fit.response, term_labels(fit)
+    names = few([labels[term.name] for term in fit.structure.kept_terms if term.columns])
     predictors = spaced("，以", names, "为自变量") if names else ""
     return say(
         f"{fit.family.heading(response)} on {names or 'no predictors'} gives:",
@@ -103,19 +123,26 @@ def _roles(fit: FittedRegression) -> list[str]:
         column = "" if fit.prediction_state.weights is None else fit.prediction_state.weights
         english = f"The rows are weighted{f' by {column}' * bool(column)}."
         found.append(say(english, spaced("各观测按", column or "给定的权重", "加权。")))
+    if any(factor.levels for factor in factors_of(fit)):
+        found.append(
+            say(
+                "In the equation, a statement in square brackets is 1 where it holds, and else 0.",
+                "方程中方括号内的条件成立时取 1，否则取 0。",
+            )
+        )
     return [*found, *family.describe_roles()]
 
 
 def _has_wide_terms(fit: FittedRegression) -> bool:
-    return any(len(term.columns) > 1 for term in fit.structure.kept_terms)
+    """Whether some term has several coefficients."""
+    return any(len(t.columns) * fit.family.equations > 1 for t in fit.structure.kept_terms)
 
 
 def _whole_terms(fit: FittedRegression) -> list[Grid]:
     """A term with several coefficients needs a test of them all."""
-    is_needed = _has_wide_terms(fit) or fit.family.equations > 1
-    if not is_needed or fit.root is None or fit.kept_training is None or fit.is_exact:
+    if not _has_wide_terms(fit) or fit.root is None or fit.kept_training is None or fit.is_exact:
         return []
-    tests = term_tests(fit).drop(columns="note", errors="ignore")
+    tests = term_tests(fit).drop(columns="note", errors="ignore").rename(term_labels(fit))
     return [tests_grid(tests.assign(statistic=tests["statistic"].map(text.statistic)))]
 
 

@@ -1,6 +1,5 @@
 """The tables of a regression's report, laid out as a journal would have them."""
 
-import numpy as np
 import pandas as pd
 
 from fitproof.display import text
@@ -8,7 +7,9 @@ from fitproof.display.document import Grid, Section
 from fitproof.display.language import local, say
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation.adjusted_words import ADJUSTED
-from fitproof.models.regression.presentation.wording import coefficient_labels, shown_places
+from fitproof.models.regression.presentation.labels import coefficient_labels
+from fitproof.models.regression.presentation.ratios import shown_ratios
+from fitproof.models.regression.presentation.wording import shown_places
 from fitproof.models.results.cells import (
     filled_grid,
     interval_title,
@@ -38,13 +39,12 @@ def coefficient_grid(fit: FittedRegression, vif: pd.Series | None) -> Grid:
         ends = table["lower"], table["upper"]
         cells[interval_title(fit.family.has_prior)] = intervals(*ends)
     else:
-        ends = table[f"{ratio.name}_lower"], table[f"{ratio.name}_upper"]
-        title = local(ratio.title)
-        cells[title] = numbers(table[ratio.name])
+        ratios, title = shown_ratios(fit).iloc[places], local(ratio.title)
+        ends = ratios["lower"], ratios["upper"]
+        cells[title] = numbers(ratios["estimate"])
         cells[say("95% CI of ratio", f"{title.split()[-1]} 的 95% 置信区间")] = intervals(*ends)
     if vif is not None:
-        names = fit.family.coefficient_names(tuple(vif.index))
-        each = pd.Series(np.resize(vif.to_numpy(), len(names)), names).reindex(table.index)
+        each = vif.set_axis(fit.family.coefficient_names(tuple(vif.index))).reindex(table.index)
         cells["VIF"] = list(map(text.statistic, each))
     caption = say("Coefficients", "回归系数的估计" + "与检验" * (fit.root is not None))
     return filled_grid(say("term", "变量"), [labels[j] for j in places], cells, caption)

@@ -11,14 +11,20 @@ from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.presentation.adjusted_words import ADJUSTED, adjustment_remarks
 from fitproof.models.regression.presentation.error_remarks import error_remarks
-from fitproof.models.regression.presentation.wording import (
-    PENALTY_TITLES,
-    coefficient_labels,
+from fitproof.models.regression.presentation.labels import (
+    coefficient_names,
     column_labels,
-    cut_short,
+    column_names,
+    factor_titles,
     factors_of,
-    shown_places,
 )
+from fitproof.models.regression.presentation.matrices import (
+    coefficient_matrices,
+    in_panels,
+    matrix_key,
+)
+from fitproof.models.regression.presentation.ratios import per_step, ratio_remarks, shown_ratios
+from fitproof.models.regression.presentation.wording import PENALTY_TITLES, cut_short, shown_places
 from fitproof.models.results.result import grid_of, verdict_sentence
 from fitproof.models.results.statistics import statistics_of
 from fitproof.solve.solution import Solution
@@ -50,7 +56,7 @@ def summarise(fit: FittedRegression) -> list[Block]:
     return [
         Heading(fit.family.heading(fit.response)),
         *([] if fit.penalty is None else [penalty_line(fit.penalty)]),
-        *equations(fit),
+        *equations(fit, as_typed=True),
         *_tables(fit),
         statistics_of(fit.statistics),
         *([] if fit.selection is None else fit.selection.blocks()),
@@ -62,8 +68,10 @@ def remarks(fit: FittedRegression) -> list[str]:
     """Sentences on how to read the coefficients and their errors."""
     return [
         *fit.family.describe(),
+        *matrix_key(fit),
         *cut_short(fit),
         *_readings(fit),
+        *ratio_remarks(fit),
         *_left_out(fit),
         *error_remarks(fit),
         *_cautions(fit),
@@ -87,23 +95,27 @@ def penalty_line(penalty: PenaltyChoice) -> Paragraph:
     )
 
 
-def equations(fit: FittedRegression) -> list[Block]:
+def equations(fit: FittedRegression, as_typed: bool = False) -> list[Block]:
+    columns = column_names(fit) if as_typed else column_labels(fit, in_equation=True)
     sides = fit.family.left_side(fit.response)
-    columns = column_labels(fit)
     rows = np.split(fit.parameters[: len(fit.names)], len(sides))
     offsets = () if fit.encoder is None else fit.encoder.offsets
     is_cut = ~np.isin(fit.structure.slope_places[0], shown_places(fit))
     minor = {columns[j] for j in np.flatnonzero(is_cut)}
+    names = [fit.response, *columns, *offsets]
     lines: list[Block] = []
     for side, values in zip(sides, rows, strict=True):
         labels = [""] * (len(values) - len(columns)) + columns
         terms = [*zip(values.tolist(), labels, strict=True), *((None, name) for name in offsets)]
-        lines.append(Equation(text.equation(side, terms, minor)))
+        lines.append(Equation(text.equation(side, terms, minor), names))
     return lines
 
 
 def _tables(fit: FittedRegression) -> list[Block]:
-    labels = dict(zip(fit.names, coefficient_labels(fit), strict=True))
+    if fit.family.equation_classes:
+        matrices = coefficient_matrices(fit, column_names(fit))
+        return [panel for grid in matrices if grid.rows for panel in in_panels(grid)]
+    names = coefficient_names(fit)
     p = say("p", "P 值") if fit.selection is None else say("p (optimistic)", "P 值（偏小）")
     table = fit.table().iloc[shown_places(fit)].loc[:, "estimate":"upper"]
     if (adjusted := fit.adjusted_by_coefficient()) is not None:
@@ -114,16 +126,18 @@ def _tables(fit: FittedRegression) -> list[Block]:
         )
     grids = [
         grid_of(
-            table.rename(labels),
+            table.set_axis([names[place] for place in shown_places(fit)]),
             say("Coefficients", "回归系数"),
             {"p_value": p, "adjusted_p_value": local(ADJUSTED)},
         ),
         *thresholds(fit),
     ]
     if (ratio := fit.family.ratio) is not None:
-        name, title = ratio.name, local(ratio.title)
-        ratios = (every := fit.ratios())[every.index.isin(table.index)]
-        grids.append(grid_of(ratios.rename(labels), say("Ratios", title), {name: title}))
+        title = local(ratio.title)
+        ratios = shown_ratios(fit).iloc[shown_places(fit)].dropna(subset="estimate")
+        labels = [per_step(names[place], ratios["step"][place]) for place in ratios.index]
+        ratios = ratios.drop(columns="step").set_axis(labels)
+        grids.append(grid_of(ratios, say("Ratios", title), {"estimate": title}))
     return [grid for grid in grids if grid.rows]
 
 
@@ -140,9 +154,9 @@ def _readings(fit: FittedRegression) -> list[str]:
     """What the coefficients are measured against."""
     found = []
     if fit.encoder is not None:
-        contrasted = fit.encoder.contrasted
+        contrasted, titles = fit.encoder.contrasted, factor_titles(fit)
         references = [
-            say(f"{factor.name} = {shown(factor.levels[0])}", f"{factor.name} = {factor.levels[0]}")
+            f"{titles[factor.name]} = {say(shown(factor.levels[0]), factor.levels[0])}"
             for factor in factors_of(fit)
             if factor.levels and factor.source in contrasted
         ]

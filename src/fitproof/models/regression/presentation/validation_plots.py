@@ -52,7 +52,8 @@ def _curves(panel: Any, held: Predicted) -> None:
 def _calibration(panel: Any, held: Predicted) -> None:
     """The share of successes in each tenth of the rows, from the least likely up."""
     y, w = held.sample.y, held.sample.w
-    groups = np.array_split(np.argsort(held.fitted), min(_GROUPS, max(len(y) // 10, 2), len(y)))
+    cases = max(len(y), int(w.sum()))  # A row of grouped data weighs its trials.
+    groups = np.array_split(np.argsort(held.fitted), min(_GROUPS, max(cases // 10, 2), len(y)))
     means = [[np.average(x[own], weights=w[own]) for own in groups] for x in (held.fitted, y)]
     panel.plot([0, 1], [0, 1], **GUIDE)
     panel.plot(*means, "o-", ms=4.5)

@@ -66,11 +66,11 @@ def reading(family: Family, measures: Mapping[str, Statistics]) -> str:
     held, baseline = measures["held_out"], measures["baseline"]
     if family.risk_sign:
         name, is_better = "concordance", held["concordance"] > 0.5
-        what = say("No skill is a random ranking.", "基准为随机排序。")
+        what = say('"No skill" is a random ranking.', "基准为随机排序。")
     else:
         name = next(x for x in ("log_loss", "mean_deviance", "check_loss", "rmse") if x in held)
         is_better = held[name] < baseline[name] * (1 - 1e-9)
-        what = say("No skill is the model without predictors.", "基准为不含自变量的模型。")
+        what = say('"No skill" is the model without predictors.', "基准为不含自变量的模型。")
     if is_better or np.isnan(held[name]):
         return what
     label = local(MEASURES[name])

@@ -8,7 +8,6 @@ from fitproof.display.language import say
 from fitproof.display.phrases import spaced
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.tables.formula.encoder import FormulaTerm
-from fitproof.tables.formula.factors import Factor
 
 # A term is shown whole while it fits on a page, as a country's states or provinces do.
 _LONGEST_TERM, _SHOWN_OF_A_LONG_TERM = 60, 5
@@ -18,28 +17,6 @@ PENALTY_TITLES = {
     "elastic_net": say("elastic net", "弹性网"),
     "group_lasso": say("group lasso", "组 Lasso"),
 }
-
-
-def factors_of(fit: FittedRegression) -> list[Factor]:
-    return [] if fit.encoder is None else list(fit.encoder.factors.values())
-
-
-def column_labels(fit: FittedRegression) -> list[str]:
-    """The kept columns' names. Chinese leaves out the T that marks a level's contrast."""
-    names = labels = [fit.columns[j] for j in fit.aliasing.kept]
-    for factor in factors_of(fit):
-        if factor.levels:
-            labels = [label.replace(f"{factor.name}[T.", f"{factor.name}[") for label in labels]
-    return list(map(say, names, labels))
-
-
-def coefficient_labels(fit: FittedRegression) -> list[str]:
-    """What to show for each of `fit.names`."""
-    columns = column_labels(fit)
-    intercepts = len(fit.names) // fit.family.equations - len(columns)
-    return list(
-        fit.family.coefficient_names((*[say("Intercept", "常数项")] * intercepts, *columns))
-    )
 
 
 def shown_places(fit: FittedRegression) -> Indices:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fitproof.display import text
-from fitproof.display.document import Block, Paragraph, Steps, as_text
+from fitproof.display.document import Block, Grid, Paragraph, Steps, as_text
 from fitproof.display.language import joined, local, say
 from fitproof.display.phrases import p_text, spaced
 
@@ -116,17 +116,20 @@ class Selection:
         return say(f"{verb} {step.term}: {why}", spaced(verb, step.term, "：", why))
 
     def _subsets(self) -> list[Block]:
-        method, name, lines = local(_METHODS[self.method]), self.criterion.upper(), []
-        for each in self.subsets:
-            terms = joined(each.terms) or say("none", "不含自变量")
-            rss, value = text.number(each.rss), self._shown(each.value)
-            lines.append(
-                say(
-                    f"{terms}: {each.size} columns, RSS {rss}, {value}",
-                    f"{terms}：{each.size} 列，残差平方和 = {rss}，{value}",
-                )
-            )
-        return [Steps(say(f"{method} by {name}:", f"采用{method}，以 {name} 最小为准则："), lines)]
+        method, name = local(_METHODS[self.method]), self.criterion.upper()
+        header = [say("size", "列数"), say("terms", "变量"), say("RSS", "残差平方和"), name]
+        rows = [
+            [
+                str(each.size),
+                joined(each.terms) or say("none", "不含自变量"),
+                text.number(each.rss),
+                self._shown(None) if each.value is None else text.number(each.value),
+            ]
+            for each in self.subsets
+        ]
+        lead = say(f"{method} by {name}:", f"采用{method}，以 {name} 最小为准则：")
+        caption = say("The best subset of each size", "各列数下的最优子集")
+        return [Paragraph(lead), Grid(header, rows, caption)]
 
     def _shown(self, value: float | None) -> str:
         if value is None:

@@ -1,0 +1,123 @@
+"""What to call a fit's terms and coefficients: "sex: male" where code has `C(sex)[T.male]`."""
+
+import ast
+from collections import Counter
+from typing import NamedTuple
+
+from fitproof.display.language import say
+from fitproof.models.regression.fitted import FittedRegression
+from fitproof.tables.formula import expressions
+from fitproof.tables.formula.factors import CATEGORICAL, Factor
+
+_TIMES = " × "
+
+
+class Part(NamedTuple):
+    """One of the factors whose product is a column. `level` is None for a number."""
+
+    factor: Factor
+    name: str
+    level: str | None = None
+    is_contrast: bool = False
+
+    @property
+    def label(self) -> str:
+        if self.level is None:
+            return self.name
+        return say(f"{self.name}: {self.level}", f"{self.name}：{self.level}")
+
+    @property
+    def symbol(self) -> str:
+        """In an equation, a statement in brackets is 1 where it holds and 0 elsewhere."""
+        return self.name if self.level is None else f"[{self.name} = {self.level}]"
+
+
+def factors_of(fit: FittedRegression) -> list[Factor]:
+    return [] if fit.encoder is None else list(fit.encoder.factors.values())
+
+
+def factor_titles(fit: FittedRegression) -> dict[str, str]:
+    """By name, each factor without the calls that make it one, unless two would then be alike."""
+    titles = {factor.name: _title(factor) for factor in factors_of(fit)}
+    counts = Counter(titles.values())
+    return {name: title if counts[title] == 1 else name for name, title in titles.items()}
+
+
+def _title(factor: Factor) -> str:
+    if not factor.levels:
+        return factor.name
+    tree = factor.argument
+    while expressions.function_name(tree) in (*CATEGORICAL, "cut", "I"):
+        assert isinstance(tree, ast.Call)
+        if not tree.args:
+            break
+        tree = tree.args[0]
+    return expressions.unquote(tree.id) if isinstance(tree, ast.Name) else ast.unparse(tree)
+
+
+def column_parts(fit: FittedRegression) -> list[tuple[Part, ...]]:
+    """For each kept column of a formula."""
+    assert fit.encoder is not None
+    titles = factor_titles(fit)
+
+    def parts(factor: Factor, reduced: bool) -> list[Part]:
+        if factor.levels:
+            title = titles[factor.name]
+            return [Part(factor, title, level, reduced) for level in factor.levels[reduced:]]
+        return [Part(factor, name) for name in factor.labels(reduced)]
+
+    columns = fit.encoder.products(parts)
+    return [columns[j] for j in fit.aliasing.kept]
+
+
+def column_names(fit: FittedRegression) -> list[str]:
+    """The kept columns, as code names them. Chinese leaves out the T that marks a contrast."""
+    names = labels = [fit.columns[j] for j in fit.aliasing.kept]
+    for factor in factors_of(fit):
+        if factor.levels:
+            labels = [label.replace(f"{factor.name}[T.", f"{factor.name}[") for label in labels]
+    return list(map(say, names, labels))
+
+
+def column_labels(fit: FittedRegression, in_equation: bool = False) -> list[str]:
+    """The kept columns, as a paper names them."""
+    if fit.encoder is None:
+        return column_names(fit)
+    return [
+        _TIMES.join(part.symbol if in_equation else part.label for part in parts)
+        for parts in column_parts(fit)
+    ]
+
+
+def with_intercept(fit: FittedRegression, columns: list[str]) -> list[str]:
+    """One equation's coefficients."""
+    intercepts = len(fit.names) // fit.family.equations - len(columns)
+    return [*[say("Intercept", "常数项")] * intercepts, *columns]
+
+
+def coefficient_names(fit: FittedRegression) -> list[str]:
+    """What a summary shows for each of `fit.names`."""
+    return list(fit.family.coefficient_names(tuple(with_intercept(fit, column_names(fit)))))
+
+
+def coefficient_labels(fit: FittedRegression) -> list[str]:
+    """What a report or a plot shows for each of `fit.names`."""
+    labels = with_intercept(fit, column_labels(fit))
+    if not (outcomes := fit.family.equation_classes):
+        return labels
+    return [for_outcome(label, outcome) for outcome in outcomes for label in labels]
+
+
+def for_outcome(label: str, outcome: str) -> str:
+    return say(f"{label} (for {outcome})", f"{label}（{outcome} 类）")
+
+
+def term_labels(fit: FittedRegression) -> dict[str, str]:
+    """By each term's name."""
+    if fit.encoder is None:
+        return {term.name: term.name for term in fit.structure.terms}
+    titles = factor_titles(fit)
+    return {
+        ":".join(names): _TIMES.join(titles[name] for name in names)
+        for names in fit.encoder.term_parts
+    }
