@@ -8,7 +8,7 @@ from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
-from fitproof.display.language import say, sentences
+from fitproof.display.language import language, say, sentences
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
 from fitproof.threads import checkpoint, map_threads, own_threads, silenced
@@ -144,6 +144,7 @@ def _with_dask(work: Callable[[Any, int], Any], parts: Sequence[Any], tally: Pas
     """A tree of sums, so that only summaries travel. A lost worker's share is simply done again."""
     from dask.delayed import delayed
 
+    work = partial(_spoken, str(say("en", "zh")), work)
     task, add = delayed(work, name="fitproof-pass-" + os.urandom(8).hex()), delayed(_total_of)
     level = leaves = [
         task(part if is_dask(part) else delayed(part, traverse=False), k)
@@ -154,6 +155,12 @@ def _with_dask(work: Callable[[Any, int], Any], parts: Sequence[Any], tally: Pas
     if tally.watcher is None:
         return level[0].compute()[1]
     return (_on_cluster if has_cluster() else _locally)(level[0], leaves, tally)[1]
+
+
+def _spoken(code: str, work: Callable[[Any, int], Any], part: Any, place: int) -> Any:
+    """Dask's workers do not inherit the language in force."""
+    with language(code):
+        return work(part, place)
 
 
 def _locally(whole: Any, leaves: list[Any], tally: PassCount) -> Any:

@@ -10,7 +10,7 @@ from fitproof.arrays import Floats
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.escape import escape_direction
-from fitproof.display.language import joined, local, say
+from fitproof.display.language import Phrase, joined, say
 from fitproof.display.phrases import few, spaced
 from fitproof.errors import InfeasibleError, UnboundedError
 from fitproof.functions.entropy import NegativeEntropy
@@ -80,18 +80,22 @@ def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadli
     direction = escape_direction(whole, grouped or program.penalty, deadline)
     if direction is not None:
         names = form.names(np.flatnonzero(direction))
-        meaning = local(whole.loss.function.escapes().meaning)
-        raise UnboundedError(
-            say(
-                f"{meaning} by {_listed(names)}. The fit improves for ever as the coefficients "
-                "grow, so no finite estimate exists (separation). Remove or "
-                "merge what separates, or add a penalty.",
-                spaced("仅凭", _listed(names), f"，{meaning}。")
-                + "系数越大拟合越好，因此不存在有限的估计（分离）。"
-                "请删去或合并造成分离的变量，或加上惩罚。",
-            ),
-            names,
-        )
+        raise UnboundedError(_separation(whole.loss.function.escapes().meaning, names), names)
+
+
+def _separation(meaning: str, names: list[str]) -> str:
+    """Whole in both languages, since a report may quote it later in the other."""
+    found, listed = (
+        meaning if isinstance(meaning, Phrase) else Phrase(meaning, meaning),
+        _listed(names),
+    )
+    return say(
+        f"{found.english} by {listed.english}. The fit improves for ever as the coefficients grow, "
+        "so no finite estimate exists (separation). Remove or merge what separates, or add a "
+        "penalty.",
+        spaced("仅凭", listed.chinese, f"，{found.chinese}。")
+        + "系数越大拟合越好，因此不存在有限的估计（分离）。请删去或合并造成分离的变量，或加上惩罚。",
+    )
 
 
 def refuse_if_hopeless(
@@ -306,9 +310,10 @@ def _at_infinity(piece: Piece) -> Piece:
     return replace(piece, function=function, offset=None)
 
 
-def _listed(names: list[str]) -> str:
-    columns = [name for name in names if name != "Intercept"] or [
-        say("the intercept alone", "截距")
-    ]
+def _listed(names: list[str]) -> Phrase:
+    if not (columns := [name for name in names if name != "Intercept"]):
+        return Phrase("the intercept alone", "截距")
     some = few(columns, _MOST_NAMED)
-    return say(f"a combination of {some}", f"{some} 的组合") if len(columns) > 1 else some
+    if len(columns) == 1:
+        return some
+    return Phrase(f"a combination of {some.english}", spaced(some.chinese, "的组合"))
