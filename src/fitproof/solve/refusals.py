@@ -94,7 +94,8 @@ def _separation(meaning: str, names: list[str]) -> str:
         "so no finite estimate exists (separation). Remove or merge what separates, or add a "
         "penalty.",
         spaced("仅凭", listed.chinese, f"，{found.chinese}。")
-        + "系数越大拟合越好，因此不存在有限的估计（分离）。请删去或合并造成分离的变量，或加上惩罚。",
+        + "系数越大拟合越好，因此不存在有限的估计（分离）。"
+        "请删去或合并造成分离的变量，或加上惩罚。",
     )
 
 
