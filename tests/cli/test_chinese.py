@@ -33,6 +33,7 @@ FILES = {
     "none.lp": "Maximize\n x\nSubject To\n a: x <= 1\n b: x >= 2\nEnd\n",
     "signs.lp": "Maximize\n x\nSubject To\n a: x + <= 1 y\nEnd\n",
     "twins.lp": "Maximize\n x + X\nSubject To\n a: x + 2 X <= 1\nEnd\n",
+    "hard.lp": "Maximize\n [ x^2 + 2 x*y ]/2\nSubject To\n a: x + y <= 4\nGeneral\n x\nEnd\n",
     "cut.mps": "NAME a\nROWS\n N cost\n",
 }
 REFUSED = """
@@ -60,6 +61,9 @@ regress d.csv y~wholly_unknown
 regress d.csv y~x^2
 regress d.csv y~log(x)
 regress d.csv y~eval(x)
+regress d.csv y~poly(x,90)
+regress d.csv y~ns(x,df=-1)
+regress d.csv y~cut(x,0)
 regress d.csv y~x+(1|g)
 regress d.csv y~x --weights x
 regress d.csv g~x
@@ -99,6 +103,7 @@ phase d.csv
 solve open.lp
 solve none.lp --json
 solve signs.lp
+solve hard.lp
 solve cut.mps
 """.strip().splitlines()
 

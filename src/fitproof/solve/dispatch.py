@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.program.nonconvex import is_convex, nonconvex_pieces
 from fitproof.program.program import Program
@@ -116,7 +117,14 @@ def candidates(program: Program, name: str | None) -> Iterator[type[Solver]]:
         told = (each for each in asked if name or each.takes_nonconvex != is_convex(program))
         who = f"solver={name!r} does not take" if name else "No solver takes"
         listed = "; ".join(f"{solver.name}: {reasons[solver]}" for solver in told)
-        raise InputError(f"{who} this problem ({listed}).")
+        raise InputError(
+            say(
+                f"{who} this problem ({listed}).",
+                f"求解器 {name!r} 不能处理该问题。"
+                if name
+                else "没有求解器能处理这类问题（如含整数变量的非凸二次规划）。",
+            )
+        )
 
 
 @lru_cache

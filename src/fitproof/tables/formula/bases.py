@@ -25,7 +25,12 @@ def _poly(x: Array, state: dict[str, Any], degree: int = 1, raw: bool = False) -
     from formulaic.transforms import poly  # type: ignore[import-untyped]
 
     if not state and len(np.unique(x)) <= degree:
-        raise ValueError("the degree must be less than the number of distinct values")
+        raise ValueError(
+            say(
+                "the degree must be less than the number of distinct values",
+                "次数必须小于不同取值的个数",
+            )
+        )
     # formulaic keys its recurrence by integers, which JSON cannot do.
     recurrence = {key: dict(enumerate(values)) for key, values in state.items()}
     basis = np.asarray(poly(x, degree, _state=recurrence)).T
@@ -130,7 +135,12 @@ def places_knots(basis: str | None, unnamed: list[Any], named: dict[str, Any]) -
 
 def _check_size(option: str, value: object) -> None:
     if not isinstance(value, int) or not 1 <= value <= MAX_WIDTH:
-        raise ValueError(f"{option} must be a whole number from 1 to {MAX_WIDTH}")
+        raise ValueError(
+            say(
+                f"{option} must be a whole number from 1 to {MAX_WIDTH}",
+                f"{option} 必须是 1 到 {MAX_WIDTH} 的整数",
+            )
+        )
 
 
 BASES: dict[str, Callable[..., Array]] = {"poly": _poly, "bs": _spline, "ns": _natural}

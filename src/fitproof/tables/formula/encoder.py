@@ -320,7 +320,12 @@ class Encoder:
         """Restore an encoder, checking every expression against the allow-list again."""
         try:
             if saved["version"] != _VERSION:
-                raise ValueError(f"its version is {shown(saved['version'])}, not {_VERSION}")
+                raise ValueError(
+                    say(
+                        f"its version is {shown(saved['version'])}, not {_VERSION}",
+                        f"其版本是 {shown(saved['version'])}，而不是 {_VERSION}",
+                    )
+                )
             factors = [Factor.from_dict(copy.deepcopy(each)) for each in saved["factors"]]
             coding = [
                 tuple(tuple((source, bool(reduced)) for source, reduced in b) for b in blocks)
@@ -331,7 +336,7 @@ class Encoder:
             left, intercept = str(saved["response"]), bool(saved["intercept"])
             encoder = cls(left, intercept, factors, coding, measures, groupings)
             if encoder.to_dict() != saved:
-                raise ValueError("its parts disagree")
+                raise ValueError(say("its parts disagree", "各部分互相矛盾"))
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
             cause = (
                 say(f"{error} is missing", f"缺少 {error}")

@@ -43,7 +43,8 @@ def computing(name: str) -> Iterator[None]:
         raise
     except (TypeError, ValueError) as error:
         cause = str(error).split("() ", 1)[-1].rstrip(".")
-        english, chinese = f"Cannot compute {shown(name)}: {cause}.", f"无法计算 {name}：{cause}。"
+        own = getattr(error.args[0] if error.args else "", "chinese", "参数或取值有误").rstrip("。")
+        english, chinese = f"Cannot compute {shown(name)}: {cause}.", f"无法计算 {name}：{own}。"
         raise InputError(say(english, chinese)) from None
 
 

@@ -228,7 +228,12 @@ class Factor:
         for call in factor.calls(*STANDARDISERS):
             mean, spread = factor.state[ast.unparse(call)]
             if not (np.isfinite(mean) and 0 < spread < np.inf):
-                raise ValueError(f"{shown(factor.name)} has a wrong mean or spread")
+                raise ValueError(
+                    say(
+                        f"{shown(factor.name)} has a wrong mean or spread",
+                        f"{shown(factor.name)} 的均值或标准差有误",
+                    )
+                )
         for call in factor.calls(*SUMMARIES):
             np.array(factor.state[ast.unparse(call)], np.float64)
         if factor.wrapper in BASES:
@@ -240,7 +245,12 @@ class Factor:
         leveled = factor.wrapper in CATEGORICAL or (factor.levels and factor.wrapper is None)
         expected = max(factor.width, 2 - in_grouping) if leveled or in_grouping else 0
         if factor.width != saved["width"] or not len(distinct) == len(factor.levels) == expected:
-            raise ValueError(f"{shown(factor.name)} has the wrong levels or state")
+            raise ValueError(
+                say(
+                    f"{shown(factor.name)} has the wrong levels or state",
+                    f"{shown(factor.name)} 的水平或状态有误",
+                )
+            )
         return factor
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from fitproof.arrays import Floats
+from fitproof.display.language import say
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.kinds import Dates, Numbers
 from fitproof.tables.columns.options import DATE_ORDERS
@@ -34,7 +35,12 @@ class Measure:
     def __post_init__(self) -> None:
         is_sound = type(self.century) in (int, type(None)) and type(self.is_serial) is bool
         if not (is_sound and type(self.unit) is str and self.date_order in (None, *DATE_ORDERS)):
-            raise ValueError("a column has a wrong unit, century or order of dates")
+            raise ValueError(
+                say(
+                    "a column has a wrong unit, century or order of dates",
+                    "某列的单位、世纪或日期顺序有误",
+                )
+            )
 
     @property
     def is_date(self) -> bool:
@@ -102,7 +108,7 @@ class Measures:
                 return measures
         except (TypeError, LookupError, AttributeError):
             pass
-        raise ValueError("the measures of its columns are not whole")
+        raise ValueError(say("the measures of its columns are not whole", "各列的量纲信息不完整"))
 
 
 NO_MEASURES = Measures()
