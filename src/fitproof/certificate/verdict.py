@@ -15,7 +15,12 @@ _UNFINISHED = say("its search for a better answer unfinished", "对更优解的�
 
 
 def verdict(
-    proof: Certificate, who: str = "", cause: str = "", *, is_finished: bool = True
+    proof: Certificate,
+    who: str = "",
+    cause: str = "",
+    *,
+    is_finished: bool = True,
+    is_given: bool = False,
 ) -> Status:
     """The status that a certificate earns.
 
@@ -27,9 +32,11 @@ def verdict(
     is_finished
         False where the caller knows of work left undone that the certificate cannot see, such as
         a scale that has not settled. A caller can lower a verdict, and never raise one.
+    is_given
+        True where the proof holds at given variances, which are themselves only stationary.
     """
     if is_finished and proof.optimal:
-        return "optimal"
+        return "local" if is_given else "optimal"
     if is_finished and proof.stationary:
         return "local"
     if who:

@@ -29,6 +29,8 @@ class Delta:
         The quantile of t or z for the intervals' `level`.
     centre
         Any row that is to be taken from each of the design's.
+    beside
+        What random effects add to each predictor's moves, and further moves of their own.
     """
 
     eta: Floats
@@ -37,12 +39,15 @@ class Delta:
     level: float
     reach: float
     centre: Floats | None = field(default=None, kw_only=True)
+    beside: tuple[Floats, Floats] | None = field(default=None, kw_only=True)
 
     def moves(self, equation: int = 0) -> Floats:
         """A root of the covariance of the predictors."""
         width = self.design.shape[1]
         root = self.root.folded[equation * width : (equation + 1) * width]
         moves = self.design.apply(root.T).T
+        if self.beside is not None:
+            return np.hstack([moves + self.beside[0], self.beside[1]])
         return moves if self.centre is None else moves - self.centre @ root
 
     def ancillary_moves(self) -> Floats:

@@ -23,6 +23,7 @@ from fitproof.models.regression.fitting.errors import Errors, Support, errors_of
 from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.fitting.structure import Structure
+from fitproof.models.regression.groups.record import Groups
 from fitproof.models.regression.refitting.adjustment import NOT_SAVED, Adjustment
 from fitproof.models.regression.refitting.recipe import Recipe
 from fitproof.models.regression.selection.record import Selection
@@ -126,6 +127,7 @@ class FittedRegression(Estimates):
     adjustment: Adjustment | None = None
     # What a saved fit remembers of its rows: for each kept column, the rise that a ratio is for.
     steps: Floats | None = None
+    groups: Groups | None = deferred(None)
 
     @classmethod
     def of(
@@ -278,7 +280,45 @@ class FittedRegression(Estimates):
     @property
     def formula(self) -> str | None:
         """The formula, with "." and products written out."""
-        return None if self.encoder is None else self.encoder.formula
+        if self.encoder is None or (groups := self.groups) is None:
+            return None if self.encoder is None else self.encoder.formula
+        written = self.encoder.formula
+        if groups.absorbed:
+            written = written.replace(" ~ 0 + ", " ~ ").replace(" ~ 0", " ~ 1")
+        return written + groups.written()
+
+    @property
+    def absorbed(self) -> dict[str, pd.Series]:
+        """Each absorbed factor's effects. The largest has the level, and each other starts at 0."""
+        return {
+            (name := each.grouping.title): pd.Series(
+                each.values, pd.Index(each.labels, name=name), name="effect", copy=True
+            )
+            for each in (self.groups or Groups()).absorbed
+        }
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """For each grouping, each group's effects: their modes, given the data."""
+        return (self.groups or Groups()).by_group()
+
+    @property
+    def random_effects_std_error(self) -> dict[str, pd.DataFrame]:
+        """Their errors of prediction, which allow for the coefficients' own."""
+        return (self.groups or Groups()).by_group(of_errors=True)
+
+    @property
+    def variance_components(self) -> pd.DataFrame:
+        """`group`, `term`, `sd`, `variance`, and each slope's `correlation` with the first term."""
+        return (self.groups or Groups()).variance_components()
+
+    @property
+    def smooths(self) -> pd.DataFrame:
+        """Each curve's effective degrees of freedom `edf`, its `knots`, and its test."""
+        found = (self.groups or Groups()).smooths
+        rows = [(s.edf, len(s.places) + 1, s.rank, s.statistic, s.p_value) for s in found]
+        columns = ["edf", "knots", "test_df", "statistic", "p_value"]
+        return pd.DataFrame(rows, pd.Index([each.name for each in found], name="term"), columns)
 
     @property
     def alpha(self) -> float | None:

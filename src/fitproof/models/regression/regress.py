@@ -41,6 +41,7 @@ def regress(
     cluster: str | Sequence[str] | ArrayLike | None = None,
     lags: int | None = None,
     subset: str | None = None,
+    reml: bool = True,
     seed: int | None = 0,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -58,7 +59,9 @@ def regress(
     Parameters
     ----------
     formula : str
-        Such as ``"y ~ log(x) + group"``. A "." stands for every other column.
+        Such as ``"y ~ log(x) + group"``. A "." stands for every other column. Absorbed effects
+        follow a bar, as in ``"y ~ x | firm + year"``. ``(1 + x | g)`` is a random term, and
+        ``s(x)`` a smooth.
     data : DataFrame, dict, str or PathLike
         A pandas or Polars frame, a dict of columns, or a file that `read_table` reads.
     family : str or Family, optional
@@ -92,6 +95,9 @@ def regress(
     cv : int, "time" or splitter
         A number of random folds, folds that train on earlier rows only, or scikit-learn's splitter.
         A list of (train, test) pairs gives positions in `data`, incomplete rows included.
+    reml : bool
+        Whether a Gaussian fit's random effects and smooths get their variances by the restricted
+        likelihood, or else by the whole one.
     seed : int, optional
         Fixes the random folds.
     encoding, decimal, sheet, date_order, header, cells, missing : optional
@@ -121,12 +127,13 @@ def regress(
         seed=seed,
         subset=subset,
         lags=lags,
+        reml=reml,
     )
     reading = ReadOptions(encoding, decimal, sheet, date_order, marks_of(missing), header, cells)
 
     def in_memory() -> Fit:
         table = pinned_table(data, reading, partial(columns_used, formula, asked.extras, subset))
-        rows = model_data(formula, table, asked.extras, asked.family.is_classifier, subset)
+        rows = model_data(formula, table, asked.extras, asked.family.is_classifier, subset, True)
         with own_threads(asked.is_tiny_on(rows.matrix)), rows.attrition.named_first():
             return _fit_table(asked, table, rows)
 
@@ -138,6 +145,10 @@ def regress(
 def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:
     """Code the response, choose the terms or the penalty, and estimate. `Fit.of` adds errors."""
     refuse_roles(rows.roles, asked.family.formula_roles, asked.family.name)
+    if rows.is_grouped:
+        from fitproof.models.regression.grouped import fit_grouped
+
+        return fit_grouped(asked, table, rows)
     family, sample = asked.family.read(rows)
     if family.absorbs_intercept:
         sample = replace(sample, intercept=True)

@@ -27,6 +27,7 @@ from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.fitting.errors import OVERDISPERSED, Support
 from fitproof.models.regression.fitting.penalised import PENALTIES, PenaltyChoice
 from fitproof.models.regression.refitting.adjustment import NOT_SAVED, Adjusted, Adjustment
+from fitproof.models.regression.saved_groups import GROUPS, check_groups
 from fitproof.models.regression.selection.record import Selection, Step, Subset
 from fitproof.models.saving.kinds import (
     ARRAY,
@@ -250,6 +251,7 @@ _FIT = record(
     selection=optional(_SELECTION),
     prediction_state=PREDICTION_STATE,
     notes=NOTES,
+    groups=optional(GROUPS),
     own_errors=optional(ARRAY),
     steps=optional(ARRAY),
     level_roots=_LEVELS,
@@ -265,6 +267,7 @@ _FIT = record(
 # The first releases wrote none of these entries.
 MODEL = with_defaults(
     _FIT,
+    groups=None,
     own_errors=None,
     steps=None,
     level_roots=None,
@@ -348,6 +351,7 @@ def check_parts_agree(fit: Fit) -> None:
             ),
         )
     _check_support(fit)
+    check_groups(fit)
 
 
 def _check_support(fit: Fit) -> None:

@@ -148,6 +148,14 @@ def _untold(blocks: Sequence[Block], data: Sequence[Section]) -> list[Block]:
 def verdict_sentence(solution: Solution) -> str:
     """No more than the certificate proves. Its objective, on the solver's scale, is left out."""
     proof = solution.certificate
+    if solution.status == "local" and proof.kind == "duality_gap" and proof.optimal:
+        return say(
+            "Verdict: local. At the fitted variances, it is proved that no coefficients fit "
+            "better. No small change of those variances is likelier, though a distant one is not "
+            "ruled out.",
+            "结论：局部最优。已经证明，在所估计的方差参数下，没有任何一组系数能拟合得更好；"
+            "微调方差参数已不能提高似然，但不排除别处存在更好的取值。",
+        )
     if solution.status == "local":
         return say(
             "Verdict: local. To first order, no small change of the coefficients fits better. The "

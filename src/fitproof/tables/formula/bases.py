@@ -1,4 +1,4 @@
-"""Functions that turn one variable into several columns: poly(), bs() and ns().
+"""Functions that turn one variable into several columns: poly(), bs(), ns() and s().
 
 Each takes the variable, a state that it fills on first use and reuses after, and its options.
 """
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitproof.display.language import say
+from fitproof.tables.formula.smooth_basis import smooth
 
 # A wider basis is a slip of the keys, such as a year given as the degree.
 MAX_WIDTH = 100
@@ -143,4 +144,4 @@ def _check_size(option: str, value: object) -> None:
         )
 
 
-BASES: dict[str, Callable[..., Array]] = {"poly": _poly, "bs": _spline, "ns": _natural}
+BASES: dict[str, Callable[..., Array]] = {"poly": _poly, "bs": _spline, "ns": _natural, "s": smooth}

@@ -23,6 +23,7 @@ from fitproof.tables.columns.table import Table, listed, shown
 from fitproof.tables.columns.totals import refuse_totals
 from fitproof.tables.formula.attrition import Attrition
 from fitproof.tables.formula.bases import BASES
+from fitproof.tables.formula.coded_parts import CodedPart, coded_parts
 from fitproof.tables.formula.coding import check_size, code_terms
 from fitproof.tables.formula.encoder import Encoder, FormulaTerm
 from fitproof.tables.formula.factors import CATEGORICAL, Factor, known_rows
@@ -74,6 +75,8 @@ class ModelData:
         The condition on the rows, and how many do not meet it.
     valueless : tuple of str
         The terms such as lag(x) that may lack a value where no cell is empty.
+    parts, is_grouped
+        What the formula's bars hold; and whether it has any of those, or a smooth.
     """
 
     matrix: Matrix
@@ -93,6 +96,8 @@ class ModelData:
     subset: Subset | None = None
     excluded: int = 0
     valueless: tuple[str, ...] = ()
+    parts: tuple[CodedPart, ...] = ()
+    is_grouped: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -151,6 +156,7 @@ def model_data(
     extras: Mapping[str, str | ArrayLike] = MappingProxyType({}),
     has_classes: bool = False,
     subset: str | None = None,
+    takes_groups: bool = False,
 ) -> ModelData:
     """Apply a formula to a table.
 
@@ -167,6 +173,8 @@ def model_data(
         Whether the response names classes, so that 01 and 1 are two.
     subset : str, optional
         A condition that the rows must meet, such as ``"age >= 18"``.
+    takes_groups : bool
+        Whether the formula may have bars and smooths.
     """
     table = table.pinned()
     sources = {role: _extra(role, given, table) for role, given in extras.items()}
@@ -174,6 +182,13 @@ def model_data(
     if not extras and subset is None and (plain := _of_plain(parsed, table)):
         return plain
     refuse_repeats(parsed.roles, extras)
+    if parsed.is_grouped and not takes_groups:
+        raise InputError(
+            say(
+                "Only regress takes a formula with a bar or s().",
+                "只有 regress 支持含竖线或 s() 的公式。",
+            )
+        )
     parsed = parsed.unlearnt()
     factors, used = parsed.factors, parsed.variables
     table.require(used)
@@ -195,8 +210,10 @@ def model_data(
         in_days = {n for f in with_numbers if not f.calls(*DATE_PARTS) for n in f.variables}
         in_parts = {name for f in with_numbers for name in f.variables} - in_days
         coding = code_terms(parsed.terms, parsed.intercept)
+        intercept = parsed.intercept and all(part.role != "absorbed" for part, _ in parsed.parts)
+        parts = tuple(coded_parts(parsed, columns, intercept)) if parsed.parts else ()
         encoder = Encoder(
-            parsed.left, parsed.intercept, factors.values(), coding, measures, parsed.groupings
+            parsed.left, intercept, factors.values(), coding, measures, parsed.groupings
         )
         matrix, offset = encoder.assemble(values, columns)
         further = {r: _extra_values(r, Columns(t, rows), name) for r, (t, name) in sources.items()}
@@ -220,6 +237,8 @@ def model_data(
         subset=condition,
         excluded=excluded,
         valueless=tuple(f.name for f in parsed.evaluated if f.is_partial) if dropped else (),
+        parts=parts,
+        is_grouped=parsed.is_grouped,
     )
 
 
@@ -269,7 +288,7 @@ def _of_plain(parsed: Formula, table: Table) -> ModelData | None:
 def _in_arithmetic(parsed: Formula) -> frozenset[str] | None:
     """The response, and the columns in expressions. None if more than levels must be learnt."""
     response, factors = parsed.response, parsed.factors.values()
-    is_bare = response.column and not (response.wrapper or parsed.roles)
+    is_bare = response.column and not (response.wrapper or parsed.roles or parsed.parts)
     if not is_bare or any(map(names_days, parsed.variables)):
         return None
     if any(f.wrapper not in (None, "offset") or f.compared or f.calls(*CALLS) for f in factors):

@@ -284,6 +284,33 @@ class Encoder:
             for shift, column in zip(shifts, entries, strict=True)
         ]
 
+    @lazy
+    def smooths(self) -> dict[str, tuple[Factor, NDArray[np.intp]]]:
+        """By name, each curve's factor and its columns, of which the first is linear."""
+        found = {}
+        starts = itertools.accumulate([0, *self._widths])
+        for block, start in zip(self._blocks, starts, strict=False):
+            for axis, (source, _) in enumerate(block):
+                if (factor := self.factors[source]).wrapper == "s":
+                    shape = [self.factors[each].width - reduced for each, reduced in block]
+                    places = start + np.arange(np.prod(shape)).reshape(shape, order="F")
+                    for own in np.moveaxis(places, axis, 0).reshape(factor.width, -1, order="F").T:
+                        found[self.names[own[0]].replace(f"{factor.name}[1]", factor.name)] = (
+                            factor,
+                            own,
+                        )
+        return found
+
+    def with_knots(self, counts: Mapping[str, int], columns: Columns) -> "Encoder":
+        """With these smooths learnt again, on so many knots."""
+        factors = dict(self.factors)
+        for source, count in counts.items():
+            factors[source] = factor = factors[source].unlearnt()
+            factor.state[source] = {"k": count}
+            factor.learn(columns)
+        own = self._coding, self.measures, self.groupings
+        return Encoder(self._response, self.intercept, factors.values(), *own)
+
     def keep(self, term_names: Iterable[str]) -> "Encoder":
         """The encoder of some of the terms, with their columns unchanged and in the same order."""
         wanted = set(term_names)

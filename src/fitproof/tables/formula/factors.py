@@ -12,6 +12,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.tables.columns.codes import in_use
+from fitproof.tables.columns.labels import match_levels
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.formula import expressions, signatures
 from fitproof.tables.formula.bases import BASES, places_knots
@@ -203,6 +204,12 @@ class Factor:
             return columns.levels(self.column)
         codes, labels = self._on(columns).levels(self.argument)
         return in_use(codes, labels, range(len(labels)))
+
+    def places(self, columns: Columns) -> NDArray[np.intp]:
+        """Each row's level, or -1 for one that was not learnt."""
+        codes, labels = self._observed(columns)
+        as_written = not self.column or columns.labels(self.column).dtype.kind == "O"
+        return np.array(match_levels(labels, self.levels, as_written), np.intp)[codes]
 
     def _codes(self, columns: Columns) -> NDArray[np.intp]:
         if self.column:

@@ -14,6 +14,7 @@ from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.formula.expressions import Token, function_name, parse, quote, tokenize
 from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.headers import with_headers
+from fitproof.tables.formula.parts import Part, misplaced_bar, parted
 from fitproof.tables.formula.roles import GROUPINGS, RESPONSE, Grouping, left_side
 from fitproof.tables.formula.signatures import EARLIER, present_columns
 
@@ -38,6 +39,8 @@ class Formula:
         The left side as written.
     beside, groupings
         By role, what the left side holds beside the response, and the right beside the terms.
+    parts
+        What its bars hold, each with any terms of its own.
     """
 
     left: str
@@ -48,6 +51,12 @@ class Formula:
     terms: list[tuple[Factor, ...]]
     offsets: list[Factor]
     swept: set[str]  # The sources of the factors that only "." brought in.
+    parts: tuple[tuple[Part, "Formula | None"], ...] = ()
+
+    @lazy
+    def is_grouped(self) -> bool:
+        """Whether it has a bar or a smooth."""
+        return bool(self.parts) or any(f.wrapper == "s" for f in self.factors.values())
 
     @lazy
     def factors(self) -> dict[str, Factor]:
@@ -63,6 +72,8 @@ class Formula:
     def evaluated(self) -> list[Factor]:
         """Every expression of both sides, the response first."""
         parts = [part for each in self.groupings.values() for part in each.parts]
+        parts += [f for own, _ in self.parts if own.grouping for f in own.grouping.parts]
+        parts += [factor for _, side in self.parts if side for factor in side.factors.values()]
         return [self.response, *self.beside.values(), *self.factors.values(), *parts]
 
     @property
@@ -77,7 +88,7 @@ class Formula:
         beside = {role: each.unlearnt() for role, each in self.beside.items()}
         groupings = {role: each.unlearnt() for role, each in self.groupings.items()}
         left = self.left, self.response.unlearnt(), beside
-        return Formula(*left, groupings, self.intercept, terms, offsets, self.swept)
+        return Formula(*left, groupings, self.intercept, terms, offsets, self.swept, self.parts)
 
 
 def parse_formula(formula: str, table: Table, reserved: Collection[str]) -> Formula:
@@ -90,15 +101,22 @@ def shared_formula(formula: str, table: Table, reserved: Collection[str]) -> For
     if not isinstance(formula, str):
         raise _not_a_formula(formula)
     headers = tuple(table.headers)
-    _, left, right = _pieces(formula, headers)
+    _, left, right, parts = _pieces(formula, headers)
     written = [each for each in (*left.values(), *right) if not isinstance(each, str)]
     table.require([name for each in written for name in each.variables])
-    return _parsed(formula, headers, tuple(reserved))
+    parsed = _parsed(formula, headers, tuple(reserved))
+    if parts:
+        table.require(parsed.variables)
+    return parsed
 
 
 @functools.lru_cache(maxsize=_MOST_KEPT)
 def _parsed(formula: str, headers: tuple[str, ...], reserved: tuple[str, ...]) -> Formula:
-    spelling, left, right = _pieces(formula, headers)
+    spelling, left, right, written_parts = _pieces(formula, headers)
+    parts = tuple(
+        (part, _parsed(f"{spelling} ~ {part.right}", headers, ()) if part.right else None)
+        for part in written_parts
+    )
     response, beside = left[RESPONSE], {r: f for r, f in left.items() if r != RESPONSE}
     pieces, groupings = _without_groupings(right)
     written = [piece for piece in pieces if isinstance(piece, Factor)]
@@ -110,6 +128,10 @@ def _parsed(formula: str, headers: tuple[str, ...], reserved: tuple[str, ...]) -
             )
         )
     in_roles = [each.variables for each in left.values()]
+    in_roles += [part.grouping.variables for part, _ in parts if part.grouping]
+    in_roles += [
+        tuple(side.variables) for part, side in parts if side and part.role == "instruments"
+    ]
     taken = set(reserved).union(*in_roles, *(each.variables for each in groupings.values()))
     rest = [name for name in headers if name not in taken] if "." in pieces else []
     swept = [Factor.of(ast.Name(quote(name))) for name in rest]
@@ -125,7 +147,9 @@ def _parsed(formula: str, headers: tuple[str, ...], reserved: tuple[str, ...]) -
     terms = [term for term in terms if term[0].wrapper != "offset"]
     only_swept = factors.keys() - {factor.source for factor in written}
     intercept = () in expanded
-    return Formula(spelling, response, beside, groupings, intercept, terms, offsets, only_swept)
+    intercept |= any(part.role == "absorbed" for part in written_parts)
+    left_part = spelling, response, beside
+    return Formula(*left_part, groupings, intercept, terms, offsets, only_swept, parts)
 
 
 def _without_groupings(right: tuple[Piece, ...]) -> tuple[list[Factor | str], dict[str, Grouping]]:
@@ -153,14 +177,15 @@ def _without_groupings(right: tuple[Piece, ...]) -> tuple[list[Factor | str], di
 @functools.lru_cache(maxsize=_MOST_KEPT)
 def _pieces(
     formula: str, headers: tuple[str, ...]
-) -> tuple[str, dict[str, Factor], tuple[Piece, ...]]:
-    """The left side as written and by role, and then the right side."""
+) -> tuple[str, dict[str, Factor], tuple[Piece, ...], list[Part]]:
+    """The left side as written and by role, the right side's terms, and what its bars hold."""
     tokens = with_headers(tokenize(formula), headers, with_constants=True)
     tildes = [place for place, token in enumerate(tokens) if token.text == "~"]
-    if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
+    has_bar = any(token.text == "or" for token in tokens)
+    if len(tildes) not in (1, 1 + has_bar) or tildes[0] in (0, len(tokens) - 1):
         raise _not_a_formula(formula)
-    left = parse(tokens[: tildes[0]])
-    return ast.unparse(left), left_side(left), tuple(_split(tokens[tildes[0] + 1 :]))
+    left, (right, parts) = parse(tokens[: tildes[0]]), parted(tokens[tildes[0] + 1 :])
+    return ast.unparse(left), left_side(left), tuple(_split(right)), parts
 
 
 def _not_a_formula(given: object) -> InputError:
@@ -192,14 +217,7 @@ def _split(tokens: list[Token]) -> Iterator[Piece]:
         elif text in _SYMBOLS or re.fullmatch("[0-9]{1,2}", text):
             yield text
         elif text == "or":
-            raise InputError(
-                say(
-                    "'|' has no meaning between terms: there are no random effects such as (1|g). "
-                    "C(g) gives each group its own intercept. Put a condition inside I().",
-                    "'|' 不能用在项与项之间：不支持 (1|g) 这样的随机效应。C(g) "
-                    "可为每组设一个截距；条件表达式请放在 I() 中。",
-                )
-            )
+            raise misplaced_bar()
         else:
             raise InputError(
                 say(
@@ -334,6 +352,8 @@ def _check_terms(terms: list[tuple[Factor, ...]], response: Factor, offsets: lis
                 "offset() 只能作为单独的一项加入：y ~ x + offset(-z)。",
             )
         )
+    if any(sum(factor.wrapper == "s" for factor in term) > 1 for term in terms):
+        raise InputError(say("Two smooths cannot interact.", "两个光滑项之间不能有交互作用。"))
     for factor in (factor for term in terms for factor in term):
         if not set(response.variables) <= set(factor.variables):
             continue

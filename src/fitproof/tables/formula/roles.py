@@ -4,7 +4,7 @@ Each gives its values a role, under which `ModelData.extras` holds them.
 """
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -114,12 +114,30 @@ class Grouping:
     def name(self) -> str:
         return ", ".join(part.name for part in self.parts)
 
+    @property
+    def title(self) -> str:
+        """As a term of a formula."""
+        return ":".join(part.name for part in self.parts)
+
     def unlearnt(self) -> "Grouping":
         return Grouping(self.source, tuple(part.unlearnt() for part in self.parts))
 
+    def codes(self, columns: Columns) -> tuple[NDArray[np.intp], list[str]]:
+        """Learn the levels. Gives each row's group, and the labels that occur."""
+        return self._crossed([part.learn_levels(columns) for part in self.parts])
+
+    def places(self, columns: Columns, known: Sequence[str]) -> NDArray[np.intp]:
+        """For new rows, each one's place among some of those labels, or -1."""
+        codes = np.array([part.places(columns) for part in self.parts])
+        found, is_seen = np.full(len(columns.rows), -1), (codes >= 0).all(axis=0)
+        cells, labels = self._crossed(list(codes[:, is_seen]))
+        places = dict(zip(known, range(len(known)), strict=True))
+        found[is_seen] = np.array([places.get(label, -1) for label in labels], np.intp)[cells]
+        return found
+
     def learn(self, columns: Columns) -> pd.Series:
         """Each row's group, as a categorical of the labels that occur."""
-        codes, labels = self._crossed([part.learn_levels(columns) for part in self.parts])
+        codes, labels = self.codes(columns)
         groups = pd.Categorical.from_codes(codes, pd.Index(labels))
         return pd.Series(groups, columns.index, name=self.name)
 

@@ -164,6 +164,8 @@ class Plan:
         return replace(self, keys=keys, dated={n: seen[n].holds_dates(n) for n in plain})
 
     def obstacle(self) -> str | None:
+        if self.parsed.is_grouped:
+            return say("A formula with a bar or s()", "含竖线或 s() 的公式")
         # A block has one weight a row, which a group's trials take.
         if self.parsed.roles and (self.parsed.roles != ("failures",) or "weights" in self.extras):
             left, is_weighted = self.parsed.left, "failures" in self.parsed.roles

@@ -75,8 +75,10 @@ class Quantities:
         """The gradient by the fit's own parameters."""
         gradient = self.gradient.multiply(abs(self.gradient) > 1e-4 * _CANCELLED * self.sizes)
         found = sparse.csr_array(gradient @ placement(fit))
-        if (state := fit.prediction_state) and (baseline := state.baseline):
-            found = found - sparse.csr_array(gradient)[:, :1] @ sparse.csr_array([baseline.centre])
+        # A baseline or absorbed effects fit the level, so the coefficients act about a centre.
+        level = fit.groups or (fit.prediction_state and fit.prediction_state.baseline)
+        if level and level.centre is not None:
+            found = found - sparse.csr_array(gradient)[:, :1] @ sparse.csr_array([level.centre])
         found.eliminate_zeros()
         return found
 
@@ -89,7 +91,11 @@ class Quantities:
             return Combinations(values, np.full(count, np.nan), df, widening)
         gradient, root = self.by_parameter(fit), fit.covariance_root
         errors = errors_along(root, gradient)
-        if (support := fit.support) is not None:
+        if (groups := fit.groups) is not None and groups.level_error:
+            errors = np.hypot(errors, groups.level_error * self.gradient[:, :1].toarray().ravel())
+        if groups is not None and groups.wobbles is not None:
+            df = groups.df_along(gradient @ root.shared)
+        elif (support := fit.support) is not None:
             parts = sparse.csr_array(abs(gradient) @ sparse.diags_array(root.lengths()))
             rows, own = np.arange(count).repeat(np.diff(parts.indptr)), support.parameters
             matters = parts.data >= _MATERIAL * parts.max(axis=1).toarray().ravel()[rows]

@@ -59,6 +59,8 @@ def restrictions(
     value = joint_chi_squared(found.estimate[kept], root_along(fit.covariance_root, R[kept]))
     value = np.nan if np.isnan(found.error).any() else value / found.widening.max() ** 2
     df = None if np.isinf(least := float(found.df.min())) else least
+    if fit.groups is not None and fit.groups.wobbles is not None:
+        df = fit.groups.joint_df(R[kept] @ fit.covariance_root.shared)
     statistic = value if df is None else value / len(kept)
     p = np.nan if np.isnan(value) else joint_p(value, len(kept), df)
     return Restrictions(labels, found, statistic, len(kept), df, p)

@@ -21,6 +21,7 @@ from fitproof.models.regression.effects.variables import (
     variables_of,
 )
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.groups.estimate import GroupedEstimate
 from fitproof.operators.coded import CodedMatrix, by_code
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
@@ -152,11 +153,16 @@ class Margins:
         return Scenario(self, columns, base.values | changed, base.rest) if settings else base
 
     def grid(self, settings: Settings, size: int) -> "Scenario":
-        """New rows, in which every variable is set. An exposure is at its geometric mean."""
+        """New rows, in which every variable is set. An exposure is at its geometric mean.
+
+        Absorbed effects are at their mean, and random ones at zero.
+        """
         columns = SetColumns(self.columns.table, self.columns.rows[:1].repeat(size), settings)
         values = {s: _values(f, columns, settings) for s, f in self.encoder.factors.items()}
-        rest = np.full(size, np.average(self.observed.rest, weights=self.copies))
-        return Scenario(self, columns, values, rest)
+        rest, estimate = self.observed.rest, self.fit.training.estimate
+        if isinstance(estimate, GroupedEstimate) and self.fit.groups and self.fit.groups.random:
+            rest = rest - estimate.of_groups
+        return Scenario(self, columns, values, np.full(size, np.average(rest, weights=self.copies)))
 
 
 def _values(factor: Factor, columns: SetColumns, settings: Settings) -> NDArray[Any]:

@@ -189,6 +189,9 @@ class Binomial(GLM):
     def variance(self, mean: Floats) -> Floats:
         return mean * np.maximum(1 - mean, EPS / 2)  # A chance may round to one.
 
+    def latent_variance(self, mean: float) -> float:
+        return {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}[self.link]
+
     def information(self, eta: Floats) -> Floats:
         return self.row_loss.information(eta)
 

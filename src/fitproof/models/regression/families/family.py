@@ -11,7 +11,7 @@ from fitproof.arrays import Floats, Indices
 from fitproof.display.language import local, say
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
-from fitproof.inference.covariance import Root
+from fitproof.inference.covariance import Root, small_sample_factor
 from fitproof.inference.delta import Ends
 from fitproof.inference.dispersion import Counts
 from fitproof.inference.sandwich import ScoredRows
@@ -130,6 +130,11 @@ class Family(ABC):
     def covariances(self) -> tuple[str, ...]:
         """The kinds of standard errors that it has."""
         return ("classical", "HC0", "HC1", *("HC2", "HC3") * self.has_hat_matrix, "HAC", "cluster")
+
+    @property
+    def takes_random_effects(self) -> bool:
+        """Whether it has a marginal likelihood for random effects and smooths."""
+        return False
 
     @property
     def takes_penalty(self) -> bool:
@@ -550,6 +555,9 @@ class Estimate:
     @lazy
     def log_likelihood(self) -> float:
         return self.family.log_likelihood(self)
+
+    def small_sample_factor(self, cov: str, clusters: int | None, has_t: bool) -> float:
+        return small_sample_factor(cov, self.size.cases, len(self.parameters), clusters, has_t)
 
     def criterion(self, cost: float) -> float:
         """-2·log-likelihood + cost·parameters: AIC for a cost of 2, and BIC for log n."""

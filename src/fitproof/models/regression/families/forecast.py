@@ -106,9 +106,9 @@ class Forecast(Delta):
 
     def part(self, rows: slice) -> "Forecast":
         """Some of the rows, for arithmetic that would take too much memory on all."""
-        return replace(
-            self, eta=self.eta[rows], design=self.design.rows(rows), weights=self.weights[rows]
-        )
+        beside = self.beside and (self.beside[0][rows], self.beside[1][rows])
+        own = self.design.rows(rows), self.weights[rows]
+        return replace(self, eta=self.eta[rows], design=own[0], weights=own[1], beside=beside)
 
     def with_normal_noise(self) -> Ends:
         noise = self.statistics.get("residual_sd", math.nan) / np.sqrt(self.weights)

@@ -74,6 +74,14 @@ class GLM(Family):
         return True
 
     @property
+    def takes_random_effects(self) -> bool:
+        return self.is_least_squares or (self.is_one_solve and not self.has_dispersion)
+
+    def latent_variance(self, mean: float) -> float:
+        """A row's own noise on the linear predictor's scale. For counts, a lognormal law's."""
+        return math.log1p(1 / mean)
+
+    @property
     def is_measured(self) -> bool:
         return self.link_function is IDENTITY
 

@@ -1,6 +1,7 @@
 """An estimate's standard errors, and the tests that they can bear."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -16,7 +17,6 @@ from fitproof.inference.covariance import (
     Root,
     WhitenedGram,
     inflation,
-    small_sample_factor,
     times_shared,
 )
 from fitproof.inference.dependence import multiway, newey_west, usual_lags
@@ -25,7 +25,7 @@ from fitproof.inference.moments import moments_of
 from fitproof.inference.probe import Probe, Restrictions
 from fitproof.inference.sandwich import Scatter, ScoredRows
 from fitproof.inference.support import LONE, Blindness, References, is_untested, joint_test
-from fitproof.lazy import deferred
+from fitproof.lazy import Abstract, deferred
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.operators.coded import require_room
@@ -80,6 +80,7 @@ class Errors:
     """`root` is that of the covariance, and `support` is None where every usual test holds.
 
     With `has_every_error`, it is known without `support` that no error rests on a row or two.
+    Without `tests_all`, there is no test of all the terms at once.
     """
 
     cov: str
@@ -89,11 +90,21 @@ class Errors:
     overdispersion: Overdispersion | None = None
     clusters: int | None = None
     has_every_error: bool = False
+    tests_all: bool = True
     statistics: Statistics = field(default_factory=dict)
+
+
+class OwnErrors(Estimate, Abstract):
+    """An estimate whose errors are not those of its own sample and family."""
+
+    @abstractmethod
+    def errors(self, structure: Structure, cov: str | None) -> Errors: ...
 
 
 def errors_of(estimate: Estimate, structure: Structure, cov: str | None) -> Errors:
     """The errors that were asked for; for None, errors that hold."""
+    if isinstance(estimate, OwnErrors):
+        return estimate.errors(structure, cov)
     family = estimate.family
     df = estimate.df_residual if family.reference == "t" else None
     if cov == "HAC":
@@ -130,7 +141,9 @@ def statistics_with(estimate: Estimate, structure: Structure, errors: Errors) ->
     if errors.clusters is not None:
         found["n_clusters"] = errors.clusters
     # A likelihood ratio assumes the very variance that robust errors doubt.
-    if count and errors.cov != "classical":
+    if not errors.tests_all:
+        return found
+    if count and (errors.cov != "classical" or isinstance(estimate, OwnErrors)):
         kind = "wald" if errors.df is None else "f"
         own, value = None if errors.support is None else errors.support.terms, np.nan
         if not is_untested(own, -1):
@@ -237,7 +250,7 @@ def _robust(
         )
     scatter, excess = add_up(partial(_scatter, cov, bread.own.depth if bread.own else 0, family))
     clusters, typical = scatter.clusters, scatter.length / math.sqrt(count)
-    factor = small_sample_factor(cov, cases, count, clusters, df is not None)
+    factor = estimate.small_sample_factor(cov, clusters, df is not None)
     root = bread.around(scatter.meat(typical)).scaled(math.sqrt(factor))
     df = df if df is None or clusters is None else clusters - 1
     # An error that is zero, as in a level whose rows are all alike, would pass for certainty.
@@ -282,14 +295,12 @@ def _serial(estimate: Estimate, structure: Structure, df: float | None) -> Error
 
 def _crossed(estimate: Estimate, structure: Structure, df: float | None) -> Errors:
     """Scaled as in fixest, by the kind with the fewest clusters. Each kind must bear each test."""
-    sample, cases, count = estimate.sample, estimate.size.cases, len(estimate.parameters)
+    sample = estimate.sample
     assert sample.crossed is not None
     kinds = [pd.factorize(codes)[0] for codes in (sample.clusters, *sample.crossed.T)]
     each = [_robust(estimate, structure, "cluster", df, c) for c in sorted(kinds, key=np.max)]
     shared, mended = multiway(*_scores(estimate), kinds)
-    root = Root(
-        shared * math.sqrt(small_sample_factor("cluster", cases, count, each[0].clusters, True))
-    )
+    root = Root(shared * math.sqrt(estimate.small_sample_factor("cluster", each[0].clusters, True)))
     assert each[0].root is not None
     vanished = root.lengths() < 1e-6 * each[0].root.lengths()
     supports = [*(errors.support for errors in each), _support(estimate, structure, None, vanished)]

@@ -32,6 +32,8 @@ class Specification:
     seed: int | None
     subset: str | None = None
     lags: int | None = None
+    reml: bool = True
+    is_robust: bool = False  # Whether the kind of robust errors was left open.
 
     @classmethod
     def of(
@@ -50,6 +52,7 @@ class Specification:
         seed: int | None,
         subset: str | None = None,
         lags: int | None = None,
+        reml: bool = True,
     ) -> "Specification":
         if not isinstance(formula, str):
             raise InputError(
@@ -61,7 +64,7 @@ class Specification:
         family = as_family(usual_family(formula) if family is None else family)
         if cluster is not None and cov in (None, "classical", "robust"):
             cov = "cluster"
-        if cov == "robust":
+        if is_robust := cov == "robust":
             cov = next((kind for kind in ("HC3", "HC1") if kind in family.covariances), cov)
         _check_lags(cov, lags)
         _check_covariance(family, cov, cluster is not None)
@@ -77,7 +80,8 @@ class Specification:
         chosen = None if penalty is None else PenaltyChoice.of(penalty, alpha, l1_ratio)
         given = ("weights", weights), *zip(CLUSTERS, _kinds_of(cluster), strict=False)
         extras = _named_roles(family) | {role: each for role, each in given if each is not None}
-        return cls(formula, family, extras, cov, select, chosen, cv, seed, subset, lags)
+        rest = subset, lags, bool(reml), is_robust
+        return cls(formula, family, extras, cov, select, chosen, cv, seed, *rest)
 
     def is_tiny_on(self, matrix: Matrix) -> bool:
         """Whether it is one plain fit, so small that BLAS would start no thread for it."""

@@ -12,6 +12,12 @@ from fitproof.errors import InputError
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.sample import linear_predictor
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.prediction.new_groups import (
+    NewGroups,
+    columns_needed,
+    columns_read,
+    read_groups,
+)
 from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
@@ -44,6 +50,7 @@ class NewRows:
     weights: Floats
     strata: Indices
     centre: Floats | None = None
+    groups: NewGroups | None = None
 
     @property
     def index(self) -> pd.Index:
@@ -92,15 +99,23 @@ def read_rows(
     numeric: dict[str, list[str]] = {name: [] for name in (exposure, weights) if name is not None}
     further = [*numeric, *levels, *(grouping.variables if grouping else ())]
     used = [*fit.encoder.variables, *further]
-    table = pinned_table(new, ReadOptions(), lambda _: used)
+    groups = fit.groups
+    table = pinned_table(
+        new, ReadOptions(), lambda t: used + (columns_read(groups, t) if groups else [])
+    )
     table = fit.encoder.read(table, numeric | levels, ["strata"] * bool(grouping))
+    if groups is not None:
+        table, further = read_groups(groups, table, set(used)), further + columns_needed(groups)
     X, offset, complete = fit.encoder.encode_read(table, further)
     columns = Columns(table, np.flatnonzero(complete))
     if fit.aliasing.columns:
-        fit.aliasing.require_same(X, fit.columns, table.frame.index[columns.rows])
+        if not (groups and groups.absorbed):  # Those relations hold only within the levels.
+            fit.aliasing.require_same(X, fit.columns, table.frame.index[columns.rows])
         X = X.columns(np.array(fit.aliasing.kept, np.intp))
     count, centre = len(columns.rows), None
     offset = np.zeros(count) if offset is None else offset
+    own = None if groups is None else NewGroups(groups, columns)
+    offset = offset if own is None else offset + own.offset
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         if exposure is not None:
             offset = np.log(not_negative(columns, exposure)) + offset
@@ -115,6 +130,7 @@ def read_rows(
         columns,
         design=Design(X, intercept, np.zeros(X.shape[1])),
         centre=centre,
+        groups=own,
         eta=eta,
         weights=np.ones(count) if weights is None else not_negative(columns, weights),
         strata=codes[0] if codes else np.zeros(count, np.intp),

@@ -32,13 +32,17 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
     with np.errstate(all="ignore"):
         parts = {"fit": family.mean(rows.eta, ancillary)}
         if interval is not None:
-            ends = ends_of(family, interval, forecast_of(fit, rows, level))
+            ends = ends_of(
+                family, interval, forecast_of(fit, rows, level, interval == "prediction")
+            )
             if fit.support is not None:
                 ends[:, fit.support.hides(rows.design, rows.centre)] = np.nan
             parts["lower"], parts["upper"] = ends
     labelled = {name: _labelled(fit, rows, values) for name, values in parts.items()}
     result = labelled["fit"] if interval is None else pd.concat(labelled, axis=1)
     result.attrs["incomplete"] = rows.incomplete
+    if rows.groups is not None:
+        result.attrs["notes"] = rows.groups.notes
     return result
 
 
@@ -55,6 +59,15 @@ def require_errors(fit: FittedRegression) -> None:
                 f"{cause}没有标准误，无法给出区间。",
             )
         )
+    if fit.groups is not None and fit.groups.absorbed:
+        raise InputError(
+            say(
+                "Absorbed effects have no errors, so this fit gives no intervals. For those, write "
+                "the factors among the terms, as C(g).",
+                "所吸收的固定效应没有标准误，因此无法给出区间。如需区间，请把这些因子写成普通的项 "
+                "C(g)。",
+            )
+        )
     if fit.untested_levels.any():
         raise InputError(
             say(
@@ -64,11 +77,18 @@ def require_errors(fit: FittedRegression) -> None:
         )
 
 
-def forecast_of(fit: FittedRegression, rows: NewRows, level: float) -> Forecast:
+def forecast_of(
+    fit: FittedRegression, rows: NewRows, level: float, is_new: bool = False
+) -> Forecast:
+    """`is_new` asks for a new observation, whose group may be new too."""
+    df, groups = fit.df, rows.groups
+    if groups is not None and groups.groups.wobbles is not None:
+        df = float(groups.groups.df_along(fit.covariance_root.shared).min())
     return rows.forecast(
+        beside=groups.moves(is_new) if groups and groups.groups.random else None,
         root=fit.covariance_root,
         level=level,
-        reach=critical_value(level, fit.df),
+        reach=critical_value(level, df),
         ancillary=fit.parameters[len(fit.names) :],
         statistics=fit.statistics,
         state=state_of(fit),

@@ -1,0 +1,95 @@
+"""A saved regression's groups, entry by entry. No entry may change its name or its meaning."""
+
+from typing import Any
+
+import numpy as np
+
+from fitproof.errors import InputError
+from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.groups.record import Absorbed, Doubt, Groups, RandomTerm, Smooth
+from fitproof.models.saving.kinds import (
+    ARRAY,
+    COUNT,
+    COUNTS,
+    FLAG,
+    NUMBER,
+    TEXT,
+    Kind,
+    many,
+    optional,
+    record,
+    require,
+)
+from fitproof.tables import Encoder
+from fitproof.tables.formula.roles import Grouping
+
+
+def _read_grouping(saved: Any, place: str) -> Grouping:
+    try:
+        return Grouping.from_dict(saved)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise InputError(f"{place} is no grouping") from None
+
+
+_LEVELS = {
+    "grouping": Kind(Grouping.to_dict, _read_grouping),
+    "labels": many(TEXT),
+    "values": ARRAY,
+}
+_RANDOM = record(
+    RandomTerm,
+    **_LEVELS,
+    encoder=Kind(Encoder.to_dict, lambda saved, _: Encoder.from_dict(saved)),
+    root=ARRAY,
+    doubt=record(Doubt, shared=ARRAY, own=ARRAY),
+)
+_SMOOTH = record(
+    Smooth, name=TEXT, places=COUNTS, edf=NUMBER, rank=NUMBER, statistic=NUMBER, p_value=NUMBER
+)
+GROUPS = record(
+    Groups,
+    absorbed=many(record(Absorbed, **_LEVELS, anchor=COUNT, parts=optional(COUNTS))),
+    random=many(_RANDOM),
+    smooths=many(_SMOOTH),
+    reml=FLAG,
+    residual_sd=optional(NUMBER),
+    centre=optional(ARRAY),
+    level_error=NUMBER,
+    wobbles=optional(ARRAY),
+)
+
+
+def check_groups(fit: Fit) -> None:
+    """Refuse entries that are each of the right kind, but do not make one model."""
+    if (groups := fit.groups) is None:
+        return
+    count = len(fit.parameters)
+    for each in (*groups.absorbed, *groups.random):
+        is_whole = len(each.values) == len(set(each.labels)) == len(each.labels) > 0
+        require(is_whole and np.isfinite(each.values).all(), "the effects are not the groups'")
+    for factor in groups.absorbed:
+        anchor = groups.absorbed[min(factor.anchor, len(groups.absorbed) - 1)]
+        size = len(anchor.values) + len(factor.values)
+        fits = factor.parts is None or factor.parts.shape == (size,)
+        fits = fits and factor.values.ndim == 1 and factor.anchor < len(groups.absorbed)
+        require(fits, "the connected parts are not the factors'")
+    for term in groups.random:
+        depth, size = len(term.names), term.values.size
+        shapes = (
+            term.values.shape[1:],
+            term.root.shape,
+            term.doubt.own.shape,
+            term.doubt.shared.shape,
+        )
+        wanted = (depth,), (depth, depth), (size, depth), (size, count)
+        require(shapes == wanted, "the random effects are not their term's")
+    in_range = all(each.places.max(initial=0) < count for each in groups.smooths)
+    require(in_range, "the smooths are not the parameters'")
+    require(
+        (groups.centre is None or groups.centre.shape == (count,))
+        and (
+            groups.wobbles is None
+            or (groups.wobbles.shape[1:] == (count,) and not len(groups.wobbles) % count)
+        ),
+        "the groups' errors are not the parameters'",
+    )

@@ -1,0 +1,1 @@
+"""A design with blocks of columns for the levels of groupings, and its Newton systems."""
