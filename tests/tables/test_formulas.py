@@ -155,7 +155,7 @@ REFUSED = {
     "y ~ x + y": "holds the response",
     "y ~ x:offset(z)": "term of its own",
     "y ~ x - offset(z)": "term of its own",
-    "y ~ x + (1 | a)": "no meaning",
+    "y ~ x + (1 | a)": "Only regress",
     "y ~ 2*x": "Cannot read",
     "y ~ x z": "Cannot read",
     "y ~ x +": "Cannot read",
