@@ -149,12 +149,21 @@ def _by_full_model(recipe: Recipe) -> Adjusted | None:
 
 def _by_splitting(recipe: Recipe) -> Adjusted:
     """Meinshausen, Meier and Bühlmann's: screen on one half, and test on the other."""
-    terms, failures = recipe.encoder.terms, []
-    seeds = random_source(recipe.asked.seed).integers(2**32, size=_HALVINGS).tolist()
     cases = _telling_cases(recipe) / 2 ** max(len(recipe.sample.cluster_kinds), 1)
     room = max(
         int(min(cases / 4, 2 * math.sqrt(cases), recipe.family.size(recipe.sample).cases / 8)), 2
     )
+    found = _with_room(recipe, cases, room)
+    # So many effects crowd each other out of the screening, and their neighbours stand in for them.
+    if np.count_nonzero(found.p_values < SIGNIFICANT) > max(room / 3, 2):
+        return _with_room(recipe, cases, room * 3 // 2)
+    return found
+
+
+def _with_room(recipe: Recipe, cases: float, room: int) -> Adjusted:
+    """A half has so many telling `cases`, and tests about `room` columns."""
+    terms, failures = recipe.encoder.terms, []
+    seeds = random_source(recipe.asked.seed).integers(2**32, size=_HALVINGS).tolist()
 
     def of_split(first: Recipe, second: Recipe) -> Floats:
         found = np.ones(len(terms))
