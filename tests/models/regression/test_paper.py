@@ -171,3 +171,14 @@ def test_best_subsets_are_listed_by_size():
     listed = rows(fit, "The best subset of each size")
     assert list(listed) == ["0", "1", "2", "3"]
     assert listed["1"]["terms"] == "age"
+
+
+def test_curves_in_a_fits_report_keep_their_test_and_repeat_no_note(tmp_path):
+    TABLE.assign(income=TABLE.income.mask(TABLE.index < 2)).to_csv(tmp_path / "t.csv", index=False)
+    formula, file = "Surv(age, ill) ~ sex", tmp_path / "t.csv"
+    fp.regress(formula, file, "cox").report(
+        tmp_path / "r.md", also=[fp.kaplan_meier(formula, file)]
+    )
+    words = (tmp_path / "r.md").read_text("utf-8")
+    assert "Log-rank test" in words
+    assert words.count("read as missing: blanks in lines 2, 3.") == 1

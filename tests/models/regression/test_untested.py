@@ -124,7 +124,7 @@ def test_a_fixed_trait_is_left_out_by_name(formula):
     assert fit.aliased == ("trait",)
     assert fit.p_value.dropna().to_dict() == pytest.approx({"x": whole.pvalues["x"]}, 1e-6, 0)
     assert "the data show a relation with x." in " ".join(interpret(fit))
-    assert "do not determine" in str(fp.side_by_side([fit]))
+    assert "do not determine" in " ".join(str(fp.side_by_side([fit])).split())
     tests = fit.term_tests().loc["C(school)"]
     assert_allclose(list(tests[["statistic", "p_value", "df"]]), whole.compare_f_test(small))
 

@@ -203,6 +203,10 @@ class KaplanMeier(Result):
         )
         return wording.times_grid(table, self._by, self.time, self.level)
 
+    def _section(self) -> Section:
+        """These blocks end in the log-rank test, and not in a verdict."""
+        return Section(self._title(), [*self.blocks()[1:], *self._pictures()])
+
     def _pictures(self) -> list[Block]:
         caption = say(
             "The survival curves. Ticks mark censored times, and any shading is the pointwise band",

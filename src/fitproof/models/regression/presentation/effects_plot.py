@@ -62,7 +62,7 @@ def plot_effects(
             panel.set_ylabel(short(fit.family.predicted(fit.response)))
     for panel in panels[count:]:
         panel.remove()
-    if fit.family.outputs and by is None and count > 1:
+    if count > 1:
         _share_legend(figure, panels[:count])
     if len(chosen) > count:
         words = f"The first {count} of {len(chosen)} variables"
@@ -71,8 +71,10 @@ def plot_effects(
 
 
 def _share_legend(figure: "Figure", panels: Any) -> None:
-    """Every panel has the same classes, whose curves leave no room for a legend."""
+    """Where all are of one variable, it goes beside the panels, and covers no curve."""
     legends = [panel.get_legend() for panel in panels if panel.get_legend()]
+    if len({legend.get_title().get_text() for legend in legends}) > 1:
+        return
     for first in legends[:1]:
         names, title = [each.get_text() for each in first.texts], first.get_title().get_text()
         figure.legend(

@@ -55,7 +55,7 @@ def why_untested(fit: FittedRegression) -> list[str]:
 def _named(fit: FittedRegression, chosen: Mask) -> str:
     if not chosen.any():
         return ""
-    labels = [*coefficient_labels(fit), *fit.family.ancillary()]
+    labels = [*coefficient_labels(fit, "sentence"), *fit.family.ancillary()]
     return few([labels[place] for place in np.flatnonzero(chosen)])
 
 
@@ -129,7 +129,7 @@ def _corrected(fit: FittedRegression) -> str:
     places = np.flatnonzero(np.isfinite(own) & ~fit.structure.undetermined[: len(own)])
     if not len(places):
         return ""
-    labels = coefficient_labels(fit)
+    labels = coefficient_labels(fit, "sentence")
     names = few(
         [say(f"{labels[j]} ({own[j]:.1f})", f"{labels[j]}（{own[j]:.1f}）") for j in places]
     )

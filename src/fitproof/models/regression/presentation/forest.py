@@ -99,8 +99,8 @@ def _slopes(fit: FittedRegression, level: float) -> tuple[pd.DataFrame, bool, st
         table = pd.DataFrame(values, columns=_ENDS).assign(step=1.0)
         table = table.iloc[fit.structure.slope_places.ravel()] if fit.aliasing.kept else table
     if (total := len(table)) > _MOST_ROWS:
-        size = fit.coef if fit.root is None else fit.table().iloc[:, 2].fillna(0)
-        table = table.iloc[np.sort(np.argsort(-np.abs(size.to_numpy()[table.index]))[:_MOST_ROWS])]
+        size = table["estimate"] if fit.root is None else fit.table().iloc[table.index, 2].fillna(0)
+        table = table.iloc[np.sort(np.argsort(-np.abs(size.to_numpy()))[:_MOST_ROWS])]
         which = say("most significant", "最显著")
         which = say("largest", "绝对值最大") if fit.root is None else which
         notes.append(
@@ -118,7 +118,7 @@ def _with_headings(fit: FittedRegression, table: pd.DataFrame) -> pd.DataFrame:
     if fit.encoder is not None:
         for column, (part, *others) in enumerate(column_parts(fit)[::-1], 1):
             if part.is_contrast and not others:
-                references[-column] = part._replace(level=part.factor.levels[0]).label
+                references[-column] = part._replace(level=part.factor.levels[0]).label()
     rows: list[dict[Any, Any]] = []
     last = -1, ""
     for place, row in zip(table.index, table.to_dict("records"), strict=True):

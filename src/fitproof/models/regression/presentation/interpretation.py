@@ -128,7 +128,7 @@ def _by_strength(fit: FittedRegression, places: list[int]) -> list[int]:
 
 
 def _labels(fit: FittedRegression, places: Iterable[int]) -> str:
-    labels = coefficient_labels(fit)
+    labels = coefficient_labels(fit, "sentence")
     return few([labels[place] for place in places])
 
 
@@ -141,10 +141,9 @@ def _named(fit: FittedRegression, places: list[int]) -> str:
     )
     order *= is_ranked
     if not has_tests(fit):
-        return say(
-            f"The fit uses {names}{order}. No test supports any one of them.",
-            f"系数不为零的变量有{order}：{names}。这些系数未经假设检验。",
-        )
+        uses = say(f"The fit uses {names}{order}.", f"系数不为零的变量有{order}：{names}。")
+        untested = say("No test supports any one of them.", "这些系数未经假设检验。")
+        return sentences(uses, untested * (fit.adjusted_by_coefficient() is None))
     return say(
         f"At the {SIGNIFICANT:.0%} level, the data show a relation with {names}{order}.",
         f"按 α = {SIGNIFICANT} 的检验水准，有统计学意义的变量为{order}：{names}。",

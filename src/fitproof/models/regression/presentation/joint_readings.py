@@ -83,9 +83,10 @@ def effect_blocks(fit: FittedRegression) -> list[Block]:
         with suppress(InputError):
             effects = Effects(fit, average_effects(margins, scale=_scale(fit)))
             blocks += [effects.grid(), Paragraph(sentences(*effects.remarks()))]
+    band = say(" its 95% band, and", "及其 95% 置信带") * (fit.root is not None)
     caption = say(
-        "The prediction against each variable, with its 95% band, and the others at their averages",
-        "预测值随各变量的变化及其 95% 置信带（其他变量取平均）",
+        f"The prediction against each variable, with{band} the others at their averages",
+        f"预测值随各变量的变化{band}（其他变量取平均）",
     )
     return blocks + [Picture(partial(plot_effects, fit), caption)] * bool(rows)
 

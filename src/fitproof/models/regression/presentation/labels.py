@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fitproof.display.language import say
 from fitproof.models.regression.fitted import FittedRegression
@@ -10,6 +10,7 @@ from fitproof.tables.formula import expressions
 from fitproof.tables.formula.factors import CATEGORICAL, Factor
 
 _TIMES = " × "
+Setting = Literal["table", "sentence", "equation"]
 
 
 class Part(NamedTuple):
@@ -20,16 +21,14 @@ class Part(NamedTuple):
     level: str | None = None
     is_contrast: bool = False
 
-    @property
-    def label(self) -> str:
+    def label(self, within: Setting = "table") -> str:
+        """In an equation, a statement in brackets is 1 where it holds and 0 elsewhere."""
         if self.level is None:
             return self.name
-        return say(f"{self.name}: {self.level}", f"{self.name}：{self.level}")
-
-    @property
-    def symbol(self) -> str:
-        """In an equation, a statement in brackets is 1 where it holds and 0 elsewhere."""
-        return self.name if self.level is None else f"[{self.name} = {self.level}]"
+        if within == "table":
+            return say(f"{self.name}: {self.level}", f"{self.name}：{self.level}")
+        statement = f"{self.name} = {self.level}"
+        return f"[{statement}]" if within == "equation" else statement
 
 
 def factors_of(fit: FittedRegression) -> list[Factor]:
@@ -79,14 +78,11 @@ def column_names(fit: FittedRegression) -> list[str]:
     return list(map(say, names, labels))
 
 
-def column_labels(fit: FittedRegression, in_equation: bool = False) -> list[str]:
+def column_labels(fit: FittedRegression, within: Setting = "table") -> list[str]:
     """The kept columns, as a paper names them."""
     if fit.encoder is None:
         return column_names(fit)
-    return [
-        _TIMES.join(part.symbol if in_equation else part.label for part in parts)
-        for parts in column_parts(fit)
-    ]
+    return [_TIMES.join(part.label(within) for part in parts) for parts in column_parts(fit)]
 
 
 def with_intercept(fit: FittedRegression, columns: list[str]) -> list[str]:
@@ -100,9 +96,9 @@ def coefficient_names(fit: FittedRegression) -> list[str]:
     return list(fit.family.coefficient_names(tuple(with_intercept(fit, column_names(fit)))))
 
 
-def coefficient_labels(fit: FittedRegression) -> list[str]:
+def coefficient_labels(fit: FittedRegression, within: Setting = "table") -> list[str]:
     """What a report or a plot shows for each of `fit.names`."""
-    labels = with_intercept(fit, column_labels(fit))
+    labels = with_intercept(fit, column_labels(fit, within))
     if not (outcomes := fit.family.equation_classes):
         return labels
     return [for_outcome(label, outcome) for outcome in outcomes for label in labels]

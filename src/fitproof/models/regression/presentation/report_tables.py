@@ -35,11 +35,11 @@ def coefficient_grid(fit: FittedRegression, vif: pd.Series | None) -> Grid:
     cells |= wald_cells(table)
     if "adjusted_p_value" in table:
         cells[local(ADJUSTED)] = list(map(text.p_value, table["adjusted_p_value"]))
-    if ratio is None:
+    if ratio is None or (ratios := shown_ratios(fit).iloc[places])["estimate"].isna().all():
         ends = table["lower"], table["upper"]
         cells[interval_title(fit.family.has_prior)] = intervals(*ends)
     else:
-        ratios, title = shown_ratios(fit).iloc[places], local(ratio.title)
+        title = local(ratio.title)
         ends = ratios["lower"], ratios["upper"]
         cells[title] = numbers(ratios["estimate"])
         cells[say("95% CI of ratio", f"{title.split()[-1]} 的 95% 置信区间")] = intervals(*ends)

@@ -96,7 +96,7 @@ def penalty_line(penalty: PenaltyChoice) -> Paragraph:
 
 
 def equations(fit: FittedRegression, as_typed: bool = False) -> list[Block]:
-    columns = column_names(fit) if as_typed else column_labels(fit, in_equation=True)
+    columns = column_names(fit) if as_typed else column_labels(fit, "equation")
     sides = fit.family.left_side(fit.response)
     rows = np.split(fit.parameters[: len(fit.names)], len(sides))
     offsets = () if fit.encoder is None else fit.encoder.offsets
