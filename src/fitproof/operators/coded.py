@@ -87,8 +87,12 @@ class CodedMatrix(Matrix):
     def apply(self, w: Floats) -> Floats:
         if w.ndim == 2 and len(w) >= _MANY_VECTORS:
             return self._apply_by_row(np.ascontiguousarray(w.T)).T
-        product, padded = self.numbers.apply(w[..., self.places]), with_zero(w)
-        for factor in self.factors:
+        padded, factors = with_zero(w), self.factors
+        if len(self.places) or not factors:
+            product = self.numbers.apply(w[..., self.places])
+        else:
+            product, factors = factors[0].picked(padded), factors[1:]
+        for factor in factors:
             product += factor.picked(padded)
         return product
 
@@ -344,6 +348,14 @@ class CodedMatrix(Matrix):
         entries = (each.values for each in self.factors if each.values is not None)
         if not all((np.abs(each) <= LARGEST).all() for each in (self.numbers.array, *entries)):
             self._sparse.require_finite(name)
+
+
+def as_coded(matrix: Matrix) -> CodedMatrix:
+    if isinstance(matrix, CodedMatrix):
+        return matrix
+    width = matrix.shape[1]
+    numbers = matrix if isinstance(matrix, DenseMatrix) else DenseMatrix(matrix.dense())
+    return CodedMatrix(numbers, np.arange(width), [], width)
 
 
 def by_code(codes: Indices, factors: Floats | None, count: int) -> Any:

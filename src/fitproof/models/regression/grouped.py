@@ -87,25 +87,22 @@ def _among_all(aliasing: Aliasing, free: Indices, width: int) -> Aliasing:
 
 
 def _larger(encoder: Encoder, found: Outcome, columns: Columns) -> dict[str, int]:
-    """Twice the knots, for each smooth that was given no `k` and is too stiff."""
-    estimate, larger = found.estimate, {}
-    family, sample = estimate.family, estimate.sample
+    """More knots, for each smooth that was given no `k` and is too stiff."""
+    estimate, larger = found.estimate, dict[str, int]()
+    family, sample, fitted = estimate.family, estimate.sample, estimate.fitted
     assert isinstance(family, GLM)
-    residuals = (sample.y - estimate.fitted) * np.sqrt(sample.w / family.variance(estimate.fitted))
-    curves = {each.name: each for each in found.groups().smooths}
-    for name, (factor, own) in encoder.smooths.items():
+    residuals = (sample.y - fitted) * np.sqrt(
+        sample.w / np.maximum(family.variance(fitted), 1e-300)
+    )
+    for (name, (factor, own)), edf in zip(encoder.smooths.items(), found.edf, strict=True):
         if any(factor.options) or (knots := factor.width + 1) >= MOST_KNOTS:
             continue
-        x = factor.numbers(columns)
-        rows = slice(None) if name == factor.name else encoder_rows(sample, found, own[-1])
-        if is_too_stiff(x[rows], residuals[rows], knots, curves[name].edf):
-            larger[factor.source] = 2 * knots
+        rows: Indices | slice = slice(None)
+        if name != factor.name:  # One of several curves, on its own rows.
+            rows = np.flatnonzero(sample.columns([found.aliasing.kept.index(own[-1])]).X)
+        if is_too_stiff(factor.numbers(columns)[rows], residuals[rows], knots, edf):
+            larger[factor.source] = min(4 * knots, MOST_KNOTS)
     return larger
-
-
-def encoder_rows(sample: Sample, found: Outcome, column: int) -> Indices:
-    """The rows in which one group's curve has any entry."""
-    return np.flatnonzero(sample.columns([found.aliasing.kept.index(column)]).X)
 
 
 def _check_options(asked: Specification, roles: Collection[str], has_smooths: bool) -> None:

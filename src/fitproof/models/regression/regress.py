@@ -134,7 +134,10 @@ def regress(
     def in_memory() -> Fit:
         table = pinned_table(data, reading, partial(columns_used, formula, asked.extras, subset))
         rows = model_data(formula, table, asked.extras, asked.family.is_classifier, subset, True)
-        with own_threads(asked.is_tiny_on(rows.matrix)), rows.attrition.named_first():
+        with (
+            own_threads(asked.is_tiny_on(rows.matrix) and not rows.is_grouped),
+            rows.attrition.named_first(),
+        ):
             return _fit_table(asked, table, rows)
 
     if stream is False or (pieces := pieces_of(data, reading, bool(stream))) is None:

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
 from fitproof.lazy import lazy
-from fitproof.operators.coded import CodedMatrix, Codes
-from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.coded import CodedMatrix, Codes, as_coded
+from fitproof.operators.curved import CurvedMatrix, by_codes
 from fitproof.operators.matrix import Matrix
 
 # A dense matrix of this side is factored before a sparse one is set up.
@@ -100,7 +100,8 @@ class BlockDesign:
             if cells <= max(_CELLS_A_ROW * rows, _FEW_CELLS) and blocks[k].size <= _ALL_DENSE:
                 narrow.append(k)
             else:
-                is_parent = blocks[stages[-1]].parents_in(blocks[k]) is not None
+                is_large = blocks[k].size > 2 * _ALL_DENSE
+                is_parent = is_large and blocks[stages[-1]].parents_in(blocks[k]) is not None
                 (stages if is_parent else wide).append(k)
         order = [*stages, *wide, *narrow]
         ends = [0, *accumulate(blocks[k].size for k in order)]
@@ -138,8 +139,15 @@ class BlockDesign:
         return Products(squares[:count], links[:count], wide, edge, corner)
 
     @lazy
-    def _coded_border(self) -> CodedMatrix:
-        return as_coded(self.border)
+    def _coded_border(self) -> CodedMatrix | CurvedMatrix:
+        return by_codes(self.border)
+
+    @lazy
+    def written(self) -> CodedMatrix:
+        """The whole, with any curves written out."""
+        return (
+            self.whole.written() if isinstance(self.whole, CurvedMatrix) else as_coded(self.whole)
+        )
 
     def _links(self, k: int, weights: Floats | None) -> Any:
         block, start = self.sparse[k], self.ends[k + 1]
@@ -162,21 +170,17 @@ def _joined(parts: list[Any]) -> Any:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def as_coded(matrix: Matrix) -> CodedMatrix:
-    if isinstance(matrix, CodedMatrix):
-        return matrix
-    width = matrix.shape[1]
-    numbers = matrix if isinstance(matrix, DenseMatrix) else DenseMatrix(matrix.dense())
-    return CodedMatrix(numbers, np.arange(width), [], width)
-
-
 def _beside(blocks: Sequence[Block], ordinary: Matrix) -> Matrix:
     if not blocks:
         return ordinary
     ends, width = [0, *accumulate(each.size for each in blocks)], ordinary.shape[1]
-    moved = as_coded(ordinary).renumbered(np.append(ends[-1] + np.arange(width), -1), 0)
+    moved = by_codes(ordinary).renumbered(
+        np.append(ends[-1] + np.arange(width), -1), ends[-1] + width
+    )
+    plain = moved.plain if isinstance(moved, CurvedMatrix) else moved
     own = [each for block, start in zip(blocks, ends, strict=False) for each in block.coded(start)]
-    return CodedMatrix(moved.numbers, moved.places, [*own, *moved.factors], ends[-1] + width)
+    found = CodedMatrix(plain.numbers, plain.places, [*own, *plain.factors], plain.shape[1])
+    return moved.with_plain(found) if isinstance(moved, CurvedMatrix) else found
 
 
 def block_diagonal(blocks: Floats) -> Any:

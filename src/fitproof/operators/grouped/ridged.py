@@ -18,7 +18,6 @@ from fitproof.lazy import lazy
 from fitproof.operators.grouped.design import (
     BlockDesign,
     Products,
-    as_coded,
     block_diagonal,
     symmetric,
 )
@@ -203,7 +202,7 @@ class Inverse:
 
     def variances(self) -> Floats:
         """zᵀ·T·H⁻¹·Tᵀ·z for each row z of the design."""
-        whole, border = as_coded(self.design.whole), self.design.ends[-1]
+        whole, border = self.design.written, self.design.ends[-1]
         found, entries = np.zeros(whole.shape[0]), []
         for factor in whole.factors:
             places, values = factor.places[factor.codes], factor.values

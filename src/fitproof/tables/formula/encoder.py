@@ -15,7 +15,7 @@ from fitproof.arrays import every
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
-from fitproof.operators.coded import CodedMatrix, Codes
+from fitproof.operators.coded import CodedMatrix, Codes, as_coded
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.table import Table, listed, shown
@@ -24,6 +24,8 @@ from fitproof.tables.formula.factors import Factor, known_rows
 from fitproof.tables.formula.measures import NO_MEASURES, Measures
 from fitproof.tables.formula.new_data import as_fitted
 from fitproof.tables.formula.roles import Grouping
+from fitproof.tables.formula.smooth_basis import columns_at
+from fitproof.tables.formula.smooth_design import with_curves
 from fitproof.tables.formula.variables import Columns, complete_rows
 from fitproof.threads import map_threads
 
@@ -189,6 +191,8 @@ class Encoder:
         offset = np.sum(offsets, axis=0) if offsets else None
         widths = self._widths
         counts = [*map(self._coded_count, self._blocks, widths)]
+        if as_codes is None and self.smooths:
+            return self._curved(values, columns), offset
         if as_codes is None and any(counts):
             as_codes = _codes_pay(len(columns.rows), widths, counts)
         if not (as_codes and any(counts)):
@@ -205,6 +209,21 @@ class Encoder:
         numbers = self._dense(plain, [self.names[j] for j in places], values, columns, "F")
         at = np.array(places, np.intp)
         return CodedMatrix(DenseMatrix(numbers), at, factors, len(self.names)), offset
+
+    def _curved(self, values: dict[str, NDArray[Any]], columns: Columns) -> Matrix:
+        """With each smooth's first column as a number, and its others by their pieces."""
+        is_plain = [all(self.factors[s].wrapper != "s" for s, _ in b) for b in self._blocks]
+        coding = [(block,) for block, own in zip(self._blocks, is_plain, strict=True) if own]
+        rest = Encoder(self._response, False, self.factors.values(), coding)
+        plain = as_coded(rest.assemble(values, columns, as_codes=True)[0])
+        places, curves = np.flatnonzero(np.repeat(is_plain, self._widths)), []
+        for block in (b for b, own in zip(self._blocks, is_plain, strict=True) if not own):
+            (source,) = (s for s, _ in block if self.factors[s].wrapper == "s")
+            others = tuple(part for part in block if part[0] != source)
+            by: Any = self._block(others, values, slice(None)) if others else None
+            curves.append((values[source][0], self.factors[source].state[source], by))
+        own = [each for _, each in self.smooths.values()]
+        return with_curves(plain.renumbered(np.append(places, -1), len(self.names)), curves, own)
 
     def _coded_count(self, block: Block, width: int) -> int:
         """The entries that a row has in a block, if they are under half of its columns; else 0."""
@@ -403,6 +422,8 @@ class Encoder:
             part = values[source][..., rows]
             if levels := self.factors[source].levels:
                 part = (part == np.arange(int(reduced), len(levels))[:, None]).astype(np.float64)
+            elif self.factors[source].wrapper == "s":
+                part = columns_at(part[0], self.factors[source].state[source])
             product = (
                 part if product is None else (part[:, None] * product).reshape(-1, part.shape[1])
             )

@@ -18,6 +18,7 @@ from fitproof.tables.formula import expressions, signatures
 from fitproof.tables.formula.bases import BASES, places_knots
 from fitproof.tables.formula.evaluation import Evaluation, computing, ordered
 from fitproof.tables.formula.signatures import CALLS, EARLIER, STANDARDISERS, SUMMARIES, calls_in
+from fitproof.tables.formula.smooth_basis import columns_at
 from fitproof.tables.formula.variables import Columns, complete_rows
 
 CATEGORICAL = signatures.CATEGORICAL
@@ -142,7 +143,7 @@ class Factor:
                 if len(pooled := self._on(columns).pooled(self.argument)) > count:
                     self.expand(pooled)
             values = self.values(columns)
-            self.width = len(values)
+            self.width = self._width_of(values)
             return values
         codes = self.learn_levels(columns)
         if len(self.levels) == 1:
@@ -155,6 +156,13 @@ class Factor:
                 )
             )
         return codes
+
+    def _width_of(self, values: NDArray[Any]) -> int:
+        """A smooth's values are its argument alone, so its width is its table's."""
+        if self.wrapper != "s":
+            return len(values)
+        columns = columns_at(values[0, :1], self.state[self.source])
+        return len(columns) * bool(np.isfinite(columns).all())
 
     def learn_levels(self, columns: Columns) -> NDArray[np.intp]:
         """Take each distinct value for a level, and return each row's."""
@@ -247,7 +255,9 @@ class Factor:
             state = factor.state[factor.source]
             before = repr(state)
             trial = factor.expand(np.array([state.get("lower_bound", 0.0)]))
-            factor.width = len(trial) if repr(state) == before and np.isfinite(trial).all() else 0
+            factor.width = (
+                factor._width_of(trial) if repr(state) == before and np.isfinite(trial).all() else 0
+            )
         distinct = {level for level in factor.levels if isinstance(level, str)}
         leveled = factor.wrapper in CATEGORICAL or (factor.levels and factor.wrapper is None)
         expected = max(factor.width, 2 - in_grouping) if leveled or in_grouping else 0

@@ -9,30 +9,45 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.linalg import lapack
 
 from fitproof.arrays import Floats
 from fitproof.display.language import say
+from fitproof.threads import own_threads
 
-# Twice mgcv's. `grown` doubles it where the residuals ask for more, up to the most.
-USUAL_KNOTS, MOST_KNOTS = 20, 160
+# By default 2·∛rows within these limits, since more rows show finer bends. mgcv takes 10. A fit
+# takes more where its residuals ask for them, up to the most.
+_USUAL_KNOTS, MOST_KNOTS = (20, 80), 160
 # So many quantiles show the spread of x well enough to make the columns orthogonal.
-_SAMPLE = 1000
+_SAMPLE = 400
 
 
 def smooth(x: Floats, state: dict[str, Any], k: int | None = None) -> Floats:
-    """`k` knots give k - 1 columns. Beyond the outer knots they are linear."""
+    """Learns `k` knots, for k - 1 columns, and gives x as it is: `columns_at` writes them out."""
     if k is not None and not (isinstance(k, int) and 3 <= k <= MOST_KNOTS):
+        most = MOST_KNOTS
         raise ValueError(
-            say(
-                f"k must be a whole number from 3 to {MOST_KNOTS}",
-                f"k 须为 3 到 {MOST_KNOTS} 的整数",
-            )
+            say(f"k must be a whole number from 3 to {most}", f"k 须为 3 到 {most} 的整数")
         )
-    codes, values = pd.factorize(x)  # Measurements repeat, so each is worked out once.
     if "table" not in state:
-        _learn(state, values, np.bincount(codes), state.get("k", k or USUAL_KNOTS))
-    columns = _pieces(np.array(state["knots"]), values) @ np.array(state["table"])
-    return np.asarray(columns.T if len(values) == len(x) else columns.take(codes, axis=0).T)
+        codes, values = pd.factorize(x)
+        usual = int(np.clip(2 * np.cbrt(len(x)), *_USUAL_KNOTS))
+        with own_threads():
+            _learn(state, values, np.bincount(codes), state.get("k", k or usual))
+    return x[np.newaxis]
+
+
+def columns_at(x: Floats, state: dict[str, Any]) -> Floats:
+    """A row for each column. Beyond the outer knots they are linear."""
+    table = np.array(state["table"])
+    return np.asarray((pieces_at(np.array(state["knots"]), x) @ table).T)
+
+
+def line_at(x: Floats, state: dict[str, Any]) -> Floats:
+    """The first column."""
+    knots, table = state["knots"], state["table"]
+    low, high = table[0][0], table[len(knots) - 1][0]
+    return np.asarray(low + (x - knots[0]) * ((high - low) / (knots[-1] - knots[0])))
 
 
 def _learn(state: dict[str, Any], values: Floats, counts: Any, count: int) -> None:
@@ -43,12 +58,13 @@ def _learn(state: dict[str, Any], values: Floats, counts: Any, count: int) -> No
     knots = values[np.rint(np.linspace(0, len(values) - 1, min(count, len(values)))).astype(int)]
     table = _with_plain_ridge(knots)
     ranks = (np.arange(_SAMPLE) + 0.5) * counts.sum() / _SAMPLE
-    sample = _pieces(knots, np.append(values[counts.cumsum().searchsorted(ranks)], knots)) @ table
-    table[:, 2:] -= table[:, :2] @ (lines := np.linalg.lstsq(sample[:, :2], sample[:, 2:])[0])
-    _, sizes, turns = np.linalg.svd(sample[:, 2:] - sample[:, :2] @ lines, full_matrices=False)
-    table[:, 2:] = table[:, 2:] @ turns.T * (len(sample) ** 0.5 / sizes[0])
+    sample = pieces_at(knots, np.append(values[counts.cumsum().searchsorted(ranks)], knots)) @ table
+    gram = sample.T @ sample / len(sample)
+    lines = np.linalg.solve(gram[:2, :2], gram[:2, 2:])
+    squares, turns = np.linalg.eigh(gram[2:, 2:] - gram[2:, :2] @ lines)
+    table[:, 2:] = (table[:, 2:] - table[:, :2] @ lines) @ turns[:, ::-1] / squares[-1] ** 0.5
     table[:, 1] /= sample[:, 1].std()
-    means = (counts / counts.sum()) @ _pieces(knots, values) @ table[:, 1:]
+    means = (counts / counts.sum()) @ pieces_at(knots, values) @ table[:, 1:]
     state.update(knots=knots.tolist(), table=(table[:, 1:] - np.outer(table[:, 0], means)).tolist())
 
 
@@ -59,7 +75,7 @@ def _with_plain_ridge(knots: Floats) -> Floats:
     """
     count, gaps = len(knots), np.diff(knots) / (knots[-1] - knots[0])
     mass = np.diag((gaps[1:] + gaps[:-1]) / 3) + np.diag(gaps[1:-1] / 6, -1)
-    bends = np.pad(np.linalg.inv(np.linalg.cholesky(mass)).T, ((1, 1), (0, 0)))
+    bends = np.pad(lapack.dtrtri(np.linalg.cholesky(mass).T)[0], ((1, 1), (0, 0)))
     # Each chord's slope differs from the last by the bend that lies between them.
     h = gaps[:, None]
     turns = (h[:-1] * bends[:-2] + 2 * (h[:-1] + h[1:]) * bends[1:-1] + h[1:] * bends[2:]) / 6
@@ -71,7 +87,7 @@ def _with_plain_ridge(knots: Floats) -> Floats:
     return np.block([[plain, heights - heights[count // 2]], [0 * plain, bends]])
 
 
-def _pieces(knots: Floats, x: Floats) -> Any:
+def pieces_at(knots: Floats, x: Floats) -> Any:
     """The sparse matrix that gives a spline at x from its values and bends at the knots."""
     count = len(knots)
     left = knots[1:-1].searchsorted(x, "right")

@@ -177,7 +177,11 @@ def _of_column(name: str, factors: list[Factor], columns: Columns) -> Variable:
         if factor.levels and factor.column == name:
             return _discrete(name, factor.values(columns), factor.levels, columns)
     if any(name in factor.compared for factor in factors) or columns.holds_levels(name):
-        return _discrete(name, *columns.levels(name), columns)
+        codes, levels = columns.levels(name)
+        for factor in factors:  # One that only renames the levels gives its names.
+            if factor.variables == (name,) and len(factor.levels) == len(levels):
+                return _discrete(name, factor.values(columns), factor.levels, columns)
+        return _discrete(name, codes, levels, columns)
     values = columns.numbers(name)
     if _is_binary(values):
         is_truth = columns.table.column(name).dtype.kind == "b"

@@ -95,13 +95,17 @@ class GroupedEstimate(OwnErrors):
 
 
 class Outcome(NamedTuple):
-    """`groups` is made when it is first read. `rows` are those that are kept, or None for all."""
+    """`groups` is made when it is first read. `rows` are those that are kept, or None for all.
+
+    `edf` is each smooth's.
+    """
 
     estimate: GroupedEstimate
     aliasing: Aliasing
     groups: "partial[Groups]"
     rows: Indices | None
     notes: Sequence[str]
+    edf: Sequence[float] = ()
 
 
 def _form(family: GLM, sample: Sample) -> NormalForm:

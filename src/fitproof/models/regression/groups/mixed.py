@@ -87,7 +87,7 @@ def fit_mixed(
         first.parameters
     )
     found = _Mixed(family, sample, terms, own, layout, here, start, fall)
-    return Outcome(found.estimate, aliasing, partial(lambda: found.groups), None, [])
+    return Outcome(found.estimate, aliasing, partial(lambda: found.groups), None, [], found.edf)
 
 
 def _check_terms(model: Any, terms: Sequence[CodedPart], first: Estimate) -> None:
@@ -193,6 +193,10 @@ class _Mixed:
         roots = [ridge.of(self._moves[:, -here.model.held :]) for ridge in here.variances.ridges]
         return [a - squares_of(b).sum(axis=0) for a, b in zip(here.learnt, roots, strict=True)]
 
+    @property
+    def edf(self) -> list[float]:
+        return [1 + float(np.trace(each)) for each in self._learnt[len(self.terms) :]]
+
     @lazy
     def _moves(self) -> Floats:
         """The columns of a root of H⁻¹ that the ordinary coefficients share."""
@@ -210,10 +214,8 @@ class _Mixed:
         )
         step = -getattr(here, "curved", here.factor).solve(gradient)
         move = model.design.whole.apply(scaled(variances.ridges, step))
-        norms = np.zeros(len(step))
-        norms[-model.design.border.shape[1] :] = np.sqrt(
-            model.design.border.squared_norms(curvature.weights)
-        )
+        norms, free = np.zeros(len(step)), np.flatnonzero(~model.is_ridged)
+        norms[free] = np.sqrt(model.design.whole.columns(free).squared_norms(curvature.weights))
         sizes, adjoint = (
             np.abs(model.first_eta) + np.abs(eta - model.offset) + np.abs(eta),
             partial(model.pull, variances),

@@ -1,7 +1,7 @@
 """A formula's random terms and smooths as one block design, on columns of even scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -13,7 +13,8 @@ from fitproof.inference.covariance import triangle_of
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.groups.variances import Component
 from fitproof.operators.coded import CodedMatrix, require_room
-from fitproof.operators.grouped.design import Block, BlockDesign, as_coded
+from fitproof.operators.curved import CurvedMatrix, by_codes
+from fitproof.operators.grouped.design import Block, BlockDesign
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.triangular import ranked_qr
 from fitproof.tables.columns.table import shown
@@ -62,20 +63,14 @@ class RidgedDesign:
         require_room(1, 6 * side * side + 6 * design.ends[-1] * border, what)
         components = []
         for block, start in zip(blocks, design.starts, strict=False):
+            first = max(_FIRST_SPREAD * (sample.n / block.count) ** 0.5, 1)
             unit = (block.count / total) ** 0.5
-            spread = (
-                _FIRST_SPREAD * (total / sample.n) ** -0.5
-                if sample.weights is not None
-                else _FIRST_SPREAD
-            )
+            components.append(Component(start, block.count, block.depth, unit, first))
+        start = design.starts[-1]
+        for columns in smooths:  # The first is the longest.
+            square = float(weights @ np.square(sample.columns(columns[:1]).X.ravel()))
             components.append(
-                Component(start, block.count, block.depth, unit, max(spread / unit, 1))
-            )
-        start, squares = design.starts[-1], ordinary.squared_norms(weights) if smooths else weights
-        for columns in smooths:
-            own = squares[start - design.starts[-1] :][: len(columns)]
-            components.append(
-                Component(start, len(columns), 1, (own.max() or 1) ** -0.5, _FIRST_SMOOTH)
+                Component(start, len(columns), 1, (square or 1) ** -0.5, _FIRST_SMOOTH)
             )
             start += len(columns)
         free = ordinary.shape[1] - len(ridged)
@@ -84,27 +79,28 @@ class RidgedDesign:
 
 def _ordinary(sample: Sample, ridged: Indices) -> tuple[Matrix, Floats, float]:
     """Free numbers are made orthonormal, so that wild scales cost no digits. Factors stay codes."""
-    matrix, first = as_coded(sample.matrix), int(sample.intercept)
-    width, is_number = matrix.shape[1], np.isin(np.arange(matrix.shape[1]), matrix.places)
-    numbers = np.setdiff1d(np.flatnonzero(is_number), ridged)
-    order = np.append(ridged, np.setdiff1d(np.flatnonzero(~is_number), ridged))
-    plain = sample.columns(numbers)
+    matrix, first = by_codes(sample.matrix), int(sample.intercept)
+    width, numbers = matrix.shape[1], _plain(matrix).places
+    order = np.append(ridged, np.setdiff1d(np.arange(width), np.append(ridged, numbers)))
+    free = replace(
+        sample, matrix=_plain(matrix).numbers, names=tuple(sample.names[j] for j in numbers)
+    )
     has_numbers = len(numbers) + first > 0
-    root = plain.inverse_gram_root(sample.weights).whole() if has_numbers else np.empty((0, 0))
+    root = free.inverse_gram_root(sample.weights).whole() if has_numbers else np.empty((0, 0))
     to_user = np.zeros((first + width,) * 2)
     to_user[first + order, np.arange(len(order))] = 1
     to_user[np.append(np.arange(first), first + numbers), len(order) :] = root
     places = np.full(width + 1, -1)
     places[order] = np.arange(len(order))
-    others = matrix.renumbered(places, len(order))
-    entries = np.empty((sample.n, len(others.places) + len(root)), order="F")
-    entries[:, : len(others.places)], entries[:, len(others.places) :] = (
-        others.numbers.dense(),
-        plain.times(root),
-    )
-    found: CodedMatrix = others.with_numbers(entries)
-    is_plain = not found.factors and (np.diff(found.places) > 0).all()
-    return found.numbers if is_plain else found, to_user, float(np.linalg.slogdet(root)[1])
+    others, log_volume = matrix.renumbered(places, len(order)), float(np.linalg.slogdet(root)[1])
+    found = _plain(others).with_numbers(np.asfortranarray(free.times(root)))
+    if isinstance(others, CurvedMatrix):
+        return others.with_plain(found), to_user, log_volume
+    return found if found.factors else found.numbers, to_user, log_volume
+
+
+def _plain(matrix: CodedMatrix | CurvedMatrix) -> CodedMatrix:
+    return matrix.plain if isinstance(matrix, CurvedMatrix) else matrix
 
 
 def _block(term: CodedPart, weights: Floats) -> tuple[Block, Floats]:

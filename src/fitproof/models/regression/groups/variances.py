@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from fitproof.arrays import Floats
 from fitproof.lazy import lazy
@@ -61,10 +60,11 @@ class Variances:
     def __init__(self, components: Sequence[Component], theta: Floats) -> None:
         self.components, self.ridges = components, list[Ridge]()
         self.values, self.vectors, self._turned = list[Floats](), list[Floats](), list[Floats]()
-        self.places, start = list[slice](), 0
+        self.places, self._exact, start = list[slice](), list[Floats](), 0
         for each in components:
             self.places.append(own := slice(start, start := start + len(each.directions)))
-            values, vectors = np.linalg.eigh(np.tensordot(theta[own], each.directions, 1))
+            values, vectors = np.linalg.eigh(each.directions.T @ theta[own])
+            self._exact.append(values)
             values = np.copysign(np.maximum(np.abs(values), _LEAST), values)
             self.values.append(values)
             self.vectors.append(vectors)
@@ -82,21 +82,25 @@ class Variances:
     @lazy
     def changes(self) -> list[Floats]:
         """For each parameter, the change E of its covariance where that is the identity."""
-        pairs = zip(self._turned, self.values, strict=True)
-        return [turned * (1 / s + 1 / s[:, None]) for turned, s in pairs]
+        parts = zip(self._turned, self._exact, self.values, strict=True)
+        return [turned * ((s + s[:, None]) / (r * r[:, None])) for turned, s, r in parts]
 
     def gradient(self, slopes: Sequence[Floats]) -> Floats:
         """From each component's slope by E."""
         pairs = zip(self.changes, slopes, strict=True)
-        return np.concatenate([np.tensordot(each, slope) for each, slope in pairs])
+        return np.concatenate(
+            [each.reshape(len(each), -1) @ slope.ravel() for each, slope in pairs]
+        )
 
     def bend(self, slopes: Sequence[Floats]) -> Floats:
         """The part of the Hessian that comes from squaring S."""
-        blocks = [
-            2 * np.einsum("ab,ibc,jca->ij", slope / np.outer(s, s), turned, turned)
-            for slope, s, turned in zip(slopes, self.values, self._turned, strict=True)
-        ]
-        return np.asarray(block_diag(*blocks))
+        found = np.zeros((self.places[-1].stop,) * 2)
+        for own, slope, s, turned in zip(
+            self.places, slopes, self.values, self._turned, strict=True
+        ):
+            rows = turned.reshape(len(turned), -1)
+            found[own, own] = 2 * (slope / s / s[:, None] @ turned).reshape(rows.shape) @ rows.T
+        return found
 
     def pushes(self, u: Floats) -> Floats:
         """E·u in every level, as a column for each parameter."""

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from fitproof.arrays import EPS, Floats, Mask, largest
+from fitproof.arrays import EPS, Floats, Mask, largest, norm
 from fitproof.certificate.blocks import block_bound
 from fitproof.certificate.bound import Bound
 from fitproof.functions.smooth import RowSum
-from fitproof.lazy import lazy
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
@@ -26,7 +25,7 @@ from fitproof.threads import checkpoint, map_threads
 _EXPLAINED = 1e-9
 # The largest change of a linear predictor in a last step, and in the one before it.
 _SETTLED, _NEAR = 1e-7, 1e-3
-_MOST_STEPS = 100
+_SAFE, _MOST_STEPS = 0.5, 100
 
 
 class Absorber:
@@ -146,51 +145,54 @@ class AbsorbedNewton:
         function, weights = self.function, Diagonal(self.absorber.weights)
         beta, effects, eta = self._step(function.slope(start) + weights.times(self.offset - start))
         eta = self._eta(beta, effects) if self.is_quadratic else eta + self.offset
-        (value, slopes), is_fresh, running = function.evaluate(eta), self.is_quadratic, None
+        (slopes, bends), is_fresh, running = self._steering(eta), self.is_quadratic, None
         for count in range(3 if self.is_quadratic else _MOST_STEPS):
             checkpoint()
             try:
-                if not self.is_quadratic:
-                    self._reweigh(np.maximum(function.curvature(eta).diagonal(len(eta)), 1e-150))
+                if bends is not None:
+                    self._reweigh(bends)
                 step, levels, move = self._step(slopes)
             except (np.linalg.LinAlgError, ValueError):
                 move, running = np.zeros(len(eta)), self._fitted_exactly(eta)
                 break
             size = largest(np.abs(move))
-            if is_fresh and size <= self._settled(value):
+            if is_fresh and size <= self._settled(eta):
                 break
             if count > 5 and (running := self._running(move, size)) is not None:
                 break
 
-            def at(length: float, eta: Floats = eta, move: Floats = move) -> tuple[float, Floats]:
-                return function.evaluate(eta + length * move)
-
-            found = backtrack(at, lambda trial: trial[0], value, allowance=1e-12 * value)
-            if found is None:
+            # So short a step of Newton's cannot overshoot, and the loss costs more than its slope.
+            length = 1.0 if self.is_quadratic or size < _SAFE else self._length(eta, move)
+            if not length:
                 break
-            beta, effects = beta + found.length * step, effects + found.length * levels
-            if is_fresh := self.is_quadratic or size < _NEAR:
-                value, slopes = function.evaluate(eta := self._eta(beta, effects))
-            else:
-                eta, (value, slopes) = eta + found.length * move, found.trial
+            beta, effects = beta + length * step, effects + length * levels
+            is_fresh = self.is_quadratic or size < _NEAR
+            eta = self._eta(beta, effects) if is_fresh else eta + length * move
+            slopes, bends = self._steering(eta)
         else:
             move = self._step(slopes)[2]
         bound = self._judged(beta, effects, eta if is_fresh else self._eta(beta, effects), move)
         Q = self._Q if self.is_quadratic else self.absorber.less(self._Q, self._drift)
         return Optimum(beta, effects, eta, self.factor.R.T @ Q, self.absorber, bound, running)
 
-    def _settled(self, value: float) -> float:
+    def _steering(self, eta: Floats) -> tuple[Floats, Floats | None]:
+        if self.is_quadratic:
+            return self.function.slope(eta), None
+        bends = self.function.curvature(eta).diagonal(len(eta))
+        return self.function.slope(eta), np.maximum(bends, 1e-150)
+
+    def _length(self, eta: Floats, move: Floats) -> float:
+        def value(length: float) -> float:
+            return self.function.evaluate(eta + length * move)[0]
+
+        found = backtrack(value, float, start := value(0), allowance=1e-12 * start)
+        return 0.0 if found is None else found.length
+
+    def _settled(self, eta: Floats) -> float:
+        """Least squares' η is the residual."""
         if not self.is_quadratic:
             return _SETTLED
-        return 1e-9 * math.sqrt(value / self._total_weight) + 100 * EPS * self._greatest
-
-    @lazy
-    def _total_weight(self) -> float:
-        return len(self.offset) if (w := self.absorber.weights) is None else float(w.sum())
-
-    @lazy
-    def _greatest(self) -> float:
-        return float(np.abs(self.offset).max())
+        return 1e-9 * norm(eta) / math.sqrt(len(eta)) + 100 * EPS * largest(np.abs(self.offset))
 
     def _running(self, move: Floats, size: float) -> Mask | None:
         """A step that takes some rows towards a loss of zero, and moves no other, never ends."""
