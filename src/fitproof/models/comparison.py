@@ -22,6 +22,10 @@ def compare(*fits: "Fit | CurveFit") -> pd.DataFrame:
     χ² is Wald's, from that fit's robust errors. Curves use F with the σ² of the larger of each
     pair, as R does for nls.
 
+    Absorbed levels count as coefficients, and smooths by their effective degrees of freedom. Random
+    effects are tested by χ², after a refit by maximum likelihood unless all fits are by REML with
+    the same fixed terms. One added variance is held against ½χ²(df - 1) + ½χ²(df).
+
     Parameters
     ----------
     *fits : Fit or CurveFit
@@ -39,7 +43,11 @@ def compare(*fits: "Fit | CurveFit") -> pd.DataFrame:
     """
     given: tuple[Any, ...] = fits
     if len(fits) > 1 and all(isinstance(fit, Fit) for fit in fits):
-        return compare_regressions(given)
+        if all(fit.groups is None for fit in given):
+            return compare_regressions(given)
+        from fitproof.models.regression.grouped_comparison import compare_grouped
+
+        return compare_grouped(given)
     from fitproof.models.curves.comparison import compare_curves
     from fitproof.models.curves.fit import CurveFit
 

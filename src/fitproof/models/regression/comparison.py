@@ -33,11 +33,13 @@ _SHARED = {
 def compare_regressions(fits: Sequence[Fit]) -> pd.DataFrame:
     """As `compare`."""
     for fit in fits:
-        _require_likelihood(fit)
+        require_likelihood(fit)
     ordered = sorted(fits, key=lambda fit: len(fit.parameters))
     for small, large in pairwise(ordered):
-        _require_same_data(small, large)
-        _require_nested(small, large)
+        require_same_data(small, large)
+        is_nested = spans(large.training.estimate.sample, small.training.estimate.sample)
+        is_same = len(small.parameters) == len(large.parameters)
+        refuse_unless_nested(small, large, is_nested, is_same)
     by_f = fits[0].family.has_dispersion
     deviance = "rss" if "rss" in fits[0].statistics else "deviance"
     measures = [deviance] * by_f + ["log_likelihood", "aic", "bic"] * fits[0].family.has_likelihood
@@ -94,7 +96,7 @@ def _wald_gains(ordered: list[Fit]) -> list[float]:
     return gains[::-1]
 
 
-def _require_likelihood(fit: Fit) -> None:
+def require_likelihood(fit: Fit) -> None:
     if fit.penalty is not None:
         raise InputError(
             say(
@@ -114,7 +116,7 @@ def _require_likelihood(fit: Fit) -> None:
         )
 
 
-def _require_same_data(small: Fit, large: Fit) -> None:
+def require_same_data(small: Fit, large: Fit) -> None:
     if small.family.name != large.family.name:
         raise InputError(
             say(
@@ -153,12 +155,12 @@ def _require_same_data(small: Fit, large: Fit) -> None:
             )
 
 
-def _require_nested(small: Fit, large: Fit) -> None:
+def refuse_unless_nested(small: Fit, large: Fit, is_nested: bool, is_same: bool) -> None:
     names = say(
         f"{shown(small.formula)} and {shown(large.formula)}",
         f"{shown(small.formula)} 与 {shown(large.formula)}",
     )
-    if not _spans(large.training.estimate.sample, small.training.estimate.sample):
+    if not is_nested:
         raise InputError(
             say(
                 f"{names} are not nested: neither is a special case of the other. Compare their "
@@ -166,7 +168,7 @@ def _require_nested(small: Fit, large: Fit) -> None:
                 f"{names} 不是嵌套模型：谁也不是对方的特例。请比较它们的 AIC。",
             )
         )
-    if len(small.parameters) == len(large.parameters):
+    if is_same:
         raise InputError(
             say(
                 f"{names} are the same model, so there is nothing to test.",
@@ -175,7 +177,7 @@ def _require_nested(small: Fit, large: Fit) -> None:
         )
 
 
-def _spans(large: Sample, small: Sample) -> bool:
+def spans(large: Sample, small: Sample) -> bool:
     """Whether the larger design can make the smaller's columns, and the difference in offsets."""
     own, other = (np.zeros(s.n) if s.offset is None else s.offset for s in (small, large))
     if small.matrix.is_sparse:  # A few random mixtures of the columns lie in a span only if all do.

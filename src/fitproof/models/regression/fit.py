@@ -58,6 +58,13 @@ class Diagnostics(Checks, Result):
     overdispersion_test : Check
         Dean and Lawless's one-sided score test of a Poisson or grouped binomial fit.
     proportional_hazards : DataFrame
+    random_effects, outlying_groups : DataFrame
+        For each random effect, its number of groups and a test of normality; and the groups that
+        lie further out than chance allows. `standardized_effects` has the values behind both.
+    smooths : DataFrame
+        Each curve's `edf` and `knots`, and whether its basis `is_too_small`.
+    has_rough_leverage : bool
+        Whether so many absorbed levels cross that leverages are approximate.
     """
 
     @property
@@ -108,7 +115,8 @@ class Fit(FittedRegression, Result):
         """Test each term whole, given all others but the interactions that contain it (type II).
 
         By F for least squares and by likelihood ratio for other likelihoods. Under robust errors,
-        for Firth's fit and without a likelihood, by Wald's test.
+        for Firth's fit and without a likelihood, by Wald's test. So too with groups or smooths: a
+        Gaussian mixed fit has Satterthwaite's `df_denominator`, and each smooth its own test.
         """
         return term_tests.term_tests(self)
 
@@ -198,7 +206,9 @@ class Fit(FittedRegression, Result):
         """Checks of the model's assumptions and of single rows. Print it to read them in words."""
         return Diagnostics.of(self)
 
-    def validate(self, cv: Any = 10, seed: int | None = 0) -> Validation:
+    def validate(
+        self, cv: Any = 10, seed: int | None = 0, *, new_groups: bool | str | None = None
+    ) -> Validation:
         """Measure the fit on rows that it has not seen, beside a baseline that has no skill.
 
         Each fold is predicted by a fit to the others, with any selection and tuning done again.
@@ -209,8 +219,11 @@ class Fit(FittedRegression, Result):
             As for `regress`. Random folds keep clusters whole, and share each class evenly.
         seed : int, optional
             Fixes the random folds.
+        new_groups : bool or str, optional
+            With random effects, True holds out whole groups of the grouping that has the fewest,
+            and a name those of that grouping. False deals single rows, even of clusters.
         """
-        return validate(self, cv, seed)
+        return validate(self, cv, seed, new_groups=new_groups)
 
     def predict(
         self, new: Any, interval: str | None = None, level: float = 0.95, *, classes: bool = False

@@ -1,5 +1,6 @@
 """A fitted regression as plain values. Checks, predictions and words are made from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -33,6 +34,7 @@ from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Solution
 from fitproof.tables.columns.table import Table
 from fitproof.tables.columns.tidying import in_full
+from fitproof.tables.formula.coded_parts import CodedPart
 from fitproof.tables.formula.encoder import Encoder
 from fitproof.tables.formula.variables import Columns
 from fitproof.threads import own_threads
@@ -52,8 +54,13 @@ class Training:
     cross_validation: CrossValidation | None = None
     # The columns on the right side and in roles, before any selection.
     variables: tuple[str, ...] = ()
-    recipe: Recipe | None = None
+    recipe: Recipe | None = deferred(None)
     has_every_error: bool = deferred(False)  # As in `Errors`.
+
+    @property
+    def parts(self) -> Sequence[CodedPart]:
+        """The absorbed factors, random terms and instruments, in the fitted rows."""
+        return () if self.recipe is None else self.recipe.parts
 
     @lazy
     def index(self) -> pd.Index:
@@ -265,9 +272,18 @@ class FittedRegression(Estimates):
         else:  # The divisor is n - 1 for n cases of equal weight.
             shares = sample.w / sample.w.sum()
             scale = sample.spread() / np.sqrt(1 - shares @ (shares / self.family.copies(sample)))
-        return (
-            self.coef.iloc[places.ravel()].mul(np.tile(scale, len(places))).rename("standardized")
-        )
+        found = self.coef.iloc[places.ravel()].mul(np.tile(scale, len(places)))
+        return found[np.tile(~self.smooth_columns, len(places))].rename("standardized")
+
+    @property
+    def smooth_columns(self) -> Mask:
+        """For each kept column, whether it is of a smooth's basis, and so means nothing alone."""
+        curved = [j for each in (self.groups or Groups()).smooths for j in each.places]
+        return np.isin(self.structure.slope_places[0], curved)
+
+    @property
+    def has_instruments(self) -> bool:
+        return self.groups is not None and any(p.role == "instruments" for p in self.training.parts)
 
     @property
     def _labels(self) -> list[str]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +21,7 @@ from fitproof.models.regression.groups.absorbed import fit_absorbed
 from fitproof.models.regression.groups.estimate import Outcome
 from fitproof.models.regression.groups.mixed import fit_mixed
 from fitproof.models.regression.groups.smooths import is_too_stiff
-from fitproof.models.regression.refitting.recipe import fit_independent
+from fitproof.models.regression.refitting.recipe import Part, Recipe, fit_independent
 from fitproof.tables import ModelData, Table
 from fitproof.tables.formula.coded_parts import CodedPart
 from fitproof.tables.formula.encoder import Encoder
@@ -42,6 +44,8 @@ def fit_grouped(asked: Specification, table: Table, rows: ModelData) -> Fit:
         found = outcome_of(asked, family, sample, encoder, rows.parts)
     kept = rows.rows if found.rows is None else rows.rows[found.rows]
     named = [each for each in asked.extras.values() if isinstance(each, str)]
+    whole = Recipe(asked, family, sample, encoder, rows.parts, outcome_of)
+    recipe: Any = whole if found.rows is None else partial(whole.on, Part(found.rows))
     return Fit.of(
         found.estimate,
         rows.response_name,
@@ -50,7 +54,9 @@ def fit_grouped(asked: Specification, table: Table, rows: ModelData) -> Fit:
         encoder,
         replace(asked, cov="HC1") if "absorbed" in roles and asked.is_robust else asked,
         notes=(*rows.notes(table), *found.notes),
-        kept_training=Training(found.estimate, table, kept, None, (*rows.variables, *named)),
+        kept_training=Training(
+            found.estimate, table, kept, None, (*rows.variables, *named), recipe
+        ),
         groups=found.groups,
     )
 

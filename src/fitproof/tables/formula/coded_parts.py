@@ -1,7 +1,7 @@
 """A formula's absorbed factors, random terms and instruments, in the fitted rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,15 @@ class CodedPart:
     @property
     def title(self) -> str:
         return "" if self.grouping is None else self.grouping.title
+
+    def on(self, rows: Indices) -> "CodedPart":
+        """In some of the rows, with only the groups that they have."""
+        found = replace(self, values=None if self.values is None else self.values[:, rows])
+        if self.codes is None:
+            return found
+        is_seen = np.bincount(codes := self.codes[rows], minlength=len(self.labels)) > 0
+        labels = [self.labels[j] for j in np.flatnonzero(is_seen).tolist()]
+        return replace(found, codes=(np.cumsum(is_seen) - 1)[codes], labels=labels)
 
     @property
     def columns(self) -> set[str]:

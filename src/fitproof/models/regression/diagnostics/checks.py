@@ -43,6 +43,11 @@ class Checks:
     overdispersion: float | None = None
     overdispersion_test: Check | None = None
     proportional_hazards: pd.DataFrame | None = None
+    random_effects: pd.DataFrame | None = None
+    standardized_effects: dict[tuple[str, str], pd.Series] | None = None
+    outlying_groups: pd.DataFrame | None = None
+    smooths: pd.DataFrame | None = None
+    has_rough_leverage: bool = False
 
     @classmethod
     def of(cls, fit: FittedRegression) -> Self:
@@ -55,7 +60,7 @@ class Checks:
                 )
             )
         with own_threads():
-            found = _overlap(fit) | _of_rows(fit)
+            found = _overlap(fit) | _of_rows(fit) if fit.groups is None else _of_grouped(fit)
         for name in found.keys() & {"leverage", "studentized_residual", "cooks_distance"}:
             found[name] = pd.Series(found[name], fit.training.index, name=name)
         return cls(fit, **found, proportional_hazards=drift_tests(fit))
@@ -70,6 +75,14 @@ class Checks:
         if (distances := self.cooks_distance) is None:
             return None
         return distances[distances.to_numpy() > INFLUENTIAL].sort_values(ascending=False)
+
+
+def _of_grouped(fit: FittedRegression) -> dict[str, Any]:
+    from fitproof.models.regression.diagnostics.grouped_checks import grouped_checks
+
+    assert fit.groups is not None
+    found, influence = grouped_checks(fit, fit.groups)
+    return found if influence is None else _with_dispersion(fit, influence, found)
 
 
 def _overlap(fit: FittedRegression) -> dict[str, Any]:
@@ -139,12 +152,20 @@ def _of_rows(fit: FittedRegression) -> dict[str, Any]:
         return found
     found["studentized_residual"] = influence.studentized()
     found["cooks_distance"] = influence.cooks_distance()
+    if family.is_least_squares:
+        return found | _of_errors(influence)
+    return _with_dispersion(fit, influence, found)
+
+
+def _with_dispersion(
+    fit: FittedRegression, influence: Influence, found: dict[str, Any]
+) -> dict[str, Any]:
+    family, estimate = fit.family, influence.estimate
     if fit.overdispersion is not None:  # Against the law's variance, most rows would stand out.
         ratio = 1 + fit.overdispersion.excess(estimate.counts.sizes)
         found["studentized_residual"] /= np.sqrt(ratio)
-        found["cooks_distance"] /= ratio
-    if family.is_least_squares:
-        return found | _of_errors(influence)
+        if "cooks_distance" in found:
+            found["cooks_distance"] /= ratio
     is_assumed = family.models_counts and not family.has_dispersion
     return found | (_dispersion(influence) if is_assumed else {})
 

@@ -30,6 +30,9 @@ class Trial:
     ----------
     unseen
         The classes that its training rows lacked. They have a chance of zero.
+    unscored, of_new_groups
+        How many held-out rows have an absorbed level that was not fitted, and so are not in `part`;
+        and how many have a random term's group that was not.
     """
 
     number: int
@@ -37,6 +40,8 @@ class Trial:
     model: Predicted
     baseline: Predicted
     unseen: tuple[str, ...]
+    unscored: int = 0
+    of_new_groups: int = 0
 
 
 def trials_of(
@@ -47,6 +52,8 @@ def trials_of(
     def attempt(place: int) -> Trial | FitproofError:
         train, test = parts[place]
         try:
+            if recipe.fit_grouped is not None:
+                return _grouped_trial(recipe, place + 1, train, test)
             (own, seen), new = recipe.on(train).with_classes_seen(), test.of(recipe.sample)
             model = refit(own, new, start if own.family is recipe.family else None)
             baseline = model if own.family.risk_sign else without_skill(own, new)
@@ -72,6 +79,15 @@ def trials_of(
             )
         )
     return [each for each in found if isinstance(each, Trial)], failures
+
+
+def _grouped_trial(recipe: Recipe, number: int, train: Part, test: Part) -> Trial:
+    from fitproof.models.regression.refitting.grouped_refit import refit_grouped
+
+    own = recipe.on(train)
+    model, scored, new = refit_grouped(own, recipe.on(test), test)
+    baseline = without_skill(own, scored.of(recipe.sample)) if len(scored.rows) else model
+    return Trial(number, scored, model, baseline, (), len(test.rows) - len(scored.rows), new)
 
 
 def pooled(recipe: Recipe, trials: Sequence[Trial]) -> tuple[Predicted, Indices]:

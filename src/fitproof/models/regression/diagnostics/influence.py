@@ -18,6 +18,7 @@ from fitproof.threads import split
 
 # 32 MB of the rows' scores.
 _SCORES_AT_ONCE = 1 << 22
+_NONE = Basis(())
 
 
 def basis_of(sample: Sample, weights: Floats) -> Basis:
@@ -69,10 +70,14 @@ class Influence:
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Influence":
-        copies = estimate.family.copies(estimate.sample)
-        weights = estimate.working_weights
-        basis = basis_of(estimate.sample, weights)
-        leverage = np.minimum(basis.leverage(), 1) / copies
+        basis = basis_of(estimate.sample, estimate.working_weights)
+        return cls.given(estimate, basis.leverage(), basis)
+
+    @classmethod
+    def given(cls, estimate: Estimate, leverage: Floats, basis: Basis = _NONE) -> "Influence":
+        """A fit with groups or smooths has leverages, but no basis."""
+        copies, weights = estimate.family.copies(estimate.sample), estimate.working_weights
+        leverage = np.minimum(leverage, 1) / copies
         slopes = estimate.family.slopes(estimate)
         pearson = np.divide(-slopes, np.sqrt(weights), np.zeros(len(slopes)), where=weights > 0)
         pearson /= np.sqrt(copies) * estimate.family.direction

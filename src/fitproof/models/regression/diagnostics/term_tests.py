@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import null_space
 
 from fitproof.arrays import Floats
 from fitproof.display.language import local, say
@@ -15,6 +16,7 @@ from fitproof.models.regression.families.family import Estimate
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitted import OPTIMISTIC, FittedRegression
 from fitproof.models.regression.fitting.structure import Hypothesis
+from fitproof.models.regression.groups.record import Groups
 from fitproof.operators.dense import DenseMatrix
 
 LIKELIHOOD_RATIO = say("likelihood ratio χ²", "似然比 χ²")
@@ -31,6 +33,8 @@ def term_tests(fit: FittedRegression) -> pd.DataFrame:
                 "拟合以及系数个数等于行数时都是如此。",
             )
         )
+    if fit.groups is not None:
+        return _of_grouped(fit, fit.groups)
     terms, hypotheses = fit.structure.kept_terms, fit.structure.hypotheses[:-1]
     own = None if fit.support is None else fit.support.terms
     is_exact = fit.cov == "classical" and fit.family.maximises_likelihood
@@ -54,6 +58,32 @@ def term_tests(fit: FittedRegression) -> pd.DataFrame:
     index = pd.Index([term.name for term in terms], name="term")
     found = pd.DataFrame(rows, index, ["df", "statistic", "p_value", "test"])
     return found if fit.selection is None else found.assign(note=local(OPTIMISTIC))
+
+
+def _of_grouped(fit: FittedRegression, groups: Groups) -> pd.DataFrame:
+    """Wald's tests, and each smooth's own. No term is tested as if a smooth were absent."""
+    structure, root, curved = fit.structure, fit.covariance_root, fit.smooth_columns
+    places, by_rule = structure.slope_places[0], groups.residual_sd is not None
+    own = None if by_rule or fit.support is None else fit.support.terms
+    is_exact = fit.cov == "classical" and fit.family.is_least_squares
+    test = "Wald χ²" if fit.df is None else "F" if is_exact else "Wald F"
+    rows, own_test = {}, local(say("smooth", "光滑项")) + (" χ²" if fit.df is None else " F")
+    for k, (term, each) in enumerate(zip(structure.kept_terms, structure.hypotheses, strict=False)):
+        if curves := [s for s in groups.smooths if s.places[-1] in places[each.own]]:
+            rows |= {s.name: (s.rank, np.nan, s.statistic, s.p_value, own_test) for s in curves}
+            continue
+        each, df = each._replace(containing=[j for j in each.containing if not curved[j]]), fit.df
+        if by_rule and each.size:
+            moves, given = (root.whole()[places[columns]] for columns in each[:2])
+            moves = null_space(each.free.T).T @ moves if each.free.size else moves
+            axes = np.linalg.qr(given.T)[0]
+            df = groups.joint_df(moves - moves @ axes @ axes.T)
+        value = np.nan if is_untested(own, k) else structure.wald(fit.parameters, root, each)
+        result = joint_test(value, each.size, df, own, k)
+        rows[term.name] = (each.size, df if each.size else np.nan, *result, test)
+    columns = ["df", "df_denominator", "statistic", "p_value", "test"]
+    found = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="term"), columns)
+    return found if by_rule else found.drop(columns="df_denominator")
 
 
 def _falls_in_deviance(estimate: Estimate, hypotheses: list[Hypothesis]) -> list[float]:

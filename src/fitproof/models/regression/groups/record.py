@@ -36,6 +36,17 @@ class Absorbed(ByGroup):
     parts: Indices | None = None
 
 
+def absorbed_sum(terms: Sequence[Absorbed], places: Sequence[Indices]) -> Floats:
+    """For rows at these levels, or -1 for none. NaN where the fit does not determine it."""
+    found = np.zeros(len(places[0]))
+    for term, own in zip(terms, places, strict=True):
+        found += np.append(term.values, np.nan)[own]
+        if term.parts is not None:
+            theirs, mine = np.split(term.parts, [len(term.parts) - len(term.values)])
+            found[theirs[places[term.anchor]] != mine[own]] = np.nan
+    return found
+
+
 @dataclass(frozen=True, eq=False)
 class Doubt:
     """The errors of a random term's effects, with a row for each effect of each group.

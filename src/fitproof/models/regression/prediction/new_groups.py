@@ -7,7 +7,7 @@ import numpy as np
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.display.language import say
 from fitproof.lazy import lazy
-from fitproof.models.regression.groups.record import Absorbed, Groups, RandomTerm
+from fitproof.models.regression.groups.record import Absorbed, Groups, RandomTerm, absorbed_sum
 from fitproof.tables.columns.table import Table
 from fitproof.tables.formula.coded_parts import rows_of
 from fitproof.tables.formula.new_data import as_fitted
@@ -54,14 +54,9 @@ class NewGroups:
     @lazy
     def _absorbed(self) -> Floats:
         """NaN where the fit does not determine the effects' sum."""
-        found, terms = np.zeros(len(self.columns.rows)), self.groups.absorbed
-        places = [self._places(each) for each in terms]
-        for term, own in zip(terms, places, strict=True):
-            found += np.append(term.values, np.nan)[own]
-            if term.parts is not None:
-                theirs, mine = np.split(term.parts, [len(term.parts) - len(term.values)])
-                found[theirs[places[term.anchor]] != mine[own]] = np.nan
-        return found
+        if not (terms := self.groups.absorbed):
+            return np.zeros(len(self.columns.rows))
+        return absorbed_sum(terms, [self._places(each) for each in terms])
 
     @lazy
     def _random(self) -> list[tuple[RandomTerm, Indices, Floats]]:

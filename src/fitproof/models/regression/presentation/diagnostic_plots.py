@@ -34,7 +34,9 @@ def plot_diagnostics(fit: FittedRegression) -> "Figure":
                 '该拟合没有可绘制的残差或影响度。请用 kind="roc"。',
             )
         )
-    figure, panels = new_figure(*((2, 2) if len(views) == 4 else (1, len(views))))
+    figure, panels = new_figure(
+        *((2, len(views) // 2) if len(views) in (4, 6) else (1, len(views)))
+    )
     for view, panel in zip(views, panels, strict=True):
         view(panel)
     figure.suptitle(fit.family.heading(short(fit.response)))
@@ -59,6 +61,7 @@ class _Rows:
     cooks: Floats
     eta_name: str
     residual_name: str
+    effects: dict[tuple[str, str], pd.Series]
 
     @classmethod
     def of(cls, fit: FittedRegression) -> "_Rows":
@@ -74,7 +77,9 @@ class _Rows:
             say("fitted value", "拟合值") if is_measured else say("linear predictor", "线性预测值")
         )
         numbers = estimate.eta, residuals, leverage, cooks
-        return cls(fit.training, *numbers, eta_name, name)
+        return cls(
+            fit.training, *numbers, eta_name, name, (checks and checks.standardized_effects) or {}
+        )
 
     def views(self, is_measured: bool) -> list[Callable[[Any], None]]:
         residuals, leverage, cooks = (
@@ -85,7 +90,8 @@ class _Rows:
             (self._against_normal, residuals and is_measured),
             (self._spread, residuals and is_measured),
             (self._against_leverage, leverage and cooks),
-            (self._influence, cooks and not is_measured),
+            (self._influence, cooks and (bool(self.effects) or not is_measured)),
+            (self._of_groups, bool(self.effects)),
         ]
         return [view for view, has_numbers in possible if has_numbers]
 
@@ -105,6 +111,19 @@ class _Rows:
             title=say("Normality", "正态 Q-Q 图"),
             xlabel=say("normal quantile", "正态分位数"),
             ylabel=self.residual_name,
+        )
+
+    def _of_groups(self, panel: Any) -> None:
+        for k, ((group, term), values) in enumerate(self.effects.items()):
+            expected = ndtri((np.arange(len(values)) + 0.5) / len(values))
+            label = short(group if term == "Intercept" else f"{term} | {group}")
+            panel.plot(expected, np.sort(values), ".", color=f"C{k}", label=label)
+        panel.axline((0, 0), (1, 1), **GUIDE)
+        panel.legend(panel.lines[:-1], [line.get_label() for line in panel.lines[:-1]], fontsize=8)
+        panel.set(
+            title=say("Normality of random effects", "随机效应的正态 Q-Q 图"),
+            xlabel=say("normal quantile", "正态分位数"),
+            ylabel=say("standardised effect", "标准化的随机效应"),
         )
 
     def _spread(self, panel: Any) -> None:

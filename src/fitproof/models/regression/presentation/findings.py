@@ -11,6 +11,7 @@ from fitproof.display.phrases import p_text, spaced
 from fitproof.inference.residuals import Check
 from fitproof.inference.wald import SIGNIFICANT
 from fitproof.models.regression.diagnostics.checks import INFLUENTIAL, Checks
+from fitproof.models.regression.families.family import Remedies
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.errors import overdispersion_of
 from fitproof.models.regression.presentation.labels import factors_of, term_labels
@@ -36,8 +37,20 @@ def findings(found: Checks, vif_table: bool = True) -> list[Block]:
         _dispersion(found),
         _unchecked(found),
     ]
+    if found.fit.groups is not None:
+        from fitproof.models.regression.presentation.grouped_findings import of_groups
+
+        paragraphs += of_groups(found)
     hazards = _hazards(found)
     return [*_overlap(found, vif_table), *map(Paragraph, filter(None, paragraphs)), *hazards]
+
+
+def _remedies(fit: FittedRegression) -> Remedies:
+    if fit.groups is None:
+        return fit.family.remedies
+    from fitproof.models.regression.presentation.grouped_findings import remedies_for
+
+    return remedies_for(fit.groups, fit.family.name)
 
 
 def _row(fit: FittedRegression, place: int) -> str:
@@ -69,7 +82,7 @@ def _result(check: Check) -> str:
 def _overlap(found: Checks, with_table: bool) -> list[Block]:
     if found.gvif is None or len(found.gvif) < 2:  # One term has none to overlap with.
         return []
-    counts = [len(term.columns) for term in found.fit.structure.kept_terms if term.columns]
+    counts = [len(t.columns) for t in found.fit.structure.kept_terms if t.name in found.gvif]
     each = (found.gvif ** (1 / np.array(counts))).rename(term_labels(found.fit))
     cells = (map(str, counts), map(text.statistic, found.gvif), map(text.statistic, each))
     header = ["", say("columns", "列数"), "VIF", say("VIF per column", "每列 VIF")]
@@ -79,6 +92,11 @@ def _overlap(found: Checks, with_table: bool) -> list[Block]:
         "than it would be if the predictors were unrelated.",
         "多重共线性：方差膨胀因子（VIF）表示系数的方差是自变量互不相关时的多少倍。",
     )
+    if found.fit.groups is not None and found.fit.groups.absorbed:
+        within = say(
+            "It is measured within the absorbed levels.", "此处按吸收固定效应后的组内变异计算。"
+        )
+        meaning = sentences(meaning, within)
     if high := joined(each.index[each > _INFLATED]):
         verdict = say(
             f"It is above {_INFLATED} for {high}, so their separate effects are hard to "
@@ -144,7 +162,7 @@ def _outliers(found: Checks) -> str:
     else:
         kind = say("studentised residual", "学生化残差")
         check = say("Check such a row for a mistake.", "应核对原始记录。")
-        advice = sentences(check, found.fit.family.remedies.outliers)
+        advice = sentences(check, _remedies(found.fit).outliers)
     meaning = say(
         f"Outliers. With this many rows, chance seldom gives a {kind} beyond ±{limit:.2f}.",
         f"异常值：在此样本量下，{kind}很少因偶然而超出 ±{limit:.2f}。",
@@ -166,6 +184,12 @@ def _leverage(found: Checks) -> str:
         "Leverage. It says how unusual a row's predictors are, from 0 to 1.",
         "高杠杆点：杠杆值介于 0 与 1 之间，反映一个观测的自变量取值偏离其他观测的程度。",
     )
+    if found.fit.groups is not None and (found.fit.groups.absorbed or found.fit.groups.random):
+        share = say(
+            "It includes the groups' share, which is large in a small group.",
+            "其中包含分组的贡献，组内观测越少，这部分越大。",
+        )
+        meaning = sentences(meaning, share)
     if not (rows := _rows_beyond(found.fit, leverage, limit)):
         return sentences(
             meaning, say(f"None is above {limit:.2f}.", f"各观测均不超过 {limit:.2f}。")
@@ -222,7 +246,7 @@ def _variance(found: Checks) -> str:
             "尚不能认为误差的方差随自变量而变化。",
         )
     elif found.fit.cov == "classical":
-        remedy = local(found.fit.family.remedies.spread)
+        remedy = local(_remedies(found.fit).spread)
         verdict = say(
             f"{changes} The standard errors assume that it does not, so {remedy}",
             f"{changes}常规标准误以方差齐性为前提，{remedy}",
@@ -275,9 +299,18 @@ def _dispersion(found: Checks) -> str:
     if (check := found.overdispersion_test) is None:
         return ratio
     verdict = say("There is no clear sign of overdispersion.", "尚不能认为存在过度离散。")
-    other = local(found.fit.family.remedies.overdispersion)
-    is_clear = check.p_value < SIGNIFICANT and overdispersion_of(found.fit.training.estimate)
-    if found.fit.overdispersion is not None or (is_clear and found.fit.cov != "classical"):
+    other = local(_remedies(found.fit).overdispersion)
+    is_clear = check.p_value < SIGNIFICANT and (
+        found.fit.groups is None and overdispersion_of(found.fit.training.estimate)
+    )
+    is_ridged = found.random_effects is not None or found.smooths is not None
+    if found.fit.overdispersion is not None and is_ridged:
+        verdict = say(
+            f"That is overdispersion, and this fit's errors are widened for it. To model it, "
+            f"use {other}.",
+            f"存在过度离散，标准误已相应放大。若要对其建模，可改用{other}。",
+        )
+    elif found.fit.overdispersion is not None or (is_clear and found.fit.cov != "classical"):
         verdict = say(
             "That is overdispersion, and this fit's robust errors allow for it. To model it, use "
             f"{other}.",
@@ -298,12 +331,12 @@ def _dispersion(found: Checks) -> str:
 
 
 def _unchecked(found: Checks) -> str:
-    if found.leverage is not None and found.cooks_distance is None:
+    if found.leverage is not None and found.studentized_residual is None:
         return say(
             "The fit is exact, or has too few rows to spare, so its residuals cannot be checked.",
             "模型完全拟合数据，或残差自由度太小，无法作残差诊断。",
         )
-    if found.cooks_distance is None and found.studentized_residual is None:
+    if found.cooks_distance is None and found.studentized_residual is None and not found.fit.groups:
         return say(
             f"Single rows and residuals are not checked for the {found.fit.family.name} family.",
             spaced(local(found.fit.family.title), "不对残差和单个观测作检验。"),

@@ -83,6 +83,7 @@ def tests_grid(tests: pd.DataFrame) -> Grid:
     """The frame that `term_tests` gives, as a table to show."""
     headers = {
         "df": say("df", "自由度"),
+        "df_denominator": say("denominator df", "分母自由度"),
         "statistic": say("statistic", "统计量"),
         "p_value": say("p", "P 值"),
         "test": say("test", "检验方法"),

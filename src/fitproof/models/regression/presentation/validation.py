@@ -1,7 +1,7 @@
 """A fit's held-out measures, in words, tables and a figure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from fitproof.models.regression.prediction.predict import with_classes
 from fitproof.models.regression.presentation.validation_plots import plot_held_out
 from fitproof.models.regression.presentation.validation_words import (
     MEASURES,
+    about_groups,
     cautions,
     method,
     reading,
@@ -137,7 +138,11 @@ class Validation(Result):
 
 
 def validate(
-    fit: FittedRegression, cv: Any, seed: int | None, most: int | None = None
+    fit: FittedRegression,
+    cv: Any,
+    seed: int | None,
+    most: int | None = None,
+    new_groups: Any = None,
 ) -> Validation:
     """Score all the folds, or at `most` so many."""
     check_seed(seed)
@@ -150,19 +155,32 @@ def validate(
             )
         )
     cv = folds_in_kept_rows(cv, training.rows, len(training.as_read))
+    whole = None
+    if new_groups is False:
+        recipe = replace(recipe, sample=replace(recipe.sample, clusters=None, crossed=None))
+    elif new_groups is not None:
+        from fitproof.models.regression.refitting.grouped_refit import groups_to_hold
+
+        part = groups_to_hold(recipe, new_groups)
+        recipe, whole = (
+            replace(recipe, sample=replace(recipe.sample, clusters=part.codes)),
+            part.title,
+        )
     parts, estimate = Parts.of(recipe.family, recipe.sample, cv, seed), training.estimate
     # A convex fit ends at the same answer from any start, so this one tells a fold nothing.
     is_same = fit.selection is None and not fit.aliased and not fit.family.is_least_squares
     start = Start(estimate.solution.x, estimate.solution.intercept) if is_same else None
     trials, failures = trials_of(recipe, parts, min(most or len(parts), len(parts)), start)
+    of_groups = about_groups(recipe, parts, trials)
+    trials = [trial for trial in trials if len(trial.part.rows)]
     held, rows = pooled(recipe, trials)
     with np.errstate(all="ignore"):
         found = measures(held, trials, estimate)
     frame = _frame(held, training.index[rows])
     frame.insert(0, "fold", np.concatenate([[t.number] * len(t.part.rows) for t in trials]))
     kind = "random" if isinstance(cv, Integral) else cv if isinstance(cv, str) else "given"
-    how = method(recipe, parts, kind, most)
-    notes = cautions(recipe, parts, kind, trials, failures, found["held_out"])
+    how = method(recipe, parts, kind, most, whole)
+    notes = of_groups + cautions(recipe, parts, kind, trials, failures, found["held_out"])
     order = np.argsort(rows, kind="stable")
     return Validation(fit, len(trials), frame.iloc[order], tuple(notes), found, held, how)
 

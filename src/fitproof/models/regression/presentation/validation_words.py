@@ -6,6 +6,7 @@ import numpy as np
 
 from fitproof.display.language import joined, local, say, sentences, with_cause
 from fitproof.display.phrases import few, spaced
+from fitproof.errors import InputError
 from fitproof.models.regression.diagnostics.held_out import Trial
 from fitproof.models.regression.families.family import Family, Statistics
 from fitproof.models.regression.refitting.parts import Parts
@@ -29,7 +30,10 @@ _KINDS = {
 }
 
 
-def method(recipe: Recipe, parts: Parts, kind: str, most: int | None) -> list[str]:
+def method(
+    recipe: Recipe, parts: Parts, kind: str, most: int | None, whole: str | None
+) -> list[str]:
+    """`whole` names the random term's groups that were held out."""
     count, asked = len(parts), recipe.asked
     english, chinese = _KINDS[kind]
     found = [
@@ -49,13 +53,82 @@ def method(recipe: Recipe, parts: Parts, kind: str, most: int | None) -> list[st
         found.append(say("Each fold chose its own terms.", "每一折都重新筛选变量。"))
     if asked.penalty is not None and asked.penalty.is_tuned:
         found.append(say("Each fold tuned its own penalty.", "每一折都重新选择惩罚系数。"))
-    if parts.clusters is not None:
+    if any(part.role == "random" for part in recipe.parts):
+        found.append(say("Each fold estimated its own variances.", "每一折都重新估计方差分量。"))
+    if recipe.encoder.smooths:
+        found.append(say("Each fold chose its own smoothness.", "每一折都重新选择光滑程度。"))
+    if parts.clusters is not None and whole is not None:
+        found.append(
+            say(f"The groups of {whole} were held out whole.", spaced("按", whole, "整组留出。"))
+        )
+    elif parts.clusters is not None:
         found.append(say("Clusters were held out whole.", "同一聚类的观测整组留出。"))
     if parts.owners is not None:
         found.append(
             say(
                 "A weight counts like cases, which were dealt one by one.",
                 "权重视为频数，各个案例分别分折。",
+            )
+        )
+    return found
+
+
+def about_groups(recipe: Recipe, parts: Parts, trials: Sequence[Trial]) -> list[str]:
+    """Whether the held-out rows were of known groups. It refuses if none could be predicted."""
+    roles, scored = {part.role for part in recipe.parts}, sum(len(t.part.rows) for t in trials)
+    new, lost = sum(t.of_new_groups for t in trials), sum(t.unscored for t in trials)
+    found = []
+    if not scored:
+        cause = say(
+            "Each level needs two training rows, and the levels here have too few.",
+            "每个水平至少要有两个训练观测，而现有各水平的观测太少。",
+        )
+        if parts.clusters is not None:
+            cause = say(
+                "Clusters are held out whole, and their levels with them. To predict further rows "
+                "of known groups, use validate(new_groups=False).",
+                "聚类整组留出时，其中的水平也随之留出。"
+                "若要评估对已有各组新观测的预测，请用 validate(new_groups=False)。",
+            )
+        none = say(
+            "No held-out row can be predicted, as its absorbed level was not fitted.",
+            "留出观测所在水平的固定效应均未能估计，无法预测。",
+        )
+        raise InputError(sentences(none, cause))
+    if "absorbed" in roles:
+        known = say(
+            "The figures are for further rows of known groups. Absorbed effects cannot predict a "
+            "new group.",
+            "各项指标反映对已有各组新观测的预测效果；吸收的固定效应无法预测新的组。",
+        )
+        left = say(
+            f"They leave out {lost:,} of the {lost + scored:,} held-out rows, for whose levels the "
+            "training rows gave no effect.",
+            f"{lost + scored} 个留出观测中有 {lost} 个因训练数据无法估计其所在水平的效应而未计入。",
+        )
+        found.append(sentences(known, left) if lost else known)
+    if "random" in roles and new == scored:
+        found.append(
+            say(
+                "Each held-out row is of a new group, and is predicted at the population's level.",
+                "留出观测均来自新的组，按总体平均水平预测。",
+            )
+        )
+    elif "random" in roles:
+        found.append(
+            say(
+                f"Of the {scored:,} held-out rows, {scored - new:,} are of known groups, whose own "
+                "effects help to predict them. For new groups, use validate(new_groups=True).",
+                f"{scored} 个留出观测中有 {scored - new} 个来自已有的组，预测时用到了该组的效应。"
+                "若要评估对新组的预测，请用 validate(new_groups=True)。",
+            )
+        )
+    if "instruments" in roles:
+        found.append(
+            say(
+                "Two-stage least squares estimates an effect, and does not aim to predict. These "
+                "figures say nothing of whether the instruments are valid.",
+                "两阶段最小二乘旨在估计因果效应，而非预测；这些指标不能说明工具变量是否有效。",
             )
         )
     return found

@@ -28,6 +28,8 @@ def effort_of(recipe: Recipe) -> float:
     one = effort_of_fit(family, recipe.sample)
     if asked.penalty is not None and asked.penalty.is_tuned:
         return 100 * one * family.equations
+    if recipe.fit_grouped is not None:  # The search for variances takes some tens of solves.
+        return one * (3 if any(part.role == "absorbed" for part in recipe.parts) else 50)
     if asked.select is None:
         return one
     if family.is_least_squares:

@@ -1,7 +1,8 @@
 """All that `regress` does with the coded rows, kept so that it can be done again on some."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,10 @@ from fitproof.models.regression.selection.select import select_terms
 from fitproof.solve.cross_validation import CrossValidation
 from fitproof.solve.solution import Start
 from fitproof.tables.formula.encoder import Encoder
+
+if TYPE_CHECKING:
+    from fitproof.models.regression.groups.estimate import Outcome
+    from fitproof.tables.formula.coded_parts import CodedPart
 
 
 class Part(NamedTuple):
@@ -46,19 +51,31 @@ class Recipe:
         With any folds of its `cv` numbered by the sample's rows.
     family, sample, encoder
         As they were read: with every candidate term, and nothing yet estimated.
+    parts, fit_grouped
+        For a formula with a bar or a smooth: its coded parts, and what fits such a model.
     """
 
     asked: Specification
     family: Family
     sample: Sample
     encoder: Encoder
+    parts: Sequence["CodedPart"] = ()
+    fit_grouped: Callable[..., "Outcome"] | None = None
 
     def on(self, part: Part) -> "Recipe":
         """For some of the rows. Tuning keeps what is left there of any folds that were listed."""
         cv = folds_in_kept_rows(self.asked.cv, part.rows, self.sample.n)
         if isinstance(cv, list):
             cv = [fold for fold in cv if all(map(len, fold))] or 10
-        return replace(self, asked=changed(self.asked, cv=cv), sample=part.of(self.sample))
+        parts = [each.on(part.rows) for each in self.parts]
+        return replace(
+            self, asked=changed(self.asked, cv=cv), sample=part.of(self.sample), parts=parts
+        )
+
+    def outcome(self) -> "Outcome":
+        """With groups or smooths: the estimate, at variances of these rows' own."""
+        assert self.fit_grouped is not None
+        return self.fit_grouped(self.asked, self.family, self.sample, self.encoder, self.parts)
 
     def with_classes_seen(self) -> tuple["Recipe", Indices]:
         """Without the classes that have too few rows to be learnt; and the codes of the others."""

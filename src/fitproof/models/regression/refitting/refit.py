@@ -55,11 +55,18 @@ def refit(recipe: Recipe, new: Sample, start: Start | None = None) -> Predicted:
         kept = sample.columns(aliasing.kept)
         ridge = SquaredL2(kept.spread() ** 2) / (2 * _WEAK_PRIOR**2 * kept.w.sum())
         estimate = recipe.family.fit(kept, ridge)
-    new = new.columns(recipe.columns(selection))
+    found = predicted_by(estimate, aliasing, encoder, new.columns(recipe.columns(selection)))
+    return replace(found, is_separated=is_separated)
+
+
+def predicted_by(
+    estimate: Estimate, aliasing: Aliasing, encoder: Encoder, new: Sample
+) -> Predicted:
+    """`new` has the redundant columns too."""
     eta, unknown = _predictor(estimate, new.columns(aliasing.kept)), {}
     if aliasing.columns:
         unknown = _give_average_effects(eta, estimate, aliasing, encoder, new)
-    return replace(_predicted(estimate, new, eta), is_separated=is_separated, unknown=unknown)
+    return replace(_predicted(estimate, new, eta), unknown=unknown)
 
 
 def without_skill(recipe: Recipe, new: Sample) -> Predicted:
