@@ -138,7 +138,7 @@ def ranked_qr(root: Floats, uncentred: Floats) -> CholeskyFactor:
     """Factor rootᵀroot, leaving out each column that earlier ones explain to within rounding."""
     size = root.shape[1]
     R = _upper(root)
-    if len(R) == size and R.diagonal().all():
+    if len(R) == size > 0 and R.diagonal().all():
         inverse = lapack.dtrtri(R)[0]
         with np.errstate(all="ignore"):
             if (DATA_ROUNDING * (uncentred @ np.abs(inverse)) < 1).all():

@@ -67,7 +67,8 @@ def _of_grouped(fit: FittedRegression, groups: Groups) -> pd.DataFrame:
     own = None if by_rule or fit.support is None else fit.support.terms
     is_exact = fit.cov == "classical" and fit.family.is_least_squares
     test = "Wald χ²" if fit.df is None else "F" if is_exact else "Wald F"
-    rows, own_test = {}, local(say("smooth", "光滑项")) + (" χ²" if fit.df is None else " F")
+    rows: dict[str, tuple[object, ...]] = {}
+    own_test = local(say("smooth", "光滑项")) + (" χ²" if fit.df is None else " F")
     for k, (term, each) in enumerate(zip(structure.kept_terms, structure.hypotheses, strict=False)):
         if curves := [s for s in groups.smooths if s.places[-1] in places[each.own]]:
             rows |= {s.name: (s.rank, np.nan, s.statistic, s.p_value, own_test) for s in curves}
