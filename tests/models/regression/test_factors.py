@@ -82,7 +82,9 @@ def same(found, expected, rtol=1e-6):
 
 def same_fits(coded, dense, data):
     assert (coded.solution.status, coded.aliased) == (dense.solution.status, dense.aliased)
-    same(coded.table(), dense.table(), 1e-5)
+    # Adjusted p-values are of another fit, without the penalty, and in pieces only on demand.
+    tables = (f.table().drop(columns="adjusted_p_value", errors="ignore") for f in (coded, dense))
+    same(*tables, 1e-5)
     assert coded.statistics == pytest.approx(dense.statistics, rel=1e-6, abs=1e-9, nan_ok=True)
     same(coded.fitted, dense.fitted)
     if dense.root is not None:

@@ -63,7 +63,9 @@ def sources(tmp_path_factory):
 
 def same(streamed, whole):
     assert streamed.solution.status == "optimal"
-    pd.testing.assert_frame_equal(streamed.table(), whole.table(), rtol=1e-8, atol=1e-10)
+    # In pieces, adjusted p-values would load the table, and so wait until they are asked for.
+    expected = whole.table().drop(columns="adjusted_p_value", errors="ignore")
+    pd.testing.assert_frame_equal(streamed.table(), expected, rtol=1e-8, atol=1e-10)
     assert streamed.aliased == whole.aliased
     for name in whole.statistics.keys() - {"auc"}:
         assert streamed.statistics[name] == pytest.approx(
