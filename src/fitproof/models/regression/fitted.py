@@ -24,6 +24,7 @@ from fitproof.models.regression.fitting.errors import Errors, Support, errors_of
 from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.fitting.structure import Structure
+from fitproof.models.regression.groups.instruments_record import FIRST_STAGE, TWO_STAGE, Instruments
 from fitproof.models.regression.groups.record import Groups
 from fitproof.models.regression.refitting.adjustment import NOT_SAVED, Adjustment
 from fitproof.models.regression.refitting.recipe import Recipe
@@ -298,7 +299,7 @@ class FittedRegression(Estimates):
         """The formula, with "." and products written out."""
         if self.encoder is None or (groups := self.groups) is None:
             return None if self.encoder is None else self.encoder.formula
-        written = self.encoder.formula
+        written = groups.instruments.exogenous if groups.instruments else self.encoder.formula
         if groups.absorbed:
             written = written.replace(" ~ 0 + ", " ~ ").replace(" ~ 0", " ~ 1")
         return written + groups.written()
@@ -335,6 +336,33 @@ class FittedRegression(Estimates):
         rows = [(s.edf, len(s.places) + 1, s.rank, s.statistic, s.p_value) for s in found]
         columns = ["edf", "knots", "test_df", "statistic", "p_value"]
         return pd.DataFrame(rows, pd.Index([each.name for each in found], name="term"), columns)
+
+    @property
+    def instruments(self) -> Instruments | None:
+        if self.solution.solver != TWO_STAGE:  # Any other fit's groups can wait.
+            return None
+        return self.groups and self.groups.instruments
+
+    @property
+    def first_stage(self) -> pd.DataFrame:
+        """For each endogenous column, the F test of its instruments, with the fit's kind of errors.
+
+        Among several it is conditional on the others. Where `effective_f` is too low the column is
+        `weak`, and its p-value and interval are Anderson and Rubin's.
+        """
+        if self.instruments is None:
+            return pd.DataFrame(columns=[*FIRST_STAGE, "weak"])
+        return self.instruments.table(self.names)
+
+    @property
+    def p_value(self) -> pd.Series:
+        usual = super().p_value
+        return usual if self.instruments is None else self.instruments.with_p_values(usual)
+
+    def conf_int(self, level: float = 0.95) -> pd.DataFrame:
+        """estimate ± quantile·std_error; under weak instruments, the Anderson-Rubin set's hull."""
+        usual = super().conf_int(level)
+        return usual if self.instruments is None else self.instruments.with_intervals(usual, level)
 
     @property
     def alpha(self) -> float | None:

@@ -19,6 +19,7 @@ from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.fitting.specification import Specification
 from fitproof.models.regression.groups.absorbed import fit_absorbed
 from fitproof.models.regression.groups.estimate import Outcome
+from fitproof.models.regression.groups.instruments import fit_instrumented
 from fitproof.models.regression.groups.mixed import fit_mixed
 from fitproof.models.regression.groups.smooths import is_too_stiff
 from fitproof.models.regression.refitting.recipe import Part, Recipe, fit_independent
@@ -52,7 +53,7 @@ def fit_grouped(asked: Specification, table: Table, rows: ModelData) -> Fit:
         sample.names,
         found.aliasing,
         encoder,
-        replace(asked, cov="HC1") if "absorbed" in roles and asked.is_robust else asked,
+        replace(asked, cov="HC1") if asked.is_robust else asked,
         notes=(*rows.notes(table), *found.notes),
         kept_training=Training(
             found.estimate, table, kept, None, (*rows.variables, *named), recipe
@@ -66,7 +67,8 @@ def outcome_of(
 ) -> Outcome:
     """The estimate on some coded rows."""
     if any(part.role == "instruments" for part in parts):
-        raise InputError(say("Instruments are not supported.", "不支持工具变量。"))
+        cov = "HC1" if asked.is_robust else asked.cov
+        return fit_instrumented(family, sample, encoder, parts, cov)
     if any(part.role == "absorbed" for part in parts):
         return fit_absorbed(family, sample, parts)
     smooths = {name: columns for name, (_, columns) in encoder.smooths.items()}

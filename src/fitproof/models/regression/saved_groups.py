@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from fitproof.errors import InputError
+from fitproof.inference.anderson_rubin import AndersonRubin
 from fitproof.models.regression.fit import Fit
+from fitproof.models.regression.groups.instruments_record import FIRST_STAGE, Instruments
 from fitproof.models.regression.groups.record import Absorbed, Doubt, Groups, RandomTerm, Smooth
 from fitproof.models.saving.kinds import (
     ARRAY,
@@ -46,8 +48,22 @@ _RANDOM = record(
 _SMOOTH = record(
     Smooth, name=TEXT, places=COUNTS, edf=NUMBER, rank=NUMBER, statistic=NUMBER, p_value=NUMBER
 )
+_TEST = record(
+    AndersonRubin, moments=ARRAY, root=ARRAY, count=COUNT, df=NUMBER, centres=ARRAY, scales=ARRAY
+)
+_INSTRUMENTS = record(
+    Instruments,
+    exogenous=TEXT,
+    written=TEXT,
+    excluded=many(TEXT),
+    places=COUNTS,
+    first_stage=ARRAY,
+    weak=COUNTS,
+    test=optional(_TEST),
+)
 GROUPS = record(
     Groups,
+    instruments=optional(_INSTRUMENTS),
     absorbed=many(record(Absorbed, **_LEVELS, anchor=COUNT, parts=optional(COUNTS))),
     random=many(_RANDOM),
     smooths=many(_SMOOTH),
@@ -83,6 +99,8 @@ def check_groups(fit: Fit) -> None:
         )
         wanted = (depth,), (depth, depth), (size, depth), (size, count)
         require(shapes == wanted, "the random effects are not their term's")
+    if groups.instruments is not None:
+        require(_is_whole(groups.instruments, count), "the first stage is not the parameters'")
     in_range = all(each.places.max(initial=0) < count for each in groups.smooths)
     require(in_range, "the smooths are not the parameters'")
     require(
@@ -93,3 +111,18 @@ def check_groups(fit: Fit) -> None:
         ),
         "the groups' errors are not the parameters'",
     )
+
+
+def _is_whole(own: Instruments, parameters: int) -> bool:
+    count, test = len(own.places), own.test
+    if test is not None and not (
+        test.moments.shape == (count + 1, len(own.excluded))
+        and test.root.shape[:-1] == (test.moments.size,)
+        and test.centres.shape == test.scales.shape == (count,)
+        and np.isfinite(test.moments.sum() + test.root.sum() + test.centres.sum())
+        and (test.scales > 0).all()
+    ):
+        return False
+    in_range = own.places.max(initial=0) < parameters and own.weak.max(initial=0) < count
+    is_tested = (test is not None) == bool(len(own.weak))
+    return in_range and is_tested and own.first_stage.shape == (count, len(FIRST_STAGE))

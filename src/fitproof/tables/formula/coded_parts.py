@@ -96,6 +96,7 @@ def coded_parts(parsed: Formula, columns: Columns, intercept: bool) -> Iterator[
                 yield CodedPart(part.role, *groups, *encoded(terms, side.intercept, not terms))
         elif part.role == "instruments":
             inner = {_key(term) for term in sides["endogenous"].terms}
+            _check_exogenous(inner, [t for t in parsed.terms if _key(t) not in inner], side.terms)
             outer = {_key(t): t for t in (*parsed.terms, *side.terms) if _key(t) not in inner}
             encoder, values = encoded(list(outer.values()), parsed.intercept, intercept)
             names = tuple(t.name for t in encoder.terms if t.factors not in _names(parsed.terms))
@@ -119,6 +120,20 @@ def _key(term: tuple[Factor, ...]) -> frozenset[str]:
 
 def _names(terms: Terms) -> set[frozenset[str]]:
     return {frozenset(factor.name for factor in term) for term in terms}
+
+
+def _check_exogenous(endogenous: set[frozenset[str]], others: Terms, instruments: Terms) -> None:
+    for term in (*instruments, *others):
+        if any(_key(term) >= each for each in endogenous):
+            name = ":".join(factor.name for factor in term)
+            raise InputError(
+                say(
+                    f"{name} is endogenous, or holds a term that is. So it can be neither an "
+                    "instrument nor an ordinary term. Write it only before the last ~.",
+                    f"{name} 是内生的或含有内生项，不能用作工具变量，也不能作为普通的项。"
+                    "请只把它写在最后一个 ~ 之前。",
+                )
+            )
 
 
 def _check_side(role: Role, side: Formula) -> None:

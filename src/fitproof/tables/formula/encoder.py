@@ -119,7 +119,16 @@ class Encoder:
 
     @lazy
     def formula(self) -> str:
-        spelled = [":".join(part[0] for part in max(blocks, key=len)) for blocks in self._coding]
+        return self.formula_without(())
+
+    @property
+    def spelled(self) -> dict[str, str]:
+        """Each term as a formula has it, by its name."""
+        each = (":".join(part[0] for part in max(blocks, key=len)) for blocks in self._coding)
+        return dict(zip((term.name for term in self.terms), each, strict=True))
+
+    def formula_without(self, terms: Sequence[str]) -> str:
+        spelled = [source for name, source in self.spelled.items() if name not in terms]
         right = ["0"] * (not self.intercept) + spelled + self.offsets
         right += [each.source for each in self.groupings.values()]
         return f"{self._response} ~ {' + '.join(right) or '1'}"

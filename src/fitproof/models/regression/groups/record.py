@@ -8,6 +8,7 @@ import pandas as pd
 
 from fitproof.arrays import Floats, Indices
 from fitproof.lazy import deferred
+from fitproof.models.regression.groups.instruments_record import Instruments
 from fitproof.tables.formula.encoder import Encoder
 from fitproof.tables.formula.roles import Grouping
 
@@ -122,6 +123,7 @@ class Groups:
     centre: Floats | None = None
     level_error: float = 0.0
     wobbles: Floats | None = deferred(None)
+    instruments: Instruments | None = None
 
     def df_along(self, moves: Floats) -> Floats:
         """Satterthwaite's degrees of freedom for each row of gradient·root."""
@@ -145,7 +147,8 @@ class Groups:
         """As they follow a formula's terms."""
         random = [f" + ({_right(each.encoder)} | {each.grouping.source})" for each in self.random]
         absorbed = " + ".join(each.grouping.source.replace(":", "^") for each in self.absorbed)
-        return "".join(random) + f" | {absorbed}" * bool(absorbed)
+        last = "" if self.instruments is None else f" | {self.instruments.written}"
+        return "".join(random) + f" | {absorbed}" * bool(absorbed) + last
 
     def by_group(self, of_errors: bool = False) -> dict[str, pd.DataFrame]:
         """Each grouping's random effects, or their errors, with a column for each."""

@@ -11,6 +11,7 @@ from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.penalised import PenaltyChoice
 from fitproof.models.regression.presentation.adjusted_words import ADJUSTED, adjustment_remarks
 from fitproof.models.regression.presentation.error_remarks import error_remarks
+from fitproof.models.regression.presentation.instrument_words import instrument_remarks
 from fitproof.models.regression.presentation.labels import (
     coefficient_names,
     column_labels,
@@ -74,6 +75,7 @@ def remarks(fit: FittedRegression) -> list[str]:
         *ratio_remarks(fit),
         *_left_out(fit),
         *error_remarks(fit),
+        *instrument_remarks(fit),
         *_cautions(fit),
     ]
 
