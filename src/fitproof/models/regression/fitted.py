@@ -339,9 +339,8 @@ class FittedRegression(Estimates):
 
     @property
     def instruments(self) -> Instruments | None:
-        if self.solution.solver != TWO_STAGE:  # Any other fit's groups can wait.
-            return None
-        return self.groups and self.groups.instruments
+        # Any other fit's groups can wait.
+        return (self.groups or Groups()).instruments if self.solution.solver == TWO_STAGE else None
 
     @property
     def first_stage(self) -> pd.DataFrame:

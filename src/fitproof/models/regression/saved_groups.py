@@ -21,6 +21,7 @@ from fitproof.models.saving.kinds import (
     optional,
     record,
     require,
+    with_defaults,
 )
 from fitproof.tables import Encoder
 from fitproof.tables.formula.roles import Grouping
@@ -61,7 +62,7 @@ _INSTRUMENTS = record(
     weak=COUNTS,
     test=optional(_TEST),
 )
-GROUPS = record(
+_GROUPS = record(
     Groups,
     instruments=optional(_INSTRUMENTS),
     absorbed=many(record(Absorbed, **_LEVELS, anchor=COUNT, parts=optional(COUNTS))),
@@ -73,6 +74,7 @@ GROUPS = record(
     level_error=NUMBER,
     wobbles=optional(ARRAY),
 )
+GROUPS = with_defaults(_GROUPS, instruments=None)
 
 
 def check_groups(fit: Fit) -> None:

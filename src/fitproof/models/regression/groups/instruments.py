@@ -125,7 +125,7 @@ class _Stages:
     def residual(self) -> Floats:
         found = self.stack.mixes([-1])[0]
         found[self.roles.regressors] = -self.parameters
-        return found
+        return np.asarray(found)
 
     def _bound(self, basis: Floats, residual: Floats) -> Bound:
         """Of one stage's least squares on the levels and an orthonormal basis, from the rows."""

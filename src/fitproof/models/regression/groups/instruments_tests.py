@@ -59,7 +59,7 @@ class InstrumentTests:
             return newey_west(np.eye(width), scores, lags)
         if self.cov == "cluster" and len(self._kinds) > 1:
             sizes = np.linalg.norm(scores, axis=0) + 1e-300
-            return multiway(np.eye(width), scores / sizes, self._kinds)[0] * sizes[:, None]
+            return multiway(np.diag(sizes), scores / sizes, self._kinds)[0]
         if self._clusters:
             scores = sums_by(self._kinds[0], scores, self._clusters)
         return triangle_of(scores).T
@@ -69,12 +69,12 @@ class InstrumentTests:
         stack, gains = self.stack, self.stack.sample.w
         residuals = targets - stack.along(targets, basis)
         if self.cov == "classical":
-            return (
-                np.kron(residuals @ stack.triangle.T, np.eye(count)) / self._df(len(basis)) ** 0.5
+            return np.kron(
+                residuals @ stack.triangle.T / self._df(len(basis)) ** 0.5, np.eye(count)
             )
         if self.cov in ("HC2", "HC3"):
             gains = gains * inflation(self.cov, gains * np.square(basis @ stack.rows).sum(axis=0))
-        return self._sandwich(basis[-count:], residuals, gains) * self._factor(len(basis)) ** 0.5
+        return self._sandwich(basis[-count:], residuals, gains * self._factor(len(basis)) ** 0.5)
 
     @lazy
     def _targets(self) -> Floats:
