@@ -113,8 +113,11 @@ def frame_record(frame: "pd.DataFrame") -> dict[Any, Any]:
 
 def diagnostics_record(found: "Diagnostics") -> dict[str, Any]:
     record = {each.name: getattr(found, each.name) for each in fields(found) if each.name != "fit"}
-    if found.proportional_hazards is not None:
-        record["proportional_hazards"] = frame_record(found.proportional_hazards)
+    del record["standardized_effects"]  # They serve the plot.
+    for name in ("proportional_hazards", "smooths"):
+        record[name] = None if record[name] is None else frame_record(record[name])
+    for name in ("random_effects", "outlying_groups"):
+        record[name] = None if record[name] is None else record[name].to_dict("records")
     derived = {"durbin_watson": found.durbin_watson, "influential": found.influential}
     return record | derived | {"text": found.summary()}
 
