@@ -216,10 +216,32 @@ def test_new_groups_are_held_out_whole_when_asked_for():
         fit.validate(new_groups="t")
 
 
-def test_absorbed_clusters_cannot_be_predicted_whole():
-    fit = fp.regress("y ~ x | g", DATA, cluster="g")
+@pytest.mark.parametrize("formula", ["y ~ x | g", "y ~ u | g | x ~ z"])
+def test_absorbed_clusters_cannot_be_predicted_whole(formula):
+    fit = fp.regress(formula, DATA, cluster="g")
     with pytest.raises(fp.InputError, match="new_groups=False"):
         fit.validate(3)
     with pytest.raises(fp.InputError, match="needs random effects"):
         fit.validate(3, new_groups=True)
-    assert fit.validate(3, new_groups=False).rmse == fp.regress("y ~ x | g", DATA).validate(3).rmse
+    assert fit.validate(3, new_groups=False).rmse == fp.regress(formula, DATA).validate(3).rmse
+
+
+@pytest.mark.parametrize("formula", ["y ~ u | x ~ z", "y ~ u | g | x ~ z"])
+def test_two_stage_fits_are_validated_but_have_no_leverage_or_comparison(formula):
+    fit = fp.regress(formula, DATA)
+    each = [fp.regress(formula, DATA.iloc[a]).predict(DATA.iloc[b]) for a, b in HALVES]
+    assert_allclose(fit.validate(HALVES).predictions["fit"], pd.concat(each).sort_index().dropna())
+    found = fit.diagnostics()
+    assert (found.leverage, found.cooks_distance, found.vif) == (None, None, None)
+    assert "no projection" in said(found)
+    assert found.plot().axes
+    assert_allclose(fit.term_tests()["p_value"][["u", "x"]], fit.p_value[["u", "x"]])
+    with pytest.raises(fp.InputError, match="two-stage"):
+        fp.compare(fit, fp.regress("y ~ u", DATA))
+
+
+def test_a_weakly_instrumented_term_gets_no_wald_test():
+    one, several = fits("y ~ z | x ~ u", "y ~ z | f ~ u + w")
+    assert one.term_tests().loc["x", "test"] == "Anderson-Rubin"
+    assert one.term_tests().loc["x", "p_value"] == one.p_value["x"]
+    assert np.isnan(several.term_tests().loc["f", "p_value"])

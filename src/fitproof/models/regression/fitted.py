@@ -283,10 +283,6 @@ class FittedRegression(Estimates):
         return np.isin(self.structure.slope_places[0], curved)
 
     @property
-    def has_instruments(self) -> bool:
-        return self.groups is not None and any(p.role == "instruments" for p in self.training.parts)
-
-    @property
     def _labels(self) -> list[str]:
         return [*self.names, *self.family.ancillary()]
 

@@ -141,7 +141,7 @@ def _require_comparable(fit: Fit) -> None:
                 "并在必要时用最大似然法重新拟合。请用 fp.regress 重新拟合。",
             )
         )
-    if fit.has_instruments:
+    if fit.instruments is not None:
         raise InputError(
             say(
                 f"{name} is fitted by two-stage least squares, whose residuals need not shrink as "

@@ -36,7 +36,7 @@ def grouped_checks(
 ) -> tuple[dict[str, Any], Influence | None]:
     """The fields of `Checks`, and the rows' influence where their residuals can be judged."""
     estimate = fit.training.estimate
-    if fit.has_instruments:  # Its fit is no projection, so a row has no leverage.
+    if fit.instruments is not None:  # Its fit is no projection, so a row has no leverage.
         errors = fit.residuals.to_numpy() * np.sqrt(estimate.sample.w)
         return ({} if fit.is_exact else _normality(fit, errors)), None
     own: Floats | None

@@ -65,13 +65,25 @@ def _of_grouped(fit: FittedRegression, groups: Groups) -> pd.DataFrame:
     structure, root, curved = fit.structure, fit.covariance_root, fit.smooth_columns
     places, by_rule = structure.slope_places[0], groups.residual_sd is not None
     own = None if by_rule or fit.support is None else fit.support.terms
-    is_exact = fit.cov == "classical" and fit.family.is_least_squares
+    is_exact = fit.cov == "classical" and fit.family.is_least_squares and not groups.instruments
     test = "Wald χ²" if fit.df is None else "F" if is_exact else "Wald F"
+    stage = groups.instruments
+    weak = places[:0] if stage is None else stage.places[stage.weak]
     rows: dict[str, tuple[object, ...]] = {}
     own_test = local(say("smooth", "光滑项")) + (" χ²" if fit.df is None else " F")
     for k, (term, each) in enumerate(zip(structure.kept_terms, structure.hypotheses, strict=False)):
         if curves := [s for s in groups.smooths if s.places[-1] in places[each.own]]:
             rows |= {s.name: (s.rank, np.nan, s.statistic, s.p_value, own_test) for s in curves}
+            continue
+        if np.isin(places[each.own + each.containing], weak).any():  # Wald's test fails there.
+            is_alone = len(each.own) == 1 and not each.containing
+            p = fit.p_value.iloc[places[each.own[0]]] if is_alone else np.nan
+            name = (
+                "Anderson-Rubin"
+                if is_alone
+                else say("none: weak instruments", "弱工具变量，未检验")
+            )
+            rows[term.name] = (each.size, np.nan, np.nan, p, name)
             continue
         each, df = each._replace(containing=[j for j in each.containing if not curved[j]]), fit.df
         if by_rule and each.size:

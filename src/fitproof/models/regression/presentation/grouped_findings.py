@@ -119,7 +119,7 @@ def _bases(found: Checks) -> str:
 
 
 def _left_out(found: Checks) -> str:
-    if found.fit.has_instruments:
+    if found.fit.instruments is not None:
         return say(
             "Two-stage least squares is no projection of the response, so leverage, Cook's "
             "distance, VIF and the usual test of equal variance do not hold, and are left out.",

@@ -8,6 +8,7 @@ from scipy import sparse
 from fitproof.arrays import Indices
 from fitproof.display.language import joined, say
 from fitproof.errors import InputError
+from fitproof.lazy import changed
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.groups.record import ByGroup, absorbed_sum
@@ -19,7 +20,8 @@ from fitproof.tables.formula.coded_parts import CodedPart
 
 def refit_grouped(recipe: Recipe, held: Recipe, test: Part) -> tuple[Predicted, Part, int]:
     """The predictions, the rows of `test` that have one, and how many are of new random groups."""
-    found, new = recipe.outcome(), held.sample
+    plain = replace(recipe, asked=changed(recipe.asked, cov=None, is_robust=False))
+    found, new = plain.outcome(), held.sample  # A fold needs no robust errors, and may bear none.
     groups, parts = found.groups(), [part for part in held.parts if part.codes is not None]
     terms: list[ByGroup] = [*groups.absorbed, *groups.random]
     places = [_places(term, part) for term, part in zip(terms, parts, strict=True)]
