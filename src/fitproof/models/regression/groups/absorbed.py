@@ -6,7 +6,6 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Mask
@@ -61,7 +60,7 @@ class Absorption:
         falls = function.loss.falls_towards(function.y) if function.can_escape else None
         blocks = [Block(np.asarray(part.codes, np.intp), len(part.labels)) for part in parts]
         found = pruned(blocks, falls, separated)
-        kept = sample if found.rows is None else sample.rows(found.rows)
+        kept = sample if found.rows is None else _in_rows(sample, found.rows)
         weights = kept.weights
         if not family.is_least_squares:
             bends = row_function(family, kept)[0].curvature(first_eta(family, kept))
@@ -129,6 +128,16 @@ class Absorption:
             )
             absorbed.append(Absorbed(part.grouping, labels, found[k], *ties.get(k, ())))
         return tuple(absorbed)
+
+
+def _in_rows(sample: Sample, rows: Indices) -> Sample:
+    """With the clusters that are left numbered from zero."""
+    found = sample.rows(rows)
+    if found.clusters is None:
+        return found
+    kinds = [found.clusters, *(() if found.crossed is None else found.crossed.T)]
+    first, *others = ((np.cumsum(np.bincount(each) > 0) - 1)[each] for each in kinds)
+    return replace(found, clusters=first, crossed=np.column_stack(others) if others else None)
 
 
 def first_eta(family: GLM, sample: Sample) -> Floats:
@@ -261,8 +270,6 @@ class _Inference:
         columns = self._expected[1]
         offset = self.eta - self.found.slopes @ columns
         sample = replace(self.sample, matrix=DenseMatrix(columns.T), offset=offset)
-        if sample.clusters is not None and self.absorption.pruning.rows is not None:
-            sample = replace(sample, clusters=pd.factorize(sample.clusters)[0])
         form = self.family.problem(sample).form
         return WithinEstimate(self.family, sample, self.solution, form, absorption=self.absorption)
 
@@ -282,15 +289,21 @@ class _Inference:
             )
         if not self.sample.names:
             return Errors("classical", Root(np.empty((0, 0))), df)
-        if cov is not None or not family.may_be_overdispersed:
-            return errors_of(self.within, structure, cov)
-        copies = family.copies(self.sample)
-        counts = family.counts(self.sample.y, self.eta, self.sample.w / copies)
-        excess = Excess.of(counts, copies, self.leverages()).overdispersion(estimate.df_residual)
-        if excess is None:
-            return errors_of(self.within, structure, "classical")
-        robust = errors_of(self.within, structure, "HC1")
-        return replace(robust, cov=OVERDISPERSED, overdispersion=excess)
+        excess = None
+        if cov is None and family.may_be_overdispersed:
+            copies = family.copies(self.sample)
+            counts = family.counts(self.sample.y, self.eta, self.sample.w / copies)
+            excess = Excess.of(counts, copies, self.leverages()).overdispersion(
+                estimate.df_residual
+            )
+        found = errors_of(self.within, structure, "HC1" if excess else cov or "classical")
+        if excess is not None:
+            return replace(found, cov=OVERDISPERSED, overdispersion=excess)
+        if found.cov != "classical" or family.has_dispersion or found.root is None:
+            return found
+        # fixest charges a likelihood's own errors for the effects too.
+        charge = (estimate.size.cases - 1) / estimate.df_residual
+        return replace(found, root=found.root.scaled(charge**0.5))
 
     def statistics(self) -> Statistics:
         family, estimate, found = self.family, self.estimate, self.absorption.pruning.statistics
