@@ -21,7 +21,7 @@ _ROUNDINGS = 1e4
 def block_bound(
     function: RowSum,
     eta: Floats,
-    sizes: Floats,
+    size: float,
     theta: Floats,
     is_ridged: Mask,
     adjoint: Callable[[Floats], Floats],
@@ -33,19 +33,19 @@ def block_bound(
 
     Parameters
     ----------
-    sizes
-        Of the terms in each η, which set its rounding.
+    size
+        The length of the terms in η under the curvature, which sets its rounding.
     adjoint, norms
         u ↦ Zᵀu, and the columns' lengths under the curvature.
     """
     value, slopes = function.evaluate(eta)
     curvature, move = repair
-    bends = curvature.diagonal(len(eta))
-    u = slopes + bends * move
-    pulls = adjoint(u) + tilt
+    u = curvature.times(move) + slopes
+    pulls, bends = adjoint(u) + tilt, curvature.weights
     objective = value + float(theta[is_ridged] @ theta[is_ridged]) / 2
-    blur = 8 * EPS * math.sqrt(float(bends @ (sizes * sizes)))
-    length = math.sqrt(float(u @ (u / np.maximum(bends, 1e-300)))) + blur / (_ROUNDINGS * EPS)
+    blur, scaled = 8 * EPS * size, u if bends is None else u / np.maximum(bends, 1e-300)
+    length = math.sqrt(float(u @ scaled)) + blur / (_ROUNDINGS * EPS)
+    del u, scaled  # Each is as long as the data.
     if not (np.abs(pulls) <= _ROUNDINGS * EPS * length * norms)[~is_ridged].all():
         return Bound(objective, math.inf, False)
     excess = (
@@ -54,3 +54,8 @@ def block_bound(
     is_attained = not function.can_escape or function.has_margin(eta, curvature, move)
     rounding, natural = blur**2, function.natural_size
     return Bound(objective, excess + 4 * EPS * abs(objective), is_attained, rounding, natural)
+
+
+def length_under(weights: Floats | None, *vectors: Floats) -> float:
+    """The sum of their weighted lengths."""
+    return sum(math.sqrt(float(Diagonal(weights).times(each) @ each)) for each in vectors)

@@ -6,6 +6,7 @@ alternating projections do.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -88,19 +89,20 @@ class LevelSolver:
         first = self.design.ends[self.design.stages]
         return first + len(self._pivoted[1]) if self.is_dense else None
 
-    def solve(self, g: Floats) -> Floats:
-        """One of the solutions, for a vector or for columns."""
-        return substituted(self._stages, g.reshape(len(g), -1), self._rest).reshape(g.shape)
+    def solve(self, g: Floats, size: float = 0.0) -> Floats:
+        """One of the solutions, for a vector or for columns.
 
-    def _rest(self, own: Floats, taken: Floats) -> tuple[Floats, Floats]:
+        Where g = Zᵀu, and u has the length `size` under the weights' inverse, g's own rounding is
+        left unsolved.
+        """
+        rest = partial(self._rest, size)
+        return substituted(self._stages, g.reshape(len(g), -1), rest).reshape(g.shape)
+
+    def _rest(self, size: float, own: Floats, taken: Floats) -> tuple[Floats, Floats]:
         found, lengths = np.zeros(own.shape), np.sqrt(self._weights)[:, None]
         if not self.is_dense:
-            self._schur  # noqa: B018  # Once, before the threads share it.
-            sizes = np.linalg.norm(np.hypot(own, taken) / lengths, axis=0)
-            sides = list(zip((own - taken).T, sizes, strict=True))
-            found = np.array(
-                [self._iterated(*sides[0]), *map_threads(lambda s: self._iterated(*s), sides[1:])]
-            ).T
+            sizes = np.maximum(np.linalg.norm(np.hypot(own, taken) / lengths, axis=0), size)
+            found = self._iterated(np.ascontiguousarray((own - taken).T), _ACCURACY * sizes).T
         elif len(kept := self._pivoted[1]):
             side = ((own - taken) / lengths)[kept]
             found[kept] = lapack.dpotrs(self._pivoted[0], side)[0] / lengths[kept]
@@ -159,25 +161,39 @@ class LevelSolver:
 
         return precondition
 
-    def _iterated(self, side: Floats, size: float) -> Floats:
-        """`size` is that of the terms that cancel in the side, and so sets its rounding."""
-        found, lengths = np.zeros(len(side)), np.sqrt(self._weights)
-        is_slow = "_by_band" in vars(self)
-        for most in (_FEW_STEPS, _MOST_STEPS)[is_slow:]:
-            precondition = self._by_diagonal if most == _FEW_STEPS else self._by_band
-            steps = conjugate_steps(self._times, side - self._times(found), precondition)
-            best, least, found_at = np.zeros(len(side)), np.inf, 0
-            for count, (step, residual) in enumerate(steps):
-                if (left := norm(residual / lengths)) < least:
-                    best, least, found_at = step.copy(), left, count
-                # Past its rounding, the residual grows again along the null space.
-                is_stuck = least <= 1e3 * _ACCURACY * size and count > found_at + 10
-                if least <= _ACCURACY * size or is_stuck:
-                    return found + best
-                if count == most:
-                    break
-            found += best
+    def _iterated(self, sides: Floats, enough: Floats) -> Floats:
+        """A few plain steps for each row of sides, and then the band for those that need more."""
+        found, left = np.zeros(sides.shape), list(range(len(sides)))
+
+        def is_solved(precondition: Product, most: int, k: int) -> bool:
+            step, is_done = self._steps(
+                sides[k] - self._times(found[k]), precondition, most, enough[k]
+            )
+            found[k] += step
+            return is_done
+
+        self._times(found[0])  # This forms the matrix, before the threads share it.
+        if "_by_band" not in vars(self):
+            by_diagonal = partial(np.multiply, 1 / self._diagonal)
+            done = map_threads(partial(is_solved, by_diagonal, _FEW_STEPS), left)
+            left = [k for k in left if not done[k]]
+        if left:
+            map_threads(partial(is_solved, self._by_band, _MOST_STEPS), left)
         return found
+
+    def _steps(
+        self, side: Floats, precondition: Product, most: int, enough: float
+    ) -> tuple[Floats, bool]:
+        best, least, found_at, lengths = np.zeros(len(side)), np.inf, 0, np.sqrt(self._weights)
+        for count, (step, residual) in enumerate(conjugate_steps(self._times, side, precondition)):
+            if (left := norm(residual / lengths)) < least:
+                best, least, found_at = step.copy(), left, count
+            # Past its rounding, the residual grows again along the null space.
+            if least <= enough or (least <= 1e3 * enough and count > found_at + 10):
+                return best, True
+            if count == most:
+                break
+        return best, False
 
 
 def connected_parts(design: BlockDesign, products: Products) -> list[tuple[Indices, Indices]]:

@@ -26,6 +26,9 @@ __all__ = ["Table", "listed", "shown"]
 # In rows, and in bytes.
 _SHORT_COLUMN, _LONG_ROW = 2048, 512
 
+# A longer column of whole numbers is converted anew each time, so that no copy of it lingers.
+_MOST_KEPT = 1 << 21
+
 
 def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
@@ -164,6 +167,12 @@ class Table:
         """A column's cells, as an array of NumPy's or of pandas's."""
         return self.column_at(place).array if self._kept is None else self._kept.arrays[place]
 
+    def plain_kind(self, name: str) -> str | None:
+        """NumPy's letter for a column of its own numbers; None for any other."""
+        kept = self._kept
+        dtype = self.frame[name].dtype if kept is None else kept.dtypes[kept.places[name]]
+        return str(dtype.kind) if _is_plain(dtype) else None
+
     def plain_numbers(self, name: str) -> Floats | None:
         """A column of NumPy's numbers as floats, which may be a view. None for any other."""
         if (kept := self._kept) is None:
@@ -171,6 +180,8 @@ class Table:
             return np.asarray(column.values, np.float64) if _is_plain(column.dtype) else None
         if name not in kept.numbers:
             array = kept.arrays[kept.places[name]]
+            if len(array) > _MOST_KEPT and _is_plain(array.dtype):
+                return np.asarray(array, np.float64)
             kept.numbers[name] = np.asarray(array, np.float64) if _is_plain(array.dtype) else None
         return kept.numbers[name]
 

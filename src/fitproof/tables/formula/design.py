@@ -451,7 +451,7 @@ def _response(
         return pd.Series(labels, columns.index, name=factor.name), None
     if name := factor.column:
         as_labels = factor.wrapper in CATEGORICAL or (has_classes and columns.holds_codes(name))
-        if not as_labels and columns.table.plain_numbers(name) is not None:
+        if not as_labels and columns.table.plain_kind(name) is not None:
             y = columns.numbers(name).copy()
             return partial(_labelled, columns, y, factor.name), y
         response = _undecoded(columns, name, as_labels)
@@ -476,7 +476,7 @@ def _response(
 
 def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
     """A column as float64 if it is numeric, and otherwise as truth values, text or categories."""
-    if not as_labels and columns.table.plain_numbers(name) is not None:
+    if not as_labels and columns.table.plain_kind(name) is not None:
         return _numeric(columns, name)
     column = columns.labels(name) if as_labels else columns.series(name)
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -53,7 +53,7 @@ class Measure:
     @classmethod
     def of(cls, columns: Columns, name: str) -> "Measure":
         table = columns.table
-        kind, is_plain = table.kinds.get(name), table.plain_numbers(name) is not None
+        kind, is_plain = table.kinds.get(name), table.plain_kind(name) is not None
         if is_plain and kind is None and not dates.names_days(name):
             return _PLAIN
         stored = table.column(name).dtype.kind

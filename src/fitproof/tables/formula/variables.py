@@ -30,7 +30,9 @@ def complete_rows(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
     complete = np.ones(len(table), dtype=bool)
     strided = []
     for name in filterfalse(table.is_surely_finite, names):
-        if (numbers := table.plain_numbers(name)) is not None:
+        if (kind := table.plain_kind(name)) in ("i", "u"):
+            continue
+        if kind and (numbers := table.plain_numbers(name)) is not None:
             if len(numbers) > _CACHED_ROWS and not numbers.flags.c_contiguous:
                 strided.append(numbers)
             else:
@@ -132,7 +134,7 @@ class Columns:
 
     def holds_levels(self, name: str) -> bool:
         """Whether a column is a factor. Text that was meant as numbers is refused."""
-        if self.table.plain_numbers(name) is not None:
+        if self.table.plain_kind(name) is not None:
             return False
         kind = self.kind(name)
         if isinstance(kind, Labels):
@@ -142,7 +144,7 @@ class Columns:
 
     def holds_dates(self, name: str) -> bool:
         """Whether a column holds dates, or lengths of time. They count in days."""
-        if self.table.plain_numbers(name) is not None:
+        if self.table.plain_kind(name) is not None:
             return False
         return _is_temporal(self.table.column(name)) or isinstance(self.kind(name), Dates)
 
@@ -273,6 +275,17 @@ def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
     """Each value's code, and the labels of the distinct values in ascending order."""
     if isinstance(stored := column.array, pd.Categorical) and holds_text(column):
         return in_use(stored.codes, stored.categories.tolist(), range(len(stored.categories)))
+    if len(column) > _CACHED_ROWS and column.dtype in (np.int64, np.int32):
+        numbers = column.to_numpy()
+        least, most = int(numbers.min()), int(numbers.max())
+        if most - least < len(numbers):  # To count serial numbers is quicker than to hash them.
+            is_used, places = (
+                np.zeros(most - least + 1, bool),
+                np.subtract(numbers, least, dtype=np.intp),
+            )
+            is_used[places] = True
+            labels = list(map(str, (least + np.flatnonzero(is_used)).tolist()))
+            return places if is_used.all() else (is_used.cumsum() - 1).take(places), labels
     codes, values = pd.factorize(column, sort=True)
     if values.dtype.kind in "iu":
         return codes, list(map(str, values.tolist()))

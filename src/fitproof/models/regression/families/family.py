@@ -187,7 +187,8 @@ class Family(ABC):
         """How many independent cases each row stands for."""
         if sample.repeats is not None:
             return sample.repeats
-        return sample.w if self.counts_rows(sample.y, sample.weights) else np.ones(sample.n)
+        is_own = sample.weights is None or self.counts_rows(sample.y, sample.weights)
+        return sample.w if is_own else np.ones(sample.n)
 
     def size(self, sample: Sample) -> Size:
         if sample.repeats is not None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,8 @@ from fitproof.display.phrases import few, spaced
 from fitproof.errors import InputError, UnboundedError
 from fitproof.inference.covariance import Root, small_sample_factor
 from fitproof.inference.dispersion import Excess
-from fitproof.lazy import lazy
+from fitproof.inference.sandwich import ScoredRows
+from fitproof.lazy import deferred, lazy
 from fitproof.models.regression.families.family import Estimate, Statistics
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample
@@ -27,6 +29,7 @@ from fitproof.models.regression.groups.estimate import (
     GroupedEstimate,
     Outcome,
     explained,
+    form_of,
     row_function,
     solution_at,
 )
@@ -38,6 +41,7 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.grouped.absorbed import connected_parts
 from fitproof.operators.grouped.design import Block
 from fitproof.operators.triangular import CholeskyFactor
+from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.solution import Solution
 from fitproof.tables.formula.coded_parts import CodedPart
 
@@ -161,15 +165,51 @@ class WithinEstimate(Estimate):
         return small_sample_factor(cov, self.size.cases, charged, clusters, True)
 
 
+@dataclass(frozen=True, eq=False)
+class _OfWhole(WithinEstimate):
+    """Takes its rows' predictors from the `whole` fit, and so seldom needs a problem of its own."""
+
+    form: NormalForm = deferred()
+    whole: GroupedEstimate = field(kw_only=True)
+
+    @lazy
+    def working_weights(self) -> Floats:
+        return self.sample.w if self.family.is_least_squares else self.whole.information
+
+    @lazy
+    def working_root(self) -> Root:
+        is_plain = self.family.is_least_squares
+        return self.sample.inverse_gram_root(
+            self.sample.weights if is_plain else self.working_weights
+        )
+
+    @property
+    def loss_value(self) -> float:
+        return self.whole.loss_value
+
+    @property
+    def eta(self) -> Floats:
+        return self.whole.eta
+
+    def rows(self) -> ScoredRows:
+        family, sample = self.family, self.sample
+        assert isinstance(family, GLM)
+        score = partial(family.slopes_at, sample.y, sample.weights, self.eta)
+        return replace(super().rows(), score=score, eta=lambda: self.eta)
+
+
 def fit_absorbed(family: GLM, whole: Sample, parts: Sequence[CodedPart]) -> Outcome:
     separated, first_kept = None, None
     while True:
         absorption = Absorption.of(family, whole, parts, separated)
         sample, rows = absorption.sample, absorption.pruning.rows
-        function, shift = row_function(family, sample)
-        X = np.array(sample.matrix.dense().T, order="C")
+        function, X = (
+            family.function(sample.y, sample.weights),
+            np.array(sample.matrix.dense().T, order="C"),
+        )
         X -= (centre := X.mean(axis=1))[:, None]
-        offset = np.zeros(sample.n) + shift + (0 if sample.offset is None else sample.offset)
+        offset = -sample.y if family.is_least_squares else np.zeros(sample.n)
+        offset += 0 if sample.offset is None else sample.offset
         newton = AbsorbedNewton(function, X, offset, absorption.absorber, family.is_least_squares)
         kept = newton.factor.kept
         _refuse_separation(whole, kept, first_kept := kept if first_kept is None else first_kept)
@@ -183,10 +223,12 @@ def fit_absorbed(family: GLM, whole: Sample, parts: Sequence[CodedPart]) -> Outc
             >= whole.n
         ):
             _refuse_separation(whole, kept[:0], first_kept)
+    found = found._replace(eta=found.eta + sample.y) if family.is_least_squares else found
     aliasing, sample = aliasing_of(newton.factor), sample.columns(kept)
+    del newton, X, offset  # They are as long as the data, and the errors are still to come.
     proof = found.bound.certificate(TOLERANCE)
     solution = solution_at(sample, found.slopes, verdict(proof, "The fit"), proof, "absorbed")
-    inference = _Inference(family, absorption, sample, solution, found, found.eta - shift)
+    inference = _Inference(family, absorption, sample, solution, found)
     first = absorption.absorber.design.starts[0]
     found.effects[first : first + absorption.absorber.design.given[0].count] -= (
         centre[kept] @ found.slopes
@@ -241,7 +283,6 @@ class _Inference:
     sample: Sample
     solution: Solution
     found: Optimum
-    eta: Floats
 
     @lazy
     def estimate(self) -> GroupedEstimate:
@@ -249,7 +290,7 @@ class _Inference:
             self.family,
             self.sample,
             self.solution,
-            self.eta,
+            self.found.eta,
             spent=len(self.sample.names) + self.absorption.rank,
             make_errors=self.errors,
             own_statistics=self.statistics,
@@ -261,17 +302,21 @@ class _Inference:
         """Errors come from the expected information, which is not every link's curvature."""
         if self.family.is_canonical:
             return self.found.absorber, self.found.within
-        weights = self.sample.w * self.family.information(self.eta)
+        weights = self.estimate.information
         absorber = Absorber(self.found.absorber.design, weights)
         return absorber, absorber.within(self.found.within)
 
     @lazy
     def within(self) -> WithinEstimate:
         columns = self._expected[1]
-        offset = self.eta - self.found.slopes @ columns
-        sample = replace(self.sample, matrix=DenseMatrix(columns.T), offset=offset)
-        form = self.family.problem(sample).form
-        return WithinEstimate(self.family, sample, self.solution, form, absorption=self.absorption)
+        sample = replace(self.sample, matrix=DenseMatrix(columns.T), offset=None)
+
+        def form() -> NormalForm:
+            offset = self.found.eta - self.found.slopes @ columns
+            return form_of(self.family, replace(sample, offset=offset))
+
+        own: Any = self.family, sample, self.solution, partial(form)
+        return _OfWhole(*own, absorption=self.absorption, whole=self.estimate)
 
     def leverages(self) -> Floats:
         own = self.within.leverage() if self.sample.names else 0
@@ -292,7 +337,7 @@ class _Inference:
         excess = None
         if cov is None and family.may_be_overdispersed:
             copies = family.copies(self.sample)
-            counts = family.counts(self.sample.y, self.eta, self.sample.w / copies)
+            counts = family.counts(self.sample.y, self.found.eta, self.sample.w / copies)
             excess = Excess.of(counts, copies, self.leverages()).overdispersion(
                 estimate.df_residual
             )
@@ -317,7 +362,7 @@ class _Inference:
         return found | {"absorbed_df": self.absorption.rank}
 
     def groups(self, effects: Floats) -> Groups:
-        weights = self.sample.w * self.family.information(self.eta)
+        weights = self.estimate.information
         centre = self.sample.matrix.adjoint(weights) / weights.sum()
         error = (self.estimate.dispersion / weights.sum()) ** 0.5
         return Groups(self.absorption.effects(effects), centre=centre, level_error=float(error))

@@ -11,7 +11,7 @@ from fitproof.arrays import Floats, Indices
 from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.verdict import Status
 from fitproof.functions.smooth import RowSum
-from fitproof.lazy import deferred
+from fitproof.lazy import deferred, lazy
 from fitproof.models.regression.families.family import Statistics
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample
@@ -52,7 +52,7 @@ class GroupedEstimate(OwnErrors):
         """`eta` is the whole linear predictor."""
         fixed = replace(sample, offset=None).predictor(solution)
         whole = replace(sample, offset=eta - fixed)
-        form: Any = partial(_form, family, whole)
+        form: Any = partial(form_of, family, whole)
         found = cls(family, whole, solution, form, given_offset=sample.offset, **rest)
         function, shift = row_function(family, whole)
         vars(found).update(eta=eta, loss_value=function.evaluate(eta + shift)[0])
@@ -63,6 +63,12 @@ class GroupedEstimate(OwnErrors):
         """The groups' part in each row's linear predictor."""
         assert self.sample.offset is not None
         return self.sample.offset - (0 if self.given_offset is None else self.given_offset)
+
+    @lazy
+    def information(self) -> Floats:
+        """Each row's expected curvature."""
+        assert isinstance(self.family, GLM)
+        return self.sample.w * self.family.information(self.eta)
 
     @property
     def df_residual(self) -> float:
@@ -108,7 +114,7 @@ class Outcome(NamedTuple):
     edf: Sequence[float] = ()
 
 
-def _form(family: GLM, sample: Sample) -> NormalForm:
+def form_of(family: GLM, sample: Sample) -> NormalForm:
     return family.problem(sample).form
 
 

@@ -142,9 +142,9 @@ class _Stages:
                 [] if absorber is None else absorber.design.whole.adjoint(u), columns @ u
             )
 
-        sizes = np.full(len(eta), np.abs(residual) @ stack.sizes / stack.sample.w.sum() ** 0.5)
+        size = float(np.abs(residual) @ stack.sizes)
         function, zeros = self.family.function(stack.sample.y, stack.sample.weights), 0 * norms
-        return block_bound(function, eta, sizes, zeros, zeros > 0, adjoint, norms, (weights, move))
+        return block_bound(function, eta, size, zeros, zeros > 0, adjoint, norms, (weights, move))
 
     @lazy
     def solution(self) -> Solution:

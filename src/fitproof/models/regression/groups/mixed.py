@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
-from fitproof.certificate.blocks import block_bound
+from fitproof.certificate.blocks import block_bound, length_under
 from fitproof.certificate.verdict import verdict
 from fitproof.display.language import say
 from fitproof.errors import InputError
@@ -216,14 +216,12 @@ class _Mixed:
         move = model.design.whole.apply(scaled(variances.ridges, step))
         norms, free = np.zeros(len(step)), np.flatnonzero(~model.is_ridged)
         norms[free] = np.sqrt(model.design.whole.columns(free).squared_norms(curvature.weights))
-        sizes, adjoint = (
-            np.abs(model.first_eta) + np.abs(eta - model.offset) + np.abs(eta),
-            partial(model.pull, variances),
-        )
+        size = length_under(curvature.weights, model.first_eta, model.offset, eta)
+        adjoint = partial(model.pull, variances)
         return block_bound(
             model.function,
             eta,
-            sizes,
+            size,
             here.u,
             model.is_ridged,
             adjoint,

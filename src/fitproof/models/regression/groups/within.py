@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from fitproof.arrays import EPS, Floats, Mask, largest, norm
-from fitproof.certificate.blocks import block_bound
+from fitproof.certificate.blocks import block_bound, length_under
 from fitproof.certificate.bound import Bound
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.curvature import Diagonal
@@ -111,7 +111,7 @@ class AbsorbedNewton:
     def __post_init__(self) -> None:
         weights, means = self.absorber.weights, self.absorber.effects(self.X)
         within = self.absorber.less(self.X, means)
-        lengths = np.sqrt([Diagonal(weights).times(row) @ row for row in self.X])
+        lengths = np.array([length_under(weights, row) for row in self.X])
         self.factor = independent(within, lengths, weights)
         if len(kept := self.factor.kept) < len(self.X):
             self.X, within, means = self.X[kept], within[kept], means[:, kept]
@@ -130,10 +130,11 @@ class AbsorbedNewton:
     def _step(self, slopes: Floats) -> tuple[Floats, Floats, Floats]:
         """For β and for the effects, and the move of η."""
         design = self.absorber.design.whole
-        totals = design.adjoint(slopes)
+        totals, weights = design.adjoint(slopes), self.absorber.weights
+        size = length_under(None if weights is None else 1 / weights, slopes)
         along = self._drift.T @ totals - self._Q @ slopes
         along = cho_solve(cho_factor(self._gram), along) if len(along) else along
-        levels = -self.absorber.solver.solve(totals) - self._drift @ along
+        levels = -self.absorber.solver.solve(totals, size) - self._drift @ along
         beta = self._inverse @ along
         return beta, levels - self._means @ beta, design.apply(levels) + along @ self._Q
 
@@ -210,9 +211,9 @@ class AbsorbedNewton:
 
     def _judged(self, beta: Floats, effects: Floats, eta: Floats, move: Floats) -> Bound:
         levels, weights = self.absorber.design.whole, self.absorber.weights
-        own = np.sqrt([Diagonal(weights).times(row) @ row for row in self.X])
+        own = np.array([length_under(weights, row) for row in self.X])
         norms = np.append(self.absorber.solver.lengths, own)
-        sizes = np.abs(self.offset) + np.abs(eta - self.offset) + np.abs(beta) @ np.abs(self.X)
+        size = length_under(weights, self.offset, eta) + float(np.abs(beta) @ own)
         theta = np.append(effects, beta)
 
         def adjoint(u: Floats) -> Floats:
@@ -220,4 +221,4 @@ class AbsorbedNewton:
 
         repair = Diagonal(weights), move
         free = np.zeros(len(theta), bool)
-        return block_bound(self.function, eta, sizes, theta, free, adjoint, norms, repair)
+        return block_bound(self.function, eta, size, theta, free, adjoint, norms, repair)
