@@ -7,12 +7,12 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 
 
-def check_table_name(output: Path | None) -> None:
+def check_table_name(output: Path | None, option: str = "output") -> None:
     if output is not None and output.suffix.lower() in (".xls", ".ods", ".parquet", ".json"):
         raise InputError(
             say(
-                f"--output writes .csv, .tsv or .xlsx, not {output.suffix}.",
-                f"--output 只能写 .csv、.tsv 或 .xlsx 文件，不支持 {output.suffix}。",
+                f"--{option} writes .csv, .tsv or .xlsx, not {output.suffix}.",
+                f"--{option} 只能写 .csv、.tsv 或 .xlsx 文件，不支持 {output.suffix}。",
             )
         )
 

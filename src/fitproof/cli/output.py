@@ -92,10 +92,16 @@ def estimates_record(fit: "Estimates") -> dict[str, Any]:
 
 
 def fit_record(fit: "Fit") -> dict[str, Any]:
+    of_groups = {}
+    if fit.groups is not None:
+        from fitproof.models.regression.presentation.group_tables import groups_record
+
+        of_groups = groups_record(fit, fit.groups)
     return {
         "formula": fit.formula,
         "family": fit.family.name,
         **estimates_record(fit),
+        **of_groups,
         "thresholds": fit.thresholds,
         "cov": fit.cov,
         "aliased": fit.aliased,

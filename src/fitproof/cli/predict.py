@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fitproof.models.regression.fit import Fit
+    from fitproof.models.regression.groups.record import Groups
     from fitproof.tables import Table
     from fitproof.tables.read.written import Written
     from fitproof.tables.stream.pieces import Pieces
@@ -85,7 +86,7 @@ def predict(
             )
         )
     options: Any = {"interval": interval, "level": level, "times": times, "classes": classes}
-    run = _Predictor(partial(_in_slices, fit, **options))
+    run = _Predictor(partial(_in_slices, fit, **options), getattr(fit, "groups", None))
     if pieces is None:
         run.whole(table, written, output, json)
     elif json:
@@ -97,7 +98,7 @@ def predict(
         )
     else:
         run.in_pieces(pieces, _columns(fit), _factors(fit), output)
-    for note in [*run.notes, *run.gaps(times is not None, _partial_terms(fit))]:
+    for note in [*run.remarks, *run.gaps(times is not None, _partial_terms(fit))]:
         remark(note)
 
 
@@ -130,16 +131,28 @@ class _Predictor:
     """Predicts a table or its pieces, and keeps count of what is to be remarked on."""
 
     results_of: Callable[["Table"], "pd.DataFrame"]
+    groups: "Groups | None"
     notes: tuple[str, ...] = ()
+    new_groups: int = 0
     rows: int = 0
     incomplete: int = 0
     has_gaps: bool = False
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        if self.groups is None:
+            return self.notes
+        from fitproof.models.regression.prediction.new_groups import new_group_notes
+
+        return *self.notes, *new_group_notes(self.groups, self.new_groups)
 
     def _beside(self, table: "Table", written: "Written") -> "pd.DataFrame":
         """The rows that the reader skipped keep their places, with no prediction."""
         from fitproof.tables.read.files import lines_of
 
-        results = self.results_of(table).set_axis(lines_of(table)).reindex(written.lines)
+        results = self.results_of(table)
+        self.new_groups += results.attrs["new_groups"]
+        results = results.set_axis(lines_of(table)).reindex(written.lines)
         self.rows += len(results)
         self.incomplete += int(results.isna().all(axis=1).sum())
         self.has_gaps |= bool(results.isna().any(axis=None))
@@ -153,7 +166,7 @@ class _Predictor:
             write_results(output, results, written)
         if json:
             columns = {str(name): values.tolist() for name, values in results.items()}
-            counts = {"n": self.rows, "incomplete": self.incomplete, "notes": self.notes}
+            counts = {"n": self.rows, "incomplete": self.incomplete, "notes": self.remarks}
             print(json_in_english(lambda: {"line": written.lines.tolist(), **columns, **counts}))
         elif output is None:
             sys.stdout.write(with_results(written, results, cell_for_output()))
@@ -186,24 +199,29 @@ class _Predictor:
             f", or {' or '.join(partial_terms)} has none there",
             f"，或 {joined(partial_terms)} 在该处没有取值",
         ) * bool(partial_terms)
-        if self.incomplete:
+        told = self.new_groups if self.groups and self.groups.absorbed else 0
+        if count := self.incomplete - told:
             cause = say(
                 f"a value is missing{other}{f', or {late}' if is_survival else ''}",
                 f"存在缺失值{other}{f'，或{late}' * is_survival}",
             )
             return [
                 say(
-                    f"No prediction for {self.incomplete} of {self.rows} rows: {cause}.",
-                    f"{self.rows} 行中有 {self.incomplete} 行无法预测：{cause}。",
+                    f"No prediction for {count} of {self.rows} rows: {cause}.",
+                    f"{self.rows} 行中有 {count} 行无法预测：{cause}。",
                 )
             ]
-        return [
-            say(f"Some chances are left empty: {late}.", f"部分概率留空：{late}。")
-        ] * self.has_gaps
+        return [say(f"Some chances are left empty: {late}.", f"部分概率留空：{late}。")] * (
+            self.has_gaps and not told
+        )
 
 
 def _columns(fit: Any) -> list[str]:
     encoder = getattr(fit, "encoder", None)
+    if groups := getattr(fit, "groups", None):
+        from fitproof.models.regression.prediction.new_groups import columns_needed
+
+        return [*fit.encoder.variables, *columns_needed(groups)]
     return list(encoder.variables if encoder else fit.curve.columns)
 
 
@@ -216,7 +234,13 @@ def _partial_terms(fit: Any) -> list[str]:
 def _factors(fit: "Fit") -> list[str]:
     """Their cells are matched as typed, even in a piece where all of them look like numbers."""
     encoder = getattr(fit, "encoder", None)
-    return [f.column for f in encoder.factors.values() if f.levels and f.column] if encoder else []
+    factors = list(encoder.factors.values()) if encoder else []
+    if groups := getattr(fit, "groups", None):
+        factors += [
+            part for each in groups.absorbed + groups.random for part in each.grouping.parts
+        ]
+        factors += [factor for each in groups.random for factor in each.encoder.factors.values()]
+    return [each.column for each in factors if each.levels and each.column]
 
 
 def _check(interval: str | None, level: float | None) -> None:
@@ -237,7 +261,10 @@ def _in_slices(fit: "Fit", table: "Table", **options: Any) -> "pd.DataFrame":
     encoder = getattr(fit, "encoder", None)
     width = len(getattr(fit, "columns", ())) if encoder is None else encoder.entries
     parts = slices(table, width) if table.is_piece else [table]
-    return pd.concat([_results(fit, part, **options) for part in parts])
+    found = [_results(fit, part, **options) for part in parts]
+    whole = pd.concat(found)
+    whole.attrs["new_groups"] = sum(each.attrs.get("new_groups", 0) for each in found)
+    return whole
 
 
 def _results(

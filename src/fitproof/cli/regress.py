@@ -1,11 +1,13 @@
 """The regress command."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import fitproof as fp
 from fitproof.cli.delivery import OUTPUT, PRINT_ONLY, Delivery, OutputFile
+from fitproof.cli.file_names import check_table_name
 from fitproof.cli.meaning import MeaningOptions, meaning_record
 from fitproof.cli.options import Flag, items
 from fitproof.cli.output import diagnostics_record, fit_record, frame_record, validation_record
@@ -34,6 +36,7 @@ def regress(
     cluster: str | None = None,
     lags: int | None = None,
     subset: str | None = None,
+    reml: bool = True,
     source: Reading = AS_SAVED,
     streaming: Streaming = BY_SIZE,
     family: FamilyOptions = _PLAIN,
@@ -47,6 +50,7 @@ def regress(
     plot_kind: Annotated[str | None, OUTPUT] = None,
     save: OutputFile = None,
     save_bands: Annotated[Flag, OUTPUT] = False,
+    group_effects: OutputFile = None,
     delivery: Delivery = PRINT_ONLY,
 ) -> None:
     """Fit a regression to a table.
@@ -58,7 +62,8 @@ def regress(
     file
         A table with a header: CSV, a workbook, Parquet, or a folder of CSV or Parquet files.
     formula
-        In quotes, such as "y ~ log(x) + group". A "." stands for every other column.
+        In quotes, such as "y ~ log(x) + group". A "." stands for every other column. Groups and
+        curves are written "y ~ x | firm", "y ~ x + (1 | school)" and "y ~ s(x)".
     weights
         The column of row weights.
     cov
@@ -70,6 +75,8 @@ def regress(
         For --cov HAC: how many rows apart errors may be correlated. The default grows with n.
     subset
         A condition that chooses the rows to fit, in quotes, such as "age >= 18".
+    reml
+        For Gaussian random effects and smooths: restricted maximum likelihood, or else the plain.
     term_tests
         Test each term, with factors kept whole.
     diagnostics
@@ -79,12 +86,14 @@ def regress(
     adjust
         After --select or --penalty: work out the adjusted p-values, even where that is slow.
     plot_kind
-        diagnostics, coefficients, forest, effects, path, roc or survival.
-        By default, what suits the fit.
+        diagnostics, coefficients, forest, effects, path, roc, survival, random_effects, absorbed or
+        smooths. By default, what suits the fit.
     save
         Write the model to this JSON file, for `fitproof predict`.
     save_bands
         cox: let that file hold what the curves' bands need, which can reveal single rows.
+    group_effects
+        Write each group's absorbed or random effects to this .csv or .xlsx file.
     """
     if delivery.plot is None and plot_kind is not None:
         raise InputError(
@@ -94,7 +103,8 @@ def regress(
             )
         )
     meaning.check()
-    delivery.check([file], save=save)
+    check_table_name(group_effects, "group-effects")
+    delivery.check([file], save=save, **{"group-effects": group_effects})
     stream = streaming.choice
     is_whole = not stream and source.pieces(file, stream) is None
     with meanwhile(lambda: (fp.regress, family.build(formula), selection.build())) as loading:
@@ -102,13 +112,16 @@ def regress(
     fit_to, built, select = loading.result()
     is_one = cluster is None or "," not in cluster or cluster in getattr(data, "headers", ())
     clusters = cluster if is_one else items(str(cluster))
-    options = {"cluster": clusters, "lags": lags, "subset": subset, **penalty.build()}
+    options = {"cluster": clusters, "lags": lags, "subset": subset, "reml": reml, **penalty.build()}
     options |= {} if is_whole else {"stream": stream, **asdict(source)}
     folds = {name: options[name] for name in ("cv", "seed") if name in options}
     if validate and not (penalty.penalty and isinstance(options.get("alpha", "cv"), str)):
         options.pop("cv", None)  # Nothing is tuned by it.
     with streaming.connected():
         fit = fit_to(formula, data, built, weights, cov, select, **options)
+        files = {save: lambda path: fit.save(path, save_bands)}
+        if group_effects is not None:
+            files[group_effects] = _writer_of_effects(fit)
         if adjust:
             fit.adjusted_p_value  # noqa: B018  # Every output then has them.
         held = fit.validate(**folds) if validate else None
@@ -116,11 +129,26 @@ def regress(
         delivery.deliver(
             fit,
             lambda: _record(fit, term_tests, diagnostics, held) | meaning_record(derived),
-            {save: lambda path: fit.save(path, save_bands)},
+            files,
             lambda: _text(fit, term_tests, diagnostics),
             [*derived.values(), *filter(None, [held])],
             kind=plot_kind,
         )
+
+
+def _writer_of_effects(fit: "Fit") -> Callable[[Path], None]:
+    from fitproof.models.regression.presentation.group_tables import effects_frame
+    from fitproof.tables.write.results import write_results
+
+    if (groups := fit.groups) is None or not (groups.absorbed or groups.random):
+        raise InputError(
+            say(
+                '--group-effects needs a formula with groups, such as "y ~ x | firm" or '
+                '"y ~ x + (1 | school)".',
+                '--group-effects 要求公式中含有分组，如 "y ~ x | firm" 或 "y ~ x + (1 | school)"。',
+            )
+        )
+    return lambda path: write_results(path, effects_frame(groups))
 
 
 def _text(fit: "Fit", term_tests: bool, diagnostics: bool) -> str:

@@ -56,6 +56,11 @@ def figure(value: float, digits: int = 6) -> str:
     return f"{value + 0.0:.{max(digits, whole + 2) if whole < 14 else digits}g}"
 
 
+def degrees(value: float) -> str:
+    """Degrees of freedom that need not be whole."""
+    return "-" if math.isnan(value) else f"{value:.1f}"
+
+
 def p_value(value: float) -> str:
     if math.isnan(value):
         return "-"

@@ -1,12 +1,14 @@
 """Several fits in one table, as journals print them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from fitproof.arrays import Mask
 from fitproof.display import text
 from fitproof.display.document import Block, Grid, Heading, Paragraph, Picture, Section
 from fitproof.display.figures import GUIDE, new_figure, short
@@ -14,8 +16,11 @@ from fitproof.display.language import joined, local, say, sentences
 from fitproof.errors import InputError
 from fitproof.inference.estimates import Estimates
 from fitproof.models.regression.fit import Fit
-from fitproof.models.regression.presentation.error_remarks import why_untested
+from fitproof.models.regression.groups.record import Groups
+from fitproof.models.regression.presentation.error_remarks import is_ridged, why_untested
+from fitproof.models.regression.presentation.group_tables import paper_cells
 from fitproof.models.regression.presentation.labels import coefficient_labels
+from fitproof.models.regression.presentation.wording import in_smooths
 from fitproof.models.results.cells import star_key, starred
 from fitproof.models.results.result import Result
 from fitproof.models.results.sections import data_section, with_response
@@ -29,6 +34,10 @@ _STATISTICS = {
     "n": "n",
     "r_squared": "R²",
     "adj_r_squared": say("adjusted R²", "调整 R²"),
+    "within_r_squared": say("within R²", "组内 R²"),
+    "marginal_r_squared": say("marginal R²", "边际 R²"),
+    "conditional_r_squared": say("conditional R²", "条件 R²"),
+    "icc": say("intraclass correlation", "组内相关系数"),
     "pseudo_r_squared": say("pseudo R²", "伪 R²"),
     "log_likelihood": say("log-likelihood", "对数似然"),
     "aic": "AIC",
@@ -54,7 +63,8 @@ class SideBySide(Result):
 
     def plot(self) -> "Figure":
         """Draw each parameter in a panel of its own, with its 95% interval in each fit."""
-        labels = list(self._labels().items())[:_MOST_PANELS]
+        if not (labels := list(self._labels().items())[:_MOST_PANELS]):
+            raise InputError(say("These fits have no coefficients to draw.", "没有可绘制的系数。"))
         rows, columns = -(-len(labels) // _ACROSS), min(len(labels), _ACROSS)
         figure, panels = new_figure(rows, columns)
         figure.set_size_inches(1 + 2.6 * columns, rows * (0.9 + 0.3 * len(self.fits)))
@@ -77,7 +87,7 @@ class SideBySide(Result):
         labels: dict[str, str] = {}
         for fit in self.fits.values():
             shown = coefficient_labels(fit) if isinstance(fit, Fit) else fit.names
-            labels |= zip(fit.names, shown, strict=True)
+            labels |= compress(zip(fit.names, shown, strict=True), _is_shown(fit))
         return labels
 
     def _grid(self) -> Grid:
@@ -86,7 +96,12 @@ class SideBySide(Result):
         for name, label in self._labels().items():
             estimates, errors = zip(*(_cells(each.get(name)) for each in numbers), strict=True)
             rows += [[label, *estimates], *[["", *errors]] * any(errors)]
+        curves, spread, residual, counts, factors = zip(
+            *(paper_cells(_groups(fit)) for fit in fits), strict=True
+        )
+        rows += [*_rows(curves), *_rows(spread), *_rows(residual)]
         footer = [[say("response", "因变量"), *map(_response, fits)]]
+        footer += [*_rows(factors, say("no", "否")), *_rows(counts)]
         for name, label in _STATISTICS.items():
             values = [fit.statistics.get(name) for fit in fits]
             if any(value is not None for value in values):
@@ -100,9 +115,14 @@ class SideBySide(Result):
     def _remarks(self) -> Iterator[str]:
         key = star_key()
         yield say(f"Standard errors are in brackets. {key}.", f"括号内为标准误。{key}。")
-        for cov in dict.fromkeys(getattr(fit, "cov", "classical") for fit in self.fits.values()):
-            if cov != "classical":
-                names = self._where(lambda fit, cov=cov: getattr(fit, "cov", None) == cov)
+        for cov in dict.fromkeys(map(_errors, self.fits.values())):
+            names = self._where(lambda fit, cov=cov: _errors(fit) == cov)
+            if cov == "scaled":
+                yield say(
+                    f"Errors scaled for overdispersion: {names}.",
+                    f"标准误已按过度离散的程度放大：{names}。",
+                )
+            elif cov != "classical":
                 kind = {"cluster": "聚类", "overdispersed": "校正过度离散"}.get(cov, cov)
                 yield say(
                     f"Robust errors ({cov}): {names}.", f"使用稳健标准误（{kind}）：{names}。"
@@ -119,6 +139,18 @@ class SideBySide(Result):
             yield say(
                 f"Terms were chosen on this data, so the stars are optimistic: {names}.",
                 f"变量由同一份数据筛选得到，显著性偏于乐观：{names}。",
+            )
+        if self._where(lambda fit: _groups(fit).smooths):
+            yield say(
+                "A smooth shows its effective degrees of freedom (edf), and the stars of its test.",
+                "光滑项列出的是有效自由度，星号表示其整体检验的结果。",
+            )
+        if names := self._where(lambda fit: _groups(fit).reml):
+            yield say(
+                f"Fitted by REML: {names}. Such a log-likelihood, AIC or BIC compares only with "
+                "that of a REML fit with the same fixed terms; compare() allows for that.",
+                f"用 REML 拟合：{names}。其对数似然、AIC 和 BIC 只能在固定效应相同的 REML "
+                "拟合之间比较，其他情形请用 compare()。",
             )
         if not _share_data(list(self.fits.values())):
             yield say(
@@ -210,7 +242,27 @@ def side_by_side(fits: Iterable[Estimates] | Mapping[Any, Estimates]) -> SideByS
 def _numbers(fit: Estimates) -> pd.DataFrame:
     """That a distribution's parameter is zero is no hypothesis, so it has no p-value."""
     is_tested = "p_value" in fit.table()
-    return pd.concat([fit.coef, fit.std_error, fit.p_value * (1 if is_tested else np.nan)], axis=1)
+    found = pd.concat([fit.coef, fit.std_error, fit.p_value * (1 if is_tested else np.nan)], axis=1)
+    return found[_is_shown(fit)]
+
+
+def _is_shown(fit: Estimates) -> Mask:
+    return ~in_smooths(fit) if isinstance(fit, Fit) else np.ones(len(fit.names), bool)
+
+
+def _groups(fit: Estimates) -> Groups:
+    return (fit.groups if isinstance(fit, Fit) else None) or Groups()
+
+
+def _errors(fit: Estimates) -> str:
+    is_scaled = isinstance(fit, Fit) and is_ridged(fit) and fit.overdispersion is not None
+    return "scaled" if is_scaled else getattr(fit, "cov", "classical")
+
+
+def _rows(columns: Sequence[Mapping[str, str]], blank: str = "") -> list[list[str]]:
+    """A row for each label that any column has."""
+    labels = dict.fromkeys(label for column in columns for label in column)
+    return [[label, *(column.get(label, blank) for column in columns)] for label in labels]
 
 
 def _cells(found: Mapping[Any, float] | None) -> tuple[str, str]:

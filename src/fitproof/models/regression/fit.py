@@ -31,6 +31,7 @@ from fitproof.models.regression.presentation.ratios import column_steps
 from fitproof.models.regression.presentation.report import document_of
 from fitproof.models.regression.presentation.summary import summarise
 from fitproof.models.regression.presentation.validation import Validation, validate
+from fitproof.models.regression.presentation.wording import heading_of
 from fitproof.models.results.result import Result
 from fitproof.solve.solution import Solution
 
@@ -72,11 +73,11 @@ class Diagnostics(Checks, Result):
         return self.fit.solution
 
     def blocks(self) -> list[Block]:
-        heading = self.fit.family.heading(self.fit.response)
+        heading = heading_of(self.fit)
         return [Heading(say(f"Diagnostics. {heading}", f"模型诊断：{heading}")), *findings(self)]
 
     def document(self) -> Document:
-        title = self.fit.family.heading(self.fit.response)
+        title = heading_of(self.fit)
         blocks = [*findings(self), residual_picture(self.fit)]
         return Document(title, [Section(say("Diagnostics", "模型诊断"), blocks)])
 
@@ -272,12 +273,13 @@ class Fit(FittedRegression, Result):
 
         Parameters
         ----------
-        kind : {None, "diagnostics", "coefficients", "forest", "effects", "path", "roc", "survival"}
-            By default, the one that suits the fit.
+        kind : str, optional
+            "diagnostics", "coefficients", "forest", "effects", "path", "roc", "survival",
+            "random_effects", "absorbed" or "smooths". By default, the one that suits the fit.
         **options
             `level` for the coefficients, the forest plot and the ROC curve; `new`, `times`, `level`
             and `bands` for survival. For the effects, `of` names the variables, and `by` one that
-            gets a line for each value.
+            gets a line for each value. For random or absorbed effects, `of` names the groupings.
         """
         return plot_fit(self, kind, **options)
 

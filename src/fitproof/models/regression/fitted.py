@@ -423,8 +423,13 @@ class FittedRegression(Estimates):
         return self._by_row(self.family.robustness_weights(self.training.estimate), "weight")
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """A row for each coefficient: estimate, error, t or z, p-value, interval and any ratio."""
+        """A row for each coefficient: estimate, error, t or z, p-value, interval and any ratio.
+
+        A linear mixed model's has Satterthwaite's `df` too.
+        """
         found = super().table(level)
+        if self.groups and self.groups.wobbles is not None and (own := self._references):
+            found.insert(3, "df", own.df)
         if (ratio := self.family.ratio) is not None:
             ends = {"lower": f"{ratio.name}_lower", "upper": f"{ratio.name}_upper"}
             found = pd.concat([found, self.ratios(level).rename(columns=ends)], axis=1)

@@ -58,6 +58,8 @@ class PlainModel:
     @classmethod
     def _of(cls, model: Any) -> "PlainModel | None":
         family, encoder = model["family"], model["encoder"]
+        if model.get("groups") is not None:
+            return None
         measures = encoder.get("measures", {"columns": {}, "missing": []})
         if model["aliasing"]["columns"] or measures["missing"] or family.get("exposure"):
             return None

@@ -97,23 +97,23 @@ class NewGroups:
             own += [(z - known) @ term.root] * with_new
         return np.sum(shared, axis=0), np.hstack(own)
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        if not (count := int(self.is_new.sum())):
-            return ()
-        rows = f"{count:,} {'row is' if count == 1 else 'rows are'}"
-        if self.groups.absorbed:
-            return (
-                say(
-                    f"{rows} not predicted: the fit has no effect for the group, or for that "
-                    "combination of groups.",
-                    f"有 {count} 行无法预测：模型中没有其所在组（或这种分组组合）的固定效应。",
-                ),
-            )
+
+def new_group_notes(groups: Groups, count: int) -> tuple[str, ...]:
+    """On so many rows whose group was not fitted."""
+    if not count:
+        return ()
+    rows = f"{count:,} {'row is' if count == 1 else 'rows are'}"
+    if groups.absorbed:
         return (
             say(
-                f"{rows} of a group that was not fitted, and so predicted at the population's "
-                "level.",
-                f"有 {count} 行所在的组未参与拟合，按总体平均水平预测。",
+                f"{rows} not predicted: the fit has no effect for the group, or for that "
+                "combination of groups.",
+                f"有 {count} 行无法预测：模型中没有其所在组（或这种分组组合）的固定效应。",
             ),
         )
+    return (
+        say(
+            f"{rows} of a group that was not fitted, and so predicted at the population's level.",
+            f"有 {count} 行所在的组未参与拟合，按总体平均水平预测。",
+        ),
+    )

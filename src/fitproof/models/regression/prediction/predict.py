@@ -12,6 +12,7 @@ from fitproof.inference.wald import critical_value
 from fitproof.models.regression.families import Family
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.prediction.new_groups import new_group_notes
 from fitproof.models.regression.prediction.new_rows import NewRows, read_rows, state_of
 from fitproof.models.results.cells import flattened
 from fitproof.tables.columns.table import shown
@@ -42,7 +43,8 @@ def predict(fit: FittedRegression, new: Any, interval: str | None, level: float)
     result = labelled["fit"] if interval is None else pd.concat(labelled, axis=1)
     result.attrs["incomplete"] = rows.incomplete
     if rows.groups is not None:
-        result.attrs["notes"] = rows.groups.notes
+        result.attrs["new_groups"] = count = int(rows.groups.is_new.sum())
+        result.attrs["notes"] = new_group_notes(rows.groups.groups, count)
     return result
 
 

@@ -15,6 +15,7 @@ from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.models.regression.diagnostics.checks import INFLUENTIAL, Checks
 from fitproof.models.regression.fitted import FittedRegression, Training
+from fitproof.models.regression.presentation.wording import heading_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +40,7 @@ def plot_diagnostics(fit: FittedRegression) -> "Figure":
     )
     for view, panel in zip(views, panels, strict=True):
         view(panel)
-    figure.suptitle(fit.family.heading(short(fit.response)))
+    figure.suptitle(heading_of(fit, short(fit.response)))
     return figure
 
 

@@ -22,7 +22,7 @@ from fitproof.models.regression.effects.slopes import MOST_LEVELS, AverageEffect
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation.report_tables import data_of
 from fitproof.models.regression.presentation.summary import AFTER_SELECTION, equations
-from fitproof.models.regression.presentation.wording import value_text
+from fitproof.models.regression.presentation.wording import heading_of, value_text
 from fitproof.models.results.result import Result, grid_of, verdict_sentence
 from fitproof.solve.solution import Solution
 
@@ -71,7 +71,7 @@ class _Derived(Result):
         return [data_of(self.fit)]
 
     def _model(self) -> list[Block]:
-        return [Paragraph(self.fit.family.heading(self.fit.response)), *equations(self.fit)]
+        return [Paragraph(heading_of(self.fit)), *equations(self.fit)]
 
     def grid(self) -> Grid:
         table = self._shown().iloc[:_MOST_PRINTED]

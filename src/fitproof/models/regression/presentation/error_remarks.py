@@ -8,14 +8,39 @@ from fitproof.display.phrases import few, spaced
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.errors import OVERDISPERSED
 from fitproof.models.regression.presentation.labels import coefficient_labels
+from fitproof.models.regression.presentation.wording import in_smooths
 
 
 def error_remarks(fit: FittedRegression) -> list[str]:
     if fit.root is None or fit.family.has_prior:  # A posterior describes itself.
         return []
-    found = [_overdispersion(fit), _kind(fit), _mended(fit), _corrected(fit)]
+    if is_ridged(fit):
+        found = [_overdispersion(fit), _of_the_model(fit)]
+    else:
+        found = [_overdispersion(fit), _kind(fit), _mended(fit), _corrected(fit)]
     found += [*why_untested(fit), _no_joint(fit)]
     return list(filter(None, found))
+
+
+def is_ridged(fit: FittedRegression) -> bool:
+    """With random effects or smooths, errors are the model's own, and never a sandwich."""
+    return fit.groups is not None and bool(fit.groups.random or fit.groups.smooths)
+
+
+def _of_the_model(fit: FittedRegression) -> str:
+    if fit.overdispersion is not None:
+        factor = f"{fit.overdispersion.ratio**0.5:.2f}"
+        return say(
+            f"Standard errors are the model's own times {factor}, the square root of that ratio.",
+            f"标准误为模型本身的标准误乘以 {factor}，即上述倍数的平方根。",
+        )
+    if fit.groups is not None and fit.groups.wobbles is not None:
+        return say(
+            "Standard errors are the model's own, and each t has Satterthwaite's degrees of "
+            "freedom.",
+            "标准误基于模型估计，t 检验的自由度按 Satterthwaite 方法计算。",
+        )
+    return say("Standard errors are the model's own.", "标准误基于模型估计。")
 
 
 def why_untested(fit: FittedRegression) -> list[str]:
@@ -53,6 +78,8 @@ def why_untested(fit: FittedRegression) -> list[str]:
 
 
 def _named(fit: FittedRegression, chosen: Mask) -> str:
+    if fit.groups is not None:
+        chosen = chosen & ~in_smooths(fit)
     if not chosen.any():
         return ""
     labels = [*coefficient_labels(fit, "sentence"), *fit.family.ancillary()]

@@ -26,6 +26,7 @@ from fitproof.models.regression.presentation.ratios import (
     per_step,
     ratio_figures,
 )
+from fitproof.models.regression.presentation.wording import heading_of, in_smooths
 from fitproof.models.results.statistics import rounded
 
 if TYPE_CHECKING:
@@ -98,6 +99,15 @@ def _slopes(fit: FittedRegression, level: float) -> tuple[pd.DataFrame, bool, st
         are_ratios, values = False, np.column_stack([fit.coef, fit.conf_int(level)])
         table = pd.DataFrame(values, columns=_ENDS).assign(step=1.0)
         table = table.iloc[fit.structure.slope_places.ravel()] if fit.aliasing.kept else table
+        if (is_basis := in_smooths(fit)[table.index]).all():
+            raise InputError(
+                say(
+                    'This fit has only smooths, and no slope to draw. Use plot("smooths").',
+                    '该模型只有光滑项，没有可绘制的回归系数。请用 plot("smooths")。',
+                )
+            )
+        table = table[~is_basis]
+        notes += [say("smooths are left out", "光滑项未画出")] * bool(is_basis.any())
     if (total := len(table)) > _MOST_ROWS:
         size = table["estimate"] if fit.root is None else fit.table().iloc[table.index, 2].fillna(0)
         table = table.iloc[np.sort(np.argsort(-np.abs(size.to_numpy()))[:_MOST_ROWS])]
@@ -164,7 +174,7 @@ def _drawn(
         label = say(f"{label}, with {share} interval", spaced(label, f"及其 {share} 区间"))
     panel.set_yticks(places, labels)
     panel.set(xlabel=label + note, ylim=(len(table) - 0.4, -0.6))
-    figure.suptitle(fit.family.heading(short(fit.response)))
+    figure.suptitle(heading_of(fit, short(fit.response)))
     return figure, panel
 
 

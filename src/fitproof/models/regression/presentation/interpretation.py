@@ -49,11 +49,20 @@ def interpret(fit: FittedRegression) -> list[str]:
         sentences(_overall_test(fit), accuracy(fit.response, _plain_statistics(fit), weighted)),
         sentences(_named(fit, read), _unclear(fit, places[~stands_out].tolist())),
         _effects(fit, changes, read[:_MOST_READ]),
+        *_of_groups(fit),
         *joint_readings(fit, tangled),
         sentences(*why_untested(fit)),
         _cautions(fit),
     ]
     return list(filter(None, paragraphs))
+
+
+def _of_groups(fit: FittedRegression) -> list[str]:
+    if fit.groups is None:
+        return []
+    from fitproof.models.regression.presentation.group_words import group_readings
+
+    return group_readings(fit, fit.groups)
 
 
 def _plain_statistics(fit: FittedRegression) -> Mapping[str, float]:

@@ -31,7 +31,7 @@ from fitproof.models.regression.presentation.changes import (
 from fitproof.models.regression.presentation.effect_results import Effects
 from fitproof.models.regression.presentation.effects_plot import drawn_variables, plot_effects
 from fitproof.models.regression.presentation.labels import term_labels
-from fitproof.models.regression.presentation.wording import value_text
+from fitproof.models.regression.presentation.wording import smooth_terms, value_text
 
 # The variables, the contrasts of one, and the levels of its partner, that a reader will follow.
 _MOST_VARIABLES, _MOST_CONTRASTS, _MOST_LEVELS = 6, 3, 7
@@ -43,12 +43,12 @@ def joint_readings(fit: FittedRegression, terms: list[str]) -> list[str]:
     """A paragraph for each variable in these terms, whose coefficients mean nothing alone."""
     if not terms:
         return []
-    labels = term_labels(fit)
-    listed = few([labels[term] for term in terms])
+    labels, smooths = term_labels(fit), smooth_terms(fit)
+    listed = few([labels[term] for term in terms if term not in smooths])
     lead = say(
         f"The coefficients of {listed} cannot be read one at a time.",
         spaced(listed, "的系数不能逐个解释。"),
-    )
+    ) * bool(listed)
     if fit.kept_training is None:
         advice = say(
             "effects() gives each variable's effect, on a fit that keeps its rows.",

@@ -50,8 +50,20 @@ def plot_fit(fit: FittedRegression, kind: str | None = None, **options: Any) -> 
     return _KINDS[kind](fit, **options)
 
 
+def knows_groups(fit: FittedRegression) -> bool:
+    """Whether a row's fitted value holds its group's effect, which its own outcome helped set."""
+    return fit.groups is not None and bool(fit.groups.absorbed or fit.groups.random)
+
+
 def _usual_kind(fit: FittedRegression) -> str:
-    if fit.kept_training is None:
+    if (groups := fit.groups) is not None:
+        if groups.smooths:
+            return "smooths" if fit.kept_training is None else "effects"
+        if groups.random:
+            return "random_effects"
+        if groups.absorbed and not fit.names:
+            return "absorbed"
+    if fit.kept_training is None or (fit.family.is_classifier and knows_groups(fit)):
         return "coefficients"
     if fit.penalty is not None and fit.aliasing.kept:
         return "coefficients" if fit.cross_validation is None else "path"
@@ -82,6 +94,12 @@ def _plot_roc(fit: FittedRegression, level: object = None) -> "Figure":
     panel.set_title(
         say(f"ROC of {name}, on the fitted rows", spaced(name, "的 ROC 曲线（建模数据）"))
     )
+    if knows_groups(fit):
+        caution = say(
+            "optimistic: each group's effect was fitted to these rows",
+            "各组的效应由同一批数据估计，结果偏于乐观",
+        )
+        figure.supxlabel(caution, fontsize="small")
     if len(lines) <= _MOST_NAMED_CURVES:
         panel.legend(lines, labels, loc="lower right", frameon=False)
     return figure
@@ -172,6 +190,24 @@ def _typical_rows(fit: FittedRegression) -> dict[int, str]:
     }
 
 
+def _plot_random_effects(fit: FittedRegression, of: Any = None, level: float = 0.95) -> "Figure":
+    from fitproof.models.regression.presentation.group_plots import plot_random_effects
+
+    return plot_random_effects(fit, of, level)
+
+
+def _plot_absorbed(fit: FittedRegression, of: Any = None) -> "Figure":
+    from fitproof.models.regression.presentation.group_plots import plot_absorbed
+
+    return plot_absorbed(fit, of)
+
+
+def _plot_smooths(fit: FittedRegression, level: float = 0.95) -> "Figure":
+    from fitproof.models.regression.presentation.group_plots import plot_smooths
+
+    return plot_smooths(fit, level)
+
+
 _KINDS: dict[str, Callable[..., "Figure"]] = {
     "diagnostics": plot_diagnostics,
     "coefficients": plot_coefficients,
@@ -180,4 +216,7 @@ _KINDS: dict[str, Callable[..., "Figure"]] = {
     "path": plot_path,
     "roc": _plot_roc,
     "survival": _plot_survival,
+    "random_effects": _plot_random_effects,
+    "absorbed": _plot_absorbed,
+    "smooths": _plot_smooths,
 }

@@ -12,6 +12,7 @@ from fitproof.display.phrases import few, spaced
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation.changes import round_step, step_text
 from fitproof.models.regression.presentation.labels import factors_of, term_labels
+from fitproof.models.regression.presentation.wording import smooth_terms
 from fitproof.tables.formula.bases import BASES
 
 # The entries that are copied at a time.
@@ -111,7 +112,8 @@ def ratio_remarks(fit: FittedRegression) -> list[str]:
     if fit.family.ratio is None:
         return []
     found, labels, curved = [], term_labels(fit), curved_terms(fit)
-    if names := few([labels[name] for name in curved]):
+    smooths = smooth_terms(fit)
+    if names := few([labels[name] for name in curved if name not in smooths]):
         found.append(
             say(
                 f"No ratio is given for {names}, since a curve's columns cannot move one at a "

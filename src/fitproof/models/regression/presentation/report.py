@@ -1,5 +1,6 @@
 """The report of a regression: its data, model, fit, checks and meaning."""
 
+from collections.abc import Collection
 from functools import partial
 
 from fitproof.display import text
@@ -18,7 +19,7 @@ from fitproof.models.regression.presentation.interpretation import interpret
 from fitproof.models.regression.presentation.joint_readings import effect_blocks
 from fitproof.models.regression.presentation.labels import column_labels, factors_of, term_labels
 from fitproof.models.regression.presentation.matrices import coefficient_matrices
-from fitproof.models.regression.presentation.plots import plot_fit
+from fitproof.models.regression.presentation.plots import knows_groups, plot_fit
 from fitproof.models.regression.presentation.ratios import step_remarks
 from fitproof.models.regression.presentation.report_tables import (
     coefficient_grid,
@@ -27,6 +28,7 @@ from fitproof.models.regression.presentation.report_tables import (
     variance_grid,
 )
 from fitproof.models.regression.presentation.validation import HELD_OUT, for_report
+from fitproof.models.regression.presentation.wording import heading_of, model_title, smooth_terms
 from fitproof.models.results.sections import (
     CHECKS,
     FIT,
@@ -34,7 +36,6 @@ from fitproof.models.results.sections import (
     MODEL,
     assembled,
 )
-from fitproof.models.results.statistics import statistics_of
 
 
 def document_of(fit: FittedRegression) -> Document:
@@ -46,12 +47,12 @@ def document_of(fit: FittedRegression) -> Document:
         say("Selection of terms", "变量筛选"): fit.selection.blocks() if fit.selection else [],
         say("Penalty", "惩罚"): _penalty(fit),
         MODEL: _model(fit, checks),
-        FIT: [statistics_of(fit.statistics), *variance_grid(fit), *_views(fit)],
+        FIT: [summary.measures(fit), *variance_grid(fit), *_views(fit)],
         local(HELD_OUT): for_report(fit),
         CHECKS: _checks(fit, checks) if has_rows else [],
         MEANING: [*map(Paragraph, interpret(fit)), *effect_blocks(fit)],
     }
-    heading = fit.family.heading(fit.response)
+    heading = heading_of(fit)
     return assembled(say(heading, f"{heading}分析"), data_of(fit), parts, fit.solution)
 
 
@@ -80,7 +81,7 @@ def _model(fit: FittedRegression, checks: Checks | None) -> list[Block]:
         )
         grids = [coefficient_grid(fit, vif)]
         steps = step_remarks(fit)
-    grids += [*summary.thresholds(fit), *_whole_terms(fit)]
+    grids += [*summary.thresholds(fit), *summary.further_grids(fit), *_whole_terms(fit)]
     remarks = sentences(*_roles(fit), *steps, *summary.remarks(fit), *adjustment_remarks(fit))
     return [
         Paragraph(_method(fit)),
@@ -88,7 +89,16 @@ def _model(fit: FittedRegression, checks: Checks | None) -> list[Block]:
         *(each for each in grids if each.rows),
         *[Paragraph(remarks)] * bool(remarks),
         *_forest(fit),
+        *_of_groups(fit),
     ]
+
+
+def _of_groups(fit: FittedRegression) -> list[Block]:
+    if fit.groups is None:
+        return []
+    from fitproof.models.regression.presentation.group_plots import group_pictures
+
+    return group_pictures(fit, fit.groups)
 
 
 def _forest(fit: FittedRegression) -> list[Block]:
@@ -103,14 +113,14 @@ def _method(fit: FittedRegression) -> str:
     names = few([labels[term.name] for term in fit.structure.kept_terms if term.columns])
     predictors = spaced("，以", names, "为自变量") if names else ""
     return say(
-        f"{fit.family.heading(response)} on {names or 'no predictors'} gives:",
+        f"{heading_of(fit)} on {names or 'no predictors'} gives:",
         spaced(
             "以",
             response,
             "为因变量",
             predictors,
-            "作",
-            local(fit.family.title),
+            "作" if (title := model_title(fit)).endswith("回归") or not fit.groups else "拟合",
+            title,
             "，得到回归方程：",
         ),
     )
@@ -133,16 +143,27 @@ def _roles(fit: FittedRegression) -> list[str]:
     return [*found, *family.describe_roles()]
 
 
-def _has_wide_terms(fit: FittedRegression) -> bool:
+def _has_wide_terms(fit: FittedRegression, but: Collection[str] = ()) -> bool:
     """Whether some term has several coefficients."""
-    return any(len(t.columns) * fit.family.equations > 1 for t in fit.structure.kept_terms)
+    terms = (term for term in fit.structure.kept_terms if term.name not in but)
+    return any(len(term.columns) * fit.family.equations > 1 for term in terms)
 
 
 def _whole_terms(fit: FittedRegression) -> list[Grid]:
     """A term with several coefficients needs a test of them all."""
-    if not _has_wide_terms(fit) or fit.root is None or fit.kept_training is None or fit.is_exact:
+    smooths = smooth_terms(fit)  # They have a table of their own.
+    if (
+        not _has_wide_terms(fit, smooths)
+        or fit.root is None
+        or fit.kept_training is None
+        or fit.is_exact
+    ):
         return []
-    tests = term_tests(fit).drop(columns="note", errors="ignore").rename(term_labels(fit))
+    tests = (
+        term_tests(fit)
+        .drop(index=list(smooths), columns="note", errors="ignore")
+        .rename(term_labels(fit))
+    )
     return [tests_grid(tests.assign(statistic=tests["statistic"].map(text.statistic)))]
 
 
@@ -153,7 +174,7 @@ def _views(fit: FittedRegression) -> list[Block]:
     if fit.family.risk_sign:
         caption = say("Predicted survival of typical rows", "典型观测的预测生存曲线")
         return [Picture(partial(plot_fit, fit, "survival"), caption)]
-    if fit.family.is_classifier:
+    if fit.family.is_classifier and not knows_groups(fit):
         caption = say(
             "ROC: the nearer the top left, the better", "ROC 曲线（越靠近左上角，区分度越好）"
         )

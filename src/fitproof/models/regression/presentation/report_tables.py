@@ -32,6 +32,8 @@ def coefficient_grid(fit: FittedRegression, vif: pd.Series | None) -> Grid:
     if fit.kept_training is not None and fit.aliasing.kept:
         standardised = fit.standardized_coef.reindex(table.index)
         cells[say("standardised", "标准化系数")] = numbers(standardised)
+    if "df" in table:
+        cells[say("df", "自由度")] = list(map(text.degrees, table["df"]))
     cells |= wald_cells(table)
     if "adjusted_p_value" in table:
         cells[local(ADJUSTED)] = list(map(text.p_value, table["adjusted_p_value"]))
@@ -53,7 +55,7 @@ def coefficient_grid(fit: FittedRegression, vif: pd.Series | None) -> Grid:
 def variance_grid(fit: FittedRegression) -> list[Grid]:
     """The analysis of variance. Under robust errors its F would not be the fit's."""
     found = fit.statistics
-    is_plain = fit.family.is_least_squares and fit.cov == "classical"
+    is_plain = fit.family.is_least_squares and fit.cov == "classical" and fit.groups is None
     if not is_plain or "f_statistic" not in found or fit.is_exact:
         return []
     rss, total = found["rss"], found["null_deviance"]

@@ -1,10 +1,12 @@
 """A fit in words and tables."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
 from fitproof.display import text
-from fitproof.display.document import Block, Equation, Grid, Heading, Paragraph
+from fitproof.display.document import Block, Equation, Facts, Grid, Heading, Paragraph
 from fitproof.display.language import joined, local, say
 from fitproof.display.phrases import few
 from fitproof.models.regression.fitted import FittedRegression
@@ -25,7 +27,13 @@ from fitproof.models.regression.presentation.matrices import (
     matrix_key,
 )
 from fitproof.models.regression.presentation.ratios import per_step, ratio_remarks, shown_ratios
-from fitproof.models.regression.presentation.wording import PENALTY_TITLES, cut_short, shown_places
+from fitproof.models.regression.presentation.wording import (
+    PENALTY_TITLES,
+    cut_short,
+    heading_of,
+    in_smooths,
+    shown_places,
+)
 from fitproof.models.results.result import grid_of, verdict_sentence
 from fitproof.models.results.statistics import statistics_of
 from fitproof.solve.solution import Solution
@@ -55,14 +63,32 @@ def summarise(fit: FittedRegression) -> list[Block]:
     if fit.penalty is not None:  # Only here is the objective one that no other number shows.
         closing.append(_certificate(fit.solution))
     return [
-        Heading(fit.family.heading(fit.response)),
+        Heading(heading_of(fit)),
         *([] if fit.penalty is None else [penalty_line(fit.penalty)]),
         *equations(fit, as_typed=True),
         *_tables(fit),
-        statistics_of(fit.statistics),
+        *further_grids(fit),
+        measures(fit),
         *([] if fit.selection is None else fit.selection.blocks()),
         *(Paragraph(local(each)) for each in closing),
     ]
+
+
+def further_grids(fit: FittedRegression) -> list[Grid]:
+    if fit.groups is None:
+        return []
+    from fitproof.models.regression.presentation.group_tables import group_grids
+
+    return group_grids(fit, fit.groups)
+
+
+def measures(fit: FittedRegression) -> Facts:
+    found, groups = dict(fit.statistics), fit.groups
+    if groups is not None and groups.random:  # These are given the groups' effects, and no test's.
+        found.pop("deviance", None), found.pop("df_residual", None)
+    if groups is not None and groups.reml and "log_likelihood" in found:
+        found["restricted_log_likelihood"] = found.pop("log_likelihood")
+    return statistics_of(found)
 
 
 def remarks(fit: FittedRegression) -> list[str]:
@@ -104,6 +130,11 @@ def equations(fit: FittedRegression, as_typed: bool = False) -> list[Block]:
     offsets = () if fit.encoder is None else fit.encoder.offsets
     is_cut = ~np.isin(fit.structure.slope_places[0], shown_places(fit))
     minor = {columns[j] for j in np.flatnonzero(is_cut)}
+    if fit.groups is not None:
+        from fitproof.models.regression.presentation.group_words import equation_terms
+
+        offsets = (*equation_terms(fit.groups), *offsets)
+        rows = [np.where(in_smooths(fit), 0, rows[0])]
     names = [fit.response, *columns, *offsets]
     lines: list[Block] = []
     for side, values in zip(sides, rows, strict=True):
@@ -126,11 +157,13 @@ def _tables(fit: FittedRegression) -> list[Block]:
             "adjusted_p_value",
             adjusted.iloc[shown_places(fit)].to_numpy(),
         )
+    if "df" in table:
+        table["df"] = table["df"].map(text.degrees)
     grids = [
         grid_of(
             table.set_axis([names[place] for place in shown_places(fit)]),
             say("Coefficients", "回归系数"),
-            {"p_value": p, "adjusted_p_value": local(ADJUSTED)},
+            {"df": say("df", "自由度"), "p_value": p, "adjusted_p_value": local(ADJUSTED)},
         ),
         *thresholds(fit),
     ]
@@ -155,6 +188,10 @@ def thresholds(fit: FittedRegression) -> list[Grid]:
 def _readings(fit: FittedRegression) -> list[str]:
     """What the coefficients are measured against."""
     found = []
+    if fit.groups is not None:
+        from fitproof.models.regression.presentation.group_words import group_remarks
+
+        found += group_remarks(fit, fit.groups)
     if fit.encoder is not None:
         contrasted, titles = fit.encoder.contrasted, factor_titles(fit)
         references = [
@@ -168,7 +205,10 @@ def _readings(fit: FittedRegression) -> list[str]:
 
 
 def _left_out(fit: FittedRegression) -> list[str]:
-    if not (names := few(fit.aliased)):
+    aliased = fit.aliased
+    if aliased and fit.groups and fit.groups.absorbed:  # A note names those that they explain.
+        aliased = tuple(compress(aliased, np.diff(fit.aliasing.relations.indptr) > 1))
+    if not (names := few(aliased)):
         return []
     return [
         say(

@@ -25,6 +25,7 @@ from fitproof.models.regression.presentation.validation_words import (
     method,
     reading,
 )
+from fitproof.models.regression.presentation.wording import heading_of
 from fitproof.models.regression.refitting.effort import effort_of
 from fitproof.models.regression.refitting.parts import Parts
 from fitproof.models.regression.refitting.refit import Predicted
@@ -96,7 +97,7 @@ class Validation(Result):
         return plot_held_out(self._held, self.fit.response)
 
     def blocks(self) -> list[Block]:
-        heading = self.fit.family.heading(self.fit.response)
+        heading = heading_of(self.fit)
         title = say(f"Validation. {heading}", f"交叉验证：{heading}")
         return [Heading(title), *self._body(), Paragraph(verdict_sentence(self.solution))]
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from fitproof.arrays import Indices
-from fitproof.display.language import say
+from fitproof.arrays import Indices, Mask
+from fitproof.display.language import Phrase, local, say
 from fitproof.display.phrases import spaced
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.tables.formula.encoder import FormulaTerm
@@ -19,16 +19,61 @@ PENALTY_TITLES = {
 }
 
 
+def model_title(fit: FittedRegression) -> str:
+    """The family's title, or what it becomes with groups or smooths."""
+    title, groups = fit.family.title, fit.groups
+    if groups is None or not isinstance(title, Phrase):
+        return local(title)
+    if groups.smooths and groups.random:
+        kind = "additive mixed model", "可加混合模型"
+    elif groups.smooths:
+        kind = "additive model", "可加模型"
+    elif groups.random:
+        kind = "mixed model", "混合效应模型"
+    elif groups.absorbed:
+        kind = "fixed-effects model", "固定效应模型"
+    else:
+        return local(title)
+    if groups.smooths and fit.family.is_least_squares:
+        return say(kind[0].capitalize(), kind[1])
+    return say(title.english.replace("regression", kind[0]), title.chinese.replace("回归", kind[1]))
+
+
+def heading_of(fit: FittedRegression, response: str | None = None) -> str:
+    """`response` is a shorter name for it."""
+    response = fit.response if response is None else response
+    if fit.groups is None:
+        return fit.family.heading(response)
+    title = model_title(fit)
+    return say(f"{title} of {response}", spaced(response, "的", title))
+
+
+def in_smooths(fit: FittedRegression) -> Mask:
+    """For each coefficient, whether it is of a smooth's basis, and so means nothing alone."""
+    found = np.zeros(len(fit.names), bool)
+    for each in fit.groups.smooths if fit.groups else ():
+        found[each.places] = True
+    return found
+
+
+def smooth_terms(fit: FittedRegression) -> set[str]:
+    if fit.groups is None:
+        return set()
+    is_basis = in_smooths(fit)[fit.structure.slope_places[0]]
+    return {term.name for term in fit.structure.kept_terms if is_basis[list(term.columns)].any()}
+
+
 def shown_places(fit: FittedRegression) -> Indices:
     """The coefficients that a table shows: of a term with very many columns, only the first."""
-    is_shown = np.ones(len(fit.names), bool)
+    is_shown = ~in_smooths(fit)
     for term in _long_terms(fit):
         is_shown[fit.structure.slope_places[:, term.columns[_SHOWN_OF_A_LONG_TERM:]]] = False
     return np.flatnonzero(is_shown)
 
 
 def _long_terms(fit: FittedRegression) -> list[FormulaTerm]:
-    return [term for term in fit.structure.kept_terms if len(term.columns) > _LONGEST_TERM]
+    terms, smooths = fit.structure.kept_terms, smooth_terms(fit)
+    return [t for t in terms if len(t.columns) > _LONGEST_TERM and t.name not in smooths]
 
 
 def cut_short(fit: FittedRegression) -> list[str]:
