@@ -252,7 +252,7 @@ def test_a_small_regression_loads_no_heavy_library(tmp_path):
 )
 def test_functions_of_r_are_answered_with_what_to_write(formula, advice):
     with pytest.raises(fp.InputError, match=advice):
-        fp.regress(formula, {"y": [1, 3, 2], "x": [1, 2, 3]})
+        fp.regress(formula, {"y": [1, 3, 2], "x": [1, 2, 3]}, "gaussian")
 
 
 def test_options_that_agree_with_the_penalty_are_accepted():

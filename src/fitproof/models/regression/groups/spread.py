@@ -33,9 +33,10 @@ def variance_shares(
     else:
         found["residual_sd"] = groups.residual_sd
         noise = groups.residual_sd**2 * float((1 / sample.w).mean())
-    total = float(fixed.var()) + between + noise
+    explained = float((fixed - fixed[0]).var())  # Exactly zero for an intercept alone.
+    total = explained + between + noise
     shares = {
-        "marginal_r_squared": float(fixed.var()) / total,
+        "marginal_r_squared": explained / total,
         "conditional_r_squared": 1 - noise / total,
     }
     return found | {"icc": between / (between + noise)} | shares

@@ -105,6 +105,9 @@ def _overdispersion(fit: FittedRegression) -> str:
 def _kind(fit: FittedRegression) -> str:
     if fit.cov == "classical":
         return say("Standard errors are classical.", "标准误按常规方法估计，未作稳健校正。")
+    is_absorbed = fit.groups is not None and bool(fit.groups.absorbed)
+    if fit.cov == OVERDISPERSED and is_absorbed:
+        return say("Standard errors are robust (HC1).", "标准误采用稳健估计（HC1）。")
     if fit.cov == OVERDISPERSED:
         return say(
             "Standard errors are robust (HC3), and no smaller than the counts' fitted variance "

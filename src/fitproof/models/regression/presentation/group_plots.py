@@ -4,7 +4,7 @@ import ast
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 # The panels that a page holds, the groups that an axis can name, and the bars that can be seen.
 _MOST_PANELS, _MOST_NAMED, _MOST_BARS = 12, 40, 400
 _POINTS, _BINS = 200, 60
+_Term = TypeVar("_Term", bound=ByGroup)
 
 
 def group_pictures(fit: FittedRegression, groups: Groups) -> list[Block]:
@@ -132,7 +133,7 @@ def _curve(fit: FittedRegression, own: Smooth) -> tuple[str, Floats, Floats, Flo
     return name, x, basis @ fit.parameters[own.places], errors
 
 
-def _chosen[Term: ByGroup](terms: Sequence[Term], of: Any, lack: str) -> list[Term]:
+def _chosen(terms: Sequence[_Term], of: Any, lack: str) -> list[_Term]:
     if not terms:
         raise InputError(lack)
     known, wanted = dict.fromkeys(each.grouping.title for each in terms), names_of(of)

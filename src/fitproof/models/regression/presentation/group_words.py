@@ -16,6 +16,8 @@ from fitproof.models.results.statistics import rounded
 _UNSEEN, _STRAIGHT = 5e-4, 0.05
 # With fewer groups, a variance is known to no better than a factor of several.
 _FEW_GROUPS = 5
+# With T outcomes to a level, an absorbed logit's coefficients are too large by about 1/T.
+_FEW_OUTCOMES = 20
 _MOST_READ = 6
 
 
@@ -36,9 +38,11 @@ def group_remarks(fit: FittedRegression, groups: Groups) -> list[str]:
             say(
                 "α() is the effect of a row's own level, which takes the intercept's place. The "
                 "coefficients compare rows within those levels.",
-                "α() 是观测所在水平的固定效应，常数项已并入其中；回归系数反映的是同一水平内部的差异。",
+                "α() 是观测所在水平的固定效应，常数项已并入其中；"
+                "回归系数反映的是同一水平内部的差异。",
             )
         )
+        found += _short_panel(fit, groups)
     if groups.random:
         found.append(
             say(
@@ -52,7 +56,8 @@ def group_remarks(fit: FittedRegression, groups: Groups) -> list[str]:
             say(
                 "A smooth's edf (effective degrees of freedom) is 1 for a straight line, and more "
                 "the more it bends. Its test is approximate, and asks whether it has any effect.",
-                "光滑项的有效自由度为 1 时是直线，越大则曲线越弯曲；其检验是近似的，原假设为该项没有效应。",
+                "光滑项的有效自由度为 1 时是直线，越大则曲线越弯曲；"
+                "其检验是近似的，原假设为该项没有效应。",
             )
         )
     if groups.random or groups.smooths:
@@ -75,6 +80,22 @@ def group_remarks(fit: FittedRegression, groups: Groups) -> list[str]:
             )
         )
     return found
+
+
+def _short_panel(fit: FittedRegression, groups: Groups) -> list[str]:
+    """The bias from incidental parameters, which least squares and Poisson fits do not have."""
+    trials = fit.statistics.get("n_trials", fit.statistics.get("weight_sum", fit.statistics["n"]))
+    each = trials / max(len(factor.labels) for factor in groups.absorbed)
+    if not (fit.family.is_classifier and fit.names and each < _FEW_OUTCOMES):
+        return []
+    return [
+        say(
+            f"With only about {each:.0f} outcomes to a level, such a fit's coefficients tend to "
+            "lie too far from zero, however many levels there are.",
+            f"每个水平平均只有约 {each:.0f} 个结局，此时系数的绝对值往往偏大，增加水平数也不能消除"
+            "这种偏倚。",
+        )
+    ]
 
 
 def _method(fit: FittedRegression, groups: Groups) -> str:
