@@ -9,6 +9,7 @@ import pandas as pd
 from fitproof.display import text
 from fitproof.display.document import Grid
 from fitproof.display.language import joined, say
+from fitproof.display.phrases import spaced
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.groups.record import Groups, RandomTerm
 from fitproof.models.results.cells import filled_grid, starred
@@ -19,7 +20,7 @@ def effect_labels(term: RandomTerm) -> list[str]:
 
 
 def correlations(term: RandomTerm) -> Iterator[tuple[int, int, float]]:
-    """The places of each pair of effects that both vary, the earlier first, and theirs."""
+    """The places of each pair of effects that both vary, and their correlation."""
     sd = term.sd
     for later, earlier in zip(*np.tril_indices(len(sd), -1), strict=True):
         if sd[earlier] and sd[later]:
@@ -86,7 +87,8 @@ def paper_cells(groups: Groups) -> list[dict[str, str]]:
     for term in groups.random:
         name, labels = term.grouping.title, effect_labels(term)
         for label, sd in zip(labels, term.sd.tolist(), strict=True):
-            spread[say(f"SD of {label} ({name})", f"{label}的标准差（{name}）")] = text.number(sd)
+            title = say(f"SD of {label} ({name})", spaced(label, f"的标准差（{name}）"))
+            spread[title] = text.number(sd)
         for earlier, later, value in correlations(term):
             pair = joined([labels[earlier], labels[later]])
             title = say(f"correlation of {pair} ({name})", f"相关系数：{pair}（{name}）")

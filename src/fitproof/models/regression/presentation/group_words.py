@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fitproof.display.language import joined, say, sentences
+from fitproof.display.language import say, sentences
 from fitproof.display.phrases import few, p_text, spaced
 from fitproof.inference.wald import SIGNIFICANT, critical_value
 from fitproof.models.regression.fitted import FittedRegression
@@ -171,7 +171,7 @@ def group_readings(fit: FittedRegression, groups: Groups) -> list[str]:
 def _within(fit: FittedRegression, groups: Groups) -> str:
     if not groups.absorbed or not fit.aliasing.kept:
         return ""
-    names = joined(each.grouping.title for each in groups.absorbed)
+    names = say(" or ", "、").join(each.grouping.title for each in groups.absorbed)
     held = say(
         f"Whatever is constant within a level of {names} is allowed for, so the coefficients rest "
         "only on variation within those levels.",
@@ -192,8 +192,12 @@ def _spread(fit: FittedRegression, term: RandomTerm) -> str:
     coefficients = dict(zip(fit.names, fit.parameters.tolist(), strict=False))
     for place in np.flatnonzero(term.sd).tolist():
         effect, sd = _effect(term, place), term.sd[place]
-        english = f"Among the {count:,} groups of {name}, {effect} has an SD of {rounded(sd)}"
-        chinese = spaced("在", name, f"的 {count} 个组之间，", effect, f"的标准差为 {rounded(sd)}")
+        among = say(
+            f"Among the {count:,} groups of {name}, ", spaced("在", name, f"的 {count} 个组之间，")
+        )
+        english = f"{effect[0].upper() + effect[1:] if found else among + effect} has an SD of "
+        english += rounded(sd)
+        chinese = spaced(among * (not found), effect, f"的标准差为 {rounded(sd)}")
         if (centre := coefficients.get(term.names[place])) is not None:
             reach = critical_value(0.95, None) * sd
             low, high = rounded(centre - reach), rounded(centre + reach)
@@ -212,13 +216,13 @@ def _shares(fit: FittedRegression, groups: Groups) -> str:
     found = fit.statistics
     if not (icc := found.get("icc", math.nan)) > 0:
         return ""
-    latent = say(" on the link's scale", "连接函数尺度上的") * (not fit.family.is_least_squares)
+    latent = say(" on the link's scale", "按连接函数的尺度，") * (not fit.family.is_least_squares)
     has_slopes = any(term.encoder.names for term in groups.random)
     mean = say(", averaged over the rows", "，对各观测取平均") * has_slopes
     between = say(
         f"Of the variation{latent} that the fixed terms leave, {icc:.1%} lies between groups (the "
         f"intraclass correlation{mean}).",
-        f"在固定效应未能解释的{latent}变异中，组间差异占 {icc:.1%}（组内相关系数{mean}）。",
+        f"{latent}在固定效应未能解释的变异中，组间差异占 {icc:.1%}（组内相关系数{mean}）。",
     )
     fixed, both = (found.get(f"{kind}_r_squared") for kind in ("marginal", "conditional"))
     if not fit.aliasing.kept or fixed is None or both is None:
