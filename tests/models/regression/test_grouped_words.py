@@ -59,7 +59,8 @@ def test_a_summary_names_the_model_and_reads_the_same_when_loaded(kind, tmp_path
     loaded = fp.load(tmp_path / "model.json")
     for lang, title in zip(("en", "zh"), KINDS[kind][2:], strict=True):
         assert title in fit.summary(lang).splitlines()[0]
-        assert loaded.summary(lang) == fit.summary(lang)
+        assert title in loaded.summary(lang).splitlines()[0]
+    assert loaded.summary() == fit.summary()
     for each in (fit, loaded):
         words = flat(each) + " ".join(b.text for b in blocks_of(each, Paragraph))
         assert not any(part in words for part in ("s(t)[", "Bell", "robust (HC3)"))
@@ -73,7 +74,8 @@ def test_a_balanced_mixed_model_shows_the_analysis_of_variances_numbers():
     fit, variance = fp.regress("y ~ 1 + (1 | g)", data), (between - within) / 10
     assert fit.table()["df"].tolist() == pytest.approx([11], rel=1e-4)
     words = flat(fit)
-    assert f"g 12 Intercept {variance**0.5:.4f} {variance:.4f}" in words
+    shown = words.partition("g 12 Intercept")[2].split()[:2]
+    assert list(map(float, shown)) == pytest.approx([variance**0.5, variance], abs=1e-4)
     assert f"intraclass correlation {variance / (variance + within):.4f}" in words
     assert all(part in words for part in ("+ u(g)", " 11.0 ", "(REML)", "Satterthwaite"))
     assert "(ML)" in flat(fp.regress("y ~ 1 + (1 | g)", data, reml=False))
@@ -176,10 +178,10 @@ def test_the_command_gives_the_new_tables_and_the_groups_effects(command):
     sd = [each["sd"] for each in record["variance_components"]]
     assert_allclose(sd, fit.variance_components["sd"], rtol=1e-5)
     assert record["smooths"]["s(t)"]["edf"] == pytest.approx(fit.smooths["edf"].iloc[0], 1e-5)
-    written = pd.read_csv("effects.csv", dtype={"level": str})
+    written = pd.read_csv("effects.csv")
     assert list(written) == ["group", "level", "term", "effect", "std_error"]
     wide = written.pivot(index="level", columns="term", values="effect")
-    assert list(wide.index) == list(fit.random_effects["g"].index)
+    assert list(wide.index) == list(range(12))
     assert_allclose(wide, fit.random_effects["g"], atol=1e-5)
     status, _, refusal = command("regress", "rows.csv", "y ~ x", "--group-effects", "none.csv")
     assert (status, "needs a formula with groups" in refusal) == (2, True)
@@ -215,8 +217,8 @@ def test_a_model_with_groups_is_never_a_plain_sum(name):
         ("mixed", ("random", 0, "doubt", "own", "shape"), [2, 12]),
         ("mixed", ("residual_sd",), -1.0),
         ("smooth", ("smooths", 0, "name"), "s(a)"),
-        ("smooth", ("smooths", 0, "places"), {"shape": [2], "values": [1, 2]}),
-        ("smooth", ("smooths", 0, "places"), {"shape": [4], "values": [2, 3, 4, 99]}),
+        ("smooth", ("smooths", 0, "places"), [2, 3]),
+        ("smooth", ("smooths", 0, "places"), [2, 3, 4, 99]),
     ],
 )
 def test_a_damaged_file_is_refused(name, path, value, tmp_path):

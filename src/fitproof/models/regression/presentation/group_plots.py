@@ -20,7 +20,7 @@ from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.groups.record import ByGroup, Groups, Smooth
 from fitproof.models.regression.presentation.group_tables import effect_labels
 from fitproof.tables.columns.table import shown
-from fitproof.tables.formula.smooth_basis import smooth
+from fitproof.tables.formula.smooth_basis import columns_at
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -127,7 +127,7 @@ def _curve(fit: FittedRegression, own: Smooth) -> tuple[str, Floats, Floats, Flo
     factor, columns = fit.encoder.smooths[own.name]
     state = factor.state[factor.source]
     x = np.linspace(state["knots"][0], state["knots"][-1], _POINTS)
-    basis = smooth(x, state)[np.isin(columns, fit.aliasing.kept)].T
+    basis = columns_at(x, state)[np.isin(columns, fit.aliasing.kept)].T
     errors = np.linalg.norm(basis @ fit.root[own.places], axis=1)
     name = factor.column or ast.unparse(factor.argument)
     return name, x, basis @ fit.parameters[own.places], errors

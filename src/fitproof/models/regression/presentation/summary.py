@@ -127,13 +127,13 @@ def equations(fit: FittedRegression, as_typed: bool = False) -> list[Block]:
     columns = column_names(fit) if as_typed else column_labels(fit, "equation")
     sides = fit.family.left_side(fit.response)
     rows = np.split(fit.parameters[: len(fit.names)], len(sides))
-    offsets = () if fit.encoder is None else fit.encoder.offsets
+    offsets = [] if fit.encoder is None else fit.encoder.offsets
     is_cut = ~np.isin(fit.structure.slope_places[0], shown_places(fit))
     minor = {columns[j] for j in np.flatnonzero(is_cut)}
     if fit.groups is not None:
         from fitproof.models.regression.presentation.group_words import equation_terms
 
-        offsets = (*equation_terms(fit.groups), *offsets)
+        offsets = [*equation_terms(fit.groups), *offsets]
         rows = [np.where(in_smooths(fit), 0, rows[0])]
     names = [fit.response, *columns, *offsets]
     lines: list[Block] = []
