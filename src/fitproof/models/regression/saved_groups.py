@@ -105,8 +105,8 @@ def check_groups(fit: Fit) -> None:
     require(0 <= (groups.residual_sd or 0) < np.inf, "the residual SD is negative or not finite")
     curves = fit.encoder.smooths if fit.encoder else {}
     for smooth in groups.smooths:
-        kept = np.isin(curves[smooth.name][1], fit.aliasing.kept) if smooth.name in curves else []
-        require(len(smooth.places) == sum(kept) > 0, "the smooths are not the formula's")
+        kept = smooth.name in curves and np.isin(curves[smooth.name][1], fit.aliasing.kept).sum()
+        require(len(smooth.places) == kept > 0, "the smooths are not the formula's")
     if groups.instruments is not None:
         require(_is_whole(groups.instruments, count), "the first stage is not the parameters'")
     in_range = all(each.places.max(initial=0) < count for each in groups.smooths)

@@ -118,6 +118,8 @@ def _effect(term: RandomTerm, place: int) -> str:
     if place < term.encoder.intercept:
         return say("the intercept", "截距")
     name = term.names[place]
+    if any(factor.levels for factor in term.encoder.factors.values()):
+        return say(f"the effect of {name}", spaced(name, "的效应"))
     return say(f"the slope of {name}", spaced(name, "的斜率"))
 
 
@@ -134,7 +136,8 @@ def _boundaries(term: RandomTerm) -> list[str]:
         for effect in (_effect(term, int(place)) for place in np.flatnonzero(sd == 0))
     ]
     whole = [(a, b, value) for a, b, value in correlations(term) if abs(value) > 1 - _UNSEEN]
-    for earlier, later, value in whole:
+    if len(whole) == 1:
+        ((earlier, later, value),) = whole
         one, other = _effect(term, earlier), _effect(term, later)
         found.append(
             say(
@@ -146,12 +149,13 @@ def _boundaries(term: RandomTerm) -> list[str]:
             )
         )
     varying = term.root[sd > 0] / sd[sd > 0, None]
-    if len(varying) > 2 and not whole and np.linalg.matrix_rank(varying, 1e-6) < len(varying):
+    is_singular = len(varying) > 2 and np.linalg.matrix_rank(varying, 1e-6) < len(varying)
+    if len(whole) > 1 or (is_singular and not whole):
         found.append(
             say(
-                f"Among the groups of {name}, one effect follows wholly from the others: their "
+                f"Among the groups of {name}, some effects follow wholly from the others: their "
                 "covariance is singular. That is an ordinary answer.",
-                spaced("在", name, "各组之间，有一个随机效应完全由其余几个决定（协方差矩阵奇异）。")
+                spaced("在", name, "各组之间，部分随机效应完全由其余效应决定（协方差矩阵奇异）。")
                 + "这是正常的结果。",
             )
         )
@@ -188,7 +192,7 @@ def _within(fit: FittedRegression, groups: Groups) -> str:
 
 
 def _spread(fit: FittedRegression, term: RandomTerm) -> str:
-    name, count, found = term.grouping.title, len(term.labels), []
+    name, count, found = term.grouping.title, len(term.labels), list[str]()
     coefficients = dict(zip(fit.names, fit.parameters.tolist(), strict=False))
     for place in np.flatnonzero(term.sd).tolist():
         effect, sd = _effect(term, place), term.sd[place]

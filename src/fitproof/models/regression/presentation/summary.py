@@ -208,6 +208,12 @@ def _left_out(fit: FittedRegression) -> list[str]:
     aliased = fit.aliased
     if aliased and fit.groups and fit.groups.absorbed:  # A note names those that they explain.
         aliased = tuple(compress(aliased, np.diff(fit.aliasing.relations.indptr) > 1))
+    if aliased and fit.encoder:  # Of a smooth's columns, only the first can be redundant.
+        own = {fit.columns[j[0]]: name for name, (_, j) in fit.encoder.smooths.items()}
+        aliased = tuple(
+            say(f"the linear part of {own[c]}", f"{own[c]} 的线性部分") if c in own else c
+            for c in aliased
+        )
     if not (names := few(aliased)):
         return []
     return [
