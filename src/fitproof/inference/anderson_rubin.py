@@ -59,15 +59,16 @@ class AndersonRubin:
             return self._chi_squared(mixes[0])[0]
         from scipy.optimize import minimize
 
+        signal = mixes @ self.moments @ self.moments.T @ mixes.T
+        noise = mixes @ self._covariance.trace(axis1=1, axis2=3) @ mixes.T
+        # These have no units, and under classical errors the least is at the first of them.
+        mixes = linalg.eigh(signal, signal + noise)[1].T @ mixes
+
         def at(shares: Floats) -> tuple[float, Floats]:
             value, gradient = self._chi_squared(shares @ mixes)
             return value, mixes @ gradient
 
-        # Under classical errors the least is at the first of these.
-        signal = mixes @ self.moments @ self.moments.T @ mixes.T
-        noise = mixes @ self._covariance.trace(axis1=1, axis2=3) @ mixes.T
-        starts = linalg.eigh(signal, signal + noise)[1].T[:2]
-        return min(float(minimize(at, start, jac=True).fun) for start in starts)
+        return min(float(minimize(at, start, jac=True).fun) for start in np.eye(2, len(mixes)))
 
     def p_value(self, column: int) -> float:
         """That this coefficient is zero."""

@@ -167,3 +167,31 @@ def test_redundant_columns_are_left_out_and_named():
     assert fit.aliased == ("twice",)
     assert "Of no use as an instrument: again" in words(fit)
     assert_allclose([fit.std_error["p"], fit.first_stage_f], FIXEST[0][2][1:])
+
+
+def test_nothing_that_needs_a_likelihood_or_strong_instruments_is_given():
+    fit = fp.regress("y ~ x | p ~ z3", d := panel())
+    assert (fit.log_likelihood, fit.aic, fit.bic) == (None, None, None)
+    assert_allclose(fit.term_tests().loc["p", "p_value"], anderson_rubin(d, 0, ["z3"]))
+    assert fit.effects().table()["p_value"].isna().tolist() == [False, True]
+    assert "instruments are weak" in words(fit.test("p = 2"))
+    with pytest.raises(fp.InputError, match="weak"):
+        fit.predict(d, "confidence")
+    few = fp.regress("y ~ x | p ~ z1 + z2 + z3", d, cluster=d.firm % 3)
+    assert few.conf_int().loc["p"].tolist() == [-np.inf, np.inf]
+
+
+def test_an_interval_follows_the_columns_units():
+    fits = [
+        fp.regress("y ~ x | p + q ~ z2 + z3", d, cov="robust").conf_int().loc["p"]
+        for d in (panel(), panel().eval("p = p * 1e8").eval("y = y * 1e-6"))
+    ]
+    assert_allclose(fits[0], fits[1] * 1e14, 1e-6)
+
+
+def test_validation_refits_both_stages():
+    d, train, test = panel(), np.arange(160), np.arange(160, 240)
+    formula = "y ~ x | firm | p ~ z1 + z2"
+    errors = d.y[test] - fp.regress(formula, d.iloc[train]).predict(d.iloc[test])
+    found = fp.regress(formula, d).validate([(train, test)]).table()
+    assert_allclose(found.loc["rmse", "held_out"], np.sqrt(np.mean(errors**2)))

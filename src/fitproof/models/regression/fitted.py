@@ -283,6 +283,11 @@ class FittedRegression(Estimates):
         return np.isin(self.structure.slope_places[0], curved)
 
     @property
+    def weakly_instrumented(self) -> Indices:
+        """The places of the parameters for which Wald's tests do not hold."""
+        return np.empty(0, np.intp) if (own := self.instruments) is None else own.places[own.weak]
+
+    @property
     def _labels(self) -> list[str]:
         return [*self.names, *self.family.ancillary()]
 

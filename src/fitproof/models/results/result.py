@@ -174,6 +174,12 @@ def verdict_sentence(solution: Solution) -> str:
         if proof.gap > 1e-13
         else say("rounding", "舍入误差")
     )
+    if solution.solver == "two_stage":
+        return say(
+            f"Verdict: optimal. It is proved that each stage is a least-squares fit, to within "
+            f"{reach}.",
+            f"结论：最优。已经证明，在{reach}的范围内，两个阶段都达到了最小二乘解。",
+        )
     if proof.kind == "exhaustive_search":
         return say(
             "Verdict: optimal. An exhaustive search found no coefficients that fit better, to "

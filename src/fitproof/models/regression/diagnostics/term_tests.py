@@ -67,8 +67,7 @@ def _of_grouped(fit: FittedRegression, groups: Groups) -> pd.DataFrame:
     own = None if by_rule or fit.support is None else fit.support.terms
     is_exact = fit.cov == "classical" and fit.family.is_least_squares and not groups.instruments
     test = "Wald χ²" if fit.df is None else "F" if is_exact else "Wald F"
-    stage = groups.instruments
-    weak = places[:0] if stage is None else stage.places[stage.weak]
+    weak = fit.weakly_instrumented
     rows: dict[str, tuple[object, ...]] = {}
     own_test = local(say("smooth", "光滑项")) + (" χ²" if fit.df is None else " F")
     for k, (term, each) in enumerate(zip(structure.kept_terms, structure.hypotheses, strict=False)):

@@ -104,6 +104,8 @@ class Quantities:
                 np.minimum.at(df, rows, own.df[places])
             np.maximum.at(widening, rows, own.widening[places])
             errors[np.isnan(df) | self._is_hidden(fit)] = np.nan
+        if len(weak := fit.weakly_instrumented):
+            errors[abs(gradient[:, weak]).sum(axis=1) > 0] = np.nan
         return Combinations(values, np.where(np.isnan(values), np.nan, errors), df, widening)
 
     def _is_hidden(self, fit: FittedRegression) -> Mask:

@@ -104,7 +104,8 @@ class InstrumentTests:
             value, df = self._wald(signal, root), self._df(len(self.basis))
             left = target - self.stack.along(target, exogenous)
             explained, p = signal @ signal, joint_p(value, len(free), df)
-            strength = explained / np.square(root).sum(), explained / self.stack.inner(left, left)
+            noise = math.nan if math.isnan(value) else np.square(root).sum()
+            strength = explained / noise, explained / self.stack.inner(left, left)
             found.append((value / len(free), len(free), p, *strength))
         return np.array(found)
 

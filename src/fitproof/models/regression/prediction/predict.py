@@ -70,6 +70,13 @@ def require_errors(fit: FittedRegression) -> None:
                 "C(g)。",
             )
         )
+    if len(fit.weakly_instrumented):
+        raise InputError(
+            say(
+                "The instruments are weak, so this fit's predictions have no valid intervals.",
+                "工具变量较弱，该拟合的预测值没有有效的区间。",
+            )
+        )
     if fit.untested_levels.any():
         raise InputError(
             say(

@@ -20,6 +20,7 @@ from fitproof.models.regression.effects.marginal_means import MarginalMeans
 from fitproof.models.regression.effects.restrictions import Restrictions
 from fitproof.models.regression.effects.slopes import MOST_LEVELS, AverageEffects
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.presentation.instrument_words import WEAK
 from fitproof.models.regression.presentation.report_tables import data_of
 from fitproof.models.regression.presentation.summary import AFTER_SELECTION, equations
 from fitproof.models.regression.presentation.wording import heading_of, value_text
@@ -108,6 +109,8 @@ class _Derived(Result):
             )
         if fit.root is None:
             found.append(say("The fit has no standard errors.", "该模型没有标准误。"))
+        elif len(fit.weakly_instrumented) and table["std_error"].isna().any():
+            found.append(local(WEAK))
         elif (table["std_error"].isna() & table["estimate"].notna()).any():
             found.append(
                 say(
@@ -366,6 +369,8 @@ class WaldTest(_Derived):
         return super()._headers() | {"estimate": say("left less right", "左边减右边")}
 
     def _reading(self) -> list[str]:
+        if np.isnan(self.p_value) and len(self.fit.weakly_instrumented):
+            return []
         if np.isnan(self.p_value):
             return [
                 say(

@@ -10,6 +10,13 @@ from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.groups.instruments_record import least_strength
 from fitproof.models.regression.presentation.labels import coefficient_labels
 
+WEAK = say(
+    "The instruments are weak, so what depends on their coefficient has no test or interval "
+    "here. The fit's own p_value and conf_int() stay valid for it.",
+    "工具变量较弱，凡涉及相应系数的量，此处均不给出检验和区间。该系数本身可用拟合结果的 "
+    "p_value 和 conf_int()，它们仍然有效。",
+)
+
 
 def instrument_remarks(fit: FittedRegression) -> list[str]:
     if (own := fit.instruments) is None:
@@ -31,7 +38,18 @@ def instrument_remarks(fit: FittedRegression) -> list[str]:
     ]
     mark = f"{least_strength(len(own.excluded)):.0f}"
     for j, (place, pieces) in zip(own.weak, sets.items(), strict=True):
-        name, value = labels[place], text.statistic(stage["effective_f"].iloc[j])
+        name, value = labels[place], text.statistic(strength := stage["effective_f"].iloc[j])
+        if math.isnan(strength) or math.isnan(fit.p_value.iloc[place]):
+            found.append(
+                say(
+                    f"There are too few rows or clusters to test the instruments of {name}, so no "
+                    "value of its coefficient is ruled out.",
+                    spaced(
+                        "观测或聚类太少，无法检验", name, "的工具变量，故不能排除其系数的任何取值。"
+                    ),
+                )
+            )
+            continue
         found.append(
             say(
                 f"The instruments of {name} are weak (effective F {value}, under {mark}), so its "

@@ -172,10 +172,11 @@ def _unclear(fit: FittedRegression, places: list[int]) -> str:
 
 
 def _effects(fit: FittedRegression, changes: Mapping[int, Change], places: list[int]) -> str:
-    if not places:
+    estimates, weak = np.column_stack([fit.coef, fit.conf_int()]), fit.weakly_instrumented
+    # A set that is empty or has no bound gives no size to read.
+    if not (places := [j for j in places if j not in weak or np.isfinite(estimates[j]).all()]):
         return ""
     slopes, scales = fit.structure.slope_places, Scale.of_coefficients(fit)
-    estimates = np.column_stack([fit.coef, fit.conf_int()])
     clauses = []
     for place in places:
         ((equation, column),) = np.argwhere(slopes == place)
@@ -197,5 +198,11 @@ def _cautions(fit: FittedRegression) -> str:
         "another.",
         "以上结果反映的是变量之间的关联，仅凭回归分析不能推断因果关系。",
     )
+    if fit.instruments is not None:
+        cause = say(
+            "An instrumented coefficient is a causal effect only if the instruments bear on the "
+            "response in no other way. The data cannot prove that.",
+            "只有当工具变量不通过其他途径与因变量相关时，相应的系数才是因果效应，而这一点无法由数据证明。",
+        )
     selected = local(AFTER_SELECTION) * (fit.selection is not None)
     return sentences(selected, shrunk * (fit.penalty is not None), cause)
