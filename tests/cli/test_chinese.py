@@ -64,7 +64,8 @@ regress d.csv y~eval(x)
 regress d.csv y~poly(x,90)
 regress d.csv y~ns(x,df=-1)
 regress d.csv y~cut(x,0)
-regress d.csv y~x+(1|g)
+regress d.csv y~x+(1|g) --cov HC3
+regress d.csv y~x --group-effects out.csv
 regress d.csv y~x --weights x
 regress d.csv g~x
 regress d.csv y~x --family binomial

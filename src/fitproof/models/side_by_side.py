@@ -140,6 +140,15 @@ class SideBySide(Result):
                 f"Terms were chosen on this data, so the stars are optimistic: {names}.",
                 f"变量由同一份数据筛选得到，显著性偏于乐观：{names}。",
             )
+        if names := self._where(lambda fit: _groups(fit).instruments):
+            yield say(f"Two-stage least squares: {names}.", f"用两阶段最小二乘法拟合：{names}。")
+        if names := self._where(lambda fit: len(getattr(fit, "weakly_instrumented", ()))):
+            yield say(
+                "Weak instruments, so the instrumented terms' errors mislead, and their stars are "
+                f"Anderson and Rubin's: {names}.",
+                "存在弱工具变量，内生变量的标准误不可靠，"
+                f"其星号依据 Anderson-Rubin 检验：{names}。",
+            )
         if self._where(lambda fit: _groups(fit).smooths):
             yield say(
                 "A smooth shows its effective degrees of freedom (edf), and the stars of its test.",

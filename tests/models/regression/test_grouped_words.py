@@ -162,6 +162,14 @@ def test_side_by_side_has_a_papers_rows():
     assert list(both.table().index) == ["x", "Intercept"]
 
 
+def test_two_stages_are_named_wherever_they_show(command):
+    fit = fp.regress("y ~ 1 | g | x ~ t", rows())
+    assert fit.summary().startswith("Two-stage least-squares regression of y")
+    assert "Two-stage least squares: (1). Weak instruments" in flat(fp.side_by_side([fit]))
+    record = json.loads(command("regress", "rows.csv", "y ~ 1 | g | x ~ t", "--json")[1])
+    assert record["first_stage"]["x"]["weak"] is True
+
+
 @pytest.fixture
 def command(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.anderson_rubin import AndersonRubin
 from fitproof.models.regression.fit import Fit
@@ -31,7 +32,7 @@ def _read_grouping(saved: Any, place: str) -> Grouping:
     try:
         return Grouping.from_dict(saved)
     except (ValueError, TypeError, LookupError, AttributeError):
-        raise InputError(f"{place} is no grouping") from None
+        raise InputError(say(f"{place} is no grouping", f"{place} 不是有效的分组")) from None
 
 
 _LEVELS = {

@@ -118,6 +118,7 @@ def groups_record(fit: FittedRegression, groups: Groups) -> dict[str, Any]:
         "correlations": pairs,
         "smooths": fit.smooths.to_dict("index"),
         "reml": groups.reml,
+        "first_stage": fit.first_stage.to_dict("index"),
     }
 
 

@@ -24,6 +24,8 @@ def model_title(fit: FittedRegression) -> str:
     title, groups = fit.family.title, fit.groups
     if groups is None or not isinstance(title, Phrase):
         return local(title)
+    if groups.instruments is not None:
+        return say("Two-stage least-squares regression", "两阶段最小二乘回归")
     if groups.smooths and groups.random:
         kind = "additive mixed model", "可加混合模型"
     elif groups.smooths:
@@ -49,17 +51,17 @@ def heading_of(fit: FittedRegression, response: str | None = None) -> str:
 
 
 def in_smooths(fit: FittedRegression) -> Mask:
-    """For each coefficient, whether it is of a smooth's basis, and so means nothing alone."""
+    """For each coefficient, whether it is that of one of the `smooth_columns`."""
     found = np.zeros(len(fit.names), bool)
-    for each in fit.groups.smooths if fit.groups else ():
-        found[each.places] = True
+    if fit.groups is not None:
+        found[fit.structure.slope_places[0]] = fit.smooth_columns
     return found
 
 
 def smooth_terms(fit: FittedRegression) -> set[str]:
     if fit.groups is None:
         return set()
-    is_basis = in_smooths(fit)[fit.structure.slope_places[0]]
+    is_basis = fit.smooth_columns
     return {term.name for term in fit.structure.kept_terms if is_basis[list(term.columns)].any()}
 
 
