@@ -48,6 +48,7 @@ def test_sargan_and_wu_hausman_agree_with_fixest():
     both = fp.regress("y ~ x | firm | p + q ~ z1 + z2 + z3", panel(), weights="w")
     assert_allclose(both.std_error, [0.10149311455, 0.07691705046, 0.06360098097])
     assert_allclose(both.wu_hausman_statistic, 8.831230326)
+    assert_allclose(fit.table().iloc[0, :2], [2.2492201807, 0.19177687])
     assert "The instruments disagree" in words(fit)
 
 
@@ -165,6 +166,7 @@ def test_redundant_columns_are_left_out_and_named():
     d = panel().eval("twice = 2 * x + 1").eval("again = z1 - x")
     fit = fp.regress("y ~ x + twice | p ~ z1 + z2 + again", d)
     assert fit.aliased == ("twice",)
+    assert_allclose(fit.predict(d), d.y - fit.residuals)
     assert "Of no use as an instrument: again" in words(fit)
     assert_allclose([fit.std_error["p"], fit.first_stage_f], FIXEST[0][2][1:])
 
@@ -195,3 +197,8 @@ def test_validation_refits_both_stages():
     errors = d.y[test] - fp.regress(formula, d.iloc[train]).predict(d.iloc[test])
     found = fp.regress(formula, d).validate([(train, test)]).table()
     assert_allclose(found.loc["rmse", "held_out"], np.sqrt(np.mean(errors**2)))
+
+
+def test_columns_far_from_zero_keep_their_digits():
+    fit = fp.regress("I(y + 1e7) ~ I(x + 1e8) | p ~ I(z1 + 1e7) + z2", panel())
+    assert_allclose([fit.coef["p"], fit.std_error["p"], fit.first_stage_f], FIXEST[0][2], 1e-7)

@@ -106,6 +106,7 @@ class _Stages:
 
     @lazy
     def parameters(self) -> Floats:
+        """Of the centred columns."""
         stack = self.stack
         # A fit is judged against its own column, since a fit of nothing is all rounding.
         if len((factor := stack.factor(self.fits, stack.mixes(self.roles.regressors))).redundant):
@@ -157,7 +158,9 @@ class _Stages:
         bound = next((each for each in firsts if each.gap > TOLERANCE), None)
         proof = (bound or self._bound(stack.orthonormal(self.fits), left)).certificate(TOLERANCE)
         status = verdict(proof, "The fit")
-        return solution_at(stack.sample, self.parameters, status, proof, TWO_STAGE)
+        parameters = self.parameters.copy()
+        parameters[: stack.sample.intercept] += stack.centre @ self.residual
+        return solution_at(stack.sample, parameters, status, proof, TWO_STAGE)
 
     @lazy
     def estimate(self) -> InstrumentedEstimate:
@@ -186,7 +189,10 @@ class _Stages:
 
     @lazy
     def second(self) -> Estimate:
-        return self._regression(self.fits, self.estimate.sample.names)
+        fits = self.fits.copy()
+        if self.stack.sample.intercept:  # Its error is that of the columns as they were given.
+            fits[:, 0] += self.stack.centre[self.roles.regressors]
+        return self._regression(fits, self.estimate.sample.names)
 
     def leverages(self) -> Floats:
         absorption = self.stack.absorption
@@ -250,7 +256,6 @@ class _Stages:
         if stack.absorption is None:
             return Groups(instruments=own)
         assert stack.means is not None
-        assert stack.centre is not None
         design, sample = stack.absorption.absorber.design, self.estimate.sample
         effects, start = stack.means @ self.residual, design.starts[0]
         effects[start : start + design.given[0].count] += stack.centre @ self.residual

@@ -33,10 +33,10 @@ class Stack:
 
     Attributes
     ----------
+    centre, means
+        What was taken out of each row: a constant, and the effects of any levels.
     lengths
-        Before any levels were taken out.
-    means, centre
-        What was taken out: each row's effects of the levels, and a constant.
+        Before those levels were taken out.
     """
 
     sample: Sample
@@ -44,9 +44,9 @@ class Stack:
     names: tuple[str, ...]
     is_endogenous: Sequence[bool]
     rows: Floats
-    lengths: Floats | None = None
+    centre: Floats
     means: Floats | None = None
-    centre: Floats | None = None
+    lengths: Floats | None = None
 
     @classmethod
     def of(
@@ -79,15 +79,17 @@ class Stack:
                     )
                 )
         known = (*design, *excluded), [name in own for name in design]
+        centre = rows.mean(axis=1) * bool(factors or sample.intercept)
+        centre[: sample.intercept] = 0
+        rows -= centre[:, None]
         if absorption is None:
-            return cls(sample, None, *known, rows)
+            return cls(sample, None, *known, rows, centre)
         if sample.clusters is not None and kept is not None:
             sample = replace(sample, clusters=pd.factorize(sample.clusters)[0])
-        rows -= (centre := rows.mean(axis=1))[:, None]
         lengths = np.sqrt(np.einsum("ij,ij,j->i", rows, rows, sample.w))
         means = absorption.absorber.effects(rows)
         within = absorption.absorber.less(rows, means)
-        return cls(sample, absorption, *known, within, lengths, means, centre)
+        return cls(sample, absorption, *known, within, centre, means, lengths)
 
     @lazy
     def triangle(self) -> Floats:
@@ -106,10 +108,11 @@ class Stack:
 
     def factor(self, mixes: Floats, beside: Floats | float = 0.0) -> CholeskyFactor:
         """Less each mix that earlier ones explain, to its own rounding and that `beside` it."""
-        columns, sizes = self.triangle @ mixes.T, np.maximum(np.abs(mixes), beside) @ self.sizes
-        if self.absorption is None:
-            return ranked_qr(columns, sizes)
-        return independent(columns.T, sizes, None)
+        columns, shares = self.triangle @ mixes.T, np.maximum(np.abs(mixes), beside)
+        if self.absorption is not None:
+            return independent(columns.T, shares @ self.sizes, None)
+        uncentred = np.hypot(self.sizes, self.centre * self.triangle[0, 0])
+        return ranked_qr(columns, shares @ uncentred)
 
     def orthonormal(self, mixes: Floats) -> Floats:
         """By Gram and Schmidt's order."""
@@ -221,5 +224,10 @@ def _aliasing(stack: Stack, factor: CholeskyFactor, order: Indices) -> Aliasing:
     if not len(lost := order[factor.redundant] - first):
         return Aliasing.none(width)
     relations = np.zeros((len(lost), width + 1))
-    relations[:, order + 1 - first] = factor.null_space().T
+    relations[:, order + 1 - first] = null = factor.null_space().T
+    if first:
+        constants = relations[:, 0] - null @ stack.centre[order]
+        sizes = np.abs(stack.centre) + stack.sizes / stack.sizes[0]
+        # A constant that is only rounding would condemn a new row of zeros.
+        relations[:, 0] = constants * (np.abs(constants) > 1e-12 * np.abs(null) @ sizes[order])
     return Aliasing(tuple(sorted(lost.tolist())), sparse.csr_array(relations[np.argsort(lost)]))

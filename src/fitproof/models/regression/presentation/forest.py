@@ -170,6 +170,8 @@ def _drawn(
     panel.plot(values[0], places, "o", markersize=5)
     if fit.root is not None:
         panel.hlines(places, *values[1:])
+        for place in places[np.isneginf(values[1]) & np.isposinf(values[2])]:
+            panel.axhline(place, linestyle=":")
         share = f"{100 * level:g}%"
         label = say(f"{label}, with {share} interval", spaced(label, f"及其 {share} 区间"))
     panel.set_yticks(places, labels)

@@ -117,6 +117,7 @@ def groups_record(fit: FittedRegression, groups: Groups) -> dict[str, Any]:
         "variance_components": groups.variance_components().to_dict("records"),
         "correlations": pairs,
         "smooths": fit.smooths.to_dict("index"),
+        "first_stage": fit.first_stage.to_dict("index"),
         "reml": groups.reml,
         "first_stage": fit.first_stage.to_dict("index"),
     }
