@@ -46,6 +46,7 @@ def regress(
     term_tests: Annotated[Flag, OUTPUT] = False,
     diagnostics: Annotated[Flag, OUTPUT] = False,
     validate: Annotated[Flag, OUTPUT] = False,
+    new_groups: Annotated[str | None, OUTPUT] = None,
     adjust: Annotated[Flag, OUTPUT] = False,
     plot_kind: Annotated[str | None, OUTPUT] = None,
     save: OutputFile = None,
@@ -83,6 +84,9 @@ def regress(
         Check the model's assumptions, and name the influential rows.
     validate
         Measure the fit on held-out rows, in the folds of --cv and --seed.
+    new_groups
+        For --validate: the random effects' grouping to hold out whole, yes for the one with the
+        fewest groups, or no to deal single rows.
     adjust
         After --select or --penalty: work out the adjusted p-values, even where that is slow.
     plot_kind
@@ -101,6 +105,10 @@ def regress(
                 "--plot-kind needs --plot, the file to draw in.",
                 "使用 --plot-kind 时需要用 --plot 指定图片文件。",
             )
+        )
+    if new_groups is not None and not validate:
+        raise InputError(
+            say("--new-groups needs --validate.", "使用 --new-groups 时需要同时指定 --validate。")
         )
     meaning.check()
     check_table_name(group_effects, "group-effects")
@@ -124,7 +132,8 @@ def regress(
             files[group_effects] = _writer_of_effects(fit)
         if adjust:
             fit.adjusted_p_value  # noqa: B018  # Every output then has them.
-        held = fit.validate(**folds) if validate else None
+        whole = {"yes": True, "no": False}.get(str(new_groups), new_groups)
+        held = fit.validate(**folds, new_groups=whole) if validate else None
         derived = meaning.results(fit)
         delivery.deliver(
             fit,

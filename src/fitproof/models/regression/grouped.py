@@ -37,6 +37,7 @@ def fit_grouped(asked: Specification, table: Table, rows: ModelData) -> Fit:
     family, sample = asked.family.read(rows)
     assert isinstance(family, GLM)
     sample, columns = replace(sample, lags=asked.lags), Columns(table, rows.rows)
+    _check_curves(encoder, sample, columns)
     found = outcome_of(asked, family, sample, encoder, rows.parts)
     while encoder.smooths and (larger := _larger(encoder, found, columns)):
         encoder = encoder.with_knots(larger, columns)
@@ -92,6 +93,23 @@ def _among_all(aliasing: Aliasing, free: Indices, width: int) -> Aliasing:
     entries = own.data, np.append(0, free + 1)[own.indices], own.indptr
     columns = tuple(free[list(aliasing.columns)].tolist())
     return Aliasing(columns, sparse.csr_array(entries, (len(columns), width + 1)))
+
+
+def _check_curves(encoder: Encoder, sample: Sample, columns: Columns) -> None:
+    """Each of a smooth's several curves needs as many values as a single one."""
+    for name, (factor, own) in encoder.smooths.items():
+        if name == factor.name:
+            continue
+        x = factor.numbers(columns)[np.flatnonzero(sample.columns(own[-1:]).X)]
+        if not (len(x) and ((x > x.min()) & (x < x.max())).any()):
+            raise InputError(
+                say(
+                    f"The curve {name} needs 3 different values in its own rows. Merge its level "
+                    "with another, or leave those rows out.",
+                    f"曲线 {name} 在其所属的观测中至少需要 3 个不同的取值。"
+                    "请把该水平与其他水平合并，或去掉这些观测。",
+                )
+            )
 
 
 def _larger(encoder: Encoder, found: Outcome, columns: Columns) -> dict[str, int]:

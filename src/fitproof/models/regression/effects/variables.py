@@ -239,7 +239,7 @@ def named(variables: Mapping[str, Variable], encoder: Encoder, name: object) -> 
     known = {each.replace(" ", ""): aliases.get(each, each) for each in (*aliases, *variables)}
     key = name if name in list(variables) else known.get(str(name).replace(" ", ""))
     if key is None:
-        names = listed(list(variables))
+        names = listed(list(variables)) or say("none", "空")
         raise InputError(
             say(
                 f"The model has no variable {shown(name)}. Its variables are {names}.",

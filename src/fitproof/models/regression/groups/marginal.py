@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, Mask, largest
+from fitproof.display.language import say
+from fitproof.errors import InputError, UnboundedError
 from fitproof.lazy import lazy
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample
@@ -28,6 +30,10 @@ _CANCELLED = 1e-5
 # The largest change of a linear predictor that a mode may still lack.
 _SETTLED, _MOST_STEPS = 1e-8, 60
 _INFORMATION_STEP = 1e-4
+# Past this spread of a random term, in its unit, the fixed terms' errors keep under four digits.
+_WIDEST = 3e5
+# With every outcome on its own side, so small a share of the first fit's loss is a separation.
+_SEPARATED = 0.02
 
 
 @dataclass(eq=False)
@@ -76,7 +82,7 @@ class Marginal(ABC):
 
 
 @dataclass(eq=False)
-class Height:
+class Height(ABC):
     """The criterion at `x`, where `u` is the effects' mode and then the free coefficients."""
 
     model: Marginal
@@ -124,6 +130,10 @@ class Height:
     def curvature(self) -> Floats:
         return self._information() + self.variances.bend(self.slopes)
 
+    @abstractmethod
+    def refuse_exact_fit(self) -> None:
+        """Raises where the search is on its way to a fit without any error, which has no end."""
+
 
 class LeastSquaresMarginal(Marginal):
     """Each evaluation needs only cross-products, which are formed once."""
@@ -158,6 +168,19 @@ class _Profiled(Height):
     def _information(self) -> Floats:
         along = self.u @ self._pushed[0] / self.dispersion
         return super()._information() - np.outer(along, along) / self.model.df
+
+    def refuse_exact_fit(self) -> None:
+        random = self.variances.values[: len(self.model.design.given)]
+        if any(np.abs(each).max() > _WIDEST for each in random):
+            raise InputError(
+                say(
+                    "The terms and the groups fit the response all but exactly, so no residual "
+                    "variance is left to estimate. If the response is the same throughout a "
+                    "group, fit one row for each group. Otherwise absorb the groups: y ~ x | g.",
+                    "各项与分组几乎完全拟合了因变量，没有残差方差可供估计。若因变量在组内不变，"
+                    "请每组只取一行来拟合；否则请改为吸收固定效应：y ~ x | g。",
+                )
+            )
 
 
 class LaplaceMarginal(Marginal):
@@ -218,6 +241,25 @@ class LaplaceMarginal(Marginal):
 class _Laplace(Height):
     eta: Any = None
     curved: Any = None
+
+    def refuse_exact_fit(self) -> None:
+        function = self.model.function
+        if (
+            function.can_escape
+            and (function.loss.falls_towards(function.y) * self.eta > 0).all()
+            and function.evaluate(self.eta)[0]
+            < _SEPARATED * function.evaluate(self.model.offset)[0]
+        ):
+            raise UnboundedError(
+                say(
+                    "No finite estimate exists: with the random effects or smooths, the model "
+                    "tells every outcome without error (separation). If the outcome is the same "
+                    "throughout a group, fit one row for each group. Otherwise leave out what "
+                    "separates.",
+                    "不存在有限的估计值：加入随机效应或光滑项后，模型能毫无差错地判定每个结局"
+                    "（完全分离）。若结局在组内不变，请每组只取一行来拟合；否则请去掉造成分离的项。",
+                )
+            )
 
     @lazy
     def _bending(self) -> tuple[Floats, Floats]:

@@ -52,6 +52,8 @@ _STATIONARY = 2e-4
 _MOST_DIFFERENCED = 30
 # Counts' errors are widened only for an excess that chance would seldom give.
 _CLEAR_EXCESS = 1.5
+# Curves that leave fewer degrees of freedom than this only join the points.
+_LEAST_DF = 0.01
 
 
 def fit_mixed(
@@ -87,6 +89,15 @@ def fit_mixed(
         first.parameters
     )
     found = _Mixed(family, sample, terms, own, layout, here, start, fall)
+    if smooths and family.is_least_squares and sample.n - found.spent < _LEAST_DF:
+        raise InputError(
+            say(
+                f"The smooths pass through all {sample.n:,} rows, so no residual variance is left "
+                "to estimate. Use fewer smooths, or fewer knots, as in s(x, k=4).",
+                f"光滑项穿过了全部 {sample.n} 个观测，没有残差方差可供估计。"
+                "请减少光滑项，或减少节点数，如 s(x, k=4)。",
+            )
+        )
     return Outcome(found.estimate, aliasing, partial(lambda: found.groups), None, [], found.edf)
 
 
@@ -177,7 +188,7 @@ class _Mixed:
             self.sample,
             solution,
             self._eta + (model.first_eta - model.offset),
-            spent=model.free + float(sum(np.trace(each) for each in self._learnt)),
+            spent=self.spent,
             make_errors=self.errors,
             own_statistics=self.statistics,
             leverages=self.leverages,
@@ -192,6 +203,10 @@ class _Mixed:
             return here.learnt
         roots = [ridge.of(self._moves[:, -here.model.held :]) for ridge in here.variances.ridges]
         return [a - squares_of(b).sum(axis=0) for a, b in zip(here.learnt, roots, strict=True)]
+
+    @property
+    def spent(self) -> float:
+        return self.here.model.free + float(sum(np.trace(each) for each in self._learnt))
 
     @property
     def edf(self) -> list[float]:

@@ -67,14 +67,22 @@ class RidgedDesign:
             unit = (block.count / total) ** 0.5
             components.append(Component(start, block.count, block.depth, unit, first))
         start = design.starts[-1]
-        for columns in smooths:  # The first is the longest.
-            square = float(weights @ np.square(sample.columns(columns[:1]).X.ravel()))
-            components.append(
-                Component(start, len(columns), 1, (square or 1) ** -0.5, _FIRST_SMOOTH)
-            )
+        for columns in smooths:
+            components.append(_smooth(sample, columns, weights, start))
             start += len(columns)
         free = ordinary.shape[1] - len(ridged)
         return cls(design, components, free, to_user, [basis for _, basis in pairs], log_volume)
+
+
+def _smooth(sample: Sample, columns: Indices, weights: Floats, start: int) -> Component:
+    """Its columns get shorter in turn. The looser spreads free five of them, and then most."""
+    count = len(columns)
+    first, *others = (
+        float(weights @ np.square(sample.columns(columns[k : k + 1]).X.ravel())) or 1.0
+        for k in (0, min(4, count - 1), 2 * count // 3)
+    )
+    looser = tuple((first / each) ** 0.5 for each in others)
+    return Component(start, count, 1, first**-0.5, _FIRST_SMOOTH, looser)
 
 
 def _ordinary(sample: Sample, ridged: Indices) -> tuple[Matrix, Floats, float]:

@@ -17,14 +17,50 @@ _MOST_STEPS, _MOST_RESCALINGS = 200, 6
 # out.
 _CLOSE = 2.0
 _DIFFERENCE = 1e-3
+# Noise alone asks a loose smooth to shrink to a third of its variance or less. A second minimum
+# counts if it is lower by more than the search's own error.
+_KEPT, _OTHER = 0.5, 1e-3
 
 
 def lowest(model: Marginal) -> tuple[Height, float]:
-    """The point, and the fall that Newton's step still promises there."""
-    here = _rescaled(model, model.at(model.start))
+    """The point, and the fall that Newton's step still promises there.
+
+    A stiff curve takes fast waves for noise, and that is a minimum too. So looser ones are tried.
+    """
+    best = _descended(model, model.at(model.start))
+    for k in range(max(len(each.looser) for each in model.components)):
+        if (start := _loosened(model, best[0], k)) is not None:
+            found = _descended(model, start)
+            best = found if found[0].value < best[0].value - _OTHER else best
+    return best
+
+
+def _loosened(model: Marginal, here: Height, k: int) -> Height | None:
+    """With each stiff smooth at its `k`th looser spread, if the data would keep it near there."""
+    spreads = {
+        j: each.looser[k]
+        for j, each in enumerate(model.components)
+        if each.looser and each.looser[k] > 4 * max(abs(here.variances.values[j][0]), each.first)
+    }
+
+    def at(chosen: Iterable[int]) -> Height | None:
+        x = here.x.copy()
+        for j in chosen:
+            x[here.variances.places[j]] = spreads[j]
+        return _along(model, x, 0 * x, 0)
+
+    if not spreads or (loose := at(spreads)) is None:
+        return None
+    kept = [j for j in spreads if loose.spreads[j].item() > _KEPT * loose.learnt[j].item()]
+    return at(kept) if kept else None
+
+
+def _descended(model: Marginal, here: Height) -> tuple[Height, float]:
+    here = _rescaled(model, here)
     inverse = [np.empty((0, 0))]
     memory = InverseHessian(min(len(here.x), 8), lambda gradient: inverse[0] @ gradient)
     for _ in range(_MOST_STEPS):
+        here.refuse_exact_fit()
         inverse[0] = _inverse(here.curvature())
         step = -inverse[0] @ here.gradient
         if (fall := -float(here.gradient @ step)) <= SETTLED:

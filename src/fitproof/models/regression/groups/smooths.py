@@ -39,10 +39,8 @@ def tested(
     curve = (directions * np.sqrt(np.maximum(sizes, 0))).T * scale
     axes, errors, _ = np.linalg.svd(curve @ root, full_matrices=False)
     # The last direction counts by the fraction of it that the degrees of freedom reach.
-    shares = np.clip(max(wider, 1) - np.arange(len(errors)), 0, 1) * (errors > 1e-10 * errors[0])
-    squares = np.square(
-        axes.T @ (curve @ values) / np.maximum(errors, 1e-300), where=shares > 0, out=0 * shares
-    )
+    shares = np.clip(max(wider, 1.0) - np.arange(len(errors)), 0, 1) * (errors > 1e-10 * errors[0])
+    squares = np.square(axes.T @ (curve @ values) / np.where(shares > 0, errors, np.inf))
     statistic, rank = float(shares @ squares), float(shares.sum())
     unit = float(shares @ shares) / (rank or 1)
     p = joint_p(statistic / unit, rank / unit, df) if rank else np.nan  # type: ignore[arg-type]

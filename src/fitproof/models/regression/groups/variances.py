@@ -29,6 +29,8 @@ class Component:
         The relative spread at which an average level's data weigh as much as its ridge.
     first
         The spread to start from, in that unit.
+    looser
+        For a smooth, larger spreads near which the criterion may have another minimum.
     """
 
     start: int
@@ -36,6 +38,7 @@ class Component:
     depth: int
     unit: float
     first: float
+    looser: tuple[float, ...] = ()
 
     @lazy
     def directions(self) -> Floats:
