@@ -72,6 +72,11 @@ def test_separation_by_groups_or_curves_is_refused(rows, outcome, right):
         fp.regress(f"y ~ {right}", rows.assign(y=rows.eval(outcome)), "binomial")
 
 
+def test_a_covariance_too_large_for_memory_is_refused_with_its_need(rows):
+    with pytest.raises(fp.InputError, match=r"would need .* GiB"):
+        fp.regress("y ~ x + (C(row) | f)", rows.assign(row=rows.index))
+
+
 @pytest.mark.parametrize(("word", "value"), [("g", "g"), ("yes", True), ("no", False)])
 def test_the_command_holds_out_new_groups(rows, tmp_path, capsys, word, value):
     rows.to_csv(table := str(tmp_path / "t.csv"), index=False)

@@ -52,13 +52,14 @@ class RidgedDesign:
         cls, sample: Sample, terms: Sequence[CodedPart], smooths: Sequence[Indices], weights: Floats
     ) -> "RidgedDesign":
         """`smooths` are each one's ridged columns. `weights` are the rows' in a first fit."""
+        what = say("This model", "该模型")
+        require_room(1, _least_entries(sample, terms), what)
         pairs = [_block(term, weights) for term in terms]
         blocks = [block for block, _ in pairs]
         _refuse_twins(terms, blocks)
         ridged = np.concatenate([np.empty(0, np.intp), *smooths])
         ordinary, to_user, log_volume = _ordinary(sample, ridged)
         design, total = BlockDesign(blocks, ordinary), float(weights.sum())
-        what = say("This model", "该模型")
         side, border = design.dense_size, design.border.shape[1]
         require_room(1, 6 * side * side + 6 * design.ends[-1] * border, what)
         components = []
@@ -72,6 +73,14 @@ class RidgedDesign:
             start += len(columns)
         free = ordinary.shape[1] - len(ridged)
         return cls(design, components, free, to_user, [basis for _, basis in pairs], log_volume)
+
+
+def _least_entries(sample: Sample, terms: Sequence[CodedPart]) -> int:
+    """What the ordinary columns and the variances' parameters need, known before any is formed."""
+    shapes = [(len(term.labels), len(term.columns)) for term in terms]
+    count = sum(depth * (depth + 1) // 2 for _, depth in shapes)
+    each = sum(depth * (levels + depth) for levels, depth in shapes)
+    return 6 * len(sample.names) ** 2 + 3 * count * (each + count)
 
 
 def _smooth(sample: Sample, columns: Indices, weights: Floats, start: int) -> Component:
