@@ -35,6 +35,12 @@ def test_one_far_value_leaves_the_curve_its_bends(rows, far):
     assert np.std(fp.regress("y ~ s(z)", rows).predict(others) - without) < 0.03
 
 
+@pytest.mark.parametrize("formula", ["y ~ . + s(x)", "y ~ x + z + s(x)"])
+def test_a_smooth_keeps_its_line_beside_the_plain_term(rows, formula):
+    found = fp.regress(formula, rows[["y", "x", "z"]])
+    assert found.smooths.equals(fp.regress("y ~ z + s(x)", rows).smooths)
+
+
 def test_a_smooth_that_another_repeats_adds_nothing(rows):
     fit = fp.regress("y ~ s(z) + s(z, k=5)", rows)
     assert np.std(fit.predict(rows) - fp.regress("y ~ s(z)", rows).predict(rows)) < 0.02

@@ -144,12 +144,22 @@ def _parsed(formula: str, headers: tuple[str, ...], reserved: tuple[str, ...]) -
     terms = sorted((tuple(by_alias[alias] for alias in term) for term in expanded if term), key=len)
     offsets = [factor for factor in factors.values() if factor.wrapper == "offset"]
     _check_terms(terms, response, offsets)
-    terms = [term for term in terms if term[0].wrapper != "offset"]
+    terms = _without_lines([term for term in terms if term[0].wrapper != "offset"])
     only_swept = factors.keys() - {factor.source for factor in written}
     intercept = () in expanded
     intercept |= any(part.role == "absorbed" for part in written_parts)
     left_part = spelling, response, beside
     return Formula(*left_part, groupings, intercept, terms, offsets, only_swept, parts)
+
+
+def _without_lines(terms: list[tuple[Factor, ...]]) -> list[tuple[Factor, ...]]:
+    """s(x) holds the line in x, which a term x beside it would take out of its test."""
+    curved = {t[0].column for t in terms if len(t) == 1 and t[0].wrapper == "s"} - {None}
+    if not curved:
+        return terms
+    # An interaction's coding depends on its margins.
+    curved -= {f.column for t in terms if len(t) > 1 for f in t if f.wrapper is None}
+    return [t for t in terms if len(t) > 1 or t[0].wrapper or t[0].column not in curved]
 
 
 def _without_groupings(right: tuple[Piece, ...]) -> tuple[list[Factor | str], dict[str, Grouping]]:

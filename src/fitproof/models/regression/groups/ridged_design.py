@@ -84,11 +84,11 @@ def _least_entries(sample: Sample, terms: Sequence[CodedPart]) -> int:
 
 
 def _smooth(sample: Sample, columns: Indices, weights: Floats, start: int) -> Component:
-    """Its columns get shorter in turn. The looser spreads free five of them, and then most."""
+    """Its columns get shorter in turn. The looser spreads free five of them, and then half."""
     count = len(columns)
     first, *others = (
         float(weights @ np.square(sample.columns(columns[k : k + 1]).X.ravel())) or 1.0
-        for k in (0, min(4, count - 1), 2 * count // 3)
+        for k in (0, min(4, count - 1), count // 2)
     )
     looser = tuple((first / each) ** 0.5 for each in others)
     return Component(start, count, 1, first**-0.5, _FIRST_SMOOTH, looser)
