@@ -39,13 +39,13 @@ def in_r(code: str, packages: str = "stats", **data: Any) -> Callable[..., Timed
 
     def command() -> list[str]:
         lines = [f"suppressMessages(library({name}))" for name in packages.split()]
-        probe = ["Rscript", "-e", ";".join(lines)]
-        if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
+        rscript = _r_that_runs(";".join(lines))
+        if rscript is None:
             raise NoResult(f"skipped: needs R with {packages}")
         lines += [f"{name} <- {_r_value(name, value)}" for name, value in data.items()]
         script = Path(f"{os.getpid()}.R")
         script.write_text("\n".join([*lines, _R_LOOP.format(code=code, spell=SPELL)]))
-        return ["Rscript", str(script)]
+        return [rscript, str(script)]
 
     return _standing(command)
 
@@ -54,6 +54,15 @@ def in_own_python(library: str, function: str, workload: str) -> Callable[..., T
     """A function of contestants/, in the environment of requirements/<library>.txt."""
     python = python_with(library)
     return _standing(lambda: [python, "-m", __name__, library, function, workload])
+
+
+def _r_that_runs(code: str) -> str | None:
+    """Debian's R lacks some of the peers, so SECOND_RSCRIPT may name an R that has them."""
+    for name in ("Rscript", os.environ.get("SECOND_RSCRIPT", "")):
+        found = shutil.which(name)
+        if found and not subprocess.run([found, "-e", code], capture_output=True).returncode:
+            return found
+    return None
 
 
 def _r_value(name: str, value: Any) -> str:
