@@ -61,6 +61,7 @@ nav:
       - validation.md
       - prediction.md
       - survival.md
+      - groups.md
       - large-data.md
       - online.md
   - Other models:

@@ -20,7 +20,8 @@ PAGE = (Path(__file__).parent.parent / "docs" / "migrating.md").read_text("utf-8
 def rows_of(tool):
     """By the first code of a row's left cell: the code in that cell, and that in the right one."""
     section = PAGE.split(f"## From {tool}\n")[1].split("\n## ")[0]
-    cells = [line.split(" | ") for line in section.splitlines() if line.startswith("| ")][1:]
+    lines = [line.replace(r"\|", "\0") for line in section.splitlines() if line.startswith("| ")]
+    cells = [[cell.replace("\0", "|") for cell in line.split(" | ")] for line in lines[1:]]
     spans = [[re.findall("`([^`]+)`", cell) for cell in row] for row in cells]
     return {left[0]: (left, right) for left, right in spans}
 
@@ -215,6 +216,19 @@ R = {
     "cv.glmnet": ("y ~ x + z", lambda fit: fit.coef["z"] + fit.alpha * 0.951515, [0.467554]),
     "sandwich::vcovHC(fit)": ("y ~ x", errors, [0.09070323, 0.08780171]),
     "fixest::feols(y ~ x, d, cluster = ~firm + year)": ("y ~ x", errors, [0.09321237]),
+    "feols(y ~ x | firm + year, d)": ("y ~ x", errors, [0.10191637, 0.17545189]),
+    "lme4::lmer(y ~ x + (1 | o), d)": (
+        "y ~ x",
+        lambda fit, sds, own: [*errors(fit), *sds["sd"], *own["o"]["Intercept"]],
+        [0.06781427, 1.628269, 0.5881834, -1.693852, 0.1497867, 1.544065],
+    ),
+    "glmer(count ~ x + (1 | k), d, poisson)": ("y ~ x", slopes, [0.1303173]),
+    # With a cubic spline's knot at each of the ten values.
+    'mgcv::gam(y ~ s(k), data = d, method = "REML")': (
+        "y ~ x",
+        lambda _, smooths: smooths["edf"],
+        [1.900341],
+    ),
     "car::Anova(fit)": (
         "y ~ x + z",
         lambda terms, pair: [*terms["statistic"], pair["statistic"].iloc[1]],

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Rows
+from fitproof.display.language import say
 from fitproof.operators.coded import CodedMatrix, Codes, as_coded, require_room
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
@@ -86,7 +87,7 @@ class CurvedMatrix(Matrix):
 
     def written(self) -> CodedMatrix:
         """With the curves' columns among the numbers."""
-        require_room(2 * self.shape[0], len(self.places), "The design, written out,")
+        require_room(2 * self.shape[0], len(self.places), say("The design, written out,", "展开后的设计矩阵"))
         plain, none = self.plain, DenseMatrix(np.empty((self.shape[0], 0)))
         curves = CodedMatrix(none, np.arange(0), self.pieces, len(self.mixing)).apply(self.mixing.T)
         numbers = DenseMatrix(np.hstack([plain.numbers.dense(), curves.T]))

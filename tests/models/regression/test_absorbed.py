@@ -26,9 +26,9 @@ def panel(seed=0, firms=40, years=8):
     return d.sample(frac=0.85, random_state=seed).reset_index(drop=True)
 
 
-def assert_slopes(fit, reference, rtol=1e-7):
+def assert_slopes(fit, reference, rtol=1e-7, charge=1):
     assert_allclose(fit.coef[["x", "z"]], reference.params[["x", "z"]], rtol)
-    assert_allclose(fit.std_error[["x", "z"]], reference.bse[["x", "z"]], rtol)
+    assert_allclose(fit.std_error[["x", "z"]], charge**0.5 * reference.bse[["x", "z"]], rtol)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
@@ -62,7 +62,7 @@ def test_generalised_fits_equal_those_with_dummies(response, family, theirs):
     d = d[d.groupby("firm")[response].transform("nunique") > 1]
     fit = fp.regress(f"{response} ~ x + z | firm + year", d, family, cov="classical")
     reference = smf.glm(f"{response} ~ {DUMMIES}", d, family=theirs).fit(tol=1e-12)
-    assert_slopes(fit, reference, 1e-6)
+    assert_slopes(fit, reference, 1e-6, charge=(len(d) - 1) / reference.df_resid)  # fixest's factor
     assert fit.log_likelihood == pytest.approx(reference.llf)
 
 

@@ -125,8 +125,10 @@ def test_mixed_terms_are_tested_as_in_lmertest():
 
 def test_absorbed_terms_are_tested_beside_the_groups():
     found = fp.regress("c ~ x + f | g", DATA, "poisson", cov="classical").term_tests()
-    whole = smf.poisson("c ~ x + f + C(g)", DATA).fit(disp=0).wald_test_terms(scalar=True).table
-    assert_allclose(found["statistic"], whole["statistic"][["x", "f"]], 1e-5)
+    whole = smf.poisson("c ~ x + f + C(g)", DATA).fit(disp=0)
+    statistics = whole.wald_test_terms(scalar=True).table["statistic"][["x", "f"]]
+    charge = (whole.nobs - 1) / whole.df_resid  # fixest's factor
+    assert_allclose(found["statistic"], statistics / charge, 1e-5)
 
 
 @pytest.mark.parametrize(("y", "family"), [("y", "gaussian"), ("c", "quasi_poisson")])

@@ -145,8 +145,8 @@ def test_a_new_group_is_predicted_at_the_population_level_also_after_saving(tmp_
     [("y ~ x + t + (x | g)", "gaussian"), ("n ~ x + t + (1 | g)", "poisson")],
 )
 def test_intervals_cover_at_their_level(formula, family):
-    """t varies only between the groups, where a small sample tells most."""
-    rng, covered, groups = np.random.default_rng(4), [], 12 if family == "gaussian" else 40
+    """t varies only between the groups, so the groups are its whole sample."""
+    rng, covered, groups = np.random.default_rng(4), [], 30
     g = np.repeat(np.arange(groups), 8)
     for _ in range(150):
         x, (level, slope) = rng.normal(size=len(g)), 0.6 * rng.normal(size=(2, groups))[:, g]
