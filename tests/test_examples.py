@@ -62,7 +62,8 @@ def test_groups(example):
     (low, high), (wrong_low, wrong_high) = (
         fit.conf_int().loc["programme"] for fit in (example.fit, example.alone)
     )
-    assert low < 3 < high and not wrong_low < 3 < wrong_high
+    assert low < 3 < high
+    assert not wrong_low < 3 < wrong_high
     assert example.fit.variance_components["sd"].tolist() == approx([4, 6], rel=0.05)
     gain = example.curve["fit"] - 12 * (1 - np.exp(-example.grid.hours / 3))
     assert gain.std() < 0.4

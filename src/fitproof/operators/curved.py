@@ -87,7 +87,9 @@ class CurvedMatrix(Matrix):
 
     def written(self) -> CodedMatrix:
         """With the curves' columns among the numbers."""
-        require_room(2 * self.shape[0], len(self.places), say("The design, written out,", "展开后的设计矩阵"))
+        require_room(
+            2 * self.shape[0], len(self.places), say("The design, written out,", "展开后的设计矩阵")
+        )
         plain, none = self.plain, DenseMatrix(np.empty((self.shape[0], 0)))
         curves = CodedMatrix(none, np.arange(0), self.pieces, len(self.mixing)).apply(self.mixing.T)
         numbers = DenseMatrix(np.hstack([plain.numbers.dense(), curves.T]))

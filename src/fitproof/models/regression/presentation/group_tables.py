@@ -119,7 +119,6 @@ def groups_record(fit: FittedRegression, groups: Groups) -> dict[str, Any]:
         "smooths": fit.smooths.to_dict("index"),
         "first_stage": fit.first_stage.to_dict("index"),
         "reml": groups.reml,
-        "first_stage": fit.first_stage.to_dict("index"),
     }
 
 
