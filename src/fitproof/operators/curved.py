@@ -6,15 +6,47 @@ otherwise four for its interval. The pieces are codes, so products are sums by l
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial, reduce
+from itertools import pairwise
+from operator import iadd
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fitproof.arrays import Floats, Indices, Rows
 from fitproof.display.language import say
-from fitproof.operators.coded import CodedMatrix, Codes, as_coded, require_room
+from fitproof.kernels.outer import add_pairs, weigh_pairs
+from fitproof.lazy import lazy
+from fitproof.operators.coded import CodedMatrix, Codes, as_coded, require_room, with_zero
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
+from fitproof.threads import map_threads, split
+
+_THREADED_ROWS = 10_000
+
+
+class _Entries(NamedTuple):
+    """Some rows of a coded matrix, each with its entries together. The last column is spare."""
+
+    rows: slice
+    places: Any
+    values: Floats
+    matrix: Any
+
+    @classmethod
+    def of(cls, whole: CodedMatrix, rows: slice) -> "_Entries":
+        part, count, width = whole.rows(rows), len(whole.places), whole.shape[1] + 1
+        values = np.empty((count + len(part.factors), part.shape[0]))
+        places = np.empty(values.shape, np.int32)
+        values[:count], places[:count] = part.numbers.dense().T, part.places[:, None]
+        for j, each in enumerate(part.factors, count):
+            places[j] = (each.places % width)[each.codes]
+            values[j] = 1 if each.values is None else each.values
+        starts = np.arange(0, values.size + 1, len(values), dtype=np.int32)
+        places, values = places.T.copy(), values.T.copy()
+        matrix = sparse.csr_array((values.ravel(), places.ravel(), starts), (len(values), width))
+        return cls(rows, places.view(np.uint32), values, matrix)
 
 
 class CurvedMatrix(Matrix):
@@ -33,6 +65,7 @@ class CurvedMatrix(Matrix):
         after = [replace(p, places=np.where(p.places < 0, -1, width + p.places)) for p in pieces]
         factors = [*plain.factors, *after]
         self._joint = CodedMatrix(plain.numbers, plain.places, factors, width + len(mixing))
+        self._entries: list[_Entries] = []
 
     @property
     def stored(self) -> int:
@@ -42,18 +75,79 @@ class CurvedMatrix(Matrix):
         """From sums for the joint columns, which have so many others before them."""
         end = before + self.shape[1]
         found = np.concatenate([sums[..., :end], sums[..., end + len(self.mixing) :]], axis=-1)
-        found[..., before + self.places] = sums[..., end : end + len(self.mixing)] @ self.mixing
+        for pieces, columns in self._curves:
+            own = sums[..., end:][..., pieces] @ self.mixing[pieces, columns]
+            found[..., before + self.places[columns]] = own
         return found
 
+    @lazy
+    def _curves(self) -> list[tuple[slice, slice]]:
+        """The blocks on the diagonal of `mixing`, outside which it is zero."""
+        is_used = self.mixing != 0
+        firsts, ends = is_used.argmax(axis=0), len(is_used) - is_used[::-1].argmax(axis=0)
+        later = np.minimum.accumulate(firsts[::-1])[::-1]
+        cuts = 1 + np.flatnonzero(later[1:] >= np.maximum.accumulate(ends)[:-1])
+        spans = pairwise([0, *cuts, len(ends)])
+        return [(slice(later[a], ends[a:b].max()), slice(a, b)) for a, b in spans]
+
     def apply(self, w: Floats) -> Floats:
-        return self._joint.apply(np.append(w, w[..., self.places] @ self.mixing.T, axis=-1))
+        if w.ndim == 2 or not self._entries:
+            return self._joint.apply(self._lifted(w))
+        lifted = with_zero(self._lifted(w))
+        return np.concatenate(map_threads(lambda part: part.matrix @ lifted, self._entries))
 
     def adjoint(self, u: Floats) -> Floats:
-        return self._folded(self._joint.adjoint(u))
+        if u.ndim == 2 or not self._entries:
+            return self._folded(self._joint.adjoint(u))
+        parts = map_threads(lambda part: part.matrix.T @ u[part.rows], self._entries)
+        return self._folded(reduce(iadd, parts)[:-1])
 
     def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
         half = self._folded(self._joint.gram(weights, ones, beside), ones)
         return self._folded(half.T, ones)
+
+    def _by_row(self) -> list[_Entries]:
+        """A part for each thread. Once they are made, products use them too."""
+        if not self._entries:
+            rows = self.shape[0]
+            parts = split(rows, 1 if rows < _THREADED_ROWS else 2 + rows // 1_000_000)
+            self._entries = map_threads(partial(_Entries.of, self._joint), parts)
+        return self._entries
+
+    def gram_again(self, weights: Floats) -> Floats:
+        """As `gram`, for the many weights of Newton's steps: each takes one pass over the rows."""
+        size = self._joint.shape[1] + 1
+        require_room((2 + len(self._by_row())) * size, size, say("The Gram matrix", "Gram 矩阵"))
+
+        def of_rows(part: _Entries) -> Floats:
+            half = np.zeros((size, size))
+            add_pairs(part.places, part.values, np.array(weights[part.rows]), half)
+            return half
+
+        half = reduce(iadd, map_threads(of_rows, self._entries))
+        half.ravel()[:: size + 1] /= 2
+        half = self._folded(self._folded(half[:-1, :-1]).T)
+        return half + half.T
+
+    def _lifted(self, W: Floats) -> Floats:
+        """Coefficients of the joint columns, which give the same product."""
+        return np.append(W, W[..., self.places] @ self.mixing.T, axis=-1)
+
+    def quadratic(self, V: Floats) -> Floats:
+        """zᵀVz for each row z."""
+        half = np.ascontiguousarray(np.pad(self._lifted(self._lifted(2 * V).T), (0, 1)))
+        found = np.empty(self.shape[0])
+        half.ravel()[:: len(half) + 1] /= 2
+        map_threads(
+            lambda part: weigh_pairs(part.places, part.values, found[part.rows], half),
+            self._by_row(),
+        )
+        return found
+
+    def apply_by_row(self, W: Floats, codes: Indices) -> Floats:
+        """Each row's product with the row of W that its code picks."""
+        lifted = with_zero(self._lifted(W))
+        return self._joint.apply_by_code(lifted, np.arange(lifted.shape[1]), codes)
 
     def by_level(self, other: Codes, weights: Floats | None, ones: bool) -> Floats:
         return self._folded(self._joint.by_level(other, weights, ones), ones)

@@ -78,3 +78,27 @@ def test_the_band_covers_across_the_curve_and_the_test_holds_its_size():
         flagged.append(noise.smooths["p_value"].iloc[0] < 0.05)
     assert 0.93 < np.mean(covered) < 0.985
     assert np.mean(flagged) < 0.09
+
+
+@pytest.mark.parametrize(("n", "groups"), [(900, 8), (12_000, 200)])
+def test_a_poisson_smooth_beside_groups_has_the_leverages_of_its_written_columns(n, groups):
+    rng, d = np.random.default_rng(4), wave(n=n)
+    d = d.assign(g=rng.integers(groups, size=n), kind=rng.choice(list("abc"), n), z=rng.random(n))
+    d["count"] = rng.poisson(np.exp(d.truth + d.z**3 + 0.5 * rng.normal(size=groups)[d.g]))
+    fit = fp.regress("count ~ kind + s(x, k=9) + s(z, k=6) + (1 | g)", d, "poisson")
+    estimate = fit.training.estimate
+    X = np.column_stack([np.ones(n), estimate.sample.X, pd.get_dummies(d.g)]).astype(float)
+    coef = np.append(fit.coef, fit.random_effects["g"]["Intercept"])
+    assert_allclose(np.exp(X @ coef), fit.fitted, 1e-9)
+    # At the mode each ridge's weight is its pull over its coefficient, and a free column has none.
+    ridges = X.T @ (d["count"] - fit.fitted) / coef
+    assert_allclose(ridges[-groups:], fit.variance_components["sd"].iloc[0] ** -2, 1e-4)
+    rows = X * np.sqrt(np.asarray(fit.fitted))[:, None]
+    hat = np.einsum("ij,ji->i", rows, np.linalg.solve(rows.T @ rows + np.diag(ridges), rows.T))
+    assert_allclose(fit.diagnostics().leverage, hat, 1e-3)
+
+
+def test_fast_waves_in_counts_are_not_taken_for_noise():
+    d = wave(n=3000, turns=15)
+    d["count"] = np.random.default_rng(5).poisson(np.exp(1 + d.truth))
+    assert np.std(np.log(fp.regress("count ~ s(x)", d, "poisson").fitted) - d.truth) < 0.15

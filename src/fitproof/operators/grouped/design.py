@@ -12,6 +12,7 @@ from fitproof.arrays import Floats, Indices
 from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix, Codes, as_coded
 from fitproof.operators.curved import CurvedMatrix, by_codes
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 
 # A dense matrix of this side is factored before a sparse one is set up.
@@ -117,7 +118,7 @@ class BlockDesign:
         """The columns that are left after the stages."""
         return self.size - self.ends[self.stages]
 
-    def products(self, weights: Floats | None) -> Products:
+    def products(self, weights: Floats | None, is_one_of_many: bool = False) -> Products:
         squares, links, edges = [], [], []
         for k, block in enumerate(self.sparse):
             own = block.coded(0)
@@ -130,9 +131,11 @@ class BlockDesign:
             sides = [self._coded_border.by_level(each, each.scaled(weights), False) for each in own]
             edges.append(sides[0] if block.depth == 1 else np.hstack(sides).reshape(block.size, -1))
         rows, width = self.border.shape
-        corner = (
-            self.border.gram(weights, False, np.empty((rows, 0))) if width else np.empty((0, 0))
-        )
+        if is_one_of_many and weights is not None and isinstance(self.border, CurvedMatrix):
+            corner = self.border.gram_again(weights)
+        else:
+            none = np.empty((rows, 0))
+            corner = self.border.gram(weights, False, none) if width else np.empty((0, 0))
         edge = edges[0] if len(edges) == 1 else np.vstack([np.empty((0, width)), *edges])
         count = self.stages
         wide = symmetric([*map(block_diagonal, squares[count:])], links[count:])
@@ -143,11 +146,11 @@ class BlockDesign:
         return by_codes(self.border)
 
     @lazy
-    def written(self) -> CodedMatrix:
-        """The whole, with any curves written out."""
-        return (
-            self.whole.written() if isinstance(self.whole, CurvedMatrix) else as_coded(self.whole)
-        )
+    def straight(self) -> CodedMatrix:
+        """The whole; or, where the border has curves, the blocks before it."""
+        if not isinstance(self.border, CurvedMatrix):
+            return as_coded(self.whole)
+        return as_coded(_beside(self.sparse, DenseMatrix(np.empty((self.border.shape[0], 0)))))
 
     def _links(self, k: int, weights: Floats | None) -> Any:
         block, start = self.sparse[k], self.ends[k + 1]

@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 
 from fitproof.arrays import Floats, Indices
 from fitproof.lazy import lazy
+from fitproof.operators.curved import CurvedMatrix
 from fitproof.operators.grouped.design import (
     BlockDesign,
     Products,
@@ -202,7 +203,7 @@ class Inverse:
 
     def variances(self) -> Floats:
         """zᵀ·T·H⁻¹·Tᵀ·z for each row z of the design."""
-        whole, border = self.design.written, self.design.ends[-1]
+        whole, border = self.design.straight, self.design.ends[-1]
         found, entries = np.zeros(whole.shape[0]), []
         for factor in whole.factors:
             places, values = factor.places[factor.codes], factor.values
@@ -214,6 +215,10 @@ class Inverse:
             entries.append((places, 1.0 if values is None else values))
         for (rows, a), (columns, b) in combinations_with_replacement(entries, 2):
             found += (1 + (rows is not columns)) * a * b * self._at(rows, columns)
+        if isinstance(curved := self.design.border, CurvedMatrix):
+            for places, sizes in entries:
+                found += 2 * sizes * curved.apply_by_row(self.edge[:border], places)
+            return found + curved.quadratic(self.edge[border:])
         edge = self.edge[:, whole.places - border]
         used = np.flatnonzero(edge.any(axis=0))
         if len(used):

@@ -7,7 +7,6 @@ squares, up to a factor. On the fitted rows all have the mean zero, and are near
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.linalg import lapack
 
@@ -30,10 +29,10 @@ def smooth(x: Floats, state: dict[str, Any], k: int | None = None) -> Floats:
             say(f"k must be a whole number from 3 to {most}", f"k 须为 3 到 {most} 的整数")
         )
     if "table" not in state:
-        codes, values = pd.factorize(x)
+        values, counts = np.unique(x, return_counts=True)
         usual = int(np.clip(2 * np.cbrt(len(x)), *_USUAL_KNOTS))
         with own_threads():
-            _learn(state, values, np.bincount(codes), state.get("k", k or usual))
+            _learn(state, values, counts, state.get("k", k or usual))
     return x[np.newaxis]
 
 
@@ -53,8 +52,6 @@ def line_at(x: Floats, state: dict[str, Any]) -> Floats:
 def _learn(state: dict[str, Any], values: Floats, counts: Any, count: int) -> None:
     if len(values) < 3:
         raise ValueError(say("it needs 3 different values", "至少需要 3 个不同的取值"))
-    order = np.argsort(values)
-    values, counts = values[order], counts[order]
     knots = values[np.rint(np.linspace(0, len(values) - 1, min(count, len(values)))).astype(int)]
     table = _with_plain_ridge(knots)
     ranks = (np.arange(_SAMPLE) + 0.5) * counts.sum() / _SAMPLE

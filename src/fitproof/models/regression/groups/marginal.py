@@ -6,7 +6,7 @@ For least squares it is exact, with the scale profiled out. Otherwise it is Lapl
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.groups.estimate import row_function
 from fitproof.models.regression.groups.variances import Component, Variances, first_parameters
 from fitproof.operators.curvature import Diagonal
-from fitproof.operators.grouped.design import BlockDesign
+from fitproof.operators.grouped.design import BlockDesign, Products
 from fitproof.operators.grouped.ridged import RidgedFactor, scaled
 from fitproof.solvers.steps.line_search import backtrack
 from fitproof.threads import checkpoint
@@ -28,7 +28,7 @@ from fitproof.threads import checkpoint
 # A smaller share of the squares, found as a difference of cross-products, has lost too many digits.
 _CANCELLED = 1e-5
 # The largest change of a linear predictor that a mode may still lack.
-_SETTLED, _MOST_STEPS = 1e-8, 60
+_SETTLED, _ROUGH, _MOST_STEPS = 1e-8, 0.25, 60
 _INFORMATION_STEP = 1e-4
 # Past this spread of a random term, in its unit, the fixed terms' errors keep under four digits.
 _WIDEST = 3e5
@@ -55,6 +55,10 @@ class Marginal(ABC):
     @property
     def start(self) -> Floats:
         return first_parameters(self.components)
+
+    def rough(self) -> "Height | None":
+        """The start, of a model that is like this one and quicker, if there is one."""
+        return None
 
     @property
     def held(self) -> int:
@@ -130,6 +134,11 @@ class Height(ABC):
     def curvature(self) -> Floats:
         return self._information() + self.variances.bend(self.slopes)
 
+    @lazy
+    def quick(self) -> Marginal:
+        """A model that is like this one nearby, and takes no pass over the rows if it can."""
+        return self.model
+
     @abstractmethod
     def refuse_exact_fit(self) -> None:
         """Raises where the search is on its way to a fit without any error, which has no end."""
@@ -186,30 +195,52 @@ class _Profiled(Height):
 class LaplaceMarginal(Marginal):
     """Free coefficients that are not integrated out follow the variances in x, as in lme4."""
 
-    _last: "_Laplace | None" = None
+    _last: tuple[Variances, Floats] | None = None
+    _weighed: tuple[Floats, Products] | None = None
+
+    def products_at(self, eta: Floats) -> Products:
+        """New variances start from the last mode, whose products are kept."""
+        if self._weighed is None or largest(np.abs(eta - self._weighed[0])) > 2 * _SETTLED:
+            weights = self.function.curvature(eta).diagonal(len(eta))
+            self._weighed = eta, self.design.products(weights, is_one_of_many=True)
+        return self._weighed[1]
 
     @property
     def start(self) -> Floats:
         return np.append(super().start, np.zeros(self.held))
 
+    def about(self, eta: Floats) -> Marginal:
+        """With the loss as a quadratic about `eta`."""
+        pulls = self.function.curvature(eta).times(eta - self.offset) - self.function.slope(eta)
+        given = {each.name: getattr(self, each.name) for each in fields(Marginal)}
+        sums = self.design.whole.adjoint(pulls)
+        return _Working(**given, products=self.products_at(eta), sums=sums)
+
+    def rough(self) -> Height | None:
+        if self.held:
+            return None
+        variances = Variances(self.components, self.start)
+        self._last = variances, self._mode(variances, np.zeros(self.design.size), _ROUGH)[0]
+        assert self._weighed is not None
+        return self.about(self._weighed[0]).at(self.start)
+
     def at(self, x: Floats) -> Height:
         variances, last = Variances(self.components, x), self._last
-        u = (
-            np.zeros(self.design.size)
-            if last is None
-            else variances.carried(last.variances, last.u)
-        )
+        u = np.zeros(self.design.size) if last is None else variances.carried(*last)
         u[len(u) - self.held :] = x[len(x) - self.held :]
         u, eta, objective, curved = self._mode(variances, u)
         factor = curved
         if not self.family.is_canonical:  # The determinant has the expected information.
-            products = self.design.products(self.sample.w * self.family.information(eta))
+            weights = self.sample.w * self.family.information(eta)
+            products = self.design.products(weights, is_one_of_many=True)
             factor = RidgedFactor.of(self.design, products, variances.ridges)
         value = 2 * objective + factor.holding(self.held).log_determinant
-        found = self._last = _Laplace(self, x, variances, factor, u, value, 1.0, eta, curved)
-        return found
+        self._last = variances, u
+        return _Laplace(self, x, variances, factor, u, value, 1.0, eta, curved)
 
-    def _mode(self, variances: Variances, u: Floats) -> tuple[Floats, Floats, float, RidgedFactor]:
+    def _mode(
+        self, variances: Variances, u: Floats, within: float = _SETTLED
+    ) -> tuple[Floats, Floats, float, RidgedFactor]:
         is_ridged = self.is_ridged
 
         def evaluate(u: Floats, eta: Floats) -> tuple[float, Floats, Floats, Floats]:
@@ -221,11 +252,10 @@ class LaplaceMarginal(Marginal):
             checkpoint()
             if not math.isfinite(value):
                 break
-            products = self.design.products(self.function.curvature(eta).diagonal(len(eta)))
-            factor = RidgedFactor.of(self.design, products, variances.ridges)
+            factor = RidgedFactor.of(self.design, self.products_at(eta), variances.ridges)
             step = -factor.holding(self.held).solve(self.pull(variances, slopes) + is_ridged * u)
             move = self.design.whole.apply(scaled(variances.ridges, step))
-            if largest(np.abs(move)) <= _SETTLED:
+            if largest(np.abs(move)) <= within:
                 return u + step, eta + move, value, factor
 
             def at(t: float, u: Any = u, eta: Any = eta, step: Any = step, move: Any = move) -> Any:
@@ -238,9 +268,33 @@ class LaplaceMarginal(Marginal):
 
 
 @dataclass(eq=False)
+class _Working(Marginal):
+    """The loss as a quadratic about one linear predictor. Its lowest point is only a start."""
+
+    products: Products
+    sums: Floats
+
+    def at(self, x: Floats) -> Height:
+        variances = Variances(self.components, x)
+        factor = RidgedFactor.of(self.design, self.products, variances.ridges)
+        u = factor.solve(side := scaled(variances.ridges, self.sums, transposed=True))
+        return _Guess(self, x, variances, factor, u, factor.log_determinant - float(side @ u))
+
+
+class _Guess(Height):
+    def refuse_exact_fit(self) -> None:
+        """That is for the model itself to say."""
+
+
+@dataclass(eq=False)
 class _Laplace(Height):
+    model: LaplaceMarginal
     eta: Any = None
     curved: Any = None
+
+    @lazy
+    def quick(self) -> Marginal:
+        return self.model if self.model.held else self.model.about(self.eta)
 
     def refuse_exact_fit(self) -> None:
         function = self.model.function

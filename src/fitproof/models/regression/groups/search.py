@@ -27,7 +27,9 @@ def lowest(model: Marginal) -> tuple[Height, float]:
 
     A stiff curve takes fast waves for noise, and that is a minimum too. So looser ones are tried.
     """
-    best = _descended(model, model.at(model.start))
+    rough = model.rough()
+    guess = rough and _along(model, _descended(rough.model, rough)[0].x, 0 * rough.x, 0)
+    best = _descended(model, guess or model.at(model.start))
     for k in range(max(len(each.looser) for each in model.components)):
         if (start := _loosened(model, best[0], k)) is not None:
             found = _descended(model, start)
@@ -43,16 +45,16 @@ def _loosened(model: Marginal, here: Height, k: int) -> Height | None:
         if each.looser and each.looser[k] > 4 * max(abs(here.variances.values[j][0]), each.first)
     }
 
-    def at(chosen: Iterable[int]) -> Height | None:
+    def at(model: Marginal, chosen: Iterable[int]) -> Height | None:
         x = here.x.copy()
         for j in chosen:
             x[here.variances.places[j]] = spreads[j]
         return _along(model, x, 0 * x, 0)
 
-    if not spreads or (loose := at(spreads)) is None:
+    if not spreads or (loose := at(here.quick, spreads)) is None:
         return None
     kept = [j for j in spreads if loose.spreads[j].item() > _KEPT * loose.learnt[j].item()]
-    return at(kept) if kept else None
+    return at(model, kept) if kept else None
 
 
 def _descended(model: Marginal, here: Height) -> tuple[Height, float]:

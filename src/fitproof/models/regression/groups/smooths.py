@@ -1,7 +1,6 @@
 """A smooth's degrees of freedom and its test, and whether its basis is large enough."""
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from fitproof.arrays import Floats, Indices
@@ -49,12 +48,13 @@ def tested(
 
 def is_too_stiff(x: Floats, residuals: Floats, knots: int, edf: float) -> bool:
     """Whether Pearson's residuals still differ between narrow bins of x."""
-    codes, values = pd.factorize(x)
-    bins = min(_BINS_A_KNOT * knots, len(x) // _ROWS_A_BIN, len(values))
-    if len(values) <= knots or bins <= edf + 2:
+    ordered = x[order := np.argsort(x)]
+    ranks = np.append(0, np.cumsum(ordered[1:] != ordered[:-1]))
+    count = int(ranks[-1]) + 1
+    bins = min(_BINS_A_KNOT * knots, len(x) // _ROWS_A_BIN, count)
+    if count <= knots or bins <= edf + 2:
         return False
-    codes = (np.argsort(np.argsort(values)) * bins // len(values))[codes]
-    residuals = residuals - residuals.mean()
+    codes, residuals = ranks * bins // count, residuals[order] - residuals.mean()
     between = float((np.bincount(codes, residuals) ** 2 / np.bincount(codes)).sum())
     total, df = float(residuals @ residuals), bins - 1 - edf
     if not (within := (total - between) / (len(x) - bins)) > 1e-20 * total:
