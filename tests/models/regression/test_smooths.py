@@ -90,12 +90,13 @@ def test_a_poisson_smooth_beside_groups_has_the_leverages_of_its_written_columns
     X = np.column_stack([np.ones(n), estimate.sample.X, pd.get_dummies(d.g)]).astype(float)
     coef = np.append(fit.coef, fit.random_effects["g"]["Intercept"])
     assert_allclose(np.exp(X @ coef), fit.fitted, 1e-9)
-    # At the mode each ridge's weight is its pull over its coefficient, and a free column has none.
+    # At the mode each ridge's weight is its pull over its coefficient.
     ridges = X.T @ (d["count"] - fit.fitted) / coef
     assert_allclose(ridges[-groups:], fit.variance_components["sd"].iloc[0] ** -2, 1e-4)
+    ridges[[0, 1, 2, 3, 11]] = 0  # The intercept, the kinds, and each curve's straight line.
     rows = X * np.sqrt(np.asarray(fit.fitted))[:, None]
     hat = np.einsum("ij,ji->i", rows, np.linalg.solve(rows.T @ rows + np.diag(ridges), rows.T))
-    assert_allclose(fit.diagnostics().leverage, hat, 1e-3)
+    assert_allclose(fit.diagnostics().leverage, hat, 1e-5)
 
 
 def test_fast_waves_in_counts_are_not_taken_for_noise():
