@@ -105,6 +105,25 @@ def test_a_predictor_that_the_effects_explain_is_named():
     assert_slopes(fit, smf.ols(f"y ~ {DUMMIES}", d).fit())
 
 
+def test_a_variable_that_is_fixed_within_the_levels_has_no_effect_of_its_own():
+    d = panel().assign(treated=lambda d: d.firm % 2, post=lambda d: 1 * (d.year > 3))
+    fit = fp.regress("y ~ x + x:treated | firm", d)
+    assert list(fit.effects().table().index) == ["x"]
+    assert_allclose(fit.effects("x", by="treated").table()["estimate"], fit.coef.cumsum())
+    for ask in (fit.effects, fit.means):
+        with pytest.raises(fp.InputError, match="never changes within a level of 'firm'"):
+            ask("treated")
+
+
+@pytest.mark.parametrize("terms", ["treated:post", "treated * post + x"])
+def test_a_report_reads_a_difference_in_differences(terms, tmp_path):
+    d = panel().assign(treated=lambda d: d.firm % 2, post=lambda d: 1 * (d.year > 3))
+    fp.regress(f"y ~ {terms} | firm + year", d).report(tmp_path / "fit.md")
+    text = (tmp_path / "fit.md").read_text("utf-8")
+    assert "a difference in differences" in text
+    assert "one at a time" not in text
+
+
 def test_an_unseen_level_has_no_prediction_and_a_saved_model_predicts_alike(tmp_path):
     d = panel()
     fit = fp.regress("y ~ x + z | firm + year", d)

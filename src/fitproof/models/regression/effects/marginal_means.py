@@ -122,6 +122,7 @@ def means_at(
     margins: Margins, cells: Settings, compared: int, fixed: Settings, is_proportional: bool
 ) -> MarginalMeans:
     """A mean for each combination of `cells`. The last `compared` of them vary within a family."""
+    margins.require_movable(cells)
     fit, given = margins.fit, {variable.name for variable in (*cells, *fixed)}
     others: Axes = {}
     for variable in margins.variables.values():

@@ -93,6 +93,38 @@ class Margins:
     def listed(self) -> list[Variable]:
         return [each for each in self.variables.values() if each.is_listed]
 
+    @lazy
+    def absorbed(self) -> dict[Variable, str]:
+        """The variables that never change within the levels of an absorbed factor, and that one."""
+        found = {}
+        for part in self.fit.training.parts:
+            if part.role == "absorbed":
+                for variable in self.variables.values():
+                    by_level = np.empty(len(part.labels), variable.values.dtype)
+                    by_level[part.codes] = variable.values
+                    if np.array_equal(by_level[part.codes], variable.values):
+                        found[variable] = part.title
+        return found
+
+    @property
+    def movable(self) -> list[Variable]:
+        """Those that have an effect which the fit can tell."""
+        return [each for each in self.listed if each not in self.absorbed]
+
+    def require_movable(self, variables: Iterable[Variable]) -> None:
+        for variable in variables:
+            if variable in self.absorbed:
+                name, factor = shown(variable.name), shown(self.absorbed[variable])
+                raise InputError(
+                    say(
+                        f"{name} never changes within a level of {factor}, so its own effect is "
+                        "part of the absorbed ones. Read an interaction with it from coef or "
+                        "effects(by=), and the levels from absorbed.",
+                        f"{name} 在 {factor} 的各水平内不变，其自身的效应已包含在固定效应中。"
+                        "含它的交互作用请看 coef 或 effects(by=)，各水平的效应请看 absorbed。",
+                    )
+                )
+
     def variable(self, name: object) -> Variable:
         return named(self.variables, self.encoder, name)
 

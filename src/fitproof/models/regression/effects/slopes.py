@@ -49,7 +49,8 @@ def average_effects(
 ) -> AverageEffects:
     """The rows go by variable, then by the values of `at`, by class, and by the groups of `by`."""
     fit, on_link, fixed = margins.fit, is_link(scale), margins.coded(at)
-    chosen = [margins.variable(name) for name in dict.fromkeys(names_of(of))] or margins.listed
+    chosen = [margins.variable(name) for name in dict.fromkeys(names_of(of))]
+    margins.require_movable(chosen := chosen or margins.movable or margins.listed)
     skipped = [each for each in chosen if of is None and len(each.levels) > MOST_LEVELS]
     shares, groups = _groups(margins, names_of(by))
     outputs = list(fit.family.outputs[int(on_link) :] if fit.family.equations > 1 else ())

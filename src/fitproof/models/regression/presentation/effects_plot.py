@@ -29,7 +29,7 @@ def drawn_variables(margins: Margins) -> list[Variable]:
     names = {each.name for each in margins.listed}
     return [
         each
-        for each in margins.listed
+        for each in margins.movable
         if len(each.levels) <= _MOST_TICKS and not names & set(each.follows)
     ]
 
@@ -92,6 +92,7 @@ def _usual_split(margins: Margins, variable: Variable) -> Variable | None:
         if len(each.levels) <= _MOST_LINES and variable.name not in each.follows
     ]
     partners = [each for each in partners if each.levels or not variable.levels]
+    partners = [each for each in partners if each not in margins.absorbed]
     if margins.fit.family.outputs or not partners:
         return None
     return min(partners, key=lambda each: not each.levels)

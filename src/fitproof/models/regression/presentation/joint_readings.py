@@ -44,6 +44,14 @@ def joint_readings(fit: FittedRegression, terms: list[str]) -> list[str]:
     if not terms:
         return []
     labels, smooths = term_labels(fit), smooth_terms(fit)
+    if fit.kept_training is not None and (held := _between_absorbed(Margins(fit), terms)):
+        listed = few([labels[term] for term in held])
+        words = say(
+            f"The absorbed effects hold the separate effects of the variables in {listed}. Its "
+            "coefficient is what they add together: a difference in differences.",
+            spaced(listed, "中各变量单独的效应已被固定效应吸收，其系数即双重差分估计。"),
+        )
+        return [words, *joint_readings(fit, [term for term in terms if term not in held])]
     listed = few([labels[term] for term in terms if term not in smooths])
     lead = say(
         f"The coefficients of {listed} cannot be read one at a time.",
@@ -67,6 +75,19 @@ def joint_readings(fit: FittedRegression, terms: list[str]) -> list[str]:
         "以下把每个变量的各项合在一起，对全部观测求平均效应。",
     )
     return [sentences(lead, instead * any(found)), *found]
+
+
+def _between_absorbed(margins: Margins, terms: list[str]) -> list[str]:
+    """Interactions of two variables, neither of which has an effect of its own to tell."""
+    factors = {factor.name: factor for factor in margins.encoder.factors.values()}
+    return [
+        term.name
+        for term in margins.encoder.terms
+        if term.name in terms
+        and len(term.factors) == 2
+        and all(any(v.is_in(factors[name]) for v in margins.absorbed) for name in term.factors)
+        and not any(v.is_in(factors[name]) for v in margins.movable for name in term.factors)
+    ]
 
 
 def effect_blocks(fit: FittedRegression) -> list[Block]:
