@@ -230,6 +230,6 @@ def test_thousands_of_columns():
     assert build(data.encoder.formula, frame).names == data.names
 
 
-def test_a_random_effect_is_refused_as_such():
-    with pytest.raises(InputError, match="no random effects"):
+def test_a_random_effect_is_refused_outside_regress():
+    with pytest.raises(InputError, match="Only regress takes a formula with a bar"):
         build("y ~ x + (1|g)", pd.DataFrame({"y": [1, 2], "x": [3, 4], "g": ["a", "b"]}))

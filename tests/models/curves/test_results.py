@@ -46,8 +46,10 @@ def test_estimates_errors_and_bands_match_scipy(weights):
     assert (fit.log_likelihood, fit.aic) == pytest.approx((normal, 8 - 2 * normal))
 
 
-SMOOTH = sorted(set(FUNCTIONS) - {"floor", "ceil", "sign", "minimum", "maximum", "power", "I"})
+STEPS = {"floor", "ceil", "ceiling", "sign"}
+SMOOTH = sorted(set(FUNCTIONS) - STEPS - {"minimum", "maximum", "pmin", "pmax", "power", "I"})
 MPMATH = {"abs": abs, "square": lambda u: u * u, "exp2": lambda u: 2**u}
+MPMATH["as.numeric"] = lambda u: u
 MPMATH["log2"] = lambda u: mpmath.log(u, 2)
 
 

@@ -126,7 +126,9 @@ def test_a_table_in_pieces(options, tmp_path):
     options = options | ({"alpha": 0.1} if "penalty" in options else {})
     streamed, whole = ours(data=tmp_path, **options), ours(**options)
     assert streamed.passes
-    assert_allclose(streamed.table().to_numpy(), whole.table().to_numpy(), rtol=1e-5)
+    # Adjusted p-values need the rows, so a fit in pieces has none.
+    expected = whole.table().drop(columns="adjusted_p_value", errors="ignore")
+    assert_allclose(streamed.table().to_numpy(), expected.to_numpy(), rtol=1e-5)
     assert streamed.statistics == pytest.approx(whole.statistics, rel=1e-6)
 
 

@@ -14,7 +14,6 @@ from fitproof.solvers.solver import Solver, not_smooth
 
 # Past this condition number, a plain solve loses more than four digits.
 _WELL_CONDITIONED = 1e4
-_SHORT_PASS = 1 << 18  # In entries.
 
 
 class DirectLeastSquares(Solver):
@@ -48,8 +47,7 @@ class DirectLeastSquares(Solver):
         well_conditioned = factor.condition <= _WELL_CONDITIONED
         is_cheap = is_cheap or loss.is_small or start.has_gradient
         if well_conditioned and factor.from_gram and not is_cheap:
-            # The judge can go by the Gram matrix, but a short pass takes less time.
-            yield (loss.evaluate if loss.design.matrix.stored <= _SHORT_PASS else loss.at)(theta)
+            yield loss.at(theta)
             return
         exactly = loss.is_small or not (well_conditioned or factor.from_gram)
         yield from self._refine(theta, penalty.l2, factor, exactly)
