@@ -331,8 +331,8 @@ class _Mixed:
         return Support(each, References(terms, np.ones(len(terms))), None)
 
     def leverages(self) -> Floats:
-        weights = self.sample.w * self.family.information(self.estimate.eta)
-        return np.asarray(np.minimum(weights * self.here.factor.inverse.variances(), 1))
+        variances = self.here.factor.inverse.variances()
+        return np.asarray(np.minimum(self.estimate.information * variances, 1))
 
     def statistics(self) -> Statistics:
         estimate, family = self.estimate, self.family
