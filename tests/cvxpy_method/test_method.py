@@ -327,8 +327,7 @@ x, wide = cp.Variable(P), cp.Variable(600)
         (cp.sum(wide), [wide >= 0, *(wide[k] >= 1 for k in range(101))], "separate constraints"),
         (cp.sum(x), [cp.norm(x - k / 99) <= 5 for k in range(21)], "so many cones"),
         (cp.sum(x) + 9 * x[0], [cp.SOC(x[0], x[1:])], "tip of a cone"),
-        (cp.sum_squares(x), [x >= 1, cp.sum(x) <= 0], "No point meets"),
-        (cp.sum(x), [x <= 1], "falls for ever"),
+        (cp.sum_squares(x), [x >= 1, x <= 0], "No point meets"),
     ],
 )
 def test_anything_else_goes_to_cvxpy_and_says_why(objective, held, words, capsys):

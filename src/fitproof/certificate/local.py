@@ -10,9 +10,9 @@ from fitproof.arrays import EPS, Floats, norm
 from fitproof.certificate.bound import Bound, on_ordinary_scale
 from fitproof.certificate.certificate import Evidence
 from fitproof.functions.kinked import GroupNorm
-from fitproof.functions.nonconvex import Curved, Region, Stiefel, ZeroOrOne
+from fitproof.functions.nonconvex import Curved, Region, Stiefel, Whole, ZeroOrOne
 from fitproof.functions.spectral import MatrixRank, SemidefiniteCone
-from fitproof.program.nonconvex import Offer, is_convex, nonconvex_pieces
+from fitproof.program.nonconvex import Offer, convex_part, is_convex, nonconvex_pieces
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
 from fitproof.program.relaxations import Face, has_faces, relaxation
@@ -88,9 +88,13 @@ def _rounding(program: Program, point: Point) -> float:
 
 
 def _relaxed_bound(program: Program, point: Offer, judge_convex: JudgeConvex) -> float:
-    if point.relaxed is None or not nonconvex_pieces(program, ZeroOrOne):
+    if point.relaxed is None:
         return -math.inf
-    relaxed = relaxation(program)
+    if nonconvex_pieces(program, ZeroOrOne):
+        relaxed = relaxation(program)
+    else:
+        are_whole = nonconvex_pieces(program) == nonconvex_pieces(program, Whole)
+        relaxed = convex_part(program) if are_whole else None
     if relaxed is None:
         return -math.inf
     return judge_convex(relaxed, point.relaxed).lower

@@ -2,8 +2,10 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -11,7 +13,7 @@ from cvxpy.problems.problem import SolverStats
 from cvxpy.reductions.solution import Solution as CvxpySolution
 from scipy import sparse
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, norm
 from fitproof.cvxpy.affine import Unrecognised, kinds
 from fitproof.cvxpy.constraints import Constraints, cone_dual, excess_of, is_equality, read
 from fitproof.cvxpy.merging import merged
@@ -20,8 +22,10 @@ from fitproof.cvxpy.parts import parts_of
 from fitproof.cvxpy.terms import term_of
 from fitproof.cvxpy.unknowns import Unknowns
 from fitproof.display.text import Text
-from fitproof.errors import FitproofError, StoppedWarning
+from fitproof.errors import FitproofError, InfeasibleError, StoppedWarning, UnboundedError
+from fitproof.solve.multipliers import farkas_multipliers
 from fitproof.solve.problem import Problem
+from fitproof.solve.refusals import ProvedInfeasible, ProvedUnbounded
 from fitproof.solve.settings import DEFAULT_TOL, Settings
 from fitproof.solve.solution import Solution
 from fitproof.solvers.nonconvex.mixed import MixedLinear
@@ -34,6 +38,8 @@ _NUCLEAR_TOL, _AGREEMENT = 1e-7, 1e-7
 _ROUNDING = 1e-14
 # The gap at which CVXPY's HiGHS stops.
 _INTEGER_GAP = 1e-4
+# How far out a verdict is tried on the user's own expressions.
+_FAR = 1e3
 _OTHER_KINDS = ("gp", "qcp", "nlp", "requires_grad")
 
 
@@ -89,25 +95,34 @@ class Translation:
         return program.is_whole is not None and MixedLinear.decline(program) is None
 
     @property
+    def is_continuous_and_flat(self) -> bool:
+        """Whether every constraint is linear, and no unknown is whole."""
+        is_flat = all(each.rows is not None for each in self.constraints.readings)
+        return is_flat and self.problem.form.program.is_whole is None
+
+    @property
     def default_tol(self) -> float:
         if self.is_mixed_linear:
             return _INTEGER_GAP
         return _NUCLEAR_TOL if self.problem.form.has_nuclear_norm else DEFAULT_TOL
 
 
-class _Unproved(Unrecognised):
-    """A solve that ended short. Whether there is any answer is found only if the user asks."""
+class _Ending(NamedTuple):
+    """A solve that gave no answer. Its causes take several solves, so they wait to be asked for."""
+
+    problem: Problem
+    options: dict[str, Any]
+    otherwise: str
+    may_have_cause: bool = True
 
     def __str__(self) -> str:
-        problem, certificate, options = self.args
-        has_answer = certificate.feasible and math.isfinite(certificate.gap)
         try:
-            if options["solver"] and not has_answer:
+            if self.may_have_cause:
                 with silenced(StoppedWarning):
-                    problem.solve(**options, progress=False)
+                    self.problem.solve(**self.options, progress=False)
         except FitproofError as refusal:
-            return _why(refusal).removesuffix(".")
-        return f"fitproof's own solve ended without a proof ({certificate})"
+            return f"fitproof found no answer: {refusal}".removesuffix(".")
+        return self.otherwise
 
 
 def solve(
@@ -136,7 +151,7 @@ def _why(reason: Exception) -> str:
     )
 
 
-def _solved(source: Any, tol: float | None, time_limit: float | None) -> str:
+def _solved(source: Any, tol: float | None, time_limit: float | None) -> str | _Ending:
     began = time.perf_counter()
     with np.errstate(all="ignore"):
         found = Translation.of(source)
@@ -146,25 +161,33 @@ def _solved(source: Any, tol: float | None, time_limit: float | None) -> str:
         "solver": found.solver,
         "time_limit": time_limit,
     }
-    with silenced(StoppedWarning):
-        settings = Settings.of(**options)
-        # To say why there is no answer takes several solves, and CVXPY is about to make its own.
-        # Where each solver has its turn, though, only that refusal ends the turns.
-        settings = replace(settings, explains=found.solver is None)
-        solution = found.problem._solved(found.problem.form, settings)
+    # Where each solver has its turn, only a search for the cause of a stall ends the turns.
+    settings = replace(Settings.of(**options), explains=found.solver is None, is_terse=True)
+
+    def stats(steps: int | None, extra: dict[str, Any]) -> SolverStats:
+        return SolverStats("fitproof", time.perf_counter() - ready, ready - began, steps, extra)
+
+    try:
+        with silenced(StoppedWarning):
+            solution = found.problem._solved(found.problem.form, settings)
+    except (InfeasibleError, UnboundedError) as verdict:
+        ending = _Ending(found.problem, options, f"fitproof found no answer: {verdict}".rstrip("."))
+        if not _fill_verdict(source, found, verdict):
+            raise Unrecognised(ending) from None
+        source._solver_stats = stats(None, {})
+        return ending
     is_final = time_limit is not None and time.perf_counter() - ready >= time_limit
     if solution.status != "optimal" and source.is_mixed_integer() and not found.is_mixed_linear:
         is_final = is_final or not has_curved_integers()
     if solution.status != "optimal" and not (is_final and solution.certificate.feasible):
-        raise _Unproved(found.problem, solution.certificate, options)
+        proof = solution.certificate
+        has_answer = proof.feasible and math.isfinite(proof.gap)
+        short = f"fitproof's own solve ended without a proof ({proof})"
+        raise Unrecognised(
+            _Ending(found.problem, options, short, bool(found.solver) and not has_answer)
+        )
     _fill(source, found, solution)
-    source._solver_stats = SolverStats(
-        "fitproof",
-        time.perf_counter() - ready,
-        ready - began,
-        len(solution.steps),
-        {"solution": solution},
-    )
+    source._solver_stats = stats(solution.step_count, {"solution": solution})
     formula = found.problem.objective.formula(found.problem.intercept)
     return f"Solved by fitproof, with {solution.solver}, as: minimise {formula}"
 
@@ -178,22 +201,59 @@ def _fill(source: Any, found: Translation, solution: Solution) -> None:
     has_duals = is_optimal and not source.is_mixed_integer()
     duals = found.constraints.duals(solution.multipliers) if has_duals else {}
     values = found.unknowns.values(solution.x, solution.intercept)
-    before = {variable: variable.value for variable in source.variables()}
-    for variable in before:
-        variable.save_value(values[variable.id])
     size = abs(solution.objective) + abs(found.constant)
-    try:
+    with _tried(source, values):
         if flaw := _flaw(source, value, duals, size):
             raise Unrecognised(f"{flaw} did not confirm fitproof's answer")
         for cone in (c for c in source.constraints if has_duals and "SOC" in kinds(c)):
             duals[cone.id] = cone_dual(cone, duals[cone.id])
-    except Unrecognised:
-        for variable, old in before.items():
-            variable.save_value(old)
-        raise
     source.unpack(
         CvxpySolution(cp.OPTIMAL if is_optimal else cp.USER_LIMIT, value, values, duals, {})
     )
+
+
+def _fill_verdict(source: Any, found: Translation, verdict: FitproofError) -> bool:
+    """Set the status as CVXPY does, if it is proved and the user's own expressions bear it out."""
+    form, duals = found.problem.form, {}
+
+    def at(theta: Floats) -> Any:
+        return _tried(source, found.unknowns.values(*form.layout.to_user(theta, None)))
+
+    if isinstance(verdict, ProvedUnbounded):
+        far = verdict.theta + verdict.way * _FAR * (1 + norm(verdict.theta)) / norm(verdict.way)
+        value = form.user_objective(form.program.objective(form.loss.at(far)))
+        with at(far):
+            size = abs(value) + abs(found.constant)
+            if _flaw(source, found.sign * (value + found.constant), {}, size):
+                return False
+    elif not isinstance(verdict, ProvedInfeasible):
+        if not (isinstance(verdict, InfeasibleError) and found.is_mixed_linear):
+            return False
+    elif found.is_continuous_and_flat:
+        duals = found.constraints.duals(farkas_multipliers(form, verdict.proof))
+        # The constraints' weighted sum is positive everywhere within the bounds.
+        for side in (-_FAR, _FAR):
+            with at(form.penalty.project(side * np.cos(np.arange(form.loss.size)))):
+                excesses = ((c.id, _evaluated(excess_of(c))[0]) for c in source.constraints)
+                if not sum(float(np.sum(duals[key] * each)) for key, each in excesses) > 0:
+                    return False
+    is_endless = isinstance(verdict, ProvedUnbounded)
+    status, value = (cp.UNBOUNDED, -math.inf) if is_endless else (cp.INFEASIBLE, math.inf)
+    source.unpack(CvxpySolution(status, found.sign * value, {}, duals, {}))
+    return True
+
+
+@contextmanager
+def _tried(source: Any, values: dict[int, Floats]) -> Iterator[None]:
+    """With the variables at these values for a while."""
+    before = {variable: variable.value for variable in source.variables()}
+    for variable in before:
+        variable.save_value(values[variable.id])
+    try:
+        yield
+    finally:
+        for variable, old in before.items():
+            variable.save_value(old)
 
 
 def _flaw(source: Any, value: float, duals: dict[int, Any], size: float) -> str:
@@ -242,4 +302,6 @@ def explain(problem: Any) -> Text:
             route = reason
     if isinstance(route, Exception):
         return Text(f"Left to CVXPY, because {_why(route)}")
+    if isinstance(route, _Ending):
+        return Text(f"The problem is {problem.status}, and {route}.")
     return Text(route)

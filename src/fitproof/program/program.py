@@ -236,6 +236,10 @@ class Program:
         pieces = self.pieces + (tuple(added) if strength else ())
         return Program(self.loss, self.penalty.plus(other.penalty, strength), pieces)
 
+    def constraints_alone(self) -> "Program":
+        held = tuple(piece for piece in self.pieces if piece.is_constraint)
+        return Program(NoLoss.on_unknowns(self.loss.size), self.penalty.bounds(), held)
+
     def in_units(self, scale: Floats) -> "Program":
         """With the penalties on scale·θ. Losses and constraints stay on θ."""
         pieces = (

@@ -10,6 +10,7 @@ import numpy as np
 
 from fitproof.arrays import EPS, Floats, every
 from fitproof.certificate.bound import Bound
+from fitproof.certificate.hopeless import endless_way, farkas_proof
 from fitproof.certificate.judge import judge, judge_together, unproved
 from fitproof.certificate.offered import offered_bound
 from fitproof.display.language import say
@@ -29,14 +30,17 @@ from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
 from fitproof.solve.refusals import (
+    ProvedInfeasible,
+    ProvedUnbounded,
     can_escape,
+    explained,
     may_be_running_off,
     refuse_if_hopeless,
     refuse_if_separated,
 )
 from fitproof.solve.restatement import Taming
 from fitproof.solve.settings import Settings
-from fitproof.solvers.solver import Context, InnerSolution, Solved, Solver
+from fitproof.solvers.solver import Clue, Context, InnerSolution, Solved, Solver
 from fitproof.threads import checkpoint
 
 # Points that are judged together share one product. More would save little, and a miss among them
@@ -192,7 +196,7 @@ class Driver:
             solver = self._prepared[kind] = kind(self._taming.loss(self._form.loss))
             # Lending the driver itself would make a cycle, and keep the data until a collection.
             solver.context = _DriverContext(
-                self._form, self._settings, self._history, self._progress
+                self._form, self._settings, self._history, self._progress, bool(self._taming.parts)
             )
         return self._prepared[kind]
 
@@ -257,6 +261,15 @@ class Driver:
         )
 
     def _run(self, attempt: Attempt) -> Point:
+        try:
+            return self._last_point(attempt)
+        except (ProvedInfeasible, ProvedUnbounded) as verdict:
+            if self._settings.is_terse:
+                raise
+            form = self._form.standing_for(verdict.program)
+            raise explained(form, verdict, self._solve_aside, self._settings.deadline) from None
+
+    def _last_point(self, attempt: Attempt) -> Point:
         point, settings = attempt.point, self._settings
         attempt.runs += 1
         if settings.out_of_time:
@@ -378,10 +391,15 @@ class _DriverContext(Context):
     judged: tuple[Program, Point, Bound] | None = None
 
     def __init__(
-        self, form: NormalForm, settings: Settings, history: History | None, progress: Progress
+        self,
+        form: NormalForm,
+        settings: Settings,
+        history: History | None,
+        progress: Progress,
+        is_tamed: bool,
     ) -> None:
         self._form, self._settings, self._history = form, settings, history
-        self._progress = progress
+        self._progress, self._is_tamed = progress, is_tamed
         self.layout, self.weight = form.layout, form.weight
         self.deadline, self.options = settings.deadline, settings.options
         self.tol, self.settle = settings.tol, settings.settle
@@ -404,6 +422,22 @@ class _DriverContext(Context):
             return math.inf
         self.judged = program, point, bound
         return bound.shortfall(tol)
+
+    def refuse_if_shown(self, program: Program, clue: Clue) -> None:
+        with np.errstate(all="ignore"):
+            proof = farkas_proof(program, clue.duals) if clue.duals else None
+            way = None if proof or clue.way is None else endless_way(program, clue.way)
+        if proof:
+            raise ProvedInfeasible(program, proof)
+        if way is None or self._is_tamed:  # What stands in for a wild term has other slopes.
+            return
+        rules = program.constraints_alone()
+        theta = program.penalty.project(0 * way)
+        if rules.violation(theta) > FEASIBLE:  # Nothing is unbounded until something is feasible.
+            if (found := self.solve(rules, theta, refuses=True)).value == math.inf:
+                return
+            theta = found.point.theta
+        raise ProvedUnbounded(program, theta, way)
 
     def show_gap(self, value: float, floor: float) -> None:
         if self._progress.may_show and math.isfinite(value - floor):
@@ -430,7 +464,8 @@ class _DriverContext(Context):
         nameless = NormalForm(program, Layout(np.empty((0, size)), np.empty(0)), (size,), False)
         form = self._form.standing_for(program) if refuses else nameless
         # Well within the tolerance, so that the outer solve's gap has room for its own error.
-        settings = Settings(min(self.tol, Settings.tol) / 10, None, self.deadline)
+        tol, is_terse = min(self.tol, Settings.tol) / 10, self._settings.is_terse or not refuses
+        settings = Settings(tol, None, self.deadline, is_terse=is_terse)
         driver = Driver(form, settings, self._progress)
         driver._watch = latest.append
         try:

@@ -1,12 +1,15 @@
 """What an answer gives beside its coefficients: multipliers, a weight, support vectors."""
 
 import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fitproof.arrays import Floats, norm
 from fitproof.certificate.dual_repair import repairable
+from fitproof.certificate.hopeless import Farkas
 from fitproof.certificate.offered import is_plain
 from fitproof.functions.kinked import Kinked
 from fitproof.program.budget import budgets, priced
@@ -23,12 +26,25 @@ from fitproof.terms.term import Limit
 
 def multipliers(form: NormalForm, program: Program, point: Point) -> tuple[Any, ...]:
     """Each constraint's multiplier, in the units of the user's objective."""
-    found: list[Any] = []
     duals = point.duals or [Dual(None, math.nan)] * len(program.pieces)
+    return _by_constraint(form, duals, partial(_of_bounds, form, program, point))
+
+
+def farkas_multipliers(form: NormalForm, proof: Farkas) -> tuple[Any, ...]:
+    """The weights by which linear constraints add up to one that no point meets."""
+    pieces, pull = form.program.pieces, proof.pull[form.layout.count :]
+    duals = [Dual(proof.weights.get(p, np.zeros(p.design.shape[0]))) for p in pieces]
+    return _by_constraint(form, duals, lambda _: form.weight * pull)
+
+
+def _by_constraint(
+    form: NormalForm, duals: Sequence[Dual], of_bounds: Callable[[Box], Floats]
+) -> tuple[Any, ...]:
+    found: list[Any] = []
     for constraint, places in zip(form.constraints, form.places, strict=True):
         own = [duals[place] for place in places]
         if isinstance(constraint, Box):
-            found.append(_of_bounds(form, program, point, constraint))
+            found.append(of_bounds(constraint))
         elif not own:
             found.append(0.0)
         elif isinstance(constraint, Limit):

@@ -4,29 +4,25 @@ from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Indices
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.escape import escape_direction
+from fitproof.certificate.hopeless import Farkas, far_out
 from fitproof.display.language import Phrase, joined, say
 from fitproof.display.phrases import few, spaced
-from fitproof.errors import InfeasibleError, UnboundedError
+from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
 from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import Piecewise
-from fitproof.functions.smooth import RowSum
 from fitproof.functions.spectral import SemidefiniteCone
-from fitproof.operators.design import Design
-from fitproof.operators.sparse import SparseMatrix
-from fitproof.operators.stacked import Padded
 from fitproof.program.budget import Budget, budgets, priced
 from fitproof.program.dust import DUST, LARGEST_SIZE, bounded_sizes
 from fitproof.program.grouped import Grouped
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
 from fitproof.program.separable import Separable
-from fitproof.program.smooth_part import Sum, entropies, square_of, with_parts
+from fitproof.program.smooth_part import entropies, with_parts
 from fitproof.solve.conflicts import Conflict, conflict
 from fitproof.solve.normal_form import NormalForm
 from fitproof.terms.constraints import Box, LinearConstraint
@@ -45,6 +41,22 @@ class Solve(Protocol):
 # steps are under this share of one is closing in, and the judge still asks whether it has arrived.
 _CLOSING_IN = 0.1
 _MOST_NAMED = 10
+
+
+class ProvedInfeasible(InfeasibleError):
+    """A verdict on this program, which is yet to be put in the user's terms."""
+
+    def __init__(self, program: Program, proof: Farkas) -> None:
+        super().__init__(say("No point meets the constraints.", "没有任何点能满足全部约束。"))
+        self.program, self.proof = program, proof
+
+
+class ProvedUnbounded(UnboundedError):
+    """The same, by a feasible θ and a way on from it."""
+
+    def __init__(self, program: Program, theta: Floats, way: Floats) -> None:
+        super().__init__(say("The objective improves for ever.", "目标函数可以无限改进。"))
+        self.program, self.theta, self.way = program, theta, way
 
 
 def may_be_running_off(program: Program, before: Point, after: Point) -> bool:
@@ -111,12 +123,33 @@ def refuse_if_hopeless(
         _refuse_if_falling(form, program, solve)
 
 
+def explained(
+    form: NormalForm, verdict: ProvedInfeasible | ProvedUnbounded, solve: Solve, deadline: float
+) -> FitproofError:
+    """The error that tells the user of a verdict's causes, as far as they can be found."""
+    program = verdict.program
+    try:
+        if isinstance(verdict, ProvedUnbounded):
+            _refuse_if_falling(form, program, solve)
+            return _falling(form, program, np.flatnonzero(verdict.way))
+        _refuse_if_infeasible(form, program, solve, deadline)
+    except (InfeasibleError, UnboundedError) as error:
+        return error
+    *others, last = (piece for piece in program.pieces if piece.is_constraint)
+    labels = [*_simple_labels(form), *(piece.label for piece in others)]
+    return InfeasibleError(_unmet(last, labels) + say(".", "。"))
+
+
+def _simple_labels(form: NormalForm) -> list[str]:
+    return [repr(each) for each in form.constraints if isinstance(each, Box | Integer)]
+
+
 def _refuse_if_infeasible(
     form: NormalForm, program: Program, solve: Solve, deadline: float
 ) -> None:
     """Minimise each constraint's violation in turn, subject to those before it."""
     base = Program(NoLoss.on_unknowns(program.loss.size), program.penalty.bounds())
-    labels = [repr(each) for each in form.constraints if isinstance(each, Box | Integer)]
+    labels = _simple_labels(form)
     constraints = [piece for piece in program.pieces if piece.is_constraint]
     constraints.sort(
         key=lambda p: (not isinstance(p.function, SemidefiniteCone), p.limit is not None)
@@ -251,7 +284,7 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
     h, loss = program.penalty, program.loss
     smooth = [Piece(loss.function, loss.design, loss.offset)] if program.has_loss else []
     pieces = [*smooth, *program.pieces]
-    slopes = [each for piece in pieces for each in _far_out(piece)]
+    slopes = [each for piece in pieces for each in far_out(piece)]
     lengths = np.sqrt(sum(piece.design.squared_norms(None) for piece in pieces))
     reach = np.where(h.l2 > 0, 0, 1 / np.where(lengths > 0, lengths, 1))
     lower, upper = -reach * np.isinf(h.lower), reach * np.isinf(h.upper)
@@ -265,50 +298,29 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
     falls = bound.violation <= FEASIBLE and bound.objective < -1e-7 * size
     reaches_far = (np.abs(point.theta) > 0.5 * reach).any()
     if falls and reaches_far:
-        names = form.names(np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
-        others = [repr(each) for each in form.constraints]
-        goes, best = ("rises", "maximum") if form.is_maximum else ("falls", "minimum")
-        nothing = "nothing in " + ", ".join(others) if others else "no other term"
-        moves, extreme = ("增大", "最大值") if form.is_maximum else ("减小", "最小值")
-        raise UnboundedError(
-            say(
-                f"{' + '.join(piece.label for piece in costs)} {goes} for ever along "
-                f"{_listed(names)}, and {nothing} stops it, so there is no {best}.",
-                spaced(
-                    "目标函数沿",
-                    _listed(names),
-                    f"的方向可以无限{moves}，没有约束能阻止，因此不存在{extreme}。",
-                ),
+        raise _falling(form, program, np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
+
+
+def _falling(form: NormalForm, program: Program, entries: Indices) -> UnboundedError:
+    slopes = (each for piece in program.with_loss for each in far_out(piece))
+    costs = [piece for piece in slopes if not (piece.function.is_bounded or piece.is_constraint)]
+    names = form.names(entries)
+    others = [repr(each) for each in form.constraints]
+    goes, best = ("rises", "maximum") if form.is_maximum else ("falls", "minimum")
+    nothing = "nothing in " + ", ".join(others) if others else "no other term"
+    moves, extreme = ("增大", "最大值") if form.is_maximum else ("减小", "最小值")
+    return UnboundedError(
+        say(
+            f"{' + '.join(piece.label for piece in costs)} {goes} for ever along "
+            f"{_listed(names)}, and {nothing} stops it, so there is no {best}.",
+            spaced(
+                "目标函数沿",
+                _listed(names),
+                f"的方向可以无限{moves}，没有约束能阻止，因此不存在{extreme}。",
             ),
-            names,
-        )
-
-
-def _far_out(piece: Piece) -> list[Piece]:
-    """A budget must not rise far out, and nor may any smooth part of it."""
-    if not isinstance(piece, Budget):
-        return [_at_infinity(piece)]
-    parts = piece.function.parts
-    kinks = tuple(_at_infinity(part) for part in parts if not part.is_smooth)
-    held = [_at_infinity(replace(part, limit=1.0)) for part in parts if part.is_smooth]
-    return held + [replace(piece, function=Sum(kinks), limit=0.0)] * bool(kinks)
-
-
-def _at_infinity(piece: Piece) -> Piece:
-    """The piece's slope far out along a direction. A limit must not rise at all."""
-    if (Q := square_of(piece)) is not None and sparse.issparse(Q):  # Its root may be shifted.
-        piece = replace(piece, design=Design.of(Padded(SparseMatrix(Q), 0)))
-        return replace(piece, function=Piecewise(*np.outer([-1, 1], np.full(Q.shape[0], np.inf))))
-    function, size = piece.function, piece.design.shape[0]
-    if isinstance(function, RowSum):
-        # A slope that still grows with its argument this far out is infinite in the limit.
-        far = [function.evaluate(np.full(size, side))[1] for side in (-1e200, 1e200)]
-        function = Piecewise(*(np.where(np.abs(each) > 1e100, each * np.inf, each) for each in far))
-    elif piece.is_smooth:
-        function = Piecewise(np.full(size, -np.inf), np.full(size, np.inf))
-    if piece.limit is not None:
-        return replace(piece, function=function.zero_set(size), offset=None, limit=None)
-    return replace(piece, function=function, offset=None)
+        ),
+        names,
+    )
 
 
 def _listed(names: list[str]) -> Phrase:

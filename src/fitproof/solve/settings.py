@@ -25,7 +25,8 @@ class Settings:
     """A user's options, checked.
 
     `settle` is a looser gap that will do where progress is slow. A solve that `explains` finds out,
-    when it stalls, whether there is an answer at all.
+    when it stalls, whether there is an answer at all. One that `is_terse` does not go on from a
+    proof that there is none to its causes.
     """
 
     tol: float = DEFAULT_TOL
@@ -35,6 +36,7 @@ class Settings:
     options: GradientDescent | None = None
     settle: float = 0.0
     explains: bool = True
+    is_terse: bool = False
 
     @classmethod
     def of(cls, tol: float | None, solver: SolverChoice, time_limit: float | None) -> "Settings":

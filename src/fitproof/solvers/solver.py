@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from scipy import sparse
 
@@ -15,7 +15,7 @@ from fitproof.functions.smooth import RowSum
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.program.layout import Layout
-from fitproof.program.point import Point, SmoothLoss
+from fitproof.program.point import Dual, Point, SmoothLoss
 from fitproof.program.program import Piece, Program
 from fitproof.program.ray import Ray
 
@@ -38,6 +38,13 @@ class InnerSolution:
     value: float
     lower: float
     falls: bool = False
+
+
+class Clue(NamedTuple):
+    """What a solver ran off with: a dual for each piece, or a direction."""
+
+    duals: Sequence[Dual] | None = None
+    way: Floats | None = None
 
 
 class Context(ABC):
@@ -65,6 +72,10 @@ class Context(ABC):
     @abstractmethod
     def solve(self, program: Program, start: Floats, refuses: bool = False) -> InnerSolution:
         """Solve a convex program. One with no answer raises the user's error if this `refuses`."""
+
+    @abstractmethod
+    def refuse_if_shown(self, program: Program, clue: Clue) -> None:
+        """Raise if the clue proves that a convex program is infeasible or unbounded."""
 
     @abstractmethod
     def shortfall(self, program: Program, point: Point, tol: float) -> float:

@@ -9,14 +9,14 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from fitproof.arrays import Floats, are_equal
-from fitproof.program.point import Point, SmoothLoss
+from fitproof.program.point import Dual, Point, SmoothLoss
 from fitproof.program.program import Program
 from fitproof.solvers.descent.constrained_form import ConstrainedForm, constrained_form, dual_of
 from fitproof.solvers.descent.coordinates import CoordinateDescent, GramDescent
 from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton
 from fitproof.solvers.smooth.row_space import RowSpace
-from fitproof.solvers.solver import Solver
+from fitproof.solvers.solver import Clue, Solver
 from fitproof.solvers.steps.line_search import is_lower
 
 _PENALISED: tuple[type[Solver], ...] = (
@@ -30,6 +30,7 @@ _PENALISED: tuple[type[Solver], ...] = (
 _SEARCH_STEPS, _RUNS = 100, 50
 # A search that takes more tries than this within its bracket probably lacks a column.
 _ROUGH = 10
+_STALLED = 0.01
 # The limit must be met to nine digits, and the secant takes differences of the inner answers.
 _INNER_TOL = 1e-12
 # Shares of the strongest weight. Below the first, the limit may never bind, so the path's end is
@@ -63,10 +64,15 @@ class WeightSearch(Solver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         form, self._inner = constrained_form(program), {}
         assert form is not None
-        search = self._search(form, start.theta)
+        search, before = self._search(form, start.theta), math.inf
         try:
             while True:
-                yield program.loss.at(next(search).theta)
+                point = next(search)
+                if form.limits_loss and _has_stalled(before, point.value, form.limit):
+                    duals = [Dual(point.prediction.slope, 1.0)] * len(program.pieces)
+                    self.context.refuse_if_shown(program, Clue(duals))
+                before = point.value
+                yield program.loss.at(point.theta)
         except StopIteration as stop:
             weight, point, slope = stop.value
         answer = point if point.loss is program.loss else program.loss.at(point.theta)
@@ -130,6 +136,11 @@ class WeightSearch(Solver):
                     point = point if form.limits_loss else self._solve(form.at(0.0), point)
                     return weight * form.limits_loss, point, point.prediction.slope
         return weight, point, point.prediction.slope
+
+
+def _has_stalled(before: float, loss: float, limit: float) -> bool:
+    """Whether a weaker penalty has brought the loss hardly any nearer to its limit."""
+    return 0 < before - loss < _STALLED * (loss - limit)
 
 
 def _is_last(tried: list[tuple[float, float]], limit: float) -> bool:

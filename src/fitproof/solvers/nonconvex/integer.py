@@ -16,6 +16,7 @@ from fitproof.program.standard_form import is_piecewise_linear
 from fitproof.program.wild import Ordinary
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.linear_program import LinearProgram
+from fitproof.solvers.nonconvex.root import at_root, cost_step
 from fitproof.solvers.programs.highs import within
 from fitproof.solvers.solver import Context
 
@@ -45,6 +46,9 @@ class MixedInteger(NonConvexSolver):
         return "the loss is not piecewise linear" if program.has_loss else None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        if (whole := at_root(program, self.context, tol)) is not None:
+            yield whole
+            return
         best, floor = branch_and_cut(program, self.context, tol)
         if floor == math.inf:
             if (relaxed := relaxation(program)) is not None:  # It can name the rows that conflict.
@@ -70,7 +74,8 @@ def branch_and_cut(program: Program, context: Context, tol: float) -> tuple[Offe
     linear = LinearProgram.scaled(relaxed, skip)
     costs = np.abs(linear.cost[linear.cost != 0]) if linear.cost.any() else np.ones(1)
     best, value, floor, scale = None, math.inf, -math.inf, _OBJECTIVE_SIZE / costs.max()
-    share, presolve = 1.0, True
+    share, presolve, step = 1.0, True, cost_step(linear.cost, linear.is_whole > 0)
+    scale = 1 / step if step else scale
     for _ in range(_CUTS):
         found = linear.solve(scale, within(share * tol), context, presolve)
         if found.floor == math.inf and presolve and best is None:
@@ -88,7 +93,7 @@ def branch_and_cut(program: Program, context: Context, tol: float) -> tuple[Offe
         ordinary = Ordinary.at(program, point, 1.0)
         size = ordinary.size if ordinary else max(abs(found.value), costs.min())
         finer = min(_OBJECTIVE_SIZE / size, 1e15 / costs.max())
-        if finer > 100 * scale or (ordinary and share == 1):
+        if (finer > 100 * scale and not step) or (ordinary and share == 1):
             # What decides the answer is so far below the dearest cost that it may be wrong.
             scale, share = max(finer, scale), ordinary.size / ordinary.whole if ordinary else 1.0
             continue

@@ -16,7 +16,7 @@ from fitproof.errors import UnboundedError
 from fitproof.functions.nonconvex import Whole
 from fitproof.program.nonconvex import Offer, convex_part
 from fitproof.program.point import Point
-from fitproof.program.program import FEASIBLE, NoLoss, Program
+from fitproof.program.program import FEASIBLE, Program
 from fitproof.program.relaxations import Face
 from fitproof.program.separable import Separable
 from fitproof.program.smooth_part import linear_costs
@@ -28,6 +28,7 @@ from fitproof.program.standard_form import (
     power_of_two,
 )
 from fitproof.solvers.nonconvex.base import NonConvexSolver, not_only
+from fitproof.solvers.nonconvex.root import at_root, cost_step
 from fitproof.solvers.programs.highs import Highs, within
 
 # HiGHS's tolerances are absolute, so the dearest and the cheapest cost have these sizes at least.
@@ -161,11 +162,15 @@ class BranchAndBound(NonConvexSolver):
         try:
             self.context.solve(convex_part(program), start.theta, refuses=True)
         except UnboundedError:
-            held = tuple(piece for piece in program.pieces if piece.is_constraint)
-            rules = Program(NoLoss.on_unknowns(self.loss.size), program.penalty.bounds(), held)
-            with self.context.unrecorded():
-                if any(self.run(rules, start, tol)):
-                    raise
+            if self._has_point(program, start, tol):
+                raise
+
+    def _has_point(self, program: Program, start: Point, tol: float) -> bool:
+        rules = program.constraints_alone()
+        if rules.violation(rules.penalty.project(0 * start.theta)) <= FEASIBLE:
+            return True
+        with self.context.unrecorded():
+            return any(self.run(rules, start, tol))
 
     def _exact(self, program: Program, theta: Floats) -> Offer | None:
         """These whole numbers, with the other unknowns that suit them best."""
@@ -220,6 +225,15 @@ class MixedLinear(BranchAndBound):
         is_bent = program.has_loss or program.penalty.has_l2
         return "the objective is not piecewise linear" if is_bent else None
 
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        try:
+            whole = at_root(program, self.context, tol)
+        except UnboundedError:
+            if self._has_point(program, start, tol):
+                raise
+            return
+        yield from super().run(program, start, tol) if whole is None else [whole]
+
     def bound(
         self, relaxed: Program, is_whole: Mask, near: Floats, tol: float, is_root: bool
     ) -> _Node:
@@ -270,5 +284,7 @@ def _units(form: StandardForm, is_whole: Mask) -> Units:
     costs = np.abs(form.cost * columns)
     dearest = costs.max() or _COST_SIZE
     cheapest = costs[costs > EPS * dearest].min(initial=dearest)
-    objective = power_of_two(min(dearest / _COST_SIZE, cheapest / _LEAST_COST))
+    objective = cost_step(costs, is_whole) or power_of_two(
+        min(dearest / _COST_SIZE, cheapest / _LEAST_COST)
+    )
     return Units(unless_usual(np.where(rows > 0, rows, 1.0)), columns, float(objective))

@@ -4,6 +4,8 @@ This is the primal-dual active-set method. From a library's answer it mostly tak
 makes zeros and bounds exact and the duals feasible to rounding. All is in balanced units.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fitproof.arrays import EPS, Floats
@@ -11,6 +13,8 @@ from fitproof.program.standard_form import StandardForm
 from fitproof.solvers.programs.optimality import Conditions
 
 Answer = tuple[Floats, Floats]
+# Told of the direction, or the rows' duals, by which a library finds that there is no answer.
+Doubt = Callable[[Floats | None, Floats | None], None]
 
 # A bound or a sign that is missed by less is met.
 _MET = 1e-13

@@ -6,7 +6,7 @@ from scipy import sparse
 from fitproof.operators.lean import Lean, above
 from fitproof.operators.sparse_factors import bandwidth
 from fitproof.program.standard_form import StandardForm
-from fitproof.solvers.programs.active_set import Answer
+from fitproof.solvers.programs.active_set import Answer, Doubt
 from fitproof.solvers.steps.cone_program import solve_cone_program
 
 # A few more steps than the libraries' own tolerances take, and then it is plain what binds.
@@ -30,7 +30,7 @@ def is_brief(form: StandardForm) -> bool:
     return bool((n + m) * bandwidth(pattern) ** 2 <= _BRIEF_SPARSE)
 
 
-def by_clarabel(form: StandardForm, deadline: float) -> Answer | None:
+def by_clarabel(form: StandardForm, deadline: float, doubt: Doubt) -> Answer | None:
     """A point and its rows' duals. None if Clarabel finds that there is no answer."""
     m, n = form.A.shape
     rows = above([Lean.of(form.A), Lean.diagonal(np.ones(n))])
@@ -50,10 +50,14 @@ def by_clarabel(form: StandardForm, deadline: float) -> Answer | None:
     )
     if found is None:
         return None
-    return found.x, np.bincount(picked, signs * found.duals, m + n)[:m].astype(float)
+    y = np.bincount(picked, signs * found.duals, m + n)[:m].astype(float)
+    if found.is_infeasible or found.is_endless:
+        doubt(found.x if found.is_endless else None, y if found.is_infeasible else None)
+        return None
+    return found.x, y
 
 
-def by_piqp(form: StandardForm) -> Answer | None:
+def by_piqp(form: StandardForm, doubt: Doubt) -> Answer | None:
     import piqp
 
     solver = piqp.DenseSolver() if is_dense(form) else piqp.SparseSolver()
@@ -73,8 +77,10 @@ def by_piqp(form: StandardForm) -> Answer | None:
     )
     ends = form.low[is_open], form.high[is_open], form.lower, form.upper
     solver.setup(Q, form.cost, A, form.high[is_equal], G, *ends)
-    if "INFEASIBLE" in solver.solve().name:
-        return None
+    status = solver.solve().name
     found, y = solver.result, np.zeros(len(form.low))
     y[is_equal], y[is_open] = found.y, found.z_u - found.z_l
-    return (np.array(found.x), y) if np.isfinite(found.x).all() else None
+    if status != "PIQP_SOLVED":
+        doubt(np.array(found.x), y)
+    has_answer = "INFEASIBLE" not in status and np.isfinite(found.x).all()
+    return (np.array(found.x), y) if has_answer else None

@@ -47,7 +47,7 @@ class Entropic(Solver):
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         h, skip, own = program.penalty, self.context.layout.count, entropies(program)
-        point = None if skip else by_duals(program, self.context.is_late)
+        point = None if skip else by_duals(program, self.context)
         if point is not None and self.context.shortfall(program, point, tol) <= 1:
             yield point
             return

@@ -4,7 +4,6 @@ The duals y give w = exp(-(cost + Aᵀy)/weight - 1), within its bounds. The dua
 and its slope is what the rows miss by.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +15,11 @@ from fitproof.operators.lean import above
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Program
 from fitproof.program.smooth_part import entropies, is_linear, is_linear_constraint, linear_costs
+from fitproof.solvers.solver import Clue, Context
 
 # The Hessian is dense, with a row for each dual.
 _MOST_ROWS, _FEW_ENTRIES = 500, 50_000
-_STEPS = 100
+_USUAL_STEPS, _STEPS, _DOUBLINGS = 8, 100, 12
 # A step may raise a logarithm by so much beyond the largest.
 _LONGEST = 5.0
 # Shares of the Hessian's diagonal. The least lets redundant rows be factored, and more shortens a
@@ -35,7 +35,7 @@ class _Trial(NamedTuple):
     rounding: float
 
 
-def by_duals(program: Program, is_late: Callable[[], bool]) -> Point | None:
+def by_duals(program: Program, context: Context) -> Point | None:
     """None for any other program, and where the steps do not settle."""
     h, own = program.penalty, entropies(program)
     held = [p for p in program.pieces if p not in own and not is_linear(p)]
@@ -55,9 +55,18 @@ def by_duals(program: Program, is_late: Callable[[], bool]) -> Point | None:
         terms = np.append(weight * w * (np.log(np.maximum(w, SMALLEST)) - logs - 1), y * b)
         return _Trial(y, logs, w, terms.sum(), 100 * EPS * np.abs(terms).sum())
 
+    def listed(y: Floats) -> list[Dual]:
+        duals = iter(np.split(y, np.cumsum([piece.design.shape[0] for piece in held])))
+        return [
+            Dual(next(duals) if p in held else None if p in own else p.weighted.low)
+            for p in program.pieces
+        ]
+
     with np.errstate(all="ignore"):
         here, before, first = at(np.zeros(len(b))), np.inf, 0
-        for _ in range(_STEPS):
+        for count in range(_STEPS):
+            if count >= _USUAL_STEPS and count.bit_count() == 1:
+                context.refuse_if_shown(program, Clue(listed(here.y)))
             z = A @ here.w + b
             free = np.flatnonzero((here.y != 0) | np.isinf(np.where(z > 0, high, low)))
             miss = (np.abs(z) / (sizes @ here.w + np.abs(b) + SMALLEST))[free].max(initial=0)
@@ -66,7 +75,7 @@ def by_duals(program: Program, is_late: Callable[[], bool]) -> Point | None:
             B, bends, before = A[free], here.w * (here.w == np.exp(here.logs)) / weight, miss
             H = (B * bends) @ B.T
             H = H.toarray() if sparse.issparse(H) else H
-            if is_late():
+            if context.is_late():
                 return None
             diagonal = np.diag((B * B) @ here.w / weight + SMALLEST)
             room = max(here.logs.max(), 0.0) + _LONGEST - here.logs
@@ -79,20 +88,21 @@ def by_duals(program: Program, is_late: Callable[[], bool]) -> Point | None:
                 if not failed and gain >= 0.1 * abs(z @ (trial.y - here.y)):
                     break
             else:
+                context.refuse_if_shown(program, Clue(listed(here.y)))
                 return None
             # Far above its place, a logarithm falls by only one in each of Newton's steps.
-            while rises.min() < -0.5:
+            for _ in range(_DOUBLINGS):
+                if not rises.min() < -0.5:
+                    break
                 further = at(np.minimum(np.maximum(2 * trial.y - here.y, low), high))
                 if not further.value > trial.value + trial.rounding:
                     break
                 trial = further
+            else:
+                context.refuse_if_shown(program, Clue(listed(trial.y)))
             here, first = trial, max(k - 2, 0)
         else:
             return None
-    duals = iter(np.split(here.y, np.cumsum([piece.design.shape[0] for piece in held])))
     point = program.loss.at(here.w)
-    point.duals = [
-        Dual(next(duals) if p in held else None if p in own else p.weighted.low)
-        for p in program.pieces
-    ]
+    point.duals = listed(here.y)
     return point

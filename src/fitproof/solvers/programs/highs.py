@@ -64,19 +64,34 @@ class Highs:
         options["time_limit"] = model.getRunTime() + left
         for name, value in options.items():
             model.setOptionValue(name, value)
-        if self._is_brief:
-            # A thread's first run fixes its count of workers, for the user's own runs as well.
-            model.resetGlobalScheduler(True)
-            model.run()
-            model.resetGlobalScheduler(True)
-        else:
-            interruptibly(model.run, stop=lambda: model.setOptionValue("time_limit", 0.0))
+        self._call(model.run)
         return str(model.getModelStatus().name)
+
+    def _call(self, work: Callable[[], Any]) -> Any:
+        model = self.model
+        if not self._is_brief:
+            return interruptibly(work, stop=lambda: model.setOptionValue("time_limit", 0.0))
+        # A thread's first run fixes its count of workers, for the user's own runs as well.
+        model.resetGlobalScheduler(True)
+        found = work()
+        model.resetGlobalScheduler(True)
+        return found
 
     @property
     def is_hopeless(self) -> bool:
         """Whether the last run found the program infeasible or unbounded."""
         return self.model.getModelStatus().name in _HOPELESS
+
+    def rays(self) -> tuple[Floats | None, Floats | None]:
+        """After such a run: the direction that has no end, or the rows' weights in a conflict."""
+        if self.model.getModelStatus().name != "kInfeasible":
+            _, exists, way = self._call(self.model.getPrimalRay)
+            if exists:
+                return np.array(way), None
+            if not self.model.getNumNz():  # It is then solved with no basis.
+                return -np.array(self.model.getLp().col_cost_), None
+        _, exists, weights = self._call(self.model.getDualRay)
+        return None, -np.array(weights) if exists else None
 
     def vertex(self, deadline: float, **options: Any) -> Answer | None:
         """The best point with its rows' duals, or the last one when time ran out."""

@@ -12,11 +12,11 @@ from fitproof.program.program import Program
 from fitproof.program.smooth_part import is_linear, square_of
 from fitproof.program.standard_form import StandardForm, Units, is_piecewise_linear
 from fitproof.solvers.interior.piecewise.solver import InteriorPoint
-from fitproof.solvers.programs.active_set import Answer, Ends, on_sides, settled
+from fitproof.solvers.programs.active_set import Answer, Doubt, Ends, on_sides, settled
 from fitproof.solvers.programs.augmented_lagrangian import rounds
 from fitproof.solvers.programs.barrier import by_clarabel, by_piqp, is_brief, is_dense
 from fitproof.solvers.programs.highs import Highs
-from fitproof.solvers.solver import Solver
+from fitproof.solvers.solver import Clue, Context, Solver
 
 # From no answer, the active-set method settles in about ten steps or not at all.
 _COLD_STEPS = 25
@@ -44,12 +44,12 @@ class _ProgramSolver(Solver):
         return None if program.pieces else "there is no cost or constraint on rows"
 
     @abstractmethod
-    def answers(self, form: StandardForm) -> Iterator[Answer]:
+    def answers(self, form: StandardForm, doubt: Doubt) -> Iterator[Answer]:
         """Points with their rows' duals."""
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         form, best, least = StandardForm.of(program), None, (np.inf, np.inf)
-        for v, y in self.answers(form):
+        for v, y in self.answers(form, doubt_of(program, form, self.context)):
             point = self.loss.at(program.penalty.project(v[: self.loss.size]))
             point.duals = form.duals(program, y)
             if (shortfall := self.context.offered_shortfall(program, point, tol)) <= 1:
@@ -71,6 +71,20 @@ class _ProgramSolver(Solver):
         for near, sides in chain([guess], better):
             if found := on_sides(balanced, *near, sides):
                 yield units.out_of(*found)
+
+
+def doubt_of(program: Program, form: StandardForm, context: Context) -> Doubt:
+    def doubt(v: Floats | None, y: Floats | None) -> None:
+        duals = None if y is None else form.duals(program, y)
+        context.refuse_if_shown(program, Clue(duals, None if v is None else v[: program.loss.size]))
+
+    return doubt
+
+
+def _in_units(doubt: Doubt, units: Units) -> Doubt:
+    return lambda v, y: doubt(
+        None if v is None else v * units.columns, None if y is None else y / units.rows
+    )
 
 
 def _is_quadratic(program: Program) -> bool:
@@ -99,12 +113,14 @@ class Simplex(_ProgramSolver):
         is_tall = stored >= _MANY_ENTRIES and (is_full or is_narrow)
         return is_tall and InteriorPoint.decline(program) is None
 
-    def answers(self, form: StandardForm) -> Iterator[Answer]:
+    def answers(self, form: StandardForm, doubt: Doubt) -> Iterator[Answer]:
         highs = Highs(form)
         for options in ({}, _TIGHT):  # The second run starts from the first one's basis.
             if (found := highs.vertex(self.context.deadline, **options)) is None:
-                if not options and highs.is_hopeless and Units.balancing(form).are_usual:
-                    return
+                if not options and highs.is_hopeless:
+                    doubt(*highs.rays())
+                    if Units.balancing(form).are_usual:
+                        return
                 break
             yield found
             yield from self._polished(form, *found)
@@ -123,7 +139,7 @@ class Barrier(_ProgramSolver):
     def decline(cls, program: Program) -> str | None:
         return super().decline(program) or (None if _is_quadratic(program) else "it is linear")
 
-    def answers(self, form: StandardForm) -> Iterator[Answer]:
+    def answers(self, form: StandardForm, doubt: Doubt) -> Iterator[Answer]:
         has_bounds = np.isfinite([form.lower, form.upper]).any()
         has_sides = has_bounds or (form.low < form.high).any()
         has_few_rows = is_dense(form) and len(form.low) <= len(form.cost) // 4
@@ -135,16 +151,18 @@ class Barrier(_ProgramSolver):
             start = np.clip(0, balanced.lower, balanced.upper), np.zeros(len(form.low))
             if found := settled(balanced, *start, _COLD_STEPS):
                 yield units.out_of(*found)
-        if is_quick and (found := by_piqp(balanced)):
+        if is_quick and (found := by_piqp(balanced, _in_units(doubt, units))):
             yield from self._polished(form, *units.out_of(*found))
-        if is_quick and not units.are_usual and (found := by_piqp(form)):
+        if is_quick and not units.are_usual and (found := by_piqp(form, doubt)):
             yield from self._polished(form, *found)
-        if found := by_clarabel(form, self.context.deadline):
+        if found := by_clarabel(form, self.context.deadline, doubt):
             if self.context.is_late():
                 yield found
             yield from self._polished(form, *found)
             units = Units.balancing(form, found[0])
         elif units.are_usual:
             return
-        if found := by_clarabel(form.in_units(units), self.context.deadline):
+        if found := by_clarabel(
+            form.in_units(units), self.context.deadline, _in_units(doubt, units)
+        ):
             yield from self._polished(form, *units.out_of(*found))

@@ -21,9 +21,13 @@ _BRIEF = 500
 
 
 class ConeAnswer(NamedTuple):
+    """Where it `is_infeasible`, the duals show that. Where it `is_endless`, x is a direction."""
+
     x: Floats
     duals: Floats
     has_broken_down: bool
+    is_infeasible: bool = False
+    is_endless: bool = False
 
 
 def solve_cone_program(
@@ -37,7 +41,7 @@ def solve_cone_program(
 ) -> ConeAnswer | None:
     """Minimise ½ xᵀPx + cost·x with sides - A x in the cones, each a kind and a number of rows.
 
-    None if the program is infeasible or unbounded, or if time has run out.
+    None if time has run out, or if the numbers have overflowed.
     """
     import clarabel
 
@@ -70,6 +74,8 @@ def solve_cone_program(
             raise
         return ConeAnswer(np.zeros(len(cost)), np.zeros(len(sides)), True)
     x, status = np.array(found.x), str(found.status)
-    if "Infeasible" in status or not np.isfinite(x).all():
+    if not np.isfinite(x).all():
         return None
-    return ConeAnswer(x, np.array(found.z), status in ("NumericalError", "InsufficientProgress"))
+    has_broken_down = status in ("NumericalError", "InsufficientProgress")
+    ends = "PrimalInfeasible" in status, "DualInfeasible" in status
+    return ConeAnswer(x, np.array(found.z), has_broken_down, *ends)

@@ -74,8 +74,9 @@ class Conic(Solver):
         theta, last = start.theta, None
         exact = all(map(is_exact, all_pieces(program)))
         solve = partial(conic_step, deadline=self.context.deadline)
+        doubt = partial(self.context.refuse_if_shown, program)
         if can_finish(program):
-            if (rough := solve(program, theta, is_rough=True)) is None:
+            if (rough := solve(program, theta, is_rough=True, doubt=doubt)) is None:
                 return
             with np.errstate(all="ignore"):
                 point = finished(program, rough)
@@ -86,7 +87,7 @@ class Conic(Solver):
                 yield from self._refine(program, rough)
                 return
         for _ in range(_STEPS):
-            step = solve(program, theta)
+            step = solve(program, theta, doubt=doubt)
             if step is None:
                 theta, before = _towards_feasible(program, theta, self.context.deadline), theta
                 if theta is before:

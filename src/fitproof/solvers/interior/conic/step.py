@@ -5,8 +5,9 @@ Everything is scaled to the size that it has at θ, so a second step sharpens th
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,12 @@ from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.lean import Lean, above, beside
 from fitproof.program.budget import Budget
+from fitproof.program.least_squares import is_square
 from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
 from fitproof.solvers.interior.conic import cones
-from fitproof.solvers.solver import ridge_pieces
-from fitproof.solvers.steps.cone_program import Cone, solve_cone_program
+from fitproof.solvers.solver import Clue, ridge_pieces
+from fitproof.solvers.steps.cone_program import Cone, ConeAnswer, solve_cone_program
 
 _WHOLE = {"presolve_enable": False, "chordal_decomposition_enable": False}
 _TOLERANCES = ("tol_gap_abs", "tol_gap_rel", "tol_feas")
@@ -80,10 +82,11 @@ def conic_step(
     deadline: float,
     scales: tuple[Floats, float] | None = None,
     is_rough: bool = False,
+    doubt: Callable[[Clue], None] | None = None,
 ) -> ConeStep | None:
     """None if the model is infeasible or unbounded, or if time has run out.
 
-    `scales` may give the step's `scale` and `size`.
+    `scales` may give the step's `scale` and `size`. `doubt` is told why there seems no answer.
     """
     if time.monotonic() >= deadline:
         return None
@@ -105,15 +108,28 @@ def conic_step(
     )
     if found is None:
         return None
-    unknowns, cone_duals = found
-    moved = program.penalty.project(theta + columns @ unknowns[: len(loose)])
-    return ConeStep(moved, pieces, _duals(pieces, models, cone_duals * size), scale, size)
+    move, y = columns @ found.x[: len(loose)], found.duals * size
+    if not (found.is_infeasible or found.is_endless):
+        moved = program.penalty.project(theta + move)
+        return ConeStep(moved, pieces, _duals(pieces, models, y), scale, size)
+    if doubt is not None and found.is_endless:
+        doubt(Clue(way=move))
+    elif doubt is not None:
+        doubt(Clue(_duals(pieces, models, y, partial(_slope, theta))[: len(program.pieces)]))
+    return None
 
 
 def _duals(
-    pieces: list[Piece], models: Sequence[cones.ConeModel], cone_duals: Floats
+    pieces: list[Piece],
+    models: Sequence[cones.ConeModel],
+    cone_duals: Floats,
+    of_smooth: Callable[[Piece, Floats], Floats | None] = lambda piece, u: None,
 ) -> list[Dual]:
     """Each piece's dual, from those of its own cones."""
+
+    def slope(piece: Piece, u: Floats) -> Floats | None:
+        return of_smooth(piece, u) if piece.is_smooth else u
+
     ends = np.cumsum([len(model.constant) for model in models])[:-1]
     duals = []
     for piece, model, y in zip(pieces, models, np.split(cone_duals, ends), strict=True):
@@ -121,12 +137,21 @@ def _duals(
         u = model.cost - y @ model.on_z
         if isinstance(piece, Budget):
             own = zip(piece.function.parts, np.split(u, np.cumsum(model.lengths)), strict=False)
-            duals.append(
-                Dual(None, multiplier, tuple(Dual(None if p.is_smooth else v) for p, v in own))
-            )
+            duals.append(Dual(None, multiplier, tuple(Dual(slope(*each)) for each in own)))
         else:
-            duals.append(Dual(None if piece.is_smooth else u, multiplier))
+            duals.append(Dual(slope(piece, u), multiplier))
     return duals
+
+
+def _slope(theta: Floats, piece: Piece, u: Floats) -> Floats | None:
+    """A square's dual on its own rows, from that on the rows of its model."""
+    if not is_square(piece.function):
+        return None
+    z, weight = piece.argument(theta), 1.0 if piece.limit else piece.weight
+    curvature, design = piece.function.curvature(z), piece.design
+    pull = np.sqrt(weight) * (u[1:] @ _root(design, curvature))
+    way = Hessian(design, curvature).solve(pull, 0 * pull).direction
+    return np.asarray(curvature.diagonal(len(z)) * (weight * u[0] * z + design.apply(way)))
 
 
 def _model(
@@ -245,8 +270,8 @@ def _clarabel(
     listed: list[Cone],
     deadline: float,
     tries: Sequence[Mapping[str, Any]],
-) -> tuple[Floats, Floats] | None:
-    """Minimise ½ Σ squares·x² + cost·x with G x + constant in the cones. Gives x and the duals."""
+) -> ConeAnswer | None:
+    """Minimise ½ Σ squares·x² + cost·x with G x + constant in the cones."""
     if not all(np.isfinite(each).all() for each in (squares, cost, G.values, constant)):
         return None
     P = Lean.diagonal(squares).without_zeros()
@@ -254,4 +279,4 @@ def _clarabel(
         found = solve_cone_program(P, cost, -G, constant, listed, deadline, options)
         if found is None or not found.has_broken_down:
             break
-    return None if found is None else (found.x, found.duals)
+    return found

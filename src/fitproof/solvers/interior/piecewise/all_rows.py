@@ -1,6 +1,6 @@
 """Solve a piecewise program on all of its rows."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,16 +16,27 @@ from fitproof.program.program import Piece, Program
 from fitproof.solvers.interior.piecewise.central_path import Interior, follow_central_path
 from fitproof.solvers.interior.piecewise.row_problem import RowProblem
 from fitproof.solvers.interior.piecewise.vertex import finish
+from fitproof.solvers.solver import Clue
 
 # Near enough to tell which rows end on their kinks, and short of where the systems lose all digits.
 ACCURACY = 1e-11
 # A row this many times the usual size leaves the others six of those eleven digits.
 _WILD = 1e5
+# Duals or steps that have grown so much may show that there is no answer. To look costs two steps.
+_FIRST_LEAP, _LEAP = 200, 10
 Work = Generator[Point, None, Point]
 
 
-def solve_rows(program: Program, theta: Floats, accuracy: float = ACCURACY) -> Work:
-    """Solve on all the rows. Every kinked piece is piecewise linear."""
+def solve_rows(
+    program: Program,
+    theta: Floats,
+    accuracy: float = ACCURACY,
+    doubt: Callable[[Clue], None] | None = None,
+) -> Work:
+    """Solve on all the rows. Every kinked piece is piecewise linear.
+
+    `doubt` is told of duals or steps that are running off.
+    """
     h, loss = program.penalty, program.loss
     own, simple = [p for p in program.pieces if not p.is_smooth], program.separable_pieces
     pieces, loose, theta = own + simple, np.flatnonzero(h.lower < h.upper), h.project(theta)
@@ -36,18 +47,43 @@ def solve_rows(program: Program, theta: Floats, accuracy: float = ACCURACY) -> W
     linear = sum(costs, np.zeros(loss.size))
     chosen = [rows_of(piece, rows) for piece, rows in zip(pieces, bent, strict=True)]
     problem = RowProblem.of(chosen, _squares(program), h.l2, linear, loose, theta)
-    for near in _iterates(problem, theta[loose], accuracy):
-        theta = theta.copy()
-        theta[loose] = near.theta
-        yield loss.at(h.project(theta))
     ends = np.cumsum([len(rows) for rows in bent])[:-1]
-    for u, rows, found in zip(duals, bent, np.split(near.u, ends), strict=True):
-        u[rows] = found
+
+    def listed(near: Interior) -> list[Dual]:
+        for u, rows, found in zip(duals, bent, np.split(near.u, ends), strict=True):
+            u[rows] = found
+        offered = iter(duals)
+        return [Dual() if piece.is_smooth else Dual(next(offered)) for piece in program.pieces]
+
+    prices, steps = _Growth(), _Growth()
+    for near in _iterates(problem, theta[loose], accuracy):
+        before, theta = theta, theta.copy()
+        theta[loose] = near.theta
+        if doubt is not None and prices.has_leapt(near.u):
+            doubt(Clue(listed(near)))
+        if doubt is not None and steps.has_leapt(theta - before):
+            doubt(Clue(way=theta - before))
+        yield loss.at(h.project(theta))
     for piece, at in zip(simple, np.split(near.kinks, ends)[len(own) :], strict=True):
         theta[piece.design.compressed().indices[at]] = -piece.argument(0 * theta)[at]
-    point, offered = loss.at(h.project(theta)), iter(duals)
-    point.duals = [Dual() if piece.is_smooth else Dual(next(offered)) for piece in program.pieces]
+    point = loss.at(h.project(theta))
+    point.duals = listed(near)
     return point
+
+
+class _Growth:
+    """Tells when a vector has grown far beyond its first size, and each time that it does again."""
+
+    _mark = 0.0
+
+    def has_leapt(self, values: Floats) -> bool:
+        size = float(np.abs(values).max(initial=0))
+        if not self._mark:
+            self._mark = _FIRST_LEAP * size
+        elif size > self._mark:
+            self._mark = _LEAP * size
+            return True
+        return False
 
 
 def _iterates(problem: RowProblem, theta: Floats, accuracy: float) -> Iterator[Interior]:

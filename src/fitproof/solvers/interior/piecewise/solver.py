@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import filterfalse
 
 import numpy as np
@@ -16,7 +17,7 @@ from fitproof.program.summed import summed
 from fitproof.solvers.interior.piecewise.all_rows import Work, solve_rows
 from fitproof.solvers.interior.piecewise.minimax import add_worst_rows
 from fitproof.solvers.interior.piecewise.screening import screen_rows
-from fitproof.solvers.solver import Solver
+from fitproof.solvers.solver import Clue, Solver
 
 # Each of some tens of steps factors a p × p matrix, here in 1e9 operations.
 _MOST_COLUMNS = 1500
@@ -58,10 +59,12 @@ class InteriorPoint(Solver):
         if _is_sparse_in_few_rows(program):
             yield (yield from add_pulled_columns(program, start.theta, _solve))
         else:
-            yield (yield from _solve(program, start.theta))
+            may_fail = any(p.is_constraint or not p.function.is_bounded for p in program.pieces)
+            doubt = partial(self.context.refuse_if_shown, program) if may_fail else None
+            yield (yield from _solve(program, start.theta, doubt))
 
 
-def _solve(program: Program, theta: Floats) -> Work:
+def _solve(program: Program, theta: Floats, doubt: Callable[[Clue], None] | None = None) -> Work:
     def rank(k: int) -> tuple[bool, bool, int]:
         piece = program.pieces[k]
         return isinstance(piece.function, MaxAbs), not piece.is_smooth, piece.design.shape[0]
@@ -75,7 +78,7 @@ def _solve(program: Program, theta: Floats) -> Work:
         is_tall = False
     if is_tall and not program.pieces[k].is_constraint:
         return screen_rows(program, k, theta)
-    return solve_rows(program, theta)
+    return solve_rows(program, theta, doubt=doubt)
 
 
 def _is_split(program: Program) -> bool:
