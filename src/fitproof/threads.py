@@ -10,13 +10,16 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# A few exponentials for each of so many rows take several times as long as waking a thread.
+_LONG_COLUMN = 1 << 16
 
 
 class _State:
@@ -254,3 +257,23 @@ def each_in_cache(work: Callable[[slice], None], rows: int, length: int) -> None
     else:
         for run in runs:
             work(run)
+
+
+def row_by_row(work: Callable[..., Result], *columns: Any) -> Result:
+    """Give `work(*columns)`: a vector or a tuple of them, each row of which needs no other.
+
+    Long columns are cut into runs that stay in the cache, and are shared among threads.
+    """
+    count = len(columns[0])
+    if count < _LONG_COLUMN or columns[0].ndim > 1:
+        return work(*columns)
+    is_one = not isinstance(first := work(*(each[:1] for each in columns)), tuple)
+    found = [np.empty(count) for _ in (first if isinstance(first, tuple) else [first])]
+
+    def fill(rows: slice) -> None:
+        parts: Any = work(*(each[rows] for each in columns))
+        for whole, part in zip(found, [parts] if is_one else parts, strict=True):
+            whole[rows] = part
+
+    map_threads(fill, split(count, 2 * (1 + count // _LONG_COLUMN)))
+    return cast(Result, found[0] if is_one else tuple(found))

@@ -51,7 +51,7 @@ def block_bound(
     excess = (
         function.dual_gap(eta, curvature, move, 1.0) + norm((pulls + theta)[is_ridged]) ** 2 / 2
     )
-    is_attained = not function.can_escape or function.has_margin(eta, curvature, move)
+    is_attained = not function.can_escape or function.has_margin(eta, curvature, move, slopes)
     rounding, natural = blur**2, function.natural_size
     return Bound(objective, excess + 4 * EPS * abs(objective), is_attained, rounding, natural)
 

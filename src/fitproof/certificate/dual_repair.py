@@ -134,7 +134,9 @@ class RepairableSum(Sum):
     def charge(self, eta: Floats) -> float:
         return sum(part.charge(eta[part.rows]) for part in self.parts)
 
-    def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
+    def has_margin(
+        self, eta: Floats, curvature: Curvature, move: Floats, slopes: Floats | None = None
+    ) -> bool:
         return all(
             part.piece.function.has_margin(z, D, m)
             for part, z, D, m in self._each(eta, curvature, move)

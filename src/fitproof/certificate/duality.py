@@ -215,7 +215,8 @@ class _RepairedDual:
 
         The margin means nothing if rounding has hidden the rows that run off to infinity.
         """
-        margin = point.loss.function.has_margin(point.eta, self.curvature, self.move)
+        eta, _, slopes = point.prediction
+        margin = point.loss.function.has_margin(eta, self.curvature, self.move, slopes)
         return margin and (self.well_posed or no_escape)
 
 

@@ -15,7 +15,7 @@ from fitproof.functions.smooth import RowLoss
 class HalfSquare(RowLoss):
     """½η². The target is folded into the offset, so η is the residual and keeps its digits."""
 
-    is_self_concordant = True
+    is_self_concordant = is_polynomial = True
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         return 0.5 * eta * eta, eta
@@ -89,6 +89,9 @@ class PoissonLoss(RowLoss):
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return np.exp(eta)
+
+    def steering(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        return (mean := np.exp(eta)) - y, mean
 
     def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
         mean = y + u
@@ -204,6 +207,8 @@ class NegativeBinomialLoss(PoissonLoss):
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return (y + self.theta) * LogLoss().curvature(eta - math.log(self.theta), y)
 
+    steering = RowLoss.steering
+
     def fenchel_gap(self, eta: Floats, y: Floats, u: Floats) -> Floats:
         if (y + u).min() < 0 or u.max() > self.theta:
             return np.full_like(u, np.inf)
@@ -221,6 +226,8 @@ class CappedSquare(RowLoss):
     """
 
     unit: float = 1.0
+
+    is_polynomial = True
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         slopes = np.minimum(np.maximum(eta, y[:, 0]), y[:, 1])

@@ -8,9 +8,9 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import erfcx, expit
+from scipy.special import erfcx
 
-from fitproof.arrays import Floats
+from fitproof.arrays import EPS, Floats
 from fitproof.functions.links import LOGIT
 from fitproof.functions.row_losses import LogLoss
 from fitproof.functions.smooth import RowLoss
@@ -56,23 +56,28 @@ class LogitLoss(ShareLoss):
     is_self_concordant = True
 
     def evaluate(self, eta: Floats, y: Floats) -> Pair:
-        rest = np.log1p(odds := np.exp(np.copysign(eta, -1.0)))
-        logs = np.minimum(eta, 0) - rest, -rest - np.maximum(eta, 0)
-        return self._divergence(logs, y), self._slope(eta, y, odds)
+        share, chance, beyond = self._less_likely(eta, y)
+        miss = share - chance
+        # A share of zero cancels its logarithm, which must stay finite.
+        own = np.log1p(np.maximum(miss / chance, EPS - 1)) + beyond
+        other = np.log1p(np.maximum(miss / (chance - 1), EPS - 1))
+        return share * own + (1 - share) * other, miss * np.copysign(1.0, eta)
 
     def slope(self, eta: Floats, y: Floats) -> Floats:
-        return self._slope(eta, y, np.exp(np.copysign(eta, -1.0)))
+        share, chance, _ = self._less_likely(eta, y)
+        return np.asarray((share - chance) * np.copysign(1.0, eta))
 
-    def _slope(self, eta: Floats, y: Floats, odds: Floats) -> Floats:
-        """From the odds of the less likely outcome, which keep their digits."""
-        return np.asarray(np.copysign(odds / (1 + odds), -eta) + (~np.signbit(eta) - y))
+    def _less_likely(self, eta: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """That outcome's share and chance, which keeps its digits; and any log odds beyond it."""
+        held = np.minimum(size := np.abs(eta), _FARTHEST)
+        return np.abs(~np.signbit(eta) - y), 1 / (1 + np.exp(held)), size - held
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
         return self.information(eta)
 
     def steering(self, eta: Floats, y: Floats) -> Pair:
-        chance = expit(eta)
-        return chance - y, chance * expit(-eta)
+        chance = 1 / (1 + (odds := np.exp(-eta)))
+        return chance - y, chance * chance * odds
 
     def information(self, eta: Floats) -> Floats:
         return np.asarray(LOGIT.slope(eta))
@@ -128,14 +133,14 @@ class CloglogLoss(ShareLoss):
     """F(η) = 1 - exp(-exp η): the chance of an event under the hazard exp η."""
 
     def _pulls(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
-        """The density over the chance of success, and over that of failure; and the former."""
+        """The density over the chance of success, and over that of failure; and the odds."""
         hazard = np.exp(np.minimum(eta, _FARTHEST))
-        held = -np.maximum(hazard, math.exp(-_FARTHEST))  # The chance is divided by.
-        return held * np.exp(held) / (less := np.expm1(held)), hazard, -less
+        held = np.minimum(np.maximum(hazard, math.exp(-_FARTHEST)), _FARTHEST)
+        return held / (odds := np.expm1(held)) * (hazard <= held), hazard, odds
 
     def evaluate(self, eta: Floats, y: Floats) -> Pair:
-        pull, hazard, chance = self._pulls(eta)
-        logs = np.log(chance) + np.minimum(eta + _FARTHEST, 0), -hazard
+        pull, hazard, odds = self._pulls(eta)
+        logs = np.log(odds / (1 + odds)) + np.minimum(eta + _FARTHEST, 0), -hazard
         return self._divergence(logs, y), (1 - y) * hazard - y * pull
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:

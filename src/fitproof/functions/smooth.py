@@ -1,8 +1,9 @@
 """Smooth convex functions of the predictions η. None of them sees X."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,9 @@ from scipy import sparse
 from fitproof.arrays import Floats, Mask, Rows, every, shrink_within
 from fitproof.lazy import Abstract
 from fitproof.operators.curvature import Coupled, Curvature, Diagonal
-from fitproof.threads import each_in_cache, in_cache
+from fitproof.threads import each_in_cache, in_cache, row_by_row
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +110,10 @@ class SmoothFunction(Abstract):
         """The largest shrink, up to one, that f*'s domain asks of that u."""
         return 1.0
 
-    def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
-        """Whether that u would stay in the domain of f* for a move twice as long."""
+    def has_margin(
+        self, eta: Floats, curvature: Curvature, move: Floats, slopes: Floats | None = None
+    ) -> bool:
+        """Whether that u would stay in f*'s domain for twice the move. `slopes` is f'(η)."""
         return True
 
     def escapes(self) -> Escapes:
@@ -141,7 +146,9 @@ class CoupledFunction(SmoothFunction):
         gap = shrink * wear * abs(float(move @ curvature.times(move)))
         return gap if shrink == 1 else gap + (1 - shrink) * self.evaluate(eta)[0]  # f* is convex.
 
-    def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
+    def has_margin(
+        self, eta: Floats, curvature: Curvature, move: Floats, slopes: Floats | None = None
+    ) -> bool:
         return self._wear(eta, curvature) * self.spread_of(move) <= 0.5
 
     def _wear(self, eta: Floats, curvature: Curvature) -> float:
@@ -158,6 +165,8 @@ class RowLoss(Abstract):
     # Whether |loss‴| ≤ loss″. For |m| < ¼, the dual slope + loss″·m then has a gap below
     # loss″·((1 - |m|)·log(1 - |m|) + |m|), which is below 0.6·loss″·m².
     is_self_concordant = False
+    # Whether it is too little work to share among threads.
+    is_polynomial = False
 
     def pace(self, eta: Floats) -> Floats | float | None:
         """An R with |loss‴| ≤ R·loss″ within 1/(3R) of η, which then asks that R·|m| < ¼."""
@@ -255,16 +264,19 @@ class RowSum(SmoothFunction):
     def can_escape(self) -> bool:
         return bool(self.loss.escape_meaning)
 
+    def _each(self, work: Callable[[Floats, Floats], T], eta: Floats) -> T:
+        return work(eta, self.y) if self.loss.is_polynomial else row_by_row(work, eta, self.y)
+
     def evaluate(self, eta: Floats) -> tuple[float, Floats]:
-        values, slopes = self.loss.evaluate(eta, self.y)
+        values, slopes = self._each(self.loss.evaluate, eta)
         return self._total(values), slopes if self.weights is None else slopes * self.weights
 
     def slope(self, eta: Floats) -> Floats:
-        slopes = self.loss.slope(eta, self.y)
+        slopes = self._each(self.loss.slope, eta)
         return slopes if self.weights is None else slopes * self.weights
 
     def steering(self, eta: Floats) -> tuple[Floats, Floats]:
-        found = self.loss.steering(eta, self.y)
+        found = self._each(self.loss.steering, eta)
         return found if (w := self.weights) is None else (found[0] * w, found[1] * w)
 
     def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
@@ -285,7 +297,7 @@ class RowSum(SmoothFunction):
         return etas
 
     def curvature(self, eta: Floats) -> Diagonal:
-        bends = self.loss.curvature(eta, self.y)
+        bends = self._each(self.loss.curvature, eta)
         if bends is None or self.weights is None:
             return Diagonal(self.weights if bends is None else bends)
         return Diagonal(bends * self.weights)
@@ -317,8 +329,10 @@ class RowSum(SmoothFunction):
         limits = self.loss.dual_limits(self.y)
         return 1.0 if limits is None else shrink_within(self._dual(eta, curvature, move), *limits)
 
-    def has_margin(self, eta: Floats, curvature: Curvature, move: Floats) -> bool:
-        u = self._dual(eta, curvature, 2 * move)
+    def has_margin(
+        self, eta: Floats, curvature: Curvature, move: Floats, slopes: Floats | None = None
+    ) -> bool:
+        u = curvature.times(2 * move) + (self.slope(eta) if slopes is None else slopes)
         return every(self.loss.falls_towards(self.y) * u <= 0)
 
     def escapes(self) -> Escapes:

@@ -42,9 +42,10 @@ class Counts:
     @classmethod
     def binomial(cls, share: Floats, chance: Floats, trials: Floats) -> "Counts":
         p, q, others = np.maximum(chance, 1e-100), np.maximum(1 - chance, EPS), trials - 1
-        squares, others = trials * (share - p) ** 2 / (p * q), np.maximum(others, 0)
-        excesses = (squares - share * q / p - (1 - share) * p / q) * (others > 0)
-        return cls(squares, excesses, others * p * q, others / trials)
+        variance, odds, others = p * q, p / q, np.maximum(others, 0)
+        squares = trials * np.square(share - p) / variance
+        excesses = (squares - share / odds - (1 - share) * odds) * (others > 0)
+        return cls(squares, excesses, others * variance, others / trials)
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,14 @@ class Excess:
     @classmethod
     def of(cls, counts: Counts, copies: Floats, leverage: Floats) -> "Excess":
         """Each row stands for `copies` counts."""
-        columns = np.array([np.ones(len(copies)), counts.sizes])
-        columns = np.vstack([columns, columns * (1 - leverage / copies)])
+        columns = np.empty((4, len(copies)))
+        columns[0], columns[1], columns[2] = 1.0, counts.sizes, 1 - leverage / copies
+        np.multiply(columns[1], columns[2], columns[3])
         scores = columns @ (copies * counts.excesses + leverage * counts.telling)
         weighted = columns * copies
         weighted[:2] *= counts.telling
         pearson, cases = float(copies @ counts.squares), float(copies.sum())
-        return cls(scores, weighted @ columns.T, pearson, cases)
+        return cls(scores, np.vecdot(weighted[:, None], columns), pearson, cases)
 
     def __add__(self, other: "Excess") -> "Excess":
         sums = self.scores + other.scores, self.gram + other.gram

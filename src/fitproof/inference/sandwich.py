@@ -25,6 +25,7 @@ from fitproof.inference.ties import Cells
 from fitproof.lazy import lazy
 from fitproof.operators.chunked import total
 from fitproof.operators.coded import CodedMatrix, by_code, sums_by, with_zero
+from fitproof.operators.crossed import CrossedMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.levels import levels_of_rows
 from fitproof.operators.matrix import BLOCK_ENTRIES
@@ -190,6 +191,10 @@ class ScoredRows:
 
     @lazy
     def shared_leverage(self) -> Floats:
+        if isinstance(matrix := self.design.matrix, CrossedMatrix) and self.root.own is None:
+            first = self._shared[0] if self.design.intercept else 0.0
+            return matrix.squared_rows(first, self._shared[-matrix.shape[1] :]) * self.weights
+
         def of_block(rows: slice) -> Floats:
             whitened = self.whitened(rows)
             return np.asarray(np.einsum("ij,ij->i", whitened, whitened))
@@ -212,7 +217,8 @@ class ScoredRows:
             return np.asarray(whitened.T * weights[rows] @ whitened)
 
         width = self.root.shared.shape[1]
-        if width < _MANY_SHARED or (square := self._gram_by_sums(weights)) is None:
+        is_quicker = width >= _MANY_SHARED or isinstance(self.design.matrix, CrossedMatrix)
+        if not is_quicker or (square := self._gram_by_sums(weights)) is None:
             square = sum_threads(of_block, self.blocks(width, 4 * width))
         if self.root.own is None:
             return WhitenedGram.of_shared(square)
@@ -227,12 +233,18 @@ class ScoredRows:
         if not isinstance(matrix := design.matrix, CodedMatrix):
             return None
         sums = np.zeros((len(shared) + 1, shared.shape[1]))
-        numbers = Design(matrix.numbers, design.intercept, design.shift).transposed()
-        sums[np.r_[:first, first + matrix.places]] = design.adjoint(numbers * weights) @ shared
-        for factor in matrix.factors:
-            scaled = np.asarray(factor.scaled(weights))
-            sums[first:][factor.places] = self.sums(factor.codes, len(factor.places), scaled)
-        gram, terms = shared.T @ sums[:-1], design.squared_norms(np.abs(weights)) @ shared**2
+        if isinstance(matrix, CrossedMatrix):
+            whole = design.unchecked_gram(weights)
+            sums[:-1] = whole @ shared
+        else:
+            numbers = Design(matrix.numbers, design.intercept, design.shift).transposed()
+            sums[np.r_[:first, first + matrix.places]] = design.adjoint(numbers * weights) @ shared
+            for factor in matrix.factors:
+                scaled = np.asarray(factor.scaled(weights))
+                sums[first:][factor.places] = self.sums(factor.codes, len(factor.places), scaled)
+        is_known = isinstance(matrix, CrossedMatrix) and weights.min() >= 0
+        squares = whole.diagonal() if is_known else design.squared_norms(np.abs(weights))
+        gram, terms = shared.T @ sums[:-1], squares @ shared**2
         return (gram + gram.T) / 2 if (terms < _MOST_CANCELLED * gram.diagonal()).all() else None
 
     def triangle(self, weights: Floats, gram: WhitenedGram) -> Floats:

@@ -346,7 +346,8 @@ class CodedMatrix(Matrix):
 
     def require_finite(self, name: str = "X") -> None:
         entries = (each.values for each in self.factors if each.values is not None)
-        if not all((np.abs(each) <= LARGEST).all() for each in (self.numbers.array, *entries)):
+        arrays = self.numbers.array, *entries
+        if not all(-LARGEST <= a.min(initial=0) <= a.max(initial=0) <= LARGEST for a in arrays):
             self._sparse.require_finite(name)
 
 

@@ -18,7 +18,7 @@ from fitproof.operators.exact import Pair, exact_affine, exact_product, sliced_r
 from fitproof.operators.lean import Lean
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
 from fitproof.operators.sparse import SparseMatrix
-from fitproof.threads import map_threads, split
+from fitproof.threads import map_threads, split, sum_threads
 
 # Factoring takes p³/3 operations, here 1e10, on a matrix of 72 MB. Tall dense data may be wider,
 # since its Gram matrix is smaller than the data.
@@ -32,6 +32,8 @@ _SPARSE_FACTOR_COLUMNS = 1500
 # converted would be copied for every product, so they are kept up to 4 MB, where threads take over.
 _HELD_AS_GIVEN, _HELD_CONVERTED = 1 << 15, 1 << 19
 _NARROW = 32
+# To convert so few columns is slower still, and their copy is no larger than a fit's own vectors.
+_THIN, _HELD_THIN = 8, 1 << 21
 # In rows above the first length, picking out an entry takes as long as reading the second number.
 _WIDE, _GATHERING = 1000, 25
 
@@ -73,7 +75,8 @@ class Design:
             return None
         # A solver that has compiled kernels will ask for many products.
         is_slow = not matrix.is_as_given or (matrix.may_compile and matrix.shape[1] < _NARROW)
-        if matrix.stored > (_HELD_CONVERTED if is_slow else _HELD_AS_GIVEN):
+        most = _HELD_THIN if matrix.shape[1] <= _THIN else _HELD_CONVERTED
+        if matrix.stored > (most if is_slow else _HELD_AS_GIVEN):
             return None
         (n, p), first = self.shape, int(self.intercept)
         # NumPy's loops are slow along a short side.
@@ -167,7 +170,7 @@ class Design:
 
         None unless the design is small and dense.
         """
-        if self._held is None:
+        if self.matrix.stored > _HELD_CONVERTED or self._held is None:
             return None
         A, low = np.concatenate([self._held, offset[None]]), None
         if (lost := self.matrix.rounding()) is not None:
@@ -187,15 +190,25 @@ class Design:
 
     def gram(self, weights: Floats | None, beside: Floats | None = None) -> Floats:
         """AᵀDA for A = [Z, beside] and D = diag(weights)."""
-        if (held := self._held) is None:
-            extra = np.empty((self.shape[0], 0)) if beside is None else beside[:, None]
-            gram = self.matrix.gram(weights, self.intercept, extra)
-        else:
-            root = held if beside is None else np.concatenate([held, beside[None]])
-            root = root if weights is None else root * np.sqrt(weights)
-            gram = root.dot(root.T)
+        gram = self.unchecked_gram(weights, beside)
         self._require_in_range(gram.diagonal()[int(self.intercept) :])
         return gram
+
+    def unchecked_gram(self, weights: Floats | None, beside: Floats | None = None) -> Floats:
+        """The same, for trial weights whose overflow is no fault of the data."""
+        if (held := self._held) is None:
+            extra = np.empty((self.shape[0], 0)) if beside is None else beside[:, None]
+            return self.matrix.gram(weights, self.intercept, extra)
+
+        def of_block(at: slice) -> Floats:
+            root = held[:, at]
+            root = root if beside is None else np.concatenate([root, beside[None, at]])
+            root = root if weights is None else root * np.sqrt(weights[at])
+            return root @ root.T
+
+        if held.size <= _HELD_CONVERTED + held.shape[1]:
+            return of_block(slice(None))
+        return np.asarray(sum_threads(of_block, self.matrix.row_blocks()))
 
     def grams(self, weights: Floats) -> Sequence[Floats] | Floats:
         """ZᵀDZ for each row of weights."""

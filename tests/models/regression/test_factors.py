@@ -17,6 +17,7 @@ from fitproof.models.regression.families import cox
 from fitproof.models.regression.fitting import errors
 from fitproof.models.regression.selection import candidates
 from fitproof.operators import split
+from fitproof.operators.crossed import CrossedMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.level_summaries import LevelTriangle
 from fitproof.solvers.descent import coordinates
@@ -121,6 +122,24 @@ def test_every_family(name, both, tmp_path):
         same(coded.diagnostics().cooks_distance, distances, 1e-5)
     coded.save(tmp_path / "model.json")
     assert fp.load(tmp_path / "model.json").table().equals(coded.table())
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "options"),
+    [
+        ("gaussian", "y ~ a + town + c + region", {"cov": "HC3", "weights": "w"}),
+        ("poisson", "y ~ town + c + I(a > 0)", {}),
+        ("quasi_poisson", "y ~ 0 + c * region + a + b", {"cov": "HC2"}),
+        ("gamma", "y ~ stamp + poly(a, 7) + town + region", {"cov": "HC1"}),
+        ("huber", "y ~ a + b + town + region", {}),
+        ("binomial", "y ~ a + town + c", {"penalty": "lasso", "alpha": 0.01}),
+    ],
+)
+def test_factors_with_few_mixes_are_read_as_one(name, formula, options, both):
+    data = table(name, 4000).sort_values("town")
+    coded, dense = both(formula, data, name, few=300, **options)
+    assert isinstance(coded.training.recipe.sample.matrix, CrossedMatrix)
+    same_fits(coded, dense, data)
 
 
 @pytest.mark.parametrize("name", ["ordinal", "weibull", "negative_binomial", "firth"])

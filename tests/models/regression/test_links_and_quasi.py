@@ -86,6 +86,18 @@ def test_terms_are_tested_and_chosen_by_f(name):
         assert fall == pytest.approx(np.log(300) - f)
 
 
+@pytest.mark.parametrize("name", ["cloglog", "tweedie"])
+@pytest.mark.parametrize("formula", ["y ~ a + b + o + w", "y ~ a + b + C(g) + C(w)"])
+def test_many_copies_of_a_table_give_its_fit(name, formula):
+    data = simulate(name, 1000).astype({"g": int, "w": int})
+    few, scale = theirs(name, formula, data)
+    many = fp.regress(formula, pd.concat([data] * 140), FAMILIES[name])
+    shrink = 140 if scale == 1 else many.df_residual / few.df_resid
+    assert many.solution.status == "optimal"
+    assert_allclose(many.coef[few.params.index], few.params, atol=1e-7)
+    assert_allclose(many.std_error[few.params.index], few.bse / np.sqrt(shrink), rtol=1e-6)
+
+
 LOSSES = [
     *((kind(), y) for kind in (LogitLoss, ProbitLoss, CloglogLoss) for y in (0.0, 0.3, 1.0)),
     *((TweedieLoss(1.3), y) for y in (0.0, 2.0)),

@@ -30,8 +30,10 @@ from fitproof.solvers.steps.line_search import objective, search
 _STEPS = 200
 # Below this many multiplications, a new Hessian costs less than deciding to keep the old one.
 _CHEAP_HESSIAN = 1e7
-# Below this many, the safeguards of a step cost as much as its arithmetic.
+# Below this many, an operator's calls cost as much as its arithmetic.
 _SMALL_HESSIAN = 2e6
+# With so few entries a row, a Hessian costs no more than the loss itself.
+_NARROW = 8
 # Unguarded steps are given up after so many.
 _UNGUARDED_STEPS = 12
 # While each row bends by this share of the most, none is running off, or lost in rounding.
@@ -73,11 +75,11 @@ class Newton(Solver):
                 yield start
                 return
         point = start if start.has_gradient else None
-        if point is None and self._is_costly and not some(start.theta[1:]):
-            point = self._from_sample(penalty, start)
         if point is None and (found := self._unguarded(penalty, start, tol)):
             yield found
             return
+        if point is None and self._is_costly and not some(start.theta[1:]):
+            point = self._from_sample(penalty, start)
         point = point or self._from_level(penalty, loss.completed(start))
         # If the judge has sent a point back, only exact steps can do more for it.
         if penalty is not self._proved and (products := products_allowed(loss, penalty, point)):
@@ -181,19 +183,29 @@ class Newton(Solver):
         return search(origin, loss.evaluate(origin.theta - step), penalty) or origin
 
     def _unguarded(self, penalty: Separable, start: Point, tol: float) -> Point | None:
-        """Whole steps to the end, on a few well-conditioned columns; None unless all goes well."""
-        loss, function = self.loss, self.loss.function
-        is_small = loss.design.shape[0] * loss.size**2 <= _SMALL_HESSIAN
-        if not (is_small and isinstance(function, RowSum) and math.isfinite(function.unit)):
+        """Whole steps to the end, on a few well-conditioned columns; None unless all goes well.
+
+        They never ask for the loss's value, which costs more than its slope and curvature.
+        """
+        loss, function, design = self.loss, self.loss.function, self.loss.design
+        is_cheap = not self._is_costly or design.matrix.stored <= _NARROW * design.shape[0]
+        if not (is_cheap and isinstance(function, RowSum) and math.isfinite(unit := function.unit)):
             return None
         if (factor := self._known_factor(penalty)) is None or not factor.from_gram:
             return None
-        columns, theta, eta, last = loss.design.transposed(), start.theta, start.eta, math.inf
+        columns = design.transposed() if design.shape[0] * loss.size**2 <= _SMALL_HESSIAN else None
+        if columns is None and loss.whole_hessian.split is not None:
+            return None
+        theta, last = start.theta, math.inf
+        eta = start.eta if start.has_prediction else loss.predictors(theta)
         before, stride = (theta, eta), 0.0
         for _ in range(_UNGUARDED_STEPS):
             slopes, bends = function.steering(eta)
-            gradient = columns.dot(slopes)
-            _, step, failed = lapack.dposv((columns * bends).dot(columns.T).T, gradient)
+            if columns is None:
+                gradient, H = design.adjoint(slopes), design.unchecked_gram(bends)
+            else:
+                gradient, H = columns.dot(slopes), (columns * bends).dot(columns.T).T
+            _, step, failed = lapack.dposv(H, gradient)
             if failed or not (decrement := step.dot(gradient)) < last:
                 if not stride > 1:
                     break
@@ -203,14 +215,14 @@ class Newton(Solver):
                     a + share * (b - a) for a, b in zip(before, (theta, eta), strict=True)
                 )
                 continue
-            before, move = (theta, eta), step.dot(columns)
-            theta, eta, last = theta - step, eta - move, decrement
+            move = design.apply(step) if columns is None else step.dot(columns)
+            before, theta, eta, last = (theta, eta), theta - step, eta - move, decrement
             # What a step leaves is about half its square.
-            if (stride := largest(np.abs(move)) / function.unit) * stride <= tol:
+            if (stride := largest(np.abs(move, move)) / unit) * stride <= tol:
                 point = loss.evaluate(theta)
-                if _EVEN * largest(bends) < -largest(-bends):  # The judge needs no new factor.
-                    point.hessian = loss.whole_hessian
-                return point if point.value <= start.value else None
+                if _EVEN * largest(bends) < bends.item(bends.argmin()):
+                    point.hessian = loss.whole_hessian  # The judge needs no new factor.
+                return point if math.isfinite(point.value) else None
         return None
 
     def _from_sample(self, penalty: Separable, origin: Point) -> Point | None:

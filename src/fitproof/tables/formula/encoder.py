@@ -16,6 +16,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix, Codes, as_coded
+from fitproof.operators.crossed import CrossedMatrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.table import Table, listed, shown
@@ -202,7 +203,7 @@ class Encoder:
         counts = [*map(self._coded_count, self._blocks, widths)]
         if as_codes is None and self.smooths:
             return self._curved(values, columns), offset
-        if as_codes is None and any(counts):
+        if is_for_fit := as_codes is None and any(counts):
             as_codes = _codes_pay(len(columns.rows), widths, counts)
         if not (as_codes and any(counts)):
             return DenseMatrix(self._dense(self._blocks, self.names, values, columns, "C")), offset
@@ -217,7 +218,16 @@ class Encoder:
                 places += range(start, start + width)
         numbers = self._dense(plain, [self.names[j] for j in places], values, columns, "F")
         at = np.array(places, np.intp)
-        return CodedMatrix(DenseMatrix(numbers), at, factors, len(self.names)), offset
+        matrix = CodedMatrix(DenseMatrix(numbers), at, factors, len(self.names))
+        return self._crossed(matrix, values) if is_for_fit else matrix, offset
+
+    def _crossed(self, matrix: CodedMatrix, values: dict[str, NDArray[Any]]) -> CodedMatrix:
+        """The blocks that hold no number follow from their factors' levels."""
+        is_fixed = [all(self.factors[s].levels for s, _ in block) for block in self._blocks]
+        sources = {s: None for b in itertools.compress(self._blocks, is_fixed) for s, _ in b}
+        varying = np.flatnonzero(~np.repeat(is_fixed, self._widths)[matrix.places])
+        factors = [(values[source], self.factors[source].width) for source in sources]
+        return CrossedMatrix.of(matrix, factors, varying)
 
     def _curved(self, values: dict[str, NDArray[Any]], columns: Columns) -> Matrix:
         """With each smooth's first column as a number, and its others by their pieces."""

@@ -349,7 +349,9 @@ class Family(ABC):
 
     def slopes(self, estimate: "Estimate") -> Floats:
         """The loss's derivative by each row's linear predictor."""
-        return estimate.point.prediction.slope
+        if estimate.point.has_prediction or not self.has_hat_matrix:
+            return estimate.point.prediction.slope
+        return estimate.form.loss.function.slope(estimate.arguments)
 
     def scores(self, estimate: "Estimate", columns: Floats) -> Floats:
         """Each row's gradient of the loss by the parameters, times some columns of the bread."""

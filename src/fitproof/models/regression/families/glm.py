@@ -28,6 +28,7 @@ from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.design import ModelData
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import Deviance
+from fitproof.threads import row_by_row
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ class GLM(Family):
         return [f"{link} E({response})" if link else response]
 
     def working_weights(self, estimate: Estimate) -> Floats:
-        return estimate.sample.w * self.information(estimate.arguments)
+        return estimate.sample.w * row_by_row(self.information, estimate.arguments)
 
     def working_root(self, estimate: Estimate) -> Root:
         is_own = self.is_canonical and (self.is_least_squares or estimate.penalised)
@@ -179,8 +180,11 @@ class GLM(Family):
         return estimate.total(self._pearson) / (estimate.df_residual or math.nan)
 
     def _pearson(self, sample: Sample, mean: Floats) -> float:
-        # A mean may underflow, and its response is then zero.
-        return float(sample.w @ ((sample.y - mean) ** 2 / np.maximum(self.variance(mean), 1e-300)))
+        def squares(y: Floats, mean: Floats) -> Floats:
+            # A mean may underflow, and its response is then zero.
+            return np.asarray((y - mean) ** 2 / np.maximum(self.variance(mean), 1e-300))
+
+        return float(sample.w @ row_by_row(squares, sample.y, mean))
 
     def null_prediction(self, sample: Sample) -> tuple[float, Floats]:
         mean = np.average(sample.y, weights=sample.weights)

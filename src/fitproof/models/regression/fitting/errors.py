@@ -184,10 +184,12 @@ def _excess(family: Family, rows: ScoredRows) -> Excess:
     return Excess.of(_counts(family, rows), rows.copies, rows.leverage)
 
 
-def _of_counts(family: Family, rows: ScoredRows) -> tuple[Excess, WhitenedGram, WhitenedGram]:
+def _of_counts(
+    family: Family, known: Counts | None, rows: ScoredRows
+) -> tuple[Excess, WhitenedGram, WhitenedGram]:
     """With HC3's meat, and the information with each count's part multiplied by its size."""
     squares = (rows.score() * inflation("HC3", rows.leverage / rows.copies)) ** 2 / rows.copies
-    counts = _counts(family, rows)
+    counts = known or _counts(family, rows)
     excess = Excess.of(counts, rows.copies, rows.leverage)
     return excess, rows.gram(squares), rows.gram(rows.weights * counts.sizes)
 
@@ -196,7 +198,8 @@ def _overdispersed(estimate: Estimate) -> Errors | None:
     """HC3's errors, or those of the fitted variance where they are larger."""
     if not _might_be_overdispersed(estimate):
         return None
-    excess, meat, by_size = estimate.row_totals()(partial(_of_counts, estimate.family))
+    counts = estimate.counts if estimate.in_memory else None
+    excess, meat, by_size = estimate.row_totals()(partial(_of_counts, estimate.family, counts))
     if (found := excess.overdispersion(estimate.df_residual)) is None:
         return None
     bread = estimate.working_root
