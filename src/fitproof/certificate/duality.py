@@ -249,11 +249,11 @@ def _repair(
 
 def _pin(point: Point, penalty: Separable, pinned: Indices, thorough: bool) -> _RepairedDual | None:
     """Take a Newton step on the pinned columns, after which their v is a slope of the penalty."""
-    loss, gradient = point.loss, point.gradient
+    loss = point.loss
     is_intercept = len(pinned) == 1 and pinned[0] == 0 and loss.design.intercept and loss.is_rowwise
     if is_intercept and not thorough and (dual := _pin_intercept(point)):
         return dual
-    hessian, v = _hessian(point, pinned, thorough), -gradient
+    hessian, v = _hessian(point, pinned, thorough), -point.gradient
     # The first repair's columns are in their order.
     at = slice(None) if len(pinned) == loss.size and not thorough else pinned
     part = penalty.take(at)
@@ -311,11 +311,15 @@ def _pin_intercept(point: Point) -> _RepairedDual | None:
     """`_pin` for a free intercept alone, whose Hessian is one sum."""
     loss = point.loss
     bends = loss.function.curvature(point.eta).diagonal(len(point.eta))
-    total = float(np.add.reduce(bends))
-    step = -float(point.gradient[0]) / total if SMALLEST < total < math.inf else math.nan
+    total, slope = float(np.add.reduce(bends)), point.prediction.slope
+    pull = float(point.gradient[0] if point.has_gradient else np.add.reduce(slope))
+    step = -pull / total if SMALLEST < total < math.inf else math.nan
     if not (math.isfinite(step) and loss.design.matrix.is_explicit):
         return None
-    v, slack = -point.gradient, loss.norms * (abs(step) * loss.dual_norm(bends))
+    if point.has_gradient:  # Cauchy-Schwarz saves a pass.
+        v, slack = -point.gradient, loss.norms * (abs(step) * loss.dual_norm(bends))
+    else:
+        v, slack = loss.design.adjoint(-slope - step * bends), np.zeros(loss.size)
     v[0] = slack[0] = 0.0
     return _RepairedDual(Diagonal(bends), np.full(len(bends), step), v, slack, 1.0, True)
 

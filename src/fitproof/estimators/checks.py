@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from fitproof.arrays import Floats, every, non_negative, number, refuse_masked
@@ -46,17 +47,24 @@ def is_plain(values: Any, dimensions: int, kinds: str = "fiu") -> bool:
     return is_array and values.size > 0 and values.dtype.kind in kinds
 
 
+def _is_compressed(X: Any) -> bool:
+    is_table = sparse.issparse(X) and X.format in ("csr", "csc") and X.ndim == 2
+    return bool(is_table and min(X.shape) > 0 and X.dtype.kind in "fiu")
+
+
 def _are_ready(estimator: Any, data: tuple[Any, ...], options: dict[str, Any]) -> bool:
     """Whether scikit-learn would pass the data as they are. Asking it costs a small fit's time."""
     X, *targets = data
-    if not (is_plain(X, 2) and options.keys() <= _MET) or hasattr(estimator, "feature_names_in_"):
+    is_checked = options.get("ensure_all_finite", True)
+    is_matrix = is_plain(X, 2) or (not is_checked and _is_compressed(X))
+    if not (is_matrix and options.keys() <= _MET) or hasattr(estimator, "feature_names_in_"):
         return False
     if options.get("reset", True):
-        if not (targets and is_plain(y := targets[0], 1) and len(y) == len(X)):
+        if not (targets and is_plain(y := targets[0], 1) and len(y) == X.shape[0]):
             return False
     elif targets or X.shape[1] != getattr(estimator, "n_features_in_", None):
         return False
-    checked = data if options.get("ensure_all_finite", True) else targets
+    checked = data if is_checked else targets
     return all(each.size <= _CHECKED_HERE and every(np.isfinite(each)) for each in checked)
 
 

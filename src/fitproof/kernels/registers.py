@@ -5,13 +5,14 @@ suits only long rows. Each function here follows the precision of the contiguous
 """
 
 import operator
+import sys
 from typing import Any
 
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_INT = ir.IntType(32)
+_INT, _LONG = ir.IntType(32), ir.IntType(64)
 
 
 class _Register(types.Type):
@@ -51,7 +52,7 @@ def _place(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 def _lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return ir.IntType(64)(_Register(signature.args[0].dtype).lanes)
+    return _LONG(_Register(signature.args[0].dtype).lanes)
 
 
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -60,6 +61,32 @@ def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     builder.store(arguments[2], _place(context, builder, signature, arguments), align=1)
+
+
+def _entries(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The addresses of row[places[k]] and the next, with two 32-bit places to a read."""
+    row, places = (
+        context.make_array(signature.args[at])(context, builder, arguments[at]).data
+        for at in (0, 1)
+    )
+    pairs, found = builder.bitcast(builder.gep(places, [arguments[2]]), _LONG.as_pointer()), []
+    for pair in range(_Register(signature.args[0].dtype).lanes // 2):
+        both = builder.load(builder.gep(pairs, [_LONG(pair)]), align=4)
+        halves = [builder.and_(both, _LONG(2**32 - 1)), builder.lshr(both, _LONG(32))]
+        found += halves if sys.byteorder == "little" else halves[::-1]
+    return [builder.gep(row, [place]) for place in found]
+
+
+def _gather(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    value = context.get_value_type(signature.return_type)(None)
+    for lane, entry in enumerate(_entries(context, builder, signature, arguments)):
+        value = builder.insert_element(value, builder.load(entry), _INT(lane))
+    return value
+
+
+def _scatter(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    for lane, entry in enumerate(_entries(context, builder, signature, arguments)):
+        builder.store(builder.extract_element(arguments[3], _INT(lane)), entry)
 
 
 def _spread(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -86,6 +113,19 @@ store: Any = intrinsic(
     lambda context, row, k, value: (types.void(row, types.int64, _Register(row.dtype)), _store)
 )
 """store(row, k, value) writes a register from row[k] on."""
+
+gather: Any = intrinsic(
+    lambda context, row, places, k: (_Register(row.dtype)(row, places, types.int64), _gather)
+)
+"""gather(row, places, k) is the register of row[places[k]], row[places[k + 1]] and so on."""
+
+scatter: Any = intrinsic(
+    lambda context, row, places, k, value: (
+        types.void(row, places, types.int64, _Register(row.dtype)),
+        _scatter,
+    )
+)
+"""scatter(row, places, k, value) writes a register to where `gather` reads."""
 
 spread: Any = intrinsic(lambda context, row, value: (_Register(row.dtype)(row, row.dtype), _spread))
 """spread(row, value) has the value in every lane."""

@@ -11,6 +11,7 @@ import numpy as np
 from fitproof.arrays import Floats, Indices
 from fitproof.kernels.compile import helper, kernel
 from fitproof.kernels.prefetch import fetch_entry
+from fitproof.kernels.registers import gather, load, scatter, spread, store, total
 from fitproof.kernels.tile import LANES, fetch, gather_sum, scatter_add
 from fitproof.kernels.vectors import add_scaled, coordinate_minimum
 
@@ -19,7 +20,10 @@ _SPARSE = f"{_VALUES * 2}{_COLUMNS}i8[::1], f8, "
 _VECTOR, _MATRIX, _TABLES = "f8[::1], ", "f8[:, ::1], ", "f8[:, :, ::1], "
 # So many short rows take about as long as a read from memory.
 _AHEAD = 3
-_ONE, _LINE = np.uint64(1), np.uint64(8)
+# Unsigned indices are not checked for a sign. A line of the cache holds two registers.
+_ONE, _LINE = np.uint64(1), 8
+# From entry k on, this keeps the last k of a line.
+_FRESH = np.repeat([0.0, 1.0], _LINE)
 
 
 @helper
@@ -47,7 +51,7 @@ def row_lengths(
         out[i] = scale * total
 
 
-@kernel(f"f8({_SPARSE}i8[::1], {_MATRIX}{_VECTOR}{_MATRIX}{_VECTOR}f8, f8, f8)")
+@kernel(f"f8({_SPARSE}i8[::1], {_MATRIX}{_VECTOR}{_MATRIX}{_VECTOR * 2}f8, f8, f8)")
 def sweep(
     values: Floats,
     pushes: Floats,
@@ -59,6 +63,7 @@ def sweep(
     u: Floats,
     seen: Floats,
     w: Floats,
+    kept: Floats,
     intercept: float,
     give: float,
     stretch: float,
@@ -66,45 +71,60 @@ def sweep(
     """Move each dual `stretch` times its way to keep·u + goal + gain·η, within low and high.
 
     Those five are the columns of `model`. `seen` gets each visit's η, and how far past its end the
-    dual would go. Gives the new intercept.
+    dual would go. `kept` holds a row's entries of w, so that writing them needs no second read,
+    and has room for a line more than the longest row. Gives the new intercept.
     """
-    last = len(order) - 1
-    for turn, i in enumerate(order):
-        soon, later = order[min(turn + 2, last)], order[min(turn + 5, last)]
+    ahead, final = min(1 + 64 * len(u) // max(len(values), 1), 4), len(order) - 1
+    for turn in range(len(order)):
+        i, soon = np.uint64(order[turn]), order[np.uint64(min(turn + ahead, final))]
+        later = order[np.uint64(min(turn + ahead + 2, final))]
         fetch_entry(starts, later)
-        fetch_entry(model, 5 * soon)
-        fetch_entry(model, 5 * soon + 4)
-        fetch_entry(u, soon)
-        # Unsigned, so that no index is checked for a sign.
-        first, end, coming = np.uint64(starts[i]), np.uint64(starts[i + 1]), starts[soon]
-        k, eta, other = first, intercept, 0.0
-        while k + _LINE <= end:
-            for j in range(0, 8, 2):
-                a, b = k + np.uint64(j), k + np.uint64(j + 1)
-                eta, other = eta + values[a] * w[columns[a]], other + values[b] * w[columns[b]]
-            k += _LINE
-        while k < end:
-            eta, k = eta + values[k] * w[columns[k]], k + _ONE
-        eta, old = eta + other, u[i]
+        fetch_entry(model, 5 * later)
+        fetch_entry(model, 5 * later + 4)
+        fetch_entry(u, later)
+        fetch_entry(seen, 2 * later)
+        first, size, coming = starts[i], starts[i + _ONE] - starts[i], starts[np.uint64(soon)]
+        # The last line overlaps the one before, which spares a loop whose end is hard to foresee.
+        whole, last, eta = (size - 1) & -_LINE, first + size - _LINE, intercept
+        if size < _LINE:
+            for short in range(np.uint64(first), np.uint64(first + size)):
+                eta += values[short] * w[columns[short]]
+        else:
+            one = other = spread(w, 0.0)
+            for k in range(0, whole, _LINE):
+                a, b = gather(w, columns, first + k), gather(w, columns, first + k + 4)
+                one = one + a * load(values, first + k)
+                other = other + b * load(values, first + k + 4)
+                store(kept, k, a)
+                store(kept, k + 4, b)
+            a, b, fresh = gather(w, columns, last), gather(w, columns, last + 4), size - whole
+            one = one + a * (load(values, last) * load(_FRESH, fresh))
+            other = other + b * (load(values, last + 4) * load(_FRESH, fresh + 4))
+            store(kept, whole, a)
+            store(kept, whole + 4, b)
+            eta += total(one + other)
+        old = u[i]
         wanted = old + stretch * ((model[i, 0] - 1) * old + model[i, 1] + model[i, 2] * eta)
         new = min(max(wanted, model[i, 3]), model[i, 4])
         u[i], change = new, scale * (new - old)
-        seen[0, i], seen[1, i] = eta, abs(wanted - new)
+        seen[i, 0], seen[i, 1] = eta, abs(wanted - new)
         intercept -= give * (new - old)
+        step = spread(w, change)
         # A coming row is fetched a line at a time, since requests in a burst would stall this one.
-        k = first
-        while k + _LINE <= end:
-            fetch_entry(values, coming)
-            fetch_entry(columns, coming)
-            if change != 0:
-                for j in range(8):
-                    w[columns[k + np.uint64(j)]] -= change * pushes[k + np.uint64(j)]
-            k, coming = k + _LINE, coming + 8
-        fetch_entry(values, coming)
-        fetch_entry(values, coming + 8)
-        fetch_entry(columns, coming + 8)
-        while k < end:
-            w[columns[k]], k = w[columns[k]] - change * pushes[k], k + _ONE
+        for k in range(0, whole, _LINE):
+            fetch_entry(values, coming + k)
+            fetch_entry(columns, coming + k)
+            for j in (k, k + 4):
+                scatter(w, columns, first + j, load(kept, j) - step * load(pushes, first + j))
+        fetch_entry(values, coming + whole)
+        fetch_entry(values, coming + whole + _LINE)
+        fetch_entry(columns, coming + whole + 4)
+        if size < _LINE:
+            for short in range(np.uint64(first), np.uint64(first + size)):
+                w[columns[short]] -= change * pushes[short]
+        else:
+            for j in (0, 4):
+                scatter(w, columns, last + j, load(kept, whole + j) - step * load(pushes, last + j))
     return intercept
 
 

@@ -88,7 +88,8 @@ class RowSweeps(ABC):
         row_lengths(*self._rows, lengths := np.empty(design.shape[0]))
         self._give = (_GIVE * lengths.mean() or 1.0) * design.intercept
         self._lengths = lengths + self._give
-        self._open, self._seen = np.ones(len(lengths), bool), np.zeros((2, len(lengths)))
+        self._open, self._seen = np.ones(len(lengths), bool), np.zeros((len(lengths), 2))
+        self._kept = aligned_zeros((np.diff(starts).max() + 8,))
         self._order = self._shuffle = np.random.default_rng(0).permutation(len(lengths))
 
     @property
@@ -150,6 +151,7 @@ class RowSweeps(ABC):
             self.u,
             seen,
             self.w,
+            self._kept,
             self.intercept,
             self._give,
             self._stretch,
@@ -157,7 +159,7 @@ class RowSweeps(ABC):
         change = self.u - before
         if may_rest:
             free = np.abs(change).max() + ROUNDING * np.abs(self.u).max()
-            self._open = seen[1] <= free
+            self._open = seen[:, 1] <= free
         return change
 
     def _error(self, change: Floats, charges: Floats) -> float:
@@ -222,7 +224,7 @@ class _SmoothSweeps(RowSweeps):
             eta = self._eta + self._offset
             self._take_model(function.evaluate(eta)[1], function.curvature(eta).diagonal(len(eta)))
             change = self._visit(self._model, may_rest=False)
-            move = self._seen[0] - self._lengths * change - self._eta
+            move = self._seen[:, 0] - self._lengths * change - self._eta
             self._eta += _shortened(move, np.abs(move))
         return self._error(change, self._charges) / self._stretch
 
@@ -277,6 +279,6 @@ class KinkedSweeps(RowSweeps):
 
     def _sweep(self) -> float:
         change = self._visit(self._model, may_rest=True)
-        eta = self._seen[0] - self._lengths * change
+        eta = self._seen[:, 0] - self._lengths * change
         unit = np.abs(eta).mean() + np.abs(eta + self._offset).mean()
         return float(np.abs(change * self._lengths).max() / (unit or 1.0))
