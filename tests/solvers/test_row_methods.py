@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse, special
 
 import fitproof as fp
+from fitproof.operators.sparse import SparseMatrix
 from fitproof.solvers.descent import dual
 from fitproof.solvers.smooth import newton, row_space
 
@@ -42,6 +43,28 @@ def test_sweeps_reach_a_stationary_point(text, kind, monkeypatch):
     found = fp.minimize(loss(X, y, weights=weights) + fp.SquaredL2(factors), intercept=True)
     assert found.status == "optimal"
     _assert_stationary(X, weights * slope(X @ found.x + found.intercept), 2 * factors * found.x)
+
+
+def test_sweeps_read_rows_of_every_length(monkeypatch):
+    _forbid(monkeypatch, newton, "truncated_steps")
+    rng = np.random.default_rng(2)
+    kept = rng.random((700, 2000)).argsort(axis=1) < (np.arange(700) % 35)[:, None]
+    X, y = kept * rng.normal(size=kept.shape), rng.normal(size=700)
+    found = fp.minimize(fp.SquaredError(sparse.csr_array(X), y) + 5 * fp.SquaredL2())
+    exact = X.T @ np.linalg.solve(X @ X.T + 10 * np.eye(700), y)
+    assert np.linalg.norm(found.x - exact) <= 1e-7 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+def test_compiled_products_of_sparse_data_are_scipys(form):
+    rng = np.random.default_rng(3)
+    chances = np.outer(rng.random(2500) ** 4, rng.random(3000) ** 4) * 2.5
+    X = sparse.csr_array((rng.random(chances.shape) < chances) * rng.normal(size=3000))
+    matrix, u, w = SparseMatrix(X.asformat(form)), rng.normal(size=2500), rng.normal(size=3000)
+    matrix.may_compile = True
+    assert X.nnz > 600_000
+    assert matrix.apply(w) == pytest.approx(X @ w, abs=1e-12)
+    assert matrix.adjoint(u) == pytest.approx(u @ X, abs=1e-12)
 
 
 @pytest.mark.parametrize("ridge", [1.0, 1e-4])

@@ -150,3 +150,17 @@ def descend(
 ) -> int:  # fmt: skip
     """`move`, for callers that are not kernels."""
     return move(H, R, members, count, inside, x, gradient, penalty, allowed, scratch, _BUDGET)
+
+
+@kernel(f"i8({_MATRIX}i8[::1], {_VECTOR * 2}{_MATRIX[:-2]})", exact=True)
+def sweep(H: Floats, order: Indices, x: Floats, gradient: Floats, penalty: Floats) -> int:
+    """Minimise over each coefficient in turn, with no factor. Gives how many met or left a kink."""
+    changes = 0
+    for j in order:
+        l1, l2, lower, upper = penalty[0, j], penalty[1, j], penalty[2, j], penalty[3, j]
+        best = coordinate_minimum(x[j], gradient[j], H[j, j], l1, l2, lower, upper)
+        if best != x[j]:
+            changes += is_interior(best, l1, lower, upper) != is_interior(x[j], l1, lower, upper)
+            add_scaled(gradient, best - x[j], H[j, : len(x)])
+            x[j] = best
+    return changes

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, aligned_zeros
 from fitproof.kernels.compile import data_kernel, helper, kernel
+from fitproof.kernels.registers import gather, load, scatter, spread, total
 from fitproof.kernels.tile import (
     LANES,
     VECTORS,
@@ -231,6 +232,32 @@ def add_squares(out: Floats, weights: Floats, values: Floats, places: Any, start
         line, at = values[starts[j] : starts[j + 1]], places[starts[j] : starts[j + 1]]
         for k in range(len(at)):
             out[at[k]] += weight * (line[k] * line[k])
+
+
+@kernel(f"void(f8[::1], {_READ_LIST.format('f8')}, {_LINES}, b1)")
+def multiply_lines(
+    out: Floats, x: Floats, values: Floats, places: Any, starts: Any, is_summed: bool
+) -> None:
+    """out = each sparse line's product with x; or, if `is_summed`, out += Σ x·line."""
+    for j in range(len(starts) - 1):
+        k, end = starts[j], starts[j + 1]
+        if is_summed:
+            factor = spread(out, x[j])
+            while k + 4 <= end:
+                scatter(out, places, k, gather(out, places, k) + factor * load(values, k))
+                k += 4
+            for rest in range(np.uint64(k), np.uint64(end)):
+                out[places[rest]] += x[j] * values[rest]
+        else:
+            one = other = spread(out, 0.0)
+            while k + 8 <= end:
+                one = one + gather(x, places, k) * load(values, k)
+                other = other + gather(x, places, k + 4) * load(values, k + 4)
+                k += 8
+            found = total(one + other)
+            while k < end:
+                found, k = found + x[places[np.uint64(k)]] * values[np.uint64(k)], k + 1
+            out[j] = found
 
 
 @kernel(f"void(f8[::1], f8[::1], {_LINES})")

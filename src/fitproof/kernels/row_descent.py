@@ -13,7 +13,6 @@ from fitproof.kernels.compile import helper, kernel
 from fitproof.kernels.prefetch import fetch_entry
 from fitproof.kernels.registers import gather, load, scatter, spread, store, total
 from fitproof.kernels.tile import LANES, fetch, gather_sum, scatter_add
-from fitproof.kernels.vectors import add_scaled, coordinate_minimum
 
 _VALUES, _COLUMNS = (f"Array({kind}, 1, 'C', readonly=True), " for kind in ("f8", "u4"))
 _SPARSE = f"{_VALUES * 2}{_COLUMNS}i8[::1], f8, "
@@ -126,16 +125,6 @@ def sweep(
             for j in (0, 4):
                 scatter(w, columns, last + j, load(kept, whole + j) - step * load(pushes, last + j))
     return intercept
-
-
-@kernel(f"void({_MATRIX}i8[::1], {_VECTOR * 2}{_MATRIX[:-2]})")
-def sweep_gram(gram: Floats, order: Indices, u: Floats, gradient: Floats, ends: Floats) -> None:
-    """The same for dense rows, from their Gram matrix, with each dual between its `ends`."""
-    for i in order:
-        new = coordinate_minimum(u[i], gradient[i], gram[i, i], 0.0, 0.0, ends[0, i], ends[1, i])
-        if new != u[i]:
-            add_scaled(gradient, new - u[i], gram[i])
-            u[i] = new
 
 
 @kernel(f"void({_SPARSE}i8[::1], {_MATRIX}{_TABLES}{_MATRIX}{_TABLES}{_VECTOR * 2}f8)")

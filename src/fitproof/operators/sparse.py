@@ -115,12 +115,40 @@ class SparseMatrix(Matrix):
             return np.ascontiguousarray(
                 ((self._transpose if transposed else self._held) @ vectors.T).T
             )
-        columns = np.ascontiguousarray(vectors.T)
-        if transposed == (self._held.format == "csr"):
+        columns, is_summed = (
+            np.ascontiguousarray(vectors.T),
+            transposed == (self._held.format == "csr"),
+        )
+        is_plain = columns.ndim == 1 and columns.dtype == np.float64
+        if is_plain and self.may_compile and self._held.indices.dtype == np.int32:
+            return self._compiled_product(columns, is_summed, self.shape[transposed])
+        if is_summed:
             total = sum_threads(lambda share: share[2] @ columns[share[0]], self._shares)
         else:
             total = np.concatenate(map_threads(lambda share: share[1] @ columns, self._shares))
         return np.ascontiguousarray(total.T)
+
+    def _compiled_product(self, x: Floats, is_summed: bool, size: int) -> Floats:
+        from fitproof.kernels.products import multiply_lines
+
+        values, places, starts = _for_kernels(self._held)
+
+        def of_run(run: slice) -> Floats:
+            out, own = (
+                np.zeros(size if is_summed else run.stop - run.start),
+                starts[run.start : run.stop + 1],
+            )
+            multiply_lines(out, x[run] if is_summed else x, values, places, own, is_summed)
+            return out
+
+        if is_summed:
+            return np.asarray(sum_threads(of_run, self._thread_runs))
+        return np.concatenate(map_threads(of_run, self._thread_runs))
+
+    @lazy
+    def _thread_runs(self) -> list[slice]:
+        with own_threads() as count:
+            return _runs(self._held.indptr, min(count, self.stored // _SHARE_ENTRIES))
 
     @lazy
     def _transpose(self) -> Any:
@@ -129,8 +157,7 @@ class SparseMatrix(Matrix):
     @lazy
     def _shares(self) -> list[tuple[slice, Any, Any]]:
         """For each thread some of the rows or columns held, as a matrix and as its transpose."""
-        with own_threads() as count:
-            runs = _runs(self._held.indptr, min(count, self.stored // _SHARE_ENTRIES))
+        runs = self._thread_runs
         return [(run, self._lines(run), self._lines(run, transposed=True)) for run in runs]
 
     def _lines(self, run: slice, transposed: bool = False) -> Any:
@@ -225,9 +252,7 @@ class SparseMatrix(Matrix):
 
     def by_row(self) -> tuple[Floats, Any, Any]:
         """Values, column numbers and row starts, to be read only."""
-        csr = self._held.tocsr()
-        columns = np.ascontiguousarray(csr.indices, np.int32).view(np.uint32)
-        return np.ascontiguousarray(csr.data), columns, csr.indptr.astype(np.int64)
+        return _for_kernels(self._held.tocsr())
 
     def by_column(self) -> tuple[Floats, Any, Any]:
         csc = self.csc
@@ -264,6 +289,11 @@ class SparseMatrix(Matrix):
                     f"第 {self.csc.indices[first]} 行第 {column} 列",
                 ),
             )
+
+
+def _for_kernels(matrix: Any) -> tuple[Floats, Any, Any]:
+    places = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
+    return np.ascontiguousarray(matrix.data), places, matrix.indptr.astype(np.int64)
 
 
 def _runs(starts: Indices, count: int) -> list[slice]:

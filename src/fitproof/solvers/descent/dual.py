@@ -128,11 +128,11 @@ def _shared_model(design: Design, softness: Floats) -> tuple[Floats, GramQuadrat
 
 
 def _sweep_gram(gram: Floats, u: Floats, gradient: Floats, box: Separable) -> None:
-    from fitproof.kernels.row_descent import sweep_gram
+    from fitproof.kernels.gram_descent import sweep
 
-    rng, ends = np.random.default_rng(0), np.array([box.lower, box.upper])
+    rng = np.random.default_rng(0)
     for _ in range(_GRAM_SWEEPS):
-        sweep_gram(gram, rng.permutation(len(u)), u, gradient, ends)
+        sweep(gram, rng.permutation(len(u)), u, gradient, box.stacked)
 
 
 def _is_loss(piece: Piece) -> bool:

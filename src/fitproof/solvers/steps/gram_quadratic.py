@@ -18,6 +18,8 @@ from fitproof.threads import split
 DELICATE, _DEPENDENT = 1e-3, 1e-12
 # The kernel appends so many columns in less time than it takes to call LAPACK.
 _FEW_UPDATES = 40
+# A sweep costs about as much as an update or two.
+_MOST_SWEEPS = 30
 # A square of the first side takes 1 MB. It is given so many spare rows at the most.
 _LARGE, _MOST_SPARE = 360, 40
 # In place of the members' marks, which the kernel otherwise keeps up to date.
@@ -79,6 +81,8 @@ class GramQuadratic(Quadratic):
         """As `minimize`, in place. The gradient becomes the model's at the minimum."""
         from fitproof.kernels.gram_descent import descend
 
+        if not self._count and len(theta) > 2 * _FEW_UPDATES:
+            self._find_members(theta, gradient, penalty)
         self._prepare_factor(theta, penalty)
         if len(self._inside) != len(theta) or len(self._replaced):
             self._inside, self._scratch = np.zeros(len(theta), bool), np.zeros((3, len(theta)))
@@ -86,6 +90,15 @@ class GramQuadratic(Quadratic):
             self._inside[self._replaced], self._replaced = False, self._replaced[:0]
         factor = self._H, self._R, self._members, self._count, self._inside
         self._count = descend(*factor, theta, gradient, penalty.stacked, allowed, self._scratch)
+
+    def _find_members(self, theta: Floats, gradient: Floats, penalty: Separable) -> None:
+        """Sweep until no coefficient meets or leaves a kink, so that the factor changes little."""
+        from fitproof.kernels.gram_descent import sweep
+
+        order = np.arange(len(theta))
+        for _ in range(_MOST_SWEEPS):
+            if not sweep(self._H, order, theta, gradient, penalty.stacked):
+                return
 
     def _prepare_factor(self, theta: Floats, penalty: Separable) -> None:
         """Make room, and factor afresh where updates would be slower or the ridge has changed."""

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import idamax
 
-from fitproof.arrays import Floats, Indices, aligned_zeros, every
+from fitproof.arrays import Floats, Indices, aligned_zeros
 from fitproof.functions.row_losses import CappedSquare, HalfSquare
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
@@ -37,6 +38,8 @@ _MOST_SWEEPS = 200
 _RECALL, _LEAST_COST = 10, 0.2
 # With no more columns, Newton's exact steps cost little more than a pass each.
 _FEW_COLUMNS = 100
+# With a gap under this share of w's square, that square is known to three digits.
+_SETTLED = 1e-6
 
 
 def can_sweep(design: Design) -> bool:
@@ -74,7 +77,9 @@ class RowSweeps(ABC):
     w: Floats
     intercept: Any
     has_converged = False
-    _stretch, _most_stretch = 1.0, 0.0
+    _stretch, _most_stretch, _size = 1.0, 0.0, 0.0
+    # A dual that is pressed against its end harder than this is left out for a while.
+    _pressure = math.inf
 
     def __init__(self, design: Design, ridge: Floats) -> None:
         from fitproof.kernels.row_descent import row_lengths
@@ -88,7 +93,7 @@ class RowSweeps(ABC):
         row_lengths(*self._rows, lengths := np.empty(design.shape[0]))
         self._give = (_GIVE * lengths.mean() or 1.0) * design.intercept
         self._lengths = lengths + self._give
-        self._open, self._seen = np.ones(len(lengths), bool), np.zeros((len(lengths), 2))
+        self._seen = np.zeros((len(lengths), 2))
         self._kept = aligned_zeros((np.diff(starts).max() + 8,))
         self._order = self._shuffle = np.random.default_rng(0).permutation(len(lengths))
 
@@ -97,7 +102,7 @@ class RowSweeps(ABC):
         return self._design.pad(self.w, self.intercept).copy()
 
     @abstractmethod
-    def _sweep(self) -> float:
+    def _sweep(self, order: Indices) -> float:
         """Visit the rows, and give the error that they showed, as a share of the answer."""
 
     def converge(self, tol: float) -> Iterator[None]:
@@ -106,9 +111,9 @@ class RowSweeps(ABC):
         spent = 0.0
         while spent < _MOST_SWEEPS:
             checkpoint()
-            share = np.count_nonzero(self._open) / len(self.u)
+            share = len(order := self._next_order()) / len(self.u)
             self.intercept -= self._give * self.u.sum(axis=0)
-            errors.append(error := self._sweep())
+            errors.append(error := self._sweep(order))
             count, spent = len(errors), spent + max(share, _LEAST_COST)
             if not error < math.inf:
                 return
@@ -120,7 +125,7 @@ class RowSweeps(ABC):
                 self.has_converged = True
                 return
             if left <= 2 or count % _RECALL == 0:
-                self._open[:] = True
+                self._pressure = math.inf
             if count % _RECALL == 0:
                 # The first sweeps overshoot, so only the later half shows the pace.
                 pace = math.log(
@@ -133,41 +138,33 @@ class RowSweeps(ABC):
 
     def _next_order(self) -> Indices:
         """The open rows. Powers of one shuffle serve as well as new ones, and cost far less."""
-        self._order = self._shuffle[self._order]
-        return self._order if every(self._open) else self._order.compress(self._open[self._order])
+        order = self._order = self._shuffle.take(self._order)
+        if self._pressure == math.inf:
+            return order
+        return order.compress((self._seen[:, 1] <= self._pressure).take(order))
 
-    def _visit(self, model: Floats, may_rest: bool) -> Floats:
-        """Run the kernel for one dual a row, and give their changes.
-
-        A dual that is pressed against its end harder than any other moves is left out for a while.
-        """
+    def _visit(self, order: Indices, model: Floats, may_rest: bool) -> Floats:
+        """Run the kernel for one dual a row, and give their changes."""
         from fitproof.kernels.row_descent import sweep
 
-        before, seen, order = self.u.copy(), self._seen, self._next_order()
-        self.intercept = sweep(
-            *self._rows,
-            order,
-            model,
-            self.u,
-            seen,
-            self.w,
-            self._kept,
-            self.intercept,
-            self._give,
-            self._stretch,
-        )
+        before, state = self.u.copy(), (self.u, self._seen, self.w, self._kept, self.intercept)
+        self.intercept = sweep(*(*self._rows, order, model, *state, self._give, self._stretch))
         change = self.u - before
         if may_rest:
-            free = np.abs(change).max() + ROUNDING * np.abs(self.u).max()
-            self._open = seen[:, 1] <= free
+            self._pressure = _largest(change) + ROUNDING * _largest(self.u)
         return change
 
     def _error(self, change: Floats, charges: Floats) -> float:
         """The root of the duality gap that these changes show, which bounds w's error."""
-        w, ridge = self.w, self._ridge
-        pulls = w if self._is_even else w * (ridge if w.ndim == 1 else ridge[:, None])
-        size = np.vdot(w, pulls) * (ridge[0] if self._is_even else 1)
-        return math.sqrt(float(np.vdot(change, change * charges)) / max(size, 1e-300))
+        w, ridge, gap = self.w, self._ridge, float(np.vdot(change, change * charges))
+        if not gap < _SETTLED * self._size:
+            pulls = w if self._is_even else w * (ridge if w.ndim == 1 else ridge[:, None])
+            self._size = float(np.vdot(w, pulls)) * (ridge[0] if self._is_even else 1)
+        return math.sqrt(gap / max(self._size, 1e-300))
+
+
+def _largest(values: Floats) -> float:
+    return abs(float(values[idamax(values)]))
 
 
 def _sweeps_left(errors: list[float], tol: float) -> float:
@@ -216,14 +213,14 @@ class _SmoothSweeps(RowSweeps):
         self._model[:, 1] = damping * (slopes - bends * self._eta)
         self._charges = _charges(self._lengths, bends)
 
-    def _sweep(self) -> float:
+    def _sweep(self, order: Indices) -> float:
         function = self._function
         if self._is_square:
-            change = self._visit(self._model, isinstance(function.loss, CappedSquare))
+            change = self._visit(order, self._model, isinstance(function.loss, CappedSquare))
         else:
             eta = self._eta + self._offset
             self._take_model(function.evaluate(eta)[1], function.curvature(eta).diagonal(len(eta)))
-            change = self._visit(self._model, may_rest=False)
+            change = self._visit(order, self._model, may_rest=False)
             move = self._seen[:, 0] - self._lengths * change - self._eta
             self._eta += _shortened(move, np.abs(move))
         return self._error(change, self._charges) / self._stretch
@@ -250,7 +247,7 @@ class _ClassSweeps(RowSweeps):
         lead = intercepts[1:] - intercepts[0] if self._design.intercept else []
         return np.append(lead, np.hstack(list(self.w))[:, : len(self.intercept)])
 
-    def _sweep(self) -> float:
+    def _sweep(self, order: Indices) -> float:
         from fitproof.kernels.row_descent import sweep_classes
 
         function, (n, count), change = self._function, self.u.shape, np.empty_like(self.u)
@@ -259,7 +256,7 @@ class _ClassSweeps(RowSweeps):
         self._model[1] = function.evaluate(eta)[1].reshape(count, n).T - self.u
         self._model[2] = self._eta
         state = self._sizes, self._model, change, self.w, self.intercept, step, self._give
-        sweep_classes(*(*self._rows, self._next_order(), *state))
+        sweep_classes(*(*self._rows, order, *state))
         self.u += change
         move = self._model[2] - self._eta
         self._eta += _shortened(move, np.sqrt(np.einsum("ik,ik->i", move, move))[:, None])
@@ -277,8 +274,8 @@ class KinkedSweeps(RowSweeps):
         self._offset = offset
         self._model = np.column_stack([np.ones(len(low)), gains * offset, gains, low, high])
 
-    def _sweep(self) -> float:
-        change = self._visit(self._model, may_rest=True)
+    def _sweep(self, order: Indices) -> float:
+        change = self._visit(order, self._model, may_rest=True)
         eta = self._seen[:, 0] - self._lengths * change
         unit = np.abs(eta).mean() + np.abs(eta + self._offset).mean()
         return float(np.abs(change * self._lengths).max() / (unit or 1.0))
