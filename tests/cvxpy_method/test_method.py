@@ -298,6 +298,25 @@ def test_parameters_are_read_at_each_solve_and_zeros_are_exact():
     assert "+ b" in explain(problem)
 
 
+def test_only_what_holds_a_parameter_changes_between_solves():
+    x, start, price = cp.Variable(P), cp.Parameter(), cp.Parameter(P)
+    twice, held = cp.sum(cp.logistic(X @ x)) - (y > 0) @ (X @ x), cp.abs(cp.diff(x)) <= 0.1
+    cost = cp.sum_squares(x) + twice + twice + price @ x
+    problem = cp.Problem(cp.Minimize(cost), [held, x[0] == start, held])
+    for start.value, price.value in [(0.0, X[0]), (1.0, X[0]), (1.0, X[1])]:
+        agree(problem, duals=False)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_one_norm_of_many_rows_gives_least_squares(noise):
+    rng = np.random.default_rng(5)
+    A, x, b = rng.normal(size=(300, 4)), cp.Variable(4), cp.Variable()
+    target = A @ [1, 2, 3, 4] + 5 + noise * rng.normal(size=300)
+    cp.Problem(cp.Minimize(3 * cp.norm(A @ x + b - target))).solve(method="fitproof")
+    expected = np.linalg.lstsq(np.column_stack([A, np.ones(300)]), target)[0]
+    np.testing.assert_allclose([*x.value, b.value], expected, rtol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("penalty", "solver"),
     [
@@ -349,10 +368,11 @@ def test_a_misreading_cannot_pass(monkeypatch):
     problem = cp.Problem(cp.Minimize(cp.sum_squares(X @ x - y) + cp.norm1(x)), [x >= -0.05])
     expected, parts_of, read = problem.solve(), method.parts_of, method.read
     for name, wrong in [
-        ("parts_of", lambda expression, sign: parts_of(expression, sign)[:1]),
+        ("parts_of", lambda expression, weights: parts_of(expression, 2 * weights)),
         ("read", lambda _: read(x >= -1)),
         ("read", lambda source: fitproof.cvxpy.constraints.Reading(source, read(x >= 0.1).rows)),
     ]:
+        problem = cp.Problem(problem.objective, problem.constraints)
         with monkeypatch.context() as patch:
             patch.setattr(method, name, wrong)
             assert problem.solve(method="fitproof") == pytest.approx(expected, rel=1e-4)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats
-from fitproof.operators.lean import Lean, above, beside
+from fitproof.operators.lean import Lean, above, added, beside
 
 # Atoms that only rearrange entries.
 _MOVES = {
@@ -93,6 +93,8 @@ class Affine:
         )
 
     def scaled(self, factors: Any) -> "Affine":
+        if isinstance(factors, float) and factors == -1:
+            return Affine({key: -block for key, block in self.blocks.items()}, -self.constant)
         factors = spread(factors, self.constant.shape)
         if (factors == 1).all():
             return self
@@ -106,10 +108,7 @@ class Affine:
         return Affine({key: block[rows] for key, block in self.blocks.items()}, self.constant[rows])
 
     def __add__(self, other: "Affine") -> "Affine":
-        blocks = dict(self.blocks)
-        for key, block in other.blocks.items():
-            blocks[key] = blocks[key] + block if key in blocks else block
-        return Affine(blocks, self.constant + other.constant)
+        return total([self, other])
 
     def equals(self, other: "Affine") -> bool:
         if self.blocks.keys() != other.blocks.keys() or not np.array_equal(
@@ -118,6 +117,20 @@ class Affine:
             return False
         pairs = ((block, other.blocks[key]) for key, block in self.blocks.items())
         return all(one is two or not Lean.of(one + -two).values.any() for one, two in pairs)
+
+
+def total(parts: list[Affine]) -> Affine:
+    shares: dict[int, list[Any]] = {}
+    for part in parts:
+        for key, block in part.blocks.items():
+            shares.setdefault(key, []).append(block)
+    blocks = {
+        key: added(each)
+        if len(each) > 1 and all(isinstance(block, Lean) for block in each)
+        else sum(each[1:], each[0])
+        for key, each in shares.items()
+    }
+    return Affine(blocks, sum((part.constant for part in parts[1:]), parts[0].constant))
 
 
 def is_identity(block: Any) -> bool:
@@ -163,13 +176,13 @@ def affine_of(expression: Any) -> Affine:
             {expression.id: Lean.diagonal(np.ones(expression.size))},
             np.zeros(expression.size),
         )
-    if not expression.variables():
+    if expression.is_constant():
         return Affine({}, spread(value_of(expression), shape))
     if "AddExpression" in names:
-        first, *rest = (broadcast(each, shape) for each in args)
-        return sum(rest, first)
+        return total([broadcast(each, shape) for each in args])
     if (found := scaling_of(expression)) is not None:
-        return broadcast(found[0], shape).scaled(spread(found[1], shape))
+        inner, factors = broadcast(found[0], shape), found[1]
+        return inner.scaled(factors if isinstance(factors, float) else spread(factors, shape))
     if "MulExpression" in names and "multiply" not in names:
         return _product(*args)
     if "Sum" in names:
@@ -191,10 +204,10 @@ def scaling_of(expression: Any) -> tuple[Any, Any] | None:
     names, args = kinds(expression), expression.args
     if "NegExpression" in names:
         return args[0], -1.0
-    if "DivExpression" in names and not args[1].variables():
+    if "DivExpression" in names and args[1].is_constant():
         return args[0], 1 / value_of(args[1])
     for one, other in (args, args[::-1]) if "multiply" in names else ():
-        if not one.variables():
+        if one.is_constant():
             return other, value_of(one)
     return None
 
@@ -216,9 +229,9 @@ def broadcast(expression: Any, shape: tuple[int, ...]) -> Affine:
 
 
 def _product(left: Any, right: Any) -> Affine:
-    if (left.variables() and right.variables()) or max(left.ndim, right.ndim) > 2:
+    if not (left.is_constant() or right.is_constant()) or max(left.ndim, right.ndim) > 2:
         raise Unrecognised("it multiplies two variables, or stacks of matrices")
-    is_left = not left.variables()
+    is_left = left.is_constant()
     data, other = (
         value_of(left if is_left else right, keeps_sparse=True),
         right if is_left else left,
@@ -250,6 +263,8 @@ def _moved(expression: Any) -> Affine:
     ]
     moved = expression.numeric(numbers)
     places = np.ravel(moved.toarray() if sparse.issparse(moved) else moved, "F").astype(np.intp)
+    if isinstance(first := expression.args[0], cp.Variable) and len(numbers) == 1 and places.all():
+        return Affine({first.id: Lean.picking(places - 1, first.size)}, np.zeros(len(places)))
     whole = stacked([affine_of(each) for each in expression.args])
     return whole.rows(np.maximum(places - 1, 0)).scaled(1.0 * (places > 0))
 

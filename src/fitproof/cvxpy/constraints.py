@@ -176,9 +176,11 @@ class Constraints:
         """Where several bounds are the same, the first takes the whole multiplier."""
         general, shares, found = iter(multipliers), dict[Reading, Floats](), {}
         for group in self._groups:
-            whole = np.hstack([next(general) for _ in range(len(group[0].sums) or 1)])
-            counts = (len(each.sums if each.rows is None else each.rows.constant) for each in group)
-            shares.update(zip(group, np.split(whole, np.cumsum([*counts])), strict=False))
+            each_one = [np.ravel(next(general)) for _ in range(len(group[0].sums) or 1)]
+            whole, start = np.concatenate(each_one), 0
+            for each in group:
+                count = len(each.sums if each.rows is None else each.rows.constant)
+                shares[each], start = whole[start : start + count], start + count
         left = (
             np.array(multipliers[-1]).ravel()
             if any(self._picks) and np.isfinite([self.lower, self.upper]).any()

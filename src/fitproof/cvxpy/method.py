@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import cvxpy as cp
 import numpy as np
@@ -41,6 +43,7 @@ _INTEGER_GAP = 1e-4
 # How far out a verdict is tried on the user's own expressions.
 _FAR = 1e3
 _OTHER_KINDS = ("gp", "qcp", "nlp", "requires_grad")
+_KEPT = WeakKeyDictionary[Any, dict[Any, Any]]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +64,14 @@ class Translation:
         if len(source.constraints) > MOST_CONSTRAINTS:
             raise Unrecognised("it is quicker on so many separate constraints")
         sign = -1 if isinstance(source.objective, cp.Maximize) else 1
-        parts = merged(parts_of(source.objective.expr, float(sign)))
+        kept = _KEPT.setdefault(source, {})
+        whole = source.objective.expr
+        summands = whole.args if "AddExpression" in kinds(whole) else [whole]
+        read_part = partial(parts_of, weights=float(sign))
+        parts = merged([part for each in _read_once(kept, summands, read_part) for part in each])
         readings, cones = [], 0
-        for each in source.constraints:
-            readings.append(read(each))
+        for reading in _read_once(kept, source.constraints, read):
+            readings.append(reading)
             cones += len(readings[-1].sums)
             if cones > MOST_CONES and not source.is_mixed_integer():
                 raise Unrecognised("it is quicker on so many cones")
@@ -105,6 +112,16 @@ class Translation:
         if self.is_mixed_linear:
             return _INTEGER_GAP
         return _NUCLEAR_TOL if self.problem.form.has_nuclear_norm else DEFAULT_TOL
+
+
+def _read_once(kept: dict[Any, Any], sources: list[Any], reader: Any) -> Iterator[Any]:
+    """What holds no parameter is read once for all of a problem's solves, as CVXPY reads it."""
+    for place, source in enumerate(sources):
+        if (found := kept.get((place, id(source)))) is None:
+            found = source, reader(source)
+            if not source.parameters():
+                kept[place, id(source)] = found
+        yield found[1]
 
 
 class _Ending(NamedTuple):

@@ -47,10 +47,11 @@ class Part:
 def parts_of(expression: Any, weights: Any = 1.0) -> list[Part]:
     """The parts of Σ weights·expression."""
     names, args = kinds(expression), expression.args
-    weights = np.broadcast_to(weights, expression.shape)
+    if getattr(weights, "shape", None) != expression.shape:
+        weights = np.broadcast_to(weights, expression.shape)
     if not weights.any():
         return []
-    if (found := scaling_of(expression)) is not None and expression.variables():
+    if (found := scaling_of(expression)) is not None and not expression.is_constant():
         return _below(found[0], weights * found[1])
     if "Sum" in names:
         return parts_of(args[0], weights.reshape(kept_shape(expression)))
@@ -74,6 +75,8 @@ def parts_of(expression: Any, weights: Any = 1.0) -> list[Part]:
 
 def _below(expression: Any, weights: Floats) -> list[Part]:
     """For an operand that was broadcast, add up the weights of its copies."""
+    if weights.shape == expression.shape:
+        return parts_of(expression, weights)
     shape = (1,) * (weights.ndim - expression.ndim) + expression.shape
     axes = tuple(k for k, side in enumerate(shape) if side == 1)
     return parts_of(expression, weights.sum(axis=axes, keepdims=True).reshape(expression.shape))
@@ -83,7 +86,7 @@ def _dot(expression: Any) -> tuple[Any, Floats] | None:
     """For a constant vector dotted with another: that other, and the constant."""
     if "MulExpression" in kinds(expression) and all(each.ndim == 1 for each in expression.args):
         for one, other in (expression.args, expression.args[::-1]):
-            if not one.variables():
+            if one.is_constant():
                 return other, value_of(one)
     return None
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats
-from fitproof.cvxpy.affine import Unrecognised, as_data, is_identity
+from fitproof.cvxpy.affine import Affine, Unrecognised, as_data, is_identity
 from fitproof.cvxpy.parts import Part
 from fitproof.cvxpy.unknowns import Unknowns
 from fitproof.functions.kinked import GroupNorm
@@ -22,6 +22,7 @@ from fitproof.terms.piecewise_losses import AbsoluteError, Hinge, MaxError, Squa
 from fitproof.terms.term import Objective, Penalty, Shape
 
 _NOTHING = Objective(())
+_FEW_ROWS = 20
 
 
 class Norms(Penalty):
@@ -92,10 +93,19 @@ def _norms(part: Part, unknowns: Unknowns) -> Objective:
         part.z.rows(np.flatnonzero(counts)),
         np.unique(part.extra[counts], return_inverse=True)[1],
     )
+    if len(part.weights) == 1 and _is_tall(z, unknowns):
+        # One norm of many rows is that of their triangular factor, which a cone program takes.
+        R: Any = np.linalg.qr(np.column_stack([unknowns.block(z), z.constant]), mode="r")
+        return Norms(R[:, :-1], R[:, -1], GroupNorm(np.zeros(len(R), np.intp), part.weights))
     if (picks := unknowns.picks(z)) is not None:  # In the coefficients' order, it is a group lasso.
         order = np.argsort(picks[0], kind="stable")
         z, groups = z.rows(order), groups[order]
     return Norms(unknowns.matrix(z), z.constant, GroupNorm(groups, part.weights[part.weights > 0]))
+
+
+def _is_tall(z: Affine, unknowns: Unknowns) -> bool:
+    is_tall = len(z.constant) > 2 * (unknowns.size + 1) + _FEW_ROWS
+    return is_tall and isinstance(unknowns.block(z), np.ndarray)
 
 
 def _penalty(part: Part, unknowns: Unknowns) -> Objective:

@@ -226,6 +226,8 @@ class GroupNorm(Kinked):
         return bool((self.groups.reshape(-1, count) == np.arange(count)).all())
 
     def lengths(self, z: Floats) -> Floats:
+        if len(self.factors) == 1:
+            return np.sqrt([z @ z])
         if self._is_tiled:
             table = z.reshape(-1, len(self.factors))
             return np.asarray(np.sqrt(np.einsum("ij,ij->j", table, table)))

@@ -100,6 +100,8 @@ class DenseMatrix(Matrix):
         return np.zeros(self.shape[1]) if self.shift is None else self.shift
 
     def apply(self, w: Floats) -> Floats:
+        if self.is_as_given and self.array.size <= _FEW_ENTRIES and not self._is_part:
+            return np.asarray(w @ self.array.T)
         if self.reads_in_place(_count(w)):
             from fitproof.kernels import thin
 
@@ -110,6 +112,8 @@ class DenseMatrix(Matrix):
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def adjoint(self, u: Floats) -> Floats:
+        if self.is_as_given and self.array.size <= _FEW_ENTRIES and not self._is_part:
+            return np.asarray(u @ self.array)
         n, p = self.shape
         multiply: Callable[[Floats, Floats], Floats] = np.matmul
         is_thin = p <= _NARROW and self._padded is not None

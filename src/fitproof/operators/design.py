@@ -32,6 +32,8 @@ _SPARSE_FACTOR_COLUMNS = 1500
 # converted would be copied for every product, so they are kept up to 4 MB, where threads take over.
 _HELD_AS_GIVEN, _HELD_CONVERTED = 1 << 15, 1 << 19
 _NARROW = 32
+# So many are written out and read again sooner than SciPy converts a matrix.
+_FEW_CELLS = 4000
 # To convert so few columns is slower still, and their copy is no larger than a fit's own vectors.
 _THIN, _HELD_THIN = 8, 1 << 21
 # In rows above the first length, picking out an entry takes as long as reading the second number.
@@ -281,9 +283,16 @@ class Design:
         return sparse.csr_array(matrix)
 
     def lean(self) -> Lean:
-        """The entries, to put a program together from."""
+        """The entries, to put a program together from. Few are kept."""
+        return self._kept_lean if self.matrix.stored <= _HELD_AS_GIVEN else self._lean()
+
+    @lazy
+    def _kept_lean(self) -> Lean:
+        return self._lean()
+
+    def _lean(self) -> Lean:
         is_full = 2 * self.matrix.stored > self.shape[0] * self.shape[1]
-        if is_full:
+        if is_full or self.shape[0] * self.shape[1] <= _FEW_CELLS:
             return Lean.of(self.dense())
         return Lean.of(self.compressed() if self.intercept else self.matrix.compressed())
 

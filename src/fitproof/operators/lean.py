@@ -32,6 +32,11 @@ class Lean:
         if isinstance(M, Lean):
             return M
         if isinstance(M, np.ndarray):
+            if M.size and M.all():
+                starts = np.arange(0, M.size + 1, width := M.shape[1])
+                return cls(
+                    M.flatten(), np.arange(width)[None].repeat(len(M), 0).ravel(), starts, width
+                )
             rows, columns = np.nonzero(M)
             return cls.listed(M[rows, columns], rows, columns, M.shape)
         if not (M := M.tocsr()).has_canonical_format:
@@ -75,6 +80,13 @@ class Lean:
     def tocsr(self) -> Any:
         return sparse.csr_array((self.values, self.columns, self.starts), self.shape)
 
+    def tocsc(self) -> Any:
+        if len(self.values) > _FEW:
+            return self.tocsr().tocsc()
+        order = self.columns.argsort(kind="stable")
+        starts = self.columns[order].searchsorted(np.arange(self.shape[1] + 1))
+        return sparse.csc_array((self.values[order], self.rows[order], starts), self.shape)
+
     def with_values(self, values: Floats) -> "Lean":
         return Lean(values, self.columns, self.starts, self.shape[1])
 
@@ -108,10 +120,7 @@ class Lean:
     def __add__(self, other: Any) -> Any:
         if not isinstance(other, Lean):
             return self.toarray() + other
-        if len(self.values) + len(other.values) > _FEW:
-            return Lean.of(self.tocsr() + other.tocsr())
-        both, rows = above([self, other]), np.append(self.rows, other.rows)
-        return _summed(both.values, rows, both.columns, self.shape)
+        return added([self, other])
 
     __radd__ = __add__
 
@@ -127,6 +136,8 @@ class Lean:
         return _summed(values, self.rows.repeat(counts), terms.columns, shape)
 
     def __rmatmul__(self, other: Floats) -> Floats:
+        if other.ndim > 1 and max(len(other), 8) * self.shape[0] * self.shape[1] <= 100 * _FEW:
+            return other @ self.toarray()
         if other.ndim > 1 or len(self.values) > _FEW:
             return np.asarray(other @ self.tocsr())
         return _totals(self.columns, self.values * other.repeat(self.counts), self.shape[1])
@@ -143,6 +154,14 @@ def _summed(values: Floats, rows: Indices, columns: Indices, shape: tuple[int, i
         places, which = np.unique(places, return_inverse=True)
         values, (rows, columns) = _totals(which, values, 0), np.divmod(places, shape[1])
     return Lean.listed(values, rows, columns, shape)
+
+
+def added(parts: Sequence[Lean]) -> Lean:
+    if sum(len(part.values) for part in parts) > _FEW:
+        return Lean.of(sum((part.tocsr() for part in parts[1:]), parts[0].tocsr()))
+    each = ((part.values, part.rows, part.columns) for part in parts)
+    values, rows, columns = map(np.concatenate, zip(*each, strict=True))
+    return _summed(values, rows, columns, parts[0].shape)
 
 
 def above(parts: Sequence[Lean]) -> Lean:

@@ -17,6 +17,12 @@ class Budget(Piece):
 
     def standing(self, theta: Floats) -> tuple[float, float]:
         """The breach, and the size of the limit and the terms, which may cancel."""
+        key, last = theta.tobytes(), self.__dict__.get("_last")
+        if last is None or last[0] != key:  # A step asks several times at one point.
+            last = self.__dict__["_last"] = key, self._standing(theta)
+        return last[1]
+
+    def _standing(self, theta: Floats) -> tuple[float, float]:
         values, limit = [part.value_at(theta) for part in self.function.parts], self.limit or 0.0
         return sum(values) - limit, sum(map(abs, values), abs(limit)) or 1.0
 

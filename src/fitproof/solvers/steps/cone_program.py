@@ -59,7 +59,7 @@ def solve_cone_program(
 
     def solve() -> Any:
         listed = [kinds[kind](rows) for kind, rows in cones if rows]
-        matrices = P.tocsr().tocsc(), cost, A.tocsr().tocsc(), sides
+        matrices = P.tocsc(), cost, A.tocsc(), sides
         solver = clarabel.DefaultSolver(*matrices, listed, settings)
         solver.set_termination_callback(lambda _: is_given_up.is_set())
         return solver.solve()
