@@ -148,7 +148,7 @@ def vector(values: Any, name: str, size: int | None = None, unit: str = "row") -
 def non_negative(values: Any, name: str, size: int | None = None, unit: str = "row") -> Floats:
     """As `vector`, with no entry below zero."""
     result = vector(values, name, size, unit)
-    if (result < 0).any():
+    if some(result < 0):
         first = int(np.argmax(result < 0))
         raise InputError(
             say(

@@ -65,7 +65,18 @@ def test_gaps_are_found_in_a_frame_that_lies_row_by_row():
     assert model_data("y ~ .", table).rows.tolist() == [*range(1, 2048), *range(2049, 4999)]
 
 
-@pytest.mark.parametrize("formula", ["y ~ a + `b c`", "y ~ 0 + `b c` + a", "y ~ ."])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ a + `b c`",
+        "y ~ 0 + `b c` + a",
+        "y ~ .",
+        "log(y / `b c`) ~ a",
+        "I(y > 2) ~ a + `b c`",
+        "cbind(y, `b c` - y) ~ a",
+        "cbind(y - 1, `b c` - 9) ~ a",
+    ],
+)
 def test_bare_numbers_give_the_model_of_a_table_that_needs_reading(formula):
     frame = pd.DataFrame(
         {"a": [1, 2, 4, 3, 8, 0], "y": [1.0, 3, 2, 5, 9, 4], "b c": np.r_[3:9] ** 2}

@@ -60,6 +60,23 @@ def test_a_frames_total_is_refused(place, label):
         fp.pca(frame)
 
 
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize(
+    ("place", "rows", "share"),
+    [(60, slice(60), 1.02), (40, slice(40), 1.01), (20, slice(20, 60), 1), (60, slice(20, 60), 1)],
+)
+def test_a_total_among_bare_numbers_is_refused_and_a_giant_is_not(place, rows, share, gaps):
+    frame = shops().drop(columns="shop").assign(z=lambda d: (d.x * d.y).round(2))
+    frame.loc[[5] * gaps] = np.nan
+
+    def with_row(row):
+        return pd.concat([frame[:place], row.round(2).to_frame().T, frame[place:]])
+
+    with pytest.raises(fp.InputError, match="totals"):
+        fp.regress("y ~ x", with_row(frame[rows].sum() * share))
+    assert fp.regress("y ~ x", with_row(frame.sum() * [2.3, 3.1, 1.7])).n == 61 - gaps
+
+
 def kept_or_refused(frame, rows, folder, monkeypatch):
     """Whole, in small pieces and as a frame, no more than these rows are fitted."""
     monkeypatch.setattr(parts, "PIECE_BYTES", 150)

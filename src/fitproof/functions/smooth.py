@@ -309,7 +309,8 @@ class RowSum(SmoothFunction):
 
     def dual_gap(self, eta: Floats, curvature: Curvature, move: Floats, shrink: float) -> float:
         # This spares the logs.
-        if shrink == 1 and self.can_escape and (pace := self.loss.pace(eta)) is not None:
+        is_costly = shrink == 1 and not self.loss.is_polynomial
+        if is_costly and (pace := self.loss.pace(eta)) is not None:
             change = curvature.times(move)
             with np.errstate(all="ignore"):
                 own = change / self.curvature(eta).diagonal(len(eta))

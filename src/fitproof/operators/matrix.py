@@ -127,8 +127,9 @@ def sample_rows(n: int, weights: Floats | None) -> Indices:
     """A hundred or so rows, spread evenly over the weight."""
     if weights is None:
         return np.arange(n) if n <= _SAMPLE_ROWS else (_MARKS * n).astype(np.intp)
-    total = np.cumsum(weights)
-    return np.unique(np.searchsorted(total, _MARKS * total[-1]))
+    total = weights.cumsum()
+    rows = total.searchsorted(_MARKS * total[-1])
+    return np.concatenate([rows[:1], rows[1:][rows[1:] > rows[:-1]]])
 
 
 def centres(sample: Floats) -> Floats:

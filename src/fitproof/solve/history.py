@@ -11,6 +11,7 @@ from fitproof.arrays import Floats, norm
 from fitproof.certificate.certificate import Certificate, OfMaximum
 from fitproof.display.figures import new_figure, plain
 from fitproof.errors import InputError
+from fitproof.functions.smooth import SmoothFunction
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
@@ -48,6 +49,7 @@ class History:
         self.level = 0.0
         self._is_cheap: bool | None = is_wanted or None
         self._slopes: dict[int, tuple[Separable, Floats, Floats]] = {}
+        self._start: tuple[SmoothFunction, Floats, float] | None = None
         self._began = time.perf_counter()
 
     def add(self, objective: float, gradient_norm: float = math.nan) -> None:
@@ -59,7 +61,12 @@ class History:
         is_own = point.loss is program.loss
         is_known = is_own and point.has_prediction and not program.pieces
         objective = steepness = math.nan
-        if self._is_cheap or is_known:
+        is_plain = is_own and not (program.pieces or program.loss.is_quadratic)
+        if self._is_cheap and is_plain and not (is_known or self.rows) and program.loss.is_rowwise:
+            # Newton's whole steps never ask for the start's value.
+            eta, theta = program.loss.predictors(point.theta), point.theta
+            self._start = program.loss.function, eta, program.penalty.value(theta)
+        elif self._is_cheap or is_known:
             objective = program.objective(point if is_own else program.loss.at(point.theta))
         if self._is_cheap and is_known and point.has_gradient:
             parts = program.penalty, point.theta, point.gradient
@@ -72,6 +79,10 @@ class History:
     def table(self, last: float, weight: float = 1.0, constant: float = 0.0) -> Floats:
         """The rows for weight·(objective + constant). The judged one ends them if none does."""
         rows = np.array(self.rows)
+        if self._start is not None:
+            function, eta, penalty = self._start
+            with np.errstate(all="ignore"):
+                rows[0, 1] = function.evaluate(eta)[0] + penalty
         rows[:, 1] += self.level
         rows[-1, 1] = last if math.isnan(rows[-1, 1]) else rows[-1, 1]
         for k, parts in self._slopes.items():

@@ -267,6 +267,8 @@ def _penalties(
     pieces: list[Piece],
 ) -> Program:
     """The loss and these pieces, with the objective's penalties on θ."""
+    if not any(isinstance(term, Penalty) for _, term in objective.parts):
+        return Program(loss, Separable.none(layout.count + math.prod(shape)), tuple(pieces))
     total = Separable.none(math.prod(shape))
     for weight, term in objective.parts:
         if not isinstance(term, Penalty):

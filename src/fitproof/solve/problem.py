@@ -17,6 +17,7 @@ from fitproof.display.text import Text
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import changed
 from fitproof.program.dust import without_doubtful_dust
+from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.solve.attempt import Attempt
 from fitproof.solve.coefficient_names import coefficient_names
@@ -192,6 +193,12 @@ class Problem:
     def _solved(
         self, form: NormalForm, settings: Settings, start: Any = None, progress: bool | None = None
     ) -> Solution:
+        return self._solved_at(form, settings, start, progress)[0]
+
+    def _solved_at(
+        self, form: NormalForm, settings: Settings, start: Any = None, progress: bool | None = None
+    ) -> tuple[Solution, Point]:
+        """With the point that was judged, whose predictions a model's errors need again."""
         settings = settings.suited_to(form)
         history = History(is_wanted=settings.solver is not None)
         with own_threads(is_tiny=_is_small_program(form.program)):
@@ -206,7 +213,7 @@ class Problem:
             warn_stopped(say("The solve", "求解"), lack, settings.cause(attempt.excuse))
         details = {**solution.details, **method}
         solution = changed(solution, steps=steps, step_count=len(history.rows), details=details)
-        return self._stated(solution)
+        return self._stated(solution), attempt.point
 
     def certify(
         self, x: ArrayLike, intercept: float | None = None, *, tol: float | None = None

@@ -40,6 +40,9 @@ def as_returned(form: NormalForm, attempt: Attempt, settings: Settings) -> Setti
     objective, residuals = _closely(program, theta)
     lower, rounding = bound.lower, 0.0
     is_exact = np.abs(residuals).mean() <= _NEARLY_EXACT * blur
+    if program.has_loss and not (is_exact or program.loss.is_quadratic):
+        # A likelihood's argument is no residual, so an exact fit shows only in its value.
+        is_exact = abs(objective) <= _NEARLY_EXACT * program.loss.rounding(point)
     if fit.is_smooth and not is_exact:
         # The plain objective errs with its residuals' rounding, and the excess with its square.
         own = objective if are_equal(theta, point.theta) else _closely(program, point.theta)[0]

@@ -16,10 +16,13 @@ from fitproof.arrays import (
     SMALLEST,
     Floats,
     Indices,
+    every,
+    largest,
     non_negative,
     real_array,
     row_labels,
     shared_index,
+    some,
     vector,
 )
 from fitproof.display.language import say
@@ -181,7 +184,7 @@ class Loss(Term):
                 f"{self!r} on a Dask array works with minimize alone, as the only loss."
             )
         counted = self
-        if self.weights is not None and not self.weights.all():
+        if self.weights is not None and not every(self.weights > 0):
             self.matrix.require_finite()
             counted = self.rows(np.flatnonzero(self.weights))
         intercept = intercept or self.has_own_intercepts
@@ -258,11 +261,11 @@ def _flat(values: Any, shape: Shape | None) -> Any:
 
 def _weights(values: ArrayLike, n: int) -> Floats:
     weights = non_negative(values, "weights", n)
-    if not weights.any():
+    if not some(weights):
         raise InputError(
             say("The weights are all zero, so no row counts.", "权重全为零，没有任何一行起作用。")
         )
-    if not SMALLEST**0.5 <= weights.max() <= LARGEST**0.5:
+    if not SMALLEST**0.5 <= largest(weights) <= LARGEST**0.5:
         raise InputError(
             say(
                 f"The largest weight is {weights.max():g}. Rescale the weights towards 1.",

@@ -98,6 +98,15 @@ def test_many_copies_of_a_table_give_its_fit(name, formula):
     assert_allclose(many.std_error[few.params.index], few.bse / np.sqrt(shrink), rtol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["quasi_poisson", "gamma", "tweedie"])
+@pytest.mark.parametrize("first", [50, 2000, 100_000])
+def test_an_exact_fit_beside_a_far_column_is_proved(name, first):
+    x = np.arange(9)
+    fit = fp.regress("y ~ x", {"x": first + x, "y": np.exp(1 + x / 9)}, FAMILIES[name])
+    assert fit.solution.status == "optimal"
+    assert_allclose(fit.coef, [1 - first / 9, 1 / 9], rtol=1e-12)
+
+
 LOSSES = [
     *((kind(), y) for kind in (LogitLoss, ProbitLoss, CloglogLoss) for y in (0.0, 0.3, 1.0)),
     *((TweedieLoss(1.3), y) for y in (0.0, 2.0)),

@@ -78,18 +78,19 @@ class _Inference:
 
     estimate: Estimate
     asked_cov: str | None
+    is_tiny: bool
     structure: Structure = deferred()
 
     @lazy
     def errors(self) -> Errors:
-        with own_threads():
+        with own_threads(self.is_tiny):
             return errors_of(self.estimate, self.structure, self.asked_cov)
 
     def field(self, name: str) -> Any:
         """One of `_INFERRED`."""
         errors = self.errors
         if name == "statistics":
-            with own_threads():
+            with own_threads(self.is_tiny):
                 return statistics_with(self.estimate, self.structure, errors)
         if name not in _OF_ROOT:
             return getattr(errors, name)
@@ -152,7 +153,9 @@ class FittedRegression(Estimates):
         family, names = estimate.family, estimate.names
         state: Any = None
         structure: Any = partial(Structure.of, family, columns, encoder, aliasing, len(names))
-        inference = _Inference(estimate, None if asked is None else asked.cov, structure)
+        is_tiny = type(estimate) is Estimate and asked and asked.is_tiny_on(estimate.sample.matrix)
+        cov = None if asked is None else asked.cov
+        inference = _Inference(estimate, cov, bool(is_tiny), structure)
         # A fit that keeps its rows in memory leaves all this until it is read, as a bootstrap never
         # does. But errors that may be refused are worked out at once.
         can_wait = estimate.in_memory and rest.get("kept_training") is not None

@@ -1,7 +1,9 @@
 """A column's rows as codes of its distinct values."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,8 @@ from numpy.typing import NDArray
 
 from fitproof.arrays import Indices
 
-# The first rows show whether objects repeat; a shorter column is not worth the look.
+# The first rows show whether objects repeat. No more are hashed by Python sooner than by pandas.
 _GLANCE = 2000
-# So few are hashed by Python sooner than pandas has made its table.
-_FEW = 400
 _OBJECTS = np.dtype(object), pd.array([None], object).dtype
 
 
@@ -44,11 +44,14 @@ def string_codes(cells: Any) -> tuple[Indices, list[str]] | None:
     Arrow serves for its own strings, and a dict for a few objects.
     """
     if (strings := _in_arrow(cells)) is None:
-        few = np.asarray(cells).tolist() if len(cells) <= _FEW and cells.dtype.kind == "O" else []
-        if set(map(type, few)) != {str}:
+        is_short = len(cells) <= _GLANCE and cells.dtype.kind == "O"
+        places = defaultdict[Any, int](count().__next__)
+        try:
+            few = np.asarray(cells).tolist() if is_short else []
+            codes = np.fromiter(map(places.__getitem__, few), np.intp, len(few))
+        except (TypeError, ValueError):  # A cell cannot be hashed, or compared.
             return None
-        places = {cell: k for k, cell in enumerate(dict.fromkeys(few))}
-        return np.fromiter(map(places.__getitem__, few), np.intp, len(few)), list(places)
+        return (codes, list(places)) if set(map(type, places)) == {str} else None
     coded = (strings.chunk(0) if strings.num_chunks == 1 else strings).dictionary_encode()
     coded = coded if strings.num_chunks == 1 else coded.combine_chunks()
     found = coded.indices.fill_null(-1) if coded.null_count else coded.indices

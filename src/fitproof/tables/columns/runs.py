@@ -1,6 +1,7 @@
 """Runs of rows that add up to the row beside them, as a subtotal's parts do."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -22,6 +23,8 @@ def run_that_adds_up(column: Floats, value: float) -> int:
             break
         left -= x if x == x else 0.0
         is_near = is_near or -reach <= left <= reach
+    if not is_near and len(column) <= 64:
+        return 0
     for length in (64, len(column)):
         if some(is_large := np.abs(column[:length]) >= half):
             column = column[: is_large.argmax()]
@@ -33,6 +36,28 @@ def run_that_adds_up(column: Floats, value: float) -> int:
     misses -= value
     count = int(np.abs(misses, out=misses).argmin()) + 1
     return count if count >= FEWEST_PARTS and misses[count - 1] <= _MISS * abs(value) else 0
+
+
+def may_add_up(values: Floats, huge: Iterable[int], share: float) -> bool:
+    """Whether some row that stands out is, in any column, near a sum of other rows.
+
+    The first, the last and each column's largest are held against all those above, below or both,
+    to within this share. The first, the last and the `huge` are held against each run too.
+    """
+    filled = np.where(np.isfinite(values), values, 0)
+    sums = np.concatenate([np.zeros((1, filled.shape[1])), filled.cumsum(axis=0)])
+    rows = np.array([0, len(filled) - 1, *np.abs(filled).argmax(axis=0).tolist()])
+    own = filled[rows]
+    wholes = np.array([sums[rows], sums[-1] - sums[rows + 1], sums[-1] - own])
+    reach = np.maximum(share * np.abs(own), 0.51)  # A total may be rounded.
+    if some((np.abs(wholes - own) <= reach) & (wholes * own != 0)):
+        return True
+    for row in {0, len(filled) - 1, *huge}:
+        above, below = sums[row] - sums[:row], sums[row + 2 :] - sums[row + 1]
+        runs = np.concatenate([above[: 1 - FEWEST_PARTS], below[FEWEST_PARTS - 1 :]])
+        if some(np.abs(runs - filled[row]) < _MISS * np.abs(filled[row])):
+            return True
+    return False
 
 
 def parts_beside(column: Floats, row: int) -> int:

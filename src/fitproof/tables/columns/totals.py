@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from fitproof.tables.columns.ledger import (
 )
 from fitproof.tables.columns.notes import skipped
 from fitproof.tables.columns.numerals import to_number
-from fitproof.tables.columns.runs import FEWEST_PARTS, parts_beside
+from fitproof.tables.columns.runs import FEWEST_PARTS, may_add_up, parts_beside
 from fitproof.tables.columns.summary_labels import SURE, has_label, labels_in, word_of
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.columns.tidying import in_full, tidied
@@ -40,13 +41,21 @@ _SHORT = 4096
 
 
 def may_hold_totals(
-    table: Table, names: Sequence[str] | None = None, is_piece: bool = False, by_label: bool = True
+    table: Table,
+    names: Sequence[str] | None = None,
+    is_piece: bool = False,
+    by_label: bool = True,
+    is_all_judged: bool = False,
 ) -> bool:
-    """A quick look at the edges, and at the largest row of a few columns: these, or a file's."""
+    """A quick look at the edges, and at the largest row of a few columns: these, or a file's.
+
+    If the table `is_all_judged` and has no labels, a huge row must also come near some sum.
+    """
     n = len(table := table.pinned())
     if n <= (0 if is_piece else FEWEST_PARTS):
         return False
     kinds, headers = [dtype.kind for dtype in table.dtypes], table.headers
+    may_have_labels = by_label and ("O" in kinds or table.index.dtype.kind == "O")
     if names is None:
         lead = [k for k, kind in enumerate(kinds) if kind in "iuf"]
         half = LEAD_COLUMNS_OF_FILE // 2
@@ -57,15 +66,17 @@ def may_hold_totals(
     with np.errstate(all="ignore"):
         looks = [_Look.at(numbers_of(table.array_at(k)), is_piece) for k in lead]
         largest, are_totals, parts, first, last = zip(*looks, strict=True) if looks else [()] * 5
-        if any(are_totals):
-            return True
+        if huge := set(compress(largest, are_totals)):
+            is_plain = is_all_judged and not may_have_labels
+            if not is_plain or may_add_up(values_of(table), huge, NEAR_SUM):
+                return True
         for end, are_means in ((0, first), (-1, last)) if looks else ():
             if all(are_means) and (is_piece or _is_unlikely_mean(table, end)):
                 return True
         for k, count in set(zip(largest, parts, strict=True)) if any(parts) else ():
             if count and _is_unlikely_sum(table, k, count):
                 return True
-    if not (by_label and ("O" in kinds or table.index.dtype.kind == "O")):
+    if not may_have_labels:
         return False
     return has_label(table, kinds, {*range(n)[:EDGE], *range(n)[-EDGE:], *largest})
 
@@ -173,12 +184,17 @@ def summary_rows(stored: Table) -> tuple[Indices, Table]:
 
 def refuse_totals(table: Table, names: Sequence[str], rows: Indices) -> None:
     """Refuse a summary among the rows of a frame that are to be fitted. A file has lost its own."""
-    if not (table.is_from_text or table.is_piece) and may_hold_totals(table, names):
+    if table.is_from_text or table.is_piece:
+        return
+    if may_hold_totals(table, names, is_all_judged=(is_all := len(rows) == len(table))):
         table = in_full(table)
-        fitted = table if len(rows) == len(table) else table.rows(rows)
+        fitted = table if is_all else table.rows(rows)
         # A level such as "average" is no reason to look further than in any other table.
         labels = Ledger.suspect_labels(fitted)
-        if labels or may_hold_totals(table, names, by_label=False):
+        sides = [table] if is_all else [table, fitted]
+        if labels or any(
+            may_hold_totals(each, names, by_label=False, is_all_judged=True) for each in sides
+        ):
             refuse_any(Ledger.of(fitted, labels))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from fitproof.arrays import every
+from fitproof.arrays import every, some
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import deferred
@@ -266,35 +266,45 @@ def _of_plain(parsed: Formula, table: Table) -> ModelData | None:
         found[name] = columns.levels(name)
         if not 2 <= len(found[name][1]) <= min(count / 2, _MOST_SWEPT_LEVELS):
             return None
+    further = {role: _role_values(role, f, columns) for role, f in parsed.beside.items()}
+    response: Any
+    if further or not parsed.response.column:
+        response, y = _response(parsed.response.unlearnt(), columns, False)
+        if further and (y is None or some((y == 0) & (further["failures"].to_numpy() == 0))):
+            return None  # A group with no trials is left out.
+    else:
+        response = partial(_labelled, columns, y := cells[0].copy(), parsed.response.name)
     refuse_totals(table, used, columns.rows)
     check_size(len(parsed.terms), count)
     encoder = _shared_encoder(parsed, tuple([(name, *found[name][1]) for name in texts]))
-    factors, name, y = encoder.factors, parsed.response.name, cells[0].copy()
+    factors, first = encoder.factors, len(used) - len(encoder.variables)
     matrix: Matrix
-    if encoder.is_sum_of_columns and encoder.variables == tuple(used[1:]):
-        matrix, offset = DenseMatrix(cells[1:].T.copy()), None
+    if encoder.is_sum_of_columns and encoder.variables == tuple(used[first:]):
+        matrix, offset = DenseMatrix(cells[first:].T.copy()), None
     else:
         values = {
             s: found[str(f.column)][0] if f.levels else f.values(columns)
             for s, f in factors.items()
         }
         matrix, offset = encoder.assemble(values, columns)
-    response: Any = partial(_labelled, columns, y, name)
-    rest = encoder, encoder.measures, Attrition(count, 0, {}), response
-    return ModelData(matrix, name, y, offset, {}, columns.rows, 0, *rest, variables=tuple(used))
+    rest = encoder, encoder.measures, Attrition(count, 0, {}), response, (), parsed.roles
+    return ModelData(
+        matrix, parsed.response.name, y, offset, further, columns.rows, 0, *rest, tuple(used)
+    )
 
 
 @lru_cache(maxsize=32)
 def _in_arithmetic(parsed: Formula) -> frozenset[str] | None:
-    """The response, and the columns in expressions. None if more than levels must be learnt."""
-    response, factors = parsed.response, parsed.factors.values()
-    is_bare = response.column and not (response.wrapper or parsed.roles or parsed.parts)
-    if not is_bare or any(map(names_days, parsed.variables)):
+    """The left side's columns, and those in expressions. None if more than levels are learnt."""
+    left, factors = [parsed.response, *parsed.beside.values()], parsed.evaluated
+    if parsed.parts or parsed.roles not in ((), ("failures",)) or any(f.wrapper for f in left):
+        return None
+    if any(map(names_days, parsed.variables)):
         return None
     if any(f.wrapper not in (None, "offset") or f.compared or f.calls(*CALLS) for f in factors):
         return None
-    numeric = (name for f in factors if f.wrapper or not f.column for name in f.variables)
-    return frozenset([*response.variables, *numeric])
+    numeric = (*left, *(f for f in factors if f.wrapper or not f.column))
+    return frozenset(name for f in numeric for name in f.variables)
 
 
 @lru_cache(maxsize=32)
@@ -306,7 +316,7 @@ def _shared_encoder(parsed: Formula, texts: tuple[tuple[str, ...], ...]) -> Enco
         factor.width = len(factor.levels) or 1
     measures = Measures({name: Measure() for name in parsed.variables if name not in levels})
     coding = code_terms(own.terms, own.intercept)
-    return Encoder(own.response.source, own.intercept, own.factors.values(), coding, measures)
+    return Encoder(own.left, own.intercept, own.factors.values(), coding, measures)
 
 
 def columns_used(
@@ -455,8 +465,10 @@ def _response(
             y = columns.numbers(name).copy()
             return partial(_labelled, columns, y, factor.name), y
         response = _undecoded(columns, name, as_labels)
+    elif (y := factor.numbers(columns).copy()).dtype == np.float64 and not factor.wrapper:
+        return partial(_labelled, columns, y, factor.name), y
     else:
-        response = _labelled(columns, factor.numbers(columns).copy(), factor.name)
+        response = _labelled(columns, y, factor.name)
     kind = columns.table.kinds.get(factor.column or "")
     if isinstance(kind, Labels) and len(kind.counts) == 1 and kind.missing:
         raise InputError(

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -89,8 +90,12 @@ CALLS = dict.fromkeys([*_SIGNATURES, "interaction"], operands)
 
 def calls_in(tree: ast.expr, *names: str) -> list[ast.Call]:
     """The inner ones first."""
-    found = [n for n in ast.walk(tree) if isinstance(n, ast.Call) and function_name(n) in names]
-    return found[::-1]
+    return [call for name, call in _named_calls(tree) if name in names]
+
+
+@lru_cache(maxsize=256)
+def _named_calls(tree: ast.expr) -> list[tuple[str | None, ast.Call]]:
+    return [(function_name(n), n) for n in ast.walk(tree) if isinstance(n, ast.Call)][::-1]
 
 
 def inside(node: ast.expr) -> list[ast.expr]:

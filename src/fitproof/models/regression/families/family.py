@@ -25,6 +25,7 @@ from fitproof.operators.hessian import Hessian
 from fitproof.program.point import Point
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.problem import Problem
+from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, Start
 from fitproof.tables.formula.design import ModelData
 from fitproof.terms.loss import Loss
@@ -494,6 +495,16 @@ class Estimate:
 
     in_memory: ClassVar[bool] = True
 
+    @classmethod
+    def solving(cls, family: Family, sample: Sample, problem: Problem, start: Start | None) -> Self:
+        """For a problem that has no penalty. It keeps the predictions that were judged."""
+        form = problem.form
+        solution, point = problem._solved_at(form, Settings.of(None, None, None), start)
+        estimate = cls(family, sample, solution, form)
+        if point.loss is form.loss and not form.loss.is_quadratic:
+            point.hessian, vars(estimate)["point"] = None, point
+        return estimate
+
     @lazy
     def parameters(self) -> Floats:
         return self.family.parameters(self.sample, self.solution)
@@ -519,7 +530,8 @@ class Estimate:
     @lazy
     def point(self) -> Point:
         """The answer as the engine sees it, with each row's slope and curvature to hand."""
-        return self.form.loss.at(self.form.from_user(self.solution.x, self.solution.intercept, "x"))
+        form, solution = self.form, self.solution
+        return form.loss.at(form.layout.from_user(solution.x.ravel(), solution.intercept))
 
     @lazy
     def arguments(self) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from fitproof.arrays import Floats, Indices, Mask
+from fitproof.arrays import Floats, Indices, Mask, every, some
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.models.regression.families.responses import is_whole, numeric_response, refuse_rows
@@ -21,7 +21,7 @@ def outside_shares(y: Floats) -> tuple[Mask, str]:
 def outside_counts(counts: Floats, has_dispersion: bool) -> tuple[Mask, str]:
     """Fractions would mostly be two measurements, which R's lm() also joins by cbind()."""
     is_whole_enough = has_dispersion | (np.abs(counts - np.rint(counts)) <= 1e-9 * counts)
-    if (is_negative := counts < 0).any() or is_whole_enough.all():
+    if some(is_negative := counts < 0) or every(is_whole_enough):
         return is_negative, say("a count, which is not negative", "不小于零的计数")
     return ~is_whole_enough, say(
         'a whole number of trials (for fractions, use family="quasi_binomial")',
@@ -31,12 +31,13 @@ def outside_counts(counts: Floats, has_dispersion: bool) -> tuple[Mask, str]:
 
 def read_groups(data: ModelData, has_dispersion: bool) -> Sample:
     """Only a family with a dispersion of its own can do without the numbers of trials."""
-    name, y = shown(data.response_name), numeric_response(data.response, "binomial")
-    sample = Sample.of(data, y)
+    y = numeric_response(data.response, "binomial") if data.y is None else data.y
+    name, sample = shown(data.response_name), Sample.of(data, y)
     if "failures" in data.extras:
         sample = _of_counts(data, sample, has_dispersion)
     else:
-        refuse_rows(data.response, *outside_shares(y))
+        if some((outside := outside_shares(y))[0]):
+            refuse_rows(data.response, *outside)
         if sample.weights is None and not has_dispersion:
             raise InputError(
                 say(
@@ -47,7 +48,7 @@ def read_groups(data: ModelData, has_dispersion: bool) -> Sample:
                     'cbind(阳性数, 阴性数)；若比例并非来自计数，请用 family="quasi_binomial"。',
                 )
             )
-    if not sample.y.any() or sample.y.min() == 1:
+    if not some(sample.y) or every(sample.y == 1):
         raise InputError(
             say(
                 f"The response {name} has one class only: every trial has the same outcome.",
@@ -59,8 +60,9 @@ def read_groups(data: ModelData, has_dispersion: bool) -> Sample:
 
 def _of_counts(data: ModelData, sample: Sample, has_dispersion: bool) -> Sample:
     failures = numeric_response(data.extras["failures"], "binomial")
-    for column, values in (data.response, sample.y), (data.extras["failures"], failures):
-        refuse_rows(column, *outside_counts(values, has_dispersion))
+    if some(outside_counts(np.concatenate([sample.y, failures]), has_dispersion)[0]):
+        for column, values in (data.response, sample.y), (data.extras["failures"], failures):
+            refuse_rows(column, *outside_counts(values, has_dispersion))
     trials, given = sample.y + failures, sample.weights
     repeats = given if given is not None and not has_dispersion and is_whole(given) else None
     weights = trials if given is None else trials * given

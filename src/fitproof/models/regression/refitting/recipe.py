@@ -141,8 +141,8 @@ def fit_independent(
         return family.solve(sample, start=start), aliasing
     if problem is None or hessian is None or aliasing.columns:
         return family.fit(sample.columns(aliasing.kept) if aliasing.columns else sample), aliasing
-    solution = problem.solve(start=start or family.first_guess(sample, hessian))
-    return Estimate(family, sample, solution, problem.form), aliasing
+    start = start or family.first_guess(sample, hessian)
+    return Estimate.solving(family, sample, problem, start), aliasing
 
 
 def _require_enough_rows(sample: Sample, aliasing: Aliasing) -> None:
