@@ -48,3 +48,17 @@ def test_dependent_columns_are_handed_on():
     found = fp.minimize(fp.AbsoluteError(np.column_stack([X, X[:, 0]]), y), intercept=True)
     assert (found.solver, found.status) == ("interior_point", "optimal")
     assert found.objective == pytest.approx(2 * _least(X, y, weights, 0.5), rel=1e-9)
+
+
+@pytest.mark.parametrize("strength", [0.5, 8.0])
+@pytest.mark.parametrize("kind", ["plain", "ties", "resampled", "weights", "units"])
+def test_an_l1_penalty_is_one_more_row_for_each_coefficient(kind, strength):
+    X, y, weights = _case(kind)
+    loss = fp.Quantile(X, y, 0.3, weights=weights)
+    found = fp.minimize(loss + strength * fp.L1(), intercept=True)
+    centred, bounds = (X - X.mean(axis=0)).T, np.outer(weights, [-0.7, 0.3])
+    limits = np.vstack([centred, -centred]), np.full(12, strength)
+    dual = linprog(-y, *limits, np.ones((1, len(y))), [0], bounds)
+    assert (found.solver, found.status) == ("pivoting", "optimal")
+    assert found.objective == pytest.approx(-dual.fun, rel=1e-9)
+    assert not found.x[np.abs(centred @ dual.x) < 0.999 * strength].any()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_expit, xlog1py, xlogy
 
-from fitproof.arrays import EPS, Floats
+from fitproof.arrays import EPS, SMALLEST, Floats
 from fitproof.display.language import say
 from fitproof.functions.links import LOGIT
 from fitproof.functions.smooth import RowLoss
@@ -73,14 +73,15 @@ class PoissonLoss(RowLoss):
     is_self_concordant = True
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """With r = η - log y, the loss is y·(exp r - 1 - r); for a count of zero, the mean."""
+        """With q = mean / y, the loss is y·(q - 1 - log q); for a count of zero, the mean."""
         is_zero = y == 0
-        log_ratio = eta - np.log(y + is_zero)
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             mean = np.exp(eta)
-            values = y * (np.expm1(log_ratio) - log_ratio) + mean * is_zero
-            if not np.isfinite(values.sum()):  # exp r can overflow where the mean does not.
-                values = np.where(np.isfinite(values), values, mean - y * (1 + log_ratio))
+            ratio = mean / (y + is_zero)
+            values = y * (ratio - 1 - np.log(ratio)) + mean * is_zero
+            if not (np.isfinite(values.sum()) and ratio.min(initial=1) > SMALLEST):
+                is_sound = np.isfinite(values) & (ratio > SMALLEST)
+                values = np.where(is_sound, values, mean - y * (1 + eta - np.log(y + is_zero)))
         return values, mean - y
 
     def slope(self, eta: Floats, y: Floats) -> Floats:

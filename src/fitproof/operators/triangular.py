@@ -47,7 +47,7 @@ class CholeskyFactor:
     def redundant(self) -> Indices:
         if len(self.kept) == self.size:
             return self.kept[:0]
-        return np.setdiff1d(np.arange(self.size), self.kept)
+        return np.delete(np.arange(self.size), self.kept)
 
     @property
     def order(self) -> Indices:

@@ -92,7 +92,7 @@ class RowSpace(Solver):
         T, times_Q = _by_gram(loss.design, columns, scale, noise) or _by_svd(
             loss.design.columns(columns).dense() * scale, noise
         )
-        others = np.setdiff1d(np.arange(loss.size), columns)
+        others = np.delete(np.arange(loss.size), columns)
         free = loss.design.columns(others).matrix.dense()
         matrix = DenseMatrix(np.hstack([free, T]))
         inner = loss.on(Design(matrix, loss.design.intercept, np.zeros(matrix.shape[1])))

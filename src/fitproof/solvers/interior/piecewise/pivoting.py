@@ -1,4 +1,4 @@
-"""Small LAD and quantile fits, from vertex to vertex."""
+"""Small LAD and quantile fits, with any L1 penalty, from vertex to vertex."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ _MOST_COLUMNS, _MOST_ENTRIES = 64, 120_000
 _MOST_PIVOTS_A_COLUMN = 100
 # Tied rows are moved apart by this share of a typical residual, or pivots could go in circles.
 _NUDGE = 1e-9
+# A row is on its kink if it misses by this share of the largest term.
+_TIED = 1e-13
 
 
 class Pivoting(Solver):
@@ -33,8 +35,8 @@ class Pivoting(Solver):
     @classmethod
     def decline(cls, program: Program) -> str | None:
         h = program.penalty
-        if len(program.pieces) != 1 or program.has_loss or h.has_l1 or h.has_l2 or h.has_bounds:
-            return "it handles one loss alone"
+        if len(program.pieces) != 1 or program.has_loss or h.has_l2 or h.has_bounds:
+            return "it handles one loss, alone or with an L1 penalty"
         piece = program.pieces[0]
         f = piece.function
         is_plain = isinstance(f, Piecewise) and not (
@@ -45,12 +47,24 @@ class Pivoting(Solver):
         return None if _is_small(piece.design) else "the data are not small and tall"
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
-        piece = program.pieces[0]
-        offset = np.zeros(piece.design.shape[0]) if piece.offset is None else piece.offset
-        vertices = Vertices.of(piece.design)
-        if vertices and (found := vertices.best(piece.weighted, offset, start.theta)):
-            point = program.loss.at(found[0])
-            point.duals = [Dual(found[1])]
+        piece, l1 = program.pieces[0], program.penalty.l1
+        f, n, kinked = piece.weighted, piece.design.shape[0], l1.nonzero()[0]
+        offset = np.zeros(n) if piece.offset is None else piece.offset
+        columns = piece.design.transposed()
+        if len(kinked):  # Each penalised coefficient is one more row, of its column's usual size.
+            lengths = np.sqrt(np.vecdot(columns, columns) / n)
+            sizes = np.where(lengths > 0, lengths, 1.0)[kinked]
+            columns = np.hstack([columns, np.eye(len(l1))[:, kinked] * sizes])
+            slopes, offset = l1[kinked] / sizes, np.append(offset, np.zeros(len(kinked)))
+            f = Piecewise(np.append(f.low, -slopes), np.append(f.high, slopes))
+        vertices = Vertices.of_columns(columns)
+        if vertices and (found := vertices.best(f, offset, start.theta)):
+            theta, u = found
+            if len(kinked):
+                parts = np.abs(theta) * lengths
+                theta[kinked[parts[kinked] <= _TIED * parts.max()]] = 0
+            point = program.loss.at(theta)
+            point.duals = [Dual(u[:n])]
             yield point
 
 
@@ -69,9 +83,10 @@ class Vertices:
     @classmethod
     def of(cls, design: Design) -> "Vertices | None":
         """None unless the design is small, and its columns are far from dependent."""
-        if not _is_small(design):
-            return None
-        columns = design.transposed()
+        return cls.of_columns(design.transposed()) if _is_small(design) else None
+
+    @classmethod
+    def of_columns(cls, columns: Floats) -> "Vertices | None":
         gram = columns @ columns.T
         return None if safe_cholesky(gram, np.zeros(len(gram))) is None else cls(columns, gram)
 
@@ -103,7 +118,7 @@ class Vertices:
             u[basis] = lapack.dgetrs(factor, order, -(columns @ u), trans=1)[0]
             wrong = -side * (theta @ columns + offset)
             if wrong.max() > 0:  # A tied row is on either side, by the rounding of the basis's.
-                wrong -= 1e-13 * (np.abs(theta) @ np.abs(chosen.T)).max()
+                wrong -= _TIED * (np.abs(theta) @ np.abs(chosen.T)).max()
             inside = f.project_dual(u)
             if wrong.max() <= 0 and every(np.abs(u - inside) <= 10 * SLACK * (high - low)):
                 return theta, inside
