@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import fitproof.cvxpy
-from fitproof.cvxpy import explain, method
+from fitproof.cvxpy import explain, translation
 
 N, P = 30, 8
 
@@ -366,7 +366,7 @@ def test_cvxpys_own_errors_come_through():
 
 def test_a_misreading_cannot_pass(monkeypatch):
     problem = cp.Problem(cp.Minimize(cp.sum_squares(X @ x - y) + cp.norm1(x)), [x >= -0.05])
-    expected, parts_of, read = problem.solve(), method.parts_of, method.read
+    expected, parts_of, read = problem.solve(), translation.parts_of, translation.read
     for name, wrong in [
         ("parts_of", lambda expression, weights: parts_of(expression, 2 * weights)),
         ("read", lambda _: read(x >= -1)),
@@ -374,6 +374,15 @@ def test_a_misreading_cannot_pass(monkeypatch):
     ]:
         problem = cp.Problem(problem.objective, problem.constraints)
         with monkeypatch.context() as patch:
-            patch.setattr(method, name, wrong)
+            patch.setattr(translation, name, wrong)
             assert problem.solve(method="fitproof") == pytest.approx(expected, rel=1e-4)
         assert "did not confirm" in explain(problem)
+
+
+def test_entries_outside_a_mask_are_left_out():
+    W, mask = cp.Variable(Y.shape), 1.0 * (np.arange(20).reshape(Y.shape) % 9 > 0)
+    misses = cp.multiply(mask, W - Y)
+    for objective, held in [(0, [misses == 0]), (cp.sum_squares(misses), [])]:
+        problem = cp.Problem(cp.Minimize(cp.normNuc(W) + objective), held)
+        assert "solver      singular_values" in explain(problem)
+        agree(problem)

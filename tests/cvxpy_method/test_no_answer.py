@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fitproof.cvxpy import explain, method
+from fitproof.cvxpy import explain, translation
 from fitproof.cvxpy.constraints import Reading
 
 KINDS = ("linear", "quadratic", "whole", "cone", "ball", "fit")
@@ -80,7 +80,7 @@ def test_the_duals_add_the_constraints_up_to_a_contradiction(kind, shape):
     assert totals[0] > 0
 
 
-x = cp.Variable(6)
+x, W = cp.Variable(6, name="x"), cp.Variable((2, 3), name="W")
 tall = np.random.default_rng(0).normal(size=(20, 7))
 
 
@@ -95,7 +95,8 @@ tall = np.random.default_rng(0).normal(size=(20, 7))
         (cp.norm1(x), [tall[:, :6] @ x == tall[:, 6]], "infeasible", "These conflict"),
         (x[0], [x[1] + x[2] <= 0, x[1] + x[2] >= 1], "infeasible", "These conflict"),
         (cp.sum(x), [x <= 1], "unbounded", "falls for ever"),
-        (cp.norm1(x) + 2 * x[0], [x[1] + x[2] == 3], "unbounded", "along w[0]"),
+        (cp.norm1(x) + 2 * x[0], [x[1] + x[2] == 3], "unbounded", "along x[0]"),
+        (cp.norm1(x) + cp.sum(cp.abs(W)) + 2 * W[0, 1], [], "unbounded", "along W[0, 1]"),
     ],
 )
 def test_the_cause_is_told_when_it_is_asked_for(objective, held, status, words):
@@ -121,8 +122,8 @@ def test_an_answer_far_out_is_no_ray_and_no_conflict():
 @pytest.mark.parametrize("wrong", [cp.sum(x) <= -1, cp.sum(x) >= -1])
 def test_a_misreading_gives_no_verdict(monkeypatch, wrong):
     problem = cp.Problem(cp.Maximize(cp.sum(x)), [cp.sum(x) <= 1, x >= 0])
-    read, first = method.read, problem.constraints[0]
+    read, first = translation.read, problem.constraints[0]
     monkeypatch.setattr(
-        method, "read", lambda c: Reading(c, read(wrong).rows) if c is first else read(c)
+        translation, "read", lambda c: Reading(c, read(wrong).rows) if c is first else read(c)
     )
     assert problem.solve(method="fitproof") == pytest.approx(1)

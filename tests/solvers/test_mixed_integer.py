@@ -145,3 +145,12 @@ def test_a_limit_on_binaries_is_exact_beside_an_intercept():
     problem = fp.Problem(fp.AbsoluteError([[1, 0], [0, 1], [0, 0]], [1, 1, 0]), rules, True)
     assert problem.certify([1, 0], 0.0).feasible
     assert not problem.certify([1, 1], 0.0).feasible
+
+
+def test_an_assignment_is_proved_by_its_relaxation():
+    costs = np.random.default_rng(0).integers(1, 99, (7, 7))
+    sums = np.vstack([np.kron(np.eye(7), np.ones(7)), np.kron(np.ones(7), np.eye(7))])
+    for whole in ([fp.Binary()], [fp.Integer(), fp.NonNegative()]):
+        found = fp.minimize(fp.Linear(costs.ravel()), [fp.Equal(sums, 1), *whole])
+        assert found.objective == costs[optimize.linear_sum_assignment(costs)].sum()
+        assert (found.status, found.certificate.kind) == ("optimal", "duality_gap")

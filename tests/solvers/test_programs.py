@@ -1,6 +1,8 @@
 """Linear and quadratic programs, against constructed optima and SciPy."""
 
 import itertools
+import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -168,3 +170,40 @@ def test_a_conflict_is_named_whatever_the_units(seed):
     rules = [fp.AtMost(A * np.outer(rows, columns), b * rows), fp.NonNegative()]
     with pytest.raises(fp.InfeasibleError, match=r"These conflict: .*row 12"):
         fp.minimize(fp.Linear(rng.normal(size=8) * columns), rules[: 1 + seed % 2])
+
+
+def test_a_time_limit_does_not_wait_for_the_cone_solvers_factor(monkeypatch):
+    import clarabel
+
+    limits, is_released, has_ended = [], threading.Event(), threading.Event()
+
+    def endless_factor(*arguments):
+        limits.append(arguments[-1].time_limit)
+        is_released.wait(60)
+        has_ended.set()
+        raise RuntimeError
+
+    def monotonic():
+        """A clock that stands still until the factor has begun."""
+        return 1e3 * len(limits)
+
+    rng = np.random.default_rng(0)
+    loss = fp.AbsoluteError(rng.normal(size=(300, 10)), rng.normal(size=300))
+    monkeypatch.setattr(clarabel, "DefaultSolver", endless_factor)
+    monkeypatch.setattr(time, "monotonic", monotonic)
+    try:
+        with pytest.warns(fp.StoppedWarning, match="time limit"):
+            fp.minimize(loss + fp.GroupL2(np.arange(10) // 5), solver="clarabel", time_limit=0.5)
+        assert (limits, has_ended.is_set()) == ([0.5], False)
+    finally:
+        is_released.set()
+
+
+@pytest.mark.parametrize("room", [0.0, 1.0])
+def test_a_projection_on_many_tangled_rows_meets_its_conditions(room):
+    rng = np.random.default_rng(0)
+    A = sparse.random(500, 500, 0.012, rng=rng, data_rvs=lambda k: rng.normal(size=k))
+    x, binds = rng.normal(size=500), rng.random(500) < 0.3
+    cost = -x - A.T @ (binds * rng.random(500))
+    rows = fp.AtMost(A, A @ x + ~binds * (0.01 + room * rng.random(500)))
+    assert_allclose(fp.minimize(0.5 * fp.SquaredL2() + fp.Linear(cost), rows).x, x, atol=1e-10)

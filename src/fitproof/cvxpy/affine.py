@@ -12,7 +12,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Mask
 from fitproof.operators.lean import Lean, above, added, beside
 
 # Atoms that only rearrange entries.
@@ -106,6 +106,13 @@ class Affine:
 
     def rows(self, rows: Any) -> "Affine":
         return Affine({key: block[rows] for key, block in self.blocks.items()}, self.constant[rows])
+
+    def is_used(self) -> Mask:
+        """The rows that are not simply zero, as those outside a mask are."""
+        used = self.constant != 0
+        for block in self.blocks.values():
+            used |= block.without_zeros().counts > 0 if isinstance(block, Lean) else block.any(1)
+        return np.asarray(used)
 
     def __add__(self, other: "Affine") -> "Affine":
         return total([self, other])

@@ -58,7 +58,7 @@ class Reading:
 def read(constraint: Any) -> Reading:
     names = kinds(constraint)
     if is_equality(constraint):
-        return Reading(constraint, affine_of(constraint.expr), True)
+        return _equality(constraint)
     if not names & {"Inequality", "NonNeg", "NonPos", "SOC"}:
         raise Unrecognised(
             f"a constraint of the kind {type(constraint).__name__} is not one of fitproof's"
@@ -89,6 +89,16 @@ def read(constraint: Any) -> Reading:
         side = Part("linear", rest, np.array([limit]))
         return Reading(constraint, sums=[[square, side]], to_dual=lambda found: 2 * limit * found)
     return Reading(constraint, sums=[parts])
+
+
+def _equality(constraint: Any) -> Reading:
+    rows = affine_of(constraint.expr)
+    if (is_used := rows.is_used()).all() or not is_used.any():
+        return Reading(constraint, rows, True)
+    used = np.flatnonzero(is_used)
+    return Reading(
+        constraint, rows.rows(used), True, to_dual=lambda u: np.bincount(used, u, len(is_used))
+    )
 
 
 def is_equality(constraint: Any) -> bool:

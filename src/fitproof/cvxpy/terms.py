@@ -1,5 +1,6 @@
 """Each part as one of the engine's terms, in the spelling that its fastest solvers know."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,9 @@ def term_of(part: Part, unknowns: Unknowns) -> tuple[Objective, float]:
         return _norms(part, unknowns), 0.0
     if part.kind in ("square", "abs") and not z.constant.any() and unknowns.shifts(z) is None:
         return _penalty(part, unknowns), 0.0
+    if part.kind in ("square", "abs", "huber") and not (is_used := z.is_used()).all():
+        used = np.flatnonzero(is_used) if is_used.any() else np.arange(1)
+        part = replace(part, z=z.rows(used), weights=weights[used])
     return _loss(part, unknowns), 0.0
 
 

@@ -59,6 +59,14 @@ class Unknowns:
         (first, *others) = self.variables
         return None if others or first.ndim != 2 else tuple(first.shape[::-1])
 
+    def names(self) -> list[str]:
+        """Of the coefficients, which list each variable's entries column by column."""
+        return [
+            variable.name() + (str(list(place[::-1])) if place else "")
+            for variable in self.variables
+            for place in np.ndindex(variable.shape[::-1])
+        ]
+
     def declared(self, attribute: str) -> Mask:
         """The coefficients that are "integer", or "boolean"."""
         masks = []

@@ -309,6 +309,8 @@ class Driver:
                 bound if bound.shortfall(tol**0.5) > 1 else judge([program], [point], tol)[0]
                 for bound, program, point in rough
             ]
+        if self._settings.out_of_time and not any(p.duals or p.theta.any() for p in points):
+            tol = 1.0  # No solver has got anywhere, and a close bound would take long.
         bounds = judge(programs, points, tol)
         for index, (point, program) in enumerate(zip(points, programs, strict=True)):
             if not bounds[index].attained and self._refuse_if_separated(program, point):

@@ -176,3 +176,12 @@ def test_a_large_program_is_told_briefly(file):
     assert len(plan.summary().splitlines()) < 120
     assert "40 of the 500 variables" in words(plan)
     assert plan.variables["value"].tolist() == [0, 1] * 250
+
+
+def test_a_plot_of_many_variables_leaves_out_the_zeros(tmp_path):
+    profit = " + ".join(f"{j + 1} p{j}" for j in range(30))
+    used = " + ".join(f"p{j}" for j in range(30))
+    (path := tmp_path / "many.lp").write_text(f"max {profit}\nst\n{used} <= 5\np29 <= 2\nend\n")
+    panel = fp.read_problem(path).solve().plot().axes[0]
+    assert [label.get_text() for label in panel.get_yticklabels()] == ["p28", "p29"]
+    assert panel.get_title() == "The plan (the others are 0)"

@@ -316,10 +316,13 @@ def chart(found: Sensitivity) -> "Figure":
         bars[local(_HEADERS[column]).capitalize()] = values[np.isfinite(values)]
     drawing, panels = new_figure(1, len(bars))
     for panel, (title, values) in zip(panels, bars.items(), strict=True):
-        chosen, is_cut = _some(values.to_frame(), values.abs(), _MOST_BARS)
+        has_zeros = len(values) > _MOST_BARS and 0 < np.count_nonzero(values) < len(values)
+        shown = values[values != 0] if has_zeros else values
+        chosen, is_cut = _some(shown.to_frame(), shown.abs(), _MOST_BARS)
         places = -np.arange(len(chosen))
         panel.barh(places, chosen.iloc[:, 0], height=0.6)
         panel.set_yticks(places, [short(name) for name in chosen.index])
         largest = say(f" (the {_MOST_BARS} largest)", f"（绝对值最大的 {_MOST_BARS} 个）")
-        panel.set_title(title + largest * is_cut)
+        rest = say(" (the others are 0)", "（其余为 0）") if has_zeros else ""
+        panel.set_title(title + (largest if is_cut and values.any() else rest))
     return drawing

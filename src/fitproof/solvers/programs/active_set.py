@@ -20,6 +20,8 @@ Doubt = Callable[[Floats | None, Floats | None], None]
 _MET = 1e-13
 # What rounding leaves of a zero.
 _DUST = 1e-18
+# Guesses that are settling change this share of the last one's changes at most, and a few more.
+_GAIN, _STRAY = 0.7, 5
 
 
 class Ends:
@@ -60,14 +62,23 @@ def on_sides(form: StandardForm, v: Floats, y: Floats, sides: Floats) -> Answer 
     return v, y
 
 
-def settled(form: StandardForm, v: Floats, y: Floats, steps: int) -> Answer | None:
-    """The answer on the first guess that it bears out, unless the guesses go round."""
-    sides, seen = Ends(form, v, y).guess(), set[bytes]()
+def settled(
+    form: StandardForm, v: Floats, y: Floats, steps: int, must_gain: bool = False
+) -> Answer | None:
+    """The answer on the first guess that it bears out, unless the guesses go round.
+
+    Where they `must_gain`, each has to change fewer sides than the one before.
+    """
+    sides, seen, most = Ends(form, v, y).guess(), set[bytes](), np.inf
     while len(seen) < steps and sides.tobytes() not in seen:
         seen.add(sides.tobytes())
         if (found := on_sides(form, v, y, sides)) is None:
             break
         (v, y), before = found, sides
-        if ((sides := Ends(form, v, y).corrected(sides)) == before).all():
+        sides = Ends(form, v, y).corrected(sides)
+        if not (changes := np.count_nonzero(sides != before)):
             return found
+        if must_gain and changes > most:
+            break
+        most = _GAIN * changes + _STRAY
     return None

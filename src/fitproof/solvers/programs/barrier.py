@@ -13,6 +13,7 @@ from fitproof.solvers.steps.cone_program import solve_cone_program
 _TIGHT, _MOST_STEPS = 1e-12, 100
 # Operations in one factorisation, sparse or dense, for a whole solve of a second or so.
 _BRIEF_SPARSE, _BRIEF_DENSE = 2e9, 3e9
+_COSTLY, _PER_ENTRY = 1e8, 2e4
 
 
 def is_dense(form: StandardForm) -> bool:
@@ -24,10 +25,25 @@ def is_brief(form: StandardForm) -> bool:
     m, n = form.A.shape
     if is_dense(form):
         return bool(n**3 / 3 + m * n**2 <= _BRIEF_DENSE)
-    if (n + m) ** 3 / 3 <= _BRIEF_SPARSE:
-        return True
+    return (n + m) ** 3 / 3 <= _BRIEF_SPARSE or _banded_work(form) <= _BRIEF_SPARSE
+
+
+def fills_in(form: StandardForm) -> bool:
+    """Whether a sparse program's factor on all of its rows is costly, and far larger than it is."""
+    if is_dense(form) or sum(form.A.shape) ** 3 / 3 <= _COSTLY:
+        return False
+    return _banded_work(form) > max(_COSTLY, _PER_ENTRY * (form.A.nnz + form.Q.nnz))
+
+
+def may_run_away(form: StandardForm) -> bool:
+    """Whether a cost pulls an unknown with no square towards a side that no bound closes."""
+    is_open = np.isinf(np.where(form.cost > 0, form.lower, form.upper))
+    return bool((is_open & (form.cost != 0) & (form.Q.diagonal() == 0)).any())
+
+
+def _banded_work(form: StandardForm) -> float:
     pattern = sparse.block_array([[form.Q, form.At], [form.A, None]], format="csr")
-    return bool((n + m) * bandwidth(pattern) ** 2 <= _BRIEF_SPARSE)
+    return sum(form.A.shape) * float(bandwidth(pattern)) ** 2
 
 
 def by_clarabel(form: StandardForm, deadline: float, doubt: Doubt) -> Answer | None:

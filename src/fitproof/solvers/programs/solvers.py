@@ -14,7 +14,14 @@ from fitproof.program.standard_form import StandardForm, Units, is_piecewise_lin
 from fitproof.solvers.interior.piecewise.solver import InteriorPoint
 from fitproof.solvers.programs.active_set import Answer, Doubt, Ends, on_sides, settled
 from fitproof.solvers.programs.augmented_lagrangian import rounds
-from fitproof.solvers.programs.barrier import by_clarabel, by_piqp, is_brief, is_dense
+from fitproof.solvers.programs.barrier import (
+    by_clarabel,
+    by_piqp,
+    fills_in,
+    is_brief,
+    is_dense,
+    may_run_away,
+)
 from fitproof.solvers.programs.highs import Highs
 from fitproof.solvers.solver import Clue, Context, Solver
 
@@ -146,10 +153,15 @@ class Barrier(_ProgramSolver):
         is_quick, units = is_brief(form), Units.balancing(form)
         # The libraries' tolerances are partly absolute, so they mostly do best in these units.
         balanced = form.in_units(units)
-        if has_few_rows or (not has_sides and is_quick):
+        # Each step of an interior point factors all rows, and each of the active set's only a part.
+        is_bowl = 0.25 <= len(form.low) / len(form.cost) <= 2 and (form.Q.diagonal() > 0).all()
+        is_sparing = is_bowl and (form.low < form.high).all() and fills_in(form)
+        if is_quick and may_run_away(form) and fills_in(form):
+            is_quick = False  # PIQP takes a hundred steps to see that a program is unbounded.
+        if has_few_rows or is_sparing or (not has_sides and is_quick):
             # Equalities alone take one step. With few rows, the steps soon factor only a part of Q.
             start = np.clip(0, balanced.lower, balanced.upper), np.zeros(len(form.low))
-            if found := settled(balanced, *start, _COLD_STEPS):
+            if found := settled(balanced, *start, _COLD_STEPS, must_gain=bool(is_sparing)):
                 yield units.out_of(*found)
         if is_quick and (found := by_piqp(balanced, _in_units(doubt, units))):
             yield from self._polished(form, *units.out_of(*found))

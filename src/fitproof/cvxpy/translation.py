@@ -1,0 +1,105 @@
+"""A whole CVXPY problem as one of the engine's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import cvxpy as cp
+
+from fitproof.cvxpy.affine import Unrecognised, kinds
+from fitproof.cvxpy.constraints import Constraints, read
+from fitproof.cvxpy.merging import merged
+from fitproof.cvxpy.pace import MOST_CONES, MOST_CONSTRAINTS, chosen_solver
+from fitproof.cvxpy.parts import parts_of
+from fitproof.cvxpy.terms import term_of
+from fitproof.cvxpy.unknowns import Unknowns
+from fitproof.solve.problem import Problem
+from fitproof.solve.settings import DEFAULT_TOL
+from fitproof.solvers.nonconvex.mixed import MixedLinear
+from fitproof.terms.term import Objective
+
+# Splitting gains its last digits slowly.
+_NUCLEAR_TOL = 1e-7
+# The gap at which CVXPY's HiGHS stops.
+_INTEGER_GAP = 1e-4
+_KEPT = WeakKeyDictionary[Any, dict[Any, Any]]()
+
+
+@dataclass(frozen=True, eq=False)
+class Translation:
+    """The user's objective is sign·(the problem's + constant)."""
+
+    problem: Problem
+    sign: int
+    constant: float
+    unknowns: Unknowns
+    constraints: Constraints
+    solver: str | None
+
+    @classmethod
+    def of(cls, source: Any) -> "Translation":
+        if not source.variables() or not source.is_dcp():
+            raise Unrecognised("it has no variable, or does not follow CVXPY's rules of convexity")
+        if len(source.constraints) > MOST_CONSTRAINTS:
+            raise Unrecognised("it is quicker on so many separate constraints")
+        sign = -1 if isinstance(source.objective, cp.Maximize) else 1
+        kept = _KEPT.setdefault(source, {})
+        whole = source.objective.expr
+        summands = whole.args if "AddExpression" in kinds(whole) else [whole]
+        read_part = partial(parts_of, weights=float(sign))
+        parts = merged([part for each in _read_once(kept, summands, read_part) for part in each])
+        readings, cones = [], 0
+        for reading in _read_once(kept, source.constraints, read):
+            readings.append(reading)
+            cones += len(readings[-1].sums)
+            if cones > MOST_CONES and not source.is_mixed_integer():
+                raise Unrecognised("it is quicker on so many cones")
+        limited = [part for each in readings for parts in each.sums for part in parts]
+        unknowns = Unknowns.of(
+            source.variables(),
+            parts + limited,
+            [each.rows for each in readings if each.rows is not None],
+        )
+        terms = [term_of(part, unknowns) for part in parts]
+        objective = Objective(tuple(each for term, _ in terms for each in term.parts))
+        if not objective.parts:
+            raise Unrecognised("its objective is constant")
+        constraints = Constraints(unknowns, readings)
+        is_matrix = any(p.kind == "nuclear" for p in parts + limited) or any(
+            v.attributes["PSD"] for v in unknowns.variables
+        )
+        shape = (unknowns.matrix_shape if is_matrix else None) or (unknowns.size,)
+        problem = Problem(
+            objective, constraints.listed(), unknowns.intercept is not None, shape=shape
+        )
+        constant = sum(each for _, each in terms)
+        return cls(problem, sign, constant, unknowns, constraints, chosen_solver(problem.form))
+
+    @property
+    def is_mixed_linear(self) -> bool:
+        program = self.problem.form.program
+        return program.is_whole is not None and MixedLinear.decline(program) is None
+
+    @property
+    def is_continuous_and_flat(self) -> bool:
+        """Whether every constraint is linear, and no unknown is whole."""
+        is_flat = all(each.rows is not None for each in self.constraints.readings)
+        return is_flat and self.problem.form.program.is_whole is None
+
+    @property
+    def default_tol(self) -> float:
+        if self.is_mixed_linear:
+            return _INTEGER_GAP
+        return _NUCLEAR_TOL if self.problem.form.has_nuclear_norm else DEFAULT_TOL
+
+
+def _read_once(kept: dict[Any, Any], sources: list[Any], reader: Any) -> Iterator[Any]:
+    """What holds no parameter is read once for all of a problem's solves, as CVXPY reads it."""
+    for place, source in enumerate(sources):
+        if (found := kept.get((place, id(source)))) is None:
+            found = source, reader(source)
+            if not source.parameters():
+                kept[place, id(source)] = found
+        yield found[1]
