@@ -381,11 +381,12 @@ def test_leave_one_out_beside_a_repeated_row_in_huge_units(form):
 
 @pytest.mark.parametrize(("intercept", "unit"), [(True, 1), (False, 1), (True, 900)])
 @pytest.mark.parametrize("shape", [(620, 510), (510, 620)])
+@pytest.mark.parametrize("count", [5, 40])
 @threadpool_limits.wrap(limits=1)
-def test_leaving_one_out_of_large_square_data_matches_refits(shape, intercept, unit):
+def test_leaving_one_out_of_large_square_data_matches_refits(count, shape, intercept, unit):
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=shape) + 0.3, rng.normal(size=(shape[0], 2))
-    weights, alphas = rng.uniform(0.5, 2, len(X)), np.geomspace(5, 500, 7)
+    weights, alphas = rng.uniform(0.5, 2, len(X)), np.geomspace(5, 500, count)
     X[:, 0] *= unit
     model = ours.RidgeCV(alphas, fit_intercept=intercept, store_cv_results=True).fit(X, Y, weights)
     for row, k in [(0, 0), (len(X) - 1, 4)]:
@@ -394,15 +395,39 @@ def test_leaving_one_out_of_large_square_data_matches_refits(shape, intercept, u
         errors = refit.fit(X[kept], Y[kept], weights[kept]).predict(X[[row]])[0] - Y[row]
         assert_allclose(model.cv_results_[row, :, k], weights[row] * errors**2, rtol=1e-7)
     assert -model.best_score_ == pytest.approx(model.cv_results_.mean(axis=(0, 1)).min())
+    whole = linear_model.Ridge(model.alpha_, fit_intercept=intercept).fit(X, Y, weights)
+    assert_allclose(model.coef_, whole.coef_, atol=1e-9)
+    assert_allclose(model.intercept_, whole.intercept_, atol=1e-9)
 
 
-def test_leaving_one_out_of_tall_data_needs_less_than_a_copy_of_x():
+@pytest.mark.parametrize(
+    ("shape", "count"),
+    [((100_000, 20), 60), ((1300, 900), 3), ((900, 1300), 3), ((1400, 800), 40), ((800, 1400), 40)],
+)
+def test_leaving_one_out_needs_less_than_a_copy_of_x(shape, count):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(100_000, 20)), rng.normal(size=100_000)
-    model = ours.RidgeCV(np.geomspace(0.1, 1e4, 60)).fit(X, y)
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    X[:, 0] *= 1e4 if (shape, count) == ((1300, 900), 3) else 1
+    model = ours.RidgeCV(np.geomspace(10, 1e4, count)).fit(X, y)
+    assert peak_memory(model, X, y) < X.nbytes
+
+
+def test_a_lasso_with_most_columns_active_is_tuned_in_less_than_a_copy_of_x():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1800, 1800))
+    y, rows = X[:, :180] @ rng.normal(size=180) + rng.normal(size=1800), np.arange(1800)
+    model = ours.LassoCV(alphas=40, cv=[(rows[:1440], rows[1440:])]).fit(X, y)
+    assert peak_memory(model, X, y) < X.nbytes
+    last = ours.Lasso(model.alphas_[-1]).fit(X[:1440], y[:1440])
+    assert np.count_nonzero(last.coef_) > 1100
+    errors = last.predict(X[1440:]) - y[1440:]
+    assert model.mse_path_[-1] == pytest.approx(np.mean(errors**2), rel=1e-6)
+
+
+def peak_memory(model, X, y):
     tracemalloc.start()
     try:
         model.fit(X, y)
-        assert tracemalloc.get_traced_memory()[1] < X.nbytes
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -11,6 +11,7 @@ from scipy import sparse
 import fitproof as fp
 from fitproof.program import restriction
 from fitproof.solvers.descent import continuation
+from fitproof.solvers.steps import gram_quadratic
 
 
 def with_peak_memory(work):
@@ -101,6 +102,24 @@ def test_a_wide_path_near_saturation_holds_no_gram_matrix_of_all_columns(kind, m
     assert np.count_nonzero(path.x[-1]) > 240
     assert_optimal(replace(case, l1=strengths[-1]), path[-1])
     assert peak < 8 * 2400**2 / 2
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.5])
+@pytest.mark.parametrize("kind", ["squared", "logistic"])
+def test_a_gram_matrix_that_shares_its_square_with_its_factor(kind, ridge, monkeypatch):
+    monkeypatch.setattr(gram_quadratic, "_SHARED", 30)
+    monkeypatch.setattr(gram_quadratic, "_LARGE", 30)
+    monkeypatch.setattr(restriction, "_ANY_SHARE", 0)
+    monkeypatch.setattr(continuation, "_MOST_ENTRIES", 0)
+    case, strengths = draw(kind, 300, 280, extras=True), np.geomspace(30, 0.1, 25)
+    case.X[:, -20:] = case.X[:, :20]
+    penalty = fp.L1() + ridge * fp.SquaredL2()
+    path = fp.path(case.loss(), penalty, strengths, intercept=case.intercept)
+    assert path[-1].solver == "coordinate_descent"
+    for k in (10, 24):
+        one = replace(case, l1=strengths[k], l2=ridge * strengths[k])
+        assert_optimal(one, path[k])
+        assert_optimal(one, one.solve())
 
 
 @pytest.mark.parametrize("flaw", ["rare column", "periodic labels", "separated sample", "outlier"])

@@ -21,7 +21,7 @@ from fitproof.estimators.checks import (
 )
 from fitproof.operators.convert import as_matrix
 from fitproof.solve.problem import Constraints, Problem
-from fitproof.solve.solution import Solution
+from fitproof.solve.solution import Solution, Start
 from fitproof.terms.constraints import NonNegative
 from fitproof.terms.loss import Loss
 from fitproof.terms.losses import SquaredError
@@ -94,9 +94,11 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         acting = Objective(tuple(part for part in objective.parts if part[0]))
         return Problem(acting, self._constraints(), self._has_intercept())
 
-    def _solve(self, X: Any, loss: Loss, problem: Problem, levels: Any = ()) -> Answer:
+    def _solve(
+        self, X: Any, loss: Loss, problem: Problem, levels: Any = (), start: Any = None
+    ) -> Answer:
         with own_threads():
-            solution = problem.solve(tol=self._tol())
+            solution = problem.solve(tol=self._tol(), start=start)
             if len(problem.objective.parts) > 1 or problem.constraints:
                 return Answer(solution, None)
             # Only an unpenalised model needs the regression code, and pandas with it.
@@ -172,7 +174,12 @@ class LinearRegressor(ScoredByR2, LinearModel):
 
     def _fit_target(self, X: Any, y: Any, weights: Floats | None, target: int) -> Answer:
         loss = self._loss(X, y, weights)
-        return self._solve(X, loss, self._problem(loss, self._target_objective(loss, target)))
+        problem = self._problem(loss, self._target_objective(loss, target))
+        return self._solve(X, loss, problem, start=self._start(loss, target))
+
+    def _start(self, loss: Loss, target: int) -> Start | None:
+        """An answer that `_prepare` has found on its way."""
+        return None
 
     def _target_objective(self, loss: Loss, target: int) -> Objective:
         return self._objective(loss)

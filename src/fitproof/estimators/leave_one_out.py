@@ -3,17 +3,17 @@
 It is the ordinary residual over 1 - leverage.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
-from fitproof.arrays import EPS, Floats, Indices, every
+from fitproof.arrays import EPS, Floats, every
 from fitproof.errors import InputError
-from fitproof.estimators.shifted_inverses import ShiftedInverses
+from fitproof.estimators.shifted_inverses import LARGE_SIDE, shifted_inverses
 from fitproof.estimators.spectrum import centred_root
 from fitproof.models.components.decomposition import SAFE_SHARE
 from fitproof.models.components.singular import singular_pairs
@@ -29,17 +29,17 @@ _LARGEST_SIDE = 10_000
 _FEW_FOR_THREADS = 500
 # A row with less than this part in a relation among the rows is there by rounding alone.
 _LEAK = 1e-11
-# So many inverses take about as long as one tridiagonal form; and with the second number of
-# alphas, that form takes as long as the eigenvectors.
-_FEW_ALPHAS, _MANY_ALPHAS = 5, 32
 # An SVD holds some seven squares of the columns. With fewer rows a column, they rival the data.
 _ROWS_FOR_SVD = 10
-# Columns that are multiplied at a time, and the least share that a subtraction may leave.
-_DEPTH, _CANCELLED = 256, 1e-3
+# The least share that a subtraction may leave.
+_CANCELLED = 1e-3
+# Rows or columns that are multiplied at a time. The fewest lose little of BLAS's speed.
+_SHALLOW, _DEEP = 48, 256
 
-
-# Some rows, and their residuals as an array over those rows, targets and alphas.
-Block = tuple[slice, Floats]
+# Is given some rows, and their residuals as an array over those rows, targets and alphas.
+Take = Callable[[Any, Floats], None]
+# The coefficients on all rows, for a target and the place of an alpha.
+Coefficients = Callable[[int, int], Floats]
 
 
 def left_out_residuals(
@@ -48,11 +48,12 @@ def left_out_residuals(
     weights: Floats,
     alphas: Floats,
     intercept: bool,
-    take: Callable[[Indices, Floats], None],
-) -> None:
+    take: Take,
+) -> Coefficients | None:
     """Hand blocks of rows to `take`, with an array over those rows, targets and alphas.
 
-    All at once, they would outweigh narrow data. A row of weight zero is in no block.
+    All at once, they would outweigh narrow data. A row of weight zero is in no block. Gives the
+    coefficients too, where they come at no cost.
     """
     rows = np.flatnonzero(weights)
     if len(rows) < 2:
@@ -70,30 +71,37 @@ def left_out_residuals(
     method = _by_columns if len(rows) > design.shape[1] else _by_rows
     # BLAS's threads gain nothing on a small factor, and would spin beside those that read the rows.
     with own_threads() if min(design.shape) < _FEW_FOR_THREADS else nullcontext():
-        for at, residuals in method(design, Y, weights, alphas):
-            take(rows[at], residuals)
+        return method(design, Y, weights, alphas, lambda at, found: take(rows[at], found))
 
 
-def _by_columns(design: Design, Y: Floats, weights: Floats, alphas: Floats) -> Iterator[Block]:
+def _runs(long: int, short: int) -> list[slice]:
+    """Blocks of the longer side, a few of which fit beside a square of the shorter in X's room."""
+    return split(long, -(-long // min(max((long - short) // 8, _SHALLOW), _DEEP)))
+
+
+def _by_columns(
+    design: Design, Y: Floats, weights: Floats, alphas: Floats, take: Take
+) -> Coefficients | None:
     X, shares = design.matrix, design.intercept * weights / weights.sum()
     (n, p), means = X.shape, X.adjoint(shares)
     slopes = X.adjoint(np.ascontiguousarray(weights * Y.T)).T
-    is_square = n < _ROWS_FOR_SVD * p and p >= _FEW_FOR_THREADS and len(alphas) <= _MANY_ALPHAS
-    inverses = None
-    if is_square and not X.is_sparse:
-        roots, runs = np.sqrt(weights)[:, None], split(n, -(-n // _DEPTH))
-        blocks = (((X.rows(at).dense() - means) * roots[at]).T for at in runs)
-        inverses = ShiftedInverses.of(_gram(blocks, p), alphas)
-    if inverses is not None:
-        coefficients = inverses.solve(slopes)
-        for rows in split(n, 12):
-            block = X.rows(rows).dense() - means
-            forms, fitted = (
-                inverses.forms(inverses.Q.T @ block.T),
-                np.tensordot(block, coefficients, 1),
-            )
-            yield rows, _left_out(Y[rows], fitted, shares[rows], weights[rows], forms)
-        return
+    runs, roots, found = _runs(n, p), np.sqrt(weights)[:, None], None
+
+    def centred() -> Iterable[Floats]:
+        return (X.rows(rows).dense() - means for rows in runs)
+
+    def gram() -> Any:
+        pairs = zip(centred(), runs, strict=True)
+        return _gram((np.multiply(each, roots[rows], out=each).T for each, rows in pairs), p)
+
+    if n < _ROWS_FOR_SVD * p and p >= LARGE_SIDE and not X.is_sparse:
+        found = shifted_inverses(gram, alphas, slopes, centred)
+    if found is not None:
+        solved, forms = found
+        for block, rows in zip(centred(), runs, strict=True):
+            fitted = np.tensordot(block, solved, 1)
+            take(rows, _left_out(Y[rows], fitted, shares[rows], weights[rows], forms[rows]))
+        return lambda target, k: solved[:, target, k]
     root = centred_root(Hessian(design, Diagonal(weights)).factor(), design.intercept)
     values, axes = singular_pairs(root, DATA_ROUNDING) if len(root) else (np.empty(0), root)
     means, inverse = axes @ means, 1 / (values[:, None] ** 2 + alphas)
@@ -101,7 +109,8 @@ def _by_columns(design: Design, Y: Floats, weights: Floats, alphas: Floats) -> I
     for rows in split(n, 1 + n * (p + Y.shape[1] * len(alphas)) // BLOCK_ENTRIES):
         scores = X.rows(rows).dense() @ axes.T - means
         fitted = np.tensordot(scores, coefficients, 1)
-        yield rows, _left_out(Y[rows], fitted, shares[rows], weights[rows], scores**2 @ inverse)
+        take(rows, _left_out(Y[rows], fitted, shares[rows], weights[rows], scores**2 @ inverse))
+    return None
 
 
 def _left_out(Y: Floats, fitted: Floats, shares: Floats, weights: Floats, forms: Floats) -> Floats:
@@ -110,12 +119,17 @@ def _left_out(Y: Floats, fitted: Floats, shares: Floats, weights: Floats, forms:
     return np.asarray((Y[:, :, None] - fitted) / np.maximum(1 - leverage, EPS)[:, None])
 
 
-def _by_rows(design: Design, Y: Floats, weights: Floats, alphas: Floats) -> Iterator[Block]:
+def _by_rows(
+    design: Design, Y: Floats, weights: Floats, alphas: Floats, take: Take
+) -> Coefficients | None:
     """Leverages are near 1 here, so 1 - leverage is found with no subtraction."""
-    roots, found = np.sqrt(weights)[:, None], None
-    if len(alphas) <= (_MANY_ALPHAS if len(Y) >= _FEW_FOR_THREADS else _FEW_ALPHAS):
-        found = _by_inverses(design, Y, roots, alphas)
-    yield slice(None), _by_basis(design, Y, roots, alphas) if found is None else found
+    roots = np.sqrt(weights)[:, None]
+    if (found := _by_inverses(design, Y, roots, alphas)) is None:
+        take(slice(None), _by_basis(design, Y, roots, alphas))
+        return None
+    duals, kept = found
+    take(slice(None), duals / (roots * kept)[:, None])
+    return lambda target, k: design.matrix.adjoint(roots[:, 0] * duals[:, target, k])
 
 
 def _gram(blocks: Iterable[Floats], size: int) -> Any:
@@ -133,46 +147,29 @@ def _row_gram(matrix: Matrix, roots: Floats) -> Any:
     n, p = matrix.shape
     if matrix.is_sparse:
         return ((B := matrix.compressed().multiply(roots)) @ B.T).toarray(order="F")
-    runs = split(p, -(-p // _DEPTH))
-    return _gram((matrix.columns(np.arange(p)[at]).dense() * roots for at in runs), n)
+    return _gram((matrix.columns(np.arange(p)[at]).dense() * roots for at in _runs(p, n)), n)
 
 
-def _by_inverses(design: Design, Y: Floats, roots: Floats, alphas: Floats) -> Floats | None:
-    """From (BBᵀ + αI)⁻¹, all in one square array. None where that would lose many digits."""
-    K, r, n = _row_gram(design.matrix, roots), roots[:, 0], len(roots)
-    if design.intercept:  # Centring empties this direction, which the intercept takes out anyway.
-        K = blas.dsyr(K.trace() / n / (r @ r), r, lower=1, a=K, overwrite_a=1)
-    sides, found = np.hstack([roots * Y, roots]), None
-    if len(alphas) <= _FEW_ALPHAS:
-        found = _by_factors(K, sides, alphas)
-    elif inverses := ShiftedInverses.of(K, alphas):
-        found = inverses.solve(sides), inverses.forms(inverses.Q.T)
-    if found is None:
+def _by_inverses(
+    design: Design, Y: Floats, roots: Floats, alphas: Floats
+) -> tuple[Floats, Floats] | None:
+    """The residuals and 1 - leverage, both over α, from (BBᵀ + αI)⁻¹. None if that is unsafe."""
+    r = roots[:, 0]
+
+    def gram() -> Any:
+        K = _row_gram(design.matrix, roots)
+        # Centring empties this direction, which the intercept takes out anyway.
+        fill = design.intercept * K.trace() / len(r) / (r @ r)
+        return blas.dsyr(fill, r, lower=1, a=K, overwrite_a=1)
+
+    if (found := shifted_inverses(gram, alphas, np.hstack([roots * Y, roots]))) is None:
         return None
     solved, own = found
     left, even = solved[:, :-1], solved[:, -1] * design.intercept / (r @ solved[:, -1])
     kept = own - even * solved[:, -1]
     if not every(kept >= _CANCELLED * own):
         return None
-    return np.asarray((left - even[:, None] * np.tensordot(r, left, 1)) / (roots * kept)[:, None])
-
-
-def _by_factors(K: Any, sides: Floats, alphas: Floats) -> tuple[Floats, Floats] | None:
-    """(K + αI)⁻¹ times the sides, and its diagonal. The alphas are the last axis of both."""
-    diagonal, solved = K.diagonal().copy(), np.empty((*sides.shape, len(alphas)))
-    own = np.zeros((len(alphas), len(K)))
-    for k, alpha in enumerate(alphas):
-        for j in range(len(K)):  # The lower triangle stays, and the upper becomes R⁻¹.
-            K[:j, j], K[j, j] = K[j, :j], diagonal[j] + alpha
-        size = lapack.dlange("1", K)
-        K, failed = lapack.dpotrf(K, clean=0, overwrite_a=1)
-        if failed or not lapack.dpocon(K, size)[0] >= SAFE_SHARE:
-            return None
-        solved[:, :, k] = lapack.dpotrs(K, sides)[0]
-        K = lapack.dtrtri(K, overwrite_c=1)[0]
-        for j in range(len(K)):
-            own[k, : j + 1] += K[: j + 1, j] ** 2
-    return solved, own.T
+    return left - even[:, None] * np.tensordot(r, left, 1), kept
 
 
 def _by_basis(design: Design, Y: Floats, roots: Floats, alphas: Floats) -> Floats:

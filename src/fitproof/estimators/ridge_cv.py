@@ -15,6 +15,8 @@ from fitproof.estimators.checks import as_input_errors, flag
 from fitproof.estimators.leave_one_out import left_out_residuals
 from fitproof.estimators.penalised import Ridge, RidgeModel
 from fitproof.operators.convert import as_matrix
+from fitproof.solve.solution import Start
+from fitproof.terms.loss import Loss
 
 
 @parameters
@@ -56,6 +58,7 @@ class RidgeCV(RidgeModel):
         alphas = non_negative(given, "alphas", unit="position")
         if not len(alphas):
             raise InputError("alphas is empty. List the values to try.")
+        self._found: dict[int, Floats] = {}
         search = self._left_out_scores if self.cv is None else self._fold_scores
         with as_input_errors():
             scores = search(X, y, weights, alphas)
@@ -65,6 +68,12 @@ class RidgeCV(RidgeModel):
             )
         self.alpha_, self.best_score_ = alphas[scores.argmax(axis=-1)], scores.max(axis=-1)
         self._alphas = np.full(y.size // len(y), self.alpha_)
+
+    def _start(self, loss: Loss, target: int) -> Start | None:
+        if (x := self._found.pop(target, None)) is None:
+            return None
+        level = np.average(loss.y - loss.matrix.apply(x), weights=loss.weights)
+        return Start(x, float(level) if self._has_intercept() else 0.0)
 
     def _fold_scores(self, X: Any, y: Any, weights: Floats | None, alphas: Floats) -> Floats:
         for name in ("store_cv_results", "alpha_per_target"):
@@ -93,7 +102,7 @@ class RidgeCV(RidgeModel):
             if is_kept:
                 results[rows] = residuals
 
-        left_out_residuals(as_matrix(X), Y, w, alphas, self._has_intercept(), take)
+        found = left_out_residuals(as_matrix(X), Y, w, alphas, self._has_intercept(), take)
         if self.scoring is None:
             scores = -(totals if is_apart else totals.mean(axis=0)) / len(Y)
             if is_stored:
@@ -108,6 +117,9 @@ class RidgeCV(RidgeModel):
                 scores = self._scored(results.reshape(*y.shape, -1), y, weights)
         if is_stored:
             self.cv_results_ = results.reshape(*y.shape, -1)
+        if found is not None:
+            best = np.broadcast_to(scores.argmax(axis=-1), Y.shape[1]).tolist()
+            self._found = {target: found(target, k) for target, k in enumerate(best)}
         return np.asarray(scores)
 
     def _scored(self, predictions: Floats, y: Floats, weights: Floats | None) -> Floats:

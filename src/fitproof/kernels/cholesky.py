@@ -1,4 +1,7 @@
-"""Updates to an upper Cholesky factor R, which holds its `count` columns in a larger buffer."""
+"""Updates to an upper Cholesky factor R, which holds its `count` columns in a larger buffer.
+
+Nothing below the diagonal is read or written.
+"""
 
 import math
 
@@ -57,8 +60,10 @@ def remove(R: Floats, members: Indices, count: int, position: int, z: Floats) ->
         _shift_left(R[i, position:count])
     for i in range(position, last):
         members[i] = members[i + 1]
-        _shift_left(R[i + 1, i:count])
-        length = math.sqrt(R[i, i] * R[i, i] + R[i + 1, i] * R[i + 1, i])
-        cosine, sine = R[i, i] / length, R[i + 1, i] / length
-        _rotate(R[i, i:last], R[i + 1, i:last], cosine, sine)
+        below = R[i + 1, i + 1]
+        _shift_left(R[i + 1, i + 1 : count])
+        length = math.sqrt(R[i, i] * R[i, i] + below * below)
+        cosine, sine = R[i, i] / length, below / length
+        R[i, i] = cosine * R[i, i] + sine * below
+        _rotate(R[i, i + 1 : last], R[i + 1, i + 1 : last], cosine, sine)
         z[i], z[i + 1] = cosine * z[i] + sine * z[i + 1], cosine * z[i + 1] - sine * z[i]

@@ -226,7 +226,9 @@ def follow(
             # Enough to factor, and no more: a model that is far off is not worth its minimum.
             budget = (size - count + 30.0) * (size * size + 1e4)
             allowed, spare = narrow[_ALLOWED], narrow[_SCRATCH:]
-            count = move(H, R, members, count, inside, x, slopes, narrow, allowed, spare, budget)
+            count = move(
+                H, x[:0], R, members, count, inside, x, slopes, narrow, allowed, spare, budget
+            )
 
             stride = whole = 0.0
             for at in range(size):

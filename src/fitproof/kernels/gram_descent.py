@@ -34,6 +34,19 @@ def _next_kink(x: float, step: float, l1: float, lower: float, upper: float) -> 
 
 
 @exact_helper
+def _whole(row: Floats, H: Floats, diagonal: Floats, j: int, spare: Floats) -> Floats:
+    """Row j of H. Where the diagonal is held apart, it is gathered from below that."""
+    if len(diagonal) == 0:
+        return row
+    for i in range(j):
+        spare[i] = row[i]
+    spare[j] = diagonal[j]
+    for i in range(j + 1, len(spare)):
+        spare[i] = H[i, j]
+    return spare
+
+
+@exact_helper
 def _move_members(
     R: Floats,
     members: Indices,
@@ -74,6 +87,7 @@ def _move_members(
 @exact_helper
 def move(
     H: Floats,
+    diagonal: Floats,
     R: Floats,
     members: Indices,
     count: int,
@@ -89,10 +103,12 @@ def move(
 
     RᵀR is H + diag(l2) on `members[:count]`, and those that `inside` does not mark leave. The rows
     of `penalty` are l1, l2, lower and upper. Gives the new count.
+
+    H and R may be one array, with H below the diagonal. Only then is H's `diagonal` not empty.
     """
     size, work, first = len(x), 0.0, True
     l1, l2, lower, upper = penalty[0], penalty[1], penalty[2], penalty[3]
-    z, step, change = scratch[0], scratch[1], scratch[2, :size]
+    z, step, change = scratch[0], scratch[1, :size], scratch[2, :size]
     for k in range(count - 1, -1, -1):
         j = members[k]
         if not (inside[j] and is_interior(x[j], l1[j], lower[j], upper[j])):
@@ -104,16 +120,18 @@ def move(
         for j in range(size):
             if inside[j] or work >= budget:
                 continue
-            bend = H[j, j] + l2[j]
-            best = coordinate_minimum(x[j], gradient[j], H[j, j], l1[j], l2[j], lower[j], upper[j])
+            own = diagonal[j] if len(diagonal) else H[j, j]
+            bend = own + l2[j]
+            best = coordinate_minimum(x[j], gradient[j], own, l1[j], l2[j], lower[j], upper[j])
             # The members step first: most of the pull on the others goes with them.
             pulled = not first and abs(best - x[j]) * bend > allowed[j]
             if pulled or bend <= 0:
-                add_scaled(gradient, best - x[j], H[j, :size])
+                add_scaled(gradient, best - x[j], _whole(H[j, :size], H, diagonal, j, step))
                 x[j], moved = best, moved or pulled
             if (first or pulled) and bend > 0 and is_interior(x[j], l1[j], lower[j], upper[j]):
+                row = _whole(H[j, :size], H, diagonal, j, step)
                 for k in range(count):
-                    z[k] = H[j, members[k]]
+                    z[k] = row[members[k]]
                 independent = cholesky.append(R, count, z, bend)
                 work += count * count
                 if independent or pulled:
@@ -136,20 +154,24 @@ def move(
             if inside[j]:
                 gradient[j] = -_penalty_slope(x[j], l1[j], l2[j])
             else:
-                gradient[j] += ordered_dot(change, H[j, :size])
+                gradient[j] += ordered_dot(change, _whole(H[j, :size], H, diagonal, j, step))
         work, first = work + size * size + 1e4, False
     return count
 
 
 @kernel(
-    f"i8({_MATRIX * 2}i8[::1], i8, b1[::1], {_VECTOR * 2}{_MATRIX}{_VECTOR}{_MATRIX})", exact=True
+    f"i8({_MATRIX}{_VECTOR}{_MATRIX}i8[::1], i8, b1[::1], {_VECTOR * 2}{_MATRIX}{_VECTOR}"
+    f"{_MATRIX})",
+    exact=True,
 )
 def descend(
-    H: Floats, R: Floats, members: Indices, count: int, inside: Mask, x: Floats, gradient: Floats,
-    penalty: Floats, allowed: Floats, scratch: Floats,
+    H: Floats, diagonal: Floats, R: Floats, members: Indices, count: int, inside: Mask, x: Floats,
+    gradient: Floats, penalty: Floats, allowed: Floats, scratch: Floats,
 ) -> int:  # fmt: skip
     """`move`, for callers that are not kernels."""
-    return move(H, R, members, count, inside, x, gradient, penalty, allowed, scratch, _BUDGET)
+    return move(
+        H, diagonal, R, members, count, inside, x, gradient, penalty, allowed, scratch, _BUDGET
+    )
 
 
 @kernel(f"i8({_MATRIX}i8[::1], {_VECTOR * 2}{_MATRIX[:-2]})", exact=True)
@@ -164,3 +186,14 @@ def sweep(H: Floats, order: Indices, x: Floats, gradient: Floats, penalty: Float
             add_scaled(gradient, best - x[j], H[j, : len(x)])
             x[j] = best
     return changes
+
+
+@kernel(f"void({_MATRIX}i8[::1], i8[::1], {_MATRIX})", exact=True)
+def gather(H: Floats, members: Indices, places: Indices, R: Floats) -> None:
+    """Write the members' block above R's diagonal, from below H's. Others have the place -1."""
+    for a in range(len(members)):
+        row = H[members[a]]
+        for i in range(members[a]):
+            b = places[i]
+            if b >= 0:
+                R[min(a, b), max(a, b)] = row[i]

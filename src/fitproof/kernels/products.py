@@ -1,6 +1,5 @@
 """Products that BLAS is slow at: a tall Gram matrix, and data times a few vectors."""
 
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from fitproof.kernels.tile import (
     pack_row,
 )
 from fitproof.kernels.vectors import add_scaled, dot
-from fitproof.threads import checkpoint, map_threads, own_threads, split, sum_threads
+from fitproof.threads import checkpoint, in_cache, map_threads, own_threads, split, sum_threads
 
 _READ = "Array(f8, 2, 'A', readonly=True)"
 _READ_LIST = "Array({}, 1, 'C', readonly=True)"
@@ -120,27 +119,30 @@ def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) ->
         for first in range(share.start, share.stop, step):
             checkpoint()
             rows = slice(first, min(first + step, share.stop))
-            _add_gram(X[rows], out, shift, scale[rows], ones, beside[rows], panels, part, parts)
+            _add_gram(X[rows], out[1:], shift, scale[rows], ones, beside[rows], panels, part, parts)
         return out
 
+    shape, p = (1 + padded, padded), X.shape[1]
     with own_threads() as count:
         if len(X) > 8 * size:
             shares = split(len(X), count)
-            out = sum_threads(
-                lambda share: add(aligned_zeros((padded, padded)), share, 0, 1), shares
-            )
+            room = sum_threads(lambda share: add(aligned_zeros(shape), share, 0, 1), shares)
         else:  # A result for each thread would be large, so they share one.
-            out = aligned_zeros((padded, padded))
-            map_threads(lambda part: add(out, slice(0, len(X)), part, count), range(count))
+            room = aligned_zeros(shape)
+            map_threads(lambda part: add(room, slice(0, len(X)), part, count), range(count))
+    out = room[1:]
     for j in range(0, size, LANES):
         out[j + LANES :, j : j + LANES] = out[j : j + LANES, j + LANES :].T
-    if not ones:
-        return np.asarray(out[:size, :size])
-    # They were packed after X, whose rows then start on a vector.
-    p, result = X.shape[1], np.empty((size, size))
-    moves: Any = (0, p), (slice(1, p + 1), slice(p)), (slice(p + 1, size),) * 2
-    for (rows, old_rows), (columns, old_columns) in product(moves, moves):
-        result[rows, columns] = out[old_rows, old_columns]
+    # The ones were packed after X, whose rows then start on a vector. With their row in the spare
+    # first place, every row moves towards the front, and so the result needs no room of its own.
+    room[: int(ones)] = out[p : p + ones]
+    rows = np.r_[1 - ones : p + 1, p + 1 + ones : size + 1]
+    result: Floats = room.ravel()[: size * size].reshape(size, size)
+    for at in in_cache(size, size):
+        block = room[rows[at]]
+        result[at] = block[:, :size]
+        if ones:
+            result[at, 0], result[at, 1 : p + 1] = block[:, p], block[:, :p]
     return result
 
 

@@ -15,8 +15,8 @@ from fitproof.threads import own_threads, split, sum_threads
 _LARGEST_SHARE = 0.32
 # A copy of so few entries, 8 MB, is of no concern, whatever its share.
 _ANY_SHARE = 1 << 20
-# With so many columns a row, few of them can be active, and their whole Gram matrix is a waste.
-_WIDE = 1.3
+# With so many columns a row, their whole Gram matrix would rival the data, and much of it be idle.
+_WIDE = 0.8
 # Among so few columns, choosing some costs more calls than it saves work.
 _ALWAYS_WHOLE = 64
 # A smaller copy, under 4 MB, is still in a cache when it is read a second time.
@@ -40,6 +40,7 @@ class Restriction:
         self.whole = whole
         self._first = int(whole.design.intercept)
         self._copy = np.empty((whole.design.shape[0], 0))
+        self._widest = int(max(_LARGEST_SHARE * whole.size, _ANY_SHARE / max(len(self._copy), 1)))
         self.columns: Indices = np.arange(self._first)
         if everything or whole.size <= _ALWAYS_WHOLE:
             self._take_everything()
@@ -77,7 +78,7 @@ class Restriction:
         (n, p), is_dense = design.shape, isinstance(matrix, DenseMatrix | ChosenRows)
         if matrix.is_sparse:
             matrix = matrix.columns(inner)
-        elif len(self.columns) <= max(_LARGEST_SHARE * p, _ANY_SHARE / n):
+        elif len(self.columns) <= self._widest:
             copy = self._reserve(len(inner))
             copy[:, slots - self._first] = design.columns(columns).dense()
             matrix = DenseMatrix(copy)
@@ -95,7 +96,8 @@ class Restriction:
         if width > capacity:
             # Past a tenth of the columns, take all the room there will be, to copy only once. Few
             # more than there are rows can be active, but for a ridge.
-            most = max(min(int(_LARGEST_SHARE * self.whole.size), n + n // 4), width + width // 4)
+            most = max(min(self._widest, self.whole.size * 2 // 5, n + n // 4), width + width // 4)
+            most = min(most, self._widest)
             larger = np.empty((n, 2 * width + 8 if 10 * width < self.whole.size else most))
             larger[:, :capacity] = self._copy
             self._copy = larger

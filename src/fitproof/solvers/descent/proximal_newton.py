@@ -77,10 +77,9 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
         while count and not self._penalty(upcoming[count - 1]):  # At the end it may vanish.
             count -= 1
         if before and count:
+            self._latest = None  # It would keep an earlier copy of the columns.
             penalty_at: Any = lambda k: self._penalty(upcoming[k])  # noqa: E731
             self._planned = self._set.admit_forecast(before, penalty_at, count)
-        if self._latest and self._latest.loss is not self._set.part.loss:
-            self._latest = None  # It would keep an earlier copy of the columns.
         return max(self._planned, 1)
 
     def keep_units(self) -> None:
@@ -114,6 +113,7 @@ class ProximalNewton(Solver, Generic[AnyPenalty]):
             working.set_rough(is_rough := is_rough and not working.is_complete)
             aim, steps = (max(tol, _ROUGH), _ROUGH_STEPS) if is_rough else (tol, None)
             if not (is_planned or working.is_complete):
+                self._latest = guess = reached = None  # They would keep a copy of the columns.
                 working.admit_pulled(penalty, start)
             restricted = working.restricted(penalty)
             guess, self._latest = self._guess(working, restricted, start), None

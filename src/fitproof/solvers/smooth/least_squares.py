@@ -9,7 +9,7 @@ from fitproof.operators.triangular import CholeskyFactor
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Point
 from fitproof.program.program import Program
-from fitproof.solvers.smooth.ridged import is_better_iterated
+from fitproof.solvers.smooth.ridged import is_better_iterated, is_settled
 from fitproof.solvers.solver import Solver, not_smooth
 
 # Past this condition number, a plain solve loses more than four digits.
@@ -22,6 +22,7 @@ class DirectLeastSquares(Solver):
     name = "least_squares"
     description = "a direct solve: the Gram matrix when safe, refined QR when not"
     loss: LeastSquares
+    _is_first = True
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -37,6 +38,10 @@ class DirectLeastSquares(Solver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         penalty = program.penalty
         loss = self.loss
+        is_first, self._is_first = self._is_first, False
+        if is_first and is_settled(start, penalty, tol):
+            yield start
+            return
         hessian = loss.whole_hessian
         factor = hessian.factor(penalty.l2)
         # Where a factor is eliminated the moments are never formed, and a pass is cheap.

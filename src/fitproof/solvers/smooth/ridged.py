@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from fitproof.arrays import Floats, Indices, every, norm
+from fitproof.arrays import Floats, Indices, every, norm, some
 from fitproof.operators.hessian import Hessian, conjugate_steps
 from fitproof.operators.matrix import Product
 from fitproof.operators.replicated import Replicated
@@ -38,6 +38,8 @@ _WIDE_SHARE = 0.01
 _WORTH_SCALING = 25
 # Far from the optimum the quadratic model is itself wrong by more than this.
 _LOOSEST = 0.2
+# With fewer entries a factor is quick and small, and gives the last digits too.
+_WORTH_SPARING = 1 << 18
 
 
 def swept(
@@ -53,6 +55,18 @@ def swept(
     if sweeps.has_converged or objective(point, penalty) < objective(start, penalty):
         return point, sweeps.has_converged
     return start, False
+
+
+def is_settled(start: Point, penalty: Separable, tol: float) -> bool:
+    """Whether a start is a large ridge's answer, well within the tolerance, and spares a factor.
+
+    The coefficients' error is at most the gradient's length over the least ridge.
+    """
+    loss, first = start.loss, int(start.loss.design.intercept)
+    if loss.design.matrix.stored < _WORTH_SPARING or not some(start.theta[first:]):
+        return False
+    allowed = tol / 10 * penalty.l2[first:].min() * norm(start.theta[first:])
+    return bool(allowed > 0 and norm(start.gradient + penalty.l2 * start.theta) <= allowed)
 
 
 def is_better_iterated(loss: SmoothLoss, penalty: Separable) -> bool:

@@ -14,7 +14,7 @@ from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton
-from fitproof.solvers.smooth.ridged import is_better_iterated
+from fitproof.solvers.smooth.ridged import is_better_iterated, is_settled
 from fitproof.solvers.solver import Solver, not_smooth
 
 # Eigenvalues of a Gram matrix within this factor of the largest keep ten digits.
@@ -64,6 +64,9 @@ class RowSpace(Solver):
         first = int(loss.design.intercept)
         # Any later solve is on a path, or needs more digits. The reduction serves both.
         is_first, self._is_first = self._is_first, False
+        if is_first and is_settled(start, penalty, tol):
+            yield start
+            return
         if is_first and (direct := _by_rough_gram(loss, ridge, tol)):
             yield direct
             return

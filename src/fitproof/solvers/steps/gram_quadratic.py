@@ -3,12 +3,11 @@
 from contextlib import suppress
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fitproof.arrays import Floats, Indices, are_equal, every, some
+from fitproof.operators.corner import factor_corner
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
-from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.program.separable import Separable
 from fitproof.solvers.steps.quadratic import Quadratic
 from fitproof.threads import split
@@ -22,19 +21,28 @@ _FEW_UPDATES = 40
 _MOST_SWEEPS = 30
 # A square of the first side takes 1 MB. It is given so many spare rows at the most.
 _LARGE, _MOST_SPARE = 360, 40
+# Past this side, a second square can matter beside the data.
+_SHARED = 512
+# So many new rows are worked out at a time: enough for BLAS's full speed.
+_PANEL = 96
 # In place of the members' marks, which the kernel otherwise keeps up to date.
 _STALE = np.zeros(0, bool)
 
 
 class GramQuadratic(Quadratic):
-    """Minimised exactly, so ill-conditioning costs no time."""
+    """Minimised exactly, so ill-conditioning costs no time.
+
+    A matrix that rivals its data in size keeps only what is below the diagonal of its square, and
+    the factor takes the rest. `_R` is then None.
+    """
 
     is_exact = True
 
     def __init__(self, design: Design, curvature: Curvature, gram: Floats | None = None) -> None:
         super().__init__(design, curvature)
         self._H = np.ascontiguousarray(curvature.gram(design) if gram is None else gram)
-        self._R = np.empty((0, 0))
+        self._diagonal, self._may_share = self._H.diagonal().copy(), gram is None
+        self._R: Floats | None = np.empty((0, 0))
         self._members, self._count = np.empty(0, np.int64), 0
         self._ridge = np.zeros(len(self._H))
         self._replaced: Indices = np.empty(0, np.intp)
@@ -46,7 +54,14 @@ class GramQuadratic(Quadratic):
         gram = other._H[:size, :size] - self._H[:size, :size]
         gram *= share
         gram += self._H[:size, :size]
-        return GramQuadratic(self.design, other.curvature, gram)
+        np.fill_diagonal(gram, self._diagonal + share * (other._diagonal - self._diagonal))
+        between = GramQuadratic(self.design, other.curvature, gram)
+        between._may_share = True
+        return between
+
+    @property
+    def _factor(self) -> Floats:
+        return self._H if self._R is None else self._R
 
     @property
     def refresh_cost(self) -> float:
@@ -56,20 +71,34 @@ class GramQuadratic(Quadratic):
     @property
     def is_delicate(self) -> bool:
         members = self._members[: self._count]
-        pivots = self._R.diagonal()[: self._count]
-        return some(pivots * pivots < DELICATE * self._H.diagonal()[members])
+        pivots = self._factor.diagonal()[: self._count]
+        return some(pivots * pivots < DELICATE * self._diagonal[members])
 
     def change_columns(self, design: Design, slots: Indices) -> Quadratic:
-        size = design.shape[1]
-        # By symmetry, the whole matrix costs as much as half its rows.
-        if 2 * len(slots) > size or (rows := self.curvature.gram_rows(design, slots)) is None:
+        # By symmetry, the whole matrix costs as much as half its rows. But it needs more room.
+        if 2 * len(slots) > design.shape[1] and not _is_large(design):
             return GramQuadratic(design, self.curvature)
-        self._replaced = np.append(self._replaced, slots)
-        self._grow("_H", self.design.shape[1], size)
         self.design = design
-        self._ridge = np.append(self._ridge, np.zeros(size - len(self._ridge)))
-        self._H[slots, :size], self._H[:size, slots] = rows, rows.T
+        for part in split(len(slots), -(-len(slots) // _PANEL)):
+            if (rows := self.curvature.gram_rows(design, slots[part])) is None:
+                return GramQuadratic(design, self.curvature)
+            self._put_rows(slots[part], rows)
+        self._replaced = np.append(self._replaced, slots)
+        if _is_large(design) and 4 * len(slots) > self._count:  # Sweeps are quicker than updates.
+            self._count, self._inside = 0, _STALE
         return self
+
+    def _put_rows(self, slots: Indices, rows: Floats) -> None:
+        if (size := rows.shape[1]) > (used := len(self._diagonal)):
+            self._grow("_H", used, size)
+            self._ridge = np.append(self._ridge, np.zeros(size - used))
+            self._diagonal = np.append(self._diagonal, np.zeros(size - used))
+        self._diagonal[slots] = rows[np.arange(len(slots)), slots]
+        if self._R is not None:
+            self._H[slots, :size], self._H[:size, slots] = rows, rows.T
+            return
+        for j, row in zip(slots.tolist(), rows, strict=True):
+            self._H[j, :j], self._H[j + 1 : size, j] = row[:j], row[j + 1 :]
 
     def minimize(
         self, theta: Floats, gradient: Floats, penalty: Separable, allowed: Floats
@@ -88,14 +117,18 @@ class GramQuadratic(Quadratic):
             self._inside, self._scratch = np.zeros(len(theta), bool), np.zeros((3, len(theta)))
             self._inside[self._members[: self._count]] = True
             self._inside[self._replaced], self._replaced = False, self._replaced[:0]
-        factor = self._H, self._R, self._members, self._count, self._inside
+        apart = self._diagonal if self._R is None else self._diagonal[:0]
+        factor = self._H, apart, self._factor, self._members, self._count, self._inside
         self._count = descend(*factor, theta, gradient, penalty.stacked, allowed, self._scratch)
 
     def _find_members(self, theta: Floats, gradient: Floats, penalty: Separable) -> None:
         """Sweep until no coefficient meets or leaves a kink, so that the factor changes little."""
-        from fitproof.kernels.gram_descent import sweep
+        from fitproof.kernels.gram_descent import gather, sweep
 
         order = np.arange(len(theta))
+        if self._R is None:  # There is no factor yet, so the matrix can have its whole square.
+            gather(self._H, order, order, self._H)
+            self._H[order, order] = self._diagonal
         for _ in range(_MOST_SWEEPS):
             if not sweep(self._H, order, theta, gradient, penalty.stacked):
                 return
@@ -107,9 +140,12 @@ class GramQuadratic(Quadratic):
             if not are_equal(self._ridge[members], penalty.l2[members]):
                 self._count, self._inside = 0, _STALE
         self._ridge = penalty.l2
-        if len(self._R) < len(theta):
-            self._grow("_R", self._count, len(theta))
-            known, self._members = self._members[: self._count], np.empty(len(self._R), np.int64)
+        if (size := len(theta)) > len(self._members):
+            if self._R is not None and self._may_share and _is_large(self.design):
+                self._R, self._count, self._inside = None, 0, _STALE
+            if self._R is not None:
+                self._grow("_R", self._count, size)
+            known, self._members = self._members[: self._count], np.empty(size, np.int64)
             self._members[: self._count] = known
         # An update reads the whole factor for one column. LAPACK works in blocks, far faster.
         if len(theta) - self._count < _FEW_UPDATES:
@@ -118,17 +154,22 @@ class GramQuadratic(Quadratic):
         if len(active) - self._count < _FEW_UPDATES + len(active) // 8:
             return
         # Small coefficients are the likely ones to leave, and late columns are cheap to remove.
-        active = active[np.argsort(-np.abs(theta[active]) * self._H.diagonal()[active] ** 0.5)]
-        block = np.empty((len(active), len(active)))
-        for rows in split(len(active), 1 + len(active) * len(self._H) // BLOCK_ENTRIES):
-            self._H[active[rows]].take(active, axis=1, out=block[rows], mode="clip")
-        diagonal = block.diagonal() + penalty.l2[active]
-        np.fill_diagonal(block, diagonal)
-        lower, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
-        if not failed and every(lower.diagonal() ** 2 > _DEPENDENT * diagonal):
-            self._count, self._replaced, self._inside = len(active), self._replaced[:0], _STALE
-            self._R[: self._count, : self._count] = lower.T
-            self._members[: self._count] = active
+        order = np.argsort(-np.abs(theta[active]) * self._diagonal[active] ** 0.5)
+        self._factorise(active[order], penalty.l2)
+
+    def _factorise(self, active: Indices, ridge: Floats) -> None:
+        """In place. From a dependent column on, it leaves the rest to the kernel."""
+        from fitproof.kernels.gram_descent import gather
+
+        R, count, places = self._factor, len(active), np.full(len(self._diagonal), -1)
+        places[active] = np.arange(count)
+        self._members[:count] = active
+        gather(self._H, self._members[:count], places, R)
+        np.fill_diagonal(R[:count, :count], diagonal := self._diagonal[active] + ridge[active])
+        count = factor_corner(R, count)
+        is_firm = R.diagonal()[:count] ** 2 > _DEPENDENT * diagonal[:count]
+        self._count = count if every(is_firm) else int(is_firm.argmin())
+        self._replaced, self._inside = self._replaced[:0], _STALE
 
     def _grow(self, name: str, used: int, size: int) -> None:
         """Make room in a square array, and keep its first rows and columns."""
@@ -148,3 +189,8 @@ class GramQuadratic(Quadratic):
         larger = np.empty((side, side))
         larger[:used, :used] = getattr(self, name)[:used, :used]
         setattr(self, name, larger)
+
+
+def _is_large(design: Design) -> bool:
+    """Whether its Gram matrix rivals it in size."""
+    return design.shape[1] > _SHARED and 4 * design.shape[1] ** 2 > design.matrix.stored
