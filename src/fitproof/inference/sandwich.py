@@ -38,6 +38,8 @@ _SLIGHT_LEVERAGE = 2e-3
 _FEW_SHARED = 7
 # From so many on, sums by level are quicker than their products, and may lose five digits.
 _MANY_SHARED, _MOST_CANCELLED = 100, 1e5
+# With fewer the products cost little more, so sums by mix may lose only three.
+_LITTLE_CANCELLED = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,7 +247,8 @@ class ScoredRows:
         is_known = isinstance(matrix, CrossedMatrix) and weights.min() >= 0
         squares = whole.diagonal() if is_known else design.squared_norms(np.abs(weights))
         gram, terms = shared.T @ sums[:-1], squares @ shared**2
-        return (gram + gram.T) / 2 if (terms < _MOST_CANCELLED * gram.diagonal()).all() else None
+        most = _MOST_CANCELLED if shared.shape[1] >= _MANY_SHARED else _LITTLE_CANCELLED
+        return (gram + gram.T) / 2 if (terms < most * gram.diagonal()).all() else None
 
     def triangle(self, weights: Floats, gram: WhitenedGram) -> Floats:
         """R with RᵀR the shared part of that Gram matrix. QR takes over where it lacks digits."""

@@ -377,6 +377,11 @@ class SmoothLoss:
         """`plain_hessian` on all the columns."""
         return Hessian(self.design, self.function.plain_curvature())
 
+    @property
+    def knows_gram(self) -> bool:
+        """For a likelihood by rows: whether a search for redundant columns has asked for that."""
+        return "whole_hessian" in vars(self) and self.is_rowwise and not self.is_quadratic
+
     @lazy
     def norms(self) -> Floats:
         """The length of each column, under the rows' weights."""

@@ -61,11 +61,11 @@ class History:
         is_own = point.loss is program.loss
         is_known = is_own and point.has_prediction and not program.pieces
         objective = steepness = math.nan
-        is_plain = is_own and not (program.pieces or program.loss.is_quadratic)
-        if self._is_cheap and is_plain and not (is_known or self.rows) and program.loss.is_rowwise:
-            # Newton's whole steps never ask for the start's value.
-            eta, theta = program.loss.predictors(point.theta), point.theta
-            self._start = program.loss.function, eta, program.penalty.value(theta)
+        loss, is_first = program.loss, not (self.rows or is_known or program.pieces)
+        if self._is_cheap and is_first and loss.knows_gram:
+            # Newton's whole steps then never ask for the start's value.
+            eta = loss.predictors(point.theta)
+            self._start = loss.function, eta, program.penalty.value(point.theta)
         elif self._is_cheap or is_known:
             objective = program.objective(point if is_own else program.loss.at(point.theta))
         if self._is_cheap and is_known and point.has_gradient:

@@ -168,9 +168,7 @@ class Newton(Solver):
     def _known_factor(self, penalty: Separable) -> CholeskyFactor | None:
         """That of the plain Gram matrix, if a search for redundant columns has formed it."""
         loss = self.loss
-        if "whole_hessian" not in vars(loss) or loss.is_quadratic or not loss.is_rowwise:
-            return None
-        is_of_use = not penalty.has_l2 and loss.whole_hessian.is_direct
+        is_of_use = loss.knows_gram and not penalty.has_l2 and loss.whole_hessian.is_direct
         return loss.whole_hessian.factor() if is_of_use else None
 
     def _from_level(self, penalty: Separable, origin: Point) -> Point:
