@@ -17,6 +17,7 @@ from fitproof.display.text import Text
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import changed
 from fitproof.program.dust import without_doubtful_dust
+from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.solve.attempt import Attempt
@@ -38,13 +39,14 @@ from fitproof.solve.user_functions import (
     has_smooth,
     missing_start,
 )
+from fitproof.solvers.programs.solvers import Barrier, Simplex
 from fitproof.terms.labelled import Given
 from fitproof.terms.term import Constraint, Objective, as_objective, require_convex_sum
 from fitproof.threads import own_threads
 
 Constraints = Sequence[Constraint] | Constraint | None
 
-_FEW_ENTRIES = 50_000
+_FEW_ENTRIES, _FEW_UNKNOWNS = 50_000, 64
 
 
 class Problem:
@@ -309,9 +311,14 @@ def _is_small_program(program: Program) -> bool:
     if program.has_loss or program.loss.size > _FEW_ENTRIES // 10:
         return False
     held = (piece.transform for piece in program.pieces)
-    return all(
+    if not all(
         M is not None and M.stored <= _FEW_ENTRIES * (1 if M.is_sparse else 0.2) for M in held
-    )
+    ):
+        return False
+    # Our own interior point and the cones' finish factor dense matrices, which BLAS does share out.
+    is_wide = program.loss.size > _FEW_UNKNOWNS and is_convex(program)
+    takers = (kind for kind in (Simplex, Barrier) if not kind.decline(program))
+    return not is_wide or any(not kind.defers(program) for kind in takers)
 
 
 def _theta_of(form: NormalForm, start: Any) -> Floats | None:
