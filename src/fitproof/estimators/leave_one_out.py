@@ -18,6 +18,7 @@ from fitproof.estimators.spectrum import centred_root
 from fitproof.models.components.decomposition import SAFE_SHARE
 from fitproof.models.components.singular import singular_pairs
 from fitproof.operators.curvature import Diagonal
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
@@ -26,7 +27,7 @@ from fitproof.threads import own_threads, split
 
 # A square factor of this side takes 800 MB, and its SVD minutes.
 _LARGEST_SIDE = 10_000
-_FEW_FOR_THREADS = 500
+_FEW_FOR_THREADS = 800
 # A row with less than this part in a relation among the rows is there by rounding alone.
 _LEAK = 1e-11
 # An SVD holds some seven squares of the columns. With fewer rows a column, they rival the data.
@@ -124,11 +125,8 @@ def _by_rows(
 ) -> Coefficients | None:
     """Leverages are near 1 here, so 1 - leverage is found with no subtraction."""
     roots = np.sqrt(weights)[:, None]
-    if (found := _by_inverses(design, Y, roots, alphas)) is None:
-        take(slice(None), _by_basis(design, Y, roots, alphas))
-        return None
-    duals, kept = found
-    take(slice(None), duals / (roots * kept)[:, None])
+    residuals, duals = _by_inverses(design, Y, roots, alphas) or _by_basis(design, Y, roots, alphas)
+    take(slice(None), residuals)
     return lambda target, k: design.matrix.adjoint(roots[:, 0] * duals[:, target, k])
 
 
@@ -147,13 +145,15 @@ def _row_gram(matrix: Matrix, roots: Floats) -> Any:
     n, p = matrix.shape
     if matrix.is_sparse:
         return ((B := matrix.compressed().multiply(roots)) @ B.T).toarray(order="F")
+    if isinstance(matrix, DenseMatrix) and n < LARGE_SIDE:
+        return (matrix.row_gram(np.ones(p)) * roots * roots.T).T
     return _gram((matrix.columns(np.arange(p)[at]).dense() * roots for at in _runs(p, n)), n)
 
 
 def _by_inverses(
     design: Design, Y: Floats, roots: Floats, alphas: Floats
 ) -> tuple[Floats, Floats] | None:
-    """The residuals and 1 - leverage, both over α, from (BBᵀ + αI)⁻¹. None if that is unsafe."""
+    """The left-out residuals and the duals, from (BBᵀ + αI)⁻¹. None if that is unsafe."""
     r = roots[:, 0]
 
     def gram() -> Any:
@@ -169,11 +169,12 @@ def _by_inverses(
     kept = own - even * solved[:, -1]
     if not every(kept >= _CANCELLED * own):
         return None
-    return left - even[:, None] * np.tensordot(r, left, 1), kept
+    duals = left - even[:, None] * np.tensordot(r, left, 1)
+    return duals / (roots * kept)[:, None], duals
 
 
-def _by_basis(design: Design, Y: Floats, roots: Floats, alphas: Floats) -> Floats:
-    """From a whole basis of the rows, of all that the intercept leaves."""
+def _by_basis(design: Design, Y: Floats, roots: Floats, alphas: Floats) -> tuple[Floats, Floats]:
+    """The same from a whole basis of the rows, of all that the intercept leaves."""
     matrix, first = design.matrix, int(design.intercept)
     gram = _row_gram(matrix, roots)
     # The Gram matrix errs by a share of its largest variance, which the centring may have hidden.
@@ -199,4 +200,6 @@ def _by_basis(design: Design, Y: Floats, roots: Floats, alphas: Floats) -> Float
     basis[np.ix_(is_apart, is_null)] = 0
     kept = alphas / (np.where(is_null, 0, squares)[:, None] + alphas)
     parts = (basis.T @ (roots * Y))[:, :, None] * kept[:, None]
-    return np.asarray(np.tensordot(basis, parts, 1) / (roots * (basis**2 @ kept))[:, None])
+    residuals = np.tensordot(basis, parts, 1) / (roots * (basis**2 @ kept))[:, None]
+    parts[is_null] = 0
+    return residuals, np.tensordot(basis, parts / alphas, 1)

@@ -13,12 +13,13 @@ from scipy.linalg import blas, lapack
 
 from fitproof.arrays import Floats
 from fitproof.models.components.decomposition import SAFE_SHARE
-from fitproof.threads import in_cache
+from fitproof.threads import split
 
 # LAPACK works in blocks of columns, and needs room for one.
 _ROOM = 32
 # So many factors take about as long as one tridiagonal form.
 _FEW_ALPHAS = 5
+_AXES_AT_ONCE = 256
 # Eigenvectors are quicker for a smaller side, and their memory is then of no concern.
 LARGE_SIDE = 500
 
@@ -79,7 +80,7 @@ def _by_tridiagonal(G: Any, alphas: Floats, sides: Floats, vectors: Vectors) -> 
     for k, alpha in enumerate(alphas):  # T + αI = LDLᵀ for a bidiagonal L.
         pivots, below[1:, k], _ = lapack.dpttrf(diagonal + alpha, beside)
         weights[:, k], inner[:, :, k] = 1 / pivots, lapack.dpttrs(pivots, below[1:, k], turned)[0]
-    axes, forms = (Q[rows] for rows in in_cache(size, size)), []
+    axes, forms = (Q[rows] for rows in split(size, -(-size // _AXES_AT_ONCE))), []
     for block in axes if vectors is None else (each @ Q for each in vectors()):
         forms.append(sums := np.zeros((len(block), len(alphas))))
         add_forms(sums, np.ascontiguousarray(block), weights, below, np.zeros(len(alphas)))

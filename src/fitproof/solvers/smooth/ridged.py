@@ -39,7 +39,7 @@ _WORTH_SCALING = 25
 # Far from the optimum the quadratic model is itself wrong by more than this.
 _LOOSEST = 0.2
 # With fewer entries a factor is quick and small, and gives the last digits too.
-_WORTH_SPARING = 1 << 18
+_WORTH_SPARING = 1 << 15
 
 
 def swept(

@@ -156,8 +156,8 @@ def _by_gram(design: Design, columns: Indices, scale: Floats, noise: float) -> F
     )
     values, vectors = np.linalg.eigh(matrix.row_gram(scales[first:]) + scales[:first].sum() ** 2)
     kept = values > values[-1] / _SAFE_CONDITION
-    # Centring leaves one direction empty. Any other faint one needs the slower method.
-    if (~kept).sum() > 1 or np.linalg.norm(adjoint(vectors[:, ~kept].T)) > noise:
+    # Centring and repeated rows leave directions empty. A faint one needs the slower method.
+    if np.linalg.norm(adjoint(vectors[:, ~kept].T)) > noise:
         return None
     vectors, lengths = vectors[:, kept], np.sqrt(values[kept])
     return vectors * lengths, lambda t: adjoint(vectors @ (t / lengths))
