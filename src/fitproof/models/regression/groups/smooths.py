@@ -1,6 +1,7 @@
 """A smooth's degrees of freedom and its test, and whether its basis is large enough."""
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from fitproof.arrays import Floats, Indices
@@ -11,6 +12,7 @@ from fitproof.models.regression.groups.record import Smooth
 # variance.
 _CLEAR, _MATERIAL = 1e-3, 0.02
 _BINS_A_KNOT, _ROWS_A_BIN = 4, 4
+_GLANCE = 2000
 
 
 def tested(
@@ -48,13 +50,14 @@ def tested(
 
 def is_too_stiff(x: Floats, residuals: Floats, knots: int, edf: float) -> bool:
     """Whether Pearson's residuals still differ between narrow bins of x."""
-    ordered = x[order := np.argsort(x)]
-    ranks = np.append(0, np.cumsum(ordered[1:] != ordered[:-1]))
-    count = int(ranks[-1]) + 1
+    # Values that repeat are hashed sooner than they are sorted.
+    repeats = 2 * len(pd.unique(x[:_GLANCE])) < _GLANCE
+    values, ranks = pd.factorize(x, True)[::-1] if repeats else np.unique(x, return_inverse=True)
+    count = len(values)
     bins = min(_BINS_A_KNOT * knots, len(x) // _ROWS_A_BIN, count)
     if count <= knots or bins <= edf + 2:
         return False
-    codes, residuals = ranks * bins // count, residuals[order] - residuals.mean()
+    codes, residuals = (np.arange(count) * bins // count).take(ranks), residuals - residuals.mean()
     between = float((np.bincount(codes, residuals) ** 2 / np.bincount(codes)).sum())
     total, df = float(residuals @ residuals), bins - 1 - edf
     if not (within := (total - between) / (len(x) - bins)) > 1e-20 * total:
