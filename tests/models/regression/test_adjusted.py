@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import fitproof as fp
@@ -79,6 +80,24 @@ def test_noise_is_seldom_flagged_and_a_clear_effect_is(n, p, family, effect, opt
     flagged = pd.DataFrame([fit.adjusted_p_value for fit in fits]) < 0.05
     assert flagged.pop("x1").mean() >= 0.95
     assert flagged.any(axis=1).mean() <= 0.1  # Two standard errors above 5%, at 80 runs.
+
+
+def test_a_quantiles_noise_is_seldom_flagged():
+    """By Wald's tests, over a tenth of these fits would have a false finding."""
+    family, options = fp.families.Quantile(0.9), {"penalty": "lasso", "alpha": 0.02}
+    fits = (fp.regress("y ~ .", sample(k, 1000, 8, 0.6), family, **options) for k in range(150))
+    flagged = pd.DataFrame([fit.adjusted_p_value for fit in fits]) < 0.05
+    assert flagged.pop("x1").mean() >= 0.95
+    assert flagged.any(axis=1).mean() <= 0.06
+
+
+def test_a_quantile_is_tested_by_its_rank_scores():
+    """With two groups, that is Mood's median test."""
+    rng, group = np.random.default_rng(0), np.arange(2001) % 2
+    frame = pd.DataFrame({"x": group, "y": rng.standard_cauchy(2001) + 0.3 * group})
+    found = fp.regress("y ~ x", frame, "lad", penalty="lasso", alpha=0.02).adjusted_p_value["x"]
+    mood = stats.median_test(frame.y[group == 0], frame.y[group == 1], correction=False)
+    assert stats.norm.isf(found / 2) == pytest.approx(mood.statistic**0.5, rel=0.02)
 
 
 def test_neighbours_of_several_effects_are_not_flagged():

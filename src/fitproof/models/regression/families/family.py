@@ -83,6 +83,8 @@ class Family(ABC):
     has_hat_matrix: ClassVar[bool] = False
     # Whether even the classical errors are built row by row, and so may rest on a few.
     has_sandwich: ClassVar[bool] = False
+    # Whether its errors rest on estimated densities, which a test by `rank_scores` does without.
+    has_rank_scores: ClassVar[bool] = False
     # Whether thresholds or a baseline do the intercept's work, so that none is reported.
     absorbs_intercept: ClassVar[bool] = False
     is_classifier: ClassVar[bool] = False
@@ -326,6 +328,10 @@ class Family(ABC):
         return 1.0
 
     # Its errors and its rows.
+
+    def rank_scores(self, estimate: "Estimate") -> Floats:
+        """Each row's pull on its prediction, whose law does not depend on that of the noise."""
+        raise NotImplementedError
 
     def bread(self, estimate: "Estimate") -> Root:
         """A root of the inverse of the information, over the parameters."""

@@ -48,6 +48,7 @@ class Quantile(Family):
     name = "quantile"
     title = say("Quantile regression", "分位数回归")
     reference, has_likelihood, has_sandwich = "t", False, True
+    has_rank_scores = True
 
     quantile: float = 0.5
     errors: str = "nid"
@@ -156,6 +157,12 @@ class Quantile(Family):
         # The rows on the fit count as above it, whichever way they were rounded.
         slopes = (self.residuals(estimate) < -_negligible(estimate)) - self.quantile
         return np.asarray(slopes * estimate.sample.w)
+
+    def rank_scores(self, estimate: Estimate) -> Floats:
+        """q above the fit, q - 1 below, and 0 on it. Even with ties, the variance is ≤ q(1 - q)."""
+        residuals = self.residuals(estimate)
+        is_off = np.abs(residuals) > _negligible(estimate)
+        return np.asarray((self.quantile - (residuals < 0)) * is_off * estimate.sample.w)
 
 
 @dataclass(frozen=True)

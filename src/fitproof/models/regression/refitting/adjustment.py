@@ -12,6 +12,7 @@ from fitproof.errors import FitproofError, InputError, StoppedWarning, Unbounded
 from fitproof.inference.multiplicity import holm, over_splits
 from fitproof.inference.support import is_untested, joint_test
 from fitproof.inference.wald import SIGNIFICANT, joint_p
+from fitproof.models.regression.families.family import Estimate
 from fitproof.models.regression.fitting.errors import errors_of
 from fitproof.models.regression.fitting.structure import Structure
 from fitproof.models.regression.refitting.effort import each_fold, effort_of_fit
@@ -90,7 +91,10 @@ class Adjustment:
 def _effort(recipe: Recipe) -> float:
     """In microseconds, roughly."""
     one = effort_of_fit(recipe.family, recipe.sample) * recipe.family.has_tests
-    return 2 * one if _has_room(recipe) else 2 * _HALVINGS * (5000 + one) * recipe.family.equations
+    fits = 2 + recipe.family.has_rank_scores * len(recipe.encoder.terms) / 4
+    return (
+        fits * one if _has_room(recipe) else 2 * _HALVINGS * (5000 + one) * recipe.family.equations
+    )
 
 
 def _telling_cases(recipe: Recipe) -> float:
@@ -140,9 +144,8 @@ def _by_full_model(recipe: Recipe) -> Adjusted | None:
     if not _has_room(recipe):
         return None
     try:
-        return Adjusted(
-            [term.name for term in terms], holm(_tests(recipe, terms, _trust(recipe))), 0
-        )
+        tests = _tests(recipe, terms, _trust(recipe), recipe.family.has_rank_scores)
+        return Adjusted([term.name for term in terms], holm(tests), 0)
     except FitproofError:  # Fewer terms at a time may yet be tested.
         return None
 
@@ -165,6 +168,8 @@ def _with_room(recipe: Recipe, cases: float, room: int) -> Adjusted:
     terms, failures = recipe.encoder.terms, []
     seeds = random_source(recipe.asked.seed).integers(2**32, size=_HALVINGS).tolist()
 
+    refits = recipe.family.is_classifier and cases < _FEW_CASES
+
     def of_split(first: Recipe, second: Recipe) -> Floats:
         found = np.ones(len(terms))
         try:
@@ -172,7 +177,7 @@ def _with_room(recipe: Recipe, cases: float, room: int) -> Adjusted:
                 chosen = screened(first.with_classes_seen()[0], room, max(0.75 * cases, room))
             if chosen:
                 own = [terms[k] for k in chosen]
-                tests = _tests(second.with_classes_seen()[0], own, 1.0, cases < _FEW_CASES)
+                tests = _tests(second.with_classes_seen()[0], own, 1.0, refits)
                 found[chosen] = np.fmin(tests * len(chosen), 1)
         except FitproofError as error:  # It counts against every term.
             failures.append(error)
@@ -197,13 +202,12 @@ def _with_room(recipe: Recipe, cases: float, room: int) -> Adjusted:
     return Adjusted([term.name for term in terms], over_splits(found), len(found))
 
 
-def _tests(
-    recipe: Recipe, terms: Sequence[FormulaTerm], trust: float, by_ratio: bool = False
-) -> Floats:
+def _tests(recipe: Recipe, terms: Sequence[FormulaTerm], trust: float, refits: bool) -> Floats:
     """Of each term in the model of these, given all but the interactions that contain it.
 
     By Wald's test with the fit's own errors. With classical ones the likelihood ratio stands in
-    under separation, where it has a limit, and for a classifier that is tested `by_ratio`.
+    under separation, where it has a limit. With `refits`, a term that may be a finding is judged
+    from the fit without it: by the likelihood ratio, or by that fit's rank scores.
     """
     family, cov = recipe.family, recipe.asked.cov
     sample = recipe.sample.columns([j for term in terms for j in term.columns])
@@ -226,16 +230,39 @@ def _tests(
         raise InputError(
             say("No rows are left to estimate errors.", "没有剩余的自由度可用于估计标准误。")
         )
-    own, found = None if errors.support is None else errors.support.terms, []
-    for place, each in enumerate(structure.hypotheses[:-1]):
-        is_idle = is_untested(own, place)
-        value = np.nan if is_idle else trust * structure.wald(estimate.parameters, root, each)
-        found.append(joint_test(value, each.size * family.equations, errors.df, own, place)[1])
-    tests = np.array(found)
-    if has_ratio and by_ratio and family.is_classifier:  # Each costs a fit, so only where it tells.
-        near = np.flatnonzero(tests <= np.fmax(np.fmin.reduce(tests), SIGNIFICANT)).tolist()
+    own = None if errors.support is None else errors.support.terms
+
+    def test(place: int, parameters: Floats, trust: float) -> float:
+        each, is_idle = structure.hypotheses[place], is_untested(own, place)
+        value = np.nan if is_idle else trust * structure.wald(parameters, root, each)
+        return joint_test(value, each.size * family.equations, errors.df, own, place)[1]
+
+    tests = np.array([test(place, estimate.parameters, trust) for place in range(len(terms))])
+    # Each costs a fit, so only where it tells.
+    near = np.flatnonzero(tests <= np.fmax(np.fmin.reduce(tests), SIGNIFICANT)).tolist()
+    if refits and has_ratio:
         tests[near] = _likelihood_ratios(LikelihoodCandidates(family, sample), terms, near)
+    elif refits and family.has_rank_scores and root.shared.any():
+        for place in near:
+            if not (each := structure.hypotheses[place]).free.size:
+                tests[place] = test(place, _one_step(estimate, each.own + each.containing), 1.0)
     return tests
+
+
+def _one_step(estimate: Estimate, dropped: Sequence[int]) -> Floats:
+    """Newton's step from the fit without some columns. Wald's test of it is the score test.
+
+    The step and its error both carry the bread, so estimated densities cancel from their ratio. In
+    the estimate's own test they do not, and their noise thickens the far tail that Holm reads.
+    """
+    family, sample, bread = estimate.family, estimate.sample, estimate.bread
+    kept = np.setdiff1d(np.arange(len(sample.names)), dropped).tolist()
+    scores = family.rank_scores(family.fit(sample.columns(kept)))
+    pull = sample.plain_design.adjoint(scores)[:, None]
+    step = bread.shared @ (bread.shared.T @ pull)
+    if bread.own is not None:
+        step += bread.own.times(bread.own.adjoint(pull))
+    return np.asarray(step[:, 0])
 
 
 def _likelihood_ratios(
