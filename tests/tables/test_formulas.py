@@ -1,6 +1,7 @@
 """Formulas give the right columns, or a refusal that names the cause."""
 
 from fractions import Fraction
+from types import SimpleNamespace
 
 import formulaic
 import numpy as np
@@ -217,8 +218,9 @@ def test_bad_weights_are_refused(frame, weights, message):
         build("y ~ x", frame, weights=weights)
 
 
-def test_matrix_past_the_memory_limit_is_refused():
-    with pytest.raises(InputError, match="limit of 16 GiB"):
+def test_matrix_past_the_memory_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**34))
+    with pytest.raises(InputError, match=r"limit of 12\.0 GiB"):
         build("y ~ C(x)", {"y": np.ones(60_000), "x": np.arange(60_000)}).matrix.dense()
 
 

@@ -11,7 +11,8 @@ from typing import Any
 from fitproof.display.language import language, say, sentences
 from fitproof.display.phrases import spaced
 from fitproof.errors import InputError
-from fitproof.threads import checkpoint, map_threads, own_threads, silenced
+from fitproof.operators.memory import machine_memory
+from fitproof.threads import checkpoint, map_threads, own_threads
 
 # 8 MB of doubles: enough to hide Python's cost for a chunk, and little for each thread to hold.
 CHUNK_ENTRIES = 1 << 20
@@ -183,20 +184,13 @@ def _on_cluster(whole: Any, leaves: list[Any], tally: PassCount) -> Any:
 
 def has_room(size: float) -> bool:
     """Whether so many bytes are at most half of the machine's memory."""
-    return size <= _memory() / 2
-
-
-def _memory() -> float:
-    import psutil
-
-    with silenced(RuntimeWarning):  # Some containers lack figures that are not needed here.
-        return float(psutil.virtual_memory().total)
+    return size <= machine_memory() / 2
 
 
 def memory_for(size: float, what: str, advice: str) -> None:
     """Refuse, before it starts, what has no room."""
     if not has_room(size):
-        room = f"{_memory() / 1e9:.3g} GB"
+        room = f"{machine_memory() / 1e9:.3g} GB"
         beside = say(f", and this machine has {room}", f"，而本机只有 {room}")
         raise InputError(sentences(cannot_stream(what, size, beside), advice))
 

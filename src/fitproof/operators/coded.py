@@ -14,11 +14,10 @@ from fitproof.lazy import lazy
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.exact import Pair, two_product, two_sum
 from fitproof.operators.matrix import Matrix
+from fitproof.operators.memory import limit_passed
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.threads import map_threads
 
-# Whatever needs the entries themselves gets a refusal past this, and not the machine's swap.
-MOST_DENSE_BYTES = 1 << 34
 # From a cache line of coefficients on, a level's are quicker to copy together than one by one.
 _MANY_VECTORS = 8
 # A sum by level over so many rows takes longer than waking a thread.
@@ -318,14 +317,21 @@ class CodedMatrix(Matrix):
             entries[rows[has], places[has]] = 1.0 if factor.values is None else factor.values[has]
         return entries
 
+    def by_row(self) -> tuple[Any, Floats]:
+        """Each row's columns and entries. A level without a column has the one past the last."""
+        count = len(self.places)
+        values = np.empty((count + len(self.factors), self.shape[0]))
+        places = np.empty(values.shape, np.int32)
+        values[:count], places[:count] = self._entries.T, self.places[:, None]
+        for j, each in enumerate(self.factors, count):
+            places[j] = (each.places % (self.shape[1] + 1))[each.codes]
+            values[j] = 1 if each.values is None else each.values
+        return places.T.copy(), values.T.copy()
+
     @lazy
     def _sparse(self) -> SparseMatrix:
-        n = self.shape[0]
-        places = [np.broadcast_to(self.places, self._entries.shape)]
-        places += [each.places[each.codes][:, None] for each in self.factors]
-        values = [np.ones(n) if each.values is None else each.values for each in self.factors]
-        columns, entries = np.hstack(places), np.column_stack([self._entries, *values])
-        has = (columns >= 0) & (entries != 0)
+        columns, entries = self.by_row()
+        has = (columns < self.shape[1]) & (entries != 0)
         starts = np.append(0, has.sum(axis=1).cumsum())
         return SparseMatrix(sparse.csr_array((entries[has], columns[has], starts), self.shape))
 
@@ -380,12 +386,13 @@ def with_zero(w: Floats) -> Floats:
 
 
 def require_room(rows: int, columns: int, what: str) -> None:
-    if (size := 8 * rows * columns) > MOST_DENSE_BYTES:
+    """Refuse so many numbers, where they would send the machine into its swap."""
+    if limit := limit_passed(size := 8 * rows * columns):
         raise InputError(
             say(
-                f"{what} would need {size / 2**30:.1f} GiB, past the limit of "
-                f"{MOST_DENSE_BYTES >> 30} GiB. Use fewer terms, or factors with fewer levels.",
-                f"{what}需要 {size / 2**30:.1f} GiB 内存，超过 {MOST_DENSE_BYTES >> 30} GiB "
+                f"{what} would need {size / 2**30:.1f} GiB, past this machine's limit of "
+                f"{limit:.1f} GiB. Use fewer terms, or factors with fewer levels.",
+                f"{what}需要 {size / 2**30:.1f} GiB 内存，超过本机 {limit:.1f} GiB "
                 "的上限。请减少项数，或改用水平更少的因子。",
             )
         )

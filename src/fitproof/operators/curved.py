@@ -17,7 +17,6 @@ from scipy import sparse
 from fitproof.arrays import Floats, Indices, Rows
 from fitproof.display.language import say
 from fitproof.kernels.outer import add_pairs, weigh_pairs
-from fitproof.lazy import lazy
 from fitproof.operators.coded import CodedMatrix, Codes, as_coded, require_room, with_zero
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
@@ -36,15 +35,8 @@ class _Entries(NamedTuple):
 
     @classmethod
     def of(cls, whole: CodedMatrix, rows: slice) -> "_Entries":
-        part, count, width = whole.rows(rows), len(whole.places), whole.shape[1] + 1
-        values = np.empty((count + len(part.factors), part.shape[0]))
-        places = np.empty(values.shape, np.int32)
-        values[:count], places[:count] = part.numbers.dense().T, part.places[:, None]
-        for j, each in enumerate(part.factors, count):
-            places[j] = (each.places % width)[each.codes]
-            values[j] = 1 if each.values is None else each.values
-        starts = np.arange(0, values.size + 1, len(values), dtype=np.int32)
-        places, values = places.T.copy(), values.T.copy()
+        (places, values), width = whole.rows(rows).by_row(), whole.shape[1] + 1
+        starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
         matrix = sparse.csr_array((values.ravel(), places.ravel(), starts), (len(values), width))
         return cls(rows, places.view(np.uint32), values, matrix)
 
@@ -52,16 +44,22 @@ class _Entries(NamedTuple):
 class CurvedMatrix(Matrix):
     """The columns of `plain`, and at `places` those of the `pieces` times `mixing`.
 
-    The pieces' own places are the rows of `mixing`.
+    The pieces' own places are the rows of `mixing`. That is zero outside a block for each curve,
+    which runs from one of the `corners`, a row and a column, to the next.
     """
 
     is_sparse = True
 
     def __init__(
-        self, plain: CodedMatrix, pieces: Sequence[Codes], mixing: Floats, places: Indices
+        self,
+        plain: CodedMatrix,
+        pieces: Sequence[Codes],
+        mixing: Floats,
+        corners: Indices,
+        places: Indices,
     ) -> None:
         self.plain, self.pieces, self.mixing, self.places = plain, pieces, mixing, places
-        self.shape, width = plain.shape, plain.shape[1]
+        self.corners, self.shape, width = corners, plain.shape, plain.shape[1]
         after = [replace(p, places=np.where(p.places < 0, -1, width + p.places)) for p in pieces]
         factors = [*plain.factors, *after]
         self._joint = CodedMatrix(plain.numbers, plain.places, factors, width + len(mixing))
@@ -75,20 +73,11 @@ class CurvedMatrix(Matrix):
         """From sums for the joint columns, which have so many others before them."""
         end = before + self.shape[1]
         found = np.concatenate([sums[..., :end], sums[..., end + len(self.mixing) :]], axis=-1)
-        for pieces, columns in self._curves:
+        for starts, ends in pairwise(self.corners.tolist()):
+            pieces, columns = map(slice, starts, ends)
             own = sums[..., end:][..., pieces] @ self.mixing[pieces, columns]
             found[..., before + self.places[columns]] = own
         return found
-
-    @lazy
-    def _curves(self) -> list[tuple[slice, slice]]:
-        """The blocks on the diagonal of `mixing`, outside which it is zero."""
-        is_used = self.mixing != 0
-        firsts, ends = is_used.argmax(axis=0), len(is_used) - is_used[::-1].argmax(axis=0)
-        later = np.minimum.accumulate(firsts[::-1])[::-1]
-        cuts = 1 + np.flatnonzero(later[1:] >= np.maximum.accumulate(ends)[:-1])
-        spans = pairwise([0, *cuts, len(ends)])
-        return [(slice(later[a], ends[a:b].max()), slice(a, b)) for a, b in spans]
 
     def apply(self, w: Floats) -> Floats:
         if w.ndim == 2 or not self._entries:
@@ -157,7 +146,7 @@ class CurvedMatrix(Matrix):
 
     def rows(self, rows: Rows) -> "CurvedMatrix":
         pieces = [each.rows(rows) for each in self.pieces]
-        return CurvedMatrix(self.plain.rows(rows), pieces, self.mixing, self.places)
+        return CurvedMatrix(self.plain.rows(rows), pieces, self.mixing, self.corners, self.places)
 
     def columns(self, columns: Indices) -> Matrix:
         places = np.full(self.shape[1] + 1, -1)
@@ -174,10 +163,12 @@ class CurvedMatrix(Matrix):
         pieces = [replace(each, places=rows[each.places]) for each in self.pieces]
         pieces = [each for each in pieces if each.places.max() >= 0]
         mixing = self.mixing[np.ix_(is_used, is_kept)]
-        return CurvedMatrix(plain, pieces, mixing, places[self.places[is_kept]])
+        before = [np.append(0, each.cumsum()) for each in (is_used, is_kept)]
+        corners = np.column_stack([before[k][self.corners[:, k]] for k in (0, 1)])
+        return CurvedMatrix(plain, pieces, mixing, corners, places[self.places[is_kept]])
 
     def with_plain(self, plain: CodedMatrix) -> "CurvedMatrix":
-        return CurvedMatrix(plain, self.pieces, self.mixing, self.places)
+        return CurvedMatrix(plain, self.pieces, self.mixing, self.corners, self.places)
 
     def written(self) -> CodedMatrix:
         """With the curves' columns among the numbers."""

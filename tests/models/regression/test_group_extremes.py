@@ -1,6 +1,8 @@
 """Absorbed effects, random effects and smooths on awkward data."""
 
 import json
+import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -78,9 +80,53 @@ def test_separation_by_groups_or_curves_is_refused(rows, outcome, right):
         fp.regress(f"y ~ {right}", rows.assign(y=rows.eval(outcome)), "binomial")
 
 
-def test_a_covariance_too_large_for_memory_is_refused_with_its_need(rows):
-    with pytest.raises(fp.InputError, match=r"would need .* GiB"):
-        fp.regress("y ~ x + (C(row) | f)", rows.assign(row=rows.index))
+def test_one_separated_curve_is_named(rows):
+    y = np.where(rows.f == "b", rows.x.abs() > 0.7, rows.e > rows.x)
+    with pytest.raises(fp.UnboundedError, match=r"s\(x, k=6\):f\[b\] tells every outcome"):
+        fp.regress("y ~ f + s(x, by=f, k=6)", rows.assign(y=y), "binomial")
+
+
+def test_huge_counts_give_the_mean_of_the_groups_own_lines(rows):
+    rng = np.random.default_rng(1)
+    lines = rng.normal([28, 0.3], 0.5, (15, 2))
+    rows["y"] = rng.poisson(np.exp(lines[rows.g, 0] + lines[rows.g, 1] * rows.x))
+    fit = fp.regress("y ~ x + (1 + x | g)", rows, "poisson")
+    assert fit.solution.status == "local"
+    assert fit.coef.to_numpy() == pytest.approx(lines.mean(axis=0), abs=1e-4)
+    assert fit.std_error.to_numpy() == pytest.approx(lines.std(axis=0) / 15**0.5, rel=0.01)
+    with pytest.raises(fp.InputError, match="counts are so large"):
+        fp.regress("y ~ x + (1 + x | g)", rows.assign(y=1e4 * rows.y), "poisson")
+
+
+@pytest.mark.parametrize("term", ["u", "I(u**2)", "C(u > 0)", "I(x + u)"])
+def test_a_term_that_is_absorbed_leaves_the_means_as_they_were(rows, term):
+    found, plain = (fp.regress(f"y ~ f + x{more} | g", rows) for more in (f" + {term}", ""))
+    pd.testing.assert_frame_equal(found.means("f").table(), plain.means("f").table())
+
+
+def test_pairs_of_undetermined_means_are_still_adjusted(rows):
+    found = fp.regress("y ~ f + x + u | g", rows).means("f", at={"u": 1})
+    assert found.table()["estimate"].isna().all()
+    plain = fp.regress("y ~ f + x | g", rows).means("f")
+    pd.testing.assert_frame_equal(found.pairs().table(), plain.pairs().table())
+
+
+def test_a_covariance_too_large_for_memory_is_refused_before_it_starts():
+    rows = pd.DataFrame({"y": np.arange(20_000.0)}).eval("f = y % 2000").eval("g = y % 7")
+    tracemalloc.start()
+    try:
+        with pytest.raises(fp.InputError, match=r"would need .* GiB"):
+            fp.regress("y ~ (C(f) | g)", rows)
+        assert tracemalloc.get_traced_memory()[1] < 8 * 20_000 * 2000 / 4
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_limit_is_the_machines_own(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**30))
+    g, h, y = np.random.default_rng(0).integers(6000, size=(3, 60_000))
+    with pytest.raises(fp.InputError, match=r"machine's limit of 0\.8 GiB"):
+        fp.regress("y ~ (1 | g) + (1 | h)", pd.DataFrame({"g": g, "h": h, "y": y}))
 
 
 @pytest.mark.parametrize(("word", "value"), [("g", "g"), ("yes", True), ("no", False)])

@@ -6,6 +6,7 @@ from itertools import accumulate, product
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from fitproof.arrays import Floats, Indices
@@ -45,14 +46,16 @@ class Block:
 
     def parents_in(self, other: "Block") -> Indices | None:
         """Each level's level in another grouping, if this one is nested in that."""
-        if other.count > self.count:
-            return None
-        parents = np.zeros(self.count, np.intp)
+        return None if other.count > self.count else self.level_values(other.codes)
+
+    def level_values(self, values: NDArray[Any]) -> NDArray[Any] | None:
+        """Each level's value, if the rows' `values` never change within a level."""
+        found = np.zeros(self.count, values.dtype)
         for rows in (slice(4096), slice(None)):  # A few rows are enough to refute most.
-            parents[self.codes[rows]] = other.codes[rows]
-            if not np.array_equal(parents[self.codes[rows]], other.codes[rows]):
+            found[self.codes[rows]] = values[rows]
+            if not np.array_equal(found[self.codes[rows]], values[rows]):
                 return None
-        return parents
+        return found
 
 
 @dataclass(frozen=True, eq=False)

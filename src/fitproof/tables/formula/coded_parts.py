@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fitproof.arrays import Floats, Indices
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.operators.coded import require_room
 from fitproof.tables.formula.coding import code_terms
 from fitproof.tables.formula.encoder import Encoder
 from fitproof.tables.formula.factors import Factor
@@ -67,13 +68,18 @@ def coded_parts(parsed: Formula, columns: Columns, intercept: bool) -> Iterator[
     learnt: dict[str, tuple[Grouping, Indices, list[str]]] = {}
     sides = {part.role: side for part, side in parsed.parts if side}
 
-    def encoded(terms: Terms, is_spanned: bool, has_ones: bool) -> tuple[Encoder, Floats | None]:
+    def encoded(
+        terms: Terms, is_spanned: bool, has_ones: bool, levels: int = 0
+    ) -> tuple[Encoder, Floats | None]:
         factors = {f.source: f.unlearnt() for term in terms for f in term}
         values = {source: factor.learn(columns) for source, factor in factors.items()}
         measured = {n: None for f in factors.values() if not f.levels for n in f.variables}
         coding = code_terms([tuple(factors[f.source] for f in t) for t in terms], is_spanned)
         measures = Measures.of(columns, measured)
         encoder = Encoder(parsed.left, has_ones, factors.values(), coding, measures)
+        if levels:  # Refused before its columns are written out.
+            entries = variance_entries([(levels, len(encoder.names) + has_ones)])
+            require_room(1, entries, say("This model", "该模型"))
         return encoder, rows_of(encoder, values, columns)
 
     for part, side in parsed.parts:
@@ -87,13 +93,13 @@ def coded_parts(parsed: Formula, columns: Columns, intercept: bool) -> Iterator[
         if side is None:
             yield CodedPart(part.role, *groups)
         elif part.role == "random" and part.is_correlated:
-            yield CodedPart(
-                part.role, *groups, *encoded(side.terms, side.intercept, side.intercept)
-            )
+            coded = encoded(side.terms, side.intercept, side.intercept, len(groups[2]))
+            yield CodedPart(part.role, *groups, *coded)
         elif part.role == "random":
             alone: list[Terms] = [[term] for term in side.terms]
             for terms in [[], *alone] if side.intercept else alone:
-                yield CodedPart(part.role, *groups, *encoded(terms, side.intercept, not terms))
+                coded = encoded(terms, side.intercept, not terms, len(groups[2]))
+                yield CodedPart(part.role, *groups, *coded)
         elif part.role == "instruments":
             inner = {_key(term) for term in sides["endogenous"].terms}
             _check_exogenous(inner, [t for t in parsed.terms if _key(t) not in inner], side.terms)
@@ -104,6 +110,12 @@ def coded_parts(parsed: Formula, columns: Columns, intercept: bool) -> Iterator[
         else:
             own_terms = (t for t in parsed.terms if _key(t) in map(_key, side.terms))
             yield CodedPart(part.role, terms=tuple(":".join(f.name for f in t) for t in own_terms))
+
+
+def variance_entries(shapes: Sequence[tuple[int, int]]) -> int:
+    """The numbers that a search for variances holds, given each term's groups and columns."""
+    count = sum(depth * (depth + 1) // 2 for _, depth in shapes)
+    return 3 * count * (count + sum(depth * (levels + depth) for levels, depth in shapes))
 
 
 def rows_of(encoder: Encoder, values: dict[str, NDArray[Any]], columns: Columns) -> Floats | None:

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.operators.memory import limit_passed
 from fitproof.tables.formula.factors import Factor
 
 # Products of factors multiply, so a short formula can ask for more than any machine holds.
 MAX_COLUMNS = 100_000
-# The design is dense, and a fit needs room for a few copies of it.
-MAX_GIB = 16
 
 # A block of columns: the product of some factors, each given by its source and by whether its
 # reference level is left out.
@@ -60,13 +59,13 @@ def check_size(columns: int, rows: int = 0) -> None:
                 f"公式展开后至少有 {columns:,} 列，超过 {MAX_COLUMNS:,} 列的上限。{advice}",
             )
         )
-    if (size := rows * columns * 8 / 2**30) > MAX_GIB:
+    if limit := limit_passed(size := 8 * rows * columns):
         raise InputError(
             say(
-                f"{rows:,} rows of {columns:,} columns or more need {size:.1f} GiB, past the "
-                f"limit of {MAX_GIB} GiB. {advice}",
-                f"{rows:,} 行、至少 {columns:,} 列需要 {size:.1f} GiB 内存，超过 {MAX_GIB} GiB "
-                f"的上限。{advice}",
+                f"{rows:,} rows of {columns:,} columns or more need {size / 2**30:.1f} GiB, past "
+                f"this machine's limit of {limit:.1f} GiB. {advice}",
+                f"{rows:,} 行、至少 {columns:,} 列需要 {size / 2**30:.1f} GiB 内存，超过本机 "
+                f"{limit:.1f} GiB 的上限。{advice}",
             )
         )
 

@@ -37,7 +37,8 @@ def with_curves(
     places = np.append(plain.places, [each[0] for each in columns])
     both = CodedMatrix(DenseMatrix(np.vstack(lines).T), places, plain.factors, plain.shape[1])
     curved = np.concatenate([each[1:] for each in columns])
-    return CurvedMatrix(both, pieces, block_diag(*tables), curved)
+    corners = np.cumsum([(0, 0), *(each.shape for each in tables)], axis=0)
+    return CurvedMatrix(both, pieces, block_diag(*tables), corners, curved)
 
 
 def _coded(x: Floats, state: dict[str, Any], most: int) -> tuple[list[Codes], Floats]:

@@ -17,6 +17,7 @@ from fitproof.models.regression.effects.scenarios import Margins, Shares
 from fitproof.models.regression.effects.slopes import crossed, require_few
 from fitproof.models.regression.effects.variables import Settings, Variable, names_of
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.operators.coded import by_code
 from fitproof.tables.columns.table import shown
 from fitproof.threads import own_threads
 
@@ -130,10 +131,10 @@ def means_at(
             count = len(fixed[variable])
             others[variable] = fixed[variable], np.full(count, 1 / count)
         elif variable not in cells and not given & set(variable.follows):
-            others[variable] = _typical(variable, margins.copies, is_proportional)
+            others[variable] = _typical(margins, variable, is_proportional)
     on_link = not fit.family.outputs
     with own_threads():
-        quantities = _averaged(margins, cells, others, on_link)
+        quantities = _beside_absorbed(margins, _averaged(margins, cells, others, on_link))
     axes = [pd.DataFrame({v.name: v.labelled(values)}) for v, values in cells.items()]
     index = crossed([pd.DataFrame({fit.response: fit.family.outputs})] * (not on_link) + axes)
     if isinstance(index, pd.MultiIndex):
@@ -145,11 +146,27 @@ def means_at(
     return MarginalMeans(index, quantities, size, compared, on_link, averaged, held)
 
 
-def _typical(variable: Variable, copies: Floats, is_proportional: bool) -> tuple[Any, Floats]:
+def _typical(margins: Margins, variable: Variable, is_proportional: bool) -> tuple[Any, Floats]:
+    copies = margins.copies
+    if variable.is_listed and variable in margins.absorbed:  # It goes with the absorbed effects.
+        values, codes = np.unique(variable.values, return_inverse=True)
+        return values, np.bincount(codes, copies) / copies.sum()
     if not (count := len(variable.levels)):
         return np.average(variable.values, weights=copies, keepdims=True), np.ones(1)
     weights = np.bincount(variable.values, copies, count) if is_proportional else np.ones(count)
     return np.arange(count), weights / weights.sum()
+
+
+def _beside_absorbed(margins: Margins, found: Quantities) -> Quantities:
+    """Absorbed effects are averaged over the rows, and so bring the mean of what they explain."""
+    fit = margins.fit
+    if not (fit.aliasing.columns and any(p.role == "absorbed" for p in fit.training.parts)):
+        return found
+    everyone = Shares.within(np.zeros(len(margins.copies), np.intp), margins.copies, 1)
+    means = everyone.sums(margins.observed.matrix, np.ones(len(margins.copies)))
+    redundant = by_code(1 + np.array(fit.aliasing.columns), None, found.gradient.shape[1])
+    brought = found.gradient[:, :1] @ (means @ fit.aliasing.relations.T @ redundant.T)
+    return Quantities(found.values, found.gradient - brought, found.sizes + abs(brought))
 
 
 def _averaged(margins: Margins, cells: Settings, others: Axes, on_link: bool) -> Quantities:

@@ -25,6 +25,7 @@ from fitproof.models.regression.groups.estimate import GroupedEstimate
 from fitproof.operators.coded import CodedMatrix, by_code
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.grouped.design import Block
 from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.bases import BASES
@@ -99,10 +100,9 @@ class Margins:
         found = {}
         for part in self.fit.training.parts:
             if part.role == "absorbed":
+                block = Block(np.asarray(part.codes, np.intp), len(part.labels))
                 for variable in self.variables.values():
-                    by_level = np.empty(len(part.labels), variable.values.dtype)
-                    by_level[part.codes] = variable.values
-                    if np.array_equal(by_level[part.codes], variable.values):
+                    if block.level_values(variable.values) is not None:
                         found[variable] = part.title
         return found
 

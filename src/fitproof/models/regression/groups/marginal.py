@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats, Mask, largest
+from fitproof.arrays import Floats, Indices, Mask, largest
 from fitproof.display.language import say
 from fitproof.errors import InputError, UnboundedError
 from fitproof.lazy import lazy
@@ -97,6 +97,16 @@ class Height(ABC):
     value: float
     dispersion: float = 1.0
 
+    @property
+    def curved(self) -> RidgedFactor:
+        """Of the loss's own Hessian, where `factor` has the expected information."""
+        return self.factor
+
+    @lazy
+    def tilt(self) -> Floats:
+        """Half the determinant's slope by the free coefficients, as the mode follows them."""
+        return np.zeros(len(self.u))
+
     @lazy
     def integrated(self) -> RidgedFactor:
         return self.factor.holding(self.model.held)
@@ -139,6 +149,15 @@ class Height(ABC):
         """A model that is like this one nearby, and takes no pass over the rows if it can."""
         return self.model
 
+    @property
+    def is_too_wide(self) -> bool:
+        random = self.variances.values[: len(self.model.design.given)]
+        return any(np.abs(each).max() > _WIDEST for each in random)
+
+    def separates(self, rows: Indices | slice) -> bool:
+        """Whether these rows' outcomes are all told without error."""
+        return False
+
     @abstractmethod
     def refuse_exact_fit(self) -> None:
         """Raises where the search is on its way to a fit without any error, which has no end."""
@@ -179,8 +198,7 @@ class _Profiled(Height):
         return super()._information() - np.outer(along, along) / self.model.df
 
     def refuse_exact_fit(self) -> None:
-        random = self.variances.values[: len(self.model.design.given)]
-        if any(np.abs(each).max() > _WIDEST for each in random):
+        if self.is_too_wide:
             raise InputError(
                 say(
                     "The terms and the groups fit the response all but exactly, so no residual "
@@ -290,20 +308,27 @@ class _Guess(Height):
 class _Laplace(Height):
     model: LaplaceMarginal
     eta: Any = None
-    curved: Any = None
+    observed: Any = None
+
+    @property
+    def curved(self) -> RidgedFactor:
+        return self.observed  # type: ignore[no-any-return]
 
     @lazy
     def quick(self) -> Marginal:
         return self.model if self.model.held else self.model.about(self.eta)
 
-    def refuse_exact_fit(self) -> None:
+    def separates(self, rows: Indices | slice) -> bool:
         function = self.model.function
-        if (
-            function.can_escape
-            and (function.loss.falls_towards(function.y) * self.eta > 0).all()
-            and function.evaluate(self.eta)[0]
-            < _SEPARATED * function.evaluate(self.model.offset)[0]
-        ):
+        if not function.can_escape:
+            return False
+        if not (function.loss.falls_towards(function.y[rows]) * self.eta[rows] > 0).all():
+            return False
+        now, first = (function.row_values(at)[rows].sum() for at in (self.eta, self.model.offset))
+        return bool(now < _SEPARATED * first)
+
+    def refuse_exact_fit(self) -> None:
+        if self.separates(slice(None)):
             raise UnboundedError(
                 say(
                     "No finite estimate exists: with the random effects or smooths, the model "
@@ -335,7 +360,6 @@ class _Laplace(Height):
 
     @lazy
     def tilt(self) -> Floats:
-        """Half the determinant's slope by the free coefficients, as the mode follows them."""
         model, (by_row, through) = self.model, self._bending
         moved = model.design.whole.apply(scaled(self.variances.ridges, through))
         pulls = model.pull(self.variances, by_row - model.function.curvature(self.eta).times(moved))
@@ -346,7 +370,14 @@ class _Laplace(Height):
         own, model = self.variances.gradient(self.slopes), self.model
         if not model.held:
             return own
-        pulls = model.pull(self.variances, model.function.slope(self.eta)) + self.tilt
+        # Huge counts magnify the rounding of η into the slopes. The mode's next step takes that up.
+        slopes, variances = model.function.slope(self.eta), self.variances
+        step = self.curved.holding(model.held).solve(
+            model.pull(variances, slopes) + model.is_ridged * self.u
+        )
+        move = model.design.whole.apply(scaled(variances.ridges, step))
+        slopes = slopes - model.function.curvature(self.eta).times(move)
+        pulls = model.pull(variances, slopes) + self.tilt
         return np.append(own, 2 * pulls[-model.held :])
 
     def curvature(self) -> Floats:

@@ -10,9 +10,11 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.certificate.blocks import block_bound, length_under
+from fitproof.certificate.bound import Bound
 from fitproof.certificate.verdict import verdict
 from fitproof.display.language import say
-from fitproof.errors import InputError
+from fitproof.display.phrases import few, spaced
+from fitproof.errors import InputError, UnboundedError
 from fitproof.inference.covariance import Root
 from fitproof.inference.dispersion import Excess
 from fitproof.inference.support import References
@@ -98,7 +100,39 @@ def fit_mixed(
                 "请减少光滑项，或减少节点数，如 s(x, k=4)。",
             )
         )
+    if fall > _STATIONARY or not found.bound.attained:
+        _refuse_with_cause(here, own)
     return Outcome(found.estimate, aliasing, partial(lambda: found.groups), None, [], found.edf)
+
+
+def _refuse_with_cause(here: Height, smooths: dict[str, Indices]) -> None:
+    """For a search that has proved nothing, where the cause is plain."""
+    sample = here.model.sample
+    lost = [
+        name
+        for name, own in smooths.items()
+        if here.separates(np.flatnonzero(sample.columns(own[-1:]).X))
+    ]
+    if lost:
+        raise UnboundedError(
+            say(
+                f"No finite estimate exists: {few(lost)} tells every outcome in its own rows "
+                "without error (separation). Merge that level with another, or leave its rows out.",
+                spaced("不存在有限的估计值：", few(lost), "能毫无差错地判定其所属观测的每个结局")
+                + "（完全分离）。请把该水平与其他水平合并，或去掉这些观测。",
+            ),
+            lost,
+        )
+    if here.is_too_wide and not here.model.family.is_least_squares:
+        raise InputError(
+            say(
+                "The counts are so large that each group's effects are known all but exactly, and "
+                "their variance is lost in rounding. Absorb the groups, as in y ~ x | g, or fit "
+                "log(y) as a Gaussian response.",
+                "计数过大，各组的效应几乎被完全确定，其方差被舍入误差淹没。"
+                "请改为吸收固定效应（y ~ x | g），或以 log(y) 为因变量拟合正态模型。",
+            )
+        )
 
 
 def _check_terms(model: Any, terms: Sequence[CodedPart], first: Estimate) -> None:
@@ -172,7 +206,7 @@ class _Mixed:
         parameters = (
             self.start + self.layout.to_user @ self._coefficients[len(here.u) - self._count :]
         )
-        proof = self._bound().certificate(TOLERANCE)
+        proof = self.bound.certificate(TOLERANCE)
         cause = "the search for the variances did not settle"
         status = verdict(
             proof, "The fit", cause, is_finished=self.fall <= _STATIONARY, is_given=True
@@ -220,14 +254,15 @@ class _Mixed:
             sides[-count:] = self.here.factor.triangle[-count:, -count:].T
         return self.here.factor.solve(sides) if count else sides
 
-    def _bound(self) -> Any:
+    @lazy
+    def bound(self) -> Bound:
         here, model, eta = self.here, self.here.model, self._eta
         variances, curvature = here.variances, model.function.curvature(eta)
-        tilt = getattr(here, "tilt", 0.0) if model.held else 0.0
+        tilt = here.tilt if model.held else 0.0
         gradient = (
             model.pull(variances, model.function.slope(eta)) + model.is_ridged * here.u + tilt
         )
-        step = -getattr(here, "curved", here.factor).solve(gradient)
+        step = -here.curved.solve(gradient)
         move = model.design.whole.apply(scaled(variances.ridges, step))
         norms, free = np.zeros(len(step)), np.flatnonzero(~model.is_ridged)
         norms[free] = np.sqrt(model.design.whole.columns(free).squared_norms(curvature.weights))

@@ -18,7 +18,7 @@ from fitproof.operators.grouped.design import Block, BlockDesign
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.triangular import ranked_qr
 from fitproof.tables.columns.table import shown
-from fitproof.tables.formula.coded_parts import CodedPart
+from fitproof.tables.formula.coded_parts import CodedPart, variance_entries
 
 # A first guess: the groups' effects are half as wide as the noise, and a smooth has five bends.
 _FIRST_SPREAD, _FIRST_SMOOTH = 0.5, 25.0
@@ -78,9 +78,7 @@ class RidgedDesign:
 def _least_entries(sample: Sample, terms: Sequence[CodedPart]) -> int:
     """What the ordinary columns and the variances' parameters need, known before any is formed."""
     shapes = [(len(term.labels), len(term.columns)) for term in terms]
-    count = sum(depth * (depth + 1) // 2 for _, depth in shapes)
-    each = sum(depth * (levels + depth) for levels, depth in shapes)
-    return 6 * len(sample.names) ** 2 + 3 * count * (each + count)
+    return 6 * len(sample.names) ** 2 + variance_entries(shapes)
 
 
 def _smooth(sample: Sample, columns: Indices, weights: Floats, start: int) -> Component:

@@ -283,10 +283,16 @@ class Pairs(_OfMeans):
 
     @lazy
     def _found(self) -> tuple[pd.Index, Combinations, pd.Series]:
-        """With the number of means that the data determine, in each pair's family."""
+        """With the number of means that take part in any comparison, in each pair's family.
+
+        The data may determine a difference, and yet neither of its means.
+        """
         (index, differences), size = self.numbers.pairs(), self.numbers.size
-        counts = self.numbers.quantities.is_determined(self.fit).reshape(-1, size).sum(axis=1)
-        counts = np.maximum(counts, 2).repeat(size * (size - 1) // 2)
+        pairs = np.triu_indices(size, 1)
+        families, places = differences.is_determined(self.fit).reshape(-1, len(pairs[0])).nonzero()
+        takes_part = np.zeros((len(self.numbers.index) // size, size), bool)
+        takes_part[families, pairs[0][places]] = takes_part[families, pairs[1][places]] = True
+        counts = np.maximum(takes_part.sum(axis=1), 2).repeat(len(pairs[0]))
         return index, differences.judged(self.fit), pd.Series(counts)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
