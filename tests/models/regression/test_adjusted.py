@@ -100,6 +100,11 @@ def test_a_quantile_is_tested_by_its_rank_scores():
     assert stats.norm.isf(found / 2) == pytest.approx(mood.statistic**0.5, rel=0.02)
 
 
+def test_a_quantiles_only_column_is_tested_against_the_empty_model():
+    fit = fp.regress("y ~ 0 + x1", sample(0, 5000, 2, 0.2), "lad", penalty="lasso", alpha=0.02)
+    assert fit.adjusted_p_value["x1"] < 1e-10
+
+
 def test_neighbours_of_several_effects_are_not_flagged():
     for seed in range(4):
         frame = sample(seed, 100, 150)

@@ -76,7 +76,7 @@ def _solve(program: Program, theta: Floats, doubt: Callable[[Clue], None] | None
     is_tall = program.pieces[k].design.shape[0] > 200 * program.loss.size + 4000
     if program.loss.size > _MOST_SCREENED_LEVELS and _is_split(program):
         is_tall = False
-    if is_tall and not program.pieces[k].is_constraint:
+    if is_tall and program.loss.size and not program.pieces[k].is_constraint:
         return screen_rows(program, k, theta)
     return solve_rows(program, theta, doubt=doubt)
 
