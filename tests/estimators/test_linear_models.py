@@ -412,6 +412,16 @@ def test_leaving_one_out_needs_less_than_a_copy_of_x(shape, count):
     assert peak_memory(model, X, y) < X.nbytes
 
 
+@pytest.mark.parametrize("shape", [(20_000, 200), (300, 14_000)])
+def test_a_ridge_is_tuned_over_folds_in_less_than_a_copy_of_x(shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y, alphas = X[:, :100].sum(axis=1) + rng.normal(size=len(X)), [10.0, 1e3, 1e5]
+    model, other = (each.RidgeCV(alphas, cv=3).fit(X, y) for each in (ours, linear_model))
+    assert (model.alpha_, model.best_score_) == pytest.approx((other.alpha_, other.best_score_))
+    assert peak_memory(model, X, y) < X.nbytes
+
+
 def test_a_lasso_with_most_columns_active_is_tuned_in_less_than_a_copy_of_x():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1800, 1800))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, check_cv
 
 from fitproof.arrays import Floats, Indices, non_negative, real_array
 from fitproof.errors import InputError
@@ -15,8 +15,15 @@ from fitproof.estimators.checks import as_input_errors, flag
 from fitproof.estimators.leave_one_out import left_out_residuals
 from fitproof.estimators.penalised import Ridge, RidgeModel
 from fitproof.operators.convert import as_matrix
+from fitproof.solve.cross_validation import held_out_losses
+from fitproof.solve.folds import Fold, make_folds
+from fitproof.solve.path import PathProblem
+from fitproof.solve.progress import Progress
+from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Start
 from fitproof.terms.loss import Loss
+from fitproof.terms.penalties import SquaredL2
+from fitproof.threads import own_threads
 
 
 @parameters
@@ -79,10 +86,35 @@ class RidgeCV(RidgeModel):
         for name in ("store_cv_results", "alpha_per_target"):
             if getattr(self, name):
                 raise InputError(f"{name}=True needs cv=None, which leaves out one row at a time.")
+        if self.scoring is None:
+            splits, targets = list(check_cv(self.cv).split(X, y)), y.reshape(len(y), -1).T
+            losses = (self._loss(X, target, weights) for target in targets)
+            return np.asarray(
+                np.mean([self._r_squared(each, splits, alphas) for each in losses], 0)
+            )
         model = Ridge(fit_intercept=self.fit_intercept)
         options = {"scoring": self.scoring, "cv": self.cv, "refit": False, "error_score": "raise"}
         search = GridSearchCV(model, {"alpha": alphas}, **options).fit(X, y, **_weighted(weights))
         return np.asarray(search.cv_results_["mean_test_score"])
+
+    def _r_squared(self, loss: Loss, splits: list[Fold], alphas: Floats) -> Floats:
+        """Its mean over the folds, from one path of alphas on each."""
+        loss.matrix.require_finite()
+        folds, settings = make_folds(splits, loss, None), Settings.of(None, None, None)
+
+        def on_rows(rows: Indices) -> PathProblem:
+            train = 2 * loss.training_rows(rows)
+            return PathProblem.of(train, SquaredL2(), (), self._has_intercept(), False)
+
+        with own_threads(), Progress("Cross-validating", len(folds) * len(alphas), None) as bar:
+            missed = 2 * held_out_losses(loss, folds, on_rows, alphas, settings, bar)
+        scores = []
+        for (_, test), squares in zip(folds, missed, strict=True):
+            y, w = loss.y[test], np.ones(len(test)) if loss.weights is None else loss.weights[test]
+            spread = w @ np.square(y - np.average(y, weights=w)) if len(test) > 1 else np.nan
+            # As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0.
+            scores.append(1 - squares / spread if spread else squares == 0)
+        return np.asarray(np.mean(scores, axis=0))
 
     def _left_out_scores(self, X: Any, y: Any, weights: Floats | None, alphas: Floats) -> Floats:
         """A score for each alpha; with `alpha_per_target`, a row of them for each target."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Rows, every
+from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 
 
@@ -38,6 +39,10 @@ class ChosenRows(Matrix):
 
     def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
         return self.whole.gram(self._spread(weights), ones, self._spread(beside.T).T)
+
+    def row_gram(self, scale: Floats) -> Floats:
+        assert isinstance(self._whole, DenseMatrix)
+        return self._whole.row_gram(scale)[np.ix_(self._chosen, self._chosen)]
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         return self.whole.squared_norms(self._spread(weights))

@@ -73,6 +73,7 @@ class Hessian:
         last, entries = self._last, ridge.tobytes() if ridge is not None and some(ridge) else b""
         if last is None or last[0] != entries:
             ridge = np.zeros(self._design.shape[1]) if ridge is None else ridge
+            last = self._last = None  # Frees it before the next is made.
             last = self._last = entries, self._factorise(ridge, bool(entries), loose)
         return last[1]
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fitproof.arrays import EPS, Floats, Indices, norm
+from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.program.point import Point, SmoothLoss
@@ -149,11 +150,8 @@ def _by_gram(design: Design, columns: Indices, scale: Floats, noise: float) -> F
 
     first, scales = int(design.intercept), np.zeros(design.shape[1])
     scales[columns] = scale
-    matrix = (
-        design.matrix
-        if isinstance(design.matrix, DenseMatrix)
-        else DenseMatrix(design.matrix.dense())
-    )
+    if not isinstance(matrix := design.matrix, DenseMatrix | ChosenRows):
+        matrix = DenseMatrix(matrix.dense())
     values, vectors = np.linalg.eigh(matrix.row_gram(scales[first:]) + scales[:first].sum() ** 2)
     kept = values > values[-1] / _SAFE_CONDITION
     # Centring and repeated rows leave directions empty. A faint one needs the slower method.
