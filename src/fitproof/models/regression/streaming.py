@@ -43,7 +43,8 @@ from fitproof.solve.folds import random_source
 from fitproof.solve.progress import Progress
 from fitproof.solve.streamed import watching
 from fitproof.tables import Table
-from fitproof.tables.formula.design import CLUSTERS, left_out
+from fitproof.tables.formula.response import CLUSTERS
+from fitproof.tables.formula.rows import left_out
 from fitproof.tables.stream.chunks import by_row
 from fitproof.tables.stream.pieces import Pieces
 

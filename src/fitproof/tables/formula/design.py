@@ -1,7 +1,7 @@
 """From a formula and a table to the arrays that a model is fitted on."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import Any
@@ -16,31 +16,34 @@ from fitproof.errors import InputError
 from fitproof.lazy import deferred
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
-from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.dates import names_days
-from fitproof.tables.columns.kinds import EXACT_INTEGERS, Labels
-from fitproof.tables.columns.table import Table, listed, shown
+from fitproof.tables.columns.kinds import Labels
+from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.columns.totals import refuse_totals
 from fitproof.tables.formula.attrition import Attrition
-from fitproof.tables.formula.bases import BASES
 from fitproof.tables.formula.coded_parts import CodedPart, coded_parts
 from fitproof.tables.formula.coding import check_size, code_terms
 from fitproof.tables.formula.encoder import Encoder, FormulaTerm
-from fitproof.tables.formula.factors import CATEGORICAL, Factor, known_rows
+from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.measures import Measure, Measures
 from fitproof.tables.formula.parsing import Formula, shared_formula
+from fitproof.tables.formula.response import (
+    extra_values,
+    labelled,
+    response_of,
+    role_values,
+    source_of,
+)
 from fitproof.tables.formula.roles import refuse_repeats
+from fitproof.tables.formula.rows import choose_rows, left_out
 from fitproof.tables.formula.signatures import CALLS, DATE_PARTS
 from fitproof.tables.formula.subset import Subset
 from fitproof.tables.formula.variables import Columns, complete_rows
-from fitproof.tables.reading import read_table
 
 # Text that only "." brought in, with more levels than this, is more likely names than groups.
 _MOST_SWEPT_LEVELS = 100
 # Two copies of so many, 256 kB each, take less time than a formula's usual steps.
 _FEW_CELLS = 1 << 15
-# The roles of each kind of cluster, where they cross.
-CLUSTERS = ("cluster", "second cluster", "third cluster")
 
 
 @dataclass(frozen=True)
@@ -129,27 +132,6 @@ class ModelData:
         )
 
 
-def left_out(
-    dropped: int, weightless: int, dated: Sequence[str], valueless: Sequence[str] = ()
-) -> list[str]:
-    """Notes on the rows that were not fitted, and on columns of dates."""
-    terms = ", ".join(valueless)
-    lacking = (f", or no value of {terms}", f"或 {terms} 没有取值") if terms else ("", "")
-    causes = [
-        (dropped, f"a missing value{lacking[0]}", f"含有缺失值{lacking[1]}"),
-        (weightless, "a weight of zero", "权重为零"),
-    ]
-    notes = [
-        say(
-            f"{n} {'row' if n == 1 else 'rows'} left out for {english}.",
-            f"有 {n} 行因{chinese}而未参与拟合。",
-        )
-        for n, english, chinese in causes
-        if n
-    ]
-    return [*notes, *map(_date_note, dated)]
-
-
 def model_data(
     formula: str,
     table: Table,
@@ -177,7 +159,7 @@ def model_data(
         Whether the formula may have bars and smooths.
     """
     table = table.pinned()
-    sources = {role: _extra(role, given, table) for role, given in extras.items()}
+    sources = {role: source_of(role, given, table) for role, given in extras.items()}
     parsed = shared_formula(formula, table, [e for e in extras.values() if isinstance(e, str)])
     if not extras and subset is None and (plain := _of_plain(parsed, table)):
         return plain
@@ -199,7 +181,7 @@ def model_data(
     attrition = Attrition.of(needed, len(rows), dropped)
     with attrition.named_first():
         refuse_totals(table, used, rows)
-        response, y = _response(parsed.response, columns, has_classes and not parsed.beside)
+        response, y = response_of(parsed.response, columns, has_classes and not parsed.beside)
         check_size(len(parsed.terms), len(rows))
         values = _learn(factors, columns, parsed.swept)
         with_numbers = [f for f in factors.values() if not f.levels or f.calls("cut", *DATE_PARTS)]
@@ -216,8 +198,8 @@ def model_data(
             parsed.left, intercept, factors.values(), coding, measures, parsed.groupings
         )
         matrix, offset = encoder.assemble(values, columns)
-        further = {r: _extra_values(r, Columns(t, rows), name) for r, (t, name) in sources.items()}
-        further |= {role: _role_values(role, f, columns) for role, f in parsed.beside.items()}
+        further = {r: extra_values(r, Columns(t, rows), name) for r, (t, name) in sources.items()}
+        further |= {role: role_values(role, f, columns) for role, f in parsed.beside.items()}
         further |= {role: each.learn(columns) for role, each in parsed.groupings.items()}
     return ModelData(
         matrix=matrix,
@@ -266,14 +248,14 @@ def _of_plain(parsed: Formula, table: Table) -> ModelData | None:
         found[name] = columns.levels(name)
         if not 2 <= len(found[name][1]) <= min(count / 2, _MOST_SWEPT_LEVELS):
             return None
-    further = {role: _role_values(role, f, columns) for role, f in parsed.beside.items()}
+    further = {role: role_values(role, f, columns) for role, f in parsed.beside.items()}
     response: Any
     if further or not parsed.response.column:
-        response, y = _response(parsed.response.unlearnt(), columns, False)
+        response, y = response_of(parsed.response.unlearnt(), columns, False)
         if further and (y is None or some((y == 0) & (further["failures"].to_numpy() == 0))):
             return None  # A group with no trials is left out.
     else:
-        response = partial(_labelled, columns, y := cells[0].copy(), parsed.response.name)
+        response = partial(labelled, columns, y := cells[0].copy(), parsed.response.name)
     refuse_totals(table, used, columns.rows)
     check_size(len(parsed.terms), count)
     encoder = _shared_encoder(parsed, tuple([(name, *found[name][1]) for name in texts]))
@@ -328,109 +310,6 @@ def columns_used(
     return [*shared_formula(formula, table, named).variables, *named, *tested]
 
 
-def _date_note(name: str) -> str:
-    return say(
-        f"Column {shown(name)} counts in days, with dates measured from 1970-01-01.",
-        f"{shown(name)} 列以天为单位，日期从 1970-01-01 起算。",
-    )
-
-
-def _extra(role: str, given: str | ArrayLike, table: Table) -> tuple[Table, str]:
-    """The table and column that hold an extra. An array becomes a table of its own."""
-    if isinstance(given, str):
-        table.require([given])
-        return table, given
-    index = table.frame.index
-    if np.asarray(given, dtype=object if isinstance(given, list) else None).shape != index.shape:
-        raise InputError(
-            say(
-                f"{role} must be a column's name, or {len(index)} values, one a row.",
-                f"{role} 必须是列名，或每行一个、共 {len(index)} 个值。",
-            )
-        )
-    own = read_table({role: given})
-    frame = own.frame
-    if hasattr(given, "loc") and not frame.index.equals(index) and set(frame.index) & set(index):
-        raise InputError(
-            say(
-                f"{role} has the table's row labels in another order. Reindex it, or pass an "
-                "array.",
-                f"{role} 的行标签与表格的顺序不同。请重建索引，或传入数组。",
-            )
-        )
-    typed = {name: cells.set_axis(index) for name, cells in own.typed.items()}
-    return replace(own, frame=frame.set_axis(index), lines=table.lines, typed=typed), role
-
-
-def _role_values(role: str, factor: Factor, columns: Columns) -> pd.Series:
-    if factor.column and role not in ("failures", "entry"):
-        return _extra_values(role, columns, factor.column)
-    return _labelled(columns, factor.numbers(columns).copy(), factor.name)
-
-
-def _extra_values(role: str, columns: Columns, name: str) -> pd.Series:
-    if role in ("weights", "exposure"):
-        return _numeric(columns, name)
-    if role == "event" and name in columns.table.codes:
-        return (
-            _undecoded(columns, name, as_labels=False).map(columns.table.codes[name]).astype(float)
-        )
-    if role in ("strata", *CLUSTERS) and columns.table.stored and name in columns.table.coded:
-        codes, levels = columns.levels(name)
-        labels = pd.Categorical.from_codes(codes, pd.Index(levels))
-        return pd.Series(labels, columns.index, name=name)
-    return _undecoded(columns, name, as_labels=role in ("strata", *CLUSTERS))
-
-
-def choose_rows(
-    table: Table,
-    parsed: Formula,
-    sources: dict[str, tuple[Table, str]],
-    subset: Subset | None,
-    may_be_none: bool = False,
-) -> tuple[Columns, int, int]:
-    """The rows to fit, and how many are left out for a missing value, and by the subset."""
-    used, failures = parsed.variables, parsed.beside.get("failures")
-    counted = np.ones(len(table), bool) if subset is None else subset.chosen(table)
-    excluded = 0 if subset is None else len(table) - int(counted.sum())
-    if subset and excluded and excluded == len(table) and not may_be_none:
-        raise subset.refusal()
-    if "weights" in sources:
-        source, name = sources["weights"]
-        columns = Columns(source, np.flatnonzero(complete_rows(source, [name]) & counted))
-        weights = columns.numbers(name)
-        advice = say(". Weights cannot be negative.", "。权重不能为负。")
-        columns.refuse(
-            say(f"Column {shown(name)}", f"列 {shown(name)}"), weights, weights < 0, advice
-        )
-        counted[columns.rows[weights == 0]] = False
-    complete = known_rows(table, parsed.evaluated, counted)
-    for source, name in sources.values():
-        complete &= complete_rows(source, [name])
-    if failures:  # A group's weight is its number of trials.
-        columns = Columns(table, np.flatnonzero(complete & counted))
-        is_empty = (parsed.response.numbers(columns) == 0) & (failures.numbers(columns) == 0)
-        counted[columns.rows[is_empty]] = False
-    rows = (complete & counted).nonzero()[0]
-    if not (may_be_none or len(rows)):
-        cause = (
-            say("every weight is zero or missing", "所有权重都为零或缺失")
-            if len(counted)
-            else say("the table has no rows", "表格中没有数据行")
-        )
-        if counted.any() and (subset or not complete.any()):
-            lost = Attrition.of([*((table, n) for n in used), *sources.values()], 0, len(table))
-            terms = [f.name for f in parsed.evaluated if f.is_partial]
-            lacking = ", ".join(filter(None, [lost.worst[0], *terms]))
-            cause = say(
-                f"each one lacks a value in one of {lacking}", f"每一行在 {lacking} 中都有缺失值"
-            )
-        raise InputError(
-            say(f"No rows are left to fit: {cause}.", f"没有可用于拟合的行：{cause}。")
-        )
-    return Columns(table, rows, pool=counted), int(np.count_nonzero(counted)) - len(rows), excluded
-
-
 def _learn(
     factors: dict[str, Factor], columns: Columns, swept: set[str]
 ) -> dict[str, NDArray[Any]]:
@@ -441,76 +320,6 @@ def _learn(
         width += 1 if factor.levels else factor.width
         check_size(width, len(columns.rows))
     return values
-
-
-def _response(
-    factor: Factor, columns: Columns, has_classes: bool
-) -> tuple[Any, NDArray[np.float64] | None]:
-    """The response as a Series, which may be deferred, and its values if they are numbers."""
-    if factor.wrapper in ("offset", *BASES):
-        raise InputError(
-            say(
-                f"{shown(factor.name)} cannot be the response.",
-                f"{shown(factor.name)} 不能作为因变量。",
-            )
-        )
-    if factor.gives_own_labels(columns):
-        codes = factor.learn_levels(columns)
-        is_ordered = "levels" in factor.options[1] or bool(factor.calls("cut", "factor"))
-        labels = pd.Categorical.from_codes(codes, pd.Index(factor.levels), is_ordered)
-        return pd.Series(labels, columns.index, name=factor.name), None
-    if name := factor.column:
-        as_labels = factor.wrapper in CATEGORICAL or (has_classes and columns.holds_codes(name))
-        if not as_labels and columns.table.plain_kind(name) is not None:
-            y = columns.numbers(name).copy()
-            return partial(_labelled, columns, y, factor.name), y
-        response = _undecoded(columns, name, as_labels)
-    elif (y := factor.numbers(columns).copy()).dtype == np.float64 and not factor.wrapper:
-        return partial(_labelled, columns, y, factor.name), y
-    else:
-        response = _labelled(columns, y, factor.name)
-    kind = columns.table.kinds.get(factor.column or "")
-    if isinstance(kind, Labels) and len(kind.counts) == 1 and kind.missing:
-        raise InputError(
-            say(
-                f"The response {shown(factor.name)} has one class only, "
-                f"{listed(list(kind.counts))}, since {listed(sorted(kind.missing))} is read as "
-                "missing. If that is a class too, give it another name.",
-                f"因变量 {shown(factor.name)} 只有一个类别 {listed(list(kind.counts))}，因为 "
-                f"{listed(sorted(kind.missing))} 被当作了缺失值。若它也是一个类别，请给它改名。",
-            )
-        )
-    if factor.wrapper in CATEGORICAL:
-        response = response.astype("category")
-    response = response if response.name == factor.name else response.rename(factor.name)
-    return response, response.to_numpy() if response.dtype == np.float64 else None
-
-
-def _undecoded(columns: Columns, name: str, as_labels: bool) -> pd.Series:
-    """A column as float64 if it is numeric, and otherwise as truth values, text or categories."""
-    if not as_labels and columns.table.plain_kind(name) is not None:
-        return _numeric(columns, name)
-    column = columns.labels(name) if as_labels else columns.series(name)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories()
-    if column.dtype.kind == "b":
-        return column.astype(bool)
-    if is_text(column):
-        return column.copy() if as_labels or columns.holds_levels(name) else _numeric(columns, name)
-    if not as_labels:
-        return _numeric(columns, name)
-    if column.dtype.kind in "iuf" and column.abs().max() < EXACT_INTEGERS:
-        return column.astype(np.float64)
-    codes, labels = columns.levels(name)
-    return pd.Series(np.array(labels, dtype=object)[codes], index=column.index, name=name)
-
-
-def _numeric(columns: Columns, name: str) -> pd.Series:
-    return _labelled(columns, columns.numbers(name).copy(), name)
-
-
-def _labelled(columns: Columns, values: NDArray[Any], name: str) -> pd.Series:
-    return pd.Series(values, columns.index, name=name, copy=False)
 
 
 def _refuse_identifier(factor: Factor, rows: int, swept: bool) -> None:

@@ -20,10 +20,11 @@ from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.formula.bases import BASES, places_knots
 from fitproof.tables.formula.coding import MAX_COLUMNS
-from fitproof.tables.formula.design import ModelData, choose_rows, model_data
+from fitproof.tables.formula.design import ModelData, model_data
 from fitproof.tables.formula.expressions import function_name
 from fitproof.tables.formula.factors import CATEGORICAL, Factor
 from fitproof.tables.formula.parsing import Formula
+from fitproof.tables.formula.rows import choose_rows
 from fitproof.tables.formula.signatures import (
     DATE_PARTS,
     EARLIER,

@@ -20,7 +20,8 @@ from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Matrix
 from fitproof.program.layout import Layout
 from fitproof.solve.solution import Solution
-from fitproof.tables.formula.design import CLUSTERS, ModelData
+from fitproof.tables.formula.design import ModelData
+from fitproof.tables.formula.response import CLUSTERS
 from fitproof.terms.losses import SquaredError
 from fitproof.threads import map_threads, own_threads
 

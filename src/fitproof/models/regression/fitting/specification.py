@@ -12,7 +12,7 @@ from fitproof.models.regression.families import as_family, usual_family
 from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.fitting.penalised import L1_RATIOS, PenaltyChoice
 from fitproof.operators.matrix import Matrix
-from fitproof.tables.formula.design import CLUSTERS
+from fitproof.tables.formula.response import CLUSTERS
 
 # In multiplications. OpenBLAS shares out products of 2¹⁸ or more.
 _TINY_GRAM = 1 << 15

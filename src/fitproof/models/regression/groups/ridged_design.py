@@ -84,10 +84,9 @@ def _least_entries(sample: Sample, terms: Sequence[CodedPart]) -> int:
 def _smooth(sample: Sample, columns: Indices, weights: Floats, start: int) -> Component:
     """Its columns get shorter in turn. The looser spreads free five of them, and then half."""
     count = len(columns)
-    first, *others = (
-        float(weights @ np.square(sample.columns(columns[k : k + 1]).X.ravel())) or 1.0
-        for k in (0, min(4, count - 1), count // 2)
-    )
+    chosen, places = np.unique([0, min(4, count - 1), count // 2], return_inverse=True)
+    squares = weights @ np.square(sample.columns(columns[chosen]).X)
+    first, *others = (each or 1.0 for each in squares[places].tolist())
     looser = tuple((first / each) ** 0.5 for each in others)
     return Component(start, count, 1, first**-0.5, _FIRST_SMOOTH, looser)
 
