@@ -333,7 +333,8 @@ def test_the_usual_models_reach_their_specialists(penalty, solver):
     assert problem.solver_stats.extra_stats["solution"].solver.endswith(solver)
 
 
-x, wide = cp.Variable(P), cp.Variable(600)
+x, wide, square = cp.Variable(P), cp.Variable(600), cp.Variable((8, 8))
+long, floor, walk = cp.Variable(200), cp.Parameter(value=1.0), rng.normal(size=200).cumsum()
 
 
 @pytest.mark.parametrize(
@@ -345,6 +346,10 @@ x, wide = cp.Variable(P), cp.Variable(600)
         (cp.sum(wide), [cp.norm(wide[1:] - 1) <= wide[0] / 99], "quicker on a general cone"),
         (cp.sum(wide), [wide >= 0, *(wide[k] >= 1 for k in range(101))], "separate constraints"),
         (cp.sum(x), [cp.norm(x - k / 99) <= 5 for k in range(21)], "so many cones"),
+        (cp.normNuc(square), [square[0] == X[0]], "a nuclear norm of this size"),
+        (cp.sum(x), [x[k % P] >= floor for k in range(13)], "parameters among"),
+        (cp.sum(cp.huber(long - walk)) + cp.tv(long), [], "Huber"),
+        (cp.quad_form(long, np.eye(200) + 1) + cp.norm1(long - 1), [cp.sum(long) == 1], "beside"),
         (cp.sum(x) + 9 * x[0], [cp.SOC(x[0], x[1:])], "tip of a cone"),
         (cp.sum_squares(x), [x >= 1, x <= 0], "No point meets"),
     ],
@@ -354,7 +359,7 @@ def test_anything_else_goes_to_cvxpy_and_says_why(objective, held, words, capsys
     value, status = problem.solve(method="fitproof"), problem.status
     assert words in explain(problem)
     assert problem.solver_stats.solver_name != "fitproof"
-    assert (value, status) == (pytest.approx(problem.solve()), problem.status)
+    assert (value, status) == (pytest.approx(problem.solve(warm_start=False)), problem.status)
 
 
 def test_cvxpys_own_errors_come_through():
@@ -384,5 +389,52 @@ def test_entries_outside_a_mask_are_left_out():
     misses = cp.multiply(mask, W - Y)
     for objective, held in [(0, [misses == 0]), (cp.sum_squares(misses), [])]:
         problem = cp.Problem(cp.Minimize(cp.normNuc(W) + objective), held)
-        assert "solver      singular_values" in explain(problem)
+        assert "declined    singular_values" not in explain(problem)
         agree(problem)
+
+
+def test_a_tolerance_keeps_what_cvxpy_would_solve_roughly():
+    problem = cp.Problem(cp.Minimize(cp.normNuc(square)), [square[0] == X[0]])
+    assert problem.solve(method="fitproof", tol=1e-7) == pytest.approx(np.linalg.norm(X[0]))
+    assert problem.solver_stats.solver_name == "fitproof"
+
+
+def test_a_maximum_is_explained_as_one():
+    problem = cp.Problem(cp.Maximize(X[0] @ x - 2 * cp.sum_squares(x)), [cp.sum(x) == 1])
+    assert explain(problem).startswith("maximise    c·w - 2")
+    problem.solve(method="fitproof")
+    assert "as: maximise c·w - 2" in explain(problem)
+
+
+def test_a_sum_held_at_zero_is_confirmed():
+    agree(cp.Problem(cp.Minimize(cp.sum_squares(X @ x - y)), [cp.sum(x) == 0, X[:2] @ x == 0]))
+
+
+def test_a_convex_surface_with_many_right_slopes_is_proved():
+    f, slopes, at = cp.Variable(N), cp.Variable((N, 2)), X[:, :2]
+    held = [f >= f[k] + (at - at[k]) @ slopes[k] for k in range(N)]
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(f - (at**2).sum(axis=1) - y)), held)
+    value = problem.solve(method="fitproof")
+    assert "with quadratic_fit" in explain(problem)
+    assert value == pytest.approx(problem.solve("CLARABEL"), rel=1e-6)
+
+
+@pytest.mark.parametrize("apart", [1e-3, 1e-7])
+def test_columns_too_alike_for_a_gram_matrix_still_give_the_best_fit(apart):
+    """The constraints leave the second coefficient alone, and only it tells the columns apart."""
+    A, w = np.column_stack([X[:, 0], X[:, 0] + apart * X[:, 1], X[:, 2]]), cp.Variable(3)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(A @ w - y)), [w[0] + w[1] + w[2] == 1])
+    B = np.column_stack([X[:, 1], X[:, 2] - X[:, 0]])
+    least = np.linalg.lstsq(B, y - X[:, 0])[1][0]
+    assert problem.solve(method="fitproof") == pytest.approx(least, rel=1e-7)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_running_totals_beside_whole_numbers(axis):
+    made, runs = cp.Variable((4, 5), nonneg=True), cp.Variable((4, 5), boolean=True)
+    stock = cp.cumsum(made - np.abs(Y.T), axis=axis)
+    cost = 2 * cp.sum(runs) + cp.sum(stock) + cp.sum(cp.pos(runs[1:] - runs[:-1]))
+    problem = cp.Problem(cp.Minimize(cost), [stock >= 0, made <= 9 * runs])
+    value = problem.solve(method="fitproof", tol=1e-8)
+    assert problem.solver_stats.solver_name == "fitproof"
+    assert value == pytest.approx(problem.solve("SCIPY", scipy_options={"mip_rel_gap": 0}))

@@ -94,7 +94,7 @@ tall = np.random.default_rng(0).normal(size=(20, 7))
         (-cp.sum(cp.entr(x)), [cp.sum(x) == 1, np.arange(6) @ x == 9], "infeasible", "conflict"),
         (cp.norm1(x), [tall[:, :6] @ x == tall[:, 6]], "infeasible", "These conflict"),
         (x[0], [x[1] + x[2] <= 0, x[1] + x[2] >= 1], "infeasible", "These conflict"),
-        (cp.sum(x), [x <= 1], "unbounded", "falls for ever"),
+        (cp.sum(x), [x <= 1], "unbounded", "rises for ever"),
         (cp.norm1(x) + 2 * x[0], [x[1] + x[2] == 3], "unbounded", "along x[0]"),
         (cp.norm1(x) + cp.sum(cp.abs(W)) + 2 * W[0, 1], [], "unbounded", "along W[0, 1]"),
     ],

@@ -99,7 +99,8 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
             return entrywise_bound(parts.form, point.theta.reshape(shape), -u.reshape(shape))
     if (shaped := shaped_bound(program, point, tol)) and shaped.gap <= tol:
         return shaped
-    if (offered := offered_bound(program, point, tol)) and offered.gap <= tol:
+    offered = offered_bound(program, point, tol) if is_plain(program) else None
+    if offered and offered.gap <= tol:
         return offered
     if is_plain(program) and len(point.theta) > _FEW_UNKNOWNS:
         bare = unproved(program, point)

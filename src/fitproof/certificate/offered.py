@@ -12,7 +12,7 @@ from fitproof.arrays import EPS, Floats, norm, typical
 from fitproof.certificate.bound import Bound
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
-from fitproof.program.smooth_part import entropies, is_linear, square_of
+from fitproof.program.smooth_part import entropies, holds_no_data, is_linear, square_of
 from fitproof.program.wild import Ordinary
 
 # A reduced cost below this share of the terms that cancel in it is a zero.
@@ -42,9 +42,11 @@ def is_plain(program: Program) -> bool:
 
 def offered_bound(program: Program, point: Point, tol: float) -> Bound | None:
     """None unless the duals are feasible."""
-    if not (point.duals and is_plain(program)):
+    pieces = program.with_loss
+    if not (point.duals and all(map(holds_no_data, pieces))):
         return None
-    parts = [_part(*pair, point.theta) for pair in zip(program.pieces, point.duals, strict=True)]
+    duals = [Dual()] * program.has_loss + list(point.duals)
+    parts = [_part(*pair, point.theta) for pair in zip(pieces, duals, strict=True)]
     theta, h, (pulls, terms, gaps, blurs) = point.theta, program.penalty, zip(*parts, strict=True)
     v, scale = -np.sum(pulls, axis=0), sum(terms, h.l1 + h.l2 * np.abs(theta))
     nearest = h.nearest_slope(theta, v)
@@ -118,11 +120,12 @@ def _part(piece: Piece, dual: Dual, theta: Floats) -> _Part:
     if piece.limit is None and piece.is_on_coefficients and matrix.is_explicit and is_linear(piece):
         u = piece.weighted.low
         return _Part(matrix.adjoint(u), matrix.absolute_adjoint(np.abs(u)), np.zeros(rows))
-    z = piece.argument(theta)
+    z, is_simple = piece.argument(theta), holds_no_data(piece)
     u = gaps = bends = np.zeros(rows)
     if piece.is_smooth:
         u = weight * piece.function.evaluate(z)[1]
-        bends = weight * piece.function.curvature(z).diagonal(rows) * np.abs(z)
+        reach = piece.reach(theta) if is_simple else np.abs(z)
+        bends = weight * piece.function.curvature(z).diagonal(rows) * reach
     elif weight:
         function = piece.function.scaled(weight)
         u = function.project_dual(u if dual.u is None else dual.u)
@@ -130,7 +133,7 @@ def _part(piece: Piece, dual: Dual, theta: Floats) -> _Part:
     if piece.limit is not None:
         gaps = gaps + weight * (piece.limit - piece.level(z)) / rows
     sizes = np.array([np.abs(u) + bends, np.full(rows, np.abs(u).max())])
-    if not piece.is_on_coefficients or not matrix.is_explicit:
+    if not is_simple:
         return _Part(
             piece.design.adjoint(u), np.sqrt(piece.design.squared_norms(None)) * norm(u), gaps
         )

@@ -23,6 +23,8 @@ from fitproof.solve.solution import Solution
 _AGREEMENT = 1e-7
 # Some tens of last places, as a short sum leaves.
 _ROUNDING = 1e-14
+# What a long sum, or one with large factors, leaves of its variables' size.
+_CANCELLED = 1e-12
 # How far out a verdict is tried.
 _FAR = 1e3
 
@@ -100,8 +102,10 @@ def _flaw(source: Any, value: float, duals: dict[int, Any], size: float) -> str:
     for place, constraint in enumerate(source.constraints):
         excess, largest = _evaluated(excess_of(constraint))
         reach, dual = _AGREEMENT * largest, np.abs(duals.get(constraint.id, 0.0))
-        idle = (dual * np.maximum(np.abs(excess) - reach, 0)).sum()
         broken = np.abs(excess) if is_equality(constraint) else excess
+        if broken.max() > reach:  # A sum that is held at zero shows nothing of its terms' size.
+            reach += _CANCELLED * _largest_variable(constraint)
+        idle = (dual * np.maximum(np.abs(excess) - reach, 0)).sum()
         if not (broken.max() <= reach and idle <= 1e3 * _AGREEMENT * size):
             return f"constraint {place} as written"
     return ""
@@ -114,8 +118,11 @@ def _evaluated(expression: Any) -> tuple[Floats, float]:
         return np.asarray(sum(values)), max(sizes)
     value = expression.value
     value = value.toarray() if sparse.issparse(value) else np.asarray(value)
-    own = (np.abs(each.value).max() for each in expression.variables())
-    return value, float(np.abs(value).max() or max(own, default=0.0))
+    return value, float(np.abs(value).max() or _largest_variable(expression))
+
+
+def _largest_variable(source: Any) -> float:
+    return float(max((np.abs(each.value).max() for each in source.variables()), default=0.0))
 
 
 def _cancelled(expression: Any) -> float:

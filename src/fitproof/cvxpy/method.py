@@ -13,7 +13,6 @@ from fitproof.cvxpy.affine import Unrecognised
 from fitproof.cvxpy.filling import fill, fill_verdict
 from fitproof.cvxpy.pace import has_curved_integers
 from fitproof.cvxpy.translation import Translation
-from fitproof.cvxpy.unknowns import Unknowns
 from fitproof.display.text import Text
 from fitproof.errors import FitproofError, InfeasibleError, StoppedWarning, UnboundedError
 from fitproof.solve.problem import Problem
@@ -26,18 +25,19 @@ _OTHER_KINDS = ("gp", "qcp", "nlp", "requires_grad")
 class _Ending(NamedTuple):
     """A solve that gave no answer. Its causes take several solves, so they wait to be asked for."""
 
-    problem: Problem
-    unknowns: Unknowns
+    found: Translation
     options: dict[str, Any]
     otherwise: str
     may_have_cause: bool = True
 
     def __str__(self) -> str:
-        given, names = self.problem, self.unknowns.names()
+        given, names = self.found.problem, self.found.unknowns.names()
         try:
             if self.may_have_cause:
-                terms = given.objective, given.constraints, given.intercept
-                named = Problem(*terms, shape=given.form.shape, names=names)
+                is_maximum = self.found.sign < 0
+                objective = -given.objective if is_maximum else given.objective
+                terms = objective, given.constraints, given.intercept
+                named = Problem(*terms, shape=given.form.shape, names=names, maximize=is_maximum)
                 with silenced(StoppedWarning):
                     named.solve(**self.options, progress=False)
         except FitproofError as refusal:
@@ -74,24 +74,27 @@ def _why(reason: Exception) -> str:
 def _solved(source: Any, tol: float | None, time_limit: float | None) -> str | _Ending:
     began = time.perf_counter()
     with np.errstate(all="ignore"):
-        found = Translation.of(source)
+        found = Translation.of(source, tol is None)
     ready = time.perf_counter()
+    last = found.solvers[-1]
     options: dict[str, Any] = {
         "tol": tol or found.default_tol,
-        "solver": found.solver,
+        "solver": last,
         "time_limit": time_limit,
     }
     # Where each solver has its turn, only a search for the cause of a stall ends the turns.
-    settings = replace(Settings.of(**options), explains=found.solver is None, is_terse=True)
-
-    ended = partial(_Ending, found.problem, found.unknowns, options)
+    settings = replace(Settings.of(**options), explains=last is None, is_terse=True)
+    ended = partial(_Ending, found, options)
 
     def stats(steps: int | None, extra: dict[str, Any]) -> SolverStats:
         return SolverStats("fitproof", time.perf_counter() - ready, ready - began, steps, extra)
 
     try:
         with silenced(StoppedWarning):
-            solution = found.problem._solved(found.problem.form, settings)
+            for name in found.solvers:
+                solution = found.problem._solved(found.problem.form, replace(settings, solver=name))
+                if solution.status == "optimal" or settings.out_of_time:
+                    break
     except (InfeasibleError, UnboundedError) as verdict:
         ending = ended(f"fitproof found no answer: {verdict}".rstrip("."))
         if not fill_verdict(source, found, verdict):
@@ -105,11 +108,10 @@ def _solved(source: Any, tol: float | None, time_limit: float | None) -> str | _
         proof = solution.certificate
         has_answer = proof.feasible and math.isfinite(proof.gap)
         short = f"fitproof's own solve ended without a proof ({proof})"
-        raise Unrecognised(ended(short, bool(found.solver) and not has_answer))
+        raise Unrecognised(ended(short, last is not None and not has_answer))
     fill(source, found, solution)
     source._solver_stats = stats(solution.step_count, {"solution": solution})
-    formula = found.problem.objective.formula(found.problem.intercept)
-    return f"Solved by fitproof, with {solution.solver}, as: minimise {formula}"
+    return f"Solved by fitproof, with {solution.solver}, as: {found.goal}"
 
 
 def explain(problem: Any) -> Text:
@@ -117,7 +119,7 @@ def explain(problem: Any) -> Text:
     route = getattr(problem, "fitproof_route", None)
     if route is None:
         try:
-            return Text(Translation.of(problem).problem.explain())
+            return Text(Translation.of(problem).explained())
         except (Unrecognised, FitproofError) as reason:
             route = reason
     if isinstance(route, Exception):

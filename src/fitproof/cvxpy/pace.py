@@ -1,15 +1,25 @@
 """Tell, before any solve, the problems on which CVXPY's own solvers are much quicker."""
 
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 
-from fitproof.cvxpy.affine import Unrecognised
+from fitproof.cvxpy.affine import Unrecognised, kinds
+from fitproof.functions.row_losses import CappedSquare
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone
 from fitproof.program.budget import budgets
-from fitproof.program.program import Program
-from fitproof.program.smooth_part import is_linear_constraint, with_parts
+from fitproof.program.program import Piece, Program
+from fitproof.program.smooth_part import (
+    holds_no_data,
+    is_linear,
+    is_linear_constraint,
+    square_of,
+    with_parts,
+)
 from fitproof.solve.dispatch import candidates
 from fitproof.solve.normal_form import NormalForm
+from fitproof.solvers.programs.solvers import BarrierOnGram
 
 # Each constraint takes us as long to read as CVXPY, and each cone a millisecond more to prove.
 MOST_CONSTRAINTS, MOST_CONES = 100, 20
@@ -18,7 +28,16 @@ _FEW_COLUMNS = 500
 # Our twelve digits cost most on full cones; and CVXPY takes a matrix cone by first-order steps.
 _MOST_CONE_ENTRIES, _WIDEST_CONE = 50_000, 12
 # Our interior point costs the cube of a side, and CVXPY at least this much for each entry.
-_QUICK_SIDE, _PER_ENTRY = 150, 1e4
+# That holds with so many rows to a column, and with fewer its factor is sparser.
+_QUICK_SIDE, _PER_ENTRY, _TALL = 100, 1e4, 5
+# Each part takes 0.3 ms at each solve, which the solve of so few unknowns for each does not hide.
+_FEW_PARTS, _PER_PART = 12, 40
+# Up to so many rows and columns, SCS has its four digits before splitting has its seven.
+_SMALL_NUCLEAR = 70
+# Here OSQP is done before our Newton steps on the signal's runs.
+_SHORT_SIGNAL = range(100, 1000)
+_FULL_SQUARE, _BAND = 120, 8
+_BEHIND_GRAM = ("newton_sum", "interior_point", "clarabel", "primal_dual")
 # On so many columns, full rows of so many entries fill the sparse factor of an active set.
 _MANY_COLUMNS, _MOST_IN_FULL_ROWS = 1500, 7500
 # What would come after these is slower than to begin again in CVXPY.
@@ -26,20 +45,87 @@ _LAST_RESORTS = ("highs", "quadratic", "entropic", "clarabel")
 _FOR_CURVED_INTEGERS = {"COPT", "CPLEX", "GUROBI", "MOSEK", "SCIP", "XPRESS"}
 
 
-def chosen_solver(form: NormalForm) -> str | None:
-    """The only solver to try, or None for each in its turn. Raises if CVXPY should go first."""
-    name = next(candidates(form.program, None)).name
-    judge = _quicker_on_nuclear if form.has_nuclear_norm else _quicker_on
-    if kind := judge(form.program, name):
+def is_tiny_loop(source: Any) -> bool:
+    """Whether it is written to be solved again, when CVXPY would read none of its many parts."""
+    whole = source.objective.expr
+    count = len(source.constraints) + (len(whole.args) if "AddExpression" in kinds(whole) else 1)
+    if count <= _FEW_PARTS or not source.parameters() or source.is_mixed_integer():
+        return False
+    is_tiny = sum(each.size for each in source.variables()) <= _PER_PART * count
+    return bool(is_tiny and source.is_qp() and source.is_dpp())
+
+
+def chosen_solvers(form: NormalForm, is_rough: bool) -> tuple[str | None, ...]:
+    """Those to try; None is each in its turn. Raises if CVXPY should go first."""
+    program = form.program
+    name = next(candidates(program, None)).name
+    if form.has_nuclear_norm:
+        names = _for_nuclear(program, name)
+        kind = _quicker_on_nuclear(program, name)
+    else:
+        names = (name if name in _LAST_RESORTS else None,)
+        kind = _quicker_on(program, name)
+        if _suits_gram(program, name):
+            # What the Gram matrix cannot prove goes on as it would have, to CVXPY if that is next.
+            names = (BarrierOnGram.name, *(() if kind else names))
+            kind = _quicker_on(program, BarrierOnGram.name)
+    if is_rough and not kind:
+        kind = _quicker_to_few_digits(program, names[0] or name)
+    if kind:
         raise Unrecognised(f"it is quicker on {kind}")
-    return name if name in _LAST_RESORTS and not form.has_nuclear_norm else None
+    return names
+
+
+def _suits_gram(program: Program, solver: str) -> bool:
+    """Whether it is a quadratic program that its own solver takes more slowly than PIQP."""
+    if solver not in _BEHIND_GRAM or BarrierOnGram.decline(program):
+        return False
+    if solver == "interior_point":
+        return any(p.is_constraint and p.design.matrix.is_sparse for p in program.pieces)
+    is_few = solver == "clarabel" and program.loss.size <= _FEW_COLUMNS
+    return is_few or all(map(_is_banded, program.with_loss))
+
+
+def _is_banded(piece: Piece) -> bool:
+    """Whether it needs no dense factor, either to solve or to prove."""
+    if is_linear(piece):
+        return True
+    if not (piece.design.matrix.is_sparse and holds_no_data(piece)):
+        return False
+    rows = piece.design.lean()
+    firsts = rows.columns[rows.starts[:-1][rows.rows]]
+    return bool((np.abs(rows.columns - firsts) <= _BAND).all())
+
+
+def _splits_slowly(program: Program, solver: str) -> bool:
+    """Whether it takes splitting hundreds of steps, as equalities and absolute errors do."""
+    others = (p for p in program.pieces if not isinstance(p.function, NuclearNorm))
+    return solver == "singular_values" and not all(piece.is_smooth for piece in others)
+
+
+def _for_nuclear(program: Program, solver: str) -> tuple[str | None, ...]:
+    is_tiny = _splits_slowly(program, solver) and _nuclear_side(program) <= _WIDEST_CONE
+    return ("clarabel", None) if is_tiny else (None,)
+
+
+def _nuclear_side(program: Program) -> int:
+    norms = (p.function for p in with_parts(program) if isinstance(p.function, NuclearNorm))
+    return max((sum(each.shape) for each in norms), default=0)
+
+
+def _quicker_to_few_digits(program: Program, solver: str) -> str | None:
+    """Where SCS or OSQP is ahead only because it stops at four or five."""
+    if _splits_slowly(program, solver) and _nuclear_side(program) <= _SMALL_NUCLEAR:
+        return "a nuclear norm of this size"
+    if solver == "fused" and program.loss.size in _SHORT_SIGNAL and _is_huber_on_signal(program):
+        return "Huber's loss on a signal of this length"
+    if solver in ("quadratic", BarrierOnGram.name) and _has_kinks_beside_full_square(program):
+        return "so many absolute values beside a full quadratic"
+    return None
 
 
 def _quicker_on_nuclear(program: Program, solver: str) -> str | None:
-    sides = (
-        sum(p.function.shape) for p in with_parts(program) if isinstance(p.function, NuclearNorm)
-    )
-    if solver == "clarabel" and max(sides, default=0) > _WIDEST_CONE:
+    if solver == "clarabel" and _nuclear_side(program) > _WIDEST_CONE:
         return "a nuclear norm of this size"
     is_held = program.penalty.has_bounds or any(map(is_linear_constraint, program.pieces))
     return (
@@ -58,8 +144,8 @@ def _quicker_on(program: Program, solver: str) -> str | None:
             return "a general cone program of this size"
         if max(sides, default=0) > _WIDEST_CONE:
             return "a semidefinite matrix of this size"
-    side = min(rows, columns)
-    if solver == "interior_point" and side > _QUICK_SIDE and side**3 > _PER_ENTRY * stored:
+    side, per_entry = min(rows, columns), _PER_ENTRY * min(rows / (_TALL * columns), 1) ** 2
+    if solver == "interior_point" and side > _QUICK_SIDE and side**3 > per_entry * stored:
         return "so many sparse columns"
     if solver in ("quadratic", "entropic") and columns > _MANY_COLUMNS:
         held = (piece.design.matrix.compressed().tocsr() for piece in pieces if piece.is_constraint)
@@ -69,6 +155,24 @@ def _quicker_on(program: Program, solver: str) -> str | None:
     if solver in ("branch_and_bound", "rounding") and has_curved_integers():
         return "whole numbers in a problem that is not linear"
     return None
+
+
+def _is_huber_on_signal(program: Program) -> bool:
+    loss = program.with_loss[0]
+    return isinstance(getattr(loss.function, "loss", None), CappedSquare) and holds_no_data(loss)
+
+
+def _has_kinks_beside_full_square(program: Program) -> bool:
+    """Each kink adds two variables, and a sparse factor takes the square's full block slowly."""
+    h, columns = program.penalty, program.loss.size
+    if columns <= _FULL_SQUARE:
+        return False
+    kinked = (p for p in program.pieces if not (p.is_smooth or is_linear(p)))
+    kinks = sum(p.design.shape[0] for p in kinked if not is_linear_constraint(p))
+    kinks += int(np.count_nonzero(h.l1[(h.lower < 0) & (h.upper > 0)]))
+    squares = ((square_of(p), p.design.matrix) for p in program.with_loss if p.is_smooth)
+    is_full = (not M.is_sparse if Q is None else isinstance(Q, np.ndarray) for Q, M in squares)
+    return kinks > _FULL_SQUARE and any(is_full)
 
 
 def has_curved_integers() -> bool:

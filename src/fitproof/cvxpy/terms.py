@@ -92,16 +92,16 @@ def _entropy(part: Part, unknowns: Unknowns) -> Objective:
 
 
 def _norms(part: Part, unknowns: Unknowns) -> Objective:
-    counts = part.weights[part.extra] > 0
-    z, groups = (
-        part.z.rows(np.flatnonzero(counts)),
-        np.unique(part.extra[counts], return_inverse=True)[1],
-    )
+    z, groups = part.z, part.extra
+    if not part.weights.all():
+        kept = np.flatnonzero(part.weights[groups])
+        z, groups = z.rows(kept), np.unique(groups[kept], return_inverse=True)[1]
     if len(part.weights) == 1 and _is_tall(z, unknowns):
         # One norm of many rows is that of their triangular factor, which a cone program takes.
         R: Any = np.linalg.qr(np.column_stack([unknowns.block(z), z.constant]), mode="r")
         return Norms(R[:, :-1], R[:, -1], GroupNorm(np.zeros(len(R), np.intp), part.weights))
-    if (picks := unknowns.picks(z)) is not None:  # In the coefficients' order, it is a group lasso.
+    # In the coefficients' order, it is a group lasso.
+    if not z.constant.any() and (picks := unknowns.picks(z)) is not None:
         order = np.argsort(picks[0], kind="stable")
         z, groups = z.rows(order), groups[order]
     return Norms(unknowns.matrix(z), z.constant, GroupNorm(groups, part.weights[part.weights > 0]))

@@ -11,13 +11,15 @@ import cvxpy as cp
 from fitproof.cvxpy.affine import Unrecognised, kinds
 from fitproof.cvxpy.constraints import Constraints, read
 from fitproof.cvxpy.merging import merged
-from fitproof.cvxpy.pace import MOST_CONES, MOST_CONSTRAINTS, chosen_solver
+from fitproof.cvxpy.pace import MOST_CONES, MOST_CONSTRAINTS, chosen_solvers, is_tiny_loop
 from fitproof.cvxpy.parts import parts_of
 from fitproof.cvxpy.terms import term_of
+from fitproof.cvxpy.totals import with_running_totals
 from fitproof.cvxpy.unknowns import Unknowns
 from fitproof.solve.problem import Problem
 from fitproof.solve.settings import DEFAULT_TOL
 from fitproof.solvers.nonconvex.mixed import MixedLinear
+from fitproof.terms.costs import Linear
 from fitproof.terms.term import Objective
 
 # Splitting gains its last digits slowly.
@@ -36,14 +38,18 @@ class Translation:
     constant: float
     unknowns: Unknowns
     constraints: Constraints
-    solver: str | None
+    solvers: tuple[str | None, ...]
 
     @classmethod
-    def of(cls, source: Any) -> "Translation":
+    def of(cls, source: Any, is_rough: bool = True) -> "Translation":
+        """It `is_rough` unless the user has asked for a tolerance that CVXPY might not reach."""
         if not source.variables() or not source.is_dcp():
             raise Unrecognised("it has no variable, or does not follow CVXPY's rules of convexity")
         if len(source.constraints) > MOST_CONSTRAINTS:
             raise Unrecognised("it is quicker on so many separate constraints")
+        if is_rough and is_tiny_loop(source):
+            raise Unrecognised("it is quicker on parameters among so many small expressions")
+        source = with_running_totals(source) if source.is_mixed_integer() else source
         sign = -1 if isinstance(source.objective, cp.Maximize) else 1
         kept = _KEPT.setdefault(source, {})
         whole = source.objective.expr
@@ -75,7 +81,27 @@ class Translation:
             objective, constraints.listed(), unknowns.intercept is not None, shape=shape
         )
         constant = sum(each for _, each in terms)
-        return cls(problem, sign, constant, unknowns, constraints, chosen_solver(problem.form))
+        solvers = chosen_solvers(problem.form, is_rough)
+        return cls(problem, sign, constant, unknowns, constraints, solvers)
+
+    @property
+    def goal(self) -> str:
+        """The objective in the sense in which it was written. A cost's sign is in its c."""
+        parts = self.problem.objective.parts
+        turned = ((w if isinstance(term, Linear) else self.sign * w, term) for w, term in parts)
+        formula = Objective(tuple(turned)).formula(self.problem.intercept)
+        return f"{'minimise' if self.sign > 0 else 'maximise'} {formula.replace('+ -', '- ')}"
+
+    def explained(self) -> str:
+        """`Problem.explain`, with that objective and with the solver that goes first."""
+        lines = self.problem.explain().splitlines()
+        lines[0] = self.goal.replace(" ", "    ", 1)
+        at = next(k for k, line in enumerate(lines) if line.startswith("solver"))
+        if (name := self.solvers[0]) and f" {name}:" not in lines[at]:
+            own = next(line for line in lines[at:] if f" {name}:" in line)
+            lines.remove(own)
+            lines[at : at + 1] = f"solver      {own[12:]}", f"in reserve  {lines[at][12:]}"
+        return "\n".join(lines)
 
     @property
     def is_mixed_linear(self) -> bool:

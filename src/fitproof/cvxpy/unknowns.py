@@ -1,6 +1,7 @@
 """A problem's variables as one vector of coefficients, and perhaps an intercept."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.cvxpy.affine import Affine, Unrecognised, as_data, joined
 from fitproof.cvxpy.parts import Part
+from fitproof.lazy import lazy
 from fitproof.operators.lean import Lean
 
 _PLAIN_ATTRIBUTES = ("nonneg", "nonpos", "bounds", "PSD", "integer", "boolean")
@@ -49,9 +51,15 @@ class Unknowns:
                 return cls([each for each in variables if each is not variable], variable)
         return cls(variables)
 
-    @property
+    @lazy
     def size(self) -> int:
         return sum(each.size for each in self.variables)
+
+    @lazy
+    def _firsts(self) -> dict[int, int]:
+        """Where each variable's coefficients begin."""
+        firsts = accumulate((each.size for each in self.variables), initial=0)
+        return {each.id: first for each, first in zip(self.variables, firsts, strict=False)}
 
     @property
     def matrix_shape(self) -> tuple[int, ...] | None:
@@ -81,6 +89,12 @@ class Unknowns:
 
     def block(self, z: Affine) -> Any:
         """Its matrix on all the coefficients, dense or `Lean`."""
+        if len(z.blocks) == 1:
+            ((key, block),) = z.blocks.items()
+            if isinstance(block, Lean) and key in self._firsts:
+                return Lean(
+                    block.values, block.columns + self._firsts[key], block.starts, self.size
+                )
         return joined([z.block(each.id, each.size) for each in self.variables], 1)
 
     def matrix(self, z: Affine) -> Any:

@@ -34,6 +34,17 @@ def is_linear_constraint(piece: Piece) -> bool:
     return is_flat and piece.limit is None and piece.design.matrix.is_explicit
 
 
+def holds_no_data(piece: Piece) -> bool:
+    """Whether it is no loss, or one whose rows only pick unknowns, or add or subtract two."""
+    matrix = piece.design.matrix
+    if piece.is_on_coefficients or not matrix.is_explicit:
+        return matrix.is_explicit
+    if piece.design.intercept or not matrix.is_sparse:
+        return False
+    rows = piece.design.lean()
+    return bool((rows.counts <= 2).all() and (np.abs(rows.values) == 1).all())
+
+
 def square_of(piece: Piece) -> Any:
     """Q, for a cost that is weight·½ θᵀQθ; None for any other piece."""
     root = piece.transform

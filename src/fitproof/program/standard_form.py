@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Mask
 from fitproof.functions.kinked import MaxAbs, Piecewise
 from fitproof.lazy import lazy
 from fitproof.operators.design import Design
@@ -21,6 +21,7 @@ _NONE = np.zeros(0)
 _BALANCING_ROUNDS = 6
 _UNREACHED = 1e-7
 _USUAL = 2.0**8
+_SMALL_WHOLE = 1e4
 
 
 def is_piecewise_linear(piece: Piece) -> bool:
@@ -57,17 +58,18 @@ class StandardForm:
 
     @classmethod
     def of(cls, program: Program) -> "StandardForm":
-        """For a program with no smooth loss, and only quadratic or piecewise linear pieces."""
+        """For a program whose loss and pieces are all quadratic or piecewise linear."""
         h, size = program.penalty, program.loss.size
         signs = 1.0 * (h.lower >= 0) - (h.upper <= 0)
-        blocks = [_Block.of(piece) for piece in (*program.pieces, *_kinks(h.l1 * (signs == 0)))]
+        loss = program.with_loss[: program.has_loss]
+        pieces = *program.pieces, *loss, *_kinks(h.l1 * (signs == 0))
+        blocks = [_Block.of(piece) for piece in pieces]
         extra = np.concatenate([_NONE, *(block.cost for block in blocks)])
         held = [block for block in blocks if len(block.low)]
         A = _stacked([block.A for block in held], size)
         if len(extra):
             A = sparse.hstack([A, sparse.block_diag([b.own for b in held])], format="csc")
-        smooth = ((p.weight, square_of(p)) for p in program.pieces if p.is_smooth)
-        squares = [Q if weight == 1 else weight * Q for weight, Q in smooth]
+        squares = [block.Q for block in blocks if block.Q is not None]
         squares += [sparse.diags_array(h.l2, format="csc")] if h.has_l2 else []
         Q = sum(squares[1:], squares[0]) if squares else None
         if Q is not None and len(extra):
@@ -100,6 +102,17 @@ class StandardForm:
     @lazy
     def At(self) -> Any:
         return self.A.T
+
+    def whole_rows(self) -> Mask:
+        """Those whose entries and sides are all small whole numbers."""
+
+        def is_odd(values: Floats) -> Mask:
+            return np.asarray((values != np.round(values)) | (np.abs(values) > _SMALL_WHOLE))
+
+        odd = np.bincount(self.A.indices, is_odd(self.A.data), len(self.low)) > 0
+        for side in (self.low, self.high):
+            odd |= np.isfinite(side) & is_odd(side)
+        return ~odd
 
     def bend(self, v: Floats) -> Floats:
         """Q v."""
@@ -222,7 +235,10 @@ def _kinks(l1: Floats) -> list[Piece]:
 
 @dataclass(frozen=True, eq=False)
 class _Block:
-    """One piece: low ≤ A θ + B t ≤ high for its own t ≥ 0, at linear·θ + cost·t + constant."""
+    """One piece: low ≤ A θ + B t ≤ high for its own t ≥ 0.
+
+    It costs ½ θᵀQθ + linear·θ + cost·t + constant.
+    """
 
     A: Any = None
     B: Any = None
@@ -231,6 +247,7 @@ class _Block:
     cost: Floats = field(default_factory=_NONE.copy)
     linear: Floats | float = 0.0
     constant: float = 0.0
+    Q: Any = None
 
     @property
     def own(self) -> Any:
@@ -239,7 +256,7 @@ class _Block:
     @classmethod
     def of(cls, piece: Piece) -> "_Block":
         if piece.is_smooth:
-            return cls()
+            return cls._of_square(piece)
         design, function = piece.design, piece.weighted
         target = np.zeros(design.shape[0]) if piece.offset is None else -piece.offset
         if is_linear(piece):
@@ -253,6 +270,21 @@ class _Block:
         else:
             block = cls._of_sum(A, target, function.low, function.high)
         return block if piece.limit is None else block._held_below(piece.limit)
+
+    @classmethod
+    def _of_square(cls, piece: Piece) -> "_Block":
+        design, weight = piece.design, piece.weight
+        if (Q := square_of(piece)) is not None:
+            return cls(Q=Q if weight == 1 else weight * Q)
+        z = piece.argument(np.zeros(design.shape[1]))
+        level, slope = piece.function.evaluate(z)
+        bends = weight * piece.function.curvature(z).diagonal(len(z))
+        if design.matrix.is_sparse:
+            root = design.lean().scaled(np.sqrt(bends)).tocsr()
+            Q = sparse.csc_array(root.T @ root)
+        else:
+            Q = design.gram(bends)
+        return cls(linear=weight * design.adjoint(slope), constant=weight * level, Q=Q)
 
     @classmethod
     def _of_sum(cls, A: Any, target: Floats, low: Floats, high: Floats) -> "_Block":

@@ -24,7 +24,7 @@ from fitproof.solvers.nonconvex.sequential import Sequential
 from fitproof.solvers.nonconvex.slsqp import Slsqp
 from fitproof.solvers.nonconvex.subsets import SubsetSearch
 from fitproof.solvers.programs.entropic import Entropic
-from fitproof.solvers.programs.solvers import Barrier, Simplex
+from fitproof.solvers.programs.solvers import Barrier, BarrierOnGram, Simplex
 from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton, SmoothSum
 from fitproof.solvers.smooth.row_space import RowSpace
@@ -81,6 +81,7 @@ SOLVERS: tuple[type[Solver], ...] = (
     Slsqp,
     Sequential,
     # Only when named.
+    BarrierOnGram,
     StochasticGradient,
     SteepestDescent,
     ConjugateGradients,

@@ -12,7 +12,7 @@ from fitproof.program.nonconvex import Offer, nonconvex_pieces
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
 from fitproof.program.relaxations import Face, relaxation
-from fitproof.program.standard_form import is_piecewise_linear
+from fitproof.program.standard_form import is_piecewise_linear, power_of_two
 from fitproof.program.wild import Ordinary
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.linear_program import LinearProgram
@@ -75,7 +75,7 @@ def branch_and_cut(program: Program, context: Context, tol: float) -> tuple[Offe
     costs = np.abs(linear.cost[linear.cost != 0]) if linear.cost.any() else np.ones(1)
     best, value, floor, scale = None, math.inf, -math.inf, _OBJECTIVE_SIZE / costs.max()
     share, presolve, step = 1.0, True, cost_step(linear.cost, linear.is_whole > 0)
-    scale = 1 / step if step else scale
+    scale = 1 / step if step else float(power_of_two(scale))
     for _ in range(_CUTS):
         found = linear.solve(scale, within(share * tol), context, presolve)
         if found.floor == math.inf and presolve and best is None:

@@ -47,6 +47,8 @@ class LinearProgram(StandardForm):
             p.is_constraint and p.limit is None and not p.design.intercept for p in program.pieces
         ]
         is_held = np.repeat(np.array(are_held, bool), np.diff([0, *form.ends]))
+        # Small whole numbers leave its tolerances no room, and it cuts better for seeing them.
+        rows[is_held & form.whole_rows()] = 1
         form = _loosened(form.in_units(Units(rows, columns, 1.0)), is_held, largest)
         is_whole = np.pad(1.0 * (np.arange(size) >= skip), (0, extra))
         return cls(

@@ -2,14 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.program.least_squares import is_square
 from fitproof.program.point import Point
-from fitproof.program.program import Program
-from fitproof.program.smooth_part import is_linear, square_of
+from fitproof.program.program import Piece, Program
+from fitproof.program.smooth_part import holds_no_data, is_linear, is_linear_constraint, square_of
 from fitproof.program.standard_form import StandardForm, Units, is_piecewise_linear
 from fitproof.solvers.interior.piecewise.solver import InteriorPoint
 from fitproof.solvers.programs.active_set import Answer, Doubt, Ends, on_sides, settled
@@ -32,6 +33,9 @@ _FULL_ROW, _MANY_ENTRIES = 8, 4000
 _TALL, _PER_ENTRY = 5, 1e4
 # A point that breaks its constraints by this share is no help to the next solver.
 _ASTRAY = 1e-3
+# Duals that miss the tolerance by less than this factor are worth a repair.
+_NEAR = 1e4
+_ROUGH, _FEW_GUESSES = 1e-7, 2
 # The least that HiGHS takes.
 _TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
@@ -43,7 +47,8 @@ class _ProgramSolver(Solver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        if program.has_loss or not all(piece.is_on_coefficients for piece in program.pieces):
+        losses = [piece for piece in program.pieces if not piece.is_on_coefficients]
+        if program.has_loss or (losses and not _are_charges(program, losses)):
             return "there is a loss"
         for piece in program.pieces:
             if not (is_piecewise_linear(piece) or square_of(piece) is not None):
@@ -59,7 +64,7 @@ class _ProgramSolver(Solver):
         for v, y in self.answers(form, doubt_of(program, form, self.context)):
             point = self.loss.at(program.penalty.project(v[: self.loss.size]))
             point.duals = form.duals(program, y)
-            if (shortfall := self.context.offered_shortfall(program, point, tol)) <= 1:
+            if (shortfall := self._shortfall(program, point, tol)) <= 1:
                 yield point
                 return
             if (rank := (shortfall, program.violation(point.theta))) <= least:
@@ -68,6 +73,9 @@ class _ProgramSolver(Solver):
                 break
         if best is not None and (least[1] < _ASTRAY or self.context.is_late()):
             yield best
+
+    def _shortfall(self, program: Program, point: Point, tol: float) -> float:
+        return self.context.offered_shortfall(program, point, tol)
 
     def _polished(self, form: StandardForm, v: Floats, y: Floats) -> Iterator[Answer]:
         """On the sides that seem to bind; and if it is quadratic, on better and better ones."""
@@ -91,6 +99,20 @@ def doubt_of(program: Program, form: StandardForm, context: Context) -> Doubt:
 def _in_units(doubt: Doubt, units: Units) -> Doubt:
     return lambda v, y: doubt(
         None if v is None else v * units.columns, None if y is None else y / units.rows
+    )
+
+
+def _is_rough(form: StandardForm, answer: Answer) -> bool:
+    ends = Ends(form, *answer)
+    return bool(np.maximum(ends.low - ends.values, ends.values - ends.high).max() > _ROUGH)
+
+
+def _are_charges(program: Program, losses: list[Piece]) -> bool:
+    """Whether they only charge a plan for its changes, and our interior point cannot take it."""
+    return (
+        any(map(is_linear_constraint, program.pieces))
+        and InteriorPoint.decline(program) is not None
+        and all(map(holds_no_data, losses))
     )
 
 
@@ -164,6 +186,11 @@ class Barrier(_ProgramSolver):
             if found := settled(balanced, *start, _COLD_STEPS, must_gain=bool(is_sparing)):
                 yield units.out_of(*found)
         if is_quick and (found := by_piqp(balanced, _in_units(doubt, units))):
+            # PIQP stalls where no point is strictly inside, and Clarabel is quicker than a repair.
+            if _is_rough(balanced, found) and (
+                closer := by_clarabel(balanced, self.context.deadline, _in_units(doubt, units))
+            ):
+                yield from islice(self._polished(form, *units.out_of(*closer)), _FEW_GUESSES)
             yield from self._polished(form, *units.out_of(*found))
         if is_quick and not units.are_usual and (found := by_piqp(form, doubt)):
             yield from self._polished(form, *found)
@@ -178,3 +205,31 @@ class Barrier(_ProgramSolver):
             form.in_units(units), self.context.deadline, _in_units(doubt, units)
         ):
             yield from self._polished(form, *units.out_of(*found))
+
+
+class BarrierOnGram(Barrier):
+    """A fit by squares under linear constraints, as a quadratic program in its Gram matrix.
+
+    That squares the condition, so the judge goes by the data, and the cone solver should follow.
+    """
+
+    name = "quadratic_fit"
+    description = "an interior-point method on the Gram matrix, then an exact active set"
+    must_be_named = True
+
+    @classmethod
+    def decline(cls, program: Program) -> str | None:
+        for piece in program.with_loss:
+            is_squared = is_square(piece.function) and piece.limit is None
+            if not (is_piecewise_linear(piece) or (is_squared and piece.design.matrix.is_explicit)):
+                return f"{piece.label} is neither piecewise linear nor a sum of squares"
+        return None if program.has_loss or _is_quadratic(program) else "it is linear"
+
+    def _shortfall(self, program: Program, point: Point, tol: float) -> float:
+        offered = super()._shortfall(program, point, tol)
+        if offered <= 1 or program.violation(point.theta) > _ASTRAY:
+            return offered
+        is_held = any(piece.is_constraint for piece in program.pieces)
+        if is_held and offered > _NEAR and all(map(holds_no_data, program.with_loss)):
+            return offered  # The next guess costs less than a repair.
+        return self.context.shortfall(program, point, tol)

@@ -13,7 +13,7 @@ from fitproof.functions.kinked import GroupNorm, Piecewise
 from fitproof.program.budget import Budget
 from fitproof.program.point import Dual, Point
 from fitproof.program.program import Piece, Program
-from fitproof.program.smooth_part import with_parts
+from fitproof.program.smooth_part import is_linear, with_parts
 from fitproof.solvers.interior.conic.polish import at_kinks, hold_single_rows
 from fitproof.solvers.interior.conic.step import ConeStep, all_pieces, is_exact
 from fitproof.solvers.steps.dense_solve import dense_solve
@@ -22,7 +22,7 @@ from fitproof.solvers.steps.dense_solve import dense_solve
 _MOST_COLUMNS, _MOST_ENTRIES, _MOST_HELD = 600, 1_000_000, 1000
 # It lets redundant rows be factored, and keeps their duals near the interior point's.
 _SHIFT = 1e-11
-_STEPS = 10
+_STEPS, _GUESSES = 10, 3
 
 
 def can_finish(program: Program) -> bool:
@@ -63,6 +63,13 @@ class _Term:
         slope = weight * slope * ~self.at
         return float(slope @ z), slope
 
+    def crossed(self, before: Floats, after: Floats) -> Mask:
+        """The rows that were taken to be off their kinks, and have gone through them."""
+        piece = self.piece
+        if self.at.all() or is_linear(piece) or not isinstance(piece.function, Piecewise):
+            return np.zeros(len(self.at), bool)
+        return np.asarray(~self.at & (piece.argument(before) * piece.argument(after) < 0))
+
     def _bends(self, z: Floats) -> Floats:
         function = self.piece.function
         lengths = np.where(self.at, np.inf, function.magnitudes(z))
@@ -84,8 +91,28 @@ class _Term:
 
 def finished(program: Program, step: ConeStep) -> Point | None:
     """The stationary point on the kinks and limits that the step seems to be on, with its duals."""
-    theta, h = step.theta.copy(), program.penalty
     terms, limits, prices, pulls = _binding(step)
+    for _ in range(_GUESSES):
+        if (found := _stationary(program, step, terms, limits, prices, pulls)) is None:
+            return None
+        point, theta = found
+        crossed = [term.crossed(step.theta, theta) for term in terms]
+        if not any(each.any() for each in crossed):
+            break
+        terms = [replace(t, at=t.at | more) for t, more in zip(terms, crossed, strict=True)]
+    return point
+
+
+def _stationary(
+    program: Program,
+    step: ConeStep,
+    terms: list[_Term],
+    limits: Floats,
+    prices: Floats,
+    pulls: list[Floats],
+) -> tuple[Point, Floats] | None:
+    """The point for one guess of what binds, and its θ before that is put within the bounds."""
+    theta, h = step.theta.copy(), program.penalty
     is_held = h.lower == h.upper
     for term in terms:
         if term.at.any():
@@ -141,7 +168,7 @@ def finished(program: Program, step: ConeStep) -> Point | None:
         slopes[k][terms[k].at] = u
     point = program.loss.at(h.project(np.where(is_held, exact, theta)))
     point.duals = _duals(program, terms, slopes, y)
-    return point
+    return point, theta
 
 
 def _binding(step: ConeStep) -> tuple[list[_Term], Floats, Floats, list[Floats]]:
