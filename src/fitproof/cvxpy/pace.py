@@ -1,4 +1,4 @@
-"""Tell, before any solve, the problems on which CVXPY's own solvers are much quicker."""
+"""Choose by a problem's structure and size who goes first: one of our solvers, or CVXPY."""
 
 from typing import Any
 
@@ -36,6 +36,7 @@ _FEW_PARTS, _PER_PART = 12, 40
 _SMALL_NUCLEAR = 70
 # Here OSQP is done before our Newton steps on the signal's runs.
 _SHORT_SIGNAL = range(100, 1000)
+# The side of a square that is slow beside kinks, and the most columns that a band's row spans.
 _FULL_SQUARE, _BAND = 120, 8
 _BEHIND_GRAM = ("newton_sum", "interior_point", "clarabel", "primal_dual")
 # On so many columns, full rows of so many entries fill the sparse factor of an active set.

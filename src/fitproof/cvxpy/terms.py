@@ -21,6 +21,7 @@ from fitproof.terms.matrices import Nuclear
 from fitproof.terms.penalties import L1, TV, SquaredL2
 from fitproof.terms.piecewise_losses import AbsoluteError, Hinge, MaxError, SquaredHinge
 from fitproof.terms.term import Objective, Penalty, Shape
+from fitproof.threads import own_threads
 
 _NOTHING = Objective(())
 _FEW_ROWS = 20
@@ -98,7 +99,8 @@ def _norms(part: Part, unknowns: Unknowns) -> Objective:
         z, groups = z.rows(kept), np.unique(groups[kept], return_inverse=True)[1]
     if len(part.weights) == 1 and _is_tall(z, unknowns):
         # One norm of many rows is that of their triangular factor, which a cone program takes.
-        R: Any = np.linalg.qr(np.column_stack([unknowns.block(z), z.constant]), mode="r")
+        with own_threads():  # On a busy machine, BLAS's own take thirty times as long over a QR.
+            R: Any = np.linalg.qr(np.column_stack([unknowns.block(z), z.constant]), mode="r")
         return Norms(R[:, :-1], R[:, -1], GroupNorm(np.zeros(len(R), np.intp), part.weights))
     # In the coefficients' order, it is a group lasso.
     if not z.constant.any() and (picks := unknowns.picks(z)) is not None:

@@ -35,7 +35,9 @@ _TALL, _PER_ENTRY = 5, 1e4
 _ASTRAY = 1e-3
 # Duals that miss the tolerance by less than this factor are worth a repair.
 _NEAR = 1e4
+# A point that breaks a row by so much, in balanced units, does not show what binds.
 _ROUGH, _FEW_GUESSES = 1e-7, 2
+_WIDEST_GRAM = 3000
 # The least that HiGHS takes.
 _TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
@@ -223,6 +225,8 @@ class BarrierOnGram(Barrier):
             is_squared = is_square(piece.function) and piece.limit is None
             if not (is_piecewise_linear(piece) or (is_squared and piece.design.matrix.is_explicit)):
                 return f"{piece.label} is neither piecewise linear nor a sum of squares"
+            if is_squared and program.loss.size > _WIDEST_GRAM and not holds_no_data(piece):
+                return "too many columns"
         return None if program.has_loss or _is_quadratic(program) else "it is linear"
 
     def _shortfall(self, program: Program, point: Point, tol: float) -> float:

@@ -20,6 +20,8 @@ from fitproof.solvers.steps.dense_solve import dense_solve
 
 # All is written out, and factored once.
 _MOST_COLUMNS, _MOST_ENTRIES, _MOST_HELD = 600, 1_000_000, 1000
+# With so few entries to a row, Clarabel gains its last digits sooner than that.
+_SPARSE, _MOST_SPARSE_COLUMNS = 5, 300
 # It lets redundant rows be factored, and keeps their duals near the interior point's.
 _SHIFT = 1e-11
 _STEPS, _GUESSES = 10, 3
@@ -28,8 +30,10 @@ _STEPS, _GUESSES = 10, 3
 def can_finish(program: Program) -> bool:
     pieces, size = with_parts(program), program.loss.size
     rows = sum(piece.design.shape[0] for piece in pieces) + program.loss.design.shape[0]
+    stored = sum(piece.design.matrix.stored for piece in pieces) + program.loss.design.matrix.stored
+    is_sparse = stored < _SPARSE * rows
     return (
-        size <= _MOST_COLUMNS
+        size <= (_MOST_SPARSE_COLUMNS if is_sparse else _MOST_COLUMNS)
         and rows * size <= _MOST_ENTRIES
         and all(p.is_smooth or isinstance(p.function, Piecewise | GroupNorm) for p in pieces)
         and all(map(is_exact, all_pieces(program)))
