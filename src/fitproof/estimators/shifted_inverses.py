@@ -19,7 +19,7 @@ from fitproof.threads import split
 _ROOM = 32
 # So many factors take about as long as one tridiagonal form.
 _FEW_ALPHAS = 5
-_AXES_AT_ONCE = 256
+_AXES_AT_ONCE = 128
 # Eigenvectors are quicker for a smaller side, and their memory is then of no concern.
 LARGE_SIDE = 500
 
