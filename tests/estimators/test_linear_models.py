@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import fitproof as fp
 from fitproof import estimators as ours
+from fitproof.kernels import compile
 
 TIGHT = {"tol": 1e-13, "max_iter": 100_000}
 FORMS = [np.asarray, sparse.csr_array]
@@ -404,7 +405,9 @@ def test_leaving_one_out_of_large_square_data_matches_refits(count, shape, inter
     ("shape", "count"),
     [((100_000, 20), 60), ((1300, 900), 3), ((900, 1300), 3), ((1400, 800), 40), ((800, 1400), 40)],
 )
-def test_leaving_one_out_needs_less_than_a_copy_of_x(shape, count):
+def test_leaving_one_out_needs_less_than_a_copy_of_x(shape, count, monkeypatch):
+    # The first fit compiles, so that the compiler's memory is never counted.
+    monkeypatch.setattr(compile._usage, "seconds", np.inf)
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=shape), rng.normal(size=shape[0])
     X[:, 0] *= 1e4 if (shape, count) == ((1300, 900), 3) else 1

@@ -132,7 +132,7 @@ class SquaredHinge(Hinge):
     """
 
     def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
-        limits = np.where(self.y[:, None] > 0, [-np.inf, 0], [0, np.inf])
+        limits = np.take([[0, np.inf], [-np.inf, 0]], self.y > 0, axis=0)
         weights = 2 * (np.ones(len(self.y)) if self.weights is None else self.weights)
         function = RowSum(CappedSquare(), limits, weights)
         return SmoothLoss(function, design, self._shortfall()), Layout.of(design)
