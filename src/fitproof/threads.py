@@ -76,6 +76,17 @@ def _count_without_blas() -> int:
     return min(int(asked) or cores, cores) if asked.isdecimal() else cores
 
 
+@contextmanager
+def no_longer_tiny() -> Iterator[None]:
+    """`own_threads`, for a dense factor in the midst of work that was taken to be tiny."""
+    before, _local.is_tiny = _local.is_tiny, False
+    try:
+        with own_threads():
+            yield
+    finally:
+        _local.is_tiny = before
+
+
 class own_threads:
     """Take over BLAS's threads, and give their number. A context manager.
 

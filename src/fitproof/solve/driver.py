@@ -41,7 +41,7 @@ from fitproof.solve.refusals import (
 from fitproof.solve.restatement import Taming
 from fitproof.solve.settings import Settings
 from fitproof.solvers.solver import Clue, Context, InnerSolution, Solved, Solver
-from fitproof.threads import checkpoint
+from fitproof.threads import checkpoint, no_longer_tiny
 
 # Points that are judged together share one product. More would save little, and a miss among them
 # wastes more.
@@ -426,7 +426,7 @@ class _DriverContext(Context):
         return bound.shortfall(tol)
 
     def refuse_if_shown(self, program: Program, clue: Clue) -> None:
-        with np.errstate(all="ignore"):
+        with no_longer_tiny():
             proof = farkas_proof(program, clue.duals) if clue.duals else None
             way = None if proof or clue.way is None else endless_way(program, clue.way)
         if proof:

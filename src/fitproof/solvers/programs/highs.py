@@ -84,6 +84,14 @@ class Highs:
 
     def rays(self) -> tuple[Floats | None, Floats | None]:
         """After such a run: the direction that has no end, or the rows' weights in a conflict."""
+        if self.model.getModelStatus().name == "kUnboundedOrInfeasible":
+            # Left to itself it tells them apart by the primal method, several times as slowly.
+            for presolve in ("off", "on"):
+                self.model.clearSolver()
+                self.model.setOptionValue("presolve", presolve)
+                self._call(self.model.run)
+                if self.is_hopeless:
+                    break
         if self.model.getModelStatus().name != "kInfeasible":
             _, exists, way = self._call(self.model.getPrimalRay)
             if exists:
