@@ -183,6 +183,16 @@ def of_quadratic(size: int, unit: float) -> ConeModel:
     )
 
 
+def of_quadratic_below(count: int, limit: float, size: float) -> ConeModel:
+    """z[0] + ½‖z[1:]‖² ≤ limit, as `limited` states it but with no variables of its own."""
+    rows, none = np.append(0, np.arange(count + 1)), np.zeros(0)
+    factors = np.append([-1 / size] * 2, np.full(count, np.sqrt(2 / size)))
+    constant = np.append(limit / size + np.array([1, -1]), np.zeros(count))
+    on_z, on_own = Lean.picking(rows, count + 1, factors), Lean.zeros(count + 2, 0)
+    cones = [("norm", count + 2)]
+    return ConeModel(on_z, on_own, constant, cones, np.zeros(count + 1), none, none, size)
+
+
 def of_entropy(weight: float, unit: Floats) -> ConeModel:
     """weight·Σ z·log z. With s = z/unit, a ≥ s·log s is (-a, s, 1) in the exponential cone."""
     count, each = len(unit), np.arange(len(unit))

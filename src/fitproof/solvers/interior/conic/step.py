@@ -167,8 +167,10 @@ def _model(
         root = _root(piece.design, function.curvature(z))
         root = root.with_values(root.values * np.sqrt(weight))
         A = above([Lean.of(weight * piece.design.adjoint(slope)[None]), root])
-        z, model = np.zeros(A.shape[0]), cones.of_quadratic(root.shape[0], np.sqrt(limit or size))
-        limit = limit and limit - value
+        z = np.zeros(A.shape[0])
+        if limit:
+            return A, z, cones.of_quadratic_below(root.shape[0], limit - value, limit)
+        model = cones.of_quadratic(root.shape[0], np.sqrt(size))
     else:
         A = piece.design.lean()
         unit = np.maximum(A.lengths(scale), np.abs(z))
