@@ -380,6 +380,20 @@ def test_leave_one_out_beside_a_repeated_row_in_huge_units(form):
     assert -found.best_score_ == pytest.approx(exact, rel=1e-12)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_leaving_one_out_of_dummies_beside_a_huge_column(form):
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((20, 600)) < 0.03)
+    X[:, 0], y = 1e8 * rng.random(20), X[:, :60].sum(axis=1)
+    with mpmath.workdps(60):
+        A = mpmath.matrix(X.tolist())
+        inverse = (A * A.T + mpmath.eye(20)) ** -1
+        parts = inverse * mpmath.matrix(y.tolist())
+        exact = [float(parts[i] / inverse[i, i]) ** 2 for i in range(20)]
+    found = ours.RidgeCV([1.0], fit_intercept=False, store_cv_results=True).fit(form(X), y)
+    assert_allclose(found.cv_results_[:, 0], exact, rtol=1e-6)
+
+
 @pytest.mark.parametrize(("intercept", "unit"), [(True, 1), (False, 1), (True, 900)])
 @pytest.mark.parametrize("shape", [(620, 510), (510, 620)])
 @pytest.mark.parametrize("count", [5, 40])

@@ -9,7 +9,11 @@ from oracle import LOSSES, Case, assert_close, assert_optimal, draw
 from scipy import sparse
 
 import fitproof as fp
+from fitproof.operators.curvature import Diagonal
+from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.design import Design
 from fitproof.program import restriction
+from fitproof.program.separable import Separable
 from fitproof.solvers.descent import continuation
 from fitproof.solvers.steps import gram_quadratic
 
@@ -120,6 +124,17 @@ def test_a_gram_matrix_that_shares_its_square_with_its_factor(kind, ridge, monke
         one = replace(case, l1=strengths[k], l2=ridge * strengths[k])
         assert_optimal(one, path[k])
         assert_optimal(one, one.solve())
+
+
+def test_a_model_between_two_takes_nothing_from_a_shared_factor(monkeypatch):
+    monkeypatch.setattr(gram_quadratic, "_SHARED", 30)
+    rng = np.random.default_rng(0)
+    X, gradient, weights = rng.normal(size=(200, 90)), rng.normal(size=90), rng.random((2, 200))
+    design, step = Design.of(DenseMatrix(X)), (np.zeros(90), gradient, Separable.none(90))
+    near, far = (gram_quadratic.GramQuadratic(design, Diagonal(each)) for each in weights)
+    near.minimize(*step, allowed := np.full(90, 1e-12))
+    found = near.towards(far, 0.5).minimize(*step, allowed)
+    assert_close(found, np.linalg.solve(X.T * weights.mean(axis=0) @ X, -gradient))
 
 
 @pytest.mark.parametrize("flaw", ["rare column", "periodic labels", "separated sample", "outlier"])

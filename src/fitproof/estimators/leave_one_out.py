@@ -34,6 +34,8 @@ _LEAK = 1e-11
 _ROWS_FOR_SVD = 10
 # The least share that a subtraction may leave.
 _CANCELLED = 1e-3
+# Sparse rows are slow to write out, so their Gram matrix serves until some seven digits are left.
+_SPARSE_SHARE = 1e-9
 # Rows or columns that are multiplied at a time. The fewest lose little of BLAS's speed.
 _SHALLOW, _DEEP = 48, 256
 
@@ -187,9 +189,13 @@ def _by_basis(design: Design, Y: Floats, roots: Floats, alphas: Floats) -> tuple
     gram = np.asfortranarray(gram[first:, first:])
     squares, turn = linalg.eigh(gram, overwrite_a=True, driver="evd", check_finite=False)
     largest = max(squares[-1], largest)
-    if not (matrix.is_sparse or squares[0] + alphas.min() >= SAFE_SHARE * largest):
-        B = matrix.dense() * roots
-        triangle = np.asarray(np.linalg.qr((B[first:] - np.outer(v[first:], v @ B)).T, "r"))
+    safe = _SPARSE_SHARE if matrix.is_sparse else SAFE_SHARE
+    if not squares[0] + alphas.min() >= safe * largest:
+        (n, p), triangle = matrix.shape, np.empty((0, len(squares)))
+        for at in split(p, -(-p // max(4 * n, _DEEP))):
+            B = matrix.columns(np.arange(p)[at]).dense() * roots
+            B = B[first:] - np.outer(v[first:], v @ B)
+            triangle = np.asarray(np.linalg.qr(np.vstack([triangle, B.T]), "r"))
         turn, values, _ = linalg.svd(triangle.T)
         squares, blur = values**2, DATA_ROUNDING**2
     # Repeated rows leave a residual that no alpha shrinks. Its rounding must not reach the other

@@ -57,6 +57,8 @@ class GramQuadratic(Quadratic):
         np.fill_diagonal(gram, self._diagonal + share * (other._diagonal - self._diagonal))
         between = GramQuadratic(self.design, other.curvature, gram)
         between._may_share = True
+        if self._R is None or other._R is None:  # Above the diagonal, a factor was mixed in.
+            between._R = None
         return between
 
     @property
