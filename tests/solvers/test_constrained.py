@@ -224,6 +224,17 @@ def test_unbounded_problems_name_their_terms(name):
         fp.minimize(*UNBOUNDED[name])
 
 
+@pytest.mark.filterwarnings("ignore::fitproof.StoppedWarning")
+@pytest.mark.parametrize("row", [[1, -1], [2, 4, -1, 3]])
+@pytest.mark.parametrize("bits", [24, 26, 28, 32])
+def test_the_far_tip_of_a_thin_wedge_is_found_or_not_claimed(bits, row):
+    A = np.outer([1.0, -1.0], row)
+    A[1, 0] += 2.0**-bits  # The rows add up to w[0] ≤ 2 ** (bits + 1).
+    found = fp.maximize(fp.Linear(np.eye(len(row))[0]), fp.AtMost(A, [1, 1]))
+    is_right = found.objective == pytest.approx(2 ** (bits + 1), rel=1e-7)
+    assert is_right or (found.status == "stopped" and bits > 24)
+
+
 def test_a_norm_that_is_strong_enough_bounds_a_linear_cost():
     found = fp.minimize(fp.Linear([1, 1, 1]) + 1.8 * fp.L2())
     assert (found.status, found.objective) == ("optimal", 0)

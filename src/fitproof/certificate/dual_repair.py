@@ -31,17 +31,21 @@ _CREDIBLE = 1e-7
 # Any give leaves the bound true, and only decides how tight it is. These shares keep it finite for
 # a row that θ does not reach, and apart from zero and infinity on the edge of a set or on a kink.
 _FLOOR, _EDGE = 1e-12, 1e-6
+# Up to this factor, a constraint's offered duals price its violations for the repaired ones too.
+_OUTGROWN = 1e3
 
 
 @dataclass(frozen=True, eq=False)
 class _Part(Summand):
     """A summand whose dual can be corrected: a kinked one's as far as its `give` allows.
 
-    `seen` marks the rows that can tell two columns apart, where that is not all of them.
+    `seen` marks the rows that can tell two columns apart, where that is not all of them. `reach` is
+    the size of each row's terms.
     """
 
     give: Floats | None = None
     seen: Mask | None = None
+    reach: Floats | None = None
 
     def plain_curvature(self) -> Curvature:
         plain = super().plain_curvature()
@@ -71,8 +75,20 @@ class _Part(Summand):
             return self.weight * float(gap + spare)
         u = shrink * (self.u + curvature.times(move))
         if piece.limit is None:
-            return float(piece.weighted.fenchel_gap(z, u))
+            return float(piece.weighted.fenchel_gap(z, u)) + self._uncharged(z, self.u, u)
         return float(piece.limit * piece.function.gauge(u) - u @ z)
+
+    def _uncharged(self, z: Floats, offered: Floats, u: Floats) -> float:
+        """What violations and rounding are worth at duals far above those offered.
+
+        The gap has what a violation gains with a minus sign, so twice that counts it once.
+        """
+        if self.reach is None or not (self.piece.is_constraint and offered.any()):
+            return 0.0
+        surplus = np.maximum(np.abs(u) - _OUTGROWN * np.abs(offered).max(), 0)
+        if not surplus.any():
+            return 0.0
+        return 2 * float(surplus @ (self.piece.function.violation(z) + EPS * self.reach))
 
     def row_gaps(self, z: Floats, curvature: Curvature, move: Floats, shrink: float) -> Floats:
         total = self.dual_gap(z, curvature, move, shrink)
@@ -236,7 +252,7 @@ def _part(
         # A flat row's dual stays zero, so it cannot tell two columns apart.
         seen = _bent_rows(piece, z) if give != "rigid" and is_factorable else None
         return _Part(piece, rows, weight, None, seen=seen)
-    gives = np.zeros(len(z))
+    gives, reach = np.zeros(len(z)), None
     if weight and give != "rigid":
         function = piece.weighted if piece.limit is None else piece.function.scaled(weight)
         reach = piece.reach(theta)
@@ -246,7 +262,7 @@ def _part(
             piece = replace(piece, function=replace(function, floor=1e-12 * size / norm(reach)))
         gives = _gives(function, u, z, reach, give, size)
     # Where no rank is sought, a dual that is held must not pass for a faint row.
-    return _Part(piece, rows, weight, u, gives, None if is_factorable else gives != 0)
+    return _Part(piece, rows, weight, u, gives, None if is_factorable else gives != 0, reach)
 
 
 def _gives(

@@ -202,6 +202,21 @@ def endless_way(program: Program, offered: Floats) -> Floats | None:
     return None
 
 
+def is_refuted(program: Program, slopes: Sequence[Piece], way: Floats) -> bool:
+    """Whether linear rows, few enough to be checked exactly, end every direction near this one.
+
+    To within a tolerance, a long thin wedge is a ray.
+    """
+    is_flat = (
+        isinstance(p.function, Piecewise) and p.limit is None and p.design.matrix.is_explicit
+        for p in slopes
+    )
+    if not all(is_flat) or sum(p.design.shape[0] for p in slopes) > _MOST_SUMS:
+        return False
+    with np.errstate(all="ignore"):
+        return endless_way(program, way) is None
+
+
 def _size(cost: Piece, way: Floats) -> float:
     """Of the terms that are added up in a kinked cost."""
     steepness = cost.weighted.steepness(cost.design.shape[0])

@@ -9,7 +9,7 @@ from fitproof.arrays import Floats, Indices
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.escape import escape_direction
-from fitproof.certificate.hopeless import Farkas, far_out
+from fitproof.certificate.hopeless import Farkas, far_out, is_refuted
 from fitproof.display.language import Phrase, joined, say
 from fitproof.display.phrases import few, spaced
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
@@ -297,7 +297,7 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
     # Ten times the default gap, so that the solve's own error is neither a fall nor a name.
     falls = bound.violation <= FEASIBLE and bound.objective < -1e-7 * size
     reaches_far = (np.abs(point.theta) > 0.5 * reach).any()
-    if falls and reaches_far:
+    if falls and reaches_far and not is_refuted(program, slopes, point.theta):
         raise _falling(form, program, np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
 
 
