@@ -309,3 +309,8 @@ def test_separated_groups_are_refused(link):
     table = {"s": [0, 0, 3, 10, 10], "n": [10] * 5, "dose": [1, 2, 3, 4, 5]}
     with pytest.raises(fp.UnboundedError, match="dose"):
         fp.regress("cbind(s, n - s) ~ dose", table, F.Binomial(link=link))
+
+
+def test_a_link_given_as_a_family_is_told_its_spelling():
+    with pytest.raises(fp.InputError, match=r'Binomial\(link="probit"\)'):
+        fp.regress("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 1, 0, 1]}, "probit")

@@ -149,7 +149,7 @@ def require_same_data(small: Fit, large: Fit) -> None:
         if not np.array_equal(getattr(one, source), getattr(other, source)):
             raise InputError(
                 say(
-                    f"The fits differ in their {name}, so they cannot be compared.",
+                    f"The fits differ in their {local(name)}, so they cannot be compared.",
                     f"两个拟合的{local(name)}不同，无法比较。",
                 )
             )

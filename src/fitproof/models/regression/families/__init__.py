@@ -61,6 +61,14 @@ def as_family(family: object) -> Family:
         return BY_NAME[name]()
     if isinstance(family, type) and family in BY_NAME.values():
         return as_family(family())
+    if isinstance(family, str) and family in ("logit", "probit", "cloglog"):
+        call = f'families.Binomial(link="{family}")'
+        raise InputError(
+            say(
+                f"{family!r} is a link of the binomial family. Use {call}.",
+                f"{family!r} 是二项族的连接函数。请用 {call}。",
+            )
+        )
     raise InputError(
         say(
             f"There is no family {family!r}. The families are: {', '.join(BY_NAME)}.",

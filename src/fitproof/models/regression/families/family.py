@@ -239,8 +239,10 @@ class Family(ABC):
         prior: Objective | None = None,
     ) -> "Estimate":
         problem = self.problem(sample, penalty, prior)
-        solution = problem.solve(start=start.solution if isinstance(start, Estimate) else start)
-        return Estimate(self, sample, solution, problem.form, penalty is not None)
+        given = start.solution if isinstance(start, Estimate) else start
+        if penalty is None:
+            return Estimate.solving(self, sample, problem, given)
+        return Estimate(self, sample, problem.solve(start=given), problem.form, True)
 
     def first_guess(self, sample: Sample, gram: Hessian) -> Start | None:
         """A start that is cheap, given the factored Gram matrix of the centred design."""
@@ -502,7 +504,7 @@ class Estimate:
     in_memory: ClassVar[bool] = True
 
     @classmethod
-    def solving(cls, family: Family, sample: Sample, problem: Problem, start: Start | None) -> Self:
+    def solving(cls, family: Family, sample: Sample, problem: Problem, start: Any) -> Self:
         """For a problem that has no penalty. It keeps the predictions that were judged."""
         form = problem.form
         solution, point = problem._solved_at(form, Settings.of(None, None, None), start)
