@@ -334,7 +334,7 @@ def test_the_usual_models_reach_their_specialists(penalty, solver):
 
 
 x, wide, square = cp.Variable(P), cp.Variable(600), cp.Variable((8, 8))
-long, floor, walk = cp.Variable(200), cp.Parameter(value=1.0), rng.normal(size=200).cumsum()
+floor = cp.Parameter(value=1.0)
 
 
 @pytest.mark.parametrize(
@@ -346,10 +346,7 @@ long, floor, walk = cp.Variable(200), cp.Parameter(value=1.0), rng.normal(size=2
         (cp.sum(wide), [cp.norm(wide[1:] - 1) <= wide[0] / 99], "quicker on a general cone"),
         (cp.sum(wide), [wide >= 0, *(wide[k] >= 1 for k in range(101))], "separate constraints"),
         (cp.sum(x), [cp.norm(x - k / 99) <= 5 for k in range(21)], "so many cones"),
-        (cp.normNuc(square), [square[0] == X[0]], "a nuclear norm of this size"),
         (cp.sum(x), [x[k % P] >= floor for k in range(13)], "parameters among"),
-        (cp.sum(cp.huber(long - walk)) + cp.tv(long), [], "Huber"),
-        (cp.quad_form(long, np.eye(200) + 1) + cp.norm1(long - 1), [cp.sum(long) == 1], "beside"),
         (cp.sum(x) + 9 * x[0], [cp.SOC(x[0], x[1:])], "tip of a cone"),
         (cp.sum_squares(x), [x >= 1, x <= 0], "No point meets"),
     ],
@@ -393,9 +390,17 @@ def test_entries_outside_a_mask_are_left_out():
         agree(problem)
 
 
-def test_a_tolerance_keeps_what_cvxpy_would_solve_roughly():
-    problem = cp.Problem(cp.Minimize(cp.normNuc(square)), [square[0] == X[0]])
-    assert problem.solve(method="fitproof", tol=1e-7) == pytest.approx(np.linalg.norm(X[0]))
+@pytest.mark.parametrize(
+    ("objective", "held", "options", "least"),
+    [
+        (cp.normNuc(square), [square[0] == X[0]], {}, np.linalg.norm(X[0])),
+        (cp.sum_squares(x), [x[k % P] >= floor for k in range(13)], {}, P),
+        (cp.sum(x), [x[k % P] >= floor for k in range(13)], {"tol": 1e-8}, P),
+    ],
+)
+def test_what_cvxpy_would_solve_to_fewer_digits_stays(objective, held, options, least):
+    problem = cp.Problem(cp.Minimize(objective), held)
+    assert problem.solve(method="fitproof", **options) == pytest.approx(least, rel=1e-7)
     assert problem.solver_stats.solver_name == "fitproof"
 
 

@@ -74,7 +74,7 @@ def _why(reason: Exception) -> str:
 def _solved(source: Any, tol: float | None, time_limit: float | None) -> str | _Ending:
     began = time.perf_counter()
     with np.errstate(all="ignore"):
-        found = Translation.of(source, tol is None)
+        found = Translation.of(source, tol is not None)
     ready = time.perf_counter()
     last = found.solvers[-1]
     options: dict[str, Any] = {

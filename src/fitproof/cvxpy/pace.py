@@ -6,7 +6,6 @@ import cvxpy as cp
 import numpy as np
 
 from fitproof.cvxpy.affine import Unrecognised, kinds
-from fitproof.functions.row_losses import CappedSquare
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone
 from fitproof.program.budget import budgets
 from fitproof.program.program import Piece, Program
@@ -14,7 +13,6 @@ from fitproof.program.smooth_part import (
     holds_no_data,
     is_linear,
     is_linear_constraint,
-    square_of,
     with_parts,
 )
 from fitproof.solve.dispatch import candidates
@@ -32,12 +30,8 @@ _MOST_CONE_ENTRIES, _WIDEST_CONE = 50_000, 12
 _QUICK_SIDE, _PER_ENTRY, _TALL = 100, 1e4, 5
 # Each part takes 0.3 ms at each solve, which the solve of so few unknowns for each does not hide.
 _FEW_PARTS, _PER_PART = 12, 40
-# Up to so many rows and columns, SCS has its four digits before splitting has its seven.
-_SMALL_NUCLEAR = 70
-# Here OSQP is done before our Newton steps on the signal's runs.
-_SHORT_SIGNAL = range(100, 1000)
-# The side of a square that is slow beside kinks, and the most columns that a band's row spans.
-_FULL_SQUARE, _BAND = 120, 8
+# The most columns that a band's row spans.
+_BAND = 8
 _BEHIND_GRAM = ("newton_sum", "interior_point", "clarabel", "primal_dual")
 # On so many columns, full rows of so many entries fill the sparse factor of an active set.
 _MANY_COLUMNS, _MOST_IN_FULL_ROWS = 1500, 7500
@@ -47,16 +41,19 @@ _FOR_CURVED_INTEGERS = {"COPT", "CPLEX", "GUROBI", "MOSEK", "SCIP", "XPRESS"}
 
 
 def is_tiny_loop(source: Any) -> bool:
-    """Whether it is written to be solved again, when CVXPY would read none of its many parts."""
+    """Whether it is a linear program to be solved again, when CVXPY would read none of its parts.
+
+    A quadratic one stays, since CVXPY would solve it to fewer digits.
+    """
     whole = source.objective.expr
     count = len(source.constraints) + (len(whole.args) if "AddExpression" in kinds(whole) else 1)
     if count <= _FEW_PARTS or not source.parameters() or source.is_mixed_integer():
         return False
     is_tiny = sum(each.size for each in source.variables()) <= _PER_PART * count
-    return bool(is_tiny and source.is_qp() and source.is_dpp())
+    return bool(is_tiny and whole.is_pwl() and source.is_qp() and source.is_dpp())
 
 
-def chosen_solvers(form: NormalForm, is_rough: bool) -> tuple[str | None, ...]:
+def chosen_solvers(form: NormalForm) -> tuple[str | None, ...]:
     """Those to try; None is each in its turn. Raises if CVXPY should go first."""
     program = form.program
     name = next(candidates(program, None)).name
@@ -70,8 +67,6 @@ def chosen_solvers(form: NormalForm, is_rough: bool) -> tuple[str | None, ...]:
             # What the Gram matrix cannot prove goes on as it would have, to CVXPY if that is next.
             names = (BarrierOnGram.name, *(() if kind else names))
             kind = _quicker_on(program, BarrierOnGram.name)
-    if is_rough and not kind:
-        kind = _quicker_to_few_digits(program, names[0] or name)
     if kind:
         raise Unrecognised(f"it is quicker on {kind}")
     return names
@@ -114,17 +109,6 @@ def _nuclear_side(program: Program) -> int:
     return max((sum(each.shape) for each in norms), default=0)
 
 
-def _quicker_to_few_digits(program: Program, solver: str) -> str | None:
-    """Where SCS or OSQP is ahead only because it stops at four or five."""
-    if _splits_slowly(program, solver) and _nuclear_side(program) <= _SMALL_NUCLEAR:
-        return "a nuclear norm of this size"
-    if solver == "fused" and program.loss.size in _SHORT_SIGNAL and _is_huber_on_signal(program):
-        return "Huber's loss on a signal of this length"
-    if solver in ("quadratic", BarrierOnGram.name) and _has_kinks_beside_full_square(program):
-        return "so many absolute values beside a full quadratic"
-    return None
-
-
 def _quicker_on_nuclear(program: Program, solver: str) -> str | None:
     if solver == "clarabel" and _nuclear_side(program) > _WIDEST_CONE:
         return "a nuclear norm of this size"
@@ -156,24 +140,6 @@ def _quicker_on(program: Program, solver: str) -> str | None:
     if solver in ("branch_and_bound", "rounding") and has_curved_integers():
         return "whole numbers in a problem that is not linear"
     return None
-
-
-def _is_huber_on_signal(program: Program) -> bool:
-    loss = program.with_loss[0]
-    return isinstance(getattr(loss.function, "loss", None), CappedSquare) and holds_no_data(loss)
-
-
-def _has_kinks_beside_full_square(program: Program) -> bool:
-    """Each kink adds two variables, and a sparse factor takes the square's full block slowly."""
-    h, columns = program.penalty, program.loss.size
-    if columns <= _FULL_SQUARE:
-        return False
-    kinked = (p for p in program.pieces if not (p.is_smooth or is_linear(p)))
-    kinks = sum(p.design.shape[0] for p in kinked if not is_linear_constraint(p))
-    kinks += int(np.count_nonzero(h.l1[(h.lower < 0) & (h.upper > 0)]))
-    squares = ((square_of(p), p.design.matrix) for p in program.with_loss if p.is_smooth)
-    is_full = (not M.is_sparse if Q is None else isinstance(Q, np.ndarray) for Q, M in squares)
-    return kinks > _FULL_SQUARE and any(is_full)
 
 
 def has_curved_integers() -> bool:

@@ -41,13 +41,13 @@ class Translation:
     solvers: tuple[str | None, ...]
 
     @classmethod
-    def of(cls, source: Any, is_rough: bool = True) -> "Translation":
-        """It `is_rough` unless the user has asked for a tolerance that CVXPY might not reach."""
+    def of(cls, source: Any, has_tol: bool = False) -> "Translation":
+        """It `has_tol` if the user has asked for a gap, which CVXPY would not prove."""
         if not source.variables() or not source.is_dcp():
             raise Unrecognised("it has no variable, or does not follow CVXPY's rules of convexity")
         if len(source.constraints) > MOST_CONSTRAINTS:
             raise Unrecognised("it is quicker on so many separate constraints")
-        if is_rough and is_tiny_loop(source):
+        if not has_tol and is_tiny_loop(source):
             raise Unrecognised("it is quicker on parameters among so many small expressions")
         source = with_running_totals(source) if source.is_mixed_integer() else source
         sign = -1 if isinstance(source.objective, cp.Maximize) else 1
@@ -81,7 +81,7 @@ class Translation:
             objective, constraints.listed(), unknowns.intercept is not None, shape=shape
         )
         constant = sum(each for _, each in terms)
-        solvers = chosen_solvers(problem.form, is_rough)
+        solvers = chosen_solvers(problem.form)
         return cls(problem, sign, constant, unknowns, constraints, solvers)
 
     @property

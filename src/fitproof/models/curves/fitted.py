@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitproof.arrays import Floats
-from fitproof.display.language import say
+from fitproof.display.language import local, say
 from fitproof.errors import InputError
 from fitproof.inference.estimates import Estimates
 from fitproof.inference.support import References
@@ -129,7 +129,7 @@ class FittedCurve(Estimates):
         if not self.ranks:
             return None
         frame = pd.DataFrame([asdict(rank) for rank in self.ranks])
-        frame["remark"] = [str(REMARKS[rank.remark]) for rank in self.ranks]
+        frame["remark"] = [str(local(REMARKS[rank.remark])) for rank in self.ranks]
         return frame.rename(columns={"kind": "model", "source": "curve", "error": "cv_error"})
 
     @property

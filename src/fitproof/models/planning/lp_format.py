@@ -178,7 +178,7 @@ class LPDraft(Draft):
                 if meant or (at == place and "`+` or `-`" in cause.english):
                     return self.refusal(
                         say(
-                            f"there is no such section. {(meant or [_OUTLINE])[0]}",
+                            f"there is no such section. {local((meant or [_OUTLINE])[0])}",
                             f"没有这样的段。{local((meant or [_OUTLINE])[0])}",
                         ),
                         at,
@@ -194,7 +194,7 @@ class LPDraft(Draft):
                 "约束应写在 Subject To 之下，且 Subject To 必须位于行首。",
             )
         return self.refusal(
-            next((v for k, v in _ADVICE.items() if k in cause.english), cause), place
+            next((local(v) for k, v in _ADVICE.items() if k in cause.english), cause), place
         )
 
     def _check_names(self, found: Listing) -> None:

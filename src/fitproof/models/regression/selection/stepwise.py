@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from fitproof.display.language import say
+from fitproof.display.language import local, say
 from fitproof.errors import InputError, UnboundedError
 from fitproof.models.regression.selection.candidates import Candidates, Score
 from fitproof.models.regression.selection.record import Selection, Step
@@ -129,7 +129,7 @@ class StepwiseSearch:
         changes = [self.scope.columns([term]) for term in terms]
         scores = self.candidates.neighbours(self.scope.columns(model), changes)
         if None in scores:
-            self.notes[_OUT_OF_ROWS] = None
+            self.notes[local(_OUT_OF_ROWS)] = None
         scored = zip(terms, scores, strict=True)
         return [Move(term, term not in model, score) for term, score in scored if score]
 
