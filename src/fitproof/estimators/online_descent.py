@@ -305,6 +305,8 @@ class SGDClassifier(StochasticModel, LinearClassifier):
         known = set(self.classes_.tolist())
         if unknown := [label for label in found.tolist() if label not in known]:
             raise InputError(f"y holds the label {unknown[0]!r}, which is not among the classes.")
+        if len(self.classes_) == 2:  # A search would guess each row's branch.
+            return np.asarray(y == self.classes_[1], np.intp)
         return np.asarray(np.searchsorted(self.classes_, y))
 
     def _label_losses(self, is_positive: Any, weights: Floats) -> RowLosses:

@@ -1,9 +1,13 @@
 """How well scores put rows in order: the ROC curve, its area, and concordance with survival."""
 
+from operator import call
+from typing import Any
+
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.functions.risk_sets import risk_order
+from fitproof.threads import map_threads
 
 
 def roc_curve(score: Floats, positive: Mask, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -45,14 +49,19 @@ def concordance(
         risk, strata, weights = np.tile(risk, 2), np.tile(strata, 2), np.append(weights, -weights)
         time, event, order = np.append(time, entry), np.append(event, np.zeros_like(event)), None
     order = risk_order(time, event, strata) if order is None else order
-    time, event, strata, weights = time[order], event[order], strata[order], weights[order]
+    strata, weights = strata[order], weights[order] / weights.max()
+
+    def in_time() -> tuple[Indices, Floats, float]:
+        times, events = time[order], event[order]
+        is_new = (times[1:] != times[:-1]) | (events[1:] != events[:-1])
+        moment = np.append(0, (is_new | (strata[1:] != strata[:-1])).cumsum())
+        return moment, (failed := weights * events), _pairs_within(strata, moment, weights, failed)
+
     # Earlier strata rank higher, so that a row is never above one of another stratum.
-    rank, weights = _ranks(risk[order], strata.max() - strata), weights / weights.max()
-    is_new = (time[1:] != time[:-1]) | (event[1:] != event[:-1]) | (strata[1:] != strata[:-1])
-    moment, failed = np.append(0, is_new.cumsum()), weights * event
+    parts: list[Any] = [lambda: _ranks(risk[order], strata.max() - strata), in_time]
+    rank, (moment, failed, pairs) = map_threads(call, parts)
     tree, level, below = np.zeros((3, len(rank)))
     weight_below(rank, moment, weights, tree, level, below)
-    pairs = _pairs_within(strata, moment, weights, failed)
     return float(failed @ below) / pairs if pairs else np.nan
 
 
