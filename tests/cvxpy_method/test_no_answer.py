@@ -106,9 +106,10 @@ def test_the_cause_is_told_when_it_is_asked_for(objective, held, status, words):
 
 
 def test_a_ray_counts_only_if_some_whole_point_is_feasible():
-    whole = cp.Variable(2, integer=True, bounds=[0, 9])
-    assert solved(cp.Problem(cp.Minimize(x[0]), [2 * cp.sum(whole) == 7]))[0] == "infeasible"
-    assert solved(cp.Problem(cp.Minimize(x[0]), [2 * cp.sum(whole) == 8]))[0] == "unbounded"
+    whole = cp.Variable(2, integer=True)
+    box = [whole >= 0, whole <= 9]
+    assert solved(cp.Problem(cp.Minimize(x[0]), [*box, 2 * cp.sum(whole) == 7]))[0] == "infeasible"
+    assert solved(cp.Problem(cp.Minimize(x[0]), [*box, 2 * cp.sum(whole) == 8]))[0] == "unbounded"
 
 
 def test_an_answer_far_out_is_no_ray_and_no_conflict():

@@ -13,6 +13,7 @@ from oracle import DATA, assert_close, hard_cases
 from scipy import sparse
 from sklearn import linear_model, svm
 from sklearn.base import clone
+from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
 import fitproof as fp
@@ -111,7 +112,6 @@ def test_cross_validated_lassos(name, options, form):
         {"store_cv_results": True, "fit_intercept": False, "alpha_per_target": True},
         {"store_cv_results": True, "scoring": "neg_mean_absolute_error"},
         {"scoring": "r2", "alpha_per_target": True},
-        {"cv": 3},
     ],
     ids=str,
 )
@@ -427,6 +427,25 @@ def test_leaving_one_out_needs_less_than_a_copy_of_x(shape, count, monkeypatch):
     X[:, 0] *= 1e4 if (shape, count) == ((1300, 900), 3) else 1
     model = ours.RidgeCV(np.geomspace(10, 1e4, count)).fit(X, y)
     assert peak_memory(model, X, y) < X.nbytes
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("shape", [(90, 6), (30, 50)])
+def test_a_ridge_over_folds_has_the_best_weighted_r_squared(shape, form):
+    X, y, w = data(*shape)
+    Y, alphas = np.column_stack([y, np.sin(9 * y)]), [0.1, 3.0, 100.0]
+
+    def score(alpha, fit, test):
+        found = linear_model.Ridge(alpha).fit(X[fit], Y[fit], w[fit])
+        return found.score(X[test], Y[test], w[test])
+
+    scores = [np.mean([score(alpha, *each) for each in KFold(3).split(X)]) for alpha in alphas]
+    model = ours.RidgeCV(alphas, cv=3).fit(form(X), Y, w)
+    assert (model.alpha_, model.best_score_) == (
+        alphas[np.argmax(scores)],
+        pytest.approx(max(scores)),
+    )
+    assert_agree(model, linear_model.Ridge(model.alpha_).fit(X, Y, w), X)
 
 
 @pytest.mark.parametrize("shape", [(20_000, 200), (300, 14_000)])

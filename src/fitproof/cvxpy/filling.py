@@ -77,6 +77,8 @@ def fill_verdict(source: Any, found: Translation, verdict: FitproofError) -> boo
     is_endless = isinstance(verdict, ProvedUnbounded)
     status, value = (cp.UNBOUNDED, -math.inf) if is_endless else (cp.INFEASIBLE, math.inf)
     source.unpack(CvxpySolution(status, found.sign * value, {}, duals, {}))
+    for each in source.constraints if duals else ():  # CVXPY 1.6 unpacks none without an answer.
+        each.save_dual_value(duals[each.id])
     return True
 
 
