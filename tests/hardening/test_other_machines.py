@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 import fitproof as fp
 from fitproof import threads
 from fitproof.cli import main
-from fitproof.operators.chunked import memory_for
+from fitproof.operators.memory import memory_for
 
 NAME = "张三 Łódź é 한글 😀"
 

@@ -10,14 +10,14 @@ from fitproof.operators.matrix import Matrix
 
 
 class ChosenRows(Matrix):
-    """The rows `chosen` of a matrix, in rising order. A product gives the others no weight."""
+    """The rows `chosen` of a dense matrix, in rising order. Products give the others no weight."""
 
-    def __init__(self, whole: Matrix, chosen: Indices) -> None:
+    def __init__(self, whole: DenseMatrix, chosen: Indices) -> None:
         self._whole, self._chosen = whole, chosen
         self.shape = (len(chosen), whole.shape[1])
 
     @property
-    def whole(self) -> Matrix:
+    def whole(self) -> DenseMatrix:
         self._whole.may_compile = self._whole.may_compile or self.may_compile
         return self._whole
 
@@ -41,7 +41,6 @@ class ChosenRows(Matrix):
         return self.whole.gram(self._spread(weights), ones, self._spread(beside.T).T)
 
     def row_gram(self, scale: Floats) -> Floats:
-        assert isinstance(self._whole, DenseMatrix)
         return self._whole.row_gram(scale)[np.ix_(self._chosen, self._chosen)]
 
     def squared_norms(self, weights: Floats | None) -> Floats:

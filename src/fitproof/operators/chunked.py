@@ -8,10 +8,8 @@ from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
-from fitproof.display.language import language, say, sentences
-from fitproof.display.phrases import spaced
+from fitproof.display.language import language, say
 from fitproof.errors import InputError
-from fitproof.operators.memory import machine_memory
 from fitproof.threads import checkpoint, map_threads, own_threads
 
 # 8 MB of doubles: enough to hide Python's cost for a chunk, and little for each thread to hold.
@@ -180,23 +178,3 @@ def _on_cluster(whole: Any, leaves: list[Any], tally: PassCount) -> Any:
     for count in distributed.as_completed(counts):
         tally.count(count.result())
     return found.result()
-
-
-def has_room(size: float) -> bool:
-    """Whether so many bytes are at most half of the machine's memory."""
-    return size <= machine_memory() / 2
-
-
-def memory_for(size: float, what: str, advice: str) -> None:
-    """Refuse, before it starts, what has no room."""
-    if not has_room(size):
-        room = f"{machine_memory() / 1e9:.3g} GB"
-        beside = say(f", and this machine has {room}", f"，而本机只有 {room}")
-        raise InputError(sentences(cannot_stream(what, size, beside), advice))
-
-
-def cannot_stream(what: str, size: float, beside: str = "") -> str:
-    return say(
-        f"{what} cannot stream. In memory it would need about {size / 1e9:.3g} GB{beside}.",
-        spaced(what, "不支持分块处理。") + f"全部载入约需 {size / 1e9:.3g} GB 内存{beside}。",
-    )

@@ -35,6 +35,8 @@ _READING, _COSTLY = 100, 5e8
 _NARROW = 100
 # So many cache lines are read in about a millisecond.
 _FEW_TAKEN = 1 << 17
+# Centred at a time, since a sample of the rows can be most of wide data.
+_SAMPLED_COLUMNS = 2048
 
 
 class DenseMatrix(Matrix):
@@ -226,8 +228,12 @@ class DenseMatrix(Matrix):
         n, p = self.shape
         return self.dense().T.flatten(), np.empty(0, np.int32), np.arange(p + 1) * n
 
-    def centred(self, weights: Floats | None) -> tuple[Matrix, Floats]:
+    def centred(self, weights: Floats | None) -> tuple["DenseMatrix", Floats]:
         n, p = self.shape
+        if p > _SAMPLED_COLUMNS:
+            parts = (self.array[:, at] for at in split(p, -(-p // _SAMPLED_COLUMNS)))
+            shift = np.concatenate([DenseMatrix(part).centred(weights)[1] for part in parts])
+            return DenseMatrix(self.array, shift) if shift.any() else self, shift
         sample = self.array[sample_rows(n, weights)]
         sample = np.asarray(sample, np.float64, "F" if p < len(sample) else "K")
         with np.errstate(all="ignore"):

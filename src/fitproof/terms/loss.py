@@ -30,13 +30,14 @@ from fitproof.errors import InputError
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.blocks import Block, dask_blocks
 from fitproof.operators.chosen_rows import ChosenRows
-from fitproof.operators.chunked import Chunked, cannot_stream, is_dask
+from fitproof.operators.chunked import Chunked, is_dask
 from fitproof.operators.coded import CodedMatrix, Codes
 from fitproof.operators.convert import TwoSided, as_matrix, column_names
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.implicit import ImplicitMatrix
 from fitproof.operators.matrix import Matrix
+from fitproof.operators.memory import cannot_stream
 from fitproof.operators.sparse import Identity, SparseMatrix
 from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.program.layout import Layout

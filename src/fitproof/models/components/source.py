@@ -13,7 +13,8 @@ from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.operators.blocks import MOST_COLUMNS, Block, dask_blocks
-from fitproof.operators.chunked import Chunked, cannot_stream, is_dask, memory_for
+from fitproof.operators.chunked import Chunked, is_dask
+from fitproof.operators.memory import cannot_stream, memory_for
 from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import Table
 from fitproof.tables.formula.variables import Columns

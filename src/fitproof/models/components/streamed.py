@@ -18,8 +18,9 @@ from fitproof.models.components.result import PrincipalComponents
 from fitproof.models.components.rows import LabelledRows
 from fitproof.models.components.source import Chunk, NumberChunks
 from fitproof.operators.blocks import Block
-from fitproof.operators.chunked import CHUNK_ENTRIES, memory_for
+from fitproof.operators.chunked import CHUNK_ENTRIES
 from fitproof.operators.dense import DenseMatrix
+from fitproof.operators.memory import memory_for
 from fitproof.operators.summaries import Triangle
 from fitproof.solve.progress import Progress
 from fitproof.solve.streamed import watching

@@ -33,9 +33,9 @@ from fitproof.models.regression.fitting.streamed.source import (
     totals_of,
 )
 from fitproof.operators.blocks import MOST_COLUMNS, Block
-from fitproof.operators.chunked import cannot_stream, memory_for
 from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.level_summaries import rows_of
+from fitproof.operators.memory import cannot_stream, memory_for
 from fitproof.operators.split import widest_of
 from fitproof.program.expansion import predictions
 from fitproof.solve.cross_validation import CrossValidation

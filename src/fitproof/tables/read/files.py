@@ -15,7 +15,7 @@ import pandas as pd
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.files import reason
-from fitproof.operators.chunked import memory_for
+from fitproof.operators.memory import memory_for
 from fitproof.tables.columns.cells import Marks
 from fitproof.tables.columns.options import LONG_BYTES, ReadOptions
 from fitproof.tables.columns.table import Table, shown

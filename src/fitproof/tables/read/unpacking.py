@@ -11,7 +11,7 @@ from typing import Any
 
 from fitproof.display.language import say
 from fitproof.errors import InputError
-from fitproof.operators.chunked import memory_for
+from fitproof.operators.memory import memory_for
 from fitproof.tables.columns.options import named
 from fitproof.tables.columns.table import listed
 

@@ -16,7 +16,8 @@ from fitproof.display.language import Phrase, say
 from fitproof.errors import InputError
 from fitproof.files import reason
 from fitproof.lazy import lazy
-from fitproof.operators.chunked import Chunked, is_dask, memory_for
+from fitproof.operators.chunked import Chunked, is_dask
+from fitproof.operators.memory import memory_for
 from fitproof.tables.columns import totals
 from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.kinds import Kind, Labels
