@@ -9,6 +9,8 @@ from fitproof.certificate.certificate import Certificate, Evidence
 from fitproof.program.program import FEASIBLE
 from fitproof.program.wild import Ordinary
 
+# Rounding below this share of the residuals cannot show in ten digits of the objective.
+UNSEEN = 1e-10
 # Two objectives tell the ordinary rows apart while their rounding is below this share of those.
 _RESOLVED = 1e-4
 

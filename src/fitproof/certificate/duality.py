@@ -180,7 +180,7 @@ class _RepairedDual:
             shrink, ridge = function.largest_shrink(*dual), penalty.l2
             miss = np.abs(shrink * self.v - ridge * point.theta) + self.slack
             own = miss.dot(miss / (ridge + (ridge == 0))) / 2
-            return self._charged(own + function.dual_gap(*dual, shrink))
+            return charged(own + function.dual_gap(*dual, shrink), self.condition)
         # A zero coefficient whose v is within its L1 weight adds nothing; nor does a free one with
         # v = 0.
         beyond = np.abs(self.v) + self.slack > penalty.l1
@@ -188,7 +188,7 @@ class _RepairedDual:
         counts[free] = beyond[free] | np.isnan(self.v[free])
         matter = counts.nonzero()[0]
         if scale is None and not len(matter):
-            return self._charged(function.dual_gap(*dual, function.largest_shrink(*dual)))
+            return charged(function.dual_gap(*dual, function.largest_shrink(*dual)), self.condition)
         part, theta = penalty.take(matter), point.theta[matter]
         least, most = part.dual_limits()
         ends = self.v[matter] + _SIDES * self.slack[matter]
@@ -204,11 +204,7 @@ class _RepairedDual:
             excess = own @ scale.coefficients[matter] + rows @ np.concatenate(
                 scale.rows or [np.ones(1)]
             )
-        return self._charged(excess)
-
-    def _charged(self, excess: float) -> float:
-        """The Newton step is solved to about EPS·condition, which is charged with a wide margin."""
-        return math.inf if math.isnan(excess) else max(excess, 0) * (1 + 1e3 * EPS * self.condition)
+        return charged(excess, self.condition)
 
     def proves_attained(self, point: Point, no_escape: bool) -> bool:
         """A feasible u inside the conjugate's domain by a margin shows that an optimum exists.
@@ -218,6 +214,11 @@ class _RepairedDual:
         eta, _, slopes = point.prediction
         margin = point.loss.function.has_margin(eta, self.curvature, self.move, slopes)
         return margin and (self.well_posed or no_escape)
+
+
+def charged(excess: float, condition: float) -> float:
+    """The Newton step is solved to about EPS·condition, which is charged with a wide margin."""
+    return math.inf if math.isnan(excess) else max(excess, 0) * (1 + 1e3 * EPS * condition)
 
 
 def _repair(

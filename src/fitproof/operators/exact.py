@@ -69,8 +69,10 @@ def exact_affine(matrix: Floats, matrix_low: Floats | None, w: Floats, offset: A
     return two_sum(high, low + error)
 
 
-def sliced_residuals(A: Floats, low: Floats | None, lengths: Floats, w: Floats) -> Pair:
-    """r = w @ (A + low) and (A + low) @ r, to about 22 digits, given the lengths of A's rows.
+def sliced_residuals(
+    A: Floats, low: Floats | None, lengths: Floats, w: Floats, weights: Floats | None = None
+) -> Pair:
+    """r = w @ (A + low) and (A + low) @ (weights·r), to about 22 digits, given A's rows' lengths.
 
     The leading 26 bits of two vectors have an exact product, so BLAS does nearly all of the work
     (Ozaki, Ogita, Oishi and Rump, 2012).
@@ -82,8 +84,12 @@ def sliced_residuals(A: Floats, low: Floats | None, lengths: Floats, w: Floats) 
         rest += low
     leading = _leading(w, _power_above(np.abs(w).dot(units)) / units)
     r, error = two_sum(leading.dot(coarse), (w - leading).dot(coarse) + w.dot(rest))
-    leading = _leading(r, _power_above(norm(r)))
-    return r, coarse.dot(leading) + (coarse.dot(r - leading + error) + rest.dot(r))
+    u = r
+    if weights is not None:
+        u, lost = two_product(r, weights)
+        error = error * weights + lost
+    leading = _leading(u, _power_above(norm(u)))
+    return r, coarse.dot(leading) + (coarse.dot(u - leading + error) + rest.dot(u))
 
 
 def _power_above(size: float) -> float:

@@ -15,6 +15,7 @@ from fitproof.operators.design import Design
 from fitproof.operators.exact import exact_sum, two_product
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import BLOCK_ENTRIES
+from fitproof.operators.small import FEW_ENTRIES
 from fitproof.operators.sparse import Identity
 from fitproof.operators.triangular import safe_cholesky, tall_qr
 from fitproof.program.point import WILD, Point, Prediction, SmoothLoss, holds_wild
@@ -22,8 +23,6 @@ from fitproof.threads import checkpoint, map_threads
 
 # A summary costs n·p² once. With more columns, a sparse solve's few passes of n·p are cheaper.
 _SUMMARY_COLUMNS = 500
-# A pass over so few entries, 256 kB, takes about as long as the calls that start it.
-_SMALL_ENTRIES = 1 << 15
 # A move of this share of the residuals has a rounding ten digits below theirs.
 _SLIGHT = 1e-10
 # What a safe Gram matrix's rounding leaves of a column that others explain, as a share of its
@@ -44,7 +43,7 @@ class LeastSquares(SmoothLoss):
     @lazy
     def is_small(self) -> bool:
         """Whether passes over the data cost next to nothing."""
-        return self.design.shape[0] * self.size <= _SMALL_ENTRIES and self.design.matrix.is_explicit
+        return self.design.shape[0] * self.size <= FEW_ENTRIES and self.design.matrix.is_explicit
 
     @lazy
     def has_wild_rows(self) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import EPS, Floats, are_equal
+from fitproof.certificate.bound import UNSEEN
 from fitproof.display.language import say
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.dense import DenseMatrix
@@ -19,8 +20,6 @@ from fitproof.solve.attempt import Attempt
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.settings import Settings
 
-# Rounding below this share of the residuals cannot show in ten digits of the objective.
-_UNSEEN = 1e-10
 # With residuals of so few roundings, a fit is as exact as double precision can write it.
 _NEARLY_EXACT = 1e4
 # By default, rounding alone may widen the gap this far. It leaves the coefficients as they are.
@@ -79,8 +78,8 @@ def rounding_shows_below(form: NormalForm, program: Program, theta: Floats) -> A
     is_unweighted = isinstance(fit.function, RowSum) and fit.function.weights is None
     weight = fit.design.shape[0] if is_unweighted else float(np.add.reduce(_weights(fit)))
     blur = _blur(form, fit, theta)
-    pull = blur * blur * weight / _UNSEEN if fit.is_smooth else blur * weight
-    return fit.weight * pull / _UNSEEN
+    pull = blur * blur * weight / UNSEEN if fit.is_smooth else blur * weight
+    return fit.weight * pull / UNSEEN
 
 
 def _blur(form: NormalForm, fit: Piece, theta: Floats) -> Any:

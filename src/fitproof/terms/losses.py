@@ -2,6 +2,7 @@
 
 import copy
 import math
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -150,6 +151,20 @@ class SquaredError(Residual):
         return f"½ {self._sum()}({self._prediction(intercept)} - y)²"
 
 
+class RowLikelihood(Loss):
+    """A smooth loss on each row's prediction itself."""
+
+    @abstractmethod
+    def function(self) -> RowSum: ...
+
+    @abstractmethod
+    def level(self) -> float:
+        """About the best intercept where there are no columns."""
+
+    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+        return SmoothLoss(self.function(), design, self.offset), Layout.of(design, self.level())
+
+
 class Classifier(Loss):
     """A loss on two classes, whose y is each label's sign."""
 
@@ -178,7 +193,7 @@ class Classifier(Loss):
         return self.y
 
 
-class Logistic(Classifier):
+class Logistic(Classifier, RowLikelihood):
     """Logistic regression: Σ weight·log(1 + exp(-s·(Xw + offset))), with s the label's sign.
 
     Parameters
@@ -201,19 +216,20 @@ class Logistic(Classifier):
             )
         return RowSum(LogLoss(), np.where(block.y == 1, 1.0, -1.0), block.weights)
 
-    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+    def function(self) -> RowSum:
+        return RowSum(LogLoss(), self.y, self.weights)
+
+    def level(self) -> float:
         total = np.count_nonzero if self.weights is None else self.weights.dot
         successes, failures = total(self.y > 0), total(self.y < 0)
         start = math.log(successes / failures) if successes and failures else 0.0
-        start -= 0.0 if self.offset is None else self._mean(self.offset)
-        function = RowSum(LogLoss(), self.y, self.weights)
-        return SmoothLoss(function, design, self.offset), Layout.of(design, start)
+        return start if self.offset is None else start - self._mean(self.offset)
 
     def formula(self, intercept: bool) -> str:
         return f"{self._sum()} log(1 + exp(-s·({self._prediction(intercept)})))"
 
 
-class Poisson(Loss):
+class Poisson(RowLikelihood):
     """Poisson regression: Σ weight·(exp(η) - y·η), with η = Xw + offset.
 
     Parameters
@@ -237,17 +253,18 @@ class Poisson(Loss):
             raise InputError(f"y must not be negative, but it holds {block.y.min():g}.")
         return RowSum(PoissonLoss(), block.y, block.weights)
 
-    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
-        start = _log_rate(self, self._mean(self.y))
-        function = RowSum(PoissonLoss(), self.y, self.weights)
-        return SmoothLoss(function, design, self.offset), Layout.of(design, start)
+    def function(self) -> RowSum:
+        return RowSum(PoissonLoss(), self.y, self.weights)
+
+    def level(self) -> float:
+        return _log_rate(self, self._mean(self.y))
 
     def formula(self, intercept: bool) -> str:
         eta = self._prediction(intercept)
         return f"{self._sum()}(exp({eta}) - y·({eta}))"
 
 
-class Deviance(Loss):
+class Deviance(RowLikelihood):
     """Half the deviance of a generalised linear model, given its loss on a row and its link."""
 
     def __init__(
@@ -267,16 +284,17 @@ class Deviance(Loss):
     def strata(self) -> Floats | None:
         return self.y if isinstance(self.row_loss, ShareLoss) and self.row_loss.is_binary else None
 
-    def _bind(self, design: Design) -> tuple[SmoothLoss, Layout]:
+    def function(self) -> RowSum:
+        return RowSum(self.row_loss, self.y, self.weights)
+
+    def level(self) -> float:
         mean, offset = self._mean(self.y), self.offset
         if self.link is LOG:
             start = _log_rate(self, mean)
         else:
             with np.errstate(divide="ignore"):
                 start = float(self.link.link(mean)) - (0 if offset is None else self._mean(offset))
-        function = RowSum(self.row_loss, self.y, self.weights)
-        layout = Layout.of(design, start if math.isfinite(start) else 0.0)
-        return SmoothLoss(function, design, offset), layout
+        return start if math.isfinite(start) else 0.0
 
     def formula(self, intercept: bool) -> str:
         return f"½ deviance({self.link.name} E y = {self._prediction(intercept)})"

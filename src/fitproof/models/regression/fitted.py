@@ -19,6 +19,7 @@ from fitproof.inference.ties import Ties
 from fitproof.lazy import changed, deferred, lazy
 from fitproof.models.regression.families.family import Estimate, Family, Statistics
 from fitproof.models.regression.families.forecast import PredictionState
+from fitproof.models.regression.families.small import SmallEstimate
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.fitting.errors import Errors, Support, errors_of, statistics_with
 from fitproof.models.regression.fitting.penalised import PenaltyChoice
@@ -153,7 +154,8 @@ class FittedRegression(Estimates):
         family, names = estimate.family, estimate.names
         state: Any = None
         structure: Any = partial(Structure.of, family, columns, encoder, aliasing, len(names))
-        is_tiny = type(estimate) is Estimate and asked and asked.is_tiny_on(estimate.sample.matrix)
+        is_plain = type(estimate) in (Estimate, SmallEstimate)
+        is_tiny = is_plain and asked and asked.is_tiny_on(estimate.sample.matrix)
         cov = None if asked is None else asked.cov
         inference = _Inference(estimate, cov, bool(is_tiny), structure)
         # A fit that keeps its rows in memory leaves all this until it is read, as a bootstrap never

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fitproof.arrays import Floats, largest, norm, some
 from fitproof.errors import InputError
@@ -22,6 +21,7 @@ from fitproof.program.program import Program
 from fitproof.program.separable import Separable
 from fitproof.program.summed import summed
 from fitproof.solvers.smooth.ridged import products_allowed, swept, truncated_steps
+from fitproof.solvers.smooth.whole_steps import whole_steps
 from fitproof.solvers.solver import Solver, not_smooth
 from fitproof.solvers.steps.lbfgs import InverseHessian
 from fitproof.solvers.steps.line_search import objective, search
@@ -30,12 +30,10 @@ from fitproof.solvers.steps.line_search import objective, search
 _STEPS = 200
 # Below this many multiplications, a new Hessian costs less than deciding to keep the old one.
 _CHEAP_HESSIAN = 1e7
-# Below this many, an operator's calls cost as much as its arithmetic.
+# Below this many, a Hessian is formed whole sooner than a factor is eliminated from it.
 _SMALL_HESSIAN = 2e6
 # With so few entries a row, a Hessian costs no more than the loss itself.
 _NARROW = 8
-# Unguarded steps are given up after so many.
-_UNGUARDED_STEPS = 12
 # While each row bends by this share of the most, none is running off, or lost in rounding.
 _EVEN = 1e-4
 # All the sample's steps then cost about one Hessian on all rows. With 25 rows a column, its own
@@ -181,47 +179,23 @@ class Newton(Solver):
         return search(origin, loss.evaluate(origin.theta - step), penalty) or origin
 
     def _unguarded(self, penalty: Separable, start: Point, tol: float) -> Point | None:
-        """Whole steps to the end, on a few well-conditioned columns; None unless all goes well.
-
-        They never ask for the loss's value, which costs more than its slope and curvature.
-        """
+        """Whole steps to the end, where a known factor shows that the columns are plain."""
         loss, function, design = self.loss, self.loss.function, self.loss.design
         is_cheap = not self._is_costly or design.matrix.stored <= _NARROW * design.shape[0]
-        if not (is_cheap and isinstance(function, RowSum) and math.isfinite(unit := function.unit)):
+        if not (is_cheap and isinstance(function, RowSum) and math.isfinite(function.unit)):
             return None
         if (factor := self._known_factor(penalty)) is None or not factor.from_gram:
             return None
-        columns = design.transposed() if design.shape[0] * loss.size**2 <= _SMALL_HESSIAN else None
-        if columns is None and loss.whole_hessian.split is not None:
+        is_small = design.shape[0] * loss.size**2 <= _SMALL_HESSIAN
+        if not is_small and loss.whole_hessian.split is not None:
             return None
-        theta, last = start.theta, math.inf
-        eta = start.eta if start.has_prediction else loss.predictors(theta)
-        before, stride = (theta, eta), 0.0
-        for _ in range(_UNGUARDED_STEPS):
-            slopes, bends = function.steering(eta)
-            if columns is None:
-                gradient, H = design.adjoint(slopes), design.unchecked_gram(bends)
-            else:
-                gradient, H = columns.dot(slopes), (columns * bends).dot(columns.T).T
-            _, step, failed = lapack.dposv(H, gradient)
-            if failed or not (decrement := step.dot(gradient)) < last:
-                if not stride > 1:
-                    break
-                # A long step ran up an exponential. Where |f‴| ≤ f″, this share of it is safe.
-                share, stride, last = math.log1p(stride) / stride, 0.0, math.inf
-                theta, eta = (
-                    a + share * (b - a) for a, b in zip(before, (theta, eta), strict=True)
-                )
-                continue
-            move = design.apply(step) if columns is None else step.dot(columns)
-            before, theta, eta, last = (theta, eta), theta - step, eta - move, decrement
-            # What a step leaves is about half its square.
-            if (stride := largest(np.abs(move, move)) / unit) * stride <= tol:
-                point = loss.evaluate(theta)
-                if _EVEN * largest(bends) < bends.item(bends.argmin()):
-                    point.hessian = loss.whole_hessian  # The judge needs no new factor.
-                return point if math.isfinite(point.value) else None
-        return None
+        eta = start.eta if start.has_prediction else loss.predictors(start.theta)
+        if (found := whole_steps(function, design, start.theta, eta, tol)) is None:
+            return None
+        point, bends = loss.evaluate(found[0]), found[1]
+        if _EVEN * largest(bends) < bends.item(bends.argmin()):
+            point.hessian = loss.whole_hessian  # The judge needs no new factor.
+        return point if math.isfinite(point.value) else None
 
     def _from_sample(self, penalty: Separable, origin: Point) -> Point | None:
         """Fit every sixteenth row, then take some steps on all rows with that fit's Hessian."""

@@ -14,7 +14,7 @@ from fitproof.arrays import Indices
 
 # The first rows show whether objects repeat. No more are hashed by Python sooner than by pandas.
 _GLANCE = 2000
-_OBJECTS = np.dtype(object), pd.array([None], object).dtype
+_OBJECTS = type(np.dtype(object)), type(pd.array([None], object).dtype)
 
 
 def shared_objects(column: pd.Series) -> tuple[Indices, pd.Series] | None:
@@ -61,6 +61,9 @@ def string_codes(cells: Any) -> tuple[Indices, list[str]] | None:
 
 def cells_at(cells: Any, rows: Iterable[int]) -> list[Any]:
     """A few entries of a column's array."""
+    if isinstance(cells, pd.Categorical) and len(cells.categories) <= _GLANCE:
+        labels, codes = [*np.asarray(cells.categories, object).tolist(), np.nan], cells.codes
+        return [labels[codes.item(row)] for row in rows]
     strings = _in_arrow(cells)
     return [cells[row] if strings is None else strings[row].as_py() for row in rows]
 
@@ -99,5 +102,7 @@ class Coded:
     def describes(self, cells: Any) -> bool:
         """Whether it holds for a column's array as that is now."""
         if self.cells is None:
-            return isinstance(cells.dtype, pd.StringDtype) or cells.dtype in _OBJECTS
+            return isinstance(cells.dtype, pd.StringDtype) or (
+                type(cells.dtype) in _OBJECTS and cells.dtype.kind == "O"
+            )
         return bool(cells.dtype == self.cells.dtype and self.cells.equals(cells))

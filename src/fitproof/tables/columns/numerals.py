@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +81,8 @@ class Numeral(NamedTuple):
         return valid[0] if len(valid) == 1 else None
 
 
+# A column's cells are each asked for several times, and a loop asks for the same ones again.
+@lru_cache(maxsize=1024)
 def numeral(cell: str) -> Numeral | None:
     if len(cell) > 400 or not re.search(r"\d", cell):
         return None
@@ -94,6 +97,7 @@ def numeral(cell: str) -> Numeral | None:
     return Numeral(sign, match["digits"], int(match["power"] or 0), unit)
 
 
+@lru_cache(maxsize=1024)
 def quantity(cell: str, *, is_shared: bool = False) -> tuple[str, str] | None:
     """The number and the unit of a cell such as 5 mg, 20℃ or 2000年. 3rd, 2A and 4班 are names.
 

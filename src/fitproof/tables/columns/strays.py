@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from itertools import islice, pairwise
 
 import numpy as np
@@ -53,6 +54,7 @@ def are_bins(cells: Collection[str]) -> bool:
     return counts != 1 or len(cells) > 2
 
 
+@lru_cache(maxsize=1024)
 def _bin(cell: str) -> tuple[float, float, str] | None:
     """Its lower end, its upper end, and its form."""
     for form, pattern in _BINS.items():

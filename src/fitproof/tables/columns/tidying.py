@@ -56,7 +56,7 @@ class Cells:
         if coded is not None:
             return made(coded.codes, coded.labels, coded.labels, True)
         if isinstance(column.dtype, pd.CategoricalDtype):
-            codes, typed = np.asarray(column.cat.codes, np.intp), column.cat.categories.tolist()
+            codes, typed = np.asarray(column.array.codes, np.intp), column.dtype.categories.tolist()
             return made(codes, typed, all_clean(list(map(str, typed))), True, True)
         if strings := string_codes(column.array):
             return made(*strings, all_clean(strings[1]), True)

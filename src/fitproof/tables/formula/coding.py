@@ -48,6 +48,9 @@ def block_width(block: Block, factors: dict[str, Factor]) -> int:
 
 def check_size(columns: int, rows: int = 0) -> None:
     """Refuse a model matrix with too many columns, or too large to hold."""
+    limit = limit_passed(size := 8 * rows * columns)
+    if not (limit or columns > MAX_COLUMNS):
+        return
     advice = say(
         "Use fewer terms, or factors with fewer levels.", "请减少项数，或改用水平更少的因子。"
     )
@@ -59,15 +62,14 @@ def check_size(columns: int, rows: int = 0) -> None:
                 f"公式展开后至少有 {columns:,} 列，超过 {MAX_COLUMNS:,} 列的上限。{advice}",
             )
         )
-    if limit := limit_passed(size := 8 * rows * columns):
-        raise InputError(
-            say(
-                f"{rows:,} rows of {columns:,} columns or more need {size / 2**30:.1f} GiB, past "
-                f"this machine's limit of {limit:.1f} GiB. {advice}",
-                f"{rows:,} 行、至少 {columns:,} 列需要 {size / 2**30:.1f} GiB 内存，超过本机 "
-                f"{limit:.1f} GiB 的上限。{advice}",
-            )
+    raise InputError(
+        say(
+            f"{rows:,} rows of {columns:,} columns or more need {size / 2**30:.1f} GiB, past "
+            f"this machine's limit of {limit:.1f} GiB. {advice}",
+            f"{rows:,} 行、至少 {columns:,} 列需要 {size / 2**30:.1f} GiB 内存，超过本机 "
+            f"{limit:.1f} GiB 的上限。{advice}",
         )
+    )
 
 
 def _merge(pieces: list[Block]) -> tuple[Block, ...]:

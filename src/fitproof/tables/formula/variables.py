@@ -183,6 +183,11 @@ class Columns:
             codes = coded.codes if len(self.rows) == len(coded.codes) else coded.codes[self.rows]
             order = sorted(range(len(labels := coded.labels)), key=labels.__getitem__)
             return in_use(codes, labels, order, are_all_used=codes is coded.codes)
+        table = self.table
+        if table.plain_kind(name) == "i" and table.retyper is None and name not in table.typed:
+            numbers = np.asarray(table.array_at(table.headers.index(name)))
+            if found := _counted(numbers if len(numbers) == len(self.rows) else numbers[self.rows]):
+                return found
         return self._levels(name, self.labels(name))
 
     def _levels(self, name: str, column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
@@ -275,18 +280,22 @@ def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
     """Each value's code, and the labels of the distinct values in ascending order."""
     if isinstance(stored := column.array, pd.Categorical) and holds_text(column):
         return in_use(stored.codes, stored.categories.tolist(), range(len(stored.categories)))
-    if len(column) > _CACHED_ROWS and column.dtype in (np.int64, np.int32):
-        numbers = column.to_numpy()
-        least, most = int(numbers.min()), int(numbers.max())
-        if most - least < len(numbers):  # To count serial numbers is quicker than to hash them.
-            is_used, places = (
-                np.zeros(most - least + 1, bool),
-                np.subtract(numbers, least, dtype=np.intp),
-            )
-            is_used[places] = True
-            labels = list(map(str, (least + np.flatnonzero(is_used)).tolist()))
-            return places if is_used.all() else (is_used.cumsum() - 1).take(places), labels
+    if column.dtype in (np.int64, np.int32) and (found := _counted(column.to_numpy())):
+        return found
     codes, values = pd.factorize(column, sort=True)
     if values.dtype.kind in "iu":
         return codes, list(map(str, values.tolist()))
     return codes, [label_of(value) for value in np.asarray(values)]
+
+
+def _counted(numbers: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]] | None:
+    """As `factorize`, for whole numbers in a short range. To count is quicker than to hash."""
+    if not len(numbers):
+        return None
+    least, most = numbers.item(numbers.argmin()), numbers.item(numbers.argmax())
+    if most - least >= max(len(numbers), _CACHED_ROWS):
+        return None
+    is_used, places = np.zeros(most - least + 1, bool), np.subtract(numbers, least, dtype=np.intp)
+    is_used[places] = True
+    labels = list(map(str, (least + is_used.nonzero()[0]).tolist()))
+    return places if every(is_used) else (is_used.cumsum() - 1).take(places), labels

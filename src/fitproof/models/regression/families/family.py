@@ -15,7 +15,7 @@ from fitproof.inference.covariance import Root, small_sample_factor
 from fitproof.inference.delta import Ends
 from fitproof.inference.dispersion import Counts
 from fitproof.inference.sandwich import ScoredRows
-from fitproof.lazy import lazy
+from fitproof.lazy import deferred, lazy
 from fitproof.models.regression.families.forecast import Forecast, PredictionState
 from fitproof.models.regression.families.responses import is_whole, numeric_response
 from fitproof.models.regression.families.sample import Sample, Size, inverse_root, linear_predictor
@@ -358,9 +358,7 @@ class Family(ABC):
 
     def slopes(self, estimate: "Estimate") -> Floats:
         """The loss's derivative by each row's linear predictor."""
-        if estimate.point.has_prediction or not self.has_hat_matrix:
-            return estimate.point.prediction.slope
-        return estimate.form.loss.function.slope(estimate.arguments)
+        return estimate.loss_slopes()
 
     def scores(self, estimate: "Estimate", columns: Floats) -> Floats:
         """Each row's gradient of the loss by the parameters, times some columns of the bread."""
@@ -498,7 +496,7 @@ class Estimate:
     family: Family
     sample: Sample
     solution: Solution
-    form: NormalForm
+    form: NormalForm = deferred()
     penalised: bool = False
 
     in_memory: ClassVar[bool] = True
@@ -546,6 +544,11 @@ class Estimate:
         """The point's η, without the cost of its loss. For least squares, the residuals."""
         point = self.point
         return point.eta if point.has_prediction else self.form.loss.predictors(point.theta)
+
+    def loss_slopes(self) -> Floats:
+        if self.point.has_prediction or not self.family.has_hat_matrix:
+            return self.point.prediction.slope
+        return self.form.loss.function.slope(self.arguments)
 
     @lazy
     def loss_value(self) -> float:

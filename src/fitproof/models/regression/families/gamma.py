@@ -71,6 +71,9 @@ class Gamma(GLM):
     def row_loss(self) -> RowLoss:
         return GammaLoss() if self.link == "log" else InverseGammaLoss()
 
+    def rough_predictors(self, sample: Sample) -> Floats:
+        return np.asarray(self.link_function.link(sample.y))
+
     def _inverse_loss(self, sample: Sample) -> InverseGammaLoss:
         return InverseGammaLoss(1 / sample.y.mean(), 1 / (self._headroom * sample.y.max()))
 

@@ -104,6 +104,13 @@ class GLM(Family):
         options = {"weights": sample.weights, "offset": sample.offset}
         return Deviance(sample.matrix, sample.y, row_loss, self.link_function, **options)
 
+    def rough_predictors(self, sample: Sample) -> Floats:
+        """Of each response, drawn to the mean by one case so that it is finite."""
+        y, w = sample.y, sample.weights
+        if w is None:
+            return np.asarray(self.link_function.link((y + np.add.reduce(y) / len(y)) / 2))
+        return np.asarray(self.link_function.link((w * y + w.dot(y) / np.add.reduce(w)) / (w + 1)))
+
     def first_guess(self, sample: Sample, gram: Hessian) -> Start | None:
         """For a log link, least squares on the logs.
 

@@ -12,6 +12,7 @@ from fitproof.errors import InputError
 from fitproof.lazy import changed
 from fitproof.models.regression.families.family import Estimate, Family
 from fitproof.models.regression.families.sample import Sample
+from fitproof.models.regression.families.small import SmallEstimate
 from fitproof.models.regression.fitting.aliasing import Aliasing
 from fitproof.models.regression.fitting.penalised import (
     PenaltyChoice,
@@ -129,6 +130,8 @@ def fit_independent(
     """Fit the columns that are not redundant."""
     if family.has_prior:
         return family.fit(sample), Aliasing.none(len(sample.names))
+    if (small := SmallEstimate.of(family, sample)) is not None:
+        return small, Aliasing.none(len(sample.names))
     # The problem's own design serves the search for redundant columns, and for least squares so
     # does its one factorisation.
     problem = family.problem(sample) if family.is_one_solve else None
