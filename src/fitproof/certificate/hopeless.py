@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Mask
+from fitproof.certificate.cancelling import Sums
 from fitproof.functions.kinked import Kinked, Piecewise
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.curvature import Diagonal
@@ -25,7 +26,7 @@ from fitproof.program.dust import DUST, LARGEST_SIZE, bounded_sizes
 from fitproof.program.least_squares import is_square
 from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
-from fitproof.program.smooth_part import Sum, square_of, with_parts
+from fitproof.program.smooth_part import Sum, is_linear_constraint, square_of, with_parts
 
 # A sum below this share of the terms that cancel in it is a zero.
 _CANCELLED = 1e-13
@@ -46,6 +47,14 @@ class Farkas(NamedTuple):
 
     weights: dict[Piece, Floats]
     pull: Floats
+    sums: Sums
+
+
+class Way(NamedTuple):
+    """A direction in which the objective falls for ever, and the rows that it runs along."""
+
+    direction: Floats
+    sums: Sums
 
 
 class _Held(NamedTuple):
@@ -102,7 +111,9 @@ def farkas_proof(program: Program, offered: Sequence[Dual]) -> Farkas | None:
         if not gain.sum() > _CLEAR * np.abs(gain).sum() + dust:
             return None
         if not is_open.any():
-            return Farkas(dict(zip(terms, shares, strict=True)), pull)
+            sums = Sums(A.T, (pull == 0) & (np.isinf(h.lower) | np.isinf(h.upper)), u)
+            is_sure = sums.hold(gain.sum() / np.abs(gain).sum())
+            return Farkas(dict(zip(terms, shares, strict=True)), pull, sums) if is_sure else None
         rooms = (_room(*pair) for pair in zip(terms, shares, strict=True))
         room = np.minimum(np.concatenate([*rooms]), largest / lengths)
         if count == 0:
@@ -165,19 +176,21 @@ def _cancelling(M: Any, is_tight: Mask, v: Floats, room: Floats) -> Floats | Non
     return moved * (np.abs(moved) > _UNREACHED * np.abs(v)) if is_factored else None
 
 
-def endless_way(program: Program, offered: Floats) -> Floats | None:
+def endless_way(program: Program, offered: Floats) -> Way | None:
     """This direction or one near it, if the objective falls along it and no constraint ends it."""
     h, own = program.penalty, with_parts(program) + list(program.with_loss[: program.has_loss])
     is_known = (p.is_smooth or isinstance(p.function, Kinked) for p in own)
     if not (all(is_known) and all(p.design.matrix.is_explicit for p in own)):
         return None
-    far = [each for piece in program.with_loss for each in far_out(piece)]
-    held = [piece for piece in far if piece.is_constraint]
+    far = [(each, is_linear_constraint(p)) for p in program.with_loss for each in far_out(p)]
+    held = [piece for piece, _ in far if piece.is_constraint]
     parts = [with_parts(replace(program, pieces=(piece,))) for piece in held]
     terms = [term for each in parts for term in each]
     heights = [sum(term.design.shape[0] for term in each) for each in parts]
+    # Only the rows of constraints: a singular square is so only to rounding, as a rule.
+    is_row = np.repeat(np.array([is_own for p, is_own in far if p.is_constraint], bool), heights)
     A = _written(above([Lean.zeros(0, len(offered)), *(piece.design.lean() for piece in terms)]))
-    sizes, costs = abs(A), [p for p in far if p.limit is None]
+    sizes, costs = abs(A), [p for p, _ in far if p.limit is None]
     lengths = np.sqrt(sum(p.design.squared_norms(None) for p in own))
     lower, upper = (np.where(np.isinf(end) & (h.l2 == 0), end, 0.0) for end in (h.lower, h.upper))
     way, is_tight = np.clip(offered, lower, upper), np.zeros(A.shape[0], bool)
@@ -185,7 +198,7 @@ def endless_way(program: Program, offered: Floats) -> Floats | None:
     cuts = np.cumsum([piece.design.shape[0] for piece in terms])[:-1]
     for _ in range(_ROUNDS + 1):
         fall = h.l1 @ np.abs(way) + sum(piece.value_at(way) for piece in costs)
-        if not fall < -_CLEAR * sum(_size(piece, way) for piece in costs):
+        if not fall < -_CLEAR * (size := sum(_size(piece, way) for piece in costs)):
             return None
         z, scale = A @ way, sizes @ np.abs(way)
         shares = zip(terms, np.split(z, cuts), strict=False)
@@ -193,7 +206,8 @@ def endless_way(program: Program, offered: Floats) -> Floats | None:
         is_broken = np.concatenate([np.zeros(0), *misses]) > _CANCELLED * scale
         rises = [p.limit is not None and p.level(way) > 0 for p in held]
         if not (is_broken.any() or any(rises)):
-            return way
+            sums = Sums(A, is_row & (np.abs(z) <= _CANCELLED * scale), way)
+            return Way(way, sums) if sums.hold(-float(fall) / size) else None
         is_tight |= np.repeat(np.array(rises, bool), heights)  # Back to the tip of such a cone.
         is_tight |= is_broken | (np.abs(z) <= _MET * scale)
         if not is_tight.any() or (moved := _cancelling(A, is_tight, way, np.abs(way))) is None:
@@ -202,19 +216,13 @@ def endless_way(program: Program, offered: Floats) -> Floats | None:
     return None
 
 
-def is_refuted(program: Program, slopes: Sequence[Piece], way: Floats) -> bool:
-    """Whether linear rows, few enough to be checked exactly, end every direction near this one.
-
-    To within a tolerance, a long thin wedge is a ray.
-    """
+def is_checkable(slopes: Sequence[Piece]) -> bool:
+    """Whether they are linear rows, and few enough that `endless_way` would find a true ray."""
     is_flat = (
         isinstance(p.function, Piecewise) and p.limit is None and p.design.matrix.is_explicit
         for p in slopes
     )
-    if not all(is_flat) or sum(p.design.shape[0] for p in slopes) > _MOST_SUMS:
-        return False
-    with np.errstate(all="ignore"):
-        return endless_way(program, way) is None
+    return all(is_flat) and sum(p.design.shape[0] for p in slopes) <= _MOST_SUMS
 
 
 def _size(cost: Piece, way: Floats) -> float:

@@ -22,7 +22,7 @@ _CANCELLED = 1e-13
 class _Part(NamedTuple):
     """A piece's Aᵀu, the size of the terms in it, and each row's part of the gap.
 
-    `blur` is the size that the terms would have if every row had the largest dual.
+    `blur` is the size that the terms would have if every row had the largest dual, in its unit.
     """
 
     pull: Floats
@@ -132,10 +132,10 @@ def _part(piece: Piece, dual: Dual, theta: Floats) -> _Part:
         gaps = function.row_gaps(z, u)
     if piece.limit is not None:
         gaps = gaps + weight * (piece.limit - piece.level(z)) / rows
-    sizes = np.array([np.abs(u) + bends, np.full(rows, np.abs(u).max())])
     if not is_simple:
         return _Part(
             piece.design.adjoint(u), np.sqrt(piece.design.squared_norms(None)) * norm(u), gaps
         )
+    sizes = np.array([np.abs(u) + bends, piece.rounding_in(u) if piece.is_constraint else 0 * u])
     terms, blur = matrix.absolute_adjoint(sizes)
-    return _Part(matrix.adjoint(u), terms, gaps, blur * piece.is_constraint)
+    return _Part(matrix.adjoint(u), terms, gaps, blur)

@@ -57,7 +57,8 @@ def fill_verdict(source: Any, found: Translation, verdict: FitproofError) -> boo
         return _tried(source, found.unknowns.values(*form.layout.to_user(theta, None)))
 
     if isinstance(verdict, ProvedUnbounded):
-        far = verdict.theta + verdict.way * _FAR * (1 + norm(verdict.theta)) / norm(verdict.way)
+        way = verdict.proof.direction
+        far = verdict.theta + way * _FAR * (1 + norm(verdict.theta)) / norm(way)
         value = form.user_objective(form.program.objective(form.loss.at(far)))
         with at(far):
             size = abs(value) + abs(found.constant)

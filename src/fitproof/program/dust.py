@@ -8,8 +8,10 @@ from scipy import sparse
 from fitproof.arrays import EPS, Floats, Mask, typical
 from fitproof.functions.kinked import Piecewise
 from fitproof.operators.dense import DenseMatrix
-from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
+from fitproof.operators.design import Design
+from fitproof.operators.matrix import BLOCK_ENTRIES
 from fitproof.operators.sparse import SparseMatrix, entries_of
+from fitproof.operators.stacked import Padded, Stacked
 from fitproof.program.point import WILD, holds_wild
 from fitproof.program.program import Piece, Program
 from fitproof.program.separable import Separable
@@ -21,20 +23,23 @@ DUST = 64 * EPS
 _DUST_BITS = 16
 # Past this, a bound is a stand-in for infinity, and says nothing of the numbers that were added.
 LARGEST_SIZE = 1e5
+# Nobody writes a number of few bits below this, but as a power of two.
+_SMALL = 2.0**-14
 
 
-def with_clean_sides(program: Program) -> Program:
-    """With zero for any right side that is dust beside the sizes of its row's unknowns.
+def without_dust(program: Program) -> Program:
+    """With zero for what cancelled sums have left in the constraints' entries and right sides.
 
     Beside wild data, each piece is also told how large an ordinary coefficient can be.
     """
     if not any(map(_is_linear_constraint, program.pieces)):
         return _with_ceiling(program)
-    pieces = (
-        _without_dusty_sides(piece, program) if _is_linear_constraint(piece) else piece
-        for piece in program.pieces
+    pieces = tuple(
+        _without_dusty_sides(_without_dusty_entries(p), program) if _is_linear_constraint(p) else p
+        for p in program.pieces
     )
-    return _with_ceiling(replace(program, pieces=tuple(pieces)))
+    clean = program if pieces == program.pieces else replace(program, pieces=pieces)
+    return _with_ceiling(program if clean is program or _has_tiny_units(clean) else clean)
 
 
 def without_doubtful_dust(program: Program) -> Program | None:
@@ -45,12 +50,15 @@ def without_doubtful_dust(program: Program) -> Program | None:
     """
     pieces = list(program.pieces)
     held = [k for k, piece in enumerate(pieces) if _is_linear_constraint(piece)]
-    sizes = [_row_sizes(pieces[k]) for k in held]
-    usual = min(max((each.max() for each in sizes), default=0.0), LARGEST_SIZE)
-    for k, own in zip(held, sizes, strict=True):
+    squares = sum(pieces[k].design.squared_norms(None) for k in held)
+    columns = np.clip(np.sqrt(squares), 1.0, LARGEST_SIZE)
+    for k in held:
         piece, sides = pieces[k], pieces[k].argument(np.zeros(program.loss.size))
-        is_empty = own <= DUST * usual
-        is_zero = _are_faint(sides) & (np.abs(sides) <= DUST * np.where(is_empty, usual, own))
+        own = _row_sizes(piece, 1 / columns)
+        is_empty = own <= DUST
+        is_zero = _are_faint(sides) & (
+            np.abs(sides) <= DUST * np.where(is_empty, 1.0, _row_sizes(piece))
+        )
         is_empty &= (own > 0) & (is_zero | (sides == 0))
         if is_zero.any() or is_empty.any():
             ends = (np.where(is_empty, 0, end) for end in (piece.function.low, piece.function.high))
@@ -58,22 +66,47 @@ def without_doubtful_dust(program: Program) -> Program | None:
     return None if tuple(pieces) == program.pieces else replace(program, pieces=tuple(pieces))
 
 
-def without_dusty_entries(matrix: Matrix) -> Matrix:
-    """A constraint's matrix, with zero for any entry that a cancelled sum has left."""
-    if not isinstance(matrix, DenseMatrix | SparseMatrix):
-        return matrix
-    entries = matrix.csc.data if isinstance(matrix, SparseMatrix) else matrix.dense()
-    if not any(
-        _are_faint(part).any()
-        for part in np.array_split(entries, entries.size // BLOCK_ENTRIES + 1)
-    ):
-        return matrix
-    clean = np.where(_are_cancelled(entries, max(np.abs(entries).max(), 1.0)), 0.0, entries)
+def _has_tiny_units(program: Program) -> bool:
+    """Whether true numbers are small powers of two, so that few bits are no sign of dust."""
+    h, numbers = program.penalty, [linear_costs(program)]
+    for piece in filter(_is_linear_constraint, program.pieces):
+        numbers += [_entries(piece), piece.argument(np.zeros(program.loss.size))]
+    sizes = np.abs(np.concatenate([h.lower, h.upper, *numbers]))
+    return bool(_are_short(sizes[(sizes > DUST) & (sizes < _SMALL)]).any())
+
+
+def _entries(piece: Piece) -> Floats:
+    matrix = piece.transform
     if isinstance(matrix, DenseMatrix):
-        return DenseMatrix(clean)
-    return SparseMatrix(
-        sparse.csc_array((clean, matrix.csc.indices, matrix.csc.indptr), matrix.shape, copy=True)
+        return matrix.dense().ravel("K")
+    if isinstance(matrix, SparseMatrix):
+        return np.asarray(matrix.csc.data)
+    return (
+        piece.design.lean().values
+        if isinstance(matrix, Stacked) and matrix.is_explicit
+        else np.zeros(0)
     )
+
+
+def _without_dusty_entries(piece: Piece) -> Piece:
+    entries = _entries(piece)
+    blocks = (entries[k : k + BLOCK_ENTRIES] for k in range(0, len(entries), BLOCK_ENTRIES))
+    if piece.transform is None or not any(_are_faint(block).any() for block in blocks):
+        return piece
+    held = sparse.csc_array(piece.transform.compressed(), copy=True)
+    rows, columns, values = entries_of(held)
+    sizes, is_short = np.abs(values), _are_short(values)
+    sure = sizes * ~(is_short & _are_faint(values))
+    widest, tallest = (np.zeros(count) for count in held.shape)
+    np.maximum.at(widest, rows, sure)
+    np.maximum.at(tallest, columns, sure)
+    # An entry is small beside its row if its column's unit is, so it must be small beside both.
+    beside = np.clip(np.minimum(widest[rows], tallest[columns]), 1.0, LARGEST_SIZE)
+    if not (is_dust := is_short & (sizes <= DUST * beside)).any():
+        return piece
+    held.data[is_dust] = 0.0
+    clean = SparseMatrix(held) if piece.transform.is_sparse else DenseMatrix(held.toarray())
+    return replace(piece, design=Design.of(Padded(clean, piece.design.shape[1] - held.shape[1])))
 
 
 def with_met_bounds(h: Separable) -> Separable:
@@ -91,10 +124,13 @@ def _is_linear_constraint(piece: Piece) -> bool:
     return isinstance(piece.function, Piecewise) and piece.limit is None and piece.is_constraint
 
 
-def _row_sizes(piece: Piece) -> Floats:
-    """Σ|a| for each row."""
-    design = piece.design
-    return design.matrix.absolute_apply(np.ones(design.matrix.shape[1])) + design.intercept
+def _row_sizes(piece: Piece, sizes: Floats | None = None) -> Floats:
+    """Σ|a| for each row, with unknowns of these sizes or of one."""
+    sizes, first = (
+        np.ones(piece.design.shape[1]) if sizes is None else sizes,
+        piece.design.intercept,
+    )
+    return np.asarray(piece.design.matrix.absolute_apply(sizes[first:]) + sizes[:first].sum())
 
 
 def bounded_sizes(h: Separable) -> Floats:
@@ -114,37 +150,38 @@ def _implied_sizes(piece: Piece) -> Floats:
 def _without_dusty_sides(piece: Piece, program: Program) -> Piece:
     if piece.offset is None or not _are_faint(piece.offset).any():
         return piece
-    first = int(piece.design.intercept)
-    scale = piece.design.matrix.absolute_apply(_unknowns_sizes(program)[first:])
+    scale = _row_sizes(piece, _unknowns_sizes(program))
     is_dust = _are_faint(piece.offset) & (np.abs(piece.offset) <= DUST * scale)
-    is_dust |= (scale == 0) & _are_cancelled(piece.offset, 1.0)
+    is_dust |= (scale == 0) & _are_cancelled(piece.offset)
     return replace(piece, offset=np.where(is_dust, 0.0, piece.offset))
 
 
 def _unknowns_sizes(program: Program) -> Floats:
-    """The most that each unknown's bounds or rows ask of it, or failing that any unknown's."""
+    """The most that each unknown's bounds or rows ask of it."""
     sizes = bounded_sizes(program.penalty)
     for piece in program.with_loss:
         if piece.offset is not None and piece.design.matrix.is_explicit:
-            implied = _implied_sizes(piece) * ~_are_cancelled(piece.offset, 1.0)
+            implied = _implied_sizes(piece) * ~_are_cancelled(piece.offset)
             design = piece.design
             held = design.compressed() if design.intercept else design.matrix.compressed()
             rows, columns, values = entries_of(held.tocsc())
             np.maximum.at(sizes, columns, implied[rows] * (values != 0))
     # Where nothing has a size, what is left of a cancelled sum came from numbers near one.
-    usual = sizes.max() or 1.0
-    return np.minimum(np.where(sizes > DUST * usual, sizes, usual), LARGEST_SIZE)
+    return np.minimum(np.where(sizes > 0, sizes, min(sizes.max() or 1.0, 1.0)), LARGEST_SIZE)
 
 
 def _are_faint(values: Floats) -> Mask:
     return np.asarray((np.abs(values) <= DUST * LARGEST_SIZE) & (values != 0))
 
 
-def _are_cancelled(values: Floats, size: float) -> Mask:
+def _are_short(values: Floats) -> Mask:
     """What is left of 0.1 + 0.2 - 0.3 has only a few bits. A true 1e-17 has all of them."""
     bits = np.frexp(values)[0] * 2.0**_DUST_BITS
-    is_short: Mask = bits == np.round(bits)
-    return _are_faint(values) & (np.abs(values) <= DUST * size) & is_short
+    return np.asarray((bits == np.round(bits)) & (values != 0))
+
+
+def _are_cancelled(values: Floats) -> Mask:
+    return _are_short(values) & (np.abs(values) <= DUST)
 
 
 def _with_ceiling(program: Program) -> Program:

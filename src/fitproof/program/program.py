@@ -18,6 +18,7 @@ from fitproof.operators.matrix import Matrix
 from fitproof.operators.sparse import Identity, SparseMatrix, picker
 from fitproof.operators.stacked import Padded
 from fitproof.program.least_squares import LeastSquares
+from fitproof.program.natural_sizes import natural_sizes
 from fitproof.program.point import Iterate, Point, SmoothLoss, holds_wild
 from fitproof.program.separable import Separable
 
@@ -27,6 +28,8 @@ FEASIBLE = 1e-9
 EXACT = 32 * EPS
 # A refinement that has stalled on rounding still steps by a few units in θ's last place.
 _LONGEST_TAIL = 16 * EPS
+# Columns this far apart are in different units, which the rows tell only to within a factor.
+_FAR_APART, _LOOSE = 1e7, 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,18 +180,47 @@ class Piece:
             terms += self.design.matrix.absolute_apply(np.full(len(theta), 1 / 32))
         allowed = np.minimum(EXACT * terms, np.where(is_exact, 0.5, np.inf))
         if self.limit is None and (amounts := np.abs(theta) * ~is_whole).any():
-            amounts += 1e-5 * norm(np.minimum(amounts, self.ceiling)) * ~is_whole
+            amounts = self._with_others(amounts) * ~is_whole
             allowed += FEASIBLE * self.design.matrix.absolute_apply(amounts)
         return min(FEASIBLE * float((broken / allowed)[broken > 0].max(initial=0)), 1.0)
 
     def reach(self, theta: Floats) -> Floats:
         """The size of the terms that make up each entry of z, and of z as a whole."""
         first = int(self.design.intercept)
-        # A row whose own terms all vanish can be wrong only by the rounding of the others.
-        others = 1e-5 * norm(np.minimum(np.abs(theta), self.ceiling))
-        terms = self.design.matrix.absolute_apply(np.abs(theta[first:]) + others)
+        terms = self.design.matrix.absolute_apply(self._with_others(np.abs(theta))[first:])
         terms += np.abs(theta[:first]).sum()
         return terms if self.offset is None else terms + np.abs(self.offset)
+
+    def _with_others(self, sizes: Floats) -> Floats:
+        """A row whose own terms all vanish can be wrong only by the rounding of the others."""
+        capped = np.minimum(sizes, self.ceiling)
+        others: Any = norm(capped)
+        if (units := self.far_units) is not None:
+            others = np.minimum(others, _LOOSE * norm(capped / units) * units)
+        return np.asarray(sizes + 1e-5 * others)
+
+    def rounding_in(self, u: Floats) -> Floats:
+        """For each row, the size of the duals whose rounding its own may hold."""
+        units, largest = self.far_units, np.abs(u).max()
+        rows = self.design.matrix.absolute_apply(
+            np.ones(self.design.shape[1]) if units is None else units
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(np.fmin(largest, _LOOSE**2 * (np.abs(u) * rows).max() / rows))
+
+    @lazy
+    def far_units(self) -> Floats | None:
+        """The unknowns' own, if they are so far apart that one's rounding could hide another."""
+        if not (isinstance(self.function, Piecewise) and self.design.matrix.is_explicit):
+            return None
+        squares = self.design.squared_norms(None)
+        if squares.max() <= _FAR_APART**2 * squares.min(where=squares > 0, initial=np.inf):
+            return None
+        if not self.is_constraint:  # Its rows are added up, and so share one unit.
+            return np.asarray(np.where(squares > 0, squares, squares[squares > 0].min()) ** -0.5)
+        sides = [] if self.offset is None else [self.offset]
+        units = natural_sizes(self.design.compressed().tocsc(), sides, [])
+        return np.where(squares > 0, units, units.max())
 
 
 @dataclass(frozen=True, eq=False)

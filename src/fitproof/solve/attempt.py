@@ -32,8 +32,8 @@ class Attempt:
         Whether it has been checked that there is an answer at all.
     is_late
         Whether the time limit had passed at its end.
-    excuse
-        The last solver's own reason for ending short.
+    excuse, doubt
+        The last solver's own reason for ending short, and why there may be no answer.
     """
 
     def __init__(self, program: Program, start: Point, solvers: Iterator[type[Solver]]) -> None:
@@ -42,7 +42,7 @@ class Attempt:
         self.bound, self.solver_name = _UNJUDGED, ""
         self.runs = self.steps = 0
         self.explained = self.is_late = False
-        self.excuse, self.start = "", start
+        self.excuse, self.doubt, self.start = "", "", start
         self.feasible: Point | None = None
 
     def record(self, point: Point, bound: Bound, tol: float) -> bool:

@@ -369,7 +369,9 @@ class Driver:
         ):
             attempt.explained = True
             deadline = self._settings.deadline
-            refuse_if_hopeless(self._form, program, attempt.bound, self._solve_aside, deadline)
+            attempt.doubt = refuse_if_hopeless(
+                self._form, program, attempt.bound, self._solve_aside, deadline
+            )
 
     def _solve_aside(self, program: Program, once: bool = False) -> tuple[Point, Bound]:
         """Solve a program that always has an answer, within the same limits."""
@@ -434,7 +436,7 @@ class _DriverContext(Context):
         if way is None or self._is_tamed:  # What stands in for a wild term has other slopes.
             return
         rules = program.constraints_alone()
-        theta = program.penalty.project(0 * way)
+        theta = program.penalty.project(0 * way.direction)
         if rules.violation(theta) > FEASIBLE:  # Nothing is unbounded until something is feasible.
             if (found := self.solve(rules, theta, refuses=True)).value == math.inf:
                 return

@@ -14,7 +14,7 @@ from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import lazy
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Padded
-from fitproof.program.dust import with_clean_sides, with_met_bounds
+from fitproof.program.dust import with_met_bounds, without_dust
 from fitproof.program.layout import Layout
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import NoLoss, Piece, Program
@@ -135,7 +135,7 @@ class NormalForm:
                 for term in constraint.terms
             ]
             form = form._with_constraint(constraint, own, start)
-        form = replace(form, program=with_clean_sides(form.program))
+        form = replace(form, program=without_dust(form.program))
         confine(form.program, start)
         return form
 

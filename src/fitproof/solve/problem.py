@@ -212,7 +212,9 @@ class Problem:
         method = {"method": str(settings.options)} if settings.options else {}
         if solution.status == "stopped":
             lack = shortcoming_of(attempt, settings.tol)
-            warn_stopped(say("The solve", "求解"), lack, settings.cause(attempt.excuse))
+            warn_stopped(
+                say("The solve", "求解"), lack, settings.cause(attempt.doubt or attempt.excuse)
+            )
         details = {**solution.details, **method}
         solution = changed(solution, steps=steps, step_count=len(history.rows), details=details)
         return self._stated(solution), attempt.point

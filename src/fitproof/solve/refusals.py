@@ -7,9 +7,10 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.certificate.bound import Bound
+from fitproof.certificate.cancelling import Sums
 from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.escape import escape_direction
-from fitproof.certificate.hopeless import Farkas, far_out, is_refuted
+from fitproof.certificate.hopeless import Farkas, Way, endless_way, far_out, is_checkable
 from fitproof.display.language import Phrase, joined, say
 from fitproof.display.phrases import few, spaced
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
@@ -54,9 +55,9 @@ class ProvedInfeasible(InfeasibleError):
 class ProvedUnbounded(UnboundedError):
     """The same, by a feasible θ and a way on from it."""
 
-    def __init__(self, program: Program, theta: Floats, way: Floats) -> None:
+    def __init__(self, program: Program, theta: Floats, proof: Way) -> None:
         super().__init__(say("The objective improves for ever.", "目标函数可以无限改进。"))
-        self.program, self.theta, self.way = program, theta, way
+        self.program, self.theta, self.proof = program, theta, proof
 
 
 def may_be_running_off(program: Program, before: Point, after: Point) -> bool:
@@ -113,14 +114,34 @@ def _separation(meaning: str, names: list[str]) -> str:
 
 def refuse_if_hopeless(
     form: NormalForm, program: Program, bound: Bound, solve: Solve, deadline: float
-) -> None:
-    """Raise InfeasibleError or UnboundedError if either can be proved."""
-    if bound.violation > FEASIBLE:
-        _refuse_if_infeasible(form, program, solve, deadline)
+) -> str:
+    """Raise InfeasibleError or UnboundedError if either can be proved. Gives any doubt left."""
+    is_unsure = bound.violation > FEASIBLE and _refuse_if_infeasible(form, program, solve, deadline)
     # An entropy outgrows any cost, in every direction.
     has_entropy = any(isinstance(p.function, NegativeEntropy) for p in with_parts(program))
     if not (has_entropy or all(p.function.is_bounded for p in program.pieces if p.limit is None)):
-        _refuse_if_falling(form, program, solve)
+        is_unsure |= _refuse_if_falling(form, program, solve)
+    return (
+        say(
+            "constraints are so nearly parallel that rounding cannot decide where they meet, or "
+            "whether there is an answer at all",
+            "有些约束几乎平行，受舍入误差所限，无法判定它们交于何处，也无法判定问题是否有解",
+        )
+        if is_unsure
+        else ""
+    )
+
+
+def _qualified(error: FitproofError, sums: Sums | None) -> FitproofError:
+    """With a word of it, where the verdict takes rows as dependent that are not quite so."""
+    doubt = say(
+        " This takes constraints as parallel that differ in their last digit. Rounding cannot "
+        "decide whether they meet very far away.",
+        "此结论把仅末位数字不同的约束视为平行。受舍入误差所限，无法判定它们是否在极远处相交。",
+    )
+    if not (sums is None or doubt in str(error) or sums.are_exact()):
+        error.args = (f"{error}{doubt}",)
+    return error
 
 
 def explained(
@@ -131,13 +152,13 @@ def explained(
     try:
         if isinstance(verdict, ProvedUnbounded):
             _refuse_if_falling(form, program, solve)
-            return _falling(form, program, np.flatnonzero(verdict.way))
+            raise _falling(form, program, np.flatnonzero(verdict.proof.direction))
         _refuse_if_infeasible(form, program, solve, deadline)
+        *others, last = (piece for piece in program.pieces if piece.is_constraint)
+        labels = [*_simple_labels(form), *(piece.label for piece in others)]
+        raise InfeasibleError(_unmet(last, labels) + say(".", "。"))
     except (InfeasibleError, UnboundedError) as error:
-        return error
-    *others, last = (piece for piece in program.pieces if piece.is_constraint)
-    labels = [*_simple_labels(form), *(piece.label for piece in others)]
-    return InfeasibleError(_unmet(last, labels) + say(".", "。"))
+        return _qualified(error, verdict.proof.sums)
 
 
 def _simple_labels(form: NormalForm) -> list[str]:
@@ -146,8 +167,11 @@ def _simple_labels(form: NormalForm) -> list[str]:
 
 def _refuse_if_infeasible(
     form: NormalForm, program: Program, solve: Solve, deadline: float
-) -> None:
-    """Minimise each constraint's violation in turn, subject to those before it."""
+) -> bool:
+    """Minimise each constraint's violation in turn, subject to those before it.
+
+    Gives whether there is a conflict that may be only a thin wedge.
+    """
     base = Program(NoLoss.on_unknowns(program.loss.size), program.penalty.bounds())
     labels = _simple_labels(form)
     constraints = [piece for piece in program.pieces if piece.is_constraint]
@@ -157,6 +181,8 @@ def _refuse_if_infeasible(
     # Rows in very different units add up to a miss that is hard to bound. A conflict needs no sum.
     whole = replace(base, pieces=tuple(constraints))
     found = conflict(whole, deadline)
+    if found is not None and found.is_thin:
+        return True
     is_sure = found is not None and found.is_proved
     for piece in constraints:
         measure = replace(piece, limit=None, weight=1.0)
@@ -179,6 +205,7 @@ def _refuse_if_infeasible(
         base, labels = held, [*labels, piece.label]
     if is_sure:
         raise _with_rows(_unmet(constraints[-1], labels[:-1]) + say(".", "。"), form, whole, found)
+    return False
 
 
 def _unmet(piece: Piece, labels: list[str]) -> str:
@@ -247,7 +274,7 @@ def _above(least: float) -> str:
 
 def _with_rows(
     message: str, form: NormalForm, held: Program, found: Conflict | None
-) -> InfeasibleError:
+) -> FitproofError:
     """With the names of a few rows that conflict, where all of these constraints are linear."""
     if found is None:
         return InfeasibleError(message)
@@ -267,19 +294,20 @@ def _with_rows(
         names += [owner.name_of(row) + f" of {whose}" * (not owner.row_names) for row in sources]
     bounded = few(form.names(found.bounded), _MOST_NAMED)
     bounds = say(f", with the bounds of {bounded}", f"，以及 {bounded} 的上下界") * bool(bounded)
-    return InfeasibleError(
+    error = InfeasibleError(
         say(
             f"{message} These conflict: {few(names, _MOST_NAMED)}{bounds}.",
             f"{message}相互冲突的是：{few(names, _MOST_NAMED)}{bounds}。",
         ),
         names,
     )
+    return _qualified(error, found.sums)
 
 
-def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None:
+def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> bool:
     """Minimise the objective's slope at infinity over directions in a box.
 
-    It is negative on a ray.
+    It is negative on a ray. Gives whether it is so on what may be only a thin wedge.
     """
     h, loss = program.penalty, program.loss
     smooth = [Piece(loss.function, loss.design, loss.offset)] if program.has_loss else []
@@ -297,8 +325,16 @@ def _refuse_if_falling(form: NormalForm, program: Program, solve: Solve) -> None
     # Ten times the default gap, so that the solve's own error is neither a fall nor a name.
     falls = bound.violation <= FEASIBLE and bound.objective < -1e-7 * size
     reaches_far = (np.abs(point.theta) > 0.5 * reach).any()
-    if falls and reaches_far and not is_refuted(program, slopes, point.theta):
-        raise _falling(form, program, np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
+    if not (falls and reaches_far):
+        return False
+    error = _falling(form, program, np.flatnonzero(np.abs(point.theta) > 1e-7 * reach))
+    if not is_checkable(slopes):
+        raise error
+    with np.errstate(all="ignore"):
+        way = endless_way(program, point.theta)
+    if way is None:
+        return True
+    raise _qualified(error, way.sums)
 
 
 def _falling(form: NormalForm, program: Program, entries: Indices) -> UnboundedError:

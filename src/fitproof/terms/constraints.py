@@ -17,7 +17,7 @@ from fitproof.operators.design import Design
 from fitproof.operators.matrix import Matrix
 from fitproof.operators.stacked import Stacked
 from fitproof.operators.transforms import Transform
-from fitproof.program.dust import DUST, without_dusty_entries
+from fitproof.program.dust import DUST
 from fitproof.program.program import Piece
 from fitproof.program.separable import Separable
 from fitproof.terms.labelled import Given, Names, by_columns, own_labels
@@ -80,7 +80,7 @@ def _rows(A: Any) -> Matrix:
         and not sparse.issparse(A)
         and real_array(A, "A").ndim == 1
     )
-    return without_dusty_entries(as_matrix(np.atleast_2d(A) if is_row else A, "A"))
+    return as_matrix(np.atleast_2d(A) if is_row else A, "A")
 
 
 class LinearConstraint(Constraint):

@@ -16,7 +16,8 @@ from fitproof.program.standard_form import is_piecewise_linear, power_of_two
 from fitproof.program.wild import Ordinary
 from fitproof.solvers.nonconvex.base import NonConvexSolver
 from fitproof.solvers.nonconvex.linear_program import LinearProgram
-from fitproof.solvers.nonconvex.root import at_root, cost_step
+from fitproof.solvers.nonconvex.mixed_units import cost_step
+from fitproof.solvers.nonconvex.root import at_root
 from fitproof.solvers.programs.highs import within
 from fitproof.solvers.solver import Context
 

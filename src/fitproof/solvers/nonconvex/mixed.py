@@ -9,9 +9,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from fitproof.arrays import EPS, Floats, Mask
+from fitproof.arrays import Floats, Mask
 from fitproof.errors import UnboundedError
 from fitproof.functions.nonconvex import Whole
 from fitproof.program.nonconvex import Offer, convex_part
@@ -22,25 +21,19 @@ from fitproof.program.separable import Separable
 from fitproof.program.smooth_part import linear_costs
 from fitproof.program.standard_form import (
     StandardForm,
-    Units,
     is_piecewise_linear,
-    largest_entries,
-    power_of_two,
 )
 from fitproof.solvers.nonconvex.base import NonConvexSolver, not_only
-from fitproof.solvers.nonconvex.root import at_root, cost_step
+from fitproof.solvers.nonconvex.mixed_units import mixed_units
+from fitproof.solvers.nonconvex.root import at_root
 from fitproof.solvers.programs.highs import Highs, within
 
-# HiGHS's tolerances are absolute, so the dearest and the cheapest cost have these sizes at least.
-_COST_SIZE, _LEAST_COST = 2.0**16, 2.0**-6
 # A second search that has found no point in so many nodes has borne the first one out.
 _SECOND_OPINION = 2000
 # For a box that was cut because HiGHS's own tolerance let a wrong answer by.
 _STRICT = {"mip_feasibility_tolerance": 1e-9}
 # The share of the time that is kept for making the last answer exact.
 _KEPT_TIME = 0.05
-# A unit is left as it is while it is within this factor of one, where HiGHS's tolerances suit it.
-_USUAL = 2.0**12
 # Summing the costs in another order changes them by less than this share of their sizes.
 _ROUNDING = 1e-14
 _NEARLY_WHOLE = 1e-4
@@ -239,7 +232,7 @@ class MixedLinear(BranchAndBound):
     ) -> _Node:
         form, size = StandardForm.of(relaxed), len(near)
         is_whole = np.pad(is_whole, (0, len(form.cost) - size))
-        units = _units(form, is_whole)
+        units = mixed_units(form, is_whole)
         form, deadline = form.in_units(units), self.context.deadline
         if deadline < math.inf:
             deadline -= _KEPT_TIME * (deadline - time.monotonic())
@@ -259,32 +252,3 @@ class MixedLinear(BranchAndBound):
             found = found if again.x is None else again
         theta = None if found.x is None else (found.x * units.columns)[:size]
         return _Node(found.floor * units.objective, theta)
-
-
-def _units(form: StandardForm, is_whole: Mask) -> Units:
-    """Whole numbers keep theirs, and so does all that is in usual ones.
-
-    A large constant on a whole number says nothing of the amounts that it switches on.
-    """
-
-    def unless_usual(units: Floats) -> Floats:
-        return np.where((units > _USUAL) | (units < 1 / _USUAL), power_of_two(units), 1.0)
-
-    at, columns = np.flatnonzero(~is_whole), np.ones(len(is_whole))
-    amounts = replace(
-        form, cost=form.cost[at], A=form.A[:, at], lower=form.lower[at], upper=form.upper[at]
-    )
-    is_mixed = largest_entries(amounts.A) > 0
-    ends = (np.where(is_mixed, end, np.inf) for end in (form.low, form.high))
-    columns[at] = unless_usual(
-        Units.balancing(replace(amounts, low=next(ends), high=next(ends))).columns
-    )
-    rows = largest_entries(amounts.A @ sparse.diags_array(columns[at])) if len(at) else 0.0
-    rows = np.where(is_mixed, rows, np.minimum(largest_entries(form.A), 1.0))
-    costs = np.abs(form.cost * columns)
-    dearest = costs.max() or _COST_SIZE
-    cheapest = costs[costs > EPS * dearest].min(initial=dearest)
-    objective = cost_step(costs, is_whole) or power_of_two(
-        min(dearest / _COST_SIZE, cheapest / _LEAST_COST)
-    )
-    return Units(unless_usual(np.where(rows > 0, rows, 1.0)), columns, float(objective))

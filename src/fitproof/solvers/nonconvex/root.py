@@ -4,7 +4,6 @@ import time
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Mask
 from fitproof.functions.nonconvex import Count
 from fitproof.program.nonconvex import Offer, convex_part, nonconvex_pieces
 from fitproof.program.point import Dual
@@ -18,7 +17,6 @@ from fitproof.solvers.solver import Context
 _SHARE = 0.2
 # A vertex's entry that is so near a whole number is one, but for rounding.
 _WHOLE = 1e-9
-_STEPS, _MOST_STEPS = (1.0, 0.1, 0.01), 1e5
 
 
 def at_root(program: Program, context: Context, tol: float) -> Offer | None:
@@ -45,20 +43,3 @@ def at_root(program: Program, context: Context, tol: float) -> Offer | None:
     own = dict(zip(relaxed.pieces, point.duals, strict=True))
     duals = [own.get(piece, Dual()) for piece in program.pieces]
     return Offer(program.loss, point.theta, duals, relaxed=point)
-
-
-def cost_step(cost: Floats, is_whole: Mask) -> float | None:
-    """A round amount of which the objective is always a multiple, if there is one.
-
-    In that unit HiGHS knows that a better point is better by one, and prunes several times as much.
-    """
-    if cost[~is_whole].any() or not cost.any():
-        return None
-    for step in _STEPS:
-        counts = np.abs(cost) / step
-        if (
-            counts.max() <= _MOST_STEPS
-            and (np.abs(counts - np.round(counts)) <= 4 * EPS * counts).all()
-        ):
-            return step
-    return None

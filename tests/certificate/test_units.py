@@ -1,0 +1,81 @@
+"""A verdict depends neither on the units of rows and unknowns, nor on what rounding hides."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, milp
+
+import fitproof as fp
+
+
+def planned(seed, is_mixed):
+    """A program in small whole numbers: its cost, rows, their two ends, bounds and whole ones."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.integers(2, 10))
+    m, x = int(rng.integers(2, 2 * n)), rng.integers(0, 4, n) * (rng.random(n) < 0.7)
+    A = 1.0 * rng.integers(-5, 6, (m, n)) * (rng.random((m, n)) < [0.3, 1][seed % 2])
+    high = A @ x + rng.integers(-(seed % 3 == 0), 3, m)
+    low = np.where(rng.random(m) < 0.2, high, -np.inf)
+    is_whole = is_mixed & (rng.random(n) < 0.5)
+    upper = np.where(is_mixed | (rng.random(n) < 0.5), 5, np.inf)
+    return 1.0 * rng.integers(-4, 5, n), A, low, high, upper, is_whole
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+@pytest.mark.parametrize(("base", "widest"), [(2.0, 20), (10.0, 6)])
+@pytest.mark.parametrize("seed", range(30))
+def test_units_change_no_verdict(seed, base, widest, is_mixed):
+    c, A, low, high, upper, is_whole = planned(seed, is_mixed)
+    rows, options = LinearConstraint(A, low, high), {"presolve": False, "mip_rel_gap": 0}
+    known = milp(
+        c, constraints=rows, integrality=is_whole, bounds=Bounds(0, upper), options=options
+    )
+    rng = np.random.default_rng(seed)
+    R, S = (base ** rng.choice([-widest, -7, 0, widest], size) for size in A.shape)
+    S[is_whole] = 1
+    scaled = (sparse.csr_array if seed % 4 < 2 else np.array)(R[:, None] * A * S)
+    held = [fp.Box(0, upper / S), fp.Between(scaled, low * R, high * R)]
+    held += [fp.Integer(np.flatnonzero(is_whole))] * bool(is_whole.any())
+    if known.status:
+        with pytest.raises({2: fp.InfeasibleError, 3: fp.UnboundedError}[known.status]):
+            fp.minimize(fp.Linear(c * S), held)
+        return
+    found = fp.minimize(fp.Linear(c * S), held)
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(known.fun, abs=1e-5)
+    assert (A @ (found.x * S) <= high + 1e-7).all()
+
+
+def test_a_small_power_of_two_beside_a_huge_one_is_no_dust():
+    rows = fp.AtMost([[2.0**-33, 0], [2.0**7, -(2.0**40)]], [2.0**-13, 0])
+    assert fp.maximize(fp.Linear([1, 0]), rows).x[0] == 2.0**20
+
+
+def test_a_huge_unknown_excuses_no_row_of_a_tiny_one():
+    rows = fp.AtMost([[1e-10, 0], [0, 1e10], [0, -1e10]], [1, 1, -2])
+    with pytest.raises(fp.InfeasibleError):
+        fp.maximize(fp.Linear([1e-10, 0]), rows)
+
+
+def wedge(power, side):
+    """With side 1 the first unknown is at most 2^(power + 1), and with -1 at most minus that."""
+    A = np.array([[3.0, -2, 5], [-3, 2, -5]])
+    A[1, 0] += 2.0**-power
+    return fp.Problem(fp.Linear([1, 0, 0]), fp.AtMost(A, [side, side]), maximize=True)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_thin_wedge_is_solved_or_left_undecided(side):
+    assert wedge(20, side).solve().objective == pytest.approx(side * 2.0**21, rel=1e-8)
+    for power in (30, 40, 44):
+        with pytest.warns(fp.StoppedWarning, match="rounding cannot decide"):
+            assert wedge(power, side).solve().status == "stopped"
+
+
+@pytest.mark.parametrize(("side", "error"), [(1, fp.UnboundedError), (-1, fp.InfeasibleError)])
+def test_a_refusal_says_if_it_rests_on_the_last_digit(side, error):
+    with pytest.raises(error, match="Rounding cannot decide"):
+        wedge(51, side).solve()
+    with pytest.raises(error) as exact:
+        wedge(np.inf, side).solve()
+    assert "Rounding" not in str(exact.value)
