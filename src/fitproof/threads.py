@@ -21,6 +21,10 @@ Result = TypeVar("Result")
 # A few exponentials for each of so many rows take several times as long as waking a thread.
 _LONG_COLUMN = 1 << 16
 
+# glibc hands freed memory back, and faults it in again, until it has seen one large block freed.
+# That can be a third of a fit on 100,000 rows. This block is never touched, so it takes no memory.
+np.empty(31 << 20, np.uint8)
+
 
 class _State:
     def __init__(self) -> None:

@@ -17,6 +17,7 @@ from fitproof.display.language import say
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
 from fitproof.kernels.compile import count_solve
 from fitproof.program.layout import Layout
+from fitproof.program.least_squares import LeastSquares
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
 from fitproof.program.points import Points
@@ -46,6 +47,8 @@ from fitproof.threads import checkpoint, no_longer_tiny
 # Points that are judged together share one product. More would save little, and a miss among them
 # wastes more.
 _LARGEST_BATCH = 32
+# Where a point costs no pass over large data, a batch's own calls cost most, so it holds a path.
+_LONGEST_RUN = 128
 # So few entries, 2 MB, are of no concern.
 _ANY_ENTRIES = 1 << 18
 # With fewer columns, a point's predictions cost more than its share of the product.
@@ -128,23 +131,27 @@ class Driver:
         # A batch's predictions, slopes and gradients must stay small beside the data.
         room = max(self._form.loss.design.matrix.stored // 10, _ANY_ENTRIES) // (n + p)
         largest = min(_LARGEST_BATCH, max(2 if p < _NARROW else 4, room))
+        longest = largest = max(largest, min(_LONGEST_RUN, _ANY_ENTRIES // (n + p)))
+        loss = programs[0].loss if len(programs) > largest else None
+        if isinstance(loss, LeastSquares) and loss.summary is not None:
+            longest = _LONGEST_RUN
         solved: list[Solved] = []
         while len(programs):
             first = programs[0]
             point = solved[-1][1] if solved else self._first_point(first, start)
             solver = self._solver(next(self._candidates(first)))
-            size = solver.look_ahead(solved, programs[:largest])
+            size = solver.look_ahead(solved, programs[:longest])
             upcoming = programs[:size] if size > 1 else [first]
             proved, found = self._run_ahead(solver, upcoming, point)
             if solver.plans_again and len(found) < size:
                 size = max(len(found), 1)
-                upcoming = upcoming[:size]
-            programs = programs[size:]
+            count = 0 if proved is None else len(proved.thetas)
+            size = min(size, count + largest)  # The rest are judged on the data.
+            upcoming, programs = upcoming[:size], programs[size:]
             if proved is not None:
-                count = len(proved.thetas)
                 solved = [*solved, *((upcoming[k], found[k]) for k in range(count)[-2:])][-2:]
                 upcoming, point = upcoming[count:], solved[-1][1]
-                found = [found[k] for k in range(count, len(found))]
+                found = [found[k] for k in range(count, min(size, len(found)))]
                 yield proved
             batch = self._solve_batch(upcoming, point, found, type(solver))
             solved = [*solved, *((attempt.program, attempt.point) for attempt in batch)][-2:]
