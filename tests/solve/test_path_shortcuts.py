@@ -7,7 +7,7 @@ import pytest
 from oracle import LOSSES, assert_close, assert_optimal, draw
 
 import fitproof as fp
-from fitproof.certificate.shrinking import by_shrinking
+from fitproof.certificate.shrinking import by_shrinking, gaps_of
 from fitproof.kernels.glm_rows import exponentiate
 from fitproof.kernels.single import round_trip
 from fitproof.operators.chosen_columns import ChosenColumns
@@ -15,6 +15,8 @@ from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
+from fitproof.program.points import Points
+from fitproof.program.separable import Separable
 from fitproof.solvers.descent import continuation, coordinates
 from fitproof.solvers.descent.stretch import Stretch
 from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
@@ -110,6 +112,21 @@ def test_tall_dependent_columns_on_a_path_and_alone(ridge, noise):
     assert_path_is_optimal(case, 15, 1e-3, ridge)
     alone = case.but(l1=5.0, l2=ridge)
     assert_optimal(alone, alone.solve())
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.5])
+def test_a_bound_by_the_moments_of_dependent_columns_is_never_above_the_optimum(ridge):
+    case, rng = draw("squared", 2000, 20, extras=True, l1=4.0, l2=ridge), np.random.default_rng(1)
+    case = replace(case, X=np.column_stack([case.X, np.eye(6)[rng.integers(6, size=2000)]]))
+    form, least, best = case.problem().form, case.value(*case.by_cvxpy()), case.solve()
+    theta, sizes = form.from_user(best.x, best.intercept, "x"), np.geomspace(1e-12, 1e-3, 8)
+    points = Points(form.loss, theta + sizes[:, None] * rng.normal(size=(8, 27)) * (theta != 0))
+    gaps = gaps_of(points, Separable.together([form.penalty] * 8))
+    assert form.loss.summary is None
+    assert_close(gaps.objectives, [form.program.objective(point) for point in points])
+    lowers = np.array([form.user_objective(gaps.bound(k).lower) for k in range(8)])
+    assert (lowers <= least + 1e-11 * abs(least)).all()
+    assert lowers[0] == pytest.approx(least, rel=1e-8)
 
 
 @every_loss

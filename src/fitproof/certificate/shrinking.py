@@ -50,6 +50,11 @@ def gaps_of(points: Points, h: Separable) -> Gaps | None:
         return gaps._replace(excesses=gaps.excesses + 2 * loss.summary_error(points.thetas))
     if not _applies(loss):
         return None
+    if isinstance(loss, LeastSquares) and loss.is_tall:  # Dependent columns, as dummies often are.
+        values, gradients, blurs = loss.by_moments(points.thetas)
+        # Pinning the intercept passes its own slope's rounding on to the others.
+        gaps = _gaps(loss, points.thetas, [loss.offset], values, gradients, h, 2 * blurs)
+        return gaps._replace(excesses=gaps.excesses + 2 * loss.summary_error(points.thetas))
     etas, values, _ = points.predictions
     return _gaps(loss, points.thetas, etas, values, points.gradients, h)
 
@@ -86,9 +91,12 @@ def _gaps(
     values: Floats,
     gradients: Floats,
     h: Separable | list[Grouped],
+    blurs: Floats | float = 0.0,
 ) -> Gaps:
+    """Each gradient may be wrong by its blur, for a column of unit length."""
     first = _intercepts(loss)
     own, reach = _cost_of_pinning(loss, etas, gradients[:, :first])
+    reach += blurs
     if isinstance(h, list):
         rows = zip(h, thetas, gradients, reach[:, None] * loss.norms, strict=True)
         shrinks, gaps, rest = np.array([_shrunk_norm(*row, first) for row in rows]).T

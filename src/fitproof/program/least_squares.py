@@ -136,25 +136,30 @@ class LeastSquares(SmoothLoss):
         left = self.whole_hessian.curvature.times(self.design.apply(null) ** 2).sum()
         return root if left <= _DEPENDENT**2 else None
 
-    def summary_error(self, theta: Floats) -> Any:
-        """A bound on the summary's error in f(θ), for one θ or one a row.
+    @lazy
+    def _moment_error(self) -> float:
+        """By what share of the product of its columns' norms a moment may be wrong.
 
-        Each moment is a sum within a block of rows and then over blocks. A sum of k terms is
-        wrong by at most k·ε/2 of the product of its columns' norms.
+        Each is a sum within a block of rows and then over blocks, and k terms cost k·ε/2.
         """
         n = self.design.shape[0]
-        terms = (
-            n
-            if self.design.matrix.is_sparse
-            else max(2048, 2 * BLOCK_ENTRIES / max(self.size - 1, 1)) + n / 128
-        )
+        in_blocks = max(2048, 2 * BLOCK_ENTRIES / max(self.size - 1, 1)) + n / 128
+        return (min(n, n if self.design.matrix.is_sparse else in_blocks) + self.size) * EPS / 2
+
+    def _reach(self, theta: Floats) -> Any:
+        """The length of Zθ + offset if nothing cancelled."""
         lengths = np.sqrt(self.moments.diagonal())
-        return (
-            (min(n, terms) + self.size)
-            * EPS
-            / 4
-            * (np.abs(theta) @ lengths[:-1] + lengths[-1]) ** 2
-        )
+        return np.abs(theta) @ lengths[:-1] + lengths[-1]
+
+    def summary_error(self, theta: Floats) -> Any:
+        """A bound on the error of f(θ) by the moments, for one θ or one a row."""
+        return self._moment_error / 2 * self._reach(theta) ** 2
+
+    def by_moments(self, thetas: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each row of θ: f, its gradient, and that one's error for a column of unit length."""
+        products = thetas @ self.moments[:-1] + self.moments[-1]
+        values = (np.vecdot(products[:, :-1], thetas) + products[:, -1]) / 2
+        return np.maximum(values, 0), products[:, :-1], self._moment_error * self._reach(thetas)
 
     def compressed(self) -> "LeastSquares":
         """The same function of θ in p + 1 rows, whatever the conditioning."""

@@ -133,7 +133,7 @@ class Driver:
         largest = min(_LARGEST_BATCH, max(2 if p < _NARROW else 4, room))
         longest = largest = max(largest, min(_LONGEST_RUN, _ANY_ENTRIES // (n + p)))
         loss = programs[0].loss if len(programs) > largest else None
-        if isinstance(loss, LeastSquares) and loss.summary is not None:
+        if isinstance(loss, LeastSquares) and loss.is_tall:
             longest = _LONGEST_RUN
         solved: list[Solved] = []
         while len(programs):
@@ -146,6 +146,7 @@ class Driver:
             if solver.plans_again and len(found) < size:
                 size = max(len(found), 1)
             count = 0 if proved is None else len(proved.thetas)
+            longest = longest if count else largest
             size = min(size, count + largest)  # The rest are judged on the data.
             upcoming, programs = upcoming[:size], programs[size:]
             if proved is not None:
