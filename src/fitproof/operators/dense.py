@@ -55,9 +55,9 @@ class DenseMatrix(Matrix):
         return self.array.size
 
     def dense(self) -> Floats:
-        return self._block(slice(None))
+        return self.block(slice(None))
 
-    def _block(self, rows: slice, columns: slice = slice(None)) -> Floats:
+    def block(self, rows: slice, columns: slice = slice(None)) -> Floats:
         block = self.array[rows, columns]
         if self.shift is not None:
             return np.asarray(np.subtract(block, self.shift[columns], dtype=np.float64))
@@ -110,7 +110,7 @@ class DenseMatrix(Matrix):
             shares = self._shares(self.shape[0], False, _count(w))
             return thin.apply(self._padded, self._whole_shift, w, shares)
         shares = self._shares(self.shape[0], True, _count(w))
-        parts = map_threads(lambda rows: w @ self._block(rows).T, shares)
+        parts = map_threads(lambda rows: w @ self.block(rows).T, shares)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def adjoint(self, u: Floats) -> Floats:
@@ -129,9 +129,9 @@ class DenseMatrix(Matrix):
             return thin.adjoint(self._padded, self._whole_shift, u, shares)
         shares = self._shares(max(n, p), True, _count(u))
         if n >= p:
-            total: Floats = sum_threads(lambda at: multiply(u[..., at], self._block(at)), shares)
+            total: Floats = sum_threads(lambda at: multiply(u[..., at], self.block(at)), shares)
             return total
-        parts = map_threads(lambda at: multiply(u, self._block(slice(None), at)), shares)
+        parts = map_threads(lambda at: multiply(u, self.block(slice(None), at)), shares)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def round_trip(self, w: Floats, offsets: Floats) -> tuple[Floats, Floats, Floats]:
@@ -153,7 +153,7 @@ class DenseMatrix(Matrix):
             return products.gram(self.array, self._whole_shift, scale, ones, beside)
 
         def of_block(rows: slice) -> Floats:
-            block, extra = self._block(rows), with_ones(ones, beside[rows])
+            block, extra = self.block(rows), with_ones(ones, beside[rows])
             if len(extra) == 0:
                 block = block if weights is None else block * np.sqrt(weights[rows])[:, None]
                 return block.T @ block
@@ -182,11 +182,11 @@ class DenseMatrix(Matrix):
         """BBᵀ for B = X·diag(scale). A `rough` one has seven digits, and takes half the time."""
         n, p = self.shape
         # Single precision has a short range, so the entries are brought near one.
-        unit = (np.abs(self._block(slice(None, None, n // 8 + 1)) * scale).max() or 1.0) ** rough
+        unit = (np.abs(self.block(slice(None, None, n // 8 + 1)) * scale).max() or 1.0) ** rough
 
         def of_block(at: slice) -> Any:
             block: Any = np.empty((n, at.stop - at.start), np.float32 if rough else np.float64)
-            np.multiply(self._block(slice(None), at), scale[at] / unit, block, casting="same_kind")
+            np.multiply(self.block(slice(None), at), scale[at] / unit, block, casting="same_kind")
             return block @ block.T
 
         # Narrower blocks would spend their time on adding up the results.
@@ -203,7 +203,7 @@ class DenseMatrix(Matrix):
             return thin.adjoint(self._padded, self._whole_shift, each, self._shares(n, False), True)
 
         def of_block(rows: slice) -> Any:
-            block = self._block(rows)
+            block = self.block(rows)
             if weights is None:
                 return np.einsum("ij,ij->j", block, block)
             return np.einsum("i,ij,ij->j", weights[rows], block, block)

@@ -89,10 +89,13 @@ class Centred:
             gram -= gram.mean(axis=1, keepdims=True)
             return np.asarray(gram)
 
+        matrix, is_scaled = self.matrix, (moments.scale != 1).any()
+        assert isinstance(matrix, DenseMatrix)
+
         def of_block(at: slice) -> Floats:
-            block = self.matrix.columns(np.arange(at.start, at.stop)).dense()
-            block -= moments.remainder[at]
-            block /= moments.scale[at]
+            block = matrix.block(slice(None), at) - moments.remainder[at]
+            if is_scaled:
+                block /= moments.scale[at]
             return block @ block.T
 
         return np.asarray(sum_threads(of_block, split(p, p // max(1024, BLOCK_ENTRIES // n))))

@@ -98,7 +98,9 @@ def _covariance_times(data: Centred, axes: Floats) -> Floats:
 
     # Rows that are read in place need not fit a cache.
     is_read = isinstance(matrix, DenseMatrix) and matrix.reads_in_place(len(axes))
-    blocks = split(freedom + 1, _SHARES) if is_read else matrix.row_blocks(least=4 * len(axes))
+    # Each share also writes a row for each axis, which on wide data must stay the lesser part.
+    shares = _SHARES if freedom > _SHARES**3 * len(axes) else 2
+    blocks = split(freedom + 1, shares) if is_read else matrix.row_blocks(least=4 * len(axes))
     return np.asarray(sum_threads(of_block, blocks) / freedom)
 
 
