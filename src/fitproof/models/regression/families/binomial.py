@@ -186,6 +186,13 @@ class Binomial(GLM):
             return super().function(y, weights)
         return RowSum(LogLoss(), 2 * y - 1, weights)
 
+    def rough_predictors(self, sample: Sample) -> Floats:
+        """A group gains half a success and half a failure."""
+        if not self.is_grouped:
+            return super().rough_predictors(sample)
+        trials = np.minimum(sample.w, 1 / math.sqrt(EPS))  # More would round the half away.
+        return np.asarray(self.link_function.link((trials * sample.y + 0.5) / (trials + 1)))
+
     def variance(self, mean: Floats) -> Floats:
         return mean * np.maximum(1 - mean, EPS / 2)  # A chance may round to one.
 

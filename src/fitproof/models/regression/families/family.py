@@ -683,3 +683,8 @@ class Estimate:
             if not self.penalised:
                 found |= {"aic": self.criterion(2), "bic": self.criterion(self.size.bic_cost)}
         return found
+
+
+def form_of(family: Family, sample: Sample) -> NormalForm:
+    """For an estimate that states its problem only when asked."""
+    return family.problem(sample).form

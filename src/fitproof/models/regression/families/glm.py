@@ -105,11 +105,10 @@ class GLM(Family):
         return Deviance(sample.matrix, sample.y, row_loss, self.link_function, **options)
 
     def rough_predictors(self, sample: Sample) -> Floats:
-        """Of each response, drawn to the mean by one case so that it is finite."""
+        """Halfway from each response to their mean, which every link can take."""
         y, w = sample.y, sample.weights
-        if w is None:
-            return np.asarray(self.link_function.link((y + np.add.reduce(y) / len(y)) / 2))
-        return np.asarray(self.link_function.link((w * y + w.dot(y) / np.add.reduce(w)) / (w + 1)))
+        mean = np.add.reduce(y) / len(y) if w is None else w.dot(y) / np.add.reduce(w)
+        return np.asarray(self.link_function.link((y + mean) / 2))
 
     def first_guess(self, sample: Sample, gram: Hessian) -> Start | None:
         """For a log link, least squares on the logs.

@@ -7,12 +7,11 @@ from typing import Any
 from fitproof.arrays import Floats
 from fitproof.inference.covariance import Root
 from fitproof.lazy import lazy
-from fitproof.models.regression.families.family import Estimate, Family
+from fitproof.models.regression.families.family import Estimate, Family, form_of
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample
 from fitproof.operators.small import SmallDesign
 from fitproof.operators.triangular import CholeskyFactor
-from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.small import SmallSolve, solve_small
 
 
@@ -32,7 +31,7 @@ class SmallEstimate(Estimate):
         guess = partial(family.rough_predictors, sample)
         if (solved := solve_small(family.loss(sample), sample.intercept, guess)) is None:
             return None
-        form: Any = partial(_form, family, sample)
+        form: Any = partial(form_of, family, sample)
         return cls(family, sample, solved.solution, form, solved=solved)
 
     @lazy
@@ -61,7 +60,3 @@ class SmallEstimate(Estimate):
 
     def _root(self, factor: CholeskyFactor) -> Root:
         return Root(self.solved.design.to_user(factor.inverse_root()))
-
-
-def _form(family: Family, sample: Sample) -> NormalForm:
-    return family.problem(sample).form

@@ -18,7 +18,7 @@ from fitproof.inference.covariance import Root, small_sample_factor
 from fitproof.inference.dispersion import Excess
 from fitproof.inference.sandwich import ScoredRows
 from fitproof.lazy import deferred, lazy
-from fitproof.models.regression.families.family import Estimate, Statistics
+from fitproof.models.regression.families.family import Estimate, Statistics, form_of
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitting.aliasing import Aliasing
@@ -29,7 +29,6 @@ from fitproof.models.regression.groups.estimate import (
     GroupedEstimate,
     Outcome,
     explained,
-    form_of,
     row_function,
     solution_at,
 )
@@ -67,7 +66,7 @@ class Absorption:
         kept = sample if found.rows is None else _in_rows(sample, found.rows)
         weights = kept.weights
         if not family.is_least_squares:
-            bends = row_function(family, kept)[0].curvature(first_eta(family, kept))
+            bends = row_function(family, kept)[0].curvature(family.rough_predictors(kept))
             weights = bends.diagonal(kept.n)
         return cls(parts, found, kept, weights)
 
@@ -144,12 +143,6 @@ def _in_rows(sample: Sample, rows: Indices) -> Sample:
     return replace(found, clusters=first, crossed=np.column_stack(others) if others else None)
 
 
-def first_eta(family: GLM, sample: Sample) -> Floats:
-    """Halfway from each response to their mean, which every link can take."""
-    mean = np.average(sample.y, weights=sample.weights)
-    return np.asarray(family.link_function.link((sample.y + mean) / 2))
-
-
 @dataclass(frozen=True, eq=False)
 class WithinEstimate(Estimate):
     """On the columns within the levels, whose scores and information are the coefficients' own."""
@@ -213,7 +206,7 @@ def fit_absorbed(family: GLM, whole: Sample, parts: Sequence[CodedPart]) -> Outc
         newton = AbsorbedNewton(function, X, offset, absorption.absorber, family.is_least_squares)
         kept = newton.factor.kept
         _refuse_separation(whole, kept, first_kept := kept if first_kept is None else first_kept)
-        found = newton.run(offset if family.is_least_squares else first_eta(family, sample))
+        found = newton.run(offset if family.is_least_squares else family.rough_predictors(sample))
         if found.running is None:
             break
         separated = np.zeros(whole.n, bool) if separated is None else separated
@@ -235,7 +228,7 @@ def fit_absorbed(family: GLM, whole: Sample, parts: Sequence[CodedPart]) -> Outc
     )
     notes = [*absorption.pruning.notes, *explained_notes(whole, aliasing)]
     groups = partial(inference.groups, found.effects)
-    return Outcome(inference.estimate, aliasing, groups, rows, notes)
+    return Outcome(inference.estimate.served_by(inference), aliasing, groups, rows, notes)
 
 
 def aliasing_of(factor: CholeskyFactor) -> Aliasing:
@@ -292,9 +285,6 @@ class _Inference:
             self.solution,
             self.found.eta,
             spent=len(self.sample.names) + self.absorption.rank,
-            make_errors=self.errors,
-            own_statistics=self.statistics,
-            leverages=self.leverages,
         )
 
     @lazy
@@ -310,10 +300,10 @@ class _Inference:
     def within(self) -> WithinEstimate:
         columns = self._expected[1]
         sample = replace(self.sample, matrix=DenseMatrix(columns.T), offset=None)
+        family, found = self.family, self.found
 
         def form() -> NormalForm:
-            offset = self.found.eta - self.found.slopes @ columns
-            return form_of(self.family, replace(sample, offset=offset))
+            return form_of(family, replace(sample, offset=found.eta - found.slopes @ columns))
 
         own: Any = self.family, sample, self.solution, partial(form)
         return _OfWhole(*own, absorption=self.absorption, whole=self.estimate)

@@ -1,9 +1,9 @@
 """An estimate whose linear predictor holds the groups' effects too."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from fitproof.arrays import Floats, Indices
 from fitproof.certificate.certificate import Certificate
 from fitproof.certificate.verdict import Status
 from fitproof.functions.smooth import RowSum
-from fitproof.lazy import deferred, lazy
-from fitproof.models.regression.families.family import Statistics
+from fitproof.lazy import changed, deferred, lazy
+from fitproof.models.regression.families.family import Statistics, form_of
 from fitproof.models.regression.families.glm import GLM
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitting.aliasing import Aliasing
@@ -25,6 +25,16 @@ from fitproof.solve.solution import Solution
 TOLERANCE = 1e-8
 
 
+class Inference(Protocol):
+    def errors(self, structure: Structure, cov: str | None) -> Errors: ...
+
+    def statistics(self) -> Statistics:
+        """Beside those that all grouped fits have."""
+
+    def leverages(self) -> Floats:
+        """Each row's, with the groups' share."""
+
+
 @dataclass(frozen=True, eq=False)
 class GroupedEstimate(OwnErrors):
     """Its sample's offset holds the groups' part of each row, so rows are read as in any fit.
@@ -35,16 +45,15 @@ class GroupedEstimate(OwnErrors):
         The degrees of freedom that the coefficients and the groups' effects take together.
     marginal
         The log-likelihood with random effects integrated out, and its number of parameters.
-    leverages
-        Gives each row's, with the groups' share.
+    inference
+        What works out its errors. That holds a copy without this, since a cycle would keep the
+        rows.
     """
 
     form: NormalForm = deferred()
     given_offset: Floats | None = field(kw_only=True)
     spent: float = field(kw_only=True)
-    make_errors: Callable[[Structure, str | None], Errors] = field(kw_only=True)
-    own_statistics: Callable[[], Statistics] = field(kw_only=True)
-    leverages: Callable[[], Floats] = field(kw_only=True)
+    inference: Inference | None = field(default=None, kw_only=True)
     marginal: tuple[float, int] | None = field(default=None, kw_only=True)
 
     @classmethod
@@ -57,6 +66,14 @@ class GroupedEstimate(OwnErrors):
         function, shift = row_function(family, whole)
         vars(found).update(eta=eta, loss_value=function.evaluate(eta + shift)[0])
         return found
+
+    def served_by(self, inference: Inference) -> Self:
+        return changed(self, inference=inference)
+
+    @property
+    def _inference(self) -> Inference:
+        assert self.inference is not None
+        return self.inference
 
     @property
     def of_groups(self) -> Floats:
@@ -85,15 +102,15 @@ class GroupedEstimate(OwnErrors):
         return -2 * self.log_likelihood + cost * count
 
     def leverage(self) -> Floats:
-        return self.leverages()
+        return self._inference.leverages()
 
     def errors(self, structure: Structure, cov: str | None) -> Errors:
-        return self.make_errors(structure, cov)
+        return self._inference.errors(structure, cov)
 
     def statistics(self) -> Statistics:
         found: Statistics = {"n": self.size.rows, "df_residual": self.df_residual}
         found |= {"weight_sum": self.size.weight} if self.size.counts_rows else {}
-        found |= {"deviance": 2 * self.loss_value} | self.own_statistics()
+        found |= {"deviance": 2 * self.loss_value} | self._inference.statistics()
         if self.family.has_likelihood:
             found["log_likelihood"] = self.log_likelihood
             found |= {"aic": self.criterion(2), "bic": self.criterion(self.size.bic_cost)}
@@ -112,10 +129,6 @@ class Outcome(NamedTuple):
     rows: Indices | None
     notes: Sequence[str]
     edf: Sequence[float] = ()
-
-
-def form_of(family: GLM, sample: Sample) -> NormalForm:
-    return family.problem(sample).form
 
 
 def row_function(family: GLM, sample: Sample) -> tuple[RowSum, Floats | float]:

@@ -72,7 +72,7 @@ def fit_instrumented(
             pruning.rows,
         )
     groups = partial(stages.groups, *_written(encoder, parts))
-    return Outcome(stages.estimate, roles.aliasing, groups, rows, notes)
+    return Outcome(stages.estimate.served_by(stages), roles.aliasing, groups, rows, notes)
 
 
 def _written(encoder: Encoder, parts: Sequence[CodedPart]) -> tuple[str, str]:
@@ -171,9 +171,6 @@ class _Stages:
             self.solution,
             stack.sample.y - self.residual @ stack.rows,
             spent=len(self.parameters) + stack.absorbed,
-            make_errors=self.errors,
-            own_statistics=self.statistics,
-            leverages=self.leverages,
         )
 
     def _regression(self, columns: Floats, names: tuple[str, ...]) -> Estimate:

@@ -12,9 +12,6 @@ from fitproof.arrays import Floats, Indices
 from fitproof.certificate.blocks import block_bound, length_under
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.verdict import verdict
-from fitproof.display.language import say
-from fitproof.display.phrases import few, spaced
-from fitproof.errors import InputError, UnboundedError
 from fitproof.inference.covariance import Root
 from fitproof.inference.dispersion import Excess
 from fitproof.inference.support import References
@@ -37,6 +34,11 @@ from fitproof.models.regression.groups.marginal import (
     LaplaceMarginal,
     LeastSquaresMarginal,
 )
+from fitproof.models.regression.groups.mixed_refusals import (
+    check_terms,
+    refuse_with_cause,
+    require_residuals,
+)
 from fitproof.models.regression.groups.record import Doubt, Groups, RandomTerm, Smooth
 from fitproof.models.regression.groups.ridged_design import RidgedDesign
 from fitproof.models.regression.groups.search import lowest, neighbours
@@ -44,7 +46,6 @@ from fitproof.models.regression.groups.smooths import tested
 from fitproof.models.regression.groups.spread import variance_shares
 from fitproof.operators.grouped.ridged import scaled
 from fitproof.operators.levels import lower_root, squares_of
-from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.coded_parts import CodedPart
 
 # A search that rounding ends has still found the variances, if to a hundredth of their errors.
@@ -54,8 +55,6 @@ _STATIONARY = 2e-4
 _MOST_DIFFERENCED = 30
 # Counts' errors are widened only for an excess that chance would seldom give.
 _CLEAR_EXCESS = 1.5
-# Curves that leave fewer degrees of freedom than this only join the points.
-_LEAST_DF = 0.01
 
 
 def fit_mixed(
@@ -77,7 +76,7 @@ def fit_mixed(
     kind = LeastSquaresMarginal if family.is_least_squares else LaplaceMarginal
     is_restricted = reml if family.is_least_squares else not terms
     model = kind(family, sample, layout.design, layout.components, layout.free, is_restricted, eta)
-    _check_terms(model, terms, first)
+    check_terms(model, terms, first)
     here, fall = lowest(model)
     snapped = here.variances.snapped()
     if any(
@@ -91,87 +90,12 @@ def fit_mixed(
         first.parameters
     )
     found = _Mixed(family, sample, terms, own, layout, here, start, fall)
-    if smooths and family.is_least_squares and sample.n - found.spent < _LEAST_DF:
-        raise InputError(
-            say(
-                f"The smooths pass through all {sample.n:,} rows, so no residual variance is left "
-                "to estimate. Use fewer smooths, or fewer knots, as in s(x, k=4).",
-                f"光滑项穿过了全部 {sample.n} 个观测，没有残差方差可供估计。"
-                "请减少光滑项，或减少节点数，如 s(x, k=4)。",
-            )
-        )
+    if smooths and family.is_least_squares:
+        require_residuals(sample, found.spent)
     if fall > _STATIONARY or not found.bound.attained:
-        _refuse_with_cause(here, own)
-    return Outcome(found.estimate, aliasing, partial(lambda: found.groups), None, [], found.edf)
-
-
-def _refuse_with_cause(here: Height, smooths: dict[str, Indices]) -> None:
-    """For a search that has proved nothing, where the cause is plain."""
-    sample = here.model.sample
-    lost = [
-        name
-        for name, own in smooths.items()
-        if here.separates(np.flatnonzero(sample.columns(own[-1:]).X))
-    ]
-    if lost:
-        raise UnboundedError(
-            say(
-                f"No finite estimate exists: {few(lost)} tells every outcome in its own rows "
-                "without error (separation). Merge that level with another, or leave its rows out.",
-                spaced("不存在有限的估计值：", few(lost), "能毫无差错地判定其所属观测的每个结局")
-                + "（完全分离）。请把该水平与其他水平合并，或去掉这些观测。",
-            ),
-            lost,
-        )
-    if here.is_too_wide and not here.model.family.is_least_squares:
-        raise InputError(
-            say(
-                "The counts are so large that each group's effects are known all but exactly, and "
-                "their variance is lost in rounding. Absorb the groups, as in y ~ x | g, or fit "
-                "log(y) as a Gaussian response.",
-                "计数过大，各组的效应几乎被完全确定，其方差被舍入误差淹没。"
-                "请改为吸收固定效应（y ~ x | g），或以 log(y) 为因变量拟合正态模型。",
-            )
-        )
-
-
-def _check_terms(model: Any, terms: Sequence[CodedPart], first: Estimate) -> None:
-    sample, family = model.sample, model.family
-    if family.is_least_squares and 2 * first.loss_value <= 1e-26 * float(sample.w @ sample.y**2):
-        raise InputError(
-            say(
-                "The other terms fit the response exactly, so no variance is left to estimate.",
-                "其余各项已完全拟合因变量，没有剩余的方差可供估计。",
-            )
-        )
-    for term, block in zip(terms, model.design.given, strict=True):
-        name = shown(term.title)
-        if family.is_least_squares and block.size >= sample.n:
-            raise InputError(
-                say(
-                    f"{name} has {block.size:,} random effects for {sample.n:,} rows, so their "
-                    "variance cannot be told from the residuals'. Each group needs more rows than "
-                    "it has effects.",
-                    f"{name} 有 {block.size} 个随机效应，而观测只有 {sample.n} 个，"
-                    "其方差无法与残差方差区分。每组的观测数须多于随机效应的个数。",
-                )
-            )
-        if block.count > model.free:
-            continue
-        factor = (probe := model.at(model.start)).factor
-        ridge = probe.variances.ridges[list(terms).index(term)]
-        if (
-            np.linalg.eigvalsh((np.eye(block.depth) - factor.inverse.squares(ridge)).sum(axis=0))[0]
-            < 1e-8
-        ):
-            raise InputError(
-                say(
-                    f"The fixed terms already give each group of {name} its own effect, so no "
-                    "variance is left for a random one. Leave out one or the other.",
-                    f"固定效应项已为 {name} 的每一组给出了各自的效应，随机效应没有方差可估。"
-                    "请二者留一。",
-                )
-            )
+        refuse_with_cause(here, own)
+    estimate = found.estimate.served_by(found)
+    return Outcome(estimate, aliasing, partial(found.groups), None, [], found.edf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,9 +147,6 @@ class _Mixed:
             solution,
             self._eta + (model.first_eta - model.offset),
             spent=self.spent,
-            make_errors=self.errors,
-            own_statistics=self.statistics,
-            leverages=self.leverages,
             marginal=marginal,
         )
 
@@ -312,6 +233,7 @@ class _Mixed:
             root[:, -held:] = root[:, -held:] @ (vectors / np.sqrt(values) @ vectors.T)
         return root
 
+    @lazy
     def _wobbles(self) -> Floats:
         """By the scale, and by the random terms' variances with the scale following."""
         here, model = self.here, self.here.model
@@ -360,7 +282,7 @@ class _Mixed:
         return replace(found, df=self.sample.n - self.here.model.free, support=support)
 
     def _support(self, structure: Structure, root: Floats) -> Support:
-        groups, places = self.groups, structure.slope_places[0]
+        groups, places = self.groups(), structure.slope_places[0]
         terms = np.array([groups.joint_df(root[places[each.own]]) for each in structure.hypotheses])
         each = References(groups.df_along(root), np.ones(len(root)))
         return Support(each, References(terms, np.ones(len(terms))), None)
@@ -374,17 +296,20 @@ class _Mixed:
         if not self.terms:
             return explained(family, self.sample, estimate.loss_value, estimate.df_residual)
         fixed = replace(self.sample, offset=None).predictor(estimate.solution)
-        return variance_shares(family, self.sample, self.groups, self.terms, fixed)
+        return variance_shares(family, self.sample, self.groups(), self.terms, fixed)
 
     @lazy
+    def _smooths(self) -> tuple[Smooth, ...]:
+        return tuple(self._smooth(*each) for each in enumerate(self.smooths, len(self.terms)))
+
     def groups(self) -> Groups:
+        """Its parts that wait refer back to this, so to keep it would make a cycle."""
         here, is_exact = self.here, self.family.is_least_squares
-        wobbles: Any = partial(self._wobbles) if is_exact and self.terms and self._count else None
+        has_wobbles = is_exact and self.terms and self._count
+        wobbles: Any = partial(getattr, self, "_wobbles") if has_wobbles else None
         return Groups(
             random=tuple(map(self._random, range(len(self.terms)))),
-            smooths=tuple(
-                self._smooth(k, name) for k, name in enumerate(self.smooths, len(self.terms))
-            ),
+            smooths=self._smooths,
             reml=here.model.is_restricted,
             residual_sd=math.sqrt(here.dispersion) if is_exact and self.terms else None,
             wobbles=wobbles,
