@@ -417,7 +417,13 @@ def test_leaving_one_out_of_large_square_data_matches_refits(count, shape, inter
 
 @pytest.mark.parametrize(
     ("shape", "count"),
-    [((100_000, 20), 60), ((1300, 900), 3), ((900, 1300), 3), ((1400, 800), 40), ((800, 1400), 40)],
+    [
+        ((100_000, 20), 60),
+        ((1300, 900), 3),
+        ((900, 1300), 3),
+        ((1400, 800), 40),
+        ((100, 20_000), 3),
+    ],
 )
 def test_leaving_one_out_needs_less_than_a_copy_of_x(shape, count, monkeypatch):
     # The first fit compiles, so that the compiler's memory is never counted.

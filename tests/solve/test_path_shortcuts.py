@@ -10,6 +10,7 @@ import fitproof as fp
 from fitproof.certificate.shrinking import by_shrinking, gaps_of
 from fitproof.kernels.glm_rows import exponentiate
 from fitproof.kernels.single import round_trip
+from fitproof.operators import chosen_rows
 from fitproof.operators.chosen_columns import ChosenColumns
 from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
@@ -20,7 +21,6 @@ from fitproof.program.separable import Separable
 from fitproof.solvers.descent import continuation, coordinates
 from fitproof.solvers.descent.stretch import Stretch
 from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
-from fitproof.terms import loss as loss_terms
 
 every_loss = pytest.mark.parametrize("kind", LOSSES)
 
@@ -179,7 +179,7 @@ def test_folds_that_are_not_copied_give_the_same_errors(kind, monkeypatch):
     loss = draw(kind, 400, 12, extras=True).loss()
     options = {"strengths": [30, 10, 3, 1], "cv": 4, "intercept": True, "standardize": True}
     copied = fp.cross_validate(loss, fp.L1(), **options)
-    monkeypatch.setattr(loss_terms, "_COPIED_ENTRIES", 0)
+    monkeypatch.setattr(chosen_rows, "_COPIED_ENTRIES", 0)
     assert_close(fp.cross_validate(loss, fp.L1(), **options).error, copied.error)
 
 

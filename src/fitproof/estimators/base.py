@@ -153,7 +153,9 @@ class LinearRegressor(ScoredByR2, LinearModel):
         X, y, weights = self._data(X, y, sample_weight, ensure_all_finite=False)
         self._prepare(X, y, weights)
         targets = enumerate(y.reshape(len(y), -1).T)
-        answers = [self._fit_target(X, target, weights, k) for k, target in targets]
+        return self._adopt([self._fit_target(X, target, weights, k) for k, target in targets], y)
+
+    def _adopt(self, answers: list[Answer], y: Any) -> Self:
         is_single = y.ndim == 1 or (len(answers) == 1 and self._flattens_one_column)
         self._keep(answers, is_single)
         coef = np.array([answer.solution.x for answer in answers])

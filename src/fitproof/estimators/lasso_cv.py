@@ -64,6 +64,9 @@ class LassoCV(SparseModel):
     def _prepare(self, X: Any, y: Any, weights: Floats | None) -> None:
         self._search(X, y, weights, [1.0])
 
+    def _loss(self, X: Any, y: Any, weights: Floats | None) -> Loss:
+        return super()._loss(X, y, weights).in_place()
+
     def _penalty(self) -> Objective:
         return self.alpha_ * elastic_net(getattr(self, "l1_ratio_", 1.0))
 

@@ -1,64 +1,89 @@
-"""A ridge's residual at each row when that row is left out, for many alphas from one factoring.
+"""A ridge's residual at each row when that row is left out, for many alphas at little cost.
 
 It is the ordinary residual over 1 - leverage.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-from fitproof.arrays import EPS, Floats, every
+from fitproof.arrays import EPS, Floats, Indices, every
 from fitproof.errors import InputError
-from fitproof.estimators.shifted_inverses import LARGE_SIDE, shifted_inverses
+from fitproof.estimators.shifted_inverses import ByAxes, Inverses, shifted_inverses
 from fitproof.estimators.spectrum import centred_root
 from fitproof.models.components.decomposition import SAFE_SHARE
-from fitproof.models.components.singular import singular_pairs
+from fitproof.operators.chosen_rows import is_large, uncopied
 from fitproof.operators.curvature import Diagonal
-from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import BLOCK_ENTRIES, Matrix
+from fitproof.operators.packed import Packed
+from fitproof.operators.short_side import LARGE_SIDE, ShortSide
 from fitproof.operators.triangular import DATA_ROUNDING
-from fitproof.threads import own_threads, split
+from fitproof.threads import map_threads, own_threads, split, sum_threads
 
 # A square factor of this side takes 800 MB, and its SVD minutes.
 _LARGEST_SIDE = 10_000
+# BLAS's threads gain nothing on a smaller square, and would spin beside those that read the rows.
 _FEW_FOR_THREADS = 800
 # A row with less than this part in a relation among the rows is there by rounding alone.
 _LEAK = 1e-11
-# An SVD holds some seven squares of the columns. With fewer rows a column, they rival the data.
-_ROWS_FOR_SVD = 10
+# An SVD holds some seven squares of the columns. With fewer rows a column, they rival the data,
+# which may be in single precision.
+_ROWS_FOR_SVD = 20
+# Repeated rows have huge duals. Past this ratio, their rounding swamps those of the other rows.
+_UNEVEN = 1e7
 # The least share that a subtraction may leave.
 _CANCELLED = 1e-3
 # Sparse rows are slow to write out, so their Gram matrix serves until some seven digits are left.
 _SPARSE_SHARE = 1e-9
-# Rows or columns that are multiplied at a time. The fewest lose little of BLAS's speed.
-_SHALLOW, _DEEP = 48, 256
-
-# Is given some rows, and their residuals as an array over those rows, targets and alphas.
-Take = Callable[[Any, Floats], None]
-# The coefficients on all rows, for a target and the place of an alpha.
-Coefficients = Callable[[int, int], Floats]
+_AXES_AT_ONCE, _DEEP = 128, 256
 
 
-def left_out_residuals(
-    X: Matrix,
-    Y: Floats,
-    weights: Floats,
-    alphas: Floats,
-    intercept: bool,
-    take: Take,
-) -> Coefficients | None:
-    """Hand blocks of rows to `take`, with an array over those rows, targets and alphas.
+class LeftOut:
+    """What is found. Arrays are over alphas, targets and rows, in that order.
 
-    All at once, they would outweigh narrow data. A row of weight zero is in no block. Gives the
-    coefficients too, where they come at no cost.
+    Attributes
+    ----------
+    totals
+        The weighted sum of squared residuals.
+    residuals
+        All of them, if they are kept. Zero at a row with no weight.
+    solved
+        The coefficients on all rows; for wide data, their duals.
     """
-    rows = np.flatnonzero(weights)
+
+    def __init__(self, side: ShortSide, rows: Indices, shape: tuple[int, ...], keep: bool) -> None:
+        self._side, self._rows = side, rows
+        self.totals, self.solved = np.full(shape[:2], np.nan), np.zeros((*shape[:2], side.size))
+        self.residuals = np.zeros(shape if keep else 0)
+
+    @property
+    def missing(self) -> Indices:
+        """The places of the alphas that are still to do."""
+        return np.flatnonzero(np.isnan(self.totals[:, 0]))
+
+    def total(self, places: Indices, at: slice, residuals: Floats) -> Floats:
+        """The sum over these rows. Their residuals are kept, if any are."""
+        if len(self.residuals):
+            self.residuals[places, :, self._rows[at, None]] = residuals.transpose(2, 0, 1)
+        return np.asarray(np.square(residuals) @ self._side.weights[at])
+
+    def coefficients(self, place: int, target: int) -> Floats:
+        side, own = self._side, self.solved[place, target]
+        return own if side.is_tall else side.design.matrix.adjoint(side.roots * own)
+
+
+def leave_one_out(
+    X: Matrix, Y: Floats, weights: Floats, alphas: Floats, intercept: bool, keep: bool
+) -> LeftOut:
+    """The residuals are summed as they come, since all of them would outweigh narrow data."""
+    rows, shape = np.flatnonzero(weights), (len(alphas), *Y.T.shape)
     if len(rows) < 2:
         raise InputError("Leaving one row out needs 2 rows or more, but there is 1 sample.")
     if min(len(rows), X.shape[1]) > _LARGEST_SIDE:
@@ -68,117 +93,130 @@ def left_out_residuals(
         )
     X.require_finite()
     if len(rows) < len(Y):
-        X, Y, weights = X.rows(rows), Y[rows], weights[rows]
-    design = Design.of(X, intercept, weights)
+        X, Y, weights = uncopied(X).rows(rows), Y[rows], weights[rows]
+    side = ShortSide(Design.of(X, intercept, weights), weights)
     Y = Y - intercept * np.average(Y, axis=0, weights=weights)
-    method = _by_columns if len(rows) > design.shape[1] else _by_rows
-    # BLAS's threads gain nothing on a small factor, and would spin beside those that read the rows.
-    with own_threads() if min(design.shape) < _FEW_FOR_THREADS else nullcontext():
-        return method(design, Y, weights, alphas, lambda at, found: take(rows[at], found))
+    found = LeftOut(side, rows, shape, keep)
+    (_by_columns if side.is_tall else _by_rows)(side, np.ascontiguousarray(Y.T), alphas, found)
+    return found
 
 
-def _runs(long: int, short: int) -> list[slice]:
-    """Blocks of the longer side, a few of which fit beside a square of the shorter in X's room."""
-    return split(long, -(-long // min(max((long - short) // 8, _SHALLOW), _DEEP)))
+def _is_near_square(side: ShortSide) -> bool:
+    matrix = side.design.matrix
+    return LARGE_SIDE <= side.size > max(matrix.shape) / _ROWS_FOR_SVD and not matrix.is_sparse
 
 
-def _by_columns(
-    design: Design, Y: Floats, weights: Floats, alphas: Floats, take: Take
-) -> Coefficients | None:
-    X, shares = design.matrix, design.intercept * weights / weights.sum()
-    (n, p), means = X.shape, X.adjoint(shares)
-    slopes = X.adjoint(np.ascontiguousarray(weights * Y.T)).T
-    runs, roots, found = _runs(n, p), np.sqrt(weights)[:, None], None
-
-    def centred() -> Iterable[Floats]:
-        return (X.rows(rows).dense() - means for rows in runs)
-
-    def gram() -> Any:
-        pairs = zip(centred(), runs, strict=True)
-        return _gram((np.multiply(each, roots[rows], out=each).T for each, rows in pairs), p)
-
-    if n < _ROWS_FOR_SVD * p and p >= LARGE_SIDE and not X.is_sparse:
-        found = shifted_inverses(gram, alphas, slopes, centred)
-    if found is not None:
-        solved, forms = found
-        for block, rows in zip(centred(), runs, strict=True):
-            fitted = np.tensordot(block, solved, 1)
-            take(rows, _left_out(Y[rows], fitted, shares[rows], weights[rows], forms[rows]))
-        return lambda target, k: solved[:, target, k]
-    root = centred_root(Hessian(design, Diagonal(weights)).factor(), design.intercept)
-    values, axes = singular_pairs(root, DATA_ROUNDING) if len(root) else (np.empty(0), root)
-    means, inverse = axes @ means, 1 / (values[:, None] ** 2 + alphas)
-    coefficients = (axes @ slopes)[:, :, None] * inverse[:, None]
-    for rows in split(n, 1 + n * (p + Y.shape[1] * len(alphas)) // BLOCK_ENTRIES):
-        scores = X.rows(rows).dense() @ axes.T - means
-        fitted = np.tensordot(scores, coefficients, 1)
-        take(rows, _left_out(Y[rows], fitted, shares[rows], weights[rows], scores**2 @ inverse))
-    return None
+def _lacks_room(side: ShortSide) -> bool:
+    """For singular vectors, which are quicker than a QR for each of many alphas."""
+    return _is_near_square(side) and is_large(side.design.matrix)
 
 
-def _left_out(Y: Floats, fitted: Floats, shares: Floats, weights: Floats, forms: Floats) -> Floats:
+def _threads_for_squares(side: ShortSide) -> Any:
+    return own_threads() if side.size < _FEW_FOR_THREADS else nullcontext()
+
+
+def _by_columns(side: ShortSide, Y: Floats, alphas: Floats, found: LeftOut) -> None:
+    design, (n, p) = side.design, side.design.matrix.shape
+    if _is_near_square(side):
+        with own_threads():
+            qr = side.root if _lacks_room(side) else None
+            for inverses in shifted_inverses(p, side.gram, qr, alphas):
+                _add_tall(side, Y, inverses, side.runs, found)
+                del inverses  # Frees its triangle before the next is made.
+    if len(rest := found.missing):
+        with _threads_for_squares(side):
+            root = centred_root(Hessian(design, Diagonal(side.weights)).factor(), design.intercept)
+            inverses = ByAxes(alphas, rest[np.argsort(alphas[rest])], root)
+        with own_threads():
+            runs = split(n, 1 + n * (p + found.totals.size) // BLOCK_ENTRIES)
+            _add_tall(side, Y, inverses, runs, found)
+
+
+def _add_tall(
+    side: ShortSide, Y: Floats, inverses: Inverses, runs: list[slice], found: LeftOut
+) -> None:
     """A row's leverage is its share of the intercept, and its weight times its quadratic form."""
-    leverage = shares[:, None] + weights[:, None] * forms
-    return np.asarray((Y[:, :, None] - fitted) / np.maximum(1 - leverage, EPS)[:, None])
+    X, weights, places = side.design.matrix, side.weights, inverses.places
+    share = side.design.intercept / weights.sum()
+
+    def slopes(left: Floats) -> Floats:
+        return X.adjoint(weights * left) - np.outer(left @ weights, side.means)
+
+    # A solve errs by a share of what it fits, which may dwarf the residuals. So each alpha's answer
+    # is found as a change from the first.
+    first = inverses.solve(slopes(Y))[0]
+    left = Y - X.apply(first) + (first @ side.means)[:, None]
+    pulls, shrunk = np.split(inverses.solve(np.vstack([slopes(left), first])), 2, axis=1)
+    changes = pulls - inverses.alphas[:, None, None] * shrunk
+
+    def of_rows(at: slice) -> Floats:
+        residuals = left[:, at] - np.tensordot(changes, (block := side.centred(at)).T, 1)
+        residuals /= np.maximum(1 - weights[at] * (share + inverses.forms(block)), EPS)[:, None]
+        return found.total(places, at, residuals)
+
+    found.totals[places], found.solved[places] = sum_threads(of_rows, runs), first + changes
 
 
-def _by_rows(
-    design: Design, Y: Floats, weights: Floats, alphas: Floats, take: Take
-) -> Coefficients | None:
+def _by_rows(side: ShortSide, Y: Floats, alphas: Floats, found: LeftOut) -> None:
     """Leverages are near 1 here, so 1 - leverage is found with no subtraction."""
-    roots = np.sqrt(weights)[:, None]
-    residuals, duals = _by_inverses(design, Y, roots, alphas) or _by_basis(design, Y, roots, alphas)
-    take(slice(None), residuals)
-    return lambda target, k: design.matrix.adjoint(roots[:, 0] * duals[:, target, k])
+
+    def note(places: Indices, residuals: Floats, duals: Floats) -> None:
+        found.totals[places] = found.total(places, slice(None), residuals)
+        found.solved[places] = duals
+
+    with own_threads():
+        for each in _by_inverses(side, Y, alphas):
+            note(*each)
+    if len(rest := found.missing):
+        with _threads_for_squares(side):
+            note(rest, *_by_basis(side, Y, alphas[rest]))
 
 
-def _gram(blocks: Iterable[Floats], size: int) -> Any:
-    """ΣBBᵀ over the blocks, in Fortran's order. Only the lower triangle is filled."""
-    gram = np.zeros((size, size), order="F")
-    for block in blocks:
-        is_turned = block.flags.c_contiguous
-        given = block.T if is_turned else block
-        gram = blas.dsyrk(1.0, given, 1.0, gram, trans=is_turned, lower=1, overwrite_c=1)
-    return gram
-
-
-def _row_gram(matrix: Matrix, roots: Floats) -> Any:
-    """BBᵀ for the weighted rows B, in Fortran's order. Only the lower triangle is sure."""
-    n, p = matrix.shape
-    if matrix.is_sparse:
-        return ((B := matrix.compressed().multiply(roots)) @ B.T).toarray(order="F")
-    if isinstance(matrix, DenseMatrix) and n < LARGE_SIDE:
-        return (matrix.row_gram(np.ones(p)) * roots * roots.T).T
-    return _gram((matrix.columns(np.arange(p)[at]).dense() * roots for at in _runs(p, n)), n)
+def _row_gram(side: ShortSide) -> Packed:
+    """BBᵀ for the weighted rows B."""
+    if not (matrix := side.design.matrix).is_sparse:
+        return side.gram()
+    B = matrix.compressed().multiply(side.roots[:, None])
+    return Packed.of((B @ B.T).toarray())
 
 
 def _by_inverses(
-    design: Design, Y: Floats, roots: Floats, alphas: Floats
-) -> tuple[Floats, Floats] | None:
-    """The left-out residuals and the duals, from (BBᵀ + αI)⁻¹. None if that is unsafe."""
-    r = roots[:, 0]
+    side: ShortSide, Y: Floats, alphas: Floats
+) -> Iterator[tuple[Indices, Floats, Floats]]:
+    """Places of alphas, their left-out residuals and duals, from (BBᵀ + αI)⁻¹ while it is safe."""
+    r, n, intercept = side.roots, side.size, side.design.intercept
+    squares = np.zeros(n)
 
-    def gram() -> Any:
-        K = _row_gram(design.matrix, roots)
-        # Centring empties this direction, which the intercept takes out anyway.
-        fill = design.intercept * K.trace() / len(r) / (r @ r)
-        return blas.dsyr(fill, r, lower=1, a=K, overwrite_a=1)
+    def filler() -> Floats:
+        """Centring empties this direction, which the intercept takes out anyway."""
+        return np.asarray(intercept * np.sqrt(squares.mean() / (r @ r)) * r[None])
 
-    if (found := shifted_inverses(gram, alphas, np.hstack([roots * Y, roots]))) is None:
-        return None
-    solved, own = found
-    left, even = solved[:, :-1], solved[:, -1] * design.intercept / (r @ solved[:, -1])
-    kept = own - even * solved[:, -1]
-    if not every(kept >= _CANCELLED * own):
-        return None
-    duals = left - even[:, None] * np.tensordot(r, left, 1)
-    return duals / (roots * kept)[:, None], duals
+    def gram() -> Packed:
+        squares[:] = (K := _row_gram(side)).diagonal()
+        K.add(filler(), filler())
+        return K
+
+    def diagonal(inverses: Inverses, at: slice) -> Floats:
+        return inverses.forms(np.eye(at.stop - at.start, n, at.start), at.start)
+
+    root = (lambda alpha: side.root(alpha, filler())) if _lacks_room(side) else None
+    for inverses in shifted_inverses(n, gram, root, alphas):
+        left, along = np.split(inverses.solve(np.vstack([r * Y, r])), [-1], axis=1)
+        parts = map_threads(partial(diagonal, inverses), split(n, -(-n // _AXES_AT_ONCE)))
+        own, even = np.hstack(parts)[:, None], along * intercept / (along @ r)[..., None]
+        kept, duals = own - even * along, left - even * (left @ r)[..., None]
+        inflation = own[:, 0] * (squares + inverses.alphas[:, None])
+        is_even = every(inflation.max(axis=1) <= _UNEVEN * inflation.min(axis=1))
+        if not (is_even and every(kept >= _CANCELLED * own)):
+            return
+        yield inverses.places, duals / (r * kept), duals
+        del inverses  # Frees its triangle before the next is made.
 
 
-def _by_basis(design: Design, Y: Floats, roots: Floats, alphas: Floats) -> tuple[Floats, Floats]:
+def _by_basis(side: ShortSide, Y: Floats, alphas: Floats) -> tuple[Floats, Floats]:
     """The same from a whole basis of the rows, of all that the intercept leaves."""
-    matrix, first = design.matrix, int(design.intercept)
-    gram = _row_gram(matrix, roots)
+    matrix, first, roots = side.design.matrix, int(side.design.intercept), side.roots[:, None]
+    gram: Any = _row_gram(side).square().T
     # The Gram matrix errs by a share of its largest variance, which the centring may have hidden.
     largest, blur = gram.diagonal().max(), DATA_ROUNDING
     # The reflection I - vvᵀ takes the intercept's column to the first axis.
@@ -204,8 +242,8 @@ def _by_basis(design: Design, Y: Floats, roots: Floats, alphas: Floats) -> tuple
     basis[first:] += turn
     is_apart = np.linalg.norm(basis[:, is_null], axis=1) < _LEAK
     basis[np.ix_(is_apart, is_null)] = 0
-    kept = alphas / (np.where(is_null, 0, squares)[:, None] + alphas)
-    parts = (basis.T @ (roots * Y))[:, :, None] * kept[:, None]
-    residuals = np.tensordot(basis, parts, 1) / (roots * (basis**2 @ kept))[:, None]
-    parts[is_null] = 0
-    return residuals, np.tensordot(basis, parts / alphas, 1)
+    kept = alphas[:, None] / (np.where(is_null, 0, squares) + alphas[:, None])
+    parts = (side.roots * Y) @ basis * kept[:, None]
+    residuals = np.tensordot(parts, basis.T, 1) / (side.roots * (kept @ basis.T**2))[:, None]
+    parts[..., is_null] = 0
+    return residuals, np.tensordot(parts / alphas[:, None, None], basis.T, 1)

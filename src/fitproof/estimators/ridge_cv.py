@@ -1,29 +1,35 @@
 """Ridge regression, with the penalty chosen by cross-validation."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import KW_ONLY
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GridSearchCV, check_cv
+from sklearn.model_selection import check_cv
 
 from fitproof.arrays import Floats, Indices, non_negative, real_array
 from fitproof.errors import InputError
-from fitproof.estimators.base import parameters
+from fitproof.estimators.base import Answer, parameters
 from fitproof.estimators.checks import as_input_errors, flag
-from fitproof.estimators.leave_one_out import left_out_residuals
+from fitproof.estimators.leave_one_out import leave_one_out
 from fitproof.estimators.penalised import Ridge, RidgeModel
 from fitproof.operators.convert import as_matrix
-from fitproof.solve.cross_validation import held_out_losses
-from fitproof.solve.folds import Fold, make_folds
-from fitproof.solve.path import PathProblem
+from fitproof.operators.short_side import LARGE_SIDE
+from fitproof.solve.folds import make_folds, score_folds
+from fitproof.solve.path import Path, PathProblem
 from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Start
 from fitproof.terms.loss import Loss
 from fitproof.terms.penalties import SquaredL2
-from fitproof.threads import own_threads
+from fitproof.threads import own_threads, split
+
+# So many, 2 MB, are of no concern.
+_FEW_ENTRIES = 1 << 18
 
 
 @parameters
@@ -76,45 +82,58 @@ class RidgeCV(RidgeModel):
         self.alpha_, self.best_score_ = alphas[scores.argmax(axis=-1)], scores.max(axis=-1)
         self._alphas = np.full(y.size // len(y), self.alpha_)
 
+    def _loss(self, X: Any, y: Any, weights: Floats | None) -> Loss:
+        return super()._loss(X, y, weights).in_place(always=min(X.shape) >= LARGE_SIDE)
+
     def _start(self, loss: Loss, target: int) -> Start | None:
         if (x := self._found.pop(target, None)) is None:
             return None
-        level = np.average(loss.y - loss.matrix.apply(x), weights=loss.weights)
+        with own_threads():
+            level = np.average(loss.y - loss.matrix.apply(x), weights=loss.weights)
         return Start(x, float(level) if self._has_intercept() else 0.0)
 
     def _fold_scores(self, X: Any, y: Any, weights: Floats | None, alphas: Floats) -> Floats:
         for name in ("store_cv_results", "alpha_per_target"):
             if getattr(self, name):
                 raise InputError(f"{name}=True needs cv=None, which leaves out one row at a time.")
-        if self.scoring is None:
-            splits, targets = list(check_cv(self.cv).split(X, y)), y.reshape(len(y), -1).T
-            losses = (self._loss(X, target, weights) for target in targets)
-            return np.asarray(
-                np.mean([self._r_squared(each, splits, alphas) for each in losses], 0)
+        losses = [self._loss(X, target, weights) for target in y.reshape(len(y), -1).T]
+        losses[0].matrix.require_finite()
+        folds = make_folds(check_cv(self.cv).split(X, y), losses[0], None)
+        score = _r_squared if self.scoring is None else self._by_scorer(weights is not None)
+        # The answers at many alphas would outweigh wide data.
+        room = max(losses[0].matrix.stored // 8, _FEW_ENTRIES) // (len(losses) * X.shape[1])
+        groups = [alphas[at] for at in split(len(alphas), -(-len(alphas) // max(room, 1)))]
+
+        def of_group(train: Indices, test: Indices, group: Floats) -> Floats:
+            with own_threads():
+                paths = [self._path(each.training_rows(train), group, bar) for each in losses]
+            return score(paths, X[test], y[test], None if weights is None else weights[test])
+
+        with Progress("Cross-validating", len(folds) * len(alphas) * len(losses), None) as bar:
+            scores = score_folds(
+                lambda fold: np.hstack([of_group(*fold, g) for g in groups]), folds
             )
-        model = Ridge(fit_intercept=self.fit_intercept)
-        options = {"scoring": self.scoring, "cv": self.cv, "refit": False, "error_score": "raise"}
-        search = GridSearchCV(model, {"alpha": alphas}, **options).fit(X, y, **_weighted(weights))
-        return np.asarray(search.cv_results_["mean_test_score"])
+        return np.asarray(scores.mean(axis=0))
 
-    def _r_squared(self, loss: Loss, splits: list[Fold], alphas: Floats) -> Floats:
-        """Its mean over the folds, from one path of alphas on each."""
-        loss.matrix.require_finite()
-        folds, settings = make_folds(splits, loss, None), Settings.of(None, None, None)
+    def _path(self, loss: Loss, alphas: Floats, bar: Progress) -> Path:
+        problem = PathProblem.of(2 * loss, SquaredL2(), (), self._has_intercept(), False)
+        return problem.solve(alphas, Settings.of(None, None, None), bar)
 
-        def on_rows(rows: Indices) -> PathProblem:
-            train = 2 * loss.training_rows(rows)
-            return PathProblem.of(train, SquaredL2(), (), self._has_intercept(), False)
+    def _by_scorer(self, is_weighted: bool) -> Callable[[list[Path], Any, Any, Any], Floats]:
+        """Hands the scorer a fitted `Ridge` for each alpha, as scikit-learn's searches do."""
+        scorer = check_scoring(self, self.scoring)
+        takes_weights = is_weighted and _takes_weights(scorer)
 
-        with own_threads(), Progress("Cross-validating", len(folds) * len(alphas), None) as bar:
-            missed = 2 * held_out_losses(loss, folds, on_rows, alphas, settings, bar)
-        scores = []
-        for (_, test), squares in zip(folds, missed, strict=True):
-            y, w = loss.y[test], np.ones(len(test)) if loss.weights is None else loss.weights[test]
-            spread = w @ np.square(y - np.average(y, weights=w)) if len(test) > 1 else np.nan
-            # As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0.
-            scores.append(1 - squares / spread if spread else squares == 0)
-        return np.asarray(np.mean(scores, axis=0))
+        def score(paths: list[Path], X: Any, y: Any, weights: Floats | None) -> Floats:
+            scores, more = [], _weighted(weights if takes_weights else None)
+            for k, alpha in enumerate(paths[0].strengths.tolist()):
+                model = Ridge(alpha, fit_intercept=self.fit_intercept)
+                model.n_features_in_ = X.shape[1]
+                model._adopt([Answer(path[k], None) for path in paths], y)
+                scores.append(real_array(scorer(model, X, y, **more), "The score").item())
+            return np.array(scores)
+
+        return score
 
     def _left_out_scores(self, X: Any, y: Any, weights: Floats | None, alphas: Floats) -> Floats:
         """A score for each alpha; with `alpha_per_target`, a row of them for each target."""
@@ -126,17 +145,11 @@ class RidgeCV(RidgeModel):
         )
         is_apart = flag(self.alpha_per_target, "alpha_per_target") and Y.shape[1] > 1
         is_stored = flag(self.store_cv_results, "store_cv_results")
-        totals, is_kept = np.zeros((Y.shape[1], len(alphas))), is_stored or self.scoring is not None
-        results = np.zeros((len(Y) if is_kept else 0, *totals.shape))
-
-        def take(rows: Indices, residuals: Floats) -> None:
-            totals[:] += np.einsum("i,ijk,ijk->jk", w[rows], residuals, residuals)
-            if is_kept:
-                results[rows] = residuals
-
-        found = left_out_residuals(as_matrix(X), Y, w, alphas, self._has_intercept(), take)
+        is_kept = is_stored or self.scoring is not None
+        found = leave_one_out(as_matrix(X), Y, w, alphas, self._has_intercept(), is_kept)
+        results = found.residuals.T
         if self.scoring is None:
-            scores = -(totals if is_apart else totals.mean(axis=0)) / len(Y)
+            scores = -(found.totals.T if is_apart else found.totals.mean(axis=1)) / len(Y)
             if is_stored:
                 results *= results
                 results *= w[:, None, None]
@@ -149,9 +162,9 @@ class RidgeCV(RidgeModel):
                 scores = self._scored(results.reshape(*y.shape, -1), y, weights)
         if is_stored:
             self.cv_results_ = results.reshape(*y.shape, -1)
-        if found is not None:
-            best = np.broadcast_to(scores.argmax(axis=-1), Y.shape[1]).tolist()
-            self._found = {target: found(target, k) for target, k in enumerate(best)}
+        best = np.broadcast_to(scores.argmax(axis=-1), Y.shape[1]).tolist()
+        with own_threads():
+            self._found = {target: found.coefficients(k, target) for target, k in enumerate(best)}
         return np.asarray(scores)
 
     def _scored(self, predictions: Floats, y: Floats, weights: Floats | None) -> Floats:
@@ -164,6 +177,31 @@ class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, predictions: Floats) -> Floats:
         return predictions
+
+
+def _r_squared(paths: list[Path], X: Any, y: Any, weights: Floats | None) -> Floats:
+    """At each alpha, averaged over the targets."""
+    scores, w, matrix = [], np.ones(len(y)) if weights is None else weights, as_matrix(X)
+    for path, target in zip(paths, real_array(y, "y").reshape(len(y), -1).T, strict=True):
+        # All the predictions at once would outweigh narrow data.
+        runs = split(len(path), 1 + len(path) * len(y) // _FEW_ENTRIES)
+        with own_threads():
+            misses = (matrix.apply(path.x[at]) + path.intercept[at, None] - target for at in runs)
+            squares = np.hstack([np.square(each) @ w for each in misses])
+            spread = w @ np.square(target - np.average(target, weights=w)) if len(y) > 1 else np.nan
+        # As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0.
+        scores.append(1 - squares / spread if spread else squares == 0)
+    return np.asarray(np.mean(scores, axis=0))
+
+
+def _takes_weights(scorer: Any) -> bool:
+    """scikit-learn's scorers all take weights, but the metric inside may not."""
+    if "sample_weight" in signature(getattr(scorer, "_score_func", scorer)).parameters:
+        return True
+    warnings.warn(
+        "The scoring takes no sample_weight, so only the fits are weighted.", stacklevel=2
+    )
+    return False
 
 
 def _weighted(weights: Floats | None) -> dict[str, Floats]:

@@ -1,87 +1,137 @@
-"""(G + αI)⁻¹ for many α, in the memory of the Gram matrix G alone.
+"""(G + αI)⁻¹ for many α, in half a square of memory.
 
-A few take a Cholesky factor each, in the triangle that G leaves free. More share G = QTQᵀ for a
-tridiagonal T. Eigenvectors would serve as well, but take two more such matrices to find.
+Many share a tridiagonal form of the Gram matrix G. A few take a triangular factor each, and so do
+those that leave G + αI ill-conditioned.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import blas, lapack
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Indices
 from fitproof.models.components.decomposition import SAFE_SHARE
-from fitproof.threads import split
+from fitproof.models.components.singular import singular_pairs
+from fitproof.operators.packed import Packed
+from fitproof.operators.short_side import LARGE_SIDE
+from fitproof.operators.triangular import DATA_ROUNDING
+from fitproof.operators.tridiagonal import Tridiagonal
 
-# LAPACK works in blocks of columns, and needs room for one.
-_ROOM = 32
 # So many factors take about as long as one tridiagonal form.
-_FEW_ALPHAS = 5
-_AXES_AT_ONCE = 128
-# Eigenvectors are quicker for a smaller side, and their memory is then of no concern.
-LARGE_SIDE = 500
+_FEW_ALPHAS = 4
+# A QR loses the digits of this number's root. Beyond it, singular vectors tell what is rounding.
+_LARGEST_FOR_QR = 1e18
+# They place a trace within a factor of two or three.
+_PROBES = 16
 
-# Gives blocks of vectors, one a row, which may be overwritten. None stands for the axes.
-Vectors = Callable[[], Iterable[Floats]] | None
-Found = tuple[Floats, Floats] | None
+
+class Inverses(ABC):
+    """(G + αI)⁻¹ for the alphas at some `places`, rising. The first axis of a result is theirs."""
+
+    def __init__(self, alphas: Floats, places: Indices) -> None:
+        self.alphas, self.places = alphas[places], places
+
+    @abstractmethod
+    def solve(self, vectors: Floats) -> Floats:
+        """Times each row."""
+
+    @abstractmethod
+    def forms(self, vectors: Floats, first: int = 0) -> Floats:
+        """vᵀ(G + αI)⁻¹v for each row v, which is zero before `first` and may be overwritten."""
+
+
+class ByFactor(Inverses):
+    def __init__(self, alphas: Floats, places: Indices, R: Packed) -> None:
+        super().__init__(alphas, places)
+        self._R = R
+
+    def solve(self, vectors: Floats) -> Floats:
+        return self._R.solve(vectors)[None]
+
+    def forms(self, vectors: Floats, first: int = 0) -> Floats:
+        halves = self._R.halve(vectors, first)
+        return np.asarray(np.vecdot(halves, halves)[None])
+
+
+class ByTridiagonal(Inverses):
+    def __init__(self, alphas: Floats, places: Indices, form: Tridiagonal) -> None:
+        super().__init__(alphas, places)
+        pivots, below = zip(*map(form.pivots, self.alphas), strict=True)
+        self._form, self._weights = form, 1 / np.stack(pivots, axis=1)
+        self._below = np.pad(np.stack(below, axis=1), ((1, 0), (0, 0)))
+
+    def solve(self, vectors: Floats) -> Floats:
+        return self._form.solve(vectors, self.alphas)
+
+    def forms(self, vectors: Floats, first: int = 0) -> Floats:
+        from fitproof.kernels.tridiagonal import add_forms
+
+        sums = np.zeros((len(vectors), count := len(self.alphas)))
+        add_forms(sums, self._form.turn(vectors), self._weights, self._below, np.zeros(count))
+        return sums.T
+
+
+class ByAxes(Inverses):
+    """From the singular vectors of a root of G, on their span. It holds several whole squares."""
+
+    def __init__(self, alphas: Floats, places: Indices, root: Floats) -> None:
+        super().__init__(alphas, places)
+        values, self._axes = (
+            singular_pairs(root, DATA_ROUNDING) if len(root) else (root[:, 0], root)
+        )
+        self._inverses = 1 / (values**2 + self.alphas[:, None])
+
+    def solve(self, vectors: Floats) -> Floats:
+        parts = vectors @ self._axes.T * self._inverses[:, None]
+        return np.tensordot(parts, self._axes, 1)
+
+    def forms(self, vectors: Floats, first: int = 0) -> Floats:
+        return np.asarray(self._inverses @ np.square(self._axes @ vectors.T))
 
 
 def shifted_inverses(
-    gram: Callable[[], Any], alphas: Floats, sides: Floats, vectors: Vectors = None
-) -> Found:
-    """(G + αI)⁻¹ times the sides, and vᵀ(G + αI)⁻¹v for each vector. The last axis is of alphas.
+    size: int, gram: Callable[[], Packed], root: Callable[[float], Packed] | None, alphas: Floats
+) -> Iterator[Inverses]:
+    """Each is good until the next is asked for. Alphas are left out where digits would be lost.
 
-    `gram` makes G's lower triangle, in Fortran's order. None where many digits would be lost, or
-    eigenvectors serve better.
+    `root` gives a factor of G + αI by QR, if that can be had.
     """
-    found = _by_factors(gram(), alphas, sides, vectors) if len(alphas) <= _FEW_ALPHAS else None
-    if found is None and len(sides) >= max(LARGE_SIDE, 4 * len(alphas)):
-        return _by_tridiagonal(gram(), alphas, sides, vectors)
-    return found
+    rest, G = np.argsort(alphas), None
+    if len(rest) > _FEW_ALPHAS:
+        if size < LARGE_SIDE:  # Singular vectors are quicker.
+            return
+        squares = (G := gram()).diagonal()
+        if np.count_nonzero(squares.min() + alphas >= SAFE_SHARE * squares.max()) > _FEW_ALPHAS:
+            low, high = (form := Tridiagonal(G)).extremes()
+            is_safe = low + alphas[rest] >= SAFE_SHARE * high
+            if is_safe.any():
+                yield ByTridiagonal(alphas, rest[is_safe], form)
+            rest, G = rest[~is_safe], None
+            del form
+    if not len(rest):
+        return
+    R, G, last = G or gram(), None, alphas[rest[0]]
+    squares = R.diagonal()
+    R.shift(last)
+    if not (R.factor() and SAFE_SHARE * (condition := _condition(R, squares + last)) <= 1):
+        del R
+        if root is None:
+            return
+        if not (condition := _condition(R := root(last), squares + last)) <= _LARGEST_FOR_QR:
+            return
+    for place in rest[:, None]:
+        if (alpha := alphas[place[0]]) > last and SAFE_SHARE * condition <= 1:
+            R.unfactor()
+            R.shift(alpha - last)
+            R.factor()
+        elif alpha > last:
+            R.absorb_shift(alpha - last)
+            condition = _condition(R, squares + alpha)
+        last = alpha
+        yield ByFactor(alphas, place, R)
 
 
-def _by_factors(G: Any, alphas: Floats, sides: Floats, vectors: Vectors) -> Found:
-    diagonal, solved, forms = G.diagonal().copy(), [], []
-    for alpha in alphas:
-        for j in range(len(G)):  # The lower triangle stays, and the upper becomes R⁻¹.
-            G[:j, j], G[j, j] = G[j, :j], diagonal[j] + alpha
-        G, failed = lapack.dpotrf(G, clean=0, overwrite_a=1)
-        if failed:
-            return None
-        solved.append(lapack.dpotrs(G, sides)[0])
-        G, own = lapack.dtrtri(G, overwrite_c=1)[0], np.zeros(len(G))
-        for j in range(len(G)):
-            own[: j + 1] += G[: j + 1, j] ** 2
-        # The inverse's trace for columns of unit length, since their units have no say in rounding.
-        if not SAFE_SHARE * (own @ (diagonal + alpha)) <= 1:
-            return None
-        if vectors is not None:
-            turned = (blas.dtrmm(1.0, G, each.T, trans_a=1, overwrite_b=1) for each in vectors())
-            own = np.concatenate([np.einsum("ij,ij->j", each, each) for each in turned])
-        forms.append(own)
-    return np.stack(solved, axis=-1), np.stack(forms, axis=-1)
-
-
-def _by_tridiagonal(G: Any, alphas: Floats, sides: Floats, vectors: Vectors) -> Found:
-    from fitproof.kernels.tridiagonal import add_forms
-
-    size, least = len(G), alphas.min()
-    if not G.diagonal().min() + least >= SAFE_SHARE * G.diagonal().max():
-        return None
-    G, diagonal, beside, tau, _ = lapack.dsytrd(G, lower=1, lwork=_ROOM * size, overwrite_a=1)
-    low, high = (linalg.eigvalsh_tridiagonal(diagonal, beside, "i", (k, k)) for k in (0, size - 1))
-    if not low[0] + least >= SAFE_SHARE * high[0]:
-        return None
-    Q = lapack.dorghr(G, tau, lwork=_ROOM * size, overwrite_a=1)[0]
-    turned, inner = Q.T @ sides, np.empty((*sides.shape, len(alphas)))
-    weights, below = np.zeros((2, size, len(alphas)))
-    for k, alpha in enumerate(alphas):  # T + αI = LDLᵀ for a bidiagonal L.
-        pivots, below[1:, k], _ = lapack.dpttrf(diagonal + alpha, beside)
-        weights[:, k], inner[:, :, k] = 1 / pivots, lapack.dpttrs(pivots, below[1:, k], turned)[0]
-    axes, forms = (Q[rows] for rows in split(size, -(-size // _AXES_AT_ONCE))), []
-    for block in axes if vectors is None else (each @ Q for each in vectors()):
-        forms.append(sums := np.zeros((len(block), len(alphas))))
-        add_forms(sums, np.ascontiguousarray(block), weights, below, np.zeros(len(alphas)))
-    return np.tensordot(Q, inner, 1), np.concatenate(forms)
+def _condition(R: Packed, squares: Floats) -> float:
+    """About the trace of (RᵀR)⁻¹ for columns of unit length. Units have no say in the rounding."""
+    probes = np.random.default_rng(0).standard_normal((_PROBES, R.size)) * np.sqrt(squares)
+    return float(np.square(R.halve(probes)).sum()) / _PROBES

@@ -8,6 +8,9 @@ from fitproof.arrays import Floats, Indices, Rows, every
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 
+# A copy of so few entries, 16 MB, is of no concern.
+_COPIED_ENTRIES = 1 << 21
+
 
 class ChosenRows(Matrix):
     """The rows `chosen` of a dense matrix, in rising order. Products give the others no weight."""
@@ -59,6 +62,10 @@ class ChosenRows(Matrix):
     def dense(self) -> Floats:
         return self._whole.rows(self._chosen).dense()
 
+    def band(self, columns: slice) -> Floats:
+        """The entries of a few neighbouring columns."""
+        return self._whole.block(slice(None), columns)[self._chosen]
+
     def rounding(self) -> Floats | None:
         return self._whole.rows(self._chosen).rounding()
 
@@ -71,3 +78,15 @@ class ChosenRows(Matrix):
 
     def require_finite(self, name: str = "X") -> None:
         self._whole.require_finite(name)
+
+
+def is_large(matrix: Matrix) -> bool:
+    """Whether a copy of it is of concern."""
+    return matrix.stored > _COPIED_ENTRIES
+
+
+def uncopied(matrix: Matrix) -> Matrix:
+    """The same matrix. If it is large and dense, a choice of most of its rows will copy nothing."""
+    if isinstance(matrix, DenseMatrix) and is_large(matrix):
+        return ChosenRows(matrix, np.arange(matrix.shape[0]))
+    return matrix

@@ -21,7 +21,7 @@ from fitproof.solve.progress import Progress
 from fitproof.solve.settings import Settings
 from fitproof.solve.solution import Solution, shortcoming_of
 from fitproof.terms.loss import Loss
-from fitproof.terms.term import Objective
+from fitproof.terms.term import Objective, as_objective
 from fitproof.threads import own_threads
 
 # Folds run side by side where compiled code does most of the work and their copies are small.
@@ -115,6 +115,8 @@ def cross_validate(
     """
     settings = Settings.of(tol, solver, time_limit)
     grid = None if strengths is None else checked_strengths(strengths)
+    parts = as_objective(loss, "The loss").parts
+    loss = Objective(tuple((w, t.in_place() if isinstance(t, Loss) else t) for w, t in parts))
     whole = PathProblem.of(loss, penalty, subject_to, intercept, standardize)
     term = whole.form.term
     weights = [weight for weight, each in loss.parts if each is term]

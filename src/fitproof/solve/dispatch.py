@@ -25,6 +25,7 @@ from fitproof.solvers.nonconvex.slsqp import Slsqp
 from fitproof.solvers.nonconvex.subsets import SubsetSearch
 from fitproof.solvers.programs.entropic import Entropic
 from fitproof.solvers.programs.solvers import Barrier, BarrierOnGram, Simplex
+from fitproof.solvers.smooth.large_ridge import LargeRidge
 from fitproof.solvers.smooth.least_squares import DirectLeastSquares
 from fitproof.solvers.smooth.newton import Newton, SmoothSum
 from fitproof.solvers.smooth.row_space import RowSpace
@@ -41,6 +42,7 @@ from fitproof.solvers.transformed.orthonormal import OrthonormalBasis
 from fitproof.solvers.transformed.shape import ShapeFit
 
 SOLVERS: tuple[type[Solver], ...] = (
+    LargeRidge,
     RowSpace,
     DirectLeastSquares,
     Newton,
@@ -97,7 +99,7 @@ def refusal(solver: type[Solver], program: Program) -> str | None:
     return f"{nonconvex_pieces(program)[0].label} is not convex"
 
 
-def candidates(program: Program, name: str | None) -> Iterator[type[Solver]]:
+def candidates(program: Program, name: str | None, is_path: bool = False) -> Iterator[type[Solver]]:
     """The solvers that take a program, in the order to try them; or the one that is named."""
     asked = _asked(SOLVERS, name)
     if not asked:
@@ -107,7 +109,7 @@ def candidates(program: Program, name: str | None) -> Iterator[type[Solver]]:
     for solver in asked:
         if (reason := refusal(solver, program)) is not None:
             reasons[solver] = reason
-        elif solver.defers(program):
+        elif solver.defers(program) and not (is_path and solver.leads_paths):
             waiting.append(solver)
         else:
             yield solver

@@ -197,7 +197,7 @@ class Driver:
     def _candidates(self, program: Program) -> Iterator[type[Solver]]:
         name = self._settings.solver
         # A path's solver need not suit its end, where the penalty vanishes.
-        return candidates(program, name if program.strength else None)
+        return candidates(program, name if program.strength else None, self._is_path)
 
     def _solver(self, kind: type[Solver]) -> Solver:
         if kind not in self._prepared:

@@ -124,6 +124,8 @@ class Solver(ABC):
         Whether a long run is usual for it, and so no sign of separation.
     is_silent_if_hopeless
         Whether to yield nothing means that it takes the program for infeasible or unbounded.
+    leads_paths
+        Whether it never defers on a path.
     runs
         The most times that the driver runs it on one program.
     excuse
@@ -139,6 +141,7 @@ class Solver(ABC):
     keeps_history: ClassVar[bool] = False
     takes_many_steps: ClassVar[bool] = False
     is_silent_if_hopeless: ClassVar[bool] = False
+    leads_paths: ClassVar[bool] = False
     runs: ClassVar[int] = 100
     context: Context
     excuse = ""

@@ -29,7 +29,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.blocks import Block, dask_blocks
-from fitproof.operators.chosen_rows import ChosenRows
+from fitproof.operators.chosen_rows import uncopied
 from fitproof.operators.chunked import Chunked, is_dask
 from fitproof.operators.coded import CodedMatrix, Codes
 from fitproof.operators.convert import TwoSided, as_matrix, column_names
@@ -44,9 +44,6 @@ from fitproof.program.layout import Layout
 from fitproof.program.point import SmoothLoss
 from fitproof.program.program import Piece
 from fitproof.terms.term import Shape, Term
-
-# A copy of so few entries, 16 MB, is of no concern.
-_COPIED_ENTRIES = 1 << 21
 
 
 class Loss(Term):
@@ -171,9 +168,15 @@ class Loss(Term):
     def training_rows(self, rows: Indices) -> Self:
         """As `rows`. Large dense data are read where they lie, and not copied."""
         source = copy.copy(self)
-        if isinstance(self.matrix, DenseMatrix) and self.matrix.stored > _COPIED_ENTRIES:
-            source.matrix = ChosenRows(self.matrix, np.arange(len(self.y)))
+        source.matrix = uncopied(self.matrix)
         return source.rows(rows)
+
+    def in_place(self, always: bool = False) -> Self:
+        """The same loss, which will not copy large dense data to drop the rows with no weight."""
+        is_needed = always or (self.weights is not None and not every(self.weights > 0))
+        if is_needed and uncopied(self.matrix) is not self.matrix:
+            return self.training_rows(np.arange(len(self.y)))
+        return self
 
     def bind(self, intercept: bool, shared: bool = False) -> tuple[SmoothLoss | Piece, Layout]:
         """The loss in normal form. Rows of weight zero take no part in it.

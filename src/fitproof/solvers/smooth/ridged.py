@@ -98,11 +98,12 @@ def products_allowed(loss: SmoothLoss, penalty: Separable, point: Point) -> int:
 
 
 def truncated_steps(
-    point: Point, penalty: Separable, tol: float, products: int
+    point: Point, penalty: Separable, tol: float, products: int, inverse: Product | None = None
 ) -> Generator[Point, None, tuple[Point, bool]]:
     """Step while that is cheap. Gives the last point, and whether it is proved close enough.
 
     With R the root of the ridge, ‖R(θ - optimum)‖ ≤ ‖gradient / R‖ once free columns are fitted.
+    `inverse` is that of a nearby Hessian, if one is known.
     """
     loss, ridge = point.loss, penalty.l2
     root, free = np.sqrt(ridge), np.flatnonzero(ridge == 0)
@@ -112,7 +113,9 @@ def truncated_steps(
     for _ in range(_STEPS):
         gradient, hessian = point.gradient + ridge * point.theta, loss.hessian(point)
         if count >= min(products, worth):
-            if blocks := ClassBlocks.of(hessian, ridge):
+            if inverse is not None:
+                precondition, bends = inverse, hessian.diagonal
+            elif blocks := ClassBlocks.of(hessian, ridge):
                 precondition, bends, worth = blocks.solve, blocks.diagonal, blocks.cost
             elif (diagonal := share * (bends := hessian.diagonal) + ridge).all():
                 precondition = partial(np.multiply, 1 / diagonal)

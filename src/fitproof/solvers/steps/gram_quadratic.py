@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, are_equal, every, some
-from fitproof.operators.corner import factor_corner
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
+from fitproof.operators.in_place import factor_corner
 from fitproof.program.separable import Separable
 from fitproof.solvers.steps.quadratic import Quadratic
 from fitproof.threads import split
