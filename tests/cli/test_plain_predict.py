@@ -1,5 +1,6 @@
 """A long, plain file is predicted without pandas, and must come out as any other file does."""
 
+import csv
 import subprocess
 import sys
 
@@ -63,11 +64,36 @@ def test_it_gives_the_fits_own_predictions_beside_the_cells_as_typed(files, form
 
 
 @pytest.mark.parametrize(
+    "form",
+    [
+        {"index": False},
+        {"na_rep": "NA"},
+        {"index": False, "quoting": csv.QUOTE_NONNUMERIC},
+        {"index": False, "quoting": csv.QUOTE_ALL, "na_rep": "NA"},
+    ],
+    ids=["blanks", "labelled rows", "text in quotes", "all in quotes"],
+)
+def test_gaps_and_quotes_come_out_as_from_the_careful_reader(files, form, capsys):
+    table = TABLE.assign(note=TABLE.note.replace("a-b", 'a, "b"'))
+    table.loc[[3, 150], "g"], table.loc[[0, 3, 199], "x"] = None, np.nan
+    text = table.to_csv(**form).replace('"NA"', "NA").replace(',"",', ",,")
+    text = text.replace('\n"",', "\n,")
+    fit, paths = files("y ~ I(x > 0) + x + g", text)
+    assert _predicted_plainly(*paths)
+    assert "No prediction for 4 of 200 rows" in capsys.readouterr().err
+    found = pd.read_csv(paths[2])
+    assert_allclose(found.fit, fit.predict(table), rtol=1e-12)
+    assert main(["predict", *map(str, paths[:2]), "--output", str(paths[2]), "--lang=en"]) == 0
+    pd.testing.assert_frame_equal(found, pd.read_csv(paths[2]))
+
+
+@pytest.mark.parametrize(
     "row",
     [
-        *(LAST.replace("1.5", cell) for cell in ("", "NA", "1e999", " 1.5", "1.5 kg", "9e9")),
-        *(LAST.replace("fair", cell) for cell in ("new", '"fair"', "Fair")),
+        *(LAST.replace("1.5", cell) for cell in ('"NA"', "?", "1e999", " 1.5", "1.5 kg", "9e9")),
+        *(LAST.replace("fair", cell) for cell in ("new", '"NA"', "Fair", 'fa"ir')),
         *(LAST.replace("Y", cell) for cell in ("Total", "=A1", "Y,Y", "\udcff", "Y\r")),
+        *(LAST.replace("Y", f'"{cell}"') for cell in ("Total", "=A1", " @x", "a\nb", 'a"b')),
         "\n" + LAST,
         TEXT.splitlines(keepends=True)[0],
     ],

@@ -9,6 +9,8 @@ from contextlib import closing
 from pathlib import Path
 
 from fitproof.cli.file_names import check_outputs
+from fitproof.cli.output import remark
+from fitproof.display.language import say
 from fitproof.files import write_text
 
 
@@ -51,4 +53,13 @@ def _predicted_plainly(model: Path, file: Path, output: Path | None = None) -> b
                 write_text(output, blocks)
     except NotPlain:
         return False
+    if table.incomplete:
+        remark(unpredicted(table.incomplete, table.rows))
     return True
+
+
+def unpredicted(count: int, rows: int, other_causes: str = "") -> str:
+    return say(
+        f"No prediction for {count} of {rows} rows: a value is missing{other_causes}.",
+        f"{rows} 行中有 {count} 行无法预测：存在缺失值{other_causes}。",
+    )

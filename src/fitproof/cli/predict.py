@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from fitproof.cli.file_names import check_outputs, check_table_name
 from fitproof.cli.options import Flag, times_of
 from fitproof.cli.output import cell_for_output, json_in_english, remark
+from fitproof.cli.plain_predict import unpredicted
 from fitproof.cli.source import AS_SAVED, Reading, check_streamed_output
 from fitproof.cli.startup import meanwhile
 from fitproof.display.language import joined, say
@@ -201,16 +202,8 @@ class _Predictor:
         ) * bool(partial_terms)
         told = self.new_groups if self.groups and self.groups.absorbed else 0
         if count := self.incomplete - told:
-            cause = say(
-                f"a value is missing{other}{f', or {late}' if is_survival else ''}",
-                f"存在缺失值{other}{f'，或{late}' * is_survival}",
-            )
-            return [
-                say(
-                    f"No prediction for {count} of {self.rows} rows: {cause}.",
-                    f"{self.rows} 行中有 {count} 行无法预测：{cause}。",
-                )
-            ]
+            other += say(f", or {late}", f"，或{late}") * is_survival
+            return [unpredicted(count, self.rows, other)]
         return [say(f"Some chances are left empty: {late}.", f"部分概率留空：{late}。")] * (
             self.has_gaps and not told
         )

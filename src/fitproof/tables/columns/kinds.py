@@ -17,7 +17,8 @@ from fitproof.display.language import local, say
 from fitproof.lazy import Abstract, lazy
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import QUOTED_NA, TRUTH, Marks, clean, is_gap, without_gaps
-from fitproof.tables.columns.labels import are_versions, graded, missing_words, respellings
+from fitproof.tables.columns.labels import are_versions, graded, respellings
+from fitproof.tables.columns.missing_words import missing_words
 from fitproof.tables.columns.numerals import (
     NUMBER,
     WHOLE,

@@ -64,6 +64,15 @@ def numbers_in(column: Any, dtype: Any) -> Any:
     return np.frombuffer(column.buffers()[1], dtype)[column.offset :][: len(column)]
 
 
+def floats_in(column: Any) -> Any:
+    """NaN for a null."""
+    values = numbers_in(column, np.float64)
+    if not column.null_count:
+        return values
+    is_filled = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
+    return np.where(is_filled[column.offset :][: len(column)], values, np.nan)
+
+
 def joined(columns: Sequence[Texts | str], separator: str) -> Texts:
     """Row by row, without the nulls. A string stands in every row."""
     parts = [one_text(c.encode())[0] if isinstance(c, str) else c for c in [*columns, separator]]

@@ -24,6 +24,11 @@ def cell_pattern(separator: str, not_first: str = "") -> str:
     return rf"(?:-{number_pattern(separator)}|{text})"
 
 
+def quoted_pattern(not_first: str = "") -> str:
+    """A cell in quotes, on one line, that no spreadsheet would run."""
+    return rf'"(?:[^{not_first}{_UNSAFE}{_UNSAFE_FIRST}](?:[^{_UNSAFE}]|"")*)?"'
+
+
 def are_like(text: Texts, cells: Sequence[str], separator: str, ending: str) -> bool:
     """Whether each line of a text that has no last ending has cells of these patterns."""
     row = _escaped(separator).join(cells)

@@ -3,6 +3,7 @@
 It needs Arrow alone. To import pandas takes as long as all the work on a million rows.
 """
 
+import csv
 import os
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -14,29 +15,42 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Mask
 from fitproof.tables.columns.cells import SUMMARY_LABEL
+from fitproof.tables.columns.missing_words import missing_words
 from fitproof.tables.columns.options import LARGE_BYTES, LONG_BYTES
 from fitproof.tables.columns.runs import parts_beside
 from fitproof.tables.columns.texts import (
     bytes_of,
     computed,
     cut,
+    floats_in,
     joined,
     matches,
     numbers_in,
     one_text,
     printed_floats,
 )
-from fitproof.tables.read.plain_rows import WIDEST_PLAIN, are_like, cell_pattern, number_pattern
+from fitproof.tables.read.plain_rows import (
+    WIDEST_PLAIN,
+    are_like,
+    cell_pattern,
+    number_pattern,
+    quoted_pattern,
+)
 
 # It stays in the cache from one step to the next, and repays the making of the patterns.
 _BLOCK_BYTES = 1 << 20
 # A subtotal is the largest row in most columns, so a look at a few finds it.
 _LEAD_COLUMNS = 3
-_NUMBER, _TEXT = f"-?{number_pattern(',')}", cell_pattern(",", not_first="#%/")
+_NUMBER = f"-?{number_pattern(',')}"
+_NUMBERS = f'(?:{_NUMBER}|"{_NUMBER}"|NA|NaN)?'
+_TEXTS = f"(?:{cell_pattern(',', not_first='#%/')}|{quoted_pattern(not_first='#%/')})?"
+_NAME = r"[^\W\d][\w.]*(?: [\w.()]+)*"
+# R and pandas leave the first name empty, over the rows' own labels.
+_HEADER = re.compile(rf'(?:{_NAME}|"(?:{_NAME})?")?(?:,(?:{_NAME}|"{_NAME}"))+')
 _CODES = pa.dictionary(pa.int32(), pa.string())
 
 Compute = Callable[[Mapping[str, Any]], Floats]
@@ -46,14 +60,23 @@ class NotPlain(Exception):
     """The careful reader must take this file."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class PlainFile:
-    """Commas, a header in the first line, no quotes, and no gaps in the columns that are used."""
+    """Commas, a header in the first line, and a row to a line.
+
+    Attributes
+    ----------
+    rows, incomplete
+        How many have been written, and how many of those lack a value that is used.
+    """
 
     path: Path
+    header_line: str
     header: list[str]
     first_row: list[str]
     ends: list[int]  # Of the header and of each block of lines, before their line breaks.
+    rows: int = 0
+    incomplete: int = 0
 
     @classmethod
     def of(cls, path: Path) -> "PlainFile":
@@ -65,13 +88,13 @@ class PlainFile:
                 top, first, _ = file.read(LONG_BYTES).split(b"\n", 2)
                 ends = _block_ends(file, len(top))
             header, row = (each.decode("utf-8-sig").removesuffix("\r") for each in (top, first))
-        except (OSError, ValueError, RuntimeError):
+            names, cells = (next(csv.reader([line]), []) for line in (header, row))
+        except (OSError, ValueError, RuntimeError, csv.Error):
             raise NotPlain from None
-        names, cells = header.split(","), row.split(",")
-        is_named = all(re.fullmatch(r"[^\W\d][\w.]*(?: [\w.()]+)*", name) for name in names)
-        if not (is_named and 1 < len(set(names)) == len(names) == len(cells) <= WIDEST_PLAIN):
+        is_table = len(set(names)) == len(names) == len(cells) <= WIDEST_PLAIN
+        if not (is_table and _HEADER.fullmatch(header)):
             raise NotPlain
-        return cls(path, names, cells, ends)
+        return cls(path, header, names, cells, ends)
 
     def beside(
         self, name: str, columns: Mapping[str, Sequence[str]], compute: Compute
@@ -82,15 +105,17 @@ class PlainFile:
         """
         if name in self.header or not set(columns) <= set(self.header):
             raise NotPlain
-        yield ",".join([*self.header, name]).encode()
+        yield f"{self.header_line},{name}".encode()
         tallies, leads = [], []
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             try:
-                for text, tally, lead in pool.map(
+                for text, tally, lead, is_gap in pool.map(
                     lambda ends: self._block(ends, columns, compute), pairwise(self.ends)
                 ):
                     tallies.append(tally)
                     leads.append(lead)
+                    self.rows += len(is_gap)
+                    self.incomplete += int(np.count_nonzero(is_gap))
                     yield text
             finally:
                 pool.shutdown(cancel_futures=True)
@@ -112,39 +137,46 @@ class PlainFile:
 
     def _block(
         self, ends: tuple[int, int], columns: Mapping[str, Sequence[str]], compute: Compute
-    ) -> tuple[memoryview, list[list[float]], list[Floats]]:
+    ) -> tuple[memoryview, list[list[float]], list[Floats], Mask]:
         content = self._lines(*ends)
-        # A column that is not used need only stay what its first cell is, and may have gaps.
+        # A column that is not used need only stay what its first cell is.
         is_text = {
             name: bool(columns[name]) if name in columns else not re.fullmatch(_NUMBER, cell)
             for name, cell in zip(self.header, self.first_row, strict=True)
         }
-        kinds = {name: _TEXT if is_text[name] else _NUMBER for name in self.header}
-        patterns = [each if n in columns else f"(?:{each}|NA|NaN)?" for n, each in kinds.items()]
-        if not are_like(one_text(content, 1), patterns, ",", "\n"):
+        patterns = [_TEXTS if each else _NUMBERS for each in is_text.values()]
+        # In quotes NA is a word, which the parser would not tell from a gap.
+        if not are_like(one_text(content, 1), patterns, ",", "\n") or b'"NA"' in content:
             raise NotPlain
         types = dict.fromkeys(columns, pa.float64()) | {n: _CODES for n in is_text if is_text[n]}
-        table = csv.read_csv(
+        table = arrow_csv.read_csv(
             pa.py_buffer(content)[1:],
-            csv.ReadOptions(
+            read_options=arrow_csv.ReadOptions(
                 column_names=self.header, use_threads=False, block_size=2 * len(content)
             ),
-            csv.ParseOptions(quote_char=False),
-            csv.ConvertOptions(
-                column_types=types, include_columns=list(types), check_utf8=False, null_values=[]
+            convert_options=arrow_csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                check_utf8=False,
+                null_values=["", "NA", "NaN"],
             ),
         )
         found = {name: _read(table[name].chunk(0), columns.get(name)) for name in types}
-        numbers = [found[name] for name in types if not is_text[name]]
+        is_gap, numbers, tally = np.zeros(len(table), bool), [], list[Any]()
         with np.errstate(all="ignore"):
-            values = np.broadcast_to(compute(found), len(table))
-            tally = [[len(x), x.sum(), x.min(), x.max(), x[0], x[-1]] for x in numbers]
-        if not (np.isfinite(values).all() and np.isfinite(tally).all()):
+            for name in columns:
+                is_gap |= (lacks := found[name] < 0 if is_text[name] else np.isnan(found[name]))
+                if not is_text[name]:
+                    numbers.append(x := np.where(lacks, 0, found[name]))
+                    count = len(x) - np.count_nonzero(lacks)
+                    tally.append([count, x.sum(), x.min(), x.max(), x[0], x[-1]])
+            values = np.where(is_gap, np.nan, compute(found))
+        if not ((np.isfinite(values) | is_gap).all() and np.isfinite(tally).all()):
             raise NotPlain
         breaks = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
         lines = cut(content, np.append(breaks, len(content)))
         text = bytes_of(joined([lines, printed_floats(values)], ","))
-        return text, tally, numbers[:_LEAD_COLUMNS]
+        return text, tally, numbers[:_LEAD_COLUMNS], is_gap
 
 
 def _block_ends(file: BinaryIO, first: int) -> list[int]:
@@ -164,11 +196,13 @@ def _read(column: Any, levels: Sequence[str] | None) -> Any:
             raise NotPlain
         return None
     if not levels:
-        return numbers_in(column, np.float64)
-    places = {level: k for k, level in enumerate(levels)}
-    codes = np.array([places.get(cell, -1) for cell in column.dictionary.to_pylist()])
-    if codes.min() < 0:
+        return floats_in(column)
+    cells = column.dictionary.to_pylist()
+    gaps = ["", *missing_words({*levels, *cells} - {""}, False)]
+    places = dict.fromkeys(gaps, -1) | {level: k for k, level in enumerate(levels)}
+    if not places.keys() >= set(cells):
         raise NotPlain
+    codes = np.array([places[cell] for cell in cells])
     return codes.take(numbers_in(column.indices, np.int32))
 
 
@@ -178,7 +212,7 @@ def _may_hold_summary(tallies: Floats) -> bool:
         return False
     counts, sums, least, most, firsts, lasts = tallies.transpose(2, 0, 1)
     total = sums.sum(axis=0)
-    mean, ends = total / counts.sum(axis=0), np.array([firsts[0], lasts[-1]])
+    mean, ends = total / np.maximum(counts.sum(axis=0), 1), np.array([firsts[0], lasts[-1]])
     largest = np.array([least.min(axis=0), most.max(axis=0)])
     is_total = (abs(2 * largest - total) < 0.1 * abs(largest)).any()
     return bool(is_total or (abs(ends - mean) < 0.01 * abs(mean)).all(axis=1).any())
