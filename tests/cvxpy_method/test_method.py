@@ -345,7 +345,7 @@ floor = cp.Parameter(value=1.0)
         (-cp.sum(cp.entr(x[:3])) + cp.sum_squares(x), [], "all the variables"),
         (cp.sum(wide), [cp.norm(wide[1:] - 1) <= wide[0] / 99], "quicker on a general cone"),
         (cp.sum(wide), [wide >= 0, *(wide[k] >= 1 for k in range(101))], "separate constraints"),
-        (cp.sum(x), [cp.norm(x - k / 99) <= 5 for k in range(21)], "so many cones"),
+        (cp.sum(x), [cp.norm1(x - k / 99) <= 5 for k in range(21)], "so many cones"),
         (cp.sum(x), [x[k % P] >= floor for k in range(13)], "parameters among"),
         (cp.sum(x) + 9 * x[0], [cp.SOC(x[0], x[1:])], "tip of a cone"),
         (cp.sum_squares(x), [x >= 1, x <= 0], "No point meets"),
@@ -371,8 +371,8 @@ def test_a_misreading_cannot_pass(monkeypatch):
     expected, parts_of, read = problem.solve(), translation.parts_of, translation.read
     for name, wrong in [
         ("parts_of", lambda expression, weights: parts_of(expression, 2 * weights)),
-        ("read", lambda _: read(x >= -1)),
-        ("read", lambda source: fitproof.cvxpy.constraints.Reading(source, read(x >= 0.1).rows)),
+        ("read", lambda _, joins: read(x >= -1, joins)),
+        ("read", lambda c, joins: fitproof.cvxpy.constraints.Reading(c, read(x >= 0.1, True).rows)),
     ]:
         problem = cp.Problem(problem.objective, problem.constraints)
         with monkeypatch.context() as patch:

@@ -125,6 +125,8 @@ def test_a_misreading_gives_no_verdict(monkeypatch, wrong):
     problem = cp.Problem(cp.Maximize(cp.sum(x)), [cp.sum(x) <= 1, x >= 0])
     read, first = translation.read, problem.constraints[0]
     monkeypatch.setattr(
-        translation, "read", lambda c: Reading(c, read(wrong).rows) if c is first else read(c)
+        translation,
+        "read",
+        lambda c, joins: Reading(c, read(wrong, joins).rows) if c is first else read(c, joins),
     )
     assert problem.solve(method="fitproof") == pytest.approx(1)

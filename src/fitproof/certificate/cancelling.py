@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from fitproof.arrays import EPS, Floats, Mask, norm
 
@@ -38,6 +39,9 @@ class Sums:
             M = M / np.abs(M).max(axis=1, keepdims=True)
             sizes = np.abs(M).max(axis=0)
             M, v = M[:, sizes > 0] / sizes[sizes > 0], (v * sizes)[sizes > 0]
+        if _is_plainly_independent(M):
+            self._rank = len(M)
+            return
         values = np.linalg.svd(M, compute_uv=False)
         self._rank = int((values > _ROUNDED * norm(M.ravel())).sum())
         if (least := values[self._rank - 1]) < _THIN * values[0]:
@@ -50,6 +54,13 @@ class Sums:
     def are_exact(self) -> bool:
         """Whether rows that depend on each other to rounding do so as written too."""
         return self._rank == len(self._rows) or _exact_rank(self._rows) <= self._rank
+
+
+def _is_plainly_independent(M: Floats) -> bool:
+    """By a factor that takes a tenth as long as the singular values."""
+    gram = M @ M.T if len(M) <= M.shape[1] else np.zeros((1, 1))
+    gram.flat[:: len(gram) + 1] -= _THIN**2 * gram.trace()
+    return not lapack.dpotrf(gram, overwrite_a=True)[1]
 
 
 def _exact_rank(M: Floats) -> int:

@@ -132,7 +132,7 @@ def _takes_part(piece: Piece, dual: Dual) -> bool:
     if piece.limit is not None:
         parts = piece.function.parts if isinstance(piece, Budget) else ()
         return dual.multiplier > 0 and all(part.design.matrix.is_explicit for part in parts)
-    return dual.u is not None and getattr(piece.function, "is_flat", True)
+    return dual.u is not None and bool(dual.u.any()) and getattr(piece.function, "is_flat", True)
 
 
 def _is_known(piece: Piece) -> bool:

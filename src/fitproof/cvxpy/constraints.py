@@ -17,10 +17,11 @@ from fitproof.cvxpy.affine import (
     stacked,
     value_of,
 )
+from fitproof.cvxpy.cones import AllCones, Cones
 from fitproof.cvxpy.merging import merged
 from fitproof.cvxpy.pace import MOST_CONES
 from fitproof.cvxpy.parts import Part, parts_of
-from fitproof.cvxpy.terms import term_of
+from fitproof.cvxpy.terms import is_tall, term_of
 from fitproof.cvxpy.unknowns import Unknowns
 from fitproof.terms.constraints import AtMost, Box, Equal
 from fitproof.terms.discrete import Binary, Integer
@@ -46,6 +47,8 @@ class Reading:
     ----------
     to_dual
         From the multipliers of the rows, or of the sums, to the constraint's dual.
+    cones
+        Or else second-order cones, which join all the others.
     """
 
     source: Any
@@ -53,9 +56,23 @@ class Reading:
     is_equality: bool = False
     sums: Sequence[list[Part]] = ()
     to_dual: Callable[[Any], Any] = np.asarray
+    cones: Cones | None = None
+
+    @property
+    def held(self) -> list[Affine]:
+        """What it holds to a side or a cone, the last of them with a row for each multiplier."""
+        rows = [] if self.rows is None else [self.rows]
+        return rows if self.cones is None else [self.cones.body, self.cones.heads]
 
 
-def read(constraint: Any) -> Reading:
+def curved_entries(constraint: Any) -> int:
+    if "SOC" in kinds(constraint):
+        return int(constraint.args[0].size)
+    return 0 if all(each.is_affine() for each in constraint.args) else int(constraint.size)
+
+
+def read(constraint: Any, joins: bool) -> Reading:
+    """It `joins` cones, unless a lone one may have a specialist."""
     names = kinds(constraint)
     if is_equality(constraint):
         return _equality(constraint)
@@ -63,6 +80,8 @@ def read(constraint: Any) -> Reading:
         raise Unrecognised(
             f"a constraint of the kind {type(constraint).__name__} is not one of fitproof's"
         )
+    if joins and (cones := Cones.written(constraint)):
+        return Reading(constraint, cones=cones)
     expression = excess_of(constraint)
     if expression.is_affine():
         return Reading(constraint, affine_of(expression))
@@ -84,7 +103,13 @@ def read(constraint: Any) -> Reading:
         rows = _both_sides(part.z, rest.scaled(1 / weight).rows([0] * len(part.z.constant)))
         return Reading(constraint, rows, to_dual=lambda found: found.sum() / weight)
     limit = -float(rest.constant[0])
-    if part.kind == "norms" and len(part.weights) == 1 and limit > 0 and not rest.blocks:
+    if part.kind != "norms" or len(part.weights) > 1:
+        return Reading(constraint, sums=[parts])
+    if joins and not is_tall(part.z):
+        return Reading(
+            constraint, cones=Cones(part.z, part.extra, rest.scaled(-1 / weight), weight)
+        )
+    if limit > 0 and not rest.blocks:
         square = Part("square", part.z, np.full(len(part.extra), weight**2))  # Which is smooth.
         side = Part("linear", rest, np.array([limit]))
         return Reading(constraint, sums=[[square, side]], to_dual=lambda found: 2 * limit * found)
@@ -122,12 +147,19 @@ def _cones(constraint: Any, expression: Any) -> Reading:
     return Reading(constraint, sums=[merged(parts_of(expression, unit)) for unit in units])
 
 
-def cone_dual(constraint: Any, multipliers: Floats) -> Floats:
-    """An SOC's dual as CVXPY lays it out: each cone's multiplier, and then its vector."""
+def cone_vectors(constraint: Any) -> Floats:
+    """An SOC's vectors at the variables' values, one a row."""
     X = constraint.args[1].value
-    vectors = np.atleast_2d(X.T if np.ndim(X) == 2 and constraint.axis == 0 else X)
+    return np.atleast_2d(X.T if np.ndim(X) == 2 and constraint.axis == 0 else X)
+
+
+def cone_dual(constraint: Any, multipliers: Floats, reach: float) -> Floats:
+    """An SOC's dual as CVXPY lays it out: each cone's multiplier, and then its vector.
+
+    `reach` is the size of the variables.
+    """
+    vectors = cone_vectors(constraint)
     lengths, sizes = np.linalg.norm(vectors, axis=1), np.ravel(multipliers)
-    reach = max(np.abs(each.value).max() for each in constraint.variables())
     if ((sizes > 0) & (lengths <= _TIP * reach)).any():
         raise Unrecognised("the answer is at the tip of a cone, whose dual it does not show")
     directions = vectors / np.where(lengths > 0, lengths, 1)[:, None]
@@ -166,6 +198,8 @@ class Constraints:
             rows = stacked([each.rows for each in group if each.rows is not None])
             kind = Equal if reading.is_equality else AtMost
             return [kind(self.unknowns.matrix(rows), -rows.constant)]
+        if reading.cones:
+            return [AllCones([each.cones for each in group if each.cones], self.unknowns)]
         terms = ([term_of(part, self.unknowns) for part in parts] for parts in reading.sums)
         return [sum((term + more for term, more in each), Objective(())) <= 0 for each in terms]
 
@@ -188,8 +222,10 @@ class Constraints:
         for group in self._groups:
             each_one = [np.ravel(next(general)) for _ in range(len(group[0].sums) or 1)]
             whole, start = np.concatenate(each_one), 0
+            if group[0].cones:
+                whole = next(c for c in self.general if isinstance(c, AllCones)).multipliers(whole)
             for each in group:
-                count = len(each.sums if each.rows is None else each.rows.constant)
+                count = len(each.sums) or len(each.held[-1].constant)
                 shares[each], start = whole[start : start + count], start + count
         left = (
             np.array(multipliers[-1]).ravel()
@@ -214,10 +250,11 @@ class Constraints:
 def _grouped(readings: list[Reading]) -> list[list[Reading]]:
     """Those that make one of the engine's constraints between them."""
     linear = [each for each in readings if each.rows is not None]
+    cones = [each for each in readings if each.cones]
     if len(linear) <= _FEW_LINEAR:
-        return [[each] for each in readings]
+        return [[each] for each in readings if not each.cones] + [cones] * bool(cones)
     joined = ([each for each in linear if each.is_equality == kind] for kind in (True, False))
-    return [*filter(None, joined), *([each] for each in readings if each.rows is None)]
+    return [*filter(None, (*joined, cones)), *([each] for each in readings if each.sums)]
 
 
 def _declared_bounds(unknowns: Unknowns) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, norm
 from fitproof.cvxpy.affine import Unrecognised, kinds
-from fitproof.cvxpy.constraints import cone_dual, excess_of, is_equality
+from fitproof.cvxpy.constraints import cone_dual, cone_vectors, excess_of, is_equality
 from fitproof.cvxpy.translation import Translation
 from fitproof.errors import FitproofError, InfeasibleError
 from fitproof.solve.multipliers import farkas_multipliers
@@ -43,7 +43,7 @@ def fill(source: Any, found: Translation, solution: Solution) -> None:
         if flaw := _flaw(source, value, duals, size):
             raise Unrecognised(f"{flaw} did not confirm fitproof's answer")
         for cone in (c for c in source.constraints if has_duals and "SOC" in kinds(c)):
-            duals[cone.id] = cone_dual(cone, duals[cone.id])
+            duals[cone.id] = cone_dual(cone, duals[cone.id], np.abs(solution.x).max())
     source.unpack(
         CvxpySolution(cp.OPTIMAL if is_optimal else cp.USER_LIMIT, value, values, duals, {})
     )
@@ -103,7 +103,7 @@ def _flaw(source: Any, value: float, duals: dict[int, Any], size: float) -> str:
     if not (miss <= _AGREEMENT * size or miss <= _ROUNDING * _cancelled(source.objective.expr)):
         return "the objective as written"
     for place, constraint in enumerate(source.constraints):
-        excess, largest = _evaluated(excess_of(constraint))
+        excess, largest = _excess(constraint)
         reach, dual = _AGREEMENT * largest, np.abs(duals.get(constraint.id, 0.0))
         broken = np.abs(excess) if is_equality(constraint) else excess
         if broken.max() > reach:  # A sum that is held at zero shows nothing of its terms' size.
@@ -112,6 +112,16 @@ def _flaw(source: Any, value: float, duals: dict[int, Any], size: float) -> str:
         if not (broken.max() <= reach and idle <= 1e3 * _AGREEMENT * size):
             return f"constraint {place} as written"
     return ""
+
+
+def _excess(constraint: Any) -> tuple[Floats, float]:
+    if "SOC" not in kinds(constraint):
+        return _evaluated(excess_of(constraint))
+    lengths, (heads, size) = (
+        np.linalg.norm(cone_vectors(constraint), axis=1),
+        _evaluated(constraint.args[0]),
+    )
+    return lengths - heads.ravel(), max(size, lengths.max())
 
 
 def _evaluated(expression: Any) -> tuple[Floats, float]:

@@ -10,13 +10,15 @@ import numpy as np
 from cvxpy.problems.problem import SolverStats
 
 from fitproof.cvxpy.affine import Unrecognised
+from fitproof.cvxpy.cones import AllCones
 from fitproof.cvxpy.filling import fill, fill_verdict
-from fitproof.cvxpy.pace import has_curved_integers
+from fitproof.cvxpy.pace import MOST_CONES, has_curved_integers
 from fitproof.cvxpy.translation import Translation
 from fitproof.display.text import Text
 from fitproof.errors import FitproofError, InfeasibleError, StoppedWarning, UnboundedError
 from fitproof.solve.problem import Problem
 from fitproof.solve.settings import Settings
+from fitproof.terms.term import Constraint
 from fitproof.threads import silenced
 
 _OTHER_KINDS = ("gp", "qcp", "nlp", "requires_grad")
@@ -36,13 +38,20 @@ class _Ending(NamedTuple):
             if self.may_have_cause:
                 is_maximum = self.found.sign < 0
                 objective = -given.objective if is_maximum else given.objective
-                terms = objective, given.constraints, given.intercept
+                held = [each for whole in given.constraints for each in _apart(whole)]
+                terms = objective, held, given.intercept
                 named = Problem(*terms, shape=given.form.shape, names=names, maximize=is_maximum)
                 with silenced(StoppedWarning):
                     named.solve(**self.options, progress=False)
         except FitproofError as refusal:
             return f"fitproof found no answer: {refusal}".removesuffix(".")
         return self.otherwise
+
+
+def _apart(constraint: Constraint) -> list[Constraint]:
+    if isinstance(constraint, AllCones) and constraint.function.count <= MOST_CONES:
+        return constraint.apart()
+    return [constraint]
 
 
 def solve(

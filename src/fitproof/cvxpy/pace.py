@@ -19,7 +19,7 @@ from fitproof.solve.dispatch import candidates
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solvers.programs.solvers import BarrierOnGram
 
-# Each constraint takes us as long to read as CVXPY, and each cone a millisecond more to prove.
+# Each constraint takes us as long to read as CVXPY, and each sum, or cone apart, 1 ms more.
 MOST_CONSTRAINTS, MOST_CONES = 100, 20
 # Clarabel's answer is polished and proved by dense factors, which on more columns outlast it.
 _FEW_COLUMNS = 500

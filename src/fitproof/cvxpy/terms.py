@@ -97,7 +97,11 @@ def _norms(part: Part, unknowns: Unknowns) -> Objective:
     if not part.weights.all():
         kept = np.flatnonzero(part.weights[groups])
         z, groups = z.rows(kept), np.unique(groups[kept], return_inverse=True)[1]
-    if len(part.weights) == 1 and _is_tall(z, unknowns):
+    if (
+        len(part.weights) == 1
+        and is_tall(z, unknowns.size)
+        and isinstance(unknowns.block(z), np.ndarray)
+    ):
         # One norm of many rows is that of their triangular factor, which a cone program takes.
         with own_threads():  # On a busy machine, BLAS's own take thirty times as long over a QR.
             R: Any = np.linalg.qr(np.column_stack([unknowns.block(z), z.constant]), mode="r")
@@ -109,9 +113,10 @@ def _norms(part: Part, unknowns: Unknowns) -> Objective:
     return Norms(unknowns.matrix(z), z.constant, GroupNorm(groups, part.weights[part.weights > 0]))
 
 
-def _is_tall(z: Affine, unknowns: Unknowns) -> bool:
-    is_tall = len(z.constant) > 2 * (unknowns.size + 1) + _FEW_ROWS
-    return is_tall and isinstance(unknowns.block(z), np.ndarray)
+def is_tall(z: Affine, columns: int | None = None) -> bool:
+    """By default, beside the columns of its own variables."""
+    columns = columns or sum(each.shape[1] for each in z.blocks.values())
+    return len(z.constant) > 2 * (columns + 1) + _FEW_ROWS
 
 
 def _penalty(part: Part, unknowns: Unknowns) -> Objective:

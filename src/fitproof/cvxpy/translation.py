@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import cvxpy as cp
 
 from fitproof.cvxpy.affine import Unrecognised, kinds
-from fitproof.cvxpy.constraints import Constraints, read
+from fitproof.cvxpy.constraints import Constraints, curved_entries, read
 from fitproof.cvxpy.merging import merged
 from fitproof.cvxpy.pace import MOST_CONES, MOST_CONSTRAINTS, chosen_solvers, is_tiny_loop
 from fitproof.cvxpy.parts import parts_of
@@ -56,17 +56,15 @@ class Translation:
         summands = whole.args if "AddExpression" in kinds(whole) else [whole]
         read_part = partial(parts_of, weights=float(sign))
         parts = merged([part for each in _read_once(kept, summands, read_part) for part in each])
-        readings, cones = [], 0
-        for reading in _read_once(kept, source.constraints, read):
-            readings.append(reading)
-            cones += len(readings[-1].sums)
-            if cones > MOST_CONES and not source.is_mixed_integer():
-                raise Unrecognised("it is quicker on so many cones")
+        joins = not source.is_mixed_integer() and sum(map(curved_entries, source.constraints)) > 1
+        readings = list(_read_once(kept, source.constraints, partial(read, joins=joins)))
+        if sum(len(each.sums) for each in readings) > MOST_CONES and not source.is_mixed_integer():
+            raise Unrecognised("it is quicker on so many cones")
         limited = [part for each in readings for parts in each.sums for part in parts]
         unknowns = Unknowns.of(
             source.variables(),
             parts + limited,
-            [each.rows for each in readings if each.rows is not None],
+            [z for each in readings for z in each.held],
         )
         terms = [term_of(part, unknowns) for part in parts]
         objective = Objective(tuple(each for term, _ in terms for each in term.parts))

@@ -10,6 +10,7 @@ from scipy import sparse
 from fitproof.arrays import EPS, Floats, Mask, norm
 from fitproof.functions.kinked import Kinked, Piecewise
 from fitproof.functions.nonconvex import Whole
+from fitproof.functions.norm_cones import NormCones
 from fitproof.functions.smooth import SmoothFunction
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone, symmetric
 from fitproof.lazy import lazy
@@ -189,7 +190,8 @@ class Piece:
         first = int(self.design.intercept)
         terms = self.design.matrix.absolute_apply(self._with_others(np.abs(theta))[first:])
         terms += np.abs(theta[:first]).sum()
-        return terms if self.offset is None else terms + np.abs(self.offset)
+        terms = terms if self.offset is None else terms + np.abs(self.offset)
+        return self.function.evened(terms) if isinstance(self.function, NormCones) else terms
 
     def _with_others(self, sizes: Floats) -> Floats:
         """A row whose own terms all vanish can be wrong only by the rounding of the others."""

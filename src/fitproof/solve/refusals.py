@@ -16,6 +16,7 @@ from fitproof.display.phrases import few, spaced
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
 from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import Piecewise
+from fitproof.functions.norm_cones import NormCones
 from fitproof.functions.spectral import SemidefiniteCone
 from fitproof.program.budget import Budget, budgets, priced
 from fitproof.program.dust import DUST, LARGEST_SIZE, bounded_sizes
@@ -176,7 +177,11 @@ def _refuse_if_infeasible(
     labels = _simple_labels(form)
     constraints = [piece for piece in program.pieces if piece.is_constraint]
     constraints.sort(
-        key=lambda p: (not isinstance(p.function, SemidefiniteCone), p.limit is not None)
+        key=lambda p: (
+            isinstance(p.function, NormCones),
+            not isinstance(p.function, SemidefiniteCone),
+            p.limit is not None,
+        )
     )
     # Rows in very different units add up to a miss that is hard to bound. A conflict needs no sum.
     whole = replace(base, pieces=tuple(constraints))
@@ -185,6 +190,8 @@ def _refuse_if_infeasible(
         return True
     is_sure = found is not None and found.is_proved
     for piece in constraints:
+        if isinstance(piece.function, NormCones):  # No one piece measures their misses.
+            break
         measure = replace(piece, limit=None, weight=1.0)
         if isinstance(piece.function, SemidefiniteCone):  # It always has a point of its own.
             base, labels = replace(base, pieces=(*base.pieces, piece)), [*labels, piece.label]

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices
 from fitproof.functions.kinked import GroupNorm, Kinked, MaxAbs, Piecewise
+from fitproof.functions.norm_cones import NormCones
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone
 from fitproof.operators.lean import Lean, above, along_diagonal, beside
 from fitproof.solvers.steps.cone_program import Cone
@@ -65,6 +66,8 @@ def of_kinked(function: Kinked, unit: Floats) -> ConeModel:
         return _piecewise(function, unit)
     if isinstance(function, GroupNorm):
         return _groups(function, unit)
+    if isinstance(function, NormCones):
+        return _norm_cones(function, unit)
     if isinstance(function, NuclearNorm):
         return _nuclear(function, unit)
     if isinstance(function, SemidefiniteCone):
@@ -124,6 +127,15 @@ def _groups(function: GroupNorm, unit: Floats) -> ConeModel:
     return ConeModel(
         on_z, on_own, np.zeros(height), cones, 0 * unit, function.factors * scale, np.zeros(count)
     )
+
+
+def _norm_cones(function: NormCones, unit: Floats) -> ConeModel:
+    owners, none = function.owners, np.zeros(0)
+    order = np.lexsort((np.arange(len(unit)) < len(function.groups), owners))  # Heads first.
+    scale = np.sqrt(np.bincount(owners, unit**2))
+    on_z = Lean.picking(order, len(unit), 1 / scale[owners[order]])
+    cones = [("norm", size) for size in np.bincount(owners).tolist()]
+    return ConeModel(on_z, Lean.zeros(len(unit), 0), 0 * unit, cones, 0 * unit, none, none)
 
 
 def _triangle(side: int) -> tuple[Indices, Indices, Floats]:

@@ -4,93 +4,63 @@ An interior point gains its last digits slowly, and on a cone's curved side gets
 The duals that come out of this need no repair.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from fitproof.arrays import EPS, Floats, Mask
+from fitproof.arrays import EPS, Floats, Indices
 from fitproof.functions.kinked import GroupNorm, Piecewise
+from fitproof.functions.norm_cones import NormCones
+from fitproof.operators.lean import Lean, above
 from fitproof.program.budget import Budget
 from fitproof.program.point import Dual, Point
-from fitproof.program.program import Piece, Program
-from fitproof.program.smooth_part import is_linear, with_parts
+from fitproof.program.program import Program
+from fitproof.program.smooth_part import with_parts
+from fitproof.solvers.interior.conic.binding import ConesTerm, Term
 from fitproof.solvers.interior.conic.polish import at_kinks, hold_single_rows
 from fitproof.solvers.interior.conic.step import ConeStep, all_pieces, is_exact
-from fitproof.solvers.steps.dense_solve import dense_solve
+from fitproof.solvers.steps.dense_solve import Solve, dense_solve
 
 # All is written out, and factored once.
 _MOST_COLUMNS, _MOST_ENTRIES, _MOST_HELD = 600, 1_000_000, 1000
-# With so few entries to a row, Clarabel gains its last digits sooner than that.
-_SPARSE, _MOST_SPARSE_COLUMNS = 5, 300
+# With so few entries to a row, and rows to a norm, more columns take a sparse factor.
+_SPARSE, _SMALL_NORM = 5, 20
+_FEW_COLUMNS, _MOST_WRITTEN_COLUMNS, _MOST_SPARSE_COLUMNS = 150, 300, 3000
 # It lets redundant rows be factored, and keeps their duals near the interior point's.
 _SHIFT = 1e-11
 _STEPS, _GUESSES = 10, 3
+# A step that gains less than this factor, and leaves more than rounding, needs a new factor.
+_SLOW, _NEARLY_EXACT = 10, 1e-12
 
 
 def can_finish(program: Program) -> bool:
     pieces, size = with_parts(program), program.loss.size
-    rows = sum(piece.design.shape[0] for piece in pieces) + program.loss.design.shape[0]
-    stored = sum(piece.design.matrix.stored for piece in pieces) + program.loss.design.matrix.stored
-    is_sparse = stored < _SPARSE * rows
+    rows, stored = _extent(program)
+    # Clarabel gains a sparse program's last digits sooner than it could be written out.
+    widest = _MOST_WRITTEN_COLUMNS if stored < _SPARSE * rows else _MOST_COLUMNS
     return (
-        size <= (_MOST_SPARSE_COLUMNS if is_sparse else _MOST_COLUMNS)
-        and rows * size <= _MOST_ENTRIES
-        and all(p.is_smooth or isinstance(p.function, Piecewise | GroupNorm) for p in pieces)
+        ((size <= widest and rows * size <= _MOST_ENTRIES) or _is_sparse(program))
+        and all(
+            p.is_smooth or isinstance(p.function, Piecewise | GroupNorm | NormCones) for p in pieces
+        )
         and all(map(is_exact, all_pieces(program)))
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Term:
-    """A piece, or a part of a limit, with the rows that stay `at` its kinks.
+def _extent(program: Program) -> tuple[int, int]:
+    matrices = [program.loss.design.matrix, *(p.design.matrix for p in with_parts(program))]
+    return sum(each.shape[0] for each in matrices), sum(each.stored for each in matrices)
 
-    Attributes
-    ----------
-    place
-        That of its piece among the step's.
-    owner
-        Zero in the objective, and otherwise the number of its limit among those that bind.
-    """
 
-    piece: Piece
-    place: int
-    owner: int
-    at: Mask
-
-    def level_and_slope(self, z: Floats) -> tuple[float, Floats]:
-        """Of the rows that are off their kinks."""
-        function, weight = self.piece.function, self.piece.weight
-        if self.piece.is_smooth:
-            level, slope = function.evaluate(z)
-            return weight * level, weight * slope
-        slope = self._bends(z) * z if isinstance(function, GroupNorm) else function.slopes(z)
-        slope = weight * slope * ~self.at
-        return float(slope @ z), slope
-
-    def crossed(self, before: Floats, after: Floats) -> Mask:
-        """The rows that were taken to be off their kinks, and have gone through them."""
-        piece = self.piece
-        if self.at.all() or is_linear(piece) or not isinstance(piece.function, Piecewise):
-            return np.zeros(len(self.at), bool)
-        return np.asarray(~self.at & (piece.argument(before) * piece.argument(after) < 0))
-
-    def _bends(self, z: Floats) -> Floats:
-        function = self.piece.function
-        lengths = np.where(self.at, np.inf, function.magnitudes(z))
-        return np.asarray(function.steepness(len(z)) / lengths)
-
-    def hessian(self, z: Floats) -> Floats | float:
-        function, design, weight = self.piece.function, self.piece.design, self.piece.weight
-        if self.piece.is_smooth:
-            return weight * design.gram(function.curvature(z).diagonal(len(z)))
-        if not isinstance(function, GroupNorm):
-            return 0.0
-        # A norm curves only across its argument.
-        A, way = design.dense(), z / np.where(self.at, np.inf, function.magnitudes(z))
-        along = np.zeros((len(function.factors), A.shape[1]))
-        np.add.at(along, function.groups, way[:, None] * A)
-        across = (A - way[:, None] * along[function.groups]) * np.sqrt(self._bends(z))[:, None]
-        return np.asarray(weight * (across.T @ across))
+def _is_sparse(program: Program) -> bool:
+    if not _FEW_COLUMNS < program.loss.size <= _MOST_SPARSE_COLUMNS:
+        return False
+    (rows, stored), functions = _extent(program), (p.function for p in with_parts(program))
+    norms = (each.groups for each in functions if isinstance(each, GroupNorm | NormCones))
+    return stored < _SPARSE * rows and all(np.bincount(g).max() <= _SMALL_NORM for g in norms)
 
 
 def finished(program: Program, step: ConeStep) -> Point | None:
@@ -99,86 +69,129 @@ def finished(program: Program, step: ConeStep) -> Point | None:
     for _ in range(_GUESSES):
         if (found := _stationary(program, step, terms, limits, prices, pulls)) is None:
             return None
-        point, theta = found
-        crossed = [term.crossed(step.theta, theta) for term in terms]
-        if not any(each.any() for each in crossed):
+        point, theta, duals = found
+        guess = [term.revised(step.theta, theta, u) for term, u in zip(terms, duals, strict=True)]
+        if guess == terms:
             break
-        terms = [replace(t, at=t.at | more) for t, more in zip(terms, crossed, strict=True)]
+        terms = guess
     return point
 
 
 def _stationary(
     program: Program,
     step: ConeStep,
-    terms: list[_Term],
+    terms: list[Term],
     limits: Floats,
     prices: Floats,
     pulls: list[Floats],
-) -> tuple[Point, Floats] | None:
-    """The point for one guess of what binds, and its θ before that is put within the bounds."""
-    theta, h = step.theta.copy(), program.penalty
-    is_held = h.lower == h.upper
-    for term in terms:
-        if term.at.any():
-            hold_single_rows(term.piece, term.at, theta, is_held)
+) -> tuple[Point, Floats, list[Floats]] | None:
+    """The point for one guess of what binds, its θ before the bounds, and each term's dual."""
+    theta, h, is_sparse = step.theta.copy(), program.penalty, _is_sparse(program)
+    is_held, is_free = h.lower == h.upper, h.lower < h.upper
+    for term in (t for t in terms if t.at.any()):
+        hold_single_rows(term.piece, term.at, theta, is_held)
+        # The penalty's kinks need no duals, so their coefficients drop out.
+        if term.place >= len(program.pieces):
+            is_free[term.piece.design.lean()[term.at].columns] = False
     exact = np.where(is_held, theta, np.nan)
-    # The penalty's kinks need no duals, so their coefficients drop out.
-    kinked = [k for k, t in enumerate(terms) if t.place < len(program.pieces) and t.at.any()]
-    rows = [terms[k].piece.design.dense()[terms[k].at] for k in kinked]
-    C = np.concatenate([np.zeros((0, len(theta))), *rows])
-    is_free = h.lower < h.upper
-    for term in (t for t in terms if t.place >= len(program.pieces) and t.at.any()):
-        is_free[term.piece.design.lean()[term.at].columns] = False
+    kinked = [k for k, t in enumerate(terms) if t.place < len(program.pieces) and t.holds]
+    starts = [terms[k].multipliers(pulls[k]) for k in kinked]
+    y, ends = np.concatenate([prices, *starts]), accumulate(map(len, starts), initial=len(prices))
+    spans = {k: slice(*span) for k, span in zip(kinked, pairwise(ends), strict=True)}
     free, scale = np.flatnonzero(is_free), step.scale[is_free]
-    if not len(free) or len(C) > _MOST_HELD:
+    if not len(free) or (len(y) - len(prices) > _MOST_HELD and not is_sparse):
         return None
-    y = np.concatenate([prices, *(pulls[k][terms[k].at] for k in kinked)])
     solve, least, best = None, np.inf, None
     for _ in range(_STEPS):
         zs = [term.piece.argument(theta) for term in terms]
-        levels, normals, slopes = -limits, np.zeros((len(limits), len(theta))), []
-        for term, z in zip(terms, zs, strict=True):
+        levels, normals, duals = -limits, np.zeros((len(limits), len(theta))), []
+        for k, (term, z) in enumerate(zip(terms, zs, strict=True)):
             level, slope = term.level_and_slope(z)
             levels[term.owner] += level
-            normals[term.owner] += term.piece.design.adjoint(slope)
-            slopes.append(y[term.owner] * slope)
-        J = np.concatenate([normals, C])[:, free] * scale
+            u = y[term.owner] * slope
+            duals.append(term.dual(z, u, y[spans[k]]) if k in spans else u)
+            if solve is None and term.owner:
+                normals[term.owner] += term.piece.design.adjoint(slope)
+        if is_fresh := solve is None:
+            own = (y[spans.get(k, slice(0))] for k in range(len(terms)))
+            each = zip(terms, zs, own, strict=True)
+            roots = [
+                t.root(z, y[t.owner] / step.size, m / step.size, is_sparse) for t, z, m in each
+            ]
+            rows = [normals[1:], *(terms[k].normals(zs[k], is_sparse) for k in kinked)]
+            factor = _sparse_factor if is_sparse else _dense_factor
+            solve, lengths = factor([B for B in roots if B is not None], rows, free, scale)
         if solve is None:
-            lengths = np.linalg.norm(J[1:], axis=1)
-            lengths[lengths == 0] = 1
-            bends = (y[t.owner] * t.hessian(z) for t, z in zip(terms, zs, strict=True))
-            H = sum(bends, np.zeros((len(theta),) * 2))[free][:, free] * np.outer(scale, scale)
-            K = np.diag(np.repeat([_SHIFT, -_SHIFT], [len(free), len(lengths)]))
-            K[: len(free), : len(free)] += H / step.size
-            K[len(free) :, : len(free)] = J[1:] / lengths[:, None]
-            K[: len(free), len(free) :] = K[len(free) :, : len(free)].T
-            if not np.isfinite(K).all() or (solve := dense_solve(K)) is None:
-                return None
-        misses = np.concatenate([levels[1:], *(zs[k][terms[k].at] for k in kinked)])
-        side = np.append(y @ J / step.size, misses / lengths)
-        if not (miss := np.abs(side).max()) < least / 2:
             break
-        least, best = miss, (theta.copy(), y.copy(), slopes)
-        if miss <= EPS:
+        pull = sum(t.piece.design.adjoint(u) for t, u in zip(terms, duals, strict=True) if u.any())
+        misses = np.concatenate([levels[1:], *(terms[k].misses(zs[k]) for k in kinked)])
+        side = np.append((pull + 0 * theta)[free] * scale / step.size, misses / lengths)
+        miss, before = np.abs(side).max(), least
+        if miss < least:
+            least, best = miss, (theta.copy(), y.copy(), duals)
+        if miss <= EPS or not miss < before * (1 + is_fresh) / 2:
             break
         move = solve(side)
         theta[free] -= scale * move[: len(free)]
         y[1:] -= step.size * move[len(free) :] / lengths
+        if miss > max(before / _SLOW, _NEARLY_EXACT) and not is_fresh:
+            solve = None
     if best is None:
         return None
-    theta, y, slopes = best
-    held = np.split(y[len(limits) :], np.cumsum([len(each) for each in rows], dtype=int))
-    for k, u in zip(kinked, held, strict=False):
-        slopes[k][terms[k].at] = u
+    theta, y, duals = best
     point = program.loss.at(h.project(np.where(is_held, exact, theta)))
-    point.duals = _duals(program, terms, slopes, y)
-    return point, theta
+    point.duals = _duals(program, terms, duals, y)
+    return point, theta, duals
 
 
-def _binding(step: ConeStep) -> tuple[list[_Term], Floats, Floats, list[Floats]]:
+def _dense_factor(
+    roots: list[Floats], rows: list[Floats], free: Indices, scale: Floats
+) -> tuple[Solve | None, Floats]:
+    """Of [[Σ BᵀB, Jᵀ], [J, 0]] on the free columns; and the lengths that J's rows had."""
+    J, count = np.concatenate(rows)[:, free] * scale, len(free)
+    lengths = np.linalg.norm(J, axis=1)
+    lengths[lengths == 0] = 1
+    K = np.diag(np.repeat([_SHIFT, -_SHIFT], [count, len(lengths)]))
+    for B in (each[:, free] * scale for each in roots):
+        K[:count, :count] += B.T @ B
+    K[count:, :count] = J / lengths[:, None]
+    K[:count, count:] = K[count:, :count].T
+    return dense_solve(K) if np.isfinite(K).all() else None, lengths
+
+
+def _sparse_factor(
+    roots: list[Lean], rows: list[Any], free: Indices, scale: Floats
+) -> tuple[Solve | None, Floats]:
+    from scipy.sparse.linalg import splu
+
+    width, count = rows[0].shape[1], len(free)
+    columns = Lean.listed(scale, free, np.arange(count), (width, count))
+    J, B = (above([Lean.zeros(0, width), *map(Lean.of, each)]) @ columns for each in (rows, roots))
+    lengths = J.lengths()
+    lengths[lengths == 0] = 1
+    J, B = J.scaled(1 / lengths), B.tocsr()
+    H, shifts = Lean.of(B.T @ B), np.repeat([_SHIFT, -_SHIFT], [count, len(lengths)])
+    places = np.arange(len(shifts))
+    values = np.concatenate([H.values, J.values, J.values, shifts])
+    across = np.concatenate([H.rows, J.rows + count, J.columns, places])
+    down = np.concatenate([H.columns, J.columns, J.rows + count, places])
+    try:
+        is_finite = np.isfinite(values).all()
+        return splu(
+            sparse.csc_array((values, (across, down)))
+        ).solve if is_finite else None, lengths
+    except RuntimeError:
+        return None, lengths
+
+
+def _binding(step: ConeStep) -> tuple[list[Term], Floats, Floats, list[Floats]]:
     """The terms; each owner's limit and price, the objective's first; and each term's dual."""
-    terms, limits, prices, pulls = [], [0.0], [1.0], []
+    terms, limits, prices, pulls = list[Term](), [0.0], [1.0], []
     for place, (piece, dual) in enumerate(zip(step.pieces, step.duals, strict=True)):
+        if isinstance(piece.function, NormCones) and dual.u is not None:
+            terms.append(ConesTerm.of(piece, place, dual.u, step))
+            pulls.append(dual.u)
+            continue
         pairs, owner = [(piece, dual)], 0
         if piece.limit is not None:
             size = piece.size_at(step.theta) if isinstance(piece, Budget) else abs(piece.limit)
@@ -191,12 +204,12 @@ def _binding(step: ConeStep) -> tuple[list[_Term], Floats, Floats, list[Floats]]
             prices.append(dual.multiplier)
         for part, own in pairs:
             at = at_kinks(part, prices[owner] * part.weight, own.u, step)
-            terms.append(_Term(part, place, owner, at))
+            terms.append(Term(part, place, owner, at))
             pulls.append(np.zeros(0) if own.u is None else own.u)
     return terms, np.array(limits), np.array(prices), pulls
 
 
-def _duals(program: Program, terms: list[_Term], slopes: list[Floats], y: Floats) -> list[Dual]:
+def _duals(program: Program, terms: list[Term], slopes: list[Floats], y: Floats) -> list[Dual]:
     found = [Dual()] * len(program.pieces)
     for term, slope in zip(terms, slopes, strict=True):
         if term.place < len(found):

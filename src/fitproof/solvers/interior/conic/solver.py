@@ -10,6 +10,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import GroupNorm, MaxAbs, Piecewise
+from fitproof.functions.norm_cones import NormCones
 from fitproof.functions.spectral import NuclearNorm, SemidefiniteCone
 from fitproof.program.budget import Budget, budgets
 from fitproof.program.point import Point
@@ -35,7 +36,7 @@ _WELL_INSIDE = 1e-3
 _MOST_ENTRIES, _MOST_COLUMNS = 2_000_000, 30_000
 # A semidefinite cone costs the sixth power of its side. A nuclear norm has faster ways.
 _WIDEST_CONE = 50
-_KINKED = Piecewise | MaxAbs | GroupNorm | NuclearNorm | SemidefiniteCone
+_KINKED = Piecewise | MaxAbs | GroupNorm | NormCones | NuclearNorm | SemidefiniteCone
 
 
 class Conic(Solver):
@@ -80,7 +81,7 @@ class Conic(Solver):
                 return
             with np.errstate(all="ignore"):
                 point = finished(program, rough)
-            if point is not None and self.context.shortfall(program, point, tol) <= _WELL_INSIDE:
+            if point is not None and self._is_proved(program, point, tol):
                 yield point
                 return
             if self.context.is_late():
@@ -102,6 +103,12 @@ class Conic(Solver):
             return
         last = replace(last, theta=polish(program, replace(last, theta=theta), tol, solve))
         yield from self._refine(program, last)
+
+    def _is_proved(self, program: Program, point: Point, tol: float) -> bool:
+        """A finished point's duals mostly do as they stand."""
+        has_sums = any(isinstance(piece, Budget) for piece in program.pieces)
+        judges = [self.context.offered_shortfall] * (not has_sums) + [self.context.shortfall]
+        return any(shortfall(program, point, tol) <= _WELL_INSIDE for shortfall in judges)
 
     def _refine(self, program: Program, last: ConeStep) -> Iterator[Point]:
         """The step's answer; and beside wild terms, better ones until the others are right too."""
