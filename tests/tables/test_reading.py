@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import fitproof as fp
 from fitproof.errors import InputError
 from fitproof.tables import model_data, read_table
 
@@ -181,3 +182,18 @@ def test_polars_enum_keeps_its_order():
 def test_other_data_is_refused(data, message):
     with pytest.raises(InputError, match=message):
         read_table(data)
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize("groups", [2, 3, 20])
+def test_a_total_over_subtotals_is_refused_though_none_has_a_label(groups, is_first, tmp_path):
+    random, size = np.random.default_rng(groups), 6
+    rows = pd.DataFrame(random.uniform(10, 100, (groups * size, 3)).round(1), columns=[*"xzy"])
+    parts = [rows[start : start + size] for start in range(0, len(rows), size)]
+    body = [each for part in parts for each in (part, part.sum().round(1).to_frame().T)]
+    total = rows.sum().round(1).to_frame().T
+    table = pd.concat([total, *body] if is_first else [*body, total], ignore_index=True)
+    table.to_csv(tmp_path / "table.csv", index=False)
+    for data in (table, tmp_path / "table.csv"):
+        with pytest.raises(fp.InputError, match="holds the totals"):
+            fp.regress("y ~ x + z", data)

@@ -63,6 +63,9 @@ class _Run(NamedTuple):
         stats = np.array([run.stats for run in runs])
         return cls(np.vstack([stats[:, :3].sum(0), stats[:, 3].max(0), stats[:, 4].min(0)]))
 
+    def halved(self) -> "_Run":
+        return _Run(np.vstack([self.stats[:3] / 2, self.stats[3:]]))
+
 
 class _Suspect(NamedTuple):
     """`key` is its line, or else its position. `chance` is that of its match with a run beside."""
@@ -179,6 +182,9 @@ class Ledger:
             for k in (k for k, suspect in enumerate(self.suspects) if not suspect.label):
                 chance = min(self.suspects[k].chance, self._chance(k, found | {k}, False))
                 is_outer = k in (0, len(self.suspects) - 1)
+                if is_outer:  # Subtotals with no label count each row again.
+                    others = self._between(0, len(self.suspects), found | {k}).halved()
+                    chance = min(chance, _chance(self.suspects[k].values, others, False))
                 if chance < (LABELLED if is_outer and self._dwarfs(k) else UNLABELLED):
                     raise doubt(
                         self.suspects[k],

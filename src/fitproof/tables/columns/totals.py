@@ -27,7 +27,7 @@ from fitproof.tables.columns.ledger import (
 )
 from fitproof.tables.columns.notes import skipped
 from fitproof.tables.columns.numerals import to_number
-from fitproof.tables.columns.runs import FEWEST_PARTS, may_add_up, parts_beside
+from fitproof.tables.columns.runs import FEWEST_PARTS, MISS, may_add_up, parts_beside
 from fitproof.tables.columns.summary_labels import SURE, has_label, labels_in, word_of
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.columns.tidying import in_full, tidied
@@ -131,6 +131,7 @@ class _Look(NamedTuple):
             is_total = bool(large <= few and (is_piece or large < np.count_nonzero(sizes)))
         for x in (value, first, last):
             is_total |= x != 0 and abs(2 * x - total) <= NEAR_SUM * abs(x)
+        is_total |= value != 0 and abs(3 * value - total) <= MISS * abs(value)  # Over subtotals.
         # A piece's mean is within a few standard errors of its table's, and a mean is rounded.
         spread = math.sqrt(max(squares / n - mean * mean, 0))
         reach = spread * (min(4 / math.sqrt(n), 0.2) if is_piece else 0.05) + 2e-3 * abs(mean)

@@ -214,7 +214,8 @@ def _may_hold_summary(tallies: Floats) -> bool:
     total = sums.sum(axis=0)
     mean, ends = total / np.maximum(counts.sum(axis=0), 1), np.array([firsts[0], lasts[-1]])
     largest = np.array([least.min(axis=0), most.max(axis=0)])
-    is_total = (abs(2 * largest - total) < 0.1 * abs(largest)).any()
+    # Beside subtotals, the others add up to twice the total.
+    is_total = any((abs(k * largest - total) < 0.1 * abs(largest)).any() for k in (2, 3))
     return bool(is_total or (abs(ends - mean) < 0.01 * abs(mean)).all(axis=1).any())
 
 
