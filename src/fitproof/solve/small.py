@@ -55,7 +55,8 @@ def solve_small(loss: Loss, intercept: bool, guess: Callable[[], Floats]) -> Sma
     proof = judged.bound.certificate(DEFAULT_TOL, constant.__add__)
     if (status := verdict(proof)) != "optimal":
         return None
-    x, level = judged.coefficients[int(intercept) :], judged.coefficients.item(0) * intercept
+    x = judged.coefficients[int(intercept) :].copy()
+    level = judged.coefficients.item(0) if intercept else 0.0
     steps: Any = partial(np.array, [[time.perf_counter() - began, proof.objective, np.nan]])
     return SmallSolve(Solution(x, level, status, proof, solver, (), {}, steps, 1), design, judged)
 
