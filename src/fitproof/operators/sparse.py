@@ -115,35 +115,29 @@ class SparseMatrix(Matrix):
             return np.ascontiguousarray(
                 ((self._transpose if transposed else self._held) @ vectors.T).T
             )
-        columns, is_summed = (
-            np.ascontiguousarray(vectors.T),
-            transposed == (self._held.format == "csr"),
-        )
+        columns = np.ascontiguousarray(vectors.T)
+        is_summed, runs = transposed == (self._held.format == "csr"), self._thread_runs
         is_plain = columns.ndim == 1 and columns.dtype == np.float64
-        if is_plain and self.may_compile and self._held.indices.dtype == np.int32:
-            return self._compiled_product(columns, is_summed, self.shape[transposed])
-        if is_summed:
-            total = sum_threads(lambda share: share[2] @ columns[share[0]], self._shares)
-        else:
-            total = np.concatenate(map_threads(lambda share: share[1] @ columns, self._shares))
-        return np.ascontiguousarray(total.T)
+        is_compiled = is_plain and self.may_compile and self._held.indices.dtype == np.int32
+        multiply = self._by_kernel if is_compiled else self._by_scipy
 
-    def _compiled_product(self, x: Floats, is_summed: bool, size: int) -> Floats:
+        def of_run(k: int) -> Floats:
+            return multiply(k, columns[runs[k]] if is_summed else columns, is_summed)
+
+        if is_summed:
+            return np.ascontiguousarray(sum_threads(of_run, range(len(runs))).T)
+        return np.ascontiguousarray(np.concatenate(map_threads(of_run, range(len(runs)))).T)
+
+    def _by_scipy(self, k: int, x: Floats, is_summed: bool) -> Floats:
+        return np.asarray(self._shares[k][is_summed] @ x)
+
+    def _by_kernel(self, k: int, x: Floats, is_summed: bool) -> Floats:
         from fitproof.kernels.products import multiply_lines
 
-        values, places, starts = _for_kernels(self._held)
-
-        def of_run(run: slice) -> Floats:
-            out, own = (
-                np.zeros(size if is_summed else run.stop - run.start),
-                starts[run.start : run.stop + 1],
-            )
-            multiply_lines(out, x[run] if is_summed else x, values, places, own, is_summed)
-            return out
-
-        if is_summed:
-            return np.asarray(sum_threads(of_run, self._thread_runs))
-        return np.concatenate(map_threads(of_run, self._thread_runs))
+        values, places, starts = _for_kernels(self._held, self._thread_runs[k])
+        out = np.zeros(self.shape[self._held.format == "csr"] if is_summed else len(starts) - 1)
+        multiply_lines(out, x, values, places, starts, is_summed)
+        return out
 
     @lazy
     def _thread_runs(self) -> list[slice]:
@@ -155,10 +149,9 @@ class SparseMatrix(Matrix):
         return self._held.T
 
     @lazy
-    def _shares(self) -> list[tuple[slice, Any, Any]]:
+    def _shares(self) -> list[tuple[Any, Any]]:
         """For each thread some of the rows or columns held, as a matrix and as its transpose."""
-        runs = self._thread_runs
-        return [(run, self._lines(run), self._lines(run, transposed=True)) for run in runs]
+        return [(self._lines(run), self._lines(run, transposed=True)) for run in self._thread_runs]
 
     def _lines(self, run: slice, transposed: bool = False) -> Any:
         """A view of these rows or columns, one a row."""
@@ -291,9 +284,10 @@ class SparseMatrix(Matrix):
             )
 
 
-def _for_kernels(matrix: Any) -> tuple[Floats, Any, Any]:
+def _for_kernels(matrix: Any, run: slice | None = None) -> tuple[Floats, Any, Any]:
     places = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
-    return np.ascontiguousarray(matrix.data), places, matrix.indptr.astype(np.int64)
+    starts = matrix.indptr if run is None else matrix.indptr[run.start : run.stop + 1]
+    return np.ascontiguousarray(matrix.data), places, starts.astype(np.int64)
 
 
 def _runs(starts: Indices, count: int) -> list[slice]:
