@@ -443,3 +443,14 @@ def test_running_totals_beside_whole_numbers(axis):
     value = problem.solve(method="fitproof", tol=1e-8)
     assert problem.solver_stats.solver_name == "fitproof"
     assert value == pytest.approx(problem.solve("SCIPY", scipy_options={"mip_rel_gap": 0}))
+
+
+def test_the_terms_of_a_loop_are_joined_and_follow_their_parameters():
+    x, u, first = cp.Variable((2, 7)), cp.Variable(6), cp.Parameter(2)
+    weight, Q = cp.Parameter(nonneg=True), np.array([[2, 0.5], [0.5, 1]])
+    steps = [x[:, t + 1] == Q @ x[:, t] / 2 + np.array([0, 1]) * u[t] for t in range(6)]
+    costs = [cp.quad_form(x[:, t] - 1, Q) + t * cp.square(u[t]) + u[t] / 9 for t in range(6)]
+    charges = sum(weight * cp.abs(u[t]) for t in range(6))
+    problem = cp.Problem(cp.Minimize(sum(costs) + charges), [*steps, x[:, 0] == first])
+    for weight.value, first.value in [(0.1, [1, -2]), (0.1, [3, 0]), (2.0, [3, 0])]:
+        agree(problem)

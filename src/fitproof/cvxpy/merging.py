@@ -1,11 +1,16 @@
 """Join parts that are one of fitproof's terms between them."""
 
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
 from fitproof.cvxpy.affine import stacked
 from fitproof.cvxpy.parts import Part
+from fitproof.operators.lean import Lean, along_diagonal
+
+# More parts of a kind come from a loop, and the engine would pay for each.
+_FEW_PARTS = 3
 
 
 def merged(parts: list[Part]) -> list[Part]:
@@ -17,23 +22,32 @@ def merged(parts: list[Part]) -> list[Part]:
             ]:
                 if (whole := _with_response(part, line)) is not None:
                     parts = [whole if each is part else each for each in parts if each is not line]
-    if len(entropies := [each for each in parts if each.kind == "entropy"]) > 1:
-        weights = np.concatenate([each.weights for each in entropies])
-        whole = Part("entropy", stacked([each.z for each in entropies]), weights)
-        parts = [*(each for each in parts if each.kind != "entropy"), whole]
-    if len(norms := [each for each in parts if each.kind == "norms"]) > 1:
-        firsts = np.cumsum([0, *(len(each.weights) for each in norms)])
-        groups = np.concatenate(
-            [each.extra + first for each, first in zip(norms, firsts, strict=False)]
-        )
-        whole = Part(
-            "norms",
-            stacked([each.z for each in norms]),
-            np.concatenate([each.weights for each in norms]),
-            groups,
-        )
-        parts = [*(each for each in parts if each.kind != "norms"), whole]
+    for kind in ("entropy", "norms", "linear", "square", "abs", "quadratic"):
+        alike = [each for each in parts if each.kind == kind and _may_join(each)]
+        if len(alike) > (1 if kind in ("entropy", "norms") else _FEW_PARTS):
+            parts = [*(each for each in parts if each not in alike), _joined(alike)]
     return parts
+
+
+def _may_join(part: Part) -> bool:
+    """Squares and absolute values may where they are penalties on single variables."""
+    if part.kind not in ("square", "abs"):
+        return True
+    (block, *others), z = list(part.z.blocks.values()) or [None], part.z
+    is_single = isinstance(block, Lean) and not others and (block.counts == 1).all()
+    return bool(is_single and not z.constant.any())
+
+
+def _joined(parts: list[Part]) -> Part:
+    kind, extra = parts[0].kind, None
+    weights = np.concatenate([each.weights for each in parts])
+    if kind == "norms":
+        firsts = accumulate((len(each.weights) for each in parts), initial=0)
+        extra = np.concatenate([p.extra + first for p, first in zip(parts, firsts, strict=False)])
+    elif kind == "quadratic":
+        squares = [Lean.of(each.weights[0] * each.extra) for each in parts]
+        weights, extra = np.ones(1), along_diagonal(squares).tocsr()
+    return Part(kind, stacked([each.z for each in parts]), weights, extra)
 
 
 def _with_response(part: Part, line: Part) -> Part | None:

@@ -17,6 +17,8 @@ from fitproof.program.smooth_part import (
 )
 from fitproof.solve.dispatch import candidates
 from fitproof.solve.normal_form import NormalForm
+from fitproof.solvers.interior.conic.finish import can_finish
+from fitproof.solvers.interior.conic.solver import Conic
 from fitproof.solvers.programs.solvers import BarrierOnGram
 
 # Each constraint takes us as long to read as CVXPY, and each sum, or cone apart, 1 ms more.
@@ -32,6 +34,7 @@ _QUICK_SIDE, _PER_ENTRY, _TALL = 100, 1e4, 5
 _FEW_PARTS, _PER_PART = 12, 40
 # The most columns that a band's row spans.
 _BAND = 8
+_LOOPED, _FEW_ENTRIES = ("interior_point", "generalised_lasso"), 2000
 _BEHIND_GRAM = ("newton_sum", "interior_point", "clarabel", "primal_dual")
 # On so many columns, full rows of so many entries fill the sparse factor of an active set.
 _MANY_COLUMNS, _MOST_IN_FULL_ROWS = 1500, 7500
@@ -67,6 +70,8 @@ def chosen_solvers(form: NormalForm) -> tuple[str | None, ...]:
             # What the Gram matrix cannot prove goes on as it would have, to CVXPY if that is next.
             names = (BarrierOnGram.name, *(() if kind else names))
             kind = _quicker_on(program, BarrierOnGram.name)
+        elif _suits_cones(program, name):
+            names, kind = ("clarabel", None), None
     if kind:
         raise Unrecognised(f"it is quicker on {kind}")
     return names
@@ -82,6 +87,15 @@ def _suits_gram(program: Program, solver: str) -> bool:
     return is_few or all(map(_is_banded, program.with_loss))
 
 
+def _suits_cones(program: Program, solver: str) -> bool:
+    """Whether it is so small that Clarabel is done before our own loop has taken its steps."""
+    is_looped = solver in _LOOPED or (solver == "fused" and not program.loss.is_quadratic)
+    is_tiny = sum(each.stored for each in program.matrices) <= _FEW_ENTRIES
+    if not (is_looped and is_tiny) or Conic.decline(program):
+        return False
+    return program.loss.size <= _QUICK_SIDE or can_finish(program)
+
+
 def _is_banded(piece: Piece) -> bool:
     """Whether it needs no dense factor, either to solve or to prove."""
     if is_linear(piece):
@@ -93,14 +107,8 @@ def _is_banded(piece: Piece) -> bool:
     return bool((np.abs(rows.columns - firsts) <= _BAND).all())
 
 
-def _splits_slowly(program: Program, solver: str) -> bool:
-    """Whether it takes splitting hundreds of steps, as equalities and absolute errors do."""
-    others = (p for p in program.pieces if not isinstance(p.function, NuclearNorm))
-    return solver == "singular_values" and not all(piece.is_smooth for piece in others)
-
-
 def _for_nuclear(program: Program, solver: str) -> tuple[str | None, ...]:
-    is_tiny = _splits_slowly(program, solver) and _nuclear_side(program) <= _WIDEST_CONE
+    is_tiny = solver == "singular_values" and _nuclear_side(program) <= _WIDEST_CONE
     return ("clarabel", None) if is_tiny else (None,)
 
 

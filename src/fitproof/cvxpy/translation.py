@@ -1,9 +1,9 @@
 """A whole CVXPY problem as one of the engine's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import cvxpy as cp
@@ -21,11 +21,13 @@ from fitproof.solve.settings import DEFAULT_TOL
 from fitproof.solvers.nonconvex.mixed import MixedLinear
 from fitproof.terms.costs import Linear
 from fitproof.terms.term import Objective
+from fitproof.threads import own_threads
 
 # Splitting gains its last digits slowly.
 _NUCLEAR_TOL = 1e-7
 # The gap at which CVXPY's HiGHS stops.
 _INTEGER_GAP = 1e-4
+T = TypeVar("T")
 _KEPT = WeakKeyDictionary[Any, dict[Any, Any]]()
 
 
@@ -43,7 +45,9 @@ class Translation:
     @classmethod
     def of(cls, source: Any, has_tol: bool = False) -> "Translation":
         """It `has_tol` if the user has asked for a gap, which CVXPY would not prove."""
-        if not source.variables() or not source.is_dcp():
+        with own_threads():  # It finds a matrix's eigenvalues by products too small to share out.
+            is_convex = source.is_dcp()
+        if not source.variables() or not is_convex:
             raise Unrecognised("it has no variable, or does not follow CVXPY's rules of convexity")
         if len(source.constraints) > MOST_CONSTRAINTS:
             raise Unrecognised("it is quicker on so many separate constraints")
@@ -55,7 +59,8 @@ class Translation:
         whole = source.objective.expr
         summands = whole.args if "AddExpression" in kinds(whole) else [whole]
         read_part = partial(parts_of, weights=float(sign))
-        parts = merged([part for each in _read_once(kept, summands, read_part) for part in each])
+        read_parts = [part for each in _read_once(kept, summands, read_part) for part in each]
+        parts = _made_once(kept, "parts", read_parts, lambda: merged(read_parts))
         joins = not source.is_mixed_integer() and sum(map(curved_entries, source.constraints)) > 1
         readings = list(_read_once(kept, source.constraints, partial(read, joins=joins)))
         if sum(len(each.sums) for each in readings) > MOST_CONES and not source.is_mixed_integer():
@@ -66,7 +71,10 @@ class Translation:
             parts + limited,
             [z for each in readings for z in each.held],
         )
-        terms = [term_of(part, unknowns) for part in parts]
+        layout = [*unknowns.variables, unknowns.intercept]
+        terms = _made_once(
+            kept, "terms", parts + layout, lambda: [term_of(part, unknowns) for part in parts]
+        )
         objective = Objective(tuple(each for term, _ in terms for each in term.parts))
         if not objective.parts:
             raise Unrecognised("its objective is constant")
@@ -117,6 +125,14 @@ class Translation:
         if self.is_mixed_linear:
             return _INTEGER_GAP
         return _NUCLEAR_TOL if self.problem.form.has_nuclear_norm else DEFAULT_TOL
+
+
+def _made_once(kept: dict[Any, Any], name: str, sources: list[Any], make: Callable[[], T]) -> T:
+    """What was made at the last solve, if that was from these very objects."""
+    before, made = kept.get(name, (None, None))
+    if before is None or list(map(id, before)) != list(map(id, sources)):
+        kept[name] = sources, (made := make())
+    return cast(T, made)
 
 
 def _read_once(kept: dict[Any, Any], sources: list[Any], reader: Any) -> Iterator[Any]:

@@ -14,6 +14,8 @@ _TIGHT, _MOST_STEPS = 1e-12, 100
 # Operations in one factorisation, sparse or dense, for a whole solve of a second or so.
 _BRIEF_SPARSE, _BRIEF_DENSE = 2e9, 3e9
 _COSTLY, _PER_ENTRY = 1e8, 2e4
+# A row is full with this many times the root of the size in entries.
+_FULL = 5
 
 
 def is_dense(form: StandardForm) -> bool:
@@ -42,8 +44,13 @@ def may_run_away(form: StandardForm) -> bool:
 
 
 def _banded_work(form: StandardForm) -> float:
+    """Operations in a factor that takes the full rows last, and the others as a band."""
     pattern = sparse.block_array([[form.Q, form.At], [form.A, None]], format="csr")
-    return sum(form.A.shape) * float(bandwidth(pattern)) ** 2
+    size = pattern.shape[0]
+    rest = np.flatnonzero(np.diff(pattern.indptr) <= _FULL * size**0.5)
+    pattern = pattern if len(rest) == size else pattern[rest][:, rest]
+    width = size - len(rest) + (bandwidth(pattern) if pattern.nnz else 0)
+    return float(size) * float(width) ** 2
 
 
 def by_clarabel(form: StandardForm, deadline: float, doubt: Doubt) -> Answer | None:

@@ -18,6 +18,8 @@ Cone = tuple[str, int]
 _GRACE = 0.5
 # With so few rows and columns, a solve is over too soon to repay a thread, or to need Ctrl-C.
 _BRIEF = 500
+# With so few entries, its threads can take three times as long as one.
+_ONE_THREAD = 300_000
 
 
 class ConeAnswer(NamedTuple):
@@ -54,6 +56,8 @@ def solve_cone_program(
     }
     settings, is_given_up = clarabel.DefaultSettings(), threading.Event()
     settings.verbose, settings.time_limit = False, max(deadline - time.monotonic(), 0.0)
+    if len(A.values) + len(P.values) <= _ONE_THREAD:
+        settings.max_threads = 1
     for name, value in options.items():
         setattr(settings, name, value)
 
