@@ -30,7 +30,10 @@ class HalfSquare(RowLoss):
 class LogLoss(RowLoss):
     """log(1 + exp(-y·η)), for y = ±1."""
 
-    escape_meaning, is_self_concordant = say("The classes are separated", "各类别可完全分开"), True
+    escape_meaning, is_self_concordant = (
+        say("The classes are separated", "部分或全部观测的类别可完全分开"),
+        True,
+    )
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         margin = y * eta

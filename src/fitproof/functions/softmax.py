@@ -140,7 +140,9 @@ class Softmax(CoupledFunction):
         identity = sparse.eye_array(self.classes * n, format="csr")[:, self.skipped * n :]
         M = identity[self.labels[rivals % n] * n + rivals % n] - identity[rivals]
         falling = np.ones(len(rivals), bool)
-        return Escapes(M, ~falling, falling, say("The classes are separated", "各类别可完全分开"))
+        return Escapes(
+            M, ~falling, falling, say("The classes are separated", "部分或全部观测的类别可完全分开")
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.bases import BASES
 from fitproof.tables.formula.design import columns_used, model_data
+from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.parsing import Formula, parse_formula
 from fitproof.tables.formula.roles import Grouping, refuse_roles
 from fitproof.tables.formula.variables import Columns
@@ -108,6 +109,7 @@ def kaplan_meier(
         time=rows.response_name,
         entry=parsed.beside["entry"].name if "entry" in parsed.beside else None,
         event=mark,
+        titles={part.name: _title(part) for part in by.parts} if by else {},
         strata=within.name if within else None,
         levels=labels,
         curves=tuple(curves),
@@ -143,6 +145,11 @@ def _groupings(parsed: Formula) -> tuple[Grouping | None, Grouping | None]:
             )
     strata, parts = parsed.groupings.get("strata"), tuple(parsed.factors.values())
     return (Grouping("", parts), strata) if parts else (strata, None)
+
+
+def _title(part: Factor) -> str:
+    """A column's own name, for its levels or its intervals."""
+    return part.grouped_by if part.grouped_by in part.variables else part.name
 
 
 def _require_few(name: str, count: int) -> None:

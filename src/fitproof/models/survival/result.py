@@ -48,6 +48,8 @@ class KaplanMeier(Result):
     log_rank : LogRank or None
         The test that all groups share one curve: `statistic`, `df` and `p_value`. One group has
         none.
+    titles : dict
+        What a report calls each term that makes the groups.
     event : str
         What was taken for an event, such as "status = 2".
     notes : tuple of str
@@ -58,6 +60,7 @@ class KaplanMeier(Result):
     time: str
     entry: str | None
     event: str
+    titles: dict[str, str]
     strata: str | None
     levels: pd.Index
     curves: tuple[Curve, ...]
@@ -119,7 +122,8 @@ class KaplanMeier(Result):
         """
         asked = None if times is None else np.unique(checked_times(times))
         parts = [self._life_table(curve, asked) for curve in self.curves]
-        return pd.concat(parts, keys=list(self.levels), names=[self._by or "group", "time"])
+        names = [str(self.levels.name or "group"), "time"]
+        return pd.concat(parts, keys=list(self.levels), names=names)
 
     def _life_table(self, curve: Curve, times: Floats | None) -> pd.DataFrame:
         chances = np.array([curve.survival, curve.survival * curve.log_error, *self._band(curve)])
@@ -177,13 +181,16 @@ class KaplanMeier(Result):
 
     @property
     def _by(self) -> str:
-        return str(self.levels.name or "")
+        return ", ".join(self.titles.values())
 
     def _names(self) -> list[str]:
-        return list(self.levels) if self.levels.name else [say("all", "全部")]
+        names = list(self.levels) if self.levels.name else [say("all", "全部")]
+        for term, title in self.titles.items():
+            names = [name.replace(f"{term}=", f"{title}=") for name in names]
+        return names
 
     def _shown_table(self) -> pd.DataFrame:
-        return self.table().set_axis(pd.Index(self._names(), name=self.levels.name))
+        return self.table().set_axis(pd.Index(self._names(), name=self._by or None))
 
     def blocks(self) -> list[Block]:
         table = self._shown_table()

@@ -35,7 +35,7 @@ from fitproof.tables.formula.response import (
     source_of,
 )
 from fitproof.tables.formula.roles import refuse_repeats
-from fitproof.tables.formula.rows import choose_rows, left_out
+from fitproof.tables.formula.rows import choose_rows, left_out, valueless_terms
 from fitproof.tables.formula.signatures import CALLS, DATE_PARTS
 from fitproof.tables.formula.subset import Subset
 from fitproof.tables.formula.variables import Columns, complete_rows
@@ -218,7 +218,7 @@ def model_data(
         variables=(*used, *(condition.variables if condition else ())),
         subset=condition,
         excluded=excluded,
-        valueless=tuple(f.name for f in parsed.evaluated if f.is_partial) if dropped else (),
+        valueless=valueless_terms(table, parsed, columns) if dropped else (),
         parts=parts,
         is_grouped=parsed.is_grouped,
     )

@@ -104,7 +104,9 @@ class Evaluation:
         if comparison := expressions.compared_text(node):
             return text_matches(self.columns, *comparison, must_occur=self.is_learning)
         assert isinstance(node, ast.Call)
-        with computing(ast.unparse(node)):
+        if (stated := self.columns.stated(source := ast.unparse(node))) is not None:
+            return stated
+        with computing(source):
             return self._call(node, str(function_name(node)), arguments_of(node))
 
     def _call(self, call: ast.Call, name: str, given: dict[str, Any]) -> Any:

@@ -1,7 +1,7 @@
 """One variable of a formula, such as `age`, `log(dose)` or `C(race)`, and what it learns."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,7 @@ from fitproof.tables.formula.smooth_basis import columns_at
 from fitproof.tables.formula.variables import Columns, complete_rows
 
 CATEGORICAL = signatures.CATEGORICAL
+_POWERS: dict[object, str] = {2: "²", 3: "³", 4: "⁴"}
 
 
 @dataclass
@@ -75,12 +76,50 @@ class Factor:
         return Factor(*parsed, self.column)
 
     @property
+    def title(self) -> str:
+        """As a paper names it: x² for I(x^2), and without the calls that make it a factor."""
+        if self.levels:
+            return self.grouped_by
+        match self.wrapper, expressions.function_name(self.argument), self.argument:
+            case None, "I", ast.Call(_, [ast.BinOp(ast.Name(name), ast.Pow(), ast.Constant(k))]):
+                if k in _POWERS and (name := expressions.unquote(name)).isidentifier():
+                    return name + _POWERS[k]
+        return self.name
+
+    @property
+    def grouped_by(self) -> str:
+        """What its levels are levels of."""
+        tree = self.argument
+        while expressions.function_name(tree) in (*CATEGORICAL, "cut", "I"):
+            assert isinstance(tree, ast.Call)
+            if not tree.args:
+                break
+            tree = tree.args[0]
+        return expressions.unquote(tree.id) if isinstance(tree, ast.Name) else ast.unparse(tree)
+
+    @property
     def compared(self) -> list[str]:
         """The columns that the factor compares with a text, or whose labels it passes on."""
         if self.column:
             return []
         as_labels = bool(self.levels) or signatures.gives_labels(self.argument)
         return list(signatures.labelled_columns(self.argument, as_labels))
+
+    @property
+    def inputs(self) -> dict[str, ast.expr]:
+        """What it is a function of, by name: columns, and apart from them lags and date parts."""
+
+        def within(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+            if isinstance(node, ast.Name) and expressions.unquote(node.id) in self.variables:
+                yield expressions.unquote(node.id), node
+            elif isinstance(node, ast.Call) and node in apart:
+                yield ast.unparse(node), node
+            else:
+                for child in ast.iter_child_nodes(node):
+                    yield from within(child)
+
+        apart = self.calls(*EARLIER, *signatures.DATE_PARTS)
+        return dict(within(self.argument))
 
     def calls(self, *names: str) -> list[ast.Call]:
         """Those of these functions inside any wrapper, the inner ones first."""

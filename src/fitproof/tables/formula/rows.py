@@ -63,6 +63,17 @@ def choose_rows(
     return Columns(table, rows, pool=counted), int(np.count_nonzero(counted)) - len(rows), excluded
 
 
+def valueless_terms(table: Table, parsed: Formula, chosen: Columns) -> tuple[str, ...]:
+    """Those that have no value in some row whose cells are there, as lag() has in the first."""
+    columns = Columns(table, np.arange(0), pool=chosen.pool)
+    pool = True if chosen.pool is None else chosen.pool
+    return tuple(
+        f.name
+        for f in parsed.evaluated
+        if f.is_partial and (pool & complete_rows(table, f.variables) & ~f.known(columns)).any()
+    )
+
+
 def left_out(
     dropped: int, weightless: int, dated: Sequence[str], valueless: Sequence[str] = ()
 ) -> list[str]:

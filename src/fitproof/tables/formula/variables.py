@@ -62,6 +62,10 @@ class Columns:
         index = self.table.index
         return index if len(self.rows) == len(index) else index[self.rows]
 
+    def stated(self, call: str) -> NDArray[np.float64] | None:
+        """Values that stand in for a call such as lag(x). Rows as they are have none."""
+        return None
+
     def series(self, name: str) -> pd.Series:
         """A column as it is stored."""
         column = self.table.column(name)

@@ -1,6 +1,7 @@
 """Estimated marginal means: predictions averaged over a grid of the other variables."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,9 +99,29 @@ def marginal_means(
                 "请指定要求均值的因子，且同一变量不能出现两次。",
             )
         )
+    name, exposure = margins.fit.family.roles().get("exposure"), None
+    if isinstance(at, Mapping) and name in at and name not in margins.variables:
+        exposure, at = at[name], {key: value for key, value in at.items() if key != name}
     fixed = margins.coded(at)
     shown_at = {v: fixed.pop(v) if v in fixed else _all_values(v) for v in (*groups, *own)}
-    return means_at(margins, shown_at, len(own), fixed, weights == "proportional")
+    found = means_at(margins, shown_at, len(own), fixed, weights == "proportional")
+    return found if name is None else _exposed(margins, found, name, exposure)
+
+
+def _exposed(margins: Margins, found: MarginalMeans, name: str, given: Any) -> MarginalMeans:
+    """At the exposure that is given, or else at its geometric mean, where the grid has it."""
+    logs = np.log(margins.columns.numbers(name))
+    usual = float(np.exp(np.average(logs, weights=margins.copies)))
+    values = Variable(name, logs).coded(usual if given is None else given)
+    if len(values) > 1 or values[0] <= 0:
+        raise InputError(
+            say(
+                f"at= must set the exposure {shown(name)} to one number above zero.",
+                f"at= 应把暴露量 {shown(name)} 设为一个正数。",
+            )
+        )
+    moved = replace(found.quantities, values=found.quantities.values + np.log(values[0] / usual))
+    return replace(found, quantities=moved, held={name: float(values[0])} | found.held)
 
 
 def _all_values(variable: Variable) -> NDArray[Any]:
@@ -140,7 +161,12 @@ def means_at(
     if isinstance(index, pd.MultiIndex):
         index = index.reorder_levels(np.roll(np.arange(index.nlevels), compared).tolist())
     size = int(np.prod([len(each) for each in axes[len(axes) - compared :]]))
-    listed = {v: values for v, (values, _) in others.items() if v.is_listed or v in fixed}
+    offsets = [margins.encoder.factors[source] for source in margins.encoder.offsets]
+    listed = {
+        v: values
+        for v, (values, _) in others.items()
+        if v.is_listed or v in fixed or any(map(v.is_in, offsets))
+    }
     averaged = tuple(v.name for v, values in listed.items() if len(values) > 1)
     held = {v.name: v.labelled(values)[0] for v, values in listed.items() if len(values) == 1}
     return MarginalMeans(index, quantities, size, compared, on_link, averaged, held)

@@ -229,6 +229,8 @@ class Scenario:
 
     def of(self, variable: Variable) -> NDArray[Any]:
         """A numeric variable's value in each row."""
+        if variable.within and variable not in self.columns.settings:
+            return variable.values
         if variable.factor is None:
             return self.columns.numbers(variable.name)
         if variable in self.columns.settings:

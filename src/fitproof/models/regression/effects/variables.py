@@ -42,6 +42,8 @@ class Variable:
         False for a column that acts only through such factors, or an offset.
     apart
         The sources of the factors that no column moves, such as lags.
+    within
+        For a lag or a part of a date that acts through several factors, their sources.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Variable:
     is_listed: bool = True
     is_date: bool = False
     apart: frozenset[str] = frozenset()
+    within: frozenset[str] = frozenset()
 
     @property
     def is_binary(self) -> bool:
@@ -65,6 +68,8 @@ class Variable:
     def is_in(self, factor: Factor) -> bool:
         if self.factor:
             return self.factor == factor.source
+        if self.within:
+            return factor.source in self.within
         return self.name in factor.variables and factor.source not in self.apart
 
     def coded(self, given: Any) -> NDArray[Any]:
@@ -128,6 +133,9 @@ class SetColumns(Columns):
         distinct, back = np.unique(rows, return_inverse=True)
         return Columns(self.table, distinct), back if places is None else back[places]
 
+    def stated(self, call: str) -> Floats | None:
+        return found[1] if (found := self._setting(call)) else None
+
     def numbers(self, name: str) -> Floats:
         if (found := self._setting(name)) and not found[0].levels:
             return found[1]
@@ -146,13 +154,23 @@ class SetColumns(Columns):
 
 def variables_of(encoder: Encoder, columns: Columns) -> dict[str, Variable]:
     """By name, in the formula's order."""
-    apart = frozenset(s for s, factor in encoder.factors.items() if _is_apart(factor, columns))
+    calls = _shared_calls(encoder, columns)
+    served = {s: encoder.factors[s].inputs for each in calls.values() for s in each.within}
+    apart = {s for s, f in encoder.factors.items() if s not in served and _is_apart(f, columns)}
     factors = [factor for factor in encoder.factors.values() if factor.source not in apart]
-    names = dict.fromkeys(name for factor in factors for name in factor.variables)
-    plain = {name: replace(_of_column(name, factors, columns), apart=apart) for name in names}
+    names = (n for f in factors for n in f.variables if n in served.get(f.source, f.variables))
+    plain = {
+        name: replace(
+            _of_column(name, factors, columns),
+            apart=frozenset(apart | {s for s, inputs in served.items() if name not in inputs}),
+        )
+        for name in dict.fromkeys(names)
+    }
     found: dict[str, Variable] = {}
     for factor in encoder.factors.values():
-        if factor.source in apart:
+        if factor.source in served:
+            found |= {n: v for n in served[factor.source] if (v := calls.get(n) or plain.get(n))}
+        elif factor.source in apart:
             own = _of_factor(factor, [], columns)
             found[factor.name] = replace(own, is_listed=factor.wrapper != "offset")
         elif factor.wrapper != "offset":
@@ -162,6 +180,25 @@ def variables_of(encoder: Encoder, columns: Columns) -> dict[str, Variable]:
             else:
                 found |= {name: plain[name] for name in factor.variables}
     return found | {n: replace(v, is_listed=False) for n, v in plain.items() if n not in found}
+
+
+def _shared_calls(encoder: Encoder, columns: Columns) -> dict[str, Variable]:
+    """The lags and parts of dates that are more than one factor, as in lag(x) + I(lag(x)^2)."""
+    uses: dict[str, list[Factor]] = {}
+    for factor in encoder.factors.values():
+        is_number = not factor.levels and factor.wrapper != "offset"
+        if is_number and not factor.calls("ifelse", "is.na"):
+            for name in (name for name in factor.inputs if name not in factor.variables):
+                uses.setdefault(name, []).append(factor)
+    found = {}
+    for name, factors in uses.items():
+        if sum(len(factor.inputs) for factor in factors) > 1:
+            values = factors[0].evaluate(factors[0].inputs[name], columns)
+            variable = Variable(name, np.asarray(values, np.float64))
+            moved = [factor for factor in factors if _moves(factor, variable, columns)]
+            if sum(len(factor.inputs) for factor in moved) > 1:
+                found[name] = replace(variable, within=frozenset(f.source for f in moved))
+    return found
 
 
 def _is_apart(factor: Factor, columns: Columns) -> bool:

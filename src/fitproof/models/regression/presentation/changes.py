@@ -3,6 +3,7 @@
 import ast
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
+from fitproof.models.regression.families.family import Family
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.results.cells import interval_title
 from fitproof.models.results.statistics import rounded
 from fitproof.tables.formula import expressions
+from fitproof.tables.formula.encoder import Encoder
 from fitproof.tables.formula.factors import Factor
 
 _BASES = {"log": math.e, "ln": math.e, "log2": 2.0, "log10": 10.0}
@@ -33,18 +36,22 @@ class Change:
 
 def other_level(name: str, level: str, reference: str) -> Change:
     chinese = spaced(name, f"为“{level}”者与“{reference}”者相比")
-    return Change(say(f"where {name} is {level} and not {reference}", chinese), "后者")
+    return Change(say(f"where {name} is {level} rather than {reference}", chinese), "后者")
 
 
-def rise(name: str, step: float) -> Change:
-    chinese = spaced(name, f"每增加 {step_text(step)} 个单位")
-    return Change(say(f"where {name} is higher by {step_text(step)}", chinese), "原来", step)
+def rise(name: str, step: float, is_date: bool = False) -> Change:
+    size = step_text(step)
+    if is_date:
+        english = f"where {name} is {size} day{'s' * (step != 1)} later"
+        return Change(say(english, spaced(name, f"每推后 {size} 天")), "原来", step)
+    chinese = spaced(name, f"每增加 {size} 个单位")
+    return Change(say(f"where {name} is higher by {size}", chinese), "原来", step)
 
 
-def rise_of(factor: Factor, step: float) -> Change:
+def rise_of(factor: Factor, step: float, is_date: bool) -> Change:
     """A logarithm's is a share of the number itself."""
     if (found := logarithm(factor.argument)) is None or factor.wrapper:
-        return rise(factor.name, step)
+        return rise(factor.title, step, is_date)
     name, unit = found
     words = say(f"where {name} is 10% higher", spaced(name, "每增加 10%"))
     return Change(words, "原来", math.log(1.1) / unit)
@@ -64,8 +71,12 @@ def logarithm(tree: ast.expr) -> tuple[str, float] | None:
 def logged_response(fit: FittedRegression) -> tuple[str, float] | None:
     if fit.encoder is None or not fit.encoder.formula.startswith(("l", "np.")):
         return None
-    tokens = expressions.tokenize(fit.encoder.formula)
-    return logarithm(expressions.parse(tokens[: [each.text for each in tokens].index("~")]))
+    return logarithm(response_tree(fit.encoder))
+
+
+def response_tree(encoder: Encoder) -> ast.expr:
+    tokens = expressions.tokenize(encoder.formula)
+    return expressions.parse(tokens[: [each.text for each in tokens].index("~")])
 
 
 def round_step(values: Floats) -> float:
@@ -84,6 +95,14 @@ def step_text(step: float) -> str:
 
 def has_tests(fit: FittedRegression) -> bool:
     return fit.root is not None and not fit.is_exact and bool(fit.root.any())
+
+
+def has_link(fit: FittedRegression) -> bool:
+    """Whether the linear predictor is on another scale than the prediction."""
+    if fit.family.outputs:
+        return True
+    probe = np.array([0.5])
+    return bool(fit.family.mean(probe, fit.parameters[len(fit.names) :]) != probe)
 
 
 @dataclass(frozen=True)
@@ -109,15 +128,23 @@ class Scale:
         quantities = fit.family.quantities(fit.response)
         if fit.family.ratio is not None:
             return [cls(fit, each, 1.0) for each in quantities]
-        return [cls.of_response(fit, each) for each in quantities]
+        return [cls(fit, each) for each in quantities] if has_link(fit) else [cls.of_response(fit)]
 
     @classmethod
-    def of_response(cls, fit: FittedRegression, quantity: str) -> Self:
-        """A difference in log(y) is a percentage of y."""
-        if fit.family.is_classifier or fit.family.ratio or not (found := logged_response(fit)):
-            return cls(fit, quantity)
+    def of_response(cls, fit: FittedRegression) -> Self:
+        """For the prediction itself. A difference in log(y) is a percentage of y."""
+        family, response = fit.family, fit.response
+        if family.is_classifier:
+            return cls(fit, family.predicted(response))
+        # Under a link, a family's own words are for its coefficients.
+        quantities = partial(Family.quantities, family) if has_link(fit) else family.quantities
+        if not (found := logged_response(fit)):
+            return cls(fit, quantities(response)[0])
         name, unit = found
-        return cls(fit, say(f"the typical {name}", spaced(name, "的典型值")), unit, True)
+        # A quantile of log(y) is the logarithm of y's. A mean is not.
+        is_mean = quantities(name) == Family.quantities(family, name)
+        typical = say(f"the typical {name}", spaced(name, "的典型值"))
+        return cls(fit, typical if is_mean else quantities(name)[0], unit, True)
 
     def figures(self, values: Floats) -> list[str]:
         """Some differences, each with its sign, or as ratios."""
@@ -148,7 +175,12 @@ class Scale:
         if not has_tests(self.fit) or np.isnan(values[1]):
             return say(english, chinese)
         title, (low, high) = interval_title(self.fit.family.has_prior), ends
-        return say(f"{english} ({title} {low} to {high})", f"{chinese}（{title} {low}～{high}）")
+        doubt = say(", so the direction is in doubt", "，方向尚不能确定")
+        doubt *= bool(values[1] < 0 < values[2])
+        return say(
+            f"{english} ({title} {low} to {high}{doubt})",
+            f"{chinese}（{title} {low}～{high}{doubt}）",
+        )
 
 
 def _ratios(values: Floats) -> list[str]:

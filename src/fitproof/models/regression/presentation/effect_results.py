@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from operator import add
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,7 @@ from fitproof.models.regression.effects.marginal_means import MarginalMeans
 from fitproof.models.regression.effects.restrictions import Restrictions
 from fitproof.models.regression.effects.slopes import MOST_LEVELS, AverageEffects
 from fitproof.models.regression.fitted import FittedRegression
+from fitproof.models.regression.presentation.changes import has_link
 from fitproof.models.regression.presentation.instrument_words import WEAK
 from fitproof.models.regression.presentation.report_tables import data_of
 from fitproof.models.regression.presentation.summary import AFTER_SELECTION, equations
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 
 # The rows that a page holds, and the labels that a plot does.
 _MOST_PRINTED, _MOST_DRAWN = 120, 40
+# A label holds two levels.
+_WIDEST_LABEL = 48
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,8 +139,10 @@ class _Derived(Result):
         places, (estimate, lower, upper) = np.arange(len(table)), table.to_numpy().T
         panel.plot(estimate, places, "o", markersize=5)
         panel.hlines(places, lower, upper)
-        labels = _labels(table.index)
-        panel.set_yticks(places, [short(", ".join(each)) for each in labels])
+        # The first level names the row. The others say where it is taken.
+        wheres = ["", *(f"{name} = " for name in table.index.names[1:])]
+        labels = (", ".join(map(add, wheres, each)) for each in _labels(table.index))
+        panel.set_yticks(places, [short(each, _WIDEST_LABEL) for each in labels])
         panel.set(xlabel=local(self._caption), ylim=(len(table) - 0.4, -0.6))
         figure.suptitle(short(self.title(), 70))
         return figure
@@ -209,10 +215,7 @@ class _OfMeans(_Derived):
 
     @property
     def _has_link(self) -> bool:
-        """Whether the linear predictor is on another scale than the response."""
-        probe = np.array([0.5])
-        ancillary = self.fit.parameters[len(self.fit.names) :]
-        return self.numbers.on_link and bool(self.fit.family.mean(probe, ancillary) != probe)
+        return self.numbers.on_link and has_link(self.fit)
 
     def _grid_words(self) -> str:
         averaged, held = few(self.numbers.averaged), self.numbers.held.items()
@@ -269,6 +272,10 @@ class Means(_OfMeans):
 
     def _reading(self) -> list[str]:
         side = _predictor(self.fit)
+        if (
+            "exposure" in self.fit.family.roles()
+        ):  # The equation's side is a rate, and this a count.
+            side = f"log E({self.fit.response})"
         scale = say(
             f"The estimate and its error are of {side}. The prediction and its interval are "
             "carried back to the response's scale.",

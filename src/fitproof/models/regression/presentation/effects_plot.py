@@ -132,7 +132,7 @@ def curves(
 def _draw(
     panel: Any, margins: Margins, variable: Variable, split: Variable | None, level: float
 ) -> None:
-    from matplotlib.ticker import LogLocator
+    from matplotlib.ticker import LogLocator, MaxNLocator
 
     x = _values(variable, False)
     labels, (middle, lower, upper) = curves(margins, variable, x, split, level)
@@ -157,7 +157,9 @@ def _draw(
         panel.tick_params(axis="x", labelrotation=35)
     if margins.fit.family.risk_sign > 0:
         panel.set_yscale("log")
-        panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        low, high = panel.get_ylim()  # A short range may hold only one of 1, 2 and 5.
+        is_long = high > 6.25 * low
+        panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if is_long else MaxNLocator(5))
         panel.yaxis.set_major_formatter("{x:g}")
         panel.minorticks_off()
     if 1 < len(lines) <= 10:

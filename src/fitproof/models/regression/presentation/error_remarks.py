@@ -17,7 +17,7 @@ def error_remarks(fit: FittedRegression) -> list[str]:
     if is_ridged(fit):
         found = [_overdispersion(fit), _of_the_model(fit)]
     else:
-        found = [_overdispersion(fit), _kind(fit), _mended(fit), _corrected(fit)]
+        found = [_overdispersion(fit), _kind(fit), _mended(fit), _corrected(fit), _of_all(fit)]
     found += [*why_untested(fit), _no_joint(fit)]
     return list(filter(None, found))
 
@@ -168,6 +168,18 @@ def _corrected(fit: FittedRegression) -> str:
         f"and McCaffrey, with these degrees of freedom: {names}.",
         f"部分标准误只取决于少数{units}，其检验和置信区间已按 Bell-McCaffrey 方法校正，"
         f"自由度分别为：{names}。",
+    )
+
+
+def _of_all(fit: FittedRegression) -> str:
+    """Its p-value would not follow from the statistic that is printed beside it."""
+    if fit.support is None or not np.isfinite(fit.support.terms.df[-1]):
+        return ""
+    if not fit.statistics.get("wald_p_value", fit.statistics.get("f_p_value", 0)) >= 1e-4:
+        return ""
+    return say(
+        f"The p-value of all the terms at once allows for the few {_units(fit)} that it rests on.",
+        f"整体检验的 P 值已针对有效{_units(fit)}数较少作了校正。",
     )
 
 

@@ -7,20 +7,26 @@ from fitproof.arrays import Floats
 from fitproof.display import text
 from fitproof.display.document import Block, Grid, Paragraph
 from fitproof.display.language import joined, local, say, sentences
-from fitproof.display.phrases import p_text, spaced
+from fitproof.display.phrases import few, p_text, spaced
 from fitproof.inference.residuals import Check
 from fitproof.inference.wald import SIGNIFICANT
 from fitproof.models.regression.diagnostics.checks import INFLUENTIAL, Checks
 from fitproof.models.regression.families.family import Remedies
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.errors import overdispersion_of
-from fitproof.models.regression.presentation.labels import factors_of, term_labels
+from fitproof.models.regression.presentation.changes import response_tree
+from fitproof.models.regression.presentation.labels import factor_titles, factors_of, term_labels
 from fitproof.models.regression.presentation.ratios import curved_terms
+from fitproof.tables.formula import expressions
+from fitproof.tables.formula.signatures import CALLS, EARLIER
+from fitproof.tables.formula.variables import Columns
 
 # The stricter of the two marks that textbooks give for a VIF, 5 and 10.
 _INFLATED = 5
 # The skewness from which a tail is plain to see.
 _SKEWED = 0.5
+# The autocorrelation that HAC errors cannot leave out unnoticed.
+_LASTING = 0.3
 # The rows that one sentence can name.
 _MOST_NAMED = 5
 
@@ -98,12 +104,14 @@ def _overlap(found: Checks, with_table: bool) -> list[Block]:
         )
         meaning = sentences(meaning, within)
     if high := joined(each.index[each > _INFLATED]):
-        verdict = say(
-            f"It is above {_INFLATED} for {high}, so their separate effects are hard to "
-            "tell apart.",
-            spaced(high, f"的 VIF 大于 {_INFLATED}，各自的作用难以区分。"),
-        )
         inflated = set(found.gvif.index[each.to_numpy() > _INFLATED])
+        harm = say("their separate effects are hard to tell apart", "各自的作用难以区分")
+        if len(inflated) == 1:
+            harm = say("its effect is hard to tell from the others'", "其作用难以与其他变量区分")
+        verdict = say(
+            f"It is above {_INFLATED} for {high}, so {harm}.",
+            spaced(high, f"的 VIF 大于 {_INFLATED}，{harm}。"),
+        )
         verdict = sentences(verdict, _against_overlap(found.fit, inflated))
     else:
         verdict = say(
@@ -142,6 +150,14 @@ def _influence(found: Checks) -> str:
             "mistake, and see whether your conclusions hold without it.",
             f"大于 {INFLUENTIAL} 即属偏大，其中{rows}。应核对原始记录，并考察删去后结论是否改变。",
         )
+    elif lone := _lone_levels(found.fit):  # The distance is a first-order one, and misses them.
+        verdict = say(
+            f"None is above {INFLUENTIAL}. But only one row has {lone}, so that row alone decides "
+            "such a level's estimate.",
+            spaced(
+                f"各观测均不超过 {INFLUENTIAL}。但", lone, "只有一个观测，其估计值全由该观测决定。"
+            ),
+        )
     else:
         place = int(np.nanargmax(distances))
         largest, row = f"{distances[place]:.2g}", _row(found.fit, place)
@@ -151,6 +167,19 @@ def _influence(found: Checks) -> str:
             f"各观测均不超过 {INFLUENTIAL}，未见强影响点；最大值为 {largest}，见于{row}。",
         )
     return sentences(meaning, verdict)
+
+
+def _lone_levels(fit: FittedRegression) -> str:
+    if fit.encoder is None:
+        return ""
+    columns, titles = Columns(fit.training.as_read, fit.training.rows), factor_titles(fit)
+    copies, found = fit.family.copies(fit.training.estimate.sample), []
+    for factor in (each for each in factors_of(fit) if each.levels):
+        counts = np.bincount(factor.values(columns), copies)
+        found += [
+            f"{titles[factor.name]} = {factor.levels[k]}" for k in np.flatnonzero(counts == 1)
+        ]
+    return few(found)
 
 
 def _outliers(found: Checks) -> str:
@@ -270,12 +299,35 @@ def _independence(found: Checks) -> str:
         kind = say("similar", "正") if check.statistic < 2 else say("opposite", "负")
         related = say(f"Neighbouring rows have {kind} errors.", f"相邻观测的误差呈{kind}相关。")
         verdict = sentences(related, _against_runs(found.fit))
+    elif _has_own_lag(found.fit):
+        verdict = say(
+            "But an earlier value of the response is a predictor, which draws it towards 2, so "
+            "this test can miss related errors.",
+            "但自变量中含有因变量的滞后项，该统计量会偏向 2，不能据此认为误差独立。",
+        )
     usual = say("Independent errors give about 2.", "误差独立时该统计量约为 2。")
     return sentences(say("Independence.", "独立性："), _result(check), usual, verdict)
 
 
+def _has_own_lag(fit: FittedRegression) -> bool:
+    if fit.encoder is None:
+        return False
+    own = set(expressions.check(response_tree(fit.encoder), CALLS))
+    return any(each.calls(*EARLIER) and own & {*each.variables} for each in factors_of(fit))
+
+
 def _against_runs(fit: FittedRegression) -> str:
     if fit.cov == "HAC":
+        errors, lags = fit.residuals.to_numpy(), int(fit.statistics["lags"])
+        beyond = errors[lags + 1 :] @ errors[: -lags - 1] / (errors @ errors)
+        if beyond > max(_LASTING, 2 / np.sqrt(len(errors))):
+            return say(
+                f"This fit's HAC errors reach {lags} rows, and the correlation is still "
+                f"{beyond:.2f} beyond that, so they may be too small. Give more lags, or model "
+                "the changes with diff().",
+                f"所用的 HAC 标准误只校正到 {lags} 阶，而 {lags + 1} 阶自相关仍有 {beyond:.2f}，"
+                "标准误可能偏小。可增大 lags，或用 diff() 对差分建模。",
+            )
         return say("This fit's HAC errors allow for that.", "所用的 HAC 标准误已对此作了校正。")
     if fit.cov == "cluster":
         return say(
@@ -367,9 +419,10 @@ def _drift(fit: FittedRegression, p: pd.Series) -> str:
     if terms := list(p.index[:-1][p.iloc[:-1] < SIGNIFICANT]):
         labels, leveled = term_labels(fit), {f.name for f in factors_of(fit) if f.levels}
         drifting = joined(labels[name] for name in terms)
+        subject = "effect of {} seems" if len(terms) == 1 else "effects of {} seem"
+        ratio = "its hazard ratio" if len(terms) == 1 else "each hazard ratio"
         changes = say(
-            f"The effect of {drifting} seems to change, so its hazard ratio is an average over "
-            "time.",
+            f"The {subject.format(drifting)} to change, so {ratio} is an average over time.",
             spaced(drifting, "的效应可能随时间改变，其风险比只是随访期内的平均水平。"),
         )
         if factors := joined(labels[name] for name in terms if name in leveled):

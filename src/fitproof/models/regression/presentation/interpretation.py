@@ -2,40 +2,47 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from fitproof.display.language import local, say, sentences
-from fitproof.display.phrases import few, p_text, spaced
+from fitproof.display.phrases import p_text
 from fitproof.inference.wald import SIGNIFICANT
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation.changes import (
     Change,
     Scale,
+    has_link,
     has_tests,
     other_level,
     rise,
     rise_of,
 )
+from fitproof.models.regression.presentation.clear_terms import which_terms
 from fitproof.models.regression.presentation.error_remarks import why_untested
-from fitproof.models.regression.presentation.joint_readings import joint_readings
+from fitproof.models.regression.presentation.joint_readings import average_readings, joint_readings
 from fitproof.models.regression.presentation.labels import (
-    coefficient_labels,
     column_labels,
     factor_titles,
     factors_of,
+    has_cell_means,
 )
 from fitproof.models.regression.presentation.ratios import column_steps
 from fitproof.models.regression.presentation.summary import AFTER_SELECTION
 from fitproof.models.results.statistics import accuracy
+from fitproof.tables.formula.factors import Factor
+from fitproof.tables.formula.variables import Columns
 
 # The effects that one paragraph can spell out.
 _MOST_READ = 6
 
 
-def interpret(fit: FittedRegression) -> list[str]:
-    """Paragraphs: the model as a whole, its clearest terms, the others, and the cautions."""
+def interpret(fit: FittedRegression, held_out: str = "") -> list[str]:
+    """Paragraphs: the model as a whole, its clearest terms, the others, and the cautions.
+
+    `held_out` is a sentence on how well it predicts new rows.
+    """
     changes, tangled = _changes(fit)
     places = fit.structure.slope_places[:, list(changes)].ravel()
     places = places[~(fit.structure.undetermined | fit.unsupported | fit.untested_levels)[places]]
@@ -45,10 +52,11 @@ def interpret(fit: FittedRegression) -> list[str]:
         stands_out = fit.parameters[places] != 0
     read = _by_strength(fit, places[stands_out].tolist())
     weighted = fit.prediction_state is not None and fit.prediction_state.weighted
+    closeness = accuracy(fit.response, _plain_statistics(fit), weighted)
     paragraphs = [
-        sentences(_overall_test(fit), accuracy(fit.response, _plain_statistics(fit), weighted)),
-        sentences(_named(fit, read), _unclear(fit, places[~stands_out].tolist())),
-        _effects(fit, changes, read[:_MOST_READ]),
+        sentences(_overall_test(fit), closeness, held_out),
+        which_terms(fit, read, places[~stands_out].tolist(), has_others=bool(tangled)),
+        *_effects(fit, changes, read[:_MOST_READ]),
         *_of_groups(fit),
         *joint_readings(fit, tangled),
         sentences(*why_untested(fit)),
@@ -74,6 +82,11 @@ def _plain_statistics(fit: FittedRegression) -> Mapping[str, float]:
 
 
 def _overall_test(fit: FittedRegression) -> str:
+    # Terms that were picked from noise pass it too, as do equal means that are not zero.
+    if fit.selection is not None or has_cell_means(fit):
+        return ""
+    # The column of times may be only the ends of periods.
+    response = fit.family.quantities(fit.response)[0] if fit.family.risk_sign else fit.response
     for kind, symbol in (("f", "F"), ("lr", "χ²"), ("wald", "Wald χ²")):
         p = fit.statistics.get(f"{kind}_p_value", math.nan)
         if math.isnan(p) or not has_tests(fit):
@@ -81,11 +94,11 @@ def _overall_test(fit: FittedRegression) -> str:
         test = f"{symbol} = {fit.statistics[f'{kind}_statistic']:.3f}{say(', ', '，')}{p_text(p)}"
         if p < SIGNIFICANT:
             return say(
-                f"Taken together, the terms are related to {fit.response} ({test}).",
+                f"Taken together, the terms are related to {response} ({test}).",
                 f"模型整体有统计学意义（{test}）。",
             )
         return say(
-            f"Taken together, the terms show no clear relation to {fit.response} ({test}), so "
+            f"Taken together, the terms show no clear relation to {response} ({test}), so "
             "doubt any single one that seems to.",
             f"模型整体无统计学意义（{test}），对单个变量的阳性结果应持谨慎态度。",
         )
@@ -107,12 +120,12 @@ def _changes(fit: FittedRegression) -> tuple[dict[int, Change], list[str]]:
         variable
         for term in terms
         for name in term.factors & factors.keys()
-        for variable in factors[name].variables
+        for variable in factors[name].inputs
     )
     changes, tangled = {}, []
     for term in terms:
         factor, first = factors.get(term.name), term.columns[0]
-        stands_alone = factor is not None and all(uses[each] == 1 for each in factor.variables)
+        stands_alone = factor is not None and all(uses[each] == 1 for each in factor.inputs)
         if factor is None or not stands_alone:
             tangled.append(term.name)
         elif factor.levels and fit.columns[fit.aliasing.kept[first]] in factor.labels(True):
@@ -122,10 +135,16 @@ def _changes(fit: FittedRegression) -> tuple[dict[int, Change], list[str]]:
             for column, level in zip(term.columns, factor.levels[1:], strict=True):
                 changes[column] = other_level(titles[term.name], level, factor.levels[0])
         elif factor.labels(True) == [factor.name]:
-            changes[first] = rise_of(factor, steps[first])
+            changes[first] = rise_of(factor, steps[first], _is_date(fit, factor))
         else:
             tangled.append(term.name)
     return changes, tangled
+
+
+def _is_date(fit: FittedRegression, factor: Factor) -> bool:
+    if fit.kept_training is None or factor.column is None:
+        return False
+    return Columns(fit.training.as_read, fit.training.rows).holds_dates(factor.column)
 
 
 def _by_strength(fit: FittedRegression, places: list[int]) -> list[int]:
@@ -136,54 +155,23 @@ def _by_strength(fit: FittedRegression, places: list[int]) -> list[int]:
     return sorted(places, key=lambda place: -sizes[place])
 
 
-def _labels(fit: FittedRegression, places: Iterable[int]) -> str:
-    labels = coefficient_labels(fit, "sentence")
-    return few([labels[place] for place in places])
-
-
-def _named(fit: FittedRegression, places: list[int]) -> str:
-    if not places:
-        return ""
-    names, is_ranked = _labels(fit, places), fit.kept_training is not None and len(places) > 1
-    order = say(
-        ", from the largest standardised coefficient down", "（按标准化系数的绝对值从大到小）"
-    )
-    order *= is_ranked
-    if not has_tests(fit):
-        uses = say(f"The fit uses {names}{order}.", f"系数不为零的变量有{order}：{names}。")
-        untested = say("No test supports any one of them.", "这些系数未经假设检验。")
-        return sentences(uses, untested * (fit.adjusted_by_coefficient() is None))
-    return say(
-        f"At the {SIGNIFICANT:.0%} level, the data show a relation with {names}{order}.",
-        f"按 α = {SIGNIFICANT} 的检验水准，有统计学意义的变量为{order}：{names}。",
-    )
-
-
-def _unclear(fit: FittedRegression, places: list[int]) -> str:
-    if not places:
-        return ""
-    names = _labels(fit, places)
-    if not has_tests(fit):
-        return say(f"The coefficient is zero for {names}.", spaced(names, "的系数为零。"))
-    return say(
-        f"The data show no clear relation with {names}, which does not prove that there is none.",
-        spaced(names, f"无统计学意义（P ≥ {SIGNIFICANT}），但不能据此断定没有关联。"),
-    )
-
-
-def _effects(fit: FittedRegression, changes: Mapping[int, Change], places: list[int]) -> str:
+def _effects(fit: FittedRegression, changes: Mapping[int, Change], places: list[int]) -> list[str]:
     estimates, weak = np.column_stack([fit.coef, fit.conf_int()]), fit.weakly_instrumented
     # A set that is empty or has no bound gives no size to read.
     if not (places := [j for j in places if j not in weak or np.isfinite(estimates[j]).all()]):
-        return ""
+        return []
     slopes, scales = fit.structure.slope_places, Scale.of_coefficients(fit)
+    if has_link(fit) and not fit.family.ratio and fit.kept_training is not None and fit.encoder:
+        # Few readers can picture a probit or an inverse.
+        terms = [t.name for t in fit.structure.kept_terms if {*slopes[0, t.columns]} & {*places}]
+        return average_readings(fit, terms)
     clauses = []
     for place in places:
         ((equation, column),) = np.argwhere(slopes == place)
         clauses.append(scales[equation].clause(changes[column], estimates[place]))
     held = say("With the other terms the same: ", "在其他变量不变的条件下，")
     whole = held * (len(fit.structure.kept_terms) > 1) + say("; ", "；").join(clauses)
-    return say(f"{whole[0].upper()}{whole[1:]}.", f"{whole}。")
+    return [say(f"{whole[0].upper()}{whole[1:]}.", f"{whole}。")]
 
 
 def _cautions(fit: FittedRegression) -> str:

@@ -30,7 +30,7 @@ from fitproof.models.regression.presentation.changes import (
 )
 from fitproof.models.regression.presentation.effect_results import Effects
 from fitproof.models.regression.presentation.effects_plot import drawn_variables, plot_effects
-from fitproof.models.regression.presentation.labels import term_labels
+from fitproof.models.regression.presentation.labels import has_cell_means, term_labels
 from fitproof.models.regression.presentation.wording import smooth_terms, value_text
 
 # The variables, the contrasts of one, and the levels of its partner, that a reader will follow.
@@ -63,6 +63,16 @@ def joint_readings(fit: FittedRegression, terms: list[str]) -> list[str]:
             "保留了建模数据的模型可用 effects() 求各变量的效应。",
         )
         return [sentences(lead, advice)]
+    found = average_readings(fit, terms)
+    instead = say(
+        "What follows takes all of a variable's terms together, averaged over the rows.",
+        "以下把每个变量的各项合在一起，对全部观测求平均效应。",
+    )
+    return [sentences(lead, instead * any(found)), *found]
+
+
+def average_readings(fit: FittedRegression, terms: list[str]) -> list[str]:
+    """A paragraph on the average effect of each variable in these terms."""
     margins = Margins(fit)
     names = {name for term in margins.encoder.terms if term.name in terms for name in term.factors}
     factors = [factor for factor in margins.encoder.factors.values() if factor.name in names]
@@ -70,11 +80,15 @@ def joint_readings(fit: FittedRegression, terms: list[str]) -> list[str]:
     for variable in [v for v in margins.listed if any(map(v.is_in, factors))][:_MOST_VARIABLES]:
         with suppress(InputError):  # A formula may have no value at the points that are tried.
             found.append(_Reading(margins, variable).paragraph())
-    instead = say(
-        "What follows takes all of a variable's terms together, averaged over the rows.",
-        "以下把每个变量的各项合在一起，对全部观测求平均效应。",
-    )
-    return [sentences(lead, instead * any(found)), *found]
+    return found
+
+
+def joint_p_value(fit: FittedRegression, terms: list[str]) -> float:
+    """Of Wald's test that these terms have no effect. NaN where there is none that holds."""
+    if terms and has_tests(fit) and fit.selection is None:
+        with suppress(InputError):
+            return restrictions(fit, terms, {}).p_value
+    return np.nan
 
 
 def _between_absorbed(margins: Margins, terms: list[str]) -> list[str]:
@@ -125,11 +139,7 @@ class _Reading:
     @lazy
     def scale(self) -> Scale:
         fit = self.margins.fit
-        if _scale(fit) == "link":
-            return Scale.of_coefficients(fit)[0]
-        if fit.family.is_classifier or fit.family.ratio:
-            return Scale(fit, fit.family.predicted(fit.response))
-        return Scale.of_response(fit, fit.family.quantities(fit.response)[0])
+        return Scale.of_coefficients(fit)[0] if _scale(fit) == "link" else Scale.of_response(fit)
 
     def effects(self, at: Any = None, scale: str | None = None) -> pd.DataFrame:
         scale = scale or _scale(self.margins.fit)
@@ -140,7 +150,7 @@ class _Reading:
         name, levels = self.variable.name, self.variable.levels
         if levels:
             return other_level(name, levels[level + 1], levels[0])
-        return rise(name, round_step(self.variable.values))
+        return rise(name, round_step(self.variable.values), self.variable.is_date)
 
     def paragraph(self) -> str:
         if len(self.variable.levels) > 5 * _MOST_LEVELS:
@@ -150,19 +160,39 @@ class _Reading:
         values = table[["estimate", "lower", "upper"]].to_numpy()
         sizes = np.abs(table.iloc[:, 2 if has_tests(fit) else 0].to_numpy())
         rows = [k for k in np.argsort(-sizes)[:_MOST_CONTRASTS] if np.isfinite(values[k, 0])]
-        clauses = []
-        for row in sorted(rows):
+        clauses, last = [], None
+        for row in sorted(map(int, rows)):
             level, output = divmod(row, len(outputs))
             own = Scale(fit, f"P({fit.response} = {outputs[output]})")
             scale = own if fit.family.outputs else self.scale
-            clauses.append(scale.clause(self.change(level), values[row]))
+            clause = scale.clause(change := self.change(level), values[row])
+            repeated = (change.words + say(", ", "，")) * (level == last)
+            clauses.append(clause.removeprefix(repeated))
+            last = level
         if not clauses:
             return ""
         whole = say("; ", "；").join(clauses)
         average = say(f"On average, {whole}.", f"平均而言，{whole}。")
-        if fit.family.outputs:
-            return average
-        return sentences(average, self._along_itself(), self._by_partner(rows[0]))
+        along = "" if fit.family.outputs else self._along_itself()
+        return sentences(self._overall(), average, along, self._by_partner(rows[0]))
+
+    def _overall(self) -> str:
+        """An average can hide a relation, as that of a U-shaped curve does."""
+        fit, variable = self.margins.fit, self.variable
+        own = {f.name for f in self.margins.encoder.factors.values() if variable.is_in(f)}
+        terms = [term for term in fit.structure.kept_terms if term.factors & own]
+        count = sum(len(term.columns) for term in terms) * fit.family.equations
+        is_smooth = bool(smooth_terms(fit) & {term.name for term in terms})  # It has its own test.
+        if count < 2 or is_smooth or (variable.levels and has_cell_means(fit)):
+            return ""
+        if np.isnan(p := joint_p_value(fit, [term.name for term in terms if term.columns])):
+            return ""
+        is_clear, name = p < SIGNIFICANT, variable.name
+        return say(
+            f"Over all its coefficients, the data show {'a' if is_clear else 'no clear'} relation "
+            f"with {name} ({p_text(p)}).",
+            spaced(name, f"各项的联合检验{'有' if is_clear else '无'}统计学意义（{p_text(p)}）。"),
+        )
 
     def _at_each(self, other: Variable, values: Any, row: int) -> str:
         """The effect in one row of the table, at each value of a variable."""
@@ -170,17 +200,26 @@ class _Reading:
         found = self.effects({other.name: labels})["estimate"].to_numpy().reshape(-1, len(labels))
         is_known = np.isfinite(found[row])
         figures = self.scale.figures(self.change(row).step * found[row, is_known])
+        texts = [value_text(each, 3) for each in labels[is_known]]
+        if len(set(texts)) < len(texts):
+            texts = [value_text(each, 9) for each in labels[is_known]]
         return joined(
             say(f"{figure} at {other.name} = {label}", f"{other.name} = {label} 时为 {figure}")
-            for figure, label in zip(figures, map(value_text, labels[is_known]), strict=True)
+            for figure, label in zip(figures, texts, strict=True)
         )
+
+    def _varies_with(self, other: Variable, values: Any) -> bool:
+        """On the linear predictor's scale, where only the formula can make it so."""
+        table = self.effects({other.name: other.labelled(values)}, "link")
+        found = pd.DataFrame(table["estimate"].to_numpy().reshape(-1, len(values)))
+        spread = found.max(axis=1) - found.min(axis=1)
+        return bool((spread > 1e-6 * found.abs().max(axis=1)).any())
 
     def _along_itself(self) -> str:
         variable = self.variable
         if variable.levels or len(points := variable.spread_out()) < 2:
             return ""
-        slopes = self.effects({variable.name: points}, "link")["estimate"].to_numpy()
-        if not np.ptp(slopes) > 1e-6 * np.abs(slopes).max():
+        if not self._varies_with(variable, points):
             return ""
         each = self._at_each(variable, points, 0)
         words = say(
@@ -219,17 +258,17 @@ class _Reading:
             return ""
         other, levels = partners[0], self.variable.levels
         values = np.arange(len(other.levels)) if other.levels else other.spread_out()
-        if not (each := self._at_each(other, values, row)):
-            return ""
+        if self.margins.fit.family.outputs:
+            return self._test(other)
+        if not (self._varies_with(other, values) and (each := self._at_each(other, values, row))):
+            return self._test(other)
         which = say("The effect", "该效应")
         if len(levels) > 2:
             which = say(
                 f"The effect of {levels[row + 1]} against {levels[0]}",
                 f"“{levels[row + 1]}”相对于“{levels[0]}”的效应",
             )
-        return sentences(
-            say(f"{which} is {each}.", f"{which}因条件而异：{each}。"), self._test(other)
-        )
+        return sentences(say(f"{which} is {each}.", f"{which}在 {each}。"), self._test(other))
 
     def _test(self, other: Variable) -> str:
         fit, encoder = self.margins.fit, self.margins.encoder
@@ -245,11 +284,7 @@ class _Reading:
         # Without the main effects, such terms would be tested for having any effect at all.
         mains = {term.name for term in encoder.terms if len(term.factors) == 1}
         is_whole = all(t.factors <= mains for t in encoder.terms if t.name in terms)
-        p = np.nan
-        if terms and is_whole and has_tests(fit):
-            with suppress(InputError):
-                p = restrictions(fit, terms, {}).p_value
-        if np.isnan(p):
+        if not is_whole or np.isnan(p := joint_p_value(fit, terms)):
             return ""
         names = self.variable.name, other.name
         if p < SIGNIFICANT:

@@ -1,13 +1,11 @@
 """What to call a fit's terms and coefficients: "sex: male" where code has `C(sex)[T.male]`."""
 
-import ast
 from collections import Counter
 from typing import Literal, NamedTuple
 
 from fitproof.display.language import say
 from fitproof.models.regression.fitted import FittedRegression
-from fitproof.tables.formula import expressions
-from fitproof.tables.formula.factors import CATEGORICAL, Factor
+from fitproof.tables.formula.factors import Factor
 
 _TIMES = " × "
 Setting = Literal["table", "sentence", "equation"]
@@ -37,21 +35,9 @@ def factors_of(fit: FittedRegression) -> list[Factor]:
 
 def factor_titles(fit: FittedRegression) -> dict[str, str]:
     """By name, each factor without the calls that make it one, unless two would then be alike."""
-    titles = {factor.name: _title(factor) for factor in factors_of(fit)}
+    titles = {factor.name: factor.title for factor in factors_of(fit)}
     counts = Counter(titles.values())
     return {name: title if counts[title] == 1 else name for name, title in titles.items()}
-
-
-def _title(factor: Factor) -> str:
-    if not factor.levels:
-        return factor.name
-    tree = factor.argument
-    while expressions.function_name(tree) in (*CATEGORICAL, "cut", "I"):
-        assert isinstance(tree, ast.Call)
-        if not tree.args:
-            break
-        tree = tree.args[0]
-    return expressions.unquote(tree.id) if isinstance(tree, ast.Name) else ast.unparse(tree)
 
 
 def column_parts(fit: FittedRegression) -> list[tuple[Part, ...]]:
@@ -63,10 +49,19 @@ def column_parts(fit: FittedRegression) -> list[tuple[Part, ...]]:
         if factor.levels:
             title = titles[factor.name]
             return [Part(factor, title, level, reduced) for level in factor.levels[reduced:]]
-        return [Part(factor, name) for name in factor.labels(reduced)]
+        names = factor.labels(reduced)
+        return [Part(factor, titles[name] if name == factor.name else name) for name in names]
 
     columns = fit.encoder.products(parts)
     return [columns[j] for j in fit.aliasing.kept]
+
+
+def has_cell_means(fit: FittedRegression) -> bool:
+    """Whether levels stand in for the intercept. Their test is of zero means, not of equal ones."""
+    if fit.encoder is None or fit.encoder.intercept:
+        return False
+    columns = column_parts(fit)
+    return any(all(p.level is not None and not p.is_contrast for p in each) for each in columns)
 
 
 def column_names(fit: FittedRegression) -> list[str]:

@@ -24,8 +24,8 @@ _UNSEEN = 5e-4
 def curved_terms(fit: FittedRegression) -> list[str]:
     """Those with a spline, a polynomial, or one of several functions of the same variable."""
     numeric = [f for f in factors_of(fit) if not f.levels and f.wrapper != "offset"]
-    uses = Counter(factor.variables for factor in numeric)
-    curved = {f.name for f in numeric if f.wrapper in BASES or uses[f.variables] > 1}
+    uses = Counter(frozenset(factor.inputs) for factor in numeric)
+    curved = {f.name for f in numeric if f.wrapper in BASES or uses[frozenset(f.inputs)] > 1}
     return [term.name for term in fit.structure.kept_terms if term.factors & curved]
 
 

@@ -43,14 +43,15 @@ def document_of(fit: FittedRegression) -> Document:
     if fit.adjustment is not None:  # A report can wait longer than a summary.
         fit.adjustment.at_hand(patience=10)
     checks = Checks.of(fit) if has_rows and fit.penalty is None else None
+    held_out, summed_up = for_report(fit)
     parts: dict[str, list[Block]] = {
         say("Selection of terms", "变量筛选"): fit.selection.blocks() if fit.selection else [],
         say("Penalty", "惩罚"): _penalty(fit),
         MODEL: _model(fit, checks),
         FIT: [summary.measures(fit), *variance_grid(fit), *_views(fit)],
-        local(HELD_OUT): for_report(fit),
+        local(HELD_OUT): held_out,
         CHECKS: _checks(fit, checks) if has_rows else [],
-        MEANING: [*map(Paragraph, interpret(fit)), *effect_blocks(fit)],
+        MEANING: [*map(Paragraph, interpret(fit, summed_up)), *effect_blocks(fit)],
     }
     heading = heading_of(fit)
     return assembled(say(heading, f"{heading}分析"), data_of(fit), parts, fit.solution)

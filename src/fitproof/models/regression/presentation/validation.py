@@ -194,11 +194,14 @@ def _frame(held: Predicted, index: pd.Index) -> pd.DataFrame:
     return with_classes(family, frame if family.outputs else frame["fit"])
 
 
-def for_report(fit: FittedRegression) -> list[Block]:
-    """A classifier's held-out measures. A slow fit gets five folds, or one of the five."""
+def for_report(fit: FittedRegression) -> tuple[list[Block], str]:
+    """A classifier's held-out measures, and a sentence that sums them up.
+
+    A slow fit gets five folds, or one of the five.
+    """
     training = fit.kept_training
     if not fit.family.is_classifier or training is None or (recipe := training.recipe) is None:
-        return []
+        return [], ""
     affordable = _REPORT_EFFORT / effort_of(recipe)
     cv, most = (10, None) if affordable >= 10 else (5, None if affordable >= 5 else 1)
     is_in_time = isinstance(recipe.asked.cv, str) or recipe.asked.cov == "HAC"
@@ -207,5 +210,10 @@ def for_report(fit: FittedRegression) -> list[Block]:
     try:
         found = validate(fit, "time" if is_in_time else cv, recipe.asked.seed or 0, most)
     except InputError as error:
-        return [Paragraph(local(error.args[0]))]
-    return list(found._section().blocks)
+        return [Paragraph(local(error.args[0]))], ""
+    right, baseline = (f"{x:.1%}" for x in found.table().loc["accuracy", ["held_out", "baseline"]])
+    return list(found._section().blocks), say(
+        f"Of held-out cases, {right} are put in the right class, against {baseline} with no "
+        "predictors.",
+        f"交叉验证的分类准确率为 {right}，不含自变量的模型为 {baseline}。",
+    )
