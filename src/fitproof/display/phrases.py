@@ -28,7 +28,8 @@ def counted(first: Phrase, count: int, most: int) -> Phrase:
     """The first `most` items of a list, and how many it has."""
     if count <= most:
         return first
-    return Phrase(f"{first.english} and {count - most} more", f"{first.chinese} 等 {count} 项")
+    chinese = spaced(first.chinese, f"等 {count} 项")
+    return Phrase(f"{first.english} and {count - most} more", chinese)
 
 
 def p_text(value: float) -> str:

@@ -74,6 +74,13 @@ def test_an_outer_quantile_of_a_logarithm_is_not_called_typical():
     assert told == pytest.approx(100 * np.expm1(fit.coef["x"]), rel=5e-3)
 
 
+def test_a_narrow_interval_gets_the_digits_that_it_needs():
+    table = TABLE.assign(y=0.1051 * TABLE.x + 1e-3 * TABLE.noise)
+    ends = re.search(r"CI ([\d.]+) to ([\d.]+)", words(fp.regress("y ~ x", table))).groups()
+    peer = smf.ols("y ~ x", table).fit().conf_int().loc["x"]
+    assert_allclose(list(map(float, ends)), peer, atol=1e-5)
+
+
 def test_terms_picked_from_noise_are_not_claimed():
     table = pd.DataFrame(np.random.default_rng(3).normal(size=(60, 26))).add_prefix("x")
     fit = fp.regress("x0 ~ .", table, select="both")

@@ -168,7 +168,7 @@ class Scale:
                 with np.errstate(over="ignore"):
                     values = 100 * np.expm1(self.log_unit * values)
             sizes = [abs(values[0]), *np.sort(values[1:] * (np.sign(values[0]) or 1))]
-            size, *ends = (rounded(each) + "%" * self.in_percent for each in sizes)
+            size, *ends = (each + "%" * self.in_percent for each in _told_apart(sizes))
             way = say("higher", "升高") if values[0] >= 0 else say("lower", "降低")
             english = f"{change.words}, {quantity} is {way} by {size}"
             chinese = spaced(change.words, "，", quantity, "相应", way, size)
@@ -188,3 +188,11 @@ def _ratios(values: Floats) -> list[str]:
     if 0 < (distance := abs(values[0] - 1)) < 0.1:
         return [f"{value:.{1 - math.floor(math.log10(distance))}f}" for value in values]
     return list(map(rounded, values))
+
+
+def _told_apart(values: list[float]) -> list[str]:
+    """An estimate and its ends to three digits, or more where a narrow interval needs them."""
+    found, (size, low, high) = list(map(rounded, values)), values
+    if len(set(found)) == len(found) or not 1e-6 * size < high - low < 0.1 * size:
+        return found
+    return [f"{value:#.{2 - math.floor(math.log10((high - low) / size))}g}" for value in values]
