@@ -79,3 +79,10 @@ def test_a_refusal_says_if_it_rests_on_the_last_digit(side, error):
     with pytest.raises(error) as exact:
         wedge(np.inf, side).solve()
     assert "Rounding" not in str(exact.value)
+
+
+def test_a_ray_keeps_an_entry_that_is_small_only_in_its_rows_unit():
+    rows = [fp.AtMost([0, 0, 5e2, 4e9], 0), fp.Equal([-3e-2, -10, 5e-8, -0.2], -2e-5)]
+    bounds = fp.Box([-np.inf, 0, -np.inf, 0], [5e-3, 5e-6, 5e3, 5e-4])
+    with pytest.raises(fp.UnboundedError):
+        fp.minimize(fp.Linear([0, -4e6, 2e-3, -2e4]), [bounds, *rows])

@@ -154,3 +154,8 @@ def test_an_assignment_is_proved_by_its_relaxation():
         found = fp.minimize(fp.Linear(costs.ravel()), [fp.Equal(sums, 1), *whole])
         assert found.objective == costs[optimize.linear_sum_assignment(costs)].sum()
         assert (found.status, found.certificate.kind) == ("optimal", "duality_gap")
+
+
+def test_whole_numbers_beside_a_function_of_ones_own_are_refused_by_name():
+    with pytest.raises(fp.InputError, match="whole numbers beside Smooth"):
+        fp.minimize(fp.Smooth(lambda w: w @ w), fp.Integer([0]), start=[1, 1])

@@ -178,6 +178,11 @@ def _cancelling(M: Any, is_tight: Mask, v: Floats, room: Floats) -> Floats | Non
 
 def endless_way(program: Program, offered: Floats) -> Way | None:
     """This direction or one near it, if the objective falls along it and no constraint ends it."""
+    # An entry that is small only in the rows' units is needed after all.
+    return _way_near(program, offered, _UNREACHED) or _way_near(program, offered, 0.0)
+
+
+def _way_near(program: Program, offered: Floats, unreached: float) -> Way | None:
     h, own = program.penalty, with_parts(program) + list(program.with_loss[: program.has_loss])
     is_known = (p.is_smooth or isinstance(p.function, Kinked) for p in own)
     if not (all(is_known) and all(p.design.matrix.is_explicit for p in own)):
@@ -194,7 +199,7 @@ def endless_way(program: Program, offered: Floats) -> Way | None:
     lengths = np.sqrt(sum(p.design.squared_norms(None) for p in own))
     lower, upper = (np.where(np.isinf(end) & (h.l2 == 0), end, 0.0) for end in (h.lower, h.upper))
     way, is_tight = np.clip(offered, lower, upper), np.zeros(A.shape[0], bool)
-    way *= np.abs(way) * lengths > _UNREACHED * (np.abs(way) * lengths).max()
+    way *= np.abs(way) * lengths > unreached * (np.abs(way) * lengths).max()
     cuts = np.cumsum([piece.design.shape[0] for piece in terms])[:-1]
     for _ in range(_ROUNDS + 1):
         fall = h.l1 @ np.abs(way) + sum(piece.value_at(way) for piece in costs)

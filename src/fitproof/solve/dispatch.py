@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.functions.nonconvex import Whole
 from fitproof.program.nonconvex import is_convex, nonconvex_pieces
 from fitproof.program.program import Program
 from fitproof.solvers.descent.active_set import ActiveSet
@@ -117,15 +118,23 @@ def candidates(program: Program, name: str | None, is_path: bool = False) -> Ite
             waiting.clear()
     yield from waiting
     if len(reasons) == len(asked):
+        others = [p.label for p in nonconvex_pieces(program) if not isinstance(p.function, Whole)]
+        if others and program.is_whole is not None and not name:
+            raise InputError(
+                say(
+                    f"No solver takes whole numbers beside {others[0]}, which is not known to be "
+                    "convex. Write it in convex terms, or drop the whole numbers and fix each "
+                    "choice of them with Box.",
+                    "没有求解器能处理同时含整数变量和非凸项的问题（如含整数变量的非凸二次规划）。",
+                )
+            )
         told = (each for each in asked if name or each.takes_nonconvex != is_convex(program))
         who = f"solver={name!r} does not take" if name else "No solver takes"
         listed = "; ".join(f"{solver.name}: {reasons[solver]}" for solver in told)
         raise InputError(
             say(
                 f"{who} this problem ({listed}).",
-                f"求解器 {name!r} 不能处理该问题。"
-                if name
-                else "没有求解器能处理这类问题（如含整数变量的非凸二次规划）。",
+                f"求解器 {name!r} 不能处理该问题。" if name else "没有求解器能处理这类问题。",
             )
         )
 

@@ -385,9 +385,7 @@ class Driver:
         """Solve a program that always has an answer, within the same limits."""
         solver = next(candidates(program, None)).name if once else None
         settings = replace(self._settings, solver=solver, explains=False)
-        attempt = Driver(replace(self._form, program=program), settings, self._progress).solve(
-            program
-        )
+        attempt = Driver(self._form.standing_for(program), settings, self._progress).solve(program)
         return attempt.point, attempt.bound
 
 

@@ -157,9 +157,12 @@ class Simplex(_ProgramSolver):
             yield from self._polished(form, *found)
         # HiGHS's tolerances are absolute, and so mean little in very large or small units.
         units = Units.balancing(form)
-        if found := Highs(form.in_units(units)).vertex(self.context.deadline, **_TIGHT):
+        highs = Highs(form.in_units(units))
+        if found := highs.vertex(self.context.deadline, **_TIGHT):
             yield (found := units.out_of(*found))
             yield from self._polished(form, *found)
+        elif highs.is_hopeless:
+            _in_units(doubt, units)(*highs.rays())
 
 
 class Barrier(_ProgramSolver):
