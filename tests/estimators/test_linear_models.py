@@ -476,6 +476,15 @@ def test_a_lasso_with_most_columns_active_is_tuned_in_less_than_a_copy_of_x():
     assert model.mse_path_[-1] == pytest.approx(np.mean(errors**2), rel=1e-6)
 
 
+@pytest.mark.parametrize(("shape", "ratio"), [((200, 20_000), 1.0), ((600, 6500), 0.5)])
+def test_wide_data_are_tuned_in_less_than_a_copy_of_x(shape, ratio):
+    rng = np.random.default_rng(0)
+    X, rows = rng.normal(size=shape), np.arange(shape[0])
+    y, folds = X[:, :600].sum(axis=1), [(rows[rows % 3 > 0], rows[::3])]
+    model = ours.ElasticNetCV(alphas=30, l1_ratio=ratio, cv=folds).fit(X, y)
+    assert peak_memory(model, X, y) < X.nbytes
+
+
 def peak_memory(model, X, y):
     tracemalloc.start()
     try:

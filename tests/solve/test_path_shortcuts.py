@@ -241,3 +241,19 @@ def test_conjugate_steps_that_crawl_give_way_to_exact_solves(monkeypatch):
     case = draw("squared", 150, 600, density=0.05, l1=1e-3)
     assert_optimal(case, case.solve())
     assert any(turns)
+
+
+@pytest.mark.parametrize("kind", ["squared", "logistic"])
+def test_paths_with_no_room_to_spare_give_the_same_errors(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(700, 600)), 1.0 * (np.arange(700) % 9 > 0)
+    y = X[:, :60].sum(axis=1) + rng.normal(size=700)
+    loss = LOSSES[kind](X, y if kind == "squared" else y > 0, weights=weights)
+    options = {"strengths": np.geomspace(20, 0.5, 30), "cv": 2, "intercept": True}
+    roomy = fp.cross_validate(loss, fp.L1(), **options)
+    monkeypatch.setattr(chosen_rows, "_COPIED_ENTRIES", 0)
+    monkeypatch.setattr(chosen_rows, "_FEW", 0)
+    tight = fp.cross_validate(loss, fp.L1(), **options)
+    assert tight.path.status == "optimal"
+    np.testing.assert_allclose(tight.error, roomy.error, rtol=1e-6)
+    np.testing.assert_allclose(tight.path.x, roomy.path.x, atol=1e-6)

@@ -1,5 +1,6 @@
 """Most of a matrix's rows, with no copy of them: what a fold trains on."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from fitproof.operators.matrix import Matrix
 
 # A copy of so few entries, 16 MB, is of no concern.
 _COPIED_ENTRIES = 1 << 21
+# A copy of so few, 2 MB, is read again from a cache.
+_FEW = 1 << 18
 
 
 class ChosenRows(Matrix):
@@ -50,8 +53,11 @@ class ChosenRows(Matrix):
         return self.whole.squared_norms(self._spread(weights))
 
     def rows(self, rows: Rows) -> Matrix:
-        """Under half of the rows, or rows out of order, are copied."""
+        """Rows that are out of order, few or far apart are copied."""
         chosen = self._chosen[rows]
+        if isinstance(rows, slice) and not rows.step and len(chosen) * self.shape[1] > _FEW:
+            span = slice(int(chosen[0]), int(chosen[-1]) + 1)
+            return ChosenRows(self.whole.rows(span), chosen - span.start)
         if 2 * len(chosen) > self._whole.shape[0] and every(chosen[1:] > chosen[:-1]):
             return ChosenRows(self._whole, chosen)
         return self._whole.rows(chosen)
@@ -83,6 +89,12 @@ class ChosenRows(Matrix):
 def is_large(matrix: Matrix) -> bool:
     """Whether a copy of it is of concern."""
     return matrix.stored > _COPIED_ENTRIES
+
+
+def spare_entries(matrix: Matrix) -> int:
+    """How many numbers may be held beside it for the sake of speed."""
+    is_tight = isinstance(matrix, ChosenRows) or (type(matrix) is DenseMatrix and is_large(matrix))
+    return matrix.stored // 4 if is_tight else sys.maxsize
 
 
 def uncopied(matrix: Matrix) -> Matrix:

@@ -12,6 +12,8 @@ from fitproof.arrays import SMALLEST, Floats, Indices, Rows, are_equal, largest,
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
+from fitproof.operators.chosen_columns import ChosenColumns
+from fitproof.operators.chosen_rows import ChosenRows, spare_entries
 from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.exact import Pair, exact_affine, exact_product, sliced_residuals
@@ -109,7 +111,10 @@ class Design:
         if self.shape[1] > _WIDE and type(self.matrix) is DenseMatrix:
             used = np.flatnonzero(theta.any(axis=0) if theta.ndim == 2 else theta)
             if _GATHERING * len(used) < min(theta.size, 5 * self.shape[1]):
-                return np.asarray(theta[..., used] @ self.columns(used).dense().T)
+                part = self.columns(used)
+                level, own = used[: part.intercept], used[part.intercept :]
+                product = theta[..., own] @ part.matrix.dense().T
+                return np.asarray(product + theta[..., level].sum(axis=-1, keepdims=True))
         if (held := self._held) is not None:
             return theta.dot(held)  # type: ignore[no-any-return]
         if not self.intercept:
@@ -301,15 +306,15 @@ class Design:
         matrix = self.matrix
         if isinstance(matrix, DenseMatrix) and (matrix.is_as_given or matrix.reads_in_place()):
             return self
-        if matrix.is_sparse:
+        if matrix.is_sparse or isinstance(matrix, ChosenRows):
             return self
         return replace(self, matrix=DenseMatrix(matrix.dense()))
 
     def rows(self, rows: Rows) -> "Design":
         return Design(self.matrix.rows(rows), self.intercept, self.shift)
 
-    def columns(self, columns: Indices) -> "Design":
-        """The design of these columns."""
+    def columns(self, columns: Indices, in_place: bool = False) -> "Design":
+        """The design of these columns. `in_place`, it copies no large part of large data."""
         if len(columns) == self.shape[1] and are_equal(columns, np.arange(len(columns))):
             return self
         if self.intercept and some(columns[1:] == 0):
@@ -320,4 +325,6 @@ class Design:
             )
         intercept = self.intercept and len(columns) > 0 and columns[0] == 0
         inner = columns[int(intercept) :] - self.intercept
-        return Design(self.matrix.columns(inner), bool(intercept), self.shift[inner])
+        in_place = in_place and 2 * self.shape[0] * len(inner) > spare_entries(self.matrix)
+        matrix = ChosenColumns(self.matrix, inner) if in_place else self.matrix.columns(inner)
+        return Design(matrix, bool(intercept), self.shift[inner])

@@ -21,6 +21,7 @@ from fitproof.arrays import (
 )
 from fitproof.functions.smooth import RowSum, SmoothFunction
 from fitproof.lazy import lazy
+from fitproof.operators.chosen_columns import ChosenColumns
 from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.curvature import Diagonal
 from fitproof.operators.design import Design
@@ -277,6 +278,7 @@ class SmoothLoss:
 
         # A block's data may wait in the last cache, but its slopes are worked on several times.
         pairs = 1 + n * (p + 24 * len(thetas)) // (8 * _FUSED_ENTRIES)
+        pairs *= 4 if isinstance(matrix, ChosenColumns) else 1  # Its blocks are copies.
         total: Floats = sum_threads(of_block, split(n, 2 * pairs))
         return total
 
@@ -350,7 +352,7 @@ class SmoothLoss:
     def hessian(self, point: Point, columns: Indices | None = None) -> Hessian:
         curvature = self.function.curvature(point.eta)
         if columns is not None:
-            return Hessian(self.design.columns(columns), curvature)
+            return Hessian(self.design.columns(columns, in_place=True), curvature)
         self._formed.add(hessian := Hessian(self.design, curvature))
         return hessian
 
@@ -370,7 +372,7 @@ class SmoothLoss:
         """ZᵀWZ for the rows' own weights W, which tells whether columns are redundant."""
         if len(columns) == self.size and every(columns[1:] > columns[:-1]):
             return self.whole_hessian
-        return Hessian(self.design.columns(columns), self.function.plain_curvature())
+        return Hessian(self.design.columns(columns, True), self.function.plain_curvature())
 
     @lazy
     def whole_hessian(self) -> Hessian:

@@ -15,6 +15,8 @@ from fitproof.threads import own_threads, split, sum_threads
 _LARGEST_SHARE = 0.32
 # A copy of so few entries, 8 MB, is of no concern, whatever its share.
 _ANY_SHARE = 1 << 20
+# Entries on their way to the copy.
+_TAKEN_AT_ONCE = 1 << 18
 # With so many columns a row, their whole Gram matrix would rival the data, and much of it be idle.
 _WIDE = 0.8
 # Among so few columns, choosing some costs more calls than it saves work.
@@ -80,7 +82,10 @@ class Restriction:
             matrix = matrix.columns(inner)
         elif len(self.columns) <= self._widest:
             copy = self._reserve(len(inner))
-            copy[:, slots - self._first] = design.columns(columns).dense()
+            runs = split(n, 1 + is_dense * n * len(columns) // _TAKEN_AT_ONCE)
+            for rows in runs:
+                part = design.rows(rows) if len(runs) > 1 else design
+                copy[rows, slots - self._first] = part.columns(columns).dense()
             matrix = DenseMatrix(copy)
         elif is_dense and p > _WIDE * n:
             matrix, self._copy = ChosenColumns(matrix, inner), self._copy[:, :0].copy()

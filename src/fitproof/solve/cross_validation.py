@@ -1,7 +1,7 @@
 """Choose a penalty's strength by its error on held-out rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -140,7 +140,15 @@ def cross_validate(
         if isinstance(term.matrix, CodedMatrix):  # As a fold's, its rows may be condensed.
             whole = on_rows(np.arange(len(term.y)))
         path = whole.solve(grid, settings, bar)
+        del whole
+        # On wide data the answers may rival X. Columns of zeros need not wait for the folds.
+        shape, used = path.x.shape, path.x.any(axis=0)
+        if is_thin := 2 * np.count_nonzero(used) < used.size:
+            path = replace(path, x=path.x[:, used])
         losses = held_out_losses(term, folds, on_rows, grid, settings, bar)
+    if is_thin:
+        path, x = replace(path, x=np.zeros(shape)), path.x
+        path.x[:, used] = x
     sizes = np.array([term.weight_of(test) for _, test in folds])
     return CrossValidation(path, *pool_folds(losses, sizes))
 
@@ -157,20 +165,28 @@ def held_out_losses(
     stops: list[tuple[float, str]] = []
 
     def of_fold(fold: Fold) -> Floats:
-        problem, losses = on_rows(fold[0]), np.empty(len(strengths))
+        problem, losses = on_rows(fold[0]), np.zeros(len(strengths))
         own, layout = settings.suited_to(problem.form), problem.form.layout
-        # Scoring copies the held-out rows, so answers wait for it while they take less room.
+        # Scoring copies the held-out rows, so answers wait for it while they take little room.
         waiting: dict[int, Floats] = {}
-        most = max(term.matrix.stored * len(fold[1]) // len(term.y), 4 * _FEW_ENTRIES)
+        most = max(term.matrix.stored // 16, 4 * _FEW_ENTRIES)
         together = min(_SCORED_TOGETHER, 1 + layout.size // 4)
-        together = max(together, _FEW_ENTRIES // (len(fold[1]) + layout.size))
+        together = max(
+            min(together, most // (2 * layout.size)),
+            1,
+            _FEW_ENTRIES // (len(fold[1]) + layout.size),
+        )
 
         def score() -> None:
-            scorer = term.scorer(*fold, problem.form.intercept)
+            groups: list[tuple[Any, ...]] = []
             while places := list(islice(waiting, together)):
                 answers = layout.changes_to_user(np.array([waiting.pop(k) for k in places]).T).T
-                intercepts = answers[:, : layout.count] + layout.level
-                losses[places] = scorer(answers[:, layout.count :], intercepts)
+                groups.append((places, *np.split(answers, [layout.count], axis=1)))
+            for part in term.scored_parts(fold[1]):
+                scorer = term.scorer(fold[0], part, problem.form.intercept)
+                for places, intercepts, x in groups:
+                    losses[places] += scorer(x, intercepts + layout.level)
+                del scorer
 
         for places, found in problem.answers(strengths, own, progress):
             if len(waiting) >= max(together, most // layout.size):

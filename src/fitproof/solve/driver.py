@@ -129,9 +129,9 @@ class Driver:
     ) -> Iterator[Attempt | Proved]:
         n, p = self._form.loss.design.shape
         # A batch's predictions, slopes and gradients must stay small beside the data.
-        room = max(self._form.loss.design.matrix.stored // 10, _ANY_ENTRIES) // (n + p)
+        room = max(self._form.loss.design.matrix.stored // 10, _ANY_ENTRIES) // (n + 2 * p)
         largest = min(_LARGEST_BATCH, max(2 if p < _NARROW else 4, room))
-        longest = largest = max(largest, min(_LONGEST_RUN, _ANY_ENTRIES // (n + p)))
+        longest = largest = max(largest, min(_LONGEST_RUN, _ANY_ENTRIES // (n + 4 * p)))
         loss = programs[0].loss if len(programs) > largest else None
         if isinstance(loss, LeastSquares) and loss.is_tall:
             longest = _LONGEST_RUN

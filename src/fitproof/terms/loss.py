@@ -29,7 +29,7 @@ from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.functions.smooth import RowSum
 from fitproof.operators.blocks import Block, dask_blocks
-from fitproof.operators.chosen_rows import uncopied
+from fitproof.operators.chosen_rows import ChosenRows, is_large, uncopied
 from fitproof.operators.chunked import Chunked, is_dask
 from fitproof.operators.coded import CodedMatrix, Codes
 from fitproof.operators.convert import TwoSided, as_matrix, column_names
@@ -44,6 +44,10 @@ from fitproof.program.layout import Layout
 from fitproof.program.point import SmoothLoss
 from fitproof.program.program import Piece
 from fitproof.terms.term import Shape, Term
+from fitproof.threads import split
+
+# So many parts would make up all the rows.
+_SCORED_PARTS = 12
 
 
 class Loss(Term):
@@ -138,6 +142,13 @@ class Loss(Term):
         variances = squares - means**2
         noise = DATA_ROUNDING * (squares + DATA_ROUNDING * design.shift**2)
         return np.sqrt(np.where(variances > noise, variances, 0))
+
+    def scored_parts(self, test: Indices) -> list[Indices]:
+        """Held-out rows in parts whose losses add up, each small enough to copy."""
+        if not (isinstance(self.matrix, DenseMatrix | ChosenRows) and is_large(self.matrix)):
+            return [test]
+        test = test if self.weights is None else test[self.weights[test] > 0]
+        return [test[at] for at in split(len(test), -(-_SCORED_PARTS * len(test) // len(self.y)))]
 
     def scorer(
         self, train: Indices, test: Indices, intercept: bool

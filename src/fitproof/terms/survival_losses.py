@@ -127,13 +127,17 @@ class Cox(SurvivalLoss):
             function = LateEntryLikelihood(*given, self.entry)
         return SmoothLoss(function, design, self.offset), Layout.of(design)
 
+    def scored_parts(self, test: Indices) -> list[Indices]:
+        return [test]
+
     def scorer(
         self, train: Indices, test: Indices, intercept: bool
     ) -> Callable[[Floats, Floats], Floats]:
         """What the held-out rows add to the training rows' loss: alone, their risk sets are too
         thin.
         """
-        both, known = (self.rows(rows).bind(True)[0] for rows in (np.append(train, test), train))
+        sets = np.sort(np.append(train, test)), train
+        both, known = (self.training_rows(rows).bind(True)[0] for rows in sets)
         return lambda x, _: np.array([both.value_at(w) - known.value_at(w) for w in x])
 
     def formula(self, intercept: bool) -> str:

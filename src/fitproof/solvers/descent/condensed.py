@@ -4,6 +4,7 @@ Most active coefficients are far from zero, and keep their signs. They are elimi
 Cholesky factor that all strengths share, which leaves each a small lasso on the others.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,18 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.program.separable import Separable
 from fitproof.solvers.steps.gram_quadratic import DELICATE, GramQuadratic
-from fitproof.threads import in_cache, split, sum_threads
+from fitproof.threads import in_cache, map_threads, split
 
-# Fewer rows at a time would spend their time on adding up the results.
-_DEPTH = 1024
+# Fewer rows or entries at a time would spend their time on adding up the results.
+_DEPTH, _BLOCK = 1024, 1 << 21
 # Products of two shares between these stay in the range of single precision.
 _SHORTEST, _LONGEST = 1e-10, 1e18
 
 
 class Condensed:
     """Steps for the rows of `penalties`, with the coefficients that are `firm` at these `signs`.
+
+    Neighbours share a factor of the rest where one each would take over `room` entries.
 
     Attributes
     ----------
@@ -36,7 +39,7 @@ class Condensed:
 
     def __init__(
         self, design: Design, curvature: Curvature, norms: Floats, penalties: Separable,
-        firm: Mask, signs: Floats,
+        firm: Mask, signs: Floats, room: int,
     ) -> None:  # fmt: skip
         self._firm, self._rest = np.flatnonzero(firm), np.flatnonzero(~firm)
         own = penalties.columns(self._firm)
@@ -59,7 +62,9 @@ class Condensed:
         left = (gram[self._rest].take(self._rest, 1) - shared) * self._others
         left *= self._others[:, None]
         self._penalties = penalties.columns(self._rest).rows()
-        self._models = [GramQuadratic(design, curvature, left) for _ in self._penalties]
+        self._models: list[GramQuadratic] = []
+        for at in split(len(self._penalties), room // max(left.size, 1)):
+            self._models += [GramQuadratic(design, curvature, left)] * (at.stop - at.start)
 
     def is_delicate(self, thetas: Floats) -> bool:
         """As `Quadratic.is_delicate`, at the minima that were found last."""
@@ -87,21 +92,29 @@ def _rough_gram(design: Design, curvature: Curvature, norms: Floats) -> tuple[An
     (n, p), first, matrix = design.shape, int(design.intercept), design.matrix
     is_dense = isinstance(matrix, DenseMatrix | ChosenRows | ChosenColumns)
     if not (is_dense and curvature.as_diagonal()):
-        gram = curvature.gram(design)
+        gram: Any = curvature.gram(design)
         units = np.sqrt(np.maximum(gram.diagonal(), SMALLEST))
         return (gram / units / units[:, None]).astype(np.float32), units
     roots = np.sqrt(curvature.diagonal(n))
     scale, inverses = roots.max() or 1.0, 1 / norms
     weights = np.maximum(roots / scale, _SHORTEST).astype(np.float32)[:, None]
 
-    def of_block(rows: slice) -> Any:
-        part, block = matrix.rows(rows), np.empty((rows.stop - rows.start, p), np.float32)
-        block[:, :first] = inverses[:first]
-        for at in in_cache(*block.shape):
-            np.multiply(
-                part.rows(at).dense(), inverses[first:], block[at, first:], casting="same_kind"
-            )
-        block *= weights[rows]
-        return block.T @ block
+    def fill(block: Any, start: int, at: slice) -> None:
+        rows = slice(start + at.start, start + at.stop)
+        block[at, :first] = inverses[:first]
+        part = matrix.rows(rows).dense()
+        np.multiply(part, inverses[first:], block[at, first:], casting="same_kind")
+        block[at] *= weights[rows]
 
-    return sum_threads(of_block, split(n, 2 * -(-n // (2 * _DEPTH)))), scale * norms
+    def add(block: Any, quarter: tuple[slice, slice]) -> None:
+        gram[quarter] += block[:, quarter[0]].T @ block[:, quarter[1]]
+
+    # The threads share one result, since one each would outweigh the data.
+    gram, low, high = np.zeros((p, p), np.float32), slice(p // 2), slice(p // 2, p)
+    for run in split(n, -(-n // max(_DEPTH, _BLOCK // p))):
+        block = np.empty((run.stop - run.start, p), np.float32)
+        map_threads(partial(fill, block, run.start), in_cache(*block.shape))
+        map_threads(partial(add, block), [(low, high), (low, low), (high, high)])
+        del block
+    gram[high, low] = gram[low, high].T
+    return gram, scale * norms

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, are_equal, every, some
+from fitproof.operators.chosen_rows import spare_entries
 from fitproof.operators.split import Split
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
@@ -90,6 +91,11 @@ class Coefficients(WorkingSet[Separable]):
         room = active if matrix.is_sparse else math.isqrt(matrix.stored // 5) - active
         return 200 + min(active, max(room, 0))
 
+    def growth(self, active: int) -> int:
+        # To overshoot would make a Gram matrix that outweighs the data.
+        is_tight = 2 * active**2 > spare_entries(self.part.whole.design.matrix)
+        return active // 4 if is_tight else active
+
     def _foreseen(self, units: Indices, active: int) -> Indices:
         # Past half of a few columns, the rest cost less than one forecast that misses.
         count = len(self.lengths)
@@ -173,7 +179,7 @@ class CoordinateDescent(ProximalNewton[Separable]):
             return None
         # The path so far: the last two answers, and then the new ones.
         known = [(each, at.theta[part.columns]) for each, at in self._history]
-        first = len(known)
+        first, room = len(known), spare_entries(self.loss.design.matrix)
         while len(rest := strengths[len(known) - first :]):
             point = part.loss.at(known[-1][1]) if len(known) > first else point
             is_wide = not self.loss.is_quadratic and np.count_nonzero(point.theta) > _MANY_ACTIVE
@@ -181,7 +187,7 @@ class CoordinateDescent(ProximalNewton[Separable]):
             length = len(rest) if self.loss.is_quadratic else max(self._length, least)
             # Stretches of even length leave no short one at the end.
             ahead = rest[: -(-len(rest) // -(-len(rest) // length))]
-            stretch = Stretch(point, base.along(direction, ahead), part.norms, tol)
+            stretch = Stretch(point, base.along(direction, ahead), part.norms, tol, room)
             if not is_wide:
                 self._solve_between(stretch, working, point)
             elif base.has_bounds or len(ahead) < _SHORT or (trend := _trend(known, ahead)) is None:

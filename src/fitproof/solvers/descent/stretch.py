@@ -17,7 +17,7 @@ from fitproof.solvers.descent.condensed import Condensed
 from fitproof.solvers.descent.mixing import Mixer
 from fitproof.solvers.descent.working_set import allowed_imbalance
 from fitproof.solvers.steps.gram_quadratic import GramQuadratic
-from fitproof.threads import checkpoint
+from fitproof.threads import checkpoint, split
 
 # A round that leaves more of the error than this shows that the curvature is too far off.
 _SLOW, _ROUNDS = 0.4, 16
@@ -41,10 +41,14 @@ class Stretch:
     ----------
     thetas
         A row for each penalty. Only the first `settled` are answers.
+    room
+        The entries that the strengths' models may take. Past that, neighbours share one.
     """
 
-    def __init__(self, start: Point, penalties: Separable, lengths: Floats, tol: float) -> None:
-        self._start, self._loss, self._all = start, start.loss, penalties
+    def __init__(
+        self, start: Point, penalties: Separable, lengths: Floats, tol: float, room: int
+    ) -> None:
+        self._start, self._loss, self._all, self.room = start, start.loss, penalties, room
         self._penalties, self._lengths, self._tol = penalties.rows(), lengths, tol
         self._allowed = allowed_imbalance(start, penalties.l1, lengths, tol)
         self._is_delicate, self.rounds, self.settled = False, 0, len(self._penalties)
@@ -68,7 +72,11 @@ class Stretch:
             far = GramQuadratic(self._loss.design, curvature)
             moves = (self.thetas - self._start.theta) * self._lengths
             shares = np.clip(moves[:-1] @ moves[-1] / (moves[-1] @ moves[-1] or 1.0), 0, 1)
-            models = [*(near.towards(far, share) for share in shares.tolist()), far]
+            models = []
+            if len(shares):
+                for at in split(len(shares), self.room // (2 * len(theta) ** 2)):
+                    models += [near.towards(far, shares[at].mean())] * len(shares[at])
+            models.append(far)
 
         def moved(which: Indices, thetas: Floats, gradients: Floats, aims: Floats) -> Floats:
             found = thetas.copy()
@@ -88,7 +96,9 @@ class Stretch:
         is_firm = sizes > np.quantile(sizes[theta != 0], _UNSURE)
         if (curvature := self._curvature_at(self.thetas[len(trend) // 2])) is None:
             return
-        model = Condensed(self._loss.design, curvature, self._lengths, h, is_firm, np.sign(theta))
+        model = Condensed(
+            self._loss.design, curvature, self._lengths, h, is_firm, np.sign(theta), self.room
+        )
         self.settled *= model.is_sound
 
         def moved(which: Indices, thetas: Floats, gradients: Floats, aims: Floats) -> Floats:

@@ -107,6 +107,10 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
     def spare(self, active: int) -> int:
         """How many idle units are worth carrying beside this many active ones."""
 
+    def growth(self, active: int) -> int:
+        """How many pulled units to add at once, beside this many active ones."""
+        return active
+
     def _foreseen(self, units: Indices, active: int) -> Indices:
         """The units to take in, where these are expected beside so many active ones."""
         return units
@@ -167,7 +171,7 @@ class WorkingSet(ABC, Generic[AnyPenalty]):
         active = np.flatnonzero(sizes != 0)
         units = _entering(lasso, (sizes == 0) & ~self._marks(present), slopes)
         scores = (np.abs(slopes[units]) - lasso.l1[units]) / self.lengths[units]
-        best = units[np.argsort(-scores)[: max(self.least_growth, len(active))]]
+        best = units[np.argsort(-scores)[: max(self.least_growth, self.growth(len(active)))]]
         if len(best) and len(self._expected):
             self._stray = self._least_stray = _STRAY
         own = lasso.take(present)

@@ -6,6 +6,7 @@ from scipy.linalg import lapack
 from fitproof.arrays import EPS, Floats, Indices, Mask, are_equal, every, norm
 from fitproof.operators.curvature import Curvature
 from fitproof.operators.design import Design
+from fitproof.operators.in_place import add_product
 from fitproof.program.separable import Separable
 from fitproof.solvers.steps.line_search import backtrack
 from fitproof.solvers.steps.quadratic import Quadratic
@@ -13,6 +14,8 @@ from fitproof.threads import checkpoint
 
 # A path's next strength takes two or three, and a cold start a dozen.
 _STEPS = 30
+# Columns that are copied at a time: enough for BLAS's full speed.
+_DEPTH = 256
 
 
 class RowQuadratic(Quadratic):
@@ -47,9 +50,10 @@ class RowQuadratic(Quadratic):
         shares = self._shares.copy()
         shares[at] = 0
         self._weigh(shares)
-        block, level = design.columns(slots).dense().T * self._roots, self._level
-        self._means[at] = means = block @ level
-        self._columns[at] = block - np.outer(means, level)
+        for part in _blocks(at):
+            block, level = design.columns(part + self._first).dense().T * self._roots, self._level
+            self._means[part] = means = block @ level
+            self._columns[part] = block - np.outer(means, level)
         return self
 
     @property
@@ -60,11 +64,10 @@ class RowQuadratic(Quadratic):
         changes = shares - self._shares
         changed = np.flatnonzero(np.abs(changes) > 4 * EPS * shares)
         if 2 * len(changed) > np.count_nonzero(shares):
-            block = self._columns[shares > 0] * np.sqrt(shares[shares > 0])[:, None]
-            self._gram = block.T @ block
-        elif len(changed):
-            block = self._columns[changed]
-            self._gram += block.T * changes[changed] @ block
+            self._gram[:], changes, changed = 0, shares, np.flatnonzero(shares)
+        for part in _blocks(changed):
+            block = self._columns[part]
+            add_product(self._gram, block.T, block * changes[part, None])
         self._shares = shares
 
     def minimize(
@@ -117,6 +120,10 @@ class RowQuadratic(Quadratic):
         matrix.flat[:: len(matrix) + 1] += 1
         move, failed = lapack.dposv(matrix.T, misfit, overwrite_a=True)[1:]
         return None if failed or not every(np.isfinite(move)) else np.asarray(move)
+
+
+def _blocks(columns: Indices) -> list[Indices]:
+    return [columns[k : k + _DEPTH] for k in range(0, len(columns), _DEPTH)]
 
 
 def _face(x: Floats, is_active: Mask) -> Floats:

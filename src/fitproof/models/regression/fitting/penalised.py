@@ -16,11 +16,13 @@ from fitproof.operators.design import Design
 from fitproof.operators.sparse import SparseMatrix
 from fitproof.program.program import Piece
 from fitproof.solve.cross_validation import CrossValidation, cross_validate
+from fitproof.solve.solution import Start
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.encoder import FormulaTerm
 from fitproof.terms.loss import Loss
 from fitproof.terms.penalties import L1, GroupL2, SquaredL2
 from fitproof.terms.term import Objective, Shape
+from fitproof.threads import own_threads
 
 PENALTIES = ("ridge", "lasso", "elastic_net", "group_lasso")
 L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "group_lasso": 1.0}
@@ -153,7 +155,13 @@ def fit_penalised(
         options = {"cv": cv, "seed": seed, "intercept": sample.intercept, "standardize": True}
         search = cross_validate(loss / loss.total_weight, penalty.term(groups=groups), **options)
         penalty = penalty.tuned_by(search)
-        estimate = family.fit(sample, penalty.alpha * penalty.term(spread, groups))
+        term = penalty.alpha * penalty.term(spread, groups)
+        if family.is_least_squares:  # The search has its answer, which spares a large factor.
+            found = search.path[penalty.chosen_from(search)]
+            with own_threads():
+                estimate = family.solve(sample, term, Start(found.x, found.intercept))
+        else:
+            estimate = family.fit(sample, term)
         if estimate.family == pilot:
             break
         pilot = estimate.family

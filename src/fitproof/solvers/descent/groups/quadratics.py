@@ -181,11 +181,13 @@ class BlockGram(BlockQuadratic):
 
     def _add(self, known: int) -> Floats:
         slots, scales = self.slots, self.scales
-        design, ranks = self.design.columns(np.sort(slots)), np.argsort(np.argsort(slots))
+        design, ranks = self.design.columns(np.sort(slots), True), np.argsort(np.argsort(slots))
         is_few = 2 * known >= len(slots)
         if not is_few or (rows := self.curvature.gram_rows(design, ranks[known:])) is None:
             rows = self.curvature.gram(design)[ranks[known:]]
-        rows = rows[:, ranks] / scales / scales[known:, None]
+        rows = rows[:, ranks]
+        rows /= scales
+        rows /= scales[known:, None]
         self.H = np.ascontiguousarray(np.block([[self.H, rows[:, :known].T], [rows]]))
         return self.H.diagonal()[known:]
 
