@@ -27,7 +27,7 @@ class Directions:
         self._random, self._count = np.random.default_rng(0), 0
         self._probe: Floats | None = None
         self._follow(np.empty((self._width, 0)), 2 * _SPARES)
-        self._read(3)
+        self.read(3)
 
     def of_block(self, rows: slice) -> Floats:
         """These rows' part of the Gram matrix, or of its product with the probe."""
@@ -38,7 +38,7 @@ class Directions:
         """Make the next step exact, in case a direction has been missed."""
         if self._probe is not None:
             self._probe = None
-            self._read(1)
+            self.read()
 
     def largest(self) -> float:
         """Roughly the largest singular value."""
@@ -54,7 +54,7 @@ class Directions:
                 self.look_at_all()
             elif sizes[-_SPARES // 2] > threshold:
                 self._follow(vectors, 2 * len(sizes))
-                self._read(2)
+                self.read(2)
             else:
                 break
         else:
@@ -77,7 +77,8 @@ class Directions:
             new = self._random.standard_normal((self._width, count - vectors.shape[1]))
             self._probe = np.linalg.qr(np.hstack([vectors, new]))[0]
 
-    def _read(self, passes: int) -> None:
+    def read(self, passes: int = 1) -> None:
+        """Take the moments afresh from the state."""
         self.moments = sum_threads(self.of_block, self._blocks)
         for _ in range(passes - 1 if self._probe is not None else 0):
             self._probe = self._followed()[1]

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, norm
 from fitproof.program.entrywise import Entrywise
 from fitproof.solvers.spectral.directions import Directions
+from fitproof.solvers.steps.anderson import Anderson
 from fitproof.threads import checkpoint, split, sum_threads
 
 # Half a MB from each of four arrays, which stay in the cache for the whole step.
@@ -28,6 +29,9 @@ _SETTLED = 1e-2
 _RELAXATION = 1.3
 # The pacing needs only rough norms, which some rows give without another pass.
 _WATCHED_ROWS = 500
+
+# A small matrix that is slow to settle has its steps mixed. A large one has no room for so many.
+_MOST_MIXED, _MEMORY, _HELD_STEPS = 2500, 20, 100
 
 # An entry at this many typical ones costs the others two digits. The typical size need only be
 # rough.
@@ -78,7 +82,7 @@ class Pacing:
     """
 
     def __init__(self, step: float, cruise: float, is_absolute: bool) -> None:
-        self.step, self._cruise, self._is_absolute = step, cruise, is_absolute
+        self.step, self._cruise, self.is_absolute = step, cruise, is_absolute
         self._count, self._ratios = 0, list[float]()
         self._anchor: tuple[Floats, Floats] | None = None
 
@@ -90,10 +94,10 @@ class Pacing:
             return
         self._ratios.append(math.log(max(_RESIDUAL_IN_GAPS * gap, 1e-300) / max(residual, 1e-300)))
         if self._anchor is not None:
-            if len(self._ratios) < 2 - self._is_absolute + self._count // 8:
+            if len(self._ratios) < 2 - self.is_absolute + self._count // 8:
                 return
             wanted = self._for_even_moves(W - self._anchor[0], U - self._anchor[1])
-            if self._is_absolute and self._count < _BOLD_STEPS and wanted > _LEAST_EVENNESS:
+            if self.is_absolute and self._count < _BOLD_STEPS and wanted > _LEAST_EVENNESS:
                 wanted = self._for_absolute()
             self.step *= float(np.clip(math.sqrt(wanted), 1 / _LARGEST_CHANGE, _LARGEST_CHANGE))
         self._anchor, self._ratios = (W.copy(), U.copy()), []
@@ -106,6 +110,27 @@ class Pacing:
     def _for_even_moves(self, primal: Floats, dual: Floats) -> float:
         moved, pulled = float(np.linalg.norm(primal)), float(np.linalg.norm(dual))
         return pulled / moved / self.step if moved else math.inf if pulled else 1.0
+
+
+class Mixing:
+    """Anderson's, with a way back to the plain step wherever a mixed one has gone astray."""
+
+    def __init__(self) -> None:
+        self._anderson = Anderson(_MEMORY)
+        self.forget()
+
+    def forget(self) -> None:
+        self._anderson.forget()
+        self._length, self._plain = math.inf, np.empty(0)
+
+    def after(self, start: Floats, end: Floats) -> Floats:
+        """Where to go on from, after a step from start to end."""
+        if (length := norm(step := end - start)) > self._length:
+            plain = self._plain
+            self.forget()
+            return plain
+        self._length, self._plain = length, end
+        return self._anderson.mix(step, end)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,9 +207,12 @@ class Thresholding:
         """
         estimates, trust, due = [], 1.0, 0
         patience = min(max(_PATIENCE, _CHEAP_WORK // self._W.size), 10 * _PATIENCE)
+        may_mix = self._W.size <= _MOST_MIXED and not self._pacing.is_absolute
+        mixing = Mixing()
         for count in range(1, _MOST_STEPS + 1):
             checkpoint()
-            estimates.append(min(self._advance(), 1.0))
+            is_mixed = may_mix and count >= _PATIENCE
+            estimates.append(min(self._mixed(mixing, count) if is_mixed else self._advance(), 1.0))
             yield estimates[-1]
             # The first steps lean towards a wild entry even where the optimum does not.
             has_settled = estimates[-1] <= max(settle, _SETTLED) or count > patience
@@ -206,6 +234,23 @@ class Thresholding:
                     return
                 trust, due = min(gap / max(estimates[-1], 1e-300), 30), count + 1 + count // 10
                 self._directions.look_at_all()
+
+    def _mixed(self, mixing: Mixing, count: int) -> float:
+        """A step that is mixed with those before it, which needs the pace to be held a while."""
+        before, step, is_steady = (
+            self._state.copy(),
+            self._pacing.step,
+            self._before == self._pacing.step,
+        )
+        estimate = self._advance()
+        if count % _HELD_STEPS:
+            self._pacing.step = step
+        if is_steady and self._pacing.step == step:
+            self._state.flat = mixing.after(before.ravel(), self._state.flatten())
+            self._directions.read()
+        else:
+            mixing.forget()
+        return estimate
 
     def _advance(self) -> float:
         """Take one step, and give an estimate of the relative gap."""
