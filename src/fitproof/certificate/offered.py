@@ -17,18 +17,20 @@ from fitproof.program.wild import Ordinary
 
 # A reduced cost below this share of the terms that cancel in it is a zero.
 _CANCELLED = 1e-13
+# Rows of sizes this far apart are in different units.
+_FAR = 1e6
 
 
 class _Part(NamedTuple):
     """A piece's Aᵀu, the size of the terms in it, and each row's part of the gap.
 
-    `blur` is the size that the terms would have if every row had the largest dual, in its unit.
+    `u` is given for a constraint that holds no data, whose duals' rounding may be excused.
     """
 
     pull: Floats
     terms: Floats
     gaps: Floats
-    blur: Floats | float = 0.0
+    u: Floats | None = None
 
 
 def is_plain(program: Program) -> bool:
@@ -47,13 +49,14 @@ def offered_bound(program: Program, point: Point, tol: float) -> Bound | None:
         return None
     duals = [Dual()] * program.has_loss + list(point.duals)
     parts = [_part(*pair, point.theta) for pair in zip(pieces, duals, strict=True)]
-    theta, h, (pulls, terms, gaps, blurs) = point.theta, program.penalty, zip(*parts, strict=True)
+    theta, h, (pulls, terms, gaps, held) = point.theta, program.penalty, zip(*parts, strict=True)
     v, scale = -np.sum(pulls, axis=0), sum(terms, h.l1 + h.l2 * np.abs(theta))
     nearest = h.nearest_slope(theta, v)
-    is_zero, (least, most) = (
-        np.abs(v - nearest) <= _CANCELLED * scale + EPS * sum(blurs),
-        h.dual_limits(),
-    )
+    is_zero, (least, most) = np.abs(v - nearest) <= _CANCELLED * scale, h.dual_limits()
+    if not is_zero.all():
+        pairs = ((piece, u) for piece, u in zip(pieces, held, strict=True) if u is not None)
+        blur = sum(p.design.matrix.absolute_adjoint(_largest_dual(p, u)) for p, u in pairs)
+        is_zero = np.abs(v - nearest) <= _CANCELLED * scale + EPS * blur
     if not (is_zero | ((least <= v) & (v <= most))).all():
         return None
     own = h.fenchel_gap(theta, np.where(is_zero, nearest, v)) * ~is_zero
@@ -136,6 +139,13 @@ def _part(piece: Piece, dual: Dual, theta: Floats) -> _Part:
         return _Part(
             piece.design.adjoint(u), np.sqrt(piece.design.squared_norms(None)) * norm(u), gaps
         )
-    sizes = np.array([np.abs(u) + bends, piece.rounding_in(u) if piece.is_constraint else 0 * u])
-    terms, blur = matrix.absolute_adjoint(sizes)
-    return _Part(matrix.adjoint(u), terms, gaps, blur)
+    terms = matrix.absolute_adjoint(np.abs(u) + bends)
+    return _Part(matrix.adjoint(u), terms, gaps, u if piece.is_constraint else None)
+
+
+def _largest_dual(piece: Piece, u: Floats) -> Floats:
+    """In each row's own unit, where that is far from the others'."""
+    units = np.ones(piece.design.shape[1]) if piece.far_units is None else piece.far_units
+    rows = piece.design.matrix.absolute_apply(units)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.fmin(np.abs(u).max(), _FAR * (np.abs(u) * rows).max() / rows))

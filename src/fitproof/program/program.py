@@ -201,15 +201,6 @@ class Piece:
             others = np.minimum(others, _LOOSE * norm(capped / units) * units)
         return np.asarray(sizes + 1e-5 * others)
 
-    def rounding_in(self, u: Floats) -> Floats:
-        """For each row, the size of the duals whose rounding its own may hold."""
-        units, largest = self.far_units, np.abs(u).max()
-        rows = self.design.matrix.absolute_apply(
-            np.ones(self.design.shape[1]) if units is None else units
-        )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(np.fmin(largest, _LOOSE**2 * (np.abs(u) * rows).max() / rows))
-
     @lazy
     def far_units(self) -> Floats | None:
         """The unknowns' own, if they are so far apart that one's rounding could hide another."""

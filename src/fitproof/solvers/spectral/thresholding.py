@@ -246,7 +246,7 @@ class Thresholding:
         if count % _HELD_STEPS:
             self._pacing.step = step
         if is_steady and self._pacing.step == step:
-            self._state.flat = mixing.after(before.ravel(), self._state.flatten())
+            self._state.ravel()[:] = mixing.after(before.ravel(), self._state.flatten())
             self._directions.read()
         else:
             mixing.forget()
