@@ -136,6 +136,13 @@ def test_a_standardised_logistic_ridge_has_no_slope_left(shape):
     assert_allclose(slopes.sum(axis=1), 0, atol=1e-7)
 
 
+def test_sliding_windows_are_read_as_their_copy_is():
+    series = np.random.default_rng(0).normal(size=1200)
+    X, y = np.lib.stride_tricks.sliding_window_view(series[:-1], 700), series[700:]
+    model = estimators.RidgeCV([1.0], store_cv_results=True).fit(X, y)
+    assert model.cv_results_[3, 0] == pytest.approx(left_out(X, y, np.ones(500), 1.0, 3), rel=1e-8)
+
+
 def worst(y, predicted):
     return np.abs(y - predicted).max()
 

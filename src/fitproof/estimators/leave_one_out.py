@@ -120,7 +120,7 @@ def _by_columns(side: ShortSide, Y: Floats, alphas: Floats, found: LeftOut) -> N
     if _is_near_square(side):
         with own_threads():
             qr = side.root if _lacks_room(side) else None
-            for inverses in shifted_inverses(p, side.gram, qr, alphas):
+            for inverses in shifted_inverses(side, side.gram, qr, alphas):
                 _add_tall(side, Y, inverses, side.runs, found)
                 del inverses  # Frees its triangle before the next is made.
     if len(rest := found.missing):
@@ -200,7 +200,7 @@ def _by_inverses(
         return inverses.forms(np.eye(at.stop - at.start, n, at.start), at.start)
 
     root = (lambda alpha: side.root(alpha, filler())) if _lacks_room(side) else None
-    for inverses in shifted_inverses(n, gram, root, alphas):
+    for inverses in shifted_inverses(side, gram, root, alphas):
         left, along = np.split(inverses.solve(np.vstack([r * Y, r])), [-1], axis=1)
         parts = map_threads(partial(diagonal, inverses), split(n, -(-n // _AXES_AT_ONCE)))
         own, even = np.hstack(parts)[:, None], along * intercept / (along @ r)[..., None]

@@ -12,8 +12,9 @@ import numpy as np
 from fitproof.arrays import Floats, Indices
 from fitproof.models.components.decomposition import SAFE_SHARE
 from fitproof.models.components.singular import singular_pairs
+from fitproof.operators.chosen_rows import spare_entries
 from fitproof.operators.packed import Packed
-from fitproof.operators.short_side import LARGE_SIDE
+from fitproof.operators.short_side import LARGE_SIDE, ShortSide
 from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.operators.tridiagonal import Tridiagonal
 
@@ -90,7 +91,10 @@ class ByAxes(Inverses):
 
 
 def shifted_inverses(
-    size: int, gram: Callable[[], Packed], root: Callable[[float], Packed] | None, alphas: Floats
+    side: ShortSide,
+    gram: Callable[[], Packed],
+    root: Callable[[float], Packed] | None,
+    alphas: Floats,
 ) -> Iterator[Inverses]:
     """Each is good until the next is asked for. Alphas are left out where digits would be lost.
 
@@ -98,7 +102,7 @@ def shifted_inverses(
     """
     rest, G = np.argsort(alphas), None
     if len(rest) > _FEW_ALPHAS:
-        if size < LARGE_SIDE:  # Singular vectors are quicker.
+        if side.size < LARGE_SIDE:  # Singular vectors are quicker.
             return
         squares = (G := gram()).diagonal()
         if np.count_nonzero(squares.min() + alphas >= SAFE_SHARE * squares.max()) > _FEW_ALPHAS:
@@ -113,6 +117,9 @@ def shifted_inverses(
     R, G, last = G or gram(), None, alphas[rest[0]]
     squares = R.diagonal()
     R.shift(last)
+    # With no room for a copy, the Gram matrix is worked out again from its factor.
+    has_room = len(rest) > 1 and R.flat.size <= spare_entries(side.design.matrix)
+    kept, least = R.flat.copy() if has_room else None, last
     if not (R.factor() and SAFE_SHARE * (condition := _condition(R, squares + last)) <= 1):
         del R
         if root is None:
@@ -121,7 +128,10 @@ def shifted_inverses(
             return
     for place in rest[:, None]:
         if (alpha := alphas[place[0]]) > last and SAFE_SHARE * condition <= 1:
-            R.unfactor()
+            if kept is None:
+                R.unfactor()
+            else:
+                R.flat[:], last = kept, least
             R.shift(alpha - last)
             R.factor()
         elif alpha > last:

@@ -4,6 +4,7 @@ import math
 
 from fitproof.arrays import Floats, Indices
 from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.vectors import dot
 
 
 def _in_numpy(sums: Floats, vectors: Floats, weights: Floats, below: Floats, _: Floats) -> None:
@@ -58,14 +59,6 @@ def _add_image(flat: Floats, origins: Indices, first: int, v: Floats, image: Flo
 
 
 @helper
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
-
-
-@helper
 def _take_off(out: Floats, a: Floats, times_a: float, b: Floats, times_b: float) -> None:
     for j in range(len(out)):
         out[j] -= times_a * a[j] + times_b * b[j]
@@ -86,7 +79,7 @@ def reduce_rows(
         for k in range(i):
             _take_off(row, V[k, i:], W[k, i], W[k, i:], V[k, i])
         diagonal[i], tail, v, w = row[0], row[1:], V[i, i + 1 :], W[i, i + 1 :]
-        length = math.sqrt(_dot(tail, tail))
+        length = math.sqrt(dot(tail, tail))
         if length < 1e-140:  # Its square would soon lose digits.
             continue
         beside[i] = -math.copysign(length, tail[0])
@@ -97,5 +90,5 @@ def reduce_rows(
         _add_image(flat, origins, i + 1, V[i], W[i])
         for k in range(i):
             earlier, image = V[k, i + 1 :], W[k, i + 1 :]
-            _take_off(w, earlier, _dot(image, v), image, _dot(earlier, v))
-        _take_off(w, v, _dot(w, v) / 2, v, 0.0)
+            _take_off(w, earlier, dot(image, v), image, dot(earlier, v))
+        _take_off(w, v, dot(w, v) / 2, v, 0.0)

@@ -27,10 +27,16 @@ def _real(value: float) -> Any:
     return ctypes.byref(ctypes.c_double(value))
 
 
+def _has_rows(A: Floats) -> bool:
+    """Whether they are contiguous and do not overlap, as those of sliding windows do."""
+    (n, p), (pitch, step) = A.shape, A.strides
+    is_apart = (step == 8 or p == 1) and (pitch >= 8 * p or n == 1)
+    return bool(is_apart and A.dtype == float and A.flags.aligned)
+
+
 def _rows(A: Floats) -> tuple[int, Any]:
     """The address and pitch of contiguous rows, which Fortran reads as the columns of Aᵀ."""
-    assert A.dtype == float
-    assert A.strides[1] == 8 or A.shape[1] == 1
+    assert _has_rows(A)
     return A.ctypes.data, _whole(max(A.strides[0] // 8, A.shape[1]))
 
 
@@ -46,12 +52,15 @@ def factor_corner(square: Floats, size: int) -> int:
 
 
 def add_product(C: Floats, A: Floats, B: Floats, times: float = 1.0) -> None:
-    """C += times·AB. C has contiguous rows, and the others contiguous rows or columns."""
+    """C += times·AB, for a C with contiguous rows."""
     if min(*C.shape, len(B)) <= 1:  # NumPy has a quicker routine for a vector.
         C += times * (A @ B)
         return
     assert (*C.shape, len(B)) == (len(A), B.shape[1], A.shape[1])
-    (a, left), (b, right) = ((b"N", M) if M.strides[1] == 8 else (b"T", M.T) for M in (A, B))
+    (a, left), (b, right) = (
+        (b"T", M.T) if _has_rows(M.T) else (b"N", M if _has_rows(M) else M.astype(float, "C"))
+        for M in (A, B)
+    )
     sizes = map(_whole, (C.shape[1], len(C), len(B)))
     _routine("dgemm", 13)(
         b, a, *sizes, _real(times), *_rows(right), *_rows(left), _real(1.0), *_rows(C)

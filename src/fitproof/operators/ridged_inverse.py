@@ -30,7 +30,11 @@ class RidgedInverse:
             image -= (level @ image + G.diagonal().mean()) / 2 * level[0]
             G.add(np.vstack([level, image]), np.vstack([image, level]), -1.0)
         self._G, self._form = G, Tridiagonal(G) if is_shared else None
-        if not is_shared:
+        self._floor = 0.0  # A weaker ridge is lost in the shared form's rounding.
+        if self._form is not None:
+            low, high = self._form.extremes()
+            self._floor = 100 * EPS * high - low
+        else:
             G.shift(own.max())
             if not G.factor():
                 G.flat[:] = np.nan
@@ -55,4 +59,6 @@ class RidgedInverse:
     def _inner(self, v: Floats, alpha: float) -> Floats:
         if self._form is None:
             return np.asarray(self._G.solve(v[None])[0])
+        if not alpha > self._floor:
+            return v * np.nan
         return np.asarray(self._form.solve(v[None], np.array([alpha]))[0, 0])

@@ -21,6 +21,7 @@ from fitproof.solvers.solver import Solved, Solver, not_smooth
 
 # The other solvers hold up to about so many squares of the shorter side.
 _SQUARES = 12
+# Within this ratio of the sides, it also beats Newton's method at a single solve.
 _NEAR_SQUARE = 4
 # Ten digits, as a safe Gram matrix leaves. Corrections that stall above the second share diverge.
 _CLOSE, _HOPEFUL = 1e-10, 1e-3
