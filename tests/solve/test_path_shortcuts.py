@@ -129,6 +129,18 @@ def test_a_bound_by_the_moments_of_dependent_columns_is_never_above_the_optimum(
     assert lowers[0] == pytest.approx(least, rel=1e-8)
 
 
+@pytest.mark.parametrize("shape", [(60, 8), (3000, 20), (30, 70)])
+@every_loss
+def test_a_ridge_path_that_is_solved_together_equals_single_solves(kind, shape):
+    case = draw(kind, *shape, extras=True)
+    path = fp.path(case.loss(), fp.SquaredL2(), intercept=True)
+    assert path.status == "optimal"
+    for k in (0, 50, 99):
+        alone = fp.minimize(case.loss() + path.strengths[k] * fp.SquaredL2(), intercept=True)
+        error = np.abs(path.x[k] - alone.x).max() / np.abs(alone.x).max()
+        assert error < (1e-11 if kind == "squared" else 1e-7)
+
+
 @every_loss
 def test_a_bound_by_shrinking_is_never_above_the_optimum(kind):
     case, rng = draw(kind, 200, 30, extras=True, l1=4.0, l2=0.5), np.random.default_rng(2)

@@ -9,7 +9,7 @@ from fitproof.functions.nonconvex import Whole
 from fitproof.program.nonconvex import is_convex, nonconvex_pieces
 from fitproof.program.program import Program
 from fitproof.solvers.descent.active_set import ActiveSet
-from fitproof.solvers.descent.coordinates import CoordinateDescent, GramDescent
+from fitproof.solvers.descent.coordinates import CoordinateDescent, GramDescent, for_ridge_path
 from fitproof.solvers.descent.dual import DualDescent
 from fitproof.solvers.descent.groups.solver import BlockDescent
 from fitproof.solvers.descent.weight_search import WeightSearch
@@ -106,6 +106,8 @@ def candidates(program: Program, name: str | None, is_path: bool = False) -> Ite
     if not asked:
         known = ", ".join(solver.name for solver in SOLVERS)
         raise InputError(f"There is no solver {name!r}. The solvers are: {known}.")
+    if is_path and not name and (leader := for_ridge_path(program)):
+        yield leader
     reasons, waiting = {}, list[type[Solver]]()
     for solver in asked:
         if (reason := refusal(solver, program)) is not None:

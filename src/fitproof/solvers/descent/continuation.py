@@ -58,6 +58,8 @@ class Continuation:
         entries, matrix = design.shape[0] * design.shape[1], design.matrix
         if loss.is_quadratic and entries >= _SQUARES_ENTRIES:
             is_known &= ray.direction.penalty.has_l2
+        if loss.is_quadratic:  # A pure ridge has an exact answer, which one factor gives.
+            is_known &= ray[0].penalty.has_l1 or ray[0].penalty.has_bounds
         is_small = 0 < entries <= min(_MOST_ENTRIES, _MOST_FILL * matrix.stored)
         is_suited = is_known and is_small and matrix.is_explicit and ray.is_separable
         leaps = int(np.count_nonzero(ray.strengths[1:] < _LEAP * ray.strengths[:-1]))

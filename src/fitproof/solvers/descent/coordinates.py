@@ -7,6 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask, are_equal, every, some
 from fitproof.operators.chosen_rows import spare_entries
+from fitproof.operators.short_side import LARGE_SIDE
 from fitproof.operators.split import Split
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
@@ -18,7 +19,7 @@ from fitproof.solvers.descent.continuation import Continuation
 from fitproof.solvers.descent.proximal_newton import ProximalNewton
 from fitproof.solvers.descent.stretch import Stretch
 from fitproof.solvers.descent.working_set import WorkingSet
-from fitproof.solvers.solver import Solved, not_kinked
+from fitproof.solvers.solver import Solved, not_kinked, not_smooth
 from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
 from fitproof.solvers.steps.gram_quadratic import GramQuadratic
 from fitproof.solvers.steps.quadratic import Quadratic
@@ -263,3 +264,16 @@ class GramDescent(CoordinateDescent):
             own, gram = working.part.loss, self.loss.whole_hessian.gram.copy()
             working.model = GramQuadratic(own.design, own.function.plain_curvature(), gram)
         return working
+
+
+def for_ridge_path(program: Program) -> type[CoordinateDescent] | None:
+    """Newton's method is quicker at one ridge, but these solve many strengths together."""
+    loss = program.loss
+    is_ridge = program.penalty.has_l2 and not not_smooth(program)
+    if not (is_ridge and loss.size <= LARGE_SIDE and loss.design.matrix.is_explicit):
+        return None
+    if not isinstance(loss, LeastSquares):
+        return CoordinateDescent
+    if loss.size > loss.design.shape[0]:  # The rows' span is smaller, and serves every strength.
+        return None
+    return GramDescent if loss.is_tall else CoordinateDescent
