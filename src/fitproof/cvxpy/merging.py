@@ -9,8 +9,8 @@ from fitproof.cvxpy.affine import stacked
 from fitproof.cvxpy.parts import Part
 from fitproof.operators.lean import Lean, along_diagonal
 
-# More parts of a kind come from a loop, and the engine would pay for each.
-_FEW_PARTS = 3
+# More small parts of a kind come from a loop, and the engine would pay for each.
+_FEW_PARTS, _FEW_ROWS = 3, 50
 
 
 def merged(parts: list[Part]) -> list[Part]:
@@ -31,11 +31,14 @@ def merged(parts: list[Part]) -> list[Part]:
 
 def _may_join(part: Part) -> bool:
     """Squares and absolute values may where they are penalties on single variables."""
-    if part.kind not in ("square", "abs"):
+    if part.kind in ("entropy", "norms"):
         return True
-    (block, *others), z = list(part.z.blocks.values()) or [None], part.z
-    is_single = isinstance(block, Lean) and not others and (block.counts == 1).all()
-    return bool(is_single and not z.constant.any())
+    if len(part.z.constant) > _FEW_ROWS:
+        return False
+    if part.kind in ("linear", "quadratic"):
+        return True
+    picks = [isinstance(b, Lean) and (b.counts == 1).all() for b in part.z.blocks.values()]
+    return picks == [True] and not part.z.constant.any()
 
 
 def _joined(parts: list[Part]) -> Part:

@@ -21,7 +21,7 @@ from fitproof.solvers.interior.conic.finish import can_finish
 from fitproof.solvers.interior.conic.solver import Conic
 from fitproof.solvers.programs.solvers import BarrierOnGram
 
-# Each constraint takes us as long to read as CVXPY, and each sum, or cone apart, 1 ms more.
+# Each constraint takes us as long to read as CVXPY, and each that is a sum of its own 1 ms more.
 MOST_CONSTRAINTS, MOST_CONES = 100, 20
 # Clarabel's answer is polished and proved by dense factors, which on more columns outlast it.
 _FEW_COLUMNS = 500
@@ -34,6 +34,7 @@ _QUICK_SIDE, _PER_ENTRY, _TALL = 100, 1e4, 5
 _FEW_PARTS, _PER_PART = 12, 40
 # The most columns that a band's row spans.
 _BAND = 8
+# These take a dozen steps in Python, which Clarabel beats on so few entries.
 _LOOPED, _FEW_ENTRIES = ("interior_point", "generalised_lasso"), 2000
 _BEHIND_GRAM = ("newton_sum", "interior_point", "clarabel", "primal_dual")
 # On so many columns, full rows of so many entries fill the sparse factor of an active set.

@@ -76,16 +76,12 @@ def _has_tiny_units(program: Program) -> bool:
 
 
 def _entries(piece: Piece) -> Floats:
+    """Those that are written out. Rows with two ends are stacked under themselves."""
     matrix = piece.transform
+    matrix = matrix.parts[0].matrix if isinstance(matrix, Stacked) else matrix
     if isinstance(matrix, DenseMatrix):
         return matrix.dense().ravel("K")
-    if isinstance(matrix, SparseMatrix):
-        return np.asarray(matrix.csc.data)
-    return (
-        piece.design.lean().values
-        if isinstance(matrix, Stacked) and matrix.is_explicit
-        else np.zeros(0)
-    )
+    return np.asarray(matrix.csc.data) if isinstance(matrix, SparseMatrix) else np.zeros(0)
 
 
 def _without_dusty_entries(piece: Piece) -> Piece:
@@ -126,10 +122,8 @@ def _is_linear_constraint(piece: Piece) -> bool:
 
 def _row_sizes(piece: Piece, sizes: Floats | None = None) -> Floats:
     """Σ|a| for each row, with unknowns of these sizes or of one."""
-    sizes, first = (
-        np.ones(piece.design.shape[1]) if sizes is None else sizes,
-        piece.design.intercept,
-    )
+    sizes = np.ones(piece.design.shape[1]) if sizes is None else sizes
+    first = int(piece.design.intercept)
     return np.asarray(piece.design.matrix.absolute_apply(sizes[first:]) + sizes[:first].sum())
 
 

@@ -133,14 +133,14 @@ def refuse_if_hopeless(
     )
 
 
-def _qualified(error: FitproofError, sums: Sums | None) -> FitproofError:
+def _qualified(error: FitproofError, sums: Sums) -> FitproofError:
     """With a word of it, where the verdict takes rows as dependent that are not quite so."""
     doubt = say(
         " This takes constraints as parallel that differ in their last digit. Rounding cannot "
         "decide whether they meet very far away.",
         "此结论把仅末位数字不同的约束视为平行。受舍入误差所限，无法判定它们是否在极远处相交。",
     )
-    if not (sums is None or doubt in str(error) or sums.are_exact()):
+    if not (doubt in str(error) or sums.are_exact()):
         error.args = (f"{error}{doubt}",)
     return error
 

@@ -190,6 +190,8 @@ class Barrier(_ProgramSolver):
             start = np.clip(0, balanced.lower, balanced.upper), np.zeros(len(form.low))
             if found := settled(balanced, *start, _COLD_STEPS, must_gain=bool(is_sparing)):
                 yield units.out_of(*found)
+                # A step from far away leaves that much rounding, which one more takes out.
+                yield from islice(self._polished(form, *units.out_of(*found)), 1)
         if is_quick and (found := by_piqp(balanced, _in_units(doubt, units))):
             # PIQP stalls where no point is strictly inside, and Clarabel is quicker than a repair.
             if _is_rough(balanced, found) and (
