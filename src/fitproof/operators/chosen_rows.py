@@ -92,9 +92,12 @@ def is_large(matrix: Matrix) -> bool:
 
 
 def spare_entries(matrix: Matrix) -> int:
-    """How many numbers may be held beside it for the sake of speed."""
-    is_tight = isinstance(matrix, ChosenRows) or (type(matrix) is DenseMatrix and is_large(matrix))
-    return matrix.stored // 4 if is_tight else sys.maxsize
+    """How many doubles may be held beside it for the sake of speed: a quarter of its bytes."""
+    if isinstance(matrix, ChosenRows):
+        return matrix.stored * matrix.whole.array.itemsize // 32
+    if isinstance(matrix, DenseMatrix) and is_large(matrix):
+        return matrix.array.nbytes // 32
+    return sys.maxsize
 
 
 def uncopied(matrix: Matrix) -> Matrix:
