@@ -10,6 +10,7 @@ from fitproof.certificate.judge import judge
 from fitproof.certificate.shrinking import by_shrinking
 from fitproof.program.grouped import Grouped
 from fitproof.solvers.descent.groups.lengths import Lengths
+from fitproof.solvers.descent.groups.narrow import NarrowPath
 
 
 def labels(p, seed=0):
@@ -172,3 +173,23 @@ def test_a_norms_quick_bounds_hold_away_from_the_optimum():
     bounds = by_shrinking(points, [Grouped.of(form.program)] * 4, 0.5)
     assert bounds[0].gap < 1e-8
     assert all(form.user_objective(each.lower) <= best.objective for each in bounds)
+
+
+@pytest.mark.parametrize("kind", ["squared", "logistic", "poisson"])
+@pytest.mark.parametrize(("n", "intercept"), [(60, True), (60, False), (2500, True)])
+def test_a_narrow_path_is_solved_side_by_side(kind, n, intercept, monkeypatch):
+    case, groups = draw(kind, n, 16, extras=True, intercept=intercept), labels(16)
+    case.X[:, 3], counts, follow = case.X[:, 2], [], NarrowPath.follow
+
+    def counted(*arguments):
+        counts.append(len(found := follow(*arguments)))
+        return found
+
+    monkeypatch.setattr(NarrowPath, "follow", counted)
+    path = fp.path(case.loss(), fp.GroupL2(groups), intercept=intercept)
+    assert sum(counts) >= 95
+    assert path.status == "optimal"
+    for weight, x, b in zip(path.strengths, path.x, path.intercept, strict=True):
+        assert breach(case, groups, weight, x, b) < 1e-7
+    assert path.certificates[50].lower_bound <= path.objective[50]
+    assert path.objective[50] == pytest.approx(by_cvxpy(case, groups, path.strengths[50]), rel=1e-6)

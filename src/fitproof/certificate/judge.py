@@ -14,6 +14,7 @@ from fitproof.certificate.offered import entropic_bound, is_plain, offered_bound
 from fitproof.certificate.shaped import shaped_bound
 from fitproof.certificate.shrinking import Gaps, gaps_of
 from fitproof.certificate.variation import variation_bound
+from fitproof.lazy import changed
 from fitproof.operators.image_gradient import on_image
 from fitproof.operators.sparse import Identity
 from fitproof.program.budget import budgets, priced
@@ -55,12 +56,19 @@ def judge(
 
 
 def judge_together(ray: Ray, points: Points) -> Gaps | None:
-    """Quick bounds for a point under each of a ray's separable penalties, where there are any."""
-    if points.loss is not ray.base.loss or points.loss.has_wild_rows or not ray.is_separable:
+    """Quick bounds for a point under each of a ray's penalties, where there are any."""
+    if points.loss is not ray.base.loss or points.loss.has_wild_rows:
         return None
-    h = ray.penalties
+    if ray.is_separable:
+        h = ray.penalties
+    elif (unit := Grouped.of_ray(ray)) is None:
+        return None
+    else:
+        h = unit
     if h.has_bounds and not are_equal(h.project(points.thetas), points.thetas):
         return None
+    if isinstance(h, Grouped):
+        return gaps_of(points, [changed(h, factors=each * h.factors) for each in ray.strengths])
     return gaps_of(points, h)
 
 

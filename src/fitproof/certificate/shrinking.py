@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitproof.arrays import EPS, SMALLEST, Floats, Mask, are_equal, every
+from fitproof.arrays import EPS, SMALLEST, Floats, Mask, are_equal
 from fitproof.certificate.bound import Bound
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
@@ -42,15 +42,18 @@ class Gaps(NamedTuple):
         return Bound(float(self.objectives[k]), float(self.excesses[k]), True)
 
 
-def gaps_of(points: Points, h: Separable) -> Gaps | None:
-    """For points with a row of h each. None where this bound does not apply."""
+def gaps_of(points: Points, h: Separable | list[Grouped]) -> Gaps | None:
+    """For points with a row of h each, or with multiples of one norm. None if it does not apply."""
     loss = points.loss
-    if isinstance(loss, LeastSquares) and loss.summary is not None:
+    if isinstance(h, list):
+        if not h[0].is_norm(_intercepts(loss)):
+            return None
+    elif isinstance(loss, LeastSquares) and loss.summary is not None:
         gaps = summary_gaps(loss, points.thetas, h)
         return gaps._replace(excesses=gaps.excesses + 2 * loss.summary_error(points.thetas))
     if not _applies(loss):
         return None
-    if isinstance(loss, LeastSquares) and loss.is_tall:  # Dependent columns, as dummies often are.
+    if isinstance(loss, LeastSquares) and loss.is_tall:  # Its columns need not be independent.
         values, gradients, blurs = loss.by_moments(points.thetas)
         # Pinning the intercept passes its own slope's rounding on to the others.
         gaps = _gaps(loss, points.thetas, [loss.offset], values, gradients, h, 2 * blurs)
@@ -64,7 +67,7 @@ def by_shrinking(
 ) -> list[Bound | None]:
     """The bounds that are within the tolerance, for points of one loss."""
     loss = points[0].loss
-    norms = [h for h in penalties if isinstance(h, Grouped) and _is_norm(h, _intercepts(loss))]
+    norms = [h for h in penalties if isinstance(h, Grouped) and h.is_norm(_intercepts(loss))]
     is_plain = len(norms) == len(points) or all(type(h) is Separable for h in penalties)
     if not (is_plain and _applies(loss)):
         return [None] * len(points)
@@ -77,11 +80,6 @@ def by_shrinking(
 def _applies(loss: SmoothLoss) -> bool:
     is_plain = loss.function.is_bounded and loss.design.matrix.is_explicit
     return is_plain and _intercepts(loss) >= loss.design.intercept
-
-
-def _is_norm(h: Grouped, first: int) -> bool:
-    """Whether h is a norm of all but the first coefficients, so its conjugate is zero on a ball."""
-    return not (h.has_l2 or h.has_bounds) and every(h.scale[first:] > 0)
 
 
 def _gaps(
@@ -100,7 +98,7 @@ def _gaps(
     if isinstance(h, list):
         rows = zip(h, thetas, gradients, reach[:, None] * loss.norms, strict=True)
         shrinks, gaps, rest = np.array([_shrunk_norm(*row, first) for row in rows]).T
-        pulls = np.full(len(h), np.inf)  # Not looked at.
+        pulls = np.zeros(len(h))  # There is no L1 weight to hold them against.
     else:
         shrinks, gaps, rest, pulls = _shrunk_active(loss, h, thetas, gradients, reach)
     # The gap is convex in the dual, and at zero it is no more than f. For squares it is a square.

@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from fitproof.arrays import EPS, Floats, Indices, Mask
+from fitproof.arrays import EPS, Floats, Indices, Mask, every
 from fitproof.functions.kinked import GroupNorm
 from fitproof.program.program import Program
+from fitproof.program.ray import Ray
 from fitproof.program.separable import Separable
 
 # Only a backstop, after which the shrink is zero. Newton's method needs a handful.
@@ -46,6 +47,21 @@ class Grouped(Separable):
         groups, factors = np.append(intercepts, piece.function.groups), piece.weighted.factors
         arrays = h.l1, h.l2, h.lower, h.upper
         return cls(*arrays, h.strength, groups=groups, factors=factors, scale=scale)
+
+    @classmethod
+    def of_ray(cls, ray: Ray) -> "Grouped | None":
+        """That at a strength of one, where the strength multiplies a norm and nothing else."""
+        rest = ray.direction.penalty
+        if ray.base.pieces or rest.has_l1 or rest.has_l2:
+            return None
+        return cls.of(ray.base.plus(ray.direction, 1.0))
+
+    def is_norm(self, first: int) -> bool:
+        """Whether it is one of all but the first and any held coefficients.
+
+        Its conjugate is then zero on a ball.
+        """
+        return not self.has_l2 and every(((self.scale > 0) | (self.lower == self.upper))[first:])
 
     def take(self, indices: Indices | slice) -> Self:
         names = ("l1", "l2", "lower", "upper", "groups", "scale")

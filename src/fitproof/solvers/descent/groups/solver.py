@@ -10,12 +10,14 @@ from fitproof.operators.curvature import Curvature
 from fitproof.program.grouped import Grouped
 from fitproof.program.least_squares import LeastSquares
 from fitproof.program.point import Iterate, Point, SmoothLoss
+from fitproof.program.points import Points
 from fitproof.program.program import Program
 from fitproof.program.ray import Ray
 from fitproof.program.restriction import Restriction
 from fitproof.program.separable import Separable
 from fitproof.solvers.descent.groups.blocks import BlockList
 from fitproof.solvers.descent.groups.lengths import Lengths, imbalances
+from fitproof.solvers.descent.groups.narrow import NarrowPath
 from fitproof.solvers.descent.groups.quadratics import BlockColumns, BlockGram, BlockQuadratic
 from fitproof.solvers.descent.proximal_newton import ProximalNewton, continued
 from fitproof.solvers.descent.working_set import WorkingSet, allowed_imbalance
@@ -28,6 +30,8 @@ _GRAM_ALWAYS, _GRAM_AT_MOST = 400, 2048
 _LARGEST_SHARE = 0.2
 # A Jacobian costs what the sweeps of a few strengths do, up to this many rows.
 _FEWEST_TOGETHER, _MOST_ROWS = 5, 3000
+# After so many strengths that do not settle side by side, the rest are not likely to.
+_MOST_MISSES = 3
 # It serves until the strength has fallen to this share, or to the second if that ends the path.
 _WEAKEST, _WEAKEST_AT_END = 0.45, 0.35
 # Single precision gains five digits a round, so the first need only reach this share of the radii.
@@ -200,6 +204,8 @@ class BlockDescent(ProximalNewton[Grouped]):
     description = "working-set descent over whole groups, with Newton steps on the active ones"
     # The most strengths of a path to solve together, which each failure halves.
     _length = 32
+    _narrow: NarrowPath | None = None
+    _misses = 0
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -220,6 +226,12 @@ class BlockDescent(ProximalNewton[Grouped]):
 
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
         self._history = [(program.strength, self.loss.own(point)) for program, point in solved]
+        if not solved and isinstance(upcoming, Ray) and len(upcoming) >= _FEWEST_TOGETHER:
+            unit = Grouped.of_ray(upcoming)
+            self._narrow = None if unit is None else NarrowPath.of(self.loss, unit)
+        self.plans_again = self._narrow is not None and self._misses < _MOST_MISSES
+        if self.plans_again:
+            return len(upcoming)
         if count := self._together(upcoming):
             self._planned = 0
         return count or super().look_ahead(solved, upcoming)
@@ -236,7 +248,11 @@ class BlockDescent(ProximalNewton[Grouped]):
         first = Grouped.of(programs[0]) if count >= _FEWEST_TOGETHER else None
         return count if first is not None and working.is_wide(first) else 0
 
-    def run_ahead(self, ray: Ray, start: Point, tol: float) -> list[Point]:
+    def run_ahead(self, ray: Ray, start: Point, tol: float) -> Sequence[Point]:
+        if self.plans_again and self._narrow is not None:
+            thetas = self._narrow.follow(ray.strengths[ray.strengths > 0], start.theta, tol)
+            self._misses += not len(thetas)
+            return Points(self.loss, thetas) if len(thetas) else []
         if not (penalties := [h for each in ray[: self._together(ray)] if (h := Grouped.of(each))]):
             return []
         assert isinstance(self._set, Groups)
