@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
@@ -11,6 +12,7 @@ from fitproof.cli.output import discard, keep_text_whole, remark
 from fitproof.cli.plain_predict import ran_plainly
 from fitproof.cli.startup import shorten_idle_spins, spare_the_collector
 from fitproof.display.language import language, say
+from fitproof.display.spelling import command_with, refusal_as_typed
 from fitproof.errors import FitproofError, InputError, StoppedWarning
 from fitproof.files import reason
 
@@ -77,6 +79,12 @@ def _run(words: list[str]) -> None:
         raise InputError(refusal_of(error)) from None
 
 
+def _flags_of(command: str = "") -> set[str]:
+    if command not in (app := application(command)):
+        return set()
+    return {name for each in app[command].assemble_argument_collection() for name in each.names}
+
+
 def _language_of(words: list[str]) -> str:
     """It is read ahead of the parser, whose own refusals need it."""
     return "zh" if "--lang=zh" in words or ("--lang", "zh") in pairwise(words) else "en"
@@ -90,7 +98,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     keep_text_whole(sys.stdout)
     keep_text_whole(sys.stderr)
     words = list(sys.argv[1:] if arguments is None else arguments)
-    with language(_language_of(words)):
+    with language(_language_of(words)), command_with(cache(lambda: _flags_of(*words[:1]))):
         return _status_of(words)
 
 
@@ -101,7 +109,7 @@ def _status_of(words: list[str]) -> int:
             _run(words)
             print(end="", flush=True)
     except FitproofError as error:
-        remark(error)
+        remark(refusal_as_typed(str(error)))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
@@ -118,5 +126,5 @@ def _status_of(words: list[str]) -> int:
         )
         return 2
     for warning in caught:
-        remark(warning.message)
+        remark(refusal_as_typed(str(warning.message)))
     return int(any(warning.category is StoppedWarning for warning in caught))

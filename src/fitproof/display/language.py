@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Self
 
 from fitproof.errors import InputError
 
@@ -16,7 +16,7 @@ class Phrase(str):
     english: str
     chinese: str
 
-    def __new__(cls, english: str, chinese: str) -> "Phrase":
+    def __new__(cls, english: str, chinese: str) -> Self:
         phrase = super().__new__(cls, chinese if _CHINESE.get() else english)
         phrase.english, phrase.chinese = english, chinese
         return phrase

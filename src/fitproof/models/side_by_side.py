@@ -24,6 +24,7 @@ from fitproof.models.regression.presentation.wording import in_smooths
 from fitproof.models.results.cells import star_key, starred
 from fitproof.models.results.result import Result
 from fitproof.models.results.sections import data_section, with_response
+from fitproof.tables.columns.notes import bearing_on
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -303,4 +304,6 @@ def _data_of(fits: list[Fit]) -> Section:
         name for fit in fits for name in with_response(table, fit.response, fit.training.variables)
     }
     rows = np.unique(np.concatenate([fit.training.rows for fit in fits]))
-    return data_section(table, [n for n in table.frame.columns if n in used], rows, table.notes)
+    return data_section(
+        table, [n for n in table.frame.columns if n in used], rows, bearing_on(used, table.notes)
+    )

@@ -11,6 +11,7 @@ import pandas as pd
 from fitproof.arrays import LARGEST, Floats, Indices, real_array, refuse_entry
 from fitproof.display.language import say
 from fitproof.errors import InputError
+from fitproof.tables.columns.notes import bearing_on
 from fitproof.tables.columns.table import Table, listed
 from fitproof.tables.columns.totals import refuse_totals
 from fitproof.tables.formula.attrition import Attrition
@@ -105,7 +106,13 @@ def measurements(
         notes += [rows_lost(lost), *attrition.notes]
     heading = tuple((data if isinstance(data, pd.DataFrame) else table.frame).columns.names)
     return Measurements(
-        values, tuple(names), table.frame.index[rows], rows, (*table.notes, *notes), table, heading
+        values,
+        tuple(names),
+        table.frame.index[rows],
+        rows,
+        (*bearing_on(set(names), table.notes), *notes),
+        table,
+        heading,
     )
 
 

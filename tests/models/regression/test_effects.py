@@ -184,8 +184,8 @@ def test_means_average_a_grid_of_linear_predictors(data, weights):
     names = ["g", "h", "flag", "w"]
     grid = pd.MultiIndex.from_product([np.unique(data[n]) for n in names], names=names).to_frame()
     grid = grid.reset_index(drop=True).assign(x=data.x.mean(), z=data.z.mean())
-    shares = [grid[n].map(data[n].value_counts() ** (weights != "equal")) for n in names[1:]]
-    share = np.prod(shares, axis=0)
+    counts = data.groupby(names[1:]).size().rename("cases")
+    share = grid.join(counts, on=names[1:]).cases.to_numpy() ** (weights != "equal")
     total = pd.Series(share).groupby(grid.g).sum()
     value, error = by_differences(
         fit, lambda f: (np.log(f.predict(grid)) * share).groupby(grid.g).sum() / total

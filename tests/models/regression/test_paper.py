@@ -174,7 +174,7 @@ def test_best_subsets_are_listed_by_size():
 
 
 def test_curves_in_a_fits_report_keep_their_test_and_repeat_no_note(tmp_path):
-    TABLE.assign(income=TABLE.income.mask(TABLE.index < 2)).to_csv(tmp_path / "t.csv", index=False)
+    TABLE.assign(age=TABLE.age.mask(TABLE.index < 2)).to_csv(tmp_path / "t.csv", index=False)
     formula, file = "Surv(age, ill) ~ sex", tmp_path / "t.csv"
     fp.regress(formula, file, "cox").report(
         tmp_path / "r.md", also=[fp.kaplan_meier(formula, file)]

@@ -20,6 +20,7 @@ from fitproof.models.curves.statement import Statement
 from fitproof.models.curves.tangent import Tangent
 from fitproof.models.curves.task import Task
 from fitproof.tables import Table, model_data
+from fitproof.tables.columns.notes import bearing_on
 from fitproof.tables.columns.table import shown
 from fitproof.tables.columns.totals import refuse_totals
 from fitproof.tables.formula.attrition import Attrition
@@ -87,7 +88,8 @@ class CurveRows:
         columns = Columns(table, np.arange(count))
         refuse_totals(table, [name], columns.rows)
         measures, y = Measures.of(columns, statement.columns), np.array(arrays[0])
-        return cls(columns, name, y, weights, table.notes, measures, Attrition(count, 0, {}))
+        notes = bearing_on([name, *statement.columns], table.notes)
+        return cls(columns, name, y, weights, notes, measures, Attrition(count, 0, {}))
 
     def part(self, rows: Indices) -> "CurveRows":
         columns = Columns(self.columns.table, self.columns.rows[rows])

@@ -13,6 +13,7 @@ from fitproof.lazy import lazy
 from fitproof.models.likelihood.averages import Averages, Logs, PlainSample
 from fitproof.models.likelihood.densities import divergence, log_ratio
 from fitproof.tables import Table, read_table
+from fitproof.tables.columns.notes import bearing_on
 from fitproof.tables.columns.totals import refuse_totals
 from fitproof.tables.formula.variables import Columns, complete_rows
 
@@ -161,7 +162,7 @@ def read_sample(sample: Any, weights: Any, data: Any) -> CountedSample:
         np.asarray(totals, np.float64),
         names[0],
         *left_out,
-        table.notes,
+        bearing_on(names, table.notes),
         columns,
         tuple(names),
     )

@@ -62,6 +62,11 @@ def event_sentence(mark: str) -> str:
     )
 
 
+def period_words(entry: str, stop: str) -> str:
+    """For a heading, where the column of times holds only the ends of periods."""
+    return say(f"events in ({entry}, {stop}]", f"({entry}, {stop}] 内事件")
+
+
 def entry_sentence(entry: str, time: str) -> str:
     return say(
         f"A row is at risk after {entry}, and up to {time}.",

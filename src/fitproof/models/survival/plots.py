@@ -35,6 +35,11 @@ def draw_curve(panel: Any, times: Floats, chances: Floats, band: Ends | None, st
     return line
 
 
+def legend_place(highest_end: float) -> Any:
+    """The corner that the curves leave free."""
+    return "lower left" if highest_end > 0.5 else "upper right"
+
+
 def label_axes(panel: Any, time: str) -> None:
     panel.set(xlabel=plain(time), ylabel=say("chance of survival", "生存率"), ylim=(0, 1.02))
 
@@ -85,8 +90,7 @@ def plot_groups(
     panel.set(title=labels[0], xticks=ticks, xlim=(start - 0.04 * span, start + 1.03 * span))
     names = [short(name) for name in names]
     if 1 < len(lines) <= MOST_NAMED:
-        is_high = max(each.survival[-1] for each in curves) > 0.5
-        place = "lower left" if is_high else "upper right"
+        place = legend_place(max(each.survival[-1] for each in curves))
         title = None if all("=" in name for name in names) else short(labels[2])
         size = "small" if len(lines) > MOST_BANDS else None
         panel.legend(lines, names, title=title, loc=place, frameon=False, fontsize=size)

@@ -30,7 +30,7 @@ from fitproof.models.survival import wording
 from fitproof.models.survival.bands import band, checked_times
 from fitproof.models.survival.curve import Curve
 from fitproof.models.survival.log_rank import LogRank
-from fitproof.models.survival.outcome import entry_sentence, event_sentence
+from fitproof.models.survival.outcome import entry_sentence, event_sentence, period_words
 from fitproof.models.survival.plots import MOST_BANDS, plot_groups, round_times
 
 if TYPE_CHECKING:
@@ -241,6 +241,8 @@ class KaplanMeier(Result):
 
     def _title(self) -> str:
         time, by = self.time, self._by
+        if self.entry is not None:
+            time = period_words(self.entry, time)
         return say(
             f"Kaplan-Meier estimate of {time}{f' by {by}' * bool(by)}",
             spaced(time, "的 Kaplan-Meier 生存分析", spaced("（按", by, "分组）") if by else ""),

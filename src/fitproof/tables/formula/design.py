@@ -18,6 +18,7 @@ from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.dates import names_days
 from fitproof.tables.columns.kinds import Labels
+from fitproof.tables.columns.notes import bearing_on
 from fitproof.tables.columns.table import Table, shown
 from fitproof.tables.columns.totals import refuse_totals
 from fitproof.tables.formula.attrition import Attrition
@@ -121,11 +122,14 @@ class ModelData:
 
     def notes(self, table: Table) -> tuple[str, ...]:
         """What the reader skipped, and how many rows were then left out."""
+        if read := table.notes:
+            further = (str(each.name) for each in self.extras.values())
+            read = bearing_on({*self.variables, *further}, read)
         if len(self.rows) == len(table) and not self.dated:
-            return table.notes
+            return read
         weightless = len(table) - self.excluded - self.dropped - len(self.rows)
         return (
-            *table.notes,
+            *read,
             *([self.subset.note(self.excluded)] if self.subset and self.excluded else []),
             *left_out(self.dropped, weightless, self.dated, self.valueless),
             *self.attrition.notes,

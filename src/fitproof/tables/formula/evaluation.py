@@ -87,7 +87,7 @@ class Evaluation:
 
     def numbers(self, node: ast.expr) -> Any:
         """One for each row, or one for all. They may be truth values, or not finite."""
-        return expressions.evaluate(node, self._look_up, CALLS)
+        return expressions.evaluate(node, self._look_up, CALLS, self.columns.stated)
 
     def each(self, node: ast.expr) -> Any:
         return np.broadcast_to(self.numbers(node), len(self.columns.rows))
@@ -104,9 +104,7 @@ class Evaluation:
         if comparison := expressions.compared_text(node):
             return text_matches(self.columns, *comparison, must_occur=self.is_learning)
         assert isinstance(node, ast.Call)
-        if (stated := self.columns.stated(source := ast.unparse(node))) is not None:
-            return stated
-        with computing(source):
+        with computing(ast.unparse(node)):
             return self._call(node, str(function_name(node)), arguments_of(node))
 
     def _call(self, call: ast.Call, name: str, given: dict[str, Any]) -> Any:

@@ -299,8 +299,18 @@ def check(node: ast.expr, extra: Calls = NO_CALLS) -> Iterator[str]:
             yield from check(operand, extra)
 
 
-def evaluate(node: ast.expr, look_up: Callable[[ast.expr], Any], extra: Calls = NO_CALLS) -> Any:
-    """Evaluate an expression. `look_up` gives variables, text comparisons and `extra` calls."""
+def evaluate(
+    node: ast.expr,
+    look_up: Callable[[ast.expr], Any],
+    extra: Calls = NO_CALLS,
+    stated: Callable[[ast.expr], Any] | None = None,
+) -> Any:
+    """Evaluate an expression. `look_up` gives variables, text comparisons and `extra` calls.
+
+    `stated` may give values that stand in for any part of it.
+    """
+    if stated and (found := stated(node)) is not None:
+        return found
     if isinstance(node, ast.Name) and node.id in _CONSTANTS:
         return _CONSTANTS[node.id]
     if isinstance(node, ast.Name) or compared_text(node) or function_name(node) in extra:
@@ -308,7 +318,7 @@ def evaluate(node: ast.expr, look_up: Callable[[ast.expr], Any], extra: Calls = 
     if _is_number(node):
         return np.float64(ast.literal_eval(node))
     function, operands = operation(node, extra)
-    values = [np.asarray(evaluate(each, look_up, extra), dtype=np.float64) for each in operands]
+    values = [np.asarray(evaluate(each, look_up, extra, stated), np.float64) for each in operands]
     with np.errstate(all="ignore"):
         result = function(*values[:2])
         for value in values[2:]:

@@ -1,5 +1,6 @@
 """The chosen rows of a table's columns, as numbers or as levels."""
 
+import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import filterfalse
@@ -62,8 +63,8 @@ class Columns:
         index = self.table.index
         return index if len(self.rows) == len(index) else index[self.rows]
 
-    def stated(self, call: str) -> NDArray[np.float64] | None:
-        """Values that stand in for a call such as lag(x). Rows as they are have none."""
+    def stated(self, node: ast.expr) -> NDArray[Any] | None:
+        """Values that stand in for an expression such as lag(x). Rows as they are have none."""
         return None
 
     def series(self, name: str) -> pd.Series:

@@ -72,8 +72,9 @@ def encoding_notes(encoding: str) -> tuple[str, ...]:
         return ()
     return (
         say(
-            f"Read the text as {encoding}. If letters look wrong, name another with encoding=.",
-            f"文本按 {encoding} 编码读取。如有乱码，请用 encoding= 另行指定。",
+            f"Read the text as {encoding}. If letters look wrong, name another with "
+            "encoding= (--encoding).",
+            f"文本按 {encoding} 编码读取。如有乱码，请用 encoding=（--encoding）另行指定。",
         ),
     )
 

@@ -23,6 +23,7 @@ from fitproof.tables.columns.cells import is_text
 from fitproof.tables.columns.kinds import Kind, Labels
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.ledger import Ledger
+from fitproof.tables.columns.notes import ColumnNote, about
 from fitproof.tables.columns.options import LARGE_BYTES, ReadOptions
 from fitproof.tables.columns.table import Table, listed
 from fitproof.tables.columns.tidying import holds_text, loses_nothing, tidied
@@ -123,7 +124,11 @@ class _Reader:
         phrases = (n if isinstance(n, Phrase) else Phrase(n, n) for n in table.notes)
         name = repr(table.source)
         notes = (say(f"{name}: {n.english}", f"{name}：{n.chinese}") for n in phrases)
-        return replace(table, notes=tuple(notes))
+        pairs = zip(table.notes, notes, strict=True)
+        kept = (
+            about(old.columns, new) if isinstance(old, ColumnNote) else new for old, new in pairs
+        )
+        return replace(table, notes=tuple(kept))
 
 
 @dataclass(frozen=True, eq=False)

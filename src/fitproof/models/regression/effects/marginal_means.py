@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,8 @@ class MarginalMeans:
         with np.errstate(all="ignore"):
             if self.on_link:
                 ancillary = fit.parameters[len(fit.names) :]
+                if len(ancillary):
+                    values = np.vstack([values[0], *self._ends_with_ancillary(fit, level)])
                 middle, *ends = (fit.family.mean(each, ancillary) for each in values)
             else:  # On the scale of its log odds, a chance's interval stays between 0 and 1.
                 middle = values[0]
@@ -66,6 +69,15 @@ class MarginalMeans:
                 table = table.assign(lower=ends[0], upper=ends[1])
         lower, upper = np.minimum(*ends), np.maximum(*ends)
         return table.assign(response=middle, response_lower=lower, response_upper=upper)
+
+    def _ends_with_ancillary(self, fit: FittedRegression, level: float) -> Floats:
+        """A Weibull mean depends on the estimated scale too, which moves it as a shift would."""
+        own, ancillary = self.quantities, fit.parameters[len(fit.names) :]
+        slopes = fit.family.mean_slopes(own.values, ancillary, 0)
+        before = sparse.csr_array((len(slopes), own.gradient.shape[1] - len(ancillary)))
+        moves = sparse.hstack([before, sparse.csr_array(slopes[:, 1:] / slopes[:, :1])], "csr")
+        found = Quantities(own.values, own.gradient + moves, own.sizes + abs(moves)).judged(fit)
+        return found.table(self.index, level)[["lower", "upper"]].to_numpy().T
 
     def pairs(self) -> tuple[pd.Index, Quantities]:
         """Within each family, each mean less each later one."""
@@ -124,6 +136,31 @@ def _exposed(margins: Margins, found: MarginalMeans, name: str, given: Any) -> M
     return replace(found, quantities=moved, held={name: float(values[0])} | found.held)
 
 
+def common_exposure(margins: Margins) -> tuple[Floats, dict[str, float]] | None:
+    """Under a log link, what carries each row's response to the means' exposure; and that exposure.
+
+    None where there is none, or where it moves with a predictor.
+    """
+    fit, sources = margins.fit, margins.encoder.offsets
+    offsets = [margins.encoder.factors[source] for source in sources]
+    name = fit.family.roles().get("exposure")
+    if not (offsets or name) or fit.family.outputs or fit.family.risk_sign:
+        return None
+    own = [v for v in margins.variables.values() if any(map(v.is_in, offsets))]
+    is_log = np.allclose(fit.family.mean(np.ones(1), fit.parameters[len(fit.names) :]), np.e)
+    if not is_log or any(v.is_listed or v.levels for v in own):
+        return None
+    usual = {v: _typical(margins, v)[0][:1] for v in margins.variables.values()}
+    there, here = margins.grid(usual, 1).values, margins.observed.values
+    moves = sum((there[s][0] - here[s][0] for s in sources), np.zeros(len(margins.copies)))
+    held = {v.name: float(usual[v][0]) for v in own}
+    if name is not None:
+        logs = np.log(margins.columns.numbers(name))
+        held[name] = float(np.exp(np.average(logs, weights=margins.copies)))
+        moves += np.log(held[name]) - logs
+    return np.exp(moves), held
+
+
 def _all_values(variable: Variable) -> NDArray[Any]:
     if variable.levels:
         return np.arange(len(variable.levels))
@@ -152,10 +189,12 @@ def means_at(
             count = len(fixed[variable])
             others[variable] = fixed[variable], np.full(count, 1 / count)
         elif variable not in cells and not given & set(variable.follows):
-            others[variable] = _typical(margins, variable, is_proportional)
+            others[variable] = _typical(margins, variable)
     on_link = not fit.family.outputs
+    free = (v for v in others if v.levels and v not in fixed and v not in margins.absorbed)
+    jointly = set(free) if is_proportional else set()
     with own_threads():
-        quantities = _beside_absorbed(margins, _averaged(margins, cells, others, on_link))
+        quantities = _beside_absorbed(margins, _averaged(margins, cells, others, on_link, jointly))
     axes = [pd.DataFrame({v.name: v.labelled(values)}) for v, values in cells.items()]
     index = crossed([pd.DataFrame({fit.response: fit.family.outputs})] * (not on_link) + axes)
     if isinstance(index, pd.MultiIndex):
@@ -172,15 +211,16 @@ def means_at(
     return MarginalMeans(index, quantities, size, compared, on_link, averaged, held)
 
 
-def _typical(margins: Margins, variable: Variable, is_proportional: bool) -> tuple[Any, Floats]:
+def _typical(margins: Margins, variable: Variable) -> tuple[Any, Floats]:
     copies = margins.copies
     if variable.is_listed and variable in margins.absorbed:  # It goes with the absorbed effects.
         values, codes = np.unique(variable.values, return_inverse=True)
         return values, np.bincount(codes, copies) / copies.sum()
     if not (count := len(variable.levels)):
-        return np.average(variable.values, weights=copies, keepdims=True), np.ones(1)
-    weights = np.bincount(variable.values, copies, count) if is_proportional else np.ones(count)
-    return np.arange(count), weights / weights.sum()
+        mean = np.average(variable.values, weights=copies, keepdims=True)
+        is_rounding = np.abs(mean) < 1e-13 * variable.values.std()  # As a centred column's is.
+        return np.where(is_rounding, 0.0, mean), np.ones(1)
+    return np.arange(count), np.full(count, 1 / count)
 
 
 def _beside_absorbed(margins: Margins, found: Quantities) -> Quantities:
@@ -195,17 +235,20 @@ def _beside_absorbed(margins: Margins, found: Quantities) -> Quantities:
     return Quantities(found.values, found.gradient - brought, found.sizes + abs(brought))
 
 
-def _averaged(margins: Margins, cells: Settings, others: Axes, on_link: bool) -> Quantities:
+def _averaged(
+    margins: Margins, cells: Settings, others: Axes, on_link: bool, jointly: set[Variable]
+) -> Quantities:
     """A linear predictor is a sum of terms, so variables that share none need not be crossed."""
     varying = [variable for variable, (values, _) in others.items() if len(values) > 1]
+    over = partial(_over, margins, others, on_link, jointly)
     if not on_link:
-        return _over(margins, cells, others, varying, on_link)
+        return over(cells, varying)
     linked, *apart = _linked(margins, list(cells), varying)
-    found = _over(margins, cells, others, linked, on_link)
+    found = over(cells, linked)
     if not apart:
         return found
     first = {variable: values[:1] for variable, values in cells.items()}
-    parts = [found, *(_over(margins, first, others, each, on_link) for each in ([], *apart))]
+    parts = [found, *(over(first, each) for each in ([], *apart))]
     count, shifts = len(found.values), np.append(-len(apart), np.ones(len(apart)))
     adder = sparse.hstack([sparse.eye_array(count), np.tile(shifts, (count, 1))], "csr")
     return Quantities.stacked(parts).combined(adder)
@@ -225,15 +268,28 @@ def _linked(
 
 
 def _over(
-    margins: Margins, cells: Settings, others: Axes, crossing: list[Variable], on_link: bool
+    margins: Margins,
+    others: Axes,
+    on_link: bool,
+    jointly: set[Variable],
+    cells: Settings,
+    crossing: list[Variable],
 ) -> Quantities:
-    """Each cell's average over some of the others, with the rest at their first values."""
+    """Each cell's average over some of the others, with the rest at their first values.
+
+    The levels of those taken `jointly` count as often as they occur together.
+    """
     shape = [len(values) for values in (*cells.values(), *(others[v][0] for v in crossing))]
     require_few(np.prod(shape, dtype=float), _MOST_POINTS)
     places = dict(zip((*cells, *crossing), np.indices(shape).reshape(len(shape), -1), strict=True))
     size, count = int(np.prod(shape)), int(np.prod(shape[: len(cells)]))
     settings = {v: values[places.get(v, 0)] for v, (values, _) in others.items()}
     settings |= {variable: values[places[variable]] for variable, values in cells.items()}
-    weights = np.prod([np.ones(size), *(others[v][1][places[v]] for v in crossing)], axis=0)
+    alone = (others[v][1][places[v]] for v in crossing if v not in jointly)
+    weights = np.prod([np.ones(size), *alone], axis=0)
+    if together := [v for v in crossing if v in jointly]:
+        counts = np.zeros([len(v.levels) for v in together])
+        np.add.at(counts, tuple(v.values for v in together), margins.copies)
+        weights *= counts[tuple(places[v] for v in together)] / counts.sum()
     shares = Shares(np.arange(count).repeat(size // count), weights, count)
     return margins.grid(settings, size).average(shares, on_link)

@@ -12,13 +12,13 @@ from fitproof.arrays import Floats, Indices
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.lazy import lazy
+from fitproof.models.regression.effects.discovery import variables_of
 from fitproof.models.regression.effects.quantities import Quantities
 from fitproof.models.regression.effects.variables import (
     SetColumns,
     Settings,
     Variable,
     named,
-    variables_of,
 )
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.groups.estimate import GroupedEstimate
@@ -229,7 +229,7 @@ class Scenario:
 
     def of(self, variable: Variable) -> NDArray[Any]:
         """A numeric variable's value in each row."""
-        if variable.within and variable not in self.columns.settings:
+        if variable.within and not variable.factor and variable not in self.columns.settings:
             return variable.values
         if variable.factor is None:
             return self.columns.numbers(variable.name)

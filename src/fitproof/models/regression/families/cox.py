@@ -25,7 +25,7 @@ from fitproof.models.regression.families.forecast import Forecast, PredictionSta
 from fitproof.models.regression.families.responses import codes_of, levels_of
 from fitproof.models.regression.families.sample import MOST_COUPLED, Sample, Size, require_square
 from fitproof.models.regression.families.survival import Survival
-from fitproof.models.survival.outcome import entry_sentence
+from fitproof.models.survival.outcome import entry_sentence, period_words
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.levels import LevelRoots
@@ -145,6 +145,9 @@ class Cox(Survival):
         """Each row's hazard against the average row's."""
         return np.exp(estimate.eta - np.average(estimate.eta, weights=estimate.sample.weights))
 
+    def modelled(self, response: str) -> str:
+        return period_words(self.spell[0], response) if self.spell else response
+
     def left_side(self, response: str) -> list[str]:
         return [say("log(hazard / baseline)", "log(风险 / 基线风险)")]
 
@@ -163,16 +166,11 @@ class Cox(Survival):
         return self.strata_levels
 
     def describe(self) -> list[str]:
-        return [*super().describe(), *([entry_sentence(*self.spell)] if self.spell else [])]
-
-    def describe_roles(self) -> list[str]:
+        found = [*super().describe(), *([entry_sentence(*self.spell)] if self.spell else [])]
         if (strata := self.strata or self.strata_by) is None:
-            return super().describe_roles()
+            return found
         english = f"Each level of {strata} has a baseline of its own."
-        return [
-            *super().describe_roles(),
-            say(english, spaced("按", strata, "分层，各层有各自的基线风险。")),
-        ]
+        return [*found, say(english, spaced("按", strata, "分层，各层有各自的基线风险。"))]
 
     def _instead(self) -> str:
         return say(

@@ -456,7 +456,12 @@ class Family(ABC):
 
     # Words.
 
+    def modelled(self, response: str) -> str:
+        """What a heading says that the regression is of."""
+        return response
+
     def heading(self, response: str) -> str:
+        response = self.modelled(response)
         return say(f"{local(self.title)} of {response}", spaced(response, "的", local(self.title)))
 
     def left_side(self, response: str) -> list[str]:

@@ -74,6 +74,15 @@ def logged_response(fit: FittedRegression) -> tuple[str, float] | None:
     return logarithm(response_tree(fit.encoder))
 
 
+def rooted_response(fit: FittedRegression) -> str | None:
+    """For the square root of one column, its name."""
+    tree = None if fit.encoder is None else response_tree(fit.encoder)
+    match tree:
+        case ast.Call(_, [ast.Name(name)], []) if expressions.function_name(tree) == "sqrt":
+            return expressions.unquote(name)
+    return None
+
+
 def response_tree(encoder: Encoder) -> ast.expr:
     tokens = expressions.tokenize(encoder.formula)
     return expressions.parse(tokens[: [each.text for each in tokens].index("~")])

@@ -13,6 +13,7 @@ from fitproof.display.document import Block, Grid, Heading, Paragraph, Section
 from fitproof.display.figures import GUIDE, new_figure, short
 from fitproof.display.language import joined, local, say, sentences
 from fitproof.display.phrases import few, p_text, spaced
+from fitproof.display.spelling import as_typed
 from fitproof.errors import InputError
 from fitproof.inference.combinations import Combinations
 from fitproof.inference.wald import SIGNIFICANT
@@ -20,8 +21,13 @@ from fitproof.lazy import lazy
 from fitproof.models.regression.effects.marginal_means import MarginalMeans
 from fitproof.models.regression.effects.restrictions import Restrictions
 from fitproof.models.regression.effects.slopes import MOST_LEVELS, AverageEffects
+from fitproof.models.regression.families.family import Ratio
 from fitproof.models.regression.fitted import FittedRegression
-from fitproof.models.regression.presentation.changes import has_link
+from fitproof.models.regression.presentation.changes import (
+    has_link,
+    logged_response,
+    rooted_response,
+)
 from fitproof.models.regression.presentation.instrument_words import WEAK
 from fitproof.models.regression.presentation.report_tables import data_of
 from fitproof.models.regression.presentation.summary import AFTER_SELECTION, equations
@@ -36,6 +42,13 @@ if TYPE_CHECKING:
 _MOST_PRINTED, _MOST_DRAWN = 120, 40
 # A label holds two levels.
 _WIDEST_LABEL = 48
+_OWN_GROUPS = say(
+    "Each row keeps its group's fitted effects.", "各观测所在组的随机效应取其估计值。"
+)
+_CENTRAL_GROUP = say(
+    "The random effects are at zero, so these are not averages over the groups.",
+    "随机效应取零，因此并非对各组求得的平均值。",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,7 +139,11 @@ class _Derived(Result):
 
     def blocks(self) -> list[Block]:
         closing = [*self.remarks(), verdict_sentence(self.solution)]
-        return [Heading(self.title()), self.grid(), *(Paragraph(each) for each in closing if each)]
+        return [
+            Heading(self.title()),
+            self.grid(),
+            *(Paragraph(as_typed(each)) for each in closing if each),
+        ]
 
     def plot(self) -> "Figure":
         """Each estimate with its 95% interval; of many, the first forty."""
@@ -150,6 +167,11 @@ class _Derived(Result):
 
 def _labels(index: pd.Index) -> list[list[str]]:
     return [list(map(value_text, each if index.nlevels > 1 else [each])) for each in index]
+
+
+def _is_conditional(fit: FittedRegression) -> bool:
+    """Under a link, it matters where the random effects are taken."""
+    return bool(fit.groups and fit.groups.random) and has_link(fit)
 
 
 def _predictor(fit: FittedRegression) -> str:
@@ -192,7 +214,7 @@ class Effects(_Derived):
         ]
         skipped, infinite = few(numbers.skipped), few(numbers.infinite)
         return [
-            sentences(*found),
+            sentences(*found, local(_OWN_GROUPS) * _is_conditional(self.fit)),
             say(
                 f"Left out for having over {MOST_LEVELS} levels: {skipped}. of= asks for them.",
                 spaced(skipped, f"的水平超过 {MOST_LEVELS} 个，未列出；可用 of= 指定。"),
@@ -217,6 +239,10 @@ class _OfMeans(_Derived):
     def _has_link(self) -> bool:
         return self.numbers.on_link and has_link(self.fit)
 
+    @property
+    def _logged(self) -> tuple[str, float] | None:
+        return None if has_link(self.fit) else logged_response(self.fit)
+
     def _grid_words(self) -> str:
         averaged, held = few(self.numbers.averaged), self.numbers.held.items()
         values = few([f"{name} = {value_text(v)}" for name, v in held])
@@ -235,12 +261,28 @@ class Means(_OfMeans):
     """Estimated marginal means. `pairs()` compares them.
 
     Under a link, `estimate` is on the linear predictor's scale, as in emmeans. The columns
-    `response`, `response_lower` and `response_upper` carry it back.
+    `response`, `response_lower` and `response_upper` carry it back, as they do for a response
+    such as log(y) or sqrt(y).
     """
+
+    @property
+    def _original(self) -> str | None:
+        """The column whose logarithm or square root is the response."""
+        if self._logged:
+            return self._logged[0]
+        return None if has_link(self.fit) else rooted_response(self.fit)
+
+    @property
+    def _is_carried_back(self) -> bool:
+        return self._has_link or self._original is not None
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         table = self.numbers.table(self.fit, level)
-        return table if self._has_link else table.loc[:, :"upper"]
+        if self._original is not None:
+            own, logged = table.loc[:, "response":], self._logged
+            with np.errstate(over="ignore"):
+                table[own.columns] = np.exp(logged[1] * own) if logged else own.clip(lower=0) ** 2
+        return table if self._is_carried_back else table.loc[:, :"upper"]
 
     def pairs(self) -> "Pairs":
         """Each mean less each later one, with Tukey's p-values and intervals for all at once."""
@@ -257,7 +299,7 @@ class Means(_OfMeans):
 
     def _shown(self) -> pd.DataFrame:
         table = self.table().drop(columns=["t", "z", "p_value"], errors="ignore")
-        return table.drop(columns=["lower", "upper"]) if self._has_link else table
+        return table.drop(columns=["lower", "upper"]) if self._is_carried_back else table
 
     def _headers(self) -> dict[str, str]:
         return {
@@ -268,25 +310,39 @@ class Means(_OfMeans):
 
     def _drawn(self) -> tuple[pd.DataFrame, float | None]:
         table = self.table()
-        return (table.loc[:, "response":] if self._has_link else super()._drawn()[0]), None
+        return (table.loc[:, "response":] if self._is_carried_back else super()._drawn()[0]), None
 
     def _reading(self) -> list[str]:
         side = _predictor(self.fit)
-        if (
-            "exposure" in self.fit.family.roles()
-        ):  # The equation's side is a rate, and this a count.
+        if "exposure" in self.fit.family.roles():  # The equation's side is a rate, this a count.
             side = f"log E({self.fit.response})"
+        elif self.fit.family.risk_sign > 0:  # The equation's baseline is a row of zeros.
+            side = say("log(hazard / the average row's hazard)", "log(风险 / 平均个体的风险)")
         scale = say(
             f"The estimate and its error are of {side}. The prediction and its interval are "
             "carried back to the response's scale.",
             spaced("估计值及其标准误的尺度为", side, "；预测值及其区间已换算回因变量的尺度。"),
         )
-        return [sentences(self._grid_words(), scale * self._has_link)]
+        if (name := self._original) is not None:
+            scale = say(
+                f"The estimate and its error are of {side}. The prediction and its interval are "
+                f"carried back to {name}, where they give a typical value and not the mean.",
+                spaced("估计值及其标准误的尺度为", side, "；预测值及其区间已换算回", name)
+                + "，是典型值而非均值。",
+            )
+        central = local(_CENTRAL_GROUP) * _is_conditional(self.fit)
+        return [sentences(self._grid_words(), scale * self._is_carried_back, central)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pairs(_OfMeans):
     """The differences between marginal means, with Tukey's p-values and simultaneous intervals."""
+
+    @property
+    def _ratio(self) -> Ratio | None:
+        if self._logged:
+            return Ratio("ratio", say("ratio", "比值"))
+        return self.fit.family.ratio if self.numbers.on_link else None
 
     @lazy
     def _found(self) -> tuple[pd.Index, Combinations, pd.Series]:
@@ -308,11 +364,12 @@ class Pairs(_OfMeans):
         for count in set(counts) - {counts.max()}:
             is_own = (counts == count).to_numpy()
             table[is_own] = found.table(index, level, among=count)[is_own]
-        if (ratio := self.fit.family.ratio) is None or not self.numbers.on_link:
+        if (ratio := self._ratio) is None:
             return table
+        unit = self._logged[1] if self._logged else 1.0
         names = ratio.name, f"{ratio.name}_lower", f"{ratio.name}_upper"
         with np.errstate(over="ignore"):
-            ratios = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
+            ratios = np.exp(unit * table[["estimate", "lower", "upper"]].to_numpy())
         return table.assign(**dict(zip(names, ratios.T, strict=True)))
 
     def title(self) -> str:
@@ -325,20 +382,28 @@ class Pairs(_OfMeans):
 
     def _headers(self) -> dict[str, str]:
         found = {"estimate": say("difference", "差值"), "p_value": say("adjusted p", "校正 P 值")}
-        if (ratio := self.fit.family.ratio) is not None:
+        if (ratio := self._ratio) is not None:
             found[ratio.name] = local(ratio.title)
             found[f"{ratio.name}_lower"] = say("95% lower", "95% 下限")
             found[f"{ratio.name}_upper"] = say("95% upper", "95% 上限")
         return found
 
     def _reading(self) -> list[str]:
-        size, side = self.numbers.size, _predictor(self.fit)
-        together = say(
-            f"The p-values and intervals hold for all the pairs among {size} means at once.",
-            f"P 值和置信区间已按 {size} 个均值的全部两两比较作了校正。",
+        counts, side = sorted(set(self._found[2])), _predictor(self.fit)
+        size, within = (
+            say(" or ", " 或 ").join(map(str, counts)),
+            few(list(map(str, self._found[0].names[1:]))),
         )
+        english = f"The p-values and intervals hold for all the pairs among {size} means at once"
+        together = say(
+            english + f", within each level of {within}" * bool(within) + ".",
+            spaced("P 值和置信区间已", *("在", within, "的各水平内") * bool(within))
+            + f"按 {size} 个均值的全部两两比较作了校正。",
+        ) * (counts[-1] > 2 and self.fit.root is not None)
         scale = say(f"The differences are of {side}.", spaced("差值的尺度为", side, "。"))
-        return [sentences(together * (size > 2), self._grid_words(), scale * self._has_link)]
+        return [
+            sentences(together, self._grid_words(), scale * (self._has_link or bool(self._logged)))
+        ]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitproof.arrays import Floats
+from fitproof.display import text
 from fitproof.display.figures import dots, new_figure, short
 from fitproof.display.language import say
 from fitproof.errors import InputError
 from fitproof.inference.wald import critical_value
-from fitproof.models.regression.effects.marginal_means import means_at
+from fitproof.models.regression.effects.marginal_means import common_exposure, means_at
 from fitproof.models.regression.effects.scenarios import Margins
 from fitproof.models.regression.effects.variables import Variable, names_of
 from fitproof.models.regression.fitted import FittedRegression
@@ -48,18 +49,22 @@ def plot_effects(
     figure, panels = new_figure(math.ceil(count / across), across)
     if count > 2:
         figure.set_size_inches(0.72 * figure.get_size_inches())
+    y, label = fit.training.estimate.sample.y, short(fit.family.predicted(fit.response))
+    if exposure := common_exposure(margins):
+        held = ", ".join(f"{name} = {value_text(v, 3)}" for name, v in exposure[1].items())
+        y, label = y * exposure[0], label + f"\n({short(held)})" * bool(held)
     for place, (panel, variable) in enumerate(zip(panels, chosen[:count], strict=False)):
         split = _usual_split(margins, variable) if by is None else margins.variable(by)
         try:
-            _draw(panel, margins, variable, None if split is variable else split, level)
+            _draw(panel, margins, y, variable, None if split is variable else split, level)
         except InputError:  # As log(a - b) has no value for some a, at the mean of b.
             if of is not None or by is not None:
                 raise
-            _draw_data(panel, margins, variable, None, np.zeros(1))
+            _draw_data(panel, margins, y, variable, None, np.zeros(1))
             panel.set_title(say("undefined at the others' means", "其他变量取均值时无定义"))
         panel.set_xlabel(short(variable.name))
         if place % across == 0:
-            panel.set_ylabel(short(fit.family.predicted(fit.response)))
+            panel.set_ylabel(label)
     for panel in panels[count:]:
         panel.remove()
     if count > 1:
@@ -130,14 +135,19 @@ def curves(
 
 
 def _draw(
-    panel: Any, margins: Margins, variable: Variable, split: Variable | None, level: float
+    panel: Any,
+    margins: Margins,
+    y: Floats,
+    variable: Variable,
+    split: Variable | None,
+    level: float,
 ) -> None:
     from matplotlib.ticker import LogLocator, MaxNLocator
 
     x = _values(variable, False)
     labels, (middle, lower, upper) = curves(margins, variable, x, split, level)
     shifts = (np.arange(len(labels)) - (len(labels) - 1) / 2) * min(0.2, 0.7 / len(labels))
-    _draw_data(panel, margins, variable, split, shifts)
+    _draw_data(panel, margins, y, variable, split, shifts)
     lines = []
     for k, shift in enumerate(shifts):
         style = {"color": f"C{k % 10}", "zorder": 3}
@@ -150,11 +160,15 @@ def _draw(
             panel.fill_between(along, lower[k], upper[k], alpha=0.2, linewidth=0, **style)
     if variable.levels:
         names = [short(each) for each in variable.levels]
-        slant = {"rotation": 35, "ha": "right"} if sum(map(len, names)) > 30 else {}
+        slant = (
+            {"rotation": 35, "ha": "right"} if len(names) * max(map(text.width, names)) > 30 else {}
+        )
         panel.set_xticks(x, names, **slant)
         panel.set_xlim(-0.5, len(x) - 0.5)
     elif variable.is_date:
         panel.tick_params(axis="x", labelrotation=35)
+    elif np.abs(x).max() >= 1000 or np.ptp(x) < 0.1:  # Long labels would run together.
+        panel.locator_params(axis="x", nbins=4)
     if margins.fit.family.risk_sign > 0:
         panel.set_yscale("log")
         low, high = panel.get_ylim()  # A short range may hold only one of 1, 2 and 5.
@@ -168,7 +182,12 @@ def _draw(
 
 
 def _draw_data(
-    panel: Any, margins: Margins, variable: Variable, split: Variable | None, shifts: Floats
+    panel: Any,
+    margins: Margins,
+    y: Floats,
+    variable: Variable,
+    split: Variable | None,
+    shifts: Floats,
 ) -> None:
     """A class, or a time that may be censored, is not on the prediction's scale: it gets a rug."""
     family, x = margins.fit.family, 1.0 * variable.values
@@ -180,7 +199,7 @@ def _draw_data(
             across = panel.get_xaxis_transform()
             panel.plot(marks, np.full(len(marks), 0.015), "|", color="0.5", transform=across)
         return
-    y, is_coloured = margins.fit.training.estimate.sample.y, bool(split and split.levels)
+    is_coloured = bool(split and split.levels)
     if variable.levels:
         x = x + np.random.default_rng(0).uniform(-0.06, 0.06, len(x)) * min(3 / len(shifts), 2)
     for k, shift in enumerate(shifts if is_coloured else [0.0]):

@@ -8,6 +8,7 @@ from fitproof.display import text
 from fitproof.display.document import Block, Grid, Paragraph
 from fitproof.display.language import joined, local, say, sentences
 from fitproof.display.phrases import few, p_text, spaced
+from fitproof.display.spelling import as_typed
 from fitproof.inference.residuals import Check
 from fitproof.inference.wald import SIGNIFICANT
 from fitproof.models.regression.diagnostics.checks import INFLUENTIAL, Checks
@@ -48,7 +49,11 @@ def findings(found: Checks, vif_table: bool = True) -> list[Block]:
 
         paragraphs += of_groups(found)
     hazards = _hazards(found)
-    return [*_overlap(found, vif_table), *map(Paragraph, filter(None, paragraphs)), *hazards]
+    return [
+        *_overlap(found, vif_table),
+        *(Paragraph(as_typed(p)) for p in paragraphs if p),
+        *hazards,
+    ]
 
 
 def _remedies(fit: FittedRegression) -> Remedies:

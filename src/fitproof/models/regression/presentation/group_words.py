@@ -191,6 +191,11 @@ def _within(fit: FittedRegression, groups: Groups) -> str:
     return sentences(held, explained)
 
 
+def _has_several_slopes(fit: FittedRegression, name: str) -> bool:
+    """In an interaction, its own coefficient is the centre of the reference groups alone."""
+    return any(name in term.factors and len(term.factors) > 1 for term in fit.structure.kept_terms)
+
+
 def _spread(fit: FittedRegression, term: RandomTerm) -> str:
     name, count, found = term.grouping.title, len(term.labels), list[str]()
     coefficients = dict(zip(fit.names, fit.parameters.tolist(), strict=False))
@@ -202,8 +207,12 @@ def _spread(fit: FittedRegression, term: RandomTerm) -> str:
         english = f"{effect[0].upper() + effect[1:] if found else among + effect} has an SD of "
         english += rounded(sd)
         chinese = spaced(among * (not found), effect, f"的标准差为 {rounded(sd)}")
-        if (centre := coefficients.get(term.names[place])) is not None:
-            reach = critical_value(0.95, None) * sd
+        reach = critical_value(0.95, None) * sd
+        if _has_several_slopes(fit, term.names[place]):
+            english += f", so about 95% of groups lie within {rounded(reach)} of what the fixed "
+            english += "terms give"
+            chinese += f"，约 95% 的组与固定效应给出的值相差不超过 {rounded(reach)}"
+        elif (centre := coefficients.get(term.names[place])) is not None:
             low, high = rounded(centre - reach), rounded(centre + reach)
             english += f", so about 95% of groups have one from {low} to {high}"
             chinese += f"，约 95% 的组介于 {low} 与 {high} 之间"

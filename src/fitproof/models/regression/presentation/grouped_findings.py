@@ -16,7 +16,7 @@ _FEW_GROUPS = 10
 
 def remedies_for(groups: Groups, family: str) -> Remedies:
     """Such a model has no robust family, no HC3 and no negative binomial."""
-    outliers = say("See whether your conclusions hold without it.", "并考察删去后结论是否改变。")
+    outliers = say("See whether your conclusions hold without it.", "还应考察删去后结论是否改变。")
     if not (groups.random or groups.smooths):
         spread = say(
             'use cov="robust", or cluster= for the groups.',

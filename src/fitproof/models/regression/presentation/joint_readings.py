@@ -159,7 +159,10 @@ class _Reading:
         outputs = fit.family.outputs or ("",)
         values = table[["estimate", "lower", "upper"]].to_numpy()
         sizes = np.abs(table.iloc[:, 2 if has_tests(fit) else 0].to_numpy())
-        rows = [k for k in np.argsort(-sizes)[:_MOST_CONTRASTS] if np.isfinite(values[k, 0])]
+        order = np.argsort(-sizes)
+        if len(self.variable.levels) > 2:  # Each level is read by its clearest class alone.
+            order = order[np.sort(np.unique(order // len(outputs), return_index=True)[1])]
+        rows = [k for k in order[:_MOST_CONTRASTS] if np.isfinite(values[k, 0])]
         clauses, last = [], None
         for row in sorted(map(int, rows)):
             level, output = divmod(row, len(outputs))
@@ -170,11 +173,22 @@ class _Reading:
             clauses.append(clause.removeprefix(repeated))
             last = level
         if not clauses:
-            return ""
+            return self._without_average()
         whole = say("; ", "；").join(clauses)
         average = say(f"On average, {whole}.", f"平均而言，{whole}。")
         along = "" if fit.family.outputs else self._along_itself()
         return sentences(self._overall(), average, along, self._by_partner(rows[0]))
+
+    def _without_average(self) -> str:
+        """An empty cell hides the average, but not the test, nor the effect in the other cells."""
+        if not (self.variable.levels and self.margins.fit.aliasing.columns):
+            return ""
+        name = self.variable.name
+        why = say(
+            f"The average effect of {name} needs a combination that the data do not have.",
+            spaced("数据中缺少某些取值组合，无法求出", name, "的平均效应。"),
+        )
+        return sentences(self._overall(), why, self._by_partner(0))
 
     def _overall(self) -> str:
         """An average can hide a relation, as that of a U-shaped curve does."""

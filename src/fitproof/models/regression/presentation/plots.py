@@ -116,7 +116,7 @@ def _plot_survival(
 
     Up to four have bands, where the fit has errors.
     """
-    from fitproof.models.survival.plots import MOST_BANDS, draw_curve, label_axes
+    from fitproof.models.survival.plots import MOST_BANDS, draw_curve, label_axes, legend_place
 
     if not fit.family.risk_sign:
         raise InputError(
@@ -157,7 +157,7 @@ def _plot_survival(
     panel.set(title=title if ends is None else banded, xlim=(0, None))
     if 0 < count <= _MOST_NAMED_CURVES:
         names = map(short, typical.values() or curves.columns)
-        panel.legend(lines, names, loc="upper right", frameon=False)
+        panel.legend(lines, names, loc=legend_place(curves.min().max()), frameon=False)
     return figure
 
 

@@ -110,7 +110,7 @@ def _forest(fit: FittedRegression) -> list[Block]:
 
 
 def _method(fit: FittedRegression) -> str:
-    response, labels = fit.response, term_labels(fit)
+    response, labels = fit.family.modelled(fit.response), term_labels(fit)
     names = few([labels[term.name] for term in fit.structure.kept_terms if term.columns])
     predictors = spaced("，以", names, "为自变量") if names else ""
     return say(

@@ -36,10 +36,13 @@ def method(
     """`whole` names the random term's groups that were held out."""
     count, asked = len(parts), recipe.asked
     english, chinese = _KINDS[kind]
+    fitted = "without it", "未使用该折数据"
+    if kind == "time":
+        fitted = "to the rows before it", "只用该折之前的数据拟合"
     found = [
         say(
-            f"Each of {count} {english} was predicted by a model that was fitted without it.",
-            f"采用 {count} 折交叉验证（{chinese}），每一折均由未使用该折数据的模型预测。",
+            f"Each of {count} {english} was predicted by a model that was fitted {fitted[0]}.",
+            f"采用 {count} 折交叉验证（{chinese}），每一折均由{fitted[1]}的模型预测。",
         )
     ]
     if most is not None:

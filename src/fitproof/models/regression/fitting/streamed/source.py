@@ -20,6 +20,7 @@ from fitproof.operators.chunked import Chunked, total
 from fitproof.operators.coded import CodedMatrix
 from fitproof.operators.level_summaries import Summary
 from fitproof.tables import Encoder, ModelData, Table
+from fitproof.tables.columns.notes import bearing_on
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.attrition import Attrition
 from fitproof.tables.formula.factors import Factor
@@ -272,8 +273,8 @@ def totals_of(encoding: Encoding, shift: Floats, folds: int, seed: int, table: T
     family, sample = encoding.family, as_sample(block)
     weightless = len(table.frame) - dropped - excluded - len(block)
     saturated = family.saturated(sample)
-    lost = dropped, weightless, excluded
-    return Totals(family.size(sample), *lost, saturated, triangles, table.notes)
+    lost, notes = (dropped, weightless, excluded), bearing_on(encoding.plan.columns, table.notes)
+    return Totals(family.size(sample), *lost, saturated, triangles, notes)
 
 
 def _refuse_huge(encoding: Encoding, block: Block, columns: Columns) -> None:
