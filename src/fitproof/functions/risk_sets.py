@@ -30,6 +30,11 @@ _MANY_ENTRIES = 1 << 20
 _FEW_BLOCKS = 8
 # A tenth of a second's worth.
 _PRODUCTS_AT_ONCE = 1 << 28
+# Predictions within this of each other keep their sums in range, beside weights of any allowed
+# size.
+_NEAR = 100.0
+# Each stratum costs calls of its own.
+_FEW_STRATA = 32
 # A difference this small a share of its terms has lost three of the ten digits that a factor keeps.
 LEAST_LEFT = 1e-3
 
@@ -112,6 +117,50 @@ class PartialLikelihood(CoupledFunction):
         value = self.counts @ (risks.top - risks.eta + np.log(risks.total))
         value += (self.counts - self.observed)[self.tied] @ risks.eta[self.tied]
         return max(float(value) - self.constant, 0.0), self.unsorted(risks.expected - self.observed)
+
+    def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
+        values, slopes = np.empty(len(etas)), np.array(etas)
+        return (values, slopes) if self._together(slopes, values) else super().evaluate_each(etas)
+
+    def slopes(self, etas: Floats) -> Floats:
+        return etas if self._together(etas, None) else super().slopes(etas)
+
+    def _together(self, etas: Floats, values: Floats | None) -> bool:
+        """Write f' over each row of η, and f in any `values`; or give False, and write nothing.
+
+        While no two risks are far apart, plain running sums neither overflow nor lose a row.
+        """
+        starts, tied, counts = np.flatnonzero(self.first).tolist(), self.tied, self.counts[:, None]
+        is_plain = self.risks_type is Risks and len(starts) <= _FEW_STRATA and len(etas) > 1
+        if not (is_plain and np.ptp(etas) < _NEAR):
+            return False
+        strata = [slice(*ends) for ends in pairwise([*starts, len(self.order)])]
+        events, sizes = np.flatnonzero(self.event), self.tie_size[:, None]
+        for at in split(len(etas), 1 + etas.size // BLOCK_ENTRIES):
+            ordered = etas[at].T.take(self.order, axis=0)
+            ordered -= ordered[0].copy()
+            risks = np.exp(ordered)
+            if self.weights is not None:
+                risks *= self.weights[self.order, None]
+            sums = risks.copy()
+            sums[tied] = self.over_ties(risks[tied]) / sizes
+            for rows in strata:
+                np.cumsum(sums[rows], axis=0, out=sums[rows])
+            if values is not None:
+                total = self.counts[events] @ np.log(sums[events]) - self.observed @ ordered
+                values[at] = np.maximum(total - self.constant, 0)
+            hazards = np.divide(counts, sums, out=sums)
+            for rows in strata:
+                np.cumsum(hazards[rows][::-1], axis=0, out=hazards[rows][::-1])
+            hazards[tied] = self.over_ties(hazards[tied]) / sizes
+            risks *= hazards
+            risks -= self.observed[:, None]
+            etas[at] = risks.take(self._ranks, axis=0).T
+        return True
+
+    @lazy
+    def _ranks(self) -> Indices:
+        return np.argsort(self.order)
 
     @property
     def risks_type(self) -> "type[Risks]":

@@ -138,7 +138,11 @@ class Cox(SurvivalLoss):
         """
         sets = np.sort(np.append(train, test)), train
         both, known = (self.training_rows(rows).bind(True)[0] for rows in sets)
-        return lambda x, _: np.array([both.value_at(w) - known.value_at(w) for w in x])
+
+        def values(loss: Any, x: Floats) -> Floats:
+            return np.asarray(loss.function.evaluate_each(loss.predictors(x))[0])
+
+        return lambda x, _: values(both, x) - values(known, x)
 
     def formula(self, intercept: bool) -> str:
         return f"-log partial likelihood({self._prediction(False)})"
